@@ -1,0 +1,22 @@
+/* A progress line for one stretch of work, such as an epoch or a scan. For one thread at a time. */
+#ifndef YD__BASE_PROGRESS_H
+#define YD__BASE_PROGRESS_H
+
+#include "base/log.h"
+
+typedef struct yd__progress {
+    const yd__log *log;
+    char label[64];
+    int64_t first, done, total; /* images */
+    double started, shown;      /* yd__seconds */
+} yd__progress;
+
+/* `done` is where the work starts, and counts toward no rate. Says nothing yet. */
+YD__SHARED void yd__progress_start(yd__progress *progress, const yd__log *log, const char *label,
+                                   int64_t done, int64_t total);
+/* Sends a YD__LOG_PROGRESS line, at most ten a second. `detail` may be NULL. */
+YD__SHARED void yd__progress_update(yd__progress *progress, int64_t done, const char *detail);
+/* Sends the YD__LOG_INFO line that stays: the last count, the mean rate and the time taken. */
+YD__SHARED void yd__progress_finish(const yd__progress *progress, const char *detail);
+
+#endif

@@ -1,0 +1,94 @@
+/* The command line, and what a run saves of it. One table (run/option_table.c) drives it all. */
+#ifndef YD__RUN_OPTIONS_H
+#define YD__RUN_OPTIONS_H
+
+#include "model/backend.h"
+#include "run/hyp.h"
+
+typedef enum yd__command {
+    YD__COMMAND_TRAIN,
+    YD__COMMAND_VAL,
+    YD__COMMAND_BENCH,
+    YD__COMMAND_NONE /* only with `help`; also the count of commands */
+} yd__command;
+
+typedef enum yd__cache_option {
+    YD__CACHE_OPTION_NONE,
+    YD__CACHE_OPTION_RAM,
+    YD__CACHE_OPTION_VAL /* validation images only */
+} yd__cache_option;
+
+typedef enum yd__split_option {
+    YD__SPLIT_OPTION_VAL,
+    YD__SPLIT_OPTION_TRAIN,
+    YD__SPLIT_OPTION_TEST
+} yd__split_option;
+
+enum { YD__OPTIONS_MAX_ROWS = 128, YD__FREEZE_MAX = 256 };
+
+/* As typed: one number N stands for layers 0 to N - 1. See yd__options_freezes. */
+typedef struct yd__freeze {
+    int count, layers[YD__FREEZE_MAX];
+} yd__freeze;
+
+/* A setting that the command does not take is 0, or "" for text. */
+typedef struct yd__options {
+    yd__command command;
+    bool help; /* print yd__options_help and do nothing else */
+
+    /* Run settings say what is learnt. They are saved, and restored on resuming. */
+    const char *weights, *cfg, *data, *hyp, *project, *name;
+    int epochs, batch_size, imgsz, patience, save_period, seed;
+    yd__optimizer_kind optimizer;
+    yd__freeze freeze;
+    double label_smoothing;
+    bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
+
+    /* Placement says where it runs, and always comes from this launch. */
+    const char *device;
+    const char *resume; /* NULL when not resuming, "" when given bare, else a path */
+    yd__cache_option cache;
+    int workers;
+    int threads, nproc_per_node; /* 0 when not given */
+    int local_rank;              /* -1 when not given */
+    bool exist_ok;
+
+    /* val */
+    double conf_thres, iou_thres;
+    int max_det;
+    yd__split_option task;
+    bool verbose;
+
+    /* bench */
+    int steps;
+
+    bool given[YD__OPTIONS_MAX_ROWS]; /* by row of the table; see yd__options_given */
+} yd__options;
+
+/* Takes main's arguments; text in `options` points into them. No arguments at all set `help`. */
+YD__SHARED yd__status yd__options_parse(int argc, char *const *argv, yd__options *options,
+                                        yd__error *err);
+/* Whether the command line held this flag, named without dashes: "batch-size". */
+YD__SHARED bool yd__options_given(const yd__options *options, const char *flag);
+YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
+
+/* Sends the command's help, or for YD__COMMAND_NONE the overview, as YD__LOG_INFO lines. */
+YD__SHARED void yd__options_help(yd__command command, const yd__log *log);
+
+/* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order. `data` is
+ * made absolute, so that the run resumes from any folder. Check arena->failed. */
+YD__SHARED yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
+                                           const char *save_dir, yd__arena *arena);
+
+/* Replaces the run settings of this launch's `options` with those of `saved`, whose text it then
+ * points into, and fills `hyp`. A run setting that was given and differs is refused, except
+ * --epochs, --patience, --save-period and --data, which are kept and logged. */
+YD__SHARED yd__status yd__options_restore(yd__options *options, yd__hyp *hyp,
+                                          const yd__value *saved, const char *source_name,
+                                          const yd__log *log, yd__error *err);
+
+/* Of the command and its run settings, for ranks to compare. Paths count by their last part,
+ * since machines mount things in different places. `hyp` may be NULL. */
+YD__SHARED uint64_t yd__options_hash(const yd__options *options, const yd__hyp *hyp);
+
+#endif
