@@ -1,0 +1,23 @@
+#ifndef YOLODIST_H
+#define YOLODIST_H
+
+#define YOLODIST_VERSION "0.1.0"
+
+#ifndef YD_API
+#define YD_API extern
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Runs the yolodist command line (train, val, bench) and returns its exit code. It prints, handles
+ * SIGINT and SIGTERM, and for --nproc-per-node runs this executable again with the same arguments,
+ * so call it first thing in main. */
+YD_API int yd_main(int argc, char **argv);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,41 @@
+/* What every private file needs: linkage, and the spellings that differ between C and C++. */
+#ifndef YD__BASE_COMMON_H
+#define YD__BASE_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "yolodist needs IEEE arithmetic: compile it without -ffast-math"
+#endif
+
+/* Marks the declaration of a function that files share. The packed header makes it static. */
+#ifndef YD__SHARED
+#define YD__SHARED extern
+#endif
+
+/* Marks arithmetic that is written once, in a header, for the host and for a device. */
+#ifdef __CUDACC__
+#define YD__PORTABLE static inline __host__ __device__
+#else
+#define YD__PORTABLE static inline
+#endif
+
+/* clang-format off */
+#ifdef __cplusplus
+#define YD__ZERO {}
+#else
+#define YD__ZERO {0}
+#endif
+/* clang-format on */
+
+#define YD__PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define YD__COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define YD__MIN(a, b) ((a) < (b) ? (a) : (b))
+#define YD__MAX(a, b) ((a) > (b) ? (a) : (b))
+#define YD__CEIL_DIV(value, unit) (((value) + (unit)-1) / (unit))
+#define YD__ROUND_UP(value, unit) (YD__CEIL_DIV(value, unit) * (unit))
+#define YD__PI 3.14159265358979323846
+
+#endif

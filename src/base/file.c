@@ -1,0 +1,193 @@
+#include "base/file.h"
+
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static yd__status yd__file_read_open(int file, const char *path, size_t limit, yd__buffer *contents,
+                                     yd__error *err)
+{
+    struct stat facts;
+    if (fstat(file, &facts) != 0) return YD__FAIL_ERRNO(err, errno, "cannot read %s", path);
+    if (S_ISDIR(facts.st_mode))
+        return YD__FAIL(err, YD__ERR_INPUT, "%s is a folder, not a file", path);
+
+    /* The size is only a hint: a pipe has none. One spare byte lets a read find the end. */
+    size_t start = contents->size, filled = 0, room = 0, more = (size_t)facts.st_size + 1;
+    for (ssize_t got = -1; got != 0;) {
+        if (YD__MAX(filled, (size_t)facts.st_size) > limit)
+            return YD__FAIL(err, YD__ERR_INPUT, "%s is larger than the limit of %zu bytes", path,
+                            limit);
+        if (filled == room) {
+            if (!yd__buffer_extend(contents, more)) return YD__FAIL_MEMORY(err);
+            room += more;
+            more = room + 4096;
+        }
+        got = read(file, contents->data + start + filled, room - filled);
+        if (got < 0 && errno != EINTR) return YD__FAIL_ERRNO(err, errno, "cannot read %s", path);
+        if (got > 0) filled += (size_t)got;
+    }
+    contents->size = start + filled;
+    contents->data[contents->size] = '\0';
+    if (yd__starts_with(contents->data + start, "version https://git-lfs."))
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s is a Git LFS pointer, not the file itself; run `git lfs pull`", path);
+    return YD__OK;
+}
+
+yd__status yd__file_read(const char *path, size_t limit, yd__buffer *contents, yd__error *err)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot open %s", path);
+    yd__status status = yd__file_read_open(file, path, limit, contents, err);
+    close(file);
+    return status;
+}
+
+/* These two return 0 or an errno. */
+static int yd__file_write_synced(const char *path, const yd__buffer *contents)
+{
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (file < 0) return errno;
+    int code = 0;
+    for (size_t done = 0; done < contents->size && code == 0;) {
+        ssize_t wrote = write(file, contents->data + done, contents->size - done);
+        if (wrote >= 0)
+            done += (size_t)wrote;
+        else if (errno != EINTR)
+            code = errno;
+    }
+    /* Neither is ever retried: after a failure the data may be gone, though a retry succeeds. */
+    if (code == 0 && fsync(file) != 0) code = errno;
+    if (close(file) != 0 && code == 0) code = errno;
+    return code;
+}
+
+static int yd__file_sync_folder(const char *path)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) return errno;
+    int code = fsync(folder) != 0 && errno != EINVAL ? errno : 0;
+    close(folder);
+    return code;
+}
+
+yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
+{
+    yd__arena arena = YD__ZERO;
+    const char *folder = yd__path_folder(&arena, path);
+    const char *draft =
+        yd__path_join(&arena, folder,
+                      yd__arena_format(&arena, ".%s.%ld.tmp", yd__path_name(path), (long)getpid()));
+    int code = ENOMEM;
+    if (draft && !contents->failed) {
+        code = yd__file_write_synced(draft, contents);
+        if (code == 0 && rename(draft, path) != 0) code = errno;
+        if (code == 0)
+            code = yd__file_sync_folder(folder);
+        else
+            unlink(draft);
+    }
+    yd__arena_free(&arena);
+    if (code == 0) return YD__OK;
+    yd__error_set_errno(err, code, "cannot write %s", path);
+    return code == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO;
+}
+
+bool yd__is_file(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
+}
+
+bool yd__is_folder(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+yd__status yd__make_folders(const char *path, yd__error *err)
+{
+    char prefix[PATH_MAX];
+    size_t length = strlen(path);
+    if (length >= sizeof prefix) return YD__FAIL_ERRNO(err, ENAMETOOLONG, "cannot make %s", path);
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/') continue;
+        memcpy(prefix, path, end);
+        prefix[end] = '\0';
+        int code = mkdir(prefix, 0777) == 0 ? 0 : errno;
+        if (code != 0 && !yd__is_folder(prefix))
+            return YD__FAIL_ERRNO(err, code, "cannot make the folder %s", prefix);
+    }
+    return YD__OK;
+}
+
+static int yd__file_compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+yd__status yd__list_folder(const char *path, yd__arena *arena, const char ***names, int *count,
+                           yd__error *err)
+{
+    DIR *folder = opendir(path);
+    if (!folder) return YD__FAIL_ERRNO(err, errno, "cannot list %s", path);
+    yd__buffer found = YD__ZERO;
+    const struct dirent *entry = NULL;
+    for (errno = 0; (entry = readdir(folder)) != NULL; errno = 0) {
+        if (entry->d_name[0] == '.') continue;
+        const char *name = yd__arena_text(arena, entry->d_name, strlen(entry->d_name));
+        yd__buffer_append(&found, &name, sizeof name);
+    }
+    int code = errno;
+    closedir(folder);
+
+    *count = (int)(found.size / sizeof(const char *));
+    *names = YD__ARENA_NEW(arena, const char *, *count);
+    bool complete = *names && !arena->failed && !found.failed;
+    if (complete && found.data) {
+        memcpy(*names, found.data, found.size);
+        qsort(*names, (size_t)*count, sizeof **names, yd__file_compare_names);
+    }
+    yd__buffer_free(&found);
+    if (code != 0) return YD__FAIL_ERRNO(err, code, "cannot list %s", path);
+    return complete ? YD__OK : YD__FAIL_MEMORY(err);
+}
+
+const char *yd__path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *yd__path_folder(yd__arena *arena, const char *path)
+{
+    if (!path) return NULL;
+    const char *slash = strrchr(path, '/');
+    if (!slash) return yd__arena_text(arena, ".", 1);
+    return yd__arena_text(arena, path, slash == path ? 1 : (size_t)(slash - path));
+}
+
+char *yd__path_join(yd__arena *arena, const char *folder, const char *path)
+{
+    if (!folder || !path) return NULL;
+    if (path[0] == '/' || !folder[0] || strcmp(folder, ".") == 0)
+        return yd__arena_text(arena, path, strlen(path));
+    return yd__arena_format(arena, "%s%s%s", folder, yd__ends_with(folder, "/") ? "" : "/", path);
+}
+
+char *yd__path_absolute(yd__arena *arena, const char *path)
+{
+    if (!path) return NULL;
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved)) return yd__arena_text(arena, resolved, strlen(resolved));
+    return yd__path_join(arena, getcwd(resolved, sizeof resolved) ? resolved : ".", path);
+}

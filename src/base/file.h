@@ -1,0 +1,32 @@
+/* Whole files and paths. Errors name the path. */
+#ifndef YD__BASE_FILE_H
+#define YD__BASE_FILE_H
+
+#include "base/error.h"
+#include "base/memory.h"
+
+/* Appends the file to `contents`, whose data is then never NULL. Refuses a folder, a file of over
+ * `limit` bytes, and a Git LFS pointer left in place of the real file. */
+YD__SHARED yd__status yd__file_read(const char *path, size_t limit, yd__buffer *contents,
+                                    yd__error *err);
+
+/* Replaces the file atomically and durably: a reader or a crash finds the old one or the new one.
+ * Reports a buffer that has `failed` as memory running out. */
+YD__SHARED yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err);
+
+YD__SHARED bool yd__is_file(const char *path);
+YD__SHARED bool yd__is_folder(const char *path);
+YD__SHARED yd__status yd__make_folders(const char *path, yd__error *err); /* as mkdir -p */
+
+/* A folder's names in byte order, without those that begin with a dot. */
+YD__SHARED yd__status yd__list_folder(const char *path, yd__arena *arena, const char ***names,
+                                      int *count, yd__error *err);
+
+/* The part after the last slash. */
+YD__SHARED const char *yd__path_name(const char *path);
+/* These return NULL when memory ran out, and when given NULL. */
+YD__SHARED char *yd__path_folder(yd__arena *arena, const char *path); /* "." when it has none */
+YD__SHARED char *yd__path_join(yd__arena *arena, const char *folder, const char *path);
+YD__SHARED char *yd__path_absolute(yd__arena *arena, const char *path);
+
+#endif

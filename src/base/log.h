@@ -1,0 +1,25 @@
+/* Messages for the user. The library never prints: it hands whole lines to a callback. */
+#ifndef YD__BASE_LOG_H
+#define YD__BASE_LOG_H
+
+#include "base/common.h"
+
+typedef enum yd__log_level {
+    YD__LOG_INFO,
+    YD__LOG_PROGRESS, /* a passing state, which the next line of any level replaces */
+    YD__LOG_WARNING,
+    YD__LOG_ERROR
+} yd__log_level;
+
+/* `line` has no final newline. A log that is NULL or has no `write` is silent. */
+typedef struct yd__log {
+    void (*write)(void *user, yd__log_level level, const char *line);
+    void *user;
+} yd__log;
+
+YD__SHARED void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
+    YD__PRINTF(3);
+#define YD__INFO(log, ...) yd__say(log, YD__LOG_INFO, __VA_ARGS__)
+#define YD__WARN(log, ...) yd__say(log, YD__LOG_WARNING, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,173 @@
+#include "base/text.h"
+
+#include <locale.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct yd__text_locale {
+    locale_t plain, previous;
+} yd__text_locale;
+
+/* Switches this thread alone to the "C" locale, which glibc and musl hand out without allocating.
+ */
+static yd__text_locale yd__text_enter_c_locale(void)
+{
+    yd__text_locale scope = YD__ZERO;
+    scope.plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (scope.plain) scope.previous = uselocale(scope.plain);
+    return scope;
+}
+
+static void yd__text_leave_c_locale(yd__text_locale scope)
+{
+    if (!scope.plain) return;
+    uselocale(scope.previous);
+    freelocale(scope.plain);
+}
+
+size_t yd__vformat(char *out, size_t size, const char *format, va_list args)
+{
+    yd__text_locale scope = yd__text_enter_c_locale();
+    int length = vsnprintf(out, size, format, args);
+    yd__text_leave_c_locale(scope);
+    if (length < 0 && size > 0) out[0] = '\0';
+    return length < 0 ? 0 : (size_t)length;
+}
+
+size_t yd__format(char *out, size_t size, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    size_t length = yd__vformat(out, size, format, args);
+    va_end(args);
+    return length;
+}
+
+static __attribute__((format(printf, 1, 0))) size_t yd__text_measure(const char *format,
+                                                                     va_list args)
+{
+    char nothing[1];
+    va_list copy;
+    va_copy(copy, args);
+    size_t length = yd__vformat(nothing, sizeof nothing, format, copy);
+    va_end(copy);
+    return length;
+}
+
+void yd__buffer_format(yd__buffer *buffer, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    size_t length = yd__text_measure(format, args);
+    char *room = yd__buffer_extend(buffer, length);
+    if (room) yd__vformat(room, length + 1, format, args);
+    va_end(args);
+}
+
+char *yd__arena_format(yd__arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    size_t length = yd__text_measure(format, args);
+    char *text = YD__ARENA_NEW(arena, char, length + 1);
+    if (text) yd__vformat(text, length + 1, format, args);
+    va_end(args);
+    return text;
+}
+
+void yd__format_real(char out[YD__REAL_TEXT_SIZE], double value)
+{
+    char digits[YD__REAL_TEXT_SIZE];
+    for (int precision = 15; precision <= 17; precision++) {
+        double back = 0;
+        size_t length = yd__format(digits, sizeof digits, "%.*g", precision, value);
+        if (yd__parse_real(digits, length, &back) && back == value) break;
+    }
+    int mantissa = (int)strcspn(digits, "e");
+    bool needs_dot = isfinite(value) && !strchr(digits, '.');
+    yd__format(out, YD__REAL_TEXT_SIZE, "%.*s%s%s", mantissa, digits, needs_dot ? ".0" : "",
+               digits + mantissa);
+}
+
+static size_t yd__text_skip_digits(const char *text, size_t length, size_t at)
+{
+    while (at < length && text[at] >= '0' && text[at] <= '9') at++;
+    return at;
+}
+
+static size_t yd__text_skip_sign(const char *text, size_t length, size_t at)
+{
+    return at < length && (text[at] == '+' || text[at] == '-') ? at + 1 : at;
+}
+
+static bool yd__text_is_decimal(const char *text, size_t length)
+{
+    size_t start = yd__text_skip_sign(text, length, 0);
+    size_t at = yd__text_skip_digits(text, length, start);
+    size_t digits = at - start;
+    if (at < length && text[at] == '.') {
+        start = at + 1;
+        at = yd__text_skip_digits(text, length, start);
+        digits += at - start;
+    }
+    if (digits == 0) return false;
+    if (at < length && (text[at] == 'e' || text[at] == 'E')) {
+        start = yd__text_skip_sign(text, length, at + 1);
+        at = yd__text_skip_digits(text, length, start);
+        if (at == start) return false;
+    }
+    return at == length;
+}
+
+bool yd__parse_real(const char *text, size_t length, double *value)
+{
+    char copy[512]; /* strtod needs an end mark */
+    if (length >= sizeof copy || !yd__text_is_decimal(text, length)) return false;
+    memcpy(copy, text, length);
+    copy[length] = '\0';
+    char *end = NULL;
+    yd__text_locale scope = yd__text_enter_c_locale();
+    double parsed = strtod(copy, &end);
+    yd__text_leave_c_locale(scope);
+    if (end != copy + length || !isfinite(parsed)) return false;
+    *value = parsed;
+    return true;
+}
+
+bool yd__parse_int(const char *text, size_t length, int64_t *value)
+{
+    size_t start = yd__text_skip_sign(text, length, 0);
+    if (start == length || yd__text_skip_digits(text, length, start) != length) return false;
+    int64_t sign = text[0] == '-' ? -1 : 1, total = 0;
+    for (size_t at = start; at < length; at++) {
+        if (__builtin_mul_overflow(total, (int64_t)10, &total) ||
+            __builtin_add_overflow(total, sign * (text[at] - '0'), &total))
+            return false;
+    }
+    *value = total;
+    return true;
+}
+
+bool yd__starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool yd__ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+static int yd__text_lower(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool yd__equal_ignoring_case(const char *a, const char *b)
+{
+    while (*a && yd__text_lower(*a) == yd__text_lower(*b)) a++, b++;
+    return *a == *b;
+}

@@ -1,0 +1,29 @@
+/* Numbers to and from text, the same under every locale. Use these, never printf or strtod. */
+#ifndef YD__BASE_TEXT_H
+#define YD__BASE_TEXT_H
+
+#include "base/memory.h"
+
+#include <stdarg.h>
+
+/* As snprintf: returns the length that the whole text has. */
+YD__SHARED size_t yd__format(char *out, size_t size, const char *format, ...) YD__PRINTF(3);
+YD__SHARED size_t yd__vformat(char *out, size_t size, const char *format, va_list args)
+    __attribute__((format(printf, 3, 0)));
+YD__SHARED void yd__buffer_format(yd__buffer *buffer, const char *format, ...) YD__PRINTF(2);
+YD__SHARED char *yd__arena_format(yd__arena *arena, const char *format, ...) YD__PRINTF(2);
+
+/* The shortest text that reads back as the finite `value`, always with a dot, since YAML 1.1 takes
+ * 1e-05 for a string: 3.0, 0.937, 1.0e-05. */
+enum { YD__REAL_TEXT_SIZE = 32 };
+YD__SHARED void yd__format_real(char out[YD__REAL_TEXT_SIZE], double value);
+
+/* True only when all `length` bytes are one finite decimal number: no blanks, hex, nan or inf. */
+YD__SHARED bool yd__parse_real(const char *text, size_t length, double *value);
+YD__SHARED bool yd__parse_int(const char *text, size_t length, int64_t *value);
+
+YD__SHARED bool yd__starts_with(const char *text, const char *prefix);
+YD__SHARED bool yd__ends_with(const char *text, const char *suffix);
+YD__SHARED bool yd__equal_ignoring_case(const char *a, const char *b); /* ASCII only */
+
+#endif

@@ -1,0 +1,25 @@
+/* The CPU backend's state, which its ops share. Its ops run at once, on the pool. */
+#ifndef YD__CPU_DEVICE_H
+#define YD__CPU_DEVICE_H
+
+#include "base/thread.h"
+#include "model/backend.h"
+
+typedef struct yd__cpu {
+    yd__device device;
+    yd__pool *pool;
+    const struct yd__cpu_kernels *kernels;
+    yd__device_settings settings;
+    yd__status status; /* the first failure */
+    yd__error error;
+} yd__cpu;
+
+static inline yd__cpu *yd__cpu_of(yd__device *device)
+{
+    return (yd__cpu *)device;
+}
+
+YD__SHARED yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device,
+                                   yd__error *err);
+
+#endif

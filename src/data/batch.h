@@ -1,0 +1,18 @@
+#ifndef YD__DATA_BATCH_H
+#define YD__DATA_BATCH_H
+
+#include "data/label.h"
+#include "data/recipe.h"
+
+/* One rank's share of a batch, in host memory, ready to upload. */
+typedef struct yd__batch {
+    int count; /* may be 0 */
+    int height, width;
+    const yd__recipe *recipes; /* one per image */
+    const uint8_t *pixels;     /* what the recipes point into, by offset */
+    size_t pixel_bytes;
+    const yd__label *labels;     /* as shares of this batch's height and width */
+    const int32_t *label_starts; /* count + 1: image i has labels [starts[i], starts[i + 1]) */
+} yd__batch;
+
+#endif

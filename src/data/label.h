@@ -1,0 +1,12 @@
+#ifndef YD__DATA_LABEL_H
+#define YD__DATA_LABEL_H
+
+#include "base/common.h"
+
+/* One object: its centre and size as shares of the picture's width and height. */
+typedef struct yd__label {
+    int32_t class_id;
+    float x, y, w, h;
+} yd__label;
+
+#endif

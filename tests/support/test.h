@@ -1,0 +1,63 @@
+/* The test harness. Each TEST runs in a process of its own, in an empty scratch folder. */
+#ifndef TESTS_SUPPORT_TEST_H
+#define TESTS_SUPPORT_TEST_H
+
+#include "base/error.h"
+#include "base/log.h"
+
+#include <math.h>
+#include <string.h>
+
+void test_register(const char *file, const char *name, void (*run)(void));
+
+#define TEST(name)                                                                                 \
+    static void test_##name(void);                                                                 \
+    __attribute__((constructor)) static void register_##name(void)                                 \
+    {                                                                                              \
+        test_register(__FILE__, #name, test_##name);                                               \
+    }                                                                                              \
+    static void test_##name(void)
+
+/* Both end the test. */
+__attribute__((noreturn)) void test_fail(const char *file, int line, const char *format, ...)
+    YD__PRINTF(3);
+__attribute__((noreturn)) void test_skip(const char *reason);
+
+void test_check_int(const char *file, int line, const char *what, long long got, long long wanted);
+void test_check_near(const char *file, int line, const char *what, double got, double wanted,
+                     double tolerance);
+void test_check_text(const char *file, int line, const char *what, const char *got,
+                     const char *wanted, bool whole);
+
+#define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
+#define CHECK(condition) ((condition) ? (void)0 : FAIL("%s", #condition))
+#define CHECK_INT(got, wanted)                                                                     \
+    test_check_int(__FILE__, __LINE__, #got, (long long)(got), (long long)(wanted))
+#define CHECK_NEAR(got, wanted, tolerance)                                                         \
+    test_check_near(__FILE__, __LINE__, #got, got, wanted, tolerance)
+#define CHECK_TEXT(got, wanted) test_check_text(__FILE__, __LINE__, #got, got, wanted, true)
+#define CHECK_CONTAINS(got, part) test_check_text(__FILE__, __LINE__, #got, got, part, false)
+
+/* Pass &test_error as the yd__error of calls under these two. */
+extern yd__error test_error;
+#define CHECK_OK(call) ((call) == YD__OK ? (void)0 : FAIL("%s: %s", #call, test_error.text))
+#define CHECK_REFUSED(call, part)                                                                  \
+    ((call) != YD__OK ? CHECK_CONTAINS(test_error.text, part) : FAIL("%s succeeded", #call))
+
+/* A log that collects its lines in test_logged(); warnings begin "warning: ". */
+extern const yd__log test_log;
+const char *test_logged(void);
+
+/* What these return lives until the test ends. */
+void *test_alloc(size_t count, size_t size); /* cleared */
+char *test_format(const char *format, ...) YD__PRINTF(1);
+char *test_read_file(const char *path, size_t *size); /* `size` may be NULL */
+const char *test_repo_path(const char *relative);
+const char *test_shared_path(const char *relative); /* under ../shared; skips the test without it */
+const char *test_program(void);                     /* the yolodist under test */
+
+/* These make the folders on the way. */
+void test_write_file(const char *path, const char *text);
+void test_write_bytes(const char *path, const void *bytes, size_t size);
+
+#endif
