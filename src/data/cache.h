@@ -1,0 +1,29 @@
+/* Resized images kept in memory. The cache fills as they are first used, and changes no pixel. */
+#ifndef YD__DATA_CACHE_H
+#define YD__DATA_CACHE_H
+
+#include "data/dataset.h"
+
+typedef struct yd__cache yd__cache;
+
+/* The bytes that this process may spend on caches, with `local_ranks` like it on the machine. */
+YD__SHARED size_t yd__cache_budget(int local_ranks);
+
+/* A cache serves the loaders of one dataset and image size, and either training or validation,
+ * which shrink differently. It takes its size out of *budget. When that is too small, it warns and
+ * succeeds with *cache NULL. */
+YD__SHARED yd__status yd__cache_create(const yd__dataset *dataset, int image_size, size_t *budget,
+                                       const yd__log *log, yd__cache **cache, yd__error *err);
+YD__SHARED void yd__cache_destroy(yd__cache *cache); /* accepts NULL */
+
+/* The rest is for loaders, and is safe from any thread. */
+typedef enum yd__cache_answer {
+    YD__CACHE_READY,  /* *pixels holds the image */
+    YD__CACHE_CLAIMED /* fill *pixels, then call yd__cache_settle */
+} yd__cache_answer;
+
+/* Waits while another thread has the image claimed. */
+YD__SHARED yd__cache_answer yd__cache_find(yd__cache *cache, int image, uint8_t **pixels);
+YD__SHARED void yd__cache_settle(yd__cache *cache, int image, bool filled);
+
+#endif

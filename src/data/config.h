@@ -1,0 +1,36 @@
+/* The data YAML: class names, and where each split's images are. */
+#ifndef YD__DATA_CONFIG_H
+#define YD__DATA_CONFIG_H
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/memory.h"
+
+typedef enum yd__data_split {
+    YD__DATA_TRAIN,
+    YD__DATA_VAL,
+    YD__DATA_TEST,
+    YD__DATA_SPLITS
+} yd__data_split;
+
+typedef struct yd__data_sources {
+    const char *name;   /* the split's key */
+    const char **paths; /* absolute, of folders and image lists */
+    int count;
+    const char *problem; /* why the split cannot be used, or NULL. Scanning it reports this */
+} yd__data_sources;
+
+typedef struct yd__data_config {
+    const char *path; /* of the YAML */
+    const char **names;
+    int class_count;
+    bool single_class; /* every label is read as class 0 */
+    yd__data_sources splits[YD__DATA_SPLITS];
+} yd__data_config;
+
+/* All that `config` points to lives in `arena`. Of the splits, only `val` has to be on disk. */
+YD__SHARED yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
+                                           const yd__log *log, yd__data_config *config,
+                                           yd__error *err);
+
+#endif

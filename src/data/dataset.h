@@ -1,0 +1,41 @@
+/* One split's usable images and their labels. Never changes after the scan. */
+#ifndef YD__DATA_DATASET_H
+#define YD__DATA_DATASET_H
+
+#include "data/config.h"
+#include "data/label.h"
+#include "dist/group.h"
+
+typedef struct yd__dataset_image {
+    const char *path;
+    int width, height; /* upright */
+    int orientation;   /* EXIF's, from 1 to 8 */
+    int label_count;
+    size_t first_label;
+} yd__dataset_image;
+
+typedef struct yd__dataset {
+    const char *name;          /* the split's */
+    yd__dataset_image *images; /* in the byte order of their paths */
+    int image_count;           /* at least 1 */
+    yd__label *labels;         /* as shares of their image's sides */
+    size_t label_count;
+    uint64_t fingerprint; /* of file names, sizes and labels: moving the dataset keeps it */
+    yd__arena arena;
+} yd__dataset;
+
+typedef struct yd__scan_settings {
+    yd__data_split split;
+    yd__group *group; /* every rank calls the scan, and gets the same dataset or refusal */
+    int threads;
+    bool copy_paste;    /* it was asked for, so polygons deserve a note */
+    const yd__log *log; /* only rank 0 writes to it */
+} yd__scan_settings;
+
+/* The dataset keeps no pointer into `config`. */
+YD__SHARED yd__status yd__dataset_scan(const yd__data_config *config,
+                                       const yd__scan_settings *settings, yd__dataset **dataset,
+                                       yd__error *err);
+YD__SHARED void yd__dataset_free(yd__dataset *dataset); /* accepts NULL */
+
+#endif

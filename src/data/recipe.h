@@ -1,0 +1,46 @@
+/* How to draw one input image from loaded pixels. Plain data, since it is uploaded to a device.
+ * data/pixel.h holds the arithmetic that gives it meaning. */
+#ifndef YD__DATA_RECIPE_H
+#define YD__DATA_RECIPE_H
+
+#include "base/common.h"
+
+enum {
+    YD__MAX_TILES = 4,
+    YD__MAX_SCENES = 2,
+    YD__CANVAS_GREY = 114,
+    YD__POSITION_BITS = 32, /* the binary places of a position on the canvas */
+    YD__MIX_BITS = 16
+};
+
+/* A rectangle of whole pixels. */
+typedef struct yd__window {
+    int32_t x, y, width, height;
+} yd__window;
+
+typedef struct yd__tile {
+    uint64_t offset;  /* in the batch's pixels, of rows of RGB bytes with no gaps */
+    yd__window place; /* on the canvas */
+} yd__tile;
+
+/* An endless grey canvas with tiles that do not overlap, and the warp through which it is seen. */
+typedef struct yd__scene {
+    yd__tile tiles[YD__MAX_TILES];
+    int32_t tile_count;
+    int32_t has_perspective;
+    /* From an output pixel (x, y, 1) to the canvas. Without perspective the map is in fixed point,
+     * so that stepping along a row gives the same bits as multiplying. */
+    int64_t affine[2][3];
+    float projective[3][3];
+} yd__scene;
+
+/* In order: warp each scene, mix them, change the colours, flip. */
+typedef struct yd__recipe {
+    yd__scene scenes[YD__MAX_SCENES];
+    int32_t scene_count;
+    int32_t first_share; /* of two scenes, out of 1 << YD__MIX_BITS */
+    float hue_gain, saturation_gain, value_gain;
+    bool recolor, flip_x, flip_y;
+} yd__recipe;
+
+#endif
