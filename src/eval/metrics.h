@@ -1,0 +1,35 @@
+/* Precision, recall and mAP as YOLOv5 defines them. See docs/validation.md. */
+#ifndef YD__EVAL_METRICS_H
+#define YD__EVAL_METRICS_H
+
+#include "base/error.h"
+#include "eval/match.h"
+
+typedef struct yd__scores {
+    int64_t instances; /* labels */
+    double precision, recall, map50, map50_95;
+} yd__scores;
+
+typedef struct yd__metrics {
+    int images, class_count;
+    yd__scores all;      /* the means over the classes that have instances */
+    yd__scores *classes; /* by id */
+} yd__metrics;
+
+/* Starts with every figure 0. */
+YD__SHARED yd__status yd__metrics_create(int images, int class_count, yd__metrics *metrics,
+                                         yd__error *err);
+YD__SHARED void yd__metrics_free(yd__metrics *metrics); /* accepts YD__ZERO */
+
+/* Fills in the rest, once the caller has counted each class's `instances`. Scores are above 0, and
+ * of two equal ones the earlier ranks higher. Leaves the verdicts in another order. */
+YD__SHARED yd__status yd__metrics_compute(yd__metrics *metrics, yd__verdict *verdicts, size_t count,
+                                          yd__error *err);
+
+/* What best.pt and early stopping go by. */
+static inline double yd__metrics_fitness(const yd__metrics *metrics)
+{
+    return 0.1 * metrics->all.map50 + 0.9 * metrics->all.map50_95;
+}
+
+#endif
