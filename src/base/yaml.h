@@ -17,7 +17,8 @@ YD__SHARED yd__status yd__yaml_parse(const char *text, size_t size, const char *
 YD__SHARED yd__status yd__yaml_read(const char *path, yd__arena *arena, const yd__log *log,
                                     yd__value **value, yd__error *err);
 
-/* Appends a document in block style. A tuple becomes a list; bytes, objects and tensors, null. */
+/* Appends a document in block style. A tuple becomes a list; bytes, objects and tensors, null.
+ * A NULL value, which a builder gives when memory ran out, fails the buffer. */
 YD__SHARED void yd__yaml_write(const yd__value *value, yd__buffer *out);
 
 #endif
