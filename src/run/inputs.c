@@ -1,0 +1,82 @@
+#include "run/inputs.h"
+
+yd__status yd__inputs_checkpoint(const yd__session *session, const char *path,
+                                 yd__checkpoint **checkpoint, yd__error *err)
+{
+    *checkpoint = NULL;
+    yd__buffer bytes = YD__ZERO;
+    yd__status status = YD__OK;
+    if (yd__group_rank(session->group) == 0) status = yd__checkpoint_read_file(path, &bytes, err);
+    if (status == YD__OK) status = yd__group_broadcast(session->group, &bytes, err);
+    if (status == YD__OK) status = yd__checkpoint_parse(&bytes, path, checkpoint, err);
+    yd__buffer_free(&bytes);
+    return status;
+}
+
+yd__status yd__inputs_dataset(const yd__session *session, const yd__data_config *config,
+                              yd__data_split split, bool copy_paste, yd__dataset **dataset,
+                              yd__error *err)
+{
+    *dataset = NULL;
+    yd__scan_settings settings = YD__ZERO;
+    settings.split = split;
+    settings.group = session->group;
+    settings.threads = session->threads;
+    settings.copy_paste = copy_paste;
+    settings.log = session->log;
+    YD__TRY(yd__dataset_scan(config, &settings, dataset, err));
+
+    yd__status status = yd__group_agree(session->group, (*dataset)->fingerprint, "dataset", err);
+    if (status != YD__OK) {
+        yd__dataset_free(*dataset);
+        *dataset = NULL;
+    }
+    return status;
+}
+
+int yd__inputs_image_size(const yd__model *model, int requested, bool training, const yd__log *log)
+{
+    int grid = model->grid_size, least = training ? 2 * grid : grid;
+    int size = YD__MAX(YD__ROUND_UP(requested, grid), least);
+    if (size != requested)
+        YD__WARN(log, "--imgsz %d becomes %d: this model takes multiples of %d, from %d up",
+                 requested, size, grid, least);
+    return size;
+}
+
+yd__status yd__inputs_to_device(yd__device *device, const void *host, size_t bytes,
+                                const char *what, void **memory, yd__error *err)
+{
+    *memory = device->ops->alloc(device, bytes);
+    if (!*memory)
+        return YD__FAIL(err, YD__ERR_MEMORY, "out of memory for the %s (%.1f MB) on %s", what,
+                        (double)bytes / 1e6, device->description);
+    if (host)
+        device->ops->upload(device, *memory, host, bytes);
+    else
+        device->ops->zero(device, *memory, bytes);
+    yd__status status = yd__device_finish(device, err);
+    if (status != YD__OK) {
+        device->ops->free(device, *memory);
+        *memory = NULL;
+    }
+    return status;
+}
+
+static void *yd__inputs_alloc_host(void *user, size_t bytes)
+{
+    yd__device *device = (yd__device *)user;
+    return device->ops->alloc_host(device, bytes);
+}
+
+static void yd__inputs_free_host(void *user, void *memory)
+{
+    yd__device *device = (yd__device *)user;
+    device->ops->free_host(device, memory);
+}
+
+yd__loader_memory yd__inputs_loader_memory(yd__device *device)
+{
+    yd__loader_memory memory = {yd__inputs_alloc_host, yd__inputs_free_host, device};
+    return memory;
+}

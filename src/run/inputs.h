@@ -1,0 +1,30 @@
+/* The steps by which a command takes in its inputs. Every rank calls those that take a session. */
+#ifndef YD__RUN_INPUTS_H
+#define YD__RUN_INPUTS_H
+
+#include "data/loader.h"
+#include "run/checkpoint.h"
+#include "run/session.h"
+
+/* Only rank 0 needs the file: the others get its bytes. */
+YD__SHARED yd__status yd__inputs_checkpoint(const yd__session *session, const char *path,
+                                            yd__checkpoint **checkpoint, yd__error *err);
+
+/* Scans a split, and fails unless all ranks see the same one. */
+YD__SHARED yd__status yd__inputs_dataset(const yd__session *session, const yd__data_config *config,
+                                         yd__data_split split, bool copy_paste,
+                                         yd__dataset **dataset, yd__error *err);
+
+/* Rounds --imgsz up to a size that the model takes, and warns if that changes it. */
+YD__SHARED int yd__inputs_image_size(const yd__model *model, int requested, bool training,
+                                     const yd__log *log);
+
+/* New device memory that holds a copy of `host`, or zeros if that is NULL. Returns once it does,
+ * and NULL in *memory on failure. `what` is a noun for the error: "weights". */
+YD__SHARED yd__status yd__inputs_to_device(yd__device *device, const void *host, size_t bytes,
+                                           const char *what, void **memory, yd__error *err);
+
+/* Makes a loader keep its batches where the device uploads from without blocking. */
+YD__SHARED yd__loader_memory yd__inputs_loader_memory(yd__device *device);
+
+#endif
