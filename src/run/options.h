@@ -88,7 +88,8 @@ YD__SHARED yd__status yd__options_restore(yd__options *options, yd__hyp *hyp,
                                           const yd__log *log, yd__error *err);
 
 /* Of the command and its run settings, for ranks to compare. Paths count by their last part,
- * since machines mount things in different places. `hyp` may be NULL. */
+ * since machines mount things in different places, and the run folder not at all. `hyp` may be
+ * NULL. */
 YD__SHARED uint64_t yd__options_hash(const yd__options *options, const yd__hyp *hyp);
 
 #endif

@@ -1,0 +1,81 @@
+#include "run/options.h"
+
+#include "base/text.h"
+#include "run/option_table.h"
+
+#include <string.h>
+
+enum { YD__HELP_FLAG_WIDTH = 26, YD__HELP_LINE_WIDTH = 100 };
+
+static const struct {
+    const char *summary, *examples;
+} yd__help_commands[YD__COMMAND_NONE] = {
+    {"Train a YOLOv5 model, or resume a run",
+     "  yolodist train --data data.yaml --weights yolov5s.pt --epochs 50\n"
+     "  yolodist train --data data.yaml --weights '' --cfg yolov5n.yaml --nproc-per-node 2\n"
+     "  yolodist train --resume"},
+    {"Measure a model's precision, recall and mAP on a dataset",
+     "  yolodist val --data data.yaml --weights runs/train/exp/weights/best.pt\n"
+     "  yolodist val --data data.yaml --weights yolov5s.pt --task test --nproc-per-node 2"},
+    {"Time training steps on random pixels",
+     "  yolodist bench --cfg yolov5n.yaml --img 640 --batch-size 8 --device cpu"},
+};
+
+static void yd__help_overview(const yd__log *log)
+{
+    YD__INFO(log, "yolodist trains YOLOv5 on one rank or many.\n\n"
+                  "Usage: yolodist COMMAND [OPTION...]\n\nCommands:");
+    for (int command = 0; command < YD__COMMAND_NONE; command++)
+        YD__INFO(log, "  %-7s%s", yd__command_name((yd__command)command),
+                 yd__help_commands[command].summary);
+    YD__INFO(log, "\nyolodist COMMAND --help lists its options, with examples.");
+}
+
+static void yd__help_option(const yd__option *row, const char *preset, const yd__log *log)
+{
+    char usage[160], note[64] = "";
+    size_t length = 0;
+    yd__option_word flag;
+    for (const char *flags = row->flags; yd__option_next_word(&flags, &flag);)
+        length += yd__format(usage + length, sizeof usage - length, "%s--%s", length ? ", " : "",
+                             flag.text);
+    if (row->form)
+        length += yd__format(usage + length, sizeof usage - length,
+                             row->type == YD__OPTION_CACHE ? " [%.*s]" : " %.*s",
+                             (int)strcspn(row->form, ";"), row->form);
+    if (length > YD__HELP_FLAG_WIDTH) {
+        YD__INFO(log, "  %s", usage);
+        usage[0] = '\0';
+    }
+    if (*preset) yd__format(note, sizeof note, " (default %s)", preset);
+    bool fits = YD__HELP_FLAG_WIDTH + 4 + strlen(row->help) + strlen(note) <= YD__HELP_LINE_WIDTH;
+    YD__INFO(log, "  %-*s  %s%s", YD__HELP_FLAG_WIDTH, usage, row->help, fits ? note : "");
+    if (!fits) YD__INFO(log, "  %*s %s", YD__HELP_FLAG_WIDTH, "", note);
+}
+
+static void yd__help_section(yd__command command, bool placement, const yd__log *log)
+{
+    const yd__option *row = NULL;
+    for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
+        if (row->defaults[command] && row->type != YD__OPTION_REFUSED &&
+            yd__option_is_placement(row) == placement)
+            yd__help_option(row, row->defaults[command], log);
+    }
+}
+
+void yd__options_help(yd__command command, const yd__log *log)
+{
+    if (command == YD__COMMAND_NONE) {
+        yd__help_overview(log);
+        return;
+    }
+    bool resumable = command == YD__COMMAND_TRAIN;
+    YD__INFO(log, "%s.\n\nUsage: yolodist %s [OPTION...]\n\n%s", yd__help_commands[command].summary,
+             yd__command_name(command),
+             resumable ? "Run settings, which --resume restores:" : "Options:");
+    yd__help_section(command, false, log);
+    if (resumable) YD__INFO(log, "\nPlacement, which always comes from this command line:");
+    yd__help_section(command, true, log);
+    YD__INFO(log, "\nAn unambiguous prefix will do, such as --batch.\n\nExamples:\n%s",
+             yd__help_commands[command].examples);
+}

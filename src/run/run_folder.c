@@ -1,0 +1,208 @@
+#include "run/run_folder.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/yaml.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    YD__RUN_FOLDER_MAX_NUMBER = 100000,
+    YD__RUN_SEARCH_DEPTH = 6,
+    YD__RUN_SEARCH_ENTRIES = 1000000
+};
+
+/* <project>/<name>, before any number is added. NULL when memory ran out. */
+static const char *yd__run_folder_base(const yd__options *options, yd__arena *arena)
+{
+    const char *name = options->name, *dot = NULL;
+    if (strcmp(name, "cfg") == 0 && *options->cfg) {
+        name = yd__path_name(options->cfg);
+        dot = strrchr(name, '.');
+    }
+    size_t length = dot && dot > name ? (size_t)(dot - name) : strlen(name);
+    while (length > 1 && name[length - 1] == '/') length--;
+    return yd__path_join(arena, options->project, yd__arena_text(arena, name, length));
+}
+
+/* mkdir is the lock: of all who try one name, on any machine, one succeeds. */
+static yd__status yd__run_folder_make_new(const char *base, yd__arena *arena, const char **folder,
+                                          yd__error *err)
+{
+    size_t length = strlen(base), size = length + 16;
+    const char *parent = yd__path_folder(arena, base);
+    char *path = YD__ARENA_NEW(arena, char, size);
+    if (!parent || !path) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__make_folders(parent, err));
+    memcpy(path, base, length + 1);
+    *folder = path;
+    for (int next = 2; mkdir(path, 0777) != 0; next++) {
+        if (errno != EEXIST || next > YD__RUN_FOLDER_MAX_NUMBER)
+            return YD__FAIL_ERRNO(err, errno, "cannot make the run folder %s", path);
+        yd__format(path + length, size - length, "%d", next);
+    }
+    return YD__OK;
+}
+
+yd__status yd__run_folder_claim(const yd__options *options, yd__arena *arena, const char **folder,
+                                yd__error *err)
+{
+    *folder = yd__run_folder_base(options, arena);
+    if (!*folder) return YD__FAIL_MEMORY(err);
+    YD__TRY(options->exist_ok ? yd__make_folders(*folder, err)
+                              : yd__run_folder_make_new(*folder, arena, folder, err));
+    if (options->command != YD__COMMAND_TRAIN) return YD__OK;
+    const char *weights = yd__path_join(arena, *folder, "weights");
+    return weights ? yd__make_folders(weights, err) : YD__FAIL_MEMORY(err);
+}
+
+typedef struct yd__run_search {
+    yd__arena *arena;
+    const char *newest; /* NULL until one is found */
+    struct timespec time;
+    int entries_left;
+    char path[4096];
+} yd__run_search;
+
+static void yd__run_search_consider(yd__run_search *search, const char *checkpoint)
+{
+    struct stat file;
+    if (!checkpoint || stat(checkpoint, &file) != 0 || !S_ISREG(file.st_mode)) return;
+    if (search->newest) {
+        int64_t later = file.st_mtim.tv_sec != search->time.tv_sec
+                            ? file.st_mtim.tv_sec - search->time.tv_sec
+                            : file.st_mtim.tv_nsec - search->time.tv_nsec;
+        /* The name settles a tie, so that the order of a folder's entries does not. */
+        if (later < 0 || (later == 0 && strcmp(checkpoint, search->newest) < 0)) return;
+    }
+    search->newest = yd__arena_text(search->arena, checkpoint, strlen(checkpoint));
+    search->time = file.st_mtim;
+}
+
+/* Follows links, since runs/ often is one; the two bounds end a loop. Reads entries as they come,
+ * without a stat for each, because a dataset may lie here too. */
+static void yd__run_search_walk(yd__run_search *search, int depth)
+{
+    size_t length = strlen(search->path), room = sizeof search->path - length;
+    DIR *folder = opendir(length > 0 ? search->path : ".");
+    if (!folder) return;
+    const char *slash = length > 0 && search->path[length - 1] != '/' ? "/" : "";
+    const struct dirent *entry = NULL;
+    while ((entry = readdir(folder)) != NULL && --search->entries_left > 0) {
+        bool is_last = strcmp(entry->d_name, "last.pt") == 0;
+        if (!is_last && (entry->d_name[0] == '.' || entry->d_type == DT_REG)) continue;
+        if (yd__format(search->path + length, room, "%s%s", slash, entry->d_name) >= room) continue;
+        if (is_last)
+            yd__run_search_consider(search, search->path);
+        else if (depth < YD__RUN_SEARCH_DEPTH)
+            yd__run_search_walk(search, depth + 1);
+    }
+    closedir(folder);
+}
+
+static yd__status yd__run_search_under(yd__run_search *search, const char *root, yd__error *err)
+{
+    yd__format(search->path, sizeof search->path, "%s", root);
+    search->entries_left = YD__RUN_SEARCH_ENTRIES;
+    yd__run_search_walk(search, 0);
+    if (search->entries_left > 0) return YD__OK;
+    return YD__FAIL(err, YD__ERR_RESUME,
+                    "--resume: %s holds too many files to search; give the path of the run",
+                    *root ? root : "the working directory");
+}
+
+static void yd__run_search_consider_run(yd__run_search *search, const char *folder)
+{
+    yd__run_search_consider(search, yd__path_join(search->arena, folder, "weights/last.pt"));
+}
+
+/* Tells the second run named "run1" from the first named "run12". */
+static bool yd__run_folder_was_named(const char *folder, const char *name, yd__arena *arena)
+{
+    const char *path = yd__path_join(arena, folder, "opt.yaml");
+    yd__value *saved = NULL;
+    yd__error unreadable;
+    if (!path || yd__yaml_read(path, arena, NULL, &saved, &unreadable) != YD__OK) return false;
+    const yd__value *saved_name = yd__value_get(saved, "name");
+    return saved_name && saved_name->text && strcmp(saved_name->text, name) == 0;
+}
+
+/* The command that is repeated with --resume may have been given <name>2 or later. */
+static yd__status yd__run_search_named(yd__run_search *search, const yd__options *options,
+                                       const char *base, yd__error *err)
+{
+    const char *parent = yd__path_folder(search->arena, base), *stem = yd__path_name(base);
+    if (!parent) return YD__FAIL_MEMORY(err);
+    yd__run_search_consider_run(search, base);
+    if (options->exist_ok || !yd__is_folder(parent)) return YD__OK;
+    const char **names = NULL;
+    int count = 0;
+    YD__TRY(yd__list_folder(parent, search->arena, &names, &count, err));
+    for (int i = 0; i < count; i++) {
+        if (!yd__starts_with(names[i], stem)) continue;
+        const char *number = names[i] + strlen(stem);
+        const char *folder = yd__path_join(search->arena, parent, names[i]);
+        if (*number && number[strspn(number, "0123456789")] == '\0' &&
+            yd__run_folder_was_named(folder, options->name, search->arena))
+            yd__run_search_consider_run(search, folder);
+    }
+    return YD__OK;
+}
+
+/* *place says where it looked. */
+static yd__status yd__run_search_for(yd__run_search *search, const yd__options *options,
+                                     const char **place, yd__error *err)
+{
+    *place = options->resume;
+    if (yd__is_folder(*place)) {
+        yd__run_search_consider_run(search, *place);
+        if (!search->newest)
+            yd__run_search_consider(search, yd__path_join(search->arena, *place, "last.pt"));
+        return YD__OK;
+    }
+    if (**place) {
+        yd__run_search_consider(search, *place);
+        if (search->newest || search->arena->failed) return YD__OK;
+        return YD__FAIL(err, YD__ERR_RESUME, "--resume %s: no such checkpoint or run folder",
+                        *place);
+    }
+    if (yd__options_given(options, "name")) {
+        *place = yd__run_folder_base(options, search->arena);
+        return *place ? yd__run_search_named(search, options, *place, err) : YD__FAIL_MEMORY(err);
+    }
+    bool in_project = yd__options_given(options, "project");
+    *place = in_project ? options->project : "the working directory";
+    YD__TRY(yd__run_search_under(search, in_project ? options->project : "runs", err));
+    return in_project || search->newest ? YD__OK : yd__run_search_under(search, "", err);
+}
+
+static const char *yd__run_folder_of(const char *checkpoint, yd__arena *arena)
+{
+    const char *holder = yd__path_folder(arena, checkpoint);
+    if (holder && strcmp(yd__path_name(holder), "weights") == 0)
+        return yd__path_folder(arena, holder);
+    const char *absolute = yd__path_absolute(arena, holder);
+    if (absolute && strcmp(yd__path_name(absolute), "weights") == 0)
+        return yd__path_folder(arena, absolute);
+    return holder;
+}
+
+yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
+                               const char **checkpoint, const char **folder, yd__error *err)
+{
+    yd__run_search search = YD__ZERO;
+    search.arena = arena;
+    const char *place = NULL;
+    YD__TRY(yd__run_search_for(&search, options, &place, err));
+    *checkpoint = search.newest;
+    *folder = yd__run_folder_of(search.newest, arena);
+    if (arena->failed) return YD__FAIL_MEMORY(err);
+    if (*checkpoint) return YD__OK;
+    return YD__FAIL(err, YD__ERR_RESUME,
+                    "--resume: found no run with a last.pt in %s; give the path of a checkpoint or "
+                    "of a run folder",
+                    place);
+}
