@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# The incremental build: one object for each file under src/, with no use of the packed header.
+
+WARNINGS=(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion)
+LIBRARIES=(-lm -pthread)
+SANITIZERS=()
+
+# Sets SOURCE_FLAGS, with which any one C file of the project compiles. The examples include
+# "yolodist.h", and here get a stand-in that only declares the API.
+set_source_flags() { # SCRATCH_FOLDER
+    need_stb
+    mkdir -p "$1/include"
+    [[ -f $1/include/yolodist.h ]] || echo '#include "api.h"' >"$1/include/yolodist.h"
+    SOURCE_FLAGS=(-std=c11 -D_DEFAULT_SOURCE -Isrc -Itests -I"$1/include" -isystem "$STB_DIR")
+}
+
+is_stale() { # TARGET INPUT...
+    local input
+    [[ -f $1 ]] || return 0
+    for input in "${@:2}"; do
+        [[ -f $input && ! $input -nt $1 ]] || return 0
+    done
+    return 1
+}
+
+# Stores TEXT in FILE, and succeeds if that changed it.
+record_changed() { # FILE TEXT
+    [[ -f $1 && $(<"$1") == "$2" ]] && return 1
+    printf '%s\n' "$2" >"$1"
+}
+
+stale_sources() { # OBJECT_FOLDER SOURCE...
+    local source rule
+    for source in "${@:2}"; do
+        rule=()
+        # shellcheck disable=SC2162 # backslashes join a rule's lines and quote its blanks
+        if [[ -f $1/$source.d ]]; then read -a rule <"$1/$source.d"; fi
+        if ((${#rule[@]} < 2)) || is_stale "$1/$source.o" "${rule[@]:1}"; then echo "$source"; fi
+    done
+}
+
+build_program() { # FOLDER NAME SOURCE...
+    local program=$1/$2 folder=$1/objects sources=("${@:3}") source stale objects=() link
+    for source in "${sources[@]}"; do
+        objects+=("$folder/$source.o")
+        [[ -d $folder/${source%/*} ]] || mkdir -p "$folder/${source%/*}"
+    done
+    mapfile -t stale < <(stale_sources "$folder" "${sources[@]}")
+    if ((${#stale[@]} > 0)); then
+        echo "compiling ${#stale[@]} of ${#sources[@]} files for ${program#"$PWD/"}"
+        printf '%s\n' "${stale[@]}" |
+            for_each "${COMPILER[@]}" "${SOURCE_FLAGS[@]}" -MMD -MT object -c {} -o "$folder/{}.o" ||
+            die "compiling failed"
+    fi
+    read -ra link <<<"${LDFLAGS:-}"
+    link=("${COMPILER[@]}" "${objects[@]}" "${link[@]}" "${LIBRARIES[@]}" -o "$program")
+    if record_changed "$folder/$2.link" "${link[*]}" || is_stale "$program" "${objects[@]}"; then
+        rm -f "$program"
+        "${link[@]}" || die "linking $2 failed"
+    fi
+}
+
+build() { # FOLDER NAME...
+    local name compiler user_flags library tests
+    read -ra compiler <<<"${CC:-cc}"
+    read -ra user_flags <<<"${CFLAGS:-}"
+    command -v "${compiler[0]}" >/dev/null ||
+        die "there is no C compiler called ${compiler[0]}: install gcc or clang, or set CC"
+    COMPILER=("${compiler[@]}" -O2 -g -pthread "${WARNINGS[@]}" "${SANITIZERS[@]}" "${user_flags[@]}")
+    set_source_flags "$1/objects"
+    if record_changed "$1/objects/flags" \
+        "${COMPILER[*]} ${SOURCE_FLAGS[*]} $("${compiler[@]}" --version)"; then
+        find "$1/objects" -name '*.o' -delete
+    fi
+    mapfile -t library < <(library_sources)
+    mapfile -t tests < <(test_sources)
+    for name in "${@:2}"; do
+        case $name in
+        yolodist) build_program "$1" yolodist "${library[@]}" examples/yolodist.c ;;
+        test-runner) build_program "$1" test-runner "${library[@]}" "${tests[@]}" ;;
+        shapes) build_program "$1" shapes examples/shapes.c ;;
+        esac
+    done
+}
+
+run_tests() { # FOLDER FILTER...
+    build "$1" yolodist shapes test-runner
+    YOLODIST_PROGRAM=$1/yolodist "$1/test-runner" "${@:2}"
+}
+
+# Still at -O2: the kernels are too slow without it.
+run_sanitized_tests() { # FILTER...
+    SANITIZERS=("-fsanitize=address,undefined" -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
+    run_tests "$BUILD_DIR/sanitize" "$@"
+}

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Which files make up what. Lists are one path a line, in the same order everywhere.
+
+# A folder depends only on those before it.
+FOLDERS=(base format dist data model cpu eval run)
+
+files_under() { # PATTERN FOLDER...
+    local folder
+    for folder in "${@:2}"; do
+        if [[ -d $folder ]]; then find "$folder" -name "$1" | LC_ALL=C sort; fi
+    done
+}
+
+library_sources() {
+    files_under '*.c' "${FOLDERS[@]/#/src/}"
+}
+
+test_sources() {
+    files_under '*.c' tests/support tests/unit tests/scenario
+}
+
+# Templates (.inc) are not among these: they compile only inside the file that includes them.
+checked_sources() {
+    files_under '*.c' src tests examples
+}
+
+formatted_files() {
+    files_under '*.[ch]' src tests examples
+    files_under '*.inc' src
+}
+
+# Runs COMMAND for each line of input, JOBS at a time, with {} standing for the line.
+for_each() { # COMMAND...
+    xargs -d '\n' -P "$JOBS" -I{} "$@"
+}
