@@ -1,0 +1,282 @@
+/* The scan goes in rounds. In each, every rank's threads write a report on each of their images,
+ * the ranks gather the reports, and all read them in the same order. */
+#include "data/dataset.h"
+
+#include "base/file.h"
+#include "base/progress.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "data/label_file.h"
+#include "data/listing.h"
+#include "data/path.h"
+#include "data/probe.h"
+#include "dist/split.h"
+
+#include <string.h>
+
+enum { YD__SCAN_TASKS = 64, YD__SCAN_TASK_IMAGES = 16 };
+
+/* Followed by the labels, and then by the messages, each with its end mark. */
+typedef struct yd__scan_report {
+    uint64_t file_bytes, message_bytes;
+    int32_t status; /* of a refusal, which is the last message; the others are warnings */
+    int32_t width, height, orientation;
+    int32_t label_count, repeats;
+    bool is_usable, has_label_file, has_polygons;
+} yd__scan_report;
+
+typedef struct yd__scan {
+    const yd__data_config *config;
+    const yd__scan_settings *settings;
+    const yd__log *log;
+    yd__dataset *dataset;
+    size_t label_capacity;
+    yd__listing listing;
+    yd__pool *pool;
+    yd__slice share; /* this rank's images of this round */
+    yd__buffer task_reports[YD__SCAN_TASKS], mine, all;
+    int label_files, backgrounds, skipped, repeats;
+    bool has_polygons;
+} yd__scan;
+
+static void yd__scan_note(void *messages, yd__log_level level, const char *line)
+{
+    (void)level;
+    yd__buffer_append((yd__buffer *)messages, line, strlen(line) + 1);
+}
+
+static yd__status yd__scan_examine(const yd__data_config *config, const char *path,
+                                   yd__arena *arena, const yd__log *log, yd__scan_report *report,
+                                   yd__label_file *file, yd__error *err)
+{
+    yd__probe probe;
+    if (!yd__probe_image(path, &probe, err)) {
+        yd__error_prefix(err, "%s", path);
+        if (probe.is_lfs_pointer) return YD__ERR_INPUT;
+        YD__WARN(log, "%s; image skipped", err->text);
+        return YD__OK;
+    }
+    const char *label_path = yd__label_path(arena, path);
+    if (!label_path) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__label_file_read(label_path, config, arena, log, file, err));
+    report->file_bytes = probe.file_bytes;
+    report->width = probe.width;
+    report->height = probe.height;
+    report->orientation = probe.orientation;
+    report->label_count = file->count;
+    report->repeats = file->repeats;
+    report->is_usable = file->state != YD__LABEL_FILE_BAD;
+    report->has_label_file = file->state == YD__LABEL_FILE_READ;
+    report->has_polygons = file->has_polygons;
+    return YD__OK;
+}
+
+static void yd__scan_task(void *context, int task, int thread)
+{
+    (void)thread;
+    yd__scan *scan = (yd__scan *)context;
+    yd__buffer *out = &scan->task_reports[task], messages = YD__ZERO;
+    yd__arena arena = YD__ZERO;
+    yd__log log = {yd__scan_note, &messages};
+    yd__slice images = yd__batch_split(scan->share.count, task, YD__SCAN_TASKS);
+    out->size = 0;
+    for (int i = 0; i < images.count; i++) {
+        const char *path = scan->listing.paths[scan->share.first + images.first + i];
+        yd__scan_report report;
+        memset(&report, 0, sizeof report); /* its padding is sent too */
+        yd__label_file file = {YD__LABEL_FILE_ABSENT, NULL, 0, 0, false};
+        yd__error err;
+        messages.size = 0;
+        report.status = yd__scan_examine(scan->config, path, &arena, &log, &report, &file, &err);
+        if (report.status != YD__OK) yd__scan_note(&messages, YD__LOG_ERROR, err.text);
+        report.message_bytes = messages.size;
+        yd__buffer_append(out, &report, sizeof report);
+        yd__buffer_append(out, file.labels, (size_t)report.label_count * sizeof(yd__label));
+        yd__buffer_append(out, messages.data, messages.size);
+    }
+    out->failed |= messages.failed;
+    yd__buffer_free(&messages);
+    yd__arena_free(&arena);
+}
+
+static yd__status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan_report *report,
+                                const char *label_bytes, yd__error *err)
+{
+    yd__dataset *dataset = scan->dataset;
+    size_t count = (size_t)report->label_count;
+    yd__label *labels = (yd__label *)yd__grow(dataset->labels, &scan->label_capacity,
+                                              dataset->label_count + count, sizeof *labels);
+    if (!labels) return YD__FAIL_MEMORY(err);
+    memcpy(labels + dataset->label_count, label_bytes, count * sizeof *labels);
+    yd__dataset_image image = {path,
+                               report->width,
+                               report->height,
+                               report->orientation,
+                               report->label_count,
+                               dataset->label_count};
+    dataset->images[dataset->image_count++] = image;
+    dataset->labels = labels;
+    dataset->label_count += count;
+
+    const char *name = yd__path_name(path);
+    uint64_t sizes[] = {report->file_bytes, (uint64_t)image.width, (uint64_t)image.height};
+    dataset->fingerprint = yd__hash(dataset->fingerprint, name, strlen(name));
+    dataset->fingerprint = yd__hash(dataset->fingerprint, sizes, sizeof sizes);
+    dataset->fingerprint = yd__hash(dataset->fingerprint, label_bytes, count * sizeof *labels);
+    scan->label_files += report->has_label_file;
+    scan->backgrounds += count == 0;
+    scan->repeats += report->repeats;
+    scan->has_polygons |= report->has_polygons;
+    return YD__OK;
+}
+
+static yd__status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd__error *err)
+{
+    const char *at = scan->all.data, *end = at + scan->all.size;
+    for (int i = 0; i < round.count; i++) {
+        yd__scan_report report = YD__ZERO;
+        size_t left = (size_t)(end - at);
+        if (left >= sizeof report) memcpy(&report, at, sizeof report);
+        size_t before_messages = sizeof report + (uint32_t)report.label_count * sizeof(yd__label);
+        if (before_messages > left || report.message_bytes > left - before_messages)
+            return YD__FAIL(err, YD__ERR_PEER, "a rank sent a malformed report of its scan");
+        const char *labels = at + sizeof report, *message = at + before_messages;
+        at = message + report.message_bytes;
+        for (const char *next = NULL; message < at; message = next) {
+            next = message + strlen(message) + 1;
+            if (next >= at && report.status != YD__OK)
+                return YD__FAIL(err, (yd__status)report.status, "%s", message);
+            YD__WARN(scan->log, "%s", message);
+        }
+        if (report.is_usable)
+            YD__TRY(
+                yd__scan_keep(scan, scan->listing.paths[round.first + i], &report, labels, err));
+        else
+            scan->skipped++;
+    }
+    return YD__OK;
+}
+
+static yd__status yd__scan_round(yd__scan *scan, yd__slice round, yd__error *err)
+{
+    yd__group *group = scan->settings->group;
+    scan->share = yd__batch_split(round.count, yd__group_rank(group), yd__group_size(group));
+    scan->share.first += round.first;
+    yd__pool_run(scan->pool, YD__SCAN_TASKS, yd__scan_task, scan);
+    scan->mine.size = 0;
+    for (int task = 0; task < YD__SCAN_TASKS; task++) {
+        const yd__buffer *reports = &scan->task_reports[task];
+        yd__buffer_append(&scan->mine, reports->data, reports->size);
+        if (reports->failed || scan->mine.failed) return YD__FAIL_MEMORY(err);
+    }
+    YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, NULL, err));
+    return yd__scan_read_reports(scan, round, err);
+}
+
+/* Each rank lists for itself, since a machine may keep the dataset in a place of its own. */
+static yd__status yd__scan_list(yd__scan *scan, yd__error *err)
+{
+    yd__group *group = scan->settings->group;
+    yd__status status = yd__list_images(&scan->config->splits[scan->settings->split],
+                                        &scan->dataset->arena, scan->log, &scan->listing, err);
+    if (status != YD__OK) yd__buffer_format(&scan->mine, "%c%s%c", (char)status, err->text, '\0');
+    if (scan->mine.failed) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, NULL, err));
+    if (scan->all.size > 0)
+        return YD__FAIL(err, (yd__status)scan->all.data[0], "%s", scan->all.data + 1);
+
+    uint64_t names = 0;
+    for (int i = 0; i < scan->listing.count; i++) {
+        const char *name = yd__path_name(scan->listing.paths[i]);
+        names = yd__hash(names, name, strlen(name));
+    }
+    return yd__group_agree(group, names, "list of images", err);
+}
+
+static yd__status yd__scan_all_rounds(yd__scan *scan, yd__error *err)
+{
+    char label[32], counts[128] = "";
+    yd__format(label, sizeof label, "%s: scanning", scan->dataset->name);
+    yd__progress progress;
+    yd__progress_start(&progress, scan->log, label, 0, scan->listing.count);
+    int most = YD__SCAN_TASKS * YD__SCAN_TASK_IMAGES * yd__group_size(scan->settings->group);
+    for (int done = 0; done < scan->listing.count;) {
+        yd__slice round = {done, YD__MIN(most, scan->listing.count - done)};
+        YD__TRY(yd__scan_round(scan, round, err));
+        done += round.count;
+        yd__format(counts, sizeof counts, "%d images, %d backgrounds, %d skipped, %zu labels",
+                   scan->dataset->image_count, scan->backgrounds, scan->skipped,
+                   scan->dataset->label_count);
+        yd__progress_update(&progress, done, counts);
+    }
+    yd__progress_finish(&progress, counts);
+    return YD__OK;
+}
+
+static yd__status yd__scan_conclude(yd__scan *scan, yd__error *err)
+{
+    yd__dataset *dataset = scan->dataset;
+    if (scan->repeats > 0)
+        YD__WARN(scan->log, "%s: repeated label rows skipped: %d", dataset->name, scan->repeats);
+    if (scan->has_polygons && scan->settings->copy_paste)
+        YD__WARN(scan->log, "%s: polygons are read as their boxes, so copy_paste has no effect",
+                 dataset->name);
+    if (dataset->image_count == 0)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "no `%s` image can be used: all %d were skipped, %s first, for the "
+                        "reasons in the warnings",
+                        dataset->name, scan->skipped, scan->listing.paths[0]);
+    if (dataset->label_count > 0) return YD__OK;
+
+    const char *tried = yd__label_path(&dataset->arena, dataset->images[0].path);
+    if (!tried) return YD__FAIL_MEMORY(err);
+    yd__error_set(err, "the `%s` images have no labels%s; those of %s belong in %s", dataset->name,
+                  scan->label_files > 0 ? ", only empty label files" : "", dataset->images[0].path,
+                  tried);
+    if (scan->settings->split == YD__DATA_TRAIN) return YD__ERR_INPUT;
+    YD__WARN(scan->log, "%s", err->text);
+    return YD__OK;
+}
+
+static yd__status yd__scan_run(yd__scan *scan, yd__error *err)
+{
+    yd__dataset *dataset = scan->dataset;
+    const char *name = scan->config->splits[scan->settings->split].name;
+    YD__TRY(yd__scan_list(scan, err));
+    dataset->name = yd__arena_text(&dataset->arena, name, strlen(name));
+    dataset->images = YD__ARENA_NEW(&dataset->arena, yd__dataset_image, scan->listing.count);
+    if (!dataset->name || !dataset->images) return YD__FAIL_MEMORY(err);
+    int threads = YD__MIN(scan->settings->threads, (int)YD__SCAN_TASKS);
+    YD__TRY(yd__pool_create(YD__MAX(threads, 1), &scan->pool, err));
+    YD__TRY(yd__scan_all_rounds(scan, err));
+    return yd__scan_conclude(scan, err);
+}
+
+yd__status yd__dataset_scan(const yd__data_config *config, const yd__scan_settings *settings,
+                            yd__dataset **dataset, yd__error *err)
+{
+    yd__scan scan = YD__ZERO;
+    scan.config = config;
+    scan.settings = settings;
+    scan.log = yd__group_rank(settings->group) == 0 ? settings->log : NULL;
+    scan.dataset = YD__NEW(yd__dataset, 1);
+    yd__status status = scan.dataset ? yd__scan_run(&scan, err) : YD__FAIL_MEMORY(err);
+
+    yd__pool_destroy(scan.pool);
+    for (int task = 0; task < YD__SCAN_TASKS; task++) yd__buffer_free(&scan.task_reports[task]);
+    yd__buffer_free(&scan.mine);
+    yd__buffer_free(&scan.all);
+    yd__free(scan.listing.paths);
+    if (status != YD__OK) yd__dataset_free(scan.dataset);
+    *dataset = status == YD__OK ? scan.dataset : NULL;
+    return status;
+}
+
+void yd__dataset_free(yd__dataset *dataset)
+{
+    if (!dataset) return;
+    yd__free(dataset->labels);
+    yd__arena_free(&dataset->arena);
+    yd__free(dataset);
+}

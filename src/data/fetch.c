@@ -1,0 +1,43 @@
+#include "data/fetch.h"
+
+/* Writes `window` of the image at its loaded size. */
+static yd__status yd__fetch_load(const yd__fetcher *fetcher, const yd__dataset_image *image,
+                                 yd__size loaded, yd__window window, uint8_t *out, yd__error *err)
+{
+    yd__picture picture;
+    yd__status status = yd__picture_decode(image->path, image->orientation, &picture, err);
+    if (status == YD__OK &&
+        (picture.size.width != image->width || picture.size.height != image->height))
+        status = YD__FAIL(err, YD__ERR_INPUT, "%s was %d x %d when scanned, and is now %d x %d",
+                          image->path, image->width, image->height, picture.size.width,
+                          picture.size.height);
+    if (status == YD__OK) status = yd__resize(&picture, loaded, fetcher->filter, window, out, err);
+    yd__picture_free(&picture);
+    return status;
+}
+
+yd__status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *source,
+                          uint8_t *pixels, yd__error *err)
+{
+    const yd__dataset_image *image = &fetcher->dataset->images[source->image];
+    yd__size size = yd__loaded_size(image->width, image->height, fetcher->image_size);
+    uint8_t *out = pixels + source->offset;
+    if (!fetcher->cache && size.width == source->size.width && size.height == source->size.height)
+        return yd__fetch_load(fetcher, image, size, source->window, out, err);
+
+    yd__picture loaded = {NULL, size, false};
+    yd__window whole = {0, 0, size.width, size.height};
+    yd__status status = YD__OK;
+    if (!fetcher->cache) {
+        status = yd__picture_create(size, &loaded, err);
+        if (status == YD__OK)
+            status = yd__fetch_load(fetcher, image, size, whole, loaded.pixels, err);
+    } else if (yd__cache_find(fetcher->cache, source->image, &loaded.pixels) == YD__CACHE_CLAIMED) {
+        status = yd__fetch_load(fetcher, image, size, whole, loaded.pixels, err);
+        yd__cache_settle(fetcher->cache, source->image, status == YD__OK);
+    }
+    if (status == YD__OK)
+        status = yd__resize(&loaded, source->size, YD__RESIZE_BILINEAR, source->window, out, err);
+    if (!fetcher->cache) yd__picture_free(&loaded);
+    return status;
+}

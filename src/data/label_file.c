@@ -1,0 +1,189 @@
+#include "data/label_file.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "data/lines.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { YD__LABEL_FILE_MAX_BYTES = 256 << 20, YD__LABEL_BOX_FIELDS = 5, YD__LABEL_SHOWN_BYTES = 40 };
+
+/* In single precision, as YOLOv5 reads and compares them. */
+typedef struct yd__label_row {
+    float values[YD__LABEL_BOX_FIELDS]; /* class, x, y, w, h */
+    int line;
+    int repeated_line; /* the earlier line that this one repeats, or 0 */
+    bool is_polygon;
+} yd__label_row;
+
+static bool yd__label_reject_token(const char *token, size_t length, yd__error *fault)
+{
+    char shown[YD__LABEL_SHOWN_BYTES + 1] = YD__ZERO;
+    for (size_t i = 0; i < YD__MIN(length, (size_t)YD__LABEL_SHOWN_BYTES); i++)
+        shown[i] = token[i] >= ' ' && token[i] <= '~' ? token[i] : '?';
+    const char *hint = memchr(token, '\0', length)  ? " (save the file as UTF-8)"
+                       : memchr(token, ',', length) ? " (use blanks and decimal points, no commas)"
+                                                    : "";
+    yd__error_set(fault, "`%s` is not a number%s", shown, hint);
+    return false;
+}
+
+static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__error *fault)
+{
+    float low[2] = {INFINITY, INFINITY}, high[2] = {-INFINITY, -INFINITY};
+    int fields = 0;
+    for (const char *at = line->text, *end = at + line->length; at < end; fields++) {
+        const char *token = at;
+        while (at < end && !yd__lines_is_blank(*at)) at++;
+        double number = 0;
+        if (!yd__parse_real(token, (size_t)(at - token), &number))
+            return yd__label_reject_token(token, (size_t)(at - token), fault);
+        while (at < end && yd__lines_is_blank(*at)) at++;
+
+        float value = (float)number;
+        if (fields < YD__LABEL_BOX_FIELDS) row->values[fields] = value;
+        if (fields == 0) continue;
+        int axis = (fields - 1) % 2;
+        low[axis] = YD__MIN(low[axis], value);
+        high[axis] = YD__MAX(high[axis], value);
+    }
+    if (fields < YD__LABEL_BOX_FIELDS || fields % 2 == 0) {
+        yd__error_set(fault,
+                      "%d column%s, where a box has 5 (class x y w h) and a polygon a class and 3 "
+                      "or more pairs",
+                      fields, fields == 1 ? "" : "s");
+        return false;
+    }
+    row->is_polygon = fields > YD__LABEL_BOX_FIELDS;
+    for (int axis = 0; axis < 2 && row->is_polygon; axis++) {
+        row->values[1 + axis] = (low[axis] + high[axis]) / 2;
+        row->values[3 + axis] = high[axis] - low[axis];
+    }
+    return true;
+}
+
+static bool yd__label_check_row(const yd__label_row *row, yd__error *fault)
+{
+    static const char *const names[YD__LABEL_BOX_FIELDS] = {"class", "x", "y", "width", "height"};
+    float class_id = row->values[0];
+    if (class_id < 0 || class_id != floorf(class_id)) {
+        yd__error_set(fault, "class %.8g is not a whole number from 0 up", (double)class_id);
+        return false;
+    }
+    for (int i = 1; i < YD__LABEL_BOX_FIELDS; i++) {
+        if (row->values[i] >= 0 && row->values[i] <= 1) continue;
+        yd__error_set(fault, "%s%s %.8g is outside 0 to 1 (it is a share of the image, not pixels)",
+                      row->is_polygon ? "the polygon's " : "", names[i], (double)row->values[i]);
+        return false;
+    }
+    return true;
+}
+
+static int yd__label_compare_values(const yd__label_row *a, const yd__label_row *b)
+{
+    for (int i = 0; i < YD__LABEL_BOX_FIELDS; i++)
+        if (a->values[i] != b->values[i]) return a->values[i] < b->values[i] ? -1 : 1;
+    return 0;
+}
+
+static int yd__label_by_line(const void *a, const void *b)
+{
+    return ((const yd__label_row *)a)->line - ((const yd__label_row *)b)->line;
+}
+
+static int yd__label_by_values(const void *a, const void *b)
+{
+    int order = yd__label_compare_values((const yd__label_row *)a, (const yd__label_row *)b);
+    return order != 0 ? order : yd__label_by_line(a, b);
+}
+
+static void yd__label_mark_repeats(yd__label_row *rows, size_t count)
+{
+    qsort(rows, count, sizeof *rows, yd__label_by_values);
+    for (size_t i = 1, first = 0; i < count; i++) {
+        if (yd__label_compare_values(&rows[i], &rows[first]) == 0)
+            rows[i].repeated_line = rows[first].line;
+        else
+            first = i;
+    }
+    qsort(rows, count, sizeof *rows, yd__label_by_line);
+}
+
+static yd__status yd__label_keep_rows(const char *path, yd__label_row *rows, size_t count,
+                                      const yd__data_config *config, const yd__log *log,
+                                      yd__label_file *file, yd__error *err)
+{
+    yd__label_mark_repeats(rows, count);
+    for (const yd__label_row *row = rows; row < rows + count; row++) {
+        if (!config->single_class && row->values[0] >= (float)config->class_count)
+            return YD__FAIL(err, YD__ERR_INPUT,
+                            "%s:%d: class %.8g is not in %s, whose `names` gives the classes 0 to "
+                            "%d; correct the row, or add the name",
+                            path, row->line, (double)row->values[0], config->path,
+                            config->class_count - 1);
+        if (row->repeated_line) {
+            YD__WARN(log, "%s:%d: repeats line %d; row skipped", path, row->line,
+                     row->repeated_line);
+            file->repeats++;
+            continue;
+        }
+        yd__label label = {config->single_class ? 0 : (int32_t)row->values[0], row->values[1],
+                           row->values[2], row->values[3], row->values[4]};
+        file->labels[file->count++] = label;
+        file->has_polygons |= row->is_polygon;
+    }
+    return YD__OK;
+}
+
+/* Appends yd__label_rows to `rows`, or warns of the first bad one. */
+static bool yd__label_parse_rows(const char *path, const yd__buffer *text, const yd__log *log,
+                                 yd__buffer *rows)
+{
+    yd__lines lines = yd__lines_of(text->data, text->size);
+    while (yd__lines_advance(&lines)) {
+        yd__label_row row = YD__ZERO;
+        yd__error fault;
+        if (!yd__label_split_row(&lines, &row, &fault) || !yd__label_check_row(&row, &fault)) {
+            YD__WARN(log, "%s:%d: %s; image skipped", path, lines.number, fault.text);
+            return false;
+        }
+        row.line = lines.number;
+        yd__buffer_append(rows, &row, sizeof row);
+    }
+    return true;
+}
+
+/* A broken link or a closed folder hides labels, and so does not mean background. */
+static bool yd__label_is_absent(const char *path)
+{
+    struct stat facts;
+    return lstat(path, &facts) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+yd__status yd__label_file_read(const char *path, const yd__data_config *config, yd__arena *arena,
+                               const yd__log *log, yd__label_file *file, yd__error *err)
+{
+    memset(file, 0, sizeof *file);
+    yd__buffer text = YD__ZERO, rows = YD__ZERO;
+    yd__status status = yd__file_read(path, YD__LABEL_FILE_MAX_BYTES, &text, err);
+    if (status == YD__ERR_IO) {
+        file->state = yd__label_is_absent(path) ? YD__LABEL_FILE_ABSENT : YD__LABEL_FILE_BAD;
+        if (file->state == YD__LABEL_FILE_BAD) YD__WARN(log, "%s; image skipped", err->text);
+        status = YD__OK;
+    } else if (status == YD__OK && !yd__label_parse_rows(path, &text, log, &rows)) {
+        file->state = YD__LABEL_FILE_BAD;
+    } else if (status == YD__OK && (rows.size > 0 || rows.failed)) {
+        size_t count = rows.size / sizeof(yd__label_row);
+        file->labels = rows.failed ? NULL : YD__ARENA_NEW(arena, yd__label, count);
+        status = file->labels ? yd__label_keep_rows(path, (yd__label_row *)(void *)rows.data, count,
+                                                    config, log, file, err)
+                              : YD__FAIL_MEMORY(err);
+    }
+    yd__buffer_free(&rows);
+    yd__buffer_free(&text);
+    return status;
+}

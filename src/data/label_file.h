@@ -1,0 +1,27 @@
+/* One image's label file: rows of `class x y w h`, or polygons `class x y x y x y ...`. */
+#ifndef YD__DATA_LABEL_FILE_H
+#define YD__DATA_LABEL_FILE_H
+
+#include "data/config.h"
+#include "data/label.h"
+
+typedef enum yd__label_file_state {
+    YD__LABEL_FILE_READ,
+    YD__LABEL_FILE_ABSENT,
+    YD__LABEL_FILE_BAD /* it was warned of; its image must be skipped, or objects go unlabelled */
+} yd__label_file_state;
+
+typedef struct yd__label_file {
+    yd__label_file_state state;
+    yd__label *labels; /* in the file's order, without repeats; a polygon gives its extent */
+    int count;
+    int repeats; /* the rows that were warned of and skipped */
+    bool has_polygons;
+} yd__label_file;
+
+/* The labels live in `arena`. Refuses a class that `config` does not have. */
+YD__SHARED yd__status yd__label_file_read(const char *path, const yd__data_config *config,
+                                          yd__arena *arena, const yd__log *log,
+                                          yd__label_file *file, yd__error *err);
+
+#endif

@@ -1,0 +1,18 @@
+#ifndef YD__DATA_LISTING_H
+#define YD__DATA_LISTING_H
+
+#include "data/config.h"
+
+/* Starts as YD__ZERO. */
+typedef struct yd__listing {
+    const char **paths; /* absolute, in byte order, each once; release the array with yd__free */
+    size_t capacity;
+    int count;
+} yd__listing;
+
+/* The image files that a split's folders hold and its lists name; those named may be missing. The
+ * paths live in `arena`. Refuses a split that has a problem, or no image. */
+YD__SHARED yd__status yd__list_images(const yd__data_sources *sources, yd__arena *arena,
+                                      const yd__log *log, yd__listing *listing, yd__error *err);
+
+#endif

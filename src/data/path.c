@@ -1,0 +1,58 @@
+#include "data/path.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <string.h>
+
+/* Drops, in place, the empty and `.` parts of an absolute path. Returns the length of the path up
+ * to its last `..` part, or 0. */
+static size_t yd__data_path_tidy(char *path)
+{
+    size_t kept = 0, climbed = 0;
+    for (const char *part = path; *part;) {
+        part += strspn(part, "/");
+        size_t length = strcspn(part, "/");
+        bool is_parent = length == 2 && part[0] == '.' && part[1] == '.';
+        if (length > 1 || (length == 1 && part[0] != '.')) {
+            memmove(path + kept + 1, part, length);
+            path[kept] = '/';
+            kept += 1 + length;
+        }
+        if (is_parent) climbed = kept;
+        part += length;
+    }
+    path[YD__MAX(kept, 1)] = '\0';
+    return climbed;
+}
+
+char *yd__data_path(yd__arena *arena, const char *folder, const char *written)
+{
+    if (!folder || !written) return NULL;
+    bool is_absolute = written[0] == '/' || written[0] == '\\';
+    char *path = yd__arena_format(arena, "%s/%s", is_absolute ? "" : folder, written);
+    if (!path) return NULL;
+    for (char *at = path + strlen(path) - strlen(written); *at; at++)
+        if (*at == '\\') *at = '/';
+    size_t climbed = yd__data_path_tidy(path);
+    if (climbed == 0) return path;
+
+    const char *top = yd__path_absolute(arena, yd__arena_text(arena, path, climbed));
+    path = top ? yd__arena_format(arena, "%s%s", top, path + climbed) : NULL;
+    if (path) yd__data_path_tidy(path);
+    return path;
+}
+
+char *yd__label_path(yd__arena *arena, const char *image_path)
+{
+    if (!image_path) return NULL;
+    const char *dot = strrchr(yd__path_name(image_path), '.');
+    size_t stem = dot ? (size_t)(dot - image_path) : strlen(image_path);
+    char *path = yd__arena_format(arena, "%.*s.txt", (int)stem, image_path);
+    if (!path) return NULL;
+    static const char images[] = "/images/", labels[] = "/labels/";
+    char *last = NULL;
+    for (char *at = strstr(path, images); at; at = strstr(at + 1, images)) last = at;
+    if (last) memcpy(last, labels, sizeof labels - 1);
+    return path;
+}

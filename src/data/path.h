@@ -1,0 +1,15 @@
+/* Paths as datasets write them. Both functions return NULL when memory ran out or given NULL. */
+#ifndef YD__DATA_PATH_H
+#define YD__DATA_PATH_H
+
+#include "base/memory.h"
+
+/* `written` as seen from the absolute `folder`, with backslashes read as slashes, and with one
+ * spelling for each file. Links are followed only as far as a `..` needs it, because the names of
+ * the folders tell where the labels are. */
+YD__SHARED char *yd__data_path(yd__arena *arena, const char *folder, const char *written);
+
+/* The last `images` folder becomes `labels`, and the last suffix `.txt`. */
+YD__SHARED char *yd__label_path(yd__arena *arena, const char *image_path);
+
+#endif

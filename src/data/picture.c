@@ -1,0 +1,80 @@
+#include "data/picture.h"
+
+#include "base/file.h"
+#include "data/probe.h"
+#include "data/stb.h"
+
+#include <string.h>
+
+yd__status yd__picture_create(yd__size size, yd__picture *picture, yd__error *err)
+{
+    picture->pixels = (uint8_t *)yd__alloc(yd__picture_bytes(size), 1);
+    picture->size = size;
+    picture->is_decoders = false;
+    return picture->pixels ? YD__OK : YD__FAIL_MEMORY(err);
+}
+
+void yd__picture_free(yd__picture *picture)
+{
+    if (picture->is_decoders)
+        stbi_image_free(picture->pixels);
+    else
+        yd__free(picture->pixels);
+    memset(picture, 0, sizeof *picture);
+}
+
+static yd__status yd__picture_turn(const yd__picture *stored, int orientation, yd__picture *upright,
+                                   yd__error *err)
+{
+    bool transposed = orientation >= 5;
+    bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
+    bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+    yd__size size = stored->size, turned = {size.height, size.width};
+    YD__TRY(yd__picture_create(transposed ? turned : size, upright, err));
+
+    ptrdiff_t row = (ptrdiff_t)size.width * 3;
+    ptrdiff_t start = (from_right ? row - 3 : 0) + (from_bottom ? (size.height - 1) * row : 0);
+    ptrdiff_t across = from_right ? -3 : 3, down = from_bottom ? -row : row;
+    ptrdiff_t x_step = transposed ? down : across, y_step = transposed ? across : down;
+    /* Narrow strips keep a transposed read within the cache. */
+    const int strip = 64, width = upright->size.width;
+    for (int left = 0; left < width; left += strip)
+        for (int y = 0; y < upright->size.height; y++)
+            for (int x = left; x < YD__MIN(left + strip, width); x++)
+                memcpy(upright->pixels + ((size_t)y * width + x) * 3,
+                       stored->pixels + (start + y * y_step + x * x_step), 3);
+    return YD__OK;
+}
+
+static yd__status yd__picture_decode_stored(const char *path, yd__picture *picture, yd__error *err)
+{
+    yd__buffer file = YD__ZERO;
+    yd__status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
+    if (status == YD__OK) {
+        int channels = 0;
+        picture->is_decoders = true;
+        picture->pixels =
+            stbi_load_from_memory((const stbi_uc *)file.data, (int)file.size, &picture->size.width,
+                                  &picture->size.height, &channels, 3);
+    }
+    yd__buffer_free(&file);
+    if (status != YD__OK || picture->pixels) return status;
+    const char *reason = stbi_failure_reason();
+    if (reason && strcmp(reason, "outofmem") == 0)
+        return YD__FAIL(err, YD__ERR_MEMORY, "out of memory while decoding %s", path);
+    /* Other reasons mislead: they may come from a format that was only tried. */
+    return YD__FAIL(err, YD__ERR_INPUT, "%s is damaged and cannot be decoded; replace or remove it",
+                    path);
+}
+
+yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
+                              yd__error *err)
+{
+    memset(picture, 0, sizeof *picture);
+    if (orientation == 1) return yd__picture_decode_stored(path, picture, err);
+    yd__picture stored = YD__ZERO;
+    yd__status status = yd__picture_decode_stored(path, &stored, err);
+    if (status == YD__OK) status = yd__picture_turn(&stored, orientation, picture, err);
+    yd__picture_free(&stored);
+    return status;
+}

@@ -1,0 +1,233 @@
+#include "data/probe.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define YD__PROBE_REJECT(fault, ...) (yd__error_set(fault, __VA_ARGS__), false)
+
+enum {
+    YD__JPEG_BASELINE = 0xC0,
+    YD__JPEG_PROGRESSIVE = 0xC2,
+    YD__JPEG_HUFFMAN_TABLES = 0xC4,
+    YD__JPEG_LAST_FRAME_KIND = 0xCF,
+    YD__JPEG_FIRST_RESTART = 0xD0,
+    YD__JPEG_START = 0xD8,
+    YD__JPEG_END = 0xD9,
+    YD__JPEG_SCAN = 0xDA,
+    YD__JPEG_EXIF = 0xE1,
+    YD__EXIF_ORIENTATION = 0x0112
+};
+
+/* A file seen through a small window. Bytes past its end read as 0. */
+typedef struct yd__probe_file {
+    int descriptor;
+    int error_code; /* of a read that failed */
+    uint64_t size, window_start, window_size;
+    uint8_t window[4096];
+    int64_t width, height; /* as stored */
+    int orientation;
+} yd__probe_file;
+
+static uint8_t yd__probe_byte(yd__probe_file *file, uint64_t at)
+{
+    if (at - file->window_start < file->window_size) return file->window[at - file->window_start];
+    if (at >= file->size || file->error_code) return 0;
+    ssize_t got = 0;
+    do got = pread(file->descriptor, file->window, sizeof file->window, (off_t)at);
+    while (got < 0 && errno == EINTR);
+    if (got <= 0) file->error_code = got < 0 ? errno : EIO;
+    file->window_start = at;
+    file->window_size = (uint64_t)YD__MAX(got, 0);
+    return got > 0 ? file->window[0] : 0;
+}
+
+static uint32_t yd__probe_number(yd__probe_file *file, uint64_t at, int bytes, bool big_endian)
+{
+    uint32_t number = 0;
+    for (int i = 0; i < bytes; i++)
+        number |= (uint32_t)yd__probe_byte(file, at + i) << 8 * (big_endian ? bytes - 1 - i : i);
+    return number;
+}
+
+static bool yd__probe_has(yd__probe_file *file, uint64_t at, const char *text)
+{
+    for (; *text; text++)
+        if (yd__probe_byte(file, at++) != (uint8_t)*text) return false;
+    return true;
+}
+
+/* EXIF is a TIFF structure in [start, end), whose first directory may hold the orientation. */
+static void yd__probe_exif(yd__probe_file *file, uint64_t start, uint64_t end)
+{
+    bool big_endian = yd__probe_has(file, start, "MM");
+    if (!big_endian && !yd__probe_has(file, start, "II")) return;
+    uint64_t at = start + yd__probe_number(file, start + 4, 4, big_endian);
+    uint32_t entries = yd__probe_number(file, at, 2, big_endian);
+    for (at += 2; entries > 0 && at + 12 <= end; entries--, at += 12) {
+        if (yd__probe_number(file, at, 2, big_endian) != YD__EXIF_ORIENTATION) continue;
+        bool is_long = yd__probe_number(file, at + 2, 2, big_endian) == 4;
+        uint32_t value = yd__probe_number(file, at + 8, is_long ? 4 : 2, big_endian);
+        if (file->orientation == 0 && value <= 8) file->orientation = (int)value;
+    }
+}
+
+static bool yd__probe_jpeg_frame(yd__probe_file *file, int kind, uint64_t at, yd__error *fault)
+{
+    int bits = yd__probe_byte(file, at), components = yd__probe_byte(file, at + 5);
+    if (kind > YD__JPEG_PROGRESSIVE || bits != 8 || components < 1 || components == 2 ||
+        components > 4)
+        return YD__PROBE_REJECT(fault, "a lossless, arithmetic or 12-bit JPEG; save it again as "
+                                       "an ordinary JPEG or a PNG");
+    file->height = yd__probe_number(file, at + 1, 2, true);
+    file->width = yd__probe_number(file, at + 3, 2, true);
+    return true;
+}
+
+static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
+{
+    bool has_frame = false, has_scan = false;
+    for (uint64_t at = 2; at + 2 <= file->size && !file->error_code;) {
+        int kind = yd__probe_byte(file, at) == 0xFF ? yd__probe_byte(file, at + 1) : 0;
+        bool is_bare = kind <= 1 || (kind >= YD__JPEG_FIRST_RESTART && kind <= YD__JPEG_START);
+        if (is_bare || kind == 0xFF) { /* coded pixels, or filling */
+            at++;
+            continue;
+        }
+        if (kind == YD__JPEG_END)
+            return has_scan || YD__PROBE_REJECT(fault, "a JPEG without pixels");
+        uint64_t body = at + 4, end = at + 2 + yd__probe_number(file, at + 2, 2, true);
+        if (end > file->size) break;
+        if (kind == YD__JPEG_EXIF && !has_scan && yd__probe_has(file, body, "Exif")) {
+            yd__probe_exif(file, body + 6, end);
+        } else if (kind >= YD__JPEG_BASELINE && kind <= YD__JPEG_LAST_FRAME_KIND &&
+                   kind != YD__JPEG_HUFFMAN_TABLES && !has_frame) {
+            if (!yd__probe_jpeg_frame(file, kind, body, fault)) return false;
+            has_frame = true;
+        } else if (kind == YD__JPEG_SCAN && has_frame && !has_scan) {
+            /* Otherwise the file is cut, or a camera added to it: the walk goes on to tell. */
+            if (yd__probe_has(file, file->size - 2, "\xFF\xD9")) return true;
+            has_scan = true;
+        }
+        at = end;
+    }
+    return YD__PROBE_REJECT(fault, "the JPEG is cut short");
+}
+
+static bool yd__probe_png(yd__probe_file *file, yd__error *fault)
+{
+    bool has_pixels = false;
+    for (uint64_t at = 8; at + 12 <= file->size && !file->error_code;) {
+        uint64_t body = at + 8, end = body + yd__probe_number(file, at, 4, true);
+        if (end + 4 > file->size) break;
+        if (yd__probe_has(file, at + 4, "IHDR")) {
+            file->width = yd__probe_number(file, body, 4, true);
+            file->height = yd__probe_number(file, body + 4, 4, true);
+        } else if (yd__probe_has(file, at + 4, "eXIf") && !has_pixels) {
+            yd__probe_exif(file, body, end);
+        } else if (yd__probe_has(file, at + 4, "IDAT") && !has_pixels) {
+            if (yd__probe_has(file, file->size - 8, "IEND")) return true;
+            has_pixels = true;
+        } else if (yd__probe_has(file, at + 4, "IEND")) {
+            return has_pixels || YD__PROBE_REJECT(fault, "a PNG without pixels");
+        }
+        at = end + 4;
+    }
+    return YD__PROBE_REJECT(fault, "the PNG is cut short");
+}
+
+static bool yd__probe_bmp(yd__probe_file *file, yd__error *fault)
+{
+    uint32_t header = yd__probe_number(file, 14, 4, false);
+    bool is_os2 = header == 12;
+    int side_bytes = is_os2 ? 2 : 4;
+    file->width = yd__probe_number(file, 18, side_bytes, false);
+    /* A negative height means that the top row comes first. */
+    file->height = llabs((int32_t)yd__probe_number(file, 18 + side_bytes, side_bytes, false));
+    uint32_t bits = yd__probe_number(file, 20 + 2 * side_bytes, 2, false);
+    uint32_t compression = is_os2 ? 0 : yd__probe_number(file, 30, 4, false);
+    bool known_header = is_os2 || header == 40 || header == 56 || header == 108 || header == 124;
+    bool has_masks = compression == 3 && (bits == 16 || bits == 32);
+    bool known_bits = bits == 1 || bits == 4 || (bits > 0 && bits <= 32 && bits % 8 == 0);
+    if (!known_header || !known_bits || (compression != 0 && !has_masks))
+        return YD__PROBE_REJECT(fault, "a compressed or unusual BMP; save it again as a PNG");
+    uint64_t row_bytes = YD__CEIL_DIV((uint64_t)file->width * bits, 32) * 4;
+    uint64_t start = yd__probe_number(file, 10, 4, false);
+    bool is_whole = start <= file->size &&
+                    (row_bytes == 0 || (file->size - start) / row_bytes >= (uint64_t)file->height);
+    return is_whole || YD__PROBE_REJECT(fault, "the BMP is cut short");
+}
+
+static bool yd__probe_name_format(yd__probe_file *file, yd__error *fault)
+{
+    static const struct {
+        int at;
+        const char *mark, *name;
+    } others[] = {{8, "WEBP", "WebP"},     {0, "II*", "TIFF or DNG"}, {0, "MM", "TIFF or DNG"},
+                  {0, "GIF8", "GIF"},      {0, "PF\n", "PFM"},        {0, "Pf\n", "PFM"},
+                  {4, "ftypavif", "AVIF"}, {4, "ftyphei", "HEIC"}};
+    for (int i = 0; i < YD__COUNT(others); i++)
+        if (yd__probe_has(file, (uint64_t)others[i].at, others[i].mark))
+            return YD__PROBE_REJECT(fault,
+                                    "its format is %s, which is not built in; convert it to JPEG "
+                                    "or PNG",
+                                    others[i].name);
+    return YD__PROBE_REJECT(fault, "not a JPEG, PNG or BMP image");
+}
+
+static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd__error *fault)
+{
+    if (file->size == 0) return YD__PROBE_REJECT(fault, "the file is empty");
+    if (file->size > YD__IMAGE_MAX_BYTES)
+        return YD__PROBE_REJECT(fault, "the file is past the limit of %d bytes",
+                                YD__IMAGE_MAX_BYTES);
+    if (yd__probe_has(file, 0, "\xFF\xD8\xFF")) return yd__probe_jpeg(file, fault);
+    if (yd__probe_has(file, 0, "\x89PNG\r\n\x1A\n")) return yd__probe_png(file, fault);
+    if (yd__probe_has(file, 0, "BM")) return yd__probe_bmp(file, fault);
+    probe->is_lfs_pointer = yd__probe_has(file, 0, "version https://git-lfs.");
+    if (probe->is_lfs_pointer)
+        return YD__PROBE_REJECT(fault, "a Git LFS pointer, not the image; run `git lfs pull`");
+    return yd__probe_name_format(file, fault);
+}
+
+static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__error *fault)
+{
+    struct stat facts;
+    if (fstat(file->descriptor, &facts) != 0 || !S_ISREG(facts.st_mode))
+        return YD__PROBE_REJECT(fault, "not an ordinary file");
+    file->size = probe->file_bytes = (uint64_t)facts.st_size;
+    bool is_usable = yd__probe_contents(file, probe, fault);
+    if (file->error_code) yd__error_set_errno(fault, file->error_code, "cannot read it");
+    if (!is_usable || file->error_code) return false;
+
+    long long width = file->width, height = file->height;
+    if (YD__MIN(width, height) < YD__IMAGE_MIN_SIDE)
+        return YD__PROBE_REJECT(fault, "%lld x %lld pixels, and a side needs at least %d", width,
+                                height, YD__IMAGE_MIN_SIDE);
+    if (width > YD__IMAGE_MAX_PIXELS / height)
+        return YD__PROBE_REJECT(fault, "%lld x %lld is past the limit of %d pixels", width, height,
+                                YD__IMAGE_MAX_PIXELS);
+    probe->orientation = YD__MAX(file->orientation, 1);
+    bool is_turned = probe->orientation >= 5;
+    probe->width = (int32_t)(is_turned ? height : width);
+    probe->height = (int32_t)(is_turned ? width : height);
+    return true;
+}
+
+bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
+{
+    memset(probe, 0, sizeof *probe);
+    yd__probe_file file = YD__ZERO;
+    /* Opening a named pipe would otherwise wait for a writer. */
+    file.descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (file.descriptor < 0) {
+        yd__error_set_errno(fault, errno, "cannot open it");
+        return false;
+    }
+    bool is_usable = yd__probe_open_file(&file, probe, fault);
+    close(file.descriptor);
+    return is_usable;
+}

@@ -1,0 +1,22 @@
+/* Resizing, with OpenCV's arithmetic. */
+#ifndef YD__DATA_RESIZE_H
+#define YD__DATA_RESIZE_H
+
+#include "data/picture.h"
+#include "data/recipe.h"
+
+typedef enum yd__resize_filter {
+    YD__RESIZE_BILINEAR, /* 11-bit weights, and no anti-aliasing */
+    YD__RESIZE_AREA      /* when shrinking; enlarging is bilinear */
+} yd__resize_filter;
+
+/* The size at which an image is loaded: its longer side is `image_size`, or one more. */
+YD__SHARED yd__size yd__loaded_size(int width, int height, int image_size);
+
+/* Writes only `window` of the picture resized to `size`, as rows with no gaps. Its pixels do not
+ * depend on the window. */
+YD__SHARED yd__status yd__resize(const yd__picture *picture, yd__size size,
+                                 yd__resize_filter filter, yd__window window, uint8_t *out,
+                                 yd__error *err);
+
+#endif
