@@ -6,6 +6,10 @@
 
 enum { YD__MAX_RANKS = 4096 };
 
+/* What our own launcher adds to the usual variables. */
+#define YD__LAUNCHER_VARIABLE "YOLODIST_LAUNCHER_PID"
+#define YD__LISTENER_VARIABLE "YOLODIST_LISTENER_FD"
+
 typedef enum yd__launcher {
     YD__LAUNCHER_NONE,    /* rank 0 of 1; only such a process may spawn ranks */
     YD__LAUNCHER_FOREIGN, /* somebody else set RANK and WORLD_SIZE */

@@ -1,0 +1,306 @@
+/* Every collective opens with the same exchange, by recursive doubling, whatever it goes on to do.
+ * So ranks that call different ones still meet, and find out from each other's headers. The opening
+ * also sums a few values, which is all that a small sum needs. */
+#include "dist/group.h"
+
+#include "base/text.h"
+#include "dist/ring.h"
+
+#include <string.h>
+
+typedef enum yd__group_call {
+    YD__GROUP_SUM_FLOATS,
+    YD__GROUP_SUM_DOUBLES,
+    YD__GROUP_BROADCAST,
+    YD__GROUP_GATHER,
+    YD__GROUP_AGREE,
+    YD__GROUP_LEAVE
+} yd__group_call;
+
+typedef struct yd__group_header {
+    uint64_t sequence, call, count; /* must be the same on all ranks */
+    char phase[YD__PHASE_SIZE];
+} yd__group_header;
+
+/* The most that an opening carries: a word from each rank must fit. */
+enum { YD__GROUP_SMALL_BYTES = YD__MAX_RANKS * sizeof(uint64_t) };
+
+struct yd__group {
+    int rank, size;
+    yd__mesh mesh;           /* never opened in a world of one */
+    yd__group_header header; /* of the current collective */
+    uint64_t *words;         /* one for each rank, and one more */
+    char *scratch;           /* for the ring; its halves hold the two messages of an opening */
+};
+
+/* Blocks of a fixed length, because GCC vectorises nothing else at -O2. */
+#define YD__GROUP_DEFINE_SUMMAND(name, type)                                                       \
+    static void name##_add(void *__restrict sums, const void *__restrict terms, size_t count)      \
+    {                                                                                              \
+        size_t i = 0;                                                                              \
+        for (; i + 16 <= count; i += 16)                                                           \
+            for (size_t j = 0; j < 16; j++) ((type *)sums)[i + j] += ((const type *)terms)[i + j]; \
+        for (; i < count; i++) ((type *)sums)[i] += ((const type *)terms)[i];                      \
+    }                                                                                              \
+    static const yd__summand name = {sizeof(type), name##_add}
+
+YD__GROUP_DEFINE_SUMMAND(yd__group_floats, float);
+YD__GROUP_DEFINE_SUMMAND(yd__group_doubles, double);
+YD__GROUP_DEFINE_SUMMAND(yd__group_words, uint64_t);
+
+static void yd__group_describe(const yd__group *group, int rank, const yd__group_header *header,
+                               char *text, size_t size)
+{
+    static const char *const calls[] = {"a sum of floats", "a sum of doubles", "a broadcast",
+                                        "a gather",        "a comparison",     "leaving"};
+    yd__rank_name name;
+    size_t length = yd__format(text, size, "%s is at collective %llu, %s",
+                               yd__roster_name(&group->mesh.roster, rank, header->phase, &name),
+                               (unsigned long long)header->sequence,
+                               header->call <= YD__GROUP_LEAVE ? calls[header->call] : "unknown");
+    if (header->call <= YD__GROUP_SUM_DOUBLES && length < size)
+        yd__format(text + length, size - length, " (%llu)", (unsigned long long)header->count);
+}
+
+static yd__status yd__group_check_step(const yd__group *group, int partner, const char *message,
+                                       yd__error *err)
+{
+    if (memcmp(message, &group->header, offsetof(yd__group_header, phase)) == 0) return YD__OK;
+    yd__group_header header;
+    char ours[320], theirs[320];
+    memcpy(&header, message, sizeof header);
+    header.phase[YD__PHASE_SIZE - 1] = '\0';
+    yd__group_describe(group, group->rank, &group->header, ours, sizeof ours);
+    yd__group_describe(group, partner, &header, theirs, sizeof theirs);
+    yd__error_set(err, "the ranks are out of step: %s, but %s", ours, theirs);
+    yd__watch_raise(group->mesh.watch, err);
+    return YD__ERR_PEER;
+}
+
+/* Sends a message, receives one, or both; the other is then NULL. The header is checked as soon as
+ * it is in, since a partner that is out of step may never send the rest. */
+static yd__status yd__group_trade(const yd__group *group, int partner, char *sent, char *received,
+                                  size_t payload, yd__error *err)
+{
+    size_t size = sizeof group->header + payload;
+    yd__flow out = {partner, sent, sent ? size : 0}, in = {partner, received, received ? size : 0};
+    if (sent) memcpy(sent, &group->header, sizeof group->header);
+    if (received) {
+        while (in.left > payload) YD__TRY(yd__mesh_advance(&group->mesh, &out, &in, err));
+        YD__TRY(yd__group_check_step(group, partner, received, err));
+    }
+    return yd__mesh_finish(&group->mesh, &out, &in, err);
+}
+
+/* Sums `count` values over the ranks that form the cube. *mine and *theirs are messages. */
+static yd__status yd__group_double_up(const yd__group *group, const yd__summand *summand,
+                                      size_t count, char **mine, char **theirs, yd__error *err)
+{
+    for (int bit = 1; bit < group->mesh.cube; bit *= 2) {
+        YD__TRY(
+            yd__group_trade(group, group->rank ^ bit, *mine, *theirs, count * summand->size, err));
+        /* Both partners add the higher rank's values to the lower's, or NaNs could differ. */
+        char *low = group->rank & bit ? *theirs : *mine;
+        char *high = group->rank & bit ? *mine : *theirs;
+        summand->add(low + sizeof group->header, high + sizeof group->header, count);
+        *mine = low;
+        *theirs = high;
+    }
+    return YD__OK;
+}
+
+/* Begins the collective whose signature is `call` and `call_count`, and sums `count` values. */
+static yd__status yd__group_open(yd__group *group, yd__group_call call, size_t call_count,
+                                 const yd__summand *summand, void *values, size_t count,
+                                 yd__error *err)
+{
+    size_t payload = count * summand->size, header = sizeof group->header;
+    char *mine = group->scratch, *theirs = group->scratch + YD__RING_SCRATCH_BYTES / 2;
+    int cube = group->mesh.cube, outer = group->rank + cube;
+    YD__TRY(yd__watch_check(group->mesh.watch, err));
+    group->header.sequence++;
+    group->header.call = call;
+    group->header.count = call_count;
+    if (count > 0) memcpy(mine + header, values, payload);
+
+    if (group->rank >= cube) {
+        YD__TRY(yd__group_trade(group, group->rank - cube, mine, theirs, payload, err));
+        mine = theirs;
+    } else {
+        if (outer < group->size) {
+            YD__TRY(yd__group_trade(group, outer, NULL, theirs, payload, err));
+            summand->add(mine + header, theirs + header, count);
+        }
+        YD__TRY(yd__group_double_up(group, summand, count, &mine, &theirs, err));
+        if (outer < group->size) YD__TRY(yd__group_trade(group, outer, mine, NULL, payload, err));
+    }
+    if (count > 0) memcpy(values, mine + header, payload);
+    return YD__OK;
+}
+
+/* Begins a collective by giving every rank the word of every other, in group->words. */
+static yd__status yd__group_share(yd__group *group, yd__group_call call, uint64_t word,
+                                  yd__error *err)
+{
+    memset(group->words, 0, group->size * sizeof *group->words);
+    group->words[group->rank] = word;
+    if (group->size == 1) return YD__OK;
+    return yd__group_open(group, call, 0, &yd__group_words, group->words, group->size, err);
+}
+
+static void yd__group_free(yd__group *group)
+{
+    yd__mesh_close(&group->mesh);
+    yd__free(group->words);
+    yd__free_aligned(group->scratch);
+    yd__free(group);
+}
+
+/* The others are already in the collective, and must not wait for this rank. */
+static yd__status yd__group_out_of_memory(yd__group *group, yd__error *err)
+{
+    yd__status status = YD__FAIL_MEMORY(err);
+    yd__group_fail(group, err->text);
+    return status;
+}
+
+static yd__status yd__group_prepare(yd__group *group, const yd__launch *launch,
+                                    const yd__group_settings *settings, yd__error *err)
+{
+    group->rank = launch->rank;
+    group->size = launch->world_size;
+    if (group->size > 1) {
+        YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));
+        group->scratch = (char *)yd__alloc_aligned(YD__RING_SCRATCH_BYTES);
+        if (!group->scratch) return yd__group_out_of_memory(group, err);
+    }
+    group->words = YD__NEW(uint64_t, group->size + 1);
+    return group->words ? YD__OK : yd__group_out_of_memory(group, err);
+}
+
+yd__status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
+                          yd__group **group, yd__error *err)
+{
+    *group = NULL;
+    yd__group *made = YD__NEW(yd__group, 1);
+    if (!made) {
+        int listener = launch->listener;
+        yd__socket_close(&listener);
+        return YD__FAIL_MEMORY(err);
+    }
+    yd__status status = yd__group_prepare(made, launch, settings, err);
+    if (status == YD__OK)
+        *group = made;
+    else
+        yd__group_free(made);
+    return status;
+}
+
+/* No rank gets through this opening before all have entered it. So when the first hangs up, all are
+ * here, where an error no longer matters. */
+void yd__group_leave(yd__group *group)
+{
+    yd__error ignored;
+    if (!group) return;
+    yd__group_share(group, YD__GROUP_LEAVE, 0, &ignored);
+    yd__group_free(group);
+}
+
+int yd__group_rank(const yd__group *group)
+{
+    return group->rank;
+}
+
+int yd__group_size(const yd__group *group)
+{
+    return group->size;
+}
+
+int yd__group_local_size(const yd__group *group)
+{
+    return group->size == 1 ? 1 : group->mesh.local_size;
+}
+
+void yd__group_set_phase(yd__group *group, const char *phase)
+{
+    if (group->size == 1 || strncmp(group->header.phase, phase, YD__PHASE_SIZE - 1) == 0) return;
+    yd__format(group->header.phase, YD__PHASE_SIZE, "%s", phase);
+    yd__watch_set_phase(group->mesh.watch, phase);
+}
+
+void yd__group_fail(yd__group *group, const char *reason)
+{
+    yd__error fault;
+    yd__rank_name name;
+    if (group->size == 1) return;
+    yd__roster_name(&group->mesh.roster, group->rank, group->header.phase, &name);
+    yd__error_set(&fault, "%s failed: %s", name.text, reason);
+    yd__watch_raise(group->mesh.watch, &fault);
+}
+
+static yd__status yd__group_sum(yd__group *group, yd__group_call call, const yd__summand *summand,
+                                void *values, size_t count, yd__error *err)
+{
+    if (group->size == 1) return YD__OK;
+    bool is_small = count * summand->size <= YD__GROUP_SMALL_BYTES;
+    YD__TRY(yd__group_open(group, call, count, summand, values, is_small ? count : 0, err));
+    if (is_small) return YD__OK;
+    return yd__ring_sum(&group->mesh, summand, values, count, group->scratch, err);
+}
+
+yd__status yd__group_sum_floats(yd__group *group, float *values, size_t count, yd__error *err)
+{
+    return yd__group_sum(group, YD__GROUP_SUM_FLOATS, &yd__group_floats, values, count, err);
+}
+
+yd__status yd__group_sum_doubles(yd__group *group, double *values, size_t count, yd__error *err)
+{
+    return yd__group_sum(group, YD__GROUP_SUM_DOUBLES, &yd__group_doubles, values, count, err);
+}
+
+static bool yd__group_resize(yd__buffer *buffer, size_t size)
+{
+    buffer->size = 0;
+    return yd__buffer_extend(buffer, size) != NULL;
+}
+
+yd__status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd__error *err)
+{
+    if (buffer->failed) return yd__group_out_of_memory(group, err);
+    if (group->size == 1) return YD__OK;
+    YD__TRY(yd__group_share(group, YD__GROUP_BROADCAST, buffer->size, err));
+    if (group->rank != 0 && !yd__group_resize(buffer, group->words[0]))
+        return yd__group_out_of_memory(group, err);
+    return yd__ring_broadcast(&group->mesh, buffer->data, buffer->size, err);
+}
+
+yd__status yd__group_gather(yd__group *group, const yd__buffer *mine, yd__buffer *all,
+                            size_t *sizes, yd__error *err)
+{
+    if (mine->failed) return yd__group_out_of_memory(group, err);
+    YD__TRY(yd__group_share(group, YD__GROUP_GATHER, mine->size, err));
+    uint64_t *offsets = group->words, total = 0;
+    for (int rank = 0; rank < group->size; rank++) {
+        uint64_t size = group->words[rank];
+        if (sizes) sizes[rank] = size;
+        offsets[rank] = total;
+        total += size;
+    }
+    offsets[group->size] = total;
+    if (!yd__group_resize(all, total)) return yd__group_out_of_memory(group, err);
+    if (mine->size > 0) memcpy(all->data + offsets[group->rank], mine->data, mine->size);
+    return group->size == 1 ? YD__OK : yd__ring_gather(&group->mesh, all->data, offsets, err);
+}
+
+yd__status yd__group_agree(yd__group *group, uint64_t value, const char *what, yd__error *err)
+{
+    const yd__roster *roster = &group->mesh.roster;
+    yd__rank_name first, other;
+    YD__TRY(yd__group_share(group, YD__GROUP_AGREE, value, err));
+    for (int rank = 1; rank < group->size; rank++)
+        if (group->words[rank] != group->words[0])
+            return YD__FAIL(err, YD__ERR_PEER, "%s and %s differ in their %s",
+                            yd__roster_name(roster, rank, "", &other),
+                            yd__roster_name(roster, 0, "", &first), what);
+    return YD__OK;
+}

@@ -1,0 +1,195 @@
+#include "dist/socket.h"
+
+#include "base/thread.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool yd__address_is_v4(const yd__address *address)
+{
+    return address->any.sa_family == AF_INET;
+}
+
+static socklen_t yd__address_size(const yd__address *address)
+{
+    return yd__address_is_v4(address) ? sizeof address->v4 : sizeof address->v6;
+}
+
+yd__status yd__address_resolve(const char *host, int port, yd__address *address, yd__error *err)
+{
+    struct addrinfo hints = YD__ZERO, *found = NULL;
+    hints.ai_socktype = SOCK_STREAM;
+    int code = getaddrinfo(host, NULL, &hints, &found);
+    if (code != 0)
+        return YD__FAIL(err, YD__ERR_ARG, "cannot find the address of '%s' (MASTER_ADDR): %s", host,
+                        gai_strerror(code));
+    const struct addrinfo *chosen = found;
+    while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
+    if (!chosen) chosen = found;
+    memset(address, 0, sizeof *address);
+    if (chosen) memcpy(address, chosen->ai_addr, YD__MIN(chosen->ai_addrlen, sizeof *address));
+    freeaddrinfo(found);
+    yd__address_set_port(address, port);
+    return YD__OK;
+}
+
+bool yd__address_is_loopback(const yd__address *address)
+{
+    if (yd__address_is_v4(address)) return ntohl(address->v4.sin_addr.s_addr) >> 24 == 127;
+    return memcmp(&address->v6.sin6_addr, &in6addr_loopback, sizeof in6addr_loopback) == 0;
+}
+
+int yd__address_port(const yd__address *address)
+{
+    return ntohs(yd__address_is_v4(address) ? address->v4.sin_port : address->v6.sin6_port);
+}
+
+void yd__address_set_port(yd__address *address, int port)
+{
+    in_port_t *field = yd__address_is_v4(address) ? &address->v4.sin_port : &address->v6.sin6_port;
+    *field = htons((uint16_t)port);
+}
+
+bool yd__patience_lasts(const yd__patience *patience)
+{
+    bool stopped = patience->stop_signal && *patience->stop_signal > 0;
+    if (!stopped && yd__seconds() < patience->deadline) return true;
+    errno = stopped ? EINTR : ETIMEDOUT;
+    return false;
+}
+
+static bool yd__socket_wait(int fd, short events, const yd__patience *patience)
+{
+    struct pollfd wait = {fd, events, 0};
+    while (yd__patience_lasts(patience))
+        if (poll(&wait, 1, YD__PATIENCE_STEP_MS) > 0) return true;
+    return false;
+}
+
+void yd__socket_close(int *fd)
+{
+    int reason = errno;
+    if (*fd >= 0) close(*fd);
+    *fd = -1;
+    errno = reason;
+}
+
+static bool yd__socket_enable(int fd, int level, int option)
+{
+    int on = 1;
+    return setsockopt(fd, level, option, &on, sizeof on) == 0;
+}
+
+static bool yd__socket_prepare(int fd)
+{
+    return fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 && fcntl(fd, F_SETFL, O_NONBLOCK) == 0 &&
+           yd__socket_enable(fd, IPPROTO_TCP, TCP_NODELAY);
+}
+
+/* SO_REUSEADDR lets a restarted job take the port that the last one's connections linger on. */
+static int yd__socket_open(const yd__address *address)
+{
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && !(yd__socket_prepare(fd) && yd__socket_enable(fd, SOL_SOCKET, SO_REUSEADDR)))
+        yd__socket_close(&fd);
+    return fd;
+}
+
+int yd__socket_listen(yd__address *address)
+{
+    socklen_t size = yd__address_size(address);
+    int fd = yd__socket_open(address);
+    if (fd >= 0 && (bind(fd, &address->any, size) != 0 || listen(fd, SOMAXCONN) != 0 ||
+                    getsockname(fd, &address->any, &size) != 0))
+        yd__socket_close(&fd);
+    return fd;
+}
+
+bool yd__socket_adopt_listener(int fd)
+{
+    int listening = 0;
+    socklen_t size = sizeof listening;
+    if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) != 0) return false;
+    errno = EINVAL;
+    return listening && yd__socket_prepare(fd);
+}
+
+int yd__socket_accept(int listener, yd__address *peer)
+{
+    socklen_t size = sizeof *peer;
+    memset(peer, 0, sizeof *peer);
+    int fd = accept(listener, &peer->any, &size);
+    if (fd >= 0 && !yd__socket_prepare(fd)) yd__socket_close(&fd);
+    return fd;
+}
+
+static bool yd__socket_finish_connecting(int fd, const yd__address *address)
+{
+    int reason = 0;
+    yd__address own;
+    socklen_t reason_size = sizeof reason, own_size = sizeof own;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &reason, &reason_size) != 0 ||
+        getsockname(fd, &own.any, &own_size) != 0)
+        return false;
+    /* A socket that dials a free port of its own machine may be given that port, and meet itself.
+     */
+    if (reason == 0 && memcmp(&own, address, yd__address_size(address)) == 0) reason = ECONNREFUSED;
+    errno = reason;
+    return reason == 0;
+}
+
+int yd__socket_connect(const yd__address *address, const yd__patience *patience)
+{
+    int fd = yd__socket_open(address);
+    if (fd < 0) return -1;
+    bool dialled =
+        connect(fd, &address->any, yd__address_size(address)) == 0 || errno == EINPROGRESS;
+    if (!dialled || !yd__socket_wait(fd, POLLOUT, patience) ||
+        !yd__socket_finish_connecting(fd, address))
+        yd__socket_close(&fd);
+    return fd;
+}
+
+static ssize_t yd__socket_moved(ssize_t result)
+{
+    return result < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : result;
+}
+
+ssize_t yd__socket_send(int fd, const void *bytes, size_t size)
+{
+    return size == 0 ? 0 : yd__socket_moved(send(fd, bytes, size, MSG_NOSIGNAL));
+}
+
+ssize_t yd__socket_receive(int fd, void *bytes, size_t size)
+{
+    if (size == 0) return 0;
+    ssize_t result = recv(fd, bytes, size, 0);
+    if (result != 0) return yd__socket_moved(result);
+    errno = ECONNRESET;
+    return -1;
+}
+
+bool yd__socket_send_all(int fd, const void *bytes, size_t size, const yd__patience *patience)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t moved = yd__socket_send(fd, (const char *)bytes + done, size - done);
+        if (moved < 0 || (moved == 0 && !yd__socket_wait(fd, POLLOUT, patience))) return false;
+        done += moved;
+    }
+    return true;
+}
+
+bool yd__socket_receive_all(int fd, void *bytes, size_t size, const yd__patience *patience)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t moved = yd__socket_receive(fd, (char *)bytes + done, size - done);
+        if (moved < 0 || (moved == 0 && !yd__socket_wait(fd, POLLIN, patience))) return false;
+        done += moved;
+    }
+    return true;
+}

@@ -1,0 +1,54 @@
+/* TCP sockets. All are non-blocking and close-on-exec, and none raises SIGPIPE. A function that
+ * returns -1 or false leaves the reason in errno. */
+#ifndef YD__DIST_SOCKET_H
+#define YD__DIST_SOCKET_H
+
+#include "base/error.h"
+
+#include <netinet/in.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+
+typedef union yd__address {
+    struct sockaddr_in6 v6;
+    struct sockaddr_in v4;
+    struct sockaddr any;
+} yd__address;
+
+/* Prefers IPv4, so that all ranks pick the same address of a name that has both kinds. */
+YD__SHARED yd__status yd__address_resolve(const char *host, int port, yd__address *address,
+                                          yd__error *err);
+YD__SHARED bool yd__address_is_loopback(const yd__address *address);
+YD__SHARED int yd__address_port(const yd__address *address);
+YD__SHARED void yd__address_set_port(yd__address *address, int port);
+
+/* When a wait gives up: with ETIMEDOUT at the deadline, with EINTR once the user asked to stop. */
+typedef struct yd__patience {
+    double deadline;                          /* on the clock of yd__seconds */
+    const volatile sig_atomic_t *stop_signal; /* may be NULL */
+} yd__patience;
+
+/* How long a wait may go without looking at its patience. */
+enum { YD__PATIENCE_STEP_MS = 50 };
+YD__SHARED bool yd__patience_lasts(const yd__patience *patience);
+
+/* Port 0 takes a free port, and *address gets it. */
+YD__SHARED int yd__socket_listen(yd__address *address);
+/* Checks that an inherited descriptor is a listening socket, and makes it like our own. */
+YD__SHARED bool yd__socket_adopt_listener(int fd);
+YD__SHARED int yd__socket_accept(int listener, yd__address *peer);
+YD__SHARED int yd__socket_connect(const yd__address *address, const yd__patience *patience);
+/* Accepts -1, and leaves -1. Keeps errno. */
+YD__SHARED void yd__socket_close(int *fd);
+
+/* These move what they can without waiting, maybe nothing. -1 means that the connection is over. */
+YD__SHARED ssize_t yd__socket_send(int fd, const void *bytes, size_t size);
+YD__SHARED ssize_t yd__socket_receive(int fd, void *bytes, size_t size);
+
+YD__SHARED bool yd__socket_send_all(int fd, const void *bytes, size_t size,
+                                    const yd__patience *patience);
+YD__SHARED bool yd__socket_receive_all(int fd, void *bytes, size_t size,
+                                       const yd__patience *patience);
+
+#endif

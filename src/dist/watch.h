@@ -1,0 +1,24 @@
+/* Liveness. A thread trades heartbeats on the control connections, which join rank 0 to each other
+ * rank, so that a busy rank still shows that it lives. The first fault that any rank finds goes to
+ * rank 0 and from there to all, and is final. */
+#ifndef YD__DIST_WATCH_H
+#define YD__DIST_WATCH_H
+
+#include "dist/rendezvous.h"
+
+typedef struct yd__watch yd__watch;
+
+/* The roster must outlive the watch. */
+YD__SHARED yd__status yd__watch_start(const yd__roster *roster, yd__watch **watch, yd__error *err);
+YD__SHARED void yd__watch_stop(yd__watch *watch); /* accepts NULL */
+
+YD__SHARED void yd__watch_set_phase(yd__watch *watch, const char *phase);
+
+/* Makes `fault` the job's, unless it has one. */
+YD__SHARED void yd__watch_raise(yd__watch *watch, const yd__error *fault);
+/* YD__ERR_PEER and the job's fault, once it has one. */
+YD__SHARED yd__status yd__watch_check(const yd__watch *watch, yd__error *err);
+/* A descriptor to poll, which is readable from then on. */
+YD__SHARED int yd__watch_alarm(const yd__watch *watch);
+
+#endif
