@@ -123,3 +123,40 @@ bool yd__value_is_sequence(const yd__value *value)
 {
     return yd__value_is(value, YD__VALUE_LIST) || yd__value_is(value, YD__VALUE_TUPLE);
 }
+
+static bool yd__value_spend(const yd__value *value, int depth, size_t *bytes)
+{
+    size_t size = sizeof *value + value->length;
+    if (depth < 1 || size > *bytes) return false;
+    *bytes -= size;
+    for (int i = 0; i < value->count; i++) {
+        if (value->keys && !yd__value_spend(value->keys[i], depth - 1, bytes)) return false;
+        if (!yd__value_spend(value->items[i], depth - 1, bytes)) return false;
+    }
+    return true;
+}
+
+bool yd__value_fits(const yd__value *value, int depth, size_t bytes)
+{
+    return yd__value_spend(value, depth, &bytes);
+}
+
+yd__value *yd__value_copy(yd__arena *arena, const yd__value *value)
+{
+    bool tensor = value->kind == YD__VALUE_TENSOR;
+    yd__value *copy = yd__value_new(arena, tensor ? YD__VALUE_NULL : value->kind);
+    if (!copy) return NULL;
+    copy->line = value->line;
+    copy->integer = value->integer;
+    copy->real = value->real;
+    copy->length = value->length;
+    if (value->text) copy->text = yd__arena_text(arena, value->text, value->length);
+    for (int i = 0; i < value->count; i++) {
+        yd__value *item = yd__value_copy(arena, value->items[i]);
+        if (value->keys)
+            yd__value_pair(arena, copy, yd__value_copy(arena, value->keys[i]), item);
+        else
+            yd__value_push(arena, copy, item);
+    }
+    return arena->failed ? NULL : copy;
+}

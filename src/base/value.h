@@ -30,7 +30,7 @@ typedef struct yd__value {
     /* LIST and TUPLE: items. MAP, and OBJECT for its attributes: keys and items, in order. */
     struct yd__value **keys, **items;
     int count, capacity;
-    struct yd__tensor_data *tensor; /* TENSOR; see format/pickle.h */
+    struct yd__tensor_data *tensor; /* TENSOR; see format/tensor.h */
 } yd__value;
 
 /* Builders return NULL when memory ran out and accept NULL, so check arena->failed once. */
@@ -51,5 +51,11 @@ YD__SHARED bool yd__value_is(const yd__value *value, yd__value_kind kind);
 YD__SHARED bool yd__value_is_absent(const yd__value *value);   /* NULL, or of the null kind */
 YD__SHARED bool yd__value_is_number(const yd__value *value);   /* INT or REAL */
 YD__SHARED bool yd__value_is_sequence(const yd__value *value); /* LIST or TUPLE */
+
+/* Whether the tree, with each shared value counted wherever it appears, is at most `depth` deep
+ * and `bytes` large. A cycle never fits. Takes time in proportion to `bytes` at worst. */
+YD__SHARED bool yd__value_fits(const yd__value *value, int depth, size_t bytes);
+/* A deep copy of a tree that fits. Tensors become null. */
+YD__SHARED yd__value *yd__value_copy(yd__arena *arena, const yd__value *value);
 
 #endif

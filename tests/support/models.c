@@ -1,0 +1,62 @@
+#include "support/models.h"
+
+#include "base/yaml.h"
+#include "model/builtin.h"
+#include "support/test.h"
+
+const char test_mixed_model_yaml[] = "nc: 2\n"
+                                     "depth_multiple: 0.67\n"
+                                     "width_multiple: 0.25\n"
+                                     "channel_multiple: 4\n"
+                                     "activation: nn.LeakyReLU(0.1)\n"
+                                     "anchors: [[10, 13, 16, 30], [30, 61, 62, 45]]\n"
+                                     "backbone:\n"
+                                     "- [-1, 1, Focus, [32, 3]]\n"
+                                     "- [-1, 1, Conv, [48, 3, 2]]\n"
+                                     "- [-1, 3, Bottleneck, [48, True, 2]]\n"
+                                     "- [-1, 1, Conv, [48, 3, 2, None, 4, 2, nn.Hardswish()]]\n"
+                                     "- [-1, 3, BottleneckCSP, [48]]\n"
+                                     "- [-1, 1, Conv, [64, 3, 2, None, 1, 1, False]]\n"
+                                     "- [-1, 1, SPP, [64, [3, 5]]]\n"
+                                     "- [-1, 1, SPPF, [64, 3]]\n"
+                                     "head:\n"
+                                     "- [-1, 1, nn.Upsample, [None, 2, 'nearest']]\n"
+                                     "- [[-1, -5], 1, Concat, [1]]\n"
+                                     "- [-1, 1, C3, [40, False]]\n"
+                                     "- [[10, 7], 1, Detect, [nc, anchors]]\n";
+
+yd__status test_build_model(const char *yaml_text, yd__model **model)
+{
+    yd__arena arena = YD__ZERO;
+    yd__value *yaml = NULL;
+    CHECK_OK(yd__yaml_parse(yaml_text, strlen(yaml_text), "model.yaml", &arena, &test_log, &yaml,
+                            &test_error));
+    yd__status status = yd__model_build(yaml, "model.yaml", 0, 0, model, &test_error);
+    yd__arena_free(&arena);
+    return status;
+}
+
+yd__model *test_builtin_model(const char *name, int class_count)
+{
+    yd__arena arena = YD__ZERO;
+    yd__value *yaml = NULL;
+    yd__model *model = NULL;
+    CHECK_OK(yd__model_yaml_read(name, &arena, &test_log, &yaml, &test_error));
+    CHECK_OK(yd__model_build(yaml, name, class_count, 0, &model, &test_error));
+    yd__arena_free(&arena);
+    return model;
+}
+
+const yd__entry *test_model_entry(const yd__model *model, const char *key)
+{
+    for (int i = 0; i < model->entry_count; i++)
+        if (strcmp(model->entries[i].key, key) == 0) return &model->entries[i];
+    FAIL("the model has no %s", key);
+}
+
+float *test_initial_values(const yd__model *model, uint64_t seed)
+{
+    float *values = (float *)test_alloc(yd__model_value_count(model), sizeof *values);
+    yd__model_initialise(model, seed, values);
+    return values;
+}
