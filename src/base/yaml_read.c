@@ -222,7 +222,7 @@ static yd__status yd__yaml_block_map(yd__yaml_reader *reader, yd__value **map)
     for (bool more = true; more;) {
         yd__value *key = NULL, *item = NULL;
         if (!yd__yaml_at_key(cursor))
-            return yd__yaml_expected(cursor, "'key: value', with a space after the colon");
+            return yd__yaml_expected(cursor, "'key: value', with a plain space after the colon");
         YD__TRY(yd__yaml_scalar(reader, YD__YAML_KEY, indent, true, &key));
         cursor->at += strspn(cursor->at, " \t") + 1;
         YD__TRY(yd__yaml_node(reader, YD__YAML_MAP_ITEM, indent, &item));

@@ -151,7 +151,7 @@ static yd__status yd__yaml_scan_plain(yd__yaml_cursor *cursor, yd__yaml_place pl
         if (!flow && yd__yaml_at_key(cursor))
             return YD__YAML_FAIL(cursor,
                                  "this key continues the text on line %d; check the indentation, "
-                                 "and that a space follows each colon",
+                                 "and that a plain space follows each colon",
                                  first_line);
         /* Legal YAML, but it would join two items into one without a word. */
         if (place == YD__YAML_LIST_ITEM && yd__yaml_is_sign(cursor->at, '-'))

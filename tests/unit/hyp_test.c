@@ -1,0 +1,75 @@
+#include "base/yaml.h"
+#include "run/hyp.h"
+#include "support/test.h"
+
+static yd__hyp hyp;
+
+static yd__status load(const char *path)
+{
+    return yd__hyp_load(path, &test_log, &hyp, &test_error);
+}
+
+static const char *as_yaml(void)
+{
+    yd__arena arena = YD__ZERO;
+    yd__buffer out = YD__ZERO;
+    yd__yaml_write(yd__hyp_to_value(&hyp, &arena), &out);
+    const char *text = test_format("%s", out.data);
+    yd__buffer_free(&out);
+    yd__arena_free(&arena);
+    return text;
+}
+
+/* The default set, 28 lines long, and then `extra`, which overrides it. */
+static yd__status load_with(const char *extra)
+{
+    CHECK_OK(load("hyp.scratch-low.yaml"));
+    test_write_file("h.yaml", test_format("%s%s", as_yaml(), extra));
+    return load("h.yaml");
+}
+
+TEST(hyp_finds_built_in_sets_by_base_name)
+{
+    CHECK_OK(load("data/hyps/hyp.scratch-low.yaml"));
+    CHECK(hyp.lrf == 0.01 && hyp.cls == 0.5 && hyp.mosaic == 1 && hyp.anchors == 0);
+    CHECK(!strstr(as_yaml(), "anchors"));
+    CHECK_OK(load("hyp.scratch-high.yaml"));
+    CHECK(hyp.lrf == 0.1 && hyp.mixup == 0.1 && hyp.copy_paste == 0.1);
+    CHECK_TEXT(test_logged(), "");
+    CHECK_OK(load("mine/hyp.VOC.yaml"));
+    CHECK_CONTAINS(test_logged(), "warning: mine/hyp.VOC.yaml does not exist");
+    CHECK_REFUSED(load("hyp.yaml"), "--hyp hyp.yaml: no such file; the built-in sets are hyp.scr");
+}
+
+TEST(hyp_file_wins_and_reads_back_exactly)
+{
+    CHECK_OK(load("hyp.VOC.yaml"));
+    hyp.lr0 = 1.0 / 3e5;
+    const char *written = as_yaml();
+    test_write_file("hyp.scratch-low.yaml", written);
+    CHECK_OK(load("hyp.scratch-low.yaml"));
+    CHECK(hyp.lr0 == 1.0 / 3e5 && hyp.anchors == 3.412);
+    CHECK_TEXT(as_yaml(), written);
+}
+
+TEST(hyp_takes_any_spelling_of_a_number_and_warns_of_unknown_keys)
+{
+    CHECK_OK(load_with("blur_p: 0.3\nlr0: 2e-3\nlrf: '1e-1'\ndegrees: 30\nanchors:"));
+    CHECK(hyp.lr0 == 0.002 && hyp.lrf == 0.1 && hyp.degrees == 30 && hyp.anchors == 0);
+    CHECK_CONTAINS(test_logged(), "warning: h.yaml:29: unknown hyperparameter 'blur_p' is skipped");
+}
+
+TEST(hyp_refuses_bad_and_missing_values)
+{
+    CHECK_REFUSED(load_with("mosaic: 50"), "h.yaml:29: mosaic must be from 0 to 1, not 50");
+    CHECK_REFUSED(load_with("lr0: -0.01"), "lr0 must be from 0");
+    CHECK_REFUSED(load_with("lr0: .nan"), "lr0 must be from 0");
+    CHECK_REFUSED(load_with("lr0: 0,01"), "lr0 must be a number such as 0.01, not '0,01'");
+    CHECK_REFUSED(load_with("fliplr: true"), "not 'true'");
+    CHECK_REFUSED(load_with("scale: [0.5, 1.5]"), "scale must be one number");
+    CHECK_REFUSED(load_with("lrf:\nbox:"), "h.yaml: no value for lrf, box;");
+    test_write_file("old.yaml", "giou: 0.04");
+    CHECK_REFUSED(load("old.yaml"), "mixup, copy_paste;");
+    test_write_file("empty.yaml", "");
+    CHECK_REFUSED(load("empty.yaml"), "empty.yaml: expected hyperparameters");
+}

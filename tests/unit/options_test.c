@@ -1,0 +1,261 @@
+#include "base/file.h"
+#include "base/text.h"
+#include "base/yaml.h"
+#include "support/command_line.h"
+
+static yd__arena arena;
+static yd__options refused;
+static yd__hyp restored_hyp;
+
+#define REFUSES(line, part) CHECK_REFUSED(test_parse_options(line, &refused), part)
+
+static const char *opt_yaml(const char *line)
+{
+    const yd__options *options = test_options(line);
+    yd__hyp hyp;
+    CHECK_OK(yd__hyp_load(options->hyp, NULL, &hyp, &test_error));
+    yd__buffer out = YD__ZERO;
+    yd__yaml_write(yd__options_to_value(options, &hyp, "runs/train/exp", &arena), &out);
+    const char *text = test_format("%s", out.data);
+    yd__buffer_free(&out);
+    return text;
+}
+
+static yd__status restore(const char *saved_text, yd__options *options)
+{
+    yd__value *saved = NULL;
+    CHECK_OK(yd__yaml_parse(saved_text, strlen(saved_text), "opt.yaml", &arena, NULL, &saved,
+                            &test_error));
+    return yd__options_restore(options, &restored_hyp, saved, "opt.yaml", &test_log, &test_error);
+}
+
+TEST(options_default_by_command)
+{
+    yd__options *train = test_options("train"), *val = test_options("val");
+    CHECK_TEXT(train->weights, "yolov5s.pt");
+    CHECK_TEXT(train->project, "runs/train");
+    CHECK(train->batch_size == 16 && train->epochs == 100 && train->imgsz == 640);
+    CHECK(!train->resume && !train->help && train->local_rank == -1 && !train->nproc_per_node);
+    CHECK(train->optimizer == YD__SGD && train->cache == YD__CACHE_OPTION_NONE);
+    CHECK(!yd__options_given(train, "epochs"));
+    CHECK_TEXT(val->project, "runs/val");
+    CHECK(val->batch_size == 32 && val->conf_thres == 0.001 && val->iou_thres == 0.6);
+    CHECK(val->max_det == 300 && val->task == YD__SPLIT_OPTION_VAL);
+    CHECK_TEXT(test_options("bench")->cfg, "yolov5s.yaml");
+    CHECK_INT(test_options("bench")->steps, 10);
+}
+
+TEST(options_follow_argparse_syntax)
+{
+    yd__options *options = test_options(
+        "train --batch 30 --img=320 --epoch 3 --epochs 4 --save-period -1 --weights '' --cfg=a=b "
+        "--optimizer AdamW --cache --sync --label-smoothing 1e-1 --nproc_per_node 2 --workers 0");
+    CHECK(options->batch_size == 30 && options->imgsz == 320 && options->epochs == 4);
+    CHECK(options->save_period == -1 && options->label_smoothing == 0.1 && options->sync_bn);
+    CHECK(options->optimizer == YD__ADAMW && options->cache == YD__CACHE_OPTION_RAM);
+    CHECK(options->nproc_per_node == 2 && options->workers == 0);
+    CHECK_TEXT(options->weights, "");
+    CHECK_TEXT(options->cfg, "a=b");
+    CHECK(yd__options_given(options, "batch-size") && !yd__options_given(options, "seed"));
+
+    CHECK_INT(test_options("train --cache val")->cache, YD__CACHE_OPTION_VAL);
+    CHECK_TEXT(test_options("train --resume --seed 1")->resume, "");
+    CHECK_TEXT(test_options("train --resume a/last.pt")->resume, "a/last.pt");
+    CHECK(!test_options("train --resume ''")->resume);
+    CHECK_INT(test_options("--local-rank=1 train")->local_rank, 1);
+    CHECK_INT(test_options("val --local_rank 2")->local_rank, 2);
+    CHECK_NEAR(test_options("val --conf 0.25 --iou .5")->conf_thres, 0.25, 0);
+}
+
+TEST(options_judge_prefixes_as_yolov5_does)
+{
+    CHECK_INT(test_options("val --t test")->task, YD__SPLIT_OPTION_TEST); /* not --threads */
+    CHECK_INT(test_options("val --th 3")->threads, 3);
+    CHECK_INT(test_options("train --save 5")->save_period, 5); /* not the old --save_period */
+    REFUSES("train --re", "--re is ambiguous: it could be --rect, --resume, --resume_evolve");
+    REFUSES("train --im 320", "--imgsz, --image-weights");
+}
+
+TEST(options_freeze_a_count_or_a_list)
+{
+    yd__options *count = test_options("train --freeze 1 2 --freeze 10 --seed 1");
+    yd__options *list = test_options("train --freeze 3 5");
+    CHECK(!yd__options_freezes(test_options("train"), 0));
+    CHECK(yd__options_freezes(count, 9) && !yd__options_freezes(count, 10));
+    CHECK(yd__options_freezes(list, 3) && yd__options_freezes(list, 5));
+    CHECK(!yd__options_freezes(list, 0) && !yd__options_freezes(list, 4));
+}
+
+TEST(options_refuse_by_name)
+{
+    REFUSES("trian", "'trian' is not a command");
+    REFUSES("train --rect", "--rect is not supported");
+    REFUSES("train --multi", "--multi-scale is not supported");
+    REFUSES("train --evolve 10", "--evolve is not supported");
+    REFUSES("train --cache disk", "--cache disk is not supported");
+    REFUSES("train --notest", "write --noval");
+    REFUSES("val --save-txt", "--save-txt is not supported");
+    REFUSES("val --task speed", "--task speed is not supported");
+    REFUSES("val --epochs 3", "val does not take --epochs");
+    REFUSES("train --batch_size 3", "did you mean --batch-size?");
+    REFUSES("train --epcohs 3", "did you mean --epochs?");
+    REFUSES("train --zzzzzz", "unknown option --zzzzzz; see");
+    REFUSES("train -epochs 3", "unexpected '-epochs'");
+    REFUSES("train --img 320 320", "unexpected '320'");
+    REFUSES("train --cos-lr=false", "--cos-lr is a switch");
+    REFUSES("train --data --seed 1", "--data needs a value");
+    REFUSES("train --epochs", "--epochs needs a value");
+}
+
+TEST(options_check_values)
+{
+    REFUSES("train --batch-size -1", "choosing it automatically is not supported");
+    REFUSES("train --batch-size 0", "--batch-size must be a whole number from 1 to");
+    REFUSES("train --epochs 3.5", "not '3.5'");
+    REFUSES("train --seed 4294967296", "--seed must be");
+    REFUSES("train --freeze 1 x", "not 'x'");
+    REFUSES("train --nproc-per-node 0", "--nproc-per-node must be");
+    REFUSES("train --optimizer Lion", "one of SGD|Adam|AdamW");
+    REFUSES("train --data ''", "--data cannot be empty");
+    REFUSES("train --data a.yaml\r", "Windows line end");
+    REFUSES("train --weights ''", "add --cfg");
+    REFUSES("val --conf 25", "--conf-thres must be a number from 0 to 1");
+    REFUSES("val --conf nan", "not 'nan'");
+}
+
+TEST(options_help_lists_what_a_command_takes)
+{
+    CHECK(test_options("")->help && test_options("--help")->command == YD__COMMAND_NONE);
+    CHECK(test_options("val --bad -h")->help &&
+          test_options("help val")->command == YD__COMMAND_VAL);
+    yd__options_help(YD__COMMAND_VAL, &test_log);
+    CHECK_CONTAINS(test_logged(), "--conf-thres X");
+    CHECK_CONTAINS(test_logged(), "(default 32)");
+    CHECK_CONTAINS(test_logged(), "Examples:\n  yolodist val ");
+    CHECK(!strstr(test_logged(), "--epochs") && !strstr(test_logged(), "--save-txt"));
+}
+
+TEST(options_help_examples_parse)
+{
+    for (int command = 0; command <= YD__COMMAND_NONE; command++)
+        yd__options_help((yd__command)command, &test_log);
+    int examples = 0;
+    for (const char *at = test_logged(); (at = strstr(at, "\n  yolodist ")) != NULL; examples++) {
+        at += strlen("\n  yolodist ");
+        test_options(test_format("%.*s", (int)strcspn(at, "\n"), at));
+    }
+    CHECK(examples >= YD__COMMAND_NONE);
+}
+
+TEST(options_save_the_opt_yaml_that_yolov5_saved)
+{
+    const char *run = test_shared_path("data/interrupted/runs/train/exp");
+    const char *wanted = test_read_file(test_format("%s/opt.yaml", run), NULL);
+    test_write_file("hyp.yaml", test_read_file(test_format("%s/hyp.yaml", run), NULL));
+    CHECK_TEXT(opt_yaml("train --weights '' --cfg tiny.yaml --data parity/data.yaml --hyp hyp.yaml "
+                        "--epochs 30 --batch 8 --img 192 --noautoanchor --noplots --device cpu "
+                        "--workers 0 --exist-ok --save-period 14"),
+               wanted);
+    yd__options *options = test_options("train --resume");
+    CHECK_OK(restore(wanted, options));
+    CHECK(options->epochs == 30 && options->noautoanchor && restored_hyp.mosaic == 0);
+    CHECK_TEXT(test_logged(), "");
+}
+
+TEST(options_save_no_rank)
+{
+    CHECK_TEXT(opt_yaml("train --batch 30 --local_rank 1 --nproc-per-node 2 --threads 3 --resume"),
+               opt_yaml("train --batch 30"));
+}
+
+static const char original[] =
+    "train --weights w.pt --cfg m.yaml --data d.yaml --hyp hyp.VOC.yaml --batch 30 --img 320 "
+    "--epochs 5 --optimizer Adam --freeze 1 3 --cos-lr --sync-bn --label-smoothing 0.1 --seed 7 "
+    "--project p --name 12 --device 0,1 --workers 2 --cache --exist-ok";
+
+TEST(options_restore_run_settings_and_keep_placement)
+{
+    yd__options *options = test_options("train --resume --threads 3 --local_rank 1");
+    CHECK_OK(restore(opt_yaml(original), options));
+    CHECK(options->batch_size == 30 && options->imgsz == 320 && options->epochs == 5);
+    CHECK(options->optimizer == YD__ADAM && options->cos_lr && options->sync_bn);
+    CHECK(options->seed == 7 && options->label_smoothing == 0.1 && options->freeze.count == 2);
+    CHECK_TEXT(options->name, "12");
+    CHECK_NEAR(restored_hyp.lr0, 0.00334, 0);
+    CHECK(options->threads == 3 && options->local_rank == 1 && options->workers == 8);
+    CHECK(!*options->device && options->cache == YD__CACHE_OPTION_NONE && options->resume);
+    CHECK_TEXT(test_logged(), "");
+}
+
+TEST(options_restore_accepts_the_original_command)
+{
+    test_write_file("d.yaml", "");
+    const char *saved = opt_yaml(original), *here = yd__path_absolute(&arena, ".");
+    CHECK_CONTAINS(saved, test_format("%s/d.yaml", here));
+    CHECK_OK(restore(saved, test_options(test_format("%s --resume", original))));
+    saved = test_format("%sweights: %s/w.pt\ncfg: /y/models/m.yaml\n", saved, here);
+    CHECK_OK(restore(saved, test_options(test_format("%s --resume p/12", original))));
+    CHECK_OK(restore(saved, test_options("train --resume --project moved --name renamed")));
+    CHECK_TEXT(test_logged(), "");
+}
+
+TEST(options_restore_logs_what_may_change)
+{
+    yd__options *options = test_options("train --resume --epochs 9 --patience 3 --data e.yaml");
+    CHECK_OK(restore(opt_yaml(original), options));
+    CHECK(options->epochs == 9 && options->patience == 3);
+    CHECK_TEXT(options->data, "e.yaml");
+    CHECK_TEXT(test_logged(), "--data changes from d.yaml to e.yaml\n--epochs changes from 5 to 9\n"
+                              "--patience changes from 100 to 3\n");
+}
+
+TEST(options_restore_refuses_every_difference_with_both_values)
+{
+    yd__options *options =
+        test_options("train --resume p/12 --batch 16 --noval --freeze 1 --name b "
+                     "--weights x.pt --hyp hyp.scratch-low.yaml");
+    CHECK_REFUSED(restore(opt_yaml(original), options),
+                  "--batch-size: the run has 30, this command 16");
+    CHECK_CONTAINS(test_error.text, "--noval: the run has false, this command true");
+    CHECK_CONTAINS(test_error.text, "--freeze: the run has 1 3, this command 1");
+    CHECK_CONTAINS(test_error.text, "--name: the run has 12, this command b");
+    CHECK_CONTAINS(test_error.text, "--weights: the run has w.pt, this command x.pt");
+    CHECK_CONTAINS(test_error.text, "--hyp lr0: the run has 0.00334, this command 0.01");
+    CHECK_CONTAINS(test_error.text, "--hyp anchors: the run has 3.412, this command none");
+    CHECK_INT(options->imgsz, 640);
+}
+
+TEST(options_restore_checks_what_was_saved)
+{
+    const char *saved = opt_yaml("train");
+    yd__options *options = test_options("train --resume");
+    CHECK_REFUSED(restore(test_format("%srect: true", saved), options), "the run uses --rect");
+    CHECK_REFUSED(restore(test_format("%sbatch_size: 0", saved), options),
+                  "opt.yaml: batch_size must");
+    CHECK_REFUSED(restore(test_format("%sdata: [a]", saved), options), "data must be one plain");
+    CHECK_REFUSED(restore(test_format("%sdata: \"pets\\test\"", saved), options), "should be /");
+    CHECK_REFUSED(restore("model: tiny-cls.pt", options), "has no 'weights'");
+    CHECK_REFUSED(restore("", options), "holds no training options");
+    CHECK_OK(restore(test_format("%sblur_p: 0.3\nartifact_alias: latest\nentity: me\nfreeze: 4\n"
+                                 "weights: ' '\nlocal_rank: 3",
+                                 saved),
+                     options));
+    CHECK(yd__options_freezes(options, 3) && !*options->weights && options->local_rank == -1);
+    CHECK_TEXT(test_logged(), "warning: opt.yaml: unknown option 'blur_p' is skipped\n");
+}
+
+TEST(options_hash_covers_run_settings_only)
+{
+    static const char *const changes[] = {"--seed 1",  "--epochs 2",    "--freeze 0 1",
+                                          "--sync-bn", "--data b.yaml", "--optimizer Adam",
+                                          "--resume"};
+    yd__hyp hyp = YD__ZERO;
+    uint64_t plain = yd__options_hash(test_options("train"), &hyp);
+    CHECK(plain == yd__options_hash(test_options("train --device cpu --workers 1 --local_rank 3 "
+                                                 "--cache --name b --data /mnt/coco128.yaml"),
+                                    &hyp));
+    for (int i = 0; i < YD__COUNT(changes); i++)
+        CHECK(plain != yd__options_hash(test_options(test_format("train %s", changes[i])), &hyp));
+    hyp.copy_paste = 0.5;
+    CHECK(plain != yd__options_hash(test_options("train"), &hyp));
+}
