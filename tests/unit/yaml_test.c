@@ -54,7 +54,7 @@ static const char *repeated(const char *before, const char *piece, int count, co
 {
     size_t length = strlen(piece);
     char *middle = test_alloc((size_t)count * length + 1, 1);
-    for (int i = 0; i < count; i++) memcpy(middle + (size_t)i * length, piece, length);
+    for (int i = 0; i < count; i++) memcpy(middle + (size_t)i * length, piece, length + 1);
     return test_format("%s%s%s", before, middle, after);
 }
 
