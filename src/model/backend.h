@@ -177,6 +177,7 @@ typedef struct yd__backend {
     void (*download)(yd__device *device, void *host, const void *from, size_t bytes);
     void (*zero)(yd__device *device, void *memory, size_t bytes);
     uint64_t (*mark)(yd__device *device); /* names all that is queued so far; never 0 */
+    bool (*reached)(yd__device *device, uint64_t mark); /* whether `wait` would return at once */
     yd__status (*wait)(yd__device *device, uint64_t mark, yd__error *err);
 
     /* Adds over the ranks, in place. All get the same bits. */

@@ -23,8 +23,8 @@ typedef struct yd__net_shape {
 /* Lays the plan out, and grows the arena if it must. Costs nothing when the shape is unchanged. */
 YD__SHARED yd__status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd__error *err);
 
-/* The device memory that yd__net_prepare would need. */
-YD__SHARED yd__status yd__net_measure(const yd__net *net, const yd__net_shape *shape, size_t *bytes,
+/* The device memory that yd__net_prepare would need. The net must be prepared again after it. */
+YD__SHARED yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, size_t *bytes,
                                       yd__error *err);
 
 /* Takes the values (on the device) that passes use from now on. Call it again when the weights

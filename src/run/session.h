@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "dist/group.h"
-#include "model/backend.h"
+#include "run/options.h"
 
 #include <signal.h>
 
@@ -16,5 +16,17 @@ typedef struct yd__session {
     int threads;                              /* cores for other host work */
     const volatile sig_atomic_t *stop_signal; /* above 0 once the user asked to stop; may be NULL */
 } yd__session;
+
+/* Refuses a --device that this build does not have. */
+YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__error *err);
+
+/* Joins the other ranks and opens the device. The caller sets `log` and `stop_signal`, leaves the
+ * rest zero, and closes the session whether or not this succeeds. */
+YD__SHARED yd__status yd__session_open(yd__session *session, const yd__launch *launch,
+                                       const yd__options *options, yd__error *err);
+YD__SHARED void yd__session_close(yd__session *session);
+
+/* Every rank calls it. All get YD__ERR_INTERRUPTED if any was asked to stop. */
+YD__SHARED yd__status yd__session_check_stop(const yd__session *session, yd__error *err);
 
 #endif

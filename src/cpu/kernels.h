@@ -1,0 +1,71 @@
+/* The inner loops, compiled once per instruction set from the templates (simd*.inc). Each call does
+ * one thread's piece; the ops decide how work is cut. */
+#ifndef YD__CPU_KERNELS_H
+#define YD__CPU_KERNELS_H
+
+#include "model/layer.h"
+
+/* Convolutions take this many pixels at a time. Every tile height divides it. */
+enum { YD__BLOCK_PIXELS = 96 };
+
+/* A block of the matrix that im2col would build, as pointers into the source: each pixel's row of
+ * that matrix is `segments` runs of `depth` floats. */
+typedef struct yd__patches {
+    const float **starts; /* [segment][YD__BLOCK_PIXELS]; readable even past `pixels` */
+    int pixels, segments, depth;
+} yd__patches;
+
+/* Pixels of `channels` floats that lie `pitch` apart. Absent when `data` is NULL. */
+typedef struct yd__strip {
+    float *data;
+    size_t pitch;
+} yd__strip;
+
+/* The pointwise work around BN, on u = z * scale + shift. The arrays have one entry per channel. */
+typedef struct yd__pointwise {
+    int pixels, channels;
+    yd__strip z, y, residual;
+    yd__activation activation;
+    const float *scale, *shift;
+    const float *mean, *slope, *offset; /* backward */
+    bool accumulate;                    /* into the residual's gradient */
+} yd__pointwise;
+
+typedef struct yd__cpu_kernels {
+    const char *name;
+    int lanes;
+    /* Output channels are taken this many at a time. A panel is [segment][depth][width], with its
+     * width rounded up to whole vectors. */
+    int panel_width;
+
+    /* targets[pixel][first + c] is set to, or gains, the pixel's patch times the panel's column c.
+     */
+    void (*multiply)(const yd__patches *patches, const float *panel, int width,
+                     float *const *targets, int first, bool accumulate);
+    /* panel += patches transposed, times `gradient`. `scratch` holds a block of the panel's width.
+     */
+    void (*correlate)(const yd__patches *patches, yd__strip gradient, int width, float *panel,
+                      float *scratch);
+
+    /* y = activation(u) + residual; scale and shift may each be NULL. */
+    void (*activate)(const yd__pointwise *work);
+    /* These two add to `first` and `second`: z and its square; g = y * activation'(u), and
+     * g * (z - mean). */
+    void (*sum_moments)(const yd__pointwise *work, double *first, double *second);
+    void (*sum_gradients)(const yd__pointwise *work, double *first, double *second);
+    /* z = g * scale + (z - mean) * slope + offset, and the residual takes y. */
+    void (*propagate)(const yd__pointwise *work);
+    /* y takes, or gains, z. */
+    void (*transfer)(yd__strip y, yd__strip z, int pixels, int channels, bool accumulate);
+    /* The largest of `count` pixels per channel, and the tag of the first pixel that has it. */
+    void (*maximum)(const float *const *pixels, const uint8_t *tags, int count, int channels,
+                    float *largest, uint8_t *winners);
+} yd__cpu_kernels;
+
+/* Each returns NULL when this build or this processor lacks the instructions. */
+YD__SHARED const yd__cpu_kernels *yd__cpu_kernels_avx512(void);
+YD__SHARED const yd__cpu_kernels *yd__cpu_kernels_avx2(void);
+YD__SHARED const yd__cpu_kernels *yd__cpu_kernels_neon(void);
+YD__SHARED const yd__cpu_kernels *yd__cpu_kernels_plain(void);
+
+#endif

@@ -1,0 +1,49 @@
+/* A sweep is one implicit matrix product: a grid of cells, each of which reads a window of taps
+ * from a source and owns one pixel of a target. The forward pass is one sweep. The data gradient is
+ * one per phase of the stride, so that it multiplies no inserted zeros. */
+#ifndef YD__CPU_SWEEP_H
+#define YD__CPU_SWEEP_H
+
+#include "cpu/slabs.h"
+
+typedef struct yd__sweep_axis {
+    int taps;
+    int first_tap, tap_step;                  /* which of the kernel's taps, in the order read */
+    int source_start, source_step, tap_reach; /* tap t of cell i: start + i * step + t * reach */
+    int target_start, target_step;
+} yd__sweep_axis;
+
+typedef struct yd__sweep {
+    yd__sweep_axis y, x;
+    yd__view source, target; /* of one group */
+    int rows, columns;
+    size_t cells; /* over all images */
+    int segments, depth;
+    bool whole_rows; /* a row of taps is one segment, since its pixels are short and adjacent */
+} yd__sweep;
+
+/* One thread's room for a block. */
+typedef struct yd__sweep_scratch {
+    const float **starts;
+    float **targets;
+    float *zeros, *edges, *panel;
+} yd__sweep_scratch;
+
+YD__SHARED yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv);
+YD__SHARED yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase);
+
+/* Takes group `group` of `groups` from the channels of both views. */
+YD__SHARED yd__sweep yd__sweep_make(yd__sweep_axis y, yd__sweep_axis x, const yd__view *source,
+                                    const yd__view *target, int group, int groups);
+
+/* Enough for any sweep of the convolution; a multiple of the cache line. */
+YD__SHARED size_t yd__sweep_scratch_bytes(const yd__conv *conv, int panel_width);
+/* Lays out the scratch of `thread` at the start of the workspace. */
+YD__SHARED yd__sweep_scratch yd__sweep_scratch_of(const yd__conv *conv, int panel_width,
+                                                  void *workspace, int thread);
+
+/* The patches of up to a block of cells. Also fills the scratch's `targets`. */
+YD__SHARED yd__patches yd__sweep_gather(const yd__sweep *sweep, size_t first, int count,
+                                        const yd__sweep_scratch *scratch);
+
+#endif

@@ -1,0 +1,323 @@
+#include "model/net.h"
+
+#include "model/plan.h"
+
+/* Device memory that only grows. */
+typedef struct yd__net_store {
+    char *data;
+    size_t bytes;
+} yd__net_store;
+
+/* Where a convolution's derived weights lie in the `derived` store. */
+typedef struct yd__net_weights {
+    size_t packed, folded;
+} yd__net_weights;
+
+struct yd__net {
+    const yd__model *model;
+    yd__device *device;
+    yd__plan plans[2]; /* by whether they train */
+    const yd__plan *plan;
+    yd__net_weights *weights; /* per node */
+    yd__net_store derived, arena, recipes, pixels, labels, label_starts;
+    float *values;
+    int images; /* that were fed */
+};
+
+enum { YD__NET_WEIGHTS_ALIGN = 256 };
+
+static yd__status yd__net_reserve(yd__net *net, yd__net_store *store, size_t bytes, size_t spare,
+                                  yd__error *err)
+{
+    if (store->data && bytes <= store->bytes) return YD__OK;
+    net->device->ops->free(net->device, store->data);
+    store->bytes = bytes + spare;
+    store->data = (char *)net->device->ops->alloc(net->device, store->bytes);
+    if (store->data) return YD__OK;
+    return YD__FAIL(err, YD__ERR_MEMORY,
+                    "out of memory on %s, asking for %.2f GB; lower --batch-size or --imgsz",
+                    net->device->description, (double)store->bytes / 1e9);
+}
+
+static yd__status yd__net_set_up(yd__net *net, const bool *frozen, yd__error *err)
+{
+    const yd__model *model = net->model;
+    YD__TRY(yd__plan_compile(model, frozen, false, &net->plans[0], err));
+    YD__TRY(yd__plan_compile(model, frozen, true, &net->plans[1], err));
+    net->weights = YD__NEW(yd__net_weights, model->node_count);
+    if (!net->weights) return YD__FAIL_MEMORY(err);
+    size_t end = 0;
+    for (int index = 0; index < model->node_count; index++) {
+        const yd__node *node = &model->nodes[index];
+        if (node->kind != YD__NODE_CONV) continue;
+        size_t packed = net->device->ops->packed_bytes(net->device, &node->conv);
+        net->weights[index].packed = end;
+        net->weights[index].folded = end += YD__ROUND_UP(packed, YD__NET_WEIGHTS_ALIGN);
+        end += YD__ROUND_UP(2 * sizeof(float) * node->channels, YD__NET_WEIGHTS_ALIGN);
+    }
+    return yd__net_reserve(net, &net->derived, end, 0, err);
+}
+
+yd__status yd__net_create(const yd__model *model, yd__device *device, const bool *frozen,
+                          yd__net **net, yd__error *err)
+{
+    yd__net *made = YD__NEW(yd__net, 1);
+    if (!made) return YD__FAIL_MEMORY(err);
+    made->model = model;
+    made->device = device;
+    yd__status status = yd__net_set_up(made, frozen, err);
+    if (status == YD__OK)
+        *net = made;
+    else
+        yd__net_destroy(made);
+    return status;
+}
+
+void yd__net_destroy(yd__net *net)
+{
+    if (!net) return;
+    char *stores[] = {net->derived.data, net->arena.data,  net->recipes.data,
+                      net->pixels.data,  net->labels.data, net->label_starts.data};
+    for (int i = 0; i < YD__COUNT(stores); i++) net->device->ops->free(net->device, stores[i]);
+    yd__plan_free(&net->plans[0]);
+    yd__plan_free(&net->plans[1]);
+    yd__free(net->weights);
+    yd__free(net);
+}
+
+yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, size_t *bytes, yd__error *err)
+{
+    yd__plan *plan = &net->plans[shape->training];
+    net->plan = NULL;
+    YD__TRY(yd__plan_lay_out(plan, net->device, shape->images, shape->height, shape->width, err));
+    *bytes = plan->bytes;
+    return YD__OK;
+}
+
+yd__status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd__error *err)
+{
+    const yd__plan *plan = &net->plans[shape->training];
+    if (net->plan == plan && plan->images == shape->images &&
+        plan->tensors[0].height == shape->height && plan->tensors[0].width == shape->width)
+        return YD__OK;
+    size_t bytes = 0;
+    YD__TRY(yd__net_measure(net, shape, &bytes, err));
+    YD__TRY(yd__net_reserve(net, &net->arena, bytes, 0, err));
+    net->plan = plan;
+    return YD__OK;
+}
+
+static float *yd__net_folded(const yd__net *net, int index)
+{
+    return (float *)(void *)(net->derived.data + net->weights[index].folded);
+}
+
+static yd__bn_op yd__net_bn_values(const yd__net *net, const yd__node *node)
+{
+    yd__bn_op op = YD__ZERO;
+    op.z.c = node->channels;
+    op.gain = net->values + node->gain;
+    op.bias = net->values + node->bias;
+    op.running_mean = net->values + node->mean;
+    op.running_variance = net->values + node->variance;
+    return op;
+}
+
+void yd__net_load(yd__net *net, float *values, bool training)
+{
+    yd__device *device = net->device;
+    net->values = values;
+    for (int index = 0; index < net->model->node_count; index++) {
+        const yd__node *node = &net->model->nodes[index];
+        if (node->kind != YD__NODE_CONV) continue;
+        device->ops->pack(device, &node->conv, values + node->weight,
+                          net->plans[training].tensors[node->inputs[0]].needs_gradient,
+                          net->derived.data + net->weights[index].packed);
+        if (training || !node->has_bn) continue;
+        yd__bn_op bn = yd__net_bn_values(net, node);
+        device->ops->bn_fold(device, &bn, yd__net_folded(net, index));
+    }
+}
+
+static yd__view yd__net_view(const yd__net *net, yd__block_kind kind, yd__place place)
+{
+    return yd__plan_view(net->plan, net->device, net->arena.data, net->images, kind, place);
+}
+
+static yd__status yd__net_upload(yd__net *net, yd__net_store *store, const void *host, size_t bytes,
+                                 yd__error *err)
+{
+    YD__TRY(yd__net_reserve(net, store, bytes, bytes, err));
+    net->device->ops->upload(net->device, store->data, host, bytes);
+    return YD__OK;
+}
+
+yd__status yd__net_feed(yd__net *net, const yd__batch *batch, yd__error *err)
+{
+    const size_t count = (size_t)batch->count, labels = (size_t)batch->label_starts[count];
+    YD__TRY(yd__net_upload(net, &net->recipes, batch->recipes, count * sizeof(yd__recipe), err));
+    YD__TRY(yd__net_upload(net, &net->pixels, batch->pixels, batch->pixel_bytes, err));
+    YD__TRY(yd__net_upload(net, &net->labels, batch->labels, labels * sizeof(yd__label), err));
+    YD__TRY(yd__net_upload(net, &net->label_starts, batch->label_starts,
+                           (count + 1) * sizeof(int32_t), err));
+    net->images = batch->count;
+    yd__view images = yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[0].place);
+    net->device->ops->render(net->device, (const yd__recipe *)(void *)net->recipes.data,
+                             (const uint8_t *)net->pixels.data, &images);
+    return YD__OK;
+}
+
+static void *yd__net_kept(const yd__net *net, const yd__step *step)
+{
+    return net->arena.data + net->plan->tensors[step->node + 1].blocks[YD__BLOCK_KEPT].offset;
+}
+
+/* `kind` tells the passes apart: values forward, gradients backward. */
+static yd__conv_op yd__net_conv_op(const yd__net *net, const yd__step *step, yd__block_kind kind)
+{
+    yd__conv_op op = YD__ZERO;
+    op.conv = net->model->nodes[step->node].conv;
+    op.packed = net->derived.data + net->weights[step->node].packed;
+    op.x = yd__net_view(net, YD__BLOCK_VALUE, step->x);
+    op.y = yd__net_view(net, kind, step->y);
+    op.workspace = net->arena.data + net->plan->workspace_offset;
+    return op;
+}
+
+static yd__bn_op yd__net_bn_op(const yd__net *net, const yd__step *step, yd__block_kind kind,
+                               int synced_images)
+{
+    const yd__node *node = &net->model->nodes[step->node];
+    yd__bn_op op = yd__net_bn_values(net, node);
+    op.z = yd__net_view(net, YD__BLOCK_RAW, yd__plan_whole(net->plan, step->node + 1));
+    op.y = yd__net_view(net, kind, step->y);
+    op.residual = yd__net_view(net, kind, step->residual);
+    op.activation = node->activation;
+    op.sums = (double *)(void *)(net->arena.data + net->plan->sums_offset);
+    op.count = (double)(synced_images > 0 ? synced_images : net->images) * op.z.h * op.z.w;
+    op.moments = (float *)yd__net_kept(net, step);
+    op.workspace = net->arena.data + net->plan->workspace_offset;
+    op.accumulate = step->adds_to_residual;
+    return op;
+}
+
+static void yd__net_sync_sums(const yd__net *net, const yd__bn_op *bn, int synced_images)
+{
+    if (synced_images > 0)
+        net->device->ops->all_reduce(net->device, bn->sums, 2 * (size_t)bn->z.c, YD__SUM_DOUBLE);
+}
+
+static void yd__net_conv_forward(const yd__net *net, const yd__step *step, int synced_images)
+{
+    yd__device *device = net->device;
+    const yd__node *node = &net->model->nodes[step->node];
+    yd__conv_op conv = yd__net_conv_op(net, step, YD__BLOCK_VALUE);
+    if (node->has_bn && net->plan->training) {
+        yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_VALUE, synced_images);
+        conv.y = bn.z;
+        conv.sums = bn.sums;
+        device->ops->conv_forward(device, &conv);
+        yd__net_sync_sums(net, &bn, synced_images);
+        device->ops->bn_forward(device, &bn);
+        return;
+    }
+    if (node->has_bn) {
+        conv.scale = yd__net_folded(net, step->node);
+        conv.shift = conv.scale + node->channels;
+        conv.activation = node->activation;
+        conv.residual = yd__net_view(net, YD__BLOCK_VALUE, step->residual);
+    } else {
+        conv.shift = net->values + node->bias;
+    }
+    device->ops->conv_forward(device, &conv);
+}
+
+static void yd__net_conv_backward(const yd__net *net, const yd__step *step, int synced_images,
+                                  float *gradients)
+{
+    yd__device *device = net->device;
+    const yd__node *node = &net->model->nodes[step->node];
+    yd__conv_op conv = yd__net_conv_op(net, step, YD__BLOCK_GRADIENT);
+    if (node->has_bn) {
+        yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_GRADIENT, synced_images);
+        if (step->learns) {
+            bn.gain_gradient = gradients + node->gain;
+            bn.bias_gradient = gradients + node->bias;
+        }
+        device->ops->bn_backward_sums(device, &bn);
+        yd__net_sync_sums(net, &bn, synced_images);
+        device->ops->bn_backward(device, &bn);
+        conv.y = bn.z;
+    }
+    if (step->learns) {
+        conv.weight_gradient = gradients + node->weight;
+        conv.bias_gradient = node->has_bn ? NULL : gradients + node->bias;
+        device->ops->conv_backward_weights(device, &conv);
+    }
+    if (step->reaches_x) {
+        conv.x = yd__net_view(net, YD__BLOCK_GRADIENT, step->x);
+        conv.accumulate = step->adds_to_x;
+        device->ops->conv_backward_data(device, &conv);
+    }
+}
+
+static void yd__net_move(const yd__net *net, const yd__step *step, yd__block_kind kind)
+{
+    const yd__backend *ops = net->device->ops;
+    const yd__node *node = &net->model->nodes[step->node];
+    const bool forward = kind == YD__BLOCK_VALUE;
+    yd__move_op op = YD__ZERO;
+    op.x = yd__net_view(net, kind, step->x);
+    op.y = yd__net_view(net, kind, step->y);
+    op.window = node->kind == YD__NODE_CONCAT ? 1 : node->window;
+    op.accumulate = step->adds_to_x;
+    if (node->kind == YD__NODE_MAX_POOL) {
+        op.winners = net->plan->training ? (uint8_t *)yd__net_kept(net, step) : NULL;
+        (forward ? ops->max_pool_forward : ops->max_pool_backward)(net->device, &op);
+    } else if (node->kind == YD__NODE_FOCUS) {
+        (forward ? ops->focus_forward : ops->focus_backward)(net->device, &op);
+    } else {
+        (forward ? ops->upsample_forward : ops->upsample_backward)(net->device, &op);
+    }
+}
+
+void yd__net_forward(yd__net *net, int synced_images)
+{
+    for (int i = 0; i < net->plan->loss_step; i++) {
+        const yd__step *step = &net->plan->steps[i];
+        if (net->model->nodes[step->node].kind == YD__NODE_CONV)
+            yd__net_conv_forward(net, step, synced_images);
+        else
+            yd__net_move(net, step, YD__BLOCK_VALUE);
+    }
+}
+
+yd__loss_op yd__net_loss_op(const yd__net *net)
+{
+    const yd__plan *plan = net->plan;
+    yd__loss_op op = YD__ZERO;
+    op.heads = yd__plan_heads(plan, net->device, net->arena.data, net->images);
+    op.heads.anchors = net->values + net->model->sections[YD__SECTION_ANCHORS];
+    op.labels = (const yd__label *)(void *)net->labels.data;
+    op.label_starts = (const int32_t *)(void *)net->label_starts.data;
+    op.workspace = net->arena.data + plan->workspace_offset;
+    for (int level = 0; plan->training && level < net->model->level_count; level++)
+        op.gradients[level] =
+            yd__net_view(net, YD__BLOCK_GRADIENT, plan->tensors[net->model->outputs[level]].place);
+    return op;
+}
+
+void yd__net_backward(yd__net *net, int synced_images, float *gradients)
+{
+    for (int i = net->plan->loss_step + 1; i < net->plan->step_count; i++) {
+        const yd__step *step = &net->plan->steps[i];
+        if (step->kind == YD__STEP_ZERO) {
+            yd__view gap = yd__net_view(net, YD__BLOCK_GRADIENT, step->x);
+            net->device->ops->zero_view(net->device, &gap);
+        } else if (net->model->nodes[step->node].kind == YD__NODE_CONV) {
+            yd__net_conv_backward(net, step, synced_images, gradients);
+        } else {
+            yd__net_move(net, step, YD__BLOCK_GRADIENT);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+/* A training run on one rank. Every rank makes the same calls and holds the same record of the run;
+ * only rank 0 has its folder. */
+#ifndef YD__RUN_TRAINER_H
+#define YD__RUN_TRAINER_H
+
+#include "data/loader.h"
+#include "run/learner.h"
+#include "run/results.h"
+
+typedef struct yd__trainer {
+    const yd__session *session;
+    yd__options options;
+    yd__hyp hyp;
+    yd__arena arena;
+    const char *folder; /* NULL on all ranks but 0 */
+
+    yd__checkpoint *checkpoint; /* that it began or resumed from; may be NULL */
+    yd__model *model;
+    yd__data_config config;
+    yd__dataset *train_set, *val_set;
+    yd__cache *train_cache, *val_cache;
+    yd__schedule schedule;
+    yd__learner learner;
+    yd__loader *loader;
+
+    /* The cursor, the early stopping and the settings are always current. The arrays, and what the
+     * learner counts, are only so while saving. */
+    yd__train_state state;
+    yd__result_row *rows; /* one per finished epoch */
+    size_t row_capacity;
+    bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
+} yd__trainer;
+
+/* trainer_setup.c: starts a run or, with options->resume, continues one. */
+YD__SHARED yd__status yd__trainer_open(yd__trainer *trainer, const yd__session *session,
+                                       const yd__options *options, yd__error *err);
+YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that failed to open */
+
+/* trainer.c: runs the epochs that are left, and validates the best weights. */
+YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err);
+
+/* trainer_files.c: these do nothing without a folder. */
+YD__SHARED yd__status yd__trainer_write_settings(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_write_results(yd__trainer *trainer, yd__error *err);
+/* At an epoch's end. */
+YD__SHARED yd__status yd__trainer_write_weights(yd__trainer *trainer, bool is_best, yd__error *err);
+
+/* The epochs that have passed since the best one. */
+static inline int yd__trainer_idle_epochs(const yd__trainer *trainer)
+{
+    return trainer->state.next_epoch - 1 - trainer->state.stopping_epoch;
+}
+
+static inline bool yd__trainer_is_done(const yd__trainer *trainer)
+{
+    int patience = trainer->options.patience;
+    return trainer->state.next_epoch >= trainer->options.epochs ||
+           (patience > 0 && yd__trainer_idle_epochs(trainer) >= patience);
+}
+
+#endif
