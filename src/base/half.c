@@ -4,7 +4,7 @@
 
 /* The conversions have no branch and work on blocks of a fixed size, so that -O2 vectorises them.
  */
-enum { YD__HALF_BLOCK = 256 };
+enum { YD__HALF_BLOCK = 64 };
 
 static inline uint32_t yd__half_float_bits(float value)
 {
@@ -50,25 +50,31 @@ static inline float yd__half_to_float(uint32_t half)
 
 void yd__halves_from_floats(void *halves, const float *floats, size_t count)
 {
-    float in[YD__HALF_BLOCK] = YD__ZERO;
-    uint16_t out[YD__HALF_BLOCK];
-    for (size_t at = 0; at < count; at += YD__HALF_BLOCK) {
-        size_t length = YD__MIN(count - at, (size_t)YD__HALF_BLOCK);
-        memcpy(in, floats + at, length * sizeof *in);
-        for (int i = 0; i < YD__HALF_BLOCK; i++) out[i] = yd__half_from_float(in[i]);
-        memcpy((char *)halves + at * sizeof *out, out, length * sizeof *out);
+    char *out = (char *)halves;
+    uint16_t block[YD__HALF_BLOCK];
+    size_t at = 0;
+    for (; count - at >= YD__HALF_BLOCK; at += YD__HALF_BLOCK) {
+        for (int i = 0; i < YD__HALF_BLOCK; i++) block[i] = yd__half_from_float(floats[at + i]);
+        memcpy(out + at * sizeof *block, block, sizeof block);
+    }
+    for (; at < count; at++) {
+        block[0] = yd__half_from_float(floats[at]);
+        memcpy(out + at * sizeof *block, block, sizeof *block);
     }
 }
 
 void yd__halves_to_floats(float *floats, const void *halves, size_t count)
 {
-    uint16_t in[YD__HALF_BLOCK] = YD__ZERO;
-    float out[YD__HALF_BLOCK];
-    for (size_t at = 0; at < count; at += YD__HALF_BLOCK) {
-        size_t length = YD__MIN(count - at, (size_t)YD__HALF_BLOCK);
-        memcpy(in, (const char *)halves + at * sizeof *in, length * sizeof *in);
-        for (int i = 0; i < YD__HALF_BLOCK; i++) out[i] = yd__half_to_float(in[i]);
-        memcpy(floats + at, out, length * sizeof *out);
+    const char *in = (const char *)halves;
+    uint16_t block[YD__HALF_BLOCK];
+    size_t at = 0;
+    for (; count - at >= YD__HALF_BLOCK; at += YD__HALF_BLOCK) {
+        memcpy(block, in + at * sizeof *block, sizeof block);
+        for (int i = 0; i < YD__HALF_BLOCK; i++) floats[at + i] = yd__half_to_float(block[i]);
+    }
+    for (; at < count; at++) {
+        memcpy(block, in + at * sizeof *block, sizeof *block);
+        floats[at] = yd__half_to_float(block[0]);
     }
 }
 

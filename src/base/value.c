@@ -98,6 +98,31 @@ void yd__value_set(yd__arena *arena, yd__value *map, const char *key, yd__value 
         yd__value_pair(arena, map, yd__value_text(arena, key), item);
 }
 
+void yd__value_set_null(yd__arena *arena, yd__value *map, const char *key)
+{
+    yd__value_set(arena, map, key, yd__value_new(arena, YD__VALUE_NULL));
+}
+
+void yd__value_set_bool(yd__arena *arena, yd__value *map, const char *key, bool truth)
+{
+    yd__value_set(arena, map, key, yd__value_bool(arena, truth));
+}
+
+void yd__value_set_int(yd__arena *arena, yd__value *map, const char *key, int64_t integer)
+{
+    yd__value_set(arena, map, key, yd__value_int(arena, integer));
+}
+
+void yd__value_set_real(yd__arena *arena, yd__value *map, const char *key, double real)
+{
+    yd__value_set(arena, map, key, yd__value_real(arena, real));
+}
+
+void yd__value_set_text(yd__arena *arena, yd__value *map, const char *key, const char *text)
+{
+    yd__value_set(arena, map, key, yd__value_text(arena, text));
+}
+
 yd__value *yd__value_get(const yd__value *map, const char *key)
 {
     int at = yd__value_find(map, key);
@@ -143,8 +168,9 @@ bool yd__value_fits(const yd__value *value, int depth, size_t bytes)
 
 yd__value *yd__value_copy(yd__arena *arena, const yd__value *value)
 {
-    bool tensor = value->kind == YD__VALUE_TENSOR;
-    yd__value *copy = yd__value_new(arena, tensor ? YD__VALUE_NULL : value->kind);
+    if (value->kind == YD__VALUE_OBJECT || value->kind == YD__VALUE_TENSOR)
+        return yd__value_new(arena, YD__VALUE_NULL);
+    yd__value *copy = yd__value_new(arena, value->kind);
     if (!copy) return NULL;
     copy->line = value->line;
     copy->integer = value->integer;

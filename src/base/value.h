@@ -44,6 +44,13 @@ YD__SHARED void yd__value_push(yd__arena *arena, yd__value *list, yd__value *ite
 YD__SHARED void yd__value_pair(yd__arena *arena, yd__value *map, yd__value *key, yd__value *item);
 /* Replaces the key's item, or appends the pair. */
 YD__SHARED void yd__value_set(yd__arena *arena, yd__value *map, const char *key, yd__value *item);
+YD__SHARED void yd__value_set_null(yd__arena *arena, yd__value *map, const char *key);
+YD__SHARED void yd__value_set_bool(yd__arena *arena, yd__value *map, const char *key, bool truth);
+YD__SHARED void yd__value_set_int(yd__arena *arena, yd__value *map, const char *key,
+                                  int64_t integer);
+YD__SHARED void yd__value_set_real(yd__arena *arena, yd__value *map, const char *key, double real);
+YD__SHARED void yd__value_set_text(yd__arena *arena, yd__value *map, const char *key,
+                                   const char *text);
 
 /* Readers accept NULL and any kind. */
 YD__SHARED yd__value *yd__value_get(const yd__value *map, const char *key); /* last, or NULL */
@@ -55,7 +62,7 @@ YD__SHARED bool yd__value_is_sequence(const yd__value *value); /* LIST or TUPLE 
 /* Whether the tree, with each shared value counted wherever it appears, is at most `depth` deep
  * and `bytes` large. A cycle never fits. Takes time in proportion to `bytes` at worst. */
 YD__SHARED bool yd__value_fits(const yd__value *value, int depth, size_t bytes);
-/* A deep copy of a tree that fits. Tensors become null. */
+/* A deep copy of a tree that fits. Objects and tensors become null. */
 YD__SHARED yd__value *yd__value_copy(yd__arena *arena, const yd__value *value);
 
 #endif

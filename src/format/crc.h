@@ -1,0 +1,15 @@
+/* The CRC-32 of zip and PNG. */
+#ifndef YD__FORMAT_CRC_H
+#define YD__FORMAT_CRC_H
+
+#include "base/common.h"
+
+/* Row i holds what each byte adds to the remainder when i more bytes follow it. */
+typedef struct yd__crc_table {
+    uint32_t rows[16][256];
+} yd__crc_table;
+
+YD__SHARED void yd__crc_prepare(yd__crc_table *table);
+YD__SHARED uint32_t yd__crc(const yd__crc_table *table, const char *bytes, size_t size);
+
+#endif

@@ -1,0 +1,16 @@
+/* What torch.save writes: a zip of one pickle and the storages of its tensors. */
+#ifndef YD__FORMAT_TORCH_H
+#define YD__FORMAT_TORCH_H
+
+#include "format/pickle.h"
+
+/* The value's tensors point into `bytes`. Errors do not name the file. */
+YD__SHARED yd__status yd__torch_read(const char *bytes, size_t size, yd__arena *arena,
+                                     yd__value **value, yd__error *err);
+
+/* Fills an empty buffer, and on failure leaves it empty. `arena` is the one that holds the value:
+ * if it has failed, so does this. */
+YD__SHARED yd__status yd__torch_write(yd__value *value, yd__arena *arena, yd__buffer *file,
+                                      yd__error *err);
+
+#endif

@@ -1,0 +1,211 @@
+/* Opening a checkpoint, and taking weights from its module tree. */
+#include "run/checkpoint.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "format/torch.h"
+#include "model/module.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { YD__CHECKPOINT_MAX_GIB = 64 };
+
+yd__status yd__checkpoint_read_file(const char *path, yd__buffer *bytes, yd__error *err)
+{
+    if (yd__is_file(path) || yd__is_folder(path))
+        return yd__file_read(path, (size_t)YD__CHECKPOINT_MAX_GIB << 30, bytes, err);
+    return YD__FAIL(err, YD__ERR_IO,
+                    "%s: there is no such file, and yolodist downloads nothing. YOLOv5's released "
+                    "weights are at https://github.com/ultralytics/yolov5/releases/tag/v7.0; to "
+                    "train from scratch, pass --weights '' --cfg yolov5s.yaml",
+                    path);
+}
+
+/* NULL for YOLOv5's detector. */
+static const char *yd__checkpoint_other_family(const char *class_name)
+{
+    if (yd__starts_with(class_name, "ultralytics."))
+        return "a model of the ultralytics package (YOLOv8 or later, or YOLOv5u)";
+    if (yd__ends_with(class_name, ".SegmentationModel")) return "a segmentation model";
+    if (yd__ends_with(class_name, ".ClassificationModel")) return "a classification model";
+    if (yd__ends_with(class_name, ".Model") || yd__ends_with(class_name, ".DetectionModel"))
+        return NULL;
+    return "another kind of model";
+}
+
+static yd__status yd__checkpoint_find_models(yd__checkpoint *checkpoint, yd__error *err)
+{
+    const yd__value *model = yd__value_get(checkpoint->root, "model");
+    const yd__value *ema = yd__value_get(checkpoint->root, "ema");
+    checkpoint->model = yd__value_is_absent(model) ? ema : model;
+    checkpoint->inference_model = yd__value_is_absent(ema) ? model : ema;
+    if (!yd__value_is(checkpoint->model, YD__VALUE_OBJECT) ||
+        !yd__value_is(checkpoint->inference_model, YD__VALUE_OBJECT))
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "it is not a YOLOv5 checkpoint: it has no whole model under the key "
+                        "`model`, and a state dict alone is not enough");
+    const char *family = yd__checkpoint_other_family(checkpoint->model->text);
+    if (family)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "it holds %s, of class %s; only YOLOv5 detection models are supported",
+                        family, checkpoint->model->text);
+    return YD__OK;
+}
+
+/* YOLOv5 keeps a name such as 1 or no as the number or truth value that YAML makes of it. */
+static const char *yd__checkpoint_name(yd__arena *arena, const yd__value *name)
+{
+    char real[YD__REAL_TEXT_SIZE];
+    if (name->kind == YD__VALUE_TEXT) return name->text;
+    if (name->kind == YD__VALUE_BOOL) return name->integer ? "True" : "False";
+    if (name->kind == YD__VALUE_INT) return yd__arena_format(arena, "%" PRId64, name->integer);
+    if (name->kind != YD__VALUE_REAL || !isfinite(name->real)) return NULL;
+    yd__format_real(real, name->real);
+    return yd__arena_text(arena, real, strlen(real));
+}
+
+/* A class without a usable name goes by its number. */
+static yd__status yd__checkpoint_read_names(yd__checkpoint *checkpoint, yd__error *err)
+{
+    yd__arena *arena = &checkpoint->arena;
+    const yd__value *stored = yd__value_get(checkpoint->inference_model, "names");
+    const char **names = YD__ARENA_NEW(arena, const char *, checkpoint->class_count);
+    if (!names) return YD__FAIL_MEMORY(err);
+    for (int i = 0; stored && i < stored->count; i++) {
+        if (stored->keys && stored->keys[i]->kind != YD__VALUE_INT) continue;
+        int64_t index = stored->keys ? stored->keys[i]->integer : i;
+        if (index >= 0 && index < checkpoint->class_count)
+            names[index] = yd__checkpoint_name(arena, stored->items[i]);
+    }
+    for (int i = 0; i < checkpoint->class_count; i++)
+        if (!names[i]) names[i] = yd__arena_format(arena, "%d", i);
+    checkpoint->names = names;
+    return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static yd__status yd__checkpoint_fill(yd__checkpoint *checkpoint, const char *source,
+                                      yd__error *err)
+{
+    yd__value *root = NULL;
+    checkpoint->source = yd__arena_text(&checkpoint->arena, source, strlen(source));
+    if (!checkpoint->source || checkpoint->bytes.failed) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__torch_read(checkpoint->bytes.data, checkpoint->bytes.size, &checkpoint->arena,
+                           &root, err));
+    checkpoint->root = root;
+    YD__TRY(yd__checkpoint_find_models(checkpoint, err));
+
+    checkpoint->yaml = yd__value_get(checkpoint->model, "yaml");
+    const yd__value *classes = yd__value_get(checkpoint->yaml, "nc");
+    if (!yd__value_is(classes, YD__VALUE_INT) || classes->integer < 1 ||
+        classes->integer > YD__MAX_CLASSES)
+        return YD__FAIL(err, YD__ERR_INPUT, "its model has no `yaml` with a class count");
+    checkpoint->class_count = (int)classes->integer;
+    const yd__value *opt = yd__value_get(root, "opt");
+    checkpoint->opt = yd__value_is(opt, YD__VALUE_MAP) ? opt : NULL;
+    return yd__checkpoint_read_names(checkpoint, err);
+}
+
+yd__status yd__checkpoint_parse(yd__buffer *bytes, const char *source, yd__checkpoint **checkpoint,
+                                yd__error *err)
+{
+    *checkpoint = YD__NEW(yd__checkpoint, 1);
+    if (!*checkpoint) {
+        yd__buffer_free(bytes);
+        return YD__FAIL_MEMORY(err);
+    }
+    (*checkpoint)->bytes = *bytes;
+    memset(bytes, 0, sizeof *bytes);
+    yd__status status = yd__checkpoint_fill(*checkpoint, source, err);
+    if (status != YD__OK) {
+        yd__error_prefix(err, "%s", source);
+        yd__checkpoint_close(*checkpoint);
+        *checkpoint = NULL;
+    }
+    return status;
+}
+
+void yd__checkpoint_close(yd__checkpoint *checkpoint)
+{
+    if (!checkpoint) return;
+    yd__buffer_free(&checkpoint->bytes);
+    yd__arena_free(&checkpoint->arena);
+    yd__free(checkpoint);
+}
+
+typedef struct yd__transfer {
+    const char *source;
+    const yd__model *model;
+    bool skip_anchors, need_all;
+    float *values;
+    yd__transfer_count count;
+    yd__error *err;
+} yd__transfer;
+
+static const yd__value *yd__transfer_find(const yd__value *stored, const char *name)
+{
+    const yd__value *parameter = yd__value_get(yd__value_get(stored, "_parameters"), name);
+    return parameter ? parameter : yd__value_get(yd__value_get(stored, "_buffers"), name);
+}
+
+static yd__status yd__transfer_entry(yd__transfer *transfer, const yd__entry *entry,
+                                     const yd__value *stored)
+{
+    const yd__value *value = yd__transfer_find(stored, strrchr(entry->key, '.') + 1);
+    const yd__tensor_data *tensor = yd__tensor_of_shape(value, entry->rank, entry->shape);
+    transfer->count.total++;
+    if (yd__value_is(value, YD__VALUE_OBJECT))
+        return YD__FAIL(transfer->err, YD__ERR_INPUT, "%s: %s is not an fp16, fp32 or fp64 tensor",
+                        transfer->source, entry->key);
+    if (!tensor && transfer->need_all)
+        return YD__FAIL(transfer->err, YD__ERR_INPUT,
+                        "%s: %s is missing, or has a shape other than its model's YAML gives it",
+                        transfer->source, entry->key);
+    if (!tensor || (transfer->skip_anchors && entry->section == YD__SECTION_ANCHORS)) return YD__OK;
+
+    float *values = transfer->values + entry->offset;
+    yd__tensor_to_floats(tensor, values);
+    transfer->count.copied++;
+    for (size_t i = 0; i < entry->count; i++)
+        if (isnan(values[i]))
+            return YD__FAIL(transfer->err, YD__ERR_INPUT,
+                            "%s: %s holds NaN, so the run that wrote it had diverged",
+                            transfer->source, entry->key);
+    return YD__OK;
+}
+
+/* `stored` is the pickled module of the same path, or NULL. */
+static yd__status yd__transfer_module(yd__transfer *transfer, const yd__module *module,
+                                      const yd__value *stored)
+{
+    for (int i = 0; i < module->entry_count; i++)
+        YD__TRY(yd__transfer_entry(transfer, &transfer->model->entries[module->first_entry + i],
+                                   stored));
+    if (module->kind == YD__MODULE_BATCH_NORM) {
+        transfer->count.total++;
+        transfer->count.copied += yd__transfer_find(stored, "num_batches_tracked") != NULL;
+    }
+    const yd__value *children = yd__value_get(stored, "_modules");
+    for (const yd__module *child = module->first_child; child; child = child->next)
+        YD__TRY(yd__transfer_module(transfer, child, yd__value_get(children, child->name)));
+    return YD__OK;
+}
+
+yd__status yd__checkpoint_transfer(const yd__checkpoint *checkpoint, const yd__model *model,
+                                   bool skip_anchors, float *values, yd__transfer_count *count,
+                                   yd__error *err)
+{
+    yd__transfer transfer = {checkpoint->source, model, skip_anchors, false, values, {0, 0}, err};
+    YD__TRY(yd__transfer_module(&transfer, model->root, checkpoint->model));
+    *count = transfer.count;
+    return YD__OK;
+}
+
+yd__status yd__checkpoint_load(const yd__checkpoint *checkpoint, const yd__model *model,
+                               float *values, yd__error *err)
+{
+    yd__transfer transfer = {checkpoint->source, model, false, true, values, {0, 0}, err};
+    memset(values, 0, yd__model_value_count(model) * sizeof *values);
+    return yd__transfer_module(&transfer, model->root, checkpoint->inference_model);
+}
