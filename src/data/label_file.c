@@ -5,6 +5,7 @@
 #include "data/lines.h"
 
 #include <errno.h>
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,18 +67,32 @@ static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__e
     return true;
 }
 
+/* With the fewest digits that tell it from its neighbours, so that 1.0000001 does not read as 1. */
+static const char *yd__label_spell(char out[YD__REAL_TEXT_SIZE], float value)
+{
+    for (int digits = FLT_DIG; digits <= FLT_DECIMAL_DIG; digits++) {
+        double back = 0;
+        size_t length = yd__format(out, YD__REAL_TEXT_SIZE, "%.*g", digits, (double)value);
+        if (yd__parse_real(out, length, &back) && (float)back == value) break;
+    }
+    return out;
+}
+
 static bool yd__label_check_row(const yd__label_row *row, yd__error *fault)
 {
     static const char *const names[YD__LABEL_BOX_FIELDS] = {"class", "x", "y", "width", "height"};
+    char text[YD__REAL_TEXT_SIZE];
     float class_id = row->values[0];
     if (class_id < 0 || class_id != floorf(class_id)) {
-        yd__error_set(fault, "class %.8g is not a whole number from 0 up", (double)class_id);
+        yd__error_set(fault, "class %s is not a whole number from 0 up",
+                      yd__label_spell(text, class_id));
         return false;
     }
     for (int i = 1; i < YD__LABEL_BOX_FIELDS; i++) {
         if (row->values[i] >= 0 && row->values[i] <= 1) continue;
-        yd__error_set(fault, "%s%s %.8g is outside 0 to 1 (it is a share of the image, not pixels)",
-                      row->is_polygon ? "the polygon's " : "", names[i], (double)row->values[i]);
+        yd__error_set(fault, "%s%s %s is outside 0 to 1 (it is a share of the image, not pixels)",
+                      row->is_polygon ? "the polygon's " : "", names[i],
+                      yd__label_spell(text, row->values[i]));
         return false;
     }
     return true;

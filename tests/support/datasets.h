@@ -1,0 +1,25 @@
+/* Image files and datasets made on the spot. What these return lives until the test ends. */
+#ifndef TESTS_SUPPORT_DATASETS_H
+#define TESTS_SUPPORT_DATASETS_H
+
+#include "data/dataset.h"
+#include "data/picture.h"
+
+typedef struct test_bytes {
+    uint8_t *data;
+    size_t size;
+} test_bytes;
+
+yd__picture test_noise_picture(int width, int height, uint64_t seed);
+
+/* `orientation` is EXIF's, or -1 for a file without EXIF. */
+test_bytes test_encode_png(yd__picture picture, int orientation);
+test_bytes test_encode_grey_jpeg(int width, int height, int orientation); /* all of level 128 */
+test_bytes test_encode_bmp(yd__picture picture);
+void test_write_png(const char *path, yd__picture picture);
+
+/* Scans a split of the data YAML at `path` on one rank, logging to test_log. */
+yd__status test_scan(const char *path, yd__data_split split, bool single_class,
+                     const yd__dataset **dataset);
+
+#endif
