@@ -79,7 +79,7 @@ static yd__status yd__group_check_step(const yd__group *group, int partner, cons
 
 /* Sends a message, receives one, or both; the other is then NULL. The header is checked as soon as
  * it is in, since a partner that is out of step may never send the rest. */
-static yd__status yd__group_trade(const yd__group *group, int partner, char *sent, char *received,
+static yd__status yd__group_trade(yd__group *group, int partner, char *sent, char *received,
                                   size_t payload, yd__error *err)
 {
     size_t size = sizeof group->header + payload;
@@ -93,8 +93,8 @@ static yd__status yd__group_trade(const yd__group *group, int partner, char *sen
 }
 
 /* Sums `count` values over the ranks that form the cube. *mine and *theirs are messages. */
-static yd__status yd__group_double_up(const yd__group *group, const yd__summand *summand,
-                                      size_t count, char **mine, char **theirs, yd__error *err)
+static yd__status yd__group_double_up(yd__group *group, const yd__summand *summand, size_t count,
+                                      char **mine, char **theirs, yd__error *err)
 {
     for (int bit = 1; bit < group->mesh.cube; bit *= 2) {
         YD__TRY(

@@ -6,8 +6,11 @@
 #include <poll.h>
 #include <string.h>
 
-/* About what sleeping and waking would cost. */
+/* A wait first spins for about what sleeping and waking would cost. A spin that fails may have kept
+ * the awaited rank off this very core, so the next waits go straight to sleep. */
 #define YD__MESH_SPIN_SECONDS 50e-6
+enum { YD__MESH_WAITS_WITHOUT_SPIN = 32 };
+
 enum { YD__MESH_VERDICT_MS = 3000 };
 
 static bool yd__mesh_is_neighbour(const yd__mesh *mesh, int rank)
@@ -108,8 +111,6 @@ yd__status yd__mesh_open(yd__mesh *mesh, const yd__launch *launch,
     YD__TRY(yd__watch_start(&mesh->roster, &mesh->watch, err));
     mesh->local_size =
         launch->local_size > 0 ? launch->local_size : yd__mesh_count_local(&mesh->roster);
-    /* With too few cores, spinning would keep the awaited rank from running. */
-    mesh->spin_seconds = mesh->local_size <= yd__allowed_cores() ? YD__MESH_SPIN_SECONDS : 0;
     yd__status status = yd__mesh_link(mesh, settings, err);
     if (status != YD__OK) yd__watch_raise(mesh->watch, err);
     return status;
@@ -139,9 +140,9 @@ static void yd__flow_skip(yd__flow *flow, size_t size)
     flow->left -= size;
 }
 
-yd__status yd__mesh_advance(const yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err)
+yd__status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err)
 {
-    double spin_until = yd__seconds() + mesh->spin_seconds;
+    double spin_until = yd__seconds() + YD__MESH_SPIN_SECONDS;
     for (;;) {
         ssize_t sent = yd__socket_send(mesh->links[out->rank], out->at, out->left);
         if (sent < 0) return yd__mesh_lost(mesh, out->rank, errno, err);
@@ -151,11 +152,13 @@ yd__status yd__mesh_advance(const yd__mesh *mesh, yd__flow *out, yd__flow *in, y
         yd__flow_skip(in, received);
         if (sent > 0 || received > 0) return YD__OK;
         YD__TRY(yd__watch_check(mesh->watch, err));
-        if (yd__seconds() >= spin_until) yd__mesh_sleep(mesh, out, in);
+        if (mesh->waits_without_spin == 0 && yd__seconds() < spin_until) continue;
+        if (mesh->waits_without_spin-- == 0) mesh->waits_without_spin = YD__MESH_WAITS_WITHOUT_SPIN;
+        yd__mesh_sleep(mesh, out, in);
     }
 }
 
-yd__status yd__mesh_finish(const yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err)
+yd__status yd__mesh_finish(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err)
 {
     while (out->left > 0 || in->left > 0) YD__TRY(yd__mesh_advance(mesh, out, in, err));
     return YD__OK;

@@ -13,7 +13,7 @@ typedef struct yd__mesh {
      * each of the rest is the partner of rank - cube. */
     int cube;
     int local_size;
-    double spin_seconds;
+    int waits_without_spin; /* still to come */
 } yd__mesh;
 
 /* For a world of two or more. The mesh starts as all zero, and must not move. Close it whatever the
@@ -31,10 +31,8 @@ typedef struct yd__flow {
 
 /* Advances either flow or both, waiting for as long as it takes unless the job fails. One of them
  * may be empty. Serving both at once is what keeps full socket buffers from deadlocking a ring. */
-YD__SHARED yd__status yd__mesh_advance(const yd__mesh *mesh, yd__flow *out, yd__flow *in,
-                                       yd__error *err);
+YD__SHARED yd__status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err);
 /* Advances both to their ends. */
-YD__SHARED yd__status yd__mesh_finish(const yd__mesh *mesh, yd__flow *out, yd__flow *in,
-                                      yd__error *err);
+YD__SHARED yd__status yd__mesh_finish(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err);
 
 #endif

@@ -21,9 +21,8 @@ static yd__flow yd__ring_part(const yd__ring_parts *whole, size_t part, int neig
 }
 
 /* Adds what arrives to `sums` piece by piece, while it is still in the cache. */
-static yd__status yd__ring_send_and_add(const yd__mesh *mesh, const yd__summand *summand,
-                                        yd__flow *out, yd__flow *sums, char *scratch,
-                                        yd__error *err)
+static yd__status yd__ring_send_and_add(yd__mesh *mesh, const yd__summand *summand, yd__flow *out,
+                                        yd__flow *sums, char *scratch, yd__error *err)
 {
     while (sums->left > 0) {
         size_t piece = YD__MIN(sums->left, (size_t)YD__RING_SCRATCH_BYTES);
@@ -36,8 +35,8 @@ static yd__status yd__ring_send_and_add(const yd__mesh *mesh, const yd__summand 
     return yd__mesh_finish(mesh, out, sums, err);
 }
 
-yd__status yd__ring_sum(const yd__mesh *mesh, const yd__summand *summand, void *values,
-                        size_t count, char *scratch, yd__error *err)
+yd__status yd__ring_sum(yd__mesh *mesh, const yd__summand *summand, void *values, size_t count,
+                        char *scratch, yd__error *err)
 {
     int ranks = mesh->roster.size;
     int next = yd__ring_before(mesh, -1), previous = yd__ring_before(mesh, 1);
@@ -52,8 +51,7 @@ yd__status yd__ring_sum(const yd__mesh *mesh, const yd__summand *summand, void *
     return YD__OK;
 }
 
-yd__status yd__ring_gather(const yd__mesh *mesh, char *bytes, const uint64_t *offsets,
-                           yd__error *err)
+yd__status yd__ring_gather(yd__mesh *mesh, char *bytes, const uint64_t *offsets, yd__error *err)
 {
     for (int step = 0; step < mesh->roster.size - 1; step++) {
         const uint64_t *sent = offsets + yd__ring_before(mesh, step);
@@ -66,7 +64,7 @@ yd__status yd__ring_gather(const yd__mesh *mesh, char *bytes, const uint64_t *of
 }
 
 /* Each rank forwards bytes as they come, so the whole chain takes about as long as one link. */
-yd__status yd__ring_broadcast(const yd__mesh *mesh, char *bytes, size_t size, yd__error *err)
+yd__status yd__ring_broadcast(yd__mesh *mesh, char *bytes, size_t size, yd__error *err)
 {
     yd__flow out = {yd__ring_before(mesh, -1), bytes, 0};
     yd__flow in = {yd__ring_before(mesh, 1), bytes, mesh->roster.rank == 0 ? 0 : size};

@@ -16,14 +16,13 @@ enum { YD__RING_SCRATCH_BYTES = 256 * 1024 };
 
 /* Each rank sums one part and passes the result on, so that it sends under twice the data however
  * many ranks there are, and all get the same bits. */
-YD__SHARED yd__status yd__ring_sum(const yd__mesh *mesh, const yd__summand *summand, void *values,
+YD__SHARED yd__status yd__ring_sum(yd__mesh *mesh, const yd__summand *summand, void *values,
                                    size_t count, char *scratch, yd__error *err);
 
 /* Rank r starts with the bytes from offsets[r] to offsets[r + 1], and ends with them all. */
-YD__SHARED yd__status yd__ring_gather(const yd__mesh *mesh, char *bytes, const uint64_t *offsets,
+YD__SHARED yd__status yd__ring_gather(yd__mesh *mesh, char *bytes, const uint64_t *offsets,
                                       yd__error *err);
 
-YD__SHARED yd__status yd__ring_broadcast(const yd__mesh *mesh, char *bytes, size_t size,
-                                         yd__error *err);
+YD__SHARED yd__status yd__ring_broadcast(yd__mesh *mesh, char *bytes, size_t size, yd__error *err);
 
 #endif
