@@ -1,0 +1,31 @@
+/* Ranks as real processes that meet on loopback. */
+#ifndef TESTS_SUPPORT_RANKS_H
+#define TESTS_SUPPORT_RANKS_H
+
+#include "dist/group.h"
+#include "support/test.h"
+
+#include <sys/types.h>
+
+/* What a rank's process starts with. */
+typedef struct test_rank {
+    yd__launch launch;
+    yd__group_settings settings;
+} test_rank;
+
+/* Rank 0 of a new job, with a listener on a free port and timeouts that a test never reaches. */
+test_rank test_new_job(int size);
+test_rank test_other_rank(test_rank first, int rank);
+
+/* Runs `run` in a child process, to which the listener moves. */
+pid_t test_start_rank(test_rank *rank, void (*run)(const test_rank *rank));
+void test_await_success(pid_t child);
+
+/* Joins each rank of the job in a process of its own, calls `run`, and leaves. */
+void test_start_group(test_rank first, void (*run)(yd__group *group), pid_t *children);
+/* The same for a new job, all of whose ranks must succeed. */
+void test_run_group(int size, void (*run)(yd__group *group));
+
+void test_await_file(const char *path);
+
+#endif

@@ -1,0 +1,174 @@
+#include "base/random.h"
+#include "support/ranks.h"
+
+#include <poll.h>
+#include <sys/resource.h>
+
+static void on_one_to_five_ranks(void (*run)(yd__group *group))
+{
+    for (int size = 1; size <= 5; size++) test_run_group(size, run);
+}
+
+/* Whole numbers, whose sums are exact in any order. One value past the end must stay as it is. */
+static void check_exact_sums(yd__group *group, size_t count)
+{
+    int rank = yd__group_rank(group), size = yd__group_size(group);
+    float *floats = YD__NEW(float, count + 1);
+    double *doubles = YD__NEW(double, count + 1);
+    CHECK(floats && doubles);
+    for (size_t i = 0; i < count; i++) doubles[i] = floats[i] = (float)((i % 4099 + 1) << rank);
+    doubles[count] = floats[count] = -1;
+    CHECK_OK(yd__group_sum_floats(group, floats, count, &test_error));
+    CHECK_OK(yd__group_sum_doubles(group, doubles, count, &test_error));
+    for (size_t i = 0; i <= count; i++) {
+        double wanted = i < count ? (double)((i % 4099 + 1) * ((1u << size) - 1)) : -1;
+        if (floats[i] != wanted || doubles[i] != wanted)
+            FAIL("value %zu of %zu on rank %d of %d is %g and %g, not %g", i, count, rank, size,
+                 floats[i], doubles[i], wanted);
+    }
+    yd__free(floats);
+    yd__free(doubles);
+}
+
+static void sum_many_sizes(yd__group *group)
+{
+    static const size_t counts[] = {0, 1, 3, 17, 513, 4096, 4097, 8192, 8193, 400003};
+    CHECK_INT(yd__group_local_size(group), yd__group_size(group));
+    CHECK_OK(yd__group_sum_floats(group, NULL, 0, &test_error));
+    for (int i = 0; i < YD__COUNT(counts); i++) check_exact_sums(group, counts[i]);
+}
+
+TEST(sums_are_right_at_every_size)
+{
+    on_one_to_five_ranks(sum_many_sizes);
+    test_run_group(11, sum_many_sizes);
+}
+
+static void sum_tens_of_megabytes(yd__group *group)
+{
+    check_exact_sums(group, 5000011);
+}
+
+TEST(sums_far_larger_than_socket_buffers_do_not_deadlock)
+{
+    test_run_group(2, sum_tens_of_megabytes);
+    test_run_group(3, sum_tens_of_megabytes);
+}
+
+/* Of values whose sum depends on the order, and of NaNs that tell which rank they came from. */
+static uint64_t hash_of_rounded_sum(yd__group *group, size_t count, int late_rank)
+{
+    int rank = yd__group_rank(group);
+    yd__random random = yd__random_stream(1, YD__RANDOM_SYNTHETIC, 0, rank);
+    float *values = (float *)test_alloc(count, sizeof *values);
+    for (size_t i = 0; i < count; i++) values[i] = (float)exp(yd__random_uniform(&random, -9, 9));
+    uint32_t marked_nan = 0x7fc00001u + rank;
+    memcpy(values, &marked_nan, sizeof marked_nan);
+    if (rank == late_rank) poll(NULL, 0, 5);
+    CHECK_OK(yd__group_sum_floats(group, values, count, &test_error));
+    return yd__hash(0, values, count * sizeof *values);
+}
+
+static void compare_bits(yd__group *group)
+{
+    for (size_t count = 500; count <= 50000; count *= 100) {
+        uint64_t hash = hash_of_rounded_sum(group, count, -1);
+        CHECK_OK(yd__group_agree(group, hash, "sum", &test_error));
+        for (int late_rank = 0; late_rank < yd__group_size(group); late_rank++)
+            CHECK(hash_of_rounded_sum(group, count, late_rank) == hash);
+    }
+}
+
+TEST(all_ranks_get_the_same_bits_whoever_is_late)
+{
+    on_one_to_five_ranks(compare_bits);
+}
+
+static void append_pattern(yd__buffer *buffer, size_t size, int seed)
+{
+    char *bytes = yd__buffer_extend(buffer, size);
+    CHECK(bytes);
+    for (size_t i = 0; i < size; i++) bytes[i] = (char)((i + seed) % 251);
+}
+
+/* Also frees both. The zero byte after the contents counts. */
+static void check_same_bytes(yd__buffer *got, yd__buffer *wanted)
+{
+    CHECK_INT(got->size, wanted->size);
+    CHECK(got->data && wanted->data && memcmp(got->data, wanted->data, got->size + 1) == 0);
+    yd__buffer_free(got);
+    yd__buffer_free(wanted);
+}
+
+static void broadcast_many_sizes(yd__group *group)
+{
+    static const size_t sizes[] = {0, 1, 1000, 12000001};
+    int rank = yd__group_rank(group);
+    for (int i = 0; i < YD__COUNT(sizes); i++) {
+        yd__buffer buffer = YD__ZERO, wanted = YD__ZERO;
+        append_pattern(&buffer, rank == 0 ? sizes[i] : 77, rank);
+        append_pattern(&wanted, sizes[i], 0);
+        CHECK_OK(yd__group_broadcast(group, &buffer, &test_error));
+        check_same_bytes(&buffer, &wanted);
+    }
+    yd__buffer untouched = YD__ZERO;
+    CHECK_OK(yd__group_broadcast(group, &untouched, &test_error));
+    CHECK_INT(untouched.size, 0);
+    yd__buffer_free(&untouched);
+}
+
+TEST(a_broadcast_replaces_every_buffer_with_that_of_rank_0)
+{
+    on_one_to_five_ranks(broadcast_many_sizes);
+}
+
+static void gather_uneven_sizes(yd__group *group)
+{
+    static const size_t cases[][5] = {{0, 0, 0, 0, 0}, {3, 0, 1, 70000, 2}, {0, 9000001, 5, 0, 9}};
+    int rank = yd__group_rank(group), size = yd__group_size(group);
+    for (int i = 0; i < YD__COUNT(cases); i++) {
+        yd__buffer mine = YD__ZERO, all = YD__ZERO, wanted = YD__ZERO;
+        size_t sizes[5];
+        if (cases[i][rank] > 0) append_pattern(&mine, cases[i][rank], rank);
+        append_pattern(&all, 9, 100);
+        for (int other = 0; other < size; other++) append_pattern(&wanted, cases[i][other], other);
+        CHECK_OK(yd__group_gather(group, &mine, &all, sizes, &test_error));
+        CHECK(memcmp(sizes, cases[i], size * sizeof *sizes) == 0);
+        check_same_bytes(&all, &wanted);
+        yd__buffer_free(&mine);
+    }
+}
+
+TEST(a_gather_joins_uneven_buffers_in_rank_order)
+{
+    on_one_to_five_ranks(gather_uneven_sizes);
+}
+
+static void disagree_on_rank_2(yd__group *group)
+{
+    uint64_t value = yd__group_rank(group) == 2 ? UINT64_MAX - 1 : UINT64_MAX;
+    CHECK_REFUSED(yd__group_agree(group, value, "dataset", &test_error), "rank 2 (host ");
+    CHECK_CONTAINS(test_error.text, "differ in their dataset");
+    CHECK_OK(yd__group_agree(group, UINT64_MAX, "dataset", &test_error));
+}
+
+TEST(every_rank_learns_which_one_disagrees)
+{
+    test_run_group(4, disagree_on_rank_2);
+}
+
+TEST(a_world_of_one_needs_no_descriptor)
+{
+    test_rank alone = test_other_rank(test_new_job(1), 0);
+    yd__group *group = NULL;
+    struct rlimit usual;
+    CHECK(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    struct rlimit none = {0, usual.rlim_max};
+    CHECK(setrlimit(RLIMIT_NOFILE, &none) == 0);
+    yd__status status = yd__group_join(&alone.launch, &alone.settings, &group, &test_error);
+    CHECK(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    CHECK_OK(status);
+    yd__group_set_phase(group, "alone");
+    yd__group_fail(group, "nobody listens");
+    yd__group_leave(group);
+}
