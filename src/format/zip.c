@@ -30,7 +30,7 @@ enum {
 typedef struct yd__zip_reader {
     const char *bytes;
     size_t size;
-    uint64_t position;  /* in the directory */
+    uint64_t position, directory_end;
     uint64_t unclaimed; /* bytes left for entries, which bounds the work if they overlap */
     yd__crc_table crc;
 } yd__zip_reader;
@@ -58,6 +58,7 @@ static bool yd__zip_find_directory(yd__zip_reader *reader, uint64_t *count)
     if (!end) return false;
     *count = yd__bytes_get(end + 10, 2);
     reader->position = yd__bytes_get(end + 16, 4);
+    reader->directory_end = reader->position + yd__bytes_get(end + 12, 4);
 
     uint64_t before = (uint64_t)(end - reader->bytes) - YD__ZIP_LOCATOR_SIZE;
     const char *locator = yd__zip_record(reader, before, YD__ZIP_LOCATOR, YD__ZIP_LOCATOR_SIZE);
@@ -66,6 +67,7 @@ static bool yd__zip_find_directory(yd__zip_reader *reader, uint64_t *count)
     if (!end) return false;
     *count = yd__bytes_get(end + 32, 8);
     reader->position = yd__bytes_get(end + 48, 8);
+    reader->directory_end = reader->position + yd__bytes_get(end + 40, 8);
     return true;
 }
 
@@ -153,6 +155,7 @@ yd__status yd__zip_read(const char *bytes, size_t size, yd__arena *arena, yd__zi
     if (!zip->entries) return YD__FAIL_MEMORY(err);
     for (size_t i = 0; i < count; i++)
         YD__TRY(yd__zip_read_entry(&reader, arena, &zip->entries[i], err));
+    if (reader.position != reader.directory_end) return yd__zip_damaged(err);
     zip->first_name = zip->entries[0].name;
     qsort(zip->entries, count, sizeof *zip->entries, yd__zip_compare);
     for (size_t i = 1; i < count; i++)
