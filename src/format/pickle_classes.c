@@ -182,7 +182,7 @@ static yd__status yd__pickle_make_dtype(yd__pickle_context *context, const yd__v
 static const char *yd__pickle_dtype_code(const yd__value *dtype)
 {
     const yd__value *code = dtype && dtype->count == 1 ? yd__value_get(dtype, "code") : NULL;
-    return yd__value_is(code, YD__VALUE_TEXT) ? code->text : "";
+    return code && code->kind == YD__VALUE_TEXT ? code->text : "";
 }
 
 static bool yd__pickle_element_type(const char *code, yd__element_type *type)

@@ -93,7 +93,7 @@ static bool yd__blueprint_is_none(const yd__value *value)
 
 static yd__status yd__blueprint_channels(yd__blueprint_reader *reader, double count, int *out)
 {
-    if (count < 1 || count > YD__MAX_CHANNELS)
+    if (count < 1 || count > (double)YD__MAX_CHANNELS)
         return YD__BLUEPRINT_FAIL(reader, "it needs %.0f channels, and 1 to %d are supported",
                                   trunc(count), YD__MAX_CHANNELS);
     *out = (int)count;

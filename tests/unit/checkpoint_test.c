@@ -139,8 +139,8 @@ static void check_state_comes_back(void)
     CHECK_SAME_ARRAY(first_moments, yd__model_learnt_count(model));
     if (state.second_moments) CHECK_SAME_ARRAY(second_moments, yd__model_learnt_count(model));
     CHECK_SAME_ARRAY(frozen, (size_t)model->layer_count);
-    CHECK_SAME_ARRAY(rates, 3);
-    CHECK_SAME_ARRAY(loss_sums, 3);
+    for (int i = 0; i < 3; i++) CHECK_SAME(rates[i]);
+    for (int i = 0; i < 3; i++) CHECK_SAME(loss_sums[i]);
     CHECK_SAME_ARRAY(results, (size_t)state.result_count * YD__CHECKPOINT_RESULT_COLUMNS);
     CHECK_SAME(optimizer);
     CHECK_SAME(initial_rate);
