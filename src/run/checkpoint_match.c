@@ -49,29 +49,29 @@ static bool yd__match_number(const yd__value *value, double wanted)
 }
 
 /* The comparison of one module. It keeps the first attribute that differs. */
-typedef struct yd__match {
+typedef struct yd__matching {
     const yd__value *stored;
     const char *difference;
-} yd__match;
+} yd__matching;
 
-static void yd__match_expect(yd__match *match, const char *name, bool same)
+static void yd__match_expect(yd__matching *match, const char *name, bool same)
 {
     if (!same && !match->difference) match->difference = name;
 }
 
-static void yd__match_expect_number(yd__match *match, const char *name, double wanted)
+static void yd__match_expect_number(yd__matching *match, const char *name, double wanted)
 {
     yd__match_expect(match, name, yd__match_number(yd__value_get(match->stored, name), wanted));
 }
 
-static void yd__match_expect_text(yd__match *match, const char *name, const char *wanted)
+static void yd__match_expect_text(yd__matching *match, const char *name, const char *wanted)
 {
     const yd__value *value = yd__value_get(match->stored, name);
     yd__match_expect(match, name,
                      yd__value_is(value, YD__VALUE_TEXT) && strcmp(value->text, wanted) == 0);
 }
 
-static void yd__match_conv2d(yd__match *match, const yd__module *module)
+static void yd__match_conv2d(yd__matching *match, const yd__module *module)
 {
     const yd__value *bias = yd__value_get(yd__value_get(match->stored, "_parameters"), "bias");
     yd__match_expect_number(match, "kernel_size", module->conv.kernel);
@@ -83,7 +83,7 @@ static void yd__match_conv2d(yd__match *match, const yd__module *module)
     yd__match_expect(match, "bias", yd__value_is_absent(bias) != module->has_bias);
 }
 
-static void yd__match_strides(yd__match *match, const yd__model *model)
+static void yd__match_strides(yd__matching *match, const yd__model *model)
 {
     float strides[YD__MAX_LEVELS] = YD__ZERO;
     const yd__tensor_data *tensor =
@@ -93,7 +93,7 @@ static void yd__match_strides(yd__match *match, const yd__model *model)
         yd__match_expect(match, "stride", strides[i] == (float)model->strides[i]);
 }
 
-static void yd__match_sources(yd__match *match, const yd__blueprint_layer *layer, int index)
+static void yd__match_sources(yd__matching *match, const yd__blueprint_layer *layer, int index)
 {
     const yd__value *from = yd__value_get(match->stored, "f");
     bool several = yd__value_is_sequence(from);
@@ -107,7 +107,8 @@ static void yd__match_sources(yd__match *match, const yd__blueprint_layer *layer
 }
 
 /* Channel counts are left to the shapes of the tensors, since the class count may be new. */
-static void yd__match_attributes(yd__match *match, const yd__model *model, const yd__module *module)
+static void yd__match_attributes(yd__matching *match, const yd__model *model,
+                                 const yd__module *module)
 {
     switch (module->kind) {
     case YD__MODULE_CONV2D: yd__match_conv2d(match, module); break;
@@ -149,7 +150,7 @@ static yd__status yd__match_module(const yd__model *model, yd__module *module, i
         return YD__FAIL(err, YD__ERR_INPUT, "%s has %d parts, not %d", path, children->count,
                         count);
 
-    yd__match match = {stored, NULL};
+    yd__matching match = {stored, NULL};
     yd__match_attributes(&match, model, module);
     if (layer >= 0) yd__match_sources(&match, &model->blueprint->layers[layer], layer);
     if (match.difference)

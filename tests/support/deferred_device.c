@@ -1,0 +1,189 @@
+#include "support/devices.h"
+
+#include "base/memory.h"
+#include "cpu/device.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { MAX_BLOCKS = 256 };
+
+typedef struct queued_op queued_op;
+struct queued_op {
+    void (*run)(const queued_op *op);
+    void *to;
+    const void *from, *more;
+    size_t count;
+    double number;
+    union {
+        yd__view view;
+        yd__conv shape;
+        yd__conv_op conv;
+        yd__bn_op bn;
+        yd__move_op move;
+        yd__loss_op loss;
+        yd__decode_op decode;
+        yd__update_op update;
+    } as;
+};
+
+static yd__device *cpu;
+static yd__buffer queue;
+static uint64_t queued, done;
+static struct {
+    void *start;
+    size_t bytes;
+} blocks[MAX_BLOCKS];
+
+static queued_op *push(void (*run)(const queued_op *op), void *to, const void *from, size_t count)
+{
+    queued_op *op = (queued_op *)yd__buffer_extend(&queue, sizeof *op);
+    CHECK(op);
+    op->run = run, op->to = to, op->from = from, op->count = count;
+    queued++;
+    return op;
+}
+
+static void protect(int access)
+{
+    for (int i = 0; i < MAX_BLOCKS; i++)
+        if (blocks[i].start) CHECK(mprotect(blocks[i].start, blocks[i].bytes, access) == 0);
+}
+
+/* A mark is one more than the ops before it. Nothing past it runs. */
+static yd__status wait_for(yd__device *device, uint64_t mark, yd__error *err)
+{
+    const queued_op *ops = (const queued_op *)queue.data;
+    uint64_t first = queued - queue.size / sizeof *ops;
+    (void)device;
+    protect(PROT_READ | PROT_WRITE);
+    for (; done + 1 < mark; done++) ops[done - first].run(&ops[done - first]);
+    protect(PROT_NONE);
+    if (done == queued) queue.size = 0;
+    return yd__device_finish(cpu, err);
+}
+
+static uint64_t mark_now(yd__device *device)
+{
+    (void)device;
+    return queued + 1;
+}
+
+static bool reached(yd__device *device, uint64_t mark)
+{
+    (void)device;
+    return done + 1 >= mark;
+}
+
+static void *alloc_closed(yd__device *device, size_t bytes)
+{
+    int slot = 0;
+    (void)device;
+    while (blocks[slot].start) CHECK(++slot < MAX_BLOCKS);
+    void *start = mmap(NULL, bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(start != MAP_FAILED);
+    blocks[slot].start = memset(start, 0xFF, bytes);
+    blocks[slot].bytes = bytes + 1;
+    protect(PROT_NONE);
+    return start;
+}
+
+static void free_closed(yd__device *device, void *memory)
+{
+    CHECK_OK(yd__device_finish(device, &test_error));
+    for (int i = 0; memory && i < MAX_BLOCKS; i++) {
+        if (blocks[i].start != memory) continue;
+        CHECK(munmap(memory, blocks[i].bytes) == 0);
+        blocks[i].start = NULL;
+    }
+}
+
+static void free_host(yd__device *device, void *memory)
+{
+    CHECK_OK(yd__device_finish(device, &test_error));
+    cpu->ops->free_host(cpu, memory);
+}
+
+static void close_device(yd__device *device)
+{
+    (void)device;
+    for (int i = 0; i < MAX_BLOCKS; i++) CHECK(!blocks[i].start);
+    yd__buffer_free(&queue);
+    cpu->ops->close(cpu);
+}
+
+/* Defines `name`, which takes the parameters and runs `save`, and its other half, which later calls
+ * the CPU with the remaining arguments. */
+#define UNWRAP(...) __VA_ARGS__
+#define DEFER(name, parameters, save, ...)                                                         \
+    static void run_##name(const queued_op *op)                                                    \
+    {                                                                                              \
+        cpu->ops->name(cpu, __VA_ARGS__);                                                          \
+    }                                                                                              \
+    static void name(yd__device *device, UNWRAP parameters)                                        \
+    {                                                                                              \
+        void (*run)(const queued_op *) = run_##name;                                               \
+        (void)device;                                                                              \
+        save;                                                                                      \
+    }
+#define DEFER_OP(name, type, member)                                                               \
+    DEFER(name, (const type *given), push(run, NULL, NULL, 0)->as.member = *given, &op->as.member)
+
+/* clang-format off */
+DEFER(upload, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
+      op->to, op->from, op->count)
+DEFER(download, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
+      op->to, op->from, op->count)
+DEFER(zero, (void *to, size_t bytes), push(run, to, NULL, bytes), op->to, op->count)
+DEFER(render, (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images),
+      queued_op *op = push(run, NULL, recipes, 0); op->more = pixels; op->as.view = *images,
+      op->from, op->more, &op->as.view)
+DEFER(pack, (const yd__conv *conv, const float *weights, bool backward, void *packed),
+      push(run, packed, weights, backward)->as.shape = *conv,
+      &op->as.shape, op->from, op->count, op->to)
+DEFER(bn_fold, (const yd__bn_op *bn, float *folded), push(run, folded, NULL, 0)->as.bn = *bn,
+      &op->as.bn, op->to)
+DEFER(clip, (const float *gradients, size_t count, yd__step_state *state),
+      push(run, state, gradients, count), op->from, op->count, op->to)
+DEFER(ema, (float *average, const float *values, size_t count, const yd__step_scalars *scalars),
+      push(run, average, values, count)->more = scalars, op->to, op->from, op->count, op->more)
+DEFER(scale, (float *values, size_t count, float factor),
+      push(run, values, NULL, count)->number = factor, op->to, op->count, (float)op->number)
+DEFER_OP(conv_forward, yd__conv_op, conv)
+DEFER_OP(conv_backward_data, yd__conv_op, conv)
+DEFER_OP(conv_backward_weights, yd__conv_op, conv)
+DEFER_OP(bn_forward, yd__bn_op, bn)
+DEFER_OP(bn_backward_sums, yd__bn_op, bn)
+DEFER_OP(bn_backward, yd__bn_op, bn)
+DEFER_OP(max_pool_forward, yd__move_op, move)
+DEFER_OP(max_pool_backward, yd__move_op, move)
+DEFER_OP(upsample_forward, yd__move_op, move)
+DEFER_OP(upsample_backward, yd__move_op, move)
+DEFER_OP(focus_forward, yd__move_op, move)
+DEFER_OP(focus_backward, yd__move_op, move)
+DEFER_OP(zero_view, yd__view, view)
+DEFER_OP(loss_count, yd__loss_op, loss)
+DEFER_OP(loss, yd__loss_op, loss)
+DEFER_OP(decode, yd__decode_op, decode)
+DEFER_OP(update, yd__update_op, update)
+/* clang-format on */
+
+yd__device *test_deferred_device(void)
+{
+    static yd__backend table;
+    static yd__cpu front; /* the ops that only measure read the CPU's state through it */
+    cpu = test_cpu(NULL, 2);
+    front = *yd__cpu_of(cpu);
+    front.device.ops = &table;
+    table = *cpu->ops;
+    table.close = close_device, table.alloc = alloc_closed, table.free = free_closed;
+    table.free_host = free_host;
+    table.mark = mark_now, table.reached = reached, table.wait = wait_for;
+#define USE(name) table.name = name
+    USE(upload), USE(download), USE(zero), USE(render), USE(pack), USE(bn_fold), USE(clip);
+    USE(ema), USE(scale), USE(conv_forward), USE(conv_backward_data), USE(conv_backward_weights);
+    USE(bn_forward), USE(bn_backward_sums), USE(bn_backward), USE(max_pool_forward);
+    USE(max_pool_backward), USE(upsample_forward), USE(upsample_backward), USE(focus_forward);
+    USE(focus_backward), USE(zero_view), USE(loss_count), USE(loss), USE(decode), USE(update);
+    return &front.device;
+}

@@ -1,0 +1,44 @@
+/* Devices for tests, and arrays that move to and from them. */
+#ifndef TESTS_SUPPORT_DEVICES_H
+#define TESTS_SUPPORT_DEVICES_H
+
+#include "base/random.h"
+#include "model/backend.h"
+#include "support/test.h"
+
+const struct yd__cpu_kernels *test_wide_kernels(void);
+
+/* A CPU device with the named kernels; NULL picks the fastest. */
+yd__device *test_cpu(const char *kernels, int threads);
+
+/* Frees the blocks that the functions below made, and closes the device. */
+void test_close_device(yd__device *device);
+
+/* Calls `run` with each set of kernels that this processor has. */
+void test_each_device(void (*run)(yd__device *device));
+
+/* A CPU device that behaves as a GPU does: nothing runs until it is waited for, and the host faults
+ * if it touches the memory. */
+yd__device *test_deferred_device(void);
+
+/* With `host` NULL, the block is full of NaN. */
+void *test_to_device(yd__device *device, const void *host, size_t bytes);
+void *test_from_device(yd__device *device, const void *memory, size_t bytes);
+
+/* Normal values, times `scale`. */
+float *test_random_floats(yd__random *random, size_t count, double scale);
+
+/* A view of the dense values, as a slice of pixels that have `margin` more channels on each side.
+ * With `dense` NULL it holds NaN. */
+yd__view test_view(yd__device *device, const float *dense, int n, int h, int w, int c, int margin);
+/* The dense values of any view. */
+float *test_view_values(yd__device *device, const yd__view *view);
+/* Fails if an op wrote to the margins of a view from test_view. */
+void test_check_margins(yd__device *device, const yd__view *view);
+
+static inline size_t test_view_count(const yd__view *view)
+{
+    return (size_t)view->n * view->h * view->w * view->c;
+}
+
+#endif

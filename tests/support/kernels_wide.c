@@ -1,0 +1,16 @@
+/* AVX-512's vector width and tiles in generic code, so that any processor tests those shapes. */
+#include "support/devices.h"
+
+#include "cpu/kernels.h"
+
+#pragma GCC diagnostic ignored "-Wpsabi" /* the wide vectors never leave this file */
+
+#define YD__ISA wide
+#define YD__LANES 16
+#define YD__TILE_VECTORS 4
+#include "cpu/simd.inc"
+
+const yd__cpu_kernels *test_wide_kernels(void)
+{
+    return &yd__simd_kernels_wide;
+}
