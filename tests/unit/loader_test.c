@@ -99,7 +99,7 @@ TEST(loader_stream_depends_on_seed_epoch_and_position_alone)
 {
     yd__loader_settings settings = noise_dataset();
     yd__train_stream stream = stream_of(all_augment, 4, 3);
-    uint64_t wanted[MOST], got[MOST];
+    uint64_t wanted[MOST] = {0}, got[MOST] = {0};
     settings.workers = 0;
     CHECK_INT(hash_stream(settings, stream, wanted), MOST);
     for (int i = 1; i < MOST; i++)
@@ -153,8 +153,8 @@ static void check_letterbox(const yd__batch *batch, int image, yd__picture pictu
     }
     CHECK_INT(batch->label_starts[image + 1], image + 1);
     CHECK_NEAR(batch->labels[image].x, 0.5, 1e-6);
-    CHECK_NEAR(batch->labels[image].y * batch->height, pad_y + height / 4, 1e-4);
-    CHECK_NEAR(batch->labels[image].h * batch->height, height / 4, 1e-4);
+    CHECK_NEAR((double)batch->labels[image].y * batch->height, pad_y + height / 4, 1e-4);
+    CHECK_NEAR((double)batch->labels[image].h * batch->height, height / 4, 1e-4);
 }
 
 TEST(loader_without_augmentation_gives_each_loaded_image_once)
@@ -211,7 +211,7 @@ TEST(loader_validates_in_sorted_rectangular_batches)
             yd__size size = yd__loaded_size(original.width, original.height, SIDE);
             check_letterbox(batch, i, resized(pictures[entry->image], size, YD__RESIZE_AREA),
                             size.height);
-            CHECK_NEAR((batch->labels[i].y * batch->height - entry->pad_y) / entry->gain,
+            CHECK_NEAR(((double)batch->labels[i].y * batch->height - entry->pad_y) / entry->gain,
                        original.height / 4.0, 1e-4);
             CHECK_NEAR(entry->pad_x, (batch->width - size.width) / 2.0, 0);
         }
@@ -245,8 +245,10 @@ static bool is_lit(const float *out, int side, int x, int y, int channel)
 /* An upright block that is not cut by the border must fill its box, and end where that ends. */
 static void check_box_on_block(const float *out, int side, yd__label label, bool is_upright)
 {
-    int x = (int)(label.x * side), y = (int)(label.y * side), id = label.class_id;
-    double centres[] = {label.x * side, label.y * side}, spans[] = {label.w * side, label.h * side};
+    double scale = side;
+    double centres[] = {label.x * scale, label.y * scale},
+           spans[] = {label.w * scale, label.h * scale};
+    int x = (int)centres[0], y = (int)centres[1], id = label.class_id;
     CHECK(is_lit(out, side, x, y, id));
     for (int axis = 0; axis < 2 && is_upright; axis++) {
         for (int step = -1; step <= 1; step += 2) {
@@ -275,8 +277,9 @@ TEST(loader_labels_land_on_their_objects)
                 yd__label label = batch->labels[i];
                 double reach =
                     fmax(fabs(label.x - 0.5) + label.w / 2.0, fabs(label.y - 0.5) + label.h / 2.0);
-                CHECK(reach <= 0.5 + 1e-6 && fmin(label.w, label.h) * side > 1.99);
-                if (reach > 0.48 || fmin(label.w, label.h) * side < 12) continue;
+                double shortest = (double)fminf(label.w, label.h) * side;
+                CHECK(reach <= 0.5 + 1e-6 && shortest > 1.99);
+                if (reach > 0.48 || shortest < 12) continue;
                 check_box_on_block(out, side, label, upright);
                 checked++;
             }

@@ -3,11 +3,14 @@
 #include "support/datasets.h"
 #include "support/test.h"
 
+#include <stdio.h>
+
 static yd__probe probe;
 
 /* The name says nothing of the format, on purpose. */
 static bool probe_bytes(const void *bytes, size_t size)
 {
+    remove("image.jpg"); /* overwriting makes some file systems wait for the disk */
     test_write_bytes("image.jpg", bytes, size);
     return yd__probe_image("image.jpg", &probe, &test_error);
 }
