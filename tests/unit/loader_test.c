@@ -79,7 +79,7 @@ static uint64_t hash_sample(const yd__batch *batch, int image)
 static int hash_stream(yd__loader_settings settings, yd__train_stream stream, uint64_t *hashes)
 {
     yd__loader *loaders[3];
-    const yd__batch *held[3];
+    const yd__batch *held[3] = {NULL};
     for (stream.rank = 0; stream.rank < stream.world_size; stream.rank++) {
         CHECK_OK(yd__loader_open_train(&settings, &stream, &loaders[stream.rank], &test_error));
         held[stream.rank] = next(loaders[stream.rank]);
