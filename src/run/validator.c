@@ -313,13 +313,6 @@ static yd__status yd__validator_run_share(yd__validator *v, float *values, yd__p
     return YD__OK;
 }
 
-static yd__status yd__validator_agree_to_go_on(const yd__validator *v, yd__error *err)
-{
-    double stopping = v->time.images < v->share.count || yd__validator_must_stop(v);
-    YD__TRY(yd__group_sum_doubles(v->session->group, &stopping, 1, err));
-    return stopping > 0 ? YD__FAIL(err, YD__ERR_INTERRUPTED, "validation was interrupted") : YD__OK;
-}
-
 static yd__status yd__validator_gather_metrics(const yd__validator *v, yd__metrics *metrics,
                                                yd__error *err)
 {
@@ -376,7 +369,7 @@ static yd__status yd__validator_run(yd__validator *v, float *values, yd__validat
                        v->settings->dataset->image_count);
     YD__TRY(yd__validator_plan(v, err));
     if (v->share.count > 0) YD__TRY(yd__validator_run_share(v, values, &progress, err));
-    YD__TRY(yd__validator_agree_to_go_on(v, err));
+    YD__TRY(yd__session_check_stop(v->session, err));
     YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));
     if (v->settings->loss) YD__TRY(yd__validator_gather_loss(v, result->loss, err));
     result->time = v->time;

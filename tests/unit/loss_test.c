@@ -167,7 +167,7 @@ static double plain_ciou(const double logits[4], const float anchor[2], yd__box 
     double wide = fmin(x + w / 2, b.x + b.w / 2) - fmax(x - w / 2, b.x - b.w / 2);
     double high = fmin(y + h / 2, b.y + b.h / 2) - fmax(y - h / 2, b.y - b.h / 2);
     double common = fmax(wide, 0) * fmax(high, 0), iou = common / (w * h + b.w * b.h - common);
-    double v = pow(2 / YD__PI * (atan2(b.w, b.h) - atan2(w, h)), 2);
+    double v = pow(2 / YD__PI * (atan2((double)b.w, (double)b.h) - atan2(w, h)), 2);
     if (*alpha < 0) *alpha = v / (v - iou + 1);
     double distance = hypot(x - b.x, y - b.y) / hypot(w + b.w - wide, h + b.h - high);
     return iou - distance * distance - *alpha * v;
