@@ -43,4 +43,17 @@ typedef struct yd__recipe {
     bool recolor, flip_x, flip_y;
 } yd__recipe;
 
+/* Draws the pixels at `offset` as they are. */
+static inline yd__recipe yd__recipe_plain(uint64_t offset, int width, int height)
+{
+    yd__recipe recipe = YD__ZERO;
+    yd__scene *scene = &recipe.scenes[0];
+    recipe.scene_count = scene->tile_count = 1;
+    scene->tiles[0].offset = offset;
+    scene->tiles[0].place.width = width;
+    scene->tiles[0].place.height = height;
+    scene->affine[0][0] = scene->affine[1][1] = (int64_t)1 << YD__POSITION_BITS;
+    return recipe;
+}
+
 #endif

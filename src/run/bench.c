@@ -46,17 +46,6 @@ static yd__status yd__bench_open_learner(yd__bench *bench, yd__error *err)
                             &state, err);
 }
 
-static yd__recipe yd__bench_plain_recipe(size_t offset, int side)
-{
-    yd__recipe recipe = YD__ZERO;
-    yd__scene *scene = &recipe.scenes[0];
-    recipe.scene_count = scene->tile_count = 1;
-    scene->tiles[0].offset = offset;
-    scene->tiles[0].place.width = scene->tiles[0].place.height = side;
-    scene->affine[0][0] = scene->affine[1][1] = (int64_t)1 << YD__POSITION_BITS;
-    return recipe;
-}
-
 static yd__label yd__bench_random_label(yd__random *random, int classes)
 {
     yd__label label;
@@ -86,7 +75,7 @@ static yd__status yd__bench_make_batch(yd__bench *bench, yd__error *err)
 
     yd__random random = yd__random_stream(0, YD__RANDOM_SYNTHETIC, 0,
                                           (uint64_t)yd__group_rank(bench->session->group));
-    for (size_t i = 0; i < count; i++) recipes[i] = yd__bench_plain_recipe(i * image_bytes, side);
+    for (size_t i = 0; i < count; i++) recipes[i] = yd__recipe_plain(i * image_bytes, side, side);
     for (size_t i = 0; i < label_count; i++)
         labels[i] = yd__bench_random_label(&random, bench->model->class_count);
     for (size_t i = 0; i <= count; i++) starts[i] = (int32_t)i * YD__BENCH_LABELS;
