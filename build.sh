@@ -16,7 +16,8 @@ usage: ./build.sh [TARGET]
   format             rewrite the C files with clang-format
   clean              remove what was built
 
-Variables: CC, CFLAGS, LDFLAGS, JOBS, BUILD_DIR (build), STB_DIR (the folder of stb_image.h).
+Variables: CC, CFLAGS, LDFLAGS, JOBS, BUILD_DIR (build), STB_DIR (the folder of stb_image.h),
+LIBJPEG=0 (decode JPEG with stb_image even where libjpeg-turbo is installed).
 Relative paths start at the repository's root.
 EOF
 }
@@ -32,6 +33,7 @@ JOBS=${JOBS:-$(nproc)}
 
 source scripts/sources.sh
 source scripts/stb.sh
+source scripts/optional.sh
 source scripts/compile.sh
 source scripts/pack.sh
 source scripts/check.sh

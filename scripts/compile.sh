@@ -9,9 +9,11 @@ SANITIZERS=()
 # "yolodist.h", and here get a stand-in that only declares the API.
 set_source_flags() { # SCRATCH_FOLDER
     need_stb
+    find_optional_libraries
     mkdir -p "$1/include"
     [[ -f $1/include/yolodist.h ]] || echo '#include "api.h"' >"$1/include/yolodist.h"
     SOURCE_FLAGS=(-std=c11 -D_DEFAULT_SOURCE -Isrc -Itests -I"$1/include" -isystem "$STB_DIR")
+    SOURCE_FLAGS+=("${OPTIONAL_FLAGS[@]}")
 }
 
 is_stale() { # TARGET INPUT...
@@ -53,7 +55,8 @@ build_program() { # FOLDER NAME SOURCE...
             die "compiling failed"
     fi
     read -ra link <<<"${LDFLAGS:-}"
-    link=("${COMPILER[@]}" "${objects[@]}" "${link[@]}" "${LIBRARIES[@]}" -o "$program")
+    link=("${COMPILER[@]}" "${objects[@]}" "${link[@]}" "${OPTIONAL_LIBRARIES[@]}")
+    link+=("${LIBRARIES[@]}" -o "$program")
     if record_changed "$folder/$2.link" "${link[*]}" || is_stale "$program" "${objects[@]}"; then
         rm -f "$program"
         "${link[@]}" || die "linking $2 failed"

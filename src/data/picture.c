@@ -1,6 +1,7 @@
 #include "data/picture.h"
 
 #include "base/file.h"
+#include "data/jpeg.h"
 #include "data/probe.h"
 #include "data/stb.h"
 
@@ -50,7 +51,8 @@ static yd__status yd__picture_decode_stored(const char *path, yd__picture *pictu
 {
     yd__buffer file = YD__ZERO;
     yd__status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
-    if (status == YD__OK) {
+    if (status == YD__OK) status = yd__jpeg_decode(&file, picture, err);
+    if (status == YD__OK && !picture->pixels) {
         int channels = 0;
         picture->is_decoders = true;
         picture->pixels =

@@ -27,9 +27,9 @@ YD__SHARED yd__status yd__metrics_compute(yd__metrics *metrics, yd__verdict *ver
                                           yd__error *err);
 
 /* What best.pt and early stopping go by. */
-static inline double yd__metrics_fitness(const yd__metrics *metrics)
+static inline double yd__fitness(double map50, double map50_95)
 {
-    return 0.1 * metrics->all.map50 + 0.9 * metrics->all.map50_95;
+    return 0.1 * map50 + 0.9 * map50_95;
 }
 
 #endif

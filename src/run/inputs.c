@@ -63,6 +63,21 @@ yd__status yd__inputs_to_device(yd__device *device, const void *host, size_t byt
     return status;
 }
 
+yd__status yd__inputs_inference_values(yd__device *device, const yd__checkpoint *checkpoint,
+                                       const yd__model *model, float **values, yd__error *err)
+{
+    size_t count = yd__model_value_count(model);
+    float *host = YD__NEW(float, count);
+    void *memory = NULL;
+    yd__status status =
+        host ? yd__checkpoint_load(checkpoint, model, host, err) : YD__FAIL_MEMORY(err);
+    if (status == YD__OK)
+        status = yd__inputs_to_device(device, host, count * sizeof *host, "weights", &memory, err);
+    yd__free(host);
+    *values = (float *)memory;
+    return status;
+}
+
 static void *yd__inputs_alloc_host(void *user, size_t bytes)
 {
     yd__device *device = (yd__device *)user;

@@ -24,6 +24,12 @@ YD__SHARED int yd__inputs_image_size(const yd__model *model, int requested, bool
 YD__SHARED yd__status yd__inputs_to_device(yd__device *device, const void *host, size_t bytes,
                                            const char *what, void **memory, yd__error *err);
 
+/* New device memory with the checkpoint's weights for inference; NULL in *values on failure. */
+YD__SHARED yd__status yd__inputs_inference_values(yd__device *device,
+                                                  const yd__checkpoint *checkpoint,
+                                                  const yd__model *model, float **values,
+                                                  yd__error *err);
+
 /* Makes a loader keep its batches where the device uploads from without blocking. */
 YD__SHARED yd__loader_memory yd__inputs_loader_memory(yd__device *device);
 

@@ -19,27 +19,6 @@ typedef struct yd__epoch {
     int collected; /* batches whose loss has come back */
 } yd__epoch;
 
-static double yd__fitness(double map50, double map50_95)
-{
-    return 0.1 * map50 + 0.9 * map50_95;
-}
-
-static yd__status yd__inputs_inference_values(yd__device *device, const yd__checkpoint *checkpoint,
-                                              const yd__model *model, float **values,
-                                              yd__error *err)
-{
-    size_t count = yd__model_value_count(model);
-    float *host = YD__NEW(float, count);
-    void *memory = NULL;
-    yd__status status =
-        host ? yd__checkpoint_load(checkpoint, model, host, err) : YD__FAIL_MEMORY(err);
-    if (status == YD__OK)
-        status = yd__inputs_to_device(device, host, count * sizeof *host, "weights", &memory, err);
-    yd__free(host);
-    *values = (float *)memory;
-    return status;
-}
-
 static int yd__trainer_images_before(const yd__trainer *t, int batch)
 {
     return (int)YD__MIN((int64_t)batch * t->options.batch_size, t->train_set->image_count);

@@ -16,7 +16,7 @@ typedef struct yd__val {
     yd__arena arena;
     yd__checkpoint *checkpoint;
     yd__model *model;
-    void *values; /* on the device */
+    float *values; /* on the device */
     yd__net *net;
     yd__data_config config;
     yd__dataset *dataset;
@@ -29,16 +29,7 @@ static yd__status yd__val_load_model(yd__val *val, yd__error *err)
     YD__TRY(yd__inputs_checkpoint(val->session, val->options->weights, &val->checkpoint, err));
     YD__TRY(yd__checkpoint_build_model(val->checkpoint, 0, 0, &val->model, err));
     YD__TRY(yd__net_create(val->model, device, NULL, &val->net, err));
-
-    size_t count = yd__model_value_count(val->model);
-    float *values = YD__NEW(float, count);
-    if (!values) return YD__FAIL_MEMORY(err);
-    yd__status status = yd__checkpoint_load(val->checkpoint, val->model, values, err);
-    if (status == YD__OK)
-        status = yd__inputs_to_device(device, values, count * sizeof *values, "weights",
-                                      &val->values, err);
-    yd__free(values);
-    return status;
+    return yd__inputs_inference_values(device, val->checkpoint, val->model, &val->values, err);
 }
 
 static yd__status yd__val_check_classes(const yd__val *val, yd__error *err)
@@ -101,8 +92,8 @@ static yd__status yd__val_measure(yd__val *val, yd__error *err)
                  "--conf-thres %g cuts the precision-recall curves short, so this mAP cannot be "
                  "compared with one at the usual 0.001",
                  options->conf_thres);
-    return yd__validate(val->session, val->model, val->net, (float *)val->values, &settings,
-                        &val->result, err);
+    return yd__validate(val->session, val->model, val->net, val->values, &settings, &val->result,
+                        err);
 }
 
 /* On rank 0, which always has an image. */

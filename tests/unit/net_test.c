@@ -94,8 +94,9 @@ static float *gradients_of(const rig *r)
 }
 
 /* Along each tensor's own gradient, the slope must be that gradient's length. */
-static void check_differences(const char *yaml, double step, double tolerance)
+static void check_differences(const char *yaml)
 {
+    const double step = 3e-3, tolerance = 0.005;
     rig r = open_rig(yaml, NULL);
     const float *gradients = gradients_of(&r);
     for (const yd__entry *e = r.model->entries; e < r.model->entries + r.model->entry_count; e++) {
@@ -121,13 +122,25 @@ static void check_differences(const char *yaml, double step, double tolerance)
 
 TEST(gradients_flow_through_shared_and_nested_concats)
 {
-    check_differences(tangled_yaml, 3e-3, 0.005);
+    check_differences(tangled_yaml);
 }
 
-/* Pools and leaky activations have kinks, which a finite step crosses. */
+static void overwrite(char *text, const char *old, const char *replacement)
+{
+    char *at = strstr(text, old);
+    CHECK(at && strlen(old) == strlen(replacement));
+    while (*replacement) *at++ = *replacement++;
+}
+
+/* Differences mean nothing across a kink, so the leaky activation becomes SiLU and the pools get a
+ * window of 1. The ops' own tests have both kinds of kink. */
 TEST(gradients_flow_through_every_module)
 {
-    check_differences(test_mixed_model_yaml, 5e-4, 0.05);
+    char *yaml = test_format("%s", test_mixed_model_yaml);
+    overwrite(yaml, "activation:", "#ctivation:");
+    overwrite(yaml, "[64, [3, 5]]", "[64, [1, 1]]");
+    overwrite(yaml, "SPPF, [64, 3]", "SPPF, [64, 1]");
+    check_differences(yaml);
 }
 
 TEST(freezing_removes_only_the_frozen_gradients)
