@@ -14,4 +14,6 @@
  * Define YOLODIST_IMPLEMENTATION in one file, and include this header before any other there. It
  * needs Linux, gcc or clang, C11 or C++17, and stb_image.h on the include path. Do not use
  * -ffast-math. No -march flag is needed: the kernels are chosen at run time.
+ *
+ * Optional: -DYOLODIST_LIBJPEG with -ljpeg decodes JPEG with libjpeg-turbo.
  */

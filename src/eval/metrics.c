@@ -67,7 +67,7 @@ static void yd__metrics_rank(const yd__metrics *metrics, yd__verdict *verdicts, 
  * curve runs from (0, 1) to (1, 0), and is walked from that end, which builds the envelope. */
 static double yd__metrics_average_precision(const yd__ranking *ranking, int iou_step)
 {
-    const double spacing = 1.0 / YD__METRICS_RECALL_STEPS;
+    const double spacing = 1.0 / (double)YD__METRICS_RECALL_STEPS;
     size_t hits = 0;
     for (size_t i = 0; i < ranking->count; i++) hits += ranking->verdicts[i].hits >> iou_step & 1;
 
@@ -154,7 +154,7 @@ static void yd__metrics_score_class(const yd__ranking *ranking, int point, yd__s
     double sum = scores->map50;
     for (int step = 1; step < YD__IOU_STEPS; step++)
         sum += yd__metrics_average_precision(ranking, step);
-    scores->map50_95 = sum / YD__IOU_STEPS;
+    scores->map50_95 = sum / (double)YD__IOU_STEPS;
 }
 
 static yd__scores yd__metrics_mean(const yd__metrics *metrics)

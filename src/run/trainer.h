@@ -40,6 +40,7 @@ YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that fai
 YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err);
 
 /* trainer_files.c: these do nothing without a folder. */
+YD__SHARED void yd__trainer_check_settings_files(yd__trainer *trainer); /* on resuming */
 YD__SHARED yd__status yd__trainer_write_settings(yd__trainer *trainer, yd__error *err);
 YD__SHARED yd__status yd__trainer_write_results(yd__trainer *trainer, yd__error *err);
 /* At an epoch's end. */

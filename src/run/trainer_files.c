@@ -7,6 +7,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <string.h>
 
 static_assert(sizeof(yd__result_row) == YD__CHECKPOINT_RESULT_COLUMNS * sizeof(double),
               "a checkpoint holds the rows as plain numbers");
@@ -34,6 +35,30 @@ static yd__value *yd__files_scaled_hyp(yd__trainer *t)
     yd__value_set(&t->arena, map, "label_smoothing",
                   yd__value_real(&t->arena, t->options.label_smoothing));
     return map;
+}
+
+/* YOLOv5 resumes from opt.yaml, so its users edit that file and expect an effect. */
+static void yd__files_warn_if_edited(yd__trainer *t, const char *name, const yd__value *saved)
+{
+    const char *path = yd__path_join(&t->arena, t->folder, name);
+    yd__buffer found = YD__ZERO, written = YD__ZERO;
+    yd__error absent;
+    yd__yaml_write(saved, &written);
+    if (path && !written.failed && yd__file_read(path, SIZE_MAX, &found, &absent) == YD__OK &&
+        strcmp(found.data, written.data) != 0)
+        YD__WARN(t->session->log,
+                 "%s differs from the checkpoint and is not read: a run resumes with its saved "
+                 "settings. Give --epochs, --patience, --save-period or --data to change those",
+                 path);
+    yd__buffer_free(&found);
+    yd__buffer_free(&written);
+}
+
+void yd__trainer_check_settings_files(yd__trainer *t)
+{
+    if (!t->folder) return;
+    yd__files_warn_if_edited(t, "opt.yaml", t->checkpoint->opt);
+    yd__files_warn_if_edited(t, "hyp.yaml", yd__value_get(t->checkpoint->opt, "hyp"));
 }
 
 yd__status yd__trainer_write_settings(yd__trainer *t, yd__error *err)

@@ -203,6 +203,7 @@ static yd__status yd__setup_resume(yd__trainer *t, yd__error *err)
     YD__TRY(yd__setup_read_saved_run(t, err));
     const char *source = t->checkpoint->source;
     const int ranks = yd__group_size(t->session->group), done = t->state.next_epoch;
+    yd__trainer_check_settings_files(t);
     t->had_finished = yd__trainer_is_done(t);
     if (t->had_finished) {
         YD__INFO(log, "%s is finished, after %d epochs; to train it further, add a larger %s",

@@ -64,6 +64,17 @@ TEST(a_finished_run_changes_nothing_until_it_is_extended)
     CHECK_INT(rows, 4);
 }
 
+TEST(an_edited_opt_yaml_is_not_passed_over_in_silence)
+{
+    test_make_tiny_job(2, 1);
+    test_run(0, TINY_TRAIN "--epochs 1");
+    CHECK_TEXT(test_run(0, "train --resume").err, "");
+    char *options = test_read_file("runs/train/exp/opt.yaml", NULL);
+    strstr(options, "\nepochs: 1")[9] = '9';
+    test_write_file("runs/train/exp/opt.yaml", options);
+    CHECK_CONTAINS(test_run(0, "train --resume").err, "opt.yaml differs from the checkpoint");
+}
+
 TEST(what_cannot_be_resumed_is_refused)
 {
     test_make_tiny_job(4, 2);

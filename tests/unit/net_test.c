@@ -97,6 +97,7 @@ static float *gradients_of(const rig *r)
 static void check_differences(const char *yaml)
 {
     const double step = 3e-3, tolerance = 0.005;
+    const double rounding = 1e-3; /* of the scores, over the step; a bias before BN has slope 0 */
     rig r = open_rig(yaml, NULL);
     const float *gradients = gradients_of(&r);
     for (const yd__entry *e = r.model->entries; e < r.model->entries + r.model->entry_count; e++) {
@@ -114,7 +115,7 @@ static void check_differences(const char *yaml)
         }
         memcpy(values, saved, e->count * sizeof *saved);
         double slope = (scores[1] - scores[0]) / (2 * step);
-        if (!(fabs(slope - length) <= tolerance * length))
+        if (!(fabs(slope - length) <= tolerance * length + rounding))
             FAIL("%s: the gradient is %g long, but its slope is %g", e->key, length, slope);
     }
     close_rig(&r);
