@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # From nothing to a trained detector: draw, train on 2 ranks, interrupt, resume, validate.
 
-DEMO_TRAIN_IMAGES=256
+DEMO_TRAIN_IMAGES=768
 DEMO_VAL_IMAGES=64
-DEMO_IMAGE_SIDE=128
-DEMO_EPOCHS=40
+DEMO_IMAGE_SIDE=96
+DEMO_EPOCHS=16
 DEMO_BATCH=16
 DEMO_EPOCHS_BEFORE_STOP=3
 DEMO_MAP50_FLOOR=0.5
@@ -54,7 +54,8 @@ run_demo() {
     heading "Training from scratch on 2 ranks"
     train_until_interrupted "$run/results.csv" "$yolodist" train --data "$data" \
         --weights '' --cfg yolov5n.yaml --img "$DEMO_IMAGE_SIDE" --batch-size "$DEMO_BATCH" \
-        --epochs "$DEMO_EPOCHS" --project "$demo/train" --name exp "${placement[@]}"
+        --epochs "$DEMO_EPOCHS" --hyp examples/shapes-hyp.yaml \
+        --project "$demo/train" --name exp "${placement[@]}"
 
     heading "Resuming"
     "$yolodist" train --resume "$run/weights/last.pt" "${placement[@]}"

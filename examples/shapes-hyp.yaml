@@ -1,0 +1,30 @@
+# For the demo's short run. The class gain is meant for 80 classes and shrinks with their number,
+# so it is raised here; the augmentation is light.
+lr0: 0.01
+lrf: 0.1
+momentum: 0.9
+weight_decay: 0.0005
+warmup_epochs: 1.0
+warmup_momentum: 0.8
+warmup_bias_lr: 0.1
+box: 0.05
+cls: 4.0
+cls_pw: 1.0
+obj: 4.0
+obj_pw: 1.0
+iou_t: 0.2
+anchor_t: 4.0
+fl_gamma: 0.0
+hsv_h: 0.1
+hsv_s: 0.4
+hsv_v: 0.3
+degrees: 0.0
+translate: 0.1
+scale: 0.2
+shear: 0.0
+perspective: 0.0
+flipud: 0.0
+fliplr: 0.5
+mosaic: 0.5
+mixup: 0.0
+copy_paste: 0.0
