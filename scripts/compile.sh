@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # The incremental build: one object for each file under src/, with no use of the packed header.
 
-WARNINGS=(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion)
+# -Wpsabi is about passing wide vectors between files, which nothing does.
+WARNINGS=(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wno-psabi)
 LIBRARIES=(-lm -pthread)
 SANITIZERS=()
 

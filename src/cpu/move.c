@@ -34,11 +34,11 @@ static void yd__move_pool_row(void *context, int line, int thread)
         int count = 0;
         for (int dy = -YD__MIN(reach, y); dy <= YD__MIN(reach, op->x.h - 1 - y); dy++) {
             for (int dx = -YD__MIN(reach, x); dx <= YD__MIN(reach, width - 1 - x); dx++) {
-                pixels[count] = yd__view_strip(&op->x, centre + (dy * width + dx), 0).data;
+                pixels[count] = yd__view_at(&op->x, centre + (dy * width + dx), 0);
                 tags[count++] = (uint8_t)((dy + reach) * 16 + dx + reach);
             }
         }
-        job->kernels->maximum(pixels, tags, count, op->x.c, yd__view_strip(&op->y, centre, 0).data,
+        job->kernels->maximum(pixels, tags, count, op->x.c, yd__view_at(&op->y, centre, 0),
                               op->winners ? op->winners + centre * op->x.c : NULL);
     }
 }
@@ -58,9 +58,9 @@ static void yd__move_pool_scatter(void *context, int task, int thread)
     const size_t area = (size_t)op->x.h * op->x.w, start = (size_t)(task / parts) * area;
     (void)thread;
     for (size_t pixel = start; pixel < start + area; pixel++) {
-        const float *from = yd__view_strip(&op->y, pixel, first).data;
+        const float *from = yd__view_at(&op->y, pixel, first);
         const uint8_t *winners = op->winners + pixel * op->x.c + first;
-        float *centre = yd__view_strip(&op->x, pixel, first).data;
+        float *centre = yd__view_at(&op->x, pixel, first);
         for (int c = 0; c < channels; c++) {
             ptrdiff_t away = (winners[c] / 16 - reach) * op->x.w + winners[c] % 16 - reach;
             centre[away * op->x.pitch + c] += from[c];
@@ -140,8 +140,7 @@ static void yd__move_zero_row(void *context, int line, int thread)
     const yd__view *view = (const yd__view *)context;
     (void)thread;
     for (int x = 0; x < view->w; x++)
-        memset(yd__view_strip(view, (size_t)line * view->w + x, 0).data, 0,
-               view->c * sizeof(float));
+        memset(yd__view_at(view, (size_t)line * view->w + x, 0), 0, view->c * sizeof(float));
 }
 
 void yd__cpu_zero_view(yd__device *device, const yd__view *view)

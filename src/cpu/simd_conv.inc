@@ -137,6 +137,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
             tiles(YD__TILE_VECTORS - 1, __VA_ARGS__);                                              \
     } while (0)
 
+/* NOLINTBEGIN(bugprone-branch-clone): with tiles of two vectors, the last branches are dead. */
 YD__KERNEL void YD__SIMD(multiply)(const yd__patches *patches, const float *panel, int width,
                                    float *const *targets, int first, bool accumulate)
 {
@@ -149,3 +150,4 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
 {
     YD__BY_WIDTH(YD__SIMD(correlate_tiles), width, patches, gradient, width, panel, scratch);
 }
+/* NOLINTEND(bugprone-branch-clone) */

@@ -14,10 +14,16 @@ static inline size_t yd__view_pixels(const yd__view *view)
     return (size_t)view->n * view->h * view->w;
 }
 
+static inline float *yd__view_at(const yd__view *view, size_t pixel, int channel)
+{
+    return (float *)view->data + pixel * view->pitch + channel;
+}
+
+/* Absent if the view is. */
 static inline yd__strip yd__view_strip(const yd__view *view, size_t pixel, int channel)
 {
     yd__strip strip = {NULL, (size_t)view->pitch};
-    if (view->data) strip.data = (float *)view->data + pixel * strip.pitch + channel;
+    if (view->data) strip.data = yd__view_at(view, pixel, channel);
     return strip;
 }
 

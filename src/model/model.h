@@ -1,5 +1,5 @@
-/* A model's structure, built from its YAML: the graph that runs, and where each named tensor lies in
- * one flat array of floats, its "values". It holds no weights and knows no image size. */
+/* A model's structure, built from its YAML: the graph that runs, and where each named tensor lies
+ * in one flat array of floats, its "values". It holds no weights and knows no image size. */
 #ifndef YD__MODEL_MODEL_H
 #define YD__MODEL_MODEL_H
 

@@ -3,8 +3,6 @@
 
 #include "cpu/kernels.h"
 
-#pragma GCC diagnostic ignored "-Wpsabi" /* the wide vectors never leave this file */
-
 #define YD__ISA wide
 #define YD__LANES 16
 #define YD__TILE_VECTORS 4
