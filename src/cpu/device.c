@@ -162,6 +162,8 @@ yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device
     cpu->kernels = kernels;
     cpu->settings = *settings;
     cpu->device.ops = &yd__cpu_backend;
+    cpu->device.precision = YD__PRECISION_FP32;
+    cpu->device.image_pitch = YD__IMAGE_CHANNELS;
     cpu->device.element_bytes = sizeof(float);
     cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;
     yd__format(cpu->device.description, sizeof cpu->device.description, "CPU (%s, %d thread%s)",

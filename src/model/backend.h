@@ -11,6 +11,7 @@
 #define YD__MODEL_BACKEND_H
 
 #include "base/error.h"
+#include "base/log.h"
 #include "data/label.h"
 #include "model/layer.h"
 
@@ -151,13 +152,31 @@ typedef struct yd__update_op {
 
 typedef enum yd__sum_type { YD__SUM_FLOAT, YD__SUM_DOUBLE } yd__sum_type;
 
+/* The element type of activations and their gradients. Weights, their gradients and all statistics
+ * are single precision or wider. A device that is open is never on AUTO. */
+typedef enum yd__precision {
+    YD__PRECISION_AUTO,
+    YD__PRECISION_FP32,
+    YD__PRECISION_FP16,
+    YD__PRECISION_BF16
+} yd__precision;
+
 typedef struct yd__device_settings {
-    int index;
+    int index; /* among the visible cards */
+    yd__precision precision;
+    bool replays;      /* whether recorded work may be replayed */
+    bool sums_on_host; /* all_reduce goes through host_sum, even where NCCL could serve */
+    int rank, world_size;
+    const yd__log *log;
     int threads;
     const char *kernels; /* a set to force, by name; NULL picks the fastest */
     /* Sums host memory over the ranks. NULL when there is one rank. */
     yd__status (*host_sum)(void *group, void *data, size_t count, yd__sum_type type,
                            yd__error *err);
+    /* Gives every rank the bytes of rank 0. NULL when there is one rank. */
+    yd__status (*host_broadcast)(void *group, void *data, size_t bytes, yd__error *err);
+    /* Fails once a rank has died or failed; never blocks. NULL when there is one rank. */
+    yd__status (*check_peers)(void *group, yd__error *err);
     void *group;
 } yd__device_settings;
 
@@ -228,6 +247,8 @@ typedef struct yd__backend {
 /* A backend's own state begins with this. */
 struct yd__device {
     const yd__backend *ops;
+    yd__precision precision;
+    int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
     size_t element_bytes; /* of activations */
     size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
     char description[96];

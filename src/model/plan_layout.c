@@ -8,10 +8,10 @@ enum {
     YD__LAYOUT_PITCH_ALIGN = 8
 };
 
-static int yd__layout_pitch(const yd__plan *plan, int owner)
+static int yd__layout_pitch(const yd__plan *plan, const yd__device *device, int owner)
 {
     int channels = yd__model_channels(plan->model, owner);
-    return owner == 0 ? channels : YD__ROUND_UP(channels, YD__LAYOUT_PITCH_ALIGN);
+    return owner == 0 ? device->image_pitch : YD__ROUND_UP(channels, YD__LAYOUT_PITCH_ALIGN);
 }
 
 yd__view yd__plan_view(const yd__plan *plan, const yd__device *device, void *arena, int images,
@@ -19,7 +19,7 @@ yd__view yd__plan_view(const yd__plan *plan, const yd__device *device, void *are
 {
     const yd__plan_tensor *owner = &plan->tensors[place.owner];
     yd__view view = {NULL,         images,      owner->height,
-                     owner->width, place.count, yd__layout_pitch(plan, place.owner)};
+                     owner->width, place.count, yd__layout_pitch(plan, device, place.owner)};
     if (arena && place.count > 0)
         view.data =
             (char *)arena + owner->blocks[kind].offset + place.first * device->element_bytes;
@@ -90,7 +90,7 @@ static size_t yd__layout_block_bytes(const yd__plan *plan, const yd__device *dev
     const yd__plan_tensor *shape = &plan->tensors[tensor];
     size_t pixels = (size_t)plan->images * shape->height * shape->width;
     if (kind != YD__BLOCK_KEPT)
-        return pixels * yd__layout_pitch(plan, tensor) * device->element_bytes;
+        return pixels * yd__layout_pitch(plan, device, tensor) * device->element_bytes;
     const yd__node *node = &plan->model->nodes[tensor - 1];
     return (node->kind == YD__NODE_CONV ? 2 * sizeof(float) : pixels) * node->channels;
 }

@@ -1,0 +1,68 @@
+/* The CUDA backend's state, and what every op needs to launch a kernel. */
+#ifndef YD__CUDA_DEVICE_CUH
+#define YD__CUDA_DEVICE_CUH
+
+#include "cuda/ptx.cuh"
+#include "model/backend.h"
+
+/* Kernels are chosen by these and by shapes, never by timing. */
+struct yd__card {
+    int architecture; /* 86 for sm_86 */
+    int multiprocessors;
+    size_t shared_bytes; /* the most that one block may ask for */
+};
+
+struct yd__cuda {
+    yd__device device;
+    yd__device_settings settings;
+    yd__card card;
+    cudaStream_t stream; /* all kernels run on it */
+    yd__status status;   /* the first failure */
+    yd__error error;
+    struct yd__cuda_queue *queue;
+    struct yd__cuda_collectives *collectives;
+    struct yd__cuda_convolver *convolver;
+};
+
+static inline yd__cuda *yd__cuda_of(yd__device *device)
+{
+    return (yd__cuda *)device;
+}
+
+/* Keeps the first failure, for `wait` to report. Returns whether all is still well. */
+YD__SHARED bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what);
+
+template <typename T> struct yd__exactly {
+    using type = T;
+};
+
+/* An empty grid launches nothing, and neither does a device that has failed. */
+template <typename... Parameters>
+static void yd__cuda_launch(yd__cuda *cuda, const char *name, void (*kernel)(Parameters...),
+                            dim3 grid, int threads, size_t shared_bytes,
+                            typename yd__exactly<Parameters>::type... arguments)
+{
+    if (cuda->status != YD__OK || grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+    if (shared_bytes > 48 << 10 &&
+        !yd__cuda_check(cuda,
+                        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                             (int)shared_bytes),
+                        name))
+        return;
+    void *pointers[] = {&arguments...};
+    yd__cuda_check(
+        cuda, cudaLaunchKernel(kernel, grid, dim3(threads), pointers, shared_bytes, cuda->stream),
+        name);
+}
+
+/* Calls `run` with a value of the device's element type. */
+template <typename Run> static void yd__cuda_by_element(const yd__cuda *cuda, Run run)
+{
+    switch (cuda->device.precision) {
+    case YD__PRECISION_FP16: run(__half()); break;
+    case YD__PRECISION_BF16: run(__nv_bfloat16()); break;
+    default: run(float()); break;
+    }
+}
+
+#endif
