@@ -49,10 +49,23 @@ static void yd__cpu_free(yd__device *device, void *memory)
     yd__free_aligned(memory);
 }
 
+static size_t yd__cpu_free_bytes(yd__device *device)
+{
+    (void)device;
+    return SIZE_MAX;
+}
+
 static void yd__cpu_copy(yd__device *device, void *to, const void *from, size_t bytes)
 {
     (void)device;
     if (bytes > 0) memcpy(to, from, bytes);
+}
+
+static void yd__cpu_copy_ahead(yd__device *device, void *to, const void *from, size_t bytes,
+                               uint64_t after)
+{
+    (void)after;
+    yd__cpu_copy(device, to, from, bytes);
 }
 
 static void yd__cpu_zero(yd__device *device, void *memory, size_t bytes)
@@ -82,6 +95,20 @@ static yd__status yd__cpu_wait(yd__device *device, uint64_t mark, yd__error *err
     return cpu->status;
 }
 
+static void yd__cpu_replay(yd__device *device, uint64_t key, void (*work)(void *context),
+                           void *context)
+{
+    (void)device;
+    (void)key;
+    work(context);
+}
+
+/* Ops run as they are called, so there is nothing to forget or to join. */
+static void yd__cpu_do_nothing(yd__device *device)
+{
+    (void)device;
+}
+
 static void yd__cpu_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
 {
     yd__cpu *cpu = yd__cpu_of(device);
@@ -96,13 +123,19 @@ static const yd__backend yd__cpu_backend = {
     yd__cpu_free,
     yd__cpu_alloc_host,
     yd__cpu_free,
+    yd__cpu_free_bytes,
     yd__cpu_copy,
+    yd__cpu_copy_ahead,
     yd__cpu_copy,
     yd__cpu_zero,
     yd__cpu_mark,
     yd__cpu_reached,
     yd__cpu_wait,
+    yd__cpu_replay,
+    yd__cpu_do_nothing,
     yd__cpu_all_reduce,
+    yd__cpu_all_reduce,
+    yd__cpu_do_nothing,
     yd__cpu_render,
     yd__cpu_packed_bytes,
     yd__cpu_pack,

@@ -15,7 +15,7 @@
 #include "data/label.h"
 #include "model/layer.h"
 
-enum { YD__BACKEND_VERSION = 1 };
+enum { YD__BACKEND_VERSION = 2 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -59,9 +59,10 @@ typedef struct yd__bn_op {
     float *moments; /* the batch's means, then inverse deviations: kept for backward */
     void *workspace;
 
-    float *running_mean, *running_variance; /* bn_forward updates them, unless count is 0 */
-    float *gain_gradient, *bias_gradient;   /* bn_backward_sums adds to them, if given */
-    bool accumulate;                        /* bn_backward adds to `residual`, or writes it */
+    /* bn_forward updates them, unless count is 0 or the channel's sums are not finite. */
+    float *running_mean, *running_variance;
+    float *gain_gradient, *bias_gradient; /* bn_backward_sums adds to them, if given */
+    bool accumulate;                      /* bn_backward adds to `residual`, or writes it */
 } yd__bn_op;
 
 /* The ops without weights. Backward reads the gradient `y` and writes or adds to the gradient `x`.
@@ -131,8 +132,13 @@ typedef struct yd__step_state {
     float loss_scale;
     float gradient_factor; /* unscales and clips; 0 when the gradient is not finite */
     double gradient_norm;
-    int64_t updates; /* those not skipped: Adam's t */
+    int64_t updates;     /* those not skipped: Adam's t */
+    int32_t clean_steps; /* since the scale last changed or a step was skipped */
+    bool scales_loss;    /* whether `clip` moves the scale; if not, it stays as it is */
 } yd__step_state;
+
+#define YD__LOSS_SCALE_START 65536.0f
+enum { YD__LOSS_SCALE_PATIENCE = 2000 }; /* the clean steps after which it doubles */
 
 #define YD__CLIP_NORM 10.0
 #define YD__ADAM_BETA2 0.999
@@ -190,17 +196,38 @@ typedef struct yd__backend {
     void (*free)(yd__device *device, void *memory);
     void *(*alloc_host)(yd__device *device, size_t bytes); /* copies to and from it never block */
     void (*free_host)(yd__device *device, void *memory);
+    /* What `alloc` could still give, with room left for recordings and collectives. SIZE_MAX where
+     * there is no telling. */
+    size_t (*free_bytes)(yd__device *device);
 
     /* The host side of a copy must stay untouched until a later mark has been waited for. */
     void (*upload)(yd__device *device, void *to, const void *host, size_t bytes);
+    /* An upload that overlaps the ops already queued. It waits for the mark `after` (for nothing,
+     * if that is 0) and for earlier uploads of this kind, and for no other op. All that is queued
+     * later, marks included, waits for it. */
+    void (*upload_ahead)(yd__device *device, void *to, const void *host, size_t bytes,
+                         uint64_t after);
     void (*download)(yd__device *device, void *host, const void *from, size_t bytes);
     void (*zero)(yd__device *device, void *memory, size_t bytes);
     uint64_t (*mark)(yd__device *device); /* names all that is queued so far; never 0 */
     bool (*reached)(yd__device *device, uint64_t mark); /* whether `wait` would return at once */
     yd__status (*wait)(yd__device *device, uint64_t mark, yd__error *err);
 
+    /* Queues what `work` queues. The backend may record that under `key`, and from then on replay
+     * it without calling `work`; or it may decline, and just call it. So `work` changes nothing on
+     * the host, and queues the same ops with the same arguments whenever the key is the same. It
+     * allocates nothing, copies nothing to or from the host, and neither marks nor waits.
+     * All ranks call these two alike, with the same keys, and so must record and replay alike. */
+    void (*replay)(yd__device *device, uint64_t key, void (*work)(void *context), void *context);
+    /* Drops all recordings. Those that are queued still run. Freeing memory drops none. */
+    void (*forget)(yd__device *device);
+
     /* Adds over the ranks, in place. All get the same bits. */
     void (*all_reduce)(yd__device *device, void *data, size_t count, yd__sum_type type);
+    /* The same, after all that is queued so far, but later ops wait for it only from `join` on.
+     * That comes before the next all_reduce or mark, and before the end of replayed work. */
+    void (*all_reduce_aside)(yd__device *device, void *data, size_t count, yd__sum_type type);
+    void (*join)(yd__device *device); /* legal with nothing to wait for */
 
     /* Draws one image per recipe, as RGB / 255. */
     void (*render)(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
@@ -236,7 +263,7 @@ typedef struct yd__backend {
     void (*loss)(yd__device *device, const yd__loss_op *op);
     void (*decode)(yd__device *device, const yd__decode_op *op);
 
-    /* Sets the state's norm and factor, and counts the update if it is not to be skipped. */
+    /* Gives the gradients' sum of squares to yd__clip_decide. */
     void (*clip)(yd__device *device, const float *gradients, size_t count, yd__step_state *state);
     void (*update)(yd__device *device, const yd__update_op *op);
     void (*ema)(yd__device *device, float *average, const float *values, size_t count,
@@ -253,6 +280,23 @@ struct yd__device {
     size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
     char description[96];
 };
+
+/* The way into a backend that is compiled apart. */
+typedef struct yd__driver {
+    /* Fails, saying why, unless card `index` is there and can work in *precision. Replaces AUTO by
+     * that card's choice. It involves no other rank, so that all can agree before they open. */
+    yd__status (*probe)(int index, yd__precision *precision, yd__error *err);
+    /* All ranks call it together. */
+    yd__status (*open)(const yd__device_settings *settings, yd__device **device, yd__error *err);
+} yd__driver;
+
+/* The one symbol that the CUDA backend exports. NULL unless `version` is the YD__BACKEND_VERSION
+ * that it was compiled with; this signature never changes. It makes no CUDA call. */
+#ifdef __cplusplus
+extern "C" const yd__driver *yd_cuda_driver(int version);
+#else
+const yd__driver *yd_cuda_driver(int version);
+#endif
 
 static inline yd__status yd__device_finish(yd__device *device, yd__error *err)
 {

@@ -12,6 +12,16 @@ typedef struct yd__update_terms {
     float adam_rate, adam_deviation; /* with the corrections for their start at 0 */
 } yd__update_terms;
 
+/* The scale stays a power of two, so that scaling rounds nothing. */
+YD__PORTABLE void yd__loss_scale_adjust(bool finite, yd__step_state *state)
+{
+    if (finite && ++state->clean_steps < YD__LOSS_SCALE_PATIENCE) return;
+    float scale = fmaxf(state->loss_scale * (finite ? 2.0f : 0.5f), 1.0f);
+    if (scale < INFINITY) state->loss_scale = scale;
+    state->clean_steps = 0;
+}
+
+/* Sets the norm and factor, counts the update unless it is to be skipped, and moves the scale. */
 YD__PORTABLE void yd__clip_decide(double sum_of_squares, yd__step_state *state)
 {
     state->gradient_norm = sqrt(sum_of_squares) / state->loss_scale;
@@ -19,6 +29,7 @@ YD__PORTABLE void yd__clip_decide(double sum_of_squares, yd__step_state *state)
     double clip = fmin(1.0, YD__CLIP_NORM / (state->gradient_norm + 1e-6));
     state->gradient_factor = finite ? (float)(clip / state->loss_scale) : 0.0f;
     state->updates += finite;
+    if (state->scales_loss) yd__loss_scale_adjust(finite, state);
 }
 
 YD__PORTABLE yd__update_terms yd__update_terms_of(const yd__update_op *op)
