@@ -3,6 +3,7 @@
 #define YD__CUDA_DEVICE_CUH
 
 #include "cuda/ptx.cuh"
+#include "cuda/support.cuh"
 #include "model/backend.h"
 
 /* Kernels are chosen by these and by shapes, never by timing. */
@@ -31,6 +32,9 @@ static inline yd__cuda *yd__cuda_of(yd__device *device)
 
 /* Keeps the first failure, for `wait` to report. Returns whether all is still well. */
 YD__SHARED bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what);
+/* The same for a failure that is not CUDA's. */
+YD__SHARED void yd__cuda_fail(yd__cuda *cuda, yd__status status, const char *format, ...)
+    YD__PRINTF(3);
 
 template <typename T> struct yd__exactly {
     using type = T;
