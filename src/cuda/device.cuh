@@ -8,7 +8,7 @@
 
 /* Kernels are chosen by these and by shapes, never by timing. */
 struct yd__card {
-    int architecture; /* 86 for sm_86 */
+    int architecture; /* 86 for sm_86; less, if the build has only code for an older one */
     int multiprocessors;
     size_t shared_bytes; /* the most that one block may ask for */
 };
@@ -20,7 +20,9 @@ struct yd__cuda {
     cudaStream_t stream; /* all kernels run on it */
     yd__status status;   /* the first failure */
     yd__error error;
+    double *norm_parts; /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
     struct yd__cuda_queue *queue;
+    struct yd__cuda_recordings *recordings;
     struct yd__cuda_collectives *collectives;
     struct yd__cuda_convolver *convolver;
 };

@@ -13,13 +13,11 @@ YD__SHARED void *yd__cuda_new(size_t count, size_t size);
 YD__SHARED void yd__cuda_delete(void *block);
 #define YD__CUDA_NEW(type, count) ((type *)yd__cuda_new((size_t)(count), sizeof(type)))
 
-/* Paces a loop that polls: it spins at first, then sleeps for longer and longer. */
-struct yd__cuda_patience {
-    double since;
-};
-
-YD__SHARED yd__cuda_patience yd__cuda_patience_start();
-/* Returns the seconds since the start. */
-YD__SHARED double yd__cuda_pause(const yd__cuda_patience *patience);
+/* Seconds since some fixed moment; never jumps. */
+YD__SHARED double yd__cuda_seconds();
+YD__SHARED void yd__cuda_sleep(double seconds);
+/* Paces a loop that began to poll at `start`: it spins at first, and then leaves the core to the
+ * loader's threads. */
+YD__SHARED void yd__cuda_pause(double start);
 
 #endif

@@ -1,0 +1,169 @@
+#include "cuda/collectives.cuh"
+
+#include "cuda/communicator.cuh"
+#include "cuda/queue.cuh"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { YD__STAGE_BYTES = 8 << 20, YD__TRIAL_FLOATS = 1 << 16, YD__UUID_WORDS = 4 };
+
+struct yd__cuda_collectives {
+    yd__communicator *communicator; /* NULL when sums go through the host */
+    void *stage;                    /* pinned, for those sums */
+};
+
+/* The stream orders each download after the upload before it, so one stage is enough. */
+static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count, yd__sum_type type)
+{
+    const size_t size = type == YD__SUM_FLOAT ? sizeof(float) : sizeof(double);
+    const size_t most = YD__STAGE_BYTES / size;
+    void *stage = cuda->collectives->stage;
+    yd__error unread;
+    for (size_t first = 0; first < count; first += most) {
+        const size_t part = YD__MIN(most, count - first);
+        yd__cuda_download(&cuda->device, stage, data + first * size, part * size);
+        if (yd__device_finish(&cuda->device, &unread) != YD__OK) return;
+        cuda->status =
+            cuda->settings.host_sum(cuda->settings.group, stage, part, type, &cuda->error);
+        yd__cuda_upload(&cuda->device, data + first * size, stage, part * size);
+    }
+}
+
+static void yd__collectives_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
+                                bool aside)
+{
+    if (!cuda->collectives || cuda->status != YD__OK || count == 0) return;
+    if (cuda->settings.sums_on_host)
+        yd__collectives_sum_on_host(cuda, (char *)data, count, type);
+    else
+        yd__communicator_sum(cuda->collectives->communicator, data, count, type,
+                             aside ? yd__cuda_fork(cuda) : cuda->stream);
+}
+
+void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
+{
+    yd__collectives_sum(yd__cuda_of(device), data, count, type, false);
+}
+
+void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t count, yd__sum_type type)
+{
+    yd__collectives_sum(yd__cuda_of(device), data, count, type, true);
+}
+
+void yd__cuda_collectives_check(yd__cuda *cuda)
+{
+    if (cuda->collectives && cuda->collectives->communicator)
+        yd__communicator_check(cuda->collectives->communicator);
+}
+
+static bool yd__collectives_may_share_card()
+{
+    const char *enabled = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+    return getenv("NCCL_HOSTID") || (enabled && enabled[0] == '1');
+}
+
+static yd__status yd__collectives_find_twins(const double *words, int ranks, yd__error *err)
+{
+    for (int later = 1; later < ranks; later++)
+        for (int earlier = 0; earlier < later; earlier++) {
+            int same = 0;
+            for (int i = 0; i < YD__UUID_WORDS; i++)
+                same += words[earlier * YD__UUID_WORDS + i] == words[later * YD__UUID_WORDS + i];
+            if (same == YD__UUID_WORDS)
+                return YD__FAIL(err, YD__ERR_ARG,
+                                "ranks %d and %d are on the same GPU, which NCCL refuses; give "
+                                "each its own with --device, or use --backend tcp",
+                                earlier, later);
+        }
+    return YD__OK;
+}
+
+/* Gathers the cards' UUIDs by a sum in which each rank fills its own place. */
+static yd__status yd__collectives_check_cards(const yd__device_settings *settings,
+                                              const cudaUUID_t *card, yd__error *err)
+{
+    const size_t count = (size_t)settings->world_size * YD__UUID_WORDS;
+    double *words = YD__CUDA_NEW(double, count);
+    if (!words) return YD__FAIL_MEMORY(err);
+    uint32_t own[YD__UUID_WORDS];
+    memcpy(own, card->bytes, sizeof own);
+    for (int i = 0; i < YD__UUID_WORDS; i++) words[settings->rank * YD__UUID_WORDS + i] = own[i];
+    yd__status status = settings->host_sum(settings->group, words, count, YD__SUM_DOUBLE, err);
+    if (status == YD__OK && !yd__collectives_may_share_card())
+        status = yd__collectives_find_twins(words, settings->world_size, err);
+    yd__cuda_delete(words);
+    return status;
+}
+
+/* Small integers, whose sum is exact in any order. */
+static int yd__collectives_trial_weight(int rank)
+{
+    return rank % 13 + 1;
+}
+
+static void yd__collectives_try(yd__cuda *cuda, float *host, float *values)
+{
+    const int own = yd__collectives_trial_weight(cuda->settings.rank);
+    int all = 0;
+    for (int rank = 0; rank < cuda->settings.world_size; rank++)
+        all += yd__collectives_trial_weight(rank);
+    for (int i = 0; i < YD__TRIAL_FLOATS; i++) host[i] = (float)(own * (i % 251 + 1));
+
+    yd__error unread;
+    yd__cuda_upload(&cuda->device, values, host, YD__TRIAL_FLOATS * sizeof(float));
+    yd__cuda_all_reduce(&cuda->device, values, YD__TRIAL_FLOATS, YD__SUM_FLOAT);
+    yd__cuda_download(&cuda->device, host, values, YD__TRIAL_FLOATS * sizeof(float));
+    if (yd__device_finish(&cuda->device, &unread) != YD__OK) return;
+    for (int i = 0; i < YD__TRIAL_FLOATS; i++)
+        if (host[i] != (float)(all * (i % 251 + 1)))
+            return yd__cuda_fail(cuda, YD__ERR_DEVICE,
+                                 "a trial sum over the GPUs came out wrong, at element %d; try "
+                                 "NCCL_P2P_DISABLE=1, or --backend tcp",
+                                 i);
+}
+
+static void yd__collectives_verify(yd__cuda *cuda)
+{
+    float *host = (float *)yd__cuda_alloc_host(&cuda->device, YD__TRIAL_FLOATS * sizeof(float));
+    float *values = (float *)yd__cuda_alloc(&cuda->device, YD__TRIAL_FLOATS * sizeof(float));
+    if (host && values)
+        yd__collectives_try(cuda, host, values);
+    else
+        yd__cuda_fail(cuda, YD__ERR_MEMORY, "GPU %d is out of memory", cuda->settings.index);
+    yd__cuda_free(&cuda->device, values);
+    yd__cuda_free_host(&cuda->device, host);
+}
+
+void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card)
+{
+    if (cuda->settings.world_size <= 1) return;
+    yd__cuda_collectives *collectives = cuda->collectives = YD__CUDA_NEW(yd__cuda_collectives, 1);
+    if (!collectives) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
+    if (cuda->settings.sums_on_host) {
+        collectives->stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
+        if (!collectives->stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of pinned memory");
+    } else {
+        cuda->status = yd__collectives_check_cards(&cuda->settings, card, &cuda->error);
+        if (cuda->status == YD__OK) collectives->communicator = yd__communicator_open(cuda);
+    }
+    if (cuda->status == YD__OK) yd__collectives_verify(cuda);
+    if (cuda->status == YD__OK && collectives->communicator)
+        yd__communicator_confirm(collectives->communicator);
+}
+
+bool yd__cuda_collectives_end(yd__cuda *cuda)
+{
+    if (!cuda->collectives || !cuda->collectives->communicator) return true;
+    const bool has_ended = yd__communicator_close(cuda->collectives->communicator);
+    cuda->collectives->communicator = nullptr;
+    return has_ended;
+}
+
+void yd__cuda_collectives_close(yd__cuda *cuda, bool is_idle)
+{
+    if (is_idle && cuda->collectives && cuda->collectives->stage)
+        cudaFreeHost(cuda->collectives->stage);
+    yd__cuda_delete(cuda->collectives);
+    cuda->collectives = nullptr;
+}

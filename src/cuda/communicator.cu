@@ -1,0 +1,265 @@
+#include "cuda/communicator.cuh"
+
+#include "cuda/libraries.cuh"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#define YD__NCCL_JOIN_SECONDS 180.0
+#define YD__NCCL_FINALIZE_SECONDS 30.0
+#define YD__NCCL_ABORT_SECONDS 15.0
+#define YD__NCCL_BLAME_SECONDS 1.0 /* for the control connection to name the rank at fault */
+#define YD__NCCL_GRACE_SECONDS 3.0 /* for the issuing thread to notice a fault by itself */
+#define YD__NCCL_GUARD_SECONDS 0.02
+#define YD__NCCL_WAY_OUT "NCCL_DEBUG=INFO tells more, and --backend tcp works without NCCL"
+
+enum yd__nccl_fate { YD__NCCL_KEEP, YD__NCCL_DESTROY, YD__NCCL_ABORT };
+
+struct yd__communicator {
+    yd__cuda *cuda; /* the guard reads only its settings, and only until the fate is sealed */
+    yd__nccl nccl;
+    pthread_t guard;
+    double deadline; /* 0 when there is none */
+
+    pthread_mutex_t lock; /* over the rest, and over every use of the handle */
+    ncclComm_t handle;
+    yd__nccl_fate fate;
+    bool is_gone;
+    yd__status status;
+    yd__error error;
+};
+
+template <typename Run> static void yd__communicator_locked(yd__communicator *communicator, Run run)
+{
+    pthread_mutex_lock(&communicator->lock);
+    run();
+    pthread_mutex_unlock(&communicator->lock);
+}
+
+/* Under the lock. */
+static void yd__communicator_note(yd__communicator *communicator, ncclResult_t result)
+{
+    if (result == ncclSuccess || result == ncclInProgress || communicator->status != YD__OK) return;
+    const char *detail = communicator->nccl.last_error(nullptr);
+    communicator->status =
+        YD__FAIL(&communicator->error, YD__ERR_DEVICE, "NCCL failed: %s%s%s; " YD__NCCL_WAY_OUT,
+                 communicator->nccl.error_text(result), detail && detail[0] ? ": " : "",
+                 detail ? detail : "");
+}
+
+/* Under the lock. Returns whether NCCL is still at work on the last call. */
+static bool yd__communicator_poll(yd__communicator *communicator)
+{
+    const yd__device_settings *settings = &communicator->cuda->settings;
+    if (communicator->status == YD__OK)
+        communicator->status = settings->check_peers(settings->group, &communicator->error);
+    if (communicator->status != YD__OK || !communicator->handle) return false;
+    ncclResult_t state = ncclSuccess;
+    yd__communicator_note(communicator,
+                          communicator->nccl.get_async_error(communicator->handle, &state));
+    yd__communicator_note(communicator, state);
+    return state == ncclInProgress;
+}
+
+static void *yd__communicator_guard(void *context)
+{
+    yd__communicator *communicator = (yd__communicator *)context;
+    cudaSetDevice(communicator->cuda->settings.index);
+    double last_well = yd__cuda_seconds();
+    pthread_mutex_lock(&communicator->lock);
+    while (communicator->fate == YD__NCCL_KEEP) {
+        yd__communicator_poll(communicator);
+        if (communicator->status == YD__OK) last_well = yd__cuda_seconds();
+        if (yd__cuda_seconds() - last_well > YD__NCCL_GRACE_SECONDS) break;
+        pthread_mutex_unlock(&communicator->lock);
+        yd__cuda_sleep(YD__NCCL_GUARD_SECONDS);
+        pthread_mutex_lock(&communicator->lock);
+    }
+    const ncclComm_t handle = communicator->handle;
+    const auto end = communicator->fate == YD__NCCL_DESTROY ? communicator->nccl.destroy
+                                                            : communicator->nccl.abort;
+    communicator->handle = nullptr;
+    pthread_mutex_unlock(&communicator->lock);
+
+    if (handle) end(handle);
+    yd__communicator_locked(communicator, [&] { communicator->is_gone = true; });
+    return nullptr;
+}
+
+/* NCCL sees a closed socket; the control connection knows who closed it, and why. */
+static void yd__communicator_report(yd__cuda *cuda, yd__status status, yd__error *error)
+{
+    const double start = yd__cuda_seconds();
+    while (status != YD__ERR_PEER && yd__cuda_seconds() - start < YD__NCCL_BLAME_SECONDS) {
+        if (cuda->settings.check_peers(cuda->settings.group, error) != YD__OK)
+            status = YD__ERR_PEER;
+        yd__cuda_pause(start);
+    }
+    yd__cuda_fail(cuda, status, "%s", error->text);
+}
+
+/* Returns whether to ask again. */
+static bool yd__communicator_is_busy(yd__communicator *communicator)
+{
+    yd__cuda *cuda = communicator->cuda;
+    if (cuda->status != YD__OK) return false;
+    bool is_busy = false;
+    yd__status status = YD__OK;
+    yd__error error;
+    yd__communicator_locked(communicator, [&] {
+        is_busy = yd__communicator_poll(communicator);
+        status = communicator->status;
+        if (status != YD__OK) error = communicator->error;
+    });
+    if (status != YD__OK) yd__communicator_report(cuda, status, &error);
+    if (communicator->deadline > 0 && yd__cuda_seconds() > communicator->deadline)
+        yd__cuda_fail(cuda, YD__ERR_PEER,
+                      "NCCL did not connect the ranks in %d s. Between machines, set "
+                      "NCCL_SOCKET_IFNAME and open the firewall; within one, try "
+                      "NCCL_P2P_DISABLE=1. " YD__NCCL_WAY_OUT,
+                      (int)YD__NCCL_JOIN_SECONDS);
+    return is_busy && cuda->status == YD__OK;
+}
+
+void yd__communicator_check(yd__communicator *communicator)
+{
+    yd__communicator_is_busy(communicator);
+}
+
+/* Until a call has left ncclInProgress, neither its stream nor the communicator may be used. */
+template <typename Call>
+static void yd__communicator_call(yd__communicator *communicator, Call call)
+{
+    if (communicator->cuda->status != YD__OK) return;
+    yd__communicator_locked(communicator, [&] {
+        if (communicator->status == YD__OK) yd__communicator_note(communicator, call());
+    });
+    const double start = yd__cuda_seconds();
+    while (yd__communicator_is_busy(communicator)) yd__cuda_pause(start);
+}
+
+/* Left to itself, NCCL picks among algorithms that add in different orders, and the one that adds
+ * in the switch does not repeat. The environment is the only way to tell it. */
+static void yd__communicator_pin_algorithm(const yd__log *log)
+{
+    if (!getenv("NCCL_ALGO")) {
+        setenv("NCCL_ALGO", "Ring", 0);
+        setenv("NCCL_NVLS_ENABLE", "0", 0);
+    }
+    const char *blocking = getenv("NCCL_COMM_BLOCKING");
+    if (blocking && blocking[0] == '1')
+        YD__WARN(log,
+                 "with NCCL_COMM_BLOCKING=1, a rank that is lost can leave the others hanging");
+}
+
+static bool yd__communicator_start_guard(yd__communicator *communicator)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    if (pthread_mutex_init(&communicator->lock, nullptr) != 0) return false;
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    const int code =
+        pthread_create(&communicator->guard, nullptr, yd__communicator_guard, communicator);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (code != 0) pthread_mutex_destroy(&communicator->lock);
+    return code == 0;
+}
+
+static yd__status yd__communicator_prepare(yd__communicator *communicator, yd__error *err)
+{
+    yd__communicator_pin_algorithm(communicator->cuda->settings.log);
+    if (yd__nccl_load(&communicator->nccl, err) != YD__OK) {
+        const yd__error cause = *err;
+        return YD__FAIL(err, YD__ERR_DEVICE,
+                        "cannot load NCCL: %s; install NCCL 2.14 or later where LD_LIBRARY_PATH "
+                        "finds it, or use --backend tcp",
+                        cause.text);
+    }
+    if (yd__communicator_start_guard(communicator)) return YD__OK;
+    return YD__FAIL(err, YD__ERR_IO, "cannot start a thread");
+}
+
+static void yd__communicator_join(yd__communicator *communicator)
+{
+    yd__cuda *cuda = communicator->cuda;
+    const yd__device_settings *settings = &cuda->settings;
+    const yd__nccl *nccl = &communicator->nccl;
+    ncclUniqueId id = {};
+    if (settings->rank == 0)
+        yd__communicator_call(communicator, [&] { return nccl->get_unique_id(&id); });
+    if (cuda->status == YD__OK)
+        cuda->status = settings->host_broadcast(settings->group, &id, sizeof id, &cuda->error);
+
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    communicator->deadline = yd__cuda_seconds() + YD__NCCL_JOIN_SECONDS;
+    yd__communicator_call(communicator, [&] {
+        return nccl->join(&communicator->handle, settings->world_size, id, settings->rank, &config);
+    });
+}
+
+yd__communicator *yd__communicator_open(yd__cuda *cuda)
+{
+    yd__communicator *communicator = YD__CUDA_NEW(yd__communicator, 1);
+    if (!communicator) {
+        yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
+        return nullptr;
+    }
+    communicator->cuda = cuda;
+    cuda->status = yd__communicator_prepare(communicator, &cuda->error);
+    if (cuda->status != YD__OK) {
+        yd__cuda_delete(communicator);
+        return nullptr;
+    }
+    yd__communicator_join(communicator);
+    return communicator;
+}
+
+void yd__communicator_confirm(yd__communicator *communicator)
+{
+    const yd__device_settings *settings = &communicator->cuda->settings;
+    int version = 0;
+    communicator->deadline = 0;
+    communicator->nccl.get_version(&version);
+    if (settings->rank == 0)
+        YD__INFO(settings->log, "NCCL %d.%d.%d joins %d ranks, with NCCL_ALGO=%s", version / 10000,
+                 version / 100 % 100, version % 100, settings->world_size, getenv("NCCL_ALGO"));
+}
+
+void yd__communicator_sum(yd__communicator *communicator, void *data, size_t count,
+                          yd__sum_type type, cudaStream_t stream)
+{
+    yd__communicator_call(communicator, [&] {
+        return communicator->nccl.all_reduce(data, data, count,
+                                             type == YD__SUM_FLOAT ? ncclFloat32 : ncclFloat64,
+                                             ncclSum, communicator->handle, stream);
+    });
+}
+
+/* Our sums have all run by now, so an abort after the deadline loses nothing. */
+bool yd__communicator_close(yd__communicator *communicator)
+{
+    communicator->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
+    yd__communicator_call(communicator,
+                          [&] { return communicator->nccl.finalize(communicator->handle); });
+    yd__communicator_locked(communicator, [&] {
+        communicator->fate =
+            communicator->cuda->status == YD__OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
+    });
+
+    const double start = yd__cuda_seconds();
+    bool is_gone = false;
+    while (!is_gone && yd__cuda_seconds() - start < YD__NCCL_ABORT_SECONDS) {
+        yd__cuda_pause(start);
+        yd__communicator_locked(communicator, [&] { is_gone = communicator->is_gone; });
+    }
+    if (!is_gone) {
+        pthread_detach(communicator->guard); /* it keeps the memory, in case it ever returns */
+        return false;
+    }
+    pthread_join(communicator->guard, nullptr);
+    pthread_mutex_destroy(&communicator->lock);
+    yd__cuda_delete(communicator);
+    return true;
+}

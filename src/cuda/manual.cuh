@@ -1,0 +1,16 @@
+/* yolodist's CUDA backend: training and validation on NVIDIA GPUs. MIT licence; see LICENSE.
+ *
+ * This file is packed from src/ by `./build.sh pack`. Edit those files, not this one.
+ *
+ * Compile it beside the yolodist.h of the same release, and define YOLODIST_CUDA there:
+ *
+ *     cc -O2 -DYOLODIST_CUDA -I/usr/include/stb -c main.c
+ *     nvcc -O2 -arch=native yolodist_cuda.cu main.o -o yolodist
+ *     ./yolodist train --data data.yaml --weights yolov5s.pt --device 0,1
+ *
+ * It needs the CUDA Toolkit (12 or 13) and nccl.h. Do not use --use_fast_math. Where the machine
+ * that compiles has no GPU, name the architecture, as in -arch=sm_80.
+ *
+ * Link neither cuBLAS nor NCCL: they are loaded when first needed. So the program also starts, and
+ * trains on the CPU, where they or the driver are missing.
+ */
