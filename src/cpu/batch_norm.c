@@ -2,8 +2,8 @@
  * again, which is cheaper than another trip through memory. */
 #include "cpu/ops.h"
 #include "cpu/slabs.h"
+#include "model/bn_math.h"
 
-#include <math.h>
 #include <string.h>
 
 /* The workspace is the slabs' partial sums and their total, then these per-channel arrays. */
@@ -76,39 +76,23 @@ static void yd__bn_set_affine(const yd__bn_op *op)
 {
     float *scale = yd__bn_array(op, YD__BN_SCALE), *shift = yd__bn_array(op, YD__BN_SHIFT);
     for (int c = 0; c < op->z.c; c++) {
-        scale[c] = op->gain[c] * op->moments[op->z.c + c];
-        shift[c] = op->bias[c] - op->moments[c] * scale[c];
+        yd__bn_affine affine = yd__bn_kept_affine(op, c);
+        scale[c] = affine.scale;
+        shift[c] = affine.shift;
     }
 }
 
 void yd__cpu_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift)
 {
     (void)device;
-    for (int c = 0; c < op->z.c; c++) {
-        float scale = op->gain[c] / sqrtf(op->running_variance[c] + (float)YD__BN_EPSILON);
-        scale_and_shift[c] = scale;
-        scale_and_shift[op->z.c + c] = op->bias[c] - op->running_mean[c] * scale;
-    }
-}
-
-static void yd__bn_blend(float *running, double batch)
-{
-    *running = (float)((1 - YD__BN_MOMENTUM) * *running + YD__BN_MOMENTUM * batch);
+    for (int c = 0; c < op->z.c; c++) yd__bn_fold_channel(op, c, scale_and_shift);
 }
 
 void yd__cpu_bn_forward(yd__device *device, const yd__bn_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
     if (op->count == 0) return;
-    for (int c = 0; c < op->z.c; c++) {
-        double mean = op->sums[c] / op->count;
-        double variance = op->sums[op->z.c + c] / op->count - mean * mean;
-        if (variance < 0) variance = 0;
-        op->moments[c] = (float)mean;
-        op->moments[op->z.c + c] = (float)(1 / sqrt(variance + YD__BN_EPSILON));
-        yd__bn_blend(&op->running_mean[c], mean);
-        yd__bn_blend(&op->running_variance[c], variance * op->count / fmax(op->count - 1, 1));
-    }
+    for (int c = 0; c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
     yd__bn_set_affine(op);
     yd__bn_job job = YD__ZERO;
     job.map = cpu->kernels->activate;
@@ -123,10 +107,7 @@ void yd__cpu_bn_backward_sums(yd__device *device, const yd__bn_op *op)
     job.sum = cpu->kernels->sum_gradients;
     yd__bn_run(cpu, op, &job);
     if (op->z.n == 0 || !op->gain_gradient) return;
-    for (int c = 0; c < op->z.c; c++) {
-        op->bias_gradient[c] += (float)op->sums[c];
-        op->gain_gradient[c] += (float)(op->sums[op->z.c + c] * op->moments[op->z.c + c]);
-    }
+    for (int c = 0; c < op->z.c; c++) yd__bn_add_gradients(op, c);
 }
 
 void yd__cpu_bn_backward(yd__device *device, const yd__bn_op *op)
@@ -137,9 +118,9 @@ void yd__cpu_bn_backward(yd__device *device, const yd__bn_op *op)
     const float *scale = yd__bn_array(op, YD__BN_SCALE);
     float *slope = yd__bn_array(op, YD__BN_SLOPE), *offset = yd__bn_array(op, YD__BN_OFFSET);
     for (int c = 0; c < op->z.c; c++) {
-        double inverse = op->moments[op->z.c + c], share = -scale[c] / op->count;
-        slope[c] = (float)(share * inverse * inverse * op->sums[op->z.c + c]);
-        offset[c] = (float)(share * op->sums[c]);
+        yd__bn_feedback feedback = yd__bn_feedback_of(op, c, scale[c]);
+        slope[c] = feedback.slope;
+        offset[c] = feedback.offset;
     }
     yd__bn_job job = YD__ZERO;
     job.map = cpu->kernels->propagate;

@@ -9,11 +9,6 @@
 
 enum { YD__MAX_SLABS = 256 };
 
-static inline size_t yd__view_pixels(const yd__view *view)
-{
-    return (size_t)view->n * view->h * view->w;
-}
-
 static inline yd__strip yd__view_strip(const yd__view *view, size_t pixel, int channel)
 {
     yd__strip strip = {NULL, (size_t)view->pitch};

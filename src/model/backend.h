@@ -27,6 +27,11 @@ typedef struct yd__view {
     int n, h, w, c, pitch;
 } yd__view;
 
+YD__PORTABLE size_t yd__view_pixels(const yd__view *view)
+{
+    return (size_t)view->n * view->h * view->w;
+}
+
 /* Packed weights are the backend's own form of a convolution's weights. */
 typedef struct yd__conv_op {
     yd__conv conv;
@@ -181,7 +186,8 @@ typedef struct yd__device_settings {
                            yd__error *err);
     /* Gives every rank the bytes of rank 0. NULL when there is one rank. */
     yd__status (*host_broadcast)(void *group, void *data, size_t bytes, yd__error *err);
-    /* Fails once a rank has died or failed; never blocks. NULL when there is one rank. */
+    /* Fails once a rank has died or failed; never blocks, and is safe from any thread. NULL when
+     * there is one rank. */
     yd__status (*check_peers)(void *group, yd__error *err);
     void *group;
 } yd__device_settings;
