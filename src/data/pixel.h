@@ -44,7 +44,8 @@ YD__PORTABLE yd__position yd__pixel_position(const yd__scene *scene, int x, int 
     float mapped[3];
     for (int i = 0; i < 3; i++) {
         const float *row = scene->projective[i];
-        mapped[i] = row[0] * (float)x + row[1] * (float)y + row[2];
+        mapped[i] =
+            yd__rounded_product(row[0], (float)x) + yd__rounded_product(row[1], (float)y) + row[2];
     }
     const float limit = (float)YD__POSITION_LIMIT, one = (float)((int64_t)1 << YD__POSITION_BITS);
     float nearness = mapped[2] > 0 ? 1 / mapped[2] : 0;

@@ -19,7 +19,8 @@ typedef enum yd__assign_pass {
 YD__PORTABLE yd__box yd__assign_box(const yd__label *label, const yd__view *level)
 {
     float width = (float)level->w, height = (float)level->h;
-    yd__box box = {label->x * width, label->y * height, label->w * width, label->h * height};
+    yd__box box = {yd__rounded_product(label->x, width), yd__rounded_product(label->y, height),
+                   label->w * width, label->h * height};
     return box;
 }
 

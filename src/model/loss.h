@@ -70,8 +70,13 @@ YD__PORTABLE float yd__loss_class(const yd__loss_settings *settings, float logit
 
 YD__PORTABLE double yd__loss_level_weight(int level, int level_count)
 {
-    const double weights[YD__MAX_LEVELS] = {4, 1, level_count == 3 ? 0.4 : 0.25, 0.06, 0.02};
-    return weights[level];
+    switch (level) {
+    case 0: return 4;
+    case 1: return 1;
+    case 2: return level_count == 3 ? 0.4 : 0.25;
+    case 3: return 0.06;
+    default: return 0.02;
+    }
 }
 
 /* What turns a level's three sums into its share of the terms, for a batch of `images` that has
