@@ -239,6 +239,10 @@ template <typename T, int N> struct yd__packing {
     static constexpr int lanes = N;
 };
 
+/* The instance of a kernel template for a packing. */
+#define YD__KERNEL_FOR(kernel, packing)                                                            \
+    (&kernel<typename decltype(packing)::type, decltype(packing)::lanes>)
+
 /* Calls `run` with the device's packing: full packs if `fits(T())`, and otherwise single elements.
  */
 template <typename Fits, typename Run>
