@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # The checks that read the code without testing it.
 
+CXX_SOURCE_FLAGS=(-x c++ -std=c++17 -Isrc -Itests -Itests/gpu/include)
+
 lint() {
     local failed=()
     set_source_flags "$BUILD_DIR/objects"
@@ -9,6 +11,9 @@ lint() {
     # Without carets, clang does not count aloud the warnings that it hid in system headers.
     checked_sources | for_each clang-tidy --quiet {} -- "${SOURCE_FLAGS[@]}" -fno-caret-diagnostics ||
         failed+=(clang-tidy)
+    checked_cxx_sources |
+        for_each clang-tidy --quiet {} -- "${CXX_SOURCE_FLAGS[@]}" -fno-caret-diagnostics ||
+        failed+=("clang-tidy on C++")
     ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
     echo "lint passed"
 }
@@ -31,6 +36,11 @@ typecheck() {
     for compiler in gcc clang; do
         checked_sources |
             for_each "$compiler" "${SOURCE_FLAGS[@]}" "${WARNINGS[@]}" -Werror -fsyntax-only {} ||
+            die "typecheck failed with $compiler"
+    done
+    for compiler in g++ clang++; do
+        checked_cxx_sources |
+            for_each "$compiler" "${CXX_SOURCE_FLAGS[@]}" "${WARNINGS[@]}" -Werror -fsyntax-only {} ||
             die "typecheck failed with $compiler"
     done
     pack "$folder/yolodist.h"

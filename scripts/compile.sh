@@ -39,10 +39,9 @@ stale_sources() { # OBJECT_FOLDER SOURCE...
     done
 }
 
-build_program() { # FOLDER NAME SOURCE...
-    local program=$1/$2 folder=$1/objects sources=("${@:3}") source stale objects=() link
+compile_sources() { # PROGRAM OBJECT_FOLDER SOURCE...
+    local program=$1 folder=$2 sources=("${@:3}") source stale
     for source in "${sources[@]}"; do
-        objects+=("$folder/$source.o")
         [[ -d $folder/${source%/*} ]] || mkdir -p "$folder/${source%/*}"
     done
     mapfile -t stale < <(stale_sources "$folder" "${sources[@]}")
@@ -52,6 +51,10 @@ build_program() { # FOLDER NAME SOURCE...
             for_each "${COMPILER[@]}" "${SOURCE_FLAGS[@]}" -MMD -MT object -c {} -o "$folder/{}.o" ||
             die "compiling failed"
     fi
+}
+
+link_program() { # FOLDER NAME OBJECT...
+    local program=$1/$2 folder=$1/objects objects=("${@:3}") link
     read -ra link <<<"${LDFLAGS:-}"
     link=("${COMPILER[@]}" "${objects[@]}" "${link[@]}" "${LIBRARIES[@]}" -o "$program")
     if record_changed "$folder/$2.link" "${link[*]}" || is_stale "$program" "${objects[@]}"; then
@@ -60,6 +63,15 @@ build_program() { # FOLDER NAME SOURCE...
     fi
 }
 
+build_program() { # FOLDER NAME SOURCE...
+    local source objects=()
+    for source in "${@:3}"; do objects+=("$1/objects/$source.o"); done
+    compile_sources "$1/$2" "$1/objects" "${@:3}"
+    link_program "$1" "$2" "${objects[@]}"
+}
+
+# These are for the CPU alone. Tests and the demo run yolodist-cpu, so that they need no nvcc and
+# leave yolodist as it was built.
 build() { # FOLDER NAME...
     local name compiler user_flags library tests
     read -ra compiler <<<"${CC:-cc}"
@@ -76,7 +88,7 @@ build() { # FOLDER NAME...
     mapfile -t tests < <(test_sources)
     for name in "${@:2}"; do
         case $name in
-        yolodist) build_program "$1" yolodist "${library[@]}" examples/yolodist.c ;;
+        yolodist | yolodist-cpu) build_program "$1" "$name" "${library[@]}" examples/yolodist.c ;;
         test-runner) build_program "$1" test-runner "${library[@]}" "${tests[@]}" ;;
         shapes) build_program "$1" shapes examples/shapes.c ;;
         esac
@@ -84,8 +96,8 @@ build() { # FOLDER NAME...
 }
 
 run_tests() { # FOLDER FILTER...
-    build "$1" yolodist shapes test-runner
-    YOLODIST_PROGRAM=$1/yolodist "$1/test-runner" "${@:2}"
+    build "$1" yolodist-cpu shapes test-runner
+    YOLODIST_PROGRAM=$1/yolodist-cpu "$1/test-runner" "${@:2}"
 }
 
 # Still at -O2: the kernels are too slow without it.

@@ -41,10 +41,10 @@ overall_map50() { # METRICS_JSON
 }
 
 run_demo() {
-    local demo=$BUILD_DIR/demo yolodist=$BUILD_DIR/yolodist map50
+    local demo=$BUILD_DIR/demo yolodist=$BUILD_DIR/yolodist-cpu map50
     local data=$demo/shapes/data.yaml run=$demo/train/exp
     local placement=(--device cpu --nproc-per-node 2)
-    build "$BUILD_DIR" yolodist shapes
+    build "$BUILD_DIR" yolodist-cpu shapes
     rm -rf "$demo"
     mkdir -p "$demo"
 

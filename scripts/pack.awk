@@ -1,5 +1,6 @@
 # Prints the C files given as arguments with the project's own includes expanded, then an #undef for
-# each private macro. A header (.h) appears once; a template (.inc) wherever it is included.
+# each private macro. A header (.h, .cuh) appears once; a template (.inc) wherever it is included.
+# An argument that begins with # is printed as it is.
 
 function banner(title) {
     printf "\n/* ======== %s ======== */\n\n", title
@@ -32,7 +33,7 @@ function track(line, is_guard,    name) {
 
 # Returns whether it printed anything.
 function include(path) {
-    if (path ~ /\.h$/) {
+    if (path ~ /\.(h|cuh)$/) {
         if (path in depth_of && depth_of[path] >= 0) return 0
         depth_of[path] = depth
     }
@@ -42,7 +43,7 @@ function include(path) {
 
 function expand(path,    line, status, quoted, guard_is_due, interrupted, after_blank) {
     banner(path)
-    guard_is_due = path ~ /\.h$/
+    guard_is_due = path ~ /\.(h|cuh)$/
     while ((status = (getline line < path)) > 0) {
         if (line ~ /^ *# *include +"([a-z]+\/.+|api\.h)"/) {
             split(line, quoted, "\"")
@@ -67,7 +68,10 @@ function expand(path,    line, status, quoted, guard_is_due, interrupted, after_
 BEGIN {
     depth = 0
     depth_of["src/api.h"] = 0
-    for (i = 1; i < ARGC; i++) expand(ARGV[i])
+    for (i = 1; i < ARGC; i++) {
+        if (ARGV[i] ~ /^#/) print ARGV[i]
+        else include(ARGV[i])
+    }
     banner("private macros end here")
     for (i = 1; i <= macro_count; i++) print "#undef " macros[i]
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Packs src/ into the single header. The same sources always give the same bytes.
+# Packs src/ into the single header and the CUDA file. The same sources always give the same bytes.
 
 packed_header() {
     local sources
@@ -27,6 +27,28 @@ EOF
 EOF
     awk -f scripts/pack.awk "${sources[@]}" || return 1
     printf '\n#endif /* YOLODIST_IMPLEMENTATION */\n'
+}
+
+# The headers that the backend shares with the trainer come first. It leaves most of what they
+# declare unused, which is no fault of theirs.
+packed_cuda() {
+    local sources shared
+    mapfile -t sources < <(cuda_sources)
+    mapfile -t shared < <(sed -n 's|^#include "\([a-z]*/.*\.h\)"|src/\1|p' src/cuda/* | LC_ALL=C sort -u)
+    cat src/cuda/manual.cuh || return 1
+    printf '\n#define YD__SHARED static\n\n'
+    awk -f scripts/pack.awk \
+        '#pragma nv_diag_suppress declared_but_not_referenced' \
+        '#pragma GCC diagnostic push' '#pragma GCC diagnostic ignored "-Wunused-function"' \
+        "${shared[@]}" \
+        '#pragma GCC diagnostic pop' '#pragma nv_diag_default declared_but_not_referenced' \
+        "${sources[@]}"
+}
+
+pack_cuda() { # FILE
+    local text
+    text=$(packed_cuda) || die "packing the CUDA backend failed"
+    printf '%s\n' "$text" >"$1"
 }
 
 pack() { # FILE

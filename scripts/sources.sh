@@ -15,6 +15,10 @@ library_sources() {
     files_under '*.c' "${FOLDERS[@]/#/src/}"
 }
 
+cuda_sources() {
+    files_under '*.cu' src/cuda
+}
+
 test_sources() {
     files_under '*.c' tests/support tests/unit tests/scenario
 }
@@ -24,7 +28,15 @@ checked_sources() {
     files_under '*.c' src tests examples
 }
 
+# CUDA C++ and the emulator, all of which a host compiler takes with the emulator's headers.
+checked_cxx_sources() {
+    files_under '*.cu' src tests
+    files_under '*.cpp' tests
+}
+
 formatted_files() {
+    checked_cxx_sources
+    files_under '*.cuh' src tests
     files_under '*.[ch]' src tests examples
     files_under '*.inc' src
 }
