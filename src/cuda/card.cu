@@ -14,24 +14,18 @@ static yd__status yd__card_explain_count(cudaError_t result, yd__error *err)
     cudaDriverGetVersion(&driver);
     if (driver == 0 || result == cudaErrorStubLibrary)
         return YD__FAIL(err, YD__ERR_DEVICE,
-                        "there is no NVIDIA driver (libcuda.so.1); install one, start the "
-                        "container with --gpus all, or use --device cpu");
+                        "there is no NVIDIA driver (a container needs --gpus all to see one)");
     if (result == cudaErrorInsufficientDriver)
         return YD__FAIL(err, YD__ERR_DEVICE,
                         "the NVIDIA driver supports CUDA %d.%d, and this build needs CUDA %d; "
                         "update the driver, or build with an older CUDA Toolkit",
                         driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
     if (result != cudaSuccess && result != cudaErrorNoDevice)
-        return YD__FAIL(err, YD__ERR_DEVICE,
-                        "CUDA cannot start: %s; see whether nvidia-smi works, or use --device cpu",
+        return YD__FAIL(err, YD__ERR_DEVICE, "CUDA cannot start: %s; see whether nvidia-smi works",
                         cudaGetErrorString(result));
     const char *mask = getenv("CUDA_VISIBLE_DEVICES");
-    if (mask)
-        return YD__FAIL(err, YD__ERR_DEVICE,
-                        "no GPU is visible with CUDA_VISIBLE_DEVICES=%s; change that, or use "
-                        "--device cpu",
-                        mask);
-    return YD__FAIL(err, YD__ERR_DEVICE, "the NVIDIA driver finds no GPU; use --device cpu");
+    if (!mask) return YD__FAIL(err, YD__ERR_DEVICE, "the NVIDIA driver finds no GPU");
+    return YD__FAIL(err, YD__ERR_DEVICE, "no GPU is visible with CUDA_VISIBLE_DEVICES=%s", mask);
 }
 
 static yd__status yd__card_check_index(int index, yd__error *err)

@@ -24,7 +24,7 @@ static yd__recording *yd__replay_place(yd__cuda_recordings *recordings, uint64_t
 static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void *context,
                               cudaGraphExec_t *recorded)
 {
-    const char *what = "recording a CUDA graph (--no-graphs turns them off)";
+    const char *what = "recording a CUDA graph (--no-graph turns them off)";
     if (!yd__cuda_check(
             cuda, cudaStreamBeginCapture(cuda->stream, cudaStreamCaptureModeThreadLocal), what))
         return;
