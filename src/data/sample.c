@@ -186,6 +186,18 @@ void yd__sample_train(yd__sample_plan *plan, const yd__augment *augment, uint64_
     recipe->first_share = (int32_t)lrint(ldexp(yd__sample_mix_share(&random), YD__MIX_BITS));
 }
 
+yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size, bool mosaic,
+                                       bool mixup)
+{
+    const size_t tiles = mosaic ? YD__MAX_TILES * (mixup ? YD__MAX_SCENES : 1) : 1;
+    const yd__size largest = {image_size + 1, image_size + 1}; /* a loaded size is rounded up */
+    int labels = 0;
+    for (int i = 0; i < dataset->image_count; i++)
+        labels = YD__MAX(labels, dataset->images[i].label_count);
+    yd__sample_bounds bounds = {tiles * yd__picture_bytes(largest), tiles * (size_t)labels};
+    return bounds;
+}
+
 void yd__sample_val(yd__sample_plan *plan, int image, yd__recipe *recipe)
 {
     memset(recipe, 0, sizeof *recipe);

@@ -35,6 +35,14 @@ typedef struct yd__letterbox {
 YD__SHARED yd__letterbox yd__letterbox_fit(const yd__dataset_image *image, int image_size,
                                            yd__size shape, bool may_enlarge);
 
+/* The most that one training sample adds to a plan. */
+typedef struct yd__sample_bounds {
+    size_t pixel_bytes, label_count;
+} yd__sample_bounds;
+
+YD__SHARED yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size,
+                                                  bool mosaic, bool mixup);
+
 /* Writes the `count` images in the order of an epoch. */
 YD__SHARED void yd__sample_order(uint64_t seed, int epoch, int *order, int count);
 

@@ -238,6 +238,11 @@ void yd__group_fail(yd__group *group, const char *reason)
     yd__watch_raise(group->mesh.watch, &fault);
 }
 
+yd__status yd__group_check(const yd__group *group, yd__error *err)
+{
+    return group->size == 1 ? YD__OK : yd__watch_check(group->mesh.watch, err);
+}
+
 static yd__status yd__group_sum(yd__group *group, yd__group_call call, const yd__summand *summand,
                                 void *values, size_t count, yd__error *err)
 {

@@ -40,6 +40,8 @@ YD__SHARED int yd__group_local_size(const yd__group *group);
 YD__SHARED void yd__group_set_phase(yd__group *group, const char *phase);
 /* Tells the others why this rank cannot go on. Does nothing if the group has failed already. */
 YD__SHARED void yd__group_fail(yd__group *group, const char *reason);
+/* Fails as a collective would once a rank has died, failed or gone silent, but never blocks. */
+YD__SHARED yd__status yd__group_check(const yd__group *group, yd__error *err);
 
 /* In place. All ranks get the same bits, added in an order that only `count` and the number of
  * ranks decide. Neither allocates. */

@@ -140,6 +140,7 @@ typedef struct yd__step_state {
     int64_t updates;     /* those not skipped: Adam's t */
     int32_t clean_steps; /* since the scale last changed or a step was skipped */
     bool scales_loss;    /* whether `clip` moves the scale; if not, it stays as it is */
+    double terms[3];     /* the latest batch's loss: a step is also skipped unless it is finite */
 } yd__step_state;
 
 #define YD__LOSS_SCALE_START 65536.0f
@@ -285,6 +286,7 @@ struct yd__device {
     size_t element_bytes; /* of activations */
     size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
     char description[96];
+    int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };
 
 /* The way into a backend that is compiled apart. */

@@ -13,30 +13,40 @@ typedef struct yd__net_weights {
     size_t packed, folded;
 } yd__net_weights;
 
+typedef enum yd__net_input {
+    YD__NET_PIXELS,
+    YD__NET_RECIPES,
+    YD__NET_LABELS,
+    YD__NET_LABEL_STARTS,
+    YD__NET_INPUTS
+} yd__net_input;
+
 struct yd__net {
     const yd__model *model;
     yd__device *device;
     yd__plan plans[2]; /* by whether they train */
     const yd__plan *plan;
     yd__net_weights *weights; /* per node */
-    yd__net_store derived, arena, recipes, pixels, labels, label_starts;
+    yd__net_store derived, arena, inputs[YD__NET_INPUTS];
+    int64_t moves;
     float *values;
-    int images; /* that were fed */
+    int images;        /* that were fed */
+    uint64_t rendered; /* the mark after which their pixels are no longer read */
 };
 
 enum { YD__NET_WEIGHTS_ALIGN = 256 };
 
-static yd__status yd__net_reserve(yd__net *net, yd__net_store *store, size_t bytes, size_t spare,
-                                  yd__error *err)
+static yd__status yd__net_reserve(yd__net *net, yd__net_store *store, size_t bytes, yd__error *err)
 {
     if (store->data && bytes <= store->bytes) return YD__OK;
     net->device->ops->free(net->device, store->data);
-    store->bytes = bytes + spare;
-    store->data = (char *)net->device->ops->alloc(net->device, store->bytes);
+    net->moves++;
+    store->bytes = bytes;
+    store->data = (char *)net->device->ops->alloc(net->device, bytes);
     if (store->data) return YD__OK;
     return YD__FAIL(err, YD__ERR_MEMORY,
                     "out of memory on %s, asking for %.2f GB; lower --batch-size or --imgsz",
-                    net->device->description, (double)store->bytes / 1e9);
+                    net->device->description, (double)bytes / 1e9);
 }
 
 static yd__status yd__net_set_up(yd__net *net, const bool *frozen, yd__error *err)
@@ -55,7 +65,7 @@ static yd__status yd__net_set_up(yd__net *net, const bool *frozen, yd__error *er
         net->weights[index].folded = end += YD__ROUND_UP(packed, YD__NET_WEIGHTS_ALIGN);
         end += YD__ROUND_UP(2 * sizeof(float) * node->channels, YD__NET_WEIGHTS_ALIGN);
     }
-    return yd__net_reserve(net, &net->derived, end, 0, err);
+    return yd__net_reserve(net, &net->derived, end, err);
 }
 
 yd__status yd__net_create(const yd__model *model, yd__device *device, const bool *frozen,
@@ -76,35 +86,61 @@ yd__status yd__net_create(const yd__model *model, yd__device *device, const bool
 void yd__net_destroy(yd__net *net)
 {
     if (!net) return;
-    char *stores[] = {net->derived.data, net->arena.data,  net->recipes.data,
-                      net->pixels.data,  net->labels.data, net->label_starts.data};
-    for (int i = 0; i < YD__COUNT(stores); i++) net->device->ops->free(net->device, stores[i]);
+    yd__device *device = net->device;
+    device->ops->free(device, net->derived.data);
+    device->ops->free(device, net->arena.data);
+    for (int i = 0; i < YD__NET_INPUTS; i++) device->ops->free(device, net->inputs[i].data);
     yd__plan_free(&net->plans[0]);
     yd__plan_free(&net->plans[1]);
     yd__free(net->weights);
     yd__free(net);
 }
 
-yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, size_t *bytes, yd__error *err)
+static size_t yd__net_input_bytes(const yd__net_shape *shape, int input)
 {
-    yd__plan *plan = &net->plans[shape->training];
+    switch (input) {
+    case YD__NET_PIXELS: return shape->pixel_bytes;
+    case YD__NET_RECIPES: return (size_t)shape->images * sizeof(yd__recipe);
+    case YD__NET_LABELS: return shape->label_count * sizeof(yd__label);
+    default: return ((size_t)shape->images + 1) * sizeof(int32_t);
+    }
+}
+
+static yd__status yd__net_lay_out(yd__net *net, const yd__net_shape *shape, yd__error *err)
+{
     net->plan = NULL;
-    YD__TRY(yd__plan_lay_out(plan, net->device, shape->images, shape->height, shape->width, err));
-    *bytes = plan->bytes;
+    return yd__plan_lay_out(&net->plans[shape->training], net->device, shape->images, shape->height,
+                            shape->width, err);
+}
+
+yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, yd__footprint *footprint,
+                           yd__error *err)
+{
+    size_t inputs = 0;
+    YD__TRY(yd__net_lay_out(net, shape, err));
+    for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, i);
+    footprint->arena = YD__MAX(footprint->arena, net->plans[shape->training].bytes);
+    footprint->inputs = YD__MAX(footprint->inputs, inputs);
     return YD__OK;
 }
 
 yd__status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd__error *err)
 {
     const yd__plan *plan = &net->plans[shape->training];
+    for (int i = 0; i < YD__NET_INPUTS; i++)
+        YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, i), err));
     if (net->plan == plan && plan->images == shape->images &&
         plan->tensors[0].height == shape->height && plan->tensors[0].width == shape->width)
         return YD__OK;
-    size_t bytes = 0;
-    YD__TRY(yd__net_measure(net, shape, &bytes, err));
-    YD__TRY(yd__net_reserve(net, &net->arena, bytes, 0, err));
+    YD__TRY(yd__net_lay_out(net, shape, err));
+    YD__TRY(yd__net_reserve(net, &net->arena, plan->bytes, err));
     net->plan = plan;
     return YD__OK;
+}
+
+int64_t yd__net_moves(const yd__net *net)
+{
+    return net->moves;
 }
 
 static float *yd__net_folded(const yd__net *net, int index)
@@ -144,26 +180,31 @@ static yd__view yd__net_view(const yd__net *net, yd__block_kind kind, yd__place 
     return yd__plan_view(net->plan, net->device, net->arena.data, net->images, kind, place);
 }
 
-static yd__status yd__net_upload(yd__net *net, yd__net_store *store, const void *host, size_t bytes,
-                                 yd__error *err)
-{
-    YD__TRY(yd__net_reserve(net, store, bytes, bytes, err));
-    net->device->ops->upload(net->device, store->data, host, bytes);
-    return YD__OK;
-}
-
+/* The pixels are nearly all of a batch, and are free again once it is rendered. So the next batch's
+ * go ahead into the same store, and what recorded work reads always lies in one place. */
 yd__status yd__net_feed(yd__net *net, const yd__batch *batch, yd__error *err)
 {
-    const size_t count = (size_t)batch->count, labels = (size_t)batch->label_starts[count];
-    YD__TRY(yd__net_upload(net, &net->recipes, batch->recipes, count * sizeof(yd__recipe), err));
-    YD__TRY(yd__net_upload(net, &net->pixels, batch->pixels, batch->pixel_bytes, err));
-    YD__TRY(yd__net_upload(net, &net->labels, batch->labels, labels * sizeof(yd__label), err));
-    YD__TRY(yd__net_upload(net, &net->label_starts, batch->label_starts,
-                           (count + 1) * sizeof(int32_t), err));
+    yd__device *device = net->device;
+    const yd__net_store *stores = net->inputs;
+    const void *hosts[] = {batch->pixels, batch->recipes, batch->labels, batch->label_starts};
+    yd__net_shape shape = YD__ZERO;
+    shape.images = batch->count;
+    shape.pixel_bytes = batch->pixel_bytes;
+    shape.label_count = (size_t)batch->label_starts[batch->count];
+    for (int i = 0; i < YD__NET_INPUTS; i++) {
+        const size_t bytes = yd__net_input_bytes(&shape, i);
+        if (bytes > stores[i].bytes || batch->count > net->plan->images)
+            return YD__FAIL(err, YD__ERR_ARG, "a batch is larger than the net was prepared for");
+        if (i == YD__NET_PIXELS)
+            device->ops->upload_ahead(device, stores[i].data, hosts[i], bytes, net->rendered);
+        else
+            device->ops->upload(device, stores[i].data, hosts[i], bytes);
+    }
     net->images = batch->count;
     yd__view images = yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[0].place);
-    net->device->ops->render(net->device, (const yd__recipe *)(void *)net->recipes.data,
-                             (const uint8_t *)net->pixels.data, &images);
+    device->ops->render(device, (const yd__recipe *)(void *)stores[YD__NET_RECIPES].data,
+                        (const uint8_t *)stores[YD__NET_PIXELS].data, &images);
+    net->rendered = device->ops->mark(device);
     return YD__OK;
 }
 
@@ -212,6 +253,7 @@ static void yd__net_conv_forward(const yd__net *net, const yd__step *step, int s
     yd__device *device = net->device;
     const yd__node *node = &net->model->nodes[step->node];
     yd__conv_op conv = yd__net_conv_op(net, step, YD__BLOCK_VALUE);
+    device->node = step->node;
     if (node->has_bn && net->plan->training) {
         yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_VALUE, synced_images);
         conv.y = bn.z;
@@ -238,6 +280,7 @@ static void yd__net_conv_backward(const yd__net *net, const yd__step *step, int 
     yd__device *device = net->device;
     const yd__node *node = &net->model->nodes[step->node];
     yd__conv_op conv = yd__net_conv_op(net, step, YD__BLOCK_GRADIENT);
+    device->node = step->node;
     if (node->has_bn) {
         yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_GRADIENT, synced_images);
         if (step->learns) {
@@ -298,8 +341,8 @@ yd__loss_op yd__net_loss_op(const yd__net *net)
     yd__loss_op op = YD__ZERO;
     op.heads = yd__plan_heads(plan, net->device, net->arena.data, net->images);
     op.heads.anchors = net->values + net->model->sections[YD__SECTION_ANCHORS];
-    op.labels = (const yd__label *)(void *)net->labels.data;
-    op.label_starts = (const int32_t *)(void *)net->label_starts.data;
+    op.labels = (const yd__label *)(void *)net->inputs[YD__NET_LABELS].data;
+    op.label_starts = (const int32_t *)(void *)net->inputs[YD__NET_LABEL_STARTS].data;
     op.workspace = net->arena.data + plan->workspace_offset;
     for (int level = 0; plan->training && level < net->model->level_count; level++)
         op.gradients[level] =
@@ -307,7 +350,7 @@ yd__loss_op yd__net_loss_op(const yd__net *net)
     return op;
 }
 
-void yd__net_backward(yd__net *net, int synced_images, float *gradients)
+void yd__net_backward(yd__net *net, int synced_images, float *gradients, yd__buckets *buckets)
 {
     for (int i = net->plan->loss_step + 1; i < net->plan->step_count; i++) {
         const yd__step *step = &net->plan->steps[i];
@@ -315,6 +358,7 @@ void yd__net_backward(yd__net *net, int synced_images, float *gradients)
             yd__view gap = yd__net_view(net, YD__BLOCK_GRADIENT, step->x);
             net->device->ops->zero_view(net->device, &gap);
         } else if (net->model->nodes[step->node].kind == YD__NODE_CONV) {
+            if (buckets) yd__buckets_reach(buckets, net->model->nodes[step->node].layer);
             yd__net_conv_backward(net, step, synced_images, gradients);
         } else {
             yd__net_move(net, step, YD__BLOCK_GRADIENT);

@@ -3,10 +3,10 @@
 #include "base/random.h"
 #include "base/thread.h"
 #include "model/builtin.h"
+#include "run/batch_fit.h"
 #include "run/inputs.h"
-#include "run/learner.h"
+#include "run/profile.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -20,6 +20,7 @@ typedef struct yd__bench {
     yd__hyp hyp;
     yd__arena arena;
     yd__model *model;
+    yd__session profiled; /* with --profile, the learner's: the same but for its device */
     yd__learner learner;
     yd__batch batch;
     void *memory; /* from alloc_host: all that the batch points to */
@@ -42,8 +43,21 @@ static yd__status yd__bench_open_learner(yd__bench *bench, yd__error *err)
     yd__model_initialise(bench->model, 0, values);
     yd__train_state state = YD__ZERO;
     state.values = state.ema = values;
-    return yd__learner_open(&bench->learner, bench->session, bench->model, options, &bench->hyp,
-                            &state, err);
+
+    const yd__size size = {options->imgsz, options->imgsz};
+    const yd__workload workload = {
+        bench->model, NULL, {yd__picture_bytes(size), YD__BENCH_LABELS}, 0, NULL};
+    const yd__session *session = bench->session;
+    YD__TRY(yd__batch_fit(session, &workload, options, err));
+    if (options->profile) {
+        yd__device *profile = NULL;
+        YD__TRY(yd__profile_open(session->device, bench->model, &profile, err));
+        bench->profiled = *session;
+        bench->profiled.device = profile;
+        session = &bench->profiled;
+    }
+    return yd__learner_open(&bench->learner, session, bench->model, options, &bench->hyp,
+                            &workload.bounds, &state, err);
 }
 
 static yd__label yd__bench_random_label(yd__random *random, int classes)
@@ -90,8 +104,7 @@ static yd__status yd__bench_collect(yd__bench *bench, yd__error *err)
 {
     double terms[YD__LOSS_TERMS];
     YD__TRY(yd__learner_collect(&bench->learner, terms, err));
-    if (isfinite(terms[YD__LOSS_BOX] + terms[YD__LOSS_OBJECT] + terms[YD__LOSS_CLASS]))
-        return YD__OK;
+    if (yd__loss_is_finite(terms)) return YD__OK;
     return YD__FAIL(err, YD__ERR_NUMERIC,
                     "the loss is not finite, so the timing would mean nothing");
 }
@@ -121,9 +134,15 @@ static yd__status yd__bench_run(yd__bench *bench, yd__error *err)
     YD__INFO(log, "%s at %d pixels in batches of %d: forward, loss, backward, SGD and EMA",
              options->cfg, options->imgsz, options->batch_size);
     YD__TRY(yd__bench_steps(bench, YD__BENCH_WARMUP_STEPS, err));
+    if (options->profile) yd__profile_reset(bench->profiled.device);
     const double started = yd__seconds();
     YD__TRY(yd__bench_steps(bench, options->steps, err));
     const double seconds = (yd__seconds() - started) / options->steps;
+    if (options->profile) {
+        YD__INFO(log, "Each op is waited for, so these times add up to more than a step takes");
+        yd__profile_report(bench->profiled.device, options->steps, log);
+        return YD__OK;
+    }
     YD__INFO(log, "%.1f ms per step, over %d steps after %d to warm up", 1e3 * seconds,
              options->steps, YD__BENCH_WARMUP_STEPS);
     YD__INFO(log, "%.2f img/s", options->batch_size / seconds);
@@ -137,6 +156,7 @@ yd__status yd__bench_command(const yd__session *session, yd__options *options, y
     bench.options = options;
     yd__status status = yd__bench_run(&bench, err);
     yd__learner_close(&bench.learner);
+    if (bench.profiled.device) bench.profiled.device->ops->close(bench.profiled.device);
     session->device->ops->free_host(session->device, bench.memory);
     yd__model_free(bench.model);
     yd__arena_free(&bench.arena);

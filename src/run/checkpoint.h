@@ -66,7 +66,9 @@ typedef struct yd__train_state {
     int next_batch;    /* within next_epoch */
     int64_t last_step; /* the iteration of the last optimiser step, or -1 */
     int64_t ema_updates, optimizer_updates, batches_tracked;
+    bool scales_loss; /* whether it ran in fp16; if not, the next two mean nothing */
     double loss_scale;
+    int clean_steps;     /* see yd__step_state */
     double loss_sums[3]; /* over the batches of next_epoch so far */
 
     double best_fitness;

@@ -3,6 +3,7 @@
 
 #include "format/torch.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
@@ -37,7 +38,9 @@ static const yd__state_field yd__state_fields[] = {
     {"ema_updates", YD__STATE_INT64, offsetof(yd__train_state, ema_updates), 0},
     {"optimizer_updates", YD__STATE_INT64, offsetof(yd__train_state, optimizer_updates), 0},
     {"batches_tracked", YD__STATE_INT64, offsetof(yd__train_state, batches_tracked), 0},
+    {"scales_loss", YD__STATE_BOOL, offsetof(yd__train_state, scales_loss), 0},
     {"loss_scale", YD__STATE_REAL, offsetof(yd__train_state, loss_scale), 0},
+    {"clean_steps", YD__STATE_INT, offsetof(yd__train_state, clean_steps), 0},
     {"loss_sums", YD__STATE_REALS_3, offsetof(yd__train_state, loss_sums), 0},
     {"best_fitness", YD__STATE_REAL, offsetof(yd__train_state, best_fitness), 0},
     {"stopping_fitness", YD__STATE_REAL, offsetof(yd__train_state, stopping_fitness), 0},
@@ -394,6 +397,10 @@ yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model
         if (!yd__state_read_field(state, field, yd__value_get(own, field->key)))
             return yd__state_damaged(checkpoint, field->key, err);
     }
+    if (state->scales_loss && !(state->loss_scale >= 1 && state->loss_scale <= FLT_MAX))
+        return yd__state_damaged(checkpoint, "loss_scale", err);
+    if (state->clean_steps >= YD__LOSS_SCALE_PATIENCE)
+        return yd__state_damaged(checkpoint, "clean_steps", err);
     YD__TRY(yd__state_read_kind(&reader));
     YD__TRY(yd__state_read_frozen(&reader));
     YD__TRY(yd__state_read_results(&reader));

@@ -12,13 +12,15 @@ static const struct {
 } yd__help_commands[YD__COMMAND_NONE] = {
     {"Train a YOLOv5 model, or resume a run",
      "  yolodist train --data data.yaml --weights yolov5s.pt --epochs 50\n"
+     "  yolodist train --data data.yaml --weights yolov5s.pt --device 0,1,2,3 --batch-size -1\n"
      "  yolodist train --data data.yaml --weights '' --cfg yolov5n.yaml --nproc-per-node 2\n"
      "  yolodist train --resume"},
     {"Measure a model's precision, recall and mAP on a dataset",
      "  yolodist val --data data.yaml --weights runs/train/exp/weights/best.pt\n"
      "  yolodist val --data data.yaml --weights yolov5s.pt --task test --nproc-per-node 2"},
     {"Time training steps on random pixels",
-     "  yolodist bench --cfg yolov5n.yaml --img 640 --batch-size 8 --device cpu"},
+     "  yolodist bench --cfg yolov5n.yaml --img 640 --batch-size 8 --device cpu\n"
+     "  yolodist bench --cfg yolov5s.yaml --batch-size 64 --device 0 --profile"},
 };
 
 static void yd__help_overview(const yd__log *log)

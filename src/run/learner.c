@@ -3,20 +3,27 @@
 #include "dist/split.h"
 #include "run/inputs.h"
 
-#include <math.h>
 #include <string.h>
 
 typedef struct yd__learner_scalars {
     yd__step_state state;
     yd__step_scalars step;
     double candidates[YD__MAX_LEVELS];
-    double terms[YD__LOSS_TERMS];
 } yd__learner_scalars;
 
 typedef struct yd__learner_slot {
     yd__learner_scalars scalars; /* the host's side of the copies */
     uint64_t mark;
+    bool steps;
 } yd__learner_slot;
+
+/* All that tells one batch's recorded work from another's. This rank's share of the images follows
+ * from their number; whatever else changes lies in device memory, or is queued outside. */
+typedef struct yd__learner_work {
+    const yd__learner *learner;
+    int global_images;
+    bool steps;
+} yd__learner_work;
 
 static yd__loss_settings yd__learner_loss_settings(const yd__learner *learner, const yd__hyp *hyp)
 {
@@ -59,7 +66,9 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
                                    &learner->second_moments, err));
 
     yd__learner_scalars scalars = YD__ZERO;
-    scalars.state.loss_scale = 1; /* only half precision needs another */
+    scalars.state.scales_loss = learner->scales_loss;
+    scalars.state.loss_scale = learner->known_scale;
+    scalars.state.clean_steps = learner->scales_loss && state->scales_loss ? state->clean_steps : 0;
     scalars.state.updates = state->optimizer_updates;
     void *memory = NULL;
     YD__TRY(yd__inputs_to_device(device, &scalars, sizeof scalars, "optimiser", &memory, err));
@@ -72,25 +81,49 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
     return learner->slots ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
+static yd__net_shape yd__learner_shape(const yd__session *session, const yd__options *options,
+                                       const yd__sample_bounds *bounds)
+{
+    const yd__slice slice = yd__batch_split(options->batch_size, yd__group_rank(session->group),
+                                            yd__group_size(session->group));
+    yd__net_shape shape = {true, slice.count, options->imgsz, options->imgsz, 0, 0};
+    shape.pixel_bytes = slice.count * bounds->pixel_bytes;
+    shape.label_count = slice.count * bounds->label_count;
+    return shape;
+}
+
+yd__status yd__learner_measure(const yd__session *session, const yd__model *model, yd__net *net,
+                               const yd__options *options, const yd__sample_bounds *bounds,
+                               yd__footprint *footprint, yd__error *err)
+{
+    const yd__net_shape shape = yd__learner_shape(session, options, bounds);
+    const size_t moments = options->optimizer == YD__SGD ? 1 : 2;
+    footprint->own += sizeof(float) * (2 * yd__model_value_count(model) +
+                                       (1 + moments) * yd__model_learnt_count(model));
+    return yd__net_measure(net, &shape, footprint, err);
+}
+
 yd__status yd__learner_open(yd__learner *learner, const yd__session *session,
                             const yd__model *model, const yd__options *options, const yd__hyp *hyp,
-                            const yd__train_state *state, yd__error *err)
+                            const yd__sample_bounds *bounds, const yd__train_state *state,
+                            yd__error *err)
 {
-    yd__slice slice = yd__batch_split(options->batch_size, yd__group_rank(session->group),
-                                      yd__group_size(session->group));
-    yd__net_shape shape = {true, slice.count, options->imgsz, options->imgsz};
     memset(learner, 0, sizeof *learner);
     learner->session = session;
     learner->model = model;
     learner->options = options;
     learner->frozen = state->frozen;
-    learner->shape = shape;
+    learner->shape = yd__learner_shape(session, options, bounds);
     learner->loss = yd__learner_loss_settings(learner, hyp);
     learner->weight_decay = yd__schedule_weight_decay(hyp, options->batch_size);
     learner->ema_updates = state->ema_updates;
     learner->batches_tracked = state->batches_tracked;
+    learner->scales_loss = session->device->precision == YD__PRECISION_FP16;
+    learner->has_scale = !learner->scales_loss || state->scales_loss;
+    learner->known_scale = learner->scales_loss ? YD__LOSS_SCALE_START : 1;
+    if (learner->scales_loss && state->scales_loss) learner->known_scale = (float)state->loss_scale;
     YD__TRY(yd__net_create(model, session->device, state->frozen, &learner->net, err));
-    YD__TRY(yd__net_prepare(learner->net, &shape, err));
+    YD__TRY(yd__net_prepare(learner->net, &learner->shape, err));
     return yd__learner_allocate(learner, state, err);
 }
 
@@ -101,6 +134,7 @@ void yd__learner_close(yd__learner *learner)
     void *blocks[] = {learner->values,        learner->ema,     learner->gradients,
                       learner->first_moments, learner->scalars, learner->second_moments,
                       learner->image_sums};
+    device->ops->forget(device);
     for (int i = 0; i < YD__COUNT(blocks); i++) device->ops->free(device, blocks[i]);
     device->ops->free_host(device, learner->slots);
     device->ops->free_host(device, learner->snapshot);
@@ -159,35 +193,11 @@ static void yd__learner_update_group(const yd__learner *learner, yd__section gro
     yd__learner_update_run(learner, group, start, model->sections[group + 1]);
 }
 
-static void yd__learner_drop_gradients(yd__learner *learner)
+static void yd__learner_drop_gradients(const yd__learner *learner)
 {
     yd__device *device = learner->session->device;
     device->ops->zero(device, learner->gradients,
                       yd__model_learnt_count(learner->model) * sizeof(float));
-    learner->loaded = false;
-}
-
-static void yd__learner_step(yd__learner *learner, const yd__schedule_point *point,
-                             yd__step_scalars *staged)
-{
-    yd__device *device = learner->session->device;
-    const size_t learnt = yd__model_learnt_count(learner->model);
-    const double decay = 0.9999 * (1 - exp((double)-++learner->ema_updates / 2000));
-    for (int group = 0; group < 3; group++) staged->rates[group] = (float)point->rates[group];
-    staged->momentum = (float)point->momentum;
-    staged->ema_decay = (float)decay;
-    staged->ema_share = (float)(1 - decay);
-    device->ops->upload(device, &learner->scalars->step, staged, sizeof *staged);
-
-    device->ops->all_reduce(device, learner->gradients, learnt, YD__SUM_FLOAT);
-    device->ops->clip(device, learner->gradients, learnt, &learner->scalars->state);
-    yd__learner_update_group(learner, YD__SECTION_BIASES);
-    yd__learner_update_group(learner, YD__SECTION_WEIGHTS);
-    yd__learner_update_group(learner, YD__SECTION_GAINS);
-    yd__learner_drop_gradients(learner);
-    yd__learner_share_statistics(learner);
-    device->ops->ema(device, learner->ema, learner->values, yd__model_value_count(learner->model),
-                     &learner->scalars->step);
 }
 
 /* The denominators are the global batch's, so the ranks' terms and gradients simply add. */
@@ -200,10 +210,116 @@ static void yd__learner_loss(const yd__learner *learner, int global_images)
     op.candidates = learner->scalars->candidates;
     op.global_images = global_images;
     op.loss_scale = &learner->scalars->state.loss_scale;
-    op.terms = learner->scalars->terms;
+    op.terms = learner->scalars->state.terms;
     device->ops->loss_count(device, &op);
     device->ops->all_reduce(device, op.candidates, (size_t)op.heads.level_count, YD__SUM_DOUBLE);
     device->ops->loss(device, &op);
+}
+
+/* Both passes. Before a step it also sums the gradients over the ranks, and decides on them. */
+static void yd__learner_passes(const yd__learner *learner, int global_images, bool steps)
+{
+    yd__device *device = learner->session->device;
+    yd__step_state *state = &learner->scalars->state;
+    const size_t learnt = yd__model_learnt_count(learner->model);
+    const int synced_images =
+        learner->options->sync_bn && yd__learner_has_peers(learner) ? global_images : 0;
+    /* Sums run one after another, so each of SyncBN's would have to wait for a bucket. */
+    const bool overlaps = steps && learner->session->overlaps_sums && synced_images == 0;
+    yd__buckets buckets =
+        yd__buckets_begin(learner->model, learner->frozen, device, learner->gradients);
+
+    yd__net_forward(learner->net, synced_images);
+    yd__learner_loss(learner, global_images);
+    yd__net_backward(learner->net, synced_images, learner->gradients, overlaps ? &buckets : NULL);
+    if (overlaps)
+        yd__buckets_finish(&buckets);
+    else if (steps)
+        device->ops->all_reduce(device, learner->gradients, learnt, YD__SUM_FLOAT);
+    device->ops->all_reduce(device, state->terms, YD__LOSS_TERMS, YD__SUM_DOUBLE);
+    if (steps) device->ops->clip(device, learner->gradients, learnt, state);
+}
+
+static void yd__learner_do_work(void *context)
+{
+    const yd__learner_work *work = (const yd__learner_work *)context;
+    const yd__learner *learner = work->learner;
+    yd__learner_passes(learner, work->global_images, work->steps);
+    if (!work->steps) return;
+    yd__learner_update_group(learner, YD__SECTION_BIASES);
+    yd__learner_update_group(learner, YD__SECTION_WEIGHTS);
+    yd__learner_update_group(learner, YD__SECTION_GAINS);
+    yd__learner_drop_gradients(learner);
+    yd__net_load(learner->net, learner->values, true);
+}
+
+/* Takes the net back. Validation may have moved its memory on some ranks only, but all must record
+ * anew together. */
+static yd__status yd__learner_load(yd__learner *learner, yd__error *err)
+{
+    yd__device *device = learner->session->device;
+    YD__TRY(yd__net_prepare(learner->net, &learner->shape, err));
+    double moved = yd__net_moves(learner->net) != learner->net_moves;
+    YD__TRY(yd__group_sum_doubles(learner->session->group, &moved, 1, err));
+    if (moved > 0) device->ops->forget(device);
+    learner->net_moves = yd__net_moves(learner->net);
+    yd__net_load(learner->net, learner->values, true);
+    learner->loaded = true;
+    return YD__OK;
+}
+
+/* Runs a batch without learning from it, until `clip` has brought the scale low enough. */
+static yd__status yd__learner_rehearse(yd__learner *learner, const yd__batch *batch,
+                                       int global_images, yd__step_state *seen, yd__error *err)
+{
+    yd__device *device = learner->session->device;
+    for (;; learner->known_scale = seen->loss_scale) {
+        YD__TRY(yd__net_feed(learner->net, batch, err));
+        yd__learner_passes(learner, global_images, true);
+        yd__learner_drop_gradients(learner);
+        device->ops->download(device, seen, &learner->scalars->state, sizeof *seen);
+        YD__TRY(yd__device_finish(device, err));
+        /* No scale cures a forward pass. */
+        if (seen->gradient_factor != 0 || learner->known_scale == 1 ||
+            !yd__loss_is_finite(seen->terms))
+            return YD__OK;
+    }
+}
+
+/* YOLOv5 loses its first steps while the scale comes down. Here the first batch finds the scale,
+ * and then all else that this changed is put back. */
+static yd__status yd__learner_find_scale(yd__learner *learner, const yd__batch *batch,
+                                         int global_images, yd__error *err)
+{
+    yd__device *device = learner->session->device;
+    const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
+    const size_t bytes = (section[1] - section[0]) * sizeof(float);
+    yd__step_state *states = (yd__step_state *)device->ops->alloc_host(
+        device, 2 * sizeof *states + bytes); /* before and after, then BN's statistics */
+    if (!states) return YD__FAIL_MEMORY(err);
+    device->ops->download(device, states, &learner->scalars->state, sizeof *states);
+    device->ops->download(device, states + 2, learner->values + section[0], bytes);
+    yd__status status = yd__learner_rehearse(learner, batch, global_images, &states[1], err);
+    if (status == YD__OK) {
+        states->loss_scale = learner->known_scale;
+        device->ops->upload(device, &learner->scalars->state, states, sizeof *states);
+        device->ops->upload(device, learner->values + section[0], states + 2, bytes);
+        learner->has_scale = true;
+    }
+    device->ops->free_host(device, states);
+    return status;
+}
+
+static void yd__learner_upload_scalars(yd__learner *learner, const yd__schedule_point *point,
+                                       yd__step_scalars *staged)
+{
+    yd__device *device = learner->session->device;
+    const double decay = 0.9999 * (1 - exp((double)-++learner->ema_updates / 2000));
+    for (int group = 0; group < 3; group++) staged->rates[group] = (float)point->rates[group];
+    staged->momentum = (float)point->momentum;
+    staged->ema_decay = (float)decay;
+    staged->ema_share = (float)(1 - decay);
+    device->ops->upload(device, &learner->scalars->step, staged, sizeof *staged);
 }
 
 yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int global_images,
@@ -211,23 +327,26 @@ yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int g
 {
     yd__device *device = learner->session->device;
     yd__learner_slot *slot = &learner->slots[learner->queued % YD__LEARNER_IN_FLIGHT];
-    double *terms = learner->scalars->terms;
-    int synced_images =
-        learner->options->sync_bn && yd__learner_has_peers(learner) ? global_images : 0;
-    YD__TRY(yd__net_prepare(learner->net, &learner->shape, err));
+    yd__learner_work work = {learner, global_images, update != NULL};
+    if (!learner->loaded) YD__TRY(yd__learner_load(learner, err));
+    if (!learner->has_scale) YD__TRY(yd__learner_find_scale(learner, batch, global_images, err));
+    if (update) yd__learner_upload_scalars(learner, update, &slot->scalars.step);
     YD__TRY(yd__net_feed(learner->net, batch, err));
-    if (!learner->loaded) yd__net_load(learner->net, learner->values, true);
-    learner->loaded = true;
 
-    yd__net_forward(learner->net, synced_images);
-    yd__learner_loss(learner, global_images);
-    yd__net_backward(learner->net, synced_images, learner->gradients);
-    device->ops->all_reduce(device, terms, YD__LOSS_TERMS, YD__SUM_DOUBLE);
-    device->ops->download(device, slot->scalars.terms, terms, sizeof slot->scalars.terms);
+    device->ops->replay(device, (uint64_t)global_images << 1 | (work.steps ? 1u : 0u),
+                        yd__learner_do_work, &work);
     learner->batches_tracked++;
     learner->own_images += batch->count;
     learner->all_images += global_images;
-    if (update) yd__learner_step(learner, update, &slot->scalars.step);
+    if (update) {
+        /* Not recorded, since a rank's weight in the statistics varies with the batches behind. */
+        yd__learner_share_statistics(learner);
+        device->ops->ema(device, learner->ema, learner->values,
+                         yd__model_value_count(learner->model), &learner->scalars->step);
+    }
+    device->ops->download(device, &slot->scalars.state, &learner->scalars->state,
+                          sizeof slot->scalars.state);
+    slot->steps = work.steps;
     slot->mark = device->ops->mark(device);
     learner->queued++;
     return YD__OK;
@@ -251,15 +370,26 @@ yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS
     yd__device *device = learner->session->device;
     const yd__learner_slot *slot = yd__learner_oldest(learner);
     YD__TRY(device->ops->wait(device, slot->mark, err));
-    memcpy(terms, slot->scalars.terms, sizeof slot->scalars.terms);
+    const yd__step_state *state = &slot->scalars.state;
+    memcpy(terms, state->terms, sizeof state->terms);
     learner->collected++;
-    return YD__OK;
+    if (slot->steps && learner->scales_loss) {
+        bool hopeless = state->gradient_factor == 0 && learner->known_scale == 1;
+        learner->hopeless_steps = hopeless ? learner->hopeless_steps + 1 : 0;
+        learner->known_scale = state->loss_scale;
+    }
+    if (learner->hopeless_steps < YD__LEARNER_HOPELESS_STEPS) return YD__OK;
+    return YD__FAIL(err, YD__ERR_NUMERIC,
+                    "%d steps in a row overflowed in fp16 even at a loss scale of 1, so training "
+                    "stops; resume with --precision bf16 or fp32, or try a lower lr0",
+                    learner->hopeless_steps);
 }
 
 void yd__learner_end_epoch(yd__learner *learner)
 {
     yd__learner_drop_gradients(learner);
     yd__learner_share_statistics(learner);
+    learner->loaded = false;
 }
 
 /* Queues a copy to *end of the snapshot, moves that on, and returns where the copy goes. */
@@ -291,7 +421,9 @@ yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state, yd
     device->ops->download(device, step_state, &learner->scalars->state, sizeof *step_state);
     YD__TRY(yd__device_finish(device, err));
     state->optimizer_updates = step_state->updates;
+    state->scales_loss = step_state->scales_loss;
     state->loss_scale = step_state->loss_scale;
+    state->clean_steps = step_state->clean_steps;
     state->ema_updates = learner->ema_updates;
     state->batches_tracked = learner->batches_tracked;
     return YD__OK;

@@ -94,9 +94,11 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
         yd__options_help(options.command, &console->log);
         return YD__OK;
     }
-    YD__TRY(yd__session_check_device(&options, err));
-    if (launch.launcher == YD__LAUNCHER_NONE && options.nproc_per_node > 1)
-        return yd__spawn_ranks(options.nproc_per_node, argv, &console->log, exit_code, err);
+    yd__placement placement;
+    YD__TRY(yd__session_check_device(&options, &placement, err));
+    const int ranks = yd__placement_ranks(&placement, &options);
+    if (launch.launcher == YD__LAUNCHER_NONE && ranks > 1)
+        return yd__spawn_ranks(ranks, argv, &console->log, exit_code, err);
     if (launch.launcher == YD__LAUNCHER_FOREIGN && options.nproc_per_node > 0)
         YD__WARN(&console->log,
                  "--nproc-per-node starts nothing here, since RANK and WORLD_SIZE are set");

@@ -65,10 +65,10 @@ static yd__status yd__option_parse_int(const yd__option *row, const char *text, 
                                        yd__error *err)
 {
     int64_t number = 0;
-    if (row->offset == offsetof(yd__options, batch_size) && strcmp(text, "-1") == 0)
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "cannot be -1: choosing it automatically is not supported; give the number "
-                        "of images in a batch, such as 16");
+    if (row->offset == offsetof(yd__options, batch_size) && strcmp(text, "-1") == 0) {
+        *integer = YD__BATCH_AUTO;
+        return YD__OK;
+    }
     if (!yd__parse_int(text, strlen(text), &number) || (double)number < row->low ||
         (double)number > row->high)
         return YD__FAIL(err, YD__ERR_ARG, "must be a whole number from %.0f to %.0f, not '%s'",

@@ -180,6 +180,19 @@ static yd__command yd__options_command_named(const char *name)
     return (yd__command)command;
 }
 
+static yd__status yd__options_settle_val(yd__options *options, yd__error *err)
+{
+    if (options->batch_size == YD__BATCH_AUTO)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "val does not take --batch-size -1, since its results depend on the size; "
+                        "give a number, such as 32");
+    if (!options->half) return YD__OK;
+    if (yd__options_given(options, "precision") && options->precision != YD__PRECISION_FP16)
+        return YD__FAIL(err, YD__ERR_ARG, "--half means --precision fp16; give only one of them");
+    options->precision = YD__PRECISION_FP16;
+    return YD__OK;
+}
+
 static yd__status yd__options_check(const yd__options *options, yd__error *err)
 {
     if (options->resume || *options->weights || *options->cfg) return YD__OK;
@@ -214,6 +227,7 @@ yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, 
     yd__arguments before = {argv + 1, argv + at}, after = {argv + at + 1, argv + argc};
     if (ranked) YD__TRY(yd__options_take_flag(&before, options, err));
     while (after.next < after.end) YD__TRY(yd__options_take_flag(&after, options, err));
+    if (command == YD__COMMAND_VAL) YD__TRY(yd__options_settle_val(options, err));
     return yd__options_check(options, err);
 }
 

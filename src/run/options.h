@@ -24,7 +24,13 @@ typedef enum yd__split_option {
     YD__SPLIT_OPTION_TEST
 } yd__split_option;
 
-enum { YD__OPTIONS_MAX_ROWS = 128, YD__FREEZE_MAX = 256 };
+typedef enum yd__backend_option {
+    YD__BACKEND_OPTION_AUTO,
+    YD__BACKEND_OPTION_NCCL,
+    YD__BACKEND_OPTION_TCP
+} yd__backend_option;
+
+enum { YD__OPTIONS_MAX_ROWS = 128, YD__FREEZE_MAX = 256, YD__BATCH_AUTO = -1 };
 
 /* As typed: one number N stands for layers 0 to N - 1. See yd__options_freezes. */
 typedef struct yd__freeze {
@@ -45,22 +51,26 @@ typedef struct yd__options {
     bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
 
     /* Placement says where it runs, and always comes from this launch. */
-    const char *device;
+    const char *device; /* see run/placement.h */
+    yd__precision precision;
+    yd__backend_option backend;
     const char *resume; /* NULL when not resuming, "" when given bare, else a path */
     yd__cache_option cache;
     int workers;
     int threads, nproc_per_node; /* 0 when not given */
     int local_rank;              /* -1 when not given */
-    bool exist_ok;
+    bool exist_ok, no_graph;
 
     /* val */
     double conf_thres, iou_thres;
     int max_det;
     yd__split_option task;
     bool verbose;
+    bool half; /* `precision` is then fp16 */
 
     /* bench */
     int steps;
+    bool profile;
 
     bool given[YD__OPTIONS_MAX_ROWS]; /* by row of the table; see yd__options_given */
 } yd__options;

@@ -150,6 +150,10 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
     /* These chose the run, which may have been moved or renamed since it was saved. */
     const char *resume = restore->launch->resume;
     if (row->kind == YD__OPTION_FOLDER && resume && !*resume) return;
+    /* The run has made this choice already. */
+    if (row->offset == offsetof(yd__options, batch_size) &&
+        restore->launch->batch_size == YD__BATCH_AUTO)
+        return;
 
     yd__arena *arena = &restore->scratch;
     const char *saved = yd__saved_typed(yd__option_get(row, &restore->merged, arena), arena);

@@ -5,6 +5,96 @@
 #include "cpu/device.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* The GPU that a rank will open, or why it has none. */
+typedef struct yd__session_gpu {
+    const yd__driver *driver;
+    int index;
+    yd__precision precision;
+    bool usable;
+    yd__error why_not;
+} yd__session_gpu;
+
+static yd__status yd__session_driver(const yd__driver **driver, yd__error *err)
+{
+#ifdef YOLODIST_CUDA
+    *driver = yd_cuda_driver(YD__BACKEND_VERSION);
+    const char *fault = "yolodist.h and yolodist_cuda.cu are from different releases";
+#else
+    *driver = NULL;
+    const char *fault = "this build has no GPU backend";
+#endif
+    return *driver ? YD__OK : YD__FAIL(err, YD__ERR_ARG, "%s", fault);
+}
+
+static yd__status yd__session_refuse_device(const yd__options *options, yd__status status,
+                                            const yd__error *why, yd__error *err)
+{
+    return YD__FAIL(err, status, "--device %s: %s; to run without a GPU, use --device cpu",
+                    options->device, why->text);
+}
+
+yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
+                                    yd__error *err)
+{
+    const yd__driver *driver = NULL;
+    yd__error why;
+    YD__TRY(yd__placement_read(options, placement, err));
+    if (placement->wish != YD__WISH_GPU || yd__session_driver(&driver, &why) == YD__OK)
+        return YD__OK;
+    return yd__session_refuse_device(options, YD__ERR_ARG, &why, err);
+}
+
+static bool yd__session_sees_one_gpu(const yd__driver *driver)
+{
+    yd__precision any = YD__PRECISION_AUTO;
+    yd__error ignored;
+    return driver->probe(1, &any, &ignored) != YD__OK && driver->probe(0, &any, &ignored) == YD__OK;
+}
+
+static yd__status yd__session_find_gpu(const yd__placement *placement, const yd__launch *launch,
+                                       const yd__options *options, yd__session_gpu *gpu,
+                                       yd__error *err)
+{
+    yd__error_set(&gpu->why_not, "it was given --device cpu");
+    if (placement->wish == YD__WISH_CPU ||
+        yd__session_driver(&gpu->driver, &gpu->why_not) != YD__OK)
+        return YD__OK;
+    YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
+    /* A scheduler may show each rank only the GPU that is its own. */
+    if (launch->launcher == YD__LAUNCHER_FOREIGN && placement->gpu_count == 0 && gpu->index > 0 &&
+        yd__session_sees_one_gpu(gpu->driver))
+        gpu->index = 0;
+    gpu->precision = options->precision;
+    yd__status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
+    gpu->usable = status == YD__OK;
+    if (gpu->usable || placement->wish == YD__WISH_ANY) return YD__OK;
+    return yd__session_refuse_device(options, status, &gpu->why_not, err);
+}
+
+/* Before any rank opens its device, which all ranks with a GPU do together. */
+static yd__status yd__session_agree_on_device(const yd__session *session,
+                                              const yd__options *options,
+                                              const yd__session_gpu *gpu, yd__error *err)
+{
+    yd__group *group = session->group;
+    double gpus = gpu->usable;
+    YD__TRY(yd__group_sum_doubles(group, &gpus, 1, err));
+    if (gpu->usable) {
+        YD__TRY(yd__group_agree(group, (uint64_t)gpu->precision, "precision", err));
+        YD__TRY(yd__group_agree(group, (uint64_t)options->backend, "--backend", err));
+        return yd__group_agree(group, options->no_graph, "use of --no-graph", err);
+    }
+    if (gpus > 0)
+        return YD__FAIL(err, YD__ERR_DEVICE,
+                        "other ranks have a GPU but this one has none: %s; start one rank for each "
+                        "GPU, or give all --device cpu",
+                        gpu->why_not.text);
+    const char *option = yd__placement_gpu_option(options);
+    return option ? YD__FAIL(err, YD__ERR_ARG, "%s needs a GPU, but %s", option, gpu->why_not.text)
+                  : YD__OK;
+}
 
 static yd__status yd__session_sum(void *group, void *data, size_t count, yd__sum_type type,
                                   yd__error *err)
@@ -14,41 +104,102 @@ static yd__status yd__session_sum(void *group, void *data, size_t count, yd__sum
     return yd__group_sum_doubles((yd__group *)group, (double *)data, count, err);
 }
 
-yd__status yd__session_check_device(const yd__options *options, yd__error *err)
+static yd__status yd__session_broadcast(void *group, void *data, size_t bytes, yd__error *err)
 {
-    if (!options->device[0] || yd__equal_ignoring_case(options->device, "cpu")) return YD__OK;
-    return YD__FAIL(err, YD__ERR_ARG,
-                    "--device %s: this build has no GPU backend; use --device cpu",
-                    options->device);
+    yd__buffer buffer = YD__ZERO;
+    yd__buffer_append(&buffer, data, bytes);
+    yd__status status = yd__group_broadcast((yd__group *)group, &buffer, err);
+    if (status == YD__OK && buffer.size != bytes)
+        status = YD__FAIL(err, YD__ERR_PEER, "rank 0 sent %zu bytes, not %zu", buffer.size, bytes);
+    if (status == YD__OK && bytes > 0) memcpy(data, buffer.data, bytes);
+    yd__buffer_free(&buffer);
+    return status;
 }
 
-static yd__status yd__session_open_device(yd__session *session, yd__error *err)
+static yd__status yd__session_check_peers(void *group, yd__error *err)
+{
+    return yd__group_check((const yd__group *)group, err);
+}
+
+static void yd__session_keep_warning(void *user, yd__log_level level, const char *line)
+{
+    yd__session *session = (yd__session *)user;
+    if (level == YD__LOG_WARNING)
+        yd__buffer_format(&session->warnings, "rank %d: %s\n", yd__group_rank(session->group),
+                          line);
+}
+
+/* Only rank 0 has a log, but what another's GPU reports of itself must be seen too. */
+static yd__status yd__session_pass_on_warnings(const yd__session *session, yd__error *err)
+{
+    yd__buffer all = YD__ZERO;
+    yd__status status = yd__group_gather(session->group, &session->warnings, &all, NULL, err);
+    for (const char *line = all.data; status == YD__OK && line && *line;) {
+        int length = (int)strcspn(line, "\n");
+        YD__WARN(session->log, "%.*s", length, line);
+        line += length + 1;
+    }
+    yd__buffer_free(&all);
+    return status;
+}
+
+static yd__device_settings yd__session_device_settings(yd__session *session,
+                                                       const yd__options *options)
 {
     const char *kernels = getenv("YOLODIST_KERNELS");
     yd__device_settings settings = YD__ZERO;
+    settings.replays = !options->no_graph;
+    settings.sums_on_host = options->backend == YD__BACKEND_OPTION_TCP;
+    settings.rank = yd__group_rank(session->group);
+    settings.world_size = yd__group_size(session->group);
+    session->warning_log.write = yd__session_keep_warning;
+    session->warning_log.user = session;
+    settings.log = settings.rank == 0 ? session->log : &session->warning_log;
     settings.threads = session->threads;
     settings.kernels = kernels && kernels[0] ? kernels : NULL;
-    settings.host_sum = yd__group_size(session->group) > 1 ? yd__session_sum : NULL;
     settings.group = session->group;
-    yd__status status = yd__cpu_open(&settings, &session->device, err);
-    if (status == YD__ERR_ARG) yd__error_prefix(err, "YOLODIST_KERNELS");
-    return status;
+    if (settings.world_size == 1) return settings;
+    settings.host_sum = yd__session_sum;
+    settings.host_broadcast = yd__session_broadcast;
+    settings.check_peers = yd__session_check_peers;
+    return settings;
+}
+
+static yd__status yd__session_open_device(yd__session *session, const yd__options *options,
+                                          const yd__session_gpu *gpu, yd__error *err)
+{
+    yd__device_settings settings = yd__session_device_settings(session, options);
+    settings.index = gpu->index;
+    settings.precision = gpu->precision;
+    yd__status status = gpu->usable ? gpu->driver->open(&settings, &session->device, err)
+                                    : yd__cpu_open(&settings, &session->device, err);
+    if (status == YD__ERR_ARG && settings.kernels) yd__error_prefix(err, "YOLODIST_KERNELS");
+    session->overlaps_sums = gpu->usable && settings.world_size > 1 && !settings.sums_on_host;
+    return status == YD__OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
 }
 
 yd__status yd__session_open(yd__session *session, const yd__launch *launch,
                             const yd__options *options, yd__error *err)
 {
     yd__group_settings settings = {YD__JOIN_SECONDS, YD__SILENCE_SECONDS, session->stop_signal};
-    YD__TRY(yd__session_check_device(options, err));
+    yd__placement placement;
+    YD__TRY(yd__session_check_device(options, &placement, err));
     YD__TRY(yd__group_join(launch, &settings, &session->group, err));
     const int ranks = yd__group_size(session->group);
     const int own_cores = YD__MAX(1, yd__allowed_cores() / yd__group_local_size(session->group));
     session->threads = options->threads > 0 ? options->threads : own_cores;
     session->workers = yd__options_given(options, "workers") ? options->workers
                                                              : YD__MIN(options->workers, own_cores);
-    YD__TRY(yd__session_open_device(session, err));
+
+    yd__session_gpu gpu = YD__ZERO;
+    yd__group_set_phase(session->group, "opening its device");
+    YD__TRY(yd__session_find_gpu(&placement, launch, options, &gpu, err));
+    YD__TRY(yd__session_agree_on_device(session, options, &gpu, err));
+    YD__TRY(yd__session_open_device(session, options, &gpu, err));
     YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s", ranks,
              ranks == 1 ? "" : "s, each", session->device->description);
+    if (!gpu.usable && placement.wish == YD__WISH_ANY)
+        YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
     return YD__OK;
 }
 
@@ -56,6 +207,7 @@ void yd__session_close(yd__session *session)
 {
     if (session->device) session->device->ops->close(session->device);
     yd__group_leave(session->group);
+    yd__buffer_free(&session->warnings);
 }
 
 yd__status yd__session_check_stop(const yd__session *session, yd__error *err)

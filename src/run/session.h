@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "dist/group.h"
-#include "run/options.h"
+#include "run/placement.h"
 
 #include <signal.h>
 
@@ -15,13 +15,18 @@ typedef struct yd__session {
     int workers;                              /* loader threads */
     int threads;                              /* cores for other host work */
     const volatile sig_atomic_t *stop_signal; /* above 0 once the user asked to stop; may be NULL */
+    bool overlaps_sums;  /* whether sums over the ranks can run beside the device's other work */
+    yd__log warning_log; /* the device's log on all ranks but 0, which fills `warnings` */
+    yd__buffer warnings;
 } yd__session;
 
-/* Refuses a --device that this build does not have. */
-YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__error *err);
+/* As yd__placement_read, and refuses a --device that this build does not have. It makes no CUDA
+ * call, so ranks can be started after it. */
+YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
+                                               yd__error *err);
 
 /* Joins the other ranks and opens the device. The caller sets `log` and `stop_signal`, leaves the
- * rest zero, and closes the session whether or not this succeeds. */
+ * rest zero, and closes the session whether or not this succeeds. It must not move. */
 YD__SHARED yd__status yd__session_open(yd__session *session, const yd__launch *launch,
                                        const yd__options *options, yd__error *err);
 YD__SHARED void yd__session_close(yd__session *session);

@@ -17,6 +17,7 @@ typedef struct yd__epoch {
     yd__progress progress;
     char losses[96];
     int collected; /* batches whose loss has come back */
+    int counted;   /* those of them that did not overflow */
 } yd__epoch;
 
 static double yd__fitness(double map50, double map50_95)
@@ -50,17 +51,21 @@ static yd__status yd__trainer_collect(yd__trainer *t, yd__epoch *epoch, yd__erro
     double terms[YD__LOSS_TERMS], *sums = t->state.loss_sums;
     YD__TRY(yd__learner_collect(&t->learner, terms, err));
     yd__loader_release(t->loader);
-    if (!isfinite(terms[YD__LOSS_BOX] + terms[YD__LOSS_OBJECT] + terms[YD__LOSS_CLASS]))
+    const bool finite = yd__loss_is_finite(terms);
+    if (!finite && !t->learner.scales_loss)
         return YD__FAIL(err, YD__ERR_NUMERIC,
                         "the loss is not finite in batch %d of epoch %d, so training stops and "
                         "saves nothing more; try a lower lr0",
                         epoch->collected, t->state.next_epoch);
+    epoch->collected++;
+    if (!finite) return YD__OK;
     for (int term = 0; term < YD__LOSS_TERMS; term++) sums[term] += terms[term];
-    int batches = ++epoch->collected;
+    int batches = ++epoch->counted;
     yd__format(epoch->losses, sizeof epoch->losses, "box %.4f  obj %.4f  cls %.4f",
                sums[YD__LOSS_BOX] / batches, sums[YD__LOSS_OBJECT] / batches,
                sums[YD__LOSS_CLASS] / batches);
-    yd__progress_update(&epoch->progress, yd__trainer_images_before(t, batches), epoch->losses);
+    yd__progress_update(&epoch->progress, yd__trainer_images_before(t, epoch->collected),
+                        epoch->losses);
     return YD__OK;
 }
 
@@ -103,8 +108,13 @@ static yd__status yd__trainer_learn_epoch(yd__trainer *t, yd__result_row *row, y
     yd__learner_end_epoch(&t->learner);
     yd__progress_finish(&epoch.progress, epoch.losses);
 
-    for (int term = 0; term < YD__LOSS_TERMS; term++) {
-        row->train_loss[term] = state->loss_sums[term] / epoch.collected;
+    if (epoch.counted < epoch.collected)
+        YD__WARN(t->session->log,
+                 "%d of %d batches overflowed in fp16, and were neither learnt from nor counted in "
+                 "the losses; --precision bf16 and fp32 have a wider range",
+                 epoch.collected - epoch.counted, epoch.collected);
+    for (int term = 0; epoch.counted > 0 && term < YD__LOSS_TERMS; term++) {
+        row->train_loss[term] = state->loss_sums[term] / epoch.counted;
         state->loss_sums[term] = 0;
     }
     state->next_batch = 0;
@@ -119,7 +129,7 @@ static yd__status yd__trainer_validate(yd__trainer *t, float *values, bool per_c
     settings.dataset = t->val_set;
     settings.cache = t->val_cache;
     settings.image_size = t->options.imgsz;
-    settings.batch_size = 2 * t->options.batch_size;
+    settings.batch_size = YD__VALIDATION_BATCH_FACTOR * t->options.batch_size;
     settings.nms.score_threshold = 0.001f;
     settings.nms.iou_threshold = 0.6;
     settings.nms.max_detections = 300;

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "data/autoanchor.h"
 #include "model/builtin.h"
+#include "run/batch_fit.h"
 #include "run/inputs.h"
 #include "run/run_folder.h"
 
@@ -140,8 +141,16 @@ static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both,
 
 static yd__status yd__setup_open_learner(yd__trainer *t, yd__error *err)
 {
-    return yd__learner_open(&t->learner, t->session, t->model, &t->options, &t->hyp, &t->state,
-                            err);
+    yd__validation_settings validation = YD__ZERO;
+    validation.dataset = t->val_set;
+    validation.image_size = t->options.imgsz;
+    const yd__sample_bounds bounds =
+        yd__sample_bounds_of(t->train_set, t->options.imgsz, t->hyp.mosaic > 0, t->hyp.mixup > 0);
+    const yd__workload workload = {t->model, t->state.frozen, bounds, t->train_set->image_count,
+                                   &validation};
+    YD__TRY(yd__batch_fit(t->session, &workload, &t->options, err));
+    return yd__learner_open(&t->learner, t->session, t->model, &t->options, &t->hyp, &bounds,
+                            &t->state, err);
 }
 
 static yd__status yd__setup_start(yd__trainer *t, yd__error *err)

@@ -5,6 +5,7 @@
 
 #include "base/progress.h"
 #include "base/thread.h"
+#include "data/picture.h"
 #include "dist/split.h"
 #include "run/inputs.h"
 
@@ -74,14 +75,27 @@ static yd__heads yd__validator_head_shapes(const yd__model *model, const yd__val
     return heads;
 }
 
+static yd__net_shape yd__validator_net_shape(const yd__validator *v, const yd__val_chunk *chunk)
+{
+    const yd__val_image *images = &v->order[chunk->first];
+    const yd__size size = {images->width, images->height};
+    yd__net_shape shape = {
+        false, chunk->count, size.height, size.width, chunk->count * yd__picture_bytes(size), 0};
+    for (int i = 0; i < chunk->count; i++)
+        shape.label_count += v->settings->dataset->images[images[i].image].label_count;
+    return shape;
+}
+
 /* Cuts `count` images of one shape into the fewest chunks that fit, as even as can be. */
 static yd__status yd__validator_add_chunks(yd__validator *v, int first, int count, yd__error *err)
 {
     const yd__val_image *image = &v->order[first];
-    yd__net_shape shape = {false, 1, image->height, image->width};
-    size_t image_bytes = 0;
-    YD__TRY(yd__net_measure(v->net, &shape, &image_bytes, err));
-    size_t fitting = v->device->chunk_bytes / YD__MAX(image_bytes, 1);
+    const yd__val_chunk single = {first, 1};
+    const yd__net_shape shape = yd__validator_net_shape(v, &single);
+    yd__footprint one_image = YD__ZERO;
+    YD__TRY(yd__net_measure(v->net, &shape, &one_image, err));
+    size_t fitting = YD__MIN(v->device->chunk_bytes / YD__MAX(one_image.arena, 1),
+                             (size_t)v->settings->batch_size);
     int chunks = fitting == 0 ? count : (int)YD__CEIL_DIV((size_t)count, fitting);
 
     yd__heads heads = yd__validator_head_shapes(v->model, image);
@@ -115,17 +129,22 @@ static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
     return YD__OK;
 }
 
+static size_t yd__validator_rows_bytes(const yd__validator *v)
+{
+    return v->most_rows * yd__validator_row_size(v) * sizeof(float);
+}
+
 static yd__status yd__validator_allocate(yd__validator *v, yd__error *err)
 {
     yd__device *device = v->device;
     size_t images = (size_t)v->largest_chunk;
     size_t sum_bytes = v->model->level_count * sizeof(yd__loss_sums);
-    v->device_rows = (float *)device->ops->alloc(device, v->most_rows * yd__validator_row_size(v) *
-                                                             sizeof(float));
+    v->device_rows = (float *)device->ops->alloc(device, yd__validator_rows_bytes(v));
     v->device_row_counts = (int32_t *)device->ops->alloc(device, images * sizeof(int32_t));
     v->device_sums = (yd__loss_sums *)device->ops->alloc(device, images * sum_bytes);
     if (!v->device_rows || !v->device_row_counts || !v->device_sums)
-        return YD__FAIL(err, YD__ERR_MEMORY, "out of memory for validation on %s; lower --imgsz",
+        return YD__FAIL(err, YD__ERR_MEMORY,
+                        "out of memory for validation on %s; lower --batch-size or --imgsz",
                         device->description);
 
     YD__TRY(yd__pool_create(YD__MIN(v->session->threads, v->largest_chunk), &v->pool, err));
@@ -175,7 +194,7 @@ static yd__status yd__validator_queue(yd__validator *v, const yd__val_chunk *chu
                                       const yd__batch *batch, yd__error *err)
 {
     yd__device *device = v->device;
-    yd__net_shape shape = {false, batch->count, batch->height, batch->width};
+    yd__net_shape shape = yd__validator_net_shape(v, chunk);
     YD__TRY(yd__net_prepare(v->net, &shape, err));
     YD__TRY(yd__net_feed(v->net, batch, err));
     yd__net_forward(v->net, 0);
@@ -377,9 +396,8 @@ static yd__status yd__validator_run(yd__validator *v, float *values, yd__validat
     return YD__OK;
 }
 
-yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
-                        float *values, const yd__validation_settings *settings,
-                        yd__validation *result, yd__error *err)
+static yd__validator yd__validator_of(const yd__session *session, const yd__model *model,
+                                      yd__net *net, const yd__validation_settings *settings)
 {
     yd__validator validator = YD__ZERO;
     validator.session = session;
@@ -387,6 +405,33 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
     validator.settings = settings;
     validator.device = session->device;
     validator.net = net;
+    return validator;
+}
+
+yd__status yd__validation_measure(const yd__session *session, const yd__model *model, yd__net *net,
+                                  const yd__validation_settings *settings, yd__footprint *footprint,
+                                  yd__error *err)
+{
+    yd__validator v = yd__validator_of(session, model, net, settings);
+    yd__status status = yd__validator_plan(&v, err);
+    yd__net_shape measured = YD__ZERO;
+    for (int i = 0; status == YD__OK && i < v.chunk_count; i++) {
+        /* Of the chunks of one shape, the first is the largest. */
+        const yd__net_shape shape = yd__validator_net_shape(&v, &v.chunks[i]);
+        if (shape.height != measured.height || shape.width != measured.width)
+            status = yd__net_measure(net, &shape, footprint, err);
+        measured = shape;
+    }
+    footprint->own += yd__validator_rows_bytes(&v);
+    yd__validator_close(&v);
+    return status;
+}
+
+yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
+                        float *values, const yd__validation_settings *settings,
+                        yd__validation *result, yd__error *err)
+{
+    yd__validator validator = yd__validator_of(session, model, net, settings);
     memset(result, 0, sizeof *result);
     yd__group_set_phase(session->group, "validating");
 

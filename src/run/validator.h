@@ -9,11 +9,14 @@
 #include "model/net.h"
 #include "run/session.h"
 
+/* While training, YOLOv5 validates in batches this many times as large. */
+enum { YD__VALIDATION_BATCH_FACTOR = 2 };
+
 typedef struct yd__validation_settings {
     const yd__dataset *dataset; /* its classes are the model's, or one under nms.single_class */
     yd__cache *cache;           /* may be NULL */
     int image_size;
-    int batch_size; /* fixes padded shapes and the loss's denominators, and nothing else */
+    int batch_size; /* fixes padded shapes and the loss's denominators, and bounds the memory */
     yd__nms_settings nms;
     const yd__loss_settings *loss; /* NULL for no loss */
 } yd__validation_settings;
@@ -37,5 +40,10 @@ typedef struct yd__validation {
 YD__SHARED yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
                                    float *values, const yd__validation_settings *settings,
                                    yd__validation *result, yd__error *err);
+
+/* The device memory that this rank's yd__validate would need. The net must be prepared after it. */
+YD__SHARED yd__status yd__validation_measure(const yd__session *session, const yd__model *model,
+                                             yd__net *net, const yd__validation_settings *settings,
+                                             yd__footprint *footprint, yd__error *err);
 
 #endif

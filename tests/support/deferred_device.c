@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { MAX_BLOCKS = 256 };
+enum { MAX_BLOCKS = 256, MAX_RECORDINGS = 16 };
 
 typedef struct queued_op queued_op;
 struct queued_op {
@@ -34,6 +34,12 @@ static struct {
     void *start;
     size_t bytes;
 } blocks[MAX_BLOCKS];
+static struct {
+    uint64_t key;
+    yd__buffer ops;
+} recordings[MAX_RECORDINGS];
+static int recording_count;
+static bool is_recording;
 
 static queued_op *push(void (*run)(const queued_op *op), void *to, const void *from, size_t count)
 {
@@ -56,6 +62,7 @@ static yd__status wait_for(yd__device *device, uint64_t mark, yd__error *err)
     const queued_op *ops = (const queued_op *)queue.data;
     uint64_t first = queued - queue.size / sizeof *ops;
     (void)device;
+    CHECK(!is_recording);
     protect(PROT_READ | PROT_WRITE);
     for (; done + 1 < mark; done++) ops[done - first].run(&ops[done - first]);
     protect(PROT_NONE);
@@ -66,6 +73,7 @@ static yd__status wait_for(yd__device *device, uint64_t mark, yd__error *err)
 static uint64_t mark_now(yd__device *device)
 {
     (void)device;
+    CHECK(!is_recording);
     return queued + 1;
 }
 
@@ -104,9 +112,33 @@ static void free_host(yd__device *device, void *memory)
     cpu->ops->free_host(cpu, memory);
 }
 
-static void close_device(yd__device *device)
+static void replay(yd__device *device, uint64_t key, void (*work)(void *context), void *context)
 {
     (void)device;
+    for (int i = 0; i < recording_count; i++) {
+        if (recordings[i].key != key) continue;
+        yd__buffer_append(&queue, recordings[i].ops.data, recordings[i].ops.size);
+        queued += recordings[i].ops.size / sizeof(queued_op);
+        return;
+    }
+    const size_t start = queue.size;
+    is_recording = true;
+    work(context);
+    is_recording = false;
+    CHECK(recording_count < MAX_RECORDINGS);
+    recordings[recording_count].key = key;
+    yd__buffer_append(&recordings[recording_count++].ops, queue.data + start, queue.size - start);
+}
+
+static void forget(yd__device *device)
+{
+    (void)device;
+    while (recording_count > 0) yd__buffer_free(&recordings[--recording_count].ops);
+}
+
+static void close_device(yd__device *device)
+{
+    forget(device);
     for (int i = 0; i < MAX_BLOCKS; i++) CHECK(!blocks[i].start);
     yd__buffer_free(&queue);
     cpu->ops->close(cpu);
@@ -132,6 +164,8 @@ static void close_device(yd__device *device)
 /* clang-format off */
 DEFER(upload, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
       op->to, op->from, op->count)
+DEFER(upload_ahead, (void *to, const void *from, size_t bytes, uint64_t after),
+      CHECK(after <= queued + 1); push(run, to, from, bytes), op->to, op->from, op->count, 0)
 DEFER(download, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
       op->to, op->from, op->count)
 DEFER(zero, (void *to, size_t bytes), push(run, to, NULL, bytes), op->to, op->count)
@@ -181,6 +215,7 @@ yd__device *test_deferred_device(void)
     table.mark = mark_now, table.reached = reached, table.wait = wait_for;
 #define USE(name) table.name = name
     USE(upload), USE(download), USE(zero), USE(render), USE(pack), USE(bn_fold), USE(clip);
+    USE(upload_ahead), USE(replay), USE(forget);
     USE(ema), USE(scale), USE(conv_forward), USE(conv_backward_data), USE(conv_backward_weights);
     USE(bn_forward), USE(bn_backward_sums), USE(bn_backward), USE(max_pool_forward);
     USE(max_pool_backward), USE(upsample_forward), USE(upsample_backward), USE(focus_forward);

@@ -55,7 +55,9 @@ static void start_run(yd__optimizer_kind optimizer)
     state.ema_updates = 5000000000;
     state.optimizer_updates = 300;
     state.batches_tracked = 70000;
+    state.scales_loss = true;
     state.loss_scale = 32768;
+    state.clean_steps = 1999;
     state.best_fitness = 1.0 / 3;
     state.stopping_fitness = -1;
     state.stopping_epoch = 1;
@@ -152,7 +154,9 @@ static void check_state_comes_back(void)
     CHECK_SAME(ema_updates);
     CHECK_SAME(optimizer_updates);
     CHECK_SAME(batches_tracked);
+    CHECK_SAME(scales_loss);
     CHECK_SAME(loss_scale);
+    CHECK_SAME(clean_steps);
     CHECK_SAME(best_fitness);
     CHECK_SAME(stopping_fitness);
     CHECK_SAME(stopping_epoch);

@@ -49,7 +49,7 @@ static yd__batch noise_batch(void)
 static rig open_rig(const char *yaml, const bool *frozen)
 {
     rig r = {.device = test_cpu(NULL, 2), .batch = noise_batch()};
-    yd__net_shape shape = {true, IMAGES, HEIGHT, WIDTH};
+    yd__net_shape shape = {true, IMAGES, HEIGHT, WIDTH, r.batch.pixel_bytes, 0};
     CHECK_OK(test_build_model(yaml, &r.model));
     CHECK_OK(yd__net_create(r.model, r.device, frozen, &r.net, &test_error));
     CHECK_OK(yd__net_prepare(r.net, &shape, &test_error));
@@ -89,7 +89,7 @@ static float *gradients_of(const rig *r)
 {
     float *gradients = test_alloc(yd__model_learnt_count(r->model), sizeof *gradients);
     score(r);
-    yd__net_backward(r->net, 0, gradients);
+    yd__net_backward(r->net, 0, gradients, NULL);
     return gradients;
 }
 

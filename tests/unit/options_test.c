@@ -43,6 +43,8 @@ TEST(options_default_by_command)
     CHECK(val->max_det == 300 && val->task == YD__SPLIT_OPTION_VAL);
     CHECK_TEXT(test_options("bench")->cfg, "yolov5s.yaml");
     CHECK_INT(test_options("bench")->steps, 10);
+    CHECK(train->precision == YD__PRECISION_AUTO && val->precision == YD__PRECISION_FP32);
+    CHECK_INT(test_options("val --half")->precision, YD__PRECISION_FP16);
 }
 
 TEST(options_follow_argparse_syntax)
@@ -109,7 +111,11 @@ TEST(options_refuse_by_name)
 
 TEST(options_check_values)
 {
-    REFUSES("train --batch-size -1", "choosing it automatically is not supported");
+    REFUSES("val --batch-size -1", "val does not take --batch-size -1");
+    REFUSES("train --batch-size -2", "--batch-size must be a whole number from 1 to");
+    REFUSES("train --precision fp8", "one of auto|fp32|fp16|bf16");
+    REFUSES("train --backend gloo", "one of auto|nccl|tcp");
+    REFUSES("val --half --precision bf16", "give only one of them");
     REFUSES("train --batch-size 0", "--batch-size must be a whole number from 1 to");
     REFUSES("train --epochs 3.5", "not '3.5'");
     REFUSES("train --seed 4294967296", "--seed must be");
@@ -197,6 +203,15 @@ TEST(options_restore_accepts_the_original_command)
     CHECK_OK(restore(saved, test_options(test_format("%s --resume p/12", original))));
     CHECK_OK(restore(saved, test_options("train --resume --project moved --name renamed")));
     CHECK_TEXT(test_logged(), "");
+}
+
+TEST(options_restore_keeps_the_batch_size_that_was_chosen)
+{
+    yd__options *options = test_options("train --resume --batch-size -1 --precision bf16");
+    CHECK_INT(options->batch_size, YD__BATCH_AUTO);
+    CHECK_OK(restore(opt_yaml("train --batch 30 --precision fp16 --no-graph"), options));
+    CHECK(options->batch_size == 30 && options->precision == YD__PRECISION_BF16);
+    CHECK(!options->no_graph);
 }
 
 TEST(options_restore_logs_what_may_change)
