@@ -1,5 +1,6 @@
 #include "support/devices.h"
 
+#include "base/half.h"
 #include "base/memory.h"
 #include "cpu/device.h"
 #include "cpu/kernels.h"
@@ -67,38 +68,90 @@ float *test_random_floats(yd__random *random, size_t count, double scale)
     return values;
 }
 
+static void put_element(yd__precision precision, void *element, float value)
+{
+    if (precision == YD__PRECISION_FP16) {
+        yd__halves_from_floats(element, &value, 1);
+    } else if (precision == YD__PRECISION_BF16) {
+        uint32_t bits;
+        memcpy(&bits, &value, sizeof bits);
+        uint16_t top = isnan(value) ? 0x7FFF : (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+        memcpy(element, &top, sizeof top);
+    } else {
+        memcpy(element, &value, sizeof value);
+    }
+}
+
+static float get_element(yd__precision precision, const void *element)
+{
+    float value;
+    if (precision == YD__PRECISION_FP16) {
+        yd__halves_to_floats(&value, element, 1);
+    } else if (precision == YD__PRECISION_BF16) {
+        uint16_t top;
+        memcpy(&top, element, sizeof top);
+        uint32_t bits = (uint32_t)top << 16;
+        memcpy(&value, &bits, sizeof value);
+    } else {
+        memcpy(&value, element, sizeof value);
+    }
+    return value;
+}
+
+float test_round(yd__precision precision, float value)
+{
+    char element[sizeof value];
+    put_element(precision, element, value);
+    return get_element(precision, element);
+}
+
+/* Where value `index` of the dense ones lies, in bytes from the view's start. */
+static size_t element_offset(const yd__device *device, const yd__view *view, size_t index)
+{
+    return (index / view->c * view->pitch + index % view->c) * device->element_bytes;
+}
+
+yd__view test_slice(yd__device *device, const float *dense, yd__view shape, int first)
+{
+    size_t bytes = yd__view_pixels(&shape) * shape.pitch * device->element_bytes;
+    size_t start = first * device->element_bytes;
+    char *wide = memset(test_alloc(bytes, 1), 0xFF, bytes); /* a NaN in every precision */
+    for (size_t i = 0; dense && i < test_view_count(&shape); i++)
+        put_element(device->precision, wide + start + element_offset(device, &shape, i), dense[i]);
+    shape.data = (char *)test_to_device(device, wide, bytes) + start;
+    return shape;
+}
+
 yd__view test_view(yd__device *device, const float *dense, int n, int h, int w, int c, int margin)
 {
-    yd__view view = {NULL, n, h, w, c, c + 2 * margin};
-    size_t pixels = (size_t)n * h * w, bytes = pixels * view.pitch * sizeof(float);
-    float *wide = memset(test_alloc(bytes, 1), 0xFF, bytes);
-    for (size_t pixel = 0; dense && pixel < pixels; pixel++)
-        memcpy(wide + pixel * view.pitch + margin, dense + pixel * c, c * sizeof(float));
-    view.data = (float *)test_to_device(device, wide, bytes) + margin;
-    return view;
+    return test_slice(device, dense, (yd__view){NULL, n, h, w, c, c + 2 * margin}, margin);
 }
 
 float *test_view_values(yd__device *device, const yd__view *view)
 {
-    size_t pixels = (size_t)view->n * view->h * view->w;
-    float *dense = test_alloc(pixels * view->c, sizeof(float));
-    if (pixels == 0) return dense;
-    const float *wide = test_from_device(device, view->data,
-                                         ((pixels - 1) * view->pitch + view->c) * sizeof(float));
-    for (size_t pixel = 0; pixel < pixels; pixel++)
-        memcpy(dense + pixel * view->c, wide + pixel * view->pitch, view->c * sizeof(float));
+    size_t count = test_view_count(view);
+    float *dense = test_alloc(count, sizeof(float));
+    if (count == 0) return dense;
+    const char *wide = test_from_device(
+        device, view->data, element_offset(device, view, count - 1) + device->element_bytes);
+    for (size_t i = 0; i < count; i++)
+        dense[i] = get_element(device->precision, wide + element_offset(device, view, i));
     return dense;
+}
+
+void test_check_slice_margins(yd__device *device, const yd__view *view, int first)
+{
+    size_t size = device->element_bytes, count = yd__view_pixels(view) * view->pitch;
+    const char *wide = test_from_device(device, (char *)view->data - first * size, count * size);
+    for (size_t i = 0; i < count; i++) {
+        int channel = (int)(i % view->pitch) - first;
+        bool is_margin = channel < 0 || channel >= view->c;
+        if (is_margin && memcmp(wide + i * size, "\xFF\xFF\xFF\xFF", size) != 0)
+            FAIL("%s wrote to channel %d of a view of %d", device->description, channel, view->c);
+    }
 }
 
 void test_check_margins(yd__device *device, const yd__view *view)
 {
-    int margin = (view->pitch - view->c) / 2;
-    size_t count = (size_t)view->n * view->h * view->w * view->pitch;
-    const uint32_t *wide =
-        test_from_device(device, (float *)view->data - margin, count * sizeof(float));
-    for (size_t i = 0; i < count; i++) {
-        int channel = (int)(i % view->pitch) - margin;
-        if ((channel < 0 || channel >= view->c) && wide[i] != UINT32_MAX)
-            FAIL("%s wrote to channel %d of a view of %d", device->description, channel, view->c);
-    }
+    test_check_slice_margins(device, view, (view->pitch - view->c) / 2);
 }

@@ -28,13 +28,19 @@ void *test_from_device(yd__device *device, const void *memory, size_t bytes);
 /* Normal values, times `scale`. */
 float *test_random_floats(yd__random *random, size_t count, double scale);
 
+/* The nearest value that an element of that precision holds. */
+float test_round(yd__precision precision, float value);
+
 /* A view of the dense values, as a slice of pixels that have `margin` more channels on each side.
  * With `dense` NULL it holds NaN. */
 yd__view test_view(yd__device *device, const float *dense, int n, int h, int w, int c, int margin);
+/* The same, from channel `first` of pixels of any pitch. */
+yd__view test_slice(yd__device *device, const float *dense, yd__view shape, int first);
 /* The dense values of any view. */
 float *test_view_values(yd__device *device, const yd__view *view);
-/* Fails if an op wrote to the margins of a view from test_view. */
+/* Fails if an op wrote to the margins of a view from test_view, or from test_slice. */
 void test_check_margins(yd__device *device, const yd__view *view);
+void test_check_slice_margins(yd__device *device, const yd__view *view, int first);
 
 static inline size_t test_view_count(const yd__view *view)
 {

@@ -1,0 +1,271 @@
+/* The op table's trials of a network's layers, forward and backward. */
+#include "gpu/op_table_trial.h"
+
+static size_t shape_count(const op_trial *trial)
+{
+    const op_case *of = trial->of;
+    return (size_t)of->shape.n * of->shape.h * of->shape.w * of->shape.c;
+}
+
+static yd__view shaped_view(op_trial *trial, const float *values)
+{
+    const op_case *of = trial->of;
+    return op_view(trial, values, of->shape.n, of->shape.h, of->shape.w, of->shape.c);
+}
+
+static yd__view view_like(op_trial *trial, const float *values, const yd__view *like)
+{
+    return op_view(trial, values, like->n, like->h, like->w, like->c);
+}
+
+static yd__view random_view_like(op_trial *trial, const yd__view *like)
+{
+    return view_like(trial, op_elements(trial, test_view_count(like), 1), like);
+}
+
+static yd__view input_view(op_trial *trial, const float *values)
+{
+    const op_case *of = trial->of;
+    if (of->shape.c != YD__IMAGE_CHANNELS || of->layout != OP_WHOLE)
+        return shaped_view(trial, values);
+    return op_image(trial, values, of->shape.n, of->shape.h, of->shape.w);
+}
+
+static yd__view incoming_gradient(op_trial *trial, const yd__view *like)
+{
+    const size_t count = test_view_count(like);
+    float *values = op_elements(trial, count, 1);
+    if (op_has(trial, OP_OVERFLOWS)) values[count - 1] = INFINITY;
+    return view_like(trial, values, like);
+}
+
+/* It holds NaN, unless the op is to add to it. */
+static yd__view outgoing_gradient(op_trial *trial, const yd__view *like)
+{
+    return op_has(trial, OP_ADDS) ? random_view_like(trial, like) : view_like(trial, NULL, like);
+}
+
+static float *random_array(op_trial *trial, size_t count)
+{
+    return op_array(trial, op_elements(trial, count, 1), count);
+}
+
+static op_slack conv_slack(const op_trial *trial, size_t terms, int roundings)
+{
+    return op_has(trial, OP_INTEGERS) ? OP_EXACT : (op_slack){(int)terms + 1, roundings};
+}
+
+static size_t filter_size(const yd__conv *conv)
+{
+    return (size_t)conv->in_channels / conv->groups * conv->kernel * conv->kernel;
+}
+
+/* The sums may be those of y before or after its rounding. */
+static void conv_for_training(op_trial *trial, yd__conv_op op)
+{
+    const size_t channels = (size_t)op.y.c, terms = filter_size(&op.conv),
+                 pixels = yd__view_pixels(&op.y);
+    op.sums = test_to_device(trial->device, NULL, 2 * channels * sizeof(double));
+    trial->device->ops->conv_forward(trial->device, &op);
+    op_keep_view(trial, "z", &op.y, conv_slack(trial, terms, 0));
+    op_keep_doubles(trial, "sums", op.sums, 2 * channels, conv_slack(trial, terms + pixels, 2));
+}
+
+/* As a layer with BN runs in inference, or else as Detect does. The product may be rounded before
+ * the epilogue, and the activation before the residual. */
+static void conv_with_epilogue(op_trial *trial, yd__conv_op op)
+{
+    op.y = view_like(trial, NULL, &op.y);
+    op.shift = random_array(trial, (size_t)op.y.c);
+    if (op_has(trial, OP_RESIDUAL)) {
+        op.scale = random_array(trial, (size_t)op.y.c);
+        op.activation.kind = YD__ACT_SILU;
+        op.residual = random_view_like(trial, &op.y);
+    }
+    trial->device->ops->conv_forward(trial->device, &op);
+    const op_slack fused = {(int)filter_size(&op.conv), 2};
+    op_keep_view(trial, "y", &op.y, op.scale ? fused : conv_slack(trial, filter_size(&op.conv), 1));
+}
+
+static void conv_backward(op_trial *trial, yd__conv_op op)
+{
+    const size_t weights = filter_size(&op.conv) * op.y.c, pixels = yd__view_pixels(&op.y);
+    op.y = incoming_gradient(trial, &op.y);
+    op.weight_gradient = random_array(trial, weights);
+    op.bias_gradient = op_has(trial, OP_RESIDUAL) ? NULL : random_array(trial, (size_t)op.y.c);
+    trial->device->ops->conv_backward_weights(trial->device, &op);
+    op_keep_floats(trial, "weight gradient", op.weight_gradient, weights,
+                   conv_slack(trial, pixels, 0));
+    if (op.bias_gradient)
+        op_keep_floats(trial, "bias gradient", op.bias_gradient, (size_t)op.y.c,
+                       conv_slack(trial, pixels, 0));
+
+    op.x = outgoing_gradient(trial, &op.x);
+    op.accumulate = op_has(trial, OP_ADDS);
+    op.workspace = test_to_device(trial->device, NULL,
+                                  trial->device->ops->conv_workspace(trial->device, &op, true));
+    trial->device->ops->conv_backward_data(trial->device, &op);
+    op_keep_view(trial, "x gradient", &op.x, conv_slack(trial, weights / op.x.c, 1));
+}
+
+void op_conv(op_trial *trial)
+{
+    const op_case *of = trial->of;
+    yd__device *device = trial->device;
+    yd__conv_op op = {.conv = {of->shape.c, of->conv.out_channels, of->conv.kernel, of->conv.stride,
+                               of->conv.padding, of->conv.dilation, of->conv.groups}};
+    op.x = input_view(trial, op_elements(trial, shape_count(trial), 1));
+    op.y = op_view(trial, NULL, op.x.n, yd__conv_output_side(&op.conv, op.x.h),
+                   yd__conv_output_side(&op.conv, op.x.w), op.conv.out_channels);
+    op.workspace = test_to_device(device, NULL, device->ops->conv_workspace(device, &op, true));
+
+    const size_t count = filter_size(&op.conv) * op.y.c;
+    const float *weights = op_elements(trial, count, 1 / sqrt((double)filter_size(&op.conv)));
+    void *packed = test_to_device(device, NULL, device->ops->packed_bytes(device, &op.conv));
+    device->ops->pack(device, &op.conv, op_array(trial, weights, count), true, packed);
+    op.packed = packed;
+    conv_for_training(trial, op);
+    conv_with_epilogue(trial, op);
+    conv_backward(trial, op);
+}
+
+static void bn_parameters(op_trial *trial, yd__bn_op *op)
+{
+    const size_t channels = (size_t)op->z.c;
+    float *variances = op_elements(trial, channels, 1);
+    for (size_t c = 0; c < channels; c++) variances[c] *= variances[c];
+    op->gain = random_array(trial, channels);
+    op->bias = random_array(trial, channels);
+    op->running_mean = random_array(trial, channels);
+    op->running_variance = op_array(trial, variances, channels);
+}
+
+/* As a convolution leaves them, and then SyncBN, if other ranks have 50 values per channel. */
+static void bn_statistics(op_trial *trial, const float *z, yd__bn_op *op)
+{
+    const int channels = op->z.c, theirs = op_has(trial, OP_PEERS) ? 50 : 0;
+    double *sums = test_alloc(2 * (size_t)channels, sizeof *sums);
+    for (size_t i = 0; i < test_view_count(&op->z); i++) {
+        sums[i % channels] += z[i];
+        sums[channels + i % channels] += (double)z[i] * z[i];
+    }
+    for (int c = 0; c < 2 * channels; c++) sums[c] += theirs * (c < channels ? 0.3 : 1.5);
+    if (op_has(trial, OP_OVERFLOWS)) sums[0] = sums[channels] = INFINITY;
+    op->sums = test_to_device(trial->device, sums, 2 * sizeof *sums * channels);
+    op->count = (double)yd__view_pixels(&op->z) + theirs;
+}
+
+static void *bn_workspace(yd__device *device, const yd__view *z)
+{
+    const yd__conv_op op = {.conv = {z->c, z->c, 1, 1, 0, 1, 1}, .x = *z, .y = *z};
+    return test_to_device(device, NULL, device->ops->conv_workspace(device, &op, true));
+}
+
+static void bn_backward(op_trial *trial, yd__bn_op op)
+{
+    const size_t channels = (size_t)op.z.c;
+    const op_slack summed = OP_SUM_OF(yd__view_pixels(&op.z));
+    op.y = incoming_gradient(trial, &op.z);
+    if (op_has(trial, OP_RESIDUAL)) op.residual = outgoing_gradient(trial, &op.z);
+    op.accumulate = op_has(trial, OP_ADDS);
+    if (!op_has(trial, OP_FROZEN)) {
+        op.gain_gradient = random_array(trial, channels);
+        op.bias_gradient = random_array(trial, channels);
+    }
+    trial->device->ops->bn_backward_sums(trial->device, &op);
+    op_keep_doubles(trial, "backward sums", op.sums, 2 * channels, summed);
+    trial->device->ops->bn_backward(trial->device, &op);
+    /* The sums reach it divided by their number of terms. */
+    op_keep_view(trial, "z gradient", &op.z, OP_SUM_OF(3));
+    if (op.residual.data) op_keep_view(trial, "residual gradient", &op.residual, OP_EXACT);
+    if (!op.gain_gradient) return;
+    op_keep_floats(trial, "gain gradient", op.gain_gradient, channels, summed);
+    op_keep_floats(trial, "bias gradient", op.bias_gradient, channels, summed);
+}
+
+void op_bn(op_trial *trial)
+{
+    const size_t channels = (size_t)trial->of->shape.c;
+    float *z = op_elements(trial, shape_count(trial), 2);
+    for (size_t i = 0; i < shape_count(trial); i++)
+        z[i] = test_round(trial->precision, z[i] + (float)(i % channels % 5) - 2);
+    yd__bn_op op = {.z = shaped_view(trial, z), .activation = trial->of->activation};
+    op.y = view_like(trial, NULL, &op.z);
+    if (op_has(trial, OP_RESIDUAL)) op.residual = random_view_like(trial, &op.z);
+    bn_parameters(trial, &op);
+    bn_statistics(trial, z, &op);
+    op.moments = op_array(trial, NULL, 2 * channels);
+    op.workspace = bn_workspace(trial->device, &op.z);
+
+    trial->device->ops->bn_forward(trial->device, &op);
+    op_keep_view(trial, "y", &op.y, OP_SUM_OF(3));
+    op_keep_floats(trial, "running mean", op.running_mean, channels, OP_SUM_OF(2));
+    op_keep_floats(trial, "running variance", op.running_variance, channels, OP_SUM_OF(2));
+    if (op.count > 0) op_keep_floats(trial, "moments", op.moments, 2 * channels, OP_SUM_OF(2));
+    bn_backward(trial, op);
+}
+
+void op_bn_fold(op_trial *trial)
+{
+    yd__bn_op op = {.z.c = trial->of->shape.c};
+    bn_parameters(trial, &op);
+    float *folded = op_array(trial, NULL, 2 * (size_t)op.z.c);
+    trial->device->ops->bn_fold(trial->device, &op, folded);
+    op_keep_floats(trial, "scale and shift", folded, 2 * (size_t)op.z.c, OP_SUM_OF(2));
+}
+
+typedef void move_function(yd__device *device, const yd__move_op *op);
+
+/* Every backend adds in the same order here, so even backward is exact. */
+static void move_both_ways(op_trial *trial, yd__move_op op, move_function *forward,
+                           move_function *backward)
+{
+    forward(trial->device, &op);
+    op_keep_view(trial, "y", &op.y, OP_EXACT);
+    op.x = outgoing_gradient(trial, &op.x);
+    op.y = incoming_gradient(trial, &op.y);
+    op.accumulate = op_has(trial, OP_ADDS);
+    backward(trial->device, &op);
+    op_keep_view(trial, "x gradient", &op.x, OP_EXACT);
+}
+
+static yd__move_op move_from_input(op_trial *trial)
+{
+    return (yd__move_op){.x = input_view(trial, op_elements(trial, shape_count(trial), 1)),
+                         .window = trial->of->window};
+}
+
+void op_max_pool(op_trial *trial)
+{
+    const yd__backend *ops = trial->device->ops;
+    yd__move_op op = move_from_input(trial);
+    op.y = view_like(trial, NULL, &op.x);
+    ops->max_pool_forward(trial->device, &op);
+    op_keep_view(trial, "y in inference", &op.y, OP_EXACT);
+    op.y = view_like(trial, NULL, &op.x);
+    op.winners = test_to_device(trial->device, NULL, shape_count(trial));
+    move_both_ways(trial, op, ops->max_pool_forward, ops->max_pool_backward);
+}
+
+void op_upsample(op_trial *trial)
+{
+    const yd__backend *ops = trial->device->ops;
+    yd__move_op op = move_from_input(trial);
+    op.y = op_view(trial, NULL, op.x.n, op.x.h * op.window, op.x.w * op.window, op.x.c);
+    move_both_ways(trial, op, ops->upsample_forward, ops->upsample_backward);
+}
+
+void op_focus(op_trial *trial)
+{
+    const yd__backend *ops = trial->device->ops;
+    yd__move_op op = move_from_input(trial);
+    op.y = op_view(trial, NULL, op.x.n, op.x.h / 2, op.x.w / 2, op.x.c * 4);
+    move_both_ways(trial, op, ops->focus_forward, ops->focus_backward);
+}
+
+void op_zero_view(op_trial *trial)
+{
+    const yd__view view = shaped_view(trial, NULL);
+    trial->device->ops->zero_view(trial->device, &view);
+    op_keep_view(trial, "view", &view, OP_EXACT);
+}

@@ -1,0 +1,230 @@
+/* One table of op cases, run on every backend against the plain CPU path, and twice for equal bits.
+ * It knows the backend table and nothing behind it, so it runs alike on the emulator and on a card.
+ */
+#include "gpu/op_table_trial.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* clang-format off */
+#define SILU {YD__ACT_SILU, 0}
+
+static const op_case cases[] = {
+    /* shape: images, height, width, channels; conv: out, kernel, stride, padding, dilation, groups */
+    {op_conv, "conv, stem", {2, 12, 20, 3}, OP_WHOLE, OP_INTEGERS | OP_RESIDUAL | OP_BRIEF, .conv = {16, 6, 2, 2, 1, 1}},
+    {op_conv, "conv, 3x3 stem", {1, 9, 7, 3}, OP_WHOLE, 0, .conv = {24, 3, 1, 1, 1, 1}},
+    {op_conv, "conv, 1x1", {2, 9, 10, 32}, OP_SLICE, OP_ADDS | OP_RESIDUAL | OP_BRIEF, .conv = {16, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, wide 1x1", {1, 5, 7, 136}, OP_WHOLE, OP_INTEGERS, .conv = {144, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, widest 1x1", {1, 3, 5, 256}, OP_SLICE, OP_INTEGERS | OP_ADDS | OP_RESIDUAL, .conv = {264, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, long 1x1", {3, 30, 31, 16}, OP_WHOLE, OP_INTEGERS, .conv = {8, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, Detect", {2, 5, 4, 48}, OP_WHOLE, OP_INTEGERS | OP_ADDS | OP_BRIEF, .conv = {255, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, Detect of one class", {1, 6, 5, 64}, OP_WHOLE, 0, .conv = {18, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, 3x3", {2, 9, 11, 16}, OP_SLICE, OP_RESIDUAL | OP_BRIEF, .conv = {16, 3, 1, 1, 1, 1}},
+    {op_conv, "conv, wide 3x3", {1, 5, 6, 80}, OP_SLICE, OP_INTEGERS | OP_ADDS | OP_RESIDUAL, .conv = {72, 3, 1, 1, 1, 1}},
+    {op_conv, "conv, stride 2", {2, 10, 12, 32}, OP_WHOLE, OP_INTEGERS | OP_ADDS | OP_BRIEF, .conv = {64, 3, 2, 1, 1, 1}},
+    {op_conv, "conv, stride 2 of odd sides", {1, 7, 9, 24}, OP_SLICE, OP_INTEGERS, .conv = {40, 3, 2, 1, 1, 1}},
+    {op_conv, "conv, phases with no tap", {1, 5, 6, 8}, OP_SLICE, OP_INTEGERS, .conv = {8, 1, 2, 0, 1, 1}},
+    {op_conv, "conv, dilated", {1, 9, 10, 8}, OP_WHOLE, OP_INTEGERS, .conv = {16, 3, 3, 2, 2, 1}},
+    {op_conv, "conv, groups", {1, 5, 4, 16}, OP_SLICE, OP_INTEGERS | OP_BRIEF, .conv = {32, 3, 1, 1, 1, 2}},
+    {op_conv, "conv, depthwise", {2, 4, 5, 8}, OP_WHOLE, OP_ADDS | OP_RESIDUAL, .conv = {8, 5, 2, 2, 1, 8}},
+    {op_conv, "conv, odd channels", {2, 7, 5, 17}, OP_WHOLE, OP_INTEGERS, .conv = {9, 3, 2, 1, 1, 1}},
+    {op_conv, "conv, odd views", {1, 5, 4, 7}, OP_ODD, OP_ADDS | OP_RESIDUAL | OP_BRIEF, .conv = {19, 3, 1, 1, 1, 1}},
+    {op_conv, "conv, odd x", {1, 4, 4, 16}, OP_FIRST_ODD, OP_INTEGERS, .conv = {16, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, odd y", {1, 4, 4, 16}, OP_SECOND_ODD, OP_INTEGERS, .conv = {16, 3, 1, 1, 1, 1}},
+    {op_conv, "conv, one value", {1, 1, 1, 1}, OP_WHOLE, OP_INTEGERS, .conv = {1, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, overflow", {1, 4, 4, 16}, OP_WHOLE, OP_OVERFLOWS, .conv = {16, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, no image", {0, 4, 4, 16}, OP_WHOLE, OP_BRIEF, .conv = {16, 3, 1, 1, 1, 1}},
+    {op_conv, "conv, large stem", {2, 256, 320, 3}, OP_WHOLE, OP_INTEGERS | OP_LARGE, .conv = {32, 6, 2, 2, 1, 1}},
+    {op_conv, "conv, large 1x1", {8, 40, 40, 128}, OP_SLICE, OP_INTEGERS | OP_LARGE, .conv = {256, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, large 3x3", {4, 40, 40, 128}, OP_SLICE, OP_INTEGERS | OP_ADDS | OP_LARGE, .conv = {128, 3, 1, 1, 1, 1}},
+
+    {op_bn, "bn", {2, 9, 7, 32}, OP_WHOLE, OP_BRIEF, .activation = SILU},
+    {op_bn, "bn, many pixels", {3, 37, 41, 16}, OP_SLICE, OP_RESIDUAL | OP_ADDS, .activation = SILU},
+    {op_bn, "bn, many channels", {2, 9, 9, 328}, OP_SLICE, OP_RESIDUAL | OP_PEERS, .activation = SILU},
+    {op_bn, "bn, leaky", {1, 13, 11, 48}, OP_WHOLE, 0, .activation = {YD__ACT_LEAKY_RELU, 0.1F}},
+    {op_bn, "bn, hardswish", {1, 8, 8, 8}, OP_SLICE, OP_RESIDUAL, .activation = {YD__ACT_HARDSWISH, 0}},
+    {op_bn, "bn, frozen and linear", {1, 5, 5, 24}, OP_WHOLE, OP_FROZEN, .activation = {YD__ACT_NONE, 0}},
+    {op_bn, "bn, odd channels", {2, 7, 9, 37}, OP_WHOLE, OP_RESIDUAL | OP_ADDS, .activation = SILU},
+    {op_bn, "bn, odd views", {1, 6, 5, 5}, OP_ODD, OP_RESIDUAL | OP_BRIEF, .activation = SILU},
+    {op_bn, "bn, odd z", {1, 4, 4, 8}, OP_FIRST_ODD, 0, .activation = SILU},
+    {op_bn, "bn, odd y", {1, 4, 4, 8}, OP_SECOND_ODD, 0, .activation = SILU},
+    {op_bn, "bn, odd residual", {1, 4, 4, 8}, OP_THIRD_ODD, OP_RESIDUAL, .activation = SILU},
+    {op_bn, "bn, overflow under ReLU", {1, 4, 4, 8}, OP_WHOLE, OP_RESIDUAL | OP_OVERFLOWS, .activation = {YD__ACT_LEAKY_RELU, 0}},
+    {op_bn, "bn, no image", {0, 4, 4, 16}, OP_WHOLE, 0, .activation = SILU},
+    {op_bn, "bn, no image on this rank", {0, 4, 4, 16}, OP_WHOLE, OP_PEERS, .activation = SILU},
+    {op_bn, "bn, large", {4, 120, 121, 64}, OP_SLICE, OP_RESIDUAL | OP_LARGE, .activation = SILU},
+    {op_bn_fold, "bn_fold", {0, 0, 0, 300}, OP_ODD, OP_BRIEF, {{0}}},
+
+    {op_max_pool, "max pool", {2, 7, 9, 136}, OP_SLICE, OP_ADDS, .window = 5},
+    {op_max_pool, "max pool, ties", {1, 6, 7, 16}, OP_WHOLE, OP_INTEGERS | OP_BRIEF, .window = 5},
+    {op_max_pool, "max pool, widest window", {1, 16, 4, 8}, OP_WHOLE, 0, .window = 15},
+    {op_max_pool, "max pool, odd views", {2, 4, 3, 5}, OP_ODD, OP_ADDS, .window = 3},
+    {op_max_pool, "max pool, overflow", {1, 3, 3, 8}, OP_WHOLE, OP_OVERFLOWS, .window = 5},
+    {op_max_pool, "max pool, no image", {0, 4, 4, 8}, OP_WHOLE, 0, .window = 5},
+    {op_upsample, "upsample", {2, 3, 9, 136}, OP_SLICE, OP_ADDS | OP_BRIEF, .window = 2},
+    {op_upsample, "upsample, copy", {2, 3, 4, 16}, OP_SLICE, 0, .window = 1},
+    {op_upsample, "upsample, odd x", {1, 2, 3, 8}, OP_FIRST_ODD, 0, .window = 3},
+    {op_upsample, "upsample, odd y", {1, 2, 3, 8}, OP_SECOND_ODD, OP_OVERFLOWS, .window = 2},
+    {op_upsample, "upsample, no image", {0, 2, 2, 8}, OP_WHOLE, 0, .window = 2},
+    {op_focus, "focus, image", {2, 6, 26, 3}, OP_WHOLE, OP_BRIEF, {{0}}},
+    {op_focus, "focus", {1, 4, 6, 16}, OP_SLICE, OP_ADDS, {{0}}},
+    {op_focus, "focus, no image", {0, 4, 4, 8}, OP_WHOLE, 0, {{0}}},
+    {op_zero_view, "zero_view", {2, 5, 7, 43}, OP_SLICE, OP_BRIEF, {{0}}},
+    {op_zero_view, "zero_view, odd", {1, 3, 3, 16}, OP_ODD, 0, {{0}}},
+    {op_zero_view, "zero_view, no image", {0, 3, 3, 8}, OP_WHOLE, 0, {{0}}},
+
+    {op_render, "render", {6, 67, 70, 3}, OP_WHOLE, 0, .pitch = 0},
+    {op_render, "render, pitch 12", {3, 9, 8, 3}, OP_WHOLE, OP_BRIEF, .pitch = 12},
+    {op_render, "render, pitch 16", {2, 9, 8, 3}, OP_WHOLE, 0, .pitch = 16},
+    {op_render, "render, pitch 9", {2, 9, 8, 3}, OP_WHOLE, 0, .pitch = 9},
+    {op_render, "render, no image", {0, 8, 8, 3}, OP_WHOLE, 0, .pitch = 0},
+    {op_render, "render, large", {6, 320, 320, 3}, OP_WHOLE, OP_LARGE, .pitch = 0},
+
+    /* shape: the first level, and the classes; heads: levels, anchors, labels per image */
+    {op_loss, "loss", {3, 10, 20, 80}, OP_WHOLE, 0, .heads = {3, 3, .labels = 4}},
+    {op_loss, "loss, crowded", {1, 6, 10, 3}, OP_SLICE, 0, .heads = {2, 3, .labels = 270}},
+    {op_loss, "loss, focal on five levels", {2, 16, 10, 35}, OP_ODD, 0, .heads = {5, 2, 5, .focal_gamma = 1.5F}},
+    {op_loss, "loss, one class", {3, 5, 6, 1}, OP_WHOLE, OP_BRIEF, .heads = {1, 3, .labels = 6}},
+    {op_loss, "loss, most anchors", {1, 3, 5, 2}, OP_WHOLE, 0, .heads = {1, YD__MAX_ANCHORS, .labels = 2}},
+    {op_loss, "loss, no label", {1, 4, 4, 3}, OP_WHOLE, 0, .heads = {3, 3, .labels = 0}},
+    {op_loss, "loss, overflow", {1, 4, 4, 3}, OP_WHOLE, OP_OVERFLOWS, .heads = {2, 3, .labels = 2}},
+    {op_loss, "loss, no image", {0, 4, 4, 3}, OP_WHOLE, 0, .heads = {3, 3, .labels = 2}},
+    {op_loss, "loss, large", {100, 20, 20, 20}, OP_WHOLE, OP_LARGE, .heads = {3, 3, .labels = 30}},
+    {op_decode, "decode", {2, 18, 21, 80}, OP_WHOLE, 0, .heads = {3, 3, .threshold = 0.85F}},
+    {op_decode, "decode, every slot", {1, 4, 5, 1}, OP_ODD, OP_BRIEF, .heads = {2, 2, .threshold = 0}},
+    {op_decode, "decode, no slot", {1, 2, 2, 3}, OP_WHOLE, 0, .heads = {1, 3, .threshold = 1}},
+    {op_decode, "decode, no image", {0, 2, 2, 3}, OP_WHOLE, 0, .heads = {1, 3, .threshold = 0}},
+
+    {op_optimize, "SGD", {.c = 40003}, OP_WHOLE, 0, .optimizer = YD__SGD},
+    {op_optimize, "SGD, overflow", {.c = 1030}, OP_SECOND_ODD, OP_OVERFLOWS | OP_BRIEF, .optimizer = YD__SGD},
+    {op_optimize, "Adam", {.c = 2049}, OP_WHOLE, OP_OVERFLOWS, .optimizer = YD__ADAM},
+    {op_optimize, "AdamW", {.c = 777}, OP_ODD, OP_BRIEF, .optimizer = YD__ADAMW},
+    {op_optimize, "SGD, no value", {.c = 0}, OP_WHOLE, 0, .optimizer = YD__SGD},
+    {op_optimize, "Adam, large", {.c = 2000003}, OP_WHOLE, OP_LARGE, .optimizer = YD__ADAM},
+};
+/* clang-format on */
+
+typedef bool case_filter(const op_case *of);
+
+static bool is_small(const op_case *of)
+{
+    return !(of->flags & OP_LARGE);
+}
+
+static bool is_large(const op_case *of)
+{
+    return !is_small(of);
+}
+
+static bool is_brief(const op_case *of)
+{
+    return (of->flags & OP_BRIEF) != 0;
+}
+
+static bool is_brief_conv(const op_case *of)
+{
+    return is_brief(of) && of->run == op_conv;
+}
+
+/* Reports every case that fails, not only the first. Closes the device. */
+static void run_table(yd__device *device, case_filter *is_chosen)
+{
+    const op_trial *plain[YD__COUNT(cases)] = {NULL};
+    yd__device *cpu = test_cpu("plain", 1);
+    for (int i = 0; i < YD__COUNT(cases); i++)
+        if (is_chosen(&cases[i])) plain[i] = op_try(&cases[i], cpu, device->precision);
+    test_close_device(cpu);
+
+    int failures = 0;
+    for (int i = 0; i < YD__COUNT(cases); i++) {
+        if (!plain[i]) continue;
+        const op_trial *trial = op_try(&cases[i], device, device->precision);
+        failures += !op_agrees(trial, plain[i]) ||
+                    !op_repeats(trial, op_try(&cases[i], device, device->precision));
+    }
+    if (failures > 0) FAIL("%d cases fail on %s", failures, device->description);
+    test_close_device(device);
+}
+
+/* There must be a card, but it need not have the precision. */
+static yd__device *open_card(yd__precision precision, const char *kernels)
+{
+    const yd__driver *driver = yd_cuda_driver(YD__BACKEND_VERSION);
+    yd__precision any = YD__PRECISION_AUTO;
+    CHECK(driver);
+    CHECK_OK(driver->probe(0, &any, &test_error));
+    if (driver->probe(0, &precision, &test_error) != YD__OK) test_skip(test_error.text);
+
+    const yd__device_settings settings = {
+        .precision = precision, .world_size = 1, .log = &test_log, .kernels = kernels};
+    yd__device *device = NULL;
+    CHECK_OK(driver->open(&settings, &device, &test_error));
+    /* A start-up check that fell back would hide the kernels that it found wrong. */
+    if (strstr(test_logged(), "warning: ")) FAIL("%s", test_logged());
+    return device;
+}
+
+/* The emulator reads it when CUDA starts, and a real card is what it is. */
+static void emulate(const char *architecture)
+{
+    CHECK(setenv("YOLODIST_EMU_ARCH", architecture, 1) == 0);
+}
+
+static void run_large_cases(yd__precision precision)
+{
+    yd__device *device = open_card(precision, NULL);
+    if (strstr(device->description, "Emulated")) {
+        test_close_device(device);
+        test_skip("needs a real card");
+    }
+    run_table(device, is_large);
+}
+
+TEST(on_the_cpu)
+{
+    run_table(test_cpu(NULL, 2), is_small);
+}
+
+TEST(in_fp32)
+{
+    run_table(open_card(YD__PRECISION_FP32, NULL), is_small);
+}
+
+TEST(in_fp16)
+{
+    run_table(open_card(YD__PRECISION_FP16, NULL), is_small);
+}
+
+TEST(in_bf16)
+{
+    run_table(open_card(YD__PRECISION_BF16, NULL), is_small);
+}
+
+TEST(on_the_slower_convolutions)
+{
+    run_table(open_card(YD__PRECISION_FP16, "cublas"), is_brief_conv);
+    run_table(open_card(YD__PRECISION_FP16, "simple"), is_brief_conv);
+}
+
+TEST(on_sm_75)
+{
+    emulate("75");
+    run_table(open_card(YD__PRECISION_FP16, NULL), is_brief);
+}
+
+TEST(on_sm_70)
+{
+    emulate("70");
+    run_table(open_card(YD__PRECISION_FP16, NULL), is_brief);
+}
+
+TEST(large_in_fp32)
+{
+    run_large_cases(YD__PRECISION_FP32);
+}
+
+TEST(large_in_half_precision)
+{
+    run_large_cases(YD__PRECISION_FP16);
+    run_large_cases(YD__PRECISION_BF16);
+}
