@@ -6,32 +6,6 @@
  * its work. */
 enum { YD__SWEEP_WHOLE_ROW = 64 };
 
-yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv)
-{
-    yd__sweep_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
-    return axis;
-}
-
-/* Input position phase + i * stride was read by tap t of output i + (phase + padding -
- * t * dilation) / stride, where that divides. Falling taps are rising positions. */
-yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase)
-{
-    yd__sweep_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
-    for (int tap = conv->kernel - 1; tap >= 0; tap--) {
-        int distance = phase + conv->padding - tap * conv->dilation;
-        if (distance % conv->stride != 0) continue;
-        if (axis.taps == 0) {
-            axis.first_tap = tap;
-            axis.source_start = distance / conv->stride;
-        } else if (axis.taps == 1) {
-            axis.tap_step = tap - axis.first_tap;
-            axis.tap_reach = distance / conv->stride - axis.source_start;
-        }
-        axis.taps++;
-    }
-    return axis;
-}
-
 static yd__view yd__sweep_group_view(const yd__view *view, int group, int groups)
 {
     yd__view part = *view;

@@ -1,17 +1,9 @@
-/* A sweep is one implicit matrix product: a grid of cells, each of which reads a window of taps
- * from a source and owns one pixel of a target. The forward pass is one sweep. The data gradient is
- * one per phase of the stride, so that it multiplies no inserted zeros. */
+/* Sweeps on the CPU: the patches of a block of cells, as pointers into the source. */
 #ifndef YD__CPU_SWEEP_H
 #define YD__CPU_SWEEP_H
 
 #include "cpu/slabs.h"
-
-typedef struct yd__sweep_axis {
-    int taps;
-    int first_tap, tap_step;                  /* which of the kernel's taps, in the order read */
-    int source_start, source_step, tap_reach; /* tap t of cell i: start + i * step + t * reach */
-    int target_start, target_step;
-} yd__sweep_axis;
+#include "model/sweep_axis.h"
 
 typedef struct yd__sweep {
     yd__sweep_axis y, x;
@@ -28,9 +20,6 @@ typedef struct yd__sweep_scratch {
     float **targets;
     float *zeros, *edges, *panel;
 } yd__sweep_scratch;
-
-YD__SHARED yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv);
-YD__SHARED yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase);
 
 /* Takes group `group` of `groups` from the channels of both views. */
 YD__SHARED yd__sweep yd__sweep_make(yd__sweep_axis y, yd__sweep_axis x, const yd__view *source,
