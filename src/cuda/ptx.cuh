@@ -44,6 +44,19 @@ static __device__ __forceinline__ void yd__copy_async(void *shared, const void *
 #endif
 }
 
+/* The same through the L1 cache, for data that the block or its neighbours will read again. */
+static __device__ __forceinline__ void yd__copy_async_cached(void *shared, const void *global,
+                                                             int bytes)
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(yd__shared_address(shared)),
+                 "l"(global), "r"(bytes)
+                 : "memory");
+#else
+    yd__copy_async(shared, global, bytes);
+#endif
+}
+
 static __device__ __forceinline__ void yd__copy_commit()
 {
 #if __CUDA_ARCH__ >= 800
@@ -80,8 +93,7 @@ static __device__ __forceinline__ void yd__load_matrices(uint32_t (&to)[4], cons
 }
 
 /* sums += a * b, by mma.m16n8k16.row.col with single-precision sums: on __half from sm_75 on, and
- * on
- * __nv_bfloat16 from sm_80 on. */
+ * on __nv_bfloat16 from sm_80 on. */
 template <typename T>
 static __device__ __forceinline__ void yd__mma(float (&sums)[4], const uint32_t (&a)[4],
                                                uint32_t b0, uint32_t b1);

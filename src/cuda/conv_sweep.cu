@@ -1,0 +1,144 @@
+/* Lays out a convolution's sweeps, and packs the weights that they read. */
+#include "cuda/conv.cuh"
+#include "cuda/conv_paths.cuh"
+
+static yd__cuda_sweep yd__conv_sweep_of(yd__sweep_axis y, yd__sweep_axis x, const yd__view &source,
+                                        const yd__view &target, int depth)
+{
+    const int rows = YD__CEIL_DIV(target.h - y.target_start, y.target_step);
+    const int columns = YD__CEIL_DIV(target.w - x.target_start, x.target_step);
+    yd__cuda_sweep sweep = {};
+    sweep.y = y;
+    sweep.x = x;
+    sweep.source = source;
+    sweep.target = target;
+    sweep.grid = yd__conv_radices_of(columns, rows);
+    sweep.cells = target.n * rows * columns;
+    sweep.depth = depth;
+    sweep.length = y.taps * x.taps * depth;
+    return sweep;
+}
+
+yd__cuda_sweep yd__conv_forward_sweep(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    const yd__sweep_axis y = yd__sweep_forward_axis(&op->conv);
+    yd__sweep_axis x = y;
+    yd__view source = op->x;
+    int depth = yd__conv_layout_of(cuda, op->conv).depth;
+    /* The image becomes one of half the width and eight channels. Its padding is zeros. */
+    if (yd__conv_reads_pairs(op->conv) && 2 * depth == yd__conv_pack_lanes(cuda) &&
+        source.pitch == depth && source.w % 2 == 0) {
+        x.taps /= 2;
+        x.source_start /= 2;
+        x.source_step /= 2;
+        source.w /= 2;
+        source.c = source.pitch = depth *= 2;
+    }
+    yd__cuda_sweep sweep = yd__conv_sweep_of(y, x, source, op->y, depth);
+    sweep.weights = (const char *)op->packed;
+    sweep.weight_pitch = sweep.length;
+    return sweep;
+}
+
+yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *op, int phase)
+{
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
+    const auto down = [op](int of) {
+        return yd__sweep_backward_axis(&op->conv, of / op->conv.stride);
+    };
+    const auto across = [op](int of) {
+        return yd__sweep_backward_axis(&op->conv, of % op->conv.stride);
+    };
+    size_t taps_before = 0;
+    for (int earlier = 0; earlier < phase; earlier++)
+        taps_before += down(earlier).taps * across(earlier).taps;
+    yd__cuda_sweep sweep =
+        yd__conv_sweep_of(down(phase), across(phase), op->y, op->x, layout.backward_depth);
+    if (op->packed)
+        sweep.weights = (const char *)op->packed + layout.backward_offset +
+                        taps_before * sweep.depth * cuda->device.element_bytes;
+    sweep.weight_pitch = layout.taps * sweep.depth;
+    return sweep;
+}
+
+/* Every depth is a multiple of this. */
+enum { YD__PACKING_LANES = YD__CUDA_IMAGE_PITCH };
+
+struct yd__packing_job {
+    const float *weights;
+    void *forward, *backward;
+    int in_channels, out_channels; /* the first of one group */
+    int depth, backward_depth;
+    yd__conv_radices forward_order, backward_order;
+    uint8_t backward_places[YD__MAX_KERNEL * YD__MAX_KERNEL]; /* by tap */
+};
+
+/* Rounds and reorders weights. Items follow the order of the source, whose reads then coalesce.
+ * Launch:  a grid-stride loop in x; y is 1, or 2 for the data gradient's weights too. */
+template <typename T> static __global__ void yd__packing_kernel(yd__packing_job job)
+{
+    constexpr int N = YD__PACKING_LANES;
+    const bool backward = blockIdx.y == 1;
+    const int taps = job.forward_order.low.value, filter = job.in_channels * taps;
+    const int depth = backward ? job.backward_depth : job.depth;
+    const int items = (backward ? job.in_channels : job.out_channels) * taps * (depth / N);
+    for (int item = yd__conv_first_item(); item < items; item += yd__conv_item_stride()) {
+        const yd__conv_digits at =
+            yd__conv_digits_of(item, backward ? job.backward_order : job.forward_order);
+        const int row = backward ? at.middle : at.high,
+                  first = (backward ? at.high : at.middle) * N;
+        float values[N];
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const int in = backward ? row : first + i, out = backward ? first + i : row;
+            const bool real = in < job.in_channels && out < job.out_channels;
+            values[i] = real ? job.weights[(size_t)out * filter + in * taps + at.low] : 0;
+        }
+        const int place = backward ? job.backward_places[at.low] : at.low;
+        T *packed = (T *)(backward ? job.backward : job.forward);
+        yd__store_floats(packed + ((size_t)row * taps + place) * depth + first, values);
+    }
+}
+
+size_t yd__cuda_packed_bytes(yd__device *device, const yd__conv *conv)
+{
+    return yd__conv_layout_of(yd__cuda_of(device), *conv).bytes;
+}
+
+static void yd__packing_place_taps(const yd__conv *conv, uint8_t *places)
+{
+    uint8_t place = 0;
+    for (int phase = 0; phase < conv->stride * conv->stride; phase++) {
+        const yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
+        const yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
+        for (int down = 0; down < y.taps; down++)
+            for (int across = 0; across < x.taps; across++)
+                places[(y.first_tap + down * y.tap_step) * conv->kernel + x.first_tap +
+                       across * x.tap_step] = place++;
+    }
+}
+
+void yd__cuda_pack(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
+                   void *packed)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, *conv);
+    yd__packing_job job = {};
+    job.weights = weights;
+    job.forward = packed;
+    job.backward = (char *)packed + layout.backward_offset;
+    job.in_channels = conv->in_channels / conv->groups;
+    job.out_channels = conv->out_channels;
+    job.depth = layout.depth;
+    job.backward_depth = layout.backward_depth;
+    job.forward_order = yd__conv_radices_of(layout.taps, layout.depth / YD__PACKING_LANES);
+    job.backward_order = yd__conv_radices_of(layout.taps, job.in_channels);
+    yd__packing_place_taps(conv, job.backward_places);
+    dim3 grid = yd__conv_grid(cuda, (size_t)job.out_channels * layout.taps * layout.depth /
+                                        YD__PACKING_LANES);
+    grid.y = backward && conv->groups == 1 ? 2 : 1;
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "pack", yd__packing_kernel<decltype(element)>, grid, YD__CONV_THREADS,
+                        0, job);
+    });
+}
