@@ -140,7 +140,8 @@ YD__SHARED yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd
 
 YD__ON_DEVICE bool yd__conv_is_inside(const yd__view &view, int y, int x)
 {
-    return (unsigned)y < (unsigned)view.h && (unsigned)x < (unsigned)view.w;
+    const bool down = (unsigned)y < (unsigned)view.h, across = (unsigned)x < (unsigned)view.w;
+    return down & across; /* `&&` would compile to twice the instructions */
 }
 
 YD__ON_DEVICE int yd__conv_target_pixel(const yd__cuda_sweep &sweep, int cell)

@@ -47,28 +47,41 @@ template <typename T, typename Tile> struct yd__tensor_feeder {
 #pragma unroll
         for (int p = 0; p < Tile::column_panels; p++)
             weight_rows[p] =
-                min(first_channel + p * YD__TILE_STEP + yd__tile_own_line(), sweep.target.c - 1) *
-                sweep.weight_pitch;
+                min(first_channel + p * YD__TILE_STEP + yd__tile_own_line(), sweep.target.c - 1);
+    }
+
+    /* What lies outside the source, or past the end of the patch, becomes zeros. */
+    __device__ __forceinline__ void fetch_patches(char *to, bool live, int bytes) const
+    {
+        const int down = live ? at.high * sweep.y.tap_reach : (int)YD__TILE_OUTSIDE;
+        const int across = at.middle * sweep.x.tap_reach;
+        const int away = at.high * sweep.y.tap_reach * sweep.source.w + across;
+        const T *source = (const T *)sweep.source.data + at.low * YD__TILE_LANES;
+#pragma unroll
+        for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
+            const bool inside = yd__conv_is_inside(sweep.source, y[p] + down, x[p] + across);
+            yd__copy_async_cached(
+                to, yd__tile_row(source, inside ? pixel[p] + away : 0, sweep.source.pitch),
+                inside ? bytes : 0);
+        }
     }
 
     __device__ __forceinline__ void fetch(char *to)
     {
         const bool live = term < sweep.length;
-        const int down = at.high * sweep.y.tap_reach, across = at.middle * sweep.x.tap_reach;
-        const int away = down * sweep.source.w + across, channel = at.low * YD__TILE_LANES;
-        const int bytes = live ? yd__tile_pack_bytes(sweep.source.c - channel) : 0;
-        const T *source = (const T *)sweep.source.data + channel;
-#pragma unroll
-        for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
-            const bool inside = yd__conv_is_inside(sweep.source, y[p] + down, x[p] + across);
-            yd__copy_async_cached(
-                to, source + (int64_t)(inside ? pixel[p] + away : 0) * sweep.source.pitch,
-                inside ? bytes : 0);
-        }
+        /* Junk past the last channel must not come in, but a copy of a constant size is cheaper. */
+        if (sweep.source.c == sweep.depth)
+            fetch_patches(to, live, YD__PACK_BYTES);
+        else
+            fetch_patches(to, live,
+                          min((sweep.source.c - at.low * YD__TILE_LANES) * (int)sizeof(T),
+                              (int)YD__PACK_BYTES));
+        to += Tile::row_panels * YD__TILE_PANEL_BYTES;
         const T *weights = (const T *)sweep.weights + (live ? term : 0);
 #pragma unroll
         for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES)
-            yd__copy_async(to, weights + weight_rows[p], live ? YD__PACK_BYTES : 0);
+            yd__copy_async(to, yd__tile_row(weights, weight_rows[p], sweep.weight_pitch),
+                           live ? YD__PACK_BYTES : 0);
         yd__conv_digits_add(at, step, patch);
         term += YD__TILE_STEP;
     }
@@ -230,10 +243,10 @@ template <typename Tile> static constexpr yd__tile_kernel<yd__tensor_job> yd__te
 }
 
 static const yd__tile_kernel<yd__tensor_job> yd__tensor_sweep_kernels[YD__CONV_TILES] = {
-    yd__tensor_sweep_entry<yd__tile<128, 128, 2, 2>>(),
-    yd__tensor_sweep_entry<yd__tile<128, 64, 2, 3>>(),
-    yd__tensor_sweep_entry<yd__tile<128, 32, 4, 4>>(),
-    yd__tensor_sweep_entry<yd__tile<64, 64, 2, 4>>(),
+    yd__tensor_sweep_entry<yd__tiling<128, 128, 2, 2>>(),
+    yd__tensor_sweep_entry<yd__tiling<128, 64, 2, 3>>(),
+    yd__tensor_sweep_entry<yd__tiling<128, 32, 4, 4>>(),
+    yd__tensor_sweep_entry<yd__tiling<64, 64, 2, 4>>(),
 };
 
 int yd__tensor_sweep_tile(const yd__cuda *cuda, const yd__view &target)

@@ -42,26 +42,29 @@ template <typename T, typename Tile> struct yd__split_feeder {
         }
     }
 
-    /* Packs are copied whole: junk past the last channel reaches only sums that nobody reads. */
+    /* Whatever comes in past the last channel of either view reaches only sums that nobody reads.
+     */
     __device__ __forceinline__ void fetch(char *to)
     {
         const bool live = cell < end;
-        const T *gradient = yd__view_at<T>(sweep.target, live ? cell : 0, 0);
+        const T *gradient =
+            yd__tile_row((const T *)sweep.target.data, live ? cell : 0, sweep.target.pitch);
 #pragma unroll
         for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
             const int first = first_channel + p * YD__TILE_STEP;
-            const bool real = live && first < sweep.target.c;
-            yd__copy_async(to, gradient + (real ? first : 0), real ? YD__PACK_BYTES : 0);
+            yd__copy_async(to, gradient + (uint32_t)(first < sweep.target.c ? first : 0),
+                           live ? YD__PACK_BYTES : 0);
         }
         const int top = at.middle * sweep.y.source_step, left = at.low * sweep.x.source_step;
+        const int corner = (at.high * sweep.source.h + top) * sweep.source.w + left;
+        const int y = live ? top : (int)YD__TILE_OUTSIDE;
 #pragma unroll
         for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES) {
-            const int y = top + down[p], x = left + across[p];
-            const bool inside = live && yd__conv_is_inside(sweep.source, y, x);
-            const int pixel = inside ? (at.high * sweep.source.h + y) * sweep.source.w + x : 0;
+            const bool inside = yd__conv_is_inside(sweep.source, y + down[p], left + across[p]);
+            const int pixel = inside ? corner + down[p] * sweep.source.w + across[p] : 0;
             yd__copy_async_cached(to,
-                                  (const T *)sweep.source.data +
-                                      ((int64_t)pixel * sweep.source.pitch + channel[p]),
+                                  yd__tile_row((const T *)sweep.source.data + (uint32_t)channel[p],
+                                               pixel, sweep.source.pitch),
                                   inside ? YD__PACK_BYTES : 0);
         }
         yd__conv_digits_add(at, step, sweep.grid);
@@ -129,10 +132,10 @@ template <typename Tile> static constexpr yd__tile_kernel<yd__split_job> yd__spl
 
 /* The last holds the whole patch of the stem, or of a 3x3 kernel on 16 channels. */
 static const yd__tile_kernel<yd__split_job> yd__split_kernels[YD__CONV_TILES] = {
-    yd__split_entry<yd__tile<128, 128, 2, 2>>(),
-    yd__split_entry<yd__tile<64, 128, 2, 3>>(),
-    yd__split_entry<yd__tile<64, 64, 2, 4>>(),
-    yd__split_entry<yd__tile<32, 160, 2, 3>>(),
+    yd__split_entry<yd__tiling<128, 128, 2, 2>>(),
+    yd__split_entry<yd__tiling<64, 128, 2, 3>>(),
+    yd__split_entry<yd__tiling<64, 64, 2, 4>>(),
+    yd__split_entry<yd__tiling<32, 160, 2, 3>>(),
 };
 
 static int yd__split_length(const yd__cuda *cuda, const yd__conv &conv)

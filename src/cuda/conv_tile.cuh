@@ -18,11 +18,11 @@ enum {
     YD__TILE_PANEL_BYTES = YD__TILE_STEP * YD__TILE_LINE_BYTES
 };
 
-/* A coordinate that no tap brings back inside a view. */
-enum { YD__TILE_OUTSIDE = -(1 << 30) };
+/* A coordinate that no tap brings back inside a view. Two of them still add up in an int. */
+enum { YD__TILE_OUTSIDE = -(1 << 29) };
 
 /* `Residents` is how many blocks share a multiprocessor's registers. */
-template <int Rows, int Columns, int WarpsDown, int Residents> struct yd__tile {
+template <int Rows, int Columns, int WarpsDown, int Residents> struct yd__tiling {
     static constexpr int rows = Rows, columns = Columns, residents = Residents;
     static constexpr int warps_down = WarpsDown;
     static constexpr int warp_rows = Rows / WarpsDown, warp_columns = Columns * WarpsDown / 4;
@@ -62,10 +62,11 @@ YD__ON_DEVICE int yd__tile_own_pack()
     return (int)threadIdx.x % YD__TILE_LINE_PACKS;
 }
 
-/* The bytes of a pack that are channels, when `channels` are left from its start. */
-YD__ON_DEVICE int yd__tile_pack_bytes(int channels)
+/* Row `index` of a matrix, in one wide multiply-add. */
+template <typename T> YD__ON_DEVICE const T *yd__tile_row(const T *first, int index, int pitch)
 {
-    return 2 * min(channels, (int)YD__TILE_LANES);
+    return (const T *)((const char *)first +
+                       (uint64_t)(uint32_t)index * (uint32_t)(pitch * sizeof(T)));
 }
 
 /* Loads one half of a step for `Count` fragments of 16 rows or columns. Each is four 8x8 matrices,
