@@ -2,11 +2,15 @@
 #ifndef TESTS_SUPPORT_TEST_H
 #define TESTS_SUPPORT_TEST_H
 
-#include "base/error.h"
-#include "base/log.h"
-
 #include <math.h>
 #include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "base/error.h"
+#include "base/log.h"
 
 void test_register(const char *file, const char *name, void (*run)(void));
 
@@ -59,5 +63,9 @@ const char *test_program(void);                     /* the yolodist under test *
 /* These make the folders on the way. */
 void test_write_file(const char *path, const char *text);
 void test_write_bytes(const char *path, const void *bytes, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -1,0 +1,261 @@
+/* The emulated cards, as the environment describes them. */
+#include "state.h"
+
+#include <chrono>
+#include <cinttypes>
+#include <cstdlib>
+#include <pthread.h>
+#include <thread>
+
+namespace emu
+{
+
+Settings &settings = *new Settings;
+emulator_counters counters;
+Shuffler shuffler;
+thread_local bool in_host_function;
+
+static std::mutex &mutex = *new std::mutex;
+static bool started, forked;
+static thread_local int current_card;
+
+static std::string variable(const char *name, const char *otherwise)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : otherwise;
+}
+
+static std::vector<std::string> split(const std::string &list)
+{
+    std::vector<std::string> items(1);
+    for (char letter : list) {
+        if (letter == ',')
+            items.emplace_back();
+        else
+            items.back() += letter;
+    }
+    return items;
+}
+
+static bool is_number(const std::string &digits)
+{
+    return !digits.empty() && digits.size() < 19 &&
+           digits.find_first_not_of("0123456789") == std::string::npos;
+}
+
+static uint64_t number(const char *name, const std::string &digits)
+{
+    if (!is_number(digits)) fault("%s must be a whole number, not '%s'", name, digits.c_str());
+    return std::stoull(digits);
+}
+
+static uint64_t number_variable(const char *name, const char *otherwise)
+{
+    return number(name, variable(name, otherwise));
+}
+
+static size_t bytes_variable(const char *name, const char *otherwise)
+{
+    std::string value = variable(name, otherwise);
+    size_t unit = std::string("KMG").find(value.back());
+    if (unit == std::string::npos) return number(name, value);
+    return number(name, value.substr(0, value.size() - 1)) << 10 * (unit + 1);
+}
+
+static size_t shared_limit(uint64_t architecture)
+{
+    switch (architecture) {
+    case 61: return 48 << 10;
+    case 70: return 96 << 10;
+    case 75: return 64 << 10;
+    case 80: return 163 << 10;
+    case 86:
+    case 89: return 99 << 10;
+    case 90: return 227 << 10;
+    default: fault("YOLODIST_EMU_ARCH takes 61, 70, 75, 80, 86, 89 and 90");
+    }
+}
+
+static std::string uuid_text(const cudaUUID_t &uuid)
+{
+    std::string result = "GPU";
+    for (int i = 0; i < 16; i++) {
+        if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) result += '-';
+        result += text("%02x", (unsigned char)uuid.bytes[i]);
+    }
+    return result;
+}
+
+static std::vector<Card> installed_cards()
+{
+    std::vector<std::string> architectures = split(variable("YOLODIST_EMU_ARCH", "80"));
+    std::vector<Card> cards(std::min<uint64_t>(number_variable("YOLODIST_EMU_CARDS", "4"), 64));
+    for (size_t i = 0; i < cards.size(); i++) {
+        uint64_t architecture =
+            number("YOLODIST_EMU_ARCH", architectures[i % architectures.size()]);
+        /* A dry run is about a real card's grids; other runs want them small. */
+        cards[i] = {(int)architecture, settings.dry ? 132 : 4, shared_limit(architecture), 0, {}};
+        memset(cards[i].uuid.bytes, (int)(0xa0 + i), sizeof cards[i].uuid.bytes);
+    }
+    return cards;
+}
+
+/* An entry that names no card hides all that follow it. */
+static std::vector<Card> visible_cards(const std::vector<Card> &installed)
+{
+    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
+    if (!mask) return installed;
+    std::vector<Card> visible;
+    for (const std::string &entry : split(mask)) {
+        size_t index = is_number(entry) ? std::stoull(entry) : installed.size();
+        for (size_t i = 0; i < installed.size() && entry.size() > strlen("GPU-"); i++)
+            if (uuid_text(installed[i].uuid).rfind(entry, 0) == 0) index = i;
+        if (index >= installed.size()) break;
+        visible.push_back(installed[index]);
+    }
+    return visible;
+}
+
+static void print_counters()
+{
+    note("graph_launches=%" PRIu64 " kernel_launches=%" PRIu64 " kernels_run=%" PRIu64
+         " mma=%" PRIu64 " gemms=%" PRIu64 " collectives=%" PRIu64 " allocations=%" PRIu64
+         " synchronizations=%" PRIu64 " live_objects=%" PRIu64,
+         counters.graph_launches, counters.kernel_launches, counters.kernels_run, counters.mma,
+         counters.gemms, counters.collectives, counters.allocations, counters.synchronizations,
+         counters.live_objects);
+}
+
+static void start()
+{
+    started = true;
+    settings.dry = number_variable("YOLODIST_EMU_DRY", "0") != 0;
+    settings.memory_bytes = bytes_variable("YOLODIST_EMU_MEMORY", settings.dry ? "512G" : "4G");
+    settings.seed = shuffler.state = number_variable("YOLODIST_EMU_SEED", "0");
+    settings.driver_version = (int)number_variable("YOLODIST_EMU_DRIVER", "13000");
+    settings.built_for = (int)number_variable("YOLODIST_EMU_BUILT_FOR", "0");
+    settings.cards = visible_cards(installed_cards());
+    std::string corrupt = variable("YOLODIST_EMU_CORRUPT", "");
+    settings.corrupts_mma = corrupt == "mma";
+    settings.corrupts_cublas = corrupt == "cublas";
+    settings.corrupts_all_reduce = corrupt == "all-reduce";
+    if (!corrupt.empty() && !settings.corrupts_mma && !settings.corrupts_cublas &&
+        !settings.corrupts_all_reduce)
+        fault("YOLODIST_EMU_CORRUPT takes mma, cublas or all-reduce, not '%s'", corrupt.c_str());
+    if (number_variable("YOLODIST_EMU_COUNTERS", "0") != 0) atexit(print_counters);
+    pthread_atfork(nullptr, nullptr, [] { forked = true; });
+    catch_faults();
+}
+
+Call::Call(const char *function) : name(function), lock(mutex, std::defer_lock)
+{
+    if (in_host_function) fault("a host function called %s", name);
+    if (!forked) lock.lock();
+    if (!started) start();
+}
+
+cudaError_t Call::usable() const
+{
+    if (forked)
+        return refuse(cudaErrorInitializationError,
+                      "%s: this process was forked after CUDA started", name);
+    if (settings.driver_version < CUDART_VERSION) return remember(cudaErrorInsufficientDriver);
+    return settings.cards.empty() ? remember(cudaErrorNoDevice) : cudaSuccess;
+}
+
+Card &Call::card() const
+{
+    return settings.cards[current_card];
+}
+
+void Call::pause()
+{
+    lock.unlock();
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+    lock.lock();
+}
+
+static cudaError_t check_index(const Call &call, int device)
+{
+    EMU_TRY(call.usable());
+    return (size_t)device < settings.cards.size() ? cudaSuccess : remember(cudaErrorInvalidDevice);
+}
+
+} // namespace emu
+
+using namespace emu;
+
+emulator_counters emulator_count(void)
+{
+    std::lock_guard<std::mutex> lock(mutex);
+    return counters;
+}
+
+cudaError_t cudaDriverGetVersion(int *version)
+{
+    Call call(__func__);
+    *version = settings.driver_version;
+    return cudaSuccess;
+}
+
+cudaError_t cudaRuntimeGetVersion(int *version)
+{
+    *version = CUDART_VERSION;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int *count)
+{
+    Call call(__func__);
+    EMU_TRY(call.usable());
+    *count = (int)settings.cards.size();
+    return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device)
+{
+    EMU_TRY(check_index(Call(__func__), device));
+    current_card = device;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int *device)
+{
+    EMU_TRY(Call(__func__).usable());
+    *device = current_card;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device)
+{
+    Call call(__func__);
+    EMU_TRY(check_index(call, device));
+    const Card &card = settings.cards[device];
+    *properties = {};
+    strcpy(properties->name, "Emulated GPU");
+    properties->uuid = card.uuid;
+    properties->totalGlobalMem = settings.memory_bytes;
+    properties->major = card.architecture / 10;
+    properties->minor = card.architecture % 10;
+    properties->multiProcessorCount = card.multiprocessors;
+    properties->sharedMemPerBlockOptin = card.shared_bytes;
+    properties->sharedMemPerMultiprocessor =
+        card.architecture == 61 ? 96 << 10 : card.shared_bytes + (card.architecture >= 80) * 1024;
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int device)
+{
+    cudaDeviceProp card;
+    EMU_TRY(cudaGetDeviceProperties(&card, device));
+    switch (attribute) {
+    case cudaDevAttrMultiProcessorCount: *value = card.multiProcessorCount; break;
+    case cudaDevAttrComputeCapabilityMajor: *value = card.major; break;
+    case cudaDevAttrComputeCapabilityMinor: *value = card.minor; break;
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
+        *value = (int)card.sharedMemPerMultiprocessor;
+        break;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = (int)card.sharedMemPerBlockOptin; break;
+    }
+    return cudaSuccess;
+}

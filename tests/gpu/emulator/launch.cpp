@@ -1,0 +1,101 @@
+/* Checks a launch against the card's limits, and queues it with a copy of its arguments. */
+#include "grid.h"
+#include "memory.h"
+#include "work.h"
+
+#include <map>
+
+namespace emu
+{
+
+/* What cudaFuncSetAttribute has allowed. */
+static auto &shared_limits = *new std::map<std::pair<const Card *, uintptr_t>, size_t>;
+
+class Arguments
+{
+  public:
+    Arguments(const Kernel &kernel, void *const *given)
+    {
+        for (size_t i = 0; i < kernel.parameter_count; i++) {
+            const Parameter &parameter = kernel.parameters[i];
+            void *copy = values.emplace_back(parameter.bytes / sizeof(Line) + 1).data();
+            memcpy(copy, given[i], parameter.bytes);
+            if (parameter.alignment >= alignof(void *)) disarm_host_pointers(copy, parameter.bytes);
+            pointers.push_back(copy);
+        }
+    }
+    std::vector<void *> pointers;
+
+  private:
+    struct alignas(64) Line {
+        char bytes[64];
+    };
+    std::deque<std::vector<Line>> values;
+};
+
+static bool is_within(dim3 size, dim3 limit)
+{
+    return size.x - 1 < limit.x && size.y - 1 < limit.y && size.z - 1 < limit.z;
+}
+
+static cudaError_t check_limits(const Call &call, const Launch &launch)
+{
+    dim3 grid = launch.grid, block = launch.block;
+    auto name = [&] { return function_name(launch.kernel.address); };
+    if (launch.card != &call.card())
+        return refuse(cudaErrorInvalidResourceHandle, "the stream of %s is not on the current card",
+                      name().c_str());
+    if (!is_within(grid, {INT32_MAX, 65535, 65535}) || !is_within(block, {1024, 1024, 64}) ||
+        block.x * block.y * block.z > 1024)
+        return refuse(cudaErrorInvalidConfiguration,
+                      "no card runs a grid of (%u, %u, %u) blocks of (%u, %u, %u) threads: %s",
+                      grid.x, grid.y, grid.z, block.x, block.y, block.z, name().c_str());
+    auto allowed = shared_limits.find({launch.card, (uintptr_t)launch.kernel.address});
+    size_t limit = allowed == shared_limits.end() ? 48 << 10 : allowed->second;
+    if (launch.shared_bytes > limit)
+        return refuse(cudaErrorInvalidValue,
+                      "%s asks for %zu bytes of shared memory, and may have %zu", name().c_str(),
+                      launch.shared_bytes, limit);
+    return cudaSuccess;
+}
+
+cudaError_t launch(const Kernel &kernel, dim3 grid, dim3 block, void **arguments,
+                   size_t shared_bytes, cudaStream_t handle)
+{
+    Call call("cudaLaunchKernel");
+    Stream &stream = stream_of(call, handle);
+    auto copied = std::make_shared<Arguments>(kernel, arguments);
+    Launch queued = {kernel, copied->pointers.data(), grid, block, shared_bytes, stream.card};
+    if (cudaError_t code = check_limits(call, queued))
+        return stream.capture ? void_capture(*stream.capture, code, "that voids the capture")
+                              : code;
+    if (!stream.capture) counters.kernel_launches++;
+    return submit(call, stream, [queued, copied] {
+        run_grid(queued);
+        return true;
+    });
+}
+
+cudaError_t allow_shared_bytes(void (*kernel)(), int bytes)
+{
+    Call call("cudaFuncSetAttribute");
+    EMU_TRY(call.usable());
+    const Card &card = call.card();
+    if ((size_t)bytes > card.shared_bytes)
+        return refuse(cudaErrorInvalidValue, "%s asks for %d bytes of shared memory; sm_%d has %zu",
+                      function_name(kernel).c_str(), bytes, card.architecture, card.shared_bytes);
+    shared_limits[{&card, (uintptr_t)kernel}] = bytes;
+    return cudaSuccess;
+}
+
+cudaError_t describe_kernel(cudaFuncAttributes *attributes)
+{
+    Call call("cudaFuncGetAttributes");
+    EMU_TRY(call.usable());
+    int architecture = call.card().architecture;
+    if (settings.built_for > architecture) return remember(cudaErrorNoKernelImageForDevice);
+    *attributes = {settings.built_for ? settings.built_for : architecture, architecture};
+    return cudaSuccess;
+}
+
+} // namespace emu
