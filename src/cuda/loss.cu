@@ -53,10 +53,16 @@ YD__ON_DEVICE yd__band yd__band_of_block(const yd__loss_op &op, const yd__bands 
     const int per_image = bands.starts[YD__MAX_LEVELS];
     const int image = (int)blockIdx.x / per_image, index = (int)blockIdx.x % per_image;
     yd__band band = {};
-    while (index >= bands.starts[band.level + 1]) band.level++;
+    int start = 0;
+#pragma unroll
+    for (int level = 1; level < YD__MAX_LEVELS; level++) {
+        if (index < bands.starts[level]) break;
+        band.level = level;
+        start = bands.starts[level];
+    }
     band.logits = yd__band_image<T>(op.heads.levels[band.level], image);
     if (op.candidates) band.gradient = yd__band_image<T>(op.gradients[band.level], image);
-    band.first_cell = (index - bands.starts[band.level]) * yd__band_cells(&op.heads);
+    band.first_cell = (index - start) * yd__band_cells(&op.heads);
     band.cells = min(yd__band_cells(&op.heads), band.logits.h * band.logits.w - band.first_cell);
     band.labels = op.labels + op.label_starts[image];
     band.label_count = op.label_starts[image + 1] - op.label_starts[image];
