@@ -123,6 +123,7 @@ yd__status yd__batch_fit(const yd__session *session, const yd__workload *workloa
     yd__device *device = session->device;
     const bool chooses = options->batch_size == YD__BATCH_AUTO;
     if (device->ops->free_bytes(device) == SIZE_MAX) {
+        YD__TRY(yd__device_finish(device, err)); /* a GPU that has failed cannot tell either */
         if (!chooses) return YD__OK;
         options->batch_size = YD__FIT_WITHOUT_MEASURE;
         YD__INFO(session->log, "--batch-size -1 becomes %d on the CPU", options->batch_size);

@@ -46,11 +46,11 @@ yd__status yd__session_check_device(const yd__options *options, yd__placement *p
     return yd__session_refuse_device(options, YD__ERR_ARG, &why, err);
 }
 
-static bool yd__session_sees_one_gpu(const yd__driver *driver)
+static bool yd__session_sees_second_gpu(const yd__driver *driver)
 {
     yd__precision any = YD__PRECISION_AUTO;
     yd__error ignored;
-    return driver->probe(1, &any, &ignored) != YD__OK && driver->probe(0, &any, &ignored) == YD__OK;
+    return driver->probe(1, &any, &ignored) == YD__OK;
 }
 
 static yd__status yd__session_find_gpu(const yd__placement *placement, const yd__launch *launch,
@@ -62,12 +62,14 @@ static yd__status yd__session_find_gpu(const yd__placement *placement, const yd_
         yd__session_driver(&gpu->driver, &gpu->why_not) != YD__OK)
         return YD__OK;
     YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
-    /* A scheduler may show each rank only the GPU that is its own. */
-    if (launch->launcher == YD__LAUNCHER_FOREIGN && placement->gpu_count == 0 && gpu->index > 0 &&
-        yd__session_sees_one_gpu(gpu->driver))
-        gpu->index = 0;
     gpu->precision = options->precision;
     yd__status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
+    /* A scheduler may show each rank only the GPU that is its own. */
+    if (status != YD__OK && launch->launcher == YD__LAUNCHER_FOREIGN && placement->gpu_count == 0 &&
+        gpu->index > 0 && !yd__session_sees_second_gpu(gpu->driver)) {
+        gpu->index = 0;
+        status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
+    }
     gpu->usable = status == YD__OK;
     if (gpu->usable || placement->wish == YD__WISH_ANY) return YD__OK;
     return yd__session_refuse_device(options, status, &gpu->why_not, err);

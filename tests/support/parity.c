@@ -1,0 +1,186 @@
+#include "support/parity.h"
+
+#include "support/command_line.h"
+#include "support/devices.h"
+#include "support/models.h"
+#include "support/sessions.h"
+
+#include "data/sample.h"
+#include "run/trainer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { IMAGES = 8, OUTPUT_ROWS = 27, GRADIENT_ROWS = 177 };
+
+typedef struct tensor {
+    yd__view shape;
+    const float *values;
+} tensor;
+
+/* The arena is reused, so each tensor is copied as the op that makes it returns. */
+static struct {
+    yd__backend real, table;
+    const yd__model *model;
+    int node;
+    tensor *tensors;
+} spy;
+
+static void keep(yd__device *device, int index, const yd__view *view)
+{
+    spy.tensors[index] = (tensor){*view, test_view_values(device, view)};
+}
+
+static const yd__node *current_node(void)
+{
+    while (spy.model->nodes[spy.node].kind == YD__NODE_CONCAT) spy.node++;
+    return &spy.model->nodes[spy.node];
+}
+
+static void spy_conv(yd__device *device, const yd__conv_op *op)
+{
+    spy.real.conv_forward(device, op);
+    keep(device, current_node()->inputs[0], &op->x); /* the only sight of a concat */
+    if (!op->sums) keep(device, ++spy.node, &op->y);
+}
+
+static void spy_bn(yd__device *device, const yd__bn_op *op)
+{
+    spy.real.bn_forward(device, op);
+    keep(device, ++spy.node, &op->y);
+}
+
+static void spy_move(yd__device *device, const yd__move_op *op)
+{
+    bool pools = current_node()->kind == YD__NODE_MAX_POOL;
+    (pools ? spy.real.max_pool_forward : spy.real.upsample_forward)(device, op);
+    keep(device, ++spy.node, &op->y);
+}
+
+static void start_spying(yd__device *device, const yd__model *model)
+{
+    spy.table = spy.real = *device->ops;
+    spy.table.conv_forward = spy_conv;
+    spy.table.bn_forward = spy_bn;
+    spy.table.max_pool_forward = spy.table.upsample_forward = spy_move;
+    spy.model = model;
+    spy.node = 0;
+    spy.tensors = test_alloc((size_t)model->node_count + 1, sizeof(tensor));
+    device->ops = &spy.table;
+}
+
+/* To (image, group, y, x, member), with the images in name order: groups of 1 give NCHW. */
+static float *in_torch_order(const tensor *t, int members, const int *images)
+{
+    const size_t area = (size_t)t->shape.h * t->shape.w, channels = (size_t)t->shape.c;
+    float *ordered = test_alloc(test_view_count(&t->shape), sizeof *ordered);
+    for (size_t i = 0; i < test_view_count(&t->shape); i++) {
+        size_t c = i % channels, pixel = i / channels % area,
+               image = (size_t)images[i / channels / area];
+        ordered[image * channels * area + (c / members * area + pixel) * members + c % members] =
+            t->values[i];
+    }
+    return ordered;
+}
+
+static const float *output_named(const char *name, const int *images, size_t *count)
+{
+    char *rest = NULL;
+    int layer = (int)strtol(name + strlen("model."), &rest, 10), index = 0;
+    for (int i = 0; i < spy.model->node_count; i++)
+        if (spy.model->nodes[i].layer == layer) index = i + 1;
+    if (*rest) index = spy.model->outputs[strtol(rest + 1, NULL, 10)];
+    *count = test_view_count(&spy.tensors[index].shape);
+    return in_torch_order(&spy.tensors[index], *rest ? 5 + spy.model->class_count : 1, images);
+}
+
+/* The row's fields are a count, a norm and a checksum, which also pins the order. Returns the
+ * norm's relative error. */
+static double check_row(const char *name, char *fields, const float *values, size_t count,
+                        bool exact)
+{
+    double squares = 0, checksum = 0;
+    for (size_t i = 0; i < count; i++) {
+        squares += (double)values[i] * values[i];
+        checksum += values[i] * ((double)(i % 7) - 3);
+    }
+    CHECK_INT(count, strtol(fields, &fields, 10));
+    const double norm = strtod(fields, &fields), wanted = strtod(fields, &fields);
+    const double error = fabs(sqrt(squares) / norm - 1);
+    if (!(error <= (exact ? 1e-3 : 0.15)))
+        FAIL("%s has the norm %g, not %g", name, sqrt(squares), norm);
+    if (exact && !(fabs(checksum - wanted) <= 1e-2 * norm))
+        FAIL("%s has the checksum %g, not %g", name, checksum, wanted);
+    return error;
+}
+
+static int smaller_first(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void check_against_file(const yd__model *model, const double *terms, const float *gradients,
+                               bool exact)
+{
+    char *text = test_read_file(test_shared_path("expected/parity-step.txt"), NULL);
+    static const char *const term_names[] = {" box ", " obj ", " cls "};
+    for (int i = 0; i < 3; i++) {
+        double wanted = strtod(strstr(strstr(text, "\nloss"), term_names[i]) + 5, NULL);
+        CHECK_NEAR(terms[i], wanted, (exact ? 1e-3 : 0.03) * wanted);
+    }
+    int images[IMAGES], rows = 0;
+    double errors[OUTPUT_ROWS + GRADIENT_ROWS];
+    yd__sample_order(0, 0, images, IMAGES);
+    for (char *lines = NULL, *line = strtok_r(text, "\n", &lines); line;
+         line = strtok_r(NULL, "\n", &lines)) {
+        char *fields = NULL, *kind = strtok_r(line, " ", &fields),
+             *name = strtok_r(NULL, " ", &fields);
+        const float *values = NULL;
+        size_t count = 0;
+        if (exact && strcmp(kind, "output") == 0) {
+            values = output_named(name, images, &count);
+        } else if (strcmp(kind, "gradient") == 0) {
+            values = gradients + test_model_entry(model, name)->offset;
+            count = test_model_entry(model, name)->count;
+        }
+        if (!values) continue;
+        CHECK(rows < YD__COUNT(errors));
+        errors[rows++] = check_row(name, fields, values, count, exact);
+    }
+    CHECK_INT(rows, GRADIENT_ROWS + (exact ? OUTPUT_ROWS : 0));
+    qsort(errors, (size_t)rows, sizeof *errors, smaller_first);
+    printf("    of %d norms, the worst is off by %.1e and the median by %.1e\n", rows,
+           errors[rows - 1], errors[rows / 2]);
+    CHECK(errors[rows / 2] <= 0.03);
+}
+
+const char *test_parity_command(void)
+{
+    const char *data = test_shared_path("data");
+    return test_format("train --data %s/parity/data.yaml --hyp %s/parity/hyp.yaml --weights "
+                       "%s/yolov5n.pt --img 192 --batch-size 8 --epochs 30 --noautoanchor",
+                       data, data, data);
+}
+
+void test_check_parity_step(yd__device *device)
+{
+    const bool exact = device->precision == YD__PRECISION_FP32;
+    yd__session session = test_session(device);
+    yd__trainer trainer;
+    CHECK_OK(
+        yd__trainer_open(&trainer, &session, test_options(test_parity_command()), &test_error));
+    if (exact) start_spying(device, trainer.model);
+    const yd__batch *batch = NULL;
+    double terms[YD__LOSS_TERMS];
+    CHECK_OK(yd__loader_next(trainer.loader, &batch, &test_error));
+    CHECK_OK(yd__learner_queue(&trainer.learner, batch, IMAGES, NULL, &test_error));
+    CHECK_OK(yd__learner_collect(&trainer.learner, terms, &test_error));
+
+    const size_t count = yd__model_learnt_count(trainer.model);
+    float *gradients = test_from_device(device, trainer.learner.gradients, count * sizeof(float));
+    for (size_t i = 0; i < count; i++) gradients[i] /= trainer.learner.known_scale;
+    if (!exact) printf("    the loss scale is %g\n", trainer.learner.known_scale);
+    check_against_file(trainer.model, terms, gradients, exact);
+    yd__trainer_close(&trainer);
+    yd__session_close(&session);
+}

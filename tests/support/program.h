@@ -1,0 +1,32 @@
+/* The real program, run in the test's scratch folder, and what it leaves there. */
+#ifndef TESTS_SUPPORT_PROGRAM_H
+#define TESTS_SUPPORT_PROGRAM_H
+
+#include "run/results.h"
+#include "support/test.h"
+
+#include <sys/types.h>
+
+/* Writes tiny.yaml, a narrow model; busy.yaml, a hyp file with every augmentation on; and a drawn
+ * dataset, shapes/data.yaml. */
+void test_make_tiny_job(int train_images, int val_images);
+#define TINY_TRAIN "train --data shapes/data.yaml --weights '' --cfg tiny.yaml --img 64 "
+
+typedef struct test_process {
+    pid_t id;
+    int exit_code;         /* 128 + the signal, if one killed it */
+    const char *out, *err; /* once it has ended */
+} test_process;
+
+/* The arguments go through the shell. `variables` is "" or such as "RANK=0 WORLD_SIZE=2". */
+test_process test_start(const char *variables, const char *arguments);
+test_process test_finish(test_process process);
+/* Both, and fails unless the exit code is the one given. */
+test_process test_run(int exit_code, const char *format, ...) YD__PRINTF(2);
+
+/* The rows of a results.csv, whose epochs must count up from 0. */
+const yd__result_row *test_read_results(const char *path, int *count);
+/* Of the weights, EMA, optimiser, counters and rows in a last.pt. */
+uint64_t test_hash_state(const char *path);
+
+#endif

@@ -1,0 +1,82 @@
+#include "support/command_line.h"
+#include "support/devices.h"
+#include "support/program.h"
+#include "support/sessions.h"
+
+#include "run/trainer.h"
+
+/* What each gradient was when it was sent, and how often. */
+static struct {
+    yd__backend real, table;
+    const float *gradients;
+    float *sent;
+    int *times, pieces, overlapped_ops;
+} spy;
+
+static void spy_sum(yd__device *device, void *data, size_t count, yd__sum_type type)
+{
+    const size_t first = (size_t)((const float *)data - spy.gradients);
+    (void)device;
+    CHECK(type == YD__SUM_FLOAT && count > 0);
+    memcpy(spy.sent + first, data, count * sizeof(float));
+    for (size_t i = first; i < first + count; i++) spy.times[i]++;
+    spy.pieces++;
+}
+
+static void spy_weights(yd__device *device, const yd__conv_op *op)
+{
+    spy.overlapped_ops += spy.pieces > 0;
+    spy.real.conv_backward_weights(device, op);
+}
+
+static void spy_clip(yd__device *device, const float *gradients, size_t count,
+                     yd__step_state *state)
+{
+    for (size_t i = 0; i < count; i++) CHECK(spy.sent[i] == gradients[i]);
+    spy.real.clip(device, gradients, count, state);
+}
+
+static void check_buckets(const char *flags)
+{
+    yd__session session = test_session(test_cpu(NULL, 1));
+    yd__trainer trainer;
+    session.overlaps_sums = true;
+    CHECK_OK(yd__trainer_open(
+        &trainer, &session,
+        test_options(test_format(TINY_TRAIN "--cfg yolov5n.yaml --batch-size 2 %s", flags)),
+        &test_error));
+    const yd__model *model = trainer.model;
+    spy.table = spy.real = *session.device->ops;
+    spy.table.all_reduce_aside = spy_sum;
+    spy.table.conv_backward_weights = spy_weights;
+    spy.table.clip = spy_clip;
+    session.device->ops = &spy.table;
+    spy.gradients = trainer.learner.gradients;
+    spy.sent = test_alloc(yd__model_learnt_count(model), sizeof *spy.sent);
+    spy.times = test_alloc(yd__model_learnt_count(model), sizeof *spy.times);
+    spy.pieces = spy.overlapped_ops = 0;
+
+    const yd__batch *batch = NULL;
+    const yd__schedule_point point = yd__schedule_at(&trainer.schedule, 0);
+    CHECK_OK(yd__loader_next(trainer.loader, &batch, &test_error));
+    CHECK_OK(yd__learner_queue(&trainer.learner, batch, 2, NULL, &test_error));
+    CHECK_INT(spy.pieces, 0);
+    CHECK_OK(yd__learner_queue(&trainer.learner, batch, 2, &point, &test_error));
+    CHECK(spy.pieces >= 4 && spy.pieces <= 12 && spy.overlapped_ops > 0);
+    for (const yd__entry *e = model->entries; e < model->entries + model->entry_count; e++) {
+        bool passed_over = e->section == YD__SECTION_WEIGHTS && trainer.state.frozen[e->layer];
+        for (size_t i = 0; e->section < YD__SECTION_STATISTICS && i < e->count; i++)
+            CHECK_INT(spy.times[e->offset + i], !passed_over);
+    }
+    yd__trainer_close(&trainer);
+    session.device->ops = &spy.real;
+    yd__session_close(&session);
+}
+
+TEST(every_gradient_is_sent_once_and_only_when_it_is_whole)
+{
+    test_make_tiny_job(2, 1);
+    check_buckets("--noautoanchor");
+    check_buckets("--noautoanchor --freeze 10");
+    check_buckets("--noautoanchor --freeze 1 9 24");
+}

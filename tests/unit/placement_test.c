@@ -1,0 +1,87 @@
+#include "support/command_line.h"
+
+#include "run/placement.h"
+
+static yd__placement placement;
+
+static yd__status read_device(const char *device, const char *flags)
+{
+    yd__options *options = test_options(test_format("train %s", flags));
+    options->device = device;
+    return yd__placement_read(options, &placement, &test_error);
+}
+
+static int ranks_for(const char *flags)
+{
+    const yd__options *options = test_options(test_format("train %s", flags));
+    CHECK_OK(yd__placement_read(options, &placement, &test_error));
+    return yd__placement_ranks(&placement, options);
+}
+
+/* As one of four ranks; -1 when it is refused. */
+static int gpu_for(const char *flags, int local_rank)
+{
+    const yd__options *options = test_options(test_format("train %s", flags));
+    const yd__launch launch = {YD__LAUNCHER_FOREIGN, .world_size = 4, .local_rank = local_rank};
+    int index = -1;
+    CHECK_OK(yd__placement_read(options, &placement, &test_error));
+    return yd__placement_gpu(&placement, options, &launch, &index, &test_error) == YD__OK ? index
+                                                                                          : -1;
+}
+
+TEST(devices_are_spelt_as_yolov5_takes_them)
+{
+    static const char *const pairs[] = {"2,3", "2, 3", " 2 ,3 ", "cuda:2,3", "CUDA:2,cuda:3"};
+    for (int i = 0; i < YD__COUNT(pairs); i++) {
+        CHECK_OK(read_device(pairs[i], ""));
+        CHECK(placement.wish == YD__WISH_GPU && placement.gpu_count == 2);
+        CHECK(placement.gpus[0] == 2 && placement.gpus[1] == 3);
+    }
+    CHECK_OK(read_device("", ""));
+    CHECK_INT(placement.wish, YD__WISH_ANY);
+    CHECK_OK(read_device("CPU", ""));
+    CHECK_INT(placement.wish, YD__WISH_CPU);
+    CHECK_OK(read_device("cuda", ""));
+    CHECK(placement.wish == YD__WISH_GPU && placement.gpu_count == 0);
+}
+
+TEST(other_devices_are_refused)
+{
+    static const char *const wrong[] = {"mps",   "0,",    ",0",    "0,,1", "0 1", "-1",
+                                        "cpu,0", "0,cpu", "cuda:", "0-3",  "1.5", "99999999999"};
+    for (int i = 0; i < YD__COUNT(wrong); i++)
+        CHECK_REFUSED(read_device(wrong[i], ""), test_format("not '%s'", wrong[i]));
+    const char *many = "0";
+    for (int i = 1; i <= YD__MAX_GPUS; i++) many = test_format("%s,%d", many, i);
+    CHECK_REFUSED(read_device(many, ""), "up to 64 GPUs");
+}
+
+TEST(options_that_contradict_the_device_are_refused)
+{
+    CHECK_REFUSED(read_device("0", "--nproc-per-node 2"), "names 1 GPU but --nproc-per-node is 2");
+    CHECK_REFUSED(read_device("cpu", "--precision bf16"), "--precision bf16 needs a GPU");
+    CHECK_REFUSED(read_device("cpu", "--backend nccl"), "--backend nccl needs a GPU");
+    CHECK_OK(read_device("cpu", "--precision fp32 --backend tcp --no-graph"));
+}
+
+TEST(each_gpu_gets_a_rank)
+{
+    CHECK_INT(ranks_for(""), 1);
+    CHECK_INT(ranks_for("--device 3"), 1);
+    CHECK_INT(ranks_for("--device 0,1,5"), 3);
+    CHECK_INT(ranks_for("--device 0,1 --nproc-per-node 2"), 2);
+    CHECK_INT(ranks_for("--nproc-per-node 4"), 4);
+}
+
+TEST(the_local_rank_indexes_the_list)
+{
+    CHECK_INT(gpu_for("--device 4,2", 1), 2);
+    CHECK_INT(gpu_for("--device 4,2 --local_rank 1", -1), 2);
+    CHECK_INT(gpu_for("--device 4", -1), 4);
+    CHECK_INT(gpu_for("", 3), 3);
+    CHECK_INT(gpu_for("", -1), 0);
+    CHECK_INT(gpu_for("--device 4,2", 2), -1);
+    CHECK_CONTAINS(test_error.text, "no GPU for local rank 2");
+    CHECK_INT(gpu_for("--device 4,2", -1), -1);
+    CHECK_CONTAINS(test_error.text, "LOCAL_RANK");
+}
