@@ -8,18 +8,20 @@ usage: ./build.sh [TARGET]
 
   (none)             build build/yolodist: for GPUs too, where nvcc and nccl.h are found
   demo               draw a dataset, train on 2 ranks, interrupt, resume and validate
-  test [FILTER]      run the tests, or those whose name contains FILTER
-  sanitize [FILTER]  the same under AddressSanitizer and UndefinedBehaviorSanitizer
+  test [FILTER]      run the tests, the emulated ones too, or those whose name contains FILTER
+  sanitize [FILTER]  the CPU's tests under AddressSanitizer and UndefinedBehaviorSanitizer
+  emu                build build/yolodist-emu, whose GPUs are emulated; needs only a C++ compiler
+  emu-test [FILTER]  run the GPU tests on the emulator
   cuda-check         compile for five architectures, link, and run; needs nvcc but no GPU
-  gpu-check          check the backend on a real GPU, in under 8 minutes
+  gpu-check [emu]    check the backend on a real GPU in under 8 minutes, or rehearse that
   pack [FILE]        pack src/ into yolodist.h, or into FILE, and yolodist_cuda.cu beside it
   lint               clang-format, clang-tidy and shellcheck
   typecheck          gcc and clang with warnings as errors, on each file and on the packed header
   format             rewrite the C files with clang-format
   clean              remove what was built
 
-Variables: CC, CFLAGS, LDFLAGS, JOBS, BUILD_DIR (build), STB_DIR (the folder of stb_image.h).
-Relative paths start at the repository's root.
+Variables: CC, CFLAGS, CXX, CXXFLAGS, LDFLAGS, JOBS, BUILD_DIR (build), STB_DIR (the folder of
+stb_image.h). Relative paths start at the repository's root.
 
 For GPUs: CUDA=0 leaves them out, and CUDA=1 fails if it must. CUDA_ARCHS="80 90" names the
 architectures, which are otherwise those of the cards here. NVCC is the compiler, and NCCL_DIR the
@@ -42,23 +44,27 @@ source scripts/compile.sh
 source scripts/pack.sh
 source scripts/check.sh
 source scripts/cuda.sh
+source scripts/emu.sh
+source scripts/test.sh
 source scripts/gpu_check.sh
 source scripts/demo.sh
 
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
-    rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,op-table,shapes,test-runner}
-    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,typecheck,demo,stb,cuda,cuda-check,gpu-check}
+    rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,op-table,shapes,test-runner}
+    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,typecheck,demo,stb,emu,cuda,cuda-check,gpu-check}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
 }
 
 case ${1:-} in
 "") build_yolodist ;;
 demo) run_demo ;;
-test) run_tests "$BUILD_DIR" "${@:2}" ;;
+test) run_all_tests "${@:2}" ;;
 sanitize) run_sanitized_tests "${@:2}" ;;
+emu) build_emulated_yolodist ;;
+emu-test) run_emulated_tests "${@:2}" ;;
 cuda-check) cuda_check ;;
-gpu-check) gpu_check ;;
+gpu-check) gpu_check "${@:2}" ;;
 pack) pack "${2:-yolodist.h}" && pack_cuda "$(dirname "${2:-yolodist.h}")/yolodist_cuda.cu" ;;
 lint) lint ;;
 typecheck) typecheck ;;

@@ -95,14 +95,11 @@ build() { # FOLDER NAME...
     done
 }
 
-run_tests() { # FOLDER FILTER...
-    build "$1" yolodist-cpu shapes test-runner
-    YOLODIST_PROGRAM=$1/yolodist-cpu "$1/test-runner" "${@:2}"
-}
-
 # Still at -O2: the kernels are too slow without it.
 run_sanitized_tests() { # FILTER...
+    local folder=$BUILD_DIR/sanitize
     SANITIZERS=("-fsanitize=address,undefined" -fno-sanitize-recover=all -fno-omit-frame-pointer)
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
-    run_tests "$BUILD_DIR/sanitize" "$@"
+    build "$folder" yolodist-cpu shapes test-runner
+    YOLODIST_PROGRAM=$folder/yolodist-cpu "$folder/test-runner" "$@"
 }
