@@ -54,7 +54,7 @@ static bool yd__communicator_poll(yd__communicator *communicator)
     const yd__device_settings *settings = &communicator->cuda->settings;
     if (communicator->status == YD__OK)
         communicator->status = settings->check_peers(settings->group, &communicator->error);
-    if (communicator->status != YD__OK || !communicator->handle) return false;
+    if (!communicator->handle) return false;
     ncclResult_t state = ncclSuccess;
     yd__communicator_note(communicator,
                           communicator->nccl.get_async_error(communicator->handle, &state));
@@ -99,7 +99,8 @@ static void yd__communicator_report(yd__cuda *cuda, yd__status status, yd__error
     yd__cuda_fail(cuda, status, "%s", error->text);
 }
 
-/* Returns whether to ask again. */
+/* Returns whether to ask again. A call in progress may yet touch its stream, so a fault is reported
+ * only once that call has settled, or the guard has ended it. */
 static bool yd__communicator_is_busy(yd__communicator *communicator)
 {
     yd__cuda *cuda = communicator->cuda;
@@ -112,7 +113,7 @@ static bool yd__communicator_is_busy(yd__communicator *communicator)
         status = communicator->status;
         if (status != YD__OK) error = communicator->error;
     });
-    if (status != YD__OK) yd__communicator_report(cuda, status, &error);
+    if (status != YD__OK && !is_busy) yd__communicator_report(cuda, status, &error);
     if (communicator->deadline > 0 && yd__cuda_seconds() > communicator->deadline)
         yd__cuda_fail(cuda, YD__ERR_PEER,
                       "NCCL did not connect the ranks in %d s. Between machines, set "

@@ -14,17 +14,6 @@ void yd__error_set(yd__error *err, const char *format, ...)
     va_end(args);
 }
 
-void yd__error_prefix(yd__error *err, const char *format, ...)
-{
-    const yd__error cause = *err;
-    char context[256];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(context, sizeof context, format, args);
-    va_end(args);
-    yd__error_set(err, "%s: %s", context, cause.text);
-}
-
 void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
 {
     if (!log || !log->write) return;

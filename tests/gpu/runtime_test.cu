@@ -1,0 +1,472 @@
+/* The CUDA backend's cards, queue, graphs and collectives, with ranks as real processes. */
+extern "C" {
+#include "model/backend.h"
+#include "support/ranks.h"
+}
+
+#include <emulator.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const yd__driver *driver()
+{
+    return yd_cuda_driver(YD__BACKEND_VERSION);
+}
+
+/* The emulator reads its variables when CUDA starts. */
+static void set(const char *name, const char *value)
+{
+    CHECK(setenv(name, value, 1) == 0);
+}
+
+static yd__status probe(int index, yd__precision precision)
+{
+    return driver()->probe(index, &precision, &test_error);
+}
+
+static yd__precision choice_of_card(int index)
+{
+    yd__precision precision = YD__PRECISION_AUTO;
+    CHECK_OK(driver()->probe(index, &precision, &test_error));
+    return precision;
+}
+
+static yd__device_settings lone_settings()
+{
+    yd__device_settings settings = YD__ZERO;
+    settings.replays = true;
+    settings.world_size = 1;
+    settings.log = &test_log;
+    settings.kernels = "simple"; /* which leaves the start-up check nothing to compare */
+    return settings;
+}
+
+static yd__device *open_device(const yd__device_settings &settings)
+{
+    yd__device *device = nullptr;
+    CHECK_OK(driver()->open(&settings, &device, &test_error));
+    return device;
+}
+
+/* Values on the device, and their pinned twin. */
+template <typename T> struct Array {
+    yd__device *device;
+    size_t count;
+    T *data, *host;
+
+    Array(yd__device *owner, size_t length)
+        : device(owner), count(length), data((T *)owner->ops->alloc(owner, length * sizeof(T))),
+          host((T *)owner->ops->alloc_host(owner, length * sizeof(T)))
+    {
+        CHECK(data && host);
+    }
+
+    ~Array()
+    {
+        device->ops->free(device, data);
+        device->ops->free_host(device, host);
+    }
+
+    /* Sets value i to factor * (i % 7 + 1). */
+    void fill(double factor)
+    {
+        for (size_t i = 0; i < count; i++) host[i] = (T)(factor * (double)(i % 7 + 1));
+        device->ops->upload(device, data, host, count * sizeof(T));
+    }
+
+    void check(double factor)
+    {
+        device->ops->download(device, host, data, count * sizeof(T));
+        CHECK_OK(yd__device_finish(device, &test_error));
+        for (size_t i = 0; i < count; i++) CHECK_NEAR(host[i], factor * (double)(i % 7 + 1), 0);
+    }
+
+    void scale(float factor)
+    {
+        device->ops->scale(device, data, count, factor);
+    }
+};
+
+/* Closing must leave no memory, stream, event, graph or communicator behind. */
+template <typename Run> static void with_device(const yd__device_settings &settings, Run run)
+{
+    yd__device *device = open_device(settings);
+    run(device);
+    device->ops->close(device);
+    CHECK_INT(emulator_count().live_objects, 0);
+}
+
+template <typename Work> static void replay(yd__device *device, uint64_t key, Work work)
+{
+    device->ops->replay(
+        device, key, [](void *context) { (*(Work *)context)(); }, &work);
+}
+
+TEST(another_release_gets_no_driver)
+{
+    CHECK(driver());
+    CHECK(!yd_cuda_driver(YD__BACKEND_VERSION + 1));
+}
+
+TEST(no_driver_is_explained)
+{
+    set("YOLODIST_EMU_DRIVER", "0");
+    CHECK_REFUSED(probe(0, YD__PRECISION_AUTO), "there is no NVIDIA driver");
+}
+
+TEST(an_old_driver_is_explained)
+{
+    set("YOLODIST_EMU_DRIVER", "12040");
+    CHECK_REFUSED(probe(0, YD__PRECISION_AUTO), "supports CUDA 12.4, and this build needs CUDA 13");
+}
+
+TEST(no_card_is_explained)
+{
+    set("YOLODIST_EMU_CARDS", "0");
+    CHECK_REFUSED(probe(0, YD__PRECISION_AUTO), "finds no GPU");
+}
+
+TEST(an_index_counts_the_visible_cards)
+{
+    set("CUDA_VISIBLE_DEVICES", "3,1");
+    CHECK_OK(probe(1, YD__PRECISION_AUTO));
+    CHECK_REFUSED(probe(2, YD__PRECISION_AUTO),
+                  "there is no GPU 2: 2 are visible with CUDA_VISIBLE_DEVICES=3,1");
+}
+
+TEST(precision_follows_the_card)
+{
+    set("YOLODIST_EMU_ARCH", "61,70,75,80");
+    CHECK_INT(choice_of_card(0), YD__PRECISION_FP32);
+    CHECK_INT(choice_of_card(1), YD__PRECISION_FP16);
+    CHECK_INT(choice_of_card(3), YD__PRECISION_FP16);
+    CHECK_REFUSED(probe(0, YD__PRECISION_FP16), "fp16 needs sm_70 or later");
+    CHECK_REFUSED(probe(2, YD__PRECISION_BF16), "and the Emulated GPU is sm_75");
+    CHECK_OK(probe(3, YD__PRECISION_BF16));
+}
+
+TEST(a_build_for_another_architecture_is_explained)
+{
+    set("YOLODIST_EMU_ARCH", "70,90");
+    set("YOLODIST_EMU_BUILT_FOR", "75");
+    CHECK_REFUSED(probe(0, YD__PRECISION_AUTO), "build with CUDA_ARCHS=70");
+    CHECK_OK(probe(1, YD__PRECISION_FP16));
+    CHECK_REFUSED(probe(1, YD__PRECISION_BF16), "this build's code for the Emulated GPU is sm_75");
+}
+
+TEST(running_out_of_memory_leaves_the_card_usable)
+{
+    set("YOLODIST_EMU_MEMORY", "64M");
+    with_device(lone_settings(), [](yd__device *device) {
+        CHECK(!device->ops->alloc(device, 65 << 20));
+        const size_t promised = device->ops->free_bytes(device);
+        void *all = device->ops->alloc(device, promised);
+        CHECK(all && promised > 48 << 20);
+        CHECK_INT(device->ops->free_bytes(device), 0);
+        device->ops->free(device, all);
+        Array<float> values(device, 100);
+        values.fill(1);
+        values.check(1);
+    });
+}
+
+TEST(a_mark_outlives_its_event)
+{
+    with_device(lone_settings(), [](yd__device *device) {
+        Array<float> values(device, 100);
+        values.fill(1);
+        values.scale(2);
+        device->ops->download(device, values.host, values.data, sizeof(float));
+        const uint64_t first = device->ops->mark(device);
+        CHECK(!device->ops->reached(device, first));
+        for (int i = 0; i < 1000; i++) device->ops->mark(device);
+        CHECK_OK(device->ops->wait(device, first, &test_error));
+        CHECK(device->ops->reached(device, first));
+        CHECK_NEAR(values.host[0], 2, 0);
+    });
+}
+
+TEST(an_upload_ahead_follows_its_mark_and_precedes_later_ops)
+{
+    with_device(lone_settings(), [](yd__device *device) {
+        enum { ROUNDS = 20 };
+        Array<float> buffer(device, 1), sent(device, ROUNDS), seen(device, ROUNDS);
+        uint64_t read = 0;
+        for (int i = 0; i < ROUNDS; i++) {
+            sent.host[i] = (float)i;
+            device->ops->upload_ahead(device, buffer.data, &sent.host[i], sizeof(float), read);
+            buffer.scale(3);
+            device->ops->download(device, &seen.host[i], buffer.data, sizeof(float));
+            read = device->ops->mark(device);
+        }
+        CHECK_OK(device->ops->wait(device, read, &test_error));
+        for (int i = 0; i < ROUNDS; i++) CHECK_NEAR(seen.host[i], 3 * i, 0);
+    });
+}
+
+TEST(work_runs_once_plainly_and_then_as_a_graph)
+{
+    with_device(lone_settings(), [](yd__device *device) {
+        Array<float> values(device, 100);
+        int calls = 0;
+        const auto twice = [&] { calls++, values.scale(2); };
+        values.fill(1);
+        const emulator_counters before = emulator_count();
+        for (int i = 0; i < 5; i++) replay(device, 0, twice);
+        device->ops->forget(device); /* with the graph still queued */
+        values.check(32);
+        const emulator_counters after = emulator_count();
+        CHECK_INT(calls, 2);
+        CHECK_INT(after.graph_launches - before.graph_launches, 4);
+        CHECK_INT(after.allocations, before.allocations);
+        CHECK_INT(after.synchronizations, before.synchronizations);
+
+        for (int i = 0; i < 3; i++) replay(device, 0, [&] { values.scale(-1); });
+        values.check(-32);
+    });
+}
+
+TEST(graphs_can_be_turned_off)
+{
+    yd__device_settings settings = lone_settings();
+    settings.replays = false;
+    with_device(settings, [](yd__device *device) {
+        int calls = 0;
+        for (int i = 0; i < 5; i++) replay(device, 1, [&] { calls++; });
+        CHECK_INT(calls, 5);
+    });
+}
+
+TEST(only_the_graphs_in_use_are_kept)
+{
+    with_device(lone_settings(), [](yd__device *device) {
+        Array<float> values(device, 1);
+        const uint64_t objects = emulator_count().live_objects;
+        int calls = 0;
+        values.fill(1);
+        for (uint64_t key = 1; key <= 300; key++) {
+            replay(device, 0, [&] { calls++; });
+            for (int i = 0; i < 3; i++)
+                replay(device, key, [&] { values.scale(key % 2 ? 2 : 0.5F); });
+        }
+        values.check(1);
+        CHECK_INT(calls, 2);
+        CHECK(emulator_count().live_objects <= objects + 100);
+    });
+}
+
+TEST(a_failed_recording_sticks_and_is_cleaned_up)
+{
+    with_device(lone_settings(), [](yd__device *device) {
+        Array<float> values(device, 1);
+        values.fill(1);
+        replay(device, 1, [] {});
+        replay(device, 1, [&] { CHECK(!device->ops->alloc(device, 1)); });
+        values.scale(2);
+        CHECK_REFUSED(yd__device_finish(device, &test_error), "GPU 0: allocating: ");
+        CHECK_REFUSED(yd__device_finish(device, &test_error), "cudaErrorStreamCaptureUnsupported");
+    });
+}
+
+static yd__device_settings rank_settings(yd__group *group)
+{
+    yd__device_settings settings = lone_settings();
+    settings.index = settings.rank = yd__group_rank(group);
+    settings.world_size = yd__group_size(group);
+    settings.group = group;
+    settings.host_sum = [](void *ranks, void *data, size_t count, yd__sum_type type,
+                           yd__error *err) {
+        return type == YD__SUM_FLOAT
+                   ? yd__group_sum_floats((yd__group *)ranks, (float *)data, count, err)
+                   : yd__group_sum_doubles((yd__group *)ranks, (double *)data, count, err);
+    };
+    settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd__error *err) {
+        yd__buffer buffer = YD__ZERO;
+        yd__buffer_append(&buffer, data, bytes);
+        const yd__status status = yd__group_broadcast((yd__group *)ranks, &buffer, err);
+        if (status == YD__OK) memcpy(data, buffer.data, bytes);
+        yd__buffer_free(&buffer);
+        return status;
+    };
+    settings.check_peers = [](void *ranks, yd__error *err) {
+        return yd__group_check((yd__group *)ranks, err);
+    };
+    return settings;
+}
+
+/* Two buckets are summed aside while a third array is worked on, and all are used after the join.
+ */
+static void check_sums(const yd__device_settings &settings)
+{
+    with_device(settings, [&](yd__device *device) {
+        const int ranks = settings.world_size, all = ranks * (ranks + 1) / 2;
+        Array<float> first(device, 1001), second(device, 3), own(device, 5);
+        Array<double> doubles(device, settings.sums_on_host ? 1200000 : 9); /* over one stage */
+        const emulator_counters before = emulator_count();
+        for (int step = 1; step <= 4; step++) {
+            first.fill(step * (settings.rank + 1));
+            second.fill(step);
+            own.fill(step);
+            doubles.fill((settings.rank + 1) * 1e10 + step);
+            replay(device, 1, [&] {
+                device->ops->join(device);
+                device->ops->all_reduce(device, doubles.data, doubles.count, YD__SUM_DOUBLE);
+                first.scale(2);
+                device->ops->all_reduce_aside(device, first.data, first.count, YD__SUM_FLOAT);
+                second.scale(3);
+                device->ops->all_reduce_aside(device, second.data, second.count, YD__SUM_FLOAT);
+                own.scale(5);
+                device->ops->join(device);
+                second.scale(-1);
+            });
+            first.check(2 * step * all);
+            second.check(-3 * step * ranks);
+            own.check(5 * step);
+            doubles.check(all * 1e10 + step * ranks);
+        }
+        const emulator_counters after = emulator_count();
+        CHECK_INT(after.graph_launches, settings.sums_on_host ? 0 : 3);
+        CHECK_INT(after.collectives - before.collectives, settings.sums_on_host ? 0 : 12);
+        CHECK_INT(after.allocations, before.allocations);
+        CHECK_INT(after.synchronizations, before.synchronizations);
+    });
+}
+
+TEST(ranks_sum_through_nccl)
+{
+    CHECK(unsetenv("NCCL_ALGO") == 0);
+    test_run_group(3, [](yd__group *group) {
+        check_sums(rank_settings(group));
+        CHECK_TEXT(getenv("NCCL_ALGO"), "Ring");
+    });
+}
+
+TEST(the_users_nccl_settings_hold)
+{
+    set("NCCL_ALGO", "Tree");
+    set("NCCL_COMM_BLOCKING", "1");
+    test_run_group(2, [](yd__group *group) {
+        check_sums(rank_settings(group));
+        CHECK_TEXT(getenv("NCCL_ALGO"), "Tree");
+        CHECK_CONTAINS(test_logged(), "warning: with NCCL_COMM_BLOCKING=1");
+    });
+}
+
+TEST(ranks_on_one_card_sum_through_the_host)
+{
+    test_run_group(2, [](yd__group *group) {
+        yd__device_settings settings = rank_settings(group);
+        settings.index = 0;
+        settings.sums_on_host = true;
+        check_sums(settings);
+    });
+}
+
+static void check_open_fails(const yd__device_settings &settings, const char *message)
+{
+    yd__device *device = nullptr;
+    CHECK_REFUSED(driver()->open(&settings, &device, &test_error), message);
+    CHECK_INT(emulator_count().live_objects, 0);
+}
+
+TEST(ranks_share_a_card_only_if_nccl_was_told)
+{
+    test_run_group(3, [](yd__group *group) {
+        yd__device_settings settings = rank_settings(group);
+        settings.index = settings.rank % 2;
+        check_open_fails(settings, "ranks 0 and 2 are on the same GPU");
+        set("NCCL_HOSTID", "all the same");
+        check_open_fails(settings, "Duplicate GPU detected");
+        set("NCCL_HOSTID", test_format("host %d", settings.rank));
+        check_sums(settings);
+    });
+}
+
+TEST(a_wrong_trial_sum_stops_the_run)
+{
+    set("YOLODIST_EMU_CORRUPT", "all-reduce");
+    test_run_group(2, [](yd__group *group) {
+        check_open_fails(rank_settings(group), "a trial sum over the GPUs came out wrong");
+    });
+}
+
+/* Rank 1 of 3 is expected to end by SIGKILL. */
+static void run_group_that_loses_a_rank(void (*run)(yd__group *group))
+{
+    pid_t children[3];
+    int status = 0;
+    test_start_group(test_new_job(3), run, children);
+    CHECK(waitpid(children[1], &status, 0) == children[1]);
+    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    test_await_success(children[0]);
+    test_await_success(children[2]);
+}
+
+TEST(a_rank_lost_while_joining_ends_the_others)
+{
+    run_group_that_loses_a_rank([](yd__group *group) {
+        static const yd__device_settings sound = rank_settings(group);
+        yd__device_settings settings = sound;
+        settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd__error *err) {
+            CHECK_OK(sound.host_broadcast(ranks, data, bytes, &test_error));
+            test_write_file(test_format("has-id-%d", sound.rank), "");
+            if (sound.rank != 1) return YD__OK;
+            test_await_file("has-id-0");
+            test_await_file("has-id-2");
+            raise(SIGKILL);
+            return YD__FAIL(err, YD__ERR_PEER, "survived");
+        };
+        check_open_fails(settings, "rank 1 ");
+    });
+}
+
+/* After `steps` in common, the survivors queue one more, and then call `meanwhile`. */
+static void lose_rank_in_step(yd__group *group, int steps, void (*meanwhile)())
+{
+    const int rank = yd__group_rank(group);
+    with_device(rank_settings(group), [&](yd__device *device) {
+        Array<float> values(device, 10);
+        const auto step = [&] {
+            device->ops->all_reduce_aside(device, values.data, values.count, YD__SUM_FLOAT);
+            device->ops->join(device);
+        };
+        values.fill(1);
+        for (int i = 0; i < steps; i++) replay(device, 1, step);
+        values.check(pow(3, steps));
+        if (rank == 1) {
+            test_await_file("queued-0");
+            test_await_file("queued-2");
+            raise(SIGKILL);
+        }
+        replay(device, 1, step);
+        const uint64_t mark = device->ops->mark(device);
+        test_write_file(test_format("queued-%d", rank), "");
+        meanwhile();
+        CHECK_INT(device->ops->wait(device, mark, &test_error), YD__ERR_PEER);
+        CHECK_CONTAINS(test_error.text, "rank 1 ");
+    });
+    CHECK(!strstr(test_logged(), "warning"));
+}
+
+TEST(a_rank_lost_in_a_plain_step_ends_the_others)
+{
+    run_group_that_loses_a_rank([](yd__group *group) { lose_rank_in_step(group, 0, [] {}); });
+}
+
+TEST(a_rank_lost_in_a_graph_ends_the_others)
+{
+    run_group_that_loses_a_rank([](yd__group *group) { lose_rank_in_step(group, 3, [] {}); });
+}
+
+/* As when the driver holds the issuing thread behind the collective. The abort lets the step end,
+ * and the wait must not take that for success. */
+TEST(the_guard_aborts_while_the_issuing_thread_is_away)
+{
+    run_group_that_loses_a_rank([](yd__group *group) {
+        lose_rank_in_step(group, 3, [] {
+            while (emulator_count().aborts == 0) poll(nullptr, 0, 20);
+        });
+    });
+}
