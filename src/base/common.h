@@ -38,14 +38,15 @@
 #define YD__ROUND_UP(value, unit) (YD__CEIL_DIV(value, unit) * (unit))
 #define YD__PI 3.14159265358979323846
 
-/* A product that nvcc may not fuse with an addition: for where one bit decides a cell or a pixel.
+/* A product that no compiler fuses with an addition: for where one bit decides a cell or a pixel.
  */
 YD__PORTABLE float yd__rounded_product(float a, float b)
 {
 #ifdef __CUDA_ARCH__
     return __fmul_rn(a, b);
 #else
-    return a * b;
+    volatile float product = a * b;
+    return product;
 #endif
 }
 

@@ -39,8 +39,8 @@ static const op_case cases[] = {
     {op_conv, "conv, large 3x3", {4, 40, 40, 128}, OP_SLICE, OP_INTEGERS | OP_ADDS | OP_LARGE, .conv = {128, 3, 1, 1, 1, 1}},
 
     {op_bn, "bn", {2, 9, 7, 32}, OP_WHOLE, OP_BRIEF, .activation = SILU},
-    {op_bn, "bn, many pixels", {3, 37, 41, 16}, OP_SLICE, OP_RESIDUAL | OP_ADDS, .activation = SILU},
-    {op_bn, "bn, many channels", {2, 9, 9, 328}, OP_SLICE, OP_RESIDUAL | OP_PEERS, .activation = SILU},
+    {op_bn, "bn, many pixels", {3, 47, 51, 16}, OP_SLICE, OP_RESIDUAL | OP_ADDS, .activation = SILU},
+    {op_bn, "bn, many channels", {2, 13, 13, 328}, OP_SLICE, OP_RESIDUAL | OP_PEERS, .activation = SILU},
     {op_bn, "bn, leaky", {1, 13, 11, 48}, OP_WHOLE, 0, .activation = {YD__ACT_LEAKY_RELU, 0.1F}},
     {op_bn, "bn, hardswish", {1, 8, 8, 8}, OP_SLICE, OP_RESIDUAL, .activation = {YD__ACT_HARDSWISH, 0}},
     {op_bn, "bn, frozen and linear", {1, 5, 5, 24}, OP_WHOLE, OP_FROZEN, .activation = {YD__ACT_NONE, 0}},
