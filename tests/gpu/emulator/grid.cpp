@@ -203,7 +203,7 @@ class BlockOrder
 
 void run_grid(const Launch &launch)
 {
-    static Block *blocks = new Block[RESIDENT_BLOCKS];
+    static Block *blocks = new Block[RESIDENT_BLOCKS]();
     DeviceWork work(*launch.card, "a kernel", launch.kernel.address);
     counters.kernels_run++;
     warp.launch = &launch;
