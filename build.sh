@@ -12,6 +12,7 @@ usage: ./build.sh [TARGET]
   sanitize [FILTER]  the CPU's tests under AddressSanitizer and UndefinedBehaviorSanitizer
   emu                build build/yolodist-emu, whose GPUs are emulated; needs only a C++ compiler
   emu-test [FILTER]  run the GPU tests on the emulator
+  emu-parity         compare emulated training with YOLOv5's figures; takes minutes
   cuda-check         compile for five architectures, link, and run; needs nvcc but no GPU
   gpu-check [emu]    check the backend on a real GPU in under 8 minutes, or rehearse that
   pack [FILE]        pack src/ into yolodist.h, or into FILE, and yolodist_cuda.cu beside it
@@ -63,6 +64,7 @@ test) run_all_tests "${@:2}" ;;
 sanitize) run_sanitized_tests "${@:2}" ;;
 emu) build_emulated_yolodist ;;
 emu-test) run_emulated_tests "${@:2}" ;;
+emu-parity) YOLODIST_SLOW_TESTS=1 run_emulated_tests parity/ ;;
 cuda-check) cuda_check ;;
 gpu-check) gpu_check "${@:2}" ;;
 pack) pack "${2:-yolodist.h}" && pack_cuda "$(dirname "${2:-yolodist.h}")/yolodist_cuda.cu" ;;

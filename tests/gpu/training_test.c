@@ -1,0 +1,324 @@
+/* Whole runs of a tiny model on emulated GPUs. */
+#include "support/command_line.h"
+#include "support/program.h"
+#include "support/ranks.h"
+
+#include "base/file.h"
+#include "include/emulator.h"
+#include "run/trainer.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Of seven images: batches of 3, 3 and 1, so a second rank has 1, 1 and none. */
+#define TRAIN TINY_TRAIN "--hyp busy.yaml --batch-size 3 --noautoanchor "
+#define BENCH "bench --cfg tiny.yaml --img 64 --batch-size 2 --steps 1 "
+
+static const char *last_of(const char *name)
+{
+    return test_format("runs/train/%s/weights/last.pt", name);
+}
+
+static test_process run_with(const char *variables, int exit_code, const char *arguments)
+{
+    test_process run = test_finish(test_start(variables, arguments));
+    if (run.exit_code != exit_code)
+        FAIL("`%s` ended with %d, not %d:\n%s", arguments, run.exit_code, exit_code, run.err);
+    return run;
+}
+
+static long number_after(const char *text, const char *words)
+{
+    CHECK_CONTAINS(text, words);
+    return strtol(strstr(text, words) + strlen(words), NULL, 10);
+}
+
+static void check_same_bits(const char *name, const char *other)
+{
+    CHECK(test_hash_state(last_of(name)) == test_hash_state(last_of(other)));
+}
+
+typedef struct saved_run {
+    yd__train_state state;
+    const float *values, *moments;
+    size_t value_count, moment_count;
+} saved_run;
+
+static const float *copy_floats(const float *floats, size_t count)
+{
+    return memcpy(test_alloc(count, sizeof *floats), floats, count * sizeof *floats);
+}
+
+static saved_run read_run(const char *name)
+{
+    saved_run run;
+    yd__buffer bytes = YD__ZERO;
+    yd__checkpoint *checkpoint = NULL;
+    yd__model *model = NULL;
+    CHECK_OK(yd__checkpoint_read_file(last_of(name), &bytes, &test_error));
+    CHECK_OK(yd__checkpoint_parse(&bytes, name, &checkpoint, &test_error));
+    CHECK_OK(yd__checkpoint_build_model(checkpoint, 0, 0, &model, &test_error));
+    CHECK_OK(yd__checkpoint_read_state(checkpoint, model, &run.state, &test_error));
+    run.value_count = yd__model_value_count(model);
+    run.moment_count = yd__model_learnt_count(model);
+    run.values = copy_floats(run.state.values, run.value_count);
+    run.moments = copy_floats(run.state.first_moments, run.moment_count);
+    yd__model_free(model);
+    yd__checkpoint_close(checkpoint);
+    return run;
+}
+
+static double relative_distance(const float *got, const float *wanted, size_t count)
+{
+    double difference = 0, length = 0;
+    for (size_t i = 0; i < count; i++) {
+        difference += ((double)got[i] - wanted[i]) * ((double)got[i] - wanted[i]);
+        length += (double)wanted[i] * wanted[i];
+    }
+    return sqrt(difference / length);
+}
+
+/* The weights move little in a few steps, but the momentum is nothing but gradients. */
+static void check_same_up_to_rounding(const char *name, const char *other)
+{
+    int rows = 0, other_rows = 0;
+    const yd__result_row *got =
+        test_read_results(test_format("runs/train/%s/results.csv", name), &rows);
+    const yd__result_row *wanted =
+        test_read_results(test_format("runs/train/%s/results.csv", other), &other_rows);
+    CHECK(rows > 0 && rows == other_rows);
+    for (; rows > 0; rows--, got++, wanted++) {
+        for (int i = 0; i < 3; i++) {
+            CHECK_NEAR(got->train_loss[i], wanted->train_loss[i], 2e-4 * wanted->train_loss[i]);
+            CHECK_NEAR(got->val_loss[i], wanted->val_loss[i], 2e-4 * wanted->val_loss[i]);
+        }
+    }
+    const saved_run a = read_run(name), b = read_run(other);
+    CHECK_NEAR(relative_distance(a.values, b.values, a.value_count), 0, 1e-5);
+    CHECK_NEAR(relative_distance(a.moments, b.moments, a.moment_count), 0, 1e-3);
+}
+
+TEST(fp32_equals_the_cpu_and_a_run_moves_between_them)
+{
+    test_make_tiny_job(7, 2);
+    test_run(0, TRAIN "--epochs 3 --save-period 1 --device cpu --name cpu");
+    CHECK_CONTAINS(test_run(0, TRAIN "--epochs 3 --precision fp32 --name gpu").out,
+                   "1 rank on Emulated GPU");
+    check_same_up_to_rounding("gpu", "cpu");
+
+    size_t size = 0;
+    const char *first = test_read_file("runs/train/cpu/weights/epoch0.pt", &size);
+    test_write_bytes(last_of("moved"), first, size);
+    test_run(0, "train --resume %s --device cuda:1 --precision fp32", last_of("moved"));
+    test_run(0, "train --resume runs/train/moved/weights/epoch1.pt --device cpu");
+    check_same_up_to_rounding("moved", "cpu");
+}
+
+TEST(graphs_and_resuming_change_no_bit_in_fp16)
+{
+    const char *counting = "YOLODIST_EMU_COUNTERS=1";
+    test_make_tiny_job(7, 4); /* more than a batch, so validation moves what the graphs read */
+    test_process replayed = run_with(counting, 0, TRAIN "--epochs 3 --save-period 1 --name graph");
+    test_process plain = run_with(counting, 0, TRAIN "--epochs 3 --no-graph --name plain");
+    CHECK_CONTAINS(replayed.out, "fp16, tensor kernels");
+    CHECK(number_after(replayed.err, "graph_launches=") >= 3);
+    CHECK_INT(number_after(replayed.err, "live_objects="), 0);
+    CHECK_INT(number_after(plain.err, "graph_launches="), 0);
+    check_same_bits("graph", "plain");
+
+    const saved_run whole = read_run("graph");
+    test_run(0, "train --resume runs/train/graph/weights/epoch1.pt");
+    const saved_run resumed = read_run("graph");
+    check_same_bits("graph", "plain");
+    CHECK(whole.state.scales_loss && whole.state.loss_scale > 1 && whole.state.clean_steps > 0);
+    CHECK(resumed.state.loss_scale == whole.state.loss_scale);
+    CHECK_INT(resumed.state.clean_steps, whole.state.clean_steps);
+}
+
+TEST(a_step_is_one_graph_with_no_allocation_and_no_wait)
+{
+    test_make_tiny_job(16, 1);
+    const yd__options *options = test_options(TRAIN "--batch-size 2 --precision bf16");
+    const yd__launch alone = {.world_size = 1, .local_rank = -1, .listener = -1};
+    yd__session session = {.log = &test_log};
+    yd__trainer trainer;
+    CHECK_OK(yd__session_open(&session, &alone, options, &test_error));
+    CHECK_OK(yd__trainer_open(&trainer, &session, options, &test_error));
+    const yd__schedule_point point = yd__schedule_at(&trainer.schedule, 0);
+    for (int step = 0; step < 4; step++) {
+        const yd__batch *batch = NULL;
+        double terms[YD__LOSS_TERMS];
+        CHECK_OK(yd__loader_next(trainer.loader, &batch, &test_error));
+        const emulator_counters before = emulator_count();
+        CHECK_OK(yd__learner_queue(&trainer.learner, batch, 2, &point, &test_error));
+        const emulator_counters after = emulator_count();
+        CHECK_OK(yd__learner_collect(&trainer.learner, terms, &test_error));
+        CHECK(yd__loss_is_finite(terms));
+        yd__loader_release(trainer.loader);
+        if (step < 2) continue;
+        CHECK_INT(after.graph_launches - before.graph_launches, 1);
+        CHECK_INT(after.kernel_launches - before.kernel_launches, 2); /* rendering and the EMA */
+        CHECK_INT(after.kernels_run, before.kernels_run); /* they run only when waited for */
+        CHECK_INT(after.allocations, before.allocations);
+    }
+    yd__trainer_close(&trainer);
+    yd__session_close(&session);
+}
+
+TEST(two_gpus_with_sync_bn_equal_one_cpu)
+{
+    test_make_tiny_job(7, 3);
+    test_run(0, TRAIN "--epochs 2 --sync-bn --device cpu --name cpu");
+    CHECK_CONTAINS(
+        test_run(0, TRAIN "--epochs 2 --sync-bn --device '2, 3' --precision fp32 --name gpu").out,
+        "2 ranks, each on Emulated GPU");
+    check_same_up_to_rounding("gpu", "cpu");
+}
+
+/* A sum of two has no order, so buckets through NCCL must give the bits of one sum on the host. */
+TEST(two_gpus_over_nccl_or_tcp_equal_two_cpu_ranks)
+{
+#define PAIR TRAIN "--epochs 2 --freeze 1 5 --precision fp32 --nproc-per-node 2 "
+    const char *counting = "YOLODIST_EMU_COUNTERS=1";
+    test_make_tiny_job(7, 4); /* validation moves the memory of rank 1 alone */
+    test_run(0, PAIR "--device cpu --name cpu");
+    test_process nccl = run_with(counting, 0, PAIR "--name nccl");
+    test_process tcp = run_with(counting, 0, PAIR "--backend tcp --name tcp");
+    CHECK(number_after(nccl.err, "collectives=") > 0);
+    CHECK(number_after(nccl.err, "graph_launches=") > 0);
+    CHECK_INT(number_after(tcp.err, "collectives="), 0);
+    check_same_bits("nccl", "tcp");
+    check_same_up_to_rounding("nccl", "cpu");
+}
+
+static void start_pair(const char *const *variables, const char *const *lines, test_process *ranks)
+{
+    test_rank job = test_new_job(2);
+    close(job.launch.listener);
+    for (int rank = 0; rank < 2; rank++)
+        ranks[rank] = test_start(
+            test_format(
+                "%s RANK=%d LOCAL_RANK=%d WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=%d",
+                variables[rank], rank, rank, job.launch.port),
+            lines[rank]);
+}
+
+/* Each rank sees only its own GPU, as under Slurm's --gpus-per-task. */
+TEST(a_killed_rank_ends_the_other)
+{
+    const char *const masks[] = {"CUDA_VISIBLE_DEVICES=0", "CUDA_VISIBLE_DEVICES=1"};
+    const char *line = TRAIN "--epochs 100000 --patience 0 --noval", *const lines[] = {line, line};
+    test_process ranks[2];
+    test_make_tiny_job(4, 1);
+    start_pair(masks, lines, ranks);
+    test_await_file("runs/train/exp/weights/last.pt");
+    CHECK(kill(ranks[1].id, SIGKILL) == 0);
+    test_process survivor = test_finish(ranks[0]);
+    CHECK_INT(survivor.exit_code, 1);
+    CHECK_CONTAINS(survivor.err, "rank 1");
+}
+
+static void check_disagreement(const char *variables, const char *flags, const char *complaint)
+{
+    const char *const both[] = {"", variables};
+    const char *const lines[] = {BENCH, test_format(BENCH "%s", flags)};
+    test_process ranks[2];
+    start_pair(both, lines, ranks);
+    for (int rank = 0; rank < 2; rank++) {
+        test_process ended = test_finish(ranks[rank]);
+        CHECK_INT(ended.exit_code, 1);
+        CHECK_CONTAINS(ended.err, complaint);
+    }
+}
+
+TEST(ranks_must_agree_on_their_devices)
+{
+    check_disagreement("", "--device cpu", "this one has none: it was given --device cpu");
+    check_disagreement("YOLODIST_EMU_CARDS=0", "", "this one has none: the NVIDIA driver finds no");
+    check_disagreement("YOLODIST_EMU_ARCH=61", "", "differ in their precision");
+    check_disagreement("", "--no-graph", "differ in their use of --no-graph");
+}
+
+TEST(a_faulty_gpu_is_named_whichever_rank_has_it)
+{
+    const char *const faults[] = {"", "YOLODIST_EMU_CORRUPT=mma"}, *const lines[] = {BENCH, BENCH};
+    test_process ranks[2];
+    test_make_tiny_job(1, 1);
+    start_pair(faults, lines, ranks);
+    for (int rank = 0; rank < 2; rank++)
+        CHECK_INT((ranks[rank] = test_finish(ranks[rank])).exit_code, 0);
+    CHECK_CONTAINS(ranks[0].err, "warning: rank 1: ");
+    CHECK_CONTAINS(ranks[0].err, "falling back");
+}
+
+TEST(without_a_gpu_only_a_request_for_one_fails)
+{
+    const char *none = "YOLODIST_EMU_CARDS=0";
+    test_make_tiny_job(1, 1);
+    const char *out = run_with(none, 0, BENCH "--nproc-per-node 2").out;
+    CHECK_CONTAINS(out, "2 ranks, each on CPU");
+    CHECK_CONTAINS(out, "No GPU is used: the NVIDIA driver finds no GPU");
+    CHECK_CONTAINS(run_with(none, 1, BENCH "--device 0").err, "--device 0: the NVIDIA driver");
+    CHECK_CONTAINS(run_with(none, 2, BENCH "--precision fp16").err, "fp16 needs a GPU, but the");
+    CHECK_CONTAINS(test_run(2, BENCH "--device 4").err, "there is no GPU 4");
+}
+
+TEST(too_little_memory_is_reported_with_the_largest_size_that_fits)
+{
+#define ONCE TRAIN "--epochs 1 --batch-size "
+    const char *small = "YOLODIST_EMU_MEMORY=8M";
+    test_make_tiny_job(8, 12);
+    const char *complaint = run_with(small, 1, ONCE "64").err;
+    CHECK_CONTAINS(complaint, "a batch of 64 at 64 pixels needs");
+    CHECK(!yd__is_folder("runs"));
+    const long fitting = number_after(complaint, "MB free; --batch-size ");
+    run_with(small, 0, test_format(ONCE "%ld", fitting));
+    CHECK_CONTAINS(run_with(small, 1, test_format(ONCE "%ld", fitting + 1)).err, "MB free");
+    CHECK_CONTAINS(run_with(small, 1, ONCE "-1 --img 1024").err, "no batch size fits");
+}
+
+TEST(the_chosen_batch_size_suits_the_smallest_gpu_and_is_saved)
+{
+    const char *const memories[] = {"YOLODIST_EMU_MEMORY=1G", "YOLODIST_EMU_MEMORY=8M"};
+    const char *line = TRAIN "--batch-size -1 --epochs 1", *const lines[] = {line, line};
+    test_process ranks[2];
+    test_make_tiny_job(16, 8);
+    start_pair(memories, lines, ranks);
+    for (int rank = 0; rank < 2; rank++)
+        if ((ranks[rank] = test_finish(ranks[rank])).exit_code != 0) FAIL("%s", ranks[rank].err);
+    const long chosen = number_after(ranks[0].out, "--batch-size -1 becomes ");
+    CHECK(chosen >= 2 && chosen < 16 && chosen % 2 == 0);
+    CHECK_INT(number_after(test_read_file("runs/train/exp/opt.yaml", NULL), "batch_size: "),
+              chosen);
+    CHECK_CONTAINS(test_run(0, BENCH "--batch-size -1 --device cpu").out, "becomes 16");
+}
+
+static const char *metrics_of(const char *name, const char *flags, const char *precision)
+{
+    CHECK_CONTAINS(test_run(0,
+                            "val --data shapes/data.yaml --weights runs/train/exp/weights/best.pt "
+                            "--img 64 --name %s %s",
+                            name, flags)
+                       .out,
+                   precision);
+    return test_read_file(test_format("runs/val/%s/metrics.json", name), NULL);
+}
+
+TEST(val_and_bench_run_on_gpus)
+{
+    test_make_tiny_job(16, 5);
+    test_run(0, TINY_TRAIN "--epochs 20 --batch-size 4 --noval --device cpu");
+    const char *one = metrics_of("one", "", "fp32"),
+               *cpu = metrics_of("cpu", "--device cpu", "CPU");
+    CHECK_TEXT(metrics_of("two", "--device 0,1", "2 ranks"), one);
+    const double wanted = strtod(strchr(strstr(cpu, "\"mAP50\""), ':') + 1, NULL);
+    CHECK(wanted > 0);
+    CHECK_NEAR(strtod(strchr(strstr(one, "\"mAP50\""), ':') + 1, NULL), wanted, 0.01 * wanted);
+    metrics_of("half", "--half", "fp16");
+
+    CHECK_CONTAINS(test_run(0, BENCH).out, "img/s");
+    const char *profile = test_run(0, BENCH "--profile").out;
+    CHECK_INT(number_after(profile, "\nconvolution, weight gradient"), 14);
+    CHECK_CONTAINS(profile, "Slowest convolutions");
+}
