@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # The CUDA backend on the emulator: src/cuda compiled as host C++, with no CUDA install.
 
-# As with nvcc, products fuse with sums and memory may be read as any type. The emulator itself
+# As with nvcc, products fuse with sums and the runtime's header comes first. The emulator itself
 # reports what the alignment checks find, so the sanitizer's library is not linked.
 EMULATED_FLAGS=(-x c++ -std=c++17 -Isrc -Itests -Itests/gpu/include -fno-strict-aliasing
     -ffp-contract=fast -fno-math-errno -Wno-unknown-pragmas -Wno-psabi)
-KERNEL_FLAGS=(-fsanitize=alignment -fno-sanitize-recover=alignment)
+KERNEL_FLAGS=(-include cuda_runtime.h -fsanitize=alignment -fno-sanitize-recover=alignment)
 
 # Sets CXX_COMPILER, and discards the objects that another command made.
 set_cxx_compiler() { # OBJECT_FOLDER
@@ -27,28 +27,17 @@ $("${CXX_COMPILER[0]}" --version)"; then
     fi
 }
 
-# Adds the objects to the caller's `objects`.
-compile_objects() { # PROGRAM OBJECT_FOLDER SOURCE...
-    local source
-    compile_sources "$@"
-    for source in "${@:3}"; do objects+=("$2/$source.o"); done
-}
-
-# Shares the objects of a CPU build, but for the few files that ask whether there is a backend.
 build_emulated_program() { # NAME SOURCE...
-    local program=$BUILD_DIR/$1 folder=$BUILD_DIR/objects objects=() plain aware kernels emulator
-    mapfile -t plain < <(printf '%s\n' "${@:2}" | grep '\.c$' | xargs -d '\n' grep -L YOLODIST_CUDA)
-    mapfile -t aware < <(printf '%s\n' "${@:2}" | grep '\.c$' | xargs -d '\n' grep -l YOLODIST_CUDA)
+    local program=$BUILD_DIR/$1 objects=() host kernels emulator
+    mapfile -t host < <(printf '%s\n' "${@:2}" | grep '\.c$')
     mapfile -t kernels < <(printf '%s\n' "${@:2}" | grep '\.cu$' || true; cuda_sources)
     mapfile -t emulator < <(files_under '*.cpp' tests/gpu/emulator)
-    build "$BUILD_DIR"
-    compile_objects "$program" "$folder" "${plain[@]}"
-    local SOURCE_FLAGS=("${SOURCE_FLAGS[@]}" -DYOLODIST_CUDA)
-    compile_objects "$program" "$folder/with-cuda" "${aware[@]}"
+    compile_for_backend "$program" "${host[@]}"
 
     set_cxx_compiler "$BUILD_DIR/emu"
+    # shellcheck disable=SC2034 # compile.sh reads it
     local COMPILER=("${CXX_COMPILER[@]}")
-    SOURCE_FLAGS=("${EMULATED_FLAGS[@]}")
+    local SOURCE_FLAGS=("${EMULATED_FLAGS[@]}")
     compile_objects "$program" "$BUILD_DIR/emu" "${emulator[@]}"
     SOURCE_FLAGS+=("${KERNEL_FLAGS[@]}")
     compile_objects "$program" "$BUILD_DIR/emu" "${kernels[@]}"

@@ -131,7 +131,7 @@ static void start()
     started = true;
     settings.dry = number_variable("YOLODIST_EMU_DRY", "0") != 0;
     settings.memory_bytes = bytes_variable("YOLODIST_EMU_MEMORY", settings.dry ? "512G" : "4G");
-    settings.seed = shuffler.state = number_variable("YOLODIST_EMU_SEED", "0");
+    shuffler.state = number_variable("YOLODIST_EMU_SEED", "0");
     settings.driver_version = (int)number_variable("YOLODIST_EMU_DRIVER", "13000");
     settings.built_for = (int)number_variable("YOLODIST_EMU_BUILT_FOR", "0");
     settings.cards = visible_cards(installed_cards());
@@ -198,12 +198,6 @@ cudaError_t cudaDriverGetVersion(int *version)
     return cudaSuccess;
 }
 
-cudaError_t cudaRuntimeGetVersion(int *version)
-{
-    *version = CUDART_VERSION;
-    return cudaSuccess;
-}
-
 cudaError_t cudaGetDeviceCount(int *count)
 {
     Call call(__func__);
@@ -216,13 +210,6 @@ cudaError_t cudaSetDevice(int device)
 {
     EMU_TRY(check_index(Call(__func__), device));
     current_card = device;
-    return cudaSuccess;
-}
-
-cudaError_t cudaGetDevice(int *device)
-{
-    EMU_TRY(Call(__func__).usable());
-    *device = current_card;
     return cudaSuccess;
 }
 
@@ -239,23 +226,5 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device)
     properties->minor = card.architecture % 10;
     properties->multiProcessorCount = card.multiprocessors;
     properties->sharedMemPerBlockOptin = card.shared_bytes;
-    properties->sharedMemPerMultiprocessor =
-        card.architecture == 61 ? 96 << 10 : card.shared_bytes + (card.architecture >= 80) * 1024;
-    return cudaSuccess;
-}
-
-cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int device)
-{
-    cudaDeviceProp card;
-    EMU_TRY(cudaGetDeviceProperties(&card, device));
-    switch (attribute) {
-    case cudaDevAttrMultiProcessorCount: *value = card.multiProcessorCount; break;
-    case cudaDevAttrComputeCapabilityMajor: *value = card.major; break;
-    case cudaDevAttrComputeCapabilityMinor: *value = card.minor; break;
-    case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
-        *value = (int)card.sharedMemPerMultiprocessor;
-        break;
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = (int)card.sharedMemPerBlockOptin; break;
-    }
     return cudaSuccess;
 }

@@ -11,7 +11,7 @@ struct cublasContext {
     cudaStream_t stream;
     void *workspace;
     size_t workspace_bytes;
-    int math_mode;
+    bool splits_in_output_type;
 };
 
 namespace emu
@@ -57,13 +57,12 @@ struct Product {
     Matrix a, b, c;
     float alpha, beta;
     int batch_count;
-    bool tf32;
 };
 
 constexpr int TILE_ROWS = 16, TILE_COLUMNS = 4;
 
 /* Panels of `width` rows, each stored (column, row), the last padded with zeros. */
-static std::vector<float> pack(const Matrix &matrix, int batch, int width, bool tf32)
+static std::vector<float> pack(const Matrix &matrix, int batch, int width)
 {
     size_t columns = matrix.columns, panels = (matrix.rows + width - 1) / width;
     std::vector<float> packed(panels * width * columns);
@@ -72,8 +71,6 @@ static std::vector<float> pack(const Matrix &matrix, int batch, int width, bool 
             for (int i = 0; i < std::min(width, matrix.rows - top); i++)
                 packed[top * columns + column * width + i] =
                     matrix.load(matrix.at(batch, top + i, column));
-    if (tf32)
-        for (float &value : packed) value = __uint_as_float(__float_as_uint(value) & ~0x1fffu);
     return packed;
 }
 
@@ -105,8 +102,8 @@ static void multiply(const Product &product, int batch)
 {
     const Matrix &c = product.c;
     size_t depth = product.a.columns;
-    std::vector<float> a = pack(product.a, batch, TILE_ROWS, product.tf32);
-    std::vector<float> b = pack(product.b, batch, TILE_COLUMNS, product.tf32);
+    std::vector<float> a = pack(product.a, batch, TILE_ROWS);
+    std::vector<float> b = pack(product.b, batch, TILE_COLUMNS);
     for (int left = 0; left < c.columns; left += TILE_COLUMNS) {
         for (int top = 0; top < c.rows; top += TILE_ROWS) {
             alignas(Floats) float tile[TILE_COLUMNS][TILE_ROWS] = {};
@@ -169,6 +166,9 @@ static cublasStatus_t queue_product(const Call &call, const cublasContext &conte
     require_on_card("cuBLAS's C", product.c, product.batch_count, card);
     if (product.batch_count > 1 && std::abs(product.c.batch_stride) < product.c.rows)
         fault("the results of a cuBLAS batch overlap");
+    if (context.splits_in_output_type && product.c.type != CUDA_R_32F)
+        fault("cuBLAS may add this product's partial sums in 16 bits; set "
+              "CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION");
     Stream &stream = stream_of(call, context.stream);
     if (stream.capture && !context.workspace)
         fault("a cuBLAS product was captured with no workspace, so the graph may allocate; "
@@ -194,7 +194,6 @@ const char *cublasGetStatusString(cublasStatus_t status)
     switch (status) {
     case CUBLAS_STATUS_SUCCESS: return "success";
     case CUBLAS_STATUS_NOT_INITIALIZED: return "not initialized";
-    case CUBLAS_STATUS_ALLOC_FAILED: return "allocation failed";
     case CUBLAS_STATUS_INVALID_VALUE: return "invalid value";
     case CUBLAS_STATUS_EXECUTION_FAILED: return "execution failed";
     case CUBLAS_STATUS_NOT_SUPPORTED: return "not supported";
@@ -206,7 +205,7 @@ cublasStatus_t cublasCreate(cublasHandle_t *handle)
 {
     Call call(__func__);
     if (call.usable() || check_outside_capture(call)) return CUBLAS_STATUS_NOT_INITIALIZED;
-    *handle = handles.add(new cublasContext{&call.card(), nullptr, nullptr, 0, 0});
+    *handle = handles.add(new cublasContext{&call.card(), nullptr, nullptr, 0, true});
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -242,7 +241,8 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode)
 {
     Call call(__func__);
-    handles.get(call, handle).math_mode = mode;
+    handles.get(call, handle).splits_in_output_type =
+        !(mode & CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -252,21 +252,18 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           int lda, long long a_stride, const void *b,
                                           cudaDataType b_type, int ldb, long long b_stride,
                                           const void *beta, void *c, cudaDataType c_type, int ldc,
-                                          long long c_stride, int batch_count,
-                                          cublasComputeType_t compute, cublasGemmAlgo_t)
+                                          long long c_stride, int batch_count, cublasComputeType_t,
+                                          cublasGemmAlgo_t)
 {
     Call call("a cuBLAS product");
     const cublasContext &context = handles.get(call, handle);
-    bool wants_tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 ||
-                      (context.math_mode & 15) == CUBLAS_TF32_TENSOR_OP_MATH;
     return queue_product(call, context,
                          {{(char *)a, a_type, m, k, a_operation == CUBLAS_OP_N, lda, a_stride},
                           {(char *)b, b_type, n, k, b_operation != CUBLAS_OP_N, ldb, b_stride},
                           {(char *)c, c_type, m, n, true, ldc, c_stride},
                           *(const float *)alpha,
                           *(const float *)beta,
-                          batch_count,
-                          wants_tf32 && context.card->architecture >= 80});
+                          batch_count});
 }
 
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation,

@@ -268,8 +268,8 @@ static bool is_skipped(size_t bytes)
 static bool fits_kind(cudaMemcpyKind kind, Space to, Space from)
 {
     bool to_device = to == Space::DEVICE, from_device = from == Space::DEVICE;
-    return kind == cudaMemcpyDefault || (to_device == (kind != cudaMemcpyDeviceToHost) &&
-                                         from_device == (kind != cudaMemcpyHostToDevice));
+    return to_device == (kind != cudaMemcpyDeviceToHost) &&
+           from_device == (kind != cudaMemcpyHostToDevice);
 }
 
 } // namespace emu
@@ -279,11 +279,6 @@ using namespace emu;
 cudaError_t cudaMalloc(void **memory, size_t bytes)
 {
     return allocate(__func__, memory, bytes, false);
-}
-
-cudaError_t cudaHostAlloc(void **memory, size_t bytes, unsigned)
-{
-    return allocate(__func__, memory, bytes, true);
 }
 
 cudaError_t cudaMallocHost(void **memory, size_t bytes)

@@ -101,6 +101,8 @@ std::string function_name(void (*address)())
 static void report_signal(int number, siginfo_t *info, void *)
 {
     if (activity.name && number == SIGFPE) fault("integer division by zero");
+    if (activity.name && info->si_code == SI_KERNEL) /* x86 gives no address for these */
+        fault("illegal access: pageable host memory, a wild pointer or a misaligned vector");
     if (activity.name) fault("illegal access to %s", describe_address(info->si_addr).c_str());
     if (number == SIGSEGV && is_emulated_address(info->si_addr))
         fault("host code touched %s", describe_address(info->si_addr).c_str());

@@ -30,7 +30,6 @@ struct Card {
 struct Settings {
     std::vector<Card> cards; /* the visible ones */
     size_t memory_bytes;
-    uint64_t seed;
     int driver_version;
     int built_for; /* the one architecture that the program has PTX for; 0 if it has all */
     bool dry, corrupts_mma, corrupts_cublas, corrupts_all_reduce;

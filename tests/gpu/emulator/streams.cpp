@@ -35,7 +35,6 @@ TaskPointer make_task(Action action, std::vector<TaskPointer> after, Series *ser
 
 bool advance(const TaskPointer &target)
 {
-    using namespace std::chrono;
     if (is_done(target)) return true;
     std::vector<TaskPointer> path = {target};
     while (!path.empty()) {
@@ -48,7 +47,6 @@ bool advance(const TaskPointer &target)
         if (task.action && !task.action()) break;
         task.action = nullptr;
         task.done = true;
-        task.seconds = duration<double>(steady_clock::now().time_since_epoch()).count();
         path.pop_back();
     }
     close_memory();
@@ -126,26 +124,12 @@ cudaError_t cudaDeviceSynchronize()
     return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest)
-{
-    EMU_TRY(Call(__func__).usable());
-    if (least) *least = 0;
-    if (greatest) *greatest = -5;
-    return cudaSuccess;
-}
-
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned)
 {
     Call call(__func__);
     EMU_TRY(call.usable());
     *stream = streams.add(new Stream{&call.card(), {}, {}, {}, false});
     return cudaSuccess;
-}
-
-/* A priority is a hint, which no order may rest on. */
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int)
-{
-    return cudaStreamCreateWithFlags(stream, flags);
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t handle)
@@ -201,11 +185,11 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t handle, cudaHostFn_t function, void 
         });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned)
 {
     Call call(__func__);
     EMU_TRY(call.usable());
-    *event = events.add(new Event{&call.card(), !(flags & cudaEventDisableTiming), {}, {}, {}});
+    *event = events.add(new Event{&call.card(), {}, {}, {}});
     return cudaSuccess;
 }
 
@@ -236,25 +220,4 @@ cudaError_t cudaEventQuery(cudaEvent_t handle)
     const Event &event = events.get(call, handle);
     EMU_TRY(check_host_may_wait(call, event));
     return poll(event.task) ? cudaSuccess : cudaErrorNotReady;
-}
-
-cudaError_t cudaEventSynchronize(cudaEvent_t handle)
-{
-    Call call(__func__);
-    const Event &event = events.get(call, handle);
-    EMU_TRY(check_host_may_wait(call, event));
-    synchronize(call, event.task);
-    return cudaSuccess;
-}
-
-cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end)
-{
-    Call call(__func__);
-    for (const Event *event : {&events.get(call, start), &events.get(call, end)}) {
-        if (!event->timed || !event->task)
-            return refuse(cudaErrorInvalidResourceHandle, "an event has no time to compare");
-        if (!event->task->done) return cudaErrorNotReady;
-    }
-    *milliseconds = (float)(1000 * (end->task->seconds - start->task->seconds));
-    return cudaSuccess;
 }

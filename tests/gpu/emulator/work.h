@@ -24,7 +24,6 @@ struct Task {
     uint64_t number = 0;
     int polls = 0;
     bool done = false;
-    double seconds = 0; /* when it was done */
 };
 
 /* Tasks that run in the order of queueing whatever their streams, as a communicator's do. */
@@ -52,7 +51,6 @@ struct CUstream_st {
 
 struct CUevent_st {
     emu::Card *card;
-    bool timed;
     emu::TaskPointer task;
     std::shared_ptr<emu::Capture> capture;
     emu::Steps frontier;

@@ -23,34 +23,9 @@ inline __nv_bfloat16 __float2bfloat16_rn(float value)
     return {(uint16_t)(isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }
 
-inline __nv_bfloat16 __float2bfloat16(float value)
-{
-    return __float2bfloat16_rn(value);
-}
-
-inline float2 __bfloat1622float2(__nv_bfloat162 pair)
-{
-    return {__bfloat162float(pair.x), __bfloat162float(pair.y)};
-}
-
 inline __nv_bfloat162 __floats2bfloat162_rn(float low, float high)
 {
     return {__float2bfloat16_rn(low), __float2bfloat16_rn(high)};
-}
-
-inline __nv_bfloat162 __float22bfloat162_rn(float2 pair)
-{
-    return __floats2bfloat162_rn(pair.x, pair.y);
-}
-
-inline unsigned short __bfloat16_as_ushort(__nv_bfloat16 value)
-{
-    return value.emulated_bits;
-}
-
-inline __nv_bfloat16 __ushort_as_bfloat16(unsigned short bits)
-{
-    return {bits};
 }
 
 #endif

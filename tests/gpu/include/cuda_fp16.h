@@ -51,34 +51,14 @@ inline __half __float2half_rn(float value)
 #endif
 }
 
-inline __half __float2half(float value)
-{
-    return __float2half_rn(value);
-}
-
-inline float2 __half22float2(__half2 pair)
-{
-    return {__half2float(pair.x), __half2float(pair.y)};
-}
-
 inline __half2 __floats2half2_rn(float low, float high)
 {
     return {__float2half_rn(low), __float2half_rn(high)};
 }
 
-inline __half2 __float22half2_rn(float2 pair)
-{
-    return __floats2half2_rn(pair.x, pair.y);
-}
-
 inline unsigned short __half_as_ushort(__half value)
 {
     return value.emulated_bits;
-}
-
-inline __half __ushort_as_half(unsigned short bits)
-{
-    return {bits};
 }
 
 #endif

@@ -7,10 +7,12 @@
 #include <stdint.h>
 #include <string.h>
 
+/* Device code, for no one card: the card is chosen when the program runs. */
+#define __CUDA_ARCH__ 0
+
 #define __host__
 #define __device__
 #define __global__
-#define __grid_constant__
 #define __forceinline__ inline __attribute__((always_inline))
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -38,15 +40,6 @@ EMU_VECTORS(int, int)
 EMU_VECTORS(uint, unsigned)
 EMU_VECTORS(float, float)
 #undef EMU_VECTORS
-
-struct alignas(16) double2 {
-    double x, y;
-};
-
-inline double2 make_double2(double x, double y)
-{
-    return {x, y};
-}
 
 struct uint3 {
     unsigned x, y, z;
@@ -111,16 +104,6 @@ inline float rounded(float value)
     return kept;
 }
 
-inline float fast_divide(float a, float b)
-{
-    return fabsf(b) > 0x1p126f ? a * copysignf(0, b) : a / b;
-}
-
-inline float inverse_root(float x)
-{
-    return 1 / sqrtf(x);
-}
-
 } // namespace emu
 
 static const uint3 &threadIdx = emu::position.thread, &blockIdx = emu::position.block;
@@ -144,11 +127,6 @@ inline unsigned __ballot_sync(unsigned mask, int vote, emu::Site site = {})
 [[noreturn]] inline void __trap(emu::Site site = {})
 {
     emu::trap(site);
-}
-
-/* Threads take turns, so all that they wrote is visible already. */
-inline void __threadfence()
-{
 }
 
 template <typename T>
@@ -191,13 +169,10 @@ inline T __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32, emu::
 #define EMU_ATOMICS(type)                                                                          \
     EMU_ATOMIC(atomicAdd, type, (unsigned long long)old + (unsigned long long)value)               \
     EMU_ATOMIC(atomicMin, type, value < old ? value : old)                                         \
-    EMU_ATOMIC(atomicMax, type, value > old ? value : old)                                         \
-    EMU_ATOMIC(atomicOr, type, old | value)                                                        \
-    EMU_ATOMIC(atomicExch, type, value)
+    EMU_ATOMIC(atomicMax, type, value > old ? value : old)
 EMU_ATOMICS(int)
 EMU_ATOMICS(unsigned)
 EMU_ATOMICS(unsigned long long)
-EMU_ATOMIC(atomicInc, unsigned, old >= value ? 0 : old + 1)
 #undef EMU_ATOMICS
 #undef EMU_ATOMIC
 
@@ -225,18 +200,12 @@ EMU_FUNCTION(unsigned, __umulhi, (unsigned a, unsigned b), (unsigned)((uint64_t)
 EMU_FUNCTION(unsigned, __float_as_uint, (float x), emu::bit_cast<unsigned>(x))
 EMU_FUNCTION(float, __uint_as_float, (unsigned x), emu::bit_cast<float>(x))
 EMU_FUNCTION(float, __fmul_rn, (float a, float b), emu::rounded((a) * (b)))
-EMU_FUNCTION(float, __fadd_rn, (float a, float b), emu::rounded(a) + emu::rounded(b))
+EMU_FUNCTION(float, __fdividef, (float a, float b),
+             fabsf(b) > 0x1p126f ? a * copysignf(0, b) : a / b)
 #undef EMU_MIN_MAX
 #undef EMU_FUNCTION
 
-/* Macros, since the C library declares some of these names for itself. */
+/* A macro, since the C library declares this name for itself. */
 #define __expf expf
-#define __fdividef emu::fast_divide
-#define rsqrtf emu::inverse_root
-
-template <typename T> inline T __ldg(const T *address)
-{
-    return *address;
-}
 
 #endif

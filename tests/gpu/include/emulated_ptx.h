@@ -27,6 +27,11 @@ inline void yd__copy_async(void *shared, const void *global, int bytes, emu::Sit
     emu::copy_async(shared, global, bytes, site);
 }
 
+inline void yd__copy_async_cached(void *shared, const void *global, int bytes, emu::Site site = {})
+{
+    emu::copy_async(shared, global, bytes, site);
+}
+
 inline void yd__copy_commit()
 {
     emu::copy_commit();

@@ -15,6 +15,7 @@ typedef struct emulator_counters {
     uint64_t mma;              /* one for each warp's instruction */
     uint64_t gemms;            /* run */
     uint64_t collectives;      /* run */
+    uint64_t aborts;           /* of communicators, begun */
     uint64_t allocations;      /* of device or pinned memory */
     uint64_t synchronizations; /* calls that block until the device is done; queries do not */
     uint64_t live_objects;     /* allocations, streams, events, graphs, handles, communicators */
