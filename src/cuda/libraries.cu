@@ -40,7 +40,6 @@ yd__status yd__cublas_load(yd__cublas *cublas, yd__error *err)
     YD__LIBRARY_FIND(cublas->set_math_mode, cublasSetMathMode);
     YD__LIBRARY_FIND(cublas->status_text, cublasGetStatusString);
     YD__LIBRARY_FIND(cublas->gemm, cublasGemmEx);
-    YD__LIBRARY_FIND(cublas->gemm_strided_batched, cublasGemmStridedBatchedEx);
     return YD__OK;
 }
 

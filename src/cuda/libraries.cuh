@@ -8,17 +8,12 @@
 #include <cublas_v2.h>
 #include <nccl.h>
 
-/* Spelled out, because C++ overloads these two. */
+/* Spelled out, because C++ overloads it. */
 using yd__cublas_gemm = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t,
                                            int, int, int, const void *, const void *, cudaDataType,
                                            int, const void *, cudaDataType, int, const void *,
                                            void *, cudaDataType, int, cublasComputeType_t,
                                            cublasGemmAlgo_t);
-using yd__cublas_gemms = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t,
-                                            int, int, int, const void *, const void *, cudaDataType,
-                                            int, long long, const void *, cudaDataType, int,
-                                            long long, const void *, void *, cudaDataType, int,
-                                            long long, int, cublasComputeType_t, cublasGemmAlgo_t);
 
 struct yd__cublas {
     decltype(&cublasCreate) create;
@@ -27,8 +22,7 @@ struct yd__cublas {
     decltype(&cublasSetWorkspace) set_workspace;
     decltype(&cublasSetMathMode) set_math_mode;
     decltype(&cublasGetStatusString) status_text;
-    yd__cublas_gemm gemm;                  /* cublasGemmEx */
-    yd__cublas_gemms gemm_strided_batched; /* cublasGemmStridedBatchedEx */
+    yd__cublas_gemm gemm; /* cublasGemmEx */
 };
 
 struct yd__nccl {

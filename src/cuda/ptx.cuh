@@ -18,10 +18,12 @@ static __device__ __forceinline__ char *yd__shared_memory()
     return yd__shared_bytes;
 }
 
+#if __CUDA_ARCH__ >= 750
 static __device__ __forceinline__ uint32_t yd__shared_address(const void *shared)
 {
     return (uint32_t)__cvta_generic_to_shared(shared);
 }
+#endif
 
 /* cp.async of 16 bytes, of which the first `bytes` are read and the rest are zeros. Both ends are
  * 16-byte aligned, and `global` is a valid address even when `bytes` is 0. Before sm_80 it is a
@@ -33,14 +35,13 @@ static __device__ __forceinline__ void yd__copy_async(void *shared, const void *
                  "l"(global), "r"(bytes)
                  : "memory");
 #else
-    uint4 chunk = bytes > 0 ? *(const uint4 *)global : make_uint4(0, 0, 0, 0);
-    if (bytes < 16) {
-        auto cut = [bytes](uint32_t word, int at) {
-            return bytes >= at + 4 ? word : bytes > at ? word & ((1u << 8 * (bytes - at)) - 1) : 0u;
-        };
-        chunk = make_uint4(cut(chunk.x, 0), cut(chunk.y, 4), cut(chunk.z, 8), cut(chunk.w, 12));
-    }
-    *(uint4 *)shared = chunk;
+    const uint4 chunk = bytes > 0 ? *(const uint4 *)global : make_uint4(0, 0, 0, 0);
+    /* Without branches, so that the loads of several copies can be in flight together. */
+    const auto kept = [bytes](int at) {
+        return (uint32_t)((1ull << 8 * min(max(bytes - at, 0), 4)) - 1);
+    };
+    *(uint4 *)shared =
+        make_uint4(chunk.x & kept(0), chunk.y & kept(4), chunk.z & kept(8), chunk.w & kept(12));
 #endif
 }
 

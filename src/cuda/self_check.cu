@@ -20,6 +20,7 @@ static const yd__check_case yd__check_cases[] = {
     {"3x3", {16, 131, 3, 2, 1, 1, 1}, 2, 11, 21, true},
     {"1x1", {40, 24, 1, 1, 0, 1, 1}, 2, 5, 7, false},
     {"stem", {YD__IMAGE_CHANNELS, 16, 6, 2, 2, 1, 1}, 1, 12, 16, false},
+    {"3x3 stem", {YD__IMAGE_CHANNELS, 8, 3, 1, 1, 1, 1}, 1, 4, 5, false},
 };
 
 enum yd__check_trial {
@@ -256,9 +257,9 @@ static void yd__check_shape(yd__cuda *cuda, const yd__check_case &shape)
 {
     yd__check_bench bench = yd__check_bench_of(cuda, shape);
     void *memory = nullptr;
-    if (!yd__cuda_check(cuda, cudaMalloc(&memory, yd__check_lay_out(&bench, nullptr)),
-                        "the start-up check's memory"))
-        return;
+    yd__cuda_check(cuda, cudaMalloc(&memory, yd__check_lay_out(&bench, nullptr)),
+                   "the start-up check's memory");
+    if (!memory) return;
     yd__check_lay_out(&bench, (char *)memory);
     const yd__conv_op &op = bench.op;
     yd__check_fill_elements(cuda, op.x.data, bench.x_count, 1);
@@ -282,7 +283,8 @@ static void yd__check_shape(yd__cuda *cuda, const yd__check_case &shape)
 
 yd__status yd__conv_self_check(yd__cuda *cuda, yd__error *err)
 {
-    for (const yd__check_case &shape : yd__check_cases) yd__check_shape(cuda, shape);
+    for (const yd__check_case &shape : yd__check_cases)
+        if (cuda->status == YD__OK) yd__check_shape(cuda, shape);
     if (cuda->status != YD__OK) *err = cuda->error;
     return cuda->status;
 }

@@ -1,0 +1,417 @@
+/* Every path and tile of the CUDA convolutions, against the CPU. Inputs are -1, 0 and 1, so that
+ * all results are exact. */
+#include "cuda/conv.cuh"
+#include "cuda/conv_paths.cuh"
+
+#include <emulator.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+extern "C" {
+#include "support/devices.h"
+}
+
+struct shape {
+    const char *name;
+    yd__conv conv;
+    int n, h, w;
+};
+
+/* clang-format off */
+static const shape awkward_shapes[] = {
+    /* in, out, kernel, stride, padding, dilation, groups */
+    {"two tiles each way",      {136, 136, 1, 1, 0, 1, 1},   1, 3,  43},
+    {"Detect",                  {24,  255, 1, 1, 0, 1, 1},   3, 2,  3},
+    {"stem",                    {3,   16,  6, 2, 2, 1, 1},   2, 10, 14},
+    {"taps shorter than steps", {8,   24,  3, 1, 1, 1, 1},   5, 3,  2},
+    {"stride 2 of odd sides",   {40,  20,  3, 2, 1, 1, 1},   2, 7,  5},
+    {"phases without taps",     {12,  8,   1, 2, 0, 1, 1},   1, 4,  5},
+    {"phases without cells",    {8,   8,   5, 3, 4, 2, 1},   2, 2,  7},
+    {"a padded 1x1",            {8,   8,   1, 1, 1, 1, 1},   1, 2,  3},
+    {"several splits",          {8,   8,   3, 1, 1, 1, 1},   3, 13, 15},
+    {"one value",               {1,   1,   1, 1, 0, 1, 1},   1, 1,  1},
+};
+
+static const shape slow_shapes[] = {
+    {"stem of an odd width",    {3,   16,  6, 2, 2, 1, 1},   1, 8,  9},
+    {"3x3 stem",                {3,   8,   3, 1, 1, 1, 1},   2, 5,  4},
+};
+/* clang-format on */
+
+static yd__status try_card(const char *architecture, yd__precision precision, const char *kernels,
+                           yd__device **device)
+{
+    setenv("YOLODIST_EMU_ARCH", architecture, 1);
+    yd__device_settings settings = {};
+    settings.precision = precision;
+    settings.kernels = kernels;
+    settings.world_size = 1;
+    settings.log = &test_log;
+    return yd_cuda_driver(YD__BACKEND_VERSION)->open(&settings, device, &test_error);
+}
+
+static yd__cuda *open_card(const char *architecture, yd__precision precision, const char *kernels)
+{
+    yd__device *device = nullptr;
+    CHECK_OK(try_card(architecture, precision, kernels, &device));
+    return yd__cuda_of(device);
+}
+
+static float *trits(uint64_t seed, size_t count)
+{
+    yd__random random = yd__random_stream(seed, YD__RANDOM_SYNTHETIC, 0, 0);
+    float *values = (float *)test_alloc(count, sizeof(float));
+    for (size_t i = 0; i < count; i++) values[i] = (float)(yd__random_below(&random, 3) - 1);
+    return values;
+}
+
+static float *trits_on(yd__device *device, uint64_t seed, size_t count)
+{
+    return (float *)test_to_device(device, trits(seed, count), count * sizeof(float));
+}
+
+enum { MARGIN = 8 };
+
+/* An aligned slice with NaN all around it. A seed of 0 leaves NaN in it too. */
+static yd__view slice(yd__device *device, uint64_t seed, yd__view view)
+{
+    view.pitch = YD__ROUND_UP(view.c, 8) + 2 * MARGIN;
+    return test_slice(device, seed ? trits(seed, test_view_count(&view)) : nullptr, view, MARGIN);
+}
+
+static yd__view image(yd__device *device, uint64_t seed, yd__view view)
+{
+    const float *colours = trits(seed, test_view_count(&view));
+    view.c = view.pitch = device->image_pitch;
+    float *padded = (float *)test_alloc(test_view_count(&view), sizeof(float));
+    for (int pixel = 0; pixel < yd__conv_pixels(view); pixel++)
+        memcpy(padded + pixel * view.pitch, colours + pixel * YD__IMAGE_CHANNELS,
+               YD__IMAGE_CHANNELS * sizeof(float));
+    view = test_slice(device, padded, view, 0);
+    view.c = YD__IMAGE_CHANNELS;
+    return view;
+}
+
+static size_t weight_count(const yd__conv &conv)
+{
+    return (size_t)conv.out_channels * conv.in_channels / conv.groups * conv.kernel * conv.kernel;
+}
+
+static yd__conv_op shapes_of(const shape &of)
+{
+    yd__conv_op op = {};
+    op.conv = of.conv;
+    op.x = {nullptr, of.n, of.h, of.w, of.conv.in_channels, YD__ROUND_UP(of.conv.in_channels, 4)};
+    op.y = {nullptr,
+            of.n,
+            yd__conv_output_side(&of.conv, of.h),
+            yd__conv_output_side(&of.conv, of.w),
+            of.conv.out_channels,
+            YD__ROUND_UP(of.conv.out_channels, 8)};
+    return op;
+}
+
+/* All but y. */
+static yd__conv_op op_of(yd__device *device, const shape &of, const float *weights)
+{
+    yd__conv_op op = shapes_of(of);
+    op.x = (op.x.c == YD__IMAGE_CHANNELS ? image : slice)(device, 1, op.x);
+    op.workspace = test_to_device(device, nullptr, device->ops->conv_workspace(device, &op, true));
+    void *packed = test_to_device(device, nullptr, device->ops->packed_bytes(device, &op.conv));
+    device->ops->pack(device, &op.conv, weights, true, packed);
+    op.packed = packed;
+    return op;
+}
+
+/* With no route, it goes through the table. */
+static void run(yd__device *device, const yd__conv_op &op, yd__conv_pass pass,
+                const yd__conv_route *route)
+{
+    const yd__backend *ops = device->ops;
+    if (route)
+        yd__conv_run(yd__cuda_of(device), &op, pass, *route);
+    else
+        (pass == YD__CONV_FORWARD ? ops->conv_forward
+         : pass == YD__CONV_DATA  ? ops->conv_backward_data
+                                  : ops->conv_backward_weights)(device, &op);
+}
+
+struct outcome {
+    struct {
+        const char *name;
+        double *values;
+        size_t count;
+    } results[8];
+    int count;
+
+    template <typename T> void keep(const char *name, const T *values, size_t size)
+    {
+        results[count] = {name, (double *)test_alloc(size, sizeof(double)), size};
+        for (size_t i = 0; i < size; i++) results[count].values[i] = values[i];
+        count++;
+    }
+    template <typename T>
+    void keep(yd__device *device, const char *name, const T *values, size_t size)
+    {
+        keep(name, (const T *)test_from_device(device, values, size * sizeof(T)), size);
+    }
+    void keep(yd__device *device, const char *name, const yd__view &view)
+    {
+        keep(name, test_view_values(device, &view), test_view_count(&view));
+        test_check_slice_margins(device, &view, MARGIN);
+    }
+};
+
+static void run_for_training(yd__device *device, yd__conv_op op, const yd__conv_route *route,
+                             outcome *out)
+{
+    op.y = slice(device, 0, op.y);
+    op.sums = (double *)test_to_device(device, nullptr, 2 * op.y.c * sizeof(double));
+    run(device, op, YD__CONV_FORWARD, route);
+    out->keep(device, "z", op.y);
+    out->keep(device, "the sums", op.sums, 2 * op.y.c);
+}
+
+static outcome run_passes(yd__device *device, const shape &of, const yd__conv_route *route)
+{
+    const yd__conv_op base = op_of(device, of, trits_on(device, 2, weight_count(of.conv)));
+    outcome out = {};
+    run_for_training(device, base, route, &out);
+
+    yd__conv_op op = base;
+    op.y = slice(device, 0, op.y);
+    op.scale = trits_on(device, 3, op.y.c);
+    op.shift = trits_on(device, 4, op.y.c);
+    op.activation = {YD__ACT_LEAKY_RELU, 0.5f};
+    op.residual = slice(device, 5, op.y);
+    run(device, op, YD__CONV_FORWARD, route);
+    out.keep(device, "y", op.y);
+
+    op = base;
+    op.y = slice(device, 6, op.y);
+    op.weight_gradient = trits_on(device, 7, weight_count(op.conv));
+    op.bias_gradient = trits_on(device, 8, op.y.c);
+    run(device, op, YD__CONV_WEIGHTS, route);
+    out.keep(device, "the weight gradient", op.weight_gradient, weight_count(op.conv));
+    out.keep(device, "the bias gradient", op.bias_gradient, op.y.c);
+    for (int adds = 0; adds < 2; adds++) {
+        op.x = slice(device, adds ? 9 : 0, op.x);
+        op.accumulate = adds;
+        run(device, op, YD__CONV_DATA, route);
+        out.keep(device, adds ? "the added data gradient" : "the data gradient", op.x);
+    }
+    return out;
+}
+
+static void check_equal(const char *what, const outcome &got, const outcome &wanted)
+{
+    CHECK_INT(got.count, wanted.count);
+    for (int r = 0; r < got.count; r++)
+        for (size_t i = 0; i < got.results[r].count; i++)
+            if (got.results[r].values[i] != wanted.results[r].values[i])
+                FAIL("%s: value %zu of %s is %g, not %g", what, i, got.results[r].name,
+                     got.results[r].values[i], wanted.results[r].values[i]);
+}
+
+static outcome on_the_cpu(const shape &of)
+{
+    static yd__device *cpu = test_cpu(nullptr, 1);
+    return run_passes(cpu, of, nullptr);
+}
+
+static void check_shape(yd__cuda *cuda, const shape &of, const yd__conv_route *route)
+{
+    check_equal(route ? test_format("%s, tile %d", of.name, route->tile) : of.name,
+                run_passes(&cuda->device, of, route), on_the_cpu(of));
+}
+
+static void check_tiles(const char *architecture, yd__precision precision, int shapes)
+{
+    yd__cuda *cuda = open_card(architecture, precision, "tensor");
+    for (int i = 0; i < shapes; i++)
+        for (yd__conv_route route = {YD__CONV_TENSOR, 0}; route.tile < YD__CONV_TILES; route.tile++)
+            check_shape(cuda, awkward_shapes[i], &route);
+    CHECK_INT(emulator_count().gemms, 0);
+}
+
+static void check_table(yd__cuda *cuda)
+{
+    for (const shape &of : awkward_shapes) check_shape(cuda, of, nullptr);
+    for (const shape &of : slow_shapes) check_shape(cuda, of, nullptr);
+}
+
+TEST(tiles_with_four_stages)
+{
+    check_tiles("80", YD__PRECISION_FP16, YD__COUNT(awkward_shapes));
+}
+
+TEST(tiles_with_three_stages_in_bf16)
+{
+    check_tiles("86", YD__PRECISION_BF16, 5);
+}
+
+TEST(tiles_with_two_stages)
+{
+    check_tiles("75", YD__PRECISION_FP16, 5);
+}
+
+TEST(cublas_on_sm_70)
+{
+    check_table(open_card("70", YD__PRECISION_FP16, nullptr));
+    CHECK_TEXT(test_logged(), "");
+    CHECK_INT(emulator_count().mma, 0);
+}
+
+/* Chunks of several images, of a part of one, and of a single cell. */
+TEST(cublas_in_small_chunks_on_sm_61)
+{
+    yd__cuda *cuda = open_card("61", YD__PRECISION_FP32, nullptr);
+    cuda->convolver->patch_bytes = 5000;
+    check_table(cuda);
+    cuda->convolver->patch_bytes = 1;
+    check_shape(cuda, slow_shapes[1], nullptr);
+    CHECK_TEXT(test_logged(), "");
+}
+
+TEST(the_simple_path)
+{
+    yd__cuda *cuda = open_card("90", YD__PRECISION_BF16, "simple");
+    check_table(cuda);
+    check_shape(cuda, {"groups", {6, 9, 3, 2, 1, 1, 3}, 2, 40, 3}, nullptr);
+    CHECK_INT(emulator_count().mma + emulator_count().gemms, 0);
+}
+
+TEST(a_long_table_of_sums_is_folded)
+{
+    const shape of = {"1,030 tiles", {8, 8, 1, 1, 0, 1, 1}, 1, 1030, 64};
+    const yd__conv_route route = {YD__CONV_TENSOR, 3};
+    CHECK_INT(yd__tensor_sweep_shape(route.tile).rows, of.w);
+    yd__device *devices[] = {&open_card("89", YD__PRECISION_FP16, "tensor")->device,
+                             test_cpu(nullptr, 1)};
+    outcome outcomes[2] = {};
+    for (int i = 0; i < 2; i++)
+        run_for_training(devices[i],
+                         op_of(devices[i], of, trits_on(devices[i], 2, weight_count(of.conv))),
+                         i == 0 ? &route : nullptr, &outcomes[i]);
+    check_equal(of.name, outcomes[0], outcomes[1]);
+}
+
+/* With weights whose sums do round. The batch picks the tile, so every tile must agree. */
+TEST(an_image_does_not_depend_on_its_batch)
+{
+    const shape of = {"three images", {24, 16, 3, 1, 1, 1, 1}, 3, 7, 9};
+    yd__device *device = &open_card("90", YD__PRECISION_FP16, nullptr)->device;
+    yd__random random = yd__random_stream(1, YD__RANDOM_SYNTHETIC, 0, 0);
+    const size_t count = weight_count(of.conv), pixels = (size_t)of.h * of.w,
+                 values = pixels * of.conv.out_channels;
+    yd__conv_op batch =
+        op_of(device, of,
+              (float *)test_to_device(device, test_random_floats(&random, count, 0.1),
+                                      count * sizeof(float)));
+    batch.activation.kind = YD__ACT_SILU;
+    yd__conv_op alone = batch;
+    alone.x.data = (char *)batch.x.data + 2 * pixels * batch.x.pitch * device->element_bytes;
+    alone.x.n = alone.y.n = 1;
+    alone.y = slice(device, 0, alone.y);
+    run(device, alone, YD__CONV_FORWARD, nullptr);
+    for (yd__conv_route route = {YD__CONV_TENSOR, 0}; route.tile < YD__CONV_TILES; route.tile++) {
+        batch.y = slice(device, 0, batch.y);
+        run(device, batch, YD__CONV_FORWARD, &route);
+        CHECK(memcmp(test_view_values(device, &batch.y) + 2 * values,
+                     test_view_values(device, &alone.y), values * sizeof(float)) == 0);
+    }
+
+    const uint64_t before = emulator_count().gemms;
+    const yd__conv_route cublas = {YD__CONV_CUBLAS, 0};
+    run(device, batch, YD__CONV_FORWARD, &cublas);
+    CHECK_OK(yd__device_finish(device, &test_error));
+    CHECK_INT(emulator_count().gemms - before, of.n);
+}
+
+/* The paths of the three passes, with their tiles. */
+static const char *routes(const yd__cuda *cuda, yd__conv conv, int images, int side)
+{
+    const yd__conv_op op = shapes_of({"", conv, images, side, side});
+    const char *text = "";
+    for (int pass = 0; pass < YD__CONV_PASSES; pass++) {
+        const yd__conv_route route = yd__conv_choose(cuda, &op, (yd__conv_pass)pass);
+        const yd__conv_tile_shape tile =
+            (pass == YD__CONV_WEIGHTS ? yd__tensor_weights_shape
+                                      : yd__tensor_sweep_shape)(route.tile);
+        text = test_format("%s%s%s", text, pass > 0 ? " " : "",
+                           route.path == YD__CONV_TENSOR
+                               ? test_format("%dx%d", tile.rows, tile.columns)
+                           : route.path == YD__CONV_CUBLAS ? "cublas"
+                                                           : "simple");
+    }
+    return text;
+}
+
+TEST(routes_follow_the_shape)
+{
+    yd__cuda *cuda = open_card("90", YD__PRECISION_BF16, nullptr);
+    cuda->card.multiprocessors = 132;
+    CHECK_TEXT(routes(cuda, {3, 32, 6, 2, 2, 1, 1}, 64, 640), "128x32 cublas 32x160");
+    CHECK_TEXT(routes(cuda, {32, 64, 3, 2, 1, 1, 1}, 64, 320), "128x64 128x32 64x128");
+    CHECK_TEXT(routes(cuda, {128, 128, 3, 1, 1, 1, 1}, 64, 40), "128x128 128x128 128x128");
+    CHECK_TEXT(routes(cuda, {128, 128, 3, 1, 1, 1, 1}, 1, 40), "64x64 64x64 128x128");
+    CHECK_TEXT(routes(cuda, {128, 255, 1, 1, 0, 1, 1}, 64, 80), "128x128 128x128 128x128");
+    CHECK_TEXT(routes(cuda, {512, 256, 1, 1, 0, 1, 1}, 64, 40), "128x128 cublas cublas");
+    CHECK_TEXT(routes(cuda, {64, 64, 3, 1, 1, 1, 64}, 64, 40), "simple simple simple");
+}
+
+TEST(division_is_exact)
+{
+    const int divisors[] = {1, 2, 3, 7, 20, 255, 641, 1280, 65535, 1 << 30};
+    for (int divisor : divisors) {
+        const int top = INT32_MAX / divisor * divisor;
+        const int numbers[] = {0, divisor - 1, divisor, top - 1, top, INT32_MAX};
+        for (int number : numbers)
+            CHECK_INT(yd__conv_divide(number, yd__conv_divisor_of(divisor)), number / divisor);
+    }
+}
+
+TEST(a_wrong_mma_falls_back)
+{
+    setenv("YOLODIST_EMU_CORRUPT", "mma", 1);
+    yd__cuda *cuda = open_card("80", YD__PRECISION_FP16, nullptr);
+    CHECK_CONTAINS(test_logged(),
+                   "warning: the 128x128 tensor-core kernel failed the start-up check");
+    CHECK_CONTAINS(test_logged(), "falling back to the cublas kernels");
+    CHECK_CONTAINS(cuda->device.description, "cublas kernels");
+    check_shape(cuda, awkward_shapes[1], nullptr);
+}
+
+TEST(a_wrong_mma_stops_when_forced)
+{
+    setenv("YOLODIST_EMU_CORRUPT", "mma", 1);
+    yd__device *device = nullptr;
+    CHECK_REFUSED(try_card("80", YD__PRECISION_BF16, "tensor", &device),
+                  "the 128x128 tensor-core kernel failed the start-up check");
+    CHECK_INT(emulator_count().live_objects, 0);
+}
+
+TEST(a_wrong_cublas_falls_back)
+{
+    setenv("YOLODIST_EMU_CORRUPT", "cublas", 1);
+    yd__cuda *cuda = open_card("70", YD__PRECISION_FP16, nullptr);
+    CHECK_CONTAINS(test_logged(), "warning: cuBLAS failed the start-up check");
+    CHECK_CONTAINS(test_logged(), "falling back to the simple kernels");
+    check_shape(cuda, awkward_shapes[1], nullptr);
+}
+
+TEST(kernels_that_cannot_be_had_are_refused)
+{
+    yd__device *device = nullptr;
+    CHECK_REFUSED(try_card("70", YD__PRECISION_FP16, "tensor", &device), "this card is sm_70");
+    CHECK_REFUSED(try_card("70", YD__PRECISION_FP16, "avx2", &device),
+                  "choose tensor, cublas or simple");
+}
+
+TEST(too_many_pixels_are_refused)
+{
+    yd__device *device = &open_card("70", YD__PRECISION_FP32, "simple")->device;
+    const yd__conv_op op = shapes_of({"", {3, 16, 6, 2, 2, 1, 1}, 2000, 1280, 1280});
+    device->ops->conv_forward(device, &op);
+    CHECK_REFUSED(yd__device_finish(device, &test_error), "too many pixels");
+}
