@@ -63,11 +63,29 @@ link_program() { # FOLDER NAME OBJECT...
     fi
 }
 
+# Adds the objects to the caller's `objects`.
+compile_objects() { # PROGRAM OBJECT_FOLDER SOURCE...
+    local source
+    compile_sources "$@"
+    for source in "${@:3}"; do objects+=("$2/$source.o"); done
+}
+
 build_program() { # FOLDER NAME SOURCE...
-    local source objects=()
-    for source in "${@:3}"; do objects+=("$1/objects/$source.o"); done
-    compile_sources "$1/$2" "$1/objects" "${@:3}"
+    local objects=()
+    compile_objects "$1/$2" "$1/objects" "${@:3}"
     link_program "$1" "$2" "${objects[@]}"
+}
+
+# The C side of a program with a GPU backend. It shares the objects of a CPU build, but for the few
+# files that ask whether there is one.
+compile_for_backend() { # PROGRAM SOURCE...
+    local aware plain
+    mapfile -t aware < <(grep -l YOLODIST_CUDA "${@:2}")
+    mapfile -t plain < <(grep -L YOLODIST_CUDA "${@:2}")
+    build "$BUILD_DIR"
+    compile_objects "$1" "$BUILD_DIR/objects" "${plain[@]}"
+    local SOURCE_FLAGS=("${SOURCE_FLAGS[@]}" -DYOLODIST_CUDA)
+    compile_objects "$1" "$BUILD_DIR/objects/with-cuda" "${aware[@]}"
 }
 
 # These are for the CPU alone. Tests and the demo run yolodist-cpu, so that they need no nvcc and

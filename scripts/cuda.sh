@@ -102,22 +102,12 @@ compile_cuda() { # FOLDER NVCC_FLAG...
     "${command[@]}" --threads "$JOBS" || die "nvcc failed; CUDA=0 builds for the CPU alone"
 }
 
-# Shares the objects of a CPU build, but for the few files that ask whether there is a backend.
 build_gpu_program() { # NAME SOURCE...
-    local folder=$BUILD_DIR/objects aware plain flags objects source
-    mapfile -t aware < <(grep -l YOLODIST_CUDA "${@:2}")
-    mapfile -t plain < <(grep -L YOLODIST_CUDA "${@:2}")
+    local flags objects=("$BUILD_DIR/cuda/yolodist_cuda.o")
     mapfile -t GPU_ARCHS < <(chosen_archs)
     mapfile -t flags < <(arch_flags "${GPU_ARCHS[@]}")
-    build "$BUILD_DIR"
-    compile_sources "$BUILD_DIR/$1" "$folder" "${plain[@]}"
-    local SOURCE_FLAGS=("${SOURCE_FLAGS[@]}" -DYOLODIST_CUDA)
-    compile_sources "$BUILD_DIR/$1" "$folder/with-cuda" "${aware[@]}"
+    compile_for_backend "$BUILD_DIR/$1" "${@:2}"
     compile_cuda "$BUILD_DIR/cuda" "${flags[@]}"
-
-    objects=("$BUILD_DIR/cuda/yolodist_cuda.o")
-    for source in "${plain[@]}"; do objects+=("$folder/$source.o"); done
-    for source in "${aware[@]}"; do objects+=("$folder/with-cuda/$source.o"); done
     set_cuda_libraries
     local LIBRARIES=("${CUDA_LIBRARIES[@]}" "${LIBRARIES[@]}")
     link_program "$BUILD_DIR" "$1" "${objects[@]}"

@@ -197,7 +197,7 @@ prepare_real_check() {
     sanitizer=$(PATH=$PATH:${NVCC_COMMAND[0]%/*} command -v compute-sanitizer) || true
 }
 
-# A model of a few channels, since the emulator is thousands of times slower than a card.
+# Small sizes and long limits, since the emulator is far slower than a card.
 prepare_emulated_check() {
     build_emulated
     program=$BUILD_DIR/yolodist-emu op_table=("$BUILD_DIR/emu-test-runner" op_table/)
