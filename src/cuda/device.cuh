@@ -55,9 +55,14 @@ static void yd__cuda_launch(yd__cuda *cuda, const char *name, void (*kernel)(Par
                                              (int)shared_bytes),
                         name))
         return;
+#ifdef __CUDACC__
+    const void *entry = (const void *)kernel; /* early CUDA 12 takes no typed one */
+#else
+    const auto entry = kernel;
+#endif
     void *pointers[] = {&arguments...};
     yd__cuda_check(
-        cuda, cudaLaunchKernel(kernel, grid, dim3(threads), pointers, shared_bytes, cuda->stream),
+        cuda, cudaLaunchKernel(entry, grid, dim3(threads), pointers, shared_bytes, cuda->stream),
         name);
 }
 
