@@ -14,6 +14,7 @@ const op_trial *op_try(const op_case *of, yd__device *device, yd__precision prec
     trial->random =
         yd__random_stream(yd__hash(0, of->name, strlen(of->name)), YD__RANDOM_SYNTHETIC, 0, 0);
     of->run(trial);
+    test_free_blocks(device);
     CHECK(trial->result_count > 0);
     return trial;
 }

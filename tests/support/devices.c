@@ -19,11 +19,16 @@ yd__device *test_cpu(const char *kernels, int threads)
     return device;
 }
 
-void test_close_device(yd__device *device)
+void test_free_blocks(yd__device *device)
 {
     for (size_t i = 0; i < blocks.size / sizeof(void *); i++)
         device->ops->free(device, ((void **)blocks.data)[i]);
     yd__buffer_free(&blocks);
+}
+
+void test_close_device(yd__device *device)
+{
+    test_free_blocks(device);
     device->ops->close(device);
 }
 

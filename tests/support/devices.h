@@ -11,7 +11,8 @@ const struct yd__cpu_kernels *test_wide_kernels(void);
 /* A CPU device with the named kernels; NULL picks the fastest. */
 yd__device *test_cpu(const char *kernels, int threads);
 
-/* Frees the blocks that the functions below made, and closes the device. */
+/* Both free the blocks that the functions below made. */
+void test_free_blocks(yd__device *device);
 void test_close_device(yd__device *device);
 
 /* Calls `run` with each set of kernels that this processor has. */
