@@ -273,7 +273,7 @@ static yd__status yd__learner_rehearse(yd__learner *learner, const yd__batch *ba
                                        int global_images, yd__step_state *seen, yd__error *err)
 {
     yd__device *device = learner->session->device;
-    for (;; learner->known_scale = seen->loss_scale) {
+    for (;;) {
         YD__TRY(yd__net_feed(learner->net, batch, err));
         yd__learner_passes(learner, global_images, true);
         yd__learner_drop_gradients(learner);
@@ -283,6 +283,7 @@ static yd__status yd__learner_rehearse(yd__learner *learner, const yd__batch *ba
         if (seen->gradient_factor != 0 || learner->known_scale == 1 ||
             !yd__loss_is_finite(seen->terms))
             return YD__OK;
+        learner->known_scale = seen->loss_scale;
     }
 }
 
