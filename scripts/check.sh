@@ -1,8 +1,6 @@
 # shellcheck shell=bash
 # The checks that read the code without testing it.
 
-CXX_SOURCE_FLAGS=(-x c++ -std=c++17 -Isrc -Itests -Itests/gpu/include)
-
 lint() {
     local failed=()
     set_source_flags "$BUILD_DIR/objects"
@@ -12,7 +10,7 @@ lint() {
     checked_sources | for_each clang-tidy --quiet {} -- "${SOURCE_FLAGS[@]}" -fno-caret-diagnostics ||
         failed+=(clang-tidy)
     checked_cxx_sources |
-        for_each clang-tidy --quiet {} -- "${CXX_SOURCE_FLAGS[@]}" -fno-caret-diagnostics ||
+        for_each clang-tidy --quiet {} -- "${EMULATED_FLAGS[@]}" -fno-caret-diagnostics ||
         failed+=("clang-tidy on C++")
     ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
     echo "lint passed"
@@ -40,7 +38,7 @@ typecheck() {
     done
     for compiler in g++ clang++; do
         checked_cxx_sources |
-            for_each "$compiler" "${CXX_SOURCE_FLAGS[@]}" "${WARNINGS[@]}" -Werror -fsyntax-only {} ||
+            for_each "$compiler" "${EMULATED_FLAGS[@]}" "${WARNINGS[@]}" -Werror -fsyntax-only {} ||
             die "typecheck failed with $compiler"
     done
     pack "$folder/yolodist.h"

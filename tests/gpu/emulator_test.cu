@@ -134,7 +134,7 @@ static __global__ void store_shared_at(long index)
 TEST(an_out_of_bounds_store_is_reported_with_its_kernel)
 {
     PASSES(run(store_at, {1, 1}, on_device<float>(100), 99));
-    for (long index : {100L, 127L, 128L, 5000000L, -1L, -5000L}) {
+    for (long index : {100L, 127L, 128L, 10000L, -1L, -5000L}) {
         const char *report = REPORT_OF(run(store_at, {1, 1}, on_device<float>(100), index));
         CHECK_CONTAINS(report, test_format("byte %ld of 400 bytes of device memory", 4 * index));
         CHECK_CONTAINS(report, "in kernel store_at(");

@@ -157,9 +157,10 @@ static void multiply(bool bfloat)
     widen((float *)b, operands.b[0], 16 * 8, bfloat);
     for (int top = 0; top < 16; top += 8) {
         Floats *rows = (Floats *)operands.sums[top], sums[8] = {};
-        for (int k = 0; k < 16; k++)
+        for (int k = 0; k < 16; k++) {
 #pragma GCC unroll 8
             for (int m = 0; m < 8; m++) sums[m] += a[top + m][k] * b[k];
+        }
 #pragma GCC unroll 8
         for (int m = 0; m < 8; m++) rows[m] += sums[m];
     }

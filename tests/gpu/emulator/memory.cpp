@@ -156,7 +156,9 @@ static cudaError_t release(const char *function, void *memory, bool pinned)
         check_red_zones(freed);
     else
         freed.card->used_bytes -= freed.end - freed.begin;
-    mmap(freed.pages, freed.pages_end - freed.pages, PROT_NONE, MAP_FLAGS | MAP_FIXED, -1, 0);
+    if (mmap(freed.pages, freed.pages_end - freed.pages, PROT_NONE, MAP_FLAGS | MAP_FIXED, -1, 0) ==
+        MAP_FAILED)
+        fault("the host cannot unmap memory");
     allocations.erase(freed.begin);
     counters.live_objects--;
     return cudaSuccess;

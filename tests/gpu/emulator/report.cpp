@@ -22,7 +22,7 @@ static thread_local cudaError_t last_error;
     char message[2048];                                                                            \
     va_list arguments;                                                                             \
     va_start(arguments, format);                                                                   \
-    vsnprintf(message, sizeof message, format, arguments);                                         \
+    vsnprintf(message, sizeof(message), format, arguments);                                        \
     va_end(arguments)
 
 std::string text(const char *format, ...)

@@ -33,20 +33,20 @@ TaskPointer make_task(Action action, std::vector<TaskPointer> after, Series *ser
     return task;
 }
 
-bool advance(const TaskPointer &target)
+bool advance(const TaskPointer &task)
 {
-    if (is_done(target)) return true;
-    std::vector<TaskPointer> path = {target};
+    if (is_done(task)) return true;
+    std::vector<TaskPointer> path = {task};
     while (!path.empty()) {
-        Task &task = *path.back();
-        while (!task.after.empty() && task.after.back()->done) task.after.pop_back();
-        if (!task.after.empty()) {
-            path.push_back(task.after.back());
+        Task &next = *path.back();
+        while (!next.after.empty() && next.after.back()->done) next.after.pop_back();
+        if (!next.after.empty()) {
+            path.push_back(next.after.back());
             continue;
         }
-        if (task.action && !task.action()) break;
-        task.action = nullptr;
-        task.done = true;
+        if (next.action && !next.action()) break;
+        next.action = nullptr;
+        next.done = true;
         path.pop_back();
     }
     close_memory();

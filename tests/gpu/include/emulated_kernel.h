@@ -160,7 +160,7 @@ inline T __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32, emu::
 
 /* There are none for floating point, whose sums would have no fixed order. */
 #define EMU_ATOMIC(name, type, result)                                                             \
-    inline type name(type *address, type value)                                                    \
+    inline type name(type(*address), type value)                                                   \
     {                                                                                              \
         type old = *address;                                                                       \
         *address = (type)(result);                                                                 \

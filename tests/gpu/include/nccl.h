@@ -57,12 +57,12 @@ ncclResult_t ncclGetVersion(int *version);
 const char *ncclGetErrorString(ncclResult_t result);
 const char *ncclGetLastError(ncclComm_t comm);
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id);
-ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int rank_count, ncclUniqueId id, int rank,
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *handle, int rank_count, ncclUniqueId id, int rank,
                                     ncclConfig_t *config);
-ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state);
-ncclResult_t ncclCommFinalize(ncclComm_t comm);
-ncclResult_t ncclCommDestroy(ncclComm_t comm);
-ncclResult_t ncclCommAbort(ncclComm_t comm);
+ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t *state);
+ncclResult_t ncclCommFinalize(ncclComm_t handle);
+ncclResult_t ncclCommDestroy(ncclComm_t handle);
+ncclResult_t ncclCommAbort(ncclComm_t handle);
 ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type,
                            ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream);
 ncclResult_t ncclBroadcast(const void *from, void *to, size_t count, ncclDataType_t type, int root,
