@@ -110,6 +110,18 @@ YD_API int yd_main(int argc, char **argv);
 #define YD__ROUND_UP(value, unit) (YD__CEIL_DIV(value, unit) * (unit))
 #define YD__PI 3.14159265358979323846
 
+/* A product that no compiler fuses with an addition: for where one bit decides a cell or a pixel.
+ */
+YD__PORTABLE float yd__rounded_product(float a, float b)
+{
+#ifdef __CUDA_ARCH__
+    return __fmul_rn(a, b);
+#else
+    volatile float product = a * b;
+    return product;
+#endif
+}
+
 #endif
 
 /* ======== src/base/error.h, continued ======== */
@@ -4763,6 +4775,8 @@ YD__SHARED int yd__group_local_size(const yd__group *group);
 YD__SHARED void yd__group_set_phase(yd__group *group, const char *phase);
 /* Tells the others why this rank cannot go on. Does nothing if the group has failed already. */
 YD__SHARED void yd__group_fail(yd__group *group, const char *reason);
+/* Fails as a collective would once a rank has died, failed or gone silent, but never blocks. */
+YD__SHARED yd__status yd__group_check(const yd__group *group, yd__error *err);
 
 /* In place. All ranks get the same bits, added in an order that only `count` and the number of
  * ranks decide. Neither allocates. */
@@ -5156,6 +5170,11 @@ void yd__group_fail(yd__group *group, const char *reason)
     yd__roster_name(&group->mesh.roster, group->rank, group->header.phase, &name);
     yd__error_set(&fault, "%s failed: %s", name.text, reason);
     yd__watch_raise(group->mesh.watch, &fault);
+}
+
+yd__status yd__group_check(const yd__group *group, yd__error *err)
+{
+    return group->size == 1 ? YD__OK : yd__watch_check(group->mesh.watch, err);
 }
 
 static yd__status yd__group_sum(yd__group *group, yd__group_call call, const yd__summand *summand,
@@ -7918,6 +7937,14 @@ typedef struct yd__letterbox {
 YD__SHARED yd__letterbox yd__letterbox_fit(const yd__dataset_image *image, int image_size,
                                            yd__size shape, bool may_enlarge);
 
+/* The most that one training sample adds to a plan. */
+typedef struct yd__sample_bounds {
+    size_t pixel_bytes, label_count;
+} yd__sample_bounds;
+
+YD__SHARED yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size,
+                                                  bool mosaic, bool mixup);
+
 /* Writes the `count` images in the order of an epoch. */
 YD__SHARED void yd__sample_order(uint64_t seed, int epoch, int *order, int count);
 
@@ -9789,6 +9816,18 @@ void yd__sample_train(yd__sample_plan *plan, const yd__augment *augment, uint64_
     recipe->first_share = (int32_t)lrint(ldexp(yd__sample_mix_share(&random), YD__MIX_BITS));
 }
 
+yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size, bool mosaic,
+                                       bool mixup)
+{
+    const size_t tiles = mosaic ? YD__MAX_TILES * (mixup ? YD__MAX_SCENES : 1) : 1;
+    const yd__size largest = {image_size + 1, image_size + 1}; /* a loaded size is rounded up */
+    int labels = 0;
+    for (int i = 0; i < dataset->image_count; i++)
+        labels = YD__MAX(labels, dataset->images[i].label_count);
+    yd__sample_bounds bounds = {tiles * yd__picture_bytes(largest), tiles * (size_t)labels};
+    return bounds;
+}
+
 void yd__sample_val(yd__sample_plan *plan, int image, yd__recipe *recipe)
 {
     memset(recipe, 0, sizeof *recipe);
@@ -10663,6 +10702,513 @@ yd__status yd__blueprint_arguments(yd__blueprint_reader *reader, yd__blueprint_l
     return yd__blueprint_modules[layer->kind].read(reader, layer);
 }
 
+/* ======== src/model/buckets.c ======== */
+
+/* Weights lie in the order of their layers, so the backward pass completes them from the end. The
+ * biases and gains are few, and go last. */
+
+/* ======== src/model/buckets.h ======== */
+
+/* Sums the gradients over the ranks in pieces, while the backward pass works on earlier layers.
+ * The pieces depend only on the model and its frozen layers, so all ranks cut alike. */
+#ifndef YD__MODEL_BUCKETS_H
+#define YD__MODEL_BUCKETS_H
+
+
+/* ======== src/model/backend.h ======== */
+
+/* The table that a backend implements: coarse ops on memory that it owns.
+ *
+ * Memory    Every pointer in an op's arguments is device memory, which the host offsets but never
+ *           reads or writes. The argument structs themselves are read before the call returns.
+ * Order     Ops are queued, and run in order. Only `wait` tells that they have run.
+ * Failure   The first failure sticks: later ops may do nothing, and every `wait` reports it.
+ * Bits      Sums have an order that depends on shapes alone. In inference and in the loss's
+ *           `image_sums`, an image's result does not depend on the rest of its batch either.
+ * No image  A batch of 0 images is legal everywhere, and gives sums of 0. */
+#ifndef YD__MODEL_BACKEND_H
+#define YD__MODEL_BACKEND_H
+
+enum { YD__BACKEND_VERSION = 2 };
+
+struct yd__recipe;
+typedef struct yd__device yd__device;
+
+/* Channels-last activations of the device's element type: channel k of pixel p is element
+ * p * pitch + k. A slice of a concat has its parent's pitch. Absent when `data` is NULL. */
+typedef struct yd__view {
+    void *data;
+    int n, h, w, c, pitch;
+} yd__view;
+
+YD__PORTABLE size_t yd__view_pixels(const yd__view *view)
+{
+    return (size_t)view->n * view->h * view->w;
+}
+
+/* Packed weights are the backend's own form of a convolution's weights. */
+typedef struct yd__conv_op {
+    yd__conv conv;
+    const void *packed;
+    yd__view x, y;
+    void *workspace;
+
+    /* conv_forward: y = activation(conv(x) * scale + shift) + residual, each part optional. Or, for
+     * BN in training, y = conv(x) and sums = each channel's sum, then each one's sum of squares. */
+    const float *scale, *shift;
+    yd__activation activation;
+    yd__view residual;
+    double *sums;
+
+    /* conv_backward_data: x and y are gradients, and x is written or added to. */
+    bool accumulate;
+
+    /* conv_backward_weights: y is a gradient. Both are added to; the second is optional. */
+    float *weight_gradient, *bias_gradient;
+} yd__conv_op;
+
+/* Training-mode BN of a convolution's output z, with its activation and residual. */
+typedef struct yd__bn_op {
+    yd__view z;
+    yd__view y, residual; /* backward: their gradients */
+    yd__activation activation;
+    const float *gain, *bias;
+    double *sums;   /* 2 per channel; SyncBN adds them over ranks between the ops */
+    double count;   /* the values per channel that are behind `sums` */
+    float *moments; /* the batch's means, then inverse deviations: kept for backward */
+    void *workspace;
+
+    /* bn_forward updates them, unless count is 0 or the channel's sums are not finite. */
+    float *running_mean, *running_variance;
+    float *gain_gradient, *bias_gradient; /* bn_backward_sums adds to them, if given */
+    bool accumulate;                      /* bn_backward adds to `residual`, or writes it */
+} yd__bn_op;
+
+/* The ops without weights. Backward reads the gradient `y` and writes or adds to the gradient `x`.
+ */
+typedef struct yd__move_op {
+    yd__view x, y;
+    int window;       /* max pool: the side. upsample: the factor */
+    uint8_t *winners; /* max pool: one per output element, kept for backward; NULL in inference */
+    bool accumulate;
+} yd__move_op;
+
+/* Detect's raw outputs: channel a * (5 + class_count) + j of each level. */
+typedef struct yd__heads {
+    int level_count, anchor_count, class_count;
+    int strides[YD__MAX_LEVELS];
+    yd__view levels[YD__MAX_LEVELS];
+    const float *anchors; /* (level, anchor, 2), in cells */
+} yd__heads;
+
+/* The gains are those already scaled for the levels, classes and image size. */
+typedef struct yd__loss_settings {
+    float box_gain, object_gain, class_gain;
+    float object_positive_weight, class_positive_weight;
+    float anchor_threshold, focal_gamma, label_smoothing;
+} yd__loss_settings;
+
+/* One image's share of one level's loss, before any denominator, gain or level weight. */
+typedef struct yd__loss_sums {
+    double candidates, box, object, classes;
+} yd__loss_sums;
+
+typedef struct yd__loss_op {
+    yd__loss_settings settings;
+    yd__heads heads;
+    const yd__label *labels;
+    const int32_t *label_starts; /* image i has labels [starts[i], starts[i + 1]) */
+    yd__loss_sums *image_sums;   /* written: (image, level) */
+    void *workspace;
+
+    /* Training only; validation leaves `candidates` NULL. */
+    double *candidates; /* per level: loss_count writes them, the ranks add them, loss reads them */
+    int global_images;
+    const float *loss_scale;
+    yd__view gradients[YD__MAX_LEVELS]; /* written: of total * global_images * loss_scale */
+    double *terms;                      /* written: this rank's share of box, object and class */
+} yd__loss_op;
+
+/* Keeps the slots whose objectness is above `threshold`, in the order level, anchor, y, x. A row is
+ * centre and size in pixels, objectness, and the class probabilities. */
+typedef struct yd__decode_op {
+    yd__heads heads;
+    float threshold;
+    float *rows; /* image i's begin at row i * (its number of slots) */
+    int32_t *row_counts;
+} yd__decode_op;
+
+typedef enum yd__optimizer_kind { YD__SGD, YD__ADAM, YD__ADAMW } yd__optimizer_kind;
+
+/* What changes from step to step lives on the device, so that a step can be replayed. */
+typedef struct yd__step_scalars {
+    float rates[3];             /* per group */
+    float momentum;             /* Adam's beta 1 */
+    float ema_decay, ema_share; /* the share is 1 - decay, taken in double */
+} yd__step_scalars;
+
+typedef struct yd__step_state {
+    float loss_scale;
+    float gradient_factor; /* unscales and clips; 0 when the gradient is not finite */
+    double gradient_norm;
+    int64_t updates;     /* those not skipped: Adam's t */
+    int32_t clean_steps; /* since the scale last changed or a step was skipped */
+    bool scales_loss;    /* whether `clip` moves the scale; if not, it stays as it is */
+    double terms[3];     /* the latest batch's loss: a step is also skipped unless it is finite */
+} yd__step_state;
+
+#define YD__LOSS_SCALE_START 65536.0f
+enum { YD__LOSS_SCALE_PATIENCE = 2000 }; /* the clean steps after which it doubles */
+
+#define YD__CLIP_NORM 10.0
+#define YD__ADAM_BETA2 0.999
+#define YD__ADAM_EPSILON 1e-8
+
+/* Updates one run of parameters of one group, unless gradient_factor is 0. */
+typedef struct yd__update_op {
+    yd__optimizer_kind optimizer;
+    int group;
+    float weight_decay;
+    size_t count;
+    float *values, *first_moments, *second_moments; /* SGD has no second */
+    const float *gradients;
+    const yd__step_scalars *scalars;
+    const yd__step_state *state;
+} yd__update_op;
+
+typedef enum yd__sum_type { YD__SUM_FLOAT, YD__SUM_DOUBLE } yd__sum_type;
+
+/* The element type of activations and their gradients. Weights, their gradients and all statistics
+ * are single precision or wider. A device that is open is never on AUTO. */
+typedef enum yd__precision {
+    YD__PRECISION_AUTO,
+    YD__PRECISION_FP32,
+    YD__PRECISION_FP16,
+    YD__PRECISION_BF16
+} yd__precision;
+
+typedef struct yd__device_settings {
+    int index; /* among the visible cards */
+    yd__precision precision;
+    bool replays;      /* whether recorded work may be replayed */
+    bool sums_on_host; /* all_reduce goes through host_sum, even where NCCL could serve */
+    int rank, world_size;
+    const yd__log *log;
+    int threads;
+    const char *kernels; /* a set to force, by name; NULL picks the fastest */
+    /* Sums host memory over the ranks. NULL when there is one rank. */
+    yd__status (*host_sum)(void *group, void *data, size_t count, yd__sum_type type,
+                           yd__error *err);
+    /* Gives every rank the bytes of rank 0. NULL when there is one rank. */
+    yd__status (*host_broadcast)(void *group, void *data, size_t bytes, yd__error *err);
+    /* Fails once a rank has died or failed; never blocks, and is safe from any thread. NULL when
+     * there is one rank. */
+    yd__status (*check_peers)(void *group, yd__error *err);
+    void *group;
+} yd__device_settings;
+
+typedef struct yd__backend {
+    int version;
+    void (*close)(yd__device *device);
+
+    /* Not queued, and never called within a step. NULL when memory ran out; not cleared. The two
+     * frees accept NULL, and first wait for the queue. */
+    void *(*alloc)(yd__device *device, size_t bytes);
+    void (*free)(yd__device *device, void *memory);
+    void *(*alloc_host)(yd__device *device, size_t bytes); /* copies to and from it never block */
+    void (*free_host)(yd__device *device, void *memory);
+    /* What `alloc` could still give, with room left for recordings and collectives. SIZE_MAX where
+     * there is no telling. */
+    size_t (*free_bytes)(yd__device *device);
+
+    /* The host side of a copy must stay untouched until a later mark has been waited for. */
+    void (*upload)(yd__device *device, void *to, const void *host, size_t bytes);
+    /* An upload that overlaps the ops already queued. It waits for the mark `after` (for nothing,
+     * if that is 0) and for earlier uploads of this kind, and for no other op. All that is queued
+     * later, marks included, waits for it. */
+    void (*upload_ahead)(yd__device *device, void *to, const void *host, size_t bytes,
+                         uint64_t after);
+    void (*download)(yd__device *device, void *host, const void *from, size_t bytes);
+    void (*zero)(yd__device *device, void *memory, size_t bytes);
+    uint64_t (*mark)(yd__device *device); /* names all that is queued so far; never 0 */
+    bool (*reached)(yd__device *device, uint64_t mark); /* whether `wait` would return at once */
+    yd__status (*wait)(yd__device *device, uint64_t mark, yd__error *err);
+
+    /* Queues what `work` queues. The backend may record that under `key`, and from then on replay
+     * it without calling `work`; or it may decline, and just call it. So `work` changes nothing on
+     * the host, and queues the same ops with the same arguments whenever the key is the same. It
+     * allocates nothing, copies nothing to or from the host, and neither marks nor waits.
+     * All ranks call these two alike, with the same keys, and so must record and replay alike. */
+    void (*replay)(yd__device *device, uint64_t key, void (*work)(void *context), void *context);
+    /* Drops all recordings. Those that are queued still run. Freeing memory drops none. */
+    void (*forget)(yd__device *device);
+
+    /* Adds over the ranks, in place. All get the same bits. */
+    void (*all_reduce)(yd__device *device, void *data, size_t count, yd__sum_type type);
+    /* The same, after all that is queued so far, but later ops wait for it only from `join` on.
+     * That comes before the next all_reduce or mark, and before the end of replayed work. */
+    void (*all_reduce_aside)(yd__device *device, void *data, size_t count, yd__sum_type type);
+    void (*join)(yd__device *device); /* legal with nothing to wait for */
+
+    /* Draws one image per recipe, as RGB / 255. */
+    void (*render)(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
+                   const yd__view *images);
+
+    size_t (*packed_bytes)(yd__device *device, const yd__conv *conv);
+    /* Without `backward`, the result serves conv_forward only. */
+    void (*pack)(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
+                 void *packed);
+    /* Enough for all three passes and their BN ops, on up to x.n images. Reads only shapes. */
+    size_t (*conv_workspace)(yd__device *device, const yd__conv_op *op, bool backward);
+    void (*conv_forward)(yd__device *device, const yd__conv_op *op);
+    void (*conv_backward_data)(yd__device *device, const yd__conv_op *op);
+    void (*conv_backward_weights)(yd__device *device, const yd__conv_op *op);
+
+    /* Writes inference's scale, then its shift, for z.c channels, from the running statistics. */
+    void (*bn_fold)(yd__device *device, const yd__bn_op *op, float *scale_and_shift);
+    void (*bn_forward)(yd__device *device, const yd__bn_op *op);
+    void (*bn_backward_sums)(yd__device *device, const yd__bn_op *op);
+    void (*bn_backward)(yd__device *device, const yd__bn_op *op); /* z becomes its own gradient */
+
+    void (*max_pool_forward)(yd__device *device, const yd__move_op *op);
+    void (*max_pool_backward)(yd__device *device, const yd__move_op *op);
+    /* A factor of 1 is the copy for a tensor that is in more than one concat. */
+    void (*upsample_forward)(yd__device *device, const yd__move_op *op);
+    void (*upsample_backward)(yd__device *device, const yd__move_op *op);
+    void (*focus_forward)(yd__device *device, const yd__move_op *op);
+    void (*focus_backward)(yd__device *device, const yd__move_op *op);
+    void (*zero_view)(yd__device *device, const yd__view *view);
+
+    size_t (*loss_workspace)(yd__device *device, const yd__heads *heads); /* reads only shapes */
+    void (*loss_count)(yd__device *device, const yd__loss_op *op);
+    void (*loss)(yd__device *device, const yd__loss_op *op);
+    void (*decode)(yd__device *device, const yd__decode_op *op);
+
+    /* Gives the gradients' sum of squares to yd__clip_decide. */
+    void (*clip)(yd__device *device, const float *gradients, size_t count, yd__step_state *state);
+    void (*update)(yd__device *device, const yd__update_op *op);
+    void (*ema)(yd__device *device, float *average, const float *values, size_t count,
+                const yd__step_scalars *scalars);
+    void (*scale)(yd__device *device, float *values, size_t count, float factor);
+} yd__backend;
+
+/* A backend's own state begins with this. */
+struct yd__device {
+    const yd__backend *ops;
+    yd__precision precision;
+    int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
+    size_t element_bytes; /* of activations */
+    size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
+    char description[96];
+    int node; /* of the model, while the net queues a convolution or its BN: for profiles */
+};
+
+/* The way into a backend that is compiled apart. */
+typedef struct yd__driver {
+    /* Fails, saying why, unless card `index` is there and can work in *precision. Replaces AUTO by
+     * that card's choice. It involves no other rank, so that all can agree before they open. */
+    yd__status (*probe)(int index, yd__precision *precision, yd__error *err);
+    /* All ranks call it together. */
+    yd__status (*open)(const yd__device_settings *settings, yd__device **device, yd__error *err);
+} yd__driver;
+
+/* The one symbol that the CUDA backend exports. NULL unless `version` is the YD__BACKEND_VERSION
+ * that it was compiled with; this signature never changes. It makes no CUDA call. */
+#ifdef __cplusplus
+extern "C" const yd__driver *yd_cuda_driver(int version);
+#else
+const yd__driver *yd_cuda_driver(int version);
+#endif
+
+static inline yd__status yd__device_finish(yd__device *device, yd__error *err)
+{
+    return device->ops->wait(device, device->ops->mark(device), err);
+}
+
+#endif
+
+/* ======== src/model/model.h ======== */
+
+/* A model's structure, built from its YAML: the graph that runs, and where each named tensor lies
+ * in one flat array of floats, its "values". It holds no weights and knows no image size. */
+#ifndef YD__MODEL_MODEL_H
+#define YD__MODEL_MODEL_H
+
+/* The sections of the values, in order. The first three are the optimiser's groups 0, 1 and 2. */
+typedef enum yd__section {
+    YD__SECTION_BIASES,  /* BN's and Detect's */
+    YD__SECTION_WEIGHTS, /* (out, in / groups, kernel, kernel), as PyTorch has them */
+    YD__SECTION_GAINS,   /* BN's weight */
+    YD__SECTION_STATISTICS,
+    YD__SECTION_ANCHORS, /* (level, anchor, 2), in cells of the level */
+    YD__SECTION_COUNT
+} yd__section;
+
+/* Entries start at a multiple of this many floats. The gaps hold zeros. */
+enum { YD__ENTRY_ALIGN = 8 };
+
+/* One floating tensor of the state dict. Within a section they lie in module order. */
+typedef struct yd__entry {
+    const char *key; /* model.2.m.0.cv1.conv.weight */
+    yd__section section;
+    int layer;
+    int rank, shape[4];
+    size_t offset, count; /* in floats */
+} yd__entry;
+
+typedef enum yd__node_kind {
+    YD__NODE_CONV,     /* convolution, then a bias or BN, the activation, and the residual */
+    YD__NODE_MAX_POOL, /* stride 1, same size */
+    YD__NODE_UPSAMPLE, /* nearest */
+    YD__NODE_FOCUS,    /* 2x2 pixels to channels */
+    YD__NODE_CONCAT
+} yd__node_kind;
+
+/* Tensor 0 is the image, and node i makes tensor i + 1 from earlier ones. */
+typedef struct yd__node {
+    yd__node_kind kind;
+    int layer;
+    int channels;      /* of its output */
+    const int *inputs; /* only CONCAT has several */
+    int input_count;
+    int window; /* MAX_POOL: the side. UPSAMPLE: the factor */
+
+    /* CONV. BottleneckCSP's BN over two bare convolutions is two nodes with half of it each,
+     * so these offsets, unlike those of entries, need not be aligned. */
+    yd__conv conv;
+    yd__activation activation;
+    int residual; /* a tensor, or -1 */
+    bool has_bn;  /* without it, only `weight` and `bias` count, and there is no activation */
+    size_t weight, bias, gain, mean, variance; /* offsets into the values */
+} yd__node;
+
+typedef struct yd__model {
+    yd__arena arena;
+    yd__value *yaml; /* its own copy, with the actual nc and ch, as a checkpoint stores it */
+    int layer_count;
+    struct yd__blueprint *blueprint;
+    struct yd__module *root; /* the module tree that a .pt file mirrors */
+
+    yd__node *nodes;
+    int node_count;
+
+    yd__entry *entries; /* in state dict order */
+    int entry_count;
+    size_t sections[YD__SECTION_COUNT + 1]; /* where each starts; the last is the total */
+    size_t parameter_count;                 /* without the gaps */
+
+    int class_count, level_count, anchor_count; /* anchors per level */
+    int outputs[YD__MAX_LEVELS];                /* Detect's tensors */
+    int strides[YD__MAX_LEVELS];
+    int grid_size; /* image sides are multiples of it */
+} yd__model;
+
+/* `source` names the YAML in errors. A `class_count` or `anchor_count` above 0 replaces the
+ * file's. */
+YD__SHARED yd__status yd__model_build(const yd__value *yaml, const char *source, int class_count,
+                                      int anchor_count, yd__model **model, yd__error *err);
+YD__SHARED void yd__model_free(yd__model *model); /* accepts NULL */
+
+/* Fills all the values as a new model has them. */
+YD__SHARED void yd__model_initialise(const yd__model *model, uint64_t seed, float *values);
+
+/* Stores anchors given in pixels as (level, anchor, 2), after matching their order to the
+ * strides'. */
+YD__SHARED void yd__model_set_anchors(const yd__model *model, const float *pixels, float *values);
+
+static inline size_t yd__model_value_count(const yd__model *model)
+{
+    return model->sections[YD__SECTION_COUNT];
+}
+
+/* The leading values, which have gradients and optimiser state. */
+static inline size_t yd__model_learnt_count(const yd__model *model)
+{
+    return model->sections[YD__SECTION_STATISTICS];
+}
+
+#endif
+
+/* ======== src/model/buckets.h, continued ======== */
+
+typedef struct yd__buckets {
+    const yd__model *model;
+    const bool *frozen;
+    yd__device *device;
+    float *gradients;
+    int entries_left;  /* the later ones have been taken */
+    size_t start, end; /* the weights that are whole, but not yet sent */
+} yd__buckets;
+
+/* `frozen` has one flag per layer, or is NULL. */
+YD__SHARED yd__buckets yd__buckets_begin(const yd__model *model, const bool *frozen,
+                                         yd__device *device, float *gradients);
+/* Tells that every op which adds to the gradients of the layers after `layer` is queued. */
+YD__SHARED void yd__buckets_reach(yd__buckets *buckets, int layer);
+/* Sends the rest. Later ops see all the sums. */
+YD__SHARED void yd__buckets_finish(yd__buckets *buckets);
+
+#endif
+
+/* ======== src/model/buckets.c, continued ======== */
+
+/* Enough to hide most of the traffic, and few enough that each piece fills the links. */
+enum { YD__BUCKETS_MOST = 8 };
+
+yd__buckets yd__buckets_begin(const yd__model *model, const bool *frozen, yd__device *device,
+                              float *gradients)
+{
+    const size_t end = model->sections[YD__SECTION_WEIGHTS + 1];
+    yd__buckets buckets = {model, frozen, device, gradients, model->entry_count, end, end};
+    return buckets;
+}
+
+static void yd__buckets_sum(const yd__buckets *buckets, size_t start, size_t end)
+{
+    if (start < end)
+        buckets->device->ops->all_reduce_aside(buckets->device, buckets->gradients + start,
+                                               end - start, YD__SUM_FLOAT);
+}
+
+static void yd__buckets_send(yd__buckets *buckets)
+{
+    yd__buckets_sum(buckets, buckets->start, buckets->end);
+    buckets->end = buckets->start;
+}
+
+/* Frozen weights have no gradient, and are passed over. */
+static void yd__buckets_take(yd__buckets *buckets, int layer)
+{
+    for (; buckets->entries_left > 0; buckets->entries_left--) {
+        const yd__entry *entry = &buckets->model->entries[buckets->entries_left - 1];
+        if (entry->layer <= layer) return;
+        if (entry->section != YD__SECTION_WEIGHTS) continue;
+        if (buckets->frozen && buckets->frozen[entry->layer]) {
+            yd__buckets_send(buckets);
+            buckets->end = entry->offset;
+        }
+        buckets->start = entry->offset;
+    }
+}
+
+void yd__buckets_reach(yd__buckets *buckets, int layer)
+{
+    const size_t least = yd__model_learnt_count(buckets->model) / YD__BUCKETS_MOST;
+    yd__buckets_take(buckets, layer);
+    if (buckets->end - buckets->start >= least) yd__buckets_send(buckets);
+}
+
+void yd__buckets_finish(yd__buckets *buckets)
+{
+    const size_t *sections = buckets->model->sections;
+    yd__buckets_take(buckets, -1);
+    /* The biases adjoin the first layer's weights, and travel with them unless those are frozen. */
+    yd__buckets_sum(buckets, sections[YD__SECTION_BIASES],
+                    buckets->end == buckets->start ? sections[YD__SECTION_WEIGHTS] : buckets->end);
+    yd__buckets_sum(buckets, sections[YD__SECTION_GAINS], sections[YD__SECTION_GAINS + 1]);
+    buckets->device->ops->join(buckets->device);
+}
+
 /* ======== src/model/builtin.c ======== */
 
 
@@ -10815,249 +11361,6 @@ yd__status yd__model_yaml_read(const char *path, yd__arena *arena, const yd__log
 #ifndef YD__MODEL_SLOT_H
 #define YD__MODEL_SLOT_H
 
-
-/* ======== src/model/backend.h ======== */
-
-/* The table that a backend implements: coarse ops on memory that it owns.
- *
- * Memory    Every pointer in an op's arguments is device memory, which the host offsets but never
- *           reads or writes. The argument structs themselves are read before the call returns.
- * Order     Ops are queued, and run in order. Only `wait` tells that they have run.
- * Failure   The first failure sticks: later ops may do nothing, and every `wait` reports it.
- * Bits      Sums have an order that depends on shapes alone. In inference and in the loss's
- *           `image_sums`, an image's result does not depend on the rest of its batch either.
- * No image  A batch of 0 images is legal everywhere, and gives sums of 0. */
-#ifndef YD__MODEL_BACKEND_H
-#define YD__MODEL_BACKEND_H
-
-enum { YD__BACKEND_VERSION = 1 };
-
-struct yd__recipe;
-typedef struct yd__device yd__device;
-
-/* Channels-last activations of the device's element type: channel k of pixel p is element
- * p * pitch + k. A slice of a concat has its parent's pitch. Absent when `data` is NULL. */
-typedef struct yd__view {
-    void *data;
-    int n, h, w, c, pitch;
-} yd__view;
-
-/* Packed weights are the backend's own form of a convolution's weights. */
-typedef struct yd__conv_op {
-    yd__conv conv;
-    const void *packed;
-    yd__view x, y;
-    void *workspace;
-
-    /* conv_forward: y = activation(conv(x) * scale + shift) + residual, each part optional. Or, for
-     * BN in training, y = conv(x) and sums = each channel's sum, then each one's sum of squares. */
-    const float *scale, *shift;
-    yd__activation activation;
-    yd__view residual;
-    double *sums;
-
-    /* conv_backward_data: x and y are gradients, and x is written or added to. */
-    bool accumulate;
-
-    /* conv_backward_weights: y is a gradient. Both are added to; the second is optional. */
-    float *weight_gradient, *bias_gradient;
-} yd__conv_op;
-
-/* Training-mode BN of a convolution's output z, with its activation and residual. */
-typedef struct yd__bn_op {
-    yd__view z;
-    yd__view y, residual; /* backward: their gradients */
-    yd__activation activation;
-    const float *gain, *bias;
-    double *sums;   /* 2 per channel; SyncBN adds them over ranks between the ops */
-    double count;   /* the values per channel that are behind `sums` */
-    float *moments; /* the batch's means, then inverse deviations: kept for backward */
-    void *workspace;
-
-    float *running_mean, *running_variance; /* bn_forward updates them, unless count is 0 */
-    float *gain_gradient, *bias_gradient;   /* bn_backward_sums adds to them, if given */
-    bool accumulate;                        /* bn_backward adds to `residual`, or writes it */
-} yd__bn_op;
-
-/* The ops without weights. Backward reads the gradient `y` and writes or adds to the gradient `x`.
- */
-typedef struct yd__move_op {
-    yd__view x, y;
-    int window;       /* max pool: the side. upsample: the factor */
-    uint8_t *winners; /* max pool: one per output element, kept for backward; NULL in inference */
-    bool accumulate;
-} yd__move_op;
-
-/* Detect's raw outputs: channel a * (5 + class_count) + j of each level. */
-typedef struct yd__heads {
-    int level_count, anchor_count, class_count;
-    int strides[YD__MAX_LEVELS];
-    yd__view levels[YD__MAX_LEVELS];
-    const float *anchors; /* (level, anchor, 2), in cells */
-} yd__heads;
-
-/* The gains are those already scaled for the levels, classes and image size. */
-typedef struct yd__loss_settings {
-    float box_gain, object_gain, class_gain;
-    float object_positive_weight, class_positive_weight;
-    float anchor_threshold, focal_gamma, label_smoothing;
-} yd__loss_settings;
-
-/* One image's share of one level's loss, before any denominator, gain or level weight. */
-typedef struct yd__loss_sums {
-    double candidates, box, object, classes;
-} yd__loss_sums;
-
-typedef struct yd__loss_op {
-    yd__loss_settings settings;
-    yd__heads heads;
-    const yd__label *labels;
-    const int32_t *label_starts; /* image i has labels [starts[i], starts[i + 1]) */
-    yd__loss_sums *image_sums;   /* written: (image, level) */
-    void *workspace;
-
-    /* Training only; validation leaves `candidates` NULL. */
-    double *candidates; /* per level: loss_count writes them, the ranks add them, loss reads them */
-    int global_images;
-    const float *loss_scale;
-    yd__view gradients[YD__MAX_LEVELS]; /* written: of total * global_images * loss_scale */
-    double *terms;                      /* written: this rank's share of box, object and class */
-} yd__loss_op;
-
-/* Keeps the slots whose objectness is above `threshold`, in the order level, anchor, y, x. A row is
- * centre and size in pixels, objectness, and the class probabilities. */
-typedef struct yd__decode_op {
-    yd__heads heads;
-    float threshold;
-    float *rows; /* image i's begin at row i * (its number of slots) */
-    int32_t *row_counts;
-} yd__decode_op;
-
-typedef enum yd__optimizer_kind { YD__SGD, YD__ADAM, YD__ADAMW } yd__optimizer_kind;
-
-/* What changes from step to step lives on the device, so that a step can be replayed. */
-typedef struct yd__step_scalars {
-    float rates[3];             /* per group */
-    float momentum;             /* Adam's beta 1 */
-    float ema_decay, ema_share; /* the share is 1 - decay, taken in double */
-} yd__step_scalars;
-
-typedef struct yd__step_state {
-    float loss_scale;
-    float gradient_factor; /* unscales and clips; 0 when the gradient is not finite */
-    double gradient_norm;
-    int64_t updates; /* those not skipped: Adam's t */
-} yd__step_state;
-
-#define YD__CLIP_NORM 10.0
-#define YD__ADAM_BETA2 0.999
-#define YD__ADAM_EPSILON 1e-8
-
-/* Updates one run of parameters of one group, unless gradient_factor is 0. */
-typedef struct yd__update_op {
-    yd__optimizer_kind optimizer;
-    int group;
-    float weight_decay;
-    size_t count;
-    float *values, *first_moments, *second_moments; /* SGD has no second */
-    const float *gradients;
-    const yd__step_scalars *scalars;
-    const yd__step_state *state;
-} yd__update_op;
-
-typedef enum yd__sum_type { YD__SUM_FLOAT, YD__SUM_DOUBLE } yd__sum_type;
-
-typedef struct yd__device_settings {
-    int index;
-    int threads;
-    const char *kernels; /* a set to force, by name; NULL picks the fastest */
-    /* Sums host memory over the ranks. NULL when there is one rank. */
-    yd__status (*host_sum)(void *group, void *data, size_t count, yd__sum_type type,
-                           yd__error *err);
-    void *group;
-} yd__device_settings;
-
-typedef struct yd__backend {
-    int version;
-    void (*close)(yd__device *device);
-
-    /* Not queued, and never called within a step. NULL when memory ran out; not cleared. The two
-     * frees accept NULL, and first wait for the queue. */
-    void *(*alloc)(yd__device *device, size_t bytes);
-    void (*free)(yd__device *device, void *memory);
-    void *(*alloc_host)(yd__device *device, size_t bytes); /* copies to and from it never block */
-    void (*free_host)(yd__device *device, void *memory);
-
-    /* The host side of a copy must stay untouched until a later mark has been waited for. */
-    void (*upload)(yd__device *device, void *to, const void *host, size_t bytes);
-    void (*download)(yd__device *device, void *host, const void *from, size_t bytes);
-    void (*zero)(yd__device *device, void *memory, size_t bytes);
-    uint64_t (*mark)(yd__device *device); /* names all that is queued so far; never 0 */
-    bool (*reached)(yd__device *device, uint64_t mark); /* whether `wait` would return at once */
-    yd__status (*wait)(yd__device *device, uint64_t mark, yd__error *err);
-
-    /* Adds over the ranks, in place. All get the same bits. */
-    void (*all_reduce)(yd__device *device, void *data, size_t count, yd__sum_type type);
-
-    /* Draws one image per recipe, as RGB / 255. */
-    void (*render)(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
-                   const yd__view *images);
-
-    size_t (*packed_bytes)(yd__device *device, const yd__conv *conv);
-    /* Without `backward`, the result serves conv_forward only. */
-    void (*pack)(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
-                 void *packed);
-    /* Enough for all three passes and their BN ops, on up to x.n images. Reads only shapes. */
-    size_t (*conv_workspace)(yd__device *device, const yd__conv_op *op, bool backward);
-    void (*conv_forward)(yd__device *device, const yd__conv_op *op);
-    void (*conv_backward_data)(yd__device *device, const yd__conv_op *op);
-    void (*conv_backward_weights)(yd__device *device, const yd__conv_op *op);
-
-    /* Writes inference's scale, then its shift, for z.c channels, from the running statistics. */
-    void (*bn_fold)(yd__device *device, const yd__bn_op *op, float *scale_and_shift);
-    void (*bn_forward)(yd__device *device, const yd__bn_op *op);
-    void (*bn_backward_sums)(yd__device *device, const yd__bn_op *op);
-    void (*bn_backward)(yd__device *device, const yd__bn_op *op); /* z becomes its own gradient */
-
-    void (*max_pool_forward)(yd__device *device, const yd__move_op *op);
-    void (*max_pool_backward)(yd__device *device, const yd__move_op *op);
-    /* A factor of 1 is the copy for a tensor that is in more than one concat. */
-    void (*upsample_forward)(yd__device *device, const yd__move_op *op);
-    void (*upsample_backward)(yd__device *device, const yd__move_op *op);
-    void (*focus_forward)(yd__device *device, const yd__move_op *op);
-    void (*focus_backward)(yd__device *device, const yd__move_op *op);
-    void (*zero_view)(yd__device *device, const yd__view *view);
-
-    size_t (*loss_workspace)(yd__device *device, const yd__heads *heads); /* reads only shapes */
-    void (*loss_count)(yd__device *device, const yd__loss_op *op);
-    void (*loss)(yd__device *device, const yd__loss_op *op);
-    void (*decode)(yd__device *device, const yd__decode_op *op);
-
-    /* Sets the state's norm and factor, and counts the update if it is not to be skipped. */
-    void (*clip)(yd__device *device, const float *gradients, size_t count, yd__step_state *state);
-    void (*update)(yd__device *device, const yd__update_op *op);
-    void (*ema)(yd__device *device, float *average, const float *values, size_t count,
-                const yd__step_scalars *scalars);
-    void (*scale)(yd__device *device, float *values, size_t count, float factor);
-} yd__backend;
-
-/* A backend's own state begins with this. */
-struct yd__device {
-    const yd__backend *ops;
-    size_t element_bytes; /* of activations */
-    size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
-    char description[96];
-};
-
-static inline yd__status yd__device_finish(yd__device *device, yd__error *err)
-{
-    return device->ops->wait(device, device->ops->mark(device), err);
-}
-
-#endif
-
-/* ======== src/model/slot.h, continued ======== */
-
 #include <math.h>
 
 /* The order of a slot's logits, and of a decoded row. */
@@ -11148,7 +11451,8 @@ typedef enum yd__assign_pass {
 YD__PORTABLE yd__box yd__assign_box(const yd__label *label, const yd__view *level)
 {
     float width = (float)level->w, height = (float)level->h;
-    yd__box box = {label->x * width, label->y * height, label->w * width, label->h * height};
+    yd__box box = {yd__rounded_product(label->x, width), yd__rounded_product(label->y, height),
+                   label->w * width, label->h * height};
     return box;
 }
 
@@ -11354,8 +11658,13 @@ YD__PORTABLE float yd__loss_class(const yd__loss_settings *settings, float logit
 
 YD__PORTABLE double yd__loss_level_weight(int level, int level_count)
 {
-    const double weights[YD__MAX_LEVELS] = {4, 1, level_count == 3 ? 0.4 : 0.25, 0.06, 0.02};
-    return weights[level];
+    switch (level) {
+    case 0: return 4;
+    case 1: return 1;
+    case 2: return level_count == 3 ? 0.4 : 0.25;
+    case 3: return 0.06;
+    default: return 0.02;
+    }
 }
 
 /* What turns a level's three sums into its share of the terms, for a batch of `images` that has
@@ -11417,107 +11726,6 @@ yd__loss_settings yd__loss_scale_gains(yd__loss_settings settings, int level_cou
 /* ======== src/model/model.c ======== */
 
 
-/* ======== src/model/model.h ======== */
-
-/* A model's structure, built from its YAML: the graph that runs, and where each named tensor lies in
- * one flat array of floats, its "values". It holds no weights and knows no image size. */
-#ifndef YD__MODEL_MODEL_H
-#define YD__MODEL_MODEL_H
-
-/* The sections of the values, in order. The first three are the optimiser's groups 0, 1 and 2. */
-typedef enum yd__section {
-    YD__SECTION_BIASES,  /* BN's and Detect's */
-    YD__SECTION_WEIGHTS, /* (out, in / groups, kernel, kernel), as PyTorch has them */
-    YD__SECTION_GAINS,   /* BN's weight */
-    YD__SECTION_STATISTICS,
-    YD__SECTION_ANCHORS, /* (level, anchor, 2), in cells of the level */
-    YD__SECTION_COUNT
-} yd__section;
-
-/* Entries start at a multiple of this many floats. The gaps hold zeros. */
-enum { YD__ENTRY_ALIGN = 8 };
-
-/* One floating tensor of the state dict. Within a section they lie in module order. */
-typedef struct yd__entry {
-    const char *key; /* model.2.m.0.cv1.conv.weight */
-    yd__section section;
-    int layer;
-    int rank, shape[4];
-    size_t offset, count; /* in floats */
-} yd__entry;
-
-typedef enum yd__node_kind {
-    YD__NODE_CONV,     /* convolution, then a bias or BN, the activation, and the residual */
-    YD__NODE_MAX_POOL, /* stride 1, same size */
-    YD__NODE_UPSAMPLE, /* nearest */
-    YD__NODE_FOCUS,    /* 2x2 pixels to channels */
-    YD__NODE_CONCAT
-} yd__node_kind;
-
-/* Tensor 0 is the image, and node i makes tensor i + 1 from earlier ones. */
-typedef struct yd__node {
-    yd__node_kind kind;
-    int layer;
-    int channels;      /* of its output */
-    const int *inputs; /* only CONCAT has several */
-    int input_count;
-    int window; /* MAX_POOL: the side. UPSAMPLE: the factor */
-
-    /* CONV. BottleneckCSP's BN over two bare convolutions is two nodes with half of it each,
-     * so these offsets, unlike those of entries, need not be aligned. */
-    yd__conv conv;
-    yd__activation activation;
-    int residual; /* a tensor, or -1 */
-    bool has_bn;  /* without it, only `weight` and `bias` count, and there is no activation */
-    size_t weight, bias, gain, mean, variance; /* offsets into the values */
-} yd__node;
-
-typedef struct yd__model {
-    yd__arena arena;
-    yd__value *yaml; /* its own copy, with the actual nc and ch, as a checkpoint stores it */
-    int layer_count;
-    struct yd__blueprint *blueprint;
-    struct yd__module *root; /* the module tree that a .pt file mirrors */
-
-    yd__node *nodes;
-    int node_count;
-
-    yd__entry *entries; /* in state dict order */
-    int entry_count;
-    size_t sections[YD__SECTION_COUNT + 1]; /* where each starts; the last is the total */
-    size_t parameter_count;                 /* without the gaps */
-
-    int class_count, level_count, anchor_count; /* anchors per level */
-    int outputs[YD__MAX_LEVELS];                /* Detect's tensors */
-    int strides[YD__MAX_LEVELS];
-    int grid_size; /* image sides are multiples of it */
-} yd__model;
-
-/* `source` names the YAML in errors. A `class_count` or `anchor_count` above 0 replaces the
- * file's. */
-YD__SHARED yd__status yd__model_build(const yd__value *yaml, const char *source, int class_count,
-                                      int anchor_count, yd__model **model, yd__error *err);
-YD__SHARED void yd__model_free(yd__model *model); /* accepts NULL */
-
-/* Fills all the values as a new model has them. */
-YD__SHARED void yd__model_initialise(const yd__model *model, uint64_t seed, float *values);
-
-/* Stores anchors given in pixels as (level, anchor, 2), after matching their order to the
- * strides'. */
-YD__SHARED void yd__model_set_anchors(const yd__model *model, const float *pixels, float *values);
-
-static inline size_t yd__model_value_count(const yd__model *model)
-{
-    return model->sections[YD__SECTION_COUNT];
-}
-
-/* The leading values, which have gradients and optimiser state. */
-static inline size_t yd__model_learnt_count(const yd__model *model)
-{
-    return model->sections[YD__SECTION_STATISTICS];
-}
-
-#endif
 
 /* ======== src/model/module.h ======== */
 
@@ -11974,21 +12182,31 @@ typedef struct yd__net_shape {
     bool training;
     int images; /* the most that a batch will have */
     int height, width;
+    size_t pixel_bytes, label_count; /* likewise */
 } yd__net_shape;
 
-/* Lays the plan out, and grows the arena if it must. Costs nothing when the shape is unchanged. */
+/* Lays the plan out, and grows the memory if it must. Costs nothing when the shape is unchanged. */
 YD__SHARED yd__status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd__error *err);
+/* How often yd__net_prepare has moved memory, which makes recorded work void. */
+YD__SHARED int64_t yd__net_moves(const yd__net *net);
 
-/* The device memory that yd__net_prepare would need. The net must be prepared again after it. */
-YD__SHARED yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, size_t *bytes,
-                                      yd__error *err);
+/* Device memory, in bytes. Uses of one net share its arena and its inputs. */
+typedef struct yd__footprint {
+    size_t arena, inputs;
+    size_t own; /* what the net's user allocates itself */
+} yd__footprint;
+
+/* Raises the footprint to what yd__net_prepare would need. The net must be prepared after it. */
+YD__SHARED yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape,
+                                      yd__footprint *footprint, yd__error *err);
 
 /* Takes the values (on the device) that passes use from now on. Call it again when the weights
  * change, and between training and inference. */
 YD__SHARED void yd__net_load(yd__net *net, float *values, bool training);
 
 /* Uploads and renders a batch, which must stay untouched until a later mark has been waited for.
- * Allocates only for a batch with more pixels or labels than any before. */
+ * Its pixels travel while the device still works on the batch before. Refuses one that is larger
+ * than the net was prepared for. */
 YD__SHARED yd__status yd__net_feed(yd__net *net, const yd__batch *batch, yd__error *err);
 
 /* In training, BN takes its statistics over `synced_images` on all ranks, or with 0 over this
@@ -11999,8 +12217,9 @@ YD__SHARED void yd__net_forward(yd__net *net, int synced_images);
  * gradients filled in. */
 YD__SHARED yd__loss_op yd__net_loss_op(const yd__net *net);
 
-/* Adds to `gradients`, from those that the loss left. */
-YD__SHARED void yd__net_backward(yd__net *net, int synced_images, float *gradients);
+/* Adds to `gradients`, from those that the loss left. Tells `buckets`, if given, how far it is. */
+YD__SHARED void yd__net_backward(yd__net *net, int synced_images, float *gradients,
+                                 yd__buckets *buckets);
 
 #endif
 
@@ -12104,30 +12323,40 @@ typedef struct yd__net_weights {
     size_t packed, folded;
 } yd__net_weights;
 
+typedef enum yd__net_input {
+    YD__NET_PIXELS,
+    YD__NET_RECIPES,
+    YD__NET_LABELS,
+    YD__NET_LABEL_STARTS,
+    YD__NET_INPUTS
+} yd__net_input;
+
 struct yd__net {
     const yd__model *model;
     yd__device *device;
     yd__plan plans[2]; /* by whether they train */
     const yd__plan *plan;
     yd__net_weights *weights; /* per node */
-    yd__net_store derived, arena, recipes, pixels, labels, label_starts;
+    yd__net_store derived, arena, inputs[YD__NET_INPUTS];
+    int64_t moves;
     float *values;
-    int images; /* that were fed */
+    int images;        /* that were fed */
+    uint64_t rendered; /* the mark after which their pixels are no longer read */
 };
 
 enum { YD__NET_WEIGHTS_ALIGN = 256 };
 
-static yd__status yd__net_reserve(yd__net *net, yd__net_store *store, size_t bytes, size_t spare,
-                                  yd__error *err)
+static yd__status yd__net_reserve(yd__net *net, yd__net_store *store, size_t bytes, yd__error *err)
 {
     if (store->data && bytes <= store->bytes) return YD__OK;
     net->device->ops->free(net->device, store->data);
-    store->bytes = bytes + spare;
-    store->data = (char *)net->device->ops->alloc(net->device, store->bytes);
+    net->moves++;
+    store->bytes = bytes;
+    store->data = (char *)net->device->ops->alloc(net->device, bytes);
     if (store->data) return YD__OK;
     return YD__FAIL(err, YD__ERR_MEMORY,
                     "out of memory on %s, asking for %.2f GB; lower --batch-size or --imgsz",
-                    net->device->description, (double)store->bytes / 1e9);
+                    net->device->description, (double)bytes / 1e9);
 }
 
 static yd__status yd__net_set_up(yd__net *net, const bool *frozen, yd__error *err)
@@ -12146,7 +12375,7 @@ static yd__status yd__net_set_up(yd__net *net, const bool *frozen, yd__error *er
         net->weights[index].folded = end += YD__ROUND_UP(packed, YD__NET_WEIGHTS_ALIGN);
         end += YD__ROUND_UP(2 * sizeof(float) * node->channels, YD__NET_WEIGHTS_ALIGN);
     }
-    return yd__net_reserve(net, &net->derived, end, 0, err);
+    return yd__net_reserve(net, &net->derived, end, err);
 }
 
 yd__status yd__net_create(const yd__model *model, yd__device *device, const bool *frozen,
@@ -12167,35 +12396,61 @@ yd__status yd__net_create(const yd__model *model, yd__device *device, const bool
 void yd__net_destroy(yd__net *net)
 {
     if (!net) return;
-    char *stores[] = {net->derived.data, net->arena.data,  net->recipes.data,
-                      net->pixels.data,  net->labels.data, net->label_starts.data};
-    for (int i = 0; i < YD__COUNT(stores); i++) net->device->ops->free(net->device, stores[i]);
+    yd__device *device = net->device;
+    device->ops->free(device, net->derived.data);
+    device->ops->free(device, net->arena.data);
+    for (int i = 0; i < YD__NET_INPUTS; i++) device->ops->free(device, net->inputs[i].data);
     yd__plan_free(&net->plans[0]);
     yd__plan_free(&net->plans[1]);
     yd__free(net->weights);
     yd__free(net);
 }
 
-yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, size_t *bytes, yd__error *err)
+static size_t yd__net_input_bytes(const yd__net_shape *shape, int input)
 {
-    yd__plan *plan = &net->plans[shape->training];
+    switch (input) {
+    case YD__NET_PIXELS: return shape->pixel_bytes;
+    case YD__NET_RECIPES: return (size_t)shape->images * sizeof(yd__recipe);
+    case YD__NET_LABELS: return shape->label_count * sizeof(yd__label);
+    default: return ((size_t)shape->images + 1) * sizeof(int32_t);
+    }
+}
+
+static yd__status yd__net_lay_out(yd__net *net, const yd__net_shape *shape, yd__error *err)
+{
     net->plan = NULL;
-    YD__TRY(yd__plan_lay_out(plan, net->device, shape->images, shape->height, shape->width, err));
-    *bytes = plan->bytes;
+    return yd__plan_lay_out(&net->plans[shape->training], net->device, shape->images, shape->height,
+                            shape->width, err);
+}
+
+yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, yd__footprint *footprint,
+                           yd__error *err)
+{
+    size_t inputs = 0;
+    YD__TRY(yd__net_lay_out(net, shape, err));
+    for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, i);
+    footprint->arena = YD__MAX(footprint->arena, net->plans[shape->training].bytes);
+    footprint->inputs = YD__MAX(footprint->inputs, inputs);
     return YD__OK;
 }
 
 yd__status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd__error *err)
 {
     const yd__plan *plan = &net->plans[shape->training];
+    for (int i = 0; i < YD__NET_INPUTS; i++)
+        YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, i), err));
     if (net->plan == plan && plan->images == shape->images &&
         plan->tensors[0].height == shape->height && plan->tensors[0].width == shape->width)
         return YD__OK;
-    size_t bytes = 0;
-    YD__TRY(yd__net_measure(net, shape, &bytes, err));
-    YD__TRY(yd__net_reserve(net, &net->arena, bytes, 0, err));
+    YD__TRY(yd__net_lay_out(net, shape, err));
+    YD__TRY(yd__net_reserve(net, &net->arena, plan->bytes, err));
     net->plan = plan;
     return YD__OK;
+}
+
+int64_t yd__net_moves(const yd__net *net)
+{
+    return net->moves;
 }
 
 static float *yd__net_folded(const yd__net *net, int index)
@@ -12235,26 +12490,31 @@ static yd__view yd__net_view(const yd__net *net, yd__block_kind kind, yd__place 
     return yd__plan_view(net->plan, net->device, net->arena.data, net->images, kind, place);
 }
 
-static yd__status yd__net_upload(yd__net *net, yd__net_store *store, const void *host, size_t bytes,
-                                 yd__error *err)
-{
-    YD__TRY(yd__net_reserve(net, store, bytes, bytes, err));
-    net->device->ops->upload(net->device, store->data, host, bytes);
-    return YD__OK;
-}
-
+/* The pixels are nearly all of a batch, and are free again once it is rendered. So the next batch's
+ * go ahead into the same store, and what recorded work reads always lies in one place. */
 yd__status yd__net_feed(yd__net *net, const yd__batch *batch, yd__error *err)
 {
-    const size_t count = (size_t)batch->count, labels = (size_t)batch->label_starts[count];
-    YD__TRY(yd__net_upload(net, &net->recipes, batch->recipes, count * sizeof(yd__recipe), err));
-    YD__TRY(yd__net_upload(net, &net->pixels, batch->pixels, batch->pixel_bytes, err));
-    YD__TRY(yd__net_upload(net, &net->labels, batch->labels, labels * sizeof(yd__label), err));
-    YD__TRY(yd__net_upload(net, &net->label_starts, batch->label_starts,
-                           (count + 1) * sizeof(int32_t), err));
+    yd__device *device = net->device;
+    const yd__net_store *stores = net->inputs;
+    const void *hosts[] = {batch->pixels, batch->recipes, batch->labels, batch->label_starts};
+    yd__net_shape shape = YD__ZERO;
+    shape.images = batch->count;
+    shape.pixel_bytes = batch->pixel_bytes;
+    shape.label_count = (size_t)batch->label_starts[batch->count];
+    for (int i = 0; i < YD__NET_INPUTS; i++) {
+        const size_t bytes = yd__net_input_bytes(&shape, i);
+        if (bytes > stores[i].bytes || batch->count > net->plan->images)
+            return YD__FAIL(err, YD__ERR_ARG, "a batch is larger than the net was prepared for");
+        if (i == YD__NET_PIXELS)
+            device->ops->upload_ahead(device, stores[i].data, hosts[i], bytes, net->rendered);
+        else
+            device->ops->upload(device, stores[i].data, hosts[i], bytes);
+    }
     net->images = batch->count;
     yd__view images = yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[0].place);
-    net->device->ops->render(net->device, (const yd__recipe *)(void *)net->recipes.data,
-                             (const uint8_t *)net->pixels.data, &images);
+    device->ops->render(device, (const yd__recipe *)(void *)stores[YD__NET_RECIPES].data,
+                        (const uint8_t *)stores[YD__NET_PIXELS].data, &images);
+    net->rendered = device->ops->mark(device);
     return YD__OK;
 }
 
@@ -12303,6 +12563,7 @@ static void yd__net_conv_forward(const yd__net *net, const yd__step *step, int s
     yd__device *device = net->device;
     const yd__node *node = &net->model->nodes[step->node];
     yd__conv_op conv = yd__net_conv_op(net, step, YD__BLOCK_VALUE);
+    device->node = step->node;
     if (node->has_bn && net->plan->training) {
         yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_VALUE, synced_images);
         conv.y = bn.z;
@@ -12329,6 +12590,7 @@ static void yd__net_conv_backward(const yd__net *net, const yd__step *step, int 
     yd__device *device = net->device;
     const yd__node *node = &net->model->nodes[step->node];
     yd__conv_op conv = yd__net_conv_op(net, step, YD__BLOCK_GRADIENT);
+    device->node = step->node;
     if (node->has_bn) {
         yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_GRADIENT, synced_images);
         if (step->learns) {
@@ -12389,8 +12651,8 @@ yd__loss_op yd__net_loss_op(const yd__net *net)
     yd__loss_op op = YD__ZERO;
     op.heads = yd__plan_heads(plan, net->device, net->arena.data, net->images);
     op.heads.anchors = net->values + net->model->sections[YD__SECTION_ANCHORS];
-    op.labels = (const yd__label *)(void *)net->labels.data;
-    op.label_starts = (const int32_t *)(void *)net->label_starts.data;
+    op.labels = (const yd__label *)(void *)net->inputs[YD__NET_LABELS].data;
+    op.label_starts = (const int32_t *)(void *)net->inputs[YD__NET_LABEL_STARTS].data;
     op.workspace = net->arena.data + plan->workspace_offset;
     for (int level = 0; plan->training && level < net->model->level_count; level++)
         op.gradients[level] =
@@ -12398,7 +12660,7 @@ yd__loss_op yd__net_loss_op(const yd__net *net)
     return op;
 }
 
-void yd__net_backward(yd__net *net, int synced_images, float *gradients)
+void yd__net_backward(yd__net *net, int synced_images, float *gradients, yd__buckets *buckets)
 {
     for (int i = net->plan->loss_step + 1; i < net->plan->step_count; i++) {
         const yd__step *step = &net->plan->steps[i];
@@ -12406,6 +12668,7 @@ void yd__net_backward(yd__net *net, int synced_images, float *gradients)
             yd__view gap = yd__net_view(net, YD__BLOCK_GRADIENT, step->x);
             net->device->ops->zero_view(net->device, &gap);
         } else if (net->model->nodes[step->node].kind == YD__NODE_CONV) {
+            if (buckets) yd__buckets_reach(buckets, net->model->nodes[step->node].layer);
             yd__net_conv_backward(net, step, synced_images, gradients);
         } else {
             yd__net_move(net, step, YD__BLOCK_GRADIENT);
@@ -12658,10 +12921,10 @@ enum {
     YD__LAYOUT_PITCH_ALIGN = 8
 };
 
-static int yd__layout_pitch(const yd__plan *plan, int owner)
+static int yd__layout_pitch(const yd__plan *plan, const yd__device *device, int owner)
 {
     int channels = yd__model_channels(plan->model, owner);
-    return owner == 0 ? channels : YD__ROUND_UP(channels, YD__LAYOUT_PITCH_ALIGN);
+    return owner == 0 ? device->image_pitch : YD__ROUND_UP(channels, YD__LAYOUT_PITCH_ALIGN);
 }
 
 yd__view yd__plan_view(const yd__plan *plan, const yd__device *device, void *arena, int images,
@@ -12669,7 +12932,7 @@ yd__view yd__plan_view(const yd__plan *plan, const yd__device *device, void *are
 {
     const yd__plan_tensor *owner = &plan->tensors[place.owner];
     yd__view view = {NULL,         images,      owner->height,
-                     owner->width, place.count, yd__layout_pitch(plan, place.owner)};
+                     owner->width, place.count, yd__layout_pitch(plan, device, place.owner)};
     if (arena && place.count > 0)
         view.data =
             (char *)arena + owner->blocks[kind].offset + place.first * device->element_bytes;
@@ -12740,7 +13003,7 @@ static size_t yd__layout_block_bytes(const yd__plan *plan, const yd__device *dev
     const yd__plan_tensor *shape = &plan->tensors[tensor];
     size_t pixels = (size_t)plan->images * shape->height * shape->width;
     if (kind != YD__BLOCK_KEPT)
-        return pixels * yd__layout_pitch(plan, tensor) * device->element_bytes;
+        return pixels * yd__layout_pitch(plan, device, tensor) * device->element_bytes;
     const yd__node *node = &plan->model->nodes[tensor - 1];
     return (node->kind == YD__NODE_CONV ? 2 * sizeof(float) : pixels) * node->channels;
 }
@@ -13181,15 +13444,16 @@ YD__SHARED const yd__cpu_kernels *yd__cpu_kernels_plain(void);
 
 enum { YD__MAX_SLABS = 256 };
 
-static inline size_t yd__view_pixels(const yd__view *view)
+static inline float *yd__view_at(const yd__view *view, size_t pixel, int channel)
 {
-    return (size_t)view->n * view->h * view->w;
+    return (float *)view->data + pixel * view->pitch + channel;
 }
 
+/* Absent if the view is. */
 static inline yd__strip yd__view_strip(const yd__view *view, size_t pixel, int channel)
 {
     yd__strip strip = {NULL, (size_t)view->pitch};
-    if (view->data) strip.data = (float *)view->data + pixel * strip.pitch + channel;
+    if (view->data) strip.data = yd__view_at(view, pixel, channel);
     return strip;
 }
 
@@ -13220,9 +13484,95 @@ static inline void yd__slab_totals(const double *partials, int slabs, int count,
 
 #endif
 
-/* ======== src/cpu/batch_norm.c, continued ======== */
+/* ======== src/model/bn_math.h ======== */
+
+/* BN's arithmetic on one channel, for every backend. */
+#ifndef YD__MODEL_BN_MATH_H
+#define YD__MODEL_BN_MATH_H
 
 #include <math.h>
+
+typedef struct yd__bn_batch {
+    double mean, variance;
+    float inverse_deviation;
+} yd__bn_batch;
+
+/* The activation's input is u = z * scale + shift. */
+typedef struct yd__bn_affine {
+    float scale, shift;
+} yd__bn_affine;
+
+/* What reaches z's gradient through the statistics is (z - mean) * slope + offset. */
+typedef struct yd__bn_feedback {
+    float slope, offset;
+} yd__bn_feedback;
+
+YD__PORTABLE yd__bn_batch yd__bn_batch_of(const yd__bn_op *op, int c)
+{
+    yd__bn_batch batch;
+    batch.mean = op->sums[c] / op->count;
+    batch.variance = op->sums[op->z.c + c] / op->count - batch.mean * batch.mean;
+    if (batch.variance < 0) batch.variance = 0;
+    batch.inverse_deviation = (float)(1 / sqrt(batch.variance + YD__BN_EPSILON));
+    return batch;
+}
+
+YD__PORTABLE void yd__bn_blend(float *running, double batch)
+{
+    *running = (float)((1 - YD__BN_MOMENTUM) * *running + YD__BN_MOMENTUM * batch);
+}
+
+/* Writes the moments, and moves the running statistics unless an overflow would ruin them for good.
+ */
+YD__PORTABLE void yd__bn_keep(const yd__bn_op *op, int c, yd__bn_batch batch)
+{
+    op->moments[c] = (float)batch.mean;
+    op->moments[op->z.c + c] = batch.inverse_deviation;
+    if (!(fabs(op->sums[c]) + fabs(op->sums[op->z.c + c]) < (double)INFINITY)) return;
+    yd__bn_blend(&op->running_mean[c], batch.mean);
+    yd__bn_blend(&op->running_variance[c], batch.variance * op->count / fmax(op->count - 1, 1.0));
+}
+
+YD__PORTABLE yd__bn_affine yd__bn_affine_of(const yd__bn_op *op, int c, float mean,
+                                            float inverse_deviation)
+{
+    yd__bn_affine affine;
+    affine.scale = op->gain[c] * inverse_deviation;
+    affine.shift = op->bias[c] - mean * affine.scale;
+    return affine;
+}
+
+YD__PORTABLE yd__bn_affine yd__bn_kept_affine(const yd__bn_op *op, int c)
+{
+    return yd__bn_affine_of(op, c, op->moments[c], op->moments[op->z.c + c]);
+}
+
+YD__PORTABLE void yd__bn_fold_channel(const yd__bn_op *op, int c, float *scale_and_shift)
+{
+    float scale = op->gain[c] / sqrtf(op->running_variance[c] + (float)YD__BN_EPSILON);
+    scale_and_shift[c] = scale;
+    scale_and_shift[op->z.c + c] = op->bias[c] - op->running_mean[c] * scale;
+}
+
+/* Backward, `sums` has those of u's gradient, then those of that gradient times z - mean. */
+YD__PORTABLE void yd__bn_add_gradients(const yd__bn_op *op, int c)
+{
+    op->bias_gradient[c] += (float)op->sums[c];
+    op->gain_gradient[c] += (float)(op->sums[op->z.c + c] * op->moments[op->z.c + c]);
+}
+
+YD__PORTABLE yd__bn_feedback yd__bn_feedback_of(const yd__bn_op *op, int c, float scale)
+{
+    double inverse = op->moments[op->z.c + c], share = -scale / op->count;
+    yd__bn_feedback feedback = {(float)(share * inverse * inverse * op->sums[op->z.c + c]),
+                                (float)(share * op->sums[c])};
+    return feedback;
+}
+
+#endif
+
+/* ======== src/cpu/batch_norm.c, continued ======== */
+
 #include <string.h>
 
 /* The workspace is the slabs' partial sums and their total, then these per-channel arrays. */
@@ -13295,39 +13645,23 @@ static void yd__bn_set_affine(const yd__bn_op *op)
 {
     float *scale = yd__bn_array(op, YD__BN_SCALE), *shift = yd__bn_array(op, YD__BN_SHIFT);
     for (int c = 0; c < op->z.c; c++) {
-        scale[c] = op->gain[c] * op->moments[op->z.c + c];
-        shift[c] = op->bias[c] - op->moments[c] * scale[c];
+        yd__bn_affine affine = yd__bn_kept_affine(op, c);
+        scale[c] = affine.scale;
+        shift[c] = affine.shift;
     }
 }
 
 void yd__cpu_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift)
 {
     (void)device;
-    for (int c = 0; c < op->z.c; c++) {
-        float scale = op->gain[c] / sqrtf(op->running_variance[c] + (float)YD__BN_EPSILON);
-        scale_and_shift[c] = scale;
-        scale_and_shift[op->z.c + c] = op->bias[c] - op->running_mean[c] * scale;
-    }
-}
-
-static void yd__bn_blend(float *running, double batch)
-{
-    *running = (float)((1 - YD__BN_MOMENTUM) * *running + YD__BN_MOMENTUM * batch);
+    for (int c = 0; c < op->z.c; c++) yd__bn_fold_channel(op, c, scale_and_shift);
 }
 
 void yd__cpu_bn_forward(yd__device *device, const yd__bn_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
     if (op->count == 0) return;
-    for (int c = 0; c < op->z.c; c++) {
-        double mean = op->sums[c] / op->count;
-        double variance = op->sums[op->z.c + c] / op->count - mean * mean;
-        if (variance < 0) variance = 0;
-        op->moments[c] = (float)mean;
-        op->moments[op->z.c + c] = (float)(1 / sqrt(variance + YD__BN_EPSILON));
-        yd__bn_blend(&op->running_mean[c], mean);
-        yd__bn_blend(&op->running_variance[c], variance * op->count / fmax(op->count - 1, 1));
-    }
+    for (int c = 0; c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
     yd__bn_set_affine(op);
     yd__bn_job job = YD__ZERO;
     job.map = cpu->kernels->activate;
@@ -13342,10 +13676,7 @@ void yd__cpu_bn_backward_sums(yd__device *device, const yd__bn_op *op)
     job.sum = cpu->kernels->sum_gradients;
     yd__bn_run(cpu, op, &job);
     if (op->z.n == 0 || !op->gain_gradient) return;
-    for (int c = 0; c < op->z.c; c++) {
-        op->bias_gradient[c] += (float)op->sums[c];
-        op->gain_gradient[c] += (float)(op->sums[op->z.c + c] * op->moments[op->z.c + c]);
-    }
+    for (int c = 0; c < op->z.c; c++) yd__bn_add_gradients(op, c);
 }
 
 void yd__cpu_bn_backward(yd__device *device, const yd__bn_op *op)
@@ -13356,9 +13687,9 @@ void yd__cpu_bn_backward(yd__device *device, const yd__bn_op *op)
     const float *scale = yd__bn_array(op, YD__BN_SCALE);
     float *slope = yd__bn_array(op, YD__BN_SLOPE), *offset = yd__bn_array(op, YD__BN_OFFSET);
     for (int c = 0; c < op->z.c; c++) {
-        double inverse = op->moments[op->z.c + c], share = -scale[c] / op->count;
-        slope[c] = (float)(share * inverse * inverse * op->sums[op->z.c + c]);
-        offset[c] = (float)(share * op->sums[c]);
+        yd__bn_feedback feedback = yd__bn_feedback_of(op, c, scale[c]);
+        slope[c] = feedback.slope;
+        offset[c] = feedback.offset;
     }
     yd__bn_job job = YD__ZERO;
     job.map = cpu->kernels->propagate;
@@ -13386,11 +13717,18 @@ void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspac
 
 /* ======== src/cpu/sweep.h ======== */
 
+/* Sweeps on the CPU: the patches of a block of cells, as pointers into the source. */
+#ifndef YD__CPU_SWEEP_H
+#define YD__CPU_SWEEP_H
+
+
+/* ======== src/model/sweep_axis.h ======== */
+
 /* A sweep is one implicit matrix product: a grid of cells, each of which reads a window of taps
  * from a source and owns one pixel of a target. The forward pass is one sweep. The data gradient is
  * one per phase of the stride, so that it multiplies no inserted zeros. */
-#ifndef YD__CPU_SWEEP_H
-#define YD__CPU_SWEEP_H
+#ifndef YD__MODEL_SWEEP_AXIS_H
+#define YD__MODEL_SWEEP_AXIS_H
 
 typedef struct yd__sweep_axis {
     int taps;
@@ -13398,6 +13736,36 @@ typedef struct yd__sweep_axis {
     int source_start, source_step, tap_reach; /* tap t of cell i: start + i * step + t * reach */
     int target_start, target_step;
 } yd__sweep_axis;
+
+YD__PORTABLE yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv)
+{
+    yd__sweep_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
+    return axis;
+}
+
+/* Input position phase + i * stride was read by tap t of output i + (phase + padding -
+ * t * dilation) / stride, where that divides. Falling taps are rising positions. */
+YD__PORTABLE yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase)
+{
+    yd__sweep_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
+    for (int tap = conv->kernel - 1; tap >= 0; tap--) {
+        int distance = phase + conv->padding - tap * conv->dilation;
+        if (distance % conv->stride != 0) continue;
+        if (axis.taps == 0) {
+            axis.first_tap = tap;
+            axis.source_start = distance / conv->stride;
+        } else if (axis.taps == 1) {
+            axis.tap_step = tap - axis.first_tap;
+            axis.tap_reach = distance / conv->stride - axis.source_start;
+        }
+        axis.taps++;
+    }
+    return axis;
+}
+
+#endif
+
+/* ======== src/cpu/sweep.h, continued ======== */
 
 typedef struct yd__sweep {
     yd__sweep_axis y, x;
@@ -13414,9 +13782,6 @@ typedef struct yd__sweep_scratch {
     float **targets;
     float *zeros, *edges, *panel;
 } yd__sweep_scratch;
-
-YD__SHARED yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv);
-YD__SHARED yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase);
 
 /* Takes group `group` of `groups` from the channels of both views. */
 YD__SHARED yd__sweep yd__sweep_make(yd__sweep_axis y, yd__sweep_axis x, const yd__view *source,
@@ -13901,10 +14266,23 @@ static void yd__cpu_free(yd__device *device, void *memory)
     yd__free_aligned(memory);
 }
 
+static size_t yd__cpu_free_bytes(yd__device *device)
+{
+    (void)device;
+    return SIZE_MAX;
+}
+
 static void yd__cpu_copy(yd__device *device, void *to, const void *from, size_t bytes)
 {
     (void)device;
     if (bytes > 0) memcpy(to, from, bytes);
+}
+
+static void yd__cpu_copy_ahead(yd__device *device, void *to, const void *from, size_t bytes,
+                               uint64_t after)
+{
+    (void)after;
+    yd__cpu_copy(device, to, from, bytes);
 }
 
 static void yd__cpu_zero(yd__device *device, void *memory, size_t bytes)
@@ -13934,6 +14312,20 @@ static yd__status yd__cpu_wait(yd__device *device, uint64_t mark, yd__error *err
     return cpu->status;
 }
 
+static void yd__cpu_replay(yd__device *device, uint64_t key, void (*work)(void *context),
+                           void *context)
+{
+    (void)device;
+    (void)key;
+    work(context);
+}
+
+/* Ops run as they are called, so there is nothing to forget or to join. */
+static void yd__cpu_do_nothing(yd__device *device)
+{
+    (void)device;
+}
+
 static void yd__cpu_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
 {
     yd__cpu *cpu = yd__cpu_of(device);
@@ -13948,13 +14340,19 @@ static const yd__backend yd__cpu_backend = {
     yd__cpu_free,
     yd__cpu_alloc_host,
     yd__cpu_free,
+    yd__cpu_free_bytes,
     yd__cpu_copy,
+    yd__cpu_copy_ahead,
     yd__cpu_copy,
     yd__cpu_zero,
     yd__cpu_mark,
     yd__cpu_reached,
     yd__cpu_wait,
+    yd__cpu_replay,
+    yd__cpu_do_nothing,
     yd__cpu_all_reduce,
+    yd__cpu_all_reduce,
+    yd__cpu_do_nothing,
     yd__cpu_render,
     yd__cpu_packed_bytes,
     yd__cpu_pack,
@@ -14014,6 +14412,8 @@ yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device
     cpu->kernels = kernels;
     cpu->settings = *settings;
     cpu->device.ops = &yd__cpu_backend;
+    cpu->device.precision = YD__PRECISION_FP32;
+    cpu->device.image_pitch = YD__IMAGE_CHANNELS;
     cpu->device.element_bytes = sizeof(float);
     cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;
     yd__format(cpu->device.description, sizeof cpu->device.description, "CPU (%s, %d thread%s)",
@@ -14324,6 +14724,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
             tiles(YD__TILE_VECTORS - 1, __VA_ARGS__);                                              \
     } while (0)
 
+/* NOLINTBEGIN(bugprone-branch-clone): with tiles of two vectors, the last branches are dead. */
 YD__KERNEL void YD__SIMD(multiply)(const yd__patches *patches, const float *panel, int width,
                                    float *const *targets, int first, bool accumulate)
 {
@@ -14336,6 +14737,7 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
 {
     YD__BY_WIDTH(YD__SIMD(correlate_tiles), width, patches, gradient, width, panel, scratch);
 }
+/* NOLINTEND(bugprone-branch-clone) */
 
 /* ======== src/cpu/simd_pointwise.inc ======== */
 
@@ -14806,6 +15208,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
             tiles(YD__TILE_VECTORS - 1, __VA_ARGS__);                                              \
     } while (0)
 
+/* NOLINTBEGIN(bugprone-branch-clone): with tiles of two vectors, the last branches are dead. */
 YD__KERNEL void YD__SIMD(multiply)(const yd__patches *patches, const float *panel, int width,
                                    float *const *targets, int first, bool accumulate)
 {
@@ -14818,6 +15221,7 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
 {
     YD__BY_WIDTH(YD__SIMD(correlate_tiles), width, patches, gradient, width, panel, scratch);
 }
+/* NOLINTEND(bugprone-branch-clone) */
 
 /* ======== src/cpu/simd_pointwise.inc ======== */
 
@@ -15283,6 +15687,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
             tiles(YD__TILE_VECTORS - 1, __VA_ARGS__);                                              \
     } while (0)
 
+/* NOLINTBEGIN(bugprone-branch-clone): with tiles of two vectors, the last branches are dead. */
 YD__KERNEL void YD__SIMD(multiply)(const yd__patches *patches, const float *panel, int width,
                                    float *const *targets, int first, bool accumulate)
 {
@@ -15295,6 +15700,7 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
 {
     YD__BY_WIDTH(YD__SIMD(correlate_tiles), width, patches, gradient, width, panel, scratch);
 }
+/* NOLINTEND(bugprone-branch-clone) */
 
 /* ======== src/cpu/simd_pointwise.inc ======== */
 
@@ -15756,6 +16162,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
             tiles(YD__TILE_VECTORS - 1, __VA_ARGS__);                                              \
     } while (0)
 
+/* NOLINTBEGIN(bugprone-branch-clone): with tiles of two vectors, the last branches are dead. */
 YD__KERNEL void YD__SIMD(multiply)(const yd__patches *patches, const float *panel, int width,
                                    float *const *targets, int first, bool accumulate)
 {
@@ -15768,6 +16175,7 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
 {
     YD__BY_WIDTH(YD__SIMD(correlate_tiles), width, patches, gradient, width, panel, scratch);
 }
+/* NOLINTEND(bugprone-branch-clone) */
 
 /* ======== src/cpu/simd_pointwise.inc ======== */
 
@@ -16192,11 +16600,11 @@ static void yd__move_pool_row(void *context, int line, int thread)
         int count = 0;
         for (int dy = -YD__MIN(reach, y); dy <= YD__MIN(reach, op->x.h - 1 - y); dy++) {
             for (int dx = -YD__MIN(reach, x); dx <= YD__MIN(reach, width - 1 - x); dx++) {
-                pixels[count] = yd__view_strip(&op->x, centre + (dy * width + dx), 0).data;
+                pixels[count] = yd__view_at(&op->x, centre + (dy * width + dx), 0);
                 tags[count++] = (uint8_t)((dy + reach) * 16 + dx + reach);
             }
         }
-        job->kernels->maximum(pixels, tags, count, op->x.c, yd__view_strip(&op->y, centre, 0).data,
+        job->kernels->maximum(pixels, tags, count, op->x.c, yd__view_at(&op->y, centre, 0),
                               op->winners ? op->winners + centre * op->x.c : NULL);
     }
 }
@@ -16216,9 +16624,9 @@ static void yd__move_pool_scatter(void *context, int task, int thread)
     const size_t area = (size_t)op->x.h * op->x.w, start = (size_t)(task / parts) * area;
     (void)thread;
     for (size_t pixel = start; pixel < start + area; pixel++) {
-        const float *from = yd__view_strip(&op->y, pixel, first).data;
+        const float *from = yd__view_at(&op->y, pixel, first);
         const uint8_t *winners = op->winners + pixel * op->x.c + first;
-        float *centre = yd__view_strip(&op->x, pixel, first).data;
+        float *centre = yd__view_at(&op->x, pixel, first);
         for (int c = 0; c < channels; c++) {
             ptrdiff_t away = (winners[c] / 16 - reach) * op->x.w + winners[c] % 16 - reach;
             centre[away * op->x.pitch + c] += from[c];
@@ -16298,8 +16706,7 @@ static void yd__move_zero_row(void *context, int line, int thread)
     const yd__view *view = (const yd__view *)context;
     (void)thread;
     for (int x = 0; x < view->w; x++)
-        memset(yd__view_strip(view, (size_t)line * view->w + x, 0).data, 0,
-               view->c * sizeof(float));
+        memset(yd__view_at(view, (size_t)line * view->w + x, 0), 0, view->c * sizeof(float));
 }
 
 void yd__cpu_zero_view(yd__device *device, const yd__view *view)
@@ -16326,13 +16733,25 @@ typedef struct yd__update_terms {
     float adam_rate, adam_deviation; /* with the corrections for their start at 0 */
 } yd__update_terms;
 
+/* The scale stays a power of two, so that scaling rounds nothing. */
+YD__PORTABLE void yd__loss_scale_adjust(bool finite, yd__step_state *state)
+{
+    if (finite && ++state->clean_steps < YD__LOSS_SCALE_PATIENCE) return;
+    float scale = fmaxf(state->loss_scale * (finite ? 2.0f : 0.5f), 1.0f);
+    if (scale < INFINITY) state->loss_scale = scale;
+    state->clean_steps = 0;
+}
+
+/* Sets the norm and factor, counts the update unless it is to be skipped, and moves the scale. */
 YD__PORTABLE void yd__clip_decide(double sum_of_squares, yd__step_state *state)
 {
     state->gradient_norm = sqrt(sum_of_squares) / state->loss_scale;
-    bool finite = state->gradient_norm < (double)INFINITY;
+    double loss = state->terms[0] + state->terms[1] + state->terms[2];
+    bool finite = state->gradient_norm + fabs(loss) < (double)INFINITY;
     double clip = fmin(1.0, YD__CLIP_NORM / (state->gradient_norm + 1e-6));
     state->gradient_factor = finite ? (float)(clip / state->loss_scale) : 0.0f;
     state->updates += finite;
+    if (state->scales_loss) yd__loss_scale_adjust(finite, state);
 }
 
 YD__PORTABLE yd__update_terms yd__update_terms_of(const yd__update_op *op)
@@ -16521,7 +16940,8 @@ YD__PORTABLE yd__position yd__pixel_position(const yd__scene *scene, int x, int 
     float mapped[3];
     for (int i = 0; i < 3; i++) {
         const float *row = scene->projective[i];
-        mapped[i] = row[0] * (float)x + row[1] * (float)y + row[2];
+        mapped[i] =
+            yd__rounded_product(row[0], (float)x) + yd__rounded_product(row[1], (float)y) + row[2];
     }
     const float limit = (float)YD__POSITION_LIMIT, one = (float)((int64_t)1 << YD__POSITION_BITS);
     float nearness = mapped[2] > 0 ? 1 / mapped[2] : 0;
@@ -16846,32 +17266,6 @@ void yd__cpu_render(yd__device *device, const yd__recipe *recipes, const uint8_t
 /* Rows of taps up to this many floats are read whole. Past it, a tap's own set-up is cheap beside
  * its work. */
 enum { YD__SWEEP_WHOLE_ROW = 64 };
-
-yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv)
-{
-    yd__sweep_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
-    return axis;
-}
-
-/* Input position phase + i * stride was read by tap t of output i + (phase + padding -
- * t * dilation) / stride, where that divides. Falling taps are rising positions. */
-yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase)
-{
-    yd__sweep_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
-    for (int tap = conv->kernel - 1; tap >= 0; tap--) {
-        int distance = phase + conv->padding - tap * conv->dilation;
-        if (distance % conv->stride != 0) continue;
-        if (axis.taps == 0) {
-            axis.first_tap = tap;
-            axis.source_start = distance / conv->stride;
-        } else if (axis.taps == 1) {
-            axis.tap_step = tap - axis.first_tap;
-            axis.tap_reach = distance / conv->stride - axis.source_start;
-        }
-        axis.taps++;
-    }
-    return axis;
-}
 
 static yd__view yd__sweep_group_view(const yd__view *view, int group, int groups)
 {
@@ -17637,189 +18031,22 @@ yd__status yd__report_write(const char *folder, const yd__metrics *metrics,
     return status;
 }
 
-/* ======== src/run/bench.c ======== */
+/* ======== src/run/batch_fit.c ======== */
 
 
-/* ======== src/run/bench.h ======== */
+/* ======== src/run/batch_fit.h ======== */
 
-/* The `bench` command: times whole training steps on random pixels. */
-#ifndef YD__RUN_BENCH_H
-#define YD__RUN_BENCH_H
-
-
-/* ======== src/run/session.h ======== */
-
-/* What a command works with on one rank. */
-#ifndef YD__RUN_SESSION_H
-#define YD__RUN_SESSION_H
+/* Whether a batch size fits in the device's memory, worked out before anything large is made. */
+#ifndef YD__RUN_BATCH_FIT_H
+#define YD__RUN_BATCH_FIT_H
 
 
-/* ======== src/run/options.h ======== */
+/* ======== src/run/learner.h ======== */
 
-/* The command line, and what a run saves of it. One table (run/option_table.c) drives it all. */
-#ifndef YD__RUN_OPTIONS_H
-#define YD__RUN_OPTIONS_H
-
-
-/* ======== src/run/hyp.h ======== */
-
-/* Hyperparameters, named as in YOLOv5's files and unscaled. */
-#ifndef YD__RUN_HYP_H
-#define YD__RUN_HYP_H
-
-typedef struct yd__hyp {
-    double lr0, lrf, momentum, weight_decay;
-    double warmup_epochs, warmup_momentum, warmup_bias_lr;
-    double box, cls, cls_pw, obj, obj_pw, iou_t, anchor_t;
-    double anchors; /* per level, to be rounded; 0 keeps the model's */
-    double fl_gamma;
-    double hsv_h, hsv_s, hsv_v;
-    double degrees, translate, scale, shear, perspective;
-    double flipud, fliplr, mosaic, mixup, copy_paste;
-} yd__hyp;
-
-/* Reads the file or, when there is none, the built-in set with that base name. */
-YD__SHARED yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,
-                                   yd__error *err);
-/* Refuses missing keys and values out of range, and warns of unknown keys. */
-YD__SHARED yd__status yd__hyp_from_value(const yd__value *map, const char *source_name,
-                                         const yd__log *log, yd__hyp *hyp, yd__error *err);
-/* A map in YOLOv5's order, as hyp.yaml holds it. Check arena->failed. */
-YD__SHARED yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena);
-
-#endif
-
-/* ======== src/run/options.h, continued ======== */
-
-typedef enum yd__command {
-    YD__COMMAND_TRAIN,
-    YD__COMMAND_VAL,
-    YD__COMMAND_BENCH,
-    YD__COMMAND_NONE /* only with `help`; also the count of commands */
-} yd__command;
-
-typedef enum yd__cache_option {
-    YD__CACHE_OPTION_NONE,
-    YD__CACHE_OPTION_RAM,
-    YD__CACHE_OPTION_VAL /* validation images only */
-} yd__cache_option;
-
-typedef enum yd__split_option {
-    YD__SPLIT_OPTION_VAL,
-    YD__SPLIT_OPTION_TRAIN,
-    YD__SPLIT_OPTION_TEST
-} yd__split_option;
-
-enum { YD__OPTIONS_MAX_ROWS = 128, YD__FREEZE_MAX = 256 };
-
-/* As typed: one number N stands for layers 0 to N - 1. See yd__options_freezes. */
-typedef struct yd__freeze {
-    int count, layers[YD__FREEZE_MAX];
-} yd__freeze;
-
-/* A setting that the command does not take is 0, or "" for text. */
-typedef struct yd__options {
-    yd__command command;
-    bool help; /* print yd__options_help and do nothing else */
-
-    /* Run settings say what is learnt. They are saved, and restored on resuming. */
-    const char *weights, *cfg, *data, *hyp, *project, *name;
-    int epochs, batch_size, imgsz, patience, save_period, seed;
-    yd__optimizer_kind optimizer;
-    yd__freeze freeze;
-    double label_smoothing;
-    bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
-
-    /* Placement says where it runs, and always comes from this launch. */
-    const char *device;
-    const char *resume; /* NULL when not resuming, "" when given bare, else a path */
-    yd__cache_option cache;
-    int workers;
-    int threads, nproc_per_node; /* 0 when not given */
-    int local_rank;              /* -1 when not given */
-    bool exist_ok;
-
-    /* val */
-    double conf_thres, iou_thres;
-    int max_det;
-    yd__split_option task;
-    bool verbose;
-
-    /* bench */
-    int steps;
-
-    bool given[YD__OPTIONS_MAX_ROWS]; /* by row of the table; see yd__options_given */
-} yd__options;
-
-/* Takes main's arguments; text in `options` points into them. No arguments at all set `help`. */
-YD__SHARED yd__status yd__options_parse(int argc, char *const *argv, yd__options *options,
-                                        yd__error *err);
-/* Whether the command line held this flag, named without dashes: "batch-size". */
-YD__SHARED bool yd__options_given(const yd__options *options, const char *flag);
-YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
-
-/* Sends the command's help, or for YD__COMMAND_NONE the overview, as YD__LOG_INFO lines. */
-YD__SHARED void yd__options_help(yd__command command, const yd__log *log);
-
-/* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order. `data` is
- * made absolute, so that the run resumes from any folder. Check arena->failed. */
-YD__SHARED yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
-                                           const char *save_dir, yd__arena *arena);
-
-/* Replaces the run settings of this launch's `options` with those of `saved`, whose text it then
- * points into, and fills `hyp`. A run setting that was given and differs is refused, except
- * --epochs, --patience, --save-period and --data, which are kept and logged. */
-YD__SHARED yd__status yd__options_restore(yd__options *options, yd__hyp *hyp,
-                                          const yd__value *saved, const char *source_name,
-                                          const yd__log *log, yd__error *err);
-
-/* Of the command and its run settings, for ranks to compare. Paths count by their last part,
- * since machines mount things in different places, and the run folder not at all. `hyp` may be
- * NULL. */
-YD__SHARED uint64_t yd__options_hash(const yd__options *options, const yd__hyp *hyp);
-
-#endif
-
-/* ======== src/run/session.h, continued ======== */
-
-#include <signal.h>
-
-typedef struct yd__session {
-    yd__group *group; /* of one, when there are no other ranks */
-    yd__device *device;
-    const yd__log *log;                       /* silent on all ranks but 0 */
-    int workers;                              /* loader threads */
-    int threads;                              /* cores for other host work */
-    const volatile sig_atomic_t *stop_signal; /* above 0 once the user asked to stop; may be NULL */
-} yd__session;
-
-/* Refuses a --device that this build does not have. */
-YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__error *err);
-
-/* Joins the other ranks and opens the device. The caller sets `log` and `stop_signal`, leaves the
- * rest zero, and closes the session whether or not this succeeds. */
-YD__SHARED yd__status yd__session_open(yd__session *session, const yd__launch *launch,
-                                       const yd__options *options, yd__error *err);
-YD__SHARED void yd__session_close(yd__session *session);
-
-/* Every rank calls it. All get YD__ERR_INTERRUPTED if any was asked to stop. */
-YD__SHARED yd__status yd__session_check_stop(const yd__session *session, yd__error *err);
-
-#endif
-
-/* ======== src/run/bench.h, continued ======== */
-
-/* Every rank calls it. */
-YD__SHARED yd__status yd__bench_command(const yd__session *session, yd__options *options,
-                                        yd__error *err);
-
-#endif
-
-/* ======== src/run/inputs.h ======== */
-
-/* The steps by which a command takes in its inputs. Every rank calls those that take a session. */
-#ifndef YD__RUN_INPUTS_H
-#define YD__RUN_INPUTS_H
+/* The state of training that lives on the device, and the work of a batch on it. It queues one
+ * batch ahead of what the host has seen the result of. Every rank makes the same calls. */
+#ifndef YD__RUN_LEARNER_H
+#define YD__RUN_LEARNER_H
 
 
 /* ======== src/run/checkpoint.h ======== */
@@ -17889,7 +18116,9 @@ typedef struct yd__train_state {
     int next_batch;    /* within next_epoch */
     int64_t last_step; /* the iteration of the last optimiser step, or -1 */
     int64_t ema_updates, optimizer_updates, batches_tracked;
+    bool scales_loss; /* whether it ran in fp16; if not, the next two mean nothing */
     double loss_scale;
+    int clean_steps;     /* see yd__step_state */
     double loss_sums[3]; /* over the batches of next_epoch so far */
 
     double best_fitness;
@@ -17928,7 +18157,548 @@ YD__SHARED yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, cons
 
 #endif
 
-/* ======== src/run/inputs.h, continued ======== */
+/* ======== src/run/options.h ======== */
+
+/* The command line, and what a run saves of it. One table (run/option_table.c) drives it all. */
+#ifndef YD__RUN_OPTIONS_H
+#define YD__RUN_OPTIONS_H
+
+
+/* ======== src/run/hyp.h ======== */
+
+/* Hyperparameters, named as in YOLOv5's files and unscaled. */
+#ifndef YD__RUN_HYP_H
+#define YD__RUN_HYP_H
+
+typedef struct yd__hyp {
+    double lr0, lrf, momentum, weight_decay;
+    double warmup_epochs, warmup_momentum, warmup_bias_lr;
+    double box, cls, cls_pw, obj, obj_pw, iou_t, anchor_t;
+    double anchors; /* per level, to be rounded; 0 keeps the model's */
+    double fl_gamma;
+    double hsv_h, hsv_s, hsv_v;
+    double degrees, translate, scale, shear, perspective;
+    double flipud, fliplr, mosaic, mixup, copy_paste;
+} yd__hyp;
+
+/* Reads the file or, when there is none, the built-in set with that base name. */
+YD__SHARED yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,
+                                   yd__error *err);
+/* Refuses missing keys and values out of range, and warns of unknown keys. */
+YD__SHARED yd__status yd__hyp_from_value(const yd__value *map, const char *source_name,
+                                         const yd__log *log, yd__hyp *hyp, yd__error *err);
+/* A map in YOLOv5's order, as hyp.yaml holds it. Check arena->failed. */
+YD__SHARED yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena);
+
+#endif
+
+/* ======== src/run/options.h, continued ======== */
+
+typedef enum yd__command {
+    YD__COMMAND_TRAIN,
+    YD__COMMAND_VAL,
+    YD__COMMAND_BENCH,
+    YD__COMMAND_NONE /* only with `help`; also the count of commands */
+} yd__command;
+
+typedef enum yd__cache_option {
+    YD__CACHE_OPTION_NONE,
+    YD__CACHE_OPTION_RAM,
+    YD__CACHE_OPTION_VAL /* validation images only */
+} yd__cache_option;
+
+typedef enum yd__split_option {
+    YD__SPLIT_OPTION_VAL,
+    YD__SPLIT_OPTION_TRAIN,
+    YD__SPLIT_OPTION_TEST
+} yd__split_option;
+
+typedef enum yd__backend_option {
+    YD__BACKEND_OPTION_AUTO,
+    YD__BACKEND_OPTION_NCCL,
+    YD__BACKEND_OPTION_TCP
+} yd__backend_option;
+
+enum { YD__OPTIONS_MAX_ROWS = 128, YD__FREEZE_MAX = 256, YD__BATCH_AUTO = -1 };
+
+/* As typed: one number N stands for layers 0 to N - 1. See yd__options_freezes. */
+typedef struct yd__freeze {
+    int count, layers[YD__FREEZE_MAX];
+} yd__freeze;
+
+/* A setting that the command does not take is 0, or "" for text. */
+typedef struct yd__options {
+    yd__command command;
+    bool help; /* print yd__options_help and do nothing else */
+
+    /* Run settings say what is learnt. They are saved, and restored on resuming. */
+    const char *weights, *cfg, *data, *hyp, *project, *name;
+    int epochs, batch_size, imgsz, patience, save_period, seed;
+    yd__optimizer_kind optimizer;
+    yd__freeze freeze;
+    double label_smoothing;
+    bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
+
+    /* Placement says where it runs, and always comes from this launch. */
+    const char *device; /* see run/placement.h */
+    yd__precision precision;
+    yd__backend_option backend;
+    const char *resume; /* NULL when not resuming, "" when given bare, else a path */
+    yd__cache_option cache;
+    int workers;
+    int threads, nproc_per_node; /* 0 when not given */
+    int local_rank;              /* -1 when not given */
+    bool exist_ok, no_graph;
+
+    /* val */
+    double conf_thres, iou_thres;
+    int max_det;
+    yd__split_option task;
+    bool verbose;
+    bool half; /* `precision` is then fp16 */
+
+    /* bench */
+    int steps;
+    bool profile;
+
+    bool given[YD__OPTIONS_MAX_ROWS]; /* by row of the table; see yd__options_given */
+} yd__options;
+
+/* Takes main's arguments; text in `options` points into them. No arguments at all set `help`. */
+YD__SHARED yd__status yd__options_parse(int argc, char *const *argv, yd__options *options,
+                                        yd__error *err);
+/* Whether the command line held this flag, named without dashes: "batch-size". */
+YD__SHARED bool yd__options_given(const yd__options *options, const char *flag);
+YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
+
+/* Sends the command's help, or for YD__COMMAND_NONE the overview, as YD__LOG_INFO lines. */
+YD__SHARED void yd__options_help(yd__command command, const yd__log *log);
+
+/* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order. `data` is
+ * made absolute, so that the run resumes from any folder. Check arena->failed. */
+YD__SHARED yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
+                                           const char *save_dir, yd__arena *arena);
+
+/* Replaces the run settings of this launch's `options` with those of `saved`, whose text it then
+ * points into, and fills `hyp`. A run setting that was given and differs is refused, except
+ * --epochs, --patience, --save-period and --data, which are kept and logged. */
+YD__SHARED yd__status yd__options_restore(yd__options *options, yd__hyp *hyp,
+                                          const yd__value *saved, const char *source_name,
+                                          const yd__log *log, yd__error *err);
+
+/* Of the command and its run settings, for ranks to compare. Paths count by their last part,
+ * since machines mount things in different places, and the run folder not at all. `hyp` may be
+ * NULL. */
+YD__SHARED uint64_t yd__options_hash(const yd__options *options, const yd__hyp *hyp);
+
+#endif
+
+/* ======== src/run/schedule.h ======== */
+
+/* YOLOv5's rates, momentum and accumulation, as pure functions of the iteration. */
+#ifndef YD__RUN_SCHEDULE_H
+#define YD__RUN_SCHEDULE_H
+
+typedef struct yd__schedule {
+    const yd__hyp *hyp;
+    int epochs, epoch_batches;
+    int batch_size; /* over all ranks */
+    bool cosine;
+    bool warms_momentum; /* SGD does, Adam does not */
+} yd__schedule;
+
+typedef struct yd__schedule_point {
+    double rates[3]; /* per group */
+    double momentum;
+    int accumulate; /* batches from one optimiser step to the next */
+} yd__schedule_point;
+
+/* `iteration` counts batches from the start of the run. */
+YD__SHARED yd__schedule_point yd__schedule_at(const yd__schedule *schedule, int64_t iteration);
+
+/* Scaled, so that it keeps its proportion to a gradient summed over the accumulated batches. */
+YD__SHARED double yd__schedule_weight_decay(const yd__hyp *hyp, int batch_size);
+
+#endif
+
+/* ======== src/run/session.h ======== */
+
+/* What a command works with on one rank. */
+#ifndef YD__RUN_SESSION_H
+#define YD__RUN_SESSION_H
+
+
+/* ======== src/run/placement.h ======== */
+
+/* What --device asks for, and which GPU that leaves to a rank. Nothing here touches a GPU. */
+#ifndef YD__RUN_PLACEMENT_H
+#define YD__RUN_PLACEMENT_H
+
+enum { YD__MAX_GPUS = 64 };
+
+typedef enum yd__device_wish {
+    YD__WISH_ANY, /* a GPU if there is one */
+    YD__WISH_CPU,
+    YD__WISH_GPU
+} yd__device_wish;
+
+typedef struct yd__placement {
+    yd__device_wish wish;
+    int gpu_count; /* 0 stands for 0, 1, 2 and so on */
+    int gpus[YD__MAX_GPUS];
+} yd__placement;
+
+/* Reads --device, and refuses options that contradict it. */
+YD__SHARED yd__status yd__placement_read(const yd__options *options, yd__placement *placement,
+                                         yd__error *err);
+
+/* How many ranks a process that has no launcher is to start; it is the only one if that is 1. */
+YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__options *options);
+
+/* This rank's index among the visible GPUs. */
+YD__SHARED yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
+                                        const yd__launch *launch, int *index, yd__error *err);
+
+/* The option, as typed, that the CPU cannot honour; NULL if there is none. */
+YD__SHARED const char *yd__placement_gpu_option(const yd__options *options);
+
+#endif
+
+/* ======== src/run/session.h, continued ======== */
+
+#include <signal.h>
+
+typedef struct yd__session {
+    yd__group *group; /* of one, when there are no other ranks */
+    yd__device *device;
+    const yd__log *log;                       /* silent on all ranks but 0 */
+    int workers;                              /* loader threads */
+    int threads;                              /* cores for other host work */
+    const volatile sig_atomic_t *stop_signal; /* above 0 once the user asked to stop; may be NULL */
+    bool overlaps_sums;  /* whether sums over the ranks can run beside the device's other work */
+    yd__log warning_log; /* the device's log on all ranks but 0, which fills `warnings` */
+    yd__buffer warnings;
+} yd__session;
+
+/* As yd__placement_read, and refuses a --device that this build does not have. It makes no CUDA
+ * call, so ranks can be started after it. */
+YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
+                                               yd__error *err);
+
+/* Joins the other ranks and opens the device. The caller sets `log` and `stop_signal`, leaves the
+ * rest zero, and closes the session whether or not this succeeds. It must not move. */
+YD__SHARED yd__status yd__session_open(yd__session *session, const yd__launch *launch,
+                                       const yd__options *options, yd__error *err);
+YD__SHARED void yd__session_close(yd__session *session);
+
+/* Every rank calls it. All get YD__ERR_INTERRUPTED if any was asked to stop. */
+YD__SHARED yd__status yd__session_check_stop(const yd__session *session, yd__error *err);
+
+#endif
+
+/* ======== src/run/learner.h, continued ======== */
+
+#include <math.h>
+
+enum {
+    YD__LEARNER_IN_FLIGHT = 2,
+    YD__LEARNER_HOPELESS_STEPS = 10 /* skipped in a row at a loss scale of 1 */
+};
+
+typedef struct yd__learner {
+    const yd__session *session;
+    const yd__model *model;
+    const yd__options *options;
+    const bool *frozen;
+    yd__net *net;
+    yd__net_shape shape;
+    yd__loss_settings loss;
+    double weight_decay;
+
+    float *values, *ema, *gradients, *first_moments, *second_moments; /* on the device */
+    struct yd__learner_scalars *scalars;                              /* on the device */
+    yd__loss_sums *image_sums;                                        /* on the device */
+    struct yd__learner_slot *slots; /* from alloc_host, one per batch in flight */
+    float *snapshot;                /* from alloc_host */
+
+    int64_t queued, collected; /* batches */
+    int64_t ema_updates, batches_tracked;
+    int own_images, all_images; /* since the ranks last averaged BN's statistics */
+    bool loaded;                /* whether the net is prepared and loaded for training */
+    int64_t net_moves;          /* when it last was */
+
+    bool scales_loss;  /* in fp16, where a batch may overflow and training goes on */
+    bool has_scale;    /* if not, the next batch finds one */
+    float known_scale; /* after the latest batch that was collected */
+    int hopeless_steps;
+} yd__learner;
+
+/* Starts from the values, EMA, moments (NULL for zeros), frozen layers, counters and loss scale of
+ * `state`. Of `options` it reads the sizes, optimiser, smoothing and --sync-bn. All but `hyp`,
+ * `bounds` and `state` itself must outlive the learner. */
+YD__SHARED yd__status yd__learner_open(yd__learner *learner, const yd__session *session,
+                                       const yd__model *model, const yd__options *options,
+                                       const yd__hyp *hyp, const yd__sample_bounds *bounds,
+                                       const yd__train_state *state, yd__error *err);
+YD__SHARED void yd__learner_close(yd__learner *learner); /* accepts YD__ZERO, and one that failed */
+
+/* The device memory that yd__learner_open would need, besides that of a new net such as `net`. */
+YD__SHARED yd__status yd__learner_measure(const yd__session *session, const yd__model *model,
+                                          yd__net *net, const yd__options *options,
+                                          const yd__sample_bounds *bounds, yd__footprint *footprint,
+                                          yd__error *err);
+
+/* Queues the passes over this rank's slice of a batch of `global_images`, and then, if `update` is
+ * given, an optimiser step. Fewer than YD__LEARNER_IN_FLIGHT batches may be uncollected. Only the
+ * first batch of an epoch can allocate or wait. */
+YD__SHARED yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch,
+                                        int global_images, const yd__schedule_point *update,
+                                        yd__error *err);
+/* Whether to collect now: there is no room for another batch, or the oldest is done anyway. */
+YD__SHARED bool yd__learner_should_collect(const yd__learner *learner);
+/* Waits for the oldest batch, whose memory is then free, and gives the global batch's loss. If that
+ * is not finite, the step that the batch belongs to is skipped. */
+YD__SHARED yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS],
+                                          yd__error *err);
+
+static inline bool yd__loss_is_finite(const double terms[YD__LOSS_TERMS])
+{
+    return isfinite(terms[YD__LOSS_BOX] + terms[YD__LOSS_OBJECT] + terms[YD__LOSS_CLASS]);
+}
+
+/* Drops pending gradients, as YOLOv5 does, and makes all ranks' state the same. The net is then
+ * free for validation. */
+YD__SHARED void yd__learner_end_epoch(yd__learner *learner);
+
+/* Fills in what yd__learner_open reads. The arrays last until the next snapshot. One rank may call
+ * it alone, when no batch is in flight. */
+YD__SHARED yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state,
+                                           yd__error *err);
+
+#endif
+
+/* ======== src/run/validator.h ======== */
+
+/* Validation, shared among all ranks. See docs/validation.md. */
+#ifndef YD__RUN_VALIDATOR_H
+#define YD__RUN_VALIDATOR_H
+
+/* While training, YOLOv5 validates in batches this many times as large. */
+enum { YD__VALIDATION_BATCH_FACTOR = 2 };
+
+typedef struct yd__validation_settings {
+    const yd__dataset *dataset; /* its classes are the model's, or one under nms.single_class */
+    yd__cache *cache;           /* may be NULL */
+    int image_size;
+    int batch_size; /* fixes padded shapes and the loss's denominators, and bounds the memory */
+    yd__nms_settings nms;
+    const yd__loss_settings *loss; /* NULL for no loss */
+} yd__validation_settings;
+
+/* Where a rank's time for its own images went. */
+typedef struct yd__validation_time {
+    int images;
+    double loading, inference, nms; /* seconds */
+} yd__validation_time;
+
+/* All but `time` has the same bits on every rank, however many there are. */
+typedef struct yd__validation {
+    yd__metrics metrics;         /* the caller frees them; YD__ZERO after a failure */
+    double loss[YD__LOSS_TERMS]; /* the mean over batches */
+    yd__validation_time time;
+} yd__validation;
+
+/* Every rank calls it, with the same settings and the same `values`, which are on the device. It
+ * replaces what the net was loaded with and prepared for. If any rank's stop signal is set, all
+ * return YD__ERR_INTERRUPTED and the group stays usable. */
+YD__SHARED yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
+                                   float *values, const yd__validation_settings *settings,
+                                   yd__validation *result, yd__error *err);
+
+/* The device memory that this rank's yd__validate would need. The net must be prepared after it. */
+YD__SHARED yd__status yd__validation_measure(const yd__session *session, const yd__model *model,
+                                             yd__net *net, const yd__validation_settings *settings,
+                                             yd__footprint *footprint, yd__error *err);
+
+#endif
+
+/* ======== src/run/batch_fit.h, continued ======== */
+
+/* What will be on the device at once. */
+typedef struct yd__workload {
+    const yd__model *model;
+    const bool *frozen;
+    yd__sample_bounds bounds;
+    int image_count; /* no batch is chosen larger than this; 0 for no such limit */
+    const yd__validation_settings *validation; /* NULL for none. Its batch size is not read */
+} yd__workload;
+
+/* Replaces a batch size of YD__BATCH_AUTO by the largest that fits with some room to spare. Refuses
+ * any other that does not fit, naming one that does. Every rank calls it, and gets the same. */
+YD__SHARED yd__status yd__batch_fit(const yd__session *session, const yd__workload *workload,
+                                    yd__options *options, yd__error *err);
+
+#endif
+
+/* ======== src/run/batch_fit.c, continued ======== */
+
+enum {
+    /* As in YOLOv5. */
+    YD__FIT_WITHOUT_MEASURE = 16,
+    YD__FIT_LARGEST = 1024
+};
+
+/* A chosen size leaves the rest to whatever else comes to the GPU during the run. */
+#define YD__FIT_CHOSEN_SHARE 0.9
+
+typedef struct yd__fitter {
+    const yd__session *session;
+    const yd__workload *workload;
+    yd__options options; /* with the batch size on trial */
+    yd__net *net;
+    size_t free_bytes;
+} yd__fitter;
+
+/* A rank's memory for one batch size. */
+typedef struct yd__fit_verdict {
+    double needed, available;
+} yd__fit_verdict;
+
+static yd__status yd__fit_measure(const yd__fitter *fitter, size_t *bytes, yd__error *err)
+{
+    const yd__workload *workload = fitter->workload;
+    yd__footprint training = YD__ZERO, validation = YD__ZERO;
+    YD__TRY(yd__learner_measure(fitter->session, workload->model, fitter->net, &fitter->options,
+                                &workload->bounds, &training, err));
+    if (workload->validation) {
+        yd__validation_settings settings = *workload->validation;
+        settings.batch_size = YD__VALIDATION_BATCH_FACTOR * fitter->options.batch_size;
+        YD__TRY(yd__validation_measure(fitter->session, workload->model, fitter->net, &settings,
+                                       &validation, err));
+        validation.own += yd__model_value_count(workload->model) * sizeof(float); /* best.pt's */
+    }
+    *bytes = YD__MAX(training.arena, validation.arena) +
+             YD__MAX(training.inputs, validation.inputs) + training.own + validation.own;
+    return YD__OK;
+}
+
+/* Gives every rank the verdict of the one that has the least left over. */
+static yd__status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
+                              yd__fit_verdict *worst, yd__error *err)
+{
+    size_t bytes = 0;
+    fitter->options.batch_size = batch_size;
+    YD__TRY(yd__fit_measure(fitter, &bytes, err));
+    const yd__fit_verdict own = {(double)bytes, share * (double)fitter->free_bytes};
+    yd__buffer mine = YD__ZERO, all = YD__ZERO;
+    yd__buffer_append(&mine, &own, sizeof own);
+    yd__status status = yd__group_gather(fitter->session->group, &mine, &all, NULL, err);
+    const yd__fit_verdict *ranks = (const yd__fit_verdict *)(void *)all.data;
+    for (size_t i = 0; status == YD__OK && i < all.size / sizeof own; i++)
+        if (i == 0 || ranks[i].available - ranks[i].needed < worst->available - worst->needed)
+            *worst = ranks[i];
+    yd__buffer_free(&mine);
+    yd__buffer_free(&all);
+    return status;
+}
+
+/* The largest size up to `limit` that fits, or 0. Below the limit it gives all ranks as many. */
+static yd__status yd__fit_search(yd__fitter *fitter, int limit, double share, int *batch_size,
+                                 yd__error *err)
+{
+    const int ranks = yd__group_size(fitter->session->group);
+    int fitting = 0, too_many = YD__CEIL_DIV(limit, ranks) + 1; /* images per rank */
+    while (too_many - fitting > 1) {
+        const int images = fitting + (too_many - fitting) / 2;
+        yd__fit_verdict verdict = YD__ZERO;
+        YD__TRY(yd__fit_try(fitter, YD__MIN(images * ranks, limit), share, &verdict, err));
+        *(verdict.needed <= verdict.available ? &fitting : &too_many) = images;
+    }
+    *batch_size = YD__MIN(fitting * ranks, limit);
+    return YD__OK;
+}
+
+static yd__status yd__fit_check(yd__fitter *fitter, int batch_size, yd__error *err)
+{
+    yd__fit_verdict verdict = YD__ZERO;
+    YD__TRY(yd__fit_try(fitter, batch_size, 1, &verdict, err));
+    if (verdict.needed <= verdict.available) return YD__OK;
+
+    int fitting = 0;
+    char advice[128];
+    YD__TRY(yd__fit_search(fitter, batch_size, 1, &fitting, err));
+    if (fitter->options.resume)
+        yd__format(advice, sizeof advice, "a resumed run keeps its batch size, so use more GPUs");
+    else if (fitting == 0)
+        yd__format(advice, sizeof advice, "no batch size fits, so lower --imgsz");
+    else
+        yd__format(advice, sizeof advice, "--batch-size %d fits, and --batch-size -1 chooses one",
+                   fitting);
+    return YD__FAIL(err, YD__ERR_MEMORY,
+                    "a batch of %d at %d pixels needs %.0f MB on a GPU that has %.0f MB free; %s",
+                    batch_size, fitter->options.imgsz, verdict.needed / 1e6,
+                    verdict.available / 1e6, advice);
+}
+
+static yd__status yd__fit_choose(yd__fitter *fitter, int *batch_size, yd__error *err)
+{
+    const int images = fitter->workload->image_count;
+    const int limit = images > 0 ? YD__MIN(images, YD__FIT_LARGEST) : YD__FIT_LARGEST;
+    YD__TRY(yd__fit_search(fitter, limit, YD__FIT_CHOSEN_SHARE, batch_size, err));
+    if (*batch_size == 0) {
+        *batch_size = YD__MIN(yd__group_size(fitter->session->group), limit);
+        YD__TRY(yd__fit_check(fitter, *batch_size, err));
+    }
+    yd__fit_verdict verdict = YD__ZERO;
+    YD__TRY(yd__fit_try(fitter, *batch_size, 1, &verdict, err));
+    YD__INFO(fitter->session->log,
+             "--batch-size -1 becomes %d, which takes %.0f of the %.0f MB that a GPU has free",
+             *batch_size, verdict.needed / 1e6, verdict.available / 1e6);
+    return YD__OK;
+}
+
+yd__status yd__batch_fit(const yd__session *session, const yd__workload *workload,
+                         yd__options *options, yd__error *err)
+{
+    yd__device *device = session->device;
+    const bool chooses = options->batch_size == YD__BATCH_AUTO;
+    if (device->ops->free_bytes(device) == SIZE_MAX) {
+        YD__TRY(yd__device_finish(device, err)); /* a GPU that has failed cannot tell either */
+        if (!chooses) return YD__OK;
+        options->batch_size = YD__FIT_WITHOUT_MEASURE;
+        YD__INFO(session->log, "--batch-size -1 becomes %d on the CPU", options->batch_size);
+        return YD__OK;
+    }
+    /* What a net takes when it is created is then no longer free, and need not be counted. */
+    yd__fitter fitter = {session, workload, *options, NULL, 0};
+    YD__TRY(yd__net_create(workload->model, device, workload->frozen, &fitter.net, err));
+    fitter.free_bytes = device->ops->free_bytes(device);
+    yd__status status = chooses ? yd__fit_choose(&fitter, &options->batch_size, err)
+                                : yd__fit_check(&fitter, options->batch_size, err);
+    yd__net_destroy(fitter.net);
+    return status;
+}
+
+/* ======== src/run/bench.c ======== */
+
+
+/* ======== src/run/bench.h ======== */
+
+/* The `bench` command: times whole training steps on random pixels. */
+#ifndef YD__RUN_BENCH_H
+#define YD__RUN_BENCH_H
+
+/* Every rank calls it. */
+YD__SHARED yd__status yd__bench_command(const yd__session *session, yd__options *options,
+                                        yd__error *err);
+
+#endif
+
+/* ======== src/run/inputs.h ======== */
+
+/* The steps by which a command takes in its inputs. Every rank calls those that take a session. */
+#ifndef YD__RUN_INPUTS_H
+#define YD__RUN_INPUTS_H
 
 /* Only rank 0 needs the file: the others get its bytes. */
 YD__SHARED yd__status yd__inputs_checkpoint(const yd__session *session, const char *path,
@@ -17959,102 +18729,25 @@ YD__SHARED yd__loader_memory yd__inputs_loader_memory(yd__device *device);
 
 #endif
 
-/* ======== src/run/learner.h ======== */
+/* ======== src/run/profile.h ======== */
 
-/* The state of training that lives on the device, and the work of a batch on it. It queues one
- * batch ahead of what the host has seen the result of. Every rank makes the same calls. */
-#ifndef YD__RUN_LEARNER_H
-#define YD__RUN_LEARNER_H
+/* A device that passes every op on to another, waits for it, and keeps the time that it took. So
+ * nothing overlaps or is replayed, and on a GPU each time includes a launch and a wait. */
+#ifndef YD__RUN_PROFILE_H
+#define YD__RUN_PROFILE_H
 
+/* `timed` and the model must outlive it. Closing it leaves `timed` open. */
+YD__SHARED yd__status yd__profile_open(yd__device *timed, const yd__model *model,
+                                       yd__device **profile, yd__error *err);
+YD__SHARED void yd__profile_reset(yd__device *profile);
 
-/* ======== src/run/schedule.h ======== */
-
-/* YOLOv5's rates, momentum and accumulation, as pure functions of the iteration. */
-#ifndef YD__RUN_SCHEDULE_H
-#define YD__RUN_SCHEDULE_H
-
-typedef struct yd__schedule {
-    const yd__hyp *hyp;
-    int epochs, epoch_batches;
-    int batch_size; /* over all ranks */
-    bool cosine;
-    bool warms_momentum; /* SGD does, Adam does not */
-} yd__schedule;
-
-typedef struct yd__schedule_point {
-    double rates[3]; /* per group */
-    double momentum;
-    int accumulate; /* batches from one optimiser step to the next */
-} yd__schedule_point;
-
-/* `iteration` counts batches from the start of the run. */
-YD__SHARED yd__schedule_point yd__schedule_at(const yd__schedule *schedule, int64_t iteration);
-
-/* Scaled, so that it keeps its proportion to a gradient summed over the accumulated batches. */
-YD__SHARED double yd__schedule_weight_decay(const yd__hyp *hyp, int batch_size);
-
-#endif
-
-/* ======== src/run/learner.h, continued ======== */
-
-enum { YD__LEARNER_IN_FLIGHT = 2 };
-
-typedef struct yd__learner {
-    const yd__session *session;
-    const yd__model *model;
-    const yd__options *options;
-    const bool *frozen;
-    yd__net *net;
-    yd__net_shape shape;
-    yd__loss_settings loss;
-    double weight_decay;
-
-    float *values, *ema, *gradients, *first_moments, *second_moments; /* on the device */
-    struct yd__learner_scalars *scalars;                              /* on the device */
-    yd__loss_sums *image_sums;                                        /* on the device */
-    struct yd__learner_slot *slots; /* from alloc_host, one per batch in flight */
-    float *snapshot;                /* from alloc_host */
-
-    int64_t queued, collected; /* batches */
-    int64_t ema_updates, batches_tracked;
-    int own_images, all_images; /* since the ranks last averaged BN's statistics */
-    bool loaded;                /* whether the net holds the present values, for training */
-} yd__learner;
-
-/* Starts from the values, EMA, moments (NULL for zeros), frozen layers and counters of `state`. Of
- * `options` it reads the sizes, optimiser, smoothing and --sync-bn. All but `hyp` and `state`
- * itself must outlive the learner. */
-YD__SHARED yd__status yd__learner_open(yd__learner *learner, const yd__session *session,
-                                       const yd__model *model, const yd__options *options,
-                                       const yd__hyp *hyp, const yd__train_state *state,
-                                       yd__error *err);
-YD__SHARED void yd__learner_close(yd__learner *learner); /* accepts YD__ZERO, and one that failed */
-
-/* Queues the passes over this rank's slice of a batch of `global_images`, and then, if `update` is
- * given, an optimiser step. Fewer than YD__LEARNER_IN_FLIGHT batches may be uncollected. */
-YD__SHARED yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch,
-                                        int global_images, const yd__schedule_point *update,
-                                        yd__error *err);
-/* Whether to collect now: there is no room for another batch, or the oldest is done anyway. */
-YD__SHARED bool yd__learner_should_collect(const yd__learner *learner);
-/* Waits for the oldest batch, whose memory is then free, and gives the global batch's loss. */
-YD__SHARED yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS],
-                                          yd__error *err);
-
-/* Drops pending gradients, as YOLOv5 does, and makes all ranks' state the same. The net is then
- * free for validation. */
-YD__SHARED void yd__learner_end_epoch(yd__learner *learner);
-
-/* Fills in what yd__learner_open reads. The arrays last until the next snapshot. One rank may call
- * it alone, when no batch is in flight. */
-YD__SHARED yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state,
-                                           yd__error *err);
+/* Logs the time per step of each kind of op, and of the slowest convolutions with their BN. */
+YD__SHARED void yd__profile_report(yd__device *profile, int steps, const yd__log *log);
 
 #endif
 
 /* ======== src/run/bench.c, continued ======== */
 
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -18068,6 +18761,7 @@ typedef struct yd__bench {
     yd__hyp hyp;
     yd__arena arena;
     yd__model *model;
+    yd__session profiled; /* with --profile, the learner's: the same but for its device */
     yd__learner learner;
     yd__batch batch;
     void *memory; /* from alloc_host: all that the batch points to */
@@ -18090,8 +18784,21 @@ static yd__status yd__bench_open_learner(yd__bench *bench, yd__error *err)
     yd__model_initialise(bench->model, 0, values);
     yd__train_state state = YD__ZERO;
     state.values = state.ema = values;
-    return yd__learner_open(&bench->learner, bench->session, bench->model, options, &bench->hyp,
-                            &state, err);
+
+    const yd__size size = {options->imgsz, options->imgsz};
+    const yd__workload workload = {
+        bench->model, NULL, {yd__picture_bytes(size), YD__BENCH_LABELS}, 0, NULL};
+    const yd__session *session = bench->session;
+    YD__TRY(yd__batch_fit(session, &workload, options, err));
+    if (options->profile) {
+        yd__device *profile = NULL;
+        YD__TRY(yd__profile_open(session->device, bench->model, &profile, err));
+        bench->profiled = *session;
+        bench->profiled.device = profile;
+        session = &bench->profiled;
+    }
+    return yd__learner_open(&bench->learner, session, bench->model, options, &bench->hyp,
+                            &workload.bounds, &state, err);
 }
 
 static yd__label yd__bench_random_label(yd__random *random, int classes)
@@ -18138,8 +18845,7 @@ static yd__status yd__bench_collect(yd__bench *bench, yd__error *err)
 {
     double terms[YD__LOSS_TERMS];
     YD__TRY(yd__learner_collect(&bench->learner, terms, err));
-    if (isfinite(terms[YD__LOSS_BOX] + terms[YD__LOSS_OBJECT] + terms[YD__LOSS_CLASS]))
-        return YD__OK;
+    if (yd__loss_is_finite(terms)) return YD__OK;
     return YD__FAIL(err, YD__ERR_NUMERIC,
                     "the loss is not finite, so the timing would mean nothing");
 }
@@ -18169,9 +18875,15 @@ static yd__status yd__bench_run(yd__bench *bench, yd__error *err)
     YD__INFO(log, "%s at %d pixels in batches of %d: forward, loss, backward, SGD and EMA",
              options->cfg, options->imgsz, options->batch_size);
     YD__TRY(yd__bench_steps(bench, YD__BENCH_WARMUP_STEPS, err));
+    if (options->profile) yd__profile_reset(bench->profiled.device);
     const double started = yd__seconds();
     YD__TRY(yd__bench_steps(bench, options->steps, err));
     const double seconds = (yd__seconds() - started) / options->steps;
+    if (options->profile) {
+        YD__INFO(log, "Each op is waited for, so these times add up to more than a step takes");
+        yd__profile_report(bench->profiled.device, options->steps, log);
+        return YD__OK;
+    }
     YD__INFO(log, "%.1f ms per step, over %d steps after %d to warm up", 1e3 * seconds,
              options->steps, YD__BENCH_WARMUP_STEPS);
     YD__INFO(log, "%.2f img/s", options->batch_size / seconds);
@@ -18185,6 +18897,7 @@ yd__status yd__bench_command(const yd__session *session, yd__options *options, y
     bench.options = options;
     yd__status status = yd__bench_run(&bench, err);
     yd__learner_close(&bench.learner);
+    if (bench.profiled.device) bench.profiled.device->ops->close(bench.profiled.device);
     session->device->ops->free_host(session->device, bench.memory);
     yd__model_free(bench.model);
     yd__arena_free(&bench.arena);
@@ -18878,6 +19591,7 @@ yd__value *yd__checkpoint_pickle_model(yd__arena *arena, const yd__model *model,
 
 /* A checkpoint's top-level dict, and the training state in it. */
 
+#include <float.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
@@ -18912,7 +19626,9 @@ static const yd__state_field yd__state_fields[] = {
     {"ema_updates", YD__STATE_INT64, offsetof(yd__train_state, ema_updates), 0},
     {"optimizer_updates", YD__STATE_INT64, offsetof(yd__train_state, optimizer_updates), 0},
     {"batches_tracked", YD__STATE_INT64, offsetof(yd__train_state, batches_tracked), 0},
+    {"scales_loss", YD__STATE_BOOL, offsetof(yd__train_state, scales_loss), 0},
     {"loss_scale", YD__STATE_REAL, offsetof(yd__train_state, loss_scale), 0},
+    {"clean_steps", YD__STATE_INT, offsetof(yd__train_state, clean_steps), 0},
     {"loss_sums", YD__STATE_REALS_3, offsetof(yd__train_state, loss_sums), 0},
     {"best_fitness", YD__STATE_REAL, offsetof(yd__train_state, best_fitness), 0},
     {"stopping_fitness", YD__STATE_REAL, offsetof(yd__train_state, stopping_fitness), 0},
@@ -19269,6 +19985,10 @@ yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model
         if (!yd__state_read_field(state, field, yd__value_get(own, field->key)))
             return yd__state_damaged(checkpoint, field->key, err);
     }
+    if (state->scales_loss && !(state->loss_scale >= 1 && state->loss_scale <= FLT_MAX))
+        return yd__state_damaged(checkpoint, "loss_scale", err);
+    if (state->clean_steps >= YD__LOSS_SCALE_PATIENCE)
+        return yd__state_damaged(checkpoint, "clean_steps", err);
     YD__TRY(yd__state_read_kind(&reader));
     YD__TRY(yd__state_read_frozen(&reader));
     YD__TRY(yd__state_read_results(&reader));
@@ -19535,13 +20255,15 @@ static const struct {
 } yd__help_commands[YD__COMMAND_NONE] = {
     {"Train a YOLOv5 model, or resume a run",
      "  yolodist train --data data.yaml --weights yolov5s.pt --epochs 50\n"
+     "  yolodist train --data data.yaml --weights yolov5s.pt --device 0,1,2,3 --batch-size -1\n"
      "  yolodist train --data data.yaml --weights '' --cfg yolov5n.yaml --nproc-per-node 2\n"
      "  yolodist train --resume"},
     {"Measure a model's precision, recall and mAP on a dataset",
      "  yolodist val --data data.yaml --weights runs/train/exp/weights/best.pt\n"
      "  yolodist val --data data.yaml --weights yolov5s.pt --task test --nproc-per-node 2"},
     {"Time training steps on random pixels",
-     "  yolodist bench --cfg yolov5n.yaml --img 640 --batch-size 8 --device cpu"},
+     "  yolodist bench --cfg yolov5n.yaml --img 640 --batch-size 8 --device cpu\n"
+     "  yolodist bench --cfg yolov5s.yaml --batch-size 64 --device 0 --profile"},
 };
 
 static void yd__help_overview(const yd__log *log)
@@ -19877,20 +20599,27 @@ yd__loader_memory yd__inputs_loader_memory(yd__device *device)
 /* ======== src/run/learner.c ======== */
 
 
-#include <math.h>
 #include <string.h>
 
 typedef struct yd__learner_scalars {
     yd__step_state state;
     yd__step_scalars step;
     double candidates[YD__MAX_LEVELS];
-    double terms[YD__LOSS_TERMS];
 } yd__learner_scalars;
 
 typedef struct yd__learner_slot {
     yd__learner_scalars scalars; /* the host's side of the copies */
     uint64_t mark;
+    bool steps;
 } yd__learner_slot;
+
+/* All that tells one batch's recorded work from another's. This rank's share of the images follows
+ * from their number; whatever else changes lies in device memory, or is queued outside. */
+typedef struct yd__learner_work {
+    const yd__learner *learner;
+    int global_images;
+    bool steps;
+} yd__learner_work;
 
 static yd__loss_settings yd__learner_loss_settings(const yd__learner *learner, const yd__hyp *hyp)
 {
@@ -19933,7 +20662,9 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
                                    &learner->second_moments, err));
 
     yd__learner_scalars scalars = YD__ZERO;
-    scalars.state.loss_scale = 1; /* only half precision needs another */
+    scalars.state.scales_loss = learner->scales_loss;
+    scalars.state.loss_scale = learner->known_scale;
+    scalars.state.clean_steps = learner->scales_loss && state->scales_loss ? state->clean_steps : 0;
     scalars.state.updates = state->optimizer_updates;
     void *memory = NULL;
     YD__TRY(yd__inputs_to_device(device, &scalars, sizeof scalars, "optimiser", &memory, err));
@@ -19946,25 +20677,49 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
     return learner->slots ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
+static yd__net_shape yd__learner_shape(const yd__session *session, const yd__options *options,
+                                       const yd__sample_bounds *bounds)
+{
+    const yd__slice slice = yd__batch_split(options->batch_size, yd__group_rank(session->group),
+                                            yd__group_size(session->group));
+    yd__net_shape shape = {true, slice.count, options->imgsz, options->imgsz, 0, 0};
+    shape.pixel_bytes = slice.count * bounds->pixel_bytes;
+    shape.label_count = slice.count * bounds->label_count;
+    return shape;
+}
+
+yd__status yd__learner_measure(const yd__session *session, const yd__model *model, yd__net *net,
+                               const yd__options *options, const yd__sample_bounds *bounds,
+                               yd__footprint *footprint, yd__error *err)
+{
+    const yd__net_shape shape = yd__learner_shape(session, options, bounds);
+    const size_t moments = options->optimizer == YD__SGD ? 1 : 2;
+    footprint->own += sizeof(float) * (2 * yd__model_value_count(model) +
+                                       (1 + moments) * yd__model_learnt_count(model));
+    return yd__net_measure(net, &shape, footprint, err);
+}
+
 yd__status yd__learner_open(yd__learner *learner, const yd__session *session,
                             const yd__model *model, const yd__options *options, const yd__hyp *hyp,
-                            const yd__train_state *state, yd__error *err)
+                            const yd__sample_bounds *bounds, const yd__train_state *state,
+                            yd__error *err)
 {
-    yd__slice slice = yd__batch_split(options->batch_size, yd__group_rank(session->group),
-                                      yd__group_size(session->group));
-    yd__net_shape shape = {true, slice.count, options->imgsz, options->imgsz};
     memset(learner, 0, sizeof *learner);
     learner->session = session;
     learner->model = model;
     learner->options = options;
     learner->frozen = state->frozen;
-    learner->shape = shape;
+    learner->shape = yd__learner_shape(session, options, bounds);
     learner->loss = yd__learner_loss_settings(learner, hyp);
     learner->weight_decay = yd__schedule_weight_decay(hyp, options->batch_size);
     learner->ema_updates = state->ema_updates;
     learner->batches_tracked = state->batches_tracked;
+    learner->scales_loss = session->device->precision == YD__PRECISION_FP16;
+    learner->has_scale = !learner->scales_loss || state->scales_loss;
+    learner->known_scale = learner->scales_loss ? YD__LOSS_SCALE_START : 1;
+    if (learner->scales_loss && state->scales_loss) learner->known_scale = (float)state->loss_scale;
     YD__TRY(yd__net_create(model, session->device, state->frozen, &learner->net, err));
-    YD__TRY(yd__net_prepare(learner->net, &shape, err));
+    YD__TRY(yd__net_prepare(learner->net, &learner->shape, err));
     return yd__learner_allocate(learner, state, err);
 }
 
@@ -19975,6 +20730,7 @@ void yd__learner_close(yd__learner *learner)
     void *blocks[] = {learner->values,        learner->ema,     learner->gradients,
                       learner->first_moments, learner->scalars, learner->second_moments,
                       learner->image_sums};
+    device->ops->forget(device);
     for (int i = 0; i < YD__COUNT(blocks); i++) device->ops->free(device, blocks[i]);
     device->ops->free_host(device, learner->slots);
     device->ops->free_host(device, learner->snapshot);
@@ -20033,35 +20789,11 @@ static void yd__learner_update_group(const yd__learner *learner, yd__section gro
     yd__learner_update_run(learner, group, start, model->sections[group + 1]);
 }
 
-static void yd__learner_drop_gradients(yd__learner *learner)
+static void yd__learner_drop_gradients(const yd__learner *learner)
 {
     yd__device *device = learner->session->device;
     device->ops->zero(device, learner->gradients,
                       yd__model_learnt_count(learner->model) * sizeof(float));
-    learner->loaded = false;
-}
-
-static void yd__learner_step(yd__learner *learner, const yd__schedule_point *point,
-                             yd__step_scalars *staged)
-{
-    yd__device *device = learner->session->device;
-    const size_t learnt = yd__model_learnt_count(learner->model);
-    const double decay = 0.9999 * (1 - exp((double)-++learner->ema_updates / 2000));
-    for (int group = 0; group < 3; group++) staged->rates[group] = (float)point->rates[group];
-    staged->momentum = (float)point->momentum;
-    staged->ema_decay = (float)decay;
-    staged->ema_share = (float)(1 - decay);
-    device->ops->upload(device, &learner->scalars->step, staged, sizeof *staged);
-
-    device->ops->all_reduce(device, learner->gradients, learnt, YD__SUM_FLOAT);
-    device->ops->clip(device, learner->gradients, learnt, &learner->scalars->state);
-    yd__learner_update_group(learner, YD__SECTION_BIASES);
-    yd__learner_update_group(learner, YD__SECTION_WEIGHTS);
-    yd__learner_update_group(learner, YD__SECTION_GAINS);
-    yd__learner_drop_gradients(learner);
-    yd__learner_share_statistics(learner);
-    device->ops->ema(device, learner->ema, learner->values, yd__model_value_count(learner->model),
-                     &learner->scalars->step);
 }
 
 /* The denominators are the global batch's, so the ranks' terms and gradients simply add. */
@@ -20074,10 +20806,117 @@ static void yd__learner_loss(const yd__learner *learner, int global_images)
     op.candidates = learner->scalars->candidates;
     op.global_images = global_images;
     op.loss_scale = &learner->scalars->state.loss_scale;
-    op.terms = learner->scalars->terms;
+    op.terms = learner->scalars->state.terms;
     device->ops->loss_count(device, &op);
     device->ops->all_reduce(device, op.candidates, (size_t)op.heads.level_count, YD__SUM_DOUBLE);
     device->ops->loss(device, &op);
+}
+
+/* Both passes. Before a step it also sums the gradients over the ranks, and decides on them. */
+static void yd__learner_passes(const yd__learner *learner, int global_images, bool steps)
+{
+    yd__device *device = learner->session->device;
+    yd__step_state *state = &learner->scalars->state;
+    const size_t learnt = yd__model_learnt_count(learner->model);
+    const int synced_images =
+        learner->options->sync_bn && yd__learner_has_peers(learner) ? global_images : 0;
+    /* Sums run one after another, so each of SyncBN's would have to wait for a bucket. */
+    const bool overlaps = steps && learner->session->overlaps_sums && synced_images == 0;
+    yd__buckets buckets =
+        yd__buckets_begin(learner->model, learner->frozen, device, learner->gradients);
+
+    yd__net_forward(learner->net, synced_images);
+    yd__learner_loss(learner, global_images);
+    yd__net_backward(learner->net, synced_images, learner->gradients, overlaps ? &buckets : NULL);
+    if (overlaps)
+        yd__buckets_finish(&buckets);
+    else if (steps)
+        device->ops->all_reduce(device, learner->gradients, learnt, YD__SUM_FLOAT);
+    device->ops->all_reduce(device, state->terms, YD__LOSS_TERMS, YD__SUM_DOUBLE);
+    if (steps) device->ops->clip(device, learner->gradients, learnt, state);
+}
+
+static void yd__learner_do_work(void *context)
+{
+    const yd__learner_work *work = (const yd__learner_work *)context;
+    const yd__learner *learner = work->learner;
+    yd__learner_passes(learner, work->global_images, work->steps);
+    if (!work->steps) return;
+    yd__learner_update_group(learner, YD__SECTION_BIASES);
+    yd__learner_update_group(learner, YD__SECTION_WEIGHTS);
+    yd__learner_update_group(learner, YD__SECTION_GAINS);
+    yd__learner_drop_gradients(learner);
+    yd__net_load(learner->net, learner->values, true);
+}
+
+/* Takes the net back. Validation may have moved its memory on some ranks only, but all must record
+ * anew together. */
+static yd__status yd__learner_load(yd__learner *learner, yd__error *err)
+{
+    yd__device *device = learner->session->device;
+    YD__TRY(yd__net_prepare(learner->net, &learner->shape, err));
+    double moved = yd__net_moves(learner->net) != learner->net_moves;
+    YD__TRY(yd__group_sum_doubles(learner->session->group, &moved, 1, err));
+    if (moved > 0) device->ops->forget(device);
+    learner->net_moves = yd__net_moves(learner->net);
+    yd__net_load(learner->net, learner->values, true);
+    learner->loaded = true;
+    return YD__OK;
+}
+
+/* Runs a batch without learning from it, until `clip` has brought the scale low enough. */
+static yd__status yd__learner_rehearse(yd__learner *learner, const yd__batch *batch,
+                                       int global_images, yd__step_state *seen, yd__error *err)
+{
+    yd__device *device = learner->session->device;
+    for (;;) {
+        YD__TRY(yd__net_feed(learner->net, batch, err));
+        yd__learner_passes(learner, global_images, true);
+        yd__learner_drop_gradients(learner);
+        device->ops->download(device, seen, &learner->scalars->state, sizeof *seen);
+        YD__TRY(yd__device_finish(device, err));
+        /* No scale cures a forward pass. */
+        if (seen->gradient_factor != 0 || learner->known_scale == 1 ||
+            !yd__loss_is_finite(seen->terms))
+            return YD__OK;
+        learner->known_scale = seen->loss_scale;
+    }
+}
+
+/* YOLOv5 loses its first steps while the scale comes down. Here the first batch finds the scale,
+ * and then all else that this changed is put back. */
+static yd__status yd__learner_find_scale(yd__learner *learner, const yd__batch *batch,
+                                         int global_images, yd__error *err)
+{
+    yd__device *device = learner->session->device;
+    const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
+    const size_t bytes = (section[1] - section[0]) * sizeof(float);
+    yd__step_state *states = (yd__step_state *)device->ops->alloc_host(
+        device, 2 * sizeof *states + bytes); /* before and after, then BN's statistics */
+    if (!states) return YD__FAIL_MEMORY(err);
+    device->ops->download(device, states, &learner->scalars->state, sizeof *states);
+    device->ops->download(device, states + 2, learner->values + section[0], bytes);
+    yd__status status = yd__learner_rehearse(learner, batch, global_images, &states[1], err);
+    if (status == YD__OK) {
+        states->loss_scale = learner->known_scale;
+        device->ops->upload(device, &learner->scalars->state, states, sizeof *states);
+        device->ops->upload(device, learner->values + section[0], states + 2, bytes);
+        learner->has_scale = true;
+    }
+    device->ops->free_host(device, states);
+    return status;
+}
+
+static void yd__learner_upload_scalars(yd__learner *learner, const yd__schedule_point *point,
+                                       yd__step_scalars *staged)
+{
+    yd__device *device = learner->session->device;
+    const double decay = 0.9999 * (1 - exp((double)-++learner->ema_updates / 2000));
+    for (int group = 0; group < 3; group++) staged->rates[group] = (float)point->rates[group];
+    staged->momentum = (float)point->momentum;
+    staged->ema_decay = (float)decay;
+    staged->ema_share = (float)(1 - decay);
+    device->ops->upload(device, &learner->scalars->step, staged, sizeof *staged);
 }
 
 yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int global_images,
@@ -20085,23 +20924,26 @@ yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int g
 {
     yd__device *device = learner->session->device;
     yd__learner_slot *slot = &learner->slots[learner->queued % YD__LEARNER_IN_FLIGHT];
-    double *terms = learner->scalars->terms;
-    int synced_images =
-        learner->options->sync_bn && yd__learner_has_peers(learner) ? global_images : 0;
-    YD__TRY(yd__net_prepare(learner->net, &learner->shape, err));
+    yd__learner_work work = {learner, global_images, update != NULL};
+    if (!learner->loaded) YD__TRY(yd__learner_load(learner, err));
+    if (!learner->has_scale) YD__TRY(yd__learner_find_scale(learner, batch, global_images, err));
+    if (update) yd__learner_upload_scalars(learner, update, &slot->scalars.step);
     YD__TRY(yd__net_feed(learner->net, batch, err));
-    if (!learner->loaded) yd__net_load(learner->net, learner->values, true);
-    learner->loaded = true;
 
-    yd__net_forward(learner->net, synced_images);
-    yd__learner_loss(learner, global_images);
-    yd__net_backward(learner->net, synced_images, learner->gradients);
-    device->ops->all_reduce(device, terms, YD__LOSS_TERMS, YD__SUM_DOUBLE);
-    device->ops->download(device, slot->scalars.terms, terms, sizeof slot->scalars.terms);
+    device->ops->replay(device, (uint64_t)global_images << 1 | (work.steps ? 1u : 0u),
+                        yd__learner_do_work, &work);
     learner->batches_tracked++;
     learner->own_images += batch->count;
     learner->all_images += global_images;
-    if (update) yd__learner_step(learner, update, &slot->scalars.step);
+    if (update) {
+        /* Not recorded, since a rank's weight in the statistics varies with the batches behind. */
+        yd__learner_share_statistics(learner);
+        device->ops->ema(device, learner->ema, learner->values,
+                         yd__model_value_count(learner->model), &learner->scalars->step);
+    }
+    device->ops->download(device, &slot->scalars.state, &learner->scalars->state,
+                          sizeof slot->scalars.state);
+    slot->steps = work.steps;
     slot->mark = device->ops->mark(device);
     learner->queued++;
     return YD__OK;
@@ -20125,15 +20967,26 @@ yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS
     yd__device *device = learner->session->device;
     const yd__learner_slot *slot = yd__learner_oldest(learner);
     YD__TRY(device->ops->wait(device, slot->mark, err));
-    memcpy(terms, slot->scalars.terms, sizeof slot->scalars.terms);
+    const yd__step_state *state = &slot->scalars.state;
+    memcpy(terms, state->terms, sizeof state->terms);
     learner->collected++;
-    return YD__OK;
+    if (slot->steps && learner->scales_loss) {
+        bool hopeless = state->gradient_factor == 0 && learner->known_scale == 1;
+        learner->hopeless_steps = hopeless ? learner->hopeless_steps + 1 : 0;
+        learner->known_scale = state->loss_scale;
+    }
+    if (learner->hopeless_steps < YD__LEARNER_HOPELESS_STEPS) return YD__OK;
+    return YD__FAIL(err, YD__ERR_NUMERIC,
+                    "%d steps in a row overflowed in fp16 even at a loss scale of 1, so training "
+                    "stops; resume with --precision bf16 or fp32, or try a lower lr0",
+                    learner->hopeless_steps);
 }
 
 void yd__learner_end_epoch(yd__learner *learner)
 {
     yd__learner_drop_gradients(learner);
     yd__learner_share_statistics(learner);
+    learner->loaded = false;
 }
 
 /* Queues a copy to *end of the snapshot, moves that on, and returns where the copy goes. */
@@ -20165,7 +21018,9 @@ yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state, yd
     device->ops->download(device, step_state, &learner->scalars->state, sizeof *step_state);
     YD__TRY(yd__device_finish(device, err));
     state->optimizer_updates = step_state->updates;
+    state->scales_loss = step_state->scales_loss;
     state->loss_scale = step_state->loss_scale;
+    state->clean_steps = step_state->clean_steps;
     state->ema_updates = learner->ema_updates;
     state->batches_tracked = learner->batches_tracked;
     return YD__OK;
@@ -20361,9 +21216,11 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
         yd__options_help(options.command, &console->log);
         return YD__OK;
     }
-    YD__TRY(yd__session_check_device(&options, err));
-    if (launch.launcher == YD__LAUNCHER_NONE && options.nproc_per_node > 1)
-        return yd__spawn_ranks(options.nproc_per_node, argv, &console->log, exit_code, err);
+    yd__placement placement;
+    YD__TRY(yd__session_check_device(&options, &placement, err));
+    const int ranks = yd__placement_ranks(&placement, &options);
+    if (launch.launcher == YD__LAUNCHER_NONE && ranks > 1)
+        return yd__spawn_ranks(ranks, argv, &console->log, exit_code, err);
     if (launch.launcher == YD__LAUNCHER_FOREIGN && options.nproc_per_node > 0)
         YD__WARN(&console->log,
                  "--nproc-per-node starts nothing here, since RANK and WORLD_SIZE are set");
@@ -20447,10 +21304,10 @@ static yd__status yd__option_parse_int(const yd__option *row, const char *text, 
                                        yd__error *err)
 {
     int64_t number = 0;
-    if (row->offset == offsetof(yd__options, batch_size) && strcmp(text, "-1") == 0)
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "cannot be -1: choosing it automatically is not supported; give the number "
-                        "of images in a batch, such as 16");
+    if (row->offset == offsetof(yd__options, batch_size) && strcmp(text, "-1") == 0) {
+        *integer = YD__BATCH_AUTO;
+        return YD__OK;
+    }
     if (!yd__parse_int(text, strlen(text), &number) || (double)number < row->low ||
         (double)number > row->high)
         return YD__FAIL(err, YD__ERR_ARG, "must be a whole number from %.0f to %.0f, not '%s'",
@@ -20607,7 +21464,7 @@ static const yd__option yd__option_rows[] = {
     {YD__ROW("epochs", YOLOV5, ADJUSTABLE, INT, epochs), {"100", NULL, NULL},
      1, 1e6, "N", "passes over the training images"},
     {YD__ROW("batch-size", YOLOV5, RUN, INT, batch_size), {"16", "32", "16"},
-     1, 65536, "N", "images in a batch, over all ranks together"},
+     1, 65536, "N", "images in a batch over all ranks; -1 trains with what fits"},
     {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, imgsz), {"640", "640", "640"},
      32, 16384, "PIXELS", "side of the model's input"},
     YD__ROW_REFUSED("rect", YOLOV5, RUN, "false", NULL, "leave it out to train on square images"),
@@ -20629,7 +21486,7 @@ static const yd__option yd__option_rows[] = {
     YD__ROW_REFUSED("image-weights", YOLOV5, RUN, "false", NULL,
                     "leave it out to sample images evenly"),
     {YD__ROW("device", YOLOV5, PLACEMENT, TEXT, device), {"", "", ""},
-     0, 0, "DEVICE", "where to compute: cpu"},
+     0, 0, "DEVICE", "cpu, or GPUs such as 0 or 0,1,2,3; by default a GPU if there is one"},
     YD__ROW_REFUSED("multi-scale", YOLOV5, RUN, "false", NULL, "the hyp `scale` varies sizes too"),
     YD__ROW_SWITCH("single-cls", RUN, single_cls, "", "", NULL, "treat all classes as one"),
     {YD__ROW("optimizer", YOLOV5, RUN, CHOICE, optimizer), {"SGD", NULL, NULL},
@@ -20677,11 +21534,19 @@ static const yd__option yd__option_rows[] = {
     YD__ROW_REFUSED("save-hybrid", YOLOV5, RUN, NULL, "false", "only metrics.json is written"),
     YD__ROW_REFUSED("save-conf", YOLOV5, RUN, NULL, "false", "only metrics.json is written"),
     YD__ROW_REFUSED("save-json", YOLOV5, RUN, NULL, "false", "only metrics.json is written"),
-    YD__ROW_REFUSED("half", YOLOV5, PLACEMENT, NULL, "false", "leave it out to compute in fp32"),
+    YD__ROW_SWITCH("half", PLACEMENT, half, NULL, "", NULL, "the same as --precision fp16"),
     YD__ROW_REFUSED("dnn", YOLOV5, PLACEMENT, NULL, "false", "give a .pt to --weights"),
 
     {YD__ROW("steps", OURS, RUN, INT, steps), {NULL, NULL, "10"},
      1, 1e6, "N", "training steps to time"},
+    {YD__ROW("profile", OURS, RUN, SWITCH, profile), {NULL, NULL, ""},
+     0, 0, NULL, "time each kind of op, and list the slowest layers"},
+    {YD__ROW("precision", OURS, PLACEMENT, CHOICE, precision), {"auto", "fp32", "auto"},
+     0, 0, "auto|fp32|fp16|bf16", "of activations on a GPU; the CPU has only fp32"},
+    {YD__ROW("backend", OURS, PLACEMENT, CHOICE, backend), {"auto", "auto", "auto"},
+     0, 0, "auto|nccl|tcp", "how ranks add their gradients; auto is nccl on GPUs"},
+    {YD__ROW("no-graph", OURS, PLACEMENT, SWITCH, no_graph), {"", NULL, ""},
+     0, 0, NULL, "launch a step's kernels one by one, not as a CUDA graph"},
     {YD__ROW("nproc-per-node|nproc_per_node", OURS, PLACEMENT, INT, nproc_per_node), {"", "", ""},
      1, 1024, "N", "start N ranks on this machine"},
     {YD__ROW("threads", OURS, PLACEMENT, INT, threads), {"0", "0", "0"},
@@ -20907,6 +21772,19 @@ static yd__command yd__options_command_named(const char *name)
     return (yd__command)command;
 }
 
+static yd__status yd__options_settle_val(yd__options *options, yd__error *err)
+{
+    if (options->batch_size == YD__BATCH_AUTO)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "val does not take --batch-size -1, since its results depend on the size; "
+                        "give a number, such as 32");
+    if (!options->half) return YD__OK;
+    if (yd__options_given(options, "precision") && options->precision != YD__PRECISION_FP16)
+        return YD__FAIL(err, YD__ERR_ARG, "--half means --precision fp16; give only one of them");
+    options->precision = YD__PRECISION_FP16;
+    return YD__OK;
+}
+
 static yd__status yd__options_check(const yd__options *options, yd__error *err)
 {
     if (options->resume || *options->weights || *options->cfg) return YD__OK;
@@ -20941,6 +21819,7 @@ yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, 
     yd__arguments before = {argv + 1, argv + at}, after = {argv + at + 1, argv + argc};
     if (ranked) YD__TRY(yd__options_take_flag(&before, options, err));
     while (after.next < after.end) YD__TRY(yd__options_take_flag(&after, options, err));
+    if (command == YD__COMMAND_VAL) YD__TRY(yd__options_settle_val(options, err));
     return yd__options_check(options, err);
 }
 
@@ -21106,6 +21985,10 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
     /* These chose the run, which may have been moved or renamed since it was saved. */
     const char *resume = restore->launch->resume;
     if (row->kind == YD__OPTION_FOLDER && resume && !*resume) return;
+    /* The run has made this choice already. */
+    if (row->offset == offsetof(yd__options, batch_size) &&
+        restore->launch->batch_size == YD__BATCH_AUTO)
+        return;
 
     yd__arena *arena = &restore->scratch;
     const char *saved = yd__saved_typed(yd__option_get(row, &restore->merged, arena), arena);
@@ -21224,6 +22107,418 @@ uint64_t yd__options_hash(const yd__options *options, const yd__hyp *hyp)
             hash = yd__option_hash(hash, row, options);
     }
     return hash;
+}
+
+/* ======== src/run/placement.c ======== */
+
+
+#include <string.h>
+
+/* Takes the next item of a list separated by commas, without its blanks. False after the last. */
+static bool yd__placement_next_item(const char **list, char *item, size_t size)
+{
+    if (!*list) return false;
+    const char *start = *list + strspn(*list, " "), *comma = strchr(start, ',');
+    size_t length = comma ? (size_t)(comma - start) : strlen(start);
+    while (length > 0 && start[length - 1] == ' ') length--;
+    if (yd__format(item, size, "%.*s", (int)length, start) >= size) item[0] = '\0';
+    *list = comma ? comma + 1 : NULL;
+    return true;
+}
+
+static bool yd__placement_add_gpu(yd__placement *placement, const char *item)
+{
+    char prefix[sizeof "cuda:"];
+    int64_t index = 0;
+    yd__format(prefix, sizeof prefix, "%s", item);
+    if (yd__equal_ignoring_case(prefix, "cuda:")) item += strlen(prefix);
+    if (!yd__parse_int(item, strlen(item), &index) || index < 0 || index > INT16_MAX ||
+        placement->gpu_count == YD__MAX_GPUS)
+        return false;
+    placement->gpus[placement->gpu_count++] = (int)index;
+    return true;
+}
+
+static bool yd__placement_parse(const char *list, yd__placement *placement)
+{
+    char item[32];
+    memset(placement, 0, sizeof *placement);
+    if (!*list) return true;
+    placement->wish = YD__WISH_GPU;
+    while (yd__placement_next_item(&list, item, sizeof item)) {
+        bool alone = !list && placement->gpu_count == 0;
+        if (alone && yd__equal_ignoring_case(item, "cpu"))
+            placement->wish = YD__WISH_CPU;
+        else if (!(alone && yd__equal_ignoring_case(item, "cuda")) &&
+                 !yd__placement_add_gpu(placement, item))
+            return false;
+    }
+    return true;
+}
+
+const char *yd__placement_gpu_option(const yd__options *options)
+{
+    if (options->half) return "--half";
+    if (options->precision == YD__PRECISION_FP16) return "--precision fp16";
+    if (options->precision == YD__PRECISION_BF16) return "--precision bf16";
+    return options->backend == YD__BACKEND_OPTION_NCCL ? "--backend nccl" : NULL;
+}
+
+yd__status yd__placement_read(const yd__options *options, yd__placement *placement, yd__error *err)
+{
+    if (!yd__placement_parse(options->device, placement))
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--device must be cpu, cuda, or up to %d GPUs by number, such as 0 or "
+                        "0,1,2,3; not '%s'",
+                        YD__MAX_GPUS, options->device);
+    const int gpus = placement->gpu_count, ranks = options->nproc_per_node;
+    if (gpus > 0 && ranks > 0 && gpus != ranks)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--device %s names %d GPU%s but --nproc-per-node is %d; each rank takes "
+                        "one GPU, so either option is enough",
+                        options->device, gpus, gpus == 1 ? "" : "s", ranks);
+    const char *option = yd__placement_gpu_option(options);
+    if (option && placement->wish == YD__WISH_CPU)
+        return YD__FAIL(err, YD__ERR_ARG, "%s needs a GPU; leave it out with --device cpu", option);
+    return YD__OK;
+}
+
+int yd__placement_ranks(const yd__placement *placement, const yd__options *options)
+{
+    return YD__MAX(1, YD__MAX(placement->gpu_count, options->nproc_per_node));
+}
+
+yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
+                             const yd__launch *launch, int *index, yd__error *err)
+{
+    const int gpus = placement->gpu_count;
+    int local_rank = launch->local_rank >= 0 ? launch->local_rank : options->local_rank;
+    if (local_rank < 0 && gpus > 1 && launch->world_size > 1)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--device %s names several GPUs, and the variable LOCAL_RANK does not say "
+                        "which is this rank's; set it, or give each rank its own --device",
+                        options->device);
+    local_rank = YD__MAX(local_rank, 0);
+    if (gpus > 0 && local_rank >= gpus)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--device %s has no GPU for local rank %d; list one for each rank on this "
+                        "machine, or leave --device out",
+                        options->device, local_rank);
+    *index = gpus > 0 ? placement->gpus[local_rank] : local_rank;
+    return YD__OK;
+}
+
+/* ======== src/run/profile.c ======== */
+
+
+#include <string.h>
+
+/* The first kinds are also kept for each node. */
+typedef enum yd__profile_kind {
+    YD__PROFILE_CONV,
+    YD__PROFILE_CONV_DATA,
+    YD__PROFILE_CONV_WEIGHTS,
+    YD__PROFILE_BN,
+    YD__PROFILE_BN_BACKWARD,
+    YD__PROFILE_POOL,
+    YD__PROFILE_MOVE,
+    YD__PROFILE_COPY,
+    YD__PROFILE_RENDER,
+    YD__PROFILE_LOSS,
+    YD__PROFILE_SUM,
+    YD__PROFILE_OPTIMIZER,
+    YD__PROFILE_PACK,
+    YD__PROFILE_ZERO,
+    YD__PROFILE_KINDS
+} yd__profile_kind;
+
+enum { YD__PROFILE_NODE_KINDS = YD__PROFILE_POOL, YD__PROFILE_SLOWEST = 10 };
+
+static const char *const yd__profile_names[YD__PROFILE_KINDS] = {"convolution",
+                                                                 "convolution, data gradient",
+                                                                 "convolution, weight gradient",
+                                                                 "BN and activation",
+                                                                 "BN and activation, backward",
+                                                                 "max pool",
+                                                                 "upsample, focus and concat",
+                                                                 "upload and download",
+                                                                 "rendering",
+                                                                 "loss",
+                                                                 "sums over ranks",
+                                                                 "clipping, optimiser and EMA",
+                                                                 "packing weights",
+                                                                 "clearing"};
+
+typedef struct yd__profile_node {
+    double seconds[YD__PROFILE_NODE_KINDS], total;
+    int height, width; /* of its output */
+} yd__profile_node;
+
+typedef struct yd__profile {
+    yd__device device;
+    yd__device *timed;
+    const yd__model *model;
+    double seconds[YD__PROFILE_KINDS];
+    int64_t calls[YD__PROFILE_KINDS];
+    yd__profile_node *nodes;
+} yd__profile;
+
+static yd__profile *yd__profile_of(yd__device *device)
+{
+    return (yd__profile *)device;
+}
+
+static void yd__profile_charge(yd__profile *profile, yd__profile_kind kind, double started)
+{
+    yd__error ignored; /* a failure sticks, and the caller's next wait reports it */
+    (void)yd__device_finish(profile->timed, &ignored);
+    const double seconds = yd__seconds() - started;
+    profile->seconds[kind] += seconds;
+    profile->calls[kind]++;
+    if ((int)kind >= (int)YD__PROFILE_NODE_KINDS) return;
+    profile->nodes[profile->device.node].seconds[kind] += seconds;
+    profile->nodes[profile->device.node].total += seconds;
+}
+
+/* Each defines yd__profile_<name>, whose parameters and arguments come in brackets. */
+#define YD__PROFILE_LIST(...) __VA_ARGS__
+#define YD__PROFILE_ASK(type, name, parameters, arguments)                                         \
+    static type yd__profile_##name(yd__device *device, YD__PROFILE_LIST parameters)                \
+    {                                                                                              \
+        yd__device *timed = yd__profile_of(device)->timed;                                         \
+        return timed->ops->name(timed, YD__PROFILE_LIST arguments);                                \
+    }
+#define YD__PROFILE_TIME(kind, name, parameters, arguments)                                        \
+    static void yd__profile_##name(yd__device *device, YD__PROFILE_LIST parameters)                \
+    {                                                                                              \
+        yd__profile *profile = yd__profile_of(device);                                             \
+        const double started = yd__seconds();                                                      \
+        profile->timed->ops->name(profile->timed, YD__PROFILE_LIST arguments);                     \
+        yd__profile_charge(profile, YD__PROFILE_##kind, started);                                  \
+    }
+
+/* clang-format off */
+YD__PROFILE_ASK(void *, alloc, (size_t bytes), (bytes))
+YD__PROFILE_ASK(void *, alloc_host, (size_t bytes), (bytes))
+YD__PROFILE_ASK(bool, reached, (uint64_t mark), (mark))
+YD__PROFILE_ASK(yd__status, wait, (uint64_t mark, yd__error *err), (mark, err))
+YD__PROFILE_ASK(size_t, packed_bytes, (const yd__conv *conv), (conv))
+YD__PROFILE_ASK(size_t, conv_workspace, (const yd__conv_op *op, bool backward), (op, backward))
+YD__PROFILE_ASK(size_t, loss_workspace, (const yd__heads *heads), (heads))
+YD__PROFILE_TIME(COPY, upload, (void *to, const void *from, size_t bytes), (to, from, bytes))
+YD__PROFILE_TIME(COPY, upload_ahead, (void *to, const void *from, size_t bytes, uint64_t after),
+                 (to, from, bytes, after))
+YD__PROFILE_TIME(COPY, download, (void *to, const void *from, size_t bytes), (to, from, bytes))
+YD__PROFILE_TIME(ZERO, zero, (void *memory, size_t bytes), (memory, bytes))
+YD__PROFILE_TIME(ZERO, zero_view, (const yd__view *view), (view))
+YD__PROFILE_TIME(SUM, all_reduce, (void *data, size_t count, yd__sum_type type),
+                 (data, count, type))
+YD__PROFILE_TIME(RENDER, render,
+                 (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images),
+                 (recipes, pixels, images))
+YD__PROFILE_TIME(PACK, pack, (const yd__conv *conv, const float *weights, bool backward, void *to),
+                 (conv, weights, backward, to))
+YD__PROFILE_TIME(PACK, bn_fold, (const yd__bn_op *op, float *folded), (op, folded))
+YD__PROFILE_TIME(CONV, conv_forward, (const yd__conv_op *op), (op))
+YD__PROFILE_TIME(CONV_DATA, conv_backward_data, (const yd__conv_op *op), (op))
+YD__PROFILE_TIME(CONV_WEIGHTS, conv_backward_weights, (const yd__conv_op *op), (op))
+YD__PROFILE_TIME(BN, bn_forward, (const yd__bn_op *op), (op))
+YD__PROFILE_TIME(BN_BACKWARD, bn_backward_sums, (const yd__bn_op *op), (op))
+YD__PROFILE_TIME(BN_BACKWARD, bn_backward, (const yd__bn_op *op), (op))
+YD__PROFILE_TIME(POOL, max_pool_forward, (const yd__move_op *op), (op))
+YD__PROFILE_TIME(POOL, max_pool_backward, (const yd__move_op *op), (op))
+YD__PROFILE_TIME(MOVE, upsample_forward, (const yd__move_op *op), (op))
+YD__PROFILE_TIME(MOVE, upsample_backward, (const yd__move_op *op), (op))
+YD__PROFILE_TIME(MOVE, focus_forward, (const yd__move_op *op), (op))
+YD__PROFILE_TIME(MOVE, focus_backward, (const yd__move_op *op), (op))
+YD__PROFILE_TIME(LOSS, loss_count, (const yd__loss_op *op), (op))
+YD__PROFILE_TIME(LOSS, loss, (const yd__loss_op *op), (op))
+YD__PROFILE_TIME(LOSS, decode, (const yd__decode_op *op), (op))
+YD__PROFILE_TIME(OPTIMIZER, clip, (const float *gradients, size_t count, yd__step_state *state),
+                 (gradients, count, state))
+YD__PROFILE_TIME(OPTIMIZER, update, (const yd__update_op *op), (op))
+YD__PROFILE_TIME(OPTIMIZER, ema,
+                 (float *average, const float *values, size_t count, const yd__step_scalars *step),
+                 (average, values, count, step))
+YD__PROFILE_TIME(OPTIMIZER, scale, (float *values, size_t count, float factor),
+                 (values, count, factor))
+/* clang-format on */
+
+static void yd__profile_close(yd__device *device)
+{
+    yd__free(yd__profile_of(device)->nodes);
+    yd__free(device);
+}
+
+static void yd__profile_free(yd__device *device, void *memory)
+{
+    yd__device *timed = yd__profile_of(device)->timed;
+    timed->ops->free(timed, memory);
+}
+
+static void yd__profile_free_host(yd__device *device, void *memory)
+{
+    yd__device *timed = yd__profile_of(device)->timed;
+    timed->ops->free_host(timed, memory);
+}
+
+static size_t yd__profile_free_bytes(yd__device *device)
+{
+    yd__device *timed = yd__profile_of(device)->timed;
+    return timed->ops->free_bytes(timed);
+}
+
+static uint64_t yd__profile_mark(yd__device *device)
+{
+    yd__device *timed = yd__profile_of(device)->timed;
+    return timed->ops->mark(timed);
+}
+
+static void yd__profile_replay(yd__device *device, uint64_t key, void (*work)(void *context),
+                               void *context)
+{
+    (void)device;
+    (void)key;
+    work(context);
+}
+
+static void yd__profile_do_nothing(yd__device *device)
+{
+    (void)device;
+}
+
+static void yd__profile_sized_conv(yd__device *device, const yd__conv_op *op)
+{
+    yd__profile_node *node = &yd__profile_of(device)->nodes[device->node];
+    node->height = op->y.h;
+    node->width = op->y.w;
+    yd__profile_conv_forward(device, op);
+}
+
+static const yd__backend yd__profile_backend = {
+    YD__BACKEND_VERSION,
+    yd__profile_close,
+    yd__profile_alloc,
+    yd__profile_free,
+    yd__profile_alloc_host,
+    yd__profile_free_host,
+    yd__profile_free_bytes,
+    yd__profile_upload,
+    yd__profile_upload_ahead,
+    yd__profile_download,
+    yd__profile_zero,
+    yd__profile_mark,
+    yd__profile_reached,
+    yd__profile_wait,
+    yd__profile_replay,
+    yd__profile_do_nothing,
+    yd__profile_all_reduce,
+    yd__profile_all_reduce,
+    yd__profile_do_nothing,
+    yd__profile_render,
+    yd__profile_packed_bytes,
+    yd__profile_pack,
+    yd__profile_conv_workspace,
+    yd__profile_sized_conv,
+    yd__profile_conv_backward_data,
+    yd__profile_conv_backward_weights,
+    yd__profile_bn_fold,
+    yd__profile_bn_forward,
+    yd__profile_bn_backward_sums,
+    yd__profile_bn_backward,
+    yd__profile_max_pool_forward,
+    yd__profile_max_pool_backward,
+    yd__profile_upsample_forward,
+    yd__profile_upsample_backward,
+    yd__profile_focus_forward,
+    yd__profile_focus_backward,
+    yd__profile_zero_view,
+    yd__profile_loss_workspace,
+    yd__profile_loss_count,
+    yd__profile_loss,
+    yd__profile_decode,
+    yd__profile_clip,
+    yd__profile_update,
+    yd__profile_ema,
+    yd__profile_scale,
+};
+
+yd__status yd__profile_open(yd__device *timed, const yd__model *model, yd__device **profile,
+                            yd__error *err)
+{
+    yd__profile *made = YD__NEW(yd__profile, 1);
+    if (made) made->nodes = YD__NEW(yd__profile_node, model->node_count);
+    if (!made || !made->nodes) {
+        yd__free(made);
+        return YD__FAIL_MEMORY(err);
+    }
+    made->device = *timed;
+    made->device.ops = &yd__profile_backend;
+    made->timed = timed;
+    made->model = model;
+    *profile = &made->device;
+    return YD__OK;
+}
+
+void yd__profile_reset(yd__device *device)
+{
+    yd__profile *profile = yd__profile_of(device);
+    memset(profile->seconds, 0, sizeof profile->seconds);
+    memset(profile->calls, 0, sizeof profile->calls);
+    memset(profile->nodes, 0, profile->model->node_count * sizeof *profile->nodes);
+}
+
+static void yd__profile_report_kinds(const yd__profile *profile, int steps, const yd__log *log)
+{
+    double total = 0;
+    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++) total += profile->seconds[kind];
+    YD__INFO(log, "\n%-30s %6s %9s %7s", "Op", "Calls", "ms", "Share");
+    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++)
+        YD__INFO(log, "%-30s %6lld %9.3f %6.1f%%", yd__profile_names[kind],
+                 (long long)(profile->calls[kind] / steps), 1e3 * profile->seconds[kind] / steps,
+                 100 * profile->seconds[kind] / total);
+    YD__INFO(log, "%-30s %6s %9.3f", "all", "", 1e3 * total / steps);
+}
+
+/* Ties go by position, so that no two nodes are equal. */
+static bool yd__profile_is_slower(const yd__profile_node *a, const yd__profile_node *b)
+{
+    return a->total > b->total || (a->total == b->total && a < b);
+}
+
+static void yd__profile_report_nodes(const yd__profile *profile, int steps, const yd__log *log)
+{
+    const yd__profile_node *end = profile->nodes + profile->model->node_count, *previous = NULL;
+    const double to_ms = 1e3 / steps;
+    YD__INFO(log, "\n%5s  %-30s %9s %9s %9s %9s %9s", "Layer", "Slowest convolutions", "Forward",
+             "Data", "Weights", "BN", "All ms");
+    for (int row = 0; row < YD__PROFILE_SLOWEST; row++) {
+        const yd__profile_node *times = NULL;
+        for (const yd__profile_node *node = profile->nodes; node < end; node++)
+            if (node->height > 0 && (!previous || yd__profile_is_slower(previous, node)) &&
+                (!times || yd__profile_is_slower(node, times)))
+                times = node;
+        if (!times) return;
+        previous = times;
+
+        const yd__node *node = &profile->model->nodes[times - profile->nodes];
+        const double *seconds = times->seconds;
+        char shape[96];
+        yd__format(shape, sizeof shape, "%dx%d/%d, %d to %d, at %dx%d", node->conv.kernel,
+                   node->conv.kernel, node->conv.stride, node->conv.in_channels,
+                   node->conv.out_channels, times->width, times->height);
+        YD__INFO(log, "%5d  %-30s %9.3f %9.3f %9.3f %9.3f %9.3f", node->layer, shape,
+                 to_ms * seconds[YD__PROFILE_CONV], to_ms * seconds[YD__PROFILE_CONV_DATA],
+                 to_ms * seconds[YD__PROFILE_CONV_WEIGHTS],
+                 to_ms * (seconds[YD__PROFILE_BN] + seconds[YD__PROFILE_BN_BACKWARD]),
+                 to_ms * times->total);
+    }
+}
+
+void yd__profile_report(yd__device *device, int steps, const yd__log *log)
+{
+    yd__profile_report_kinds(yd__profile_of(device), steps, log);
+    yd__profile_report_nodes(yd__profile_of(device), steps, log);
 }
 
 /* ======== src/run/results.c ======== */
@@ -21552,6 +22847,98 @@ double yd__schedule_weight_decay(const yd__hyp *hyp, int batch_size)
 
 
 #include <stdlib.h>
+#include <string.h>
+
+/* The GPU that a rank will open, or why it has none. */
+typedef struct yd__session_gpu {
+    const yd__driver *driver;
+    int index;
+    yd__precision precision;
+    bool usable;
+    yd__error why_not;
+} yd__session_gpu;
+
+static yd__status yd__session_driver(const yd__driver **driver, yd__error *err)
+{
+#ifdef YOLODIST_CUDA
+    *driver = yd_cuda_driver(YD__BACKEND_VERSION);
+    const char *fault = "yolodist.h and yolodist_cuda.cu are from different releases";
+#else
+    *driver = NULL;
+    const char *fault = "this build has no GPU backend";
+#endif
+    return *driver ? YD__OK : YD__FAIL(err, YD__ERR_ARG, "%s", fault);
+}
+
+static yd__status yd__session_refuse_device(const yd__options *options, yd__status status,
+                                            const yd__error *why, yd__error *err)
+{
+    return YD__FAIL(err, status, "--device %s: %s; to run without a GPU, use --device cpu",
+                    options->device, why->text);
+}
+
+yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
+                                    yd__error *err)
+{
+    const yd__driver *driver = NULL;
+    yd__error why;
+    YD__TRY(yd__placement_read(options, placement, err));
+    if (placement->wish != YD__WISH_GPU || yd__session_driver(&driver, &why) == YD__OK)
+        return YD__OK;
+    return yd__session_refuse_device(options, YD__ERR_ARG, &why, err);
+}
+
+static bool yd__session_sees_second_gpu(const yd__driver *driver)
+{
+    yd__precision any = YD__PRECISION_AUTO;
+    yd__error ignored;
+    return driver->probe(1, &any, &ignored) == YD__OK;
+}
+
+static yd__status yd__session_find_gpu(const yd__placement *placement, const yd__launch *launch,
+                                       const yd__options *options, yd__session_gpu *gpu,
+                                       yd__error *err)
+{
+    yd__error_set(&gpu->why_not, "it was given --device cpu");
+    if (placement->wish == YD__WISH_CPU ||
+        yd__session_driver(&gpu->driver, &gpu->why_not) != YD__OK)
+        return YD__OK;
+    YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
+    gpu->precision = options->precision;
+    yd__status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
+    /* A scheduler may show each rank only the GPU that is its own. */
+    if (status != YD__OK && launch->launcher == YD__LAUNCHER_FOREIGN && placement->gpu_count == 0 &&
+        gpu->index > 0 && !yd__session_sees_second_gpu(gpu->driver)) {
+        gpu->index = 0;
+        status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
+    }
+    gpu->usable = status == YD__OK;
+    if (gpu->usable || placement->wish == YD__WISH_ANY) return YD__OK;
+    return yd__session_refuse_device(options, status, &gpu->why_not, err);
+}
+
+/* Before any rank opens its device, which all ranks with a GPU do together. */
+static yd__status yd__session_agree_on_device(const yd__session *session,
+                                              const yd__options *options,
+                                              const yd__session_gpu *gpu, yd__error *err)
+{
+    yd__group *group = session->group;
+    double gpus = gpu->usable;
+    YD__TRY(yd__group_sum_doubles(group, &gpus, 1, err));
+    if (gpu->usable) {
+        YD__TRY(yd__group_agree(group, (uint64_t)gpu->precision, "precision", err));
+        YD__TRY(yd__group_agree(group, (uint64_t)options->backend, "--backend", err));
+        return yd__group_agree(group, options->no_graph, "use of --no-graph", err);
+    }
+    if (gpus > 0)
+        return YD__FAIL(err, YD__ERR_DEVICE,
+                        "other ranks have a GPU but this one has none: %s; start one rank for each "
+                        "GPU, or give all --device cpu",
+                        gpu->why_not.text);
+    const char *option = yd__placement_gpu_option(options);
+    return option ? YD__FAIL(err, YD__ERR_ARG, "%s needs a GPU, but %s", option, gpu->why_not.text)
+                  : YD__OK;
+}
 
 static yd__status yd__session_sum(void *group, void *data, size_t count, yd__sum_type type,
                                   yd__error *err)
@@ -21561,41 +22948,102 @@ static yd__status yd__session_sum(void *group, void *data, size_t count, yd__sum
     return yd__group_sum_doubles((yd__group *)group, (double *)data, count, err);
 }
 
-yd__status yd__session_check_device(const yd__options *options, yd__error *err)
+static yd__status yd__session_broadcast(void *group, void *data, size_t bytes, yd__error *err)
 {
-    if (!options->device[0] || yd__equal_ignoring_case(options->device, "cpu")) return YD__OK;
-    return YD__FAIL(err, YD__ERR_ARG,
-                    "--device %s: this build has no GPU backend; use --device cpu",
-                    options->device);
+    yd__buffer buffer = YD__ZERO;
+    yd__buffer_append(&buffer, data, bytes);
+    yd__status status = yd__group_broadcast((yd__group *)group, &buffer, err);
+    if (status == YD__OK && buffer.size != bytes)
+        status = YD__FAIL(err, YD__ERR_PEER, "rank 0 sent %zu bytes, not %zu", buffer.size, bytes);
+    if (status == YD__OK && bytes > 0) memcpy(data, buffer.data, bytes);
+    yd__buffer_free(&buffer);
+    return status;
 }
 
-static yd__status yd__session_open_device(yd__session *session, yd__error *err)
+static yd__status yd__session_check_peers(void *group, yd__error *err)
+{
+    return yd__group_check((const yd__group *)group, err);
+}
+
+static void yd__session_keep_warning(void *user, yd__log_level level, const char *line)
+{
+    yd__session *session = (yd__session *)user;
+    if (level == YD__LOG_WARNING)
+        yd__buffer_format(&session->warnings, "rank %d: %s\n", yd__group_rank(session->group),
+                          line);
+}
+
+/* Only rank 0 has a log, but what another's GPU reports of itself must be seen too. */
+static yd__status yd__session_pass_on_warnings(const yd__session *session, yd__error *err)
+{
+    yd__buffer all = YD__ZERO;
+    yd__status status = yd__group_gather(session->group, &session->warnings, &all, NULL, err);
+    for (const char *line = all.data; status == YD__OK && line && *line;) {
+        int length = (int)strcspn(line, "\n");
+        YD__WARN(session->log, "%.*s", length, line);
+        line += length + 1;
+    }
+    yd__buffer_free(&all);
+    return status;
+}
+
+static yd__device_settings yd__session_device_settings(yd__session *session,
+                                                       const yd__options *options)
 {
     const char *kernels = getenv("YOLODIST_KERNELS");
     yd__device_settings settings = YD__ZERO;
+    settings.replays = !options->no_graph;
+    settings.sums_on_host = options->backend == YD__BACKEND_OPTION_TCP;
+    settings.rank = yd__group_rank(session->group);
+    settings.world_size = yd__group_size(session->group);
+    session->warning_log.write = yd__session_keep_warning;
+    session->warning_log.user = session;
+    settings.log = settings.rank == 0 ? session->log : &session->warning_log;
     settings.threads = session->threads;
     settings.kernels = kernels && kernels[0] ? kernels : NULL;
-    settings.host_sum = yd__group_size(session->group) > 1 ? yd__session_sum : NULL;
     settings.group = session->group;
-    yd__status status = yd__cpu_open(&settings, &session->device, err);
-    if (status == YD__ERR_ARG) yd__error_prefix(err, "YOLODIST_KERNELS");
-    return status;
+    if (settings.world_size == 1) return settings;
+    settings.host_sum = yd__session_sum;
+    settings.host_broadcast = yd__session_broadcast;
+    settings.check_peers = yd__session_check_peers;
+    return settings;
+}
+
+static yd__status yd__session_open_device(yd__session *session, const yd__options *options,
+                                          const yd__session_gpu *gpu, yd__error *err)
+{
+    yd__device_settings settings = yd__session_device_settings(session, options);
+    settings.index = gpu->index;
+    settings.precision = gpu->precision;
+    yd__status status = gpu->usable ? gpu->driver->open(&settings, &session->device, err)
+                                    : yd__cpu_open(&settings, &session->device, err);
+    if (status == YD__ERR_ARG && settings.kernels) yd__error_prefix(err, "YOLODIST_KERNELS");
+    session->overlaps_sums = gpu->usable && settings.world_size > 1 && !settings.sums_on_host;
+    return status == YD__OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
 }
 
 yd__status yd__session_open(yd__session *session, const yd__launch *launch,
                             const yd__options *options, yd__error *err)
 {
     yd__group_settings settings = {YD__JOIN_SECONDS, YD__SILENCE_SECONDS, session->stop_signal};
-    YD__TRY(yd__session_check_device(options, err));
+    yd__placement placement;
+    YD__TRY(yd__session_check_device(options, &placement, err));
     YD__TRY(yd__group_join(launch, &settings, &session->group, err));
     const int ranks = yd__group_size(session->group);
     const int own_cores = YD__MAX(1, yd__allowed_cores() / yd__group_local_size(session->group));
     session->threads = options->threads > 0 ? options->threads : own_cores;
     session->workers = yd__options_given(options, "workers") ? options->workers
                                                              : YD__MIN(options->workers, own_cores);
-    YD__TRY(yd__session_open_device(session, err));
+
+    yd__session_gpu gpu = YD__ZERO;
+    yd__group_set_phase(session->group, "opening its device");
+    YD__TRY(yd__session_find_gpu(&placement, launch, options, &gpu, err));
+    YD__TRY(yd__session_agree_on_device(session, options, &gpu, err));
+    YD__TRY(yd__session_open_device(session, options, &gpu, err));
     YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s", ranks,
              ranks == 1 ? "" : "s, each", session->device->description);
+    if (!gpu.usable && placement.wish == YD__WISH_ANY)
+        YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
     return YD__OK;
 }
 
@@ -21603,6 +23051,7 @@ void yd__session_close(yd__session *session)
 {
     if (session->device) session->device->ops->close(session->device);
     yd__group_leave(session->group);
+    yd__buffer_free(&session->warnings);
 }
 
 yd__status yd__session_check_stop(const yd__session *session, yd__error *err)
@@ -21616,46 +23065,6 @@ yd__status yd__session_check_stop(const yd__session *session, yd__error *err)
 
 /* The training loop. */
 
-
-/* ======== src/run/validator.h ======== */
-
-/* Validation, shared among all ranks. See docs/validation.md. */
-#ifndef YD__RUN_VALIDATOR_H
-#define YD__RUN_VALIDATOR_H
-
-typedef struct yd__validation_settings {
-    const yd__dataset *dataset; /* its classes are the model's, or one under nms.single_class */
-    yd__cache *cache;           /* may be NULL */
-    int image_size;
-    int batch_size; /* fixes padded shapes and the loss's denominators, and nothing else */
-    yd__nms_settings nms;
-    const yd__loss_settings *loss; /* NULL for no loss */
-} yd__validation_settings;
-
-/* Where a rank's time for its own images went. */
-typedef struct yd__validation_time {
-    int images;
-    double loading, inference, nms; /* seconds */
-} yd__validation_time;
-
-/* All but `time` has the same bits on every rank, however many there are. */
-typedef struct yd__validation {
-    yd__metrics metrics;         /* the caller frees them; YD__ZERO after a failure */
-    double loss[YD__LOSS_TERMS]; /* the mean over batches */
-    yd__validation_time time;
-} yd__validation;
-
-/* Every rank calls it, with the same settings and the same `values`, which are on the device. It
- * replaces what the net was loaded with and prepared for. If any rank's stop signal is set, all
- * return YD__ERR_INTERRUPTED and the group stays usable. */
-YD__SHARED yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
-                                   float *values, const yd__validation_settings *settings,
-                                   yd__validation *result, yd__error *err);
-
-#endif
-
-/* ======== src/run/trainer.c, continued ======== */
-
 #include <math.h>
 #include <string.h>
 
@@ -21664,6 +23073,7 @@ typedef struct yd__epoch {
     yd__progress progress;
     char losses[96];
     int collected; /* batches whose loss has come back */
+    int counted;   /* those of them that did not overflow */
 } yd__epoch;
 
 static int yd__trainer_images_before(const yd__trainer *t, int batch)
@@ -21676,17 +23086,21 @@ static yd__status yd__trainer_collect(yd__trainer *t, yd__epoch *epoch, yd__erro
     double terms[YD__LOSS_TERMS], *sums = t->state.loss_sums;
     YD__TRY(yd__learner_collect(&t->learner, terms, err));
     yd__loader_release(t->loader);
-    if (!isfinite(terms[YD__LOSS_BOX] + terms[YD__LOSS_OBJECT] + terms[YD__LOSS_CLASS]))
+    const bool finite = yd__loss_is_finite(terms);
+    if (!finite && !t->learner.scales_loss)
         return YD__FAIL(err, YD__ERR_NUMERIC,
                         "the loss is not finite in batch %d of epoch %d, so training stops and "
                         "saves nothing more; try a lower lr0",
                         epoch->collected, t->state.next_epoch);
+    epoch->collected++;
+    if (!finite) return YD__OK;
     for (int term = 0; term < YD__LOSS_TERMS; term++) sums[term] += terms[term];
-    int batches = ++epoch->collected;
+    int batches = ++epoch->counted;
     yd__format(epoch->losses, sizeof epoch->losses, "box %.4f  obj %.4f  cls %.4f",
                sums[YD__LOSS_BOX] / batches, sums[YD__LOSS_OBJECT] / batches,
                sums[YD__LOSS_CLASS] / batches);
-    yd__progress_update(&epoch->progress, yd__trainer_images_before(t, batches), epoch->losses);
+    yd__progress_update(&epoch->progress, yd__trainer_images_before(t, epoch->collected),
+                        epoch->losses);
     return YD__OK;
 }
 
@@ -21729,8 +23143,13 @@ static yd__status yd__trainer_learn_epoch(yd__trainer *t, yd__result_row *row, y
     yd__learner_end_epoch(&t->learner);
     yd__progress_finish(&epoch.progress, epoch.losses);
 
-    for (int term = 0; term < YD__LOSS_TERMS; term++) {
-        row->train_loss[term] = state->loss_sums[term] / epoch.collected;
+    if (epoch.counted < epoch.collected)
+        YD__WARN(t->session->log,
+                 "%d of %d batches overflowed in fp16, and were neither learnt from nor counted in "
+                 "the losses; --precision bf16 and fp32 have a wider range",
+                 epoch.collected - epoch.counted, epoch.collected);
+    for (int term = 0; epoch.counted > 0 && term < YD__LOSS_TERMS; term++) {
+        row->train_loss[term] = state->loss_sums[term] / epoch.counted;
         state->loss_sums[term] = 0;
     }
     state->next_batch = 0;
@@ -21745,7 +23164,7 @@ static yd__status yd__trainer_validate(yd__trainer *t, float *values, bool per_c
     settings.dataset = t->val_set;
     settings.cache = t->val_cache;
     settings.image_size = t->options.imgsz;
-    settings.batch_size = 2 * t->options.batch_size;
+    settings.batch_size = YD__VALIDATION_BATCH_FACTOR * t->options.batch_size;
     settings.nms.score_threshold = 0.001f;
     settings.nms.iou_threshold = 0.6;
     settings.nms.max_detections = 300;
@@ -22126,8 +23545,16 @@ static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both,
 
 static yd__status yd__setup_open_learner(yd__trainer *t, yd__error *err)
 {
-    return yd__learner_open(&t->learner, t->session, t->model, &t->options, &t->hyp, &t->state,
-                            err);
+    yd__validation_settings validation = YD__ZERO;
+    validation.dataset = t->val_set;
+    validation.image_size = t->options.imgsz;
+    const yd__sample_bounds bounds =
+        yd__sample_bounds_of(t->train_set, t->options.imgsz, t->hyp.mosaic > 0, t->hyp.mixup > 0);
+    const yd__workload workload = {t->model, t->state.frozen, bounds, t->train_set->image_count,
+                                   &validation};
+    YD__TRY(yd__batch_fit(t->session, &workload, &t->options, err));
+    return yd__learner_open(&t->learner, t->session, t->model, &t->options, &t->hyp, &bounds,
+                            &t->state, err);
 }
 
 static yd__status yd__setup_start(yd__trainer *t, yd__error *err)
@@ -22504,14 +23931,27 @@ static yd__heads yd__validator_head_shapes(const yd__model *model, const yd__val
     return heads;
 }
 
+static yd__net_shape yd__validator_net_shape(const yd__validator *v, const yd__val_chunk *chunk)
+{
+    const yd__val_image *images = &v->order[chunk->first];
+    const yd__size size = {images->width, images->height};
+    yd__net_shape shape = {
+        false, chunk->count, size.height, size.width, chunk->count * yd__picture_bytes(size), 0};
+    for (int i = 0; i < chunk->count; i++)
+        shape.label_count += v->settings->dataset->images[images[i].image].label_count;
+    return shape;
+}
+
 /* Cuts `count` images of one shape into the fewest chunks that fit, as even as can be. */
 static yd__status yd__validator_add_chunks(yd__validator *v, int first, int count, yd__error *err)
 {
     const yd__val_image *image = &v->order[first];
-    yd__net_shape shape = {false, 1, image->height, image->width};
-    size_t image_bytes = 0;
-    YD__TRY(yd__net_measure(v->net, &shape, &image_bytes, err));
-    size_t fitting = v->device->chunk_bytes / YD__MAX(image_bytes, 1);
+    const yd__val_chunk single = {first, 1};
+    const yd__net_shape shape = yd__validator_net_shape(v, &single);
+    yd__footprint one_image = YD__ZERO;
+    YD__TRY(yd__net_measure(v->net, &shape, &one_image, err));
+    size_t fitting = YD__MIN(v->device->chunk_bytes / YD__MAX(one_image.arena, 1),
+                             (size_t)v->settings->batch_size);
     int chunks = fitting == 0 ? count : (int)YD__CEIL_DIV((size_t)count, fitting);
 
     yd__heads heads = yd__validator_head_shapes(v->model, image);
@@ -22545,17 +23985,22 @@ static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
     return YD__OK;
 }
 
+static size_t yd__validator_rows_bytes(const yd__validator *v)
+{
+    return v->most_rows * yd__validator_row_size(v) * sizeof(float);
+}
+
 static yd__status yd__validator_allocate(yd__validator *v, yd__error *err)
 {
     yd__device *device = v->device;
     size_t images = (size_t)v->largest_chunk;
     size_t sum_bytes = v->model->level_count * sizeof(yd__loss_sums);
-    v->device_rows = (float *)device->ops->alloc(device, v->most_rows * yd__validator_row_size(v) *
-                                                             sizeof(float));
+    v->device_rows = (float *)device->ops->alloc(device, yd__validator_rows_bytes(v));
     v->device_row_counts = (int32_t *)device->ops->alloc(device, images * sizeof(int32_t));
     v->device_sums = (yd__loss_sums *)device->ops->alloc(device, images * sum_bytes);
     if (!v->device_rows || !v->device_row_counts || !v->device_sums)
-        return YD__FAIL(err, YD__ERR_MEMORY, "out of memory for validation on %s; lower --imgsz",
+        return YD__FAIL(err, YD__ERR_MEMORY,
+                        "out of memory for validation on %s; lower --batch-size or --imgsz",
                         device->description);
 
     YD__TRY(yd__pool_create(YD__MIN(v->session->threads, v->largest_chunk), &v->pool, err));
@@ -22605,7 +24050,7 @@ static yd__status yd__validator_queue(yd__validator *v, const yd__val_chunk *chu
                                       const yd__batch *batch, yd__error *err)
 {
     yd__device *device = v->device;
-    yd__net_shape shape = {false, batch->count, batch->height, batch->width};
+    yd__net_shape shape = yd__validator_net_shape(v, chunk);
     YD__TRY(yd__net_prepare(v->net, &shape, err));
     YD__TRY(yd__net_feed(v->net, batch, err));
     yd__net_forward(v->net, 0);
@@ -22807,9 +24252,8 @@ static yd__status yd__validator_run(yd__validator *v, float *values, yd__validat
     return YD__OK;
 }
 
-yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
-                        float *values, const yd__validation_settings *settings,
-                        yd__validation *result, yd__error *err)
+static yd__validator yd__validator_of(const yd__session *session, const yd__model *model,
+                                      yd__net *net, const yd__validation_settings *settings)
 {
     yd__validator validator = YD__ZERO;
     validator.session = session;
@@ -22817,6 +24261,33 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
     validator.settings = settings;
     validator.device = session->device;
     validator.net = net;
+    return validator;
+}
+
+yd__status yd__validation_measure(const yd__session *session, const yd__model *model, yd__net *net,
+                                  const yd__validation_settings *settings, yd__footprint *footprint,
+                                  yd__error *err)
+{
+    yd__validator v = yd__validator_of(session, model, net, settings);
+    yd__status status = yd__validator_plan(&v, err);
+    yd__net_shape measured = YD__ZERO;
+    for (int i = 0; status == YD__OK && i < v.chunk_count; i++) {
+        /* Of the chunks of one shape, the first is the largest. */
+        const yd__net_shape shape = yd__validator_net_shape(&v, &v.chunks[i]);
+        if (shape.height != measured.height || shape.width != measured.width)
+            status = yd__net_measure(net, &shape, footprint, err);
+        measured = shape;
+    }
+    footprint->own += yd__validator_rows_bytes(&v);
+    yd__validator_close(&v);
+    return status;
+}
+
+yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
+                        float *values, const yd__validation_settings *settings,
+                        yd__validation *result, yd__error *err)
+{
+    yd__validator validator = yd__validator_of(session, model, net, settings);
     memset(result, 0, sizeof *result);
     yd__group_set_phase(session->group, "validating");
 
@@ -22932,17 +24403,19 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__BN_MOMENTUM
 #undef YD__MODEL_BLUEPRINT_ARGUMENTS_H
 #undef YD__BLUEPRINT_FAIL
+#undef YD__MODEL_BUCKETS_H
+#undef YD__MODEL_BACKEND_H
+#undef YD__LOSS_SCALE_START
+#undef YD__CLIP_NORM
+#undef YD__ADAM_BETA2
+#undef YD__ADAM_EPSILON
+#undef YD__MODEL_MODEL_H
 #undef YD__MODEL_BUILTIN_H
 #undef YD__MODEL_LOSS_H
 #undef YD__MODEL_ASSIGN_H
 #undef YD__MODEL_SLOT_H
-#undef YD__MODEL_BACKEND_H
-#undef YD__CLIP_NORM
-#undef YD__ADAM_BETA2
-#undef YD__ADAM_EPSILON
 #undef YD__MODEL_CIOU_H
 #undef YD__CIOU_EPSILON
-#undef YD__MODEL_MODEL_H
 #undef YD__MODEL_MODULE_H
 #undef YD__MODEL_NET_H
 #undef YD__MODEL_PLAN_H
@@ -22950,7 +24423,9 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__CPU_DEVICE_H
 #undef YD__CPU_SLABS_H
 #undef YD__CPU_KERNELS_H
+#undef YD__MODEL_BN_MATH_H
 #undef YD__CPU_SWEEP_H
+#undef YD__MODEL_SWEEP_AXIS_H
 #undef YD__CPU_DECODE_H
 #undef YD__CPU_LOSS_H
 #undef YD__CPU_RENDER_H
@@ -22989,14 +24464,19 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__EVAL_NMS_H
 #undef YD__NMS_CLASS_SHIFT
 #undef YD__EVAL_REPORT_H
-#undef YD__RUN_BENCH_H
-#undef YD__RUN_SESSION_H
+#undef YD__RUN_BATCH_FIT_H
+#undef YD__RUN_LEARNER_H
+#undef YD__RUN_CHECKPOINT_H
 #undef YD__RUN_OPTIONS_H
 #undef YD__RUN_HYP_H
-#undef YD__RUN_INPUTS_H
-#undef YD__RUN_CHECKPOINT_H
-#undef YD__RUN_LEARNER_H
 #undef YD__RUN_SCHEDULE_H
+#undef YD__RUN_SESSION_H
+#undef YD__RUN_PLACEMENT_H
+#undef YD__RUN_VALIDATOR_H
+#undef YD__FIT_CHOSEN_SHARE
+#undef YD__RUN_BENCH_H
+#undef YD__RUN_INPUTS_H
+#undef YD__RUN_PROFILE_H
 #undef YD__RUN_CHECKPOINT_MODULES_H
 #undef YD__RUN_CONSOLE_H
 #undef YD__CONSOLE_PLAIN_INTERVAL
@@ -23009,9 +24489,11 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__ROW
 #undef YD__ROW_SWITCH
 #undef YD__ROW_REFUSED
+#undef YD__PROFILE_LIST
+#undef YD__PROFILE_ASK
+#undef YD__PROFILE_TIME
 #undef YD__RUN_RUN_FOLDER_H
 #undef YD__SCHEDULE_NOMINAL_BATCH
 #undef YD__SCHEDULE_LEAST_WARMUP
-#undef YD__RUN_VALIDATOR_H
 
 #endif /* YOLODIST_IMPLEMENTATION */

@@ -42,10 +42,9 @@ stale_sources() { # OBJECT_FOLDER SOURCE...
     done
 }
 
-build_program() { # FOLDER NAME SOURCE...
-    local program=$1/$2 folder=$1/objects sources=("${@:3}") source stale objects=() link
+compile_sources() { # PROGRAM OBJECT_FOLDER SOURCE...
+    local program=$1 folder=$2 sources=("${@:3}") source stale
     for source in "${sources[@]}"; do
-        objects+=("$folder/$source.o")
         [[ -d $folder/${source%/*} ]] || mkdir -p "$folder/${source%/*}"
     done
     mapfile -t stale < <(stale_sources "$folder" "${sources[@]}")
@@ -55,6 +54,10 @@ build_program() { # FOLDER NAME SOURCE...
             for_each "${COMPILER[@]}" "${SOURCE_FLAGS[@]}" -MMD -MT object -c {} -o "$folder/{}.o" ||
             die "compiling failed"
     fi
+}
+
+link_program() { # FOLDER NAME OBJECT...
+    local program=$1/$2 folder=$1/objects objects=("${@:3}") link
     read -ra link <<<"${LDFLAGS:-}"
     link=("${COMPILER[@]}" "${objects[@]}" "${link[@]}" "${OPTIONAL_LIBRARIES[@]}")
     link+=("${LIBRARIES[@]}" -o "$program")
@@ -64,6 +67,33 @@ build_program() { # FOLDER NAME SOURCE...
     fi
 }
 
+# Adds the objects to the caller's `objects`.
+compile_objects() { # PROGRAM OBJECT_FOLDER SOURCE...
+    local source
+    compile_sources "$@"
+    for source in "${@:3}"; do objects+=("$2/$source.o"); done
+}
+
+build_program() { # FOLDER NAME SOURCE...
+    local objects=()
+    compile_objects "$1/$2" "$1/objects" "${@:3}"
+    link_program "$1" "$2" "${objects[@]}"
+}
+
+# The C side of a program with a GPU backend. It shares the objects of a CPU build, but for the few
+# files that ask whether there is one.
+compile_for_backend() { # PROGRAM SOURCE...
+    local aware plain
+    mapfile -t aware < <(grep -l YOLODIST_CUDA "${@:2}")
+    mapfile -t plain < <(grep -L YOLODIST_CUDA "${@:2}")
+    build "$BUILD_DIR"
+    compile_objects "$1" "$BUILD_DIR/objects" "${plain[@]}"
+    local SOURCE_FLAGS=("${SOURCE_FLAGS[@]}" -DYOLODIST_CUDA)
+    compile_objects "$1" "$BUILD_DIR/objects/with-cuda" "${aware[@]}"
+}
+
+# These are for the CPU alone. Tests and the demo run yolodist-cpu, so that they need no nvcc and
+# leave yolodist as it was built.
 build() { # FOLDER NAME...
     local name compiler user_flags library tests
     read -ra compiler <<<"${CC:-cc}"
@@ -80,21 +110,18 @@ build() { # FOLDER NAME...
     mapfile -t tests < <(test_sources)
     for name in "${@:2}"; do
         case $name in
-        yolodist) build_program "$1" yolodist "${library[@]}" examples/yolodist.c ;;
+        yolodist | yolodist-cpu) build_program "$1" "$name" "${library[@]}" examples/yolodist.c ;;
         test-runner) build_program "$1" test-runner "${library[@]}" "${tests[@]}" ;;
         shapes) build_program "$1" shapes examples/shapes.c ;;
         esac
     done
 }
 
-run_tests() { # FOLDER FILTER...
-    build "$1" yolodist shapes test-runner
-    YOLODIST_PROGRAM=$1/yolodist "$1/test-runner" "${@:2}"
-}
-
 # Still at -O2: the kernels are too slow without it.
 run_sanitized_tests() { # FILTER...
+    local folder=$BUILD_DIR/sanitize
     SANITIZERS=("-fsanitize=address,undefined" -fno-sanitize-recover=all -fno-omit-frame-pointer)
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
-    run_tests "$BUILD_DIR/sanitize" "$@"
+    build "$folder" yolodist-cpu shapes test-runner
+    YOLODIST_PROGRAM=$folder/yolodist-cpu "$folder/test-runner" "$@"
 }

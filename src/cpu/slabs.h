@@ -9,11 +9,6 @@
 
 enum { YD__MAX_SLABS = 256 };
 
-static inline size_t yd__view_pixels(const yd__view *view)
-{
-    return (size_t)view->n * view->h * view->w;
-}
-
 static inline float *yd__view_at(const yd__view *view, size_t pixel, int channel)
 {
     return (float *)view->data + pixel * view->pitch + channel;

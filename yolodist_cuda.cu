@@ -1,0 +1,6981 @@
+/* yolodist's CUDA backend: training and validation on NVIDIA GPUs. MIT licence; see LICENSE.
+ *
+ * This file is packed from src/ by `./build.sh pack`. Edit those files, not this one.
+ *
+ * Compile it beside the yolodist.h of the same release, and define YOLODIST_CUDA there:
+ *
+ *     cc -O2 -DYOLODIST_CUDA -I/usr/include/stb -c main.c
+ *     nvcc -O2 -arch=native yolodist_cuda.cu main.o -o yolodist
+ *     ./yolodist train --data data.yaml --weights yolov5s.pt --device 0,1
+ *
+ * It needs the CUDA Toolkit (12 or 13) and nccl.h. Do not use --use_fast_math. Where the machine
+ * that compiles has no GPU, name the architecture, as in -arch=sm_80.
+ *
+ * Link neither cuBLAS nor NCCL: they are loaded when first needed. So the program also starts, and
+ * trains on the CPU, where they or the driver are missing.
+ */
+
+#define YD__SHARED static
+
+#pragma nv_diag_suppress declared_but_not_referenced
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-function"
+
+/* ======== src/base/error.h ======== */
+
+/* A failure is a status, returned, and a message, left in the caller's yd__error. */
+#ifndef YD__BASE_ERROR_H
+#define YD__BASE_ERROR_H
+
+
+/* ======== src/base/common.h ======== */
+
+/* What every private file needs: linkage, and the spellings that differ between C and C++. */
+#ifndef YD__BASE_COMMON_H
+#define YD__BASE_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "yolodist needs IEEE arithmetic: compile it without -ffast-math"
+#endif
+
+/* Marks the declaration of a function that files share. The packed header makes it static. */
+#ifndef YD__SHARED
+#define YD__SHARED extern
+#endif
+
+/* Marks arithmetic that is written once, in a header, for the host and for a device. */
+#ifdef __CUDACC__
+#define YD__PORTABLE static inline __host__ __device__
+#else
+#define YD__PORTABLE static inline
+#endif
+
+/* clang-format off */
+#ifdef __cplusplus
+#define YD__ZERO {}
+#else
+#define YD__ZERO {0}
+#endif
+/* clang-format on */
+
+#define YD__PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define YD__COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define YD__MIN(a, b) ((a) < (b) ? (a) : (b))
+#define YD__MAX(a, b) ((a) > (b) ? (a) : (b))
+#define YD__CEIL_DIV(value, unit) (((value) + (unit)-1) / (unit))
+#define YD__ROUND_UP(value, unit) (YD__CEIL_DIV(value, unit) * (unit))
+#define YD__PI 3.14159265358979323846
+
+/* A product that no compiler fuses with an addition: for where one bit decides a cell or a pixel.
+ */
+YD__PORTABLE float yd__rounded_product(float a, float b)
+{
+#ifdef __CUDA_ARCH__
+    return __fmul_rn(a, b);
+#else
+    volatile float product = a * b;
+    return product;
+#endif
+}
+
+#endif
+
+/* ======== src/base/error.h, continued ======== */
+
+typedef enum yd__status {
+    YD__OK = 0,
+    YD__ERR_ARG,    /* a flag or setting */
+    YD__ERR_INPUT,  /* the contents of a file */
+    YD__ERR_IO,     /* the system refused a file, process or socket operation */
+    YD__ERR_MEMORY, /* host or device memory ran out */
+    YD__ERR_PEER,   /* another rank failed, vanished or fell out of step */
+    YD__ERR_DEVICE,
+    YD__ERR_NUMERIC, /* training diverged */
+    YD__ERR_RESUME,
+    YD__ERR_INTERRUPTED
+} yd__status;
+
+typedef struct yd__error {
+    char text[2048];
+} yd__error;
+
+YD__SHARED void yd__error_set(yd__error *err, const char *format, ...) YD__PRINTF(2);
+/* Appends ": " and the system's text for `code`. */
+YD__SHARED void yd__error_set_errno(yd__error *err, int code, const char *format, ...)
+    YD__PRINTF(3);
+/* Puts context and ": " before the message that is already there. */
+YD__SHARED void yd__error_prefix(yd__error *err, const char *format, ...) YD__PRINTF(2);
+
+/* Macros, so that compilers and analysers see which status comes back. */
+#define YD__FAIL(err, status, ...) (yd__error_set(err, __VA_ARGS__), (status))
+#define YD__FAIL_ERRNO(err, code, ...) (yd__error_set_errno(err, code, __VA_ARGS__), YD__ERR_IO)
+#define YD__FAIL_MEMORY(err) YD__FAIL(err, YD__ERR_MEMORY, "out of memory")
+
+/* Returns a failure at once. Only for functions that hold nothing to release. */
+#define YD__TRY(call)                                                                              \
+    do {                                                                                           \
+        yd__status yd__tried = (call);                                                             \
+        if (yd__tried != YD__OK) return yd__tried;                                                 \
+    } while (0)
+
+#endif
+
+/* ======== src/base/log.h ======== */
+
+/* Messages for the user. The library never prints: it hands whole lines to a callback. */
+#ifndef YD__BASE_LOG_H
+#define YD__BASE_LOG_H
+
+typedef enum yd__log_level {
+    YD__LOG_INFO,
+    YD__LOG_PROGRESS, /* a passing state, which the next line of any level replaces */
+    YD__LOG_WARNING,
+    YD__LOG_ERROR
+} yd__log_level;
+
+/* `line` has no final newline. A log that is NULL or has no `write` is silent. */
+typedef struct yd__log {
+    void (*write)(void *user, yd__log_level level, const char *line);
+    void *user;
+} yd__log;
+
+YD__SHARED void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
+    YD__PRINTF(3);
+#define YD__INFO(log, ...) yd__say(log, YD__LOG_INFO, __VA_ARGS__)
+#define YD__WARN(log, ...) yd__say(log, YD__LOG_WARNING, __VA_ARGS__)
+
+#endif
+
+/* ======== src/data/pixel.h ======== */
+
+/* The arithmetic of one rendered pixel, for every backend. It is in integers, and rounds to 8 bits
+ * after the warp, the mix and the colour change, as YOLOv5's separate passes do. */
+#ifndef YD__DATA_PIXEL_H
+#define YD__DATA_PIXEL_H
+
+
+/* ======== src/data/recipe.h ======== */
+
+/* How to draw one input image from loaded pixels. Plain data, since it is uploaded to a device.
+ * data/pixel.h holds the arithmetic that gives it meaning. */
+#ifndef YD__DATA_RECIPE_H
+#define YD__DATA_RECIPE_H
+
+enum {
+    YD__MAX_TILES = 4,
+    YD__MAX_SCENES = 2,
+    YD__CANVAS_GREY = 114,
+    YD__POSITION_BITS = 32, /* the binary places of a position on the canvas */
+    YD__MIX_BITS = 16
+};
+
+/* A rectangle of whole pixels. */
+typedef struct yd__window {
+    int32_t x, y, width, height;
+} yd__window;
+
+typedef struct yd__tile {
+    uint64_t offset;  /* in the batch's pixels, of rows of RGB bytes with no gaps */
+    yd__window place; /* on the canvas */
+} yd__tile;
+
+/* An endless grey canvas with tiles that do not overlap, and the warp through which it is seen. */
+typedef struct yd__scene {
+    yd__tile tiles[YD__MAX_TILES];
+    int32_t tile_count;
+    int32_t has_perspective;
+    /* From an output pixel (x, y, 1) to the canvas. Without perspective the map is in fixed point,
+     * so that stepping along a row gives the same bits as multiplying. */
+    int64_t affine[2][3];
+    float projective[3][3];
+} yd__scene;
+
+/* In order: warp each scene, mix them, change the colours, flip. */
+typedef struct yd__recipe {
+    yd__scene scenes[YD__MAX_SCENES];
+    int32_t scene_count;
+    int32_t first_share; /* of two scenes, out of 1 << YD__MIX_BITS */
+    float hue_gain, saturation_gain, value_gain;
+    bool recolor, flip_x, flip_y;
+} yd__recipe;
+
+/* Draws the pixels at `offset` as they are. */
+static inline yd__recipe yd__recipe_plain(uint64_t offset, int width, int height)
+{
+    yd__recipe recipe = YD__ZERO;
+    yd__scene *scene = &recipe.scenes[0];
+    recipe.scene_count = scene->tile_count = 1;
+    scene->tiles[0].offset = offset;
+    scene->tiles[0].place.width = width;
+    scene->tiles[0].place.height = height;
+    scene->affine[0][0] = scene->affine[1][1] = (int64_t)1 << YD__POSITION_BITS;
+    return recipe;
+}
+
+#endif
+
+/* ======== src/data/pixel.h, continued ======== */
+
+enum {
+    YD__WEIGHT_BITS = 11,
+    YD__HUES = 180,
+    YD__POSITION_LIMIT = 1 << 20 /* in pixels: far outside any canvas */
+};
+
+typedef struct yd__rgb {
+    int32_t r, g, b;
+} yd__rgb;
+
+/* On the canvas, with YD__POSITION_BITS binary places. Pixel centres are whole numbers. */
+typedef struct yd__position {
+    int64_t x, y;
+} yd__position;
+
+YD__PORTABLE yd__rgb yd__pixel_load(const uint8_t *bytes)
+{
+    yd__rgb pixel = {bytes[0], bytes[1], bytes[2]};
+    return pixel;
+}
+
+YD__PORTABLE yd__rgb yd__pixel_grey(void)
+{
+    yd__rgb pixel = {YD__CANVAS_GREY, YD__CANVAS_GREY, YD__CANVAS_GREY};
+    return pixel;
+}
+
+/* Where the output pixel (x, y) lies on the canvas, before any flip. */
+YD__PORTABLE yd__position yd__pixel_position(const yd__scene *scene, int x, int y)
+{
+    yd__position at = {0, 0};
+    if (!scene->has_perspective) {
+        at.x = scene->affine[0][0] * x + scene->affine[0][1] * y + scene->affine[0][2];
+        at.y = scene->affine[1][0] * x + scene->affine[1][1] * y + scene->affine[1][2];
+        return at;
+    }
+    float mapped[3];
+    for (int i = 0; i < 3; i++) {
+        const float *row = scene->projective[i];
+        mapped[i] =
+            yd__rounded_product(row[0], (float)x) + yd__rounded_product(row[1], (float)y) + row[2];
+    }
+    const float limit = (float)YD__POSITION_LIMIT, one = (float)((int64_t)1 << YD__POSITION_BITS);
+    float nearness = mapped[2] > 0 ? 1 / mapped[2] : 0;
+    float u = mapped[0] * nearness, v = mapped[1] * nearness;
+    /* Beyond the horizon there is only grey. */
+    bool is_seen = nearness > 0 && u > -limit && u < limit && v > -limit && v < limit;
+    at.x = (int64_t)((is_seen ? u : limit) * one);
+    at.y = (int64_t)((is_seen ? v : limit) * one);
+    return at;
+}
+
+/* The pixel at or before a coordinate, and the weight of the one after it. */
+YD__PORTABLE int32_t yd__pixel_whole(int64_t coordinate)
+{
+    return (int32_t)(coordinate >> YD__POSITION_BITS);
+}
+
+YD__PORTABLE int32_t yd__pixel_weight(int64_t coordinate)
+{
+    uint32_t halves = (uint32_t)coordinate >> (YD__POSITION_BITS - YD__WEIGHT_BITS - 1);
+    return (int32_t)((halves + 1) >> 1);
+}
+
+YD__PORTABLE int32_t yd__pixel_blend_channel(int32_t top_left, int32_t top_right,
+                                             int32_t bottom_left, int32_t bottom_right,
+                                             int32_t across, int32_t down)
+{
+    const int32_t one = 1 << YD__WEIGHT_BITS;
+    int32_t top = top_left * one + (top_right - top_left) * across;
+    int32_t bottom = bottom_left * one + (bottom_right - bottom_left) * across;
+    return (top * one + (bottom - top) * down + one * one / 2) >> (2 * YD__WEIGHT_BITS);
+}
+
+YD__PORTABLE yd__rgb yd__pixel_blend(yd__rgb top_left, yd__rgb top_right, yd__rgb bottom_left,
+                                     yd__rgb bottom_right, yd__position at)
+{
+    int32_t x = yd__pixel_weight(at.x), y = yd__pixel_weight(at.y);
+    yd__rgb pixel = {
+        yd__pixel_blend_channel(top_left.r, top_right.r, bottom_left.r, bottom_right.r, x, y),
+        yd__pixel_blend_channel(top_left.g, top_right.g, bottom_left.g, bottom_right.g, x, y),
+        yd__pixel_blend_channel(top_left.b, top_right.b, bottom_left.b, bottom_right.b, x, y)};
+    return pixel;
+}
+
+YD__PORTABLE const uint8_t *yd__pixel_address(const yd__tile *tile, const uint8_t *pixels, int x,
+                                              int y)
+{
+    size_t index = (size_t)(y - tile->place.y) * (size_t)tile->place.width + (x - tile->place.x);
+    return pixels + tile->offset + index * 3;
+}
+
+/* Whether the square of `side` pixels from (x, y) lies wholly in the tile. */
+YD__PORTABLE bool yd__pixel_is_inside(const yd__tile *tile, int x, int y, int side)
+{
+    const yd__window *place = &tile->place;
+    return x >= place->x && y >= place->y && x <= place->x + place->width - side &&
+           y <= place->y + place->height - side;
+}
+
+YD__PORTABLE yd__rgb yd__pixel_of_canvas(const yd__scene *scene, const uint8_t *pixels, int x,
+                                         int y)
+{
+    for (int i = 0; i < scene->tile_count; i++)
+        if (yd__pixel_is_inside(&scene->tiles[i], x, y, 1))
+            return yd__pixel_load(yd__pixel_address(&scene->tiles[i], pixels, x, y));
+    return yd__pixel_grey();
+}
+
+/* For a position whose four neighbours are all in `tile`. */
+YD__PORTABLE yd__rgb yd__pixel_sample_tile(const yd__tile *tile, const uint8_t *pixels,
+                                           yd__position at)
+{
+    const uint8_t *top =
+        yd__pixel_address(tile, pixels, yd__pixel_whole(at.x), yd__pixel_whole(at.y));
+    const uint8_t *bottom = top + (size_t)tile->place.width * 3;
+    return yd__pixel_blend(yd__pixel_load(top), yd__pixel_load(top + 3), yd__pixel_load(bottom),
+                           yd__pixel_load(bottom + 3), at);
+}
+
+/* For any position: on a seam, the neighbours come from several tiles or from the grey. */
+YD__PORTABLE yd__rgb yd__pixel_sample(const yd__scene *scene, const uint8_t *pixels,
+                                      yd__position at)
+{
+    int x = yd__pixel_whole(at.x), y = yd__pixel_whole(at.y);
+    for (int i = 0; i < scene->tile_count; i++)
+        if (yd__pixel_is_inside(&scene->tiles[i], x, y, 2))
+            return yd__pixel_sample_tile(&scene->tiles[i], pixels, at);
+    return yd__pixel_blend(yd__pixel_of_canvas(scene, pixels, x, y),
+                           yd__pixel_of_canvas(scene, pixels, x + 1, y),
+                           yd__pixel_of_canvas(scene, pixels, x, y + 1),
+                           yd__pixel_of_canvas(scene, pixels, x + 1, y + 1), at);
+}
+
+YD__PORTABLE yd__rgb yd__pixel_mix(yd__rgb first, yd__rgb second, int32_t first_share)
+{
+    int32_t second_share = (1 << YD__MIX_BITS) - first_share;
+    yd__rgb pixel = {(first.r * first_share + second.r * second_share) >> YD__MIX_BITS,
+                     (first.g * first_share + second.g * second_share) >> YD__MIX_BITS,
+                     (first.b * first_share + second.b * second_share) >> YD__MIX_BITS};
+    return pixel;
+}
+
+/* A recipe's tables, which take every division out of the work on a pixel. */
+typedef struct yd__palette {
+    int32_t saturation_scale[256], hue_scale[256]; /* OpenCV's reciprocals */
+    /* For a hue before its gain: the share of value that a unit of saturation takes from each
+     * channel, with 24 binary places. */
+    uint32_t fade[256][3];
+    uint8_t saturation[256], value[256]; /* after their gains */
+    float unit[256];                     /* level / 255 */
+} yd__palette;
+
+YD__PORTABLE uint8_t yd__palette_gain(int level, float gain)
+{
+    float scaled = (float)level * gain;
+    return (uint8_t)(scaled < 0 ? 0 : YD__MIN(scaled, 255));
+}
+
+/* Fills entry `level`, from 0 to 255, of each table. */
+YD__PORTABLE void yd__palette_fill(yd__palette *palette, const yd__recipe *recipe, int level)
+{
+    palette->unit[level] = (float)level / 255;
+    if (!recipe->recolor) return;
+    palette->saturation_scale[level] = level ? (2 * 255 * 4096 + level) / (2 * level) : 0;
+    palette->hue_scale[level] = level ? (2 * 30 * 4096 + level) / (2 * level) : 0;
+    palette->saturation[level] = yd__palette_gain(level, recipe->saturation_gain);
+    palette->value[level] = yd__palette_gain(level, recipe->value_gain);
+
+    const int sector = YD__HUES / 6;
+    int hue = ((int)((float)level * recipe->hue_gain) % YD__HUES + YD__HUES) % YD__HUES;
+    for (int channel = 0; channel < 3; channel++) {
+        /* A channel is whole within one sector of its own hue, and fades over the next. */
+        int ahead = (hue + YD__HUES - 2 * sector * channel) % YD__HUES;
+        int faded = YD__MIN(ahead, YD__HUES - ahead) - sector;
+        faded = YD__MAX(0, YD__MIN(faded, sector));
+        palette->fade[level][channel] = ((uint32_t)faded << 24) / (uint32_t)(255 * sector);
+    }
+}
+
+/* To OpenCV's 8-bit HSV, through the gains, and back with truncation. */
+YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel)
+{
+    int32_t r = pixel.r, g = pixel.g, b = pixel.b;
+    int32_t high = YD__MAX(r, g), low = YD__MIN(r, g);
+    high = YD__MAX(high, b);
+    int32_t range = high - YD__MIN(low, b);
+    /* Masks, since branches on a photograph's colours cannot be predicted. */
+    int32_t is_red = -(int32_t)(high == r), is_green = -(int32_t)(high == g);
+    int32_t turn = (is_green & (b - r + 2 * range)) | (~is_green & (r - g + 4 * range));
+    turn = (is_red & (g - b)) | (~is_red & turn);
+    int32_t hue = (turn * palette->hue_scale[range] + 2048) >> 12;
+    hue += (hue >> 31) & YD__HUES;
+    int32_t saturation = (range * palette->saturation_scale[high] + 2048) >> 12;
+
+    uint32_t value = palette->value[high], depth = value * palette->saturation[saturation];
+    const uint32_t *fade = palette->fade[hue];
+    yd__rgb out = {(int32_t)(((value << 24) - depth * fade[0]) >> 24),
+                   (int32_t)(((value << 24) - depth * fade[1]) >> 24),
+                   (int32_t)(((value << 24) - depth * fade[2]) >> 24)};
+    return out;
+}
+
+#endif
+
+/* ======== src/model/backend.h ======== */
+
+/* The table that a backend implements: coarse ops on memory that it owns.
+ *
+ * Memory    Every pointer in an op's arguments is device memory, which the host offsets but never
+ *           reads or writes. The argument structs themselves are read before the call returns.
+ * Order     Ops are queued, and run in order. Only `wait` tells that they have run.
+ * Failure   The first failure sticks: later ops may do nothing, and every `wait` reports it.
+ * Bits      Sums have an order that depends on shapes alone. In inference and in the loss's
+ *           `image_sums`, an image's result does not depend on the rest of its batch either.
+ * No image  A batch of 0 images is legal everywhere, and gives sums of 0. */
+#ifndef YD__MODEL_BACKEND_H
+#define YD__MODEL_BACKEND_H
+
+
+/* ======== src/data/label.h ======== */
+
+#ifndef YD__DATA_LABEL_H
+#define YD__DATA_LABEL_H
+
+/* One object: its centre and size as shares of the picture's width and height. */
+typedef struct yd__label {
+    int32_t class_id;
+    float x, y, w, h;
+} yd__label;
+
+#endif
+
+/* ======== src/model/layer.h ======== */
+
+/* Layer settings that the model, the plan and the backends share. */
+#ifndef YD__MODEL_LAYER_H
+#define YD__MODEL_LAYER_H
+
+enum { YD__IMAGE_CHANNELS = 3, YD__MAX_LEVELS = 5, YD__MAX_ANCHORS = 32, YD__MAX_KERNEL = 15 };
+
+#define YD__BN_EPSILON 1e-3
+#define YD__BN_MOMENTUM 0.03
+
+/* Kernels are square, of a side up to YD__MAX_KERNEL. */
+typedef struct yd__conv {
+    int in_channels, out_channels;
+    int kernel, stride, padding, dilation, groups;
+} yd__conv;
+
+typedef enum yd__activation_kind {
+    YD__ACT_NONE,
+    YD__ACT_SILU,
+    YD__ACT_LEAKY_RELU, /* ReLU has a slope of 0 */
+    YD__ACT_HARDSWISH
+} yd__activation_kind;
+
+typedef struct yd__activation {
+    yd__activation_kind kind;
+    float slope;
+} yd__activation;
+
+YD__PORTABLE int yd__conv_output_side(const yd__conv *conv, int side)
+{
+    int span = side + 2 * conv->padding - conv->dilation * (conv->kernel - 1) - 1;
+    return span < 0 ? 0 : span / conv->stride + 1;
+}
+
+#endif
+
+/* ======== src/model/backend.h, continued ======== */
+
+enum { YD__BACKEND_VERSION = 2 };
+
+struct yd__recipe;
+typedef struct yd__device yd__device;
+
+/* Channels-last activations of the device's element type: channel k of pixel p is element
+ * p * pitch + k. A slice of a concat has its parent's pitch. Absent when `data` is NULL. */
+typedef struct yd__view {
+    void *data;
+    int n, h, w, c, pitch;
+} yd__view;
+
+YD__PORTABLE size_t yd__view_pixels(const yd__view *view)
+{
+    return (size_t)view->n * view->h * view->w;
+}
+
+/* Packed weights are the backend's own form of a convolution's weights. */
+typedef struct yd__conv_op {
+    yd__conv conv;
+    const void *packed;
+    yd__view x, y;
+    void *workspace;
+
+    /* conv_forward: y = activation(conv(x) * scale + shift) + residual, each part optional. Or, for
+     * BN in training, y = conv(x) and sums = each channel's sum, then each one's sum of squares. */
+    const float *scale, *shift;
+    yd__activation activation;
+    yd__view residual;
+    double *sums;
+
+    /* conv_backward_data: x and y are gradients, and x is written or added to. */
+    bool accumulate;
+
+    /* conv_backward_weights: y is a gradient. Both are added to; the second is optional. */
+    float *weight_gradient, *bias_gradient;
+} yd__conv_op;
+
+/* Training-mode BN of a convolution's output z, with its activation and residual. */
+typedef struct yd__bn_op {
+    yd__view z;
+    yd__view y, residual; /* backward: their gradients */
+    yd__activation activation;
+    const float *gain, *bias;
+    double *sums;   /* 2 per channel; SyncBN adds them over ranks between the ops */
+    double count;   /* the values per channel that are behind `sums` */
+    float *moments; /* the batch's means, then inverse deviations: kept for backward */
+    void *workspace;
+
+    /* bn_forward updates them, unless count is 0 or the channel's sums are not finite. */
+    float *running_mean, *running_variance;
+    float *gain_gradient, *bias_gradient; /* bn_backward_sums adds to them, if given */
+    bool accumulate;                      /* bn_backward adds to `residual`, or writes it */
+} yd__bn_op;
+
+/* The ops without weights. Backward reads the gradient `y` and writes or adds to the gradient `x`.
+ */
+typedef struct yd__move_op {
+    yd__view x, y;
+    int window;       /* max pool: the side. upsample: the factor */
+    uint8_t *winners; /* max pool: one per output element, kept for backward; NULL in inference */
+    bool accumulate;
+} yd__move_op;
+
+/* Detect's raw outputs: channel a * (5 + class_count) + j of each level. */
+typedef struct yd__heads {
+    int level_count, anchor_count, class_count;
+    int strides[YD__MAX_LEVELS];
+    yd__view levels[YD__MAX_LEVELS];
+    const float *anchors; /* (level, anchor, 2), in cells */
+} yd__heads;
+
+/* The gains are those already scaled for the levels, classes and image size. */
+typedef struct yd__loss_settings {
+    float box_gain, object_gain, class_gain;
+    float object_positive_weight, class_positive_weight;
+    float anchor_threshold, focal_gamma, label_smoothing;
+} yd__loss_settings;
+
+/* One image's share of one level's loss, before any denominator, gain or level weight. */
+typedef struct yd__loss_sums {
+    double candidates, box, object, classes;
+} yd__loss_sums;
+
+typedef struct yd__loss_op {
+    yd__loss_settings settings;
+    yd__heads heads;
+    const yd__label *labels;
+    const int32_t *label_starts; /* image i has labels [starts[i], starts[i + 1]) */
+    yd__loss_sums *image_sums;   /* written: (image, level) */
+    void *workspace;
+
+    /* Training only; validation leaves `candidates` NULL. */
+    double *candidates; /* per level: loss_count writes them, the ranks add them, loss reads them */
+    int global_images;
+    const float *loss_scale;
+    yd__view gradients[YD__MAX_LEVELS]; /* written: of total * global_images * loss_scale */
+    double *terms;                      /* written: this rank's share of box, object and class */
+} yd__loss_op;
+
+/* Keeps the slots whose objectness is above `threshold`, in the order level, anchor, y, x. A row is
+ * centre and size in pixels, objectness, and the class probabilities. */
+typedef struct yd__decode_op {
+    yd__heads heads;
+    float threshold;
+    float *rows; /* image i's begin at row i * (its number of slots) */
+    int32_t *row_counts;
+} yd__decode_op;
+
+typedef enum yd__optimizer_kind { YD__SGD, YD__ADAM, YD__ADAMW } yd__optimizer_kind;
+
+/* What changes from step to step lives on the device, so that a step can be replayed. */
+typedef struct yd__step_scalars {
+    float rates[3];             /* per group */
+    float momentum;             /* Adam's beta 1 */
+    float ema_decay, ema_share; /* the share is 1 - decay, taken in double */
+} yd__step_scalars;
+
+typedef struct yd__step_state {
+    float loss_scale;
+    float gradient_factor; /* unscales and clips; 0 when the gradient is not finite */
+    double gradient_norm;
+    int64_t updates;     /* those not skipped: Adam's t */
+    int32_t clean_steps; /* since the scale last changed or a step was skipped */
+    bool scales_loss;    /* whether `clip` moves the scale; if not, it stays as it is */
+    double terms[3];     /* the latest batch's loss: a step is also skipped unless it is finite */
+} yd__step_state;
+
+#define YD__LOSS_SCALE_START 65536.0f
+enum { YD__LOSS_SCALE_PATIENCE = 2000 }; /* the clean steps after which it doubles */
+
+#define YD__CLIP_NORM 10.0
+#define YD__ADAM_BETA2 0.999
+#define YD__ADAM_EPSILON 1e-8
+
+/* Updates one run of parameters of one group, unless gradient_factor is 0. */
+typedef struct yd__update_op {
+    yd__optimizer_kind optimizer;
+    int group;
+    float weight_decay;
+    size_t count;
+    float *values, *first_moments, *second_moments; /* SGD has no second */
+    const float *gradients;
+    const yd__step_scalars *scalars;
+    const yd__step_state *state;
+} yd__update_op;
+
+typedef enum yd__sum_type { YD__SUM_FLOAT, YD__SUM_DOUBLE } yd__sum_type;
+
+/* The element type of activations and their gradients. Weights, their gradients and all statistics
+ * are single precision or wider. A device that is open is never on AUTO. */
+typedef enum yd__precision {
+    YD__PRECISION_AUTO,
+    YD__PRECISION_FP32,
+    YD__PRECISION_FP16,
+    YD__PRECISION_BF16
+} yd__precision;
+
+typedef struct yd__device_settings {
+    int index; /* among the visible cards */
+    yd__precision precision;
+    bool replays;      /* whether recorded work may be replayed */
+    bool sums_on_host; /* all_reduce goes through host_sum, even where NCCL could serve */
+    int rank, world_size;
+    const yd__log *log;
+    int threads;
+    const char *kernels; /* a set to force, by name; NULL picks the fastest */
+    /* Sums host memory over the ranks. NULL when there is one rank. */
+    yd__status (*host_sum)(void *group, void *data, size_t count, yd__sum_type type,
+                           yd__error *err);
+    /* Gives every rank the bytes of rank 0. NULL when there is one rank. */
+    yd__status (*host_broadcast)(void *group, void *data, size_t bytes, yd__error *err);
+    /* Fails once a rank has died or failed; never blocks, and is safe from any thread. NULL when
+     * there is one rank. */
+    yd__status (*check_peers)(void *group, yd__error *err);
+    void *group;
+} yd__device_settings;
+
+typedef struct yd__backend {
+    int version;
+    void (*close)(yd__device *device);
+
+    /* Not queued, and never called within a step. NULL when memory ran out; not cleared. The two
+     * frees accept NULL, and first wait for the queue. */
+    void *(*alloc)(yd__device *device, size_t bytes);
+    void (*free)(yd__device *device, void *memory);
+    void *(*alloc_host)(yd__device *device, size_t bytes); /* copies to and from it never block */
+    void (*free_host)(yd__device *device, void *memory);
+    /* What `alloc` could still give, with room left for recordings and collectives. SIZE_MAX where
+     * there is no telling. */
+    size_t (*free_bytes)(yd__device *device);
+
+    /* The host side of a copy must stay untouched until a later mark has been waited for. */
+    void (*upload)(yd__device *device, void *to, const void *host, size_t bytes);
+    /* An upload that overlaps the ops already queued. It waits for the mark `after` (for nothing,
+     * if that is 0) and for earlier uploads of this kind, and for no other op. All that is queued
+     * later, marks included, waits for it. */
+    void (*upload_ahead)(yd__device *device, void *to, const void *host, size_t bytes,
+                         uint64_t after);
+    void (*download)(yd__device *device, void *host, const void *from, size_t bytes);
+    void (*zero)(yd__device *device, void *memory, size_t bytes);
+    uint64_t (*mark)(yd__device *device); /* names all that is queued so far; never 0 */
+    bool (*reached)(yd__device *device, uint64_t mark); /* whether `wait` would return at once */
+    yd__status (*wait)(yd__device *device, uint64_t mark, yd__error *err);
+
+    /* Queues what `work` queues. The backend may record that under `key`, and from then on replay
+     * it without calling `work`; or it may decline, and just call it. So `work` changes nothing on
+     * the host, and queues the same ops with the same arguments whenever the key is the same. It
+     * allocates nothing, copies nothing to or from the host, and neither marks nor waits.
+     * All ranks call these two alike, with the same keys, and so must record and replay alike. */
+    void (*replay)(yd__device *device, uint64_t key, void (*work)(void *context), void *context);
+    /* Drops all recordings. Those that are queued still run. Freeing memory drops none. */
+    void (*forget)(yd__device *device);
+
+    /* Adds over the ranks, in place. All get the same bits. */
+    void (*all_reduce)(yd__device *device, void *data, size_t count, yd__sum_type type);
+    /* The same, after all that is queued so far, but later ops wait for it only from `join` on.
+     * That comes before the next all_reduce or mark, and before the end of replayed work. */
+    void (*all_reduce_aside)(yd__device *device, void *data, size_t count, yd__sum_type type);
+    void (*join)(yd__device *device); /* legal with nothing to wait for */
+
+    /* Draws one image per recipe, as RGB / 255. */
+    void (*render)(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
+                   const yd__view *images);
+
+    size_t (*packed_bytes)(yd__device *device, const yd__conv *conv);
+    /* Without `backward`, the result serves conv_forward only. */
+    void (*pack)(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
+                 void *packed);
+    /* Enough for all three passes and their BN ops, on up to x.n images. Reads only shapes. */
+    size_t (*conv_workspace)(yd__device *device, const yd__conv_op *op, bool backward);
+    void (*conv_forward)(yd__device *device, const yd__conv_op *op);
+    void (*conv_backward_data)(yd__device *device, const yd__conv_op *op);
+    void (*conv_backward_weights)(yd__device *device, const yd__conv_op *op);
+
+    /* Writes inference's scale, then its shift, for z.c channels, from the running statistics. */
+    void (*bn_fold)(yd__device *device, const yd__bn_op *op, float *scale_and_shift);
+    void (*bn_forward)(yd__device *device, const yd__bn_op *op);
+    void (*bn_backward_sums)(yd__device *device, const yd__bn_op *op);
+    void (*bn_backward)(yd__device *device, const yd__bn_op *op); /* z becomes its own gradient */
+
+    void (*max_pool_forward)(yd__device *device, const yd__move_op *op);
+    void (*max_pool_backward)(yd__device *device, const yd__move_op *op);
+    /* A factor of 1 is the copy for a tensor that is in more than one concat. */
+    void (*upsample_forward)(yd__device *device, const yd__move_op *op);
+    void (*upsample_backward)(yd__device *device, const yd__move_op *op);
+    void (*focus_forward)(yd__device *device, const yd__move_op *op);
+    void (*focus_backward)(yd__device *device, const yd__move_op *op);
+    void (*zero_view)(yd__device *device, const yd__view *view);
+
+    size_t (*loss_workspace)(yd__device *device, const yd__heads *heads); /* reads only shapes */
+    void (*loss_count)(yd__device *device, const yd__loss_op *op);
+    void (*loss)(yd__device *device, const yd__loss_op *op);
+    void (*decode)(yd__device *device, const yd__decode_op *op);
+
+    /* Gives the gradients' sum of squares to yd__clip_decide. */
+    void (*clip)(yd__device *device, const float *gradients, size_t count, yd__step_state *state);
+    void (*update)(yd__device *device, const yd__update_op *op);
+    void (*ema)(yd__device *device, float *average, const float *values, size_t count,
+                const yd__step_scalars *scalars);
+    void (*scale)(yd__device *device, float *values, size_t count, float factor);
+} yd__backend;
+
+/* A backend's own state begins with this. */
+struct yd__device {
+    const yd__backend *ops;
+    yd__precision precision;
+    int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
+    size_t element_bytes; /* of activations */
+    size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
+    char description[96];
+    int node; /* of the model, while the net queues a convolution or its BN: for profiles */
+};
+
+/* The way into a backend that is compiled apart. */
+typedef struct yd__driver {
+    /* Fails, saying why, unless card `index` is there and can work in *precision. Replaces AUTO by
+     * that card's choice. It involves no other rank, so that all can agree before they open. */
+    yd__status (*probe)(int index, yd__precision *precision, yd__error *err);
+    /* All ranks call it together. */
+    yd__status (*open)(const yd__device_settings *settings, yd__device **device, yd__error *err);
+} yd__driver;
+
+/* The one symbol that the CUDA backend exports. NULL unless `version` is the YD__BACKEND_VERSION
+ * that it was compiled with; this signature never changes. It makes no CUDA call. */
+#ifdef __cplusplus
+extern "C" const yd__driver *yd_cuda_driver(int version);
+#else
+const yd__driver *yd_cuda_driver(int version);
+#endif
+
+static inline yd__status yd__device_finish(yd__device *device, yd__error *err)
+{
+    return device->ops->wait(device, device->ops->mark(device), err);
+}
+
+#endif
+
+/* ======== src/model/bn_math.h ======== */
+
+/* BN's arithmetic on one channel, for every backend. */
+#ifndef YD__MODEL_BN_MATH_H
+#define YD__MODEL_BN_MATH_H
+
+#include <math.h>
+
+typedef struct yd__bn_batch {
+    double mean, variance;
+    float inverse_deviation;
+} yd__bn_batch;
+
+/* The activation's input is u = z * scale + shift. */
+typedef struct yd__bn_affine {
+    float scale, shift;
+} yd__bn_affine;
+
+/* What reaches z's gradient through the statistics is (z - mean) * slope + offset. */
+typedef struct yd__bn_feedback {
+    float slope, offset;
+} yd__bn_feedback;
+
+YD__PORTABLE yd__bn_batch yd__bn_batch_of(const yd__bn_op *op, int c)
+{
+    yd__bn_batch batch;
+    batch.mean = op->sums[c] / op->count;
+    batch.variance = op->sums[op->z.c + c] / op->count - batch.mean * batch.mean;
+    if (batch.variance < 0) batch.variance = 0;
+    batch.inverse_deviation = (float)(1 / sqrt(batch.variance + YD__BN_EPSILON));
+    return batch;
+}
+
+YD__PORTABLE void yd__bn_blend(float *running, double batch)
+{
+    *running = (float)((1 - YD__BN_MOMENTUM) * *running + YD__BN_MOMENTUM * batch);
+}
+
+/* Writes the moments, and moves the running statistics unless an overflow would ruin them for good.
+ */
+YD__PORTABLE void yd__bn_keep(const yd__bn_op *op, int c, yd__bn_batch batch)
+{
+    op->moments[c] = (float)batch.mean;
+    op->moments[op->z.c + c] = batch.inverse_deviation;
+    if (!(fabs(op->sums[c]) + fabs(op->sums[op->z.c + c]) < (double)INFINITY)) return;
+    yd__bn_blend(&op->running_mean[c], batch.mean);
+    yd__bn_blend(&op->running_variance[c], batch.variance * op->count / fmax(op->count - 1, 1.0));
+}
+
+YD__PORTABLE yd__bn_affine yd__bn_affine_of(const yd__bn_op *op, int c, float mean,
+                                            float inverse_deviation)
+{
+    yd__bn_affine affine;
+    affine.scale = op->gain[c] * inverse_deviation;
+    affine.shift = op->bias[c] - mean * affine.scale;
+    return affine;
+}
+
+YD__PORTABLE yd__bn_affine yd__bn_kept_affine(const yd__bn_op *op, int c)
+{
+    return yd__bn_affine_of(op, c, op->moments[c], op->moments[op->z.c + c]);
+}
+
+YD__PORTABLE void yd__bn_fold_channel(const yd__bn_op *op, int c, float *scale_and_shift)
+{
+    float scale = op->gain[c] / sqrtf(op->running_variance[c] + (float)YD__BN_EPSILON);
+    scale_and_shift[c] = scale;
+    scale_and_shift[op->z.c + c] = op->bias[c] - op->running_mean[c] * scale;
+}
+
+/* Backward, `sums` has those of u's gradient, then those of that gradient times z - mean. */
+YD__PORTABLE void yd__bn_add_gradients(const yd__bn_op *op, int c)
+{
+    op->bias_gradient[c] += (float)op->sums[c];
+    op->gain_gradient[c] += (float)(op->sums[op->z.c + c] * op->moments[op->z.c + c]);
+}
+
+YD__PORTABLE yd__bn_feedback yd__bn_feedback_of(const yd__bn_op *op, int c, float scale)
+{
+    double inverse = op->moments[op->z.c + c], share = -scale / op->count;
+    yd__bn_feedback feedback = {(float)(share * inverse * inverse * op->sums[op->z.c + c]),
+                                (float)(share * op->sums[c])};
+    return feedback;
+}
+
+#endif
+
+/* ======== src/model/loss.h ======== */
+
+/* YOLOv5's loss: what each logit adds, and how the sums are weighed. A backend brings the loops. */
+#ifndef YD__MODEL_LOSS_H
+#define YD__MODEL_LOSS_H
+
+
+/* ======== src/model/assign.h ======== */
+
+/* Which slots answer for a label: those of the anchors that fit its size, in its own cell and in
+ * the nearest neighbours. Each such pair of a label and a slot is a "candidate". */
+#ifndef YD__MODEL_ASSIGN_H
+#define YD__MODEL_ASSIGN_H
+
+
+/* ======== src/model/slot.h ======== */
+
+/* A slot is what Detect predicts for one anchor in one cell. */
+#ifndef YD__MODEL_SLOT_H
+#define YD__MODEL_SLOT_H
+
+#include <math.h>
+
+/* The order of a slot's logits, and of a decoded row. */
+enum { YD__SLOT_X, YD__SLOT_Y, YD__SLOT_W, YD__SLOT_H, YD__SLOT_OBJECT, YD__SLOT_CLASSES };
+
+typedef struct yd__box {
+    float x, y, w, h; /* centre and size */
+} yd__box;
+
+YD__PORTABLE int yd__slot_size(const yd__heads *heads)
+{
+    return YD__SLOT_CLASSES + heads->class_count;
+}
+
+/* Of one image, on one level. */
+YD__PORTABLE size_t yd__level_slots(const yd__heads *heads, int level)
+{
+    return (size_t)heads->anchor_count * heads->levels[level].h * heads->levels[level].w;
+}
+
+/* Of one image, on all levels. */
+YD__PORTABLE size_t yd__image_slots(const yd__heads *heads)
+{
+    size_t slots = 0;
+    for (int level = 0; level < heads->level_count; level++) slots += yd__level_slots(heads, level);
+    return slots;
+}
+
+/* The index of a slot's first element in a level's view, or in that of its gradient. */
+YD__PORTABLE size_t yd__slot_offset(const yd__heads *heads, const yd__view *view, int image,
+                                    int anchor, int y, int x)
+{
+    size_t pixel = ((size_t)image * view->h + y) * view->w + x;
+    return pixel * view->pitch + (size_t)anchor * yd__slot_size(heads);
+}
+
+/* Its width and height, in cells. */
+YD__PORTABLE const float *yd__slot_anchor(const yd__heads *heads, int level, int anchor)
+{
+    return heads->anchors + ((size_t)level * heads->anchor_count + anchor) * 2;
+}
+
+YD__PORTABLE float yd__slot_sigmoid(float logit)
+{
+    return 1.0f / (1.0f + expf(-logit));
+}
+
+/* The box in cells, from its cell's corner. `slopes` gets each part's derivative by its logit. */
+YD__PORTABLE yd__box yd__slot_box(const float logits[4], const float anchor[2], yd__box *slopes)
+{
+    float x = yd__slot_sigmoid(logits[YD__SLOT_X]), y = yd__slot_sigmoid(logits[YD__SLOT_Y]);
+    float w = yd__slot_sigmoid(logits[YD__SLOT_W]), h = yd__slot_sigmoid(logits[YD__SLOT_H]);
+    yd__box box = {2 * x - 0.5f, 2 * y - 0.5f, 4 * w * w * anchor[0], 4 * h * h * anchor[1]};
+    slopes->x = 2 * x * (1 - x);
+    slopes->y = 2 * y * (1 - y);
+    slopes->w = 2 * box.w * (1 - w);
+    slopes->h = 2 * box.h * (1 - h);
+    return box;
+}
+
+/* Writes the first four values of a decoded row: the box in the input's pixels. */
+YD__PORTABLE void yd__slot_decode_box(const float logits[4], const float anchor[2], int stride,
+                                      int y, int x, float row[4])
+{
+    yd__box slopes;
+    yd__box box = yd__slot_box(logits, anchor, &slopes);
+    row[YD__SLOT_X] = (box.x + (float)x) * (float)stride;
+    row[YD__SLOT_Y] = (box.y + (float)y) * (float)stride;
+    row[YD__SLOT_W] = box.w * (float)stride;
+    row[YD__SLOT_H] = box.h * (float)stride;
+}
+
+#endif
+
+/* ======== src/model/assign.h, continued ======== */
+
+/* Of the candidates that share a slot, the last in the order (pass, label) sets its objectness. */
+typedef enum yd__assign_pass {
+    YD__ASSIGN_CENTRE,
+    YD__ASSIGN_LEFT,
+    YD__ASSIGN_ABOVE,
+    YD__ASSIGN_RIGHT,
+    YD__ASSIGN_BELOW,
+    YD__ASSIGN_PASSES
+} yd__assign_pass;
+
+/* The label in a level's cells. */
+YD__PORTABLE yd__box yd__assign_box(const yd__label *label, const yd__view *level)
+{
+    float width = (float)level->w, height = (float)level->h;
+    yd__box box = {yd__rounded_product(label->x, width), yd__rounded_product(label->y, height),
+                   label->w * width, label->h * height};
+    return box;
+}
+
+YD__PORTABLE bool yd__assign_fits(yd__box box, const float anchor[2], float threshold)
+{
+    float wide = box.w / anchor[0], high = box.h / anchor[1];
+    return wide < threshold && 1 / wide < threshold && high < threshold && 1 / high < threshold;
+}
+
+/* Whether a centre this far from an edge of the grid has a near neighbour towards that edge. */
+YD__PORTABLE bool yd__assign_leans(float distance)
+{
+    return distance > 1 && distance - floorf(distance) < 0.5f;
+}
+
+YD__PORTABLE int yd__assign_index(float position, int side)
+{
+    return position >= (float)side ? side - 1 : position > 0 ? (int)position : 0;
+}
+
+/* Finds the cell that a pass gives to a box; false when it gives none. */
+YD__PORTABLE bool yd__assign_cell(yd__box box, const yd__view *level, int pass, int *y, int *x)
+{
+    bool given = true;
+    switch (pass) {
+    case YD__ASSIGN_LEFT:
+        given = yd__assign_leans(box.x);
+        box.x -= 0.5f;
+        break;
+    case YD__ASSIGN_ABOVE:
+        given = yd__assign_leans(box.y);
+        box.y -= 0.5f;
+        break;
+    case YD__ASSIGN_RIGHT:
+        given = yd__assign_leans((float)level->w - box.x);
+        box.x += 0.5f;
+        break;
+    case YD__ASSIGN_BELOW:
+        given = yd__assign_leans((float)level->h - box.y);
+        box.y += 0.5f;
+        break;
+    default: break;
+    }
+    *y = yd__assign_index(box.y, level->h);
+    *x = yd__assign_index(box.x, level->w);
+    return given;
+}
+
+/* How many candidates a label has on a level. */
+YD__PORTABLE int yd__assign_count(const yd__label *label, const yd__heads *heads, int level,
+                                  float threshold)
+{
+    yd__box box = yd__assign_box(label, &heads->levels[level]);
+    int anchors = 0, cells = 0, y, x;
+    for (int anchor = 0; anchor < heads->anchor_count; anchor++)
+        anchors += yd__assign_fits(box, yd__slot_anchor(heads, level, anchor), threshold);
+    for (int pass = 0; pass < YD__ASSIGN_PASSES; pass++)
+        cells += yd__assign_cell(box, &heads->levels[level], pass, &y, &x);
+    return anchors * cells;
+}
+
+#endif
+
+/* ======== src/model/ciou.h ======== */
+
+/* Complete IoU: overlap, less a penalty for the centres' distance and one for unlike proportions.
+ */
+#ifndef YD__MODEL_CIOU_H
+#define YD__MODEL_CIOU_H
+
+#define YD__CIOU_EPSILON 1e-7f
+
+/* A length along one axis, with its derivatives by the first box's centre and size. */
+typedef struct yd__ciou_length {
+    float value, by_centre, by_size;
+} yd__ciou_length;
+
+/* The derivative of max(a, b) by a. A tie is shared. */
+YD__PORTABLE float yd__ciou_step(float a, float b)
+{
+    return a > b ? 1.0f : a < b ? 0.0f : 0.5f;
+}
+
+/* What two intervals have in common, and their hull. */
+YD__PORTABLE void yd__ciou_axis(float centre, float size, float other_centre, float other_size,
+                                yd__ciou_length *common, yd__ciou_length *hull)
+{
+    float low = centre - size / 2, other_low = other_centre - other_size / 2;
+    float high = centre + size / 2, other_high = other_centre + other_size / 2;
+    float low_inside = yd__ciou_step(low, other_low), high_inside = yd__ciou_step(other_high, high);
+
+    common->value = YD__MIN(high, other_high) - YD__MAX(low, other_low);
+    common->by_centre = high_inside - low_inside;
+    common->by_size = (high_inside + low_inside) / 2;
+    hull->value = YD__MAX(high, other_high) - YD__MIN(low, other_low);
+    hull->by_centre = -common->by_centre;
+    hull->by_size = 1 - common->by_size;
+    if (common->value < 0) common->value = common->by_centre = common->by_size = 0;
+}
+
+/* `slopes` gets the derivatives by `box`, for which the proportion penalty's weight is constant. */
+YD__PORTABLE float yd__ciou(yd__box box, yd__box target, yd__box *slopes)
+{
+    yd__ciou_length common_w, common_h, hull_w, hull_h;
+    yd__ciou_axis(box.x, box.w, target.x, target.w, &common_w, &hull_w);
+    yd__ciou_axis(box.y, box.h, target.y, target.h, &common_h, &hull_h);
+
+    float common = common_w.value * common_h.value;
+    float either = box.w * box.h + target.w * target.h - common + YD__CIOU_EPSILON;
+    float iou = common / either;
+    float by_common = (1 + iou) / either, by_area = -iou / either;
+    float by_common_w = by_common * common_h.value, by_common_h = by_common * common_w.value;
+
+    float dx = box.x - target.x, dy = box.y - target.y;
+    float diagonal = hull_w.value * hull_w.value + hull_h.value * hull_h.value + YD__CIOU_EPSILON;
+    float distance = (dx * dx + dy * dy) / diagonal;
+    float by_hull_w = 2 * distance * hull_w.value / diagonal;
+    float by_hull_h = 2 * distance * hull_h.value / diagonal;
+
+    const float per_square_radian = (float)(4 / (YD__PI * YD__PI));
+    float angle = atan2f(target.w, target.h) - atan2f(box.w, box.h);
+    float unlikeness = per_square_radian * angle * angle;
+    float weight = unlikeness / (unlikeness - iou + (1 + YD__CIOU_EPSILON));
+    /* The floor keeps the slopes of a box that has shrunk to nothing finite. */
+    float turn =
+        2 * weight * per_square_radian * angle / YD__MAX(box.w * box.w + box.h * box.h, 1e-30f);
+
+    slopes->x = by_common_w * common_w.by_centre + by_hull_w * hull_w.by_centre - 2 * dx / diagonal;
+    slopes->y = by_common_h * common_h.by_centre + by_hull_h * hull_h.by_centre - 2 * dy / diagonal;
+    slopes->w =
+        by_common_w * common_w.by_size + by_hull_w * hull_w.by_size + (by_area + turn) * box.h;
+    slopes->h =
+        by_common_h * common_h.by_size + by_hull_h * hull_h.by_size + (by_area - turn) * box.w;
+    return iou - (distance + weight * unlikeness);
+}
+
+#endif
+
+/* ======== src/model/loss.h, continued ======== */
+
+/* The three logged terms, whose sum is the loss. */
+enum { YD__LOSS_BOX, YD__LOSS_OBJECT, YD__LOSS_CLASS, YD__LOSS_TERMS };
+
+/* Turns the gains of a hyp file, which are meant for 3 levels, 80 classes and 640 pixels, into
+ * those of this model. The other settings pass through. */
+YD__SHARED yd__loss_settings yd__loss_scale_gains(yd__loss_settings settings, int level_count,
+                                                  int class_count, int image_size);
+
+/* Binary cross-entropy of a logit, with the focal factor if `gamma` is above 0. `slope` gets its
+ * derivative. */
+YD__PORTABLE float yd__loss_bce(float logit, float target, float positive_weight, float gamma,
+                                float *slope)
+{
+    /* The sigmoid, its complement and both logarithms, in forms that neither overflow nor cancel.
+     */
+    float odds = expf(-fabsf(logit)), tail = log1pf(odds);
+    float likelier = 1 / (1 + odds), rarer = odds * likelier;
+    float yes = logit >= 0 ? likelier : rarer, no = logit >= 0 ? rarer : likelier;
+    float positive = positive_weight * target, negative = 1 - target;
+    float loss = (positive + negative) * tail + (logit >= 0 ? negative : -positive) * logit;
+    *slope = negative * yes - positive * no;
+    if (gamma <= 0) return loss;
+
+    float miss = target * no + negative * yes;
+    float factor = (0.25f * target + 0.75f * negative) * powf(miss, gamma);
+    float log_miss_slope = miss > 0 ? (negative - target) * yes * no / miss : 0;
+    *slope = factor * (*slope + loss * gamma * log_miss_slope);
+    return factor * loss;
+}
+
+/* The CIoU of a candidate: it adds 1 - CIoU to the box sum, whose derivatives by the four logits go
+ * to `slopes`. `label` is in cells, and (y, x) is the candidate's cell. */
+YD__PORTABLE float yd__loss_box(const float logits[4], const float anchor[2], yd__box label, int y,
+                                int x, float slopes[4])
+{
+    yd__box by_logit, by_box;
+    label.x -= (float)x;
+    label.y -= (float)y;
+    float ciou = yd__ciou(yd__slot_box(logits, anchor, &by_logit), label, &by_box);
+    slopes[YD__SLOT_X] = -by_box.x * by_logit.x;
+    slopes[YD__SLOT_Y] = -by_box.y * by_logit.y;
+    slopes[YD__SLOT_W] = -by_box.w * by_logit.w;
+    slopes[YD__SLOT_H] = -by_box.h * by_logit.h;
+    return ciou;
+}
+
+/* What one slot adds to the object sum. `ciou` is that of its last candidate, or 0. */
+YD__PORTABLE float yd__loss_object(const yd__loss_settings *settings, float logit, float ciou,
+                                   float *slope)
+{
+    return yd__loss_bce(logit, YD__MAX(ciou, 0.0f), settings->object_positive_weight,
+                        settings->focal_gamma, slope);
+}
+
+/* What one class of a candidate adds to the class sum. A model of one class has no such sum. */
+YD__PORTABLE float yd__loss_class(const yd__loss_settings *settings, float logit, bool is_labelled,
+                                  float *slope)
+{
+    float doubt = settings->label_smoothing / 2;
+    return yd__loss_bce(logit, is_labelled ? 1 - doubt : doubt, settings->class_positive_weight,
+                        settings->focal_gamma, slope);
+}
+
+YD__PORTABLE double yd__loss_level_weight(int level, int level_count)
+{
+    switch (level) {
+    case 0: return 4;
+    case 1: return 1;
+    case 2: return level_count == 3 ? 0.4 : 0.25;
+    case 3: return 0.06;
+    default: return 0.02;
+    }
+}
+
+/* What turns a level's three sums into its share of the terms, for a batch of `images` that has
+ * `candidates` on that level. Reads only the shapes of `heads`. */
+YD__PORTABLE void yd__loss_factors(const yd__loss_settings *settings, const yd__heads *heads,
+                                   int level, int images, double candidates,
+                                   double factors[YD__LOSS_TERMS])
+{
+    double slots = (double)images * (double)yd__level_slots(heads, level);
+    double object_gain = settings->object_gain * yd__loss_level_weight(level, heads->level_count);
+    factors[YD__LOSS_BOX] = candidates > 0 ? settings->box_gain / candidates : 0;
+    factors[YD__LOSS_OBJECT] = slots > 0 ? object_gain / slots : 0;
+    factors[YD__LOSS_CLASS] =
+        candidates > 0 ? settings->class_gain / (candidates * heads->class_count) : 0;
+}
+
+YD__PORTABLE void yd__loss_add_sums(yd__loss_sums *total, const yd__loss_sums *part)
+{
+    total->candidates += part->candidates;
+    total->box += part->box;
+    total->object += part->object;
+    total->classes += part->classes;
+}
+
+/* The terms, from the sums (image, level) of `count` images. When those are only a share of a batch
+ * of `images`, `candidates` has the whole batch's per level; otherwise it is NULL. */
+YD__PORTABLE void yd__loss_terms(const yd__loss_settings *settings, const yd__heads *heads,
+                                 const yd__loss_sums *image_sums, int count, int images,
+                                 const double *candidates, double terms[YD__LOSS_TERMS])
+{
+    terms[YD__LOSS_BOX] = terms[YD__LOSS_OBJECT] = terms[YD__LOSS_CLASS] = 0;
+    for (int level = 0; level < heads->level_count; level++) {
+        yd__loss_sums sums = YD__ZERO;
+        for (int image = 0; image < count; image++)
+            yd__loss_add_sums(&sums, &image_sums[(size_t)image * heads->level_count + level]);
+        double factors[YD__LOSS_TERMS];
+        yd__loss_factors(settings, heads, level, images,
+                         candidates ? candidates[level] : sums.candidates, factors);
+        terms[YD__LOSS_BOX] += factors[YD__LOSS_BOX] * sums.box;
+        terms[YD__LOSS_OBJECT] += factors[YD__LOSS_OBJECT] * sums.object;
+        terms[YD__LOSS_CLASS] += factors[YD__LOSS_CLASS] * sums.classes;
+    }
+}
+
+#endif
+
+/* ======== src/model/sweep_axis.h ======== */
+
+/* A sweep is one implicit matrix product: a grid of cells, each of which reads a window of taps
+ * from a source and owns one pixel of a target. The forward pass is one sweep. The data gradient is
+ * one per phase of the stride, so that it multiplies no inserted zeros. */
+#ifndef YD__MODEL_SWEEP_AXIS_H
+#define YD__MODEL_SWEEP_AXIS_H
+
+typedef struct yd__sweep_axis {
+    int taps;
+    int first_tap, tap_step;                  /* which of the kernel's taps, in the order read */
+    int source_start, source_step, tap_reach; /* tap t of cell i: start + i * step + t * reach */
+    int target_start, target_step;
+} yd__sweep_axis;
+
+YD__PORTABLE yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv)
+{
+    yd__sweep_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
+    return axis;
+}
+
+/* Input position phase + i * stride was read by tap t of output i + (phase + padding -
+ * t * dilation) / stride, where that divides. Falling taps are rising positions. */
+YD__PORTABLE yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase)
+{
+    yd__sweep_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
+    for (int tap = conv->kernel - 1; tap >= 0; tap--) {
+        int distance = phase + conv->padding - tap * conv->dilation;
+        if (distance % conv->stride != 0) continue;
+        if (axis.taps == 0) {
+            axis.first_tap = tap;
+            axis.source_start = distance / conv->stride;
+        } else if (axis.taps == 1) {
+            axis.tap_step = tap - axis.first_tap;
+            axis.tap_reach = distance / conv->stride - axis.source_start;
+        }
+        axis.taps++;
+    }
+    return axis;
+}
+
+#endif
+
+/* ======== src/model/update_math.h ======== */
+
+/* The optimiser's arithmetic on one value, for every backend. */
+#ifndef YD__MODEL_UPDATE_MATH_H
+#define YD__MODEL_UPDATE_MATH_H
+
+#include <math.h>
+
+/* What is the same for every value of one update. */
+typedef struct yd__update_terms {
+    float factor, rate, momentum, weight_decay;
+    float adam_rate, adam_deviation; /* with the corrections for their start at 0 */
+} yd__update_terms;
+
+/* The scale stays a power of two, so that scaling rounds nothing. */
+YD__PORTABLE void yd__loss_scale_adjust(bool finite, yd__step_state *state)
+{
+    if (finite && ++state->clean_steps < YD__LOSS_SCALE_PATIENCE) return;
+    float scale = fmaxf(state->loss_scale * (finite ? 2.0f : 0.5f), 1.0f);
+    if (scale < INFINITY) state->loss_scale = scale;
+    state->clean_steps = 0;
+}
+
+/* Sets the norm and factor, counts the update unless it is to be skipped, and moves the scale. */
+YD__PORTABLE void yd__clip_decide(double sum_of_squares, yd__step_state *state)
+{
+    state->gradient_norm = sqrt(sum_of_squares) / state->loss_scale;
+    double loss = state->terms[0] + state->terms[1] + state->terms[2];
+    bool finite = state->gradient_norm + fabs(loss) < (double)INFINITY;
+    double clip = fmin(1.0, YD__CLIP_NORM / (state->gradient_norm + 1e-6));
+    state->gradient_factor = finite ? (float)(clip / state->loss_scale) : 0.0f;
+    state->updates += finite;
+    if (state->scales_loss) yd__loss_scale_adjust(finite, state);
+}
+
+YD__PORTABLE yd__update_terms yd__update_terms_of(const yd__update_op *op)
+{
+    double steps = (double)op->state->updates;
+    yd__update_terms terms;
+    terms.factor = op->state->gradient_factor;
+    terms.rate = op->scalars->rates[op->group];
+    terms.momentum = op->scalars->momentum;
+    terms.weight_decay = op->weight_decay;
+    terms.adam_rate = (float)(terms.rate / (1 - pow((double)terms.momentum, steps)));
+    terms.adam_deviation = (float)sqrt(1 - pow(YD__ADAM_BETA2, steps));
+    return terms;
+}
+
+/* With Nesterov momentum. */
+YD__PORTABLE void yd__update_sgd(const yd__update_terms *terms, float gradient, float *value,
+                                 float *velocity)
+{
+    gradient = gradient * terms->factor + terms->weight_decay * *value;
+    *velocity = terms->momentum * *velocity + gradient;
+    *value -= terms->rate * (gradient + terms->momentum * *velocity);
+}
+
+YD__PORTABLE void yd__update_adam(const yd__update_terms *terms, bool decoupled, float gradient,
+                                  float *value, float *mean, float *square)
+{
+    gradient *= terms->factor;
+    if (decoupled)
+        *value *= 1 - terms->rate * terms->weight_decay;
+    else
+        gradient += terms->weight_decay * *value;
+    *mean += (1 - terms->momentum) * (gradient - *mean);
+    *square = (float)YD__ADAM_BETA2 * *square + (float)(1 - YD__ADAM_BETA2) * gradient * gradient;
+    *value -= terms->adam_rate * *mean /
+              (sqrtf(*square) / terms->adam_deviation + (float)YD__ADAM_EPSILON);
+}
+
+YD__PORTABLE float yd__update_average(const yd__step_scalars *scalars, float average, float value)
+{
+    return scalars->ema_decay * average + scalars->ema_share * value;
+}
+
+#endif
+#pragma GCC diagnostic pop
+#pragma nv_diag_default declared_but_not_referenced
+
+/* ======== src/cuda/batch_norm.cu ======== */
+
+/* BN with its activation and residual: one pass over the activations forward, and two backward.
+ *
+ * A block is rows of `across` threads. A thread keeps one pack of channels, with their coefficients
+ * in registers, and strides over the pixels; the grid's y spreads wide layers over several blocks.
+ * The grid is as large as the card holds at once, so each block can afford to work out its
+ * channels' coefficients itself. Each pass runs against the one before it, and so starts on what
+ * that left in the L2 cache. */
+
+/* ======== src/cuda/element.cuh ======== */
+
+/* What kernels do with activations: move them in packs, compute on them as floats, and add them up
+ * in a fixed order. */
+#ifndef YD__CUDA_ELEMENT_CUH
+#define YD__CUDA_ELEMENT_CUH
+
+
+/* ======== src/cuda/device.cuh ======== */
+
+/* The CUDA backend's state, and what every op needs to launch a kernel. */
+#ifndef YD__CUDA_DEVICE_CUH
+#define YD__CUDA_DEVICE_CUH
+
+
+/* ======== src/cuda/ptx.cuh ======== */
+
+/* The instructions that CUDA C++ has no words for. A host compiler gets the emulator's. */
+#ifndef YD__CUDA_PTX_CUH
+#define YD__CUDA_PTX_CUH
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+#include <stdint.h>
+
+#ifndef __CUDACC__
+#include <emulated_ptx.h>
+#else
+
+/* The block's dynamic shared memory; kernels use no other. */
+static __device__ __forceinline__ char *yd__shared_memory()
+{
+    extern __shared__ __align__(128) char yd__shared_bytes[];
+    return yd__shared_bytes;
+}
+
+#if __CUDA_ARCH__ >= 750
+static __device__ __forceinline__ uint32_t yd__shared_address(const void *shared)
+{
+    return (uint32_t)__cvta_generic_to_shared(shared);
+}
+#endif
+
+/* cp.async of 16 bytes, of which the first `bytes` are read and the rest are zeros. Both ends are
+ * 16-byte aligned, and `global` is a valid address even when `bytes` is 0. Before sm_80 it is a
+ * plain copy, which reads all 16 unless `bytes` is 0. */
+static __device__ __forceinline__ void yd__copy_async(void *shared, const void *global, int bytes)
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(yd__shared_address(shared)),
+                 "l"(global), "r"(bytes)
+                 : "memory");
+#else
+    const uint4 chunk = bytes > 0 ? *(const uint4 *)global : make_uint4(0, 0, 0, 0);
+    /* Without branches, so that the loads of several copies can be in flight together. */
+    const auto kept = [bytes](int at) {
+        return (uint32_t)((1ull << 8 * min(max(bytes - at, 0), 4)) - 1);
+    };
+    *(uint4 *)shared =
+        make_uint4(chunk.x & kept(0), chunk.y & kept(4), chunk.z & kept(8), chunk.w & kept(12));
+#endif
+}
+
+/* The same through the L1 cache, for data that the block or its neighbours will read again. */
+static __device__ __forceinline__ void yd__copy_async_cached(void *shared, const void *global,
+                                                             int bytes)
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(yd__shared_address(shared)),
+                 "l"(global), "r"(bytes)
+                 : "memory");
+#else
+    yd__copy_async(shared, global, bytes);
+#endif
+}
+
+static __device__ __forceinline__ void yd__copy_commit()
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/* Leaves at most the newest `Pending` groups. Other threads see the data only after a barrier. */
+template <int Pending> static __device__ __forceinline__ void yd__copy_wait()
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+}
+
+/* ldmatrix.m8n8.x4, from sm_75 on. */
+template <bool Transposed>
+static __device__ __forceinline__ void yd__load_matrices(uint32_t (&to)[4], const void *shared_row)
+{
+#if __CUDA_ARCH__ >= 750
+    if constexpr (Transposed)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                     : "r"(yd__shared_address(shared_row))
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                     : "r"(yd__shared_address(shared_row))
+                     : "memory");
+#else
+    __trap();
+#endif
+}
+
+/* sums += a * b, by mma.m16n8k16.row.col with single-precision sums: on __half from sm_75 on, and
+ * on __nv_bfloat16 from sm_80 on. */
+template <typename T>
+static __device__ __forceinline__ void yd__mma(float (&sums)[4], const uint32_t (&a)[4],
+                                               uint32_t b0, uint32_t b1);
+
+#define YD__MMA_K16(type)                                                                          \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                             \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                          \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                               \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+#define YD__MMA_K8(a0, a1, b)                                                                      \
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "                                        \
+        "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"                                      \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                               \
+        : "r"(a0), "r"(a1), "r"(b))
+
+template <>
+__device__ __forceinline__ void yd__mma<__half>(float (&sums)[4], const uint32_t (&a)[4],
+                                                uint32_t b0, uint32_t b1)
+{
+#if __CUDA_ARCH__ >= 800
+    YD__MMA_K16("f16");
+#elif __CUDA_ARCH__ >= 750
+    YD__MMA_K8(a[0], a[1], b0);
+    YD__MMA_K8(a[2], a[3], b1);
+#else
+    __trap();
+#endif
+}
+
+template <>
+__device__ __forceinline__ void yd__mma<__nv_bfloat16>(float (&sums)[4], const uint32_t (&a)[4],
+                                                       uint32_t b0, uint32_t b1)
+{
+#if __CUDA_ARCH__ >= 800
+    YD__MMA_K16("bf16");
+#else
+    __trap();
+#endif
+}
+
+#endif
+#endif
+
+/* ======== src/cuda/support.cuh ======== */
+
+/* What the backend needs of base/, whose functions are private to the header's translation unit.
+ *
+ * support.cu defines yd__error_set and yd__say again, so YD__FAIL, YD__INFO and YD__WARN work here
+ * as they do elsewhere. No other function of base/ may be called. */
+#ifndef YD__CUDA_SUPPORT_CUH
+#define YD__CUDA_SUPPORT_CUH
+
+/* Pageable host memory, cleared. NULL when it ran out. */
+YD__SHARED void *yd__cuda_new(size_t count, size_t size);
+YD__SHARED void yd__cuda_delete(void *block);
+#define YD__CUDA_NEW(type, count) ((type *)yd__cuda_new((size_t)(count), sizeof(type)))
+
+/* Seconds since some fixed moment; never jumps. */
+YD__SHARED double yd__cuda_seconds();
+YD__SHARED void yd__cuda_sleep(double seconds);
+/* Paces a loop that began to poll at `start`: it spins at first, and then leaves the core to the
+ * loader's threads. */
+YD__SHARED void yd__cuda_pause(double start);
+
+#endif
+
+/* ======== src/cuda/device.cuh, continued ======== */
+
+/* Kernels are chosen by these and by shapes, never by timing. */
+struct yd__card {
+    int architecture; /* 86 for sm_86; less, if the build has only code for an older one */
+    int multiprocessors;
+    size_t shared_bytes; /* the most that one block may ask for */
+};
+
+struct yd__cuda {
+    yd__device device;
+    yd__device_settings settings;
+    yd__card card;
+    cudaStream_t stream; /* all kernels run on it */
+    yd__status status;   /* the first failure */
+    yd__error error;
+    double *norm_parts; /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
+    struct yd__cuda_queue *queue;
+    struct yd__cuda_recordings *recordings;
+    struct yd__cuda_collectives *collectives;
+    struct yd__cuda_convolver *convolver;
+};
+
+static inline yd__cuda *yd__cuda_of(yd__device *device)
+{
+    return (yd__cuda *)device;
+}
+
+/* Keeps the first failure, for `wait` to report. Returns whether all is still well. */
+YD__SHARED bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what);
+/* The same for a failure that is not CUDA's. */
+YD__SHARED void yd__cuda_fail(yd__cuda *cuda, yd__status status, const char *format, ...)
+    YD__PRINTF(3);
+
+template <typename T> struct yd__exactly {
+    using type = T;
+};
+
+/* An empty grid launches nothing, and neither does a device that has failed. */
+template <typename... Parameters>
+static void yd__cuda_launch(yd__cuda *cuda, const char *name, void (*kernel)(Parameters...),
+                            dim3 grid, int threads, size_t shared_bytes,
+                            typename yd__exactly<Parameters>::type... arguments)
+{
+    if (cuda->status != YD__OK || grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+    if (shared_bytes > 48 << 10 &&
+        !yd__cuda_check(cuda,
+                        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                             (int)shared_bytes),
+                        name))
+        return;
+#ifdef __CUDACC__
+    const void *entry = (const void *)kernel; /* early CUDA 12 takes no typed one */
+#else
+    const auto entry = kernel;
+#endif
+    void *pointers[] = {&arguments...};
+    yd__cuda_check(
+        cuda, cudaLaunchKernel(entry, grid, dim3(threads), pointers, shared_bytes, cuda->stream),
+        name);
+}
+
+/* Calls `run` with a value of the device's element type. */
+template <typename Run> static void yd__cuda_by_element(const yd__cuda *cuda, Run run)
+{
+    switch (cuda->device.precision) {
+    case YD__PRECISION_FP16: run(__half()); break;
+    case YD__PRECISION_BF16: run(__nv_bfloat16()); break;
+    default: run(float()); break;
+    }
+}
+
+#endif
+
+/* ======== src/cuda/element.cuh, continued ======== */
+
+#include <string.h>
+
+#define YD__ON_DEVICE static __device__ __forceinline__
+#define YD__WHOLE_WARP 0xffffffffu
+
+enum { YD__WARP = 32, YD__PACK_BYTES = 16 };
+
+/* The elements in a full pack. */
+template <typename T> constexpr int yd__pack_lanes = YD__PACK_BYTES / (int)sizeof(T);
+
+/* Rounding is to nearest. Too large a value becomes infinite, which loss scaling relies on. */
+template <typename T> struct yd__element;
+
+template <> struct yd__element<float> {
+    YD__ON_DEVICE float widen(float value)
+    {
+        return value;
+    }
+    YD__ON_DEVICE float round(float value)
+    {
+        return value;
+    }
+    YD__ON_DEVICE float2 round(float first, float second)
+    {
+        return make_float2(first, second);
+    }
+};
+
+template <> struct yd__element<__half> {
+    YD__ON_DEVICE float widen(__half value)
+    {
+        return __half2float(value);
+    }
+    YD__ON_DEVICE __half round(float value)
+    {
+        return __float2half_rn(value);
+    }
+    YD__ON_DEVICE __half2 round(float first, float second)
+    {
+        return __floats2half2_rn(first, second);
+    }
+};
+
+template <> struct yd__element<__nv_bfloat16> {
+    YD__ON_DEVICE float widen(__nv_bfloat16 value)
+    {
+        return __bfloat162float(value);
+    }
+    YD__ON_DEVICE __nv_bfloat16 round(float value)
+    {
+        return __float2bfloat16_rn(value);
+    }
+    YD__ON_DEVICE __nv_bfloat162 round(float first, float second)
+    {
+        return __floats2bfloat162_rn(first, second);
+    }
+};
+
+template <typename T> YD__ON_DEVICE float yd__to_float(T value)
+{
+    return yd__element<T>::widen(value);
+}
+
+template <typename T> YD__ON_DEVICE T yd__from_float(float value)
+{
+    return yd__element<T>::round(value);
+}
+
+/* clang-format off */
+template <int Bytes> struct yd__word;
+template <> struct yd__word<1> { using type = uint8_t; };
+template <> struct yd__word<2> { using type = uint16_t; };
+template <> struct yd__word<4> { using type = uint32_t; };
+template <> struct yd__word<8> { using type = uint2; };
+template <> struct yd__word<16> { using type = uint4; };
+/* clang-format on */
+
+/* N adjacent elements, which one instruction moves. Their address is a multiple of their size. */
+template <typename T, int N = yd__pack_lanes<T>> struct yd__pack {
+    using word = typename yd__word<N *(int)sizeof(T)>::type;
+    word bits;
+};
+
+template <int N, typename T> YD__ON_DEVICE yd__pack<T, N> yd__load_pack(const T *from)
+{
+    return {*(const typename yd__pack<T, N>::word *)from};
+}
+
+template <int N, typename T> YD__ON_DEVICE void yd__store_pack(T *to, yd__pack<T, N> pack)
+{
+    *(typename yd__pack<T, N>::word *)to = pack.bits;
+}
+
+template <int N, typename T> YD__ON_DEVICE void yd__unpack(yd__pack<T, N> pack, float (&values)[N])
+{
+    T lanes[N];
+    memcpy((void *)lanes, &pack.bits, sizeof lanes);
+#pragma unroll
+    for (int i = 0; i < N; i++) values[i] = yd__to_float(lanes[i]);
+}
+
+template <typename T, int N> YD__ON_DEVICE yd__pack<T, N> yd__pack_of(const float (&values)[N])
+{
+    yd__pack<T, N> pack;
+    if constexpr (N == 1) {
+        const T lane = yd__from_float<T>(values[0]);
+        memcpy(&pack.bits, &lane, sizeof lane);
+    } else {
+        decltype(yd__element<T>::round(0, 0)) pairs[N / 2];
+#pragma unroll
+        for (int i = 0; i < N / 2; i++)
+            pairs[i] = yd__element<T>::round(values[2 * i], values[2 * i + 1]);
+        memcpy(&pack.bits, pairs, sizeof pairs);
+    }
+    return pack;
+}
+
+template <int N, typename T> YD__ON_DEVICE void yd__load_floats(const T *from, float (&values)[N])
+{
+    yd__unpack(yd__load_pack<N>(from), values);
+}
+
+template <int N, typename T> YD__ON_DEVICE void yd__store_floats(T *to, const float (&values)[N])
+{
+    yd__store_pack(to, yd__pack_of<T>(values));
+}
+
+template <int N, typename T> YD__ON_DEVICE void yd__add_pack(yd__pack<T, N> pack, float (&sums)[N])
+{
+    float values[N];
+    yd__unpack(pack, values);
+#pragma unroll
+    for (int i = 0; i < N; i++) sums[i] += values[i];
+}
+
+template <typename T> YD__ON_DEVICE T *yd__view_at(const yd__view &view, size_t pixel, int channel)
+{
+    return (T *)view.data + pixel * view.pitch + channel;
+}
+
+/* Whether every pixel begins at a multiple of `lanes` elements. */
+template <typename T>
+YD__PORTABLE bool yd__view_is_aligned(const yd__view &view, int lanes = yd__pack_lanes<T>)
+{
+    return (uintptr_t)view.data % (lanes * sizeof(T)) == 0 && view.pitch % lanes == 0;
+}
+
+/* Whether a view is made of full packs, or absent. */
+template <typename T> YD__PORTABLE bool yd__view_is_packed(const yd__view &view)
+{
+    return !view.data || (yd__view_is_aligned<T>(view) && view.c % yd__pack_lanes<T> == 0);
+}
+
+/* The whole block clears `count` pixels from `first` on, and leaves their padding alone. */
+template <typename T>
+YD__ON_DEVICE void yd__clear_pixels(const yd__view &view, size_t first, int count)
+{
+    constexpr int N = yd__pack_lanes<T>;
+    const int packs = yd__view_is_aligned<T>(view) ? view.c / N : 0, rest = view.c - packs * N;
+    for (int i = (int)threadIdx.x; i < count * packs; i += (int)blockDim.x)
+        yd__store_pack(yd__view_at<T>(view, first + i / packs, i % packs * N), yd__pack<T>{});
+    for (int i = (int)threadIdx.x; i < count * rest; i += (int)blockDim.x)
+        *yd__view_at<T>(view, first + i / rest, packs * N + i % rest) = yd__from_float<T>(0);
+}
+
+YD__ON_DEVICE float yd__fast_sigmoid(float u)
+{
+    return __fdividef(1.0f, 1.0f + __expf(-u));
+}
+
+/* These two take arrays so that the kind is tested once for all the values. */
+template <int N> YD__ON_DEVICE void yd__activate(yd__activation activation, float (&u)[N])
+{
+    if (activation.kind == YD__ACT_SILU) {
+#pragma unroll
+        for (int i = 0; i < N; i++) u[i] *= yd__fast_sigmoid(u[i]);
+    } else if (activation.kind == YD__ACT_LEAKY_RELU) {
+#pragma unroll
+        for (int i = 0; i < N; i++) u[i] *= u[i] > 0 ? 1.0f : activation.slope;
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+#pragma unroll
+        for (int i = 0; i < N; i++) u[i] *= fminf(fmaxf(u[i] + 3.0f, 0.0f), 6.0f) * (1.0f / 6);
+    }
+}
+
+/* Turns the gradient of activation(u) into that of u. It always multiplies, even by 0, so that a
+ * gradient which has overflowed stays non-finite. */
+template <int N>
+YD__ON_DEVICE void yd__activate_backward(yd__activation activation, const float (&u)[N],
+                                         float (&gradient)[N])
+{
+    if (activation.kind == YD__ACT_SILU) {
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const float s = yd__fast_sigmoid(u[i]);
+            gradient[i] *= s * (u[i] * (1.0f - s) + 1.0f);
+        }
+    } else if (activation.kind == YD__ACT_LEAKY_RELU) {
+#pragma unroll
+        for (int i = 0; i < N; i++) gradient[i] *= u[i] > 0 ? 1.0f : activation.slope;
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            gradient[i] *= u[i] <= -3 ? 0.0f : u[i] < 3 ? u[i] * (1.0f / 3) + 0.5f : 1.0f;
+    }
+}
+
+/* All 32 lanes call it, and all get the same bits. */
+template <typename V> YD__ON_DEVICE V yd__warp_sum(V value)
+{
+#pragma unroll
+    for (int away = YD__WARP / 2; away > 0; away /= 2)
+        value += __shfl_xor_sync(YD__WHOLE_WARP, value, away);
+    return value;
+}
+
+/* The same for a block of whole warps. `shared` has a place per warp, and is free again after. */
+template <typename V> YD__ON_DEVICE V yd__block_sum(V value, V *shared)
+{
+    value = yd__warp_sum(value);
+    if (threadIdx.x % YD__WARP == 0) shared[threadIdx.x / YD__WARP] = value;
+    __syncthreads();
+    value = shared[0];
+    for (unsigned warp = 1; warp < blockDim.x / YD__WARP; warp++) value += shared[warp];
+    __syncthreads();
+    return value;
+}
+
+/* An element type, and how many of them a thread moves at once. */
+template <typename T, int N> struct yd__packing {
+    using type = T;
+    static constexpr int lanes = N;
+};
+
+/* The instance of a kernel template for a packing. */
+#define YD__KERNEL_FOR(kernel, packing)                                                            \
+    (&kernel<typename decltype(packing)::type, decltype(packing)::lanes>)
+
+/* Calls `run` with the device's packing: full packs if `fits(T())`, and otherwise single elements.
+ */
+template <typename Fits, typename Run>
+static void yd__cuda_by_packing(const yd__cuda *cuda, Fits fits, Run run)
+{
+    yd__cuda_by_element(cuda, [&](auto element) {
+        using T = decltype(element);
+        if (fits(element))
+            run(yd__packing<T, yd__pack_lanes<T>>());
+        else
+            run(yd__packing<T, 1>());
+    });
+}
+
+#endif
+
+/* ======== src/cuda/ops.cuh ======== */
+
+/* The CUDA entries in the backend table, which has their contracts; but for convolutions, memory
+ * and collectives. */
+#ifndef YD__CUDA_OPS_CUH
+#define YD__CUDA_OPS_CUH
+
+/* The length of the device's `norm_parts`, which `clip` writes before it reads. */
+enum { YD__CUDA_NORM_PARTS = 1024 };
+
+YD__SHARED void yd__cuda_render(yd__device *device, const struct yd__recipe *recipes,
+                                const uint8_t *pixels, const yd__view *images);
+
+/* What the BN ops need for `z`, or for fewer of its images. Reads only its shape. */
+YD__SHARED size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z);
+YD__SHARED void yd__cuda_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift);
+YD__SHARED void yd__cuda_bn_forward(yd__device *device, const yd__bn_op *op);
+YD__SHARED void yd__cuda_bn_backward_sums(yd__device *device, const yd__bn_op *op);
+YD__SHARED void yd__cuda_bn_backward(yd__device *device, const yd__bn_op *op);
+
+YD__SHARED void yd__cuda_max_pool_forward(yd__device *device, const yd__move_op *op);
+YD__SHARED void yd__cuda_max_pool_backward(yd__device *device, const yd__move_op *op);
+YD__SHARED void yd__cuda_upsample_forward(yd__device *device, const yd__move_op *op);
+YD__SHARED void yd__cuda_upsample_backward(yd__device *device, const yd__move_op *op);
+YD__SHARED void yd__cuda_focus_forward(yd__device *device, const yd__move_op *op);
+YD__SHARED void yd__cuda_focus_backward(yd__device *device, const yd__move_op *op);
+YD__SHARED void yd__cuda_zero_view(yd__device *device, const yd__view *view);
+
+YD__SHARED size_t yd__cuda_loss_workspace(yd__device *device, const yd__heads *heads);
+YD__SHARED void yd__cuda_loss_count(yd__device *device, const yd__loss_op *op);
+YD__SHARED void yd__cuda_loss(yd__device *device, const yd__loss_op *op);
+YD__SHARED void yd__cuda_decode(yd__device *device, const yd__decode_op *op);
+
+YD__SHARED void yd__cuda_clip(yd__device *device, const float *gradients, size_t count,
+                              yd__step_state *state);
+YD__SHARED void yd__cuda_update(yd__device *device, const yd__update_op *op);
+YD__SHARED void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
+                             const yd__step_scalars *scalars);
+YD__SHARED void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor);
+
+#endif
+
+/* ======== src/cuda/batch_norm.cu, continued ======== */
+
+enum {
+    YD__BN_THREADS = 256,
+    YD__BN_MAX_ACROSS = 16,
+    /* Blocks per multiprocessor, and the pixels that a thread loads before it uses the first: as
+     * many as the registers hold. */
+    YD__BN_FORWARD_RESIDENT = 3,
+    YD__BN_FORWARD_DEPTH = 4,
+    YD__BN_BACKWARD_RESIDENT = 2,
+    YD__BN_BACKWARD_DEPTH = 3,
+    YD__BN_TOTAL_CHANNELS = 8 /* per block of yd__bn_total_kernel: one 32-byte sector of floats */
+};
+
+struct yd__bn_seat {
+    int column, row, rows;
+    int first_channel, channels; /* the block's */
+    int channel;                 /* the thread's first */
+    size_t start, stride, pixels;
+};
+
+/* A thread that is left over starts past the last pixel. */
+template <int N> YD__ON_DEVICE yd__bn_seat yd__bn_take_seat(const yd__view &z, int across)
+{
+    yd__bn_seat seat;
+    seat.column = (int)threadIdx.x % across;
+    seat.row = (int)threadIdx.x / across;
+    seat.rows = YD__BN_THREADS / across;
+    seat.first_channel = (int)blockIdx.y * across * N;
+    seat.channels = min(across * N, z.c - seat.first_channel);
+    seat.channel = seat.first_channel + seat.column * N;
+    seat.pixels = yd__view_pixels(&z);
+    seat.stride = (size_t)gridDim.x * seat.rows;
+    const bool works = seat.row < seat.rows && seat.channel < z.c;
+    seat.start = works ? (size_t)blockIdx.x * seat.rows + seat.row : seat.pixels;
+    return seat;
+}
+
+/* One thread per channel calls `compute`, and each thread receives the results for its pack. */
+template <int N, typename Coefficients, typename Compute>
+YD__ON_DEVICE void yd__bn_share(const yd__bn_seat &seat, Coefficients (&mine)[N], Compute compute)
+{
+    Coefficients *shared = (Coefficients *)yd__shared_memory();
+    if ((int)threadIdx.x < seat.channels)
+        shared[threadIdx.x] = compute(seat.first_channel + (int)threadIdx.x);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < N; i++) mine[i] = shared[min(seat.column * N + i, seat.channels - 1)];
+}
+
+/* y = activation(BN(z)) + residual. The blocks with x = 0 also keep the statistics, which no block
+ * reads; they do so even when this rank has no pixels. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_FORWARD_RESIDENT)
+    yd__bn_forward_kernel(yd__bn_op op, int across)
+{
+    constexpr int Depth = YD__BN_FORWARD_DEPTH;
+    const yd__bn_seat seat = yd__bn_take_seat<N>(op.z, across);
+    yd__bn_affine affine[N];
+    yd__bn_share(seat, affine, [&](int c) {
+        const yd__bn_batch batch = yd__bn_batch_of(&op, c);
+        if (blockIdx.x == 0) yd__bn_keep(&op, c, batch);
+        return yd__bn_affine_of(&op, c, (float)batch.mean, batch.inverse_deviation);
+    });
+
+    for (size_t done = seat.start; done < seat.pixels; done += Depth * seat.stride) {
+        yd__pack<T, N> z[Depth] = {}, residual[Depth] = {};
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            if (done + k * seat.stride >= seat.pixels) break;
+            const size_t pixel = seat.pixels - 1 - done - k * seat.stride;
+            z[k] = yd__load_pack<N>(yd__view_at<T>(op.z, pixel, seat.channel));
+            if (op.residual.data)
+                residual[k] = yd__load_pack<N>(yd__view_at<T>(op.residual, pixel, seat.channel));
+        }
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            if (done + k * seat.stride >= seat.pixels) break;
+            const size_t pixel = seat.pixels - 1 - done - k * seat.stride;
+            float y[N];
+            yd__unpack(z[k], y);
+#pragma unroll
+            for (int i = 0; i < N; i++) y[i] = y[i] * affine[i].scale + affine[i].shift;
+            yd__activate(op.activation, y);
+            if (op.residual.data) yd__add_pack(residual[k], y);
+            yd__store_floats(yd__view_at<T>(op.y, pixel, seat.channel), y);
+        }
+    }
+}
+
+/* Turns the gradient of y into that of the activation's input. */
+template <int N, typename Coefficients>
+YD__ON_DEVICE void yd__bn_inner_gradient(yd__activation activation, const Coefficients (&of)[N],
+                                         const float (&z)[N], float (&gradient)[N])
+{
+    float u[N];
+#pragma unroll
+    for (int i = 0; i < N; i++) u[i] = z[i] * of[i].affine.scale + of[i].affine.shift;
+    yd__activate_backward(activation, u, gradient);
+}
+
+struct yd__bn_sum_coefficients {
+    yd__bn_affine affine;
+    float mean;
+};
+
+/* Adds the threads' sums down the block's rows, into `parts`: the block's own 2 * z.c floats. */
+template <int N>
+YD__ON_DEVICE void yd__bn_sum_rows(const yd__bn_seat &seat, int across, const float (&sums)[2][N],
+                                   int channels, float *parts)
+{
+    /* The odd pitch spreads a pack's channels over the banks. */
+    constexpr int Pitch = YD__BN_THREADS + 1;
+    float *shared = (float *)yd__shared_memory();
+    __syncthreads(); /* the coefficients lay there */
+#pragma unroll
+    for (int i = 0; i < 2 * N; i++) shared[i * Pitch + threadIdx.x] = sums[i / N][i % N];
+    __syncthreads();
+    if ((int)threadIdx.x >= 2 * seat.channels) return;
+    const int which = (int)threadIdx.x / seat.channels, c = (int)threadIdx.x % seat.channels;
+    const float *column = shared + (which * N + c % N) * Pitch + c / N;
+    float total = 0;
+    for (int row = 0; row < seat.rows; row++) total += column[row * across];
+    parts[which * channels + seat.first_channel + c] = total;
+}
+
+/* Leaves the backward sums in the workspace, as one row of floats per x of the grid. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_RESIDENT)
+    yd__bn_sums_kernel(yd__bn_op op, int across)
+{
+    constexpr int Depth = YD__BN_BACKWARD_DEPTH;
+    const yd__bn_seat seat = yd__bn_take_seat<N>(op.z, across);
+    yd__bn_sum_coefficients of[N];
+    yd__bn_share(seat, of, [&](int c) {
+        return yd__bn_sum_coefficients{yd__bn_kept_affine(&op, c), op.moments[c]};
+    });
+
+    float sums[2][N] = {};
+    for (size_t done = seat.start; done < seat.pixels; done += Depth * seat.stride) {
+        yd__pack<T, N> zs[Depth] = {}, ys[Depth] = {};
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            if (done + k * seat.stride >= seat.pixels) break;
+            const size_t pixel = seat.pixels - 1 - done - k * seat.stride;
+            zs[k] = yd__load_pack<N>(yd__view_at<T>(op.z, pixel, seat.channel));
+            ys[k] = yd__load_pack<N>(yd__view_at<T>(op.y, pixel, seat.channel));
+        }
+#pragma unroll
+        for (int k = 0; k < Depth; k++) { /* past the end, the gradient is 0 */
+            float z[N], gradient[N];
+            yd__unpack(zs[k], z);
+            yd__unpack(ys[k], gradient);
+            yd__bn_inner_gradient(op.activation, of, z, gradient);
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                sums[0][i] += gradient[i];
+                sums[1][i] += gradient[i] * (z[i] - of[i].mean);
+            }
+        }
+    }
+    yd__bn_sum_rows(seat, across, sums, op.z.c,
+                    (float *)op.workspace + (size_t)blockIdx.x * 2 * op.z.c);
+}
+
+/* Adds the workspace's rows in double precision. A warp takes both sums of the block's channels,
+ * from two rows at a time. */
+static __global__ void __launch_bounds__(YD__BN_THREADS) yd__bn_total_kernel(yd__bn_op op, int rows)
+{
+    constexpr int Channels = YD__BN_TOTAL_CHANNELS, Across = 2 * Channels;
+    const int thread = (int)threadIdx.x, c = (int)blockIdx.x * Channels + thread % Channels;
+    const int index = thread % Across / Channels * op.z.c + c;
+    double *shared = (double *)yd__shared_memory(), total = 0;
+    if (c < op.z.c) {
+#pragma unroll 8
+        for (int row = thread / Across; row < rows; row += YD__BN_THREADS / Across)
+            total += ((const float *)op.workspace)[(size_t)row * 2 * op.z.c + index];
+    }
+    shared[thread] = total;
+    __syncthreads();
+    if (thread < Across && c < op.z.c) {
+        for (int other = thread + Across; other < YD__BN_THREADS; other += Across)
+            total += shared[other];
+        op.sums[index] = total;
+    }
+    __syncthreads();
+    if (thread < Channels && c < op.z.c && rows > 0 && op.gain_gradient)
+        yd__bn_add_gradients(&op, c);
+}
+
+struct yd__bn_backward_coefficients {
+    yd__bn_affine affine;
+    float slope, intercept; /* of the feedback, as a line in z */
+};
+
+/* Replaces z by its gradient, and passes y's on to the residual. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_RESIDENT)
+    yd__bn_backward_kernel(yd__bn_op op, int across)
+{
+    constexpr int Depth = YD__BN_BACKWARD_DEPTH;
+    const yd__bn_seat seat = yd__bn_take_seat<N>(op.z, across);
+    yd__bn_backward_coefficients of[N];
+    yd__bn_share(seat, of, [&](int c) {
+        const yd__bn_affine affine = yd__bn_kept_affine(&op, c);
+        const yd__bn_feedback feedback = yd__bn_feedback_of(&op, c, affine.scale);
+        return yd__bn_backward_coefficients{affine, feedback.slope,
+                                            feedback.offset - op.moments[c] * feedback.slope};
+    });
+
+    const bool adds = op.residual.data && op.accumulate;
+    for (size_t done = seat.start; done < seat.pixels; done += Depth * seat.stride) {
+        yd__pack<T, N> zs[Depth] = {}, ys[Depth] = {}, earlier[Depth] = {};
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            const size_t pixel = done + k * seat.stride;
+            if (pixel >= seat.pixels) break;
+            zs[k] = yd__load_pack<N>(yd__view_at<T>(op.z, pixel, seat.channel));
+            ys[k] = yd__load_pack<N>(yd__view_at<T>(op.y, pixel, seat.channel));
+            if (adds)
+                earlier[k] = yd__load_pack<N>(yd__view_at<T>(op.residual, pixel, seat.channel));
+        }
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            const size_t pixel = done + k * seat.stride;
+            if (pixel >= seat.pixels) break;
+            float z[N], gradient[N];
+            if (op.residual.data) {
+                yd__unpack(ys[k], gradient);
+                yd__add_pack(earlier[k], gradient);
+                yd__store_floats(yd__view_at<T>(op.residual, pixel, seat.channel), gradient);
+            }
+            yd__unpack(zs[k], z);
+            yd__unpack(ys[k], gradient);
+            yd__bn_inner_gradient(op.activation, of, z, gradient);
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                gradient[i] =
+                    gradient[i] * of[i].affine.scale + (z[i] * of[i].slope + of[i].intercept);
+            yd__store_floats(yd__view_at<T>(op.z, pixel, seat.channel), gradient);
+        }
+    }
+}
+
+static __global__ void yd__bn_fold_kernel(yd__bn_op op, float *scale_and_shift)
+{
+    const int c = (int)(blockIdx.x * blockDim.x + threadIdx.x);
+    if (c < op.z.c) yd__bn_fold_channel(&op, c, scale_and_shift);
+}
+
+size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z)
+{
+    const size_t rows = (size_t)cuda->card.multiprocessors * YD__BN_BACKWARD_RESIDENT;
+    return YD__MIN(rows, yd__view_pixels(z)) * 2 * z->c * sizeof(float);
+}
+
+/* Launches the kernel that `pick` gives for a packing, and returns the grid's x, which is at least
+ * 1. Shared memory is sized for yd__bn_sum_rows, which needs the most. */
+template <typename Pick>
+static int yd__bn_launch(yd__cuda *cuda, const char *name, const yd__bn_op *op, int resident,
+                         int depth, Pick pick)
+{
+    dim3 grid;
+    const auto fits = [&](auto element) {
+        using T = decltype(element);
+        return yd__view_is_packed<T>(op->z) && yd__view_is_packed<T>(op->y) &&
+               yd__view_is_packed<T>(op->residual);
+    };
+    yd__cuda_by_packing(cuda, fits, [&](auto packing) {
+        constexpr int N = decltype(packing)::lanes;
+        const int packs = YD__CEIL_DIV(op->z.c, N), cuts = YD__CEIL_DIV(packs, YD__BN_MAX_ACROSS);
+        /* An even number of packs keeps the cuts between 32-byte sectors. */
+        const int across = cuts == 1 ? packs : YD__ROUND_UP(YD__CEIL_DIV(packs, cuts), 2);
+        const size_t pixels_at_once = (size_t)(YD__BN_THREADS / across) * depth;
+        const size_t wanted = YD__CEIL_DIV(yd__view_pixels(&op->z), pixels_at_once);
+        const size_t rows = YD__MIN(wanted, (size_t)cuda->card.multiprocessors * resident / cuts);
+        grid = dim3((unsigned)YD__MAX(rows, (size_t)1), (unsigned)YD__CEIL_DIV(packs, across));
+        yd__cuda_launch(cuda, name, pick(packing), grid, YD__BN_THREADS,
+                        2 * N * (YD__BN_THREADS + 1) * sizeof(float), *op, across);
+    });
+    return (int)grid.x;
+}
+
+void yd__cuda_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift)
+{
+    yd__cuda_launch(yd__cuda_of(device), "bn_fold", yd__bn_fold_kernel,
+                    dim3(YD__CEIL_DIV(op->z.c, YD__BN_THREADS)), YD__BN_THREADS, 0, *op,
+                    scale_and_shift);
+}
+
+void yd__cuda_bn_forward(yd__device *device, const yd__bn_op *op)
+{
+    if (op->count == 0) return;
+    yd__bn_launch(yd__cuda_of(device), "bn_forward", op, YD__BN_FORWARD_RESIDENT,
+                  YD__BN_FORWARD_DEPTH,
+                  [](auto packing) { return YD__KERNEL_FOR(yd__bn_forward_kernel, packing); });
+}
+
+void yd__cuda_bn_backward_sums(yd__device *device, const yd__bn_op *op)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    int rows = 0;
+    if (op->z.n > 0)
+        rows = yd__bn_launch(
+            cuda, "bn_backward_sums", op, YD__BN_BACKWARD_RESIDENT, YD__BN_BACKWARD_DEPTH,
+            [](auto packing) { return YD__KERNEL_FOR(yd__bn_sums_kernel, packing); });
+    yd__cuda_launch(cuda, "bn_backward_totals", yd__bn_total_kernel,
+                    dim3(YD__CEIL_DIV(op->z.c, YD__BN_TOTAL_CHANNELS)), YD__BN_THREADS,
+                    YD__BN_THREADS * sizeof(double), *op, rows);
+}
+
+void yd__cuda_bn_backward(yd__device *device, const yd__bn_op *op)
+{
+    if (op->z.n == 0) return;
+    yd__bn_launch(yd__cuda_of(device), "bn_backward", op, YD__BN_BACKWARD_RESIDENT,
+                  YD__BN_BACKWARD_DEPTH,
+                  [](auto packing) { return YD__KERNEL_FOR(yd__bn_backward_kernel, packing); });
+}
+
+/* ======== src/cuda/blas.cu ======== */
+
+/* Convolutions through cuBLAS, a chunk of cells at a time: unfold their patches, multiply, and
+ * finish. A 1x1 convolution needs no unfolding, and many need no finishing.
+ *
+ * cuBLAS is column-major, so it sees a view as channels by pixels. It gets only operands that are
+ * aligned to packs; the rest go through the workspace. */
+
+/* ======== src/cuda/conv_paths.cuh ======== */
+
+/* The three ways to run a convolution, and the kernels that finish their work. */
+#ifndef YD__CUDA_CONV_PATHS_CUH
+#define YD__CUDA_CONV_PATHS_CUH
+
+
+/* ======== src/cuda/conv_sweep.cuh ======== */
+
+/* A convolution's passes as matrix products: the geometry that the fast paths share, and the layout
+ * of packed weights. model/sweep_axis.h says what a sweep is. */
+#ifndef YD__CUDA_CONV_SWEEP_CUH
+#define YD__CUDA_CONV_SWEEP_CUH
+
+/* With this pitch, two pixels of a 16-bit image are one pack. */
+enum { YD__CUDA_IMAGE_PITCH = 4 };
+
+/* Kernels count pixels in an int, with room to overshoot. Only offsets in memory are wider. */
+enum { YD__CONV_MOST_PIXELS = 1 << 30 };
+
+/* Divides numbers below 2^31 with a multiplication and a shift. */
+struct yd__conv_divisor {
+    int value, shift;
+    uint32_t multiplier;
+};
+
+static inline yd__conv_divisor yd__conv_divisor_of(int value)
+{
+    const uint64_t divisor = (uint64_t)YD__MAX(value, 1);
+    int shift = 0;
+    while ((uint64_t)1 << shift < divisor) shift++;
+    const uint64_t excess = ((uint64_t)1 << shift) - divisor;
+    return {(int)divisor, shift, (uint32_t)((excess << 32) / divisor + 1)};
+}
+
+YD__ON_DEVICE int yd__conv_divide(int number, const yd__conv_divisor &by)
+{
+    return (int)((__umulhi((uint32_t)number, by.multiplier) + (uint32_t)number) >> by.shift);
+}
+
+/* A number of three digits with mixed radices: column, row and image, or pack, tap and row of taps.
+ * Loops step through them by adding with carries, so that they never divide. */
+struct yd__conv_digits {
+    int low, middle, high;
+};
+
+struct yd__conv_radices {
+    yd__conv_divisor low, middle;
+};
+
+static inline yd__conv_radices yd__conv_radices_of(int low, int middle)
+{
+    return {yd__conv_divisor_of(low), yd__conv_divisor_of(middle)};
+}
+
+YD__ON_DEVICE yd__conv_digits yd__conv_digits_of(int number, const yd__conv_radices &radices)
+{
+    const int upper = yd__conv_divide(number, radices.low);
+    const int high = yd__conv_divide(upper, radices.middle);
+    return {number - upper * radices.low.value, upper - high * radices.middle.value, high};
+}
+
+YD__ON_DEVICE void yd__conv_digits_add(yd__conv_digits &digits, const yd__conv_digits &step,
+                                       const yd__conv_radices &radices)
+{
+    digits.low += step.low;
+    digits.middle += step.middle;
+    digits.high += step.high;
+    if (digits.low >= radices.low.value) {
+        digits.low -= radices.low.value;
+        digits.middle++;
+    }
+    if (digits.middle >= radices.middle.value) {
+        digits.middle -= radices.middle.value;
+        digits.high++;
+    }
+}
+
+/* Packed weights are of the element type. Forward they are (out channel, tap, in channel). Then,
+ * without groups, come those of the data gradient: (in channel, tap, out channel), with the taps of
+ * each phase together and in the order read. The last axis is padded with zeros to a `depth`. */
+struct yd__conv_layout {
+    int taps, depth, backward_depth;
+    size_t backward_offset, bytes;
+};
+
+/* Whether windows hold whole pairs of image pixels, as those of YOLOv5's stem do. */
+static inline bool yd__conv_reads_pairs(const yd__conv &conv)
+{
+    return conv.in_channels == YD__IMAGE_CHANNELS && conv.groups == 1 && conv.dilation == 1 &&
+           conv.kernel % 2 == 0 && conv.stride % 2 == 0 && conv.padding % 2 == 0;
+}
+
+static inline int yd__conv_pack_lanes(const yd__cuda *cuda)
+{
+    return YD__PACK_BYTES / (int)cuda->device.element_bytes;
+}
+
+static inline yd__conv_layout yd__conv_layout_of(const yd__cuda *cuda, const yd__conv &conv)
+{
+    const int lanes = yd__conv_pack_lanes(cuda);
+    yd__conv_layout layout;
+    layout.taps = conv.kernel * conv.kernel;
+    layout.depth = yd__conv_reads_pairs(conv) ? (int)YD__CUDA_IMAGE_PITCH
+                                              : YD__ROUND_UP(conv.in_channels / conv.groups, lanes);
+    layout.backward_depth = conv.groups == 1 ? YD__ROUND_UP(conv.out_channels, lanes) : 0;
+    const size_t taps_bytes = layout.taps * cuda->device.element_bytes;
+    layout.backward_offset = YD__ROUND_UP(taps_bytes * conv.out_channels * layout.depth, 256);
+    layout.bytes = layout.backward_offset + taps_bytes * conv.in_channels * layout.backward_depth;
+    return layout;
+}
+
+/* Cell i of the target gets the product of its patch, which is `length` elements, with a row of
+ * weights per channel. */
+struct yd__cuda_sweep {
+    yd__sweep_axis y, x;
+    yd__view source, target;
+    yd__conv_radices grid; /* columns, then rows */
+    int cells;             /* over all images */
+    int depth, length;
+    const char *weights;
+    int weight_pitch;
+};
+
+static inline int yd__conv_pixels(const yd__view &view)
+{
+    return view.n * view.h * view.w;
+}
+
+static inline bool yd__conv_is_aligned(const yd__cuda *cuda, const yd__view &view)
+{
+    return (uintptr_t)view.data % YD__PACK_BYTES == 0 &&
+           view.pitch % yd__conv_pack_lanes(cuda) == 0;
+}
+
+/* Whether every tap of every patch is whole packs in the source. */
+static inline bool yd__conv_reads_packs(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
+{
+    return yd__conv_is_aligned(cuda, sweep.source) && sweep.depth % yd__conv_pack_lanes(cuda) == 0;
+}
+
+YD__SHARED yd__cuda_sweep yd__conv_forward_sweep(const yd__cuda *cuda, const yd__conv_op *op);
+/* There are stride * stride phases. One may have no cells, or no taps. */
+YD__SHARED yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *op,
+                                                  int phase);
+
+YD__ON_DEVICE bool yd__conv_is_inside(const yd__view &view, int y, int x)
+{
+    const bool down = (unsigned)y < (unsigned)view.h, across = (unsigned)x < (unsigned)view.w;
+    return down & across; /* `&&` would compile to twice the instructions */
+}
+
+YD__ON_DEVICE int yd__conv_target_pixel(const yd__cuda_sweep &sweep, int cell)
+{
+    if (sweep.x.target_step == 1) return cell;
+    const yd__conv_digits at = yd__conv_digits_of(cell, sweep.grid);
+    const int y = sweep.y.target_start + at.middle * sweep.y.target_step;
+    const int x = sweep.x.target_start + at.low * sweep.x.target_step;
+    return (at.high * sweep.target.h + y) * sweep.target.w + x;
+}
+
+/* target = activation(product * scale + shift) + residual, each part optional. A data gradient that
+ * accumulates has its target as the residual. */
+struct yd__conv_epilogue {
+    const float *scale, *shift;
+    yd__activation activation;
+    yd__view residual;
+};
+
+static inline yd__conv_epilogue yd__conv_forward_epilogue(const yd__conv_op *op)
+{
+    return {op->scale, op->shift, op->activation, op->residual};
+}
+
+static inline yd__conv_epilogue yd__conv_backward_epilogue(const yd__conv_op *op)
+{
+    yd__conv_epilogue epilogue = {};
+    if (op->accumulate) epilogue.residual = op->x;
+    return epilogue;
+}
+
+/* Stores the first `count` lanes of a pack, or all of them if there are fewer. */
+template <int N, typename T>
+YD__ON_DEVICE void yd__conv_store_lanes(T *to, yd__pack<T, N> pack, int count)
+{
+    if (count >= N) return yd__store_pack(to, pack);
+    T lanes[N];
+    memcpy((void *)lanes, &pack.bits, sizeof lanes);
+#pragma unroll
+    for (int i = 0; i < N - 1; i++)
+        if (i < count) to[i] = lanes[i];
+}
+
+#endif
+
+/* ======== src/cuda/conv_paths.cuh, continued ======== */
+
+enum yd__conv_pass { YD__CONV_FORWARD, YD__CONV_DATA, YD__CONV_WEIGHTS, YD__CONV_PASSES };
+enum yd__conv_path { YD__CONV_TENSOR, YD__CONV_CUBLAS, YD__CONV_SIMPLE, YD__CONV_PATHS };
+
+/* Each pass has this many shapes of tile on tensor cores. */
+enum { YD__CONV_TILES = 4 };
+
+struct yd__conv_route {
+    yd__conv_path path;
+    int tile; /* on tensor cores */
+};
+
+struct yd__cuda_convolver {
+    bool usable[YD__CONV_PATHS];
+    bool forced;
+    struct yd__blas *blas;
+    size_t patch_bytes; /* about the most that cuBLAS's path unfolds at once */
+};
+
+/* conv.cu */
+YD__SHARED yd__conv_route yd__conv_choose(const yd__cuda *cuda, const yd__conv_op *op,
+                                          yd__conv_pass pass);
+YD__SHARED void yd__conv_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass,
+                             yd__conv_route route);
+
+/* self_check.cu: makes the paths that fail unusable. */
+YD__SHARED yd__status yd__conv_self_check(yd__cuda *cuda, yd__error *err);
+
+/* The paths take batches of one image or more. Those that compute a weight gradient leave `splits`
+ * rows of partial sums at the start of the workspace, and return that number. A row is laid out as
+ * the forward weights are, and the bias gradient follows where the path computes it. */
+static inline size_t yd__conv_partials_pitch(const yd__cuda *cuda, const yd__conv &conv)
+{
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, conv);
+    return YD__ROUND_UP((size_t)conv.out_channels * (layout.taps * layout.depth + 1), 64);
+}
+
+/* conv_tensor.cu and conv_tensor_weights.cu */
+struct yd__conv_tile_shape {
+    int rows, columns;
+};
+
+YD__SHARED int yd__tensor_sweep_tile(const yd__cuda *cuda, const yd__view &target);
+YD__SHARED yd__conv_tile_shape yd__tensor_sweep_shape(int tile);
+YD__SHARED size_t yd__tensor_forward_workspace(const yd__conv_op *op);
+YD__SHARED void yd__tensor_forward(yd__cuda *cuda, const yd__conv_op *op, int tile);
+YD__SHARED void yd__tensor_backward_data(yd__cuda *cuda, const yd__conv_op *op, int tile);
+
+YD__SHARED int yd__tensor_weights_tile(const yd__cuda *cuda, const yd__conv &conv);
+YD__SHARED yd__conv_tile_shape yd__tensor_weights_shape(int tile);
+YD__SHARED size_t yd__tensor_weights_workspace(const yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED int yd__tensor_backward_weights(yd__cuda *cuda, const yd__conv_op *op, int tile);
+
+/* blas.cu: needs no groups, and an aligned y. */
+YD__SHARED yd__status yd__blas_open(yd__cuda *cuda, yd__error *err);
+YD__SHARED void yd__blas_close(yd__cuda *cuda);
+YD__SHARED size_t yd__blas_workspace(const yd__cuda *cuda, const yd__conv_op *op, bool backward);
+YD__SHARED void yd__blas_forward(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED void yd__blas_backward_data(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED int yd__blas_backward_weights(yd__cuda *cuda, const yd__conv_op *op);
+
+/* conv_simple.cu */
+YD__SHARED size_t yd__simple_weights_workspace(const yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED void yd__simple_forward(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED void yd__simple_backward_data(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED int yd__simple_backward_weights(yd__cuda *cuda, const yd__conv_op *op);
+
+/* conv_sums.cu */
+YD__SHARED size_t yd__conv_channel_sums_workspace(const yd__cuda *cuda, const yd__view &y);
+/* Sums y's channels, for the paths that do not on their way: into op->sums or op->bias_gradient. */
+YD__SHARED void yd__conv_sum_channels(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass);
+/* Writes op->sums from rows of partial sums in the workspace. */
+YD__SHARED size_t yd__conv_total_sums_workspace(const yd__view &y, int rows);
+YD__SHARED void yd__conv_total_sums(yd__cuda *cuda, const yd__conv_op *op, int rows);
+/* Adds the workspace's rows to op->weight_gradient, and to `bias_gradient` unless that is NULL. */
+YD__SHARED void yd__conv_total_gradients(yd__cuda *cuda, const yd__conv_op *op, int splits,
+                                         float *bias_gradient);
+
+/* The launch of a kernel that strides over `items`. */
+enum { YD__CONV_THREADS = 256 };
+
+static inline dim3 yd__conv_grid(const yd__cuda *cuda, size_t items)
+{
+    const size_t most = 32 * (size_t)cuda->card.multiprocessors;
+    return dim3((unsigned)YD__MIN(YD__CEIL_DIV(items, YD__CONV_THREADS), most));
+}
+
+YD__ON_DEVICE int yd__conv_first_item()
+{
+    return (int)(blockIdx.x * blockDim.x + threadIdx.x);
+}
+
+YD__ON_DEVICE int yd__conv_item_stride()
+{
+    return (int)(gridDim.x * blockDim.x);
+}
+
+#endif
+
+/* ======== src/cuda/libraries.cuh ======== */
+
+/* cuBLAS and NCCL, loaded when first needed, so that the program starts where they are missing.
+ * A library that has been loaded stays loaded: its threads and exit handlers outlive our use. */
+#ifndef YD__CUDA_LIBRARIES_CUH
+#define YD__CUDA_LIBRARIES_CUH
+
+#include <cublas_v2.h>
+#include <nccl.h>
+
+/* Spelled out, because C++ overloads it. */
+using yd__cublas_gemm = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t,
+                                           int, int, int, const void *, const void *, cudaDataType,
+                                           int, const void *, cudaDataType, int, const void *,
+                                           void *, cudaDataType, int, cublasComputeType_t,
+                                           cublasGemmAlgo_t);
+
+struct yd__cublas {
+    decltype(&cublasCreate) create;
+    decltype(&cublasDestroy) destroy;
+    decltype(&cublasSetStream) set_stream;
+    decltype(&cublasSetWorkspace) set_workspace;
+    decltype(&cublasSetMathMode) set_math_mode;
+    decltype(&cublasGetStatusString) status_text;
+    yd__cublas_gemm gemm; /* cublasGemmEx */
+};
+
+struct yd__nccl {
+    decltype(&ncclGetVersion) get_version;
+    decltype(&ncclGetUniqueId) get_unique_id;
+    decltype(&ncclCommInitRankConfig) join;
+    decltype(&ncclCommGetAsyncError) get_async_error;
+    decltype(&ncclAllReduce) all_reduce;
+    decltype(&ncclCommFinalize) finalize;
+    decltype(&ncclCommDestroy) destroy;
+    decltype(&ncclCommAbort) abort;
+    decltype(&ncclGetErrorString) error_text;
+    decltype(&ncclGetLastError) last_error;
+};
+
+/* The error says which file or function is missing. */
+YD__SHARED yd__status yd__cublas_load(yd__cublas *cublas, yd__error *err);
+YD__SHARED yd__status yd__nccl_load(yd__nccl *nccl, yd__error *err);
+
+#endif
+
+/* ======== src/cuda/blas.cu, continued ======== */
+
+struct yd__blas {
+    yd__cublas library;
+    cublasHandle_t handle;
+    void *workspace; /* its own, so that a captured product allocates nothing */
+};
+
+static yd__status yd__blas_start(const yd__cuda *cuda, yd__blas *blas, yd__error *err)
+{
+    YD__TRY(yd__cublas_load(&blas->library, err));
+    const yd__cublas &library = blas->library;
+    const size_t bytes = (size_t)(cuda->card.architecture >= 90 ? 32 : 4) << 20;
+    if (cudaMalloc(&blas->workspace, bytes) != cudaSuccess)
+        return YD__FAIL(err, YD__ERR_MEMORY, "no device memory is left for cuBLAS: %s",
+                        cudaGetErrorString(cudaGetLastError()));
+    cublasHandle_t handle = nullptr;
+    cublasStatus_t status = library.create(&handle);
+    if (status == CUBLAS_STATUS_SUCCESS) {
+        blas->handle = handle;
+        status = library.set_stream(handle, cuda->stream); /* first: it resets the workspace */
+    }
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = library.set_workspace(handle, blas->workspace, bytes);
+    /* Otherwise the default mode, which uses no TF32. */
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = library.set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+    if (status == CUBLAS_STATUS_SUCCESS) return YD__OK;
+    return YD__FAIL(err, YD__ERR_DEVICE, "cuBLAS did not start: %s", library.status_text(status));
+}
+
+yd__status yd__blas_open(yd__cuda *cuda, yd__error *err)
+{
+    cuda->convolver->blas = YD__CUDA_NEW(yd__blas, 1);
+    if (!cuda->convolver->blas) return YD__FAIL_MEMORY(err);
+    const yd__status status = yd__blas_start(cuda, cuda->convolver->blas, err);
+    if (status != YD__OK) yd__blas_close(cuda);
+    return status;
+}
+
+void yd__blas_close(yd__cuda *cuda)
+{
+    yd__blas *blas = cuda->convolver->blas;
+    if (!blas) return;
+    if (blas->handle) blas->library.destroy(blas->handle);
+    cudaFree(blas->workspace);
+    yd__cuda_delete(blas);
+    cuda->convolver->blas = nullptr;
+}
+
+struct yd__blas_matrix {
+    const void *data;
+    int pitch;
+    cublasOperation_t operation;
+};
+
+static cudaDataType yd__blas_element_type(const yd__cuda *cuda)
+{
+    switch (cuda->device.precision) {
+    case YD__PRECISION_FP16: return CUDA_R_16F;
+    case YD__PRECISION_BF16: return CUDA_R_16BF;
+    default: return CUDA_R_32F;
+    }
+}
+
+/* c = a b, or c += a b, with sums in single precision. */
+static void yd__blas_multiply(yd__cuda *cuda, int rows, int columns, int terms, yd__blas_matrix a,
+                              yd__blas_matrix b, void *c, int c_pitch, cudaDataType c_type,
+                              bool accumulate)
+{
+    if (cuda->status != YD__OK) return;
+    const yd__blas *blas = cuda->convolver->blas;
+    const cudaDataType type = yd__blas_element_type(cuda);
+    const float alpha = 1, beta = accumulate ? 1 : 0;
+    const cublasStatus_t status = blas->library.gemm(
+        blas->handle, a.operation, b.operation, rows, columns, terms, &alpha, a.data, type, a.pitch,
+        b.data, type, b.pitch, &beta, c, c_type, c_pitch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+    if (status != CUBLAS_STATUS_SUCCESS)
+        yd__cuda_fail(cuda, YD__ERR_DEVICE, "cuBLAS failed on a product of %d by %d by %d: %s",
+                      rows, columns, terms, blas->library.status_text(status));
+}
+
+struct yd__blas_chunk {
+    int first, cells;
+};
+
+/* Writes the patches of a chunk one after another, with zeros for all padding.
+ * Launch:  a grid-stride loop over packs. `patch` is the packs of a tap, then the taps of a row. */
+template <typename T, int N>
+static __global__ void yd__blas_unfold_kernel(yd__cuda_sweep sweep, yd__blas_chunk chunk,
+                                              yd__conv_divisor packs, yd__conv_radices patch,
+                                              T *patches)
+{
+    for (int item = yd__conv_first_item(); item < chunk.cells * packs.value;
+         item += yd__conv_item_stride()) {
+        const int cell = yd__conv_divide(item, packs);
+        const yd__conv_digits at = yd__conv_digits_of(chunk.first + cell, sweep.grid);
+        const yd__conv_digits tap = yd__conv_digits_of(item - cell * packs.value, patch);
+        const int y =
+            sweep.y.source_start + at.middle * sweep.y.source_step + tap.high * sweep.y.tap_reach;
+        const int x =
+            sweep.x.source_start + at.low * sweep.x.source_step + tap.middle * sweep.x.tap_reach;
+        const int channel = tap.low * N;
+        float values[N] = {};
+        if (channel < sweep.source.c && yd__conv_is_inside(sweep.source, y, x))
+            yd__load_floats(yd__view_at<T>(sweep.source,
+                                           (at.high * sweep.source.h + y) * sweep.source.w + x,
+                                           channel),
+                            values);
+#pragma unroll
+        for (int i = 1; i < N; i++)
+            if (channel + i >= sweep.source.c) values[i] = 0;
+        yd__store_floats(patches + (size_t)item * N, values);
+    }
+}
+
+/* Takes a chunk's products, or zeros if those are NULL, through the epilogue to their pixels.
+ * Launch:  a grid-stride loop over packs. The products may be the target itself. */
+template <typename T, int N>
+static __global__ void yd__blas_finish_kernel(yd__cuda_sweep sweep, yd__blas_chunk chunk,
+                                              yd__conv_divisor packs, yd__view products,
+                                              yd__conv_epilogue epilogue)
+{
+    for (int item = yd__conv_first_item(); item < chunk.cells * packs.value;
+         item += yd__conv_item_stride()) {
+        const int cell = yd__conv_divide(item, packs), first = (item - cell * packs.value) * N;
+        const int pixel = yd__conv_target_pixel(sweep, chunk.first + cell);
+        float values[N] = {};
+        if (products.data) yd__load_floats(yd__view_at<T>(products, cell, first), values);
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const int channel = min(first + i, sweep.target.c - 1);
+            if (epilogue.scale) values[i] *= epilogue.scale[channel];
+            if (epilogue.shift) values[i] += epilogue.shift[channel];
+        }
+        yd__activate(epilogue.activation, values);
+        if (epilogue.residual.data)
+            yd__add_pack(yd__load_pack<N>(yd__view_at<T>(epilogue.residual, pixel, first)), values);
+        yd__conv_store_lanes(yd__view_at<T>(sweep.target, pixel, first), yd__pack_of<T>(values),
+                             sweep.target.c - first);
+    }
+}
+
+static char *yd__blas_pixel(const yd__cuda *cuda, const yd__view &view, int pixel)
+{
+    return (char *)view.data + (size_t)pixel * view.pitch * cuda->device.element_bytes;
+}
+
+/* Whether the source already is the matrix of patches. */
+static bool yd__blas_reads_in_place(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
+{
+    const auto is_identity = [](const yd__sweep_axis &axis) {
+        return axis.taps == 1 && axis.source_start == 0 && axis.source_step == 1;
+    };
+    return is_identity(sweep.y) && is_identity(sweep.x) && sweep.grid.low.value == sweep.source.w &&
+           sweep.grid.middle.value == sweep.source.h && yd__conv_reads_packs(cuda, sweep);
+}
+
+/* The patches of a chunk, as a view with a channel per term. */
+static yd__view yd__blas_patches(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__blas_chunk chunk,
+                                 void *room)
+{
+    if (yd__blas_reads_in_place(cuda, sweep))
+        return {yd__blas_pixel(cuda, sweep.source, chunk.first),
+                1,
+                1,
+                chunk.cells,
+                sweep.source.c,
+                sweep.source.pitch};
+    yd__cuda_by_packing(
+        cuda, [&](auto) { return yd__conv_reads_packs(cuda, sweep); },
+        [&](auto packing) {
+            using T = typename decltype(packing)::type;
+            constexpr int N = decltype(packing)::lanes;
+            yd__cuda_launch(cuda, "unfolding for cuBLAS", yd__blas_unfold_kernel<T, N>,
+                            yd__conv_grid(cuda, (size_t)chunk.cells * (sweep.length / N)),
+                            YD__CONV_THREADS, 0, sweep, chunk,
+                            yd__conv_divisor_of(sweep.length / N),
+                            yd__conv_radices_of(sweep.depth / N, sweep.x.taps), (T *)room);
+        });
+    return {room, 1, 1, chunk.cells, sweep.length, sweep.length};
+}
+
+static void yd__blas_finish(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__blas_chunk chunk,
+                            const yd__view &products, const yd__conv_epilogue &epilogue)
+{
+    yd__cuda_by_packing(
+        cuda,
+        [&](auto) {
+            return yd__conv_is_aligned(cuda, sweep.target) &&
+                   yd__conv_is_aligned(cuda, epilogue.residual);
+        },
+        [&](auto packing) {
+            constexpr int N = decltype(packing)::lanes;
+            const int packs = YD__CEIL_DIV(sweep.target.c, N);
+            yd__cuda_launch(cuda, "the epilogue after cuBLAS",
+                            yd__blas_finish_kernel<typename decltype(packing)::type, N>,
+                            yd__conv_grid(cuda, (size_t)chunk.cells * packs), YD__CONV_THREADS, 0,
+                            sweep, chunk, yd__conv_divisor_of(packs), products, epilogue);
+        });
+}
+
+/* In the workspace a cell has its patch, and its products if they cannot go straight to the target.
+ */
+static int yd__blas_products_pitch(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
+{
+    return YD__ROUND_UP(sweep.target.c, yd__conv_pack_lanes(cuda));
+}
+
+static size_t yd__blas_cell_bytes(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
+{
+    return (sweep.length + yd__blas_products_pitch(cuda, sweep)) * cuda->device.element_bytes;
+}
+
+/* The most cells of a chunk; the batch does not change it. Without the workspace, only the kernels'
+ * indices bound it. */
+static int yd__blas_chunk_cells(const yd__cuda *cuda, const yd__cuda_sweep &sweep,
+                                bool in_workspace)
+{
+    const size_t bytes = in_workspace ? cuda->convolver->patch_bytes : (size_t)1 << 31;
+    return (int)YD__MAX(bytes / yd__blas_cell_bytes(cuda, sweep), 1);
+}
+
+size_t yd__blas_workspace(const yd__cuda *cuda, const yd__conv_op *op, bool backward)
+{
+    const auto chunk_bytes = [cuda](const yd__cuda_sweep &sweep) {
+        return YD__MIN(sweep.cells, yd__blas_chunk_cells(cuda, sweep, true)) *
+               yd__blas_cell_bytes(cuda, sweep);
+    };
+    size_t bytes = chunk_bytes(yd__conv_forward_sweep(cuda, op));
+    if (!backward) return bytes;
+    bytes += yd__conv_partials_pitch(cuda, op->conv) * sizeof(float);
+    for (int phase = 0; phase < op->conv.stride * op->conv.stride; phase++)
+        bytes = YD__MAX(bytes, chunk_bytes(yd__conv_backward_sweep(cuda, op, phase)));
+    return bytes;
+}
+
+/* cuBLAS picks its kernel, and with that the order of its sums, by the size of a product. So where
+ * an image's result must not depend on its batch, each gets the products that it would get alone.
+ */
+static void yd__blas_sweep(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__conv_epilogue epilogue,
+                           bool by_image, char *workspace)
+{
+    const bool direct =
+        sweep.length > 0 && sweep.x.target_step == 1 && yd__conv_is_aligned(cuda, sweep.target);
+    const bool accumulate = direct && epilogue.residual.data == sweep.target.data;
+    if (accumulate) epilogue.residual = {};
+    const bool finishes = !direct || epilogue.scale || epilogue.shift || epilogue.residual.data ||
+                          epilogue.activation.kind != YD__ACT_NONE;
+    const int most =
+        yd__blas_chunk_cells(cuda, sweep, !direct || !yd__blas_reads_in_place(cuda, sweep));
+    const int unit = by_image ? sweep.cells / sweep.target.n : sweep.cells;
+    for (yd__blas_chunk chunk = {0, 0}; chunk.first < sweep.cells; chunk.first += chunk.cells) {
+        /* Whole units, or a part of one. */
+        chunk.cells = unit <= most ? YD__MIN(most / unit * unit, sweep.cells - chunk.first)
+                                   : YD__MIN(most, unit - chunk.first % unit);
+        yd__view products = {};
+        if (sweep.length > 0) {
+            const yd__view patches = yd__blas_patches(cuda, sweep, chunk, workspace);
+            products.pitch = direct ? sweep.target.pitch : yd__blas_products_pitch(cuda, sweep);
+            products.data = direct ? yd__blas_pixel(cuda, sweep.target, chunk.first)
+                                   : workspace + (size_t)chunk.cells * sweep.length *
+                                                     cuda->device.element_bytes;
+            for (int done = 0; done < chunk.cells; done += unit)
+                yd__blas_multiply(cuda, sweep.target.c, YD__MIN(unit, chunk.cells), patches.c,
+                                  {sweep.weights, sweep.weight_pitch, CUBLAS_OP_T},
+                                  {yd__blas_pixel(cuda, patches, done), patches.pitch, CUBLAS_OP_N},
+                                  yd__blas_pixel(cuda, products, done), products.pitch,
+                                  yd__blas_element_type(cuda), accumulate);
+        }
+        if (finishes) yd__blas_finish(cuda, sweep, chunk, products, epilogue);
+    }
+}
+
+void yd__blas_forward(yd__cuda *cuda, const yd__conv_op *op)
+{
+    yd__blas_sweep(cuda, yd__conv_forward_sweep(cuda, op), yd__conv_forward_epilogue(op), !op->sums,
+                   (char *)op->workspace);
+}
+
+void yd__blas_backward_data(yd__cuda *cuda, const yd__conv_op *op)
+{
+    for (int phase = 0; phase < op->conv.stride * op->conv.stride; phase++)
+        yd__blas_sweep(cuda, yd__conv_backward_sweep(cuda, op, phase),
+                       yd__conv_backward_epilogue(op), false, (char *)op->workspace);
+}
+
+int yd__blas_backward_weights(yd__cuda *cuda, const yd__conv_op *op)
+{
+    const yd__cuda_sweep sweep = yd__conv_forward_sweep(cuda, op);
+    const int most = yd__blas_chunk_cells(cuda, sweep, !yd__blas_reads_in_place(cuda, sweep));
+    float *sums = (float *)op->workspace, *room = sums + yd__conv_partials_pitch(cuda, op->conv);
+    for (yd__blas_chunk chunk = {0, 0}; chunk.first < sweep.cells; chunk.first += chunk.cells) {
+        chunk.cells = YD__MIN(most, sweep.cells - chunk.first);
+        const yd__view patches = yd__blas_patches(cuda, sweep, chunk, room);
+        yd__blas_multiply(cuda, patches.c, op->y.c, chunk.cells,
+                          {patches.data, patches.pitch, CUBLAS_OP_N},
+                          {yd__blas_pixel(cuda, op->y, chunk.first), op->y.pitch, CUBLAS_OP_T},
+                          sums, sweep.length, CUDA_R_32F, chunk.first > 0);
+    }
+    return 1;
+}
+
+/* ======== src/cuda/card.cu ======== */
+
+
+/* ======== src/cuda/card.cuh ======== */
+
+/* Finds a card, or says why it cannot be used. */
+#ifndef YD__CUDA_CARD_CUH
+#define YD__CUDA_CARD_CUH
+
+/* Makes the card this thread's current one, and replaces AUTO by its choice. */
+YD__SHARED yd__status yd__card_select(int index, yd__precision *precision, yd__card *card,
+                                      cudaDeviceProp *properties, yd__error *err);
+
+#endif
+
+/* ======== src/cuda/card.cu, continued ======== */
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Never launched. All kernels are built for the same architectures, so it speaks for them. */
+static __global__ void yd__card_witness()
+{
+}
+
+static yd__status yd__card_explain_count(cudaError_t result, yd__error *err)
+{
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    if (driver == 0 || result == cudaErrorStubLibrary)
+        return YD__FAIL(err, YD__ERR_DEVICE,
+                        "there is no NVIDIA driver (a container needs --gpus all to see one)");
+    if (result == cudaErrorInsufficientDriver)
+        return YD__FAIL(err, YD__ERR_DEVICE,
+                        "the NVIDIA driver supports CUDA %d.%d, and this build needs CUDA %d; "
+                        "update the driver, or build with an older CUDA Toolkit",
+                        driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    if (result != cudaSuccess && result != cudaErrorNoDevice)
+        return YD__FAIL(err, YD__ERR_DEVICE, "CUDA cannot start: %s; see whether nvidia-smi works",
+                        cudaGetErrorString(result));
+    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
+    if (!mask) return YD__FAIL(err, YD__ERR_DEVICE, "the NVIDIA driver finds no GPU");
+    return YD__FAIL(err, YD__ERR_DEVICE, "no GPU is visible with CUDA_VISIBLE_DEVICES=%s", mask);
+}
+
+static yd__status yd__card_check_index(int index, yd__error *err)
+{
+    int count = 0;
+    const cudaError_t result = cudaGetDeviceCount(&count);
+    if (result != cudaSuccess || count == 0) return yd__card_explain_count(result, err);
+    if (index >= 0 && index < count) return YD__OK;
+    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
+    return YD__FAIL(err, YD__ERR_ARG, "there is no GPU %d: %d %s visible%s%s, numbered from 0",
+                    index, count, count == 1 ? "is" : "are",
+                    mask ? " with CUDA_VISIBLE_DEVICES=" : "", mask ? mask : "");
+}
+
+/* Code that was compiled for an older architecture lacks the newer instructions on any card. */
+static yd__status yd__card_find_code(const cudaDeviceProp *properties, int *architecture,
+                                     yd__error *err)
+{
+    const int own = 10 * properties->major + properties->minor;
+    cudaFuncAttributes code;
+    const cudaError_t result = cudaFuncGetAttributes(&code, yd__card_witness);
+    if (result == cudaSuccess) {
+        *architecture = YD__MIN(own, code.ptxVersion);
+        return YD__OK;
+    }
+    cudaGetLastError();
+    if (result != cudaErrorNoKernelImageForDevice && result != cudaErrorInvalidDeviceFunction &&
+        result != cudaErrorUnsupportedPtxVersion)
+        return YD__FAIL(err, YD__ERR_DEVICE, "cannot load the kernels on the %s: %s",
+                        properties->name, cudaGetErrorString(result));
+    return YD__FAIL(err, YD__ERR_DEVICE,
+                    "this build has no code for the %s (%s); build with CUDA_ARCHS=%d, or with "
+                    "nvcc -arch=sm_%d%s",
+                    properties->name, cudaGetErrorString(result), own, own,
+                    own < 75 ? ", using CUDA 12" : "");
+}
+
+static yd__status yd__card_settle_precision(const cudaDeviceProp *properties, int architecture,
+                                            yd__precision *precision, yd__error *err)
+{
+    /* The GTX 16 series has sm_75's instructions but no tensor cores. */
+    const bool has_tensor_cores = architecture >= 70 && !strstr(properties->name, "GTX 16");
+    if (*precision == YD__PRECISION_AUTO)
+        *precision = has_tensor_cores ? YD__PRECISION_FP16 : YD__PRECISION_FP32;
+
+    const bool is_bf16 = *precision == YD__PRECISION_BF16;
+    const int needed = is_bf16 ? 80 : *precision == YD__PRECISION_FP16 ? 70 : 0;
+    if (architecture >= needed) return YD__OK;
+    const bool card_could = 10 * properties->major + properties->minor >= needed;
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "--precision %s needs sm_%d or later, and %s %s is sm_%d; use --precision auto",
+                    is_bf16 ? "bf16" : "fp16", needed,
+                    card_could ? "this build's code for the" : "the", properties->name,
+                    architecture);
+}
+
+yd__status yd__card_select(int index, yd__precision *precision, yd__card *card,
+                           cudaDeviceProp *properties, yd__error *err)
+{
+    YD__TRY(yd__card_check_index(index, err));
+    cudaError_t result = cudaGetDeviceProperties(properties, index);
+    if (result == cudaSuccess) result = cudaSetDevice(index);
+    if (result != cudaSuccess)
+        return YD__FAIL(err, YD__ERR_DEVICE,
+                        "cannot open GPU %d: %s; nvidia-smi shows what else is using it", index,
+                        cudaGetErrorString(result));
+    card->multiprocessors = properties->multiProcessorCount;
+    card->shared_bytes = YD__MAX(properties->sharedMemPerBlockOptin, (size_t)48 << 10);
+    YD__TRY(yd__card_find_code(properties, &card->architecture, err));
+    return yd__card_settle_precision(properties, card->architecture, precision, err);
+}
+
+/* ======== src/cuda/collectives.cu ======== */
+
+
+/* ======== src/cuda/collectives.cuh ======== */
+
+/* Sums over the ranks, through NCCL or through the host. Failures stick to the device. */
+#ifndef YD__CUDA_COLLECTIVES_CUH
+#define YD__CUDA_COLLECTIVES_CUH
+
+/* All ranks call it together. It verifies one sum. A lone rank needs nothing, not even NCCL. */
+YD__SHARED void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card);
+/* Ends the communicator, which stops any sum that is stuck. The recordings must have been dropped.
+ * Returns false if NCCL did not let go in time. */
+YD__SHARED bool yd__cuda_collectives_end(yd__cuda *cuda);
+/* After the end. Pinned memory is freed only if the card is idle. */
+YD__SHARED void yd__cuda_collectives_close(yd__cuda *cuda, bool is_idle);
+
+/* Looks for a lost peer and for a sum that has failed; does not wait for either. */
+YD__SHARED void yd__cuda_collectives_check(yd__cuda *cuda);
+
+YD__SHARED void yd__cuda_all_reduce(yd__device *device, void *data, size_t count,
+                                    yd__sum_type type);
+YD__SHARED void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t count,
+                                          yd__sum_type type);
+
+#endif
+
+/* ======== src/cuda/communicator.cuh ======== */
+
+/* One non-blocking NCCL communicator, and a thread that guards it.
+ *
+ * A collective whose peer has gone spins for ever, and the thread that issues work can be caught
+ * behind it inside the driver: in a launch when the queue is full, or while a kernel loads. The
+ * guard then aborts the communicator, which frees that thread. It also does the aborting in every
+ * other case, so that the issuing thread can give up on an abort that hangs.
+ *
+ * Failures stick to the device. */
+#ifndef YD__CUDA_COMMUNICATOR_CUH
+#define YD__CUDA_COMMUNICATOR_CUH
+
+struct yd__communicator;
+
+/* All ranks call it together. After a failure it may still return one, which must be closed. */
+YD__SHARED yd__communicator *yd__communicator_open(yd__cuda *cuda);
+/* Lifts the deadline on joining, which covers the first collective since NCCL connects lazily. */
+YD__SHARED void yd__communicator_confirm(yd__communicator *communicator);
+
+/* Returns once the sum is on the stream. */
+YD__SHARED void yd__communicator_sum(yd__communicator *communicator, void *data, size_t count,
+                                     yd__sum_type type, cudaStream_t stream);
+/* Looks for a lost peer and for NCCL's asynchronous errors. */
+YD__SHARED void yd__communicator_check(yd__communicator *communicator);
+
+/* Finalizes it; or aborts it, if the device has failed. The graphs that use it must have been
+ * destroyed. Returns false if NCCL did not let go in time. */
+YD__SHARED bool yd__communicator_close(yd__communicator *communicator);
+
+#endif
+
+/* ======== src/cuda/queue.cuh ======== */
+
+/* Streams, memory, copies and marks, as the table in model/backend.h describes them. */
+#ifndef YD__CUDA_QUEUE_CUH
+#define YD__CUDA_QUEUE_CUH
+
+/* Sets `stream` and `queue`. A failure sticks to the device. */
+YD__SHARED void yd__cuda_queue_open(yd__cuda *cuda);
+YD__SHARED void yd__cuda_queue_close(yd__cuda *cuda); /* also after an open that failed */
+
+/* Waits until nothing runs; after a failure, it first aborts the collectives. Returns false if the
+ * card is stuck. Then nothing may be freed, since freeing would wait for ever. */
+YD__SHARED bool yd__cuda_drain(yd__cuda *cuda);
+
+/* The stream for work beside the kernels. It first waits for all that is queued so far. */
+YD__SHARED cudaStream_t yd__cuda_fork(yd__cuda *cuda);
+YD__SHARED void yd__cuda_join(yd__device *device);
+
+YD__SHARED void *yd__cuda_alloc(yd__device *device, size_t bytes);
+YD__SHARED void yd__cuda_free(yd__device *device, void *memory);
+YD__SHARED void *yd__cuda_alloc_host(yd__device *device, size_t bytes);
+YD__SHARED void yd__cuda_free_host(yd__device *device, void *memory);
+YD__SHARED size_t yd__cuda_free_bytes(yd__device *device);
+
+YD__SHARED void yd__cuda_upload(yd__device *device, void *to, const void *host, size_t bytes);
+YD__SHARED void yd__cuda_upload_ahead(yd__device *device, void *to, const void *host, size_t bytes,
+                                      uint64_t after);
+YD__SHARED void yd__cuda_download(yd__device *device, void *host, const void *from, size_t bytes);
+YD__SHARED void yd__cuda_zero(yd__device *device, void *memory, size_t bytes);
+
+YD__SHARED uint64_t yd__cuda_mark(yd__device *device);
+YD__SHARED bool yd__cuda_reached(yd__device *device, uint64_t mark);
+YD__SHARED yd__status yd__cuda_wait(yd__device *device, uint64_t mark, yd__error *err);
+
+#endif
+
+/* ======== src/cuda/collectives.cu, continued ======== */
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { YD__STAGE_BYTES = 8 << 20, YD__TRIAL_FLOATS = 1 << 16, YD__UUID_WORDS = 4 };
+
+struct yd__cuda_collectives {
+    yd__communicator *communicator; /* NULL when sums go through the host */
+    void *stage;                    /* pinned, for those sums */
+};
+
+/* The stream orders each download after the upload before it, so one stage is enough. */
+static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count, yd__sum_type type)
+{
+    const size_t size = type == YD__SUM_FLOAT ? sizeof(float) : sizeof(double);
+    const size_t most = YD__STAGE_BYTES / size;
+    void *stage = cuda->collectives->stage;
+    yd__error unread;
+    for (size_t first = 0; first < count; first += most) {
+        const size_t part = YD__MIN(most, count - first);
+        yd__cuda_download(&cuda->device, stage, data + first * size, part * size);
+        if (yd__device_finish(&cuda->device, &unread) != YD__OK) return;
+        cuda->status =
+            cuda->settings.host_sum(cuda->settings.group, stage, part, type, &cuda->error);
+        yd__cuda_upload(&cuda->device, data + first * size, stage, part * size);
+    }
+}
+
+static void yd__collectives_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
+                                bool aside)
+{
+    if (!cuda->collectives || cuda->status != YD__OK || count == 0) return;
+    if (cuda->settings.sums_on_host)
+        yd__collectives_sum_on_host(cuda, (char *)data, count, type);
+    else
+        yd__communicator_sum(cuda->collectives->communicator, data, count, type,
+                             aside ? yd__cuda_fork(cuda) : cuda->stream);
+}
+
+void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
+{
+    yd__collectives_sum(yd__cuda_of(device), data, count, type, false);
+}
+
+void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t count, yd__sum_type type)
+{
+    yd__collectives_sum(yd__cuda_of(device), data, count, type, true);
+}
+
+void yd__cuda_collectives_check(yd__cuda *cuda)
+{
+    if (cuda->collectives && cuda->collectives->communicator)
+        yd__communicator_check(cuda->collectives->communicator);
+}
+
+static bool yd__collectives_may_share_card()
+{
+    const char *enabled = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+    return getenv("NCCL_HOSTID") || (enabled && enabled[0] == '1');
+}
+
+static yd__status yd__collectives_find_twins(const double *words, int ranks, yd__error *err)
+{
+    for (int later = 1; later < ranks; later++)
+        for (int earlier = 0; earlier < later; earlier++) {
+            int same = 0;
+            for (int i = 0; i < YD__UUID_WORDS; i++)
+                same += words[earlier * YD__UUID_WORDS + i] == words[later * YD__UUID_WORDS + i];
+            if (same == YD__UUID_WORDS)
+                return YD__FAIL(err, YD__ERR_ARG,
+                                "ranks %d and %d are on the same GPU, which NCCL refuses; give "
+                                "each its own with --device, or use --backend tcp",
+                                earlier, later);
+        }
+    return YD__OK;
+}
+
+/* Gathers the cards' UUIDs by a sum in which each rank fills its own place. */
+static yd__status yd__collectives_check_cards(const yd__device_settings *settings,
+                                              const cudaUUID_t *card, yd__error *err)
+{
+    const size_t count = (size_t)settings->world_size * YD__UUID_WORDS;
+    double *words = YD__CUDA_NEW(double, count);
+    if (!words) return YD__FAIL_MEMORY(err);
+    uint32_t own[YD__UUID_WORDS];
+    memcpy(own, card->bytes, sizeof own);
+    for (int i = 0; i < YD__UUID_WORDS; i++) words[settings->rank * YD__UUID_WORDS + i] = own[i];
+    yd__status status = settings->host_sum(settings->group, words, count, YD__SUM_DOUBLE, err);
+    if (status == YD__OK && !yd__collectives_may_share_card())
+        status = yd__collectives_find_twins(words, settings->world_size, err);
+    yd__cuda_delete(words);
+    return status;
+}
+
+/* Small integers, whose sum is exact in any order. */
+static int yd__collectives_trial_weight(int rank)
+{
+    return rank % 13 + 1;
+}
+
+static void yd__collectives_try(yd__cuda *cuda, float *host, float *values)
+{
+    const int own = yd__collectives_trial_weight(cuda->settings.rank);
+    int all = 0;
+    for (int rank = 0; rank < cuda->settings.world_size; rank++)
+        all += yd__collectives_trial_weight(rank);
+    for (int i = 0; i < YD__TRIAL_FLOATS; i++) host[i] = (float)(own * (i % 251 + 1));
+
+    yd__error unread;
+    yd__cuda_upload(&cuda->device, values, host, YD__TRIAL_FLOATS * sizeof(float));
+    yd__cuda_all_reduce(&cuda->device, values, YD__TRIAL_FLOATS, YD__SUM_FLOAT);
+    yd__cuda_download(&cuda->device, host, values, YD__TRIAL_FLOATS * sizeof(float));
+    if (yd__device_finish(&cuda->device, &unread) != YD__OK) return;
+    for (int i = 0; i < YD__TRIAL_FLOATS; i++)
+        if (host[i] != (float)(all * (i % 251 + 1)))
+            return yd__cuda_fail(cuda, YD__ERR_DEVICE,
+                                 "a trial sum over the GPUs came out wrong, at element %d; try "
+                                 "NCCL_P2P_DISABLE=1, or --backend tcp",
+                                 i);
+}
+
+static void yd__collectives_verify(yd__cuda *cuda)
+{
+    float *host = (float *)yd__cuda_alloc_host(&cuda->device, YD__TRIAL_FLOATS * sizeof(float));
+    float *values = (float *)yd__cuda_alloc(&cuda->device, YD__TRIAL_FLOATS * sizeof(float));
+    if (host && values)
+        yd__collectives_try(cuda, host, values);
+    else
+        yd__cuda_fail(cuda, YD__ERR_MEMORY, "GPU %d is out of memory", cuda->settings.index);
+    yd__cuda_free(&cuda->device, values);
+    yd__cuda_free_host(&cuda->device, host);
+}
+
+void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card)
+{
+    if (cuda->settings.world_size <= 1) return;
+    yd__cuda_collectives *collectives = cuda->collectives = YD__CUDA_NEW(yd__cuda_collectives, 1);
+    if (!collectives) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
+    if (cuda->settings.sums_on_host) {
+        collectives->stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
+        if (!collectives->stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of pinned memory");
+    } else {
+        cuda->status = yd__collectives_check_cards(&cuda->settings, card, &cuda->error);
+        if (cuda->status == YD__OK) collectives->communicator = yd__communicator_open(cuda);
+    }
+    if (cuda->status == YD__OK) yd__collectives_verify(cuda);
+    if (cuda->status == YD__OK && collectives->communicator)
+        yd__communicator_confirm(collectives->communicator);
+}
+
+bool yd__cuda_collectives_end(yd__cuda *cuda)
+{
+    if (!cuda->collectives || !cuda->collectives->communicator) return true;
+    const bool has_ended = yd__communicator_close(cuda->collectives->communicator);
+    cuda->collectives->communicator = nullptr;
+    return has_ended;
+}
+
+void yd__cuda_collectives_close(yd__cuda *cuda, bool is_idle)
+{
+    if (is_idle && cuda->collectives && cuda->collectives->stage)
+        cudaFreeHost(cuda->collectives->stage);
+    yd__cuda_delete(cuda->collectives);
+    cuda->collectives = nullptr;
+}
+
+/* ======== src/cuda/communicator.cu ======== */
+
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#define YD__NCCL_JOIN_SECONDS 180.0
+#define YD__NCCL_FINALIZE_SECONDS 30.0
+#define YD__NCCL_ABORT_SECONDS 15.0
+#define YD__NCCL_BLAME_SECONDS 1.0 /* for the control connection to name the rank at fault */
+#define YD__NCCL_GRACE_SECONDS 3.0 /* for the issuing thread to notice a fault by itself */
+#define YD__NCCL_GUARD_SECONDS 0.02
+#define YD__NCCL_WAY_OUT "NCCL_DEBUG=INFO tells more, and --backend tcp works without NCCL"
+
+enum yd__nccl_fate { YD__NCCL_KEEP, YD__NCCL_DESTROY, YD__NCCL_ABORT };
+
+struct yd__communicator {
+    yd__cuda *cuda; /* the guard reads only its settings, and only until the fate is sealed */
+    yd__nccl nccl;
+    pthread_t guard;
+    double deadline; /* 0 when there is none */
+
+    pthread_mutex_t lock; /* over the rest, and over every use of the handle */
+    ncclComm_t handle;
+    yd__nccl_fate fate;
+    bool is_gone;
+    yd__status status;
+    yd__error error;
+};
+
+template <typename Run> static void yd__communicator_locked(yd__communicator *communicator, Run run)
+{
+    pthread_mutex_lock(&communicator->lock);
+    run();
+    pthread_mutex_unlock(&communicator->lock);
+}
+
+/* Under the lock. */
+static void yd__communicator_note(yd__communicator *communicator, ncclResult_t result)
+{
+    if (result == ncclSuccess || result == ncclInProgress || communicator->status != YD__OK) return;
+    const char *detail = communicator->nccl.last_error(nullptr);
+    communicator->status =
+        YD__FAIL(&communicator->error, YD__ERR_DEVICE, "NCCL failed: %s%s%s; " YD__NCCL_WAY_OUT,
+                 communicator->nccl.error_text(result), detail && detail[0] ? ": " : "",
+                 detail ? detail : "");
+}
+
+/* Under the lock. Returns whether NCCL is still at work on the last call. */
+static bool yd__communicator_poll(yd__communicator *communicator)
+{
+    const yd__device_settings *settings = &communicator->cuda->settings;
+    if (communicator->status == YD__OK)
+        communicator->status = settings->check_peers(settings->group, &communicator->error);
+    if (!communicator->handle) return false;
+    ncclResult_t state = ncclSuccess;
+    yd__communicator_note(communicator,
+                          communicator->nccl.get_async_error(communicator->handle, &state));
+    yd__communicator_note(communicator, state);
+    return state == ncclInProgress;
+}
+
+static void *yd__communicator_guard(void *context)
+{
+    yd__communicator *communicator = (yd__communicator *)context;
+    cudaSetDevice(communicator->cuda->settings.index);
+    double last_well = yd__cuda_seconds();
+    pthread_mutex_lock(&communicator->lock);
+    while (communicator->fate == YD__NCCL_KEEP) {
+        yd__communicator_poll(communicator);
+        if (communicator->status == YD__OK) last_well = yd__cuda_seconds();
+        if (yd__cuda_seconds() - last_well > YD__NCCL_GRACE_SECONDS) break;
+        pthread_mutex_unlock(&communicator->lock);
+        yd__cuda_sleep(YD__NCCL_GUARD_SECONDS);
+        pthread_mutex_lock(&communicator->lock);
+    }
+    const ncclComm_t handle = communicator->handle;
+    const auto end = communicator->fate == YD__NCCL_DESTROY ? communicator->nccl.destroy
+                                                            : communicator->nccl.abort;
+    communicator->handle = nullptr;
+    pthread_mutex_unlock(&communicator->lock);
+
+    if (handle) end(handle);
+    yd__communicator_locked(communicator, [&] { communicator->is_gone = true; });
+    return nullptr;
+}
+
+/* NCCL sees a closed socket; the control connection knows who closed it, and why. */
+static void yd__communicator_report(yd__cuda *cuda, yd__status status, yd__error *error)
+{
+    const double start = yd__cuda_seconds();
+    while (status != YD__ERR_PEER && yd__cuda_seconds() - start < YD__NCCL_BLAME_SECONDS) {
+        if (cuda->settings.check_peers(cuda->settings.group, error) != YD__OK)
+            status = YD__ERR_PEER;
+        yd__cuda_pause(start);
+    }
+    yd__cuda_fail(cuda, status, "%s", error->text);
+}
+
+/* Returns whether to ask again. A call in progress may yet touch its stream, so a fault is reported
+ * only once that call has settled, or the guard has ended it. */
+static bool yd__communicator_is_busy(yd__communicator *communicator)
+{
+    yd__cuda *cuda = communicator->cuda;
+    if (cuda->status != YD__OK) return false;
+    bool is_busy = false;
+    yd__status status = YD__OK;
+    yd__error error;
+    yd__communicator_locked(communicator, [&] {
+        is_busy = yd__communicator_poll(communicator);
+        status = communicator->status;
+        if (status != YD__OK) error = communicator->error;
+    });
+    if (status != YD__OK && !is_busy) yd__communicator_report(cuda, status, &error);
+    if (communicator->deadline > 0 && yd__cuda_seconds() > communicator->deadline)
+        yd__cuda_fail(cuda, YD__ERR_PEER,
+                      "NCCL did not connect the ranks in %d s. Between machines, set "
+                      "NCCL_SOCKET_IFNAME and open the firewall; within one, try "
+                      "NCCL_P2P_DISABLE=1. " YD__NCCL_WAY_OUT,
+                      (int)YD__NCCL_JOIN_SECONDS);
+    return is_busy && cuda->status == YD__OK;
+}
+
+void yd__communicator_check(yd__communicator *communicator)
+{
+    yd__communicator_is_busy(communicator);
+}
+
+/* Until a call has left ncclInProgress, neither its stream nor the communicator may be used. */
+template <typename Call>
+static void yd__communicator_call(yd__communicator *communicator, Call call)
+{
+    if (communicator->cuda->status != YD__OK) return;
+    yd__communicator_locked(communicator, [&] {
+        if (communicator->status == YD__OK) yd__communicator_note(communicator, call());
+    });
+    const double start = yd__cuda_seconds();
+    while (yd__communicator_is_busy(communicator)) yd__cuda_pause(start);
+}
+
+/* Left to itself, NCCL picks among algorithms that add in different orders, and the one that adds
+ * in the switch does not repeat. The environment is the only way to tell it. */
+static void yd__communicator_pin_algorithm(const yd__log *log)
+{
+    if (!getenv("NCCL_ALGO")) {
+        setenv("NCCL_ALGO", "Ring", 0);
+        setenv("NCCL_NVLS_ENABLE", "0", 0);
+    }
+    const char *blocking = getenv("NCCL_COMM_BLOCKING");
+    if (blocking && blocking[0] == '1')
+        YD__WARN(log,
+                 "with NCCL_COMM_BLOCKING=1, a rank that is lost can leave the others hanging");
+}
+
+static bool yd__communicator_start_guard(yd__communicator *communicator)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    if (pthread_mutex_init(&communicator->lock, nullptr) != 0) return false;
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    const int code =
+        pthread_create(&communicator->guard, nullptr, yd__communicator_guard, communicator);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (code != 0) pthread_mutex_destroy(&communicator->lock);
+    return code == 0;
+}
+
+static yd__status yd__communicator_prepare(yd__communicator *communicator, yd__error *err)
+{
+    yd__communicator_pin_algorithm(communicator->cuda->settings.log);
+    if (yd__nccl_load(&communicator->nccl, err) != YD__OK) {
+        const yd__error cause = *err;
+        return YD__FAIL(err, YD__ERR_DEVICE,
+                        "cannot load NCCL: %s; install NCCL 2.14 or later where LD_LIBRARY_PATH "
+                        "finds it, or use --backend tcp",
+                        cause.text);
+    }
+    if (yd__communicator_start_guard(communicator)) return YD__OK;
+    return YD__FAIL(err, YD__ERR_IO, "cannot start a thread");
+}
+
+static void yd__communicator_join(yd__communicator *communicator)
+{
+    yd__cuda *cuda = communicator->cuda;
+    const yd__device_settings *settings = &cuda->settings;
+    const yd__nccl *nccl = &communicator->nccl;
+    ncclUniqueId id = {};
+    if (settings->rank == 0)
+        yd__communicator_call(communicator, [&] { return nccl->get_unique_id(&id); });
+    if (cuda->status == YD__OK)
+        cuda->status = settings->host_broadcast(settings->group, &id, sizeof id, &cuda->error);
+
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    communicator->deadline = yd__cuda_seconds() + YD__NCCL_JOIN_SECONDS;
+    yd__communicator_call(communicator, [&] {
+        return nccl->join(&communicator->handle, settings->world_size, id, settings->rank, &config);
+    });
+}
+
+yd__communicator *yd__communicator_open(yd__cuda *cuda)
+{
+    yd__communicator *communicator = YD__CUDA_NEW(yd__communicator, 1);
+    if (!communicator) {
+        yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
+        return nullptr;
+    }
+    communicator->cuda = cuda;
+    cuda->status = yd__communicator_prepare(communicator, &cuda->error);
+    if (cuda->status != YD__OK) {
+        yd__cuda_delete(communicator);
+        return nullptr;
+    }
+    yd__communicator_join(communicator);
+    return communicator;
+}
+
+void yd__communicator_confirm(yd__communicator *communicator)
+{
+    const yd__device_settings *settings = &communicator->cuda->settings;
+    int version = 0;
+    communicator->deadline = 0;
+    communicator->nccl.get_version(&version);
+    if (settings->rank == 0)
+        YD__INFO(settings->log, "NCCL %d.%d.%d joins %d ranks, with NCCL_ALGO=%s", version / 10000,
+                 version / 100 % 100, version % 100, settings->world_size, getenv("NCCL_ALGO"));
+}
+
+void yd__communicator_sum(yd__communicator *communicator, void *data, size_t count,
+                          yd__sum_type type, cudaStream_t stream)
+{
+    yd__communicator_call(communicator, [&] {
+        return communicator->nccl.all_reduce(data, data, count,
+                                             type == YD__SUM_FLOAT ? ncclFloat32 : ncclFloat64,
+                                             ncclSum, communicator->handle, stream);
+    });
+}
+
+/* Our sums have all run by now, so an abort after the deadline loses nothing. */
+bool yd__communicator_close(yd__communicator *communicator)
+{
+    communicator->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
+    yd__communicator_call(communicator,
+                          [&] { return communicator->nccl.finalize(communicator->handle); });
+    yd__communicator_locked(communicator, [&] {
+        communicator->fate =
+            communicator->cuda->status == YD__OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
+    });
+
+    const double start = yd__cuda_seconds();
+    bool is_gone = false;
+    while (!is_gone && yd__cuda_seconds() - start < YD__NCCL_ABORT_SECONDS) {
+        yd__cuda_pause(start);
+        yd__communicator_locked(communicator, [&] { is_gone = communicator->is_gone; });
+    }
+    if (!is_gone) {
+        pthread_detach(communicator->guard); /* it keeps the memory, in case it ever returns */
+        return false;
+    }
+    pthread_join(communicator->guard, nullptr);
+    pthread_mutex_destroy(&communicator->lock);
+    yd__cuda_delete(communicator);
+    return true;
+}
+
+/* ======== src/cuda/conv.cu ======== */
+
+/* Chooses a path for each pass of a convolution: by shape and card, never by timing. */
+
+/* ======== src/cuda/conv.cuh ======== */
+
+/* The CUDA backend's convolutions, as the table in model/backend.h describes them. */
+#ifndef YD__CUDA_CONV_CUH
+#define YD__CUDA_CONV_CUH
+
+/* Needs the card, the precision, the stream and the table. Sets `convolver` and the device's
+ * image_pitch, and runs the start-up check, which also loads every kernel that it may pick. */
+YD__SHARED yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err);
+/* Also after an open that failed, or none. The stream must be idle. */
+YD__SHARED void yd__cuda_convolver_close(yd__cuda *cuda);
+/* The fastest path that passed the check: "tensor", "cublas" or "simple". */
+YD__SHARED const char *yd__cuda_convolver_name(const yd__cuda *cuda);
+
+YD__SHARED size_t yd__cuda_packed_bytes(yd__device *device, const yd__conv *conv);
+YD__SHARED void yd__cuda_pack(yd__device *device, const yd__conv *conv, const float *weights,
+                              bool backward, void *packed);
+YD__SHARED size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op, bool backward);
+YD__SHARED void yd__cuda_conv_forward(yd__device *device, const yd__conv_op *op);
+YD__SHARED void yd__cuda_conv_backward_data(yd__device *device, const yd__conv_op *op);
+YD__SHARED void yd__cuda_conv_backward_weights(yd__device *device, const yd__conv_op *op);
+
+#endif
+
+/* ======== src/cuda/conv.cu, continued ======== */
+
+enum {
+    YD__CONV_PATCH_BYTES = 64 << 20,
+    /* From here on a 1x1 convolution is bound by arithmetic, where cuBLAS has instructions (such as
+     * sm_90's wgmma) that our kernels do not use. */
+    YD__CONV_CUBLAS_CHANNELS = 256
+};
+
+static const char *const yd__conv_path_names[YD__CONV_PATHS] = {"tensor", "cublas", "simple"};
+
+static bool yd__conv_has_tensor_cores(const yd__cuda *cuda)
+{
+    return (cuda->device.precision == YD__PRECISION_FP16 && cuda->card.architecture >= 75) ||
+           (cuda->device.precision == YD__PRECISION_BF16 && cuda->card.architecture >= 80);
+}
+
+static yd__status yd__conv_force(yd__cuda *cuda, const char *name, yd__error *err)
+{
+    int path = 0;
+    while (path < YD__CONV_PATHS && strcmp(name, yd__conv_path_names[path]) != 0) path++;
+    if (path == YD__CONV_PATHS)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "a GPU has no kernels called '%s'; choose tensor, cublas or simple", name);
+    if (path == YD__CONV_TENSOR && !yd__conv_has_tensor_cores(cuda))
+        return YD__FAIL(
+            err, YD__ERR_ARG,
+            "the tensor kernels need --precision fp16 and sm_75, or bf16 and sm_80, and this "
+            "card is sm_%d; change the precision, or choose cublas",
+            cuda->card.architecture);
+    if (path == YD__CONV_CUBLAS) YD__TRY(yd__blas_open(cuda, err));
+    cuda->convolver->usable[path] = cuda->convolver->forced = true;
+    return YD__OK;
+}
+
+static void yd__conv_take_all(yd__cuda *cuda)
+{
+    bool *usable = cuda->convolver->usable;
+    yd__error why;
+    usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
+    usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD__OK;
+    if (!usable[YD__CONV_CUBLAS])
+        YD__WARN(cuda->settings.log, "%s; convolutions go without it, on the %s", why.text,
+                 usable[YD__CONV_TENSOR] ? "tensor kernels"
+                                         : "simple kernels, which are many times slower");
+}
+
+yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err)
+{
+    cuda->device.image_pitch = YD__CUDA_IMAGE_PITCH;
+    cuda->convolver = YD__CUDA_NEW(yd__cuda_convolver, 1);
+    if (!cuda->convolver) return YD__FAIL_MEMORY(err);
+    cuda->convolver->patch_bytes = YD__CONV_PATCH_BYTES;
+    cuda->convolver->usable[YD__CONV_SIMPLE] = true;
+    if (cuda->settings.kernels)
+        YD__TRY(yd__conv_force(cuda, cuda->settings.kernels, err));
+    else
+        yd__conv_take_all(cuda);
+    return yd__conv_self_check(cuda, err);
+}
+
+void yd__cuda_convolver_close(yd__cuda *cuda)
+{
+    if (!cuda->convolver) return;
+    yd__blas_close(cuda);
+    yd__cuda_delete(cuda->convolver);
+    cuda->convolver = nullptr;
+}
+
+const char *yd__cuda_convolver_name(const yd__cuda *cuda)
+{
+    int path = 0;
+    while (!cuda->convolver->usable[path]) path++;
+    return yd__conv_path_names[path];
+}
+
+static bool yd__conv_fits_tensor_cores(const yd__cuda *cuda, const yd__conv_op *op,
+                                       yd__conv_pass pass)
+{
+    if (pass == YD__CONV_DATA) return yd__conv_is_aligned(cuda, op->x);
+    return yd__conv_reads_packs(cuda, yd__conv_forward_sweep(cuda, op)) &&
+           (pass != YD__CONV_FORWARD || !op->residual.data ||
+            yd__conv_is_aligned(cuda, op->residual));
+}
+
+/* A large, plain matrix product, with nothing that our kernels would fuse into it. */
+static bool yd__conv_suits_cublas(const yd__conv_op *op, yd__conv_pass pass)
+{
+    const yd__conv &conv = op->conv;
+    return conv.kernel == 1 && conv.stride == 1 && conv.padding == 0 &&
+           YD__MIN(conv.in_channels, conv.out_channels) >= YD__CONV_CUBLAS_CHANNELS &&
+           conv.in_channels % 8 == 0 && conv.out_channels % 8 == 0 &&
+           (pass == YD__CONV_DATA || (pass == YD__CONV_WEIGHTS && !op->bias_gradient));
+}
+
+yd__conv_route yd__conv_choose(const yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass)
+{
+    const bool *usable = cuda->convolver->usable;
+    if (op->conv.groups > 1 || !yd__conv_is_aligned(cuda, op->y)) return {YD__CONV_SIMPLE, 0};
+    if (usable[YD__CONV_TENSOR] && yd__conv_fits_tensor_cores(cuda, op, pass) &&
+        !(usable[YD__CONV_CUBLAS] && yd__conv_suits_cublas(op, pass)))
+        return {YD__CONV_TENSOR,
+                pass == YD__CONV_WEIGHTS
+                    ? yd__tensor_weights_tile(cuda, op->conv)
+                    : yd__tensor_sweep_tile(cuda, pass == YD__CONV_FORWARD ? op->y : op->x)};
+    return {usable[YD__CONV_CUBLAS] ? YD__CONV_CUBLAS : YD__CONV_SIMPLE, 0};
+}
+
+static void yd__conv_run_forward(yd__cuda *cuda, const yd__conv_op *op, yd__conv_route route)
+{
+    if (route.path == YD__CONV_TENSOR) return yd__tensor_forward(cuda, op, route.tile);
+    (route.path == YD__CONV_CUBLAS ? yd__blas_forward : yd__simple_forward)(cuda, op);
+    if (op->sums) yd__conv_sum_channels(cuda, op, YD__CONV_FORWARD);
+}
+
+static void yd__conv_run_data(yd__cuda *cuda, const yd__conv_op *op, yd__conv_route route)
+{
+    if (route.path == YD__CONV_TENSOR) return yd__tensor_backward_data(cuda, op, route.tile);
+    (route.path == YD__CONV_CUBLAS ? yd__blas_backward_data : yd__simple_backward_data)(cuda, op);
+}
+
+static void yd__conv_run_weights(yd__cuda *cuda, const yd__conv_op *op, yd__conv_route route)
+{
+    if (route.path == YD__CONV_TENSOR)
+        return yd__conv_total_gradients(cuda, op, yd__tensor_backward_weights(cuda, op, route.tile),
+                                        op->bias_gradient);
+    const int splits = (route.path == YD__CONV_CUBLAS ? yd__blas_backward_weights
+                                                      : yd__simple_backward_weights)(cuda, op);
+    yd__conv_total_gradients(cuda, op, splits, nullptr);
+    if (op->bias_gradient) yd__conv_sum_channels(cuda, op, YD__CONV_WEIGHTS);
+}
+
+void yd__conv_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass, yd__conv_route route)
+{
+    switch (pass) {
+    case YD__CONV_FORWARD: yd__conv_run_forward(cuda, op, route); break;
+    case YD__CONV_DATA: yd__conv_run_data(cuda, op, route); break;
+    default: yd__conv_run_weights(cuda, op, route); break;
+    }
+}
+
+static bool yd__conv_is_countable(const yd__conv_op *op)
+{
+    return (int64_t)op->x.n * op->x.h * op->x.w <= YD__CONV_MOST_PIXELS &&
+           (int64_t)op->y.n * op->y.h * op->y.w <= YD__CONV_MOST_PIXELS;
+}
+
+/* Alignment is not known yet, so it covers every path that is usable. */
+size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op, bool backward)
+{
+    const yd__cuda *cuda = yd__cuda_of(device);
+    if (!yd__conv_is_countable(op)) return 0; /* the passes refuse it */
+    const bool tensor = cuda->convolver->usable[YD__CONV_TENSOR] && op->conv.groups == 1;
+    const bool cublas = cuda->convolver->usable[YD__CONV_CUBLAS] && op->conv.groups == 1;
+    const size_t needs[] = {
+        yd__cuda_bn_workspace(cuda, &op->y),
+        yd__conv_channel_sums_workspace(cuda, op->y),
+        backward ? yd__simple_weights_workspace(cuda, op) : 0,
+        cublas ? yd__blas_workspace(cuda, op, backward) : 0,
+        tensor ? yd__tensor_forward_workspace(op) : 0,
+        tensor && backward ? yd__tensor_weights_workspace(cuda, op) : 0,
+    };
+    size_t most = 0;
+    for (size_t bytes : needs) most = YD__MAX(most, bytes);
+    return most;
+}
+
+static void yd__conv_queue(yd__device *device, const yd__conv_op *op, yd__conv_pass pass)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (!yd__conv_is_countable(op))
+        yd__cuda_fail(
+            cuda, YD__ERR_ARG,
+            "%d images of %dx%d are too many pixels for one GPU; lower --batch-size or --imgsz",
+            op->x.n, op->x.w, op->x.h);
+    else if (op->x.n > 0)
+        yd__conv_run(cuda, op, pass, yd__conv_choose(cuda, op, pass));
+    else if (pass == YD__CONV_FORWARD && op->sums)
+        yd__conv_total_sums(cuda, op, 0);
+}
+
+void yd__cuda_conv_forward(yd__device *device, const yd__conv_op *op)
+{
+    yd__conv_queue(device, op, YD__CONV_FORWARD);
+}
+
+void yd__cuda_conv_backward_data(yd__device *device, const yd__conv_op *op)
+{
+    yd__conv_queue(device, op, YD__CONV_DATA);
+}
+
+void yd__cuda_conv_backward_weights(yd__device *device, const yd__conv_op *op)
+{
+    yd__conv_queue(device, op, YD__CONV_WEIGHTS);
+}
+
+/* ======== src/cuda/conv_simple.cu ======== */
+
+/* Convolutions straight from their definition, a thread per result. They take any shape, and are
+ * what the fast paths are checked against: so they share no geometry with those, and read only the
+ * forward weights. */
+
+struct yd__simple_job {
+    yd__conv conv;
+    yd__view x, y;
+    const void *weights;
+    int depth;
+    int group_in, group_out; /* channels */
+};
+
+static yd__simple_job yd__simple_job_of(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    const yd__conv &conv = op->conv;
+    return {conv,
+            op->x,
+            op->y,
+            op->packed,
+            yd__conv_layout_of(cuda, conv).depth,
+            conv.in_channels / conv.groups,
+            conv.out_channels / conv.groups};
+}
+
+struct yd__simple_place {
+    int image, y, x;
+};
+
+YD__ON_DEVICE yd__simple_place yd__simple_place_of(const yd__view &view, int pixel)
+{
+    return {pixel / view.w / view.h, pixel / view.w % view.h, pixel % view.w};
+}
+
+/* NULL outside the view. */
+template <typename T>
+YD__ON_DEVICE const T *yd__simple_at(const yd__view &view, yd__simple_place place, int channel)
+{
+    if (!yd__conv_is_inside(view, place.y, place.x)) return nullptr;
+    return yd__view_at<T>(view, (place.image * view.h + place.y) * view.w + place.x, channel);
+}
+
+/* The input that a tap of an output reads. */
+YD__ON_DEVICE yd__simple_place yd__simple_input(const yd__conv &conv, yd__simple_place output,
+                                                int down, int across)
+{
+    return {output.image, output.y * conv.stride - conv.padding + down * conv.dilation,
+            output.x * conv.stride - conv.padding + across * conv.dilation};
+}
+
+YD__ON_DEVICE size_t yd__simple_weight_index(const yd__simple_job &job, int out, int down,
+                                             int across)
+{
+    return (((size_t)out * job.conv.kernel + down) * job.conv.kernel + across) * job.depth;
+}
+
+template <typename T>
+YD__ON_DEVICE float yd__simple_output(const yd__simple_job &job, int pixel, int out)
+{
+    const yd__simple_place output = yd__simple_place_of(job.y, pixel);
+    float sum = 0;
+    for (int down = 0; down < job.conv.kernel; down++) {
+        for (int across = 0; across < job.conv.kernel; across++) {
+            const T *x = yd__simple_at<T>(job.x, yd__simple_input(job.conv, output, down, across),
+                                          out / job.group_out * job.group_in);
+            const T *weights =
+                (const T *)job.weights + yd__simple_weight_index(job, out, down, across);
+            for (int in = 0; x && in < job.group_in; in++)
+                sum += yd__to_float(x[in]) * yd__to_float(weights[in]);
+        }
+    }
+    return sum;
+}
+
+template <typename T>
+YD__ON_DEVICE float yd__simple_input_gradient(const yd__simple_job &job, int pixel, int in)
+{
+    const yd__conv &conv = job.conv;
+    const yd__simple_place input = yd__simple_place_of(job.x, pixel);
+    const int first_out = in / job.group_in * job.group_out;
+    const size_t filter = yd__simple_weight_index(job, 1, 0, 0);
+    float sum = 0;
+    for (int down = 0; down < conv.kernel; down++) {
+        for (int across = 0; across < conv.kernel; across++) {
+            const int y = input.y + conv.padding - down * conv.dilation;
+            const int x = input.x + conv.padding - across * conv.dilation;
+            if (y % conv.stride != 0 || x % conv.stride != 0) continue;
+            const T *gradient =
+                yd__simple_at<T>(job.y, {input.image, y / conv.stride, x / conv.stride}, first_out);
+            const T *weights = (const T *)job.weights +
+                               yd__simple_weight_index(job, first_out, down, across) +
+                               in % job.group_in;
+            for (int out = 0; gradient && out < job.group_out; out++)
+                sum += yd__to_float(gradient[out]) * yd__to_float(weights[out * filter]);
+        }
+    }
+    return sum;
+}
+
+/* The forward pass or the data gradient, as a grid-stride loop over the target's elements. */
+template <typename T>
+static __global__ void yd__simple_kernel(yd__simple_job job, yd__conv_epilogue epilogue,
+                                         bool forward)
+{
+    const yd__view target = forward ? job.y : job.x;
+    const size_t count = (size_t)target.n * target.h * target.w * target.c;
+    for (size_t item = yd__conv_first_item(); item < count; item += yd__conv_item_stride()) {
+        const int pixel = (int)(item / target.c), channel = (int)(item % target.c);
+        float value[1] = {forward ? yd__simple_output<T>(job, pixel, channel)
+                                  : yd__simple_input_gradient<T>(job, pixel, channel)};
+        if (epilogue.scale) value[0] *= epilogue.scale[channel];
+        if (epilogue.shift) value[0] += epilogue.shift[channel];
+        yd__activate(epilogue.activation, value);
+        if (epilogue.residual.data)
+            value[0] += yd__to_float(*yd__view_at<T>(epilogue.residual, pixel, channel));
+        yd__store_floats(yd__view_at<T>(target, pixel, channel), value);
+    }
+}
+
+static void yd__simple_run(yd__cuda *cuda, const yd__conv_op *op, const yd__conv_epilogue &epilogue,
+                           bool forward)
+{
+    const yd__view &target = forward ? op->y : op->x;
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, forward ? "the simple conv_forward" : "the simple conv_backward_data",
+                        yd__simple_kernel<decltype(element)>,
+                        yd__conv_grid(cuda, (size_t)yd__conv_pixels(target) * target.c),
+                        YD__CONV_THREADS, 0, yd__simple_job_of(cuda, op), epilogue, forward);
+    });
+}
+
+void yd__simple_forward(yd__cuda *cuda, const yd__conv_op *op)
+{
+    yd__simple_run(cuda, op, yd__conv_forward_epilogue(op), true);
+}
+
+void yd__simple_backward_data(yd__cuda *cuda, const yd__conv_op *op)
+{
+    yd__simple_run(cuda, op, yd__conv_backward_epilogue(op), false);
+}
+
+/* Launch:  a grid-stride loop in x over the weights; y is the split, which takes every gridDim.y-th
+ *          line of the output. */
+template <typename T>
+static __global__ void yd__simple_weights_kernel(yd__simple_job job, float *partials, size_t pitch)
+{
+    const int side = job.conv.kernel, count = job.y.c * job.group_in * side * side;
+    for (int item = yd__conv_first_item(); item < count; item += yd__conv_item_stride()) {
+        const int out = item % job.y.c, in = item / job.y.c % job.group_in,
+                  tap = item / job.y.c / job.group_in;
+        const int down = tap / side, across = tap % side,
+                  channel = out / job.group_out * job.group_in + in;
+        float total = 0;
+        for (int line = (int)blockIdx.y; line < job.y.n * job.y.h; line += (int)gridDim.y) {
+            yd__simple_place output = {line / job.y.h, line % job.y.h, 0};
+            float sum = 0;
+            for (; output.x < job.y.w; output.x++)
+                if (const T *x = yd__simple_at<T>(
+                        job.x, yd__simple_input(job.conv, output, down, across), channel))
+                    sum += yd__to_float(*x) *
+                           yd__to_float(*yd__view_at<T>(job.y, line * job.y.w + output.x, out));
+            total += sum;
+        }
+        partials[blockIdx.y * pitch + yd__simple_weight_index(job, out, down, across) + in] = total;
+    }
+}
+
+/* Enough to fill the card where there are few weights. */
+static int yd__simple_splits(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    const size_t room =
+        16384 * (size_t)cuda->card.multiprocessors / yd__conv_partials_pitch(cuda, op->conv);
+    const int splits = YD__MIN((int)YD__MIN(room, 4096), op->y.n * op->y.h / 16);
+    return YD__MAX(splits, 1);
+}
+
+size_t yd__simple_weights_workspace(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    return yd__simple_splits(cuda, op) * yd__conv_partials_pitch(cuda, op->conv) * sizeof(float);
+}
+
+int yd__simple_backward_weights(yd__cuda *cuda, const yd__conv_op *op)
+{
+    const yd__simple_job job = yd__simple_job_of(cuda, op);
+    dim3 grid =
+        yd__conv_grid(cuda, (size_t)op->y.c * job.group_in * job.conv.kernel * job.conv.kernel);
+    grid.y = (unsigned)yd__simple_splits(cuda, op);
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "the simple conv_backward_weights",
+                        yd__simple_weights_kernel<decltype(element)>, grid, YD__CONV_THREADS, 0,
+                        job, (float *)op->workspace, yd__conv_partials_pitch(cuda, op->conv));
+    });
+    return (int)grid.y;
+}
+
+/* ======== src/cuda/conv_sums.cu ======== */
+
+/* Finishes a convolution's sums, in an order that shapes fix: BN's, and the gradients of weights.
+ */
+
+/* Rows of partial sums. A block adds up `width` columns, with blockDim.x / width threads on each.
+ * The grid's y deals out the rows. */
+struct yd__totals_table {
+    const float *partials;
+    size_t pitch;
+    int rows, columns, width;
+};
+
+/* Long columns get many threads, but a row's reads still fill a sector. */
+enum {
+    YD__TOTALS_LEAST_WIDTH = 8,
+    YD__TOTALS_MOST_THREADS = 1024,
+    YD__TOTALS_ROWS_PER_THREAD = 16
+};
+
+YD__ON_DEVICE int yd__totals_column(const yd__totals_table &table)
+{
+    return (int)(blockIdx.x * table.width + threadIdx.x % table.width);
+}
+
+/* The whole block calls it. The first `width` threads get the totals of the columns `wanted`. */
+template <typename Sum> YD__ON_DEVICE Sum yd__totals_add(const yd__totals_table &table, bool wanted)
+{
+    const int thread = (int)threadIdx.x, lanes = (int)blockDim.x / table.width;
+    Sum sum = 0;
+    if (wanted) {
+        const float *column = table.partials + yd__totals_column(table);
+#pragma unroll 8
+        for (int row = (int)blockIdx.y * lanes + thread / table.width; row < table.rows;
+             row += (int)gridDim.y * lanes)
+            sum += column[row * table.pitch];
+    }
+    Sum *shared = (Sum *)yd__shared_memory();
+    for (int half = (int)blockDim.x / 2; half >= table.width; half /= 2) {
+        if (thread >= half && thread < 2 * half) shared[thread] = sum;
+        __syncthreads();
+        if (thread < half) sum += shared[thread + half];
+    }
+    return sum;
+}
+
+template <typename... Rest>
+static void yd__totals_launch(yd__cuda *cuda, const char *name,
+                              void (*kernel)(yd__totals_table, Rest...), yd__totals_table table,
+                              int groups, typename yd__exactly<Rest>::type... rest)
+{
+    int lanes = 1;
+    while (groups * lanes * YD__TOTALS_ROWS_PER_THREAD < table.rows &&
+           lanes * YD__TOTALS_LEAST_WIDTH < YD__TOTALS_MOST_THREADS)
+        lanes *= 2;
+    table.width = YD__MAX(YD__CONV_THREADS / lanes, (int)YD__TOTALS_LEAST_WIDTH);
+    const int threads = lanes * table.width;
+    yd__cuda_launch(cuda, name, kernel,
+                    dim3((unsigned)YD__CEIL_DIV(table.columns, table.width), (unsigned)groups),
+                    threads, threads * sizeof(double), table, rest...);
+}
+
+/* Writes a row of totals for each y of the grid. */
+template <typename Sum>
+static __global__ void __launch_bounds__(YD__TOTALS_MOST_THREADS)
+    yd__totals_sums_kernel(yd__totals_table table, Sum *sums)
+{
+    const int column = yd__totals_column(table);
+    const Sum total = yd__totals_add<Sum>(table, column < table.columns);
+    if (column < table.columns && (int)threadIdx.x < table.width)
+        sums[blockIdx.y * table.pitch + column] = total;
+}
+
+/* A table that is long, and as narrow as BN's, would keep only a few blocks busy. So the whole card
+ * first folds it. */
+enum { YD__TOTALS_LONG_ROWS = 1024, YD__TOTALS_FOLDED_ROWS = 128 };
+
+size_t yd__conv_total_sums_workspace(const yd__view &y, int rows)
+{
+    return ((size_t)rows + (rows > YD__TOTALS_LONG_ROWS ? YD__TOTALS_FOLDED_ROWS : 0)) * 2 * y.c *
+           sizeof(float);
+}
+
+void yd__conv_total_sums(yd__cuda *cuda, const yd__conv_op *op, int rows)
+{
+    const char *name = "conv_forward's sums";
+    yd__totals_table table = {(const float *)op->workspace, 2 * (size_t)op->y.c, rows, 2 * op->y.c,
+                              0};
+    if (rows > YD__TOTALS_LONG_ROWS) {
+        float *folded = (float *)op->workspace + rows * table.pitch;
+        yd__totals_launch(cuda, name, yd__totals_sums_kernel<float>, table, YD__TOTALS_FOLDED_ROWS,
+                          folded);
+        table.partials = folded;
+        table.rows = YD__TOTALS_FOLDED_ROWS;
+    }
+    yd__totals_launch(cuda, name, yd__totals_sums_kernel<double>, table, 1, op->sums);
+}
+
+/* The first `weight_columns` columns are (out channel, tap, depth), and go to a gradient that is
+ * (out channel, in channel, tap). The others are the bias's. */
+struct yd__totals_gradients {
+    float *weights, *bias;
+    int weight_columns, in_channels;
+    yd__conv_radices filter; /* depth, then taps */
+};
+
+static __global__ void __launch_bounds__(YD__TOTALS_MOST_THREADS)
+    yd__totals_gradients_kernel(yd__totals_table table, yd__totals_gradients to)
+{
+    const int column = yd__totals_column(table);
+    float *gradient = nullptr;
+    if (column < to.weight_columns) {
+        const yd__conv_digits at = yd__conv_digits_of(column, to.filter);
+        if (at.low < to.in_channels)
+            gradient = to.weights +
+                       ((size_t)at.high * to.in_channels + at.low) * to.filter.middle.value +
+                       at.middle;
+    } else if (column < table.columns) {
+        gradient = to.bias + (column - to.weight_columns);
+    }
+    const float total = yd__totals_add<float>(table, gradient != nullptr);
+    if (gradient && (int)threadIdx.x < table.width) *gradient += total;
+}
+
+void yd__conv_total_gradients(yd__cuda *cuda, const yd__conv_op *op, int splits,
+                              float *bias_gradient)
+{
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
+    const int weights = op->y.c * layout.taps * layout.depth,
+              columns = weights + (bias_gradient ? op->y.c : 0);
+    yd__totals_launch(
+        cuda, "conv_backward_weights' totals", yd__totals_gradients_kernel,
+        {(const float *)op->workspace, yd__conv_partials_pitch(cuda, op->conv), splits, columns, 0},
+        1,
+        {op->weight_gradient, bias_gradient, weights, op->conv.in_channels / op->conv.groups,
+         yd__conv_radices_of(layout.depth, layout.taps)});
+}
+
+/* Writes a row of partial sums per slab of pixels: each channel's sum, then its sum of squares.
+ * Launch:  x is the slab, and y a group of `width` packs. Shared memory has 2 N floats per thread.
+ */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__CONV_THREADS)
+    yd__totals_channels_kernel(yd__view view, int width, float *partials)
+{
+    const int thread = (int)threadIdx.x, lanes = YD__CONV_THREADS / width;
+    const int first = ((int)blockIdx.y * width + thread % width) * N;
+    const int pixels = first < view.c ? view.n * view.h * view.w : 0;
+    float sums[2 * N] = {};
+#pragma unroll 4
+    for (int pixel = (int)blockIdx.x * lanes + thread / width; pixel < pixels;
+         pixel += (int)gridDim.x * lanes) {
+        float values[N];
+        yd__load_floats(yd__view_at<T>(view, pixel, first), values);
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            sums[i] += values[i];
+            sums[N + i] += values[i] * values[i];
+        }
+    }
+    float *shared = (float *)yd__shared_memory();
+#pragma unroll
+    for (int i = 0; i < 2 * N; i++) shared[i * YD__CONV_THREADS + thread] = sums[i];
+    __syncthreads();
+    for (int item = thread; item < 2 * N * width; item += YD__CONV_THREADS) {
+        const int i = item / width, pack = item % width,
+                  channel = ((int)blockIdx.y * width + pack) * N + i % N;
+        float sum = 0;
+        for (int lane = 0; lane < lanes; lane++)
+            sum += shared[i * YD__CONV_THREADS + lane * width + pack];
+        if (channel < view.c) partials[((size_t)blockIdx.x * 2 + i / N) * view.c + channel] = sum;
+    }
+}
+
+static int yd__totals_slabs(const yd__cuda *cuda, const yd__view &y)
+{
+    return YD__MIN(YD__CEIL_DIV(yd__conv_pixels(y), YD__CONV_THREADS),
+                   8 * cuda->card.multiprocessors);
+}
+
+size_t yd__conv_channel_sums_workspace(const yd__cuda *cuda, const yd__view &y)
+{
+    return yd__conv_total_sums_workspace(y, yd__totals_slabs(cuda, y));
+}
+
+void yd__conv_sum_channels(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass)
+{
+    const int slabs = yd__totals_slabs(cuda, op->y);
+    float *partials = (float *)op->workspace;
+    yd__cuda_by_packing(
+        cuda, [&](auto) { return yd__conv_is_aligned(cuda, op->y); },
+        [&](auto packing) {
+            constexpr int N = decltype(packing)::lanes;
+            const int packs = YD__CEIL_DIV(op->y.c, N);
+            int width = 1;
+            while (width < packs && width < 16) width *= 2;
+            yd__cuda_launch(cuda, "a convolution's channel sums",
+                            yd__totals_channels_kernel<typename decltype(packing)::type, N>,
+                            dim3((unsigned)slabs, (unsigned)YD__CEIL_DIV(packs, width)),
+                            YD__CONV_THREADS, 2 * N * YD__CONV_THREADS * sizeof(float), op->y,
+                            width, partials);
+        });
+    if (pass == YD__CONV_FORWARD) return yd__conv_total_sums(cuda, op, slabs);
+    yd__totals_gradients to = {};
+    to.bias = op->bias_gradient;
+    yd__totals_launch(cuda, "the bias gradient's totals", yd__totals_gradients_kernel,
+                      {partials, 2 * (size_t)op->y.c, slabs, op->y.c, 0}, 1, to);
+}
+
+/* ======== src/cuda/conv_sweep.cu ======== */
+
+/* Lays out a convolution's sweeps, and packs the weights that they read. */
+
+static yd__cuda_sweep yd__conv_sweep_of(yd__sweep_axis y, yd__sweep_axis x, const yd__view &source,
+                                        const yd__view &target, int depth)
+{
+    const int rows = YD__CEIL_DIV(target.h - y.target_start, y.target_step);
+    const int columns = YD__CEIL_DIV(target.w - x.target_start, x.target_step);
+    yd__cuda_sweep sweep = {};
+    sweep.y = y;
+    sweep.x = x;
+    sweep.source = source;
+    sweep.target = target;
+    sweep.grid = yd__conv_radices_of(columns, rows);
+    sweep.cells = target.n * rows * columns;
+    sweep.depth = depth;
+    sweep.length = y.taps * x.taps * depth;
+    return sweep;
+}
+
+yd__cuda_sweep yd__conv_forward_sweep(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    const yd__sweep_axis y = yd__sweep_forward_axis(&op->conv);
+    yd__sweep_axis x = y;
+    yd__view source = op->x;
+    int depth = yd__conv_layout_of(cuda, op->conv).depth;
+    /* The image becomes one of half the width and eight channels. Its padding is zeros. */
+    if (yd__conv_reads_pairs(op->conv) && 2 * depth == yd__conv_pack_lanes(cuda) &&
+        source.pitch == depth && source.w % 2 == 0) {
+        x.taps /= 2;
+        x.source_start /= 2;
+        x.source_step /= 2;
+        source.w /= 2;
+        source.c = source.pitch = depth *= 2;
+    }
+    yd__cuda_sweep sweep = yd__conv_sweep_of(y, x, source, op->y, depth);
+    sweep.weights = (const char *)op->packed;
+    sweep.weight_pitch = sweep.length;
+    return sweep;
+}
+
+yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *op, int phase)
+{
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
+    const auto down = [op](int of) {
+        return yd__sweep_backward_axis(&op->conv, of / op->conv.stride);
+    };
+    const auto across = [op](int of) {
+        return yd__sweep_backward_axis(&op->conv, of % op->conv.stride);
+    };
+    size_t taps_before = 0;
+    for (int earlier = 0; earlier < phase; earlier++)
+        taps_before += down(earlier).taps * across(earlier).taps;
+    yd__cuda_sweep sweep =
+        yd__conv_sweep_of(down(phase), across(phase), op->y, op->x, layout.backward_depth);
+    if (op->packed)
+        sweep.weights = (const char *)op->packed + layout.backward_offset +
+                        taps_before * sweep.depth * cuda->device.element_bytes;
+    sweep.weight_pitch = layout.taps * sweep.depth;
+    return sweep;
+}
+
+/* Every depth is a multiple of this. */
+enum { YD__PACKING_LANES = YD__CUDA_IMAGE_PITCH };
+
+struct yd__packing_job {
+    const float *weights;
+    void *forward, *backward;
+    int in_channels, out_channels; /* the first of one group */
+    int depth, backward_depth;
+    yd__conv_radices forward_order, backward_order;
+    uint8_t backward_places[YD__MAX_KERNEL * YD__MAX_KERNEL]; /* by tap */
+};
+
+/* Rounds and reorders weights. Items follow the order of the source, whose reads then coalesce.
+ * Launch:  a grid-stride loop in x; y is 1, or 2 for the data gradient's weights too. */
+template <typename T> static __global__ void yd__packing_kernel(yd__packing_job job)
+{
+    constexpr int N = YD__PACKING_LANES;
+    const bool backward = blockIdx.y == 1;
+    const int taps = job.forward_order.low.value, filter = job.in_channels * taps;
+    const int depth = backward ? job.backward_depth : job.depth;
+    const int items = (backward ? job.in_channels : job.out_channels) * taps * (depth / N);
+    for (int item = yd__conv_first_item(); item < items; item += yd__conv_item_stride()) {
+        const yd__conv_digits at =
+            yd__conv_digits_of(item, backward ? job.backward_order : job.forward_order);
+        const int row = backward ? at.middle : at.high,
+                  first = (backward ? at.high : at.middle) * N;
+        float values[N];
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const int in = backward ? row : first + i, out = backward ? first + i : row;
+            const bool real = in < job.in_channels && out < job.out_channels;
+            values[i] = real ? job.weights[(size_t)out * filter + in * taps + at.low] : 0;
+        }
+        const int place = backward ? job.backward_places[at.low] : at.low;
+        T *packed = (T *)(backward ? job.backward : job.forward);
+        yd__store_floats(packed + ((size_t)row * taps + place) * depth + first, values);
+    }
+}
+
+size_t yd__cuda_packed_bytes(yd__device *device, const yd__conv *conv)
+{
+    return yd__conv_layout_of(yd__cuda_of(device), *conv).bytes;
+}
+
+static void yd__packing_place_taps(const yd__conv *conv, uint8_t *places)
+{
+    uint8_t place = 0;
+    for (int phase = 0; phase < conv->stride * conv->stride; phase++) {
+        const yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
+        const yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
+        for (int down = 0; down < y.taps; down++)
+            for (int across = 0; across < x.taps; across++)
+                places[(y.first_tap + down * y.tap_step) * conv->kernel + x.first_tap +
+                       across * x.tap_step] = place++;
+    }
+}
+
+void yd__cuda_pack(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
+                   void *packed)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, *conv);
+    yd__packing_job job = {};
+    job.weights = weights;
+    job.forward = packed;
+    job.backward = (char *)packed + layout.backward_offset;
+    job.in_channels = conv->in_channels / conv->groups;
+    job.out_channels = conv->out_channels;
+    job.depth = layout.depth;
+    job.backward_depth = layout.backward_depth;
+    job.forward_order = yd__conv_radices_of(layout.taps, layout.depth / YD__PACKING_LANES);
+    job.backward_order = yd__conv_radices_of(layout.taps, job.in_channels);
+    yd__packing_place_taps(conv, job.backward_places);
+    dim3 grid = yd__conv_grid(cuda, (size_t)job.out_channels * layout.taps * layout.depth /
+                                        YD__PACKING_LANES);
+    grid.y = backward && conv->groups == 1 ? 2 : 1;
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "pack", yd__packing_kernel<decltype(element)>, grid, YD__CONV_THREADS,
+                        0, job);
+    });
+}
+
+/* ======== src/cuda/conv_tensor.cu ======== */
+
+/* The forward pass and the data gradient on tensor cores. A tile's rows are cells, its columns are
+ * the target's channels, and the terms are a patch, which is gathered as it is copied. */
+
+/* ======== src/cuda/conv_tile.cuh ======== */
+
+/* The main loop of every tensor-core kernel: four warps multiply one tile, 32 terms at a step.
+ *
+ * A step's operands fill one stage of a ring in shared memory. A stage is panels of 32 lines of 64
+ * bytes: first A's, then B's. The 128 threads copy a panel at once, one pack each. A line is 32
+ * terms of one row or column of the tile; or, when the operands are transposed, one term of 32 rows
+ * or columns. */
+#ifndef YD__CUDA_CONV_TILE_CUH
+#define YD__CUDA_CONV_TILE_CUH
+
+enum {
+    YD__TILE_THREADS = 128,
+    YD__TILE_STEP = 32, /* terms; also the lines of a panel, and the elements of a line */
+    YD__TILE_LANES = 8, /* the elements of a pack */
+    YD__TILE_LINE_PACKS = YD__TILE_STEP / YD__TILE_LANES,
+    YD__TILE_LINE_BYTES = YD__TILE_LINE_PACKS * YD__PACK_BYTES,
+    YD__TILE_PANEL_BYTES = YD__TILE_STEP * YD__TILE_LINE_BYTES
+};
+
+/* A coordinate that no tap brings back inside a view. Two of them still add up in an int. */
+enum { YD__TILE_OUTSIDE = -(1 << 29) };
+
+/* `Residents` is how many blocks share a multiprocessor's registers. */
+template <int Rows, int Columns, int WarpsDown, int Residents> struct yd__tiling {
+    static constexpr int rows = Rows, columns = Columns, residents = Residents;
+    static constexpr int warps_down = WarpsDown;
+    static constexpr int warp_rows = Rows / WarpsDown, warp_columns = Columns * WarpsDown / 4;
+    static constexpr int row_panels = Rows / YD__TILE_STEP, column_panels = Columns / YD__TILE_STEP;
+    static constexpr int stage_bytes = (Rows + Columns) * YD__TILE_LINE_BYTES;
+
+    /* Place [i][j][2 * h + e] is the row 16 * i + 8 * h + lane / 4 of the warp's part of the tile,
+     * and its column 8 * j + 2 * (lane % 4) + e. */
+    using sums = float[warp_rows / 16][warp_columns / 8][4];
+
+    YD__ON_DEVICE int warp_row()
+    {
+        return (int)threadIdx.x / YD__WARP % WarpsDown * warp_rows;
+    }
+    YD__ON_DEVICE int warp_column()
+    {
+        return (int)threadIdx.x / YD__WARP / WarpsDown * warp_columns;
+    }
+};
+
+/* Where a pack lies among lines of `Packs` packs. The swizzle spreads the same pack of any 8
+ * neighbouring lines over all the banks, so that neither ldmatrix nor the copies conflict. */
+template <int Packs> YD__ON_DEVICE int yd__tile_offset(int line, int pack)
+{
+    static_assert(Packs == 4 || Packs % 8 == 0, "the swizzle must stay within a line");
+    return (line * Packs + (pack ^ (Packs == 4 ? line >> 1 & 3 : line & 7))) * YD__PACK_BYTES;
+}
+
+/* The line and pack that this thread copies in every panel. */
+YD__ON_DEVICE int yd__tile_own_line()
+{
+    return (int)threadIdx.x / YD__TILE_LINE_PACKS;
+}
+
+YD__ON_DEVICE int yd__tile_own_pack()
+{
+    return (int)threadIdx.x % YD__TILE_LINE_PACKS;
+}
+
+/* Row `index` of a matrix, in one wide multiply-add. */
+template <typename T> YD__ON_DEVICE const T *yd__tile_row(const T *first, int index, int pitch)
+{
+    return (const T *)((const char *)first +
+                       (uint64_t)(uint32_t)index * (uint32_t)(pitch * sizeof(T)));
+}
+
+/* Loads one half of a step for `Count` fragments of 16 rows or columns. Each is four 8x8 matrices,
+ * and this lane points at the one that is `outer` rows or columns and `term` terms in. */
+template <bool Transposed, int Count>
+YD__ON_DEVICE void yd__tile_load_fragments(uint32_t (&fragments)[Count][4], const char *stage,
+                                           int outer, int term, int half)
+{
+    constexpr int packs = YD__TILE_LINE_PACKS, sixteen_lines = 16 * YD__TILE_LINE_BYTES;
+    const int line = (int)threadIdx.x % 8;
+#pragma unroll
+    for (int i = 0; i < Count; i++) {
+        /* The swizzle repeats every 8 lines, so whole lines are constants in the instruction. */
+        const int first = outer + 16 * i, within = first % YD__TILE_STEP;
+        const int offset =
+            Transposed
+                ? yd__tile_offset<packs>(first - within + term + line, within / 8) +
+                      half * sixteen_lines
+                : yd__tile_offset<packs>(outer + line, term / 8 + 2 * half) + i * sixteen_lines;
+        yd__load_matrices<Transposed>(fragments[i], stage + offset);
+    }
+}
+
+/* A warp's operands for 16 terms. */
+template <typename T, typename Tile, bool Transposed> struct yd__tile_operands {
+    uint32_t a[Tile::warp_rows / 16][4], b[Tile::warp_columns / 16][4];
+
+    __device__ __forceinline__ void load(const char *stage, int half)
+    {
+        const int low = (int)threadIdx.x & 8, high = (int)threadIdx.x / 2 & 8;
+        yd__tile_load_fragments<Transposed>(a, stage, Tile::warp_row() + low, high, half);
+        yd__tile_load_fragments<Transposed>(b, stage, Tile::rows + Tile::warp_column() + high, low,
+                                            half);
+    }
+
+    __device__ __forceinline__ void multiply(typename Tile::sums &sums) const
+    {
+#pragma unroll
+        for (int j = 0; j < Tile::warp_columns / 8; j++)
+#pragma unroll
+            for (int i = 0; i < Tile::warp_rows / 16; i++)
+                yd__mma<T>(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+    }
+};
+
+/* Waits until the oldest stage in flight is there for the whole block. */
+YD__ON_DEVICE void yd__tile_wait(int stages)
+{
+    if (stages == 4)
+        yd__copy_wait<2>();
+    else if (stages == 3)
+        yd__copy_wait<1>();
+    else
+        yd__copy_wait<0>();
+    __syncthreads();
+}
+
+/* Adds `steps` steps to `sums`, each term in order. Copies run stages - 1 steps ahead, and operands
+ * half a step ahead, so that the tensor cores have work across the one barrier of a step.
+ *
+ * `feeder.fetch(to)` starts the copies of the next step, this thread's pack of panel p going to
+ * to + p * YD__TILE_PANEL_BYTES. `feeder.inspect(stage)` may read a stage that has arrived.
+ * Shared memory holds min(stages, steps) stages. It must be free before, and is free after. */
+template <typename T, typename Tile, bool Transposed, typename Feeder>
+YD__ON_DEVICE void yd__tile_multiply(Feeder &feeder, int steps, int stages,
+                                     typename Tile::sums &sums)
+{
+    if (steps == 0) return;
+    char *ring = yd__shared_memory();
+    char *own =
+        ring + yd__tile_offset<YD__TILE_LINE_PACKS>(yd__tile_own_line(), yd__tile_own_pack());
+#pragma unroll 1
+    for (int step = 0; step < stages - 1; step++) {
+        if (step < steps) feeder.fetch(own + step * Tile::stage_bytes);
+        yd__copy_commit();
+    }
+    yd__tile_wait(stages);
+
+    const int last = (stages - 1) * Tile::stage_bytes;
+    int reading = 0, writing = last;
+    yd__tile_operands<T, Tile, Transposed> first, second;
+    first.load(ring, 0);
+#pragma unroll 1
+    for (int left = steps; left > 0; left--) {
+        second.load(ring + reading, 1);
+        if (left >= stages) feeder.fetch(own + writing);
+        yd__copy_commit();
+        first.multiply(sums);
+        feeder.inspect(ring + reading);
+        yd__tile_wait(stages);
+        writing = reading;
+        reading = reading == last ? 0 : reading + Tile::stage_bytes;
+        if (left > 1) first.load(ring + reading, 0);
+        second.multiply(sums);
+    }
+}
+
+/* One kernel, for both element types. */
+template <typename Job> struct yd__tile_kernel {
+    yd__conv_tile_shape shape;
+    int residents;
+    void (*fp16)(Job), (*bf16)(Job);
+};
+
+template <typename Job>
+static void yd__tile_launch(yd__cuda *cuda, const char *name, const yd__tile_kernel<Job> &kernel,
+                            int blocks, size_t shared_bytes, const Job &job)
+{
+    yd__cuda_launch(cuda, name,
+                    cuda->device.precision == YD__PRECISION_FP16 ? kernel.fp16 : kernel.bf16,
+                    dim3((unsigned)blocks), YD__TILE_THREADS, shared_bytes, job);
+}
+
+/* As many as let two blocks of the largest tile share a multiprocessor: 2 on sm_75, whose copies
+ * are not asynchronous anyway, 3 on sm_86 and sm_89, and 4 on sm_80 and sm_90. */
+static inline int yd__tile_stages(const yd__cuda *cuda)
+{
+    const size_t fit = cuda->card.shared_bytes / (2 * 256 * YD__TILE_LINE_BYTES);
+    return fit < 3 ? 2 : fit < 4 ? 3 : 4;
+}
+
+static inline size_t yd__tile_ring_bytes(const yd__cuda *cuda, yd__conv_tile_shape shape, int steps)
+{
+    const int stages = yd__tile_stages(cuda);
+    return (size_t)YD__MIN(stages, steps) * (shape.rows + shape.columns) * YD__TILE_LINE_BYTES;
+}
+
+static inline int yd__tile_count(yd__conv_tile_shape shape, int rows, int columns)
+{
+    return YD__CEIL_DIV(rows, shape.rows) * YD__CEIL_DIV(columns, shape.columns);
+}
+
+/* The tile that gives the busiest of `workers` the least to do. Bringing in an operand is counted
+ * as 64 products, about what a multiprocessor multiplies in the time that L2 delivers one. */
+template <typename Job>
+static int yd__tile_choose(const yd__tile_kernel<Job> (&kernels)[YD__CONV_TILES], int rows,
+                           int columns, int workers)
+{
+    int best = 0;
+    int64_t least = INT64_MAX;
+    for (int tile = 0; tile < YD__CONV_TILES; tile++) {
+        const yd__conv_tile_shape shape = kernels[tile].shape;
+        const int64_t each = shape.rows * shape.columns + 64 * (shape.rows + shape.columns);
+        const int64_t cost = each * YD__CEIL_DIV(yd__tile_count(shape, rows, columns), workers);
+        if (cost >= least) continue;
+        least = cost;
+        best = tile;
+    }
+    return best;
+}
+
+#endif
+
+/* ======== src/cuda/conv_tensor.cu, continued ======== */
+
+/* The phases of a stride of 2 share their source and interleave their targets. In one launch they
+ * meet in L2, and each tensor crosses the memory bus once. */
+enum { YD__TENSOR_JOINT_SWEEPS = 4 };
+
+struct yd__tensor_sweep {
+    yd__cuda_sweep sweep;
+    yd__conv_radices patch; /* the packs of a tap, then the taps of a row */
+};
+
+struct yd__tensor_job {
+    yd__tensor_sweep sweeps[YD__TENSOR_JOINT_SWEEPS];
+    yd__conv_radices blocks; /* tiles of channels, then sweeps */
+    int stages;
+    yd__conv_epilogue epilogue;
+    float *partial_sums; /* optional: a row per tile of cells, laid out as the op's sums */
+};
+
+template <typename T, typename Tile> struct yd__tensor_feeder {
+    const yd__cuda_sweep &sweep;
+    const yd__conv_radices &patch;
+    yd__conv_digits at, step; /* of this thread's pack in the patch */
+    int term;
+    int y[Tile::row_panels], x[Tile::row_panels], pixel[Tile::row_panels]; /* of the first tap */
+    int weight_rows[Tile::column_panels];
+
+    __device__ __forceinline__ yd__tensor_feeder(const yd__tensor_sweep &of, int first_cell,
+                                                 int first_channel)
+        : sweep(of.sweep), patch(of.patch), at(yd__conv_digits_of(yd__tile_own_pack(), patch)),
+          step(yd__conv_digits_of(YD__TILE_LINE_PACKS, patch)),
+          term(yd__tile_own_pack() * YD__TILE_LANES)
+    {
+#pragma unroll
+        for (int p = 0; p < Tile::row_panels; p++) {
+            const int cell = first_cell + p * YD__TILE_STEP + yd__tile_own_line();
+            const yd__conv_digits place =
+                yd__conv_digits_of(min(cell, sweep.cells - 1), sweep.grid);
+            y[p] = sweep.y.source_start + place.middle * sweep.y.source_step;
+            x[p] = sweep.x.source_start + place.low * sweep.x.source_step;
+            pixel[p] = (place.high * sweep.source.h + y[p]) * sweep.source.w + x[p];
+            if (cell >= sweep.cells) y[p] = YD__TILE_OUTSIDE;
+        }
+        /* Columns past the last channel repeat it, and are never stored. */
+#pragma unroll
+        for (int p = 0; p < Tile::column_panels; p++)
+            weight_rows[p] =
+                min(first_channel + p * YD__TILE_STEP + yd__tile_own_line(), sweep.target.c - 1);
+    }
+
+    /* What lies outside the source, or past the end of the patch, becomes zeros. */
+    __device__ __forceinline__ void fetch_patches(char *to, bool live, int bytes) const
+    {
+        const int down = live ? at.high * sweep.y.tap_reach : (int)YD__TILE_OUTSIDE;
+        const int across = at.middle * sweep.x.tap_reach;
+        const int away = at.high * sweep.y.tap_reach * sweep.source.w + across;
+        const T *source = (const T *)sweep.source.data + at.low * YD__TILE_LANES;
+#pragma unroll
+        for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
+            const bool inside = yd__conv_is_inside(sweep.source, y[p] + down, x[p] + across);
+            yd__copy_async_cached(
+                to, yd__tile_row(source, inside ? pixel[p] + away : 0, sweep.source.pitch),
+                inside ? bytes : 0);
+        }
+    }
+
+    __device__ __forceinline__ void fetch(char *to)
+    {
+        const bool live = term < sweep.length;
+        /* Junk past the last channel must not come in, but a copy of a constant size is cheaper. */
+        if (sweep.source.c == sweep.depth)
+            fetch_patches(to, live, YD__PACK_BYTES);
+        else
+            fetch_patches(to, live,
+                          min((sweep.source.c - at.low * YD__TILE_LANES) * (int)sizeof(T),
+                              (int)YD__PACK_BYTES));
+        to += Tile::row_panels * YD__TILE_PANEL_BYTES;
+        const T *weights = (const T *)sweep.weights + (live ? term : 0);
+#pragma unroll
+        for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES)
+            yd__copy_async(to, yd__tile_row(weights, weight_rows[p], sweep.weight_pitch),
+                           live ? YD__PACK_BYTES : 0);
+        yd__conv_digits_add(at, step, patch);
+        term += YD__TILE_STEP;
+    }
+
+    __device__ __forceinline__ void inspect(const char *) const
+    {
+    }
+};
+
+template <typename Tile>
+YD__ON_DEVICE void yd__tensor_scale(typename Tile::sums &sums, const yd__conv_epilogue &epilogue,
+                                    int first_channel, int channels)
+{
+    const int first = first_channel + Tile::warp_column() + (int)threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int column = 0; column < Tile::warp_columns / 4; column++) {
+        const int j = column / 2, e = column % 2, channel = min(first + 8 * j + e, channels - 1);
+        const float scale = epilogue.scale ? epilogue.scale[channel] : 1.0f;
+        const float shift = epilogue.shift ? epilogue.shift[channel] : 0.0f;
+#pragma unroll
+        for (int row = 0; row < Tile::warp_rows / 8; row++) {
+            float &sum = sums[row / 2][j][row % 2 * 2 + e];
+            sum = sum * scale + shift;
+        }
+    }
+}
+
+/* The finished tile is staged in shared memory, a line per cell. */
+template <typename T, typename Tile> YD__ON_DEVICE T *yd__tensor_staged(int row, int column)
+{
+    const int offset =
+        yd__tile_offset<Tile::columns / YD__TILE_LANES>(row, column / YD__TILE_LANES);
+    return (T *)(yd__shared_memory() + offset) + column % YD__TILE_LANES;
+}
+
+template <typename T, typename Tile>
+YD__ON_DEVICE void yd__tensor_stage(const typename Tile::sums &sums)
+{
+    const int lane = (int)threadIdx.x % YD__WARP;
+#pragma unroll
+    for (int j = 0; j < Tile::warp_columns / 8; j++) {
+        T *to = yd__tensor_staged<T, Tile>(Tile::warp_row() + lane / 4,
+                                           Tile::warp_column() + 8 * j + lane % 4 * 2);
+#pragma unroll
+        for (int row = 0; row < Tile::warp_rows / 8; row++) {
+            const float pair[2] = {sums[row / 2][j][row % 2 * 2],
+                                   sums[row / 2][j][row % 2 * 2 + 1]};
+            yd__store_floats(to + 8 * row * Tile::columns, pair);
+        }
+    }
+}
+
+/* Neighbouring threads store neighbouring packs. Each has four residuals in flight at a time. */
+template <typename T, typename Tile>
+YD__ON_DEVICE void yd__tensor_store(const yd__cuda_sweep &sweep, const yd__conv_epilogue &epilogue,
+                                    int first_cell, int first_channel)
+{
+    constexpr int N = YD__TILE_LANES, packs = Tile::columns / N, apart = YD__TILE_THREADS / packs,
+                  batch = 4;
+    const int column = (int)threadIdx.x % packs * N, channel = first_channel + column;
+    const int rows = channel < sweep.target.c ? min(sweep.cells - first_cell, (int)Tile::rows) : 0;
+    const bool adds = epilogue.residual.data != nullptr;
+#pragma unroll 1
+    for (int first = (int)threadIdx.x / packs; first < rows; first += batch * apart) {
+        int pixels[batch];
+        yd__pack<T> residuals[batch] = {};
+#pragma unroll
+        for (int i = 0; i < batch; i++) {
+            pixels[i] = yd__conv_target_pixel(sweep, first_cell + first + i * apart);
+            if (adds && first + i * apart < rows)
+                residuals[i] =
+                    yd__load_pack<N>(yd__view_at<T>(epilogue.residual, pixels[i], channel));
+        }
+#pragma unroll
+        for (int i = 0; i < batch; i++) {
+            if (first + i * apart >= rows) break;
+            yd__pack<T> pack =
+                yd__load_pack<N>(yd__tensor_staged<T, Tile>(first + i * apart, column));
+            if (adds || epilogue.activation.kind != YD__ACT_NONE) {
+                float values[N];
+                yd__unpack(pack, values);
+                yd__activate(epilogue.activation, values);
+                if (adds) yd__add_pack(residuals[i], values);
+                pack = yd__pack_of<T>(values);
+            }
+            yd__conv_store_lanes(yd__view_at<T>(sweep.target, pixels[i], channel), pack,
+                                 sweep.target.c - channel);
+        }
+    }
+}
+
+/* BN's sums of the staged tile, and so of the values as they are stored. A thread takes a pair of
+ * channels over every few rows, of which those past the last cell are zeros. */
+template <typename T, typename Tile>
+YD__ON_DEVICE void yd__tensor_sum_staged(float *tile_sums, int first_channel, int channels)
+{
+    constexpr int pairs = Tile::columns / 2, groups = YD__TILE_THREADS / pairs;
+    const int group = (int)(threadIdx.x / pairs), column = (int)(threadIdx.x % pairs) * 2;
+    float sums[2] = {}, squares[2] = {};
+#pragma unroll 16
+    for (int i = 0; i < Tile::rows / groups; i++) {
+        float values[2];
+        yd__load_floats(yd__tensor_staged<T, Tile>(i * groups + group, column), values);
+#pragma unroll
+        for (int e = 0; e < 2; e++) {
+            sums[e] += values[e];
+            squares[e] += values[e] * values[e];
+        }
+    }
+    __syncthreads();
+    float *shared = (float *)yd__shared_memory(); /* (group, power, column) */
+    yd__store_floats(shared + 2 * group * Tile::columns + column, sums);
+    yd__store_floats(shared + (2 * group + 1) * Tile::columns + column, squares);
+    __syncthreads();
+    for (int i = (int)threadIdx.x; i < 2 * Tile::columns; i += YD__TILE_THREADS) {
+        float sum = 0;
+#pragma unroll
+        for (int other = 0; other < groups; other++) sum += shared[2 * other * Tile::columns + i];
+        const int channel = first_channel + i % Tile::columns;
+        if (channel < channels) tile_sums[i / Tile::columns * channels + channel] = sum;
+    }
+}
+
+/* One tile of one of up to four sweeps, with its epilogue.
+ * Launch:  x is (tile of cells, sweep, tile of channels), so that blocks which read the same pixels
+ *          run together. Shared memory holds the ring, and then the finished tile in its place.
+ * Repeats: an output's terms are added in the order of its patch, whatever the tile and the batch.
+ * Checked: against the simple path at start-up, and against the CPU in the op table. */
+template <typename T, typename Tile>
+static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::residents)
+    yd__tensor_sweep_kernel(const yd__tensor_job job)
+{
+    const yd__conv_digits block = yd__conv_digits_of((int)blockIdx.x, job.blocks);
+    const yd__cuda_sweep &sweep = job.sweeps[block.middle].sweep;
+    const int first_cell = block.high * Tile::rows, first_channel = block.low * Tile::columns;
+    if (first_cell >= sweep.cells) return;
+    typename Tile::sums sums = {};
+    yd__tensor_feeder<T, Tile> feeder(job.sweeps[block.middle], first_cell, first_channel);
+    yd__tile_multiply<T, Tile, false>(feeder, YD__CEIL_DIV(sweep.length, YD__TILE_STEP), job.stages,
+                                      sums);
+
+    const int channels = sweep.target.c;
+    if (job.epilogue.scale || job.epilogue.shift)
+        yd__tensor_scale<Tile>(sums, job.epilogue, first_channel, channels);
+    yd__tensor_stage<T, Tile>(sums);
+    __syncthreads();
+    yd__tensor_store<T, Tile>(sweep, job.epilogue, first_cell, first_channel);
+    if (job.partial_sums)
+        yd__tensor_sum_staged<T, Tile>(job.partial_sums + (size_t)block.high * 2 * channels,
+                                       first_channel, channels);
+}
+
+template <typename Tile> static constexpr yd__tile_kernel<yd__tensor_job> yd__tensor_sweep_entry()
+{
+    return {{Tile::rows, Tile::columns},
+            Tile::residents,
+            yd__tensor_sweep_kernel<__half, Tile>,
+            yd__tensor_sweep_kernel<__nv_bfloat16, Tile>};
+}
+
+static const yd__tile_kernel<yd__tensor_job> yd__tensor_sweep_kernels[YD__CONV_TILES] = {
+    yd__tensor_sweep_entry<yd__tiling<128, 128, 2, 2>>(),
+    yd__tensor_sweep_entry<yd__tiling<128, 64, 2, 3>>(),
+    yd__tensor_sweep_entry<yd__tiling<128, 32, 4, 4>>(),
+    yd__tensor_sweep_entry<yd__tiling<64, 64, 2, 4>>(),
+};
+
+int yd__tensor_sweep_tile(const yd__cuda *cuda, const yd__view &target)
+{
+    return yd__tile_choose(yd__tensor_sweep_kernels, yd__conv_pixels(target), target.c,
+                           cuda->card.multiprocessors);
+}
+
+yd__conv_tile_shape yd__tensor_sweep_shape(int tile)
+{
+    return yd__tensor_sweep_kernels[tile].shape;
+}
+
+size_t yd__tensor_forward_workspace(const yd__conv_op *op)
+{
+    int tiles = 0;
+    for (const auto &kernel : yd__tensor_sweep_kernels)
+        tiles = YD__MAX(tiles, YD__CEIL_DIV(yd__conv_pixels(op->y), kernel.shape.rows));
+    return yd__conv_total_sums_workspace(op->y, tiles);
+}
+
+/* Completes and launches a job that has `count` sweeps. */
+static void yd__tensor_run(yd__cuda *cuda, const char *name, yd__tensor_job *job, int count,
+                           int tile)
+{
+    const yd__tile_kernel<yd__tensor_job> &kernel = yd__tensor_sweep_kernels[tile];
+    int cells = 0, length = 0;
+    for (int i = 0; i < count; i++) {
+        const yd__cuda_sweep &sweep = job->sweeps[i].sweep;
+        job->sweeps[i].patch = yd__conv_radices_of(sweep.depth / YD__TILE_LANES, sweep.x.taps);
+        cells = YD__MAX(cells, sweep.cells);
+        length = YD__MAX(length, sweep.length);
+    }
+    const int down = YD__CEIL_DIV(cells, kernel.shape.rows);
+    const int across = YD__CEIL_DIV(job->sweeps[0].sweep.target.c, kernel.shape.columns);
+    job->blocks = yd__conv_radices_of(across, count);
+    job->stages = yd__tile_stages(cuda);
+    const size_t ring =
+        yd__tile_ring_bytes(cuda, kernel.shape, YD__CEIL_DIV(length, YD__TILE_STEP));
+    const size_t staged = cuda->device.element_bytes * kernel.shape.rows * kernel.shape.columns;
+    yd__tile_launch(cuda, name, kernel, down * count * across, YD__MAX(ring, staged), *job);
+}
+
+void yd__tensor_forward(yd__cuda *cuda, const yd__conv_op *op, int tile)
+{
+    yd__tensor_job job = {};
+    job.sweeps[0].sweep = yd__conv_forward_sweep(cuda, op);
+    job.epilogue = yd__conv_forward_epilogue(op);
+    job.partial_sums = op->sums ? (float *)op->workspace : nullptr;
+    yd__tensor_run(cuda, "conv_forward on tensor cores", &job, 1, tile);
+    if (op->sums)
+        yd__conv_total_sums(
+            cuda, op, YD__CEIL_DIV(yd__conv_pixels(op->y), yd__tensor_sweep_shape(tile).rows));
+}
+
+void yd__tensor_backward_data(yd__cuda *cuda, const yd__conv_op *op, int tile)
+{
+    const int phases = op->conv.stride * op->conv.stride;
+    yd__tensor_job job = {};
+    job.epilogue = yd__conv_backward_epilogue(op);
+    for (int first = 0; first < phases; first += YD__TENSOR_JOINT_SWEEPS) {
+        const int count = YD__MIN(phases - first, (int)YD__TENSOR_JOINT_SWEEPS);
+        for (int i = 0; i < count; i++)
+            job.sweeps[i].sweep = yd__conv_backward_sweep(cuda, op, first + i);
+        yd__tensor_run(cuda, "conv_backward_data on tensor cores", &job, count, tile);
+    }
+}
+
+/* ======== src/cuda/conv_tensor_weights.cu ======== */
+
+/* The weight gradient on tensor cores. A tile's rows are output channels, its columns are places in
+ * a patch, and the terms are cells. There are few tiles and many terms, so the cells are split
+ * among blocks, whose sums a second kernel adds in order. */
+
+struct yd__split_job {
+    yd__cuda_sweep sweep;    /* the forward one, with a gradient as its target */
+    yd__conv_radices patch;  /* the packs of a tap, then the taps of a row */
+    yd__conv_radices blocks; /* tiles across, then down; the high digit is the split */
+    int split_cells, stages;
+    bool sums_bias;
+    float *partials;
+    size_t partials_pitch;
+};
+
+template <typename T, typename Tile> struct yd__split_feeder {
+    const yd__cuda_sweep &sweep;
+    int cell, end, first_channel;
+    yd__conv_digits at, step; /* of this thread's cell */
+    int down[Tile::column_panels], across[Tile::column_panels], channel[Tile::column_panels];
+    bool sums_bias;
+    float bias; /* of the tile's row threadIdx.x */
+
+    __device__ __forceinline__ yd__split_feeder(const yd__split_job &job,
+                                                const yd__conv_digits &block)
+        : sweep(job.sweep), cell(block.high * job.split_cells + yd__tile_own_line()),
+          end(min((block.high + 1) * job.split_cells, sweep.cells)),
+          first_channel(block.middle * Tile::rows + yd__tile_own_pack() * YD__TILE_LANES),
+          at(yd__conv_digits_of(cell, sweep.grid)),
+          step(yd__conv_digits_of(YD__TILE_STEP, sweep.grid)),
+          sums_bias(job.sums_bias && block.low == 0 && (int)threadIdx.x < Tile::rows), bias(0)
+    {
+#pragma unroll
+        for (int p = 0; p < Tile::column_panels; p++) {
+            const int pack =
+                (block.low * Tile::column_panels + p) * YD__TILE_LINE_PACKS + yd__tile_own_pack();
+            const yd__conv_digits tap = yd__conv_digits_of(pack, job.patch);
+            down[p] = tap.high < sweep.y.taps ? sweep.y.source_start + tap.high * sweep.y.tap_reach
+                                              : (int)YD__TILE_OUTSIDE;
+            across[p] = sweep.x.source_start + tap.middle * sweep.x.tap_reach;
+            channel[p] = tap.low * YD__TILE_LANES;
+        }
+    }
+
+    /* Whatever comes in past the last channel of either view reaches only sums that nobody reads.
+     */
+    __device__ __forceinline__ void fetch(char *to)
+    {
+        const bool live = cell < end;
+        const T *gradient =
+            yd__tile_row((const T *)sweep.target.data, live ? cell : 0, sweep.target.pitch);
+#pragma unroll
+        for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
+            const int first = first_channel + p * YD__TILE_STEP;
+            yd__copy_async(to, gradient + (uint32_t)(first < sweep.target.c ? first : 0),
+                           live ? YD__PACK_BYTES : 0);
+        }
+        const int top = at.middle * sweep.y.source_step, left = at.low * sweep.x.source_step;
+        const int corner = (at.high * sweep.source.h + top) * sweep.source.w + left;
+        const int y = live ? top : (int)YD__TILE_OUTSIDE;
+#pragma unroll
+        for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES) {
+            const bool inside = yd__conv_is_inside(sweep.source, y + down[p], left + across[p]);
+            const int pixel = inside ? corner + down[p] * sweep.source.w + across[p] : 0;
+            yd__copy_async_cached(to,
+                                  yd__tile_row((const T *)sweep.source.data + (uint32_t)channel[p],
+                                               pixel, sweep.source.pitch),
+                                  inside ? YD__PACK_BYTES : 0);
+        }
+        yd__conv_digits_add(at, step, sweep.grid);
+        cell += YD__TILE_STEP;
+    }
+
+    /* The bias gradient is the sum of the first operand, which is here anyway. */
+    __device__ __forceinline__ void inspect(const char *stage)
+    {
+        if (!sums_bias) return;
+        const int within = (int)threadIdx.x % YD__TILE_STEP;
+        const char *panel = stage + threadIdx.x / YD__TILE_STEP * YD__TILE_PANEL_BYTES;
+        float sum = 0;
+#pragma unroll 8
+        for (int line = 0; line < YD__TILE_STEP; line++) {
+            const char *pack =
+                panel + yd__tile_offset<YD__TILE_LINE_PACKS>(line, within / YD__TILE_LANES);
+            sum += yd__to_float(((const T *)pack)[within % YD__TILE_LANES]);
+        }
+        bias += sum;
+    }
+};
+
+/* Writes one row of partial sums per split, straight from registers: four lanes fill a sector.
+ * Launch:  x is (split, tile), so that blocks which read the same pixels run together. Shared
+ * memory holds the ring. Repeats: bit for bit, since every partial sum has one writer and a fixed
+ * order. Checked: against the simple path at start-up, and against the CPU in the op table. */
+template <typename T, typename Tile>
+static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::residents)
+    yd__split_kernel(const yd__split_job job)
+{
+    const yd__conv_digits block = yd__conv_digits_of((int)blockIdx.x, job.blocks);
+    const int cells = min(job.split_cells, job.sweep.cells - block.high * job.split_cells);
+    typename Tile::sums sums = {};
+    yd__split_feeder<T, Tile> feeder(job, block);
+    yd__tile_multiply<T, Tile, true>(feeder, YD__CEIL_DIV(cells, YD__TILE_STEP), job.stages, sums);
+
+    const int lane = (int)threadIdx.x % YD__WARP, channels = job.sweep.target.c,
+              length = job.sweep.length;
+    const int first_row = block.middle * Tile::rows + Tile::warp_row() + lane / 4;
+    const int first_column = block.low * Tile::columns + Tile::warp_column() + lane % 4 * 2;
+    float *partials = job.partials + block.high * job.partials_pitch;
+#pragma unroll
+    for (int row = 0; row < Tile::warp_rows / 8; row++) {
+        if (first_row + 8 * row >= channels) break;
+        float *to = partials + (size_t)(first_row + 8 * row) * length + first_column;
+#pragma unroll
+        for (int j = 0; j < Tile::warp_columns / 8; j++)
+            if (first_column + 8 * j < length)
+                *(float2 *)(to + 8 * j) =
+                    make_float2(sums[row / 2][j][row % 2 * 2], sums[row / 2][j][row % 2 * 2 + 1]);
+    }
+    const int channel = block.middle * Tile::rows + (int)threadIdx.x;
+    if (feeder.sums_bias && channel < channels)
+        partials[(size_t)channels * length + channel] = feeder.bias;
+}
+
+template <typename Tile> static constexpr yd__tile_kernel<yd__split_job> yd__split_entry()
+{
+    return {{Tile::rows, Tile::columns},
+            Tile::residents,
+            yd__split_kernel<__half, Tile>,
+            yd__split_kernel<__nv_bfloat16, Tile>};
+}
+
+/* The last holds the whole patch of the stem, or of a 3x3 kernel on 16 channels. */
+static const yd__tile_kernel<yd__split_job> yd__split_kernels[YD__CONV_TILES] = {
+    yd__split_entry<yd__tiling<128, 128, 2, 2>>(),
+    yd__split_entry<yd__tiling<64, 128, 2, 3>>(),
+    yd__split_entry<yd__tiling<64, 64, 2, 4>>(),
+    yd__split_entry<yd__tiling<32, 160, 2, 3>>(),
+};
+
+static int yd__split_length(const yd__cuda *cuda, const yd__conv &conv)
+{
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, conv);
+    return layout.taps * layout.depth;
+}
+
+int yd__tensor_weights_tile(const yd__cuda *cuda, const yd__conv &conv)
+{
+    return yd__tile_choose(yd__split_kernels, conv.out_channels, yd__split_length(cuda, conv), 1);
+}
+
+yd__conv_tile_shape yd__tensor_weights_shape(int tile)
+{
+    return yd__split_kernels[tile].shape;
+}
+
+/* A block's start, its partial sums and their adding up cost about as much as this many steps. */
+enum { YD__SPLIT_OVERHEAD = 8, YD__SPLIT_MOST_WAVES = 3 };
+
+struct yd__split_work {
+    int tiles, steps;
+    int wave; /* the blocks that the card runs at once */
+};
+
+static yd__split_work yd__split_work_of(const yd__cuda *cuda, const yd__conv_op *op, int tile)
+{
+    const yd__tile_kernel<yd__split_job> &kernel = yd__split_kernels[tile];
+    const int fit =
+        (int)(cuda->card.shared_bytes / yd__tile_ring_bytes(cuda, kernel.shape, INT32_MAX));
+    return {yd__tile_count(kernel.shape, op->y.c, yd__split_length(cuda, op->conv)),
+            YD__CEIL_DIV(yd__conv_pixels(op->y), YD__TILE_STEP),
+            YD__MIN(kernel.residents, fit) * cuda->card.multiprocessors};
+}
+
+/* The most splits that fit in `waves`. It never falls as the batch grows. */
+static int yd__split_count(const yd__split_work &work, int waves)
+{
+    const int splits = YD__MIN(waves * work.wave / work.tiles, work.steps / YD__SPLIT_OVERHEAD);
+    return YD__MAX(splits, 1);
+}
+
+/* The steps of a split, for the number of waves that ends soonest. */
+static int yd__split_steps(const yd__split_work &work)
+{
+    int best = 0;
+    int64_t least = INT64_MAX;
+    for (int waves = 1; waves <= YD__SPLIT_MOST_WAVES; waves++) {
+        const int splits = yd__split_count(work, waves), steps = YD__CEIL_DIV(work.steps, splits);
+        const int64_t time =
+            (int64_t)YD__CEIL_DIV(splits * work.tiles, work.wave) * (steps + YD__SPLIT_OVERHEAD);
+        if (time >= least) continue;
+        least = time;
+        best = steps;
+    }
+    return best;
+}
+
+size_t yd__tensor_weights_workspace(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    int splits = 0;
+    for (int tile = 0; tile < YD__CONV_TILES; tile++)
+        splits = YD__MAX(splits,
+                         yd__split_count(yd__split_work_of(cuda, op, tile), YD__SPLIT_MOST_WAVES));
+    return splits * yd__conv_partials_pitch(cuda, op->conv) * sizeof(float);
+}
+
+int yd__tensor_backward_weights(yd__cuda *cuda, const yd__conv_op *op, int tile)
+{
+    const yd__tile_kernel<yd__split_job> &kernel = yd__split_kernels[tile];
+    const yd__split_work work = yd__split_work_of(cuda, op, tile);
+    const int steps = yd__split_steps(work), splits = YD__CEIL_DIV(work.steps, steps);
+    yd__split_job job = {};
+    job.sweep = yd__conv_forward_sweep(cuda, op);
+    job.patch = yd__conv_radices_of(job.sweep.depth / YD__TILE_LANES, job.sweep.x.taps);
+    job.blocks = yd__conv_radices_of(YD__CEIL_DIV(job.sweep.length, kernel.shape.columns),
+                                     YD__CEIL_DIV(op->y.c, kernel.shape.rows));
+    job.split_cells = steps * YD__TILE_STEP;
+    job.stages = yd__tile_stages(cuda);
+    job.sums_bias = op->bias_gradient != nullptr;
+    job.partials = (float *)op->workspace;
+    job.partials_pitch = yd__conv_partials_pitch(cuda, op->conv);
+    yd__tile_launch(cuda, "conv_backward_weights on tensor cores", kernel, splits * work.tiles,
+                    yd__tile_ring_bytes(cuda, kernel.shape, steps), job);
+    return splits;
+}
+
+/* ======== src/cuda/decode.cu ======== */
+
+/* Decoding takes two kernels. The first picks each image's slots in order, and leaves in each row a
+ * note of whose it is. The second fills the rows, and can spread one image over the whole card. */
+
+enum {
+    YD__PICK_THREADS = 1024,
+    YD__FILL_THREADS = 256,
+    YD__FILL_WARPS = YD__FILL_THREADS / YD__WARP,
+    YD__FILL_RESIDENT = 4 /* blocks per multiprocessor */
+};
+
+/* Where a row holds its note. */
+enum { YD__NOTE_LEVEL, YD__NOTE_ANCHOR, YD__NOTE_Y, YD__NOTE_X };
+
+YD__ON_DEVICE float *yd__decode_row(const yd__decode_op &op, int image, int row)
+{
+    return op.rows + (image * yd__image_slots(&op.heads) + row) * yd__slot_size(&op.heads);
+}
+
+template <typename T>
+YD__ON_DEVICE const T *yd__decode_logits(const yd__heads &heads, int image, int level, int anchor,
+                                         int y, int x)
+{
+    const yd__view *view = &heads.levels[level];
+    return (const T *)view->data + yd__slot_offset(&heads, view, image, anchor, y, x);
+}
+
+/* Numbers the block's threads that are `kept`, from `count` on, and moves that past them. */
+YD__ON_DEVICE int yd__decode_number(bool kept, int &count)
+{
+    static_assert(YD__PICK_THREADS == YD__WARP * YD__WARP, "a lane reads each warp's count");
+    int *counts = (int *)yd__shared_memory();
+    const unsigned lane = threadIdx.x % YD__WARP, warp = threadIdx.x / YD__WARP;
+    const unsigned lanes = __ballot_sync(YD__WHOLE_WARP, kept);
+    if (lane == 0) counts[warp] = __popc(lanes);
+    __syncthreads();
+    const int theirs = counts[lane];
+    __syncthreads();
+    const int number =
+        count + yd__warp_sum(lane < warp ? theirs : 0) + __popc(lanes & ((1u << lane) - 1));
+    count += yd__warp_sum(theirs);
+    return number;
+}
+
+/* A block per image. */
+template <typename T>
+static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kernel(yd__decode_op op)
+{
+    const int image = (int)blockIdx.x;
+    int count = 0;
+    for (int level = 0; level < op.heads.level_count; level++) {
+        const int height = op.heads.levels[level].h, width = op.heads.levels[level].w;
+        const int slots = (int)yd__level_slots(&op.heads, level);
+        for (int first = 0; first < slots; first += YD__PICK_THREADS) {
+            const int slot = first + (int)threadIdx.x;
+            const int anchor = slot / width / height, y = slot / width % height, x = slot % width;
+            bool kept = false;
+            if (slot < slots) {
+                const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
+                kept = yd__slot_sigmoid(yd__to_float(logits[YD__SLOT_OBJECT])) > op.threshold;
+            }
+            const int number = yd__decode_number(kept, count);
+            if (!kept) continue;
+            float *note = yd__decode_row(op, image, number);
+            note[YD__NOTE_LEVEL] = (float)level;
+            note[YD__NOTE_ANCHOR] = (float)anchor;
+            note[YD__NOTE_Y] = (float)y;
+            note[YD__NOTE_X] = (float)x;
+        }
+    }
+    if (threadIdx.x == 0) op.row_counts[image] = count;
+}
+
+/* The grid's x is the image, whose rows the warps take in turns. */
+template <typename T>
+static __global__ void __launch_bounds__(YD__FILL_THREADS) yd__decode_fill_kernel(yd__decode_op op)
+{
+    const int image = (int)blockIdx.x, lane = (int)threadIdx.x % YD__WARP,
+              count = op.row_counts[image];
+    for (int number = (int)(blockIdx.y * YD__FILL_WARPS + threadIdx.x / YD__WARP); number < count;
+         number += (int)gridDim.y * YD__FILL_WARPS) {
+        float *row = yd__decode_row(op, image, number);
+        const int level = (int)row[YD__NOTE_LEVEL], anchor = (int)row[YD__NOTE_ANCHOR];
+        const int y = (int)row[YD__NOTE_Y], x = (int)row[YD__NOTE_X];
+        const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
+        for (int i = YD__SLOT_OBJECT + lane; i < yd__slot_size(&op.heads); i += YD__WARP)
+            row[i] = yd__slot_sigmoid(yd__to_float(logits[i]));
+        __syncwarp(); /* the box replaces the note */
+        if (lane > 0) continue;
+        const float box[4] = {yd__to_float(logits[YD__SLOT_X]), yd__to_float(logits[YD__SLOT_Y]),
+                              yd__to_float(logits[YD__SLOT_W]), yd__to_float(logits[YD__SLOT_H])};
+        yd__slot_decode_box(box, yd__slot_anchor(&op.heads, level, anchor), op.heads.strides[level],
+                            y, x, row);
+    }
+}
+
+void yd__cuda_decode(yd__device *device, const yd__decode_op *op)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const int images = op->heads.levels[0].n;
+    if (images == 0) return;
+    const dim3 fill_grid(images,
+                         YD__CEIL_DIV(cuda->card.multiprocessors * YD__FILL_RESIDENT, images));
+    yd__cuda_by_element(cuda, [&](auto element) {
+        using T = decltype(element);
+        yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel<T>, dim3(images),
+                        YD__PICK_THREADS, YD__WARP * sizeof(int), *op);
+        yd__cuda_launch(cuda, "decode_fill", yd__decode_fill_kernel<T>, fill_grid, YD__FILL_THREADS,
+                        0, *op);
+    });
+}
+
+/* ======== src/cuda/device.cu ======== */
+
+
+
+/* ======== src/cuda/replay.cuh ======== */
+
+/* Work that repeats, as CUDA graphs. The table in model/backend.h describes both. */
+#ifndef YD__CUDA_REPLAY_CUH
+#define YD__CUDA_REPLAY_CUH
+
+enum { YD__REPLAY_KEYS = 64 };
+
+struct yd__recording {
+    uint64_t key;
+    uint64_t last_use;     /* 0 in an empty place */
+    cudaGraphExec_t graph; /* from the key's second use on */
+};
+
+/* Which keys are kept depends only on the calls, so it is the same on every rank. */
+struct yd__cuda_recordings {
+    uint64_t uses;
+    yd__recording kept[YD__REPLAY_KEYS];
+};
+
+YD__SHARED void yd__cuda_replay(yd__device *device, uint64_t key, void (*work)(void *context),
+                                void *context);
+YD__SHARED void yd__cuda_forget(yd__device *device);
+
+#endif
+
+/* ======== src/cuda/device.cu, continued ======== */
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void yd__cuda_fail(yd__cuda *cuda, yd__status status, const char *format, ...)
+{
+    if (cuda->status != YD__OK) return;
+    cuda->status = status;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cuda->error.text, sizeof cuda->error.text, format, args);
+    va_end(args);
+}
+
+bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what)
+{
+    if (result != cudaSuccess)
+        yd__cuda_fail(cuda, result == cudaErrorMemoryAllocation ? YD__ERR_MEMORY : YD__ERR_DEVICE,
+                      "GPU %d: %s: %s (%s)", cuda->settings.index, what, cudaGetErrorString(result),
+                      cudaGetErrorName(result));
+    return cuda->status == YD__OK;
+}
+
+static void yd__cuda_close(yd__device *device)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    bool is_idle = yd__cuda_drain(cuda);
+    yd__cuda_forget(device);
+    is_idle = yd__cuda_collectives_end(cuda) && is_idle;
+    yd__cuda_collectives_close(cuda, is_idle);
+    if (is_idle) {
+        yd__cuda_convolver_close(cuda);
+        if (cuda->norm_parts) cudaFree(cuda->norm_parts);
+    }
+    yd__cuda_queue_close(cuda);
+    yd__cuda_delete(cuda->recordings);
+    yd__cuda_delete(cuda);
+}
+
+static constexpr yd__backend yd__cuda_make_table()
+{
+    yd__backend table = {};
+    table.version = YD__BACKEND_VERSION;
+    table.close = yd__cuda_close;
+    table.alloc = yd__cuda_alloc;
+    table.free = yd__cuda_free;
+    table.alloc_host = yd__cuda_alloc_host;
+    table.free_host = yd__cuda_free_host;
+    table.free_bytes = yd__cuda_free_bytes;
+    table.upload = yd__cuda_upload;
+    table.upload_ahead = yd__cuda_upload_ahead;
+    table.download = yd__cuda_download;
+    table.zero = yd__cuda_zero;
+    table.mark = yd__cuda_mark;
+    table.reached = yd__cuda_reached;
+    table.wait = yd__cuda_wait;
+    table.replay = yd__cuda_replay;
+    table.forget = yd__cuda_forget;
+    table.all_reduce = yd__cuda_all_reduce;
+    table.all_reduce_aside = yd__cuda_all_reduce_aside;
+    table.join = yd__cuda_join;
+    table.render = yd__cuda_render;
+    table.packed_bytes = yd__cuda_packed_bytes;
+    table.pack = yd__cuda_pack;
+    table.conv_workspace = yd__cuda_conv_workspace;
+    table.conv_forward = yd__cuda_conv_forward;
+    table.conv_backward_data = yd__cuda_conv_backward_data;
+    table.conv_backward_weights = yd__cuda_conv_backward_weights;
+    table.bn_fold = yd__cuda_bn_fold;
+    table.bn_forward = yd__cuda_bn_forward;
+    table.bn_backward_sums = yd__cuda_bn_backward_sums;
+    table.bn_backward = yd__cuda_bn_backward;
+    table.max_pool_forward = yd__cuda_max_pool_forward;
+    table.max_pool_backward = yd__cuda_max_pool_backward;
+    table.upsample_forward = yd__cuda_upsample_forward;
+    table.upsample_backward = yd__cuda_upsample_backward;
+    table.focus_forward = yd__cuda_focus_forward;
+    table.focus_backward = yd__cuda_focus_backward;
+    table.zero_view = yd__cuda_zero_view;
+    table.loss_workspace = yd__cuda_loss_workspace;
+    table.loss_count = yd__cuda_loss_count;
+    table.loss = yd__cuda_loss;
+    table.decode = yd__cuda_decode;
+    table.clip = yd__cuda_clip;
+    table.update = yd__cuda_update;
+    table.ema = yd__cuda_ema;
+    table.scale = yd__cuda_scale;
+    return table;
+}
+
+static constexpr yd__backend yd__cuda_table = yd__cuda_make_table();
+
+/* Each stage leaves its failure on the device. The collectives come last, so that their deadline
+ * does not count the time that another rank takes to check its kernels. */
+static void yd__cuda_start(yd__cuda *cuda, const cudaDeviceProp *properties)
+{
+    cuda->recordings = YD__CUDA_NEW(yd__cuda_recordings, 1);
+    if (!cuda->recordings) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
+    yd__cuda_queue_open(cuda);
+    if (!yd__cuda_check(cuda, cudaMalloc(&cuda->norm_parts, YD__CUDA_NORM_PARTS * sizeof(double)),
+                        "allocating"))
+        return;
+    yd__error error;
+    const yd__status status = yd__cuda_convolver_open(cuda, &error);
+    if (status != YD__OK) return yd__cuda_fail(cuda, status, "%s", error.text);
+    if (cuda->status == YD__OK) yd__cuda_collectives_open(cuda, &properties->uuid);
+}
+
+static void yd__cuda_describe(yd__cuda *cuda, const cudaDeviceProp *properties)
+{
+    const yd__precision precision = cuda->device.precision;
+    snprintf(cuda->device.description, sizeof cuda->device.description,
+             "%.48s (sm_%d, %d GiB), %s, %s kernels", properties->name,
+             10 * properties->major + properties->minor,
+             (int)YD__CEIL_DIV(properties->totalGlobalMem, (size_t)1 << 30),
+             precision == YD__PRECISION_FP32   ? "fp32"
+             : precision == YD__PRECISION_FP16 ? "fp16"
+                                               : "bf16",
+             yd__cuda_convolver_name(cuda));
+}
+
+static yd__status yd__cuda_probe(int index, yd__precision *precision, yd__error *err)
+{
+    yd__card card;
+    cudaDeviceProp properties;
+    return yd__card_select(index, precision, &card, &properties, err);
+}
+
+static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device **device,
+                                yd__error *err)
+{
+    yd__card card;
+    cudaDeviceProp properties;
+    yd__precision precision = settings->precision;
+    YD__TRY(yd__card_select(settings->index, &precision, &card, &properties, err));
+    yd__cuda *cuda = YD__CUDA_NEW(yd__cuda, 1);
+    if (!cuda) return YD__FAIL_MEMORY(err);
+    cuda->settings = *settings;
+    cuda->card = card;
+    cuda->device.ops = &yd__cuda_table;
+    cuda->device.precision = precision;
+    cuda->device.element_bytes = precision == YD__PRECISION_FP32 ? 4 : 2;
+    /* Large passes fill a card best, but validation must fit beside training. */
+    cuda->device.chunk_bytes = YD__MIN(properties.totalGlobalMem / 16, (size_t)2 << 30);
+
+    yd__cuda_start(cuda, &properties);
+    const yd__status status = cuda->status;
+    if (status != YD__OK) {
+        *err = cuda->error;
+        yd__cuda_close(&cuda->device);
+        return status;
+    }
+    yd__cuda_describe(cuda, &properties);
+    *device = &cuda->device;
+    return YD__OK;
+}
+
+const yd__driver *yd_cuda_driver(int version)
+{
+    static const yd__driver driver = {yd__cuda_probe, yd__cuda_open};
+    return version == YD__BACKEND_VERSION ? &driver : nullptr;
+}
+
+/* ======== src/cuda/libraries.cu ======== */
+
+
+#define YD__QUOTE(text) #text
+#define YD__QUOTE_EXPANDED(text) YD__QUOTE(text)
+
+#ifdef __CUDACC__
+#include <dlfcn.h>
+
+static yd__status yd__library_open(const char *name, void **file, yd__error *err)
+{
+    *file = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    return *file ? YD__OK : YD__FAIL(err, YD__ERR_DEVICE, "%s", dlerror());
+}
+
+template <typename Function>
+static yd__status yd__library_find(void *file, const char *name, Function *function, yd__error *err)
+{
+    *function = (Function)dlsym(file, name);
+    return *function ? YD__OK : YD__FAIL(err, YD__ERR_DEVICE, "%s; it is too old", dlerror());
+}
+
+/* cuBLAS renames its functions by macros, so the name is expanded first. */
+#define YD__LIBRARY_OPEN(name)                                                                     \
+    void *file;                                                                                    \
+    YD__TRY(yd__library_open(name, &file, err))
+#define YD__LIBRARY_FIND(field, name)                                                              \
+    YD__TRY(yd__library_find(file, YD__QUOTE_EXPANDED(name), &(field), err))
+#else
+#define YD__LIBRARY_OPEN(name) (void)err
+#define YD__LIBRARY_FIND(field, name) (field) = name
+#endif
+
+yd__status yd__cublas_load(yd__cublas *cublas, yd__error *err)
+{
+    YD__LIBRARY_OPEN("libcublas.so." YD__QUOTE_EXPANDED(CUBLAS_VER_MAJOR));
+    YD__LIBRARY_FIND(cublas->create, cublasCreate);
+    YD__LIBRARY_FIND(cublas->destroy, cublasDestroy);
+    YD__LIBRARY_FIND(cublas->set_stream, cublasSetStream);
+    YD__LIBRARY_FIND(cublas->set_workspace, cublasSetWorkspace);
+    YD__LIBRARY_FIND(cublas->set_math_mode, cublasSetMathMode);
+    YD__LIBRARY_FIND(cublas->status_text, cublasGetStatusString);
+    YD__LIBRARY_FIND(cublas->gemm, cublasGemmEx);
+    return YD__OK;
+}
+
+yd__status yd__nccl_load(yd__nccl *nccl, yd__error *err)
+{
+    YD__LIBRARY_OPEN("libnccl.so.2");
+    YD__LIBRARY_FIND(nccl->get_version, ncclGetVersion);
+    YD__LIBRARY_FIND(nccl->get_unique_id, ncclGetUniqueId);
+    YD__LIBRARY_FIND(nccl->join, ncclCommInitRankConfig);
+    YD__LIBRARY_FIND(nccl->get_async_error, ncclCommGetAsyncError);
+    YD__LIBRARY_FIND(nccl->all_reduce, ncclAllReduce);
+    YD__LIBRARY_FIND(nccl->finalize, ncclCommFinalize);
+    YD__LIBRARY_FIND(nccl->destroy, ncclCommDestroy);
+    YD__LIBRARY_FIND(nccl->abort, ncclCommAbort);
+    YD__LIBRARY_FIND(nccl->error_text, ncclGetErrorString);
+    YD__LIBRARY_FIND(nccl->last_error, ncclGetLastError);
+    return YD__OK;
+}
+
+/* ======== src/cuda/loss.cu ======== */
+
+/* Target assignment, the loss and its gradient.
+ *
+ * A block has a band of cells of one level of one image, with a thread for each slot. It clears the
+ * band's gradient, and goes through the image's labels to find each slot's first and last
+ * candidate. Then a whole warp works on each slot that has any, a lane for each logit, and takes
+ * its candidates in order. So a gradient element is summed in a register and rounded once, and
+ * nothing is sized by the number of labels. */
+
+enum { YD__BAND_THREADS = 256, YD__BAND_WARPS = YD__BAND_THREADS / YD__WARP };
+
+/* Where each level's bands begin among an image's; those past the last level hold their number. */
+struct yd__bands {
+    int starts[YD__MAX_LEVELS + 1];
+};
+
+/* A candidate's turn is pass * (the image's labels) + label. */
+struct yd__band_shared {
+    int first_turns[YD__BAND_THREADS], last_turns[YD__BAND_THREADS]; /* per slot */
+    float factors[YD__LOSS_TERMS]; /* from a sum's slope to a gradient */
+    float warp_sums[YD__BAND_WARPS];
+};
+
+struct yd__band {
+    int level, first_cell, cells;
+    yd__view logits, gradient; /* of this image alone; the second is absent in validation */
+    const yd__label *labels;
+    int label_count;
+    yd__band_shared *shared;
+};
+
+/* A thread's share of the band's sums. */
+struct yd__band_sums {
+    float candidates, box, object, classes;
+};
+
+YD__PORTABLE int yd__band_cells(const yd__heads *heads)
+{
+    return YD__BAND_THREADS / heads->anchor_count;
+}
+
+template <typename T> YD__ON_DEVICE yd__view yd__band_image(yd__view view, int image)
+{
+    view.data = yd__view_at<T>(view, (size_t)image * view.h * view.w, 0);
+    return view;
+}
+
+template <typename T>
+YD__ON_DEVICE yd__band yd__band_of_block(const yd__loss_op &op, const yd__bands &bands)
+{
+    const int per_image = bands.starts[YD__MAX_LEVELS];
+    const int image = (int)blockIdx.x / per_image, index = (int)blockIdx.x % per_image;
+    yd__band band = {};
+    int start = 0;
+#pragma unroll
+    for (int level = 1; level < YD__MAX_LEVELS; level++) {
+        if (index < bands.starts[level]) break;
+        band.level = level;
+        start = bands.starts[level];
+    }
+    band.logits = yd__band_image<T>(op.heads.levels[band.level], image);
+    if (op.candidates) band.gradient = yd__band_image<T>(op.gradients[band.level], image);
+    band.first_cell = (index - start) * yd__band_cells(&op.heads);
+    band.cells = min(yd__band_cells(&op.heads), band.logits.h * band.logits.w - band.first_cell);
+    band.labels = op.labels + op.label_starts[image];
+    band.label_count = op.label_starts[image + 1] - op.label_starts[image];
+    band.shared = (yd__band_shared *)yd__shared_memory();
+    return band;
+}
+
+/* The cell that a turn gives to its label, or -1. */
+YD__ON_DEVICE int yd__band_cell_of(const yd__band &band, int turn, yd__box *box)
+{
+    int y, x;
+    *box = yd__assign_box(&band.labels[turn % band.label_count], &band.logits);
+    return yd__assign_cell(*box, &band.logits, turn / band.label_count, &y, &x)
+               ? y * band.logits.w + x
+               : -1;
+}
+
+YD__ON_DEVICE bool yd__band_fits(const yd__loss_op &op, const yd__band &band, yd__box box,
+                                 int anchor)
+{
+    return yd__assign_fits(box, yd__slot_anchor(&op.heads, band.level, anchor),
+                           op.settings.anchor_threshold);
+}
+
+/* Leaves a last turn of -1 in the slots that have no candidate. */
+YD__ON_DEVICE void yd__band_assign(const yd__loss_op &op, const yd__band &band)
+{
+    const int turns = YD__ASSIGN_PASSES * band.label_count;
+    band.shared->first_turns[threadIdx.x] = turns;
+    band.shared->last_turns[threadIdx.x] = -1;
+    __syncthreads();
+    for (int turn = (int)threadIdx.x; turn < turns; turn += YD__BAND_THREADS) {
+        yd__box box;
+        const int cell = yd__band_cell_of(band, turn, &box) - band.first_cell;
+        if (cell < 0 || cell >= band.cells) continue;
+        for (int anchor = 0; anchor < op.heads.anchor_count; anchor++) {
+            if (!yd__band_fits(op, band, box, anchor)) continue;
+            atomicMin(&band.shared->first_turns[cell * op.heads.anchor_count + anchor], turn);
+            atomicMax(&band.shared->last_turns[cell * op.heads.anchor_count + anchor], turn);
+        }
+    }
+    __syncthreads();
+}
+
+/* A whole warp calls `visit(index)` for each lane that has `chosen`, in their order. */
+template <typename Visit> YD__ON_DEVICE void yd__band_each_lane(bool chosen, Visit visit)
+{
+    for (unsigned lanes = __ballot_sync(YD__WHOLE_WARP, chosen); lanes; lanes &= lanes - 1)
+        visit(__ffs((int)lanes) - 1);
+}
+
+/* A whole warp calls `visit(label)` for each candidate of a slot, in turn. */
+template <typename Visit>
+YD__ON_DEVICE void yd__band_each_candidate(const yd__loss_op &op, const yd__band &band, int slot,
+                                           Visit visit)
+{
+    const int cell = band.first_cell + slot / op.heads.anchor_count,
+              last = band.shared->last_turns[slot];
+    for (int first = band.shared->first_turns[slot]; first <= last; first += YD__WARP) {
+        const int turn = first + (int)threadIdx.x % YD__WARP;
+        yd__box box;
+        const bool lands = turn <= last && yd__band_cell_of(band, turn, &box) == cell &&
+                           yd__band_fits(op, band, box, slot % op.heads.anchor_count);
+        yd__band_each_lane(
+            lands, [&](int lane) { visit(band.labels[(first + lane) % band.label_count]); });
+    }
+}
+
+template <typename T>
+YD__ON_DEVICE T *yd__band_slot(const yd__loss_op &op, const yd__band &band, const yd__view &view,
+                               int slot)
+{
+    return yd__view_at<T>(view, band.first_cell + slot / op.heads.anchor_count,
+                          slot % op.heads.anchor_count * yd__slot_size(&op.heads));
+}
+
+/* A whole warp does the box of a slot that has candidates. Returns the CIoU of the last. */
+template <typename T>
+YD__ON_DEVICE float yd__band_add_box(const yd__loss_op &op, const yd__band &band, int slot,
+                                     yd__band_sums &sums)
+{
+    const int cell = band.first_cell + slot / op.heads.anchor_count;
+    const bool leads = threadIdx.x % YD__WARP == 0;
+    const float *anchor = yd__slot_anchor(&op.heads, band.level, slot % op.heads.anchor_count);
+    float logits[4], totals[4] = {}, ciou = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        logits[i] = yd__to_float(yd__band_slot<T>(op, band, band.logits, slot)[i]);
+    yd__band_each_candidate(op, band, slot, [&](const yd__label &label) {
+        float slopes[4];
+        ciou = yd__loss_box(logits, anchor, yd__assign_box(&label, &band.logits),
+                            cell / band.logits.w, cell % band.logits.w, slopes);
+#pragma unroll
+        for (int i = 0; i < 4; i++) totals[i] += slopes[i];
+        if (!leads) return;
+        sums.candidates += 1;
+        sums.box += 1 - ciou;
+    });
+    if (leads && band.gradient.data) {
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            yd__band_slot<T>(op, band, band.gradient, slot)[i] =
+                yd__from_float<T>(band.shared->factors[YD__LOSS_BOX] * totals[i]);
+    }
+    return ciou;
+}
+
+/* The same for its classes. */
+template <typename T>
+YD__ON_DEVICE void yd__band_add_classes(const yd__loss_op &op, const yd__band &band, int slot,
+                                        yd__band_sums &sums)
+{
+    const T *logits = yd__band_slot<T>(op, band, band.logits, slot) + YD__SLOT_CLASSES;
+    for (int first = 0; first < op.heads.class_count; first += YD__WARP) {
+        const int class_id = first + (int)threadIdx.x % YD__WARP;
+        const bool exists = class_id < op.heads.class_count;
+        const float logit = exists ? yd__to_float(logits[class_id]) : 0;
+        float total = 0;
+        yd__band_each_candidate(op, band, slot, [&](const yd__label &label) {
+            if (!exists) return;
+            float slope;
+            sums.classes += yd__loss_class(&op.settings, logit, class_id == label.class_id, &slope);
+            total += slope;
+        });
+        if (exists && band.gradient.data)
+            yd__band_slot<T>(op, band, band.gradient, slot)[YD__SLOT_CLASSES + class_id] =
+                yd__from_float<T>(band.shared->factors[YD__LOSS_CLASS] * total);
+    }
+}
+
+YD__ON_DEVICE void yd__band_set_factors(const yd__loss_op &op, const yd__band &band)
+{
+    double factors[YD__LOSS_TERMS];
+    yd__loss_factors(&op.settings, &op.heads, band.level, op.global_images,
+                     op.candidates[band.level], factors);
+    const double scale = (double)op.global_images * *op.loss_scale;
+#pragma unroll
+    for (int term = 0; term < YD__LOSS_TERMS; term++)
+        band.shared->factors[term] = (float)(factors[term] * scale);
+}
+
+/* Leaves the band's sums in the workspace. The barriers of yd__band_assign come between the
+ * clearing and the other writes to the gradient. */
+template <typename T>
+static __global__ void __launch_bounds__(YD__BAND_THREADS, 2)
+    yd__band_kernel(yd__loss_op op, yd__bands bands)
+{
+    const yd__band band = yd__band_of_block<T>(op, bands);
+    const int slot = (int)threadIdx.x, lane = slot % YD__WARP;
+    const bool exists = slot < band.cells * op.heads.anchor_count;
+    const float logit =
+        exists ? yd__to_float(yd__band_slot<T>(op, band, band.logits, slot)[YD__SLOT_OBJECT]) : 0;
+    if (band.gradient.data) {
+        yd__clear_pixels<T>(band.gradient, band.first_cell, band.cells);
+        if (slot == 0) yd__band_set_factors(op, band);
+    }
+    yd__band_assign(op, band);
+
+    yd__band_sums sums = {};
+    float overlap = 0, slope;
+    yd__band_each_lane(band.shared->last_turns[slot] >= 0, [&](int owner) {
+        const float ciou = yd__band_add_box<T>(op, band, slot - lane + owner, sums);
+        if (lane == owner) overlap = ciou;
+        if (op.heads.class_count > 1) yd__band_add_classes<T>(op, band, slot - lane + owner, sums);
+    });
+    if (exists) {
+        sums.object = yd__loss_object(&op.settings, logit, overlap, &slope);
+        if (band.gradient.data)
+            yd__band_slot<T>(op, band, band.gradient, slot)[YD__SLOT_OBJECT] =
+                yd__from_float<T>(band.shared->factors[YD__LOSS_OBJECT] * slope);
+    }
+
+    float *shared = band.shared->warp_sums;
+    sums = {yd__block_sum(sums.candidates, shared), yd__block_sum(sums.box, shared),
+            yd__block_sum(sums.object, shared), yd__block_sum(sums.classes, shared)};
+    if (slot == 0) ((yd__band_sums *)op.workspace)[blockIdx.x] = sums;
+}
+
+/* One block adds the bands' sums per image and level, and in training weighs those into the terms.
+ */
+static __global__ void __launch_bounds__(YD__BAND_THREADS)
+    yd__band_total_kernel(yd__loss_op op, yd__bands bands)
+{
+    const int images = op.heads.levels[0].n, levels = op.heads.level_count;
+    for (int i = (int)threadIdx.x; i < images * levels; i += YD__BAND_THREADS) {
+        const yd__band_sums *parts = (const yd__band_sums *)op.workspace +
+                                     (size_t)(i / levels) * bands.starts[YD__MAX_LEVELS];
+        yd__loss_sums total = {};
+        for (int k = bands.starts[i % levels]; k < bands.starts[i % levels + 1]; k++) {
+            const yd__loss_sums part = {parts[k].candidates, parts[k].box, parts[k].object,
+                                        parts[k].classes};
+            yd__loss_add_sums(&total, &part);
+        }
+        op.image_sums[i] = total;
+    }
+    __syncthreads();
+    if (threadIdx.x == 0 && op.candidates)
+        yd__loss_terms(&op.settings, &op.heads, op.image_sums, images, op.global_images,
+                       op.candidates, op.terms);
+}
+
+/* A block per level. */
+static __global__ void __launch_bounds__(YD__BAND_THREADS) yd__band_count_kernel(yd__loss_op op)
+{
+    const int images = op.heads.levels[0].n;
+    const int first = images > 0 ? op.label_starts[0] : 0,
+              end = images > 0 ? op.label_starts[images] : 0;
+    int count = 0;
+    for (int i = first + (int)threadIdx.x; i < end; i += YD__BAND_THREADS)
+        count += yd__assign_count(&op.labels[i], &op.heads, (int)blockIdx.x,
+                                  op.settings.anchor_threshold);
+    const double total = yd__block_sum((double)count, (double *)yd__shared_memory());
+    if (threadIdx.x == 0) op.candidates[blockIdx.x] = total;
+}
+
+static yd__bands yd__bands_of(const yd__heads *heads)
+{
+    yd__bands bands = {};
+    for (int level = 0; level < YD__MAX_LEVELS; level++) {
+        const int cells =
+            level < heads->level_count ? heads->levels[level].h * heads->levels[level].w : 0;
+        bands.starts[level + 1] = bands.starts[level] + YD__CEIL_DIV(cells, yd__band_cells(heads));
+    }
+    return bands;
+}
+
+size_t yd__cuda_loss_workspace(yd__device *, const yd__heads *heads)
+{
+    return (size_t)heads->levels[0].n * yd__bands_of(heads).starts[YD__MAX_LEVELS] *
+           sizeof(yd__band_sums);
+}
+
+void yd__cuda_loss_count(yd__device *device, const yd__loss_op *op)
+{
+    yd__cuda_launch(yd__cuda_of(device), "loss_count", yd__band_count_kernel,
+                    dim3(op->heads.level_count), YD__BAND_THREADS, YD__BAND_WARPS * sizeof(double),
+                    *op);
+}
+
+void yd__cuda_loss(yd__device *device, const yd__loss_op *op)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const yd__bands bands = yd__bands_of(&op->heads);
+    const dim3 grid(op->heads.levels[0].n * bands.starts[YD__MAX_LEVELS]);
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "loss", yd__band_kernel<decltype(element)>, grid, YD__BAND_THREADS,
+                        sizeof(yd__band_shared), *op, bands);
+    });
+    yd__cuda_launch(cuda, "loss_totals", yd__band_total_kernel, dim3(1), YD__BAND_THREADS, 0, *op,
+                    bands);
+}
+
+/* ======== src/cuda/move.cu ======== */
+
+/* The ops without weights: max pool, upsample and Focus. A thread has one pack of one pixel of the
+ * smaller side: the grid's x is that side's row, and its y goes along the row. Every element has
+ * one writer, which gathers and adds in the CPU's order. */
+
+enum { YD__MOVE_THREADS = 128, YD__MOVE_CLEARED_PIXELS = 32 };
+
+struct yd__move_seat {
+    int line; /* among the rows of all images */
+    int y, x, channel;
+    size_t pixel;
+};
+
+/* False for a thread that is left over. */
+template <int N> YD__ON_DEVICE bool yd__move_take_seat(const yd__view &small, yd__move_seat &seat)
+{
+    const int packs = small.c / N, index = (int)(blockIdx.y * YD__MOVE_THREADS + threadIdx.x);
+    seat.line = (int)blockIdx.x;
+    seat.y = seat.line % small.h;
+    seat.x = index / packs;
+    seat.channel = index % packs * N;
+    seat.pixel = (size_t)seat.line * small.w + seat.x;
+    return seat.x < small.w;
+}
+
+/* Calls `visit(pixel, dy, dx)` for the window around a seat, in memory order. */
+template <typename Visit>
+YD__ON_DEVICE void yd__move_each_neighbour(const yd__move_op &op, const yd__move_seat &seat,
+                                           Visit visit)
+{
+    const int reach = op.window / 2;
+    const int left = -min(reach, seat.x), right = min(reach, op.x.w - 1 - seat.x);
+    for (int dy = -min(reach, seat.y); dy <= min(reach, op.x.h - 1 - seat.y); dy++) {
+#pragma unroll 5 /* SPPF's window */
+        for (int dx = left; dx <= right; dx++) visit(seat.pixel + (dy * op.x.w + dx), dy, dx);
+    }
+}
+
+/* A winner names the tap that lies (dy, dx) from its window's centre. */
+YD__ON_DEVICE int yd__move_winner(const yd__move_op &op, int dy, int dx)
+{
+    return (dy + op.window / 2) * 16 + dx + op.window / 2;
+}
+
+/* Of equal values, the first wins. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_pool_kernel(yd__move_op op)
+{
+    yd__move_seat seat;
+    if (!yd__move_take_seat<N>(op.x, seat)) return;
+    const int top = -min(op.window / 2, seat.y), left = -min(op.window / 2, seat.x);
+    float best[N];
+    int winners[N];
+    yd__load_floats(yd__view_at<T>(op.x, seat.pixel + (top * op.x.w + left), seat.channel), best);
+#pragma unroll
+    for (int i = 0; i < N; i++) winners[i] = yd__move_winner(op, top, left);
+
+    yd__move_each_neighbour(op, seat, [&](size_t pixel, int dy, int dx) {
+        float values[N];
+        yd__load_floats(yd__view_at<T>(op.x, pixel, seat.channel), values);
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const bool wins = values[i] > best[i];
+            winners[i] = wins ? yd__move_winner(op, dy, dx) : winners[i];
+            best[i] = wins ? values[i] : best[i];
+        }
+    });
+    yd__store_floats(yd__view_at<T>(op.y, seat.pixel, seat.channel), best);
+    if (!op.winners) return;
+
+    uint8_t bytes[N];
+#pragma unroll
+    for (int i = 0; i < N; i++) bytes[i] = (uint8_t)winners[i];
+    yd__pack<uint8_t, N> pack;
+    memcpy(&pack.bits, bytes, N);
+    yd__store_pack(op.winners + seat.pixel * op.x.c + seat.channel, pack);
+}
+
+/* Takes the gradient of every window that this element won. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_unpool_kernel(yd__move_op op)
+{
+    yd__move_seat seat;
+    if (!yd__move_take_seat<N>(op.x, seat)) return;
+    T *to = yd__view_at<T>(op.x, seat.pixel, seat.channel);
+    float sums[N] = {};
+    if (op.accumulate) yd__load_floats(to, sums);
+    yd__move_each_neighbour(op, seat, [&](size_t pixel, int dy, int dx) {
+        const auto pack = yd__load_pack<N>(op.winners + pixel * op.x.c + seat.channel);
+        float gradient[N];
+        uint8_t winners[N];
+        yd__load_floats(yd__view_at<T>(op.y, pixel, seat.channel), gradient);
+        memcpy(winners, &pack.bits, N);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            if (winners[i] == yd__move_winner(op, -dy, -dx)) sums[i] += gradient[i];
+    });
+    yd__store_floats(to, sums);
+}
+
+/* The pixel of the larger side that is at (dy, dx) in a seat's cell. */
+YD__ON_DEVICE size_t yd__move_in_cell(const yd__view &large, const yd__move_seat &seat, int side,
+                                      int dy, int dx)
+{
+    return ((size_t)seat.line * side + dy) * large.w + (seat.x * side + dx);
+}
+
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_spread_kernel(yd__move_op op)
+{
+    yd__move_seat seat;
+    if (!yd__move_take_seat<N>(op.x, seat)) return;
+    const yd__pack<T, N> pack = yd__load_pack<N>(yd__view_at<T>(op.x, seat.pixel, seat.channel));
+    for (int dy = 0; dy < op.window; dy++) {
+#pragma unroll 2
+        for (int dx = 0; dx < op.window; dx++) {
+            const size_t pixel = yd__move_in_cell(op.y, seat, op.window, dy, dx);
+            yd__store_pack(yd__view_at<T>(op.y, pixel, seat.channel), pack);
+        }
+    }
+}
+
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_collect_kernel(yd__move_op op)
+{
+    yd__move_seat seat;
+    if (!yd__move_take_seat<N>(op.x, seat)) return;
+    T *to = yd__view_at<T>(op.x, seat.pixel, seat.channel);
+    float sums[N] = {};
+    if (op.accumulate) yd__load_floats(to, sums);
+    for (int dy = 0; dy < op.window; dy++) {
+#pragma unroll 2
+        for (int dx = 0; dx < op.window; dx++) {
+            const size_t pixel = yd__move_in_cell(op.y, seat, op.window, dy, dx);
+            yd__add_pack(yd__load_pack<N>(yd__view_at<T>(op.y, pixel, seat.channel)), sums);
+        }
+    }
+    yd__store_floats(to, sums);
+}
+
+/* y's channels are those of the four corners of a cell of x, column by column. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS)
+    yd__move_focus_kernel(yd__move_op op, bool backward)
+{
+    yd__move_seat seat;
+    if (!yd__move_take_seat<N>(op.y, seat)) return;
+    const int corner = seat.channel / op.x.c;
+    T *x = yd__view_at<T>(op.x, yd__move_in_cell(op.x, seat, 2, corner % 2, corner / 2),
+                          seat.channel % op.x.c);
+    T *y = yd__view_at<T>(op.y, seat.pixel, seat.channel);
+    float values[N];
+    yd__load_floats(backward ? y : x, values);
+    if (backward && op.accumulate) yd__add_pack(yd__load_pack<N>(x), values);
+    yd__store_floats(backward ? x : y, values);
+}
+
+template <typename T>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_zero_kernel(yd__view view)
+{
+    const size_t first = (size_t)blockIdx.x * YD__MOVE_CLEARED_PIXELS;
+    const size_t left = yd__view_pixels(&view) - first;
+    yd__clear_pixels<T>(view, first, (int)YD__MIN(left, (size_t)YD__MOVE_CLEARED_PIXELS));
+}
+
+/* Launches the kernel that `pick` gives for a packing, over the view `small`. */
+template <typename Pick, typename... More>
+static void yd__move_launch(yd__device *device, const char *name, const yd__move_op *op,
+                            const yd__view &small, Pick pick, More... more)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const auto fits = [&](auto element) {
+        using T = decltype(element);
+        return yd__view_is_packed<T>(op->x) && yd__view_is_packed<T>(op->y) &&
+               (uintptr_t)op->winners % yd__pack_lanes<T> == 0;
+    };
+    yd__cuda_by_packing(cuda, fits, [&](auto packing) {
+        const int row_packs = small.w * (small.c / decltype(packing)::lanes);
+        const dim3 grid(small.n * small.h, YD__CEIL_DIV(row_packs, YD__MOVE_THREADS));
+        yd__cuda_launch(cuda, name, pick(packing), grid, YD__MOVE_THREADS, 0, *op, more...);
+    });
+}
+
+void yd__cuda_max_pool_forward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_launch(device, "max_pool_forward", op, op->x,
+                    [](auto packing) { return YD__KERNEL_FOR(yd__move_pool_kernel, packing); });
+}
+
+void yd__cuda_max_pool_backward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_launch(device, "max_pool_backward", op, op->x,
+                    [](auto packing) { return YD__KERNEL_FOR(yd__move_unpool_kernel, packing); });
+}
+
+void yd__cuda_upsample_forward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_launch(device, "upsample_forward", op, op->x,
+                    [](auto packing) { return YD__KERNEL_FOR(yd__move_spread_kernel, packing); });
+}
+
+void yd__cuda_upsample_backward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_launch(device, "upsample_backward", op, op->x,
+                    [](auto packing) { return YD__KERNEL_FOR(yd__move_collect_kernel, packing); });
+}
+
+static void yd__move_focus(yd__device *device, const yd__move_op *op, bool backward)
+{
+    const auto pick = [](auto packing) { return YD__KERNEL_FOR(yd__move_focus_kernel, packing); };
+    yd__move_launch(device, "focus", op, op->y, pick, backward);
+}
+
+void yd__cuda_focus_forward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_focus(device, op, false);
+}
+
+void yd__cuda_focus_backward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_focus(device, op, true);
+}
+
+void yd__cuda_zero_view(yd__device *device, const yd__view *view)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const dim3 grid((unsigned)YD__CEIL_DIV(yd__view_pixels(view), YD__MOVE_CLEARED_PIXELS));
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "zero_view", yd__move_zero_kernel<decltype(element)>, grid,
+                        YD__MOVE_THREADS, 0, *view);
+    });
+}
+
+/* ======== src/cuda/optimizer.cu ======== */
+
+/* The ops on flat arrays of values. */
+
+enum {
+    YD__RUN_THREADS = 256,
+    YD__RUN_RESIDENT = 4, /* blocks per multiprocessor */
+    YD__RUN_SUM_BYTES = YD__RUN_THREADS / YD__WARP * sizeof(double)
+};
+
+/* The grid calls `visit(packing, index)` to cover `count` floats of each of the arrays: in full
+ * packs if all are aligned, and singly for the rest. */
+template <typename Visit, typename... Arrays>
+YD__ON_DEVICE void yd__run_each(size_t count, Visit visit, Arrays... arrays)
+{
+    constexpr int N = yd__pack_lanes<float>;
+    const size_t packed = ((uintptr_t)arrays | ...) % YD__PACK_BYTES == 0 ? count / N * N : 0;
+    const size_t thread = (size_t)blockIdx.x * YD__RUN_THREADS + threadIdx.x;
+    const size_t threads = (size_t)gridDim.x * YD__RUN_THREADS;
+    for (size_t i = thread * N; i < packed; i += threads * N) visit(yd__packing<float, N>(), i);
+    for (size_t i = packed + thread; i < count; i += threads) visit(yd__packing<float, 1>(), i);
+}
+
+/* In double precision no finite gradient overflows, however large the loss scale. */
+static __global__ void __launch_bounds__(YD__RUN_THREADS)
+    yd__run_squares_kernel(const float *__restrict__ gradients, size_t count,
+                           double *__restrict__ parts)
+{
+    double sum = 0;
+    const auto add = [&](auto packing, size_t at) {
+        float values[decltype(packing)::lanes];
+        yd__load_floats(gradients + at, values);
+#pragma unroll
+        for (float value : values) sum += (double)value * value;
+    };
+    yd__run_each(count, add, gradients);
+    sum = yd__block_sum(sum, (double *)yd__shared_memory());
+    if (threadIdx.x == 0) parts[blockIdx.x] = sum;
+}
+
+/* One block. */
+static __global__ void __launch_bounds__(YD__RUN_THREADS)
+    yd__run_decide_kernel(const double *parts, int count, yd__step_state *state)
+{
+    double sum = 0;
+    for (int i = (int)threadIdx.x; i < count; i += YD__RUN_THREADS) sum += parts[i];
+    sum = yd__block_sum(sum, (double *)yd__shared_memory());
+    if (threadIdx.x == 0) yd__clip_decide(sum, state);
+}
+
+static __global__ void __launch_bounds__(YD__RUN_THREADS) yd__run_sgd_kernel(yd__update_op op)
+{
+    if (op.state->gradient_factor == 0) return;
+    const yd__update_terms terms =
+        yd__update_terms_of(&op); /* Adam's are unused, and cost nothing */
+    const auto update = [&](auto packing, size_t at) {
+        constexpr int N = decltype(packing)::lanes;
+        float gradients[N], values[N], velocities[N];
+        yd__load_floats(op.gradients + at, gradients);
+        yd__load_floats(op.values + at, values);
+        yd__load_floats(op.first_moments + at, velocities);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            yd__update_sgd(&terms, gradients[i], &values[i], &velocities[i]);
+        yd__store_floats(op.values + at, values);
+        yd__store_floats(op.first_moments + at, velocities);
+    };
+    yd__run_each(op.count, update, op.gradients, op.values, op.first_moments);
+}
+
+/* One thread of a block works out the terms, which take powers in double precision. */
+static __global__ void __launch_bounds__(YD__RUN_THREADS) yd__run_adam_kernel(yd__update_op op)
+{
+    if (op.state->gradient_factor == 0) return;
+    yd__update_terms *shared = (yd__update_terms *)yd__shared_memory();
+    if (threadIdx.x == 0) *shared = yd__update_terms_of(&op);
+    __syncthreads();
+    const yd__update_terms terms = *shared;
+    const auto update = [&](auto packing, size_t at) {
+        constexpr int N = decltype(packing)::lanes;
+        float gradients[N], values[N], means[N], squares[N];
+        yd__load_floats(op.gradients + at, gradients);
+        yd__load_floats(op.values + at, values);
+        yd__load_floats(op.first_moments + at, means);
+        yd__load_floats(op.second_moments + at, squares);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            yd__update_adam(&terms, op.optimizer == YD__ADAMW, gradients[i], &values[i], &means[i],
+                            &squares[i]);
+        yd__store_floats(op.values + at, values);
+        yd__store_floats(op.first_moments + at, means);
+        yd__store_floats(op.second_moments + at, squares);
+    };
+    yd__run_each(op.count, update, op.gradients, op.values, op.first_moments, op.second_moments);
+}
+
+static __global__ void __launch_bounds__(YD__RUN_THREADS)
+    yd__run_ema_kernel(float *average, const float *values, size_t count,
+                       const yd__step_scalars *step)
+{
+    const yd__step_scalars scalars = *step;
+    const auto blend = [&](auto packing, size_t at) {
+        constexpr int N = decltype(packing)::lanes;
+        float averages[N], latest[N];
+        yd__load_floats(average + at, averages);
+        yd__load_floats(values + at, latest);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            averages[i] = yd__update_average(&scalars, averages[i], latest[i]);
+        yd__store_floats(average + at, averages);
+    };
+    yd__run_each(count, blend, average, values);
+}
+
+static __global__ void __launch_bounds__(YD__RUN_THREADS)
+    yd__run_scale_kernel(float *values, size_t count, float factor)
+{
+    const auto scale = [&](auto packing, size_t at) {
+        float scaled[decltype(packing)::lanes];
+        yd__load_floats(values + at, scaled);
+#pragma unroll
+        for (float &value : scaled) value *= factor;
+        yd__store_floats(values + at, scaled);
+    };
+    yd__run_each(count, scale, values);
+}
+
+static int yd__run_blocks(const yd__cuda *cuda, size_t count)
+{
+    const size_t wanted = YD__CEIL_DIV(count, (size_t)YD__RUN_THREADS * yd__pack_lanes<float>);
+    return (int)YD__MIN(wanted, (size_t)cuda->card.multiprocessors * YD__RUN_RESIDENT);
+}
+
+void yd__cuda_clip(yd__device *device, const float *gradients, size_t count, yd__step_state *state)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const int parts = YD__MIN(yd__run_blocks(cuda, count), (int)YD__CUDA_NORM_PARTS);
+    yd__cuda_launch(cuda, "clip_squares", yd__run_squares_kernel, dim3(parts), YD__RUN_THREADS,
+                    YD__RUN_SUM_BYTES, gradients, count, cuda->norm_parts);
+    yd__cuda_launch(cuda, "clip", yd__run_decide_kernel, dim3(1), YD__RUN_THREADS,
+                    YD__RUN_SUM_BYTES, cuda->norm_parts, parts, state);
+}
+
+void yd__cuda_update(yd__device *device, const yd__update_op *op)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__cuda_launch(
+        cuda, "update", op->optimizer == YD__SGD ? yd__run_sgd_kernel : yd__run_adam_kernel,
+        dim3(yd__run_blocks(cuda, op->count)), YD__RUN_THREADS, sizeof(yd__update_terms), *op);
+}
+
+void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
+                  const yd__step_scalars *scalars)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__cuda_launch(cuda, "ema", yd__run_ema_kernel, dim3(yd__run_blocks(cuda, count)),
+                    YD__RUN_THREADS, 0, average, values, count, scalars);
+}
+
+void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__cuda_launch(cuda, "scale", yd__run_scale_kernel, dim3(yd__run_blocks(cuda, count)),
+                    YD__RUN_THREADS, 0, values, count, factor);
+}
+
+/* ======== src/cuda/queue.cu ======== */
+
+
+enum { YD__QUEUE_MARKS = 64 };
+#define YD__QUEUE_STUCK_SECONDS 20.0
+
+struct yd__cuda_queue {
+    cudaStream_t uploads, aside;
+    cudaEvent_t handover; /* from one stream to another; a wait keeps the record that it saw */
+    /* A mark whose event has been used again stands for the later mark, which is only stricter. */
+    cudaEvent_t events[YD__QUEUE_MARKS];
+    uint64_t last_mark, last_reached;
+    bool forked, stuck;
+};
+
+static void yd__queue_new_stream(yd__cuda *cuda, cudaStream_t *stream)
+{
+    yd__cuda_check(cuda, cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking),
+                   "making a stream");
+}
+
+static void yd__queue_new_event(yd__cuda *cuda, cudaEvent_t *event)
+{
+    yd__cuda_check(cuda, cudaEventCreateWithFlags(event, cudaEventDisableTiming),
+                   "making an event");
+}
+
+void yd__cuda_queue_open(yd__cuda *cuda)
+{
+    yd__cuda_queue *queue = cuda->queue = YD__CUDA_NEW(yd__cuda_queue, 1);
+    if (!queue) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
+    yd__queue_new_stream(cuda, &cuda->stream);
+    yd__queue_new_stream(cuda, &queue->uploads);
+    yd__queue_new_stream(cuda, &queue->aside);
+    yd__queue_new_event(cuda, &queue->handover);
+    for (cudaEvent_t &event : queue->events) yd__queue_new_event(cuda, &event);
+}
+
+void yd__cuda_queue_close(yd__cuda *cuda)
+{
+    yd__cuda_queue *queue = cuda->queue;
+    if (queue && !queue->stuck) {
+        for (cudaEvent_t event : queue->events)
+            if (event) cudaEventDestroy(event);
+        if (queue->handover) cudaEventDestroy(queue->handover);
+        const cudaStream_t streams[] = {cuda->stream, queue->uploads, queue->aside};
+        for (cudaStream_t stream : streams)
+            if (stream) cudaStreamDestroy(stream);
+    }
+    yd__cuda_delete(queue);
+}
+
+static bool yd__queue_falls_idle(const yd__cuda *cuda)
+{
+    const double start = yd__cuda_seconds();
+    const cudaStream_t streams[] = {cuda->stream, cuda->queue->uploads, cuda->queue->aside};
+    for (cudaStream_t stream : streams)
+        while (stream && cudaStreamQuery(stream) == cudaErrorNotReady) {
+            if (yd__cuda_seconds() - start > YD__QUEUE_STUCK_SECONDS) return false;
+            yd__cuda_pause(start);
+        }
+    return true;
+}
+
+bool yd__cuda_drain(yd__cuda *cuda)
+{
+    yd__cuda_queue *queue = cuda->queue;
+    yd__error unread;
+    if (!queue) return true;
+    if (queue->stuck) return false;
+    yd__cuda_join(&cuda->device);
+    if (yd__cuda_wait(&cuda->device, yd__cuda_mark(&cuda->device), &unread) == YD__OK) return true;
+    yd__cuda_forget(&cuda->device);
+    queue->stuck = !yd__cuda_collectives_end(cuda) || !yd__queue_falls_idle(cuda);
+    if (queue->stuck) YD__WARN(cuda->settings.log, "GPU %d does not stop", cuda->settings.index);
+    return !queue->stuck;
+}
+
+static void yd__queue_order(yd__cuda *cuda, cudaStream_t earlier, cudaStream_t later)
+{
+    const cudaEvent_t event = cuda->queue->handover;
+    if (cuda->status == YD__OK &&
+        yd__cuda_check(cuda, cudaEventRecord(event, earlier), "ordering two streams"))
+        yd__cuda_check(cuda, cudaStreamWaitEvent(later, event, 0), "ordering two streams");
+}
+
+cudaStream_t yd__cuda_fork(yd__cuda *cuda)
+{
+    yd__queue_order(cuda, cuda->stream, cuda->queue->aside);
+    cuda->queue->forked = true;
+    return cuda->queue->aside;
+}
+
+/* While recording, to wait for a stream that is not part of the recording is an error. */
+void yd__cuda_join(yd__device *device)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (cuda->queue->forked) yd__queue_order(cuda, cuda->queue->aside, cuda->stream);
+    cuda->queue->forked = false;
+}
+
+/* Running out of memory leaves the device usable. */
+static void *yd__queue_allocated(yd__cuda *cuda, cudaError_t result, void *memory)
+{
+    if (result == cudaSuccess) return memory;
+    cudaGetLastError();
+    if (result != cudaErrorMemoryAllocation) {
+        yd__cuda_check(cuda, result, "allocating");
+        YD__WARN(cuda->settings.log, "%s", cuda->error.text);
+    }
+    return nullptr;
+}
+
+void *yd__cuda_alloc(yd__device *device, size_t bytes)
+{
+    void *memory = nullptr;
+    const cudaError_t result = cudaMalloc(&memory, YD__MAX(bytes, 1));
+    return yd__queue_allocated(yd__cuda_of(device), result, memory);
+}
+
+void *yd__cuda_alloc_host(yd__device *device, size_t bytes)
+{
+    void *memory = nullptr;
+    const cudaError_t result = cudaMallocHost(&memory, YD__MAX(bytes, 1));
+    return yd__queue_allocated(yd__cuda_of(device), result, memory);
+}
+
+void yd__cuda_free(yd__device *device, void *memory)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (memory && yd__cuda_drain(cuda)) yd__cuda_check(cuda, cudaFree(memory), "freeing");
+}
+
+void yd__cuda_free_host(yd__device *device, void *memory)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (memory && yd__cuda_drain(cuda)) yd__cuda_check(cuda, cudaFreeHost(memory), "freeing");
+}
+
+/* The reserve is for what the driver allocates later: graphs, and kernels as they first run. */
+size_t yd__cuda_free_bytes(yd__device *device)
+{
+    size_t available = 0, total = 0;
+    if (!yd__cuda_check(yd__cuda_of(device), cudaMemGetInfo(&available, &total), "sizing memory"))
+        return SIZE_MAX;
+    const size_t reserve = YD__MIN(total / 16, (size_t)1 << 30);
+    return available > reserve ? available - reserve : 0;
+}
+
+static void yd__queue_copy(yd__cuda *cuda, void *to, const void *from, size_t bytes,
+                           cudaMemcpyKind kind, cudaStream_t stream)
+{
+    if (cuda->status == YD__OK && bytes > 0)
+        yd__cuda_check(cuda, cudaMemcpyAsync(to, from, bytes, kind, stream), "copying");
+}
+
+void yd__cuda_upload(yd__device *device, void *to, const void *host, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__queue_copy(cuda, to, host, bytes, cudaMemcpyHostToDevice, cuda->stream);
+}
+
+static cudaEvent_t yd__queue_event(const yd__cuda *cuda, uint64_t mark)
+{
+    return cuda->queue->events[mark % YD__QUEUE_MARKS];
+}
+
+void yd__cuda_upload_ahead(yd__device *device, void *to, const void *host, size_t bytes,
+                           uint64_t after)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const cudaStream_t uploads = cuda->queue->uploads;
+    if (cuda->status == YD__OK && after > cuda->queue->last_reached)
+        yd__cuda_check(cuda, cudaStreamWaitEvent(uploads, yd__queue_event(cuda, after), 0),
+                       "ordering an upload");
+    yd__queue_copy(cuda, to, host, bytes, cudaMemcpyHostToDevice, uploads);
+    yd__queue_order(cuda, uploads, cuda->stream);
+}
+
+void yd__cuda_download(yd__device *device, void *host, const void *from, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__queue_copy(cuda, host, from, bytes, cudaMemcpyDeviceToHost, cuda->stream);
+}
+
+void yd__cuda_zero(yd__device *device, void *memory, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (cuda->status == YD__OK && bytes > 0)
+        yd__cuda_check(cuda, cudaMemsetAsync(memory, 0, bytes, cuda->stream), "clearing memory");
+}
+
+uint64_t yd__cuda_mark(yd__device *device)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const uint64_t mark = ++cuda->queue->last_mark;
+    if (cuda->status == YD__OK)
+        yd__cuda_check(cuda, cudaEventRecord(yd__queue_event(cuda, mark), cuda->stream), "marking");
+    return mark;
+}
+
+/* The collectives are asked last: an abort lets the event pass, but voids the results. */
+bool yd__cuda_reached(yd__device *device, uint64_t mark)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (cuda->status != YD__OK || mark <= cuda->queue->last_reached) return true;
+    const cudaError_t result = cudaEventQuery(yd__queue_event(cuda, mark));
+    if (result != cudaErrorNotReady) yd__cuda_check(cuda, result, "running the queued work");
+    yd__cuda_collectives_check(cuda);
+    if (result == cudaSuccess) cuda->queue->last_reached = mark;
+    return result == cudaSuccess || cuda->status != YD__OK;
+}
+
+/* It polls, because a collective whose peer has gone never ends. */
+yd__status yd__cuda_wait(yd__device *device, uint64_t mark, yd__error *err)
+{
+    const yd__cuda *cuda = yd__cuda_of(device);
+    const double start = yd__cuda_seconds();
+    while (!yd__cuda_reached(device, mark)) yd__cuda_pause(start);
+    if (cuda->status != YD__OK) *err = cuda->error;
+    return cuda->status;
+}
+
+/* ======== src/cuda/render.cu ======== */
+
+/* Augmentation: each thread takes pixels from the resized images all the way to the network's
+ * input. */
+
+enum {
+    YD__DRAW_THREADS = 256, /* one per entry of the palette */
+    YD__DRAW_WIDTH = 64,    /* of a block's patch, which is square so that its source is compact */
+    YD__DRAW_HEIGHT = 64
+};
+
+struct yd__draw_tables {
+    yd__recipe recipe;
+    yd__palette palette;
+};
+
+/* (x, y) is the pixel before any flip. */
+YD__ON_DEVICE yd__rgb yd__draw_pixel(const yd__draw_tables &tables, const uint8_t *pixels, int x,
+                                     int y)
+{
+    const yd__recipe &recipe = tables.recipe;
+    const auto sample = [&](const yd__scene *scene) {
+        return yd__pixel_sample(scene, pixels, yd__pixel_position(scene, x, y));
+    };
+    yd__rgb color = sample(&recipe.scenes[0]);
+    if (recipe.scene_count > 1)
+        color = yd__pixel_mix(color, sample(&recipe.scenes[1]), recipe.first_share);
+    return recipe.recolor ? yd__pixel_recolor(&tables.palette, color) : color;
+}
+
+/* Writes a whole pixel, padding included, N elements at a time. */
+template <int N, typename T>
+YD__ON_DEVICE void yd__draw_store(T *to, int pitch, float r, float g, float b)
+{
+    if constexpr (N < YD__IMAGE_CHANNELS) {
+        for (int c = 0; c < pitch; c++)
+            to[c] = yd__from_float<T>(c == 0 ? r : c == 1 ? g : c == 2 ? b : 0);
+    } else {
+        const float values[N] = {r, g, b};
+        yd__store_floats(to, values);
+        for (int c = N; c < pitch; c += N) yd__store_pack(to + c, yd__pack<T, N>{});
+    }
+}
+
+/* The grid is (image, patch down, patch across). */
+template <typename T>
+static __global__ void __launch_bounds__(YD__DRAW_THREADS)
+    yd__draw_kernel(const yd__recipe *__restrict__ recipes, const uint8_t *__restrict__ pixels,
+                    yd__view images)
+{
+    yd__draw_tables &tables = *(yd__draw_tables *)yd__shared_memory();
+    const yd__recipe *recipe = &recipes[blockIdx.x];
+    static_assert(sizeof *recipe <= YD__DRAW_THREADS * sizeof(uint32_t), "a word per thread");
+    if (threadIdx.x < sizeof *recipe / sizeof(uint32_t))
+        ((uint32_t *)&tables.recipe)[threadIdx.x] = ((const uint32_t *)recipe)[threadIdx.x];
+    yd__palette_fill(&tables.palette, recipe, (int)threadIdx.x);
+    __syncthreads();
+
+    const int x = (int)(blockIdx.z * YD__DRAW_WIDTH + threadIdx.x % YD__DRAW_WIDTH);
+    const int top = (int)blockIdx.y * YD__DRAW_HEIGHT,
+              bottom = min(top + YD__DRAW_HEIGHT, images.h);
+    if (x >= images.w) return;
+    for (int y = top + (int)threadIdx.x / YD__DRAW_WIDTH; y < bottom;
+         y += YD__DRAW_THREADS / YD__DRAW_WIDTH) {
+        const yd__rgb color =
+            yd__draw_pixel(tables, pixels, tables.recipe.flip_x ? images.w - 1 - x : x,
+                           tables.recipe.flip_y ? images.h - 1 - y : y);
+        const float *unit = tables.palette.unit, r = unit[color.r], g = unit[color.g],
+                    b = unit[color.b];
+        T *to = yd__view_at<T>(images, ((size_t)blockIdx.x * images.h + y) * images.w + x, 0);
+        if (yd__view_is_aligned<T>(images))
+            yd__draw_store<yd__pack_lanes<T>>(to, images.pitch, r, g, b);
+        else if (yd__view_is_aligned<T>(images, 4))
+            yd__draw_store<4>(to, images.pitch, r, g, b);
+        else
+            yd__draw_store<1>(to, images.pitch, r, g, b);
+    }
+}
+
+void yd__cuda_render(yd__device *device, const yd__recipe *recipes, const uint8_t *pixels,
+                     const yd__view *images)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const dim3 grid(images->n, YD__CEIL_DIV(images->h, YD__DRAW_HEIGHT),
+                    YD__CEIL_DIV(images->w, YD__DRAW_WIDTH));
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "render", yd__draw_kernel<decltype(element)>, grid, YD__DRAW_THREADS,
+                        sizeof(yd__draw_tables), recipes, pixels, *images);
+    });
+}
+
+/* ======== src/cuda/replay.cu ======== */
+
+
+/* CUDA keeps a graph that is queued until it has run. */
+static void yd__replay_drop(yd__recording *recording)
+{
+    if (recording->graph) cudaGraphExecDestroy(recording->graph);
+    *recording = yd__recording();
+}
+
+/* The key's place; failing that, the least recently used, emptied. */
+static yd__recording *yd__replay_place(yd__cuda_recordings *recordings, uint64_t key)
+{
+    yd__recording *oldest = recordings->kept;
+    for (yd__recording &recording : recordings->kept) {
+        if (recording.last_use > 0 && recording.key == key) return &recording;
+        if (recording.last_use < oldest->last_use) oldest = &recording;
+    }
+    yd__replay_drop(oldest);
+    oldest->key = key;
+    return oldest;
+}
+
+/* Thread-local, so that the host program's other threads stay free to call CUDA. */
+static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void *context,
+                              cudaGraphExec_t *recorded)
+{
+    const char *what = "recording a CUDA graph (--no-graph turns them off)";
+    if (!yd__cuda_check(
+            cuda, cudaStreamBeginCapture(cuda->stream, cudaStreamCaptureModeThreadLocal), what))
+        return;
+    work(context);
+    cudaGraph_t graph = nullptr;
+    if (yd__cuda_check(cuda, cudaStreamEndCapture(cuda->stream, &graph), what))
+        yd__cuda_check(cuda, cudaGraphInstantiate(recorded, graph, 0), what);
+    if (graph) cudaGraphDestroy(graph);
+}
+
+/* The first use runs plainly: it loads the kernels and lets NCCL connect, and work that comes only
+ * once is not worth a recording. */
+void yd__cuda_replay(yd__device *device, uint64_t key, void (*work)(void *context), void *context)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const yd__device_settings *settings = &cuda->settings;
+    if (!settings->replays || (settings->sums_on_host && settings->world_size > 1))
+        return work(context);
+    if (cuda->status != YD__OK) return;
+
+    yd__recording *recording = yd__replay_place(cuda->recordings, key);
+    const bool is_new = recording->last_use == 0;
+    recording->last_use = ++cuda->recordings->uses;
+    if (is_new) return work(context);
+    if (!recording->graph) yd__replay_record(cuda, work, context, &recording->graph);
+    if (cuda->status == YD__OK)
+        yd__cuda_check(cuda, cudaGraphLaunch(recording->graph, cuda->stream), "replaying a graph");
+}
+
+void yd__cuda_forget(yd__device *device)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (!cuda->recordings) return;
+    for (yd__recording &recording : cuda->recordings->kept) yd__replay_drop(&recording);
+}
+
+/* ======== src/cuda/self_check.cu ======== */
+
+/* The start-up check: runs every fast kernel that this card and precision can pick, and compares it
+ * with the simple path.
+ *
+ * All inputs are -1, 0 or 1. Every sum is then a small integer, exact in any order and in any of
+ * the element types, so results must be equal and there is no tolerance to argue about. */
+
+#include <stdio.h>
+
+struct yd__check_case {
+    const char *name;
+    yd__conv conv;
+    int images, height, width;
+    bool every_tile; /* or only the one that its shape picks */
+};
+
+/* The first fills the largest tile and spills over its edges, and goes round the longest ring. */
+static const yd__check_case yd__check_cases[] = {
+    {"3x3", {16, 131, 3, 2, 1, 1, 1}, 2, 11, 21, true},
+    {"1x1", {40, 24, 1, 1, 0, 1, 1}, 2, 5, 7, false},
+    {"stem", {YD__IMAGE_CHANNELS, 16, 6, 2, 2, 1, 1}, 1, 12, 16, false},
+    {"3x3 stem", {YD__IMAGE_CHANNELS, 8, 3, 1, 1, 1, 1}, 1, 4, 5, false},
+};
+
+enum yd__check_trial {
+    YD__CHECK_TRAINING,
+    YD__CHECK_INFERENCE,
+    YD__CHECK_DATA,
+    YD__CHECK_WEIGHTS,
+    YD__CHECK_TRIALS
+};
+
+static const struct {
+    const char *name;
+    yd__conv_pass pass;
+} yd__check_trials[YD__CHECK_TRIALS] = {
+    {"forward pass with BN's sums", YD__CONV_FORWARD},
+    {"forward pass with an activation", YD__CONV_FORWARD},
+    {"data gradient", YD__CONV_DATA},
+    {"weight gradient", YD__CONV_WEIGHTS},
+};
+
+template <typename T>
+static __global__ void yd__check_fill_kernel(T *values, int count, uint32_t seed)
+{
+    for (int item = yd__conv_first_item(); item < count; item += yd__conv_item_stride()) {
+        uint32_t bits = ((uint32_t)item + (seed << 24)) * 0x9e3779b1u;
+        bits = (bits ^ bits >> 15) * 0x85ebca6bu;
+        values[item] = yd__from_float<T>((float)__umulhi(bits, 3) - 1);
+    }
+}
+
+/* Compares values, not bits: a zero may have either sign. */
+template <typename T>
+static __global__ void yd__check_compare_kernel(const T *got, const T *wanted, int count,
+                                                int *differences)
+{
+    for (int item = yd__conv_first_item(); item < count; item += yd__conv_item_stride()) {
+        bool equal;
+        if constexpr (sizeof(T) == 2)
+            equal = yd__to_float(got[item]) == yd__to_float(wanted[item]);
+        else
+            equal = got[item] == wanted[item];
+        if (!equal) atomicAdd(differences, 1);
+    }
+}
+
+/* Device memory for one case. Of each result there are two: the simple path's, then the other's. */
+struct yd__check_bench {
+    yd__cuda *cuda;
+    yd__conv_op op;
+    int x_count, y_count, weight_count;
+    float *weights, *scale_and_shift;
+    void *residual, *activations[2];
+    float *gradients[2];
+    double *sums[2];
+    int *differences;
+};
+
+/* Points the bench into `memory`, unless that is NULL. Returns the bytes that it takes. */
+static size_t yd__check_lay_out(yd__check_bench *bench, char *memory)
+{
+    yd__device *device = &bench->cuda->device;
+    yd__conv_op &op = bench->op;
+    size_t end = 0;
+    const auto take = [&](size_t count, size_t size) {
+        void *block = memory ? memory + end : nullptr;
+        end += YD__ROUND_UP(count * size, 256);
+        return block;
+    };
+    op.workspace = take(yd__cuda_conv_workspace(device, &op, true), 1);
+    op.packed = take(yd__cuda_packed_bytes(device, &op.conv), 1);
+    op.x.data = take(bench->x_count, device->element_bytes);
+    op.y.data = take(bench->y_count, device->element_bytes);
+    bench->residual = take(bench->y_count, device->element_bytes);
+    bench->weights = (float *)take(bench->weight_count, sizeof(float));
+    bench->scale_and_shift = (float *)take(2 * op.y.c, sizeof(float));
+    for (int side = 0; side < 2; side++) {
+        bench->activations[side] =
+            take(YD__MAX(bench->x_count, bench->y_count), device->element_bytes);
+        bench->gradients[side] = (float *)take(bench->weight_count + op.y.c, sizeof(float));
+        bench->sums[side] = (double *)take(2 * op.y.c, sizeof(double));
+    }
+    bench->differences = (int *)take(1, sizeof(int));
+    return end;
+}
+
+static yd__check_bench yd__check_bench_of(yd__cuda *cuda, const yd__check_case &shape)
+{
+    const yd__conv &conv = shape.conv;
+    yd__check_bench bench = {};
+    bench.cuda = cuda;
+    bench.op.conv = conv;
+    bench.op.x = {nullptr,          shape.images,
+                  shape.height,     shape.width,
+                  conv.in_channels, YD__ROUND_UP(conv.in_channels, YD__CUDA_IMAGE_PITCH)};
+    bench.op.y = {nullptr,
+                  shape.images,
+                  yd__conv_output_side(&conv, shape.height),
+                  yd__conv_output_side(&conv, shape.width),
+                  conv.out_channels,
+                  YD__ROUND_UP(conv.out_channels, 8)};
+    bench.x_count = yd__conv_pixels(bench.op.x) * bench.op.x.pitch;
+    bench.y_count = yd__conv_pixels(bench.op.y) * bench.op.y.pitch;
+    bench.weight_count = conv.out_channels * conv.in_channels * conv.kernel * conv.kernel;
+    return bench;
+}
+
+/* A few items for each thread, since there are so few. */
+static dim3 yd__check_grid(const yd__cuda *cuda, int count)
+{
+    return yd__conv_grid(cuda, YD__CEIL_DIV(count, 16));
+}
+
+template <typename T>
+static void yd__check_fill(yd__cuda *cuda, T *values, int count, uint32_t seed)
+{
+    yd__cuda_launch(cuda, "the start-up check's inputs", yd__check_fill_kernel<T>,
+                    yd__check_grid(cuda, count), YD__CONV_THREADS, 0, values, count, seed);
+}
+
+static void yd__check_fill_elements(yd__cuda *cuda, void *values, int count, uint32_t seed)
+{
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__check_fill(cuda, (decltype(element) *)values, count, seed);
+    });
+}
+
+template <typename T>
+static void yd__check_compare(const yd__check_bench &bench, const T *got, const T *wanted,
+                              int count)
+{
+    yd__cuda_launch(bench.cuda, "the start-up check's comparison", yd__check_compare_kernel<T>,
+                    yd__check_grid(bench.cuda, count), YD__CONV_THREADS, 0, got, wanted, count,
+                    bench.differences);
+}
+
+/* Results start as the same noise on both sides, which shows what is added to or wrongly written.
+ */
+static void yd__check_run(const yd__check_bench &bench, int trial, yd__conv_route route)
+{
+    yd__cuda *cuda = bench.cuda;
+    const int side = route.path != YD__CONV_SIMPLE;
+    yd__conv_op op = bench.op;
+    if (trial == YD__CHECK_WEIGHTS) {
+        op.weight_gradient = bench.gradients[side];
+        op.bias_gradient = op.weight_gradient + bench.weight_count;
+        yd__check_fill(cuda, op.weight_gradient, bench.weight_count + op.y.c, 0);
+    } else if (trial == YD__CHECK_DATA) {
+        op.x.data = bench.activations[side];
+        op.accumulate = true;
+        yd__check_fill_elements(cuda, op.x.data, bench.x_count, 0);
+    } else {
+        op.y.data = bench.activations[side];
+        yd__check_fill_elements(cuda, op.y.data, bench.y_count, 0);
+    }
+    if (trial == YD__CHECK_TRAINING) op.sums = bench.sums[side];
+    if (trial == YD__CHECK_INFERENCE) {
+        op.scale = bench.scale_and_shift;
+        op.shift = op.scale + op.y.c;
+        op.activation = {YD__ACT_LEAKY_RELU, 0.5f};
+        op.residual = op.y;
+        op.residual.data = bench.residual;
+    }
+    /* So that no path can pass on partial sums that another left. */
+    yd__cuda_check(cuda,
+                   cudaMemsetAsync(op.workspace, 0xff,
+                                   (const char *)op.packed - (char *)op.workspace, cuda->stream),
+                   "the start-up check");
+    yd__conv_run(cuda, &op, yd__check_trials[trial].pass, route);
+}
+
+static int yd__check_count_differences(const yd__check_bench &bench, int trial)
+{
+    yd__cuda *cuda = bench.cuda;
+    const char *what = "the start-up check";
+    yd__cuda_check(cuda, cudaMemsetAsync(bench.differences, 0, sizeof(int), cuda->stream), what);
+    if (trial == YD__CHECK_WEIGHTS)
+        yd__check_compare(bench, bench.gradients[1], bench.gradients[0],
+                          bench.weight_count + bench.op.y.c);
+    else
+        yd__cuda_by_element(cuda, [&](auto element) {
+            using T = decltype(element);
+            yd__check_compare(bench, (const T *)bench.activations[1],
+                              (const T *)bench.activations[0],
+                              trial == YD__CHECK_DATA ? bench.x_count : bench.y_count);
+        });
+    if (trial == YD__CHECK_TRAINING)
+        yd__check_compare(bench, bench.sums[1], bench.sums[0], 2 * bench.op.y.c);
+    int differences = 0;
+    yd__cuda_check(cuda,
+                   cudaMemcpyAsync(&differences, bench.differences, sizeof(int),
+                                   cudaMemcpyDeviceToHost, cuda->stream),
+                   what);
+    yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), what);
+    return differences;
+}
+
+/* Gives up the route's path, or the device if that path was forced. */
+static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int trial,
+                             yd__conv_route route, int differences)
+{
+    char kernel[48] = "cuBLAS", fault[256];
+    if (route.path == YD__CONV_TENSOR) {
+        const yd__conv_tile_shape tile =
+            (trial == YD__CHECK_WEIGHTS ? yd__tensor_weights_shape
+                                        : yd__tensor_sweep_shape)(route.tile);
+        snprintf(kernel, sizeof kernel, "the %dx%d tensor-core kernel", tile.rows, tile.columns);
+    }
+    snprintf(fault, sizeof fault,
+             "%s failed the start-up check on this sm_%d card, with %d wrong values in the %s of a "
+             "%s convolution",
+             kernel, cuda->card.architecture, differences, yd__check_trials[trial].name,
+             shape.name);
+    cuda->convolver->usable[route.path] = false;
+    if (cuda->convolver->forced)
+        yd__cuda_fail(cuda, YD__ERR_DEVICE,
+                      "%s; do not force these kernels, and slower ones will take over", fault);
+    else
+        YD__WARN(cuda->settings.log, "%s; falling back to the %s kernels", fault,
+                 yd__cuda_convolver_name(cuda));
+}
+
+static void yd__check_route(const yd__check_bench &bench, const yd__check_case &shape, int trial,
+                            yd__conv_route route)
+{
+    yd__cuda *cuda = bench.cuda;
+    if (!cuda->convolver->usable[route.path] || cuda->status != YD__OK) return;
+    yd__check_run(bench, trial, route);
+    const int differences = yd__check_count_differences(bench, trial);
+    if (differences > 0 && cuda->status == YD__OK)
+        yd__check_reject(cuda, shape, trial, route, differences);
+}
+
+static void yd__check_shape(yd__cuda *cuda, const yd__check_case &shape)
+{
+    yd__check_bench bench = yd__check_bench_of(cuda, shape);
+    void *memory = nullptr;
+    yd__cuda_check(cuda, cudaMalloc(&memory, yd__check_lay_out(&bench, nullptr)),
+                   "the start-up check's memory");
+    if (!memory) return;
+    yd__check_lay_out(&bench, (char *)memory);
+    const yd__conv_op &op = bench.op;
+    yd__check_fill_elements(cuda, op.x.data, bench.x_count, 1);
+    yd__check_fill_elements(cuda, op.y.data, bench.y_count, 2);
+    yd__check_fill_elements(cuda, bench.residual, bench.y_count, 3);
+    yd__check_fill(cuda, bench.weights, bench.weight_count, 4);
+    yd__check_fill(cuda, bench.scale_and_shift, 2 * op.y.c, 5);
+    yd__cuda_pack(&cuda->device, &op.conv, bench.weights, true, (void *)op.packed);
+
+    for (int trial = 0; trial < YD__CHECK_TRIALS; trial++) {
+        yd__check_run(bench, trial, {YD__CONV_SIMPLE, 0});
+        const yd__conv_route chosen = yd__conv_choose(cuda, &op, yd__check_trials[trial].pass);
+        for (int tile = 0; tile < YD__CONV_TILES; tile++)
+            if (chosen.path == YD__CONV_TENSOR && (shape.every_tile || tile == chosen.tile))
+                yd__check_route(bench, shape, trial, {YD__CONV_TENSOR, tile});
+        yd__check_route(bench, shape, trial, {YD__CONV_CUBLAS, 0});
+    }
+    yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), "the start-up check");
+    cudaFree(memory);
+}
+
+yd__status yd__conv_self_check(yd__cuda *cuda, yd__error *err)
+{
+    for (const yd__check_case &shape : yd__check_cases)
+        if (cuda->status == YD__OK) yd__check_shape(cuda, shape);
+    if (cuda->status != YD__OK) *err = cuda->error;
+    return cuda->status;
+}
+
+/* ======== src/cuda/support.cu ======== */
+
+
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+void yd__error_set(yd__error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->text, sizeof err->text, format, args);
+    va_end(args);
+}
+
+void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
+{
+    if (!log || !log->write) return;
+    char line[4096];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    log->write(log->user, level, line);
+}
+
+void *yd__cuda_new(size_t count, size_t size)
+{
+    return calloc(YD__MAX(count, 1), size);
+}
+
+void yd__cuda_delete(void *block)
+{
+    free(block);
+}
+
+double yd__cuda_seconds()
+{
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void yd__cuda_sleep(double seconds)
+{
+    const time_t whole = (time_t)seconds;
+    const timespec span = {whole, (long)(1e9 * (seconds - (double)whole))};
+    nanosleep(&span, nullptr);
+}
+
+/* Each sleep is a small share of the time waited, so that little is lost by oversleeping. */
+void yd__cuda_pause(double start)
+{
+    const double waited = yd__cuda_seconds() - start;
+    if (waited < 1e-3)
+        sched_yield();
+    else
+        yd__cuda_sleep(YD__MIN(waited / 64, 1e-3));
+}
+
+/* ======== private macros end here ======== */
+
+#undef YD__BASE_ERROR_H
+#undef YD__BASE_COMMON_H
+#undef YD__SHARED
+#undef YD__PORTABLE
+#undef YD__ZERO
+#undef YD__PRINTF
+#undef YD__COUNT
+#undef YD__MIN
+#undef YD__MAX
+#undef YD__CEIL_DIV
+#undef YD__ROUND_UP
+#undef YD__PI
+#undef YD__FAIL
+#undef YD__FAIL_ERRNO
+#undef YD__FAIL_MEMORY
+#undef YD__TRY
+#undef YD__BASE_LOG_H
+#undef YD__INFO
+#undef YD__WARN
+#undef YD__DATA_PIXEL_H
+#undef YD__DATA_RECIPE_H
+#undef YD__MODEL_BACKEND_H
+#undef YD__DATA_LABEL_H
+#undef YD__MODEL_LAYER_H
+#undef YD__BN_EPSILON
+#undef YD__BN_MOMENTUM
+#undef YD__LOSS_SCALE_START
+#undef YD__CLIP_NORM
+#undef YD__ADAM_BETA2
+#undef YD__ADAM_EPSILON
+#undef YD__MODEL_BN_MATH_H
+#undef YD__MODEL_LOSS_H
+#undef YD__MODEL_ASSIGN_H
+#undef YD__MODEL_SLOT_H
+#undef YD__MODEL_CIOU_H
+#undef YD__CIOU_EPSILON
+#undef YD__MODEL_SWEEP_AXIS_H
+#undef YD__MODEL_UPDATE_MATH_H
+#undef YD__CUDA_ELEMENT_CUH
+#undef YD__CUDA_DEVICE_CUH
+#undef YD__CUDA_PTX_CUH
+#undef YD__MMA_K16
+#undef YD__MMA_K8
+#undef YD__CUDA_SUPPORT_CUH
+#undef YD__CUDA_NEW
+#undef YD__ON_DEVICE
+#undef YD__WHOLE_WARP
+#undef YD__KERNEL_FOR
+#undef YD__CUDA_OPS_CUH
+#undef YD__CUDA_CONV_PATHS_CUH
+#undef YD__CUDA_CONV_SWEEP_CUH
+#undef YD__CUDA_LIBRARIES_CUH
+#undef YD__CUDA_CARD_CUH
+#undef YD__CUDA_COLLECTIVES_CUH
+#undef YD__CUDA_COMMUNICATOR_CUH
+#undef YD__CUDA_QUEUE_CUH
+#undef YD__NCCL_JOIN_SECONDS
+#undef YD__NCCL_FINALIZE_SECONDS
+#undef YD__NCCL_ABORT_SECONDS
+#undef YD__NCCL_BLAME_SECONDS
+#undef YD__NCCL_GRACE_SECONDS
+#undef YD__NCCL_GUARD_SECONDS
+#undef YD__NCCL_WAY_OUT
+#undef YD__CUDA_CONV_CUH
+#undef YD__CUDA_CONV_TILE_CUH
+#undef YD__CUDA_REPLAY_CUH
+#undef YD__QUOTE
+#undef YD__QUOTE_EXPANDED
+#undef YD__LIBRARY_OPEN
+#undef YD__LIBRARY_FIND
+#undef YD__QUEUE_STUCK_SECONDS
