@@ -1872,8 +1872,10 @@ template <typename T, int N> struct yd__packing {
 };
 
 /* The instance of a kernel template for a packing. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a template's name takes none */
 #define YD__KERNEL_FOR(kernel, packing)                                                            \
     (&kernel<typename decltype(packing)::type, decltype(packing)::lanes>)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Calls `run` with the device's packing: full packs if `fits(T())`, and otherwise single elements.
  */
@@ -3647,7 +3649,7 @@ void yd__cuda_convolver_close(yd__cuda *cuda)
 const char *yd__cuda_convolver_name(const yd__cuda *cuda)
 {
     int path = 0;
-    while (!cuda->convolver->usable[path]) path++;
+    while (path < YD__CONV_SIMPLE && !cuda->convolver->usable[path]) path++;
     return yd__conv_path_names[path];
 }
 

@@ -74,7 +74,7 @@ void yd__cuda_convolver_close(yd__cuda *cuda)
 const char *yd__cuda_convolver_name(const yd__cuda *cuda)
 {
     int path = 0;
-    while (!cuda->convolver->usable[path]) path++;
+    while (path < YD__CONV_SIMPLE && !cuda->convolver->usable[path]) path++;
     return yd__conv_path_names[path];
 }
 

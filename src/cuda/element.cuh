@@ -240,8 +240,10 @@ template <typename T, int N> struct yd__packing {
 };
 
 /* The instance of a kernel template for a packing. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a template's name takes none */
 #define YD__KERNEL_FOR(kernel, packing)                                                            \
     (&kernel<typename decltype(packing)::type, decltype(packing)::lanes>)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Calls `run` with the device's packing: full packs if `fits(T())`, and otherwise single elements.
  */

@@ -317,8 +317,9 @@ TEST(an_image_does_not_depend_on_its_batch)
     for (yd__conv_route route = {YD__CONV_TENSOR, 0}; route.tile < YD__CONV_TILES; route.tile++) {
         batch.y = slice(device, 0, batch.y);
         run(device, batch, YD__CONV_FORWARD, &route);
-        CHECK(memcmp(test_view_values(device, &batch.y) + 2 * values,
-                     test_view_values(device, &alone.y), values * sizeof(float)) == 0);
+        const void *in_batch = test_view_values(device, &batch.y) + 2 * values;
+        const void *by_itself = test_view_values(device, &alone.y);
+        CHECK(memcmp(in_batch, by_itself, values * sizeof(float)) == 0);
     }
 
     const uint64_t before = emulator_count().gemms;
