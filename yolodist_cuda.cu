@@ -4403,7 +4403,7 @@ template <typename T> YD__ON_DEVICE const T *yd__tile_row(const T *first, int in
  * and this lane points at the one that is `outer` rows or columns and `term` terms in. */
 template <bool Transposed, int Count>
 YD__ON_DEVICE void yd__tile_load_fragments(uint32_t (&fragments)[Count][4], const char *stage,
-                                           int outer, int term, int half)
+                                           int outer, int term, int which_half)
 {
     constexpr int packs = YD__TILE_LINE_PACKS, sixteen_lines = 16 * YD__TILE_LINE_BYTES;
     const int line = (int)threadIdx.x % 8;
@@ -4411,11 +4411,11 @@ YD__ON_DEVICE void yd__tile_load_fragments(uint32_t (&fragments)[Count][4], cons
     for (int i = 0; i < Count; i++) {
         /* The swizzle repeats every 8 lines, so whole lines are constants in the instruction. */
         const int first = outer + 16 * i, within = first % YD__TILE_STEP;
-        const int offset =
-            Transposed
-                ? yd__tile_offset<packs>(first - within + term + line, within / 8) +
-                      half * sixteen_lines
-                : yd__tile_offset<packs>(outer + line, term / 8 + 2 * half) + i * sixteen_lines;
+        const int offset = Transposed
+                               ? yd__tile_offset<packs>(first - within + term + line, within / 8) +
+                                     which_half * sixteen_lines
+                               : yd__tile_offset<packs>(outer + line, term / 8 + 2 * which_half) +
+                                     i * sixteen_lines;
         yd__load_matrices<Transposed>(fragments[i], stage + offset);
     }
 }
@@ -4424,12 +4424,12 @@ YD__ON_DEVICE void yd__tile_load_fragments(uint32_t (&fragments)[Count][4], cons
 template <typename T, typename Tile, bool Transposed> struct yd__tile_operands {
     uint32_t a[Tile::warp_rows / 16][4], b[Tile::warp_columns / 16][4];
 
-    __device__ __forceinline__ void load(const char *stage, int half)
+    __device__ __forceinline__ void load(const char *stage, int which_half)
     {
         const int low = (int)threadIdx.x & 8, high = (int)threadIdx.x / 2 & 8;
-        yd__tile_load_fragments<Transposed>(a, stage, Tile::warp_row() + low, high, half);
+        yd__tile_load_fragments<Transposed>(a, stage, Tile::warp_row() + low, high, which_half);
         yd__tile_load_fragments<Transposed>(b, stage, Tile::rows + Tile::warp_column() + high, low,
-                                            half);
+                                            which_half);
     }
 
     __device__ __forceinline__ void multiply(typename Tile::sums &sums) const
