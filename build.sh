@@ -10,6 +10,7 @@ usage: ./build.sh [TARGET]
   demo               draw a dataset, train on 2 ranks, interrupt, resume and validate
   test [FILTER]      run the tests, the emulated ones too, or those whose name contains FILTER
   sanitize [FILTER]  the CPU's tests under AddressSanitizer and UndefinedBehaviorSanitizer
+  soak [KILLS SEED]  kill jobs of 1 to 4 ranks 200 times at random, and compare the bits
   emu                build build/yolodist-emu, whose GPUs are emulated; needs only a C++ compiler
   emu-test [FILTER]  run the GPU tests on the emulator
   emu-parity         compare emulated training with YOLOv5's figures; takes minutes
@@ -22,7 +23,8 @@ usage: ./build.sh [TARGET]
   clean              remove what was built
 
 Variables: CC, CFLAGS, CXX, CXXFLAGS, LDFLAGS, JOBS, BUILD_DIR (build), STB_DIR (the folder of
-stb_image.h), LIBJPEG=0 (decode JPEG with stb_image even where libjpeg-turbo is installed).
+stb_image.h), LIBJPEG=0 (decode JPEG with stb_image even where libjpeg-turbo is installed),
+MPICC (the compiler wrapper of the MPI library to use), MPI=0 (leave MPI out).
 Relative paths start at the repository's root.
 
 For GPUs: CUDA=0 leaves them out, and CUDA=1 fails if it must. CUDA_ARCHS="80 90" names the
@@ -64,6 +66,7 @@ case ${1:-} in
 demo) run_demo ;;
 test) run_all_tests "${@:2}" ;;
 sanitize) run_sanitized_tests "${@:2}" ;;
+soak) run_soak "${@:2}" ;;
 emu) build_emulated_yolodist ;;
 emu-test) run_emulated_tests "${@:2}" ;;
 emu-parity) YOLODIST_SLOW_TESTS=1 run_emulated_tests parity/ ;;

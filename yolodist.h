@@ -15,7 +15,9 @@
  * needs Linux, gcc or clang, C11 or C++17, and stb_image.h on the include path. Do not use
  * -ffast-math. No -march flag is needed: the kernels are chosen at run time.
  *
- * Optional: -DYOLODIST_LIBJPEG with -ljpeg decodes JPEG with libjpeg-turbo.
+ * Optional: -DYOLODIST_LIBJPEG with -ljpeg decodes JPEG with libjpeg-turbo, and
+ * -DYOLODIST_MPI, compiled with mpicc, adds --backend mpi. For GPUs, compile yolodist_cuda.cu as
+ * its first lines say, and add -DYOLODIST_CUDA here.
  */
 
 /* Made by ./build.sh pack from the files under src/. Edit those, not this one. */
@@ -38,8 +40,8 @@ extern "C" {
 #endif
 
 /* Runs the yolodist command line (train, val, bench) and returns its exit code. It prints, handles
- * SIGINT and SIGTERM, and for --nproc-per-node runs this executable again with the same arguments,
- * so call it first thing in main. */
+ * signals, and starts ranks by running this executable again with the same arguments, so call it
+ * first thing in main. It ends the process if that is stuck after another rank has failed. */
 YD_API int yd_main(int argc, char **argv);
 
 #ifdef __cplusplus
@@ -302,6 +304,17 @@ YD__SHARED yd__status yd__file_read(const char *path, size_t limit, yd__buffer *
  * Reports a buffer that has `failed` as memory running out. */
 YD__SHARED yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err);
 
+/* The same, and the old file lives on as `kept`, in the same folder, without `path` ever being
+ * absent. `old` holds its contents, for file systems that have no hard links. */
+YD__SHARED yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents,
+                                             const char *kept, const yd__buffer *old,
+                                             yd__error *err);
+/* Removes what killed writers left half done. No other process may be writing in the folder. */
+YD__SHARED void yd__file_remove_drafts(const char *folder);
+
+/* The descriptor of a new, empty file that has no path and lies in memory; -1 on failure. */
+YD__SHARED int yd__file_in_memory(const char *label);
+
 YD__SHARED bool yd__is_file(const char *path);
 YD__SHARED bool yd__is_folder(const char *path);
 YD__SHARED yd__status yd__make_folders(const char *path, yd__error *err); /* as mkdir -p */
@@ -329,6 +342,7 @@ YD__SHARED char *yd__path_absolute(yd__arena *arena, const char *path);
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static yd__status yd__file_read_open(int file, const char *path, size_t limit, yd__buffer *contents,
@@ -399,17 +413,38 @@ static int yd__file_sync_folder(const char *path)
     return code;
 }
 
-yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
+static const char *yd__file_draft_path(yd__arena *arena, const char *path)
+{
+    return yd__path_join(
+        arena, yd__path_folder(arena, path),
+        yd__arena_format(arena, ".%s.%ld.tmp", yd__path_name(path), (long)getpid()));
+}
+
+/* `kept` is replaced last, so that it is never the same file as `path`, to be damaged with it. */
+static int yd__file_commit(const char *draft, const char *path, const char *kept_draft,
+                           const char *kept, const yd__buffer *old)
+{
+    int code = 0;
+    if (kept && link(path, kept_draft) != 0) {
+        unlink(kept_draft); /* if it is there, it may be a link that must not be written through */
+        code = yd__file_write_synced(kept_draft, old);
+    }
+    if (code == 0 && rename(draft, path) != 0) code = errno;
+    if (code == 0 && kept && rename(kept_draft, kept) != 0) code = errno;
+    if (code != 0 && kept) unlink(kept_draft);
+    return code;
+}
+
+yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *kept,
+                                  const yd__buffer *old, yd__error *err)
 {
     yd__arena arena = YD__ZERO;
-    const char *folder = yd__path_folder(&arena, path);
-    const char *draft =
-        yd__path_join(&arena, folder,
-                      yd__arena_format(&arena, ".%s.%ld.tmp", yd__path_name(path), (long)getpid()));
+    const char *folder = yd__path_folder(&arena, path), *draft = yd__file_draft_path(&arena, path);
+    const char *kept_draft = kept ? yd__file_draft_path(&arena, kept) : draft;
     int code = ENOMEM;
-    if (draft && !contents->failed) {
+    if (folder && draft && kept_draft && !contents->failed) {
         code = yd__file_write_synced(draft, contents);
-        if (code == 0 && rename(draft, path) != 0) code = errno;
+        if (code == 0) code = yd__file_commit(draft, path, kept_draft, kept, old);
         if (code == 0)
             code = yd__file_sync_folder(folder);
         else
@@ -419,6 +454,35 @@ yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__erro
     if (code == 0) return YD__OK;
     yd__error_set_errno(err, code, "cannot write %s", path);
     return code == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO;
+}
+
+yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
+{
+    return yd__file_write_keeping(path, contents, NULL, NULL, err);
+}
+
+static bool yd__file_is_draft(const char *name)
+{
+    if (name[0] != '.' || !yd__ends_with(name, ".tmp")) return false;
+    const char *end = name + strlen(name) - strlen(".tmp"), *digits = end;
+    while (digits > name && digits[-1] >= '0' && digits[-1] <= '9') digits--;
+    return digits < end && digits > name + 1 && digits[-1] == '.';
+}
+
+void yd__file_remove_drafts(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing) return;
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
+        if (yd__file_is_draft(entry->d_name)) unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+}
+
+int yd__file_in_memory(const char *label)
+{
+    /* memfd_create itself would need _GNU_SOURCE in the host's translation unit. */
+    const unsigned close_on_exec = 1;
+    return (int)syscall(SYS_memfd_create, label, close_on_exec);
 }
 
 bool yd__is_file(const char *path)
@@ -842,8 +906,14 @@ YD__SHARED void yd__progress_finish(const yd__progress *progress, const char *de
 /* Seconds since some fixed moment; never jumps. */
 YD__SHARED double yd__seconds(void);
 
-/* The cores that this process may use: its affinity mask, cut to its cgroup's quota. */
-YD__SHARED int yd__allowed_cores(void);
+/* What limits the cores that this process may use. */
+typedef struct yd__cores {
+    int in_mask;        /* of its affinity */
+    uint64_t mask_hash; /* equal for processes that are bound alike */
+    int quota;          /* of its cgroup, or INT_MAX */
+} yd__cores;
+
+YD__SHARED yd__cores yd__allowed_cores(void);
 
 /* The thread has asynchronous signals blocked and the default floating-point environment. */
 YD__SHARED yd__status yd__thread_start(pthread_t *thread, void (*run)(void *context), void *context,
@@ -1228,15 +1298,16 @@ static int yd__thread_quota_cores(void)
     return (int)YD__MIN(YD__CEIL_DIV(quota, period), INT_MAX);
 }
 
-int yd__allowed_cores(void)
+yd__cores yd__allowed_cores(void)
 {
     /* sched_getaffinity itself would need _GNU_SOURCE in the host's translation unit. */
     unsigned long mask[128] = YD__ZERO;
-    int cores = 0, quota = yd__thread_quota_cores();
+    yd__cores cores = {0, 0, YD__MAX(yd__thread_quota_cores(), 1)};
     if (syscall(SYS_sched_getaffinity, 0, sizeof mask, mask) > 0)
-        for (int i = 0; i < YD__COUNT(mask); i++) cores += __builtin_popcountl(mask[i]);
-    if (cores == 0) cores = (int)sysconf(_SC_NPROCESSORS_ONLN);
-    return YD__MAX(1, YD__MIN(cores, quota));
+        for (int i = 0; i < YD__COUNT(mask); i++) cores.in_mask += __builtin_popcountl(mask[i]);
+    if (cores.in_mask == 0) cores.in_mask = (int)YD__MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    cores.mask_hash = yd__hash(0, mask, sizeof mask);
+    return cores;
 }
 
 typedef struct yd__thread_job {
@@ -1519,6 +1590,7 @@ YD__SHARED void yd__value_set_text(yd__arena *arena, yd__value *map, const char 
 
 /* Readers accept NULL and any kind. */
 YD__SHARED yd__value *yd__value_get(const yd__value *map, const char *key); /* last, or NULL */
+YD__SHARED yd__value *yd__value_get_numbered(const yd__value *map, int64_t key);
 YD__SHARED bool yd__value_is(const yd__value *value, yd__value_kind kind);
 YD__SHARED bool yd__value_is_absent(const yd__value *value);   /* NULL, or of the null kind */
 YD__SHARED bool yd__value_is_number(const yd__value *value);   /* INT or REAL */
@@ -1661,6 +1733,14 @@ yd__value *yd__value_get(const yd__value *map, const char *key)
 {
     int at = yd__value_find(map, key);
     return at >= 0 ? map->items[at] : NULL;
+}
+
+yd__value *yd__value_get_numbered(const yd__value *map, int64_t key)
+{
+    for (int i = 0; yd__value_is(map, YD__VALUE_MAP) && i < map->count; i++)
+        if (map->keys[i]->kind == YD__VALUE_INT && map->keys[i]->integer == key)
+            return map->items[i];
+    return NULL;
 }
 
 bool yd__value_is(const yd__value *value, yd__value_kind kind)
@@ -4479,6 +4559,104 @@ void yd__zip_finish(yd__zip_writer *writer)
 #define YD__DIST_DOOR_H
 
 
+/* ======== src/dist/launch.h ======== */
+
+/* This process's place in its job, as its flags and its launcher's environment variables give it.
+ */
+#ifndef YD__DIST_LAUNCH_H
+#define YD__DIST_LAUNCH_H
+
+
+/* ======== src/dist/token.h ======== */
+
+/* The job's shared secret, and proofs of knowing it that do not give it away. */
+#ifndef YD__DIST_TOKEN_H
+#define YD__DIST_TOKEN_H
+
+#define YD__TOKEN_VARIABLE "YOLODIST_TOKEN"
+
+/* All zero when the job has no token; proofs then only show that a message is whole. */
+typedef struct yd__token {
+    uint64_t key[2];
+    bool is_set;
+} yd__token;
+
+YD__SHARED yd__token yd__token_of(const char *text); /* accepts NULL */
+
+/* SipHash-2-4 of the challenge's 8 bytes, low first, and then the message. */
+YD__SHARED uint64_t yd__token_prove(const yd__token *token, uint64_t challenge, const void *message,
+                                    size_t size);
+
+/* A number that no other process can foresee. Never 0. */
+YD__SHARED uint64_t yd__token_challenge(void);
+
+#endif
+
+/* ======== src/dist/launch.h, continued ======== */
+
+enum { YD__MAX_RANKS = 4096, YD__DEFAULT_MASTER_PORT = 29500 };
+
+#define YD__LOOPBACK "127.0.0.1"
+
+/* What our own launcher adds to the usual variables. */
+#define YD__LAUNCHER_VARIABLE "YOLODIST_LAUNCHER_PID"
+#define YD__LISTENER_VARIABLE "YOLODIST_LISTENER_FD"
+#define YD__NOTEBOOK_VARIABLE "YOLODIST_NOTEBOOK_FD"
+
+/* What the command line says of the machines. What it leaves out is 0, -1 for `node_rank`, or "".
+ */
+typedef struct yd__cluster {
+    int node_count, node_rank;
+    const char *address;
+    int port;
+} yd__cluster;
+
+typedef enum yd__launcher {
+    YD__LAUNCHER_NONE,    /* rank 0 of 1; only such a process may spawn ranks */
+    YD__LAUNCHER_FOREIGN, /* torchrun, mpirun, srun or a script */
+    YD__LAUNCHER_OWN      /* a child of yd__spawn_ranks */
+} yd__launcher;
+
+typedef enum yd__port_rule {
+    YD__PORT_FIXED,
+    YD__PORT_OR_NEXT, /* nobody reserved it, so rank 0 takes the first free one from there on */
+    YD__PORT_OF_STORE /* torchrun's store holds it, and rank 0 leaves its own port there */
+} yd__port_rule;
+
+typedef struct yd__launch {
+    yd__launcher launcher;
+    const char *launcher_name; /* of a foreign one, for messages */
+    bool is_mpi;               /* the launcher is an MPI library's */
+    int rank, world_size;
+    int local_rank; /* -1 when no variable says */
+    int local_size; /* 0 when no variable says; see yd__group_local_size */
+
+    /* Where rank 0 listens. Under an MPI launcher either may be unknown, and is then "" or 0. */
+    char address[256];
+    int port;
+    yd__port_rule port_rule;
+    uint64_t ticket; /* tells this job's rank 0 from another's; may be 0 */
+    yd__token token;
+
+    int launcher_pid; /* of YD__LAUNCHER_OWN */
+    int listener;     /* rank 0's socket on that port if it has one already, else -1 */
+    int notebook;     /* see dist/notebook.h; -1 without one */
+} yd__launch;
+
+/* Takes rank and size from the first of these that has them: our own launcher, --nnodes (which
+ * leaves the process alone, with the address and port for the ranks that it will spawn), RANK and
+ * WORLD_SIZE, Open MPI, PMI, and a Slurm step. An error names the flag or variable that is bad or
+ * missing. An empty variable counts as unset. */
+YD__SHARED yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch,
+                                      yd__error *err);
+
+static inline bool yd__launch_is_local(const yd__launch *launch)
+{
+    return launch->local_size == launch->world_size;
+}
+
+#endif
+
 /* ======== src/dist/socket.h ======== */
 
 /* TCP sockets. All are non-blocking and close-on-exec, and none raises SIGPIPE. A function that
@@ -4541,7 +4719,14 @@ YD__SHARED bool yd__socket_receive_all(int fd, void *bytes, size_t size,
 
 enum { YD__HOST_SIZE = 72 };
 
-/* The first bytes on every connection. Later versions keep this layout, to be told apart. */
+/* What rank 0 says first to anybody who calls before the job has begun. Later versions keep this
+ * layout and the hello's, to be told apart. */
+typedef struct yd__greeting {
+    uint64_t magic, ticket, challenge;
+    uint64_t has_token;
+} yd__greeting;
+
+/* A caller's first bytes. */
 typedef struct yd__hello {
     uint64_t magic;
     uint64_t job; /* 0 when asking rank 0 to join, else the number that it gave the job */
@@ -4549,7 +4734,14 @@ typedef struct yd__hello {
     int32_t port; /* where the sender listens for its neighbours */
     char version[20];
     char host[YD__HOST_SIZE];
+    uint64_t challenge; /* for rank 0's answer */
+    uint64_t proof;     /* see yd__hello_proof */
 } yd__hello;
+
+/* Of all before the proof, with the greeting's challenge or, between neighbours, the job's number.
+ */
+YD__SHARED uint64_t yd__hello_proof(const yd__hello *hello, const yd__token *token,
+                                    uint64_t challenge);
 
 typedef struct yd__visitor {
     int fd;
@@ -4559,12 +4751,13 @@ typedef struct yd__visitor {
 
 typedef struct yd__door yd__door;
 
-/* Takes over the listener, even on failure. `expected` ranks may arrive at once. */
-YD__SHARED yd__status yd__door_open(int listener, int expected, yd__door **door, yd__error *err);
+/* Takes over the listener, even on failure. */
+YD__SHARED yd__status yd__door_open(int listener, const yd__launch *launch, yd__door **door,
+                                    yd__error *err);
 YD__SHARED void yd__door_close(yd__door *door); /* accepts NULL */
 
-/* Waits up to YD__PATIENCE_STEP_MS for a hello that names `job`. The visitor's socket is then the
- * caller's; it is -1 if nobody came. */
+/* Waits up to YD__PATIENCE_STEP_MS for a hello that names `job` and has its proof. The visitor's
+ * socket is then the caller's; it is -1 if nobody came. */
 YD__SHARED yd__status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor,
                                      yd__error *err);
 
@@ -4580,17 +4773,25 @@ enum { YD__DOOR_STRAYS = 32 };
 
 typedef struct yd__door_caller {
     yd__visitor visitor;
+    uint64_t challenge;
     size_t received; /* of its hello */
 } yd__door_caller;
 
 struct yd__door {
     int listener;
+    uint64_t ticket;
+    yd__token token;
     int count, capacity;
     yd__door_caller *callers; /* the oldest first */
     struct pollfd *waits;     /* for each caller, then for the listener */
 };
 
-yd__status yd__door_open(int listener, int expected, yd__door **door, yd__error *err)
+uint64_t yd__hello_proof(const yd__hello *hello, const yd__token *token, uint64_t challenge)
+{
+    return yd__token_prove(token, challenge, hello, offsetof(yd__hello, proof));
+}
+
+yd__status yd__door_open(int listener, const yd__launch *launch, yd__door **door, yd__error *err)
 {
     yd__door *made = YD__NEW(yd__door, 1);
     if (!made) {
@@ -4598,7 +4799,9 @@ yd__status yd__door_open(int listener, int expected, yd__door **door, yd__error 
         return YD__FAIL_MEMORY(err);
     }
     made->listener = listener;
-    made->capacity = expected + YD__DOOR_STRAYS;
+    made->ticket = launch->ticket;
+    made->token = launch->token;
+    made->capacity = launch->world_size + YD__DOOR_STRAYS;
     made->callers = YD__NEW(yd__door_caller, made->capacity);
     made->waits = YD__NEW(struct pollfd, made->capacity + 1);
     if (!made->callers || !made->waits) {
@@ -4633,13 +4836,20 @@ static void yd__door_drop(yd__door *door, int index)
     yd__socket_close(&visitor.fd);
 }
 
-static yd__status yd__door_accept(yd__door *door, yd__error *err)
+static yd__status yd__door_accept(yd__door *door, uint64_t job, yd__error *err)
 {
     yd__door_caller caller = YD__ZERO;
     caller.visitor.fd = yd__socket_accept(door->listener, &caller.visitor.address);
     if (caller.visitor.fd < 0) {
         if (errno != EMFILE && errno != ENFILE) return YD__OK; /* the caller's own trouble */
         return YD__FAIL_ERRNO(err, errno, "cannot accept another rank (raise ulimit -n)");
+    }
+    caller.challenge = job != 0 ? job : yd__token_challenge();
+    if (job == 0) {
+        /* A new connection has room for it, and reading finds one that has gone. */
+        const yd__greeting greeting = {YD__WIRE_MAGIC, door->ticket, caller.challenge,
+                                       door->token.is_set};
+        yd__socket_send(caller.visitor.fd, &greeting, sizeof greeting);
     }
     if (door->count == door->capacity) yd__door_drop(door, 0);
     door->callers[door->count++] = caller;
@@ -4654,7 +4864,7 @@ static void yd__door_make_printable(char *text, size_t size)
 }
 
 /* Returns false for a caller that has gone, or is none of ours. */
-static bool yd__door_hear(yd__door_caller *caller, uint64_t job)
+static bool yd__door_hear(const yd__door *door, yd__door_caller *caller, uint64_t job)
 {
     yd__hello *hello = &caller->visitor.hello;
     ssize_t moved = yd__socket_receive(caller->visitor.fd, (char *)hello + caller->received,
@@ -4663,6 +4873,7 @@ static bool yd__door_hear(yd__door_caller *caller, uint64_t job)
     caller->received += moved;
     if (caller->received >= sizeof hello->magic && hello->magic != YD__WIRE_MAGIC) return false;
     if (caller->received < sizeof *hello) return true;
+    if (hello->proof != yd__hello_proof(hello, &door->token, caller->challenge)) return false;
     yd__door_make_printable(hello->version, sizeof hello->version);
     yd__door_make_printable(hello->host, sizeof hello->host);
     return hello->job == job && hello->rank >= 0 && hello->rank < hello->world_size &&
@@ -4680,14 +4891,14 @@ yd__status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor, yd
     if (poll(door->waits, count + 1, YD__PATIENCE_STEP_MS) <= 0) return YD__OK;
     for (int i = count - 1; i >= 0; i--) {
         if (!door->waits[i].revents) continue;
-        if (!yd__door_hear(&door->callers[i], job)) {
+        if (!yd__door_hear(door, &door->callers[i], job)) {
             yd__door_drop(door, i);
         } else if (door->callers[i].received == sizeof visitor->hello) {
             *visitor = yd__door_take(door, i);
             return YD__OK;
         }
     }
-    return door->waits[count].revents ? yd__door_accept(door, err) : YD__OK;
+    return door->waits[count].revents ? yd__door_accept(door, job, err) : YD__OK;
 }
 
 /* ======== src/dist/group.c ======== */
@@ -4707,57 +4918,42 @@ yd__status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor, yd
 #ifndef YD__DIST_GROUP_H
 #define YD__DIST_GROUP_H
 
-
-/* ======== src/dist/launch.h ======== */
-
-/* This process's place in its job, as its launcher's environment variables give it. */
-#ifndef YD__DIST_LAUNCH_H
-#define YD__DIST_LAUNCH_H
-
-enum { YD__MAX_RANKS = 4096 };
-
-/* What our own launcher adds to the usual variables. */
-#define YD__LAUNCHER_VARIABLE "YOLODIST_LAUNCHER_PID"
-#define YD__LISTENER_VARIABLE "YOLODIST_LISTENER_FD"
-
-typedef enum yd__launcher {
-    YD__LAUNCHER_NONE,    /* rank 0 of 1; only such a process may spawn ranks */
-    YD__LAUNCHER_FOREIGN, /* somebody else set RANK and WORLD_SIZE */
-    YD__LAUNCHER_OWN      /* a child of yd__spawn_ranks */
-} yd__launcher;
-
-typedef struct yd__launch {
-    yd__launcher launcher;
-    int rank, world_size;
-    int local_rank;    /* -1 when no variable says */
-    int local_size;    /* 0 when no variable says; see yd__group_local_size */
-    char address[256]; /* where rank 0 listens; empty for a world of one */
-    int port;
-    int launcher_pid; /* of YD__LAUNCHER_OWN */
-    int listener;     /* a socket on that port that rank 0 inherited, else -1 */
-} yd__launch;
-
-/* Reads RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR and MASTER_PORT. An error
- * names the variable that is bad or missing. An empty variable counts as unset. */
-YD__SHARED yd__status yd__launch_read(yd__launch *launch, yd__error *err);
-
-#endif
-
-/* ======== src/dist/group.h, continued ======== */
-
 #include <signal.h>
 
 typedef struct yd__group yd__group;
 
-#define YD__JOIN_SECONDS 300.0
-#define YD__SILENCE_SECONDS 60.0
+typedef enum yd__mpi_use {
+    YD__MPI_UNUSED,
+    YD__MPI_TO_MEET, /* only to learn where rank 0 listens */
+    YD__MPI_TO_SUM   /* for large sums too */
+} yd__mpi_use;
 
+/* All but the first two may be zero. */
 typedef struct yd__group_settings {
     double join_seconds;    /* how long to wait for all ranks to appear */
     double silence_seconds; /* how long a rank may go without a heartbeat; rank 0's counts */
-    /* Joining returns YD__ERR_INTERRUPTED once this is above 0. May be NULL. */
-    const volatile sig_atomic_t *stop_signal;
+    double stall_seconds;   /* how long all may go without progress; rank 0's counts */
+    /* Above 0 once a rank was asked to stop: the group passes that on to the others within moments.
+     * Joining then returns YD__ERR_INTERRUPTED. */
+    volatile sig_atomic_t *stop_signal;
+    yd__mpi_use mpi;
+    const yd__log *log; /* on rank 0, from another thread: whom the job is waiting for */
+    /* Called on another thread if the group has not been left a few seconds after it failed. This
+     * rank is then stuck in a disk, a driver or the like, and only ending the process helps. */
+    void (*on_stuck)(void *user, const char *fault);
+    void *user;
 } yd__group_settings;
+
+/* These accept NULL, and are safe from any thread and in a signal handler. */
+static inline int yd__stop_signal(const volatile sig_atomic_t *stop_signal)
+{
+    return stop_signal ? __atomic_load_n(stop_signal, __ATOMIC_RELAXED) : 0;
+}
+
+static inline void yd__stop_signal_set(volatile sig_atomic_t *stop_signal, int number)
+{
+    if (stop_signal) __atomic_store_n(stop_signal, number, __ATOMIC_RELAXED);
+}
 
 /* Returns when all ranks have met. Takes over launch->listener. A world of one opens no socket. */
 YD__SHARED yd__status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
@@ -4768,22 +4964,38 @@ YD__SHARED void yd__group_leave(yd__group *group);
 
 YD__SHARED int yd__group_rank(const yd__group *group);
 YD__SHARED int yd__group_size(const yd__group *group);
+/* As the settings have it: this rank's own request to stop, or one that has reached it. */
+YD__SHARED int yd__group_stop_signal(const yd__group *group);
 /* The ranks on this machine: as the launcher said, else those with this host name. */
 YD__SHARED int yd__group_local_size(const yd__group *group);
+YD__SHARED const char *yd__group_host(const yd__group *group, int rank);
+/* The time that this rank has spent in collectives, waiting included. */
+YD__SHARED double yd__group_seconds(const yd__group *group);
 
 /* What this rank is doing, for the others' errors: "validating", "training epoch 3". Copied. */
 YD__SHARED void yd__group_set_phase(yd__group *group, const char *phase);
+/* Says that this rank has got something done, in work that goes on for long without a collective,
+ * and then does as yd__group_check. */
+YD__SHARED yd__status yd__group_advance(yd__group *group, yd__error *err);
+/* Brackets a wait for a device, which may in turn be waiting for other ranks. */
+YD__SHARED void yd__group_set_waiting(yd__group *group, bool is_waiting);
 /* Tells the others why this rank cannot go on. Does nothing if the group has failed already. */
 YD__SHARED void yd__group_fail(yd__group *group, const char *reason);
 /* Fails as a collective would once a rank has died, failed or gone silent, but never blocks. */
 YD__SHARED yd__status yd__group_check(const yd__group *group, yd__error *err);
 
 /* In place. All ranks get the same bits, added in an order that only `count` and the number of
- * ranks decide. Neither allocates. */
+ * ranks decide. Neither allocates, but for the first large sum through MPI. */
 YD__SHARED yd__status yd__group_sum_floats(yd__group *group, float *values, size_t count,
                                            yd__error *err);
 YD__SHARED yd__status yd__group_sum_doubles(yd__group *group, double *values, size_t count,
                                             yd__error *err);
+
+/* Replaces each of a few values by the largest that any rank has in its place. */
+YD__SHARED yd__status yd__group_max(yd__group *group, int64_t *values, int count, yd__error *err);
+YD__SHARED yd__status yd__group_barrier(yd__group *group, yd__error *err);
+/* All get YD__ERR_INTERRUPTED, and the same stop signal, if any was asked to stop. */
+YD__SHARED yd__status yd__group_check_stop(yd__group *group, yd__error *err);
 
 /* Replaces the contents of every other rank's buffer with rank 0's. */
 YD__SHARED yd__status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd__error *err);
@@ -4798,6 +5010,14 @@ YD__SHARED yd__status yd__group_agree(yd__group *group, uint64_t value, const ch
                                       yd__error *err);
 
 #endif
+
+/* ======== src/dist/mpi_link.h ======== */
+
+/* MPI, in a build with YOLODIST_MPI. It tells the ranks where rank 0 listens, and carries large
+ * sums. Liveness stays with the watch, so no wait here outlasts a fault. */
+#ifndef YD__DIST_MPI_LINK_H
+#define YD__DIST_MPI_LINK_H
+
 
 /* ======== src/dist/ring.h ======== */
 
@@ -4819,9 +5039,16 @@ YD__SHARED yd__status yd__group_agree(yd__group *group, uint64_t value, const ch
 
 /* Liveness. A thread trades heartbeats on the control connections, which join rank 0 to each other
  * rank, so that a busy rank still shows that it lives. The first fault that any rank finds goes to
- * rank 0 and from there to all, and is final. */
+ * rank 0 and from there to all, and is final. A request to stop travels the same way. */
 #ifndef YD__DIST_WATCH_H
 #define YD__DIST_WATCH_H
+
+
+/* ======== src/dist/vitals.h ======== */
+
+/* What the ranks say of themselves in their heartbeats, and what rank 0 concludes from it. */
+#ifndef YD__DIST_VITALS_H
+#define YD__DIST_VITALS_H
 
 
 /* ======== src/dist/rendezvous.h ======== */
@@ -4846,8 +5073,9 @@ typedef struct yd__roster {
     double silence_seconds; /* rank 0's setting */
 } yd__roster;
 
-/* For a world of two or more. Free the roster whatever the result. */
-YD__SHARED yd__status yd__rendezvous(const yd__launch *launch, const yd__group_settings *settings,
+/* The launch gets the port that was used; its listener, once taken over, becomes -1. Free the
+ * roster whatever the result. */
+YD__SHARED yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings,
                                      yd__roster *roster, yd__error *err);
 YD__SHARED void yd__roster_free(yd__roster *roster); /* accepts one that is all zero */
 
@@ -4861,15 +5089,53 @@ YD__SHARED const char *yd__roster_name(const yd__roster *roster, int rank, const
 
 #endif
 
+/* ======== src/dist/vitals.h, continued ======== */
+
+/* Those further up hold up those further down. */
+typedef enum yd__activity {
+    YD__WORKING,
+    YD__WAITING_BLINDLY, /* for a device or a library, which may or may not be getting on */
+    YD__WAITING_FOR_RANK
+} yd__activity;
+
+typedef struct yd__pulse {
+    uint64_t progress; /* changes whenever the rank gets anything done */
+    int32_t activity;
+    int32_t awaited; /* the rank, with YD__WAITING_FOR_RANK */
+    char phase[YD__PHASE_SIZE];
+} yd__pulse;
+
+typedef struct yd__vitals {
+    yd__pulse pulse;
+    double idle; /* seconds since its progress changed */
+} yd__vitals;
+
+YD__SHARED void yd__vitals_update(yd__vitals *vitals, const yd__pulse *pulse);
+
+/* These take the vitals of every rank. */
+
+/* Fails if the job can be taken never to go on. `stall_seconds` may be 0, for no limit. */
+YD__SHARED yd__status yd__vitals_judge(const yd__roster *roster, const yd__vitals *all,
+                                       double stall_seconds, yd__error *fault);
+/* Says for whom, if a rank has been waiting for others for `seconds` or more. */
+YD__SHARED bool yd__vitals_describe_wait(const yd__roster *roster, const yd__vitals *all,
+                                         double seconds, char *line, size_t size);
+
+#endif
+
 /* ======== src/dist/watch.h, continued ======== */
 
 typedef struct yd__watch yd__watch;
 
-/* The roster must outlive the watch. */
-YD__SHARED yd__status yd__watch_start(const yd__roster *roster, yd__watch **watch, yd__error *err);
+/* The roster must outlive the watch. Stop *watch whatever the result. */
+YD__SHARED yd__status yd__watch_start(const yd__roster *roster, const yd__group_settings *settings,
+                                      yd__watch **watch, yd__error *err);
 YD__SHARED void yd__watch_stop(yd__watch *watch); /* accepts NULL */
 
 YD__SHARED void yd__watch_set_phase(yd__watch *watch, const char *phase);
+/* These two cost no more than a store. `awaited` goes with YD__WAITING_FOR_RANK. */
+YD__SHARED void yd__watch_set_activity(yd__watch *watch, yd__activity activity, int awaited);
+YD__SHARED void yd__watch_advance(yd__watch *watch);
 
 /* Makes `fault` the job's, unless it has one. */
 YD__SHARED void yd__watch_raise(yd__watch *watch, const yd__error *fault);
@@ -4893,9 +5159,9 @@ typedef struct yd__mesh {
     int waits_without_spin; /* still to come */
 } yd__mesh;
 
-/* For a world of two or more. The mesh starts as all zero, and must not move. Close it whatever the
- * result; closing accepts one that was never opened. */
-YD__SHARED yd__status yd__mesh_open(yd__mesh *mesh, const yd__launch *launch,
+/* The launch changes as in yd__rendezvous. The mesh starts as all zero, and must not move. Close it
+ * whatever the result; closing accepts one that was never opened. */
+YD__SHARED yd__status yd__mesh_open(yd__mesh *mesh, yd__launch *launch,
                                     const yd__group_settings *settings, yd__error *err);
 YD__SHARED void yd__mesh_close(yd__mesh *mesh);
 
@@ -4925,8 +5191,14 @@ typedef struct yd__summand {
 /* Large enough to make system calls cheap, and small enough to stay in the cache. */
 enum { YD__RING_SCRATCH_BYTES = 256 * 1024 };
 
+static inline size_t yd__ring_part_start(size_t count, int part, int parts)
+{
+    return count * part / parts;
+}
+
 /* Each rank sums one part and passes the result on, so that it sends under twice the data however
- * many ranks there are, and all get the same bits. */
+ * many ranks there are, and all get the same bits. Part p is added in the order p, p + 1 and so on.
+ */
 YD__SHARED yd__status yd__ring_sum(yd__mesh *mesh, const yd__summand *summand, void *values,
                                    size_t count, char *scratch, yd__error *err);
 
@@ -4938,6 +5210,27 @@ YD__SHARED yd__status yd__ring_broadcast(yd__mesh *mesh, char *bytes, size_t siz
 
 #endif
 
+/* ======== src/dist/mpi_link.h, continued ======== */
+
+typedef struct yd__mpi yd__mpi;
+
+YD__SHARED bool yd__mpi_is_built(void);
+
+/* Starts MPI unless the host program has. Rank 0 opens its listener, and every rank's launch gets
+ * the address, port and ticket. Close *mpi whatever the result. */
+YD__SHARED yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **mpi,
+                                   yd__error *err);
+/* Finalising waits for all ranks, so it is left out unless they are known to do the same. Accepts
+ * NULL. */
+YD__SHARED void yd__mpi_close(yd__mpi *mpi, bool all_leave);
+
+/* As yd__ring_sum, and to the same bits: an MPI library's own reductions promise no order. It
+ * allocates when `count` is the largest so far. */
+YD__SHARED yd__status yd__mpi_sum(yd__mpi *mpi, yd__mesh *mesh, const yd__summand *summand,
+                                  void *values, size_t count, yd__error *err);
+
+#endif
+
 /* ======== src/dist/group.c, continued ======== */
 
 #include <string.h>
@@ -4945,6 +5238,7 @@ YD__SHARED yd__status yd__ring_broadcast(yd__mesh *mesh, char *bytes, size_t siz
 typedef enum yd__group_call {
     YD__GROUP_SUM_FLOATS,
     YD__GROUP_SUM_DOUBLES,
+    YD__GROUP_MAX,
     YD__GROUP_BROADCAST,
     YD__GROUP_GATHER,
     YD__GROUP_AGREE,
@@ -4961,7 +5255,10 @@ enum { YD__GROUP_SMALL_BYTES = YD__MAX_RANKS * sizeof(uint64_t) };
 
 struct yd__group {
     int rank, size;
-    yd__mesh mesh;           /* never opened in a world of one */
+    yd__group_settings settings;
+    yd__mesh mesh;
+    yd__mpi *mpi; /* or NULL */
+    double seconds;
     yd__group_header header; /* of the current collective */
     uint64_t *words;         /* one for each rank, and one more */
     char *scratch;           /* for the ring; its halves hold the two messages of an opening */
@@ -4982,11 +5279,20 @@ YD__GROUP_DEFINE_SUMMAND(yd__group_floats, float);
 YD__GROUP_DEFINE_SUMMAND(yd__group_doubles, double);
 YD__GROUP_DEFINE_SUMMAND(yd__group_words, uint64_t);
 
+static void yd__group_keep_larger(void *largest, const void *others, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ((int64_t *)largest)[i] = YD__MAX(((int64_t *)largest)[i], ((const int64_t *)others)[i]);
+}
+
+static const yd__summand yd__group_maxima = {sizeof(int64_t), yd__group_keep_larger};
+
 static void yd__group_describe(const yd__group *group, int rank, const yd__group_header *header,
                                char *text, size_t size)
 {
-    static const char *const calls[] = {"a sum of floats", "a sum of doubles", "a broadcast",
-                                        "a gather",        "a comparison",     "leaving"};
+    static const char *const calls[] = {"a sum of floats", "a sum of doubles", "a vote",
+                                        "a broadcast",     "a gather",         "a comparison",
+                                        "leaving"};
     yd__rank_name name;
     size_t length = yd__format(text, size, "%s is at collective %llu, %s",
                                yd__roster_name(&group->mesh.roster, rank, header->phase, &name),
@@ -5043,18 +5349,12 @@ static yd__status yd__group_double_up(yd__group *group, const yd__summand *summa
     return YD__OK;
 }
 
-/* Begins the collective whose signature is `call` and `call_count`, and sums `count` values. */
-static yd__status yd__group_open(yd__group *group, yd__group_call call, size_t call_count,
-                                 const yd__summand *summand, void *values, size_t count,
-                                 yd__error *err)
+static yd__status yd__group_exchange(yd__group *group, const yd__summand *summand, void *values,
+                                     size_t count, yd__error *err)
 {
     size_t payload = count * summand->size, header = sizeof group->header;
     char *mine = group->scratch, *theirs = group->scratch + YD__RING_SCRATCH_BYTES / 2;
     int cube = group->mesh.cube, outer = group->rank + cube;
-    YD__TRY(yd__watch_check(group->mesh.watch, err));
-    group->header.sequence++;
-    group->header.call = call;
-    group->header.count = call_count;
     if (count > 0) memcpy(mine + header, values, payload);
 
     if (group->rank >= cube) {
@@ -5072,19 +5372,35 @@ static yd__status yd__group_open(yd__group *group, yd__group_call call, size_t c
     return YD__OK;
 }
 
+/* Begins the collective whose signature is `call` and `call_count`, and sums `count` values. */
+static yd__status yd__group_open(yd__group *group, yd__group_call call, size_t call_count,
+                                 const yd__summand *summand, void *values, size_t count,
+                                 yd__error *err)
+{
+    YD__TRY(yd__group_advance(group, err));
+    if (group->size == 1) return YD__OK;
+    const double started = yd__seconds();
+    group->header.sequence++;
+    group->header.call = call;
+    group->header.count = call_count;
+    const yd__status status = yd__group_exchange(group, summand, values, count, err);
+    group->seconds += yd__seconds() - started;
+    return status;
+}
+
 /* Begins a collective by giving every rank the word of every other, in group->words. */
 static yd__status yd__group_share(yd__group *group, yd__group_call call, uint64_t word,
                                   yd__error *err)
 {
     memset(group->words, 0, group->size * sizeof *group->words);
     group->words[group->rank] = word;
-    if (group->size == 1) return YD__OK;
     return yd__group_open(group, call, 0, &yd__group_words, group->words, group->size, err);
 }
 
 static void yd__group_free(yd__group *group)
 {
     yd__mesh_close(&group->mesh);
+    yd__mpi_close(group->mpi, false);
     yd__free(group->words);
     yd__free_aligned(group->scratch);
     yd__free(group);
@@ -5098,44 +5414,44 @@ static yd__status yd__group_out_of_memory(yd__group *group, yd__error *err)
     return status;
 }
 
-static yd__status yd__group_prepare(yd__group *group, const yd__launch *launch,
+static yd__status yd__group_prepare(yd__group *group, yd__launch *launch,
                                     const yd__group_settings *settings, yd__error *err)
 {
+    const yd__patience patience = {yd__seconds() + settings->join_seconds, settings->stop_signal};
     group->rank = launch->rank;
     group->size = launch->world_size;
-    if (group->size > 1) {
-        YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));
-        group->scratch = (char *)yd__alloc_aligned(YD__RING_SCRATCH_BYTES);
-        if (!group->scratch) return yd__group_out_of_memory(group, err);
-    }
+    group->settings = *settings;
+    if (settings->mpi != YD__MPI_UNUSED) YD__TRY(yd__mpi_open(launch, &patience, &group->mpi, err));
+    YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));
+    group->scratch = (char *)yd__alloc_aligned(YD__RING_SCRATCH_BYTES);
     group->words = YD__NEW(uint64_t, group->size + 1);
-    return group->words ? YD__OK : yd__group_out_of_memory(group, err);
+    return group->scratch && group->words ? YD__OK : yd__group_out_of_memory(group, err);
 }
 
 yd__status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
                           yd__group **group, yd__error *err)
 {
-    *group = NULL;
+    yd__launch own = *launch;
     yd__group *made = YD__NEW(yd__group, 1);
-    if (!made) {
-        int listener = launch->listener;
-        yd__socket_close(&listener);
-        return YD__FAIL_MEMORY(err);
-    }
-    yd__status status = yd__group_prepare(made, launch, settings, err);
-    if (status == YD__OK)
-        *group = made;
-    else
-        yd__group_free(made);
+    const yd__status status =
+        made ? yd__group_prepare(made, &own, settings, err) : YD__FAIL_MEMORY(err);
+    yd__socket_close(&own.listener);
+    if (made && status != YD__OK) yd__group_free(made);
+    *group = status == YD__OK ? made : NULL;
     return status;
 }
 
-/* No rank gets through this opening before all have entered it. So when the first hangs up, all are
- * here, where an error no longer matters. */
+/* No rank gets through an opening before all have entered it. So when the first hangs up, all are
+ * in the last one, where an error no longer matters. */
 void yd__group_leave(yd__group *group)
 {
     yd__error ignored;
     if (!group) return;
+    if (group->mpi) {
+        /* The watch is still there, should a rank fail while the others finalise. */
+        yd__mpi_close(group->mpi, yd__group_share(group, YD__GROUP_LEAVE, 0, &ignored) == YD__OK);
+        group->mpi = NULL;
+    }
     yd__group_share(group, YD__GROUP_LEAVE, 0, &ignored);
     yd__group_free(group);
 }
@@ -5152,21 +5468,46 @@ int yd__group_size(const yd__group *group)
 
 int yd__group_local_size(const yd__group *group)
 {
-    return group->size == 1 ? 1 : group->mesh.local_size;
+    return group->mesh.local_size;
+}
+
+int yd__group_stop_signal(const yd__group *group)
+{
+    return yd__stop_signal(group->settings.stop_signal);
+}
+
+const char *yd__group_host(const yd__group *group, int rank)
+{
+    return group->mesh.roster.members[rank].host;
+}
+
+double yd__group_seconds(const yd__group *group)
+{
+    return group->seconds;
 }
 
 void yd__group_set_phase(yd__group *group, const char *phase)
 {
-    if (group->size == 1 || strncmp(group->header.phase, phase, YD__PHASE_SIZE - 1) == 0) return;
+    if (strncmp(group->header.phase, phase, YD__PHASE_SIZE - 1) == 0) return;
     yd__format(group->header.phase, YD__PHASE_SIZE, "%s", phase);
     yd__watch_set_phase(group->mesh.watch, phase);
+}
+
+yd__status yd__group_advance(yd__group *group, yd__error *err)
+{
+    yd__watch_advance(group->mesh.watch);
+    return yd__group_check(group, err);
+}
+
+void yd__group_set_waiting(yd__group *group, bool is_waiting)
+{
+    yd__watch_set_activity(group->mesh.watch, is_waiting ? YD__WAITING_BLINDLY : YD__WORKING, 0);
 }
 
 void yd__group_fail(yd__group *group, const char *reason)
 {
     yd__error fault;
     yd__rank_name name;
-    if (group->size == 1) return;
     yd__roster_name(&group->mesh.roster, group->rank, group->header.phase, &name);
     yd__error_set(&fault, "%s failed: %s", name.text, reason);
     yd__watch_raise(group->mesh.watch, &fault);
@@ -5174,17 +5515,22 @@ void yd__group_fail(yd__group *group, const char *reason)
 
 yd__status yd__group_check(const yd__group *group, yd__error *err)
 {
-    return group->size == 1 ? YD__OK : yd__watch_check(group->mesh.watch, err);
+    return yd__watch_check(group->mesh.watch, err);
 }
 
 static yd__status yd__group_sum(yd__group *group, yd__group_call call, const yd__summand *summand,
                                 void *values, size_t count, yd__error *err)
 {
-    if (group->size == 1) return YD__OK;
-    bool is_small = count * summand->size <= YD__GROUP_SMALL_BYTES;
+    const bool is_small = count * summand->size <= YD__GROUP_SMALL_BYTES;
     YD__TRY(yd__group_open(group, call, count, summand, values, is_small ? count : 0, err));
-    if (is_small) return YD__OK;
-    return yd__ring_sum(&group->mesh, summand, values, count, group->scratch, err);
+    if (is_small || group->size == 1) return YD__OK;
+    const double started = yd__seconds();
+    const yd__status status =
+        group->settings.mpi == YD__MPI_TO_SUM
+            ? yd__mpi_sum(group->mpi, &group->mesh, summand, values, count, err)
+            : yd__ring_sum(&group->mesh, summand, values, count, group->scratch, err);
+    group->seconds += yd__seconds() - started;
+    return status;
 }
 
 yd__status yd__group_sum_floats(yd__group *group, float *values, size_t count, yd__error *err)
@@ -5195,6 +5541,25 @@ yd__status yd__group_sum_floats(yd__group *group, float *values, size_t count, y
 yd__status yd__group_sum_doubles(yd__group *group, double *values, size_t count, yd__error *err)
 {
     return yd__group_sum(group, YD__GROUP_SUM_DOUBLES, &yd__group_doubles, values, count, err);
+}
+
+yd__status yd__group_max(yd__group *group, int64_t *values, int count, yd__error *err)
+{
+    return yd__group_open(group, YD__GROUP_MAX, count, &yd__group_maxima, values, count, err);
+}
+
+yd__status yd__group_barrier(yd__group *group, yd__error *err)
+{
+    return yd__group_max(group, NULL, 0, err);
+}
+
+yd__status yd__group_check_stop(yd__group *group, yd__error *err)
+{
+    int64_t number = yd__group_stop_signal(group);
+    YD__TRY(yd__group_max(group, &number, 1, err));
+    if (number == 0) return YD__OK;
+    yd__stop_signal_set(group->settings.stop_signal, (int)number);
+    return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
 }
 
 static bool yd__group_resize(yd__buffer *buffer, size_t size)
@@ -5247,14 +5612,58 @@ yd__status yd__group_agree(yd__group *group, uint64_t value, const char *what, y
 /* ======== src/dist/launch.c ======== */
 
 
+
+/* ======== src/dist/slurm.h ======== */
+
+/* Slurm's compressed lists. */
+#ifndef YD__DIST_SLURM_H
+#define YD__DIST_SLURM_H
+
+/* The first host of a list such as "a[01-03,07],b5". False if it is malformed or does not fit. */
+YD__SHARED bool yd__slurm_first_host(const char *list, char *host, size_t size);
+
+/* A node's item in task counts such as "2(x3),1", or 0 if there is none. */
+YD__SHARED int yd__slurm_tasks_on_node(const char *counts, int node);
+
+#endif
+
+/* ======== src/dist/launch.c, continued ======== */
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* Ports made from a job's id lie below those that the system hands out. */
+enum { YD__LAUNCH_FIRST_PORT = 15000, YD__LAUNCH_PORTS = 14000 };
+
+/* Slurm's batch, extern and interactive steps have ids from here up, and start one process. */
+#define YD__LAUNCH_SPECIAL_STEPS INT64_C(0xfffffff0)
+
+/* The variables by which one kind of launcher places a process. */
+typedef struct yd__launch_family {
+    const char *name, *rank, *size, *local_rank, *local_size;
+} yd__launch_family;
+
+static const yd__launch_family yd__launch_plain = {"RANK and WORLD_SIZE", "RANK", "WORLD_SIZE",
+                                                   "LOCAL_RANK", "LOCAL_WORLD_SIZE"};
+static const yd__launch_family yd__launch_open_mpi = {
+    "Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+    "OMPI_COMM_WORLD_LOCAL_SIZE"};
+static const yd__launch_family yd__launch_pmi = {"an MPI launcher (PMI)", "PMI_RANK", "PMI_SIZE",
+                                                 "MPI_LOCALRANKID", "MPI_LOCALNRANKS"};
+static const yd__launch_family yd__launch_slurm = {"Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
+                                                   "SLURM_LOCALID", NULL};
+
+/* "" when it is unset. */
 static const char *yd__launch_variable(const char *name)
 {
-    const char *text = getenv(name);
-    return text && *text ? text : NULL;
+    const char *text = name ? getenv(name) : NULL;
+    return text ? text : "";
+}
+
+static bool yd__launch_has(const char *name)
+{
+    return *yd__launch_variable(name) != '\0';
 }
 
 /* Leaves *value alone when the variable is unset. */
@@ -5262,7 +5671,7 @@ static yd__status yd__launch_number(const char *name, int low, int high, int *va
 {
     const char *text = yd__launch_variable(name);
     int64_t number = 0;
-    if (!text) return YD__OK;
+    if (!*text) return YD__OK;
     if (!yd__parse_int(text, strlen(text), &number) || number < low || number > high)
         return YD__FAIL(err, YD__ERR_ARG,
                         "the variable %s is '%s'; it must be a whole number from %d to %d", name,
@@ -5271,49 +5680,366 @@ static yd__status yd__launch_number(const char *name, int low, int high, int *va
     return YD__OK;
 }
 
-static yd__status yd__launch_require(const char *name, const char *set_name, yd__error *err)
+static yd__status yd__launch_missing(const char *name, const char *set_name, yd__error *err)
 {
-    if (yd__launch_variable(name) || !yd__launch_variable(set_name)) return YD__OK;
     return YD__FAIL(err, YD__ERR_ARG,
                     "the variable %s is set but %s is not; a rank needs RANK, WORLD_SIZE, "
                     "MASTER_ADDR and MASTER_PORT, and a process that runs alone needs none of them",
                     set_name, name);
 }
 
-static yd__status yd__launch_read_master(yd__launch *launch, yd__error *err)
+static yd__status yd__launch_require(const char *name, const char *set_name, yd__error *err)
 {
-    YD__TRY(yd__launch_require("MASTER_ADDR", "WORLD_SIZE", err));
-    YD__TRY(yd__launch_require("MASTER_PORT", "WORLD_SIZE", err));
-    const char *address = yd__launch_variable("MASTER_ADDR");
+    return yd__launch_has(name) || !yd__launch_has(set_name)
+               ? YD__OK
+               : yd__launch_missing(name, set_name, err);
+}
+
+/* A batch script has SLURM_PROCID too, but only srun sets the step's size. */
+static bool yd__launch_is_slurm_step(void)
+{
+    const char *id = yd__launch_variable("SLURM_STEP_ID");
+    int64_t step = 0;
+    if (yd__parse_int(id, strlen(id), &step) && (step < 0 || step >= YD__LAUNCH_SPECIAL_STEPS))
+        return false;
+    return yd__launch_has(yd__launch_slurm.size) && yd__launch_has(yd__launch_slurm.rank);
+}
+
+static const yd__launch_family *yd__launch_find_family(void)
+{
+    if (yd__launch_has("RANK") || yd__launch_has("WORLD_SIZE")) return &yd__launch_plain;
+    if (yd__launch_has(yd__launch_open_mpi.rank)) return &yd__launch_open_mpi;
+    /* srun may offer PMI as well, to a library that need not be ours; it gives no local rank. */
+    const bool in_step = yd__launch_is_slurm_step();
+    if (yd__launch_has(yd__launch_pmi.rank) &&
+        (!in_step || yd__launch_has(yd__launch_pmi.local_rank)))
+        return &yd__launch_pmi;
+    /* A step of one task is how a scheduler runs a program that starts its own ranks. */
+    const bool is_single = strcmp(yd__launch_variable(yd__launch_slurm.size), "1") == 0;
+    return in_step && !is_single ? &yd__launch_slurm : NULL;
+}
+
+static yd__status yd__launch_read_place(const yd__launch_family *family, yd__launch *launch,
+                                        yd__error *err)
+{
+    YD__TRY(yd__launch_require(family->size, family->rank, err));
+    YD__TRY(yd__launch_require(family->rank, family->size, err));
+    YD__TRY(yd__launch_number(family->size, 1, YD__MAX_RANKS, &launch->world_size, err));
+    YD__TRY(yd__launch_number(family->rank, 0, launch->world_size - 1, &launch->rank, err));
+    YD__TRY(yd__launch_number(family->local_size, 1, launch->world_size, &launch->local_size, err));
+    if (family == &yd__launch_slurm) {
+        int node = 0;
+        YD__TRY(yd__launch_number("SLURM_NODEID", 0, INT_MAX, &node, err));
+        const int tasks =
+            yd__slurm_tasks_on_node(yd__launch_variable("SLURM_STEP_TASKS_PER_NODE"), node);
+        launch->local_size = YD__MIN(tasks, launch->world_size);
+    }
+    const int local_limit = launch->local_size > 0 ? launch->local_size : launch->world_size;
+    return yd__launch_number(family->local_rank, 0, local_limit - 1, &launch->local_rank, err);
+}
+
+static yd__status yd__launch_read_own(yd__launch *launch, yd__error *err)
+{
+    launch->launcher = YD__LAUNCHER_OWN;
+    YD__TRY(yd__launch_number(YD__LAUNCHER_VARIABLE, 1, INT_MAX, &launch->launcher_pid, err));
+    YD__TRY(yd__launch_number(YD__LISTENER_VARIABLE, 0, INT_MAX, &launch->listener, err));
+    return yd__launch_number(YD__NOTEBOOK_VARIABLE, 0, INT_MAX, &launch->notebook, err);
+}
+
+/* 0 if the launcher gives the job no id. */
+static uint64_t yd__launch_ticket(void)
+{
+    static const char *const names[] = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT",
+                                        "PMIX_NAMESPACE"};
+    uint64_t ticket = 0;
+    for (int i = 0; i < YD__COUNT(names); i++) {
+        const char *text = yd__launch_variable(names[i]);
+        if (*text) ticket = yd__hash(ticket, text, strlen(text) + 1) | 1;
+    }
+    return ticket;
+}
+
+static yd__status yd__launch_read_address(const yd__launch_family *family,
+                                          const yd__cluster *cluster, yd__launch *launch,
+                                          yd__error *err)
+{
+    const char *address = *cluster->address ? cluster->address : yd__launch_variable("MASTER_ADDR");
+    if (yd__launch_is_local(launch)) address = YD__LOOPBACK;
     if (yd__format(launch->address, sizeof launch->address, "%s", address) >=
         sizeof launch->address)
-        return YD__FAIL(err, YD__ERR_ARG, "the variable MASTER_ADDR is too long for a host name");
+        return YD__FAIL(err, YD__ERR_ARG, "%s is too long for a host name",
+                        *cluster->address ? "--master-addr" : "the variable MASTER_ADDR");
+    if (*address || launch->is_mpi) return YD__OK;
+    if (family == &yd__launch_plain) return yd__launch_missing("MASTER_ADDR", family->size, err);
+    const char *nodes = yd__launch_variable("SLURM_STEP_NODELIST");
+    if (yd__slurm_first_host(nodes, launch->address, sizeof launch->address)) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "the variable SLURM_STEP_NODELIST is '%s', which names no host; give rank 0's "
+                    "machine with --master-addr",
+                    nodes);
+}
+
+static yd__status yd__launch_read_port(const yd__launch_family *family, const yd__cluster *cluster,
+                                       yd__launch *launch, yd__error *err)
+{
+    launch->port = cluster->port;
+    if (launch->port == 0)
+        YD__TRY(yd__launch_number("MASTER_PORT", 1, UINT16_MAX, &launch->port, err));
+    if (family == &yd__launch_plain) {
+        if (launch->launcher == YD__LAUNCHER_FOREIGN && cluster->port == 0 &&
+            strcmp(yd__launch_variable("TORCHELASTIC_USE_AGENT_STORE"), "True") == 0)
+            launch->port_rule = YD__PORT_OF_STORE;
+        return launch->port > 0 ? YD__OK : yd__launch_missing("MASTER_PORT", family->size, err);
+    }
+    launch->ticket = yd__launch_ticket();
+    if (launch->port == 0 && (launch->ticket != 0 || !launch->is_mpi)) {
+        launch->port = YD__LAUNCH_FIRST_PORT + (int)((launch->ticket >> 1) % YD__LAUNCH_PORTS);
+        launch->port_rule = YD__PORT_OR_NEXT;
+    }
+    /* Jobs that share a machine often share a script, and with it a port. */
+    if (launch->ticket != 0 && yd__launch_is_local(launch)) launch->port_rule = YD__PORT_OR_NEXT;
+    return YD__OK;
+}
+
+static yd__status yd__launch_check_cluster(const yd__cluster *cluster, yd__error *err)
+{
+    if (cluster->node_rank >= YD__MAX(cluster->node_count, 1))
+        return YD__FAIL(err, YD__ERR_ARG, "--node-rank %d needs --nnodes %d or more",
+                        cluster->node_rank, cluster->node_rank + 1);
+    if (cluster->node_count > 1 && cluster->node_rank < 0)
+        return YD__FAIL(err, YD__ERR_ARG, "--nnodes %d needs --node-rank, from 0 to %d",
+                        cluster->node_count, cluster->node_count - 1);
+    if (cluster->node_count > 1 && !*cluster->address && !yd__launch_has("MASTER_ADDR"))
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--nnodes %d needs --master-addr: the name or address of the machine with "
+                        "--node-rank 0",
+                        cluster->node_count);
+    return YD__OK;
+}
+
+static yd__status yd__launch_read_for_spawning(const yd__cluster *cluster, yd__launch *launch,
+                                               yd__error *err)
+{
+    YD__TRY(yd__launch_read_address(&yd__launch_plain, cluster, launch, err));
+    launch->port = cluster->port > 0 ? cluster->port : (int)YD__DEFAULT_MASTER_PORT;
+    if (cluster->port > 0) return YD__OK;
     return yd__launch_number("MASTER_PORT", 1, UINT16_MAX, &launch->port, err);
 }
 
-yd__status yd__launch_read(yd__launch *launch, yd__error *err)
+yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd__error *err)
 {
+    const yd__cluster no_flags = {0, -1, "", 0};
     memset(launch, 0, sizeof *launch);
     launch->world_size = 1;
-    launch->local_rank = launch->listener = -1;
-    YD__TRY(yd__launch_require("WORLD_SIZE", "RANK", err));
-    YD__TRY(yd__launch_require("RANK", "WORLD_SIZE", err));
-    YD__TRY(yd__launch_require("RANK", "LOCAL_RANK", err));
-    YD__TRY(yd__launch_require("RANK", "LOCAL_WORLD_SIZE", err));
-    if (!yd__launch_variable("RANK")) return YD__OK;
+    launch->local_rank = launch->listener = launch->notebook = -1;
+    launch->token = yd__token_of(getenv(YD__TOKEN_VARIABLE));
+    if (yd__launch_has(YD__LAUNCHER_VARIABLE)) {
+        YD__TRY(yd__launch_read_own(launch, err));
+        cluster = &no_flags; /* the launcher has turned them into variables */
+    }
+    YD__TRY(yd__launch_check_cluster(cluster, err));
+    if (cluster->node_count == 1) return YD__OK;
+    if (cluster->node_count > 1) return yd__launch_read_for_spawning(cluster, launch, err);
 
-    YD__TRY(yd__launch_number("WORLD_SIZE", 1, YD__MAX_RANKS, &launch->world_size, err));
-    YD__TRY(yd__launch_number("RANK", 0, launch->world_size - 1, &launch->rank, err));
-    YD__TRY(yd__launch_number("LOCAL_WORLD_SIZE", 1, launch->world_size, &launch->local_size, err));
-    int local_limit = launch->local_size > 0 ? launch->local_size : launch->world_size;
-    YD__TRY(yd__launch_number("LOCAL_RANK", 0, local_limit - 1, &launch->local_rank, err));
-    YD__TRY(yd__launch_number(YD__LAUNCHER_VARIABLE, 1, INT_MAX, &launch->launcher_pid, err));
-    launch->launcher = launch->launcher_pid > 0 ? YD__LAUNCHER_OWN : YD__LAUNCHER_FOREIGN;
+    const yd__launch_family *family = yd__launch_find_family();
+    if (!family) {
+        YD__TRY(yd__launch_require("RANK", "LOCAL_RANK", err));
+        return yd__launch_require("RANK", "LOCAL_WORLD_SIZE", err);
+    }
+    if (launch->launcher == YD__LAUNCHER_NONE) launch->launcher = YD__LAUNCHER_FOREIGN;
+    const bool is_torchrun = family == &yd__launch_plain && yd__launch_has("TORCHELASTIC_RUN_ID");
+    launch->launcher_name = is_torchrun ? "torchrun" : family->name;
+    launch->is_mpi = family == &yd__launch_open_mpi || family == &yd__launch_pmi;
+    YD__TRY(yd__launch_read_place(family, launch, err));
     if (launch->world_size == 1) return YD__OK;
+    YD__TRY(yd__launch_read_address(family, cluster, launch, err));
+    return yd__launch_read_port(family, cluster, launch, err);
+}
 
-    if (launch->launcher == YD__LAUNCHER_OWN && launch->rank == 0)
-        YD__TRY(yd__launch_number(YD__LISTENER_VARIABLE, 0, INT_MAX, &launch->listener, err));
-    return yd__launch_read_master(launch, err);
+/* ======== src/dist/machine.c ======== */
+
+
+/* ======== src/dist/machine.h ======== */
+
+/* What the ranks of one machine share: its cores, its files and its memory. Every rank calls these.
+ */
+#ifndef YD__DIST_MACHINE_H
+#define YD__DIST_MACHINE_H
+
+/* This rank's share of the cores that it may use; a launcher may have bound it to its own. */
+YD__SHARED yd__status yd__machine_cores(yd__group *group, int *cores, yd__error *err);
+
+/* Sets, for each rank, whether it is on this machine and gave the same key. */
+YD__SHARED yd__status yd__machine_find_alike(yd__group *group, uint64_t key, bool *is_alike,
+                                             yd__error *err);
+
+/* Zeroed memory that all ranks of a machine see. The system provides a page when it is written. */
+typedef struct yd__commons {
+    void *memory; /* NULL if there is none */
+    size_t bytes;
+    size_t allowance; /* the budgets of those who would share it, together */
+} yd__commons;
+
+/* Takes this rank's part of `bytes` out of *budget. If the allowance is too small, or the system
+ * refuses, it succeeds without memory. */
+YD__SHARED yd__status yd__commons_open(yd__group *group, size_t bytes, size_t *budget,
+                                       yd__commons *commons, yd__error *err);
+YD__SHARED void yd__commons_close(yd__commons *commons); /* alone; accepts YD__ZERO */
+
+#endif
+
+/* ======== src/dist/machine.c, continued ======== */
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* What a rank tells the others. Each call fills the part that it needs. */
+typedef struct yd__resident {
+    uint64_t machine;
+    uint64_t key, budget;
+    uint64_t process, file, inode; /* of the memory, if this rank made it */
+} yd__resident;
+
+/* Equal for processes that can open each other's files through /proc. Host names would not do:
+ * containers on one machine may share theirs, and so may cloned machines. */
+static uint64_t yd__machine_identity(void)
+{
+    yd__buffer boot = YD__ZERO;
+    yd__error ignored;
+    char host[256] = "";
+    struct stat processes;
+    uint64_t identity = 0;
+    if (yd__file_read("/proc/sys/kernel/random/boot_id", 256, &boot, &ignored) == YD__OK)
+        identity = yd__hash(identity, boot.data, boot.size);
+    else if (gethostname(host, sizeof host - 1) == 0)
+        identity = yd__hash(identity, host, strlen(host));
+    yd__buffer_free(&boot);
+    if (stat("/proc/self/ns/pid", &processes) == 0)
+        identity = yd__hash(identity, &processes.st_ino, sizeof processes.st_ino);
+    return identity;
+}
+
+/* Leaves every rank's yd__resident in `all`, which is to be freed whatever the result. */
+static yd__status yd__machine_meet(yd__group *group, yd__resident *self, yd__buffer *all,
+                                   yd__error *err)
+{
+    yd__buffer mine = YD__ZERO;
+    self->machine = yd__machine_identity();
+    yd__buffer_append(&mine, self, sizeof *self);
+    const yd__status status = yd__group_gather(group, &mine, all, NULL, err);
+    yd__buffer_free(&mine);
+    return status;
+}
+
+static const yd__resident *yd__machine_resident(const yd__buffer *all, int rank)
+{
+    return (const yd__resident *)(const void *)all->data + rank;
+}
+
+yd__status yd__machine_find_alike(yd__group *group, uint64_t key, bool *is_alike, yd__error *err)
+{
+    yd__resident self = YD__ZERO;
+    yd__buffer all = YD__ZERO;
+    self.key = key;
+    const yd__status status = yd__machine_meet(group, &self, &all, err);
+    for (int rank = 0; status == YD__OK && rank < yd__group_size(group); rank++) {
+        const yd__resident *other = yd__machine_resident(&all, rank);
+        is_alike[rank] = other->machine == self.machine && other->key == key;
+    }
+    yd__buffer_free(&all);
+    return status;
+}
+
+yd__status yd__machine_cores(yd__group *group, int *cores, yd__error *err)
+{
+    const yd__cores allowed = yd__allowed_cores();
+    yd__resident self = YD__ZERO;
+    yd__buffer all = YD__ZERO;
+    int neighbours = 0, rivals = 0;
+    self.key = allowed.mask_hash;
+    const yd__status status = yd__machine_meet(group, &self, &all, err);
+    for (int rank = 0; status == YD__OK && rank < yd__group_size(group); rank++) {
+        const yd__resident *other = yd__machine_resident(&all, rank);
+        neighbours += other->machine == self.machine;
+        rivals += other->machine == self.machine && other->key == self.key;
+    }
+    yd__buffer_free(&all);
+    *cores = YD__MIN(allowed.in_mask / YD__MAX(rivals, 1), allowed.quota / YD__MAX(neighbours, 1));
+    *cores = YD__MAX(*cores, 1);
+    return status;
+}
+
+/* A file without a name, unlike one in /dev/shm, cannot outlive a killed job, and is not held to
+ * the 64 MB that containers allow there. Returns its descriptor, or -1. */
+static int yd__commons_make(size_t bytes, yd__resident *self)
+{
+    struct stat facts;
+    const int file = yd__file_in_memory("yolodist-cache");
+    if (file < 0) return -1;
+    if (ftruncate(file, (off_t)bytes) != 0 || fstat(file, &facts) != 0) {
+        close(file);
+        return -1;
+    }
+    self->process = (uint64_t)getpid();
+    self->file = (uint64_t)file;
+    self->inode = facts.st_ino;
+    return file;
+}
+
+/* `file` may be -1, for that of the maker. */
+static void *yd__commons_map(const yd__resident *maker, int file, size_t bytes)
+{
+    char path[64];
+    struct stat facts;
+    yd__format(path, sizeof path, "/proc/%d/fd/%d", (int)maker->process, (int)maker->file);
+    const int opened = file < 0 && maker->process > 0 ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    void *memory = MAP_FAILED;
+    file = YD__MAX(file, opened);
+    if (file >= 0 && fstat(file, &facts) == 0 && facts.st_ino == maker->inode &&
+        (size_t)facts.st_size == bytes)
+        memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (opened >= 0) close(opened);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* The lowest rank of each machine makes the memory. */
+yd__status yd__commons_open(yd__group *group, size_t bytes, size_t *budget, yd__commons *commons,
+                            yd__error *err)
+{
+    yd__resident self = YD__ZERO;
+    yd__buffer all = YD__ZERO;
+    int maker = 0, sharers = 0, file = -1;
+    memset(commons, 0, sizeof *commons);
+    self.budget = *budget;
+    yd__status status = yd__machine_meet(group, &self, &all, err);
+    for (int rank = yd__group_size(group) - 1; status == YD__OK && rank >= 0; rank--) {
+        if (yd__machine_resident(&all, rank)->machine != self.machine) continue;
+        commons->allowance += yd__machine_resident(&all, rank)->budget;
+        maker = rank;
+        sharers++;
+    }
+    if (status == YD__OK && maker == yd__group_rank(group) && bytes <= commons->allowance)
+        file = yd__commons_make(bytes, &self);
+    if (status == YD__OK) status = yd__machine_meet(group, &self, &all, err);
+    if (status == YD__OK) {
+        commons->memory = yd__commons_map(yd__machine_resident(&all, maker), file, bytes);
+        commons->bytes = bytes;
+        if (commons->memory) *budget -= YD__MIN(*budget, bytes / YD__MAX(sharers, 1));
+        status = yd__group_barrier(group, err); /* the file stays open until all have it */
+    }
+    if (file >= 0) close(file);
+    if (status != YD__OK) yd__commons_close(commons);
+    yd__buffer_free(&all);
+    return status;
+}
+
+void yd__commons_close(yd__commons *commons)
+{
+    if (commons->memory) munmap(commons->memory, commons->bytes);
+    commons->memory = NULL;
 }
 
 /* ======== src/dist/mesh.c ======== */
@@ -5355,13 +6081,6 @@ static yd__status yd__mesh_lost(const yd__mesh *mesh, int rank, int reason, yd__
     return YD__ERR_PEER;
 }
 
-static yd__status yd__mesh_unlinked(const yd__mesh *mesh, int rank, int reason, yd__error *err)
-{
-    if (reason != EINTR) return yd__mesh_lost(mesh, rank, reason, err);
-    return YD__FAIL(err, YD__ERR_INTERRUPTED, "rank %d was stopped while joining",
-                    mesh->roster.rank);
-}
-
 static yd__status yd__mesh_call(yd__mesh *mesh, int rank, const yd__patience *patience,
                                 yd__error *err)
 {
@@ -5369,7 +6088,7 @@ static yd__status yd__mesh_call(yd__mesh *mesh, int rank, const yd__patience *pa
     int fd = mesh->links[rank] = yd__socket_connect(&roster->members[rank].address, patience);
     if (fd >= 0 && yd__socket_send_all(fd, &roster->hello, sizeof roster->hello, patience))
         return YD__OK;
-    return yd__mesh_unlinked(mesh, rank, errno, err);
+    return yd__mesh_lost(mesh, rank, errno, err);
 }
 
 /* Takes the calls of other neighbours too, if they come first. */
@@ -5380,7 +6099,7 @@ static yd__status yd__mesh_await(yd__mesh *mesh, int rank, const yd__patience *p
     while (mesh->links[rank] < 0) {
         yd__visitor visitor;
         YD__TRY(yd__watch_check(mesh->watch, err));
-        if (!yd__patience_lasts(patience)) return yd__mesh_unlinked(mesh, rank, errno, err);
+        if (!yd__patience_lasts(patience)) return yd__mesh_lost(mesh, rank, errno, err);
         YD__TRY(yd__door_admit(roster->door, roster->hello.job, &visitor, err));
         if (visitor.fd < 0) continue;
         int caller = visitor.hello.rank;
@@ -5396,7 +6115,8 @@ static yd__status yd__mesh_await(yd__mesh *mesh, int rank, const yd__patience *p
 static yd__status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *settings, yd__error *err)
 {
     yd__roster *roster = &mesh->roster;
-    yd__patience patience = {yd__seconds() + settings->join_seconds, settings->stop_signal};
+    /* All ranks are there, so a request to stop can wait until they can decide on it together. */
+    yd__patience patience = {yd__seconds() + settings->join_seconds, NULL};
     mesh->links = YD__NEW(int, roster->size);
     if (!mesh->links) return YD__FAIL_MEMORY(err);
     for (int rank = 0; rank < roster->size; rank++) mesh->links[rank] = -1;
@@ -5404,7 +6124,7 @@ static yd__status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *settin
     while (mesh->cube * 2 <= roster->size) mesh->cube *= 2;
 
     for (int rank = 0; rank < roster->size; rank++) {
-        if (!yd__mesh_is_neighbour(mesh, rank)) continue;
+        if (rank == roster->rank || !yd__mesh_is_neighbour(mesh, rank)) continue;
         YD__TRY(rank < roster->rank ? yd__mesh_call(mesh, rank, &patience, err)
                                     : yd__mesh_await(mesh, rank, &patience, err));
     }
@@ -5421,11 +6141,11 @@ static int yd__mesh_count_local(const yd__roster *roster)
     return count;
 }
 
-yd__status yd__mesh_open(yd__mesh *mesh, const yd__launch *launch,
-                         const yd__group_settings *settings, yd__error *err)
+yd__status yd__mesh_open(yd__mesh *mesh, yd__launch *launch, const yd__group_settings *settings,
+                         yd__error *err)
 {
     YD__TRY(yd__rendezvous(launch, settings, &mesh->roster, err));
-    YD__TRY(yd__watch_start(&mesh->roster, &mesh->watch, err));
+    YD__TRY(yd__watch_start(&mesh->roster, settings, &mesh->watch, err));
     mesh->local_size =
         launch->local_size > 0 ? launch->local_size : yd__mesh_count_local(&mesh->roster);
     yd__status status = yd__mesh_link(mesh, settings, err);
@@ -5447,7 +6167,9 @@ static void yd__mesh_sleep(const yd__mesh *mesh, const yd__flow *out, const yd__
     struct pollfd waits[] = {{out->left > 0 ? mesh->links[out->rank] : -1, POLLOUT, 0},
                              {in->left > 0 ? mesh->links[in->rank] : -1, POLLIN, 0},
                              {yd__watch_alarm(mesh->watch), POLLIN, 0}};
+    yd__watch_set_activity(mesh->watch, YD__WAITING_FOR_RANK, in->left > 0 ? in->rank : out->rank);
     poll(waits, YD__COUNT(waits), -1);
+    yd__watch_set_activity(mesh->watch, YD__WORKING, 0);
 }
 
 static void yd__flow_skip(yd__flow *flow, size_t size)
@@ -5467,7 +6189,10 @@ yd__status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__err
         if (received < 0) return yd__mesh_lost(mesh, in->rank, errno, err);
         yd__flow_skip(out, sent);
         yd__flow_skip(in, received);
-        if (sent > 0 || received > 0) return YD__OK;
+        if (sent > 0 || received > 0) {
+            yd__watch_advance(mesh->watch);
+            return YD__OK;
+        }
         YD__TRY(yd__watch_check(mesh->watch, err));
         if (mesh->waits_without_spin == 0 && yd__seconds() < spin_until) continue;
         if (mesh->waits_without_spin-- == 0) mesh->waits_without_spin = YD__MESH_WAITS_WITHOUT_SPIN;
@@ -5481,11 +6206,327 @@ yd__status yd__mesh_finish(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__erro
     return YD__OK;
 }
 
+/* ======== src/dist/mpi_link.c ======== */
+
+
+#ifdef YOLODIST_MPI
+
+
+/* ======== src/dist/venue.h ======== */
+
+/* Where the ranks meet: the port that rank 0 takes, and how the others find it. */
+#ifndef YD__DIST_VENUE_H
+#define YD__DIST_VENUE_H
+
+/* Listens on loopback if that is how the job's ranks reach each other, else on every interface. A
+ * *port of 0 is replaced by a free one. */
+YD__SHARED yd__status yd__venue_listen(const yd__launch *launch, int *port, int *listener,
+                                       yd__error *err);
+
+/* For a rank 0 without a listener. Sets the launch's `listener`, `port` and `ticket`. */
+YD__SHARED yd__status yd__venue_open(yd__launch *launch, const yd__patience *patience,
+                                     yd__error *err);
+
+/* A connection to this job's rank 0, on which nothing has been sent yet. */
+typedef struct yd__venue_call {
+    int fd;
+    yd__address address;
+    yd__greeting greeting;
+} yd__venue_call;
+
+/* For the other ranks. Rank 0 may start up to `seconds` later. */
+YD__SHARED yd__status yd__venue_find(const yd__launch *launch, double seconds,
+                                     const volatile sig_atomic_t *stop_signal, yd__venue_call *call,
+                                     yd__error *err);
+
+#endif
+
+/* ======== src/dist/mpi_link.c, continued ======== */
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <sched.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifndef OMPI_SKIP_MPICXX
+#define OMPI_SKIP_MPICXX 1
+#endif
+#include <mpi.h>
+
+struct yd__mpi {
+    bool is_ours; /* we started it */
+    bool is_busy; /* a request was given up, and MPI may still write to what it named */
+    int *counts;  /* four rows with one number for each rank */
+    char *terms;  /* every rank's share of the part that this one sums */
+    size_t capacity;
+};
+
+/* What rank 0 tells the others. */
+typedef struct yd__mpi_notice {
+    uint64_t ticket;
+    int port;
+    char address[256];
+} yd__mpi_notice;
+
+bool yd__mpi_is_built(void)
+{
+    return true;
+}
+
+static yd__status yd__mpi_check(int code, yd__error *err)
+{
+    char text[MPI_MAX_ERROR_STRING] = "";
+    int length = 0;
+    if (code == MPI_SUCCESS) return YD__OK;
+    MPI_Error_string(code, text, &length);
+    return YD__FAIL(err, YD__ERR_IO, "MPI failed: %s", text);
+}
+
+static yd__status yd__mpi_start(yd__mpi *mpi, const yd__launch *launch, yd__error *err)
+{
+    int was_started = 0, threading = 0, rank = 0, size = 0;
+    MPI_Initialized(&was_started);
+    if (!was_started) {
+        YD__TRY(yd__mpi_check(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading), err));
+        mpi->is_ours = true;
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    }
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (rank == launch->rank && size == launch->world_size) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "%s makes this process rank %d of %d, but MPI rank %d of %d; start it with the "
+                    "mpirun of the library that it was built with, or add --backend tcp",
+                    launch->launcher_name, launch->rank, launch->world_size, rank, size);
+}
+
+static yd__status yd__mpi_host(yd__launch *launch, yd__mpi_notice *notice, yd__error *err)
+{
+    if (!launch->address[0] && gethostname(launch->address, sizeof launch->address - 1) != 0)
+        return YD__FAIL_ERRNO(err, errno, "cannot tell this machine's name; give --master-addr");
+    if (launch->port_rule != YD__PORT_FIXED) launch->port = 0;
+    YD__TRY(yd__venue_listen(launch, &launch->port, &launch->listener, err));
+    notice->ticket = yd__token_challenge();
+    notice->port = launch->port;
+    yd__format(notice->address, sizeof notice->address, "%s", launch->address);
+    return YD__OK;
+}
+
+/* The analyser's MPI check knows MPI_Wait as a request's only end, and that can hang.
+ * NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
+
+static yd__status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, const yd__patience *patience,
+                                 yd__error *err)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    mpi->is_busy = true;
+    YD__TRY(yd__mpi_check(
+        MPI_Ibcast(notice, (int)sizeof *notice, MPI_BYTE, 0, MPI_COMM_WORLD, &request), err));
+    for (int is_done = 0; !is_done; poll(NULL, 0, !is_done)) {
+        if (!yd__patience_lasts(patience))
+            return YD__FAIL(err, errno == EINTR ? YD__ERR_INTERRUPTED : YD__ERR_PEER,
+                            "rank 0's address did not come through MPI");
+        YD__TRY(yd__mpi_check(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), err));
+    }
+    mpi->is_busy = false;
+    return YD__OK;
+}
+
+yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **opened,
+                        yd__error *err)
+{
+    yd__mpi *mpi = *opened = YD__NEW(yd__mpi, 1);
+    if (!mpi) return YD__FAIL_MEMORY(err);
+    mpi->counts = YD__NEW(int, 4 * launch->world_size);
+    mpi->terms = (char *)yd__grow(NULL, &mpi->capacity, sizeof(yd__mpi_notice), 1);
+    if (!mpi->counts || !mpi->terms) return YD__FAIL_MEMORY(err);
+    yd__mpi_notice *notice = (yd__mpi_notice *)memset(mpi->terms, 0, sizeof *notice);
+    YD__TRY(yd__mpi_start(mpi, launch, err));
+    if (launch->rank == 0) YD__TRY(yd__mpi_host(launch, notice, err));
+    YD__TRY(yd__mpi_spread(mpi, notice, patience, err));
+    yd__format(launch->address, sizeof launch->address, "%s", notice->address);
+    launch->port = notice->port;
+    launch->port_rule = YD__PORT_FIXED;
+    launch->ticket = notice->ticket;
+    return YD__OK;
+}
+
+void yd__mpi_close(yd__mpi *mpi, bool all_leave)
+{
+    if (!mpi) return;
+    if (mpi->is_ours && all_leave && !mpi->is_busy) MPI_Finalize();
+    if (!mpi->is_busy) {
+        yd__free(mpi->counts);
+        yd__free(mpi->terms);
+    }
+    yd__free(mpi);
+}
+
+/* `code` is that of the call that made the request. */
+static yd__status yd__mpi_await(yd__mpi *mpi, yd__mesh *mesh, int code, MPI_Request *request,
+                                yd__error *err)
+{
+    mpi->is_busy = true;
+    yd__watch_set_activity(mesh->watch, YD__WAITING_BLINDLY, 0);
+    for (int is_done = 0; code == MPI_SUCCESS; sched_yield()) {
+        code = MPI_Test(request, &is_done, MPI_STATUS_IGNORE);
+        if (is_done) break;
+        YD__TRY(yd__watch_check(mesh->watch, err));
+    }
+    YD__TRY(yd__mpi_check(code, err));
+    mpi->is_busy = false;
+    yd__watch_set_activity(mesh->watch, YD__WORKING, 0);
+    yd__watch_advance(mesh->watch);
+    return YD__OK;
+}
+
+yd__status yd__mpi_sum(yd__mpi *mpi, yd__mesh *mesh, const yd__summand *summand, void *values,
+                       size_t count, yd__error *err)
+{
+    const int rank = mesh->roster.rank, ranks = mesh->roster.size;
+    int *sizes = mpi->counts, *starts = sizes + ranks;
+    int *term_sizes = starts + ranks, *term_starts = term_sizes + ranks;
+    if (count > INT_MAX - YD__MAX_RANKS)
+        return YD__FAIL(err, YD__ERR_ARG, "the model is too large for MPI; use --backend tcp");
+    for (int part = 0; part < ranks; part++) {
+        starts[part] = (int)yd__ring_part_start(count, part, ranks);
+        sizes[part] = (int)yd__ring_part_start(count, part + 1, ranks) - starts[part];
+    }
+    for (int from = 0; from < ranks; from++) {
+        term_sizes[from] = sizes[rank];
+        term_starts[from] = from * sizes[rank];
+    }
+    const size_t bytes = (size_t)sizes[rank] * summand->size;
+    char *terms = (char *)yd__grow(mpi->terms, &mpi->capacity, bytes * ranks, 1);
+    if (!terms) return YD__FAIL_MEMORY(err);
+    mpi->terms = terms;
+
+    MPI_Datatype type = summand->size == sizeof(float) ? MPI_FLOAT : MPI_DOUBLE;
+    MPI_Request request = MPI_REQUEST_NULL;
+    int code = MPI_Ialltoallv(values, sizes, starts, type, terms, term_sizes, term_starts, type,
+                              MPI_COMM_WORLD, &request);
+    YD__TRY(yd__mpi_await(mpi, mesh, code, &request, err));
+    char *sums = (char *)values + (size_t)starts[rank] * summand->size;
+    for (int step = 1; step < ranks; step++)
+        summand->add(sums, terms + (rank + step) % ranks * bytes, (size_t)sizes[rank]);
+    code = MPI_Iallgatherv(MPI_IN_PLACE, 0, type, values, sizes, starts, type, MPI_COMM_WORLD,
+                           &request);
+    return yd__mpi_await(mpi, mesh, code, &request, err);
+}
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
+
+#else
+
+static yd__status yd__mpi_refuse(yd__error *err)
+{
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "this build has no MPI; install it and build again, or use --backend tcp");
+}
+
+bool yd__mpi_is_built(void)
+{
+    return false;
+}
+
+yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **mpi,
+                        yd__error *err)
+{
+    (void)launch, (void)patience, (void)mpi;
+    return yd__mpi_refuse(err);
+}
+
+void yd__mpi_close(yd__mpi *mpi, bool all_leave)
+{
+    (void)mpi, (void)all_leave;
+}
+
+yd__status yd__mpi_sum(yd__mpi *mpi, yd__mesh *mesh, const yd__summand *summand, void *values,
+                       size_t count, yd__error *err)
+{
+    (void)mpi, (void)mesh, (void)summand, (void)values, (void)count;
+    return yd__mpi_refuse(err);
+}
+
+#endif
+
+/* ======== src/dist/notebook.c ======== */
+
+
+/* ======== src/dist/notebook.h ======== */
+
+/* A few words that rank 0 leaves for its successor, when the launcher restarts the ranks. They lie
+ * in memory that the launcher holds open. A notebook of -1 is empty, and ignores what is written.
+ */
+#ifndef YD__DIST_NOTEBOOK_H
+#define YD__DIST_NOTEBOOK_H
+
+enum { YD__NOTEBOOK_SIZE = 4096 };
+
+/* Replaces the text, which is dropped if it is too long. */
+YD__SHARED void yd__notebook_write(int notebook, const char *text);
+YD__SHARED void yd__notebook_read(int notebook, char text[YD__NOTEBOOK_SIZE]);
+
+#endif
+
+/* ======== src/dist/notebook.c, continued ======== */
+
+#include <string.h>
+#include <unistd.h>
+
+void yd__notebook_write(int notebook, const char *text)
+{
+    const size_t size = strlen(text) + 1;
+    if (notebook < 0) return;
+    /* One write within a page, which a kill cannot cut in two. */
+    if (size > YD__NOTEBOOK_SIZE || pwrite(notebook, text, size, 0) != (ssize_t)size)
+        (void)!ftruncate(notebook, 0);
+}
+
+void yd__notebook_read(int notebook, char text[YD__NOTEBOOK_SIZE])
+{
+    memset(text, 0, YD__NOTEBOOK_SIZE);
+    if (notebook >= 0 && pread(notebook, text, YD__NOTEBOOK_SIZE - 1, 0) < 0) text[0] = '\0';
+}
+
 /* ======== src/dist/rendezvous.c ======== */
 
 
+
+/* ======== src/dist/venue.h ======== */
+
+/* Where the ranks meet: the port that rank 0 takes, and how the others find it. */
+#ifndef YD__DIST_VENUE_H
+#define YD__DIST_VENUE_H
+
+/* Listens on loopback if that is how the job's ranks reach each other, else on every interface. A
+ * *port of 0 is replaced by a free one. */
+YD__SHARED yd__status yd__venue_listen(const yd__launch *launch, int *port, int *listener,
+                                       yd__error *err);
+
+/* For a rank 0 without a listener. Sets the launch's `listener`, `port` and `ticket`. */
+YD__SHARED yd__status yd__venue_open(yd__launch *launch, const yd__patience *patience,
+                                     yd__error *err);
+
+/* A connection to this job's rank 0, on which nothing has been sent yet. */
+typedef struct yd__venue_call {
+    int fd;
+    yd__address address;
+    yd__greeting greeting;
+} yd__venue_call;
+
+/* For the other ranks. Rank 0 may start up to `seconds` later. */
+YD__SHARED yd__status yd__venue_find(const yd__launch *launch, double seconds,
+                                     const volatile sig_atomic_t *stop_signal, yd__venue_call *call,
+                                     yd__error *err);
+
+#endif
+
+/* ======== src/dist/rendezvous.c, continued ======== */
+
 #include <errno.h>
-#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -5495,14 +6536,15 @@ yd__status yd__mesh_finish(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__erro
 /* Rank 0's reply to a hello. The members follow, unless it refuses. */
 typedef struct yd__rendezvous_answer {
     uint64_t magic, job;
+    uint64_t proof; /* of `job`, with the hello's challenge */
     double silence_seconds;
     char refusal[1000];
 } yd__rendezvous_answer;
 
 typedef struct yd__meeting {
-    const yd__launch *launch;
+    yd__launch *launch;
     yd__roster *roster;
-    yd__address master;
+    uint64_t *challenges; /* on rank 0: that of each rank's hello */
     double join_seconds;
     yd__patience patience;
 } yd__meeting;
@@ -5513,37 +6555,6 @@ const char *yd__roster_name(const yd__roster *roster, int rank, const char *phas
     yd__format(name->text, sizeof name->text, "rank %d (host %s%s%s)", rank,
                roster->members[rank].host, *phase ? ", " : "", phase);
     return name->text;
-}
-
-/* Debian gives a machine's own name a loopback address, while other machines know it by its real
- * one. So a name means loopback only if it says so, or if no other machine takes part. */
-static bool yd__rendezvous_is_private(const yd__meeting *meeting)
-{
-    const yd__launch *launch = meeting->launch;
-    const char *name = launch->address;
-    bool is_number = strchr(name, ':') || name[strspn(name, "0123456789.")] == '\0';
-    return yd__address_is_loopback(&meeting->master) &&
-           (is_number || strstr(name, "localhost") || launch->local_size == launch->world_size);
-}
-
-static yd__status yd__rendezvous_listen(yd__meeting *meeting, int port, yd__error *err)
-{
-    yd__roster *roster = meeting->roster;
-    yd__address address = meeting->master;
-    if (!yd__rendezvous_is_private(meeting)) {
-        memset(&address, 0, sizeof address); /* every interface */
-        address.any.sa_family = meeting->master.any.sa_family;
-    }
-    yd__address_set_port(&address, port);
-    int listener = yd__socket_listen(&address);
-    if (listener < 0 && errno == EADDRINUSE && port > 0)
-        return YD__FAIL(err, YD__ERR_IO,
-                        "port %d is taken, by another program or by a second rank 0; check RANK, "
-                        "or choose another MASTER_PORT",
-                        port);
-    if (listener < 0) return YD__FAIL_ERRNO(err, errno, "cannot listen on port %d", port);
-    roster->hello.port = yd__address_port(&address);
-    return yd__door_open(listener, roster->size, &roster->door, err);
 }
 
 static yd__status yd__rendezvous_interrupted(yd__error *err)
@@ -5568,9 +6579,9 @@ static yd__status yd__rendezvous_name_missing(const yd__meeting *meeting, yd__er
     return YD__FAIL(
         err, YD__ERR_PEER,
         "rank%s %s of %d did not join at %s port %d within %g s; start every rank, with "
-        "the same WORLD_SIZE, MASTER_ADDR and MASTER_PORT",
+        "the same number of ranks, address and port%s",
         missing > 1 ? "s" : "", list, roster->size, meeting->launch->address, meeting->launch->port,
-        meeting->join_seconds);
+        meeting->join_seconds, meeting->launch->token.is_set ? " and " YD__TOKEN_VARIABLE : "");
 }
 
 static yd__status yd__rendezvous_check(const yd__roster *roster, const yd__hello *hello,
@@ -5586,7 +6597,7 @@ static yd__status yd__rendezvous_check(const yd__roster *roster, const yd__hello
     if (hello->rank == 0 || roster->control[hello->rank] >= 0)
         return YD__FAIL(err, YD__ERR_PEER,
                         "rank %d joined twice, from host %s and from host %s; give every process "
-                        "a RANK of its own",
+                        "a RANK, or every machine a --node-rank, of its own",
                         hello->rank, roster->members[hello->rank].host, hello->host);
     return YD__OK;
 }
@@ -5646,6 +6657,7 @@ static yd__status yd__rendezvous_gather(yd__meeting *meeting, yd__error *err)
             YD__TRY(yd__rendezvous_check_waiting(roster, err));
         } else {
             YD__TRY(yd__rendezvous_enrol(roster, &visitor, err));
+            meeting->challenges[visitor.hello.rank] = visitor.hello.challenge;
             joined++;
         }
     }
@@ -5656,26 +6668,35 @@ static yd__status yd__rendezvous_welcome(yd__meeting *meeting, yd__error *err)
 {
     yd__roster *roster = meeting->roster;
     size_t members_size = roster->size * sizeof *roster->members;
-    double now = yd__seconds();
-    yd__patience patience = {now + meeting->join_seconds, NULL};
+    yd__patience patience = {yd__seconds() + meeting->join_seconds, NULL};
     yd__rendezvous_answer answer = YD__ZERO;
     answer.magic = YD__WIRE_MAGIC;
-    answer.job = yd__hash(yd__hash(0, &now, sizeof now), roster->members, members_size) | 1;
+    answer.job = roster->hello.job = yd__token_challenge();
     answer.silence_seconds = roster->silence_seconds;
-    roster->hello.job = answer.job;
-    for (int rank = 1; rank < roster->size; rank++)
+    for (int rank = 1; rank < roster->size; rank++) {
+        answer.proof = yd__token_prove(&meeting->launch->token, meeting->challenges[rank],
+                                       &answer.job, sizeof answer.job);
         if (!yd__socket_send_all(roster->control[rank], &answer, sizeof answer, &patience) ||
             !yd__socket_send_all(roster->control[rank], roster->members, members_size, &patience))
             return yd__rendezvous_lost(roster, rank, err);
+    }
     return YD__OK;
 }
 
 static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
 {
-    const yd__launch *launch = meeting->launch;
+    yd__launch *launch = meeting->launch;
     yd__roster *roster = meeting->roster;
-    if (!roster->door) YD__TRY(yd__rendezvous_listen(meeting, launch->port, err));
-    memcpy(roster->members[0].host, roster->hello.host, YD__HOST_SIZE);
+    if (launch->listener < 0)
+        YD__TRY(yd__venue_open(launch, &meeting->patience, err));
+    else if (!yd__socket_adopt_listener(launch->listener))
+        return YD__FAIL_ERRNO(err, errno, "cannot use the socket in " YD__LISTENER_VARIABLE);
+    const int listener = launch->listener;
+    launch->listener = -1;
+    YD__TRY(yd__door_open(listener, launch, &roster->door, err));
+    meeting->challenges = YD__NEW(uint64_t, roster->size);
+    if (!meeting->challenges) return YD__FAIL_MEMORY(err);
+
     yd__status status = yd__rendezvous_gather(meeting, err);
     if (status == YD__OK) return yd__rendezvous_welcome(meeting, err);
     for (int rank = 1; rank < roster->size; rank++)
@@ -5683,53 +6704,61 @@ static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
     return status;
 }
 
-/* Rank 0 may start later than this one. */
-static yd__status yd__rendezvous_dial(yd__meeting *meeting, yd__error *err)
-{
-    int *fd = &meeting->roster->control[0], reason = ETIMEDOUT;
-    while (yd__patience_lasts(&meeting->patience)) {
-        *fd = yd__socket_connect(&meeting->master, &meeting->patience);
-        if (*fd >= 0) return YD__OK;
-        if (errno != ETIMEDOUT) reason = errno;
-        poll(NULL, 0, YD__PATIENCE_STEP_MS);
-    }
-    if (errno == EINTR) return yd__rendezvous_interrupted(err);
-    yd__error_set_errno(err, reason, "rank 0 did not appear at %s port %d within %g s",
-                        meeting->launch->address, meeting->launch->port, meeting->join_seconds);
-    return YD__ERR_PEER;
-}
-
 static yd__status yd__rendezvous_unanswered(const yd__meeting *meeting, int reason, yd__error *err)
 {
     if (reason == EINTR) return yd__rendezvous_interrupted(err);
-    yd__error_set_errno(err, reason,
-                        "no answer from rank 0 at %s port %d (it may have died, or another program "
-                        "may hold that port)",
-                        meeting->launch->address, meeting->launch->port);
+    yd__error_set_errno(err, reason, "no answer from rank 0 at %s port %d (it may have died%s)",
+                        meeting->launch->address, meeting->launch->port,
+                        meeting->launch->token.is_set ? ", or have another " YD__TOKEN_VARIABLE
+                                                      : "");
     return YD__ERR_PEER;
 }
 
 /* Whoever rank 0 saw on loopback is on its machine, which this rank knows by another address. */
-static void yd__rendezvous_localise(const yd__meeting *meeting)
+static void yd__rendezvous_localise(const yd__roster *roster, const yd__address *master)
 {
-    const yd__roster *roster = meeting->roster;
-    roster->members[0].address = meeting->master;
+    roster->members[0].address = *master;
     for (int rank = 0; rank < roster->size; rank++) {
         yd__member *member = &roster->members[rank];
         int port = yd__address_port(&member->address);
-        if (yd__address_is_loopback(&member->address)) member->address = meeting->master;
+        if (yd__address_is_loopback(&member->address)) member->address = *master;
         yd__address_set_port(&member->address, port);
         member->host[YD__HOST_SIZE - 1] = '\0';
     }
 }
 
+/* Finds rank 0, opens this rank's own door, and makes the hello ready to send. */
+static yd__status yd__rendezvous_approach(yd__meeting *meeting, yd__venue_call *call,
+                                          yd__error *err)
+{
+    yd__launch *launch = meeting->launch;
+    yd__roster *roster = meeting->roster;
+    int port = 0, listener = -1;
+    YD__TRY(
+        yd__venue_find(launch, meeting->join_seconds, meeting->patience.stop_signal, call, err));
+    roster->control[0] = call->fd;
+    launch->port = yd__address_port(&call->address);
+    if ((call->greeting.has_token != 0) != launch->token.is_set)
+        return YD__FAIL(
+            err, YD__ERR_PEER,
+            YD__TOKEN_VARIABLE " is set for rank %d but not for rank %d; give all ranks "
+                               "the same one",
+            launch->token.is_set ? launch->rank : 0, launch->token.is_set ? 0 : launch->rank);
+    YD__TRY(yd__venue_listen(launch, &port, &listener, err)); /* earlier, it might take rank 0's */
+    roster->hello.port = port;
+    roster->hello.challenge = yd__token_challenge();
+    roster->hello.proof = yd__hello_proof(&roster->hello, &launch->token, call->greeting.challenge);
+    return yd__door_open(listener, launch, &roster->door, err);
+}
+
 static yd__status yd__rendezvous_visit(yd__meeting *meeting, yd__error *err)
 {
+    const yd__token *token = &meeting->launch->token;
     yd__roster *roster = meeting->roster;
     yd__patience *patience = &meeting->patience;
     yd__rendezvous_answer answer = YD__ZERO;
-    YD__TRY(yd__rendezvous_dial(meeting, err));
-    YD__TRY(yd__rendezvous_listen(meeting, 0, err)); /* only now, or it might take rank 0's port */
+    yd__venue_call call = YD__ZERO;
+    YD__TRY(yd__rendezvous_approach(meeting, &call, err));
 
     int fd = roster->control[0];
     patience->deadline = yd__seconds() + meeting->join_seconds + YD__RENDEZVOUS_ANSWER_SECONDS;
@@ -5739,12 +6768,16 @@ static yd__status yd__rendezvous_visit(yd__meeting *meeting, yd__error *err)
     if (answer.magic != YD__WIRE_MAGIC) return yd__rendezvous_unanswered(meeting, EPROTO, err);
     if (answer.refusal[0])
         return YD__FAIL(err, YD__ERR_PEER, "%.*s", (int)sizeof answer.refusal, answer.refusal);
+    if (answer.proof !=
+        yd__token_prove(token, roster->hello.challenge, &answer.job, sizeof answer.job))
+        return yd__rendezvous_unanswered(meeting, EACCES, err);
     size_t members_size = roster->size * sizeof *roster->members;
     if (!yd__socket_receive_all(fd, roster->members, members_size, patience))
         return yd__rendezvous_unanswered(meeting, errno, err);
     roster->hello.job = answer.job;
+    roster->hello.proof = yd__hello_proof(&roster->hello, token, answer.job);
     roster->silence_seconds = answer.silence_seconds;
-    yd__rendezvous_localise(meeting);
+    yd__rendezvous_localise(roster, &call.address);
     return YD__OK;
 }
 
@@ -5759,19 +6792,16 @@ static yd__status yd__roster_start(yd__roster *roster, const yd__launch *launch,
     if (gethostname(hello->host, sizeof hello->host - 1) != 0)
         yd__format(hello->host, sizeof hello->host, "unknown");
 
-    if (launch->listener >= 0) {
-        if (!yd__socket_adopt_listener(launch->listener))
-            return YD__FAIL_ERRNO(err, errno, "cannot use the socket in " YD__LISTENER_VARIABLE);
-        YD__TRY(yd__door_open(launch->listener, roster->size, &roster->door, err));
-    }
     roster->control = YD__NEW(int, roster->size);
     if (!roster->control) return YD__FAIL_MEMORY(err);
     for (int rank = 0; rank < roster->size; rank++) roster->control[rank] = -1;
     roster->members = YD__NEW(yd__member, roster->size);
-    return roster->members ? YD__OK : YD__FAIL_MEMORY(err);
+    if (!roster->members) return YD__FAIL_MEMORY(err);
+    memcpy(roster->members[roster->rank].host, hello->host, YD__HOST_SIZE);
+    return YD__OK;
 }
 
-yd__status yd__rendezvous(const yd__launch *launch, const yd__group_settings *settings,
+yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings,
                           yd__roster *roster, yd__error *err)
 {
     yd__meeting meeting = YD__ZERO;
@@ -5782,9 +6812,11 @@ yd__status yd__rendezvous(const yd__launch *launch, const yd__group_settings *se
     meeting.patience.stop_signal = settings->stop_signal;
     YD__TRY(yd__roster_start(roster, launch, err));
     roster->silence_seconds = settings->silence_seconds;
-    YD__TRY(yd__address_resolve(launch->address, launch->port, &meeting.master, err));
-    return launch->rank == 0 ? yd__rendezvous_host(&meeting, err)
-                             : yd__rendezvous_visit(&meeting, err);
+    if (roster->size == 1) return YD__OK;
+    const yd__status status = launch->rank == 0 ? yd__rendezvous_host(&meeting, err)
+                                                : yd__rendezvous_visit(&meeting, err);
+    yd__free(meeting.challenges);
+    return status;
 }
 
 void yd__roster_free(yd__roster *roster)
@@ -5808,13 +6840,14 @@ static int yd__ring_before(const yd__mesh *mesh, int steps)
 
 typedef struct yd__ring_parts {
     char *values;
-    size_t count, value_size, parts;
+    size_t count, value_size;
+    int parts;
 } yd__ring_parts;
 
-static yd__flow yd__ring_part(const yd__ring_parts *whole, size_t part, int neighbour)
+static yd__flow yd__ring_part(const yd__ring_parts *whole, int part, int neighbour)
 {
-    size_t first = whole->count * part / whole->parts;
-    size_t end = whole->count * (part + 1) / whole->parts;
+    size_t first = yd__ring_part_start(whole->count, part, whole->parts);
+    size_t end = yd__ring_part_start(whole->count, part + 1, whole->parts);
     yd__flow flow = {neighbour, whole->values + first * whole->value_size,
                      (end - first) * whole->value_size};
     return flow;
@@ -5840,7 +6873,7 @@ yd__status yd__ring_sum(yd__mesh *mesh, const yd__summand *summand, void *values
 {
     int ranks = mesh->roster.size;
     int next = yd__ring_before(mesh, -1), previous = yd__ring_before(mesh, 1);
-    yd__ring_parts whole = {(char *)values, count, summand->size, (size_t)ranks};
+    yd__ring_parts whole = {(char *)values, count, summand->size, ranks};
     /* Every step passes on the part that the last one received. One lap adds, a second copies. */
     for (int step = 0; step < 2 * (ranks - 1); step++) {
         yd__flow out = yd__ring_part(&whole, yd__ring_before(mesh, step % ranks), next);
@@ -5875,6 +6908,56 @@ yd__status yd__ring_broadcast(yd__mesh *mesh, char *bytes, size_t size, yd__erro
     }
 }
 
+/* ======== src/dist/slurm.c ======== */
+
+
+#include <limits.h>
+#include <string.h>
+
+static size_t yd__slurm_digits(const char *text)
+{
+    return strspn(text, "0123456789");
+}
+
+bool yd__slurm_first_host(const char *list, char *host, size_t size)
+{
+    size_t length = 0;
+    while (*list && *list != ',') {
+        const bool is_range = *list == '[';
+        const char *part = list + is_range;
+        const size_t count = is_range ? yd__slurm_digits(part) : strcspn(part, "[],");
+        const char *close = is_range ? strchr(part, ']') : NULL;
+        if (count == 0 || length + count >= size || (is_range && !close)) return false;
+        memcpy(host + length, part, count);
+        length += count;
+        list = is_range ? close + 1 : part + count;
+    }
+    host[length] = '\0';
+    return length > 0;
+}
+
+static bool yd__slurm_take_number(const char **text, int64_t *number)
+{
+    const char *start = *text;
+    *text += yd__slurm_digits(start);
+    return yd__parse_int(start, (size_t)(*text - start), number) && *number <= INT_MAX;
+}
+
+int yd__slurm_tasks_on_node(const char *counts, int node)
+{
+    for (int64_t passed = 0;; counts++) {
+        int64_t tasks = 0, nodes = 1;
+        if (!yd__slurm_take_number(&counts, &tasks)) return 0;
+        if (yd__starts_with(counts, "(x")) {
+            counts += 2;
+            if (!yd__slurm_take_number(&counts, &nodes) || *counts++ != ')') return 0;
+        }
+        passed += nodes;
+        if (node < passed) return (int)tasks;
+        if (*counts != ',') return 0;
+    }
+}
+
 /* ======== src/dist/socket.c ======== */
 
 
@@ -5902,8 +6985,8 @@ yd__status yd__address_resolve(const char *host, int port, yd__address *address,
     hints.ai_socktype = SOCK_STREAM;
     int code = getaddrinfo(host, NULL, &hints, &found);
     if (code != 0)
-        return YD__FAIL(err, YD__ERR_ARG, "cannot find the address of '%s' (MASTER_ADDR): %s", host,
-                        gai_strerror(code));
+        return YD__FAIL(err, YD__ERR_ARG, "cannot find the address of rank 0's machine, '%s': %s",
+                        host, gai_strerror(code));
     const struct addrinfo *chosen = found;
     while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
     if (!chosen) chosen = found;
@@ -6080,13 +7163,34 @@ bool yd__socket_receive_all(int fd, void *bytes, size_t size, const yd__patience
 #ifndef YD__DIST_SPAWN_H
 #define YD__DIST_SPAWN_H
 
-/* Runs `count` copies with the arguments `argv` and waits for them all. Call it before starting any
- * thread. *exit_code is 0 or the first failure's: 128 + the signal for a rank that one killed,
- * which is also logged. The ranks still running a few seconds after a failure are killed.
+#include <signal.h>
+
+typedef struct yd__spawn_settings {
+    int count; /* of ranks on each machine */
+    int node_count, node_rank;
+    /* Where rank 0 is to listen. One machine uses loopback, and the port only if it is free. */
+    const char *address;
+    int port;
+    int max_restarts;
+    char **argv;
+    const yd__log *log;
+} yd__spawn_settings;
+
+/* The signals that ask a job to save and stop. */
+enum { YD__STOP_SIGNALS = 3, YD__EXIT_USAGE = 2, YD__EXIT_SIGNAL = 128 };
+static const int yd__stop_signals[YD__STOP_SIGNALS] = {SIGINT, SIGTERM, SIGUSR1};
+
+/* timeout(1) and others signal both a process and its group, which is one request. */
+#define YD__SIGNAL_ECHO_SECONDS 0.2
+
+/* Runs the copies and waits for them all. Call it before starting any thread. *exit_code is 0 or
+ * the first failure's: 128 + the signal for a rank that one killed, which is also logged. The ranks
+ * still running a few seconds after a failure are killed. Then all may be started again, unless
+ * they were asked to stop or refused their flags.
  *
- * SIGINT or SIGTERM is passed on to the ranks, and a second one kills them. A terminal signals the
+ * A stop signal is passed on to the ranks, and a SIGINT after it kills them. A terminal signals the
  * ranks too, so a rank under YD__LAUNCHER_OWN must take any number of signals as one request. */
-YD__SHARED yd__status yd__spawn_ranks(int count, char **argv, const yd__log *log, int *exit_code,
+YD__SHARED yd__status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code,
                                       yd__error *err);
 
 /* Every rank calls this at once, on its main thread: if yd__spawn_ranks started it, it will now be
@@ -6111,17 +7215,14 @@ YD__SHARED yd__status yd__spawn_follow_launcher(const yd__launch *launch, yd__er
 extern char **environ;
 #endif
 
-#define YD__SPAWN_ADDRESS "127.0.0.1"
 /* Time for the other ranks to notice a failure and say so. */
 #define YD__SPAWN_GRACE_SECONDS 5.0
-/* timeout(1) and others signal both a process and its group, which is one request. */
-#define YD__SPAWN_ECHO_SECONDS 0.2
-enum { YD__SPAWN_VARIABLES = 8, YD__SPAWN_SIGNAL_EXIT = 128 };
+enum { YD__SPAWN_VARIABLES = 9 };
 
 typedef struct yd__spawn_job {
     const yd__log *log;
     pid_t *ranks; /* 0 when not running */
-    int count, running;
+    int first_rank, count, running;
     int exit_code;
     bool rank_was_killed; /* by somebody else */
     bool killing;
@@ -6132,28 +7233,40 @@ typedef struct yd__spawn_job {
 
 typedef struct yd__spawn_plan {
     char program[PATH_MAX];
-    char **argv;
+    const yd__spawn_settings *settings;
     sigset_t mask; /* the caller's, for the ranks */
-    int port, listener;
-    int handed_listener; /* the number that the listener gets in rank 0 */
+    int port;
+    int listener, notebook; /* for rank 0; either may be -1 */
 } yd__spawn_plan;
 
-/* Ours come first, and hide inherited ones of the same name. NULL when memory ran out. */
-static char **yd__spawn_environment(const yd__spawn_plan *plan, int rank, int count,
-                                    yd__arena *arena)
+/* Empty for -1, which counts as unset. */
+static char *yd__spawn_descriptor_variable(yd__arena *arena, const char *name, int fd)
 {
+    return fd < 0 ? yd__arena_format(arena, "%s=", name)
+                  : yd__arena_format(arena, "%s=%d", name, fd);
+}
+
+/* Ours come first, and hide inherited ones of the same name. NULL when memory ran out. */
+static char **yd__spawn_environment(const yd__spawn_plan *plan, int local_rank, yd__arena *arena)
+{
+    const yd__spawn_settings *settings = plan->settings;
+    const int rank = settings->node_rank * settings->count + local_rank;
     size_t inherited = 0, used = 0;
     while (environ && environ[inherited]) inherited++;
     char **list = YD__ARENA_NEW(arena, char *, YD__SPAWN_VARIABLES + inherited + 1);
     if (!list) return NULL;
     list[used++] = yd__arena_format(arena, "RANK=%d", rank);
-    list[used++] = yd__arena_format(arena, "WORLD_SIZE=%d", count);
-    list[used++] = yd__arena_format(arena, "LOCAL_RANK=%d", rank);
-    list[used++] = yd__arena_format(arena, "LOCAL_WORLD_SIZE=%d", count);
-    list[used++] = yd__arena_format(arena, "MASTER_ADDR=%s", YD__SPAWN_ADDRESS);
+    list[used++] = yd__arena_format(arena, "WORLD_SIZE=%d", settings->node_count * settings->count);
+    list[used++] = yd__arena_format(arena, "LOCAL_RANK=%d", local_rank);
+    list[used++] = yd__arena_format(arena, "LOCAL_WORLD_SIZE=%d", settings->count);
+    list[used++] = yd__arena_format(arena, "MASTER_ADDR=%s",
+                                    settings->node_count > 1 ? settings->address : YD__LOOPBACK);
     list[used++] = yd__arena_format(arena, "MASTER_PORT=%d", plan->port);
     list[used++] = yd__arena_format(arena, YD__LAUNCHER_VARIABLE "=%d", (int)getpid());
-    list[used++] = yd__arena_format(arena, YD__LISTENER_VARIABLE "=%d", plan->handed_listener);
+    list[used++] = yd__spawn_descriptor_variable(arena, YD__LISTENER_VARIABLE,
+                                                 rank == 0 ? plan->listener : -1);
+    list[used++] = yd__spawn_descriptor_variable(arena, YD__NOTEBOOK_VARIABLE,
+                                                 rank == 0 ? plan->notebook : -1);
     if (arena->failed) return NULL;
     for (size_t i = 0; i < inherited; i++) {
         bool hidden = false;
@@ -6165,39 +7278,39 @@ static char **yd__spawn_environment(const yd__spawn_plan *plan, int rank, int co
 }
 
 /* Returns an errno code. */
-static int yd__spawn_process(const yd__spawn_plan *plan, char **environment, bool hand_listener,
-                             pid_t *pid)
+static int yd__spawn_process(const yd__spawn_plan *plan, char **environment, pid_t *pid)
 {
-    posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
-    int code = posix_spawn_file_actions_init(&actions);
+    int code = posix_spawnattr_init(&attributes);
     if (code != 0) return code;
-    code = posix_spawnattr_init(&attributes);
-    if (code == 0) {
-        posix_spawnattr_setsigmask(&attributes, &plan->mask);
-        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-        if (hand_listener)
-            code =
-                posix_spawn_file_actions_adddup2(&actions, plan->listener, plan->handed_listener);
-        if (code == 0)
-            code = posix_spawn(pid, plan->program, &actions, &attributes, plan->argv, environment);
-        posix_spawnattr_destroy(&attributes);
-    }
-    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_setsigmask(&attributes, &plan->mask);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    code = posix_spawn(pid, plan->program, NULL, &attributes, plan->settings->argv, environment);
+    posix_spawnattr_destroy(&attributes);
     return code;
 }
 
-static yd__status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan, int rank,
+/* There is no other thread, which could start a program meanwhile. */
+static void yd__spawn_hand_down(const yd__spawn_plan *plan, bool is_inherited)
+{
+    if (plan->listener >= 0) fcntl(plan->listener, F_SETFD, is_inherited ? 0 : FD_CLOEXEC);
+    if (plan->notebook >= 0) fcntl(plan->notebook, F_SETFD, is_inherited ? 0 : FD_CLOEXEC);
+}
+
+static yd__status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan, int local_rank,
                                  yd__error *err)
 {
+    const int rank = job->first_rank + local_rank;
     yd__arena arena = YD__ZERO;
     pid_t pid = 0;
-    char **environment = yd__spawn_environment(plan, rank, job->count, &arena);
-    int code = environment ? yd__spawn_process(plan, environment, rank == 0, &pid) : ENOMEM;
+    char **environment = yd__spawn_environment(plan, local_rank, &arena);
+    yd__spawn_hand_down(plan, rank == 0);
+    int code = environment ? yd__spawn_process(plan, environment, &pid) : ENOMEM;
+    yd__spawn_hand_down(plan, false);
     yd__arena_free(&arena);
     if (code != 0)
         return YD__FAIL_ERRNO(err, code, "cannot run %s as rank %d", plan->program, rank);
-    job->ranks[rank] = pid;
+    job->ranks[local_rank] = pid;
     job->running++;
     return YD__OK;
 }
@@ -6212,21 +7325,34 @@ static void yd__spawn_find_program(char *path, size_t size)
 }
 
 /* The port is bound here and stays bound in rank 0, so no other job can ever be given it. */
+static yd__status yd__spawn_listen(yd__spawn_plan *plan, yd__error *err)
+{
+    const int wanted = plan->settings->port;
+    yd__address address;
+    YD__TRY(yd__address_resolve(YD__LOOPBACK, wanted, &address, err));
+    plan->listener = yd__socket_listen(&address);
+    if (plan->listener < 0 && wanted > 0) {
+        YD__INFO(plan->settings->log,
+                 "--master-port %d cannot be used (%s); on one machine any free port will do",
+                 wanted, strerror(errno));
+        yd__address_set_port(&address, 0);
+        plan->listener = yd__socket_listen(&address);
+    }
+    if (plan->listener < 0)
+        return YD__FAIL_ERRNO(err, errno, "cannot listen on " YD__LOOPBACK " for the ranks");
+    plan->port = yd__address_port(&address);
+    return YD__OK;
+}
+
 static yd__status yd__spawn_start(yd__spawn_job *job, yd__spawn_plan *plan, yd__error *err)
 {
-    yd__address address;
     yd__status status = YD__OK;
     yd__spawn_find_program(plan->program, sizeof plan->program);
-    YD__TRY(yd__address_resolve(YD__SPAWN_ADDRESS, 0, &address, err));
-    plan->listener = yd__socket_listen(&address);
-    plan->handed_listener = plan->listener < 0 ? -1 : fcntl(plan->listener, F_DUPFD_CLOEXEC, 3);
-    plan->port = yd__address_port(&address);
-    if (plan->handed_listener < 0)
-        status = YD__FAIL_ERRNO(err, errno, "cannot listen on " YD__SPAWN_ADDRESS " for the ranks");
+    plan->port = plan->settings->port;
+    if (plan->settings->node_count == 1 && job->count > 1) status = yd__spawn_listen(plan, err);
     for (int rank = 0; rank < job->count && status == YD__OK; rank++)
         status = yd__spawn_rank(job, plan, rank, err);
     yd__socket_close(&plan->listener);
-    yd__socket_close(&plan->handed_listener);
     return status;
 }
 
@@ -6255,7 +7381,7 @@ static void yd__spawn_record(yd__spawn_job *job, int rank, int status)
     int signal_number = WTERMSIG(status);
     yd__say(job->log, YD__LOG_ERROR, "rank %d was killed by signal %d (%s)", rank, signal_number,
             strsignal(signal_number));
-    if (!job->rank_was_killed) job->exit_code = YD__SPAWN_SIGNAL_EXIT + signal_number;
+    if (!job->rank_was_killed) job->exit_code = YD__EXIT_SIGNAL + signal_number;
     job->rank_was_killed = true;
 }
 
@@ -6266,7 +7392,7 @@ static void yd__spawn_reap(yd__spawn_job *job)
         if (job->ranks[rank] == 0 || waitpid(job->ranks[rank], &status, WNOHANG) == 0) continue;
         job->ranks[rank] = 0;
         job->running--;
-        yd__spawn_record(job, rank, status);
+        yd__spawn_record(job, job->first_rank + rank, status);
     }
 }
 
@@ -6276,8 +7402,9 @@ static void yd__spawn_stop(yd__spawn_job *job, int signal_number)
         job->stopping = true;
         job->stop_time = yd__seconds();
         yd__spawn_signal_all(job, signal_number);
-    } else if (yd__seconds() > job->stop_time + YD__SPAWN_ECHO_SECONDS) {
-        if (job->exit_code == 0) job->exit_code = YD__SPAWN_SIGNAL_EXIT + signal_number;
+    } else if (signal_number == SIGINT &&
+               yd__seconds() > job->stop_time + YD__SIGNAL_ECHO_SECONDS) {
+        if (job->exit_code == 0) job->exit_code = YD__EXIT_SIGNAL + signal_number;
         yd__spawn_kill_all(job);
     }
 }
@@ -6286,8 +7413,8 @@ static void yd__spawn_end_stragglers(yd__spawn_job *job)
 {
     for (int rank = 0; rank < job->count; rank++)
         if (job->ranks[rank] > 0)
-            YD__WARN(job->log, "killing rank %d, which still runs %g s after another failed", rank,
-                     YD__SPAWN_GRACE_SECONDS);
+            YD__WARN(job->log, "killing rank %d, which still runs %g s after another failed",
+                     job->first_rank + rank, YD__SPAWN_GRACE_SECONDS);
     yd__spawn_kill_all(job);
 }
 
@@ -6303,44 +7430,76 @@ static void yd__spawn_wait(yd__spawn_job *job, const sigset_t *signals)
     }
     /* A late signal has nothing left to stop, and must not replace the exit code. */
     const struct timespec no_time = {0, 0};
-    while (sigtimedwait(signals, NULL, &no_time) > 0) {
+    for (int late = 0; (late = sigtimedwait(signals, NULL, &no_time)) > 0;)
+        job->stopping |= late != SIGCHLD;
+}
+
+static bool yd__spawn_deserves_restart(const yd__spawn_job *job)
+{
+    if (job->exit_code == 0 || job->stopping) return false;
+    return job->rank_was_killed ||
+           (job->exit_code != YD__EXIT_USAGE && job->exit_code < YD__EXIT_SIGNAL);
+}
+
+static yd__status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const sigset_t *signals,
+                                     int *exit_code, yd__error *err)
+{
+    const yd__spawn_settings *settings = plan->settings;
+    for (int restart = 1;; restart++) {
+        yd__spawn_job job = YD__ZERO;
+        job.log = settings->log;
+        job.ranks = ranks;
+        job.first_rank = settings->node_rank * settings->count;
+        job.count = settings->count;
+        const yd__status status = yd__spawn_start(&job, plan, err);
+        if (status != YD__OK) yd__spawn_kill_all(&job);
+        yd__spawn_wait(&job, signals);
+        *exit_code = job.exit_code;
+        if (status != YD__OK || restart > settings->max_restarts ||
+            !yd__spawn_deserves_restart(&job))
+            return status;
+        YD__WARN(settings->log, "starting the ranks again: restart %d of %d (--max-restarts)",
+                 restart, settings->max_restarts);
     }
 }
 
 /* Signals are blocked and then waited for, which needs no handler and no global. */
-yd__status yd__spawn_ranks(int count, char **argv, const yd__log *log, int *exit_code,
-                           yd__error *err)
+static yd__status yd__spawn_under_signals(yd__spawn_plan *plan, pid_t *ranks, int *exit_code,
+                                          yd__error *err)
 {
-    if (count < 1 || count > YD__MAX_RANKS)
-        return YD__FAIL(err, YD__ERR_ARG, "--nproc-per-node is %d; it must be from 1 to %d", count,
-                        (int)YD__MAX_RANKS);
-    yd__spawn_job job = YD__ZERO;
-    job.log = log;
-    job.count = count;
-    job.ranks = YD__NEW(pid_t, count);
-    if (!job.ranks) return YD__FAIL_MEMORY(err);
-
-    yd__spawn_plan plan = YD__ZERO;
-    plan.argv = argv;
     sigset_t signals;
     sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
+    for (int i = 0; i < YD__STOP_SIGNALS; i++) sigaddset(&signals, yd__stop_signals[i]);
     sigaddset(&signals, SIGCHLD);
-    pthread_sigmask(SIG_BLOCK, &signals, &plan.mask);
+    pthread_sigmask(SIG_BLOCK, &signals, &plan->mask);
     struct sigaction by_default, on_child; /* an ignored SIGCHLD would discard the exit codes */
     memset(&by_default, 0, sizeof by_default);
     by_default.sa_handler = SIG_DFL;
     sigaction(SIGCHLD, &by_default, &on_child);
 
-    yd__status status = yd__spawn_start(&job, &plan, err);
-    if (status != YD__OK) yd__spawn_kill_all(&job);
-    yd__spawn_wait(&job, &signals);
+    const yd__status status = yd__spawn_attempts(plan, ranks, &signals, exit_code, err);
 
     sigaction(SIGCHLD, &on_child, NULL);
-    pthread_sigmask(SIG_SETMASK, &plan.mask, NULL);
-    yd__free(job.ranks);
-    *exit_code = job.exit_code;
+    pthread_sigmask(SIG_SETMASK, &plan->mask, NULL);
+    return status;
+}
+
+yd__status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code, yd__error *err)
+{
+    if ((int64_t)settings->count * settings->node_count > YD__MAX_RANKS)
+        return YD__FAIL(err, YD__ERR_ARG, "--nnodes %d with %d ranks each is over the limit of %d",
+                        settings->node_count, settings->count, (int)YD__MAX_RANKS);
+    yd__spawn_plan plan = YD__ZERO;
+    plan.settings = settings;
+    plan.listener = -1;
+    plan.notebook = settings->max_restarts > 0 ? yd__file_in_memory("yolodist-notebook") : -1;
+    if (settings->max_restarts > 0 && plan.notebook < 0)
+        return YD__FAIL_ERRNO(err, errno, "--max-restarts cannot keep track of the run");
+    pid_t *ranks = YD__NEW(pid_t, settings->count);
+    const yd__status status =
+        ranks ? yd__spawn_under_signals(&plan, ranks, exit_code, err) : YD__FAIL_MEMORY(err);
+    if (plan.notebook >= 0) close(plan.notebook);
+    yd__free(ranks);
     return status;
 }
 
@@ -6381,6 +7540,433 @@ yd__slice yd__batch_split(int total, int rank, int world_size)
     return slice;
 }
 
+/* ======== src/dist/store.c ======== */
+
+
+/* ======== src/dist/store.h ======== */
+
+/* A client of torchrun's key-value store. Its protocol is PyTorch's own and may change, so a caller
+ * needs a way on when these fail. */
+#ifndef YD__DIST_STORE_H
+#define YD__DIST_STORE_H
+
+typedef enum yd__store_reply {
+    YD__STORE_HAS_IT,
+    YD__STORE_LACKS_IT,
+    YD__STORE_IS_MUTE /* unreachable, or not understood */
+} yd__store_reply;
+
+/* The value has exactly `size` bytes. */
+YD__SHARED yd__store_reply yd__store_get(const yd__address *store, const char *key, void *value,
+                                         size_t size, const yd__patience *patience);
+/* True once the store has the key. */
+YD__SHARED bool yd__store_set(const yd__address *store, const char *key, const void *value,
+                              size_t size, const yd__patience *patience);
+
+#endif
+
+/* ======== src/dist/store.c, continued ======== */
+
+#include <string.h>
+
+/* A request is one of these bytes and then its fields. A string is a 64-bit length and its bytes.
+ */
+enum { YD__STORE_VALIDATE = 0, YD__STORE_SET = 1, YD__STORE_GET = 3, YD__STORE_CHECK = 5 };
+
+static void yd__store_put_string(yd__buffer *request, const void *bytes, uint64_t size)
+{
+    yd__buffer_append(request, &size, sizeof size);
+    yd__buffer_append(request, bytes, size);
+}
+
+static void yd__store_put_opcode(yd__buffer *request, uint8_t opcode)
+{
+    yd__buffer_append(request, &opcode, sizeof opcode);
+}
+
+static void yd__store_put_greeting(yd__buffer *request)
+{
+    const uint32_t magic = 0x3C85F7CE;
+    yd__store_put_opcode(request, YD__STORE_VALIDATE);
+    yd__buffer_append(request, &magic, sizeof magic);
+}
+
+/* Sends the request, and frees it. */
+static bool yd__store_send(int fd, yd__buffer *request, const yd__patience *patience)
+{
+    const bool sent = fd >= 0 && !request->failed &&
+                      yd__socket_send_all(fd, request->data, request->size, patience);
+    yd__buffer_free(request);
+    return sent;
+}
+
+/* Ends the request with a question that never blocks. */
+static yd__store_reply yd__store_check(int fd, yd__buffer *request, const char *key,
+                                       const yd__patience *patience)
+{
+    const uint64_t keys = 1;
+    uint8_t is_absent = 0;
+    yd__store_put_opcode(request, YD__STORE_CHECK);
+    yd__buffer_append(request, &keys, sizeof keys);
+    yd__store_put_string(request, key, strlen(key));
+    if (!yd__store_send(fd, request, patience) ||
+        !yd__socket_receive_all(fd, &is_absent, sizeof is_absent, patience) || is_absent > 1)
+        return YD__STORE_IS_MUTE;
+    return is_absent ? YD__STORE_LACKS_IT : YD__STORE_HAS_IT;
+}
+
+yd__store_reply yd__store_get(const yd__address *store, const char *key, void *value, size_t size,
+                              const yd__patience *patience)
+{
+    yd__buffer request = YD__ZERO;
+    uint64_t length = 0;
+    int fd = yd__socket_connect(store, patience);
+    yd__store_put_greeting(&request);
+    yd__store_reply reply = yd__store_check(fd, &request, key, patience);
+    if (reply == YD__STORE_HAS_IT) {
+        yd__store_put_opcode(&request, YD__STORE_GET);
+        yd__store_put_string(&request, key, strlen(key));
+        if (!yd__store_send(fd, &request, patience) ||
+            !yd__socket_receive_all(fd, &length, sizeof length, patience) || length != size ||
+            !yd__socket_receive_all(fd, value, size, patience))
+            reply = YD__STORE_IS_MUTE;
+    }
+    yd__socket_close(&fd);
+    return reply;
+}
+
+bool yd__store_set(const yd__address *store, const char *key, const void *value, size_t size,
+                   const yd__patience *patience)
+{
+    yd__buffer request = YD__ZERO;
+    int fd = yd__socket_connect(store, patience);
+    yd__store_put_greeting(&request);
+    yd__store_put_opcode(&request, YD__STORE_SET);
+    yd__store_put_string(&request, key, strlen(key));
+    yd__store_put_string(&request, value, size);
+    const bool is_set = yd__store_check(fd, &request, key, patience) == YD__STORE_HAS_IT;
+    yd__socket_close(&fd);
+    return is_set;
+}
+
+/* ======== src/dist/token.c ======== */
+
+
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+static uint64_t yd__sip_rotate(uint64_t word, int bits)
+{
+    return word << bits | word >> (64 - bits);
+}
+
+static void yd__sip_rounds(uint64_t v[4], int rounds)
+{
+    static const int shifts[2][2] = {{13, 16}, {17, 21}};
+    for (int half = 0; half < 2 * rounds; half++) {
+        /* The second half of a round is the first with v[0] and v[2] exchanged. */
+        uint64_t *a = &v[half % 2 * 2], *c = &v[2 - half % 2 * 2];
+        *a += v[1];
+        *c += v[3];
+        v[1] = yd__sip_rotate(v[1], shifts[half % 2][0]) ^ *a;
+        v[3] = yd__sip_rotate(v[3], shifts[half % 2][1]) ^ *c;
+        *a = yd__sip_rotate(*a, 32);
+    }
+}
+
+static void yd__sip_absorb(uint64_t v[4], uint64_t word)
+{
+    v[3] ^= word;
+    yd__sip_rounds(v, 2);
+    v[0] ^= word;
+}
+
+uint64_t yd__token_prove(const yd__token *token, uint64_t challenge, const void *message,
+                         size_t size)
+{
+    uint64_t v[4] = {
+        token->key[0] ^ UINT64_C(0x736f6d6570736575), token->key[1] ^ UINT64_C(0x646f72616e646f6d),
+        token->key[0] ^ UINT64_C(0x6c7967656e657261), token->key[1] ^ UINT64_C(0x7465646279746573)};
+    uint64_t word = 0;
+    yd__sip_absorb(v, challenge);
+    for (size_t i = 0; i < size; i++) {
+        word |= (uint64_t)((const uint8_t *)message)[i] << 8 * (i % 8);
+        if (i % 8 < 7) continue;
+        yd__sip_absorb(v, word);
+        word = 0;
+    }
+    yd__sip_absorb(v, word | (uint64_t)(size + sizeof challenge) << 56);
+    v[2] ^= 0xff;
+    yd__sip_rounds(v, 4);
+    return v[0] ^ v[1] ^ v[2] ^ v[3];
+}
+
+yd__token yd__token_of(const char *text)
+{
+    const yd__token none = YD__ZERO;
+    yd__token token = none;
+    token.is_set = text && *text;
+    for (int i = 0; token.is_set && i < 2; i++)
+        token.key[i] = yd__token_prove(&none, (uint64_t)i, text, strlen(text));
+    return token;
+}
+
+uint64_t yd__token_challenge(void)
+{
+    uint64_t number = 0;
+    if (getrandom(&number, sizeof number, 0) != (ssize_t)sizeof number) {
+        /* A sandbox may forbid the call. Not repeating is what matters most. */
+        const double now = yd__seconds();
+        number = yd__hash((uint64_t)getpid(), &now, sizeof now);
+    }
+    return number | 1;
+}
+
+/* ======== src/dist/venue.c ======== */
+
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+
+enum { YD__VENUE_CANDIDATE_PORTS = 8 };
+
+/* For a port that may be another program's, before the next is tried. */
+#define YD__VENUE_GLANCE_SECONDS 2.0
+#define YD__VENUE_STORE_SECONDS 10.0
+#define YD__VENUE_STORE_KEY "yolodist/rank0"
+
+/* What rank 0 leaves in the store. An earlier attempt's may still be there, hence the ticket. */
+typedef struct yd__venue_notice {
+    uint64_t port, ticket;
+} yd__venue_notice;
+
+/* Debian gives a machine's own name a loopback address, while other machines know it by its real
+ * one. So a name means loopback only if it says so. */
+static bool yd__venue_is_private(const char *name, const yd__address *address)
+{
+    const bool is_number = strchr(name, ':') || name[strspn(name, "0123456789.")] == '\0';
+    return yd__address_is_loopback(address) && (is_number || strstr(name, "localhost"));
+}
+
+yd__status yd__venue_listen(const yd__launch *launch, int *port, int *listener, yd__error *err)
+{
+    yd__address address;
+    YD__TRY(yd__address_resolve(launch->address, 0, &address, err));
+    if (!yd__venue_is_private(launch->address, &address)) {
+        const sa_family_t family = address.any.sa_family;
+        memset(&address, 0, sizeof address);
+        address.any.sa_family = family;
+    }
+    yd__address_set_port(&address, *port);
+    *listener = yd__socket_listen(&address);
+    if (*listener >= 0) {
+        *port = yd__address_port(&address);
+        return YD__OK;
+    }
+    if (errno != EADDRINUSE || *port == 0)
+        return YD__FAIL_ERRNO(err, errno, "cannot listen on port %d", *port);
+    return YD__FAIL(err, YD__ERR_IO,
+                    "port %d is taken, by another program or by a second rank 0; check the ranks, "
+                    "or choose another --master-port",
+                    *port);
+}
+
+static int yd__venue_port_after(int port, int steps)
+{
+    return port + steps <= UINT16_MAX ? port + steps : port - steps;
+}
+
+static yd__patience yd__venue_sooner(const yd__patience *patience, double seconds)
+{
+    yd__patience sooner = *patience;
+    sooner.deadline = YD__MIN(patience->deadline, yd__seconds() + seconds);
+    return sooner;
+}
+
+/* If the store is not understood, all ranks fall back on the port after it. */
+static yd__status yd__venue_open_by_store(yd__launch *launch, const yd__patience *patience,
+                                          yd__error *err)
+{
+    const int fallback = yd__venue_port_after(launch->port, 1);
+    const yd__patience brief = yd__venue_sooner(patience, YD__VENUE_STORE_SECONDS);
+    yd__address store;
+    YD__TRY(yd__address_resolve(launch->address, launch->port, &store, err));
+    launch->port = 0;
+    YD__TRY(yd__venue_listen(launch, &launch->port, &launch->listener, err));
+    const yd__venue_notice notice = {(uint64_t)launch->port, yd__token_challenge()};
+    if (yd__store_set(&store, YD__VENUE_STORE_KEY, &notice, sizeof notice, &brief)) {
+        launch->ticket = notice.ticket;
+        return YD__OK;
+    }
+    yd__socket_close(&launch->listener);
+    launch->port = fallback;
+    return yd__venue_listen(launch, &launch->port, &launch->listener, err);
+}
+
+yd__status yd__venue_open(yd__launch *launch, const yd__patience *patience, yd__error *err)
+{
+    if (launch->port_rule == YD__PORT_OF_STORE)
+        return yd__venue_open_by_store(launch, patience, err);
+    const int first = launch->port;
+    const int candidates = launch->port_rule == YD__PORT_OR_NEXT ? YD__VENUE_CANDIDATE_PORTS : 1;
+    yd__status status = YD__ERR_IO;
+    for (int i = 0; i < candidates && status == YD__ERR_IO; i++) {
+        launch->port = yd__venue_port_after(first, i);
+        status = yd__venue_listen(launch, &launch->port, &launch->listener, err);
+    }
+    return status;
+}
+
+/* Rank 0 speaks first, so that nothing is sent to a stranger. Leaves the reason in errno: EPROTO
+ * for a stranger. */
+static bool yd__venue_try(int port, uint64_t ticket, const yd__patience *patience,
+                          yd__venue_call *call)
+{
+    yd__greeting *greeting = &call->greeting;
+    yd__address_set_port(&call->address, port);
+    call->fd = yd__socket_connect(&call->address, patience);
+    if (call->fd < 0) return false;
+    if (yd__socket_receive_all(call->fd, greeting, sizeof *greeting, patience)) {
+        if (greeting->magic == YD__WIRE_MAGIC && greeting->ticket == ticket) return true;
+        errno = EPROTO;
+    }
+    yd__socket_close(&call->fd);
+    return false;
+}
+
+static bool yd__venue_try_store(const yd__launch *launch, const yd__patience *patience,
+                                yd__venue_call *call)
+{
+    yd__venue_notice notice = YD__ZERO;
+    yd__patience brief = yd__venue_sooner(patience, YD__VENUE_STORE_SECONDS);
+    yd__address_set_port(&call->address, launch->port);
+    const yd__store_reply reply =
+        yd__store_get(&call->address, YD__VENUE_STORE_KEY, &notice, sizeof notice, &brief);
+    brief = yd__venue_sooner(patience, YD__VENUE_GLANCE_SECONDS);
+    if (reply == YD__STORE_IS_MUTE)
+        return yd__venue_try(yd__venue_port_after(launch->port, 1), 0, &brief, call);
+    errno = ETIMEDOUT;
+    return reply == YD__STORE_HAS_IT &&
+           yd__venue_try((uint16_t)notice.port, notice.ticket, &brief, call);
+}
+
+static bool yd__venue_try_all(const yd__launch *launch, const yd__patience *patience,
+                              yd__venue_call *call)
+{
+    if (launch->port_rule == YD__PORT_FIXED)
+        return yd__venue_try(launch->port, launch->ticket, patience, call);
+    if (launch->port_rule == YD__PORT_OF_STORE) return yd__venue_try_store(launch, patience, call);
+    for (int i = 0; i < YD__VENUE_CANDIDATE_PORTS; i++) {
+        const yd__patience brief = yd__venue_sooner(patience, YD__VENUE_GLANCE_SECONDS);
+        if (yd__venue_try(yd__venue_port_after(launch->port, i), launch->ticket, &brief, call))
+            return true;
+    }
+    return false;
+}
+
+yd__status yd__venue_find(const yd__launch *launch, double seconds,
+                          const volatile sig_atomic_t *stop_signal, yd__venue_call *call,
+                          yd__error *err)
+{
+    const yd__patience patience = {yd__seconds() + seconds, stop_signal};
+    int reason = ETIMEDOUT;
+    YD__TRY(yd__address_resolve(launch->address, launch->port, &call->address, err));
+    while (yd__patience_lasts(&patience)) {
+        if (yd__venue_try_all(launch, &patience, call)) return YD__OK;
+        if (errno == EPROTO && launch->port_rule == YD__PORT_FIXED)
+            return YD__FAIL(err, YD__ERR_PEER,
+                            "%s port %d is held by another program or job, not by this one's rank "
+                            "0; choose another --master-port",
+                            launch->address, launch->port);
+        if (errno != ETIMEDOUT) reason = errno;
+        poll(NULL, 0, YD__PATIENCE_STEP_MS);
+    }
+    if (errno == EINTR)
+        return YD__FAIL(err, YD__ERR_INTERRUPTED, "stopped while waiting for rank 0");
+    yd__error_set_errno(err, reason, "rank 0 did not appear at %s port %d within %g s",
+                        launch->address, launch->port, seconds);
+    return YD__ERR_PEER;
+}
+
+/* ======== src/dist/vitals.c ======== */
+
+
+enum { YD__VITALS_MOST_NAMES = 4, YD__VITALS_LIST_SIZE = 900 };
+
+void yd__vitals_update(yd__vitals *vitals, const yd__pulse *pulse)
+{
+    if (pulse->progress != vitals->pulse.progress) vitals->idle = 0;
+    vitals->pulse = *pulse;
+    vitals->pulse.phase[YD__PHASE_SIZE - 1] = '\0';
+}
+
+static int yd__vitals_least_activity(const yd__roster *roster, const yd__vitals *all)
+{
+    int least = YD__WAITING_FOR_RANK;
+    for (int rank = 0; rank < roster->size; rank++)
+        least = YD__MIN(least, all[rank].pulse.activity);
+    return least;
+}
+
+static void yd__vitals_list(const yd__roster *roster, const yd__vitals *all, int activity,
+                            char list[YD__VITALS_LIST_SIZE])
+{
+    size_t length = 0;
+    int count = 0;
+    list[0] = '\0';
+    for (int rank = 0; rank < roster->size; rank++) {
+        const yd__pulse *pulse = &all[rank].pulse;
+        yd__rank_name name;
+        if (pulse->activity != activity || count++ >= YD__VITALS_MOST_NAMES) continue;
+        length +=
+            yd__format(list + length, YD__VITALS_LIST_SIZE - length, "%s%s", length > 0 ? ", " : "",
+                       yd__roster_name(roster, rank, pulse->phase, &name));
+        if (activity == YD__WAITING_FOR_RANK)
+            length += yd__format(list + length, YD__VITALS_LIST_SIZE - length, " waits for rank %d",
+                                 pulse->awaited);
+    }
+    if (count > YD__VITALS_MOST_NAMES)
+        yd__format(list + length, YD__VITALS_LIST_SIZE - length, " and %d more",
+                   count - YD__VITALS_MOST_NAMES);
+}
+
+yd__status yd__vitals_judge(const yd__roster *roster, const yd__vitals *all, double stall_seconds,
+                            yd__error *fault)
+{
+    double idle = all[0].idle;
+    for (int rank = 1; rank < roster->size; rank++) idle = YD__MIN(idle, all[rank].idle);
+    const int activity = yd__vitals_least_activity(roster, all);
+    /* Heartbeats take other connections than data does, so they can pass where it cannot. */
+    const bool is_cut = activity == YD__WAITING_FOR_RANK && idle > roster->silence_seconds;
+    if (!is_cut && (stall_seconds <= 0 || idle <= stall_seconds)) return YD__OK;
+
+    char list[YD__VITALS_LIST_SIZE];
+    yd__vitals_list(roster, all, activity, list);
+    if (is_cut)
+        return YD__FAIL(fault, YD__ERR_PEER,
+                        "no data has passed between the ranks for %g s, so a link is cut: %s",
+                        roster->silence_seconds, list);
+    return YD__FAIL(fault, YD__ERR_PEER,
+                    "no rank has made progress for %g s (--stall-timeout); stuck: %s",
+                    stall_seconds, list);
+}
+
+bool yd__vitals_describe_wait(const yd__roster *roster, const yd__vitals *all, double seconds,
+                              char *line, size_t size)
+{
+    const int activity = yd__vitals_least_activity(roster, all);
+    double longest = 0;
+    for (int rank = 0; rank < roster->size; rank++)
+        if (all[rank].pulse.activity > activity) longest = YD__MAX(longest, all[rank].idle);
+    if (longest < seconds) return false;
+    char list[YD__VITALS_LIST_SIZE];
+    yd__vitals_list(roster, all, activity, list);
+    yd__format(line, size, "Waiting for %s, for %.0f s so far", list, longest);
+    return true;
+}
+
 /* ======== src/dist/watch.c ======== */
 
 
@@ -6393,18 +7979,24 @@ yd__slice yd__batch_split(int total, int rank, int world_size)
 #define YD__WATCH_LONGEST_BEAT_SECONDS 1.0
 #define YD__WATCH_FAREWELL_SECONDS 1.0
 #define YD__WATCH_BEATS_PER_TIMEOUT 8
+#define YD__WATCH_LONGEST_REMINDER_SECONDS 30.0
+/* Time to end in order after a fault; less than a launcher allows. */
+enum { YD__WATCH_GRACE_MS = 4000 };
 
 typedef enum yd__watch_note_kind { YD__WATCH_BEAT = 1, YD__WATCH_FAULT = 2 } yd__watch_note_kind;
 
 typedef struct yd__watch_note {
     uint32_t kind;
-    char text[1020]; /* a beat's phase, or the fault */
+    int32_t stop_signal;
+    union {
+        char fault[1016];
+        yd__pulse pulse;
+    } as;
 } yd__watch_note;
 
 typedef struct yd__watch_peer {
     int rank, fd;
     double silence; /* seconds since it was last heard */
-    char phase[YD__PHASE_SIZE];
     yd__watch_note inbox;
     size_t received;
     char outbox[2 * sizeof(yd__watch_note)]; /* a beat that is stuck, and the fault */
@@ -6413,13 +8005,17 @@ typedef struct yd__watch_peer {
 
 struct yd__watch {
     const yd__roster *roster;
+    yd__group_settings settings;
     yd__watch_peer *peers;
     int peer_count;
     struct pollfd *waits; /* for each peer, then for the alarm */
-    int alarm;
-    pthread_t thread;
-    pthread_mutex_t lock; /* over the outboxes, and over writing what follows */
-    char phase[YD__PHASE_SIZE];
+    int alarm, closing;   /* events: the first is also set by the second */
+    pthread_t thread, herald;
+    bool has_herald;
+    uint64_t progress;         /* atomic */
+    int32_t activity, awaited; /* atomic */
+    pthread_mutex_t lock;      /* over the outboxes, and over writing what follows */
+    yd__vitals *vitals;        /* for each rank; only rank 0 hears of them all */
     yd__error fault;
     bool has_fault; /* atomic; once set, `fault` never changes */
 };
@@ -6433,38 +8029,64 @@ static void yd__watch_flush(yd__watch_peer *peer)
     memmove(peer->outbox, peer->outbox + sent, peer->unsent);
 }
 
-/* Call with the lock held. */
-static void yd__watch_tell_all(yd__watch *watch, yd__watch_note_kind kind, const char *text)
+/* Call these two with the lock held. */
+static void yd__watch_tell_all(yd__watch *watch, const yd__watch_note *note)
 {
-    yd__watch_note note = YD__ZERO;
     if (watch->has_fault) return;
-    note.kind = kind;
-    yd__format(note.text, sizeof note.text, "%s", text);
     for (int i = 0; i < watch->peer_count; i++) {
         yd__watch_peer *peer = &watch->peers[i];
-        if (kind == YD__WATCH_FAULT || peer->unsent == 0) {
-            memcpy(peer->outbox + peer->unsent, &note, sizeof note);
-            peer->unsent += sizeof note;
+        if (note->kind == YD__WATCH_FAULT || peer->unsent == 0) {
+            memcpy(peer->outbox + peer->unsent, note, sizeof *note);
+            peer->unsent += sizeof *note;
         }
         yd__watch_flush(peer);
     }
 }
 
+static void yd__watch_beat(yd__watch *watch)
+{
+    yd__vitals *own = &watch->vitals[watch->roster->rank];
+    yd__watch_note note = YD__ZERO;
+    note.kind = YD__WATCH_BEAT;
+    note.stop_signal = yd__stop_signal(watch->settings.stop_signal);
+    note.as.pulse = own->pulse;
+    note.as.pulse.progress = __atomic_load_n(&watch->progress, __ATOMIC_RELAXED);
+    note.as.pulse.activity = __atomic_load_n(&watch->activity, __ATOMIC_RELAXED);
+    note.as.pulse.awaited = __atomic_load_n(&watch->awaited, __ATOMIC_RELAXED);
+    yd__vitals_update(own, &note.as.pulse);
+    yd__watch_tell_all(watch, &note);
+}
+
+void yd__watch_set_activity(yd__watch *watch, yd__activity activity, int awaited)
+{
+    __atomic_store_n(&watch->awaited, awaited, __ATOMIC_RELAXED);
+    __atomic_store_n(&watch->activity, (int32_t)activity, __ATOMIC_RELAXED);
+}
+
+void yd__watch_advance(yd__watch *watch)
+{
+    __atomic_add_fetch(&watch->progress, 1, __ATOMIC_RELAXED);
+}
+
 /* Beats at once, so that a death in the next moment is reported with the right phase. */
 void yd__watch_set_phase(yd__watch *watch, const char *phase)
 {
+    yd__watch_advance(watch);
     pthread_mutex_lock(&watch->lock);
-    yd__format(watch->phase, sizeof watch->phase, "%s", phase);
-    yd__watch_tell_all(watch, YD__WATCH_BEAT, watch->phase);
+    yd__format(watch->vitals[watch->roster->rank].pulse.phase, YD__PHASE_SIZE, "%s", phase);
+    yd__watch_beat(watch);
     pthread_mutex_unlock(&watch->lock);
 }
 
 void yd__watch_raise(yd__watch *watch, const yd__error *fault)
 {
+    yd__watch_note note = YD__ZERO;
+    note.kind = YD__WATCH_FAULT;
+    yd__format(note.as.fault, sizeof note.as.fault, "%s", fault->text);
     pthread_mutex_lock(&watch->lock);
     if (!watch->has_fault) {
         watch->fault = *fault;
-        yd__watch_tell_all(watch, YD__WATCH_FAULT, fault->text);
+        yd__watch_tell_all(watch, &note);
         __atomic_store_n(&watch->has_fault, true, __ATOMIC_RELEASE);
         eventfd_write(watch->alarm, 1);
     }
@@ -6486,6 +8108,7 @@ int yd__watch_alarm(const yd__watch *watch)
 static yd__status yd__watch_listen(const yd__watch *watch, yd__watch_peer *peer, yd__error *fault)
 {
     yd__watch_note *note = &peer->inbox;
+    yd__vitals *vitals = &watch->vitals[peer->rank];
     yd__rank_name name;
     for (;;) {
         ssize_t moved = yd__socket_receive(peer->fd, (char *)note + peer->received,
@@ -6493,14 +8116,17 @@ static yd__status yd__watch_listen(const yd__watch *watch, yd__watch_peer *peer,
         if (moved == 0) return YD__OK;
         if (moved < 0)
             return YD__FAIL(fault, YD__ERR_PEER, "%s died or was disconnected",
-                            yd__roster_name(watch->roster, peer->rank, peer->phase, &name));
+                            yd__roster_name(watch->roster, peer->rank, vitals->pulse.phase, &name));
         peer->silence = 0;
         peer->received += moved;
         if (peer->received < sizeof *note) continue;
         peer->received = 0;
-        note->text[sizeof note->text - 1] = '\0';
-        if (note->kind == YD__WATCH_FAULT) return YD__FAIL(fault, YD__ERR_PEER, "%s", note->text);
-        yd__format(peer->phase, sizeof peer->phase, "%s", note->text);
+        if (note->kind == YD__WATCH_FAULT)
+            return YD__FAIL(fault, YD__ERR_PEER, "%.*s", (int)sizeof note->as.fault,
+                            note->as.fault);
+        yd__vitals_update(vitals, &note->as.pulse);
+        if (note->stop_signal > 0 && yd__stop_signal(watch->settings.stop_signal) == 0)
+            yd__stop_signal_set(watch->settings.stop_signal, note->stop_signal);
     }
 }
 
@@ -6508,6 +8134,7 @@ static yd__status yd__watch_review(yd__watch *watch, double seconds_passed, yd__
 {
     const yd__roster *roster = watch->roster;
     yd__rank_name name;
+    for (int rank = 0; rank < roster->size; rank++) watch->vitals[rank].idle += seconds_passed;
     for (int i = 0; i < watch->peer_count; i++) {
         yd__watch_peer *peer = &watch->peers[i];
         peer->silence += seconds_passed;
@@ -6515,21 +8142,39 @@ static yd__status yd__watch_review(yd__watch *watch, double seconds_passed, yd__
         if (peer->silence > roster->silence_seconds)
             return YD__FAIL(
                 fault, YD__ERR_PEER, "%s has sent no heartbeat for %g s: it is frozen or cut off",
-                yd__roster_name(roster, peer->rank, peer->phase, &name), roster->silence_seconds);
+                yd__roster_name(roster, peer->rank, watch->vitals[peer->rank].pulse.phase, &name),
+                roster->silence_seconds);
     }
-    return YD__OK;
+    /* A rank that froze while it waited must be found by its silence, and not taken for a cut. */
+    for (int i = 0; i < watch->peer_count; i++)
+        if (watch->peers[i].silence > roster->silence_seconds / 2) return YD__OK;
+    if (roster->rank != 0) return YD__OK;
+    return yd__vitals_judge(roster, watch->vitals, watch->settings.stall_seconds, fault);
+}
+
+/* Returns whether the event was set in time. */
+static bool yd__watch_await(int event, int milliseconds)
+{
+    struct pollfd wait = {event, POLLIN, 0};
+    return poll(&wait, 1, milliseconds) > 0;
+}
+
+static double yd__watch_interval(const yd__watch *watch)
+{
+    const double stall = watch->settings.stall_seconds, silence = watch->roster->silence_seconds;
+    const double shortest = stall > 0 ? YD__MIN(stall, silence) : silence;
+    return YD__MIN(shortest / YD__WATCH_BEATS_PER_TIMEOUT, YD__WATCH_LONGEST_BEAT_SECONDS);
 }
 
 static void yd__watch_run(void *context)
 {
     yd__watch *watch = (yd__watch *)context;
-    double interval = YD__MIN(watch->roster->silence_seconds / YD__WATCH_BEATS_PER_TIMEOUT,
-                              YD__WATCH_LONGEST_BEAT_SECONDS);
+    const double interval = yd__watch_interval(watch);
     double now = yd__seconds(), next_beat = now;
     while (!watch->waits[watch->peer_count].revents) {
         if (now >= next_beat) {
             pthread_mutex_lock(&watch->lock);
-            yd__watch_tell_all(watch, YD__WATCH_BEAT, watch->phase);
+            yd__watch_beat(watch);
             pthread_mutex_unlock(&watch->lock);
             next_beat = now + interval;
         }
@@ -6538,15 +8183,38 @@ static void yd__watch_run(void *context)
         now = yd__seconds();
         /* Time that this process slept through, as when a whole job is suspended, is no silence. */
         yd__error fault;
-        if (yd__watch_review(watch, YD__MIN(now - before, 2 * interval), &fault) != YD__OK)
-            yd__watch_raise(watch, &fault);
+        pthread_mutex_lock(&watch->lock);
+        yd__status status = yd__watch_review(watch, YD__MIN(now - before, 2 * interval), &fault);
+        pthread_mutex_unlock(&watch->lock);
+        if (status != YD__OK) yd__watch_raise(watch, &fault);
     }
     for (int i = 0; i < watch->peer_count; i++) shutdown(watch->peers[i].fd, SHUT_WR);
+    if (watch->settings.on_stuck && !yd__watch_await(watch->closing, YD__WATCH_GRACE_MS))
+        watch->settings.on_stuck(watch->settings.user, watch->fault.text);
+}
+
+/* A thread of its own, since a log may block and heartbeats must not. */
+static void yd__watch_remind(void *context)
+{
+    yd__watch *watch = (yd__watch *)context;
+    const double period =
+        YD__MIN(watch->roster->silence_seconds, YD__WATCH_LONGEST_REMINDER_SECONDS);
+    for (double pause = period; !yd__watch_await(watch->alarm, (int)(pause * 1000) + 1);) {
+        char line[1024];
+        pthread_mutex_lock(&watch->lock);
+        const bool is_due =
+            yd__vitals_describe_wait(watch->roster, watch->vitals, period, line, sizeof line);
+        pthread_mutex_unlock(&watch->lock);
+        if (is_due) YD__INFO(watch->settings.log, "%s", line);
+        pause = is_due ? period : yd__watch_interval(watch);
+    }
 }
 
 static void yd__watch_free(yd__watch *watch)
 {
     if (watch->alarm >= 0) close(watch->alarm);
+    if (watch->closing >= 0) close(watch->closing);
+    yd__free(watch->vitals);
     pthread_mutex_destroy(&watch->lock);
     yd__free(watch->peers);
     yd__free(watch->waits);
@@ -6557,11 +8225,14 @@ static yd__status yd__watch_prepare(yd__watch *watch, yd__error *err)
 {
     const yd__roster *roster = watch->roster;
     watch->alarm = eventfd(0, EFD_CLOEXEC);
-    if (watch->alarm < 0) return YD__FAIL_ERRNO(err, errno, "cannot watch the other ranks");
+    watch->closing = eventfd(0, EFD_CLOEXEC);
+    if (watch->alarm < 0 || watch->closing < 0)
+        return YD__FAIL_ERRNO(err, errno, "cannot watch the other ranks");
     watch->peer_count = roster->rank == 0 ? roster->size - 1 : 1;
     watch->peers = YD__NEW(yd__watch_peer, watch->peer_count);
     watch->waits = YD__NEW(struct pollfd, watch->peer_count + 1);
-    if (!watch->peers || !watch->waits) return YD__FAIL_MEMORY(err);
+    watch->vitals = YD__NEW(yd__vitals, roster->size);
+    if (!watch->peers || !watch->waits || !watch->vitals) return YD__FAIL_MEMORY(err);
     for (int i = 0; i < watch->peer_count; i++) {
         yd__watch_peer *peer = &watch->peers[i];
         peer->rank = roster->rank == 0 ? i + 1 : 0;
@@ -6573,26 +8244,34 @@ static yd__status yd__watch_prepare(yd__watch *watch, yd__error *err)
     return YD__OK;
 }
 
-yd__status yd__watch_start(const yd__roster *roster, yd__watch **watch, yd__error *err)
+yd__status yd__watch_start(const yd__roster *roster, const yd__group_settings *settings,
+                           yd__watch **watch, yd__error *err)
 {
     yd__watch *made = YD__NEW(yd__watch, 1);
     if (!made) return YD__FAIL_MEMORY(err);
     made->roster = roster;
+    made->settings = *settings;
     pthread_mutex_init(&made->lock, NULL);
     yd__status status = yd__watch_prepare(made, err);
     if (status == YD__OK) status = yd__thread_start(&made->thread, yd__watch_run, made, err);
-    if (status == YD__OK)
-        *watch = made;
-    else
+    if (status != YD__OK) {
         yd__watch_free(made);
-    return status;
+        return status;
+    }
+    *watch = made;
+    if (roster->rank != 0 || roster->size == 1 || !settings->log) return YD__OK;
+    YD__TRY(yd__thread_start(&made->herald, yd__watch_remind, made, err));
+    made->has_herald = true;
+    return YD__OK;
 }
 
 void yd__watch_stop(yd__watch *watch)
 {
     if (!watch) return;
+    eventfd_write(watch->closing, 1);
     eventfd_write(watch->alarm, 1);
     pthread_join(watch->thread, NULL);
+    if (watch->has_herald) pthread_join(watch->herald, NULL);
     /* Closing with beats unread would reset the connection, and could lose a fault on its way. */
     yd__patience patience = {yd__seconds() + YD__WATCH_FAREWELL_SECONDS, NULL};
     for (int i = 0; i < watch->peer_count; i++) {
@@ -6691,7 +8370,7 @@ typedef struct yd__dataset {
 
 typedef struct yd__scan_settings {
     yd__data_split split;
-    yd__group *group; /* every rank calls the scan, and gets the same dataset or refusal */
+    yd__group *group; /* every rank calls the scan; given equal files, all get the same result */
     int threads;
     bool copy_paste;    /* it was asked for, so polygons deserve a note */
     const yd__log *log; /* only rank 0 writes to it */
@@ -7050,7 +8729,8 @@ yd__status yd__autoanchor(const yd__dataset *dataset, const yd__autoanchor_setti
 
 /* ======== src/data/cache.h ======== */
 
-/* Resized images kept in memory. The cache fills as they are first used, and changes no pixel. */
+/* Resized images kept in memory, once for all the ranks of a machine. The cache fills as they are
+ * first used, and changes no pixel. */
 #ifndef YD__DATA_CACHE_H
 #define YD__DATA_CACHE_H
 
@@ -7060,19 +8740,21 @@ typedef struct yd__cache yd__cache;
 YD__SHARED size_t yd__cache_budget(int local_ranks);
 
 /* A cache serves the loaders of one dataset and image size, and either training or validation,
- * which shrink differently. It takes its size out of *budget. When that is too small, it warns and
- * succeeds with *cache NULL. */
-YD__SHARED yd__status yd__cache_create(const yd__dataset *dataset, int image_size, size_t *budget,
-                                       const yd__log *log, yd__cache **cache, yd__error *err);
+ * which shrink differently. Every rank calls this, and pays its part of the size out of *budget.
+ * When that is too small, it warns and succeeds with *cache NULL. */
+YD__SHARED yd__status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,
+                                       size_t *budget, const yd__log *log, yd__cache **cache,
+                                       yd__error *err);
 YD__SHARED void yd__cache_destroy(yd__cache *cache); /* accepts NULL */
 
 /* The rest is for loaders, and is safe from any thread. */
 typedef enum yd__cache_answer {
     YD__CACHE_READY,  /* *pixels holds the image */
+    YD__CACHE_BUSY,   /* somebody else is filling it: do without */
     YD__CACHE_CLAIMED /* fill *pixels, then call yd__cache_settle */
 } yd__cache_answer;
 
-/* Waits while another thread has the image claimed. */
+/* Never waits, since whoever has the image claimed may be a rank that has died. */
 YD__SHARED yd__cache_answer yd__cache_find(yd__cache *cache, int image, uint8_t **pixels);
 YD__SHARED void yd__cache_settle(yd__cache *cache, int image, bool filled);
 
@@ -7197,17 +8879,15 @@ YD__SHARED yd__status yd__resize(const yd__picture *picture, yd__size size,
 
 /* ======== src/data/cache.c, continued ======== */
 
-#include <pthread.h>
 #include <string.h>
 
 enum { YD__CACHE_EMPTY, YD__CACHE_FILLING, YD__CACHE_FILLED };
 
 struct yd__cache {
-    pthread_mutex_t lock; /* guards `states` */
-    pthread_cond_t settled;
-    uint8_t *states;
+    yd__commons commons; /* holds the next two */
+    uint8_t *states;     /* atomic */
+    uint8_t *pixels;
     size_t *offsets;
-    uint8_t *pixels; /* one block, whose pages the system provides as they are first written */
 };
 
 /* The whole number that follows `label` in a small system file, or `otherwise`. */
@@ -7243,68 +8923,63 @@ static size_t yd__cache_image_bytes(const yd__dataset_image *image, int image_si
     return yd__picture_bytes(yd__loaded_size(image->width, image->height, image_size));
 }
 
-yd__status yd__cache_create(const yd__dataset *dataset, int image_size, size_t *budget,
-                            const yd__log *log, yd__cache **cache, yd__error *err)
+yd__status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,
+                            size_t *budget, const yd__log *log, yd__cache **cache, yd__error *err)
 {
-    *cache = NULL;
+    const size_t images = (size_t)dataset->image_count;
+    yd__cache *made = YD__NEW(yd__cache, 1);
     size_t bytes = 0;
-    for (int i = 0; i < dataset->image_count; i++)
+    *cache = NULL;
+    if (made) made->offsets = YD__NEW(size_t, images);
+    if (!made || !made->offsets) {
+        yd__cache_destroy(made);
+        return YD__FAIL_MEMORY(err);
+    }
+    for (size_t i = 0; i < images; i++) {
+        made->offsets[i] = bytes;
         bytes += yd__cache_image_bytes(&dataset->images[i], image_size);
-    if (bytes > *budget) {
-        YD__WARN(log, "%s: not caching the images: they need %.2f GB, and %.2f GB can be spared",
-                 dataset->name, (double)bytes / 1e9, (double)*budget / 1e9);
+    }
+    const yd__status status = yd__commons_open(group, images + bytes, budget, &made->commons, err);
+    if (made->commons.memory) {
+        made->states = (uint8_t *)made->commons.memory;
+        made->pixels = made->states + images;
+        YD__INFO(log, "%s: caching images in %.2f GB of memory%s", dataset->name,
+                 (double)bytes / 1e9, yd__group_size(group) > 1 ? " on each machine" : "");
+        *cache = made;
         return YD__OK;
     }
-
-    yd__cache *made = YD__NEW(yd__cache, 1);
-    if (!made) return YD__FAIL_MEMORY(err);
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_cond_init(&made->settled, NULL);
-    made->states = YD__NEW(uint8_t, dataset->image_count);
-    made->offsets = YD__NEW(size_t, dataset->image_count);
-    made->pixels = (uint8_t *)yd__alloc(bytes, 1);
-    if (!made->states || !made->offsets || !made->pixels) {
-        yd__cache_destroy(made);
-        return YD__FAIL(err, YD__ERR_MEMORY, "out of memory for the image cache; drop --cache");
-    }
-    for (int i = 1; i < dataset->image_count; i++)
-        made->offsets[i] =
-            made->offsets[i - 1] + yd__cache_image_bytes(&dataset->images[i - 1], image_size);
-    YD__INFO(log, "%s: caching images in %.2f GB of memory", dataset->name, (double)bytes / 1e9);
-    *budget -= bytes;
-    *cache = made;
-    return YD__OK;
+    if (status == YD__OK && images + bytes > made->commons.allowance)
+        YD__WARN(log, "%s: not caching the images: they need %.2f GB, and %.2f GB can be spared",
+                 dataset->name, (double)bytes / 1e9, (double)made->commons.allowance / 1e9);
+    else if (status == YD__OK)
+        YD__WARN(log, "%s: not caching the images: the system gives no shared memory for %.2f GB",
+                 dataset->name, (double)bytes / 1e9);
+    yd__cache_destroy(made);
+    return status;
 }
 
 void yd__cache_destroy(yd__cache *cache)
 {
     if (!cache) return;
-    pthread_cond_destroy(&cache->settled);
-    pthread_mutex_destroy(&cache->lock);
-    yd__free(cache->states);
+    yd__commons_close(&cache->commons);
     yd__free(cache->offsets);
-    yd__free(cache->pixels);
     yd__free(cache);
 }
 
 yd__cache_answer yd__cache_find(yd__cache *cache, int image, uint8_t **pixels)
 {
+    uint8_t state = YD__CACHE_EMPTY;
     *pixels = cache->pixels + cache->offsets[image];
-    pthread_mutex_lock(&cache->lock);
-    while (cache->states[image] == YD__CACHE_FILLING)
-        pthread_cond_wait(&cache->settled, &cache->lock);
-    bool is_ready = cache->states[image] == YD__CACHE_FILLED;
-    if (!is_ready) cache->states[image] = YD__CACHE_FILLING;
-    pthread_mutex_unlock(&cache->lock);
-    return is_ready ? YD__CACHE_READY : YD__CACHE_CLAIMED;
+    if (__atomic_compare_exchange_n(&cache->states[image], &state, YD__CACHE_FILLING, false,
+                                    __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE))
+        return YD__CACHE_CLAIMED;
+    return state == YD__CACHE_FILLED ? YD__CACHE_READY : YD__CACHE_BUSY;
 }
 
 void yd__cache_settle(yd__cache *cache, int image, bool filled)
 {
-    pthread_mutex_lock(&cache->lock);
-    cache->states[image] = filled ? YD__CACHE_FILLED : YD__CACHE_EMPTY;
-    pthread_cond_broadcast(&cache->settled);
-    pthread_mutex_unlock(&cache->lock);
+    const uint8_t state = filled ? YD__CACHE_FILLED : YD__CACHE_EMPTY;
+    __atomic_store_n(&cache->states[image], state, __ATOMIC_RELEASE);
 }
 
 /* ======== src/data/config.c ======== */
@@ -7536,7 +9211,10 @@ yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *
 /* ======== src/data/dataset.c ======== */
 
 /* The scan goes in rounds. In each, every rank's threads write a report on each of their images,
- * the ranks gather the reports, and all read them in the same order. */
+ * the ranks gather the reports, and all read them in the same order.
+ *
+ * Only ranks that read the very same files share the work, as a team. Another machine's copy may
+ * differ, and is scanned whole by its own team, so that the fingerprints can tell. */
 
 
 /* ======== src/data/label_file.h ======== */
@@ -7629,6 +9307,9 @@ typedef struct yd__scan {
     size_t label_capacity;
     yd__listing listing;
     yd__pool *pool;
+    bool *is_in_team; /* these two for each rank */
+    size_t *report_sizes;
+    int team_size, place_in_team;
     yd__slice share; /* this rank's images of this round */
     yd__buffer task_reports[YD__SCAN_TASKS], mine, all;
     int label_files, backgrounds, skipped, repeats;
@@ -7753,10 +9434,24 @@ static yd__status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd__err
     return YD__OK;
 }
 
+static void yd__scan_keep_teams_reports(yd__scan *scan)
+{
+    const char *from = scan->all.data;
+    scan->all.size = 0;
+    for (int rank = 0; rank < yd__group_size(scan->settings->group); rank++) {
+        const size_t size = scan->report_sizes[rank];
+        if (scan->is_in_team[rank]) {
+            memmove(scan->all.data + scan->all.size, from, size);
+            scan->all.size += size;
+        }
+        from += size;
+    }
+}
+
 static yd__status yd__scan_round(yd__scan *scan, yd__slice round, yd__error *err)
 {
     yd__group *group = scan->settings->group;
-    scan->share = yd__batch_split(round.count, yd__group_rank(group), yd__group_size(group));
+    scan->share = yd__batch_split(round.count, scan->place_in_team, scan->team_size);
     scan->share.first += round.first;
     yd__pool_run(scan->pool, YD__SCAN_TASKS, yd__scan_task, scan);
     scan->mine.size = 0;
@@ -7765,7 +9460,9 @@ static yd__status yd__scan_round(yd__scan *scan, yd__slice round, yd__error *err
         yd__buffer_append(&scan->mine, reports->data, reports->size);
         if (reports->failed || scan->mine.failed) return YD__FAIL_MEMORY(err);
     }
-    YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, NULL, err));
+    YD__TRY(yd__group_check_stop(group, err));
+    YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, scan->report_sizes, err));
+    yd__scan_keep_teams_reports(scan);
     return yd__scan_read_reports(scan, round, err);
 }
 
@@ -7787,6 +9484,25 @@ static yd__status yd__scan_list(yd__scan *scan, yd__error *err)
         names = yd__hash(names, name, strlen(name));
     }
     return yd__group_agree(group, names, "list of images", err);
+}
+
+static yd__status yd__scan_form_team(yd__scan *scan, yd__error *err)
+{
+    yd__group *group = scan->settings->group;
+    yd__arena *arena = &scan->dataset->arena;
+    const char *here = yd__path_absolute(arena, ".");
+    scan->is_in_team = YD__ARENA_NEW(arena, bool, yd__group_size(group));
+    scan->report_sizes = YD__ARENA_NEW(arena, size_t, yd__group_size(group));
+    if (!here || !scan->is_in_team || !scan->report_sizes) return YD__FAIL_MEMORY(err);
+    uint64_t paths = yd__hash(0, here, strlen(here));
+    for (int i = 0; i < scan->listing.count; i++)
+        paths = yd__hash(paths, scan->listing.paths[i], strlen(scan->listing.paths[i]));
+    YD__TRY(yd__machine_find_alike(group, paths, scan->is_in_team, err));
+    for (int rank = 0; rank < yd__group_size(group); rank++) {
+        scan->team_size += scan->is_in_team[rank];
+        scan->place_in_team += scan->is_in_team[rank] && rank < yd__group_rank(group);
+    }
+    return YD__OK;
 }
 
 static yd__status yd__scan_all_rounds(yd__scan *scan, yd__error *err)
@@ -7838,7 +9554,9 @@ static yd__status yd__scan_run(yd__scan *scan, yd__error *err)
 {
     yd__dataset *dataset = scan->dataset;
     const char *name = scan->config->splits[scan->settings->split].name;
+    yd__group_set_phase(scan->settings->group, "scanning");
     YD__TRY(yd__scan_list(scan, err));
+    YD__TRY(yd__scan_form_team(scan, err));
     dataset->name = yd__arena_text(&dataset->arena, name, strlen(name));
     dataset->images = YD__ARENA_NEW(&dataset->arena, yd__dataset_image, scan->listing.count);
     if (!dataset->name || !dataset->images) return YD__FAIL_MEMORY(err);
@@ -7995,23 +9713,23 @@ yd__status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *sou
     const yd__dataset_image *image = &fetcher->dataset->images[source->image];
     yd__size size = yd__loaded_size(image->width, image->height, fetcher->image_size);
     uint8_t *out = pixels + source->offset;
-    if (!fetcher->cache && size.width == source->size.width && size.height == source->size.height)
+    yd__picture loaded = {NULL, size, false};
+    const yd__cache_answer answer =
+        fetcher->cache ? yd__cache_find(fetcher->cache, source->image, &loaded.pixels)
+                       : YD__CACHE_BUSY;
+    const bool is_own = answer == YD__CACHE_BUSY;
+    if (is_own && size.width == source->size.width && size.height == source->size.height)
         return yd__fetch_load(fetcher, image, size, source->window, out, err);
 
-    yd__picture loaded = {NULL, size, false};
-    yd__window whole = {0, 0, size.width, size.height};
-    yd__status status = YD__OK;
-    if (!fetcher->cache) {
-        status = yd__picture_create(size, &loaded, err);
-        if (status == YD__OK)
-            status = yd__fetch_load(fetcher, image, size, whole, loaded.pixels, err);
-    } else if (yd__cache_find(fetcher->cache, source->image, &loaded.pixels) == YD__CACHE_CLAIMED) {
+    const yd__window whole = {0, 0, size.width, size.height};
+    yd__status status = is_own ? yd__picture_create(size, &loaded, err) : YD__OK;
+    if (status == YD__OK && answer != YD__CACHE_READY)
         status = yd__fetch_load(fetcher, image, size, whole, loaded.pixels, err);
+    if (answer == YD__CACHE_CLAIMED)
         yd__cache_settle(fetcher->cache, source->image, status == YD__OK);
-    }
     if (status == YD__OK)
         status = yd__resize(&loaded, source->size, YD__RESIZE_BILINEAR, source->window, out, err);
-    if (!fetcher->cache) yd__picture_free(&loaded);
+    if (is_own) yd__picture_free(&loaded);
     return status;
 }
 
@@ -8897,7 +10615,8 @@ static yd__status yd__loader_start(yd__loader *loader, int workers, yd__loader *
                                    yd__error *err)
 {
     /* Two for each core hide slow storage; more would only add decoded images to memory. */
-    int most = 2 * yd__allowed_cores();
+    const yd__cores cores = yd__allowed_cores();
+    int most = 2 * YD__MIN(cores.in_mask, cores.quota);
     workers = YD__MAX(0, YD__MIN(workers, most));
     loader->workers = YD__NEW(pthread_t, workers);
     yd__status status = loader->workers ? YD__OK : YD__FAIL_MEMORY(err);
@@ -10729,7 +12448,7 @@ yd__status yd__blueprint_arguments(yd__blueprint_reader *reader, yd__blueprint_l
 #ifndef YD__MODEL_BACKEND_H
 #define YD__MODEL_BACKEND_H
 
-enum { YD__BACKEND_VERSION = 2 };
+enum { YD__BACKEND_VERSION = 3 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -10987,8 +12706,12 @@ typedef struct yd__backend {
     /* Gives the gradients' sum of squares to yd__clip_decide. */
     void (*clip)(yd__device *device, const float *gradients, size_t count, yd__step_state *state);
     void (*update)(yd__device *device, const yd__update_op *op);
+    /* Does nothing if the step is skipped. */
     void (*ema)(yd__device *device, float *average, const float *values, size_t count,
-                const yd__step_scalars *scalars);
+                const yd__step_scalars *scalars, const yd__step_state *state);
+    /* Copies `values` over `kept`, or the other way if *verdict is 0. */
+    void (*settle)(yd__device *device, float *values, float *kept, size_t count,
+                   const float *verdict);
     void (*scale)(yd__device *device, float *values, size_t count, float factor);
 } yd__backend;
 
@@ -13340,7 +15063,9 @@ YD__SHARED void yd__cpu_clip(yd__device *device, const float *gradients, size_t 
                              yd__step_state *state);
 YD__SHARED void yd__cpu_update(yd__device *device, const yd__update_op *op);
 YD__SHARED void yd__cpu_ema(yd__device *device, float *average, const float *values, size_t count,
-                            const yd__step_scalars *scalars);
+                            const yd__step_scalars *scalars, const yd__step_state *state);
+YD__SHARED void yd__cpu_settle(yd__device *device, float *values, float *kept, size_t count,
+                               const float *verdict);
 YD__SHARED void yd__cpu_scale(yd__device *device, float *values, size_t count, float factor);
 
 /* What the convolution's files take from their neighbours. */
@@ -14378,6 +16103,7 @@ static const yd__backend yd__cpu_backend = {
     yd__cpu_clip,
     yd__cpu_update,
     yd__cpu_ema,
+    yd__cpu_settle,
     yd__cpu_scale,
 };
 
@@ -16799,6 +18525,8 @@ YD__PORTABLE float yd__update_average(const yd__step_scalars *scalars, float ave
 
 /* ======== src/cpu/optimizer.c, continued ======== */
 
+#include <string.h>
+
 enum { YD__FLAT_SLAB_VALUES = 8192 };
 
 static int yd__flat_slabs(size_t count)
@@ -16877,10 +18605,18 @@ static void yd__flat_ema_task(void *context, int slab, int thread)
 }
 
 void yd__cpu_ema(yd__device *device, float *average, const float *values, size_t count,
-                 const yd__step_scalars *scalars)
+                 const yd__step_scalars *scalars, const yd__step_state *state)
 {
+    if (state->gradient_factor == 0) return;
     yd__flat_ema_job job = {average, values, count, *scalars};
     yd__pool_run(yd__cpu_of(device)->pool, yd__flat_slabs(count), yd__flat_ema_task, &job);
+}
+
+void yd__cpu_settle(yd__device *device, float *values, float *kept, size_t count,
+                    const float *verdict)
+{
+    (void)device;
+    memcpy(*verdict != 0 ? kept : values, *verdict != 0 ? values : kept, count * sizeof(float));
 }
 
 void yd__cpu_scale(yd__device *device, float *values, size_t count, float factor)
@@ -18113,13 +19849,14 @@ typedef struct yd__train_state {
     double weight_decay; /* scaled for the batch size */
 
     int next_epoch;
-    int next_batch;    /* within next_epoch */
+    int next_batch;    /* within next_epoch; the count of them if only its validation is left */
     int64_t last_step; /* the iteration of the last optimiser step, or -1 */
     int64_t ema_updates, optimizer_updates, batches_tracked;
     bool scales_loss; /* whether it ran in fp16; if not, the next two mean nothing */
     double loss_scale;
     int clean_steps;     /* see yd__step_state */
     double loss_sums[3]; /* over the batches of next_epoch so far */
+    int loss_batches;    /* those in the sums: not the ones whose loss was not finite */
 
     double best_fitness;
     double stopping_fitness; /* early stopping's own best, and its epoch */
@@ -18127,9 +19864,9 @@ typedef struct yd__train_state {
     const double *results; /* result_count rows of YD__CHECKPOINT_RESULT_COLUMNS */
     int result_count;
 
-    uint64_t dataset_fingerprint;
-    int world_size; /* that wrote it; for a notice only */
-    bool finished;
+    uint64_t dataset_fingerprint; /* 0 if unknown */
+    int world_size;               /* that wrote it, or 0; for a notice only */
+    bool finished;                /* its final validation is done too */
 
     const char *const *names; /* one per class of the model */
     const yd__value *opt;     /* the map of opt.yaml */
@@ -18145,7 +19882,10 @@ YD__SHARED yd__status yd__checkpoint_write_full(const yd__model *model,
                                                 const yd__train_state *state, yd__buffer *file,
                                                 yd__error *err);
 
-/* Refuses, with YD__ERR_RESUME, a stripped file, one that YOLOv5 wrote and one of a newer format.
+/* Whether Python YOLOv5 wrote it in mid-run; see run/python_run.h. */
+YD__SHARED bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint);
+
+/* Refuses, with YD__ERR_RESUME, a stripped file, one of a newer format and one that is not ours.
  * After it succeeds, `opt` is not NULL. */
 YD__SHARED yd__status yd__checkpoint_check_resumable(const yd__checkpoint *checkpoint,
                                                      yd__error *err);
@@ -18216,7 +19956,8 @@ typedef enum yd__split_option {
 typedef enum yd__backend_option {
     YD__BACKEND_OPTION_AUTO,
     YD__BACKEND_OPTION_NCCL,
-    YD__BACKEND_OPTION_TCP
+    YD__BACKEND_OPTION_TCP,
+    YD__BACKEND_OPTION_MPI
 } yd__backend_option;
 
 enum { YD__OPTIONS_MAX_ROWS = 128, YD__FREEZE_MAX = 256, YD__BATCH_AUTO = -1 };
@@ -18233,21 +19974,24 @@ typedef struct yd__options {
 
     /* Run settings say what is learnt. They are saved, and restored on resuming. */
     const char *weights, *cfg, *data, *hyp, *project, *name;
-    int epochs, batch_size, imgsz, patience, save_period, seed;
+    int epochs, batch_size, imgsz, patience, save_period, save_steps, seed;
     yd__optimizer_kind optimizer;
     yd__freeze freeze;
-    double label_smoothing;
+    double label_smoothing, save_minutes;
     bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
 
     /* Placement says where it runs, and always comes from this launch. */
     const char *device; /* see run/placement.h */
     yd__precision precision;
     yd__backend_option backend;
-    const char *resume; /* NULL when not resuming, "" when given bare, else a path */
+    const char *resume; /* NULL when not resuming, "" when given bare, else "auto" or a path */
     yd__cache_option cache;
     int workers;
     int threads, nproc_per_node; /* 0 when not given */
     int local_rank;              /* -1 when not given */
+    yd__cluster cluster;
+    double timeout, join_timeout, stall_timeout; /* seconds */
+    int max_restarts;
     bool exist_ok, no_graph;
 
     /* val */
@@ -18269,27 +20013,36 @@ YD__SHARED yd__status yd__options_parse(int argc, char *const *argv, yd__options
                                         yd__error *err);
 /* Whether the command line held this flag, named without dashes: "batch-size". */
 YD__SHARED bool yd__options_given(const yd__options *options, const char *flag);
+YD__SHARED bool yd__options_resume_auto(const yd__options *options);
 YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
 
 /* Sends the command's help, or for YD__COMMAND_NONE the overview, as YD__LOG_INFO lines. */
 YD__SHARED void yd__options_help(yd__command command, const yd__log *log);
 
-/* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order. `data` is
- * made absolute, so that the run resumes from any folder. Check arena->failed. */
+/* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order, and our
+ * own where they are not the defaults. `data` is made absolute, so that the run resumes from any
+ * folder. Check arena->failed. */
 YD__SHARED yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
                                            const char *save_dir, yd__arena *arena);
 
 /* Replaces the run settings of this launch's `options` with those of `saved`, whose text it then
  * points into, and fills `hyp`. A run setting that was given and differs is refused, except
- * --epochs, --patience, --save-period and --data, which are kept and logged. */
+ * --epochs, --patience, the save intervals and --data, which are kept and logged. */
 YD__SHARED yd__status yd__options_restore(yd__options *options, yd__hyp *hyp,
                                           const yd__value *saved, const char *source_name,
                                           const yd__log *log, yd__error *err);
 
-/* Of the command and its run settings, for ranks to compare. Paths count by their last part,
- * since machines mount things in different places, and the run folder not at all. `hyp` may be
- * NULL. */
-YD__SHARED uint64_t yd__options_hash(const yd__options *options, const yd__hyp *hyp);
+/* One thing that all ranks must have alike. */
+typedef struct yd__setting_digest {
+    char name[48]; /* "--seed" */
+    uint64_t hash;
+} yd__setting_digest;
+
+/* Fills in the command and each run setting, and returns their number. Paths count by their last
+ * part, since machines mount things in different places, and the run folder not at all. `hyp` may
+ * be NULL. */
+YD__SHARED int yd__options_digest(const yd__options *options, const yd__hyp *hyp,
+                                  yd__setting_digest digests[YD__OPTIONS_MAX_ROWS]);
 
 #endif
 
@@ -18352,6 +20105,12 @@ typedef struct yd__placement {
 YD__SHARED yd__status yd__placement_read(const yd__options *options, yd__placement *placement,
                                          yd__error *err);
 
+/* Refuses flags that contradict how the process was started, and says which have no use there. */
+YD__SHARED yd__status yd__placement_check_launch(const yd__placement *placement,
+                                                 const yd__options *options,
+                                                 const yd__launch *launch, const yd__log *log,
+                                                 yd__error *err);
+
 /* How many ranks a process that has no launcher is to start; it is the only one if that is 1. */
 YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__options *options);
 
@@ -18371,10 +20130,15 @@ YD__SHARED const char *yd__placement_gpu_option(const yd__options *options);
 typedef struct yd__session {
     yd__group *group; /* of one, when there are no other ranks */
     yd__device *device;
-    const yd__log *log;                       /* silent on all ranks but 0 */
-    int workers;                              /* loader threads */
-    int threads;                              /* cores for other host work */
-    const volatile sig_atomic_t *stop_signal; /* above 0 once the user asked to stop; may be NULL */
+    const yd__log *log;         /* silent on all ranks but 0 */
+    int workers;                /* loader threads */
+    int threads;                /* cores for other host work */
+    const yd__launch *launch;   /* may be NULL */
+    bool has_default_placement; /* neither a flag nor a launcher chose where it runs */
+    /* See yd__group_settings; all three may be NULL. */
+    volatile sig_atomic_t *stop_signal;
+    void (*on_stuck)(void *user, const char *fault);
+    void *user;
     bool overlaps_sums;  /* whether sums over the ranks can run beside the device's other work */
     yd__log warning_log; /* the device's log on all ranks but 0, which fills `warnings` */
     yd__buffer warnings;
@@ -18385,14 +20149,21 @@ typedef struct yd__session {
 YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
                                                yd__error *err);
 
-/* Joins the other ranks and opens the device. The caller sets `log` and `stop_signal`, leaves the
- * rest zero, and closes the session whether or not this succeeds. It must not move. */
+/* Joins the other ranks and opens the device. The caller sets `log` and the group's three settings,
+ * leaves the rest zero, and closes the session whether or not this succeeds. Neither it nor the
+ * launch may move. */
 YD__SHARED yd__status yd__session_open(yd__session *session, const yd__launch *launch,
                                        const yd__options *options, yd__error *err);
 YD__SHARED void yd__session_close(yd__session *session);
 
-/* Every rank calls it. All get YD__ERR_INTERRUPTED if any was asked to stop. */
-YD__SHARED yd__status yd__session_check_stop(const yd__session *session, yd__error *err);
+/* Tells the other ranks if `status` is a failure that they may not know of. */
+YD__SHARED void yd__session_share_failure(const yd__session *session, yd__status status,
+                                          const yd__error *err);
+
+static inline int yd__session_notebook(const yd__session *session)
+{
+    return session->launch ? session->launch->notebook : -1;
+}
 
 #endif
 
@@ -18402,7 +20173,7 @@ YD__SHARED yd__status yd__session_check_stop(const yd__session *session, yd__err
 
 enum {
     YD__LEARNER_IN_FLIGHT = 2,
-    YD__LEARNER_HOPELESS_STEPS = 10 /* skipped in a row at a loss scale of 1 */
+    YD__LEARNER_HOPELESS_STEPS = 10 /* skipped in a row, at a loss scale of 1 */
 };
 
 typedef struct yd__learner {
@@ -18416,10 +20187,11 @@ typedef struct yd__learner {
     double weight_decay;
 
     float *values, *ema, *gradients, *first_moments, *second_moments; /* on the device */
-    struct yd__learner_scalars *scalars;                              /* on the device */
-    yd__loss_sums *image_sums;                                        /* on the device */
-    struct yd__learner_slot *slots; /* from alloc_host, one per batch in flight */
-    float *snapshot;                /* from alloc_host */
+    float *kept_statistics; /* on the device: BN's, as of the last step that was taken */
+    struct yd__learner_scalars *scalars; /* on the device */
+    yd__loss_sums *image_sums;           /* on the device */
+    struct yd__learner_slot *slots;      /* from alloc_host, one per batch in flight */
+    float *snapshot;                     /* from alloc_host */
 
     int64_t queued, collected; /* batches */
     int64_t ema_updates, batches_tracked;
@@ -18427,10 +20199,13 @@ typedef struct yd__learner {
     bool loaded;                /* whether the net is prepared and loaded for training */
     int64_t net_moves;          /* when it last was */
 
-    bool scales_loss;  /* in fp16, where a batch may overflow and training goes on */
+    bool scales_loss;  /* in fp16 */
     bool has_scale;    /* if not, the next batch finds one */
     float known_scale; /* after the latest batch that was collected */
+    int64_t skipped_steps;
     int hopeless_steps;
+    bool is_hopeless;   /* there have been YD__LEARNER_HOPELESS_STEPS, so training should stop */
+    bool has_bad_batch; /* among those collected since the last step */
 } yd__learner;
 
 /* Starts from the values, EMA, moments (NULL for zeros), frozen layers, counters and loss scale of
@@ -18450,14 +20225,15 @@ YD__SHARED yd__status yd__learner_measure(const yd__session *session, const yd__
 
 /* Queues the passes over this rank's slice of a batch of `global_images`, and then, if `update` is
  * given, an optimiser step. Fewer than YD__LEARNER_IN_FLIGHT batches may be uncollected. Only the
- * first batch of an epoch can allocate or wait. */
+ * first batch, and each epoch's, can allocate or wait. */
 YD__SHARED yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch,
                                         int global_images, const yd__schedule_point *update,
                                         yd__error *err);
 /* Whether to collect now: there is no room for another batch, or the oldest is done anyway. */
 YD__SHARED bool yd__learner_should_collect(const yd__learner *learner);
 /* Waits for the oldest batch, whose memory is then free, and gives the global batch's loss. If that
- * is not finite, the step that the batch belongs to is skipped. */
+ * is not finite, the step that the batch belongs to is skipped, and leaves no trace in the weights,
+ * the EMA or BN's statistics. */
 YD__SHARED yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS],
                                           yd__error *err);
 
@@ -18466,8 +20242,8 @@ static inline bool yd__loss_is_finite(const double terms[YD__LOSS_TERMS])
     return isfinite(terms[YD__LOSS_BOX] + terms[YD__LOSS_OBJECT] + terms[YD__LOSS_CLASS]);
 }
 
-/* Drops pending gradients, as YOLOv5 does, and makes all ranks' state the same. The net is then
- * free for validation. */
+/* With no batch in flight. Drops pending gradients, as YOLOv5 does, and makes all ranks' state the
+ * same. The net is then free for validation. */
 YD__SHARED void yd__learner_end_epoch(yd__learner *learner);
 
 /* Fills in what yd__learner_open reads. The arrays last until the next snapshot. One rank may call
@@ -18700,6 +20476,11 @@ YD__SHARED yd__status yd__bench_command(const yd__session *session, yd__options 
 #ifndef YD__RUN_INPUTS_H
 #define YD__RUN_INPUTS_H
 
+/* Fails, naming a flag, unless all ranks have the same run settings. `hyp` may be NULL. */
+YD__SHARED yd__status yd__inputs_agree_on_settings(const yd__session *session,
+                                                   const yd__options *options, const yd__hyp *hyp,
+                                                   yd__error *err);
+
 /* Only rank 0 needs the file: the others get its bytes. */
 YD__SHARED yd__status yd__inputs_checkpoint(const yd__session *session, const char *path,
                                             yd__checkpoint **checkpoint, yd__error *err);
@@ -18772,8 +20553,7 @@ static yd__status yd__bench_open_learner(yd__bench *bench, yd__error *err)
     yd__options *options = bench->options;
     const yd__log *log = bench->session->log;
     yd__value *yaml = NULL;
-    YD__TRY(
-        yd__group_agree(bench->session->group, yd__options_hash(options, NULL), "settings", err));
+    YD__TRY(yd__inputs_agree_on_settings(bench->session, options, NULL, err));
     YD__TRY(yd__hyp_load("data/hyps/hyp.scratch-low.yaml", log, &bench->hyp, err));
     YD__TRY(yd__model_yaml_read(options->cfg, &bench->arena, log, &yaml, err));
     YD__TRY(yd__model_build(yaml, options->cfg, 0, 0, &bench->model, err));
@@ -18857,7 +20637,7 @@ static yd__status yd__bench_steps(yd__bench *bench, int steps, yd__error *err)
     const double rate = bench->hyp.lr0;
     const yd__schedule_point point = {{rate, rate, rate}, bench->hyp.momentum, 1};
     for (int step = 0; step < steps; step++) {
-        YD__TRY(yd__session_check_stop(bench->session, err));
+        YD__TRY(yd__group_check_stop(bench->session->group, err));
         YD__TRY(yd__learner_queue(learner, &bench->batch, bench->options->batch_size, &point, err));
         while (yd__learner_should_collect(learner)) YD__TRY(yd__bench_collect(bench, err));
     }
@@ -19630,6 +21410,7 @@ static const yd__state_field yd__state_fields[] = {
     {"loss_scale", YD__STATE_REAL, offsetof(yd__train_state, loss_scale), 0},
     {"clean_steps", YD__STATE_INT, offsetof(yd__train_state, clean_steps), 0},
     {"loss_sums", YD__STATE_REALS_3, offsetof(yd__train_state, loss_sums), 0},
+    {"loss_batches", YD__STATE_INT, offsetof(yd__train_state, loss_batches), 0},
     {"best_fitness", YD__STATE_REAL, offsetof(yd__train_state, best_fitness), 0},
     {"stopping_fitness", YD__STATE_REAL, offsetof(yd__train_state, stopping_fitness), 0},
     {"stopping_epoch", YD__STATE_INT, offsetof(yd__train_state, stopping_epoch), -1},
@@ -19824,6 +21605,12 @@ static yd__status yd__state_damaged(const yd__checkpoint *checkpoint, const char
                     checkpoint->source, key);
 }
 
+bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint)
+{
+    return !yd__value_get(checkpoint->root, "yolodist") &&
+           !yd__value_is_absent(yd__value_get(checkpoint->root, "optimizer"));
+}
+
 yd__status yd__checkpoint_check_resumable(const yd__checkpoint *checkpoint, yd__error *err)
 {
     const yd__value *own = yd__value_get(checkpoint->root, "yolodist");
@@ -19837,11 +21624,6 @@ yd__status yd__checkpoint_check_resumable(const yd__checkpoint *checkpoint, yd__
         return YD__FAIL(err, YD__ERR_RESUME,
                         "%s holds weights but no optimizer state; pass it to --weights to start a "
                         "new run",
-                        checkpoint->source);
-    if (!own)
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "%s was written by Python YOLOv5, whose runs cannot be resumed here; pass "
-                        "it to --weights to start a new run from it",
                         checkpoint->source);
     if (!yd__value_is(format, YD__VALUE_INT) || format->integer < 1)
         return yd__state_damaged(checkpoint, "format", err);
@@ -19939,14 +21721,6 @@ static yd__status yd__state_read_values(const yd__state_reader *reader, const ch
     return YD__OK;
 }
 
-static const yd__value *yd__state_numbered(const yd__value *map, int number)
-{
-    for (int i = 0; yd__value_is(map, YD__VALUE_MAP) && i < map->count; i++)
-        if (map->keys[i]->kind == YD__VALUE_INT && map->keys[i]->integer == number)
-            return map->items[i];
-    return NULL;
-}
-
 static yd__status yd__state_read_moments(const yd__state_reader *reader, const char *key,
                                          const float **out)
 {
@@ -19960,7 +21734,7 @@ static yd__status yd__state_read_moments(const yd__state_reader *reader, const c
         for (int i = 0; i < model->entry_count; i++) {
             const yd__entry *entry = &model->entries[i];
             if ((int)entry->section != group) continue;
-            const yd__value *value = yd__value_get(yd__state_numbered(all, count++), key);
+            const yd__value *value = yd__value_get(yd__value_get_numbered(all, count++), key);
             if (!yd__state_is_frozen(reader->state, entry->layer))
                 YD__TRY(yd__state_read_entry(reader, value, entry, moments));
         }
@@ -20154,6 +21928,70 @@ void yd__console_close(yd__console *console)
     pthread_mutex_destroy(&console->lock);
 }
 
+/* ======== src/run/epoch_time.c ======== */
+
+
+/* ======== src/run/epoch_time.h ======== */
+
+/* Where an epoch's time went, over all ranks. */
+#ifndef YD__RUN_EPOCH_TIME_H
+#define YD__RUN_EPOCH_TIME_H
+
+/* One rank's seconds. */
+typedef struct yd__epoch_time {
+    double data;          /* waiting for the loader */
+    double compute;       /* the rest of the batches' time */
+    double communication; /* in the host's collectives, waiting for slower ranks included */
+    double validation;
+    double saving; /* what holds up training; the files are written beside it */
+} yd__epoch_time;
+
+/* Every rank calls it. Logs the means over the ranks, but the longest time for saving, and names
+ * the rank that took longest over its own data and compute. */
+YD__SHARED yd__status yd__epoch_time_report(yd__group *group, const yd__epoch_time *own,
+                                            const yd__log *log, yd__error *err);
+
+#endif
+
+/* ======== src/run/epoch_time.c, continued ======== */
+
+static void yd__epoch_time_say(const yd__group *group, const yd__epoch_time *all,
+                               const yd__log *log)
+{
+    const int ranks = yd__group_size(group);
+    yd__epoch_time mean = YD__ZERO;
+    int slowest = 0;
+    char rank_text[192] = "";
+    for (int rank = 0; rank < ranks; rank++) {
+        const yd__epoch_time *time = &all[rank];
+        mean.data += time->data / ranks;
+        mean.compute += time->compute / ranks;
+        mean.communication += time->communication / ranks;
+        mean.validation += time->validation / ranks;
+        mean.saving = YD__MAX(mean.saving, time->saving);
+        if (time->data + time->compute > all[slowest].data + all[slowest].compute) slowest = rank;
+    }
+    if (ranks > 1)
+        yd__format(rank_text, sizeof rank_text,
+                   "; slowest: rank %d (host %s), data %.1f, compute %.1f", slowest,
+                   yd__group_host(group, slowest), all[slowest].data, all[slowest].compute);
+    YD__INFO(log,
+             "seconds: data %.1f, compute %.1f, communication %.1f, validation %.1f, saving %.1f%s",
+             mean.data, mean.compute, mean.communication, mean.validation, mean.saving, rank_text);
+}
+
+yd__status yd__epoch_time_report(yd__group *group, const yd__epoch_time *own, const yd__log *log,
+                                 yd__error *err)
+{
+    yd__buffer mine = YD__ZERO, all = YD__ZERO;
+    yd__buffer_append(&mine, own, sizeof *own);
+    const yd__status status = yd__group_gather(group, &mine, &all, NULL, err);
+    if (status == YD__OK) yd__epoch_time_say(group, (const yd__epoch_time *)(void *)all.data, log);
+    yd__buffer_free(&mine);
+    yd__buffer_free(&all);
+    return status;
+}
+
 /* ======== src/run/help.c ======== */
 
 
@@ -20188,7 +22026,8 @@ typedef enum yd__option_kind {
 } yd__option_kind;
 
 /* A prefix is matched against each of these in turn, so that no flag of ours, now or later, makes
- * ambiguous a prefix that YOLOv5 accepts. opt.yaml holds the first kind only. */
+ * ambiguous a prefix that YOLOv5 accepts. opt.yaml holds all of the first kind, and of the second
+ * the run settings that were changed. */
 typedef enum yd__option_origin {
     YD__OPTION_YOLOV5,
     YD__OPTION_OURS,
@@ -20257,6 +22096,8 @@ static const struct {
      "  yolodist train --data data.yaml --weights yolov5s.pt --epochs 50\n"
      "  yolodist train --data data.yaml --weights yolov5s.pt --device 0,1,2,3 --batch-size -1\n"
      "  yolodist train --data data.yaml --weights '' --cfg yolov5n.yaml --nproc-per-node 2\n"
+     "  yolodist train --data data.yaml --device 0,1 --nnodes 2 --node-rank 0 --master-addr node0\n"
+     "  yolodist train --data data.yaml --name job7 --resume auto\n"
      "  yolodist train --resume"},
     {"Measure a model's precision, recall and mAP on a dataset",
      "  yolodist val --data data.yaml --weights runs/train/exp/weights/best.pt\n"
@@ -20292,7 +22133,8 @@ static void yd__help_option(const yd__option *row, const char *preset, const yd_
         YD__INFO(log, "  %s", usage);
         usage[0] = '\0';
     }
-    if (*preset) yd__format(note, sizeof note, " (default %s)", preset);
+    if (*preset && row->offset != offsetof(yd__options, cluster.node_rank))
+        yd__format(note, sizeof note, " (default %s)", preset);
     bool fits = YD__HELP_FLAG_WIDTH + 4 + strlen(row->help) + strlen(note) <= YD__HELP_LINE_WIDTH;
     YD__INFO(log, "  %-*s  %s%s", YD__HELP_FLAG_WIDTH, usage, row->help, fits ? note : "");
     if (!fits) YD__INFO(log, "  %*s %s", YD__HELP_FLAG_WIDTH, "", note);
@@ -20500,6 +22342,22 @@ yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena)
 /* ======== src/run/inputs.c ======== */
 
 
+yd__status yd__inputs_agree_on_settings(const yd__session *session, const yd__options *options,
+                                        const yd__hyp *hyp, yd__error *err)
+{
+    yd__setting_digest digests[YD__OPTIONS_MAX_ROWS];
+    const int count = yd__options_digest(options, hyp, digests);
+    uint64_t all = 0;
+    for (int i = 0; i < count; i++) all = yd__hash(all, &digests[i].hash, sizeof(uint64_t));
+    const yd__status status = yd__group_agree(session->group, all, "settings", err);
+    for (int i = 0; status != YD__OK && i < count; i++) {
+        char what[64];
+        yd__format(what, sizeof what, "settings: %s", digests[i].name);
+        YD__TRY(yd__group_agree(session->group, digests[i].hash, what, err));
+    }
+    return status;
+}
+
 yd__status yd__inputs_checkpoint(const yd__session *session, const char *path,
                                  yd__checkpoint **checkpoint, yd__error *err)
 {
@@ -20605,6 +22463,7 @@ typedef struct yd__learner_scalars {
     yd__step_state state;
     yd__step_scalars step;
     double candidates[YD__MAX_LEVELS];
+    float verdicts[2]; /* 0 and 1, for when the host decides what `settle` does */
 } yd__learner_scalars;
 
 typedef struct yd__learner_slot {
@@ -20657,6 +22516,9 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
     YD__TRY(yd__learner_floats(learner, NULL, learnt, "gradients", &learner->gradients, err));
     YD__TRY(yd__learner_floats(learner, state->first_moments, learnt, "optimiser",
                                &learner->first_moments, err));
+    const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
+    YD__TRY(yd__learner_floats(learner, state->values + section[0], section[1] - section[0],
+                               "weights", &learner->kept_statistics, err));
     if (learner->options->optimizer != YD__SGD)
         YD__TRY(yd__learner_floats(learner, state->second_moments, learnt, "optimiser",
                                    &learner->second_moments, err));
@@ -20665,6 +22527,7 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
     scalars.state.scales_loss = learner->scales_loss;
     scalars.state.loss_scale = learner->known_scale;
     scalars.state.clean_steps = learner->scales_loss && state->scales_loss ? state->clean_steps : 0;
+    scalars.verdicts[1] = 1;
     scalars.state.updates = state->optimizer_updates;
     void *memory = NULL;
     YD__TRY(yd__inputs_to_device(device, &scalars, sizeof scalars, "optimiser", &memory, err));
@@ -20694,7 +22557,8 @@ yd__status yd__learner_measure(const yd__session *session, const yd__model *mode
 {
     const yd__net_shape shape = yd__learner_shape(session, options, bounds);
     const size_t moments = options->optimizer == YD__SGD ? 1 : 2;
-    footprint->own += sizeof(float) * (2 * yd__model_value_count(model) +
+    const size_t *section = &model->sections[YD__SECTION_STATISTICS];
+    footprint->own += sizeof(float) * (2 * yd__model_value_count(model) + section[1] - section[0] +
                                        (1 + moments) * yd__model_learnt_count(model));
     return yd__net_measure(net, &shape, footprint, err);
 }
@@ -20727,9 +22591,10 @@ void yd__learner_close(yd__learner *learner)
 {
     if (!learner->session) return;
     yd__device *device = learner->session->device;
-    void *blocks[] = {learner->values,        learner->ema,     learner->gradients,
-                      learner->first_moments, learner->scalars, learner->second_moments,
-                      learner->image_sums};
+    void *blocks[] = {learner->values,     learner->ema,
+                      learner->gradients,  learner->first_moments,
+                      learner->scalars,    learner->second_moments,
+                      learner->image_sums, learner->kept_statistics};
     device->ops->forget(device);
     for (int i = 0; i < YD__COUNT(blocks); i++) device->ops->free(device, blocks[i]);
     device->ops->free_host(device, learner->slots);
@@ -20755,6 +22620,16 @@ static void yd__learner_share_statistics(yd__learner *learner)
         device->ops->all_reduce(device, statistics, section[1] - section[0], YD__SUM_FLOAT);
     }
     learner->own_images = learner->all_images = 0;
+}
+
+/* Keeps what the batches since the last call did to BN's statistics, or undoes it. */
+static void yd__learner_settle_statistics(const yd__learner *learner, const float *verdict)
+{
+    yd__device *device = learner->session->device;
+    const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
+    if (section[1] > section[0])
+        device->ops->settle(device, learner->values + section[0], learner->kept_statistics,
+                            section[1] - section[0], verdict);
 }
 
 static void yd__learner_update_run(const yd__learner *learner, yd__section group, size_t start,
@@ -20889,18 +22764,15 @@ static yd__status yd__learner_find_scale(yd__learner *learner, const yd__batch *
                                          int global_images, yd__error *err)
 {
     yd__device *device = learner->session->device;
-    const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
-    const size_t bytes = (section[1] - section[0]) * sizeof(float);
-    yd__step_state *states = (yd__step_state *)device->ops->alloc_host(
-        device, 2 * sizeof *states + bytes); /* before and after, then BN's statistics */
+    yd__step_state *states = /* before and after */
+        (yd__step_state *)device->ops->alloc_host(device, 2 * sizeof *states);
     if (!states) return YD__FAIL_MEMORY(err);
     device->ops->download(device, states, &learner->scalars->state, sizeof *states);
-    device->ops->download(device, states + 2, learner->values + section[0], bytes);
     yd__status status = yd__learner_rehearse(learner, batch, global_images, &states[1], err);
     if (status == YD__OK) {
         states->loss_scale = learner->known_scale;
         device->ops->upload(device, &learner->scalars->state, states, sizeof *states);
-        device->ops->upload(device, learner->values + section[0], states + 2, bytes);
+        yd__learner_settle_statistics(learner, &learner->scalars->verdicts[0]);
         learner->has_scale = true;
     }
     device->ops->free_host(device, states);
@@ -20938,8 +22810,10 @@ yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int g
     if (update) {
         /* Not recorded, since a rank's weight in the statistics varies with the batches behind. */
         yd__learner_share_statistics(learner);
+        yd__learner_settle_statistics(learner, &learner->scalars->state.gradient_factor);
         device->ops->ema(device, learner->ema, learner->values,
-                         yd__model_value_count(learner->model), &learner->scalars->step);
+                         yd__model_value_count(learner->model), &learner->scalars->step,
+                         &learner->scalars->state);
     }
     device->ops->download(device, &slot->scalars.state, &learner->scalars->state,
                           sizeof slot->scalars.state);
@@ -20966,27 +22840,29 @@ yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS
 {
     yd__device *device = learner->session->device;
     const yd__learner_slot *slot = yd__learner_oldest(learner);
-    YD__TRY(device->ops->wait(device, slot->mark, err));
+    yd__group_set_waiting(learner->session->group, true);
+    const yd__status status = device->ops->wait(device, slot->mark, err);
+    yd__group_set_waiting(learner->session->group, false);
+    YD__TRY(status);
     const yd__step_state *state = &slot->scalars.state;
     memcpy(terms, state->terms, sizeof state->terms);
     learner->collected++;
-    if (slot->steps && learner->scales_loss) {
-        bool hopeless = state->gradient_factor == 0 && learner->known_scale == 1;
-        learner->hopeless_steps = hopeless ? learner->hopeless_steps + 1 : 0;
-        learner->known_scale = state->loss_scale;
-    }
-    if (learner->hopeless_steps < YD__LEARNER_HOPELESS_STEPS) return YD__OK;
-    return YD__FAIL(err, YD__ERR_NUMERIC,
-                    "%d steps in a row overflowed in fp16 even at a loss scale of 1, so training "
-                    "stops; resume with --precision bf16 or fp32, or try a lower lr0",
-                    learner->hopeless_steps);
+    learner->has_bad_batch = !slot->steps && (learner->has_bad_batch || !yd__loss_is_finite(terms));
+    if (!slot->steps) return YD__OK;
+    const bool hopeless = state->gradient_factor == 0 && learner->known_scale == 1;
+    learner->hopeless_steps = hopeless ? learner->hopeless_steps + 1 : 0;
+    learner->is_hopeless |= learner->hopeless_steps >= YD__LEARNER_HOPELESS_STEPS;
+    learner->skipped_steps += state->gradient_factor == 0;
+    learner->known_scale = state->loss_scale;
+    return YD__OK;
 }
 
 void yd__learner_end_epoch(yd__learner *learner)
 {
     yd__learner_drop_gradients(learner);
     yd__learner_share_statistics(learner);
-    learner->loaded = false;
+    yd__learner_settle_statistics(learner, &learner->scalars->verdicts[!learner->has_bad_batch]);
+    learner->has_bad_batch = learner->loaded = false;
 }
 
 /* Queues a copy to *end of the snapshot, moves that on, and returns where the copy goes. */
@@ -21018,7 +22894,7 @@ yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state, yd
     device->ops->download(device, step_state, &learner->scalars->state, sizeof *step_state);
     YD__TRY(yd__device_finish(device, err));
     state->optimizer_updates = step_state->updates;
-    state->scales_loss = step_state->scales_loss;
+    state->scales_loss = learner->scales_loss && learner->has_scale;
     state->loss_scale = step_state->loss_scale;
     state->clean_steps = step_state->clean_steps;
     state->ema_updates = learner->ema_updates;
@@ -21030,12 +22906,60 @@ yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state, yd
 
 /* The command line: the only part that prints, handles signals or starts processes. */
 
+/* ======== src/run/stop_signals.h ======== */
+
+/* A rank's handlers for the signals that ask it to stop. Only for yd_main. */
+#ifndef YD__RUN_STOP_SIGNALS_H
+#define YD__RUN_STOP_SIGNALS_H
+
+enum { YD__IGNORED_SIGNALS = 2 };
+
+typedef struct yd__signal_handlers {
+    struct sigaction stopping[YD__STOP_SIGNALS], ignored[YD__IGNORED_SIGNALS];
+} yd__signal_handlers;
+
+/* Returns the variable that gets the first signal's number. With `counts_signals`, a SIGINT after
+ * that ends the process at once. A closed log and a file size limit become ordinary errors. */
+YD__SHARED volatile sig_atomic_t *yd__signals_catch(bool counts_signals,
+                                                    yd__signal_handlers *previous);
+YD__SHARED void yd__signals_restore(const yd__signal_handlers *previous);
+
+#endif
+
 /* ======== src/run/trainer.h ======== */
 
 /* A training run on one rank. Every rank makes the same calls and holds the same record of the run;
  * only rank 0 has its folder. */
 #ifndef YD__RUN_TRAINER_H
 #define YD__RUN_TRAINER_H
+
+
+/* ======== src/run/run_lock.h ======== */
+
+/* One writer to a run folder. The system drops the lock when its holder ends, in whatever way. */
+#ifndef YD__RUN_RUN_LOCK_H
+#define YD__RUN_RUN_LOCK_H
+
+/* Starts as YD__ZERO. */
+typedef struct yd__run_lock {
+    int file;
+    bool is_held;
+} yd__run_lock;
+
+/* Fails if another process holds the lock. Without `to_write` it creates nothing, and takes the
+ * lock only if the folder has one that can be opened. Only warns where the file system has no
+ * locks. */
+YD__SHARED yd__status yd__run_lock_take(yd__run_lock *lock, const char *folder, bool to_write,
+                                        const yd__log *log, yd__error *err);
+YD__SHARED void yd__run_lock_release(yd__run_lock *lock);
+
+#endif
+
+/* ======== src/run/saver.h ======== */
+
+/* Writes a run's results and checkpoints on a thread of its own, one save at a time. */
+#ifndef YD__RUN_SAVER_H
+#define YD__RUN_SAVER_H
 
 
 /* ======== src/run/results.h ======== */
@@ -21052,9 +22976,50 @@ typedef struct yd__result_row {
     double rates[3];
 } yd__result_row;
 
-/* Replaces the file atomically. rows[i] is epoch first_epoch + i. */
+/* A row that was lost with its file has NaN as its first rate, and is not written. */
+
+/* Replaces the file atomically. rows[i] is epoch i. */
 YD__SHARED yd__status yd__results_write(const char *path, const yd__result_row *rows, int count,
-                                        int first_epoch, yd__error *err);
+                                        yd__error *err);
+/* Fills the rows of the first `count` epochs. Without the file, all are lost ones. */
+YD__SHARED yd__status yd__results_read(const char *path, yd__result_row *rows, int count,
+                                       yd__error *err);
+
+#endif
+
+/* ======== src/run/saver.h, continued ======== */
+
+#include <pthread.h>
+
+/* Which files to write besides results.csv. */
+typedef struct yd__save_files {
+    bool best, numbered, last; /* `numbered` is epoch<N>.pt, for the epoch that has just ended */
+} yd__save_files;
+
+/* Starts as YD__ZERO with the first three set, and must not move. */
+typedef struct yd__saver {
+    const char *folder;
+    const yd__model *model;
+    int notebook; /* is told of each last.pt */
+
+    yd__train_state state;
+    yd__buffer rows;
+    yd__save_files files;
+    pthread_t thread;
+    bool is_running;
+    bool is_done; /* atomic */
+    yd__status status;
+    yd__error error;
+} yd__saver;
+
+/* No save may be running. It copies the state and its rows; all else that the state points to must
+ * stay as it is until yd__saver_wait. Without `files.last`, only the rows are read. */
+YD__SHARED yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state,
+                                      yd__save_files files, yd__error *err);
+/* These two report a save that failed. The second never blocks. */
+YD__SHARED yd__status yd__saver_wait(yd__saver *saver, yd__error *err);
+YD__SHARED yd__status yd__saver_check(yd__saver *saver, yd__error *err);
+YD__SHARED void yd__saver_close(yd__saver *saver);
 
 #endif
 
@@ -21066,6 +23031,8 @@ typedef struct yd__trainer {
     yd__hyp hyp;
     yd__arena arena;
     const char *folder; /* NULL on all ranks but 0 */
+    yd__run_lock lock;
+    yd__saver saver;
 
     yd__checkpoint *checkpoint; /* that it began or resumed from; may be NULL */
     yd__model *model;
@@ -21081,6 +23048,9 @@ typedef struct yd__trainer {
     yd__train_state state;
     yd__result_row *rows; /* one per finished epoch */
     size_t row_capacity;
+    bool has_unsaved_state; /* last.pt does not hold the run as it stands; rank 0's counts */
+    double saved_at;        /* yd__seconds */
+    yd__epoch_time time;
     bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
 } yd__trainer;
 
@@ -21092,12 +23062,26 @@ YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that fai
 /* trainer.c: runs the epochs that are left, and validates the best weights. */
 YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err);
 
+/* trainer_resume.c: the first sets `checkpoint` if there is a run to resume. The second takes the
+ * settings, model, state and rows from it. */
+YD__SHARED yd__status yd__trainer_find_saved_run(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
+
 /* trainer_files.c: these do nothing without a folder. */
 YD__SHARED void yd__trainer_check_settings_files(yd__trainer *trainer); /* on resuming */
-YD__SHARED yd__status yd__trainer_write_settings(yd__trainer *trainer, yd__error *err);
-YD__SHARED yd__status yd__trainer_write_results(yd__trainer *trainer, yd__error *err);
-/* At an epoch's end. */
-YD__SHARED yd__status yd__trainer_write_weights(yd__trainer *trainer, bool is_best, yd__error *err);
+/* Locks the folder, and makes its files agree with the run that is about to go on. */
+YD__SHARED yd__status yd__trainer_open_folder(yd__trainer *trainer, yd__error *err);
+/* Starts a save, once the last one is done. No batch may be in flight, and no gradient pending. */
+YD__SHARED yd__status yd__trainer_save(yd__trainer *trainer, yd__save_files files, yd__error *err);
+/* Returns once last.pt holds the run as it stands. */
+YD__SHARED yd__status yd__trainer_save_now(yd__trainer *trainer, yd__error *err);
+
+/* The batches that have been queued since the run began. */
+static inline int64_t yd__trainer_iteration(const yd__trainer *trainer)
+{
+    return (int64_t)trainer->state.next_epoch * trainer->schedule.epoch_batches +
+           trainer->state.next_batch;
+}
 
 /* The epochs that have passed since the best one. */
 static inline int yd__trainer_idle_epochs(const yd__trainer *trainer)
@@ -21108,6 +23092,7 @@ static inline int yd__trainer_idle_epochs(const yd__trainer *trainer)
 static inline bool yd__trainer_is_done(const yd__trainer *trainer)
 {
     int patience = trainer->options.patience;
+    if (trainer->state.next_batch > 0) return false;
     return trainer->state.next_epoch >= trainer->options.epochs ||
            (patience > 0 && yd__trainer_idle_epochs(trainer) >= patience);
 }
@@ -21128,18 +23113,28 @@ YD__SHARED yd__status yd__val_command(const yd__session *session, yd__options *o
 
 /* ======== src/run/main.c, continued ======== */
 
-#include <string.h>
+#include <unistd.h>
 
-enum { YD__EXIT_FAILURE = 1, YD__EXIT_USAGE = 2, YD__EXIT_SIGNAL = 128 };
+enum { YD__EXIT_FAILURE = 1 };
 
-static const int yd__main_signals[] = {SIGINT, SIGTERM};
-
-/* A handler can reach nothing but a global. */
-static volatile sig_atomic_t yd__main_stop_signal;
-
-static void yd__main_on_signal(int number)
+/* Says what went wrong, and returns the exit code. */
+static int yd__main_report(const yd__log *log, yd__status status, int stop_signal,
+                           const yd__error *err)
 {
-    if (yd__main_stop_signal == 0) yd__main_stop_signal = number;
+    if (status == YD__OK) return 0;
+    if (status == YD__ERR_INTERRUPTED) {
+        YD__WARN(log, "%s", err->text);
+        return YD__EXIT_SIGNAL + stop_signal;
+    }
+    yd__say(log, YD__LOG_ERROR, "%s", err->text);
+    return status == YD__ERR_ARG ? (int)YD__EXIT_USAGE : (int)YD__EXIT_FAILURE;
+}
+
+static void yd__main_on_stuck(void *log, const char *fault)
+{
+    alarm(1); /* the log may be what is stuck */
+    yd__say((const yd__log *)log, YD__LOG_ERROR, "%s", fault);
+    _exit(YD__EXIT_FAILURE);
 }
 
 static yd__status yd__main_train(const yd__session *session, const yd__options *options,
@@ -21148,6 +23143,7 @@ static yd__status yd__main_train(const yd__session *session, const yd__options *
     yd__trainer trainer;
     yd__status status = yd__trainer_open(&trainer, session, options, err);
     if (status == YD__OK) status = yd__trainer_fit(&trainer, err);
+    yd__session_share_failure(session, status, err); /* closing may take long */
     yd__trainer_close(&trainer);
     return status;
 }
@@ -21162,44 +23158,41 @@ static yd__status yd__main_dispatch(const yd__session *session, yd__options *opt
     }
 }
 
-/* Says what went wrong, and returns the exit code. */
-static int yd__main_report(const yd__log *log, yd__status status, const yd__error *err)
+static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log *log)
 {
-    if (status == YD__OK) return 0;
-    if (status == YD__ERR_INTERRUPTED) {
-        /* With no signal of its own, this rank stopped for another's. */
-        YD__WARN(log, "%s", err->text);
-        return YD__EXIT_SIGNAL + (yd__main_stop_signal > 0 ? yd__main_stop_signal : SIGTERM);
-    }
-    yd__say(log, YD__LOG_ERROR, "%s", err->text);
-    return status == YD__ERR_ARG ? YD__EXIT_USAGE : YD__EXIT_FAILURE;
-}
-
-static int yd__main_rank(const yd__launch *launch, yd__options *options, const yd__log *log)
-{
-    /* A second signal ends a rank at once, unless our launcher is there to count them. */
-    struct sigaction action, previous[YD__COUNT(yd__main_signals)];
-    memset(&action, 0, sizeof action);
-    action.sa_handler = yd__main_on_signal;
-    action.sa_flags = (int)(SA_RESTART | (launch->launcher == YD__LAUNCHER_OWN ? 0 : SA_RESETHAND));
-    yd__main_stop_signal = 0;
-    for (int i = 0; i < YD__COUNT(previous); i++)
-        sigaction(yd__main_signals[i], &action, &previous[i]);
-
+    yd__signal_handlers previous;
     yd__error err;
     yd__session session = YD__ZERO;
     session.log = launch->rank == 0 ? log : NULL;
-    session.stop_signal = &yd__main_stop_signal;
+    /* Our launcher counts the signals itself. */
+    session.stop_signal = yd__signals_catch(launch->launcher != YD__LAUNCHER_OWN, &previous);
+    session.on_stuck = yd__main_on_stuck;
+    session.user = log;
     yd__status status = yd__session_open(&session, launch, options, &err);
     if (status == YD__OK) status = yd__main_dispatch(&session, options, &err);
-    int exit_code = yd__main_report(log, status, &err);
-    if (session.group && status != YD__OK && status != YD__ERR_INTERRUPTED)
-        yd__group_fail(session.group, err.text);
+    /* No rank reports success while rank 0 may yet fail to write the results. */
+    if (status == YD__OK) status = yd__group_barrier(session.group, &err);
+    yd__session_share_failure(&session, status, &err);
+    const int exit_code = yd__main_report(log, status, yd__stop_signal(session.stop_signal), &err);
     yd__session_close(&session);
-
-    for (int i = 0; i < YD__COUNT(previous); i++)
-        sigaction(yd__main_signals[i], &previous[i], NULL);
+    yd__signals_restore(&previous);
     return exit_code;
+}
+
+static yd__status yd__main_spawn(char **argv, const yd__options *options, const yd__launch *launch,
+                                 int ranks, const yd__log *log, int *exit_code, yd__error *err)
+{
+    const yd__cluster *cluster = &options->cluster;
+    yd__spawn_settings settings = YD__ZERO;
+    settings.count = ranks;
+    settings.node_count = YD__MAX(cluster->node_count, 1);
+    settings.node_rank = YD__MAX(cluster->node_rank, 0);
+    settings.address = launch->address;
+    settings.port = settings.node_count > 1 ? launch->port : cluster->port;
+    settings.max_restarts = options->max_restarts;
+    settings.argv = argv;
+    settings.log = log;
+    return yd__spawn_ranks(&settings, exit_code, err);
 }
 
 static yd__status yd__main_run(int argc, char **argv, yd__console *console, int *exit_code,
@@ -21207,23 +23200,22 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
 {
     yd__launch launch;
     yd__options options;
-    YD__TRY(yd__launch_read(&launch, err));
-    console->rank = launch.rank;
-    console->world_size = launch.world_size;
-    YD__TRY(yd__spawn_follow_launcher(&launch, err));
+    yd__placement placement;
     YD__TRY(yd__options_parse(argc, argv, &options, err));
     if (options.help) {
         yd__options_help(options.command, &console->log);
         return YD__OK;
     }
-    yd__placement placement;
+    YD__TRY(yd__launch_read(&options.cluster, &launch, err));
+    console->rank = launch.rank;
+    console->world_size = launch.world_size;
+    YD__TRY(yd__spawn_follow_launcher(&launch, err));
     YD__TRY(yd__session_check_device(&options, &placement, err));
+    YD__TRY(yd__placement_check_launch(&placement, &options, &launch, &console->log, err));
     const int ranks = yd__placement_ranks(&placement, &options);
-    if (launch.launcher == YD__LAUNCHER_NONE && ranks > 1)
-        return yd__spawn_ranks(ranks, argv, &console->log, exit_code, err);
-    if (launch.launcher == YD__LAUNCHER_FOREIGN && options.nproc_per_node > 0)
-        YD__WARN(&console->log,
-                 "--nproc-per-node starts nothing here, since RANK and WORLD_SIZE are set");
+    if (launch.launcher == YD__LAUNCHER_NONE &&
+        (ranks > 1 || options.cluster.node_count > 1 || options.max_restarts > 0))
+        return yd__main_spawn(argv, &options, &launch, ranks, &console->log, exit_code, err);
     *exit_code = yd__main_rank(&launch, &options, &console->log);
     return YD__OK;
 }
@@ -21235,7 +23227,7 @@ int yd_main(int argc, char **argv)
     int exit_code = 0;
     yd__console_open(&console, stdout, stderr);
     yd__status status = yd__main_run(argc, argv, &console, &exit_code, &err);
-    if (status != YD__OK) exit_code = yd__main_report(&console.log, status, &err);
+    if (status != YD__OK) exit_code = yd__main_report(&console.log, status, 0, &err);
     yd__console_close(&console);
     return exit_code;
 }
@@ -21469,7 +23461,7 @@ static const yd__option yd__option_rows[] = {
      32, 16384, "PIXELS", "side of the model's input"},
     YD__ROW_REFUSED("rect", YOLOV5, RUN, "false", NULL, "leave it out to train on square images"),
     {YD__ROW("resume", YOLOV5, LAUNCH, RESUME, resume), {"", NULL, NULL},
-     0, 0, "[PATH]", "continue the newest run, or this .pt or run folder"},
+     0, 0, "[PATH|auto]", "continue the newest run, or this one; auto starts --name or continues it"},
     YD__ROW_SWITCH("nosave", RUN, nosave, "", NULL, NULL, "save the last epoch only"),
     YD__ROW_SWITCH("noval", RUN, noval, "", NULL, NULL, "validate the last epoch only"),
     YD__ROW_SWITCH("noautoanchor", RUN, noautoanchor, "", NULL, NULL,
@@ -21541,14 +23533,34 @@ static const yd__option yd__option_rows[] = {
      1, 1e6, "N", "training steps to time"},
     {YD__ROW("profile", OURS, RUN, SWITCH, profile), {NULL, NULL, ""},
      0, 0, NULL, "time each kind of op, and list the slowest layers"},
+    {YD__ROW("save-minutes", OURS, ADJUSTABLE, REAL, save_minutes), {"10", NULL, NULL},
+     0, 1e6, "X", "also save last.pt this often within an epoch; 0 never"},
+    {YD__ROW("save-steps", OURS, ADJUSTABLE, INT, save_steps), {"0", NULL, NULL},
+     0, 1e9, "N", "also save last.pt every N optimiser steps; 0 never"},
     {YD__ROW("precision", OURS, PLACEMENT, CHOICE, precision), {"auto", "fp32", "auto"},
      0, 0, "auto|fp32|fp16|bf16", "of activations on a GPU; the CPU has only fp32"},
     {YD__ROW("backend", OURS, PLACEMENT, CHOICE, backend), {"auto", "auto", "auto"},
-     0, 0, "auto|nccl|tcp", "how ranks add their gradients; auto is nccl on GPUs"},
+     0, 0, "auto|nccl|tcp|mpi", "how ranks add gradients; auto: nccl on GPUs, mpi under mpirun"},
     {YD__ROW("no-graph", OURS, PLACEMENT, SWITCH, no_graph), {"", NULL, ""},
      0, 0, NULL, "launch a step's kernels one by one, not as a CUDA graph"},
     {YD__ROW("nproc-per-node|nproc_per_node", OURS, PLACEMENT, INT, nproc_per_node), {"", "", ""},
      1, 1024, "N", "start N ranks on this machine"},
+    {YD__ROW("nnodes", OURS, PLACEMENT, INT, cluster.node_count), {"", "", ""},
+     1, YD__MAX_RANKS, "N", "machines in the job; start the command once on each"},
+    {YD__ROW("node-rank|node_rank", OURS, PLACEMENT, INT, cluster.node_rank), {"-1", "-1", "-1"},
+     -1, YD__MAX_RANKS - 1, "N", "this machine among them, from 0"},
+    {YD__ROW("master-addr|master_addr", OURS, PLACEMENT, TEXT, cluster.address), {"", "", ""},
+     0, 0, "HOST", "the machine of rank 0"},
+    {YD__ROW("master-port|master_port", OURS, PLACEMENT, INT, cluster.port), {"", "", ""},
+     1, 65535, "PORT", "where rank 0 listens; 29500 with --nnodes"},
+    {YD__ROW("max-restarts|max_restarts", OURS, PLACEMENT, INT, max_restarts), {"0", NULL, NULL},
+     0, 1e6, "N", "after a failure, go on from the last checkpoint, N times at most"},
+    {YD__ROW("timeout", OURS, PLACEMENT, REAL, timeout), {"60", "60", "60"},
+     0.1, 1e6, "SECONDS", "give up a rank that is frozen or cut off for this long"},
+    {YD__ROW("join-timeout", OURS, PLACEMENT, REAL, join_timeout), {"300", "300", "300"},
+     0.1, 1e6, "SECONDS", "wait this long for all ranks to start; follows --timeout if that is given"},
+    {YD__ROW("stall-timeout", OURS, PLACEMENT, REAL, stall_timeout), {"1800", "1800", "1800"},
+     0, 1e9, "SECONDS", "end a job in which no rank gets anything done; 0 never"},
     {YD__ROW("threads", OURS, PLACEMENT, INT, threads), {"0", "0", "0"},
      0, 1024, "N", "compute threads per rank; 0 shares out the cores"},
 
@@ -21787,6 +23799,11 @@ static yd__status yd__options_settle_val(yd__options *options, yd__error *err)
 
 static yd__status yd__options_check(const yd__options *options, yd__error *err)
 {
+    const bool steps = yd__options_given(options, "save-steps") && options->save_steps > 0;
+    const bool minutes = yd__options_given(options, "save-minutes") && options->save_minutes > 0;
+    if (options->nosave && (steps || minutes))
+        return YD__FAIL(err, YD__ERR_ARG, "--nosave and --save-%s contradict each other",
+                        steps ? "steps" : "minutes");
     if (options->resume || *options->weights || *options->cfg) return YD__OK;
     switch (options->command) {
     case YD__COMMAND_TRAIN:
@@ -21829,6 +23846,11 @@ bool yd__options_given(const yd__options *options, const char *flag)
     return index >= 0 && options->given[index];
 }
 
+bool yd__options_resume_auto(const yd__options *options)
+{
+    return options->resume && strcmp(options->resume, "auto") == 0;
+}
+
 bool yd__options_freezes(const yd__options *options, int layer)
 {
     const yd__freeze *freeze = &options->freeze;
@@ -21850,9 +23872,15 @@ static yd__option_word yd__saved_key(yd__option_word flag)
     return flag;
 }
 
-static bool yd__saved_has_row(const yd__option *row)
+static bool yd__saved_has_row(const yd__option *row, const yd__options *options)
 {
-    return row->origin == YD__OPTION_YOLOV5 && row->defaults[YD__COMMAND_TRAIN];
+    yd__options defaults;
+    yd__error err;
+    if (!row->defaults[YD__COMMAND_TRAIN]) return false;
+    if (row->origin != YD__OPTION_OURS) return row->origin == YD__OPTION_YOLOV5;
+    return !yd__option_is_placement(row) &&
+           yd__options_defaults(YD__COMMAND_TRAIN, &defaults, &err) == YD__OK &&
+           yd__option_hash(0, row, options) != yd__option_hash(0, row, &defaults);
 }
 
 /* Fails only when memory runs out, which the arena records. */
@@ -21876,7 +23904,7 @@ yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
     yd__value *map = yd__value_new(arena, YD__VALUE_MAP);
     const yd__option *row = NULL;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        if (!yd__saved_has_row(row)) continue;
+        if (!yd__saved_has_row(row, options)) continue;
         yd__value *item = NULL;
         if (row->type == YD__OPTION_REFUSED || row->kind == YD__OPTION_LAUNCH)
             item = yd__saved_default(row, arena);
@@ -21943,10 +23971,13 @@ static yd__status yd__restore_scalar(yd__restore *restore, const yd__option *row
 static yd__status yd__restore_field(yd__restore *restore, const yd__option *row, const char *key,
                                     const yd__value *value)
 {
+    if (!value && row->origin == YD__OPTION_OURS)
+        return yd__option_set(row, row->defaults[YD__COMMAND_TRAIN], &restore->merged,
+                              restore->err);
     if (!value)
         return YD__FAIL(restore->err, YD__ERR_RESUME,
-                        "%s has no '%s', so it is not of a detection run by yolodist or by YOLOv5 "
-                        "6.2 or later; to start a new run from the checkpoint, use --weights",
+                        "%s has no '%s', so it is not of a detection run; to start a new run from "
+                        "the checkpoint, use --weights",
                         restore->source_name, key);
     bool is_list = row->type == YD__OPTION_LAYERS && yd__value_is_sequence(value);
     yd__error fault;
@@ -21984,7 +24015,9 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
 {
     /* These chose the run, which may have been moved or renamed since it was saved. */
     const char *resume = restore->launch->resume;
-    if (row->kind == YD__OPTION_FOLDER && resume && !*resume) return;
+    if (row->kind == YD__OPTION_FOLDER && resume &&
+        (!*resume || yd__options_resume_auto(restore->launch)))
+        return;
     /* The run has made this choice already. */
     if (row->offset == offsetof(yd__options, batch_size) &&
         restore->launch->batch_size == YD__BATCH_AUTO)
@@ -21999,6 +24032,10 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
     yd__option_word name = yd__option_name(row);
     if (row->kind != YD__OPTION_ADJUSTABLE) {
         yd__restore_conflict(restore, name.text, "", saved, given);
+        return;
+    }
+    if (row->origin == YD__OPTION_OURS && restore->merged.nosave) {
+        yd__restore_conflict(restore, name.text, "", "--nosave", given);
         return;
     }
     yd__option_copy(row, restore->launch, &restore->merged);
@@ -22095,18 +24132,21 @@ yd__status yd__options_restore(yd__options *options, yd__hyp *hyp, const yd__val
     return status;
 }
 
-uint64_t yd__options_hash(const yd__options *options, const yd__hyp *hyp)
+int yd__options_digest(const yd__options *options, const yd__hyp *hyp,
+                       yd__setting_digest digests[YD__OPTIONS_MAX_ROWS])
 {
-    const int mode[] = {(int)options->command, options->resume != NULL};
-    uint64_t hash = yd__hash(0, mode, sizeof mode);
+    const yd__setting_digest command = {"the command", (uint64_t)options->command};
     const yd__option *row = NULL;
+    int count = 0;
+    digests[count++] = command;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        if (row->type == YD__OPTION_HYP && hyp)
-            hash = yd__hash(hash, hyp, sizeof *hyp);
-        else if (row->kind == YD__OPTION_RUN || row->kind == YD__OPTION_ADJUSTABLE)
-            hash = yd__option_hash(hash, row, options);
+        if (row->kind != YD__OPTION_RUN && row->kind != YD__OPTION_ADJUSTABLE) continue;
+        yd__setting_digest *digest = &digests[count++];
+        yd__format(digest->name, sizeof digest->name, "--%s", yd__option_name(row).text);
+        digest->hash = row->type == YD__OPTION_HYP && hyp ? yd__hash(0, hyp, sizeof *hyp)
+                                                          : yd__option_hash(0, row, options);
     }
-    return hash;
+    return count;
 }
 
 /* ======== src/run/placement.c ======== */
@@ -22180,6 +24220,52 @@ yd__status yd__placement_read(const yd__options *options, yd__placement *placeme
     const char *option = yd__placement_gpu_option(options);
     if (option && placement->wish == YD__WISH_CPU)
         return YD__FAIL(err, YD__ERR_ARG, "%s needs a GPU; leave it out with --device cpu", option);
+    return YD__OK;
+}
+
+static void yd__placement_note_foreign(const yd__placement *placement, const yd__options *options,
+                                       const yd__launch *launch, const yd__log *log)
+{
+    const int local_ranks = launch->local_size > 0 ? launch->local_size : launch->world_size;
+    if (options->nproc_per_node > 0)
+        YD__WARN(log,
+                 "--nproc-per-node starts nothing here, since the ranks come from %s; add "
+                 "--nnodes to start them here all the same",
+                 launch->launcher_name);
+    else if (placement->gpu_count > local_ranks)
+        YD__WARN(log,
+                 "--device names %d GPUs, but the ranks come from %s, with at most %d on this "
+                 "machine; start one rank for each GPU",
+                 placement->gpu_count, launch->launcher_name, local_ranks);
+    if (options->max_restarts > 0)
+        YD__WARN(log,
+                 "--max-restarts restarts nothing here, since the ranks come from %s; let that "
+                 "restart them, and add --resume auto",
+                 launch->launcher_name);
+}
+
+yd__status yd__placement_check_launch(const yd__placement *placement, const yd__options *options,
+                                      const yd__launch *launch, const yd__log *log, yd__error *err)
+{
+    const yd__cluster *cluster = &options->cluster;
+    const int ranks = yd__placement_ranks(placement, options) * YD__MAX(cluster->node_count, 1);
+    if (options->backend == YD__BACKEND_OPTION_MPI && !yd__mpi_is_built())
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--backend mpi: this build has no MPI; install it and build again, or use "
+                        "--backend tcp");
+    if (launch->launcher == YD__LAUNCHER_FOREIGN)
+        yd__placement_note_foreign(placement, options, launch, log);
+    if (launch->launcher != YD__LAUNCHER_NONE) return YD__OK;
+
+    if (options->backend == YD__BACKEND_OPTION_MPI && ranks > 1)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--backend mpi needs MPI to start the ranks: run mpirun -n %d yolodist, "
+                        "without --nproc-per-node and --nnodes",
+                        ranks);
+    if (cluster->node_count <= 1 && *cluster->address)
+        YD__INFO(log, "--master-addr is not needed: on one machine the ranks meet on loopback");
+    if (ranks == 1 && cluster->port > 0)
+        YD__INFO(log, "--master-port is not needed: one rank listens on no port");
     return YD__OK;
 }
 
@@ -22338,8 +24424,12 @@ YD__PROFILE_TIME(OPTIMIZER, clip, (const float *gradients, size_t count, yd__ste
                  (gradients, count, state))
 YD__PROFILE_TIME(OPTIMIZER, update, (const yd__update_op *op), (op))
 YD__PROFILE_TIME(OPTIMIZER, ema,
-                 (float *average, const float *values, size_t count, const yd__step_scalars *step),
-                 (average, values, count, step))
+                 (float *average, const float *values, size_t count, const yd__step_scalars *step,
+                  const yd__step_state *state),
+                 (average, values, count, step, state))
+YD__PROFILE_TIME(OPTIMIZER, settle,
+                 (float *values, float *kept, size_t count, const float *verdict),
+                 (values, kept, count, verdict))
 YD__PROFILE_TIME(OPTIMIZER, scale, (float *values, size_t count, float factor),
                  (values, count, factor))
 /* clang-format on */
@@ -22440,6 +24530,7 @@ static const yd__backend yd__profile_backend = {
     yd__profile_clip,
     yd__profile_update,
     yd__profile_ema,
+    yd__profile_settle,
     yd__profile_scale,
 };
 
@@ -22521,45 +24612,456 @@ void yd__profile_report(yd__device *device, int steps, const yd__log *log)
     yd__profile_report_nodes(yd__profile_of(device), steps, log);
 }
 
+/* ======== src/run/python_options.c ======== */
+
+/* The options of YOLOv5's releases since v2.0, brought to today's keys. */
+
+/* ======== src/run/python_run.h ======== */
+
+/* Runs that were begun by Python YOLOv5. */
+#ifndef YD__RUN_PYTHON_RUN_H
+#define YD__RUN_PYTHON_RUN_H
+
+/* python_options.c: the options of any release's run as today's opt.yaml has them, with the
+ * hyperparameters inline. They come from the folder's opt.yaml, else from the checkpoint; *source
+ * says which. */
+YD__SHARED yd__status yd__python_options(const yd__checkpoint *checkpoint, const char *folder,
+                                         const yd__options *launch, const yd__log *log,
+                                         yd__arena *arena, yd__value **options, const char **source,
+                                         yd__error *err);
+
+/* python_run.c: replaces the checkpoint by the one that yolodist would have written in its place.
+ * What YOLOv5 does not record is 0: the dataset's fingerprint and the number of ranks. */
+YD__SHARED yd__status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folder,
+                                             const yd__options *launch, const yd__log *log,
+                                             yd__error *err);
+
+#endif
+
+/* ======== src/run/python_options.c, continued ======== */
+
+#include <string.h>
+
+/* Old keys that are translated below, or that say how the run was placed or logged. */
+static const char *const yd__python_old_keys[] = {
+    "img_size",    "notest",       "adam",   "linear_lr", "total_batch_size", "world_size",
+    "global_rank", "cache_images", "logdir", "log_imgs",  "log_artifacts",    "artifact_alias"};
+
+static bool yd__python_is_old_key(const char *key)
+{
+    for (int i = 0; i < YD__COUNT(yd__python_old_keys); i++)
+        if (strcmp(key, yd__python_old_keys[i]) == 0) return true;
+    return false;
+}
+
+static bool yd__python_is_true(const yd__value *map, const char *key)
+{
+    const yd__value *value = yd__value_get(map, key);
+    return yd__value_is(value, YD__VALUE_BOOL) && value->integer;
+}
+
+static void yd__python_translate(const yd__value *old, yd__value *map, yd__arena *arena)
+{
+    yd__value *size = yd__value_get(old, "img_size"), *notest = yd__value_get(old, "notest");
+    yd__value *total = yd__value_get(old, "total_batch_size");
+    if (yd__value_is_sequence(size) && size->count > 0) size = size->items[0];
+    if (size && !yd__value_get(old, "imgsz")) yd__value_set(arena, map, "imgsz", size);
+    if (notest && !yd__value_get(old, "noval")) yd__value_set(arena, map, "noval", notest);
+    if (total) yd__value_set(arena, map, "batch_size", total); /* `batch_size` was one GPU's */
+    if (!yd__value_get(old, "optimizer") && yd__python_is_true(old, "adam"))
+        yd__value_set_text(arena, map, "optimizer", "Adam");
+    if (!yd__value_get(old, "cos_lr"))
+        yd__value_set_bool(arena, map, "cos_lr", !yd__python_is_true(old, "linear_lr"));
+    if (!yd__value_get(old, "patience")) yd__value_set_int(arena, map, "patience", 0);
+    /* The run is where its files lie, and the earliest releases had no name for it. */
+    const yd__value *name = yd__value_get(map, "name");
+    if (!name || !name->text || !name->text[0]) yd__value_set_text(arena, map, "name", "exp");
+}
+
+/* The run's own hyp.yaml comes first: the file that it was copied from may have been edited. */
+static yd__status yd__python_hyp(yd__value *map, const char *folder, const char *source,
+                                 const yd__log *log, yd__arena *arena, yd__error *err)
+{
+    yd__value *hyp = yd__value_get(map, "hyp");
+    if (!yd__value_is(hyp, YD__VALUE_MAP)) {
+        const char *own = yd__path_join(arena, folder, "hyp.yaml");
+        const char *named = yd__value_is(hyp, YD__VALUE_TEXT) ? hyp->text : "";
+        if (!own) return YD__FAIL_MEMORY(err);
+        if (!yd__is_file(own) && !yd__is_file(named))
+            return YD__FAIL(
+                err, YD__ERR_RESUME,
+                "%s takes its hyperparameters from '%s', but neither that nor %s exists", source,
+                named, own);
+        YD__TRY(yd__yaml_read(yd__is_file(own) ? own : named, arena, log, &hyp, err));
+        yd__value_set(arena, map, "hyp", hyp);
+    }
+    if (yd__value_is(hyp, YD__VALUE_MAP) && !yd__value_get(hyp, "copy_paste"))
+        yd__value_set_real(arena, hyp, "copy_paste", 0); /* new in v6.0 */
+    return YD__OK;
+}
+
+static yd__status yd__python_batch_size(yd__value *map, const yd__options *launch,
+                                        const char *source, yd__arena *arena, yd__error *err)
+{
+    const yd__value *size = yd__value_get(map, "batch_size");
+    if (!yd__value_is(size, YD__VALUE_INT) || size->integer != YD__BATCH_AUTO) return YD__OK;
+    if (!yd__options_given(launch, "batch-size") || launch->batch_size == YD__BATCH_AUTO)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "%s has batch_size -1, and YOLOv5 does not record the size that it chose; "
+                        "give that size with --batch-size",
+                        source);
+    yd__value_set_int(arena, map, "batch_size", launch->batch_size);
+    return YD__OK;
+}
+
+static yd__status yd__python_find_options(const yd__checkpoint *checkpoint, const char *folder,
+                                          const yd__log *log, yd__arena *arena, yd__value **old,
+                                          const char **source, yd__error *err)
+{
+    static const char *const needed[] = {"data", "epochs", "batch_size", "hyp"};
+    *source = yd__path_join(arena, folder, "opt.yaml");
+    if (!*source) return YD__FAIL_MEMORY(err);
+    if (yd__is_file(*source)) {
+        YD__TRY(yd__yaml_read(*source, arena, log, old, err));
+    } else if (checkpoint->opt && yd__value_fits(checkpoint->opt, 16, 1 << 20)) {
+        *old = yd__value_copy(arena, checkpoint->opt);
+        *source = checkpoint->source;
+    } else {
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "%s does not hold its run's options, and %s is missing; to start a new run "
+                        "from the checkpoint, use --weights",
+                        checkpoint->source, *source);
+    }
+    if (!*old) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < YD__COUNT(needed); i++)
+        if (!yd__value_get(*old, needed[i]))
+            return YD__FAIL(err, YD__ERR_RESUME,
+                            "%s has no '%s', so it is not of a YOLOv5 detection run", *source,
+                            needed[i]);
+    if (yd__value_get(*old, "imgsz") || yd__value_get(*old, "img_size")) return YD__OK;
+    return YD__FAIL(err, YD__ERR_RESUME, "%s has neither 'imgsz' nor 'img_size'", *source);
+}
+
+yd__status yd__python_options(const yd__checkpoint *checkpoint, const char *folder,
+                              const yd__options *launch, const yd__log *log, yd__arena *arena,
+                              yd__value **options, const char **source, yd__error *err)
+{
+    const yd__hyp no_hyp = YD__ZERO;
+    yd__value *old = NULL;
+    yd__options defaults;
+    YD__TRY(yd__python_find_options(checkpoint, folder, log, arena, &old, source, err));
+    YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &defaults, err));
+    yd__value *map = *options = yd__options_to_value(&defaults, &no_hyp, folder, arena);
+    for (int i = 0; i < old->count; i++) {
+        const char *key = old->keys[i]->text;
+        if (key && !yd__python_is_old_key(key)) yd__value_set(arena, map, key, old->items[i]);
+    }
+    yd__python_translate(old, map, arena);
+    YD__TRY(yd__python_hyp(map, folder, *source, log, arena, err));
+    YD__TRY(yd__python_batch_size(map, launch, *source, arena, err));
+    return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+/* ======== src/run/python_run.c ======== */
+
+/* From YOLOv5's checkpoint to our training state. */
+
+#include <math.h>
+
+enum { YD__PYTHON_GROUPS = 3, YD__PYTHON_MAX_EPOCH = 1000000 };
+
+typedef struct yd__python_run {
+    const yd__checkpoint *checkpoint;
+    yd__arena arena;
+    yd__model *model;
+    yd__options options;
+    yd__train_state state;
+    float *moments[2];
+    yd__buffer file;
+} yd__python_run;
+
+static yd__status yd__python_refuse(const yd__python_run *run, const char *what, yd__error *err)
+{
+    return YD__FAIL(err, YD__ERR_RESUME,
+                    "%s cannot be resumed: %s; to start a new run from it, use --weights",
+                    run->checkpoint->source, what);
+}
+
+/* A number, or a tensor or array of one; `otherwise` for anything else. */
+static double yd__python_number(const yd__value *value, double otherwise)
+{
+    double number = yd__value_is_number(value) ? value->real : otherwise;
+    if (yd__value_is(value, YD__VALUE_TENSOR) && value->tensor->count == 1)
+        yd__tensor_to_doubles(value->tensor, &number);
+    return number >= 0 && number < 1e15 ? number : otherwise;
+}
+
+static yd__status yd__python_read_options(yd__python_run *run, const char *folder,
+                                          const yd__options *launch, const yd__log *log,
+                                          yd__error *err)
+{
+    yd__value *map = NULL;
+    const char *source = NULL;
+    yd__hyp hyp;
+    YD__TRY(
+        yd__python_options(run->checkpoint, folder, launch, log, &run->arena, &map, &source, err));
+    YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &run->options, err));
+    YD__TRY(yd__options_restore(&run->options, &hyp, map, source, log, err));
+    run->state.opt = yd__options_to_value(&run->options, &hyp, folder, &run->arena);
+    run->state.hyp = yd__value_get(run->state.opt, "hyp");
+    run->state.optimizer = run->options.optimizer;
+    return YD__OK;
+}
+
+static yd__status yd__python_read_weights(yd__python_run *run, yd__error *err)
+{
+    const yd__model *model = run->model;
+    float *values = YD__ARENA_NEW(&run->arena, float, yd__model_value_count(model));
+    float *ema = YD__ARENA_NEW(&run->arena, float, yd__model_value_count(model));
+    bool *frozen = YD__ARENA_NEW(&run->arena, bool, model->layer_count);
+    if (!values || !ema || !frozen) return YD__FAIL_MEMORY(err);
+    yd__transfer_count count = YD__ZERO;
+    YD__TRY(yd__checkpoint_load(run->checkpoint, model, ema, err));
+    YD__TRY(yd__checkpoint_transfer(run->checkpoint, model, false, values, &count, err));
+    if (count.copied != count.total) return yd__python_refuse(run, "`model` and `ema` differ", err);
+    for (int layer = 0; layer < model->layer_count; layer++)
+        frozen[layer] = yd__options_freezes(&run->options, layer);
+    run->state.values = values;
+    run->state.ema = ema;
+    run->state.frozen = frozen;
+    return YD__OK;
+}
+
+static int yd__python_section_size(const yd__model *model, int section)
+{
+    int count = 0;
+    for (int i = 0; i < model->entry_count; i++) count += (int)model->entries[i].section == section;
+    return count;
+}
+
+/* A parameter that no step has reached has no state, which is the same as zeros. */
+static yd__status yd__python_read_parameter(yd__python_run *run, const yd__value *stored,
+                                            const yd__entry *entry, yd__error *err)
+{
+    const bool is_sgd = run->state.optimizer == YD__SGD;
+    const char *const keys[] = {is_sgd ? "momentum_buffer" : "exp_avg", "exp_avg_sq"};
+    if (!stored || stored->count == 0) return YD__OK;
+    for (int i = 0; i < (is_sgd ? 1 : 2); i++) {
+        const yd__value *value = yd__value_get(stored, keys[i]);
+        const yd__tensor_data *tensor = yd__tensor_of_shape(value, entry->rank, entry->shape);
+        if (yd__value_is(value, YD__VALUE_NULL)) continue;
+        if (!tensor)
+            return yd__python_refuse(
+                run, "its optimizer's state does not fit its model and its --optimizer", err);
+        yd__tensor_to_floats(tensor, run->moments[i] + entry->offset);
+    }
+    if (!is_sgd)
+        run->state.optimizer_updates = (int64_t)yd__python_number(yd__value_get(stored, "step"), 0);
+    return YD__OK;
+}
+
+static yd__status yd__python_read_group(yd__python_run *run, const yd__value *optimizer,
+                                        const yd__value *group, int section, yd__error *err)
+{
+    const yd__model *model = run->model;
+    const yd__value *members = yd__value_get(group, "params");
+    if (!yd__value_is_sequence(members) ||
+        members->count != yd__python_section_size(model, section))
+        return yd__python_refuse(run, "its optimizer's groups are not YOLOv5's", err);
+    for (int i = 0, member = 0; i < model->entry_count; i++) {
+        if ((int)model->entries[i].section != section) continue;
+        const yd__value *stored = yd__value_get_numbered(yd__value_get(optimizer, "state"),
+                                                         members->items[member++]->integer);
+        YD__TRY(yd__python_read_parameter(run, stored, &model->entries[i], err));
+    }
+    return YD__OK;
+}
+
+static yd__status yd__python_read_optimizer(yd__python_run *run, yd__error *err)
+{
+    const yd__value *optimizer = yd__value_get(run->checkpoint->root, "optimizer");
+    const yd__value *groups = yd__value_get(optimizer, "param_groups");
+    if (!yd__value_is_sequence(groups) || groups->count != YD__PYTHON_GROUPS)
+        return yd__python_refuse(run, "its optimizer's groups are not YOLOv5's", err);
+    for (int i = 0; i < YD__COUNT(run->moments); i++) {
+        run->moments[i] = YD__ARENA_NEW(&run->arena, float, yd__model_learnt_count(run->model));
+        if (!run->moments[i]) return YD__FAIL_MEMORY(err);
+    }
+    run->state.first_moments = run->moments[0];
+    run->state.second_moments = run->moments[1];
+    /* Up to v6.1 BN's gains came first. Detect's biases make them the smaller group. */
+    const yd__value *first = yd__value_get(groups->items[0], "params");
+    const bool is_reversed =
+        first && first->count == yd__python_section_size(run->model, YD__SECTION_GAINS);
+    for (int section = 0; section < YD__PYTHON_GROUPS; section++) {
+        const yd__value *group =
+            groups->items[is_reversed ? YD__PYTHON_GROUPS - 1 - section : section];
+        YD__TRY(yd__python_read_group(run, optimizer, group, section, err));
+    }
+    return YD__OK;
+}
+
+/* As in YOLOv5, early stopping starts afresh, and the first batch is followed by a step. */
+static yd__status yd__python_read_progress(yd__python_run *run, const char *folder, yd__error *err)
+{
+    const yd__value *root = run->checkpoint->root;
+    yd__train_state *state = &run->state;
+    const double epoch = yd__python_number(yd__value_get(root, "epoch"), -1);
+    if (epoch < 0 || epoch > YD__PYTHON_MAX_EPOCH)
+        return yd__python_refuse(run, "it does not say which epoch it is of", err);
+    state->next_epoch = state->result_count = (int)epoch + 1;
+    state->last_step = -1;
+    state->ema_updates = (int64_t)yd__python_number(yd__value_get(root, "updates"), 0);
+    state->optimizer_updates = state->batches_tracked = state->ema_updates;
+    state->best_fitness = yd__python_number(yd__value_get(root, "best_fitness"), 0);
+    state->stopping_fitness = -1;
+    state->stopping_epoch = (int)epoch;
+    state->names = run->checkpoint->names;
+
+    yd__result_row *rows = YD__ARENA_NEW(&run->arena, yd__result_row, state->result_count);
+    const char *path = yd__path_join(&run->arena, folder, "results.csv");
+    if (!rows || !path) return YD__FAIL_MEMORY(err);
+    state->results = (const double *)(const void *)rows;
+    return yd__results_read(path, rows, state->result_count, err);
+}
+
+static yd__status yd__python_run_read(yd__python_run *run, const char *folder,
+                                      const yd__options *launch, const yd__log *log, yd__error *err)
+{
+    YD__TRY(yd__python_read_options(run, folder, launch, log, err));
+    YD__TRY(yd__checkpoint_build_model(run->checkpoint, 0, 0, &run->model, err));
+    YD__TRY(yd__python_read_progress(run, folder, err));
+    YD__TRY(yd__python_read_weights(run, err));
+    YD__TRY(yd__python_read_optimizer(run, err));
+    if (run->arena.failed) return YD__FAIL_MEMORY(err);
+    return yd__checkpoint_write_full(run->model, &run->state, &run->file, err);
+}
+
+yd__status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folder,
+                                  const yd__options *launch, const yd__log *log, yd__error *err)
+{
+    yd__python_run run = YD__ZERO;
+    yd__checkpoint *original = *checkpoint;
+    run.checkpoint = original;
+    *checkpoint = NULL;
+    yd__status status = yd__python_run_read(&run, folder, launch, log, err);
+    if (status == YD__OK)
+        status = yd__checkpoint_parse(&run.file, original->source, checkpoint, err);
+    if (status == YD__OK)
+        YD__INFO(log, "%s is from Python YOLOv5, which keeps its weights in half precision",
+                 original->source);
+    yd__model_free(run.model);
+    yd__arena_free(&run.arena);
+    yd__checkpoint_close(original);
+    return status;
+}
+
 /* ======== src/run/results.c ======== */
 
 
-static void yd__results_numbers(yd__buffer *out, const double *numbers, int count)
-{
-    for (int i = 0; i < count; i++) yd__buffer_format(out, ",%20.5g", numbers[i]);
-}
+#include <math.h>
+#include <string.h>
+
+static const char *const yd__results_columns[] = {"epoch",
+                                                  "train/box_loss",
+                                                  "train/obj_loss",
+                                                  "train/cls_loss",
+                                                  "metrics/precision",
+                                                  "metrics/recall",
+                                                  "metrics/mAP_0.5",
+                                                  "metrics/mAP_0.5:0.95",
+                                                  "val/box_loss",
+                                                  "val/obj_loss",
+                                                  "val/cls_loss",
+                                                  "x/lr0",
+                                                  "x/lr1",
+                                                  "x/lr2"};
+
+enum { YD__RESULTS_NUMBERS = sizeof(yd__result_row) / sizeof(double) };
 
 yd__status yd__results_write(const char *path, const yd__result_row *rows, int count,
-                             int first_epoch, yd__error *err)
+                             yd__error *err)
 {
-    static const char *const columns[] = {"train/box_loss",
-                                          "train/obj_loss",
-                                          "train/cls_loss",
-                                          "metrics/precision",
-                                          "metrics/recall",
-                                          "metrics/mAP_0.5",
-                                          "metrics/mAP_0.5:0.95",
-                                          "val/box_loss",
-                                          "val/obj_loss",
-                                          "val/cls_loss",
-                                          "x/lr0",
-                                          "x/lr1",
-                                          "x/lr2"};
     yd__buffer out = YD__ZERO;
-    yd__buffer_format(&out, "%20s", "epoch");
-    for (int i = 0; i < YD__COUNT(columns); i++) yd__buffer_format(&out, ",%20s", columns[i]);
-    for (int i = 0; i < count; i++) {
-        const yd__result_row *row = &rows[i];
-        const double metrics[] = {row->precision, row->recall, row->map50, row->map50_95};
-        yd__buffer_format(&out, "\n%20d", first_epoch + i);
-        yd__results_numbers(&out, row->train_loss, YD__COUNT(row->train_loss));
-        yd__results_numbers(&out, metrics, YD__COUNT(metrics));
-        yd__results_numbers(&out, row->val_loss, YD__COUNT(row->val_loss));
-        yd__results_numbers(&out, row->rates, YD__COUNT(row->rates));
+    for (int i = 0; i < YD__COUNT(yd__results_columns); i++)
+        yd__buffer_format(&out, "%s%20s", i > 0 ? "," : "", yd__results_columns[i]);
+    for (int epoch = 0; epoch < count; epoch++) {
+        double numbers[YD__RESULTS_NUMBERS];
+        if (isnan(rows[epoch].rates[0])) continue;
+        memcpy(numbers, &rows[epoch], sizeof numbers);
+        yd__buffer_format(&out, "\n%20d", epoch);
+        for (int i = 0; i < YD__RESULTS_NUMBERS; i++) /* Python prints no sign for a NaN */
+            yd__buffer_format(&out, ",%20.5g", isnan(numbers[i]) ? (double)NAN : numbers[i]);
     }
     yd__buffer_append(&out, "\n", 1);
     yd__status status = yd__file_write(path, &out, err);
     yd__buffer_free(&out);
+    return status;
+}
+
+typedef struct yd__results_field {
+    char text[48]; /* without blanks; empty if it is too long */
+} yd__results_field;
+
+static yd__results_field yd__results_take_field(const char **at)
+{
+    yd__results_field field;
+    *at += strspn(*at, " ");
+    const size_t length = strcspn(*at, ", \r\n");
+    yd__format(field.text, sizeof field.text, "%.*s", length < sizeof field.text ? (int)length : 0,
+               *at);
+    *at += length + strspn(*at + length, " \r");
+    *at += **at == ',';
+    return field;
+}
+
+static bool yd__results_take_number(const char **at, double *number)
+{
+    const yd__results_field field = yd__results_take_field(at);
+    *number = strcmp(field.text, "inf") == 0 ? (double)INFINITY : (double)NAN;
+    return strcmp(field.text, "inf") == 0 || strcmp(field.text, "nan") == 0 ||
+           yd__parse_real(field.text, strlen(field.text), number);
+}
+
+static bool yd__results_is_header(const char *line)
+{
+    for (int i = 0; i < YD__COUNT(yd__results_columns); i++)
+        if (strcmp(yd__results_take_field(&line).text, yd__results_columns[i]) != 0) return false;
+    return *line == '\n' || *line == '\0';
+}
+
+/* A later epoch's row is not read: the kill may have cut it. A repeated row replaces the first. */
+static bool yd__results_read_row(const char *line, yd__result_row *rows, int count)
+{
+    double epoch = 0, numbers[YD__RESULTS_NUMBERS];
+    if (strcspn(line, "\n") <= strspn(line, " \r")) return true;
+    if (!yd__results_take_number(&line, &epoch) || !(epoch >= 0) || epoch != floor(epoch))
+        return false;
+    if (epoch >= count) return true;
+    for (int i = 0; i < YD__RESULTS_NUMBERS; i++)
+        if (!yd__results_take_number(&line, &numbers[i])) return false;
+    memcpy(&rows[(int)epoch], numbers, sizeof numbers);
+    return *line == '\n' || *line == '\0';
+}
+
+yd__status yd__results_read(const char *path, yd__result_row *rows, int count, yd__error *err)
+{
+    yd__buffer text = YD__ZERO;
+    memset(rows, 0, (size_t)count * sizeof *rows);
+    for (int epoch = 0; epoch < count; epoch++) rows[epoch].rates[0] = NAN;
+    yd__status status = yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD__OK;
+    const char *line = text.data;
+    for (int number = 1; status == YD__OK && line && *line; number++) {
+        if (number == 1 ? !yd__results_is_header(line) : !yd__results_read_row(line, rows, count))
+            status =
+                YD__FAIL(err, YD__ERR_INPUT,
+                         "%s:%d: expected YOLOv5's %d columns. Resuming writes this file anew, "
+                         "so correct it or move it away",
+                         path, number, YD__COUNT(yd__results_columns));
+        line += strcspn(line, "\n");
+        line += *line == '\n';
+    }
+    yd__buffer_free(&text);
     return status;
 }
 
@@ -22572,16 +25074,32 @@ yd__status yd__results_write(const char *path, const yd__result_row *rows, int c
 #ifndef YD__RUN_RUN_FOLDER_H
 #define YD__RUN_RUN_FOLDER_H
 
+#define YD__LAST_PT "weights/last.pt"
+#define YD__PREVIOUS_PT "weights/previous.pt"
+#define YD__BEST_PT "weights/best.pt"
+
+/* <project>/<name>, before any number is added. NULL when memory ran out. */
+YD__SHARED const char *yd__run_folder_base(const yd__options *options, yd__arena *arena);
+
 /* Makes the first free one of <project>/<name>, <name>2, ..., or under --exist-ok takes the first
  * as it is. Jobs that start together get different folders. For train it also makes weights/. */
 YD__SHARED yd__status yd__run_folder_claim(const yd__options *options, yd__arena *arena,
                                            const char **folder, yd__error *err);
 
 /* Finds the checkpoint that --resume means, and the run folder that holds it: the one above
- * weights/, or for a checkpoint that lies anywhere else, its own. Creates nothing. */
+ * weights/, or for a checkpoint that lies anywhere else, its own. A last.pt may be missing if the
+ * previous checkpoint is there. Creates nothing. */
 YD__SHARED yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
                                           const char **checkpoint, const char **folder,
                                           yd__error *err);
+
+/* A note in the launcher's notebook is one of these, and then a path. */
+typedef enum yd__run_note {
+    YD__NOTE_NEW_RUN = 'N',   /* start again in this folder */
+    YD__NOTE_CHECKPOINT = 'C' /* resume from this file */
+} yd__run_note;
+
+YD__SHARED void yd__run_folder_note(int notebook, yd__run_note kind, const char *path);
 
 #endif
 
@@ -22598,8 +25116,7 @@ enum {
     YD__RUN_SEARCH_ENTRIES = 1000000
 };
 
-/* <project>/<name>, before any number is added. NULL when memory ran out. */
-static const char *yd__run_folder_base(const yd__options *options, yd__arena *arena)
+const char *yd__run_folder_base(const yd__options *options, yd__arena *arena)
 {
     const char *name = options->name, *dot = NULL;
     if (strcmp(name, "cfg") == 0 && *options->cfg) {
@@ -22650,10 +25167,20 @@ typedef struct yd__run_search {
     char path[4096];
 } yd__run_search;
 
+/* The previous checkpoint stands for a last.pt that is missing. */
+static bool yd__run_search_stat(const char *checkpoint, struct stat *file)
+{
+    const char *name = yd__path_name(checkpoint);
+    char previous[4096];
+    if (stat(checkpoint, file) == 0) return S_ISREG(file->st_mode);
+    yd__format(previous, sizeof previous, "%.*sprevious.pt", (int)(name - checkpoint), checkpoint);
+    return strcmp(name, "last.pt") == 0 && stat(previous, file) == 0 && S_ISREG(file->st_mode);
+}
+
 static void yd__run_search_consider(yd__run_search *search, const char *checkpoint)
 {
     struct stat file;
-    if (!checkpoint || stat(checkpoint, &file) != 0 || !S_ISREG(file.st_mode)) return;
+    if (!checkpoint || !yd__run_search_stat(checkpoint, &file)) return;
     if (search->newest) {
         int64_t later = file.st_mtim.tv_sec != search->time.tv_sec
                             ? file.st_mtim.tv_sec - search->time.tv_sec
@@ -22675,9 +25202,11 @@ static void yd__run_search_walk(yd__run_search *search, int depth)
     const char *slash = length > 0 && search->path[length - 1] != '/' ? "/" : "";
     const struct dirent *entry = NULL;
     while ((entry = readdir(folder)) != NULL && --search->entries_left > 0) {
-        bool is_last = strcmp(entry->d_name, "last.pt") == 0;
+        bool is_last =
+            strcmp(entry->d_name, "last.pt") == 0 || strcmp(entry->d_name, "previous.pt") == 0;
+        const char *name = is_last ? "last.pt" : entry->d_name;
         if (!is_last && (entry->d_name[0] == '.' || entry->d_type == DT_REG)) continue;
-        if (yd__format(search->path + length, room, "%s%s", slash, entry->d_name) >= room) continue;
+        if (yd__format(search->path + length, room, "%s%s", slash, name) >= room) continue;
         if (is_last)
             yd__run_search_consider(search, search->path);
         else if (depth < YD__RUN_SEARCH_DEPTH)
@@ -22699,7 +25228,7 @@ static yd__status yd__run_search_under(yd__run_search *search, const char *root,
 
 static void yd__run_search_consider_run(yd__run_search *search, const char *folder)
 {
-    yd__run_search_consider(search, yd__path_join(search->arena, folder, "weights/last.pt"));
+    yd__run_search_consider(search, yd__path_join(search->arena, folder, YD__LAST_PT));
 }
 
 /* Tells the second run named "run1" from the first named "run12". */
@@ -22790,6 +25319,377 @@ yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
                     place);
 }
 
+void yd__run_folder_note(int notebook, yd__run_note kind, const char *path)
+{
+    char note[YD__NOTEBOOK_SIZE + 1];
+    yd__format(note, sizeof note, "%c%s", (char)kind, path);
+    yd__notebook_write(notebook, note);
+}
+
+/* ======== src/run/run_lock.c ======== */
+
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+/* A job that was just killed takes a moment to let go. */
+#define YD__RUN_LOCK_PATIENCE_SECONDS 3.0
+
+/* Returns 0 or an errno. */
+static int yd__run_lock_await(int file)
+{
+    const double deadline = yd__seconds() + YD__RUN_LOCK_PATIENCE_SECONDS;
+    while (flock(file, LOCK_EX | LOCK_NB) != 0) {
+        const int code = errno;
+        if (code != EWOULDBLOCK || yd__seconds() > deadline) return code;
+        poll(NULL, 0, 20);
+    }
+    return 0;
+}
+
+/* The file names its holder, for the message alone. */
+static void yd__run_lock_sign(int file)
+{
+    char host[128] = "", holder[192];
+    gethostname(host, sizeof host - 1);
+    const size_t length =
+        yd__format(holder, sizeof holder, "process %ld on host %s\n", (long)getpid(), host);
+    if (pwrite(file, holder, length, 0) > 0) (void)!ftruncate(file, (off_t)length);
+}
+
+static yd__status yd__run_lock_refuse(int file, const char *folder, yd__error *err)
+{
+    char holder[192] = "";
+    if (pread(file, holder, sizeof holder - 1, 0) <= 0)
+        yd__format(holder, sizeof holder, "another process");
+    close(file);
+    return YD__FAIL(err, YD__ERR_RESUME,
+                    "the run in %s is live: %.*s is writing to it. Stop that job, or choose "
+                    "another --name",
+                    folder, (int)strcspn(holder, "\n"), holder);
+}
+
+yd__status yd__run_lock_take(yd__run_lock *lock, const char *folder, bool to_write,
+                             const yd__log *log, yd__error *err)
+{
+    if (!lock->is_held) {
+        char path[PATH_MAX];
+        yd__format(path, sizeof path, "%s/.lock", folder);
+        /* NFS gives an exclusive lock only on a file that is open for writing. */
+        const int file =
+            open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | (to_write ? O_CREAT : 0), 0666);
+        if (file < 0)
+            return to_write ? YD__FAIL_ERRNO(err, errno, "cannot write %s", path) : YD__OK;
+        const int code = yd__run_lock_await(file);
+        if (code == EWOULDBLOCK) return yd__run_lock_refuse(file, folder, err);
+        if (code != 0)
+            YD__WARN(log, "cannot lock %s (%s), so nothing keeps a second job out of this run",
+                     path, strerror(code));
+        lock->file = file;
+        lock->is_held = true;
+    }
+    if (to_write) yd__run_lock_sign(lock->file);
+    return YD__OK;
+}
+
+void yd__run_lock_release(yd__run_lock *lock)
+{
+    if (lock->is_held) close(lock->file);
+    lock->is_held = false;
+}
+
+/* ======== src/run/saved_run.c ======== */
+
+
+/* ======== src/run/saved_run.h ======== */
+
+/* Rank 0's choice between starting a run and resuming one, and the checkpoint to resume from. */
+#ifndef YD__RUN_SAVED_RUN_H
+#define YD__RUN_SAVED_RUN_H
+
+typedef struct yd__saved_run {
+    yd__checkpoint
+        *checkpoint;    /* in our own format, and the caller's to close; NULL to start anew */
+    const char *folder; /* NULL if a new run is to claim one */
+    bool is_stand_in;   /* the checkpoint is not what the folder's last.pt holds */
+} yd__saved_run;
+
+/* Follows the notebook if a restarted job has left a note there, and else --resume. Writes nothing,
+ * and takes the folder's lock if it has one. */
+YD__SHARED yd__status yd__saved_run_open(const yd__options *options, int notebook,
+                                         const yd__log *log, yd__arena *arena, yd__run_lock *lock,
+                                         yd__saved_run *run, yd__error *err);
+
+#endif
+
+/* ======== src/run/saved_run.c, continued ======== */
+
+#include <string.h>
+
+typedef struct yd__saved_search {
+    const yd__options *options;
+    const yd__log *log;
+    yd__arena *arena;
+    yd__saved_run *run;
+    const char *path; /* of the checkpoint that is meant; NULL to start anew */
+} yd__saved_search;
+
+/* False too when memory ran out, which the arena records. */
+static bool yd__saved_run_has(const yd__saved_search *search, const char *name)
+{
+    const char *path = yd__path_join(search->arena, search->run->folder, name);
+    return path && yd__is_file(path);
+}
+
+static bool yd__saved_run_has_several_rows(const yd__saved_search *search)
+{
+    const char *path = yd__path_join(search->arena, search->run->folder, "results.csv");
+    yd__buffer text = YD__ZERO;
+    yd__error absent;
+    int lines = 0;
+    if (path && yd__file_read(path, SIZE_MAX, &text, &absent) == YD__OK)
+        for (size_t i = 0; i < text.size; i++) lines += text.data[i] == '\n';
+    yd__buffer_free(&text);
+    return lines > 2;
+}
+
+static yd__status yd__saved_run_find_auto(yd__saved_search *search, yd__error *err)
+{
+    const char *folder = search->run->folder;
+    if (yd__saved_run_has(search, YD__LAST_PT) || yd__saved_run_has(search, YD__PREVIOUS_PT)) {
+        search->path = yd__path_join(search->arena, folder, YD__LAST_PT);
+        return YD__OK;
+    }
+    /* A kill can leave best.pt alone only in a run's first save. */
+    if (!search->options->nosave && yd__saved_run_has(search, YD__BEST_PT) &&
+        yd__saved_run_has_several_rows(search))
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "--resume auto: %s has results and a best.pt but no last.pt, and a new run "
+                        "would replace them; choose another --name, or remove the folder",
+                        folder);
+    YD__INFO(search->log, "--resume auto: %s has no checkpoint yet, so the run starts", folder);
+    return YD__OK;
+}
+
+/* A checkpoint outside a weights folder makes a run folder of the one that it lies in. */
+static yd__status yd__saved_run_check_lone(const yd__saved_search *search, yd__error *err)
+{
+    const char *folder = search->run->folder;
+    if (yd__saved_run_has(search, YD__LAST_PT))
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "resuming %s would replace the run in %s; to continue that run, give "
+                        "--resume %s, or else move the file to a folder of its own",
+                        search->path, folder, folder);
+    if (yd__saved_run_has(search, "hyp.yaml") && !yd__saved_run_has(search, "opt.yaml"))
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "resuming %s would replace the hyp.yaml beside it; move the file to a "
+                        "folder of its own",
+                        search->path);
+    return YD__OK;
+}
+
+static yd__status yd__saved_run_parse(const char *path, yd__checkpoint **checkpoint, yd__error *err)
+{
+    yd__buffer bytes = YD__ZERO;
+    yd__status status = yd__is_file(path) ? yd__checkpoint_read_file(path, &bytes, err)
+                                          : YD__FAIL(err, YD__ERR_INPUT, "%s is missing", path);
+    if (status == YD__OK) status = yd__checkpoint_parse(&bytes, path, checkpoint, err);
+    yd__buffer_free(&bytes);
+    return status;
+}
+
+static yd__status yd__saved_run_read_last(const yd__saved_search *search, yd__error *err)
+{
+    yd__saved_run *run = search->run;
+    const yd__status status = yd__saved_run_parse(search->path, &run->checkpoint, err);
+    if (status != YD__ERR_INPUT || !yd__saved_run_has(search, YD__PREVIOUS_PT)) return status;
+    const char *previous = yd__path_join(search->arena, run->folder, YD__PREVIOUS_PT);
+    if (!previous) return YD__FAIL_MEMORY(err);
+    YD__WARN(search->log, "%s. Falling back to the previous checkpoint, %s", err->text, previous);
+    run->is_stand_in = true;
+    return yd__saved_run_parse(previous, &run->checkpoint, err);
+}
+
+static yd__status yd__saved_run_read(const yd__saved_search *search, yd__error *err)
+{
+    yd__saved_run *run = search->run;
+    const char *holder = yd__path_folder(search->arena, search->path);
+    if (!holder) return YD__FAIL_MEMORY(err);
+    const bool is_lone = strcmp(holder, run->folder) == 0;
+    if (is_lone) YD__TRY(yd__saved_run_check_lone(search, err));
+    if (!is_lone && strcmp(yd__path_name(search->path), "last.pt") == 0) {
+        YD__TRY(yd__saved_run_read_last(search, err));
+    } else {
+        YD__TRY(yd__saved_run_parse(search->path, &run->checkpoint, err));
+        run->is_stand_in = true;
+    }
+    if (!yd__checkpoint_is_pythons(run->checkpoint)) return YD__OK;
+    run->is_stand_in = true;
+    return yd__python_run_convert(&run->checkpoint, run->folder, search->options, search->log, err);
+}
+
+static yd__status yd__saved_run_locate(yd__saved_search *search, const char *note, yd__error *err)
+{
+    yd__options asked = *search->options;
+    if (note[0] == YD__NOTE_NEW_RUN) {
+        search->run->folder = yd__arena_text(search->arena, note + 1, strlen(note + 1));
+        return YD__OK;
+    }
+    if (note[0] == YD__NOTE_CHECKPOINT) {
+        asked.resume = note + 1;
+    } else if (yd__options_resume_auto(&asked)) {
+        search->run->folder = yd__run_folder_base(&asked, search->arena);
+        return YD__OK;
+    }
+    if (!asked.resume) return YD__OK;
+    return yd__run_folder_find(&asked, search->arena, &search->path, &search->run->folder, err);
+}
+
+yd__status yd__saved_run_open(const yd__options *options, int notebook, const yd__log *log,
+                              yd__arena *arena, yd__run_lock *lock, yd__saved_run *run,
+                              yd__error *err)
+{
+    yd__saved_search search = {options, log, arena, run, NULL};
+    char note[YD__NOTEBOOK_SIZE];
+    memset(run, 0, sizeof *run);
+    yd__notebook_read(notebook, note);
+    YD__TRY(yd__saved_run_locate(&search, note, err));
+    if (run->folder) YD__TRY(yd__run_lock_take(lock, run->folder, false, log, err));
+    if (run->folder && !search.path && yd__options_resume_auto(options))
+        YD__TRY(yd__saved_run_find_auto(&search, err));
+    if (arena->failed) return YD__FAIL_MEMORY(err);
+    if (!search.path || !run->folder) return YD__OK;
+    YD__TRY(yd__saved_run_read(&search, err));
+    yd__run_folder_note(notebook, YD__NOTE_CHECKPOINT, search.path);
+    return YD__OK;
+}
+
+/* ======== src/run/saver.c ======== */
+
+
+#include <assert.h>
+#include <math.h>
+
+static_assert(sizeof(yd__result_row) == YD__CHECKPOINT_RESULT_COLUMNS * sizeof(double),
+              "a checkpoint holds the rows as plain numbers");
+
+typedef struct yd__save {
+    const yd__saver *saver;
+    yd__arena arena;
+    yd__buffer file, old;
+} yd__save;
+
+static yd__status yd__save_check_finite(const yd__saver *saver, yd__error *err)
+{
+    const yd__train_state *state = &saver->state;
+    for (size_t i = 0; i < yd__model_value_count(saver->model); i++)
+        if (!isfinite(state->values[i]) || !isfinite(state->ema[i]))
+            return YD__FAIL(err, YD__ERR_NUMERIC,
+                            "the weights are no longer finite in epoch %d, and were not saved; try "
+                            "a lower lr0",
+                            state->next_epoch - (state->next_batch == 0));
+    return YD__OK;
+}
+
+static yd__status yd__save_put(yd__save *save, const char *name, yd__error *err)
+{
+    const char *path = yd__path_join(&save->arena, save->saver->folder, name);
+    return path ? yd__file_write(path, &save->file, err) : YD__FAIL_MEMORY(err);
+}
+
+/* The one that it replaces becomes previous.pt, unless it has been damaged since it was written. */
+static yd__status yd__save_put_last(yd__save *save, yd__error *err)
+{
+    const char *last = yd__path_join(&save->arena, save->saver->folder, YD__LAST_PT);
+    const char *previous = yd__path_join(&save->arena, save->saver->folder, YD__PREVIOUS_PT);
+    if (!last || !previous) return YD__FAIL_MEMORY(err);
+    yd__zip zip;
+    yd__error damage;
+    const bool is_whole =
+        yd__file_read(last, SIZE_MAX, &save->old, &damage) == YD__OK &&
+        yd__zip_read(save->old.data, save->old.size, &save->arena, &zip, &damage) == YD__OK;
+    YD__TRY(yd__file_write_keeping(last, &save->file, is_whole ? previous : NULL, &save->old, err));
+    yd__run_folder_note(save->saver->notebook, YD__NOTE_CHECKPOINT, last);
+    return YD__OK;
+}
+
+/* last.pt goes last: once it is there, resuming will not make this epoch's other files again. */
+static yd__status yd__save_all(yd__save *save, yd__error *err)
+{
+    const yd__saver *saver = save->saver;
+    const yd__train_state *state = &saver->state;
+    const char *results = yd__path_join(&save->arena, saver->folder, "results.csv");
+    if (!results) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__results_write(results, (const yd__result_row *)(const void *)state->results,
+                              state->result_count, err));
+    if (!saver->files.last) return YD__OK;
+
+    YD__TRY(yd__save_check_finite(saver, err));
+    if (saver->files.best) {
+        YD__TRY(yd__checkpoint_write_stripped(saver->model, state, &save->file, err));
+        YD__TRY(yd__save_put(save, YD__BEST_PT, err));
+        yd__buffer_free(&save->file);
+    }
+    YD__TRY(yd__checkpoint_write_full(saver->model, state, &save->file, err));
+    if (saver->files.numbered)
+        YD__TRY(yd__save_put(
+            save, yd__arena_format(&save->arena, "weights/epoch%d.pt", state->next_epoch - 1),
+            err));
+    return yd__save_put_last(save, err);
+}
+
+static void yd__saver_run(void *context)
+{
+    yd__saver *saver = (yd__saver *)context;
+    yd__save save = YD__ZERO;
+    save.saver = saver;
+    saver->status = yd__save_all(&save, &saver->error);
+    yd__buffer_free(&save.file);
+    yd__buffer_free(&save.old);
+    yd__arena_free(&save.arena);
+    __atomic_store_n(&saver->is_done, true, __ATOMIC_RELEASE);
+}
+
+yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state, yd__save_files files,
+                           yd__error *err)
+{
+    saver->rows.size = 0;
+    yd__buffer_append(&saver->rows, state->results, state->result_count * sizeof(yd__result_row));
+    if (saver->rows.failed) return YD__FAIL_MEMORY(err);
+    saver->state = *state;
+    saver->state.results = (const double *)(const void *)saver->rows.data;
+    saver->files = files;
+    saver->is_done = false;
+    YD__TRY(yd__thread_start(&saver->thread, yd__saver_run, saver, err));
+    saver->is_running = true;
+    return YD__OK;
+}
+
+yd__status yd__saver_wait(yd__saver *saver, yd__error *err)
+{
+    if (saver->is_running) pthread_join(saver->thread, NULL);
+    saver->is_running = false;
+    if (saver->status != YD__OK) *err = saver->error;
+    return saver->status;
+}
+
+yd__status yd__saver_check(yd__saver *saver, yd__error *err)
+{
+    return __atomic_load_n(&saver->is_done, __ATOMIC_ACQUIRE) ? yd__saver_wait(saver, err) : YD__OK;
+}
+
+void yd__saver_close(yd__saver *saver)
+{
+    yd__error reported;
+    yd__saver_wait(saver, &reported);
+    yd__buffer_free(&saver->rows);
+}
+
 /* ======== src/run/schedule.c ======== */
 
 
@@ -22848,6 +25748,9 @@ double yd__schedule_weight_decay(const yd__hyp *hyp, int batch_size)
 
 #include <stdlib.h>
 #include <string.h>
+
+/* However short --timeout is, processes take a while to start. */
+#define YD__SESSION_LEAST_JOIN_SECONDS 5.0
 
 /* The GPU that a rank will open, or why it has none. */
 typedef struct yd__session_gpu {
@@ -22925,9 +25828,9 @@ static yd__status yd__session_agree_on_device(const yd__session *session,
     yd__group *group = session->group;
     double gpus = gpu->usable;
     YD__TRY(yd__group_sum_doubles(group, &gpus, 1, err));
+    YD__TRY(yd__group_agree(group, (uint64_t)options->backend, "--backend", err));
     if (gpu->usable) {
         YD__TRY(yd__group_agree(group, (uint64_t)gpu->precision, "precision", err));
-        YD__TRY(yd__group_agree(group, (uint64_t)options->backend, "--backend", err));
         return yd__group_agree(group, options->no_graph, "use of --no-graph", err);
     }
     if (gpus > 0)
@@ -22993,7 +25896,8 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
     const char *kernels = getenv("YOLODIST_KERNELS");
     yd__device_settings settings = YD__ZERO;
     settings.replays = !options->no_graph;
-    settings.sums_on_host = options->backend == YD__BACKEND_OPTION_TCP;
+    settings.sums_on_host =
+        options->backend == YD__BACKEND_OPTION_TCP || options->backend == YD__BACKEND_OPTION_MPI;
     settings.rank = yd__group_rank(session->group);
     settings.world_size = yd__group_size(session->group);
     session->warning_log.write = yd__session_keep_warning;
@@ -23022,15 +25926,63 @@ static yd__status yd__session_open_device(yd__session *session, const yd__option
     return status == YD__OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
 }
 
+static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__options *options)
+{
+    if (launch->world_size == 1) return YD__MPI_UNUSED;
+    if (options->backend == YD__BACKEND_OPTION_MPI) return YD__MPI_TO_SUM;
+    if (!launch->is_mpi || !yd__mpi_is_built()) return YD__MPI_UNUSED;
+    if (options->backend == YD__BACKEND_OPTION_AUTO) return YD__MPI_TO_SUM; /* unless NCCL does */
+    return launch->address[0] && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
+}
+
+static yd__status yd__session_join(yd__session *session, const yd__options *options, yd__error *err)
+{
+    const yd__launch *launch = session->launch;
+    const bool one_timeout =
+        yd__options_given(options, "timeout") && !yd__options_given(options, "join-timeout");
+    yd__group_settings settings = YD__ZERO;
+    settings.join_seconds = one_timeout ? YD__MAX(options->timeout, YD__SESSION_LEAST_JOIN_SECONDS)
+                                        : options->join_timeout;
+    settings.silence_seconds = options->timeout;
+    settings.stall_seconds = options->stall_timeout;
+    settings.stop_signal = session->stop_signal;
+    settings.mpi = yd__session_mpi_use(launch, options);
+    settings.log = session->log;
+    settings.on_stuck = session->on_stuck;
+    settings.user = session->user;
+    if (launch->world_size > 1 && settings.mpi == YD__MPI_UNUSED &&
+        (!launch->address[0] || launch->port == 0))
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "the ranks come from %s, but this build has no MPI to tell them where rank "
+                        "0 is; give --master-addr and --master-port",
+                        launch->launcher_name);
+    if (launch->launcher == YD__LAUNCHER_FOREIGN && launch->world_size > 1)
+        YD__INFO(session->log, "Joining %d ranks from %s", launch->world_size,
+                 launch->launcher_name);
+    return yd__group_join(launch, &settings, &session->group, err);
+}
+
+static const char *yd__session_transport(const yd__session *session, const yd__options *options)
+{
+    if (session->overlaps_sums) return ", summing through NCCL";
+    if (yd__group_size(session->group) == 1) return "";
+    return yd__session_mpi_use(session->launch, options) == YD__MPI_TO_SUM ? ", summing through MPI"
+                                                                           : ", summing over TCP";
+}
+
 yd__status yd__session_open(yd__session *session, const yd__launch *launch,
                             const yd__options *options, yd__error *err)
 {
-    yd__group_settings settings = {YD__JOIN_SECONDS, YD__SILENCE_SECONDS, session->stop_signal};
     yd__placement placement;
+    int own_cores = 1;
+    session->launch = launch;
+    session->has_default_placement = launch->world_size == 1 &&
+                                     launch->launcher != YD__LAUNCHER_FOREIGN &&
+                                     !*options->device && options->nproc_per_node == 0;
     YD__TRY(yd__session_check_device(options, &placement, err));
-    YD__TRY(yd__group_join(launch, &settings, &session->group, err));
+    YD__TRY(yd__session_join(session, options, err));
+    YD__TRY(yd__machine_cores(session->group, &own_cores, err));
     const int ranks = yd__group_size(session->group);
-    const int own_cores = YD__MAX(1, yd__allowed_cores() / yd__group_local_size(session->group));
     session->threads = options->threads > 0 ? options->threads : own_cores;
     session->workers = yd__options_given(options, "workers") ? options->workers
                                                              : YD__MIN(options->workers, own_cores);
@@ -23040,8 +25992,9 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
     YD__TRY(yd__session_find_gpu(&placement, launch, options, &gpu, err));
     YD__TRY(yd__session_agree_on_device(session, options, &gpu, err));
     YD__TRY(yd__session_open_device(session, options, &gpu, err));
-    YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s", ranks,
-             ranks == 1 ? "" : "s, each", session->device->description);
+    YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s%s", ranks,
+             ranks == 1 ? "" : "s, each", session->device->description,
+             yd__session_transport(session, options));
     if (!gpu.usable && placement.wish == YD__WISH_ANY)
         YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
     return YD__OK;
@@ -23054,11 +26007,61 @@ void yd__session_close(yd__session *session)
     yd__buffer_free(&session->warnings);
 }
 
-yd__status yd__session_check_stop(const yd__session *session, yd__error *err)
+void yd__session_share_failure(const yd__session *session, yd__status status, const yd__error *err)
 {
-    double asked = session->stop_signal && *session->stop_signal > 0;
-    YD__TRY(yd__group_sum_doubles(session->group, &asked, 1, err));
-    return asked > 0 ? YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted") : YD__OK;
+    if (session->group && status != YD__OK && status != YD__ERR_INTERRUPTED)
+        yd__group_fail(session->group, err->text);
+}
+
+/* ======== src/run/stop_signals.c ======== */
+
+
+#include <string.h>
+#include <unistd.h>
+
+static const int yd__ignored_signals[YD__IGNORED_SIGNALS] = {SIGPIPE, SIGXFSZ};
+
+/* A handler can reach nothing but a global. */
+static struct {
+    volatile sig_atomic_t number; /* the group sets it too, for another rank's signal */
+    bool counts_signals;
+    double first_time; /* of this process's own first signal, or 0 */
+} yd__signals;
+
+static void yd__signals_on_stop(int number)
+{
+    if (yd__stop_signal(&yd__signals.number) == 0) yd__stop_signal_set(&yd__signals.number, number);
+    if (yd__signals.first_time == 0)
+        yd__signals.first_time = yd__seconds();
+    else if (number == SIGINT && yd__signals.counts_signals &&
+             yd__seconds() > yd__signals.first_time + YD__SIGNAL_ECHO_SECONDS)
+        _exit(YD__EXIT_SIGNAL + SIGINT);
+}
+
+volatile sig_atomic_t *yd__signals_catch(bool counts_signals, yd__signal_handlers *previous)
+{
+    struct sigaction action;
+    yd__signals.number = 0;
+    yd__signals.counts_signals = counts_signals;
+    yd__signals.first_time = 0;
+    memset(&action, 0, sizeof action);
+    action.sa_handler = SIG_IGN;
+    for (int i = 0; i < YD__IGNORED_SIGNALS; i++)
+        sigaction(yd__ignored_signals[i], &action, &previous->ignored[i]);
+    action.sa_handler = yd__signals_on_stop;
+    action.sa_flags = SA_RESTART;
+    sigfillset(&action.sa_mask);
+    for (int i = 0; i < YD__STOP_SIGNALS; i++)
+        sigaction(yd__stop_signals[i], &action, &previous->stopping[i]);
+    return &yd__signals.number;
+}
+
+void yd__signals_restore(const yd__signal_handlers *previous)
+{
+    for (int i = 0; i < YD__STOP_SIGNALS; i++)
+        sigaction(yd__stop_signals[i], &previous->stopping[i], NULL);
+    for (int i = 0; i < YD__IGNORED_SIGNALS; i++)
+        sigaction(yd__ignored_signals[i], &previous->ignored[i], NULL);
 }
 
 /* ======== src/run/trainer.c ======== */
@@ -23068,91 +26071,178 @@ yd__status yd__session_check_stop(const yd__session *session, yd__error *err)
 #include <math.h>
 #include <string.h>
 
-/* An epoch under way. */
+/* This process's part of an epoch. */
 typedef struct yd__epoch {
     yd__progress progress;
-    char losses[96];
-    int collected; /* batches whose loss has come back */
-    int counted;   /* those of them that did not overflow */
+    char name[48], losses[96];
+    int collected; /* the epoch's batches whose loss has come back */
 } yd__epoch;
+
+/* What any one rank can have all do. */
+enum { YD__VOTE_STOP_SIGNAL, YD__VOTE_HOPELESS, YD__VOTE_SAVE, YD__VOTES };
 
 static int yd__trainer_images_before(const yd__trainer *t, int batch)
 {
     return (int)YD__MIN((int64_t)batch * t->options.batch_size, t->train_set->image_count);
 }
 
+/* NaN until a batch has had a finite loss. */
+static double yd__trainer_mean_loss(const yd__trainer *t, int term)
+{
+    return t->state.loss_batches > 0 ? t->state.loss_sums[term] / t->state.loss_batches
+                                     : (double)NAN;
+}
+
+static void yd__trainer_show_losses(const yd__trainer *t, yd__epoch *epoch)
+{
+    yd__format(epoch->losses, sizeof epoch->losses, "box %.4f  obj %.4f  cls %.4f",
+               yd__trainer_mean_loss(t, YD__LOSS_BOX), yd__trainer_mean_loss(t, YD__LOSS_OBJECT),
+               yd__trainer_mean_loss(t, YD__LOSS_CLASS));
+}
+
 static yd__status yd__trainer_collect(yd__trainer *t, yd__epoch *epoch, yd__error *err)
 {
-    double terms[YD__LOSS_TERMS], *sums = t->state.loss_sums;
+    double terms[YD__LOSS_TERMS];
     YD__TRY(yd__learner_collect(&t->learner, terms, err));
     yd__loader_release(t->loader);
-    const bool finite = yd__loss_is_finite(terms);
-    if (!finite && !t->learner.scales_loss)
-        return YD__FAIL(err, YD__ERR_NUMERIC,
-                        "the loss is not finite in batch %d of epoch %d, so training stops and "
-                        "saves nothing more; try a lower lr0",
-                        epoch->collected, t->state.next_epoch);
     epoch->collected++;
-    if (!finite) return YD__OK;
-    for (int term = 0; term < YD__LOSS_TERMS; term++) sums[term] += terms[term];
-    int batches = ++epoch->counted;
-    yd__format(epoch->losses, sizeof epoch->losses, "box %.4f  obj %.4f  cls %.4f",
-               sums[YD__LOSS_BOX] / batches, sums[YD__LOSS_OBJECT] / batches,
-               sums[YD__LOSS_CLASS] / batches);
+    if (yd__loss_is_finite(terms)) {
+        for (int term = 0; term < YD__LOSS_TERMS; term++) t->state.loss_sums[term] += terms[term];
+        t->state.loss_batches++;
+    }
+    yd__trainer_show_losses(t, epoch);
     yd__progress_update(&epoch->progress, yd__trainer_images_before(t, epoch->collected),
                         epoch->losses);
     return YD__OK;
 }
 
-static yd__status yd__trainer_queue(yd__trainer *t, yd__result_row *row, yd__error *err)
+static yd__status yd__trainer_collect_all(yd__trainer *t, yd__epoch *epoch, yd__error *err)
+{
+    while (epoch->collected < t->state.next_batch) YD__TRY(yd__trainer_collect(t, epoch, err));
+    return YD__OK;
+}
+
+static yd__status yd__trainer_queue(yd__trainer *t, yd__error *err)
 {
     yd__train_state *state = &t->state;
-    const int64_t iteration =
-        (int64_t)state->next_epoch * t->schedule.epoch_batches + state->next_batch;
+    const int64_t iteration = yd__trainer_iteration(t);
     const yd__schedule_point point = yd__schedule_at(&t->schedule, iteration);
     const bool steps = iteration - state->last_step >= point.accumulate;
     const int images = yd__trainer_images_before(t, state->next_batch + 1) -
                        yd__trainer_images_before(t, state->next_batch);
     const yd__batch *batch = NULL;
+    const double asked = yd__seconds();
     YD__TRY(yd__loader_next(t->loader, &batch, err));
+    t->time.data += yd__seconds() - asked;
     YD__TRY(yd__learner_queue(&t->learner, batch, images, steps ? &point : NULL, err));
     if (steps) state->last_step = iteration;
     state->next_batch++;
-    memcpy(row->rates, point.rates, sizeof row->rates);
+    t->has_unsaved_state = true;
     return YD__OK;
 }
 
-/* Fills the row's training losses and rates. */
+static bool yd__trainer_has_just_stepped(const yd__trainer *t)
+{
+    return t->state.next_batch > 0 && t->state.last_step == yd__trainer_iteration(t) - 1;
+}
+
+static bool yd__trainer_save_is_due(const yd__trainer *t)
+{
+    const yd__options *options = &t->options;
+    if (!t->folder || !t->has_unsaved_state || options->nosave) return false;
+    if (options->save_minutes > 0 && yd__seconds() - t->saved_at >= 60 * options->save_minutes)
+        return true;
+    return options->save_steps > 0 && yd__trainer_has_just_stepped(t) &&
+           t->learner.ema_updates % options->save_steps == 0;
+}
+
+/* Where no gradient is pending, all ranks hold the same state, and decide together whether to save
+ * it and whether to stop. Stopping is left to yd__trainer_fit, as an error. */
+static yd__status yd__trainer_pause(yd__trainer *t, yd__epoch *epoch, yd__error *err)
+{
+    const yd__session *session = t->session;
+    const int next_batch = t->state.next_batch;
+    YD__TRY(yd__saver_check(&t->saver, err));
+    if (next_batch > 0 && next_batch < t->schedule.epoch_batches &&
+        !yd__trainer_has_just_stepped(t))
+        return yd__group_advance(session->group, err);
+
+    int64_t votes[YD__VOTES];
+    votes[YD__VOTE_STOP_SIGNAL] = yd__group_stop_signal(session->group);
+    votes[YD__VOTE_HOPELESS] = t->learner.is_hopeless;
+    votes[YD__VOTE_SAVE] = yd__trainer_save_is_due(t);
+    YD__TRY(yd__group_max(session->group, votes, YD__VOTES, err));
+    if (!votes[YD__VOTE_STOP_SIGNAL] && !votes[YD__VOTE_HOPELESS] && !votes[YD__VOTE_SAVE])
+        return YD__OK;
+
+    YD__TRY(yd__trainer_collect_all(t, epoch, err));
+    t->learner.is_hopeless = votes[YD__VOTE_HOPELESS] != 0;
+    if (votes[YD__VOTE_STOP_SIGNAL])
+        yd__stop_signal_set(session->stop_signal, (int)votes[YD__VOTE_STOP_SIGNAL]);
+    if (votes[YD__VOTE_STOP_SIGNAL] || votes[YD__VOTE_HOPELESS])
+        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
+    const yd__save_files files = {false, false, true};
+    YD__TRY(yd__trainer_save(t, files, err));
+    yd__group_set_phase(session->group, epoch->name);
+    return YD__OK;
+}
+
+static void yd__trainer_warn_of_skips(const yd__trainer *t, int64_t skipped_steps)
+{
+    const int batches = t->schedule.epoch_batches, bad = batches - t->state.loss_batches;
+    const yd__log *log = t->session->log;
+    if (bad > 0 && t->learner.scales_loss)
+        YD__WARN(log,
+                 "%d of %d batches overflowed in fp16, and were neither learnt from nor counted in "
+                 "the losses; --precision bf16 and fp32 have a wider range",
+                 bad, batches);
+    else if (bad > 0)
+        YD__WARN(
+            log,
+            "the loss of %d of %d batches was not finite, so they were neither learnt from nor "
+            "counted in the losses; try a lower lr0",
+            bad, batches);
+    else if (skipped_steps > 0 && !t->learner.scales_loss) /* fp16 skips some to find its scale */
+        YD__WARN(log, "%lld %s skipped, for a gradient that was not finite",
+                 (long long)skipped_steps, skipped_steps == 1 ? "step was" : "steps were");
+}
+
+/* Runs the batches that are left, and fills the row's training losses and rates. */
 static yd__status yd__trainer_learn_epoch(yd__trainer *t, yd__result_row *row, yd__error *err)
 {
     yd__train_state *state = &t->state;
+    yd__group *group = t->session->group;
+    const double started = yd__seconds(), talked = yd__group_seconds(group);
+    const int64_t skipped_before = t->learner.skipped_steps;
     yd__epoch epoch = YD__ZERO;
-    char text[64];
-    yd__format(text, sizeof text, "training epoch %d", state->next_epoch);
-    yd__group_set_phase(t->session->group, text);
-    yd__format(text, sizeof text, "epoch %d/%d", state->next_epoch, t->options.epochs - 1);
-    yd__progress_start(&epoch.progress, t->session->log, text, 0, t->train_set->image_count);
+    char label[48];
+    yd__format(epoch.name, sizeof epoch.name, "training epoch %d", state->next_epoch);
+    yd__format(label, sizeof label, "epoch %d/%d", state->next_epoch, t->options.epochs - 1);
+    yd__group_set_phase(group, epoch.name);
+    epoch.collected = state->next_batch;
+    yd__progress_start(&epoch.progress, t->session->log, label,
+                       yd__trainer_images_before(t, state->next_batch), t->train_set->image_count);
 
     while (state->next_batch < t->schedule.epoch_batches) {
-        YD__TRY(yd__session_check_stop(t->session, err));
-        YD__TRY(yd__trainer_queue(t, row, err));
+        YD__TRY(yd__trainer_pause(t, &epoch, err));
+        YD__TRY(yd__trainer_queue(t, err));
         while (yd__learner_should_collect(&t->learner))
             YD__TRY(yd__trainer_collect(t, &epoch, err));
     }
-    while (epoch.collected < state->next_batch) YD__TRY(yd__trainer_collect(t, &epoch, err));
+    YD__TRY(yd__trainer_collect_all(t, &epoch, err));
     yd__learner_end_epoch(&t->learner);
+    yd__trainer_show_losses(t, &epoch);
     yd__progress_finish(&epoch.progress, epoch.losses);
+    yd__trainer_warn_of_skips(t, t->learner.skipped_steps - skipped_before);
+    YD__TRY(yd__trainer_pause(t, &epoch, err));
 
-    if (epoch.counted < epoch.collected)
-        YD__WARN(t->session->log,
-                 "%d of %d batches overflowed in fp16, and were neither learnt from nor counted in "
-                 "the losses; --precision bf16 and fp32 have a wider range",
-                 epoch.collected - epoch.counted, epoch.collected);
-    for (int term = 0; epoch.counted > 0 && term < YD__LOSS_TERMS; term++) {
-        row->train_loss[term] = state->loss_sums[term] / epoch.counted;
-        state->loss_sums[term] = 0;
-    }
-    state->next_batch = 0;
+    t->time.communication = yd__group_seconds(group) - talked;
+    t->time.compute =
+        yd__seconds() - started - t->time.communication - t->time.data - t->time.saving;
+    for (int term = 0; term < YD__LOSS_TERMS; term++)
+        row->train_loss[term] = yd__trainer_mean_loss(t, term);
+    const yd__schedule_point last = yd__schedule_at(&t->schedule, yd__trainer_iteration(t) - 1);
+    memcpy(row->rates, last.rates, sizeof row->rates);
     return YD__OK;
 }
 
@@ -23191,41 +26281,53 @@ static bool yd__trainer_may_end_now(const yd__trainer *t)
            (epoch > 0 && patience > 0 && yd__trainer_idle_epochs(t) + 1 >= patience);
 }
 
-static yd__status yd__trainer_run_epoch(yd__trainer *t, yd__error *err)
+/* Moves the cursor to the next epoch, and returns whether this one is the best so far. */
+static bool yd__trainer_record_epoch(yd__trainer *t, const yd__result_row *row)
 {
     yd__train_state *state = &t->state;
-    const int epoch = state->next_epoch;
-    const bool may_end = yd__trainer_may_end_now(t);
+    const double fitness = yd__fitness(row->map50, row->map50_95);
+    state->best_fitness = fmax(state->best_fitness, fitness);
+    if (fitness > state->stopping_fitness) {
+        state->stopping_fitness = fitness;
+        state->stopping_epoch = state->next_epoch;
+    }
+    t->rows[state->next_epoch++] = *row;
+    state->next_batch = state->loss_batches = 0;
+    memset(state->loss_sums, 0, sizeof state->loss_sums);
+    t->has_unsaved_state = true;
+    return fitness == state->best_fitness;
+}
+
+static yd__status yd__trainer_run_epoch(yd__trainer *t, yd__error *err)
+{
+    const int epoch = t->state.next_epoch, period = t->options.save_period;
+    const bool may_end = yd__trainer_may_end_now(t), saves = !t->options.nosave || may_end;
     void *rows = yd__grow(t->rows, &t->row_capacity, (size_t)epoch + 1, sizeof *t->rows);
     if (!rows) return YD__FAIL_MEMORY(err);
     t->rows = (yd__result_row *)rows;
+    memset(&t->time, 0, sizeof t->time);
 
     yd__result_row row = YD__ZERO;
     if (epoch > 0)
         row = t->rows[epoch - 1]; /* an epoch that is not validated repeats the metrics */
     YD__TRY(yd__trainer_learn_epoch(t, &row, err));
+    const double learnt = yd__seconds();
     if (!t->options.noval || may_end)
         YD__TRY(yd__trainer_validate(t, t->learner.ema, false, &row, err));
-    t->rows[state->next_epoch++] = row;
+    t->time.validation = yd__seconds() - learnt;
 
-    const double fitness = yd__fitness(row.map50, row.map50_95);
-    state->best_fitness = fmax(state->best_fitness, fitness);
-    if (fitness > state->stopping_fitness) {
-        state->stopping_fitness = fitness;
-        state->stopping_epoch = epoch;
-    }
-    yd__group_set_phase(t->session->group, "saving");
-    YD__TRY(yd__trainer_write_results(t, err));
-    if (t->options.nosave && !may_end) return YD__OK;
-    return yd__trainer_write_weights(t, fitness == state->best_fitness, err);
+    const bool is_best = yd__trainer_record_epoch(t, &row);
+    const yd__save_files files = {saves && is_best, saves && period > 0 && epoch % period == 0,
+                                  saves};
+    YD__TRY(yd__trainer_save(t, files, err));
+    return yd__epoch_time_report(t->session->group, &t->time, t->session->log, err);
 }
 
 /* Validates the file as its users will load it, rounded to half precision. */
 static yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
 {
     const yd__session *session = t->session;
-    const char *path =
-        t->folder ? yd__path_join(&t->arena, t->folder, "weights/best.pt") : "best.pt";
+    const char *path = t->folder ? yd__path_join(&t->arena, t->folder, YD__BEST_PT) : "best.pt";
     if (!path) return YD__FAIL_MEMORY(err);
     /* There is none when last.pt was resumed alone and no later epoch was better. */
     double exists = t->folder && yd__is_file(path);
@@ -23244,29 +26346,31 @@ static yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
     return status;
 }
 
-static yd__status yd__trainer_explain_stop(yd__trainer *t, yd__error *err)
+/* All ranks have agreed to stop. None does so before the checkpoint is safe. */
+static yd__status yd__trainer_stop(yd__trainer *t, yd__error *err)
 {
-    const char *last = t->folder ? yd__path_join(&t->arena, t->folder, "weights/last.pt") : NULL;
-    if (last && yd__is_file(last))
-        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted; to continue: train --resume %s",
-                        last);
-    return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted before the first checkpoint");
+    const char *last = t->folder ? yd__path_join(&t->arena, t->folder, YD__LAST_PT) : "last.pt";
+    if (!last) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__trainer_save_now(t, err));
+    YD__TRY(yd__group_barrier(t->session->group, err));
+    if (!t->learner.is_hopeless)
+        return YD__FAIL(err, YD__ERR_INTERRUPTED,
+                        "interrupted and saved; to continue: train --resume %s", last);
+    const bool is_half = t->learner.scales_loss;
+    return YD__FAIL(
+        err, YD__ERR_NUMERIC,
+        "%d steps in a row %s, so training stops. They were skipped, and %s is good; %s",
+        YD__LEARNER_HOPELESS_STEPS,
+        is_half ? "overflowed in fp16 even at a loss scale of 1" : "were not finite", last,
+        is_half ? "resume with --precision bf16 or fp32, or try a lower lr0" : "try a lower lr0");
 }
 
-yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
+static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
 {
     const yd__log *log = t->session->log;
     const int first_epoch = t->state.next_epoch;
     const double started = yd__seconds();
-    if (t->had_finished) return YD__OK;
-    if (t->folder)
-        YD__INFO(log, "Training at %d pixels in batches of %d, into %s", t->options.imgsz,
-                 t->options.batch_size, t->folder);
-    while (!yd__trainer_is_done(t)) {
-        yd__status status = yd__trainer_run_epoch(t, err);
-        if (status == YD__ERR_INTERRUPTED) return yd__trainer_explain_stop(t, err);
-        if (status != YD__OK) return status;
-    }
+    while (!yd__trainer_is_done(t)) YD__TRY(yd__trainer_run_epoch(t, err));
     yd__loader_close(t->loader);
     t->loader = NULL;
 
@@ -23276,31 +26380,42 @@ yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
     int epochs = t->state.next_epoch - first_epoch;
     YD__INFO(log, "%d epoch%s completed in %.1f minutes", epochs, epochs == 1 ? "" : "s",
              (yd__seconds() - started) / 60);
+    YD__TRY(yd__trainer_save_now(t, err));
     YD__TRY(yd__trainer_validate_best(t, err));
+    t->state.finished = t->has_unsaved_state = true;
+    YD__TRY(yd__trainer_save_now(t, err));
     if (t->folder) YD__INFO(log, "Results saved to %s", t->folder);
     return YD__OK;
+}
+
+yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
+{
+    yd__error later;
+    if (t->had_finished) return YD__OK;
+    if (t->folder)
+        YD__INFO(t->session->log, "Training at %d pixels in batches of %d, into %s",
+                 t->options.imgsz, t->options.batch_size, t->folder);
+    const yd__status status = yd__trainer_finish(t, err);
+    if (status == YD__ERR_INTERRUPTED) return yd__trainer_stop(t, err);
+    /* Once the job has failed, a save has only seconds left. */
+    if (status != YD__ERR_PEER) yd__saver_wait(&t->saver, &later);
+    return status;
 }
 
 /* ======== src/run/trainer_files.c ======== */
 
 /* What a training run writes into its folder. */
 
-#include <assert.h>
-#include <math.h>
 #include <string.h>
 
-static_assert(sizeof(yd__result_row) == YD__CHECKPOINT_RESULT_COLUMNS * sizeof(double),
-              "a checkpoint holds the rows as plain numbers");
-
-/* Writes the contents and frees them. */
-static yd__status yd__files_put(yd__trainer *t, const char *name, yd__buffer *contents,
-                                yd__error *err)
+static yd__status yd__files_put_yaml(yd__trainer *t, const char *name, const yd__value *value,
+                                     yd__error *err)
 {
     const char *path = yd__path_join(&t->arena, t->folder, name);
-    yd__status status =
-        path ? yd__make_folders(yd__path_folder(&t->arena, path), err) : YD__FAIL_MEMORY(err);
-    if (status == YD__OK) status = yd__file_write(path, contents, err);
-    yd__buffer_free(contents);
+    yd__buffer text = YD__ZERO;
+    yd__yaml_write(value, &text);
+    const yd__status status = path ? yd__file_write(path, &text, err) : YD__FAIL_MEMORY(err);
+    yd__buffer_free(&text);
     return status;
 }
 
@@ -23328,7 +26443,7 @@ static void yd__files_warn_if_edited(yd__trainer *t, const char *name, const yd_
         strcmp(found.data, written.data) != 0)
         YD__WARN(t->session->log,
                  "%s differs from the checkpoint and is not read: a run resumes with its saved "
-                 "settings. Give --epochs, --patience, --save-period or --data to change those",
+                 "settings. Give --epochs, --patience, a save interval or --data to change those",
                  path);
     yd__buffer_free(&found);
     yd__buffer_free(&written);
@@ -23341,9 +26456,19 @@ void yd__trainer_check_settings_files(yd__trainer *t)
     yd__files_warn_if_edited(t, "hyp.yaml", yd__value_get(t->checkpoint->opt, "hyp"));
 }
 
-yd__status yd__trainer_write_settings(yd__trainer *t, yd__error *err)
+static bool yd__files_same_yaml(const yd__value *a, const yd__value *b)
 {
-    if (!t->folder) return YD__OK;
+    yd__buffer first = YD__ZERO, second = YD__ZERO;
+    yd__yaml_write(a, &first);
+    yd__yaml_write(b, &second);
+    const bool is_same = !first.failed && !second.failed && strcmp(first.data, second.data) == 0;
+    yd__buffer_free(&first);
+    yd__buffer_free(&second);
+    return is_same;
+}
+
+static yd__status yd__files_take_settings(yd__trainer *t, yd__error *err)
+{
     t->state.opt = yd__options_to_value(&t->options, &t->hyp, t->folder, &t->arena);
     t->state.hyp = yd__files_scaled_hyp(t);
     t->state.names = t->config.names;
@@ -23351,62 +26476,195 @@ yd__status yd__trainer_write_settings(yd__trainer *t, yd__error *err)
     t->state.initial_rate = t->hyp.lr0;
     t->state.weight_decay = t->learner.weight_decay;
     t->state.world_size = yd__group_size(t->session->group);
-    if (t->arena.failed) return YD__FAIL_MEMORY(err);
-
-    yd__buffer text = YD__ZERO;
-    yd__yaml_write(yd__value_get(t->state.opt, "hyp"), &text);
-    YD__TRY(yd__files_put(t, "hyp.yaml", &text, err));
-    yd__yaml_write(t->state.opt, &text);
-    return yd__files_put(t, "opt.yaml", &text, err);
+    return t->arena.failed ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
-yd__status yd__trainer_write_results(yd__trainer *t, yd__error *err)
+yd__status yd__trainer_open_folder(yd__trainer *t, yd__error *err)
 {
     if (!t->folder) return YD__OK;
-    const char *path = yd__path_join(&t->arena, t->folder, "results.csv");
-    return path ? yd__results_write(path, t->rows, t->state.next_epoch, 0, err)
-                : YD__FAIL_MEMORY(err);
+    const char *weights = yd__path_join(&t->arena, t->folder, "weights");
+    if (!weights) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__make_folders(weights, err));
+    YD__TRY(yd__run_lock_take(&t->lock, t->folder, true, t->session->log, err));
+    yd__file_remove_drafts(t->folder);
+    yd__file_remove_drafts(weights);
+    t->saver.folder = t->folder;
+    t->saver.model = t->model;
+    t->saver.notebook = yd__session_notebook(t->session);
+    t->saved_at = yd__seconds();
+    YD__TRY(yd__files_take_settings(t, err));
+
+    if (t->checkpoint) {
+        /* A changed setting is saved at once, or the next --resume would undo it. Else only the
+         * rows are: a run that was killed may have written one that its checkpoint lacks. */
+        t->has_unsaved_state |= !yd__files_same_yaml(t->state.opt, t->checkpoint->opt);
+        const yd__save_files files = {false, false, t->has_unsaved_state};
+        YD__TRY(yd__trainer_save(t, files, err));
+        YD__TRY(yd__saver_wait(&t->saver, err));
+    } else {
+        t->has_unsaved_state = true;
+        yd__run_folder_note(t->saver.notebook, YD__NOTE_NEW_RUN, t->folder);
+    }
+    YD__TRY(yd__files_put_yaml(t, "hyp.yaml", yd__value_get(t->state.opt, "hyp"), err));
+    return yd__files_put_yaml(t, "opt.yaml", t->state.opt, err);
 }
 
 static yd__status yd__files_take_state(yd__trainer *t, yd__error *err)
 {
     yd__train_state *state = &t->state;
-    YD__TRY(yd__learner_snapshot(&t->learner, state, err));
-    for (size_t i = 0; i < yd__model_value_count(t->model); i++)
-        if (!isfinite(state->values[i]) || !isfinite(state->ema[i]))
-            return YD__FAIL(err, YD__ERR_NUMERIC,
-                            "the weights are no longer finite after epoch %d, and were not saved; "
-                            "try a lower lr0",
-                            state->next_epoch - 1);
-    yd__schedule_point next =
-        yd__schedule_at(&t->schedule, (int64_t)state->next_epoch * t->schedule.epoch_batches);
+    const yd__schedule_point next = yd__schedule_at(&t->schedule, yd__trainer_iteration(t));
     for (int group = 0; group < 3; group++) state->rates[group] = next.rates[group];
     state->momentum = next.momentum;
-    state->results = (const double *)(const void *)t->rows;
-    state->result_count = state->next_epoch;
-    state->finished = yd__trainer_is_done(t);
+    t->has_unsaved_state = false;
+    return yd__learner_snapshot(&t->learner, state, err);
+}
+
+yd__status yd__trainer_save(yd__trainer *t, yd__save_files files, yd__error *err)
+{
+    if (!t->folder) return YD__OK;
+    const double started = yd__seconds();
+    yd__group_set_phase(t->session->group, "saving");
+    YD__TRY(yd__saver_wait(&t->saver, err));
+    if (files.last) YD__TRY(yd__files_take_state(t, err));
+    t->state.results = (const double *)(const void *)t->rows;
+    t->state.result_count = t->state.next_epoch;
+    YD__TRY(yd__saver_start(&t->saver, &t->state, files, err));
+    t->saved_at = yd__seconds();
+    t->time.saving += t->saved_at - started;
     return YD__OK;
 }
 
-/* last.pt goes last: once it is there, resuming will not make this epoch's other files again. */
-yd__status yd__trainer_write_weights(yd__trainer *t, bool is_best, yd__error *err)
+yd__status yd__trainer_save_now(yd__trainer *t, yd__error *err)
 {
+    const yd__save_files files = {false, false, true};
     if (!t->folder) return YD__OK;
-    const int epoch = t->state.next_epoch - 1, period = t->options.save_period;
-    yd__buffer file = YD__ZERO;
-    YD__TRY(yd__files_take_state(t, err));
-    if (is_best) {
-        YD__TRY(yd__checkpoint_write_stripped(t->model, &t->state, &file, err));
-        YD__TRY(yd__files_put(t, "weights/best.pt", &file, err));
+    if (t->has_unsaved_state) YD__TRY(yd__trainer_save(t, files, err));
+    yd__group_set_phase(t->session->group, "saving");
+    return yd__saver_wait(&t->saver, err);
+}
+
+/* ======== src/run/trainer_resume.c ======== */
+
+/* Taking up a saved run: rank 0 reads it, and all ranks restore its settings and its state. */
+
+#include <string.h>
+
+/* Leaves t->checkpoint NULL on all ranks if rank 0 has none. */
+static yd__status yd__resume_share(yd__trainer *t, yd__error *err)
+{
+    yd__group *group = t->session->group;
+    yd__buffer name = YD__ZERO, bytes = YD__ZERO;
+    if (t->checkpoint) yd__buffer_format(&name, "%s", t->checkpoint->source);
+    yd__status status = yd__group_broadcast(group, &name, err);
+    if (status == YD__OK && name.size > 0)
+        status = yd__group_broadcast(group, t->checkpoint ? &t->checkpoint->bytes : &bytes, err);
+    if (status == YD__OK && name.size > 0 && !t->checkpoint)
+        status = yd__checkpoint_parse(&bytes, name.data, &t->checkpoint, err);
+    yd__buffer_free(&name);
+    yd__buffer_free(&bytes);
+    return status;
+}
+
+yd__status yd__trainer_find_saved_run(yd__trainer *t, yd__error *err)
+{
+    const yd__session *session = t->session;
+    YD__TRY(yd__group_agree(session->group, t->options.resume != NULL, "use of --resume", err));
+    if (yd__group_rank(session->group) == 0) {
+        yd__saved_run run;
+        const yd__status status = yd__saved_run_open(&t->options, yd__session_notebook(session),
+                                                     session->log, &t->arena, &t->lock, &run, err);
+        t->checkpoint = run.checkpoint;
+        t->folder = run.folder;
+        t->has_unsaved_state = run.is_stand_in;
+        YD__TRY(status);
     }
-    if (period > 0 && epoch % period == 0) {
-        char name[64];
-        yd__format(name, sizeof name, "weights/epoch%d.pt", epoch);
-        YD__TRY(yd__checkpoint_write_full(t->model, &t->state, &file, err));
-        YD__TRY(yd__files_put(t, name, &file, err));
+    return yd__resume_share(t, err);
+}
+
+/* A project that has moved as a whole still has the file at the end of its old path. The
+ * fingerprint decides whether that is the same dataset. */
+static void yd__resume_follow_data(yd__trainer *t)
+{
+    const char *saved = t->options.data;
+    if (yd__options_given(&t->options, "data") || yd__is_file(saved)) return;
+    for (const char *tail = strchr(saved, '/'); tail; tail = strchr(tail + 1, '/')) {
+        if (!yd__is_file(tail + 1)) continue;
+        YD__INFO(t->session->log, "--data changes from %s, which is gone, to %s", saved, tail + 1);
+        t->options.data = tail + 1;
+        return;
     }
-    YD__TRY(yd__checkpoint_write_full(t->model, &t->state, &file, err));
-    return yd__files_put(t, "weights/last.pt", &file, err);
+}
+
+static yd__status yd__resume_read_state(yd__trainer *t, yd__error *err)
+{
+    yd__train_state *state = &t->state;
+    YD__TRY(yd__checkpoint_read_state(t->checkpoint, t->model, state, err));
+    if (state->result_count != state->next_epoch || state->loss_batches > state->next_batch ||
+        state->optimizer != t->options.optimizer)
+        return YD__FAIL(err, YD__ERR_RESUME, "%s is damaged: its state and its settings disagree",
+                        t->checkpoint->source);
+    const size_t rows = (size_t)state->result_count;
+    t->rows = (yd__result_row *)yd__grow(NULL, &t->row_capacity, rows, sizeof *t->rows);
+    if (!t->rows) return YD__FAIL_MEMORY(err);
+    if (rows > 0) memcpy(t->rows, state->results, rows * sizeof *t->rows);
+    return YD__OK;
+}
+
+static void yd__resume_announce(const yd__trainer *t)
+{
+    const yd__session *session = t->session;
+    const yd__train_state *state = &t->state;
+    const int ranks = yd__group_size(session->group);
+    const char *source = t->checkpoint->source, *name = yd__path_name(source);
+    char batches[48] = "";
+    if (state->next_batch > 0)
+        yd__format(batches, sizeof batches, ", and %d batch%s of the next", state->next_batch,
+                   state->next_batch == 1 ? "" : "es");
+    YD__INFO(session->log, "Resuming %s with %d of %d epochs done%s", source, state->next_epoch,
+             t->options.epochs, batches);
+    if (session->has_default_placement)
+        YD__INFO(session->log,
+                 "No --device or --nproc-per-node is given, so it runs on this launch's default "
+                 "placement: 1 rank on %s",
+                 session->device->description);
+    if (state->world_size > 0 && ranks != state->world_size)
+        YD__INFO(session->log, "It ran on %d rank%s and now runs on %d%s", state->world_size,
+                 state->world_size == 1 ? "" : "s", ranks,
+                 t->options.sync_bn ? "" : ", which changes how BN groups the images");
+    if (yd__starts_with(name, "epoch"))
+        YD__WARN(session->log,
+                 "the run goes back to %s: its later results and weights are replaced", name);
+}
+
+yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
+{
+    const yd__log *log = t->session->log;
+    const char *source = t->checkpoint->source;
+    const yd__train_state *state = &t->state;
+    YD__TRY(yd__checkpoint_check_resumable(t->checkpoint, err));
+    YD__TRY(yd__checkpoint_build_model(t->checkpoint, 0, 0, &t->model, err));
+    /* The run saved the size that it used, which a repeated command must be compared with. */
+    t->options.imgsz = yd__inputs_image_size(t->model, t->options.imgsz, true, NULL);
+    YD__TRY(yd__options_restore(&t->options, &t->hyp, t->checkpoint->opt, source, log, err));
+    t->options.imgsz = yd__inputs_image_size(t->model, t->options.imgsz, true, log);
+    YD__TRY(yd__resume_read_state(t, err));
+    YD__TRY(yd__inputs_agree_on_settings(t->session, &t->options, &t->hyp, err));
+    if (!t->has_unsaved_state) yd__trainer_check_settings_files(t);
+
+    t->had_finished = state->finished && yd__trainer_is_done(t);
+    if (t->had_finished) {
+        YD__INFO(log, "%s is finished, after %d epochs; to train it further, add a larger %s",
+                 source, state->next_epoch,
+                 state->next_epoch < t->options.epochs ? "--patience" : "--epochs");
+        return YD__OK;
+    }
+    const int begun = state->next_epoch + (state->next_batch > 0);
+    if (t->options.epochs < begun)
+        return YD__FAIL(err, YD__ERR_RESUME, "--epochs is %d, but %s has begun %d",
+                        t->options.epochs, source, begun);
+    yd__resume_follow_data(t);
+    yd__resume_announce(t);
+    return YD__OK;
 }
 
 /* ======== src/run/trainer_setup.c ======== */
@@ -23424,8 +26682,6 @@ static bool yd__setup_leads(const yd__trainer *t)
 
 static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
 {
-    YD__TRY(yd__group_agree(t->session->group, yd__options_hash(&t->options, &t->hyp), "settings",
-                            err));
     return yd__data_config_read(t->options.data, t->options.single_cls, &t->arena, t->session->log,
                                 &t->config, err);
 }
@@ -23439,7 +26695,9 @@ static yd__status yd__setup_scan(yd__trainer *t, yd__error *err)
 {
     YD__TRY(yd__inputs_dataset(t->session, &t->config, YD__DATA_TRAIN, t->hyp.copy_paste > 0,
                                &t->train_set, err));
-    return yd__inputs_dataset(t->session, &t->config, YD__DATA_VAL, false, &t->val_set, err);
+    YD__TRY(yd__inputs_dataset(t->session, &t->config, YD__DATA_VAL, false, &t->val_set, err));
+    yd__group_set_phase(t->session->group, "setting up");
+    return YD__OK;
 }
 
 static yd__status yd__setup_freeze(yd__trainer *t, yd__error *err)
@@ -23561,6 +26819,7 @@ static yd__status yd__setup_start(yd__trainer *t, yd__error *err)
 {
     const yd__session *session = t->session;
     YD__TRY(yd__hyp_load(t->options.hyp, session->log, &t->hyp, err));
+    YD__TRY(yd__inputs_agree_on_settings(session, &t->options, &t->hyp, err));
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_build_model(t, err));
     YD__TRY(yd__setup_freeze(t, err));
@@ -23583,61 +26842,25 @@ static yd__status yd__setup_start(yd__trainer *t, yd__error *err)
     yd__buffer_free(&both);
     yd__checkpoint_close(t->checkpoint);
     t->checkpoint = NULL;
-    if (status != YD__OK || !yd__setup_leads(t)) return status;
+    if (status != YD__OK || !yd__setup_leads(t) || t->folder) return status;
     return yd__run_folder_claim(&t->options, &t->arena, &t->folder, err);
-}
-
-static yd__status yd__setup_read_saved_run(yd__trainer *t, yd__error *err)
-{
-    const char *path = "the checkpoint of rank 0";
-    if (yd__setup_leads(t))
-        YD__TRY(yd__run_folder_find(&t->options, &t->arena, &path, &t->folder, err));
-    YD__TRY(yd__inputs_checkpoint(t->session, path, &t->checkpoint, err));
-    YD__TRY(yd__checkpoint_check_resumable(t->checkpoint, err));
-    YD__TRY(
-        yd__options_restore(&t->options, &t->hyp, t->checkpoint->opt, path, t->session->log, err));
-    YD__TRY(yd__checkpoint_build_model(t->checkpoint, 0, 0, &t->model, err));
-    YD__TRY(yd__checkpoint_read_state(t->checkpoint, t->model, &t->state, err));
-    if (t->state.result_count != t->state.next_epoch || t->state.next_batch != 0 ||
-        t->state.optimizer != t->options.optimizer)
-        return YD__FAIL(err, YD__ERR_RESUME, "%s is damaged: its state and its settings disagree",
-                        path);
-
-    size_t rows = (size_t)t->state.result_count;
-    t->rows = (yd__result_row *)yd__grow(NULL, &t->row_capacity, rows, sizeof *t->rows);
-    if (!t->rows) return YD__FAIL_MEMORY(err);
-    if (rows > 0) memcpy(t->rows, t->state.results, rows * sizeof *t->rows);
-    return YD__OK;
 }
 
 static yd__status yd__setup_resume(yd__trainer *t, yd__error *err)
 {
-    const yd__log *log = t->session->log;
-    YD__TRY(yd__setup_read_saved_run(t, err));
-    const char *source = t->checkpoint->source;
-    const int ranks = yd__group_size(t->session->group), done = t->state.next_epoch;
-    yd__trainer_check_settings_files(t);
-    t->had_finished = yd__trainer_is_done(t);
-    if (t->had_finished) {
-        YD__INFO(log, "%s is finished, after %d epochs; to train it further, add a larger %s",
-                 source, done, done < t->options.epochs ? "--patience" : "--epochs");
-        return YD__OK;
-    }
-    YD__INFO(log, "Resuming %s with %d of %d epochs done", source, done, t->options.epochs);
-    if (ranks != t->state.world_size)
-        YD__INFO(log, "It ran on %d rank%s and now runs on %d%s", t->state.world_size,
-                 t->state.world_size == 1 ? "" : "s", ranks,
-                 t->options.sync_bn ? "" : ", which changes how BN groups the images");
-
+    YD__TRY(yd__trainer_restore(t, err));
+    if (t->had_finished) return YD__OK;
+    t->state.finished = false;
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_freeze(t, err));
     YD__TRY(yd__setup_scan(t, err));
+    if (t->state.dataset_fingerprint == 0) t->state.dataset_fingerprint = yd__setup_fingerprint(t);
     if (t->config.class_count != t->model->class_count ||
         yd__setup_fingerprint(t) != t->state.dataset_fingerprint)
         return YD__FAIL(err, YD__ERR_RESUME,
                         "the classes, images or labels of %s are not those that %s was trained on; "
                         "to learn from them, start a new run with that file as --weights",
-                        t->options.data, source);
+                        t->options.data, t->checkpoint->source);
     return yd__setup_open_learner(t, err);
 }
 
@@ -23645,12 +26868,13 @@ static yd__status yd__setup_caches(yd__trainer *t, yd__error *err)
 {
     const yd__options *options = &t->options;
     size_t budget = yd__cache_budget(yd__group_local_size(t->session->group));
+    YD__TRY(yd__group_agree(t->session->group, (uint64_t)options->cache, "--cache", err));
     if (options->cache == YD__CACHE_OPTION_RAM)
-        YD__TRY(yd__cache_create(t->train_set, options->imgsz, &budget, t->session->log,
-                                 &t->train_cache, err));
+        YD__TRY(yd__cache_create(t->session->group, t->train_set, options->imgsz, &budget,
+                                 t->session->log, &t->train_cache, err));
     if (options->cache != YD__CACHE_OPTION_NONE && !options->noval)
-        YD__TRY(yd__cache_create(t->val_set, options->imgsz, &budget, t->session->log,
-                                 &t->val_cache, err));
+        YD__TRY(yd__cache_create(t->session->group, t->val_set, options->imgsz, &budget,
+                                 t->session->log, &t->val_cache, err));
     return YD__OK;
 }
 
@@ -23676,8 +26900,8 @@ static yd__status yd__setup_loader(yd__trainer *t, yd__error *err)
     stream.batch_size = t->options.batch_size;
     stream.rank = yd__group_rank(t->session->group);
     stream.world_size = yd__group_size(t->session->group);
-    stream.first_epoch = t->state.next_epoch;
-    stream.first_batch = t->state.next_batch;
+    stream.first_epoch = (int)(yd__trainer_iteration(t) / t->schedule.epoch_batches);
+    stream.first_batch = (int)(yd__trainer_iteration(t) % t->schedule.epoch_batches);
     stream.epochs = t->options.epochs;
     return yd__loader_open_train(&settings, &stream, &t->loader, err);
 }
@@ -23689,8 +26913,8 @@ yd__status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd
     t->session = session;
     t->options = *options;
     yd__group_set_phase(session->group, "setting up");
-    YD__TRY(yd__group_agree(session->group, options->resume != NULL, "use of --resume", err));
-    YD__TRY(options->resume ? yd__setup_resume(t, err) : yd__setup_start(t, err));
+    YD__TRY(yd__trainer_find_saved_run(t, err));
+    YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, err));
     if (t->had_finished) return YD__OK;
 
     t->schedule.hyp = &t->hyp;
@@ -23699,16 +26923,20 @@ yd__status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd
     t->schedule.batch_size = t->options.batch_size;
     t->schedule.cosine = t->options.cos_lr;
     t->schedule.warms_momentum = t->options.optimizer == YD__SGD;
+    if (t->state.next_batch > t->schedule.epoch_batches)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "the checkpoint is at batch %d of an epoch that has %d",
+                        t->state.next_batch, t->schedule.epoch_batches);
     YD__TRY(yd__setup_caches(t, err));
     YD__TRY(yd__setup_loader(t, err));
-    YD__TRY(yd__trainer_write_settings(t, err));
-    /* A run that was killed may have written a row that its checkpoint does not hold. */
-    return options->resume ? yd__trainer_write_results(t, err) : YD__OK;
+    return yd__trainer_open_folder(t, err);
 }
 
 void yd__trainer_close(yd__trainer *t)
 {
-    yd__learner_close(&t->learner); /* first: the device may still be reading a batch */
+    yd__saver_close(&t->saver);
+    yd__run_lock_release(&t->lock);
+    yd__learner_close(&t->learner); /* before the loader: the device may still be reading a batch */
     yd__loader_close(t->loader);
     yd__cache_destroy(t->train_cache);
     yd__cache_destroy(t->val_cache);
@@ -23784,7 +27012,7 @@ static yd__status yd__val_take_inputs(yd__val *val, yd__error *err)
 {
     const yd__session *session = val->session;
     yd__options *options = val->options;
-    YD__TRY(yd__group_agree(session->group, yd__options_hash(options, NULL), "settings", err));
+    YD__TRY(yd__inputs_agree_on_settings(session, options, NULL, err));
     YD__TRY(yd__data_config_read(options->data, options->single_cls, &val->arena, session->log,
                                  &val->config, err));
     YD__TRY(yd__val_load_model(val, err));
@@ -23914,7 +27142,7 @@ static size_t yd__validator_row_size(const yd__validator *v)
 
 static bool yd__validator_must_stop(const yd__validator *v)
 {
-    return v->session->stop_signal && *v->session->stop_signal > 0;
+    return yd__group_stop_signal(v->session->group) > 0;
 }
 
 /* The heads for an image's padded shape, without their data. */
@@ -24180,6 +27408,7 @@ static yd__status yd__validator_run_share(yd__validator *v, float *values, yd__p
         YD__TRY(yd__validator_queue(v, chunk, batch, err));
         YD__TRY(yd__validator_judge(v, err));
         YD__TRY(yd__validator_fetch(v, chunk, batch, err));
+        YD__TRY(yd__group_advance(v->session->group, err));
         int done = chunk->first + chunk->count - v->share.first;
         yd__progress_update(progress, progress->total * done / v->share.count, NULL);
     }
@@ -24244,7 +27473,7 @@ static yd__status yd__validator_run(yd__validator *v, float *values, yd__validat
                        v->settings->dataset->image_count);
     YD__TRY(yd__validator_plan(v, err));
     if (v->share.count > 0) YD__TRY(yd__validator_run_share(v, values, &progress, err));
-    YD__TRY(yd__session_check_stop(v->session, err));
+    YD__TRY(yd__group_check_stop(v->session->group, err));
     YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));
     if (v->settings->loss) YD__TRY(yd__validator_gather_loss(v, result->loss, err));
     result->time = v->time;
@@ -24346,29 +27575,42 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__FORMAT_TORCH_H
 #undef YD__FORMAT_ZIP_H
 #undef YD__DIST_DOOR_H
+#undef YD__DIST_LAUNCH_H
+#undef YD__DIST_TOKEN_H
+#undef YD__TOKEN_VARIABLE
+#undef YD__LOOPBACK
+#undef YD__LAUNCHER_VARIABLE
+#undef YD__LISTENER_VARIABLE
+#undef YD__NOTEBOOK_VARIABLE
 #undef YD__DIST_SOCKET_H
 #undef YD__WIRE_MAGIC
 #undef YD__DIST_GROUP_H
-#undef YD__DIST_LAUNCH_H
-#undef YD__LAUNCHER_VARIABLE
-#undef YD__LISTENER_VARIABLE
-#undef YD__JOIN_SECONDS
-#undef YD__SILENCE_SECONDS
+#undef YD__DIST_MPI_LINK_H
 #undef YD__DIST_RING_H
 #undef YD__DIST_MESH_H
 #undef YD__DIST_WATCH_H
+#undef YD__DIST_VITALS_H
 #undef YD__DIST_RENDEZVOUS_H
 #undef YD__GROUP_DEFINE_SUMMAND
+#undef YD__DIST_SLURM_H
+#undef YD__LAUNCH_SPECIAL_STEPS
+#undef YD__DIST_MACHINE_H
 #undef YD__MESH_SPIN_SECONDS
+#undef YD__DIST_VENUE_H
+#undef YD__DIST_NOTEBOOK_H
 #undef YD__RENDEZVOUS_ANSWER_SECONDS
 #undef YD__DIST_SPAWN_H
-#undef YD__SPAWN_ADDRESS
+#undef YD__SIGNAL_ECHO_SECONDS
 #undef YD__SPAWN_GRACE_SECONDS
-#undef YD__SPAWN_ECHO_SECONDS
 #undef YD__DIST_SPLIT_H
+#undef YD__DIST_STORE_H
+#undef YD__VENUE_GLANCE_SECONDS
+#undef YD__VENUE_STORE_SECONDS
+#undef YD__VENUE_STORE_KEY
 #undef YD__WATCH_LONGEST_BEAT_SECONDS
 #undef YD__WATCH_FAREWELL_SECONDS
 #undef YD__WATCH_BEATS_PER_TIMEOUT
+#undef YD__WATCH_LONGEST_REMINDER_SECONDS
 #undef YD__DATA_AUTOANCHOR_H
 #undef YD__DATA_DATASET_H
 #undef YD__DATA_CONFIG_H
@@ -24481,9 +27723,13 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__RUN_CONSOLE_H
 #undef YD__CONSOLE_PLAIN_INTERVAL
 #undef YD__CONSOLE_ERASE_LINE
+#undef YD__RUN_EPOCH_TIME_H
 #undef YD__RUN_OPTION_TABLE_H
 #undef YD__HYP_FIELD
+#undef YD__RUN_STOP_SIGNALS_H
 #undef YD__RUN_TRAINER_H
+#undef YD__RUN_RUN_LOCK_H
+#undef YD__RUN_SAVER_H
 #undef YD__RUN_RESULTS_H
 #undef YD__RUN_VAL_H
 #undef YD__ROW
@@ -24492,8 +27738,15 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__PROFILE_LIST
 #undef YD__PROFILE_ASK
 #undef YD__PROFILE_TIME
+#undef YD__RUN_PYTHON_RUN_H
 #undef YD__RUN_RUN_FOLDER_H
+#undef YD__LAST_PT
+#undef YD__PREVIOUS_PT
+#undef YD__BEST_PT
+#undef YD__RUN_LOCK_PATIENCE_SECONDS
+#undef YD__RUN_SAVED_RUN_H
 #undef YD__SCHEDULE_NOMINAL_BATCH
 #undef YD__SCHEDULE_LEAST_WARMUP
+#undef YD__SESSION_LEAST_JOIN_SECONDS
 
 #endif /* YOLODIST_IMPLEMENTATION */

@@ -492,7 +492,7 @@ YD__PORTABLE int yd__conv_output_side(const yd__conv *conv, int side)
 
 /* ======== src/model/backend.h, continued ======== */
 
-enum { YD__BACKEND_VERSION = 2 };
+enum { YD__BACKEND_VERSION = 3 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -750,8 +750,12 @@ typedef struct yd__backend {
     /* Gives the gradients' sum of squares to yd__clip_decide. */
     void (*clip)(yd__device *device, const float *gradients, size_t count, yd__step_state *state);
     void (*update)(yd__device *device, const yd__update_op *op);
+    /* Does nothing if the step is skipped. */
     void (*ema)(yd__device *device, float *average, const float *values, size_t count,
-                const yd__step_scalars *scalars);
+                const yd__step_scalars *scalars, const yd__step_state *state);
+    /* Copies `values` over `kept`, or the other way if *verdict is 0. */
+    void (*settle)(yd__device *device, float *values, float *kept, size_t count,
+                   const float *verdict);
     void (*scale)(yd__device *device, float *values, size_t count, float factor);
 } yd__backend;
 
@@ -1930,7 +1934,9 @@ YD__SHARED void yd__cuda_clip(yd__device *device, const float *gradients, size_t
                               yd__step_state *state);
 YD__SHARED void yd__cuda_update(yd__device *device, const yd__update_op *op);
 YD__SHARED void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
-                             const yd__step_scalars *scalars);
+                             const yd__step_scalars *scalars, const yd__step_state *state);
+YD__SHARED void yd__cuda_settle(yd__device *device, float *values, float *kept, size_t count,
+                                const float *verdict);
 YD__SHARED void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor);
 
 #endif
@@ -5322,6 +5328,7 @@ static constexpr yd__backend yd__cuda_make_table()
     table.clip = yd__cuda_clip;
     table.update = yd__cuda_update;
     table.ema = yd__cuda_ema;
+    table.settle = yd__cuda_settle;
     table.scale = yd__cuda_scale;
     return table;
 }
@@ -6109,8 +6116,9 @@ static __global__ void __launch_bounds__(YD__RUN_THREADS) yd__run_adam_kernel(yd
 
 static __global__ void __launch_bounds__(YD__RUN_THREADS)
     yd__run_ema_kernel(float *average, const float *values, size_t count,
-                       const yd__step_scalars *step)
+                       const yd__step_scalars *step, const yd__step_state *state)
 {
+    if (state->gradient_factor == 0) return;
     const yd__step_scalars scalars = *step;
     const auto blend = [&](auto packing, size_t at) {
         constexpr int N = decltype(packing)::lanes;
@@ -6123,6 +6131,18 @@ static __global__ void __launch_bounds__(YD__RUN_THREADS)
         yd__store_floats(average + at, averages);
     };
     yd__run_each(count, blend, average, values);
+}
+
+static __global__ void __launch_bounds__(YD__RUN_THREADS)
+    yd__run_settle_kernel(float *values, float *kept, size_t count, const float *verdict)
+{
+    const bool keeps = *verdict != 0;
+    const auto copy = [&](auto packing, size_t at) {
+        float moved[decltype(packing)::lanes];
+        yd__load_floats((keeps ? values : kept) + at, moved);
+        yd__store_floats((keeps ? kept : values) + at, moved);
+    };
+    yd__run_each(count, copy, values, kept);
 }
 
 static __global__ void __launch_bounds__(YD__RUN_THREADS)
@@ -6163,11 +6183,19 @@ void yd__cuda_update(yd__device *device, const yd__update_op *op)
 }
 
 void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
-                  const yd__step_scalars *scalars)
+                  const yd__step_scalars *scalars, const yd__step_state *state)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     yd__cuda_launch(cuda, "ema", yd__run_ema_kernel, dim3(yd__run_blocks(cuda, count)),
-                    YD__RUN_THREADS, 0, average, values, count, scalars);
+                    YD__RUN_THREADS, 0, average, values, count, scalars, state);
+}
+
+void yd__cuda_settle(yd__device *device, float *values, float *kept, size_t count,
+                     const float *verdict)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__cuda_launch(cuda, "settle", yd__run_settle_kernel, dim3(yd__run_blocks(cuda, count)),
+                    YD__RUN_THREADS, 0, values, kept, count, verdict);
 }
 
 void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor)

@@ -32,3 +32,9 @@ run_all_tests() { # FILTER...
             exit failed > 0 || passed + skipped == 0
         }' "$totals"
 }
+
+run_soak() { # KILLS SEED
+    build "$BUILD_DIR" yolodist-cpu shapes test-runner
+    YOLODIST_SOAK_KILLS=${1:-200} YOLODIST_SOAK_SEED=${2:-1} \
+        YOLODIST_PROGRAM=$BUILD_DIR/yolodist-cpu "$BUILD_DIR/test-runner" soak/
+}

@@ -12,8 +12,8 @@ extern "C" {
 #endif
 
 /* Runs the yolodist command line (train, val, bench) and returns its exit code. It prints, handles
- * SIGINT and SIGTERM, and for --nproc-per-node runs this executable again with the same arguments,
- * so call it first thing in main. */
+ * signals, and starts ranks by running this executable again with the same arguments, so call it
+ * first thing in main. It ends the process if that is stuck after another rank has failed. */
 YD_API int yd_main(int argc, char **argv);
 
 #ifdef __cplusplus

@@ -15,5 +15,7 @@
  * needs Linux, gcc or clang, C11 or C++17, and stb_image.h on the include path. Do not use
  * -ffast-math. No -march flag is needed: the kernels are chosen at run time.
  *
- * Optional: -DYOLODIST_LIBJPEG with -ljpeg decodes JPEG with libjpeg-turbo.
+ * Optional: -DYOLODIST_LIBJPEG with -ljpeg decodes JPEG with libjpeg-turbo, and
+ * -DYOLODIST_MPI, compiled with mpicc, adds --backend mpi. For GPUs, compile yolodist_cuda.cu as
+ * its first lines say, and add -DYOLODIST_CUDA here.
  */

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static yd__status yd__file_read_open(int file, const char *path, size_t limit, yd__buffer *contents,
@@ -80,17 +81,38 @@ static int yd__file_sync_folder(const char *path)
     return code;
 }
 
-yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
+static const char *yd__file_draft_path(yd__arena *arena, const char *path)
+{
+    return yd__path_join(
+        arena, yd__path_folder(arena, path),
+        yd__arena_format(arena, ".%s.%ld.tmp", yd__path_name(path), (long)getpid()));
+}
+
+/* `kept` is replaced last, so that it is never the same file as `path`, to be damaged with it. */
+static int yd__file_commit(const char *draft, const char *path, const char *kept_draft,
+                           const char *kept, const yd__buffer *old)
+{
+    int code = 0;
+    if (kept && link(path, kept_draft) != 0) {
+        unlink(kept_draft); /* if it is there, it may be a link that must not be written through */
+        code = yd__file_write_synced(kept_draft, old);
+    }
+    if (code == 0 && rename(draft, path) != 0) code = errno;
+    if (code == 0 && kept && rename(kept_draft, kept) != 0) code = errno;
+    if (code != 0 && kept) unlink(kept_draft);
+    return code;
+}
+
+yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *kept,
+                                  const yd__buffer *old, yd__error *err)
 {
     yd__arena arena = YD__ZERO;
-    const char *folder = yd__path_folder(&arena, path);
-    const char *draft =
-        yd__path_join(&arena, folder,
-                      yd__arena_format(&arena, ".%s.%ld.tmp", yd__path_name(path), (long)getpid()));
+    const char *folder = yd__path_folder(&arena, path), *draft = yd__file_draft_path(&arena, path);
+    const char *kept_draft = kept ? yd__file_draft_path(&arena, kept) : draft;
     int code = ENOMEM;
-    if (draft && !contents->failed) {
+    if (folder && draft && kept_draft && !contents->failed) {
         code = yd__file_write_synced(draft, contents);
-        if (code == 0 && rename(draft, path) != 0) code = errno;
+        if (code == 0) code = yd__file_commit(draft, path, kept_draft, kept, old);
         if (code == 0)
             code = yd__file_sync_folder(folder);
         else
@@ -100,6 +122,35 @@ yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__erro
     if (code == 0) return YD__OK;
     yd__error_set_errno(err, code, "cannot write %s", path);
     return code == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO;
+}
+
+yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
+{
+    return yd__file_write_keeping(path, contents, NULL, NULL, err);
+}
+
+static bool yd__file_is_draft(const char *name)
+{
+    if (name[0] != '.' || !yd__ends_with(name, ".tmp")) return false;
+    const char *end = name + strlen(name) - strlen(".tmp"), *digits = end;
+    while (digits > name && digits[-1] >= '0' && digits[-1] <= '9') digits--;
+    return digits < end && digits > name + 1 && digits[-1] == '.';
+}
+
+void yd__file_remove_drafts(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing) return;
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
+        if (yd__file_is_draft(entry->d_name)) unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+}
+
+int yd__file_in_memory(const char *label)
+{
+    /* memfd_create itself would need _GNU_SOURCE in the host's translation unit. */
+    const unsigned close_on_exec = 1;
+    return (int)syscall(SYS_memfd_create, label, close_on_exec);
 }
 
 bool yd__is_file(const char *path)

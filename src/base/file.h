@@ -14,6 +14,17 @@ YD__SHARED yd__status yd__file_read(const char *path, size_t limit, yd__buffer *
  * Reports a buffer that has `failed` as memory running out. */
 YD__SHARED yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err);
 
+/* The same, and the old file lives on as `kept`, in the same folder, without `path` ever being
+ * absent. `old` holds its contents, for file systems that have no hard links. */
+YD__SHARED yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents,
+                                             const char *kept, const yd__buffer *old,
+                                             yd__error *err);
+/* Removes what killed writers left half done. No other process may be writing in the folder. */
+YD__SHARED void yd__file_remove_drafts(const char *folder);
+
+/* The descriptor of a new, empty file that has no path and lies in memory; -1 on failure. */
+YD__SHARED int yd__file_in_memory(const char *label);
+
 YD__SHARED bool yd__is_file(const char *path);
 YD__SHARED bool yd__is_folder(const char *path);
 YD__SHARED yd__status yd__make_folders(const char *path, yd__error *err); /* as mkdir -p */

@@ -1,6 +1,7 @@
 #include "base/thread.h"
 
 #include "base/memory.h"
+#include "base/random.h"
 #include "base/text.h"
 
 #include <fcntl.h>
@@ -40,15 +41,16 @@ static int yd__thread_quota_cores(void)
     return (int)YD__MIN(YD__CEIL_DIV(quota, period), INT_MAX);
 }
 
-int yd__allowed_cores(void)
+yd__cores yd__allowed_cores(void)
 {
     /* sched_getaffinity itself would need _GNU_SOURCE in the host's translation unit. */
     unsigned long mask[128] = YD__ZERO;
-    int cores = 0, quota = yd__thread_quota_cores();
+    yd__cores cores = {0, 0, YD__MAX(yd__thread_quota_cores(), 1)};
     if (syscall(SYS_sched_getaffinity, 0, sizeof mask, mask) > 0)
-        for (int i = 0; i < YD__COUNT(mask); i++) cores += __builtin_popcountl(mask[i]);
-    if (cores == 0) cores = (int)sysconf(_SC_NPROCESSORS_ONLN);
-    return YD__MAX(1, YD__MIN(cores, quota));
+        for (int i = 0; i < YD__COUNT(mask); i++) cores.in_mask += __builtin_popcountl(mask[i]);
+    if (cores.in_mask == 0) cores.in_mask = (int)YD__MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    cores.mask_hash = yd__hash(0, mask, sizeof mask);
+    return cores;
 }
 
 typedef struct yd__thread_job {

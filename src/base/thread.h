@@ -9,8 +9,14 @@
 /* Seconds since some fixed moment; never jumps. */
 YD__SHARED double yd__seconds(void);
 
-/* The cores that this process may use: its affinity mask, cut to its cgroup's quota. */
-YD__SHARED int yd__allowed_cores(void);
+/* What limits the cores that this process may use. */
+typedef struct yd__cores {
+    int in_mask;        /* of its affinity */
+    uint64_t mask_hash; /* equal for processes that are bound alike */
+    int quota;          /* of its cgroup, or INT_MAX */
+} yd__cores;
+
+YD__SHARED yd__cores yd__allowed_cores(void);
 
 /* The thread has asynchronous signals blocked and the default floating-point environment. */
 YD__SHARED yd__status yd__thread_start(pthread_t *thread, void (*run)(void *context), void *context,

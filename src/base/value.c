@@ -129,6 +129,14 @@ yd__value *yd__value_get(const yd__value *map, const char *key)
     return at >= 0 ? map->items[at] : NULL;
 }
 
+yd__value *yd__value_get_numbered(const yd__value *map, int64_t key)
+{
+    for (int i = 0; yd__value_is(map, YD__VALUE_MAP) && i < map->count; i++)
+        if (map->keys[i]->kind == YD__VALUE_INT && map->keys[i]->integer == key)
+            return map->items[i];
+    return NULL;
+}
+
 bool yd__value_is(const yd__value *value, yd__value_kind kind)
 {
     return value && value->kind == kind;

@@ -54,6 +54,7 @@ YD__SHARED void yd__value_set_text(yd__arena *arena, yd__value *map, const char 
 
 /* Readers accept NULL and any kind. */
 YD__SHARED yd__value *yd__value_get(const yd__value *map, const char *key); /* last, or NULL */
+YD__SHARED yd__value *yd__value_get_numbered(const yd__value *map, int64_t key);
 YD__SHARED bool yd__value_is(const yd__value *value, yd__value_kind kind);
 YD__SHARED bool yd__value_is_absent(const yd__value *value);   /* NULL, or of the null kind */
 YD__SHARED bool yd__value_is_number(const yd__value *value);   /* INT or REAL */

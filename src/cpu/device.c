@@ -161,6 +161,7 @@ static const yd__backend yd__cpu_backend = {
     yd__cpu_clip,
     yd__cpu_update,
     yd__cpu_ema,
+    yd__cpu_settle,
     yd__cpu_scale,
 };
 

@@ -3,6 +3,8 @@
 #include "cpu/slabs.h"
 #include "model/update_math.h"
 
+#include <string.h>
+
 enum { YD__FLAT_SLAB_VALUES = 8192 };
 
 static int yd__flat_slabs(size_t count)
@@ -81,10 +83,18 @@ static void yd__flat_ema_task(void *context, int slab, int thread)
 }
 
 void yd__cpu_ema(yd__device *device, float *average, const float *values, size_t count,
-                 const yd__step_scalars *scalars)
+                 const yd__step_scalars *scalars, const yd__step_state *state)
 {
+    if (state->gradient_factor == 0) return;
     yd__flat_ema_job job = {average, values, count, *scalars};
     yd__pool_run(yd__cpu_of(device)->pool, yd__flat_slabs(count), yd__flat_ema_task, &job);
+}
+
+void yd__cpu_settle(yd__device *device, float *values, float *kept, size_t count,
+                    const float *verdict)
+{
+    (void)device;
+    memcpy(*verdict != 0 ? kept : values, *verdict != 0 ? values : kept, count * sizeof(float));
 }
 
 void yd__cpu_scale(yd__device *device, float *values, size_t count, float factor)

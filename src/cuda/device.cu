@@ -92,6 +92,7 @@ static constexpr yd__backend yd__cuda_make_table()
     table.clip = yd__cuda_clip;
     table.update = yd__cuda_update;
     table.ema = yd__cuda_ema;
+    table.settle = yd__cuda_settle;
     table.scale = yd__cuda_scale;
     return table;
 }

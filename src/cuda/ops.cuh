@@ -35,7 +35,9 @@ YD__SHARED void yd__cuda_clip(yd__device *device, const float *gradients, size_t
                               yd__step_state *state);
 YD__SHARED void yd__cuda_update(yd__device *device, const yd__update_op *op);
 YD__SHARED void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
-                             const yd__step_scalars *scalars);
+                             const yd__step_scalars *scalars, const yd__step_state *state);
+YD__SHARED void yd__cuda_settle(yd__device *device, float *values, float *kept, size_t count,
+                                const float *verdict);
 YD__SHARED void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor);
 
 #endif

@@ -97,8 +97,9 @@ static __global__ void __launch_bounds__(YD__RUN_THREADS) yd__run_adam_kernel(yd
 
 static __global__ void __launch_bounds__(YD__RUN_THREADS)
     yd__run_ema_kernel(float *average, const float *values, size_t count,
-                       const yd__step_scalars *step)
+                       const yd__step_scalars *step, const yd__step_state *state)
 {
+    if (state->gradient_factor == 0) return;
     const yd__step_scalars scalars = *step;
     const auto blend = [&](auto packing, size_t at) {
         constexpr int N = decltype(packing)::lanes;
@@ -111,6 +112,18 @@ static __global__ void __launch_bounds__(YD__RUN_THREADS)
         yd__store_floats(average + at, averages);
     };
     yd__run_each(count, blend, average, values);
+}
+
+static __global__ void __launch_bounds__(YD__RUN_THREADS)
+    yd__run_settle_kernel(float *values, float *kept, size_t count, const float *verdict)
+{
+    const bool keeps = *verdict != 0;
+    const auto copy = [&](auto packing, size_t at) {
+        float moved[decltype(packing)::lanes];
+        yd__load_floats((keeps ? values : kept) + at, moved);
+        yd__store_floats((keeps ? kept : values) + at, moved);
+    };
+    yd__run_each(count, copy, values, kept);
 }
 
 static __global__ void __launch_bounds__(YD__RUN_THREADS)
@@ -151,11 +164,19 @@ void yd__cuda_update(yd__device *device, const yd__update_op *op)
 }
 
 void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
-                  const yd__step_scalars *scalars)
+                  const yd__step_scalars *scalars, const yd__step_state *state)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     yd__cuda_launch(cuda, "ema", yd__run_ema_kernel, dim3(yd__run_blocks(cuda, count)),
-                    YD__RUN_THREADS, 0, average, values, count, scalars);
+                    YD__RUN_THREADS, 0, average, values, count, scalars, state);
+}
+
+void yd__cuda_settle(yd__device *device, float *values, float *kept, size_t count,
+                     const float *verdict)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__cuda_launch(cuda, "settle", yd__run_settle_kernel, dim3(yd__run_blocks(cuda, count)),
+                    YD__RUN_THREADS, 0, values, kept, count, verdict);
 }
 
 void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor)

@@ -3,18 +3,17 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "data/resize.h"
+#include "dist/machine.h"
 
-#include <pthread.h>
 #include <string.h>
 
 enum { YD__CACHE_EMPTY, YD__CACHE_FILLING, YD__CACHE_FILLED };
 
 struct yd__cache {
-    pthread_mutex_t lock; /* guards `states` */
-    pthread_cond_t settled;
-    uint8_t *states;
+    yd__commons commons; /* holds the next two */
+    uint8_t *states;     /* atomic */
+    uint8_t *pixels;
     size_t *offsets;
-    uint8_t *pixels; /* one block, whose pages the system provides as they are first written */
 };
 
 /* The whole number that follows `label` in a small system file, or `otherwise`. */
@@ -50,66 +49,61 @@ static size_t yd__cache_image_bytes(const yd__dataset_image *image, int image_si
     return yd__picture_bytes(yd__loaded_size(image->width, image->height, image_size));
 }
 
-yd__status yd__cache_create(const yd__dataset *dataset, int image_size, size_t *budget,
-                            const yd__log *log, yd__cache **cache, yd__error *err)
+yd__status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,
+                            size_t *budget, const yd__log *log, yd__cache **cache, yd__error *err)
 {
-    *cache = NULL;
+    const size_t images = (size_t)dataset->image_count;
+    yd__cache *made = YD__NEW(yd__cache, 1);
     size_t bytes = 0;
-    for (int i = 0; i < dataset->image_count; i++)
+    *cache = NULL;
+    if (made) made->offsets = YD__NEW(size_t, images);
+    if (!made || !made->offsets) {
+        yd__cache_destroy(made);
+        return YD__FAIL_MEMORY(err);
+    }
+    for (size_t i = 0; i < images; i++) {
+        made->offsets[i] = bytes;
         bytes += yd__cache_image_bytes(&dataset->images[i], image_size);
-    if (bytes > *budget) {
-        YD__WARN(log, "%s: not caching the images: they need %.2f GB, and %.2f GB can be spared",
-                 dataset->name, (double)bytes / 1e9, (double)*budget / 1e9);
+    }
+    const yd__status status = yd__commons_open(group, images + bytes, budget, &made->commons, err);
+    if (made->commons.memory) {
+        made->states = (uint8_t *)made->commons.memory;
+        made->pixels = made->states + images;
+        YD__INFO(log, "%s: caching images in %.2f GB of memory%s", dataset->name,
+                 (double)bytes / 1e9, yd__group_size(group) > 1 ? " on each machine" : "");
+        *cache = made;
         return YD__OK;
     }
-
-    yd__cache *made = YD__NEW(yd__cache, 1);
-    if (!made) return YD__FAIL_MEMORY(err);
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_cond_init(&made->settled, NULL);
-    made->states = YD__NEW(uint8_t, dataset->image_count);
-    made->offsets = YD__NEW(size_t, dataset->image_count);
-    made->pixels = (uint8_t *)yd__alloc(bytes, 1);
-    if (!made->states || !made->offsets || !made->pixels) {
-        yd__cache_destroy(made);
-        return YD__FAIL(err, YD__ERR_MEMORY, "out of memory for the image cache; drop --cache");
-    }
-    for (int i = 1; i < dataset->image_count; i++)
-        made->offsets[i] =
-            made->offsets[i - 1] + yd__cache_image_bytes(&dataset->images[i - 1], image_size);
-    YD__INFO(log, "%s: caching images in %.2f GB of memory", dataset->name, (double)bytes / 1e9);
-    *budget -= bytes;
-    *cache = made;
-    return YD__OK;
+    if (status == YD__OK && images + bytes > made->commons.allowance)
+        YD__WARN(log, "%s: not caching the images: they need %.2f GB, and %.2f GB can be spared",
+                 dataset->name, (double)bytes / 1e9, (double)made->commons.allowance / 1e9);
+    else if (status == YD__OK)
+        YD__WARN(log, "%s: not caching the images: the system gives no shared memory for %.2f GB",
+                 dataset->name, (double)bytes / 1e9);
+    yd__cache_destroy(made);
+    return status;
 }
 
 void yd__cache_destroy(yd__cache *cache)
 {
     if (!cache) return;
-    pthread_cond_destroy(&cache->settled);
-    pthread_mutex_destroy(&cache->lock);
-    yd__free(cache->states);
+    yd__commons_close(&cache->commons);
     yd__free(cache->offsets);
-    yd__free(cache->pixels);
     yd__free(cache);
 }
 
 yd__cache_answer yd__cache_find(yd__cache *cache, int image, uint8_t **pixels)
 {
+    uint8_t state = YD__CACHE_EMPTY;
     *pixels = cache->pixels + cache->offsets[image];
-    pthread_mutex_lock(&cache->lock);
-    while (cache->states[image] == YD__CACHE_FILLING)
-        pthread_cond_wait(&cache->settled, &cache->lock);
-    bool is_ready = cache->states[image] == YD__CACHE_FILLED;
-    if (!is_ready) cache->states[image] = YD__CACHE_FILLING;
-    pthread_mutex_unlock(&cache->lock);
-    return is_ready ? YD__CACHE_READY : YD__CACHE_CLAIMED;
+    if (__atomic_compare_exchange_n(&cache->states[image], &state, YD__CACHE_FILLING, false,
+                                    __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE))
+        return YD__CACHE_CLAIMED;
+    return state == YD__CACHE_FILLED ? YD__CACHE_READY : YD__CACHE_BUSY;
 }
 
 void yd__cache_settle(yd__cache *cache, int image, bool filled)
 {
-    pthread_mutex_lock(&cache->lock);
-    cache->states[image] = filled ? YD__CACHE_FILLED : YD__CACHE_EMPTY;
-    pthread_cond_broadcast(&cache->settled);
-    pthread_mutex_unlock(&cache->lock);
+    const uint8_t state = filled ? YD__CACHE_FILLED : YD__CACHE_EMPTY;
+    __atomic_store_n(&cache->states[image], state, __ATOMIC_RELEASE);
 }

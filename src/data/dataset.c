@@ -1,5 +1,8 @@
 /* The scan goes in rounds. In each, every rank's threads write a report on each of their images,
- * the ranks gather the reports, and all read them in the same order. */
+ * the ranks gather the reports, and all read them in the same order.
+ *
+ * Only ranks that read the very same files share the work, as a team. Another machine's copy may
+ * differ, and is scanned whole by its own team, so that the fingerprints can tell. */
 #include "data/dataset.h"
 
 #include "base/file.h"
@@ -11,6 +14,7 @@
 #include "data/listing.h"
 #include "data/path.h"
 #include "data/probe.h"
+#include "dist/machine.h"
 #include "dist/split.h"
 
 #include <string.h>
@@ -34,6 +38,9 @@ typedef struct yd__scan {
     size_t label_capacity;
     yd__listing listing;
     yd__pool *pool;
+    bool *is_in_team; /* these two for each rank */
+    size_t *report_sizes;
+    int team_size, place_in_team;
     yd__slice share; /* this rank's images of this round */
     yd__buffer task_reports[YD__SCAN_TASKS], mine, all;
     int label_files, backgrounds, skipped, repeats;
@@ -158,10 +165,24 @@ static yd__status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd__err
     return YD__OK;
 }
 
+static void yd__scan_keep_teams_reports(yd__scan *scan)
+{
+    const char *from = scan->all.data;
+    scan->all.size = 0;
+    for (int rank = 0; rank < yd__group_size(scan->settings->group); rank++) {
+        const size_t size = scan->report_sizes[rank];
+        if (scan->is_in_team[rank]) {
+            memmove(scan->all.data + scan->all.size, from, size);
+            scan->all.size += size;
+        }
+        from += size;
+    }
+}
+
 static yd__status yd__scan_round(yd__scan *scan, yd__slice round, yd__error *err)
 {
     yd__group *group = scan->settings->group;
-    scan->share = yd__batch_split(round.count, yd__group_rank(group), yd__group_size(group));
+    scan->share = yd__batch_split(round.count, scan->place_in_team, scan->team_size);
     scan->share.first += round.first;
     yd__pool_run(scan->pool, YD__SCAN_TASKS, yd__scan_task, scan);
     scan->mine.size = 0;
@@ -170,7 +191,9 @@ static yd__status yd__scan_round(yd__scan *scan, yd__slice round, yd__error *err
         yd__buffer_append(&scan->mine, reports->data, reports->size);
         if (reports->failed || scan->mine.failed) return YD__FAIL_MEMORY(err);
     }
-    YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, NULL, err));
+    YD__TRY(yd__group_check_stop(group, err));
+    YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, scan->report_sizes, err));
+    yd__scan_keep_teams_reports(scan);
     return yd__scan_read_reports(scan, round, err);
 }
 
@@ -192,6 +215,25 @@ static yd__status yd__scan_list(yd__scan *scan, yd__error *err)
         names = yd__hash(names, name, strlen(name));
     }
     return yd__group_agree(group, names, "list of images", err);
+}
+
+static yd__status yd__scan_form_team(yd__scan *scan, yd__error *err)
+{
+    yd__group *group = scan->settings->group;
+    yd__arena *arena = &scan->dataset->arena;
+    const char *here = yd__path_absolute(arena, ".");
+    scan->is_in_team = YD__ARENA_NEW(arena, bool, yd__group_size(group));
+    scan->report_sizes = YD__ARENA_NEW(arena, size_t, yd__group_size(group));
+    if (!here || !scan->is_in_team || !scan->report_sizes) return YD__FAIL_MEMORY(err);
+    uint64_t paths = yd__hash(0, here, strlen(here));
+    for (int i = 0; i < scan->listing.count; i++)
+        paths = yd__hash(paths, scan->listing.paths[i], strlen(scan->listing.paths[i]));
+    YD__TRY(yd__machine_find_alike(group, paths, scan->is_in_team, err));
+    for (int rank = 0; rank < yd__group_size(group); rank++) {
+        scan->team_size += scan->is_in_team[rank];
+        scan->place_in_team += scan->is_in_team[rank] && rank < yd__group_rank(group);
+    }
+    return YD__OK;
 }
 
 static yd__status yd__scan_all_rounds(yd__scan *scan, yd__error *err)
@@ -243,7 +285,9 @@ static yd__status yd__scan_run(yd__scan *scan, yd__error *err)
 {
     yd__dataset *dataset = scan->dataset;
     const char *name = scan->config->splits[scan->settings->split].name;
+    yd__group_set_phase(scan->settings->group, "scanning");
     YD__TRY(yd__scan_list(scan, err));
+    YD__TRY(yd__scan_form_team(scan, err));
     dataset->name = yd__arena_text(&dataset->arena, name, strlen(name));
     dataset->images = YD__ARENA_NEW(&dataset->arena, yd__dataset_image, scan->listing.count);
     if (!dataset->name || !dataset->images) return YD__FAIL_MEMORY(err);

@@ -26,7 +26,7 @@ typedef struct yd__dataset {
 
 typedef struct yd__scan_settings {
     yd__data_split split;
-    yd__group *group; /* every rank calls the scan, and gets the same dataset or refusal */
+    yd__group *group; /* every rank calls the scan; given equal files, all get the same result */
     int threads;
     bool copy_paste;    /* it was asked for, so polygons deserve a note */
     const yd__log *log; /* only rank 0 writes to it */

@@ -22,22 +22,22 @@ yd__status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *sou
     const yd__dataset_image *image = &fetcher->dataset->images[source->image];
     yd__size size = yd__loaded_size(image->width, image->height, fetcher->image_size);
     uint8_t *out = pixels + source->offset;
-    if (!fetcher->cache && size.width == source->size.width && size.height == source->size.height)
+    yd__picture loaded = {NULL, size, false};
+    const yd__cache_answer answer =
+        fetcher->cache ? yd__cache_find(fetcher->cache, source->image, &loaded.pixels)
+                       : YD__CACHE_BUSY;
+    const bool is_own = answer == YD__CACHE_BUSY;
+    if (is_own && size.width == source->size.width && size.height == source->size.height)
         return yd__fetch_load(fetcher, image, size, source->window, out, err);
 
-    yd__picture loaded = {NULL, size, false};
-    yd__window whole = {0, 0, size.width, size.height};
-    yd__status status = YD__OK;
-    if (!fetcher->cache) {
-        status = yd__picture_create(size, &loaded, err);
-        if (status == YD__OK)
-            status = yd__fetch_load(fetcher, image, size, whole, loaded.pixels, err);
-    } else if (yd__cache_find(fetcher->cache, source->image, &loaded.pixels) == YD__CACHE_CLAIMED) {
+    const yd__window whole = {0, 0, size.width, size.height};
+    yd__status status = is_own ? yd__picture_create(size, &loaded, err) : YD__OK;
+    if (status == YD__OK && answer != YD__CACHE_READY)
         status = yd__fetch_load(fetcher, image, size, whole, loaded.pixels, err);
+    if (answer == YD__CACHE_CLAIMED)
         yd__cache_settle(fetcher->cache, source->image, status == YD__OK);
-    }
     if (status == YD__OK)
         status = yd__resize(&loaded, source->size, YD__RESIZE_BILINEAR, source->window, out, err);
-    if (!fetcher->cache) yd__picture_free(&loaded);
+    if (is_own) yd__picture_free(&loaded);
     return status;
 }

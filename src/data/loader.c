@@ -280,7 +280,8 @@ static yd__status yd__loader_start(yd__loader *loader, int workers, yd__loader *
                                    yd__error *err)
 {
     /* Two for each core hide slow storage; more would only add decoded images to memory. */
-    int most = 2 * yd__allowed_cores();
+    const yd__cores cores = yd__allowed_cores();
+    int most = 2 * YD__MIN(cores.in_mask, cores.quota);
     workers = YD__MAX(0, YD__MIN(workers, most));
     loader->workers = YD__NEW(pthread_t, workers);
     yd__status status = loader->workers ? YD__OK : YD__FAIL_MEMORY(err);

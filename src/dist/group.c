@@ -4,13 +4,15 @@
 #include "dist/group.h"
 
 #include "base/text.h"
-#include "dist/ring.h"
+#include "base/thread.h"
+#include "dist/mpi_link.h"
 
 #include <string.h>
 
 typedef enum yd__group_call {
     YD__GROUP_SUM_FLOATS,
     YD__GROUP_SUM_DOUBLES,
+    YD__GROUP_MAX,
     YD__GROUP_BROADCAST,
     YD__GROUP_GATHER,
     YD__GROUP_AGREE,
@@ -27,7 +29,10 @@ enum { YD__GROUP_SMALL_BYTES = YD__MAX_RANKS * sizeof(uint64_t) };
 
 struct yd__group {
     int rank, size;
-    yd__mesh mesh;           /* never opened in a world of one */
+    yd__group_settings settings;
+    yd__mesh mesh;
+    yd__mpi *mpi; /* or NULL */
+    double seconds;
     yd__group_header header; /* of the current collective */
     uint64_t *words;         /* one for each rank, and one more */
     char *scratch;           /* for the ring; its halves hold the two messages of an opening */
@@ -48,11 +53,20 @@ YD__GROUP_DEFINE_SUMMAND(yd__group_floats, float);
 YD__GROUP_DEFINE_SUMMAND(yd__group_doubles, double);
 YD__GROUP_DEFINE_SUMMAND(yd__group_words, uint64_t);
 
+static void yd__group_keep_larger(void *largest, const void *others, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ((int64_t *)largest)[i] = YD__MAX(((int64_t *)largest)[i], ((const int64_t *)others)[i]);
+}
+
+static const yd__summand yd__group_maxima = {sizeof(int64_t), yd__group_keep_larger};
+
 static void yd__group_describe(const yd__group *group, int rank, const yd__group_header *header,
                                char *text, size_t size)
 {
-    static const char *const calls[] = {"a sum of floats", "a sum of doubles", "a broadcast",
-                                        "a gather",        "a comparison",     "leaving"};
+    static const char *const calls[] = {"a sum of floats", "a sum of doubles", "a vote",
+                                        "a broadcast",     "a gather",         "a comparison",
+                                        "leaving"};
     yd__rank_name name;
     size_t length = yd__format(text, size, "%s is at collective %llu, %s",
                                yd__roster_name(&group->mesh.roster, rank, header->phase, &name),
@@ -109,18 +123,12 @@ static yd__status yd__group_double_up(yd__group *group, const yd__summand *summa
     return YD__OK;
 }
 
-/* Begins the collective whose signature is `call` and `call_count`, and sums `count` values. */
-static yd__status yd__group_open(yd__group *group, yd__group_call call, size_t call_count,
-                                 const yd__summand *summand, void *values, size_t count,
-                                 yd__error *err)
+static yd__status yd__group_exchange(yd__group *group, const yd__summand *summand, void *values,
+                                     size_t count, yd__error *err)
 {
     size_t payload = count * summand->size, header = sizeof group->header;
     char *mine = group->scratch, *theirs = group->scratch + YD__RING_SCRATCH_BYTES / 2;
     int cube = group->mesh.cube, outer = group->rank + cube;
-    YD__TRY(yd__watch_check(group->mesh.watch, err));
-    group->header.sequence++;
-    group->header.call = call;
-    group->header.count = call_count;
     if (count > 0) memcpy(mine + header, values, payload);
 
     if (group->rank >= cube) {
@@ -138,19 +146,35 @@ static yd__status yd__group_open(yd__group *group, yd__group_call call, size_t c
     return YD__OK;
 }
 
+/* Begins the collective whose signature is `call` and `call_count`, and sums `count` values. */
+static yd__status yd__group_open(yd__group *group, yd__group_call call, size_t call_count,
+                                 const yd__summand *summand, void *values, size_t count,
+                                 yd__error *err)
+{
+    YD__TRY(yd__group_advance(group, err));
+    if (group->size == 1) return YD__OK;
+    const double started = yd__seconds();
+    group->header.sequence++;
+    group->header.call = call;
+    group->header.count = call_count;
+    const yd__status status = yd__group_exchange(group, summand, values, count, err);
+    group->seconds += yd__seconds() - started;
+    return status;
+}
+
 /* Begins a collective by giving every rank the word of every other, in group->words. */
 static yd__status yd__group_share(yd__group *group, yd__group_call call, uint64_t word,
                                   yd__error *err)
 {
     memset(group->words, 0, group->size * sizeof *group->words);
     group->words[group->rank] = word;
-    if (group->size == 1) return YD__OK;
     return yd__group_open(group, call, 0, &yd__group_words, group->words, group->size, err);
 }
 
 static void yd__group_free(yd__group *group)
 {
     yd__mesh_close(&group->mesh);
+    yd__mpi_close(group->mpi, false);
     yd__free(group->words);
     yd__free_aligned(group->scratch);
     yd__free(group);
@@ -164,44 +188,44 @@ static yd__status yd__group_out_of_memory(yd__group *group, yd__error *err)
     return status;
 }
 
-static yd__status yd__group_prepare(yd__group *group, const yd__launch *launch,
+static yd__status yd__group_prepare(yd__group *group, yd__launch *launch,
                                     const yd__group_settings *settings, yd__error *err)
 {
+    const yd__patience patience = {yd__seconds() + settings->join_seconds, settings->stop_signal};
     group->rank = launch->rank;
     group->size = launch->world_size;
-    if (group->size > 1) {
-        YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));
-        group->scratch = (char *)yd__alloc_aligned(YD__RING_SCRATCH_BYTES);
-        if (!group->scratch) return yd__group_out_of_memory(group, err);
-    }
+    group->settings = *settings;
+    if (settings->mpi != YD__MPI_UNUSED) YD__TRY(yd__mpi_open(launch, &patience, &group->mpi, err));
+    YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));
+    group->scratch = (char *)yd__alloc_aligned(YD__RING_SCRATCH_BYTES);
     group->words = YD__NEW(uint64_t, group->size + 1);
-    return group->words ? YD__OK : yd__group_out_of_memory(group, err);
+    return group->scratch && group->words ? YD__OK : yd__group_out_of_memory(group, err);
 }
 
 yd__status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
                           yd__group **group, yd__error *err)
 {
-    *group = NULL;
+    yd__launch own = *launch;
     yd__group *made = YD__NEW(yd__group, 1);
-    if (!made) {
-        int listener = launch->listener;
-        yd__socket_close(&listener);
-        return YD__FAIL_MEMORY(err);
-    }
-    yd__status status = yd__group_prepare(made, launch, settings, err);
-    if (status == YD__OK)
-        *group = made;
-    else
-        yd__group_free(made);
+    const yd__status status =
+        made ? yd__group_prepare(made, &own, settings, err) : YD__FAIL_MEMORY(err);
+    yd__socket_close(&own.listener);
+    if (made && status != YD__OK) yd__group_free(made);
+    *group = status == YD__OK ? made : NULL;
     return status;
 }
 
-/* No rank gets through this opening before all have entered it. So when the first hangs up, all are
- * here, where an error no longer matters. */
+/* No rank gets through an opening before all have entered it. So when the first hangs up, all are
+ * in the last one, where an error no longer matters. */
 void yd__group_leave(yd__group *group)
 {
     yd__error ignored;
     if (!group) return;
+    if (group->mpi) {
+        /* The watch is still there, should a rank fail while the others finalise. */
+        yd__mpi_close(group->mpi, yd__group_share(group, YD__GROUP_LEAVE, 0, &ignored) == YD__OK);
+        group->mpi = NULL;
+    }
     yd__group_share(group, YD__GROUP_LEAVE, 0, &ignored);
     yd__group_free(group);
 }
@@ -218,21 +242,46 @@ int yd__group_size(const yd__group *group)
 
 int yd__group_local_size(const yd__group *group)
 {
-    return group->size == 1 ? 1 : group->mesh.local_size;
+    return group->mesh.local_size;
+}
+
+int yd__group_stop_signal(const yd__group *group)
+{
+    return yd__stop_signal(group->settings.stop_signal);
+}
+
+const char *yd__group_host(const yd__group *group, int rank)
+{
+    return group->mesh.roster.members[rank].host;
+}
+
+double yd__group_seconds(const yd__group *group)
+{
+    return group->seconds;
 }
 
 void yd__group_set_phase(yd__group *group, const char *phase)
 {
-    if (group->size == 1 || strncmp(group->header.phase, phase, YD__PHASE_SIZE - 1) == 0) return;
+    if (strncmp(group->header.phase, phase, YD__PHASE_SIZE - 1) == 0) return;
     yd__format(group->header.phase, YD__PHASE_SIZE, "%s", phase);
     yd__watch_set_phase(group->mesh.watch, phase);
+}
+
+yd__status yd__group_advance(yd__group *group, yd__error *err)
+{
+    yd__watch_advance(group->mesh.watch);
+    return yd__group_check(group, err);
+}
+
+void yd__group_set_waiting(yd__group *group, bool is_waiting)
+{
+    yd__watch_set_activity(group->mesh.watch, is_waiting ? YD__WAITING_BLINDLY : YD__WORKING, 0);
 }
 
 void yd__group_fail(yd__group *group, const char *reason)
 {
     yd__error fault;
     yd__rank_name name;
-    if (group->size == 1) return;
     yd__roster_name(&group->mesh.roster, group->rank, group->header.phase, &name);
     yd__error_set(&fault, "%s failed: %s", name.text, reason);
     yd__watch_raise(group->mesh.watch, &fault);
@@ -240,17 +289,22 @@ void yd__group_fail(yd__group *group, const char *reason)
 
 yd__status yd__group_check(const yd__group *group, yd__error *err)
 {
-    return group->size == 1 ? YD__OK : yd__watch_check(group->mesh.watch, err);
+    return yd__watch_check(group->mesh.watch, err);
 }
 
 static yd__status yd__group_sum(yd__group *group, yd__group_call call, const yd__summand *summand,
                                 void *values, size_t count, yd__error *err)
 {
-    if (group->size == 1) return YD__OK;
-    bool is_small = count * summand->size <= YD__GROUP_SMALL_BYTES;
+    const bool is_small = count * summand->size <= YD__GROUP_SMALL_BYTES;
     YD__TRY(yd__group_open(group, call, count, summand, values, is_small ? count : 0, err));
-    if (is_small) return YD__OK;
-    return yd__ring_sum(&group->mesh, summand, values, count, group->scratch, err);
+    if (is_small || group->size == 1) return YD__OK;
+    const double started = yd__seconds();
+    const yd__status status =
+        group->settings.mpi == YD__MPI_TO_SUM
+            ? yd__mpi_sum(group->mpi, &group->mesh, summand, values, count, err)
+            : yd__ring_sum(&group->mesh, summand, values, count, group->scratch, err);
+    group->seconds += yd__seconds() - started;
+    return status;
 }
 
 yd__status yd__group_sum_floats(yd__group *group, float *values, size_t count, yd__error *err)
@@ -261,6 +315,25 @@ yd__status yd__group_sum_floats(yd__group *group, float *values, size_t count, y
 yd__status yd__group_sum_doubles(yd__group *group, double *values, size_t count, yd__error *err)
 {
     return yd__group_sum(group, YD__GROUP_SUM_DOUBLES, &yd__group_doubles, values, count, err);
+}
+
+yd__status yd__group_max(yd__group *group, int64_t *values, int count, yd__error *err)
+{
+    return yd__group_open(group, YD__GROUP_MAX, count, &yd__group_maxima, values, count, err);
+}
+
+yd__status yd__group_barrier(yd__group *group, yd__error *err)
+{
+    return yd__group_max(group, NULL, 0, err);
+}
+
+yd__status yd__group_check_stop(yd__group *group, yd__error *err)
+{
+    int64_t number = yd__group_stop_signal(group);
+    YD__TRY(yd__group_max(group, &number, 1, err));
+    if (number == 0) return YD__OK;
+    yd__stop_signal_set(group->settings.stop_signal, (int)number);
+    return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
 }
 
 static bool yd__group_resize(yd__buffer *buffer, size_t size)

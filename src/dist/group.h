@@ -7,6 +7,7 @@
 #ifndef YD__DIST_GROUP_H
 #define YD__DIST_GROUP_H
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "dist/launch.h"
 
@@ -14,15 +15,38 @@
 
 typedef struct yd__group yd__group;
 
-#define YD__JOIN_SECONDS 300.0
-#define YD__SILENCE_SECONDS 60.0
+typedef enum yd__mpi_use {
+    YD__MPI_UNUSED,
+    YD__MPI_TO_MEET, /* only to learn where rank 0 listens */
+    YD__MPI_TO_SUM   /* for large sums too */
+} yd__mpi_use;
 
+/* All but the first two may be zero. */
 typedef struct yd__group_settings {
     double join_seconds;    /* how long to wait for all ranks to appear */
     double silence_seconds; /* how long a rank may go without a heartbeat; rank 0's counts */
-    /* Joining returns YD__ERR_INTERRUPTED once this is above 0. May be NULL. */
-    const volatile sig_atomic_t *stop_signal;
+    double stall_seconds;   /* how long all may go without progress; rank 0's counts */
+    /* Above 0 once a rank was asked to stop: the group passes that on to the others within moments.
+     * Joining then returns YD__ERR_INTERRUPTED. */
+    volatile sig_atomic_t *stop_signal;
+    yd__mpi_use mpi;
+    const yd__log *log; /* on rank 0, from another thread: whom the job is waiting for */
+    /* Called on another thread if the group has not been left a few seconds after it failed. This
+     * rank is then stuck in a disk, a driver or the like, and only ending the process helps. */
+    void (*on_stuck)(void *user, const char *fault);
+    void *user;
 } yd__group_settings;
+
+/* These accept NULL, and are safe from any thread and in a signal handler. */
+static inline int yd__stop_signal(const volatile sig_atomic_t *stop_signal)
+{
+    return stop_signal ? __atomic_load_n(stop_signal, __ATOMIC_RELAXED) : 0;
+}
+
+static inline void yd__stop_signal_set(volatile sig_atomic_t *stop_signal, int number)
+{
+    if (stop_signal) __atomic_store_n(stop_signal, number, __ATOMIC_RELAXED);
+}
 
 /* Returns when all ranks have met. Takes over launch->listener. A world of one opens no socket. */
 YD__SHARED yd__status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
@@ -33,22 +57,38 @@ YD__SHARED void yd__group_leave(yd__group *group);
 
 YD__SHARED int yd__group_rank(const yd__group *group);
 YD__SHARED int yd__group_size(const yd__group *group);
+/* As the settings have it: this rank's own request to stop, or one that has reached it. */
+YD__SHARED int yd__group_stop_signal(const yd__group *group);
 /* The ranks on this machine: as the launcher said, else those with this host name. */
 YD__SHARED int yd__group_local_size(const yd__group *group);
+YD__SHARED const char *yd__group_host(const yd__group *group, int rank);
+/* The time that this rank has spent in collectives, waiting included. */
+YD__SHARED double yd__group_seconds(const yd__group *group);
 
 /* What this rank is doing, for the others' errors: "validating", "training epoch 3". Copied. */
 YD__SHARED void yd__group_set_phase(yd__group *group, const char *phase);
+/* Says that this rank has got something done, in work that goes on for long without a collective,
+ * and then does as yd__group_check. */
+YD__SHARED yd__status yd__group_advance(yd__group *group, yd__error *err);
+/* Brackets a wait for a device, which may in turn be waiting for other ranks. */
+YD__SHARED void yd__group_set_waiting(yd__group *group, bool is_waiting);
 /* Tells the others why this rank cannot go on. Does nothing if the group has failed already. */
 YD__SHARED void yd__group_fail(yd__group *group, const char *reason);
 /* Fails as a collective would once a rank has died, failed or gone silent, but never blocks. */
 YD__SHARED yd__status yd__group_check(const yd__group *group, yd__error *err);
 
 /* In place. All ranks get the same bits, added in an order that only `count` and the number of
- * ranks decide. Neither allocates. */
+ * ranks decide. Neither allocates, but for the first large sum through MPI. */
 YD__SHARED yd__status yd__group_sum_floats(yd__group *group, float *values, size_t count,
                                            yd__error *err);
 YD__SHARED yd__status yd__group_sum_doubles(yd__group *group, double *values, size_t count,
                                             yd__error *err);
+
+/* Replaces each of a few values by the largest that any rank has in its place. */
+YD__SHARED yd__status yd__group_max(yd__group *group, int64_t *values, int count, yd__error *err);
+YD__SHARED yd__status yd__group_barrier(yd__group *group, yd__error *err);
+/* All get YD__ERR_INTERRUPTED, and the same stop signal, if any was asked to stop. */
+YD__SHARED yd__status yd__group_check_stop(yd__group *group, yd__error *err);
 
 /* Replaces the contents of every other rank's buffer with rank 0's. */
 YD__SHARED yd__status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd__error *err);

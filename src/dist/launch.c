@@ -1,15 +1,44 @@
 #include "dist/launch.h"
 
+#include "base/random.h"
 #include "base/text.h"
+#include "dist/slurm.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* Ports made from a job's id lie below those that the system hands out. */
+enum { YD__LAUNCH_FIRST_PORT = 15000, YD__LAUNCH_PORTS = 14000 };
+
+/* Slurm's batch, extern and interactive steps have ids from here up, and start one process. */
+#define YD__LAUNCH_SPECIAL_STEPS INT64_C(0xfffffff0)
+
+/* The variables by which one kind of launcher places a process. */
+typedef struct yd__launch_family {
+    const char *name, *rank, *size, *local_rank, *local_size;
+} yd__launch_family;
+
+static const yd__launch_family yd__launch_plain = {"RANK and WORLD_SIZE", "RANK", "WORLD_SIZE",
+                                                   "LOCAL_RANK", "LOCAL_WORLD_SIZE"};
+static const yd__launch_family yd__launch_open_mpi = {
+    "Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+    "OMPI_COMM_WORLD_LOCAL_SIZE"};
+static const yd__launch_family yd__launch_pmi = {"an MPI launcher (PMI)", "PMI_RANK", "PMI_SIZE",
+                                                 "MPI_LOCALRANKID", "MPI_LOCALNRANKS"};
+static const yd__launch_family yd__launch_slurm = {"Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
+                                                   "SLURM_LOCALID", NULL};
+
+/* "" when it is unset. */
 static const char *yd__launch_variable(const char *name)
 {
-    const char *text = getenv(name);
-    return text && *text ? text : NULL;
+    const char *text = name ? getenv(name) : NULL;
+    return text ? text : "";
+}
+
+static bool yd__launch_has(const char *name)
+{
+    return *yd__launch_variable(name) != '\0';
 }
 
 /* Leaves *value alone when the variable is unset. */
@@ -17,7 +46,7 @@ static yd__status yd__launch_number(const char *name, int low, int high, int *va
 {
     const char *text = yd__launch_variable(name);
     int64_t number = 0;
-    if (!text) return YD__OK;
+    if (!*text) return YD__OK;
     if (!yd__parse_int(text, strlen(text), &number) || number < low || number > high)
         return YD__FAIL(err, YD__ERR_ARG,
                         "the variable %s is '%s'; it must be a whole number from %d to %d", name,
@@ -26,47 +55,178 @@ static yd__status yd__launch_number(const char *name, int low, int high, int *va
     return YD__OK;
 }
 
-static yd__status yd__launch_require(const char *name, const char *set_name, yd__error *err)
+static yd__status yd__launch_missing(const char *name, const char *set_name, yd__error *err)
 {
-    if (yd__launch_variable(name) || !yd__launch_variable(set_name)) return YD__OK;
     return YD__FAIL(err, YD__ERR_ARG,
                     "the variable %s is set but %s is not; a rank needs RANK, WORLD_SIZE, "
                     "MASTER_ADDR and MASTER_PORT, and a process that runs alone needs none of them",
                     set_name, name);
 }
 
-static yd__status yd__launch_read_master(yd__launch *launch, yd__error *err)
+static yd__status yd__launch_require(const char *name, const char *set_name, yd__error *err)
 {
-    YD__TRY(yd__launch_require("MASTER_ADDR", "WORLD_SIZE", err));
-    YD__TRY(yd__launch_require("MASTER_PORT", "WORLD_SIZE", err));
-    const char *address = yd__launch_variable("MASTER_ADDR");
+    return yd__launch_has(name) || !yd__launch_has(set_name)
+               ? YD__OK
+               : yd__launch_missing(name, set_name, err);
+}
+
+/* A batch script has SLURM_PROCID too, but only srun sets the step's size. */
+static bool yd__launch_is_slurm_step(void)
+{
+    const char *id = yd__launch_variable("SLURM_STEP_ID");
+    int64_t step = 0;
+    if (yd__parse_int(id, strlen(id), &step) && (step < 0 || step >= YD__LAUNCH_SPECIAL_STEPS))
+        return false;
+    return yd__launch_has(yd__launch_slurm.size) && yd__launch_has(yd__launch_slurm.rank);
+}
+
+static const yd__launch_family *yd__launch_find_family(void)
+{
+    if (yd__launch_has("RANK") || yd__launch_has("WORLD_SIZE")) return &yd__launch_plain;
+    if (yd__launch_has(yd__launch_open_mpi.rank)) return &yd__launch_open_mpi;
+    /* srun may offer PMI as well, to a library that need not be ours; it gives no local rank. */
+    const bool in_step = yd__launch_is_slurm_step();
+    if (yd__launch_has(yd__launch_pmi.rank) &&
+        (!in_step || yd__launch_has(yd__launch_pmi.local_rank)))
+        return &yd__launch_pmi;
+    /* A step of one task is how a scheduler runs a program that starts its own ranks. */
+    const bool is_single = strcmp(yd__launch_variable(yd__launch_slurm.size), "1") == 0;
+    return in_step && !is_single ? &yd__launch_slurm : NULL;
+}
+
+static yd__status yd__launch_read_place(const yd__launch_family *family, yd__launch *launch,
+                                        yd__error *err)
+{
+    YD__TRY(yd__launch_require(family->size, family->rank, err));
+    YD__TRY(yd__launch_require(family->rank, family->size, err));
+    YD__TRY(yd__launch_number(family->size, 1, YD__MAX_RANKS, &launch->world_size, err));
+    YD__TRY(yd__launch_number(family->rank, 0, launch->world_size - 1, &launch->rank, err));
+    YD__TRY(yd__launch_number(family->local_size, 1, launch->world_size, &launch->local_size, err));
+    if (family == &yd__launch_slurm) {
+        int node = 0;
+        YD__TRY(yd__launch_number("SLURM_NODEID", 0, INT_MAX, &node, err));
+        const int tasks =
+            yd__slurm_tasks_on_node(yd__launch_variable("SLURM_STEP_TASKS_PER_NODE"), node);
+        launch->local_size = YD__MIN(tasks, launch->world_size);
+    }
+    const int local_limit = launch->local_size > 0 ? launch->local_size : launch->world_size;
+    return yd__launch_number(family->local_rank, 0, local_limit - 1, &launch->local_rank, err);
+}
+
+static yd__status yd__launch_read_own(yd__launch *launch, yd__error *err)
+{
+    launch->launcher = YD__LAUNCHER_OWN;
+    YD__TRY(yd__launch_number(YD__LAUNCHER_VARIABLE, 1, INT_MAX, &launch->launcher_pid, err));
+    YD__TRY(yd__launch_number(YD__LISTENER_VARIABLE, 0, INT_MAX, &launch->listener, err));
+    return yd__launch_number(YD__NOTEBOOK_VARIABLE, 0, INT_MAX, &launch->notebook, err);
+}
+
+/* 0 if the launcher gives the job no id. */
+static uint64_t yd__launch_ticket(void)
+{
+    static const char *const names[] = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT",
+                                        "PMIX_NAMESPACE"};
+    uint64_t ticket = 0;
+    for (int i = 0; i < YD__COUNT(names); i++) {
+        const char *text = yd__launch_variable(names[i]);
+        if (*text) ticket = yd__hash(ticket, text, strlen(text) + 1) | 1;
+    }
+    return ticket;
+}
+
+static yd__status yd__launch_read_address(const yd__launch_family *family,
+                                          const yd__cluster *cluster, yd__launch *launch,
+                                          yd__error *err)
+{
+    const char *address = *cluster->address ? cluster->address : yd__launch_variable("MASTER_ADDR");
+    if (yd__launch_is_local(launch)) address = YD__LOOPBACK;
     if (yd__format(launch->address, sizeof launch->address, "%s", address) >=
         sizeof launch->address)
-        return YD__FAIL(err, YD__ERR_ARG, "the variable MASTER_ADDR is too long for a host name");
+        return YD__FAIL(err, YD__ERR_ARG, "%s is too long for a host name",
+                        *cluster->address ? "--master-addr" : "the variable MASTER_ADDR");
+    if (*address || launch->is_mpi) return YD__OK;
+    if (family == &yd__launch_plain) return yd__launch_missing("MASTER_ADDR", family->size, err);
+    const char *nodes = yd__launch_variable("SLURM_STEP_NODELIST");
+    if (yd__slurm_first_host(nodes, launch->address, sizeof launch->address)) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "the variable SLURM_STEP_NODELIST is '%s', which names no host; give rank 0's "
+                    "machine with --master-addr",
+                    nodes);
+}
+
+static yd__status yd__launch_read_port(const yd__launch_family *family, const yd__cluster *cluster,
+                                       yd__launch *launch, yd__error *err)
+{
+    launch->port = cluster->port;
+    if (launch->port == 0)
+        YD__TRY(yd__launch_number("MASTER_PORT", 1, UINT16_MAX, &launch->port, err));
+    if (family == &yd__launch_plain) {
+        if (launch->launcher == YD__LAUNCHER_FOREIGN && cluster->port == 0 &&
+            strcmp(yd__launch_variable("TORCHELASTIC_USE_AGENT_STORE"), "True") == 0)
+            launch->port_rule = YD__PORT_OF_STORE;
+        return launch->port > 0 ? YD__OK : yd__launch_missing("MASTER_PORT", family->size, err);
+    }
+    launch->ticket = yd__launch_ticket();
+    if (launch->port == 0 && (launch->ticket != 0 || !launch->is_mpi)) {
+        launch->port = YD__LAUNCH_FIRST_PORT + (int)((launch->ticket >> 1) % YD__LAUNCH_PORTS);
+        launch->port_rule = YD__PORT_OR_NEXT;
+    }
+    /* Jobs that share a machine often share a script, and with it a port. */
+    if (launch->ticket != 0 && yd__launch_is_local(launch)) launch->port_rule = YD__PORT_OR_NEXT;
+    return YD__OK;
+}
+
+static yd__status yd__launch_check_cluster(const yd__cluster *cluster, yd__error *err)
+{
+    if (cluster->node_rank >= YD__MAX(cluster->node_count, 1))
+        return YD__FAIL(err, YD__ERR_ARG, "--node-rank %d needs --nnodes %d or more",
+                        cluster->node_rank, cluster->node_rank + 1);
+    if (cluster->node_count > 1 && cluster->node_rank < 0)
+        return YD__FAIL(err, YD__ERR_ARG, "--nnodes %d needs --node-rank, from 0 to %d",
+                        cluster->node_count, cluster->node_count - 1);
+    if (cluster->node_count > 1 && !*cluster->address && !yd__launch_has("MASTER_ADDR"))
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--nnodes %d needs --master-addr: the name or address of the machine with "
+                        "--node-rank 0",
+                        cluster->node_count);
+    return YD__OK;
+}
+
+static yd__status yd__launch_read_for_spawning(const yd__cluster *cluster, yd__launch *launch,
+                                               yd__error *err)
+{
+    YD__TRY(yd__launch_read_address(&yd__launch_plain, cluster, launch, err));
+    launch->port = cluster->port > 0 ? cluster->port : (int)YD__DEFAULT_MASTER_PORT;
+    if (cluster->port > 0) return YD__OK;
     return yd__launch_number("MASTER_PORT", 1, UINT16_MAX, &launch->port, err);
 }
 
-yd__status yd__launch_read(yd__launch *launch, yd__error *err)
+yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd__error *err)
 {
+    const yd__cluster no_flags = {0, -1, "", 0};
     memset(launch, 0, sizeof *launch);
     launch->world_size = 1;
-    launch->local_rank = launch->listener = -1;
-    YD__TRY(yd__launch_require("WORLD_SIZE", "RANK", err));
-    YD__TRY(yd__launch_require("RANK", "WORLD_SIZE", err));
-    YD__TRY(yd__launch_require("RANK", "LOCAL_RANK", err));
-    YD__TRY(yd__launch_require("RANK", "LOCAL_WORLD_SIZE", err));
-    if (!yd__launch_variable("RANK")) return YD__OK;
+    launch->local_rank = launch->listener = launch->notebook = -1;
+    launch->token = yd__token_of(getenv(YD__TOKEN_VARIABLE));
+    if (yd__launch_has(YD__LAUNCHER_VARIABLE)) {
+        YD__TRY(yd__launch_read_own(launch, err));
+        cluster = &no_flags; /* the launcher has turned them into variables */
+    }
+    YD__TRY(yd__launch_check_cluster(cluster, err));
+    if (cluster->node_count == 1) return YD__OK;
+    if (cluster->node_count > 1) return yd__launch_read_for_spawning(cluster, launch, err);
 
-    YD__TRY(yd__launch_number("WORLD_SIZE", 1, YD__MAX_RANKS, &launch->world_size, err));
-    YD__TRY(yd__launch_number("RANK", 0, launch->world_size - 1, &launch->rank, err));
-    YD__TRY(yd__launch_number("LOCAL_WORLD_SIZE", 1, launch->world_size, &launch->local_size, err));
-    int local_limit = launch->local_size > 0 ? launch->local_size : launch->world_size;
-    YD__TRY(yd__launch_number("LOCAL_RANK", 0, local_limit - 1, &launch->local_rank, err));
-    YD__TRY(yd__launch_number(YD__LAUNCHER_VARIABLE, 1, INT_MAX, &launch->launcher_pid, err));
-    launch->launcher = launch->launcher_pid > 0 ? YD__LAUNCHER_OWN : YD__LAUNCHER_FOREIGN;
+    const yd__launch_family *family = yd__launch_find_family();
+    if (!family) {
+        YD__TRY(yd__launch_require("RANK", "LOCAL_RANK", err));
+        return yd__launch_require("RANK", "LOCAL_WORLD_SIZE", err);
+    }
+    if (launch->launcher == YD__LAUNCHER_NONE) launch->launcher = YD__LAUNCHER_FOREIGN;
+    const bool is_torchrun = family == &yd__launch_plain && yd__launch_has("TORCHELASTIC_RUN_ID");
+    launch->launcher_name = is_torchrun ? "torchrun" : family->name;
+    launch->is_mpi = family == &yd__launch_open_mpi || family == &yd__launch_pmi;
+    YD__TRY(yd__launch_read_place(family, launch, err));
     if (launch->world_size == 1) return YD__OK;
-
-    if (launch->launcher == YD__LAUNCHER_OWN && launch->rank == 0)
-        YD__TRY(yd__launch_number(YD__LISTENER_VARIABLE, 0, INT_MAX, &launch->listener, err));
-    return yd__launch_read_master(launch, err);
+    YD__TRY(yd__launch_read_address(family, cluster, launch, err));
+    return yd__launch_read_port(family, cluster, launch, err);
 }

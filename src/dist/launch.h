@@ -1,34 +1,70 @@
-/* This process's place in its job, as its launcher's environment variables give it. */
+/* This process's place in its job, as its flags and its launcher's environment variables give it.
+ */
 #ifndef YD__DIST_LAUNCH_H
 #define YD__DIST_LAUNCH_H
 
 #include "base/error.h"
+#include "dist/token.h"
 
-enum { YD__MAX_RANKS = 4096 };
+enum { YD__MAX_RANKS = 4096, YD__DEFAULT_MASTER_PORT = 29500 };
+
+#define YD__LOOPBACK "127.0.0.1"
 
 /* What our own launcher adds to the usual variables. */
 #define YD__LAUNCHER_VARIABLE "YOLODIST_LAUNCHER_PID"
 #define YD__LISTENER_VARIABLE "YOLODIST_LISTENER_FD"
+#define YD__NOTEBOOK_VARIABLE "YOLODIST_NOTEBOOK_FD"
+
+/* What the command line says of the machines. What it leaves out is 0, -1 for `node_rank`, or "".
+ */
+typedef struct yd__cluster {
+    int node_count, node_rank;
+    const char *address;
+    int port;
+} yd__cluster;
 
 typedef enum yd__launcher {
     YD__LAUNCHER_NONE,    /* rank 0 of 1; only such a process may spawn ranks */
-    YD__LAUNCHER_FOREIGN, /* somebody else set RANK and WORLD_SIZE */
+    YD__LAUNCHER_FOREIGN, /* torchrun, mpirun, srun or a script */
     YD__LAUNCHER_OWN      /* a child of yd__spawn_ranks */
 } yd__launcher;
 
+typedef enum yd__port_rule {
+    YD__PORT_FIXED,
+    YD__PORT_OR_NEXT, /* nobody reserved it, so rank 0 takes the first free one from there on */
+    YD__PORT_OF_STORE /* torchrun's store holds it, and rank 0 leaves its own port there */
+} yd__port_rule;
+
 typedef struct yd__launch {
     yd__launcher launcher;
+    const char *launcher_name; /* of a foreign one, for messages */
+    bool is_mpi;               /* the launcher is an MPI library's */
     int rank, world_size;
-    int local_rank;    /* -1 when no variable says */
-    int local_size;    /* 0 when no variable says; see yd__group_local_size */
-    char address[256]; /* where rank 0 listens; empty for a world of one */
+    int local_rank; /* -1 when no variable says */
+    int local_size; /* 0 when no variable says; see yd__group_local_size */
+
+    /* Where rank 0 listens. Under an MPI launcher either may be unknown, and is then "" or 0. */
+    char address[256];
     int port;
+    yd__port_rule port_rule;
+    uint64_t ticket; /* tells this job's rank 0 from another's; may be 0 */
+    yd__token token;
+
     int launcher_pid; /* of YD__LAUNCHER_OWN */
-    int listener;     /* a socket on that port that rank 0 inherited, else -1 */
+    int listener;     /* rank 0's socket on that port if it has one already, else -1 */
+    int notebook;     /* see dist/notebook.h; -1 without one */
 } yd__launch;
 
-/* Reads RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR and MASTER_PORT. An error
- * names the variable that is bad or missing. An empty variable counts as unset. */
-YD__SHARED yd__status yd__launch_read(yd__launch *launch, yd__error *err);
+/* Takes rank and size from the first of these that has them: our own launcher, --nnodes (which
+ * leaves the process alone, with the address and port for the ranks that it will spawn), RANK and
+ * WORLD_SIZE, Open MPI, PMI, and a Slurm step. An error names the flag or variable that is bad or
+ * missing. An empty variable counts as unset. */
+YD__SHARED yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch,
+                                      yd__error *err);
+
+static inline bool yd__launch_is_local(const yd__launch *launch)
+{
+    return launch->local_size == launch->world_size;
+}
 
 #endif

@@ -38,13 +38,6 @@ static yd__status yd__mesh_lost(const yd__mesh *mesh, int rank, int reason, yd__
     return YD__ERR_PEER;
 }
 
-static yd__status yd__mesh_unlinked(const yd__mesh *mesh, int rank, int reason, yd__error *err)
-{
-    if (reason != EINTR) return yd__mesh_lost(mesh, rank, reason, err);
-    return YD__FAIL(err, YD__ERR_INTERRUPTED, "rank %d was stopped while joining",
-                    mesh->roster.rank);
-}
-
 static yd__status yd__mesh_call(yd__mesh *mesh, int rank, const yd__patience *patience,
                                 yd__error *err)
 {
@@ -52,7 +45,7 @@ static yd__status yd__mesh_call(yd__mesh *mesh, int rank, const yd__patience *pa
     int fd = mesh->links[rank] = yd__socket_connect(&roster->members[rank].address, patience);
     if (fd >= 0 && yd__socket_send_all(fd, &roster->hello, sizeof roster->hello, patience))
         return YD__OK;
-    return yd__mesh_unlinked(mesh, rank, errno, err);
+    return yd__mesh_lost(mesh, rank, errno, err);
 }
 
 /* Takes the calls of other neighbours too, if they come first. */
@@ -63,7 +56,7 @@ static yd__status yd__mesh_await(yd__mesh *mesh, int rank, const yd__patience *p
     while (mesh->links[rank] < 0) {
         yd__visitor visitor;
         YD__TRY(yd__watch_check(mesh->watch, err));
-        if (!yd__patience_lasts(patience)) return yd__mesh_unlinked(mesh, rank, errno, err);
+        if (!yd__patience_lasts(patience)) return yd__mesh_lost(mesh, rank, errno, err);
         YD__TRY(yd__door_admit(roster->door, roster->hello.job, &visitor, err));
         if (visitor.fd < 0) continue;
         int caller = visitor.hello.rank;
@@ -79,7 +72,8 @@ static yd__status yd__mesh_await(yd__mesh *mesh, int rank, const yd__patience *p
 static yd__status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *settings, yd__error *err)
 {
     yd__roster *roster = &mesh->roster;
-    yd__patience patience = {yd__seconds() + settings->join_seconds, settings->stop_signal};
+    /* All ranks are there, so a request to stop can wait until they can decide on it together. */
+    yd__patience patience = {yd__seconds() + settings->join_seconds, NULL};
     mesh->links = YD__NEW(int, roster->size);
     if (!mesh->links) return YD__FAIL_MEMORY(err);
     for (int rank = 0; rank < roster->size; rank++) mesh->links[rank] = -1;
@@ -87,7 +81,7 @@ static yd__status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *settin
     while (mesh->cube * 2 <= roster->size) mesh->cube *= 2;
 
     for (int rank = 0; rank < roster->size; rank++) {
-        if (!yd__mesh_is_neighbour(mesh, rank)) continue;
+        if (rank == roster->rank || !yd__mesh_is_neighbour(mesh, rank)) continue;
         YD__TRY(rank < roster->rank ? yd__mesh_call(mesh, rank, &patience, err)
                                     : yd__mesh_await(mesh, rank, &patience, err));
     }
@@ -104,11 +98,11 @@ static int yd__mesh_count_local(const yd__roster *roster)
     return count;
 }
 
-yd__status yd__mesh_open(yd__mesh *mesh, const yd__launch *launch,
-                         const yd__group_settings *settings, yd__error *err)
+yd__status yd__mesh_open(yd__mesh *mesh, yd__launch *launch, const yd__group_settings *settings,
+                         yd__error *err)
 {
     YD__TRY(yd__rendezvous(launch, settings, &mesh->roster, err));
-    YD__TRY(yd__watch_start(&mesh->roster, &mesh->watch, err));
+    YD__TRY(yd__watch_start(&mesh->roster, settings, &mesh->watch, err));
     mesh->local_size =
         launch->local_size > 0 ? launch->local_size : yd__mesh_count_local(&mesh->roster);
     yd__status status = yd__mesh_link(mesh, settings, err);
@@ -130,7 +124,9 @@ static void yd__mesh_sleep(const yd__mesh *mesh, const yd__flow *out, const yd__
     struct pollfd waits[] = {{out->left > 0 ? mesh->links[out->rank] : -1, POLLOUT, 0},
                              {in->left > 0 ? mesh->links[in->rank] : -1, POLLIN, 0},
                              {yd__watch_alarm(mesh->watch), POLLIN, 0}};
+    yd__watch_set_activity(mesh->watch, YD__WAITING_FOR_RANK, in->left > 0 ? in->rank : out->rank);
     poll(waits, YD__COUNT(waits), -1);
+    yd__watch_set_activity(mesh->watch, YD__WORKING, 0);
 }
 
 static void yd__flow_skip(yd__flow *flow, size_t size)
@@ -150,7 +146,10 @@ yd__status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__err
         if (received < 0) return yd__mesh_lost(mesh, in->rank, errno, err);
         yd__flow_skip(out, sent);
         yd__flow_skip(in, received);
-        if (sent > 0 || received > 0) return YD__OK;
+        if (sent > 0 || received > 0) {
+            yd__watch_advance(mesh->watch);
+            return YD__OK;
+        }
         YD__TRY(yd__watch_check(mesh->watch, err));
         if (mesh->waits_without_spin == 0 && yd__seconds() < spin_until) continue;
         if (mesh->waits_without_spin-- == 0) mesh->waits_without_spin = YD__MESH_WAITS_WITHOUT_SPIN;

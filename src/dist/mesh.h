@@ -16,9 +16,9 @@ typedef struct yd__mesh {
     int waits_without_spin; /* still to come */
 } yd__mesh;
 
-/* For a world of two or more. The mesh starts as all zero, and must not move. Close it whatever the
- * result; closing accepts one that was never opened. */
-YD__SHARED yd__status yd__mesh_open(yd__mesh *mesh, const yd__launch *launch,
+/* The launch changes as in yd__rendezvous. The mesh starts as all zero, and must not move. Close it
+ * whatever the result; closing accepts one that was never opened. */
+YD__SHARED yd__status yd__mesh_open(yd__mesh *mesh, yd__launch *launch,
                                     const yd__group_settings *settings, yd__error *err);
 YD__SHARED void yd__mesh_close(yd__mesh *mesh);
 

@@ -1,12 +1,11 @@
 #include "dist/rendezvous.h"
 
 #include "api.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "dist/venue.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,14 +15,15 @@
 /* Rank 0's reply to a hello. The members follow, unless it refuses. */
 typedef struct yd__rendezvous_answer {
     uint64_t magic, job;
+    uint64_t proof; /* of `job`, with the hello's challenge */
     double silence_seconds;
     char refusal[1000];
 } yd__rendezvous_answer;
 
 typedef struct yd__meeting {
-    const yd__launch *launch;
+    yd__launch *launch;
     yd__roster *roster;
-    yd__address master;
+    uint64_t *challenges; /* on rank 0: that of each rank's hello */
     double join_seconds;
     yd__patience patience;
 } yd__meeting;
@@ -34,37 +34,6 @@ const char *yd__roster_name(const yd__roster *roster, int rank, const char *phas
     yd__format(name->text, sizeof name->text, "rank %d (host %s%s%s)", rank,
                roster->members[rank].host, *phase ? ", " : "", phase);
     return name->text;
-}
-
-/* Debian gives a machine's own name a loopback address, while other machines know it by its real
- * one. So a name means loopback only if it says so, or if no other machine takes part. */
-static bool yd__rendezvous_is_private(const yd__meeting *meeting)
-{
-    const yd__launch *launch = meeting->launch;
-    const char *name = launch->address;
-    bool is_number = strchr(name, ':') || name[strspn(name, "0123456789.")] == '\0';
-    return yd__address_is_loopback(&meeting->master) &&
-           (is_number || strstr(name, "localhost") || launch->local_size == launch->world_size);
-}
-
-static yd__status yd__rendezvous_listen(yd__meeting *meeting, int port, yd__error *err)
-{
-    yd__roster *roster = meeting->roster;
-    yd__address address = meeting->master;
-    if (!yd__rendezvous_is_private(meeting)) {
-        memset(&address, 0, sizeof address); /* every interface */
-        address.any.sa_family = meeting->master.any.sa_family;
-    }
-    yd__address_set_port(&address, port);
-    int listener = yd__socket_listen(&address);
-    if (listener < 0 && errno == EADDRINUSE && port > 0)
-        return YD__FAIL(err, YD__ERR_IO,
-                        "port %d is taken, by another program or by a second rank 0; check RANK, "
-                        "or choose another MASTER_PORT",
-                        port);
-    if (listener < 0) return YD__FAIL_ERRNO(err, errno, "cannot listen on port %d", port);
-    roster->hello.port = yd__address_port(&address);
-    return yd__door_open(listener, roster->size, &roster->door, err);
 }
 
 static yd__status yd__rendezvous_interrupted(yd__error *err)
@@ -89,9 +58,9 @@ static yd__status yd__rendezvous_name_missing(const yd__meeting *meeting, yd__er
     return YD__FAIL(
         err, YD__ERR_PEER,
         "rank%s %s of %d did not join at %s port %d within %g s; start every rank, with "
-        "the same WORLD_SIZE, MASTER_ADDR and MASTER_PORT",
+        "the same number of ranks, address and port%s",
         missing > 1 ? "s" : "", list, roster->size, meeting->launch->address, meeting->launch->port,
-        meeting->join_seconds);
+        meeting->join_seconds, meeting->launch->token.is_set ? " and " YD__TOKEN_VARIABLE : "");
 }
 
 static yd__status yd__rendezvous_check(const yd__roster *roster, const yd__hello *hello,
@@ -107,7 +76,7 @@ static yd__status yd__rendezvous_check(const yd__roster *roster, const yd__hello
     if (hello->rank == 0 || roster->control[hello->rank] >= 0)
         return YD__FAIL(err, YD__ERR_PEER,
                         "rank %d joined twice, from host %s and from host %s; give every process "
-                        "a RANK of its own",
+                        "a RANK, or every machine a --node-rank, of its own",
                         hello->rank, roster->members[hello->rank].host, hello->host);
     return YD__OK;
 }
@@ -167,6 +136,7 @@ static yd__status yd__rendezvous_gather(yd__meeting *meeting, yd__error *err)
             YD__TRY(yd__rendezvous_check_waiting(roster, err));
         } else {
             YD__TRY(yd__rendezvous_enrol(roster, &visitor, err));
+            meeting->challenges[visitor.hello.rank] = visitor.hello.challenge;
             joined++;
         }
     }
@@ -177,26 +147,35 @@ static yd__status yd__rendezvous_welcome(yd__meeting *meeting, yd__error *err)
 {
     yd__roster *roster = meeting->roster;
     size_t members_size = roster->size * sizeof *roster->members;
-    double now = yd__seconds();
-    yd__patience patience = {now + meeting->join_seconds, NULL};
+    yd__patience patience = {yd__seconds() + meeting->join_seconds, NULL};
     yd__rendezvous_answer answer = YD__ZERO;
     answer.magic = YD__WIRE_MAGIC;
-    answer.job = yd__hash(yd__hash(0, &now, sizeof now), roster->members, members_size) | 1;
+    answer.job = roster->hello.job = yd__token_challenge();
     answer.silence_seconds = roster->silence_seconds;
-    roster->hello.job = answer.job;
-    for (int rank = 1; rank < roster->size; rank++)
+    for (int rank = 1; rank < roster->size; rank++) {
+        answer.proof = yd__token_prove(&meeting->launch->token, meeting->challenges[rank],
+                                       &answer.job, sizeof answer.job);
         if (!yd__socket_send_all(roster->control[rank], &answer, sizeof answer, &patience) ||
             !yd__socket_send_all(roster->control[rank], roster->members, members_size, &patience))
             return yd__rendezvous_lost(roster, rank, err);
+    }
     return YD__OK;
 }
 
 static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
 {
-    const yd__launch *launch = meeting->launch;
+    yd__launch *launch = meeting->launch;
     yd__roster *roster = meeting->roster;
-    if (!roster->door) YD__TRY(yd__rendezvous_listen(meeting, launch->port, err));
-    memcpy(roster->members[0].host, roster->hello.host, YD__HOST_SIZE);
+    if (launch->listener < 0)
+        YD__TRY(yd__venue_open(launch, &meeting->patience, err));
+    else if (!yd__socket_adopt_listener(launch->listener))
+        return YD__FAIL_ERRNO(err, errno, "cannot use the socket in " YD__LISTENER_VARIABLE);
+    const int listener = launch->listener;
+    launch->listener = -1;
+    YD__TRY(yd__door_open(listener, launch, &roster->door, err));
+    meeting->challenges = YD__NEW(uint64_t, roster->size);
+    if (!meeting->challenges) return YD__FAIL_MEMORY(err);
+
     yd__status status = yd__rendezvous_gather(meeting, err);
     if (status == YD__OK) return yd__rendezvous_welcome(meeting, err);
     for (int rank = 1; rank < roster->size; rank++)
@@ -204,53 +183,61 @@ static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
     return status;
 }
 
-/* Rank 0 may start later than this one. */
-static yd__status yd__rendezvous_dial(yd__meeting *meeting, yd__error *err)
-{
-    int *fd = &meeting->roster->control[0], reason = ETIMEDOUT;
-    while (yd__patience_lasts(&meeting->patience)) {
-        *fd = yd__socket_connect(&meeting->master, &meeting->patience);
-        if (*fd >= 0) return YD__OK;
-        if (errno != ETIMEDOUT) reason = errno;
-        poll(NULL, 0, YD__PATIENCE_STEP_MS);
-    }
-    if (errno == EINTR) return yd__rendezvous_interrupted(err);
-    yd__error_set_errno(err, reason, "rank 0 did not appear at %s port %d within %g s",
-                        meeting->launch->address, meeting->launch->port, meeting->join_seconds);
-    return YD__ERR_PEER;
-}
-
 static yd__status yd__rendezvous_unanswered(const yd__meeting *meeting, int reason, yd__error *err)
 {
     if (reason == EINTR) return yd__rendezvous_interrupted(err);
-    yd__error_set_errno(err, reason,
-                        "no answer from rank 0 at %s port %d (it may have died, or another program "
-                        "may hold that port)",
-                        meeting->launch->address, meeting->launch->port);
+    yd__error_set_errno(err, reason, "no answer from rank 0 at %s port %d (it may have died%s)",
+                        meeting->launch->address, meeting->launch->port,
+                        meeting->launch->token.is_set ? ", or have another " YD__TOKEN_VARIABLE
+                                                      : "");
     return YD__ERR_PEER;
 }
 
 /* Whoever rank 0 saw on loopback is on its machine, which this rank knows by another address. */
-static void yd__rendezvous_localise(const yd__meeting *meeting)
+static void yd__rendezvous_localise(const yd__roster *roster, const yd__address *master)
 {
-    const yd__roster *roster = meeting->roster;
-    roster->members[0].address = meeting->master;
+    roster->members[0].address = *master;
     for (int rank = 0; rank < roster->size; rank++) {
         yd__member *member = &roster->members[rank];
         int port = yd__address_port(&member->address);
-        if (yd__address_is_loopback(&member->address)) member->address = meeting->master;
+        if (yd__address_is_loopback(&member->address)) member->address = *master;
         yd__address_set_port(&member->address, port);
         member->host[YD__HOST_SIZE - 1] = '\0';
     }
 }
 
+/* Finds rank 0, opens this rank's own door, and makes the hello ready to send. */
+static yd__status yd__rendezvous_approach(yd__meeting *meeting, yd__venue_call *call,
+                                          yd__error *err)
+{
+    yd__launch *launch = meeting->launch;
+    yd__roster *roster = meeting->roster;
+    int port = 0, listener = -1;
+    YD__TRY(
+        yd__venue_find(launch, meeting->join_seconds, meeting->patience.stop_signal, call, err));
+    roster->control[0] = call->fd;
+    launch->port = yd__address_port(&call->address);
+    if ((call->greeting.has_token != 0) != launch->token.is_set)
+        return YD__FAIL(
+            err, YD__ERR_PEER,
+            YD__TOKEN_VARIABLE " is set for rank %d but not for rank %d; give all ranks "
+                               "the same one",
+            launch->token.is_set ? launch->rank : 0, launch->token.is_set ? 0 : launch->rank);
+    YD__TRY(yd__venue_listen(launch, &port, &listener, err)); /* earlier, it might take rank 0's */
+    roster->hello.port = port;
+    roster->hello.challenge = yd__token_challenge();
+    roster->hello.proof = yd__hello_proof(&roster->hello, &launch->token, call->greeting.challenge);
+    return yd__door_open(listener, launch, &roster->door, err);
+}
+
 static yd__status yd__rendezvous_visit(yd__meeting *meeting, yd__error *err)
 {
+    const yd__token *token = &meeting->launch->token;
     yd__roster *roster = meeting->roster;
     yd__patience *patience = &meeting->patience;
     yd__rendezvous_answer answer = YD__ZERO;
-    YD__TRY(yd__rendezvous_dial(meeting, err));
-    YD__TRY(yd__rendezvous_listen(meeting, 0, err)); /* only now, or it might take rank 0's port */
+    yd__venue_call call = YD__ZERO;
+    YD__TRY(yd__rendezvous_approach(meeting, &call, err));
 
     int fd = roster->control[0];
     patience->deadline = yd__seconds() + meeting->join_seconds + YD__RENDEZVOUS_ANSWER_SECONDS;
@@ -260,12 +247,16 @@ static yd__status yd__rendezvous_visit(yd__meeting *meeting, yd__error *err)
     if (answer.magic != YD__WIRE_MAGIC) return yd__rendezvous_unanswered(meeting, EPROTO, err);
     if (answer.refusal[0])
         return YD__FAIL(err, YD__ERR_PEER, "%.*s", (int)sizeof answer.refusal, answer.refusal);
+    if (answer.proof !=
+        yd__token_prove(token, roster->hello.challenge, &answer.job, sizeof answer.job))
+        return yd__rendezvous_unanswered(meeting, EACCES, err);
     size_t members_size = roster->size * sizeof *roster->members;
     if (!yd__socket_receive_all(fd, roster->members, members_size, patience))
         return yd__rendezvous_unanswered(meeting, errno, err);
     roster->hello.job = answer.job;
+    roster->hello.proof = yd__hello_proof(&roster->hello, token, answer.job);
     roster->silence_seconds = answer.silence_seconds;
-    yd__rendezvous_localise(meeting);
+    yd__rendezvous_localise(roster, &call.address);
     return YD__OK;
 }
 
@@ -280,19 +271,16 @@ static yd__status yd__roster_start(yd__roster *roster, const yd__launch *launch,
     if (gethostname(hello->host, sizeof hello->host - 1) != 0)
         yd__format(hello->host, sizeof hello->host, "unknown");
 
-    if (launch->listener >= 0) {
-        if (!yd__socket_adopt_listener(launch->listener))
-            return YD__FAIL_ERRNO(err, errno, "cannot use the socket in " YD__LISTENER_VARIABLE);
-        YD__TRY(yd__door_open(launch->listener, roster->size, &roster->door, err));
-    }
     roster->control = YD__NEW(int, roster->size);
     if (!roster->control) return YD__FAIL_MEMORY(err);
     for (int rank = 0; rank < roster->size; rank++) roster->control[rank] = -1;
     roster->members = YD__NEW(yd__member, roster->size);
-    return roster->members ? YD__OK : YD__FAIL_MEMORY(err);
+    if (!roster->members) return YD__FAIL_MEMORY(err);
+    memcpy(roster->members[roster->rank].host, hello->host, YD__HOST_SIZE);
+    return YD__OK;
 }
 
-yd__status yd__rendezvous(const yd__launch *launch, const yd__group_settings *settings,
+yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings,
                           yd__roster *roster, yd__error *err)
 {
     yd__meeting meeting = YD__ZERO;
@@ -303,9 +291,11 @@ yd__status yd__rendezvous(const yd__launch *launch, const yd__group_settings *se
     meeting.patience.stop_signal = settings->stop_signal;
     YD__TRY(yd__roster_start(roster, launch, err));
     roster->silence_seconds = settings->silence_seconds;
-    YD__TRY(yd__address_resolve(launch->address, launch->port, &meeting.master, err));
-    return launch->rank == 0 ? yd__rendezvous_host(&meeting, err)
-                             : yd__rendezvous_visit(&meeting, err);
+    if (roster->size == 1) return YD__OK;
+    const yd__status status = launch->rank == 0 ? yd__rendezvous_host(&meeting, err)
+                                                : yd__rendezvous_visit(&meeting, err);
+    yd__free(meeting.challenges);
+    return status;
 }
 
 void yd__roster_free(yd__roster *roster)

@@ -21,8 +21,9 @@ typedef struct yd__roster {
     double silence_seconds; /* rank 0's setting */
 } yd__roster;
 
-/* For a world of two or more. Free the roster whatever the result. */
-YD__SHARED yd__status yd__rendezvous(const yd__launch *launch, const yd__group_settings *settings,
+/* The launch gets the port that was used; its listener, once taken over, becomes -1. Free the
+ * roster whatever the result. */
+YD__SHARED yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings,
                                      yd__roster *roster, yd__error *err);
 YD__SHARED void yd__roster_free(yd__roster *roster); /* accepts one that is all zero */
 

@@ -8,13 +8,14 @@ static int yd__ring_before(const yd__mesh *mesh, int steps)
 
 typedef struct yd__ring_parts {
     char *values;
-    size_t count, value_size, parts;
+    size_t count, value_size;
+    int parts;
 } yd__ring_parts;
 
-static yd__flow yd__ring_part(const yd__ring_parts *whole, size_t part, int neighbour)
+static yd__flow yd__ring_part(const yd__ring_parts *whole, int part, int neighbour)
 {
-    size_t first = whole->count * part / whole->parts;
-    size_t end = whole->count * (part + 1) / whole->parts;
+    size_t first = yd__ring_part_start(whole->count, part, whole->parts);
+    size_t end = yd__ring_part_start(whole->count, part + 1, whole->parts);
     yd__flow flow = {neighbour, whole->values + first * whole->value_size,
                      (end - first) * whole->value_size};
     return flow;
@@ -40,7 +41,7 @@ yd__status yd__ring_sum(yd__mesh *mesh, const yd__summand *summand, void *values
 {
     int ranks = mesh->roster.size;
     int next = yd__ring_before(mesh, -1), previous = yd__ring_before(mesh, 1);
-    yd__ring_parts whole = {(char *)values, count, summand->size, (size_t)ranks};
+    yd__ring_parts whole = {(char *)values, count, summand->size, ranks};
     /* Every step passes on the part that the last one received. One lap adds, a second copies. */
     for (int step = 0; step < 2 * (ranks - 1); step++) {
         yd__flow out = yd__ring_part(&whole, yd__ring_before(mesh, step % ranks), next);

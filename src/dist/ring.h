@@ -14,8 +14,14 @@ typedef struct yd__summand {
 /* Large enough to make system calls cheap, and small enough to stay in the cache. */
 enum { YD__RING_SCRATCH_BYTES = 256 * 1024 };
 
+static inline size_t yd__ring_part_start(size_t count, int part, int parts)
+{
+    return count * part / parts;
+}
+
 /* Each rank sums one part and passes the result on, so that it sends under twice the data however
- * many ranks there are, and all get the same bits. */
+ * many ranks there are, and all get the same bits. Part p is added in the order p, p + 1 and so on.
+ */
 YD__SHARED yd__status yd__ring_sum(yd__mesh *mesh, const yd__summand *summand, void *values,
                                    size_t count, char *scratch, yd__error *err);
 

@@ -26,8 +26,8 @@ yd__status yd__address_resolve(const char *host, int port, yd__address *address,
     hints.ai_socktype = SOCK_STREAM;
     int code = getaddrinfo(host, NULL, &hints, &found);
     if (code != 0)
-        return YD__FAIL(err, YD__ERR_ARG, "cannot find the address of '%s' (MASTER_ADDR): %s", host,
-                        gai_strerror(code));
+        return YD__FAIL(err, YD__ERR_ARG, "cannot find the address of rank 0's machine, '%s': %s",
+                        host, gai_strerror(code));
     const struct addrinfo *chosen = found;
     while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
     if (!chosen) chosen = found;

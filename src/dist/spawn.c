@@ -1,5 +1,6 @@
 #include "dist/spawn.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "dist/socket.h"
@@ -18,17 +19,14 @@
 extern char **environ;
 #endif
 
-#define YD__SPAWN_ADDRESS "127.0.0.1"
 /* Time for the other ranks to notice a failure and say so. */
 #define YD__SPAWN_GRACE_SECONDS 5.0
-/* timeout(1) and others signal both a process and its group, which is one request. */
-#define YD__SPAWN_ECHO_SECONDS 0.2
-enum { YD__SPAWN_VARIABLES = 8, YD__SPAWN_SIGNAL_EXIT = 128 };
+enum { YD__SPAWN_VARIABLES = 9 };
 
 typedef struct yd__spawn_job {
     const yd__log *log;
     pid_t *ranks; /* 0 when not running */
-    int count, running;
+    int first_rank, count, running;
     int exit_code;
     bool rank_was_killed; /* by somebody else */
     bool killing;
@@ -39,28 +37,40 @@ typedef struct yd__spawn_job {
 
 typedef struct yd__spawn_plan {
     char program[PATH_MAX];
-    char **argv;
+    const yd__spawn_settings *settings;
     sigset_t mask; /* the caller's, for the ranks */
-    int port, listener;
-    int handed_listener; /* the number that the listener gets in rank 0 */
+    int port;
+    int listener, notebook; /* for rank 0; either may be -1 */
 } yd__spawn_plan;
 
-/* Ours come first, and hide inherited ones of the same name. NULL when memory ran out. */
-static char **yd__spawn_environment(const yd__spawn_plan *plan, int rank, int count,
-                                    yd__arena *arena)
+/* Empty for -1, which counts as unset. */
+static char *yd__spawn_descriptor_variable(yd__arena *arena, const char *name, int fd)
 {
+    return fd < 0 ? yd__arena_format(arena, "%s=", name)
+                  : yd__arena_format(arena, "%s=%d", name, fd);
+}
+
+/* Ours come first, and hide inherited ones of the same name. NULL when memory ran out. */
+static char **yd__spawn_environment(const yd__spawn_plan *plan, int local_rank, yd__arena *arena)
+{
+    const yd__spawn_settings *settings = plan->settings;
+    const int rank = settings->node_rank * settings->count + local_rank;
     size_t inherited = 0, used = 0;
     while (environ && environ[inherited]) inherited++;
     char **list = YD__ARENA_NEW(arena, char *, YD__SPAWN_VARIABLES + inherited + 1);
     if (!list) return NULL;
     list[used++] = yd__arena_format(arena, "RANK=%d", rank);
-    list[used++] = yd__arena_format(arena, "WORLD_SIZE=%d", count);
-    list[used++] = yd__arena_format(arena, "LOCAL_RANK=%d", rank);
-    list[used++] = yd__arena_format(arena, "LOCAL_WORLD_SIZE=%d", count);
-    list[used++] = yd__arena_format(arena, "MASTER_ADDR=%s", YD__SPAWN_ADDRESS);
+    list[used++] = yd__arena_format(arena, "WORLD_SIZE=%d", settings->node_count * settings->count);
+    list[used++] = yd__arena_format(arena, "LOCAL_RANK=%d", local_rank);
+    list[used++] = yd__arena_format(arena, "LOCAL_WORLD_SIZE=%d", settings->count);
+    list[used++] = yd__arena_format(arena, "MASTER_ADDR=%s",
+                                    settings->node_count > 1 ? settings->address : YD__LOOPBACK);
     list[used++] = yd__arena_format(arena, "MASTER_PORT=%d", plan->port);
     list[used++] = yd__arena_format(arena, YD__LAUNCHER_VARIABLE "=%d", (int)getpid());
-    list[used++] = yd__arena_format(arena, YD__LISTENER_VARIABLE "=%d", plan->handed_listener);
+    list[used++] = yd__spawn_descriptor_variable(arena, YD__LISTENER_VARIABLE,
+                                                 rank == 0 ? plan->listener : -1);
+    list[used++] = yd__spawn_descriptor_variable(arena, YD__NOTEBOOK_VARIABLE,
+                                                 rank == 0 ? plan->notebook : -1);
     if (arena->failed) return NULL;
     for (size_t i = 0; i < inherited; i++) {
         bool hidden = false;
@@ -72,39 +82,39 @@ static char **yd__spawn_environment(const yd__spawn_plan *plan, int rank, int co
 }
 
 /* Returns an errno code. */
-static int yd__spawn_process(const yd__spawn_plan *plan, char **environment, bool hand_listener,
-                             pid_t *pid)
+static int yd__spawn_process(const yd__spawn_plan *plan, char **environment, pid_t *pid)
 {
-    posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
-    int code = posix_spawn_file_actions_init(&actions);
+    int code = posix_spawnattr_init(&attributes);
     if (code != 0) return code;
-    code = posix_spawnattr_init(&attributes);
-    if (code == 0) {
-        posix_spawnattr_setsigmask(&attributes, &plan->mask);
-        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-        if (hand_listener)
-            code =
-                posix_spawn_file_actions_adddup2(&actions, plan->listener, plan->handed_listener);
-        if (code == 0)
-            code = posix_spawn(pid, plan->program, &actions, &attributes, plan->argv, environment);
-        posix_spawnattr_destroy(&attributes);
-    }
-    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_setsigmask(&attributes, &plan->mask);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    code = posix_spawn(pid, plan->program, NULL, &attributes, plan->settings->argv, environment);
+    posix_spawnattr_destroy(&attributes);
     return code;
 }
 
-static yd__status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan, int rank,
+/* There is no other thread, which could start a program meanwhile. */
+static void yd__spawn_hand_down(const yd__spawn_plan *plan, bool is_inherited)
+{
+    if (plan->listener >= 0) fcntl(plan->listener, F_SETFD, is_inherited ? 0 : FD_CLOEXEC);
+    if (plan->notebook >= 0) fcntl(plan->notebook, F_SETFD, is_inherited ? 0 : FD_CLOEXEC);
+}
+
+static yd__status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan, int local_rank,
                                  yd__error *err)
 {
+    const int rank = job->first_rank + local_rank;
     yd__arena arena = YD__ZERO;
     pid_t pid = 0;
-    char **environment = yd__spawn_environment(plan, rank, job->count, &arena);
-    int code = environment ? yd__spawn_process(plan, environment, rank == 0, &pid) : ENOMEM;
+    char **environment = yd__spawn_environment(plan, local_rank, &arena);
+    yd__spawn_hand_down(plan, rank == 0);
+    int code = environment ? yd__spawn_process(plan, environment, &pid) : ENOMEM;
+    yd__spawn_hand_down(plan, false);
     yd__arena_free(&arena);
     if (code != 0)
         return YD__FAIL_ERRNO(err, code, "cannot run %s as rank %d", plan->program, rank);
-    job->ranks[rank] = pid;
+    job->ranks[local_rank] = pid;
     job->running++;
     return YD__OK;
 }
@@ -119,21 +129,34 @@ static void yd__spawn_find_program(char *path, size_t size)
 }
 
 /* The port is bound here and stays bound in rank 0, so no other job can ever be given it. */
+static yd__status yd__spawn_listen(yd__spawn_plan *plan, yd__error *err)
+{
+    const int wanted = plan->settings->port;
+    yd__address address;
+    YD__TRY(yd__address_resolve(YD__LOOPBACK, wanted, &address, err));
+    plan->listener = yd__socket_listen(&address);
+    if (plan->listener < 0 && wanted > 0) {
+        YD__INFO(plan->settings->log,
+                 "--master-port %d cannot be used (%s); on one machine any free port will do",
+                 wanted, strerror(errno));
+        yd__address_set_port(&address, 0);
+        plan->listener = yd__socket_listen(&address);
+    }
+    if (plan->listener < 0)
+        return YD__FAIL_ERRNO(err, errno, "cannot listen on " YD__LOOPBACK " for the ranks");
+    plan->port = yd__address_port(&address);
+    return YD__OK;
+}
+
 static yd__status yd__spawn_start(yd__spawn_job *job, yd__spawn_plan *plan, yd__error *err)
 {
-    yd__address address;
     yd__status status = YD__OK;
     yd__spawn_find_program(plan->program, sizeof plan->program);
-    YD__TRY(yd__address_resolve(YD__SPAWN_ADDRESS, 0, &address, err));
-    plan->listener = yd__socket_listen(&address);
-    plan->handed_listener = plan->listener < 0 ? -1 : fcntl(plan->listener, F_DUPFD_CLOEXEC, 3);
-    plan->port = yd__address_port(&address);
-    if (plan->handed_listener < 0)
-        status = YD__FAIL_ERRNO(err, errno, "cannot listen on " YD__SPAWN_ADDRESS " for the ranks");
+    plan->port = plan->settings->port;
+    if (plan->settings->node_count == 1 && job->count > 1) status = yd__spawn_listen(plan, err);
     for (int rank = 0; rank < job->count && status == YD__OK; rank++)
         status = yd__spawn_rank(job, plan, rank, err);
     yd__socket_close(&plan->listener);
-    yd__socket_close(&plan->handed_listener);
     return status;
 }
 
@@ -162,7 +185,7 @@ static void yd__spawn_record(yd__spawn_job *job, int rank, int status)
     int signal_number = WTERMSIG(status);
     yd__say(job->log, YD__LOG_ERROR, "rank %d was killed by signal %d (%s)", rank, signal_number,
             strsignal(signal_number));
-    if (!job->rank_was_killed) job->exit_code = YD__SPAWN_SIGNAL_EXIT + signal_number;
+    if (!job->rank_was_killed) job->exit_code = YD__EXIT_SIGNAL + signal_number;
     job->rank_was_killed = true;
 }
 
@@ -173,7 +196,7 @@ static void yd__spawn_reap(yd__spawn_job *job)
         if (job->ranks[rank] == 0 || waitpid(job->ranks[rank], &status, WNOHANG) == 0) continue;
         job->ranks[rank] = 0;
         job->running--;
-        yd__spawn_record(job, rank, status);
+        yd__spawn_record(job, job->first_rank + rank, status);
     }
 }
 
@@ -183,8 +206,9 @@ static void yd__spawn_stop(yd__spawn_job *job, int signal_number)
         job->stopping = true;
         job->stop_time = yd__seconds();
         yd__spawn_signal_all(job, signal_number);
-    } else if (yd__seconds() > job->stop_time + YD__SPAWN_ECHO_SECONDS) {
-        if (job->exit_code == 0) job->exit_code = YD__SPAWN_SIGNAL_EXIT + signal_number;
+    } else if (signal_number == SIGINT &&
+               yd__seconds() > job->stop_time + YD__SIGNAL_ECHO_SECONDS) {
+        if (job->exit_code == 0) job->exit_code = YD__EXIT_SIGNAL + signal_number;
         yd__spawn_kill_all(job);
     }
 }
@@ -193,8 +217,8 @@ static void yd__spawn_end_stragglers(yd__spawn_job *job)
 {
     for (int rank = 0; rank < job->count; rank++)
         if (job->ranks[rank] > 0)
-            YD__WARN(job->log, "killing rank %d, which still runs %g s after another failed", rank,
-                     YD__SPAWN_GRACE_SECONDS);
+            YD__WARN(job->log, "killing rank %d, which still runs %g s after another failed",
+                     job->first_rank + rank, YD__SPAWN_GRACE_SECONDS);
     yd__spawn_kill_all(job);
 }
 
@@ -210,44 +234,76 @@ static void yd__spawn_wait(yd__spawn_job *job, const sigset_t *signals)
     }
     /* A late signal has nothing left to stop, and must not replace the exit code. */
     const struct timespec no_time = {0, 0};
-    while (sigtimedwait(signals, NULL, &no_time) > 0) {
+    for (int late = 0; (late = sigtimedwait(signals, NULL, &no_time)) > 0;)
+        job->stopping |= late != SIGCHLD;
+}
+
+static bool yd__spawn_deserves_restart(const yd__spawn_job *job)
+{
+    if (job->exit_code == 0 || job->stopping) return false;
+    return job->rank_was_killed ||
+           (job->exit_code != YD__EXIT_USAGE && job->exit_code < YD__EXIT_SIGNAL);
+}
+
+static yd__status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const sigset_t *signals,
+                                     int *exit_code, yd__error *err)
+{
+    const yd__spawn_settings *settings = plan->settings;
+    for (int restart = 1;; restart++) {
+        yd__spawn_job job = YD__ZERO;
+        job.log = settings->log;
+        job.ranks = ranks;
+        job.first_rank = settings->node_rank * settings->count;
+        job.count = settings->count;
+        const yd__status status = yd__spawn_start(&job, plan, err);
+        if (status != YD__OK) yd__spawn_kill_all(&job);
+        yd__spawn_wait(&job, signals);
+        *exit_code = job.exit_code;
+        if (status != YD__OK || restart > settings->max_restarts ||
+            !yd__spawn_deserves_restart(&job))
+            return status;
+        YD__WARN(settings->log, "starting the ranks again: restart %d of %d (--max-restarts)",
+                 restart, settings->max_restarts);
     }
 }
 
 /* Signals are blocked and then waited for, which needs no handler and no global. */
-yd__status yd__spawn_ranks(int count, char **argv, const yd__log *log, int *exit_code,
-                           yd__error *err)
+static yd__status yd__spawn_under_signals(yd__spawn_plan *plan, pid_t *ranks, int *exit_code,
+                                          yd__error *err)
 {
-    if (count < 1 || count > YD__MAX_RANKS)
-        return YD__FAIL(err, YD__ERR_ARG, "--nproc-per-node is %d; it must be from 1 to %d", count,
-                        (int)YD__MAX_RANKS);
-    yd__spawn_job job = YD__ZERO;
-    job.log = log;
-    job.count = count;
-    job.ranks = YD__NEW(pid_t, count);
-    if (!job.ranks) return YD__FAIL_MEMORY(err);
-
-    yd__spawn_plan plan = YD__ZERO;
-    plan.argv = argv;
     sigset_t signals;
     sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
+    for (int i = 0; i < YD__STOP_SIGNALS; i++) sigaddset(&signals, yd__stop_signals[i]);
     sigaddset(&signals, SIGCHLD);
-    pthread_sigmask(SIG_BLOCK, &signals, &plan.mask);
+    pthread_sigmask(SIG_BLOCK, &signals, &plan->mask);
     struct sigaction by_default, on_child; /* an ignored SIGCHLD would discard the exit codes */
     memset(&by_default, 0, sizeof by_default);
     by_default.sa_handler = SIG_DFL;
     sigaction(SIGCHLD, &by_default, &on_child);
 
-    yd__status status = yd__spawn_start(&job, &plan, err);
-    if (status != YD__OK) yd__spawn_kill_all(&job);
-    yd__spawn_wait(&job, &signals);
+    const yd__status status = yd__spawn_attempts(plan, ranks, &signals, exit_code, err);
 
     sigaction(SIGCHLD, &on_child, NULL);
-    pthread_sigmask(SIG_SETMASK, &plan.mask, NULL);
-    yd__free(job.ranks);
-    *exit_code = job.exit_code;
+    pthread_sigmask(SIG_SETMASK, &plan->mask, NULL);
+    return status;
+}
+
+yd__status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code, yd__error *err)
+{
+    if ((int64_t)settings->count * settings->node_count > YD__MAX_RANKS)
+        return YD__FAIL(err, YD__ERR_ARG, "--nnodes %d with %d ranks each is over the limit of %d",
+                        settings->node_count, settings->count, (int)YD__MAX_RANKS);
+    yd__spawn_plan plan = YD__ZERO;
+    plan.settings = settings;
+    plan.listener = -1;
+    plan.notebook = settings->max_restarts > 0 ? yd__file_in_memory("yolodist-notebook") : -1;
+    if (settings->max_restarts > 0 && plan.notebook < 0)
+        return YD__FAIL_ERRNO(err, errno, "--max-restarts cannot keep track of the run");
+    pid_t *ranks = YD__NEW(pid_t, settings->count);
+    const yd__status status =
+        ranks ? yd__spawn_under_signals(&plan, ranks, exit_code, err) : YD__FAIL_MEMORY(err);
+    if (plan.notebook >= 0) close(plan.notebook);
+    yd__free(ranks);
     return status;
 }
 

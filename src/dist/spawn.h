@@ -6,13 +6,34 @@
 #include "base/log.h"
 #include "dist/launch.h"
 
-/* Runs `count` copies with the arguments `argv` and waits for them all. Call it before starting any
- * thread. *exit_code is 0 or the first failure's: 128 + the signal for a rank that one killed,
- * which is also logged. The ranks still running a few seconds after a failure are killed.
+#include <signal.h>
+
+typedef struct yd__spawn_settings {
+    int count; /* of ranks on each machine */
+    int node_count, node_rank;
+    /* Where rank 0 is to listen. One machine uses loopback, and the port only if it is free. */
+    const char *address;
+    int port;
+    int max_restarts;
+    char **argv;
+    const yd__log *log;
+} yd__spawn_settings;
+
+/* The signals that ask a job to save and stop. */
+enum { YD__STOP_SIGNALS = 3, YD__EXIT_USAGE = 2, YD__EXIT_SIGNAL = 128 };
+static const int yd__stop_signals[YD__STOP_SIGNALS] = {SIGINT, SIGTERM, SIGUSR1};
+
+/* timeout(1) and others signal both a process and its group, which is one request. */
+#define YD__SIGNAL_ECHO_SECONDS 0.2
+
+/* Runs the copies and waits for them all. Call it before starting any thread. *exit_code is 0 or
+ * the first failure's: 128 + the signal for a rank that one killed, which is also logged. The ranks
+ * still running a few seconds after a failure are killed. Then all may be started again, unless
+ * they were asked to stop or refused their flags.
  *
- * SIGINT or SIGTERM is passed on to the ranks, and a second one kills them. A terminal signals the
+ * A stop signal is passed on to the ranks, and a SIGINT after it kills them. A terminal signals the
  * ranks too, so a rank under YD__LAUNCHER_OWN must take any number of signals as one request. */
-YD__SHARED yd__status yd__spawn_ranks(int count, char **argv, const yd__log *log, int *exit_code,
+YD__SHARED yd__status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code,
                                       yd__error *err);
 
 /* Every rank calls this at once, on its main thread: if yd__spawn_ranks started it, it will now be

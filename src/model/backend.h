@@ -15,7 +15,7 @@
 #include "data/label.h"
 #include "model/layer.h"
 
-enum { YD__BACKEND_VERSION = 2 };
+enum { YD__BACKEND_VERSION = 3 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -273,8 +273,12 @@ typedef struct yd__backend {
     /* Gives the gradients' sum of squares to yd__clip_decide. */
     void (*clip)(yd__device *device, const float *gradients, size_t count, yd__step_state *state);
     void (*update)(yd__device *device, const yd__update_op *op);
+    /* Does nothing if the step is skipped. */
     void (*ema)(yd__device *device, float *average, const float *values, size_t count,
-                const yd__step_scalars *scalars);
+                const yd__step_scalars *scalars, const yd__step_state *state);
+    /* Copies `values` over `kept`, or the other way if *verdict is 0. */
+    void (*settle)(yd__device *device, float *values, float *kept, size_t count,
+                   const float *verdict);
     void (*scale)(yd__device *device, float *values, size_t count, float factor);
 } yd__backend;
 

@@ -31,8 +31,7 @@ static yd__status yd__bench_open_learner(yd__bench *bench, yd__error *err)
     yd__options *options = bench->options;
     const yd__log *log = bench->session->log;
     yd__value *yaml = NULL;
-    YD__TRY(
-        yd__group_agree(bench->session->group, yd__options_hash(options, NULL), "settings", err));
+    YD__TRY(yd__inputs_agree_on_settings(bench->session, options, NULL, err));
     YD__TRY(yd__hyp_load("data/hyps/hyp.scratch-low.yaml", log, &bench->hyp, err));
     YD__TRY(yd__model_yaml_read(options->cfg, &bench->arena, log, &yaml, err));
     YD__TRY(yd__model_build(yaml, options->cfg, 0, 0, &bench->model, err));
@@ -116,7 +115,7 @@ static yd__status yd__bench_steps(yd__bench *bench, int steps, yd__error *err)
     const double rate = bench->hyp.lr0;
     const yd__schedule_point point = {{rate, rate, rate}, bench->hyp.momentum, 1};
     for (int step = 0; step < steps; step++) {
-        YD__TRY(yd__session_check_stop(bench->session, err));
+        YD__TRY(yd__group_check_stop(bench->session->group, err));
         YD__TRY(yd__learner_queue(learner, &bench->batch, bench->options->batch_size, &point, err));
         while (yd__learner_should_collect(learner)) YD__TRY(yd__bench_collect(bench, err));
     }

@@ -63,13 +63,14 @@ typedef struct yd__train_state {
     double weight_decay; /* scaled for the batch size */
 
     int next_epoch;
-    int next_batch;    /* within next_epoch */
+    int next_batch;    /* within next_epoch; the count of them if only its validation is left */
     int64_t last_step; /* the iteration of the last optimiser step, or -1 */
     int64_t ema_updates, optimizer_updates, batches_tracked;
     bool scales_loss; /* whether it ran in fp16; if not, the next two mean nothing */
     double loss_scale;
     int clean_steps;     /* see yd__step_state */
     double loss_sums[3]; /* over the batches of next_epoch so far */
+    int loss_batches;    /* those in the sums: not the ones whose loss was not finite */
 
     double best_fitness;
     double stopping_fitness; /* early stopping's own best, and its epoch */
@@ -77,9 +78,9 @@ typedef struct yd__train_state {
     const double *results; /* result_count rows of YD__CHECKPOINT_RESULT_COLUMNS */
     int result_count;
 
-    uint64_t dataset_fingerprint;
-    int world_size; /* that wrote it; for a notice only */
-    bool finished;
+    uint64_t dataset_fingerprint; /* 0 if unknown */
+    int world_size;               /* that wrote it, or 0; for a notice only */
+    bool finished;                /* its final validation is done too */
 
     const char *const *names; /* one per class of the model */
     const yd__value *opt;     /* the map of opt.yaml */
@@ -95,7 +96,10 @@ YD__SHARED yd__status yd__checkpoint_write_full(const yd__model *model,
                                                 const yd__train_state *state, yd__buffer *file,
                                                 yd__error *err);
 
-/* Refuses, with YD__ERR_RESUME, a stripped file, one that YOLOv5 wrote and one of a newer format.
+/* Whether Python YOLOv5 wrote it in mid-run; see run/python_run.h. */
+YD__SHARED bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint);
+
+/* Refuses, with YD__ERR_RESUME, a stripped file, one of a newer format and one that is not ours.
  * After it succeeds, `opt` is not NULL. */
 YD__SHARED yd__status yd__checkpoint_check_resumable(const yd__checkpoint *checkpoint,
                                                      yd__error *err);

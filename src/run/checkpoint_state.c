@@ -42,6 +42,7 @@ static const yd__state_field yd__state_fields[] = {
     {"loss_scale", YD__STATE_REAL, offsetof(yd__train_state, loss_scale), 0},
     {"clean_steps", YD__STATE_INT, offsetof(yd__train_state, clean_steps), 0},
     {"loss_sums", YD__STATE_REALS_3, offsetof(yd__train_state, loss_sums), 0},
+    {"loss_batches", YD__STATE_INT, offsetof(yd__train_state, loss_batches), 0},
     {"best_fitness", YD__STATE_REAL, offsetof(yd__train_state, best_fitness), 0},
     {"stopping_fitness", YD__STATE_REAL, offsetof(yd__train_state, stopping_fitness), 0},
     {"stopping_epoch", YD__STATE_INT, offsetof(yd__train_state, stopping_epoch), -1},
@@ -236,6 +237,12 @@ static yd__status yd__state_damaged(const yd__checkpoint *checkpoint, const char
                     checkpoint->source, key);
 }
 
+bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint)
+{
+    return !yd__value_get(checkpoint->root, "yolodist") &&
+           !yd__value_is_absent(yd__value_get(checkpoint->root, "optimizer"));
+}
+
 yd__status yd__checkpoint_check_resumable(const yd__checkpoint *checkpoint, yd__error *err)
 {
     const yd__value *own = yd__value_get(checkpoint->root, "yolodist");
@@ -249,11 +256,6 @@ yd__status yd__checkpoint_check_resumable(const yd__checkpoint *checkpoint, yd__
         return YD__FAIL(err, YD__ERR_RESUME,
                         "%s holds weights but no optimizer state; pass it to --weights to start a "
                         "new run",
-                        checkpoint->source);
-    if (!own)
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "%s was written by Python YOLOv5, whose runs cannot be resumed here; pass "
-                        "it to --weights to start a new run from it",
                         checkpoint->source);
     if (!yd__value_is(format, YD__VALUE_INT) || format->integer < 1)
         return yd__state_damaged(checkpoint, "format", err);
@@ -351,14 +353,6 @@ static yd__status yd__state_read_values(const yd__state_reader *reader, const ch
     return YD__OK;
 }
 
-static const yd__value *yd__state_numbered(const yd__value *map, int number)
-{
-    for (int i = 0; yd__value_is(map, YD__VALUE_MAP) && i < map->count; i++)
-        if (map->keys[i]->kind == YD__VALUE_INT && map->keys[i]->integer == number)
-            return map->items[i];
-    return NULL;
-}
-
 static yd__status yd__state_read_moments(const yd__state_reader *reader, const char *key,
                                          const float **out)
 {
@@ -372,7 +366,7 @@ static yd__status yd__state_read_moments(const yd__state_reader *reader, const c
         for (int i = 0; i < model->entry_count; i++) {
             const yd__entry *entry = &model->entries[i];
             if ((int)entry->section != group) continue;
-            const yd__value *value = yd__value_get(yd__state_numbered(all, count++), key);
+            const yd__value *value = yd__value_get(yd__value_get_numbered(all, count++), key);
             if (!yd__state_is_frozen(reader->state, entry->layer))
                 YD__TRY(yd__state_read_entry(reader, value, entry, moments));
         }

@@ -14,6 +14,8 @@ static const struct {
      "  yolodist train --data data.yaml --weights yolov5s.pt --epochs 50\n"
      "  yolodist train --data data.yaml --weights yolov5s.pt --device 0,1,2,3 --batch-size -1\n"
      "  yolodist train --data data.yaml --weights '' --cfg yolov5n.yaml --nproc-per-node 2\n"
+     "  yolodist train --data data.yaml --device 0,1 --nnodes 2 --node-rank 0 --master-addr node0\n"
+     "  yolodist train --data data.yaml --name job7 --resume auto\n"
      "  yolodist train --resume"},
     {"Measure a model's precision, recall and mAP on a dataset",
      "  yolodist val --data data.yaml --weights runs/train/exp/weights/best.pt\n"
@@ -49,7 +51,8 @@ static void yd__help_option(const yd__option *row, const char *preset, const yd_
         YD__INFO(log, "  %s", usage);
         usage[0] = '\0';
     }
-    if (*preset) yd__format(note, sizeof note, " (default %s)", preset);
+    if (*preset && row->offset != offsetof(yd__options, cluster.node_rank))
+        yd__format(note, sizeof note, " (default %s)", preset);
     bool fits = YD__HELP_FLAG_WIDTH + 4 + strlen(row->help) + strlen(note) <= YD__HELP_LINE_WIDTH;
     YD__INFO(log, "  %-*s  %s%s", YD__HELP_FLAG_WIDTH, usage, row->help, fits ? note : "");
     if (!fits) YD__INFO(log, "  %*s %s", YD__HELP_FLAG_WIDTH, "", note);

@@ -1,5 +1,24 @@
 #include "run/inputs.h"
 
+#include "base/random.h"
+#include "base/text.h"
+
+yd__status yd__inputs_agree_on_settings(const yd__session *session, const yd__options *options,
+                                        const yd__hyp *hyp, yd__error *err)
+{
+    yd__setting_digest digests[YD__OPTIONS_MAX_ROWS];
+    const int count = yd__options_digest(options, hyp, digests);
+    uint64_t all = 0;
+    for (int i = 0; i < count; i++) all = yd__hash(all, &digests[i].hash, sizeof(uint64_t));
+    const yd__status status = yd__group_agree(session->group, all, "settings", err);
+    for (int i = 0; status != YD__OK && i < count; i++) {
+        char what[64];
+        yd__format(what, sizeof what, "settings: %s", digests[i].name);
+        YD__TRY(yd__group_agree(session->group, digests[i].hash, what, err));
+    }
+    return status;
+}
+
 yd__status yd__inputs_checkpoint(const yd__session *session, const char *path,
                                  yd__checkpoint **checkpoint, yd__error *err)
 {

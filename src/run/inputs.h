@@ -6,6 +6,11 @@
 #include "run/checkpoint.h"
 #include "run/session.h"
 
+/* Fails, naming a flag, unless all ranks have the same run settings. `hyp` may be NULL. */
+YD__SHARED yd__status yd__inputs_agree_on_settings(const yd__session *session,
+                                                   const yd__options *options, const yd__hyp *hyp,
+                                                   yd__error *err);
+
 /* Only rank 0 needs the file: the others get its bytes. */
 YD__SHARED yd__status yd__inputs_checkpoint(const yd__session *session, const char *path,
                                             yd__checkpoint **checkpoint, yd__error *err);

@@ -9,6 +9,7 @@ typedef struct yd__learner_scalars {
     yd__step_state state;
     yd__step_scalars step;
     double candidates[YD__MAX_LEVELS];
+    float verdicts[2]; /* 0 and 1, for when the host decides what `settle` does */
 } yd__learner_scalars;
 
 typedef struct yd__learner_slot {
@@ -61,6 +62,9 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
     YD__TRY(yd__learner_floats(learner, NULL, learnt, "gradients", &learner->gradients, err));
     YD__TRY(yd__learner_floats(learner, state->first_moments, learnt, "optimiser",
                                &learner->first_moments, err));
+    const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
+    YD__TRY(yd__learner_floats(learner, state->values + section[0], section[1] - section[0],
+                               "weights", &learner->kept_statistics, err));
     if (learner->options->optimizer != YD__SGD)
         YD__TRY(yd__learner_floats(learner, state->second_moments, learnt, "optimiser",
                                    &learner->second_moments, err));
@@ -69,6 +73,7 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
     scalars.state.scales_loss = learner->scales_loss;
     scalars.state.loss_scale = learner->known_scale;
     scalars.state.clean_steps = learner->scales_loss && state->scales_loss ? state->clean_steps : 0;
+    scalars.verdicts[1] = 1;
     scalars.state.updates = state->optimizer_updates;
     void *memory = NULL;
     YD__TRY(yd__inputs_to_device(device, &scalars, sizeof scalars, "optimiser", &memory, err));
@@ -98,7 +103,8 @@ yd__status yd__learner_measure(const yd__session *session, const yd__model *mode
 {
     const yd__net_shape shape = yd__learner_shape(session, options, bounds);
     const size_t moments = options->optimizer == YD__SGD ? 1 : 2;
-    footprint->own += sizeof(float) * (2 * yd__model_value_count(model) +
+    const size_t *section = &model->sections[YD__SECTION_STATISTICS];
+    footprint->own += sizeof(float) * (2 * yd__model_value_count(model) + section[1] - section[0] +
                                        (1 + moments) * yd__model_learnt_count(model));
     return yd__net_measure(net, &shape, footprint, err);
 }
@@ -131,9 +137,10 @@ void yd__learner_close(yd__learner *learner)
 {
     if (!learner->session) return;
     yd__device *device = learner->session->device;
-    void *blocks[] = {learner->values,        learner->ema,     learner->gradients,
-                      learner->first_moments, learner->scalars, learner->second_moments,
-                      learner->image_sums};
+    void *blocks[] = {learner->values,     learner->ema,
+                      learner->gradients,  learner->first_moments,
+                      learner->scalars,    learner->second_moments,
+                      learner->image_sums, learner->kept_statistics};
     device->ops->forget(device);
     for (int i = 0; i < YD__COUNT(blocks); i++) device->ops->free(device, blocks[i]);
     device->ops->free_host(device, learner->slots);
@@ -159,6 +166,16 @@ static void yd__learner_share_statistics(yd__learner *learner)
         device->ops->all_reduce(device, statistics, section[1] - section[0], YD__SUM_FLOAT);
     }
     learner->own_images = learner->all_images = 0;
+}
+
+/* Keeps what the batches since the last call did to BN's statistics, or undoes it. */
+static void yd__learner_settle_statistics(const yd__learner *learner, const float *verdict)
+{
+    yd__device *device = learner->session->device;
+    const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
+    if (section[1] > section[0])
+        device->ops->settle(device, learner->values + section[0], learner->kept_statistics,
+                            section[1] - section[0], verdict);
 }
 
 static void yd__learner_update_run(const yd__learner *learner, yd__section group, size_t start,
@@ -293,18 +310,15 @@ static yd__status yd__learner_find_scale(yd__learner *learner, const yd__batch *
                                          int global_images, yd__error *err)
 {
     yd__device *device = learner->session->device;
-    const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
-    const size_t bytes = (section[1] - section[0]) * sizeof(float);
-    yd__step_state *states = (yd__step_state *)device->ops->alloc_host(
-        device, 2 * sizeof *states + bytes); /* before and after, then BN's statistics */
+    yd__step_state *states = /* before and after */
+        (yd__step_state *)device->ops->alloc_host(device, 2 * sizeof *states);
     if (!states) return YD__FAIL_MEMORY(err);
     device->ops->download(device, states, &learner->scalars->state, sizeof *states);
-    device->ops->download(device, states + 2, learner->values + section[0], bytes);
     yd__status status = yd__learner_rehearse(learner, batch, global_images, &states[1], err);
     if (status == YD__OK) {
         states->loss_scale = learner->known_scale;
         device->ops->upload(device, &learner->scalars->state, states, sizeof *states);
-        device->ops->upload(device, learner->values + section[0], states + 2, bytes);
+        yd__learner_settle_statistics(learner, &learner->scalars->verdicts[0]);
         learner->has_scale = true;
     }
     device->ops->free_host(device, states);
@@ -342,8 +356,10 @@ yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int g
     if (update) {
         /* Not recorded, since a rank's weight in the statistics varies with the batches behind. */
         yd__learner_share_statistics(learner);
+        yd__learner_settle_statistics(learner, &learner->scalars->state.gradient_factor);
         device->ops->ema(device, learner->ema, learner->values,
-                         yd__model_value_count(learner->model), &learner->scalars->step);
+                         yd__model_value_count(learner->model), &learner->scalars->step,
+                         &learner->scalars->state);
     }
     device->ops->download(device, &slot->scalars.state, &learner->scalars->state,
                           sizeof slot->scalars.state);
@@ -370,27 +386,29 @@ yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS
 {
     yd__device *device = learner->session->device;
     const yd__learner_slot *slot = yd__learner_oldest(learner);
-    YD__TRY(device->ops->wait(device, slot->mark, err));
+    yd__group_set_waiting(learner->session->group, true);
+    const yd__status status = device->ops->wait(device, slot->mark, err);
+    yd__group_set_waiting(learner->session->group, false);
+    YD__TRY(status);
     const yd__step_state *state = &slot->scalars.state;
     memcpy(terms, state->terms, sizeof state->terms);
     learner->collected++;
-    if (slot->steps && learner->scales_loss) {
-        bool hopeless = state->gradient_factor == 0 && learner->known_scale == 1;
-        learner->hopeless_steps = hopeless ? learner->hopeless_steps + 1 : 0;
-        learner->known_scale = state->loss_scale;
-    }
-    if (learner->hopeless_steps < YD__LEARNER_HOPELESS_STEPS) return YD__OK;
-    return YD__FAIL(err, YD__ERR_NUMERIC,
-                    "%d steps in a row overflowed in fp16 even at a loss scale of 1, so training "
-                    "stops; resume with --precision bf16 or fp32, or try a lower lr0",
-                    learner->hopeless_steps);
+    learner->has_bad_batch = !slot->steps && (learner->has_bad_batch || !yd__loss_is_finite(terms));
+    if (!slot->steps) return YD__OK;
+    const bool hopeless = state->gradient_factor == 0 && learner->known_scale == 1;
+    learner->hopeless_steps = hopeless ? learner->hopeless_steps + 1 : 0;
+    learner->is_hopeless |= learner->hopeless_steps >= YD__LEARNER_HOPELESS_STEPS;
+    learner->skipped_steps += state->gradient_factor == 0;
+    learner->known_scale = state->loss_scale;
+    return YD__OK;
 }
 
 void yd__learner_end_epoch(yd__learner *learner)
 {
     yd__learner_drop_gradients(learner);
     yd__learner_share_statistics(learner);
-    learner->loaded = false;
+    yd__learner_settle_statistics(learner, &learner->scalars->verdicts[!learner->has_bad_batch]);
+    learner->has_bad_batch = learner->loaded = false;
 }
 
 /* Queues a copy to *end of the snapshot, moves that on, and returns where the copy goes. */
@@ -422,7 +440,7 @@ yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state, yd
     device->ops->download(device, step_state, &learner->scalars->state, sizeof *step_state);
     YD__TRY(yd__device_finish(device, err));
     state->optimizer_updates = step_state->updates;
-    state->scales_loss = step_state->scales_loss;
+    state->scales_loss = learner->scales_loss && learner->has_scale;
     state->loss_scale = step_state->loss_scale;
     state->clean_steps = step_state->clean_steps;
     state->ema_updates = learner->ema_updates;

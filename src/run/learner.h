@@ -15,7 +15,7 @@
 
 enum {
     YD__LEARNER_IN_FLIGHT = 2,
-    YD__LEARNER_HOPELESS_STEPS = 10 /* skipped in a row at a loss scale of 1 */
+    YD__LEARNER_HOPELESS_STEPS = 10 /* skipped in a row, at a loss scale of 1 */
 };
 
 typedef struct yd__learner {
@@ -29,10 +29,11 @@ typedef struct yd__learner {
     double weight_decay;
 
     float *values, *ema, *gradients, *first_moments, *second_moments; /* on the device */
-    struct yd__learner_scalars *scalars;                              /* on the device */
-    yd__loss_sums *image_sums;                                        /* on the device */
-    struct yd__learner_slot *slots; /* from alloc_host, one per batch in flight */
-    float *snapshot;                /* from alloc_host */
+    float *kept_statistics; /* on the device: BN's, as of the last step that was taken */
+    struct yd__learner_scalars *scalars; /* on the device */
+    yd__loss_sums *image_sums;           /* on the device */
+    struct yd__learner_slot *slots;      /* from alloc_host, one per batch in flight */
+    float *snapshot;                     /* from alloc_host */
 
     int64_t queued, collected; /* batches */
     int64_t ema_updates, batches_tracked;
@@ -40,10 +41,13 @@ typedef struct yd__learner {
     bool loaded;                /* whether the net is prepared and loaded for training */
     int64_t net_moves;          /* when it last was */
 
-    bool scales_loss;  /* in fp16, where a batch may overflow and training goes on */
+    bool scales_loss;  /* in fp16 */
     bool has_scale;    /* if not, the next batch finds one */
     float known_scale; /* after the latest batch that was collected */
+    int64_t skipped_steps;
     int hopeless_steps;
+    bool is_hopeless;   /* there have been YD__LEARNER_HOPELESS_STEPS, so training should stop */
+    bool has_bad_batch; /* among those collected since the last step */
 } yd__learner;
 
 /* Starts from the values, EMA, moments (NULL for zeros), frozen layers, counters and loss scale of
@@ -63,14 +67,15 @@ YD__SHARED yd__status yd__learner_measure(const yd__session *session, const yd__
 
 /* Queues the passes over this rank's slice of a batch of `global_images`, and then, if `update` is
  * given, an optimiser step. Fewer than YD__LEARNER_IN_FLIGHT batches may be uncollected. Only the
- * first batch of an epoch can allocate or wait. */
+ * first batch, and each epoch's, can allocate or wait. */
 YD__SHARED yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch,
                                         int global_images, const yd__schedule_point *update,
                                         yd__error *err);
 /* Whether to collect now: there is no room for another batch, or the oldest is done anyway. */
 YD__SHARED bool yd__learner_should_collect(const yd__learner *learner);
 /* Waits for the oldest batch, whose memory is then free, and gives the global batch's loss. If that
- * is not finite, the step that the batch belongs to is skipped. */
+ * is not finite, the step that the batch belongs to is skipped, and leaves no trace in the weights,
+ * the EMA or BN's statistics. */
 YD__SHARED yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS],
                                           yd__error *err);
 
@@ -79,8 +84,8 @@ static inline bool yd__loss_is_finite(const double terms[YD__LOSS_TERMS])
     return isfinite(terms[YD__LOSS_BOX] + terms[YD__LOSS_OBJECT] + terms[YD__LOSS_CLASS]);
 }
 
-/* Drops pending gradients, as YOLOv5 does, and makes all ranks' state the same. The net is then
- * free for validation. */
+/* With no batch in flight. Drops pending gradients, as YOLOv5 does, and makes all ranks' state the
+ * same. The net is then free for validation. */
 YD__SHARED void yd__learner_end_epoch(yd__learner *learner);
 
 /* Fills in what yd__learner_open reads. The arrays last until the next snapshot. One rank may call

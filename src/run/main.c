@@ -1,23 +1,33 @@
 /* The command line: the only part that prints, handles signals or starts processes. */
 #include "api.h"
-#include "dist/spawn.h"
 #include "run/bench.h"
 #include "run/console.h"
+#include "run/stop_signals.h"
 #include "run/trainer.h"
 #include "run/val.h"
 
-#include <string.h>
+#include <unistd.h>
 
-enum { YD__EXIT_FAILURE = 1, YD__EXIT_USAGE = 2, YD__EXIT_SIGNAL = 128 };
+enum { YD__EXIT_FAILURE = 1 };
 
-static const int yd__main_signals[] = {SIGINT, SIGTERM};
-
-/* A handler can reach nothing but a global. */
-static volatile sig_atomic_t yd__main_stop_signal;
-
-static void yd__main_on_signal(int number)
+/* Says what went wrong, and returns the exit code. */
+static int yd__main_report(const yd__log *log, yd__status status, int stop_signal,
+                           const yd__error *err)
 {
-    if (yd__main_stop_signal == 0) yd__main_stop_signal = number;
+    if (status == YD__OK) return 0;
+    if (status == YD__ERR_INTERRUPTED) {
+        YD__WARN(log, "%s", err->text);
+        return YD__EXIT_SIGNAL + stop_signal;
+    }
+    yd__say(log, YD__LOG_ERROR, "%s", err->text);
+    return status == YD__ERR_ARG ? (int)YD__EXIT_USAGE : (int)YD__EXIT_FAILURE;
+}
+
+static void yd__main_on_stuck(void *log, const char *fault)
+{
+    alarm(1); /* the log may be what is stuck */
+    yd__say((const yd__log *)log, YD__LOG_ERROR, "%s", fault);
+    _exit(YD__EXIT_FAILURE);
 }
 
 static yd__status yd__main_train(const yd__session *session, const yd__options *options,
@@ -26,6 +36,7 @@ static yd__status yd__main_train(const yd__session *session, const yd__options *
     yd__trainer trainer;
     yd__status status = yd__trainer_open(&trainer, session, options, err);
     if (status == YD__OK) status = yd__trainer_fit(&trainer, err);
+    yd__session_share_failure(session, status, err); /* closing may take long */
     yd__trainer_close(&trainer);
     return status;
 }
@@ -40,44 +51,41 @@ static yd__status yd__main_dispatch(const yd__session *session, yd__options *opt
     }
 }
 
-/* Says what went wrong, and returns the exit code. */
-static int yd__main_report(const yd__log *log, yd__status status, const yd__error *err)
+static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log *log)
 {
-    if (status == YD__OK) return 0;
-    if (status == YD__ERR_INTERRUPTED) {
-        /* With no signal of its own, this rank stopped for another's. */
-        YD__WARN(log, "%s", err->text);
-        return YD__EXIT_SIGNAL + (yd__main_stop_signal > 0 ? yd__main_stop_signal : SIGTERM);
-    }
-    yd__say(log, YD__LOG_ERROR, "%s", err->text);
-    return status == YD__ERR_ARG ? YD__EXIT_USAGE : YD__EXIT_FAILURE;
-}
-
-static int yd__main_rank(const yd__launch *launch, yd__options *options, const yd__log *log)
-{
-    /* A second signal ends a rank at once, unless our launcher is there to count them. */
-    struct sigaction action, previous[YD__COUNT(yd__main_signals)];
-    memset(&action, 0, sizeof action);
-    action.sa_handler = yd__main_on_signal;
-    action.sa_flags = (int)(SA_RESTART | (launch->launcher == YD__LAUNCHER_OWN ? 0 : SA_RESETHAND));
-    yd__main_stop_signal = 0;
-    for (int i = 0; i < YD__COUNT(previous); i++)
-        sigaction(yd__main_signals[i], &action, &previous[i]);
-
+    yd__signal_handlers previous;
     yd__error err;
     yd__session session = YD__ZERO;
     session.log = launch->rank == 0 ? log : NULL;
-    session.stop_signal = &yd__main_stop_signal;
+    /* Our launcher counts the signals itself. */
+    session.stop_signal = yd__signals_catch(launch->launcher != YD__LAUNCHER_OWN, &previous);
+    session.on_stuck = yd__main_on_stuck;
+    session.user = log;
     yd__status status = yd__session_open(&session, launch, options, &err);
     if (status == YD__OK) status = yd__main_dispatch(&session, options, &err);
-    int exit_code = yd__main_report(log, status, &err);
-    if (session.group && status != YD__OK && status != YD__ERR_INTERRUPTED)
-        yd__group_fail(session.group, err.text);
+    /* No rank reports success while rank 0 may yet fail to write the results. */
+    if (status == YD__OK) status = yd__group_barrier(session.group, &err);
+    yd__session_share_failure(&session, status, &err);
+    const int exit_code = yd__main_report(log, status, yd__stop_signal(session.stop_signal), &err);
     yd__session_close(&session);
-
-    for (int i = 0; i < YD__COUNT(previous); i++)
-        sigaction(yd__main_signals[i], &previous[i], NULL);
+    yd__signals_restore(&previous);
     return exit_code;
+}
+
+static yd__status yd__main_spawn(char **argv, const yd__options *options, const yd__launch *launch,
+                                 int ranks, const yd__log *log, int *exit_code, yd__error *err)
+{
+    const yd__cluster *cluster = &options->cluster;
+    yd__spawn_settings settings = YD__ZERO;
+    settings.count = ranks;
+    settings.node_count = YD__MAX(cluster->node_count, 1);
+    settings.node_rank = YD__MAX(cluster->node_rank, 0);
+    settings.address = launch->address;
+    settings.port = settings.node_count > 1 ? launch->port : cluster->port;
+    settings.max_restarts = options->max_restarts;
+    settings.argv = argv;
+    settings.log = log;
+    return yd__spawn_ranks(&settings, exit_code, err);
 }
 
 static yd__status yd__main_run(int argc, char **argv, yd__console *console, int *exit_code,
@@ -85,23 +93,22 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
 {
     yd__launch launch;
     yd__options options;
-    YD__TRY(yd__launch_read(&launch, err));
-    console->rank = launch.rank;
-    console->world_size = launch.world_size;
-    YD__TRY(yd__spawn_follow_launcher(&launch, err));
+    yd__placement placement;
     YD__TRY(yd__options_parse(argc, argv, &options, err));
     if (options.help) {
         yd__options_help(options.command, &console->log);
         return YD__OK;
     }
-    yd__placement placement;
+    YD__TRY(yd__launch_read(&options.cluster, &launch, err));
+    console->rank = launch.rank;
+    console->world_size = launch.world_size;
+    YD__TRY(yd__spawn_follow_launcher(&launch, err));
     YD__TRY(yd__session_check_device(&options, &placement, err));
+    YD__TRY(yd__placement_check_launch(&placement, &options, &launch, &console->log, err));
     const int ranks = yd__placement_ranks(&placement, &options);
-    if (launch.launcher == YD__LAUNCHER_NONE && ranks > 1)
-        return yd__spawn_ranks(ranks, argv, &console->log, exit_code, err);
-    if (launch.launcher == YD__LAUNCHER_FOREIGN && options.nproc_per_node > 0)
-        YD__WARN(&console->log,
-                 "--nproc-per-node starts nothing here, since RANK and WORLD_SIZE are set");
+    if (launch.launcher == YD__LAUNCHER_NONE &&
+        (ranks > 1 || options.cluster.node_count > 1 || options.max_restarts > 0))
+        return yd__main_spawn(argv, &options, &launch, ranks, &console->log, exit_code, err);
     *exit_code = yd__main_rank(&launch, &options, &console->log);
     return YD__OK;
 }
@@ -113,7 +120,7 @@ int yd_main(int argc, char **argv)
     int exit_code = 0;
     yd__console_open(&console, stdout, stderr);
     yd__status status = yd__main_run(argc, argv, &console, &exit_code, &err);
-    if (status != YD__OK) exit_code = yd__main_report(&console.log, status, &err);
+    if (status != YD__OK) exit_code = yd__main_report(&console.log, status, 0, &err);
     yd__console_close(&console);
     return exit_code;
 }

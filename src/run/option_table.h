@@ -28,7 +28,8 @@ typedef enum yd__option_kind {
 } yd__option_kind;
 
 /* A prefix is matched against each of these in turn, so that no flag of ours, now or later, makes
- * ambiguous a prefix that YOLOv5 accepts. opt.yaml holds the first kind only. */
+ * ambiguous a prefix that YOLOv5 accepts. opt.yaml holds all of the first kind, and of the second
+ * the run settings that were changed. */
 typedef enum yd__option_origin {
     YD__OPTION_YOLOV5,
     YD__OPTION_OURS,

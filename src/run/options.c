@@ -195,6 +195,11 @@ static yd__status yd__options_settle_val(yd__options *options, yd__error *err)
 
 static yd__status yd__options_check(const yd__options *options, yd__error *err)
 {
+    const bool steps = yd__options_given(options, "save-steps") && options->save_steps > 0;
+    const bool minutes = yd__options_given(options, "save-minutes") && options->save_minutes > 0;
+    if (options->nosave && (steps || minutes))
+        return YD__FAIL(err, YD__ERR_ARG, "--nosave and --save-%s contradict each other",
+                        steps ? "steps" : "minutes");
     if (options->resume || *options->weights || *options->cfg) return YD__OK;
     switch (options->command) {
     case YD__COMMAND_TRAIN:
@@ -235,6 +240,11 @@ bool yd__options_given(const yd__options *options, const char *flag)
 {
     int index = yd__options_find_whole(flag);
     return index >= 0 && options->given[index];
+}
+
+bool yd__options_resume_auto(const yd__options *options)
+{
+    return options->resume && strcmp(options->resume, "auto") == 0;
 }
 
 bool yd__options_freezes(const yd__options *options, int layer)

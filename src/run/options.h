@@ -2,6 +2,7 @@
 #ifndef YD__RUN_OPTIONS_H
 #define YD__RUN_OPTIONS_H
 
+#include "dist/launch.h"
 #include "model/backend.h"
 #include "run/hyp.h"
 
@@ -27,7 +28,8 @@ typedef enum yd__split_option {
 typedef enum yd__backend_option {
     YD__BACKEND_OPTION_AUTO,
     YD__BACKEND_OPTION_NCCL,
-    YD__BACKEND_OPTION_TCP
+    YD__BACKEND_OPTION_TCP,
+    YD__BACKEND_OPTION_MPI
 } yd__backend_option;
 
 enum { YD__OPTIONS_MAX_ROWS = 128, YD__FREEZE_MAX = 256, YD__BATCH_AUTO = -1 };
@@ -44,21 +46,24 @@ typedef struct yd__options {
 
     /* Run settings say what is learnt. They are saved, and restored on resuming. */
     const char *weights, *cfg, *data, *hyp, *project, *name;
-    int epochs, batch_size, imgsz, patience, save_period, seed;
+    int epochs, batch_size, imgsz, patience, save_period, save_steps, seed;
     yd__optimizer_kind optimizer;
     yd__freeze freeze;
-    double label_smoothing;
+    double label_smoothing, save_minutes;
     bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
 
     /* Placement says where it runs, and always comes from this launch. */
     const char *device; /* see run/placement.h */
     yd__precision precision;
     yd__backend_option backend;
-    const char *resume; /* NULL when not resuming, "" when given bare, else a path */
+    const char *resume; /* NULL when not resuming, "" when given bare, else "auto" or a path */
     yd__cache_option cache;
     int workers;
     int threads, nproc_per_node; /* 0 when not given */
     int local_rank;              /* -1 when not given */
+    yd__cluster cluster;
+    double timeout, join_timeout, stall_timeout; /* seconds */
+    int max_restarts;
     bool exist_ok, no_graph;
 
     /* val */
@@ -80,26 +85,35 @@ YD__SHARED yd__status yd__options_parse(int argc, char *const *argv, yd__options
                                         yd__error *err);
 /* Whether the command line held this flag, named without dashes: "batch-size". */
 YD__SHARED bool yd__options_given(const yd__options *options, const char *flag);
+YD__SHARED bool yd__options_resume_auto(const yd__options *options);
 YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
 
 /* Sends the command's help, or for YD__COMMAND_NONE the overview, as YD__LOG_INFO lines. */
 YD__SHARED void yd__options_help(yd__command command, const yd__log *log);
 
-/* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order. `data` is
- * made absolute, so that the run resumes from any folder. Check arena->failed. */
+/* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order, and our
+ * own where they are not the defaults. `data` is made absolute, so that the run resumes from any
+ * folder. Check arena->failed. */
 YD__SHARED yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
                                            const char *save_dir, yd__arena *arena);
 
 /* Replaces the run settings of this launch's `options` with those of `saved`, whose text it then
  * points into, and fills `hyp`. A run setting that was given and differs is refused, except
- * --epochs, --patience, --save-period and --data, which are kept and logged. */
+ * --epochs, --patience, the save intervals and --data, which are kept and logged. */
 YD__SHARED yd__status yd__options_restore(yd__options *options, yd__hyp *hyp,
                                           const yd__value *saved, const char *source_name,
                                           const yd__log *log, yd__error *err);
 
-/* Of the command and its run settings, for ranks to compare. Paths count by their last part,
- * since machines mount things in different places, and the run folder not at all. `hyp` may be
- * NULL. */
-YD__SHARED uint64_t yd__options_hash(const yd__options *options, const yd__hyp *hyp);
+/* One thing that all ranks must have alike. */
+typedef struct yd__setting_digest {
+    char name[48]; /* "--seed" */
+    uint64_t hash;
+} yd__setting_digest;
+
+/* Fills in the command and each run setting, and returns their number. Paths count by their last
+ * part, since machines mount things in different places, and the run folder not at all. `hyp` may
+ * be NULL. */
+YD__SHARED int yd__options_digest(const yd__options *options, const yd__hyp *hyp,
+                                  yd__setting_digest digests[YD__OPTIONS_MAX_ROWS]);
 
 #endif

@@ -15,9 +15,15 @@ static yd__option_word yd__saved_key(yd__option_word flag)
     return flag;
 }
 
-static bool yd__saved_has_row(const yd__option *row)
+static bool yd__saved_has_row(const yd__option *row, const yd__options *options)
 {
-    return row->origin == YD__OPTION_YOLOV5 && row->defaults[YD__COMMAND_TRAIN];
+    yd__options defaults;
+    yd__error err;
+    if (!row->defaults[YD__COMMAND_TRAIN]) return false;
+    if (row->origin != YD__OPTION_OURS) return row->origin == YD__OPTION_YOLOV5;
+    return !yd__option_is_placement(row) &&
+           yd__options_defaults(YD__COMMAND_TRAIN, &defaults, &err) == YD__OK &&
+           yd__option_hash(0, row, options) != yd__option_hash(0, row, &defaults);
 }
 
 /* Fails only when memory runs out, which the arena records. */
@@ -41,7 +47,7 @@ yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
     yd__value *map = yd__value_new(arena, YD__VALUE_MAP);
     const yd__option *row = NULL;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        if (!yd__saved_has_row(row)) continue;
+        if (!yd__saved_has_row(row, options)) continue;
         yd__value *item = NULL;
         if (row->type == YD__OPTION_REFUSED || row->kind == YD__OPTION_LAUNCH)
             item = yd__saved_default(row, arena);
@@ -108,10 +114,13 @@ static yd__status yd__restore_scalar(yd__restore *restore, const yd__option *row
 static yd__status yd__restore_field(yd__restore *restore, const yd__option *row, const char *key,
                                     const yd__value *value)
 {
+    if (!value && row->origin == YD__OPTION_OURS)
+        return yd__option_set(row, row->defaults[YD__COMMAND_TRAIN], &restore->merged,
+                              restore->err);
     if (!value)
         return YD__FAIL(restore->err, YD__ERR_RESUME,
-                        "%s has no '%s', so it is not of a detection run by yolodist or by YOLOv5 "
-                        "6.2 or later; to start a new run from the checkpoint, use --weights",
+                        "%s has no '%s', so it is not of a detection run; to start a new run from "
+                        "the checkpoint, use --weights",
                         restore->source_name, key);
     bool is_list = row->type == YD__OPTION_LAYERS && yd__value_is_sequence(value);
     yd__error fault;
@@ -149,7 +158,9 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
 {
     /* These chose the run, which may have been moved or renamed since it was saved. */
     const char *resume = restore->launch->resume;
-    if (row->kind == YD__OPTION_FOLDER && resume && !*resume) return;
+    if (row->kind == YD__OPTION_FOLDER && resume &&
+        (!*resume || yd__options_resume_auto(restore->launch)))
+        return;
     /* The run has made this choice already. */
     if (row->offset == offsetof(yd__options, batch_size) &&
         restore->launch->batch_size == YD__BATCH_AUTO)
@@ -164,6 +175,10 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
     yd__option_word name = yd__option_name(row);
     if (row->kind != YD__OPTION_ADJUSTABLE) {
         yd__restore_conflict(restore, name.text, "", saved, given);
+        return;
+    }
+    if (row->origin == YD__OPTION_OURS && restore->merged.nosave) {
+        yd__restore_conflict(restore, name.text, "", "--nosave", given);
         return;
     }
     yd__option_copy(row, restore->launch, &restore->merged);
@@ -260,16 +275,19 @@ yd__status yd__options_restore(yd__options *options, yd__hyp *hyp, const yd__val
     return status;
 }
 
-uint64_t yd__options_hash(const yd__options *options, const yd__hyp *hyp)
+int yd__options_digest(const yd__options *options, const yd__hyp *hyp,
+                       yd__setting_digest digests[YD__OPTIONS_MAX_ROWS])
 {
-    const int mode[] = {(int)options->command, options->resume != NULL};
-    uint64_t hash = yd__hash(0, mode, sizeof mode);
+    const yd__setting_digest command = {"the command", (uint64_t)options->command};
     const yd__option *row = NULL;
+    int count = 0;
+    digests[count++] = command;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        if (row->type == YD__OPTION_HYP && hyp)
-            hash = yd__hash(hash, hyp, sizeof *hyp);
-        else if (row->kind == YD__OPTION_RUN || row->kind == YD__OPTION_ADJUSTABLE)
-            hash = yd__option_hash(hash, row, options);
+        if (row->kind != YD__OPTION_RUN && row->kind != YD__OPTION_ADJUSTABLE) continue;
+        yd__setting_digest *digest = &digests[count++];
+        yd__format(digest->name, sizeof digest->name, "--%s", yd__option_name(row).text);
+        digest->hash = row->type == YD__OPTION_HYP && hyp ? yd__hash(0, hyp, sizeof *hyp)
+                                                          : yd__option_hash(0, row, options);
     }
-    return hash;
+    return count;
 }

@@ -1,6 +1,7 @@
 #include "run/placement.h"
 
 #include "base/text.h"
+#include "dist/mpi_link.h"
 
 #include <string.h>
 
@@ -70,6 +71,52 @@ yd__status yd__placement_read(const yd__options *options, yd__placement *placeme
     const char *option = yd__placement_gpu_option(options);
     if (option && placement->wish == YD__WISH_CPU)
         return YD__FAIL(err, YD__ERR_ARG, "%s needs a GPU; leave it out with --device cpu", option);
+    return YD__OK;
+}
+
+static void yd__placement_note_foreign(const yd__placement *placement, const yd__options *options,
+                                       const yd__launch *launch, const yd__log *log)
+{
+    const int local_ranks = launch->local_size > 0 ? launch->local_size : launch->world_size;
+    if (options->nproc_per_node > 0)
+        YD__WARN(log,
+                 "--nproc-per-node starts nothing here, since the ranks come from %s; add "
+                 "--nnodes to start them here all the same",
+                 launch->launcher_name);
+    else if (placement->gpu_count > local_ranks)
+        YD__WARN(log,
+                 "--device names %d GPUs, but the ranks come from %s, with at most %d on this "
+                 "machine; start one rank for each GPU",
+                 placement->gpu_count, launch->launcher_name, local_ranks);
+    if (options->max_restarts > 0)
+        YD__WARN(log,
+                 "--max-restarts restarts nothing here, since the ranks come from %s; let that "
+                 "restart them, and add --resume auto",
+                 launch->launcher_name);
+}
+
+yd__status yd__placement_check_launch(const yd__placement *placement, const yd__options *options,
+                                      const yd__launch *launch, const yd__log *log, yd__error *err)
+{
+    const yd__cluster *cluster = &options->cluster;
+    const int ranks = yd__placement_ranks(placement, options) * YD__MAX(cluster->node_count, 1);
+    if (options->backend == YD__BACKEND_OPTION_MPI && !yd__mpi_is_built())
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--backend mpi: this build has no MPI; install it and build again, or use "
+                        "--backend tcp");
+    if (launch->launcher == YD__LAUNCHER_FOREIGN)
+        yd__placement_note_foreign(placement, options, launch, log);
+    if (launch->launcher != YD__LAUNCHER_NONE) return YD__OK;
+
+    if (options->backend == YD__BACKEND_OPTION_MPI && ranks > 1)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--backend mpi needs MPI to start the ranks: run mpirun -n %d yolodist, "
+                        "without --nproc-per-node and --nnodes",
+                        ranks);
+    if (cluster->node_count <= 1 && *cluster->address)
+        YD__INFO(log, "--master-addr is not needed: on one machine the ranks meet on loopback");
+    if (ranks == 1 && cluster->port > 0)
+        YD__INFO(log, "--master-port is not needed: one rank listens on no port");
     return YD__OK;
 }
 

@@ -23,6 +23,12 @@ typedef struct yd__placement {
 YD__SHARED yd__status yd__placement_read(const yd__options *options, yd__placement *placement,
                                          yd__error *err);
 
+/* Refuses flags that contradict how the process was started, and says which have no use there. */
+YD__SHARED yd__status yd__placement_check_launch(const yd__placement *placement,
+                                                 const yd__options *options,
+                                                 const yd__launch *launch, const yd__log *log,
+                                                 yd__error *err);
+
 /* How many ranks a process that has no launcher is to start; it is the only one if that is 1. */
 YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__options *options);
 

@@ -131,8 +131,12 @@ YD__PROFILE_TIME(OPTIMIZER, clip, (const float *gradients, size_t count, yd__ste
                  (gradients, count, state))
 YD__PROFILE_TIME(OPTIMIZER, update, (const yd__update_op *op), (op))
 YD__PROFILE_TIME(OPTIMIZER, ema,
-                 (float *average, const float *values, size_t count, const yd__step_scalars *step),
-                 (average, values, count, step))
+                 (float *average, const float *values, size_t count, const yd__step_scalars *step,
+                  const yd__step_state *state),
+                 (average, values, count, step, state))
+YD__PROFILE_TIME(OPTIMIZER, settle,
+                 (float *values, float *kept, size_t count, const float *verdict),
+                 (values, kept, count, verdict))
 YD__PROFILE_TIME(OPTIMIZER, scale, (float *values, size_t count, float factor),
                  (values, count, factor))
 /* clang-format on */
@@ -233,6 +237,7 @@ static const yd__backend yd__profile_backend = {
     yd__profile_clip,
     yd__profile_update,
     yd__profile_ema,
+    yd__profile_settle,
     yd__profile_scale,
 };
 

@@ -12,8 +12,13 @@ typedef struct yd__result_row {
     double rates[3];
 } yd__result_row;
 
-/* Replaces the file atomically. rows[i] is epoch first_epoch + i. */
+/* A row that was lost with its file has NaN as its first rate, and is not written. */
+
+/* Replaces the file atomically. rows[i] is epoch i. */
 YD__SHARED yd__status yd__results_write(const char *path, const yd__result_row *rows, int count,
-                                        int first_epoch, yd__error *err);
+                                        yd__error *err);
+/* Fills the rows of the first `count` epochs. Without the file, all are lost ones. */
+YD__SHARED yd__status yd__results_read(const char *path, yd__result_row *rows, int count,
+                                       yd__error *err);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "dist/notebook.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,8 +16,7 @@ enum {
     YD__RUN_SEARCH_ENTRIES = 1000000
 };
 
-/* <project>/<name>, before any number is added. NULL when memory ran out. */
-static const char *yd__run_folder_base(const yd__options *options, yd__arena *arena)
+const char *yd__run_folder_base(const yd__options *options, yd__arena *arena)
 {
     const char *name = options->name, *dot = NULL;
     if (strcmp(name, "cfg") == 0 && *options->cfg) {
@@ -67,10 +67,20 @@ typedef struct yd__run_search {
     char path[4096];
 } yd__run_search;
 
+/* The previous checkpoint stands for a last.pt that is missing. */
+static bool yd__run_search_stat(const char *checkpoint, struct stat *file)
+{
+    const char *name = yd__path_name(checkpoint);
+    char previous[4096];
+    if (stat(checkpoint, file) == 0) return S_ISREG(file->st_mode);
+    yd__format(previous, sizeof previous, "%.*sprevious.pt", (int)(name - checkpoint), checkpoint);
+    return strcmp(name, "last.pt") == 0 && stat(previous, file) == 0 && S_ISREG(file->st_mode);
+}
+
 static void yd__run_search_consider(yd__run_search *search, const char *checkpoint)
 {
     struct stat file;
-    if (!checkpoint || stat(checkpoint, &file) != 0 || !S_ISREG(file.st_mode)) return;
+    if (!checkpoint || !yd__run_search_stat(checkpoint, &file)) return;
     if (search->newest) {
         int64_t later = file.st_mtim.tv_sec != search->time.tv_sec
                             ? file.st_mtim.tv_sec - search->time.tv_sec
@@ -92,9 +102,11 @@ static void yd__run_search_walk(yd__run_search *search, int depth)
     const char *slash = length > 0 && search->path[length - 1] != '/' ? "/" : "";
     const struct dirent *entry = NULL;
     while ((entry = readdir(folder)) != NULL && --search->entries_left > 0) {
-        bool is_last = strcmp(entry->d_name, "last.pt") == 0;
+        bool is_last =
+            strcmp(entry->d_name, "last.pt") == 0 || strcmp(entry->d_name, "previous.pt") == 0;
+        const char *name = is_last ? "last.pt" : entry->d_name;
         if (!is_last && (entry->d_name[0] == '.' || entry->d_type == DT_REG)) continue;
-        if (yd__format(search->path + length, room, "%s%s", slash, entry->d_name) >= room) continue;
+        if (yd__format(search->path + length, room, "%s%s", slash, name) >= room) continue;
         if (is_last)
             yd__run_search_consider(search, search->path);
         else if (depth < YD__RUN_SEARCH_DEPTH)
@@ -116,7 +128,7 @@ static yd__status yd__run_search_under(yd__run_search *search, const char *root,
 
 static void yd__run_search_consider_run(yd__run_search *search, const char *folder)
 {
-    yd__run_search_consider(search, yd__path_join(search->arena, folder, "weights/last.pt"));
+    yd__run_search_consider(search, yd__path_join(search->arena, folder, YD__LAST_PT));
 }
 
 /* Tells the second run named "run1" from the first named "run12". */
@@ -205,4 +217,11 @@ yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
                     "--resume: found no run with a last.pt in %s; give the path of a checkpoint or "
                     "of a run folder",
                     place);
+}
+
+void yd__run_folder_note(int notebook, yd__run_note kind, const char *path)
+{
+    char note[YD__NOTEBOOK_SIZE + 1];
+    yd__format(note, sizeof note, "%c%s", (char)kind, path);
+    yd__notebook_write(notebook, note);
 }

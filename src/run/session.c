@@ -3,9 +3,14 @@
 #include "api.h"
 #include "base/text.h"
 #include "cpu/device.h"
+#include "dist/machine.h"
+#include "dist/mpi_link.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* However short --timeout is, processes take a while to start. */
+#define YD__SESSION_LEAST_JOIN_SECONDS 5.0
 
 /* The GPU that a rank will open, or why it has none. */
 typedef struct yd__session_gpu {
@@ -83,9 +88,9 @@ static yd__status yd__session_agree_on_device(const yd__session *session,
     yd__group *group = session->group;
     double gpus = gpu->usable;
     YD__TRY(yd__group_sum_doubles(group, &gpus, 1, err));
+    YD__TRY(yd__group_agree(group, (uint64_t)options->backend, "--backend", err));
     if (gpu->usable) {
         YD__TRY(yd__group_agree(group, (uint64_t)gpu->precision, "precision", err));
-        YD__TRY(yd__group_agree(group, (uint64_t)options->backend, "--backend", err));
         return yd__group_agree(group, options->no_graph, "use of --no-graph", err);
     }
     if (gpus > 0)
@@ -151,7 +156,8 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
     const char *kernels = getenv("YOLODIST_KERNELS");
     yd__device_settings settings = YD__ZERO;
     settings.replays = !options->no_graph;
-    settings.sums_on_host = options->backend == YD__BACKEND_OPTION_TCP;
+    settings.sums_on_host =
+        options->backend == YD__BACKEND_OPTION_TCP || options->backend == YD__BACKEND_OPTION_MPI;
     settings.rank = yd__group_rank(session->group);
     settings.world_size = yd__group_size(session->group);
     session->warning_log.write = yd__session_keep_warning;
@@ -180,15 +186,63 @@ static yd__status yd__session_open_device(yd__session *session, const yd__option
     return status == YD__OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
 }
 
+static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__options *options)
+{
+    if (launch->world_size == 1) return YD__MPI_UNUSED;
+    if (options->backend == YD__BACKEND_OPTION_MPI) return YD__MPI_TO_SUM;
+    if (!launch->is_mpi || !yd__mpi_is_built()) return YD__MPI_UNUSED;
+    if (options->backend == YD__BACKEND_OPTION_AUTO) return YD__MPI_TO_SUM; /* unless NCCL does */
+    return launch->address[0] && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
+}
+
+static yd__status yd__session_join(yd__session *session, const yd__options *options, yd__error *err)
+{
+    const yd__launch *launch = session->launch;
+    const bool one_timeout =
+        yd__options_given(options, "timeout") && !yd__options_given(options, "join-timeout");
+    yd__group_settings settings = YD__ZERO;
+    settings.join_seconds = one_timeout ? YD__MAX(options->timeout, YD__SESSION_LEAST_JOIN_SECONDS)
+                                        : options->join_timeout;
+    settings.silence_seconds = options->timeout;
+    settings.stall_seconds = options->stall_timeout;
+    settings.stop_signal = session->stop_signal;
+    settings.mpi = yd__session_mpi_use(launch, options);
+    settings.log = session->log;
+    settings.on_stuck = session->on_stuck;
+    settings.user = session->user;
+    if (launch->world_size > 1 && settings.mpi == YD__MPI_UNUSED &&
+        (!launch->address[0] || launch->port == 0))
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "the ranks come from %s, but this build has no MPI to tell them where rank "
+                        "0 is; give --master-addr and --master-port",
+                        launch->launcher_name);
+    if (launch->launcher == YD__LAUNCHER_FOREIGN && launch->world_size > 1)
+        YD__INFO(session->log, "Joining %d ranks from %s", launch->world_size,
+                 launch->launcher_name);
+    return yd__group_join(launch, &settings, &session->group, err);
+}
+
+static const char *yd__session_transport(const yd__session *session, const yd__options *options)
+{
+    if (session->overlaps_sums) return ", summing through NCCL";
+    if (yd__group_size(session->group) == 1) return "";
+    return yd__session_mpi_use(session->launch, options) == YD__MPI_TO_SUM ? ", summing through MPI"
+                                                                           : ", summing over TCP";
+}
+
 yd__status yd__session_open(yd__session *session, const yd__launch *launch,
                             const yd__options *options, yd__error *err)
 {
-    yd__group_settings settings = {YD__JOIN_SECONDS, YD__SILENCE_SECONDS, session->stop_signal};
     yd__placement placement;
+    int own_cores = 1;
+    session->launch = launch;
+    session->has_default_placement = launch->world_size == 1 &&
+                                     launch->launcher != YD__LAUNCHER_FOREIGN &&
+                                     !*options->device && options->nproc_per_node == 0;
     YD__TRY(yd__session_check_device(options, &placement, err));
-    YD__TRY(yd__group_join(launch, &settings, &session->group, err));
+    YD__TRY(yd__session_join(session, options, err));
+    YD__TRY(yd__machine_cores(session->group, &own_cores, err));
     const int ranks = yd__group_size(session->group);
-    const int own_cores = YD__MAX(1, yd__allowed_cores() / yd__group_local_size(session->group));
     session->threads = options->threads > 0 ? options->threads : own_cores;
     session->workers = yd__options_given(options, "workers") ? options->workers
                                                              : YD__MIN(options->workers, own_cores);
@@ -198,8 +252,9 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
     YD__TRY(yd__session_find_gpu(&placement, launch, options, &gpu, err));
     YD__TRY(yd__session_agree_on_device(session, options, &gpu, err));
     YD__TRY(yd__session_open_device(session, options, &gpu, err));
-    YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s", ranks,
-             ranks == 1 ? "" : "s, each", session->device->description);
+    YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s%s", ranks,
+             ranks == 1 ? "" : "s, each", session->device->description,
+             yd__session_transport(session, options));
     if (!gpu.usable && placement.wish == YD__WISH_ANY)
         YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
     return YD__OK;
@@ -212,9 +267,8 @@ void yd__session_close(yd__session *session)
     yd__buffer_free(&session->warnings);
 }
 
-yd__status yd__session_check_stop(const yd__session *session, yd__error *err)
+void yd__session_share_failure(const yd__session *session, yd__status status, const yd__error *err)
 {
-    double asked = session->stop_signal && *session->stop_signal > 0;
-    YD__TRY(yd__group_sum_doubles(session->group, &asked, 1, err));
-    return asked > 0 ? YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted") : YD__OK;
+    if (session->group && status != YD__OK && status != YD__ERR_INTERRUPTED)
+        yd__group_fail(session->group, err->text);
 }

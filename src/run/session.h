@@ -11,10 +11,15 @@
 typedef struct yd__session {
     yd__group *group; /* of one, when there are no other ranks */
     yd__device *device;
-    const yd__log *log;                       /* silent on all ranks but 0 */
-    int workers;                              /* loader threads */
-    int threads;                              /* cores for other host work */
-    const volatile sig_atomic_t *stop_signal; /* above 0 once the user asked to stop; may be NULL */
+    const yd__log *log;         /* silent on all ranks but 0 */
+    int workers;                /* loader threads */
+    int threads;                /* cores for other host work */
+    const yd__launch *launch;   /* may be NULL */
+    bool has_default_placement; /* neither a flag nor a launcher chose where it runs */
+    /* See yd__group_settings; all three may be NULL. */
+    volatile sig_atomic_t *stop_signal;
+    void (*on_stuck)(void *user, const char *fault);
+    void *user;
     bool overlaps_sums;  /* whether sums over the ranks can run beside the device's other work */
     yd__log warning_log; /* the device's log on all ranks but 0, which fills `warnings` */
     yd__buffer warnings;
@@ -25,13 +30,20 @@ typedef struct yd__session {
 YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
                                                yd__error *err);
 
-/* Joins the other ranks and opens the device. The caller sets `log` and `stop_signal`, leaves the
- * rest zero, and closes the session whether or not this succeeds. It must not move. */
+/* Joins the other ranks and opens the device. The caller sets `log` and the group's three settings,
+ * leaves the rest zero, and closes the session whether or not this succeeds. Neither it nor the
+ * launch may move. */
 YD__SHARED yd__status yd__session_open(yd__session *session, const yd__launch *launch,
                                        const yd__options *options, yd__error *err);
 YD__SHARED void yd__session_close(yd__session *session);
 
-/* Every rank calls it. All get YD__ERR_INTERRUPTED if any was asked to stop. */
-YD__SHARED yd__status yd__session_check_stop(const yd__session *session, yd__error *err);
+/* Tells the other ranks if `status` is a failure that they may not know of. */
+YD__SHARED void yd__session_share_failure(const yd__session *session, yd__status status,
+                                          const yd__error *err);
+
+static inline int yd__session_notebook(const yd__session *session)
+{
+    return session->launch ? session->launch->notebook : -1;
+}
 
 #endif

@@ -4,8 +4,10 @@
 #define YD__RUN_TRAINER_H
 
 #include "data/loader.h"
+#include "run/epoch_time.h"
 #include "run/learner.h"
-#include "run/results.h"
+#include "run/run_lock.h"
+#include "run/saver.h"
 
 typedef struct yd__trainer {
     const yd__session *session;
@@ -13,6 +15,8 @@ typedef struct yd__trainer {
     yd__hyp hyp;
     yd__arena arena;
     const char *folder; /* NULL on all ranks but 0 */
+    yd__run_lock lock;
+    yd__saver saver;
 
     yd__checkpoint *checkpoint; /* that it began or resumed from; may be NULL */
     yd__model *model;
@@ -28,6 +32,9 @@ typedef struct yd__trainer {
     yd__train_state state;
     yd__result_row *rows; /* one per finished epoch */
     size_t row_capacity;
+    bool has_unsaved_state; /* last.pt does not hold the run as it stands; rank 0's counts */
+    double saved_at;        /* yd__seconds */
+    yd__epoch_time time;
     bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
 } yd__trainer;
 
@@ -39,12 +46,26 @@ YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that fai
 /* trainer.c: runs the epochs that are left, and validates the best weights. */
 YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err);
 
+/* trainer_resume.c: the first sets `checkpoint` if there is a run to resume. The second takes the
+ * settings, model, state and rows from it. */
+YD__SHARED yd__status yd__trainer_find_saved_run(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
+
 /* trainer_files.c: these do nothing without a folder. */
 YD__SHARED void yd__trainer_check_settings_files(yd__trainer *trainer); /* on resuming */
-YD__SHARED yd__status yd__trainer_write_settings(yd__trainer *trainer, yd__error *err);
-YD__SHARED yd__status yd__trainer_write_results(yd__trainer *trainer, yd__error *err);
-/* At an epoch's end. */
-YD__SHARED yd__status yd__trainer_write_weights(yd__trainer *trainer, bool is_best, yd__error *err);
+/* Locks the folder, and makes its files agree with the run that is about to go on. */
+YD__SHARED yd__status yd__trainer_open_folder(yd__trainer *trainer, yd__error *err);
+/* Starts a save, once the last one is done. No batch may be in flight, and no gradient pending. */
+YD__SHARED yd__status yd__trainer_save(yd__trainer *trainer, yd__save_files files, yd__error *err);
+/* Returns once last.pt holds the run as it stands. */
+YD__SHARED yd__status yd__trainer_save_now(yd__trainer *trainer, yd__error *err);
+
+/* The batches that have been queued since the run began. */
+static inline int64_t yd__trainer_iteration(const yd__trainer *trainer)
+{
+    return (int64_t)trainer->state.next_epoch * trainer->schedule.epoch_batches +
+           trainer->state.next_batch;
+}
 
 /* The epochs that have passed since the best one. */
 static inline int yd__trainer_idle_epochs(const yd__trainer *trainer)
@@ -55,6 +76,7 @@ static inline int yd__trainer_idle_epochs(const yd__trainer *trainer)
 static inline bool yd__trainer_is_done(const yd__trainer *trainer)
 {
     int patience = trainer->options.patience;
+    if (trainer->state.next_batch > 0) return false;
     return trainer->state.next_epoch >= trainer->options.epochs ||
            (patience > 0 && yd__trainer_idle_epochs(trainer) >= patience);
 }

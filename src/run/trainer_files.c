@@ -2,25 +2,20 @@
 #include "run/trainer.h"
 
 #include "base/file.h"
-#include "base/text.h"
+#include "base/thread.h"
 #include "base/yaml.h"
+#include "run/run_folder.h"
 
-#include <assert.h>
-#include <math.h>
 #include <string.h>
 
-static_assert(sizeof(yd__result_row) == YD__CHECKPOINT_RESULT_COLUMNS * sizeof(double),
-              "a checkpoint holds the rows as plain numbers");
-
-/* Writes the contents and frees them. */
-static yd__status yd__files_put(yd__trainer *t, const char *name, yd__buffer *contents,
-                                yd__error *err)
+static yd__status yd__files_put_yaml(yd__trainer *t, const char *name, const yd__value *value,
+                                     yd__error *err)
 {
     const char *path = yd__path_join(&t->arena, t->folder, name);
-    yd__status status =
-        path ? yd__make_folders(yd__path_folder(&t->arena, path), err) : YD__FAIL_MEMORY(err);
-    if (status == YD__OK) status = yd__file_write(path, contents, err);
-    yd__buffer_free(contents);
+    yd__buffer text = YD__ZERO;
+    yd__yaml_write(value, &text);
+    const yd__status status = path ? yd__file_write(path, &text, err) : YD__FAIL_MEMORY(err);
+    yd__buffer_free(&text);
     return status;
 }
 
@@ -48,7 +43,7 @@ static void yd__files_warn_if_edited(yd__trainer *t, const char *name, const yd_
         strcmp(found.data, written.data) != 0)
         YD__WARN(t->session->log,
                  "%s differs from the checkpoint and is not read: a run resumes with its saved "
-                 "settings. Give --epochs, --patience, --save-period or --data to change those",
+                 "settings. Give --epochs, --patience, a save interval or --data to change those",
                  path);
     yd__buffer_free(&found);
     yd__buffer_free(&written);
@@ -61,9 +56,19 @@ void yd__trainer_check_settings_files(yd__trainer *t)
     yd__files_warn_if_edited(t, "hyp.yaml", yd__value_get(t->checkpoint->opt, "hyp"));
 }
 
-yd__status yd__trainer_write_settings(yd__trainer *t, yd__error *err)
+static bool yd__files_same_yaml(const yd__value *a, const yd__value *b)
 {
-    if (!t->folder) return YD__OK;
+    yd__buffer first = YD__ZERO, second = YD__ZERO;
+    yd__yaml_write(a, &first);
+    yd__yaml_write(b, &second);
+    const bool is_same = !first.failed && !second.failed && strcmp(first.data, second.data) == 0;
+    yd__buffer_free(&first);
+    yd__buffer_free(&second);
+    return is_same;
+}
+
+static yd__status yd__files_take_settings(yd__trainer *t, yd__error *err)
+{
     t->state.opt = yd__options_to_value(&t->options, &t->hyp, t->folder, &t->arena);
     t->state.hyp = yd__files_scaled_hyp(t);
     t->state.names = t->config.names;
@@ -71,60 +76,69 @@ yd__status yd__trainer_write_settings(yd__trainer *t, yd__error *err)
     t->state.initial_rate = t->hyp.lr0;
     t->state.weight_decay = t->learner.weight_decay;
     t->state.world_size = yd__group_size(t->session->group);
-    if (t->arena.failed) return YD__FAIL_MEMORY(err);
-
-    yd__buffer text = YD__ZERO;
-    yd__yaml_write(yd__value_get(t->state.opt, "hyp"), &text);
-    YD__TRY(yd__files_put(t, "hyp.yaml", &text, err));
-    yd__yaml_write(t->state.opt, &text);
-    return yd__files_put(t, "opt.yaml", &text, err);
+    return t->arena.failed ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
-yd__status yd__trainer_write_results(yd__trainer *t, yd__error *err)
+yd__status yd__trainer_open_folder(yd__trainer *t, yd__error *err)
 {
     if (!t->folder) return YD__OK;
-    const char *path = yd__path_join(&t->arena, t->folder, "results.csv");
-    return path ? yd__results_write(path, t->rows, t->state.next_epoch, 0, err)
-                : YD__FAIL_MEMORY(err);
+    const char *weights = yd__path_join(&t->arena, t->folder, "weights");
+    if (!weights) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__make_folders(weights, err));
+    YD__TRY(yd__run_lock_take(&t->lock, t->folder, true, t->session->log, err));
+    yd__file_remove_drafts(t->folder);
+    yd__file_remove_drafts(weights);
+    t->saver.folder = t->folder;
+    t->saver.model = t->model;
+    t->saver.notebook = yd__session_notebook(t->session);
+    t->saved_at = yd__seconds();
+    YD__TRY(yd__files_take_settings(t, err));
+
+    if (t->checkpoint) {
+        /* A changed setting is saved at once, or the next --resume would undo it. Else only the
+         * rows are: a run that was killed may have written one that its checkpoint lacks. */
+        t->has_unsaved_state |= !yd__files_same_yaml(t->state.opt, t->checkpoint->opt);
+        const yd__save_files files = {false, false, t->has_unsaved_state};
+        YD__TRY(yd__trainer_save(t, files, err));
+        YD__TRY(yd__saver_wait(&t->saver, err));
+    } else {
+        t->has_unsaved_state = true;
+        yd__run_folder_note(t->saver.notebook, YD__NOTE_NEW_RUN, t->folder);
+    }
+    YD__TRY(yd__files_put_yaml(t, "hyp.yaml", yd__value_get(t->state.opt, "hyp"), err));
+    return yd__files_put_yaml(t, "opt.yaml", t->state.opt, err);
 }
 
 static yd__status yd__files_take_state(yd__trainer *t, yd__error *err)
 {
     yd__train_state *state = &t->state;
-    YD__TRY(yd__learner_snapshot(&t->learner, state, err));
-    for (size_t i = 0; i < yd__model_value_count(t->model); i++)
-        if (!isfinite(state->values[i]) || !isfinite(state->ema[i]))
-            return YD__FAIL(err, YD__ERR_NUMERIC,
-                            "the weights are no longer finite after epoch %d, and were not saved; "
-                            "try a lower lr0",
-                            state->next_epoch - 1);
-    yd__schedule_point next =
-        yd__schedule_at(&t->schedule, (int64_t)state->next_epoch * t->schedule.epoch_batches);
+    const yd__schedule_point next = yd__schedule_at(&t->schedule, yd__trainer_iteration(t));
     for (int group = 0; group < 3; group++) state->rates[group] = next.rates[group];
     state->momentum = next.momentum;
-    state->results = (const double *)(const void *)t->rows;
-    state->result_count = state->next_epoch;
-    state->finished = yd__trainer_is_done(t);
+    t->has_unsaved_state = false;
+    return yd__learner_snapshot(&t->learner, state, err);
+}
+
+yd__status yd__trainer_save(yd__trainer *t, yd__save_files files, yd__error *err)
+{
+    if (!t->folder) return YD__OK;
+    const double started = yd__seconds();
+    yd__group_set_phase(t->session->group, "saving");
+    YD__TRY(yd__saver_wait(&t->saver, err));
+    if (files.last) YD__TRY(yd__files_take_state(t, err));
+    t->state.results = (const double *)(const void *)t->rows;
+    t->state.result_count = t->state.next_epoch;
+    YD__TRY(yd__saver_start(&t->saver, &t->state, files, err));
+    t->saved_at = yd__seconds();
+    t->time.saving += t->saved_at - started;
     return YD__OK;
 }
 
-/* last.pt goes last: once it is there, resuming will not make this epoch's other files again. */
-yd__status yd__trainer_write_weights(yd__trainer *t, bool is_best, yd__error *err)
+yd__status yd__trainer_save_now(yd__trainer *t, yd__error *err)
 {
+    const yd__save_files files = {false, false, true};
     if (!t->folder) return YD__OK;
-    const int epoch = t->state.next_epoch - 1, period = t->options.save_period;
-    yd__buffer file = YD__ZERO;
-    YD__TRY(yd__files_take_state(t, err));
-    if (is_best) {
-        YD__TRY(yd__checkpoint_write_stripped(t->model, &t->state, &file, err));
-        YD__TRY(yd__files_put(t, "weights/best.pt", &file, err));
-    }
-    if (period > 0 && epoch % period == 0) {
-        char name[64];
-        yd__format(name, sizeof name, "weights/epoch%d.pt", epoch);
-        YD__TRY(yd__checkpoint_write_full(t->model, &t->state, &file, err));
-        YD__TRY(yd__files_put(t, name, &file, err));
-    }
-    YD__TRY(yd__checkpoint_write_full(t->model, &t->state, &file, err));
-    return yd__files_put(t, "weights/last.pt", &file, err);
+    if (t->has_unsaved_state) YD__TRY(yd__trainer_save(t, files, err));
+    yd__group_set_phase(t->session->group, "saving");
+    return yd__saver_wait(&t->saver, err);
 }

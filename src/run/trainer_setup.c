@@ -20,8 +20,6 @@ static bool yd__setup_leads(const yd__trainer *t)
 
 static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
 {
-    YD__TRY(yd__group_agree(t->session->group, yd__options_hash(&t->options, &t->hyp), "settings",
-                            err));
     return yd__data_config_read(t->options.data, t->options.single_cls, &t->arena, t->session->log,
                                 &t->config, err);
 }
@@ -35,7 +33,9 @@ static yd__status yd__setup_scan(yd__trainer *t, yd__error *err)
 {
     YD__TRY(yd__inputs_dataset(t->session, &t->config, YD__DATA_TRAIN, t->hyp.copy_paste > 0,
                                &t->train_set, err));
-    return yd__inputs_dataset(t->session, &t->config, YD__DATA_VAL, false, &t->val_set, err);
+    YD__TRY(yd__inputs_dataset(t->session, &t->config, YD__DATA_VAL, false, &t->val_set, err));
+    yd__group_set_phase(t->session->group, "setting up");
+    return YD__OK;
 }
 
 static yd__status yd__setup_freeze(yd__trainer *t, yd__error *err)
@@ -157,6 +157,7 @@ static yd__status yd__setup_start(yd__trainer *t, yd__error *err)
 {
     const yd__session *session = t->session;
     YD__TRY(yd__hyp_load(t->options.hyp, session->log, &t->hyp, err));
+    YD__TRY(yd__inputs_agree_on_settings(session, &t->options, &t->hyp, err));
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_build_model(t, err));
     YD__TRY(yd__setup_freeze(t, err));
@@ -179,61 +180,25 @@ static yd__status yd__setup_start(yd__trainer *t, yd__error *err)
     yd__buffer_free(&both);
     yd__checkpoint_close(t->checkpoint);
     t->checkpoint = NULL;
-    if (status != YD__OK || !yd__setup_leads(t)) return status;
+    if (status != YD__OK || !yd__setup_leads(t) || t->folder) return status;
     return yd__run_folder_claim(&t->options, &t->arena, &t->folder, err);
-}
-
-static yd__status yd__setup_read_saved_run(yd__trainer *t, yd__error *err)
-{
-    const char *path = "the checkpoint of rank 0";
-    if (yd__setup_leads(t))
-        YD__TRY(yd__run_folder_find(&t->options, &t->arena, &path, &t->folder, err));
-    YD__TRY(yd__inputs_checkpoint(t->session, path, &t->checkpoint, err));
-    YD__TRY(yd__checkpoint_check_resumable(t->checkpoint, err));
-    YD__TRY(
-        yd__options_restore(&t->options, &t->hyp, t->checkpoint->opt, path, t->session->log, err));
-    YD__TRY(yd__checkpoint_build_model(t->checkpoint, 0, 0, &t->model, err));
-    YD__TRY(yd__checkpoint_read_state(t->checkpoint, t->model, &t->state, err));
-    if (t->state.result_count != t->state.next_epoch || t->state.next_batch != 0 ||
-        t->state.optimizer != t->options.optimizer)
-        return YD__FAIL(err, YD__ERR_RESUME, "%s is damaged: its state and its settings disagree",
-                        path);
-
-    size_t rows = (size_t)t->state.result_count;
-    t->rows = (yd__result_row *)yd__grow(NULL, &t->row_capacity, rows, sizeof *t->rows);
-    if (!t->rows) return YD__FAIL_MEMORY(err);
-    if (rows > 0) memcpy(t->rows, t->state.results, rows * sizeof *t->rows);
-    return YD__OK;
 }
 
 static yd__status yd__setup_resume(yd__trainer *t, yd__error *err)
 {
-    const yd__log *log = t->session->log;
-    YD__TRY(yd__setup_read_saved_run(t, err));
-    const char *source = t->checkpoint->source;
-    const int ranks = yd__group_size(t->session->group), done = t->state.next_epoch;
-    yd__trainer_check_settings_files(t);
-    t->had_finished = yd__trainer_is_done(t);
-    if (t->had_finished) {
-        YD__INFO(log, "%s is finished, after %d epochs; to train it further, add a larger %s",
-                 source, done, done < t->options.epochs ? "--patience" : "--epochs");
-        return YD__OK;
-    }
-    YD__INFO(log, "Resuming %s with %d of %d epochs done", source, done, t->options.epochs);
-    if (ranks != t->state.world_size)
-        YD__INFO(log, "It ran on %d rank%s and now runs on %d%s", t->state.world_size,
-                 t->state.world_size == 1 ? "" : "s", ranks,
-                 t->options.sync_bn ? "" : ", which changes how BN groups the images");
-
+    YD__TRY(yd__trainer_restore(t, err));
+    if (t->had_finished) return YD__OK;
+    t->state.finished = false;
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_freeze(t, err));
     YD__TRY(yd__setup_scan(t, err));
+    if (t->state.dataset_fingerprint == 0) t->state.dataset_fingerprint = yd__setup_fingerprint(t);
     if (t->config.class_count != t->model->class_count ||
         yd__setup_fingerprint(t) != t->state.dataset_fingerprint)
         return YD__FAIL(err, YD__ERR_RESUME,
                         "the classes, images or labels of %s are not those that %s was trained on; "
                         "to learn from them, start a new run with that file as --weights",
-                        t->options.data, source);
+                        t->options.data, t->checkpoint->source);
     return yd__setup_open_learner(t, err);
 }
 
@@ -241,12 +206,13 @@ static yd__status yd__setup_caches(yd__trainer *t, yd__error *err)
 {
     const yd__options *options = &t->options;
     size_t budget = yd__cache_budget(yd__group_local_size(t->session->group));
+    YD__TRY(yd__group_agree(t->session->group, (uint64_t)options->cache, "--cache", err));
     if (options->cache == YD__CACHE_OPTION_RAM)
-        YD__TRY(yd__cache_create(t->train_set, options->imgsz, &budget, t->session->log,
-                                 &t->train_cache, err));
+        YD__TRY(yd__cache_create(t->session->group, t->train_set, options->imgsz, &budget,
+                                 t->session->log, &t->train_cache, err));
     if (options->cache != YD__CACHE_OPTION_NONE && !options->noval)
-        YD__TRY(yd__cache_create(t->val_set, options->imgsz, &budget, t->session->log,
-                                 &t->val_cache, err));
+        YD__TRY(yd__cache_create(t->session->group, t->val_set, options->imgsz, &budget,
+                                 t->session->log, &t->val_cache, err));
     return YD__OK;
 }
 
@@ -272,8 +238,8 @@ static yd__status yd__setup_loader(yd__trainer *t, yd__error *err)
     stream.batch_size = t->options.batch_size;
     stream.rank = yd__group_rank(t->session->group);
     stream.world_size = yd__group_size(t->session->group);
-    stream.first_epoch = t->state.next_epoch;
-    stream.first_batch = t->state.next_batch;
+    stream.first_epoch = (int)(yd__trainer_iteration(t) / t->schedule.epoch_batches);
+    stream.first_batch = (int)(yd__trainer_iteration(t) % t->schedule.epoch_batches);
     stream.epochs = t->options.epochs;
     return yd__loader_open_train(&settings, &stream, &t->loader, err);
 }
@@ -285,8 +251,8 @@ yd__status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd
     t->session = session;
     t->options = *options;
     yd__group_set_phase(session->group, "setting up");
-    YD__TRY(yd__group_agree(session->group, options->resume != NULL, "use of --resume", err));
-    YD__TRY(options->resume ? yd__setup_resume(t, err) : yd__setup_start(t, err));
+    YD__TRY(yd__trainer_find_saved_run(t, err));
+    YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, err));
     if (t->had_finished) return YD__OK;
 
     t->schedule.hyp = &t->hyp;
@@ -295,16 +261,20 @@ yd__status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd
     t->schedule.batch_size = t->options.batch_size;
     t->schedule.cosine = t->options.cos_lr;
     t->schedule.warms_momentum = t->options.optimizer == YD__SGD;
+    if (t->state.next_batch > t->schedule.epoch_batches)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "the checkpoint is at batch %d of an epoch that has %d",
+                        t->state.next_batch, t->schedule.epoch_batches);
     YD__TRY(yd__setup_caches(t, err));
     YD__TRY(yd__setup_loader(t, err));
-    YD__TRY(yd__trainer_write_settings(t, err));
-    /* A run that was killed may have written a row that its checkpoint does not hold. */
-    return options->resume ? yd__trainer_write_results(t, err) : YD__OK;
+    return yd__trainer_open_folder(t, err);
 }
 
 void yd__trainer_close(yd__trainer *t)
 {
-    yd__learner_close(&t->learner); /* first: the device may still be reading a batch */
+    yd__saver_close(&t->saver);
+    yd__run_lock_release(&t->lock);
+    yd__learner_close(&t->learner); /* before the loader: the device may still be reading a batch */
     yd__loader_close(t->loader);
     yd__cache_destroy(t->train_cache);
     yd__cache_destroy(t->val_cache);

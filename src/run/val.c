@@ -66,7 +66,7 @@ static yd__status yd__val_take_inputs(yd__val *val, yd__error *err)
 {
     const yd__session *session = val->session;
     yd__options *options = val->options;
-    YD__TRY(yd__group_agree(session->group, yd__options_hash(options, NULL), "settings", err));
+    YD__TRY(yd__inputs_agree_on_settings(session, options, NULL, err));
     YD__TRY(yd__data_config_read(options->data, options->single_cls, &val->arena, session->log,
                                  &val->config, err));
     YD__TRY(yd__val_load_model(val, err));

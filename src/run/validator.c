@@ -58,7 +58,7 @@ static size_t yd__validator_row_size(const yd__validator *v)
 
 static bool yd__validator_must_stop(const yd__validator *v)
 {
-    return v->session->stop_signal && *v->session->stop_signal > 0;
+    return yd__group_stop_signal(v->session->group) > 0;
 }
 
 /* The heads for an image's padded shape, without their data. */
@@ -324,6 +324,7 @@ static yd__status yd__validator_run_share(yd__validator *v, float *values, yd__p
         YD__TRY(yd__validator_queue(v, chunk, batch, err));
         YD__TRY(yd__validator_judge(v, err));
         YD__TRY(yd__validator_fetch(v, chunk, batch, err));
+        YD__TRY(yd__group_advance(v->session->group, err));
         int done = chunk->first + chunk->count - v->share.first;
         yd__progress_update(progress, progress->total * done / v->share.count, NULL);
     }
@@ -388,7 +389,7 @@ static yd__status yd__validator_run(yd__validator *v, float *values, yd__validat
                        v->settings->dataset->image_count);
     YD__TRY(yd__validator_plan(v, err));
     if (v->share.count > 0) YD__TRY(yd__validator_run_share(v, values, &progress, err));
-    YD__TRY(yd__session_check_stop(v->session, err));
+    YD__TRY(yd__group_check_stop(v->session->group, err));
     YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));
     if (v->settings->loss) YD__TRY(yd__validator_gather_loss(v, result->loss, err));
     result->time = v->time;

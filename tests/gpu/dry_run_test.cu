@@ -82,7 +82,8 @@ static void queue_update(yd__device *device, size_t count, float *values, const 
     op.state = state;
     device->ops->clip(device, gradients, count, state);
     device->ops->update(device, &op);
-    device->ops->ema(device, zeros<float>(device, count), values, count, op.scalars);
+    device->ops->ema(device, zeros<float>(device, count), values, count, op.scalars, state);
+    device->ops->settle(device, values, op.first_moments, count, &state->gradient_factor);
 }
 
 static void dry_step(yd__device *device, const char *name, int images, int side)

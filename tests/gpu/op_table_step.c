@@ -227,6 +227,8 @@ void op_optimize(op_trial *trial)
     for (size_t i = 0; i < count; i++) squares[i] = uniform(trial, 1e-5, 1e-4);
     if (op.optimizer != YD__SGD) op.second_moments = op_array(trial, squares, count);
     float *average = op_array(trial, test_random_floats(&trial->random, count, 1), count);
+    float *drifting = op_array(trial, test_random_floats(&trial->random, count, 1), count);
+    float *kept = op_array(trial, test_random_floats(&trial->random, count, 1), count);
 
     for (int step = 0; step < YD__COUNT(sizes); step++) {
         float *gradients = test_random_floats(&trial->random, count, sizes[step]);
@@ -236,12 +238,16 @@ void op_optimize(op_trial *trial)
         device->ops->clip(device, op.gradients, count, state);
         keep_state(trial, state);
         device->ops->update(device, &op);
-        device->ops->ema(device, average, op.values, count, op.scalars);
+        device->ops->ema(device, average, op.values, count, op.scalars, state);
+        device->ops->settle(device, drifting, kept, count, &state->gradient_factor);
+        device->ops->scale(device, drifting, count, 1.5F);
     }
     device->ops->scale(device, average, count, 0.375F);
     op_keep_floats(trial, "values", op.values, count, OP_SUM_OF(3));
     op_keep_floats(trial, "first moments", op.first_moments, count, OP_SUM_OF(3));
     if (op.second_moments)
         op_keep_floats(trial, "second moments", op.second_moments, count, OP_SUM_OF(3));
+    op_keep_floats(trial, "settled values", drifting, count, OP_SUM_OF(3));
+    op_keep_floats(trial, "kept values", kept, count, OP_SUM_OF(3));
     op_keep_floats(trial, "scaled average", average, count, OP_SUM_OF(3));
 }

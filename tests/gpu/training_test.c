@@ -158,7 +158,8 @@ TEST(a_step_is_one_graph_with_no_allocation_and_no_wait)
         yd__loader_release(trainer.loader);
         if (step < 2) continue;
         CHECK_INT(after.graph_launches - before.graph_launches, 1);
-        CHECK_INT(after.kernel_launches - before.kernel_launches, 2); /* rendering and the EMA */
+        /* Rendering, settling BN's statistics, and the EMA. */
+        CHECK_INT(after.kernel_launches - before.kernel_launches, 3);
         CHECK_INT(after.kernels_run, before.kernels_run); /* they run only when waited for */
         CHECK_INT(after.allocations, before.allocations);
     }

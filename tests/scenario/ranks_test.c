@@ -1,15 +1,4 @@
 #include "support/program.h"
-#include "support/ranks.h"
-
-#include <signal.h>
-#include <unistd.h>
-
-static int occurrences(const char *text, const char *part)
-{
-    int count = 0;
-    while ((text = strstr(text, part)) != NULL) count++, text++;
-    return count;
-}
 
 /* Batches of 7, 7 and 1: none divides, and the last leaves all ranks but one without an image. */
 TEST(with_sync_bn_any_number_of_ranks_learns_the_same)
@@ -23,7 +12,7 @@ TEST(with_sync_bn_any_number_of_ranks_learns_the_same)
                      TINY_TRAIN "--hyp busy.yaml --label-smoothing 0.1 --epochs 3 --batch-size 7 "
                                 "--sync-bn --nproc_per_node %d --name %d",
                      ranks, ranks);
-        CHECK_INT(occurrences(run.out, "Results saved"), 1);
+        CHECK_INT(test_occurrences(run.out, "Results saved"), 1);
         rows[ranks] = test_read_results(test_format("runs/train/%d/results.csv", ranks), &count);
         CHECK_INT(count, 3);
         for (int i = 0; i < 3 * 3; i++) {
@@ -45,23 +34,12 @@ TEST(ranks_that_never_get_an_image_change_nothing)
           test_hash_state("runs/train/alone/weights/last.pt"));
 }
 
-static void start_by_variables(const char *const *arguments, test_process *ranks)
-{
-    test_rank job = test_new_job(2);
-    close(job.launch.listener);
-    for (int rank = 0; rank < 2; rank++)
-        ranks[rank] = test_start(
-            test_format("RANK=%d LOCAL_RANK=%d WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=%d",
-                        rank, rank, job.launch.port),
-            arguments[rank]);
-}
-
 TEST(ranks_from_variables_equal_spawned_ones_and_only_the_first_prints)
 {
-    const char *line = TINY_TRAIN "--epochs 2 --batch-size 5", *const lines[] = {line, line};
+    const char *line = TINY_TRAIN "--epochs 2 --batch-size 5";
     test_process ranks[2];
     test_make_tiny_job(9, 3);
-    start_by_variables(lines, ranks);
+    test_start_pair(line, line, ranks);
     for (int rank = 0; rank < 2; rank++)
         CHECK_INT((ranks[rank] = test_finish(ranks[rank])).exit_code, 0);
     CHECK_CONTAINS(ranks[0].out, "2 ranks");
@@ -74,27 +52,57 @@ TEST(ranks_from_variables_equal_spawned_ones_and_only_the_first_prints)
 
 TEST(ranks_with_different_settings_do_not_train)
 {
-    const char *const lines[] = {TINY_TRAIN "--seed 1", TINY_TRAIN "--seed 2"};
     test_process ranks[2];
     test_make_tiny_job(2, 1);
-    start_by_variables(lines, ranks);
+    test_start_pair(TINY_TRAIN "--seed 1", TINY_TRAIN "--seed 2", ranks);
     for (int rank = 0; rank < 2; rank++) {
         test_process ended = test_finish(ranks[rank]);
         CHECK_INT(ended.exit_code, 1);
-        CHECK_CONTAINS(ended.err, "settings");
+        CHECK_CONTAINS(ended.err, "differ in their settings: --seed");
         CHECK_CONTAINS(ended.err, test_format("rank %d", rank));
     }
 }
 
-TEST(a_killed_rank_ends_the_other)
+TEST(ranks_with_different_datasets_do_not_train)
 {
-    const char *line = TINY_TRAIN "--epochs 100000 --patience 0", *const lines[] = {line, line};
     test_process ranks[2];
+    test_make_tiny_job(2, 1);
+    CHECK_INT(test_finish(test_start_shell("cp -r shapes other")).exit_code, 0);
+    test_write_file("other/labels/train/000000.txt", "0 0.5 0.5 0.1 0.1\n");
+    test_start_pair(TINY_TRAIN "--epochs 1", TINY_TRAIN "--epochs 1 --data other/data.yaml", ranks);
+    for (int rank = 0; rank < 2; rank++)
+        CHECK_CONTAINS(test_finish(ranks[rank]).err, "differ in their dataset");
+}
+
+TEST(an_epochs_time_is_split_and_its_slowest_rank_named)
+{
     test_make_tiny_job(8, 2);
-    start_by_variables(lines, ranks);
-    test_await_file("runs/train/exp/weights/last.pt");
-    CHECK(kill(ranks[1].id, SIGKILL) == 0);
-    test_process survivor = test_finish(ranks[0]);
-    CHECK_INT(survivor.exit_code, 1);
-    CHECK_CONTAINS(survivor.err, "rank 1");
+    const char *out = test_run(0, TINY_TRAIN "--epochs 2 --nproc-per-node 2").out;
+    static const char *const parts[] = {"seconds: data ", ", communication ", ", validation ",
+                                        ", saving ", "; slowest: rank "};
+    for (int i = 0; i < YD__COUNT(parts); i++) CHECK_INT(test_occurrences(out, parts[i]), 2);
+}
+
+static const char *cache_mapping(pid_t id)
+{
+    const char *maps = test_read_file(test_format("/proc/%ld/maps", (long)id), NULL);
+    const char *name = strstr(maps, "/memfd:yolodist-cache"), *inode = name;
+    CHECK(name);
+    while (inode[-1] == ' ') inode--;
+    while (inode[-1] != ' ') inode--;
+    return test_format("%.*s", (int)strcspn(inode, " "), inode);
+}
+
+TEST(the_ranks_of_a_machine_share_one_cache_which_changes_no_bit)
+{
+    const char *line = TINY_TRAIN "--hyp busy.yaml --noval --batch-size 5 --nproc-per-node 3";
+    test_make_tiny_job(12, 3);
+    test_run(0, "%s --epochs 3 --name plain", line);
+    test_run(0, "%s --epochs 3 --name cached --cache", line);
+    test_check_same_run("runs/train/cached", "runs/train/plain");
+
+    test_process job = test_start("", test_format("%s --cache --epochs 99999 --patience 0", line));
+    test_await_output(job, "seconds:");
+    for (int rank = 1; rank < 3; rank++)
+        CHECK_TEXT(cache_mapping(test_rank_id(job, rank)), cache_mapping(test_rank_id(job, 0)));
 }

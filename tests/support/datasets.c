@@ -1,7 +1,7 @@
 #include "support/datasets.h"
 
 #include "base/random.h"
-#include "support/test.h"
+#include "support/ranks.h"
 
 yd__picture test_noise_picture(int width, int height, uint64_t seed)
 {
@@ -163,7 +163,7 @@ yd__status test_scan(const char *path, yd__data_split split, bool single_class,
     yd__launch launch = YD__ZERO;
     launch.world_size = 1;
     launch.listener = -1;
-    yd__group_settings patience = {YD__JOIN_SECONDS, YD__SILENCE_SECONDS, NULL};
+    yd__group_settings patience = test_patient_settings();
     yd__scan_settings settings = {split, NULL, 2, true, &test_log};
     CHECK_OK(yd__group_join(&launch, &patience, &settings.group, &test_error));
     yd__arena arena = YD__ZERO;

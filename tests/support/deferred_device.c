@@ -11,8 +11,8 @@ enum { MAX_BLOCKS = 256, MAX_RECORDINGS = 16 };
 typedef struct queued_op queued_op;
 struct queued_op {
     void (*run)(const queued_op *op);
-    void *to;
-    const void *from, *more;
+    void *to, *other;
+    const void *from, *more, *state;
     size_t count;
     double number;
     union {
@@ -179,8 +179,12 @@ DEFER(bn_fold, (const yd__bn_op *bn, float *folded), push(run, folded, NULL, 0)-
       &op->as.bn, op->to)
 DEFER(clip, (const float *gradients, size_t count, yd__step_state *state),
       push(run, state, gradients, count), op->from, op->count, op->to)
-DEFER(ema, (float *average, const float *values, size_t count, const yd__step_scalars *scalars),
-      push(run, average, values, count)->more = scalars, op->to, op->from, op->count, op->more)
+DEFER(ema, (float *average, const float *values, size_t count, const yd__step_scalars *scalars,
+            const yd__step_state *state),
+      queued_op *op = push(run, average, values, count); op->more = scalars; op->state = state,
+      op->to, op->from, op->count, op->more, op->state)
+DEFER(settle, (float *values, float *kept, size_t count, const float *verdict),
+      push(run, values, verdict, count)->other = kept, op->to, op->other, op->count, op->from)
 DEFER(scale, (float *values, size_t count, float factor),
       push(run, values, NULL, count)->number = factor, op->to, op->count, (float)op->number)
 DEFER_OP(conv_forward, yd__conv_op, conv)
@@ -215,7 +219,7 @@ yd__device *test_deferred_device(void)
     table.mark = mark_now, table.reached = reached, table.wait = wait_for;
 #define USE(name) table.name = name
     USE(upload), USE(download), USE(zero), USE(render), USE(pack), USE(bn_fold), USE(clip);
-    USE(upload_ahead), USE(replay), USE(forget);
+    USE(upload_ahead), USE(replay), USE(forget), USE(settle);
     USE(ema), USE(scale), USE(conv_forward), USE(conv_backward_data), USE(conv_backward_weights);
     USE(bn_forward), USE(bn_backward_sums), USE(bn_backward), USE(max_pool_forward);
     USE(max_pool_backward), USE(upsample_forward), USE(upsample_backward), USE(focus_forward);

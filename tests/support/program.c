@@ -3,14 +3,15 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "run/checkpoint.h"
+#include "support/ranks.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static test_process start_shell(const char *command)
+test_process test_start_shell(const char *command)
 {
     fflush(NULL);
     test_process process = {.id = fork()};
@@ -24,7 +25,7 @@ static test_process start_shell(const char *command)
 
 test_process test_start(const char *variables, const char *arguments)
 {
-    return start_shell(test_format("env %s '%s' %s", variables, test_program(), arguments));
+    return test_start_shell(test_format("env %s '%s' %s", variables, test_program(), arguments));
 }
 
 test_process test_finish(test_process process)
@@ -51,13 +52,80 @@ test_process test_run(int exit_code, const char *format, ...)
     return process;
 }
 
+static bool file_has(const char *path, const char *part, size_t size)
+{
+    yd__buffer text = YD__ZERO;
+    yd__error absent;
+    bool is_found = false;
+    if (yd__file_read(path, SIZE_MAX, &text, &absent) == YD__OK)
+        for (size_t at = 0; !is_found && at + size <= text.size; at++)
+            is_found = memcmp(text.data + at, part, size) == 0;
+    yd__buffer_free(&text);
+    return is_found;
+}
+
+void test_await_output(test_process process, const char *part)
+{
+    const char *out = test_format(".%ld.out", (long)process.id);
+    const char *err = test_format(".%ld.err", (long)process.id);
+    for (;; poll(NULL, 0, 5)) {
+        siginfo_t ended = {.si_signo = 0};
+        CHECK(waitid(P_PID, (id_t)process.id, &ended, WEXITED | WNOHANG | WNOWAIT) == 0);
+        if (file_has(out, part, strlen(part)) || file_has(err, part, strlen(part))) return;
+        if (ended.si_signo != 0)
+            FAIL("it ended without \"%s\":\n%s", part, test_read_file(err, NULL));
+    }
+}
+
+int test_occurrences(const char *text, const char *part)
+{
+    int count = 0;
+    while ((text = strstr(text, part)) != NULL) count++, text++;
+    return count;
+}
+
+pid_t test_rank_id(test_process launcher, int rank)
+{
+    yd__arena arena = YD__ZERO;
+    const char **names = NULL, *parent = test_format("\nPPid:\t%ld\n", (long)launcher.id);
+    const char *variable = test_format("LOCAL_RANK=%d", rank);
+    int count = 0;
+    pid_t id = 0;
+    CHECK_OK(yd__list_folder("/proc", &arena, &names, &count, &test_error));
+    for (int i = 0; i < count && id == 0; i++)
+        if (file_has(yd__arena_format(&arena, "/proc/%s/status", names[i]), parent,
+                     strlen(parent)) &&
+            file_has(yd__arena_format(&arena, "/proc/%s/environ", names[i]), variable,
+                     strlen(variable) + 1))
+            id = (pid_t)strtol(names[i], NULL, 10);
+    yd__arena_free(&arena);
+    return id;
+}
+
+int test_free_port(void)
+{
+    const test_rank job = test_new_job(2);
+    close(job.launch.listener);
+    return job.launch.port;
+}
+
+void test_start_pair(const char *first_arguments, const char *second_arguments, test_process *ranks)
+{
+    const int port = test_free_port();
+    for (int rank = 0; rank < 2; rank++)
+        ranks[rank] = test_start(
+            test_format("RANK=%d LOCAL_RANK=%d WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=%d",
+                        rank, rank, port),
+            rank == 0 ? first_arguments : second_arguments);
+}
+
 void test_make_tiny_job(int train_images, int val_images)
 {
     const char *program = test_program();
     int folder = (int)(yd__path_name(program) - program);
     const char *draw =
         test_format("'%.*sshapes' shapes %d %d 80", folder, program, train_images, val_images);
-    CHECK_INT(test_finish(start_shell(draw)).exit_code, 0);
+    CHECK_INT(test_finish(test_start_shell(draw)).exit_code, 0);
     test_write_file("tiny.yaml", "nc: 80\ndepth_multiple: 1\nwidth_multiple: 1\n"
                                  "anchors: [[8, 8, 14, 14], [22, 22, 36, 36]]\n"
                                  "backbone:\n"
@@ -99,26 +167,80 @@ const yd__result_row *test_read_results(const char *path, int *count)
     return rows;
 }
 
-uint64_t test_hash_state(const char *path)
+typedef struct opened_file {
+    yd__checkpoint *checkpoint;
+    yd__model *model;
+} opened_file;
+
+static opened_file open_file(const char *path)
 {
     yd__buffer bytes = YD__ZERO;
-    yd__checkpoint *checkpoint = NULL;
-    yd__model *model = NULL;
-    yd__train_state state = YD__ZERO;
+    opened_file file = {NULL, NULL};
     CHECK_OK(yd__checkpoint_read_file(path, &bytes, &test_error));
-    CHECK_OK(yd__checkpoint_parse(&bytes, path, &checkpoint, &test_error));
-    CHECK_OK(yd__checkpoint_build_model(checkpoint, 0, 0, &model, &test_error));
-    CHECK_OK(yd__checkpoint_read_state(checkpoint, model, &state, &test_error));
-    const size_t all = yd__model_value_count(model) * sizeof(float);
-    const size_t learnt = yd__model_learnt_count(model) * sizeof(float);
-    const int64_t counters[] = {state.last_step, state.ema_updates, state.optimizer_updates,
-                                state.stopping_epoch};
+    CHECK_OK(yd__checkpoint_parse(&bytes, path, &file.checkpoint, &test_error));
+    CHECK_OK(yd__checkpoint_build_model(file.checkpoint, 0, 0, &file.model, &test_error));
+    return file;
+}
+
+static void close_file(opened_file file)
+{
+    yd__model_free(file.model);
+    yd__checkpoint_close(file.checkpoint);
+}
+
+/* hashes[0] is of the values, and hashes[1] of the rows too. */
+static yd__train_state read_state(const char *path, uint64_t hashes[2])
+{
+    const opened_file file = open_file(path);
+    yd__train_state state = YD__ZERO;
+    CHECK_OK(yd__checkpoint_read_state(file.checkpoint, file.model, &state, &test_error));
+    const size_t all = yd__model_value_count(file.model) * sizeof(float);
+    const size_t learnt = yd__model_learnt_count(file.model) * sizeof(float);
     uint64_t hash = yd__hash(yd__hash(0, state.values, all), state.ema, all);
     hash = yd__hash(hash, state.first_moments, learnt);
-    if (state.second_moments) hash = yd__hash(hash, state.second_moments, learnt);
-    hash = yd__hash(hash, counters, sizeof counters);
-    hash = yd__hash(hash, state.results, state.result_count * sizeof(yd__result_row));
-    yd__model_free(model);
-    yd__checkpoint_close(checkpoint);
-    return hash;
+    hashes[0] = state.second_moments ? yd__hash(hash, state.second_moments, learnt) : hash;
+    hashes[1] = yd__hash(hashes[0], state.results, state.result_count * sizeof(yd__result_row));
+    close_file(file);
+    return state;
+}
+
+uint64_t test_hash_state(const char *path)
+{
+    uint64_t hashes[2];
+    const yd__train_state state = read_state(path, hashes);
+    const int64_t counters[] = {state.last_step, state.ema_updates, state.optimizer_updates,
+                                state.batches_tracked, state.stopping_epoch};
+    return yd__hash(hashes[1], counters, sizeof counters);
+}
+
+uint64_t test_hash_values(const char *path)
+{
+    uint64_t hashes[2];
+    read_state(path, hashes);
+    return hashes[0];
+}
+
+yd__train_state test_read_cursor(const char *path)
+{
+    uint64_t hashes[2];
+    return read_state(path, hashes);
+}
+
+static uint64_t hash_best(const char *folder)
+{
+    const opened_file file = open_file(test_format("%s/weights/best.pt", folder));
+    const size_t count = yd__model_value_count(file.model);
+    float *values = test_alloc(count, sizeof *values);
+    CHECK_OK(yd__checkpoint_load(file.checkpoint, file.model, values, &test_error));
+    close_file(file);
+    return yd__hash(0, values, count * sizeof *values);
+}
+
+void test_check_same_run(const char *folder, const char *wanted)
+{
+    CHECK_TEXT(test_read_file(test_format("%s/results.csv", folder), NULL),
+               test_read_file(test_format("%s/results.csv", wanted), NULL));
+    CHECK(test_hash_state(test_format("%s/weights/last.pt", folder)) ==
+          test_hash_state(test_format("%s/weights/last.pt", wanted)));
+    CHECK(hash_best(folder) == hash_best(wanted));
 }

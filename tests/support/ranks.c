@@ -13,6 +13,21 @@
 static void (*group_body)(yd__group *group);
 static int *joined_count; /* shared by the ranks' processes */
 
+yd__group_settings test_patient_settings(void)
+{
+    const yd__group_settings settings = {.join_seconds = 300, .silence_seconds = 60};
+    return settings;
+}
+
+yd__group *test_lone_group(void)
+{
+    static yd__group *group;
+    const yd__launch alone = {.world_size = 1, .listener = -1};
+    const yd__group_settings settings = test_patient_settings();
+    if (!group) CHECK_OK(yd__group_join(&alone, &settings, &group, &test_error));
+    return group;
+}
+
 test_rank test_new_job(int size)
 {
     test_rank first = YD__ZERO;
@@ -25,8 +40,7 @@ test_rank test_new_job(int size)
     first.launch.listener = yd__socket_listen(&address);
     CHECK(first.launch.listener >= 0);
     first.launch.port = yd__address_port(&address);
-    first.settings.join_seconds = YD__JOIN_SECONDS;
-    first.settings.silence_seconds = YD__SILENCE_SECONDS;
+    first.settings = test_patient_settings();
     return first;
 }
 

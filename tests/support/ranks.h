@@ -13,7 +13,12 @@ typedef struct test_rank {
     yd__group_settings settings;
 } test_rank;
 
-/* Rank 0 of a new job, with a listener on a free port and timeouts that a test never reaches. */
+/* With timeouts that a test never reaches. */
+yd__group_settings test_patient_settings(void);
+/* A group of one, which lasts until the test ends. */
+yd__group *test_lone_group(void);
+
+/* Rank 0 of a new job, with a listener on a free port and patient settings. */
 test_rank test_new_job(int size);
 test_rank test_other_rank(test_rank first, int rank);
 

@@ -383,5 +383,5 @@ TEST(checkpoint_of_a_python_run_loads_but_is_not_resumed)
     CHECK_OK(rebuild(0));
     CHECK_OK(
         yd__checkpoint_load(checkpoint, rebuilt, test_initial_values(rebuilt, 0), &test_error));
-    CHECK_REFUSED(yd__checkpoint_check_resumable(checkpoint, &test_error), "Python YOLOv5");
+    CHECK(yd__checkpoint_is_pythons(checkpoint));
 }

@@ -2,7 +2,7 @@
 #include "base/thread.h"
 #include "data/label_file.h"
 #include "support/datasets.h"
-#include "support/test.h"
+#include "support/ranks.h"
 
 #include <netinet/in.h>
 #include <stdio.h>
@@ -209,7 +209,7 @@ typedef struct rank_run {
 static void scan_as_rank(void *context)
 {
     rank_run *run = (rank_run *)context;
-    yd__group_settings patience = {YD__JOIN_SECONDS, YD__SILENCE_SECONDS, NULL};
+    yd__group_settings patience = test_patient_settings();
     yd__scan_settings settings = {YD__DATA_TRAIN, NULL, 2, false, &test_log};
     run->status = yd__group_join(&run->launch, &patience, &settings.group, &run->error);
     if (run->status == YD__OK)
@@ -231,15 +231,12 @@ static rank_run *scan_on_ranks(const char *last_yaml)
     rank_run *runs = (rank_run *)test_alloc(RANKS, sizeof *runs);
     pthread_t threads[RANKS];
     for (int rank = 0; rank < RANKS; rank++) {
-        yd__launch launch = {YD__LAUNCHER_FOREIGN,
-                             rank,
-                             RANKS,
-                             rank,
-                             RANKS,
-                             "127.0.0.1",
-                             ntohs(address.sin_port),
-                             0,
-                             rank == 0 ? listener : -1};
+        yd__launch launch = {.launcher = YD__LAUNCHER_FOREIGN,
+                             .rank = rank,
+                             .world_size = RANKS,
+                             .address = "127.0.0.1",
+                             .port = ntohs(address.sin_port),
+                             .listener = rank == 0 ? listener : -1};
         runs[rank].launch = launch;
         CHECK_OK(yd__data_config_read(rank == RANKS - 1 ? last_yaml : "set/data.yaml", false,
                                       &arena, NULL, &runs[rank].config, &test_error));

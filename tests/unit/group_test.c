@@ -1,8 +1,9 @@
+#include "base/file.h"
 #include "base/random.h"
 #include "support/ranks.h"
 
 #include <poll.h>
-#include <sys/resource.h>
+#include <sys/stat.h>
 
 static void on_one_to_five_ranks(void (*run)(yd__group *group))
 {
@@ -157,18 +158,20 @@ TEST(every_rank_learns_which_one_disagrees)
     test_run_group(4, disagree_on_rank_2);
 }
 
-TEST(a_world_of_one_needs_no_descriptor)
+TEST(a_world_of_one_opens_no_socket)
 {
-    test_rank alone = test_other_rank(test_new_job(1), 0);
-    yd__group *group = NULL;
-    struct rlimit usual;
-    CHECK(getrlimit(RLIMIT_NOFILE, &usual) == 0);
-    struct rlimit none = {0, usual.rlim_max};
-    CHECK(setrlimit(RLIMIT_NOFILE, &none) == 0);
-    yd__status status = yd__group_join(&alone.launch, &alone.settings, &group, &test_error);
-    CHECK(setrlimit(RLIMIT_NOFILE, &usual) == 0);
-    CHECK_OK(status);
-    yd__group_set_phase(group, "alone");
-    yd__group_fail(group, "nobody listens");
-    yd__group_leave(group);
+    const char **names = NULL;
+    yd__arena arena = YD__ZERO;
+    int counts[2] = {0, 0}, files = 0;
+    for (int is_joined = 0; is_joined < 2; is_joined++) {
+        if (is_joined) CHECK_OK(yd__group_barrier(test_lone_group(), &test_error));
+        CHECK_OK(yd__list_folder("/proc/self/fd", &arena, &names, &files, &test_error));
+        for (int i = 0; i < files; i++) {
+            struct stat file;
+            counts[is_joined] += stat(test_format("/proc/self/fd/%s", names[i]), &file) == 0 &&
+                                 S_ISSOCK(file.st_mode);
+        }
+    }
+    CHECK_INT(counts[1], counts[0]);
+    yd__arena_free(&arena);
 }

@@ -35,7 +35,7 @@ static pid_t start_other(test_rank first, int rank, void (*run)(const test_rank 
 
 static yd__patience long_patience(void)
 {
-    yd__patience patience = {yd__seconds() + YD__JOIN_SECONDS, NULL};
+    yd__patience patience = {yd__seconds() + test_patient_settings().join_seconds, NULL};
     return patience;
 }
 
@@ -57,8 +57,29 @@ static int dial_and_send(const test_rank *first, const void *bytes, size_t size)
 
 static yd__hello hello_of(int rank, int world_size)
 {
-    yd__hello hello = {YD__WIRE_MAGIC, 0, rank, world_size, 1, YOLODIST_VERSION, "visitor"};
+    yd__hello hello = {YD__WIRE_MAGIC, 0, rank, world_size, 1, YOLODIST_VERSION, "visitor", 0, 0};
     return hello;
+}
+
+/* Answers the greeting of a rank 0 that is running, with the proof of a process without a token. */
+static int introduce(const test_rank *first, yd__hello hello)
+{
+    const yd__patience patience = long_patience();
+    const yd__token none = yd__token_of(NULL);
+    const int fd = dial_and_send(first, "", 0);
+    yd__greeting greeting;
+    CHECK(yd__socket_receive_all(fd, &greeting, sizeof greeting, &patience));
+    hello.proof = yd__hello_proof(&hello, &none, greeting.challenge);
+    CHECK(yd__socket_send_all(fd, &hello, sizeof hello, &patience));
+    return fd;
+}
+
+/* It gets no more than the greeting. */
+static void check_dropped(int fd)
+{
+    const yd__patience patience = long_patience();
+    char bytes[sizeof(yd__greeting) + 1];
+    CHECK(!yd__socket_receive_all(fd, bytes, sizeof bytes, &patience) && errno == ECONNRESET);
 }
 
 TEST(rank_0_may_come_last_and_bind_the_port_itself)
@@ -99,15 +120,12 @@ TEST(strays_do_not_harm_the_job)
     int fd = dial_and_send(&first, "", 0);
     yd__socket_close(&fd);
     dial_and_send(&first, &foreign, sizeof foreign / 2);
-    int dropped[] = {dial_and_send(&first, request, sizeof request),
-                     dial_and_send(&first, &impossible, sizeof impossible),
-                     dial_and_send(&first, &negative, sizeof negative),
-                     dial_and_send(&first, &foreign, sizeof foreign)};
-    for (int i = 0; i < YD__COUNT(dropped); i++) {
-        yd__patience patience = long_patience();
-        char byte = 0;
-        CHECK(!yd__socket_receive_all(dropped[i], &byte, 1, &patience) && errno == ECONNRESET);
-    }
+    const yd__hello unproven = hello_of(1, 2);
+    check_dropped(dial_and_send(&first, request, sizeof request));
+    check_dropped(dial_and_send(&first, &unproven, sizeof unproven));
+    check_dropped(introduce(&first, impossible));
+    check_dropped(introduce(&first, negative));
+    check_dropped(introduce(&first, foreign));
     test_await_success(start_other(first, 1, join_and_sum));
     test_await_success(host);
 }
@@ -163,19 +181,63 @@ TEST(another_version_is_named)
     test_rank first = test_new_job(2);
     yd__hello hello = hello_of(1, 2);
     strcpy(hello.version, "0.0.1\n");
-    dial_and_send(&first, &hello, sizeof hello);
     expected_refusal = "rank 1 (host visitor) runs yolodist 0.0.1?, but rank 0 runs";
-    be_refused(&first);
+    pid_t host = test_start_rank(&first, be_refused);
+    introduce(&first, hello);
+    test_await_success(host);
 }
 
 TEST(a_rank_that_dies_while_waiting_is_named)
 {
     test_rank first = test_new_job(3);
-    yd__hello hello = hello_of(2, 3);
-    int fd = dial_and_send(&first, &hello, sizeof hello);
-    yd__socket_close(&fd);
     expected_refusal = "rank 2 (host visitor, joining) died";
-    be_refused(&first);
+    pid_t host = test_start_rank(&first, be_refused);
+    int fd = introduce(&first, hello_of(2, 3));
+    yd__socket_close(&fd);
+    test_await_success(host);
+}
+
+/* The example in the SipHash paper: key 00 to 0f, message 00 to 0e. */
+TEST(proofs_are_siphash)
+{
+    const yd__token token = {{0x0706050403020100, 0x0f0e0d0c0b0a0908}, true};
+    CHECK(yd__token_prove(&token, 0x0706050403020100, "\10\11\12\13\14\15\16", 7) ==
+          0xa129ca6149be45e5);
+}
+
+TEST(only_ranks_with_the_token_join_and_others_do_no_harm)
+{
+    test_rank first = test_new_job(3), other = test_other_rank(first, 1);
+    first.launch.token = yd__token_of("secret");
+    pid_t host = test_start_rank(&first, join_and_sum);
+    expected_refusal = "YOLODIST_TOKEN is set for rank 0 but not for rank 1";
+    be_refused(&other);
+    other.launch.token = yd__token_of("guess");
+    expected_refusal = "another YOLODIST_TOKEN";
+    be_refused(&other);
+    check_dropped(introduce(&first, hello_of(1, 99))); /* with the token, this would end the job */
+    pid_t second = start_other(first, 1, join_and_sum);
+    test_await_success(start_other(first, 2, join_and_sum));
+    test_await_success(second);
+    test_await_success(host);
+}
+
+TEST(jobs_that_derive_one_port_do_not_meet)
+{
+    test_rank jobs[2] = {test_new_job(2)};
+    pid_t children[4];
+    yd__socket_close(&jobs[0].launch.listener);
+    jobs[0].launch.port_rule = YD__PORT_OR_NEXT;
+    jobs[1] = jobs[0];
+    jobs[1].launch.ticket = 1;
+    jobs[1].launch.world_size = 3; /* which the other job's rank 0 would refuse */
+    children[0] = test_start_rank(&jobs[0], join_and_sum);
+    while (dial("127.0.0.1", jobs[0].launch.port) < 0) poll(NULL, 0, 5);
+    for (int rank = 0; rank < 3; rank++)
+        children[1 + rank] = start_other(jobs[1], rank, join_and_sum);
+    for (int i = 1; i < 4; i++) test_await_success(children[i]);
+    test_await_success(start_other(jobs[0], 1, join_and_sum));
+    test_await_success(children[0]);
 }
 
 static void answer_with_junk(const test_rank *rank)
@@ -183,10 +245,8 @@ static void answer_with_junk(const test_rank *rank)
     static const char junk[4096] = "HTTP/1.1 400 Bad Request";
     yd__patience patience = long_patience();
     yd__address caller;
-    yd__hello hello;
     int fd = -1;
     while ((fd = yd__socket_accept(rank->launch.listener, &caller)) < 0) poll(NULL, 0, 5);
-    CHECK(yd__socket_receive_all(fd, &hello, sizeof hello, &patience));
     CHECK(yd__socket_send_all(fd, junk, sizeof junk, &patience));
 }
 
@@ -194,14 +254,78 @@ TEST(another_program_on_the_port_is_not_taken_for_rank_0)
 {
     test_rank first = test_new_job(2), second = test_other_rank(first, 1);
     pid_t server = test_start_rank(&first, answer_with_junk);
-    expected_refusal = "another program may hold that port";
+    expected_refusal = "is held by another program or job";
     be_refused(&second);
     test_await_success(server);
 }
 
+static size_t receive_string(int fd, char *text)
+{
+    const yd__patience patience = long_patience();
+    uint64_t size = 0;
+    CHECK(yd__socket_receive_all(fd, &size, sizeof size, &patience) && size <= 64);
+    CHECK(yd__socket_receive_all(fd, text, size, &patience));
+    return size;
+}
+
+/* A store of one key, which holds an earlier attempt's port and ticket. */
+static void serve_as_store(const test_rank *rank)
+{
+    const yd__patience patience = long_patience();
+    uint64_t reply[9] = {16, (uint64_t)test_new_job(1).launch.port, 5};
+    for (;;) {
+        yd__address caller;
+        char opcode = 0, key[64];
+        int fd = yd__socket_accept(rank->launch.listener, &caller);
+        if (fd < 0) poll(NULL, 0, 5);
+        while (fd >= 0 && yd__socket_receive_all(fd, &opcode, 1, &patience)) {
+            if (opcode == 0 || opcode == 5)
+                CHECK(yd__socket_receive_all(fd, key, opcode == 0 ? 4 : 8, &patience));
+            if (opcode != 0) receive_string(fd, key);
+            if (opcode == 1) reply[0] = receive_string(fd, (char *)&reply[1]);
+            if (opcode == 3) yd__socket_send(fd, reply, 8 + reply[0]);
+            if (opcode == 3) test_write_file("asked", "");
+            if (opcode == 5) yd__socket_send(fd, "", 1);
+        }
+        yd__socket_close(&fd);
+    }
+}
+
+static void hang_up_on_all(const test_rank *rank)
+{
+    for (;; poll(NULL, 0, 5)) {
+        yd__address caller;
+        int fd = yd__socket_accept(rank->launch.listener, &caller);
+        if (fd >= 0) test_write_file("asked", "");
+        yd__socket_close(&fd);
+    }
+}
+
+static void meet_beside(void (*holder)(const test_rank *rank))
+{
+    test_rank first = test_new_job(2);
+    first.launch.port_rule = YD__PORT_OF_STORE;
+    const pid_t store = test_start_rank(&first, holder),
+                second = start_other(first, 1, join_and_sum);
+    test_await_file("asked");
+    join_and_sum(&first);
+    test_await_success(second);
+    kill(store, SIGKILL);
+}
+
+TEST(ranks_meet_through_a_store_that_holds_a_stale_port)
+{
+    meet_beside(serve_as_store);
+}
+
+TEST(ranks_meet_beside_a_store_that_is_not_understood)
+{
+    meet_beside(hang_up_on_all);
+}
+
 TEST(a_stop_request_ends_the_wait)
 {
-    static const volatile sig_atomic_t stop_signal = SIGINT;
+    static volatile sig_atomic_t stop_signal = SIGINT;
     test_rank first = test_new_job(2);
     yd__group *group = NULL;
     first.settings.stop_signal = &stop_signal;

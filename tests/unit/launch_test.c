@@ -1,8 +1,11 @@
 #include "dist/launch.h"
+#include "dist/slurm.h"
 #include "dist/split.h"
 #include "support/test.h"
 
 #include <stdlib.h>
+
+static yd__cluster flags = {0, -1, "", 0};
 
 /* Reads a launch from "NAME=value NAME=value" alone. */
 static yd__status read_launch(const char *variables, yd__launch *launch)
@@ -10,7 +13,7 @@ static yd__status read_launch(const char *variables, yd__launch *launch)
     CHECK(clearenv() == 0);
     for (char *pair = strtok(test_format("%s", variables), " "); pair; pair = strtok(NULL, " "))
         CHECK(putenv(pair) == 0);
-    return yd__launch_read(launch, &test_error);
+    return yd__launch_read(&flags, launch, &test_error);
 }
 
 TEST(a_process_without_variables_is_alone)
@@ -66,6 +69,90 @@ TEST(bad_and_half_set_variables_are_named)
         read_launch(test_format("RANK=0 WORLD_SIZE=2 MASTER_PORT=1 MASTER_ADDR=%0256d", 0),
                     &launch),
         "MASTER_ADDR is too long");
+}
+
+#define SRUN                                                                                       \
+    "SLURM_JOB_ID=77 SLURM_STEP_ID=0 SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=7 SLURM_LOCALID=0 "       \
+    "SLURM_NODEID=3 SLURM_STEP_TASKS_PER_NODE=2(x3),1 SLURM_STEP_NODELIST=a[01-03,07] "
+#define MPIRUN                                                                                     \
+    "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=1 "                  \
+    "OMPI_COMM_WORLD_LOCAL_SIZE=2 "
+
+TEST(a_slurm_step_needs_no_other_variable)
+{
+    yd__launch launch, other;
+    CHECK_OK(read_launch(SRUN, &launch));
+    CHECK(launch.rank == 6 && launch.world_size == 7 && !launch.is_mpi);
+    CHECK(launch.local_rank == 0 && launch.local_size == 1);
+    CHECK_TEXT(launch.address, "a01");
+    CHECK(launch.port >= 1024 && launch.port < 32768 && launch.port_rule == YD__PORT_OR_NEXT);
+    CHECK_OK(read_launch(SRUN "SLURM_STEP_ID=1", &other));
+    CHECK(other.ticket != launch.ticket && other.port != launch.port);
+    CHECK_OK(read_launch(SRUN "MASTER_ADDR=b MASTER_PORT=99 PMI_RANK=6 PMI_SIZE=7", &other));
+    CHECK(other.port == 99 && other.port_rule == YD__PORT_FIXED && !other.is_mpi);
+    CHECK_TEXT(other.address, "b");
+    CHECK_REFUSED(read_launch(SRUN "SLURM_STEP_NODELIST=a[", &other),
+                  "SLURM_STEP_NODELIST is 'a['");
+}
+
+TEST(a_process_that_slurm_started_once_is_alone)
+{
+    static const char *const cases[] = {"SLURM_JOB_ID=77 SLURM_PROCID=0 SLURM_NTASKS=8",
+                                        SRUN "SLURM_STEP_ID=4294967290",
+                                        SRUN "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1"};
+    yd__launch launch;
+    for (int i = 0; i < YD__COUNT(cases); i++) {
+        CHECK_OK(read_launch(cases[i], &launch));
+        CHECK(launch.launcher == YD__LAUNCHER_NONE && launch.world_size == 1);
+    }
+}
+
+TEST(the_innermost_launcher_gives_the_place)
+{
+    yd__launch launch;
+    CHECK_OK(read_launch(SRUN "PMI_RANK=1 PMI_SIZE=2 MPI_LOCALRANKID=0", &launch));
+    CHECK(launch.is_mpi && launch.rank == 1 && launch.world_size == 2 && !launch.address[0]);
+    CHECK_OK(read_launch(SRUN MPIRUN, &launch));
+    CHECK(launch.is_mpi && launch.rank == 3 && launch.world_size == 4 && launch.local_rank == 1);
+    CHECK_OK(read_launch(SRUN MPIRUN "RANK=1 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=a "
+                                     "MASTER_PORT=5 TORCHELASTIC_USE_AGENT_STORE=True",
+                         &launch));
+    CHECK(!launch.is_mpi && launch.rank == 1 && launch.port_rule == YD__PORT_OF_STORE);
+    CHECK_TEXT(launch.address, "127.0.0.1");
+    flags = (yd__cluster){2, 1, "node0", 0};
+    CHECK_OK(read_launch(SRUN, &launch));
+    CHECK(launch.launcher == YD__LAUNCHER_NONE && launch.port == 29500);
+    CHECK_TEXT(launch.address, "node0");
+}
+
+TEST(half_given_cluster_flags_are_named)
+{
+    yd__launch launch;
+    flags = (yd__cluster){2, -1, "a", 0};
+    CHECK_REFUSED(read_launch("", &launch), "--nnodes 2 needs --node-rank");
+    flags = (yd__cluster){2, 0, "", 0};
+    CHECK_REFUSED(read_launch("", &launch), "--nnodes 2 needs --master-addr");
+    flags = (yd__cluster){0, 1, "a", 0};
+    CHECK_REFUSED(read_launch("", &launch), "--node-rank 1 needs --nnodes 2 or more");
+}
+
+TEST(slurms_lists_are_read)
+{
+    static const char *const hosts[][2] = {{"b5", "b5"},
+                                           {"b5,a[1-2]", "b5"},
+                                           {"a[007,9],b", "a007"},
+                                           {"rack[0-1]_n[2-3].ib", "rack0_n2.ib"}};
+    static const char *const bad[] = {"", ",a", "a[]", "a[1", "a]", "a-name-that-is-too-long"};
+    char host[16];
+    for (int i = 0; i < YD__COUNT(hosts); i++) {
+        CHECK(yd__slurm_first_host(hosts[i][0], host, sizeof host));
+        CHECK_TEXT(host, hosts[i][1]);
+    }
+    for (int i = 0; i < YD__COUNT(bad); i++)
+        CHECK(!yd__slurm_first_host(bad[i], host, sizeof host));
+    for (int node = 0; node < 7; node++)
+        CHECK_INT(yd__slurm_tasks_on_node("2(x3),1,8(x2)", node), "2221880"[node] - '0');
+    CHECK_INT(yd__slurm_tasks_on_node("2(x", 0), 0);
 }
 
 TEST(a_batch_splits_into_adjacent_slices_with_the_larger_first)

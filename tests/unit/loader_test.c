@@ -5,6 +5,7 @@
 #include "data/resize.h"
 #include "data/sample.h"
 #include "support/datasets.h"
+#include "support/ranks.h"
 #include "support/test.h"
 
 #include <stdio.h>
@@ -107,7 +108,8 @@ TEST(loader_stream_depends_on_seed_epoch_and_position_alone)
 
     size_t budget = 1 << 20;
     yd__cache *cache = NULL;
-    CHECK_OK(yd__cache_create(settings.dataset, SIDE, &budget, NULL, &cache, &test_error));
+    CHECK_OK(yd__cache_create(test_lone_group(), settings.dataset, SIDE, &budget, NULL, &cache,
+                              &test_error));
     /* Workers, ranks, batch size and cache. The last batch of 3 ranks leaves one with no image. */
     const int cases[][4] = {{1, 1, 4, 0}, {64, 2, 1, 0}, {3, 3, 4, 1}, {0, 2, 16, 1}};
     for (int i = 0; i < YD__COUNT(cases); i++) {
@@ -388,7 +390,8 @@ TEST(loader_names_a_file_that_went_bad)
     yd__train_stream stream = stream_of(all_augment, IMAGES, 9);
     stream.augment.mosaic = 0;
     size_t budget = 1 << 20;
-    CHECK_OK(yd__cache_create(settings.dataset, SIDE, &budget, NULL, &settings.cache, &test_error));
+    CHECK_OK(yd__cache_create(test_lone_group(), settings.dataset, SIDE, &budget, NULL,
+                              &settings.cache, &test_error));
     const char *messages[] = {"3.png is damaged", "3.png was 100 x 50 when scanned"};
     test_write_file("images/3.png", "\x89PNG\r\n\x1A\n");
     for (int i = 0; i < 2; i++) {
@@ -407,8 +410,10 @@ TEST(loader_cache_stays_within_its_budget)
     const yd__dataset *dataset = noise_dataset().dataset;
     size_t budget = 150000;
     yd__cache *first = NULL, *second = NULL;
-    CHECK_OK(yd__cache_create(dataset, SIDE, &budget, &test_log, &first, &test_error));
-    CHECK_OK(yd__cache_create(dataset, SIDE, &budget, &test_log, &second, &test_error));
+    CHECK_OK(yd__cache_create(test_lone_group(), dataset, SIDE, &budget, &test_log, &first,
+                              &test_error));
+    CHECK_OK(yd__cache_create(test_lone_group(), dataset, SIDE, &budget, &test_log, &second,
+                              &test_error));
     CHECK(first && !second);
     CHECK_CONTAINS(test_logged(), "warning: train: not caching");
     CHECK(yd__cache_budget(1000) > 0 && yd__cache_budget(1000) < yd__cache_budget(1) / 100);

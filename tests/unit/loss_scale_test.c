@@ -122,8 +122,34 @@ TEST(a_forward_overflow_costs_its_step_and_nothing_else)
     CHECK_CONTAINS(test_logged(), "warning: 1 of 3 batches overflowed in fp16");
     const yd__result_row *row = test_read_results("runs/train/exp/results.csv", &rows);
     for (int i = 0; i < 3; i++) CHECK(row->train_loss[i] > 0 && row->val_loss[i] > 0);
+}
 
-    CHECK_REFUSED(train(YD__PRECISION_FP32, TRAIN "--epochs 1", &state), "loss is not finite");
+/* Of the weights, BN's statistics, the EMA and the moments. */
+static uint64_t hash_values(const char *name)
+{
+    return test_hash_values(test_format("runs/train/%s/weights/last.pt", name));
+}
+
+/* One batch an epoch, so the first run ends where the second has its bad batch. */
+TEST(a_bad_step_leaves_no_trace_in_any_precision)
+{
+    yd__train_state state;
+    test_make_tiny_job(4, 2);
+    CHECK_OK(train(YD__PRECISION_FP32, TRAIN "--epochs 2 --name good", &state));
+    const uint64_t before = hash_values("good");
+    half.bad_count = 1;
+    CHECK_OK(train(YD__PRECISION_FP32, "train --resume --epochs 3", &state));
+    CHECK_CONTAINS(test_logged(), "the loss of 1 of 1 batches was not finite");
+    CHECK(hash_values("good") == before && state.next_epoch == 3);
+
+    /* The forward pass is sound here, and has moved the statistics. */
+    half.bad_count = 0, half.largest_scale = 0;
+    CHECK_OK(train(YD__PRECISION_BF16, "train --resume --epochs 4", &state));
+    CHECK_CONTAINS(test_logged(), "1 step was skipped");
+    CHECK(hash_values("good") == before && state.optimizer_updates == 2);
+    half.largest_scale = FLT_MAX;
+    CHECK_OK(train(YD__PRECISION_FP32, "train --resume --epochs 5", &state));
+    CHECK(hash_values("good") != before);
 }
 
 TEST(training_stops_when_overflow_persists_at_a_scale_of_one)
@@ -134,4 +160,17 @@ TEST(training_stops_when_overflow_persists_at_a_scale_of_one)
     CHECK_REFUSED(train(YD__PRECISION_FP16, TRAIN "--batch-size 64 --noval --nosave", &state),
                   "even at a loss scale of 1");
     CHECK_INT(state.last_step + 1, 16 + YD__LEARNER_HOPELESS_STEPS);
+}
+
+TEST(training_that_stays_bad_stops_with_a_checkpoint_that_resumes)
+{
+    yd__train_state state;
+    test_make_tiny_job(120, 2);
+    half.first_bad = 1, half.bad_count = INT_MAX;
+    CHECK_REFUSED(train(YD__PRECISION_FP32, TRAIN "--epochs 2 --batch-size 4", &state),
+                  "10 steps in a row were not finite");
+    CHECK(state.optimizer_updates == 1 && state.next_batch > 10);
+    half.bad_count = 0;
+    CHECK_OK(train(YD__PRECISION_FP32, "train --resume", &state));
+    CHECK(state.finished && state.optimizer_updates > 1);
 }

@@ -259,18 +259,45 @@ TEST(options_restore_checks_what_was_saved)
     CHECK_TEXT(test_logged(), "warning: opt.yaml: unknown option 'blur_p' is skipped\n");
 }
 
-TEST(options_hash_covers_run_settings_only)
+TEST(options_save_and_restore_the_intervals_between_saves)
 {
-    static const char *const changes[] = {"--seed 1",  "--epochs 2",    "--freeze 0 1",
-                                          "--sync-bn", "--data b.yaml", "--optimizer Adam",
-                                          "--resume"};
+    const char *saved = opt_yaml("train --save-steps 50");
+    yd__options *options = test_options("train --resume --save-minutes 0.5");
+    CHECK(strstr(saved, "save_steps: 50\n") && !strstr(saved, "save_minutes"));
+    CHECK_OK(restore(saved, options));
+    CHECK(options->save_steps == 50 && options->save_minutes == 0.5);
+    CHECK_TEXT(test_logged(), "--save-minutes changes from 10.0 to 0.5\n");
+    REFUSES("train --nosave --save-steps 5", "--nosave and --save-steps contradict");
+    CHECK_REFUSED(
+        restore(opt_yaml("train --nosave"), test_options("train --resume --save-steps 5")),
+        "--save-steps: the run has --nosave, this command 5");
+}
+
+/* The names of the settings in which a command differs from a bare `train`. */
+static const char *differences(const char *line, const yd__hyp *hyp)
+{
+    yd__setting_digest plain[YD__OPTIONS_MAX_ROWS], other[YD__OPTIONS_MAX_ROWS];
+    const yd__hyp zeros = YD__ZERO;
+    const int count = yd__options_digest(test_options("train"), &zeros, plain);
+    const char *names = "";
+    CHECK_INT(yd__options_digest(test_options(line), hyp, other), count);
+    for (int i = 0; i < count; i++)
+        if (plain[i].hash != other[i].hash) names = test_format("%s%s ", names, other[i].name);
+    return names;
+}
+
+TEST(options_digest_covers_run_settings_only)
+{
     yd__hyp hyp = YD__ZERO;
-    uint64_t plain = yd__options_hash(test_options("train"), &hyp);
-    CHECK(plain == yd__options_hash(test_options("train --device cpu --workers 1 --local_rank 3 "
-                                                 "--cache --name b --data /mnt/coco128.yaml"),
-                                    &hyp));
-    for (int i = 0; i < YD__COUNT(changes); i++)
-        CHECK(plain != yd__options_hash(test_options(test_format("train %s", changes[i])), &hyp));
+    CHECK_TEXT(differences("train --device cpu --workers 1 --local_rank 3 --cache --name b --data "
+                           "/mnt/coco128.yaml --node-rank 1 --timeout 5",
+                           &hyp),
+               "");
+    CHECK_TEXT(differences("train --seed 1 --epochs 2 --freeze 0 1 --sync-bn --data b.yaml "
+                           "--optimizer Adam --save-steps 3",
+                           &hyp),
+               "--data --epochs --optimizer --sync-bn --freeze --seed --save-steps ");
+    CHECK_CONTAINS(differences("val", &hyp), "the command ");
     hyp.copy_paste = 0.5;
-    CHECK(plain != yd__options_hash(test_options("train"), &hyp));
+    CHECK_TEXT(differences("train", &hyp), "--hyp ");
 }

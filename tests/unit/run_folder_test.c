@@ -123,10 +123,11 @@ TEST(run_folder_resumes_a_path)
 
 TEST(results_have_yolov5s_columns_and_format)
 {
-    const yd__result_row rows[2] = {{{0.123456, 2, 3}, 4, 5, 6, 7, {8, 9, 10}, {11, 0, 9.67e-5}},
-                                    {{1, 1, 1}, 1, 1, 1, 1, {1, 1, 1}, {1, 1, 1}}};
-    CHECK_OK(yd__results_write("results.csv", rows, 2, 0, &test_error));
-    CHECK_OK(yd__results_write("results.csv", rows, 1, 15, &test_error));
+    yd__result_row rows[16];
+    const yd__result_row row = {{0.123456, 2, 3}, 4, 5, 6, 7, {8, 9, 10}, {11, 0, 9.67e-5}};
+    CHECK_OK(yd__results_read("absent.csv", rows, 16, &test_error));
+    rows[15] = row;
+    CHECK_OK(yd__results_write("results.csv", rows, 16, &test_error));
     CHECK_TEXT(
         test_read_file("results.csv", NULL),
         "               epoch,      train/box_loss,      train/obj_loss,      train/cls_loss,"
@@ -137,4 +138,27 @@ TEST(results_have_yolov5s_columns_and_format)
         "                   4,                   5,                   6,                   7,"
         "                   8,                   9,                  10,                  11,"
         "                   0,            9.67e-05\n");
+}
+
+TEST(results_are_read_back_up_to_an_epoch_or_refused_by_line)
+{
+    yd__result_row rows[3] = {{.recall = 0.5}, {.train_loss = {-NAN, INFINITY, 1e-7}}}, got[3];
+    CHECK_OK(yd__results_write("results.csv", rows, 2, &test_error));
+    const char *text = test_read_file("results.csv", NULL);
+    CHECK(!strstr(text, "-nan"));
+    test_write_file("results.csv",
+                    test_format("%s0,1,2,3,4,5,6,7,8,9,10,11,12,13\r\n\n3, 0.", text));
+    CHECK_OK(yd__results_read("results.csv", got, 3, &test_error));
+    CHECK(got[0].recall == 5 && got[0].rates[2] == 13 && isnan(got[2].rates[0]));
+    CHECK(isnan(got[1].train_loss[0]) && isinf(got[1].train_loss[1]) &&
+          got[1].train_loss[2] == 1e-7);
+
+    static const char *const bad[] = {"2,1,2", "2,1,2,3,4,5,6,7,8,9,10,11,12,13,14", "x", "-1",
+                                      "0.5"};
+    for (int i = 0; i < YD__COUNT(bad); i++) {
+        test_write_file("results.csv", test_format("%s%s\n", text, bad[i]));
+        CHECK_REFUSED(yd__results_read("results.csv", got, 3, &test_error), "results.csv:4: ");
+    }
+    test_write_file("results.csv", "epoch,time,train/box_loss\n");
+    CHECK_REFUSED(yd__results_read("results.csv", got, 3, &test_error), "results.csv:1: ");
 }

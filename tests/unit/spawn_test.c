@@ -32,7 +32,7 @@ static void await_all(const char *event)
 
 static int meet(const yd__launch *launch)
 {
-    yd__group_settings settings = {YD__JOIN_SECONDS, YD__SILENCE_SECONDS, NULL};
+    yd__group_settings settings = test_patient_settings();
     yd__group *group = NULL;
     double sum = 1 << launch->rank;
     CHECK_INT(launch->launcher, YD__LAUNCHER_OWN);
@@ -68,7 +68,7 @@ __attribute__((constructor)) static void act_as_rank(void)
     const char *role = getenv(ROLE_VARIABLE);
     yd__launch launch;
     if (!role) return;
-    CHECK_OK(yd__launch_read(&launch, &test_error));
+    CHECK_OK(yd__launch_read(&(yd__cluster){0, -1, "", 0}, &launch, &test_error));
     CHECK_OK(yd__spawn_follow_launcher(&launch, &test_error));
     _exit(play(role, &launch));
 }
@@ -78,7 +78,9 @@ static int launch_ranks(const char *role)
     char *argv[] = {test_format("the program's name"), NULL};
     int exit_code = -1;
     CHECK(setenv(ROLE_VARIABLE, role, 1) == 0);
-    CHECK_OK(yd__spawn_ranks(RANKS, argv, &test_log, &exit_code, &test_error));
+    const yd__spawn_settings settings = {
+        .count = RANKS, .node_count = 1, .argv = argv, .log = &test_log};
+    CHECK_OK(yd__spawn_ranks(&settings, &exit_code, &test_error));
     return exit_code;
 }
 

@@ -71,6 +71,8 @@ static void validate_on(rank_state *self, const yd__session *session)
     const yd__loss_settings loss = {1, 1, 1, 1, 1, 4, 0, 0};
     yd__validation_settings settings = {
         dataset, NULL, 64, job->batch_size, {0, 0.6, 1000, job->single_class}, &loss};
+    if (job->stopped_rank > 0 && job->stopped_rank == self->place.launch.rank)
+        yd__stop_signal_set(self->place.settings.stop_signal, SIGINT);
     self->status =
         yd__validate(session, self->model, net, values, &settings, &self->result, &self->error);
     CHECK_OK(yd__group_agree(session->group, self->status, "status", &test_error));
@@ -85,10 +87,9 @@ static void *run_rank(void *context)
 {
     rank_state *self = context;
     const job_plan *job = &self->job;
-    volatile sig_atomic_t stop =
-        job->stopped_rank > 0 && job->stopped_rank == self->place.launch.rank;
-    yd__session session = {
-        .workers = job->threads - 1, .threads = job->threads, .stop_signal = &stop};
+    volatile sig_atomic_t stop = 0;
+    yd__session session = {.workers = job->threads - 1, .threads = job->threads};
+    self->place.settings.stop_signal = &stop;
     CHECK_OK(
         yd__group_join(&self->place.launch, &self->place.settings, &session.group, &test_error));
     if (job->deferred)

@@ -1,0 +1,25 @@
+/* MPI, in a build with YOLODIST_MPI. It tells the ranks where rank 0 listens, and carries large
+ * sums. Liveness stays with the watch, so no wait here outlasts a fault. */
+#ifndef YD__DIST_MPI_LINK_H
+#define YD__DIST_MPI_LINK_H
+
+#include "dist/ring.h"
+
+typedef struct yd__mpi yd__mpi;
+
+YD__SHARED bool yd__mpi_is_built(void);
+
+/* Starts MPI unless the host program has. Rank 0 opens its listener, and every rank's launch gets
+ * the address, port and ticket. Close *mpi whatever the result. */
+YD__SHARED yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **mpi,
+                                   yd__error *err);
+/* Finalising waits for all ranks, so it is left out unless they are known to do the same. Accepts
+ * NULL. */
+YD__SHARED void yd__mpi_close(yd__mpi *mpi, bool all_leave);
+
+/* As yd__ring_sum, and to the same bits: an MPI library's own reductions promise no order. It
+ * allocates when `count` is the largest so far. */
+YD__SHARED yd__status yd__mpi_sum(yd__mpi *mpi, yd__mesh *mesh, const yd__summand *summand,
+                                  void *values, size_t count, yd__error *err);
+
+#endif
