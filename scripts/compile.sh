@@ -121,7 +121,7 @@ build() { # FOLDER NAME...
 run_sanitized_tests() { # FILTER...
     local folder=$BUILD_DIR/sanitize
     SANITIZERS=("-fsanitize=address,undefined" -fno-sanitize-recover=all -fno-omit-frame-pointer)
-    MPI=0 # the library leaks
+    export MPI=0 # the library leaks
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
     build "$folder" yolodist-cpu shapes test-runner
     YOLODIST_PROGRAM=$folder/yolodist-cpu "$folder/test-runner" "$@"

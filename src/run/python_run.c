@@ -147,7 +147,7 @@ static yd__status yd__python_read_progress(yd__python_run *run, const char *fold
     const yd__value *root = run->checkpoint->root;
     yd__train_state *state = &run->state;
     const double epoch = yd__python_number(yd__value_get(root, "epoch"), -1);
-    if (epoch < 0 || epoch > YD__PYTHON_MAX_EPOCH)
+    if (epoch < 0 || epoch > (double)YD__PYTHON_MAX_EPOCH)
         return yd__python_refuse(run, "it does not say which epoch it is of", err);
     state->next_epoch = state->result_count = (int)epoch + 1;
     state->last_step = -1;
