@@ -8,11 +8,17 @@
 typedef struct yd__batch {
     int count; /* may be 0 */
     int height, width;
-    const yd__recipe *recipes; /* one per image */
+    const yd__recipe *recipes; /* for each image, one per pane in reading order */
     const uint8_t *pixels;     /* what the recipes point into, by offset */
     size_t pixel_bytes;
     const yd__label *labels;     /* as shares of this batch's height and width */
     const int32_t *label_starts; /* count + 1: image i has labels [starts[i], starts[i + 1]) */
+    int panes;                   /* an image is a grid of this many by this many; 0 means 1 */
 } yd__batch;
+
+static inline int yd__batch_panes(const yd__batch *batch)
+{
+    return YD__MAX(batch->panes, 1);
+}
 
 #endif

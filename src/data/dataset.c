@@ -21,12 +21,13 @@
 
 enum { YD__SCAN_TASKS = 64, YD__SCAN_TASK_IMAGES = 16 };
 
-/* Followed by the labels, and then by the messages, each with its end mark. */
+/* Followed by the labels, their counts of corners, the corners, and then the messages, each with
+ * its end mark. */
 typedef struct yd__scan_report {
     uint64_t file_bytes, message_bytes;
     int32_t status; /* of a refusal, which is the last message; the others are warnings */
     int32_t width, height, orientation;
-    int32_t label_count, repeats;
+    int32_t label_count, corner_count, repeats;
     bool is_usable, has_label_file, has_polygons;
 } yd__scan_report;
 
@@ -35,7 +36,7 @@ typedef struct yd__scan {
     const yd__scan_settings *settings;
     const yd__log *log;
     yd__dataset *dataset;
-    size_t label_capacity;
+    size_t label_capacity, start_capacity, corner_capacity;
     yd__listing listing;
     yd__pool *pool;
     bool *is_in_team; /* these two for each rank */
@@ -72,6 +73,7 @@ static yd__status yd__scan_examine(const yd__data_config *config, const char *pa
     report->height = probe.height;
     report->orientation = probe.orientation;
     report->label_count = file->count;
+    report->corner_count = file->corner_count;
     report->repeats = file->repeats;
     report->is_usable = file->state != YD__LABEL_FILE_BAD;
     report->has_label_file = file->state == YD__LABEL_FILE_READ;
@@ -92,7 +94,7 @@ static void yd__scan_task(void *context, int task, int thread)
         const char *path = scan->listing.paths[scan->share.first + images.first + i];
         yd__scan_report report;
         memset(&report, 0, sizeof report); /* its padding is sent too */
-        yd__label_file file = {YD__LABEL_FILE_ABSENT, NULL, 0, 0, false};
+        yd__label_file file = {YD__LABEL_FILE_ABSENT, NULL, 0, 0, false, NULL, NULL, 0};
         yd__error err;
         messages.size = 0;
         report.status = yd__scan_examine(scan->config, path, &arena, &log, &report, &file, &err);
@@ -100,6 +102,8 @@ static void yd__scan_task(void *context, int task, int thread)
         report.message_bytes = messages.size;
         yd__buffer_append(out, &report, sizeof report);
         yd__buffer_append(out, file.labels, (size_t)report.label_count * sizeof(yd__label));
+        yd__buffer_append(out, file.corner_counts, (size_t)report.label_count * sizeof(int32_t));
+        yd__buffer_append(out, file.corners, (size_t)report.corner_count * sizeof(yd__point));
         yd__buffer_append(out, messages.data, messages.size);
     }
     out->failed |= messages.failed;
@@ -107,11 +111,40 @@ static void yd__scan_task(void *context, int task, int thread)
     yd__arena_free(&arena);
 }
 
+/* Before the labels are counted in. `bytes` are those that follow them in the report. */
+static yd__status yd__scan_keep_corners(yd__scan *scan, const yd__scan_report *report,
+                                        const char *bytes, yd__error *err)
+{
+    yd__dataset *dataset = scan->dataset;
+    const size_t first = dataset->label_count, count = (size_t)report->label_count;
+    const size_t before = first > 0 ? dataset->corner_starts[first] : 0;
+    const size_t count_bytes = count * sizeof(int32_t),
+                 corner_bytes = report->corner_count * sizeof(yd__point);
+    size_t *starts = (size_t *)yd__grow(dataset->corner_starts, &scan->start_capacity,
+                                        first + count + 1, sizeof *starts);
+    if (starts) dataset->corner_starts = starts;
+    yd__point *corners = (yd__point *)yd__grow(dataset->corners, &scan->corner_capacity,
+                                               before + report->corner_count, sizeof *corners);
+    if (corners) dataset->corners = corners;
+    if (!starts || !corners) return YD__FAIL_MEMORY(err);
+    starts[first] = before;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t own = 0;
+        memcpy(&own, bytes + i * sizeof own, sizeof own);
+        starts[first + i + 1] = YD__MIN(starts[first + i] + own, before + report->corner_count);
+    }
+    memcpy(corners + before, bytes + count_bytes, corner_bytes);
+    if (corner_bytes > 0)
+        dataset->fingerprint = yd__hash(dataset->fingerprint, bytes, count_bytes + corner_bytes);
+    return YD__OK;
+}
+
 static yd__status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan_report *report,
                                 const char *label_bytes, yd__error *err)
 {
     yd__dataset *dataset = scan->dataset;
     size_t count = (size_t)report->label_count;
+    YD__TRY(yd__scan_keep_corners(scan, report, label_bytes + count * sizeof(yd__label), err));
     yd__label *labels = (yd__label *)yd__grow(dataset->labels, &scan->label_capacity,
                                               dataset->label_count + count, sizeof *labels);
     if (!labels) return YD__FAIL_MEMORY(err);
@@ -145,7 +178,9 @@ static yd__status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd__err
         yd__scan_report report = YD__ZERO;
         size_t left = (size_t)(end - at);
         if (left >= sizeof report) memcpy(&report, at, sizeof report);
-        size_t before_messages = sizeof report + (uint32_t)report.label_count * sizeof(yd__label);
+        size_t before_messages =
+            sizeof report + (uint32_t)report.label_count * (sizeof(yd__label) + sizeof(int32_t)) +
+            (uint32_t)report.corner_count * sizeof(yd__point);
         if (before_messages > left || report.message_bytes > left - before_messages)
             return YD__FAIL(err, YD__ERR_PEER, "a rank sent a malformed report of its scan");
         const char *labels = at + sizeof report, *message = at + before_messages;
@@ -261,8 +296,8 @@ static yd__status yd__scan_conclude(yd__scan *scan, yd__error *err)
     yd__dataset *dataset = scan->dataset;
     if (scan->repeats > 0)
         YD__WARN(scan->log, "%s: repeated label rows skipped: %d", dataset->name, scan->repeats);
-    if (scan->has_polygons && scan->settings->copy_paste)
-        YD__WARN(scan->log, "%s: polygons are read as their boxes, so copy_paste has no effect",
+    if (!scan->has_polygons && scan->settings->copy_paste)
+        YD__INFO(scan->log, "%s: the labels have no polygons, so copy_paste has no effect",
                  dataset->name);
     if (dataset->image_count == 0)
         return YD__FAIL(err, YD__ERR_INPUT,
@@ -321,6 +356,8 @@ void yd__dataset_free(yd__dataset *dataset)
 {
     if (!dataset) return;
     yd__free(dataset->labels);
+    yd__free(dataset->corner_starts);
+    yd__free(dataset->corners);
     yd__arena_free(&dataset->arena);
     yd__free(dataset);
 }

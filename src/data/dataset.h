@@ -20,6 +20,9 @@ typedef struct yd__dataset {
     int image_count;           /* at least 1 */
     yd__label *labels;         /* as shares of their image's sides */
     size_t label_count;
+    /* Label i's polygon is corners [corner_starts[i], corner_starts[i + 1]); a box has none. */
+    size_t *corner_starts;
+    yd__point *corners;
     uint64_t fingerprint; /* of file names, sizes and labels: moving the dataset keeps it */
     yd__arena arena;
 } yd__dataset;
@@ -28,7 +31,7 @@ typedef struct yd__scan_settings {
     yd__data_split split;
     yd__group *group; /* every rank calls the scan; given equal files, all get the same result */
     int threads;
-    bool copy_paste;    /* it was asked for, so polygons deserve a note */
+    bool copy_paste;    /* it was asked for, so a lack of polygons deserves a note */
     const yd__log *log; /* only rank 0 writes to it */
 } yd__scan_settings;
 

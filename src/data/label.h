@@ -9,4 +9,9 @@ typedef struct yd__label {
     float x, y, w, h;
 } yd__label;
 
+/* A corner of an object's polygon, as shares of the same. */
+typedef struct yd__point {
+    float x, y;
+} yd__point;
+
 #endif

@@ -19,6 +19,8 @@ typedef struct yd__label_row {
     int line;
     int repeated_line; /* the earlier line that this one repeats, or 0 */
     bool is_polygon;
+    size_t first_corner; /* among those of the file */
+    int corner_count;
 } yd__label_row;
 
 static bool yd__label_reject_token(const char *token, size_t length, yd__error *fault)
@@ -33,8 +35,10 @@ static bool yd__label_reject_token(const char *token, size_t length, yd__error *
     return false;
 }
 
-static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__error *fault)
+static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__buffer *corners,
+                                yd__error *fault)
 {
+    const size_t start = corners->size;
     float low[2] = {INFINITY, INFINITY}, high[2] = {-INFINITY, -INFINITY};
     int fields = 0;
     for (const char *at = line->text, *end = at + line->length; at < end; fields++) {
@@ -49,6 +53,7 @@ static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__e
         if (fields < YD__LABEL_BOX_FIELDS) row->values[fields] = value;
         if (fields == 0) continue;
         int axis = (fields - 1) % 2;
+        yd__buffer_append(corners, &value, sizeof value);
         low[axis] = YD__MIN(low[axis], value);
         high[axis] = YD__MAX(high[axis], value);
     }
@@ -60,6 +65,9 @@ static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__e
         return false;
     }
     row->is_polygon = fields > YD__LABEL_BOX_FIELDS;
+    row->first_corner = start / sizeof(yd__point);
+    row->corner_count = row->is_polygon ? fields / 2 : 0;
+    if (!row->is_polygon) corners->size = start;
     for (int axis = 0; axis < 2 && row->is_polygon; axis++) {
         row->values[1 + axis] = (low[axis] + high[axis]) / 2;
         row->values[3 + axis] = high[axis] - low[axis];
@@ -148,6 +156,11 @@ static yd__status yd__label_keep_rows(const char *path, yd__label_row *rows, siz
         }
         yd__label label = {config->single_class ? 0 : (int32_t)row->values[0], row->values[1],
                            row->values[2], row->values[3], row->values[4]};
+        /* Rows are in the file's order, so this only closes the gaps that repeats leave. */
+        memmove(file->corners + file->corner_count, file->corners + row->first_corner,
+                row->corner_count * sizeof(yd__point));
+        file->corner_count += row->corner_count;
+        file->corner_counts[file->count] = row->corner_count;
         file->labels[file->count++] = label;
         file->has_polygons |= row->is_polygon;
     }
@@ -156,13 +169,14 @@ static yd__status yd__label_keep_rows(const char *path, yd__label_row *rows, siz
 
 /* Appends yd__label_rows to `rows`, or warns of the first bad one. */
 static bool yd__label_parse_rows(const char *path, const yd__buffer *text, const yd__log *log,
-                                 yd__buffer *rows)
+                                 yd__buffer *rows, yd__buffer *corners)
 {
     yd__lines lines = yd__lines_of(text->data, text->size);
     while (yd__lines_advance(&lines)) {
         yd__label_row row = YD__ZERO;
         yd__error fault;
-        if (!yd__label_split_row(&lines, &row, &fault) || !yd__label_check_row(&row, &fault)) {
+        if (!yd__label_split_row(&lines, &row, corners, &fault) ||
+            !yd__label_check_row(&row, &fault)) {
             YD__WARN(log, "%s:%d: %s; image skipped", path, lines.number, fault.text);
             return false;
         }
@@ -183,21 +197,27 @@ yd__status yd__label_file_read(const char *path, const yd__data_config *config, 
                                const yd__log *log, yd__label_file *file, yd__error *err)
 {
     memset(file, 0, sizeof *file);
-    yd__buffer text = YD__ZERO, rows = YD__ZERO;
+    yd__buffer text = YD__ZERO, rows = YD__ZERO, corners = YD__ZERO;
     yd__status status = yd__file_read(path, YD__LABEL_FILE_MAX_BYTES, &text, err);
     if (status == YD__ERR_IO) {
         file->state = yd__label_is_absent(path) ? YD__LABEL_FILE_ABSENT : YD__LABEL_FILE_BAD;
         if (file->state == YD__LABEL_FILE_BAD) YD__WARN(log, "%s; image skipped", err->text);
         status = YD__OK;
-    } else if (status == YD__OK && !yd__label_parse_rows(path, &text, log, &rows)) {
+    } else if (status == YD__OK && !yd__label_parse_rows(path, &text, log, &rows, &corners)) {
         file->state = YD__LABEL_FILE_BAD;
     } else if (status == YD__OK && (rows.size > 0 || rows.failed)) {
         size_t count = rows.size / sizeof(yd__label_row);
-        file->labels = rows.failed ? NULL : YD__ARENA_NEW(arena, yd__label, count);
-        status = file->labels ? yd__label_keep_rows(path, (yd__label_row *)(void *)rows.data, count,
-                                                    config, log, file, err)
-                              : YD__FAIL_MEMORY(err);
+        file->labels = YD__ARENA_NEW(arena, yd__label, count);
+        file->corner_counts = YD__ARENA_NEW(arena, int32_t, count);
+        file->corners = (yd__point *)yd__arena_alloc(arena, corners.size, 1);
+        if (file->corners && corners.size > 0) memcpy(file->corners, corners.data, corners.size);
+        status =
+            file->labels && file->corner_counts && file->corners && !rows.failed && !corners.failed
+                ? yd__label_keep_rows(path, (yd__label_row *)(void *)rows.data, count, config, log,
+                                      file, err)
+                : YD__FAIL_MEMORY(err);
     }
+    yd__buffer_free(&corners);
     yd__buffer_free(&rows);
     yd__buffer_free(&text);
     return status;

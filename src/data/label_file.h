@@ -17,6 +17,9 @@ typedef struct yd__label_file {
     int count;
     int repeats; /* the rows that were warned of and skipped */
     bool has_polygons;
+    int32_t *corner_counts; /* for each label; 0 for a box */
+    yd__point *corners;     /* of the polygons in turn */
+    int corner_count;
 } yd__label_file;
 
 /* The labels live in `arena`. Refuses a class that `config` does not have. */

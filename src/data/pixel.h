@@ -208,4 +208,17 @@ YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel
     return out;
 }
 
+/* All of a recipe, for the pixel (x, y) before any flip. */
+YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__palette *palette,
+                                    const uint8_t *pixels, int x, int y)
+{
+    const yd__scene *first = &recipe->scenes[0], *second = &recipe->scenes[1];
+    yd__rgb color = yd__pixel_sample(first, pixels, yd__pixel_position(first, x, y));
+    if (recipe->scene_count > 1)
+        color =
+            yd__pixel_mix(color, yd__pixel_sample(second, pixels, yd__pixel_position(second, x, y)),
+                          recipe->first_share);
+    return recipe->recolor ? yd__pixel_recolor(palette, color) : color;
+}
+
 #endif

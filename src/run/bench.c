@@ -93,8 +93,8 @@ static yd__status yd__bench_make_batch(yd__bench *bench, yd__error *err)
         labels[i] = yd__bench_random_label(&random, bench->model->class_count);
     for (size_t i = 0; i <= count; i++) starts[i] = (int32_t)i * YD__BENCH_LABELS;
     for (size_t i = 0; i < count * image_bytes; i++) pixels[i] = (uint8_t)yd__random_bits(&random);
-    yd__batch batch = {(int)count,          side,   side,  recipes, pixels,
-                       count * image_bytes, labels, starts};
+    yd__batch batch = {(int)count,          side,   side,   recipes, pixels,
+                       count * image_bytes, labels, starts, 1};
     bench->batch = batch;
     return YD__OK;
 }

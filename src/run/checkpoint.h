@@ -77,6 +77,7 @@ typedef struct yd__train_state {
     int stopping_epoch;
     const double *results; /* result_count rows of YD__CHECKPOINT_RESULT_COLUMNS */
     int result_count;
+    const double *class_maps; /* one per class under --image-weights, else NULL */
 
     uint64_t dataset_fingerprint; /* 0 if unknown */
     int world_size;               /* that wrote it, or 0; for a notice only */

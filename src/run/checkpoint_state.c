@@ -107,6 +107,10 @@ static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
     int shape[] = {state->result_count, YD__CHECKPOINT_RESULT_COLUMNS};
     yd__value_set(arena, own, "results",
                   yd__tensor_new(arena, YD__ELEMENT_DOUBLE, state->results, 2, shape));
+    if (state->class_maps)
+        yd__value_set(
+            arena, own, "class_maps",
+            yd__tensor_new(arena, YD__ELEMENT_DOUBLE, state->class_maps, 1, &model->class_count));
     yd__value_set(arena, own, "weights", yd__state_dict(arena, model, state->values));
     yd__value_set(arena, own, "ema", yd__state_dict(arena, model, state->ema));
     return own;
@@ -329,6 +333,19 @@ static yd__status yd__state_read_results(const yd__state_reader *reader)
     return YD__OK;
 }
 
+static yd__status yd__state_read_class_maps(const yd__state_reader *reader)
+{
+    const yd__value *value = yd__value_get(reader->own, "class_maps");
+    const yd__tensor_data *tensor = yd__tensor_of_shape(value, 1, &reader->model->class_count);
+    if (!value) return YD__OK;
+    if (!tensor) return yd__state_damaged(reader->checkpoint, "class_maps", reader->err);
+    double *maps = YD__ARENA_NEW(&reader->checkpoint->arena, double, tensor->count);
+    if (!maps) return YD__FAIL_MEMORY(reader->err);
+    yd__tensor_to_doubles(tensor, maps);
+    reader->state->class_maps = maps;
+    return YD__OK;
+}
+
 static yd__status yd__state_read_entry(const yd__state_reader *reader, const yd__value *value,
                                        const yd__entry *entry, float *values)
 {
@@ -398,6 +415,7 @@ yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model
     YD__TRY(yd__state_read_kind(&reader));
     YD__TRY(yd__state_read_frozen(&reader));
     YD__TRY(yd__state_read_results(&reader));
+    YD__TRY(yd__state_read_class_maps(&reader));
     YD__TRY(yd__state_read_values(&reader, "weights", &state->values));
     YD__TRY(yd__state_read_values(&reader, "ema", &state->ema));
     const char *first = yd__state_optimizers[state->optimizer].first_moment;

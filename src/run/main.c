@@ -1,7 +1,13 @@
 /* The command line: the only part that prints, handles signals or starts processes. */
 #include "api.h"
+#include "data/lookup.h"
+#include "run/autosplit.h"
 #include "run/bench.h"
+#include "run/check.h"
 #include "run/console.h"
+#include "run/detect.h"
+#include "run/export.h"
+#include "run/inspect.h"
 #include "run/stop_signals.h"
 #include "run/trainer.h"
 #include "run/val.h"
@@ -41,10 +47,26 @@ static yd__status yd__main_train(const yd__session *session, const yd__options *
     return status;
 }
 
-static yd__status yd__main_dispatch(const yd__session *session, yd__options *options,
-                                    yd__error *err)
+/* A resumed run takes what is not given from its checkpoint. */
+static yd__status yd__main_find_files(const yd__session *session, yd__options *options,
+                                      yd__arena *arena, yd__error *err)
 {
+    const char *const flags[] = {"--data", "--cfg", "--hyp"};
+    const char **paths[] = {&options->data, &options->cfg, &options->hyp};
+    const bool is_restored = options->resume && !yd__options_resume_auto(options);
+    for (int i = 0; i < YD__COUNT(flags); i++)
+        if (**paths[i] && (!is_restored || yd__options_given(options, flags[i] + 2)))
+            YD__TRY(yd__lookup_file(flags[i], *paths[i], arena, session->log, paths[i], err));
+    return YD__OK;
+}
+
+static yd__status yd__main_dispatch(const yd__session *session, yd__options *options,
+                                    yd__arena *arena, yd__error *err)
+{
+    YD__TRY(yd__main_find_files(session, options, arena, err));
     switch (options->command) {
+    case YD__COMMAND_DETECT: return yd__detect_command(session, options, err);
+    case YD__COMMAND_CHECK: return yd__check_command(session, options, err);
     case YD__COMMAND_VAL: return yd__val_command(session, options, err);
     case YD__COMMAND_BENCH: return yd__bench_command(session, options, err);
     default: return yd__main_train(session, options, err);
@@ -55,6 +77,7 @@ static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log
 {
     yd__signal_handlers previous;
     yd__error err;
+    yd__arena arena = YD__ZERO;
     yd__session session = YD__ZERO;
     session.log = launch->rank == 0 ? log : NULL;
     /* Our launcher counts the signals itself. */
@@ -62,12 +85,13 @@ static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log
     session.on_stuck = yd__main_on_stuck;
     session.user = log;
     yd__status status = yd__session_open(&session, launch, options, &err);
-    if (status == YD__OK) status = yd__main_dispatch(&session, options, &err);
+    if (status == YD__OK) status = yd__main_dispatch(&session, options, &arena, &err);
     /* No rank reports success while rank 0 may yet fail to write the results. */
     if (status == YD__OK) status = yd__group_barrier(session.group, &err);
     yd__session_share_failure(&session, status, &err);
     const int exit_code = yd__main_report(log, status, yd__stop_signal(session.stop_signal), &err);
     yd__session_close(&session);
+    yd__arena_free(&arena);
     yd__signals_restore(&previous);
     return exit_code;
 }
@@ -95,9 +119,14 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
     yd__options options;
     yd__placement placement;
     YD__TRY(yd__options_parse(argc, argv, &options, err));
-    if (options.help) {
-        yd__options_help(options.command, &console->log);
-        return YD__OK;
+    if (options.help) yd__options_help(options.command, &console->log);
+    if (options.version) YD__INFO(&console->log, "yolodist " YOLODIST_VERSION);
+    if (options.help || options.version) return YD__OK;
+    switch (options.command) {
+    case YD__COMMAND_EXPORT: return yd__export_command(&options, &console->log, err);
+    case YD__COMMAND_AUTOSPLIT: return yd__autosplit_command(&options, &console->log, err);
+    case YD__COMMAND_INSPECT: return yd__inspect_command(&options, &console->log, err);
+    default: break;
     }
     YD__TRY(yd__launch_read(&options.cluster, &launch, err));
     console->rank = launch.rank;

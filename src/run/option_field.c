@@ -15,7 +15,9 @@ typedef union yd__option_field {
     int integer;
     double real;
     const char *text;
-    yd__freeze freeze;
+    yd__numbers numbers;
+    yd__paths paths;
+    yd__shares shares;
 } yd__option_field;
 
 static size_t yd__option_size(const yd__option *row)
@@ -23,10 +25,14 @@ static size_t yd__option_size(const yd__option *row)
     switch (row->type) {
     case YD__OPTION_SWITCH: return sizeof(bool);
     case YD__OPTION_INT:
+    case YD__OPTION_GENERATIONS:
     case YD__OPTION_CHOICE:
     case YD__OPTION_CACHE: return sizeof(int);
     case YD__OPTION_REAL: return sizeof(double);
-    case YD__OPTION_LAYERS: return sizeof(yd__freeze);
+    case YD__OPTION_NUMBERS: return sizeof(yd__numbers);
+    case YD__OPTION_PATHS: return sizeof(yd__paths);
+    case YD__OPTION_SHARES: return sizeof(yd__shares);
+    case YD__OPTION_SYNONYM:
     case YD__OPTION_REFUSED: return 0;
     default: return sizeof(const char *);
     }
@@ -129,14 +135,23 @@ static yd__status yd__option_parse(const yd__option *row, const char *text, yd__
         field->truth = strcmp(text, "true") == 0;
         if (field->truth || strcmp(text, "false") == 0) return YD__OK;
         return YD__FAIL(err, YD__ERR_ARG, "must be true or false, not '%s'", text);
+    case YD__OPTION_GENERATIONS:
     case YD__OPTION_INT: return yd__option_parse_int(row, text, &field->integer, err);
     case YD__OPTION_REAL: return yd__option_parse_real(row, text, &field->real, err);
     case YD__OPTION_CHOICE:
     case YD__OPTION_CACHE: return yd__option_parse_choice(row, text, &field->integer, err);
-    case YD__OPTION_LAYERS:
-        if (field->freeze.count == YD__FREEZE_MAX)
-            return YD__FAIL(err, YD__ERR_ARG, "takes at most %d layers", YD__FREEZE_MAX);
-        return yd__option_parse_int(row, text, &field->freeze.layers[field->freeze.count++], err);
+    case YD__OPTION_NUMBERS:
+        if (field->numbers.count == YD__NUMBERS_MAX)
+            return YD__FAIL(err, YD__ERR_ARG, "takes at most %d numbers", YD__NUMBERS_MAX);
+        return yd__option_parse_int(row, text, &field->numbers.items[field->numbers.count++], err);
+    case YD__OPTION_PATHS:
+        if (field->paths.count == YD__ENSEMBLE_MAX)
+            return YD__FAIL(err, YD__ERR_ARG, "takes at most %d files", YD__ENSEMBLE_MAX);
+        return yd__option_parse_text(row, text, &field->paths.items[field->paths.count++], err);
+    case YD__OPTION_SHARES:
+        if (field->shares.count == YD__COUNT(field->shares.items))
+            return YD__FAIL(err, YD__ERR_ARG, "takes three numbers");
+        return yd__option_parse_real(row, text, &field->shares.items[field->shares.count++], err);
     default: return yd__option_parse_text(row, text, &field->text, err);
     }
 }
@@ -161,11 +176,11 @@ static yd__value *yd__option_get_choice(const yd__option *row, int choice, yd__a
     return yd__value_text(arena, word.text);
 }
 
-static yd__value *yd__option_get_layers(const yd__freeze *freeze, yd__arena *arena)
+static yd__value *yd__option_get_numbers(const yd__numbers *numbers, yd__arena *arena)
 {
     yd__value *list = yd__value_new(arena, YD__VALUE_LIST);
-    for (int i = 0; i < freeze->count; i++)
-        yd__value_push(arena, list, yd__value_int(arena, freeze->layers[i]));
+    for (int i = 0; i < numbers->count; i++)
+        yd__value_push(arena, list, yd__value_int(arena, numbers->items[i]));
     return list;
 }
 
@@ -180,17 +195,34 @@ yd__value *yd__option_get(const yd__option *row, const yd__options *options, yd_
     case YD__OPTION_REAL: return yd__value_real(arena, field.real);
     case YD__OPTION_CHOICE:
     case YD__OPTION_CACHE: return yd__option_get_choice(row, field.integer, arena);
-    case YD__OPTION_LAYERS: return yd__option_get_layers(&field.freeze, arena);
-    default: return yd__value_text(arena, field.text);
+    case YD__OPTION_NUMBERS: return yd__option_get_numbers(&field.numbers, arena);
+    case YD__OPTION_GENERATIONS:
+        return field.integer > 0 ? yd__value_int(arena, field.integer)
+                                 : yd__value_new(arena, YD__VALUE_NULL);
+    default:
+        return row->kind == YD__OPTION_LAUNCH && !*field.text ? yd__value_new(arena, YD__VALUE_NULL)
+                                                              : yd__value_text(arena, field.text);
     }
+}
+
+static uint64_t yd__option_hash_path(uint64_t hash, const char *path)
+{
+    const char *name = yd__path_name(path);
+    return yd__hash(hash, name, strlen(name) + 1);
 }
 
 uint64_t yd__option_hash(uint64_t hash, const yd__option *row, const yd__options *options)
 {
     yd__option_field field;
     yd__option_load(row, options, &field);
-    if (row->type != YD__OPTION_TEXT && row->type != YD__OPTION_PATH && row->type != YD__OPTION_HYP)
-        return yd__hash(hash, &field, yd__option_size(row));
-    const char *name = yd__path_name(field.text);
-    return yd__hash(hash, name, strlen(name) + 1);
+    switch (row->type) {
+    case YD__OPTION_TEXT:
+    case YD__OPTION_PATH:
+    case YD__OPTION_HYP: return yd__option_hash_path(hash, field.text);
+    case YD__OPTION_PATHS:
+        for (int i = 0; i < field.paths.count; i++)
+            hash = yd__option_hash_path(hash, field.paths.items[i]);
+        return hash;
+    default: return yd__hash(hash, &field, yd__option_size(row));
+    }
 }

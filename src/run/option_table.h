@@ -10,12 +10,16 @@ typedef enum yd__option_type {
     YD__OPTION_REAL,
     YD__OPTION_TEXT,
     YD__OPTION_PATH,
-    YD__OPTION_CHOICE, /* an enum, in the order of `form` */
-    YD__OPTION_CACHE,  /* a choice that may be given bare */
-    YD__OPTION_RESUME, /* a path that may be given bare */
-    YD__OPTION_LAYERS, /* a yd__freeze */
-    YD__OPTION_HYP,    /* a path, saved as its contents */
-    YD__OPTION_REFUSED /* has no field; its default is YAML, and its help says what to do */
+    YD__OPTION_CHOICE,      /* an enum, in the order of `form` */
+    YD__OPTION_CACHE,       /* a choice that may be given bare */
+    YD__OPTION_RESUME,      /* a path that may be given bare */
+    YD__OPTION_NUMBERS,     /* a yd__numbers */
+    YD__OPTION_PATHS,       /* a yd__paths */
+    YD__OPTION_SHARES,      /* a yd__shares */
+    YD__OPTION_GENERATIONS, /* a number that may be given bare */
+    YD__OPTION_SYNONYM, /* has no field; its form is today's flag, and after = that one's value */
+    YD__OPTION_HYP,     /* a path, saved as its contents */
+    YD__OPTION_REFUSED  /* has no field; its default is YAML, and its help says what to do */
 } yd__option_type;
 
 /* What becomes of a setting when the run is resumed. */
@@ -37,7 +41,7 @@ typedef enum yd__option_origin {
 } yd__option_origin;
 
 typedef struct yd__option {
-    const char *flags; /* its name, then aliases, separated by | */
+    const char *flags; /* its name, then aliases, separated by |; one to a command */
     yd__option_origin origin;
     yd__option_kind kind;
     yd__option_type type;
@@ -52,6 +56,17 @@ typedef struct yd__option {
 static inline bool yd__option_is_placement(const yd__option *row)
 {
     return row->kind == YD__OPTION_PLACEMENT || row->kind == YD__OPTION_LAUNCH;
+}
+
+static inline bool yd__option_is_list(const yd__option *row)
+{
+    return row->type == YD__OPTION_NUMBERS || row->type == YD__OPTION_PATHS ||
+           row->type == YD__OPTION_SHARES;
+}
+
+static inline bool yd__option_has_field(const yd__option *row)
+{
+    return row->type != YD__OPTION_REFUSED && row->type != YD__OPTION_SYNONYM;
 }
 
 /* A row's name, or one word of a list such as `flags`. */
@@ -78,6 +93,9 @@ YD__SHARED void yd__option_copy(const yd__option *row, const yd__options *from, 
 /* Folds the field into a running hash; of a path, only the last part. */
 YD__SHARED uint64_t yd__option_hash(uint64_t hash, const yd__option *row,
                                     const yd__options *options);
+
+/* options_settle.c: refuses flags that contradict each other, and sets what follows from them. */
+YD__SHARED yd__status yd__options_settle(yd__options *options, yd__error *err);
 
 /* Every field as the command has it when no flag is given. */
 YD__SHARED yd__status yd__options_defaults(yd__command command, yd__options *options,

@@ -15,10 +15,12 @@ yd__status yd__options_defaults(yd__command command, yd__options *options, yd__e
     memset(options, 0, sizeof *options);
     options->command = command;
     const yd__option *row = NULL;
+    for (int i = 0; (row = yd__option_row(i)) != NULL; i++) yd__option_clear(row, options);
+    options->path = "";
+    options->cluster.node_rank = -1;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
         const char *text = command == YD__COMMAND_NONE ? NULL : row->defaults[command];
-        yd__option_clear(row, options);
-        if (text && *text && row->type != YD__OPTION_REFUSED)
+        if (text && *text && yd__option_has_field(row))
             YD__TRY(yd__option_set(row, text, options, err));
     }
     return YD__OK;
@@ -32,11 +34,15 @@ static bool yd__options_row_matches(const yd__option *row, const char *name, boo
     return false;
 }
 
-/* The index of the row with this very name or alias, in any command, or -1. */
-static int yd__options_find_whole(const char *name)
+/* The index of the command's row with this very name or alias, or -1. With YD__COMMAND_NONE, of any
+ * command's. */
+static int yd__options_find_whole(yd__command command, const char *name)
 {
-    for (int i = 0; yd__option_row(i); i++)
-        if (yd__options_row_matches(yd__option_row(i), name, true)) return i;
+    const yd__option *row = NULL;
+    for (int i = 0; (row = yd__option_row(i)) != NULL; i++)
+        if ((command == YD__COMMAND_NONE || row->defaults[command]) &&
+            yd__options_row_matches(row, name, true))
+            return i;
     return -1;
 }
 
@@ -59,7 +65,7 @@ static int yd__options_distance(const yd__option_word *known, const char *typed)
 static yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err)
 {
     const char *command_name = yd__command_name(command);
-    if (yd__options_find_whole(name) >= 0)
+    if (yd__options_find_whole(YD__COMMAND_NONE, name) >= 0)
         return YD__FAIL(err, YD__ERR_ARG, "%s does not take --%s; see yolodist %s --help",
                         command_name, name, command_name);
     yd__option_word nearest = YD__ZERO, flag;
@@ -83,8 +89,8 @@ static yd__status yd__options_unknown(yd__command command, const char *name, yd_
 static yd__status yd__options_find(yd__command command, const char *name, int *index,
                                    yd__error *err)
 {
-    *index = yd__options_find_whole(name);
-    if (*index >= 0 && yd__option_row(*index)->defaults[command]) return YD__OK;
+    *index = yd__options_find_whole(command, name);
+    if (*index >= 0) return YD__OK;
     for (int origin = 0; origin <= YD__OPTION_OLD_YOLOV5; origin++) {
         char matches[YD__OPTIONS_MAX_ROWS * (sizeof(yd__option_word) + 4)];
         size_t length = 0;
@@ -116,6 +122,32 @@ static const char *yd__options_take_value(yd__arguments *arguments)
     return text;
 }
 
+/* A list of numbers ends before a word, which may be the command's own argument. */
+static const char *yd__options_take_list_item(const yd__option *row, yd__arguments *arguments)
+{
+    double number = 0;
+    if (row->type == YD__OPTION_SHARES && arguments->next < arguments->end &&
+        !yd__parse_real(*arguments->next, strlen(*arguments->next), &number))
+        return NULL;
+    return yd__options_take_value(arguments);
+}
+
+/* Up to v5.0, --img-size took one size for training and one for validation. */
+static yd__status yd__options_take_second_size(yd__arguments *arguments, const yd__options *options,
+                                               yd__error *err)
+{
+    int64_t size = 0;
+    if (arguments->next == arguments->end ||
+        !yd__parse_int(*arguments->next, strlen(*arguments->next), &size))
+        return YD__OK;
+    arguments->next++;
+    if (size == options->imgsz) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "takes one size, for training and its validation; measure at %lld afterwards "
+                    "with `yolodist val`, or use --rect for images that are not square",
+                    (long long)size);
+}
+
 /* `attached` is what followed an equals sign, or NULL. The error begins with a verb. */
 static yd__status yd__options_apply(const yd__option *row, const char *attached,
                                     yd__arguments *arguments, yd__options *options, yd__error *err)
@@ -132,13 +164,35 @@ static yd__status yd__options_apply(const yd__option *row, const char *attached,
         return YD__OK; /* --resume "$UNSET" starts a new run, as in YOLOv5 */
     if (row->type == YD__OPTION_RESUME && !text) text = "";
     if (row->type == YD__OPTION_CACHE && !text) text = "ram";
+    if (row->type == YD__OPTION_GENERATIONS && !text) text = "300";
     if (!text)
         return YD__FAIL(err, YD__ERR_ARG, "needs a value: %.*s", (int)strcspn(row->form, ";"),
                         row->form);
     do {
         YD__TRY(yd__option_set(row, text, options, err));
-    } while (row->type == YD__OPTION_LAYERS && (text = yd__options_take_value(arguments)) != NULL);
+    } while (yd__option_is_list(row) &&
+             (text = yd__options_take_list_item(row, arguments)) != NULL);
+    if (row->offset == offsetof(yd__options, imgsz) && options->command == YD__COMMAND_TRAIN)
+        return yd__options_take_second_size(arguments, options, err);
     return YD__OK;
+}
+
+/* The same for any row, an old spelling too. */
+static yd__status yd__options_apply_row(int index, const char *attached, yd__arguments *arguments,
+                                        yd__options *options, yd__error *err)
+{
+    const yd__option *row = yd__option_row(index);
+    const char *fixed = row->type == YD__OPTION_SYNONYM ? strchr(row->form, '=') : NULL;
+    if (row->type == YD__OPTION_SYNONYM) {
+        char todays[32];
+        yd__format(todays, sizeof todays, "%.*s", (int)strcspn(row->form, "="), row->form);
+        index = yd__options_find_whole(options->command, todays);
+        row = yd__option_row(index);
+    }
+    options->given[index] = true;
+    if (!fixed) return yd__options_apply(row, attached, arguments, options, err);
+    return attached ? YD__FAIL(err, YD__ERR_ARG, "is a switch, and takes no value")
+                    : yd__option_set(row, fixed + 1, options, err);
 }
 
 static yd__status yd__options_take_flag(yd__arguments *arguments, yd__options *options,
@@ -157,14 +211,24 @@ static yd__status yd__options_take_flag(yd__arguments *arguments, yd__options *o
     YD__TRY(yd__options_find(options->command, name, &index, err));
     const yd__option *row = yd__option_row(index);
     const char *equals = strchr(argument, '=');
-    options->given[index] = true;
-
+    const bool is_alias = yd__options_find_whole(options->command, name) == index;
     yd__error fault;
-    if (yd__options_apply(row, equals ? equals + 1 : NULL, arguments, options, &fault) == YD__OK)
+    if (yd__options_apply_row(index, equals ? equals + 1 : NULL, arguments, options, &fault) ==
+        YD__OK)
         return YD__OK;
-    bool is_alias = yd__options_find_whole(name) == index;
     return YD__FAIL(err, YD__ERR_ARG, "--%s %s", is_alias ? name : yd__option_name(row).text,
                     fault.text);
+}
+
+static yd__status yd__options_take_argument(yd__arguments *arguments, yd__options *options,
+                                            yd__error *err)
+{
+    const bool takes_path =
+        options->command == YD__COMMAND_AUTOSPLIT || options->command == YD__COMMAND_INSPECT;
+    if (!takes_path || *options->path || **arguments->next == '-')
+        return yd__options_take_flag(arguments, options, err);
+    options->path = *arguments->next++;
+    return YD__OK;
 }
 
 static bool yd__options_asks_for_help(const char *argument)
@@ -180,37 +244,6 @@ static yd__command yd__options_command_named(const char *name)
     return (yd__command)command;
 }
 
-static yd__status yd__options_settle_val(yd__options *options, yd__error *err)
-{
-    if (options->batch_size == YD__BATCH_AUTO)
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "val does not take --batch-size -1, since its results depend on the size; "
-                        "give a number, such as 32");
-    if (!options->half) return YD__OK;
-    if (yd__options_given(options, "precision") && options->precision != YD__PRECISION_FP16)
-        return YD__FAIL(err, YD__ERR_ARG, "--half means --precision fp16; give only one of them");
-    options->precision = YD__PRECISION_FP16;
-    return YD__OK;
-}
-
-static yd__status yd__options_check(const yd__options *options, yd__error *err)
-{
-    const bool steps = yd__options_given(options, "save-steps") && options->save_steps > 0;
-    const bool minutes = yd__options_given(options, "save-minutes") && options->save_minutes > 0;
-    if (options->nosave && (steps || minutes))
-        return YD__FAIL(err, YD__ERR_ARG, "--nosave and --save-%s contradict each other",
-                        steps ? "steps" : "minutes");
-    if (options->resume || *options->weights || *options->cfg) return YD__OK;
-    switch (options->command) {
-    case YD__COMMAND_TRAIN:
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "--weights '' trains from scratch, which needs a model: add --cfg, such as "
-                        "--cfg yolov5s.yaml");
-    case YD__COMMAND_VAL: return YD__FAIL(err, YD__ERR_ARG, "--weights cannot be empty");
-    default: return YD__FAIL(err, YD__ERR_ARG, "--cfg cannot be empty");
-    }
-}
-
 yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, yd__error *err)
 {
     /* torch.distributed.launch puts --local-rank=N before the program's own arguments. */
@@ -224,21 +257,22 @@ yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, 
 
     YD__TRY(yd__options_defaults(command, options, err));
     options->help = help;
-    if (help) return YD__OK;
+    options->version = !help && at < argc && strcmp(argv[at], "--version") == 0;
+    if (help || options->version) return YD__OK;
     if (command == YD__COMMAND_NONE)
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "'%s' is not a command; begin with train, val or bench, or see --help",
-                        argv[at]);
+        return YD__FAIL(
+            err, YD__ERR_ARG,
+            "'%s' is not a command; begin with train, val, detect or export, or see --help",
+            argv[at]);
     yd__arguments before = {argv + 1, argv + at}, after = {argv + at + 1, argv + argc};
     if (ranked) YD__TRY(yd__options_take_flag(&before, options, err));
-    while (after.next < after.end) YD__TRY(yd__options_take_flag(&after, options, err));
-    if (command == YD__COMMAND_VAL) YD__TRY(yd__options_settle_val(options, err));
-    return yd__options_check(options, err);
+    while (after.next < after.end) YD__TRY(yd__options_take_argument(&after, options, err));
+    return yd__options_settle(options, err);
 }
 
 bool yd__options_given(const yd__options *options, const char *flag)
 {
-    int index = yd__options_find_whole(flag);
+    int index = yd__options_find_whole(options->command, flag);
     return index >= 0 && options->given[index];
 }
 
@@ -249,9 +283,9 @@ bool yd__options_resume_auto(const yd__options *options)
 
 bool yd__options_freezes(const yd__options *options, int layer)
 {
-    const yd__freeze *freeze = &options->freeze;
-    if (freeze->count == 1) return layer < freeze->layers[0];
+    const yd__numbers *freeze = &options->freeze;
+    if (freeze->count == 1) return layer < freeze->items[0];
     for (int i = 0; i < freeze->count; i++)
-        if (freeze->layers[i] == layer) return true;
+        if (freeze->items[i] == layer) return true;
     return false;
 }

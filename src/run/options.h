@@ -10,19 +10,27 @@ typedef enum yd__command {
     YD__COMMAND_TRAIN,
     YD__COMMAND_VAL,
     YD__COMMAND_BENCH,
-    YD__COMMAND_NONE /* only with `help`; also the count of commands */
+    YD__COMMAND_DETECT,
+    YD__COMMAND_EXPORT,
+    YD__COMMAND_CHECK,
+    YD__COMMAND_AUTOSPLIT,
+    YD__COMMAND_INSPECT,
+    YD__COMMAND_NONE /* only with `help` or `version`; also the count of commands */
 } yd__command;
 
 typedef enum yd__cache_option {
     YD__CACHE_OPTION_NONE,
     YD__CACHE_OPTION_RAM,
-    YD__CACHE_OPTION_VAL /* validation images only */
+    YD__CACHE_OPTION_VAL, /* validation images only */
+    YD__CACHE_OPTION_DISK
 } yd__cache_option;
 
 typedef enum yd__split_option {
     YD__SPLIT_OPTION_VAL,
     YD__SPLIT_OPTION_TRAIN,
-    YD__SPLIT_OPTION_TEST
+    YD__SPLIT_OPTION_TEST,
+    YD__SPLIT_OPTION_SPEED,
+    YD__SPLIT_OPTION_STUDY
 } yd__split_option;
 
 typedef enum yd__backend_option {
@@ -32,25 +40,45 @@ typedef enum yd__backend_option {
     YD__BACKEND_OPTION_MPI
 } yd__backend_option;
 
-enum { YD__OPTIONS_MAX_ROWS = 128, YD__FREEZE_MAX = 256, YD__BATCH_AUTO = -1 };
+typedef enum yd__format_option { YD__FORMAT_OPTION_ONNX } yd__format_option;
 
-/* As typed: one number N stands for layers 0 to N - 1. See yd__options_freezes. */
-typedef struct yd__freeze {
-    int count, layers[YD__FREEZE_MAX];
-} yd__freeze;
+enum {
+    YD__OPTIONS_MAX_ROWS = 192,
+    YD__NUMBERS_MAX = 1024,
+    YD__ENSEMBLE_MAX = 16,
+    YD__BATCH_AUTO = -1
+};
+
+typedef struct yd__numbers {
+    int count, items[YD__NUMBERS_MAX];
+} yd__numbers;
+
+typedef struct yd__paths {
+    int count;
+    const char *items[YD__ENSEMBLE_MAX];
+} yd__paths;
+
+typedef struct yd__shares {
+    int count;
+    double items[3];
+} yd__shares;
 
 /* A setting that the command does not take is 0, or "" for text. */
 typedef struct yd__options {
     yd__command command;
-    bool help; /* print yd__options_help and do nothing else */
+    bool help;    /* print yd__options_help and do nothing else */
+    bool version; /* likewise */
 
     /* Run settings say what is learnt. They are saved, and restored on resuming. */
     const char *weights, *cfg, *data, *hyp, *project, *name;
     int epochs, batch_size, imgsz, patience, save_period, save_steps, seed;
     yd__optimizer_kind optimizer;
-    yd__freeze freeze;
+    yd__numbers freeze; /* as typed; see yd__options_freezes */
     double label_smoothing, save_minutes;
     bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
+    bool rect, multi_scale, image_weights, quad;
+    int evolve; /* generations, or 0 */
+    const char *evolve_population, *resume_evolve;
 
     /* Placement says where it runs, and always comes from this launch. */
     const char *device; /* see run/placement.h */
@@ -66,12 +94,35 @@ typedef struct yd__options {
     int max_restarts;
     bool exist_ok, no_graph;
 
-    /* val */
+    /* val and detect */
+    yd__paths ensemble; /* all of --weights; `weights` is the first */
+    bool augment, save_txt, save_conf;
+    bool save_hybrid, save_json; /* val; the first sets `save_txt` */
     double conf_thres, iou_thres;
     int max_det;
     yd__split_option task;
     bool verbose;
     bool half; /* `precision` is then fp16 */
+
+    /* detect and export, for which `imgsz` is the height */
+    yd__numbers sizes; /* --imgsz as typed */
+    int img_width;
+
+    /* detect, which also takes `nosave`; `data` is "" unless it is given */
+    const char *source;
+    yd__numbers classes; /* none means all */
+    int save_format, line_thickness;
+    bool save_csv, save_crop, agnostic_nms, hide_labels, hide_conf, update;
+
+    /* export, which also takes `half`, whatever the device */
+    yd__format_option format;
+    int opset;
+    bool dynamic, simplify;
+
+    /* autosplit and inspect */
+    const char *path;         /* the argument without a flag */
+    yd__shares split_weights; /* train, val and test; all three */
+    bool annotated_only;
 
     /* bench */
     int steps;

@@ -122,7 +122,7 @@ static yd__status yd__restore_field(yd__restore *restore, const yd__option *row,
                         "%s has no '%s', so it is not of a detection run; to start a new run from "
                         "the checkpoint, use --weights",
                         restore->source_name, key);
-    bool is_list = row->type == YD__OPTION_LAYERS && yd__value_is_sequence(value);
+    bool is_list = row->type == YD__OPTION_NUMBERS && yd__value_is_sequence(value);
     yd__error fault;
     yd__option_clear(row, &restore->merged);
     for (int i = 0; i < (is_list ? value->count : 1); i++) {
@@ -212,14 +212,6 @@ static yd__status yd__restore_row(yd__restore *restore, int index, const yd__val
     yd__option_word name = yd__option_name(row), key = yd__saved_key(name);
     const yd__value *value = yd__value_get(saved, key.text);
     bool given = restore->launch->given[index];
-    if (row->type == YD__OPTION_REFUSED) {
-        if (yd__value_is_absent(value) || (value->kind == YD__VALUE_BOOL && !value->integer))
-            return YD__OK;
-        return YD__FAIL(restore->err, YD__ERR_RESUME,
-                        "%s: the run uses --%s, which is not supported; to start a new run from "
-                        "the checkpoint, use --weights",
-                        restore->source_name, name.text);
-    }
     if (row->type == YD__OPTION_HYP) {
         YD__TRY(yd__hyp_from_value(value, restore->source_name, restore->log, hyp, restore->err));
         return given ? yd__restore_given_hyp(restore, hyp) : YD__OK;
@@ -248,7 +240,8 @@ static yd__status yd__restore_all(yd__restore *restore, const yd__value *saved, 
                         restore->source_name);
     const yd__option *row = NULL;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        if (row->defaults[YD__COMMAND_TRAIN] && !yd__option_is_placement(row))
+        if (row->defaults[YD__COMMAND_TRAIN] && yd__option_has_field(row) &&
+            !yd__option_is_placement(row))
             YD__TRY(yd__restore_row(restore, i, saved, hyp));
     }
     for (int i = 0; i < saved->count; i++) {
@@ -283,7 +276,10 @@ int yd__options_digest(const yd__options *options, const yd__hyp *hyp,
     int count = 0;
     digests[count++] = command;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        if (row->kind != YD__OPTION_RUN && row->kind != YD__OPTION_ADJUSTABLE) continue;
+        if (row->kind != YD__OPTION_RUN && row->kind != YD__OPTION_ADJUSTABLE &&
+            row->type != YD__OPTION_GENERATIONS)
+            continue;
+        if (!row->defaults[options->command]) continue;
         yd__setting_digest *digest = &digests[count++];
         yd__format(digest->name, sizeof digest->name, "--%s", yd__option_name(row).text);
         digest->hash = row->type == YD__OPTION_HYP && hyp ? yd__hash(0, hyp, sizeof *hyp)

@@ -246,6 +246,7 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
     session->threads = options->threads > 0 ? options->threads : own_cores;
     session->workers = yd__options_given(options, "workers") ? options->workers
                                                              : YD__MIN(options->workers, own_cores);
+    if (options->command == YD__COMMAND_CHECK) return YD__OK;
 
     yd__session_gpu gpu = YD__ZERO;
     yd__group_set_phase(session->group, "opening its device");

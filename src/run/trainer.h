@@ -32,6 +32,7 @@ typedef struct yd__trainer {
     yd__train_state state;
     yd__result_row *rows; /* one per finished epoch */
     size_t row_capacity;
+    double *class_maps;     /* under --image-weights: each class's latest mAP50-95 */
     bool has_unsaved_state; /* last.pt does not hold the run as it stands; rank 0's counts */
     double saved_at;        /* yd__seconds */
     yd__epoch_time time;
@@ -50,6 +51,11 @@ YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err);
  * settings, model, state and rows from it. */
 YD__SHARED yd__status yd__trainer_find_saved_run(yd__trainer *trainer, yd__error *err);
 YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
+
+/* trainer_validation.c: the first fills the row's metrics and validation losses. */
+YD__SHARED yd__status yd__trainer_validate_epoch(yd__trainer *trainer, yd__result_row *row,
+                                                 yd__error *err);
+YD__SHARED yd__status yd__trainer_validate_best(yd__trainer *trainer, yd__error *err);
 
 /* trainer_files.c: these do nothing without a folder. */
 YD__SHARED void yd__trainer_check_settings_files(yd__trainer *trainer); /* on resuming */

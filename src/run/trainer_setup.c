@@ -40,14 +40,14 @@ static yd__status yd__setup_scan(yd__trainer *t, yd__error *err)
 
 static yd__status yd__setup_freeze(yd__trainer *t, yd__error *err)
 {
-    const yd__freeze *freeze = &t->options.freeze;
+    const yd__numbers *freeze = &t->options.freeze;
     const int layers = t->model->layer_count;
     bool *frozen = YD__ARENA_NEW(&t->arena, bool, layers);
     if (!frozen) return YD__FAIL_MEMORY(err);
     for (int i = 0; freeze->count > 1 && i < freeze->count; i++)
-        if (freeze->layers[i] >= layers)
+        if (freeze->items[i] >= layers)
             return YD__FAIL(err, YD__ERR_ARG, "--freeze names layer %d, but the model's last is %d",
-                            freeze->layers[i], layers - 1);
+                            freeze->items[i], layers - 1);
     size_t learning = 0;
     for (int layer = 0; layer < layers; layer++)
         frozen[layer] = yd__options_freezes(&t->options, layer);

@@ -132,7 +132,7 @@ TEST(dataset_scan_keeps_good_images_in_order)
     check_label(dataset->labels[dataset->images[3].first_label], 1, 0.25, 0.35, 0.3, 0.5);
     CHECK_CONTAINS(test_logged(), "4 images, 2 backgrounds, 3 skipped, 3 labels");
     CHECK_CONTAINS(test_logged(), "images/cut.jpg: the JPEG is cut short; image skipped");
-    CHECK_CONTAINS(test_logged(), "copy_paste has no effect");
+    CHECK(dataset->corner_starts[dataset->label_count] > 0 && !strstr(test_logged(), "copy_paste"));
 }
 
 TEST(dataset_scan_reads_image_lists)

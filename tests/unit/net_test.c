@@ -42,8 +42,8 @@ static yd__batch noise_batch(void)
     uint8_t *pixels = test_alloc(IMAGES, image_bytes);
     for (size_t i = 0; i < IMAGES * image_bytes; i++) pixels[i] = (uint8_t)yd__random_bits(&random);
     for (int i = 0; i < IMAGES; i++) recipes[i] = yd__recipe_plain(i * image_bytes, WIDTH, HEIGHT);
-    return (yd__batch){IMAGES, HEIGHT,   WIDTH, recipes, pixels, IMAGES * image_bytes,
-                       NULL,   no_labels};
+    return (yd__batch){IMAGES, HEIGHT,    WIDTH, recipes, pixels, IMAGES * image_bytes,
+                       NULL,   no_labels, 1};
 }
 
 static rig open_rig(const char *yaml, const bool *frozen)

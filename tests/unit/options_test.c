@@ -138,7 +138,7 @@ TEST(options_help_lists_what_a_command_takes)
     CHECK_CONTAINS(test_logged(), "--conf-thres X");
     CHECK_CONTAINS(test_logged(), "(default 32)");
     CHECK_CONTAINS(test_logged(), "Examples:\n  yolodist val ");
-    CHECK(!strstr(test_logged(), "--epochs") && !strstr(test_logged(), "--save-txt"));
+    CHECK(!strstr(test_logged(), "--epochs") && !strstr(test_logged(), "--dnn"));
 }
 
 TEST(options_help_examples_parse)
@@ -244,7 +244,6 @@ TEST(options_restore_checks_what_was_saved)
 {
     const char *saved = opt_yaml("train");
     yd__options *options = test_options("train --resume");
-    CHECK_REFUSED(restore(test_format("%srect: true", saved), options), "the run uses --rect");
     CHECK_REFUSED(restore(test_format("%sbatch_size: 0", saved), options),
                   "opt.yaml: batch_size must");
     CHECK_REFUSED(restore(test_format("%sdata: [a]", saved), options), "data must be one plain");
@@ -297,7 +296,6 @@ TEST(options_digest_covers_run_settings_only)
                            "--optimizer Adam --save-steps 3",
                            &hyp),
                "--data --epochs --optimizer --sync-bn --freeze --seed --save-steps ");
-    CHECK_CONTAINS(differences("val", &hyp), "the command ");
     hyp.copy_paste = 0.5;
     CHECK_TEXT(differences("train", &hyp), "--hyp ");
 }
