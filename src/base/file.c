@@ -153,6 +153,17 @@ int yd__file_in_memory(const char *label)
     return (int)syscall(SYS_memfd_create, label, close_on_exec);
 }
 
+int yd__file_unnamed(const char *folder)
+{
+    char path[PATH_MAX];
+    yd__format(path, sizeof path, "%s/yolodist-XXXXXX", folder);
+    const int file = mkstemp(path);
+    if (file < 0) return -1;
+    unlink(path);
+    fcntl(file, F_SETFD, FD_CLOEXEC);
+    return file;
+}
+
 bool yd__is_file(const char *path)
 {
     struct stat facts;

@@ -24,6 +24,7 @@ YD__SHARED void yd__file_remove_drafts(const char *folder);
 
 /* The descriptor of a new, empty file that has no path and lies in memory; -1 on failure. */
 YD__SHARED int yd__file_in_memory(const char *label);
+YD__SHARED int yd__file_unnamed(const char *folder); /* the same on that folder's disk */
 
 YD__SHARED bool yd__is_file(const char *path);
 YD__SHARED bool yd__is_folder(const char *path);

@@ -10,7 +10,10 @@ typedef enum yd__random_purpose {
     YD__RANDOM_ORDER = 2,
     YD__RANDOM_SAMPLE = 3,
     YD__RANDOM_ANCHORS = 4,
-    YD__RANDOM_SYNTHETIC = 5
+    YD__RANDOM_SYNTHETIC = 5,
+    YD__RANDOM_SCALE = 6,
+    YD__RANDOM_QUAD = 7,
+    YD__RANDOM_EVOLUTION = 8
 } yd__random_purpose;
 
 typedef struct yd__random {

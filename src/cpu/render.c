@@ -10,7 +10,7 @@ typedef struct yd__render_job {
     const yd__recipe *recipes;
     const uint8_t *pixels;
     const yd__view *images;
-    int tasks_per_image;
+    int panes, tasks_per_pane;
 } yd__render_job;
 
 /* The steps [first, end) of a run. */
@@ -130,26 +130,31 @@ static void yd__render_task(void *context, int task, int thread)
     (void)thread;
     const yd__render_job *job = (const yd__render_job *)context;
     const yd__view *view = job->images;
-    int image = task / job->tasks_per_image;
-    int top = task % job->tasks_per_image * YD__RENDER_TASK_ROWS;
-    const yd__recipe *recipe = &job->recipes[image];
+    const int panes = job->panes, index = task / job->tasks_per_pane,
+              pane = index % (panes * panes);
+    const int height = view->h / panes, width = view->w / panes;
+    const int top = task % job->tasks_per_pane * YD__RENDER_TASK_ROWS;
+    const size_t first_row = (size_t)(index / (panes * panes)) * view->h + pane / panes * height;
+    const yd__recipe *recipe = &job->recipes[index];
     yd__palette palette;
     for (int level = 0; level < 256; level++) yd__palette_fill(&palette, recipe, level);
 
     ptrdiff_t pitch = recipe->flip_x ? -view->pitch : view->pitch;
-    for (int y = top; y < YD__MIN(top + YD__RENDER_TASK_ROWS, view->h); y++) {
-        size_t row = (size_t)image * view->h + (recipe->flip_y ? view->h - 1 - y : y);
-        size_t first = row * view->w + (recipe->flip_x ? view->w - 1 : 0);
+    for (int y = top; y < YD__MIN(top + YD__RENDER_TASK_ROWS, height); y++) {
+        size_t row = first_row + (recipe->flip_y ? height - 1 - y : y);
+        size_t first = row * view->w + pane % panes * width + (recipe->flip_x ? width - 1 : 0);
         float *out = (float *)view->data + first * view->pitch;
-        for (int x = 0; x < view->w; x += YD__RENDER_RUN)
+        for (int x = 0; x < width; x += YD__RENDER_RUN)
             yd__render_run(recipe, &palette, job->pixels, x, y,
-                           YD__MIN(view->w - x, (int)YD__RENDER_RUN), out + x * pitch, pitch);
+                           YD__MIN(width - x, (int)YD__RENDER_RUN), out + x * pitch, pitch);
     }
 }
 
 void yd__cpu_render(yd__device *device, const yd__recipe *recipes, const uint8_t *pixels,
-                    const yd__view *images)
+                    const yd__view *images, int panes)
 {
-    yd__render_job job = {recipes, pixels, images, YD__CEIL_DIV(images->h, YD__RENDER_TASK_ROWS)};
-    yd__pool_run(yd__cpu_of(device)->pool, images->n * job.tasks_per_image, yd__render_task, &job);
+    yd__render_job job = {recipes, pixels, images, panes,
+                          YD__CEIL_DIV(images->h / panes, YD__RENDER_TASK_ROWS)};
+    yd__pool_run(yd__cpu_of(device)->pool, images->n * panes * panes * job.tasks_per_pane,
+                 yd__render_task, &job);
 }

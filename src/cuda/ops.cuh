@@ -9,7 +9,7 @@
 enum { YD__CUDA_NORM_PARTS = 1024 };
 
 YD__SHARED void yd__cuda_render(yd__device *device, const struct yd__recipe *recipes,
-                                const uint8_t *pixels, const yd__view *images);
+                                const uint8_t *pixels, const yd__view *images, int panes);
 
 /* What the BN ops need for `z`, or for fewer of its images. Reads only its shape. */
 YD__SHARED size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z);

@@ -15,20 +15,6 @@ struct yd__draw_tables {
     yd__palette palette;
 };
 
-/* (x, y) is the pixel before any flip. */
-YD__ON_DEVICE yd__rgb yd__draw_pixel(const yd__draw_tables &tables, const uint8_t *pixels, int x,
-                                     int y)
-{
-    const yd__recipe &recipe = tables.recipe;
-    const auto sample = [&](const yd__scene *scene) {
-        return yd__pixel_sample(scene, pixels, yd__pixel_position(scene, x, y));
-    };
-    yd__rgb color = sample(&recipe.scenes[0]);
-    if (recipe.scene_count > 1)
-        color = yd__pixel_mix(color, sample(&recipe.scenes[1]), recipe.first_share);
-    return recipe.recolor ? yd__pixel_recolor(&tables.palette, color) : color;
-}
-
 /* Writes a whole pixel, padding included, N elements at a time. */
 template <int N, typename T>
 YD__ON_DEVICE void yd__draw_store(T *to, int pitch, float r, float g, float b)
@@ -43,11 +29,11 @@ YD__ON_DEVICE void yd__draw_store(T *to, int pitch, float r, float g, float b)
     }
 }
 
-/* The grid is (image, patch down, patch across). */
+/* The grid is (pane of an image, patch down, patch across). */
 template <typename T>
 static __global__ void __launch_bounds__(YD__DRAW_THREADS)
     yd__draw_kernel(const yd__recipe *__restrict__ recipes, const uint8_t *__restrict__ pixels,
-                    yd__view images)
+                    yd__view images, int panes)
 {
     yd__draw_tables &tables = *(yd__draw_tables *)yd__shared_memory();
     const yd__recipe *recipe = &recipes[blockIdx.x];
@@ -58,17 +44,20 @@ static __global__ void __launch_bounds__(YD__DRAW_THREADS)
     __syncthreads();
 
     const int x = (int)(blockIdx.z * YD__DRAW_WIDTH + threadIdx.x % YD__DRAW_WIDTH);
-    const int top = (int)blockIdx.y * YD__DRAW_HEIGHT,
-              bottom = min(top + YD__DRAW_HEIGHT, images.h);
-    if (x >= images.w) return;
+    const int height = images.h / panes, width = images.w / panes;
+    const int image = (int)blockIdx.x / (panes * panes), pane = (int)blockIdx.x % (panes * panes);
+    const int top = (int)blockIdx.y * YD__DRAW_HEIGHT, bottom = min(top + YD__DRAW_HEIGHT, height);
+    if (x >= width) return;
+    const size_t corner =
+        ((size_t)image * images.h + pane / panes * height) * images.w + pane % panes * width;
     for (int y = top + (int)threadIdx.x / YD__DRAW_WIDTH; y < bottom;
          y += YD__DRAW_THREADS / YD__DRAW_WIDTH) {
-        const yd__rgb color =
-            yd__draw_pixel(tables, pixels, tables.recipe.flip_x ? images.w - 1 - x : x,
-                           tables.recipe.flip_y ? images.h - 1 - y : y);
+        const yd__rgb color = yd__pixel_draw(&tables.recipe, &tables.palette, pixels,
+                                             tables.recipe.flip_x ? width - 1 - x : x,
+                                             tables.recipe.flip_y ? height - 1 - y : y);
         const float *unit = tables.palette.unit, r = unit[color.r], g = unit[color.g],
                     b = unit[color.b];
-        T *to = yd__view_at<T>(images, ((size_t)blockIdx.x * images.h + y) * images.w + x, 0);
+        T *to = yd__view_at<T>(images, corner + (size_t)y * images.w + x, 0);
         if (yd__view_is_aligned<T>(images))
             yd__draw_store<yd__pack_lanes<T>>(to, images.pitch, r, g, b);
         else if (yd__view_is_aligned<T>(images, 4))
@@ -79,13 +68,13 @@ static __global__ void __launch_bounds__(YD__DRAW_THREADS)
 }
 
 void yd__cuda_render(yd__device *device, const yd__recipe *recipes, const uint8_t *pixels,
-                     const yd__view *images)
+                     const yd__view *images, int panes)
 {
     yd__cuda *cuda = yd__cuda_of(device);
-    const dim3 grid(images->n, YD__CEIL_DIV(images->h, YD__DRAW_HEIGHT),
-                    YD__CEIL_DIV(images->w, YD__DRAW_WIDTH));
+    const dim3 grid(images->n * panes * panes, YD__CEIL_DIV(images->h / panes, YD__DRAW_HEIGHT),
+                    YD__CEIL_DIV(images->w / panes, YD__DRAW_WIDTH));
     yd__cuda_by_element(cuda, [&](auto element) {
         yd__cuda_launch(cuda, "render", yd__draw_kernel<decltype(element)>, grid, YD__DRAW_THREADS,
-                        sizeof(yd__draw_tables), recipes, pixels, *images);
+                        sizeof(yd__draw_tables), recipes, pixels, *images, panes);
     });
 }

@@ -5,7 +5,7 @@
 typedef struct yd__augment {
     double hsv_h, hsv_s, hsv_v;
     double degrees, translate, scale, shear, perspective;
-    double flipud, fliplr, mosaic, mixup;
+    double flipud, fliplr, mosaic, mixup, copy_paste;
 } yd__augment;
 
 #endif

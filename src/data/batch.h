@@ -4,6 +4,8 @@
 #include "data/label.h"
 #include "data/recipe.h"
 
+enum { YD__MAX_PANES = 2 };
+
 /* One rank's share of a batch, in host memory, ready to upload. */
 typedef struct yd__batch {
     int count; /* may be 0 */

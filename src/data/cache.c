@@ -50,7 +50,8 @@ static size_t yd__cache_image_bytes(const yd__dataset_image *image, int image_si
 }
 
 yd__status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,
-                            size_t *budget, const yd__log *log, yd__cache **cache, yd__error *err)
+                            const char *folder, size_t *budget, const yd__log *log,
+                            yd__cache **cache, yd__error *err)
 {
     const size_t images = (size_t)dataset->image_count;
     yd__cache *made = YD__NEW(yd__cache, 1);
@@ -65,16 +66,22 @@ yd__status yd__cache_create(yd__group *group, const yd__dataset *dataset, int im
         made->offsets[i] = bytes;
         bytes += yd__cache_image_bytes(&dataset->images[i], image_size);
     }
-    const yd__status status = yd__commons_open(group, images + bytes, budget, &made->commons, err);
+    const yd__status status =
+        yd__commons_open(group, images + bytes, folder, budget, &made->commons, err);
     if (made->commons.memory) {
         made->states = (uint8_t *)made->commons.memory;
         made->pixels = made->states + images;
-        YD__INFO(log, "%s: caching images in %.2f GB of memory%s", dataset->name,
-                 (double)bytes / 1e9, yd__group_size(group) > 1 ? " on each machine" : "");
+        YD__INFO(log, "%s: caching images in %.2f GB of %s%s", dataset->name, (double)bytes / 1e9,
+                 folder ? folder : "memory", yd__group_size(group) > 1 ? " on each machine" : "");
         *cache = made;
         return YD__OK;
     }
-    if (status == YD__OK && images + bytes > made->commons.allowance)
+    if (status == YD__OK && folder)
+        YD__WARN(
+            log,
+            "%s: not caching the images: %s has no room for %.2f GB; set TMPDIR to another folder",
+            dataset->name, folder, (double)bytes / 1e9);
+    else if (status == YD__OK && images + bytes > made->commons.allowance)
         YD__WARN(log, "%s: not caching the images: they need %.2f GB, and %.2f GB can be spared",
                  dataset->name, (double)bytes / 1e9, (double)made->commons.allowance / 1e9);
     else if (status == YD__OK)

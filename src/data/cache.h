@@ -12,10 +12,11 @@ YD__SHARED size_t yd__cache_budget(int local_ranks);
 
 /* A cache serves the loaders of one dataset and image size, and either training or validation,
  * which shrink differently. Every rank calls this, and pays its part of the size out of *budget.
- * When that is too small, it warns and succeeds with *cache NULL. */
+ * When that is too small, it warns and succeeds with *cache NULL. With a `folder`, it lies on that
+ * disk, in a file that goes with the process. */
 YD__SHARED yd__status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,
-                                       size_t *budget, const yd__log *log, yd__cache **cache,
-                                       yd__error *err);
+                                       const char *folder, size_t *budget, const yd__log *log,
+                                       yd__cache **cache, yd__error *err);
 YD__SHARED void yd__cache_destroy(yd__cache *cache); /* accepts NULL */
 
 /* The rest is for loaders, and is safe from any thread. */

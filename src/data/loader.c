@@ -3,8 +3,7 @@
 #include "data/loader.h"
 
 #include "base/thread.h"
-#include "data/fetch.h"
-#include "dist/split.h"
+#include "data/collage.h"
 
 #include <string.h>
 
@@ -37,7 +36,6 @@ struct yd__loader {
     const yd__val_image *val_order;
     const yd__val_chunk *chunks;
     int chunk_count;
-    yd__buffer recipes, label_starts;
 
     /* Batch b is in slot b % slot_count; released <= taken <= planned. */
     yd__loader_slot slots[YD__LOADER_SLOTS];
@@ -69,39 +67,21 @@ static yd__loader_slot *yd__loader_slot_of(yd__loader *loader, int64_t batch)
 
 /* Planning */
 
-static void yd__loader_mark_labels(yd__loader *loader, const yd__sample_plan *plan)
-{
-    int32_t count = (int32_t)(plan->labels.size / sizeof(yd__label));
-    yd__buffer_append(&loader->label_starts, &count, sizeof count);
-}
-
-static void yd__loader_add_sample(yd__loader *loader, const yd__sample_plan *plan,
-                                  const yd__recipe *recipe)
-{
-    yd__buffer_append(&loader->recipes, recipe, sizeof *recipe);
-    yd__loader_mark_labels(loader, plan);
-}
-
-static void yd__loader_plan_train(yd__loader *loader, yd__sample_plan *plan)
+static yd__status yd__loader_plan_train(yd__loader *loader, yd__sample_plan *plan, yd__error *err)
 {
     yd__train_stream *stream = &loader->stream;
-    int images = plan->dataset->image_count, epoch = stream->first_epoch;
-    if (loader->order_epoch != epoch) yd__sample_order(stream->seed, epoch, loader->order, images);
+    const int epoch = stream->first_epoch;
+    const yd__status status =
+        loader->order_epoch == epoch
+            ? YD__OK
+            : yd__stream_order(stream, plan->dataset, epoch, loader->order, err);
     loader->order_epoch = epoch;
-    int first = stream->first_batch * stream->batch_size;
-    int count = YD__MIN(stream->batch_size, images - first);
-    yd__slice slice = yd__batch_split(count, stream->rank, stream->world_size);
-    plan->shape.width = plan->shape.height = plan->image_size;
-    for (int i = 0; i < slice.count; i++) {
-        int position = first + slice.first + i;
-        yd__recipe recipe;
-        yd__sample_train(plan, &stream->augment, stream->seed, epoch, position,
-                         loader->order[position], &recipe);
-        yd__loader_add_sample(loader, plan, &recipe);
-    }
-    bool ends_epoch = first + count == images;
+    if (status == YD__OK) yd__stream_plan(stream, loader->order, plan);
+    const bool ends_epoch =
+        stream->first_batch + 1 == yd__stream_batches(stream, plan->dataset->image_count);
     stream->first_epoch += ends_epoch;
     stream->first_batch = ends_epoch ? 0 : stream->first_batch + 1;
+    return status;
 }
 
 static void yd__loader_plan_val(yd__loader *loader, yd__sample_plan *plan)
@@ -113,7 +93,8 @@ static void yd__loader_plan_val(yd__loader *loader, yd__sample_plan *plan)
         plan->shape.height = entry->height;
         yd__recipe recipe;
         yd__sample_val(plan, entry->image, &recipe);
-        yd__loader_add_sample(loader, plan, &recipe);
+        yd__buffer_append(&plan->recipes, &recipe, sizeof recipe);
+        yd__sample_end_image(plan);
     }
 }
 
@@ -133,13 +114,11 @@ static const void *yd__loader_place(uint8_t **cursor, const yd__buffer *contents
 /* Moves the planned batch into the slot's block, which grows if it has to. */
 static yd__status yd__loader_lay_out(yd__loader *loader, yd__loader_slot *slot, yd__error *err)
 {
-    const yd__sample_plan *plan = &slot->plan;
-    if (plan->sources.failed || plan->labels.failed || loader->recipes.failed ||
-        loader->label_starts.failed)
-        return YD__FAIL_MEMORY(err);
+    yd__sample_plan *plan = &slot->plan;
+    if (yd__sample_plan_failed(plan)) return YD__FAIL_MEMORY(err);
     size_t bytes = yd__loader_padded(plan->pixel_bytes) + yd__loader_padded(plan->labels.size) +
-                   yd__loader_padded(loader->recipes.size) +
-                   yd__loader_padded(loader->label_starts.size);
+                   yd__loader_padded(plan->recipes.size) +
+                   yd__loader_padded(plan->label_starts.size);
     if (bytes > slot->capacity) {
         if (slot->block) loader->memory.free(loader->memory.user, slot->block);
         size_t wanted = bytes + bytes / 3; /* batches vary, and growing may stall a device */
@@ -151,14 +130,15 @@ static yd__status yd__loader_lay_out(yd__loader *loader, yd__loader_slot *slot, 
                         "out of memory for a batch of %zu bytes; lower --batch-size", bytes);
     yd__batch *batch = &slot->batch;
     uint8_t *cursor = slot->block + yd__loader_padded(plan->pixel_bytes);
-    batch->count = (int)(loader->recipes.size / sizeof(yd__recipe));
+    batch->count = (int)(plan->label_starts.size / sizeof(int32_t)) - 1;
+    batch->panes = plan->panes;
     batch->height = plan->shape.height;
     batch->width = plan->shape.width;
     batch->pixels = slot->block;
     batch->pixel_bytes = plan->pixel_bytes;
     batch->labels = (const yd__label *)yd__loader_place(&cursor, &plan->labels);
-    batch->recipes = (const yd__recipe *)yd__loader_place(&cursor, &loader->recipes);
-    batch->label_starts = (const int32_t *)yd__loader_place(&cursor, &loader->label_starts);
+    batch->recipes = (const yd__recipe *)yd__loader_place(&cursor, &plan->recipes);
+    batch->label_starts = (const int32_t *)yd__loader_place(&cursor, &plan->label_starts);
     return YD__OK;
 }
 
@@ -168,14 +148,10 @@ static void yd__loader_plan(yd__loader *loader, yd__loader_slot *slot)
     yd__sample_plan *plan = &slot->plan;
     plan->dataset = loader->fetcher.dataset;
     plan->image_size = loader->fetcher.image_size;
-    plan->pixel_bytes = plan->sources.size = plan->labels.size = 0;
-    loader->recipes.size = loader->label_starts.size = 0;
-    yd__loader_mark_labels(loader, plan);
-    if (loader->order)
-        yd__loader_plan_train(loader, plan);
-    else
-        yd__loader_plan_val(loader, plan);
-    slot->status = yd__loader_lay_out(loader, slot, &slot->error);
+    yd__sample_plan_clear(plan);
+    slot->status = loader->order ? yd__loader_plan_train(loader, plan, &slot->error) : YD__OK;
+    if (!loader->order) yd__loader_plan_val(loader, plan);
+    if (slot->status == YD__OK) slot->status = yd__loader_lay_out(loader, slot, &slot->error);
     size_t tiles = slot->status == YD__OK ? plan->sources.size / sizeof(yd__tile_source) : 0;
     slot->tile_count = slot->failed_tile = (int)tiles;
     slot->tiles_claimed = slot->tiles_done = 0;
@@ -209,7 +185,10 @@ static bool yd__loader_fetch_one(yd__loader *loader, yd__loader_slot *slot)
     yd__tile_source source;
     memcpy(&source, slot->plan.sources.data + tile * sizeof source, sizeof source);
     yd__error error;
-    yd__status status = yd__fetch_tile(&loader->fetcher, &source, slot->block, &error);
+    yd__status status =
+        source.image == YD__COLLAGE
+            ? yd__collage_fetch(&loader->fetcher, &slot->plan, &source, slot->block, &error)
+            : yd__fetch_tile(&loader->fetcher, &source, slot->block, &error);
     pthread_mutex_lock(&loader->lock);
     if (status != YD__OK && tile < slot->failed_tile) {
         slot->failed_tile = tile;
@@ -305,7 +284,7 @@ yd__status yd__loader_open_train(const yd__loader_settings *settings,
 {
     *loader = NULL;
     int images = settings->dataset->image_count;
-    if (stream->first_batch < 0 || (int64_t)stream->first_batch * stream->batch_size >= images)
+    if (stream->first_batch < 0 || stream->first_batch >= yd__stream_batches(stream, images))
         return YD__FAIL(err, YD__ERR_ARG, "an epoch of %d images in batches of %d has no batch %d",
                         images, stream->batch_size, stream->first_batch);
     yd__loader *made = yd__loader_create(settings, YD__RESIZE_BILINEAR);
@@ -343,14 +322,11 @@ void yd__loader_close(yd__loader *loader)
 
     for (yd__loader_slot *slot = loader->slots; slot < loader->slots + loader->slot_count; slot++) {
         if (slot->block) loader->memory.free(loader->memory.user, slot->block);
-        yd__buffer_free(&slot->plan.sources);
-        yd__buffer_free(&slot->plan.labels);
+        yd__sample_plan_free(&slot->plan);
     }
     pthread_cond_destroy(&loader->has_batch);
     pthread_cond_destroy(&loader->has_work);
     pthread_mutex_destroy(&loader->lock);
-    yd__buffer_free(&loader->recipes);
-    yd__buffer_free(&loader->label_starts);
     yd__free(loader->workers);
     yd__free(loader->order);
     yd__free(loader);

@@ -3,10 +3,9 @@
 #ifndef YD__DATA_LOADER_H
 #define YD__DATA_LOADER_H
 
-#include "data/augment.h"
 #include "data/batch.h"
 #include "data/cache.h"
-#include "data/dataset.h"
+#include "data/stream.h"
 #include "data/val_order.h"
 
 enum { YD__LOADER_MAX_HELD = 2 };
@@ -30,22 +29,13 @@ typedef struct yd__loader_settings {
     yd__loader_memory memory;
 } yd__loader_settings;
 
-/* An epoch has ceil(images / batch_size) global batches, of which the last may be short. */
-typedef struct yd__train_stream {
-    yd__augment augment;
-    uint64_t seed;
-    int batch_size; /* over all ranks */
-    int rank, world_size;
-    int first_epoch, first_batch; /* where to start */
-    int epochs;                   /* the stream ends before this one */
-} yd__train_stream;
-
 /* Entries [first, first + count) of the validation order, which have one padded shape. */
 typedef struct yd__val_chunk {
     int first, count;
 } yd__val_chunk;
 
-/* Yields this rank's slice of every global batch. */
+/* Yields this rank's slice of every global batch. A stream with class_maps must end with its
+ * first epoch. */
 YD__SHARED yd__status yd__loader_open_train(const yd__loader_settings *settings,
                                             const yd__train_stream *stream, yd__loader **loader,
                                             yd__error *err);

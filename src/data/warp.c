@@ -137,13 +137,79 @@ yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene)
     return seen;
 }
 
-bool yd__warp_box(const yd__warp *warp, yd__extent *box)
+static bool yd__warp_is_worth_keeping(const yd__warp *warp, yd__extent before, yd__extent after,
+                                      double min_area_share)
 {
-    const double min_side = 2, max_aspect = 100, min_area_share = 0.1;
-    double area = (box->right - box->left) * (box->bottom - box->top) * warp->zoom * warp->zoom;
-    if (!yd__warp_corners(&warp->forward, box)) return false;
-    *box = yd__extent_clip(*box, warp->output.width, warp->output.height);
-    double width = box->right - box->left, height = box->bottom - box->top;
+    const double min_side = 2, max_aspect = 100;
+    const double area =
+        (before.right - before.left) * (before.bottom - before.top) * warp->zoom * warp->zoom;
+    const double width = after.right - after.left, height = after.bottom - after.top;
     return width > min_side && height > min_side && width < max_aspect * height &&
            height < max_aspect * width && width * height > min_area_share * area;
+}
+
+bool yd__warp_box(const yd__warp *warp, yd__extent *box)
+{
+    const yd__extent before = *box;
+    if (!yd__warp_corners(&warp->forward, box)) return false;
+    *box = yd__extent_clip(*box, warp->output.width, warp->output.height);
+    return yd__warp_is_worth_keeping(warp, before, *box, 0.1);
+}
+
+/* Grows `box` by the part of the line from a to b that lies in the output. */
+static void yd__warp_add_edge(const double a[2], const double b[2], yd__size output,
+                              yd__extent *box)
+{
+    const double sides[2] = {(double)output.width, (double)output.height};
+    double ends[2] = {0, 1};
+    for (int axis = 0; axis < 2; axis++) {
+        const double run = b[axis] - a[axis];
+        if (run == 0 && (a[axis] < 0 || a[axis] > sides[axis])) return;
+        if (run == 0) continue;
+        const double at_start = -a[axis] / run, at_side = (sides[axis] - a[axis]) / run;
+        ends[0] = fmax(ends[0], fmin(at_start, at_side));
+        ends[1] = fmin(ends[1], fmax(at_start, at_side));
+    }
+    for (int i = 0; i < 2 && ends[0] <= ends[1]; i++) {
+        const double x = a[0] + ends[i] * (b[0] - a[0]), y = a[1] + ends[i] * (b[1] - a[1]);
+        const yd__extent grown = {fmin(box->left, x), fmin(box->top, y), fmax(box->right, x),
+                                  fmax(box->bottom, y)};
+        *box = grown;
+    }
+}
+
+bool yd__warp_polygon(const yd__warp *warp, const yd__point *corners, int count, yd__extent *box)
+{
+    yd__extent seen = {INFINITY, INFINITY, -INFINITY, -INFINITY};
+    double ends[2][2];
+    for (int i = 0; i <= count; i++) {
+        const yd__point corner = corners[i % count];
+        yd__extent mapped = {corner.x, corner.y, corner.x, corner.y};
+        if (!yd__warp_corners(&warp->forward, &mapped)) return false;
+        ends[i % 2][0] = mapped.left;
+        ends[i % 2][1] = mapped.top;
+        if (i > 0) yd__warp_add_edge(ends[0], ends[1], warp->output, &seen);
+    }
+    const yd__extent before = *box;
+    *box = yd__extent_clip(seen, warp->output.width, warp->output.height);
+    return yd__warp_is_worth_keeping(warp, before, *box, 0.01);
+}
+
+void yd__warp_resample(yd__scene *scene, yd__size from, yd__size to, int x, int y)
+{
+    /* A new pixel's centre lies at step * (its index) + start among the old ones. */
+    const double steps[2] = {(double)from.width / to.width, (double)from.height / to.height};
+    const double starts[2] = {(x + 0.5) * steps[0] - 0.5, (y + 0.5) * steps[1] - 0.5};
+    for (int axis = 0; axis < 2; axis++) {
+        for (int row = 0; row < 2; row++) {
+            const double slope = (double)scene->affine[row][axis];
+            scene->affine[row][2] += llround(slope * starts[axis]);
+            scene->affine[row][axis] = llround(slope * steps[axis]);
+        }
+        for (int row = 0; row < 3; row++) {
+            const double slope = scene->projective[row][axis];
+            scene->projective[row][2] += (float)(slope * starts[axis]);
+            scene->projective[row][axis] = (float)(slope * steps[axis]);
+        }
+    }
 }

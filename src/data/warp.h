@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "data/augment.h"
+#include "data/label.h"
 #include "data/picture.h"
 #include "data/recipe.h"
 
@@ -31,6 +32,13 @@ YD__SHARED yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene);
 
 /* Moves a box to the output. False when too little of it is left to learn from. */
 YD__SHARED bool yd__warp_box(const yd__warp *warp, yd__extent *box);
+/* The same for the box of a polygon, which becomes that of the part of its outline that is seen. */
+YD__SHARED bool yd__warp_polygon(const yd__warp *warp, const yd__point *corners, int count,
+                                 yd__extent *box);
+
+/* Makes a scene that was aimed at an output of size `from` draw that output resized to `to`, from
+ * the pixel (x, y) on. */
+YD__SHARED void yd__warp_resample(yd__scene *scene, yd__size from, yd__size to, int x, int y);
 
 YD__SHARED yd__extent yd__extent_clip(yd__extent box, double width, double height);
 

@@ -89,12 +89,14 @@ yd__status yd__machine_cores(yd__group *group, int *cores, yd__error *err)
 
 /* A file without a name, unlike one in /dev/shm, cannot outlive a killed job, and is not held to
  * the 64 MB that containers allow there. Returns its descriptor, or -1. */
-static int yd__commons_make(size_t bytes, yd__resident *self)
+static int yd__commons_make(size_t bytes, const char *folder, yd__resident *self)
 {
     struct stat facts;
-    const int file = yd__file_in_memory("yolodist-cache");
+    const int file = folder ? yd__file_unnamed(folder) : yd__file_in_memory("yolodist-cache");
     if (file < 0) return -1;
-    if (ftruncate(file, (off_t)bytes) != 0 || fstat(file, &facts) != 0) {
+    /* A disk that filled up later would be a SIGBUS. */
+    if ((folder ? posix_fallocate(file, 0, (off_t)bytes) : ftruncate(file, (off_t)bytes)) != 0 ||
+        fstat(file, &facts) != 0) {
         close(file);
         return -1;
     }
@@ -121,8 +123,8 @@ static void *yd__commons_map(const yd__resident *maker, int file, size_t bytes)
 }
 
 /* The lowest rank of each machine makes the memory. */
-yd__status yd__commons_open(yd__group *group, size_t bytes, size_t *budget, yd__commons *commons,
-                            yd__error *err)
+yd__status yd__commons_open(yd__group *group, size_t bytes, const char *folder, size_t *budget,
+                            yd__commons *commons, yd__error *err)
 {
     yd__resident self = YD__ZERO;
     yd__buffer all = YD__ZERO;
@@ -136,13 +138,14 @@ yd__status yd__commons_open(yd__group *group, size_t bytes, size_t *budget, yd__
         maker = rank;
         sharers++;
     }
-    if (status == YD__OK && maker == yd__group_rank(group) && bytes <= commons->allowance)
-        file = yd__commons_make(bytes, &self);
+    if (status == YD__OK && maker == yd__group_rank(group) &&
+        (folder || bytes <= commons->allowance))
+        file = yd__commons_make(bytes, folder, &self);
     if (status == YD__OK) status = yd__machine_meet(group, &self, &all, err);
     if (status == YD__OK) {
         commons->memory = yd__commons_map(yd__machine_resident(&all, maker), file, bytes);
         commons->bytes = bytes;
-        if (commons->memory) *budget -= YD__MIN(*budget, bytes / YD__MAX(sharers, 1));
+        if (commons->memory && !folder) *budget -= YD__MIN(*budget, bytes / YD__MAX(sharers, 1));
         status = yd__group_barrier(group, err); /* the file stays open until all have it */
     }
     if (file >= 0) close(file);

@@ -20,9 +20,9 @@ typedef struct yd__commons {
 } yd__commons;
 
 /* Takes this rank's part of `bytes` out of *budget. If the allowance is too small, or the system
- * refuses, it succeeds without memory. */
-YD__SHARED yd__status yd__commons_open(yd__group *group, size_t bytes, size_t *budget,
-                                       yd__commons *commons, yd__error *err);
+ * refuses, it succeeds without memory. With a `folder`, a file there holds the pages instead. */
+YD__SHARED yd__status yd__commons_open(yd__group *group, size_t bytes, const char *folder,
+                                       size_t *budget, yd__commons *commons, yd__error *err);
 YD__SHARED void yd__commons_close(yd__commons *commons); /* alone; accepts YD__ZERO */
 
 #endif

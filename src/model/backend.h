@@ -236,9 +236,9 @@ typedef struct yd__backend {
     void (*all_reduce_aside)(yd__device *device, void *data, size_t count, yd__sum_type type);
     void (*join)(yd__device *device); /* legal with nothing to wait for */
 
-    /* Draws one image per recipe, as RGB / 255. */
+    /* Draws RGB / 255. Each image is a grid of `panes` by `panes` recipes, in reading order. */
     void (*render)(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
-                   const yd__view *images);
+                   const yd__view *images, int panes);
 
     size_t (*packed_bytes)(yd__device *device, const yd__conv *conv);
     /* Without `backward`, the result serves conv_forward only. */

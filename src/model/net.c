@@ -96,11 +96,11 @@ void yd__net_destroy(yd__net *net)
     yd__free(net);
 }
 
-static size_t yd__net_input_bytes(const yd__net_shape *shape, int input)
+static size_t yd__net_input_bytes(const yd__net_shape *shape, int panes, int input)
 {
     switch (input) {
     case YD__NET_PIXELS: return shape->pixel_bytes;
-    case YD__NET_RECIPES: return (size_t)shape->images * sizeof(yd__recipe);
+    case YD__NET_RECIPES: return (size_t)shape->images * panes * panes * sizeof(yd__recipe);
     case YD__NET_LABELS: return shape->label_count * sizeof(yd__label);
     default: return ((size_t)shape->images + 1) * sizeof(int32_t);
     }
@@ -118,7 +118,7 @@ yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, yd__footpri
 {
     size_t inputs = 0;
     YD__TRY(yd__net_lay_out(net, shape, err));
-    for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, i);
+    for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, YD__MAX_PANES, i);
     footprint->arena = YD__MAX(footprint->arena, net->plans[shape->training].bytes);
     footprint->inputs = YD__MAX(footprint->inputs, inputs);
     return YD__OK;
@@ -128,7 +128,8 @@ yd__status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd__error *
 {
     const yd__plan *plan = &net->plans[shape->training];
     for (int i = 0; i < YD__NET_INPUTS; i++)
-        YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, i), err));
+        YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, YD__MAX_PANES, i),
+                                err));
     if (net->plan == plan && plan->images == shape->images &&
         plan->tensors[0].height == shape->height && plan->tensors[0].width == shape->width)
         return YD__OK;
@@ -192,7 +193,7 @@ yd__status yd__net_feed(yd__net *net, const yd__batch *batch, yd__error *err)
     shape.pixel_bytes = batch->pixel_bytes;
     shape.label_count = (size_t)batch->label_starts[batch->count];
     for (int i = 0; i < YD__NET_INPUTS; i++) {
-        const size_t bytes = yd__net_input_bytes(&shape, i);
+        const size_t bytes = yd__net_input_bytes(&shape, yd__batch_panes(batch), i);
         if (bytes > stores[i].bytes || batch->count > net->plan->images)
             return YD__FAIL(err, YD__ERR_ARG, "a batch is larger than the net was prepared for");
         if (i == YD__NET_PIXELS)
@@ -203,7 +204,8 @@ yd__status yd__net_feed(yd__net *net, const yd__batch *batch, yd__error *err)
     net->images = batch->count;
     yd__view images = yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[0].place);
     device->ops->render(device, (const yd__recipe *)(void *)stores[YD__NET_RECIPES].data,
-                        (const uint8_t *)stores[YD__NET_PIXELS].data, &images);
+                        (const uint8_t *)stores[YD__NET_PIXELS].data, &images,
+                        yd__batch_panes(batch));
     net->rendered = device->ops->mark(device);
     return YD__OK;
 }

@@ -53,6 +53,23 @@ yd__status yd__inputs_dataset(const yd__session *session, const yd__data_config 
     return status;
 }
 
+yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
+                                   const yd__options *options)
+{
+    yd__train_stream stream = YD__ZERO;
+    stream.seed = (uint64_t)options->seed;
+    stream.batch_size = options->batch_size;
+    stream.rank = yd__group_rank(session->group);
+    stream.world_size = yd__group_size(session->group);
+    stream.epochs = options->epochs;
+    stream.rect = options->rect;
+    stream.multi_scale = options->multi_scale;
+    stream.quad = options->quad;
+    stream.grid = model->grid_size;
+    stream.class_count = model->class_count;
+    return stream;
+}
+
 int yd__inputs_image_size(const yd__model *model, int requested, bool training, const yd__log *log)
 {
     int grid = model->grid_size, least = training ? 2 * grid : grid;

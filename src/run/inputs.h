@@ -20,6 +20,10 @@ YD__SHARED yd__status yd__inputs_dataset(const yd__session *session, const yd__d
                                          yd__data_split split, bool copy_paste,
                                          yd__dataset **dataset, yd__error *err);
 
+/* The stream of a run's training batches, but for its augmentation, its cursor and its APs. */
+YD__SHARED yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
+                                              const yd__options *options);
+
 /* Rounds --imgsz up to a size that the model takes, and warns if that changes it. */
 YD__SHARED int yd__inputs_image_size(const yd__model *model, int requested, bool training,
                                      const yd__log *log);

@@ -18,8 +18,9 @@ typedef struct yd__learner_slot {
     bool steps;
 } yd__learner_slot;
 
-/* All that tells one batch's recorded work from another's. This rank's share of the images follows
- * from their number; whatever else changes lies in device memory, or is queued outside. */
+/* All that tells one batch's recorded work from another's, besides its shape. This rank's share of
+ * the images follows from their number; whatever else changes lies in device memory, or is queued
+ * outside. */
 typedef struct yd__learner_work {
     const yd__learner *learner;
     int global_images;
@@ -86,14 +87,19 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
     return learner->slots ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
-static yd__net_shape yd__learner_shape(const yd__session *session, const yd__options *options,
-                                       const yd__sample_bounds *bounds)
+static yd__net_shape yd__learner_shape(const yd__session *session, const yd__model *model,
+                                       const yd__options *options, const yd__sample_bounds *bounds)
 {
-    const yd__slice slice = yd__batch_split(options->batch_size, yd__group_rank(session->group),
-                                            yd__group_size(session->group));
-    yd__net_shape shape = {true, slice.count, options->imgsz, options->imgsz, 0, 0};
-    shape.pixel_bytes = slice.count * bounds->pixel_bytes;
-    shape.label_count = slice.count * bounds->label_count;
+    const yd__train_stream stream = yd__inputs_stream(session, model, options);
+    const int samples = stream.quad ? YD__QUAD_SAMPLES : 1; /* in each image */
+    const yd__slice slice =
+        yd__batch_split(options->batch_size / samples, stream.rank, stream.world_size);
+    yd__net_shape shape = YD__ZERO;
+    shape.training = true;
+    shape.images = slice.count;
+    shape.height = shape.width = yd__stream_largest_side(&stream, options->imgsz);
+    shape.pixel_bytes = (size_t)slice.count * samples * bounds->pixel_bytes;
+    shape.label_count = (size_t)slice.count * samples * bounds->label_count;
     return shape;
 }
 
@@ -101,7 +107,7 @@ yd__status yd__learner_measure(const yd__session *session, const yd__model *mode
                                const yd__options *options, const yd__sample_bounds *bounds,
                                yd__footprint *footprint, yd__error *err)
 {
-    const yd__net_shape shape = yd__learner_shape(session, options, bounds);
+    const yd__net_shape shape = yd__learner_shape(session, model, options, bounds);
     const size_t moments = options->optimizer == YD__SGD ? 1 : 2;
     const size_t *section = &model->sections[YD__SECTION_STATISTICS];
     footprint->own += sizeof(float) * (2 * yd__model_value_count(model) + section[1] - section[0] +
@@ -119,7 +125,7 @@ yd__status yd__learner_open(yd__learner *learner, const yd__session *session,
     learner->model = model;
     learner->options = options;
     learner->frozen = state->frozen;
-    learner->shape = yd__learner_shape(session, options, bounds);
+    learner->shape = yd__learner_shape(session, model, options, bounds);
     learner->loss = yd__learner_loss_settings(learner, hyp);
     learner->weight_decay = yd__schedule_weight_decay(hyp, options->batch_size);
     learner->ema_updates = state->ema_updates;
@@ -217,12 +223,22 @@ static void yd__learner_drop_gradients(const yd__learner *learner)
                       yd__model_learnt_count(learner->model) * sizeof(float));
 }
 
+/* A quad counts for its four samples in the gradient, but not in the loss that is logged. */
+static float yd__learner_image_weight(const yd__learner *learner)
+{
+    return learner->options->quad ? (float)YD__QUAD_SAMPLES : 1;
+}
+
 /* The denominators are the global batch's, so the ranks' terms and gradients simply add. */
 static void yd__learner_loss(const yd__learner *learner, int global_images)
 {
     yd__device *device = learner->session->device;
     yd__loss_op op = yd__net_loss_op(learner->net);
+    const float weight = yd__learner_image_weight(learner);
     op.settings = learner->loss;
+    op.settings.box_gain *= weight;
+    op.settings.object_gain *= weight;
+    op.settings.class_gain *= weight;
     op.image_sums = learner->image_sums;
     op.candidates = learner->scalars->candidates;
     op.global_images = global_images;
@@ -270,17 +286,22 @@ static void yd__learner_do_work(void *context)
     yd__net_load(learner->net, learner->values, true);
 }
 
-/* Takes the net back. Validation may have moved its memory on some ranks only, but all must record
- * anew together. */
-static yd__status yd__learner_load(yd__learner *learner, yd__error *err)
+/* Lays the net out for the batch, and takes it back after validation. Either may move its memory on
+ * some ranks only, but all must record anew together. */
+static yd__status yd__learner_load(yd__learner *learner, const yd__batch *batch, yd__error *err)
 {
     yd__device *device = learner->session->device;
-    YD__TRY(yd__net_prepare(learner->net, &learner->shape, err));
+    yd__net_shape *shape = &learner->shape;
+    if (learner->loaded && shape->height == batch->height && shape->width == batch->width)
+        return YD__OK;
+    shape->height = batch->height;
+    shape->width = batch->width;
+    YD__TRY(yd__net_prepare(learner->net, shape, err));
     double moved = yd__net_moves(learner->net) != learner->net_moves;
     YD__TRY(yd__group_sum_doubles(learner->session->group, &moved, 1, err));
     if (moved > 0) device->ops->forget(device);
     learner->net_moves = yd__net_moves(learner->net);
-    yd__net_load(learner->net, learner->values, true);
+    if (!learner->loaded) yd__net_load(learner->net, learner->values, true);
     learner->loaded = true;
     return YD__OK;
 }
@@ -343,12 +364,13 @@ yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int g
     yd__device *device = learner->session->device;
     yd__learner_slot *slot = &learner->slots[learner->queued % YD__LEARNER_IN_FLIGHT];
     yd__learner_work work = {learner, global_images, update != NULL};
-    if (!learner->loaded) YD__TRY(yd__learner_load(learner, err));
+    YD__TRY(yd__learner_load(learner, batch, err));
     if (!learner->has_scale) YD__TRY(yd__learner_find_scale(learner, batch, global_images, err));
     if (update) yd__learner_upload_scalars(learner, update, &slot->scalars.step);
     YD__TRY(yd__net_feed(learner->net, batch, err));
 
-    device->ops->replay(device, (uint64_t)global_images << 1 | (work.steps ? 1u : 0u),
+    const uint64_t sides = (uint64_t)batch->height << 20 | (uint64_t)batch->width;
+    device->ops->replay(device, sides << 24 | (uint64_t)global_images << 1 | (work.steps ? 1u : 0u),
                         yd__learner_do_work, &work);
     learner->batches_tracked++;
     learner->own_images += batch->count;
@@ -391,7 +413,8 @@ yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS
     yd__group_set_waiting(learner->session->group, false);
     YD__TRY(status);
     const yd__step_state *state = &slot->scalars.state;
-    memcpy(terms, state->terms, sizeof state->terms);
+    for (int term = 0; term < YD__LOSS_TERMS; term++)
+        terms[term] = state->terms[term] / yd__learner_image_weight(learner);
     learner->collected++;
     learner->has_bad_batch = !slot->steps && (learner->has_bad_batch || !yd__loss_is_finite(terms));
     if (!slot->steps) return YD__OK;

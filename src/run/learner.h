@@ -66,8 +66,8 @@ YD__SHARED yd__status yd__learner_measure(const yd__session *session, const yd__
                                           yd__error *err);
 
 /* Queues the passes over this rank's slice of a batch of `global_images`, and then, if `update` is
- * given, an optimiser step. Fewer than YD__LEARNER_IN_FLIGHT batches may be uncollected. Only the
- * first batch, and each epoch's, can allocate or wait. */
+ * given, an optimiser step. Fewer than YD__LEARNER_IN_FLIGHT batches may be uncollected. Only an
+ * epoch's first batch, and one of another shape than the last, can allocate or wait. */
 YD__SHARED yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch,
                                         int global_images, const yd__schedule_point *update,
                                         yd__error *err);

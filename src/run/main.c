@@ -6,6 +6,7 @@
 #include "run/check.h"
 #include "run/console.h"
 #include "run/detect.h"
+#include "run/evolve.h"
 #include "run/export.h"
 #include "run/inspect.h"
 #include "run/stop_signals.h"
@@ -69,7 +70,9 @@ static yd__status yd__main_dispatch(const yd__session *session, yd__options *opt
     case YD__COMMAND_CHECK: return yd__check_command(session, options, err);
     case YD__COMMAND_VAL: return yd__val_command(session, options, err);
     case YD__COMMAND_BENCH: return yd__bench_command(session, options, err);
-    default: return yd__main_train(session, options, err);
+    default:
+        return options->evolve > 0 ? yd__evolve_command(session, options, err)
+                                   : yd__main_train(session, options, err);
     }
 }
 

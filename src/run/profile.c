@@ -107,8 +107,8 @@ YD__PROFILE_TIME(ZERO, zero_view, (const yd__view *view), (view))
 YD__PROFILE_TIME(SUM, all_reduce, (void *data, size_t count, yd__sum_type type),
                  (data, count, type))
 YD__PROFILE_TIME(RENDER, render,
-                 (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images),
-                 (recipes, pixels, images))
+                 (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images, int panes),
+                 (recipes, pixels, images, panes))
 YD__PROFILE_TIME(PACK, pack, (const yd__conv *conv, const float *weights, bool backward, void *to),
                  (conv, weights, backward, to))
 YD__PROFILE_TIME(PACK, bn_fold, (const yd__bn_op *op, float *folded), (op, folded))

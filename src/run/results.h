@@ -12,6 +12,9 @@ typedef struct yd__result_row {
     double rates[3];
 } yd__result_row;
 
+/* The name of a row's number, from 0. */
+YD__SHARED const char *yd__results_column(int number);
+
 /* A row that was lost with its file has NaN as its first rate, and is not written. */
 
 /* Replaces the file atomically. rows[i] is epoch i. */

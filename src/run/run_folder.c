@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     YD__RUN_FOLDER_MAX_NUMBER = 100000,
@@ -54,7 +55,7 @@ yd__status yd__run_folder_claim(const yd__options *options, yd__arena *arena, co
     if (!*folder) return YD__FAIL_MEMORY(err);
     YD__TRY(options->exist_ok ? yd__make_folders(*folder, err)
                               : yd__run_folder_make_new(*folder, arena, folder, err));
-    if (options->command != YD__COMMAND_TRAIN) return YD__OK;
+    if (options->command != YD__COMMAND_TRAIN || options->evolve > 0) return YD__OK;
     const char *weights = yd__path_join(arena, *folder, "weights");
     return weights ? yd__make_folders(weights, err) : YD__FAIL_MEMORY(err);
 }
@@ -217,6 +218,25 @@ yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
                     "--resume: found no run with a last.pt in %s; give the path of a checkpoint or "
                     "of a run folder",
                     place);
+}
+
+static void yd__run_folder_remove_flat(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder) return;
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+    rmdir(path);
+}
+
+void yd__run_folder_remove(const char *folder)
+{
+    char weights[4096];
+    if (!folder || yd__format(weights, sizeof weights, "%s/weights", folder) >= sizeof weights)
+        return;
+    yd__run_folder_remove_flat(weights);
+    yd__run_folder_remove_flat(folder);
 }
 
 void yd__run_folder_note(int notebook, yd__run_note kind, const char *path)

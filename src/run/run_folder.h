@@ -23,6 +23,9 @@ YD__SHARED yd__status yd__run_folder_find(const yd__options *options, yd__arena 
                                           const char **checkpoint, const char **folder,
                                           yd__error *err);
 
+/* Removes a run folder's files, and the folder if that is all it held. Accepts NULL. */
+YD__SHARED void yd__run_folder_remove(const char *folder);
+
 /* A note in the launcher's notebook is one of these, and then a path. */
 typedef enum yd__run_note {
     YD__NOTE_NEW_RUN = 'N',   /* start again in this folder */

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "format/zip.h"
 #include "run/run_folder.h"
+#include "run/train_outputs.h"
 
 #include <assert.h>
 #include <math.h>
@@ -59,8 +60,9 @@ static yd__status yd__save_all(yd__save *save, yd__error *err)
     const yd__train_state *state = &saver->state;
     const char *results = yd__path_join(&save->arena, saver->folder, "results.csv");
     if (!results) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__results_write(results, (const yd__result_row *)(const void *)state->results,
-                              state->result_count, err));
+    const yd__result_row *rows = (const yd__result_row *)(const void *)state->results;
+    YD__TRY(yd__results_write(results, rows, state->result_count, err));
+    YD__TRY(yd__train_outputs_events(saver->folder, rows, state->result_count, err));
     if (!saver->files.last) return YD__OK;
 
     YD__TRY(yd__save_check_finite(saver, err));
@@ -92,11 +94,17 @@ static void yd__saver_run(void *context)
 yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state, yd__save_files files,
                            yd__error *err)
 {
+    const size_t row_bytes = state->result_count * sizeof(yd__result_row);
     saver->rows.size = 0;
-    yd__buffer_append(&saver->rows, state->results, state->result_count * sizeof(yd__result_row));
+    yd__buffer_append(&saver->rows, state->results, row_bytes);
+    if (state->class_maps)
+        yd__buffer_append(&saver->rows, state->class_maps,
+                          saver->model->class_count * sizeof(double));
     if (saver->rows.failed) return YD__FAIL_MEMORY(err);
     saver->state = *state;
     saver->state.results = (const double *)(const void *)saver->rows.data;
+    if (state->class_maps)
+        saver->state.class_maps = saver->state.results + row_bytes / sizeof(double);
     saver->files = files;
     saver->is_done = false;
     YD__TRY(yd__thread_start(&saver->thread, yd__saver_run, saver, err));

@@ -19,7 +19,7 @@ typedef struct yd__saver {
     int notebook; /* is told of each last.pt */
 
     yd__train_state state;
-    yd__buffer rows;
+    yd__buffer rows; /* and then the classes' APs */
     yd__save_files files;
     pthread_t thread;
     bool is_running;
@@ -28,8 +28,8 @@ typedef struct yd__saver {
     yd__error error;
 } yd__saver;
 
-/* No save may be running. It copies the state and its rows; all else that the state points to must
- * stay as it is until yd__saver_wait. Without `files.last`, only the rows are read. */
+/* No save may be running. It copies the state, its rows and its APs; all else that the state points
+ * to must stay as it is until yd__saver_wait. Without `files.last`, only the rows are read. */
 YD__SHARED yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state,
                                       yd__save_files files, yd__error *err);
 /* These two report a save that failed. The second never blocks. */

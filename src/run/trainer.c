@@ -68,12 +68,12 @@ static yd__status yd__trainer_queue(yd__trainer *t, yd__error *err)
     const int64_t iteration = yd__trainer_iteration(t);
     const yd__schedule_point point = yd__schedule_at(&t->schedule, iteration);
     const bool steps = iteration - state->last_step >= point.accumulate;
-    const int images = yd__trainer_images_before(t, state->next_batch + 1) -
-                       yd__trainer_images_before(t, state->next_batch);
+    const int images = yd__stream_images(&t->stream, t->train_set->image_count, state->next_batch);
     const yd__batch *batch = NULL;
     const double asked = yd__seconds();
     YD__TRY(yd__loader_next(t->loader, &batch, err));
     t->time.data += yd__seconds() - asked;
+    YD__TRY(yd__trainer_draw_batch(t, batch, err));
     YD__TRY(yd__learner_queue(&t->learner, batch, images, steps ? &point : NULL, err));
     if (steps) state->last_step = iteration;
     state->next_batch++;
@@ -161,7 +161,8 @@ static yd__status yd__trainer_learn_epoch(yd__trainer *t, yd__result_row *row, y
     yd__group_set_phase(group, epoch.name);
     epoch.collected = state->next_batch;
     yd__progress_start(&epoch.progress, t->session->log, label,
-                       yd__trainer_images_before(t, state->next_batch), t->train_set->image_count);
+                       yd__trainer_images_before(t, state->next_batch),
+                       yd__trainer_images_before(t, t->schedule.epoch_batches));
 
     while (state->next_batch < t->schedule.epoch_batches) {
         YD__TRY(yd__trainer_pause(t, &epoch, err));
@@ -233,6 +234,7 @@ static yd__status yd__trainer_run_epoch(yd__trainer *t, yd__error *err)
     const yd__save_files files = {saves && is_best, saves && period > 0 && epoch % period == 0,
                                   saves};
     YD__TRY(yd__trainer_save(t, files, err));
+    if (t->class_maps && !yd__trainer_is_done(t)) YD__TRY(yd__trainer_open_loader(t, err));
     return yd__epoch_time_report(t->session->group, &t->time, t->session->log, err);
 }
 
@@ -260,6 +262,7 @@ static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
     const yd__log *log = t->session->log;
     const int first_epoch = t->state.next_epoch;
     const double started = yd__seconds();
+    YD__TRY(yd__trainer_draw_labels(t, err));
     while (!yd__trainer_is_done(t)) YD__TRY(yd__trainer_run_epoch(t, err));
     yd__loader_close(t->loader);
     t->loader = NULL;
@@ -272,6 +275,7 @@ static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
              (yd__seconds() - started) / 60);
     YD__TRY(yd__trainer_save_now(t, err));
     YD__TRY(yd__trainer_validate_best(t, err));
+    YD__TRY(yd__trainer_draw_results(t, err));
     t->state.finished = t->has_unsaved_state = true;
     YD__TRY(yd__trainer_save_now(t, err));
     if (t->folder) YD__INFO(log, "Results saved to %s", t->folder);

@@ -24,6 +24,7 @@ typedef struct yd__trainer {
     yd__dataset *train_set, *val_set;
     yd__cache *train_cache, *val_cache;
     yd__schedule schedule;
+    yd__train_stream stream;
     yd__learner learner;
     yd__loader *loader;
 
@@ -39,9 +40,15 @@ typedef struct yd__trainer {
     bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
 } yd__trainer;
 
-/* trainer_setup.c: starts a run or, with options->resume, continues one. */
+/* trainer_setup.c: starts a run or, with options->resume, continues one. A new run takes `hyp`,
+ * unless that is NULL, in place of its --hyp. */
 YD__SHARED yd__status yd__trainer_open(yd__trainer *trainer, const yd__session *session,
                                        const yd__options *options, yd__error *err);
+YD__SHARED yd__status yd__trainer_open_with(yd__trainer *trainer, const yd__session *session,
+                                            const yd__options *options, const yd__hyp *hyp,
+                                            yd__error *err);
+/* Replaces the loader by one that begins at the cursor. */
+YD__SHARED yd__status yd__trainer_open_loader(yd__trainer *trainer, yd__error *err);
 YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that failed to open */
 
 /* trainer.c: runs the epochs that are left, and validates the best weights. */
@@ -56,6 +63,13 @@ YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
 YD__SHARED yd__status yd__trainer_validate_epoch(yd__trainer *trainer, yd__result_row *row,
                                                  yd__error *err);
 YD__SHARED yd__status yd__trainer_validate_best(yd__trainer *trainer, yd__error *err);
+
+/* trainer_pictures.c: these do nothing without a folder, or under --noplots. The first two draw
+ * only at the start of a run; the batch is the one at the cursor. */
+YD__SHARED yd__status yd__trainer_draw_labels(const yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_draw_batch(const yd__trainer *trainer, const yd__batch *batch,
+                                             yd__error *err);
+YD__SHARED yd__status yd__trainer_draw_results(const yd__trainer *trainer, yd__error *err);
 
 /* trainer_files.c: these do nothing without a folder. */
 YD__SHARED void yd__trainer_check_settings_files(yd__trainer *trainer); /* on resuming */

@@ -11,6 +11,7 @@
 #include "run/run_folder.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool yd__setup_leads(const yd__trainer *t)
@@ -139,24 +140,54 @@ static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both,
     return YD__OK;
 }
 
+static yd__augment yd__setup_augment(const yd__hyp *hyp)
+{
+    const yd__augment augment = {hyp->hsv_h,     hyp->hsv_s,  hyp->hsv_v,  hyp->degrees,
+                                 hyp->translate, hyp->scale,  hyp->shear,  hyp->perspective,
+                                 hyp->flipud,    hyp->fliplr, hyp->mosaic, hyp->mixup,
+                                 hyp->copy_paste};
+    return augment;
+}
+
+static yd__status yd__setup_check_quads(const yd__trainer *t, yd__error *err)
+{
+    const int batch = t->options.batch_size, images = t->train_set->image_count;
+    if (!t->options.quad) return YD__OK;
+    if (batch < YD__QUAD_SAMPLES || batch > images)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--quad trains on whole batches of whole fours, so --batch-size %d must be "
+                        "from 4 to the %d training images",
+                        batch, images);
+    if (batch % YD__QUAD_SAMPLES != 0)
+        YD__WARN(t->session->log,
+                 "--quad leaves out %d of each batch's %d samples; give a --batch-size "
+                 "that 4 divides",
+                 batch % YD__QUAD_SAMPLES, batch);
+    return YD__OK;
+}
+
 static yd__status yd__setup_open_learner(yd__trainer *t, yd__error *err)
 {
     yd__validation_settings validation = YD__ZERO;
     validation.dataset = t->val_set;
     validation.image_size = t->options.imgsz;
-    const yd__sample_bounds bounds =
-        yd__sample_bounds_of(t->train_set, t->options.imgsz, t->hyp.mosaic > 0, t->hyp.mixup > 0);
+    const yd__augment augment = yd__setup_augment(&t->hyp);
+    const yd__sample_bounds bounds = yd__sample_bounds_of(t->train_set, t->options.imgsz, &augment);
     const yd__workload workload = {t->model, t->state.frozen, bounds, t->train_set->image_count,
                                    &validation};
     YD__TRY(yd__batch_fit(t->session, &workload, &t->options, err));
+    YD__TRY(yd__setup_check_quads(t, err));
     return yd__learner_open(&t->learner, t->session, t->model, &t->options, &t->hyp, &bounds,
                             &t->state, err);
 }
 
-static yd__status yd__setup_start(yd__trainer *t, yd__error *err)
+static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error *err)
 {
     const yd__session *session = t->session;
-    YD__TRY(yd__hyp_load(t->options.hyp, session->log, &t->hyp, err));
+    if (hyp)
+        t->hyp = *hyp;
+    else
+        YD__TRY(yd__hyp_load(t->options.hyp, session->log, &t->hyp, err));
     YD__TRY(yd__inputs_agree_on_settings(session, &t->options, &t->hyp, err));
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_build_model(t, err));
@@ -207,57 +238,65 @@ static yd__status yd__setup_caches(yd__trainer *t, yd__error *err)
     const yd__options *options = &t->options;
     size_t budget = yd__cache_budget(yd__group_local_size(t->session->group));
     YD__TRY(yd__group_agree(t->session->group, (uint64_t)options->cache, "--cache", err));
-    if (options->cache == YD__CACHE_OPTION_RAM)
-        YD__TRY(yd__cache_create(t->session->group, t->train_set, options->imgsz, &budget,
+    const char *folder = NULL, *temporary = getenv("TMPDIR");
+    if (options->cache == YD__CACHE_OPTION_DISK) /* /tmp is often in memory */
+        folder = temporary && *temporary ? temporary : "/var/tmp";
+    if (options->cache == YD__CACHE_OPTION_RAM || folder)
+        YD__TRY(yd__cache_create(t->session->group, t->train_set, options->imgsz, folder, &budget,
                                  t->session->log, &t->train_cache, err));
     if (options->cache != YD__CACHE_OPTION_NONE && !options->noval)
-        YD__TRY(yd__cache_create(t->session->group, t->val_set, options->imgsz, &budget,
+        YD__TRY(yd__cache_create(t->session->group, t->val_set, options->imgsz, folder, &budget,
                                  t->session->log, &t->val_cache, err));
     return YD__OK;
 }
 
-static yd__status yd__setup_loader(yd__trainer *t, yd__error *err)
+static yd__status yd__setup_stream(yd__trainer *t, yd__error *err)
 {
-    const yd__hyp *hyp = &t->hyp;
+    const size_t classes = (size_t)t->model->class_count;
+    t->stream = yd__inputs_stream(t->session, t->model, &t->options);
+    t->stream.augment = yd__setup_augment(&t->hyp);
+    if (!t->options.image_weights) return YD__OK;
+    t->class_maps = YD__ARENA_NEW(&t->arena, double, classes);
+    if (!t->class_maps) return YD__FAIL_MEMORY(err);
+    if (t->state.class_maps) memcpy(t->class_maps, t->state.class_maps, classes * sizeof(double));
+    t->stream.class_maps = t->state.class_maps = t->class_maps;
+    return YD__OK;
+}
+
+yd__status yd__trainer_open_loader(yd__trainer *t, yd__error *err)
+{
     yd__loader_settings settings = {t->train_set, t->options.imgsz, t->session->workers,
                                     t->train_cache, yd__inputs_loader_memory(t->session->device)};
-    yd__train_stream stream = YD__ZERO;
-    stream.augment.hsv_h = hyp->hsv_h;
-    stream.augment.hsv_s = hyp->hsv_s;
-    stream.augment.hsv_v = hyp->hsv_v;
-    stream.augment.degrees = hyp->degrees;
-    stream.augment.translate = hyp->translate;
-    stream.augment.scale = hyp->scale;
-    stream.augment.shear = hyp->shear;
-    stream.augment.perspective = hyp->perspective;
-    stream.augment.flipud = hyp->flipud;
-    stream.augment.fliplr = hyp->fliplr;
-    stream.augment.mosaic = hyp->mosaic;
-    stream.augment.mixup = hyp->mixup;
-    stream.seed = (uint64_t)t->options.seed;
-    stream.batch_size = t->options.batch_size;
-    stream.rank = yd__group_rank(t->session->group);
-    stream.world_size = yd__group_size(t->session->group);
+    yd__train_stream stream = t->stream;
     stream.first_epoch = (int)(yd__trainer_iteration(t) / t->schedule.epoch_batches);
     stream.first_batch = (int)(yd__trainer_iteration(t) % t->schedule.epoch_batches);
-    stream.epochs = t->options.epochs;
+    /* The next epoch's images depend on this one's validation. */
+    if (stream.class_maps) stream.epochs = YD__MIN(stream.epochs, t->state.next_epoch + 1);
+    yd__loader_close(t->loader);
     return yd__loader_open_train(&settings, &stream, &t->loader, err);
 }
 
 yd__status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd__options *options,
                             yd__error *err)
 {
+    return yd__trainer_open_with(t, session, options, NULL, err);
+}
+
+yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
+                                 const yd__options *options, const yd__hyp *hyp, yd__error *err)
+{
     memset(t, 0, sizeof *t);
     t->session = session;
     t->options = *options;
     yd__group_set_phase(session->group, "setting up");
     YD__TRY(yd__trainer_find_saved_run(t, err));
-    YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, err));
+    YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, hyp, err));
     if (t->had_finished) return YD__OK;
 
+    YD__TRY(yd__setup_stream(t, err));
     t->schedule.hyp = &t->hyp;
     t->schedule.epochs = t->options.epochs;
-    t->schedule.epoch_batches = YD__CEIL_DIV(t->train_set->image_count, t->options.batch_size);
+    t->schedule.epoch_batches = yd__stream_batches(&t->stream, t->train_set->image_count);
     t->schedule.batch_size = t->options.batch_size;
     t->schedule.cosine = t->options.cos_lr;
     t->schedule.warms_momentum = t->options.optimizer == YD__SGD;
@@ -266,7 +305,7 @@ yd__status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd
                         "the checkpoint is at batch %d of an epoch that has %d",
                         t->state.next_batch, t->schedule.epoch_batches);
     YD__TRY(yd__setup_caches(t, err));
-    YD__TRY(yd__setup_loader(t, err));
+    YD__TRY(yd__trainer_open_loader(t, err));
     return yd__trainer_open_folder(t, err);
 }
 

@@ -50,17 +50,19 @@ void op_render(op_trial *trial)
     const op_case *of = trial->of;
     yd__device *device = trial->device;
     const yd__size size = {of->shape.w, of->shape.h};
+    const int panes = op_has(trial, OP_PANES) ? 2 : 1;
+    const size_t count = (size_t)of->shape.n * panes * panes;
     const size_t bytes = (size_t)size.width * size.height * 3;
     uint8_t *pixels = test_alloc(bytes, 1);
-    yd__recipe *recipes = test_alloc((size_t)of->shape.n, sizeof *recipes);
+    yd__recipe *recipes = test_alloc(count, sizeof *recipes);
     for (size_t i = 0; i < bytes; i++) pixels[i] = (uint8_t)yd__random_bits(&trial->random);
-    for (int i = 0; i < of->shape.n; i++) recipes[i] = random_recipe(trial, size, i);
+    for (int i = 0; i < (int)count; i++) recipes[i] = random_recipe(trial, size, i);
 
     yd__view images = {NULL,       of->shape.n,        size.height,
                        size.width, YD__IMAGE_CHANNELS, of->pitch ? of->pitch : device->image_pitch};
     images = test_slice(device, NULL, images, 0);
-    device->ops->render(device, test_to_device(device, recipes, of->shape.n * sizeof *recipes),
-                        test_to_device(device, pixels, bytes), &images);
+    device->ops->render(device, test_to_device(device, recipes, count * sizeof *recipes),
+                        test_to_device(device, pixels, bytes), &images, panes);
     op_keep_view(trial, "images", &images, OP_EXACT);
 
     images.c = device->image_pitch;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { MAX_BLOCKS = 256, MAX_RECORDINGS = 16 };
+enum { MAX_BLOCKS = 256, MAX_RECORDINGS = 64 };
 
 typedef struct queued_op queued_op;
 struct queued_op {
@@ -169,9 +169,9 @@ DEFER(upload_ahead, (void *to, const void *from, size_t bytes, uint64_t after),
 DEFER(download, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
       op->to, op->from, op->count)
 DEFER(zero, (void *to, size_t bytes), push(run, to, NULL, bytes), op->to, op->count)
-DEFER(render, (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images),
-      queued_op *op = push(run, NULL, recipes, 0); op->more = pixels; op->as.view = *images,
-      op->from, op->more, &op->as.view)
+DEFER(render, (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images, int panes),
+      queued_op *op = push(run, NULL, recipes, panes); op->more = pixels; op->as.view = *images,
+      op->from, op->more, &op->as.view, (int)op->count)
 DEFER(pack, (const yd__conv *conv, const float *weights, bool backward, void *packed),
       push(run, packed, weights, backward)->as.shape = *conv,
       &op->as.shape, op->from, op->count, op->to)

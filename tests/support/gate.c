@@ -24,12 +24,23 @@ void test_gate_await(test_gate *gate)
     CHECK(gate->pipe >= 0);
 }
 
-void test_gate_open(test_gate *gate)
+static void release_reader(test_gate *gate)
 {
-    test_write_bytes(".gate", gate->contents, gate->size);
     CHECK(rename(".gate", gate->path) == 0);
     void (*handler)(int) = signal(SIGPIPE, SIG_IGN); /* the reader may have been killed */
     (void)!write(gate->pipe, gate->contents, gate->size);
     signal(SIGPIPE, handler);
     close(gate->pipe);
+}
+
+void test_gate_open(test_gate *gate)
+{
+    test_write_bytes(".gate", gate->contents, gate->size);
+    release_reader(gate);
+}
+
+void test_gate_pass(test_gate *gate)
+{
+    CHECK(mkfifo(".gate", 0600) == 0);
+    release_reader(gate);
 }

@@ -16,5 +16,7 @@ test_gate test_gate_shut(const char *path);
 void test_gate_await(test_gate *gate);
 /* After test_gate_await: puts the file back, and gives the reader its contents. */
 void test_gate_open(test_gate *gate);
+/* The same, but the next reader is held up in turn. */
+void test_gate_pass(test_gate *gate);
 
 #endif

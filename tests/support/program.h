@@ -11,7 +11,8 @@
 /* Writes tiny.yaml, a narrow model; busy.yaml, a hyp file with every augmentation on; and a drawn
  * dataset, shapes/data.yaml. */
 void test_make_tiny_job(int train_images, int val_images);
-#define TINY_TRAIN "train --data shapes/data.yaml --weights '' --cfg tiny.yaml --img 64 "
+#define TINY_TRAIN_WITH_PLOTS "train --data shapes/data.yaml --weights '' --cfg tiny.yaml --img 64 "
+#define TINY_TRAIN TINY_TRAIN_WITH_PLOTS "--noplots "
 
 typedef struct test_process {
     pid_t id;

@@ -13,7 +13,8 @@
 enum { IMAGES = 10, SIDE = 64, MOST = 3 * IMAGES };
 
 static const yd__augment no_augment = YD__ZERO;
-static const yd__augment all_augment = {0.02, 0.7, 0.4, 30, 0.2, 0.6, 5, 1e-3, 0.5, 0.5, 0.7, 0.5};
+static const yd__augment all_augment = {0.02, 0.7, 0.4, 30,  0.2, 0.6, 5,
+                                        1e-3, 0.5, 0.5, 0.7, 0.5, 0};
 /* A longer side of 147 is loaded one pixel too long at 160. */
 static const yd__size sizes[IMAGES] = {{64, 64}, {64, 41}, {47, 64}, {100, 50}, {30, 40},
                                        {80, 40}, {90, 70}, {50, 90}, {147, 99}, {64, 50}};
@@ -47,7 +48,8 @@ static yd__loader_settings noise_dataset(void)
 
 static yd__train_stream stream_of(yd__augment augment, int batch_size, int epochs)
 {
-    yd__train_stream stream = {augment, 7, batch_size, 0, 1, 0, 0, epochs};
+    yd__train_stream stream = {
+        .augment = augment, .seed = 7, .batch_size = batch_size, .world_size = 1, .epochs = epochs};
     return stream;
 }
 
@@ -57,7 +59,8 @@ static const float *render(const yd__batch *batch, int image)
     static yd__cpu cpu;
     if (!cpu.pool) CHECK_OK(yd__pool_create(1, &cpu.pool, &test_error));
     yd__view view = {out, 1, batch->height, batch->width, 3, 3};
-    yd__cpu_render(&cpu.device, batch->recipes + image, batch->pixels, &view);
+    yd__cpu_render(&cpu.device, batch->recipes + image * batch->panes * batch->panes, batch->pixels,
+                   &view, batch->panes);
     return out;
 }
 
@@ -108,8 +111,8 @@ TEST(loader_stream_depends_on_seed_epoch_and_position_alone)
 
     size_t budget = 1 << 20;
     yd__cache *cache = NULL;
-    CHECK_OK(yd__cache_create(test_lone_group(), settings.dataset, SIDE, &budget, NULL, &cache,
-                              &test_error));
+    CHECK_OK(yd__cache_create(test_lone_group(), settings.dataset, SIDE, NULL, &budget, NULL,
+                              &cache, &test_error));
     /* Workers, ranks, batch size and cache. The last batch of 3 ranks leaves one with no image. */
     const int cases[][4] = {{1, 1, 4, 0}, {64, 2, 1, 0}, {3, 3, 4, 1}, {0, 2, 16, 1}};
     for (int i = 0; i < YD__COUNT(cases); i++) {
@@ -390,7 +393,7 @@ TEST(loader_names_a_file_that_went_bad)
     yd__train_stream stream = stream_of(all_augment, IMAGES, 9);
     stream.augment.mosaic = 0;
     size_t budget = 1 << 20;
-    CHECK_OK(yd__cache_create(test_lone_group(), settings.dataset, SIDE, &budget, NULL,
+    CHECK_OK(yd__cache_create(test_lone_group(), settings.dataset, SIDE, NULL, &budget, NULL,
                               &settings.cache, &test_error));
     const char *messages[] = {"3.png is damaged", "3.png was 100 x 50 when scanned"};
     test_write_file("images/3.png", "\x89PNG\r\n\x1A\n");
@@ -410,9 +413,9 @@ TEST(loader_cache_stays_within_its_budget)
     const yd__dataset *dataset = noise_dataset().dataset;
     size_t budget = 150000;
     yd__cache *first = NULL, *second = NULL;
-    CHECK_OK(yd__cache_create(test_lone_group(), dataset, SIDE, &budget, &test_log, &first,
+    CHECK_OK(yd__cache_create(test_lone_group(), dataset, SIDE, NULL, &budget, &test_log, &first,
                               &test_error));
-    CHECK_OK(yd__cache_create(test_lone_group(), dataset, SIDE, &budget, &test_log, &second,
+    CHECK_OK(yd__cache_create(test_lone_group(), dataset, SIDE, NULL, &budget, &test_log, &second,
                               &test_error));
     CHECK(first && !second);
     CHECK_CONTAINS(test_logged(), "warning: train: not caching");

@@ -88,22 +88,52 @@ TEST(options_freeze_a_count_or_a_list)
     CHECK(!yd__options_freezes(list, 0) && !yd__options_freezes(list, 4));
 }
 
+TEST(options_take_old_spellings)
+{
+    const yd__options *old = test_options("train --notest --cache-images --save_period 3 --adam "
+                                          "--linear --logdir logs --img-size 320 320");
+    CHECK(old->noval && old->cache == YD__CACHE_OPTION_RAM && old->save_period == 3);
+    CHECK(old->optimizer == YD__ADAM && !old->cos_lr && old->imgsz == 320);
+    CHECK(yd__options_given(old, "cos-lr") && yd__options_given(old, "project"));
+    CHECK_TEXT(old->project, "logs");
+}
+
+TEST(options_of_one_name_may_differ_between_commands)
+{
+    const yd__options *detect =
+        test_options("detect --weights a.pt b.pt --img 384 640 --classes 0 2 --half");
+    CHECK(detect->ensemble.count == 2 && detect->imgsz == 384 && detect->img_width == 640);
+    CHECK(detect->classes.count == 2 && detect->conf_thres == 0.25 && !*detect->data);
+    CHECK_TEXT(detect->weights, "a.pt");
+    const yd__options *split = test_options("autosplit --weights 0.8 0.2 0 images");
+    CHECK(split->split_weights.items[1] == 0.2 && strcmp(split->path, "images") == 0);
+    const yd__options *evolve = test_options("train --evolve");
+    CHECK(evolve->evolve == 300 && strcmp(evolve->project, "runs/evolve") == 0);
+    CHECK(test_options("--version")->version && test_options("val --save-hybrid")->save_txt);
+}
+
 TEST(options_refuse_by_name)
 {
     REFUSES("trian", "'trian' is not a command");
-    REFUSES("train --rect", "--rect is not supported");
-    REFUSES("train --multi", "--multi-scale is not supported");
-    REFUSES("train --evolve 10", "--evolve is not supported");
-    REFUSES("train --cache disk", "--cache disk is not supported");
-    REFUSES("train --notest", "write --noval");
-    REFUSES("val --save-txt", "--save-txt is not supported");
-    REFUSES("val --task speed", "--task speed is not supported");
+    REFUSES("train --bucket b", "--bucket is not supported; copy");
+    REFUSES("train --entity me", "TensorBoard");
+    REFUSES("train --log-imgs 4", "--log-imgs is not supported");
+    REFUSES("train --resume_evolve a.yaml", "--resume_evolve needs --evolve");
+    REFUSES("train --img-size 640 320", "measure at 320 afterwards");
+    REFUSES("val --dnn", "`yolodist export` writes ONNX");
+    REFUSES("detect --view-img", "--view-img is not supported");
+    REFUSES("detect --vid-stride 2", "ffmpeg");
+    REFUSES("detect --img 1 2 3", "--img must be");
+    REFUSES("detect --img 32 64 96", "a height and a width");
+    REFUSES("export --include engine", "--include engine is not supported; choose from onnx");
+    REFUSES("autosplit", "needs a folder");
+    REFUSES("autosplit images --weights 1 2", "three shares");
+    REFUSES("inspect a.pt b.pt", "unexpected 'b.pt'");
     REFUSES("val --epochs 3", "val does not take --epochs");
     REFUSES("train --batch_size 3", "did you mean --batch-size?");
     REFUSES("train --epcohs 3", "did you mean --epochs?");
     REFUSES("train --zzzzzz", "unknown option --zzzzzz; see");
     REFUSES("train -epochs 3", "unexpected '-epochs'");
-    REFUSES("train --img 320 320", "unexpected '320'");
     REFUSES("train --cos-lr=false", "--cos-lr is a switch");
     REFUSES("train --data --seed 1", "--data needs a value");
     REFUSES("train --epochs", "--epochs needs a value");

@@ -16,7 +16,7 @@ static const float *render(const yd__recipe *recipe)
     yd__cpu cpu = YD__ZERO;
     CHECK_OK(yd__pool_create(2, &cpu.pool, &test_error));
     yd__view view = {out, 1, HEIGHT, WIDTH, 3, PITCH};
-    yd__cpu_render(&cpu.device, recipe, pixels, &view);
+    yd__cpu_render(&cpu.device, recipe, pixels, &view, 1);
     yd__pool_destroy(cpu.pool);
     return out;
 }
