@@ -4,11 +4,7 @@
 
 #include <string.h>
 
-enum {
-    YD__METRICS_RECALL_STEPS = 100,
-    YD__METRICS_CURVE_POINTS = 1000,
-    YD__METRICS_SMOOTHING_RADIUS = 50
-};
+enum { YD__METRICS_RECALL_STEPS = 100 };
 
 /* One class's verdicts, best first. */
 typedef struct yd__ranking {
@@ -63,30 +59,39 @@ static void yd__metrics_rank(const yd__metrics *metrics, yd__verdict *verdicts, 
     }
 }
 
-/* The area under the precision envelope, sampled at even recalls and summed as trapezoids. The
+/* The precision envelope at the recalls i / steps, for i below `steps`; at recall 1 it is 0. The
  * curve runs from (0, 1) to (1, 0), and is walked from that end, which builds the envelope. */
-static double yd__metrics_average_precision(const yd__ranking *ranking, int iou_step)
+static void yd__metrics_envelope(const yd__ranking *ranking, int iou_step, int steps,
+                                 double *samples)
 {
-    const double spacing = 1.0 / (double)YD__METRICS_RECALL_STEPS;
+    const double spacing = 1.0 / (double)steps;
     size_t hits = 0;
     for (size_t i = 0; i < ranking->count; i++) hits += ranking->verdicts[i].hits >> iou_step & 1;
 
-    double area = 0, next_recall = 1, next_precision = 0;
-    int sample = YD__METRICS_RECALL_STEPS - 1;
+    double next_recall = 1, next_precision = 0;
+    int sample = steps - 1;
     for (size_t taken = ranking->count; sample >= 0; taken--) {
         double recall = (double)hits / ranking->instances;
         double precision = taken > 0 ? (double)hits / (double)taken : 1;
         precision = YD__MAX(precision, next_precision);
         for (; sample >= 0 && sample * spacing >= recall; sample--) {
             double along = (sample * spacing - recall) / (next_recall - recall);
-            area += (precision + along * (next_precision - precision)) * (sample > 0 ? 1 : 0.5);
+            samples[sample] = precision + along * (next_precision - precision);
         }
         if (taken == 0) break;
         next_recall = recall;
         next_precision = precision;
         hits -= ranking->verdicts[taken - 1].hits >> iou_step & 1;
     }
-    return area * spacing;
+}
+
+/* The area under the envelope, summed as trapezoids. */
+static double yd__metrics_average_precision(const yd__ranking *ranking, int iou_step)
+{
+    double samples[YD__METRICS_RECALL_STEPS] = YD__ZERO, area = 0;
+    yd__metrics_envelope(ranking, iou_step, YD__METRICS_RECALL_STEPS, samples);
+    for (int i = YD__METRICS_RECALL_STEPS - 1; i >= 0; i--) area += samples[i] * (i > 0 ? 1 : 0.5);
+    return area * (1.0 / (double)YD__METRICS_RECALL_STEPS);
 }
 
 static void yd__metrics_curves(const yd__ranking *ranking, yd__score_curves *curves)
@@ -110,6 +115,12 @@ static void yd__metrics_curves(const yd__ranking *ranking, yd__score_curves *cur
     }
 }
 
+static double yd__metrics_f1(const yd__score_curves *curves, int point)
+{
+    double precision = curves->precision[point], recall = curves->recall[point];
+    return recall > 0 ? 2 * precision * recall / (precision + recall) : 0;
+}
+
 static bool yd__metrics_is_scored(const yd__ranking *ranking)
 {
     return ranking->instances > 0 && ranking->count > 0;
@@ -123,10 +134,7 @@ static int yd__metrics_best_point(const yd__ranking *rankings, int class_count)
         if (!yd__metrics_is_scored(&rankings[id])) continue;
         yd__score_curves curves;
         yd__metrics_curves(&rankings[id], &curves);
-        for (int i = 0; i < YD__METRICS_CURVE_POINTS; i++) {
-            double precision = curves.precision[i], recall = curves.recall[i];
-            if (recall > 0) f1[i] += 2 * precision * recall / (precision + recall);
-        }
+        for (int i = 0; i < YD__METRICS_CURVE_POINTS; i++) f1[i] += yd__metrics_f1(&curves, i);
     }
 
     int best = 0;
@@ -155,6 +163,20 @@ static void yd__metrics_score_class(const yd__ranking *ranking, int point, yd__s
     for (int step = 1; step < YD__IOU_STEPS; step++)
         sum += yd__metrics_average_precision(ranking, step);
     scores->map50_95 = sum / (double)YD__IOU_STEPS;
+}
+
+static void yd__metrics_trace_class(const yd__ranking *ranking, yd__class_curves *traced)
+{
+    yd__score_curves curves;
+    double envelope[YD__METRICS_CURVE_POINTS] = YD__ZERO;
+    yd__metrics_curves(ranking, &curves);
+    yd__metrics_envelope(ranking, 0, YD__METRICS_CURVE_POINTS - 1, envelope);
+    for (int i = 0; i < YD__METRICS_CURVE_POINTS; i++) {
+        traced->precision[i] = (float)curves.precision[i];
+        traced->recall[i] = (float)curves.recall[i];
+        traced->f1[i] = (float)yd__metrics_f1(&curves, i);
+        traced->envelope[i] = (float)envelope[i];
+    }
 }
 
 static yd__scores yd__metrics_mean(const yd__metrics *metrics)
@@ -192,7 +214,14 @@ yd__status yd__metrics_create(int images, int class_count, yd__metrics *metrics,
 void yd__metrics_free(yd__metrics *metrics)
 {
     yd__free(metrics->classes);
+    yd__free(metrics->curves);
     memset(metrics, 0, sizeof *metrics);
+}
+
+yd__status yd__metrics_request_curves(yd__metrics *metrics, yd__error *err)
+{
+    if (!metrics->curves) metrics->curves = YD__NEW(yd__class_curves, metrics->class_count);
+    return metrics->curves ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
 yd__status yd__metrics_compute(yd__metrics *metrics, yd__verdict *verdicts, size_t count,
@@ -204,9 +233,11 @@ yd__status yd__metrics_compute(yd__metrics *metrics, yd__verdict *verdicts, size
     if (status == YD__OK) {
         yd__metrics_rank(metrics, verdicts, count, grouped, rankings);
         int point = yd__metrics_best_point(rankings, metrics->class_count);
-        for (int id = 0; id < metrics->class_count; id++)
-            if (yd__metrics_is_scored(&rankings[id]))
-                yd__metrics_score_class(&rankings[id], point, &metrics->classes[id]);
+        for (int id = 0; id < metrics->class_count; id++) {
+            if (!yd__metrics_is_scored(&rankings[id])) continue;
+            yd__metrics_score_class(&rankings[id], point, &metrics->classes[id]);
+            if (metrics->curves) yd__metrics_trace_class(&rankings[id], &metrics->curves[id]);
+        }
         metrics->all = yd__metrics_mean(metrics);
     }
     yd__free(grouped);

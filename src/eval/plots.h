@@ -1,0 +1,54 @@
+/* The charts of a run. See docs/outputs.md. `names` are UTF-8, by class. Values that are not finite
+ * leave gaps. Every file is replaced atomically, and all is safe from any thread. */
+#ifndef YD__EVAL_PLOTS_H
+#define YD__EVAL_PLOTS_H
+
+#include "data/dataset.h"
+#include "eval/confusion.h"
+#include "eval/metrics.h"
+
+/* Value i is values[i * stride], so that it can be a column of a table of doubles. */
+typedef struct yd__column {
+    const char *name;
+    const double *values;
+    size_t stride;
+} yd__column;
+
+/* results.png: each column against the epoch, in two rows of panels. */
+YD__SHARED yd__status yd__plot_results(const char *path, const yd__column *columns,
+                                       int column_count, int epochs, yd__error *err);
+
+/* PR_curve.png, F1_curve.png, P_curve.png and R_curve.png, of metrics that have their curves. */
+YD__SHARED yd__status yd__plot_curves(const char *folder, const yd__metrics *metrics,
+                                      const char *const *names, yd__error *err);
+
+/* confusion_matrix.png, of a list that yd__confusion_add made. */
+YD__SHARED yd__status yd__plot_confusion(const char *folder, const yd__buffer *list,
+                                         const char *const *names, int class_count, yd__error *err);
+
+/* labels.jpg and labels_correlogram.jpg. */
+YD__SHARED yd__status yd__plot_labels(const char *folder, const yd__dataset *dataset,
+                                      const char *const *names, int class_count, yd__error *err);
+
+/* evolve.png: `fitness` against each column, over `count` trials. */
+YD__SHARED yd__status yd__plot_evolve(const char *path, const yd__column *columns, int column_count,
+                                      const yd__column *fitness, int count, yd__error *err);
+
+typedef struct yd__study_point {
+    int image_size;
+    double milliseconds; /* per image */
+    double map50_95;     /* from 0 to 1 */
+} yd__study_point;
+
+/* One model at several image sizes. */
+typedef struct yd__study {
+    const char *name;
+    const yd__study_point *points;
+    int count;
+} yd__study;
+
+/* study.png: mAP against time, a line for each model. */
+YD__SHARED yd__status yd__plot_study(const char *path, const yd__study *studies, int count,
+                                     yd__error *err);
+
+#endif
