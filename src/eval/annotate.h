@@ -2,6 +2,7 @@
 #ifndef YD__EVAL_ANNOTATE_H
 #define YD__EVAL_ANNOTATE_H
 
+#include "base/memory.h"
 #include "data/picture.h"
 #include "eval/detection.h"
 
@@ -16,5 +17,11 @@ YD__SHARED bool yd__picture_can_save(const char *path);
 /* In the format that the path's ending names. Replaces the file atomically. */
 YD__SHARED yd__status yd__picture_save(const yd__picture *picture, const char *path,
                                        yd__error *err);
+/* The same, with a quality other than 95 for a JPEG. Up to 90 its colours are at half size. */
+YD__SHARED yd__status yd__picture_save_at(const yd__picture *picture, const char *path,
+                                          int jpeg_quality, yd__error *err);
+/* Appends to `out` the bytes that yd__picture_save would write. */
+YD__SHARED yd__status yd__picture_encode(const yd__picture *picture, const char *path,
+                                         yd__buffer *out, yd__error *err);
 
 #endif
