@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { YD__METRICS_RECALL_STEPS = 100 };
+enum { YD__METRICS_RECALL_STEPS = 100, YD__METRICS_SMOOTHING_RADIUS = 50 };
 
 /* One class's verdicts, best first. */
 typedef struct yd__ranking {

@@ -10,7 +10,7 @@ typedef struct yd__scores {
     double precision, recall, map50, map50_95;
 } yd__scores;
 
-enum { YD__METRICS_CURVE_POINTS = 1000, YD__METRICS_SMOOTHING_RADIUS = 50 };
+enum { YD__METRICS_CURVE_POINTS = 1000 };
 
 /* One class at IoU 0.5. Point i lies at i / (YD__METRICS_CURVE_POINTS - 1). */
 typedef struct yd__class_curves {

@@ -14,6 +14,11 @@ typedef struct yd__column {
     size_t stride;
 } yd__column;
 
+static inline double yd__column_value(const yd__column *column, int i)
+{
+    return column->values[(size_t)i * column->stride];
+}
+
 /* results.png: each column against the epoch, in two rows of panels. */
 YD__SHARED yd__status yd__plot_results(const char *path, const yd__column *columns,
                                        int column_count, int epochs, yd__error *err);
