@@ -28,7 +28,7 @@ static void yd__annotate_caption(yd__picture *picture, yd__window frame, int cla
     tab.y = frame.y + thickness - tab.height;
     if (tab.y < 0) tab.y = YD__MAX(frame.y, 0);
     yd__paint_fill(picture, tab, ground);
-    yd__font_draw(picture, &font, yd__point_at((float)tab.x + margin, tab.y + 0.45 * tab.height),
+    yd__font_draw(picture, &font, yd__spot_at((float)tab.x + margin, tab.y + 0.45 * tab.height),
                   shown.text);
 }
 

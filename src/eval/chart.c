@@ -89,13 +89,12 @@ yd__chart yd__chart_of(yd__picture *picture, yd__window area, float font_size)
     return chart;
 }
 
-yd__point yd__chart_point(const yd__chart *chart, double x, double y)
+yd__spot yd__chart_point(const yd__chart *chart, double x, double y)
 {
     const yd__window area = chart->area;
-    if (!yd__chart_shows(x) || !yd__chart_shows(y)) return yd__point_at(NAN, NAN);
-    return yd__point_at(area.x + area.width * (x - chart->x.low) / (chart->x.high - chart->x.low),
-                        area.y +
-                            area.height * (chart->y.high - y) / (chart->y.high - chart->y.low));
+    if (!yd__chart_shows(x) || !yd__chart_shows(y)) return yd__spot_at(NAN, NAN);
+    return yd__spot_at(area.x + area.width * (x - chart->x.low) / (chart->x.high - chart->x.low),
+                       area.y + area.height * (chart->y.high - y) / (chart->y.high - chart->y.low));
 }
 
 static void yd__chart_draw_x(const yd__chart *chart)
@@ -111,12 +110,12 @@ static void yd__chart_draw_x(const yd__chart *chart)
                        YD__CHART_GRID);
         yd__paint_fill(chart->picture, yd__window_at(x - 1, bottom, 2, mark), YD__INK);
         if (!chart->x.hides_numbers)
-            yd__font_draw(chart->picture, &font, yd__point_at(x, bottom + size), ticks.texts[i]);
+            yd__font_draw(chart->picture, &font, yd__spot_at(x, bottom + size), ticks.texts[i]);
     }
     font.size = chart->font_size;
     if (chart->x.label)
         yd__font_draw(chart->picture, &font,
-                      yd__point_at(area.x + area.width / 2.0, bottom + 2.4 * size), chart->x.label);
+                      yd__spot_at(area.x + area.width / 2.0, bottom + 2.4 * size), chart->x.label);
 }
 
 static void yd__chart_draw_y(const yd__chart *chart)
@@ -131,14 +130,14 @@ static void yd__chart_draw_y(const yd__chart *chart)
         yd__paint_fill(chart->picture, yd__window_at(area.x, y - 1, area.width, 2), YD__CHART_GRID);
         yd__paint_fill(chart->picture, yd__window_at(area.x - mark, y - 1, mark, 2), YD__INK);
         if (!chart->y.hides_numbers)
-            yd__font_draw(chart->picture, &font, yd__point_at(area.x - 0.5 * size, y),
+            yd__font_draw(chart->picture, &font, yd__spot_at(area.x - 0.5 * size, y),
                           ticks.texts[i]);
     }
     font = yd__font_of(chart->font_size, YD__TEXT_MIDDLE);
     font.is_upward = true;
     if (chart->y.label)
         yd__font_draw(chart->picture, &font,
-                      yd__point_at(area.x - 1.4 * size - ticks.widest, area.y + area.height / 2.0),
+                      yd__spot_at(area.x - 1.4 * size - ticks.widest, area.y + area.height / 2.0),
                       chart->y.label);
 }
 
@@ -154,7 +153,7 @@ void yd__chart_draw(const yd__chart *chart)
     font.room = (float)area.width + 2 * font.size;
     if (chart->title)
         yd__font_draw(chart->picture, &font,
-                      yd__point_at(area.x + area.width / 2.0, (float)area.y - font.size),
+                      yd__spot_at(area.x + area.width / 2.0, (float)area.y - font.size),
                       chart->title);
 }
 
@@ -168,14 +167,14 @@ void yd__chart_legend(const yd__chart *chart, yd__window place, const yd__legend
     yd__paint_frame(chart->picture, place, 1, YD__CHART_GREY);
     for (int i = 0; i < count; i++) {
         const float y = (float)place.y + size / 4 + ((float)i + 0.5f) * pitch;
-        const yd__point sample[2] = {{left, y}, {left + 1.5f * size, y}};
+        const yd__spot sample[2] = {{left, y}, {left + 1.5f * size, y}};
         yd__paint_line(chart->picture, sample, 2, keys[i].thickness, keys[i].color);
         const char *figure = keys[i].figure ? keys[i].figure : "";
         yd__font font = yd__font_of(size, YD__TEXT_END);
-        yd__font_draw(chart->picture, &font, yd__point_at(right, y), figure);
+        yd__font_draw(chart->picture, &font, yd__spot_at(right, y), figure);
         font.room = right - left - (figure[0] ? 2.5f : 2) * size - yd__font_width(&font, figure);
         font.anchor = YD__TEXT_START;
-        yd__font_draw(chart->picture, &font, yd__point_at(left + 2 * size, y), keys[i].name);
+        yd__font_draw(chart->picture, &font, yd__spot_at(left + 2 * size, y), keys[i].name);
     }
 }
 

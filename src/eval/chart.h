@@ -39,7 +39,7 @@ YD__SHARED void yd__axis_settle(yd__axis *axis);
 /* Both axes are from 0 to 1. */
 YD__SHARED yd__chart yd__chart_of(yd__picture *picture, yd__window area, float font_size);
 /* A value that cannot be shown gives a point that is not finite. */
-YD__SHARED yd__point yd__chart_point(const yd__chart *chart, double x, double y);
+YD__SHARED yd__spot yd__chart_point(const yd__chart *chart, double x, double y);
 /* The grid, the frame and all the text. It comes before the data. */
 YD__SHARED void yd__chart_draw(const yd__chart *chart);
 

@@ -24,8 +24,8 @@ typedef struct yd__glyph {
 typedef struct yd__font_cursor {
     yd__picture *picture;
     const yd__font *font;
-    yd__point origin; /* on the baseline */
-    float advance;    /* from there, in units of the grid */
+    yd__spot origin; /* on the baseline */
+    float advance;   /* from there, in units of the grid */
 } yd__font_cursor;
 
 static float yd__font_take_number(const char **at)
@@ -36,9 +36,9 @@ static float yd__font_take_number(const char **at)
     return (float)(is_negative ? -number : number);
 }
 
-static yd__point yd__font_take_point(const char **at)
+static yd__spot yd__font_take_point(const char **at)
 {
-    yd__point point;
+    yd__spot point;
     *at += strspn(*at, " ~|");
     point.x = yd__font_take_number(at);
     ++*at;
@@ -78,33 +78,33 @@ static yd__glyph yd__font_take_glyph(const char **text)
 }
 
 /* Adds a bend from the last point to `end`: a quarter of an ellipse, a little squared. */
-static int yd__font_bend(yd__point *points, int count, yd__point corner, yd__point end)
+static int yd__font_bend(yd__spot *points, int count, yd__spot corner, yd__spot end)
 {
-    const yd__point start = points[count - 1];
+    const yd__spot start = points[count - 1];
     for (int step = 1; step <= YD__FONT_BEND_STEPS; step++) {
         const float t = (float)step / (float)YD__FONT_BEND_STEPS;
         const float a = (1 - t) * (1 - t), b = 1.6f * t * (1 - t), c = t * t;
-        points[count++] = yd__point_at((a * start.x + b * corner.x + c * end.x) / (a + b + c),
-                                       (a * start.y + b * corner.y + c * end.y) / (a + b + c));
+        points[count++] = yd__spot_at((a * start.x + b * corner.x + c * end.x) / (a + b + c),
+                                      (a * start.y + b * corner.y + c * end.y) / (a + b + c));
     }
     return count;
 }
 
-static int yd__font_take_stroke(const char **at, yd__point points[YD__FONT_MAX_POINTS])
+static int yd__font_take_stroke(const char **at, yd__spot points[YD__FONT_MAX_POINTS])
 {
     int count = 1;
     points[0] = yd__font_take_point(at);
     while (**at == ' ' && count + YD__FONT_BEND_STEPS <= YD__FONT_MAX_POINTS) {
         const bool is_corner = (*at)[1] == '~';
-        const yd__point point = yd__font_take_point(at);
+        const yd__spot point = yd__font_take_point(at);
         if (!is_corner) {
             points[count++] = point;
             continue;
         }
         const char *after = *at;
-        yd__point end = yd__font_take_point(&after);
+        yd__spot end = yd__font_take_point(&after);
         if ((*at)[1] == '~')
-            end = yd__point_at((point.x + end.x) / 2, (point.y + end.y) / 2);
+            end = yd__spot_at((point.x + end.x) / 2, (point.y + end.y) / 2);
         else
             *at = after;
         count = yd__font_bend(points, count, point, end);
@@ -118,7 +118,7 @@ static void yd__font_draw_strokes(const yd__font_cursor *cursor, const char *str
     const yd__font *font = cursor->font;
     const float unit = font->size / YD__FONT_EM, pen = fmaxf(YD__FONT_PEN * unit, 1.1f);
     while (*strokes) {
-        yd__point points[YD__FONT_MAX_POINTS];
+        yd__spot points[YD__FONT_MAX_POINTS];
         const int count = yd__font_take_stroke(&strokes, points);
         for (int i = 0; i < count; i++) {
             const float x = (cursor->advance + right + points[i].x) * unit;
@@ -181,15 +181,15 @@ float yd__font_width(const yd__font *font, const char *text)
     return cursor.advance * font->size / YD__FONT_EM;
 }
 
-void yd__font_draw(yd__picture *picture, const yd__font *font, yd__point at, const char *text)
+void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at, const char *text)
 {
     const float back = yd__font_width(font, text) * (float)font->anchor / 2;
     const float unit = font->size / YD__FONT_EM, pen = fmaxf(YD__FONT_PEN * unit, 1.1f);
     /* The letters' feet end on the edge of a pixel, which keeps them sharp. */
     const float middle = font->is_upward ? at.x : at.y;
     const float baseline = roundf(middle + (YD__FONT_CAPITAL * unit + pen) / 2) - pen / 2;
-    yd__font_cursor cursor = {picture, font, yd__point_at(at.x - back, baseline), 0};
-    if (font->is_upward) cursor.origin = yd__point_at(baseline, at.y + back);
+    yd__font_cursor cursor = {picture, font, yd__spot_at(at.x - back, baseline), 0};
+    if (font->is_upward) cursor.origin = yd__spot_at(baseline, at.y + back);
     yd__font_put_fitted(&cursor, text);
 }
 

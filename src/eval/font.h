@@ -25,7 +25,7 @@ static inline yd__font yd__font_of(float size, yd__text_anchor anchor)
 
 YD__SHARED float yd__font_width(const yd__font *font, const char *text);
 /* `at` is level with the middle of the capitals. */
-YD__SHARED void yd__font_draw(yd__picture *picture, const yd__font *font, yd__point at,
+YD__SHARED void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at,
                               const char *text);
 
 /* Text that tells a class from the others. */

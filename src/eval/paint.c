@@ -75,18 +75,18 @@ void yd__paint_frame(yd__picture *picture, yd__window window, int thickness, yd_
 }
 
 typedef struct yd__paint_segment {
-    yd__point start, step;
+    yd__spot start, step;
     float per_square; /* 1 / its length squared, or 0 for a dot */
     bool exists;
 } yd__paint_segment;
 
-static bool yd__paint_is_finite(yd__point point)
+static bool yd__paint_is_finite(yd__spot point)
 {
     return isfinite(point.x) && isfinite(point.y);
 }
 
 /* From point `index` to the next. A point with no neighbour is a dot. */
-static yd__paint_segment yd__paint_segment_of(const yd__point *points, int count, int index)
+static yd__paint_segment yd__paint_segment_of(const yd__spot *points, int count, int index)
 {
     yd__paint_segment segment = YD__ZERO;
     if (index >= count || !yd__paint_is_finite(points[index])) return segment;
@@ -130,7 +130,7 @@ static void yd__paint_span(float a, float b, float reach, int limit, int span[2]
 static void yd__paint_middle(yd__picture *picture, const yd__paint_segment three[3], float reach,
                              yd__color color)
 {
-    const yd__point start = three[1].start, step = three[1].step;
+    const yd__spot start = three[1].start, step = three[1].step;
     int rows[2], columns[2];
     yd__paint_span(start.y, start.y + step.y, reach, picture->size.height, rows);
     for (int y = rows[0]; y < rows[1]; y++) {
@@ -157,7 +157,7 @@ static void yd__paint_middle(yd__picture *picture, const yd__paint_segment three
     }
 }
 
-void yd__paint_line(yd__picture *picture, const yd__point *points, int count, float thickness,
+void yd__paint_line(yd__picture *picture, const yd__spot *points, int count, float thickness,
                     yd__color color)
 {
     yd__paint_segment three[3] = YD__ZERO;

@@ -9,13 +9,13 @@
 typedef uint32_t yd__color; /* 0xRRGGBB */
 enum { YD__WHITE = 0xFFFFFF, YD__INK = 0x202020 };
 
-typedef struct yd__point {
+typedef struct yd__spot {
     float x, y;
-} yd__point;
+} yd__spot;
 
-static inline yd__point yd__point_at(double x, double y)
+static inline yd__spot yd__spot_at(double x, double y)
 {
-    yd__point point = {(float)x, (float)y};
+    yd__spot point = {(float)x, (float)y};
     return point;
 }
 
@@ -41,7 +41,7 @@ YD__SHARED void yd__paint_frame(yd__picture *picture, yd__window window, int thi
                                 yd__color color);
 /* Anti-aliased, with round ends and joints, so that one point makes a dot. Points that are not
  * finite leave a gap. */
-YD__SHARED void yd__paint_line(yd__picture *picture, const yd__point *points, int count,
+YD__SHARED void yd__paint_line(yd__picture *picture, const yd__spot *points, int count,
                                float thickness, yd__color color);
 
 #endif

@@ -77,7 +77,7 @@ static void yd__matrix_draw_cells(yd__matrix_plot *m)
             yd__format(figure, sizeof figure, "%.2f", share);
             font.color = yd__color_on(yd__chart_shade(share));
             yd__font_draw(&m->page, &font,
-                          yd__point_at(cell.x + m->cell / 2.0, cell.y + m->cell / 2.0), figure);
+                          yd__spot_at(cell.x + m->cell / 2.0, cell.y + m->cell / 2.0), figure);
         }
     }
 }
@@ -99,8 +99,8 @@ static void yd__matrix_draw_names(yd__matrix_plot *m)
         }
         yd__paint_fill(&m->page, yd__window_at(area.x - 8, y - 1, 8, 2), YD__INK);
         yd__paint_fill(&m->page, yd__window_at(x - 1, bottom, 2, 8), YD__INK);
-        yd__font_draw(&m->page, &m->font, yd__point_at(area.x - 12, y), name.text);
-        yd__font_draw(&m->page, &below, yd__point_at(x, bottom + (m->has_level_names ? 28 : 12)),
+        yd__font_draw(&m->page, &m->font, yd__spot_at(area.x - 12, y), name.text);
+        yd__font_draw(&m->page, &below, yd__spot_at(x, bottom + (m->has_level_names ? 28 : 12)),
                       name.text);
     }
 }
@@ -120,10 +120,10 @@ static void yd__matrix_draw_surroundings(yd__matrix_plot *m)
     yd__chart_draw(&chart);
 
     yd__font font = yd__font_of(YD__MATRIX_FONT, YD__TEXT_MIDDLE);
-    yd__font_draw(&m->page, &font,
-                  yd__point_at(area.x + area.width / 2.0, m->page.size.height - 42), "True");
+    yd__font_draw(&m->page, &font, yd__spot_at(area.x + area.width / 2.0, m->page.size.height - 42),
+                  "True");
     font.is_upward = true;
-    yd__font_draw(&m->page, &font, yd__point_at(42, area.y + area.height / 2.0), "Predicted");
+    yd__font_draw(&m->page, &font, yd__spot_at(42, area.y + area.height / 2.0), "Predicted");
 
     const yd__window bar = {area.x + area.width + 150, area.y, 44, area.height};
     chart = yd__chart_of(&m->page, bar, 26);

@@ -39,7 +39,7 @@ static const float *yd__curve_values(const yd__class_curves *curves, yd__curve_k
 static void yd__curve_draw(const yd__chart *chart, const float *values, const yd__legend_key *key)
 {
     const int last = YD__METRICS_CURVE_POINTS - 1;
-    yd__point points[YD__METRICS_CURVE_POINTS];
+    yd__spot points[YD__METRICS_CURVE_POINTS];
     int count = 0;
     for (int i = 0, kept = 0; i <= last; i++) {
         if (i > 0 && i < last) {

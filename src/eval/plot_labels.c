@@ -92,7 +92,7 @@ static void yd__label_draw_names(const yd__chart *chart, const char *const *name
     const int y = area.y + area.height + (font.is_upward ? 8 : 24);
     for (int id = 0; id < class_count; id++) {
         const yd__class_text name = yd__font_class_text(id, names[id]);
-        yd__font_draw(chart->picture, &font, yd__point_at(area.x + (id + 0.5) * pitch, y),
+        yd__font_draw(chart->picture, &font, yd__spot_at(area.x + (id + 0.5) * pitch, y),
                       name.text);
     }
 }

@@ -47,7 +47,7 @@ static double yd__plot_smoothed(const yd__column *column, int epochs, int epoch)
 }
 
 static void yd__plot_epochs(yd__chart *chart, const yd__column *column, int epochs,
-                            yd__point *points)
+                            yd__spot *points)
 {
     chart->title = column->name;
     chart->y = yd__plot_column_axis(column, epochs, NULL);
@@ -78,7 +78,7 @@ yd__status yd__plot_results(const char *path, const yd__column *columns, int col
                                           {"smooth", NULL, YD__CHART_ORANGE, 2.5f}};
     const int height = 580, legend_width = 150;
     yd__picture page = YD__ZERO;
-    yd__point *points = YD__NEW(yd__point, epochs);
+    yd__spot *points = YD__NEW(yd__spot, epochs);
     const yd__status status =
         points ? yd__plot_panel_page(column_count, height, &page, err) : YD__FAIL_MEMORY(err);
     for (int i = 0; status == YD__OK && i < column_count; i++) {
@@ -95,7 +95,7 @@ yd__status yd__plot_results(const char *path, const yd__column *columns, int col
 
 enum { YD__CROWD_BINS = 20 };
 
-static int *yd__plot_crowd(const yd__chart *chart, int crowds[][YD__CROWD_BINS], yd__point point)
+static int *yd__plot_crowd(const yd__chart *chart, int crowds[][YD__CROWD_BINS], yd__spot point)
 {
     const yd__window area = chart->area;
     return &crowds[((int)point.y - area.y) * YD__CROWD_BINS / area.height]
@@ -110,7 +110,7 @@ static void yd__plot_trials(const yd__chart *chart, const yd__column *column,
     int crowds[YD__CROWD_BINS][YD__CROWD_BINS] = YD__ZERO, most = 2;
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < count; i++) {
-            const yd__point point =
+            const yd__spot point =
                 yd__chart_point(chart, yd__column_value(column, i), yd__column_value(fitness, i));
             if (isnan(point.x)) continue;
             int *crowd = yd__plot_crowd(chart, crowds, point);
@@ -123,10 +123,10 @@ static void yd__plot_trials(const yd__chart *chart, const yd__column *column,
     }
 }
 
-static void yd__plot_cross(yd__picture *picture, yd__point at)
+static void yd__plot_cross(yd__picture *picture, yd__spot at)
 {
-    const yd__point across[2] = {{at.x - 14, at.y}, {at.x + 14, at.y}};
-    const yd__point down[2] = {{at.x, at.y - 14}, {at.x, at.y + 14}};
+    const yd__spot across[2] = {{at.x - 14, at.y}, {at.x + 14, at.y}};
+    const yd__spot down[2] = {{at.x, at.y - 14}, {at.x, at.y + 14}};
     yd__paint_line(picture, across, 2, 3, yd__class_color(0));
     yd__paint_line(picture, down, 2, 3, yd__class_color(0));
 }
@@ -163,7 +163,7 @@ yd__status yd__plot_evolve(const char *path, const yd__column *columns, int colu
 static void yd__plot_study_line(const yd__chart *chart, const yd__study *study, yd__color color)
 {
     yd__font font = yd__font_of(0.7f * chart->font_size, YD__TEXT_MIDDLE);
-    yd__point ends[2] = {{NAN, NAN}, {NAN, NAN}};
+    yd__spot ends[2] = {{NAN, NAN}, {NAN, NAN}};
     font.color = color;
     for (int i = 0; i < study->count; i++) {
         const yd__study_point *point = &study->points[i];
@@ -173,7 +173,7 @@ static void yd__plot_study_line(const yd__chart *chart, const yd__study *study, 
         yd__paint_line(chart->picture, ends, 2, 3.5f, color);
         yd__paint_line(chart->picture, &ends[1], 1, 14, color);
         yd__format(size, sizeof size, "%d", point->image_size);
-        yd__font_draw(chart->picture, &font, yd__point_at(ends[1].x, ends[1].y - font.size), size);
+        yd__font_draw(chart->picture, &font, yd__spot_at(ends[1].x, ends[1].y - font.size), size);
     }
 }
 

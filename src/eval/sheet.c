@@ -76,7 +76,7 @@ static yd__status yd__sheet_draw_item(const yd__sheet *sheet, int index,
     yd__font font = yd__font_of(0.65f * (float)layout->title_height, YD__TEXT_START);
     font.room = (float)layout->tile.width;
     if (item->title)
-        yd__font_draw(page, &font, yd__point_at(left, top - 0.48 * layout->title_height),
+        yd__font_draw(page, &font, yd__spot_at(left, top - 0.48 * layout->title_height),
                       item->title);
     if (!item->picture.pixels) return YD__OK;
 
