@@ -19,8 +19,8 @@ static const yd__dataset *make_dataset(bool polygons)
     for (int i = 0; i < IMAGES; i++) {
         const yd__size size = sizes[i];
         yd__picture picture = {test_alloc(yd__picture_bytes(size), 1), size, false};
-        for (int y = size.height / 5; y < size.height * 7 / 10; y++)
-            for (int x = size.width / 10; x < size.width * 2 / 5; x++)
+        for (int y = size.height / 5; y < YD__CEIL_DIV(size.height * 7, 10); y++)
+            for (int x = size.width / 10; x < YD__CEIL_DIV(size.width * 2, 5); x++)
                 picture.pixels[(y * size.width + x) * 3] = RED;
         test_write_png(test_format("images/%d.png", i), picture);
         test_write_file(test_format("labels/%d.txt", i),
