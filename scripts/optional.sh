@@ -21,19 +21,33 @@ EOF
     fi
 }
 
-# Sets OPTIONAL_FLAGS and OPTIONAL_LIBRARIES. Linking is the test, since a cross compiler may see
-# the header and not have the library.
+# Linking is the test, since a cross compiler may see the header and not have the library. The
+# program comes from standard input.
+find_decoder() { # MACRO LIBRARY COMPILER...
+    if "${@:3}" -x c - "$2" -o /dev/null 2>/dev/null; then
+        OPTIONAL_FLAGS+=("-D$1")
+        OPTIONAL_LIBRARIES+=("$2")
+    fi
+}
+
+# Sets OPTIONAL_FLAGS and OPTIONAL_LIBRARIES.
 find_optional_libraries() {
     local compiler
     OPTIONAL_FLAGS=() OPTIONAL_LIBRARIES=()
     read -ra compiler <<<"${CC:-cc} ${CFLAGS:-} ${LDFLAGS:-}"
-    if [[ ${LIBJPEG:-1} != 0 ]] && "${compiler[@]}" -x c - -ljpeg -o /dev/null 2>/dev/null <<'EOF'; then
+    [[ ${LIBJPEG:-1} == 0 ]] || find_decoder YOLODIST_LIBJPEG -ljpeg "${compiler[@]}" <<'EOF'
 #include <stdio.h>
 #include <jpeglib.h>
 int main(void) { struct jpeg_error_mgr errors; return !jpeg_std_error(&errors) + JCS_EXT_RGB; }
 EOF
-        OPTIONAL_FLAGS+=(-DYOLODIST_LIBJPEG)
-        OPTIONAL_LIBRARIES+=(-ljpeg)
-    fi
+    [[ ${WEBP:-1} == 0 ]] || find_decoder YOLODIST_WEBP -lwebp "${compiler[@]}" <<'EOF'
+#include <webp/decode.h>
+int main(void) { return !WebPGetDecoderVersion(); }
+EOF
+    # Before 4.5, libtiff can be kept from printing only by changing the whole process's handlers.
+    [[ ${TIFF:-1} == 0 ]] || find_decoder YOLODIST_TIFF -ltiff "${compiler[@]}" <<'EOF'
+#include <tiffio.h>
+int main(void) { return !TIFFOpenOptionsAlloc(); }
+EOF
     [[ ${MPI:-1} == 0 ]] || find_mpi "${compiler[@]}"
 }

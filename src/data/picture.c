@@ -1,9 +1,12 @@
 #include "data/picture.h"
 
 #include "base/file.h"
+#include "data/host_decoder.h"
 #include "data/jpeg.h"
 #include "data/probe.h"
 #include "data/stb.h"
+#include "data/tiff.h"
+#include "data/webp.h"
 
 #include <string.h>
 
@@ -47,24 +50,44 @@ static yd__status yd__picture_turn(const yd__picture *stored, int orientation, y
     return YD__OK;
 }
 
+/* Like the other decoders, leaves the picture empty if the file is damaged. */
+static yd__status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture *picture,
+                                            yd__error *err)
+{
+    int channels = 0;
+    picture->is_decoders = true;
+    picture->pixels =
+        stbi_load_from_memory((const stbi_uc *)file->data, (int)file->size, &picture->size.width,
+                              &picture->size.height, &channels, 3);
+    /* Other reasons mislead: they may come from a format that was only tried. */
+    const char *reason = picture->pixels ? NULL : stbi_failure_reason();
+    return reason && strcmp(reason, "outofmem") == 0 ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static yd__status yd__picture_decode_bytes(const char *path, const yd__buffer *file,
+                                           yd__picture *picture, yd__error *err)
+{
+    switch (yd__image_format_of(file->data, file->size)) {
+    case YD__IMAGE_JPEG:
+        YD__TRY(yd__jpeg_decode(file, picture, err));
+        if (picture->pixels || !yd__probe_whole_jpeg(file->data, file->size)) return YD__OK;
+        return yd__picture_decode_by_stb(file, picture, err);
+    case YD__IMAGE_WEBP: return yd__webp_decode(file, picture, err);
+    case YD__IMAGE_TIFF: return yd__tiff_decode(path, picture, err);
+    case YD__IMAGE_OTHER: return yd__host_decode(path, picture, err);
+    default: return yd__picture_decode_by_stb(file, picture, err);
+    }
+}
+
 static yd__status yd__picture_decode_stored(const char *path, yd__picture *picture, yd__error *err)
 {
     yd__buffer file = YD__ZERO;
     yd__status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
-    if (status == YD__OK) status = yd__jpeg_decode(&file, picture, err);
-    if (status == YD__OK && !picture->pixels) {
-        int channels = 0;
-        picture->is_decoders = true;
-        picture->pixels =
-            stbi_load_from_memory((const stbi_uc *)file.data, (int)file.size, &picture->size.width,
-                                  &picture->size.height, &channels, 3);
-    }
+    if (status == YD__OK) status = yd__picture_decode_bytes(path, &file, picture, err);
     yd__buffer_free(&file);
+    if (status == YD__ERR_MEMORY)
+        return YD__FAIL(err, status, "out of memory while decoding %s", path);
     if (status != YD__OK || picture->pixels) return status;
-    const char *reason = stbi_failure_reason();
-    if (reason && strcmp(reason, "outofmem") == 0)
-        return YD__FAIL(err, YD__ERR_MEMORY, "out of memory while decoding %s", path);
-    /* Other reasons mislead: they may come from a format that was only tried. */
     return YD__FAIL(err, YD__ERR_INPUT, "%s is damaged and cannot be decoded; replace or remove it",
                     path);
 }

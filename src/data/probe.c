@@ -1,5 +1,8 @@
 #include "data/probe.h"
 
+#include "data/host_decoder.h"
+#include "data/tiff.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -19,15 +22,21 @@ enum {
     YD__JPEG_END = 0xD9,
     YD__JPEG_SCAN = 0xDA,
     YD__JPEG_EXIF = 0xE1,
-    YD__EXIF_ORIENTATION = 0x0112
+    YD__EXIF_ORIENTATION = 0x0112,
+    YD__WEBP_SIDE_BITS = 14,
+    YD__WEBP_SIDE_MASK = (1 << YD__WEBP_SIDE_BITS) - 1,
+    YD__PROBE_MARK_BYTES = 12
 };
 
 /* A file seen through a small window. Bytes past its end read as 0. */
 typedef struct yd__probe_file {
+    const char *path;
     int descriptor;
     int error_code; /* of a read that failed */
     uint64_t size, window_start, window_size;
-    uint8_t window[4096];
+    const uint8_t *window; /* `storage`, or all of a file that is in memory */
+    uint8_t storage[4096];
+    bool is_in_memory;
     int64_t width, height; /* as stored */
     int orientation;
 } yd__probe_file;
@@ -37,7 +46,7 @@ static uint8_t yd__probe_byte(yd__probe_file *file, uint64_t at)
     if (at - file->window_start < file->window_size) return file->window[at - file->window_start];
     if (at >= file->size || file->error_code) return 0;
     ssize_t got = 0;
-    do got = pread(file->descriptor, file->window, sizeof file->window, (off_t)at);
+    do got = pread(file->descriptor, file->storage, sizeof file->storage, (off_t)at);
     while (got < 0 && errno == EINTR);
     if (got <= 0) file->error_code = got < 0 ? errno : EIO;
     file->window_start = at;
@@ -87,6 +96,18 @@ static bool yd__probe_jpeg_frame(yd__probe_file *file, int kind, uint64_t at, yd
     return true;
 }
 
+/* Each table has a number, 16 counts of codes by length, and a byte for each code. */
+static bool yd__probe_jpeg_tables(yd__probe_file *file, uint64_t at, uint64_t end)
+{
+    while (at < end) {
+        uint64_t codes = 0;
+        for (int length = 1; length <= 16; length++) codes += yd__probe_byte(file, at + length);
+        if (codes > 256) return false;
+        at += 17 + codes;
+    }
+    return at == end;
+}
+
 static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
 {
     bool has_frame = false, has_scan = false;
@@ -103,13 +124,15 @@ static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
         if (end > file->size) break;
         if (kind == YD__JPEG_EXIF && !has_scan && yd__probe_has(file, body, "Exif")) {
             yd__probe_exif(file, body + 6, end);
-        } else if (kind >= YD__JPEG_BASELINE && kind <= YD__JPEG_LAST_FRAME_KIND &&
-                   kind != YD__JPEG_HUFFMAN_TABLES && !has_frame) {
+        } else if (kind == YD__JPEG_HUFFMAN_TABLES) {
+            if (!yd__probe_jpeg_tables(file, body, end))
+                return YD__PROBE_REJECT(fault, "the JPEG has a damaged Huffman table");
+        } else if (kind >= YD__JPEG_BASELINE && kind <= YD__JPEG_LAST_FRAME_KIND && !has_frame) {
             if (!yd__probe_jpeg_frame(file, kind, body, fault)) return false;
             has_frame = true;
         } else if (kind == YD__JPEG_SCAN && has_frame && !has_scan) {
             /* Otherwise the file is cut, or a camera added to it: the walk goes on to tell. */
-            if (yd__probe_has(file, file->size - 2, "\xFF\xD9")) return true;
+            if (!file->is_in_memory && yd__probe_has(file, file->size - 2, "\xFF\xD9")) return true;
             has_scan = true;
         }
         at = end;
@@ -161,21 +184,96 @@ static bool yd__probe_bmp(yd__probe_file *file, yd__error *fault)
     return is_whole || YD__PROBE_REJECT(fault, "the BMP is cut short");
 }
 
+static bool yd__probe_webp(yd__probe_file *file, yd__error *fault)
+{
+    const uint64_t size = 8 + (uint64_t)yd__probe_number(file, 4, 4, false);
+    if (size > file->size) return YD__PROBE_REJECT(fault, "the WebP is cut short");
+    bool has_pixels = false;
+    for (uint64_t at = 12; at + 8 <= size && !file->error_code;) {
+        const uint64_t body = at + 8, end = body + yd__probe_number(file, at + 4, 4, false);
+        if (end > size) break;
+        if (yd__probe_has(file, at, "ANIM"))
+            return YD__PROBE_REJECT(fault, "an animated WebP; save one frame as a PNG");
+        if (yd__probe_has(file, at, "EXIF")) {
+            yd__probe_exif(file, yd__probe_has(file, body, "Exif") ? body + 6 : body, end);
+        } else if (yd__probe_has(file, at, "VP8 ") && !has_pixels) {
+            file->width = yd__probe_number(file, body + 6, 2, false) & YD__WEBP_SIDE_MASK;
+            file->height = yd__probe_number(file, body + 8, 2, false) & YD__WEBP_SIDE_MASK;
+            has_pixels = true;
+        } else if (yd__probe_has(file, at, "VP8L") && !has_pixels) {
+            const uint32_t sides = yd__probe_number(file, body + 1, 4, false);
+            file->width = 1 + (sides & YD__WEBP_SIDE_MASK);
+            file->height = 1 + (sides >> YD__WEBP_SIDE_BITS & YD__WEBP_SIDE_MASK);
+            has_pixels = true;
+        }
+        at = YD__ROUND_UP(end, 2);
+    }
+    return has_pixels || YD__PROBE_REJECT(fault, "a WebP without pixels");
+}
+
+static bool yd__probe_tiff(yd__probe_file *file, yd__error *fault)
+{
+    yd__tiff_header header = YD__ZERO;
+    if (!yd__tiff_probe(file->path, &header, fault)) return false;
+    file->width = header.width;
+    file->height = header.height;
+    file->orientation = header.orientation;
+    return true;
+}
+
 static bool yd__probe_name_format(yd__probe_file *file, yd__error *fault)
 {
     static const struct {
         int at;
-        const char *mark, *name;
-    } others[] = {{8, "WEBP", "WebP"},     {0, "II*", "TIFF or DNG"}, {0, "MM", "TIFF or DNG"},
-                  {0, "GIF8", "GIF"},      {0, "PF\n", "PFM"},        {0, "Pf\n", "PFM"},
-                  {4, "ftypavif", "AVIF"}, {4, "ftyphei", "HEIC"}};
-    for (int i = 0; i < YD__COUNT(others); i++)
-        if (yd__probe_has(file, (uint64_t)others[i].at, others[i].mark))
-            return YD__PROBE_REJECT(fault,
-                                    "its format is %s, which is not built in; convert it to JPEG "
-                                    "or PNG",
-                                    others[i].name);
-    return YD__PROBE_REJECT(fault, "not a JPEG, PNG or BMP image");
+        const char *mark, *name, *package;
+    } others[] = {{8, "WEBP", "WebP", "libwebp-dev"},
+                  {0, "II*", "TIFF", "libtiff-dev (4.5 or later)"},
+                  {0, "II+", "TIFF", "libtiff-dev (4.5 or later)"},
+                  {0, "MM", "TIFF", "libtiff-dev (4.5 or later)"},
+                  {0, "GIF8", "GIF", NULL},
+                  {0, "PF\n", "PFM", NULL},
+                  {0, "Pf\n", "PFM", NULL},
+                  {4, "ftypavif", "AVIF", NULL},
+                  {4, "ftyphei", "HEIC", NULL}};
+    for (int i = 0; i < YD__COUNT(others); i++) {
+        if (!yd__probe_has(file, (uint64_t)others[i].at, others[i].mark)) continue;
+        const char *package = others[i].package;
+        return YD__PROBE_REJECT(fault,
+                                "its format is %s, which is not built in; %s%s%sconvert it to JPEG "
+                                "or PNG",
+                                others[i].name, package ? "install " : "", package ? package : "",
+                                package ? " and build again, or " : "");
+    }
+    return YD__PROBE_REJECT(fault, "not a JPEG, PNG, BMP, WebP or TIFF image");
+}
+
+/* Only decoding tells the size. */
+static bool yd__probe_other(yd__probe_file *file, yd__error *fault)
+{
+    yd__picture picture = YD__ZERO;
+    if (yd__host_decode(file->path, &picture, fault) != YD__OK) return false;
+    if (!picture.pixels) return yd__probe_name_format(file, fault);
+    file->width = picture.size.width;
+    file->height = picture.size.height;
+    yd__picture_free(&picture);
+    return true;
+}
+
+yd__image_format yd__image_format_of(const void *bytes, size_t size)
+{
+    char start[YD__PROBE_MARK_BYTES] = YD__ZERO;
+    memcpy(start, bytes, YD__MIN(size, sizeof start));
+    if (memcmp(start, "\xFF\xD8\xFF", 3) == 0) return YD__IMAGE_JPEG;
+    if (memcmp(start, "\x89PNG\r\n\x1A\n", 8) == 0) return YD__IMAGE_PNG;
+    if (memcmp(start, "BM", 2) == 0) return YD__IMAGE_BMP;
+#ifdef YOLODIST_WEBP
+    if (memcmp(start, "RIFF", 4) == 0 && memcmp(start + 8, "WEBP", 4) == 0) return YD__IMAGE_WEBP;
+#endif
+#ifdef YOLODIST_TIFF
+    if (memcmp(start, "II*", 3) == 0 || memcmp(start, "II+", 3) == 0 || memcmp(start, "MM", 3) == 0)
+        return YD__IMAGE_TIFF;
+#endif
+    return YD__IMAGE_OTHER;
 }
 
 static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd__error *fault)
@@ -184,13 +282,19 @@ static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd__error
     if (file->size > YD__IMAGE_MAX_BYTES)
         return YD__PROBE_REJECT(fault, "the file is past the limit of %d bytes",
                                 YD__IMAGE_MAX_BYTES);
-    if (yd__probe_has(file, 0, "\xFF\xD8\xFF")) return yd__probe_jpeg(file, fault);
-    if (yd__probe_has(file, 0, "\x89PNG\r\n\x1A\n")) return yd__probe_png(file, fault);
-    if (yd__probe_has(file, 0, "BM")) return yd__probe_bmp(file, fault);
     probe->is_lfs_pointer = yd__probe_has(file, 0, "version https://git-lfs.");
     if (probe->is_lfs_pointer)
         return YD__PROBE_REJECT(fault, "a Git LFS pointer, not the image; run `git lfs pull`");
-    return yd__probe_name_format(file, fault);
+    uint8_t start[YD__PROBE_MARK_BYTES];
+    for (int i = 0; i < YD__COUNT(start); i++) start[i] = yd__probe_byte(file, (uint64_t)i);
+    switch (yd__image_format_of(start, sizeof start)) {
+    case YD__IMAGE_JPEG: return yd__probe_jpeg(file, fault);
+    case YD__IMAGE_PNG: return yd__probe_png(file, fault);
+    case YD__IMAGE_BMP: return yd__probe_bmp(file, fault);
+    case YD__IMAGE_WEBP: return yd__probe_webp(file, fault);
+    case YD__IMAGE_TIFF: return yd__probe_tiff(file, fault);
+    default: return yd__probe_other(file, fault);
+    }
 }
 
 static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__error *fault)
@@ -221,6 +325,8 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
 {
     memset(probe, 0, sizeof *probe);
     yd__probe_file file = YD__ZERO;
+    file.path = path;
+    file.window = file.storage;
     /* Opening a named pipe would otherwise wait for a writer. */
     file.descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (file.descriptor < 0) {
@@ -230,4 +336,14 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
     bool is_usable = yd__probe_open_file(&file, probe, fault);
     close(file.descriptor);
     return is_usable;
+}
+
+bool yd__probe_whole_jpeg(const void *bytes, size_t size)
+{
+    yd__probe_file file = YD__ZERO;
+    yd__error fault;
+    file.is_in_memory = true;
+    file.window = (const uint8_t *)bytes;
+    file.size = file.window_size = size;
+    return yd__probe_jpeg(&file, &fault);
 }

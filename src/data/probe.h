@@ -6,6 +6,19 @@
 
 enum { YD__IMAGE_MIN_SIDE = 10, YD__IMAGE_MAX_PIXELS = 1 << 28, YD__IMAGE_MAX_BYTES = 1 << 30 };
 
+/* Those that this build has a decoder for. */
+typedef enum yd__image_format {
+    YD__IMAGE_JPEG,
+    YD__IMAGE_PNG,
+    YD__IMAGE_BMP,
+    YD__IMAGE_WEBP,
+    YD__IMAGE_TIFF,
+    YD__IMAGE_OTHER
+} yd__image_format;
+
+/* From a file's first 12 bytes, or all of a shorter one. */
+YD__SHARED yd__image_format yd__image_format_of(const void *bytes, size_t size);
+
 typedef struct yd__probe {
     uint64_t file_bytes;
     int32_t width, height; /* upright */
@@ -16,5 +29,9 @@ typedef struct yd__probe {
 /* Reads the header and the end; all of the file only when that end is not the format's own.
  * When the image cannot be used, returns false and says why, without the path, in `fault`. */
 YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault);
+
+/* Whether all its segments are sound, those between scans too. stb_image before 2.28 writes out of
+ * bounds on some that are not. */
+YD__SHARED bool yd__probe_whole_jpeg(const void *bytes, size_t size);
 
 #endif

@@ -1,6 +1,6 @@
 #include "data/probe.h"
 #include "data/resize.h"
-#include "support/datasets.h"
+#include "support/samples.h"
 #include "support/test.h"
 
 #include <stdio.h>
@@ -73,7 +73,7 @@ TEST(picture_probe_names_what_it_cannot_use)
     const char *cases[][2] = {{"RIFF....WEBPVP8 ", "WebP"},
                               {"II*.....", "TIFF"},
                               {"GIF89a..", "GIF"},
-                              {"<html>", "not a JPEG, PNG or BMP"},
+                              {"<html>", "not a JPEG, PNG, BMP"},
                               {"", "empty"}};
     for (int i = 0; i < YD__COUNT(cases); i++) {
         CHECK(!probe_bytes(cases[i][0], strlen(cases[i][0])));
@@ -89,6 +89,88 @@ TEST(picture_probe_names_what_it_cannot_use)
     frame[0] = 0xC9;
     CHECK(!probe_bytes(jpeg.data, jpeg.size));
     CHECK_CONTAINS(test_error.text, "arithmetic");
+}
+
+static void check_sample(test_sample_kind kind, double tolerance)
+{
+    const uint8_t orange[] = {200, 100, 50}, blue[] = {10, 20, 250};
+    const test_bytes file = test_sample(kind);
+    yd__picture picture;
+    for (size_t size = 0; size < file.size; size++) CHECK(!probe_bytes(file.data, size));
+    CHECK_CONTAINS(test_error.text, "is cut short");
+    CHECK(probe_bytes(file.data, file.size) && probe.width == 12 && probe.height == 10);
+    CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &picture, &test_error));
+    for (int k = 0; k < 12 * 10 * 3; k++) {
+        const bool is_mark = kind >= TEST_LOSSLESS_WEBP && k / 3 % 12 < 4 && k / 3 / 12 < 2;
+        CHECK_NEAR(picture.pixels[k], (is_mark ? blue : orange)[k % 3], tolerance);
+    }
+    yd__picture_free(&picture);
+}
+
+TEST(picture_is_rgb_with_alpha_dropped)
+{
+    check_sample(TEST_PROGRESSIVE_JPEG, 1);
+    check_sample(TEST_RGBA_PNG, 0);
+    check_sample(TEST_PALETTE_PNG, 0);
+}
+
+TEST(picture_reads_webp_under_any_name)
+{
+#ifndef YOLODIST_WEBP
+    test_skip("needs libwebp");
+#endif
+    yd__picture picture;
+    check_sample(TEST_LOSSY_WEBP, 2);
+    check_sample(TEST_LOSSLESS_WEBP, 0);
+    test_bytes file = test_turn_webp(test_sample(TEST_LOSSLESS_WEBP), 6);
+    CHECK(probe_bytes(file.data, file.size) && probe.width == 10 && probe.height == 12);
+    CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &picture, &test_error));
+    CHECK(pixel_at(picture, 9, 3)[2] == 250 && pixel_at(picture, 0, 0)[2] == 50);
+    yd__picture_free(&picture);
+    memcpy(file.data + 12, "ANIM", 4);
+    CHECK(!probe_bytes(file.data, file.size));
+    CHECK_CONTAINS(test_error.text, "an animated WebP");
+}
+
+TEST(picture_reads_tiff_as_it_does_png)
+{
+#ifndef YOLODIST_TIFF
+    test_skip("needs libtiff");
+#endif
+    yd__picture stored = test_noise_picture(13, 10, 5), got, wanted;
+    test_write_png("stored.png", stored);
+    for (int orientation = 1; orientation <= 8; orientation++) {
+        const test_bytes file = test_encode_tiff(stored, orientation);
+        CHECK(probe_bytes(file.data, file.size));
+        CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &got, &test_error));
+        CHECK_OK(yd__picture_decode("stored.png", orientation, &wanted, &test_error));
+        CHECK(probe.width == wanted.size.width && got.size.width == wanted.size.width);
+        CHECK(!memcmp(got.pixels, wanted.pixels, yd__picture_bytes(stored.size)));
+        yd__picture_free(&got);
+        yd__picture_free(&wanted);
+    }
+    const test_bytes file = test_encode_tiff(stored, 1);
+    for (size_t size = 0; size < file.size; size++) CHECK(!probe_bytes(file.data, size));
+    CHECK_CONTAINS(test_error.text, "the TIFF is cut short");
+    file.data[10 + 2 * 12 + 8] = 32; /* bits in a channel */
+    CHECK(!probe_bytes(file.data, file.size));
+    CHECK_CONTAINS(test_error.text, "a TIFF with unusual numbers");
+}
+
+/* The probe stops at the first scan, so a later table is met only on decoding. */
+TEST(picture_refuses_a_huffman_table_of_too_many_codes)
+{
+    yd__picture picture;
+    const size_t size = test_sample(TEST_PROGRESSIVE_JPEG).size;
+    int tables = 0;
+    for (size_t at = 0; at + 1 < size; at++) {
+        uint8_t *bytes = test_sample(TEST_PROGRESSIVE_JPEG).data;
+        if (bytes[at] != 0xFF || bytes[at + 1] != 0xC4) continue;
+        memset(bytes + at + 12, 0xFE, 8);
+        CHECK_INT(probe_bytes(bytes, size), tables++ >= 2);
+        CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
+    }
+    CHECK(tables > 2);
 }
 
 TEST(picture_loaded_size_rounds_up_in_double)

@@ -1,0 +1,41 @@
+#include "data/host_decoder.h"
+
+#ifdef YOLODIST_DECODE_IMAGE
+
+#ifndef YOLODIST_FREE_IMAGE
+#error "YOLODIST_DECODE_IMAGE needs YOLODIST_FREE_IMAGE(pixels) too"
+#endif
+
+#include "base/file.h"
+#include "data/probe.h"
+
+#include <string.h>
+
+yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *err)
+{
+    yd__buffer file = YD__ZERO;
+    yd__size size = YD__ZERO;
+    unsigned char *pixels = NULL;
+    yd__status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
+    if (status == YD__OK)
+        pixels = YOLODIST_DECODE_IMAGE((const unsigned char *)file.data, file.size, &size.width,
+                                       &size.height);
+    yd__buffer_free(&file);
+    if (!pixels) return status;
+    if (size.width > 0 && size.height > 0) status = yd__picture_create(size, picture, err);
+    if (picture->pixels) memcpy(picture->pixels, pixels, yd__picture_bytes(size));
+    YOLODIST_FREE_IMAGE(pixels);
+    return status;
+}
+
+#else
+
+yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *err)
+{
+    (void)path;
+    (void)picture;
+    (void)err;
+    return YD__OK;
+}
+
+#endif

@@ -1,0 +1,10 @@
+/* The host program's own decoder, for formats that this build lacks. See docs/datasets.md. */
+#ifndef YD__DATA_HOST_DECODER_H
+#define YD__DATA_HOST_DECODER_H
+
+#include "data/picture.h"
+
+/* Fills an empty picture, or leaves it empty if there is no such decoder or it declines. */
+YD__SHARED yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *err);
+
+#endif

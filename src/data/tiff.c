@@ -1,0 +1,140 @@
+#include "data/tiff.h"
+
+#ifdef YOLODIST_TIFF
+
+#include "base/memory.h"
+#include "data/probe.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <tiffio.h>
+#include <unistd.h>
+
+/* Keeps the library from printing. */
+static int yd__tiff_hush(TIFF *tiff, void *user, const char *module, const char *format,
+                         va_list args)
+{
+    (void)tiff;
+    (void)user;
+    (void)module;
+    (void)format;
+    (void)args;
+    return 1;
+}
+
+static TIFF *yd__tiff_open(const char *path)
+{
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    TIFFOpenOptions *options = file >= 0 ? TIFFOpenOptionsAlloc() : NULL;
+    TIFF *tiff = NULL;
+    if (options) {
+        TIFFOpenOptionsSetMaxSingleMemAlloc(options, YD__IMAGE_MAX_BYTES);
+        TIFFOpenOptionsSetErrorHandlerExtR(options, yd__tiff_hush, NULL);
+        TIFFOpenOptionsSetWarningHandlerExtR(options, yd__tiff_hush, NULL);
+        tiff = TIFFFdOpenExt(file, path, "rm", options); /* a mapped file may raise SIGBUS */
+        TIFFOpenOptionsFree(options);
+    }
+    if (!tiff && file >= 0) close(file);
+    return tiff;
+}
+
+static bool yd__tiff_is_whole(TIFF *tiff)
+{
+    struct stat facts;
+    if (fstat(TIFFFileno(tiff), &facts) != 0) return false;
+    const uint64_t size = (uint64_t)facts.st_size;
+    const uint32_t pieces = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+    for (uint32_t i = 0; i < pieces; i++) {
+        const uint64_t start = TIFFGetStrileOffset(tiff, i),
+                       bytes = TIFFGetStrileByteCount(tiff, i);
+        if (bytes == 0 || start > size || bytes > size - start) return false;
+    }
+    return true;
+}
+
+/* Why the pixels cannot be had, or NULL. */
+static const char *yd__tiff_read_header(TIFF *tiff, yd__tiff_header *header)
+{
+    char reason[1024];
+    const uint8_t *dng_version = NULL;
+    uint16_t orientation = 0, number_format = 0;
+    TIFFRGBAImage reader;
+    TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &header->width);
+    TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &header->height);
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_ORIENTATION, &orientation);
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_SAMPLEFORMAT, &number_format);
+    header->orientation = orientation;
+    if (TIFFGetField(tiff, TIFFTAG_DNGVERSION, &dng_version)) /* the first page is a thumbnail */
+        return "its format is DNG, which is not built in; convert it to JPEG or PNG";
+    if (number_format != SAMPLEFORMAT_UINT || !TIFFRGBAImageBegin(&reader, tiff, 1, reason))
+        return "a TIFF with unusual numbers, colours or compression; save it again as an 8-bit "
+               "TIFF or a PNG";
+    TIFFRGBAImageEnd(&reader);
+    return yd__tiff_is_whole(tiff) ? NULL : "the TIFF is cut short";
+}
+
+bool yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *fault)
+{
+    TIFF *tiff = yd__tiff_open(path);
+    const char *reason =
+        tiff ? yd__tiff_read_header(tiff, header) : "the TIFF is cut short or damaged";
+    if (tiff) TIFFClose(tiff);
+    if (reason) yd__error_set(fault, "%s", reason);
+    return !reason;
+}
+
+/* The library blends with black unless it is told that this has been done. */
+static void yd__tiff_ignore_alpha(TIFF *tiff)
+{
+    uint16_t count = 0, *kinds = NULL;
+    if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count > 0)
+        kinds[0] = EXTRASAMPLE_ASSOCALPHA;
+}
+
+static yd__status yd__tiff_read_pixels(TIFF *tiff, yd__picture *picture, yd__error *err)
+{
+    yd__tiff_header header = YD__ZERO;
+    if (yd__tiff_read_header(tiff, &header)) return YD__OK;
+    const uint64_t count = (uint64_t)header.width * header.height;
+    if (count == 0 || count > YD__IMAGE_MAX_PIXELS) return YD__OK;
+    uint32_t *words = (uint32_t *)yd__alloc((size_t)count, sizeof *words);
+    if (!words) return YD__FAIL_MEMORY(err);
+    yd__tiff_ignore_alpha(tiff);
+    const yd__size size = {(int)header.width, (int)header.height};
+    yd__status status = YD__OK;
+    if (TIFFReadRGBAImageOriented(tiff, header.width, header.height, words, header.orientation, 1))
+        status = yd__picture_create(size, picture, err);
+    for (size_t i = 0; picture->pixels && i < count; i++)
+        for (int k = 0; k < 3; k++) picture->pixels[3 * i + k] = (uint8_t)(words[i] >> 8 * k);
+    yd__free(words);
+    return status;
+}
+
+yd__status yd__tiff_decode(const char *path, yd__picture *picture, yd__error *err)
+{
+    TIFF *tiff = yd__tiff_open(path);
+    if (!tiff) return YD__OK;
+    const yd__status status = yd__tiff_read_pixels(tiff, picture, err);
+    TIFFClose(tiff);
+    return status;
+}
+
+#else
+
+bool yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *fault)
+{
+    (void)path;
+    (void)header;
+    yd__error_set(fault, "this build has no libtiff");
+    return false;
+}
+
+yd__status yd__tiff_decode(const char *path, yd__picture *picture, yd__error *err)
+{
+    (void)path;
+    (void)picture;
+    (void)err;
+    return YD__OK;
+}
+
+#endif
