@@ -3,14 +3,19 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "data/coco.h"
 #include "data/path.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #define YD__CONFIG_KEYS "a data YAML has the keys `train`, `val` and `names`"
 
 typedef struct yd__config_reader {
     const char *path;
+    const yd__builtin_data *builtin; /* or NULL */
     const yd__value *root;
     const char *yaml_folder;
     const char *bases[2]; /* `path:` as seen from the YAML's folder, and from the working one */
@@ -58,6 +63,9 @@ static yd__status yd__config_read_names(const yd__config_reader *reader, yd__dat
                         "%s:%d: `names` must be a list such as [cat, dog], or lines such as "
                         "`0: cat`, with a blank after the colon",
                         reader->path, names->line);
+    if (names->count > YD__DATA_MAX_CLASSES)
+        return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: `names` is past the limit of %d classes",
+                        reader->path, names->line, YD__DATA_MAX_CLASSES);
     config->class_count = names->count;
     config->names = YD__ARENA_NEW(reader->arena, const char *, names->count);
     if (!config->names) return YD__FAIL_MEMORY(err);
@@ -84,6 +92,9 @@ static yd__status yd__config_check_path(const yd__config_reader *reader, const c
     if (!yd__config_is_word(value))
         return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: `%s` holds something that is not a path",
                         reader->path, value->line, key);
+    if (value->length >= PATH_MAX)
+        return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: the path in `%s` is past the limit of %d bytes",
+                        reader->path, value->line, key, PATH_MAX - 1);
     size_t length = value->kind == YD__VALUE_TEXT ? value->length : 0;
     for (size_t i = 0; i < length; i++)
         if ((unsigned char)value->text[i] < ' ' || value->text[i] == 0x7F)
@@ -101,10 +112,26 @@ static yd__status yd__config_read_bases(yd__config_reader *reader, yd__error *er
     bool given = !yd__value_is_absent(base) && !(base->kind == YD__VALUE_TEXT && !base->length);
     if (given) YD__TRY(yd__config_check_path(reader, "path", base, err));
     const char *written = given ? base->text : ".";
-    reader->yaml_folder = yd__path_absolute(arena, yd__path_folder(arena, reader->path));
+    reader->yaml_folder =
+        yd__path_absolute(arena, reader->builtin ? "." : yd__path_folder(arena, reader->path));
     reader->bases[0] = yd__data_path(arena, reader->yaml_folder, written);
     reader->bases[1] = yd__data_path(arena, yd__path_absolute(arena, "."), written);
     return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static const char *yd__config_missing(const yd__config_reader *reader, const yd__value *entry,
+                                      const char *split, const char *tried)
+{
+    if (reader->builtin)
+        return yd__arena_format(reader->arena,
+                                "the `%s` images of the built-in %s are not at %s. %s", split,
+                                reader->builtin->name, tried, reader->builtin->advice);
+    const bool has_download = !yd__value_is_absent(yd__value_get(reader->root, "download"));
+    return yd__arena_format(reader->arena, "%s:%d: the `%s` images are not found; tried %s. %s",
+                            reader->path, entry->line, split, tried,
+                            has_download
+                                ? "`download` is never run: fetch the data, or correct `path`"
+                                : "Correct that entry, or `path`");
 }
 
 /* The first place at which `entry` exists. Failing that, NULL, and `sources` gets a problem. */
@@ -134,12 +161,9 @@ static const char *yd__config_find(const yd__config_reader *reader, const yd__va
         if (first == i) tried = yd__arena_format(arena, "%s%s%s", tried, i ? ", " : "", places[i]);
     }
     if (arena->failed) return NULL;
-    bool has_download = !yd__value_is_absent(yd__value_get(reader->root, "download"));
-    sources->problem =
-        yd__arena_format(arena, "%s:%d: the `%s` images are not found; tried %s. %s", reader->path,
-                         entry->line, sources->name, tried,
-                         has_download ? "`download` is never run: fetch the data, or correct `path`"
-                                      : "Correct that entry, or `path`");
+    sources->missing[sources->missing_count++] =
+        yd__config_missing(reader, entry, sources->name, tried);
+    sources->problem = sources->missing[0];
     return NULL;
 }
 
@@ -157,14 +181,37 @@ static yd__status yd__config_read_split(const yd__config_reader *reader, const c
         return sources->problem ? YD__OK : YD__FAIL_MEMORY(err);
     }
     int count = is_list ? value->count : 1;
+    if (count > YD__DATA_MAX_SOURCES)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s:%d: `%s` is past the limit of %d entries; list images in a .txt file",
+                        reader->path, value->line, name, YD__DATA_MAX_SOURCES);
     sources->paths = YD__ARENA_NEW(reader->arena, const char *, count);
-    for (int i = 0; i < count && !sources->problem && !reader->arena->failed; i++) {
+    sources->missing = YD__ARENA_NEW(reader->arena, const char *, count);
+    for (int i = 0; i < count && !reader->arena->failed; i++) {
         const yd__value *entry = is_list ? value->items[i] : value;
         YD__TRY(yd__config_check_path(reader, name, entry, err));
         const char *found = yd__config_find(reader, entry, sources);
         if (found) sources->paths[sources->count++] = found;
     }
     return reader->arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static yd__status yd__config_parse(yd__config_reader *reader, yd__value **root, yd__error *err)
+{
+    const char *path = reader->path, *name = yd__path_name(path);
+    if (access(path, F_OK) == 0 || errno != ENOENT)
+        return yd__yaml_read(path, reader->arena, reader->log, root, err);
+    reader->builtin = yd__builtin_data_named(name);
+    if (!reader->builtin)
+        return YD__FAIL(err, YD__ERR_IO,
+                        "cannot open %s: no such file; built in are coco128.yaml and coco.yaml",
+                        path);
+    /* Any other folder than YOLOv5's may be a slip in the path to an edited copy. */
+    const bool is_usual = name == path || (yd__starts_with(path, "data/") && name == path + 5);
+    yd__say(reader->log, is_usual ? YD__LOG_INFO : YD__LOG_WARNING,
+            "%s does not exist; using the built-in %s", path, name);
+    return yd__yaml_parse(reader->builtin->yaml, strlen(reader->builtin->yaml), name, reader->arena,
+                          reader->log, root, err);
 }
 
 static yd__status yd__config_read_root(yd__config_reader *reader, yd__error *err)
@@ -174,7 +221,7 @@ static yd__status yd__config_read_root(yd__config_reader *reader, yd__error *err
         return YD__FAIL(err, YD__ERR_INPUT, "%s is a folder, not a data YAML; " YD__CONFIG_KEYS,
                         path);
     yd__value *root = NULL;
-    YD__TRY(yd__yaml_read(path, reader->arena, reader->log, &root, err));
+    YD__TRY(yd__config_parse(reader, &root, err));
     if (!yd__value_is(root, YD__VALUE_MAP))
         return YD__FAIL(err, YD__ERR_INPUT, "%s holds no keys; " YD__CONFIG_KEYS, path);
     const yd__value *keypoints = yd__value_get(root, "kpt_shape");
@@ -187,8 +234,8 @@ static yd__status yd__config_read_root(yd__config_reader *reader, yd__error *err
     return YD__OK;
 }
 
-yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
-                                const yd__log *log, yd__data_config *config, yd__error *err)
+yd__status yd__data_config_survey(const char *path, bool single_class, yd__arena *arena,
+                                  const yd__log *log, yd__data_config *config, yd__error *err)
 {
     static const char *const split_names[YD__DATA_SPLITS] = {"train", "val", "test"};
     memset(config, 0, sizeof *config);
@@ -205,6 +252,13 @@ yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *
     YD__TRY(yd__config_read_bases(&reader, err));
     for (int i = 0; i < YD__DATA_SPLITS; i++)
         YD__TRY(yd__config_read_split(&reader, split_names[i], &config->splits[i], err));
+    return YD__OK;
+}
+
+yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
+                                const yd__log *log, yd__data_config *config, yd__error *err)
+{
+    YD__TRY(yd__data_config_survey(path, single_class, arena, log, config, err));
     const char *problem = config->splits[YD__DATA_VAL].problem;
     return problem ? YD__FAIL(err, YD__ERR_INPUT, "%s", problem) : YD__OK;
 }

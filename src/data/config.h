@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 
+enum { YD__DATA_MAX_CLASSES = 65536, YD__DATA_MAX_SOURCES = 65536 };
+
 typedef enum yd__data_split {
     YD__DATA_TRAIN,
     YD__DATA_VAL,
@@ -17,7 +19,9 @@ typedef struct yd__data_sources {
     const char *name;   /* the split's key */
     const char **paths; /* absolute, of folders and image lists */
     int count;
-    const char *problem; /* why the split cannot be used, or NULL. Scanning it reports this */
+    const char *problem;  /* why the split cannot be used, or NULL. Scanning it reports this */
+    const char **missing; /* such a reason for each entry that is not on disk */
+    int missing_count;
 } yd__data_sources;
 
 typedef struct yd__data_config {
@@ -28,9 +32,14 @@ typedef struct yd__data_config {
     yd__data_sources splits[YD__DATA_SPLITS];
 } yd__data_config;
 
-/* All that `config` points to lives in `arena`. Of the splits, only `val` has to be on disk. */
+/* Reads the file or, when there is none, the built-in dataset of that base name. All that `config`
+ * points to lives in `arena`. Of the splits, only `val` has to be on disk. */
 YD__SHARED yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
                                            const yd__log *log, yd__data_config *config,
                                            yd__error *err);
+/* The same, but no split has to be on disk. */
+YD__SHARED yd__status yd__data_config_survey(const char *path, bool single_class, yd__arena *arena,
+                                             const yd__log *log, yd__data_config *config,
+                                             yd__error *err);
 
 #endif

@@ -13,6 +13,7 @@
 #include "data/label_file.h"
 #include "data/listing.h"
 #include "data/path.h"
+#include "data/picture.h"
 #include "data/probe.h"
 #include "dist/machine.h"
 #include "dist/split.h"
@@ -22,10 +23,10 @@
 enum { YD__SCAN_TASKS = 64, YD__SCAN_TASK_IMAGES = 16 };
 
 /* Followed by the labels, their counts of corners, the corners, and then the messages, each with
- * its end mark. */
+ * a letter for its level before it and an end mark after. */
 typedef struct yd__scan_report {
     uint64_t file_bytes, message_bytes;
-    int32_t status; /* of a refusal, which is the last message; the others are warnings */
+    int32_t status; /* of a refusal, which is the last message */
     int32_t width, height, orientation;
     int32_t label_count, corner_count, repeats;
     bool is_usable, has_label_file, has_polygons;
@@ -35,6 +36,7 @@ typedef struct yd__scan {
     const yd__data_config *config;
     const yd__scan_settings *settings;
     const yd__log *log;
+    bool is_check;
     yd__dataset *dataset;
     size_t label_capacity, start_capacity, corner_capacity;
     yd__listing listing;
@@ -50,24 +52,66 @@ typedef struct yd__scan {
 
 static void yd__scan_note(void *messages, yd__log_level level, const char *line)
 {
-    (void)level;
-    yd__buffer_append((yd__buffer *)messages, line, strlen(line) + 1);
+    yd__buffer_format((yd__buffer *)messages, "%c%s%c", level == YD__LOG_ERROR ? 'E' : 'W', line,
+                      '\0');
 }
 
-static yd__status yd__scan_examine(const yd__data_config *config, const char *path,
-                                   yd__arena *arena, const yd__log *log, yd__scan_report *report,
-                                   yd__label_file *file, yd__error *err)
+/* A check logs a refusal and goes on. */
+static yd__status yd__scan_weigh(const yd__scan *scan, yd__status status, const yd__log *log,
+                                 bool *is_usable, const yd__error *err)
 {
-    yd__probe probe;
-    if (!yd__probe_image(path, &probe, err)) {
-        yd__error_prefix(err, "%s", path);
-        if (probe.is_lfs_pointer) return YD__ERR_INPUT;
-        YD__WARN(log, "%s; image skipped", err->text);
-        return YD__OK;
-    }
+    if (status != YD__OK) *is_usable = false;
+    if (status == YD__OK || status == YD__ERR_MEMORY || !scan->is_check) return status;
+    yd__say(log, YD__LOG_ERROR, "%s", err->text);
+    return YD__OK;
+}
+
+static yd__status yd__scan_probe(const yd__scan *scan, int index, const yd__log *log,
+                                 yd__probe *probe, bool *is_usable, yd__error *err)
+{
+    const yd__listing *listing = &scan->listing;
+    *is_usable = yd__probe_image(listing->paths[index], probe, err);
+    if (*is_usable) return YD__OK;
+    yd__error_prefix(err, "%s", listing->paths[index]);
+    if (listing->origins && listing->origins[index].list)
+        yd__error_prefix(err, "%s:%d", listing->origins[index].list, listing->origins[index].line);
+    if (probe->is_lfs_pointer) return YD__ERR_INPUT;
+    YD__WARN(log, "%s; image skipped", err->text);
+    return YD__OK;
+}
+
+static yd__status yd__scan_labels(const yd__scan *scan, const char *path, yd__arena *arena,
+                                  const yd__log *log, yd__label_file *file, yd__error *err)
+{
     const char *label_path = yd__label_path(arena, path);
     if (!label_path) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__label_file_read(label_path, config, arena, log, file, err));
+    return scan->is_check ? yd__label_file_check(label_path, scan->config, arena, log, file, err)
+                          : yd__label_file_read(label_path, scan->config, arena, log, file, err);
+}
+
+static yd__status yd__scan_try_decoding(const char *path, yd__error *err)
+{
+    yd__picture picture;
+    const yd__status status = yd__picture_decode(path, 1, &picture, err);
+    yd__picture_free(&picture);
+    return status;
+}
+
+static yd__status yd__scan_examine(const yd__scan *scan, int index, yd__arena *arena,
+                                   const yd__log *log, yd__scan_report *report,
+                                   yd__label_file *file, yd__error *err)
+{
+    const char *path = scan->listing.paths[index];
+    bool *is_usable = &report->is_usable;
+    yd__probe probe;
+    YD__TRY(yd__scan_weigh(scan, yd__scan_probe(scan, index, log, &probe, is_usable, err), log,
+                           is_usable, err));
+    if (!*is_usable) return YD__OK;
+    YD__TRY(yd__scan_weigh(scan, yd__scan_labels(scan, path, arena, log, file, err), log, is_usable,
+                           err));
+    if (file->state == YD__LABEL_FILE_BAD) *is_usable = false;
+    if (scan->is_check && *is_usable)
+        YD__TRY(yd__scan_weigh(scan, yd__scan_try_decoding(path, err), log, is_usable, err));
     report->file_bytes = probe.file_bytes;
     report->width = probe.width;
     report->height = probe.height;
@@ -75,7 +119,6 @@ static yd__status yd__scan_examine(const yd__data_config *config, const char *pa
     report->label_count = file->count;
     report->corner_count = file->corner_count;
     report->repeats = file->repeats;
-    report->is_usable = file->state != YD__LABEL_FILE_BAD;
     report->has_label_file = file->state == YD__LABEL_FILE_READ;
     report->has_polygons = file->has_polygons;
     return YD__OK;
@@ -91,13 +134,13 @@ static void yd__scan_task(void *context, int task, int thread)
     yd__slice images = yd__batch_split(scan->share.count, task, YD__SCAN_TASKS);
     out->size = 0;
     for (int i = 0; i < images.count; i++) {
-        const char *path = scan->listing.paths[scan->share.first + images.first + i];
+        const int index = scan->share.first + images.first + i;
         yd__scan_report report;
         memset(&report, 0, sizeof report); /* its padding is sent too */
         yd__label_file file = {YD__LABEL_FILE_ABSENT, NULL, 0, 0, false, NULL, NULL, 0};
         yd__error err;
         messages.size = 0;
-        report.status = yd__scan_examine(scan->config, path, &arena, &log, &report, &file, &err);
+        report.status = yd__scan_examine(scan, index, &arena, &log, &report, &file, &err);
         if (report.status != YD__OK) yd__scan_note(&messages, YD__LOG_ERROR, err.text);
         report.message_bytes = messages.size;
         yd__buffer_append(out, &report, sizeof report);
@@ -186,10 +229,11 @@ static yd__status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd__err
         const char *labels = at + sizeof report, *message = at + before_messages;
         at = message + report.message_bytes;
         for (const char *next = NULL; message < at; message = next) {
+            const yd__log_level level = *message++ == 'E' ? YD__LOG_ERROR : YD__LOG_WARNING;
             next = message + strlen(message) + 1;
             if (next >= at && report.status != YD__OK)
                 return YD__FAIL(err, (yd__status)report.status, "%s", message);
-            YD__WARN(scan->log, "%s", message);
+            yd__say(scan->log, level, "%s", message);
         }
         if (report.is_usable)
             YD__TRY(
@@ -302,7 +346,7 @@ static yd__status yd__scan_conclude(yd__scan *scan, yd__error *err)
     if (dataset->image_count == 0)
         return YD__FAIL(err, YD__ERR_INPUT,
                         "no `%s` image can be used: all %d were skipped, %s first, for the "
-                        "reasons in the warnings",
+                        "reasons above",
                         dataset->name, scan->skipped, scan->listing.paths[0]);
     if (dataset->label_count > 0) return YD__OK;
 
@@ -332,12 +376,13 @@ static yd__status yd__scan_run(yd__scan *scan, yd__error *err)
     return yd__scan_conclude(scan, err);
 }
 
-yd__status yd__dataset_scan(const yd__data_config *config, const yd__scan_settings *settings,
-                            yd__dataset **dataset, yd__error *err)
+static yd__status yd__scan_split(const yd__data_config *config, const yd__scan_settings *settings,
+                                 bool is_check, yd__dataset **dataset, yd__error *err)
 {
     yd__scan scan = YD__ZERO;
     scan.config = config;
     scan.settings = settings;
+    scan.is_check = is_check;
     scan.log = yd__group_rank(settings->group) == 0 ? settings->log : NULL;
     scan.dataset = YD__NEW(yd__dataset, 1);
     yd__status status = scan.dataset ? yd__scan_run(&scan, err) : YD__FAIL_MEMORY(err);
@@ -350,6 +395,18 @@ yd__status yd__dataset_scan(const yd__data_config *config, const yd__scan_settin
     if (status != YD__OK) yd__dataset_free(scan.dataset);
     *dataset = status == YD__OK ? scan.dataset : NULL;
     return status;
+}
+
+yd__status yd__dataset_scan(const yd__data_config *config, const yd__scan_settings *settings,
+                            yd__dataset **dataset, yd__error *err)
+{
+    return yd__scan_split(config, settings, false, dataset, err);
+}
+
+yd__status yd__dataset_check(const yd__data_config *config, const yd__scan_settings *settings,
+                             yd__dataset **dataset, yd__error *err)
+{
+    return yd__scan_split(config, settings, true, dataset, err);
 }
 
 void yd__dataset_free(yd__dataset *dataset)

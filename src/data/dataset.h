@@ -39,6 +39,11 @@ typedef struct yd__scan_settings {
 YD__SHARED yd__status yd__dataset_scan(const yd__data_config *config,
                                        const yd__scan_settings *settings, yd__dataset **dataset,
                                        yd__error *err);
+/* The same, but it also decodes every image, names every bad row, and goes on after a file that
+ * would be refused, which it sends to the log as an error. */
+YD__SHARED yd__status yd__dataset_check(const yd__data_config *config,
+                                        const yd__scan_settings *settings, yd__dataset **dataset,
+                                        yd__error *err);
 YD__SHARED void yd__dataset_free(yd__dataset *dataset); /* accepts NULL */
 
 #endif

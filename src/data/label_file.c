@@ -11,7 +11,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { YD__LABEL_FILE_MAX_BYTES = 256 << 20, YD__LABEL_BOX_FIELDS = 5, YD__LABEL_SHOWN_BYTES = 40 };
+enum {
+    YD__LABEL_FILE_MAX_BYTES = 256 << 20,
+    YD__LABEL_FILE_MAX_ROWS = 1000000,
+    YD__LABEL_BOX_FIELDS = 5,
+    YD__LABEL_SHOWN_BYTES = 40
+};
 
 /* In single precision, as YOLOv5 reads and compares them. */
 typedef struct yd__label_row {
@@ -22,6 +27,15 @@ typedef struct yd__label_row {
     size_t first_corner; /* among those of the file */
     int corner_count;
 } yd__label_row;
+
+typedef struct yd__label_reader {
+    const char *path;
+    const yd__data_config *config;
+    const yd__log *log;
+    bool names_every_fault;
+    yd__buffer text, rows, corners; /* yd__label_rows, and their yd__points */
+    bool is_bad;
+} yd__label_reader;
 
 static bool yd__label_reject_token(const char *token, size_t length, yd__error *fault)
 {
@@ -136,54 +150,87 @@ static void yd__label_mark_repeats(yd__label_row *rows, size_t count)
     qsort(rows, count, sizeof *rows, yd__label_by_line);
 }
 
-static yd__status yd__label_keep_rows(const char *path, yd__label_row *rows, size_t count,
-                                      const yd__data_config *config, const yd__log *log,
-                                      yd__label_file *file, yd__error *err)
+static yd__status yd__label_check_classes(yd__label_reader *reader, const yd__label_row *rows,
+                                          size_t count, yd__error *err)
 {
-    yd__label_mark_repeats(rows, count);
+    const yd__data_config *config = reader->config;
+    /* Training skips a file with a bad row, whatever its classes. */
+    const yd__log_level level = reader->is_bad ? YD__LOG_WARNING : YD__LOG_ERROR;
+    for (const yd__label_row *row = rows; row < rows + count && !config->single_class; row++) {
+        if (row->values[0] < (float)config->class_count) continue;
+        yd__error_set(err,
+                      "%s:%d: class %.8g is not in %s, whose `names` gives the classes 0 to %d; "
+                      "correct the row, or add the name",
+                      reader->path, row->line, (double)row->values[0], config->path,
+                      config->class_count - 1);
+        if (!reader->names_every_fault) return YD__ERR_INPUT;
+        yd__say(reader->log, level, "%s", err->text);
+        reader->is_bad = true;
+    }
+    return YD__OK;
+}
+
+static yd__status yd__label_keep_rows(const yd__label_reader *reader, const yd__label_row *rows,
+                                      size_t count, yd__arena *arena, yd__label_file *file,
+                                      yd__error *err)
+{
+    file->labels = YD__ARENA_NEW(arena, yd__label, count);
+    file->corner_counts = YD__ARENA_NEW(arena, int32_t, count);
+    file->corners = (yd__point *)yd__arena_alloc(arena, reader->corners.size, 1);
+    if (!file->labels || !file->corner_counts || !file->corners) return YD__FAIL_MEMORY(err);
     for (const yd__label_row *row = rows; row < rows + count; row++) {
-        if (!config->single_class && row->values[0] >= (float)config->class_count)
-            return YD__FAIL(err, YD__ERR_INPUT,
-                            "%s:%d: class %.8g is not in %s, whose `names` gives the classes 0 to "
-                            "%d; correct the row, or add the name",
-                            path, row->line, (double)row->values[0], config->path,
-                            config->class_count - 1);
-        if (row->repeated_line) {
-            YD__WARN(log, "%s:%d: repeats line %d; row skipped", path, row->line,
-                     row->repeated_line);
-            file->repeats++;
-            continue;
-        }
-        yd__label label = {config->single_class ? 0 : (int32_t)row->values[0], row->values[1],
-                           row->values[2], row->values[3], row->values[4]};
-        /* Rows are in the file's order, so this only closes the gaps that repeats leave. */
-        memmove(file->corners + file->corner_count, file->corners + row->first_corner,
-                row->corner_count * sizeof(yd__point));
+        if (row->repeated_line) continue;
+        yd__label label = {reader->config->single_class ? 0 : (int32_t)row->values[0],
+                           row->values[1], row->values[2], row->values[3], row->values[4]};
+        memcpy(file->corners + file->corner_count,
+               reader->corners.data + row->first_corner * sizeof(yd__point),
+               row->corner_count * sizeof(yd__point));
         file->corner_count += row->corner_count;
         file->corner_counts[file->count] = row->corner_count;
         file->labels[file->count++] = label;
         file->has_polygons |= row->is_polygon;
     }
+    file->repeats = (int)count - file->count;
     return YD__OK;
 }
 
-/* Appends yd__label_rows to `rows`, or warns of the first bad one. */
-static bool yd__label_parse_rows(const char *path, const yd__buffer *text, const yd__log *log,
-                                 yd__buffer *rows, yd__buffer *corners)
+/* Collects the good rows, and warns of the bad. */
+static yd__status yd__label_parse_rows(yd__label_reader *reader, yd__error *err)
 {
-    yd__lines lines = yd__lines_of(text->data, text->size);
-    while (yd__lines_advance(&lines)) {
+    yd__lines lines = yd__lines_of(reader->text.data, reader->text.size);
+    for (int count = 0; yd__lines_advance(&lines); count++) {
         yd__label_row row = YD__ZERO;
         yd__error fault;
-        if (!yd__label_split_row(&lines, &row, corners, &fault) ||
-            !yd__label_check_row(&row, &fault)) {
-            YD__WARN(log, "%s:%d: %s; image skipped", path, lines.number, fault.text);
-            return false;
-        }
+        if (count == YD__LABEL_FILE_MAX_ROWS)
+            return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: past the limit of %d rows for one image",
+                            reader->path, lines.number, YD__LABEL_FILE_MAX_ROWS);
         row.line = lines.number;
-        yd__buffer_append(rows, &row, sizeof row);
+        if (yd__label_split_row(&lines, &row, &reader->corners, &fault) &&
+            yd__label_check_row(&row, &fault)) {
+            yd__buffer_append(&reader->rows, &row, sizeof row);
+            continue;
+        }
+        YD__WARN(reader->log, "%s:%d: %s; image skipped", reader->path, lines.number, fault.text);
+        reader->is_bad = true;
+        if (!reader->names_every_fault) break;
     }
-    return true;
+    return reader->rows.failed || reader->corners.failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static yd__status yd__label_parse(yd__label_reader *reader, yd__arena *arena, yd__label_file *file,
+                                  yd__error *err)
+{
+    YD__TRY(yd__label_parse_rows(reader, err));
+    yd__label_row *rows = (yd__label_row *)(void *)reader->rows.data;
+    const size_t count = reader->rows.size / sizeof *rows;
+    if (count == 0 || (reader->is_bad && !reader->names_every_fault)) return YD__OK;
+    YD__TRY(yd__label_check_classes(reader, rows, count, err));
+    yd__label_mark_repeats(rows, count);
+    for (const yd__label_row *row = rows; row < rows + count; row++)
+        if (row->repeated_line)
+            YD__WARN(reader->log, "%s:%d: repeats line %d; row skipped", reader->path, row->line,
+                     row->repeated_line);
+    return reader->is_bad ? YD__OK : yd__label_keep_rows(reader, rows, count, arena, file, err);
 }
 
 /* A broken link or a closed folder hides labels, and so does not mean background. */
@@ -193,32 +240,36 @@ static bool yd__label_is_absent(const char *path)
     return lstat(path, &facts) != 0 && (errno == ENOENT || errno == ENOTDIR);
 }
 
+static yd__status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd__label_file *file,
+                                 yd__error *err)
+{
+    memset(file, 0, sizeof *file);
+    yd__status status = yd__file_read(reader->path, YD__LABEL_FILE_MAX_BYTES, &reader->text, err);
+    if (status == YD__ERR_IO) {
+        file->state = YD__LABEL_FILE_ABSENT;
+        reader->is_bad = !yd__label_is_absent(reader->path);
+        if (reader->is_bad) YD__WARN(reader->log, "%s; image skipped", err->text);
+        status = YD__OK;
+    } else if (status == YD__OK) {
+        status = yd__label_parse(reader, arena, file, err);
+    }
+    if (reader->is_bad) file->state = YD__LABEL_FILE_BAD;
+    yd__buffer_free(&reader->corners);
+    yd__buffer_free(&reader->rows);
+    yd__buffer_free(&reader->text);
+    return status;
+}
+
 yd__status yd__label_file_read(const char *path, const yd__data_config *config, yd__arena *arena,
                                const yd__log *log, yd__label_file *file, yd__error *err)
 {
-    memset(file, 0, sizeof *file);
-    yd__buffer text = YD__ZERO, rows = YD__ZERO, corners = YD__ZERO;
-    yd__status status = yd__file_read(path, YD__LABEL_FILE_MAX_BYTES, &text, err);
-    if (status == YD__ERR_IO) {
-        file->state = yd__label_is_absent(path) ? YD__LABEL_FILE_ABSENT : YD__LABEL_FILE_BAD;
-        if (file->state == YD__LABEL_FILE_BAD) YD__WARN(log, "%s; image skipped", err->text);
-        status = YD__OK;
-    } else if (status == YD__OK && !yd__label_parse_rows(path, &text, log, &rows, &corners)) {
-        file->state = YD__LABEL_FILE_BAD;
-    } else if (status == YD__OK && (rows.size > 0 || rows.failed)) {
-        size_t count = rows.size / sizeof(yd__label_row);
-        file->labels = YD__ARENA_NEW(arena, yd__label, count);
-        file->corner_counts = YD__ARENA_NEW(arena, int32_t, count);
-        file->corners = (yd__point *)yd__arena_alloc(arena, corners.size, 1);
-        if (file->corners && corners.size > 0) memcpy(file->corners, corners.data, corners.size);
-        status =
-            file->labels && file->corner_counts && file->corners && !rows.failed && !corners.failed
-                ? yd__label_keep_rows(path, (yd__label_row *)(void *)rows.data, count, config, log,
-                                      file, err)
-                : YD__FAIL_MEMORY(err);
-    }
-    yd__buffer_free(&corners);
-    yd__buffer_free(&rows);
-    yd__buffer_free(&text);
-    return status;
+    yd__label_reader reader = {path, config, log, false, YD__ZERO, YD__ZERO, YD__ZERO, false};
+    return yd__label_read(&reader, arena, file, err);
+}
+
+yd__status yd__label_file_check(const char *path, const yd__data_config *config, yd__arena *arena,
+                                const yd__log *log, yd__label_file *file, yd__error *err)
+{
+    yd__label_reader reader = {path, config, log, true, YD__ZERO, YD__ZERO, YD__ZERO, false};
+    return yd__label_read(&reader, arena, file, err);
 }

@@ -26,5 +26,10 @@ typedef struct yd__label_file {
 YD__SHARED yd__status yd__label_file_read(const char *path, const yd__data_config *config,
                                           yd__arena *arena, const yd__log *log,
                                           yd__label_file *file, yd__error *err);
+/* The same, but names every bad row and not only the first. A class that would be refused is sent
+ * to the log as an error, and makes the file bad. */
+YD__SHARED yd__status yd__label_file_check(const char *path, const yd__data_config *config,
+                                           yd__arena *arena, const yd__log *log,
+                                           yd__label_file *file, yd__error *err);
 
 #endif

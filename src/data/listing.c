@@ -5,14 +5,23 @@
 #include "data/lines.h"
 #include "data/path.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 enum { YD__LISTING_MAX_IMAGES = 100000000, YD__LISTING_MAX_LIST_BYTES = 2000000000 };
 
+typedef struct yd__listing_entry {
+    const char *path;
+    yd__listing_origin origin;
+} yd__listing_entry;
+
 typedef struct yd__lister {
-    yd__listing *listing;
+    yd__listing_entry *entries;
+    size_t capacity;
+    int count;
+    bool has_lists;
     yd__arena *arena;
     yd__arena scratch;
     const yd__log *log;
@@ -26,26 +35,41 @@ typedef struct yd__listing_trail {
 
 static bool yd__listing_has_image_suffix(const char *path)
 {
-    static const char *const suffixes[] = {"jpg", "jpeg", "png",  "bmp",  "dng",
-                                           "mpo", "tif",  "tiff", "webp", "pfm"};
+    static const char *const suffixes[] = {"jpg",
+                                           "jpeg",
+                                           "png",
+                                           "bmp",
+                                           "dng",
+                                           "mpo",
+                                           "tif",
+                                           "tiff",
+                                           "webp",
+                                           "pfm",
+#ifdef YOLODIST_IMAGE_SUFFIXES
+                                           YOLODIST_IMAGE_SUFFIXES
+#endif
+    };
     const char *dot = strrchr(path, '.');
     for (int i = 0; dot && i < YD__COUNT(suffixes); i++)
         if (yd__equal_ignoring_case(dot + 1, suffixes[i])) return true;
     return false;
 }
 
-static yd__status yd__listing_add(yd__lister *lister, const char *path, yd__error *err)
+static yd__status yd__listing_add(yd__lister *lister, const char *path, const char *list, int line,
+                                  yd__error *err)
 {
-    yd__listing *listing = lister->listing;
-    if (listing->count == YD__LISTING_MAX_IMAGES)
+    if (lister->count == YD__LISTING_MAX_IMAGES)
         return YD__FAIL(err, YD__ERR_INPUT, "%s is past the limit of %d images in a split", path,
                         YD__LISTING_MAX_IMAGES);
-    const char **paths = (const char **)yd__grow(listing->paths, &listing->capacity,
-                                                 (size_t)listing->count + 1, sizeof *paths);
-    if (!paths) return YD__FAIL_MEMORY(err);
-    listing->paths = paths;
-    paths[listing->count] = yd__arena_text(lister->arena, path, strlen(path));
-    return paths[listing->count++] ? YD__OK : YD__FAIL_MEMORY(err);
+    yd__listing_entry *entries = (yd__listing_entry *)yd__grow(
+        lister->entries, &lister->capacity, (size_t)lister->count + 1, sizeof *entries);
+    if (!entries) return YD__FAIL_MEMORY(err);
+    lister->entries = entries;
+    const yd__listing_entry entry = {yd__arena_text(lister->arena, path, strlen(path)),
+                                     {list, line}};
+    entries[lister->count++] = entry;
+    lister->has_lists |= list != NULL;
+    return entry.path ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
 static yd__status yd__listing_walk(yd__lister *lister, const char *folder,
@@ -67,7 +91,7 @@ static yd__status yd__listing_walk(yd__lister *lister, const char *folder,
         if (!path) return YD__FAIL_MEMORY(err);
         /* Going by the suffix first saves a system call for each image. */
         YD__TRY(yd__listing_has_image_suffix(names[i])
-                    ? yd__listing_add(lister, path, err)
+                    ? yd__listing_add(lister, path, NULL, 0, err)
                     : yd__listing_walk(lister, path, &trail, err));
     }
     return YD__OK;
@@ -97,11 +121,16 @@ static yd__status yd__listing_add_lines(yd__lister *lister, const char *list,
     const char *working_folder = yd__path_absolute(scratch, ".");
     yd__lines lines = yd__lines_of(contents->data, contents->size);
     while (yd__lines_advance(&lines)) {
+        if (lines.length >= PATH_MAX)
+            return YD__FAIL(err, YD__ERR_INPUT,
+                            "%s:%d: the line is past the limit of %d bytes; a list has one path a "
+                            "line",
+                            list, lines.number, PATH_MAX - 1);
         const char *written = yd__arena_text(scratch, lines.text, lines.length);
         const char *path = yd__listing_resolve(scratch, list_folder, working_folder, written);
         if (!path) return YD__FAIL_MEMORY(err);
         if (yd__listing_has_image_suffix(path))
-            YD__TRY(yd__listing_add(lister, path, err));
+            YD__TRY(yd__listing_add(lister, path, list, lines.number, err));
         else
             YD__WARN(lister->log, "%s:%d: not the path of an image; line skipped", list,
                      lines.number);
@@ -111,7 +140,7 @@ static yd__status yd__listing_add_lines(yd__lister *lister, const char *list,
 
 static yd__status yd__listing_add_source(yd__lister *lister, const char *source, yd__error *err)
 {
-    int count_before = lister->listing->count;
+    int count_before = lister->count;
     yd__buffer contents = YD__ZERO;
     yd__status status = YD__OK;
     if (yd__is_folder(source)) {
@@ -122,14 +151,42 @@ static yd__status yd__listing_add_source(yd__lister *lister, const char *source,
     }
     yd__buffer_free(&contents);
     yd__arena_free(&lister->scratch);
-    if (status == YD__OK && lister->listing->count == count_before)
+    if (status == YD__OK && lister->count == count_before)
         YD__WARN(lister->log, "%s gives no images", source);
     return status;
 }
 
-static int yd__listing_compare(const void *a, const void *b)
+static int yd__listing_compare(const void *left, const void *right)
 {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
+    const yd__listing_entry *a = (const yd__listing_entry *)left;
+    const yd__listing_entry *b = (const yd__listing_entry *)right;
+    const int order = strcmp(a->path, b->path);
+    return order != 0 ? order : a->origin.line - b->origin.line;
+}
+
+static yd__status yd__listing_gather(yd__lister *lister, const yd__data_sources *sources,
+                                     yd__listing *listing, yd__error *err)
+{
+    for (int i = 0; i < sources->count; i++)
+        YD__TRY(yd__listing_add_source(lister, sources->paths[i], err));
+    if (lister->count == 0)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "no `%s` images in %s; their names end in .jpg, .jpeg, .png, .bmp, .webp, "
+                        ".tif or .tiff",
+                        sources->name, sources->paths[0]);
+    listing->paths = YD__NEW(const char *, lister->count);
+    if (lister->has_lists)
+        listing->origins = YD__ARENA_NEW(lister->arena, yd__listing_origin, lister->count);
+    if (!listing->paths || lister->arena->failed) return YD__FAIL_MEMORY(err);
+
+    qsort(lister->entries, (size_t)lister->count, sizeof *lister->entries, yd__listing_compare);
+    for (int i = 0; i < lister->count; i++) {
+        const yd__listing_entry *entry = &lister->entries[i];
+        if (i > 0 && strcmp(entry->path, entry[-1].path) == 0) continue;
+        if (listing->origins) listing->origins[listing->count] = entry->origin;
+        listing->paths[listing->count++] = entry->path;
+    }
+    return YD__OK;
 }
 
 yd__status yd__list_images(const yd__data_sources *sources, yd__arena *arena, const yd__log *log,
@@ -137,21 +194,9 @@ yd__status yd__list_images(const yd__data_sources *sources, yd__arena *arena, co
 {
     if (sources->problem) return YD__FAIL(err, YD__ERR_INPUT, "%s", sources->problem);
     yd__lister lister = YD__ZERO;
-    lister.listing = listing;
     lister.arena = arena;
     lister.log = log;
-    for (int i = 0; i < sources->count; i++)
-        YD__TRY(yd__listing_add_source(&lister, sources->paths[i], err));
-    if (listing->count == 0)
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "no `%s` images in %s; their names end in .jpg, .jpeg, .png or .bmp",
-                        sources->name, sources->paths[0]);
-
-    qsort(listing->paths, (size_t)listing->count, sizeof *listing->paths, yd__listing_compare);
-    int kept = 1;
-    for (int i = 1; i < listing->count; i++)
-        if (strcmp(listing->paths[i], listing->paths[kept - 1]) != 0)
-            listing->paths[kept++] = listing->paths[i];
-    listing->count = kept;
-    return YD__OK;
+    const yd__status status = yd__listing_gather(&lister, sources, listing, err);
+    yd__free(lister.entries);
+    return status;
 }

@@ -3,10 +3,16 @@
 
 #include "data/config.h"
 
+/* The line that names an image. `list` is NULL for one that was found in a folder. */
+typedef struct yd__listing_origin {
+    const char *list;
+    int line;
+} yd__listing_origin;
+
 /* Starts as YD__ZERO. */
 typedef struct yd__listing {
     const char **paths; /* absolute, in byte order, each once; release the array with yd__free */
-    size_t capacity;
+    yd__listing_origin *origins; /* for each path, in the arena; NULL if no list was read */
     int count;
 } yd__listing;
 

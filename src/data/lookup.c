@@ -1,9 +1,105 @@
 #include "data/lookup.h"
 
+#include "base/file.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { YD__LOOKUP_MOST_MATCHES = 16 };
+
+/* A file or folder, by whichever path it was reached. */
+typedef struct yd__lookup_place {
+    dev_t device;
+    ino_t inode;
+    const struct yd__lookup_place *parent;
+} yd__lookup_place;
+
+typedef struct yd__lookup {
+    const char *name;
+    yd__arena scratch;
+    const char *matches[YD__LOOKUP_MOST_MATCHES];
+    yd__lookup_place places[YD__LOOKUP_MOST_MATCHES];
+    int count;
+} yd__lookup;
+
+static bool yd__lookup_is_among(const yd__lookup_place *places, const struct stat *facts)
+{
+    for (; places; places = places->parent)
+        if (places->device == facts->st_dev && places->inode == facts->st_ino) return true;
+    return false;
+}
+
+static void yd__lookup_note(yd__lookup *lookup, const char *path, const struct stat *facts)
+{
+    const yd__lookup_place place = {facts->st_dev, facts->st_ino,
+                                    lookup->count > 0 ? &lookup->places[lookup->count - 1] : NULL};
+    if (lookup->count == YD__LOOKUP_MOST_MATCHES || yd__lookup_is_among(place.parent, facts))
+        return;
+    lookup->places[lookup->count] = place;
+    lookup->matches[lookup->count++] = path;
+}
+
+/* ./data often holds a whole dataset, so an ordinary file of another name costs no system call. */
+static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__lookup_place *parent)
+{
+    struct stat facts;
+    if (!path || stat(path, &facts) != 0 || yd__lookup_is_among(parent, &facts)) return;
+    if (S_ISREG(facts.st_mode) && strcmp(yd__path_name(path), lookup->name) == 0)
+        yd__lookup_note(lookup, path, &facts);
+    DIR *folder = S_ISDIR(facts.st_mode) ? opendir(path) : NULL;
+    if (!folder) return;
+    const yd__lookup_place place = {facts.st_dev, facts.st_ino, parent};
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        if (entry->d_name[0] != '.' &&
+            (entry->d_type != DT_REG || strcmp(entry->d_name, lookup->name) == 0))
+            yd__lookup_visit(lookup, yd__path_join(&lookup->scratch, path, entry->d_name), &place);
+    closedir(folder);
+}
+
+static int yd__lookup_compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static yd__status yd__lookup_conclude(yd__lookup *lookup, const char *flag, const char *path,
+                                      const yd__log *log, yd__error *err)
+{
+    qsort(lookup->matches, (size_t)lookup->count, sizeof *lookup->matches, yd__lookup_compare);
+    const char *list = "";
+    for (int i = 0; list && i < lookup->count; i++)
+        list =
+            yd__arena_format(&lookup->scratch, "%s%s%s", list, i ? ", " : "", lookup->matches[i]);
+    if (lookup->scratch.failed) return YD__FAIL_MEMORY(err);
+    if (lookup->count > 1)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "%s %s does not exist, and several files have that name; give one of %s",
+                        flag, path, list);
+    /* A path with a folder may be a slip, and the match another file than was meant. */
+    if (lookup->count == 1)
+        yd__say(log, lookup->name == path ? YD__LOG_INFO : YD__LOG_WARNING,
+                "%s %s does not exist; using %s", flag, path, list);
+    return YD__OK;
+}
+
 yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena, const yd__log *log,
                            const char **found, yd__error *err)
 {
-    (void)flag, (void)arena, (void)log, (void)err;
     *found = path;
-    return YD__OK;
+    if (access(path, F_OK) == 0) return YD__OK;
+    yd__lookup lookup = YD__ZERO;
+    lookup.name = yd__path_name(path);
+    yd__lookup_visit(&lookup, "data", NULL);
+    yd__lookup_visit(&lookup, "models", NULL);
+    yd__status status = yd__lookup_conclude(&lookup, flag, path, log, err);
+    if (status == YD__OK && lookup.count == 1) {
+        const char *match = yd__arena_text(arena, lookup.matches[0], strlen(lookup.matches[0]));
+        if (match) *found = match;
+        if (!match) status = YD__FAIL_MEMORY(err);
+    }
+    yd__arena_free(&lookup.scratch);
+    return status;
 }

@@ -1,7 +1,10 @@
 #include "base/file.h"
 #include "data/config.h"
+#include "data/lookup.h"
+#include "run/checkpoint.h"
 #include "support/test.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 static yd__arena arena;
@@ -101,4 +104,88 @@ TEST(data_config_refuses_what_it_cannot_be_sure_of)
         CHECK_REFUSED(read_yaml(cases[i][0], false), cases[i][1]);
     CHECK_REFUSED(yd__data_config_read("set", false, &arena, NULL, &config, &test_error),
                   "`train`, `val` and `names`");
+}
+
+TEST(data_config_has_limits)
+{
+    const size_t count = 65537;
+    char *items = (char *)test_alloc(2 * count + 1, 1);
+    for (size_t i = 0; i < count; i++) memcpy(items + 2 * i, "a,", 3);
+    CHECK_REFUSED(read_yaml(test_format("val: img/val\nnames: [%s]", items), false),
+                  "data.yaml:2: `names` is past the limit of 65536 classes");
+    CHECK_REFUSED(read_yaml(test_format("val: [%s]\nnames: [a]", items), false),
+                  "data.yaml:1: `val` is past the limit of 65536 entries");
+    CHECK_REFUSED(read_yaml(test_format("val: %s\nnames: [a]", items), false),
+                  "data.yaml:1: the path in `val` is past the limit of 4095 bytes");
+    CHECK_REFUSED(read_yaml("val: img/val\nnames: [\"a\\x00b\"]", false), "data.yaml:2: ");
+}
+
+static yd__status read_path(const char *path)
+{
+    return yd__data_config_read(path, false, &arena, &test_log, &config, &test_error);
+}
+
+TEST(data_config_has_coco_built_in)
+{
+    const char *images = here("datasets/coco128/images/train2017");
+    CHECK(mkdir("work", 0777) == 0 && chdir("work") == 0);
+    CHECK_REFUSED(read_path("data/coco128.yaml"), "unpack YOLOv5's coco128.zip in ../datasets");
+    CHECK_CONTAINS(test_error.text, images);
+    CHECK_REFUSED(read_path("coco.yaml"), "val2017.zip in ../datasets/coco/images");
+    CHECK_REFUSED(read_path("voc.yaml"), "built in are coco128.yaml and coco.yaml");
+
+    CHECK_OK(yd__make_folders(images, &test_error));
+    CHECK_OK(read_path("data/coco128.yaml"));
+    CHECK_TEXT(config.splits[YD__DATA_TRAIN].paths[0], images);
+    CHECK_INT(config.class_count, 80);
+    CHECK(!strstr(test_logged(), "warning"));
+    CHECK_OK(read_path("mine/coco128.yaml"));
+    CHECK_CONTAINS(test_logged(), "warning: mine/coco128.yaml does not exist");
+
+    test_write_file("../datasets/coco/val2017.txt", "");
+    CHECK_OK(read_path("coco.yaml"));
+    CHECK_CONTAINS(config.splits[YD__DATA_TRAIN].problem, "datasets/coco/train2017.txt");
+    test_write_file("coco.yaml", "val: .\nnames: [ant]\n");
+    CHECK_OK(read_path("coco.yaml"));
+    CHECK_INT(config.class_count, 1);
+}
+
+TEST(data_config_names_cocos_classes_as_the_released_weights_do)
+{
+    yd__buffer bytes = YD__ZERO;
+    yd__checkpoint *weights = NULL;
+    CHECK_OK(yd__checkpoint_read_file(test_shared_path("data/yolov5n.pt"), &bytes, &test_error));
+    CHECK_OK(yd__checkpoint_parse(&bytes, "yolov5n.pt", &weights, &test_error));
+    CHECK_OK(yd__data_config_survey("coco.yaml", false, &arena, NULL, &config, &test_error));
+    CHECK_INT(config.class_count, weights->class_count);
+    for (int i = 0; i < config.class_count; i++) CHECK_TEXT(config.names[i], weights->names[i]);
+    yd__checkpoint_close(weights);
+}
+
+static yd__status look_up(const char *path, const char **found)
+{
+    return yd__lookup_file("--data", path, &arena, &test_log, found, &test_error);
+}
+
+TEST(lookup_matches_an_absent_file_by_its_base_name)
+{
+    const char *found = NULL;
+    CHECK_OK(look_up("pets.yaml", &found));
+    CHECK_TEXT(found, "pets.yaml");
+    test_write_file("data/sets/pets.yaml", "");
+    test_write_file("data/.old/pets.yaml", "");
+    test_write_file("models/hub/net.yaml", "");
+    CHECK(symlink("..", "data/sets/loop") == 0 && symlink("hub", "models/again") == 0);
+    CHECK_OK(look_up("pets.yaml", &found));
+    CHECK_TEXT(found, "data/sets/pets.yaml");
+    CHECK_TEXT(test_logged(), "--data pets.yaml does not exist; using data/sets/pets.yaml\n");
+    CHECK_OK(look_up("gone/net.yaml", &found));
+    CHECK(yd__is_file(found));
+    CHECK_CONTAINS(test_logged(), "warning: --data gone/net.yaml does not exist; using models/");
+
+    test_write_file("models/pets.yaml", "");
+    CHECK_REFUSED(look_up("pets.yaml", &found), "one of data/sets/pets.yaml, models/pets.yaml");
+    test_write_file("pets.yaml", "");
+    CHECK_OK(look_up("pets.yaml", &found));
+    CHECK_TEXT(found, "pets.yaml");
 }

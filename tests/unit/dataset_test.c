@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "data/label_file.h"
@@ -89,6 +90,18 @@ TEST(label_file_skips_only_a_repeat)
     CHECK_CONTAINS(test_logged(), "a.txt:3: repeats line 1");
 }
 
+TEST(label_file_has_limits)
+{
+    const size_t rows = 1000001, length = strlen("0 0 0 0 0\n");
+    char *text = (char *)test_alloc(rows * length + 1, 1);
+    for (size_t i = 0; i < rows; i++) memcpy(text + i * length, "0 0 0 0 0\n", length + 1);
+    CHECK_REFUSED(read_labels(text), "a.txt:1000001: past the limit of 1000000 rows");
+    const yd__data_config config = YD__ZERO;
+    CHECK(truncate("a.txt", (256 << 20) + 1) == 0);
+    CHECK_REFUSED(yd__label_file_read("a.txt", &config, &arena, NULL, &file, &test_error),
+                  "a.txt is larger than the limit");
+}
+
 /* Writes set/images/NAME, and its labels unless `labels` is NULL. */
 static void add_image(const char *name, const char *labels)
 {
@@ -119,6 +132,8 @@ TEST(dataset_scan_keeps_good_images_in_order)
     test_write_file("set/images/cut.jpg", "\xFF\xD8\xFF");
     test_write_file("set/images/notes.json", "{}");
     test_write_file("set/labels/classes.txt", "ant\nbee\n");
+    test_write_file("set/labels.cache", "stale");
+    test_write_file("set/images/.DS_Store", "");
     CHECK_OK(scan_train());
 
     const char *names[] = {"/a b_png.rf.9c.JPG", "/empty.jpg", "/none.jpg", "/sub/z.png"};
@@ -147,11 +162,14 @@ TEST(dataset_scan_reads_image_lists)
     CHECK_OK(scan_train());
     CHECK_INT(dataset->image_count, 3);
     CHECK_INT(dataset->label_count, 2);
-    CHECK_CONTAINS(test_logged(), "data/f1.PNG: cannot open it");
+    CHECK_CONTAINS(test_logged(), test_format("list.txt:6: %s/data/f1.PNG: cannot open it",
+                                              yd__path_absolute(&arena, ".")));
     CHECK_CONTAINS(test_logged(), "list.txt:7: not the path of an image");
 
     test_write_file("set/list.txt", "data/f1.PNG\n");
     CHECK_REFUSED(scan_train(), "no `train` image can be used");
+    test_write_file("set/list.txt", test_format("./images/a.jpg\n%05000d.jpg", 1));
+    CHECK_REFUSED(scan_train(), "list.txt:2: the line is past the limit of 4095 bytes");
     test_write_file("set/list.txt", "");
     CHECK_REFUSED(scan_train(), "no `train` images in");
 }

@@ -59,6 +59,18 @@ TEST(hyp_takes_any_spelling_of_a_number_and_warns_of_unknown_keys)
     CHECK_CONTAINS(test_logged(), "warning: h.yaml:29: unknown hyperparameter 'blur_p' is skipped");
 }
 
+TEST(hyp_reads_an_evolved_file)
+{
+    CHECK_OK(load("hyp.scratch-low.yaml"));
+    test_write_file("h.yaml",
+                    test_format("# Best generation: 7\n#  metrics/recall,   val/box_loss\n"
+                                "#            0.61,          0.043\n\n%sanchors: 2.0\n",
+                                as_yaml()));
+    CHECK_OK(load("h.yaml"));
+    CHECK(hyp.anchors == 2 && hyp.lr0 == 0.01);
+    CHECK_TEXT(test_logged(), "");
+}
+
 TEST(hyp_refuses_bad_and_missing_values)
 {
     CHECK_REFUSED(load_with("mosaic: 50"), "h.yaml:29: mosaic must be from 0 to 1, not 50");

@@ -1,0 +1,74 @@
+/* A second copy of the image readers, built as in a program that has neither libwebp nor libtiff,
+ * and a decoder of its own. */
+#undef YOLODIST_WEBP
+#undef YOLODIST_TIFF
+#define YOLODIST_DECODE_IMAGE decode_grey_square
+#define YOLODIST_FREE_IMAGE free
+#define YOLODIST_IMAGE_SUFFIXES "square"
+
+#define yd__host_decode hosted_decode
+#define yd__image_format_of hosted_format_of
+#define yd__list_images hosted_list_images
+#define yd__picture_create hosted_picture_create
+#define yd__picture_decode hosted_picture_decode
+#define yd__picture_free hosted_picture_free
+#define yd__probe_image hosted_probe_image
+#define yd__probe_whole_jpeg hosted_probe_whole_jpeg
+
+#include "support/samples.h"
+#include "support/test.h"
+
+#include <stdlib.h>
+
+/* A file is `square`, the side, and the level. */
+static unsigned char *decode_grey_square(const unsigned char *bytes, size_t size, int *width,
+                                         int *height)
+{
+    if (size != 8 || memcmp(bytes, "square", 6) != 0) return NULL;
+    const size_t count = (size_t)bytes[6] * bytes[6] * 3;
+    unsigned char *pixels = (unsigned char *)malloc(count + 1);
+    *width = *height = bytes[6];
+    return pixels ? (unsigned char *)memset(pixels, bytes[7], count) : NULL;
+}
+
+#include "data/host_decoder.c"
+#include "data/listing.c"
+#include "data/picture.c"
+#include "data/probe.c"
+
+TEST(a_programs_own_decoder_gets_the_formats_that_we_lack)
+{
+    yd__arena arena = YD__ZERO;
+    const char *folder = yd__path_absolute(&arena, ".");
+    const yd__data_sources sources = {.name = "train", .paths = &folder, .count = 1};
+    yd__listing listing = YD__ZERO;
+    yd__probe probe;
+    yd__picture picture;
+    test_write_file("a.square", "square\x0C\x4D");
+    CHECK_OK(yd__list_images(&sources, &arena, NULL, &listing, &test_error));
+    CHECK(yd__probe_image(listing.paths[0], &probe, &test_error));
+    CHECK(probe.width == 12 && probe.height == 12 && probe.orientation == 1);
+    CHECK_OK(yd__picture_decode(listing.paths[0], 1, &picture, &test_error));
+    for (int i = 0; i < 12 * 12 * 3; i++) CHECK_INT(picture.pixels[i], 0x4D);
+    yd__picture_free(&picture);
+    yd__free(listing.paths);
+    yd__arena_free(&arena);
+
+    test_write_file("small.square", "square\x09\x4D");
+    CHECK(!yd__probe_image("small.square", &probe, &test_error));
+    CHECK_CONTAINS(test_error.text, "9 x 9 pixels");
+}
+
+TEST(a_missing_library_is_named_with_its_package)
+{
+    const test_bytes files[] = {test_sample(TEST_LOSSY_WEBP),
+                                test_encode_tiff(test_noise_picture(10, 10, 1), 1)};
+    const char *advice[] = {"WebP, which is not built in; install libwebp-dev and build again",
+                            "TIFF, which is not built in; install libtiff-dev"};
+    for (int i = 0; i < YD__COUNT(files); i++) {
+        yd__probe probe;
+        test_write_bytes("bee.jpg", files[i].data, files[i].size);
+        CHECK(!yd__probe_image("bee.jpg", &probe, &test_error));
+        CHECK_CONTAINS(test_error.text, advice[i]);
+    }
+}
