@@ -11,6 +11,7 @@ usage: ./build.sh [TARGET]
   test [FILTER]      run the tests, the emulated ones too, or those whose name contains FILTER
   sanitize [FILTER]  the CPU's tests under AddressSanitizer and UndefinedBehaviorSanitizer
   soak [KILLS SEED]  kill jobs of 1 to 4 ranks 200 times at random, and compare the bits
+  fuzz [NAME SECS]   run libFuzzer on one parser, or on each in turn, for 600 seconds
   emu                build build/yolodist-emu, whose GPUs are emulated; needs only a C++ compiler
   emu-test [FILTER]  run the GPU tests on the emulator
   emu-parity         compare emulated training with YOLOv5's figures; takes minutes
@@ -24,6 +25,7 @@ usage: ./build.sh [TARGET]
 
 Variables: CC, CFLAGS, CXX, CXXFLAGS, LDFLAGS, JOBS, BUILD_DIR (build), STB_DIR (the folder of
 stb_image.h), LIBJPEG=0 (decode JPEG with stb_image even where libjpeg-turbo is installed),
+WEBP=0 and TIFF=0 (leave libwebp or libtiff out),
 MPICC (the compiler wrapper of the MPI library to use), MPI=0 (leave MPI out).
 Relative paths start at the repository's root.
 
@@ -51,13 +53,14 @@ source scripts/check.sh
 source scripts/cuda.sh
 source scripts/emu.sh
 source scripts/test.sh
+source scripts/fuzz.sh
 source scripts/gpu_check.sh
 source scripts/demo.sh
 
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
     rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,op-table,shapes,test-runner}
-    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,typecheck,demo,stb,emu,cuda,cuda-check,gpu-check}
+    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,fuzz,typecheck,demo,stb,emu,cuda,cuda-check,gpu-check}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
 }
 
@@ -67,6 +70,7 @@ demo) run_demo ;;
 test) run_all_tests "${@:2}" ;;
 sanitize) run_sanitized_tests "${@:2}" ;;
 soak) run_soak "${@:2}" ;;
+fuzz) run_fuzzers "${@:2}" ;;
 emu) build_emulated_yolodist ;;
 emu-test) run_emulated_tests "${@:2}" ;;
 emu-parity) YOLODIST_SLOW_TESTS=1 run_emulated_tests parity/ ;;

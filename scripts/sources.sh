@@ -20,7 +20,7 @@ cuda_sources() {
 }
 
 test_sources() {
-    files_under '*.c' tests/support tests/unit tests/scenario
+    files_under '*.c' tests/support tests/fuzz/targets tests/unit tests/scenario
 }
 
 # Templates (.inc) are not among these: they compile only inside the file that includes them.

@@ -1,0 +1,39 @@
+/* One target for each family of parsers. libFuzzer runs them (./build.sh fuzz), and so does
+ * tests/unit/fuzz_test.c on seeded mutations. They keep their files in the working folder. */
+#ifndef TESTS_FUZZ_FUZZ_H
+#define TESTS_FUZZ_FUZZ_H
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/memory.h"
+
+/* An input's first byte chooses among the target's parsers, and the rest is what that one reads. */
+typedef void (*fuzz_seed_sink)(int parser, const void *bytes, size_t size);
+
+typedef struct fuzz_target {
+    const char *name;
+    void (*prepare)(fuzz_seed_sink add); /* once, before any run; gives inputs that are good */
+    /* Aborts if a promise is broken, and returns whether the input was accepted. */
+    bool (*run)(int parser, const char *bytes, size_t size);
+} fuzz_target;
+
+extern const fuzz_target fuzz_checkpoint, fuzz_command, fuzz_image, fuzz_network, fuzz_rows,
+    fuzz_yaml;
+
+#define FUZZ_ADD_LITERAL(add, parser, literal) add(parser, literal, sizeof(literal) - 1)
+
+/* A macro of our own, since libFuzzer keeps the input only if the process ends by a signal. */
+#define FUZZ_CHECK(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
+__attribute__((noreturn)) void fuzz_fail(const char *file, int line, const char *condition);
+
+/* Pass &fuzz_error to the call. Checks that a refusal says why. */
+extern yd__error fuzz_error;
+bool fuzz_accepted(yd__status status);
+
+/* Counts the warnings. */
+extern const yd__log fuzz_log;
+extern int fuzz_warnings;
+
+void fuzz_write_file(const char *path, const void *bytes, size_t size);
+
+#endif

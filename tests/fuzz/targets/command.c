@@ -1,0 +1,102 @@
+/* The command line, and the launchers' variables with Slurm's lists. An input has a word a line;
+ * one such as `RANK=2` sets that variable. Nothing is started or connected to. */
+#include "fuzz/fuzz.h"
+#include "run/option_table.h"
+#include "run/placement.h"
+#include "support/test.h"
+
+#include <stdlib.h>
+
+enum { MOST_WORDS = 512 };
+
+/* clang-format off */
+static const char *const variables[] = {
+    "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT",
+    "TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE", "OMPI_COMM_WORLD_RANK",
+    "OMPI_COMM_WORLD_SIZE", "PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID",
+    "SLURM_LOCALID", "SLURM_NODEID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NODELIST",
+    "SLURM_STEP_TASKS_PER_NODE"};
+/* clang-format on */
+
+static void add_line(fuzz_seed_sink add, const char *line)
+{
+    char *words = test_format("%s", line);
+    for (char *blank = words; (blank = strchr(blank, ' ')) != NULL;) *blank = '\n';
+    add(0, words, strlen(words));
+}
+
+static void prepare(fuzz_seed_sink add)
+{
+    const yd__option *row = NULL;
+    for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
+        int command = 0;
+        while (command + 1 < YD__COMMAND_NONE && !row->defaults[command]) command++;
+        add_line(add, test_format("%s --data a.yaml --%s 1", yd__command_name((yd__command)command),
+                                  yd__option_name(row).text));
+    }
+    add_line(add,
+             "train --data=a.yaml --batch 8 --img 64 --freeze 1 2 --device 0,1 --cos --resume");
+    add_line(add, "train --data a.yaml --nnodes 2 --node-rank 1 --master_addr a --master_port 2");
+    add_line(add, "val --data a.yaml --weights b.pt RANK=1 WORLD_SIZE=2 LOCAL_RANK=0 "
+                  "MASTER_ADDR=a MASTER_PORT=29500 TORCHELASTIC_USE_AGENT_STORE=True");
+    add_line(add, "detect --weights a.pt b.pt --source c --img 64 96 --classes 0 2 --conf 0.4");
+    add_line(add, "export --weights a.pt --include onnx --dynamic");
+    add_line(add, "autosplit images --weights 0.8 0.1 0.1");
+    add_line(add, "train --data a.yaml OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2");
+    add_line(add, "train --data a.yaml SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=3 "
+                  "SLURM_LOCALID=1 SLURM_NODEID=1 SLURM_STEP_NUM_TASKS=7 "
+                  "SLURM_STEP_NODELIST=a[01-03,07]x,b5 SLURM_STEP_TASKS_PER_NODE=2(x3),1");
+}
+
+static bool set_variable(const char *word)
+{
+    for (int i = 0; i < YD__COUNT(variables); i++) {
+        const size_t length = strlen(variables[i]);
+        if (strncmp(word, variables[i], length) == 0 && word[length] == '=')
+            return putenv((char *)word) == 0; /* setenv would keep every value for good */
+    }
+    return false;
+}
+
+static bool has_ranks(yd__command command)
+{
+    return command != YD__COMMAND_EXPORT && command != YD__COMMAND_AUTOSPLIT &&
+           command != YD__COMMAND_INSPECT;
+}
+
+static bool place(const yd__options *options)
+{
+    yd__placement placement;
+    yd__launch launch;
+    if (!fuzz_accepted(yd__placement_read(options, &placement, &fuzz_error)) ||
+        !fuzz_accepted(yd__launch_read(&options->cluster, &launch, &fuzz_error)))
+        return false;
+    FUZZ_CHECK(placement.gpu_count >= 0 && placement.gpu_count <= YD__MAX_GPUS);
+    FUZZ_CHECK(launch.rank >= 0 && launch.rank < launch.world_size);
+    FUZZ_CHECK(launch.world_size <= YD__MAX_RANKS && launch.port >= 0 && launch.port <= UINT16_MAX);
+    return fuzz_accepted(
+        yd__placement_check_launch(&placement, options, &launch, &fuzz_log, &fuzz_error));
+}
+
+static bool run(int parser, const char *bytes, size_t size)
+{
+    char *blocks[MOST_WORDS], *argv[MOST_WORDS + 2] = {"yolodist"};
+    int block_count = 0, argc = 1;
+    (void)parser;
+    /* A block for each word, so that a read past one is seen. */
+    for (size_t start = 0, end = 0; start <= size && block_count < MOST_WORDS; start = ++end) {
+        while (end < size && bytes[end] != '\n') end++;
+        char *word = blocks[block_count++] = strndup(bytes + start, end - start);
+        FUZZ_CHECK(word);
+        if (!set_variable(word)) argv[argc++] = word;
+    }
+    yd__options options;
+    const bool accepted =
+        fuzz_accepted(yd__options_parse(argc, argv, &options, &fuzz_error)) &&
+        (options.help || options.version || !has_ranks(options.command) || place(&options));
+    for (int i = 0; i < YD__COUNT(variables); i++) unsetenv(variables[i]);
+    for (int i = 0; i < block_count; i++) free(blocks[i]);
+    return accepted;
+}
+
+const fuzz_target fuzz_command = {"command", prepare, run};

@@ -1,0 +1,47 @@
+/* Image headers and EXIF. The decoders are not ours, and get only what the probe lets through. */
+#include "data/probe.h"
+#include "fuzz/fuzz.h"
+#include "support/samples.h"
+
+enum { MOST_DECODED_PIXELS = 1 << 14 };
+
+static void prepare(fuzz_seed_sink add)
+{
+    const yd__picture picture = test_noise_picture(11, 10, 1);
+    const test_bytes files[] = {test_encode_png(picture, 3), test_encode_grey_jpeg(24, 16, 6),
+                                test_encode_grey_jpeg(10, 10, -1), test_encode_bmp(picture)};
+    for (int i = 0; i < YD__COUNT(files); i++) add(0, files[i].data, files[i].size);
+    const test_bytes progressive = test_sample(TEST_PROGRESSIVE_JPEG);
+    add(0, progressive.data, progressive.size);
+#ifdef YOLODIST_WEBP
+    const test_bytes lossy = test_sample(TEST_LOSSY_WEBP);
+    const test_bytes turned = test_turn_webp(test_sample(TEST_LOSSLESS_WEBP), 6);
+    add(0, lossy.data, lossy.size);
+    add(0, turned.data, turned.size);
+#endif
+#ifdef YOLODIST_TIFF
+    const test_bytes tiff = test_encode_tiff(picture, 8);
+    add(0, tiff.data, tiff.size);
+#endif
+}
+
+static bool run(int parser, const char *bytes, size_t size)
+{
+    yd__probe probe;
+    yd__picture picture;
+    (void)parser;
+    fuzz_write_file("image", bytes, size);
+    if (!fuzz_accepted(yd__probe_image("image", &probe, &fuzz_error) ? YD__OK : YD__ERR_INPUT))
+        return false;
+    const int64_t pixels = (int64_t)probe.width * probe.height;
+    FUZZ_CHECK(YD__MIN(probe.width, probe.height) >= YD__IMAGE_MIN_SIDE);
+    FUZZ_CHECK(pixels <= YD__IMAGE_MAX_PIXELS && probe.orientation >= 1 && probe.orientation <= 8);
+    if (pixels > MOST_DECODED_PIXELS ||
+        !fuzz_accepted(yd__picture_decode("image", probe.orientation, &picture, &fuzz_error)))
+        return false;
+    FUZZ_CHECK(picture.size.width == probe.width && picture.size.height == probe.height);
+    yd__picture_free(&picture);
+    return true;
+}
+
+const fuzz_target fuzz_image = {"image", prepare, run};

@@ -1,0 +1,84 @@
+/* Files of one row a line: labels, lists of images, and results.csv. */
+#include "data/label_file.h"
+#include "data/listing.h"
+#include "fuzz/fuzz.h"
+#include "run/results.h"
+#include "support/test.h"
+
+enum { LABELS, LIST, RESULTS, PARSERS, CLASSES = 3, EPOCHS = 3 };
+
+static void prepare(fuzz_seed_sink add)
+{
+    const yd__result_row rows[EPOCHS] = {{.map50 = 0.25}, {.recall = 1e-5}, {.rates = {0.01}}};
+    size_t size = 0;
+    CHECK_OK(yd__results_write("rows.txt", rows, EPOCHS, &test_error));
+    const char *results = test_read_file("rows.txt", &size);
+    add(RESULTS, results, size);
+    FUZZ_ADD_LITERAL(add, LABELS, "0 .5 .5 .2 .2\n1 0.1 0.1 0.4 0.1 0.3 0.6\n0 .5 .5 .2 .2\n");
+    FUZZ_ADD_LITERAL(add, LABELS, "\xEF\xBB\xBF 2.0\t98e-02  +0.5 0.1 0.2 \r\n\r\n");
+    FUZZ_ADD_LITERAL(add, LIST, "./images/a.jpg\r\n\nset\\b c.PNG \n./x/../c.webp\nname\n");
+}
+
+static bool is_share(float value)
+{
+    return value >= 0 && value <= 1;
+}
+
+static bool read_labels(yd__arena *arena)
+{
+    const yd__data_config config = {.path = "data.yaml", .class_count = CLASSES};
+    yd__label_file file;
+    fuzz_warnings = 0;
+    if (!fuzz_accepted(
+            yd__label_file_read("rows.txt", &config, arena, &fuzz_log, &file, &fuzz_error)))
+        return false;
+    FUZZ_CHECK(file.state != YD__LABEL_FILE_ABSENT);
+    if (file.state == YD__LABEL_FILE_BAD) FUZZ_CHECK(fuzz_warnings > 0 && file.count == 0);
+    for (int i = 0; i < file.count; i++) {
+        const yd__label label = file.labels[i];
+        FUZZ_CHECK(label.class_id >= 0 && label.class_id < CLASSES);
+        FUZZ_CHECK(is_share(label.x) && is_share(label.y));
+        FUZZ_CHECK(is_share(label.w) && is_share(label.h));
+    }
+    int corners = 0;
+    for (int i = 0; i < file.count; i++) corners += file.corner_counts[i];
+    FUZZ_CHECK(corners == file.corner_count);
+
+    yd__label_file checked;
+    FUZZ_CHECK(yd__label_file_check("rows.txt", &config, arena, &fuzz_log, &checked, &fuzz_error) ==
+               YD__OK);
+    FUZZ_CHECK(checked.state == file.state && checked.count == file.count);
+    return file.state == YD__LABEL_FILE_READ;
+}
+
+static bool read_list(yd__arena *arena)
+{
+    const char *path = "/proc/self/cwd/rows.txt";
+    const yd__data_sources sources = {.name = "train", .paths = &path, .count = 1};
+    yd__listing listing = YD__ZERO;
+    const bool accepted =
+        fuzz_accepted(yd__list_images(&sources, arena, &fuzz_log, &listing, &fuzz_error));
+    for (int i = 0; accepted && i < listing.count; i++) {
+        FUZZ_CHECK(listing.paths[i][0] == '/');
+        FUZZ_CHECK(i == 0 || strcmp(listing.paths[i - 1], listing.paths[i]) < 0);
+    }
+    yd__free(listing.paths);
+    return accepted;
+}
+
+static bool run(int parser, const char *bytes, size_t size)
+{
+    yd__arena arena = YD__ZERO;
+    yd__result_row rows[EPOCHS];
+    bool accepted = false;
+    fuzz_write_file("rows.txt", bytes, size);
+    switch (parser % PARSERS) {
+    case LABELS: accepted = read_labels(&arena); break;
+    case LIST: accepted = read_list(&arena); break;
+    default: accepted = fuzz_accepted(yd__results_read("rows.txt", rows, EPOCHS, &fuzz_error));
+    }
+    yd__arena_free(&arena);
+    return accepted;
+}
+
+const fuzz_target fuzz_rows = {"rows", prepare, run};

@@ -1,0 +1,132 @@
+/* YAML, and what is read from it: data, hyperparameters, models and a run's options. */
+#include "base/yaml.h"
+#include "base/file.h"
+#include "data/config.h"
+#include "fuzz/fuzz.h"
+#include "run/python_run.h"
+#include "support/command_line.h"
+#include "support/models.h"
+
+enum { DOCUMENT, DATA, HYP, MODEL, OPTIONS, PARSERS };
+
+static const yd__options *launch;
+
+static void add_value(fuzz_seed_sink add, int parser, const yd__value *value)
+{
+    yd__buffer text = YD__ZERO;
+    yd__yaml_write(value, &text);
+    add(parser, text.data, text.size);
+    if (parser == HYP) test_write_file("run/hyp.yaml", text.data); /* so no other file is read */
+    yd__buffer_free(&text);
+}
+
+static void prepare(fuzz_seed_sink add)
+{
+    yd__arena arena = YD__ZERO;
+    yd__hyp hyp;
+    launch = test_options("train --resume");
+    CHECK_OK(yd__make_folders("set/images", &test_error));
+    CHECK_OK(yd__hyp_load("hyp.VOC.yaml", NULL, &hyp, &test_error));
+    add_value(add, HYP, yd__hyp_to_value(&hyp, &arena));
+    add_value(add, OPTIONS,
+              yd__options_to_value(test_options("train --data a.yaml"), &hyp, "run", &arena));
+    yd__arena_free(&arena);
+    add(MODEL, test_mixed_model_yaml, strlen(test_mixed_model_yaml));
+    FUZZ_ADD_LITERAL(add, DOCUMENT,
+                     "\xEF\xBB\xBF---\na: &x\n- 7 # c\n- {b: 'it''s', c: [~, no, 2e-3,\n]}\r\n"
+                     "d: *x\ne: |-\n  one\n   two\nf: >\n  one\n\n  two\ng: \"\\xE9\\u732B\\\n"
+                     "  .\\n\"\nh: my\n  set\ni: !!python/object/apply:pathlib.PosixPath\n- a\n"
+                     "- b\n...\n");
+    FUZZ_ADD_LITERAL(add, DATA,
+                     "path: .\ntrain: [images, ..\\images]\nval: ../images\ntest:\nnc: 2\n"
+                     "names:\n  1: ant\n  0: 007\ndownload: |\n  nc: 9\n");
+    FUZZ_ADD_LITERAL(add, DATA, "val: images\nnames: [no, null, big bee]\n");
+    FUZZ_ADD_LITERAL(add, OPTIONS,
+                     "!!python/object:argparse.Namespace\ndata: a.yaml\nepochs: 3\nbatch_size: 6\n"
+                     "total_batch_size: 24\nhyp: gone.yaml\nimg_size:\n- 352\n- 352\nadam: true\n"
+                     "notest: false\nlinear_lr: false\nfreeze: 10\nweights: ' '\ndevice: 2, 3\n");
+}
+
+/* What we write is read back, and is then written the same. */
+static void check_round_trip(const yd__value *value, yd__arena *arena)
+{
+    yd__buffer first = YD__ZERO, second = YD__ZERO;
+    yd__value *again = NULL;
+    if (!yd__value_fits(value, 32, 1 << 16)) return;
+    yd__yaml_write(value, &first);
+    FUZZ_CHECK(yd__yaml_parse(first.data, first.size, "again", arena, NULL, &again, &fuzz_error) ==
+               YD__OK);
+    yd__yaml_write(again, &second);
+    FUZZ_CHECK(strcmp(first.data, second.data) == 0);
+    yd__buffer_free(&first);
+    yd__buffer_free(&second);
+}
+
+static bool read_data(yd__arena *arena)
+{
+    yd__data_config config;
+    if (!fuzz_accepted(
+            yd__data_config_read("set/data.yaml", false, arena, &fuzz_log, &config, &fuzz_error)))
+        return false;
+    FUZZ_CHECK(config.class_count > 0 && config.splits[YD__DATA_VAL].count > 0);
+    for (int i = 0; i < config.class_count; i++) FUZZ_CHECK(strlen(config.names[i]) > 0);
+    for (int i = 0; i < YD__DATA_SPLITS; i++)
+        FUZZ_CHECK(config.splits[i].problem || config.splits[i].count > 0);
+    return true;
+}
+
+static bool read_options(yd__arena *arena)
+{
+    const yd__checkpoint without_options = {.source = "last.pt"};
+    yd__options options = *launch;
+    yd__value *saved = NULL;
+    const char *source = NULL;
+    yd__hyp hyp;
+    if (!fuzz_accepted(yd__python_options(&without_options, "run", launch, &fuzz_log, arena, &saved,
+                                          &source, &fuzz_error)) ||
+        !fuzz_accepted(yd__options_restore(&options, &hyp, saved, source, &fuzz_log, &fuzz_error)))
+        return false;
+    FUZZ_CHECK(options.epochs > 0 && options.imgsz > 0 && options.batch_size != 0);
+    return true;
+}
+
+static bool read_value(int parser, const yd__value *value, yd__arena *arena)
+{
+    if (parser == DOCUMENT) {
+        check_round_trip(value, arena);
+        return true;
+    }
+    if (parser == HYP) {
+        yd__hyp hyp;
+        if (!fuzz_accepted(yd__hyp_from_value(value, "hyp", &fuzz_log, &hyp, &fuzz_error)))
+            return false;
+        FUZZ_CHECK(hyp.lr0 >= 0 && hyp.anchor_t > 1 && hyp.mosaic <= 1);
+        return true;
+    }
+    yd__model *model = NULL;
+    if (!fuzz_accepted(yd__model_build(value, "model", 0, 0, &model, &fuzz_error))) return false;
+    for (int i = 0; i < model->entry_count; i++)
+        FUZZ_CHECK(model->entries[i].offset + model->entries[i].count <=
+                   yd__model_value_count(model));
+    yd__model_free(model);
+    return true;
+}
+
+static bool run(int parser, const char *bytes, size_t size)
+{
+    yd__arena arena = YD__ZERO;
+    yd__value *value = NULL;
+    bool accepted = false;
+    parser %= PARSERS;
+    if (parser == DATA || parser == OPTIONS) {
+        fuzz_write_file(parser == DATA ? "set/data.yaml" : "run/opt.yaml", bytes, size);
+        accepted = parser == DATA ? read_data(&arena) : read_options(&arena);
+    } else if (fuzz_accepted(
+                   yd__yaml_parse(bytes, size, "text", &arena, &fuzz_log, &value, &fuzz_error))) {
+        accepted = read_value(parser, value, &arena);
+    }
+    yd__arena_free(&arena);
+    return accepted;
+}
+
+const fuzz_target fuzz_yaml = {"yaml", prepare, run};
