@@ -9,7 +9,7 @@ build_fuzzer() { # FOLDER
     local library tests
     # The test harness lends its helpers, and libFuzzer brings the main.
     SANITIZERS=(-O1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all
-        -fno-omit-frame-pointer -Dmain=test_runner_main)
+        -fsanitize-ignorelist=tests/fuzz/ignored.txt -fno-omit-frame-pointer -Dmain=test_runner_main)
     CC=${FUZZ_CC:-clang} MPI=0 build "$1"
     mapfile -t library < <(library_sources)
     mapfile -t tests < <(files_under '*.c' tests/support tests/fuzz)

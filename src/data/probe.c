@@ -39,6 +39,8 @@ typedef struct yd__probe_file {
     bool is_in_memory;
     int64_t width, height; /* as stored */
     int orientation;
+    bool is_progressive; /* these two of a JPEG */
+    uint8_t tables;      /* a bit for each Huffman table so far: four for DC, then four for AC */
 } yd__probe_file;
 
 static uint8_t yd__probe_byte(yd__probe_file *file, uint64_t at)
@@ -91,6 +93,7 @@ static bool yd__probe_jpeg_frame(yd__probe_file *file, int kind, uint64_t at, yd
         components > 4)
         return YD__PROBE_REJECT(fault, "a lossless, arithmetic or 12-bit JPEG; save it again as "
                                        "an ordinary JPEG or a PNG");
+    file->is_progressive = kind == YD__JPEG_PROGRESSIVE;
     file->height = yd__probe_number(file, at + 1, 2, true);
     file->width = yd__probe_number(file, at + 3, 2, true);
     return true;
@@ -102,10 +105,31 @@ static bool yd__probe_jpeg_tables(yd__probe_file *file, uint64_t at, uint64_t en
     while (at < end) {
         uint64_t codes = 0;
         for (int length = 1; length <= 16; length++) codes += yd__probe_byte(file, at + length);
-        if (codes > 256) return false;
+        const int number = yd__probe_byte(file, at);
+        if (codes > 256 || (number & ~0x13)) return false;
+        file->tables |= (uint8_t)(1 << (number >> 2 | (number & 3)));
         at += 17 + codes;
     }
     return at == end;
+}
+
+/* libjpeg-turbo has standard tables for frames of video, which lack their own; stb_image has not.
+ */
+static bool yd__probe_jpeg_scan_has_tables(yd__probe_file *file, uint64_t at)
+{
+#ifdef YOLODIST_LIBJPEG
+    if (!file->is_in_memory) return true;
+#endif
+    const int components = yd__probe_byte(file, at);
+    const uint64_t band = at + 1 + 2 * components;
+    const bool has_ac = !file->is_progressive || yd__probe_byte(file, band) > 0;
+    const bool has_dc = !file->is_progressive || (!has_ac && yd__probe_byte(file, band + 2) < 16);
+    for (int i = 0; i < components; i++) {
+        const int numbers = yd__probe_byte(file, at + 2 + 2 * i);
+        if (has_dc && !(file->tables >> (numbers >> 4 & 3) & 1)) return false;
+        if (has_ac && !(file->tables >> (4 + (numbers & 3)) & 1)) return false;
+    }
+    return true;
 }
 
 static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
@@ -130,7 +154,9 @@ static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
         } else if (kind >= YD__JPEG_BASELINE && kind <= YD__JPEG_LAST_FRAME_KIND && !has_frame) {
             if (!yd__probe_jpeg_frame(file, kind, body, fault)) return false;
             has_frame = true;
-        } else if (kind == YD__JPEG_SCAN && has_frame && !has_scan) {
+        } else if (kind == YD__JPEG_SCAN && has_frame) {
+            if (!yd__probe_jpeg_scan_has_tables(file, body))
+                return YD__PROBE_REJECT(fault, "the JPEG lacks a Huffman table; save it again");
             /* Otherwise the file is cut, or a camera added to it: the walk goes on to tell. */
             if (!file->is_in_memory && yd__probe_has(file, file->size - 2, "\xFF\xD9")) return true;
             has_scan = true;

@@ -30,8 +30,8 @@ typedef struct yd__probe {
  * When the image cannot be used, returns false and says why, without the path, in `fault`. */
 YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault);
 
-/* Whether all its segments are sound, those between scans too. stb_image before 2.28 writes out of
- * bounds on some that are not. */
+/* Whether all its segments are sound, those between scans too. stb_image goes out of bounds on
+ * Huffman tables that are too long or absent. */
 YD__SHARED bool yd__probe_whole_jpeg(const void *bytes, size_t size);
 
 #endif

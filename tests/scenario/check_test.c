@@ -128,6 +128,6 @@ TEST(autosplit_keeps_the_lists_that_it_replaces)
     for (int round = 0; round < 2; round++)
         CHECK_CONTAINS(test_run(0, "autosplit set/images").err, "no image fell to autosplit_val");
     CHECK_TEXT(list("train"), "./images/a.png\n");
-    CHECK_TEXT(shell("cd set && cat autosplit_train.txt.* autosplit_test.txt*"), "olderminestale");
+    CHECK_TEXT(shell("cat set/autosplit_train.txt.* set/autosplit_test.txt*"), "olderminestale");
     CHECK(!yd__is_file("set/autosplit_test.txt"));
 }

@@ -173,6 +173,18 @@ TEST(picture_refuses_a_huffman_table_of_too_many_codes)
     CHECK(tables > 2);
 }
 
+TEST(picture_refuses_a_scan_whose_huffman_table_is_absent)
+{
+    yd__picture picture;
+    const test_bytes file = test_sample(TEST_PROGRESSIVE_JPEG);
+    CHECK(yd__probe_whole_jpeg(file.data, file.size));
+    uint8_t *last_scan = file.data + file.size - 13;
+    CHECK(last_scan[0] == 0xFF && last_scan[1] == 0xDA);
+    last_scan[6] = 3;
+    CHECK(!yd__probe_whole_jpeg(file.data, file.size) && probe_bytes(file.data, file.size));
+    CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
+}
+
 TEST(picture_loaded_size_rounds_up_in_double)
 {
     CHECK_INT(yd__loaded_size(147, 100, 640).width, 641);
