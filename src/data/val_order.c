@@ -25,6 +25,19 @@ static int yd__val_order_side(double share, int image_size, int grid)
     return (int)ceil(share * image_size / grid + pad) * grid;
 }
 
+static void yd__val_order_fit(const yd__dataset *dataset, int image_size, int batch, yd__size shape,
+                              yd__val_image *entry)
+{
+    const yd__dataset_image *image = &dataset->images[entry->image];
+    yd__letterbox fit = yd__letterbox_fit(image, image_size, shape, false);
+    entry->batch = batch;
+    entry->height = shape.height;
+    entry->width = shape.width;
+    entry->pad_x = (float)fit.pad_x;
+    entry->pad_y = (float)fit.pad_y;
+    entry->gain = (float)((double)fit.loaded.height / image->height);
+}
+
 yd__status yd__val_order(const yd__dataset *dataset, int image_size, int grid, int batch_size,
                          yd__val_image **order, yd__error *err)
 {
@@ -44,16 +57,21 @@ yd__status yd__val_order(const yd__dataset *dataset, int image_size, int grid, i
         double tallest = yd__val_order_aspect(&entries[end - 1]);
         yd__size shape = {yd__val_order_side(fmin(1 / flattest, 1), image_size, grid),
                           yd__val_order_side(fmin(tallest, 1), image_size, grid)};
-        for (yd__val_image *entry = entries + first; entry < entries + end; entry++) {
-            const yd__dataset_image *image = &dataset->images[entry->image];
-            yd__letterbox fit = yd__letterbox_fit(image, image_size, shape, false);
-            entry->batch = first / batch_size;
-            entry->height = shape.height;
-            entry->width = shape.width;
-            entry->pad_x = (float)fit.pad_x;
-            entry->pad_y = (float)fit.pad_y;
-            entry->gain = (float)((double)fit.loaded.height / image->height);
-        }
+        for (int i = first; i < end; i++)
+            yd__val_order_fit(dataset, image_size, first / batch_size, shape, &entries[i]);
+    }
+    return YD__OK;
+}
+
+yd__status yd__val_order_square(const yd__dataset *dataset, int image_size, int batch_size,
+                                yd__val_image **order, yd__error *err)
+{
+    const yd__size shape = {image_size, image_size};
+    yd__val_image *entries = *order = YD__NEW(yd__val_image, dataset->image_count);
+    if (!entries) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < dataset->image_count; i++) {
+        entries[i].image = i;
+        yd__val_order_fit(dataset, image_size, i / batch_size, shape, &entries[i]);
     }
     return YD__OK;
 }

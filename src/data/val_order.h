@@ -16,5 +16,8 @@ typedef struct yd__val_image {
  * yd__free. `grid` is the model's largest stride, and at least 32. */
 YD__SHARED yd__status yd__val_order(const yd__dataset *dataset, int image_size, int grid,
                                     int batch_size, yd__val_image **order, yd__error *err);
+/* The same for --task speed: in the dataset's order, and all on a square of `image_size`. */
+YD__SHARED yd__status yd__val_order_square(const yd__dataset *dataset, int image_size,
+                                           int batch_size, yd__val_image **order, yd__error *err);
 
 #endif

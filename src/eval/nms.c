@@ -31,8 +31,21 @@ static uint32_t yd__nms_key_index(uint64_t key)
     return UINT32_MAX - (uint32_t)key;
 }
 
-static bool yd__nms_collect(yd__nms *nms, float threshold, const float *rows, int row_count,
-                            int class_count, size_t *count)
+static float yd__nms_score(const float *row, int class_id)
+{
+    return row[YD__SLOT_OBJECT] * row[YD__SLOT_CLASSES + class_id];
+}
+
+static int yd__nms_best_class(const float *row, int class_count)
+{
+    int best = 0;
+    for (int class_id = 1; class_id < class_count; class_id++)
+        if (yd__nms_score(row, class_id) > yd__nms_score(row, best)) best = class_id;
+    return best;
+}
+
+static bool yd__nms_collect(yd__nms *nms, const yd__nms_settings *settings, const float *rows,
+                            int row_count, int class_count, size_t *count)
 {
     if ((uint64_t)row_count * class_count > UINT32_MAX) return false;
     size_t found = 0;
@@ -41,9 +54,11 @@ static bool yd__nms_collect(yd__nms *nms, float threshold, const float *rows, in
                                               found + class_count, sizeof *keys);
         if (!keys) return false;
         nms->candidates = keys;
-        for (int class_id = 0; class_id < class_count; class_id++) {
-            float score = rows[YD__SLOT_OBJECT] * rows[YD__SLOT_CLASSES + class_id];
-            if (score > threshold)
+        int first = settings->best_class_only ? yd__nms_best_class(rows, class_count) : 0;
+        int end = settings->best_class_only ? first + 1 : class_count;
+        for (int class_id = first; class_id < end; class_id++) {
+            float score = yd__nms_score(rows, class_id);
+            if (score > settings->score_threshold && (!settings->wanted || settings->wanted[class_id]))
                 keys[found++] = yd__nms_key(score, (uint32_t)i * class_count + class_id);
         }
     }
@@ -82,18 +97,19 @@ static void yd__nms_offer(yd__nms *nms, const yd__nms_settings *settings, const 
 {
     yd__detection detection = {
         yd__corners_around(row[YD__SLOT_X], row[YD__SLOT_Y], row[YD__SLOT_W], row[YD__SLOT_H]),
-        row[YD__SLOT_OBJECT] * row[YD__SLOT_CLASSES + class_id],
+        yd__nms_score(row, class_id),
         settings->single_class ? 0 : class_id};
-    float shift = (float)detection.class_id * YD__NMS_CLASS_SHIFT;
+    int league = settings->agnostic ? 0 : detection.class_id;
+    float shift = (float)league * YD__NMS_CLASS_SHIFT;
     yd__corners box = detection.box;
     yd__nms_rival rival = {
         {box.left + shift, box.top + shift, box.right + shift, box.bottom + shift},
-        nms->newest_rivals[detection.class_id]};
+        nms->newest_rivals[league]};
 
     for (int i = rival.previous; i >= 0; i = nms->rivals[i].previous)
         if (yd__corners_iou(nms->rivals[i].shifted, rival.shifted, 0) > settings->iou_threshold)
             return;
-    nms->newest_rivals[detection.class_id] = nms->count;
+    nms->newest_rivals[league] = nms->count;
     nms->rivals[nms->count] = rival;
     nms->detections[nms->count++] = detection;
 }
@@ -103,7 +119,7 @@ bool yd__nms_run(yd__nms *nms, const yd__nms_settings *settings, const float *ro
 {
     nms->count = 0;
     size_t left = 0;
-    if (!yd__nms_collect(nms, settings->score_threshold, rows, row_count, class_count, &left))
+    if (!yd__nms_collect(nms, settings, rows, row_count, class_count, &left))
         return false;
     int considered = (int)YD__MIN(left, (size_t)YD__NMS_MAX_CANDIDATES);
     if (!yd__nms_reserve(nms, YD__MIN(considered, settings->max_detections), class_count))

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-static void yd__json_text(const char *text, size_t size, yd__buffer *out)
+void yd__json_text(const char *text, size_t size, yd__buffer *out)
 {
     yd__buffer_append(out, "\"", 1);
     for (size_t at = 0; at < size;) {

@@ -7,7 +7,7 @@
 
 enum { ROW = 7 }; /* of two classes */
 
-static const yd__nms_settings usual = {0.1f, 0.5, 300, false};
+static const yd__nms_settings usual = {0.1f, 0.5, .max_detections = 300};
 
 /* Each detection as "class@left". */
 static const char *survivors(yd__nms_settings settings, const float *rows, int count)
@@ -66,7 +66,7 @@ TEST(nms_gives_the_best_first)
         memcpy(rows + i * ROW, (float[]){(float)i, 0, 1, 1, score, 1, 0.5f}, ROW * sizeof *rows);
     }
     yd__nms nms = {0};
-    CHECK(yd__nms_run(&nms, &(yd__nms_settings){0.1f, 0.5, INT32_MAX, false}, rows, COUNT, 2));
+    CHECK(yd__nms_run(&nms, &(yd__nms_settings){0.1f, 0.5, .max_detections = INT32_MAX}, rows, COUNT, 2));
     CHECK_INT(nms.count, 2 * COUNT);
     for (int i = 1; i < nms.count; i++)
         CHECK(nms.detections[i].score <= nms.detections[i - 1].score);
