@@ -58,7 +58,8 @@ static bool yd__nms_collect(yd__nms *nms, const yd__nms_settings *settings, cons
         int end = settings->best_class_only ? first + 1 : class_count;
         for (int class_id = first; class_id < end; class_id++) {
             float score = yd__nms_score(rows, class_id);
-            if (score > settings->score_threshold && (!settings->wanted || settings->wanted[class_id]))
+            if (score > settings->score_threshold &&
+                (!settings->wanted || settings->wanted[class_id]))
                 keys[found++] = yd__nms_key(score, (uint32_t)i * class_count + class_id);
         }
     }
@@ -97,8 +98,7 @@ static void yd__nms_offer(yd__nms *nms, const yd__nms_settings *settings, const 
 {
     yd__detection detection = {
         yd__corners_around(row[YD__SLOT_X], row[YD__SLOT_Y], row[YD__SLOT_W], row[YD__SLOT_H]),
-        yd__nms_score(row, class_id),
-        settings->single_class ? 0 : class_id};
+        yd__nms_score(row, class_id), settings->single_class ? 0 : class_id};
     int league = settings->agnostic ? 0 : detection.class_id;
     float shift = (float)league * YD__NMS_CLASS_SHIFT;
     yd__corners box = detection.box;
@@ -119,8 +119,7 @@ bool yd__nms_run(yd__nms *nms, const yd__nms_settings *settings, const float *ro
 {
     nms->count = 0;
     size_t left = 0;
-    if (!yd__nms_collect(nms, settings, rows, row_count, class_count, &left))
-        return false;
+    if (!yd__nms_collect(nms, settings, rows, row_count, class_count, &left)) return false;
     int considered = (int)YD__MIN(left, (size_t)YD__NMS_MAX_CANDIDATES);
     if (!yd__nms_reserve(nms, YD__MIN(considered, settings->max_detections), class_count))
         return false;

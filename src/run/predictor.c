@@ -229,7 +229,8 @@ yd__status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, con
 
     float *rows = p->device_rows;
     for (int index = 0; index < p->pass_count; index++) {
-        const yd__predictor_pass pass = yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
+        const yd__predictor_pass pass =
+            yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
         const size_t first = (size_t)index * p->most_images;
         if (pass.slots == 0) continue; /* a model of one level */
         const yd__batch seen = yd__predictor_view_of(p, index, &pass, batch);
@@ -240,8 +241,9 @@ yd__status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, con
         YD__TRY(yd__net_prepare(net, &room, err));
         YD__TRY(yd__net_feed(net, &seen, err));
         yd__net_forward(net, 0);
-        const yd__decode_op decode = {yd__predictor_kept_levels(yd__net_loss_op(net).heads, pass.view),
-                                      p->threshold, rows, p->device_counts + first};
+        const yd__decode_op decode = {
+            yd__predictor_kept_levels(yd__net_loss_op(net).heads, pass.view), p->threshold, rows,
+            p->device_counts + first};
         device->ops->decode(device, &decode);
         device->ops->download(device, p->counts + first, p->device_counts + first,
                               p->images * sizeof(int32_t));
@@ -273,12 +275,14 @@ static void yd__predictor_walk(yd__predictor *p, yd__predictor_step step)
     for (int image = 0; image < p->images; image++) {
         size_t end = p->starts[image], pass_start = 0;
         for (int index = 0; index < p->pass_count; index++) {
-            const yd__predictor_pass pass = yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
+            const yd__predictor_pass pass =
+                yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
             if (pass.slots == 0) continue;
             const size_t count = (size_t)p->counts[(size_t)index * p->most_images + image];
             if (step == YD__PREDICTOR_DOWNLOAD)
                 p->device->ops->download(p->device, p->rows + end * row_size,
-                                         p->device_rows + (pass_start + image * pass.slots) * row_size,
+                                         p->device_rows +
+                                             (pass_start + image * pass.slots) * row_size,
                                          count * row_size * sizeof(float));
             if (step == YD__PREDICTOR_UNDO_VIEWS)
                 yd__predictor_undo_view(p, pass.view, p->rows + end * row_size, count);

@@ -8,71 +8,53 @@
 #include "data/picture.h"
 #include "dist/split.h"
 #include "run/inputs.h"
+#include "run/val_outputs.h"
 
 #include <string.h>
+
+/* What becomes of one image of a chunk. */
+typedef struct yd__validator_case {
+    yd__buffer hybrid_rows, verdicts, findings;
+} yd__validator_case;
 
 /* A chunk that has left the device. */
 typedef struct yd__validator_output {
     const yd__batch *batch; /* held from the loader; NULL when there is no such chunk */
     const yd__val_image *images;
-    float *rows; /* from alloc_host: image i has rows [row_starts[i], row_starts[i + 1]) */
-    size_t *row_starts;
-    size_t row_capacity;
     yd__truth *truths; /* one per label of the batch */
     size_t truth_capacity;
-    yd__buffer *verdicts; /* per image */
+    yd__validator_case *cases;
 } yd__validator_output;
 
 typedef struct yd__validator {
     const yd__session *session;
-    const yd__model *model;
+    const yd__ensemble *ensemble;
+    const yd__model *model; /* the first member's */
     const yd__validation_settings *settings;
     yd__device *device;
-    yd__net *net;
     yd__arena arena;
 
     yd__val_image *order;
     yd__slice share;
     yd__val_chunk *chunks;
     int chunk_count, largest_chunk;
-    size_t most_rows; /* that a chunk can decode to */
+    size_t rows_bytes; /* that a chunk can decode to */
     yd__loader *loader;
 
-    float *device_rows;
-    int32_t *device_row_counts;
+    yd__predictor *predictor;
     yd__loss_sums *device_sums;
-    int32_t *row_counts; /* from alloc_host: of the chunk on the device */
     yd__loss_sums *sums; /* from alloc_host: (image of the share, level) */
 
     yd__pool *pool;
     yd__nms *nms; /* per thread */
     yd__validator_output output;
-    yd__buffer verdicts; /* of the share so far */
+    yd__buffer verdicts, findings; /* of the share so far */
     yd__validation_time time;
 } yd__validator;
-
-static size_t yd__validator_row_size(const yd__validator *v)
-{
-    return YD__SLOT_CLASSES + (size_t)v->model->class_count;
-}
 
 static bool yd__validator_must_stop(const yd__validator *v)
 {
     return yd__group_stop_signal(v->session->group) > 0;
-}
-
-/* The heads for an image's padded shape, without their data. */
-static yd__heads yd__validator_head_shapes(const yd__model *model, const yd__val_image *image)
-{
-    yd__heads heads = YD__ZERO;
-    heads.level_count = model->level_count;
-    heads.anchor_count = model->anchor_count;
-    heads.class_count = model->class_count;
-    for (int level = 0; level < model->level_count; level++) {
-        heads.levels[level].h = image->height / model->strides[level];
-        heads.levels[level].w = image->width / model->strides[level];
-    }
-    return heads;
 }
 
 static yd__net_shape yd__validator_net_shape(const yd__validator *v, const yd__val_chunk *chunk)
@@ -92,19 +74,17 @@ static yd__status yd__validator_add_chunks(yd__validator *v, int first, int coun
     const yd__val_image *image = &v->order[first];
     const yd__val_chunk single = {first, 1};
     const yd__net_shape shape = yd__validator_net_shape(v, &single);
-    yd__footprint one_image = YD__ZERO;
-    YD__TRY(yd__net_measure(v->net, &shape, &one_image, err));
-    size_t fitting = YD__MIN(v->device->chunk_bytes / YD__MAX(one_image.arena, 1),
-                             (size_t)v->settings->batch_size);
-    int chunks = fitting == 0 ? count : (int)YD__CEIL_DIV((size_t)count, fitting);
-
-    yd__heads heads = yd__validator_head_shapes(v->model, image);
+    int fitting = 0;
+    YD__TRY(yd__ensemble_chunk(v->ensemble, v->device, &shape, &fitting, err));
+    fitting = YD__MIN(fitting, v->settings->batch_size);
+    const int chunks = YD__CEIL_DIV(count, fitting);
+    const size_t rows_bytes = yd__ensemble_rows_bytes(v->ensemble, image->height, image->width);
     for (int i = 0; i < chunks; i++) {
         yd__slice slice = yd__batch_split(count, i, chunks);
         yd__val_chunk chunk = {first + slice.first, slice.count};
         v->chunks[v->chunk_count++] = chunk;
         v->largest_chunk = YD__MAX(v->largest_chunk, chunk.count);
-        v->most_rows = YD__MAX(v->most_rows, chunk.count * yd__image_slots(&heads));
+        v->rows_bytes = YD__MAX(v->rows_bytes, chunk.count * rows_bytes);
     }
     return YD__OK;
 }
@@ -112,8 +92,13 @@ static yd__status yd__validator_add_chunks(yd__validator *v, int first, int coun
 static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
 {
     const yd__validation_settings *settings = v->settings;
-    YD__TRY(yd__val_order(settings->dataset, settings->image_size, v->model->grid_size,
-                          settings->batch_size, &v->order, err));
+    if (settings->is_square)
+        YD__TRY(yd__val_order_square(settings->dataset, settings->image_size, settings->batch_size,
+                                     &v->order, err));
+    else
+        YD__TRY(yd__val_order(settings->dataset, settings->image_size,
+                              yd__ensemble_grid(v->ensemble), settings->batch_size, &v->order,
+                              err));
     v->share = yd__batch_split(settings->dataset->image_count, yd__group_rank(v->session->group),
                                yd__group_size(v->session->group));
     v->chunks = YD__ARENA_NEW(&v->arena, yd__val_chunk, v->share.count);
@@ -129,31 +114,19 @@ static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
     return YD__OK;
 }
 
-static size_t yd__validator_rows_bytes(const yd__validator *v)
-{
-    return v->most_rows * yd__validator_row_size(v) * sizeof(float);
-}
-
 static yd__status yd__validator_allocate(yd__validator *v, yd__error *err)
 {
     yd__device *device = v->device;
     size_t images = (size_t)v->largest_chunk;
     size_t sum_bytes = v->model->level_count * sizeof(yd__loss_sums);
-    v->device_rows = (float *)device->ops->alloc(device, yd__validator_rows_bytes(v));
-    v->device_row_counts = (int32_t *)device->ops->alloc(device, images * sizeof(int32_t));
-    v->device_sums = (yd__loss_sums *)device->ops->alloc(device, images * sum_bytes);
-    if (!v->device_rows || !v->device_row_counts || !v->device_sums)
-        return YD__FAIL(err, YD__ERR_MEMORY,
-                        "out of memory for validation on %s; lower --batch-size or --imgsz",
-                        device->description);
-
+    YD__TRY(yd__predictor_create(v->ensemble, device, v->settings->nms.score_threshold,
+                                 v->largest_chunk, v->rows_bytes, &v->predictor, err));
     YD__TRY(yd__pool_create(YD__MIN(v->session->threads, v->largest_chunk), &v->pool, err));
     v->nms = YD__ARENA_NEW(&v->arena, yd__nms, yd__pool_size(v->pool));
-    v->output.row_starts = YD__ARENA_NEW(&v->arena, size_t, images + 1);
-    v->output.verdicts = YD__ARENA_NEW(&v->arena, yd__buffer, images);
-    v->row_counts = (int32_t *)device->ops->alloc_host(device, images * sizeof(int32_t));
+    v->output.cases = YD__ARENA_NEW(&v->arena, yd__validator_case, images);
+    v->device_sums = (yd__loss_sums *)device->ops->alloc(device, images * sum_bytes);
     v->sums = (yd__loss_sums *)device->ops->alloc_host(device, v->share.count * sum_bytes);
-    return v->arena.failed || !v->row_counts || !v->sums ? YD__FAIL_MEMORY(err) : YD__OK;
+    return v->arena.failed || !v->device_sums || !v->sums ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
 static yd__status yd__validator_open_loader(yd__validator *v, yd__error *err)
@@ -171,78 +144,42 @@ static void yd__validator_close(yd__validator *v)
 {
     /* These wait for the queue, which may still be reading the loader's batches. */
     yd__device *device = v->device;
-    device->ops->free(device, v->device_rows);
-    device->ops->free(device, v->device_row_counts);
+    yd__predictor_destroy(v->predictor);
     device->ops->free(device, v->device_sums);
-    device->ops->free_host(device, v->row_counts);
     device->ops->free_host(device, v->sums);
-    device->ops->free_host(device, v->output.rows);
     yd__loader_close(v->loader);
 
     for (int i = 0; v->nms && i < yd__pool_size(v->pool); i++) yd__nms_free(&v->nms[i]);
-    for (int i = 0; v->output.verdicts && i < v->largest_chunk; i++)
-        yd__buffer_free(&v->output.verdicts[i]);
+    for (int i = 0; v->output.cases && i < v->largest_chunk; i++) {
+        yd__buffer_free(&v->output.cases[i].hybrid_rows);
+        yd__buffer_free(&v->output.cases[i].verdicts);
+        yd__buffer_free(&v->output.cases[i].findings);
+    }
     yd__pool_destroy(v->pool);
     yd__buffer_free(&v->verdicts);
+    yd__buffer_free(&v->findings);
     yd__free(v->output.truths);
     yd__free(v->order);
     yd__arena_free(&v->arena);
 }
 
-/* Queues all the device's work on a chunk, up to the download of its loss and its row counts. */
+/* Queues all the device's work on a chunk, up to the download of its loss. */
 static yd__status yd__validator_queue(yd__validator *v, const yd__val_chunk *chunk,
                                       const yd__batch *batch, yd__error *err)
 {
     yd__device *device = v->device;
-    yd__net_shape shape = yd__validator_net_shape(v, chunk);
-    YD__TRY(yd__net_prepare(v->net, &shape, err));
-    YD__TRY(yd__net_feed(v->net, batch, err));
-    yd__net_forward(v->net, 0);
+    const yd__net_shape shape = yd__validator_net_shape(v, chunk);
+    YD__TRY(yd__predictor_queue(v->predictor, &shape, batch, err));
+    if (!v->settings->loss) return YD__OK;
 
-    yd__loss_op loss = yd__net_loss_op(v->net);
-    if (v->settings->loss) {
-        size_t levels = (size_t)v->model->level_count;
-        loss.settings = *v->settings->loss;
-        loss.image_sums = v->device_sums;
-        device->ops->loss(device, &loss);
-        device->ops->download(device, v->sums + (chunk->first - v->share.first) * levels,
-                              v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
-    }
-    yd__decode_op decode = {loss.heads, v->settings->nms.score_threshold, v->device_rows,
-                            v->device_row_counts};
-    device->ops->decode(device, &decode);
-    device->ops->download(device, v->row_counts, v->device_row_counts,
-                          chunk->count * sizeof(int32_t));
+    const size_t levels = (size_t)v->model->level_count;
+    yd__loss_op loss = yd__net_loss_op(v->ensemble->members[0].net);
+    loss.settings = *v->settings->loss;
+    loss.image_sums = v->device_sums;
+    device->ops->loss(device, &loss);
+    device->ops->download(device, v->sums + (chunk->first - v->share.first) * levels,
+                          v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
     return YD__OK;
-}
-
-/* Makes the queued chunk the output. Only the rows that passed the threshold are downloaded. */
-static yd__status yd__validator_fetch(yd__validator *v, const yd__val_chunk *chunk,
-                                      const yd__batch *batch, yd__error *err)
-{
-    yd__device *device = v->device;
-    yd__validator_output *output = &v->output;
-    YD__TRY(yd__device_finish(device, err));
-    for (int i = 0; i < chunk->count; i++)
-        output->row_starts[i + 1] = output->row_starts[i] + v->row_counts[i];
-
-    size_t row_size = yd__validator_row_size(v), rows = output->row_starts[chunk->count];
-    if (!output->rows || rows > output->row_capacity) {
-        device->ops->free_host(device, output->rows);
-        output->row_capacity = YD__MIN(2 * rows + 1, v->most_rows);
-        output->rows = (float *)device->ops->alloc_host(device, output->row_capacity * row_size *
-                                                                    sizeof(float));
-        if (!output->rows) return YD__FAIL_MEMORY(err);
-    }
-
-    output->batch = batch;
-    output->images = &v->order[chunk->first];
-    yd__heads heads = yd__validator_head_shapes(v->model, output->images);
-    for (int i = 0; i < chunk->count; i++)
-        device->ops->download(device, output->rows + output->row_starts[i] * row_size,
-                              v->device_rows + i * yd__image_slots(&heads) * row_size,
-                              v->row_counts[i] * row_size * sizeof(float));
-    return yd__device_finish(device, err);
 }
 
 static yd__truth yd__validator_truth(const yd__label *label, const yd__val_image *image,
@@ -253,6 +190,33 @@ static yd__truth yd__validator_truth(const yd__label *label, const yd__val_image
                                          label->h * height);
     yd__truth truth = {yd__frame_restore(frame, box), label->class_id, 0};
     return truth;
+}
+
+/* The predictor's rows, and under --save-hybrid one more for each label. NULL when memory ran out.
+ */
+static const float *yd__validator_rows(const yd__validator *v, int index, int *count)
+{
+    const float *predicted = yd__predictor_rows(v->predictor, index, count);
+    if (!v->settings->is_hybrid) return predicted;
+    const yd__batch *batch = v->output.batch;
+    const int first = batch->label_starts[index], labels = batch->label_starts[index + 1] - first;
+    const size_t row_size = YD__SLOT_CLASSES + (size_t)v->model->class_count;
+    yd__buffer *joined = &v->output.cases[index].hybrid_rows;
+    joined->size = 0;
+    yd__buffer_append(joined, predicted, *count * row_size * sizeof(float));
+    float *row = (float *)(void *)yd__buffer_extend(joined, labels * row_size * sizeof(float));
+    if (!row) return NULL;
+    for (const yd__label *label = batch->labels + first; label < batch->labels + first + labels;
+         label++, row += row_size) {
+        memset(row, 0, row_size * sizeof *row);
+        row[YD__SLOT_X] = label->x * (float)batch->width;
+        row[YD__SLOT_Y] = label->y * (float)batch->height;
+        row[YD__SLOT_W] = label->w * (float)batch->width;
+        row[YD__SLOT_H] = label->h * (float)batch->height;
+        row[YD__SLOT_OBJECT] = row[YD__SLOT_CLASSES + label->class_id] = 1;
+    }
+    *count += labels;
+    return (const float *)(void *)joined->data;
 }
 
 static void yd__validator_judge_image(void *context, int index, int thread)
@@ -268,18 +232,21 @@ static void yd__validator_judge_image(void *context, int index, int thread)
         output->truths[i] = yd__validator_truth(&output->batch->labels[i], image, &frame);
 
     yd__nms *nms = &v->nms[thread];
-    yd__buffer *verdicts = &output->verdicts[index];
-    const size_t *starts = &output->row_starts[index];
-    verdicts->size = 0;
-    verdicts->failed =
-        !yd__nms_run(nms, &v->settings->nms, output->rows + starts[0] * yd__validator_row_size(v),
-                     (int)(starts[1] - starts[0]), v->model->class_count);
+    yd__validator_case *own = &output->cases[index];
+    int row_count = 0;
+    const float *rows = yd__validator_rows(v, index, &row_count);
+    own->verdicts.size = own->findings.size = 0;
+    own->verdicts.failed =
+        !rows || !yd__nms_run(nms, &v->settings->nms, rows, row_count, v->model->class_count);
+    if (own->verdicts.failed) return;
     for (int i = 0; i < nms->count; i++) {
-        yd__detection detection = nms->detections[i];
-        detection.box = yd__frame_restore(&frame, detection.box);
-        yd__verdict verdict = yd__match(&detection, output->truths + first, end - first);
-        yd__buffer_append(verdicts, &verdict, sizeof verdict);
+        nms->detections[i].box = yd__frame_restore(&frame, nms->detections[i].box);
+        yd__verdict verdict = yd__match(&nms->detections[i], output->truths + first, end - first);
+        yd__buffer_append(&own->verdicts, &verdict, sizeof verdict);
     }
+    const yd__findings findings = {nms->detections, output->truths + first, nms->count,
+                                   end - first};
+    yd__findings_append(&v->settings->outputs, findings, &own->findings);
 }
 
 /* Turns the output, if there is one, into verdicts, and gives its batch back. */
@@ -296,8 +263,12 @@ static yd__status yd__validator_judge(yd__validator *v, yd__error *err)
 
     yd__pool_run(v->pool, images, yd__validator_judge_image, v);
     for (int i = 0; i < images; i++) {
-        yd__buffer_append(&v->verdicts, output->verdicts[i].data, output->verdicts[i].size);
-        if (output->verdicts[i].failed || v->verdicts.failed) return YD__FAIL_MEMORY(err);
+        const yd__validator_case *own = &output->cases[i];
+        yd__buffer_append(&v->verdicts, own->verdicts.data, own->verdicts.size);
+        yd__buffer_append(&v->findings, own->findings.data, own->findings.size);
+        if (own->verdicts.failed || own->findings.failed || v->verdicts.failed ||
+            v->findings.failed)
+            return YD__FAIL_MEMORY(err);
     }
     output->batch = NULL;
     yd__loader_release(v->loader);
@@ -307,13 +278,11 @@ static yd__status yd__validator_judge(yd__validator *v, yd__error *err)
 }
 
 /* The progress line takes this rank's pace for that of all, which spares a collective per chunk. */
-static yd__status yd__validator_run_share(yd__validator *v, float *values, yd__progress *progress,
-                                          yd__error *err)
+static yd__status yd__validator_run_share(yd__validator *v, yd__progress *progress, yd__error *err)
 {
     YD__TRY(yd__validator_allocate(v, err));
     YD__TRY(yd__validator_open_loader(v, err));
     double started = yd__seconds();
-    yd__net_load(v->net, values, false);
     for (int i = 0; i < v->chunk_count && !yd__validator_must_stop(v); i++) {
         const yd__batch *batch = NULL;
         double asked = yd__seconds();
@@ -323,7 +292,9 @@ static yd__status yd__validator_run_share(yd__validator *v, float *values, yd__p
         const yd__val_chunk *chunk = &v->chunks[i];
         YD__TRY(yd__validator_queue(v, chunk, batch, err));
         YD__TRY(yd__validator_judge(v, err));
-        YD__TRY(yd__validator_fetch(v, chunk, batch, err));
+        YD__TRY(yd__predictor_fetch(v->predictor, err));
+        v->output.batch = batch;
+        v->output.images = &v->order[chunk->first];
         YD__TRY(yd__group_advance(v->session->group, err));
         int done = chunk->first + chunk->count - v->share.first;
         yd__progress_update(progress, progress->total * done / v->share.count, NULL);
@@ -339,6 +310,8 @@ static yd__status yd__validator_gather_metrics(const yd__validator *v, yd__metri
     const yd__dataset *dataset = v->settings->dataset;
     int classes = v->settings->nms.single_class ? 1 : v->model->class_count;
     YD__TRY(yd__metrics_create(dataset->image_count, classes, metrics, err));
+    if (v->settings->outputs.plots && yd__group_rank(v->session->group) == 0)
+        YD__TRY(yd__metrics_request_curves(metrics, err));
     for (size_t i = 0; i < dataset->label_count; i++)
         metrics->classes[dataset->labels[i].class_id].instances++;
 
@@ -358,7 +331,7 @@ static void yd__validator_mean_loss(const yd__validator *v, const yd__loss_sums 
     int images = v->settings->dataset->image_count, batches = 0;
     for (int first = 0, next = 0; first < images; first = next, batches++) {
         while (next < images && v->order[next].batch == v->order[first].batch) next++;
-        yd__heads heads = yd__validator_head_shapes(v->model, &v->order[first]);
+        yd__heads heads = yd__head_shapes(v->model, v->order[first].height, v->order[first].width);
         double terms[YD__LOSS_TERMS];
         yd__loss_terms(v->settings->loss, &heads, sums + (size_t)first * heads.level_count,
                        next - first, next - first, NULL, terms);
@@ -381,31 +354,42 @@ static yd__status yd__validator_gather_loss(const yd__validator *v, double loss[
     return status;
 }
 
-static yd__status yd__validator_run(yd__validator *v, float *values, yd__validation *result,
-                                    yd__error *err)
+static yd__status yd__validator_write(const yd__validator *v, const yd__metrics *metrics,
+                                      yd__error *err)
+{
+    if (!yd__val_outputs_are_wanted(&v->settings->outputs)) return YD__OK;
+    yd__buffer all = YD__ZERO;
+    yd__status status = yd__group_gather(v->session->group, &v->findings, &all, NULL, err);
+    if (status == YD__OK && yd__group_rank(v->session->group) == 0)
+        status = yd__val_outputs_write(v->session, v->settings, v->order, &all, metrics, err);
+    yd__buffer_free(&all);
+    return status;
+}
+
+static yd__status yd__validator_run(yd__validator *v, yd__validation *result, yd__error *err)
 {
     yd__progress progress;
     yd__progress_start(&progress, v->session->log, "validating", 0,
                        v->settings->dataset->image_count);
     YD__TRY(yd__validator_plan(v, err));
-    if (v->share.count > 0) YD__TRY(yd__validator_run_share(v, values, &progress, err));
+    if (v->share.count > 0) YD__TRY(yd__validator_run_share(v, &progress, err));
     YD__TRY(yd__group_check_stop(v->session->group, err));
     YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));
     if (v->settings->loss) YD__TRY(yd__validator_gather_loss(v, result->loss, err));
     result->time = v->time;
     yd__progress_finish(&progress, NULL);
-    return YD__OK;
+    return yd__validator_write(v, &result->metrics, err);
 }
 
-static yd__validator yd__validator_of(const yd__session *session, const yd__model *model,
-                                      yd__net *net, const yd__validation_settings *settings)
+static yd__validator yd__validator_of(const yd__session *session, const yd__ensemble *ensemble,
+                                      const yd__validation_settings *settings)
 {
     yd__validator validator = YD__ZERO;
     validator.session = session;
-    validator.model = model;
+    validator.ensemble = ensemble;
+    validator.model = ensemble->members[0].model;
     validator.settings = settings;
     validator.device = session->device;
-    validator.net = net;
     return validator;
 }
 
@@ -413,7 +397,9 @@ yd__status yd__validation_measure(const yd__session *session, const yd__model *m
                                   const yd__validation_settings *settings, yd__footprint *footprint,
                                   yd__error *err)
 {
-    yd__validator v = yd__validator_of(session, model, net, settings);
+    const yd__member member = {model, net, NULL};
+    const yd__ensemble ensemble = {&member, 1, false};
+    yd__validator v = yd__validator_of(session, &ensemble, settings);
     yd__status status = yd__validator_plan(&v, err);
     yd__net_shape measured = YD__ZERO;
     for (int i = 0; status == YD__OK && i < v.chunk_count; i++) {
@@ -423,20 +409,20 @@ yd__status yd__validation_measure(const yd__session *session, const yd__model *m
             status = yd__net_measure(net, &shape, footprint, err);
         measured = shape;
     }
-    footprint->own += yd__validator_rows_bytes(&v);
+    footprint->own += v.rows_bytes;
     yd__validator_close(&v);
     return status;
 }
 
-yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
-                        float *values, const yd__validation_settings *settings,
-                        yd__validation *result, yd__error *err)
+yd__status yd__validate(const yd__session *session, const yd__ensemble *ensemble,
+                        const yd__validation_settings *settings, yd__validation *result,
+                        yd__error *err)
 {
-    yd__validator validator = yd__validator_of(session, model, net, settings);
+    yd__validator validator = yd__validator_of(session, ensemble, settings);
     memset(result, 0, sizeof *result);
     yd__group_set_phase(session->group, "validating");
 
-    yd__status status = yd__validator_run(&validator, values, result, err);
+    yd__status status = yd__validator_run(&validator, result, err);
     if (status != YD__OK) yd__metrics_free(&result->metrics);
     yd__validator_close(&validator);
     return status;

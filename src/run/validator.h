@@ -6,11 +6,22 @@
 #include "eval/metrics.h"
 #include "eval/nms.h"
 #include "model/loss.h"
-#include "model/net.h"
+#include "run/predictor.h"
 #include "run/session.h"
 
 /* While training, YOLOv5 validates in batches this many times as large. */
 enum { YD__VALIDATION_BATCH_FACTOR = 2 };
+
+/* The files that a validation writes. Ranks must agree on whether there are any, and which. */
+typedef struct yd__validation_outputs {
+    bool plots, labels, json;
+    /* Only rank 0 needs the rest. */
+    const char *folder;
+    const char *const *names; /* by class */
+    bool label_scores;
+    const char *weights; /* whose stem the JSON's name begins with; "" in training */
+    bool coco_ids;
+} yd__validation_outputs;
 
 typedef struct yd__validation_settings {
     const yd__dataset *dataset; /* its classes are the model's, or one under nms.single_class */
@@ -18,7 +29,11 @@ typedef struct yd__validation_settings {
     int image_size;
     int batch_size; /* fixes padded shapes and the loss's denominators, and bounds the memory */
     yd__nms_settings nms;
-    const yd__loss_settings *loss; /* NULL for no loss */
+    const yd__loss_settings
+        *loss;      /* NULL for no loss; else the ensemble is one model, unaugmented */
+    bool is_square; /* see yd__val_order_square */
+    bool is_hybrid; /* the labels join the detections before NMS, with a score of 1 */
+    yd__validation_outputs outputs;
 } yd__validation_settings;
 
 /* Where a rank's time for its own images went. */
@@ -27,19 +42,20 @@ typedef struct yd__validation_time {
     double loading, inference, nms; /* seconds */
 } yd__validation_time;
 
-/* All but `time` has the same bits on every rank, however many there are. */
+/* All but `time` has the same bits on every rank, however many there are. Only rank 0 has curves.
+ */
 typedef struct yd__validation {
     yd__metrics metrics;         /* the caller frees them; YD__ZERO after a failure */
     double loss[YD__LOSS_TERMS]; /* the mean over batches */
     yd__validation_time time;
 } yd__validation;
 
-/* Every rank calls it, with the same settings and the same `values`, which are on the device. It
- * replaces what the net was loaded with and prepared for. If any rank's stop signal is set, all
- * return YD__ERR_INTERRUPTED and the group stays usable. */
-YD__SHARED yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
-                                   float *values, const yd__validation_settings *settings,
-                                   yd__validation *result, yd__error *err);
+/* Every rank calls it, with the same settings and the same weights. It replaces what the nets were
+ * loaded with and prepared for. If any rank's stop signal is set, all return YD__ERR_INTERRUPTED
+ * and the group stays usable. */
+YD__SHARED yd__status yd__validate(const yd__session *session, const yd__ensemble *ensemble,
+                                   const yd__validation_settings *settings, yd__validation *result,
+                                   yd__error *err);
 
 /* The device memory that this rank's yd__validate would need. The net must be prepared after it. */
 YD__SHARED yd__status yd__validation_measure(const yd__session *session, const yd__model *model,

@@ -38,6 +38,20 @@ TEST(nms_suppresses_within_a_class_only)
     CHECK_TEXT(survivors(usual, rows, 0), "");
 }
 
+TEST(nms_for_detect_takes_each_rows_best_class)
+{
+    const float rows[] = {5, 5, 10, 10, 1, 0.9f, 0.7f, /**/
+                          7, 5, 10, 10, 1, 0.6f, 0.8f, /**/
+                          55, 5, 10, 10, 1, 0.2f, 0.3f};
+    yd__nms_settings settings = usual;
+    settings.best_class_only = true;
+    CHECK_TEXT(survivors(settings, rows, 3), " 0@0 1@2 1@50");
+    settings.agnostic = true;
+    CHECK_TEXT(survivors(settings, rows, 3), " 0@0 1@50");
+    settings.wanted = (const bool[]){false, true};
+    CHECK_TEXT(survivors(settings, rows, 3), " 1@2 1@50");
+}
+
 TEST(nms_keeps_an_overlap_at_the_threshold_and_orders_ties_by_row)
 {
     const float rows[] = {15, 5, 10, 10, 1, 0.5f, 0.5f, /**/

@@ -54,6 +54,17 @@ TEST(it_agrees_with_yolov5_on_one_rank_and_on_three)
     CHECK(!yd__is_folder("runs/val/exp3"));
 }
 
+/* Likewise. The views are rounded to 8 bits here, and are not there. */
+TEST(it_agrees_with_yolov5_under_augment)
+{
+    link_shared_inputs();
+    CHECK_OK(run_val(test_lone_group(),
+                     "--data parity/data.yaml --weights yolov5n.pt --img 192 --augment --noplots"));
+    const char *json = test_read_file("runs/val/exp/metrics.json", NULL);
+    CHECK_NEAR(figure(json, "mAP50"), 0.63871, 1e-3);
+    CHECK_NEAR(figure(json, "mAP50-95"), 0.37367, 1e-3);
+}
+
 static void refuse_then_accept(yd__group *group)
 {
     CHECK_REFUSED(run_val(group, "--data pets.yaml --weights absent.pt"), "absent.pt");

@@ -70,11 +70,12 @@ static void validate_on(rank_state *self, const yd__session *session)
 
     const yd__loss_settings loss = {1, 1, 1, 1, 1, 4, 0, 0};
     yd__validation_settings settings = {
-        dataset, NULL, 64, job->batch_size, {0, 0.6, 1000, job->single_class}, &loss};
+        dataset, NULL, 64, job->batch_size, {0, 0.6, 1000, .single_class = job->single_class}, .loss = &loss};
+    const yd__ensemble ensemble = {&(yd__member){self->model, net, values}, 1, false};
     if (job->stopped_rank > 0 && job->stopped_rank == self->place.launch.rank)
         yd__stop_signal_set(self->place.settings.stop_signal, SIGINT);
     self->status =
-        yd__validate(session, self->model, net, values, &settings, &self->result, &self->error);
+        yd__validate(session, &ensemble, &settings, &self->result, &self->error);
     CHECK_OK(yd__group_agree(session->group, self->status, "status", &test_error));
 
     session->device->ops->free(session->device, values);

@@ -1,0 +1,43 @@
+/* What val and detect write for each image, and the names that it goes by. */
+#ifndef YD__RUN_IMAGE_FILES_H
+#define YD__RUN_IMAGE_FILES_H
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "data/picture.h"
+#include "eval/detection.h"
+
+/* The last dot of the file's name and what follows it, or "". */
+YD__SHARED const char *yd__path_suffix(const char *path);
+/* The file's name without that. NULL when memory ran out. */
+YD__SHARED const char *yd__path_stem(yd__arena *arena, const char *path);
+
+/* Of equal names the first stays, and the others get _2, _3 and so on, past any that is taken. */
+YD__SHARED yd__status yd__make_names_distinct(const char **names, int count, yd__arena *arena,
+                                              yd__error *err);
+/* The distinct stems of these paths, with a warning for each that had to change. */
+YD__SHARED yd__status yd__distinct_stems(const char *const *paths, int count, yd__arena *arena,
+                                         const yd__log *log, const char ***stems, yd__error *err);
+
+/* Unlike yd__file_write these do not wait for the disk, since there may be millions of files.
+ * Creating leaves a file that exists alone, and says so in *was_there. */
+YD__SHARED yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err);
+YD__SHARED yd__status yd__file_create(const char *path, const char *bytes, size_t size,
+                                      bool *was_there, yd__error *err);
+
+/* A run's labels/ folder. Set the first three, leave the rest zero, and open it. */
+typedef struct yd__label_writer {
+    bool with_scores, as_corners, worst_first;
+    const char *folder;
+    int files; /* written so far */
+} yd__label_writer;
+
+YD__SHARED yd__status yd__label_writer_open(yd__label_writer *writer, const char *run_folder,
+                                            yd__arena *arena, const yd__log *log, yd__error *err);
+/* Appends detections, given best first and in the image's pixels. Without any, there is no file. */
+YD__SHARED yd__status yd__label_writer_add(yd__label_writer *writer, const char *stem,
+                                           yd__size image, const yd__detection *detections,
+                                           int count, yd__error *err);
+YD__SHARED void yd__label_writer_report(const yd__label_writer *writer, const yd__log *log);
+
+#endif

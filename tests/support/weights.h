@@ -1,0 +1,20 @@
+/* Weights files of a small model of two classes, for inference without training. */
+#ifndef TESTS_SUPPORT_WEIGHTS_H
+#define TESTS_SUPPORT_WEIGHTS_H
+
+#include "support/test.h"
+
+/* Its scores lie around 0.25, and depend on the image and the seed. */
+void test_write_random_weights(const char *path, uint64_t seed);
+
+/* Whatever the image, it sees a box of 12 x 8 input pixels at the centre of each cell of 32, with
+ * the score 0.75. In reading order they are its best detections, and all are of class 1. */
+void test_write_grid_weights(const char *path, const char *first_name, const char *second_name);
+
+/* Writes `count` PNGs of several shapes as images/N.png, their labels, and data.yaml. */
+void test_write_noise_dataset(int count);
+
+/* Fails unless the folders hold the same files with the same bytes. Returns their number. */
+int test_check_same_files(const char *folder, const char *wanted);
+
+#endif
