@@ -14,8 +14,9 @@ typedef struct yd__pickle_storages {
 } yd__pickle_storages;
 
 /* Reads the binary protocols, 2 to 5.
- *   OrderedDict, Namespace -> MAP        set -> LIST         path -> TEXT
- *   numpy scalar -> BOOL, INT or REAL    torch tensor, numpy array -> TENSOR
+ *   OrderedDict, Namespace -> MAP              set -> LIST    path -> TEXT
+ *   numpy scalar -> BOOL, INT, REAL or TEXT    numpy vector of strings or objects -> LIST
+ *   torch tensor, numpy array of numbers -> TENSOR
  * Any other class or function, and whatever it would make, is an OBJECT of that dotted name, with
  * the attributes that the pickle gives it. Values may be shared, but the result has no cycle and
  * fits the two limits above, so it is safe to walk. Tensors lie within their storages. */

@@ -194,6 +194,21 @@ static bool yd__pickle_element_type(const char *code, yd__element_type *type)
     return false;
 }
 
+/* A numpy string is UTF-32, padded with zeros. */
+static yd__status yd__pickle_wide_text(yd__pickle_context *context, const char *bytes, size_t size,
+                                       yd__value **made)
+{
+    YD__TRY(yd__pickle_spend(context, size + 2 * sizeof(yd__value)));
+    yd__buffer text = YD__ZERO;
+    for (size_t at = 0; at + 4 <= size; at += 4) {
+        const uint32_t code = (uint32_t)yd__bytes_get(bytes + at, 4);
+        if (code != 0) yd__utf8_append(&text, yd__utf8_is_character(code) ? code : 0xFFFD);
+    }
+    *made = text.failed ? NULL : yd__value_text(context->arena, text.data ? text.data : "");
+    yd__buffer_free(&text);
+    return *made ? YD__OK : YD__FAIL_MEMORY(context->err);
+}
+
 /* (dtype, bytes) */
 static yd__status yd__pickle_make_scalar(yd__pickle_context *context, const yd__value *args,
                                          yd__value **made)
@@ -201,6 +216,8 @@ static yd__status yd__pickle_make_scalar(yd__pickle_context *context, const yd__
     const char *code = yd__pickle_dtype_code(yd__pickle_item(args, 0, YD__VALUE_OBJECT));
     const yd__value *bytes = yd__pickle_item(args, 1, YD__VALUE_BYTES);
     yd__tensor_data scalar = YD__ZERO;
+    if (bytes && code[0] == 'U')
+        return yd__pickle_wide_text(context, bytes->text, bytes->length, made);
     if (!bytes || !code[0] || bytes->length + '0' != (size_t)code[1] || code[2]) return YD__OK;
     if (strcmp(code, "b1") == 0) {
         *made = yd__value_bool(context->arena, bytes->text[0] != 0);
@@ -261,6 +278,25 @@ yd__status yd__pickle_call(yd__pickle_context *context, const yd__value *callabl
     return YD__OK;
 }
 
+/* A vector of strings becomes a list. `width` is the digits after its dtype's U. */
+static yd__status yd__pickle_build_texts(yd__pickle_context *context, yd__value *array,
+                                         const char *width, const yd__value *bytes)
+{
+    int64_t characters = 0;
+    if (!yd__parse_int(width, strlen(width), &characters) || characters < 1 || characters > INT_MAX)
+        return YD__OK;
+    const size_t size = 4 * (size_t)characters;
+    yd__value list = YD__ZERO;
+    list.kind = YD__VALUE_LIST;
+    for (size_t at = 0; at + size <= bytes->length; at += size) {
+        yd__value *text = NULL;
+        YD__TRY(yd__pickle_wide_text(context, bytes->text + at, size, &text));
+        yd__value_push(context->arena, &list, text);
+    }
+    *array = list;
+    return YD__OK;
+}
+
 /* (version, shape, dtype, is column-major, bytes) */
 static yd__status yd__pickle_build_array(yd__pickle_context *context, yd__value *array,
                                          const yd__value *state)
@@ -268,12 +304,25 @@ static yd__status yd__pickle_build_array(yd__pickle_context *context, yd__value 
     const char *code = yd__pickle_dtype_code(yd__pickle_item(state, 2, YD__VALUE_OBJECT));
     const yd__value *by_column = yd__pickle_item(state, 3, YD__VALUE_BOOL);
     const yd__value *bytes = yd__pickle_item(state, 4, YD__VALUE_BYTES);
+    const yd__value *shape = yd__pickle_item(state, 1, YD__VALUE_TUPLE);
+    const yd__value *objects = yd__pickle_item(state, 4, YD__VALUE_LIST);
+    const bool is_vector = shape && shape->count == 1;
+    if (is_vector && bytes && code[0] == 'U')
+        return yd__pickle_build_texts(context, array, code + 1, bytes);
+    if (is_vector && objects) {
+        YD__TRY(yd__pickle_spend(context, (size_t)objects->count * sizeof(yd__value)));
+        yd__value list = YD__ZERO;
+        list.kind = YD__VALUE_LIST;
+        for (int i = 0; i < objects->count; i++)
+            yd__value_push(context->arena, &list, objects->items[i]);
+        *array = list;
+        return YD__OK;
+    }
     yd__element_type type = YD__ELEMENT_HALF;
     if (!by_column || !bytes || !yd__pickle_element_type(code, &type)) return YD__OK;
 
     yd__value *made = NULL;
-    YD__TRY(yd__pickle_shaped(context, yd__pickle_item(state, 1, YD__VALUE_TUPLE), type,
-                              bytes->text, &made));
+    YD__TRY(yd__pickle_shaped(context, shape, type, bytes->text, &made));
     yd__tensor_data *tensor = made->tensor;
     if (tensor->count * yd__element(type)->size != bytes->length)
         return YD__PICKLE_FAIL(context, "an array's shape does not match its bytes");

@@ -23,16 +23,38 @@ yd__status yd__checkpoint_read_file(const char *path, yd__buffer *bytes, yd__err
                     path);
 }
 
-/* NULL for YOLOv5's detector. */
-static const char *yd__checkpoint_other_family(const char *class_name)
+const yd__value *yd__checkpoint_head(const yd__checkpoint *checkpoint)
 {
-    if (yd__starts_with(class_name, "ultralytics."))
-        return "a model of the ultralytics package (YOLOv8 or later, or YOLOv5u)";
-    if (yd__ends_with(class_name, ".SegmentationModel")) return "a segmentation model";
-    if (yd__ends_with(class_name, ".ClassificationModel")) return "a classification model";
-    if (yd__ends_with(class_name, ".Model") || yd__ends_with(class_name, ".DetectionModel"))
-        return NULL;
-    return "another kind of model";
+    const yd__value *children = yd__value_get(checkpoint->inference_model, "_modules");
+    const yd__value *layers = yd__value_get(yd__value_get(children, "model"), "_modules");
+    const yd__value *last = layers && layers->count > 0 ? layers->items[layers->count - 1] : NULL;
+    return yd__value_is(last, YD__VALUE_OBJECT) ? last : NULL;
+}
+
+/* NULL for YOLOv5's detector. A fork may give that any class name, and other families may have its
+ * own, so the last layer counts too. */
+static const char *yd__checkpoint_other_family(const yd__checkpoint *checkpoint)
+{
+    static const struct {
+        const char *class_suffix, *family;
+    } families[] = {
+        {".SegmentationModel", "a segmentation model"},
+        {".Segment", "a segmentation model"},
+        {".ClassificationModel", "a classification model"},
+        {".Classify", "a classification model"},
+        {".IDetect", "a YOLOv7 model"},
+        {".IAuxDetect", "a YOLOv7 model"},
+        {"DDetect", "a YOLOv9 model"},
+    };
+    const yd__value *model = checkpoint->model, *head = yd__checkpoint_head(checkpoint);
+    if (strstr(model->text, ".nn.tasks."))
+        return "a model of the ultralytics package (YOLOv8 or later, or a YOLOv5u such as "
+               "yolov5nu.pt)";
+    for (int i = 0; i < YD__COUNT(families); i++)
+        if (yd__ends_with(model->text, families[i].class_suffix) ||
+            (head && yd__ends_with(head->text, families[i].class_suffix)))
+            return families[i].family;
+    return head && yd__value_get(model, "yaml") ? NULL : "another kind of model";
 }
 
 static yd__status yd__checkpoint_find_models(yd__checkpoint *checkpoint, yd__error *err)
@@ -46,7 +68,7 @@ static yd__status yd__checkpoint_find_models(yd__checkpoint *checkpoint, yd__err
         return YD__FAIL(err, YD__ERR_INPUT,
                         "it is not a YOLOv5 checkpoint: it has no whole model under the key "
                         "`model`, and a state dict alone is not enough");
-    const char *family = yd__checkpoint_other_family(checkpoint->model->text);
+    const char *family = yd__checkpoint_other_family(checkpoint);
     if (family)
         return YD__FAIL(err, YD__ERR_INPUT,
                         "it holds %s, of class %s; only YOLOv5 detection models are supported",
@@ -66,6 +88,14 @@ static const char *yd__checkpoint_name(yd__arena *arena, const yd__value *name)
     return yd__arena_text(arena, real, strlen(real));
 }
 
+/* The class of a key in a map of names, or -1. A map that went through JSON has text for keys. */
+static int64_t yd__checkpoint_class_of(const yd__value *key)
+{
+    int64_t number = -1;
+    if (key->kind == YD__VALUE_INT) return key->integer;
+    return key->kind == YD__VALUE_TEXT && yd__parse_int(key->text, key->length, &number) ? number : -1;
+}
+
 /* A class without a usable name goes by its number. */
 static yd__status yd__checkpoint_read_names(yd__checkpoint *checkpoint, yd__error *err)
 {
@@ -74,8 +104,7 @@ static yd__status yd__checkpoint_read_names(yd__checkpoint *checkpoint, yd__erro
     const char **names = YD__ARENA_NEW(arena, const char *, checkpoint->class_count);
     if (!names) return YD__FAIL_MEMORY(err);
     for (int i = 0; stored && i < stored->count; i++) {
-        if (stored->keys && stored->keys[i]->kind != YD__VALUE_INT) continue;
-        int64_t index = stored->keys ? stored->keys[i]->integer : i;
+        int64_t index = stored->keys ? yd__checkpoint_class_of(stored->keys[i]) : i;
         if (index >= 0 && index < checkpoint->class_count)
             names[index] = yd__checkpoint_name(arena, stored->items[i]);
     }

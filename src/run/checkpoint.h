@@ -27,6 +27,9 @@ YD__SHARED yd__status yd__checkpoint_parse(yd__buffer *bytes, const char *source
                                            yd__checkpoint **checkpoint, yd__error *err);
 YD__SHARED void yd__checkpoint_close(yd__checkpoint *checkpoint); /* accepts NULL */
 
+/* The pickled last layer of `inference_model`. */
+YD__SHARED const yd__value *yd__checkpoint_head(const yd__checkpoint *checkpoint);
+
 /* As yd__model_build on the checkpoint's YAML, which must not be used alone: the model takes its
  * activations from the stored modules, and is refused if they differ from it in another way. */
 YD__SHARED yd__status yd__checkpoint_build_model(const yd__checkpoint *checkpoint, int class_count,

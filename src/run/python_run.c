@@ -27,8 +27,7 @@ static yd__status yd__python_refuse(const yd__python_run *run, const char *what,
                     run->checkpoint->source, what);
 }
 
-/* A number, or a tensor or array of one; `otherwise` for anything else. */
-static double yd__python_number(const yd__value *value, double otherwise)
+double yd__python_number(const yd__value *value, double otherwise)
 {
     double number = yd__value_is_number(value) ? value->real : otherwise;
     if (yd__value_is(value, YD__VALUE_TENSOR) && value->tensor->count == 1)
