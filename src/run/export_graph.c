@@ -191,15 +191,16 @@ int64_t yd__export_rows(const yd__model *model, const yd__export_settings *setti
     return cells * model->anchor_count;
 }
 
-/* Where each cell's range of centres begins, in pixels, as (1, anchor, cell, 2). Constants of a
- * fixed graph are written out in full, since OpenCV before 4.7 hardly broadcasts. */
+/* Where each cell's range of centres begins, in pixels, as (image, anchor, cell, 2). They are
+ * repeated in full because OpenCV 4.6 adds a smaller constant along the wrong axis. */
 static const char *yd__export_fixed_origins(yd__exporter *ex, int stride)
 {
     const int64_t cells = yd__export_cells(ex->settings, stride);
     const int64_t columns = ex->settings->width / stride;
-    const yd__onnx_shape shape = yd__export_shape(4, 1, ex->model->anchor_count, cells, 2);
+    const int64_t images = ex->settings->images, anchors = ex->model->anchor_count;
+    const yd__onnx_shape shape = yd__export_shape(4, images, anchors, cells, 2);
     float *origins = yd__onnx_scratch(&ex->onnx, ex->type, &shape);
-    for (int64_t i = 0; origins && i < ex->model->anchor_count * cells; i++) {
+    for (int64_t i = 0; origins && i < images * anchors * cells; i++) {
         const int64_t row = i % cells / columns, column = i % columns;
         origins[2 * i] = ((float)column - 0.5f) * (float)stride;
         origins[2 * i + 1] = ((float)row - 0.5f) * (float)stride;
