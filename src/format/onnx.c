@@ -238,7 +238,8 @@ void yd__onnx_set_text(yd__onnx *onnx, const char *name, const char *value)
 static yd__status yd__onnx_check(const yd__onnx *onnx, yd__error *err)
 {
     if (onnx->too_large || onnx->file->size > YD__ONNX_MAX_BYTES)
-        return YD__FAIL(err, YD__ERR_INPUT, "it would be over the 2 GiB that an ONNX file can hold");
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "it would be over the 2 GiB that an ONNX file can hold");
     if (onnx->file->failed || onnx->arena.failed) return YD__FAIL_MEMORY(err);
     if (onnx->not_finite)
         return YD__FAIL(err, YD__ERR_NUMERIC, "%s has a value that its precision cannot hold",

@@ -2,7 +2,12 @@
 
 #include <string.h>
 
-enum { YD__PROTO_VARINT = 0, YD__PROTO_SIZED = 2, YD__PROTO_FIXED32 = 5, YD__PROTO_MAX_VARINT = 10 };
+enum {
+    YD__PROTO_VARINT = 0,
+    YD__PROTO_SIZED = 2,
+    YD__PROTO_FIXED32 = 5,
+    YD__PROTO_MAX_VARINT = 10
+};
 
 static size_t yd__proto_encode(uint64_t number, uint8_t bytes[YD__PROTO_MAX_VARINT])
 {

@@ -127,10 +127,9 @@ static yd__status yd__blueprint_groups(yd__blueprint_reader *reader, int positio
 /* A size may be given for both axes, as [3, 3]. Unequal ones are left to be refused. */
 static const yd__value *yd__blueprint_square(const yd__value *value)
 {
-    const bool is_square = yd__value_is_sequence(value) && value->count == 2 &&
-                           yd__value_is_number(value->items[0]) &&
-                           yd__value_is_number(value->items[1]) &&
-                           value->items[0]->real == value->items[1]->real;
+    const bool is_square =
+        yd__value_is_sequence(value) && value->count == 2 && yd__value_is_number(value->items[0]) &&
+        yd__value_is_number(value->items[1]) && value->items[0]->real == value->items[1]->real;
     return is_square ? value->items[0] : value;
 }
 
@@ -141,10 +140,8 @@ static yd__status yd__blueprint_geometry(yd__blueprint_reader *reader, const yd_
     const yd__value *stride = yd__blueprint_square(yd__blueprint_arg(reader, 2));
     const yd__value *padding = yd__blueprint_square(yd__blueprint_arg(reader, 3));
     conv->kernel = conv->stride = conv->dilation = 1;
-    YD__TRY(yd__blueprint_int(reader, kernel, "its kernel size", 1,
-                              YD__MAX_KERNEL, &conv->kernel));
-    YD__TRY(
-        yd__blueprint_int(reader, stride, "its stride", 1, 8, &conv->stride));
+    YD__TRY(yd__blueprint_int(reader, kernel, "its kernel size", 1, YD__MAX_KERNEL, &conv->kernel));
+    YD__TRY(yd__blueprint_int(reader, stride, "its stride", 1, 8, &conv->stride));
     YD__TRY(yd__blueprint_int(reader, dilation, "its dilation", 1, 16, &conv->dilation));
     if (conv->stride & (conv->stride - 1))
         return YD__BLUEPRINT_FAIL(reader, "its stride must be 1, 2, 4 or 8");

@@ -93,7 +93,8 @@ static int64_t yd__checkpoint_class_of(const yd__value *key)
 {
     int64_t number = -1;
     if (key->kind == YD__VALUE_INT) return key->integer;
-    return key->kind == YD__VALUE_TEXT && yd__parse_int(key->text, key->length, &number) ? number : -1;
+    return key->kind == YD__VALUE_TEXT && yd__parse_int(key->text, key->length, &number) ? number
+                                                                                         : -1;
 }
 
 /* A class without a usable name goes by its number. */

@@ -90,7 +90,8 @@ static const char *yd__export_activation(yd__exporter *ex, yd__activation activa
     return y;
 }
 
-static void yd__export_fold(const yd__node *node, const float *values, float *weights, float *biases)
+static void yd__export_fold(const yd__node *node, const float *values, float *weights,
+                            float *biases)
 {
     const yd__conv *conv = &node->conv;
     const size_t fan_in = (size_t)(conv->in_channels / conv->groups) * conv->kernel * conv->kernel;

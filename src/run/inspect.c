@@ -98,6 +98,14 @@ static void yd__inspect_map(yd__inspection *in, const char *heading, const yd__v
     }
 }
 
+static void yd__inspect_options(yd__inspection *in)
+{
+    const yd__value *opt = in->checkpoint->opt;
+    if (!opt || !yd__value_fits(opt, YD__INSPECT_DEPTH, YD__INSPECT_OPTION_BYTES)) return;
+    yd__inspect_map(in, "Options", opt);
+    yd__inspect_map(in, "Hyp", yd__value_get(opt, "hyp"));
+}
+
 /* No file names its release, but each release added a key or changed Detect. */
 static const char *yd__inspect_writer(const yd__checkpoint *checkpoint)
 {
@@ -218,6 +226,7 @@ static yd__status yd__inspect_run(yd__inspection *in, yd__error *err)
     const yd__value *root = in->checkpoint->root, *epoch = yd__value_get(root, "epoch");
     const double fitness = yd__python_number(yd__value_get(root, "best_fitness"), NAN);
     const bool is_pythons = yd__checkpoint_is_pythons(in->checkpoint);
+    const bool had_options = in->checkpoint->opt != NULL;
     if (yd__value_is(epoch, YD__VALUE_INT) && epoch->integer >= 0) {
         yd__inspect_row(in, "Epoch");
         YD__INSPECT_ITEM(in, "%" PRId64 " is the last that ended, counting from 0", epoch->integer);
@@ -235,6 +244,7 @@ static yd__status yd__inspect_run(yd__inspection *in, yd__error *err)
         YD__INSPECT_ITEM(in, "no: %s", err->text);
         return YD__OK;
     }
+    if (!had_options) yd__inspect_options(in); /* those of an old run's opt.yaml */
     yd__inspect_cursor(in, &state);
     if (is_pythons) {
         yd__inspect_row(in, "");
@@ -252,11 +262,7 @@ static yd__status yd__inspect_file(yd__inspection *in, yd__error *err)
     YD__TRY(status);
     yd__inspect_origin(in);
     YD__TRY(yd__inspect_model(in, err));
-    const yd__value *opt = in->checkpoint->opt;
-    if (opt && yd__value_fits(opt, YD__INSPECT_DEPTH, YD__INSPECT_OPTION_BYTES)) {
-        yd__inspect_map(in, "Options", opt);
-        yd__inspect_map(in, "Hyp", yd__value_get(opt, "hyp"));
-    }
+    yd__inspect_options(in);
     return yd__inspect_run(in, err);
 }
 

@@ -4,6 +4,7 @@
 #include "run/checkpoint.h"
 #include "support/models.h"
 #include "support/test.h"
+#include "support/weights.h"
 
 enum { FROZEN_LAYER = 2 };
 
@@ -110,11 +111,7 @@ static yd__status reopen(void)
 /* `path` is that of the module, such as "4.cv1.bn". */
 static yd__value *stored_module(const char *path)
 {
-    yd__value *module = (yd__value *)checkpoint->inference_model;
-    for (char *name = strtok(test_format("model.%s", path), "."); name; name = strtok(NULL, "."))
-        module = yd__value_get(yd__value_get(module, "_modules"), name);
-    CHECK(module);
-    return module;
+    return test_pickled_module(checkpoint->inference_model, test_format("model.%s", path));
 }
 
 static bool is_rounded(const float *got, const float *exact)
@@ -279,7 +276,6 @@ TEST(checkpoint_of_another_family_is_refused_by_name)
         {"ultralytics.nn.tasks.DetectionModel", "run.pt: it holds a model of the ultralytics"},
         {"models.yolo.SegmentationModel", "a segmentation model"},
         {"models.yolo.ClassificationModel", "a classification model"},
-        {"torchvision.models.resnet.ResNet", "of class torchvision.models.resnet.ResNet"},
     };
     start_run(YD__SGD);
     for (int i = 0; i < YD__COUNT(families); i++) {
@@ -287,6 +283,11 @@ TEST(checkpoint_of_another_family_is_refused_by_name)
         yd__value_get(checkpoint->root, "model")->text = families[i][0];
         CHECK_REFUSED(reopen(), families[i][1]);
     }
+    save_and_open();
+    yd__value *resnet = yd__value_get(checkpoint->root, "model");
+    resnet->text = "torchvision.models.resnet.ResNet";
+    resnet->count = 1;
+    CHECK_REFUSED(reopen(), "another kind of model, of class torchvision.models.resnet.ResNet");
     save_and_open();
     checkpoint->root = yd__value_get(yd__value_get(checkpoint->root, "yolodist"), "weights");
     CHECK_REFUSED(reopen(), "a state dict alone is not enough");

@@ -99,6 +99,20 @@ TEST(pickle_knows_numpy_paths_sets_and_namespaces)
     CHECK(result->kind == YD__VALUE_MAP && yd__value_get(result, "seed")->integer == 3);
 }
 
+TEST(pickle_knows_numpy_strings)
+{
+    CHECK_OK(READ(SCALAR(DTYPE("U2", "<"), LATIN1("\10", "a\0\0\0\2\x67\0\0")) "."));
+    CHECK_TEXT(result->text, "a\xE6\x9C\x82");
+    CHECK_OK(READ(ARRAY(
+        "K\2\x85" DTYPE("U2", "<") "\x89" LATIN1("\20", "x\0\0\0\0\0\0\0y\0\0\0z\0\0\0")) "."));
+    CHECK(result->kind == YD__VALUE_LIST && result->count == 2);
+    CHECK_TEXT(result->items[0]->text, "x");
+    CHECK_TEXT(result->items[1]->text, "yz");
+    CHECK_OK(READ(ARRAY("K\1\x85" DTYPE("O8", "|") "\x89]" TEXT("\3", "owl") "a") "."));
+    CHECK(result->kind == YD__VALUE_LIST && result->count == 1);
+    CHECK_TEXT(result->items[0]->text, "owl");
+}
+
 TEST(pickle_leaves_other_calls_opaque)
 {
     CHECK_OK(READ("cmath\nsqrt\nK\4\x85R."));

@@ -1,0 +1,205 @@
+#include "base/file.h"
+#include "model/net.h"
+#include "model/slot.h"
+#include "run/export.h"
+#include "support/command_line.h"
+#include "support/devices.h"
+#include "support/models.h"
+#include "support/onnx.h"
+#include "support/weights.h"
+
+/* The activations that the mixed model lacks, a Focus that is not the first, and a wider Resize. */
+static const char other_yaml[] = "nc: 2\ndepth_multiple: 1\nwidth_multiple: 1\n"
+                                 "anchors: [[10, 13], [30, 61], [90, 70]]\n"
+                                 "backbone:\n"
+                                 "- [-1, 1, Conv, [8, 6, 2, 2]]\n"
+                                 "- [-1, 1, Focus, [8, 1, 2, None, 2, nn.ReLU()]]\n"
+                                 "- [-1, 1, Conv, [8, 3, 2]]\n"
+                                 "- [-1, 1, Conv, [8, 5, 4]]\n"
+                                 "head:\n"
+                                 "- [-1, 1, nn.Upsample, [None, 4, nearest]]\n"
+                                 "- [[-1, 2], 1, Concat, [1]]\n"
+                                 "- [[1, 5, 3], 1, Detect, [nc, anchors]]\n";
+
+static const char *const plain_names[] = {"ant", "bee"};
+static yd__model *model;
+static float *values;
+
+static void make_weights(const char *yaml, const char *const *names)
+{
+    yd__model_free(model);
+    CHECK_OK(test_build_model(yaml, &model));
+    values = test_trained_values(model);
+    test_write_weights("w/best.pt", model, values, names);
+}
+
+static yd__status try_export(const char *flags)
+{
+    return yd__export_command(test_options(test_format("export --weights w/best.pt %s", flags)),
+                              &test_log, &test_error);
+}
+
+static proto export_with(const char *flags)
+{
+    proto file = {0};
+    CHECK_OK(try_export(flags));
+    file.data = (const uint8_t *)test_read_file("w/best.onnx", &file.size);
+    return file;
+}
+
+/* The same noise, as a batch for us and as planes for the graph. */
+static yd__batch make_batch(const onnx_tensor *planes)
+{
+    static const int32_t no_labels[8];
+    const int images = planes->sides[0], height = planes->sides[2], width = planes->sides[3];
+    const size_t area = (size_t)height * width;
+    yd__random random = yd__random_stream(3, YD__RANDOM_SYNTHETIC, 0, 0);
+    yd__recipe *recipes = test_alloc(images, sizeof *recipes);
+    uint8_t *pixels = test_alloc(planes->count, 1);
+    for (size_t i = 0; i < planes->count; i++) {
+        pixels[i] = (uint8_t)yd__random_bits(&random);
+        planes->values[(i / (3 * area) * 3 + i % 3) * area + i / 3 % area] = pixels[i] / 255.0;
+    }
+    for (int i = 0; i < images; i++) recipes[i] = yd__recipe_plain(i * area * 3, width, height);
+    return (yd__batch){.count = images,
+                       .height = height,
+                       .width = width,
+                       .recipes = recipes,
+                       .pixels = pixels,
+                       .pixel_bytes = planes->count,
+                       .label_starts = no_labels};
+}
+
+/* Returns the rows that follow. */
+static const double *check_level(const yd__heads *heads, int image, int level, const double *got,
+                                 double tolerance)
+{
+    const yd__view *view = &heads->levels[level];
+    for (size_t slot = 0; slot < yd__level_slots(heads, level); slot++) {
+        const int x = (int)(slot % view->w), y = (int)(slot / view->w % view->h);
+        const int anchor = (int)(slot / view->w / view->h);
+        const float *logits =
+            (const float *)view->data + yd__slot_offset(heads, view, image, anchor, y, x);
+        float box[4];
+        yd__slot_decode_box(logits, yd__slot_anchor(heads, level, anchor), heads->strides[level], y,
+                            x, box);
+        for (int i = 0; i < 4; i++) CHECK_NEAR(*got++, box[i], 100 * tolerance);
+        for (int i = 4; i < yd__slot_size(heads); i++)
+            CHECK_NEAR(*got++, yd__slot_sigmoid(logits[i]), tolerance);
+    }
+    return got;
+}
+
+/* Scores must be within the tolerance of our own network's, and boxes within 100 times that. */
+static void check_against_our_net(proto file, int images, int height, int width, double tolerance)
+{
+    const onnx_tensor input = onnx_new_tensor(4, (int[]){images, 3, height, width});
+    const yd__batch batch = make_batch(&input);
+    const yd__net_shape shape = {
+        .images = images, .height = height, .width = width, .pixel_bytes = batch.pixel_bytes};
+    yd__device *device = test_cpu(NULL, 1);
+    yd__net *net = NULL;
+    CHECK_OK(yd__net_create(model, device, NULL, &net, &test_error));
+    CHECK_OK(yd__net_prepare(net, &shape, &test_error));
+    yd__net_load(net, values, false);
+    CHECK_OK(yd__net_feed(net, &batch, &test_error));
+    yd__net_forward(net, 0);
+    const yd__heads heads = yd__net_loss_op(net).heads;
+
+    const onnx_tensor output = onnx_run(file, input);
+    CHECK(output.rank == 3 && output.sides[0] == images && output.sides[2] == 7);
+    CHECK_INT(output.sides[1], yd__image_slots(&heads));
+    const double *got = output.values;
+    for (int image = 0; image < images; image++)
+        for (int level = 0; level < heads.level_count; level++)
+            got = check_level(&heads, image, level, got, tolerance);
+    yd__net_destroy(net);
+    test_close_device(device);
+}
+
+TEST(exported_graph_computes_what_our_network_does)
+{
+    make_weights(test_mixed_model_yaml, plain_names);
+    const proto file = export_with("--include onnx --img 32 64 --batch-size 2");
+    CHECK_TEXT(onnx_describe_port(file, false), "images 1 2,3,32,64");
+    CHECK_TEXT(onnx_describe_port(file, true), "output0 1 2,80,7");
+    CHECK(onnx_opset(file) == 17 && proto_field(file, 1, 0).number == 8);
+    CHECK_CONTAINS(test_logged(), "output0: (2, 80, 7)");
+    check_against_our_net(file, 2, 32, 64, 1e-5);
+
+    make_weights(other_yaml, plain_names);
+    check_against_our_net(export_with("--img 128 64 --opset 11"), 1, 128, 64, 1e-5);
+}
+
+TEST(dynamic_export_takes_any_batch_and_size)
+{
+    make_weights(other_yaml, plain_names);
+    const proto file = export_with("--dynamic");
+    CHECK_TEXT(onnx_describe_port(file, false), "images 1 batch,3,height,width");
+    CHECK_TEXT(onnx_describe_port(file, true), "output0 1 batch,anchors,7");
+    check_against_our_net(file, 1, 64, 128, 1e-5);
+    check_against_our_net(file, 3, 192, 64, 1e-5);
+}
+
+TEST(half_export_is_fp16_throughout)
+{
+    make_weights(other_yaml, plain_names);
+    const proto file = export_with("--half --img 64"), graph = proto_field(file, 7, 0);
+    CHECK_TEXT(onnx_describe_port(file, false), "images 10 1,3,64,64");
+    CHECK_TEXT(onnx_describe_port(file, true), "output0 10 1,81,7");
+    for (int i = 0; proto_field(graph, 5, i).data; i++)
+        if (proto_field(proto_field(graph, 5, i), 2, 0).number == 1)
+            CHECK_CONTAINS(proto_text(proto_field(graph, 5, i), 8, 0), "scales");
+    check_against_our_net(file, 1, 64, 64, 1e-3);
+    check_against_our_net(export_with("--half --dynamic"), 2, 64, 128, 1e-3);
+}
+
+TEST(exported_names_stay_text)
+{
+    static const char *const names[][2] = {{"it's", "\xE8\x9C\x82\n"}, {"', 9: \"x\\", ""}};
+    make_weights(other_yaml, plain_names);
+    CHECK_TEXT(onnx_metadata(export_with(""), "names"), "{0: 'ant', 1: 'bee'}");
+    make_weights(other_yaml, names[0]);
+    CHECK_TEXT(onnx_metadata(export_with(""), "names"), "{0: \"it's\", 1: '\xE8\x9C\x82\\x0a'}");
+    make_weights(other_yaml, names[1]);
+    CHECK_TEXT(onnx_metadata(export_with(""), "names"), "{0: '\\', 9: \"x\\\\', 1: ''}");
+}
+
+TEST(export_rounds_its_size_up_to_the_stride)
+{
+    make_weights(other_yaml, plain_names);
+    const proto file = export_with("--img 100 130 --simplify");
+    CHECK_TEXT(onnx_describe_port(file, false), "images 1 1,3,128,192");
+    CHECK_TEXT(onnx_metadata(file, "stride"), "64");
+    CHECK_CONTAINS(test_logged(), "--imgsz 130 becomes 192");
+    CHECK_CONTAINS(test_logged(), "already folded");
+}
+
+TEST(export_that_cannot_be_right_writes_nothing)
+{
+    make_weights(other_yaml, plain_names);
+    CHECK_REFUSED(try_export("--opset 10"), "--opset is 10, and must be from 11 to 23");
+    CHECK_REFUSED(try_export("--img 16384 --batch-size 4096"), "over the 2 GiB");
+    CHECK_REFUSED(try_export("--weights w/best.onnx"), "give the .pt file");
+    CHECK_REFUSED(try_export("--weights absent.pt"), "there is no such file");
+
+    values[test_model_entry(model, "model.2.bn.weight")->offset] = 60000;
+    values[test_model_entry(model, "model.2.bn.running_var")->offset] = 0;
+    test_write_weights("w/best.pt", model, values, plain_names);
+    CHECK_REFUSED(try_export("--half"),
+                  "w/best.pt cannot be exported with --half: /model.2/weight");
+    CHECK(!yd__is_file("w/best.onnx"));
+    CHECK_OK(try_export(""));
+}
+
+TEST(released_weights_export_with_yolov5s_shapes)
+{
+    size_t size = 0;
+    const char *bytes = test_read_file(test_shared_path("data/yolov5n.pt"), &size);
+    test_write_bytes("w/best.pt", bytes, size);
+    const proto file = export_with("");
+    CHECK_TEXT(onnx_describe_port(file, false), "images 1 1,3,640,640");
+    CHECK_TEXT(onnx_describe_port(file, true), "output0 1 1,25200,85");
+    CHECK_TEXT(onnx_metadata(file, "stride"), "32");
+    CHECK_CONTAINS(onnx_metadata(file, "names"), "78: 'hair drier', 79: 'toothbrush'}");
+}
