@@ -142,6 +142,7 @@ static void place_of(const onnx_tensor *tensor, size_t index, int place[4])
 {
     memset(place, 0, 4 * sizeof *place);
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+        CHECK(tensor->sides[axis] > 0);
         place[axis + 4 - tensor->rank] = (int)(index % tensor->sides[axis]);
         index /= tensor->sides[axis];
     }
@@ -241,7 +242,7 @@ static onnx_tensor reshape(onnx_tensor x, const onnx_tensor *shape)
 static onnx_tensor pick(proto node, char op, const onnx_tensor *const *in)
 {
     int order[4], factor[4] = {1, 1, 1, 1}, start[4] = {0}, sides[4], place[4], from[4];
-    CHECK_INT(in[0]->rank, 4);
+    CHECK(in[0]->rank == 4 && (op == 'T' || in[2]) && (op != 'S' || (in[1] && in[3])));
     for (int axis = 0; axis < 4; axis++) {
         order[axis] = nth_of(node, "perm", axis, op == 'T' ? 3 - axis : axis);
         if (op == 'R') factor[axis] = (int)in[2]->values[axis];
@@ -311,8 +312,10 @@ static onnx_tensor run_node(proto node, int opset, const onnx_tensor *const *in)
 
 static const onnx_tensor *find(const onnx_tensor *tensors, int count, const char *name)
 {
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        CHECK(name && tensors[i].name);
         if (strcmp(tensors[i].name, name) == 0) return &tensors[i];
+    }
     return NULL;
 }
 
