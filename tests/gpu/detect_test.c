@@ -1,6 +1,6 @@
 /* detect on emulated GPUs. */
+#include "support/detector.h"
 #include "support/program.h"
-#include "support/weights.h"
 
 #include <stdlib.h>
 

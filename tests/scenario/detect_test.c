@@ -1,8 +1,8 @@
 /* The detect command, as real processes. */
 #include "base/file.h"
 #include "support/datasets.h"
+#include "support/detector.h"
 #include "support/program.h"
-#include "support/weights.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -111,7 +111,8 @@ TEST(a_source_is_a_file_a_folder_a_glob_or_a_list)
     CHECK_INT(images_of("'in/**/*.png'"), 2);
     CHECK_INT(images_of("\"$PWD/in/**\""), 3);
 
-    test_write_file("in/list.txt", "./b c.PNG\r\n\r\nin/a.png\r\na.png\r\n./deep/*/*\r\nnotes.md\r\n");
+    test_write_file("in/list.txt",
+                    "./b c.PNG\r\n\r\nin/a.png\r\na.png\r\n./deep/*/*\r\nnotes.md\r\n");
     const test_process listed = test_run(0, GRID "--source in/list.txt --name listed");
     CHECK_INT(test_occurrences(listed.out, "dogs"), 3);
     CHECK_CONTAINS(listed.err, "in/list.txt:6: no image is there");
@@ -165,8 +166,8 @@ TEST(only_rank_0_needs_the_weights_and_the_run_folder)
     test_process ranks[2];
     prepare_grid();
     write_wide("in/b.png");
-    test_start_pair(GRID "--source in", "detect --weights no/grid.pt --img 64 --source in --project no",
-                    ranks);
+    test_start_pair(GRID "--source in",
+                    "detect --weights no/grid.pt --img 64 --source in --project no", ranks);
     for (int rank = 0; rank < 2; rank++) CHECK_INT(test_finish(ranks[rank]).exit_code, 0);
     CHECK(is_painted(EXP "b.png", 20, 32) && !yd__is_folder("no"));
 }
@@ -241,7 +242,8 @@ static test_process start_long_job(void)
     test_write_grid_weights("grid.pt", "cat", "dog");
     write_wide("in/0.png");
     for (int i = 1; i < 2000; i++) CHECK(symlink("0.png", test_format("in/%d.png", i)) == 0);
-    const test_process job = test_start("", GRID "--source in --img 1024 --nosave --nproc 2 --threads 1");
+    const test_process job =
+        test_start("", GRID "--source in --img 1024 --nosave --nproc 2 --threads 1");
     test_await_output(job, "image 1/2000");
     return job;
 }
@@ -271,7 +273,7 @@ TEST(it_finds_yolov5s_boxes)
     test_run(0, "detect --weights %s --source %s --img 192 --save-txt --nosave",
              test_shared_path("data/yolov5n.pt"), test_shared_path("data/parity/images"));
     CHECK_TEXT(text_of(EXP "labels/000000000049.txt"), "2 0.953125 0.697917 0.0729167 0.0416667\n"
-"0 0.541667 0.638021 0.364583 0.359375\n"
-"0 0.0364583 0.684896 0.0520833 0.130208\n"
-"17 0.463542 0.643229 0.53125 0.338542\n");
+                                                       "0 0.541667 0.638021 0.364583 0.359375\n"
+                                                       "0 0.0364583 0.684896 0.0520833 0.130208\n"
+                                                       "17 0.463542 0.643229 0.53125 0.338542\n");
 }

@@ -1,8 +1,8 @@
 /* What val, and training's last validation, write. */
 #include "base/file.h"
 #include "support/datasets.h"
+#include "support/detector.h"
 #include "support/program.h"
-#include "support/weights.h"
 
 #define VAL "val --data data.yaml --img 64 "
 #define EXP "runs/val/exp/"
@@ -29,7 +29,8 @@ TEST(any_number_of_ranks_writes_the_same_files)
     test_write_noise_dataset(7);
     test_write_random_weights("a.pt", 1);
     test_write_random_weights("b.pt", 2);
-    const char *job = VAL "--weights a.pt b.pt --augment --batch 2 --save-txt --save-conf --save-json";
+    const char *job =
+        VAL "--weights a.pt b.pt --augment --batch 2 --save-txt --save-conf --save-json";
     test_run(0, "%s", job);
     test_run(0, "%s --nproc-per-node 3", job);
     check_pictures(EXP, 3, true);
@@ -59,7 +60,8 @@ TEST(hybrid_files_begin_with_the_labels)
 {
     test_write_noise_dataset(1);
     test_write_grid_weights("grid.pt", "cat", "dog");
-    const test_process run = test_run(0, VAL "--weights grid.pt --save-hybrid --save-conf --noplots");
+    const test_process run =
+        test_run(0, VAL "--weights grid.pt --save-hybrid --save-conf --noplots");
     CHECK_CONTAINS(run.err, "say nothing of the model");
     CHECK_CONTAINS(run.out, "1          1      0.995      0.995");
     const char *labels = text_of(EXP "labels/0.txt");
@@ -71,8 +73,9 @@ TEST(coco_has_json_with_its_own_ids_in_val_and_in_training)
     test_make_tiny_job(4, 1);
     const char *names = "c0";
     for (int id = 1; id < 80; id++) names = test_format("%s, c%d", names, id);
-    test_write_file("coco.yaml",
-                    test_format("train: shapes/images/train\nval: coco/val2017.txt\nnames: [%s]\n", names));
+    test_write_file(
+        "coco.yaml",
+        test_format("train: shapes/images/train\nval: coco/val2017.txt\nnames: [%s]\n", names));
     test_write_file("coco/val2017.txt", "./images/000000000139.png\n");
     test_write_png("coco/images/000000000139.png", test_noise_picture(64, 64, 0));
     test_write_file("coco/labels/000000000139.txt",
@@ -118,7 +121,8 @@ TEST(a_study_has_a_row_for_each_size)
     CHECK_CONTAINS(out, "Running grid.pt --imgsz 256\n");
     CHECK_CONTAINS(out, "Running grid.pt --imgsz 1536\n");
     const char *table = text_of(EXP "study_data_grid.txt");
-    CHECK_INT(test_occurrences(table, "      0.995      0.995          0          0          0 "), 11);
+    CHECK_INT(test_occurrences(table, "      0.995      0.995          0          0          0 "),
+              11);
     CHECK_INT(strlen(table), 11 * 10 * 11);
     CHECK(yd__is_file(EXP "study.png"));
 }

@@ -1,91 +1,71 @@
 #include "support/weights.h"
 
-#include "base/file.h"
-#include "model/slot.h"
-#include "run/checkpoint.h"
-#include "support/datasets.h"
+#include "base/half.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "format/torch.h"
 #include "support/models.h"
+#include "support/test.h"
 
-static const char model_yaml[] =
-    "nc: 2\ndepth_multiple: 1\nwidth_multiple: 1\n"
-    "anchors: [[14, 14, 24, 18], [12, 8, 44, 40]]\n"
-    "backbone: [[-1, 1, Conv, [8, 4, 4, 0]], [-1, 1, Conv, [8, 3, 2]],\n"
-    "           [-1, 1, Conv, [8, 3, 2]], [-1, 1, Conv, [8, 3, 2]]]\n"
-    "head: [[[2, 3], 1, Detect, [nc, anchors]]]\n";
+static yd__arena arena;
 
-static void write_weights(const char *path, yd__model *model, const float *values,
-                          const char *const *names)
+float *test_trained_values(const yd__model *model)
 {
-    const yd__value none = {YD__VALUE_NULL, .line = 0};
-    const yd__train_state state = {.ema = values, .names = names, .opt = &none, .hyp = &none};
-    yd__buffer file = {0};
+    float *values = test_initial_values(model, 1);
+    yd__random random = yd__random_stream(2, YD__RANDOM_SYNTHETIC, 0, 0);
+    for (int i = 0; i < model->entry_count; i++) {
+        const yd__entry *entry = &model->entries[i];
+        const bool scales =
+            entry->section == YD__SECTION_GAINS || yd__ends_with(entry->key, "_var");
+        for (float *value = values + entry->offset; value < values + entry->offset + entry->count;
+             value++) {
+            if (entry->section == YD__SECTION_WEIGHTS)
+                *value *= 2;
+            else if (entry->section != YD__SECTION_ANCHORS)
+                *value = (float)yd__random_uniform(&random, -0.3, 0.3) + (float)scales;
+        }
+    }
+    yd__round_through_half(values, yd__model_value_count(model));
+    return values;
+}
+
+void test_write_weights(const char *path, const yd__model *model, const float *values,
+                        const char *const *names)
+{
+    yd__buffer file = YD__ZERO;
+    yd__train_state state = YD__ZERO;
+    state.ema = values;
+    state.names = names;
+    state.opt = state.hyp = yd__value_new(&arena, YD__VALUE_MAP);
     CHECK_OK(yd__checkpoint_write_stripped(model, &state, &file, &test_error));
     test_write_bytes(path, file.data, file.size);
     yd__buffer_free(&file);
-    yd__model_free(model);
 }
 
-void test_write_random_weights(const char *path, uint64_t seed)
+yd__value *test_read_pickled(const char *path)
 {
-    yd__model *model;
-    CHECK_OK(test_build_model(model_yaml, &model));
-    float *values = test_initial_values(model, seed);
-    memset(values, 0, model->sections[YD__SECTION_WEIGHTS] * sizeof *values);
-    for (size_t i = model->sections[YD__SECTION_GAINS]; i < yd__model_learnt_count(model); i++)
-        values[i] *= 3; /* or little of the image would reach the last layer */
-    write_weights(path, model, values, (const char *[]){"cat", "dog"});
+    yd__value *root = NULL;
+    size_t size = 0;
+    const char *bytes = test_read_file(path, &size);
+    CHECK_OK(yd__torch_read(bytes, size, &arena, &root, &test_error));
+    return root;
 }
 
-void test_write_grid_weights(const char *path, const char *first_name, const char *second_name)
+void test_write_pickled(const char *path, yd__value *root)
 {
-    yd__model *model;
-    CHECK_OK(test_build_model(model_yaml, &model));
-    float *values = test_initial_values(model, 0);
-    memset(values, 0, yd__model_learnt_count(model) * sizeof *values);
-    float *fine = values + test_model_entry(model, "model.4.m.0.bias")->offset;
-    float *coarse = values + test_model_entry(model, "model.4.m.1.bias")->offset;
-    const int second_anchor = YD__SLOT_CLASSES + 2;
-    fine[YD__SLOT_OBJECT] = fine[second_anchor + YD__SLOT_OBJECT] = -30;
-    coarse[second_anchor + YD__SLOT_OBJECT] = coarse[YD__SLOT_CLASSES] = -30;
-    coarse[YD__SLOT_OBJECT] = 30;
-    coarse[YD__SLOT_CLASSES + 1] = logf(3);
-    write_weights(path, model, values, (const char *[]){first_name, second_name});
+    yd__buffer file = YD__ZERO;
+    CHECK_OK(yd__torch_write(root, &arena, &file, &test_error));
+    test_write_bytes(path, file.data, file.size);
+    yd__buffer_free(&file);
 }
 
-void test_write_noise_dataset(int count)
+yd__value *test_pickled_module(const yd__value *model, const char *path)
 {
-    const int sides[][2] = {{64, 64}, {128, 40}, {40, 120}, {66, 60}, {96, 32}};
-    test_write_file("data.yaml", "train: images\nval: images\nnames: [cat, dog]\n");
-    for (int i = 0; i < count; i++) {
-        const int *side = sides[i % YD__COUNT(sides)];
-        test_write_png(test_format("images/%d.png", i), test_noise_picture(side[0], side[1], i));
-        test_write_file(test_format("labels/%d.txt", i),
-                        "0 0.5 0.5 0.5 0.5\n1 0.25 0.375 0.25 0.25\n");
-    }
-}
-
-int test_check_same_files(const char *folder, const char *wanted)
-{
-    yd__arena arena = {0};
-    const char **names, **wanted_names;
-    int count, wanted_count, files = 0;
-    CHECK_OK(yd__list_folder(folder, &arena, &names, &count, &test_error));
-    CHECK_OK(yd__list_folder(wanted, &arena, &wanted_names, &wanted_count, &test_error));
-    CHECK_INT(count, wanted_count);
-    for (int i = 0; i < count; i++) {
-        const char *path = test_format("%s/%s", folder, names[i]);
-        const char *other = test_format("%s/%s", wanted, names[i]);
-        if (yd__is_folder(path)) {
-            files += test_check_same_files(path, other);
-            continue;
-        }
-        size_t size, other_size;
-        const char *bytes = test_read_file(path, &size);
-        const char *other_bytes = test_read_file(other, &other_size);
-        if (size != other_size || memcmp(bytes, other_bytes, size) != 0)
-            FAIL("%s differs from %s", path, other);
-        files++;
-    }
-    yd__arena_free(&arena);
-    return files;
+    yd__value *module = NULL;
+    char *rest = NULL;
+    for (char *name = strtok_r(test_format("%s", path), ".", &rest); name;
+         name = strtok_r(NULL, ".", &rest))
+        model = module = yd__value_get(yd__value_get(model, "_modules"), name);
+    CHECK(module);
+    return module;
 }

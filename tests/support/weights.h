@@ -1,20 +1,18 @@
-/* Weights files of a small model of two classes, for inference without training. */
+/* Small .pt files for tests. */
 #ifndef TESTS_SUPPORT_WEIGHTS_H
 #define TESTS_SUPPORT_WEIGHTS_H
 
-#include "support/test.h"
+#include "run/checkpoint.h"
 
-/* Its scores lie around 0.25, and depend on the image and the seed. */
-void test_write_random_weights(const char *path, uint64_t seed);
+/* Values that fp16 holds exactly, with BN unlike a new model's and logits of a lively size. */
+float *test_trained_values(const yd__model *model);
+void test_write_weights(const char *path, const yd__model *model, const float *values,
+                        const char *const *names);
 
-/* Whatever the image, it sees a box of 12 x 8 input pixels at the centre of each cell of 32, with
- * the score 0.75. In reading order they are its best detections, and all are of class 1. */
-void test_write_grid_weights(const char *path, const char *first_name, const char *second_name);
-
-/* Writes `count` PNGs of several shapes as images/N.png, their labels, and data.yaml. */
-void test_write_noise_dataset(int count);
-
-/* Fails unless the folders hold the same files with the same bytes. Returns their number. */
-int test_check_same_files(const char *folder, const char *wanted);
+/* A file's pickled tree, to be changed and written back. It lives until the test ends. */
+yd__value *test_read_pickled(const char *path);
+void test_write_pickled(const char *path, yd__value *root);
+/* The module at a path such as "model.4.cv1.bn", below a pickled model. */
+yd__value *test_pickled_module(const yd__value *model, const char *path);
 
 #endif

@@ -3,10 +3,10 @@
 #include "run/val.h"
 #include "support/command_line.h"
 #include "support/datasets.h"
+#include "support/detector.h"
 #include "support/devices.h"
 #include "support/program.h"
 #include "support/sessions.h"
-#include "support/weights.h"
 
 static void run_on(yd__device *device, size_t chunk_bytes, const char *line)
 {
@@ -20,23 +20,28 @@ static void run_on(yd__device *device, size_t chunk_bytes, const char *line)
 
 TEST(a_queued_device_and_its_batches_change_no_bit)
 {
-    const char *const jobs[] = {"detect --source images --nosave", "val --data data.yaml --noplots"};
+    const char *const jobs[] = {"detect --source images --nosave",
+                                "val --data data.yaml --noplots"};
     test_write_noise_dataset(10);
     test_write_random_weights("a.pt", 1);
     test_write_random_weights("b.pt", 2);
     for (int i = 0; i < YD__COUNT(jobs); i++) {
         const char *job = test_format(
-            "%s --weights a.pt b.pt --augment --img 96 --save-txt --save-conf --project %d", jobs[i], i);
+            "%s --weights a.pt b.pt --augment --img 96 --save-txt --save-conf --project %d",
+            jobs[i], i);
         run_on(test_cpu(NULL, 1), 1, job);
         run_on(test_deferred_device(), SIZE_MAX / 2, job);
-        CHECK_INT(test_check_same_files(test_format("%d/exp2/labels", i), test_format("%d/exp/labels", i)), 10);
+        CHECK_INT(test_check_same_files(test_format("%d/exp2/labels", i),
+                                        test_format("%d/exp/labels", i)),
+                  10);
     }
 }
 
 static const char *boxes_of(const char *name, const char *flags)
 {
     run_on(test_cpu(NULL, 1), 1,
-           test_format("detect --source a.png --img 64 --save-txt --save-format 1 --name %s %s", name, flags));
+           test_format("detect --source a.png --img 64 --save-txt --save-format 1 --name %s %s",
+                       name, flags));
     return test_read_file(test_format("runs/detect/%s/labels/a.txt", name), NULL);
 }
 
@@ -47,7 +52,8 @@ TEST(an_ensemble_pools_its_members_boxes)
     test_write_grid_weights("grid.pt", "cat", "dog");
     const char *first = boxes_of("a", "--iou 1 --weights a.pt");
     const char *second = boxes_of("b", "--iou 1 --weights grid.pt");
-    CHECK_TEXT(boxes_of("both", "--iou 1 --weights a.pt grid.pt"), test_format("%s%s", first, second));
+    CHECK_TEXT(boxes_of("both", "--iou 1 --weights a.pt grid.pt"),
+               test_format("%s%s", first, second));
 }
 
 /* The grid's level is the coarsest, which the first view loses. Its first box, (10, 12, 22, 20),
