@@ -1,29 +1,7 @@
 #include "data/val_order.h"
 
+#include "data/aspect.h"
 #include "data/sample.h"
-
-#include <math.h>
-#include <stdlib.h>
-
-/* While sorting, an entry's height and width are those of its image. */
-static double yd__val_order_aspect(const yd__val_image *entry)
-{
-    return (double)entry->height / entry->width;
-}
-
-static int yd__val_order_compare(const void *left, const void *right)
-{
-    const yd__val_image *a = (const yd__val_image *)left, *b = (const yd__val_image *)right;
-    double difference = yd__val_order_aspect(a) - yd__val_order_aspect(b);
-    if (difference != 0) return difference < 0 ? -1 : 1;
-    return a->image - b->image;
-}
-
-static int yd__val_order_side(double share, int image_size, int grid)
-{
-    const double pad = 0.5;
-    return (int)ceil(share * image_size / grid + pad) * grid;
-}
 
 static void yd__val_order_fit(const yd__dataset *dataset, int image_size, int batch, yd__size shape,
                               yd__val_image *entry)
@@ -41,26 +19,24 @@ static void yd__val_order_fit(const yd__dataset *dataset, int image_size, int ba
 yd__status yd__val_order(const yd__dataset *dataset, int image_size, int grid, int batch_size,
                          yd__val_image **order, yd__error *err)
 {
-    int count = dataset->image_count;
+    const double pad = 0.5;
+    const int count = dataset->image_count;
+    int *sorted = YD__NEW(int, count);
     yd__val_image *entries = *order = YD__NEW(yd__val_image, count);
-    if (!entries) return YD__FAIL_MEMORY(err);
-    for (int i = 0; i < count; i++) {
-        entries[i].image = i;
-        entries[i].height = dataset->images[i].height;
-        entries[i].width = dataset->images[i].width;
-    }
-    qsort(entries, (size_t)count, sizeof *entries, yd__val_order_compare);
-
-    for (int first = 0, end = 0; first < count; first = end) {
+    const yd__status status =
+        sorted && entries ? yd__order_by_aspect(dataset, sorted, err) : YD__FAIL_MEMORY(err);
+    for (int first = 0, end = 0; status == YD__OK && first < count; first = end) {
         end = first + YD__MIN(batch_size, count - first);
-        double flattest = yd__val_order_aspect(&entries[first]);
-        double tallest = yd__val_order_aspect(&entries[end - 1]);
-        yd__size shape = {yd__val_order_side(fmin(1 / flattest, 1), image_size, grid),
-                          yd__val_order_side(fmin(tallest, 1), image_size, grid)};
-        for (int i = first; i < end; i++)
+        const yd__size shape =
+            yd__batch_shape(&dataset->images[sorted[first]], &dataset->images[sorted[end - 1]],
+                            image_size, grid, pad);
+        for (int i = first; i < end; i++) {
+            entries[i].image = sorted[i];
             yd__val_order_fit(dataset, image_size, first / batch_size, shape, &entries[i]);
+        }
     }
-    return YD__OK;
+    yd__free(sorted);
+    return status;
 }
 
 yd__status yd__val_order_square(const yd__dataset *dataset, int image_size, int batch_size,

@@ -48,15 +48,14 @@ static yd__status yd__main_train(const yd__session *session, const yd__options *
     return status;
 }
 
-/* A resumed run takes what is not given from its checkpoint. */
+/* Only of what was typed: the defaults are built in, and a resumed run has its own. */
 static yd__status yd__main_find_files(const yd__session *session, yd__options *options,
                                       yd__arena *arena, yd__error *err)
 {
     const char *const flags[] = {"--data", "--cfg", "--hyp"};
     const char **paths[] = {&options->data, &options->cfg, &options->hyp};
-    const bool is_restored = options->resume && !yd__options_resume_auto(options);
     for (int i = 0; i < YD__COUNT(flags); i++)
-        if (**paths[i] && (!is_restored || yd__options_given(options, flags[i] + 2)))
+        if (**paths[i] && yd__options_given(options, flags[i] + 2))
             YD__TRY(yd__lookup_file(flags[i], *paths[i], arena, session->log, paths[i], err));
     return YD__OK;
 }
