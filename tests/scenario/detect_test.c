@@ -51,7 +51,7 @@ static bool is_painted(const char *path, int x, int y)
 TEST(it_writes_yolov5s_files_and_lines)
 {
     prepare_grid();
-    const char *out = test_run(0, GRID ALL_FILES "--source in").out;
+    const char *out = test_run(0, GRID ALL_FILES "--source in --line-thickness 1").out;
     CHECK_CONTAINS(out, "image 1/1 /");
     CHECK_CONTAINS(out, "/in/a.png: 32x64 2 dogs, ");
     CHECK_CONTAINS(out, "NMS per image at shape (1, 3, 64, 64)\nResults saved to runs/detect/exp\n"
@@ -63,16 +63,19 @@ TEST(it_writes_yolov5s_files_and_lines)
                "Image Name,Prediction,Confidence\r\na.png,dog,0.75\r\na.png,dog,0.75\r\n");
     decoded(EXP "crops/dog/a.jpg", 35, 27);
     decoded(EXP "crops/dog/a2.jpg", 35, 27);
-    CHECK(is_painted(EXP "a.png", 20, 32) && is_painted(EXP "a.png", 30, 18));
+    CHECK(is_painted(EXP "a.png", 20, 32) && is_painted(EXP "a.png", 55, 20));
     CHECK(!is_painted(EXP "a.png", 32, 32));
+    test_run(0, GRID "--source in --line-thickness 1 --hide-conf --name short");
+    CHECK(is_painted("runs/detect/short/a.png", 30, 20));
+    CHECK(!is_painted("runs/detect/short/a.png", 55, 20));
 }
 
 TEST(its_flags_choose_the_boxes_and_their_form)
 {
     prepare_grid();
-    test_run(0, GRID "--source in --save-txt --save-format 1 --max-det 1 --hide-labels --line 9");
+    test_run(0, GRID "--source in --save-txt --save-format 1 --max-det 1 --hide-labels --line 1");
     CHECK_TEXT(text_of(EXP "labels/a.txt"), "1 0.15625 0.375 0.34375 0.625\n");
-    CHECK(!is_painted(EXP "a.png", 30, 15) && is_painted(EXP "a.png", 23, 32));
+    CHECK(!is_painted(EXP "a.png", 30, 20) && is_painted(EXP "a.png", 20, 32));
 
     CHECK_CONTAINS(test_run(0, GRID "--source in --classes 0 --save-txt --nosave --name none").out,
                    "32x64 (no detections), ");
@@ -112,7 +115,7 @@ TEST(a_source_is_a_file_a_folder_a_glob_or_a_list)
     CHECK_INT(images_of("\"$PWD/in/**\""), 3);
 
     test_write_file("in/list.txt",
-                    "./b c.PNG\r\n\r\nin/a.png\r\na.png\r\n./deep/*/*\r\nnotes.md\r\n");
+                    "./b c.PNG\r\n\r\nin/a.png\r\na.png\r\n./deep/*/d*\r\nnotes.md\r\n");
     const test_process listed = test_run(0, GRID "--source in/list.txt --name listed");
     CHECK_INT(test_occurrences(listed.out, "dogs"), 3);
     CHECK_CONTAINS(listed.err, "in/list.txt:6: no image is there");
@@ -223,7 +226,7 @@ TEST(an_existing_folder_loses_nothing)
 TEST(update_strips_a_checkpoint_and_keeps_its_detections)
 {
     test_make_tiny_job(4, 2);
-    test_run(0, TINY_TRAIN "--epochs 1 --noplots --noautoanchor");
+    test_run(0, TINY_TRAIN "--epochs 1 --noautoanchor");
     CHECK(symlink("runs/train/exp/weights/last.pt", "last.pt") == 0);
     const char *job = "detect --weights last.pt --source shapes/images/val --img 64 --conf 0.0001 "
                       "--max-det 5 --save-txt --save-conf --update";

@@ -80,7 +80,8 @@ TEST(coco_has_json_with_its_own_ids_in_val_and_in_training)
     test_write_png("coco/images/000000000139.png", test_noise_picture(64, 64, 0));
     test_write_file("coco/labels/000000000139.txt",
                     "10 0.2 0.2 0.2 0.2\n11 0.5 0.5 0.2 0.2\n79 0.8 0.8 0.2 0.2\n");
-    test_run(0, TINY_TRAIN "--data coco.yaml --epochs 1 --noautoanchor --nproc-per-node 2");
+    test_run(0,
+             TINY_TRAIN_WITH_PLOTS "--data coco.yaml --epochs 1 --noautoanchor --nproc-per-node 2");
     check_pictures("runs/train/exp/", 1, true);
     CHECK_CONTAINS(text_of("runs/train/exp/_predictions.json"), "]\n");
 
@@ -130,7 +131,7 @@ TEST(a_study_has_a_row_for_each_size)
 TEST(an_ensemble_must_have_one_class_count)
 {
     test_make_tiny_job(2, 1);
-    test_run(0, TINY_TRAIN "--epochs 1 --noautoanchor --noplots --single-cls");
+    test_run(0, TINY_TRAIN "--epochs 1 --noautoanchor --single-cls");
     test_write_noise_dataset(1);
     test_write_random_weights("a.pt", 1);
     CHECK_CONTAINS(test_run(1, VAL "--weights a.pt runs/train/exp/weights/best.pt").err,
