@@ -7,6 +7,7 @@
 #include "run/image_files.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -20,6 +21,7 @@ typedef struct yd__source_walk {
     const yd__log *log;
     const char *working_folder;
     yd__listing *listing;
+    size_t capacity;
     int videos;
     const char *first_video;
 } yd__source_walk;
@@ -85,7 +87,7 @@ static yd__status yd__source_add_file(yd__source_walk *walk, const char *path, y
     }
     if (listing->count == YD__SOURCE_MAX_IMAGES)
         return YD__FAIL(err, YD__ERR_INPUT, "--source has more than %d images", listing->count);
-    void *paths = yd__grow(listing->paths, &listing->capacity, (size_t)listing->count + 1,
+    void *paths = yd__grow(listing->paths, &walk->capacity, (size_t)listing->count + 1,
                            sizeof *listing->paths);
     if (!paths) return YD__FAIL_MEMORY(err);
     listing->paths = (const char **)paths;
@@ -143,6 +145,10 @@ static yd__status yd__source_add_line(yd__source_walk *walk, const char *list, c
                                       yd__error *err)
 {
     yd__arena *scratch = &walk->scratch;
+    if (strlen(line) >= PATH_MAX)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "the line is past the limit of %d bytes; a list has one path a line",
+                        PATH_MAX - 1);
     YD__TRY(yd__source_refuse_stream(line, err));
     const char *folder =
         yd__data_path(scratch, walk->working_folder, yd__path_folder(scratch, list));

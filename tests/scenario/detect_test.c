@@ -140,6 +140,8 @@ TEST(what_is_no_image_is_answered_by_name)
     CHECK_CONTAINS(test_run(1, GRID).err, "--source data/images does not exist");
     CHECK_CONTAINS(test_run(1, GRID "--source '*.png'").err, "gives no image");
     CHECK_CONTAINS(test_run(1, GRID "--source broken").err, "no image of --source broken can");
+    test_write_file("long.txt", test_format("%05000d.png\n", 1));
+    CHECK_CONTAINS(test_run(1, GRID "--source long.txt").err, "long.txt:1: the line is past");
     CHECK(!yd__is_folder("runs"));
 
     write_wide("broken/b.png");
