@@ -17,7 +17,7 @@ enum { YD__FONT_BEND_STEPS = 5, YD__FONT_MAX_POINTS = 96 };
 typedef struct yd__glyph {
     const char *strokes, *accent;
     float width, bearing; /* of the strokes, and of the space on each side */
-    bool is_capital;
+    float accent_lift;
 } yd__glyph;
 
 /* Where the next glyph goes. */
@@ -48,7 +48,7 @@ static yd__spot yd__font_take_point(const char **at)
 
 static yd__glyph yd__font_take_glyph(const char **text)
 {
-    yd__glyph glyph = {yd__glyph_unknown, "", 0, 1.9f, false};
+    yd__glyph glyph = {yd__glyph_unknown, "", 0, 1.9f, 0};
     uint32_t code = 0;
     const int length = yd__utf8_decode(*text, &code);
     *text += YD__MAX(length, 1);
@@ -63,13 +63,15 @@ static yd__glyph yd__font_take_glyph(const char **text)
         for (int i = 0; i < YD__COUNT(yd__glyphs_accents); i++)
             if (yd__glyphs_accents[i][0] == yd__glyphs_latin_accents[index])
                 glyph.accent = yd__glyphs_accents[i] + 1;
-        if (yd__glyphs_latin_letters[index] != ' ') code = (uint8_t)yd__glyphs_latin_letters[index];
+        const char letter = yd__glyphs_latin_letters[index];
+        if (letter != ' ') code = (uint8_t)letter;
+        if (letter < 'a' && !strchr(",/", yd__glyphs_latin_accents[index])) glyph.accent_lift = 4;
     }
     if (code >= ' ' && code <= '~') glyph.strokes = yd__glyphs_ascii[code - ' '];
     if (code == 'i' && length > 1) glyph.strokes = yd__glyph_dotless_i;
-    glyph.is_capital = code >= 'A' && code <= 'Z';
+    if (code == 0xDF) glyph.strokes = yd__glyph_sharp_s;
     /* Open shapes need less space, and bare stems more. */
-    if (code > 0 && code < 0x80 && strchr("AFJLTVWYfjrtvwxy/_", (int)code)) glyph.bearing = 1.3f;
+    if (code > 0 && code < 0x80 && strchr("AFJLTVWYfrtvwxy/_", (int)code)) glyph.bearing = 1.3f;
     if (code > 0 && code < 0x80 && strchr(" .:il", (int)code))
         glyph.bearing = code == ' ' ? 3 : 2.3f;
     for (const char *at = glyph.strokes; *at;)
@@ -136,10 +138,9 @@ static void yd__font_put(yd__font_cursor *cursor, const char **text)
     const yd__glyph glyph = yd__font_take_glyph(text);
     cursor->advance += glyph.bearing;
     if (cursor->picture) {
-        const bool is_lifted = glyph.is_capital && glyph.accent[0] && !strstr(glyph.accent, ",-") &&
-                               !yd__starts_with(glyph.accent, "-4");
+
         yd__font_draw_strokes(cursor, glyph.strokes, 0, 0);
-        yd__font_draw_strokes(cursor, glyph.accent, glyph.width / 2, is_lifted ? 4.0f : 0.0f);
+        yd__font_draw_strokes(cursor, glyph.accent, glyph.width / 2, glyph.accent_lift);
     }
     cursor->advance += glyph.width + glyph.bearing;
 }
@@ -196,7 +197,7 @@ void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at, cons
 yd__class_text yd__font_class_text(int class_id, const char *name)
 {
     enum { YD__FONT_KEPT_BYTES = 100 };
-    yd__class_text out;
+    yd__class_text out = YD__ZERO;
     if (!name || !name[0]) {
         yd__format(out.text, sizeof out.text, "%d", class_id);
         return out;
@@ -205,6 +206,7 @@ yd__class_text yd__font_class_text(int class_id, const char *name)
     for (const char *at = name; *at && used == 0;)
         if (yd__font_take_glyph(&at).strokes == yd__glyph_unknown)
             used = yd__format(out.text, sizeof out.text, "#%d ", class_id);
+    if (strncmp(name, out.text, used) == 0) used = 0; /* it has its number already */
     if (head > 2 * YD__FONT_KEPT_BYTES) {
         for (head = YD__FONT_KEPT_BYTES; head > 0 && (name[head] & 0xC0) == 0x80;) head--;
         for (tail -= YD__FONT_KEPT_BYTES; (name[tail] & 0xC0) == 0x80;) tail++;

@@ -106,9 +106,11 @@ static const char *const yd__glyphs_ascii[] = {
 };
 
 static const char yd__glyph_unknown[] = "0,0 0,12 8,12 8,0 0,0";
+static const char yd__glyph_sharp_s[] = "0,0 0,11 ~0,15 ~7,15 ~7,9 3,9 ~8,8 8,4 ~8,0 3,0";
 static const char yd__glyph_dotless_i[] = "0,10 0,0";
 
-/* Accents, centred on x = 0 and placed for a small letter. Each begins with its name. */
+/* Accents, centred on x = 0 and placed for a small letter. Each begins with its name; all but `,`
+ * and `/` lie above the letter. */
 static const char *const yd__glyphs_accents[] = {"`-1,15 1,13",
                                                  "'-1,13 1,15",
                                                  "^-2,13 0,15 2,13",
@@ -119,12 +121,12 @@ static const char *const yd__glyphs_accents[] = {"`-1,15 1,13",
                                                  "--3,13 3,13",
                                                  "o0,12 ~-2,12 ~-2,16 ~2,16 ~2,12 0,12",
                                                  ",0,0 ~3,-3 -1,-4",
-                                                 "/-4,1 3,9"};
+                                                 "/-2,4 2,8"};
 
 /* From U+00C0 to U+017F: the plain letter, or a space if there is none, and its accent's name. */
 enum { YD__GLYPHS_FIRST_LATIN = 0xC0, YD__GLYPHS_END_LATIN = 0x180 };
 static const char yd__glyphs_latin_letters[] =
-    "AAAAAA CEEEEIIIIDNOOOOOxOUUUUY saaaaaa ceeeeiiii nooooo ouuuuy y"
+    "AAAAAA CEEEEIIIIDNOOOOOxOUUUUY  aaaaaa ceeeeiiii nooooo ouuuuy y"
     "AaAaAaCcCcCcCcDdDdEeEeEeEeEeGgGgGgGgHh  IiIiIiIiIi  JjKk LlLlLl "
     " LlNnNnNn   OoOoOo  RrRrRrSsSsSsSsTtTt  UuUuUuUuUuUuWwYyYZzZzZz ";
 static const char yd__glyphs_latin_accents[] =

@@ -21,7 +21,7 @@ yd__color yd__color_on(yd__color ground)
 {
     const int lightness = 3 * yd__color_channel(ground, 0) + 6 * yd__color_channel(ground, 1) +
                           yd__color_channel(ground, 2);
-    return lightness > 1550 ? YD__INK : YD__WHITE;
+    return lightness > 1380 ? YD__INK : YD__WHITE;
 }
 
 yd__color yd__color_along(const yd__color *stops, int count, double share)

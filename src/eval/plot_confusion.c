@@ -9,12 +9,12 @@ enum { YD__MATRIX_SIDE = 1400, YD__MATRIX_FONT = 30, YD__MATRIX_MOST_WITH_FIGURE
 
 typedef struct yd__matrix_plot {
     const char *const *names;
-    int group;        /* classes to a cell: 1, unless there are more classes than pixels */
-    int size;         /* cells on a side; the last is the background */
-    int cell;         /* pixels */
-    int every;        /* cells from one name to the next */
-    uint32_t *counts; /* [predicted][actual] */
-    yd__font font;    /* of the names */
+    int group;           /* classes to a cell: 1, unless there are more classes than pixels */
+    int size;            /* cells on a side; the last is the background */
+    int cell, last_cell; /* pixels; the background stays wide enough to see */
+    int every;           /* cells from one name to the next */
+    uint32_t *counts;    /* [predicted][actual] */
+    yd__font font;       /* of the names */
     int name_width;
     bool has_level_names; /* below the columns */
     yd__window area;
@@ -31,6 +31,11 @@ static void yd__matrix_count(yd__matrix_plot *m, const yd__buffer *list, int cla
         const int column = pair.actual < 0 ? m->size - 1 : pair.actual / m->group;
         m->counts[row * m->size + column]++;
     }
+}
+
+static int yd__matrix_extent(const yd__matrix_plot *m, int index)
+{
+    return index == m->size - 1 ? m->last_cell : m->cell;
 }
 
 static bool yd__matrix_is_named(const yd__matrix_plot *m, int index)
@@ -56,7 +61,9 @@ static void yd__matrix_lay_out(yd__matrix_plot *m)
         m->name_width = YD__MAX(m->name_width, (int)yd__font_width(&m->font, name.text) + 1);
     }
     m->has_level_names = m->name_width + 10 < m->cell;
-    m->area = yd__window_at(m->name_width + 90, 90, m->size * m->cell, m->size * m->cell);
+    m->last_cell = YD__MAX(m->cell, (int)m->font.size);
+    const int side = (m->size - 1) * m->cell + m->last_cell;
+    m->area = yd__window_at(m->name_width + 90, 90, side, side);
 }
 
 /* Each column as shares of its sum. Those that would read 0.00 stay blank. */
@@ -70,7 +77,7 @@ static void yd__matrix_draw_cells(yd__matrix_plot *m)
             const double share = m->counts[row * m->size + column] / sum;
             if (share < 0.005) continue;
             const yd__window cell = {m->area.x + column * m->cell, m->area.y + row * m->cell,
-                                     m->cell, m->cell};
+                                     yd__matrix_extent(m, column), yd__matrix_extent(m, row)};
             yd__paint_fill(&m->page, cell, yd__chart_shade(share));
             if (m->size > YD__MATRIX_MOST_WITH_FIGURES) continue;
             char figure[YD__REAL_TEXT_SIZE];
@@ -92,8 +99,9 @@ static void yd__matrix_draw_names(yd__matrix_plot *m)
     for (int i = 0; i < m->size; i++) {
         if (!yd__matrix_is_named(m, i)) continue;
         const yd__class_text name = yd__matrix_name(m, i);
-        const int edge = i * m->cell, x = area.x + edge + m->cell / 2, y = x - area.x + area.y;
-        if (m->every == 1) {
+        const int edge = i * m->cell, x = area.x + edge + yd__matrix_extent(m, i) / 2;
+        const int y = x - area.x + area.y;
+        if (i > 0 && (m->every == 1 || i == m->size - 1)) {
             yd__paint_fill(&m->page, yd__window_at(area.x + edge, area.y, 1, area.height), faint);
             yd__paint_fill(&m->page, yd__window_at(area.x, area.y + edge, area.width, 1), faint);
         }
@@ -151,8 +159,8 @@ yd__status yd__plot_confusion(const char *folder, const yd__buffer *list, const 
             : YD__FAIL_MEMORY(err);
     if (status == YD__OK) {
         yd__matrix_count(&m, list, class_count);
-        yd__matrix_draw_cells(&m);
         yd__matrix_draw_names(&m);
+        yd__matrix_draw_cells(&m);
         yd__matrix_draw_surroundings(&m);
     }
     yd__free(m.counts);

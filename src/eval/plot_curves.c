@@ -3,7 +3,11 @@
 #include "base/text.h"
 #include "eval/chart.h"
 
-enum { YD__CURVE_MEAN_COLOR = 0x1020E0, YD__CURVE_SMOOTHING_RADIUS = 25 };
+enum {
+    YD__CURVE_MEAN_COLOR = 0x1020E0,
+    YD__CURVE_SMOOTHING_RADIUS = 25,
+    YD__CURVE_MOST_LINES = 200
+};
 
 typedef enum yd__curve_kind {
     YD__CURVE_PR,
@@ -88,10 +92,14 @@ static void yd__curve_draw_classes(const yd__chart *chart, const yd__metrics *me
                                    yd__curve_legend *legend)
 {
     const bool has_colors = present <= YD__CLASS_COLORS;
-    if (!has_colors)
-        yd__curve_add_key(legend, yd__font_class_text(0, "each class"), YD__CHART_GREY, 1.5f);
-    for (int id = 0; id < metrics->class_count; id++) {
-        if (metrics->classes[id].instances == 0) continue;
+    const int every = YD__MAX(present - 1, 0) / YD__CURVE_MOST_LINES + 1; /* more would be a blot */
+    if (!has_colors) {
+        yd__class_text name = {"each class"};
+        if (every > 1) yd__format(name.text, sizeof name.text, "one class in %d", every);
+        yd__curve_add_key(legend, name, YD__CHART_GREY, 1.5f);
+    }
+    for (int id = 0, seen = 0; id < metrics->class_count; id++) {
+        if (metrics->classes[id].instances == 0 || seen++ % every != 0) continue;
         if (has_colors) {
             const int shade = metrics->class_count <= YD__CLASS_COLORS ? id : legend->count;
             char *figure = yd__curve_add_key(legend, yd__font_class_text(id, names[id]),

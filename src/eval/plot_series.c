@@ -19,7 +19,7 @@ static yd__status yd__plot_panel_page(int count, int height, yd__picture *page, 
 {
     count = YD__MAX(count, 1);
     return yd__paint_blank(YD__MIN(count, (int)YD__PANELS_ACROSS) * YD__PANEL_WIDTH + 40,
-                           YD__CEIL_DIV(count, YD__PANELS_ACROSS) * height + 10, page, err);
+                           YD__CEIL_DIV(count, YD__PANELS_ACROSS) * height + 25, page, err);
 }
 
 static yd__axis yd__plot_column_axis(const yd__column *column, int count, const char *label)
@@ -83,11 +83,14 @@ yd__status yd__plot_results(const char *path, const yd__column *columns, int col
         points ? yd__plot_panel_page(column_count, height, &page, err) : YD__FAIL_MEMORY(err);
     for (int i = 0; status == YD__OK && i < column_count; i++) {
         yd__chart chart = yd__plot_panel(&page, i, height);
-        const yd__window legend = {chart.area.x + chart.area.width - legend_width - 10,
-                                   chart.area.y + 10, legend_width, 0};
+        yd__window legend = {chart.area.x + chart.area.width - legend_width - 10, chart.area.y + 10,
+                             legend_width, 0};
         yd__plot_epochs(&chart, &columns[i], epochs, points);
-        /* The first loss is the likeliest to leave that corner free. */
-        if (i == 0) yd__chart_legend(&chart, legend, keys, YD__COUNT(keys));
+        if (i > 0) continue;
+        /* In the corner that the line does not end in. */
+        if (epochs > 1 && points[epochs - 1].y < (float)chart.area.y + (float)chart.area.height / 2)
+            legend.y += chart.area.height - 90;
+        yd__chart_legend(&chart, legend, keys, YD__COUNT(keys));
     }
     yd__free(points);
     return status == YD__OK ? yd__chart_finish(&page, "", path, err) : status;
@@ -157,12 +160,17 @@ yd__status yd__plot_evolve(const char *path, const yd__column *columns, int colu
         if (best >= 0)
             yd__plot_cross(&page, yd__chart_point(&chart, chosen, yd__column_value(fitness, best)));
     }
+    const yd__font font = yd__font_of(YD__PANEL_FONT, YD__TEXT_START);
+    const yd__spot key = yd__spot_at(124, page.size.height - 30);
+    yd__plot_cross(&page, key);
+    yd__font_draw(&page, &font, yd__spot_at(key.x + 24, key.y),
+                  "fittest trial; crowds are lighter");
     return yd__chart_finish(&page, "", path, err);
 }
 
 static void yd__plot_study_line(const yd__chart *chart, const yd__study *study, yd__color color)
 {
-    yd__font font = yd__font_of(0.7f * chart->font_size, YD__TEXT_MIDDLE);
+    yd__font font = yd__font_of(0.7f * chart->font_size, YD__TEXT_END);
     yd__spot ends[2] = {{NAN, NAN}, {NAN, NAN}};
     font.color = color;
     for (int i = 0; i < study->count; i++) {
@@ -173,7 +181,8 @@ static void yd__plot_study_line(const yd__chart *chart, const yd__study *study, 
         yd__paint_line(chart->picture, ends, 2, 3.5f, color);
         yd__paint_line(chart->picture, &ends[1], 1, 14, color);
         yd__format(size, sizeof size, "%d", point->image_size);
-        yd__font_draw(chart->picture, &font, yd__spot_at(ends[1].x, ends[1].y - font.size), size);
+        yd__font_draw(chart->picture, &font, yd__spot_at(ends[1].x - 4, ends[1].y - font.size),
+                      size);
     }
 }
 

@@ -19,7 +19,7 @@ static inline double yd__column_value(const yd__column *column, int i)
     return column->values[(size_t)i * column->stride];
 }
 
-/* results.png: each column against the epoch, in two rows of panels. */
+/* results.png: each column against the epoch, five panels to a row. */
 YD__SHARED yd__status yd__plot_results(const char *path, const yd__column *columns,
                                        int column_count, int epochs, yd__error *err);
 

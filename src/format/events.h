@@ -30,7 +30,8 @@ typedef struct yd__events {
 /* Starts empty. The caller frees `bytes`. */
 YD__SHARED void yd__events_start(yd__events *events);
 
-/* What a file begins with. TensorBoard forgets what earlier files had from `first_step` on. */
+/* What a file begins with; it may come again. TensorBoard forgets what earlier files had from
+ * `first_step` on. */
 YD__SHARED void yd__events_put_header(yd__events *events, double time, int64_t first_step);
 YD__SHARED void yd__events_put(yd__events *events, const yd__event *event);
 

@@ -167,9 +167,30 @@ static void yd__event_update_put(yd__event_update *u, int first)
     }
 }
 
+/* A header, and the epochs from the first that the other files lack or have wrong. A file that
+ * cannot be read has none. */
+static yd__status yd__event_update_put_all(yd__event_update *u, yd__error *err)
+{
+    yd__logged_run theirs = YD__ZERO;
+    theirs.epochs = YD__ARENA_NEW(&u->arena, yd__logged_epoch, u->count);
+    if (!theirs.epochs) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < u->name_count; i++)
+        if (i != u->own && yd__logged_read(u, u->names[i], &theirs, err) == YD__ERR_MEMORY)
+            return YD__ERR_MEMORY;
+    int first = 0;
+    for (; first < u->count; first++) {
+        const yd__logged_epoch *epoch = &theirs.epochs[first];
+        const bool is_only_ours = !epoch->known && u->ours.epochs[first].known;
+        if (is_only_ours || !yd__logged_agrees(epoch, &u->rows[first])) break;
+    }
+    yd__events_put_header(&u->out, u->now, first);
+    yd__event_update_put(u, first);
+    return YD__OK;
+}
+
 static bool yd__event_update_can_append(const yd__event_update *u)
 {
-    if (u->ours.end == 0 || u->ours.has_excess || u->own != u->name_count - 1) return false;
+    if (u->own < 0 || u->ours.has_excess || u->own != u->name_count - 1) return false;
     int epoch = 0;
     while (u->own > 0 && epoch < u->ours.end && !u->ours.epochs[epoch].known) epoch++;
     while (epoch < u->ours.end && yd__logged_agrees(&u->ours.epochs[epoch], &u->rows[epoch]))
@@ -182,7 +203,10 @@ static yd__status yd__event_update_append(yd__event_update *u, yd__error *err)
 {
     const char *path = yd__path_join(&u->arena, u->folder, u->names[u->own]);
     const yd__buffer *bytes = &u->out.bytes;
-    yd__event_update_put(u, u->ours.end);
+    if (u->ours.end > 0)
+        yd__event_update_put(u, u->ours.end);
+    else
+        YD__TRY(yd__event_update_put_all(u, err));
     if (!path || bytes->failed) return YD__FAIL_MEMORY(err);
     if (bytes->size == 0) return YD__OK;
     const int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
@@ -195,23 +219,6 @@ static yd__status yd__event_update_append(yd__event_update *u, yd__error *err)
     }
     if (close(file) != 0 && code == 0) code = errno;
     return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
-}
-
-/* The first epoch that the other files lack or have wrong. One that cannot be read has none. */
-static yd__status yd__event_update_first(yd__event_update *u, int *first, yd__error *err)
-{
-    yd__logged_run theirs = YD__ZERO;
-    theirs.epochs = YD__ARENA_NEW(&u->arena, yd__logged_epoch, u->count);
-    if (!theirs.epochs) return YD__FAIL_MEMORY(err);
-    for (int i = 0; i < u->name_count; i++)
-        if (i != u->own && yd__logged_read(u, u->names[i], &theirs, err) == YD__ERR_MEMORY)
-            return YD__ERR_MEMORY;
-    for (*first = 0; *first < u->count; ++*first) {
-        const yd__logged_epoch *epoch = &theirs.epochs[*first];
-        const bool is_only_ours = !epoch->known && u->ours.epochs[*first].known;
-        if (is_only_ours || !yd__logged_agrees(epoch, &u->rows[*first])) break;
-    }
-    return YD__OK;
 }
 
 /* It sorts after every other name, even one from a machine whose clock is ahead. */
@@ -233,13 +240,10 @@ static const char *yd__event_update_new_path(yd__event_update *u)
 /* The old file is replaced and then renamed, so that there are never two. */
 static yd__status yd__event_update_rewrite(yd__event_update *u, yd__error *err)
 {
-    int first = 0;
-    YD__TRY(yd__event_update_first(u, &first, err));
+    YD__TRY(yd__event_update_put_all(u, err));
     const char *path = yd__event_update_new_path(u);
     const char *old = u->own < 0 ? path : yd__path_join(&u->arena, u->folder, u->names[u->own]);
     if (!path || !old) return YD__FAIL_MEMORY(err);
-    yd__events_put_header(&u->out, u->now, first);
-    yd__event_update_put(u, first);
     YD__TRY(yd__file_write(old, &u->out.bytes, err));
     if (old != path && rename(old, path) != 0)
         return YD__FAIL_ERRNO(err, errno, "cannot rename %s to %s", old, path);

@@ -1,0 +1,257 @@
+/* Lines, text, boxes and the files that pictures are saved as. */
+#include "base/file.h"
+#include "base/utf8.h"
+#include "eval/annotate.h"
+#include "eval/font.h"
+#include "eval/sheet.h"
+#include "format/crc.h"
+#include "support/datasets.h"
+#include "support/pictures.h"
+#include "support/test.h"
+
+static yd__picture blank(int width, int height)
+{
+    yd__picture picture = {test_alloc((size_t)width * height, 3), {width, height}, false};
+    memset(picture.pixels, 0xFF, yd__picture_bytes(picture.size));
+    return picture;
+}
+
+static bool are_equal(yd__picture a, yd__picture b)
+{
+    return a.size.width == b.size.width && a.size.height == b.size.height &&
+           memcmp(a.pixels, b.pixels, yd__picture_bytes(a.size)) == 0;
+}
+
+static double black_area(yd__picture picture)
+{
+    double area = 0;
+    for (size_t i = 0; i < yd__picture_bytes(picture.size); i += 3)
+        area += 1 - picture.pixels[i] / 255.0;
+    return area;
+}
+
+static yd__picture written(const char *text, float room)
+{
+    yd__picture picture = blank(400, 60);
+    yd__font font = yd__font_of(20, YD__TEXT_START);
+    font.room = room;
+    yd__font_draw(&picture, &font, yd__spot_at(20, 30), text);
+    return picture;
+}
+
+TEST(a_line_covers_its_area_however_many_joints_it_has)
+{
+    for (int count = 2; count <= 200; count *= 10) {
+        yd__picture picture = blank(100, 100);
+        yd__spot points[200];
+        for (int i = 0; i < count; i++)
+            points[i] = yd__spot_at(10 + 80.0 * i / (count - 1), 20 + 60.0 * i / (count - 1));
+        yd__paint_line(&picture, points, count, 4, 0);
+        CHECK_NEAR(black_area(picture), 100 * 4 + YD__PI * 2 * 2, 3);
+    }
+}
+
+TEST(a_line_breaks_at_nan_and_stops_at_the_edges)
+{
+    yd__picture picture = blank(40, 20);
+    const yd__spot points[] = {{-500, 10},    {10, 10}, {NAN, 0},  {20, 10},
+                               {0, INFINITY}, {30, 10}, {500, 10}, {1e30f, -1e30f}};
+    yd__paint_line(&picture, points, YD__COUNT(points), 4, 0);
+    for (int x = 0; x < 40; x += 5)
+        CHECK_INT(test_color_at(picture, x, 10), x == 15 || x == 25 ? YD__WHITE : 0);
+}
+
+TEST(every_ascii_character_has_a_shape_of_its_own_within_its_width)
+{
+    const yd__font font = yd__font_of(20, YD__TEXT_START);
+    yd__picture shapes[0x80];
+    for (int code = '!'; code < 0x80; code++) { /* the last is drawn as unknown */
+        const char text[] = {(char)code, 0};
+        shapes[code] = written(text, 0);
+        const yd__window ink = test_color_bounds(shapes[code], YD__WHITE, false);
+        CHECK(ink.width > 0 && ink.x >= 20 && ink.y >= 20 && ink.y + ink.height <= 43);
+        CHECK(ink.x + ink.width <= 20 + (int)ceilf(yd__font_width(&font, text)));
+        for (int other = '!'; other < code; other++) CHECK(!are_equal(shapes[other], shapes[code]));
+    }
+}
+
+TEST(other_characters_get_accents_or_a_box)
+{
+    CHECK(!are_equal(written("é", 0), written("e", 0)));
+    CHECK(!are_equal(written("é", 0), written("è", 0)));
+    CHECK(are_equal(written("e\xCC\x81", 0), written("e", 0)));
+    CHECK(are_equal(written("猫", 0), written("\xFF", 0)));
+    CHECK(are_equal(written("猫", 0), written("\x1B", 0)));
+    for (uint32_t code = 0x80; code < 0x200; code++) {
+        yd__buffer text = YD__ZERO;
+        yd__utf8_append(&text, code);
+        CHECK(black_area(written(text.data, 0)) > 10);
+        yd__buffer_free(&text);
+    }
+}
+
+TEST(long_text_keeps_its_ends_within_its_room)
+{
+    const char *format = "a name that is far too long, number %d";
+    for (int room = 80; room < 300; room += 7) {
+        const yd__picture first = written(test_format(format, 1), (float)room);
+        const yd__window ink = test_color_bounds(first, YD__WHITE, false);
+        CHECK(ink.x + ink.width <= 20 + room && ink.width > room - 25);
+        CHECK(!are_equal(first, written(test_format(format, 2), (float)room)));
+    }
+    CHECK(are_equal(written("fits", 100), written("fits", 0)));
+}
+
+static const char *class_text(int class_id, const char *name)
+{
+    const yd__class_text text = yd__font_class_text(class_id, name);
+    return test_format("%s", text.text);
+}
+
+TEST(a_class_that_cannot_be_read_is_numbered)
+{
+    CHECK_TEXT(class_text(7, "Straßenbär"), "Straßenbär");
+    CHECK_TEXT(class_text(7, "猫"), "#7 猫");
+    CHECK_TEXT(class_text(7, "#7 猫 0.9"), "#7 猫 0.9");
+    CHECK_TEXT(class_text(7, ""), "7");
+    CHECK_TEXT(class_text(7, NULL), "7");
+    const char *name = "x";
+    for (int i = 0; i < 300; i++) name = test_format("%sé", name);
+    const char *text = class_text(7, test_format("%sy", name));
+    CHECK(text[0] == 'x' && text[strlen(text) - 1] == 'y');
+    CHECK_CONTAINS(text, "é...é");
+}
+
+TEST(a_box_is_a_frame_centred_on_its_edges)
+{
+    yd__picture picture = blank(100, 80);
+    const yd__corners box = {20, 30, 60, 70};
+    yd__annotate_box(&picture, box, 3, NULL, 3);
+    const yd__window frame = test_color_bounds(picture, yd__class_color(3), true);
+    CHECK(frame.x == 19 && frame.y == 29 && frame.width == 43 && frame.height == 43);
+    CHECK_INT(test_color_count(picture, YD__WHITE), 100 * 80 - (43 * 43 - 37 * 37));
+}
+
+TEST(a_caption_stays_in_the_picture)
+{
+    const yd__corners boxes[] = {{50, 50, 60, 60}, {190, 0, 200, 10}, {-1e30f, -1e30f, 5, 5}};
+    int letters[YD__COUNT(boxes)];
+    for (int i = 0; i < YD__COUNT(boxes); i++) {
+        yd__picture picture = blank(200, 100);
+        yd__annotate_box(&picture, boxes[i], 0, "person 0.91", 2);
+        letters[i] = 200 * 100 - test_color_count(picture, YD__WHITE) -
+                     test_color_count(picture, yd__class_color(0));
+        CHECK(letters[i] > 200);
+        CHECK_NEAR(letters[i], letters[0], 0.02 * letters[0]);
+    }
+}
+
+TEST(a_box_that_is_nowhere_draws_nothing)
+{
+    yd__picture picture = blank(30, 30);
+    const yd__corners boxes[] = {{NAN, 0, 9, 9}, {0, 0, 9, INFINITY}, {40, 0, 50, 9}};
+    for (int i = 0; i < YD__COUNT(boxes); i++) yd__annotate_box(&picture, boxes[i], 0, "x", 2);
+    CHECK_INT(test_color_count(picture, YD__WHITE), 30 * 30);
+}
+
+TEST(png_and_bmp_keep_every_pixel)
+{
+    const char *paths[] = {"a.png", "a.BMP"};
+    for (int width = 1; width < 700; width = 3 * width + 1) {
+        for (int kind = 0; kind < 2 * YD__COUNT(paths); kind++) {
+            yd__picture picture = test_noise_picture(width, 1 + width % 200, (uint64_t)width);
+            for (int y = 0; kind / 2 && y < picture.size.height; y++) /* runs of every length */
+                memset(picture.pixels + (size_t)y * width * 3, y,
+                       (size_t)YD__MIN(2 * y + kind, width * 3));
+            CHECK_OK(yd__picture_save(&picture, paths[kind % 2], &test_error));
+            CHECK(are_equal(test_load_picture(paths[kind % 2]), picture));
+        }
+    }
+}
+
+/* Counts that grow as Fibonacci's numbers make the deepest Huffman tree. */
+TEST(png_holds_very_uneven_bytes)
+{
+    yd__picture picture = blank(60000, 1);
+    size_t at = 0, size = yd__picture_bytes(picture.size);
+    for (int value = 1, count = 1, before = 1; at < size;
+         value++, count += before, before = count - before)
+        for (int i = 0; i < count && at < size; i++, at += 2) picture.pixels[at] = (uint8_t)value;
+    CHECK_OK(yd__picture_save(&picture, "a.png", &test_error));
+    CHECK(are_equal(test_load_picture("a.png"), picture));
+}
+
+/* stb checks neither kind of checksum. */
+TEST(png_has_valid_checksums)
+{
+    const yd__picture picture = blank(1, 1);
+    yd__buffer file = YD__ZERO;
+    yd__crc_table table;
+    yd__crc_prepare(&table);
+    CHECK_OK(yd__picture_encode(&picture, "a.png", &file, &test_error));
+    for (size_t at = 8; at < file.size;) {
+        uint32_t size, crc;
+        memcpy(&size, file.data + at, 4);
+        size = __builtin_bswap32(size);
+        memcpy(&crc, file.data + at + 8 + size, 4);
+        CHECK_INT(__builtin_bswap32(crc), yd__crc(&table, file.data + at + 4, size + 4));
+        at += 12 + size;
+    }
+    CHECK(memcmp(file.data + file.size - 20, "\x06\x06\x03\x00", 4) == 0); /* of 02 FF FF FF */
+    yd__buffer_free(&file);
+}
+
+TEST(jpeg_keeps_colours_and_other_names_are_refused)
+{
+    yd__picture picture = blank(33, 17);
+    yd__paint_fill(&picture, yd__window_at(0, 0, 16, 17), 0xC04010);
+    CHECK_OK(yd__picture_save(&picture, "a.b.JPeG", &test_error));
+    CHECK(memcmp(test_read_file("a.b.JPeG", NULL), "\xFF\xD8", 2) == 0);
+    CHECK(test_colors_are_near(test_color_at(test_load_picture("a.b.JPeG"), 5, 5), 0xC04010, 2));
+
+    CHECK(!yd__picture_can_save("a.webp") && !yd__picture_can_save("a.png/b"));
+    CHECK_REFUSED(yd__picture_save(&picture, "a.webp", &test_error), "a.webp: its name must end");
+    CHECK_REFUSED(yd__picture_save(&picture, "absent/a.png", &test_error), "absent/a.png");
+    picture = blank(70000, 1);
+    CHECK_REFUSED(yd__picture_save(&picture, "wide.jpg", &test_error), "70000x1");
+    CHECK(!yd__is_file("a.webp") && !yd__is_file("wide.jpg"));
+}
+
+TEST(a_sheet_fills_columns_and_scales_boxes_with_their_pictures)
+{
+    const yd__detection boxes[] = {{{20, 20, 60, 40}, 0.9f, 1}, {{5, 5, 30, 30}, 0.2f, 2}};
+    yd__sheet sheet = YD__ZERO;
+    sheet.item_count = 3;
+    for (int i = 0; i < sheet.item_count; i++) {
+        sheet.items[i].picture = blank(80, 50);
+        sheet.items[i].title = "a.jpg";
+        yd__paint_fill(&sheet.items[i].picture, yd__window_at(0, 0, 80, 50), 0x4000u + i);
+    }
+    sheet.items[2].boxes = boxes;
+    sheet.items[2].box_count = YD__COUNT(boxes);
+    for (int has_scores = 0; has_scores < 2; has_scores++) {
+        sheet.has_scores = has_scores;
+        CHECK_OK(yd__sheet_write(&sheet, "sheet.png", &test_error));
+        const yd__picture page = test_load_picture("sheet.png");
+        yd__window tiles[3];
+        for (int i = 0; i < 3; i++) tiles[i] = test_color_bounds(page, 0x4000u + i, true);
+        CHECK(tiles[0].width == 320 && tiles[0].height == 200);
+        CHECK(tiles[1].x == tiles[0].x && tiles[1].y > tiles[0].y + 200);
+        CHECK(tiles[2].y == tiles[0].y && tiles[2].x > tiles[0].x + 320);
+        const yd__window box = test_color_bounds(page, yd__class_color(1), true);
+        CHECK_INT(box.x + box.width, tiles[2].x + 4 * 60 + 1);
+        CHECK_INT(box.y + box.height, tiles[2].y + 4 * 40 + 1);
+        CHECK_INT(test_color_count(page, yd__class_color(2)) == 0, has_scores);
+    }
+    CHECK_INT(test_color_count(sheet.items[2].picture, 0x4002), 80 * 50);
+}
+
+TEST(a_sheet_of_large_pictures_shrinks)
+{
+    yd__sheet sheet = YD__ZERO;
+    const yd__picture wide = test_noise_picture(1280, 40, 1);
+    for (; sheet.item_count < YD__SHEET_MAX_ITEMS; sheet.item_count++)
+        sheet.items[sheet.item_count].picture = wide;
+    CHECK_OK(yd__sheet_write(&sheet, "sheet.jpg", &test_error));
+    CHECK_NEAR(test_load_picture("sheet.jpg").size.width, 1920, 20);
+}
