@@ -45,11 +45,10 @@ struct yd__predictor {
 
 int yd__ensemble_grid(const yd__ensemble *ensemble)
 {
-    int grid = ensemble->members[0].model->grid_size, largest = grid;
-    for (int i = 1; i < ensemble->count; i++) {
-        while (grid % ensemble->members[i].model->grid_size != 0) grid += largest;
-        largest = grid;
-    }
+    int grid = ensemble->members[0].model->grid_size;
+    for (int i = 1; i < ensemble->count; i++)
+        for (const int step = grid; grid % ensemble->members[i].model->grid_size != 0;)
+            grid += step;
     return grid;
 }
 
