@@ -19,7 +19,7 @@ static const yd__predictor_view yd__predictor_views[] = {
     {1, false, 0, 1}, {0.83, true, 0, 0}, {0.67, false, 1, 0}};
 
 typedef struct yd__predictor_pass {
-    const yd__member *member;
+    const yd__ensemble_member *member;
     const yd__predictor_view *view;
     int height, width; /* of the net's input */
     size_t slots;      /* of one image, on the levels that count */

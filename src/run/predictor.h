@@ -6,15 +6,15 @@
 #include "model/net.h"
 
 /* One model of an ensemble, on the device. */
-typedef struct yd__member {
+typedef struct yd__ensemble_member {
     const yd__model *model;
     yd__net *net;
     float *values;
-} yd__member;
+} yd__ensemble_member;
 
 /* Models with one class count, and how they look at an image. It owns nothing. */
 typedef struct yd__ensemble {
-    const yd__member *members;
+    const yd__ensemble_member *members;
     int count;
     bool augment;
 } yd__ensemble;

@@ -37,7 +37,7 @@ static yd__status yd__trainer_validate(const yd__trainer *t, float *values,
                                        const yd__validation_settings *settings, bool per_class,
                                        yd__validation *result, yd__error *err)
 {
-    const yd__member member = {t->model, t->learner.net, values};
+    const yd__ensemble_member member = {t->model, t->learner.net, values};
     const yd__ensemble ensemble = {&member, 1, false};
     YD__TRY(yd__validate(t->session, &ensemble, settings, result, err));
     yd__report_table(t->session->log, &result->metrics, t->config.names, per_class);

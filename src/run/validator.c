@@ -397,7 +397,7 @@ yd__status yd__validation_measure(const yd__session *session, const yd__model *m
                                   const yd__validation_settings *settings, yd__footprint *footprint,
                                   yd__error *err)
 {
-    const yd__member member = {model, net, NULL};
+    const yd__ensemble_member member = {model, net, NULL};
     const yd__ensemble ensemble = {&member, 1, false};
     yd__validator v = yd__validator_of(session, &ensemble, settings);
     yd__status status = yd__validator_plan(&v, err);

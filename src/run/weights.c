@@ -31,7 +31,7 @@ static yd__status yd__weights_add(const yd__session *session, const char *path,
                         path, checkpoint->class_count, first->source, first->class_count);
     yd__weights_compare_names(checkpoint, first->names, first->source, session->log);
 
-    yd__member *member = &weights->members[index];
+    yd__ensemble_member *member = &weights->members[index];
     YD__TRY(yd__checkpoint_build_model(checkpoint, 0, 0, &weights->models[index], err));
     member->model = weights->models[index];
     YD__TRY(yd__net_create(member->model, session->device, NULL, &member->net, err));

@@ -11,7 +11,7 @@ typedef struct yd__weights {
     int count;
     yd__checkpoint *checkpoints[YD__ENSEMBLE_MAX];
     yd__model *models[YD__ENSEMBLE_MAX];
-    yd__member members[YD__ENSEMBLE_MAX];
+    yd__ensemble_member members[YD__ENSEMBLE_MAX];
 } yd__weights;
 
 /* Every rank calls it, and only rank 0 needs the files. Free the weights after a failure too. */

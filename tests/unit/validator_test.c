@@ -72,7 +72,7 @@ static void validate_on(rank_state *self, const yd__session *session)
     yd__validation_settings settings = {
         dataset,      NULL, 64, job->batch_size, {0, 0.6, 1000, .single_class = job->single_class},
         .loss = &loss};
-    const yd__ensemble ensemble = {&(yd__member){self->model, net, values}, 1, false};
+    const yd__ensemble ensemble = {&(yd__ensemble_member){self->model, net, values}, 1, false};
     if (job->stopped_rank > 0 && job->stopped_rank == self->place.launch.rank)
         yd__stop_signal_set(self->place.settings.stop_signal, SIGINT);
     self->status = yd__validate(session, &ensemble, &settings, &self->result, &self->error);
