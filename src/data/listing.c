@@ -33,7 +33,7 @@ typedef struct yd__listing_trail {
     const struct yd__listing_trail *parent;
 } yd__listing_trail;
 
-static bool yd__listing_has_image_suffix(const char *path)
+bool yd__listing_has_image_suffix(const char *path)
 {
     static const char *const suffixes[] = {"jpg",
                                            "jpeg",

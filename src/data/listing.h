@@ -16,6 +16,8 @@ typedef struct yd__listing {
     int count;
 } yd__listing;
 
+YD__SHARED bool yd__listing_has_image_suffix(const char *path);
+
 /* The image files that a split's folders hold and its lists name; those named may be missing. The
  * paths live in `arena`. Refuses a split that has a problem, or no image. */
 YD__SHARED yd__status yd__list_images(const yd__data_sources *sources, yd__arena *arena,

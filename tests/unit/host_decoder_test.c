@@ -9,6 +9,7 @@
 #define yd__host_decode hosted_decode
 #define yd__image_format_of hosted_format_of
 #define yd__list_images hosted_list_images
+#define yd__listing_has_image_suffix hosted_has_image_suffix
 #define yd__picture_create hosted_picture_create
 #define yd__picture_decode hosted_picture_decode
 #define yd__picture_free hosted_picture_free
