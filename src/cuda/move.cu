@@ -4,7 +4,7 @@
 #include "cuda/element.cuh"
 #include "cuda/ops.cuh"
 
-enum { YD__MOVE_THREADS = 128, YD__MOVE_CLEARED_PIXELS = 32 };
+enum { YD__MOVE_THREADS = 128, YD__MOVE_POOL_RESIDENT = 8, YD__MOVE_CLEARED_PIXELS = 32 };
 
 struct yd__move_seat {
     int line; /* among the rows of all images */
@@ -45,7 +45,8 @@ YD__ON_DEVICE int yd__move_winner(const yd__move_op &op, int dy, int dx)
 
 /* Of equal values, the first wins. */
 template <typename T, int N>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_pool_kernel(yd__move_op op)
+static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDENT)
+    yd__move_pool_kernel(yd__move_op op)
 {
     yd__move_seat seat;
     if (!yd__move_take_seat<N>(op.x, seat)) return;

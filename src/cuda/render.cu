@@ -6,6 +6,7 @@
 
 enum {
     YD__DRAW_THREADS = 256, /* one per entry of the palette */
+    YD__DRAW_RESIDENT = 4,  /* blocks per multiprocessor; left to choose, ptxas spills for more */
     YD__DRAW_WIDTH = 64,    /* of a block's patch, which is square so that its source is compact */
     YD__DRAW_HEIGHT = 64
 };
@@ -31,7 +32,7 @@ YD__ON_DEVICE void yd__draw_store(T *to, int pitch, float r, float g, float b)
 
 /* The grid is (pane of an image, patch down, patch across). */
 template <typename T>
-static __global__ void __launch_bounds__(YD__DRAW_THREADS)
+static __global__ void __launch_bounds__(YD__DRAW_THREADS, YD__DRAW_RESIDENT)
     yd__draw_kernel(const yd__recipe *__restrict__ recipes, const uint8_t *__restrict__ pixels,
                     yd__view images, int panes)
 {

@@ -53,8 +53,8 @@ static yd__batch batch_of(int images, int side)
         starts[i + 1] = i + 1;
     }
     const size_t bytes = PICTURE * PICTURE * YD__IMAGE_CHANNELS;
-    return {images, side,   side,  recipes, (const uint8_t *)test_alloc(bytes, 1),
-            bytes,  labels, starts};
+    return {images, side,   side,   recipes, (const uint8_t *)test_alloc(bytes, 1),
+            bytes,  labels, starts, 1};
 }
 
 static void queue_loss(yd__device *device, const yd__net *net, int images, yd__step_state *state)
