@@ -14,6 +14,7 @@ compile_plainly() { # FOLDER SOURCE...
 build_fuzzer() { # FOLDER
     local sources kernels
     # The test harness lends its helpers, and libFuzzer brings the main.
+    # shellcheck disable=SC2034 # build reads it
     SANITIZERS=(-O1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all
         -fsanitize-ignorelist=tests/fuzz/ignored.txt -fno-omit-frame-pointer -Dmain=test_runner_main)
     CC=${FUZZ_CC:-clang} MPI=0 build "$1"
