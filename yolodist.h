@@ -12,8 +12,8 @@
  *     ./yolodist train --data data.yaml --weights yolov5s.pt --nproc-per-node 2
  *
  * Define YOLODIST_IMPLEMENTATION in one file, and include this header before any other there. It
- * needs Linux, gcc or clang, C11 or C++17, and stb_image.h on the include path. Do not use
- * -ffast-math. No -march flag is needed: the kernels are chosen at run time.
+ * needs Linux, gcc or clang, C11 or C++17, and stb_image.h and stb_image_write.h on the include
+ * path. Do not use -ffast-math. No -march flag is needed: the kernels are chosen at run time.
  *
  * Optional: -DYOLODIST_LIBJPEG with -ljpeg decodes JPEG with libjpeg-turbo, and
  * -DYOLODIST_MPI, compiled with mpicc, adds --backend mpi. For GPUs, compile yolodist_cuda.cu as
@@ -314,6 +314,7 @@ YD__SHARED void yd__file_remove_drafts(const char *folder);
 
 /* The descriptor of a new, empty file that has no path and lies in memory; -1 on failure. */
 YD__SHARED int yd__file_in_memory(const char *label);
+YD__SHARED int yd__file_unnamed(const char *folder); /* the same on that folder's disk */
 
 YD__SHARED bool yd__is_file(const char *path);
 YD__SHARED bool yd__is_folder(const char *path);
@@ -483,6 +484,17 @@ int yd__file_in_memory(const char *label)
     /* memfd_create itself would need _GNU_SOURCE in the host's translation unit. */
     const unsigned close_on_exec = 1;
     return (int)syscall(SYS_memfd_create, label, close_on_exec);
+}
+
+int yd__file_unnamed(const char *folder)
+{
+    char path[PATH_MAX];
+    yd__format(path, sizeof path, "%s/yolodist-XXXXXX", folder);
+    const int file = mkstemp(path);
+    if (file < 0) return -1;
+    unlink(path);
+    fcntl(file, F_SETFD, FD_CLOEXEC);
+    return file;
 }
 
 bool yd__is_file(const char *path)
@@ -1014,7 +1026,10 @@ typedef enum yd__random_purpose {
     YD__RANDOM_ORDER = 2,
     YD__RANDOM_SAMPLE = 3,
     YD__RANDOM_ANCHORS = 4,
-    YD__RANDOM_SYNTHETIC = 5
+    YD__RANDOM_SYNTHETIC = 5,
+    YD__RANDOM_SCALE = 6,
+    YD__RANDOM_QUAD = 7,
+    YD__RANDOM_EVOLUTION = 8
 } yd__random_purpose;
 
 typedef struct yd__random {
@@ -1468,6 +1483,76 @@ void yd__pool_run(yd__pool *pool, int count, yd__task task, void *context)
     yd__pool_wake(pool, &pool->has_work);
     yd__pool_drain(pool, 0);
     yd__pool_await(pool, &pool->unfinished, true, &pool->is_done);
+}
+
+/* ======== src/base/twister.c ======== */
+
+
+/* ======== src/base/twister.h ======== */
+
+/* The numbers of Python's `random` module (MT19937), for results that must be YOLOv5's own. */
+#ifndef YD__BASE_TWISTER_H
+#define YD__BASE_TWISTER_H
+
+enum { YD__TWISTER_WORDS = 624 };
+
+typedef struct yd__twister {
+    uint32_t words[YD__TWISTER_WORDS];
+    int next;
+} yd__twister;
+
+YD__SHARED void yd__twister_seed(yd__twister *twister, uint32_t seed); /* as random.seed */
+YD__SHARED double yd__twister_draw(yd__twister *twister);              /* as random.random */
+
+#endif
+
+/* ======== src/base/twister.c, continued ======== */
+
+enum { YD__TWISTER_REACH = 397 };
+
+static uint32_t yd__twister_fold(uint32_t word)
+{
+    return word ^ word >> 30;
+}
+
+/* Python seeds by an array, here of one number: two passes stir it into a fixed state. */
+void yd__twister_seed(yd__twister *twister, uint32_t seed)
+{
+    uint32_t *words = twister->words, at = 1;
+    words[0] = 19650218;
+    for (uint32_t i = 1; i < YD__TWISTER_WORDS; i++)
+        words[i] = 1812433253u * yd__twister_fold(words[i - 1]) + i;
+    for (int step = 0; step < 2 * YD__TWISTER_WORDS - 1; step++) {
+        const uint32_t folded = yd__twister_fold(words[at - 1]);
+        words[at] = step < YD__TWISTER_WORDS ? (words[at] ^ folded * 1664525u) + seed
+                                             : (words[at] ^ folded * 1566083941u) - at;
+        if (++at < YD__TWISTER_WORDS) continue;
+        words[0] = words[YD__TWISTER_WORDS - 1];
+        at = 1;
+    }
+    words[0] = 0x80000000u;
+    twister->next = 0;
+}
+
+static uint32_t yd__twister_bits(yd__twister *twister)
+{
+    uint32_t *words = twister->words;
+    const int at = twister->next, after = (at + 1) % YD__TWISTER_WORDS;
+    const uint32_t joined = (words[at] & 0x80000000u) | (words[after] & 0x7FFFFFFFu);
+    uint32_t bits = words[(at + YD__TWISTER_REACH) % YD__TWISTER_WORDS] ^ joined >> 1 ^
+                    (joined & 1 ? 0x9908B0DFu : 0);
+    words[at] = bits;
+    twister->next = after;
+    bits ^= bits >> 11;
+    bits ^= bits << 7 & 0x9D2C5680u;
+    bits ^= bits << 15 & 0xEFC60000u;
+    return bits ^ bits >> 18;
+}
+
+double yd__twister_draw(yd__twister *twister)
+{
+    const uint64_t high = yd__twister_bits(twister) >> 5, low = yd__twister_bits(twister) >> 6;
+    return (double)(high << 26 | low) / (double)(UINT64_C(1) << 53);
 }
 
 /* ======== src/base/utf8.c ======== */
@@ -2926,6 +3011,246 @@ uint32_t yd__crc(const yd__crc_table *table, const char *bytes, size_t size)
     return ~crc;
 }
 
+/* ======== src/format/events.c ======== */
+
+
+/* ======== src/format/events.h ======== */
+
+/* TensorBoard's event files: checksummed records, each a protocol buffer. Only scalars are known.
+ */
+#ifndef YD__FORMAT_EVENTS_H
+#define YD__FORMAT_EVENTS_H
+
+enum { YD__EVENT_MAX_SCALARS = 16 };
+
+typedef struct yd__event_scalar {
+    const char *tag; /* with no zero at its end */
+    size_t tag_length;
+    float value;
+} yd__event_scalar;
+
+typedef struct yd__event {
+    double time; /* seconds since 1970 */
+    int64_t step;
+    yd__event_scalar scalars[YD__EVENT_MAX_SCALARS];
+    int scalar_count;
+} yd__event;
+
+/* Writes to the end of `bytes`, or reads it from `offset` on. */
+typedef struct yd__events {
+    yd__buffer bytes;
+    size_t offset;
+    uint32_t crc_table[256];
+} yd__events;
+
+/* Starts empty. The caller frees `bytes`. */
+YD__SHARED void yd__events_start(yd__events *events);
+
+/* What a file begins with; it may come again. TensorBoard forgets what earlier files had from
+ * `first_step` on. */
+YD__SHARED void yd__events_put_header(yd__events *events, double time, int64_t first_step);
+YD__SHARED void yd__events_put(yd__events *events, const yd__event *event);
+
+/* Gives the next event that has scalars, up to the first 16 of them; its tags point into `bytes`.
+ * False at the end, and at a cut or damaged record, before which `offset` then stays. */
+YD__SHARED bool yd__events_next(yd__events *events, yd__event *event);
+
+#endif
+
+/* ======== src/format/events.c, continued ======== */
+
+/* A key is a field's number times 8, plus how its value is laid out. */
+enum {
+    YD__EVENTS_VARINT = 0,
+    YD__EVENTS_EIGHT_BYTES = 1,
+    YD__EVENTS_SIZED = 2,
+    YD__EVENTS_FOUR_BYTES = 5,
+
+    YD__EVENTS_KEY_TIME = 1 * 8 + YD__EVENTS_EIGHT_BYTES,
+    YD__EVENTS_KEY_STEP = 2 * 8 + YD__EVENTS_VARINT,
+    YD__EVENTS_KEY_VERSION = 3 * 8 + YD__EVENTS_SIZED,
+    YD__EVENTS_KEY_SUMMARY = 5 * 8 + YD__EVENTS_SIZED,
+    YD__EVENTS_KEY_SESSION = 7 * 8 + YD__EVENTS_SIZED,
+    YD__EVENTS_KEY_ENTRY = 1 * 8 + YD__EVENTS_SIZED, /* in a summary */
+    YD__EVENTS_KEY_TAG = 1 * 8 + YD__EVENTS_SIZED,   /* in an entry */
+    YD__EVENTS_KEY_SCALAR = 2 * 8 + YD__EVENTS_FOUR_BYTES
+};
+
+/* A record is its size, a checksum of that, the event, and a checksum of that. */
+enum { YD__EVENTS_HEAD = 12, YD__EVENTS_TAIL = 4 };
+
+void yd__events_start(yd__events *events)
+{
+    memset(events, 0, sizeof *events);
+    for (uint32_t byte = 0; byte < 256; byte++) {
+        uint32_t crc = byte;
+        for (int bit = 0; bit < 8; bit++) crc = crc & 1 ? crc >> 1 ^ 0x82F63B78u : crc >> 1;
+        events->crc_table[byte] = crc;
+    }
+}
+
+/* Castagnoli's CRC, not zip's, and then masked. */
+static uint32_t yd__events_checksum(const yd__events *events, const char *bytes, size_t size)
+{
+    uint32_t crc = 0xFFFFFFFFu;
+    for (size_t i = 0; i < size; i++)
+        crc = crc >> 8 ^ events->crc_table[(crc ^ (uint8_t)bytes[i]) & 0xFF];
+    return (~crc >> 15 | ~crc << 17) + 0xA282EAD8u;
+}
+
+static void yd__events_put_varint(yd__buffer *out, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7) yd__bytes_put(out, number | 0x80, 1);
+    yd__bytes_put(out, number, 1);
+}
+
+static void yd__events_put_field(yd__buffer *out, int key, const void *bytes, size_t size)
+{
+    yd__events_put_varint(out, (uint64_t)key);
+    if (key % 8 == YD__EVENTS_SIZED) yd__events_put_varint(out, size);
+    if (size > 0) yd__buffer_append(out, bytes, size);
+}
+
+static void yd__events_put_record(yd__events *events, double time, int64_t step, int key,
+                                  const char *content, size_t size)
+{
+    yd__buffer event = YD__ZERO, *out = &events->bytes;
+    yd__events_put_field(&event, YD__EVENTS_KEY_TIME, &time, sizeof time);
+    yd__events_put_varint(&event, YD__EVENTS_KEY_STEP);
+    yd__events_put_varint(&event, (uint64_t)step);
+    yd__events_put_field(&event, key, content, size);
+
+    const uint64_t length = event.size;
+    if (event.failed) out->failed = true;
+    yd__bytes_put(out, length, 8);
+    yd__bytes_put(out, yd__events_checksum(events, (const char *)&length, 8), 4);
+    yd__buffer_append(out, event.data, event.size);
+    yd__bytes_put(out, yd__events_checksum(events, event.data, event.size), 4);
+    yd__buffer_free(&event);
+}
+
+void yd__events_put_header(yd__events *events, double time, int64_t first_step)
+{
+    static const char version[] = "brain.Event:2", started[] = "\x08\x01";
+    yd__events_put_record(events, time, 0, YD__EVENTS_KEY_VERSION, version, strlen(version));
+    /* Twice, since one of TensorBoard's loaders takes only a second start for a restart. */
+    for (int i = 0; i < 2; i++)
+        yd__events_put_record(events, time, first_step, YD__EVENTS_KEY_SESSION, started,
+                              strlen(started));
+}
+
+void yd__events_put(yd__events *events, const yd__event *event)
+{
+    yd__buffer summary = YD__ZERO, entry = YD__ZERO;
+    for (int i = 0; i < event->scalar_count; i++) {
+        const yd__event_scalar *scalar = &event->scalars[i];
+        entry.size = 0;
+        yd__events_put_field(&entry, YD__EVENTS_KEY_TAG, scalar->tag, scalar->tag_length);
+        yd__events_put_field(&entry, YD__EVENTS_KEY_SCALAR, &scalar->value, sizeof scalar->value);
+        yd__events_put_field(&summary, YD__EVENTS_KEY_ENTRY, entry.data, entry.size);
+    }
+    if (summary.failed || entry.failed) events->bytes.failed = true;
+    yd__events_put_record(events, event->time, event->step, YD__EVENTS_KEY_SUMMARY, summary.data,
+                          summary.size);
+    yd__buffer_free(&summary);
+    yd__buffer_free(&entry);
+}
+
+typedef struct yd__events_span {
+    const char *at;
+    size_t size;
+} yd__events_span;
+
+typedef struct yd__events_field {
+    uint64_t key, number; /* a varint's value */
+    yd__events_span bytes;
+} yd__events_field;
+
+static bool yd__events_take_varint(yd__events_span *span, uint64_t *number)
+{
+    *number = 0;
+    for (int shift = 0; shift < 64 && span->size > 0; shift += 7) {
+        const uint8_t byte = (uint8_t)*span->at++;
+        span->size--;
+        *number |= (uint64_t)(byte & 0x7F) << shift;
+        if (byte < 0x80) return true;
+    }
+    return false;
+}
+
+static bool yd__events_take_field(yd__events_span *span, yd__events_field *field)
+{
+    uint64_t size = 0;
+    memset(field, 0, sizeof *field);
+    if (!yd__events_take_varint(span, &field->key)) return false;
+    switch (field->key % 8) {
+    case YD__EVENTS_VARINT: return yd__events_take_varint(span, &field->number);
+    case YD__EVENTS_EIGHT_BYTES: size = 8; break;
+    case YD__EVENTS_FOUR_BYTES: size = 4; break;
+    case YD__EVENTS_SIZED:
+        if (!yd__events_take_varint(span, &size)) return false;
+        break;
+    default: return false;
+    }
+    if (size > span->size) return false;
+    field->bytes.at = span->at;
+    field->bytes.size = (size_t)size;
+    span->at += size;
+    span->size -= (size_t)size;
+    return true;
+}
+
+static void yd__events_read_summary(yd__events_span summary, yd__event *event)
+{
+    yd__events_field entry, field;
+    while (event->scalar_count < YD__EVENT_MAX_SCALARS && yd__events_take_field(&summary, &entry)) {
+        yd__event_scalar scalar = YD__ZERO;
+        bool is_scalar = false;
+        while (entry.key == YD__EVENTS_KEY_ENTRY && yd__events_take_field(&entry.bytes, &field)) {
+            if (field.key == YD__EVENTS_KEY_TAG) {
+                scalar.tag = field.bytes.at;
+                scalar.tag_length = field.bytes.size;
+            } else if (field.key == YD__EVENTS_KEY_SCALAR) {
+                memcpy(&scalar.value, field.bytes.at, sizeof scalar.value);
+                is_scalar = true;
+            }
+        }
+        if (is_scalar && scalar.tag) event->scalars[event->scalar_count++] = scalar;
+    }
+}
+
+static bool yd__events_take_record(yd__events *events, yd__events_span *record)
+{
+    const size_t left = events->bytes.size - events->offset;
+    if (left < YD__EVENTS_HEAD + YD__EVENTS_TAIL) return false;
+    const char *head = events->bytes.data + events->offset;
+    const uint64_t size = yd__bytes_get(head, 8);
+    if (yd__bytes_get(head + 8, 4) != yd__events_checksum(events, head, 8) ||
+        size > left - YD__EVENTS_HEAD - YD__EVENTS_TAIL)
+        return false;
+    record->at = head + YD__EVENTS_HEAD;
+    record->size = (size_t)size;
+    if (yd__bytes_get(record->at + size, 4) !=
+        yd__events_checksum(events, record->at, record->size))
+        return false;
+    events->offset += YD__EVENTS_HEAD + record->size + YD__EVENTS_TAIL;
+    return true;
+}
+
+bool yd__events_next(yd__events *events, yd__event *event)
+{
+    for (yd__events_span record; yd__events_take_record(events, &record);) {
+        memset(event, 0, sizeof *event);
+        for (yd__events_field field; yd__events_take_field(&record, &field);) {
+            if (field.key == YD__EVENTS_KEY_TIME) memcpy(&event->time, field.bytes.at, 8);
+            if (field.key == YD__EVENTS_KEY_STEP) event->step = (int64_t)field.number;
+            if (field.key == YD__EVENTS_KEY_SUMMARY) yd__events_read_summary(field.bytes, event);
+        }
+        if (event->scalar_count > 0) return true;
+    }
+    return false;
+}
+
 /* ======== src/format/json.c ======== */
 
 
@@ -2938,6 +3263,8 @@ uint32_t yd__crc(const yd__crc_table *table, const char *bytes, size_t size)
 /* Appends an indented document and a newline. Keys become text and tuples lists. Non-finite
  * numbers, bytes, objects and tensors become null, and bytes that are not UTF-8 become U+FFFD. */
 YD__SHARED void yd__json_write(const yd__value *value, yd__buffer *out);
+/* Appends one quoted string, for a document too large to be built as a tree. */
+YD__SHARED void yd__json_text(const char *text, size_t size, yd__buffer *out);
 
 #endif
 
@@ -2946,7 +3273,7 @@ YD__SHARED void yd__json_write(const yd__value *value, yd__buffer *out);
 #include <inttypes.h>
 #include <math.h>
 
-static void yd__json_text(const char *text, size_t size, yd__buffer *out)
+void yd__json_text(const char *text, size_t size, yd__buffer *out)
 {
     yd__buffer_append(out, "\"", 1);
     for (size_t at = 0; at < size;) {
@@ -3016,6 +3343,352 @@ void yd__json_write(const yd__value *value, yd__buffer *out)
 {
     yd__json_value(value, 0, out);
     yd__buffer_append(out, "\n", 1);
+}
+
+/* ======== src/format/onnx.c ======== */
+
+/* A message's fields may come in any order, so nodes and constants go out as they are made. */
+
+/* ======== src/format/onnx.h ======== */
+
+/* Writes an ONNX model of one graph, piece by piece. Tensors go by their names, which live until
+ * yd__onnx_finish. Faults are kept until then too, so no other call needs checking. */
+#ifndef YD__FORMAT_ONNX_H
+#define YD__FORMAT_ONNX_H
+
+enum { YD__ONNX_FIRST_OPSET = 11, YD__ONNX_LAST_OPSET = 23, YD__ONNX_MAX_RANK = 4 };
+
+/* With ONNX's own numbers. */
+typedef enum yd__onnx_type {
+    YD__ONNX_FLOAT = 1,
+    YD__ONNX_INT64 = 7,
+    YD__ONNX_HALF = 10
+} yd__onnx_type;
+
+typedef struct yd__onnx_shape {
+    int rank;
+    int64_t sides[YD__ONNX_MAX_RANK];
+} yd__onnx_shape;
+
+typedef struct yd__onnx {
+    char scope[32]; /* the caller's: what the names that follow begin with */
+
+    yd__buffer *file;
+    yd__arena arena;
+    size_t graph, node; /* where the open ones began; `node` is 0 for none */
+    int name_count;
+    bool too_large;
+    const char *not_finite; /* the first such constant */
+} yd__onnx;
+
+/* `file` must be empty. */
+YD__SHARED void yd__onnx_start(yd__onnx *onnx, int opset, yd__buffer *file);
+
+/* Declares an input or output of the graph. A side that has a symbol may have any length;
+ * `symbols` may be NULL. */
+YD__SHARED void yd__onnx_port(yd__onnx *onnx, bool is_output, const char *name, yd__onnx_type type,
+                              const yd__onnx_shape *shape, const char *const *symbols);
+
+/* Zeros for the caller to fill, pass to yd__onnx_reals and free; NULL after a fault. */
+YD__SHARED float *yd__onnx_scratch(yd__onnx *onnx, yd__onnx_type type, const yd__onnx_shape *shape);
+
+/* Constants. `what` is a word for the name. */
+YD__SHARED const char *yd__onnx_reals(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                                      const yd__onnx_shape *shape, const float *values);
+/* A vector; or, with a `count` of 0, the scalar values[0]. */
+YD__SHARED const char *yd__onnx_integers(yd__onnx *onnx, const char *what, int count,
+                                         const int64_t *values);
+
+/* Returns the node's one output, which gets a new name if `output` is NULL. */
+YD__SHARED const char *yd__onnx_node(yd__onnx *onnx, const char *op, const char *const *inputs,
+                                     int input_count, const char *output);
+
+/* Attributes, which directly follow their node. */
+YD__SHARED void yd__onnx_set_int(yd__onnx *onnx, const char *name, int64_t value);
+YD__SHARED void yd__onnx_set_ints(yd__onnx *onnx, const char *name, int count, const int *values);
+YD__SHARED void yd__onnx_set_real(yd__onnx *onnx, const char *name, float value);
+YD__SHARED void yd__onnx_set_text(yd__onnx *onnx, const char *name, const char *value);
+
+/* `metadata` is `count` keys, each followed by its value. Failure leaves the file empty. */
+YD__SHARED yd__status yd__onnx_finish(yd__onnx *onnx, const char *const *metadata, int count,
+                                      yd__error *err);
+
+#endif
+
+/* ======== src/format/protobuf.h ======== */
+
+/* Protocol Buffers' wire format, for writing. Each call appends one field. */
+#ifndef YD__FORMAT_PROTOBUF_H
+#define YD__FORMAT_PROTOBUF_H
+
+YD__SHARED void yd__proto_int(yd__buffer *out, int field, int64_t value);
+YD__SHARED void yd__proto_float(yd__buffer *out, int field, float value);
+YD__SHARED void yd__proto_text(yd__buffer *out, int field, const char *text);
+
+/* What is appended between these two is the field's message or bytes. They nest. */
+YD__SHARED size_t yd__proto_open(yd__buffer *out, int field);
+YD__SHARED void yd__proto_close(yd__buffer *out, size_t opened);
+
+#endif
+
+/* ======== src/format/onnx.c, continued ======== */
+
+#include <math.h>
+
+/* The numbers of the fields, by message. */
+enum {
+    YD__ONNX_MODEL_IR_VERSION = 1,
+    YD__ONNX_MODEL_PRODUCER = 2,
+    YD__ONNX_MODEL_GRAPH = 7,
+    YD__ONNX_MODEL_OPSET = 8,
+    YD__ONNX_MODEL_METADATA = 14,
+    YD__ONNX_OPSET_DOMAIN = 1,
+    YD__ONNX_OPSET_VERSION = 2,
+    YD__ONNX_PAIR_KEY = 1,
+    YD__ONNX_PAIR_VALUE = 2,
+    YD__ONNX_GRAPH_NODE = 1,
+    YD__ONNX_GRAPH_NAME = 2,
+    YD__ONNX_GRAPH_CONSTANT = 5,
+    YD__ONNX_GRAPH_INPUT = 11,
+    YD__ONNX_GRAPH_OUTPUT = 12,
+    YD__ONNX_NODE_INPUT = 1,
+    YD__ONNX_NODE_OUTPUT = 2,
+    YD__ONNX_NODE_NAME = 3,
+    YD__ONNX_NODE_OP = 4,
+    YD__ONNX_NODE_ATTRIBUTE = 5,
+    YD__ONNX_ATTRIBUTE_NAME = 1,
+    YD__ONNX_ATTRIBUTE_REAL = 2,
+    YD__ONNX_ATTRIBUTE_INT = 3,
+    YD__ONNX_ATTRIBUTE_TEXT = 4,
+    YD__ONNX_ATTRIBUTE_INTS = 8,
+    YD__ONNX_ATTRIBUTE_KIND = 20,
+    YD__ONNX_TENSOR_SIDE = 1,
+    YD__ONNX_TENSOR_TYPE = 2,
+    YD__ONNX_TENSOR_NAME = 8,
+    YD__ONNX_TENSOR_BYTES = 9,
+    YD__ONNX_PORT_NAME = 1,
+    YD__ONNX_PORT_TYPE = 2,
+    YD__ONNX_TYPE_TENSOR = 1,
+    YD__ONNX_TYPE_ELEMENT = 1,
+    YD__ONNX_TYPE_SHAPE = 2,
+    YD__ONNX_SHAPE_SIDE = 1,
+    YD__ONNX_SIDE_LENGTH = 1,
+    YD__ONNX_SIDE_SYMBOL = 2
+};
+
+enum { YD__ONNX_MAX_BYTES = INT32_MAX }; /* what a protobuf parser takes */
+
+/* The oldest that has the opset, since a runtime refuses a version newer than it knows. */
+static int yd__onnx_ir_version(int opset)
+{
+    static const int versions[YD__ONNX_LAST_OPSET - YD__ONNX_FIRST_OPSET + 1] = {
+        6, 7, 7, 7, 8, 8, 8, 8, 9, 9, 10, 10, 11};
+    return versions[opset - YD__ONNX_FIRST_OPSET];
+}
+
+void yd__onnx_start(yd__onnx *onnx, int opset, yd__buffer *file)
+{
+    memset(onnx, 0, sizeof *onnx);
+    onnx->file = file;
+    yd__proto_int(file, YD__ONNX_MODEL_IR_VERSION, yd__onnx_ir_version(opset));
+    yd__proto_text(file, YD__ONNX_MODEL_PRODUCER, "yolodist");
+    const size_t set = yd__proto_open(file, YD__ONNX_MODEL_OPSET);
+    yd__proto_text(file, YD__ONNX_OPSET_DOMAIN, "");
+    yd__proto_int(file, YD__ONNX_OPSET_VERSION, opset);
+    yd__proto_close(file, set);
+    onnx->graph = yd__proto_open(file, YD__ONNX_MODEL_GRAPH);
+    yd__proto_text(file, YD__ONNX_GRAPH_NAME, "main_graph");
+}
+
+static void yd__onnx_close_node(yd__onnx *onnx)
+{
+    if (onnx->node > 0) yd__proto_close(onnx->file, onnx->node);
+    onnx->node = 0;
+}
+
+static size_t yd__onnx_open_piece(yd__onnx *onnx, int field)
+{
+    yd__onnx_close_node(onnx);
+    return yd__proto_open(onnx->file, field);
+}
+
+static const char *yd__onnx_new_name(yd__onnx *onnx, const char *what)
+{
+    const char *name =
+        yd__arena_format(&onnx->arena, "/%s/%s_%d", onnx->scope, what, onnx->name_count++);
+    return name ? name : "";
+}
+
+void yd__onnx_port(yd__onnx *onnx, bool is_output, const char *name, yd__onnx_type type,
+                   const yd__onnx_shape *shape, const char *const *symbols)
+{
+    yd__buffer *file = onnx->file;
+    const size_t port =
+        yd__onnx_open_piece(onnx, is_output ? YD__ONNX_GRAPH_OUTPUT : YD__ONNX_GRAPH_INPUT);
+    yd__proto_text(file, YD__ONNX_PORT_NAME, name);
+    const size_t kind = yd__proto_open(file, YD__ONNX_PORT_TYPE);
+    const size_t tensor = yd__proto_open(file, YD__ONNX_TYPE_TENSOR);
+    yd__proto_int(file, YD__ONNX_TYPE_ELEMENT, type);
+    const size_t sides = yd__proto_open(file, YD__ONNX_TYPE_SHAPE);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const size_t side = yd__proto_open(file, YD__ONNX_SHAPE_SIDE);
+        if (symbols && symbols[axis])
+            yd__proto_text(file, YD__ONNX_SIDE_SYMBOL, symbols[axis]);
+        else
+            yd__proto_int(file, YD__ONNX_SIDE_LENGTH, shape->sides[axis]);
+        yd__proto_close(file, side);
+    }
+    yd__proto_close(file, sides);
+    yd__proto_close(file, tensor);
+    yd__proto_close(file, kind);
+    yd__proto_close(file, port);
+}
+
+/* In a double, which cannot overflow. */
+static double yd__onnx_count(const yd__onnx_shape *shape)
+{
+    double count = 1;
+    for (int axis = 0; axis < shape->rank; axis++) count *= (double)shape->sides[axis];
+    return count;
+}
+
+static size_t yd__onnx_element_size(yd__onnx_type type)
+{
+    return type == YD__ONNX_HALF ? 2 : type == YD__ONNX_FLOAT ? 4 : 8;
+}
+
+float *yd__onnx_scratch(yd__onnx *onnx, yd__onnx_type type, const yd__onnx_shape *shape)
+{
+    const double count = yd__onnx_count(shape);
+    const double size = (double)onnx->file->size + count * (double)yd__onnx_element_size(type);
+    if (size > (double)YD__ONNX_MAX_BYTES) onnx->too_large = true;
+    if (onnx->too_large || onnx->file->failed) return NULL;
+    float *scratch = YD__NEW(float, count);
+    if (!scratch) onnx->file->failed = true;
+    return scratch;
+}
+
+/* `values` are floats for a HALF too. */
+static const char *yd__onnx_constant(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                                     const yd__onnx_shape *shape, const void *values)
+{
+    yd__buffer *file = onnx->file;
+    const char *name = yd__onnx_new_name(onnx, what);
+    const size_t count = (size_t)yd__onnx_count(shape), size = count * yd__onnx_element_size(type);
+    const size_t tensor = yd__onnx_open_piece(onnx, YD__ONNX_GRAPH_CONSTANT);
+    for (int axis = 0; axis < shape->rank; axis++)
+        yd__proto_int(file, YD__ONNX_TENSOR_SIDE, shape->sides[axis]);
+    yd__proto_int(file, YD__ONNX_TENSOR_TYPE, type);
+    yd__proto_text(file, YD__ONNX_TENSOR_NAME, name);
+    const size_t bytes = yd__proto_open(file, YD__ONNX_TENSOR_BYTES);
+    char *data = yd__buffer_extend(file, size);
+    if (data && type == YD__ONNX_HALF)
+        yd__halves_from_floats(data, (const float *)values, count);
+    else if (data)
+        memcpy(data, values, size);
+    yd__proto_close(file, bytes);
+    yd__proto_close(file, tensor);
+    return name;
+}
+
+const char *yd__onnx_reals(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                           const yd__onnx_shape *shape, const float *values)
+{
+    if (!values) return "";
+    const char *name = yd__onnx_constant(onnx, what, type, shape, values);
+    const float overflow = type == YD__ONNX_HALF ? 65520 : INFINITY;
+    const size_t count = (size_t)yd__onnx_count(shape);
+    for (size_t i = 0; i < count && !onnx->not_finite; i++)
+        if (!(fabsf(values[i]) < overflow)) onnx->not_finite = name;
+    return name;
+}
+
+const char *yd__onnx_integers(yd__onnx *onnx, const char *what, int count, const int64_t *values)
+{
+    const yd__onnx_shape shape = {count > 0, {count, 0, 0, 0}};
+    return yd__onnx_constant(onnx, what, YD__ONNX_INT64, &shape, values);
+}
+
+const char *yd__onnx_node(yd__onnx *onnx, const char *op, const char *const *inputs,
+                          int input_count, const char *output)
+{
+    const char *name = yd__onnx_new_name(onnx, op);
+    /* A name of its own, since some importers keep nodes and tensors in one table. */
+    if (!output) output = yd__arena_format(&onnx->arena, "%s_output_0", name);
+    if (!output) return "";
+    onnx->node = yd__onnx_open_piece(onnx, YD__ONNX_GRAPH_NODE);
+    for (int i = 0; i < input_count; i++)
+        yd__proto_text(onnx->file, YD__ONNX_NODE_INPUT, inputs[i]);
+    yd__proto_text(onnx->file, YD__ONNX_NODE_OUTPUT, output);
+    yd__proto_text(onnx->file, YD__ONNX_NODE_NAME, name);
+    yd__proto_text(onnx->file, YD__ONNX_NODE_OP, op);
+    return output;
+}
+
+/* Each of our four kinds has the number before that of the field which holds its value. */
+static size_t yd__onnx_open_attribute(yd__onnx *onnx, const char *name, int value_field)
+{
+    const size_t attribute = yd__proto_open(onnx->file, YD__ONNX_NODE_ATTRIBUTE);
+    yd__proto_text(onnx->file, YD__ONNX_ATTRIBUTE_NAME, name);
+    yd__proto_int(onnx->file, YD__ONNX_ATTRIBUTE_KIND, value_field - 1);
+    return attribute;
+}
+
+void yd__onnx_set_int(yd__onnx *onnx, const char *name, int64_t value)
+{
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_INT);
+    yd__proto_int(onnx->file, YD__ONNX_ATTRIBUTE_INT, value);
+    yd__proto_close(onnx->file, attribute);
+}
+
+void yd__onnx_set_ints(yd__onnx *onnx, const char *name, int count, const int *values)
+{
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_INTS);
+    for (int i = 0; i < count; i++) yd__proto_int(onnx->file, YD__ONNX_ATTRIBUTE_INTS, values[i]);
+    yd__proto_close(onnx->file, attribute);
+}
+
+void yd__onnx_set_real(yd__onnx *onnx, const char *name, float value)
+{
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_REAL);
+    yd__proto_float(onnx->file, YD__ONNX_ATTRIBUTE_REAL, value);
+    yd__proto_close(onnx->file, attribute);
+}
+
+void yd__onnx_set_text(yd__onnx *onnx, const char *name, const char *value)
+{
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_TEXT);
+    yd__proto_text(onnx->file, YD__ONNX_ATTRIBUTE_TEXT, value);
+    yd__proto_close(onnx->file, attribute);
+}
+
+static yd__status yd__onnx_check(const yd__onnx *onnx, yd__error *err)
+{
+    if (onnx->too_large || onnx->file->size > YD__ONNX_MAX_BYTES)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "it would be over the 2 GiB that an ONNX file can hold");
+    if (onnx->file->failed || onnx->arena.failed) return YD__FAIL_MEMORY(err);
+    if (onnx->not_finite)
+        return YD__FAIL(err, YD__ERR_NUMERIC, "%s has a value that its precision cannot hold",
+                        onnx->not_finite);
+    return YD__OK;
+}
+
+yd__status yd__onnx_finish(yd__onnx *onnx, const char *const *metadata, int count, yd__error *err)
+{
+    yd__buffer *file = onnx->file;
+    yd__onnx_close_node(onnx);
+    yd__proto_close(file, onnx->graph);
+    for (int i = 0; i < count; i++, metadata += 2) {
+        const size_t pair = yd__proto_open(file, YD__ONNX_MODEL_METADATA);
+        yd__proto_text(file, YD__ONNX_PAIR_KEY, metadata[0]);
+        yd__proto_text(file, YD__ONNX_PAIR_VALUE, metadata[1]);
+        yd__proto_close(file, pair);
+    }
+    const yd__status status = yd__onnx_check(onnx, err);
+    if (status != YD__OK) yd__buffer_free(file);
+    yd__arena_free(&onnx->arena);
+    return status;
 }
 
 /* ======== src/format/pickle_classes.c ======== */
@@ -3096,8 +3769,9 @@ typedef struct yd__pickle_storages {
 } yd__pickle_storages;
 
 /* Reads the binary protocols, 2 to 5.
- *   OrderedDict, Namespace -> MAP        set -> LIST         path -> TEXT
- *   numpy scalar -> BOOL, INT or REAL    torch tensor, numpy array -> TENSOR
+ *   OrderedDict, Namespace -> MAP              set -> LIST    path -> TEXT
+ *   numpy scalar -> BOOL, INT, REAL or TEXT    numpy vector of strings or objects -> LIST
+ *   torch tensor, numpy array of numbers -> TENSOR
  * Any other class or function, and whatever it would make, is an OBJECT of that dotted name, with
  * the attributes that the pickle gives it. Values may be shared, but the result has no cycle and
  * fits the two limits above, so it is safe to walk. Tensors lie within their storages. */
@@ -3374,6 +4048,21 @@ static bool yd__pickle_element_type(const char *code, yd__element_type *type)
     return false;
 }
 
+/* A numpy string is UTF-32, padded with zeros. */
+static yd__status yd__pickle_wide_text(yd__pickle_context *context, const char *bytes, size_t size,
+                                       yd__value **made)
+{
+    YD__TRY(yd__pickle_spend(context, size + 2 * sizeof(yd__value)));
+    yd__buffer text = YD__ZERO;
+    for (size_t at = 0; at + 4 <= size; at += 4) {
+        const uint32_t code = (uint32_t)yd__bytes_get(bytes + at, 4);
+        if (code != 0) yd__utf8_append(&text, yd__utf8_is_character(code) ? code : 0xFFFD);
+    }
+    *made = text.failed ? NULL : yd__value_text(context->arena, text.data ? text.data : "");
+    yd__buffer_free(&text);
+    return *made ? YD__OK : YD__FAIL_MEMORY(context->err);
+}
+
 /* (dtype, bytes) */
 static yd__status yd__pickle_make_scalar(yd__pickle_context *context, const yd__value *args,
                                          yd__value **made)
@@ -3381,6 +4070,8 @@ static yd__status yd__pickle_make_scalar(yd__pickle_context *context, const yd__
     const char *code = yd__pickle_dtype_code(yd__pickle_item(args, 0, YD__VALUE_OBJECT));
     const yd__value *bytes = yd__pickle_item(args, 1, YD__VALUE_BYTES);
     yd__tensor_data scalar = YD__ZERO;
+    if (bytes && code[0] == 'U')
+        return yd__pickle_wide_text(context, bytes->text, bytes->length, made);
     if (!bytes || !code[0] || bytes->length + '0' != (size_t)code[1] || code[2]) return YD__OK;
     if (strcmp(code, "b1") == 0) {
         *made = yd__value_bool(context->arena, bytes->text[0] != 0);
@@ -3441,6 +4132,25 @@ yd__status yd__pickle_call(yd__pickle_context *context, const yd__value *callabl
     return YD__OK;
 }
 
+/* A vector of strings becomes a list. `width` is the digits after its dtype's U. */
+static yd__status yd__pickle_build_texts(yd__pickle_context *context, yd__value *array,
+                                         const char *width, const yd__value *bytes)
+{
+    int64_t characters = 0;
+    if (!yd__parse_int(width, strlen(width), &characters) || characters < 1 || characters > INT_MAX)
+        return YD__OK;
+    const size_t size = 4 * (size_t)characters;
+    yd__value list = YD__ZERO;
+    list.kind = YD__VALUE_LIST;
+    for (size_t at = 0; at + size <= bytes->length; at += size) {
+        yd__value *text = NULL;
+        YD__TRY(yd__pickle_wide_text(context, bytes->text + at, size, &text));
+        yd__value_push(context->arena, &list, text);
+    }
+    *array = list;
+    return YD__OK;
+}
+
 /* (version, shape, dtype, is column-major, bytes) */
 static yd__status yd__pickle_build_array(yd__pickle_context *context, yd__value *array,
                                          const yd__value *state)
@@ -3448,12 +4158,25 @@ static yd__status yd__pickle_build_array(yd__pickle_context *context, yd__value 
     const char *code = yd__pickle_dtype_code(yd__pickle_item(state, 2, YD__VALUE_OBJECT));
     const yd__value *by_column = yd__pickle_item(state, 3, YD__VALUE_BOOL);
     const yd__value *bytes = yd__pickle_item(state, 4, YD__VALUE_BYTES);
+    const yd__value *shape = yd__pickle_item(state, 1, YD__VALUE_TUPLE);
+    const yd__value *objects = yd__pickle_item(state, 4, YD__VALUE_LIST);
+    const bool is_vector = shape && shape->count == 1;
+    if (is_vector && bytes && code[0] == 'U')
+        return yd__pickle_build_texts(context, array, code + 1, bytes);
+    if (is_vector && objects) {
+        YD__TRY(yd__pickle_spend(context, (size_t)objects->count * sizeof(yd__value)));
+        yd__value list = YD__ZERO;
+        list.kind = YD__VALUE_LIST;
+        for (int i = 0; i < objects->count; i++)
+            yd__value_push(context->arena, &list, objects->items[i]);
+        *array = list;
+        return YD__OK;
+    }
     yd__element_type type = YD__ELEMENT_HALF;
     if (!by_column || !bytes || !yd__pickle_element_type(code, &type)) return YD__OK;
 
     yd__value *made = NULL;
-    YD__TRY(yd__pickle_shaped(context, yd__pickle_item(state, 1, YD__VALUE_TUPLE), type,
-                              bytes->text, &made));
+    YD__TRY(yd__pickle_shaped(context, shape, type, bytes->text, &made));
     yd__tensor_data *tensor = made->tensor;
     if (tensor->count * yd__element(type)->size != bytes->length)
         return YD__PICKLE_FAIL(context, "an array's shape does not match its bytes");
@@ -4021,6 +4744,423 @@ void yd__pickle_write(yd__value *value, yd__arena *arena, yd__value *tensors, yd
     yd__pickle_put_with(&writer, YD__PICKLE_PROTO, 2, 1);
     yd__pickle_put_value(&writer, value);
     yd__pickle_put(&writer, YD__PICKLE_STOP);
+}
+
+/* ======== src/format/png.c ======== */
+
+/* Each row is stored as its difference from the one above. That is deflated as one block, with a
+ * Huffman code of its own, whose only matches are runs of one byte. */
+
+/* ======== src/format/png.h ======== */
+
+/* Writes PNG. stb's writer takes several times as long, and crashes when memory runs out. */
+#ifndef YD__FORMAT_PNG_H
+#define YD__FORMAT_PNG_H
+
+/* Appends the file for rows of RGB bytes with no gaps, of at least a pixel and under 1 GiB. */
+YD__SHARED void yd__png_encode(yd__buffer *out, const uint8_t *pixels, int width, int height);
+
+#endif
+
+/* ======== src/format/png.c, continued ======== */
+
+enum {
+    YD__PNG_END_SYMBOL = 256,
+    YD__PNG_SYMBOLS = 286,
+    YD__PNG_MIN_RUN = 3,
+    YD__PNG_MAX_RUN = 258,
+    YD__PNG_FILTER_UP = 2
+};
+
+/* It goes over the data twice: to count the symbols, and then with `out` to write them. */
+typedef struct yd__deflater {
+    size_t counts[YD__PNG_SYMBOLS];
+    uint32_t codes[YD__PNG_SYMBOLS]; /* their first bit lowest */
+    int lengths[YD__PNG_SYMBOLS];
+    yd__buffer *out;
+    uint64_t pending;
+    int pending_bits;
+} yd__deflater;
+
+static void yd__png_put_bits(yd__deflater *d, uint32_t bits, int count)
+{
+    if (!d->out) return;
+    d->pending |= (uint64_t)bits << d->pending_bits;
+    d->pending_bits += count;
+    if (d->pending_bits < 48) return;
+    yd__bytes_put(d->out, d->pending, 6);
+    d->pending >>= 48;
+    d->pending_bits -= 48;
+}
+
+static void yd__png_put_symbol(yd__deflater *d, int symbol)
+{
+    d->counts[symbol]++;
+    yd__png_put_bits(d, d->codes[symbol], d->lengths[symbol]);
+}
+
+static void yd__png_put_run(yd__deflater *d, int length)
+{
+    const int excess = length - YD__PNG_MIN_RUN;
+    int low_bits = 0;
+    while (excess >> low_bits >= 8) low_bits++;
+    if (length == YD__PNG_MAX_RUN) {
+        yd__png_put_symbol(d, YD__PNG_SYMBOLS - 1);
+    } else {
+        yd__png_put_symbol(d, YD__PNG_END_SYMBOL + 1 + 4 * low_bits + (excess >> low_bits));
+        yd__png_put_bits(d, (uint32_t)(excess & ((1 << low_bits) - 1)), low_bits);
+    }
+    yd__png_put_bits(d, 0, 1); /* the only distance, 1 */
+}
+
+static void yd__png_put_data(yd__deflater *d, const uint8_t *data, size_t size)
+{
+    yd__png_put_symbol(d, data[0]);
+    for (size_t at = 1; at < size;) {
+        const int most = (int)YD__MIN(size - at, (size_t)YD__PNG_MAX_RUN);
+        int run = 0;
+        while (run + 8 <= most && memcmp(data + at + run, data + at + run - 1, 8) == 0) run += 8;
+        while (run < most && data[at + run] == data[at - 1]) run++;
+        if (run >= YD__PNG_MIN_RUN)
+            yd__png_put_run(d, run);
+        else
+            yd__png_put_symbol(d, data[at]);
+        at += run >= YD__PNG_MIN_RUN ? (size_t)run : 1;
+    }
+    yd__png_put_symbol(d, YD__PNG_END_SYMBOL);
+}
+
+/* No symbol counts for less than 1/1024 of all, which keeps every code within deflate's 15 bits. */
+static void yd__png_choose_lengths(yd__deflater *d)
+{
+    size_t weights[YD__PNG_SYMBOLS], total = 0; /* by tree; 0 once it is part of another */
+    int trees[YD__PNG_SYMBOLS];                 /* by symbol */
+    for (int i = 0; i < YD__PNG_SYMBOLS; i++) total += d->counts[i];
+    for (int i = 0; i < YD__PNG_SYMBOLS; i++) {
+        weights[i] = d->counts[i] > 0 ? YD__MAX(d->counts[i], total / 1024 + 1) : 0;
+        trees[i] = i;
+    }
+    for (;;) {
+        int lightest = -1, second = -1;
+        for (int i = 0; i < YD__PNG_SYMBOLS; i++) {
+            if (weights[i] == 0 || (second >= 0 && weights[i] >= weights[second])) continue;
+            const bool is_lightest = lightest < 0 || weights[i] < weights[lightest];
+            second = is_lightest ? lightest : i;
+            if (is_lightest) lightest = i;
+        }
+        if (second < 0) return;
+        weights[lightest] += weights[second];
+        weights[second] = 0;
+        for (int i = 0; i < YD__PNG_SYMBOLS; i++) {
+            if (trees[i] == second) trees[i] = lightest;
+            d->lengths[i] += trees[i] == lightest;
+        }
+    }
+}
+
+static uint32_t yd__png_reverse(uint32_t code, int length)
+{
+    uint32_t reversed = 0;
+    for (int bit = 0; bit < length; bit++) reversed = reversed << 1 | (code >> bit & 1);
+    return reversed;
+}
+
+static void yd__png_put_code(yd__deflater *d)
+{
+    uint32_t code = 0;
+    for (int length = 1; length <= 15; length++, code <<= 1)
+        for (int i = 0; i < YD__PNG_SYMBOLS; i++)
+            if (d->lengths[i] == length) d->codes[i] = yd__png_reverse(code++, length);
+
+    yd__png_put_bits(d, 1 | 2 << 1, 3); /* the last block, with its own code */
+    yd__png_put_bits(d, YD__PNG_SYMBOLS - 257, 5);
+    yd__png_put_bits(d, 0, 5); /* one distance */
+    /* The lengths go as plain 4-bit numbers, without the three symbols that repeat one. */
+    yd__png_put_bits(d, 19 - 4, 4);
+    for (int i = 0; i < 19; i++) yd__png_put_bits(d, i < 3 ? 0 : 4, 3);
+    for (int i = 0; i < YD__PNG_SYMBOLS; i++)
+        yd__png_put_bits(d, yd__png_reverse((uint32_t)d->lengths[i], 4), 4);
+    yd__png_put_bits(d, yd__png_reverse(1, 4), 4);
+}
+
+static void yd__png_put_number(yd__buffer *out, uint32_t number)
+{
+    yd__bytes_put(out, __builtin_bswap32(number), 4);
+}
+
+static uint32_t yd__png_adler(const uint8_t *data, size_t size)
+{
+    uint64_t sum = 1, sum_of_sums = 0;
+    for (size_t at = 0; at < size; sum %= 65521, sum_of_sums %= 65521)
+        for (const size_t end = YD__MIN(at + 65536, size); at < end; at++)
+            sum_of_sums += sum += data[at];
+    return (uint32_t)(sum_of_sums << 16 | sum);
+}
+
+static void yd__png_deflate(yd__buffer *out, const uint8_t *data, size_t size)
+{
+    yd__deflater d = YD__ZERO;
+    yd__png_put_data(&d, data, size);
+    yd__png_choose_lengths(&d);
+    d.out = out;
+    yd__buffer_append(out, "\x78\x01", 2);
+    yd__png_put_code(&d);
+    yd__png_put_data(&d, data, size);
+    yd__bytes_put(out, d.pending, YD__CEIL_DIV(d.pending_bits, 8));
+    yd__png_put_number(out, yd__png_adler(data, size));
+}
+
+/* Returns where the chunk starts. */
+static size_t yd__png_begin_chunk(yd__buffer *out, const char *type)
+{
+    const size_t start = out->size;
+    yd__png_put_number(out, 0);
+    yd__buffer_append(out, type, 4);
+    return start;
+}
+
+static void yd__png_end_chunk(yd__buffer *out, size_t start, const yd__crc_table *table)
+{
+    if (out->failed) return;
+    const uint32_t size = __builtin_bswap32((uint32_t)(out->size - start - 8));
+    memcpy(out->data + start, &size, sizeof size);
+    yd__png_put_number(out, yd__crc(table, out->data + start + 4, out->size - start - 4));
+}
+
+static void yd__png_subtract(uint8_t *row, const uint8_t *pixels, const uint8_t *above, size_t size)
+{
+    const uint64_t high = 0x8080808080808080u; /* keeps each byte's borrow from its neighbour */
+    size_t i = 0;
+    for (; i + 8 <= size; i += 8) {
+        const uint64_t a = yd__bytes_get((const char *)pixels + i, 8);
+        const uint64_t b = yd__bytes_get((const char *)above + i, 8);
+        const uint64_t difference = ((a | high) - (b & ~high)) ^ ((a ^ ~b) & high);
+        memcpy(row + i, &difference, 8);
+    }
+    for (; i < size; i++) row[i] = (uint8_t)(pixels[i] - above[i]);
+}
+
+void yd__png_encode(yd__buffer *out, const uint8_t *pixels, int width, int height)
+{
+    const size_t row_size = (size_t)width * 3;
+    uint8_t *rows = (uint8_t *)yd__alloc((size_t)height, row_size + 1);
+    if (!rows) {
+        out->failed = true;
+        return;
+    }
+    for (int y = 0; y < height; y++, pixels += row_size) {
+        uint8_t *row = rows + y * (row_size + 1);
+        row[0] = YD__PNG_FILTER_UP;
+        if (y == 0)
+            memcpy(row + 1, pixels, row_size);
+        else
+            yd__png_subtract(row + 1, pixels, pixels - row_size, row_size);
+    }
+
+    yd__crc_table table;
+    yd__crc_prepare(&table);
+    yd__buffer_append(out, "\x89PNG\r\n\x1A\n", 8);
+    size_t chunk = yd__png_begin_chunk(out, "IHDR");
+    yd__png_put_number(out, (uint32_t)width);
+    yd__png_put_number(out, (uint32_t)height);
+    yd__buffer_append(out, "\x08\x02\0\0\0", 5); /* 8 bits, RGB, not interlaced */
+    yd__png_end_chunk(out, chunk, &table);
+    chunk = yd__png_begin_chunk(out, "IDAT");
+    yd__png_deflate(out, rows, (size_t)height * (row_size + 1));
+    yd__png_end_chunk(out, chunk, &table);
+    yd__png_end_chunk(out, yd__png_begin_chunk(out, "IEND"), &table);
+    yd__free(rows);
+}
+
+/* ======== src/format/protobuf.c ======== */
+
+
+#include <string.h>
+
+enum {
+    YD__PROTO_VARINT = 0,
+    YD__PROTO_SIZED = 2,
+    YD__PROTO_FIXED32 = 5,
+    YD__PROTO_MAX_VARINT = 10
+};
+
+static size_t yd__proto_encode(uint64_t number, uint8_t bytes[YD__PROTO_MAX_VARINT])
+{
+    size_t length = 0;
+    for (; number >= 0x80; number >>= 7) bytes[length++] = (uint8_t)(number | 0x80);
+    bytes[length] = (uint8_t)number;
+    return length + 1;
+}
+
+static void yd__proto_varint(yd__buffer *out, uint64_t number)
+{
+    uint8_t bytes[YD__PROTO_MAX_VARINT];
+    yd__buffer_append(out, bytes, yd__proto_encode(number, bytes));
+}
+
+static void yd__proto_tag(yd__buffer *out, int field, int wire_type)
+{
+    yd__proto_varint(out, (uint64_t)field << 3 | (uint64_t)wire_type);
+}
+
+void yd__proto_int(yd__buffer *out, int field, int64_t value)
+{
+    yd__proto_tag(out, field, YD__PROTO_VARINT);
+    yd__proto_varint(out, (uint64_t)value);
+}
+
+void yd__proto_float(yd__buffer *out, int field, float value)
+{
+    yd__proto_tag(out, field, YD__PROTO_FIXED32);
+    yd__buffer_append(out, &value, sizeof value);
+}
+
+void yd__proto_text(yd__buffer *out, int field, const char *text)
+{
+    const size_t opened = yd__proto_open(out, field);
+    yd__buffer_append(out, text, strlen(text));
+    yd__proto_close(out, opened);
+}
+
+size_t yd__proto_open(yd__buffer *out, int field)
+{
+    yd__proto_tag(out, field, YD__PROTO_SIZED);
+    return out->size;
+}
+
+void yd__proto_close(yd__buffer *out, size_t opened)
+{
+    uint8_t prefix[YD__PROTO_MAX_VARINT];
+    const size_t size = out->size - opened, length = yd__proto_encode(size, prefix);
+    if (!yd__buffer_extend(out, length)) return;
+    memmove(out->data + opened + length, out->data + opened, size);
+    memcpy(out->data + opened, prefix, length);
+}
+
+/* ======== src/format/python_text.c ======== */
+
+
+/* ======== src/format/python_text.h ======== */
+
+/* Text as a literal of Python's. */
+#ifndef YD__FORMAT_PYTHON_TEXT_H
+#define YD__FORMAT_PYTHON_TEXT_H
+
+/* Appends it with the quotes that repr() would choose, on one line and without control codes.
+ * Bytes that are not UTF-8 become U+FFFD. */
+YD__SHARED void yd__python_text_write(const char *text, yd__buffer *out);
+
+#endif
+
+/* ======== src/format/python_text.c, continued ======== */
+
+#include <string.h>
+
+void yd__python_text_write(const char *text, yd__buffer *out)
+{
+    const char quote = strchr(text, '\'') && !strchr(text, '"') ? '"' : '\'';
+    yd__buffer_append(out, &quote, 1);
+    while (*text) {
+        uint32_t code = 0;
+        const int length = yd__utf8_decode(text, &code);
+        if (length == 0) code = 0xFFFD;
+        if (*text == quote || *text == '\\') yd__buffer_append(out, "\\", 1);
+        if (yd__utf8_is_control(code))
+            yd__buffer_format(out, "\\x%02x", (unsigned)code);
+        else
+            yd__utf8_append(out, code);
+        text += YD__MAX(length, 1);
+    }
+    yd__buffer_append(out, &quote, 1);
+}
+
+/* ======== src/format/table.c ======== */
+
+
+/* ======== src/format/table.h ======== */
+
+/* YOLOv5's tables of numbers: comma-separated lines with fields 20 wide, under one header. */
+#ifndef YD__FORMAT_TABLE_H
+#define YD__FORMAT_TABLE_H
+
+YD__SHARED void yd__table_write_header(yd__buffer *out, const char *const *names, int count);
+/* With five digits each. Ends the line, which may already have a field and its comma. */
+YD__SHARED void yd__table_write_numbers(yd__buffer *out, const double *numbers, int count);
+
+/* A line ends at a newline, or with the text. */
+YD__SHARED const char *yd__table_next(const char *line);
+YD__SHARED bool yd__table_is_blank(const char *line);
+YD__SHARED bool yd__table_is_header(const char *line, const char *const *names, int count);
+/* Returns how many numbers the line begins with, nan and inf included, or count + 1 if anything
+ * follows `count` of them. */
+YD__SHARED int yd__table_read_row(const char *line, double *numbers, int count);
+
+#endif
+
+/* ======== src/format/table.c, continued ======== */
+
+#include <math.h>
+#include <string.h>
+
+void yd__table_write_header(yd__buffer *out, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++)
+        yd__buffer_format(out, "%20s%c", names[i], i + 1 < count ? ',' : '\n');
+}
+
+void yd__table_write_numbers(yd__buffer *out, const double *numbers, int count)
+{
+    for (int i = 0; i < count; i++) /* Python prints no sign for a NaN */
+        yd__buffer_format(out, "%20.5g%c", isnan(numbers[i]) ? (double)NAN : numbers[i],
+                          i + 1 < count ? ',' : '\n');
+}
+
+const char *yd__table_next(const char *line)
+{
+    line += strcspn(line, "\n");
+    return line + (*line == '\n');
+}
+
+bool yd__table_is_blank(const char *line)
+{
+    return strcspn(line, "\n") <= strspn(line, " \r");
+}
+
+typedef struct yd__table_field {
+    char text[48]; /* without blanks; empty if it is too long, or has one inside */
+} yd__table_field;
+
+static yd__table_field yd__table_take_field(const char **at)
+{
+    yd__table_field field;
+    const char *start = *at + strspn(*at, " ");
+    const size_t length = strcspn(start, ", \r\n");
+    *at = start + length + strspn(start + length, " \r");
+    const bool is_whole = length < sizeof field.text && strchr(",\n", **at);
+    yd__format(field.text, sizeof field.text, "%.*s", is_whole ? (int)length : 0, start);
+    *at += **at == ',';
+    return field;
+}
+
+bool yd__table_is_header(const char *line, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(yd__table_take_field(&line).text, names[i]) != 0) return false;
+    return yd__table_is_blank(line);
+}
+
+int yd__table_read_row(const char *line, double *numbers, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const yd__table_field field = yd__table_take_field(&line);
+        if (strcmp(field.text, "inf") == 0)
+            numbers[i] = INFINITY;
+        else if (strcmp(field.text, "nan") == 0)
+            numbers[i] = NAN;
+        else if (!yd__parse_real(field.text, strlen(field.text), &numbers[i]))
+            return i;
+    }
+    return count + !yd__table_is_blank(line);
 }
 
 /* ======== src/format/tensor.c ======== */
@@ -5881,9 +7021,9 @@ typedef struct yd__commons {
 } yd__commons;
 
 /* Takes this rank's part of `bytes` out of *budget. If the allowance is too small, or the system
- * refuses, it succeeds without memory. */
-YD__SHARED yd__status yd__commons_open(yd__group *group, size_t bytes, size_t *budget,
-                                       yd__commons *commons, yd__error *err);
+ * refuses, it succeeds without memory. With a `folder`, a file there holds the pages instead. */
+YD__SHARED yd__status yd__commons_open(yd__group *group, size_t bytes, const char *folder,
+                                       size_t *budget, yd__commons *commons, yd__error *err);
 YD__SHARED void yd__commons_close(yd__commons *commons); /* alone; accepts YD__ZERO */
 
 #endif
@@ -5974,12 +7114,14 @@ yd__status yd__machine_cores(yd__group *group, int *cores, yd__error *err)
 
 /* A file without a name, unlike one in /dev/shm, cannot outlive a killed job, and is not held to
  * the 64 MB that containers allow there. Returns its descriptor, or -1. */
-static int yd__commons_make(size_t bytes, yd__resident *self)
+static int yd__commons_make(size_t bytes, const char *folder, yd__resident *self)
 {
     struct stat facts;
-    const int file = yd__file_in_memory("yolodist-cache");
+    const int file = folder ? yd__file_unnamed(folder) : yd__file_in_memory("yolodist-cache");
     if (file < 0) return -1;
-    if (ftruncate(file, (off_t)bytes) != 0 || fstat(file, &facts) != 0) {
+    /* A disk that filled up later would be a SIGBUS. */
+    if ((folder ? posix_fallocate(file, 0, (off_t)bytes) : ftruncate(file, (off_t)bytes)) != 0 ||
+        fstat(file, &facts) != 0) {
         close(file);
         return -1;
     }
@@ -6006,8 +7148,8 @@ static void *yd__commons_map(const yd__resident *maker, int file, size_t bytes)
 }
 
 /* The lowest rank of each machine makes the memory. */
-yd__status yd__commons_open(yd__group *group, size_t bytes, size_t *budget, yd__commons *commons,
-                            yd__error *err)
+yd__status yd__commons_open(yd__group *group, size_t bytes, const char *folder, size_t *budget,
+                            yd__commons *commons, yd__error *err)
 {
     yd__resident self = YD__ZERO;
     yd__buffer all = YD__ZERO;
@@ -6021,13 +7163,14 @@ yd__status yd__commons_open(yd__group *group, size_t bytes, size_t *budget, yd__
         maker = rank;
         sharers++;
     }
-    if (status == YD__OK && maker == yd__group_rank(group) && bytes <= commons->allowance)
-        file = yd__commons_make(bytes, &self);
+    if (status == YD__OK && maker == yd__group_rank(group) &&
+        (folder || bytes <= commons->allowance))
+        file = yd__commons_make(bytes, folder, &self);
     if (status == YD__OK) status = yd__machine_meet(group, &self, &all, err);
     if (status == YD__OK) {
         commons->memory = yd__commons_map(yd__machine_resident(&all, maker), file, bytes);
         commons->bytes = bytes;
-        if (commons->memory) *budget -= YD__MIN(*budget, bytes / YD__MAX(sharers, 1));
+        if (commons->memory && !folder) *budget -= YD__MIN(*budget, bytes / YD__MAX(sharers, 1));
         status = yd__group_barrier(group, err); /* the file stays open until all have it */
     }
     if (file >= 0) close(file);
@@ -8283,14 +9426,14 @@ void yd__watch_stop(yd__watch *watch)
     yd__watch_free(watch);
 }
 
-/* ======== src/data/autoanchor.c ======== */
+/* ======== src/data/aspect.c ======== */
 
 
-/* ======== src/data/autoanchor.h ======== */
+/* ======== src/data/aspect.h ======== */
 
-/* AutoAnchor: checks that the anchors suit the labels, and fits new ones if they do not. */
-#ifndef YD__DATA_AUTOANCHOR_H
-#define YD__DATA_AUTOANCHOR_H
+/* Batches of images that are alike in shape, as validation and --rect make them. */
+#ifndef YD__DATA_ASPECT_H
+#define YD__DATA_ASPECT_H
 
 
 /* ======== src/data/dataset.h ======== */
@@ -8306,6 +9449,8 @@ void yd__watch_stop(yd__watch *watch)
 #ifndef YD__DATA_CONFIG_H
 #define YD__DATA_CONFIG_H
 
+enum { YD__DATA_MAX_CLASSES = 65536, YD__DATA_MAX_SOURCES = 65536 };
+
 typedef enum yd__data_split {
     YD__DATA_TRAIN,
     YD__DATA_VAL,
@@ -8317,7 +9462,9 @@ typedef struct yd__data_sources {
     const char *name;   /* the split's key */
     const char **paths; /* absolute, of folders and image lists */
     int count;
-    const char *problem; /* why the split cannot be used, or NULL. Scanning it reports this */
+    const char *problem;  /* why the split cannot be used, or NULL. Scanning it reports this */
+    const char **missing; /* such a reason for each entry that is not on disk */
+    int missing_count;
 } yd__data_sources;
 
 typedef struct yd__data_config {
@@ -8328,10 +9475,15 @@ typedef struct yd__data_config {
     yd__data_sources splits[YD__DATA_SPLITS];
 } yd__data_config;
 
-/* All that `config` points to lives in `arena`. Of the splits, only `val` has to be on disk. */
+/* Reads the file or, when there is none, the built-in dataset of that base name. All that `config`
+ * points to lives in `arena`. Of the splits, only `val` has to be on disk. */
 YD__SHARED yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
                                            const yd__log *log, yd__data_config *config,
                                            yd__error *err);
+/* The same, but no split has to be on disk. */
+YD__SHARED yd__status yd__data_config_survey(const char *path, bool single_class, yd__arena *arena,
+                                             const yd__log *log, yd__data_config *config,
+                                             yd__error *err);
 
 #endif
 
@@ -8345,6 +9497,11 @@ typedef struct yd__label {
     int32_t class_id;
     float x, y, w, h;
 } yd__label;
+
+/* A corner of an object's polygon, as shares of the same. */
+typedef struct yd__point {
+    float x, y;
+} yd__point;
 
 #endif
 
@@ -8364,6 +9521,9 @@ typedef struct yd__dataset {
     int image_count;           /* at least 1 */
     yd__label *labels;         /* as shares of their image's sides */
     size_t label_count;
+    /* Label i's polygon is corners [corner_starts[i], corner_starts[i + 1]); a box has none. */
+    size_t *corner_starts;
+    yd__point *corners;
     uint64_t fingerprint; /* of file names, sizes and labels: moving the dataset keeps it */
     yd__arena arena;
 } yd__dataset;
@@ -8372,7 +9532,7 @@ typedef struct yd__scan_settings {
     yd__data_split split;
     yd__group *group; /* every rank calls the scan; given equal files, all get the same result */
     int threads;
-    bool copy_paste;    /* it was asked for, so polygons deserve a note */
+    bool copy_paste;    /* it was asked for, so a lack of polygons deserves a note */
     const yd__log *log; /* only rank 0 writes to it */
 } yd__scan_settings;
 
@@ -8380,11 +9540,114 @@ typedef struct yd__scan_settings {
 YD__SHARED yd__status yd__dataset_scan(const yd__data_config *config,
                                        const yd__scan_settings *settings, yd__dataset **dataset,
                                        yd__error *err);
+/* The same, but it also decodes every image, names every bad row, and goes on after a file that
+ * would be refused, which it sends to the log as an error. */
+YD__SHARED yd__status yd__dataset_check(const yd__data_config *config,
+                                        const yd__scan_settings *settings, yd__dataset **dataset,
+                                        yd__error *err);
 YD__SHARED void yd__dataset_free(yd__dataset *dataset); /* accepts NULL */
 
 #endif
 
-/* ======== src/data/autoanchor.h, continued ======== */
+/* ======== src/data/picture.h ======== */
+
+/* Pictures in memory, and the decoding of image files. */
+#ifndef YD__DATA_PICTURE_H
+#define YD__DATA_PICTURE_H
+
+typedef struct yd__size {
+    int width, height;
+} yd__size;
+
+/* Rows of RGB bytes, with no gaps. */
+typedef struct yd__picture {
+    uint8_t *pixels;
+    yd__size size;
+    bool is_decoders; /* who allocated `pixels` */
+} yd__picture;
+
+static inline size_t yd__picture_bytes(yd__size size)
+{
+    return (size_t)size.width * (size_t)size.height * 3;
+}
+
+/* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
+YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
+                                         yd__error *err);
+/* Its pixels are not cleared. */
+YD__SHARED yd__status yd__picture_create(yd__size size, yd__picture *picture, yd__error *err);
+/* Leaves it empty. Accepts a picture that is YD__ZERO. */
+YD__SHARED void yd__picture_free(yd__picture *picture);
+
+#endif
+
+/* ======== src/data/aspect.h, continued ======== */
+
+/* Writes the dataset's images from the flattest to the tallest, and else by index. */
+YD__SHARED yd__status yd__order_by_aspect(const yd__dataset *dataset, int *order, yd__error *err);
+
+/* The least shape, in multiples of `grid`, that has `pad` cells around each image of a batch. */
+YD__SHARED yd__size yd__batch_shape(const yd__dataset_image *flattest,
+                                    const yd__dataset_image *tallest, int image_size, int grid,
+                                    double pad);
+
+#endif
+
+/* ======== src/data/aspect.c, continued ======== */
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct yd__aspect_entry {
+    double aspect;
+    int image;
+} yd__aspect_entry;
+
+static double yd__aspect_of(const yd__dataset_image *image)
+{
+    return (double)image->height / image->width;
+}
+
+static int yd__aspect_compare(const void *left, const void *right)
+{
+    const yd__aspect_entry *a = (const yd__aspect_entry *)left,
+                           *b = (const yd__aspect_entry *)right;
+    if (a->aspect != b->aspect) return a->aspect < b->aspect ? -1 : 1;
+    return a->image - b->image;
+}
+
+yd__status yd__order_by_aspect(const yd__dataset *dataset, int *order, yd__error *err)
+{
+    yd__aspect_entry *entries = YD__NEW(yd__aspect_entry, dataset->image_count);
+    if (!entries) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < dataset->image_count; i++) {
+        entries[i].aspect = yd__aspect_of(&dataset->images[i]);
+        entries[i].image = i;
+    }
+    qsort(entries, (size_t)dataset->image_count, sizeof *entries, yd__aspect_compare);
+    for (int i = 0; i < dataset->image_count; i++) order[i] = entries[i].image;
+    yd__free(entries);
+    return YD__OK;
+}
+
+yd__size yd__batch_shape(const yd__dataset_image *flattest, const yd__dataset_image *tallest,
+                         int image_size, int grid, double pad)
+{
+    const double width = fmin(1 / yd__aspect_of(flattest), 1),
+                 height = fmin(yd__aspect_of(tallest), 1);
+    const yd__size shape = {(int)ceil(width * image_size / grid + pad) * grid,
+                            (int)ceil(height * image_size / grid + pad) * grid};
+    return shape;
+}
+
+/* ======== src/data/autoanchor.c ======== */
+
+
+/* ======== src/data/autoanchor.h ======== */
+
+/* AutoAnchor: checks that the anchors suit the labels, and fits new ones if they do not. */
+#ifndef YD__DATA_AUTOANCHOR_H
+#define YD__DATA_AUTOANCHOR_H
 
 typedef struct yd__autoanchor_settings {
     int image_size;
@@ -8741,10 +10004,11 @@ YD__SHARED size_t yd__cache_budget(int local_ranks);
 
 /* A cache serves the loaders of one dataset and image size, and either training or validation,
  * which shrink differently. Every rank calls this, and pays its part of the size out of *budget.
- * When that is too small, it warns and succeeds with *cache NULL. */
+ * When that is too small, it warns and succeeds with *cache NULL. With a `folder`, it lies on that
+ * disk, in a file that goes with the process. */
 YD__SHARED yd__status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,
-                                       size_t *budget, const yd__log *log, yd__cache **cache,
-                                       yd__error *err);
+                                       const char *folder, size_t *budget, const yd__log *log,
+                                       yd__cache **cache, yd__error *err);
 YD__SHARED void yd__cache_destroy(yd__cache *cache); /* accepts NULL */
 
 /* The rest is for loaders, and is safe from any thread. */
@@ -8766,38 +10030,6 @@ YD__SHARED void yd__cache_settle(yd__cache *cache, int image, bool filled);
 #ifndef YD__DATA_RESIZE_H
 #define YD__DATA_RESIZE_H
 
-
-/* ======== src/data/picture.h ======== */
-
-/* Pictures in memory, and the decoding of image files. */
-#ifndef YD__DATA_PICTURE_H
-#define YD__DATA_PICTURE_H
-
-typedef struct yd__size {
-    int width, height;
-} yd__size;
-
-/* Rows of RGB bytes, with no gaps. */
-typedef struct yd__picture {
-    uint8_t *pixels;
-    yd__size size;
-    bool is_decoders; /* who allocated `pixels` */
-} yd__picture;
-
-static inline size_t yd__picture_bytes(yd__size size)
-{
-    return (size_t)size.width * (size_t)size.height * 3;
-}
-
-/* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
-YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
-                                         yd__error *err);
-/* Its pixels are not cleared. */
-YD__SHARED yd__status yd__picture_create(yd__size size, yd__picture *picture, yd__error *err);
-/* Leaves it empty. Accepts a picture that is YD__ZERO. */
-YD__SHARED void yd__picture_free(yd__picture *picture);
-
-#endif
 
 /* ======== src/data/recipe.h ======== */
 
@@ -8924,7 +10156,8 @@ static size_t yd__cache_image_bytes(const yd__dataset_image *image, int image_si
 }
 
 yd__status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,
-                            size_t *budget, const yd__log *log, yd__cache **cache, yd__error *err)
+                            const char *folder, size_t *budget, const yd__log *log,
+                            yd__cache **cache, yd__error *err)
 {
     const size_t images = (size_t)dataset->image_count;
     yd__cache *made = YD__NEW(yd__cache, 1);
@@ -8939,16 +10172,22 @@ yd__status yd__cache_create(yd__group *group, const yd__dataset *dataset, int im
         made->offsets[i] = bytes;
         bytes += yd__cache_image_bytes(&dataset->images[i], image_size);
     }
-    const yd__status status = yd__commons_open(group, images + bytes, budget, &made->commons, err);
+    const yd__status status =
+        yd__commons_open(group, images + bytes, folder, budget, &made->commons, err);
     if (made->commons.memory) {
         made->states = (uint8_t *)made->commons.memory;
         made->pixels = made->states + images;
-        YD__INFO(log, "%s: caching images in %.2f GB of memory%s", dataset->name,
-                 (double)bytes / 1e9, yd__group_size(group) > 1 ? " on each machine" : "");
+        YD__INFO(log, "%s: caching images in %.2f GB of %s%s", dataset->name, (double)bytes / 1e9,
+                 folder ? folder : "memory", yd__group_size(group) > 1 ? " on each machine" : "");
         *cache = made;
         return YD__OK;
     }
-    if (status == YD__OK && images + bytes > made->commons.allowance)
+    if (status == YD__OK && folder)
+        YD__WARN(
+            log,
+            "%s: not caching the images: %s has no room for %.2f GB; set TMPDIR to another folder",
+            dataset->name, folder, (double)bytes / 1e9);
+    else if (status == YD__OK && images + bytes > made->commons.allowance)
         YD__WARN(log, "%s: not caching the images: they need %.2f GB, and %.2f GB can be spared",
                  dataset->name, (double)bytes / 1e9, (double)made->commons.allowance / 1e9);
     else if (status == YD__OK)
@@ -8982,6 +10221,370 @@ void yd__cache_settle(yd__cache *cache, int image, bool filled)
     __atomic_store_n(&cache->states[image], state, __ATOMIC_RELEASE);
 }
 
+/* ======== src/data/coco.c ======== */
+
+
+/* ======== src/data/coco.h ======== */
+
+/* coco.yaml and coco128.yaml, which need no file. Their paths start in the working folder. */
+#ifndef YD__DATA_COCO_H
+#define YD__DATA_COCO_H
+
+typedef struct yd__builtin_data {
+    const char *name, *yaml;
+    const char *advice; /* for when its images are missing */
+} yd__builtin_data;
+
+YD__SHARED const yd__builtin_data *yd__builtin_data_named(const char *name); /* or NULL */
+
+#endif
+
+/* ======== src/data/coco.c, continued ======== */
+
+#include <string.h>
+
+#define YD__COCO_NAMES                                                                             \
+    "names: [person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, " \
+    "fire hydrant, stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, " \
+    "bear, zebra, giraffe, backpack, umbrella, handbag, tie, suitcase, frisbee, skis, snowboard, " \
+    "sports ball, kite, baseball bat, baseball glove, skateboard, surfboard, tennis racket, "      \
+    "bottle, wine glass, cup, fork, knife, spoon, bowl, banana, apple, sandwich, orange, "         \
+    "broccoli, carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed, "             \
+    "dining table, toilet, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, "     \
+    "toaster, sink, refrigerator, book, clock, vase, scissors, teddy bear, hair drier, "           \
+    "toothbrush]\n"
+
+const yd__builtin_data *yd__builtin_data_named(const char *name)
+{
+    static const yd__builtin_data sets[] = {
+        {"coco128.yaml",
+         "path: ../datasets/coco128\n"
+         "train: images/train2017\n"
+         "val: images/train2017\n" YD__COCO_NAMES,
+         "Nothing is downloaded: unpack YOLOv5's coco128.zip in ../datasets, so that "
+         "../datasets/coco128 holds images/train2017 and labels/train2017"},
+        {"coco.yaml",
+         "path: ../datasets/coco\n"
+         "train: train2017.txt\n"
+         "val: val2017.txt\n"
+         "test: test-dev2017.txt\n" YD__COCO_NAMES,
+         "Nothing is downloaded: unpack YOLOv5's coco2017labels.zip in ../datasets, and COCO's "
+         "train2017.zip and val2017.zip in ../datasets/coco/images"}};
+    for (int i = 0; i < YD__COUNT(sets); i++)
+        if (strcmp(sets[i].name, name) == 0) return &sets[i];
+    return NULL;
+}
+
+/* ======== src/data/collage.c ======== */
+
+
+/* ======== src/data/collage.h ======== */
+
+/* The pixels of a mosaic with pasted objects, which one worker puts together as a single tile. */
+#ifndef YD__DATA_COLLAGE_H
+#define YD__DATA_COLLAGE_H
+
+
+/* ======== src/data/fetch.h ======== */
+
+/* From an image file, or the cache, to the pixels of a tile. */
+#ifndef YD__DATA_FETCH_H
+#define YD__DATA_FETCH_H
+
+
+/* ======== src/data/sample.h ======== */
+
+/* One input image as a recipe and labels. Planning needs the images' sizes, but no pixel. */
+#ifndef YD__DATA_SAMPLE_H
+#define YD__DATA_SAMPLE_H
+
+
+/* ======== src/data/augment.h ======== */
+
+#ifndef YD__DATA_AUGMENT_H
+#define YD__DATA_AUGMENT_H
+
+/* The hyperparameters of the same names. All 0 means no augmentation. */
+typedef struct yd__augment {
+    double hsv_h, hsv_s, hsv_v;
+    double degrees, translate, scale, shear, perspective;
+    double flipud, fliplr, mosaic, mixup, copy_paste;
+} yd__augment;
+
+#endif
+
+/* ======== src/data/objects.h ======== */
+
+/* A scene's labelled objects on its canvas, before the warp. */
+#ifndef YD__DATA_OBJECTS_H
+#define YD__DATA_OBJECTS_H
+
+
+/* ======== src/data/warp.h ======== */
+
+/* The random warp of a training sample, and what it does to the canvas and to boxes. */
+#ifndef YD__DATA_WARP_H
+#define YD__DATA_WARP_H
+
+typedef struct yd__matrix {
+    double at[3][3];
+} yd__matrix;
+
+/* Corners, in pixels. */
+typedef struct yd__extent {
+    double left, top, right, bottom;
+} yd__extent;
+
+typedef struct yd__warp {
+    yd__matrix forward; /* from the canvas to the output, on column vectors */
+    double zoom;
+    yd__size canvas, output;
+} yd__warp;
+
+YD__SHARED yd__warp yd__warp_identity(yd__size size);
+YD__SHARED yd__warp yd__warp_draw(const yd__augment *augment, yd__size canvas, yd__size output,
+                                  yd__random *random);
+
+/* Gives `scene` its map, and returns a part of the canvas outside which the output sees nothing. */
+YD__SHARED yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene);
+
+/* Moves a box to the output. False when too little of it is left to learn from. */
+YD__SHARED bool yd__warp_box(const yd__warp *warp, yd__extent *box);
+/* The same for the box of a polygon, which becomes that of the part of its outline that is seen. */
+YD__SHARED bool yd__warp_polygon(const yd__warp *warp, const yd__point *corners, int count,
+                                 yd__extent *box);
+
+/* Makes a scene that was aimed at an output of size `from` draw that output resized to `to`, from
+ * the pixel (x, y) on. */
+YD__SHARED void yd__warp_resample(yd__scene *scene, yd__size from, yd__size to, int x, int y);
+
+YD__SHARED yd__extent yd__extent_clip(yd__extent box, double width, double height);
+
+#endif
+
+/* ======== src/data/objects.h, continued ======== */
+
+typedef struct yd__object {
+    int32_t class_id;
+    yd__extent box;
+    int first_corner, corner_count; /* of its polygon; none for a box */
+} yd__object;
+
+/* Starts as YD__ZERO, and is emptied for each scene. Check both buffers for `failed`. */
+typedef struct yd__objects {
+    yd__buffer items;   /* of yd__object */
+    yd__buffer corners; /* of yd__point, in pixels */
+} yd__objects;
+
+static inline int yd__objects_count(const yd__objects *objects)
+{
+    return (int)(objects->items.size / sizeof(yd__object));
+}
+
+static inline yd__object yd__objects_at(const yd__objects *objects, int index)
+{
+    return ((const yd__object *)(const void *)objects->items.data)[index];
+}
+
+static inline const yd__point *yd__objects_polygon(const yd__objects *objects,
+                                                   const yd__object *object)
+{
+    return (const yd__point *)(const void *)objects->corners.data + object->first_corner;
+}
+
+/* Adds the boxes of an image that covers `area`. With a `canvas`, they come with their polygons,
+ * and both are clipped to it. */
+YD__SHARED void yd__objects_add(yd__objects *objects, const yd__dataset *dataset, int image,
+                                yd__extent area, const yd__size *canvas);
+YD__SHARED bool yd__objects_are_polygons(const yd__objects *objects); /* all, and at least one */
+
+/* Copy-paste: appends the mirror images of about `share` of the polygons, where they hide little.
+ * It draws nothing from `random` if there is none to pick. */
+YD__SHARED void yd__objects_paste(yd__objects *objects, double share, int canvas_width,
+                                  yd__random *random);
+
+#endif
+
+/* ======== src/data/sample.h, continued ======== */
+
+enum { YD__COLLAGE = -1 };
+
+/* A tile's pixels are `window` of an image that was loaded, and then resized to `size`. */
+typedef struct yd__tile_source {
+    int image;     /* or YD__COLLAGE, whose size is that of its canvas */
+    yd__size size; /* the loaded size, unless a letterbox has to resize again */
+    yd__window window;
+    uint64_t offset; /* the tile's */
+    int collage;     /* its index in the plan */
+} yd__tile_source;
+
+/* A mosaic with objects pasted in from its own mirror image. */
+typedef struct yd__collage {
+    yd__tile_source parts[YD__MAX_TILES];
+    yd__window places[YD__MAX_TILES];
+    int part_count, first_paste, paste_count;
+} yd__collage;
+
+/* Collects the images of one batch. Starts as YD__ZERO with the first two set. */
+typedef struct yd__sample_plan {
+    const yd__dataset *dataset;
+    int image_size;
+    yd__size shape;      /* of the rendered images */
+    int panes;           /* see yd__batch */
+    const int *partners; /* one image per position, for mosaics to draw on; NULL for the dataset */
+    yd__buffer sources;  /* of yd__tile_source */
+    yd__buffer recipes, labels, label_starts; /* as a yd__batch has them */
+    yd__buffer collages;
+    yd__objects pastes;
+    yd__objects scene;  /* scratch */
+    size_t pixel_bytes; /* of all tiles so far */
+} yd__sample_plan;
+
+YD__SHARED void yd__sample_plan_clear(yd__sample_plan *plan); /* before each batch */
+/* After the recipes and labels of each image. */
+YD__SHARED void yd__sample_end_image(yd__sample_plan *plan);
+YD__SHARED bool yd__sample_plan_failed(yd__sample_plan *plan); /* memory ran out */
+YD__SHARED void yd__sample_plan_free(yd__sample_plan *plan);
+
+/* An image centred on grey. */
+typedef struct yd__letterbox {
+    yd__size loaded, resized;
+    double ratio;
+    double pad_x, pad_y; /* half of the padding: labels move by this, pixels by its whole part */
+} yd__letterbox;
+
+YD__SHARED yd__letterbox yd__letterbox_fit(const yd__dataset_image *image, int image_size,
+                                           yd__size shape, bool may_enlarge);
+
+/* The most that one training sample adds to a plan. */
+typedef struct yd__sample_bounds {
+    size_t pixel_bytes, label_count;
+} yd__sample_bounds;
+
+YD__SHARED yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size,
+                                                  const yd__augment *augment);
+
+/* Writes the `count` images in the order of an epoch. */
+YD__SHARED void yd__sample_order(uint64_t seed, int epoch, int *order, int count);
+
+/* Both add a sample's tiles and labels to the plan, and write all of its recipe. A training sample
+ * is decided by its seed, epoch and position; `image` is the one that the epoch's order has there.
+ */
+YD__SHARED void yd__sample_train(yd__sample_plan *plan, const yd__augment *augment, uint64_t seed,
+                                 int epoch, int position, int image, yd__recipe *recipe);
+YD__SHARED void yd__sample_val(yd__sample_plan *plan, int image, yd__recipe *recipe);
+
+#endif
+
+/* ======== src/data/fetch.h, continued ======== */
+
+typedef struct yd__fetcher {
+    const yd__dataset *dataset;
+    int image_size;
+    yd__resize_filter filter;
+    yd__cache *cache; /* may be NULL */
+} yd__fetcher;
+
+/* Writes the tile at its offset in `pixels`. Safe from any thread. */
+YD__SHARED yd__status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *source,
+                                     uint8_t *pixels, yd__error *err);
+
+#endif
+
+/* ======== src/data/collage.h, continued ======== */
+
+/* As yd__fetch_tile, for a source of the plan whose image is YD__COLLAGE. */
+YD__SHARED yd__status yd__collage_fetch(const yd__fetcher *fetcher, const yd__sample_plan *plan,
+                                        const yd__tile_source *source, uint8_t *pixels,
+                                        yd__error *err);
+
+#endif
+
+/* ======== src/data/collage.c, continued ======== */
+
+#include <math.h>
+#include <string.h>
+
+/* Pictures that each cover a window of the canvas. */
+typedef struct yd__collage_layer {
+    uint8_t *pixels;
+    yd__window place;
+} yd__collage_layer;
+
+static uint8_t *yd__collage_at(const yd__collage_layer *layer, int x, int y)
+{
+    return layer->pixels +
+           ((size_t)(y - layer->place.y) * layer->place.width + x - layer->place.x) * 3;
+}
+
+static void yd__collage_copy(const yd__collage_layer *from, const yd__collage_layer *to,
+                             yd__window part)
+{
+    for (int y = part.y; y < part.y + part.height; y++)
+        memcpy(yd__collage_at(to, part.x, y), yd__collage_at(from, part.x, y),
+               (size_t)part.width * 3);
+}
+
+/* Marks where the outline crosses the middle of a row: the pixel from which on a side changes. */
+static void yd__collage_cross(const yd__point *corners, int count, int y, yd__window place,
+                              uint8_t *changes)
+{
+    const float middle = (float)y + 0.5f;
+    memset(changes, 0, (size_t)place.width);
+    for (int i = 0; i < count; i++) {
+        const yd__point a = corners[i], b = corners[(i + 1) % count];
+        if ((a.y <= middle) == (b.y <= middle)) continue;
+        const float x = a.x + yd__rounded_product((middle - a.y) / (b.y - a.y), b.x - a.x);
+        const int column = YD__MAX((int)ceilf(x - 0.5f) - place.x, 0);
+        if (column < place.width) changes[column] ^= 1;
+    }
+}
+
+static void yd__collage_paste(const yd__objects *pastes, const yd__object *paste,
+                              const yd__collage_layer *canvas, const yd__collage_layer *out,
+                              uint8_t *changes)
+{
+    const yd__window place = out->place;
+    const int bottom = YD__MIN((int)ceil(paste->box.bottom), place.y + place.height);
+    for (int y = YD__MAX((int)paste->box.top, place.y); y < bottom; y++) {
+        bool is_inside = false;
+        yd__collage_cross(yd__objects_polygon(pastes, paste), paste->corner_count, y, place,
+                          changes);
+        for (int x = place.x; x < place.x + place.width; x++) {
+            is_inside ^= changes[x - place.x] != 0;
+            if (is_inside)
+                memcpy(yd__collage_at(out, x, y),
+                       yd__collage_at(canvas, canvas->place.width - 1 - x, y), 3);
+        }
+    }
+}
+
+yd__status yd__collage_fetch(const yd__fetcher *fetcher, const yd__sample_plan *plan,
+                             const yd__tile_source *source, uint8_t *pixels, yd__error *err)
+{
+    const yd__collage *collage =
+        (const yd__collage *)(const void *)plan->collages.data + source->collage;
+    const size_t bytes = yd__picture_bytes(source->size);
+    uint8_t *memory = (uint8_t *)yd__alloc(2, bytes); /* the canvas, and scratch */
+    if (!memory) return YD__FAIL_MEMORY(err);
+    const yd__collage_layer canvas = {memory, {0, 0, source->size.width, source->size.height}};
+    const yd__collage_layer out = {pixels + source->offset, source->window};
+    yd__status status = YD__OK;
+    memset(memory, YD__CANVAS_GREY, bytes);
+    for (int i = 0; i < collage->part_count && status == YD__OK; i++) {
+        const yd__collage_layer part = {memory + bytes, collage->places[i]};
+        status = yd__fetch_tile(fetcher, &collage->parts[i], part.pixels, err);
+        if (status == YD__OK) yd__collage_copy(&part, &canvas, part.place);
+    }
+    yd__collage_copy(&canvas, &out, out.place);
+    for (int i = 0; i < collage->paste_count; i++) {
+        const yd__object paste = yd__objects_at(&plan->pastes, collage->first_paste + i);
+        yd__collage_paste(&plan->pastes, &paste, &canvas, &out, memory + bytes);
+    }
+    yd__free(memory);
+    return status;
+}
+
 /* ======== src/data/config.c ======== */
 
 
@@ -9004,12 +10607,16 @@ YD__SHARED char *yd__label_path(yd__arena *arena, const char *image_path);
 
 /* ======== src/data/config.c, continued ======== */
 
+#include <errno.h>
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #define YD__CONFIG_KEYS "a data YAML has the keys `train`, `val` and `names`"
 
 typedef struct yd__config_reader {
     const char *path;
+    const yd__builtin_data *builtin; /* or NULL */
     const yd__value *root;
     const char *yaml_folder;
     const char *bases[2]; /* `path:` as seen from the YAML's folder, and from the working one */
@@ -9057,6 +10664,9 @@ static yd__status yd__config_read_names(const yd__config_reader *reader, yd__dat
                         "%s:%d: `names` must be a list such as [cat, dog], or lines such as "
                         "`0: cat`, with a blank after the colon",
                         reader->path, names->line);
+    if (names->count > YD__DATA_MAX_CLASSES)
+        return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: `names` is past the limit of %d classes",
+                        reader->path, names->line, YD__DATA_MAX_CLASSES);
     config->class_count = names->count;
     config->names = YD__ARENA_NEW(reader->arena, const char *, names->count);
     if (!config->names) return YD__FAIL_MEMORY(err);
@@ -9083,6 +10693,9 @@ static yd__status yd__config_check_path(const yd__config_reader *reader, const c
     if (!yd__config_is_word(value))
         return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: `%s` holds something that is not a path",
                         reader->path, value->line, key);
+    if (value->length >= PATH_MAX)
+        return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: the path in `%s` is past the limit of %d bytes",
+                        reader->path, value->line, key, PATH_MAX - 1);
     size_t length = value->kind == YD__VALUE_TEXT ? value->length : 0;
     for (size_t i = 0; i < length; i++)
         if ((unsigned char)value->text[i] < ' ' || value->text[i] == 0x7F)
@@ -9100,10 +10713,26 @@ static yd__status yd__config_read_bases(yd__config_reader *reader, yd__error *er
     bool given = !yd__value_is_absent(base) && !(base->kind == YD__VALUE_TEXT && !base->length);
     if (given) YD__TRY(yd__config_check_path(reader, "path", base, err));
     const char *written = given ? base->text : ".";
-    reader->yaml_folder = yd__path_absolute(arena, yd__path_folder(arena, reader->path));
+    reader->yaml_folder =
+        yd__path_absolute(arena, reader->builtin ? "." : yd__path_folder(arena, reader->path));
     reader->bases[0] = yd__data_path(arena, reader->yaml_folder, written);
     reader->bases[1] = yd__data_path(arena, yd__path_absolute(arena, "."), written);
     return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static const char *yd__config_missing(const yd__config_reader *reader, const yd__value *entry,
+                                      const char *split, const char *tried)
+{
+    if (reader->builtin)
+        return yd__arena_format(reader->arena,
+                                "the `%s` images of the built-in %s are not at %s. %s", split,
+                                reader->builtin->name, tried, reader->builtin->advice);
+    const bool has_download = !yd__value_is_absent(yd__value_get(reader->root, "download"));
+    return yd__arena_format(reader->arena, "%s:%d: the `%s` images are not found; tried %s. %s",
+                            reader->path, entry->line, split, tried,
+                            has_download
+                                ? "`download` is never run: fetch the data, or correct `path`"
+                                : "Correct that entry, or `path`");
 }
 
 /* The first place at which `entry` exists. Failing that, NULL, and `sources` gets a problem. */
@@ -9133,12 +10762,9 @@ static const char *yd__config_find(const yd__config_reader *reader, const yd__va
         if (first == i) tried = yd__arena_format(arena, "%s%s%s", tried, i ? ", " : "", places[i]);
     }
     if (arena->failed) return NULL;
-    bool has_download = !yd__value_is_absent(yd__value_get(reader->root, "download"));
-    sources->problem =
-        yd__arena_format(arena, "%s:%d: the `%s` images are not found; tried %s. %s", reader->path,
-                         entry->line, sources->name, tried,
-                         has_download ? "`download` is never run: fetch the data, or correct `path`"
-                                      : "Correct that entry, or `path`");
+    sources->missing[sources->missing_count++] =
+        yd__config_missing(reader, entry, sources->name, tried);
+    sources->problem = sources->missing[0];
     return NULL;
 }
 
@@ -9156,14 +10782,37 @@ static yd__status yd__config_read_split(const yd__config_reader *reader, const c
         return sources->problem ? YD__OK : YD__FAIL_MEMORY(err);
     }
     int count = is_list ? value->count : 1;
+    if (count > YD__DATA_MAX_SOURCES)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s:%d: `%s` is past the limit of %d entries; list images in a .txt file",
+                        reader->path, value->line, name, YD__DATA_MAX_SOURCES);
     sources->paths = YD__ARENA_NEW(reader->arena, const char *, count);
-    for (int i = 0; i < count && !sources->problem && !reader->arena->failed; i++) {
+    sources->missing = YD__ARENA_NEW(reader->arena, const char *, count);
+    for (int i = 0; i < count && !reader->arena->failed; i++) {
         const yd__value *entry = is_list ? value->items[i] : value;
         YD__TRY(yd__config_check_path(reader, name, entry, err));
         const char *found = yd__config_find(reader, entry, sources);
         if (found) sources->paths[sources->count++] = found;
     }
     return reader->arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static yd__status yd__config_parse(yd__config_reader *reader, yd__value **root, yd__error *err)
+{
+    const char *path = reader->path, *name = yd__path_name(path);
+    if (access(path, F_OK) == 0 || errno != ENOENT)
+        return yd__yaml_read(path, reader->arena, reader->log, root, err);
+    reader->builtin = yd__builtin_data_named(name);
+    if (!reader->builtin)
+        return YD__FAIL(err, YD__ERR_IO,
+                        "cannot open %s: no such file; built in are coco128.yaml and coco.yaml",
+                        path);
+    /* Any other folder than YOLOv5's may be a slip in the path to an edited copy. */
+    const bool is_usual = name == path || (yd__starts_with(path, "data/") && name == path + 5);
+    yd__say(reader->log, is_usual ? YD__LOG_INFO : YD__LOG_WARNING,
+            "%s does not exist; using the built-in %s", path, name);
+    return yd__yaml_parse(reader->builtin->yaml, strlen(reader->builtin->yaml), name, reader->arena,
+                          reader->log, root, err);
 }
 
 static yd__status yd__config_read_root(yd__config_reader *reader, yd__error *err)
@@ -9173,7 +10822,7 @@ static yd__status yd__config_read_root(yd__config_reader *reader, yd__error *err
         return YD__FAIL(err, YD__ERR_INPUT, "%s is a folder, not a data YAML; " YD__CONFIG_KEYS,
                         path);
     yd__value *root = NULL;
-    YD__TRY(yd__yaml_read(path, reader->arena, reader->log, &root, err));
+    YD__TRY(yd__config_parse(reader, &root, err));
     if (!yd__value_is(root, YD__VALUE_MAP))
         return YD__FAIL(err, YD__ERR_INPUT, "%s holds no keys; " YD__CONFIG_KEYS, path);
     const yd__value *keypoints = yd__value_get(root, "kpt_shape");
@@ -9186,8 +10835,8 @@ static yd__status yd__config_read_root(yd__config_reader *reader, yd__error *err
     return YD__OK;
 }
 
-yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
-                                const yd__log *log, yd__data_config *config, yd__error *err)
+yd__status yd__data_config_survey(const char *path, bool single_class, yd__arena *arena,
+                                  const yd__log *log, yd__data_config *config, yd__error *err)
 {
     static const char *const split_names[YD__DATA_SPLITS] = {"train", "val", "test"};
     memset(config, 0, sizeof *config);
@@ -9204,6 +10853,13 @@ yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *
     YD__TRY(yd__config_read_bases(&reader, err));
     for (int i = 0; i < YD__DATA_SPLITS; i++)
         YD__TRY(yd__config_read_split(&reader, split_names[i], &config->splits[i], err));
+    return YD__OK;
+}
+
+yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
+                                const yd__log *log, yd__data_config *config, yd__error *err)
+{
+    YD__TRY(yd__data_config_survey(path, single_class, arena, log, config, err));
     const char *problem = config->splits[YD__DATA_VAL].problem;
     return problem ? YD__FAIL(err, YD__ERR_INPUT, "%s", problem) : YD__OK;
 }
@@ -9235,12 +10891,20 @@ typedef struct yd__label_file {
     int count;
     int repeats; /* the rows that were warned of and skipped */
     bool has_polygons;
+    int32_t *corner_counts; /* for each label; 0 for a box */
+    yd__point *corners;     /* of the polygons in turn */
+    int corner_count;
 } yd__label_file;
 
 /* The labels live in `arena`. Refuses a class that `config` does not have. */
 YD__SHARED yd__status yd__label_file_read(const char *path, const yd__data_config *config,
                                           yd__arena *arena, const yd__log *log,
                                           yd__label_file *file, yd__error *err);
+/* The same, but names every bad row and not only the first. A class that would be refused is sent
+ * to the log as an error, and makes the file bad. */
+YD__SHARED yd__status yd__label_file_check(const char *path, const yd__data_config *config,
+                                           yd__arena *arena, const yd__log *log,
+                                           yd__label_file *file, yd__error *err);
 
 #endif
 
@@ -9249,12 +10913,20 @@ YD__SHARED yd__status yd__label_file_read(const char *path, const yd__data_confi
 #ifndef YD__DATA_LISTING_H
 #define YD__DATA_LISTING_H
 
+/* The line that names an image. `list` is NULL for one that was found in a folder. */
+typedef struct yd__listing_origin {
+    const char *list;
+    int line;
+} yd__listing_origin;
+
 /* Starts as YD__ZERO. */
 typedef struct yd__listing {
     const char **paths; /* absolute, in byte order, each once; release the array with yd__free */
-    size_t capacity;
+    yd__listing_origin *origins; /* for each path, in the arena; NULL if no list was read */
     int count;
 } yd__listing;
+
+YD__SHARED bool yd__listing_has_image_suffix(const char *path);
 
 /* The image files that a split's folders hold and its lists name; those named may be missing. The
  * paths live in `arena`. Refuses a split that has a problem, or no image. */
@@ -9271,6 +10943,19 @@ YD__SHARED yd__status yd__list_images(const yd__data_sources *sources, yd__arena
 
 enum { YD__IMAGE_MIN_SIDE = 10, YD__IMAGE_MAX_PIXELS = 1 << 28, YD__IMAGE_MAX_BYTES = 1 << 30 };
 
+/* Those that this build has a decoder for. */
+typedef enum yd__image_format {
+    YD__IMAGE_JPEG,
+    YD__IMAGE_PNG,
+    YD__IMAGE_BMP,
+    YD__IMAGE_WEBP,
+    YD__IMAGE_TIFF,
+    YD__IMAGE_OTHER
+} yd__image_format;
+
+/* From a file's first 12 bytes, or all of a shorter one. */
+YD__SHARED yd__image_format yd__image_format_of(const void *bytes, size_t size);
+
 typedef struct yd__probe {
     uint64_t file_bytes;
     int32_t width, height; /* upright */
@@ -9282,6 +10967,10 @@ typedef struct yd__probe {
  * When the image cannot be used, returns false and says why, without the path, in `fault`. */
 YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault);
 
+/* Whether all its segments are sound, those between scans too. stb_image goes out of bounds on
+ * Huffman tables that are too long or absent. */
+YD__SHARED bool yd__probe_whole_jpeg(const void *bytes, size_t size);
+
 #endif
 
 /* ======== src/data/dataset.c, continued ======== */
@@ -9290,12 +10979,13 @@ YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd__error *f
 
 enum { YD__SCAN_TASKS = 64, YD__SCAN_TASK_IMAGES = 16 };
 
-/* Followed by the labels, and then by the messages, each with its end mark. */
+/* Followed by the labels, their counts of corners, the corners, and then the messages, each with
+ * a letter for its level before it and an end mark after. */
 typedef struct yd__scan_report {
     uint64_t file_bytes, message_bytes;
-    int32_t status; /* of a refusal, which is the last message; the others are warnings */
+    int32_t status; /* of a refusal, which is the last message */
     int32_t width, height, orientation;
-    int32_t label_count, repeats;
+    int32_t label_count, corner_count, repeats;
     bool is_usable, has_label_file, has_polygons;
 } yd__scan_report;
 
@@ -9303,8 +10993,9 @@ typedef struct yd__scan {
     const yd__data_config *config;
     const yd__scan_settings *settings;
     const yd__log *log;
+    bool is_check;
     yd__dataset *dataset;
-    size_t label_capacity;
+    size_t label_capacity, start_capacity, corner_capacity;
     yd__listing listing;
     yd__pool *pool;
     bool *is_in_team; /* these two for each rank */
@@ -9318,31 +11009,73 @@ typedef struct yd__scan {
 
 static void yd__scan_note(void *messages, yd__log_level level, const char *line)
 {
-    (void)level;
-    yd__buffer_append((yd__buffer *)messages, line, strlen(line) + 1);
+    yd__buffer_format((yd__buffer *)messages, "%c%s%c", level == YD__LOG_ERROR ? 'E' : 'W', line,
+                      '\0');
 }
 
-static yd__status yd__scan_examine(const yd__data_config *config, const char *path,
-                                   yd__arena *arena, const yd__log *log, yd__scan_report *report,
-                                   yd__label_file *file, yd__error *err)
+/* A check logs a refusal and goes on. */
+static yd__status yd__scan_weigh(const yd__scan *scan, yd__status status, const yd__log *log,
+                                 bool *is_usable, const yd__error *err)
 {
-    yd__probe probe;
-    if (!yd__probe_image(path, &probe, err)) {
-        yd__error_prefix(err, "%s", path);
-        if (probe.is_lfs_pointer) return YD__ERR_INPUT;
-        YD__WARN(log, "%s; image skipped", err->text);
-        return YD__OK;
-    }
+    if (status != YD__OK) *is_usable = false;
+    if (status == YD__OK || status == YD__ERR_MEMORY || !scan->is_check) return status;
+    yd__say(log, YD__LOG_ERROR, "%s", err->text);
+    return YD__OK;
+}
+
+static yd__status yd__scan_probe(const yd__scan *scan, int index, const yd__log *log,
+                                 yd__probe *probe, bool *is_usable, yd__error *err)
+{
+    const yd__listing *listing = &scan->listing;
+    *is_usable = yd__probe_image(listing->paths[index], probe, err);
+    if (*is_usable) return YD__OK;
+    yd__error_prefix(err, "%s", listing->paths[index]);
+    if (listing->origins && listing->origins[index].list)
+        yd__error_prefix(err, "%s:%d", listing->origins[index].list, listing->origins[index].line);
+    if (probe->is_lfs_pointer) return YD__ERR_INPUT;
+    YD__WARN(log, "%s; image skipped", err->text);
+    return YD__OK;
+}
+
+static yd__status yd__scan_labels(const yd__scan *scan, const char *path, yd__arena *arena,
+                                  const yd__log *log, yd__label_file *file, yd__error *err)
+{
     const char *label_path = yd__label_path(arena, path);
     if (!label_path) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__label_file_read(label_path, config, arena, log, file, err));
+    return scan->is_check ? yd__label_file_check(label_path, scan->config, arena, log, file, err)
+                          : yd__label_file_read(label_path, scan->config, arena, log, file, err);
+}
+
+static yd__status yd__scan_try_decoding(const char *path, yd__error *err)
+{
+    yd__picture picture;
+    const yd__status status = yd__picture_decode(path, 1, &picture, err);
+    yd__picture_free(&picture);
+    return status;
+}
+
+static yd__status yd__scan_examine(const yd__scan *scan, int index, yd__arena *arena,
+                                   const yd__log *log, yd__scan_report *report,
+                                   yd__label_file *file, yd__error *err)
+{
+    const char *path = scan->listing.paths[index];
+    bool *is_usable = &report->is_usable;
+    yd__probe probe;
+    YD__TRY(yd__scan_weigh(scan, yd__scan_probe(scan, index, log, &probe, is_usable, err), log,
+                           is_usable, err));
+    if (!*is_usable) return YD__OK;
+    YD__TRY(yd__scan_weigh(scan, yd__scan_labels(scan, path, arena, log, file, err), log, is_usable,
+                           err));
+    if (file->state == YD__LABEL_FILE_BAD) *is_usable = false;
+    if (scan->is_check && *is_usable)
+        YD__TRY(yd__scan_weigh(scan, yd__scan_try_decoding(path, err), log, is_usable, err));
     report->file_bytes = probe.file_bytes;
     report->width = probe.width;
     report->height = probe.height;
     report->orientation = probe.orientation;
     report->label_count = file->count;
+    report->corner_count = file->corner_count;
     report->repeats = file->repeats;
-    report->is_usable = file->state != YD__LABEL_FILE_BAD;
     report->has_label_file = file->state == YD__LABEL_FILE_READ;
     report->has_polygons = file->has_polygons;
     return YD__OK;
@@ -9358,17 +11091,19 @@ static void yd__scan_task(void *context, int task, int thread)
     yd__slice images = yd__batch_split(scan->share.count, task, YD__SCAN_TASKS);
     out->size = 0;
     for (int i = 0; i < images.count; i++) {
-        const char *path = scan->listing.paths[scan->share.first + images.first + i];
+        const int index = scan->share.first + images.first + i;
         yd__scan_report report;
         memset(&report, 0, sizeof report); /* its padding is sent too */
-        yd__label_file file = {YD__LABEL_FILE_ABSENT, NULL, 0, 0, false};
+        yd__label_file file = {YD__LABEL_FILE_ABSENT, NULL, 0, 0, false, NULL, NULL, 0};
         yd__error err;
         messages.size = 0;
-        report.status = yd__scan_examine(scan->config, path, &arena, &log, &report, &file, &err);
+        report.status = yd__scan_examine(scan, index, &arena, &log, &report, &file, &err);
         if (report.status != YD__OK) yd__scan_note(&messages, YD__LOG_ERROR, err.text);
         report.message_bytes = messages.size;
         yd__buffer_append(out, &report, sizeof report);
         yd__buffer_append(out, file.labels, (size_t)report.label_count * sizeof(yd__label));
+        yd__buffer_append(out, file.corner_counts, (size_t)report.label_count * sizeof(int32_t));
+        yd__buffer_append(out, file.corners, (size_t)report.corner_count * sizeof(yd__point));
         yd__buffer_append(out, messages.data, messages.size);
     }
     out->failed |= messages.failed;
@@ -9376,11 +11111,40 @@ static void yd__scan_task(void *context, int task, int thread)
     yd__arena_free(&arena);
 }
 
+/* Before the labels are counted in. `bytes` are those that follow them in the report. */
+static yd__status yd__scan_keep_corners(yd__scan *scan, const yd__scan_report *report,
+                                        const char *bytes, yd__error *err)
+{
+    yd__dataset *dataset = scan->dataset;
+    const size_t first = dataset->label_count, count = (size_t)report->label_count;
+    const size_t before = first > 0 ? dataset->corner_starts[first] : 0;
+    const size_t count_bytes = count * sizeof(int32_t),
+                 corner_bytes = report->corner_count * sizeof(yd__point);
+    size_t *starts = (size_t *)yd__grow(dataset->corner_starts, &scan->start_capacity,
+                                        first + count + 1, sizeof *starts);
+    if (starts) dataset->corner_starts = starts;
+    yd__point *corners = (yd__point *)yd__grow(dataset->corners, &scan->corner_capacity,
+                                               before + report->corner_count, sizeof *corners);
+    if (corners) dataset->corners = corners;
+    if (!starts || !corners) return YD__FAIL_MEMORY(err);
+    starts[first] = before;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t own = 0;
+        memcpy(&own, bytes + i * sizeof own, sizeof own);
+        starts[first + i + 1] = YD__MIN(starts[first + i] + own, before + report->corner_count);
+    }
+    memcpy(corners + before, bytes + count_bytes, corner_bytes);
+    if (corner_bytes > 0)
+        dataset->fingerprint = yd__hash(dataset->fingerprint, bytes, count_bytes + corner_bytes);
+    return YD__OK;
+}
+
 static yd__status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan_report *report,
                                 const char *label_bytes, yd__error *err)
 {
     yd__dataset *dataset = scan->dataset;
     size_t count = (size_t)report->label_count;
+    YD__TRY(yd__scan_keep_corners(scan, report, label_bytes + count * sizeof(yd__label), err));
     yd__label *labels = (yd__label *)yd__grow(dataset->labels, &scan->label_capacity,
                                               dataset->label_count + count, sizeof *labels);
     if (!labels) return YD__FAIL_MEMORY(err);
@@ -9414,16 +11178,19 @@ static yd__status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd__err
         yd__scan_report report = YD__ZERO;
         size_t left = (size_t)(end - at);
         if (left >= sizeof report) memcpy(&report, at, sizeof report);
-        size_t before_messages = sizeof report + (uint32_t)report.label_count * sizeof(yd__label);
+        size_t before_messages =
+            sizeof report + (uint32_t)report.label_count * (sizeof(yd__label) + sizeof(int32_t)) +
+            (uint32_t)report.corner_count * sizeof(yd__point);
         if (before_messages > left || report.message_bytes > left - before_messages)
             return YD__FAIL(err, YD__ERR_PEER, "a rank sent a malformed report of its scan");
         const char *labels = at + sizeof report, *message = at + before_messages;
         at = message + report.message_bytes;
         for (const char *next = NULL; message < at; message = next) {
+            const yd__log_level level = *message++ == 'E' ? YD__LOG_ERROR : YD__LOG_WARNING;
             next = message + strlen(message) + 1;
             if (next >= at && report.status != YD__OK)
                 return YD__FAIL(err, (yd__status)report.status, "%s", message);
-            YD__WARN(scan->log, "%s", message);
+            yd__say(scan->log, level, "%s", message);
         }
         if (report.is_usable)
             YD__TRY(
@@ -9530,13 +11297,13 @@ static yd__status yd__scan_conclude(yd__scan *scan, yd__error *err)
     yd__dataset *dataset = scan->dataset;
     if (scan->repeats > 0)
         YD__WARN(scan->log, "%s: repeated label rows skipped: %d", dataset->name, scan->repeats);
-    if (scan->has_polygons && scan->settings->copy_paste)
-        YD__WARN(scan->log, "%s: polygons are read as their boxes, so copy_paste has no effect",
+    if (!scan->has_polygons && scan->settings->copy_paste)
+        YD__INFO(scan->log, "%s: the labels have no polygons, so copy_paste has no effect",
                  dataset->name);
     if (dataset->image_count == 0)
         return YD__FAIL(err, YD__ERR_INPUT,
                         "no `%s` image can be used: all %d were skipped, %s first, for the "
-                        "reasons in the warnings",
+                        "reasons above",
                         dataset->name, scan->skipped, scan->listing.paths[0]);
     if (dataset->label_count > 0) return YD__OK;
 
@@ -9566,12 +11333,13 @@ static yd__status yd__scan_run(yd__scan *scan, yd__error *err)
     return yd__scan_conclude(scan, err);
 }
 
-yd__status yd__dataset_scan(const yd__data_config *config, const yd__scan_settings *settings,
-                            yd__dataset **dataset, yd__error *err)
+static yd__status yd__scan_split(const yd__data_config *config, const yd__scan_settings *settings,
+                                 bool is_check, yd__dataset **dataset, yd__error *err)
 {
     yd__scan scan = YD__ZERO;
     scan.config = config;
     scan.settings = settings;
+    scan.is_check = is_check;
     scan.log = yd__group_rank(settings->group) == 0 ? settings->log : NULL;
     scan.dataset = YD__NEW(yd__dataset, 1);
     yd__status status = scan.dataset ? yd__scan_run(&scan, err) : YD__FAIL_MEMORY(err);
@@ -9586,110 +11354,30 @@ yd__status yd__dataset_scan(const yd__data_config *config, const yd__scan_settin
     return status;
 }
 
+yd__status yd__dataset_scan(const yd__data_config *config, const yd__scan_settings *settings,
+                            yd__dataset **dataset, yd__error *err)
+{
+    return yd__scan_split(config, settings, false, dataset, err);
+}
+
+yd__status yd__dataset_check(const yd__data_config *config, const yd__scan_settings *settings,
+                             yd__dataset **dataset, yd__error *err)
+{
+    return yd__scan_split(config, settings, true, dataset, err);
+}
+
 void yd__dataset_free(yd__dataset *dataset)
 {
     if (!dataset) return;
     yd__free(dataset->labels);
+    yd__free(dataset->corner_starts);
+    yd__free(dataset->corners);
     yd__arena_free(&dataset->arena);
     yd__free(dataset);
 }
 
 /* ======== src/data/fetch.c ======== */
 
-
-/* ======== src/data/fetch.h ======== */
-
-/* From an image file, or the cache, to the pixels of a tile. */
-#ifndef YD__DATA_FETCH_H
-#define YD__DATA_FETCH_H
-
-
-/* ======== src/data/sample.h ======== */
-
-/* One input image as a recipe and labels. Planning needs the images' sizes, but no pixel. */
-#ifndef YD__DATA_SAMPLE_H
-#define YD__DATA_SAMPLE_H
-
-
-/* ======== src/data/augment.h ======== */
-
-#ifndef YD__DATA_AUGMENT_H
-#define YD__DATA_AUGMENT_H
-
-/* The hyperparameters of the same names. All 0 means no augmentation. */
-typedef struct yd__augment {
-    double hsv_h, hsv_s, hsv_v;
-    double degrees, translate, scale, shear, perspective;
-    double flipud, fliplr, mosaic, mixup;
-} yd__augment;
-
-#endif
-
-/* ======== src/data/sample.h, continued ======== */
-
-/* A tile's pixels are `window` of an image that was loaded, and then resized to `size`. */
-typedef struct yd__tile_source {
-    int image;
-    yd__size size; /* the loaded size, unless a letterbox has to resize again */
-    yd__window window;
-    uint64_t offset; /* the tile's */
-} yd__tile_source;
-
-/* Collects the samples of one batch. Check the buffers for `failed` at the end. */
-typedef struct yd__sample_plan {
-    const yd__dataset *dataset;
-    int image_size;
-    yd__size shape;     /* of the rendered images */
-    yd__buffer sources; /* of yd__tile_source */
-    yd__buffer labels;  /* of yd__label */
-    size_t pixel_bytes; /* of all tiles so far */
-} yd__sample_plan;
-
-/* An image centred on grey. */
-typedef struct yd__letterbox {
-    yd__size loaded, resized;
-    double ratio;
-    double pad_x, pad_y; /* half of the padding: labels move by this, pixels by its whole part */
-} yd__letterbox;
-
-YD__SHARED yd__letterbox yd__letterbox_fit(const yd__dataset_image *image, int image_size,
-                                           yd__size shape, bool may_enlarge);
-
-/* The most that one training sample adds to a plan. */
-typedef struct yd__sample_bounds {
-    size_t pixel_bytes, label_count;
-} yd__sample_bounds;
-
-YD__SHARED yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size,
-                                                  bool mosaic, bool mixup);
-
-/* Writes the `count` images in the order of an epoch. */
-YD__SHARED void yd__sample_order(uint64_t seed, int epoch, int *order, int count);
-
-/* Both add one sample to the plan, and write all of its recipe. A training sample is decided by its
- * seed, epoch and position; `image` is the one that the epoch's order has there. */
-YD__SHARED void yd__sample_train(yd__sample_plan *plan, const yd__augment *augment, uint64_t seed,
-                                 int epoch, int position, int image, yd__recipe *recipe);
-YD__SHARED void yd__sample_val(yd__sample_plan *plan, int image, yd__recipe *recipe);
-
-#endif
-
-/* ======== src/data/fetch.h, continued ======== */
-
-typedef struct yd__fetcher {
-    const yd__dataset *dataset;
-    int image_size;
-    yd__resize_filter filter;
-    yd__cache *cache; /* may be NULL */
-} yd__fetcher;
-
-/* Writes the tile at its offset in `pixels`. Safe from any thread. */
-YD__SHARED yd__status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *source,
-                                     uint8_t *pixels, yd__error *err);
-
-#endif
-
-/* ======== src/data/fetch.c, continued ======== */
 
 /* Writes `window` of the image at its loaded size. */
 static yd__status yd__fetch_load(const yd__fetcher *fetcher, const yd__dataset_image *image,
@@ -9732,6 +11420,59 @@ yd__status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *sou
     if (is_own) yd__picture_free(&loaded);
     return status;
 }
+
+/* ======== src/data/host_decoder.c ======== */
+
+
+/* ======== src/data/host_decoder.h ======== */
+
+/* The host program's own decoder, for formats that this build lacks. See docs/datasets.md. */
+#ifndef YD__DATA_HOST_DECODER_H
+#define YD__DATA_HOST_DECODER_H
+
+/* Fills an empty picture, or leaves it empty if there is no such decoder or it declines. */
+YD__SHARED yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *err);
+
+#endif
+
+/* ======== src/data/host_decoder.c, continued ======== */
+
+#ifdef YOLODIST_DECODE_IMAGE
+
+#ifndef YOLODIST_FREE_IMAGE
+#error "YOLODIST_DECODE_IMAGE needs YOLODIST_FREE_IMAGE(pixels) too"
+#endif
+
+#include <string.h>
+
+yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *err)
+{
+    yd__buffer file = YD__ZERO;
+    yd__size size = YD__ZERO;
+    unsigned char *pixels = NULL;
+    yd__status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
+    if (status == YD__OK)
+        pixels = YOLODIST_DECODE_IMAGE((const unsigned char *)file.data, file.size, &size.width,
+                                       &size.height);
+    yd__buffer_free(&file);
+    if (!pixels) return status;
+    if (size.width > 0 && size.height > 0) status = yd__picture_create(size, picture, err);
+    if (picture->pixels) memcpy(picture->pixels, pixels, yd__picture_bytes(size));
+    YOLODIST_FREE_IMAGE(pixels);
+    return status;
+}
+
+#else
+
+yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *err)
+{
+    (void)path;
+    (void)picture;
+    (void)err;
+    return YD__OK;
+}
+
+#endif
 
 /* ======== src/data/jpeg.c ======== */
 
@@ -9884,7 +11625,12 @@ static inline bool yd__lines_advance(yd__lines *lines)
 #include <string.h>
 #include <sys/stat.h>
 
-enum { YD__LABEL_FILE_MAX_BYTES = 256 << 20, YD__LABEL_BOX_FIELDS = 5, YD__LABEL_SHOWN_BYTES = 40 };
+enum {
+    YD__LABEL_FILE_MAX_BYTES = 256 << 20,
+    YD__LABEL_FILE_MAX_ROWS = 1000000,
+    YD__LABEL_BOX_FIELDS = 5,
+    YD__LABEL_SHOWN_BYTES = 40
+};
 
 /* In single precision, as YOLOv5 reads and compares them. */
 typedef struct yd__label_row {
@@ -9892,7 +11638,18 @@ typedef struct yd__label_row {
     int line;
     int repeated_line; /* the earlier line that this one repeats, or 0 */
     bool is_polygon;
+    size_t first_corner; /* among those of the file */
+    int corner_count;
 } yd__label_row;
+
+typedef struct yd__label_reader {
+    const char *path;
+    const yd__data_config *config;
+    const yd__log *log;
+    bool names_every_fault;
+    yd__buffer text, rows, corners; /* yd__label_rows, and their yd__points */
+    bool is_bad;
+} yd__label_reader;
 
 static bool yd__label_reject_token(const char *token, size_t length, yd__error *fault)
 {
@@ -9906,8 +11663,10 @@ static bool yd__label_reject_token(const char *token, size_t length, yd__error *
     return false;
 }
 
-static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__error *fault)
+static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__buffer *corners,
+                                yd__error *fault)
 {
+    const size_t start = corners->size;
     float low[2] = {INFINITY, INFINITY}, high[2] = {-INFINITY, -INFINITY};
     int fields = 0;
     for (const char *at = line->text, *end = at + line->length; at < end; fields++) {
@@ -9922,6 +11681,7 @@ static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__e
         if (fields < YD__LABEL_BOX_FIELDS) row->values[fields] = value;
         if (fields == 0) continue;
         int axis = (fields - 1) % 2;
+        yd__buffer_append(corners, &value, sizeof value);
         low[axis] = YD__MIN(low[axis], value);
         high[axis] = YD__MAX(high[axis], value);
     }
@@ -9933,6 +11693,9 @@ static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__e
         return false;
     }
     row->is_polygon = fields > YD__LABEL_BOX_FIELDS;
+    row->first_corner = start / sizeof(yd__point);
+    row->corner_count = row->is_polygon ? fields / 2 : 0;
+    if (!row->is_polygon) corners->size = start;
     for (int axis = 0; axis < 2 && row->is_polygon; axis++) {
         row->values[1 + axis] = (low[axis] + high[axis]) / 2;
         row->values[3 + axis] = high[axis] - low[axis];
@@ -10001,48 +11764,87 @@ static void yd__label_mark_repeats(yd__label_row *rows, size_t count)
     qsort(rows, count, sizeof *rows, yd__label_by_line);
 }
 
-static yd__status yd__label_keep_rows(const char *path, yd__label_row *rows, size_t count,
-                                      const yd__data_config *config, const yd__log *log,
-                                      yd__label_file *file, yd__error *err)
+static yd__status yd__label_check_classes(yd__label_reader *reader, const yd__label_row *rows,
+                                          size_t count, yd__error *err)
 {
-    yd__label_mark_repeats(rows, count);
-    for (const yd__label_row *row = rows; row < rows + count; row++) {
-        if (!config->single_class && row->values[0] >= (float)config->class_count)
-            return YD__FAIL(err, YD__ERR_INPUT,
-                            "%s:%d: class %.8g is not in %s, whose `names` gives the classes 0 to "
-                            "%d; correct the row, or add the name",
-                            path, row->line, (double)row->values[0], config->path,
-                            config->class_count - 1);
-        if (row->repeated_line) {
-            YD__WARN(log, "%s:%d: repeats line %d; row skipped", path, row->line,
-                     row->repeated_line);
-            file->repeats++;
-            continue;
-        }
-        yd__label label = {config->single_class ? 0 : (int32_t)row->values[0], row->values[1],
-                           row->values[2], row->values[3], row->values[4]};
-        file->labels[file->count++] = label;
-        file->has_polygons |= row->is_polygon;
+    const yd__data_config *config = reader->config;
+    /* Training skips a file with a bad row, whatever its classes. */
+    const yd__log_level level = reader->is_bad ? YD__LOG_WARNING : YD__LOG_ERROR;
+    for (const yd__label_row *row = rows; row < rows + count && !config->single_class; row++) {
+        if (row->values[0] < (float)config->class_count) continue;
+        yd__error_set(err,
+                      "%s:%d: class %.8g is not in %s, whose `names` gives the classes 0 to %d; "
+                      "correct the row, or add the name",
+                      reader->path, row->line, (double)row->values[0], config->path,
+                      config->class_count - 1);
+        if (!reader->names_every_fault) return YD__ERR_INPUT;
+        yd__say(reader->log, level, "%s", err->text);
+        reader->is_bad = true;
     }
     return YD__OK;
 }
 
-/* Appends yd__label_rows to `rows`, or warns of the first bad one. */
-static bool yd__label_parse_rows(const char *path, const yd__buffer *text, const yd__log *log,
-                                 yd__buffer *rows)
+static yd__status yd__label_keep_rows(const yd__label_reader *reader, const yd__label_row *rows,
+                                      size_t count, yd__arena *arena, yd__label_file *file,
+                                      yd__error *err)
 {
-    yd__lines lines = yd__lines_of(text->data, text->size);
-    while (yd__lines_advance(&lines)) {
+    file->labels = YD__ARENA_NEW(arena, yd__label, count);
+    file->corner_counts = YD__ARENA_NEW(arena, int32_t, count);
+    file->corners = (yd__point *)yd__arena_alloc(arena, reader->corners.size, 1);
+    if (!file->labels || !file->corner_counts || !file->corners) return YD__FAIL_MEMORY(err);
+    for (const yd__label_row *row = rows; row < rows + count; row++) {
+        if (row->repeated_line) continue;
+        yd__label label = {reader->config->single_class ? 0 : (int32_t)row->values[0],
+                           row->values[1], row->values[2], row->values[3], row->values[4]};
+        memcpy(file->corners + file->corner_count,
+               reader->corners.data + row->first_corner * sizeof(yd__point),
+               row->corner_count * sizeof(yd__point));
+        file->corner_count += row->corner_count;
+        file->corner_counts[file->count] = row->corner_count;
+        file->labels[file->count++] = label;
+        file->has_polygons |= row->is_polygon;
+    }
+    file->repeats = (int)count - file->count;
+    return YD__OK;
+}
+
+/* Collects the good rows, and warns of the bad. */
+static yd__status yd__label_parse_rows(yd__label_reader *reader, yd__error *err)
+{
+    yd__lines lines = yd__lines_of(reader->text.data, reader->text.size);
+    for (int count = 0; yd__lines_advance(&lines); count++) {
         yd__label_row row = YD__ZERO;
         yd__error fault;
-        if (!yd__label_split_row(&lines, &row, &fault) || !yd__label_check_row(&row, &fault)) {
-            YD__WARN(log, "%s:%d: %s; image skipped", path, lines.number, fault.text);
-            return false;
-        }
+        if (count == YD__LABEL_FILE_MAX_ROWS)
+            return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: past the limit of %d rows for one image",
+                            reader->path, lines.number, YD__LABEL_FILE_MAX_ROWS);
         row.line = lines.number;
-        yd__buffer_append(rows, &row, sizeof row);
+        if (yd__label_split_row(&lines, &row, &reader->corners, &fault) &&
+            yd__label_check_row(&row, &fault)) {
+            yd__buffer_append(&reader->rows, &row, sizeof row);
+            continue;
+        }
+        YD__WARN(reader->log, "%s:%d: %s; image skipped", reader->path, lines.number, fault.text);
+        reader->is_bad = true;
+        if (!reader->names_every_fault) break;
     }
-    return true;
+    return reader->rows.failed || reader->corners.failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static yd__status yd__label_parse(yd__label_reader *reader, yd__arena *arena, yd__label_file *file,
+                                  yd__error *err)
+{
+    YD__TRY(yd__label_parse_rows(reader, err));
+    yd__label_row *rows = (yd__label_row *)(void *)reader->rows.data;
+    const size_t count = reader->rows.size / sizeof *rows;
+    if (count == 0 || (reader->is_bad && !reader->names_every_fault)) return YD__OK;
+    YD__TRY(yd__label_check_classes(reader, rows, count, err));
+    yd__label_mark_repeats(rows, count);
+    for (const yd__label_row *row = rows; row < rows + count; row++)
+        if (row->repeated_line)
+            YD__WARN(reader->log, "%s:%d: repeats line %d; row skipped", reader->path, row->line,
+                     row->repeated_line);
+    return reader->is_bad ? YD__OK : yd__label_keep_rows(reader, rows, count, arena, file, err);
 }
 
 /* A broken link or a closed folder hides labels, and so does not mean background. */
@@ -10052,41 +11854,60 @@ static bool yd__label_is_absent(const char *path)
     return lstat(path, &facts) != 0 && (errno == ENOENT || errno == ENOTDIR);
 }
 
+static yd__status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd__label_file *file,
+                                 yd__error *err)
+{
+    memset(file, 0, sizeof *file);
+    yd__status status = yd__file_read(reader->path, YD__LABEL_FILE_MAX_BYTES, &reader->text, err);
+    if (status == YD__ERR_IO) {
+        file->state = YD__LABEL_FILE_ABSENT;
+        reader->is_bad = !yd__label_is_absent(reader->path);
+        if (reader->is_bad) YD__WARN(reader->log, "%s; image skipped", err->text);
+        status = YD__OK;
+    } else if (status == YD__OK) {
+        status = yd__label_parse(reader, arena, file, err);
+    }
+    if (reader->is_bad) file->state = YD__LABEL_FILE_BAD;
+    yd__buffer_free(&reader->corners);
+    yd__buffer_free(&reader->rows);
+    yd__buffer_free(&reader->text);
+    return status;
+}
+
 yd__status yd__label_file_read(const char *path, const yd__data_config *config, yd__arena *arena,
                                const yd__log *log, yd__label_file *file, yd__error *err)
 {
-    memset(file, 0, sizeof *file);
-    yd__buffer text = YD__ZERO, rows = YD__ZERO;
-    yd__status status = yd__file_read(path, YD__LABEL_FILE_MAX_BYTES, &text, err);
-    if (status == YD__ERR_IO) {
-        file->state = yd__label_is_absent(path) ? YD__LABEL_FILE_ABSENT : YD__LABEL_FILE_BAD;
-        if (file->state == YD__LABEL_FILE_BAD) YD__WARN(log, "%s; image skipped", err->text);
-        status = YD__OK;
-    } else if (status == YD__OK && !yd__label_parse_rows(path, &text, log, &rows)) {
-        file->state = YD__LABEL_FILE_BAD;
-    } else if (status == YD__OK && (rows.size > 0 || rows.failed)) {
-        size_t count = rows.size / sizeof(yd__label_row);
-        file->labels = rows.failed ? NULL : YD__ARENA_NEW(arena, yd__label, count);
-        status = file->labels ? yd__label_keep_rows(path, (yd__label_row *)(void *)rows.data, count,
-                                                    config, log, file, err)
-                              : YD__FAIL_MEMORY(err);
-    }
-    yd__buffer_free(&rows);
-    yd__buffer_free(&text);
-    return status;
+    yd__label_reader reader = {path, config, log, false, YD__ZERO, YD__ZERO, YD__ZERO, false};
+    return yd__label_read(&reader, arena, file, err);
+}
+
+yd__status yd__label_file_check(const char *path, const yd__data_config *config, yd__arena *arena,
+                                const yd__log *log, yd__label_file *file, yd__error *err)
+{
+    yd__label_reader reader = {path, config, log, true, YD__ZERO, YD__ZERO, YD__ZERO, false};
+    return yd__label_read(&reader, arena, file, err);
 }
 
 /* ======== src/data/listing.c ======== */
 
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 enum { YD__LISTING_MAX_IMAGES = 100000000, YD__LISTING_MAX_LIST_BYTES = 2000000000 };
 
+typedef struct yd__listing_entry {
+    const char *path;
+    yd__listing_origin origin;
+} yd__listing_entry;
+
 typedef struct yd__lister {
-    yd__listing *listing;
+    yd__listing_entry *entries;
+    size_t capacity;
+    int count;
+    bool has_lists;
     yd__arena *arena;
     yd__arena scratch;
     const yd__log *log;
@@ -10098,28 +11919,43 @@ typedef struct yd__listing_trail {
     const struct yd__listing_trail *parent;
 } yd__listing_trail;
 
-static bool yd__listing_has_image_suffix(const char *path)
+bool yd__listing_has_image_suffix(const char *path)
 {
-    static const char *const suffixes[] = {"jpg", "jpeg", "png",  "bmp",  "dng",
-                                           "mpo", "tif",  "tiff", "webp", "pfm"};
+    static const char *const suffixes[] = {"jpg",
+                                           "jpeg",
+                                           "png",
+                                           "bmp",
+                                           "dng",
+                                           "mpo",
+                                           "tif",
+                                           "tiff",
+                                           "webp",
+                                           "pfm",
+#ifdef YOLODIST_IMAGE_SUFFIXES
+                                           YOLODIST_IMAGE_SUFFIXES
+#endif
+    };
     const char *dot = strrchr(path, '.');
     for (int i = 0; dot && i < YD__COUNT(suffixes); i++)
         if (yd__equal_ignoring_case(dot + 1, suffixes[i])) return true;
     return false;
 }
 
-static yd__status yd__listing_add(yd__lister *lister, const char *path, yd__error *err)
+static yd__status yd__listing_add(yd__lister *lister, const char *path, const char *list, int line,
+                                  yd__error *err)
 {
-    yd__listing *listing = lister->listing;
-    if (listing->count == YD__LISTING_MAX_IMAGES)
+    if (lister->count == YD__LISTING_MAX_IMAGES)
         return YD__FAIL(err, YD__ERR_INPUT, "%s is past the limit of %d images in a split", path,
                         YD__LISTING_MAX_IMAGES);
-    const char **paths = (const char **)yd__grow(listing->paths, &listing->capacity,
-                                                 (size_t)listing->count + 1, sizeof *paths);
-    if (!paths) return YD__FAIL_MEMORY(err);
-    listing->paths = paths;
-    paths[listing->count] = yd__arena_text(lister->arena, path, strlen(path));
-    return paths[listing->count++] ? YD__OK : YD__FAIL_MEMORY(err);
+    yd__listing_entry *entries = (yd__listing_entry *)yd__grow(
+        lister->entries, &lister->capacity, (size_t)lister->count + 1, sizeof *entries);
+    if (!entries) return YD__FAIL_MEMORY(err);
+    lister->entries = entries;
+    const yd__listing_entry entry = {yd__arena_text(lister->arena, path, strlen(path)),
+                                     {list, line}};
+    entries[lister->count++] = entry;
+    lister->has_lists |= list != NULL;
+    return entry.path ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
 static yd__status yd__listing_walk(yd__lister *lister, const char *folder,
@@ -10141,7 +11977,7 @@ static yd__status yd__listing_walk(yd__lister *lister, const char *folder,
         if (!path) return YD__FAIL_MEMORY(err);
         /* Going by the suffix first saves a system call for each image. */
         YD__TRY(yd__listing_has_image_suffix(names[i])
-                    ? yd__listing_add(lister, path, err)
+                    ? yd__listing_add(lister, path, NULL, 0, err)
                     : yd__listing_walk(lister, path, &trail, err));
     }
     return YD__OK;
@@ -10171,11 +12007,16 @@ static yd__status yd__listing_add_lines(yd__lister *lister, const char *list,
     const char *working_folder = yd__path_absolute(scratch, ".");
     yd__lines lines = yd__lines_of(contents->data, contents->size);
     while (yd__lines_advance(&lines)) {
+        if (lines.length >= PATH_MAX)
+            return YD__FAIL(err, YD__ERR_INPUT,
+                            "%s:%d: the line is past the limit of %d bytes; a list has one path a "
+                            "line",
+                            list, lines.number, PATH_MAX - 1);
         const char *written = yd__arena_text(scratch, lines.text, lines.length);
         const char *path = yd__listing_resolve(scratch, list_folder, working_folder, written);
         if (!path) return YD__FAIL_MEMORY(err);
         if (yd__listing_has_image_suffix(path))
-            YD__TRY(yd__listing_add(lister, path, err));
+            YD__TRY(yd__listing_add(lister, path, list, lines.number, err));
         else
             YD__WARN(lister->log, "%s:%d: not the path of an image; line skipped", list,
                      lines.number);
@@ -10185,7 +12026,7 @@ static yd__status yd__listing_add_lines(yd__lister *lister, const char *list,
 
 static yd__status yd__listing_add_source(yd__lister *lister, const char *source, yd__error *err)
 {
-    int count_before = lister->listing->count;
+    int count_before = lister->count;
     yd__buffer contents = YD__ZERO;
     yd__status status = YD__OK;
     if (yd__is_folder(source)) {
@@ -10196,14 +12037,42 @@ static yd__status yd__listing_add_source(yd__lister *lister, const char *source,
     }
     yd__buffer_free(&contents);
     yd__arena_free(&lister->scratch);
-    if (status == YD__OK && lister->listing->count == count_before)
+    if (status == YD__OK && lister->count == count_before)
         YD__WARN(lister->log, "%s gives no images", source);
     return status;
 }
 
-static int yd__listing_compare(const void *a, const void *b)
+static int yd__listing_compare(const void *left, const void *right)
 {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
+    const yd__listing_entry *a = (const yd__listing_entry *)left;
+    const yd__listing_entry *b = (const yd__listing_entry *)right;
+    const int order = strcmp(a->path, b->path);
+    return order != 0 ? order : a->origin.line - b->origin.line;
+}
+
+static yd__status yd__listing_gather(yd__lister *lister, const yd__data_sources *sources,
+                                     yd__listing *listing, yd__error *err)
+{
+    for (int i = 0; i < sources->count; i++)
+        YD__TRY(yd__listing_add_source(lister, sources->paths[i], err));
+    if (lister->count == 0)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "no `%s` images in %s; their names end in .jpg, .jpeg, .png, .bmp, .webp, "
+                        ".tif or .tiff",
+                        sources->name, sources->paths[0]);
+    listing->paths = YD__NEW(const char *, lister->count);
+    if (lister->has_lists)
+        listing->origins = YD__ARENA_NEW(lister->arena, yd__listing_origin, lister->count);
+    if (!listing->paths || lister->arena->failed) return YD__FAIL_MEMORY(err);
+
+    qsort(lister->entries, (size_t)lister->count, sizeof *lister->entries, yd__listing_compare);
+    for (int i = 0; i < lister->count; i++) {
+        const yd__listing_entry *entry = &lister->entries[i];
+        if (i > 0 && strcmp(entry->path, entry[-1].path) == 0) continue;
+        if (listing->origins) listing->origins[listing->count] = entry->origin;
+        listing->paths[listing->count++] = entry->path;
+    }
+    return YD__OK;
 }
 
 yd__status yd__list_images(const yd__data_sources *sources, yd__arena *arena, const yd__log *log,
@@ -10211,23 +12080,11 @@ yd__status yd__list_images(const yd__data_sources *sources, yd__arena *arena, co
 {
     if (sources->problem) return YD__FAIL(err, YD__ERR_INPUT, "%s", sources->problem);
     yd__lister lister = YD__ZERO;
-    lister.listing = listing;
     lister.arena = arena;
     lister.log = log;
-    for (int i = 0; i < sources->count; i++)
-        YD__TRY(yd__listing_add_source(&lister, sources->paths[i], err));
-    if (listing->count == 0)
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "no `%s` images in %s; their names end in .jpg, .jpeg, .png or .bmp",
-                        sources->name, sources->paths[0]);
-
-    qsort(listing->paths, (size_t)listing->count, sizeof *listing->paths, yd__listing_compare);
-    int kept = 1;
-    for (int i = 1; i < listing->count; i++)
-        if (strcmp(listing->paths[i], listing->paths[kept - 1]) != 0)
-            listing->paths[kept++] = listing->paths[i];
-    listing->count = kept;
-    return YD__OK;
+    const yd__status status = yd__listing_gather(&lister, sources, listing, err);
+    yd__free(lister.entries);
+    return status;
 }
 
 /* ======== src/data/loader.c ======== */
@@ -10248,16 +12105,67 @@ yd__status yd__list_images(const yd__data_sources *sources, yd__arena *arena, co
 #ifndef YD__DATA_BATCH_H
 #define YD__DATA_BATCH_H
 
+enum { YD__MAX_PANES = 2 };
+
 /* One rank's share of a batch, in host memory, ready to upload. */
 typedef struct yd__batch {
     int count; /* may be 0 */
     int height, width;
-    const yd__recipe *recipes; /* one per image */
+    const yd__recipe *recipes; /* for each image, one per pane in reading order */
     const uint8_t *pixels;     /* what the recipes point into, by offset */
     size_t pixel_bytes;
     const yd__label *labels;     /* as shares of this batch's height and width */
     const int32_t *label_starts; /* count + 1: image i has labels [starts[i], starts[i + 1]) */
+    int panes;                   /* an image is a grid of this many by this many; 0 means 1 */
 } yd__batch;
+
+static inline int yd__batch_panes(const yd__batch *batch)
+{
+    return YD__MAX(batch->panes, 1);
+}
+
+#endif
+
+/* ======== src/data/stream.h ======== */
+
+/* Which images each global batch of a run holds, and in what shape. All of it follows from the
+ * stream's settings, so it is the same on every rank and after every restart. */
+#ifndef YD__DATA_STREAM_H
+#define YD__DATA_STREAM_H
+
+enum { YD__QUAD_PANES = 2, YD__QUAD_SAMPLES = 4 };
+
+typedef struct yd__train_stream {
+    yd__augment augment;
+    uint64_t seed;
+    int batch_size; /* in samples, over all ranks */
+    int rank, world_size;
+    int first_epoch, first_batch; /* where to start */
+    int epochs;                   /* the stream ends before this one */
+
+    /* YOLOv5's flags; the first two need `grid`, of which all sides are multiples. */
+    bool rect, multi_scale, quad;
+    int grid;
+    /* For --image-weights, each class's latest AP; else NULL. It must not change before the epoch
+     * is planned. */
+    const double *class_maps;
+    int class_count;
+} yd__train_stream;
+
+/* Of an epoch. Its last may be short, or under `quad` is dropped if it is. */
+YD__SHARED int yd__stream_batches(const yd__train_stream *stream, int dataset_images);
+/* What the network gets of a global batch: under `quad`, one image for four samples. */
+YD__SHARED int yd__stream_images(const yd__train_stream *stream, int dataset_images, int batch);
+/* No batch's images have a longer side. */
+YD__SHARED int yd__stream_largest_side(const yd__train_stream *stream, int image_size);
+
+/* Writes the dataset's images in the order of an epoch. */
+YD__SHARED yd__status yd__stream_order(const yd__train_stream *stream, const yd__dataset *dataset,
+                                       int epoch, int *order, yd__error *err);
+
+/* Adds this rank's images of the stream's first batch to the plan, which gets their shape. */
+YD__SHARED void yd__stream_plan(const yd__train_stream *stream, const int *order,
+                                yd__sample_plan *plan);
 
 #endif
 
@@ -10279,6 +12187,9 @@ typedef struct yd__val_image {
  * yd__free. `grid` is the model's largest stride, and at least 32. */
 YD__SHARED yd__status yd__val_order(const yd__dataset *dataset, int image_size, int grid,
                                     int batch_size, yd__val_image **order, yd__error *err);
+/* The same for --task speed: in the dataset's order, and all on a square of `image_size`. */
+YD__SHARED yd__status yd__val_order_square(const yd__dataset *dataset, int image_size,
+                                           int batch_size, yd__val_image **order, yd__error *err);
 
 #endif
 
@@ -10305,22 +12216,13 @@ typedef struct yd__loader_settings {
     yd__loader_memory memory;
 } yd__loader_settings;
 
-/* An epoch has ceil(images / batch_size) global batches, of which the last may be short. */
-typedef struct yd__train_stream {
-    yd__augment augment;
-    uint64_t seed;
-    int batch_size; /* over all ranks */
-    int rank, world_size;
-    int first_epoch, first_batch; /* where to start */
-    int epochs;                   /* the stream ends before this one */
-} yd__train_stream;
-
 /* Entries [first, first + count) of the validation order, which have one padded shape. */
 typedef struct yd__val_chunk {
     int first, count;
 } yd__val_chunk;
 
-/* Yields this rank's slice of every global batch. */
+/* Yields this rank's slice of every global batch. A stream with class_maps must end with its
+ * first epoch. */
 YD__SHARED yd__status yd__loader_open_train(const yd__loader_settings *settings,
                                             const yd__train_stream *stream, yd__loader **loader,
                                             yd__error *err);
@@ -10372,7 +12274,6 @@ struct yd__loader {
     const yd__val_image *val_order;
     const yd__val_chunk *chunks;
     int chunk_count;
-    yd__buffer recipes, label_starts;
 
     /* Batch b is in slot b % slot_count; released <= taken <= planned. */
     yd__loader_slot slots[YD__LOADER_SLOTS];
@@ -10404,39 +12305,21 @@ static yd__loader_slot *yd__loader_slot_of(yd__loader *loader, int64_t batch)
 
 /* Planning */
 
-static void yd__loader_mark_labels(yd__loader *loader, const yd__sample_plan *plan)
-{
-    int32_t count = (int32_t)(plan->labels.size / sizeof(yd__label));
-    yd__buffer_append(&loader->label_starts, &count, sizeof count);
-}
-
-static void yd__loader_add_sample(yd__loader *loader, const yd__sample_plan *plan,
-                                  const yd__recipe *recipe)
-{
-    yd__buffer_append(&loader->recipes, recipe, sizeof *recipe);
-    yd__loader_mark_labels(loader, plan);
-}
-
-static void yd__loader_plan_train(yd__loader *loader, yd__sample_plan *plan)
+static yd__status yd__loader_plan_train(yd__loader *loader, yd__sample_plan *plan, yd__error *err)
 {
     yd__train_stream *stream = &loader->stream;
-    int images = plan->dataset->image_count, epoch = stream->first_epoch;
-    if (loader->order_epoch != epoch) yd__sample_order(stream->seed, epoch, loader->order, images);
+    const int epoch = stream->first_epoch;
+    const yd__status status =
+        loader->order_epoch == epoch
+            ? YD__OK
+            : yd__stream_order(stream, plan->dataset, epoch, loader->order, err);
     loader->order_epoch = epoch;
-    int first = stream->first_batch * stream->batch_size;
-    int count = YD__MIN(stream->batch_size, images - first);
-    yd__slice slice = yd__batch_split(count, stream->rank, stream->world_size);
-    plan->shape.width = plan->shape.height = plan->image_size;
-    for (int i = 0; i < slice.count; i++) {
-        int position = first + slice.first + i;
-        yd__recipe recipe;
-        yd__sample_train(plan, &stream->augment, stream->seed, epoch, position,
-                         loader->order[position], &recipe);
-        yd__loader_add_sample(loader, plan, &recipe);
-    }
-    bool ends_epoch = first + count == images;
+    if (status == YD__OK) yd__stream_plan(stream, loader->order, plan);
+    const bool ends_epoch =
+        stream->first_batch + 1 == yd__stream_batches(stream, plan->dataset->image_count);
     stream->first_epoch += ends_epoch;
     stream->first_batch = ends_epoch ? 0 : stream->first_batch + 1;
+    return status;
 }
 
 static void yd__loader_plan_val(yd__loader *loader, yd__sample_plan *plan)
@@ -10448,7 +12331,8 @@ static void yd__loader_plan_val(yd__loader *loader, yd__sample_plan *plan)
         plan->shape.height = entry->height;
         yd__recipe recipe;
         yd__sample_val(plan, entry->image, &recipe);
-        yd__loader_add_sample(loader, plan, &recipe);
+        yd__buffer_append(&plan->recipes, &recipe, sizeof recipe);
+        yd__sample_end_image(plan);
     }
 }
 
@@ -10468,13 +12352,11 @@ static const void *yd__loader_place(uint8_t **cursor, const yd__buffer *contents
 /* Moves the planned batch into the slot's block, which grows if it has to. */
 static yd__status yd__loader_lay_out(yd__loader *loader, yd__loader_slot *slot, yd__error *err)
 {
-    const yd__sample_plan *plan = &slot->plan;
-    if (plan->sources.failed || plan->labels.failed || loader->recipes.failed ||
-        loader->label_starts.failed)
-        return YD__FAIL_MEMORY(err);
+    yd__sample_plan *plan = &slot->plan;
+    if (yd__sample_plan_failed(plan)) return YD__FAIL_MEMORY(err);
     size_t bytes = yd__loader_padded(plan->pixel_bytes) + yd__loader_padded(plan->labels.size) +
-                   yd__loader_padded(loader->recipes.size) +
-                   yd__loader_padded(loader->label_starts.size);
+                   yd__loader_padded(plan->recipes.size) +
+                   yd__loader_padded(plan->label_starts.size);
     if (bytes > slot->capacity) {
         if (slot->block) loader->memory.free(loader->memory.user, slot->block);
         size_t wanted = bytes + bytes / 3; /* batches vary, and growing may stall a device */
@@ -10486,14 +12368,15 @@ static yd__status yd__loader_lay_out(yd__loader *loader, yd__loader_slot *slot, 
                         "out of memory for a batch of %zu bytes; lower --batch-size", bytes);
     yd__batch *batch = &slot->batch;
     uint8_t *cursor = slot->block + yd__loader_padded(plan->pixel_bytes);
-    batch->count = (int)(loader->recipes.size / sizeof(yd__recipe));
+    batch->count = (int)(plan->label_starts.size / sizeof(int32_t)) - 1;
+    batch->panes = plan->panes;
     batch->height = plan->shape.height;
     batch->width = plan->shape.width;
     batch->pixels = slot->block;
     batch->pixel_bytes = plan->pixel_bytes;
     batch->labels = (const yd__label *)yd__loader_place(&cursor, &plan->labels);
-    batch->recipes = (const yd__recipe *)yd__loader_place(&cursor, &loader->recipes);
-    batch->label_starts = (const int32_t *)yd__loader_place(&cursor, &loader->label_starts);
+    batch->recipes = (const yd__recipe *)yd__loader_place(&cursor, &plan->recipes);
+    batch->label_starts = (const int32_t *)yd__loader_place(&cursor, &plan->label_starts);
     return YD__OK;
 }
 
@@ -10503,14 +12386,10 @@ static void yd__loader_plan(yd__loader *loader, yd__loader_slot *slot)
     yd__sample_plan *plan = &slot->plan;
     plan->dataset = loader->fetcher.dataset;
     plan->image_size = loader->fetcher.image_size;
-    plan->pixel_bytes = plan->sources.size = plan->labels.size = 0;
-    loader->recipes.size = loader->label_starts.size = 0;
-    yd__loader_mark_labels(loader, plan);
-    if (loader->order)
-        yd__loader_plan_train(loader, plan);
-    else
-        yd__loader_plan_val(loader, plan);
-    slot->status = yd__loader_lay_out(loader, slot, &slot->error);
+    yd__sample_plan_clear(plan);
+    slot->status = loader->order ? yd__loader_plan_train(loader, plan, &slot->error) : YD__OK;
+    if (!loader->order) yd__loader_plan_val(loader, plan);
+    if (slot->status == YD__OK) slot->status = yd__loader_lay_out(loader, slot, &slot->error);
     size_t tiles = slot->status == YD__OK ? plan->sources.size / sizeof(yd__tile_source) : 0;
     slot->tile_count = slot->failed_tile = (int)tiles;
     slot->tiles_claimed = slot->tiles_done = 0;
@@ -10544,7 +12423,10 @@ static bool yd__loader_fetch_one(yd__loader *loader, yd__loader_slot *slot)
     yd__tile_source source;
     memcpy(&source, slot->plan.sources.data + tile * sizeof source, sizeof source);
     yd__error error;
-    yd__status status = yd__fetch_tile(&loader->fetcher, &source, slot->block, &error);
+    yd__status status =
+        source.image == YD__COLLAGE
+            ? yd__collage_fetch(&loader->fetcher, &slot->plan, &source, slot->block, &error)
+            : yd__fetch_tile(&loader->fetcher, &source, slot->block, &error);
     pthread_mutex_lock(&loader->lock);
     if (status != YD__OK && tile < slot->failed_tile) {
         slot->failed_tile = tile;
@@ -10640,7 +12522,7 @@ yd__status yd__loader_open_train(const yd__loader_settings *settings,
 {
     *loader = NULL;
     int images = settings->dataset->image_count;
-    if (stream->first_batch < 0 || (int64_t)stream->first_batch * stream->batch_size >= images)
+    if (stream->first_batch < 0 || stream->first_batch >= yd__stream_batches(stream, images))
         return YD__FAIL(err, YD__ERR_ARG, "an epoch of %d images in batches of %d has no batch %d",
                         images, stream->batch_size, stream->first_batch);
     yd__loader *made = yd__loader_create(settings, YD__RESIZE_BILINEAR);
@@ -10678,17 +12560,231 @@ void yd__loader_close(yd__loader *loader)
 
     for (yd__loader_slot *slot = loader->slots; slot < loader->slots + loader->slot_count; slot++) {
         if (slot->block) loader->memory.free(loader->memory.user, slot->block);
-        yd__buffer_free(&slot->plan.sources);
-        yd__buffer_free(&slot->plan.labels);
+        yd__sample_plan_free(&slot->plan);
     }
     pthread_cond_destroy(&loader->has_batch);
     pthread_cond_destroy(&loader->has_work);
     pthread_mutex_destroy(&loader->lock);
-    yd__buffer_free(&loader->recipes);
-    yd__buffer_free(&loader->label_starts);
     yd__free(loader->workers);
     yd__free(loader->order);
     yd__free(loader);
+}
+
+/* ======== src/data/lookup.c ======== */
+
+
+/* ======== src/data/lookup.h ======== */
+
+/* Finds a file that an option names, as YOLOv5 finds it in its own folders. */
+#ifndef YD__DATA_LOOKUP_H
+#define YD__DATA_LOOKUP_H
+
+/* `flag` is for messages: "--data". *found is `path` itself unless another file is to be read. */
+YD__SHARED yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena,
+                                      const yd__log *log, const char **found, yd__error *err);
+
+#endif
+
+/* ======== src/data/lookup.c, continued ======== */
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { YD__LOOKUP_MOST_MATCHES = 16 };
+
+/* A file or folder, by whichever path it was reached. */
+typedef struct yd__lookup_place {
+    dev_t device;
+    ino_t inode;
+    const struct yd__lookup_place *parent;
+} yd__lookup_place;
+
+typedef struct yd__lookup {
+    const char *name;
+    yd__arena scratch;
+    const char *matches[YD__LOOKUP_MOST_MATCHES];
+    yd__lookup_place places[YD__LOOKUP_MOST_MATCHES];
+    int count;
+} yd__lookup;
+
+static bool yd__lookup_is_among(const yd__lookup_place *places, const struct stat *facts)
+{
+    for (; places; places = places->parent)
+        if (places->device == facts->st_dev && places->inode == facts->st_ino) return true;
+    return false;
+}
+
+static void yd__lookup_note(yd__lookup *lookup, const char *path, const struct stat *facts)
+{
+    const yd__lookup_place place = {facts->st_dev, facts->st_ino,
+                                    lookup->count > 0 ? &lookup->places[lookup->count - 1] : NULL};
+    if (lookup->count == YD__LOOKUP_MOST_MATCHES || yd__lookup_is_among(place.parent, facts))
+        return;
+    lookup->places[lookup->count] = place;
+    lookup->matches[lookup->count++] = path;
+}
+
+/* ./data often holds a whole dataset, so an ordinary file of another name costs no system call. */
+static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__lookup_place *parent)
+{
+    struct stat facts;
+    if (!path || stat(path, &facts) != 0 || yd__lookup_is_among(parent, &facts)) return;
+    if (S_ISREG(facts.st_mode) && strcmp(yd__path_name(path), lookup->name) == 0)
+        yd__lookup_note(lookup, path, &facts);
+    DIR *folder = S_ISDIR(facts.st_mode) ? opendir(path) : NULL;
+    if (!folder) return;
+    const yd__lookup_place place = {facts.st_dev, facts.st_ino, parent};
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        if (entry->d_name[0] != '.' &&
+            (entry->d_type != DT_REG || strcmp(entry->d_name, lookup->name) == 0))
+            yd__lookup_visit(lookup, yd__path_join(&lookup->scratch, path, entry->d_name), &place);
+    closedir(folder);
+}
+
+static int yd__lookup_compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static yd__status yd__lookup_conclude(yd__lookup *lookup, const char *flag, const char *path,
+                                      const yd__log *log, yd__error *err)
+{
+    qsort(lookup->matches, (size_t)lookup->count, sizeof *lookup->matches, yd__lookup_compare);
+    const char *list = "";
+    for (int i = 0; list && i < lookup->count; i++)
+        list =
+            yd__arena_format(&lookup->scratch, "%s%s%s", list, i ? ", " : "", lookup->matches[i]);
+    if (lookup->scratch.failed) return YD__FAIL_MEMORY(err);
+    if (lookup->count > 1)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "%s %s does not exist, and several files have that name; give one of %s",
+                        flag, path, list);
+    /* A path with a folder may be a slip, and the match another file than was meant. */
+    if (lookup->count == 1)
+        yd__say(log, lookup->name == path ? YD__LOG_INFO : YD__LOG_WARNING,
+                "%s %s does not exist; using %s", flag, path, list);
+    return YD__OK;
+}
+
+yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena, const yd__log *log,
+                           const char **found, yd__error *err)
+{
+    *found = path;
+    if (access(path, F_OK) == 0) return YD__OK;
+    yd__lookup lookup = YD__ZERO;
+    lookup.name = yd__path_name(path);
+    yd__lookup_visit(&lookup, "data", NULL);
+    yd__lookup_visit(&lookup, "models", NULL);
+    yd__status status = yd__lookup_conclude(&lookup, flag, path, log, err);
+    if (status == YD__OK && lookup.count == 1) {
+        const char *match = yd__arena_text(arena, lookup.matches[0], strlen(lookup.matches[0]));
+        if (match) *found = match;
+        if (!match) status = YD__FAIL_MEMORY(err);
+    }
+    yd__arena_free(&lookup.scratch);
+    return status;
+}
+
+/* ======== src/data/objects.c ======== */
+
+
+#include <math.h>
+
+/* A paste may hide less than this share of any other box. */
+#define YD__PASTE_MOST_HIDDEN 0.3
+
+static void yd__objects_add_polygon(yd__objects *objects, const yd__dataset *dataset, size_t label,
+                                    yd__extent area, const yd__size *canvas)
+{
+    for (size_t i = dataset->corner_starts[label]; i < dataset->corner_starts[label + 1]; i++) {
+        const double x = area.left + dataset->corners[i].x * (area.right - area.left);
+        const double y = area.top + dataset->corners[i].y * (area.bottom - area.top);
+        const yd__point corner = {(float)fmin(fmax(x, 0), canvas->width),
+                                  (float)fmin(fmax(y, 0), canvas->height)};
+        yd__buffer_append(&objects->corners, &corner, sizeof corner);
+    }
+}
+
+static int yd__objects_corner_count(const yd__objects *objects)
+{
+    return (int)(objects->corners.size / sizeof(yd__point));
+}
+
+void yd__objects_add(yd__objects *objects, const yd__dataset *dataset, int image, yd__extent area,
+                     const yd__size *canvas)
+{
+    const double width = area.right - area.left, height = area.bottom - area.top;
+    for (int i = 0; i < dataset->images[image].label_count; i++) {
+        const size_t index = dataset->images[image].first_label + i;
+        const yd__label *label = &dataset->labels[index];
+        const double x = area.left + label->x * width, y = area.top + label->y * height;
+        const double half_width = label->w * width / 2, half_height = label->h * height / 2;
+        yd__object object = {label->class_id,
+                             {x - half_width, y - half_height, x + half_width, y + half_height},
+                             yd__objects_corner_count(objects),
+                             0};
+        if (canvas) object.box = yd__extent_clip(object.box, canvas->width, canvas->height);
+        if (canvas && dataset->corner_starts)
+            yd__objects_add_polygon(objects, dataset, index, area, canvas);
+        object.corner_count = yd__objects_corner_count(objects) - object.first_corner;
+        yd__buffer_append(&objects->items, &object, sizeof object);
+    }
+}
+
+static int yd__objects_polygon_count(const yd__objects *objects)
+{
+    int count = 0;
+    for (int i = 0; i < yd__objects_count(objects); i++)
+        count += yd__objects_at(objects, i).corner_count > 0;
+    return count;
+}
+
+bool yd__objects_are_polygons(const yd__objects *objects)
+{
+    const int count = yd__objects_count(objects);
+    return count > 0 && yd__objects_polygon_count(objects) == count;
+}
+
+static bool yd__objects_has_room(const yd__objects *objects, yd__extent box)
+{
+    for (int i = 0; i < yd__objects_count(objects); i++) {
+        const yd__extent other = yd__objects_at(objects, i).box;
+        const double width = fmin(box.right, other.right) - fmax(box.left, other.left);
+        const double height = fmin(box.bottom, other.bottom) - fmax(box.top, other.top);
+        const double area = (other.right - other.left) * (other.bottom - other.top) + 1e-7;
+        if (fmax(width, 0) * fmax(height, 0) >= YD__PASTE_MOST_HIDDEN * area) return false;
+    }
+    return true;
+}
+
+static void yd__objects_mirror(yd__objects *objects, yd__object object, int canvas_width)
+{
+    yd__object mirrored = object;
+    mirrored.box.left = canvas_width - object.box.right;
+    mirrored.box.right = canvas_width - object.box.left;
+    mirrored.first_corner = yd__objects_corner_count(objects);
+    if (!yd__objects_has_room(objects, mirrored.box)) return;
+    for (int i = 0; i < object.corner_count; i++) {
+        yd__point corner = yd__objects_polygon(objects, &object)[i];
+        corner.x = (float)canvas_width - corner.x;
+        yd__buffer_append(&objects->corners, &corner, sizeof corner);
+    }
+    if (!objects->corners.failed) yd__buffer_append(&objects->items, &mirrored, sizeof mirrored);
+}
+
+/* Selection sampling: each is taken with the chance that leaves the right number. */
+void yd__objects_paste(yd__objects *objects, double share, int canvas_width, yd__random *random)
+{
+    int left = yd__objects_polygon_count(objects), wanted = (int)rint(share * left);
+    for (int i = 0; wanted > 0; i++) {
+        const yd__object object = yd__objects_at(objects, i);
+        if (object.corner_count == 0 || yd__random_below(random, left--) >= wanted) continue;
+        wanted--;
+        yd__objects_mirror(objects, object, canvas_width);
+    }
 }
 
 /* ======== src/data/path.c ======== */
@@ -10814,6 +12910,38 @@ char *yd__label_path(yd__arena *arena, const char *image_path)
 #endif
 #endif
 
+/* ======== src/data/tiff.h ======== */
+
+/* The first page of a TIFF, through libtiff 4.5 or later, when built with YOLODIST_TIFF. */
+#ifndef YD__DATA_TIFF_H
+#define YD__DATA_TIFF_H
+
+typedef struct yd__tiff_header {
+    uint32_t width, height; /* as stored */
+    int orientation;
+} yd__tiff_header;
+
+/* As yd__probe_image: false, and the reason, for a file that is cut short or cannot be decoded. */
+YD__SHARED bool yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *fault);
+
+/* Fills an empty picture, not turned, or leaves it empty: for a damaged file, and in a build
+ * without the library. Fails only when memory ran out. */
+YD__SHARED yd__status yd__tiff_decode(const char *path, yd__picture *picture, yd__error *err);
+
+#endif
+
+/* ======== src/data/webp.h ======== */
+
+/* WebP through libwebp, when built with YOLODIST_WEBP. */
+#ifndef YD__DATA_WEBP_H
+#define YD__DATA_WEBP_H
+
+/* Fills an empty picture, or leaves it empty: for a damaged file, and in a build without the
+ * library. Fails only when memory ran out. */
+YD__SHARED yd__status yd__webp_decode(const yd__buffer *file, yd__picture *picture, yd__error *err);
+
+#endif
+
 /* ======== src/data/picture.c, continued ======== */
 
 #include <string.h>
@@ -10858,24 +12986,44 @@ static yd__status yd__picture_turn(const yd__picture *stored, int orientation, y
     return YD__OK;
 }
 
+/* Like the other decoders, leaves the picture empty if the file is damaged. */
+static yd__status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture *picture,
+                                            yd__error *err)
+{
+    int channels = 0;
+    picture->is_decoders = true;
+    picture->pixels =
+        stbi_load_from_memory((const stbi_uc *)file->data, (int)file->size, &picture->size.width,
+                              &picture->size.height, &channels, 3);
+    /* Other reasons mislead: they may come from a format that was only tried. */
+    const char *reason = picture->pixels ? NULL : stbi_failure_reason();
+    return reason && strcmp(reason, "outofmem") == 0 ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static yd__status yd__picture_decode_bytes(const char *path, const yd__buffer *file,
+                                           yd__picture *picture, yd__error *err)
+{
+    switch (yd__image_format_of(file->data, file->size)) {
+    case YD__IMAGE_JPEG:
+        YD__TRY(yd__jpeg_decode(file, picture, err));
+        if (picture->pixels || !yd__probe_whole_jpeg(file->data, file->size)) return YD__OK;
+        return yd__picture_decode_by_stb(file, picture, err);
+    case YD__IMAGE_WEBP: return yd__webp_decode(file, picture, err);
+    case YD__IMAGE_TIFF: return yd__tiff_decode(path, picture, err);
+    case YD__IMAGE_OTHER: return yd__host_decode(path, picture, err);
+    default: return yd__picture_decode_by_stb(file, picture, err);
+    }
+}
+
 static yd__status yd__picture_decode_stored(const char *path, yd__picture *picture, yd__error *err)
 {
     yd__buffer file = YD__ZERO;
     yd__status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
-    if (status == YD__OK) status = yd__jpeg_decode(&file, picture, err);
-    if (status == YD__OK && !picture->pixels) {
-        int channels = 0;
-        picture->is_decoders = true;
-        picture->pixels =
-            stbi_load_from_memory((const stbi_uc *)file.data, (int)file.size, &picture->size.width,
-                                  &picture->size.height, &channels, 3);
-    }
+    if (status == YD__OK) status = yd__picture_decode_bytes(path, &file, picture, err);
     yd__buffer_free(&file);
+    if (status == YD__ERR_MEMORY)
+        return YD__FAIL(err, status, "out of memory while decoding %s", path);
     if (status != YD__OK || picture->pixels) return status;
-    const char *reason = stbi_failure_reason();
-    if (reason && strcmp(reason, "outofmem") == 0)
-        return YD__FAIL(err, YD__ERR_MEMORY, "out of memory while decoding %s", path);
-    /* Other reasons mislead: they may come from a format that was only tried. */
     return YD__FAIL(err, YD__ERR_INPUT, "%s is damaged and cannot be decoded; replace or remove it",
                     path);
 }
@@ -10890,6 +13038,280 @@ yd__status yd__picture_decode(const char *path, int orientation, yd__picture *pi
     if (status == YD__OK) status = yd__picture_turn(&stored, orientation, picture, err);
     yd__picture_free(&stored);
     return status;
+}
+
+/* ======== src/data/preview.c ======== */
+
+
+/* ======== src/data/preview.h ======== */
+
+/* What the network is given, as a picture for people. */
+#ifndef YD__DATA_PREVIEW_H
+#define YD__DATA_PREVIEW_H
+
+/* Draws one image of the batch on the host, as a backend would. Free the picture. */
+YD__SHARED yd__status yd__batch_preview(const yd__batch *batch, int image, yd__picture *picture,
+                                        yd__error *err);
+
+#endif
+
+/* ======== src/data/pixel.h ======== */
+
+/* The arithmetic of one rendered pixel, for every backend. It is in integers, and rounds to 8 bits
+ * after the warp, the mix and the colour change, as YOLOv5's separate passes do. */
+#ifndef YD__DATA_PIXEL_H
+#define YD__DATA_PIXEL_H
+
+enum {
+    YD__WEIGHT_BITS = 11,
+    YD__HUES = 180,
+    YD__POSITION_LIMIT = 1 << 20 /* in pixels: far outside any canvas */
+};
+
+typedef struct yd__rgb {
+    int32_t r, g, b;
+} yd__rgb;
+
+/* On the canvas, with YD__POSITION_BITS binary places. Pixel centres are whole numbers. */
+typedef struct yd__position {
+    int64_t x, y;
+} yd__position;
+
+YD__PORTABLE yd__rgb yd__pixel_load(const uint8_t *bytes)
+{
+    yd__rgb pixel = {bytes[0], bytes[1], bytes[2]};
+    return pixel;
+}
+
+YD__PORTABLE yd__rgb yd__pixel_grey(void)
+{
+    yd__rgb pixel = {YD__CANVAS_GREY, YD__CANVAS_GREY, YD__CANVAS_GREY};
+    return pixel;
+}
+
+/* Where the output pixel (x, y) lies on the canvas, before any flip. */
+YD__PORTABLE yd__position yd__pixel_position(const yd__scene *scene, int x, int y)
+{
+    yd__position at = {0, 0};
+    if (!scene->has_perspective) {
+        at.x = scene->affine[0][0] * x + scene->affine[0][1] * y + scene->affine[0][2];
+        at.y = scene->affine[1][0] * x + scene->affine[1][1] * y + scene->affine[1][2];
+        return at;
+    }
+    float mapped[3];
+    for (int i = 0; i < 3; i++) {
+        const float *row = scene->projective[i];
+        mapped[i] =
+            yd__rounded_product(row[0], (float)x) + yd__rounded_product(row[1], (float)y) + row[2];
+    }
+    const float limit = (float)YD__POSITION_LIMIT, one = (float)((int64_t)1 << YD__POSITION_BITS);
+    float nearness = mapped[2] > 0 ? 1 / mapped[2] : 0;
+    float u = mapped[0] * nearness, v = mapped[1] * nearness;
+    /* Beyond the horizon there is only grey. */
+    bool is_seen = nearness > 0 && u > -limit && u < limit && v > -limit && v < limit;
+    at.x = (int64_t)((is_seen ? u : limit) * one);
+    at.y = (int64_t)((is_seen ? v : limit) * one);
+    return at;
+}
+
+/* The pixel at or before a coordinate, and the weight of the one after it. */
+YD__PORTABLE int32_t yd__pixel_whole(int64_t coordinate)
+{
+    return (int32_t)(coordinate >> YD__POSITION_BITS);
+}
+
+YD__PORTABLE int32_t yd__pixel_weight(int64_t coordinate)
+{
+    uint32_t halves = (uint32_t)coordinate >> (YD__POSITION_BITS - YD__WEIGHT_BITS - 1);
+    return (int32_t)((halves + 1) >> 1);
+}
+
+YD__PORTABLE int32_t yd__pixel_blend_channel(int32_t top_left, int32_t top_right,
+                                             int32_t bottom_left, int32_t bottom_right,
+                                             int32_t across, int32_t down)
+{
+    const int32_t one = 1 << YD__WEIGHT_BITS;
+    int32_t top = top_left * one + (top_right - top_left) * across;
+    int32_t bottom = bottom_left * one + (bottom_right - bottom_left) * across;
+    return (top * one + (bottom - top) * down + one * one / 2) >> (2 * YD__WEIGHT_BITS);
+}
+
+YD__PORTABLE yd__rgb yd__pixel_blend(yd__rgb top_left, yd__rgb top_right, yd__rgb bottom_left,
+                                     yd__rgb bottom_right, yd__position at)
+{
+    int32_t x = yd__pixel_weight(at.x), y = yd__pixel_weight(at.y);
+    yd__rgb pixel = {
+        yd__pixel_blend_channel(top_left.r, top_right.r, bottom_left.r, bottom_right.r, x, y),
+        yd__pixel_blend_channel(top_left.g, top_right.g, bottom_left.g, bottom_right.g, x, y),
+        yd__pixel_blend_channel(top_left.b, top_right.b, bottom_left.b, bottom_right.b, x, y)};
+    return pixel;
+}
+
+YD__PORTABLE const uint8_t *yd__pixel_address(const yd__tile *tile, const uint8_t *pixels, int x,
+                                              int y)
+{
+    size_t index = (size_t)(y - tile->place.y) * (size_t)tile->place.width + (x - tile->place.x);
+    return pixels + tile->offset + index * 3;
+}
+
+/* Whether the square of `side` pixels from (x, y) lies wholly in the tile. */
+YD__PORTABLE bool yd__pixel_is_inside(const yd__tile *tile, int x, int y, int side)
+{
+    const yd__window *place = &tile->place;
+    return x >= place->x && y >= place->y && x <= place->x + place->width - side &&
+           y <= place->y + place->height - side;
+}
+
+YD__PORTABLE yd__rgb yd__pixel_of_canvas(const yd__scene *scene, const uint8_t *pixels, int x,
+                                         int y)
+{
+    for (int i = 0; i < scene->tile_count; i++)
+        if (yd__pixel_is_inside(&scene->tiles[i], x, y, 1))
+            return yd__pixel_load(yd__pixel_address(&scene->tiles[i], pixels, x, y));
+    return yd__pixel_grey();
+}
+
+/* For a position whose four neighbours are all in `tile`. */
+YD__PORTABLE yd__rgb yd__pixel_sample_tile(const yd__tile *tile, const uint8_t *pixels,
+                                           yd__position at)
+{
+    const uint8_t *top =
+        yd__pixel_address(tile, pixels, yd__pixel_whole(at.x), yd__pixel_whole(at.y));
+    const uint8_t *bottom = top + (size_t)tile->place.width * 3;
+    return yd__pixel_blend(yd__pixel_load(top), yd__pixel_load(top + 3), yd__pixel_load(bottom),
+                           yd__pixel_load(bottom + 3), at);
+}
+
+/* For any position: on a seam, the neighbours come from several tiles or from the grey. */
+YD__PORTABLE yd__rgb yd__pixel_sample(const yd__scene *scene, const uint8_t *pixels,
+                                      yd__position at)
+{
+    int x = yd__pixel_whole(at.x), y = yd__pixel_whole(at.y);
+    for (int i = 0; i < scene->tile_count; i++)
+        if (yd__pixel_is_inside(&scene->tiles[i], x, y, 2))
+            return yd__pixel_sample_tile(&scene->tiles[i], pixels, at);
+    return yd__pixel_blend(yd__pixel_of_canvas(scene, pixels, x, y),
+                           yd__pixel_of_canvas(scene, pixels, x + 1, y),
+                           yd__pixel_of_canvas(scene, pixels, x, y + 1),
+                           yd__pixel_of_canvas(scene, pixels, x + 1, y + 1), at);
+}
+
+YD__PORTABLE yd__rgb yd__pixel_mix(yd__rgb first, yd__rgb second, int32_t first_share)
+{
+    int32_t second_share = (1 << YD__MIX_BITS) - first_share;
+    yd__rgb pixel = {(first.r * first_share + second.r * second_share) >> YD__MIX_BITS,
+                     (first.g * first_share + second.g * second_share) >> YD__MIX_BITS,
+                     (first.b * first_share + second.b * second_share) >> YD__MIX_BITS};
+    return pixel;
+}
+
+/* A recipe's tables, which take every division out of the work on a pixel. */
+typedef struct yd__palette {
+    int32_t saturation_scale[256], hue_scale[256]; /* OpenCV's reciprocals */
+    /* For a hue before its gain: the share of value that a unit of saturation takes from each
+     * channel, with 24 binary places. */
+    uint32_t fade[256][3];
+    uint8_t saturation[256], value[256]; /* after their gains */
+    float unit[256];                     /* level / 255 */
+} yd__palette;
+
+YD__PORTABLE uint8_t yd__palette_gain(int level, float gain)
+{
+    float scaled = (float)level * gain;
+    return (uint8_t)(scaled < 0 ? 0 : YD__MIN(scaled, 255));
+}
+
+/* Fills entry `level`, from 0 to 255, of each table. */
+YD__PORTABLE void yd__palette_fill(yd__palette *palette, const yd__recipe *recipe, int level)
+{
+    palette->unit[level] = (float)level / 255;
+    if (!recipe->recolor) return;
+    palette->saturation_scale[level] = level ? (2 * 255 * 4096 + level) / (2 * level) : 0;
+    palette->hue_scale[level] = level ? (2 * 30 * 4096 + level) / (2 * level) : 0;
+    palette->saturation[level] = yd__palette_gain(level, recipe->saturation_gain);
+    palette->value[level] = yd__palette_gain(level, recipe->value_gain);
+
+    const int sector = YD__HUES / 6;
+    int hue = ((int)((float)level * recipe->hue_gain) % YD__HUES + YD__HUES) % YD__HUES;
+    for (int channel = 0; channel < 3; channel++) {
+        /* A channel is whole within one sector of its own hue, and fades over the next. */
+        int ahead = (hue + YD__HUES - 2 * sector * channel) % YD__HUES;
+        int faded = YD__MIN(ahead, YD__HUES - ahead) - sector;
+        faded = YD__MAX(0, YD__MIN(faded, sector));
+        palette->fade[level][channel] = ((uint32_t)faded << 24) / (uint32_t)(255 * sector);
+    }
+}
+
+/* To OpenCV's 8-bit HSV, through the gains, and back with truncation. */
+YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel)
+{
+    int32_t r = pixel.r, g = pixel.g, b = pixel.b;
+    int32_t high = YD__MAX(r, g), low = YD__MIN(r, g);
+    high = YD__MAX(high, b);
+    int32_t range = high - YD__MIN(low, b);
+    /* Masks, since branches on a photograph's colours cannot be predicted. */
+    int32_t is_red = -(int32_t)(high == r), is_green = -(int32_t)(high == g);
+    int32_t turn = (is_green & (b - r + 2 * range)) | (~is_green & (r - g + 4 * range));
+    turn = (is_red & (g - b)) | (~is_red & turn);
+    int32_t hue = (turn * palette->hue_scale[range] + 2048) >> 12;
+    hue += (hue >> 31) & YD__HUES;
+    int32_t saturation = (range * palette->saturation_scale[high] + 2048) >> 12;
+
+    uint32_t value = palette->value[high], depth = value * palette->saturation[saturation];
+    const uint32_t *fade = palette->fade[hue];
+    yd__rgb out = {(int32_t)(((value << 24) - depth * fade[0]) >> 24),
+                   (int32_t)(((value << 24) - depth * fade[1]) >> 24),
+                   (int32_t)(((value << 24) - depth * fade[2]) >> 24)};
+    return out;
+}
+
+/* All of a recipe, for the pixel (x, y) before any flip. */
+YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__palette *palette,
+                                    const uint8_t *pixels, int x, int y)
+{
+    const yd__scene *first = &recipe->scenes[0], *second = &recipe->scenes[1];
+    yd__rgb color = yd__pixel_sample(first, pixels, yd__pixel_position(first, x, y));
+    if (recipe->scene_count > 1)
+        color =
+            yd__pixel_mix(color, yd__pixel_sample(second, pixels, yd__pixel_position(second, x, y)),
+                          recipe->first_share);
+    return recipe->recolor ? yd__pixel_recolor(palette, color) : color;
+}
+
+#endif
+
+/* ======== src/data/preview.c, continued ======== */
+
+static void yd__preview_pane(const yd__recipe *recipe, const uint8_t *pixels, yd__window pane,
+                             yd__picture *picture)
+{
+    yd__palette palette;
+    for (int level = 0; level < 256; level++) yd__palette_fill(&palette, recipe, level);
+    for (int y = 0; y < pane.height; y++) {
+        uint8_t *out = picture->pixels + ((size_t)(pane.y + y) * picture->size.width + pane.x) * 3;
+        for (int x = 0; x < pane.width; x++, out += 3) {
+            const yd__rgb color =
+                yd__pixel_draw(recipe, &palette, pixels, recipe->flip_x ? pane.width - 1 - x : x,
+                               recipe->flip_y ? pane.height - 1 - y : y);
+            out[0] = (uint8_t)color.r;
+            out[1] = (uint8_t)color.g;
+            out[2] = (uint8_t)color.b;
+        }
+    }
+}
+
+yd__status yd__batch_preview(const yd__batch *batch, int image, yd__picture *picture,
+                             yd__error *err)
+{
+    const int panes = yd__batch_panes(batch);
+    const yd__size size = {batch->width, batch->height};
+    YD__TRY(yd__picture_create(size, picture, err));
+    for (int i = 0; i < panes * panes; i++) {
+        const int width = size.width / panes, height = size.height / panes;
+        const yd__window pane = {i % panes * width, i / panes * height, width, height};
+        yd__preview_pane(&batch->recipes[image * panes * panes + i], batch->pixels, pane, picture);
+    }
+    return YD__OK;
 }
 
 /* ======== src/data/probe.c ======== */
@@ -10914,17 +13336,25 @@ enum {
     YD__JPEG_END = 0xD9,
     YD__JPEG_SCAN = 0xDA,
     YD__JPEG_EXIF = 0xE1,
-    YD__EXIF_ORIENTATION = 0x0112
+    YD__EXIF_ORIENTATION = 0x0112,
+    YD__WEBP_SIDE_BITS = 14,
+    YD__WEBP_SIDE_MASK = (1 << YD__WEBP_SIDE_BITS) - 1,
+    YD__PROBE_MARK_BYTES = 12
 };
 
 /* A file seen through a small window. Bytes past its end read as 0. */
 typedef struct yd__probe_file {
+    const char *path;
     int descriptor;
     int error_code; /* of a read that failed */
     uint64_t size, window_start, window_size;
-    uint8_t window[4096];
+    const uint8_t *window; /* `storage`, or all of a file that is in memory */
+    uint8_t storage[4096];
+    bool is_in_memory;
     int64_t width, height; /* as stored */
     int orientation;
+    bool is_progressive; /* these two of a JPEG */
+    uint8_t tables;      /* a bit for each Huffman table so far: four for DC, then four for AC */
 } yd__probe_file;
 
 static uint8_t yd__probe_byte(yd__probe_file *file, uint64_t at)
@@ -10932,7 +13362,7 @@ static uint8_t yd__probe_byte(yd__probe_file *file, uint64_t at)
     if (at - file->window_start < file->window_size) return file->window[at - file->window_start];
     if (at >= file->size || file->error_code) return 0;
     ssize_t got = 0;
-    do got = pread(file->descriptor, file->window, sizeof file->window, (off_t)at);
+    do got = pread(file->descriptor, file->storage, sizeof file->storage, (off_t)at);
     while (got < 0 && errno == EINTR);
     if (got <= 0) file->error_code = got < 0 ? errno : EIO;
     file->window_start = at;
@@ -10977,8 +13407,42 @@ static bool yd__probe_jpeg_frame(yd__probe_file *file, int kind, uint64_t at, yd
         components > 4)
         return YD__PROBE_REJECT(fault, "a lossless, arithmetic or 12-bit JPEG; save it again as "
                                        "an ordinary JPEG or a PNG");
+    file->is_progressive = kind == YD__JPEG_PROGRESSIVE;
     file->height = yd__probe_number(file, at + 1, 2, true);
     file->width = yd__probe_number(file, at + 3, 2, true);
+    return true;
+}
+
+/* Each table has a number, 16 counts of codes by length, and a byte for each code. */
+static bool yd__probe_jpeg_tables(yd__probe_file *file, uint64_t at, uint64_t end)
+{
+    while (at < end) {
+        uint64_t codes = 0;
+        for (int length = 1; length <= 16; length++) codes += yd__probe_byte(file, at + length);
+        const int number = yd__probe_byte(file, at);
+        if (codes > 256 || (number & ~0x13)) return false;
+        file->tables |= (uint8_t)(1 << (number >> 2 | (number & 3)));
+        at += 17 + codes;
+    }
+    return at == end;
+}
+
+/* libjpeg-turbo has standard tables for frames of video, which lack their own; stb_image has not.
+ */
+static bool yd__probe_jpeg_scan_has_tables(yd__probe_file *file, uint64_t at)
+{
+#ifdef YOLODIST_LIBJPEG
+    if (!file->is_in_memory) return true;
+#endif
+    const int components = yd__probe_byte(file, at);
+    const uint64_t band = at + 1 + 2 * components;
+    const bool has_ac = !file->is_progressive || yd__probe_byte(file, band) > 0;
+    const bool has_dc = !file->is_progressive || (!has_ac && yd__probe_byte(file, band + 2) < 16);
+    for (int i = 0; i < components; i++) {
+        const int numbers = yd__probe_byte(file, at + 2 + 2 * i);
+        if (has_dc && !(file->tables >> (numbers >> 4 & 3) & 1)) return false;
+        if (has_ac && !(file->tables >> (4 + (numbers & 3)) & 1)) return false;
+    }
     return true;
 }
 
@@ -10998,13 +13462,17 @@ static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
         if (end > file->size) break;
         if (kind == YD__JPEG_EXIF && !has_scan && yd__probe_has(file, body, "Exif")) {
             yd__probe_exif(file, body + 6, end);
-        } else if (kind >= YD__JPEG_BASELINE && kind <= YD__JPEG_LAST_FRAME_KIND &&
-                   kind != YD__JPEG_HUFFMAN_TABLES && !has_frame) {
+        } else if (kind == YD__JPEG_HUFFMAN_TABLES) {
+            if (!yd__probe_jpeg_tables(file, body, end))
+                return YD__PROBE_REJECT(fault, "the JPEG has a damaged Huffman table");
+        } else if (kind >= YD__JPEG_BASELINE && kind <= YD__JPEG_LAST_FRAME_KIND && !has_frame) {
             if (!yd__probe_jpeg_frame(file, kind, body, fault)) return false;
             has_frame = true;
-        } else if (kind == YD__JPEG_SCAN && has_frame && !has_scan) {
+        } else if (kind == YD__JPEG_SCAN && has_frame) {
+            if (!yd__probe_jpeg_scan_has_tables(file, body))
+                return YD__PROBE_REJECT(fault, "the JPEG lacks a Huffman table; save it again");
             /* Otherwise the file is cut, or a camera added to it: the walk goes on to tell. */
-            if (yd__probe_has(file, file->size - 2, "\xFF\xD9")) return true;
+            if (!file->is_in_memory && yd__probe_has(file, file->size - 2, "\xFF\xD9")) return true;
             has_scan = true;
         }
         at = end;
@@ -11056,21 +13524,96 @@ static bool yd__probe_bmp(yd__probe_file *file, yd__error *fault)
     return is_whole || YD__PROBE_REJECT(fault, "the BMP is cut short");
 }
 
+static bool yd__probe_webp(yd__probe_file *file, yd__error *fault)
+{
+    const uint64_t size = 8 + (uint64_t)yd__probe_number(file, 4, 4, false);
+    if (size > file->size) return YD__PROBE_REJECT(fault, "the WebP is cut short");
+    bool has_pixels = false;
+    for (uint64_t at = 12; at + 8 <= size && !file->error_code;) {
+        const uint64_t body = at + 8, end = body + yd__probe_number(file, at + 4, 4, false);
+        if (end > size) break;
+        if (yd__probe_has(file, at, "ANIM"))
+            return YD__PROBE_REJECT(fault, "an animated WebP; save one frame as a PNG");
+        if (yd__probe_has(file, at, "EXIF")) {
+            yd__probe_exif(file, yd__probe_has(file, body, "Exif") ? body + 6 : body, end);
+        } else if (yd__probe_has(file, at, "VP8 ") && !has_pixels) {
+            file->width = yd__probe_number(file, body + 6, 2, false) & YD__WEBP_SIDE_MASK;
+            file->height = yd__probe_number(file, body + 8, 2, false) & YD__WEBP_SIDE_MASK;
+            has_pixels = true;
+        } else if (yd__probe_has(file, at, "VP8L") && !has_pixels) {
+            const uint32_t sides = yd__probe_number(file, body + 1, 4, false);
+            file->width = 1 + (sides & YD__WEBP_SIDE_MASK);
+            file->height = 1 + (sides >> YD__WEBP_SIDE_BITS & YD__WEBP_SIDE_MASK);
+            has_pixels = true;
+        }
+        at = YD__ROUND_UP(end, 2);
+    }
+    return has_pixels || YD__PROBE_REJECT(fault, "a WebP without pixels");
+}
+
+static bool yd__probe_tiff(yd__probe_file *file, yd__error *fault)
+{
+    yd__tiff_header header = YD__ZERO;
+    if (!yd__tiff_probe(file->path, &header, fault)) return false;
+    file->width = header.width;
+    file->height = header.height;
+    file->orientation = header.orientation;
+    return true;
+}
+
 static bool yd__probe_name_format(yd__probe_file *file, yd__error *fault)
 {
     static const struct {
         int at;
-        const char *mark, *name;
-    } others[] = {{8, "WEBP", "WebP"},     {0, "II*", "TIFF or DNG"}, {0, "MM", "TIFF or DNG"},
-                  {0, "GIF8", "GIF"},      {0, "PF\n", "PFM"},        {0, "Pf\n", "PFM"},
-                  {4, "ftypavif", "AVIF"}, {4, "ftyphei", "HEIC"}};
-    for (int i = 0; i < YD__COUNT(others); i++)
-        if (yd__probe_has(file, (uint64_t)others[i].at, others[i].mark))
-            return YD__PROBE_REJECT(fault,
-                                    "its format is %s, which is not built in; convert it to JPEG "
-                                    "or PNG",
-                                    others[i].name);
-    return YD__PROBE_REJECT(fault, "not a JPEG, PNG or BMP image");
+        const char *mark, *name, *package;
+    } others[] = {{8, "WEBP", "WebP", "libwebp-dev"},
+                  {0, "II*", "TIFF", "libtiff-dev (4.5 or later)"},
+                  {0, "II+", "TIFF", "libtiff-dev (4.5 or later)"},
+                  {0, "MM", "TIFF", "libtiff-dev (4.5 or later)"},
+                  {0, "GIF8", "GIF", NULL},
+                  {0, "PF\n", "PFM", NULL},
+                  {0, "Pf\n", "PFM", NULL},
+                  {4, "ftypavif", "AVIF", NULL},
+                  {4, "ftyphei", "HEIC", NULL}};
+    for (int i = 0; i < YD__COUNT(others); i++) {
+        if (!yd__probe_has(file, (uint64_t)others[i].at, others[i].mark)) continue;
+        const char *package = others[i].package;
+        return YD__PROBE_REJECT(fault,
+                                "its format is %s, which is not built in; %s%s%sconvert it to JPEG "
+                                "or PNG",
+                                others[i].name, package ? "install " : "", package ? package : "",
+                                package ? " and build again, or " : "");
+    }
+    return YD__PROBE_REJECT(fault, "not a JPEG, PNG, BMP, WebP or TIFF image");
+}
+
+/* Only decoding tells the size. */
+static bool yd__probe_other(yd__probe_file *file, yd__error *fault)
+{
+    yd__picture picture = YD__ZERO;
+    if (yd__host_decode(file->path, &picture, fault) != YD__OK) return false;
+    if (!picture.pixels) return yd__probe_name_format(file, fault);
+    file->width = picture.size.width;
+    file->height = picture.size.height;
+    yd__picture_free(&picture);
+    return true;
+}
+
+yd__image_format yd__image_format_of(const void *bytes, size_t size)
+{
+    char start[YD__PROBE_MARK_BYTES] = YD__ZERO;
+    memcpy(start, bytes, YD__MIN(size, sizeof start));
+    if (memcmp(start, "\xFF\xD8\xFF", 3) == 0) return YD__IMAGE_JPEG;
+    if (memcmp(start, "\x89PNG\r\n\x1A\n", 8) == 0) return YD__IMAGE_PNG;
+    if (memcmp(start, "BM", 2) == 0) return YD__IMAGE_BMP;
+#ifdef YOLODIST_WEBP
+    if (memcmp(start, "RIFF", 4) == 0 && memcmp(start + 8, "WEBP", 4) == 0) return YD__IMAGE_WEBP;
+#endif
+#ifdef YOLODIST_TIFF
+    if (memcmp(start, "II*", 3) == 0 || memcmp(start, "II+", 3) == 0 || memcmp(start, "MM", 3) == 0)
+        return YD__IMAGE_TIFF;
+#endif
+    return YD__IMAGE_OTHER;
 }
 
 static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd__error *fault)
@@ -11079,13 +13622,19 @@ static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd__error
     if (file->size > YD__IMAGE_MAX_BYTES)
         return YD__PROBE_REJECT(fault, "the file is past the limit of %d bytes",
                                 YD__IMAGE_MAX_BYTES);
-    if (yd__probe_has(file, 0, "\xFF\xD8\xFF")) return yd__probe_jpeg(file, fault);
-    if (yd__probe_has(file, 0, "\x89PNG\r\n\x1A\n")) return yd__probe_png(file, fault);
-    if (yd__probe_has(file, 0, "BM")) return yd__probe_bmp(file, fault);
     probe->is_lfs_pointer = yd__probe_has(file, 0, "version https://git-lfs.");
     if (probe->is_lfs_pointer)
         return YD__PROBE_REJECT(fault, "a Git LFS pointer, not the image; run `git lfs pull`");
-    return yd__probe_name_format(file, fault);
+    uint8_t start[YD__PROBE_MARK_BYTES];
+    for (int i = 0; i < YD__COUNT(start); i++) start[i] = yd__probe_byte(file, (uint64_t)i);
+    switch (yd__image_format_of(start, sizeof start)) {
+    case YD__IMAGE_JPEG: return yd__probe_jpeg(file, fault);
+    case YD__IMAGE_PNG: return yd__probe_png(file, fault);
+    case YD__IMAGE_BMP: return yd__probe_bmp(file, fault);
+    case YD__IMAGE_WEBP: return yd__probe_webp(file, fault);
+    case YD__IMAGE_TIFF: return yd__probe_tiff(file, fault);
+    default: return yd__probe_other(file, fault);
+    }
 }
 
 static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__error *fault)
@@ -11116,6 +13665,8 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
 {
     memset(probe, 0, sizeof *probe);
     yd__probe_file file = YD__ZERO;
+    file.path = path;
+    file.window = file.storage;
     /* Opening a named pipe would otherwise wait for a writer. */
     file.descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (file.descriptor < 0) {
@@ -11125,6 +13676,16 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
     bool is_usable = yd__probe_open_file(&file, probe, fault);
     close(file.descriptor);
     return is_usable;
+}
+
+bool yd__probe_whole_jpeg(const void *bytes, size_t size)
+{
+    yd__probe_file file = YD__ZERO;
+    yd__error fault;
+    file.is_in_memory = true;
+    file.window = (const uint8_t *)bytes;
+    file.size = file.window_size = size;
+    return yd__probe_jpeg(&file, &fault);
 }
 
 /* ======== src/data/resize.c ======== */
@@ -11315,44 +13876,6 @@ yd__status yd__resize(const yd__picture *picture, yd__size size, yd__resize_filt
 
 /* A saved run replays this stream, so the order of the random draws is part of its format. */
 
-
-/* ======== src/data/warp.h ======== */
-
-/* The random warp of a training sample, and what it does to the canvas and to boxes. */
-#ifndef YD__DATA_WARP_H
-#define YD__DATA_WARP_H
-
-typedef struct yd__matrix {
-    double at[3][3];
-} yd__matrix;
-
-/* Corners, in pixels. */
-typedef struct yd__extent {
-    double left, top, right, bottom;
-} yd__extent;
-
-typedef struct yd__warp {
-    yd__matrix forward; /* from the canvas to the output, on column vectors */
-    double zoom;
-    yd__size canvas, output;
-} yd__warp;
-
-YD__SHARED yd__warp yd__warp_identity(yd__size size);
-YD__SHARED yd__warp yd__warp_draw(const yd__augment *augment, yd__size canvas, yd__size output,
-                                  yd__random *random);
-
-/* Gives `scene` its map, and returns a part of the canvas outside which the output sees nothing. */
-YD__SHARED yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene);
-
-/* Moves a box to the output. False when too little of it is left to learn from. */
-YD__SHARED bool yd__warp_box(const yd__warp *warp, yd__extent *box);
-
-YD__SHARED yd__extent yd__extent_clip(yd__extent box, double width, double height);
-
-#endif
-
-/* ======== src/data/sample.c, continued ======== */
-
 #include <math.h>
 #include <string.h>
 
@@ -11364,6 +13887,44 @@ typedef struct yd__sample_stage {
     yd__warp warp;
     yd__window seen;
 } yd__sample_stage;
+
+/* All of a plan's buffers. */
+enum { YD__SAMPLE_BUFFERS = 9 };
+
+static yd__buffer *yd__sample_buffer(yd__sample_plan *plan, int index)
+{
+    yd__buffer *buffers[YD__SAMPLE_BUFFERS] = {
+        &plan->sources,        &plan->recipes,     &plan->labels,
+        &plan->label_starts,   &plan->collages,    &plan->pastes.items,
+        &plan->pastes.corners, &plan->scene.items, &plan->scene.corners};
+    return buffers[index];
+}
+
+void yd__sample_end_image(yd__sample_plan *plan)
+{
+    const int32_t count = (int32_t)(plan->labels.size / sizeof(yd__label));
+    yd__buffer_append(&plan->label_starts, &count, sizeof count);
+}
+
+void yd__sample_plan_clear(yd__sample_plan *plan)
+{
+    for (int i = 0; i < YD__SAMPLE_BUFFERS; i++) yd__sample_buffer(plan, i)->size = 0;
+    plan->pixel_bytes = 0;
+    plan->panes = 1;
+    yd__sample_end_image(plan);
+}
+
+bool yd__sample_plan_failed(yd__sample_plan *plan)
+{
+    bool failed = false;
+    for (int i = 0; i < YD__SAMPLE_BUFFERS; i++) failed |= yd__sample_buffer(plan, i)->failed;
+    return failed;
+}
+
+void yd__sample_plan_free(yd__sample_plan *plan)
+{
+    for (int i = 0; i < YD__SAMPLE_BUFFERS; i++) yd__buffer_free(yd__sample_buffer(plan, i));
+}
 
 static void yd__sample_shuffle(yd__random *random, int *items, int count)
 {
@@ -11400,24 +13961,37 @@ static yd__sample_stage yd__sample_begin_scene(yd__sample_plan *plan, yd__recipe
                                                yd__warp warp)
 {
     yd__scene *scene = &recipe->scenes[recipe->scene_count++];
+    plan->scene.items.size = plan->scene.corners.size = 0;
     yd__sample_stage stage = {plan, recipe, scene, warp, yd__warp_aim(&warp, scene)};
     return stage;
+}
+
+/* Cuts an image of `size` at (x, y) down to what lies in `seen`. False if that is nothing. */
+static bool yd__sample_crop(int image, yd__size size, int x, int y, yd__window seen,
+                            yd__tile_source *source, yd__window *place)
+{
+    const int left = YD__MAX(x, seen.x), right = YD__MIN(x + size.width, seen.x + seen.width);
+    const int top = YD__MAX(y, seen.y), bottom = YD__MIN(y + size.height, seen.y + seen.height);
+    const yd__window kept = {left, top, right - left, bottom - top};
+    const yd__tile_source cut = {image, size, {left - x, top - y, kept.width, kept.height}, 0, 0};
+    *source = cut;
+    *place = kept;
+    return left < right && top < bottom;
 }
 
 /* Only the part that the warp can see is kept, and an image that it cannot see is never decoded. */
 static void yd__sample_add_tile(yd__sample_stage *stage, int image, yd__size size, int x, int y)
 {
-    const yd__window *seen = &stage->seen;
-    int left = YD__MAX(x, seen->x), right = YD__MIN(x + size.width, seen->x + seen->width);
-    int top = YD__MAX(y, seen->y), bottom = YD__MIN(y + size.height, seen->y + seen->height);
-    if (left >= right || top >= bottom) return;
-    yd__size kept = {right - left, bottom - top};
-    yd__tile tile = {stage->plan->pixel_bytes, {left, top, kept.width, kept.height}};
-    yd__tile_source source = {
-        image, size, {left - x, top - y, kept.width, kept.height}, tile.offset};
+    yd__sample_plan *plan = stage->plan;
+    yd__tile_source source;
+    yd__tile tile;
+    if (!yd__sample_crop(image, size, x, y, stage->seen, &source, &tile.place)) return;
+    const yd__size kept = {tile.place.width, tile.place.height};
+    source.offset = tile.offset = plan->pixel_bytes;
+    source.collage = (int)(plan->collages.size / sizeof(yd__collage));
     stage->scene->tiles[stage->scene->tile_count++] = tile;
-    yd__buffer_append(&stage->plan->sources, &source, sizeof source);
-    stage->plan->pixel_bytes += yd__picture_bytes(kept);
+    yd__buffer_append(&plan->sources, &source, sizeof source);
+    plan->pixel_bytes += yd__picture_bytes(kept);
 }
 
 static void yd__sample_add_label(yd__sample_stage *stage, int32_t class_id, yd__extent box)
@@ -11432,40 +14006,65 @@ static void yd__sample_add_label(yd__sample_stage *stage, int32_t class_id, yd__
     yd__buffer_append(&stage->plan->labels, &label, sizeof label);
 }
 
-typedef enum yd__sample_kind {
-    YD__SAMPLE_VAL,       /* boxes are kept, however small */
-    YD__SAMPLE_LETTERBOX, /* they are warped and filtered */
-    YD__SAMPLE_MOSAIC     /* and before that, clipped to the canvas */
-} yd__sample_kind;
-
-/* Adds the labels of an image that covers `area` of the canvas. */
-static void yd__sample_add_labels(yd__sample_stage *stage, int image, yd__extent area,
-                                  yd__sample_kind kind)
+/* Turns the scene's objects into labels. Training warps them, and drops what is too small. */
+static void yd__sample_add_labels(yd__sample_stage *stage, bool is_training)
 {
-    const yd__dataset *dataset = stage->plan->dataset;
-    double width = area.right - area.left, height = area.bottom - area.top;
-    for (int i = 0; i < dataset->images[image].label_count; i++) {
-        const yd__label *label = &dataset->labels[dataset->images[image].first_label + i];
-        double x = area.left + label->x * width, y = area.top + label->y * height;
-        double half_width = label->w * width / 2, half_height = label->h * height / 2;
-        yd__extent box = {x - half_width, y - half_height, x + half_width, y + half_height};
-        if (kind == YD__SAMPLE_MOSAIC)
-            box = yd__extent_clip(box, stage->warp.canvas.width, stage->warp.canvas.height);
-        if (kind == YD__SAMPLE_VAL || yd__warp_box(&stage->warp, &box))
-            yd__sample_add_label(stage, label->class_id, box);
+    const yd__objects *objects = &stage->plan->scene;
+    const bool by_outline = yd__objects_are_polygons(objects);
+    for (int i = 0; i < yd__objects_count(objects); i++) {
+        yd__object object = yd__objects_at(objects, i);
+        if (!is_training ||
+            (by_outline ? yd__warp_polygon(&stage->warp, yd__objects_polygon(objects, &object),
+                                           object.corner_count, &object.box)
+                        : yd__warp_box(&stage->warp, &object.box)))
+            yd__sample_add_label(stage, object.class_id, object.box);
     }
 }
 
-static void yd__sample_letterbox(yd__sample_plan *plan, int image, yd__warp warp,
-                                 yd__sample_kind kind, yd__recipe *recipe)
+static void yd__sample_letterbox(yd__sample_plan *plan, int image, yd__warp warp, bool is_training,
+                                 yd__recipe *recipe)
 {
     yd__sample_stage stage = yd__sample_begin_scene(plan, recipe, warp);
     yd__letterbox fit = yd__letterbox_fit(&plan->dataset->images[image], plan->image_size,
-                                          plan->shape, kind != YD__SAMPLE_VAL);
+                                          plan->shape, is_training);
     yd__extent area = {fit.pad_x, fit.pad_y, fit.pad_x + fit.loaded.width * fit.ratio,
                        fit.pad_y + fit.loaded.height * fit.ratio};
     yd__sample_add_tile(&stage, image, fit.resized, (int)fit.pad_x, (int)fit.pad_y);
-    yd__sample_add_labels(&stage, image, area, kind);
+    yd__objects_add(&plan->scene, plan->dataset, image, area, NULL);
+    yd__sample_add_labels(&stage, is_training);
+}
+
+/* The scene's objects from `first_paste` on are pasted ones. A paste's pixels may come from where
+ * the warp does not look, so the collage has the whole canvas. */
+static void yd__sample_add_collage(yd__sample_stage *stage, const int *images,
+                                   const yd__window *places, int first_paste)
+{
+    yd__sample_plan *plan = stage->plan;
+    const yd__window canvas = {0, 0, stage->warp.canvas.width, stage->warp.canvas.height};
+    yd__collage collage = YD__ZERO;
+    for (int i = 0; i < YD__MAX_TILES; i++) {
+        const yd__size size = {places[i].width, places[i].height};
+        collage.part_count += yd__sample_crop(images[i], size, places[i].x, places[i].y, canvas,
+                                              &collage.parts[collage.part_count],
+                                              &collage.places[collage.part_count]);
+    }
+    collage.first_paste = yd__objects_count(&plan->pastes);
+    collage.paste_count = yd__objects_count(&plan->scene) - first_paste;
+    for (int i = 0; i < collage.paste_count; i++) {
+        yd__object paste = yd__objects_at(&plan->scene, first_paste + i);
+        const yd__point *corners = yd__objects_polygon(&plan->scene, &paste);
+        paste.first_corner = (int)(plan->pastes.corners.size / sizeof *corners);
+        yd__buffer_append(&plan->pastes.corners, corners, paste.corner_count * sizeof *corners);
+        yd__buffer_append(&plan->pastes.items, &paste, sizeof paste);
+    }
+    yd__sample_add_tile(stage, YD__COLLAGE, stage->warp.canvas, 0, 0);
+    yd__buffer_append(&plan->collages, &collage, sizeof collage);
+}
+
+static int yd__sample_partner(const yd__sample_plan *plan, yd__random *random)
+{
+    const int drawn = yd__random_below(random, plan->dataset->image_count);
+    return plan->partners ? plan->partners[drawn] : drawn;
 }
 
 static void yd__sample_mosaic(yd__sample_plan *plan, const yd__augment *augment, int image,
@@ -11474,22 +14073,32 @@ static void yd__sample_mosaic(yd__sample_plan *plan, const yd__augment *augment,
     int side = plan->image_size, images[YD__MAX_TILES] = {image};
     int centre_y = (int)yd__random_uniform(random, side / 2.0, side * 1.5);
     int centre_x = (int)yd__random_uniform(random, side / 2.0, side * 1.5);
-    for (int i = 1; i < YD__MAX_TILES; i++)
-        images[i] = yd__random_below(random, plan->dataset->image_count);
+    for (int i = 1; i < YD__MAX_TILES; i++) images[i] = yd__sample_partner(plan, random);
     yd__sample_shuffle(random, images, YD__MAX_TILES);
     yd__size canvas = {2 * side, 2 * side};
     yd__sample_stage stage =
         yd__sample_begin_scene(plan, recipe, yd__warp_draw(augment, canvas, plan->shape, random));
 
+    yd__window places[YD__MAX_TILES];
     for (int i = 0; i < YD__MAX_TILES; i++) {
         const yd__dataset_image *facts = &plan->dataset->images[images[i]];
         yd__size size = yd__loaded_size(facts->width, facts->height, side);
         int x = i & 1 ? centre_x : centre_x - size.width;
         int y = i & 2 ? centre_y : centre_y - size.height;
         yd__extent area = {(double)x, (double)y, (double)x + size.width, (double)y + size.height};
-        yd__sample_add_tile(&stage, images[i], size, x, y);
-        yd__sample_add_labels(&stage, images[i], area, YD__SAMPLE_MOSAIC);
+        const yd__window place = {x, y, size.width, size.height};
+        places[i] = place;
+        yd__objects_add(&plan->scene, plan->dataset, images[i], area, &canvas);
     }
+    const int originals = yd__objects_count(&plan->scene);
+    yd__objects_paste(&plan->scene, augment->copy_paste, canvas.width, random);
+    const bool has_pastes = yd__objects_count(&plan->scene) > originals;
+    if (has_pastes) yd__sample_add_collage(&stage, images, places, originals);
+    for (int i = 0; !has_pastes && i < YD__MAX_TILES; i++) {
+        const yd__size size = {places[i].width, places[i].height};
+        yd__sample_add_tile(&stage, images[i], size, places[i].x, places[i].y);
+    }
+    yd__sample_add_labels(&stage, true);
 }
 
 /* Beta(32, 32): of two sums of 32 exponentials, the first one's share. */
@@ -11525,89 +14134,423 @@ void yd__sample_train(yd__sample_plan *plan, const yd__augment *augment, uint64_
 
     if (!yd__sample_happens(&random, augment->mosaic)) {
         yd__warp warp = yd__warp_draw(augment, plan->shape, plan->shape, &random);
-        yd__sample_letterbox(plan, image, warp, YD__SAMPLE_LETTERBOX, recipe);
+        yd__sample_letterbox(plan, image, warp, true, recipe);
         return;
     }
     yd__sample_mosaic(plan, augment, image, &random, recipe);
     if (!yd__sample_happens(&random, augment->mixup)) return;
-    int partner = yd__random_below(&random, plan->dataset->image_count);
-    yd__sample_mosaic(plan, augment, partner, &random, recipe);
+    yd__sample_mosaic(plan, augment, yd__sample_partner(plan, &random), &random, recipe);
     recipe->first_share = (int32_t)lrint(ldexp(yd__sample_mix_share(&random), YD__MIX_BITS));
 }
 
-yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size, bool mosaic,
-                                       bool mixup)
+yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size,
+                                       const yd__augment *augment)
 {
-    const size_t tiles = mosaic ? YD__MAX_TILES * (mixup ? YD__MAX_SCENES : 1) : 1;
+    const size_t scenes = augment->mixup > 0 ? YD__MAX_SCENES : 1,
+                 copies = augment->copy_paste > 0 ? 2 : 1;
+    const size_t tiles = augment->mosaic > 0 ? YD__MAX_TILES * scenes : 1;
     const yd__size largest = {image_size + 1, image_size + 1}; /* a loaded size is rounded up */
     int labels = 0;
     for (int i = 0; i < dataset->image_count; i++)
         labels = YD__MAX(labels, dataset->images[i].label_count);
-    yd__sample_bounds bounds = {tiles * yd__picture_bytes(largest), tiles * (size_t)labels};
+    yd__sample_bounds bounds = {tiles * yd__picture_bytes(largest),
+                                tiles * copies * (size_t)labels};
     return bounds;
 }
 
 void yd__sample_val(yd__sample_plan *plan, int image, yd__recipe *recipe)
 {
     memset(recipe, 0, sizeof *recipe);
-    yd__sample_letterbox(plan, image, yd__warp_identity(plan->shape), YD__SAMPLE_VAL, recipe);
+    yd__sample_letterbox(plan, image, yd__warp_identity(plan->shape), false, recipe);
 }
+
+/* ======== src/data/stream.c ======== */
+
+
+#include <math.h>
+
+int yd__stream_batches(const yd__train_stream *stream, int dataset_images)
+{
+    return stream->quad ? dataset_images / stream->batch_size
+                        : YD__CEIL_DIV(dataset_images, stream->batch_size);
+}
+
+static int yd__stream_samples(const yd__train_stream *stream, int dataset_images, int batch)
+{
+    return YD__MIN(stream->batch_size, dataset_images - batch * stream->batch_size);
+}
+
+int yd__stream_images(const yd__train_stream *stream, int dataset_images, int batch)
+{
+    const int samples = yd__stream_samples(stream, dataset_images, batch);
+    return stream->quad ? samples / YD__QUAD_SAMPLES : samples;
+}
+
+/* Multi-scale draws a longer side from half of the size up to, and without, this. */
+static int yd__stream_scale_limit(const yd__train_stream *stream, int image_size)
+{
+    return image_size * 3 / 2 + stream->grid;
+}
+
+int yd__stream_largest_side(const yd__train_stream *stream, int image_size)
+{
+    if (!stream->multi_scale) return stream->quad ? YD__QUAD_PANES * image_size : image_size;
+    return (yd__stream_scale_limit(stream, image_size) - 1) / stream->grid * stream->grid;
+}
+
+/* `sums` gets the running total of the images' weights. */
+static void yd__stream_weigh(const yd__train_stream *stream, const yd__dataset *dataset,
+                             double *class_weights, double *sums)
+{
+    for (size_t i = 0; i < dataset->label_count; i++) class_weights[dataset->labels[i].class_id]++;
+    for (int id = 0; id < stream->class_count; id++) {
+        const double shortfall = 1 - stream->class_maps[id];
+        class_weights[id] = shortfall * shortfall / fmax(class_weights[id], 1);
+    }
+    double total = 0;
+    for (int i = 0; i < dataset->image_count; i++) {
+        const yd__label *labels = dataset->labels + dataset->images[i].first_label;
+        for (int k = 0; k < dataset->images[i].label_count; k++)
+            total += class_weights[labels[k].class_id];
+        sums[i] = total;
+    }
+}
+
+static yd__status yd__stream_draw_order(const yd__train_stream *stream, const yd__dataset *dataset,
+                                        int epoch, int *order, yd__error *err)
+{
+    const int count = dataset->image_count;
+    double *sums = YD__NEW(double, (size_t)count + stream->class_count);
+    if (!sums) return YD__FAIL_MEMORY(err);
+    yd__stream_weigh(stream, dataset, sums + count, sums);
+    yd__random random = yd__random_stream(stream->seed, YD__RANDOM_ORDER, (uint64_t)epoch, 0);
+    for (int i = 0; i < count; i++) {
+        const double drawn = yd__random_uniform(&random, 0, sums[count - 1]);
+        int low = 0, high = count - 1;
+        while (low < high) {
+            const int middle = low + (high - low) / 2;
+            if (sums[middle] > drawn)
+                high = middle;
+            else
+                low = middle + 1;
+        }
+        order[i] = low;
+    }
+    yd__free(sums);
+    return YD__OK;
+}
+
+yd__status yd__stream_order(const yd__train_stream *stream, const yd__dataset *dataset, int epoch,
+                            int *order, yd__error *err)
+{
+    if (stream->class_maps) return yd__stream_draw_order(stream, dataset, epoch, order, err);
+    if (stream->rect) return yd__order_by_aspect(dataset, order, err);
+    yd__sample_order(stream->seed, epoch, order, dataset->image_count);
+    return YD__OK;
+}
+
+/* That in which each sample is made. */
+static yd__size yd__stream_sample_shape(const yd__train_stream *stream, const int *images,
+                                        int count, const yd__sample_plan *plan)
+{
+    const yd__size square = {plan->image_size, plan->image_size};
+    if (!stream->rect || stream->class_maps) return square;
+    const yd__dataset_image *all = plan->dataset->images;
+    return yd__batch_shape(&all[images[0]], &all[images[count - 1]], plan->image_size, stream->grid,
+                           0);
+}
+
+static yd__size yd__stream_rescale(const yd__train_stream *stream, int image_size, yd__size shape)
+{
+    yd__random random =
+        yd__random_stream(stream->seed, YD__RANDOM_SCALE, (uint64_t)stream->first_epoch,
+                          (uint64_t)stream->first_batch);
+    const int least = image_size / 2, grid = stream->grid;
+    const int drawn =
+        least + yd__random_below(&random, yd__stream_scale_limit(stream, image_size) - least);
+    const int cells = YD__MAX(drawn / grid, 1), longer = YD__MAX(shape.width, shape.height);
+    const yd__size scaled = {YD__CEIL_DIV(shape.width * cells, longer) * grid,
+                             YD__CEIL_DIV(shape.height * cells, longer) * grid};
+    return scaled;
+}
+
+/* One image while it is planned. */
+typedef struct yd__stream_image {
+    const yd__train_stream *stream;
+    const int *order;
+    yd__sample_plan *plan;
+    yd__size pane;
+} yd__stream_image;
+
+static yd__recipe yd__stream_sample(const yd__stream_image *image, int position)
+{
+    const yd__train_stream *stream = image->stream;
+    yd__augment augment = stream->augment;
+    yd__recipe recipe;
+    if (stream->rect) augment.mosaic = 0;
+    yd__sample_train(image->plan, &augment, stream->seed, stream->first_epoch, position,
+                     image->order[position], &recipe);
+    return recipe;
+}
+
+/* Adds a pane that shows the sample, cut into `parts` by `parts`, at the given part. */
+static void yd__stream_add_pane(const yd__stream_image *image, yd__recipe recipe, int parts,
+                                int part)
+{
+    const yd__size sample = image->plan->shape,
+                   whole = {parts * image->pane.width, parts * image->pane.height};
+    const int column = recipe.flip_x ? parts - 1 - part % parts : part % parts;
+    const int row = recipe.flip_y ? parts - 1 - part / parts : part / parts;
+    if (whole.width != sample.width || whole.height != sample.height)
+        for (int i = 0; i < recipe.scene_count; i++)
+            yd__warp_resample(&recipe.scenes[i], sample, whole, column * image->pane.width,
+                              row * image->pane.height);
+    yd__buffer_append(&image->plan->recipes, &recipe, sizeof recipe);
+}
+
+static void yd__stream_move_labels(yd__buffer *labels, size_t first_byte, int pane)
+{
+    const int column = pane % YD__QUAD_PANES, row = pane / YD__QUAD_PANES;
+    for (size_t at = first_byte; at < labels->size; at += sizeof(yd__label)) {
+        yd__label *label = (yd__label *)(void *)(labels->data + at);
+        label->x = (label->x + (float)column) / 2;
+        label->y = (label->y + (float)row) / 2;
+        label->w /= 2;
+        label->h /= 2;
+    }
+}
+
+/* Half of the time the first of the four samples alone, enlarged; else all four. */
+static void yd__stream_add_quad(const yd__stream_image *image, int position)
+{
+    const yd__train_stream *stream = image->stream;
+    yd__random random = yd__random_stream(stream->seed, YD__RANDOM_QUAD,
+                                          (uint64_t)stream->first_epoch, (uint64_t)position);
+    if (yd__random_below(&random, 2) == 0) {
+        const yd__recipe recipe = yd__stream_sample(image, position);
+        for (int pane = 0; pane < YD__QUAD_SAMPLES; pane++)
+            yd__stream_add_pane(image, recipe, YD__QUAD_PANES, pane);
+        return;
+    }
+    for (int pane = 0; pane < YD__QUAD_SAMPLES; pane++) {
+        const size_t before = image->plan->labels.size;
+        yd__stream_add_pane(image, yd__stream_sample(image, position + pane), 1, 0);
+        yd__stream_move_labels(&image->plan->labels, before, pane);
+    }
+}
+
+void yd__stream_plan(const yd__train_stream *stream, const int *order, yd__sample_plan *plan)
+{
+    const int dataset_images = plan->dataset->image_count, batch = stream->first_batch;
+    const int first = batch * stream->batch_size, panes = stream->quad ? YD__QUAD_PANES : 1;
+    const yd__slice slice = yd__batch_split(yd__stream_images(stream, dataset_images, batch),
+                                            stream->rank, stream->world_size);
+    plan->shape = yd__stream_sample_shape(stream, order + first,
+                                          yd__stream_samples(stream, dataset_images, batch), plan);
+    plan->partners = stream->class_maps ? order : NULL;
+    yd__size shape = {panes * plan->shape.width, panes * plan->shape.height};
+    if (stream->multi_scale) shape = yd__stream_rescale(stream, plan->image_size, shape);
+
+    const yd__stream_image image = {
+        stream, order, plan, {shape.width / panes, shape.height / panes}};
+    for (int i = slice.first; i < slice.first + slice.count; i++) {
+        if (stream->quad)
+            yd__stream_add_quad(&image, first + i * YD__QUAD_SAMPLES);
+        else
+            yd__stream_add_pane(&image, yd__stream_sample(&image, first + i), 1, 0);
+        yd__sample_end_image(plan);
+    }
+    plan->shape = shape;
+    plan->panes = panes;
+}
+
+/* ======== src/data/tiff.c ======== */
+
+
+#ifdef YOLODIST_TIFF
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <tiffio.h>
+#include <unistd.h>
+
+/* Keeps the library from printing. */
+static int yd__tiff_hush(TIFF *tiff, void *user, const char *module, const char *format,
+                         va_list args)
+{
+    (void)tiff;
+    (void)user;
+    (void)module;
+    (void)format;
+    (void)args;
+    return 1;
+}
+
+static TIFF *yd__tiff_open(const char *path)
+{
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    TIFFOpenOptions *options = file >= 0 ? TIFFOpenOptionsAlloc() : NULL;
+    TIFF *tiff = NULL;
+    if (options) {
+        TIFFOpenOptionsSetMaxSingleMemAlloc(options, YD__IMAGE_MAX_BYTES);
+        TIFFOpenOptionsSetErrorHandlerExtR(options, yd__tiff_hush, NULL);
+        TIFFOpenOptionsSetWarningHandlerExtR(options, yd__tiff_hush, NULL);
+        tiff = TIFFFdOpenExt(file, path, "rm", options); /* a mapped file may raise SIGBUS */
+        TIFFOpenOptionsFree(options);
+    }
+    if (!tiff && file >= 0) close(file);
+    return tiff;
+}
+
+static bool yd__tiff_is_whole(TIFF *tiff)
+{
+    struct stat facts;
+    if (fstat(TIFFFileno(tiff), &facts) != 0) return false;
+    const uint64_t size = (uint64_t)facts.st_size;
+    const uint32_t pieces = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+    for (uint32_t i = 0; i < pieces; i++) {
+        const uint64_t start = TIFFGetStrileOffset(tiff, i),
+                       bytes = TIFFGetStrileByteCount(tiff, i);
+        if (bytes == 0 || start > size || bytes > size - start) return false;
+    }
+    return true;
+}
+
+/* Why the pixels cannot be had, or NULL. */
+static const char *yd__tiff_read_header(TIFF *tiff, yd__tiff_header *header)
+{
+    char reason[1024];
+    const uint8_t *dng_version = NULL;
+    uint16_t orientation = 0, number_format = 0;
+    TIFFRGBAImage reader;
+    TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &header->width);
+    TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &header->height);
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_ORIENTATION, &orientation);
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_SAMPLEFORMAT, &number_format);
+    header->orientation = orientation;
+    if (TIFFGetField(tiff, TIFFTAG_DNGVERSION, &dng_version)) /* the first page is a thumbnail */
+        return "its format is DNG, which is not built in; convert it to JPEG or PNG";
+    if (number_format != SAMPLEFORMAT_UINT || !TIFFRGBAImageBegin(&reader, tiff, 1, reason))
+        return "a TIFF with unusual numbers, colours or compression; save it again as an 8-bit "
+               "TIFF or a PNG";
+    TIFFRGBAImageEnd(&reader);
+    return yd__tiff_is_whole(tiff) ? NULL : "the TIFF is cut short";
+}
+
+bool yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *fault)
+{
+    TIFF *tiff = yd__tiff_open(path);
+    const char *reason =
+        tiff ? yd__tiff_read_header(tiff, header) : "the TIFF is cut short or damaged";
+    if (tiff) TIFFClose(tiff);
+    if (reason) yd__error_set(fault, "%s", reason);
+    return !reason;
+}
+
+/* The library blends with black unless it is told that this has been done. */
+static void yd__tiff_ignore_alpha(TIFF *tiff)
+{
+    uint16_t count = 0, *kinds = NULL;
+    if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count > 0)
+        kinds[0] = EXTRASAMPLE_ASSOCALPHA;
+}
+
+static yd__status yd__tiff_read_pixels(TIFF *tiff, yd__picture *picture, yd__error *err)
+{
+    yd__tiff_header header = YD__ZERO;
+    if (yd__tiff_read_header(tiff, &header)) return YD__OK;
+    const uint64_t count = (uint64_t)header.width * header.height;
+    if (count == 0 || count > YD__IMAGE_MAX_PIXELS) return YD__OK;
+    uint32_t *words = (uint32_t *)yd__alloc((size_t)count, sizeof *words);
+    if (!words) return YD__FAIL_MEMORY(err);
+    yd__tiff_ignore_alpha(tiff);
+    const yd__size size = {(int)header.width, (int)header.height};
+    yd__status status = YD__OK;
+    if (TIFFReadRGBAImageOriented(tiff, header.width, header.height, words, header.orientation, 1))
+        status = yd__picture_create(size, picture, err);
+    for (size_t i = 0; picture->pixels && i < count; i++)
+        for (int k = 0; k < 3; k++) picture->pixels[3 * i + k] = (uint8_t)(words[i] >> 8 * k);
+    yd__free(words);
+    return status;
+}
+
+yd__status yd__tiff_decode(const char *path, yd__picture *picture, yd__error *err)
+{
+    TIFF *tiff = yd__tiff_open(path);
+    if (!tiff) return YD__OK;
+    const yd__status status = yd__tiff_read_pixels(tiff, picture, err);
+    TIFFClose(tiff);
+    return status;
+}
+
+#else
+
+bool yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *fault)
+{
+    (void)path;
+    (void)header;
+    yd__error_set(fault, "this build has no libtiff");
+    return false;
+}
+
+yd__status yd__tiff_decode(const char *path, yd__picture *picture, yd__error *err)
+{
+    (void)path;
+    (void)picture;
+    (void)err;
+    return YD__OK;
+}
+
+#endif
 
 /* ======== src/data/val_order.c ======== */
 
 
-#include <math.h>
-#include <stdlib.h>
-
-/* While sorting, an entry's height and width are those of its image. */
-static double yd__val_order_aspect(const yd__val_image *entry)
+static void yd__val_order_fit(const yd__dataset *dataset, int image_size, int batch, yd__size shape,
+                              yd__val_image *entry)
 {
-    return (double)entry->height / entry->width;
-}
-
-static int yd__val_order_compare(const void *left, const void *right)
-{
-    const yd__val_image *a = (const yd__val_image *)left, *b = (const yd__val_image *)right;
-    double difference = yd__val_order_aspect(a) - yd__val_order_aspect(b);
-    if (difference != 0) return difference < 0 ? -1 : 1;
-    return a->image - b->image;
-}
-
-static int yd__val_order_side(double share, int image_size, int grid)
-{
-    const double pad = 0.5;
-    return (int)ceil(share * image_size / grid + pad) * grid;
+    const yd__dataset_image *image = &dataset->images[entry->image];
+    yd__letterbox fit = yd__letterbox_fit(image, image_size, shape, false);
+    entry->batch = batch;
+    entry->height = shape.height;
+    entry->width = shape.width;
+    entry->pad_x = (float)fit.pad_x;
+    entry->pad_y = (float)fit.pad_y;
+    entry->gain = (float)((double)fit.loaded.height / image->height);
 }
 
 yd__status yd__val_order(const yd__dataset *dataset, int image_size, int grid, int batch_size,
                          yd__val_image **order, yd__error *err)
 {
-    int count = dataset->image_count;
+    const double pad = 0.5;
+    const int count = dataset->image_count;
+    int *sorted = YD__NEW(int, count);
     yd__val_image *entries = *order = YD__NEW(yd__val_image, count);
-    if (!entries) return YD__FAIL_MEMORY(err);
-    for (int i = 0; i < count; i++) {
-        entries[i].image = i;
-        entries[i].height = dataset->images[i].height;
-        entries[i].width = dataset->images[i].width;
-    }
-    qsort(entries, (size_t)count, sizeof *entries, yd__val_order_compare);
-
-    for (int first = 0, end = 0; first < count; first = end) {
+    const yd__status status =
+        sorted && entries ? yd__order_by_aspect(dataset, sorted, err) : YD__FAIL_MEMORY(err);
+    for (int first = 0, end = 0; status == YD__OK && first < count; first = end) {
         end = first + YD__MIN(batch_size, count - first);
-        double flattest = yd__val_order_aspect(&entries[first]);
-        double tallest = yd__val_order_aspect(&entries[end - 1]);
-        yd__size shape = {yd__val_order_side(fmin(1 / flattest, 1), image_size, grid),
-                          yd__val_order_side(fmin(tallest, 1), image_size, grid)};
-        for (yd__val_image *entry = entries + first; entry < entries + end; entry++) {
-            const yd__dataset_image *image = &dataset->images[entry->image];
-            yd__letterbox fit = yd__letterbox_fit(image, image_size, shape, false);
-            entry->batch = first / batch_size;
-            entry->height = shape.height;
-            entry->width = shape.width;
-            entry->pad_x = (float)fit.pad_x;
-            entry->pad_y = (float)fit.pad_y;
-            entry->gain = (float)((double)fit.loaded.height / image->height);
+        const yd__size shape =
+            yd__batch_shape(&dataset->images[sorted[first]], &dataset->images[sorted[end - 1]],
+                            image_size, grid, pad);
+        for (int i = first; i < end; i++) {
+            entries[i].image = sorted[i];
+            yd__val_order_fit(dataset, image_size, first / batch_size, shape, &entries[i]);
         }
+    }
+    yd__free(sorted);
+    return status;
+}
+
+yd__status yd__val_order_square(const yd__dataset *dataset, int image_size, int batch_size,
+                                yd__val_image **order, yd__error *err)
+{
+    const yd__size shape = {image_size, image_size};
+    yd__val_image *entries = *order = YD__NEW(yd__val_image, dataset->image_count);
+    if (!entries) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < dataset->image_count; i++) {
+        entries[i].image = i;
+        yd__val_order_fit(dataset, image_size, i / batch_size, shape, &entries[i]);
     }
     return YD__OK;
 }
@@ -11752,16 +14695,121 @@ yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene)
     return seen;
 }
 
-bool yd__warp_box(const yd__warp *warp, yd__extent *box)
+static bool yd__warp_is_worth_keeping(const yd__warp *warp, yd__extent before, yd__extent after,
+                                      double min_area_share)
 {
-    const double min_side = 2, max_aspect = 100, min_area_share = 0.1;
-    double area = (box->right - box->left) * (box->bottom - box->top) * warp->zoom * warp->zoom;
-    if (!yd__warp_corners(&warp->forward, box)) return false;
-    *box = yd__extent_clip(*box, warp->output.width, warp->output.height);
-    double width = box->right - box->left, height = box->bottom - box->top;
+    const double min_side = 2, max_aspect = 100;
+    const double area =
+        (before.right - before.left) * (before.bottom - before.top) * warp->zoom * warp->zoom;
+    const double width = after.right - after.left, height = after.bottom - after.top;
     return width > min_side && height > min_side && width < max_aspect * height &&
            height < max_aspect * width && width * height > min_area_share * area;
 }
+
+bool yd__warp_box(const yd__warp *warp, yd__extent *box)
+{
+    const yd__extent before = *box;
+    if (!yd__warp_corners(&warp->forward, box)) return false;
+    *box = yd__extent_clip(*box, warp->output.width, warp->output.height);
+    return yd__warp_is_worth_keeping(warp, before, *box, 0.1);
+}
+
+/* Grows `box` by the part of the line from a to b that lies in the output. */
+static void yd__warp_add_edge(const double a[2], const double b[2], yd__size output,
+                              yd__extent *box)
+{
+    const double sides[2] = {(double)output.width, (double)output.height};
+    double ends[2] = {0, 1};
+    for (int axis = 0; axis < 2; axis++) {
+        const double run = b[axis] - a[axis];
+        if (run == 0 && (a[axis] < 0 || a[axis] > sides[axis])) return;
+        if (run == 0) continue;
+        const double at_start = -a[axis] / run, at_side = (sides[axis] - a[axis]) / run;
+        ends[0] = fmax(ends[0], fmin(at_start, at_side));
+        ends[1] = fmin(ends[1], fmax(at_start, at_side));
+    }
+    for (int i = 0; i < 2 && ends[0] <= ends[1]; i++) {
+        const double x = a[0] + ends[i] * (b[0] - a[0]), y = a[1] + ends[i] * (b[1] - a[1]);
+        const yd__extent grown = {fmin(box->left, x), fmin(box->top, y), fmax(box->right, x),
+                                  fmax(box->bottom, y)};
+        *box = grown;
+    }
+}
+
+bool yd__warp_polygon(const yd__warp *warp, const yd__point *corners, int count, yd__extent *box)
+{
+    yd__extent seen = {INFINITY, INFINITY, -INFINITY, -INFINITY};
+    double ends[2][2];
+    for (int i = 0; i <= count; i++) {
+        const yd__point corner = corners[i % count];
+        yd__extent mapped = {corner.x, corner.y, corner.x, corner.y};
+        if (!yd__warp_corners(&warp->forward, &mapped)) return false;
+        ends[i % 2][0] = mapped.left;
+        ends[i % 2][1] = mapped.top;
+        if (i > 0) yd__warp_add_edge(ends[0], ends[1], warp->output, &seen);
+    }
+    const yd__extent before = *box;
+    *box = yd__extent_clip(seen, warp->output.width, warp->output.height);
+    return yd__warp_is_worth_keeping(warp, before, *box, 0.01);
+}
+
+void yd__warp_resample(yd__scene *scene, yd__size from, yd__size to, int x, int y)
+{
+    /* A new pixel's centre lies at step * (its index) + start among the old ones. */
+    const double steps[2] = {(double)from.width / to.width, (double)from.height / to.height};
+    const double starts[2] = {(x + 0.5) * steps[0] - 0.5, (y + 0.5) * steps[1] - 0.5};
+    for (int axis = 0; axis < 2; axis++) {
+        for (int row = 0; row < 2; row++) {
+            const double slope = (double)scene->affine[row][axis];
+            scene->affine[row][2] += llround(slope * starts[axis]);
+            scene->affine[row][axis] = llround(slope * steps[axis]);
+        }
+        for (int row = 0; row < 3; row++) {
+            const double slope = scene->projective[row][axis];
+            scene->projective[row][2] += (float)(slope * starts[axis]);
+            scene->projective[row][axis] = (float)(slope * steps[axis]);
+        }
+    }
+}
+
+/* ======== src/data/webp.c ======== */
+
+
+#ifdef YOLODIST_WEBP
+
+#include <webp/decode.h>
+
+yd__status yd__webp_decode(const yd__buffer *file, yd__picture *picture, yd__error *err)
+{
+    const uint8_t *bytes = (const uint8_t *)file->data;
+    WebPDecoderConfig config;
+    if (!WebPInitDecoderConfig(&config) ||
+        WebPGetFeatures(bytes, file->size, &config.input) != VP8_STATUS_OK)
+        return YD__OK;
+    const yd__size size = {config.input.width, config.input.height};
+    YD__TRY(yd__picture_create(size, picture, err));
+    config.output.colorspace = MODE_RGB;
+    config.output.is_external_memory = 1;
+    config.output.u.RGBA.rgba = picture->pixels;
+    config.output.u.RGBA.stride = size.width * 3;
+    config.output.u.RGBA.size = yd__picture_bytes(size);
+    const VP8StatusCode code = WebPDecode(bytes, file->size, &config);
+    WebPFreeDecBuffer(&config.output);
+    if (code != VP8_STATUS_OK) yd__picture_free(picture);
+    return code == VP8_STATUS_OUT_OF_MEMORY ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+#else
+
+yd__status yd__webp_decode(const yd__buffer *file, yd__picture *picture, yd__error *err)
+{
+    (void)file;
+    (void)picture;
+    (void)err;
+    return YD__OK;
+}
+
+#endif
 
 /* ======== src/model/blueprint.c ======== */
 
@@ -12237,15 +15285,24 @@ static yd__status yd__blueprint_groups(yd__blueprint_reader *reader, int positio
                               *groups, in_channels, out_channels);
 }
 
+/* A size may be given for both axes, as [3, 3]. Unequal ones are left to be refused. */
+static const yd__value *yd__blueprint_square(const yd__value *value)
+{
+    const bool is_square =
+        yd__value_is_sequence(value) && value->count == 2 && yd__value_is_number(value->items[0]) &&
+        yd__value_is_number(value->items[1]) && value->items[0]->real == value->items[1]->real;
+    return is_square ? value->items[0] : value;
+}
+
 static yd__status yd__blueprint_geometry(yd__blueprint_reader *reader, const yd__value *dilation,
                                          yd__conv *conv)
 {
-    const yd__value *padding = yd__blueprint_arg(reader, 3);
+    const yd__value *kernel = yd__blueprint_square(yd__blueprint_arg(reader, 1));
+    const yd__value *stride = yd__blueprint_square(yd__blueprint_arg(reader, 2));
+    const yd__value *padding = yd__blueprint_square(yd__blueprint_arg(reader, 3));
     conv->kernel = conv->stride = conv->dilation = 1;
-    YD__TRY(yd__blueprint_int(reader, yd__blueprint_arg(reader, 1), "its kernel size", 1,
-                              YD__MAX_KERNEL, &conv->kernel));
-    YD__TRY(
-        yd__blueprint_int(reader, yd__blueprint_arg(reader, 2), "its stride", 1, 8, &conv->stride));
+    YD__TRY(yd__blueprint_int(reader, kernel, "its kernel size", 1, YD__MAX_KERNEL, &conv->kernel));
+    YD__TRY(yd__blueprint_int(reader, stride, "its stride", 1, 8, &conv->stride));
     YD__TRY(yd__blueprint_int(reader, dilation, "its dilation", 1, 16, &conv->dilation));
     if (conv->stride & (conv->stride - 1))
         return YD__BLUEPRINT_FAIL(reader, "its stride must be 1, 2, 4 or 8");
@@ -12669,9 +15726,9 @@ typedef struct yd__backend {
     void (*all_reduce_aside)(yd__device *device, void *data, size_t count, yd__sum_type type);
     void (*join)(yd__device *device); /* legal with nothing to wait for */
 
-    /* Draws one image per recipe, as RGB / 255. */
+    /* Draws RGB / 255. Each image is a grid of `panes` by `panes` recipes, in reading order. */
     void (*render)(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
-                   const yd__view *images);
+                   const yd__view *images, int panes);
 
     size_t (*packed_bytes)(yd__device *device, const yd__conv *conv);
     /* Without `backward`, the result serves conv_forward only. */
@@ -14129,11 +17186,11 @@ void yd__net_destroy(yd__net *net)
     yd__free(net);
 }
 
-static size_t yd__net_input_bytes(const yd__net_shape *shape, int input)
+static size_t yd__net_input_bytes(const yd__net_shape *shape, int panes, int input)
 {
     switch (input) {
     case YD__NET_PIXELS: return shape->pixel_bytes;
-    case YD__NET_RECIPES: return (size_t)shape->images * sizeof(yd__recipe);
+    case YD__NET_RECIPES: return (size_t)shape->images * panes * panes * sizeof(yd__recipe);
     case YD__NET_LABELS: return shape->label_count * sizeof(yd__label);
     default: return ((size_t)shape->images + 1) * sizeof(int32_t);
     }
@@ -14151,7 +17208,7 @@ yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, yd__footpri
 {
     size_t inputs = 0;
     YD__TRY(yd__net_lay_out(net, shape, err));
-    for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, i);
+    for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, YD__MAX_PANES, i);
     footprint->arena = YD__MAX(footprint->arena, net->plans[shape->training].bytes);
     footprint->inputs = YD__MAX(footprint->inputs, inputs);
     return YD__OK;
@@ -14161,7 +17218,8 @@ yd__status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd__error *
 {
     const yd__plan *plan = &net->plans[shape->training];
     for (int i = 0; i < YD__NET_INPUTS; i++)
-        YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, i), err));
+        YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, YD__MAX_PANES, i),
+                                err));
     if (net->plan == plan && plan->images == shape->images &&
         plan->tensors[0].height == shape->height && plan->tensors[0].width == shape->width)
         return YD__OK;
@@ -14225,7 +17283,7 @@ yd__status yd__net_feed(yd__net *net, const yd__batch *batch, yd__error *err)
     shape.pixel_bytes = batch->pixel_bytes;
     shape.label_count = (size_t)batch->label_starts[batch->count];
     for (int i = 0; i < YD__NET_INPUTS; i++) {
-        const size_t bytes = yd__net_input_bytes(&shape, i);
+        const size_t bytes = yd__net_input_bytes(&shape, yd__batch_panes(batch), i);
         if (bytes > stores[i].bytes || batch->count > net->plan->images)
             return YD__FAIL(err, YD__ERR_ARG, "a batch is larger than the net was prepared for");
         if (i == YD__NET_PIXELS)
@@ -14236,7 +17294,8 @@ yd__status yd__net_feed(yd__net *net, const yd__batch *batch, yd__error *err)
     net->images = batch->count;
     yd__view images = yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[0].place);
     device->ops->render(device, (const yd__recipe *)(void *)stores[YD__NET_RECIPES].data,
-                        (const uint8_t *)stores[YD__NET_PIXELS].data, &images);
+                        (const uint8_t *)stores[YD__NET_PIXELS].data, &images,
+                        yd__batch_panes(batch));
     net->rendered = device->ops->mark(device);
     return YD__OK;
 }
@@ -15944,7 +19003,7 @@ YD__SHARED void yd__cpu_loss(yd__device *device, const yd__loss_op *op);
 
 /* The backend's `render`. Writes channels 0 to 2 of each pixel, and nothing else of the pitch. */
 YD__SHARED void yd__cpu_render(yd__device *device, const yd__recipe *recipes, const uint8_t *pixels,
-                               const yd__view *images);
+                               const yd__view *images, int panes);
 
 #endif
 
@@ -18629,228 +21688,13 @@ void yd__cpu_scale(yd__device *device, float *values, size_t count, float factor
 
 /* A row is drawn in short runs that stay in the first-level cache from warp to output. */
 
-
-/* ======== src/data/pixel.h ======== */
-
-/* The arithmetic of one rendered pixel, for every backend. It is in integers, and rounds to 8 bits
- * after the warp, the mix and the colour change, as YOLOv5's separate passes do. */
-#ifndef YD__DATA_PIXEL_H
-#define YD__DATA_PIXEL_H
-
-enum {
-    YD__WEIGHT_BITS = 11,
-    YD__HUES = 180,
-    YD__POSITION_LIMIT = 1 << 20 /* in pixels: far outside any canvas */
-};
-
-typedef struct yd__rgb {
-    int32_t r, g, b;
-} yd__rgb;
-
-/* On the canvas, with YD__POSITION_BITS binary places. Pixel centres are whole numbers. */
-typedef struct yd__position {
-    int64_t x, y;
-} yd__position;
-
-YD__PORTABLE yd__rgb yd__pixel_load(const uint8_t *bytes)
-{
-    yd__rgb pixel = {bytes[0], bytes[1], bytes[2]};
-    return pixel;
-}
-
-YD__PORTABLE yd__rgb yd__pixel_grey(void)
-{
-    yd__rgb pixel = {YD__CANVAS_GREY, YD__CANVAS_GREY, YD__CANVAS_GREY};
-    return pixel;
-}
-
-/* Where the output pixel (x, y) lies on the canvas, before any flip. */
-YD__PORTABLE yd__position yd__pixel_position(const yd__scene *scene, int x, int y)
-{
-    yd__position at = {0, 0};
-    if (!scene->has_perspective) {
-        at.x = scene->affine[0][0] * x + scene->affine[0][1] * y + scene->affine[0][2];
-        at.y = scene->affine[1][0] * x + scene->affine[1][1] * y + scene->affine[1][2];
-        return at;
-    }
-    float mapped[3];
-    for (int i = 0; i < 3; i++) {
-        const float *row = scene->projective[i];
-        mapped[i] =
-            yd__rounded_product(row[0], (float)x) + yd__rounded_product(row[1], (float)y) + row[2];
-    }
-    const float limit = (float)YD__POSITION_LIMIT, one = (float)((int64_t)1 << YD__POSITION_BITS);
-    float nearness = mapped[2] > 0 ? 1 / mapped[2] : 0;
-    float u = mapped[0] * nearness, v = mapped[1] * nearness;
-    /* Beyond the horizon there is only grey. */
-    bool is_seen = nearness > 0 && u > -limit && u < limit && v > -limit && v < limit;
-    at.x = (int64_t)((is_seen ? u : limit) * one);
-    at.y = (int64_t)((is_seen ? v : limit) * one);
-    return at;
-}
-
-/* The pixel at or before a coordinate, and the weight of the one after it. */
-YD__PORTABLE int32_t yd__pixel_whole(int64_t coordinate)
-{
-    return (int32_t)(coordinate >> YD__POSITION_BITS);
-}
-
-YD__PORTABLE int32_t yd__pixel_weight(int64_t coordinate)
-{
-    uint32_t halves = (uint32_t)coordinate >> (YD__POSITION_BITS - YD__WEIGHT_BITS - 1);
-    return (int32_t)((halves + 1) >> 1);
-}
-
-YD__PORTABLE int32_t yd__pixel_blend_channel(int32_t top_left, int32_t top_right,
-                                             int32_t bottom_left, int32_t bottom_right,
-                                             int32_t across, int32_t down)
-{
-    const int32_t one = 1 << YD__WEIGHT_BITS;
-    int32_t top = top_left * one + (top_right - top_left) * across;
-    int32_t bottom = bottom_left * one + (bottom_right - bottom_left) * across;
-    return (top * one + (bottom - top) * down + one * one / 2) >> (2 * YD__WEIGHT_BITS);
-}
-
-YD__PORTABLE yd__rgb yd__pixel_blend(yd__rgb top_left, yd__rgb top_right, yd__rgb bottom_left,
-                                     yd__rgb bottom_right, yd__position at)
-{
-    int32_t x = yd__pixel_weight(at.x), y = yd__pixel_weight(at.y);
-    yd__rgb pixel = {
-        yd__pixel_blend_channel(top_left.r, top_right.r, bottom_left.r, bottom_right.r, x, y),
-        yd__pixel_blend_channel(top_left.g, top_right.g, bottom_left.g, bottom_right.g, x, y),
-        yd__pixel_blend_channel(top_left.b, top_right.b, bottom_left.b, bottom_right.b, x, y)};
-    return pixel;
-}
-
-YD__PORTABLE const uint8_t *yd__pixel_address(const yd__tile *tile, const uint8_t *pixels, int x,
-                                              int y)
-{
-    size_t index = (size_t)(y - tile->place.y) * (size_t)tile->place.width + (x - tile->place.x);
-    return pixels + tile->offset + index * 3;
-}
-
-/* Whether the square of `side` pixels from (x, y) lies wholly in the tile. */
-YD__PORTABLE bool yd__pixel_is_inside(const yd__tile *tile, int x, int y, int side)
-{
-    const yd__window *place = &tile->place;
-    return x >= place->x && y >= place->y && x <= place->x + place->width - side &&
-           y <= place->y + place->height - side;
-}
-
-YD__PORTABLE yd__rgb yd__pixel_of_canvas(const yd__scene *scene, const uint8_t *pixels, int x,
-                                         int y)
-{
-    for (int i = 0; i < scene->tile_count; i++)
-        if (yd__pixel_is_inside(&scene->tiles[i], x, y, 1))
-            return yd__pixel_load(yd__pixel_address(&scene->tiles[i], pixels, x, y));
-    return yd__pixel_grey();
-}
-
-/* For a position whose four neighbours are all in `tile`. */
-YD__PORTABLE yd__rgb yd__pixel_sample_tile(const yd__tile *tile, const uint8_t *pixels,
-                                           yd__position at)
-{
-    const uint8_t *top =
-        yd__pixel_address(tile, pixels, yd__pixel_whole(at.x), yd__pixel_whole(at.y));
-    const uint8_t *bottom = top + (size_t)tile->place.width * 3;
-    return yd__pixel_blend(yd__pixel_load(top), yd__pixel_load(top + 3), yd__pixel_load(bottom),
-                           yd__pixel_load(bottom + 3), at);
-}
-
-/* For any position: on a seam, the neighbours come from several tiles or from the grey. */
-YD__PORTABLE yd__rgb yd__pixel_sample(const yd__scene *scene, const uint8_t *pixels,
-                                      yd__position at)
-{
-    int x = yd__pixel_whole(at.x), y = yd__pixel_whole(at.y);
-    for (int i = 0; i < scene->tile_count; i++)
-        if (yd__pixel_is_inside(&scene->tiles[i], x, y, 2))
-            return yd__pixel_sample_tile(&scene->tiles[i], pixels, at);
-    return yd__pixel_blend(yd__pixel_of_canvas(scene, pixels, x, y),
-                           yd__pixel_of_canvas(scene, pixels, x + 1, y),
-                           yd__pixel_of_canvas(scene, pixels, x, y + 1),
-                           yd__pixel_of_canvas(scene, pixels, x + 1, y + 1), at);
-}
-
-YD__PORTABLE yd__rgb yd__pixel_mix(yd__rgb first, yd__rgb second, int32_t first_share)
-{
-    int32_t second_share = (1 << YD__MIX_BITS) - first_share;
-    yd__rgb pixel = {(first.r * first_share + second.r * second_share) >> YD__MIX_BITS,
-                     (first.g * first_share + second.g * second_share) >> YD__MIX_BITS,
-                     (first.b * first_share + second.b * second_share) >> YD__MIX_BITS};
-    return pixel;
-}
-
-/* A recipe's tables, which take every division out of the work on a pixel. */
-typedef struct yd__palette {
-    int32_t saturation_scale[256], hue_scale[256]; /* OpenCV's reciprocals */
-    /* For a hue before its gain: the share of value that a unit of saturation takes from each
-     * channel, with 24 binary places. */
-    uint32_t fade[256][3];
-    uint8_t saturation[256], value[256]; /* after their gains */
-    float unit[256];                     /* level / 255 */
-} yd__palette;
-
-YD__PORTABLE uint8_t yd__palette_gain(int level, float gain)
-{
-    float scaled = (float)level * gain;
-    return (uint8_t)(scaled < 0 ? 0 : YD__MIN(scaled, 255));
-}
-
-/* Fills entry `level`, from 0 to 255, of each table. */
-YD__PORTABLE void yd__palette_fill(yd__palette *palette, const yd__recipe *recipe, int level)
-{
-    palette->unit[level] = (float)level / 255;
-    if (!recipe->recolor) return;
-    palette->saturation_scale[level] = level ? (2 * 255 * 4096 + level) / (2 * level) : 0;
-    palette->hue_scale[level] = level ? (2 * 30 * 4096 + level) / (2 * level) : 0;
-    palette->saturation[level] = yd__palette_gain(level, recipe->saturation_gain);
-    palette->value[level] = yd__palette_gain(level, recipe->value_gain);
-
-    const int sector = YD__HUES / 6;
-    int hue = ((int)((float)level * recipe->hue_gain) % YD__HUES + YD__HUES) % YD__HUES;
-    for (int channel = 0; channel < 3; channel++) {
-        /* A channel is whole within one sector of its own hue, and fades over the next. */
-        int ahead = (hue + YD__HUES - 2 * sector * channel) % YD__HUES;
-        int faded = YD__MIN(ahead, YD__HUES - ahead) - sector;
-        faded = YD__MAX(0, YD__MIN(faded, sector));
-        palette->fade[level][channel] = ((uint32_t)faded << 24) / (uint32_t)(255 * sector);
-    }
-}
-
-/* To OpenCV's 8-bit HSV, through the gains, and back with truncation. */
-YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel)
-{
-    int32_t r = pixel.r, g = pixel.g, b = pixel.b;
-    int32_t high = YD__MAX(r, g), low = YD__MIN(r, g);
-    high = YD__MAX(high, b);
-    int32_t range = high - YD__MIN(low, b);
-    /* Masks, since branches on a photograph's colours cannot be predicted. */
-    int32_t is_red = -(int32_t)(high == r), is_green = -(int32_t)(high == g);
-    int32_t turn = (is_green & (b - r + 2 * range)) | (~is_green & (r - g + 4 * range));
-    turn = (is_red & (g - b)) | (~is_red & turn);
-    int32_t hue = (turn * palette->hue_scale[range] + 2048) >> 12;
-    hue += (hue >> 31) & YD__HUES;
-    int32_t saturation = (range * palette->saturation_scale[high] + 2048) >> 12;
-
-    uint32_t value = palette->value[high], depth = value * palette->saturation[saturation];
-    const uint32_t *fade = palette->fade[hue];
-    yd__rgb out = {(int32_t)(((value << 24) - depth * fade[0]) >> 24),
-                   (int32_t)(((value << 24) - depth * fade[1]) >> 24),
-                   (int32_t)(((value << 24) - depth * fade[2]) >> 24)};
-    return out;
-}
-
-#endif
-
-/* ======== src/cpu/render.c, continued ======== */
-
 enum { YD__RENDER_RUN = 256, YD__RENDER_TASK_ROWS = 32 };
 
 typedef struct yd__render_job {
     const yd__recipe *recipes;
     const uint8_t *pixels;
     const yd__view *images;
-    int tasks_per_image;
+    int panes, tasks_per_pane;
 } yd__render_job;
 
 /* The steps [first, end) of a run. */
@@ -18970,28 +21814,33 @@ static void yd__render_task(void *context, int task, int thread)
     (void)thread;
     const yd__render_job *job = (const yd__render_job *)context;
     const yd__view *view = job->images;
-    int image = task / job->tasks_per_image;
-    int top = task % job->tasks_per_image * YD__RENDER_TASK_ROWS;
-    const yd__recipe *recipe = &job->recipes[image];
+    const int panes = job->panes, index = task / job->tasks_per_pane,
+              pane = index % (panes * panes);
+    const int height = view->h / panes, width = view->w / panes;
+    const int top = task % job->tasks_per_pane * YD__RENDER_TASK_ROWS;
+    const size_t first_row = (size_t)(index / (panes * panes)) * view->h + pane / panes * height;
+    const yd__recipe *recipe = &job->recipes[index];
     yd__palette palette;
     for (int level = 0; level < 256; level++) yd__palette_fill(&palette, recipe, level);
 
     ptrdiff_t pitch = recipe->flip_x ? -view->pitch : view->pitch;
-    for (int y = top; y < YD__MIN(top + YD__RENDER_TASK_ROWS, view->h); y++) {
-        size_t row = (size_t)image * view->h + (recipe->flip_y ? view->h - 1 - y : y);
-        size_t first = row * view->w + (recipe->flip_x ? view->w - 1 : 0);
+    for (int y = top; y < YD__MIN(top + YD__RENDER_TASK_ROWS, height); y++) {
+        size_t row = first_row + (recipe->flip_y ? height - 1 - y : y);
+        size_t first = row * view->w + pane % panes * width + (recipe->flip_x ? width - 1 : 0);
         float *out = (float *)view->data + first * view->pitch;
-        for (int x = 0; x < view->w; x += YD__RENDER_RUN)
+        for (int x = 0; x < width; x += YD__RENDER_RUN)
             yd__render_run(recipe, &palette, job->pixels, x, y,
-                           YD__MIN(view->w - x, (int)YD__RENDER_RUN), out + x * pitch, pitch);
+                           YD__MIN(width - x, (int)YD__RENDER_RUN), out + x * pitch, pitch);
     }
 }
 
 void yd__cpu_render(yd__device *device, const yd__recipe *recipes, const uint8_t *pixels,
-                    const yd__view *images)
+                    const yd__view *images, int panes)
 {
-    yd__render_job job = {recipes, pixels, images, YD__CEIL_DIV(images->h, YD__RENDER_TASK_ROWS)};
-    yd__pool_run(yd__cpu_of(device)->pool, images->n * job.tasks_per_image, yd__render_task, &job);
+    yd__render_job job = {recipes, pixels, images, panes,
+                          YD__CEIL_DIV(images->h / panes, YD__RENDER_TASK_ROWS)};
+    yd__pool_run(yd__cpu_of(device)->pool, images->n * panes * panes * job.tasks_per_pane,
+                 yd__render_task, &job);
 }
 
 /* ======== src/cpu/sweep.c ======== */
@@ -19132,14 +21981,14 @@ yd__patches yd__sweep_gather(const yd__sweep *sweep, size_t first, int count,
     return patches;
 }
 
-/* ======== src/eval/match.c ======== */
+/* ======== src/eval/annotate.c ======== */
 
 
-/* ======== src/eval/match.h ======== */
+/* ======== src/eval/annotate.h ======== */
 
-/* Judges one image's detections against its labels. */
-#ifndef YD__EVAL_MATCH_H
-#define YD__EVAL_MATCH_H
+/* Boxes drawn on pictures, and pictures saved to files. Safe from any thread. */
+#ifndef YD__EVAL_ANNOTATE_H
+#define YD__EVAL_ANNOTATE_H
 
 
 /* ======== src/eval/detection.h ======== */
@@ -19176,7 +22025,447 @@ static inline float yd__corners_iou(yd__corners a, yd__corners b, float epsilon)
 
 #endif
 
-/* ======== src/eval/match.h, continued ======== */
+/* ======== src/eval/annotate.h, continued ======== */
+
+/* A frame in the class's colour, with the caption (UTF-8, or NULL) on a tab at its top left. The
+ * letters grow with `thickness`, in pixels. What lies outside the picture is left out, and so is
+ * a box with an edge that is not finite. */
+YD__SHARED void yd__annotate_box(yd__picture *picture, yd__corners box, int class_id,
+                                 const char *caption, int thickness);
+
+/* Whether the path ends in .jpg, .jpeg, .png or .bmp, in either case. */
+YD__SHARED bool yd__picture_can_save(const char *path);
+/* In the format that the path's ending names. Replaces the file atomically. */
+YD__SHARED yd__status yd__picture_save(const yd__picture *picture, const char *path,
+                                       yd__error *err);
+/* The same, with a quality other than 95 for a JPEG. Up to 90 its colours are at half size. */
+YD__SHARED yd__status yd__picture_save_at(const yd__picture *picture, const char *path,
+                                          int jpeg_quality, yd__error *err);
+/* Appends to `out` the bytes that yd__picture_save would write. */
+YD__SHARED yd__status yd__picture_encode(const yd__picture *picture, const char *path,
+                                         yd__buffer *out, yd__error *err);
+
+#endif
+
+/* ======== src/eval/font.h ======== */
+
+/* One line of UTF-8 text on a picture. The font has ASCII and accented Latin letters, and shows any
+ * other character as a hollow box. */
+#ifndef YD__EVAL_FONT_H
+#define YD__EVAL_FONT_H
+
+
+/* ======== src/eval/paint.h ======== */
+
+/* Shapes on a picture. Pixel (x, y) reaches from (x, y) to (x + 1, y + 1), and what lies outside
+ * the picture is left out. Nothing here allocates. */
+#ifndef YD__EVAL_PAINT_H
+#define YD__EVAL_PAINT_H
+
+typedef uint32_t yd__color; /* 0xRRGGBB */
+enum { YD__WHITE = 0xFFFFFF, YD__INK = 0x202020 };
+
+typedef struct yd__spot {
+    float x, y;
+} yd__spot;
+
+static inline yd__spot yd__spot_at(double x, double y)
+{
+    yd__spot point = {(float)x, (float)y};
+    return point;
+}
+
+static inline yd__window yd__window_at(int x, int y, int width, int height)
+{
+    yd__window window = {x, y, width, height};
+    return window;
+}
+
+/* There are this many, and then they repeat. */
+enum { YD__CLASS_COLORS = 20 };
+YD__SHARED yd__color yd__class_color(int class_id);
+/* White or ink, whichever reads better on `ground`. */
+YD__SHARED yd__color yd__color_on(yd__color ground);
+/* Along a scale of evenly spaced `stops`, with `share` held to [0, 1]. */
+YD__SHARED yd__color yd__color_along(const yd__color *stops, int count, double share);
+
+/* A new, white picture. */
+YD__SHARED yd__status yd__paint_blank(int width, int height, yd__picture *picture, yd__error *err);
+YD__SHARED void yd__paint_fill(yd__picture *picture, yd__window window, yd__color color);
+/* Along the inside of the window's edges. */
+YD__SHARED void yd__paint_frame(yd__picture *picture, yd__window window, int thickness,
+                                yd__color color);
+/* Anti-aliased, with round ends and joints, so that one point makes a dot. Points that are not
+ * finite leave a gap. */
+YD__SHARED void yd__paint_line(yd__picture *picture, const yd__spot *points, int count,
+                               float thickness, yd__color color);
+
+#endif
+
+/* ======== src/eval/font.h, continued ======== */
+
+/* Which place along the text is put at the given point. */
+typedef enum yd__text_anchor { YD__TEXT_START, YD__TEXT_MIDDLE, YD__TEXT_END } yd__text_anchor;
+
+typedef struct yd__font {
+    float size; /* of the em, in pixels; capitals are 0.7 of it */
+    yd__color color;
+    yd__text_anchor anchor;
+    bool is_upward; /* turned to be read from below */
+    float room;     /* longer text loses its middle to "..."; 0 for no limit */
+} yd__font;
+
+/* In ink, level and without a limit. */
+static inline yd__font yd__font_of(float size, yd__text_anchor anchor)
+{
+    yd__font font = {size, YD__INK, anchor, false, 0};
+    return font;
+}
+
+YD__SHARED float yd__font_width(const yd__font *font, const char *text);
+/* `at` is level with the middle of the capitals. */
+YD__SHARED void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at,
+                              const char *text);
+
+/* Text that tells a class from the others. */
+typedef struct yd__class_text {
+    char text[256];
+} yd__class_text;
+
+/* The name, after the class's number if it has hollow boxes, or the number alone if `name` is NULL
+ * or empty. A name that is too long loses its middle. */
+YD__SHARED yd__class_text yd__font_class_text(int class_id, const char *name);
+
+#endif
+
+/* ======== src/eval/annotate.c, continued ======== */
+
+#include <math.h>
+
+/* An edge far outside is brought near, where it is still out of sight and fits an int. */
+static int yd__annotate_edge(float edge, int side, int thickness)
+{
+    return (int)lroundf(fminf(fmaxf(edge, (float)(-2 * thickness)), (float)(side + 2 * thickness)));
+}
+
+/* The tab sits on the frame, or inside it where there is no room above. */
+static void yd__annotate_caption(yd__picture *picture, yd__window frame, int class_id,
+                                 const char *caption, int thickness)
+{
+    const yd__class_text shown = yd__font_class_text(class_id, caption);
+    const yd__color ground = yd__class_color(class_id);
+    yd__font font = yd__font_of((float)(6 + 6 * thickness), YD__TEXT_START);
+    const float margin = font.size / 8;
+    font.color = yd__color_on(ground);
+    font.room = fmaxf((float)picture->size.width - 2 * margin, 1);
+
+    yd__window tab = YD__ZERO;
+    tab.width = (int)ceilf(yd__font_width(&font, shown.text) + 2 * margin);
+    tab.height = (int)ceilf(1.2f * font.size);
+    tab.x = YD__MAX(YD__MIN(frame.x, picture->size.width - tab.width), 0);
+    tab.y = frame.y + thickness - tab.height;
+    if (tab.y < 0) tab.y = YD__MAX(frame.y, 0);
+    yd__paint_fill(picture, tab, ground);
+    yd__font_draw(picture, &font, yd__spot_at((float)tab.x + margin, tab.y + 0.45 * tab.height),
+                  shown.text);
+}
+
+void yd__annotate_box(yd__picture *picture, yd__corners box, int class_id, const char *caption,
+                      int thickness)
+{
+    const int width = picture->size.width, height = picture->size.height;
+    if (!isfinite(box.left) || !isfinite(box.top) || !isfinite(box.right) || !isfinite(box.bottom))
+        return;
+    if (box.right < 0 || box.bottom < 0 || box.left > (float)width || box.top > (float)height)
+        return;
+    thickness = YD__MAX(YD__MIN(thickness, YD__MAX(width, height)), 1);
+
+    const int left = yd__annotate_edge(box.left, width, thickness);
+    const int top = yd__annotate_edge(box.top, height, thickness);
+    const yd__window frame = {left - thickness / 2, top - thickness / 2,
+                              yd__annotate_edge(box.right, width, thickness) - left + thickness,
+                              yd__annotate_edge(box.bottom, height, thickness) - top + thickness};
+    yd__paint_frame(picture, frame, thickness, yd__class_color(class_id));
+    if (caption && caption[0]) yd__annotate_caption(picture, frame, class_id, caption, thickness);
+}
+
+/* ======== src/eval/chart.c ======== */
+
+
+/* ======== src/eval/chart.h ======== */
+
+/* Axes, ticks and legends. */
+#ifndef YD__EVAL_CHART_H
+#define YD__EVAL_CHART_H
+
+#include <math.h>
+
+enum { YD__CHART_BLUE = 0x1F6FB8, YD__CHART_ORANGE = 0xF58A1F, YD__CHART_GREY = 0xA8A8A8 };
+
+typedef struct yd__axis {
+    double low, high;
+    const char *label; /* may be NULL */
+    bool is_whole;     /* ticks are at whole numbers only */
+    bool hides_numbers, hides_ticks;
+} yd__axis;
+
+typedef struct yd__chart {
+    yd__picture *picture;
+    yd__window area; /* within the axes; all text lies around it */
+    float font_size;
+    const char *title; /* may be NULL */
+    yd__axis x, y;
+} yd__chart;
+
+/* Whether a chart can show the value. NaN cannot be shown, nor a value whose range overflows. */
+static inline bool yd__chart_shows(double value)
+{
+    return fabs(value) < 1e100;
+}
+
+/* From 0 to 1. */
+YD__SHARED yd__axis yd__axis_unit(const char *label);
+/* With no range yet: yd__axis_take widens it, and yd__axis_settle adds margins. */
+YD__SHARED yd__axis yd__axis_empty(const char *label);
+YD__SHARED void yd__axis_take(yd__axis *axis, double value);
+YD__SHARED void yd__axis_settle(yd__axis *axis);
+
+/* Both axes are from 0 to 1. */
+YD__SHARED yd__chart yd__chart_of(yd__picture *picture, yd__window area, float font_size);
+/* A value that cannot be shown gives a point that is not finite. */
+YD__SHARED yd__spot yd__chart_point(const yd__chart *chart, double x, double y);
+/* The grid, the frame and all the text. It comes before the data. */
+YD__SHARED void yd__chart_draw(const yd__chart *chart);
+
+typedef struct yd__legend_key {
+    const char *name, *figure; /* the name is shortened to fit; the figure may be NULL */
+    yd__color color;
+    float thickness;
+} yd__legend_key;
+
+/* `place` gives the top left corner and the width; the height follows from the count. */
+YD__SHARED void yd__chart_legend(const yd__chart *chart, yd__window place,
+                                 const yd__legend_key *keys, int count);
+
+/* From nearly white at 0 to dark blue at 1. */
+YD__SHARED yd__color yd__chart_shade(double share);
+
+/* Saves the picture as folder/name, or as `name` if the folder is "", and frees it. */
+YD__SHARED yd__status yd__chart_finish(yd__picture *picture, const char *folder, const char *name,
+                                       yd__error *err);
+
+#endif
+
+/* ======== src/eval/chart.c, continued ======== */
+
+enum { YD__CHART_GRID = 0xEAEAEA, YD__CHART_MAX_TICKS = 8 };
+
+typedef struct yd__ticks {
+    double values[YD__CHART_MAX_TICKS + 1];
+    char texts[YD__CHART_MAX_TICKS + 1][YD__REAL_TEXT_SIZE];
+    int count;
+    float widest;
+} yd__ticks;
+
+yd__axis yd__axis_unit(const char *label)
+{
+    yd__axis axis = {0, 1, label, false, false, false};
+    return axis;
+}
+
+yd__axis yd__axis_empty(const char *label)
+{
+    yd__axis axis = {INFINITY, -INFINITY, label, false, false, false};
+    return axis;
+}
+
+void yd__axis_take(yd__axis *axis, double value)
+{
+    if (!yd__chart_shows(value)) return;
+    axis->low = YD__MIN(axis->low, value);
+    axis->high = YD__MAX(axis->high, value);
+}
+
+void yd__axis_settle(yd__axis *axis)
+{
+    const double largest = YD__MAX(fabs(axis->low), fabs(axis->high));
+    if (axis->low > axis->high || largest < 1e-100) {
+        axis->low = 0;
+        axis->high = 1;
+    }
+    double margin = 0.05 * (axis->high - axis->low);
+    if (isfinite(largest) && margin < 1e-6 * largest) margin = 0.05 * largest;
+    axis->low -= margin;
+    axis->high += margin;
+}
+
+/* At most `most` + 1 multiples of 1, 2 or 5 times a power of ten. */
+static yd__ticks yd__ticks_at_most(const yd__axis *axis, int most, const yd__font *font)
+{
+    yd__ticks ticks = YD__ZERO;
+    const double least = YD__MAX((axis->high - axis->low) / most, axis->is_whole ? 1 : 0);
+    int power = (int)floor(log10(least));
+    const double leading = least / pow(10, power) * (1 - 1e-9);
+    const int digit = leading <= 1 ? 1 : leading <= 2 ? 2 : leading <= 5 ? 5 : 1;
+    power += leading > 5;
+    const double step = digit * pow(10, power), first = ceil(axis->low / step - 1e-6);
+    const double largest = YD__MAX(fabs(axis->low), fabs(axis->high));
+    for (; ticks.count <= most; ticks.count++) {
+        const double value = (first + ticks.count) * step;
+        char *text = ticks.texts[ticks.count];
+        if (value > axis->high + 1e-6 * step) break;
+        if (largest >= 1e7 || largest < 1e-4)
+            yd__format(text, YD__REAL_TEXT_SIZE, "%g", value);
+        else
+            yd__format(text, YD__REAL_TEXT_SIZE, "%.*f", YD__MAX(-power, 0), value);
+        ticks.values[ticks.count] = value;
+        ticks.widest = fmaxf(ticks.widest, yd__font_width(font, text));
+    }
+    return ticks;
+}
+
+/* As many as `length` pixels have room for. */
+static yd__ticks yd__ticks_of(const yd__axis *axis, int length, bool is_level, const yd__font *font)
+{
+    yd__ticks ticks = YD__ZERO;
+    for (int most = YD__CHART_MAX_TICKS; !axis->hides_ticks && most >= 2; most--) {
+        ticks = yd__ticks_at_most(axis, most, font);
+        const double apart =
+            (ticks.values[1] - ticks.values[0]) / (axis->high - axis->low) * length;
+        if (ticks.count < 2 || apart >= (is_level ? ticks.widest : font->size) + font->size) break;
+    }
+    return ticks;
+}
+
+yd__chart yd__chart_of(yd__picture *picture, yd__window area, float font_size)
+{
+    yd__chart chart = {picture, area, font_size, NULL, yd__axis_unit(NULL), yd__axis_unit(NULL)};
+    return chart;
+}
+
+yd__spot yd__chart_point(const yd__chart *chart, double x, double y)
+{
+    const yd__window area = chart->area;
+    if (!yd__chart_shows(x) || !yd__chart_shows(y)) return yd__spot_at(NAN, NAN);
+    return yd__spot_at(area.x + area.width * (x - chart->x.low) / (chart->x.high - chart->x.low),
+                       area.y + area.height * (chart->y.high - y) / (chart->y.high - chart->y.low));
+}
+
+static void yd__chart_draw_x(const yd__chart *chart)
+{
+    const yd__window area = chart->area;
+    const int bottom = area.y + area.height, mark = (int)(chart->font_size / 3);
+    const double size = chart->font_size;
+    yd__font font = yd__font_of(0.9f * chart->font_size, YD__TEXT_MIDDLE);
+    const yd__ticks ticks = yd__ticks_of(&chart->x, area.width, true, &font);
+    for (int i = 0; i < ticks.count; i++) {
+        const int x = (int)lroundf(yd__chart_point(chart, ticks.values[i], chart->y.low).x);
+        yd__paint_fill(chart->picture, yd__window_at(x - 1, area.y, 2, area.height),
+                       YD__CHART_GRID);
+        yd__paint_fill(chart->picture, yd__window_at(x - 1, bottom, 2, mark), YD__INK);
+        if (!chart->x.hides_numbers)
+            yd__font_draw(chart->picture, &font, yd__spot_at(x, bottom + size), ticks.texts[i]);
+    }
+    font.size = chart->font_size;
+    if (chart->x.label)
+        yd__font_draw(chart->picture, &font,
+                      yd__spot_at(area.x + area.width / 2.0, bottom + 2.4 * size), chart->x.label);
+}
+
+static void yd__chart_draw_y(const yd__chart *chart)
+{
+    const yd__window area = chart->area;
+    const int mark = (int)(chart->font_size / 3);
+    const double size = chart->font_size;
+    yd__font font = yd__font_of(0.9f * chart->font_size, YD__TEXT_END);
+    const yd__ticks ticks = yd__ticks_of(&chart->y, area.height, false, &font);
+    for (int i = 0; i < ticks.count; i++) {
+        const int y = (int)lroundf(yd__chart_point(chart, chart->x.low, ticks.values[i]).y);
+        yd__paint_fill(chart->picture, yd__window_at(area.x, y - 1, area.width, 2), YD__CHART_GRID);
+        yd__paint_fill(chart->picture, yd__window_at(area.x - mark, y - 1, mark, 2), YD__INK);
+        if (!chart->y.hides_numbers)
+            yd__font_draw(chart->picture, &font, yd__spot_at(area.x - 0.5 * size, y),
+                          ticks.texts[i]);
+    }
+    font = yd__font_of(chart->font_size, YD__TEXT_MIDDLE);
+    font.is_upward = true;
+    if (chart->y.label)
+        yd__font_draw(chart->picture, &font,
+                      yd__spot_at(area.x - 1.4 * size - ticks.widest, area.y + area.height / 2.0),
+                      chart->y.label);
+}
+
+void yd__chart_draw(const yd__chart *chart)
+{
+    const yd__window area = chart->area;
+    yd__chart_draw_x(chart);
+    yd__chart_draw_y(chart);
+    yd__paint_frame(chart->picture,
+                    yd__window_at(area.x - 1, area.y - 1, area.width + 2, area.height + 2), 2,
+                    YD__INK);
+    yd__font font = yd__font_of(1.15f * chart->font_size, YD__TEXT_MIDDLE);
+    font.room = (float)area.width + 2 * font.size;
+    if (chart->title)
+        yd__font_draw(chart->picture, &font,
+                      yd__spot_at(area.x + area.width / 2.0, (float)area.y - font.size),
+                      chart->title);
+}
+
+void yd__chart_legend(const yd__chart *chart, yd__window place, const yd__legend_key *keys,
+                      int count)
+{
+    const float size = 0.9f * chart->font_size, pitch = 1.45f * size;
+    const float left = (float)place.x + size / 2, right = (float)(place.x + place.width) - size / 2;
+    place.height = (int)((float)count * pitch + size / 2);
+    yd__paint_fill(chart->picture, place, YD__WHITE);
+    yd__paint_frame(chart->picture, place, 1, YD__CHART_GREY);
+    for (int i = 0; i < count; i++) {
+        const float y = (float)place.y + size / 4 + ((float)i + 0.5f) * pitch;
+        const yd__spot sample[2] = {{left, y}, {left + 1.5f * size, y}};
+        yd__paint_line(chart->picture, sample, 2, keys[i].thickness, keys[i].color);
+        const char *figure = keys[i].figure ? keys[i].figure : "";
+        yd__font font = yd__font_of(size, YD__TEXT_END);
+        yd__font_draw(chart->picture, &font, yd__spot_at(right, y), figure);
+        font.room = right - left - (figure[0] ? 2.5f : 2) * size - yd__font_width(&font, figure);
+        font.anchor = YD__TEXT_START;
+        yd__font_draw(chart->picture, &font, yd__spot_at(left + 2 * size, y), keys[i].name);
+    }
+}
+
+yd__color yd__chart_shade(double share)
+{
+    static const yd__color stops[] = {0xF2F7FD, 0xBCD7EE, 0x68A9D8, 0x226CB2, 0x0A2C66};
+    return yd__color_along(stops, YD__COUNT(stops), share);
+}
+
+yd__status yd__chart_finish(yd__picture *picture, const char *folder, const char *name,
+                            yd__error *err)
+{
+    yd__arena arena = YD__ZERO;
+    const char *path = yd__path_join(&arena, folder, name);
+    const yd__status status =
+        path ? yd__picture_save_at(picture, path, 90, err) : YD__FAIL_MEMORY(err);
+    yd__arena_free(&arena);
+    yd__picture_free(picture);
+    return status;
+}
+
+/* ======== src/eval/confusion.c ======== */
+
+
+/* ======== src/eval/confusion.h ======== */
+
+/* YOLOv5's confusion matrix, kept as the list of what it counts. The lists of images, threads and
+ * ranks are simply joined, in any order. */
+#ifndef YD__EVAL_CONFUSION_H
+#define YD__EVAL_CONFUSION_H
+
+
+/* ======== src/eval/match.h ======== */
+
+/* Judges one image's detections against its labels. */
+#ifndef YD__EVAL_MATCH_H
+#define YD__EVAL_MATCH_H
 
 /* The IoUs 0.50, 0.55, ... 0.95. */
 enum { YD__IOU_STEPS = 10 };
@@ -19211,7 +22500,446 @@ YD__SHARED yd__verdict yd__match(const yd__detection *detection, yd__truth *trut
 
 #endif
 
-/* ======== src/eval/match.c, continued ======== */
+/* ======== src/eval/confusion.h, continued ======== */
+
+enum { YD__BACKGROUND = -1 };
+
+/* One count in the cell [predicted][actual]. Each is a class, or YD__BACKGROUND. */
+typedef struct yd__confusion {
+    int32_t predicted, actual;
+} yd__confusion;
+
+/* Appends one image's yd__confusion values to `list`, which is marked `failed` if memory runs out.
+ * Takes all that NMS kept, in the same pixels as the truths, whose `found` plays no part. */
+YD__SHARED void yd__confusion_add(yd__buffer *list, const yd__detection *detections,
+                                  int detection_count, const yd__truth *truths, int truth_count);
+
+#endif
+
+/* ======== src/eval/confusion.c, continued ======== */
+
+#define YD__CONFUSION_SCORE 0.25f
+#define YD__CONFUSION_IOU 0.45f
+
+/* The detection that overlaps a truth most, of those that overlap no other truth more. */
+typedef struct yd__confusion_claim {
+    int detection;
+    float iou; /* 0 without one */
+} yd__confusion_claim;
+
+static void yd__confusion_count(yd__buffer *list, int32_t predicted, int32_t actual)
+{
+    const yd__confusion cell = {predicted, actual};
+    yd__buffer_append(list, &cell, sizeof cell);
+}
+
+/* The truth that a detection overlaps most, or -1 if it overlaps none enough. */
+static int yd__confusion_nearest(const yd__detection *detection, const yd__truth *truths, int count,
+                                 float *best_iou)
+{
+    int best = -1;
+    *best_iou = YD__CONFUSION_IOU;
+    for (int i = 0; i < count; i++) {
+        const float iou = yd__corners_iou(truths[i].box, detection->box, 1e-7f);
+        if (iou > *best_iou) {
+            best = i;
+            *best_iou = iou;
+        }
+    }
+    return best;
+}
+
+void yd__confusion_add(yd__buffer *list, const yd__detection *detections, int detection_count,
+                       const yd__truth *truths, int truth_count)
+{
+    yd__confusion_claim *claims = YD__NEW(yd__confusion_claim, truth_count);
+    bool *is_matched = YD__NEW(bool, detection_count), has_match = false;
+    if (!claims || !is_matched) {
+        list->failed = true;
+        detection_count = truth_count = 0;
+    }
+    for (int i = 0; i < detection_count; i++) {
+        if (!(detections[i].score > YD__CONFUSION_SCORE)) continue;
+        yd__confusion_claim claim = {i, 0};
+        const int truth = yd__confusion_nearest(&detections[i], truths, truth_count, &claim.iou);
+        if (truth >= 0 && claim.iou > claims[truth].iou) claims[truth] = claim;
+    }
+    for (int i = 0; i < truth_count; i++) {
+        int32_t predicted = YD__BACKGROUND;
+        if (claims[i].iou > 0) {
+            predicted = detections[claims[i].detection].class_id;
+            is_matched[claims[i].detection] = has_match = true;
+        }
+        yd__confusion_count(list, predicted, truths[i].class_id);
+    }
+    /* As in YOLOv5, an image without any match counts no false positive. */
+    for (int i = 0; has_match && i < detection_count; i++)
+        if (detections[i].score > YD__CONFUSION_SCORE && !is_matched[i])
+            yd__confusion_count(list, detections[i].class_id, YD__BACKGROUND);
+    yd__free(claims);
+    yd__free(is_matched);
+}
+
+/* ======== src/eval/font.c ======== */
+
+
+
+/* ======== src/eval/glyphs.h ======== */
+
+/* The letters' shapes, as strokes of a round pen.
+ *
+ * A point is x,y on a grid of 20 to the em, with y upwards from the baseline: small letters reach
+ * 10, and capitals 14. `|` lifts the pen, and a stroke of one point is a dot. The pen rounds a
+ * point marked `~` as it would a corner, and passes midway between two such points. */
+#ifndef YD__EVAL_GLYPHS_H
+#define YD__EVAL_GLYPHS_H
+
+/* From U+0020 to U+007E. */
+static const char *const yd__glyphs_ascii[] = {
+    "",                                                                               /* space */
+    "1,14 1,4|1,0",                                                                   /* ! */
+    "0,14 0,10|3,14 3,10",                                                            /* " */
+    "2,0 5,14|6,0 9,14|0,4 10,4|1,10 11,10",                                          /* # */
+    "8,12 ~6,13 4,13 ~0,13 0,10 ~0,8 4,7 ~8,6 8,4 ~8,1 4,1 ~2,1 0,2|4,15 4,-2",       /* $ */
+    "0,11 ~0,14 ~5,14 ~5,8 ~0,8 0,11|9,3 ~9,6 ~14,6 ~14,0 ~9,0 9,3|3,0 11,14",        /* % */
+    "11,0 3,9 ~2,10 2,11 ~2,14 5,14 ~8,14 8,11 ~8,9 4,8 ~0,6 0,4 ~0,0 4,0 ~9,0 10,7", /* & */
+    "0,14 0,10",                                                                      /* ' */
+    "3,15 ~0,11 0,6 ~0,1 3,-3",                                                       /* ( */
+    "0,15 ~3,11 3,6 ~3,1 0,-3",                                                       /* ) */
+    "3,14 3,7|0,12 6,9|0,9 6,12",                                                     /* star */
+    "0,6 10,6|5,11 5,1",                                                              /* + */
+    "1,1 0,-2",                                                                       /* , */
+    "0,5 4,5",                                                                        /* - */
+    "0,0",                                                                            /* . */
+    "0,-1 5,14",                                                                      /* slash */
+    "0,7 ~0,14 ~8,14 ~8,0 ~0,0 0,7",                                                  /* 0 */
+    "1,12 4,14 4,0|0,0 8,0",                                                          /* 1 */
+    "0,12 ~1,14 4,14 ~8,14 8,10 ~8,8 5,5 0,0 8,0",                                    /* 2 */
+    "0,13 ~2,14 4,14 ~8,14 8,11 ~8,8 3,8|3,8 ~8,8 8,4 ~8,0 4,0 ~1,0 0,1",             /* 3 */
+    "6,0 6,14 0,4 8,4",                                                               /* 4 */
+    "7,14 1,14 1,8 ~2,9 4,9 ~8,9 ~8,0 4,0 ~1,0 0,1",                                  /* 5 */
+    "7,13 ~6,14 5,14 ~0,14 0,6 ~0,0 ~8,0 ~8,9 4,9 ~1,9 0,6",                          /* 6 */
+    "0,14 8,14 3,0",                                                                  /* 7 */
+    "4,8 ~0,8 ~0,14 ~8,14 ~8,8 ~0,8 ~0,0 ~8,0 ~8,8 4,8",                              /* 8 */
+    "1,1 ~2,0 3,0 ~8,0 8,8 ~8,14 ~0,14 ~0,5 4,5 ~7,5 8,8",                            /* 9 */
+    "0,9|0,0",                                                                        /* : */
+    "1,9|1,1 0,-2",                                                                   /* ; */
+    "9,10 0,6 9,2",                                                                   /* < */
+    "0,8 9,8|0,4 9,4",                                                                /* = */
+    "0,10 9,6 0,2",                                                                   /* > */
+    "0,13 ~1,14 3,14 ~7,14 7,11 ~7,9 5,8 ~3,7 3,4|3,0",                               /* ? */
+    "11,5 ~11,9 ~5,9 ~5,1 ~11,1 11,5|11,9 11,1 ~15,1 ~15,13 ~0,13 ~0,-3 11,-3",       /* @ */
+    "0,0 5,14 10,0|2,4 8,4",                                                          /* A */
+    "0,8 5,8 ~9,8 ~9,0 5,0 0,0 0,14 4,14 ~8,14 ~8,8 4,8",                             /* B */
+    "10,13 ~8,14 6,14 ~0,14 ~0,0 6,0 ~8,0 10,1",                                      /* C */
+    "0,0 0,14 3,14 ~10,14 ~10,0 3,0 0,0",                                             /* D */
+    "8,14 0,14 0,0 8,0|0,7 7,7",                                                      /* E */
+    "7,14 0,14 0,0|0,7 6,7",                                                          /* F */
+    "10,13 ~8,14 6,14 ~0,14 ~0,0 6,0 ~9,0 11,1 11,6 7,6",                             /* G */
+    "0,0 0,14|10,0 10,14|0,7 10,7",                                                   /* H */
+    "0,14 4,14|2,14 2,0|0,0 4,0",                                                     /* I */
+    "5,14 5,4 ~5,0 1,0 0,0",                                                          /* J */
+    "0,0 0,14|8,14 1,7 9,0",                                                          /* K */
+    "0,14 0,0 7,0",                                                                   /* L */
+    "0,0 0,14 6,3 12,14 12,0",                                                        /* M */
+    "0,0 0,14 10,0 10,14",                                                            /* N */
+    "0,7 ~0,14 ~12,14 ~12,0 ~0,0 0,7",                                                /* O */
+    "0,0 0,14 4,14 ~8,14 ~8,6 4,6 0,6",                                               /* P */
+    "0,7 ~0,14 ~12,14 ~12,0 ~0,0 0,7|7,3 12,-2",                                      /* Q */
+    "0,0 0,14 4,14 ~8,14 ~8,7 4,7 0,7|4,7 9,0",                                       /* R */
+    "8,13 ~6,14 4,14 ~0,14 0,11 ~0,8 ~9,6 9,4 ~9,0 4,0 ~2,0 0,1",                     /* S */
+    "0,14 10,14|5,14 5,0",                                                            /* T */
+    "0,14 0,5 ~0,0 ~10,0 10,5 10,14",                                                 /* U */
+    "0,14 5,0 10,14",                                                                 /* V */
+    "0,14 4,0 8,14 12,0 16,14",                                                       /* W */
+    "0,0 10,14|0,14 10,0",                                                            /* X */
+    "0,14 5,7 10,14|5,7 5,0",                                                         /* Y */
+    "0,14 10,14 0,0 10,0",                                                            /* Z */
+    "3,15 0,15 0,-3 3,-3",                                                            /* [ */
+    "0,14 5,-1",                                                              /* backslash */
+    "0,15 3,15 3,-3 0,-3",                                                    /* ] */
+    "0,9 4,14 8,9",                                                           /* ^ */
+    "0,-3 8,-3",                                                              /* _ */
+    "0,15 2,12",                                                              /* ` */
+    "1,9 ~2,10 4,10 ~8,10 8,6 8,0|8,6 4,6 ~0,6 ~0,0 3,0 ~7,0 8,3",            /* a */
+    "0,15 0,0|0,5 ~0,10 ~8,10 ~8,0 ~0,0 0,5",                                 /* b */
+    "7,9 ~6,10 4,10 ~0,10 ~0,0 4,0 ~6,0 7,1",                                 /* c */
+    "8,15 8,0|8,5 ~8,10 ~0,10 ~0,0 ~8,0 8,5",                                 /* d */
+    "0,5 8,5 ~8,10 ~0,10 ~0,0 5,0 ~6,0 8,1",                                  /* e */
+    "6,15 5,15 ~2,15 2,12 2,0|0,10 5,10",                                     /* f */
+    "8,10 8,0 ~8,-4 4,-4 ~2,-4 1,-3|8,5 ~8,10 ~0,10 ~0,0 ~8,0 8,5",           /* g */
+    "0,15 0,0|0,6 ~1,10 4,10 ~8,10 8,6 8,0",                                  /* h */
+    "0,10 0,0|0,14",                                                          /* i */
+    "2,10 2,-1 ~2,-4 0,-4|2,14",                                              /* j */
+    "0,15 0,0|7,10 1,5 7,0",                                                  /* k */
+    "0,15 0,0",                                                               /* l */
+    "0,10 0,0|0,6 ~1,10 4,10 ~7,10 7,6 7,0|7,6 ~8,10 11,10 ~14,10 14,6 14,0", /* m */
+    "0,10 0,0|0,6 ~1,10 4,10 ~8,10 8,6 8,0",                                  /* n */
+    "0,5 ~0,10 ~8,10 ~8,0 ~0,0 0,5",                                          /* o */
+    "0,10 0,-4|0,5 ~0,10 ~8,10 ~8,0 ~0,0 0,5",                                /* p */
+    "8,10 8,-4|8,5 ~8,10 ~0,10 ~0,0 ~8,0 8,5",                                /* q */
+    "0,10 0,0|0,6 ~1,10 4,10 5,10",                                           /* r */
+    "6,9 ~5,10 3,10 ~0,10 0,8 ~0,6 ~7,4 7,3 ~7,0 3,0 ~1,0 0,1",               /* s */
+    "2,13 2,3 ~2,0 5,0 6,0|0,10 6,10",                                        /* t */
+    "8,10 8,0|8,4 ~7,0 4,0 ~0,0 0,4 0,10",                                    /* u */
+    "0,10 4,0 8,10",                                                          /* v */
+    "0,10 3,0 6,10 9,0 12,10",                                                /* w */
+    "0,0 8,10|0,10 8,0",                                                      /* x */
+    "0,10 4,0|8,10 4,0 3,-2 ~2,-4 0,-4",                                      /* y */
+    "0,10 7,10 0,0 7,0",                                                      /* z */
+    "5,15 ~2,15 2,12 2,9 ~2,6 0,6 ~2,6 2,3 2,0 ~2,-3 5,-3",                   /* { */
+    "0,15 0,-4",                                                              /* | */
+    "0,15 ~3,15 3,12 3,9 ~3,6 5,6 ~3,6 3,3 3,0 ~3,-3 0,-3",                   /* } */
+    "0,5 ~2,8 ~7,4 9,7",                                                      /* ~ */
+};
+
+static const char yd__glyph_unknown[] = "0,0 0,12 8,12 8,0 0,0";
+static const char yd__glyph_sharp_s[] = "0,0 0,11 ~0,15 ~7,15 ~7,9 3,9 ~8,8 8,4 ~8,0 3,0";
+static const char yd__glyph_dotless_i[] = "0,10 0,0";
+
+/* Accents, centred on x = 0 and placed for a small letter. Each begins with its name; all but `,`
+ * and `/` lie above the letter. */
+static const char *const yd__glyphs_accents[] = {"`-1,15 1,13",
+                                                 "'-1,13 1,15",
+                                                 "^-2,13 0,15 2,13",
+                                                 "v-2,15 0,13 2,15",
+                                                 "~-3,13 -1,15 1,13 3,15",
+                                                 ":-2,14|2,14",
+                                                 ".0,14",
+                                                 "--3,13 3,13",
+                                                 "o0,12 ~-2,12 ~-2,16 ~2,16 ~2,12 0,12",
+                                                 ",0,0 ~3,-3 -1,-4",
+                                                 "/-2,4 2,8"};
+
+/* From U+00C0 to U+017F: the plain letter, or a space if there is none, and its accent's name. */
+enum { YD__GLYPHS_FIRST_LATIN = 0xC0, YD__GLYPHS_END_LATIN = 0x180 };
+static const char yd__glyphs_latin_letters[] =
+    "AAAAAA CEEEEIIIIDNOOOOOxOUUUUY  aaaaaa ceeeeiiii nooooo ouuuuy y"
+    "AaAaAaCcCcCcCcDdDdEeEeEeEeEeGgGgGgGgHh  IiIiIiIiIi  JjKk LlLlLl "
+    " LlNnNnNn   OoOoOo  RrRrRrSsSsSsSsTtTt  UuUuUuUuUuUuWwYyYZzZzZz ";
+static const char yd__glyphs_latin_accents[] =
+    "`'^~:o ,`'^:`'^: ~`'^~: /`'^:'  `'^~:o ,`'^:`'^: ~`'^~: /`'^:' :"
+    "--vv,,''^^..vvvv  --vv..,,vv^^vv..,,^^  ~~--vv,,.   ^^,, '',,vv "
+    " //'',,vv   --vv::  '',,vv''^^,,vv,,vv  ~~--vvoo::,,^^^^:''..vv ";
+
+#endif
+
+/* ======== src/eval/font.c, continued ======== */
+
+#include <math.h>
+#include <string.h>
+
+/* In units of the glyphs' grid. */
+#define YD__FONT_EM 20.0f
+#define YD__FONT_CAPITAL 14.0f
+#define YD__FONT_PEN 1.6f
+
+enum { YD__FONT_BEND_STEPS = 5, YD__FONT_MAX_POINTS = 96 };
+
+typedef struct yd__glyph {
+    const char *strokes, *accent;
+    float width, bearing; /* of the strokes, and of the space on each side */
+    float accent_lift;
+} yd__glyph;
+
+/* Where the next glyph goes. */
+typedef struct yd__font_cursor {
+    yd__picture *picture;
+    const yd__font *font;
+    yd__spot origin; /* on the baseline */
+    float advance;   /* from there, in units of the grid */
+} yd__font_cursor;
+
+static float yd__font_take_number(const char **at)
+{
+    const bool is_negative = **at == '-';
+    int number = 0;
+    for (*at += is_negative; **at >= '0' && **at <= '9'; ++*at) number = 10 * number + **at - '0';
+    return (float)(is_negative ? -number : number);
+}
+
+static yd__spot yd__font_take_point(const char **at)
+{
+    yd__spot point;
+    *at += strspn(*at, " ~|");
+    point.x = yd__font_take_number(at);
+    ++*at;
+    point.y = yd__font_take_number(at);
+    return point;
+}
+
+static yd__glyph yd__font_take_glyph(const char **text)
+{
+    yd__glyph glyph = {yd__glyph_unknown, "", 0, 1.9f, 0};
+    uint32_t code = 0;
+    const int length = yd__utf8_decode(*text, &code);
+    *text += YD__MAX(length, 1);
+    if (length == 0) code = 0;
+    if (code >= 0x300 && code < 0x370) { /* an accent that follows its letter */
+        glyph.strokes = "";
+        glyph.bearing = 0;
+        return glyph;
+    }
+    if (code >= YD__GLYPHS_FIRST_LATIN && code < YD__GLYPHS_END_LATIN) {
+        const uint32_t index = code - YD__GLYPHS_FIRST_LATIN;
+        for (int i = 0; i < YD__COUNT(yd__glyphs_accents); i++)
+            if (yd__glyphs_accents[i][0] == yd__glyphs_latin_accents[index])
+                glyph.accent = yd__glyphs_accents[i] + 1;
+        const char letter = yd__glyphs_latin_letters[index];
+        if (letter != ' ') code = (uint8_t)letter;
+        if (letter < 'a' && !strchr(",/", yd__glyphs_latin_accents[index])) glyph.accent_lift = 4;
+    }
+    if (code >= ' ' && code <= '~') glyph.strokes = yd__glyphs_ascii[code - ' '];
+    if (code == 'i' && length > 1) glyph.strokes = yd__glyph_dotless_i;
+    if (code == 0xDF) glyph.strokes = yd__glyph_sharp_s;
+    /* Open shapes need less space, and bare stems more. */
+    if (code > 0 && code < 0x80 && strchr("AFJLTVWYfrtvwxy/_", (int)code)) glyph.bearing = 1.3f;
+    if (code > 0 && code < 0x80 && strchr(" .:il", (int)code))
+        glyph.bearing = code == ' ' ? 3 : 2.3f;
+    for (const char *at = glyph.strokes; *at;)
+        glyph.width = fmaxf(glyph.width, yd__font_take_point(&at).x);
+    return glyph;
+}
+
+/* Adds a bend from the last point to `end`: a quarter of an ellipse, a little squared. */
+static int yd__font_bend(yd__spot *points, int count, yd__spot corner, yd__spot end)
+{
+    const yd__spot start = points[count - 1];
+    for (int step = 1; step <= YD__FONT_BEND_STEPS; step++) {
+        const float t = (float)step / (float)YD__FONT_BEND_STEPS;
+        const float a = (1 - t) * (1 - t), b = 1.6f * t * (1 - t), c = t * t;
+        points[count++] = yd__spot_at((a * start.x + b * corner.x + c * end.x) / (a + b + c),
+                                      (a * start.y + b * corner.y + c * end.y) / (a + b + c));
+    }
+    return count;
+}
+
+static int yd__font_take_stroke(const char **at, yd__spot points[YD__FONT_MAX_POINTS])
+{
+    int count = 1;
+    points[0] = yd__font_take_point(at);
+    while (**at == ' ' && count + YD__FONT_BEND_STEPS <= YD__FONT_MAX_POINTS) {
+        const bool is_corner = (*at)[1] == '~';
+        const yd__spot point = yd__font_take_point(at);
+        if (!is_corner) {
+            points[count++] = point;
+            continue;
+        }
+        const char *after = *at;
+        yd__spot end = yd__font_take_point(&after);
+        if ((*at)[1] == '~')
+            end = yd__spot_at((point.x + end.x) / 2, (point.y + end.y) / 2);
+        else
+            *at = after;
+        count = yd__font_bend(points, count, point, end);
+    }
+    return count;
+}
+
+static void yd__font_draw_strokes(const yd__font_cursor *cursor, const char *strokes, float right,
+                                  float up)
+{
+    const yd__font *font = cursor->font;
+    const float unit = font->size / YD__FONT_EM, pen = fmaxf(YD__FONT_PEN * unit, 1.1f);
+    while (*strokes) {
+        yd__spot points[YD__FONT_MAX_POINTS];
+        const int count = yd__font_take_stroke(&strokes, points);
+        for (int i = 0; i < count; i++) {
+            const float x = (cursor->advance + right + points[i].x) * unit;
+            const float y = (up + points[i].y) * unit;
+            points[i].x = cursor->origin.x + (font->is_upward ? -y : x);
+            points[i].y = cursor->origin.y - (font->is_upward ? x : y);
+        }
+        yd__paint_line(cursor->picture, points, count, count == 1 ? 1.4f * pen : pen, font->color);
+    }
+}
+
+/* Only advances, if the cursor has no picture. */
+static void yd__font_put(yd__font_cursor *cursor, const char **text)
+{
+    const yd__glyph glyph = yd__font_take_glyph(text);
+    cursor->advance += glyph.bearing;
+    if (cursor->picture) {
+
+        yd__font_draw_strokes(cursor, glyph.strokes, 0, 0);
+        yd__font_draw_strokes(cursor, glyph.accent, glyph.width / 2, glyph.accent_lift);
+    }
+    cursor->advance += glyph.width + glyph.bearing;
+}
+
+static float yd__font_advance(const char *text)
+{
+    yd__font_cursor cursor = YD__ZERO;
+    while (*text) yd__font_put(&cursor, &text);
+    return cursor.advance;
+}
+
+/* Names tend to differ at their ends, so it is the middle that gives way. */
+static void yd__font_put_fitted(yd__font_cursor *cursor, const char *text)
+{
+    const float room = cursor->font->room * YD__FONT_EM / cursor->font->size;
+    const float whole = yd__font_advance(text);
+    if (room > 0 && whole > room + 0.01f) {
+        const char *dots = "...";
+        const float spare = room - yd__font_advance(dots);
+        yd__font_cursor scout = YD__ZERO;
+        for (const char *next = text; *text; text = next) {
+            yd__font_put(&scout, &next);
+            if (scout.advance > spare / 2) break;
+            yd__font_put(cursor, &text);
+        }
+        const float tail = spare - cursor->advance;
+        scout.advance = cursor->advance;
+        while (*text && whole - scout.advance > tail) yd__font_put(&scout, &text);
+        while (*dots) yd__font_put(cursor, &dots);
+    }
+    while (*text) yd__font_put(cursor, &text);
+}
+
+float yd__font_width(const yd__font *font, const char *text)
+{
+    yd__font_cursor cursor = YD__ZERO;
+    cursor.font = font;
+    yd__font_put_fitted(&cursor, text);
+    return cursor.advance * font->size / YD__FONT_EM;
+}
+
+void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at, const char *text)
+{
+    const float back = yd__font_width(font, text) * (float)font->anchor / 2;
+    const float unit = font->size / YD__FONT_EM, pen = fmaxf(YD__FONT_PEN * unit, 1.1f);
+    /* The letters' feet end on the edge of a pixel, which keeps them sharp. */
+    const float middle = font->is_upward ? at.x : at.y;
+    const float baseline = roundf(middle + (YD__FONT_CAPITAL * unit + pen) / 2) - pen / 2;
+    yd__font_cursor cursor = {picture, font, yd__spot_at(at.x - back, baseline), 0};
+    if (font->is_upward) cursor.origin = yd__spot_at(baseline, at.y + back);
+    yd__font_put_fitted(&cursor, text);
+}
+
+yd__class_text yd__font_class_text(int class_id, const char *name)
+{
+    enum { YD__FONT_KEPT_BYTES = 100 };
+    yd__class_text out = YD__ZERO;
+    if (!name || !name[0]) {
+        yd__format(out.text, sizeof out.text, "%d", class_id);
+        return out;
+    }
+    size_t used = 0, head = strlen(name), tail = head;
+    for (const char *at = name; *at && used == 0;)
+        if (yd__font_take_glyph(&at).strokes == yd__glyph_unknown)
+            used = yd__format(out.text, sizeof out.text, "#%d ", class_id);
+    if (strncmp(name, out.text, used) == 0) used = 0; /* it has its number already */
+    if (head > 2 * YD__FONT_KEPT_BYTES) {
+        for (head = YD__FONT_KEPT_BYTES; head > 0 && (name[head] & 0xC0) == 0x80;) head--;
+        for (tail -= YD__FONT_KEPT_BYTES; (name[tail] & 0xC0) == 0x80;) tail++;
+    }
+    yd__format(out.text + used, sizeof out.text - used, "%.*s%s%s", (int)head, name,
+               head < tail ? "..." : "", name + tail);
+    return out;
+}
+
+/* ======== src/eval/match.c ======== */
+
 
 #define YD__MATCH_EPSILON 1e-7f
 
@@ -19272,16 +23000,30 @@ typedef struct yd__scores {
     double precision, recall, map50, map50_95;
 } yd__scores;
 
+enum { YD__METRICS_CURVE_POINTS = 1000 };
+
+/* One class at IoU 0.5. Point i lies at i / (YD__METRICS_CURVE_POINTS - 1). */
+typedef struct yd__class_curves {
+    /* Against the least score that counts. */
+    float precision[YD__METRICS_CURVE_POINTS], recall[YD__METRICS_CURVE_POINTS];
+    float f1[YD__METRICS_CURVE_POINTS];
+    float envelope[YD__METRICS_CURVE_POINTS]; /* precision against recall: its area is the AP */
+} yd__class_curves;
+
 typedef struct yd__metrics {
     int images, class_count;
-    yd__scores all;      /* the means over the classes that have instances */
-    yd__scores *classes; /* by id */
+    yd__scores all;           /* the means over the classes that have instances */
+    yd__scores *classes;      /* by id */
+    yd__class_curves *curves; /* by id, or NULL. All 0 for a class without labels or detections */
 } yd__metrics;
 
 /* Starts with every figure 0. */
 YD__SHARED yd__status yd__metrics_create(int images, int class_count, yd__metrics *metrics,
                                          yd__error *err);
 YD__SHARED void yd__metrics_free(yd__metrics *metrics); /* accepts YD__ZERO */
+
+/* Has yd__metrics_compute fill `curves` too. */
+YD__SHARED yd__status yd__metrics_request_curves(yd__metrics *metrics, yd__error *err);
 
 /* Fills in the rest, once the caller has counted each class's `instances`. Scores are above 0, and
  * of two equal ones the earlier ranks higher. Leaves the verdicts in another order. */
@@ -19300,11 +23042,7 @@ static inline double yd__fitness(double map50, double map50_95)
 
 #include <string.h>
 
-enum {
-    YD__METRICS_RECALL_STEPS = 100,
-    YD__METRICS_CURVE_POINTS = 1000,
-    YD__METRICS_SMOOTHING_RADIUS = 50
-};
+enum { YD__METRICS_RECALL_STEPS = 100, YD__METRICS_SMOOTHING_RADIUS = 50 };
 
 /* One class's verdicts, best first. */
 typedef struct yd__ranking {
@@ -19359,30 +23097,39 @@ static void yd__metrics_rank(const yd__metrics *metrics, yd__verdict *verdicts, 
     }
 }
 
-/* The area under the precision envelope, sampled at even recalls and summed as trapezoids. The
+/* The precision envelope at the recalls i / steps, for i below `steps`; at recall 1 it is 0. The
  * curve runs from (0, 1) to (1, 0), and is walked from that end, which builds the envelope. */
-static double yd__metrics_average_precision(const yd__ranking *ranking, int iou_step)
+static void yd__metrics_envelope(const yd__ranking *ranking, int iou_step, int steps,
+                                 double *samples)
 {
-    const double spacing = 1.0 / (double)YD__METRICS_RECALL_STEPS;
+    const double spacing = 1.0 / (double)steps;
     size_t hits = 0;
     for (size_t i = 0; i < ranking->count; i++) hits += ranking->verdicts[i].hits >> iou_step & 1;
 
-    double area = 0, next_recall = 1, next_precision = 0;
-    int sample = YD__METRICS_RECALL_STEPS - 1;
+    double next_recall = 1, next_precision = 0;
+    int sample = steps - 1;
     for (size_t taken = ranking->count; sample >= 0; taken--) {
         double recall = (double)hits / ranking->instances;
         double precision = taken > 0 ? (double)hits / (double)taken : 1;
         precision = YD__MAX(precision, next_precision);
         for (; sample >= 0 && sample * spacing >= recall; sample--) {
             double along = (sample * spacing - recall) / (next_recall - recall);
-            area += (precision + along * (next_precision - precision)) * (sample > 0 ? 1 : 0.5);
+            samples[sample] = precision + along * (next_precision - precision);
         }
         if (taken == 0) break;
         next_recall = recall;
         next_precision = precision;
         hits -= ranking->verdicts[taken - 1].hits >> iou_step & 1;
     }
-    return area * spacing;
+}
+
+/* The area under the envelope, summed as trapezoids. */
+static double yd__metrics_average_precision(const yd__ranking *ranking, int iou_step)
+{
+    double samples[YD__METRICS_RECALL_STEPS] = YD__ZERO, area = 0;
+    yd__metrics_envelope(ranking, iou_step, YD__METRICS_RECALL_STEPS, samples);
+    for (int i = YD__METRICS_RECALL_STEPS - 1; i >= 0; i--) area += samples[i] * (i > 0 ? 1 : 0.5);
+    return area * (1.0 / (double)YD__METRICS_RECALL_STEPS);
 }
 
 static void yd__metrics_curves(const yd__ranking *ranking, yd__score_curves *curves)
@@ -19406,6 +23153,12 @@ static void yd__metrics_curves(const yd__ranking *ranking, yd__score_curves *cur
     }
 }
 
+static double yd__metrics_f1(const yd__score_curves *curves, int point)
+{
+    double precision = curves->precision[point], recall = curves->recall[point];
+    return recall > 0 ? 2 * precision * recall / (precision + recall) : 0;
+}
+
 static bool yd__metrics_is_scored(const yd__ranking *ranking)
 {
     return ranking->instances > 0 && ranking->count > 0;
@@ -19419,10 +23172,7 @@ static int yd__metrics_best_point(const yd__ranking *rankings, int class_count)
         if (!yd__metrics_is_scored(&rankings[id])) continue;
         yd__score_curves curves;
         yd__metrics_curves(&rankings[id], &curves);
-        for (int i = 0; i < YD__METRICS_CURVE_POINTS; i++) {
-            double precision = curves.precision[i], recall = curves.recall[i];
-            if (recall > 0) f1[i] += 2 * precision * recall / (precision + recall);
-        }
+        for (int i = 0; i < YD__METRICS_CURVE_POINTS; i++) f1[i] += yd__metrics_f1(&curves, i);
     }
 
     int best = 0;
@@ -19451,6 +23201,20 @@ static void yd__metrics_score_class(const yd__ranking *ranking, int point, yd__s
     for (int step = 1; step < YD__IOU_STEPS; step++)
         sum += yd__metrics_average_precision(ranking, step);
     scores->map50_95 = sum / (double)YD__IOU_STEPS;
+}
+
+static void yd__metrics_trace_class(const yd__ranking *ranking, yd__class_curves *traced)
+{
+    yd__score_curves curves;
+    double envelope[YD__METRICS_CURVE_POINTS] = YD__ZERO;
+    yd__metrics_curves(ranking, &curves);
+    yd__metrics_envelope(ranking, 0, YD__METRICS_CURVE_POINTS - 1, envelope);
+    for (int i = 0; i < YD__METRICS_CURVE_POINTS; i++) {
+        traced->precision[i] = (float)curves.precision[i];
+        traced->recall[i] = (float)curves.recall[i];
+        traced->f1[i] = (float)yd__metrics_f1(&curves, i);
+        traced->envelope[i] = (float)envelope[i];
+    }
 }
 
 static yd__scores yd__metrics_mean(const yd__metrics *metrics)
@@ -19488,7 +23252,14 @@ yd__status yd__metrics_create(int images, int class_count, yd__metrics *metrics,
 void yd__metrics_free(yd__metrics *metrics)
 {
     yd__free(metrics->classes);
+    yd__free(metrics->curves);
     memset(metrics, 0, sizeof *metrics);
+}
+
+yd__status yd__metrics_request_curves(yd__metrics *metrics, yd__error *err)
+{
+    if (!metrics->curves) metrics->curves = YD__NEW(yd__class_curves, metrics->class_count);
+    return metrics->curves ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
 yd__status yd__metrics_compute(yd__metrics *metrics, yd__verdict *verdicts, size_t count,
@@ -19500,9 +23271,11 @@ yd__status yd__metrics_compute(yd__metrics *metrics, yd__verdict *verdicts, size
     if (status == YD__OK) {
         yd__metrics_rank(metrics, verdicts, count, grouped, rankings);
         int point = yd__metrics_best_point(rankings, metrics->class_count);
-        for (int id = 0; id < metrics->class_count; id++)
-            if (yd__metrics_is_scored(&rankings[id]))
-                yd__metrics_score_class(&rankings[id], point, &metrics->classes[id]);
+        for (int id = 0; id < metrics->class_count; id++) {
+            if (!yd__metrics_is_scored(&rankings[id])) continue;
+            yd__metrics_score_class(&rankings[id], point, &metrics->classes[id]);
+            if (metrics->curves) yd__metrics_trace_class(&rankings[id], &metrics->curves[id]);
+        }
         metrics->all = yd__metrics_mean(metrics);
     }
     yd__free(grouped);
@@ -19528,7 +23301,10 @@ typedef struct yd__nms_settings {
     float score_threshold; /* not negative */
     double iou_threshold;
     int max_detections;
-    bool single_class; /* any class suppresses any other, and all come out as class 0 */
+    bool single_class;    /* any class suppresses any other, and all come out as class 0 */
+    bool agnostic;        /* any class suppresses any other, and each keeps its number */
+    bool best_class_only; /* a row is a candidate once, and not once for each class */
+    const bool *wanted;   /* per class, or NULL for all. The others suppress nothing */
 } yd__nms_settings;
 
 /* One thread's result and scratch, kept from image to image. Starts as YD__ZERO. */
@@ -19542,8 +23318,8 @@ typedef struct yd__nms {
     size_t detection_capacity, candidate_capacity, rival_capacity, class_capacity;
 } yd__nms;
 
-/* `rows` are those of a yd__decode_op. Every class of a row that scores above the threshold is a
- * candidate. False when memory ran out. */
+/* `rows` are those of a yd__decode_op. A candidate is a class of a row that scores above the
+ * threshold. False when memory ran out. */
 YD__SHARED bool yd__nms_run(yd__nms *nms, const yd__nms_settings *settings, const float *rows,
                             int row_count, int class_count);
 YD__SHARED void yd__nms_free(yd__nms *nms);
@@ -19578,8 +23354,21 @@ static uint32_t yd__nms_key_index(uint64_t key)
     return UINT32_MAX - (uint32_t)key;
 }
 
-static bool yd__nms_collect(yd__nms *nms, float threshold, const float *rows, int row_count,
-                            int class_count, size_t *count)
+static float yd__nms_score(const float *row, int class_id)
+{
+    return row[YD__SLOT_OBJECT] * row[YD__SLOT_CLASSES + class_id];
+}
+
+static int yd__nms_best_class(const float *row, int class_count)
+{
+    int best = 0;
+    for (int class_id = 1; class_id < class_count; class_id++)
+        if (yd__nms_score(row, class_id) > yd__nms_score(row, best)) best = class_id;
+    return best;
+}
+
+static bool yd__nms_collect(yd__nms *nms, const yd__nms_settings *settings, const float *rows,
+                            int row_count, int class_count, size_t *count)
 {
     if ((uint64_t)row_count * class_count > UINT32_MAX) return false;
     size_t found = 0;
@@ -19588,9 +23377,12 @@ static bool yd__nms_collect(yd__nms *nms, float threshold, const float *rows, in
                                               found + class_count, sizeof *keys);
         if (!keys) return false;
         nms->candidates = keys;
-        for (int class_id = 0; class_id < class_count; class_id++) {
-            float score = rows[YD__SLOT_OBJECT] * rows[YD__SLOT_CLASSES + class_id];
-            if (score > threshold)
+        int first = settings->best_class_only ? yd__nms_best_class(rows, class_count) : 0;
+        int end = settings->best_class_only ? first + 1 : class_count;
+        for (int class_id = first; class_id < end; class_id++) {
+            float score = yd__nms_score(rows, class_id);
+            if (score > settings->score_threshold &&
+                (!settings->wanted || settings->wanted[class_id]))
                 keys[found++] = yd__nms_key(score, (uint32_t)i * class_count + class_id);
         }
     }
@@ -19629,18 +23421,18 @@ static void yd__nms_offer(yd__nms *nms, const yd__nms_settings *settings, const 
 {
     yd__detection detection = {
         yd__corners_around(row[YD__SLOT_X], row[YD__SLOT_Y], row[YD__SLOT_W], row[YD__SLOT_H]),
-        row[YD__SLOT_OBJECT] * row[YD__SLOT_CLASSES + class_id],
-        settings->single_class ? 0 : class_id};
-    float shift = (float)detection.class_id * YD__NMS_CLASS_SHIFT;
+        yd__nms_score(row, class_id), settings->single_class ? 0 : class_id};
+    int league = settings->agnostic ? 0 : detection.class_id;
+    float shift = (float)league * YD__NMS_CLASS_SHIFT;
     yd__corners box = detection.box;
     yd__nms_rival rival = {
         {box.left + shift, box.top + shift, box.right + shift, box.bottom + shift},
-        nms->newest_rivals[detection.class_id]};
+        nms->newest_rivals[league]};
 
     for (int i = rival.previous; i >= 0; i = nms->rivals[i].previous)
         if (yd__corners_iou(nms->rivals[i].shifted, rival.shifted, 0) > settings->iou_threshold)
             return;
-    nms->newest_rivals[detection.class_id] = nms->count;
+    nms->newest_rivals[league] = nms->count;
     nms->rivals[nms->count] = rival;
     nms->detections[nms->count++] = detection;
 }
@@ -19650,8 +23442,7 @@ bool yd__nms_run(yd__nms *nms, const yd__nms_settings *settings, const float *ro
 {
     nms->count = 0;
     size_t left = 0;
-    if (!yd__nms_collect(nms, settings->score_threshold, rows, row_count, class_count, &left))
-        return false;
+    if (!yd__nms_collect(nms, settings, rows, row_count, class_count, &left)) return false;
     int considered = (int)YD__MIN(left, (size_t)YD__NMS_MAX_CANDIDATES);
     if (!yd__nms_reserve(nms, YD__MIN(considered, settings->max_detections), class_count))
         return false;
@@ -19676,6 +23467,1100 @@ void yd__nms_free(yd__nms *nms)
     yd__free(nms->rivals);
     yd__free(nms->newest_rivals);
     memset(nms, 0, sizeof *nms);
+}
+
+/* ======== src/eval/paint.c ======== */
+
+
+#include <math.h>
+#include <string.h>
+
+yd__color yd__class_color(int class_id)
+{
+    static const yd__color colors[YD__CLASS_COLORS] = {
+        0xE8352E, 0x2D7FE0, 0xF59416, 0x22A84B, 0x9550DC, 0x12BCCB, 0xEE4FAE,
+        0xA9C41C, 0x96582C, 0x3743B8, 0xF7CE1E, 0x0C7F72, 0xFF9288, 0x7DB9FA,
+        0xA81945, 0x62DE96, 0xC9A2F5, 0x6B7A18, 0x6A1F86, 0x66798C};
+    return colors[(unsigned)class_id % YD__CLASS_COLORS];
+}
+
+static int yd__color_channel(yd__color color, int channel)
+{
+    return (int)(color >> (16 - 8 * channel) & 0xFF);
+}
+
+yd__color yd__color_on(yd__color ground)
+{
+    const int lightness = 3 * yd__color_channel(ground, 0) + 6 * yd__color_channel(ground, 1) +
+                          yd__color_channel(ground, 2);
+    return lightness > 1380 ? YD__INK : YD__WHITE;
+}
+
+yd__color yd__color_along(const yd__color *stops, int count, double share)
+{
+    const double place = (share > 0 ? YD__MIN(share, 1) : 0) * (count - 1);
+    const int stop = YD__MIN((int)place, count - 2);
+    yd__color color = 0;
+    for (int channel = 0; channel < 3; channel++) {
+        const int from = yd__color_channel(stops[stop], channel);
+        const int to = yd__color_channel(stops[stop + 1], channel);
+        color = color << 8 | (yd__color)lround(from + (place - stop) * (to - from));
+    }
+    return color;
+}
+
+yd__status yd__paint_blank(int width, int height, yd__picture *picture, yd__error *err)
+{
+    const yd__size size = {width, height};
+    YD__TRY(yd__picture_create(size, picture, err));
+    memset(picture->pixels, 0xFF, yd__picture_bytes(size));
+    return YD__OK;
+}
+
+static uint8_t *yd__paint_pixel(const yd__picture *picture, int x, int y)
+{
+    return picture->pixels + ((size_t)y * picture->size.width + x) * 3;
+}
+
+void yd__paint_fill(yd__picture *picture, yd__window window, yd__color color)
+{
+    const int left = YD__MAX(window.x, 0), top = YD__MAX(window.y, 0);
+    const int width = YD__MIN(window.x + window.width, picture->size.width) - left;
+    const int bottom = YD__MIN(window.y + window.height, picture->size.height);
+    if (width <= 0 || top >= bottom) return;
+    uint8_t *first = yd__paint_pixel(picture, left, top);
+    for (int x = 0; x < width; x++)
+        for (int channel = 0; channel < 3; channel++)
+            first[3 * x + channel] = (uint8_t)yd__color_channel(color, channel);
+    for (int y = top + 1; y < bottom; y++)
+        memcpy(yd__paint_pixel(picture, left, y), first, (size_t)width * 3);
+}
+
+void yd__paint_frame(yd__picture *picture, yd__window window, int thickness, yd__color color)
+{
+    const int x = window.x, y = window.y, width = window.width, height = window.height;
+    const int across = YD__MIN(thickness, width), down = YD__MIN(thickness, height);
+    yd__paint_fill(picture, yd__window_at(x, y, width, down), color);
+    yd__paint_fill(picture, yd__window_at(x, y + height - down, width, down), color);
+    yd__paint_fill(picture, yd__window_at(x, y, across, height), color);
+    yd__paint_fill(picture, yd__window_at(x + width - across, y, across, height), color);
+}
+
+typedef struct yd__paint_segment {
+    yd__spot start, step;
+    float per_square; /* 1 / its length squared, or 0 for a dot */
+    bool exists;
+} yd__paint_segment;
+
+static bool yd__paint_is_finite(yd__spot point)
+{
+    return isfinite(point.x) && isfinite(point.y);
+}
+
+/* From point `index` to the next. A point with no neighbour is a dot. */
+static yd__paint_segment yd__paint_segment_of(const yd__spot *points, int count, int index)
+{
+    yd__paint_segment segment = YD__ZERO;
+    if (index >= count || !yd__paint_is_finite(points[index])) return segment;
+    segment.start = points[index];
+    segment.exists = index == 0 || !yd__paint_is_finite(points[index - 1]);
+    if (index + 1 == count || !yd__paint_is_finite(points[index + 1])) return segment;
+    segment.step.x = points[index + 1].x - segment.start.x;
+    segment.step.y = points[index + 1].y - segment.start.y;
+    const float square = segment.step.x * segment.step.x + segment.step.y * segment.step.y;
+    segment.per_square = square > 1e-6f ? 1 / square : 0;
+    segment.exists = isfinite(square);
+    return segment;
+}
+
+static inline float yd__paint_share(float value)
+{
+    return value > 0 ? YD__MIN(value, 1.0f) : 0.0f;
+}
+
+static inline float yd__paint_distance_squared(const yd__paint_segment *segment, int x, int y)
+{
+    if (!segment->exists) return INFINITY;
+    float dx = (float)x + 0.5f - segment->start.x, dy = (float)y + 0.5f - segment->start.y;
+    const float along =
+        yd__paint_share((dx * segment->step.x + dy * segment->step.y) * segment->per_square);
+    dx -= along * segment->step.x;
+    dy -= along * segment->step.y;
+    return dx * dx + dy * dy;
+}
+
+/* The pixels [span[0], span[1]) of `limit` whose centres may lie within `reach` of [a, b]. */
+static void yd__paint_span(float a, float b, float reach, int limit, int span[2])
+{
+    const float ends[2] = {YD__MIN(a, b) - reach + 0.5f, YD__MAX(a, b) + reach + 0.5f};
+    for (int i = 0; i < 2; i++)
+        span[i] = ends[i] > 0 ? (ends[i] < (float)limit ? (int)ends[i] : limit) : 0;
+}
+
+/* Draws the middle one of three segments. It leaves a pixel that is nearer to a neighbour to that
+ * one, so that the soft edge of a joint is blended only once. */
+static void yd__paint_middle(yd__picture *picture, const yd__paint_segment three[3], float reach,
+                             yd__color color)
+{
+    const yd__spot start = three[1].start, step = three[1].step;
+    int rows[2], columns[2];
+    yd__paint_span(start.y, start.y + step.y, reach, picture->size.height, rows);
+    for (int y = rows[0]; y < rows[1]; y++) {
+        float from = 0, to = 1;
+        if (fabsf(step.y) > reach) {
+            from = yd__paint_share(((float)y + 0.5f - reach - start.y) / step.y);
+            to = yd__paint_share(((float)y + 0.5f + reach - start.y) / step.y);
+        }
+        yd__paint_span(start.x + from * step.x, start.x + to * step.x, reach, picture->size.width,
+                       columns);
+        for (int x = columns[0]; x < columns[1]; x++) {
+            const float square = yd__paint_distance_squared(&three[1], x, y);
+            if (!(square < reach * reach) ||
+                yd__paint_distance_squared(&three[0], x, y) <= square ||
+                yd__paint_distance_squared(&three[2], x, y) < square)
+                continue;
+            const int cover = (int)(256 * yd__paint_share(reach - sqrtf(square)));
+            uint8_t *pixel = yd__paint_pixel(picture, x, y);
+            for (int i = 0; i < 3; i++)
+                pixel[i] =
+                    (uint8_t)((yd__color_channel(color, i) * cover + pixel[i] * (256 - cover)) >>
+                              8);
+        }
+    }
+}
+
+void yd__paint_line(yd__picture *picture, const yd__spot *points, int count, float thickness,
+                    yd__color color)
+{
+    yd__paint_segment three[3] = YD__ZERO;
+    three[2] = yd__paint_segment_of(points, count, 0);
+    for (int i = 0; i < count; i++) {
+        three[0] = three[1];
+        three[1] = three[2];
+        three[2] = yd__paint_segment_of(points, count, i + 1);
+        if (three[1].exists) yd__paint_middle(picture, three, thickness / 2 + 0.5f, color);
+    }
+}
+
+/* ======== src/eval/picture_save.c ======== */
+
+
+
+/* ======== src/eval/stb_write.h ======== */
+
+/* stb_image_write, on the same terms as stb_image in data/stb.h. Only its JPEG and BMP writers are
+ * used, and they allocate nothing. */
+#ifndef YD__EVAL_STB_WRITE_H
+#define YD__EVAL_STB_WRITE_H
+
+#ifndef INCLUDE_STB_IMAGE_WRITE_H
+
+#define STB_IMAGE_WRITE_IMPLEMENTATION
+#define STB_IMAGE_WRITE_STATIC
+#define STBIWDEF static __attribute__((unused))
+#define STBIW_ASSERT(condition) ((void)0)
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wconversion"
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+#pragma GCC diagnostic ignored "-Wcast-qual"
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#pragma GCC diagnostic ignored "-Wunused-function"
+/* The JPEG writer shifts bits out of an int, which both compilers define but a sanitizer stops. */
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("shift"))), apply_to = function)
+#include <stb_image_write.h>
+#pragma clang attribute pop
+#else
+#pragma GCC push_options
+#pragma GCC optimize("wrapv")
+#include <stb_image_write.h>
+#pragma GCC pop_options
+#endif
+#pragma GCC diagnostic pop
+
+#undef STB_IMAGE_WRITE_IMPLEMENTATION
+#undef STB_IMAGE_WRITE_STATIC
+#undef STBIWDEF
+#undef STBIW_ASSERT
+
+#endif
+#endif
+
+/* ======== src/eval/picture_save.c, continued ======== */
+
+#include <limits.h>
+#include <string.h>
+
+enum { YD__SAVED_JPEG_MAX_SIDE = 65535, YD__SAVED_JPEG_QUALITY = 95 };
+
+static bool yd__picture_path_ends(const char *path, const char *ending)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && yd__equal_ignoring_case(dot, ending);
+}
+
+bool yd__picture_can_save(const char *path)
+{
+    return yd__picture_path_ends(path, ".jpg") || yd__picture_path_ends(path, ".jpeg") ||
+           yd__picture_path_ends(path, ".png") || yd__picture_path_ends(path, ".bmp");
+}
+
+static void yd__picture_take_bytes(void *out, void *bytes, int size)
+{
+    yd__buffer_append((yd__buffer *)out, bytes, (size_t)size);
+}
+
+static yd__status yd__picture_encode_at(const yd__picture *picture, const char *path,
+                                        int jpeg_quality, yd__buffer *out, yd__error *err)
+{
+    const int width = picture->size.width, height = picture->size.height;
+    const bool is_png = yd__picture_path_ends(path, ".png");
+    const bool is_bmp = yd__picture_path_ends(path, ".bmp");
+    if (!yd__picture_can_save(path))
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "cannot write %s: its name must end in .jpg, .png or .bmp", path);
+    if (width < 1 || height < 1 || yd__picture_bytes(picture->size) > INT_MAX / 2 ||
+        (!is_png && !is_bmp && YD__MAX(width, height) > YD__SAVED_JPEG_MAX_SIDE))
+        return YD__FAIL(err, YD__ERR_INPUT, "cannot write %s: its format cannot hold %dx%d pixels",
+                        path, width, height);
+
+    if (is_png)
+        yd__png_encode(out, picture->pixels, width, height);
+    else if (is_bmp)
+        stbi_write_bmp_to_func(yd__picture_take_bytes, out, width, height, 3, picture->pixels);
+    else
+        stbi_write_jpg_to_func(yd__picture_take_bytes, out, width, height, 3, picture->pixels,
+                               jpeg_quality);
+    return out->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+yd__status yd__picture_encode(const yd__picture *picture, const char *path, yd__buffer *out,
+                              yd__error *err)
+{
+    return yd__picture_encode_at(picture, path, YD__SAVED_JPEG_QUALITY, out, err);
+}
+
+yd__status yd__picture_save_at(const yd__picture *picture, const char *path, int jpeg_quality,
+                               yd__error *err)
+{
+    yd__buffer out = YD__ZERO;
+    yd__status status = yd__picture_encode_at(picture, path, jpeg_quality, &out, err);
+    if (status == YD__OK) status = yd__file_write(path, &out, err);
+    yd__buffer_free(&out);
+    return status;
+}
+
+yd__status yd__picture_save(const yd__picture *picture, const char *path, yd__error *err)
+{
+    return yd__picture_save_at(picture, path, YD__SAVED_JPEG_QUALITY, err);
+}
+
+/* ======== src/eval/plot_confusion.c ======== */
+
+
+/* ======== src/eval/plots.h ======== */
+
+/* The charts of a run. See docs/outputs.md. `names` are UTF-8, by class. Values that are not finite
+ * leave gaps. Every file is replaced atomically, and all is safe from any thread. */
+#ifndef YD__EVAL_PLOTS_H
+#define YD__EVAL_PLOTS_H
+
+/* Value i is values[i * stride], so that it can be a column of a table of doubles. */
+typedef struct yd__column {
+    const char *name;
+    const double *values;
+    size_t stride;
+} yd__column;
+
+static inline double yd__column_value(const yd__column *column, int i)
+{
+    return column->values[(size_t)i * column->stride];
+}
+
+/* results.png: each column against the epoch, five panels to a row. */
+YD__SHARED yd__status yd__plot_results(const char *path, const yd__column *columns,
+                                       int column_count, int epochs, yd__error *err);
+
+/* PR_curve.png, F1_curve.png, P_curve.png and R_curve.png, of metrics that have their curves. */
+YD__SHARED yd__status yd__plot_curves(const char *folder, const yd__metrics *metrics,
+                                      const char *const *names, yd__error *err);
+
+/* confusion_matrix.png, of a list that yd__confusion_add made. */
+YD__SHARED yd__status yd__plot_confusion(const char *folder, const yd__buffer *list,
+                                         const char *const *names, int class_count, yd__error *err);
+
+/* labels.jpg and labels_correlogram.jpg. */
+YD__SHARED yd__status yd__plot_labels(const char *folder, const yd__dataset *dataset,
+                                      const char *const *names, int class_count, yd__error *err);
+
+/* evolve.png: `fitness` against each column, over `count` trials. */
+YD__SHARED yd__status yd__plot_evolve(const char *path, const yd__column *columns, int column_count,
+                                      const yd__column *fitness, int count, yd__error *err);
+
+typedef struct yd__study_point {
+    int image_size;
+    double milliseconds; /* per image */
+    double map50_95;     /* from 0 to 1 */
+} yd__study_point;
+
+/* One model at several image sizes. */
+typedef struct yd__study {
+    const char *name;
+    const yd__study_point *points;
+    int count;
+} yd__study;
+
+/* study.png: mAP against time, a line for each model. */
+YD__SHARED yd__status yd__plot_study(const char *path, const yd__study *studies, int count,
+                                     yd__error *err);
+
+#endif
+
+/* ======== src/eval/plot_confusion.c, continued ======== */
+
+#include <string.h>
+
+enum { YD__MATRIX_SIDE = 1400, YD__MATRIX_FONT = 30, YD__MATRIX_MOST_WITH_FIGURES = 30 };
+
+typedef struct yd__matrix_plot {
+    const char *const *names;
+    int group;           /* classes to a cell: 1, unless there are more classes than pixels */
+    int size;            /* cells on a side; the last is the background */
+    int cell, last_cell; /* pixels; the background stays wide enough to see */
+    int every;           /* cells from one name to the next */
+    uint32_t *counts;    /* [predicted][actual] */
+    yd__font font;       /* of the names */
+    int name_width;
+    bool has_level_names; /* below the columns */
+    yd__window area;
+    yd__picture page;
+} yd__matrix_plot;
+
+static void yd__matrix_count(yd__matrix_plot *m, const yd__buffer *list, int class_count)
+{
+    for (size_t at = 0; at + sizeof(yd__confusion) <= list->size; at += sizeof(yd__confusion)) {
+        yd__confusion pair;
+        memcpy(&pair, list->data + at, sizeof pair);
+        if (pair.predicted >= class_count || pair.actual >= class_count) continue;
+        const int row = pair.predicted < 0 ? m->size - 1 : pair.predicted / m->group;
+        const int column = pair.actual < 0 ? m->size - 1 : pair.actual / m->group;
+        m->counts[row * m->size + column]++;
+    }
+}
+
+static int yd__matrix_extent(const yd__matrix_plot *m, int index)
+{
+    return index == m->size - 1 ? m->last_cell : m->cell;
+}
+
+static bool yd__matrix_is_named(const yd__matrix_plot *m, int index)
+{
+    return index == m->size - 1 || (index % m->every == 0 && index + m->every < m->size);
+}
+
+static yd__class_text yd__matrix_name(const yd__matrix_plot *m, int index)
+{
+    const int id = index * m->group;
+    return yd__font_class_text(id, index == m->size - 1 ? "background" : m->names[id]);
+}
+
+static void yd__matrix_lay_out(yd__matrix_plot *m)
+{
+    m->cell = YD__CEIL_DIV(m->size < 10 ? YD__MATRIX_SIDE * 3 / 4 : YD__MATRIX_SIDE, m->size);
+    m->font = yd__font_of(fminf(fmaxf(0.85f * (float)m->cell, 14), 26), YD__TEXT_END);
+    m->font.room = 12 * m->font.size;
+    m->every = YD__CEIL_DIV((int)m->font.size, m->cell);
+    for (int i = 0; i < m->size; i++) {
+        if (!yd__matrix_is_named(m, i)) continue;
+        const yd__class_text name = yd__matrix_name(m, i);
+        m->name_width = YD__MAX(m->name_width, (int)yd__font_width(&m->font, name.text) + 1);
+    }
+    m->has_level_names = m->name_width + 10 < m->cell;
+    m->last_cell = YD__MAX(m->cell, (int)m->font.size);
+    const int side = (m->size - 1) * m->cell + m->last_cell;
+    m->area = yd__window_at(m->name_width + 90, 90, side, side);
+}
+
+/* Each column as shares of its sum. Those that would read 0.00 stay blank. */
+static void yd__matrix_draw_cells(yd__matrix_plot *m)
+{
+    yd__font font = yd__font_of(fminf(0.36f * (float)m->cell, 34), YD__TEXT_MIDDLE);
+    for (int column = 0; column < m->size; column++) {
+        double sum = 1e-9;
+        for (int row = 0; row < m->size; row++) sum += m->counts[row * m->size + column];
+        for (int row = 0; row < m->size; row++) {
+            const double share = m->counts[row * m->size + column] / sum;
+            if (share < 0.005) continue;
+            const yd__window cell = {m->area.x + column * m->cell, m->area.y + row * m->cell,
+                                     yd__matrix_extent(m, column), yd__matrix_extent(m, row)};
+            yd__paint_fill(&m->page, cell, yd__chart_shade(share));
+            if (m->size > YD__MATRIX_MOST_WITH_FIGURES) continue;
+            char figure[YD__REAL_TEXT_SIZE];
+            yd__format(figure, sizeof figure, "%.2f", share);
+            font.color = yd__color_on(yd__chart_shade(share));
+            yd__font_draw(&m->page, &font,
+                          yd__spot_at(cell.x + m->cell / 2.0, cell.y + m->cell / 2.0), figure);
+        }
+    }
+}
+
+static void yd__matrix_draw_names(yd__matrix_plot *m)
+{
+    const yd__window area = m->area;
+    const int bottom = area.y + area.height, faint = 0xEEEEEE;
+    yd__font below = m->font;
+    below.is_upward = !m->has_level_names;
+    if (m->has_level_names) below.anchor = YD__TEXT_MIDDLE;
+    for (int i = 0; i < m->size; i++) {
+        if (!yd__matrix_is_named(m, i)) continue;
+        const yd__class_text name = yd__matrix_name(m, i);
+        const int edge = i * m->cell, x = area.x + edge + yd__matrix_extent(m, i) / 2;
+        const int y = x - area.x + area.y;
+        if (i > 0 && (m->every == 1 || i == m->size - 1)) {
+            yd__paint_fill(&m->page, yd__window_at(area.x + edge, area.y, 1, area.height), faint);
+            yd__paint_fill(&m->page, yd__window_at(area.x, area.y + edge, area.width, 1), faint);
+        }
+        yd__paint_fill(&m->page, yd__window_at(area.x - 8, y - 1, 8, 2), YD__INK);
+        yd__paint_fill(&m->page, yd__window_at(x - 1, bottom, 2, 8), YD__INK);
+        yd__font_draw(&m->page, &m->font, yd__spot_at(area.x - 12, y), name.text);
+        yd__font_draw(&m->page, &below, yd__spot_at(x, bottom + (m->has_level_names ? 28 : 12)),
+                      name.text);
+    }
+}
+
+static void yd__matrix_draw_surroundings(yd__matrix_plot *m)
+{
+    const yd__window area = m->area;
+    char title[80] = "Confusion Matrix";
+    if (m->group > 1)
+        yd__format(title, sizeof title, "Confusion Matrix (%d classes to a cell)", m->group);
+    /* The frame stands off, so that it covers no cell. */
+    yd__chart chart = yd__chart_of(
+        &m->page, yd__window_at(area.x - 1, area.y - 1, area.width + 2, area.height + 2),
+        YD__MATRIX_FONT);
+    chart.title = title;
+    chart.x.hides_ticks = chart.y.hides_ticks = true;
+    yd__chart_draw(&chart);
+
+    yd__font font = yd__font_of(YD__MATRIX_FONT, YD__TEXT_MIDDLE);
+    yd__font_draw(&m->page, &font, yd__spot_at(area.x + area.width / 2.0, m->page.size.height - 42),
+                  "True");
+    font.is_upward = true;
+    yd__font_draw(&m->page, &font, yd__spot_at(42, area.y + area.height / 2.0), "Predicted");
+
+    const yd__window bar = {area.x + area.width + 150, area.y, 44, area.height};
+    chart = yd__chart_of(&m->page, bar, 26);
+    chart.x.hides_ticks = true;
+    chart.y.label = "share of the column";
+    yd__chart_draw(&chart);
+    for (int y = 1; y < bar.height - 1; y++)
+        yd__paint_fill(&m->page, yd__window_at(bar.x + 1, bar.y + y, bar.width - 2, 1),
+                       yd__chart_shade(1 - (double)y / bar.height));
+}
+
+yd__status yd__plot_confusion(const char *folder, const yd__buffer *list, const char *const *names,
+                              int class_count, yd__error *err)
+{
+    yd__matrix_plot m = YD__ZERO;
+    m.names = names;
+    m.group = class_count / YD__MATRIX_SIDE + 1;
+    m.size = YD__CEIL_DIV(class_count, m.group) + 1;
+    yd__matrix_lay_out(&m);
+    m.counts = YD__NEW(uint32_t, m.size * m.size);
+    const int height = m.area.y + m.area.height + (m.has_level_names ? 30 : m.name_width) + 90;
+    const yd__status status =
+        m.counts && !list->failed
+            ? yd__paint_blank(m.area.x + m.area.width + 230, height, &m.page, err)
+            : YD__FAIL_MEMORY(err);
+    if (status == YD__OK) {
+        yd__matrix_count(&m, list, class_count);
+        yd__matrix_draw_names(&m);
+        yd__matrix_draw_cells(&m);
+        yd__matrix_draw_surroundings(&m);
+    }
+    yd__free(m.counts);
+    return status == YD__OK ? yd__chart_finish(&m.page, folder, "confusion_matrix.png", err)
+                            : status;
+}
+
+/* ======== src/eval/plot_curves.c ======== */
+
+
+enum {
+    YD__CURVE_MEAN_COLOR = 0x1020E0,
+    YD__CURVE_SMOOTHING_RADIUS = 25,
+    YD__CURVE_MOST_LINES = 200
+};
+
+typedef enum yd__curve_kind {
+    YD__CURVE_PR,
+    YD__CURVE_F1,
+    YD__CURVE_P,
+    YD__CURVE_R,
+    YD__CURVE_KINDS
+} yd__curve_kind;
+
+static const struct {
+    const char *file, *title, *x, *y;
+} yd__curve_texts[YD__CURVE_KINDS] = {
+    {"PR_curve.png", "Precision-Recall Curve", "Recall", "Precision"},
+    {"F1_curve.png", "F1-Confidence Curve", "Confidence", "F1"},
+    {"P_curve.png", "Precision-Confidence Curve", "Confidence", "Precision"},
+    {"R_curve.png", "Recall-Confidence Curve", "Confidence", "Recall"}};
+
+/* A key for each class that has a colour of its own, or one for them all, and one for the mean. */
+typedef struct yd__curve_legend {
+    yd__legend_key keys[YD__CLASS_COLORS + 1];
+    yd__class_text names[YD__CLASS_COLORS + 1];
+    char figures[YD__CLASS_COLORS + 1][YD__REAL_TEXT_SIZE];
+    int count;
+} yd__curve_legend;
+
+static const float *yd__curve_values(const yd__class_curves *curves, yd__curve_kind kind)
+{
+    const float *values[] = {curves->envelope, curves->f1, curves->precision, curves->recall};
+    return values[kind];
+}
+
+/* Leaves out the points within a straight stretch, which are most of them. */
+static void yd__curve_draw(const yd__chart *chart, const float *values, const yd__legend_key *key)
+{
+    const int last = YD__METRICS_CURVE_POINTS - 1;
+    yd__spot points[YD__METRICS_CURVE_POINTS];
+    int count = 0;
+    for (int i = 0, kept = 0; i <= last; i++) {
+        if (i > 0 && i < last) {
+            const float slope = values[kept + 1] - values[kept];
+            if (fabsf(values[kept] + slope * (float)(i + 1 - kept) - values[i + 1]) < 1e-4f)
+                continue;
+        }
+        kept = i;
+        points[count++] = yd__chart_point(chart, (double)i / last, values[i]);
+    }
+    yd__paint_line(chart->picture, points, count, key->thickness, key->color);
+}
+
+/* Over the `present` classes that have labels. Against confidence it is smoothed too. */
+static void yd__curve_mean(const yd__metrics *metrics, yd__curve_kind kind, int present,
+                           float *mean)
+{
+    const int radius = kind == YD__CURVE_PR ? 0 : YD__CURVE_SMOOTHING_RADIUS;
+    double sums[YD__METRICS_CURVE_POINTS] = YD__ZERO;
+    for (int id = 0; id < metrics->class_count; id++) {
+        const float *values = yd__curve_values(&metrics->curves[id], kind);
+        for (int i = 0; i < YD__METRICS_CURVE_POINTS; i++) sums[i] += values[i];
+    }
+    for (int point = 0; point < YD__METRICS_CURVE_POINTS; point++) {
+        double sum = 0;
+        for (int i = point - radius; i <= point + radius; i++)
+            sum += sums[YD__MIN(YD__MAX(i, 0), YD__METRICS_CURVE_POINTS - 1)];
+        mean[point] = (float)(sum / (2 * radius + 1) / YD__MAX(present, 1));
+    }
+}
+
+/* Returns the room for the key's figure. */
+static char *yd__curve_add_key(yd__curve_legend *legend, yd__class_text name, yd__color color,
+                               float thickness)
+{
+    const int index = legend->count++;
+    const yd__legend_key key = {legend->names[index].text, legend->figures[index], color,
+                                thickness};
+    legend->names[index] = name;
+    legend->keys[index] = key;
+    return legend->figures[index];
+}
+
+static void yd__curve_draw_classes(const yd__chart *chart, const yd__metrics *metrics,
+                                   const char *const *names, yd__curve_kind kind, int present,
+                                   yd__curve_legend *legend)
+{
+    const bool has_colors = present <= YD__CLASS_COLORS;
+    const int every = YD__MAX(present - 1, 0) / YD__CURVE_MOST_LINES + 1; /* more would be a blot */
+    if (!has_colors) {
+        yd__class_text name = {"each class"};
+        if (every > 1) yd__format(name.text, sizeof name.text, "one class in %d", every);
+        yd__curve_add_key(legend, name, YD__CHART_GREY, 1.5f);
+    }
+    for (int id = 0, seen = 0; id < metrics->class_count; id++) {
+        if (metrics->classes[id].instances == 0 || seen++ % every != 0) continue;
+        if (has_colors) {
+            const int shade = metrics->class_count <= YD__CLASS_COLORS ? id : legend->count;
+            char *figure = yd__curve_add_key(legend, yd__font_class_text(id, names[id]),
+                                             yd__class_color(shade), 2.5f);
+            if (kind == YD__CURVE_PR)
+                yd__format(figure, YD__REAL_TEXT_SIZE, "%.3f", metrics->classes[id].map50);
+        }
+        yd__curve_draw(chart, yd__curve_values(&metrics->curves[id], kind),
+                       &legend->keys[legend->count - 1]);
+    }
+}
+
+static yd__status yd__curve_plot(const char *folder, const yd__metrics *metrics,
+                                 const char *const *names, yd__curve_kind kind, yd__error *err)
+{
+    yd__picture page = YD__ZERO;
+    YD__TRY(yd__paint_blank(1950, 1200, &page, err));
+    yd__chart chart = yd__chart_of(&page, yd__window_at(140, 80, 1260, 1000), 28);
+    chart.title = yd__curve_texts[kind].title;
+    chart.x.label = yd__curve_texts[kind].x;
+    chart.y.label = yd__curve_texts[kind].y;
+    yd__chart_draw(&chart);
+
+    yd__curve_legend legend = YD__ZERO;
+    int present = 0, peak = 0;
+    for (int id = 0; id < metrics->class_count; id++) present += metrics->classes[id].instances > 0;
+    yd__curve_draw_classes(&chart, metrics, names, kind, present, &legend);
+
+    float mean[YD__METRICS_CURVE_POINTS];
+    yd__curve_mean(metrics, kind, present, mean);
+    for (int i = 0; i < YD__METRICS_CURVE_POINTS; i++) peak = mean[i] > mean[peak] ? i : peak;
+    char *figure =
+        yd__curve_add_key(&legend, yd__font_class_text(0, "all classes"), YD__CURVE_MEAN_COLOR, 7);
+    if (kind == YD__CURVE_PR)
+        yd__format(figure, YD__REAL_TEXT_SIZE, "%.3f mAP@0.5", metrics->all.map50);
+    else
+        yd__format(figure, YD__REAL_TEXT_SIZE, "%.2f at %.3f", (double)mean[peak],
+                   (double)peak / (YD__METRICS_CURVE_POINTS - 1));
+    yd__curve_draw(&chart, mean, &legend.keys[legend.count - 1]);
+    yd__chart_legend(&chart, yd__window_at(1435, 80, 490, 0), legend.keys, legend.count);
+    return yd__chart_finish(&page, folder, yd__curve_texts[kind].file, err);
+}
+
+yd__status yd__plot_curves(const char *folder, const yd__metrics *metrics, const char *const *names,
+                           yd__error *err)
+{
+    if (!metrics->curves) return YD__FAIL(err, YD__ERR_ARG, "the metrics have no curves to plot");
+    for (int kind = 0; kind < YD__CURVE_KINDS; kind++)
+        YD__TRY(yd__curve_plot(folder, metrics, names, (yd__curve_kind)kind, err));
+    return YD__OK;
+}
+
+/* ======== src/eval/plot_labels.c ======== */
+
+
+enum { YD__LABEL_X, YD__LABEL_Y, YD__LABEL_WIDTH, YD__LABEL_HEIGHT, YD__LABEL_MEASURES };
+enum { YD__LABEL_BINS = 50, YD__LABEL_MOST_OUTLINES = 1000, YD__LABEL_MOST_NAMES = 30 };
+
+static const char *const yd__label_measure_names[YD__LABEL_MEASURES] = {"x", "y", "width",
+                                                                        "height"};
+
+typedef struct yd__label_plot {
+    const yd__dataset *dataset;
+    yd__axis axes[YD__LABEL_MEASURES];
+    yd__picture page;
+} yd__label_plot;
+
+static double yd__label_measure(const yd__label *label, int measure)
+{
+    const float values[YD__LABEL_MEASURES] = {label->x, label->y, label->w, label->h};
+    return values[measure];
+}
+
+static int yd__label_bin(const yd__label_plot *plot, size_t index, int measure)
+{
+    const double share =
+        yd__label_measure(&plot->dataset->labels[index], measure) / plot->axes[measure].high;
+    return share > 0 ? (int)YD__MIN(share * (int)YD__LABEL_BINS, YD__LABEL_BINS - 1) : 0;
+}
+
+/* Where part `index` of `count` begins, within the frame around `length` pixels. */
+static int yd__label_edge(int length, int index, int count)
+{
+    return 1 + (int)((int64_t)(length - 2) * index / count);
+}
+
+static void yd__label_draw_density(const yd__label_plot *plot, yd__chart *chart, int across, int up)
+{
+    const yd__window area = chart->area;
+    size_t counts[YD__LABEL_BINS][YD__LABEL_BINS] = YD__ZERO, most = 1;
+    for (size_t i = 0; i < plot->dataset->label_count; i++) {
+        const size_t count = ++counts[YD__LABEL_BINS - 1 - yd__label_bin(plot, i, up)]
+                                     [yd__label_bin(plot, i, across)];
+        most = YD__MAX(most, count);
+    }
+    yd__chart_draw(chart);
+    for (int row = 0; row < YD__LABEL_BINS; row++) {
+        for (int column = 0; column < YD__LABEL_BINS; column++) {
+            if (counts[row][column] == 0) continue;
+            const int left = yd__label_edge(area.width, column, YD__LABEL_BINS);
+            const int top = yd__label_edge(area.height, row, YD__LABEL_BINS);
+            const yd__window cell = {area.x + left, area.y + top,
+                                     yd__label_edge(area.width, column + 1, YD__LABEL_BINS) - left,
+                                     yd__label_edge(area.height, row + 1, YD__LABEL_BINS) - top};
+            const double share = sqrt((double)counts[row][column] / (double)most);
+            yd__paint_fill(chart->picture, cell, yd__chart_shade(0.1 + 0.9 * share));
+        }
+    }
+}
+
+/* Sets the vertical range, and draws the chart with its bars. */
+static void yd__label_draw_bars(yd__chart *chart, const size_t *counts, int count, bool by_class)
+{
+    const yd__window area = chart->area;
+    for (int i = 0; i < count; i++) chart->y.high = fmax(chart->y.high, (double)counts[i]);
+    chart->y.high *= 1.05;
+    chart->y.is_whole = true;
+    yd__chart_draw(chart);
+    const int gap = area.width / count / (by_class ? 10 : 6);
+    for (int i = 0; i < count; i++) {
+        if (counts[i] == 0) continue;
+        const int left = yd__label_edge(area.width, i, count) + gap;
+        const int width = yd__label_edge(area.width, i + 1, count) - left - (by_class ? gap : 0);
+        const int height = (int)ceil((double)counts[i] / chart->y.high * area.height);
+        yd__paint_fill(chart->picture,
+                       yd__window_at(area.x + left, area.y + area.height - 1 - height,
+                                     YD__MAX(width, 1), height),
+                       by_class ? yd__class_color(i) : (yd__color)YD__CHART_BLUE);
+    }
+}
+
+static void yd__label_draw_names(const yd__chart *chart, const char *const *names, int class_count)
+{
+    const yd__window area = chart->area;
+    const double pitch = (double)area.width / class_count;
+    yd__font font = yd__font_of(fminf(0.9f * chart->font_size, 0.85f * (float)pitch), YD__TEXT_END);
+    for (int id = 0; id < class_count; id++) {
+        const yd__class_text name = yd__font_class_text(id, names[id]);
+        if (yd__font_width(&font, name.text) > 0.9 * pitch) font.is_upward = class_count > 2;
+    }
+    font.room = font.is_upward ? 165 : 0.9f * (float)pitch;
+    if (!font.is_upward) font.anchor = YD__TEXT_MIDDLE;
+    const int y = area.y + area.height + (font.is_upward ? 8 : 24);
+    for (int id = 0; id < class_count; id++) {
+        const yd__class_text name = yd__font_class_text(id, names[id]);
+        yd__font_draw(chart->picture, &font, yd__spot_at(area.x + (id + 0.5) * pitch, y),
+                      name.text);
+    }
+}
+
+static void yd__label_draw_classes(yd__chart *chart, const size_t *counts, const char *const *names,
+                                   int class_count)
+{
+    chart->title = "Labels by class";
+    chart->y.label = "instances";
+    chart->x.low = -0.5;
+    chart->x.high = class_count - 0.5;
+    chart->x.is_whole = true;
+    chart->x.hides_ticks = class_count < YD__LABEL_MOST_NAMES;
+    chart->x.label = chart->x.hides_ticks ? NULL : "class";
+    yd__label_draw_bars(chart, counts, class_count, true);
+    if (chart->x.hides_ticks) yd__label_draw_names(chart, names, class_count);
+}
+
+/* An even sample of the boxes, around one centre. */
+static void yd__label_draw_outlines(yd__chart *chart, const yd__dataset *dataset)
+{
+    const yd__window area = chart->area;
+    const size_t stride = dataset->label_count / YD__LABEL_MOST_OUTLINES + 1;
+    chart->title = "Box shapes";
+    chart->x.hides_ticks = chart->y.hides_ticks = true;
+    for (size_t i = 0; i < dataset->label_count; i += stride) {
+        const yd__label *label = &dataset->labels[i];
+        const int width = (int)(fminf(fmaxf(label->w, 0), 1) * (float)area.width);
+        const int height = (int)(fminf(fmaxf(label->h, 0), 1) * (float)area.height);
+        yd__paint_frame(chart->picture,
+                        yd__window_at(area.x + (area.width - width) / 2,
+                                      area.y + (area.height - height) / 2, width, height),
+                        1, yd__class_color(label->class_id));
+    }
+    yd__chart_draw(chart);
+}
+
+static void yd__label_draw_overview(yd__label_plot *plot, const size_t *counts,
+                                    const char *const *names, int class_count)
+{
+    yd__chart charts[4];
+    for (int i = 0; i < YD__COUNT(charts); i++)
+        charts[i] = yd__chart_of(&plot->page,
+                                 yd__window_at(150 + i % 2 * 780, 70 + i / 2 * 870, 630, 630), 24);
+    yd__label_draw_classes(&charts[0], counts, names, class_count);
+    yd__label_draw_outlines(&charts[1], plot->dataset);
+    for (int i = 2, across = YD__LABEL_X; i < YD__COUNT(charts); i++, across += 2) {
+        charts[i].title = across == YD__LABEL_X ? "Box centres" : "Box sizes";
+        charts[i].x = plot->axes[across];
+        charts[i].y = plot->axes[across + 1];
+        yd__label_draw_density(plot, &charts[i], across, across + 1);
+    }
+}
+
+/* Each pair of measures once, and each one's histogram on the diagonal. */
+static void yd__label_draw_pairs(yd__label_plot *plot)
+{
+    for (int row = 0; row < YD__LABEL_MEASURES; row++) {
+        for (int column = 0; column <= row; column++) {
+            yd__chart chart = yd__chart_of(
+                &plot->page, yd__window_at(130 + column * 390, 30 + row * 390, 352, 352), 22);
+            chart.x = plot->axes[column];
+            if (column < row) chart.y = plot->axes[row];
+            if (row == 0) chart.y.label = "instances";
+            chart.x.hides_numbers = row + 1 < YD__LABEL_MEASURES;
+            chart.y.hides_numbers = column > 0;
+            chart.y.hides_ticks = column > 0 && column == row;
+            if (chart.x.hides_numbers) chart.x.label = NULL;
+            if (chart.y.hides_numbers) chart.y.label = NULL;
+            if (column < row) {
+                yd__label_draw_density(plot, &chart, column, row);
+                continue;
+            }
+            size_t counts[YD__LABEL_BINS] = YD__ZERO;
+            for (size_t i = 0; i < plot->dataset->label_count; i++)
+                counts[yd__label_bin(plot, i, row)]++;
+            yd__label_draw_bars(&chart, counts, YD__LABEL_BINS, false);
+        }
+    }
+}
+
+yd__status yd__plot_labels(const char *folder, const yd__dataset *dataset, const char *const *names,
+                           int class_count, yd__error *err)
+{
+    yd__label_plot plot = YD__ZERO;
+    plot.dataset = dataset;
+    for (int measure = 0; measure < YD__LABEL_MEASURES; measure++) {
+        double largest = 0;
+        for (size_t i = 0; measure >= YD__LABEL_WIDTH && i < dataset->label_count; i++)
+            largest = fmax(largest, yd__label_measure(&dataset->labels[i], measure));
+        plot.axes[measure] = yd__axis_unit(yd__label_measure_names[measure]);
+        if (largest > 0) plot.axes[measure].high = fmin(1.02 * largest, 1);
+    }
+
+    size_t *counts = YD__NEW(size_t, class_count);
+    const yd__status status =
+        counts ? yd__paint_blank(1600, 1670, &plot.page, err) : YD__FAIL_MEMORY(err);
+    if (status == YD__OK) {
+        for (size_t i = 0; i < dataset->label_count; i++)
+            if (dataset->labels[i].class_id < class_count) counts[dataset->labels[i].class_id]++;
+        yd__label_draw_overview(&plot, counts, names, class_count);
+    }
+    yd__free(counts);
+    YD__TRY(status);
+    YD__TRY(yd__chart_finish(&plot.page, folder, "labels.jpg", err));
+
+    YD__TRY(yd__paint_blank(1690, 1640, &plot.page, err));
+    yd__label_draw_pairs(&plot);
+    return yd__chart_finish(&plot.page, folder, "labels_correlogram.jpg", err);
+}
+
+/* ======== src/eval/plot_series.c ======== */
+
+/* The charts of tables of numbers: results.png, evolve.png and study.png. */
+
+enum { YD__PANEL_FONT = 22, YD__PANEL_WIDTH = 460, YD__PANELS_ACROSS = 5 };
+
+/* Panel `index` of a page that is filled row by row. */
+static yd__chart yd__plot_panel(yd__picture *page, int index, int height)
+{
+    const yd__window area = {index % YD__PANELS_ACROSS * YD__PANEL_WIDTH + 110,
+                             index / YD__PANELS_ACROSS * height + 60, YD__PANEL_WIDTH - 120,
+                             height - 135};
+    return yd__chart_of(page, area, YD__PANEL_FONT);
+}
+
+static yd__status yd__plot_panel_page(int count, int height, yd__picture *page, yd__error *err)
+{
+    count = YD__MAX(count, 1);
+    return yd__paint_blank(YD__MIN(count, (int)YD__PANELS_ACROSS) * YD__PANEL_WIDTH + 40,
+                           YD__CEIL_DIV(count, YD__PANELS_ACROSS) * height + 25, page, err);
+}
+
+static yd__axis yd__plot_column_axis(const yd__column *column, int count, const char *label)
+{
+    yd__axis axis = yd__axis_empty(label);
+    for (int i = 0; i < count; i++) yd__axis_take(&axis, yd__column_value(column, i));
+    yd__axis_settle(&axis);
+    return axis;
+}
+
+/* A Gaussian mean over the epochs near one that has a value. */
+static double yd__plot_smoothed(const yd__column *column, int epochs, int epoch)
+{
+    const int sigma = 3;
+    double sum = 0, weights = 0;
+    if (!yd__chart_shows(yd__column_value(column, epoch))) return NAN;
+    for (int i = YD__MAX(epoch - 4 * sigma, 0); i < YD__MIN(epoch + 4 * sigma + 1, epochs); i++) {
+        const double value = yd__column_value(column, i);
+        const double weight = exp(-0.5 * (i - epoch) * (i - epoch) / (sigma * sigma));
+        if (!yd__chart_shows(value)) continue;
+        sum += weight * value;
+        weights += weight;
+    }
+    return sum / weights;
+}
+
+static void yd__plot_epochs(yd__chart *chart, const yd__column *column, int epochs,
+                            yd__spot *points)
+{
+    chart->title = column->name;
+    chart->y = yd__plot_column_axis(column, epochs, NULL);
+    chart->x = yd__axis_unit("epoch");
+    chart->x.is_whole = true;
+    chart->x.low = epochs > 1 ? -0.05 * (epochs - 1) : -0.5;
+    chart->x.high = YD__MAX(epochs - 1, 0) - chart->x.low;
+    yd__chart_draw(chart);
+
+    for (int i = 0; i < epochs; i++)
+        points[i] = yd__chart_point(chart, i, yd__plot_smoothed(column, epochs, i));
+    yd__paint_line(chart->picture, points, epochs, 2.5f, YD__CHART_ORANGE);
+    for (int i = 0; i < epochs; i++)
+        points[i] = yd__chart_point(chart, i, yd__column_value(column, i));
+    yd__paint_line(chart->picture, points, epochs, epochs > 100 ? 2 : 3, YD__CHART_BLUE);
+    for (int i = 0; i < epochs; i++)
+        yd__paint_line(chart->picture, &points[i], 1,
+                       epochs > 100  ? 3
+                       : epochs > 40 ? 6
+                                     : 10,
+                       YD__CHART_BLUE);
+}
+
+yd__status yd__plot_results(const char *path, const yd__column *columns, int column_count,
+                            int epochs, yd__error *err)
+{
+    static const yd__legend_key keys[] = {{"results", NULL, YD__CHART_BLUE, 3},
+                                          {"smooth", NULL, YD__CHART_ORANGE, 2.5f}};
+    const int height = 580, legend_width = 150;
+    yd__picture page = YD__ZERO;
+    yd__spot *points = YD__NEW(yd__spot, epochs);
+    const yd__status status =
+        points ? yd__plot_panel_page(column_count, height, &page, err) : YD__FAIL_MEMORY(err);
+    for (int i = 0; status == YD__OK && i < column_count; i++) {
+        yd__chart chart = yd__plot_panel(&page, i, height);
+        yd__window legend = {chart.area.x + chart.area.width - legend_width - 10, chart.area.y + 10,
+                             legend_width, 0};
+        yd__plot_epochs(&chart, &columns[i], epochs, points);
+        if (i > 0) continue;
+        /* In the corner that the line does not end in. */
+        if (epochs > 1 && points[epochs - 1].y < (float)chart.area.y + (float)chart.area.height / 2)
+            legend.y += chart.area.height - 90;
+        yd__chart_legend(&chart, legend, keys, YD__COUNT(keys));
+    }
+    yd__free(points);
+    return status == YD__OK ? yd__chart_finish(&page, "", path, err) : status;
+}
+
+enum { YD__CROWD_BINS = 20 };
+
+static int *yd__plot_crowd(const yd__chart *chart, int crowds[][YD__CROWD_BINS], yd__spot point)
+{
+    const yd__window area = chart->area;
+    return &crowds[((int)point.y - area.y) * YD__CROWD_BINS / area.height]
+                  [((int)point.x - area.x) * YD__CROWD_BINS / area.width];
+}
+
+/* Trials are lighter where they crowd. */
+static void yd__plot_trials(const yd__chart *chart, const yd__column *column,
+                            const yd__column *fitness, int count)
+{
+    static const yd__color stops[] = {0x46237A, 0x2F6C99, 0x25A584, 0x8CD045, 0xF5DC28};
+    int crowds[YD__CROWD_BINS][YD__CROWD_BINS] = YD__ZERO, most = 2;
+    for (int pass = 0; pass < 2; pass++) {
+        for (int i = 0; i < count; i++) {
+            const yd__spot point =
+                yd__chart_point(chart, yd__column_value(column, i), yd__column_value(fitness, i));
+            if (isnan(point.x)) continue;
+            int *crowd = yd__plot_crowd(chart, crowds, point);
+            *crowd += pass == 0;
+            most = YD__MAX(most, *crowd);
+            if (pass == 1)
+                yd__paint_line(chart->picture, &point, 1, 9,
+                               yd__color_along(stops, YD__COUNT(stops), log(*crowd) / log(most)));
+        }
+    }
+}
+
+static void yd__plot_cross(yd__picture *picture, yd__spot at)
+{
+    const yd__spot across[2] = {{at.x - 14, at.y}, {at.x + 14, at.y}};
+    const yd__spot down[2] = {{at.x, at.y - 14}, {at.x, at.y + 14}};
+    yd__paint_line(picture, across, 2, 3, yd__class_color(0));
+    yd__paint_line(picture, down, 2, 3, yd__class_color(0));
+}
+
+yd__status yd__plot_evolve(const char *path, const yd__column *columns, int column_count,
+                           const yd__column *fitness, int count, yd__error *err)
+{
+    const int height = 400;
+    int best = -1;
+    for (int i = 0; i < count; i++) {
+        const double value = yd__column_value(fitness, i);
+        if (yd__chart_shows(value) && (best < 0 || value > yd__column_value(fitness, best)))
+            best = i;
+    }
+    yd__picture page = YD__ZERO;
+    YD__TRY(yd__plot_panel_page(column_count, height, &page, err));
+    for (int i = 0; i < column_count; i++) {
+        const double chosen = best < 0 ? (double)NAN : yd__column_value(&columns[i], best);
+        char title[128];
+        yd__format(title, sizeof title, "%.100s = %.3g", columns[i].name, chosen);
+        yd__chart chart = yd__plot_panel(&page, i, height);
+        chart.title = best < 0 ? columns[i].name : title;
+        chart.x = yd__plot_column_axis(&columns[i], count, NULL);
+        chart.y =
+            yd__plot_column_axis(fitness, count, i % YD__PANELS_ACROSS ? NULL : fitness->name);
+        yd__chart_draw(&chart);
+        yd__plot_trials(&chart, &columns[i], fitness, count);
+        if (best >= 0)
+            yd__plot_cross(&page, yd__chart_point(&chart, chosen, yd__column_value(fitness, best)));
+    }
+    const yd__font font = yd__font_of(YD__PANEL_FONT, YD__TEXT_START);
+    const yd__spot key = yd__spot_at(124, page.size.height - 30);
+    yd__plot_cross(&page, key);
+    yd__font_draw(&page, &font, yd__spot_at(key.x + 24, key.y),
+                  "fittest trial; crowds are lighter");
+    return yd__chart_finish(&page, "", path, err);
+}
+
+static void yd__plot_study_line(const yd__chart *chart, const yd__study *study, yd__color color)
+{
+    yd__font font = yd__font_of(0.7f * chart->font_size, YD__TEXT_END);
+    yd__spot ends[2] = {{NAN, NAN}, {NAN, NAN}};
+    font.color = color;
+    for (int i = 0; i < study->count; i++) {
+        const yd__study_point *point = &study->points[i];
+        char size[16];
+        ends[0] = ends[1];
+        ends[1] = yd__chart_point(chart, point->milliseconds, 100 * point->map50_95);
+        yd__paint_line(chart->picture, ends, 2, 3.5f, color);
+        yd__paint_line(chart->picture, &ends[1], 1, 14, color);
+        yd__format(size, sizeof size, "%d", point->image_size);
+        yd__font_draw(chart->picture, &font, yd__spot_at(ends[1].x - 4, ends[1].y - font.size),
+                      size);
+    }
+}
+
+yd__status yd__plot_study(const char *path, const yd__study *studies, int count, yd__error *err)
+{
+    yd__picture page = YD__ZERO;
+    YD__TRY(yd__paint_blank(2000, 1100, &page, err));
+    yd__chart chart = yd__chart_of(&page, yd__window_at(150, 80, 1380, 900), 28);
+    chart.title = "Accuracy and speed by image size";
+    chart.x = yd__axis_empty("Time (ms per image)");
+    chart.y = yd__axis_empty("mAP50-95 (%)");
+    yd__axis_take(&chart.x, 0);
+    for (int i = 0; i < count; i++) {
+        for (int point = 0; point < studies[i].count; point++) {
+            yd__axis_take(&chart.x, studies[i].points[point].milliseconds);
+            yd__axis_take(&chart.y, 100 * studies[i].points[point].map50_95);
+        }
+    }
+    yd__axis_settle(&chart.x);
+    yd__axis_settle(&chart.y);
+    yd__chart_draw(&chart);
+
+    yd__legend_key keys[YD__CLASS_COLORS];
+    for (int i = 0; i < count; i++) {
+        const yd__legend_key key = {studies[i].name, NULL, yd__class_color(i), 3.5f};
+        yd__plot_study_line(&chart, &studies[i], key.color);
+        if (i < YD__COUNT(keys)) keys[i] = key;
+    }
+    yd__chart_legend(&chart, yd__window_at(1560, 80, 410, 0), keys,
+                     YD__MIN(count, YD__COUNT(keys)));
+    return yd__chart_finish(&page, "", path, err);
 }
 
 /* ======== src/eval/report.c ======== */
@@ -19767,6 +24652,503 @@ yd__status yd__report_write(const char *folder, const yd__metrics *metrics,
     return status;
 }
 
+/* ======== src/eval/sheet.c ======== */
+
+
+/* ======== src/eval/sheet.h ======== */
+
+/* A contact sheet: train_batchN.jpg, val_batchN_labels.jpg and val_batchN_pred.jpg. */
+#ifndef YD__EVAL_SHEET_H
+#define YD__EVAL_SHEET_H
+
+enum { YD__SHEET_MAX_ITEMS = 16 };
+
+typedef struct yd__sheet_item {
+    yd__picture picture;        /* only read; the items' sizes may differ */
+    const char *title;          /* may be NULL */
+    const yd__detection *boxes; /* in the picture's pixels; predictions come best first */
+    int box_count;
+} yd__sheet_item;
+
+typedef struct yd__sheet {
+    yd__sheet_item items[YD__SHEET_MAX_ITEMS];
+    int item_count;
+    const char *const *names; /* by class; NULL shows the classes' numbers */
+    int class_count;
+    bool has_scores; /* the boxes are predictions: those above 0.25 are shown, with their scores */
+} yd__sheet;
+
+YD__SHARED yd__status yd__sheet_write(const yd__sheet *sheet, const char *path, yd__error *err);
+
+#endif
+
+/* ======== src/eval/sheet.c, continued ======== */
+
+#include <math.h>
+#include <string.h>
+
+/* Tiles shrink to fit the sheet, and grow if they are too small for their captions. */
+enum { YD__SHEET_MAX_SIDE = 1920, YD__SHEET_MIN_TILE = 320, YD__SHEET_GAP = 4 };
+#define YD__SHEET_LEAST_SCORE 0.25f
+
+typedef struct yd__sheet_layout {
+    int rows, columns, title_height, thickness;
+    yd__size tile;
+    double scale;
+} yd__sheet_layout;
+
+static int yd__sheet_scaled(int side, double scale)
+{
+    return YD__MAX((int)lround(side * scale), 1);
+}
+
+static yd__sheet_layout yd__sheet_lay_out(const yd__sheet *sheet, int count)
+{
+    yd__sheet_layout layout = YD__ZERO;
+    yd__size largest = {1, 1};
+    for (int i = 0; i < count; i++) {
+        largest.width = YD__MAX(largest.width, sheet->items[i].picture.size.width);
+        largest.height = YD__MAX(largest.height, sheet->items[i].picture.size.height);
+    }
+    for (layout.rows = 1; layout.rows * layout.rows < count;) layout.rows++;
+    layout.columns = YD__MAX(YD__CEIL_DIV(count, layout.rows), 1);
+    const int side = YD__MAX(largest.width, largest.height);
+    const int shown = YD__MIN(YD__MAX(side, YD__SHEET_MIN_TILE), YD__SHEET_MAX_SIDE / layout.rows);
+    layout.scale = (double)shown / side;
+    layout.tile.width = yd__sheet_scaled(largest.width, layout.scale);
+    layout.tile.height = yd__sheet_scaled(largest.height, layout.scale);
+    layout.thickness = YD__MAX(shown / 240, 2);
+    layout.title_height = 14 + 6 * layout.thickness;
+    return layout;
+}
+
+/* From the last to the first, so that the best prediction lies on top. */
+static void yd__sheet_draw_boxes(const yd__sheet *sheet, const yd__sheet_item *item,
+                                 const yd__sheet_layout *layout, yd__picture *tile)
+{
+    const float scale = (float)layout->scale;
+    for (int i = item->box_count - 1; i >= 0; i--) {
+        const yd__detection *box = &item->boxes[i];
+        if (sheet->has_scores && !(box->score > YD__SHEET_LEAST_SCORE)) continue;
+        const int id = box->class_id;
+        const bool is_named = sheet->names && id >= 0 && id < sheet->class_count;
+        const yd__class_text name = yd__font_class_text(id, is_named ? sheet->names[id] : NULL);
+        char caption[sizeof name.text + 16];
+        if (sheet->has_scores)
+            yd__format(caption, sizeof caption, "%s %.1f", name.text, (double)box->score);
+        const yd__corners corners = {box->box.left * scale, box->box.top * scale,
+                                     box->box.right * scale, box->box.bottom * scale};
+        yd__annotate_box(tile, corners, id, sheet->has_scores ? caption : name.text,
+                         layout->thickness);
+    }
+}
+
+/* Boxes are drawn on the tile alone, so that they cannot reach into a neighbour. */
+static yd__status yd__sheet_draw_item(const yd__sheet *sheet, int index,
+                                      const yd__sheet_layout *layout, yd__picture *page,
+                                      yd__error *err)
+{
+    const yd__sheet_item *item = &sheet->items[index];
+    const int left = YD__SHEET_GAP + index / layout->rows * (layout->tile.width + YD__SHEET_GAP);
+    const int top =
+        layout->title_height + index % layout->rows * (layout->tile.height + layout->title_height);
+    yd__font font = yd__font_of(0.65f * (float)layout->title_height, YD__TEXT_START);
+    font.room = (float)layout->tile.width;
+    if (item->title)
+        yd__font_draw(page, &font, yd__spot_at(left, top - 0.48 * layout->title_height),
+                      item->title);
+    if (!item->picture.pixels) return YD__OK;
+
+    const yd__size size = {yd__sheet_scaled(item->picture.size.width, layout->scale),
+                           yd__sheet_scaled(item->picture.size.height, layout->scale)};
+    yd__picture tile = YD__ZERO;
+    YD__TRY(yd__picture_create(size, &tile, err));
+    const yd__status status = yd__resize(
+        &item->picture, size, layout->scale < 0.5 ? YD__RESIZE_AREA : YD__RESIZE_BILINEAR,
+        yd__window_at(0, 0, size.width, size.height), tile.pixels, err);
+    if (status == YD__OK) {
+        yd__sheet_draw_boxes(sheet, item, layout, &tile);
+        for (int y = 0; y < size.height; y++)
+            memcpy(page->pixels + ((size_t)(top + y) * page->size.width + left) * 3,
+                   tile.pixels + (size_t)y * size.width * 3, (size_t)size.width * 3);
+    }
+    yd__picture_free(&tile);
+    return status;
+}
+
+yd__status yd__sheet_write(const yd__sheet *sheet, const char *path, yd__error *err)
+{
+    const int count = YD__MIN(sheet->item_count, (int)YD__SHEET_MAX_ITEMS);
+    const yd__sheet_layout layout = yd__sheet_lay_out(sheet, count);
+    yd__picture page = YD__ZERO;
+    yd__status status = yd__paint_blank(
+        YD__SHEET_GAP + layout.columns * (layout.tile.width + YD__SHEET_GAP),
+        YD__SHEET_GAP + layout.rows * (layout.tile.height + layout.title_height), &page, err);
+    for (int i = 0; status == YD__OK && i < count; i++)
+        status = yd__sheet_draw_item(sheet, i, &layout, &page, err);
+    if (status == YD__OK) status = yd__picture_save_at(&page, path, 85, err);
+    yd__picture_free(&page);
+    return status;
+}
+
+/* ======== src/run/autosplit.c ======== */
+
+
+/* ======== src/run/autosplit.h ======== */
+
+/* The autosplit command. */
+#ifndef YD__RUN_AUTOSPLIT_H
+#define YD__RUN_AUTOSPLIT_H
+
+
+/* ======== src/run/options.h ======== */
+
+/* The command line, and what a run saves of it. One table (run/option_table.c) drives it all. */
+#ifndef YD__RUN_OPTIONS_H
+#define YD__RUN_OPTIONS_H
+
+
+/* ======== src/run/hyp.h ======== */
+
+/* Hyperparameters, named as in YOLOv5's files and unscaled. */
+#ifndef YD__RUN_HYP_H
+#define YD__RUN_HYP_H
+
+typedef struct yd__hyp {
+    double lr0, lrf, momentum, weight_decay;
+    double warmup_epochs, warmup_momentum, warmup_bias_lr;
+    double box, cls, cls_pw, obj, obj_pw, iou_t, anchor_t;
+    double anchors; /* per level, to be rounded; 0 keeps the model's */
+    double fl_gamma;
+    double hsv_h, hsv_s, hsv_v;
+    double degrees, translate, scale, shear, perspective;
+    double flipud, fliplr, mosaic, mixup, copy_paste;
+} yd__hyp;
+
+/* Reads the file or, when there is none, the built-in set with that base name. */
+YD__SHARED yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,
+                                   yd__error *err);
+/* Refuses missing keys and values out of range, and warns of unknown keys. */
+YD__SHARED yd__status yd__hyp_from_value(const yd__value *map, const char *source_name,
+                                         const yd__log *log, yd__hyp *hyp, yd__error *err);
+/* A map in YOLOv5's order, as hyp.yaml holds it. Check arena->failed. */
+YD__SHARED yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena);
+
+#endif
+
+/* ======== src/run/options.h, continued ======== */
+
+typedef enum yd__command {
+    YD__COMMAND_TRAIN,
+    YD__COMMAND_VAL,
+    YD__COMMAND_BENCH,
+    YD__COMMAND_DETECT,
+    YD__COMMAND_EXPORT,
+    YD__COMMAND_CHECK,
+    YD__COMMAND_AUTOSPLIT,
+    YD__COMMAND_INSPECT,
+    YD__COMMAND_NONE /* only with `help` or `version`; also the count of commands */
+} yd__command;
+
+typedef enum yd__cache_option {
+    YD__CACHE_OPTION_NONE,
+    YD__CACHE_OPTION_RAM,
+    YD__CACHE_OPTION_VAL, /* validation images only */
+    YD__CACHE_OPTION_DISK
+} yd__cache_option;
+
+typedef enum yd__split_option {
+    YD__SPLIT_OPTION_VAL,
+    YD__SPLIT_OPTION_TRAIN,
+    YD__SPLIT_OPTION_TEST,
+    YD__SPLIT_OPTION_SPEED,
+    YD__SPLIT_OPTION_STUDY
+} yd__split_option;
+
+typedef enum yd__backend_option {
+    YD__BACKEND_OPTION_AUTO,
+    YD__BACKEND_OPTION_NCCL,
+    YD__BACKEND_OPTION_TCP,
+    YD__BACKEND_OPTION_MPI
+} yd__backend_option;
+
+typedef enum yd__format_option { YD__FORMAT_OPTION_ONNX } yd__format_option;
+
+enum {
+    YD__OPTIONS_MAX_ROWS = 192,
+    YD__NUMBERS_MAX = 1024,
+    YD__ENSEMBLE_MAX = 16,
+    YD__BATCH_AUTO = -1
+};
+
+typedef struct yd__numbers {
+    int count, items[YD__NUMBERS_MAX];
+} yd__numbers;
+
+typedef struct yd__paths {
+    int count;
+    const char *items[YD__ENSEMBLE_MAX];
+} yd__paths;
+
+typedef struct yd__shares {
+    int count;
+    double items[3];
+} yd__shares;
+
+/* A setting that the command does not take is 0, or "" for text. */
+typedef struct yd__options {
+    yd__command command;
+    bool help;    /* print yd__options_help and do nothing else */
+    bool version; /* likewise */
+
+    /* Run settings say what is learnt. They are saved, and restored on resuming. */
+    const char *weights, *cfg, *data, *hyp, *project, *name;
+    int epochs, batch_size, imgsz, patience, save_period, save_steps, seed;
+    yd__optimizer_kind optimizer;
+    yd__numbers freeze; /* as typed; see yd__options_freezes */
+    double label_smoothing, save_minutes;
+    bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
+    bool rect, multi_scale, image_weights, quad;
+    int evolve; /* generations, or 0 */
+    const char *evolve_population, *resume_evolve;
+
+    /* Placement says where it runs, and always comes from this launch. */
+    const char *device; /* see run/placement.h */
+    yd__precision precision;
+    yd__backend_option backend;
+    const char *resume; /* NULL when not resuming, "" when given bare, else "auto" or a path */
+    yd__cache_option cache;
+    int workers;
+    int threads, nproc_per_node; /* 0 when not given */
+    int local_rank;              /* -1 when not given */
+    yd__cluster cluster;
+    double timeout, join_timeout, stall_timeout; /* seconds */
+    int max_restarts;
+    bool exist_ok, no_graph;
+
+    /* val and detect */
+    yd__paths ensemble; /* all of --weights; `weights` is the first */
+    bool augment, save_txt, save_conf;
+    bool save_hybrid, save_json; /* val; the first sets `save_txt` */
+    double conf_thres, iou_thres;
+    int max_det;
+    yd__split_option task;
+    bool verbose;
+    bool half; /* `precision` is then fp16 */
+
+    /* detect and export, for which `imgsz` is the height */
+    yd__numbers sizes; /* --imgsz as typed */
+    int img_width;
+
+    /* detect, which also takes `nosave`; `data` is "" unless it is given */
+    const char *source;
+    yd__numbers classes; /* none means all */
+    int save_format, line_thickness;
+    bool save_csv, save_crop, agnostic_nms, hide_labels, hide_conf, update;
+
+    /* export, which also takes `half`, whatever the device */
+    yd__format_option format;
+    int opset;
+    bool dynamic, simplify;
+
+    /* autosplit and inspect */
+    const char *path;         /* the argument without a flag */
+    yd__shares split_weights; /* train, val and test; all three */
+    bool annotated_only;
+
+    /* bench */
+    int steps;
+    bool profile;
+
+    bool given[YD__OPTIONS_MAX_ROWS]; /* by row of the table; see yd__options_given */
+} yd__options;
+
+/* Takes main's arguments; text in `options` points into them. No arguments at all set `help`. */
+YD__SHARED yd__status yd__options_parse(int argc, char *const *argv, yd__options *options,
+                                        yd__error *err);
+/* Whether the command line held this flag, named without dashes: "batch-size". */
+YD__SHARED bool yd__options_given(const yd__options *options, const char *flag);
+YD__SHARED bool yd__options_resume_auto(const yd__options *options);
+YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
+
+/* Sends the command's help, or for YD__COMMAND_NONE the overview, as YD__LOG_INFO lines. */
+YD__SHARED void yd__options_help(yd__command command, const yd__log *log);
+
+/* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order, and our
+ * own where they are not the defaults. `data` is made absolute, so that the run resumes from any
+ * folder. Check arena->failed. */
+YD__SHARED yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
+                                           const char *save_dir, yd__arena *arena);
+
+/* Replaces the run settings of this launch's `options` with those of `saved`, whose text it then
+ * points into, and fills `hyp`. A run setting that was given and differs is refused, except
+ * --epochs, --patience, the save intervals and --data, which are kept and logged. */
+YD__SHARED yd__status yd__options_restore(yd__options *options, yd__hyp *hyp,
+                                          const yd__value *saved, const char *source_name,
+                                          const yd__log *log, yd__error *err);
+
+/* One thing that all ranks must have alike. */
+typedef struct yd__setting_digest {
+    char name[48]; /* "--seed" */
+    uint64_t hash;
+} yd__setting_digest;
+
+/* Fills in the command and each run setting, and returns their number. Paths count by their last
+ * part, since machines mount things in different places, and the run folder not at all. `hyp` may
+ * be NULL. */
+YD__SHARED int yd__options_digest(const yd__options *options, const yd__hyp *hyp,
+                                  yd__setting_digest digests[YD__OPTIONS_MAX_ROWS]);
+
+#endif
+
+/* ======== src/run/autosplit.h, continued ======== */
+
+YD__SHARED yd__status yd__autosplit_command(const yd__options *options, const yd__log *log,
+                                            yd__error *err);
+
+#endif
+
+/* ======== src/run/autosplit.c, continued ======== */
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct yd__autosplit {
+    const yd__options *options;
+    const yd__log *log;
+    const char *parent; /* of the image folder, where the lists go */
+    yd__listing listing;
+    yd__buffer lists[YD__DATA_SPLITS];
+    int counts[YD__DATA_SPLITS], unlabelled;
+    yd__arena arena;
+} yd__autosplit;
+
+/* Folder by folder, as Python sorts paths: a/b comes before a.b. */
+static int yd__autosplit_compare(const void *left, const void *right)
+{
+    const unsigned char *a = *(const unsigned char *const *)left;
+    const unsigned char *b = *(const unsigned char *const *)right;
+    while (*a && *a == *b) a++, b++;
+    return (*a == '/' ? 1 : 2 * *a) - (*b == '/' ? 1 : 2 * *b);
+}
+
+static int yd__autosplit_draw(yd__twister *twister, const double *weights)
+{
+    const double bounds[] = {weights[0], weights[0] + weights[1]};
+    const double point = yd__twister_draw(twister) * (bounds[1] + weights[2]);
+    return (point >= bounds[0]) + (point >= bounds[1]);
+}
+
+/* Every image takes a draw, so that labelling more of them moves no other. */
+static void yd__autosplit_deal(yd__autosplit *job)
+{
+    const yd__listing *listing = &job->listing;
+    const size_t parent_length = strcmp(job->parent, "/") == 0 ? 0 : strlen(job->parent);
+    yd__twister twister;
+    yd__twister_seed(&twister, 0);
+    qsort(listing->paths, (size_t)listing->count, sizeof *listing->paths, yd__autosplit_compare);
+    for (int i = 0; i < listing->count && !job->arena.failed; i++) {
+        const char *path = listing->paths[i];
+        const int split = yd__autosplit_draw(&twister, job->options->split_weights.items);
+        const char *labels =
+            job->options->annotated_only ? yd__label_path(&job->arena, path) : NULL;
+        if (labels && access(labels, F_OK) != 0) {
+            job->unlabelled++;
+        } else if (strpbrk(path + parent_length, "\r\n\\")) {
+            YD__WARN(job->log, "%s: a list cannot hold a line break or backslash; image skipped",
+                     path);
+        } else {
+            yd__buffer_format(&job->lists[split], ".%s\n", path + parent_length);
+            job->counts[split]++;
+        }
+    }
+}
+
+static bool yd__autosplit_is_current(const char *path, const yd__buffer *list)
+{
+    yd__buffer old = YD__ZERO;
+    yd__error ignored;
+    const bool is_current = yd__file_read(path, list->size, &old, &ignored) == YD__OK &&
+                            old.size == list->size &&
+                            (old.size == 0 || memcmp(old.data, list->data, old.size) == 0);
+    yd__buffer_free(&old);
+    return is_current;
+}
+
+/* An earlier list may be the only record of what a model was trained on. */
+static yd__status yd__autosplit_set_aside(yd__autosplit *job, const char *path, yd__error *err)
+{
+    const char *kept = NULL;
+    for (int number = 1; !kept || access(kept, F_OK) == 0; number++) {
+        kept = yd__arena_format(&job->arena, "%s.%d", path, number);
+        if (!kept) return YD__FAIL_MEMORY(err);
+    }
+    if (rename(path, kept) != 0) return YD__FAIL_ERRNO(err, errno, "cannot replace %s", path);
+    YD__INFO(job->log, "The earlier list is kept as %s", kept);
+    return YD__OK;
+}
+
+static yd__status yd__autosplit_write(yd__autosplit *job, int split, yd__error *err)
+{
+    static const char *const names[YD__DATA_SPLITS] = {"autosplit_train.txt", "autosplit_val.txt",
+                                                       "autosplit_test.txt"};
+    const yd__buffer *list = &job->lists[split];
+    const char *path = yd__path_join(&job->arena, job->parent, names[split]);
+    if (job->arena.failed || list->failed) return YD__FAIL_MEMORY(err);
+    if (!yd__autosplit_is_current(path, list)) {
+        if (yd__is_file(path)) YD__TRY(yd__autosplit_set_aside(job, path, err));
+        if (list->size > 0) YD__TRY(yd__file_write(path, list, err));
+    }
+    if (list->size > 0)
+        YD__INFO(job->log, "%s: %d image%s", path, job->counts[split],
+                 job->counts[split] == 1 ? "" : "s");
+    else if (job->options->split_weights.items[split] > 0)
+        YD__WARN(job->log, "no image fell to %s, so it is not written", names[split]);
+    return YD__OK;
+}
+
+static yd__status yd__autosplit_run(yd__autosplit *job, yd__error *err)
+{
+    yd__arena *arena = &job->arena;
+    const char *folder = yd__data_path(arena, yd__path_absolute(arena, "."), job->options->path);
+    job->parent = yd__path_folder(arena, folder);
+    if (!job->parent) return YD__FAIL_MEMORY(err);
+    if (!yd__is_folder(folder))
+        return YD__FAIL(err, YD__ERR_ARG, "%s is not a folder; give the one that holds the images",
+                        job->options->path);
+    yd__data_sources sources = YD__ZERO;
+    sources.name = "autosplit";
+    sources.paths = &folder;
+    sources.count = 1;
+    YD__TRY(yd__list_images(&sources, arena, NULL, &job->listing, err));
+    yd__autosplit_deal(job);
+    if (job->unlabelled == job->listing.count) {
+        const char *tried = yd__label_path(arena, job->listing.paths[0]);
+        return tried ? YD__FAIL(err, YD__ERR_INPUT, "no image has labels; those of %s belong in %s",
+                                job->listing.paths[0], tried)
+                     : YD__FAIL_MEMORY(err);
+    }
+    for (int split = 0; split < YD__DATA_SPLITS; split++)
+        YD__TRY(yd__autosplit_write(job, split, err));
+    if (job->unlabelled > 0) YD__INFO(job->log, "Left out, without labels: %d", job->unlabelled);
+    return YD__OK;
+}
+
+yd__status yd__autosplit_command(const yd__options *options, const yd__log *log, yd__error *err)
+{
+    yd__autosplit job = YD__ZERO;
+    job.options = options;
+    job.log = log;
+    const yd__status status = yd__autosplit_run(&job, err);
+    for (int split = 0; split < YD__DATA_SPLITS; split++) yd__buffer_free(&job.lists[split]);
+    yd__free(job.listing.paths);
+    yd__arena_free(&job.arena);
+    return status;
+}
+
 /* ======== src/run/batch_fit.c ======== */
 
 
@@ -19812,6 +25194,9 @@ YD__SHARED yd__status yd__checkpoint_read_file(const char *path, yd__buffer *byt
 YD__SHARED yd__status yd__checkpoint_parse(yd__buffer *bytes, const char *source,
                                            yd__checkpoint **checkpoint, yd__error *err);
 YD__SHARED void yd__checkpoint_close(yd__checkpoint *checkpoint); /* accepts NULL */
+
+/* The pickled last layer of `inference_model`. */
+YD__SHARED const yd__value *yd__checkpoint_head(const yd__checkpoint *checkpoint);
 
 /* As yd__model_build on the checkpoint's YAML, which must not be used alone: the model takes its
  * activations from the stored modules, and is refused if they differ from it in another way. */
@@ -19863,6 +25248,7 @@ typedef struct yd__train_state {
     int stopping_epoch;
     const double *results; /* result_count rows of YD__CHECKPOINT_RESULT_COLUMNS */
     int result_count;
+    const double *class_maps; /* one per class under --image-weights, else NULL */
 
     uint64_t dataset_fingerprint; /* 0 if unknown */
     int world_size;               /* that wrote it, or 0; for a notice only */
@@ -19894,155 +25280,6 @@ YD__SHARED yd__status yd__checkpoint_check_resumable(const yd__checkpoint *check
  * `model` comes from yd__checkpoint_build_model, with both counts 0. */
 YD__SHARED yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model *model,
                                                 yd__train_state *state, yd__error *err);
-
-#endif
-
-/* ======== src/run/options.h ======== */
-
-/* The command line, and what a run saves of it. One table (run/option_table.c) drives it all. */
-#ifndef YD__RUN_OPTIONS_H
-#define YD__RUN_OPTIONS_H
-
-
-/* ======== src/run/hyp.h ======== */
-
-/* Hyperparameters, named as in YOLOv5's files and unscaled. */
-#ifndef YD__RUN_HYP_H
-#define YD__RUN_HYP_H
-
-typedef struct yd__hyp {
-    double lr0, lrf, momentum, weight_decay;
-    double warmup_epochs, warmup_momentum, warmup_bias_lr;
-    double box, cls, cls_pw, obj, obj_pw, iou_t, anchor_t;
-    double anchors; /* per level, to be rounded; 0 keeps the model's */
-    double fl_gamma;
-    double hsv_h, hsv_s, hsv_v;
-    double degrees, translate, scale, shear, perspective;
-    double flipud, fliplr, mosaic, mixup, copy_paste;
-} yd__hyp;
-
-/* Reads the file or, when there is none, the built-in set with that base name. */
-YD__SHARED yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,
-                                   yd__error *err);
-/* Refuses missing keys and values out of range, and warns of unknown keys. */
-YD__SHARED yd__status yd__hyp_from_value(const yd__value *map, const char *source_name,
-                                         const yd__log *log, yd__hyp *hyp, yd__error *err);
-/* A map in YOLOv5's order, as hyp.yaml holds it. Check arena->failed. */
-YD__SHARED yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena);
-
-#endif
-
-/* ======== src/run/options.h, continued ======== */
-
-typedef enum yd__command {
-    YD__COMMAND_TRAIN,
-    YD__COMMAND_VAL,
-    YD__COMMAND_BENCH,
-    YD__COMMAND_NONE /* only with `help`; also the count of commands */
-} yd__command;
-
-typedef enum yd__cache_option {
-    YD__CACHE_OPTION_NONE,
-    YD__CACHE_OPTION_RAM,
-    YD__CACHE_OPTION_VAL /* validation images only */
-} yd__cache_option;
-
-typedef enum yd__split_option {
-    YD__SPLIT_OPTION_VAL,
-    YD__SPLIT_OPTION_TRAIN,
-    YD__SPLIT_OPTION_TEST
-} yd__split_option;
-
-typedef enum yd__backend_option {
-    YD__BACKEND_OPTION_AUTO,
-    YD__BACKEND_OPTION_NCCL,
-    YD__BACKEND_OPTION_TCP,
-    YD__BACKEND_OPTION_MPI
-} yd__backend_option;
-
-enum { YD__OPTIONS_MAX_ROWS = 128, YD__FREEZE_MAX = 256, YD__BATCH_AUTO = -1 };
-
-/* As typed: one number N stands for layers 0 to N - 1. See yd__options_freezes. */
-typedef struct yd__freeze {
-    int count, layers[YD__FREEZE_MAX];
-} yd__freeze;
-
-/* A setting that the command does not take is 0, or "" for text. */
-typedef struct yd__options {
-    yd__command command;
-    bool help; /* print yd__options_help and do nothing else */
-
-    /* Run settings say what is learnt. They are saved, and restored on resuming. */
-    const char *weights, *cfg, *data, *hyp, *project, *name;
-    int epochs, batch_size, imgsz, patience, save_period, save_steps, seed;
-    yd__optimizer_kind optimizer;
-    yd__freeze freeze;
-    double label_smoothing, save_minutes;
-    bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
-
-    /* Placement says where it runs, and always comes from this launch. */
-    const char *device; /* see run/placement.h */
-    yd__precision precision;
-    yd__backend_option backend;
-    const char *resume; /* NULL when not resuming, "" when given bare, else "auto" or a path */
-    yd__cache_option cache;
-    int workers;
-    int threads, nproc_per_node; /* 0 when not given */
-    int local_rank;              /* -1 when not given */
-    yd__cluster cluster;
-    double timeout, join_timeout, stall_timeout; /* seconds */
-    int max_restarts;
-    bool exist_ok, no_graph;
-
-    /* val */
-    double conf_thres, iou_thres;
-    int max_det;
-    yd__split_option task;
-    bool verbose;
-    bool half; /* `precision` is then fp16 */
-
-    /* bench */
-    int steps;
-    bool profile;
-
-    bool given[YD__OPTIONS_MAX_ROWS]; /* by row of the table; see yd__options_given */
-} yd__options;
-
-/* Takes main's arguments; text in `options` points into them. No arguments at all set `help`. */
-YD__SHARED yd__status yd__options_parse(int argc, char *const *argv, yd__options *options,
-                                        yd__error *err);
-/* Whether the command line held this flag, named without dashes: "batch-size". */
-YD__SHARED bool yd__options_given(const yd__options *options, const char *flag);
-YD__SHARED bool yd__options_resume_auto(const yd__options *options);
-YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
-
-/* Sends the command's help, or for YD__COMMAND_NONE the overview, as YD__LOG_INFO lines. */
-YD__SHARED void yd__options_help(yd__command command, const yd__log *log);
-
-/* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order, and our
- * own where they are not the defaults. `data` is made absolute, so that the run resumes from any
- * folder. Check arena->failed. */
-YD__SHARED yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
-                                           const char *save_dir, yd__arena *arena);
-
-/* Replaces the run settings of this launch's `options` with those of `saved`, whose text it then
- * points into, and fills `hyp`. A run setting that was given and differs is refused, except
- * --epochs, --patience, the save intervals and --data, which are kept and logged. */
-YD__SHARED yd__status yd__options_restore(yd__options *options, yd__hyp *hyp,
-                                          const yd__value *saved, const char *source_name,
-                                          const yd__log *log, yd__error *err);
-
-/* One thing that all ranks must have alike. */
-typedef struct yd__setting_digest {
-    char name[48]; /* "--seed" */
-    uint64_t hash;
-} yd__setting_digest;
-
-/* Fills in the command and each run setting, and returns their number. Paths count by their last
- * part, since machines mount things in different places, and the run folder not at all. `hyp` may
- * be NULL. */
-YD__SHARED int yd__options_digest(const yd__options *options, const yd__hyp *hyp,
-                                  yd__setting_digest digests[YD__OPTIONS_MAX_ROWS]);
 
 #endif
 
@@ -20224,8 +25461,8 @@ YD__SHARED yd__status yd__learner_measure(const yd__session *session, const yd__
                                           yd__error *err);
 
 /* Queues the passes over this rank's slice of a batch of `global_images`, and then, if `update` is
- * given, an optimiser step. Fewer than YD__LEARNER_IN_FLIGHT batches may be uncollected. Only the
- * first batch, and each epoch's, can allocate or wait. */
+ * given, an optimiser step. Fewer than YD__LEARNER_IN_FLIGHT batches may be uncollected. Only an
+ * epoch's first batch, and one of another shape than the last, can allocate or wait. */
 YD__SHARED yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch,
                                         int global_images, const yd__schedule_point *update,
                                         yd__error *err);
@@ -20259,8 +25496,82 @@ YD__SHARED yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state
 #ifndef YD__RUN_VALIDATOR_H
 #define YD__RUN_VALIDATOR_H
 
+
+/* ======== src/run/predictor.h ======== */
+
+/* From a batch to the rows that NMS takes, for val and detect alike. The rows of several models,
+ * and of --augment's three views of an image, are pooled. */
+#ifndef YD__RUN_PREDICTOR_H
+#define YD__RUN_PREDICTOR_H
+
+/* One model of an ensemble, on the device. */
+typedef struct yd__ensemble_member {
+    const yd__model *model;
+    yd__net *net;
+    float *values;
+} yd__ensemble_member;
+
+/* Models with one class count, and how they look at an image. It owns nothing. */
+typedef struct yd__ensemble {
+    const yd__ensemble_member *members;
+    int count;
+    bool augment;
+} yd__ensemble;
+
+static inline int yd__ensemble_classes(const yd__ensemble *ensemble)
+{
+    return ensemble->members[0].model->class_count;
+}
+
+/* The sides of its images are multiples of this. */
+YD__SHARED int yd__ensemble_grid(const yd__ensemble *ensemble);
+
+/* The heads for an input of this shape, without their data. */
+YD__SHARED yd__heads yd__head_shapes(const yd__model *model, int height, int width);
+
+/* How many images of the shape, which has one, the device does best with at a time; at least 1.
+ * The nets must be prepared after it. */
+YD__SHARED yd__status yd__ensemble_chunk(const yd__ensemble *ensemble, const yd__device *device,
+                                         const yd__net_shape *shape, int *images, yd__error *err);
+
+/* The device memory that a predictor takes for each image of this shape. */
+YD__SHARED size_t yd__ensemble_rows_bytes(const yd__ensemble *ensemble, int height, int width);
+
+typedef struct yd__predictor yd__predictor;
+
+/* Loads the nets for inference. A batch will have up to `most_images`, whose
+ * yd__ensemble_rows_bytes should add up to `rows_bytes` at most; if not, the memory grows. */
+YD__SHARED yd__status yd__predictor_create(const yd__ensemble *ensemble, yd__device *device,
+                                           float threshold, int most_images, size_t rows_bytes,
+                                           yd__predictor **predictor, yd__error *err);
+YD__SHARED void yd__predictor_destroy(yd__predictor *predictor); /* waits; accepts NULL */
+
+/* Queues the device's work on a batch whose recipes do not warp. `shape` is what the nets are
+ * prepared for. The rows of the batch before stay valid until the next fetch. */
+YD__SHARED yd__status yd__predictor_queue(yd__predictor *predictor, const yd__net_shape *shape,
+                                          const yd__batch *batch, yd__error *err);
+/* Waits for the queued batch, and downloads the rows whose objectness passed the threshold. */
+YD__SHARED yd__status yd__predictor_fetch(yd__predictor *predictor, yd__error *err);
+/* An image's rows, in the batch's pixels, by member and then by view. Safe from any thread. */
+YD__SHARED const float *yd__predictor_rows(const yd__predictor *predictor, int image, int *count);
+
+#endif
+
+/* ======== src/run/validator.h, continued ======== */
+
 /* While training, YOLOv5 validates in batches this many times as large. */
 enum { YD__VALIDATION_BATCH_FACTOR = 2 };
+
+/* The files that a validation writes. Ranks must agree on whether there are any, and which. */
+typedef struct yd__validation_outputs {
+    bool plots, labels, json;
+    /* Only rank 0 needs the rest. */
+    const char *folder;
+    const char *const *names; /* by class */
+    bool label_scores;
+    const char *weights; /* whose stem the JSON's name begins with; "" in training */
+    bool coco_ids;
+} yd__validation_outputs;
 
 typedef struct yd__validation_settings {
     const yd__dataset *dataset; /* its classes are the model's, or one under nms.single_class */
@@ -20268,7 +25579,11 @@ typedef struct yd__validation_settings {
     int image_size;
     int batch_size; /* fixes padded shapes and the loss's denominators, and bounds the memory */
     yd__nms_settings nms;
-    const yd__loss_settings *loss; /* NULL for no loss */
+    const yd__loss_settings
+        *loss;      /* NULL for no loss; else the ensemble is one model, unaugmented */
+    bool is_square; /* see yd__val_order_square */
+    bool is_hybrid; /* the labels join the detections before NMS, with a score of 1 */
+    yd__validation_outputs outputs;
 } yd__validation_settings;
 
 /* Where a rank's time for its own images went. */
@@ -20277,19 +25592,20 @@ typedef struct yd__validation_time {
     double loading, inference, nms; /* seconds */
 } yd__validation_time;
 
-/* All but `time` has the same bits on every rank, however many there are. */
+/* All but `time` has the same bits on every rank, however many there are. Only rank 0 has curves.
+ */
 typedef struct yd__validation {
     yd__metrics metrics;         /* the caller frees them; YD__ZERO after a failure */
     double loss[YD__LOSS_TERMS]; /* the mean over batches */
     yd__validation_time time;
 } yd__validation;
 
-/* Every rank calls it, with the same settings and the same `values`, which are on the device. It
- * replaces what the net was loaded with and prepared for. If any rank's stop signal is set, all
- * return YD__ERR_INTERRUPTED and the group stays usable. */
-YD__SHARED yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
-                                   float *values, const yd__validation_settings *settings,
-                                   yd__validation *result, yd__error *err);
+/* Every rank calls it, with the same settings and the same weights. It replaces what the nets were
+ * loaded with and prepared for. If any rank's stop signal is set, all return YD__ERR_INTERRUPTED
+ * and the group stays usable. */
+YD__SHARED yd__status yd__validate(const yd__session *session, const yd__ensemble *ensemble,
+                                   const yd__validation_settings *settings, yd__validation *result,
+                                   yd__error *err);
 
 /* The device memory that this rank's yd__validate would need. The net must be prepared after it. */
 YD__SHARED yd__status yd__validation_measure(const yd__session *session, const yd__model *model,
@@ -20490,6 +25806,10 @@ YD__SHARED yd__status yd__inputs_dataset(const yd__session *session, const yd__d
                                          yd__data_split split, bool copy_paste,
                                          yd__dataset **dataset, yd__error *err);
 
+/* The stream of a run's training batches, but for its augmentation, its cursor and its APs. */
+YD__SHARED yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
+                                              const yd__options *options);
+
 /* Rounds --imgsz up to a size that the model takes, and warns if that changes it. */
 YD__SHARED int yd__inputs_image_size(const yd__model *model, int requested, bool training,
                                      const yd__log *log);
@@ -20615,8 +25935,8 @@ static yd__status yd__bench_make_batch(yd__bench *bench, yd__error *err)
         labels[i] = yd__bench_random_label(&random, bench->model->class_count);
     for (size_t i = 0; i <= count; i++) starts[i] = (int32_t)i * YD__BENCH_LABELS;
     for (size_t i = 0; i < count * image_bytes; i++) pixels[i] = (uint8_t)yd__random_bits(&random);
-    yd__batch batch = {(int)count,          side,   side,  recipes, pixels,
-                       count * image_bytes, labels, starts};
+    yd__batch batch = {(int)count,          side,   side,   recipes, pixels,
+                       count * image_bytes, labels, starts, 1};
     bench->batch = batch;
     return YD__OK;
 }
@@ -20684,6 +26004,127 @@ yd__status yd__bench_command(const yd__session *session, yd__options *options, y
     return status;
 }
 
+/* ======== src/run/check.c ======== */
+
+
+/* ======== src/run/check.h ======== */
+
+/* The check command, which has one rank and no device. */
+#ifndef YD__RUN_CHECK_H
+#define YD__RUN_CHECK_H
+
+YD__SHARED yd__status yd__check_command(const yd__session *session, yd__options *options,
+                                        yd__error *err);
+
+#endif
+
+/* ======== src/run/check.c, continued ======== */
+
+#include <string.h>
+
+typedef struct yd__check {
+    const yd__session *session;
+    yd__data_config config;
+    yd__log log; /* counts what passes through it */
+    yd__data_split split;
+    int errors, warnings;
+    size_t *label_counts[YD__DATA_SPLITS]; /* by class; NULL for a split that gave no image */
+    yd__arena arena;
+} yd__check;
+
+/* Training does not read `test`, so nothing there is an error. */
+static void yd__check_count(void *user, yd__log_level level, const char *line)
+{
+    yd__check *check = (yd__check *)user;
+    if (level == YD__LOG_ERROR && check->split == YD__DATA_TEST) level = YD__LOG_WARNING;
+    check->errors += level == YD__LOG_ERROR;
+    check->warnings += level == YD__LOG_WARNING;
+    yd__say(check->session->log, level, "%s", line);
+}
+
+static yd__status yd__check_split(yd__check *check, yd__error *err)
+{
+    yd__data_sources *sources = &check->config.splits[check->split];
+    if (sources->problem && sources->missing_count == 0 && check->split != YD__DATA_TEST)
+        yd__say(&check->log, YD__LOG_ERROR, "%s", sources->problem);
+    for (int i = 0; i < sources->missing_count; i++)
+        yd__say(&check->log, YD__LOG_ERROR, "%s", sources->missing[i]);
+    if (sources->count == 0) return YD__OK;
+    sources->problem = NULL; /* the entries that were found are checked all the same */
+
+    yd__scan_settings settings = YD__ZERO;
+    settings.split = check->split;
+    settings.group = check->session->group;
+    settings.threads = check->session->threads;
+    settings.log = &check->log;
+    yd__dataset *dataset = NULL;
+    const yd__status status = yd__dataset_check(&check->config, &settings, &dataset, err);
+    if (status == YD__ERR_INPUT || status == YD__ERR_IO) {
+        yd__say(&check->log, YD__LOG_ERROR, "%s", err->text);
+        return YD__OK;
+    }
+    YD__TRY(status);
+    size_t *counts = YD__ARENA_NEW(&check->arena, size_t, check->config.class_count);
+    for (size_t i = 0; counts && i < dataset->label_count; i++)
+        counts[dataset->labels[i].class_id]++;
+    check->label_counts[check->split] = counts;
+    yd__dataset_free(dataset);
+    return counts ? YD__OK : YD__FAIL_MEMORY(err);
+}
+
+/* The name comes last, since its width on a terminal is not known. */
+static void yd__check_print_classes(const yd__check *check)
+{
+    const size_t *trained = check->label_counts[YD__DATA_TRAIN];
+    for (int id = -1; id < check->config.class_count; id++) {
+        char cells[YD__DATA_SPLITS * 32];
+        size_t length = 0;
+        for (int split = 0; split < YD__DATA_SPLITS; split++) {
+            const size_t *counts = check->label_counts[split], room = sizeof cells - length;
+            if (counts && id < 0)
+                length +=
+                    yd__format(cells + length, room, "%10s", check->config.splits[split].name);
+            if (counts && id >= 0) length += yd__format(cells + length, room, "%10zu", counts[id]);
+        }
+        if (length == 0) return;
+        if (id < 0)
+            YD__INFO(check->session->log, "class%s  name", cells);
+        else
+            YD__INFO(check->session->log, "%5d%s  %s%s", id, cells, check->config.names[id],
+                     trained && trained[id] == 0 ? " (nothing to learn from)" : "");
+    }
+}
+
+static yd__status yd__check_run(yd__check *check, const yd__options *options, yd__error *err)
+{
+    YD__TRY(yd__data_config_survey(options->data, options->single_cls, &check->arena, &check->log,
+                                   &check->config, err));
+    for (int split = 0; split < YD__DATA_SPLITS; split++) {
+        check->split = (yd__data_split)split;
+        YD__TRY(yd__check_split(check, err));
+    }
+    yd__check_print_classes(check);
+    const char *plural = check->warnings == 1 ? "" : "s";
+    if (check->errors > 0)
+        return YD__FAIL(err, YD__ERR_INPUT, "%s cannot be trained on: %d error%s, %d warning%s",
+                        options->data, check->errors, check->errors == 1 ? "" : "s",
+                        check->warnings, plural);
+    YD__INFO(check->session->log, "%s can be trained on: %d warning%s", options->data,
+             check->warnings, plural);
+    return YD__OK;
+}
+
+yd__status yd__check_command(const yd__session *session, yd__options *options, yd__error *err)
+{
+    yd__check check = YD__ZERO;
+    check.session = session;
+    check.log.write = yd__check_count;
+    check.log.user = &check;
+    const yd__status status = yd__check_run(&check, options, err);
+    yd__arena_free(&check.arena);
+    return status;
+}
+
 /* ======== src/run/checkpoint.c ======== */
 
 /* Opening a checkpoint, and taking weights from its module tree. */
@@ -20705,16 +26146,38 @@ yd__status yd__checkpoint_read_file(const char *path, yd__buffer *bytes, yd__err
                     path);
 }
 
-/* NULL for YOLOv5's detector. */
-static const char *yd__checkpoint_other_family(const char *class_name)
+const yd__value *yd__checkpoint_head(const yd__checkpoint *checkpoint)
 {
-    if (yd__starts_with(class_name, "ultralytics."))
-        return "a model of the ultralytics package (YOLOv8 or later, or YOLOv5u)";
-    if (yd__ends_with(class_name, ".SegmentationModel")) return "a segmentation model";
-    if (yd__ends_with(class_name, ".ClassificationModel")) return "a classification model";
-    if (yd__ends_with(class_name, ".Model") || yd__ends_with(class_name, ".DetectionModel"))
-        return NULL;
-    return "another kind of model";
+    const yd__value *children = yd__value_get(checkpoint->inference_model, "_modules");
+    const yd__value *layers = yd__value_get(yd__value_get(children, "model"), "_modules");
+    const yd__value *last = layers && layers->count > 0 ? layers->items[layers->count - 1] : NULL;
+    return yd__value_is(last, YD__VALUE_OBJECT) ? last : NULL;
+}
+
+/* NULL for YOLOv5's detector. A fork may give that any class name, and other families may have its
+ * own, so the last layer counts too. */
+static const char *yd__checkpoint_other_family(const yd__checkpoint *checkpoint)
+{
+    static const struct {
+        const char *class_suffix, *family;
+    } families[] = {
+        {".SegmentationModel", "a segmentation model"},
+        {".Segment", "a segmentation model"},
+        {".ClassificationModel", "a classification model"},
+        {".Classify", "a classification model"},
+        {".IDetect", "a YOLOv7 model"},
+        {".IAuxDetect", "a YOLOv7 model"},
+        {"DDetect", "a YOLOv9 model"},
+    };
+    const yd__value *model = checkpoint->model, *head = yd__checkpoint_head(checkpoint);
+    if (strstr(model->text, ".nn.tasks."))
+        return "a model of the ultralytics package (YOLOv8 or later, or a YOLOv5u such as "
+               "yolov5nu.pt)";
+    for (int i = 0; i < YD__COUNT(families); i++)
+        if (yd__ends_with(model->text, families[i].class_suffix) ||
+            (head && yd__ends_with(head->text, families[i].class_suffix)))
+            return families[i].family;
+    return head && yd__value_get(model, "yaml") ? NULL : "another kind of model";
 }
 
 static yd__status yd__checkpoint_find_models(yd__checkpoint *checkpoint, yd__error *err)
@@ -20728,7 +26191,7 @@ static yd__status yd__checkpoint_find_models(yd__checkpoint *checkpoint, yd__err
         return YD__FAIL(err, YD__ERR_INPUT,
                         "it is not a YOLOv5 checkpoint: it has no whole model under the key "
                         "`model`, and a state dict alone is not enough");
-    const char *family = yd__checkpoint_other_family(checkpoint->model->text);
+    const char *family = yd__checkpoint_other_family(checkpoint);
     if (family)
         return YD__FAIL(err, YD__ERR_INPUT,
                         "it holds %s, of class %s; only YOLOv5 detection models are supported",
@@ -20748,6 +26211,15 @@ static const char *yd__checkpoint_name(yd__arena *arena, const yd__value *name)
     return yd__arena_text(arena, real, strlen(real));
 }
 
+/* The class of a key in a map of names, or -1. A map that went through JSON has text for keys. */
+static int64_t yd__checkpoint_class_of(const yd__value *key)
+{
+    int64_t number = -1;
+    if (key->kind == YD__VALUE_INT) return key->integer;
+    return key->kind == YD__VALUE_TEXT && yd__parse_int(key->text, key->length, &number) ? number
+                                                                                         : -1;
+}
+
 /* A class without a usable name goes by its number. */
 static yd__status yd__checkpoint_read_names(yd__checkpoint *checkpoint, yd__error *err)
 {
@@ -20756,8 +26228,7 @@ static yd__status yd__checkpoint_read_names(yd__checkpoint *checkpoint, yd__erro
     const char **names = YD__ARENA_NEW(arena, const char *, checkpoint->class_count);
     if (!names) return YD__FAIL_MEMORY(err);
     for (int i = 0; stored && i < stored->count; i++) {
-        if (stored->keys && stored->keys[i]->kind != YD__VALUE_INT) continue;
-        int64_t index = stored->keys ? stored->keys[i]->integer : i;
+        int64_t index = stored->keys ? yd__checkpoint_class_of(stored->keys[i]) : i;
         if (index >= 0 && index < checkpoint->class_count)
             names[index] = yd__checkpoint_name(arena, stored->items[i]);
     }
@@ -21475,6 +26946,10 @@ static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
     int shape[] = {state->result_count, YD__CHECKPOINT_RESULT_COLUMNS};
     yd__value_set(arena, own, "results",
                   yd__tensor_new(arena, YD__ELEMENT_DOUBLE, state->results, 2, shape));
+    if (state->class_maps)
+        yd__value_set(
+            arena, own, "class_maps",
+            yd__tensor_new(arena, YD__ELEMENT_DOUBLE, state->class_maps, 1, &model->class_count));
     yd__value_set(arena, own, "weights", yd__state_dict(arena, model, state->values));
     yd__value_set(arena, own, "ema", yd__state_dict(arena, model, state->ema));
     return own;
@@ -21697,6 +27172,19 @@ static yd__status yd__state_read_results(const yd__state_reader *reader)
     return YD__OK;
 }
 
+static yd__status yd__state_read_class_maps(const yd__state_reader *reader)
+{
+    const yd__value *value = yd__value_get(reader->own, "class_maps");
+    const yd__tensor_data *tensor = yd__tensor_of_shape(value, 1, &reader->model->class_count);
+    if (!value) return YD__OK;
+    if (!tensor) return yd__state_damaged(reader->checkpoint, "class_maps", reader->err);
+    double *maps = YD__ARENA_NEW(&reader->checkpoint->arena, double, tensor->count);
+    if (!maps) return YD__FAIL_MEMORY(reader->err);
+    yd__tensor_to_doubles(tensor, maps);
+    reader->state->class_maps = maps;
+    return YD__OK;
+}
+
 static yd__status yd__state_read_entry(const yd__state_reader *reader, const yd__value *value,
                                        const yd__entry *entry, float *values)
 {
@@ -21766,6 +27254,7 @@ yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model
     YD__TRY(yd__state_read_kind(&reader));
     YD__TRY(yd__state_read_frozen(&reader));
     YD__TRY(yd__state_read_results(&reader));
+    YD__TRY(yd__state_read_class_maps(&reader));
     YD__TRY(yd__state_read_values(&reader, "weights", &state->values));
     YD__TRY(yd__state_read_values(&reader, "ema", &state->ema));
     const char *first = yd__state_optimizers[state->optimizer].first_moment;
@@ -21928,6 +27417,1344 @@ void yd__console_close(yd__console *console)
     pthread_mutex_destroy(&console->lock);
 }
 
+/* ======== src/run/detect.c ======== */
+
+/* The images go by in rounds. In each, every rank decodes a few, finds their objects and draws
+ * them; the ranks gather the reports, and rank 0 prints and writes them in the images' order. */
+
+/* ======== src/run/detect.h ======== */
+
+/* The detect command. Every rank calls it. */
+#ifndef YD__RUN_DETECT_H
+#define YD__RUN_DETECT_H
+
+YD__SHARED yd__status yd__detect_command(const yd__session *session, yd__options *options,
+                                         yd__error *err);
+
+#endif
+
+/* ======== src/run/detect_files.h ======== */
+
+/* What detect writes into its run folder, on rank 0. See docs/detect.md. */
+#ifndef YD__RUN_DETECT_FILES_H
+#define YD__RUN_DETECT_FILES_H
+
+
+/* ======== src/run/detect_report.h ======== */
+
+/* What a rank tells rank 0 of one image: the detections, and the pictures drawn from them. */
+#ifndef YD__RUN_DETECT_REPORT_H
+#define YD__RUN_DETECT_REPORT_H
+
+
+/* ======== src/run/detector.h ======== */
+
+/* Finds the objects in pictures, as YOLOv5's detect does. It involves no other rank. */
+#ifndef YD__RUN_DETECTOR_H
+#define YD__RUN_DETECTOR_H
+
+typedef struct yd__detector yd__detector;
+
+/* What these point to must outlive the detector. */
+typedef struct yd__detector_settings {
+    yd__ensemble ensemble;
+    yd__size size; /* the largest input: multiples of the ensemble's grid */
+    yd__nms_settings nms;
+    int most_pictures; /* in one run */
+    yd__pool *pool;
+} yd__detector_settings;
+
+/* Seconds for one picture. */
+typedef struct yd__detect_time {
+    double preparing, inference, nms;
+} yd__detect_time;
+
+/* What was found in one picture. It does not depend on the others of the run. */
+typedef struct yd__sighting {
+    yd__size input;                  /* what the network saw */
+    const yd__detection *detections; /* best first, in whole pixels of the picture */
+    int count;
+    yd__detect_time time;
+} yd__sighting;
+
+YD__SHARED yd__status yd__detector_create(yd__device *device, const yd__detector_settings *settings,
+                                          yd__detector **detector, yd__error *err);
+YD__SHARED void yd__detector_destroy(yd__detector *detector); /* accepts NULL */
+
+/* Fills a sighting for each picture, valid until the next run. One without pixels has nothing. */
+YD__SHARED yd__status yd__detector_run(yd__detector *detector, const yd__picture *pictures,
+                                       int count, yd__sighting *sightings, yd__error *err);
+
+#endif
+
+/* ======== src/run/detect_report.h, continued ======== */
+
+/* A run of bytes that something else owns. */
+typedef struct yd__report_part {
+    const char *data;
+    size_t size;
+} yd__report_part;
+
+/* It points into the bytes that it was read from. */
+typedef struct yd__detect_report {
+    const char *fault; /* why the image was skipped, or NULL */
+    yd__size size;
+    yd__sighting sighting;
+    yd__report_part picture; /* a file's contents, or empty */
+    yd__report_part crops;   /* for yd__report_part_take: a JPEG for each detection, worst first */
+} yd__detect_report;
+
+/* The suffix that the annotated copy of an image has. */
+YD__SHARED const char *yd__detect_picture_suffix(const char *path);
+
+/* Both append a report. The second draws on the picture, which is that of the file `path`. */
+YD__SHARED void yd__detect_report_fault(const char *fault, yd__buffer *out);
+YD__SHARED yd__status yd__detect_report_write(const yd__options *options, const char *const *names,
+                                              const char *path, yd__picture *picture,
+                                              const yd__sighting *sighting, yd__buffer *out,
+                                              yd__error *err);
+
+/* Takes the first report from `bytes`, which begin at a multiple of 8. */
+YD__SHARED yd__status yd__detect_report_take(yd__report_part *bytes, int class_count,
+                                             yd__detect_report *report, yd__error *err);
+/* Takes the first part from `bytes`. Its data is NULL if they hold none. */
+YD__SHARED yd__report_part yd__report_part_take(yd__report_part *bytes);
+
+#endif
+
+/* ======== src/run/image_files.h ======== */
+
+/* What val and detect write for each image, and the names that it goes by. */
+#ifndef YD__RUN_IMAGE_FILES_H
+#define YD__RUN_IMAGE_FILES_H
+
+/* The last dot of the file's name and what follows it, or "". */
+YD__SHARED const char *yd__path_suffix(const char *path);
+/* The file's name without that. NULL when memory ran out. */
+YD__SHARED const char *yd__path_stem(yd__arena *arena, const char *path);
+
+/* Of equal names the first stays, and the others get _2, _3 and so on, past any that is taken. */
+YD__SHARED yd__status yd__make_names_distinct(const char **names, int count, yd__arena *arena,
+                                              yd__error *err);
+/* The distinct stems of these paths, with a warning for each that had to change. */
+YD__SHARED yd__status yd__distinct_stems(const char *const *paths, int count, yd__arena *arena,
+                                         const yd__log *log, const char ***stems, yd__error *err);
+
+/* Unlike yd__file_write these do not wait for the disk, since there may be millions of files.
+ * Creating leaves a file that exists alone, and says so in *was_there. */
+YD__SHARED yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err);
+YD__SHARED yd__status yd__file_create(const char *path, const char *bytes, size_t size,
+                                      bool *was_there, yd__error *err);
+
+/* A run's labels/ folder. Set the first three, leave the rest zero, and open it. */
+typedef struct yd__label_writer {
+    bool with_scores, as_corners, worst_first;
+    const char *folder;
+    int files; /* written so far */
+} yd__label_writer;
+
+YD__SHARED yd__status yd__label_writer_open(yd__label_writer *writer, const char *run_folder,
+                                            yd__arena *arena, const yd__log *log, yd__error *err);
+/* Appends detections, given best first and in the image's pixels. Without any, there is no file. */
+YD__SHARED yd__status yd__label_writer_add(yd__label_writer *writer, const char *stem,
+                                           yd__size image, const yd__detection *detections,
+                                           int count, yd__error *err);
+YD__SHARED void yd__label_writer_report(const yd__label_writer *writer, const yd__log *log);
+
+#endif
+
+/* ======== src/run/detect_files.h, continued ======== */
+
+/* Set the first five, and leave the rest zero. */
+typedef struct yd__detect_files {
+    const yd__options *options;
+    const yd__listing *images;
+    const char *const *names;
+    int class_count;
+    const yd__log *log;
+
+    yd__arena arena;
+    const char *folder; /* NULL until the first image is added */
+    const char **stems; /* by image */
+    const char *table;  /* predictions.csv */
+    const char **crop_folders;
+    int *crop_numbers; /* by class: that of the current image's last crop */
+    yd__label_writer labels;
+} yd__detect_files;
+
+/* Takes the images in their order. The first one makes the run folder. */
+YD__SHARED yd__status yd__detect_files_add(yd__detect_files *files, int image,
+                                           const yd__detect_report *report, yd__error *err);
+YD__SHARED void yd__detect_files_free(yd__detect_files *files);
+
+#endif
+
+/* ======== src/run/detect_source.h ======== */
+
+/* The images that detect's --source names. */
+#ifndef YD__RUN_DETECT_SOURCE_H
+#define YD__RUN_DETECT_SOURCE_H
+
+/* `source` is a file, a folder, a glob, or a .txt file with one of those on each line. The images
+ * that a list names may be missing. Videos and streams are answered by name. */
+YD__SHARED yd__status yd__detect_source_list(const char *source, yd__arena *arena,
+                                             const yd__log *log, yd__listing *listing,
+                                             yd__error *err);
+
+#endif
+
+/* ======== src/run/weights.h ======== */
+
+/* The files of --weights, on the device and ready for inference. */
+#ifndef YD__RUN_WEIGHTS_H
+#define YD__RUN_WEIGHTS_H
+
+/* Starts as YD__ZERO. Its members have one class count. */
+typedef struct yd__weights {
+    int count;
+    yd__checkpoint *checkpoints[YD__ENSEMBLE_MAX];
+    yd__model *models[YD__ENSEMBLE_MAX];
+    yd__ensemble_member members[YD__ENSEMBLE_MAX];
+} yd__weights;
+
+/* Every rank calls it, and only rank 0 needs the files. Free the weights after a failure too. */
+YD__SHARED yd__status yd__weights_load(const yd__session *session, const char *const *paths,
+                                       int count, yd__weights *weights, yd__error *err);
+YD__SHARED void yd__weights_free(yd__weights *weights, yd__device *device); /* leaves YD__ZERO */
+
+/* Rounds a side of --imgsz up to one that all members take, and warns if that changes it. */
+YD__SHARED int yd__weights_image_size(const yd__weights *weights, int requested,
+                                      const yd__log *log);
+
+/* Warns if `names`, which are those of the file `source`, are not the checkpoint's. */
+YD__SHARED void yd__weights_compare_names(const yd__checkpoint *checkpoint,
+                                          const char *const *names, const char *source,
+                                          const yd__log *log);
+
+/* Replaces the first file by one that holds only what inference uses, in half precision. One that
+ * is like that already is left alone. */
+YD__SHARED yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log,
+                                        yd__error *err);
+
+#endif
+
+/* ======== src/run/detect.c, continued ======== */
+
+#include <string.h>
+
+/* A rank holds a round's images whole in memory. */
+enum { YD__DETECT_IMAGES_PER_THREAD = 2, YD__DETECT_MOST_IMAGES = 32 };
+
+/* One of this rank's images of a round. */
+typedef struct yd__detect_item {
+    yd__status status; /* a failure that ends the command */
+    yd__error error;
+    yd__buffer report;
+} yd__detect_item;
+
+typedef struct yd__detect {
+    const yd__session *session;
+    yd__options *options;
+    yd__arena arena;
+    yd__listing images;
+    yd__weights weights;
+    const char *const *names;
+    int class_count;
+    yd__pool *pool;
+    yd__detector *detector;
+
+    int round_share; /* the most images that a rank has in a round */
+    yd__slice share; /* of the current one */
+    yd__detect_item *items;
+    yd__picture pictures[YD__DETECT_MOST_IMAGES];
+    yd__sighting sightings[YD__DETECT_MOST_IMAGES];
+    yd__buffer mine, all;
+
+    yd__detect_files files;
+    int *class_counts; /* all 0 between images */
+    int done, skipped;
+    yd__detect_time time; /* of all ranks */
+} yd__detect;
+
+/* Each rank lists for itself, since a machine may keep the images in a place of its own. */
+static yd__status yd__detect_list(yd__detect *d, yd__error *err)
+{
+    YD__TRY(
+        yd__detect_source_list(d->options->source, &d->arena, d->session->log, &d->images, err));
+    uint64_t names = 0;
+    for (int i = 0; i < d->images.count; i++) {
+        const char *name = yd__path_name(d->images.paths[i]);
+        names = yd__hash(names, name, strlen(name) + 1);
+    }
+    return yd__group_agree(d->session->group, names, "list of images", err);
+}
+
+static bool yd__detect_names_are_numbers(const yd__detect *d)
+{
+    for (int id = 0; id < d->class_count; id++) {
+        int64_t number = 0;
+        if (!yd__parse_int(d->names[id], strlen(d->names[id]), &number) || number != id)
+            return false;
+    }
+    return true;
+}
+
+static yd__status yd__detect_take_names(yd__detect *d, yd__error *err)
+{
+    d->names = d->weights.checkpoints[0]->names;
+    d->class_count = d->weights.checkpoints[0]->class_count;
+    if (!*d->options->data || !yd__detect_names_are_numbers(d)) return YD__OK;
+
+    const char *path = d->options->data;
+    yd__data_config config;
+    const yd__status status = yd__data_config_read(path, false, &d->arena, NULL, &config, err);
+    if (status != YD__OK && !config.splits[YD__DATA_VAL].problem)
+        return status; /* needs no image */
+    if (config.class_count != d->class_count)
+        return YD__FAIL(err, YD__ERR_INPUT, "%s has %d classes but %s has %d; leave --data out",
+                        d->options->weights, d->class_count, path, config.class_count);
+    d->names = config.names;
+    return YD__OK;
+}
+
+static yd__status yd__detect_wanted_classes(yd__detect *d, const bool **classes, yd__error *err)
+{
+    const yd__numbers *listed = &d->options->classes;
+    if (listed->count == 0) return YD__OK;
+    bool *wanted = YD__ARENA_NEW(&d->arena, bool, d->class_count);
+    if (!wanted) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < listed->count; i++) {
+        if (listed->items[i] >= d->class_count)
+            return YD__FAIL(err, YD__ERR_ARG, "--classes has %d, but those of %s are 0 to %d",
+                            listed->items[i], d->options->weights, d->class_count - 1);
+        wanted[listed->items[i]] = true;
+    }
+    *classes = wanted;
+    return YD__OK;
+}
+
+static yd__status yd__detect_open_detector(yd__detect *d, yd__error *err)
+{
+    const yd__session *session = d->session;
+    yd__options *options = d->options;
+    const bool is_square = options->img_width == options->imgsz;
+    options->imgsz = yd__weights_image_size(&d->weights, options->imgsz, session->log);
+    options->img_width =
+        yd__weights_image_size(&d->weights, options->img_width, is_square ? NULL : session->log);
+
+    int64_t threads = session->threads;
+    YD__TRY(yd__group_max(session->group, &threads, 1, err));
+    const int64_t even = YD__CEIL_DIV(d->images.count, yd__group_size(session->group));
+    d->round_share = (int)YD__MIN(YD__MIN(threads * YD__DETECT_IMAGES_PER_THREAD, even),
+                                  (int64_t)YD__DETECT_MOST_IMAGES);
+    d->items = YD__ARENA_NEW(&d->arena, yd__detect_item, d->round_share);
+    d->class_counts = YD__ARENA_NEW(&d->arena, int, d->class_count);
+    if (!d->items || !d->class_counts) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__pool_create(YD__MIN(session->threads, d->round_share), &d->pool, err));
+
+    const yd__ensemble ensemble = {d->weights.members, d->weights.count, options->augment};
+    yd__detector_settings settings = YD__ZERO;
+    settings.ensemble = ensemble;
+    settings.size.height = options->imgsz;
+    settings.size.width = options->img_width;
+    settings.nms.score_threshold = (float)options->conf_thres;
+    settings.nms.iou_threshold = options->iou_thres;
+    settings.nms.max_detections = options->max_det;
+    settings.nms.agnostic = options->agnostic_nms;
+    settings.nms.best_class_only = true;
+    settings.most_pictures = d->round_share;
+    settings.pool = d->pool;
+    YD__TRY(yd__detect_wanted_classes(d, &settings.nms.wanted, err));
+    return yd__detector_create(session->device, &settings, &d->detector, err);
+}
+
+/* An image that cannot be read gets its report here, and stays without pixels. */
+static void yd__detect_decode(void *context, int index, int thread)
+{
+    (void)thread;
+    yd__detect *d = (yd__detect *)context;
+    yd__detect_item *item = &d->items[index];
+    const char *path = d->images.paths[d->share.first + index];
+    yd__probe probe = YD__ZERO;
+    item->report.size = 0;
+    if (yd__probe_image(path, &probe, &item->error)) {
+        item->status =
+            yd__picture_decode(path, probe.orientation, &d->pictures[index], &item->error);
+    } else {
+        yd__error_prefix(&item->error, "%s", path);
+        item->status = YD__ERR_INPUT;
+    }
+    if (item->status == YD__OK || item->status == YD__ERR_MEMORY || probe.is_lfs_pointer) return;
+    yd__picture_free(&d->pictures[index]);
+    yd__detect_report_fault(item->error.text, &item->report);
+    item->status = YD__OK;
+}
+
+static void yd__detect_draw(void *context, int index, int thread)
+{
+    (void)thread;
+    yd__detect *d = (yd__detect *)context;
+    yd__detect_item *item = &d->items[index];
+    if (!d->pictures[index].pixels) return;
+    item->status = yd__detect_report_write(
+        d->options, d->names, d->images.paths[d->share.first + index], &d->pictures[index],
+        &d->sightings[index], &item->report, &item->error);
+    yd__picture_free(&d->pictures[index]);
+}
+
+static yd__status yd__detect_for_each(yd__detect *d, yd__task task, yd__error *err)
+{
+    yd__pool_run(d->pool, d->share.count, task, d);
+    for (const yd__detect_item *item = d->items; item < d->items + d->share.count; item++) {
+        if (item->status != YD__OK) return YD__FAIL(err, item->status, "%s", item->error.text);
+        if (item->report.failed) return YD__FAIL_MEMORY(err);
+    }
+    return yd__group_advance(d->session->group, err);
+}
+
+/* image 2/128 /photos/a.jpg: 448x640 1 person, 2 giraffes, 31.0ms */
+static void yd__detect_print(yd__detect *d, int image, const yd__sighting *sighting)
+{
+    yd__buffer found = YD__ZERO;
+    for (int i = 0; i < sighting->count; i++) d->class_counts[sighting->detections[i].class_id]++;
+    for (int id = 0; id < d->class_count; id++) {
+        const int count = d->class_counts[id];
+        if (count > 0)
+            yd__buffer_format(&found, "%d %s%s, ", count, d->names[id], count > 1 ? "s" : "");
+        d->class_counts[id] = 0;
+    }
+    if (sighting->count == 0) yd__buffer_format(&found, "(no detections), ");
+    YD__INFO(d->session->log, "image %d/%d %s: %dx%d %s%.1fms", image + 1, d->images.count,
+             d->images.paths[image], sighting->input.height, sighting->input.width,
+             found.data ? found.data : "", sighting->time.inference * 1e3);
+    yd__buffer_free(&found);
+}
+
+static yd__status yd__detect_read_reports(yd__detect *d, int count, yd__error *err)
+{
+    yd__report_part bytes = {d->all.data, d->all.size};
+    for (const int end = d->done + count; d->done < end; d->done++) {
+        yd__detect_report report;
+        YD__TRY(yd__detect_report_take(&bytes, d->class_count, &report, err));
+        if (report.fault) {
+            YD__WARN(d->session->log, "%s; image skipped", report.fault);
+            d->skipped++;
+        } else if (yd__group_rank(d->session->group) == 0) {
+            YD__TRY(yd__detect_files_add(&d->files, d->done, &report, err));
+            yd__detect_print(d, d->done, &report.sighting);
+            d->time.preparing += report.sighting.time.preparing;
+            d->time.inference += report.sighting.time.inference;
+            d->time.nms += report.sighting.time.nms;
+        }
+        YD__TRY(yd__group_advance(d->session->group, err));
+    }
+    return YD__OK;
+}
+
+static yd__status yd__detect_round(yd__detect *d, yd__error *err)
+{
+    yd__group *group = d->session->group;
+    const int ranks = yd__group_size(group);
+    const int count = YD__MIN(d->round_share * ranks, d->images.count - d->done);
+    d->share = yd__batch_split(count, yd__group_rank(group), ranks);
+    d->share.first += d->done;
+    YD__TRY(yd__group_check_stop(group, err));
+    YD__TRY(yd__detect_for_each(d, yd__detect_decode, err));
+    YD__TRY(yd__detector_run(d->detector, d->pictures, d->share.count, d->sightings, err));
+    YD__TRY(yd__detect_for_each(d, yd__detect_draw, err));
+
+    d->mine.size = 0;
+    for (int i = 0; i < d->share.count; i++)
+        yd__buffer_append(&d->mine, d->items[i].report.data, d->items[i].report.size);
+    YD__TRY(yd__group_gather(group, &d->mine, &d->all, NULL, err));
+    return yd__detect_read_reports(d, count, err);
+}
+
+static yd__status yd__detect_conclude(yd__detect *d, yd__error *err)
+{
+    const yd__log *log = d->session->log;
+    const yd__options *options = d->options;
+    if (d->skipped == d->images.count)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "no image of --source %s can be used, for the reasons in the warnings",
+                        options->source);
+    if (yd__group_rank(d->session->group) != 0) return YD__OK;
+    const double to_ms = 1e3 / (d->images.count - d->skipped);
+    if (d->skipped > 0) YD__WARN(log, "images skipped: %d of %d", d->skipped, d->images.count);
+    YD__INFO(log,
+             "Speed: %.1fms pre-process, %.1fms inference, %.1fms NMS per image at shape "
+             "(1, 3, %d, %d)",
+             d->time.preparing * to_ms, d->time.inference * to_ms, d->time.nms * to_ms,
+             options->imgsz, options->img_width);
+    YD__INFO(log, "Results saved to %s", d->files.folder);
+    if (options->save_txt) yd__label_writer_report(&d->files.labels, log);
+    return options->update ? yd__weights_strip(&d->weights, log, err) : YD__OK;
+}
+
+static yd__status yd__detect_run(yd__detect *d, yd__error *err)
+{
+    const yd__session *session = d->session;
+    const yd__paths *weights = &d->options->ensemble;
+    YD__TRY(yd__inputs_agree_on_settings(session, d->options, NULL, err));
+    YD__TRY(yd__detect_list(d, err));
+    YD__TRY(yd__weights_load(session, weights->items, weights->count, &d->weights, err));
+    YD__TRY(yd__detect_take_names(d, err));
+    YD__TRY(yd__detect_open_detector(d, err));
+    d->files.options = d->options;
+    d->files.images = &d->images;
+    d->files.names = d->names;
+    d->files.class_count = d->class_count;
+    d->files.log = session->log;
+
+    yd__status status = YD__OK;
+    yd__group_set_phase(session->group, "detecting");
+    while (status == YD__OK && d->done < d->images.count) status = yd__detect_round(d, err);
+    if (status == YD__ERR_INTERRUPTED && d->files.folder)
+        yd__error_set(err, "interrupted after %d of %d images, whose results are in %s", d->done,
+                      d->images.count, d->files.folder);
+    return status == YD__OK ? yd__detect_conclude(d, err) : status;
+}
+
+yd__status yd__detect_command(const yd__session *session, yd__options *options, yd__error *err)
+{
+    yd__detect d = YD__ZERO;
+    d.session = session;
+    d.options = options;
+    const yd__status status = yd__detect_run(&d, err);
+
+    for (int i = 0; d.items && i < d.round_share; i++) {
+        yd__buffer_free(&d.items[i].report);
+        yd__picture_free(&d.pictures[i]);
+    }
+    yd__buffer_free(&d.mine);
+    yd__buffer_free(&d.all);
+    yd__detect_files_free(&d.files);
+    yd__detector_destroy(d.detector);
+    yd__pool_destroy(d.pool);
+    yd__weights_free(&d.weights, session->device);
+    yd__free(d.images.paths);
+    yd__arena_free(&d.arena);
+    return status;
+}
+
+/* ======== src/run/detect_files.c ======== */
+
+
+
+/* ======== src/run/run_folder.h ======== */
+
+/* Where a run keeps its files. */
+#ifndef YD__RUN_RUN_FOLDER_H
+#define YD__RUN_RUN_FOLDER_H
+
+#define YD__LAST_PT "weights/last.pt"
+#define YD__PREVIOUS_PT "weights/previous.pt"
+#define YD__BEST_PT "weights/best.pt"
+
+/* <project>/<name>, before any number is added. NULL when memory ran out. */
+YD__SHARED const char *yd__run_folder_base(const yd__options *options, yd__arena *arena);
+
+/* Makes the first free one of <project>/<name>, <name>2, ..., or under --exist-ok takes the first
+ * as it is. Jobs that start together get different folders. For train it also makes weights/. */
+YD__SHARED yd__status yd__run_folder_claim(const yd__options *options, yd__arena *arena,
+                                           const char **folder, yd__error *err);
+
+/* Finds the checkpoint that --resume means, and the run folder that holds it: the one above
+ * weights/, or for a checkpoint that lies anywhere else, its own. A last.pt may be missing if the
+ * previous checkpoint is there. Creates nothing. */
+YD__SHARED yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
+                                          const char **checkpoint, const char **folder,
+                                          yd__error *err);
+
+/* Removes a run folder's files, and the folder if that is all it held. Accepts NULL. */
+YD__SHARED void yd__run_folder_remove(const char *folder);
+
+/* A note in the launcher's notebook is one of these, and then a path. */
+typedef enum yd__run_note {
+    YD__NOTE_NEW_RUN = 'N',   /* start again in this folder */
+    YD__NOTE_CHECKPOINT = 'C' /* resume from this file */
+} yd__run_note;
+
+YD__SHARED void yd__run_folder_note(int notebook, yd__run_note kind, const char *path);
+
+#endif
+
+/* ======== src/run/detect_files.c, continued ======== */
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { YD__CROP_FOLDER_MAX_BYTES = 200 };
+
+/* A class's name as that of one visible folder. NULL when memory ran out. */
+static const char *yd__detect_crop_folder(yd__arena *arena, const char *name)
+{
+    char safe[YD__CROP_FOLDER_MAX_BYTES + 4];
+    size_t size = 0;
+    while (*name && size < YD__CROP_FOLDER_MAX_BYTES) {
+        uint32_t code = 0;
+        const int length = yd__utf8_decode(name, &code);
+        const bool is_replaced = length == 0 || yd__utf8_is_control(code) || code == '/' ||
+                                 code == '\\' || (code == '.' && size == 0);
+        memcpy(safe + size, is_replaced ? "_" : name, is_replaced ? 1 : (size_t)length);
+        size += is_replaced ? 1 : (size_t)length;
+        name += YD__MAX(length, 1);
+    }
+    return size > 0 ? yd__arena_text(arena, safe, size) : "_";
+}
+
+static yd__status yd__detect_files_name_crops(yd__detect_files *files, yd__error *err)
+{
+    yd__arena *arena = &files->arena;
+    const char **folders = files->crop_folders =
+        YD__ARENA_NEW(arena, const char *, files->class_count);
+    files->crop_numbers = YD__ARENA_NEW(arena, int, files->class_count);
+    if (!folders) return YD__FAIL_MEMORY(err);
+    for (int id = 0; id < files->class_count; id++)
+        folders[id] = yd__detect_crop_folder(arena, files->names[id]);
+    YD__TRY(yd__make_names_distinct(folders, files->class_count, arena, err));
+    for (int id = 0; id < files->class_count; id++)
+        folders[id] = yd__arena_format(arena, "%s/crops/%s", files->folder, folders[id]);
+    return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+/* Under --exist-ok the run folder can be the source's, whose images the copies would replace. */
+static yd__status yd__detect_files_spare_source(yd__detect_files *files, yd__error *err)
+{
+    const char *target = yd__path_absolute(&files->arena, files->folder);
+    yd__status status = YD__OK;
+    for (int i = 0; status == YD__OK && i < files->images->count; i++) {
+        yd__arena arena = YD__ZERO;
+        const char *path = files->images->paths[i];
+        const char *named = yd__path_absolute(&arena, yd__path_folder(&arena, path));
+        const char *linked = yd__path_folder(&arena, yd__path_absolute(&arena, path));
+        if (!target || !named || !linked)
+            status = YD__FAIL_MEMORY(err);
+        else if (strcmp(named, target) == 0 || strcmp(linked, target) == 0)
+            status = YD__FAIL(err, YD__ERR_ARG,
+                              "the run folder %s holds %s, which its annotated copy would replace; "
+                              "choose another --name, or add --nosave",
+                              files->folder, path);
+        yd__arena_free(&arena);
+    }
+    return status;
+}
+
+static yd__status yd__detect_files_open(yd__detect_files *files, yd__error *err)
+{
+    static const char heading[] = "Image Name,Prediction,Confidence\r\n";
+    const yd__options *options = files->options;
+    yd__arena *arena = &files->arena;
+    YD__TRY(yd__run_folder_claim(options, arena, &files->folder, err));
+    if (options->exist_ok && !options->nosave) YD__TRY(yd__detect_files_spare_source(files, err));
+    YD__TRY(yd__distinct_stems(files->images->paths, files->images->count, arena, files->log,
+                               &files->stems, err));
+    if (options->save_crop) YD__TRY(yd__detect_files_name_crops(files, err));
+    if (options->save_csv) {
+        bool was_there = false;
+        files->table = yd__path_join(arena, files->folder, "predictions.csv");
+        YD__TRY(yd__file_create(files->table, heading, strlen(heading), &was_there, err));
+        if (was_there)
+            YD__WARN(files->log, "%s exists, and the rows are added to it", files->table);
+    }
+    if (!options->save_txt) return YD__OK;
+    files->labels.with_scores = options->save_conf;
+    files->labels.as_corners = options->save_format == 1;
+    files->labels.worst_first = true;
+    return yd__label_writer_open(&files->labels, files->folder, arena, files->log, err);
+}
+
+/* A spreadsheet would run a field that begins like a formula; after an apostrophe it is text. */
+static void yd__detect_csv_field(const char *text, yd__buffer *out)
+{
+    const char first = text[strspn(text, " \t\r\n")];
+    const bool is_quoted = strpbrk(text, ",;\"\t\r\n") != NULL;
+    if (is_quoted) yd__buffer_append(out, "\"", 1);
+    if (first && strchr("=+-@", first)) yd__buffer_append(out, "'", 1);
+    for (; *text; text++) yd__buffer_append(out, *text == '"' ? "\"\"" : text, 1 + (*text == '"'));
+    if (is_quoted) yd__buffer_append(out, "\"", 1);
+    yd__buffer_append(out, ",", 1);
+}
+
+static yd__status yd__detect_files_add_rows(const yd__detect_files *files, int image,
+                                            const yd__sighting *sighting, yd__arena *scratch,
+                                            yd__error *err)
+{
+    const char *name = yd__arena_format(scratch, "%s%s", files->stems[image],
+                                        yd__path_suffix(files->images->paths[image]));
+    if (!name) return YD__FAIL_MEMORY(err);
+    yd__buffer rows = YD__ZERO;
+    for (int i = sighting->count - 1; i >= 0; i--) {
+        yd__detect_csv_field(name, &rows);
+        yd__detect_csv_field(files->names[sighting->detections[i].class_id], &rows);
+        yd__buffer_format(&rows, "%.2f\r\n", (double)sighting->detections[i].score);
+    }
+    const yd__status status = yd__file_append(files->table, &rows, err);
+    yd__buffer_free(&rows);
+    return status;
+}
+
+/* Each takes the first free one of stem.jpg, stem2.jpg and so on. */
+static yd__status yd__detect_files_add_crops(const yd__detect_files *files, const char *stem,
+                                             const yd__detect_report *report, yd__arena *scratch,
+                                             yd__error *err)
+{
+    const yd__sighting *sighting = &report->sighting;
+    yd__report_part crops = report->crops;
+    for (int i = 0; i < sighting->count; i++)
+        files->crop_numbers[sighting->detections[i].class_id] = 0;
+    for (int i = sighting->count - 1; i >= 0; i--) {
+        const char *folder = files->crop_folders[sighting->detections[i].class_id];
+        int *number = &files->crop_numbers[sighting->detections[i].class_id];
+        const yd__report_part crop = yd__report_part_take(&crops);
+        if (*number == 0) YD__TRY(yd__make_folders(folder, err));
+        for (bool was_there = true; was_there;) {
+            const char *path =
+                ++*number == 1 ? yd__arena_format(scratch, "%s/%s.jpg", folder, stem)
+                               : yd__arena_format(scratch, "%s/%s%d.jpg", folder, stem, *number);
+            YD__TRY(yd__file_create(path, crop.data, crop.size, &was_there, err));
+        }
+    }
+    return YD__OK;
+}
+
+static yd__status yd__detect_files_add_picture(const yd__detect_files *files, int image,
+                                               yd__report_part picture, yd__arena *scratch,
+                                               yd__error *err)
+{
+    const char *path = yd__arena_format(scratch, "%s/%s%s", files->folder, files->stems[image],
+                                        yd__detect_picture_suffix(files->images->paths[image]));
+    for (bool was_there = true; was_there;) {
+        YD__TRY(yd__file_create(path, picture.data, picture.size, &was_there, err));
+        /* Writing over it would also change any file that it is a link to. */
+        if (was_there && unlink(path) != 0)
+            return YD__FAIL_ERRNO(err, errno, "cannot replace %s", path);
+    }
+    return YD__OK;
+}
+
+yd__status yd__detect_files_add(yd__detect_files *files, int image, const yd__detect_report *report,
+                                yd__error *err)
+{
+    const yd__options *options = files->options;
+    const yd__sighting *sighting = &report->sighting;
+    if (!files->folder) YD__TRY(yd__detect_files_open(files, err));
+    if (options->save_txt)
+        YD__TRY(yd__label_writer_add(&files->labels, files->stems[image], report->size,
+                                     sighting->detections, sighting->count, err));
+    yd__arena scratch = YD__ZERO;
+    yd__status status = YD__OK;
+    if (options->save_csv)
+        status = yd__detect_files_add_rows(files, image, sighting, &scratch, err);
+    if (options->save_crop && status == YD__OK)
+        status = yd__detect_files_add_crops(files, files->stems[image], report, &scratch, err);
+    if (!options->nosave && status == YD__OK)
+        status = yd__detect_files_add_picture(files, image, report->picture, &scratch, err);
+    yd__arena_free(&scratch);
+    return status;
+}
+
+void yd__detect_files_free(yd__detect_files *files)
+{
+    yd__arena_free(&files->arena);
+}
+
+/* ======== src/run/detect_report.c ======== */
+
+/* A report is a run of parts: the fault and, if that is empty, a heading, the detections, the crops
+ * and the picture. A part is its size, its bytes, and padding up to a multiple of 8. */
+
+#include <string.h>
+
+typedef struct yd__report_heading {
+    yd__size size, input;
+    yd__detect_time time;
+} yd__report_heading;
+
+static void yd__report_part_put(yd__buffer *out, const void *bytes, size_t size)
+{
+    const uint64_t stated = size, padding = 0;
+    yd__buffer_append(out, &stated, sizeof stated);
+    yd__buffer_append(out, bytes, size);
+    yd__buffer_append(out, &padding, YD__ROUND_UP(size, sizeof stated) - size);
+}
+
+yd__report_part yd__report_part_take(yd__report_part *bytes)
+{
+    yd__report_part part = YD__ZERO;
+    uint64_t size = 0;
+    if (bytes->size < sizeof size) return part;
+    memcpy(&size, bytes->data, sizeof size);
+    if (size > (bytes->size - sizeof size) / sizeof size * sizeof size) return part;
+    part.data = bytes->data + sizeof size;
+    part.size = size;
+    const size_t taken = sizeof size + YD__ROUND_UP(size, sizeof size);
+    bytes->data += taken;
+    bytes->size -= taken;
+    return part;
+}
+
+const char *yd__detect_picture_suffix(const char *path)
+{
+    return yd__picture_can_save(path) ? yd__path_suffix(path) : ".jpg";
+}
+
+void yd__detect_report_fault(const char *fault, yd__buffer *out)
+{
+    yd__report_part_put(out, fault, strlen(fault) + 1);
+}
+
+static yd__status yd__report_put_picture(const yd__picture *picture, const char *name,
+                                         yd__buffer *out, yd__error *err)
+{
+    yd__buffer file = YD__ZERO;
+    const yd__status status = yd__picture_encode(picture, name, &file, err);
+    yd__report_part_put(out, file.data, file.size);
+    yd__buffer_free(&file);
+    return status;
+}
+
+/* One axis of a crop: the box, 2% and 10 pixels larger, within the picture. Never empty. */
+static void yd__report_crop_span(float low, float high, int side, int *first, int *count)
+{
+    const float centre = (low + high) / 2, half = (yd__rounded_product(high - low, 1.02f) + 10) / 2;
+    *first = centre - half > 0 ? (int)(centre - half) : 0;
+    *count = (centre + half < (float)side ? (int)(centre + half) : side) - *first;
+}
+
+static yd__status yd__report_put_crop(const yd__picture *picture, yd__corners box, yd__buffer *out,
+                                      yd__error *err)
+{
+    yd__picture crop = YD__ZERO;
+    yd__size size = YD__ZERO;
+    int left = 0, top = 0;
+    yd__report_crop_span(box.left, box.right, picture->size.width, &left, &size.width);
+    yd__report_crop_span(box.top, box.bottom, picture->size.height, &top, &size.height);
+    YD__TRY(yd__picture_create(size, &crop, err));
+    const size_t row = (size_t)size.width * 3;
+    for (int y = 0; y < size.height; y++)
+        memcpy(crop.pixels + y * row,
+               picture->pixels + ((size_t)(top + y) * picture->size.width + left) * 3, row);
+    const yd__status status = yd__report_put_picture(&crop, "crop.jpg", out, err);
+    yd__picture_free(&crop);
+    return status;
+}
+
+/* The best box is drawn last, so that nothing covers it. */
+static void yd__report_annotate(const yd__options *options, const char *const *names,
+                                const yd__sighting *sighting, yd__picture *picture)
+{
+    for (int i = sighting->count - 1; i >= 0; i--) {
+        const yd__detection *detection = &sighting->detections[i];
+        const char *name = names[detection->class_id];
+        char scored[256];
+        yd__format(scored, sizeof scored, "%.240s %.2f", name, (double)detection->score);
+        const char *caption = options->hide_conf ? name : scored;
+        yd__annotate_box(picture, detection->box, detection->class_id,
+                         options->hide_labels ? NULL : caption, options->line_thickness);
+    }
+}
+
+yd__status yd__detect_report_write(const yd__options *options, const char *const *names,
+                                   const char *path, yd__picture *picture,
+                                   const yd__sighting *sighting, yd__buffer *out, yd__error *err)
+{
+    const yd__report_heading heading = {picture->size, sighting->input, sighting->time};
+    yd__report_part_put(out, "", 0);
+    yd__report_part_put(out, &heading, sizeof heading);
+    yd__report_part_put(out, sighting->detections, sighting->count * sizeof(yd__detection));
+
+    yd__buffer crops = YD__ZERO;
+    yd__status status = YD__OK;
+    for (int i = sighting->count - 1; options->save_crop && status == YD__OK && i >= 0; i--)
+        status = yd__report_put_crop(picture, sighting->detections[i].box, &crops, err);
+    yd__report_part_put(out, crops.data, crops.size);
+    out->failed |= crops.failed;
+    yd__buffer_free(&crops);
+    YD__TRY(status);
+
+    if (options->nosave) {
+        yd__report_part_put(out, "", 0);
+    } else {
+        yd__report_annotate(options, names, sighting, picture);
+        status = yd__report_put_picture(picture, yd__picture_can_save(path) ? path : "copy.jpg",
+                                        out, err);
+        if (status != YD__OK) yd__error_prefix(err, "%s", path);
+    }
+    return out->failed ? YD__FAIL_MEMORY(err) : status;
+}
+
+static bool yd__detect_report_parse(yd__report_part *bytes, int class_count,
+                                    yd__detect_report *report)
+{
+    const yd__report_part fault = yd__report_part_take(bytes);
+    if (fault.size > 0) {
+        report->fault = fault.data;
+        return fault.data[fault.size - 1] == '\0';
+    }
+    const yd__report_part stated = yd__report_part_take(bytes);
+    const yd__report_part detections = yd__report_part_take(bytes);
+    report->crops = yd__report_part_take(bytes);
+    report->picture = yd__report_part_take(bytes);
+    yd__report_heading heading;
+    if (stated.size != sizeof heading || !report->picture.data) return false;
+    memcpy(&heading, stated.data, sizeof heading);
+    const yd__sighting sighting = {heading.input,
+                                   (const yd__detection *)(const void *)detections.data,
+                                   (int)(detections.size / sizeof(yd__detection)), heading.time};
+    report->size = heading.size;
+    report->sighting = sighting;
+    for (int i = 0; i < sighting.count; i++)
+        if ((uint32_t)sighting.detections[i].class_id >= (uint32_t)class_count) return false;
+    return true;
+}
+
+yd__status yd__detect_report_take(yd__report_part *bytes, int class_count,
+                                  yd__detect_report *report, yd__error *err)
+{
+    memset(report, 0, sizeof *report);
+    if (yd__detect_report_parse(bytes, class_count, report)) return YD__OK;
+    return YD__FAIL(err, YD__ERR_PEER, "a rank sent a malformed report of an image");
+}
+
+/* ======== src/run/detect_source.c ======== */
+
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#define YD__SOURCE_FRAMES "`ffmpeg -i VIDEO frames/%%06d.jpg`, and give the folder as --source"
+
+enum { YD__SOURCE_MAX_IMAGES = 100000000, YD__SOURCE_MAX_LIST_BYTES = 2000000000 };
+
+typedef struct yd__source_walk {
+    yd__arena *arena;
+    yd__arena scratch;
+    const yd__log *log;
+    const char *working_folder;
+    yd__listing *listing;
+    size_t capacity;
+    int videos;
+    const char *first_video;
+} yd__source_walk;
+
+/* `suffixes` has a blank after each. */
+static bool yd__source_has_suffix(const char *path, const char *suffixes)
+{
+    for (const char *end = NULL; (end = strchr(suffixes, ' ')) != NULL; suffixes = end + 1) {
+        char suffix[8];
+        yd__format(suffix, sizeof suffix, ".%.*s", (int)(end - suffixes), suffixes);
+        if (yd__equal_ignoring_case(yd__path_suffix(path), suffix)) return true;
+    }
+    return false;
+}
+
+static bool yd__source_is_video(const char *path)
+{
+    return yd__source_has_suffix(path, "asf avi gif m4v mkv mov mp4 mpeg mpg ts webm wmv ");
+}
+
+static bool yd__source_exists(const char *path)
+{
+    return path && (yd__is_file(path) || yd__is_folder(path));
+}
+
+static bool yd__source_is_pattern(const char *text)
+{
+    return strpbrk(text, "*?[") != NULL;
+}
+
+static yd__status yd__source_refuse_stream(const char *source, yd__error *err)
+{
+    const bool is_camera =
+        source[strspn(source, "0123456789")] == '\0' || yd__starts_with(source, "/dev/video");
+    const bool is_screen = strcmp(source, "screen") == 0 || yd__starts_with(source, "screen ");
+    const char *kind = NULL;
+    if (yd__starts_with(source, "http://") || yd__starts_with(source, "https://"))
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "%s is a URL, and yolodist downloads nothing; fetch the image, and give "
+                        "its path as --source",
+                        source);
+    if (strstr(source, "://"))
+        kind = "a stream";
+    else if (yd__ends_with(source, ".streams"))
+        kind = "a list of streams";
+    else if ((is_camera || is_screen) && !yd__is_folder(source))
+        kind = is_camera ? "a webcam" : "a screen capture";
+    if (!kind) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "%s is %s, and detect reads only image files; write frames to a folder, as "
+                    "in " YD__SOURCE_FRAMES,
+                    source, kind);
+}
+
+/* Passes over a file that is neither an image nor a video. */
+static yd__status yd__source_add_file(yd__source_walk *walk, const char *path, yd__error *err)
+{
+    yd__listing *listing = walk->listing;
+    if (!yd__listing_has_image_suffix(path)) {
+        if (yd__source_is_video(path) && walk->videos++ == 0)
+            walk->first_video = yd__arena_text(walk->arena, path, strlen(path));
+        return YD__OK;
+    }
+    if (listing->count == YD__SOURCE_MAX_IMAGES)
+        return YD__FAIL(err, YD__ERR_INPUT, "--source has more than %d images", listing->count);
+    void *paths = yd__grow(listing->paths, &walk->capacity, (size_t)listing->count + 1,
+                           sizeof *listing->paths);
+    if (!paths) return YD__FAIL_MEMORY(err);
+    listing->paths = (const char **)paths;
+    listing->paths[listing->count++] = yd__data_path(walk->arena, walk->working_folder, path);
+    return walk->arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static bool yd__source_is_link(const char *path)
+{
+    struct stat facts;
+    return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
+}
+
+/* Adds what `pattern` matches under `path`. `**` is any number of folders, but follows no link. */
+static yd__status yd__source_glob(yd__source_walk *walk, const char *path, const char *pattern,
+                                  yd__error *err)
+{
+    pattern += strspn(pattern, "/");
+    const size_t length = strcspn(pattern, "/");
+    const char *part = yd__arena_text(&walk->scratch, pattern, length), *rest = pattern + length;
+    if (!path || !part) return YD__FAIL_MEMORY(err);
+    if (length == 0) return yd__is_file(path) ? yd__source_add_file(walk, path, err) : YD__OK;
+    if (!yd__is_folder(path)) return YD__OK;
+    const char *literal = yd__path_join(&walk->scratch, path, part);
+    if (!yd__source_is_pattern(part) || yd__source_exists(literal))
+        return yd__source_glob(walk, literal, rest, err);
+
+    const bool is_deep = strcmp(part, "**") == 0;
+    const char **names = NULL;
+    int count = 0;
+    if (is_deep) YD__TRY(yd__source_glob(walk, path, *rest ? rest : "*", err));
+    YD__TRY(yd__list_folder(path, &walk->scratch, &names, &count, err));
+    for (int i = 0; i < count; i++) {
+        const char *child = yd__path_join(&walk->scratch, path, names[i]);
+        if (!child) return YD__FAIL_MEMORY(err);
+        if (is_deep ? !yd__source_is_link(child) : fnmatch(part, names[i], FNM_NOESCAPE) == 0)
+            YD__TRY(yd__source_glob(walk, child, is_deep ? pattern : rest, err));
+    }
+    return YD__OK;
+}
+
+/* A path that exists is never taken for a pattern. */
+static yd__status yd__source_add(yd__source_walk *walk, const char *path, yd__error *err)
+{
+    if (!path) return YD__FAIL_MEMORY(err);
+    if (yd__is_folder(path)) return yd__source_glob(walk, path, "*", err);
+    if (!yd__is_file(path) && yd__source_is_pattern(path))
+        return yd__source_glob(walk, path[0] == '/' ? "/" : ".", path, err);
+    return yd__source_add_file(walk, path, err);
+}
+
+/* As in a dataset's lists, `./` means the list's own folder, and other lines are tried from the
+ * working folder first. */
+static yd__status yd__source_add_line(yd__source_walk *walk, const char *list, const char *line,
+                                      yd__error *err)
+{
+    yd__arena *scratch = &walk->scratch;
+    if (strlen(line) >= PATH_MAX)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "the line is past the limit of %d bytes; a list has one path a line",
+                        PATH_MAX - 1);
+    YD__TRY(yd__source_refuse_stream(line, err));
+    const char *folder =
+        yd__data_path(scratch, walk->working_folder, yd__path_folder(scratch, list));
+    const char *beside = yd__data_path(scratch, folder, line);
+    const char *from_here = yd__data_path(scratch, walk->working_folder, line);
+    if (!beside || !from_here) return YD__FAIL_MEMORY(err);
+    const bool is_beside = yd__starts_with(line, "./") || yd__starts_with(line, ".\\") ||
+                           (!yd__source_exists(from_here) && yd__source_exists(beside));
+    return yd__source_add(walk, is_beside ? beside : from_here, err);
+}
+
+static yd__status yd__source_add_list(yd__source_walk *walk, const char *list, yd__error *err)
+{
+    yd__buffer text = YD__ZERO;
+    yd__status status = yd__file_read(list, YD__SOURCE_MAX_LIST_BYTES, &text, err);
+    if (status == YD__OK && strlen(text.data) < text.size)
+        status = YD__FAIL(err, YD__ERR_INPUT, "%s is not a list in UTF-8, one path a line", list);
+    yd__lines lines =
+        yd__lines_of(status == YD__OK ? text.data : "", status == YD__OK ? text.size : 0);
+    while (status == YD__OK && yd__lines_advance(&lines)) {
+        const int found = walk->listing->count + walk->videos;
+        const char *line = yd__arena_text(&walk->scratch, lines.text, lines.length);
+        status = line ? yd__source_add_line(walk, list, line, err) : YD__FAIL_MEMORY(err);
+        if (status != YD__OK)
+            yd__error_prefix(err, "%s:%d", list, lines.number);
+        else if (walk->listing->count + walk->videos == found)
+            YD__WARN(walk->log, "%s:%d: no image is there; line skipped", list, lines.number);
+        yd__arena_free(&walk->scratch);
+    }
+    yd__buffer_free(&text);
+    return status;
+}
+
+static yd__status yd__source_walk_all(yd__source_walk *walk, const char *source, yd__error *err)
+{
+    YD__TRY(yd__source_refuse_stream(source, err));
+    if (!yd__source_exists(source) && !yd__source_is_pattern(source) &&
+        !yd__source_is_video(source))
+        return YD__FAIL(err, YD__ERR_IO,
+                        "--source %s does not exist; give an image, a folder, a glob in quotes or "
+                        "a .txt list",
+                        source);
+    if (yd__is_file(source) && yd__source_has_suffix(source, "txt "))
+        YD__TRY(yd__source_add_list(walk, source, err));
+    else
+        YD__TRY(yd__source_add(walk, source, err));
+    if (!walk->working_folder || walk->arena->failed) return YD__FAIL_MEMORY(err);
+
+    const int images = walk->listing->count;
+    if (walk->videos > 0) {
+        yd__error_set(err,
+                      "%s is a video, and detect reads only image files; write its frames to a "
+                      "folder, as in " YD__SOURCE_FRAMES,
+                      walk->first_video);
+        if (images == 0) return YD__ERR_ARG;
+        YD__WARN(walk->log, "%s. Videos skipped: %d", err->text, walk->videos);
+    }
+    if (images > 0) return YD__OK;
+    return YD__FAIL(err, YD__ERR_INPUT,
+                    "--source %s gives no image, whose name would end in .jpg, .png or the like%s",
+                    source,
+                    yd__is_folder(source) ? "; for its subfolders, give a glob: 'FOLDER/**'" : "");
+}
+
+static int yd__source_compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+yd__status yd__detect_source_list(const char *source, yd__arena *arena, const yd__log *log,
+                                  yd__listing *listing, yd__error *err)
+{
+    yd__source_walk walk = YD__ZERO;
+    walk.arena = arena;
+    walk.log = log;
+    walk.working_folder = yd__path_absolute(arena, ".");
+    walk.listing = listing;
+    const yd__status status = yd__source_walk_all(&walk, source, err);
+    yd__arena_free(&walk.scratch);
+    YD__TRY(status);
+
+    const char **paths = listing->paths;
+    int distinct = 0;
+    qsort(paths, (size_t)listing->count, sizeof *paths, yd__source_compare);
+    for (int i = 0; i < listing->count; i++)
+        if (i == 0 || strcmp(paths[i], paths[distinct - 1]) != 0) paths[distinct++] = paths[i];
+    listing->count = distinct;
+    return YD__OK;
+}
+
+/* ======== src/run/detector.c ======== */
+
+/* Each picture has the input shape that it would have alone. Those of one shape share a batch. */
+
+#include <math.h>
+#include <string.h>
+
+/* One picture of a run. */
+typedef struct yd__detector_job {
+    yd__size resized;
+    bool is_waiting, ran_out_of_memory;
+    yd__nms nms;
+} yd__detector_job;
+
+struct yd__detector {
+    yd__device *device;
+    yd__detector_settings settings;
+    yd__predictor *predictor;
+    yd__detector_job *jobs;
+    const yd__picture *pictures; /* these two of the current run */
+    yd__sighting *sightings;
+
+    int *batched;    /* the picture behind each image of the batch */
+    uint8_t *pixels; /* these three from alloc_host */
+    yd__recipe *recipes;
+    int32_t *label_starts;
+};
+
+static yd__status yd__detector_allocate(yd__detector *d, yd__error *err)
+{
+    yd__device *device = d->device;
+    const yd__detector_settings *settings = &d->settings;
+    const size_t most = (size_t)settings->most_pictures;
+    d->jobs = YD__NEW(yd__detector_job, most);
+    d->batched = YD__NEW(int, most);
+    d->pixels =
+        (uint8_t *)device->ops->alloc_host(device, most * yd__picture_bytes(settings->size));
+    d->recipes = (yd__recipe *)device->ops->alloc_host(device, most * sizeof(yd__recipe));
+    d->label_starts = (int32_t *)device->ops->alloc_host(device, (most + 1) * sizeof(int32_t));
+    if (!d->jobs || !d->batched || !d->pixels || !d->recipes || !d->label_starts)
+        return YD__FAIL_MEMORY(err);
+    memset(d->label_starts, 0, (most + 1) * sizeof(int32_t));
+    return yd__predictor_create(
+        &settings->ensemble, device, settings->nms.score_threshold, settings->most_pictures,
+        yd__ensemble_rows_bytes(&settings->ensemble, settings->size.height, settings->size.width),
+        &d->predictor, err);
+}
+
+yd__status yd__detector_create(yd__device *device, const yd__detector_settings *settings,
+                               yd__detector **detector, yd__error *err)
+{
+    *detector = YD__NEW(yd__detector, 1);
+    if (!*detector) return YD__FAIL_MEMORY(err);
+    (*detector)->device = device;
+    (*detector)->settings = *settings;
+    const yd__status status = yd__detector_allocate(*detector, err);
+    if (status != YD__OK) {
+        yd__detector_destroy(*detector);
+        *detector = NULL;
+    }
+    return status;
+}
+
+void yd__detector_destroy(yd__detector *detector)
+{
+    if (!detector) return;
+    yd__device *device = detector->device;
+    yd__predictor_destroy(detector->predictor);
+    device->ops->free_host(device, detector->pixels);
+    device->ops->free_host(device, detector->recipes);
+    device->ops->free_host(device, detector->label_starts);
+    for (int i = 0; detector->jobs && i < detector->settings.most_pictures; i++)
+        yd__nms_free(&detector->jobs[i].nms);
+    yd__free(detector->jobs);
+    yd__free(detector->batched);
+    yd__free(detector);
+}
+
+static double yd__detector_gain(yd__size picture, yd__size input)
+{
+    return fmin((double)input.width / picture.width, (double)input.height / picture.height);
+}
+
+/* The picture fills the largest input one way, and is padded up to the grid the other way. */
+static void yd__detector_fit(yd__detector *d, int index)
+{
+    const yd__size picture = d->pictures[index].size;
+    const double gain = yd__detector_gain(picture, d->settings.size);
+    const int grid = yd__ensemble_grid(&d->settings.ensemble);
+    const yd__size resized = {(int)fmax(rint(picture.width * gain), 1),
+                              (int)fmax(rint(picture.height * gain), 1)};
+    const yd__size input = {YD__ROUND_UP(resized.width, grid), YD__ROUND_UP(resized.height, grid)};
+    d->jobs[index].resized = resized;
+    d->sightings[index].input = input;
+}
+
+static void yd__detector_letterbox(void *context, int image, int thread)
+{
+    (void)thread;
+    const yd__detector *d = (const yd__detector *)context;
+    const int index = d->batched[image];
+    const yd__size input = d->sightings[index].input, resized = d->jobs[index].resized;
+    const size_t offset = image * yd__picture_bytes(input);
+    const yd__window whole = {0, 0, resized.width, resized.height};
+    yd__recipe *recipe = &d->recipes[image];
+    *recipe = yd__recipe_plain(offset, resized.width, resized.height);
+    recipe->scenes[0].tiles[0].place.x = (input.width - resized.width) / 2;
+    recipe->scenes[0].tiles[0].place.y = (input.height - resized.height) / 2;
+    yd__error err;
+    d->jobs[index].ran_out_of_memory = yd__resize(&d->pictures[index], resized, YD__RESIZE_BILINEAR,
+                                                  whole, d->pixels + offset, &err) != YD__OK;
+}
+
+static void yd__detector_suppress(void *context, int image, int thread)
+{
+    (void)thread;
+    const yd__detector *d = (const yd__detector *)context;
+    const int index = d->batched[image];
+    yd__sighting *sighting = &d->sightings[index];
+    yd__nms *nms = &d->jobs[index].nms;
+    int row_count = 0;
+    const float *rows = yd__predictor_rows(d->predictor, image, &row_count);
+    d->jobs[index].ran_out_of_memory = !yd__nms_run(nms, &d->settings.nms, rows, row_count,
+                                                    yd__ensemble_classes(&d->settings.ensemble));
+
+    const yd__size picture = d->pictures[index].size, input = sighting->input;
+    const double gain = yd__detector_gain(picture, input);
+    const yd__frame frame = {(float)((input.width - picture.width * gain) / 2),
+                             (float)((input.height - picture.height * gain) / 2), (float)gain,
+                             (float)picture.width, (float)picture.height};
+    for (int i = 0; i < nms->count; i++) {
+        const yd__corners box = yd__frame_restore(&frame, nms->detections[i].box);
+        const yd__corners whole = {rintf(box.left), rintf(box.top), rintf(box.right),
+                                   rintf(box.bottom)};
+        nms->detections[i].box = whole;
+    }
+    sighting->detections = nms->detections;
+    sighting->count = nms->count;
+}
+
+static yd__status yd__detector_for_each(yd__detector *d, int images, yd__task task, yd__error *err)
+{
+    yd__pool_run(d->settings.pool, images, task, d);
+    for (int i = 0; i < images; i++)
+        if (d->jobs[d->batched[i]].ran_out_of_memory) return YD__FAIL_MEMORY(err);
+    return YD__OK;
+}
+
+/* Runs picture `first`, and as many later ones of its shape as suit the device. */
+static yd__status yd__detector_run_batch(yd__detector *d, int first, int end, yd__error *err)
+{
+    const yd__size input = d->sightings[first].input;
+    yd__net_shape shape = {false, 1, input.height, input.width, yd__picture_bytes(input), 0};
+    int most = 0;
+    YD__TRY(yd__ensemble_chunk(&d->settings.ensemble, d->device, &shape, &most, err));
+    yd__batch batch = YD__ZERO;
+    for (int i = first; i < end && batch.count < most; i++) {
+        const yd__size other = d->sightings[i].input;
+        if (!d->jobs[i].is_waiting || other.width != input.width || other.height != input.height)
+            continue;
+        d->jobs[i].is_waiting = false;
+        d->batched[batch.count++] = i;
+    }
+    batch.height = input.height;
+    batch.width = input.width;
+    batch.recipes = d->recipes;
+    batch.pixels = d->pixels;
+    batch.pixel_bytes = shape.pixel_bytes *= (size_t)batch.count;
+    batch.labels = (const yd__label *)(void *)d->label_starts; /* none is read */
+    batch.label_starts = d->label_starts;
+    shape.images = batch.count;
+
+    const double started = yd__seconds();
+    YD__TRY(yd__detector_for_each(d, batch.count, yd__detector_letterbox, err));
+    const double prepared = yd__seconds();
+    YD__TRY(yd__predictor_queue(d->predictor, &shape, &batch, err));
+    YD__TRY(yd__predictor_fetch(d->predictor, err));
+    const double predicted = yd__seconds();
+    YD__TRY(yd__detector_for_each(d, batch.count, yd__detector_suppress, err));
+    const yd__detect_time each = {(prepared - started) / batch.count,
+                                  (predicted - prepared) / batch.count,
+                                  (yd__seconds() - predicted) / batch.count};
+    for (int i = 0; i < batch.count; i++) d->sightings[d->batched[i]].time = each;
+    return YD__OK;
+}
+
+yd__status yd__detector_run(yd__detector *d, const yd__picture *pictures, int count,
+                            yd__sighting *sightings, yd__error *err)
+{
+    d->pictures = pictures;
+    d->sightings = sightings;
+    memset(sightings, 0, count * sizeof *sightings);
+    for (int i = 0; i < count; i++) {
+        d->jobs[i].is_waiting = pictures[i].pixels != NULL;
+        if (d->jobs[i].is_waiting) yd__detector_fit(d, i);
+    }
+    for (int i = 0; i < count; i++)
+        if (d->jobs[i].is_waiting) YD__TRY(yd__detector_run_batch(d, i, count, err));
+    return YD__OK;
+}
+
 /* ======== src/run/epoch_time.c ======== */
 
 
@@ -21992,6 +28819,1369 @@ yd__status yd__epoch_time_report(yd__group *group, const yd__epoch_time *own, co
     return status;
 }
 
+/* ======== src/run/evolution.c ======== */
+
+/* Selection and mutation. */
+
+/* ======== src/run/genes.h ======== */
+
+/* Private to the files behind run/evolution.h: the hyperparameters as the search sees them. */
+#ifndef YD__RUN_GENES_H
+#define YD__RUN_GENES_H
+
+
+/* ======== src/run/evolution.h ======== */
+
+/* The search of --evolve: the trials so far, their files, and the next one to try. It is that of
+ * YOLOv5 v7.0, with one training for each generation. */
+#ifndef YD__RUN_EVOLUTION_H
+#define YD__RUN_EVOLUTION_H
+
+
+/* ======== src/run/results.h ======== */
+
+/* results.csv, as YOLOv5 writes it. */
+#ifndef YD__RUN_RESULTS_H
+#define YD__RUN_RESULTS_H
+
+/* The columns after `epoch`, in order. Losses are box, obj, cls; rates are by parameter group. */
+typedef struct yd__result_row {
+    double train_loss[3];
+    double precision, recall, map50, map50_95;
+    double val_loss[3];
+    double rates[3];
+} yd__result_row;
+
+/* The name of a row's number, from 0. */
+YD__SHARED const char *yd__results_column(int number);
+
+/* A row that was lost with its file has NaN as its first rate, and is not written. */
+
+/* Replaces the file atomically. rows[i] is epoch i. */
+YD__SHARED yd__status yd__results_write(const char *path, const yd__result_row *rows, int count,
+                                        yd__error *err);
+/* Fills the rows of the first `count` epochs. Without the file, all are lost ones. */
+YD__SHARED yd__status yd__results_read(const char *path, yd__result_row *rows, int count,
+                                       yd__error *err);
+
+#endif
+
+/* ======== src/run/evolution.h, continued ======== */
+
+typedef struct yd__trial {
+    yd__result_row result; /* only its metrics and validation losses are kept */
+    yd__hyp hyp;
+} yd__trial;
+
+/* Starts as YD__ZERO. All its numbers have been through evolve.csv's five digits, so that a search
+ * that is read back goes on exactly as it would have. */
+typedef struct yd__evolution {
+    yd__buffer trials; /* of yd__trial */
+} yd__evolution;
+
+static inline int yd__evolution_count(const yd__evolution *evolution)
+{
+    return (int)(evolution->trials.size / sizeof(yd__trial));
+}
+
+/* Without an evolve.csv in the folder, there are no trials. */
+YD__SHARED yd__status yd__evolution_read(yd__evolution *evolution, const char *folder,
+                                         yd__error *err);
+/* Adds a trial, and writes evolve.csv last of the folder's files. */
+YD__SHARED yd__status yd__evolution_record(yd__evolution *evolution, const yd__trial *trial,
+                                           const char *folder, bool draws, yd__error *err);
+
+/* The hyperparameters as a trial has them: within the search's limits, and rounded. */
+YD__SHARED yd__hyp yd__evolution_confine(yd__hyp hyp);
+/* A mutation of one of the fittest trials, of which there must be one. */
+YD__SHARED yd__hyp yd__evolution_mutate(const yd__evolution *evolution, uint64_t seed);
+YD__SHARED int yd__evolution_best(const yd__evolution *evolution, double *fitness);
+
+#endif
+
+/* ======== src/run/genes.h, continued ======== */
+
+enum { YD__GENES = sizeof(yd__hyp) / sizeof(double), YD__PARENTS = 5 };
+
+typedef struct yd__gene {
+    const char *name;
+    size_t offset;
+    double gain; /* of mutations; 0 keeps it as it is */
+    double low, high;
+} yd__gene;
+
+YD__SHARED const yd__gene *yd__gene_at(int index);
+
+static inline double *yd__gene_value(yd__hyp *hyp, int index)
+{
+    return (double *)(void *)((char *)hyp + yd__gene_at(index)->offset);
+}
+
+static inline yd__trial yd__evolution_trial(const yd__evolution *evolution, int index)
+{
+    return ((const yd__trial *)(const void *)evolution->trials.data)[index];
+}
+
+static inline double yd__trial_fitness(const yd__evolution *evolution, int index)
+{
+    const yd__trial trial = yd__evolution_trial(evolution, index);
+    return yd__fitness(trial.result.map50, trial.result.map50_95);
+}
+
+/* The number as it reads back from five digits. */
+YD__SHARED double yd__evolution_round(double number);
+/* Writes the fittest trials, best and then earliest first, and returns their number. */
+YD__SHARED int yd__evolution_fittest(const yd__evolution *evolution, int fittest[YD__PARENTS]);
+
+#endif
+
+/* ======== src/run/evolution.c, continued ======== */
+
+#include <math.h>
+#include <string.h>
+
+#define YD__GENE(name) #name, offsetof(yd__hyp, name)
+
+static const yd__gene yd__genes[YD__GENES] = {
+    {YD__GENE(lr0), 1, 1e-5, 0.1},
+    {YD__GENE(lrf), 1, 0.01, 1},
+    {YD__GENE(momentum), 0.3, 0.6, 0.98},
+    {YD__GENE(weight_decay), 1, 0, 0.001},
+    {YD__GENE(warmup_epochs), 1, 0, 5},
+    {YD__GENE(warmup_momentum), 1, 0, 0.95},
+    {YD__GENE(warmup_bias_lr), 1, 0, 0.2},
+    {YD__GENE(box), 1, 0.02, 0.2},
+    {YD__GENE(cls), 1, 0.2, 4},
+    {YD__GENE(cls_pw), 1, 0.5, 2},
+    {YD__GENE(obj), 1, 0.2, 4},
+    {YD__GENE(obj_pw), 1, 0.5, 2},
+    {YD__GENE(iou_t), 0, 0.1, 0.7},
+    {YD__GENE(anchor_t), 1, 2, 8},
+    {YD__GENE(anchors), 2, 2, 10},
+    {YD__GENE(fl_gamma), 0, 0, 2},
+    {YD__GENE(hsv_h), 1, 0, 0.1},
+    {YD__GENE(hsv_s), 1, 0, 0.9},
+    {YD__GENE(hsv_v), 1, 0, 0.9},
+    {YD__GENE(degrees), 1, 0, 45},
+    {YD__GENE(translate), 1, 0, 0.9},
+    {YD__GENE(scale), 1, 0, 0.9},
+    {YD__GENE(shear), 1, 0, 10},
+    {YD__GENE(perspective), 0, 0, 0.001},
+    {YD__GENE(flipud), 1, 0, 1},
+    {YD__GENE(fliplr), 0, 0, 1},
+    {YD__GENE(mosaic), 1, 0, 1},
+    {YD__GENE(mixup), 1, 0, 1},
+    {YD__GENE(copy_paste), 1, 0, 1},
+};
+
+const yd__gene *yd__gene_at(int index)
+{
+    return &yd__genes[index];
+}
+
+double yd__evolution_round(double number)
+{
+    char text[YD__REAL_TEXT_SIZE];
+    const size_t length = yd__format(text, sizeof text, "%.5g", number);
+    return yd__parse_real(text, length, &number) ? number : (double)NAN;
+}
+
+yd__hyp yd__evolution_confine(yd__hyp hyp)
+{
+    for (int i = 0; i < YD__GENES; i++) {
+        double *value = yd__gene_value(&hyp, i);
+        if (value == &hyp.anchors && hyp.anchors == 0) continue; /* it keeps the model's */
+        *value = fmin(fmax(*value, yd__genes[i].low), yd__genes[i].high);
+        *value = yd__evolution_round(rint(*value * 1e5) / 1e5);
+    }
+    return hyp;
+}
+
+int yd__evolution_fittest(const yd__evolution *evolution, int fittest[YD__PARENTS])
+{
+    int count = 0;
+    for (int trial = 0; trial < yd__evolution_count(evolution); trial++) {
+        int place = count;
+        count = YD__MIN(count + 1, (int)YD__PARENTS);
+        for (; place > 0 && yd__trial_fitness(evolution, fittest[place - 1]) <
+                                yd__trial_fitness(evolution, trial);
+             place--)
+            if (place < count) fittest[place] = fittest[place - 1];
+        if (place < count) fittest[place] = trial;
+    }
+    return count;
+}
+
+int yd__evolution_best(const yd__evolution *evolution, double *fitness)
+{
+    int fittest[YD__PARENTS] = YD__ZERO;
+    *fitness = yd__evolution_fittest(evolution, fittest) > 0
+                   ? yd__trial_fitness(evolution, fittest[0])
+                   : 0;
+    return fittest[0];
+}
+
+static int yd__evolution_pick_parent(const yd__evolution *evolution, yd__random *random)
+{
+    int fittest[YD__PARENTS] = YD__ZERO;
+    double sums[YD__PARENTS + 1] = YD__ZERO;
+    const int count = yd__evolution_fittest(evolution, fittest);
+    for (int i = 0; i < count; i++)
+        sums[i + 1] = sums[i] + yd__trial_fitness(evolution, fittest[i]) -
+                      yd__trial_fitness(evolution, fittest[count - 1]) + 1e-6;
+    const double drawn = yd__random_uniform(random, 0, sums[count]);
+    int place = 0;
+    while (place + 1 < count && sums[place + 1] <= drawn) place++;
+    return fittest[place];
+}
+
+yd__hyp yd__evolution_mutate(const yd__evolution *evolution, uint64_t seed)
+{
+    const double chance = 0.8, spread = 0.2;
+    yd__random random =
+        yd__random_stream(seed, YD__RANDOM_EVOLUTION, (uint64_t)yd__evolution_count(evolution), 0);
+    yd__hyp parent =
+        yd__evolution_trial(evolution, yd__evolution_pick_parent(evolution, &random)).hyp;
+    for (;;) {
+        const double strength = spread * yd__random_uniform(&random, 0, 1);
+        yd__hyp child = parent;
+        bool differs = false;
+        for (int i = 0; i < YD__GENES; i++) {
+            const double step = strength * yd__genes[i].gain * yd__random_normal(&random);
+            if (yd__random_uniform(&random, 0, 1) < chance)
+                *yd__gene_value(&child, i) *= fmin(fmax(1 + step, 0.3), 3);
+        }
+        child = yd__evolution_confine(child);
+        for (int i = 0; i < YD__GENES; i++)
+            differs |= *yd__gene_value(&child, i) != *yd__gene_value(&parent, i);
+        if (differs) return child;
+    }
+}
+
+/* ======== src/run/evolution_files.c ======== */
+
+/* evolve.csv, which is the search's whole memory, and the files that are made from it. */
+
+#include <math.h>
+#include <string.h>
+
+/* The columns of a result from `precision` to the last of `val_loss`, and then the genes. */
+enum {
+    YD__TRIAL_RESULTS = 7,
+    YD__TRIAL_COLUMNS = YD__TRIAL_RESULTS + YD__GENES,
+    YD__TRIAL_FIRST_RESULT = 3
+};
+
+static void yd__trial_names(const char *names[YD__TRIAL_COLUMNS])
+{
+    for (int i = 0; i < YD__TRIAL_COLUMNS; i++)
+        names[i] = i < YD__TRIAL_RESULTS ? yd__results_column(YD__TRIAL_FIRST_RESULT + i)
+                                         : yd__gene_at(i - YD__TRIAL_RESULTS)->name;
+}
+
+static double *yd__trial_column(yd__trial *trial, int column)
+{
+    yd__result_row *row = &trial->result;
+    double *const results[YD__TRIAL_RESULTS] = {
+        &row->precision,   &row->recall,      &row->map50,      &row->map50_95,
+        &row->val_loss[0], &row->val_loss[1], &row->val_loss[2]};
+    return column < YD__TRIAL_RESULTS ? results[column]
+                                      : yd__gene_value(&trial->hyp, column - YD__TRIAL_RESULTS);
+}
+
+static bool yd__evolution_read_row(yd__evolution *evolution, const char *line)
+{
+    double numbers[YD__TRIAL_COLUMNS];
+    yd__trial trial = YD__ZERO;
+    if (yd__table_is_blank(line)) return true;
+    if (yd__table_read_row(line, numbers, YD__TRIAL_COLUMNS) != YD__TRIAL_COLUMNS) return false;
+    for (int i = 0; i < YD__TRIAL_COLUMNS; i++) *yd__trial_column(&trial, i) = numbers[i];
+    trial.hyp = yd__evolution_confine(trial.hyp);
+    yd__buffer_append(&evolution->trials, &trial, sizeof trial);
+    return isfinite(trial.result.map50 + trial.result.map50_95);
+}
+
+yd__status yd__evolution_read(yd__evolution *evolution, const char *folder, yd__error *err)
+{
+    const char *names[YD__TRIAL_COLUMNS];
+    yd__arena arena = YD__ZERO;
+    yd__buffer text = YD__ZERO;
+    const char *path = yd__path_join(&arena, folder, "evolve.csv");
+    yd__status status = path ? YD__OK : YD__FAIL_MEMORY(err);
+    if (path && yd__is_file(path)) status = yd__file_read(path, SIZE_MAX, &text, err);
+    yd__trial_names(names);
+    const char *line = text.data;
+    for (int number = 1; status == YD__OK && line && *line; number++, line = yd__table_next(line))
+        if (number == 1 ? !yd__table_is_header(line, names, YD__TRIAL_COLUMNS)
+                        : !yd__evolution_read_row(evolution, line))
+            status = YD__FAIL(
+                err, YD__ERR_INPUT,
+                "%s:%d: expected 7 results and then the %d hyperparameters, in the order of "
+                "hyp.VOC.yaml; to begin a new search, choose another --name",
+                path, number, (int)YD__GENES);
+    yd__buffer_free(&text);
+    yd__arena_free(&arena);
+    return status == YD__OK && evolution->trials.failed ? YD__FAIL_MEMORY(err) : status;
+}
+
+typedef struct yd__evolution_writer {
+    const yd__evolution *evolution;
+    const char *folder;
+    yd__arena arena;
+    yd__buffer text;
+} yd__evolution_writer;
+
+static yd__status yd__evolution_put(yd__evolution_writer *writer, const char *name, yd__error *err)
+{
+    const char *path = yd__path_join(&writer->arena, writer->folder, name);
+    if (!path || writer->arena.failed) return YD__FAIL_MEMORY(err);
+    const yd__status status = yd__file_write(path, &writer->text, err);
+    yd__buffer_free(&writer->text);
+    return status;
+}
+
+static yd__status yd__evolution_put_fittest(yd__evolution_writer *writer, yd__error *err)
+{
+    const yd__evolution *evolution = writer->evolution;
+    yd__arena *arena = &writer->arena;
+    int fittest[YD__PARENTS] = YD__ZERO;
+    const int count = yd__evolution_fittest(evolution, fittest);
+    yd__value *population = yd__value_new(arena, YD__VALUE_MAP);
+    for (int i = 0; i < count; i++) {
+        const yd__trial trial = yd__evolution_trial(evolution, fittest[i]);
+        const char *key = yd__arena_format(arena, "gen%dnumber0", fittest[i]);
+        if (key) yd__value_set(arena, population, key, yd__hyp_to_value(&trial.hyp, arena));
+    }
+    if (arena->failed) return YD__FAIL_MEMORY(err);
+    yd__yaml_write(population, &writer->text);
+    YD__TRY(yd__evolution_put(writer, "evolve_population.yaml", err));
+
+    const yd__result_row best = yd__evolution_trial(evolution, fittest[0]).result;
+    yd__buffer_format(&writer->text,
+                      "# The fittest of %d generations is number %d.\n"
+                      "# precision %.5g, recall %.5g, mAP50 %.5g, mAP50-95 %.5g\n\n",
+                      yd__evolution_count(evolution), fittest[0], best.precision, best.recall,
+                      best.map50, best.map50_95);
+    yd__yaml_write(population->items[0], &writer->text);
+    return yd__evolution_put(writer, "hyp_evolve.yaml", err);
+}
+
+static yd__status yd__evolution_put_table(yd__evolution_writer *writer, yd__error *err)
+{
+    const char *names[YD__TRIAL_COLUMNS];
+    yd__trial_names(names);
+    yd__table_write_header(&writer->text, names, YD__TRIAL_COLUMNS);
+    for (int row = 0; row < yd__evolution_count(writer->evolution); row++) {
+        yd__trial trial = yd__evolution_trial(writer->evolution, row);
+        double numbers[YD__TRIAL_COLUMNS];
+        for (int i = 0; i < YD__TRIAL_COLUMNS; i++) numbers[i] = *yd__trial_column(&trial, i);
+        yd__table_write_numbers(&writer->text, numbers, YD__TRIAL_COLUMNS);
+    }
+    return yd__evolution_put(writer, "evolve.csv", err);
+}
+
+static yd__status yd__evolution_put_picture(yd__evolution_writer *writer, yd__error *err)
+{
+    const int count = yd__evolution_count(writer->evolution);
+    const char *path = yd__path_join(&writer->arena, writer->folder, "evolve.png");
+    double *fitnesses = YD__ARENA_NEW(&writer->arena, double, count);
+    if (!path || !fitnesses) return YD__FAIL_MEMORY(err);
+    yd__trial *first = (yd__trial *)(void *)writer->evolution->trials.data;
+    const yd__column fitness = {"fitness", fitnesses, 1};
+    yd__column columns[YD__GENES];
+    for (int i = 0; i < count; i++) fitnesses[i] = yd__trial_fitness(writer->evolution, i);
+    for (int i = 0; i < YD__GENES; i++) {
+        const yd__column column = {yd__gene_at(i)->name, yd__gene_value(&first->hyp, i),
+                                   sizeof *first / sizeof(double)};
+        columns[i] = column;
+    }
+    return yd__plot_evolve(path, columns, YD__GENES, &fitness, count, err);
+}
+
+yd__status yd__evolution_record(yd__evolution *evolution, const yd__trial *trial,
+                                const char *folder, bool draws, yd__error *err)
+{
+    yd__evolution_writer writer = {evolution, folder, YD__ZERO, YD__ZERO};
+    yd__trial rounded = *trial;
+    for (int i = 0; i < YD__TRIAL_COLUMNS; i++)
+        *yd__trial_column(&rounded, i) = yd__evolution_round(*yd__trial_column(&rounded, i));
+    yd__buffer_append(&evolution->trials, &rounded, sizeof rounded);
+    yd__status status =
+        evolution->trials.failed ? YD__FAIL_MEMORY(err) : yd__evolution_put_fittest(&writer, err);
+    if (status == YD__OK && draws) status = yd__evolution_put_picture(&writer, err);
+    if (status == YD__OK) status = yd__evolution_put_table(&writer, err);
+    yd__buffer_free(&writer.text);
+    yd__arena_free(&writer.arena);
+    return status;
+}
+
+/* ======== src/run/evolve.c ======== */
+
+/* Rank 0 has the search and its folder, and tells the others what to train. Each generation is an
+ * ordinary run in a folder of its own, which is resumed if it was stopped, and removed at its end.
+ */
+
+/* ======== src/run/evolve.h ======== */
+
+/* train --evolve: one training after another, on all ranks. */
+#ifndef YD__RUN_EVOLVE_H
+#define YD__RUN_EVOLVE_H
+
+/* Every rank calls it. */
+YD__SHARED yd__status yd__evolve_command(const yd__session *session, const yd__options *options,
+                                         yd__error *err);
+
+#endif
+
+/* ======== src/run/evolve_seeds.h ======== */
+
+/* The hyperparameters that a search trains before it begins to mutate. */
+#ifndef YD__RUN_EVOLVE_SEEDS_H
+#define YD__RUN_EVOLVE_SEEDS_H
+
+/* Appends yd__hyp values: `base`, then the files of a given --evolve_population, then the entries
+ * of --resume_evolve. A file or entry takes the keys that it lacks from `base`. */
+YD__SHARED yd__status yd__evolve_seeds(const yd__options *options, const yd__hyp *base,
+                                       const yd__log *log, yd__buffer *seeds, yd__error *err);
+
+#endif
+
+/* ======== src/run/trainer.h ======== */
+
+/* A training run on one rank. Every rank makes the same calls and holds the same record of the run;
+ * only rank 0 has its folder. */
+#ifndef YD__RUN_TRAINER_H
+#define YD__RUN_TRAINER_H
+
+
+/* ======== src/run/run_lock.h ======== */
+
+/* One writer to a run folder. The system drops the lock when its holder ends, in whatever way. */
+#ifndef YD__RUN_RUN_LOCK_H
+#define YD__RUN_RUN_LOCK_H
+
+/* Starts as YD__ZERO. */
+typedef struct yd__run_lock {
+    int file;
+    bool is_held;
+} yd__run_lock;
+
+/* Fails if another process holds the lock. Without `to_write` it creates nothing, and takes the
+ * lock only if the folder has one that can be opened. Only warns where the file system has no
+ * locks. */
+YD__SHARED yd__status yd__run_lock_take(yd__run_lock *lock, const char *folder, bool to_write,
+                                        const yd__log *log, yd__error *err);
+YD__SHARED void yd__run_lock_release(yd__run_lock *lock);
+
+#endif
+
+/* ======== src/run/saver.h ======== */
+
+/* Writes a run's results and checkpoints on a thread of its own, one save at a time. */
+#ifndef YD__RUN_SAVER_H
+#define YD__RUN_SAVER_H
+
+#include <pthread.h>
+
+/* Which files to write besides results.csv. */
+typedef struct yd__save_files {
+    bool best, numbered, last; /* `numbered` is epoch<N>.pt, for the epoch that has just ended */
+} yd__save_files;
+
+/* Starts as YD__ZERO with the first three set, and must not move. */
+typedef struct yd__saver {
+    const char *folder;
+    const yd__model *model;
+    int notebook; /* is told of each last.pt */
+
+    yd__train_state state;
+    yd__buffer rows; /* and then the classes' APs */
+    yd__save_files files;
+    pthread_t thread;
+    bool is_running;
+    bool is_done; /* atomic */
+    yd__status status;
+    yd__error error;
+} yd__saver;
+
+/* No save may be running. It copies the state, its rows and its APs; all else that the state points
+ * to must stay as it is until yd__saver_wait. Without `files.last`, only the rows are read. */
+YD__SHARED yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state,
+                                      yd__save_files files, yd__error *err);
+/* These two report a save that failed. The second never blocks. */
+YD__SHARED yd__status yd__saver_wait(yd__saver *saver, yd__error *err);
+YD__SHARED yd__status yd__saver_check(yd__saver *saver, yd__error *err);
+YD__SHARED void yd__saver_close(yd__saver *saver);
+
+#endif
+
+/* ======== src/run/trainer.h, continued ======== */
+
+typedef struct yd__trainer {
+    const yd__session *session;
+    yd__options options;
+    yd__hyp hyp;
+    yd__arena arena;
+    const char *folder; /* NULL on all ranks but 0 */
+    yd__run_lock lock;
+    yd__saver saver;
+
+    yd__checkpoint *checkpoint; /* that it began or resumed from; may be NULL */
+    yd__model *model;
+    yd__data_config config;
+    yd__dataset *train_set, *val_set;
+    yd__cache *train_cache, *val_cache;
+    yd__schedule schedule;
+    yd__train_stream stream;
+    yd__learner learner;
+    yd__loader *loader;
+
+    /* The cursor, the early stopping and the settings are always current. The arrays, and what the
+     * learner counts, are only so while saving. */
+    yd__train_state state;
+    yd__result_row *rows; /* one per finished epoch */
+    size_t row_capacity;
+    double *class_maps;     /* under --image-weights: each class's latest mAP50-95 */
+    bool has_unsaved_state; /* last.pt does not hold the run as it stands; rank 0's counts */
+    double saved_at;        /* yd__seconds */
+    yd__epoch_time time;
+    bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
+} yd__trainer;
+
+/* trainer_setup.c: starts a run or, with options->resume, continues one. A new run takes `hyp`,
+ * unless that is NULL, in place of its --hyp. */
+YD__SHARED yd__status yd__trainer_open(yd__trainer *trainer, const yd__session *session,
+                                       const yd__options *options, yd__error *err);
+YD__SHARED yd__status yd__trainer_open_with(yd__trainer *trainer, const yd__session *session,
+                                            const yd__options *options, const yd__hyp *hyp,
+                                            yd__error *err);
+/* Replaces the loader by one that begins at the cursor. */
+YD__SHARED yd__status yd__trainer_open_loader(yd__trainer *trainer, yd__error *err);
+YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that failed to open */
+
+/* trainer.c: runs the epochs that are left, and validates the best weights. */
+YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err);
+
+/* trainer_resume.c: the first sets `checkpoint` if there is a run to resume. The second takes the
+ * settings, model, state and rows from it. */
+YD__SHARED yd__status yd__trainer_find_saved_run(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
+
+/* trainer_validation.c: the first fills the row's metrics and validation losses. */
+YD__SHARED yd__status yd__trainer_validate_epoch(yd__trainer *trainer, yd__result_row *row,
+                                                 yd__error *err);
+YD__SHARED yd__status yd__trainer_validate_best(yd__trainer *trainer, yd__error *err);
+
+/* trainer_pictures.c: these do nothing without a folder, or under --noplots. The first two draw
+ * only at the start of a run; the batch is the one at the cursor. */
+YD__SHARED yd__status yd__trainer_draw_labels(const yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_draw_batch(const yd__trainer *trainer, const yd__batch *batch,
+                                             yd__error *err);
+YD__SHARED yd__status yd__trainer_draw_results(const yd__trainer *trainer, yd__error *err);
+
+/* trainer_files.c: these do nothing without a folder. */
+YD__SHARED void yd__trainer_check_settings_files(yd__trainer *trainer); /* on resuming */
+/* Locks the folder, and makes its files agree with the run that is about to go on. */
+YD__SHARED yd__status yd__trainer_open_folder(yd__trainer *trainer, yd__error *err);
+/* Starts a save, once the last one is done. No batch may be in flight, and no gradient pending. */
+YD__SHARED yd__status yd__trainer_save(yd__trainer *trainer, yd__save_files files, yd__error *err);
+/* Returns once last.pt holds the run as it stands. */
+YD__SHARED yd__status yd__trainer_save_now(yd__trainer *trainer, yd__error *err);
+
+/* The batches that have been queued since the run began. */
+static inline int64_t yd__trainer_iteration(const yd__trainer *trainer)
+{
+    return (int64_t)trainer->state.next_epoch * trainer->schedule.epoch_batches +
+           trainer->state.next_batch;
+}
+
+/* The epochs that have passed since the best one. */
+static inline int yd__trainer_idle_epochs(const yd__trainer *trainer)
+{
+    return trainer->state.next_epoch - 1 - trainer->state.stopping_epoch;
+}
+
+static inline bool yd__trainer_is_done(const yd__trainer *trainer)
+{
+    int patience = trainer->options.patience;
+    if (trainer->state.next_batch > 0) return false;
+    return trainer->state.next_epoch >= trainer->options.epochs ||
+           (patience > 0 && yd__trainer_idle_epochs(trainer) >= patience);
+}
+
+#endif
+
+/* ======== src/run/evolve.c, continued ======== */
+
+#include <math.h>
+#include <string.h>
+
+typedef struct yd__evolver {
+    const yd__session *session;
+    yd__options options;
+    yd__hyp hyp;
+    yd__arena arena;
+    yd__buffer message;
+
+    /* On rank 0. */
+    const char *folder;
+    yd__run_lock lock;
+    yd__evolution evolution;
+    yd__buffer seeds; /* of yd__hyp: what the first generations train */
+} yd__evolver;
+
+/* What rank 0 has decided. */
+typedef struct yd__generation {
+    int number;
+    yd__hyp hyp;
+} yd__generation;
+
+/* The last of <name>, <name>2 and so on, which is the one that the same command made last. */
+static const char *yd__evolve_newest(const char *base, yd__arena *arena)
+{
+    const char *newest = base;
+    for (int number = 2; base; number++) {
+        const char *next = yd__arena_format(arena, "%s%d", base, number);
+        if (!next || !yd__is_folder(next)) break;
+        newest = next;
+    }
+    return newest;
+}
+
+/* Leaves the folder NULL for a search that is to claim a new one. */
+static yd__status yd__evolve_find_folder(yd__evolver *e, yd__error *err)
+{
+    const yd__options *options = &e->options;
+    const bool is_auto = yd__options_resume_auto(options);
+    char note[YD__NOTEBOOK_SIZE];
+    yd__notebook_read(yd__session_notebook(e->session), note);
+    if (note[0])
+        e->folder = yd__arena_text(&e->arena, note + 1, strlen(note + 1));
+    else if (options->resume && *options->resume && !is_auto)
+        e->folder = options->resume;
+    else if (is_auto || options->exist_ok)
+        e->folder = yd__run_folder_base(options, &e->arena);
+    else if (options->resume)
+        e->folder = yd__evolve_newest(yd__run_folder_base(options, &e->arena), &e->arena);
+    if (e->arena.failed) return YD__FAIL_MEMORY(err);
+    if (!options->resume || is_auto || yd__is_folder(e->folder)) return YD__OK;
+    return YD__FAIL(err, YD__ERR_RESUME, "--resume: there is no folder %s with a search in it",
+                    e->folder);
+}
+
+/* A search keeps its settings as a run does, or its generations could not be compared. */
+static yd__status yd__evolve_settle_options(yd__evolver *e, yd__error *err)
+{
+    const yd__session *session = e->session;
+    const char *path = e->folder ? yd__path_join(&e->arena, e->folder, "opt.yaml") : NULL;
+    yd__value *saved = NULL;
+    if (path && yd__is_file(path)) YD__TRY(yd__file_read(path, SIZE_MAX, &e->message, err));
+    YD__TRY(yd__group_broadcast(session->group, &e->message, err));
+    if (!path) path = "opt.yaml";
+    if (e->message.size == 0) {
+        YD__TRY(yd__hyp_load(e->options.hyp, session->log, &e->hyp, err));
+    } else {
+        YD__TRY(
+            yd__yaml_parse(e->message.data, e->message.size, path, &e->arena, NULL, &saved, err));
+        YD__TRY(yd__options_restore(&e->options, &e->hyp, saved, path, session->log, err));
+    }
+    return yd__inputs_agree_on_settings(session, &e->options, &e->hyp, err);
+}
+
+static yd__status yd__evolve_open_folder(yd__evolver *e, yd__error *err)
+{
+    YD__TRY(yd__evolve_seeds(&e->options, &e->hyp, e->session->log, &e->seeds, err));
+    YD__TRY(e->folder ? yd__make_folders(e->folder, err)
+                      : yd__run_folder_claim(&e->options, &e->arena, &e->folder, err));
+    YD__TRY(yd__run_lock_take(&e->lock, e->folder, true, e->session->log, err));
+    YD__TRY(yd__evolution_read(&e->evolution, e->folder, err));
+    yd__run_folder_note(yd__session_notebook(e->session), YD__NOTE_NEW_RUN, e->folder);
+    if (yd__evolution_count(&e->evolution) >= e->options.evolve) return YD__OK;
+
+    const yd__value *settings = yd__options_to_value(&e->options, &e->hyp, e->folder, &e->arena);
+    const char *path = yd__path_join(&e->arena, e->folder, "opt.yaml");
+    if (!path || e->arena.failed) return YD__FAIL_MEMORY(err);
+    e->message.size = 0;
+    yd__yaml_write(settings, &e->message);
+    return yd__file_write(path, &e->message, err);
+}
+
+static yd__status yd__evolve_choose(yd__evolver *e, yd__generation *generation, yd__error *err)
+{
+    e->message.size = 0;
+    if (e->folder) {
+        const size_t number = (size_t)yd__evolution_count(&e->evolution);
+        generation->number = (int)number;
+        if (number < e->seeds.size / sizeof(yd__hyp))
+            memcpy(&generation->hyp, e->seeds.data + number * sizeof(yd__hyp), sizeof(yd__hyp));
+        else
+            generation->hyp = yd__evolution_mutate(&e->evolution, (uint64_t)e->options.seed);
+        yd__buffer_append(&e->message, generation, sizeof *generation);
+    }
+    YD__TRY(yd__group_broadcast(e->session->group, &e->message, err));
+    memcpy(generation, e->message.data, sizeof *generation);
+    return YD__OK;
+}
+
+/* A training that diverges has found a bad set, and is no fault of the search. */
+static yd__status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *trial,
+                                   yd__error *err)
+{
+    yd__session session = *e->session;
+    yd__options options = e->options;
+    yd__trainer trainer;
+    session.launch = NULL; /* the notebook is the search's */
+    memset(options.given, 0, sizeof options.given);
+    options.evolve = 0;
+    options.resume = "auto";
+    options.project = e->folder ? e->folder : options.project;
+    options.name = name;
+    options.noval = options.nosave = options.noplots = true;
+    yd__status status = yd__trainer_open_with(&trainer, &session, &options, &trial->hyp, err);
+    if (status == YD__OK) status = yd__trainer_fit(&trainer, err);
+    if (status == YD__OK) {
+        trial->result = trainer.rows[trainer.state.next_epoch - 1];
+        trial->hyp = trainer.hyp;
+    } else if (status == YD__ERR_NUMERIC && trainer.learner.is_hopeless) {
+        YD__WARN(session.log, "%s diverged, and counts with a fitness of 0", name);
+        for (int term = 0; term < YD__LOSS_TERMS; term++) trial->result.val_loss[term] = NAN;
+        status = YD__OK;
+    } else if (status == YD__ERR_INTERRUPTED) {
+        yd__error_set(err, "interrupted; to continue, repeat the command with --resume");
+    }
+    yd__session_share_failure(&session, status, err);
+    yd__trainer_close(&trainer);
+    return status;
+}
+
+static yd__status yd__evolve_run(yd__evolver *e, yd__error *err)
+{
+    const yd__log *log = e->session->log;
+    const bool leads = yd__group_rank(e->session->group) == 0;
+    if (leads) YD__TRY(yd__evolve_find_folder(e, err));
+    YD__TRY(yd__evolve_settle_options(e, err));
+    if (leads) YD__TRY(yd__evolve_open_folder(e, err));
+    for (;;) {
+        yd__generation generation = YD__ZERO;
+        yd__trial trial = YD__ZERO;
+        char name[32];
+        YD__TRY(yd__evolve_choose(e, &generation, err));
+        /* Only now, so that a kill never leaves a generation with neither its row nor its run. */
+        yd__format(name, sizeof name, "generation%d", generation.number - 1);
+        if (leads) yd__run_folder_remove(yd__path_join(&e->arena, e->folder, name));
+        if (generation.number >= e->options.evolve) break;
+        YD__INFO(log, "Generation %d of 0 to %d", generation.number, e->options.evolve - 1);
+        yd__format(name, sizeof name, "generation%d", generation.number);
+        trial.hyp = generation.hyp;
+        YD__TRY(yd__evolve_train(e, name, &trial, err));
+        if (leads)
+            YD__TRY(
+                yd__evolution_record(&e->evolution, &trial, e->folder, !e->options.noplots, err));
+    }
+    double fitness = 0;
+    const int best = yd__evolution_best(&e->evolution, &fitness);
+    if (leads)
+        YD__INFO(log,
+                 "%d generations are done, and number %d is the fittest, with %.4f. To use it: "
+                 "train --hyp %s/hyp_evolve.yaml",
+                 yd__evolution_count(&e->evolution), best, fitness, e->folder);
+    return YD__OK;
+}
+
+yd__status yd__evolve_command(const yd__session *session, const yd__options *options,
+                              yd__error *err)
+{
+    yd__evolver evolver = YD__ZERO;
+    evolver.session = session;
+    evolver.options = *options;
+    const yd__status status = yd__evolve_run(&evolver, err);
+    yd__run_lock_release(&evolver.lock);
+    yd__buffer_free(&evolver.evolution.trials);
+    yd__buffer_free(&evolver.seeds);
+    yd__buffer_free(&evolver.message);
+    yd__arena_free(&evolver.arena);
+    return status;
+}
+
+/* ======== src/run/evolve_seeds.c ======== */
+
+
+typedef struct yd__seeder {
+    const yd__options *options;
+    const yd__hyp *base;
+    const yd__log *log;
+    yd__buffer *seeds;
+    yd__arena arena;
+} yd__seeder;
+
+/* The number of anchors is searched too, unless nothing would fit new ones. */
+static void yd__seeder_add(yd__seeder *seeder, yd__hyp hyp)
+{
+    if (hyp.anchors == 0) hyp.anchors = 3;
+    if (seeder->options->noautoanchor) hyp.anchors = 0;
+    hyp = yd__evolution_confine(hyp);
+    yd__buffer_append(seeder->seeds, &hyp, sizeof hyp);
+}
+
+static yd__status yd__seeder_add_map(yd__seeder *seeder, const yd__value *map, const char *source,
+                                     yd__error *err)
+{
+    yd__value *merged = yd__hyp_to_value(seeder->base, &seeder->arena);
+    yd__hyp hyp;
+    for (int i = 0; yd__value_is(map, YD__VALUE_MAP) && i < map->count; i++)
+        yd__value_pair(&seeder->arena, merged, map->keys[i], map->items[i]);
+    if (seeder->arena.failed) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__hyp_from_value(yd__value_is(map, YD__VALUE_MAP) ? merged : map, source, seeder->log,
+                               &hyp, err));
+    yd__seeder_add(seeder, hyp);
+    return YD__OK;
+}
+
+static yd__status yd__seeder_add_folder(yd__seeder *seeder, const char *folder, yd__error *err)
+{
+    const size_t before = seeder->seeds->size;
+    const char **names = NULL;
+    int count = 0;
+    YD__TRY(yd__list_folder(folder, &seeder->arena, &names, &count, err));
+    for (int i = 0; i < count; i++) {
+        const char *path = yd__path_join(&seeder->arena, folder, names[i]);
+        yd__value *map = NULL;
+        if (!path) return YD__FAIL_MEMORY(err);
+        if (!yd__ends_with(path, ".yaml") && !yd__ends_with(path, ".yml")) continue;
+        YD__TRY(yd__yaml_read(path, &seeder->arena, seeder->log, &map, err));
+        YD__TRY(yd__seeder_add_map(seeder, map, path, err));
+    }
+    if (seeder->seeds->size > before) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG, "--evolve_population %s has no .yaml file", folder);
+}
+
+static yd__status yd__seeder_add_all(yd__seeder *seeder, yd__error *err)
+{
+    const yd__options *options = seeder->options;
+    yd__value *population = NULL;
+    yd__seeder_add(seeder, *seeder->base);
+    if (yd__options_given(options, "evolve_population"))
+        YD__TRY(yd__seeder_add_folder(seeder, options->evolve_population, err));
+    if (!*options->resume_evolve) return YD__OK;
+    YD__TRY(yd__yaml_read(options->resume_evolve, &seeder->arena, seeder->log, &population, err));
+    if (!yd__value_is(population, YD__VALUE_MAP))
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s: expected entries such as gen0number0, each with "
+                        "hyperparameters",
+                        options->resume_evolve);
+    for (int i = 0; i < population->count; i++)
+        YD__TRY(yd__seeder_add_map(seeder, population->items[i], options->resume_evolve, err));
+    return YD__OK;
+}
+
+yd__status yd__evolve_seeds(const yd__options *options, const yd__hyp *base, const yd__log *log,
+                            yd__buffer *seeds, yd__error *err)
+{
+    yd__seeder seeder = {options, base, log, seeds, YD__ZERO};
+    const yd__status status = yd__seeder_add_all(&seeder, err);
+    yd__arena_free(&seeder.arena);
+    return status == YD__OK && seeds->failed ? YD__FAIL_MEMORY(err) : status;
+}
+
+/* ======== src/run/export.c ======== */
+
+
+/* ======== src/run/export.h ======== */
+
+/* The export command. */
+#ifndef YD__RUN_EXPORT_H
+#define YD__RUN_EXPORT_H
+
+YD__SHARED yd__status yd__export_command(const yd__options *options, const yd__log *log,
+                                         yd__error *err);
+
+#endif
+
+/* ======== src/run/export_graph.h ======== */
+
+/* A model as an ONNX graph from images to decoded boxes. See docs/export.md. */
+#ifndef YD__RUN_EXPORT_GRAPH_H
+#define YD__RUN_EXPORT_GRAPH_H
+
+typedef struct yd__export_settings {
+    int images, height, width; /* the sides are multiples of the model's grid size */
+    bool dynamic;              /* those three are left open */
+    bool half;
+    int opset; /* within the range of format/onnx.h */
+} yd__export_settings;
+
+/* The rows of the output for each image. */
+YD__SHARED int64_t yd__export_rows(const yd__model *model, const yd__export_settings *settings);
+
+/* Fills an empty buffer, and on failure leaves it empty. Errors name no file. */
+YD__SHARED yd__status yd__export_graph(const yd__model *model, const float *values,
+                                       const char *const *names,
+                                       const yd__export_settings *settings, yd__buffer *file,
+                                       yd__error *err);
+
+#endif
+
+/* ======== src/run/export.c, continued ======== */
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct yd__export {
+    const yd__options *options;
+    const yd__log *log;
+    yd__arena arena;
+    yd__checkpoint *checkpoint;
+    yd__model *model;
+    yd__buffer bytes; /* the .pt file, and then ours */
+} yd__export;
+
+/* Beside the weights, with another suffix. */
+static yd__status yd__export_path(yd__export *job, const char **path, yd__error *err)
+{
+    const char *weights = job->options->weights, *name = yd__path_name(weights);
+    const char *dot = strrchr(name, '.');
+    const char *suffix = dot && dot > name ? dot : name + strlen(name);
+    if (yd__equal_ignoring_case(suffix, ".onnx"))
+        return YD__FAIL(err, YD__ERR_ARG, "--weights %s: give the .pt file to export", weights);
+    *path = yd__arena_format(&job->arena, "%.*s.onnx", (int)(suffix - weights), weights);
+    return *path ? YD__OK : YD__FAIL_MEMORY(err);
+}
+
+static yd__export_settings yd__export_choose(const yd__export *job)
+{
+    const yd__options *options = job->options;
+    yd__export_settings settings = YD__ZERO;
+    settings.images = options->batch_size;
+    settings.dynamic = options->dynamic;
+    settings.half = options->half;
+    settings.opset = options->opset;
+    const yd__log *log = options->dynamic ? NULL : job->log;
+    settings.height = yd__inputs_image_size(job->model, options->imgsz, false, log);
+    settings.width = yd__inputs_image_size(job->model, options->img_width, false,
+                                           options->img_width == options->imgsz ? NULL : log);
+    return settings;
+}
+
+static void yd__export_report(const yd__export *job, const yd__export_settings *settings,
+                              const char *path)
+{
+    const int columns = job->model->class_count + 5;
+    if (job->options->simplify)
+        YD__INFO(job->log, "--simplify changes nothing: the graph is already folded");
+    YD__INFO(job->log, "Saved %s (%.1f MB, %s, opset %d)", path, (double)job->bytes.size / 1e6,
+             settings->half ? "fp16" : "fp32", settings->opset);
+    if (settings->dynamic) {
+        YD__INFO(job->log, "  images:  (batch, 3, height, width), with sides in multiples of %d",
+                 job->model->grid_size);
+        YD__INFO(job->log, "  output0: (batch, anchors, %d)", columns);
+        return;
+    }
+    YD__INFO(job->log, "  images:  (%d, 3, %d, %d)", settings->images, settings->height,
+             settings->width);
+    YD__INFO(job->log, "  output0: (%d, %" PRId64 ", %d)", settings->images,
+             yd__export_rows(job->model, settings), columns);
+}
+
+static yd__status yd__export_run(yd__export *job, yd__error *err)
+{
+    const yd__options *options = job->options;
+    const char *path = NULL;
+    if (options->opset < YD__ONNX_FIRST_OPSET || options->opset > YD__ONNX_LAST_OPSET)
+        return YD__FAIL(err, YD__ERR_ARG, "--opset is %d, and must be from %d to %d",
+                        options->opset, YD__ONNX_FIRST_OPSET, YD__ONNX_LAST_OPSET);
+    YD__TRY(yd__export_path(job, &path, err));
+    YD__TRY(yd__checkpoint_read_file(options->weights, &job->bytes, err));
+    YD__TRY(yd__checkpoint_parse(&job->bytes, options->weights, &job->checkpoint, err));
+    YD__TRY(yd__checkpoint_build_model(job->checkpoint, 0, 0, &job->model, err));
+    float *values = YD__ARENA_NEW(&job->arena, float, yd__model_value_count(job->model));
+    if (!values) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__checkpoint_load(job->checkpoint, job->model, values, err));
+
+    const yd__export_settings settings = yd__export_choose(job);
+    const yd__status status =
+        yd__export_graph(job->model, values, job->checkpoint->names, &settings, &job->bytes, err);
+    if (status != YD__OK) {
+        yd__error_prefix(err, "%s cannot be exported%s", options->weights,
+                         options->half ? " with --half" : "");
+        return status;
+    }
+    YD__TRY(yd__file_write(path, &job->bytes, err));
+    yd__export_report(job, &settings, path);
+    return YD__OK;
+}
+
+yd__status yd__export_command(const yd__options *options, const yd__log *log, yd__error *err)
+{
+    yd__export job = YD__ZERO;
+    job.options = options;
+    job.log = log;
+    const yd__status status = yd__export_run(&job, err);
+    yd__buffer_free(&job.bytes);
+    yd__model_free(job.model);
+    yd__checkpoint_close(job.checkpoint);
+    yd__arena_free(&job.arena);
+    return status;
+}
+
+/* ======== src/run/export_graph.c ======== */
+
+/* Only operators that mean the same in all our opsets are used, in their plainest forms: importers
+ * other than ONNX Runtime take little else. Functions take and return the names of tensors. */
+
+#include <math.h>
+
+typedef struct yd__exporter {
+    const yd__model *model;
+    const float *values;
+    const yd__export_settings *settings;
+    yd__onnx_type type;
+    yd__onnx onnx;
+    const char **tensors; /* by the model's numbers */
+} yd__exporter;
+
+static const char *yd__export_unary(yd__exporter *ex, const char *op, const char *x)
+{
+    return yd__onnx_node(&ex->onnx, op, &x, 1, NULL);
+}
+
+static const char *yd__export_binary(yd__exporter *ex, const char *op, const char *a, const char *b)
+{
+    const char *inputs[] = {a, b};
+    return yd__onnx_node(&ex->onnx, op, inputs, 2, NULL);
+}
+
+static const char *yd__export_concat(yd__exporter *ex, const char *const *parts, int count,
+                                     int axis, const char *output)
+{
+    output = yd__onnx_node(&ex->onnx, "Concat", parts, count, output);
+    yd__onnx_set_int(&ex->onnx, "axis", axis);
+    return output;
+}
+
+/* A side of 0 is the input's own, and one of -1 is whatever is left. */
+static const char *yd__export_reshape(yd__exporter *ex, const char *x, yd__onnx_shape shape)
+{
+    return yd__export_binary(ex, "Reshape", x,
+                             yd__onnx_integers(&ex->onnx, "shape", shape.rank, shape.sides));
+}
+
+static yd__onnx_shape yd__export_shape(int rank, int64_t a, int64_t b, int64_t c, int64_t d)
+{
+    const yd__onnx_shape shape = {rank, {a, b, c, d}};
+    return shape;
+}
+
+/* Stores and frees what yd__onnx_scratch gave. */
+static const char *yd__export_filled(yd__exporter *ex, const char *what,
+                                     const yd__onnx_shape *shape, float *scratch)
+{
+    const char *name = yd__onnx_reals(&ex->onnx, what, ex->type, shape, scratch);
+    yd__free(scratch);
+    return name;
+}
+
+static void yd__export_repeated(yd__exporter *ex, const char *attribute, int count, int value)
+{
+    const int values[] = {value, value, value, value};
+    yd__onnx_set_ints(&ex->onnx, attribute, count, values);
+}
+
+static void yd__export_window(yd__exporter *ex, int side, int stride, int padding)
+{
+    yd__export_repeated(ex, "kernel_shape", 2, side);
+    yd__export_repeated(ex, "strides", 2, stride);
+    yd__export_repeated(ex, "pads", 4, padding);
+}
+
+static const char *yd__export_activation(yd__exporter *ex, yd__activation activation, const char *x)
+{
+    const char *y = x;
+    switch (activation.kind) {
+    case YD__ACT_NONE: break;
+    case YD__ACT_SILU: return yd__export_binary(ex, "Mul", x, yd__export_unary(ex, "Sigmoid", x));
+    case YD__ACT_HARDSWISH:
+        y = yd__export_unary(ex, "HardSigmoid", x);
+        yd__onnx_set_real(&ex->onnx, "alpha", 1.0f / 6);
+        yd__onnx_set_real(&ex->onnx, "beta", 0.5f);
+        return yd__export_binary(ex, "Mul", x, y);
+    case YD__ACT_LEAKY_RELU:
+        y = yd__export_unary(ex, activation.slope == 0 ? "Relu" : "LeakyRelu", x);
+        if (activation.slope != 0) yd__onnx_set_real(&ex->onnx, "alpha", activation.slope);
+        break;
+    }
+    return y;
+}
+
+static void yd__export_fold(const yd__node *node, const float *values, float *weights,
+                            float *biases)
+{
+    const yd__conv *conv = &node->conv;
+    const size_t fan_in = (size_t)(conv->in_channels / conv->groups) * conv->kernel * conv->kernel;
+    for (size_t out = 0; out < (size_t)conv->out_channels; out++) {
+        double scale = 1, bias = values[node->bias + out];
+        if (node->has_bn) {
+            scale = values[node->gain + out] / sqrt(values[node->variance + out] + YD__BN_EPSILON);
+            bias -= scale * values[node->mean + out];
+        }
+        biases[out] = (float)bias;
+        for (size_t i = out * fan_in; i < (out + 1) * fan_in; i++)
+            weights[i] = (float)(scale * values[node->weight + i]);
+    }
+}
+
+static const char *yd__export_conv(yd__exporter *ex, const yd__node *node, const char *x)
+{
+    const yd__conv *conv = &node->conv;
+    const yd__onnx_shape filters = yd__export_shape(
+        4, conv->out_channels, conv->in_channels / conv->groups, conv->kernel, conv->kernel);
+    const yd__onnx_shape channels = yd__export_shape(1, conv->out_channels, 0, 0, 0);
+    float *weights = yd__onnx_scratch(&ex->onnx, ex->type, &filters);
+    float *biases = yd__onnx_scratch(&ex->onnx, ex->type, &channels);
+    if (weights && biases) yd__export_fold(node, ex->values, weights, biases);
+    const char *inputs[3] = {x, NULL, NULL};
+    inputs[1] = yd__export_filled(ex, "weight", &filters, weights);
+    inputs[2] = yd__export_filled(ex, "bias", &channels, biases);
+
+    const char *y = yd__onnx_node(&ex->onnx, "Conv", inputs, 3, NULL);
+    yd__export_window(ex, conv->kernel, conv->stride, conv->padding);
+    yd__export_repeated(ex, "dilations", 2, conv->dilation);
+    yd__onnx_set_int(&ex->onnx, "group", conv->groups);
+    y = yd__export_activation(ex, node->activation, y);
+    return node->residual < 0 ? y : yd__export_binary(ex, "Add", ex->tensors[node->residual], y);
+}
+
+/* A convolution whose every filter picks one pixel: strided slices are not as widely taken. */
+static const char *yd__export_focus(yd__exporter *ex, const yd__node *node, const char *x)
+{
+    const size_t inputs = (size_t)node->channels / 4;
+    const yd__onnx_shape filters = yd__export_shape(4, node->channels, node->channels / 4, 2, 2);
+    float *weights = yd__onnx_scratch(&ex->onnx, ex->type, &filters);
+    for (size_t out = 0; weights && out < 4 * inputs; out++) {
+        const size_t row = out / inputs % 2, column = out / inputs / 2;
+        weights[((out * inputs + out % inputs) * 2 + row) * 2 + column] = 1;
+    }
+    const char *y =
+        yd__export_binary(ex, "Conv", x, yd__export_filled(ex, "weight", &filters, weights));
+    yd__export_window(ex, 2, 2, 0);
+    return y;
+}
+
+static const char *yd__export_upsample(yd__exporter *ex, int factor, const char *x)
+{
+    const float scales[] = {1, 1, (float)factor, (float)factor};
+    const yd__onnx_shape empty = yd__export_shape(1, 0, 0, 0, 0);
+    const yd__onnx_shape axes = yd__export_shape(1, 4, 0, 0, 0);
+    const char *inputs[3] = {x, "", NULL};
+    if (ex->settings->opset < 13) /* the region was not optional yet */
+        inputs[1] = yd__onnx_reals(&ex->onnx, "region", YD__ONNX_FLOAT, &empty, scales);
+    inputs[2] = yd__onnx_reals(&ex->onnx, "scales", YD__ONNX_FLOAT, &axes, scales);
+    const char *y = yd__onnx_node(&ex->onnx, "Resize", inputs, 3, NULL);
+    yd__onnx_set_text(&ex->onnx, "mode", "nearest");
+    yd__onnx_set_text(&ex->onnx, "coordinate_transformation_mode", "asymmetric");
+    yd__onnx_set_text(&ex->onnx, "nearest_mode", "floor");
+    return y;
+}
+
+static const char *yd__export_node(yd__exporter *ex, const yd__node *node)
+{
+    const char *x = ex->tensors[node->inputs[0]];
+    switch (node->kind) {
+    case YD__NODE_CONV: return yd__export_conv(ex, node, x);
+    case YD__NODE_FOCUS: return yd__export_focus(ex, node, x);
+    case YD__NODE_UPSAMPLE: return yd__export_upsample(ex, node->window, x);
+    case YD__NODE_MAX_POOL:
+        x = yd__export_unary(ex, "MaxPool", x);
+        yd__export_window(ex, node->window, 1, node->window / 2);
+        return x;
+    case YD__NODE_CONCAT: break;
+    }
+    const char **parts = YD__ARENA_NEW(&ex->onnx.arena, const char *, node->input_count);
+    if (!parts) return "";
+    for (int i = 0; i < node->input_count; i++) parts[i] = ex->tensors[node->inputs[i]];
+    return yd__export_concat(ex, parts, node->input_count, 1, NULL);
+}
+
+static int64_t yd__export_cells(const yd__export_settings *settings, int stride)
+{
+    return (int64_t)(settings->height / stride) * (settings->width / stride);
+}
+
+int64_t yd__export_rows(const yd__model *model, const yd__export_settings *settings)
+{
+    int64_t cells = 0;
+    for (int level = 0; level < model->level_count; level++)
+        cells += yd__export_cells(settings, model->strides[level]);
+    return cells * model->anchor_count;
+}
+
+/* Where each cell's range of centres begins, in pixels, as (image, anchor, cell, 2). They are
+ * repeated in full because OpenCV 4.6 adds a smaller constant along the wrong axis. */
+static const char *yd__export_fixed_origins(yd__exporter *ex, int stride)
+{
+    const int64_t cells = yd__export_cells(ex->settings, stride);
+    const int64_t columns = ex->settings->width / stride;
+    const int64_t images = ex->settings->images, anchors = ex->model->anchor_count;
+    const yd__onnx_shape shape = yd__export_shape(4, images, anchors, cells, 2);
+    float *origins = yd__onnx_scratch(&ex->onnx, ex->type, &shape);
+    for (int64_t i = 0; origins && i < images * anchors * cells; i++) {
+        const int64_t row = i % cells / columns, column = i % columns;
+        origins[2 * i] = ((float)column - 0.5f) * (float)stride;
+        origins[2 * i + 1] = ((float)row - 0.5f) * (float)stride;
+    }
+    return yd__export_filled(ex, "origins", &shape, origins);
+}
+
+static const char *yd__export_pair(yd__exporter *ex, const char *what, float x, float y)
+{
+    const float values[] = {x, y};
+    const yd__onnx_shape shape = yd__export_shape(3, 1, 1, 2, 0);
+    return yd__onnx_reals(&ex->onnx, what, ex->type, &shape, values);
+}
+
+/* 0, 1, 2 and so on along one axis of the tensor whose shape is given. */
+static const char *yd__export_indices(yd__exporter *ex, const char *shape, int64_t axis)
+{
+    const int64_t zero = 0, one = 1;
+    const char *range[3];
+    range[0] = yd__onnx_integers(&ex->onnx, "start", 0, &zero);
+    range[1] =
+        yd__export_binary(ex, "Gather", shape, yd__onnx_integers(&ex->onnx, "axis", 0, &axis));
+    range[2] = yd__onnx_integers(&ex->onnx, "step", 0, &one);
+    const char *indices =
+        yd__export_unary(ex, "Cast", yd__onnx_node(&ex->onnx, "Range", range, 3, NULL));
+    yd__onnx_set_int(&ex->onnx, "to", ex->type);
+    return indices;
+}
+
+/* The same origins, as (1, 1, cell, 2), from the shape that the head turns out to have. */
+static const char *yd__export_dynamic_origins(yd__exporter *ex, const char *head, float stride)
+{
+    const char *shape = yd__export_unary(ex, "Shape", head);
+    const char *y =
+        yd__export_reshape(ex, yd__export_indices(ex, shape, 2), yd__export_shape(3, -1, 1, 1, 0));
+    const char *x =
+        yd__export_reshape(ex, yd__export_indices(ex, shape, 3), yd__export_shape(3, 1, -1, 1, 0));
+    y = yd__export_binary(ex, "Mul", y, yd__export_pair(ex, "down", 0, stride));
+    x = yd__export_binary(ex, "Mul", x, yd__export_pair(ex, "across", stride, 0));
+    x = yd__export_binary(ex, "Add", x, yd__export_pair(ex, "margin", -stride / 2, -stride / 2));
+    return yd__export_reshape(ex, yd__export_binary(ex, "Add", y, x),
+                              yd__export_shape(4, 1, 1, -1, 2));
+}
+
+/* Four times each anchor in pixels: the side of a box whose sigmoid is 1. */
+static const char *yd__export_largest_sides(yd__exporter *ex, int level)
+{
+    const yd__model *model = ex->model;
+    const int stride = model->strides[level];
+    const int64_t cells = ex->settings->dynamic ? 1 : yd__export_cells(ex->settings, stride);
+    const float *anchors =
+        ex->values + model->sections[YD__SECTION_ANCHORS] + (size_t)level * model->anchor_count * 2;
+    const yd__onnx_shape shape = yd__export_shape(4, 1, model->anchor_count, cells, 2);
+    float *sides = yd__onnx_scratch(&ex->onnx, ex->type, &shape);
+    for (int64_t i = 0; sides && i < model->anchor_count * cells * 2; i++)
+        sides[i] = 4 * anchors[i / (cells * 2) * 2 + i % 2] * (float)stride;
+    return yd__export_filled(ex, "anchors", &shape, sides);
+}
+
+static const char *yd__export_columns(yd__exporter *ex, const char *x, int64_t start, int64_t end)
+{
+    const int64_t axis = 3;
+    const char *inputs[4] = {x, NULL, NULL, NULL};
+    inputs[1] = yd__onnx_integers(&ex->onnx, "start", 1, &start);
+    inputs[2] = yd__onnx_integers(&ex->onnx, "end", 1, &end);
+    inputs[3] = yd__onnx_integers(&ex->onnx, "axis", 1, &axis);
+    return yd__onnx_node(&ex->onnx, "Slice", inputs, 4, NULL);
+}
+
+/* From a head's logits to (image, anchor and cell, 5 + classes). */
+static const char *yd__export_decode(yd__exporter *ex, int level)
+{
+    static const int cells_first[] = {0, 1, 3, 2};
+    const yd__model *model = ex->model;
+    const int stride = model->strides[level], columns = model->class_count + 5;
+    const int images = ex->settings->dynamic ? 0 : ex->settings->images;
+    const char *head = ex->tensors[model->outputs[level]];
+    const char *x =
+        yd__export_reshape(ex, head, yd__export_shape(4, images, model->anchor_count, columns, -1));
+    x = yd__export_unary(ex, "Transpose", x);
+    yd__onnx_set_ints(&ex->onnx, "perm", 4, cells_first);
+    x = yd__export_unary(ex, "Sigmoid", x);
+
+    const float reach = 2 * (float)stride;
+    const yd__onnx_shape scalar = YD__ZERO;
+    const char *centre = yd__export_columns(ex, x, 0, 2), *parts[3];
+    centre = yd__export_binary(ex, "Mul", centre,
+                               yd__onnx_reals(&ex->onnx, "reach", ex->type, &scalar, &reach));
+    const char *origins = ex->settings->dynamic
+                              ? yd__export_dynamic_origins(ex, head, (float)stride)
+                              : yd__export_fixed_origins(ex, stride);
+    parts[0] = yd__export_binary(ex, "Add", centre, origins);
+    const char *size = yd__export_columns(ex, x, 2, 4);
+    size = yd__export_binary(ex, "Mul", size, size);
+    parts[1] = yd__export_binary(ex, "Mul", size, yd__export_largest_sides(ex, level));
+    parts[2] = yd__export_columns(ex, x, 4, columns);
+    return yd__export_reshape(ex, yd__export_concat(ex, parts, 3, 3, NULL),
+                              yd__export_shape(3, images, -1, columns, 0));
+}
+
+static void yd__export_network(yd__exporter *ex)
+{
+    static const char *const image_symbols[] = {"batch", NULL, "height", "width"};
+    static const char *const output_symbols[] = {"batch", "anchors", NULL};
+    const yd__model *model = ex->model;
+    const yd__export_settings *settings = ex->settings;
+    const yd__onnx_shape images = yd__export_shape(4, settings->images, YD__IMAGE_CHANNELS,
+                                                   settings->height, settings->width);
+    const yd__onnx_shape output = yd__export_shape(
+        3, settings->images, yd__export_rows(model, settings), model->class_count + 5, 0);
+
+    ex->tensors[0] = "images";
+    yd__onnx_port(&ex->onnx, false, ex->tensors[0], ex->type, &images,
+                  settings->dynamic ? image_symbols : NULL);
+    for (int i = 0; i < model->node_count; i++) {
+        yd__format(ex->onnx.scope, sizeof ex->onnx.scope, "model.%d", model->nodes[i].layer);
+        ex->tensors[i + 1] = yd__export_node(ex, &model->nodes[i]);
+    }
+    const char *levels[YD__MAX_LEVELS];
+    for (int level = 0; level < model->level_count; level++)
+        levels[level] = yd__export_decode(ex, level);
+    yd__onnx_port(&ex->onnx, true, yd__export_concat(ex, levels, model->level_count, 1, "output0"),
+                  ex->type, &output, settings->dynamic ? output_symbols : NULL);
+}
+
+/* A Python dict, which some readers pass to eval(). */
+static void yd__export_names(const char *const *names, int count, yd__buffer *out)
+{
+    for (int i = 0; i < count; i++) {
+        yd__buffer_format(out, "%s%d: ", i == 0 ? "{" : ", ", i);
+        yd__python_text_write(names[i], out);
+    }
+    yd__buffer_append(out, "}", 1);
+}
+
+yd__status yd__export_graph(const yd__model *model, const float *values, const char *const *names,
+                            const yd__export_settings *settings, yd__buffer *file, yd__error *err)
+{
+    yd__exporter ex = YD__ZERO;
+    ex.model = model;
+    ex.values = values;
+    ex.settings = settings;
+    ex.type = settings->half ? YD__ONNX_HALF : YD__ONNX_FLOAT;
+    yd__onnx_start(&ex.onnx, settings->opset, file);
+    ex.tensors = YD__ARENA_NEW(&ex.onnx.arena, const char *, model->node_count + 1);
+    if (ex.tensors) yd__export_network(&ex);
+
+    char stride[16];
+    yd__buffer dict = YD__ZERO;
+    yd__format(stride, sizeof stride, "%d", model->grid_size);
+    yd__export_names(names, model->class_count, &dict);
+    if (dict.failed) file->failed = true;
+    const char *metadata[] = {"stride", stride, "names", dict.failed ? "" : dict.data};
+    const yd__status status = yd__onnx_finish(&ex.onnx, metadata, 2, err);
+    yd__buffer_free(&dict);
+    return status;
+}
+
 /* ======== src/run/help.c ======== */
 
 
@@ -22008,12 +30198,16 @@ typedef enum yd__option_type {
     YD__OPTION_REAL,
     YD__OPTION_TEXT,
     YD__OPTION_PATH,
-    YD__OPTION_CHOICE, /* an enum, in the order of `form` */
-    YD__OPTION_CACHE,  /* a choice that may be given bare */
-    YD__OPTION_RESUME, /* a path that may be given bare */
-    YD__OPTION_LAYERS, /* a yd__freeze */
-    YD__OPTION_HYP,    /* a path, saved as its contents */
-    YD__OPTION_REFUSED /* has no field; its default is YAML, and its help says what to do */
+    YD__OPTION_CHOICE,      /* an enum, in the order of `form` */
+    YD__OPTION_CACHE,       /* a choice that may be given bare */
+    YD__OPTION_RESUME,      /* a path that may be given bare */
+    YD__OPTION_NUMBERS,     /* a yd__numbers */
+    YD__OPTION_PATHS,       /* a yd__paths */
+    YD__OPTION_SHARES,      /* a yd__shares */
+    YD__OPTION_GENERATIONS, /* a number that may be given bare */
+    YD__OPTION_SYNONYM, /* has no field; its form is today's flag, and after = that one's value */
+    YD__OPTION_HYP,     /* a path, saved as its contents */
+    YD__OPTION_REFUSED  /* has no field; its default is YAML, and its help says what to do */
 } yd__option_type;
 
 /* What becomes of a setting when the run is resumed. */
@@ -22035,7 +30229,7 @@ typedef enum yd__option_origin {
 } yd__option_origin;
 
 typedef struct yd__option {
-    const char *flags; /* its name, then aliases, separated by | */
+    const char *flags; /* its name, then aliases, separated by |; one to a command */
     yd__option_origin origin;
     yd__option_kind kind;
     yd__option_type type;
@@ -22050,6 +30244,17 @@ typedef struct yd__option {
 static inline bool yd__option_is_placement(const yd__option *row)
 {
     return row->kind == YD__OPTION_PLACEMENT || row->kind == YD__OPTION_LAUNCH;
+}
+
+static inline bool yd__option_is_list(const yd__option *row)
+{
+    return row->type == YD__OPTION_NUMBERS || row->type == YD__OPTION_PATHS ||
+           row->type == YD__OPTION_SHARES;
+}
+
+static inline bool yd__option_has_field(const yd__option *row)
+{
+    return row->type != YD__OPTION_REFUSED && row->type != YD__OPTION_SYNONYM;
 }
 
 /* A row's name, or one word of a list such as `flags`. */
@@ -22077,6 +30282,9 @@ YD__SHARED void yd__option_copy(const yd__option *row, const yd__options *from, 
 YD__SHARED uint64_t yd__option_hash(uint64_t hash, const yd__option *row,
                                     const yd__options *options);
 
+/* options_settle.c: refuses flags that contradict each other, and sets what follows from them. */
+YD__SHARED yd__status yd__options_settle(yd__options *options, yd__error *err);
+
 /* Every field as the command has it when no flag is given. */
 YD__SHARED yd__status yd__options_defaults(yd__command command, yd__options *options,
                                            yd__error *err);
@@ -22090,7 +30298,7 @@ YD__SHARED yd__status yd__options_defaults(yd__command command, yd__options *opt
 enum { YD__HELP_FLAG_WIDTH = 26, YD__HELP_LINE_WIDTH = 100 };
 
 static const struct {
-    const char *summary, *examples;
+    const char *summary, *examples, *argument;
 } yd__help_commands[YD__COMMAND_NONE] = {
     {"Train a YOLOv5 model, or resume a run",
      "  yolodist train --data data.yaml --weights yolov5s.pt --epochs 50\n"
@@ -22098,13 +30306,32 @@ static const struct {
      "  yolodist train --data data.yaml --weights '' --cfg yolov5n.yaml --nproc-per-node 2\n"
      "  yolodist train --data data.yaml --device 0,1 --nnodes 2 --node-rank 0 --master-addr node0\n"
      "  yolodist train --data data.yaml --name job7 --resume auto\n"
-     "  yolodist train --resume"},
+     "  yolodist train --resume",
+     ""},
     {"Measure a model's precision, recall and mAP on a dataset",
      "  yolodist val --data data.yaml --weights runs/train/exp/weights/best.pt\n"
-     "  yolodist val --data data.yaml --weights yolov5s.pt --task test --nproc-per-node 2"},
+     "  yolodist val --data data.yaml --weights yolov5s.pt --task test --nproc-per-node 2",
+     ""},
     {"Time training steps on random pixels",
      "  yolodist bench --cfg yolov5n.yaml --img 640 --batch-size 8 --device cpu\n"
-     "  yolodist bench --cfg yolov5s.yaml --batch-size 64 --device 0 --profile"},
+     "  yolodist bench --cfg yolov5s.yaml --batch-size 64 --device 0 --profile",
+     ""},
+    {"Find objects in images",
+     "  yolodist detect --weights best.pt --source photos\n"
+     "  yolodist detect --weights yolov5s.pt --source list.txt --classes 0 2 --save-txt "
+     "--save-crop",
+     ""},
+    {"Write a model as ONNX",
+     "  yolodist export --weights best.pt --include onnx\n"
+     "  yolodist export --weights best.pt --include onnx --imgsz 384 640 --dynamic",
+     ""},
+    {"List a dataset's problems and count its classes, without training",
+     "  yolodist check --data data.yaml", ""},
+    {"Divide a folder of images into lists for train, val and test",
+     "  yolodist autosplit dataset/images\n"
+     "  yolodist autosplit dataset/images --weights 0.8 0.1 0.1 --annotated-only",
+     " FOLDER"},
+    {"Say what a .pt file holds", "  yolodist inspect runs/train/exp/weights/last.pt", " FILE"},
 };
 
 static void yd__help_overview(const yd__log *log)
@@ -22112,9 +30339,11 @@ static void yd__help_overview(const yd__log *log)
     YD__INFO(log, "yolodist trains YOLOv5 on one rank or many.\n\n"
                   "Usage: yolodist COMMAND [OPTION...]\n\nCommands:");
     for (int command = 0; command < YD__COMMAND_NONE; command++)
-        YD__INFO(log, "  %-7s%s", yd__command_name((yd__command)command),
+        YD__INFO(log, "  %-11s%s", yd__command_name((yd__command)command),
                  yd__help_commands[command].summary);
-    YD__INFO(log, "\nyolodist COMMAND --help lists its options, with examples.");
+    YD__INFO(
+        log,
+        "\nyolodist COMMAND --help lists its options, with examples; --version gives the version.");
 }
 
 static void yd__help_option(const yd__option *row, const char *preset, const yd__log *log)
@@ -22133,8 +30362,7 @@ static void yd__help_option(const yd__option *row, const char *preset, const yd_
         YD__INFO(log, "  %s", usage);
         usage[0] = '\0';
     }
-    if (*preset && row->offset != offsetof(yd__options, cluster.node_rank))
-        yd__format(note, sizeof note, " (default %s)", preset);
+    if (*preset) yd__format(note, sizeof note, " (default %s)", preset);
     bool fits = YD__HELP_FLAG_WIDTH + 4 + strlen(row->help) + strlen(note) <= YD__HELP_LINE_WIDTH;
     YD__INFO(log, "  %-*s  %s%s", YD__HELP_FLAG_WIDTH, usage, row->help, fits ? note : "");
     if (!fits) YD__INFO(log, "  %*s %s", YD__HELP_FLAG_WIDTH, "", note);
@@ -22144,7 +30372,7 @@ static void yd__help_section(yd__command command, bool placement, const yd__log 
 {
     const yd__option *row = NULL;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        if (row->defaults[command] && row->type != YD__OPTION_REFUSED &&
+        if (row->defaults[command] && yd__option_has_field(row) &&
             yd__option_is_placement(row) == placement)
             yd__help_option(row, row->defaults[command], log);
     }
@@ -22157,8 +30385,14 @@ void yd__options_help(yd__command command, const yd__log *log)
         return;
     }
     bool resumable = command == YD__COMMAND_TRAIN;
-    YD__INFO(log, "%s.\n\nUsage: yolodist %s [OPTION...]\n\n%s", yd__help_commands[command].summary,
-             yd__command_name(command),
+    if (command == YD__COMMAND_INSPECT) {
+        YD__INFO(log, "%s.\n\nUsage: yolodist inspect FILE\n\nExamples:\n%s",
+                 yd__help_commands[command].summary, yd__help_commands[command].examples);
+        return;
+    }
+    YD__INFO(log, "%s.\n\nUsage: yolodist %s%s [OPTION...]\n\n%s",
+             yd__help_commands[command].summary, yd__command_name(command),
+             yd__help_commands[command].argument,
              resumable ? "Run settings, which --resume restores:" : "Options:");
     yd__help_section(command, false, log);
     if (resumable) YD__INFO(log, "\nPlacement, which always comes from this command line:");
@@ -22339,6 +30573,175 @@ yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena)
     return map;
 }
 
+/* ======== src/run/image_files.c ======== */
+
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { YD__STEM_WARNINGS = 10 };
+
+const char *yd__path_suffix(const char *path)
+{
+    const char *name = yd__path_name(path), *dot = strrchr(name, '.');
+    return dot && dot > name ? dot : name + strlen(name);
+}
+
+const char *yd__path_stem(yd__arena *arena, const char *path)
+{
+    const char *name = yd__path_name(path);
+    return yd__arena_text(arena, name, (size_t)(yd__path_suffix(path) - name));
+}
+
+typedef struct yd__placed_name {
+    const char *text;
+    int place;
+} yd__placed_name;
+
+static int yd__placed_name_compare_text(const void *a, const void *b)
+{
+    return strcmp(((const yd__placed_name *)a)->text, ((const yd__placed_name *)b)->text);
+}
+
+static int yd__placed_name_compare(const void *a, const void *b)
+{
+    const int order = yd__placed_name_compare_text(a, b);
+    return order != 0 ? order
+                      : ((const yd__placed_name *)a)->place - ((const yd__placed_name *)b)->place;
+}
+
+yd__status yd__make_names_distinct(const char **names, int count, yd__arena *arena, yd__error *err)
+{
+    yd__placed_name *sorted = arena->failed ? NULL : YD__NEW(yd__placed_name, count);
+    if (!sorted) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < count; i++) {
+        sorted[i].text = names[i];
+        sorted[i].place = i;
+    }
+    qsort(sorted, (size_t)count, sizeof *sorted, yd__placed_name_compare);
+    for (int i = 1, number = 1; i < count && !arena->failed; i++) {
+        if (strcmp(sorted[i].text, sorted[i - 1].text) != 0) {
+            number = 1;
+            continue;
+        }
+        yd__placed_name tried = sorted[i];
+        while (tried.text &&
+               bsearch(&tried, sorted, (size_t)count, sizeof tried, yd__placed_name_compare_text))
+            tried.text = yd__arena_format(arena, "%s_%d", sorted[i].text, ++number);
+        names[tried.place] = tried.text;
+    }
+    yd__free(sorted);
+    return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+yd__status yd__distinct_stems(const char *const *paths, int count, yd__arena *arena,
+                              const yd__log *log, const char ***stems, yd__error *err)
+{
+    const char **names = *stems = YD__ARENA_NEW(arena, const char *, count);
+    if (!names) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < count; i++) names[i] = yd__path_stem(arena, paths[i]);
+    YD__TRY(yd__make_names_distinct(names, count, arena, err));
+    int changed = 0;
+    for (int i = 0; i < count; i++) {
+        if (yd__path_name(paths[i]) + strlen(names[i]) == yd__path_suffix(paths[i])) continue;
+        if (++changed <= YD__STEM_WARNINGS)
+            YD__WARN(log, "%s has the stem of an earlier file, so its results go by %s", paths[i],
+                     names[i]);
+    }
+    if (changed > YD__STEM_WARNINGS)
+        YD__WARN(log, "%d more stems are numbered likewise, in the order of their paths",
+                 changed - YD__STEM_WARNINGS);
+    return YD__OK;
+}
+
+/* Returns 0 or an errno. */
+static int yd__file_put(const char *path, int mode, const char *bytes, size_t size)
+{
+    const int file = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | mode, 0666);
+    if (file < 0) return errno;
+    int code = 0;
+    while (size > 0 && (code == 0 || code == EINTR)) {
+        const ssize_t wrote = write(file, bytes, size);
+        code = wrote < 0 ? errno : 0;
+        bytes += YD__MAX(wrote, 0);
+        size -= (size_t)YD__MAX(wrote, 0);
+    }
+    return close(file) != 0 && code == 0 ? errno : code;
+}
+
+yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err)
+{
+    if (!path || contents->failed) return YD__FAIL_MEMORY(err);
+    const int code = yd__file_put(path, O_APPEND, contents->data, contents->size);
+    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
+}
+
+yd__status yd__file_create(const char *path, const char *bytes, size_t size, bool *was_there,
+                           yd__error *err)
+{
+    if (!path) return YD__FAIL_MEMORY(err);
+    const int code = yd__file_put(path, O_EXCL, bytes, size);
+    *was_there = code == EEXIST;
+    return code == 0 || *was_there ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
+}
+
+yd__status yd__label_writer_open(yd__label_writer *writer, const char *run_folder, yd__arena *arena,
+                                 const yd__log *log, yd__error *err)
+{
+    const char **names = NULL;
+    int count = 0;
+    writer->folder = yd__path_join(arena, run_folder, "labels");
+    if (!writer->folder) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__make_folders(writer->folder, err));
+    YD__TRY(yd__list_folder(writer->folder, arena, &names, &count, err));
+    if (count > 0)
+        YD__WARN(log,
+                 "%s is not empty; where an image has a file already, its lines are added to it",
+                 writer->folder);
+    return YD__OK;
+}
+
+static void yd__label_writer_line(const yd__label_writer *writer, yd__size image,
+                                  const yd__detection *detection, yd__buffer *text)
+{
+    const yd__corners box = detection->box;
+    const float corners[] = {box.left, box.top, box.right, box.bottom};
+    const float centred[] = {(box.left + box.right) / 2, (box.top + box.bottom) / 2,
+                             box.right - box.left, box.bottom - box.top};
+    yd__buffer_format(text, "%d", (int)detection->class_id);
+    for (int i = 0; i < 4; i++) {
+        const float side = (float)(i % 2 == 0 ? image.width : image.height);
+        yd__buffer_format(text, " %g",
+                          (double)((writer->as_corners ? corners : centred)[i] / side));
+    }
+    if (writer->with_scores) yd__buffer_format(text, " %g", (double)detection->score);
+    yd__buffer_append(text, "\n", 1);
+}
+
+yd__status yd__label_writer_add(yd__label_writer *writer, const char *stem, yd__size image,
+                                const yd__detection *detections, int count, yd__error *err)
+{
+    if (count == 0) return YD__OK;
+    yd__buffer path = YD__ZERO, text = YD__ZERO;
+    yd__buffer_format(&path, "%s/%s.txt", writer->folder, stem);
+    for (int i = 0; i < count; i++)
+        yd__label_writer_line(writer, image, &detections[writer->worst_first ? count - 1 - i : i],
+                              &text);
+    const yd__status status = yd__file_append(path.failed ? NULL : path.data, &text, err);
+    writer->files++;
+    yd__buffer_free(&path);
+    yd__buffer_free(&text);
+    return status;
+}
+
+void yd__label_writer_report(const yd__label_writer *writer, const yd__log *log)
+{
+    YD__INFO(log, "%d labels saved to %s", writer->files, writer->folder);
+}
+
 /* ======== src/run/inputs.c ======== */
 
 
@@ -22390,6 +30793,23 @@ yd__status yd__inputs_dataset(const yd__session *session, const yd__data_config 
         *dataset = NULL;
     }
     return status;
+}
+
+yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
+                                   const yd__options *options)
+{
+    yd__train_stream stream = YD__ZERO;
+    stream.seed = (uint64_t)options->seed;
+    stream.batch_size = options->batch_size;
+    stream.rank = yd__group_rank(session->group);
+    stream.world_size = yd__group_size(session->group);
+    stream.epochs = options->epochs;
+    stream.rect = options->rect;
+    stream.multi_scale = options->multi_scale;
+    stream.quad = options->quad;
+    stream.grid = model->grid_size;
+    stream.class_count = model->class_count;
+    return stream;
 }
 
 int yd__inputs_image_size(const yd__model *model, int requested, bool training, const yd__log *log)
@@ -22454,6 +30874,322 @@ yd__loader_memory yd__inputs_loader_memory(yd__device *device)
     return memory;
 }
 
+/* ======== src/run/inspect.c ======== */
+
+
+/* ======== src/run/inspect.h ======== */
+
+/* The inspect command. */
+#ifndef YD__RUN_INSPECT_H
+#define YD__RUN_INSPECT_H
+
+YD__SHARED yd__status yd__inspect_command(const yd__options *options, const yd__log *log,
+                                          yd__error *err);
+
+#endif
+
+/* ======== src/run/python_run.h ======== */
+
+/* Runs that were begun by Python YOLOv5. */
+#ifndef YD__RUN_PYTHON_RUN_H
+#define YD__RUN_PYTHON_RUN_H
+
+/* python_options.c: the options of any release's run as today's opt.yaml has them, with the
+ * hyperparameters inline. They come from the folder's opt.yaml, else from the checkpoint; *source
+ * says which. */
+YD__SHARED yd__status yd__python_options(const yd__checkpoint *checkpoint, const char *folder,
+                                         const yd__options *launch, const yd__log *log,
+                                         yd__arena *arena, yd__value **options, const char **source,
+                                         yd__error *err);
+
+/* python_run.c: a number that is not negative, or a tensor or array of one; else `otherwise`. */
+YD__SHARED double yd__python_number(const yd__value *value, double otherwise);
+
+/* python_run.c: replaces the checkpoint by the one that yolodist would have written in its place.
+ * What YOLOv5 does not record is 0: the dataset's fingerprint and the number of ranks. */
+YD__SHARED yd__status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folder,
+                                             const yd__options *launch, const yd__log *log,
+                                             yd__error *err);
+
+#endif
+
+/* ======== src/run/inspect.c, continued ======== */
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { YD__INSPECT_WIDTH = 84, YD__INSPECT_DEPTH = 4, YD__INSPECT_OPTION_BYTES = 1 << 20 };
+
+/* The report is rows of a heading and items, which wrap. */
+typedef struct yd__inspection {
+    const char *path;
+    const yd__log *log;
+    yd__arena arena;
+    yd__checkpoint *checkpoint;
+    yd__model *model;
+    const char *heading;
+    yd__buffer line, item;
+} yd__inspection;
+
+static void yd__inspect_flush(yd__inspection *in, const char *end)
+{
+    if (in->line.size == 0 || in->line.failed) return;
+    YD__INFO(in->log, "%-14s%s%s", in->heading, in->line.data, end);
+    in->line.size = 0;
+    in->heading = "";
+}
+
+static void yd__inspect_row(yd__inspection *in, const char *heading)
+{
+    yd__inspect_flush(in, "");
+    in->heading = heading;
+}
+
+/* Moves what has been put in `item` to the row. */
+static void yd__inspect_end_item(yd__inspection *in)
+{
+    if (in->line.size + in->item.size + 2 > YD__INSPECT_WIDTH) yd__inspect_flush(in, ",");
+    if (in->line.size > 0) yd__buffer_append(&in->line, ", ", 2);
+    yd__buffer_append(&in->line, in->item.data, in->item.size);
+    in->item.size = 0;
+}
+
+#define YD__INSPECT_ITEM(in, ...)                                                                  \
+    (yd__buffer_format(&(in)->item, __VA_ARGS__), yd__inspect_end_item(in))
+
+/* Text is in quotes unless it is a plain word or path. */
+static void yd__inspect_text(const char *text, yd__buffer *out)
+{
+    bool is_plain = *text != '\0';
+    for (const char *at = text; *at; at++)
+        is_plain = is_plain && (unsigned char)*at > ' ' && !strchr(",'\"[]{}=\x7F", *at);
+    if (is_plain)
+        yd__buffer_append(out, text, strlen(text));
+    else
+        yd__python_text_write(text, out);
+}
+
+static void yd__inspect_value(const yd__value *value, yd__buffer *out)
+{
+    if (value->kind == YD__VALUE_TEXT) {
+        yd__inspect_text(value->text, out);
+    } else if (value->kind == YD__VALUE_BOOL) {
+        yd__buffer_format(out, "%s", value->integer ? "true" : "false");
+    } else if (value->kind == YD__VALUE_INT) {
+        yd__buffer_format(out, "%" PRId64, value->integer);
+    } else if (value->kind == YD__VALUE_REAL) {
+        yd__buffer_format(out, "%g", value->real);
+    } else if (yd__value_is_sequence(value)) {
+        yd__buffer_append(out, "[", 1);
+        for (int i = 0; i < value->count; i++) {
+            if (i > 0) yd__buffer_append(out, " ", 1);
+            yd__inspect_value(value->items[i], out);
+        }
+        yd__buffer_append(out, "]", 1);
+    } else {
+        yd__buffer_format(out, "%s", value->kind == YD__VALUE_NULL ? "null" : "...");
+    }
+}
+
+/* Maps within it are left out, for rows of their own. */
+static void yd__inspect_map(yd__inspection *in, const char *heading, const yd__value *map)
+{
+    if (!yd__value_is(map, YD__VALUE_MAP)) return;
+    yd__inspect_row(in, heading);
+    for (int i = 0; i < map->count; i++) {
+        if (map->items[i]->kind == YD__VALUE_MAP) continue;
+        yd__inspect_value(map->keys[i], &in->item);
+        yd__buffer_append(&in->item, "=", 1);
+        yd__inspect_value(map->items[i], &in->item);
+        yd__inspect_end_item(in);
+    }
+}
+
+static void yd__inspect_options(yd__inspection *in)
+{
+    const yd__value *opt = in->checkpoint->opt;
+    if (!opt || !yd__value_fits(opt, YD__INSPECT_DEPTH, YD__INSPECT_OPTION_BYTES)) return;
+    yd__inspect_map(in, "Options", opt);
+    yd__inspect_map(in, "Hyp", yd__value_get(opt, "hyp"));
+}
+
+/* No file names its release, but each release added a key or changed Detect. */
+static const char *yd__inspect_writer(const yd__checkpoint *checkpoint)
+{
+    const yd__value *root = checkpoint->root, *git = yd__value_get(root, "git");
+    if (yd__value_get(root, "yolodist") || yd__value_is(git, YD__VALUE_NULL)) return "yolodist";
+    if (git) return "Python YOLOv5 v7.0 or later";
+    if (checkpoint->opt) return "Python YOLOv5 of about v6.2";
+    if (yd__value_get(root, "date")) return "Python YOLOv5 of about v6.1";
+    const yd__value *buffers = yd__value_get(yd__checkpoint_head(checkpoint), "_buffers");
+    return yd__value_get(buffers, "anchor_grid") ? "Python YOLOv5 before v6.0"
+                                                 : "Python YOLOv5 v6.0 or later";
+}
+
+static void yd__inspect_origin(yd__inspection *in)
+{
+    const yd__checkpoint *checkpoint = in->checkpoint;
+    const yd__value *date = yd__value_get(checkpoint->root, "date");
+    yd__inspect_row(in, "File");
+    YD__INSPECT_ITEM(in, "%s, %.1f MB", in->path, (double)checkpoint->bytes.size / 1e6);
+    yd__inspect_row(in, "Written by");
+    YD__INSPECT_ITEM(in, "%s", yd__inspect_writer(checkpoint));
+    if (yd__value_is(date, YD__VALUE_TEXT)) {
+        yd__inspect_text(date->text, &in->item);
+        yd__inspect_end_item(in);
+    }
+    yd__inspect_row(in, "Classes");
+    YD__INSPECT_ITEM(in, "%d", checkpoint->class_count);
+    yd__inspect_row(in, "Names");
+    for (int i = 0; i < checkpoint->class_count; i++) {
+        yd__buffer_format(&in->item, "%d ", i);
+        yd__inspect_text(checkpoint->names[i], &in->item);
+        yd__inspect_end_item(in);
+    }
+}
+
+static void yd__inspect_modules(yd__inspection *in)
+{
+    const yd__value *parts[] = {yd__value_get(in->model->yaml, "backbone"),
+                                yd__value_get(in->model->yaml, "head")};
+    const yd__blueprint *blueprint = in->model->blueprint;
+    bool is_listed[YD__MODULE_DETECT + 1] = YD__ZERO;
+    yd__inspect_row(in, "Modules");
+    for (int part = 0, layer = 0; part < YD__COUNT(parts); part++) {
+        for (int i = 0; i < parts[part]->count; i++) {
+            const yd__module_kind kind = blueprint->layers[layer++].kind;
+            if (!is_listed[kind]) YD__INSPECT_ITEM(in, "%s", parts[part]->items[i]->items[2]->text);
+            is_listed[kind] = true;
+        }
+    }
+}
+
+static yd__status yd__inspect_model(yd__inspection *in, yd__error *err)
+{
+    YD__TRY(yd__checkpoint_build_model(in->checkpoint, 0, 0, &in->model, err));
+    const yd__model *model = in->model;
+    yd__inspect_row(in, "Model");
+    YD__INSPECT_ITEM(in, "%d layers, depth %g, width %g, %zu parameters", model->layer_count,
+                     yd__value_get(model->yaml, "depth_multiple")->real,
+                     yd__value_get(model->yaml, "width_multiple")->real, model->parameter_count);
+    yd__inspect_modules(in);
+    yd__inspect_row(in, "Strides");
+    for (int level = 0; level < model->level_count; level++)
+        YD__INSPECT_ITEM(in, "%d", model->strides[level]);
+
+    float *values = YD__ARENA_NEW(&in->arena, float, yd__model_value_count(model));
+    if (!values) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__checkpoint_load(in->checkpoint, model, values, err));
+    const float *cells = values + model->sections[YD__SECTION_ANCHORS];
+    for (int level = 0; level < model->level_count; level++) {
+        const double stride = model->strides[level];
+        yd__inspect_row(in, level == 0 ? "Anchors" : "");
+        for (int i = 0; i < model->anchor_count; i++, cells += 2)
+            YD__INSPECT_ITEM(in, "%.4gx%.4g", cells[0] * stride, cells[1] * stride);
+    }
+    return YD__OK;
+}
+
+/* Gives the state that `train --resume` would start from, or its reason for refusing. */
+static yd__status yd__inspect_state(yd__inspection *in, yd__train_state *state, yd__error *err)
+{
+    if (yd__checkpoint_is_pythons(in->checkpoint)) {
+        yd__options launch;
+        const char *found = NULL, *folder = NULL;
+        YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &launch, err));
+        launch.resume = in->path;
+        YD__TRY(yd__run_folder_find(&launch, &in->arena, &found, &folder, err));
+        YD__TRY(yd__python_run_convert(&in->checkpoint, folder, &launch, NULL, err));
+    }
+    return yd__checkpoint_read_state(in->checkpoint, in->model, state, err);
+}
+
+static void yd__inspect_cursor(yd__inspection *in, const yd__train_state *state)
+{
+    const yd__value *epochs = yd__value_get(in->checkpoint->opt, "epochs");
+    const int64_t planned = yd__value_is(epochs, YD__VALUE_INT) ? epochs->integer : 0;
+    yd__inspect_row(in, "Progress");
+    YD__INSPECT_ITEM(in, "%d of %" PRId64 " epochs done", state->next_epoch, planned);
+    if (state->next_batch > 0)
+        YD__INSPECT_ITEM(in, "and %d batch%s of the next", state->next_batch,
+                         state->next_batch == 1 ? "" : "es");
+    if (state->world_size > 0)
+        YD__INSPECT_ITEM(in, "on %d rank%s", state->world_size, state->world_size == 1 ? "" : "s");
+
+    yd__inspect_row(in, "Resumable");
+    if (state->finished)
+        YD__INSPECT_ITEM(in, "it is finished, but goes on with a larger %s:",
+                         state->next_epoch < planned ? "--patience" : "--epochs");
+    else
+        YD__INSPECT_ITEM(in, "%s", "yes:");
+    yd__inspect_row(in, "");
+    yd__buffer_format(&in->item, "yolodist train --resume ");
+    yd__inspect_text(in->path, &in->item);
+    yd__inspect_end_item(in);
+}
+
+static yd__status yd__inspect_run(yd__inspection *in, yd__error *err)
+{
+    const yd__value *root = in->checkpoint->root, *epoch = yd__value_get(root, "epoch");
+    const double fitness = yd__python_number(yd__value_get(root, "best_fitness"), NAN);
+    const bool is_pythons = yd__checkpoint_is_pythons(in->checkpoint);
+    const bool had_options = in->checkpoint->opt != NULL;
+    if (yd__value_is(epoch, YD__VALUE_INT) && epoch->integer >= 0) {
+        yd__inspect_row(in, "Epoch");
+        YD__INSPECT_ITEM(in, "%" PRId64 " is the last that ended, counting from 0", epoch->integer);
+    }
+    if (!isnan(fitness)) {
+        yd__inspect_row(in, "Best fitness");
+        YD__INSPECT_ITEM(in, "%.5g", fitness);
+    }
+
+    yd__train_state state = YD__ZERO;
+    const yd__status status = yd__inspect_state(in, &state, err);
+    if (status == YD__ERR_MEMORY) return status;
+    if (status != YD__OK) {
+        yd__inspect_row(in, "Resumable");
+        YD__INSPECT_ITEM(in, "no: %s", err->text);
+        return YD__OK;
+    }
+    if (!had_options) yd__inspect_options(in); /* those of an old run's opt.yaml */
+    yd__inspect_cursor(in, &state);
+    if (is_pythons) {
+        yd__inspect_row(in, "");
+        YD__INSPECT_ITEM(in, "%s", "(from the end of that epoch, and from weights in fp16)");
+    }
+    return YD__OK;
+}
+
+static yd__status yd__inspect_file(yd__inspection *in, yd__error *err)
+{
+    yd__buffer bytes = YD__ZERO;
+    yd__status status = yd__checkpoint_read_file(in->path, &bytes, err);
+    if (status == YD__OK) status = yd__checkpoint_parse(&bytes, in->path, &in->checkpoint, err);
+    yd__buffer_free(&bytes);
+    YD__TRY(status);
+    yd__inspect_origin(in);
+    YD__TRY(yd__inspect_model(in, err));
+    yd__inspect_options(in);
+    return yd__inspect_run(in, err);
+}
+
+yd__status yd__inspect_command(const yd__options *options, const yd__log *log, yd__error *err)
+{
+    yd__inspection in = YD__ZERO;
+    in.path = options->path;
+    in.log = log;
+    yd__status status = yd__inspect_file(&in, err);
+    yd__inspect_flush(&in, "");
+    if (status == YD__OK && (in.line.failed || in.item.failed)) status = YD__FAIL_MEMORY(err);
+    yd__buffer_free(&in.line);
+    yd__buffer_free(&in.item);
+    yd__model_free(in.model);
+    yd__checkpoint_close(in.checkpoint);
+    yd__arena_free(&in.arena);
+    return status;
+}
+
 /* ======== src/run/learner.c ======== */
 
 
@@ -22472,8 +31208,9 @@ typedef struct yd__learner_slot {
     bool steps;
 } yd__learner_slot;
 
-/* All that tells one batch's recorded work from another's. This rank's share of the images follows
- * from their number; whatever else changes lies in device memory, or is queued outside. */
+/* All that tells one batch's recorded work from another's, besides its shape. This rank's share of
+ * the images follows from their number; whatever else changes lies in device memory, or is queued
+ * outside. */
 typedef struct yd__learner_work {
     const yd__learner *learner;
     int global_images;
@@ -22540,14 +31277,19 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
     return learner->slots ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
-static yd__net_shape yd__learner_shape(const yd__session *session, const yd__options *options,
-                                       const yd__sample_bounds *bounds)
+static yd__net_shape yd__learner_shape(const yd__session *session, const yd__model *model,
+                                       const yd__options *options, const yd__sample_bounds *bounds)
 {
-    const yd__slice slice = yd__batch_split(options->batch_size, yd__group_rank(session->group),
-                                            yd__group_size(session->group));
-    yd__net_shape shape = {true, slice.count, options->imgsz, options->imgsz, 0, 0};
-    shape.pixel_bytes = slice.count * bounds->pixel_bytes;
-    shape.label_count = slice.count * bounds->label_count;
+    const yd__train_stream stream = yd__inputs_stream(session, model, options);
+    const int samples = stream.quad ? YD__QUAD_SAMPLES : 1; /* in each image */
+    const yd__slice slice =
+        yd__batch_split(options->batch_size / samples, stream.rank, stream.world_size);
+    yd__net_shape shape = YD__ZERO;
+    shape.training = true;
+    shape.images = slice.count;
+    shape.height = shape.width = yd__stream_largest_side(&stream, options->imgsz);
+    shape.pixel_bytes = (size_t)slice.count * samples * bounds->pixel_bytes;
+    shape.label_count = (size_t)slice.count * samples * bounds->label_count;
     return shape;
 }
 
@@ -22555,7 +31297,7 @@ yd__status yd__learner_measure(const yd__session *session, const yd__model *mode
                                const yd__options *options, const yd__sample_bounds *bounds,
                                yd__footprint *footprint, yd__error *err)
 {
-    const yd__net_shape shape = yd__learner_shape(session, options, bounds);
+    const yd__net_shape shape = yd__learner_shape(session, model, options, bounds);
     const size_t moments = options->optimizer == YD__SGD ? 1 : 2;
     const size_t *section = &model->sections[YD__SECTION_STATISTICS];
     footprint->own += sizeof(float) * (2 * yd__model_value_count(model) + section[1] - section[0] +
@@ -22573,7 +31315,7 @@ yd__status yd__learner_open(yd__learner *learner, const yd__session *session,
     learner->model = model;
     learner->options = options;
     learner->frozen = state->frozen;
-    learner->shape = yd__learner_shape(session, options, bounds);
+    learner->shape = yd__learner_shape(session, model, options, bounds);
     learner->loss = yd__learner_loss_settings(learner, hyp);
     learner->weight_decay = yd__schedule_weight_decay(hyp, options->batch_size);
     learner->ema_updates = state->ema_updates;
@@ -22671,12 +31413,22 @@ static void yd__learner_drop_gradients(const yd__learner *learner)
                       yd__model_learnt_count(learner->model) * sizeof(float));
 }
 
+/* A quad counts for its four samples in the gradient, but not in the loss that is logged. */
+static float yd__learner_image_weight(const yd__learner *learner)
+{
+    return learner->options->quad ? (float)YD__QUAD_SAMPLES : 1;
+}
+
 /* The denominators are the global batch's, so the ranks' terms and gradients simply add. */
 static void yd__learner_loss(const yd__learner *learner, int global_images)
 {
     yd__device *device = learner->session->device;
     yd__loss_op op = yd__net_loss_op(learner->net);
+    const float weight = yd__learner_image_weight(learner);
     op.settings = learner->loss;
+    op.settings.box_gain *= weight;
+    op.settings.object_gain *= weight;
+    op.settings.class_gain *= weight;
     op.image_sums = learner->image_sums;
     op.candidates = learner->scalars->candidates;
     op.global_images = global_images;
@@ -22724,17 +31476,22 @@ static void yd__learner_do_work(void *context)
     yd__net_load(learner->net, learner->values, true);
 }
 
-/* Takes the net back. Validation may have moved its memory on some ranks only, but all must record
- * anew together. */
-static yd__status yd__learner_load(yd__learner *learner, yd__error *err)
+/* Lays the net out for the batch, and takes it back after validation. Either may move its memory on
+ * some ranks only, but all must record anew together. */
+static yd__status yd__learner_load(yd__learner *learner, const yd__batch *batch, yd__error *err)
 {
     yd__device *device = learner->session->device;
-    YD__TRY(yd__net_prepare(learner->net, &learner->shape, err));
+    yd__net_shape *shape = &learner->shape;
+    if (learner->loaded && shape->height == batch->height && shape->width == batch->width)
+        return YD__OK;
+    shape->height = batch->height;
+    shape->width = batch->width;
+    YD__TRY(yd__net_prepare(learner->net, shape, err));
     double moved = yd__net_moves(learner->net) != learner->net_moves;
     YD__TRY(yd__group_sum_doubles(learner->session->group, &moved, 1, err));
     if (moved > 0) device->ops->forget(device);
     learner->net_moves = yd__net_moves(learner->net);
-    yd__net_load(learner->net, learner->values, true);
+    if (!learner->loaded) yd__net_load(learner->net, learner->values, true);
     learner->loaded = true;
     return YD__OK;
 }
@@ -22797,12 +31554,13 @@ yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int g
     yd__device *device = learner->session->device;
     yd__learner_slot *slot = &learner->slots[learner->queued % YD__LEARNER_IN_FLIGHT];
     yd__learner_work work = {learner, global_images, update != NULL};
-    if (!learner->loaded) YD__TRY(yd__learner_load(learner, err));
+    YD__TRY(yd__learner_load(learner, batch, err));
     if (!learner->has_scale) YD__TRY(yd__learner_find_scale(learner, batch, global_images, err));
     if (update) yd__learner_upload_scalars(learner, update, &slot->scalars.step);
     YD__TRY(yd__net_feed(learner->net, batch, err));
 
-    device->ops->replay(device, (uint64_t)global_images << 1 | (work.steps ? 1u : 0u),
+    const uint64_t sides = (uint64_t)batch->height << 20 | (uint64_t)batch->width;
+    device->ops->replay(device, sides << 24 | (uint64_t)global_images << 1 | (work.steps ? 1u : 0u),
                         yd__learner_do_work, &work);
     learner->batches_tracked++;
     learner->own_images += batch->count;
@@ -22845,7 +31603,8 @@ yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS
     yd__group_set_waiting(learner->session->group, false);
     YD__TRY(status);
     const yd__step_state *state = &slot->scalars.state;
-    memcpy(terms, state->terms, sizeof state->terms);
+    for (int term = 0; term < YD__LOSS_TERMS; term++)
+        terms[term] = state->terms[term] / yd__learner_image_weight(learner);
     learner->collected++;
     learner->has_bad_batch = !slot->steps && (learner->has_bad_batch || !yd__loss_is_finite(terms));
     if (!slot->steps) return YD__OK;
@@ -22926,179 +31685,6 @@ YD__SHARED void yd__signals_restore(const yd__signal_handlers *previous);
 
 #endif
 
-/* ======== src/run/trainer.h ======== */
-
-/* A training run on one rank. Every rank makes the same calls and holds the same record of the run;
- * only rank 0 has its folder. */
-#ifndef YD__RUN_TRAINER_H
-#define YD__RUN_TRAINER_H
-
-
-/* ======== src/run/run_lock.h ======== */
-
-/* One writer to a run folder. The system drops the lock when its holder ends, in whatever way. */
-#ifndef YD__RUN_RUN_LOCK_H
-#define YD__RUN_RUN_LOCK_H
-
-/* Starts as YD__ZERO. */
-typedef struct yd__run_lock {
-    int file;
-    bool is_held;
-} yd__run_lock;
-
-/* Fails if another process holds the lock. Without `to_write` it creates nothing, and takes the
- * lock only if the folder has one that can be opened. Only warns where the file system has no
- * locks. */
-YD__SHARED yd__status yd__run_lock_take(yd__run_lock *lock, const char *folder, bool to_write,
-                                        const yd__log *log, yd__error *err);
-YD__SHARED void yd__run_lock_release(yd__run_lock *lock);
-
-#endif
-
-/* ======== src/run/saver.h ======== */
-
-/* Writes a run's results and checkpoints on a thread of its own, one save at a time. */
-#ifndef YD__RUN_SAVER_H
-#define YD__RUN_SAVER_H
-
-
-/* ======== src/run/results.h ======== */
-
-/* results.csv, as YOLOv5 writes it. */
-#ifndef YD__RUN_RESULTS_H
-#define YD__RUN_RESULTS_H
-
-/* The columns after `epoch`, in order. Losses are box, obj, cls; rates are by parameter group. */
-typedef struct yd__result_row {
-    double train_loss[3];
-    double precision, recall, map50, map50_95;
-    double val_loss[3];
-    double rates[3];
-} yd__result_row;
-
-/* A row that was lost with its file has NaN as its first rate, and is not written. */
-
-/* Replaces the file atomically. rows[i] is epoch i. */
-YD__SHARED yd__status yd__results_write(const char *path, const yd__result_row *rows, int count,
-                                        yd__error *err);
-/* Fills the rows of the first `count` epochs. Without the file, all are lost ones. */
-YD__SHARED yd__status yd__results_read(const char *path, yd__result_row *rows, int count,
-                                       yd__error *err);
-
-#endif
-
-/* ======== src/run/saver.h, continued ======== */
-
-#include <pthread.h>
-
-/* Which files to write besides results.csv. */
-typedef struct yd__save_files {
-    bool best, numbered, last; /* `numbered` is epoch<N>.pt, for the epoch that has just ended */
-} yd__save_files;
-
-/* Starts as YD__ZERO with the first three set, and must not move. */
-typedef struct yd__saver {
-    const char *folder;
-    const yd__model *model;
-    int notebook; /* is told of each last.pt */
-
-    yd__train_state state;
-    yd__buffer rows;
-    yd__save_files files;
-    pthread_t thread;
-    bool is_running;
-    bool is_done; /* atomic */
-    yd__status status;
-    yd__error error;
-} yd__saver;
-
-/* No save may be running. It copies the state and its rows; all else that the state points to must
- * stay as it is until yd__saver_wait. Without `files.last`, only the rows are read. */
-YD__SHARED yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state,
-                                      yd__save_files files, yd__error *err);
-/* These two report a save that failed. The second never blocks. */
-YD__SHARED yd__status yd__saver_wait(yd__saver *saver, yd__error *err);
-YD__SHARED yd__status yd__saver_check(yd__saver *saver, yd__error *err);
-YD__SHARED void yd__saver_close(yd__saver *saver);
-
-#endif
-
-/* ======== src/run/trainer.h, continued ======== */
-
-typedef struct yd__trainer {
-    const yd__session *session;
-    yd__options options;
-    yd__hyp hyp;
-    yd__arena arena;
-    const char *folder; /* NULL on all ranks but 0 */
-    yd__run_lock lock;
-    yd__saver saver;
-
-    yd__checkpoint *checkpoint; /* that it began or resumed from; may be NULL */
-    yd__model *model;
-    yd__data_config config;
-    yd__dataset *train_set, *val_set;
-    yd__cache *train_cache, *val_cache;
-    yd__schedule schedule;
-    yd__learner learner;
-    yd__loader *loader;
-
-    /* The cursor, the early stopping and the settings are always current. The arrays, and what the
-     * learner counts, are only so while saving. */
-    yd__train_state state;
-    yd__result_row *rows; /* one per finished epoch */
-    size_t row_capacity;
-    bool has_unsaved_state; /* last.pt does not hold the run as it stands; rank 0's counts */
-    double saved_at;        /* yd__seconds */
-    yd__epoch_time time;
-    bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
-} yd__trainer;
-
-/* trainer_setup.c: starts a run or, with options->resume, continues one. */
-YD__SHARED yd__status yd__trainer_open(yd__trainer *trainer, const yd__session *session,
-                                       const yd__options *options, yd__error *err);
-YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that failed to open */
-
-/* trainer.c: runs the epochs that are left, and validates the best weights. */
-YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err);
-
-/* trainer_resume.c: the first sets `checkpoint` if there is a run to resume. The second takes the
- * settings, model, state and rows from it. */
-YD__SHARED yd__status yd__trainer_find_saved_run(yd__trainer *trainer, yd__error *err);
-YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
-
-/* trainer_files.c: these do nothing without a folder. */
-YD__SHARED void yd__trainer_check_settings_files(yd__trainer *trainer); /* on resuming */
-/* Locks the folder, and makes its files agree with the run that is about to go on. */
-YD__SHARED yd__status yd__trainer_open_folder(yd__trainer *trainer, yd__error *err);
-/* Starts a save, once the last one is done. No batch may be in flight, and no gradient pending. */
-YD__SHARED yd__status yd__trainer_save(yd__trainer *trainer, yd__save_files files, yd__error *err);
-/* Returns once last.pt holds the run as it stands. */
-YD__SHARED yd__status yd__trainer_save_now(yd__trainer *trainer, yd__error *err);
-
-/* The batches that have been queued since the run began. */
-static inline int64_t yd__trainer_iteration(const yd__trainer *trainer)
-{
-    return (int64_t)trainer->state.next_epoch * trainer->schedule.epoch_batches +
-           trainer->state.next_batch;
-}
-
-/* The epochs that have passed since the best one. */
-static inline int yd__trainer_idle_epochs(const yd__trainer *trainer)
-{
-    return trainer->state.next_epoch - 1 - trainer->state.stopping_epoch;
-}
-
-static inline bool yd__trainer_is_done(const yd__trainer *trainer)
-{
-    int patience = trainer->options.patience;
-    if (trainer->state.next_batch > 0) return false;
-    return trainer->state.next_epoch >= trainer->options.epochs ||
-           (patience > 0 && yd__trainer_idle_epochs(trainer) >= patience);
-}
-
-#endif
-
 /* ======== src/run/val.h ======== */
 
 /* The `val` command. */
@@ -23148,13 +31734,30 @@ static yd__status yd__main_train(const yd__session *session, const yd__options *
     return status;
 }
 
-static yd__status yd__main_dispatch(const yd__session *session, yd__options *options,
-                                    yd__error *err)
+/* Only of what was typed: the defaults are built in, and a resumed run has its own. */
+static yd__status yd__main_find_files(const yd__session *session, yd__options *options,
+                                      yd__arena *arena, yd__error *err)
 {
+    const char *const flags[] = {"--data", "--cfg", "--hyp"};
+    const char **paths[] = {&options->data, &options->cfg, &options->hyp};
+    for (int i = 0; i < YD__COUNT(flags); i++)
+        if (**paths[i] && yd__options_given(options, flags[i] + 2))
+            YD__TRY(yd__lookup_file(flags[i], *paths[i], arena, session->log, paths[i], err));
+    return YD__OK;
+}
+
+static yd__status yd__main_dispatch(const yd__session *session, yd__options *options,
+                                    yd__arena *arena, yd__error *err)
+{
+    YD__TRY(yd__main_find_files(session, options, arena, err));
     switch (options->command) {
+    case YD__COMMAND_DETECT: return yd__detect_command(session, options, err);
+    case YD__COMMAND_CHECK: return yd__check_command(session, options, err);
     case YD__COMMAND_VAL: return yd__val_command(session, options, err);
     case YD__COMMAND_BENCH: return yd__bench_command(session, options, err);
-    default: return yd__main_train(session, options, err);
+    default:
+        return options->evolve > 0 ? yd__evolve_command(session, options, err)
+                                   : yd__main_train(session, options, err);
     }
 }
 
@@ -23162,6 +31765,7 @@ static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log
 {
     yd__signal_handlers previous;
     yd__error err;
+    yd__arena arena = YD__ZERO;
     yd__session session = YD__ZERO;
     session.log = launch->rank == 0 ? log : NULL;
     /* Our launcher counts the signals itself. */
@@ -23169,12 +31773,13 @@ static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log
     session.on_stuck = yd__main_on_stuck;
     session.user = log;
     yd__status status = yd__session_open(&session, launch, options, &err);
-    if (status == YD__OK) status = yd__main_dispatch(&session, options, &err);
+    if (status == YD__OK) status = yd__main_dispatch(&session, options, &arena, &err);
     /* No rank reports success while rank 0 may yet fail to write the results. */
     if (status == YD__OK) status = yd__group_barrier(session.group, &err);
     yd__session_share_failure(&session, status, &err);
     const int exit_code = yd__main_report(log, status, yd__stop_signal(session.stop_signal), &err);
     yd__session_close(&session);
+    yd__arena_free(&arena);
     yd__signals_restore(&previous);
     return exit_code;
 }
@@ -23202,9 +31807,14 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
     yd__options options;
     yd__placement placement;
     YD__TRY(yd__options_parse(argc, argv, &options, err));
-    if (options.help) {
-        yd__options_help(options.command, &console->log);
-        return YD__OK;
+    if (options.help) yd__options_help(options.command, &console->log);
+    if (options.version) YD__INFO(&console->log, "yolodist " YOLODIST_VERSION);
+    if (options.help || options.version) return YD__OK;
+    switch (options.command) {
+    case YD__COMMAND_EXPORT: return yd__export_command(&options, &console->log, err);
+    case YD__COMMAND_AUTOSPLIT: return yd__autosplit_command(&options, &console->log, err);
+    case YD__COMMAND_INSPECT: return yd__inspect_command(&options, &console->log, err);
+    default: break;
     }
     YD__TRY(yd__launch_read(&options.cluster, &launch, err));
     console->rank = launch.rank;
@@ -23246,7 +31856,9 @@ typedef union yd__option_field {
     int integer;
     double real;
     const char *text;
-    yd__freeze freeze;
+    yd__numbers numbers;
+    yd__paths paths;
+    yd__shares shares;
 } yd__option_field;
 
 static size_t yd__option_size(const yd__option *row)
@@ -23254,10 +31866,14 @@ static size_t yd__option_size(const yd__option *row)
     switch (row->type) {
     case YD__OPTION_SWITCH: return sizeof(bool);
     case YD__OPTION_INT:
+    case YD__OPTION_GENERATIONS:
     case YD__OPTION_CHOICE:
     case YD__OPTION_CACHE: return sizeof(int);
     case YD__OPTION_REAL: return sizeof(double);
-    case YD__OPTION_LAYERS: return sizeof(yd__freeze);
+    case YD__OPTION_NUMBERS: return sizeof(yd__numbers);
+    case YD__OPTION_PATHS: return sizeof(yd__paths);
+    case YD__OPTION_SHARES: return sizeof(yd__shares);
+    case YD__OPTION_SYNONYM:
     case YD__OPTION_REFUSED: return 0;
     default: return sizeof(const char *);
     }
@@ -23360,14 +31976,23 @@ static yd__status yd__option_parse(const yd__option *row, const char *text, yd__
         field->truth = strcmp(text, "true") == 0;
         if (field->truth || strcmp(text, "false") == 0) return YD__OK;
         return YD__FAIL(err, YD__ERR_ARG, "must be true or false, not '%s'", text);
+    case YD__OPTION_GENERATIONS:
     case YD__OPTION_INT: return yd__option_parse_int(row, text, &field->integer, err);
     case YD__OPTION_REAL: return yd__option_parse_real(row, text, &field->real, err);
     case YD__OPTION_CHOICE:
     case YD__OPTION_CACHE: return yd__option_parse_choice(row, text, &field->integer, err);
-    case YD__OPTION_LAYERS:
-        if (field->freeze.count == YD__FREEZE_MAX)
-            return YD__FAIL(err, YD__ERR_ARG, "takes at most %d layers", YD__FREEZE_MAX);
-        return yd__option_parse_int(row, text, &field->freeze.layers[field->freeze.count++], err);
+    case YD__OPTION_NUMBERS:
+        if (field->numbers.count == YD__NUMBERS_MAX)
+            return YD__FAIL(err, YD__ERR_ARG, "takes at most %d numbers", YD__NUMBERS_MAX);
+        return yd__option_parse_int(row, text, &field->numbers.items[field->numbers.count++], err);
+    case YD__OPTION_PATHS:
+        if (field->paths.count == YD__ENSEMBLE_MAX)
+            return YD__FAIL(err, YD__ERR_ARG, "takes at most %d files", YD__ENSEMBLE_MAX);
+        return yd__option_parse_text(row, text, &field->paths.items[field->paths.count++], err);
+    case YD__OPTION_SHARES:
+        if (field->shares.count == YD__COUNT(field->shares.items))
+            return YD__FAIL(err, YD__ERR_ARG, "takes three numbers");
+        return yd__option_parse_real(row, text, &field->shares.items[field->shares.count++], err);
     default: return yd__option_parse_text(row, text, &field->text, err);
     }
 }
@@ -23392,11 +32017,11 @@ static yd__value *yd__option_get_choice(const yd__option *row, int choice, yd__a
     return yd__value_text(arena, word.text);
 }
 
-static yd__value *yd__option_get_layers(const yd__freeze *freeze, yd__arena *arena)
+static yd__value *yd__option_get_numbers(const yd__numbers *numbers, yd__arena *arena)
 {
     yd__value *list = yd__value_new(arena, YD__VALUE_LIST);
-    for (int i = 0; i < freeze->count; i++)
-        yd__value_push(arena, list, yd__value_int(arena, freeze->layers[i]));
+    for (int i = 0; i < numbers->count; i++)
+        yd__value_push(arena, list, yd__value_int(arena, numbers->items[i]));
     return list;
 }
 
@@ -23411,19 +32036,36 @@ yd__value *yd__option_get(const yd__option *row, const yd__options *options, yd_
     case YD__OPTION_REAL: return yd__value_real(arena, field.real);
     case YD__OPTION_CHOICE:
     case YD__OPTION_CACHE: return yd__option_get_choice(row, field.integer, arena);
-    case YD__OPTION_LAYERS: return yd__option_get_layers(&field.freeze, arena);
-    default: return yd__value_text(arena, field.text);
+    case YD__OPTION_NUMBERS: return yd__option_get_numbers(&field.numbers, arena);
+    case YD__OPTION_GENERATIONS:
+        return field.integer > 0 ? yd__value_int(arena, field.integer)
+                                 : yd__value_new(arena, YD__VALUE_NULL);
+    default:
+        return row->kind == YD__OPTION_LAUNCH && !*field.text ? yd__value_new(arena, YD__VALUE_NULL)
+                                                              : yd__value_text(arena, field.text);
     }
+}
+
+static uint64_t yd__option_hash_path(uint64_t hash, const char *path)
+{
+    const char *name = yd__path_name(path);
+    return yd__hash(hash, name, strlen(name) + 1);
 }
 
 uint64_t yd__option_hash(uint64_t hash, const yd__option *row, const yd__options *options)
 {
     yd__option_field field;
     yd__option_load(row, options, &field);
-    if (row->type != YD__OPTION_TEXT && row->type != YD__OPTION_PATH && row->type != YD__OPTION_HYP)
-        return yd__hash(hash, &field, yd__option_size(row));
-    const char *name = yd__path_name(field.text);
-    return yd__hash(hash, name, strlen(name) + 1);
+    switch (row->type) {
+    case YD__OPTION_TEXT:
+    case YD__OPTION_PATH:
+    case YD__OPTION_HYP: return yd__option_hash_path(hash, field.text);
+    case YD__OPTION_PATHS:
+        for (int i = 0; i < field.paths.count; i++)
+            hash = yd__option_hash_path(hash, field.paths.items[i]);
+        return hash;
+    default: return yd__hash(hash, &field, yd__option_size(row));
+    }
 }
 
 /* ======== src/run/option_table.c ======== */
@@ -23436,142 +32078,204 @@ uint64_t yd__option_hash(uint64_t hash, const yd__option *row, const yd__options
 /* clang-format off */
 #define YD__ROW(flags, origin, kind, type, field) \
     flags, YD__OPTION_##origin, YD__OPTION_##kind, YD__OPTION_##type, offsetof(yd__options, field)
-#define YD__ROW_SWITCH(flags, kind, field, train, val, bench, help) \
-    {YD__ROW(flags, YOLOV5, kind, SWITCH, field), {train, val, bench}, 0, 0, NULL, help}
-#define YD__ROW_REFUSED(flags, origin, kind, train, val, advice) \
-    {flags, YD__OPTION_##origin, YD__OPTION_##kind, YD__OPTION_REFUSED, 0, {train, val, NULL}, \
-     0, 0, NULL, advice}
+#define YD__ROW_SWITCH(flags, kind, field, commands, help) \
+    {YD__ROW(flags, YOLOV5, kind, SWITCH, field), commands, 0, 0, NULL, help}
+#define YD__ROW_REFUSED(flags, origin, commands, advice) \
+    {flags, YD__OPTION_##origin, YD__OPTION_PLACEMENT, YD__OPTION_REFUSED, 0, commands, 0, 0, NULL, \
+     advice}
+#define YD__ROW_SYNONYM(flags, todays) \
+    {flags, YD__OPTION_OLD_YOLOV5, YD__OPTION_PLACEMENT, YD__OPTION_SYNONYM, 0, YD__TRAIN(""), 0, 0, \
+     todays, NULL}
+
+/* A row's default for each command that takes it. */
+#define YD__FOR(train, val, bench, detect, exporting) {train, val, bench, detect, exporting}
+#define YD__TRAIN(value) YD__FOR(value, NULL, NULL, NULL, NULL)
+#define YD__VAL(value) YD__FOR(NULL, value, NULL, NULL, NULL)
+#define YD__BENCH(value) YD__FOR(NULL, NULL, value, NULL, NULL)
+#define YD__DETECT(value) YD__FOR(NULL, NULL, NULL, value, NULL)
+#define YD__EXPORT(value) YD__FOR(NULL, NULL, NULL, NULL, value)
+#define YD__AUTOSPLIT(value) {NULL, NULL, NULL, NULL, NULL, NULL, value}
+#define YD__CHECKED_DATA {"", "", NULL, NULL, NULL, ""}
+#define YD__INFERENCE(val, detect) YD__FOR(NULL, val, NULL, detect, NULL)
+#define YD__ON_RANKS(value) YD__FOR(value, value, value, value, NULL)
+
+#define YD__NO_LOGGER "nothing is uploaded; a logger can follow the run's TensorBoard file"
+#define YD__NO_VIDEO "there is no video input; write frames to a folder with ffmpeg"
 
 /* YOLOv5's training options come first, in the order of its opt.yaml. */
 static const yd__option yd__option_rows[] = {
-    /* flags, origin, kind, type, field; defaults for {train, val, bench}; range, form, help */
-    {YD__ROW("weights", YOLOV5, RUN, PATH, weights), {"yolov5s.pt", "yolov5s.pt", NULL},
-     0, 0, "FILE", "a YOLOv5 .pt; for train, '' starts from scratch"},
-    {YD__ROW("cfg", YOLOV5, RUN, PATH, cfg), {"", NULL, "yolov5s.yaml"},
+    /* flags, origin, kind, type, field; defaults; range, form, help */
+    {YD__ROW("weights", YOLOV5, RUN, PATH, weights), YD__TRAIN("yolov5s.pt"),
+     0, 0, "FILE", "a YOLOv5 .pt; '' starts from scratch"},
+    {YD__ROW("cfg", YOLOV5, RUN, PATH, cfg), YD__FOR("", NULL, "yolov5s.yaml", NULL, NULL),
      0, 0, "FILE", "model YAML; yolov5n/s/m/l/x and their P6 forms are built in"},
     {YD__ROW("data", YOLOV5, ADJUSTABLE, PATH, data),
-     {"data/coco128.yaml", "data/coco128.yaml", NULL}, 1, 0, "FILE", "dataset YAML"},
-    {YD__ROW("hyp", YOLOV5, RUN, HYP, hyp), {"data/hyps/hyp.scratch-low.yaml", NULL, NULL},
+     {"data/coco128.yaml", "data/coco128.yaml", NULL, NULL, NULL, "data/coco128.yaml"},
+     1, 0, "FILE", "dataset YAML"},
+    {YD__ROW("hyp", YOLOV5, RUN, HYP, hyp), YD__TRAIN("data/hyps/hyp.scratch-low.yaml"),
      1, 0, "FILE", "hyperparameters, or a built-in set"},
-    {YD__ROW("epochs", YOLOV5, ADJUSTABLE, INT, epochs), {"100", NULL, NULL},
+    {YD__ROW("epochs", YOLOV5, ADJUSTABLE, INT, epochs), YD__TRAIN("100"),
      1, 1e6, "N", "passes over the training images"},
-    {YD__ROW("batch-size", YOLOV5, RUN, INT, batch_size), {"16", "32", "16"},
+    {YD__ROW("batch-size", YOLOV5, RUN, INT, batch_size), YD__FOR("16", "32", "16", NULL, NULL),
      1, 65536, "N", "images in a batch over all ranks; -1 trains with what fits"},
-    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, imgsz), {"640", "640", "640"},
+    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, imgsz), YD__FOR("640", "640", "640", NULL, NULL),
      32, 16384, "PIXELS", "side of the model's input"},
-    YD__ROW_REFUSED("rect", YOLOV5, RUN, "false", NULL, "leave it out to train on square images"),
-    {YD__ROW("resume", YOLOV5, LAUNCH, RESUME, resume), {"", NULL, NULL},
+    YD__ROW_SWITCH("rect", RUN, rect, YD__TRAIN(""),
+                   "batch images of like shape, with no shuffling or mosaic"),
+    {YD__ROW("resume", YOLOV5, LAUNCH, RESUME, resume), YD__TRAIN(""),
      0, 0, "[PATH|auto]", "continue the newest run, or this one; auto starts --name or continues it"},
-    YD__ROW_SWITCH("nosave", RUN, nosave, "", NULL, NULL, "save the last epoch only"),
-    YD__ROW_SWITCH("noval", RUN, noval, "", NULL, NULL, "validate the last epoch only"),
-    YD__ROW_SWITCH("noautoanchor", RUN, noautoanchor, "", NULL, NULL,
+    YD__ROW_SWITCH("nosave", RUN, nosave, YD__TRAIN(""), "save the last epoch only"),
+    YD__ROW_SWITCH("noval", RUN, noval, YD__TRAIN(""), "validate the last epoch only"),
+    YD__ROW_SWITCH("noautoanchor", RUN, noautoanchor, YD__TRAIN(""),
                    "keep the model's anchors, however they fit the labels"),
-    YD__ROW_SWITCH("noplots", RUN, noplots, "", "", NULL, "accepted; no pictures are drawn"),
-    YD__ROW_REFUSED("evolve", YOLOV5, RUN, "null", NULL, "give hyperparameters with --hyp"),
-    YD__ROW_REFUSED("evolve_population", YOLOV5, PLACEMENT, "data/hyps", NULL,
-                    "give hyperparameters with --hyp"),
-    YD__ROW_REFUSED("resume_evolve", YOLOV5, PLACEMENT, "null", NULL,
-                    "give hyperparameters with --hyp"),
-    YD__ROW_REFUSED("bucket", YOLOV5, PLACEMENT, "''", NULL, "copy the run folder yourself"),
-    {YD__ROW("cache", YOLOV5, PLACEMENT, CACHE, cache), {"", NULL, NULL},
-     0, 0, "none|ram|val;disk", "keep images in memory: all (ram, or bare) or validation's"},
-    YD__ROW_REFUSED("image-weights", YOLOV5, RUN, "false", NULL,
-                    "leave it out to sample images evenly"),
-    {YD__ROW("device", YOLOV5, PLACEMENT, TEXT, device), {"", "", ""},
+    YD__ROW_SWITCH("noplots", RUN, noplots, YD__FOR("", "", NULL, NULL, NULL), "draw no pictures"),
+    {YD__ROW("evolve", YOLOV5, LAUNCH, GENERATIONS, evolve), YD__TRAIN(""),
+     1, 1e6, "[N]", "search for hyperparameters over N trainings; bare, 300"},
+    {YD__ROW("evolve_population", YOLOV5, PLACEMENT, PATH, evolve_population), YD__TRAIN("data/hyps"),
+     1, 0, "FOLDER", "if given, hyp files that --evolve tries first"},
+    {YD__ROW("resume_evolve", YOLOV5, LAUNCH, PATH, resume_evolve), YD__TRAIN(""),
+     1, 0, "FILE", "an evolve_population.yaml, whose entries --evolve tries first"},
+    YD__ROW_REFUSED("bucket", YOLOV5, YD__TRAIN("''"), "copy the run folder yourself"),
+    {YD__ROW("cache", YOLOV5, PLACEMENT, CACHE, cache), YD__TRAIN(""),
+     0, 0, "none|ram|val|disk", "keep resized images: all in memory (ram, or bare), validation's, or on disk"},
+    YD__ROW_SWITCH("image-weights", RUN, image_weights, YD__TRAIN(""),
+                   "draw more images of rare classes, and of those with a low AP"),
+    {YD__ROW("device", YOLOV5, PLACEMENT, TEXT, device), YD__FOR("", "", "", "", ""),
      0, 0, "DEVICE", "cpu, or GPUs such as 0 or 0,1,2,3; by default a GPU if there is one"},
-    YD__ROW_REFUSED("multi-scale", YOLOV5, RUN, "false", NULL, "the hyp `scale` varies sizes too"),
-    YD__ROW_SWITCH("single-cls", RUN, single_cls, "", "", NULL, "treat all classes as one"),
-    {YD__ROW("optimizer", YOLOV5, RUN, CHOICE, optimizer), {"SGD", NULL, NULL},
+    YD__ROW_SWITCH("multi-scale", RUN, multi_scale, YD__TRAIN(""),
+                   "vary each batch's size by up to half of --imgsz"),
+    YD__ROW_SWITCH("single-cls", RUN, single_cls, YD__CHECKED_DATA, "treat all classes as one"),
+    {YD__ROW("optimizer", YOLOV5, RUN, CHOICE, optimizer), YD__TRAIN("SGD"),
      0, 0, "SGD|Adam|AdamW", "the update rule"},
-    YD__ROW_SWITCH("sync-bn", RUN, sync_bn, "", NULL, "",
+    YD__ROW_SWITCH("sync-bn", RUN, sync_bn, YD__FOR("", NULL, "", NULL, NULL),
                    "take batch-norm statistics over all ranks, as one rank would"),
-    {YD__ROW("workers", YOLOV5, PLACEMENT, INT, workers), {"8", "8", NULL},
+    {YD__ROW("workers", YOLOV5, PLACEMENT, INT, workers), YD__FOR("8", "8", NULL, NULL, NULL),
      0, 1024, "N", "most loader threads per rank"},
-    {YD__ROW("project", YOLOV5, FOLDER, PATH, project), {"runs/train", "runs/val", NULL},
-     1, 0, "FOLDER", "where run folders go"},
-    {YD__ROW("name", YOLOV5, FOLDER, TEXT, name), {"exp", "exp", NULL},
+    {YD__ROW("project", YOLOV5, FOLDER, PATH, project),
+     YD__FOR("runs/train", "runs/val", NULL, "runs/detect", NULL), 1, 0, "FOLDER", "where run folders go"},
+    {YD__ROW("name", YOLOV5, FOLDER, TEXT, name), YD__FOR("exp", "exp", NULL, "exp", NULL),
      1, 0, "NAME", "the run folder; a number is added if it exists"},
-    YD__ROW_SWITCH("exist-ok", PLACEMENT, exist_ok, "", "", NULL,
+    YD__ROW_SWITCH("exist-ok", PLACEMENT, exist_ok, YD__FOR("", "", NULL, "", NULL),
                    "write into the run folder even if it exists"),
-    YD__ROW_REFUSED("quad", YOLOV5, RUN, "false", NULL, "leave it out, or raise --imgsz"),
-    YD__ROW_SWITCH("cos-lr", RUN, cos_lr, "", NULL, NULL,
-                   "lower the rate on a cosine, not a line"),
-    {YD__ROW("label-smoothing", YOLOV5, RUN, REAL, label_smoothing), {"0.0", NULL, NULL},
+    YD__ROW_SWITCH("quad", RUN, quad, YD__TRAIN(""), "make one image of twice the size from each four"),
+    YD__ROW_SWITCH("cos-lr", RUN, cos_lr, YD__TRAIN(""), "lower the rate on a cosine, not a line"),
+    {YD__ROW("label-smoothing", YOLOV5, RUN, REAL, label_smoothing), YD__TRAIN("0.0"),
      0, 1, "X", "soften class targets by this much"},
-    {YD__ROW("patience", YOLOV5, ADJUSTABLE, INT, patience), {"100", NULL, NULL},
+    {YD__ROW("patience", YOLOV5, ADJUSTABLE, INT, patience), YD__TRAIN("100"),
      0, 1e9, "N", "stop after N epochs without gain; 0 never stops"},
-    {YD__ROW("freeze", YOLOV5, RUN, LAYERS, freeze), {"0", NULL, NULL},
+    {YD__ROW("freeze", YOLOV5, RUN, NUMBERS, freeze), YD__TRAIN("0"),
      0, 4096, "N...", "freeze the first N layers, or the listed ones"},
-    {YD__ROW("save-period", YOLOV5, ADJUSTABLE, INT, save_period), {"-1", NULL, NULL},
+    {YD__ROW("save-period", YOLOV5, ADJUSTABLE, INT, save_period), YD__TRAIN("-1"),
      -1, 1e9, "N", "also keep a checkpoint every N epochs, if N > 0"},
-    {YD__ROW("seed", YOLOV5, RUN, INT, seed), {"0", NULL, NULL},
+    {YD__ROW("seed", YOLOV5, RUN, INT, seed), YD__TRAIN("0"),
      0, 2147483647, "N", "seeds weights, order and augmentation"},
-    {YD__ROW("local_rank|local-rank", YOLOV5, LAUNCH, INT, local_rank), {"-1", "-1", "-1"},
+    {YD__ROW("local_rank|local-rank", YOLOV5, LAUNCH, INT, local_rank), YD__ON_RANKS("-1"),
      -1, 65535, "N", "passed by launchers; not for typing"},
-    YD__ROW_REFUSED("entity", YOLOV5, PLACEMENT, "null", NULL, "results.csv has the figures"),
-    YD__ROW_REFUSED("upload_dataset", YOLOV5, PLACEMENT, "false", NULL, "nothing is uploaded"),
-    YD__ROW_REFUSED("bbox_interval", YOLOV5, PLACEMENT, "-1", NULL, "nothing is uploaded"),
+    YD__ROW_REFUSED("entity", YOLOV5, YD__TRAIN("null"), YD__NO_LOGGER),
+    YD__ROW_REFUSED("upload_dataset", YOLOV5, YD__TRAIN("false"), YD__NO_LOGGER),
+    YD__ROW_REFUSED("bbox_interval", YOLOV5, YD__TRAIN("-1"), YD__NO_LOGGER),
 
-    {YD__ROW("conf-thres", YOLOV5, RUN, REAL, conf_thres), {NULL, "0.001", NULL},
+    {YD__ROW("weights", YOLOV5, RUN, PATHS, ensemble), YD__INFERENCE("yolov5s.pt", "yolov5s.pt"),
+     1, 0, "FILE...", "a YOLOv5 .pt, or several as an ensemble"},
+    {YD__ROW("source", YOLOV5, RUN, PATH, source), YD__DETECT("data/images"),
+     1, 0, "PATH", "an image, a folder, a glob or a .txt list"},
+    {YD__ROW("data", YOLOV5, RUN, PATH, data), YD__DETECT(""),
+     1, 0, "FILE", "a dataset YAML, for class names if the weights have none"},
+    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, NUMBERS, sizes), YD__FOR(NULL, NULL, NULL, "640", "640"),
+     32, 16384, "PIXELS...", "side of the model's input, or its height and width"},
+    {YD__ROW("conf-thres", YOLOV5, RUN, REAL, conf_thres), YD__INFERENCE("0.001", "0.25"),
      0, 1, "X", "drop detections that score below this"},
-    {YD__ROW("iou-thres", YOLOV5, RUN, REAL, iou_thres), {NULL, "0.6", NULL},
+    {YD__ROW("iou-thres", YOLOV5, RUN, REAL, iou_thres), YD__INFERENCE("0.6", "0.45"),
      0, 1, "X", "NMS drops boxes that overlap more than this"},
-    {YD__ROW("max-det", YOLOV5, RUN, INT, max_det), {NULL, "300", NULL},
+    {YD__ROW("max-det", YOLOV5, RUN, INT, max_det), YD__INFERENCE("300", "1000"),
      1, 30000, "N", "most detections per image"},
-    {YD__ROW("task", YOLOV5, RUN, CHOICE, task), {NULL, "val", NULL},
-     0, 0, "val|train|test;speed|study", "the split to measure"},
-    YD__ROW_SWITCH("verbose", PLACEMENT, verbose, NULL, "", NULL, "print a row for every class"),
-    YD__ROW_REFUSED("augment", YOLOV5, RUN, NULL, "false", "leave it out for a single pass"),
-    YD__ROW_REFUSED("save-txt", YOLOV5, RUN, NULL, "false", "only metrics.json is written"),
-    YD__ROW_REFUSED("save-hybrid", YOLOV5, RUN, NULL, "false", "only metrics.json is written"),
-    YD__ROW_REFUSED("save-conf", YOLOV5, RUN, NULL, "false", "only metrics.json is written"),
-    YD__ROW_REFUSED("save-json", YOLOV5, RUN, NULL, "false", "only metrics.json is written"),
-    YD__ROW_SWITCH("half", PLACEMENT, half, NULL, "", NULL, "the same as --precision fp16"),
-    YD__ROW_REFUSED("dnn", YOLOV5, PLACEMENT, NULL, "false", "give a .pt to --weights"),
+    {YD__ROW("task", YOLOV5, RUN, CHOICE, task), YD__VAL("val"),
+     0, 0, "val|train|test|speed|study", "the split to measure, or a study of speed or of sizes"},
+    {YD__ROW("classes", YOLOV5, RUN, NUMBERS, classes), YD__DETECT(""),
+     0, 1e6, "N...", "keep only these classes"},
+    YD__ROW_SWITCH("agnostic-nms", RUN, agnostic_nms, YD__DETECT(""), "let any class suppress any other"),
+    YD__ROW_SWITCH("augment", RUN, augment, YD__INFERENCE("", ""), "pool three passes, scaled and mirrored"),
+    YD__ROW_SWITCH("verbose", PLACEMENT, verbose, YD__VAL(""), "print a row for every class"),
+    YD__ROW_SWITCH("save-txt", RUN, save_txt, YD__INFERENCE("", ""), "write labels/<image>.txt"),
+    {YD__ROW("save-format", YOLOV5, RUN, INT, save_format), YD__DETECT("0"),
+     0, 1, "0|1", "boxes in those files as centre and size, or as corners"},
+    YD__ROW_SWITCH("save-conf", RUN, save_conf, YD__INFERENCE("", ""), "add scores to those files"),
+    YD__ROW_SWITCH("save-hybrid", RUN, save_hybrid, YD__VAL(""), "add the true labels to those files"),
+    YD__ROW_SWITCH("save-json", RUN, save_json, YD__VAL(""), "write the detections as COCO's JSON"),
+    YD__ROW_SWITCH("save-csv", RUN, save_csv, YD__DETECT(""), "write predictions.csv"),
+    YD__ROW_SWITCH("save-crop", RUN, save_crop, YD__DETECT(""), "write each object into crops/<class>/"),
+    YD__ROW_SWITCH("nosave", RUN, nosave, YD__DETECT(""), "write no annotated pictures"),
+    {YD__ROW("line-thickness", YOLOV5, RUN, INT, line_thickness), YD__DETECT("3"),
+     1, 1000, "PIXELS", "of the boxes"},
+    YD__ROW_SWITCH("hide-labels", RUN, hide_labels, YD__DETECT(""), "draw boxes without captions"),
+    YD__ROW_SWITCH("hide-conf", RUN, hide_conf, YD__DETECT(""), "draw captions without scores"),
+    YD__ROW_SWITCH("update", RUN, update, YD__DETECT(""), "strip the training state from --weights"),
+    YD__ROW_SWITCH("half", PLACEMENT, half, YD__INFERENCE("", ""), "the same as --precision fp16"),
+    YD__ROW_REFUSED("dnn", YOLOV5, YD__INFERENCE("", ""),
+                    "give a .pt to --weights; `yolodist export` writes ONNX for OpenCV's DNN"),
+    YD__ROW_REFUSED("view-img", YOLOV5, YD__DETECT(""), "open the pictures in the run folder"),
+    YD__ROW_REFUSED("vid-stride", YOLOV5, YD__DETECT(""), YD__NO_VIDEO),
 
-    {YD__ROW("steps", OURS, RUN, INT, steps), {NULL, NULL, "10"},
-     1, 1e6, "N", "training steps to time"},
-    {YD__ROW("profile", OURS, RUN, SWITCH, profile), {NULL, NULL, ""},
+    {YD__ROW("weights", YOLOV5, RUN, PATH, weights), YD__EXPORT("yolov5s.pt"),
+     1, 0, "FILE", "a YOLOv5 .pt"},
+    {YD__ROW("include", YOLOV5, RUN, CHOICE, format), YD__EXPORT("onnx"), 0, 0,
+     "onnx;torchscript|openvino|engine|coreml|saved_model|pb|tflite|edgetpu|tfjs|paddle",
+     "the format; TensorRT, OpenVINO and OpenCV read ONNX"},
+    {YD__ROW("batch-size", YOLOV5, RUN, INT, batch_size), YD__EXPORT("1"),
+     1, 65536, "N", "images in the input"},
+    YD__ROW_SWITCH("dynamic", RUN, dynamic, YD__EXPORT(""), "leave the input's size open"),
+    YD__ROW_SWITCH("half", RUN, half, YD__EXPORT(""), "write fp16"),
+    {YD__ROW("opset", YOLOV5, RUN, INT, opset), YD__EXPORT("17"), 1, 100, "N", "ONNX's operator set"},
+    YD__ROW_SWITCH("simplify", RUN, simplify, YD__EXPORT(""), "accepted; the graph is always folded"),
+
+    {YD__ROW("weights|split", OURS, RUN, SHARES, split_weights), YD__AUTOSPLIT(""),
+     0, 1e9, "TRAIN VAL TEST", "the splits' shares (default 0.9 0.1 0)"},
+    {YD__ROW("annotated-only|annotated_only", OURS, RUN, SWITCH, annotated_only), YD__AUTOSPLIT(""),
+     0, 0, NULL, "leave out images that have no label file"},
+
+    {YD__ROW("steps", OURS, RUN, INT, steps), YD__BENCH("10"), 1, 1e6, "N", "training steps to time"},
+    {YD__ROW("profile", OURS, RUN, SWITCH, profile), YD__BENCH(""),
      0, 0, NULL, "time each kind of op, and list the slowest layers"},
-    {YD__ROW("save-minutes", OURS, ADJUSTABLE, REAL, save_minutes), {"10", NULL, NULL},
+    {YD__ROW("save-minutes", OURS, ADJUSTABLE, REAL, save_minutes), YD__TRAIN("10"),
      0, 1e6, "X", "also save last.pt this often within an epoch; 0 never"},
-    {YD__ROW("save-steps", OURS, ADJUSTABLE, INT, save_steps), {"0", NULL, NULL},
+    {YD__ROW("save-steps", OURS, ADJUSTABLE, INT, save_steps), YD__TRAIN("0"),
      0, 1e9, "N", "also save last.pt every N optimiser steps; 0 never"},
-    {YD__ROW("precision", OURS, PLACEMENT, CHOICE, precision), {"auto", "fp32", "auto"},
+    {YD__ROW("precision", OURS, PLACEMENT, CHOICE, precision), YD__FOR("auto", "fp32", "auto", "fp32", NULL),
      0, 0, "auto|fp32|fp16|bf16", "of activations on a GPU; the CPU has only fp32"},
-    {YD__ROW("backend", OURS, PLACEMENT, CHOICE, backend), {"auto", "auto", "auto"},
+    {YD__ROW("backend", OURS, PLACEMENT, CHOICE, backend), YD__ON_RANKS("auto"),
      0, 0, "auto|nccl|tcp|mpi", "how ranks add gradients; auto: nccl on GPUs, mpi under mpirun"},
-    {YD__ROW("no-graph", OURS, PLACEMENT, SWITCH, no_graph), {"", NULL, ""},
+    {YD__ROW("no-graph", OURS, PLACEMENT, SWITCH, no_graph), YD__FOR("", NULL, "", NULL, NULL),
      0, 0, NULL, "launch a step's kernels one by one, not as a CUDA graph"},
-    {YD__ROW("nproc-per-node|nproc_per_node", OURS, PLACEMENT, INT, nproc_per_node), {"", "", ""},
+    {YD__ROW("nproc-per-node|nproc_per_node", OURS, PLACEMENT, INT, nproc_per_node), YD__ON_RANKS(""),
      1, 1024, "N", "start N ranks on this machine"},
-    {YD__ROW("nnodes", OURS, PLACEMENT, INT, cluster.node_count), {"", "", ""},
-     1, YD__MAX_RANKS, "N", "machines in the job; start the command once on each"},
-    {YD__ROW("node-rank|node_rank", OURS, PLACEMENT, INT, cluster.node_rank), {"-1", "-1", "-1"},
-     -1, YD__MAX_RANKS - 1, "N", "this machine among them, from 0"},
-    {YD__ROW("master-addr|master_addr", OURS, PLACEMENT, TEXT, cluster.address), {"", "", ""},
+    {YD__ROW("nnodes", OURS, PLACEMENT, INT, cluster.node_count), YD__ON_RANKS(""),
+     1, (double)YD__MAX_RANKS, "N", "machines in the job; start the command once on each"},
+    {YD__ROW("node-rank|node_rank", OURS, PLACEMENT, INT, cluster.node_rank), YD__ON_RANKS(""),
+     0, (double)YD__MAX_RANKS - 1, "N", "this machine among them, from 0"},
+    {YD__ROW("master-addr|master_addr", OURS, PLACEMENT, TEXT, cluster.address), YD__ON_RANKS(""),
      0, 0, "HOST", "the machine of rank 0"},
-    {YD__ROW("master-port|master_port", OURS, PLACEMENT, INT, cluster.port), {"", "", ""},
+    {YD__ROW("master-port|master_port", OURS, PLACEMENT, INT, cluster.port), YD__ON_RANKS(""),
      1, 65535, "PORT", "where rank 0 listens; 29500 with --nnodes"},
-    {YD__ROW("max-restarts|max_restarts", OURS, PLACEMENT, INT, max_restarts), {"0", NULL, NULL},
+    {YD__ROW("max-restarts|max_restarts", OURS, PLACEMENT, INT, max_restarts), YD__TRAIN("0"),
      0, 1e6, "N", "after a failure, go on from the last checkpoint, N times at most"},
-    {YD__ROW("timeout", OURS, PLACEMENT, REAL, timeout), {"60", "60", "60"},
+    {YD__ROW("timeout", OURS, PLACEMENT, REAL, timeout), YD__ON_RANKS("60"),
      0.1, 1e6, "SECONDS", "give up a rank that is frozen or cut off for this long"},
-    {YD__ROW("join-timeout", OURS, PLACEMENT, REAL, join_timeout), {"300", "300", "300"},
-     0.1, 1e6, "SECONDS", "wait this long for all ranks to start; follows --timeout if that is given"},
-    {YD__ROW("stall-timeout", OURS, PLACEMENT, REAL, stall_timeout), {"1800", "1800", "1800"},
+    {YD__ROW("join-timeout", OURS, PLACEMENT, REAL, join_timeout), YD__ON_RANKS("300"),
+     0.1, 1e6, "SECONDS", "wait this long for all ranks to start; follows a given --timeout"},
+    {YD__ROW("stall-timeout", OURS, PLACEMENT, REAL, stall_timeout), YD__ON_RANKS("1800"),
      0, 1e9, "SECONDS", "end a job in which no rank gets anything done; 0 never"},
-    {YD__ROW("threads", OURS, PLACEMENT, INT, threads), {"0", "0", "0"},
+    {YD__ROW("threads", OURS, PLACEMENT, INT, threads), {"0", "0", "0", "0", NULL, "0"},
      0, 1024, "N", "compute threads per rank; 0 shares out the cores"},
 
-    YD__ROW_REFUSED("notest", OLD_YOLOV5, RUN, "", NULL, "write --noval"),
-    YD__ROW_REFUSED("cache-images", OLD_YOLOV5, PLACEMENT, "", NULL, "write --cache"),
-    YD__ROW_REFUSED("save_period", OLD_YOLOV5, PLACEMENT, "", NULL, "write --save-period"),
-    YD__ROW_REFUSED("adam", OLD_YOLOV5, RUN, "", NULL, "write --optimizer Adam"),
-    YD__ROW_REFUSED("linear-lr", OLD_YOLOV5, RUN, "", NULL, "leave it out, as linear is the default"),
-    YD__ROW_REFUSED("logdir", OLD_YOLOV5, PLACEMENT, "", NULL, "write --project"),
-    YD__ROW_REFUSED("log-imgs|log-artifacts|artifact_alias", OLD_YOLOV5, PLACEMENT, "", NULL,
-                    "nothing is uploaded"),
+    YD__ROW_SYNONYM("notest", "noval"),
+    YD__ROW_SYNONYM("cache-images", "cache"),
+    YD__ROW_SYNONYM("save_period", "save-period"),
+    YD__ROW_SYNONYM("adam", "optimizer=Adam"),
+    YD__ROW_SYNONYM("linear-lr", "cos-lr=false"),
+    YD__ROW_SYNONYM("logdir", "project"),
+    YD__ROW_REFUSED("log-imgs|log-artifacts|artifact_alias", OLD_YOLOV5, YD__TRAIN(""), YD__NO_LOGGER),
+    YD__ROW_REFUSED("visualize", OLD_YOLOV5, YD__DETECT(""),
+                    "feature maps are not drawn; an ONNX viewer shows the exported model"),
 };
 /* clang-format on */
 
@@ -23600,7 +32304,8 @@ yd__option_word yd__option_name(const yd__option *row)
 
 const char *yd__command_name(yd__command command)
 {
-    static const char *const names[] = {"train", "val", "bench", "yolodist"};
+    static const char *const names[] = {"train", "val",       "bench",   "detect",  "export",
+                                        "check", "autosplit", "inspect", "yolodist"};
     return names[command];
 }
 
@@ -23619,10 +32324,12 @@ yd__status yd__options_defaults(yd__command command, yd__options *options, yd__e
     memset(options, 0, sizeof *options);
     options->command = command;
     const yd__option *row = NULL;
+    for (int i = 0; (row = yd__option_row(i)) != NULL; i++) yd__option_clear(row, options);
+    options->path = "";
+    options->cluster.node_rank = -1;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
         const char *text = command == YD__COMMAND_NONE ? NULL : row->defaults[command];
-        yd__option_clear(row, options);
-        if (text && *text && row->type != YD__OPTION_REFUSED)
+        if (text && *text && yd__option_has_field(row))
             YD__TRY(yd__option_set(row, text, options, err));
     }
     return YD__OK;
@@ -23636,11 +32343,15 @@ static bool yd__options_row_matches(const yd__option *row, const char *name, boo
     return false;
 }
 
-/* The index of the row with this very name or alias, in any command, or -1. */
-static int yd__options_find_whole(const char *name)
+/* The index of the command's row with this very name or alias, or -1. With YD__COMMAND_NONE, of any
+ * command's. */
+static int yd__options_find_whole(yd__command command, const char *name)
 {
-    for (int i = 0; yd__option_row(i); i++)
-        if (yd__options_row_matches(yd__option_row(i), name, true)) return i;
+    const yd__option *row = NULL;
+    for (int i = 0; (row = yd__option_row(i)) != NULL; i++)
+        if ((command == YD__COMMAND_NONE || row->defaults[command]) &&
+            yd__options_row_matches(row, name, true))
+            return i;
     return -1;
 }
 
@@ -23663,7 +32374,7 @@ static int yd__options_distance(const yd__option_word *known, const char *typed)
 static yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err)
 {
     const char *command_name = yd__command_name(command);
-    if (yd__options_find_whole(name) >= 0)
+    if (yd__options_find_whole(YD__COMMAND_NONE, name) >= 0)
         return YD__FAIL(err, YD__ERR_ARG, "%s does not take --%s; see yolodist %s --help",
                         command_name, name, command_name);
     yd__option_word nearest = YD__ZERO, flag;
@@ -23687,8 +32398,8 @@ static yd__status yd__options_unknown(yd__command command, const char *name, yd_
 static yd__status yd__options_find(yd__command command, const char *name, int *index,
                                    yd__error *err)
 {
-    *index = yd__options_find_whole(name);
-    if (*index >= 0 && yd__option_row(*index)->defaults[command]) return YD__OK;
+    *index = yd__options_find_whole(command, name);
+    if (*index >= 0) return YD__OK;
     for (int origin = 0; origin <= YD__OPTION_OLD_YOLOV5; origin++) {
         char matches[YD__OPTIONS_MAX_ROWS * (sizeof(yd__option_word) + 4)];
         size_t length = 0;
@@ -23720,6 +32431,32 @@ static const char *yd__options_take_value(yd__arguments *arguments)
     return text;
 }
 
+/* A list of numbers ends before a word, which may be the command's own argument. */
+static const char *yd__options_take_list_item(const yd__option *row, yd__arguments *arguments)
+{
+    double number = 0;
+    if (row->type == YD__OPTION_SHARES && arguments->next < arguments->end &&
+        !yd__parse_real(*arguments->next, strlen(*arguments->next), &number))
+        return NULL;
+    return yd__options_take_value(arguments);
+}
+
+/* Up to v5.0, --img-size took one size for training and one for validation. */
+static yd__status yd__options_take_second_size(yd__arguments *arguments, const yd__options *options,
+                                               yd__error *err)
+{
+    int64_t size = 0;
+    if (arguments->next == arguments->end ||
+        !yd__parse_int(*arguments->next, strlen(*arguments->next), &size))
+        return YD__OK;
+    arguments->next++;
+    if (size == options->imgsz) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "takes one size, for training and its validation; measure at %lld afterwards "
+                    "with `yolodist val`, or use --rect for images that are not square",
+                    (long long)size);
+}
+
 /* `attached` is what followed an equals sign, or NULL. The error begins with a verb. */
 static yd__status yd__options_apply(const yd__option *row, const char *attached,
                                     yd__arguments *arguments, yd__options *options, yd__error *err)
@@ -23736,13 +32473,35 @@ static yd__status yd__options_apply(const yd__option *row, const char *attached,
         return YD__OK; /* --resume "$UNSET" starts a new run, as in YOLOv5 */
     if (row->type == YD__OPTION_RESUME && !text) text = "";
     if (row->type == YD__OPTION_CACHE && !text) text = "ram";
+    if (row->type == YD__OPTION_GENERATIONS && !text) text = "300";
     if (!text)
         return YD__FAIL(err, YD__ERR_ARG, "needs a value: %.*s", (int)strcspn(row->form, ";"),
                         row->form);
     do {
         YD__TRY(yd__option_set(row, text, options, err));
-    } while (row->type == YD__OPTION_LAYERS && (text = yd__options_take_value(arguments)) != NULL);
+    } while (yd__option_is_list(row) &&
+             (text = yd__options_take_list_item(row, arguments)) != NULL);
+    if (row->offset == offsetof(yd__options, imgsz) && options->command == YD__COMMAND_TRAIN)
+        return yd__options_take_second_size(arguments, options, err);
     return YD__OK;
+}
+
+/* The same for any row, an old spelling too. */
+static yd__status yd__options_apply_row(int index, const char *attached, yd__arguments *arguments,
+                                        yd__options *options, yd__error *err)
+{
+    const yd__option *row = yd__option_row(index);
+    const char *fixed = row->type == YD__OPTION_SYNONYM ? strchr(row->form, '=') : NULL;
+    if (row->type == YD__OPTION_SYNONYM) {
+        char todays[32];
+        yd__format(todays, sizeof todays, "%.*s", (int)strcspn(row->form, "="), row->form);
+        index = yd__options_find_whole(options->command, todays);
+        row = yd__option_row(index);
+    }
+    options->given[index] = true;
+    if (!fixed) return yd__options_apply(row, attached, arguments, options, err);
+    return attached ? YD__FAIL(err, YD__ERR_ARG, "is a switch, and takes no value")
+                    : yd__option_set(row, fixed + 1, options, err);
 }
 
 static yd__status yd__options_take_flag(yd__arguments *arguments, yd__options *options,
@@ -23761,14 +32520,24 @@ static yd__status yd__options_take_flag(yd__arguments *arguments, yd__options *o
     YD__TRY(yd__options_find(options->command, name, &index, err));
     const yd__option *row = yd__option_row(index);
     const char *equals = strchr(argument, '=');
-    options->given[index] = true;
-
+    const bool is_alias = yd__options_find_whole(options->command, name) == index;
     yd__error fault;
-    if (yd__options_apply(row, equals ? equals + 1 : NULL, arguments, options, &fault) == YD__OK)
+    if (yd__options_apply_row(index, equals ? equals + 1 : NULL, arguments, options, &fault) ==
+        YD__OK)
         return YD__OK;
-    bool is_alias = yd__options_find_whole(name) == index;
     return YD__FAIL(err, YD__ERR_ARG, "--%s %s", is_alias ? name : yd__option_name(row).text,
                     fault.text);
+}
+
+static yd__status yd__options_take_argument(yd__arguments *arguments, yd__options *options,
+                                            yd__error *err)
+{
+    const bool takes_path =
+        options->command == YD__COMMAND_AUTOSPLIT || options->command == YD__COMMAND_INSPECT;
+    if (!takes_path || *options->path || **arguments->next == '-')
+        return yd__options_take_flag(arguments, options, err);
+    options->path = *arguments->next++;
+    return YD__OK;
 }
 
 static bool yd__options_asks_for_help(const char *argument)
@@ -23784,37 +32553,6 @@ static yd__command yd__options_command_named(const char *name)
     return (yd__command)command;
 }
 
-static yd__status yd__options_settle_val(yd__options *options, yd__error *err)
-{
-    if (options->batch_size == YD__BATCH_AUTO)
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "val does not take --batch-size -1, since its results depend on the size; "
-                        "give a number, such as 32");
-    if (!options->half) return YD__OK;
-    if (yd__options_given(options, "precision") && options->precision != YD__PRECISION_FP16)
-        return YD__FAIL(err, YD__ERR_ARG, "--half means --precision fp16; give only one of them");
-    options->precision = YD__PRECISION_FP16;
-    return YD__OK;
-}
-
-static yd__status yd__options_check(const yd__options *options, yd__error *err)
-{
-    const bool steps = yd__options_given(options, "save-steps") && options->save_steps > 0;
-    const bool minutes = yd__options_given(options, "save-minutes") && options->save_minutes > 0;
-    if (options->nosave && (steps || minutes))
-        return YD__FAIL(err, YD__ERR_ARG, "--nosave and --save-%s contradict each other",
-                        steps ? "steps" : "minutes");
-    if (options->resume || *options->weights || *options->cfg) return YD__OK;
-    switch (options->command) {
-    case YD__COMMAND_TRAIN:
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "--weights '' trains from scratch, which needs a model: add --cfg, such as "
-                        "--cfg yolov5s.yaml");
-    case YD__COMMAND_VAL: return YD__FAIL(err, YD__ERR_ARG, "--weights cannot be empty");
-    default: return YD__FAIL(err, YD__ERR_ARG, "--cfg cannot be empty");
-    }
-}
-
 yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, yd__error *err)
 {
     /* torch.distributed.launch puts --local-rank=N before the program's own arguments. */
@@ -23828,21 +32566,22 @@ yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, 
 
     YD__TRY(yd__options_defaults(command, options, err));
     options->help = help;
-    if (help) return YD__OK;
+    options->version = !help && at < argc && strcmp(argv[at], "--version") == 0;
+    if (help || options->version) return YD__OK;
     if (command == YD__COMMAND_NONE)
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "'%s' is not a command; begin with train, val or bench, or see --help",
-                        argv[at]);
+        return YD__FAIL(
+            err, YD__ERR_ARG,
+            "'%s' is not a command; begin with train, val, detect or export, or see --help",
+            argv[at]);
     yd__arguments before = {argv + 1, argv + at}, after = {argv + at + 1, argv + argc};
     if (ranked) YD__TRY(yd__options_take_flag(&before, options, err));
-    while (after.next < after.end) YD__TRY(yd__options_take_flag(&after, options, err));
-    if (command == YD__COMMAND_VAL) YD__TRY(yd__options_settle_val(options, err));
-    return yd__options_check(options, err);
+    while (after.next < after.end) YD__TRY(yd__options_take_argument(&after, options, err));
+    return yd__options_settle(options, err);
 }
 
 bool yd__options_given(const yd__options *options, const char *flag)
 {
-    int index = yd__options_find_whole(flag);
+    int index = yd__options_find_whole(options->command, flag);
     return index >= 0 && options->given[index];
 }
 
@@ -23853,10 +32592,10 @@ bool yd__options_resume_auto(const yd__options *options)
 
 bool yd__options_freezes(const yd__options *options, int layer)
 {
-    const yd__freeze *freeze = &options->freeze;
-    if (freeze->count == 1) return layer < freeze->layers[0];
+    const yd__numbers *freeze = &options->freeze;
+    if (freeze->count == 1) return layer < freeze->items[0];
     for (int i = 0; i < freeze->count; i++)
-        if (freeze->layers[i] == layer) return true;
+        if (freeze->items[i] == layer) return true;
     return false;
 }
 
@@ -23979,7 +32718,7 @@ static yd__status yd__restore_field(yd__restore *restore, const yd__option *row,
                         "%s has no '%s', so it is not of a detection run; to start a new run from "
                         "the checkpoint, use --weights",
                         restore->source_name, key);
-    bool is_list = row->type == YD__OPTION_LAYERS && yd__value_is_sequence(value);
+    bool is_list = row->type == YD__OPTION_NUMBERS && yd__value_is_sequence(value);
     yd__error fault;
     yd__option_clear(row, &restore->merged);
     for (int i = 0; i < (is_list ? value->count : 1); i++) {
@@ -24069,14 +32808,6 @@ static yd__status yd__restore_row(yd__restore *restore, int index, const yd__val
     yd__option_word name = yd__option_name(row), key = yd__saved_key(name);
     const yd__value *value = yd__value_get(saved, key.text);
     bool given = restore->launch->given[index];
-    if (row->type == YD__OPTION_REFUSED) {
-        if (yd__value_is_absent(value) || (value->kind == YD__VALUE_BOOL && !value->integer))
-            return YD__OK;
-        return YD__FAIL(restore->err, YD__ERR_RESUME,
-                        "%s: the run uses --%s, which is not supported; to start a new run from "
-                        "the checkpoint, use --weights",
-                        restore->source_name, name.text);
-    }
     if (row->type == YD__OPTION_HYP) {
         YD__TRY(yd__hyp_from_value(value, restore->source_name, restore->log, hyp, restore->err));
         return given ? yd__restore_given_hyp(restore, hyp) : YD__OK;
@@ -24105,7 +32836,8 @@ static yd__status yd__restore_all(yd__restore *restore, const yd__value *saved, 
                         restore->source_name);
     const yd__option *row = NULL;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        if (row->defaults[YD__COMMAND_TRAIN] && !yd__option_is_placement(row))
+        if (row->defaults[YD__COMMAND_TRAIN] && yd__option_has_field(row) &&
+            !yd__option_is_placement(row))
             YD__TRY(yd__restore_row(restore, i, saved, hyp));
     }
     for (int i = 0; i < saved->count; i++) {
@@ -24140,13 +32872,112 @@ int yd__options_digest(const yd__options *options, const yd__hyp *hyp,
     int count = 0;
     digests[count++] = command;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        if (row->kind != YD__OPTION_RUN && row->kind != YD__OPTION_ADJUSTABLE) continue;
+        if (row->kind != YD__OPTION_RUN && row->kind != YD__OPTION_ADJUSTABLE &&
+            row->type != YD__OPTION_GENERATIONS)
+            continue;
+        if (!row->defaults[options->command]) continue;
         yd__setting_digest *digest = &digests[count++];
         yd__format(digest->name, sizeof digest->name, "--%s", yd__option_name(row).text);
         digest->hash = row->type == YD__OPTION_HYP && hyp ? yd__hash(0, hyp, sizeof *hyp)
                                                           : yd__option_hash(0, row, options);
     }
     return count;
+}
+
+/* ======== src/run/options_settle.c ======== */
+
+/* The rules between the options of a command. */
+
+static yd__status yd__settle_contradiction(const char *first, const char *second, yd__error *err)
+{
+    return YD__FAIL(err, YD__ERR_ARG, "--%s and --%s contradict each other", first, second);
+}
+
+static yd__status yd__settle_evolution(yd__options *options, yd__error *err)
+{
+    static const char *const companions[] = {"evolve_population", "resume_evolve"};
+    for (int i = 0; options->evolve == 0 && i < YD__COUNT(companions); i++)
+        if (yd__options_given(options, companions[i]))
+            return YD__FAIL(err, YD__ERR_ARG, "--%s needs --evolve", companions[i]);
+    if (options->evolve > 0 && !yd__options_given(options, "project"))
+        options->project = "runs/evolve";
+    return YD__OK;
+}
+
+static yd__status yd__settle_train(yd__options *options, yd__error *err)
+{
+    if (options->nosave && yd__options_given(options, "save-steps") && options->save_steps > 0)
+        return yd__settle_contradiction("nosave", "save-steps", err);
+    if (options->nosave && yd__options_given(options, "save-minutes") && options->save_minutes > 0)
+        return yd__settle_contradiction("nosave", "save-minutes", err);
+    YD__TRY(yd__settle_evolution(options, err));
+    if (options->resume || *options->weights || *options->cfg) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "--weights '' trains from scratch, which needs a model: add --cfg, such as "
+                    "--cfg yolov5s.yaml");
+}
+
+static yd__status yd__settle_inference(yd__options *options, yd__error *err)
+{
+    options->weights = options->ensemble.items[0];
+    options->save_txt |= options->save_hybrid;
+    if (!options->half) return YD__OK;
+    if (yd__options_given(options, "precision") && options->precision != YD__PRECISION_FP16)
+        return YD__FAIL(err, YD__ERR_ARG, "--half means --precision fp16; give only one of them");
+    options->precision = YD__PRECISION_FP16;
+    return YD__OK;
+}
+
+static yd__status yd__settle_sizes(yd__options *options, yd__error *err)
+{
+    const yd__numbers *sizes = &options->sizes;
+    if (sizes->count > 2)
+        return YD__FAIL(err, YD__ERR_ARG, "--imgsz takes one size, or a height and a width");
+    options->imgsz = sizes->items[0];
+    options->img_width = sizes->items[sizes->count - 1];
+    return YD__OK;
+}
+
+static yd__status yd__settle_split(yd__options *options, yd__error *err)
+{
+    const yd__shares usual = {3, {0.9, 0.1, 0}};
+    yd__shares *shares = &options->split_weights;
+    if (shares->count == 0) *shares = usual;
+    if (shares->count != 3 || shares->items[0] + shares->items[1] + shares->items[2] == 0)
+        return YD__FAIL(
+            err, YD__ERR_ARG,
+            "--weights takes three shares, for train, val and test, such as 0.8 0.1 0.1");
+    return *options->path ? YD__OK
+                          : YD__FAIL(err, YD__ERR_ARG, "autosplit needs a folder of images");
+}
+
+yd__status yd__options_settle(yd__options *options, yd__error *err)
+{
+    const yd__command command = options->command;
+    if (options->batch_size == YD__BATCH_AUTO && command != YD__COMMAND_TRAIN &&
+        command != YD__COMMAND_BENCH)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "%s does not take --batch-size -1, since its results depend on the size; "
+                        "give a number, such as 32",
+                        yd__command_name(command));
+    switch (command) {
+    case YD__COMMAND_TRAIN: return yd__settle_train(options, err);
+    case YD__COMMAND_VAL: return yd__settle_inference(options, err);
+    case YD__COMMAND_BENCH:
+        return *options->cfg ? YD__OK : YD__FAIL(err, YD__ERR_ARG, "--cfg cannot be empty");
+    case YD__COMMAND_DETECT:
+        YD__TRY(yd__settle_sizes(options, err));
+        return yd__settle_inference(options, err);
+    case YD__COMMAND_EXPORT: return yd__settle_sizes(options, err);
+    case YD__COMMAND_CHECK:
+        options->cluster.node_count = 1; /* alone, inside any launcher */
+        options->timeout = options->join_timeout = 60;
+        return YD__OK;
+    case YD__COMMAND_AUTOSPLIT: return yd__settle_split(options, err);
+    case YD__COMMAND_INSPECT:
+        return *options->path ? YD__OK : YD__FAIL(err, YD__ERR_ARG, "inspect needs a .pt file");
+    default: return YD__OK;
+    }
 }
 
 /* ======== src/run/placement.c ======== */
@@ -24294,6 +33125,323 @@ yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *
     return YD__OK;
 }
 
+/* ======== src/run/predictor.c ======== */
+
+/* A pass is one member's look at one view of a batch. Each decodes into a part of its own of the
+ * device's rows, so all of them are queued without a wait. */
+
+#include <limits.h>
+
+/* The largest view is poor at large objects and the smallest at small ones, so each loses a level.
+ */
+typedef struct yd__predictor_view {
+    double scale;
+    bool is_mirrored;
+    int finest_dropped, coarsest_dropped;
+} yd__predictor_view;
+
+static const yd__predictor_view yd__predictor_plain_view = {1, false, 0, 0};
+static const yd__predictor_view yd__predictor_views[] = {
+    {1, false, 0, 1}, {0.83, true, 0, 0}, {0.67, false, 1, 0}};
+
+typedef struct yd__predictor_pass {
+    const yd__ensemble_member *member;
+    const yd__predictor_view *view;
+    int height, width; /* of the net's input */
+    size_t slots;      /* of one image, on the levels that count */
+} yd__predictor_pass;
+
+struct yd__predictor {
+    yd__ensemble ensemble;
+    yd__device *device;
+    float threshold;
+    int most_images, pass_count;
+    int images, height, width; /* of the queued batch */
+
+    float *device_rows; /* (pass, image, slot) */
+    size_t device_rows_bytes;
+    int32_t *device_counts; /* (pass, most_images) */
+    int32_t *counts;        /* from alloc_host: the same */
+    yd__recipe *recipes;    /* from alloc_host: likewise, under --augment */
+
+    float *rows; /* from alloc_host: image i has rows [starts[i], starts[i + 1]) */
+    size_t *starts;
+    size_t row_capacity;
+};
+
+int yd__ensemble_grid(const yd__ensemble *ensemble)
+{
+    int grid = ensemble->members[0].model->grid_size;
+    for (int i = 1; i < ensemble->count; i++)
+        for (const int step = grid; grid % ensemble->members[i].model->grid_size != 0;)
+            grid += step;
+    return grid;
+}
+
+yd__heads yd__head_shapes(const yd__model *model, int height, int width)
+{
+    yd__heads heads = YD__ZERO;
+    heads.level_count = model->level_count;
+    heads.anchor_count = model->anchor_count;
+    heads.class_count = model->class_count;
+    for (int level = 0; level < model->level_count; level++) {
+        heads.levels[level].h = height / model->strides[level];
+        heads.levels[level].w = width / model->strides[level];
+    }
+    return heads;
+}
+
+yd__status yd__ensemble_chunk(const yd__ensemble *ensemble, const yd__device *device,
+                              const yd__net_shape *shape, int *images, yd__error *err)
+{
+    size_t arenas = 0;
+    for (int i = 0; i < ensemble->count; i++) {
+        yd__footprint footprint = YD__ZERO;
+        YD__TRY(yd__net_measure(ensemble->members[i].net, shape, &footprint, err));
+        arenas += footprint.arena;
+    }
+    size_t fitting = device->chunk_bytes / YD__MAX(arenas, 1);
+    *images = (int)YD__MAX(YD__MIN(fitting, (size_t)INT_MAX), 1);
+    return YD__OK;
+}
+
+static int yd__predictor_view_count(const yd__ensemble *ensemble)
+{
+    return ensemble->augment ? YD__COUNT(yd__predictor_views) : 1;
+}
+
+static size_t yd__predictor_row_size(const yd__ensemble *ensemble)
+{
+    return YD__SLOT_CLASSES + (size_t)yd__ensemble_classes(ensemble);
+}
+
+static yd__heads yd__predictor_kept_levels(yd__heads heads, const yd__predictor_view *view)
+{
+    heads.level_count -= view->finest_dropped + view->coarsest_dropped;
+    for (int level = 0; level < heads.level_count; level++) {
+        heads.levels[level] = heads.levels[level + view->finest_dropped];
+        heads.strides[level] = heads.strides[level + view->finest_dropped];
+    }
+    if (heads.anchors) heads.anchors = yd__slot_anchor(&heads, view->finest_dropped, 0);
+    return heads;
+}
+
+static yd__predictor_pass yd__predictor_pass_of(const yd__ensemble *ensemble, int index, int height,
+                                                int width)
+{
+    const int views = yd__predictor_view_count(ensemble);
+    yd__predictor_pass pass;
+    pass.member = &ensemble->members[index / views];
+    pass.view = ensemble->augment ? &yd__predictor_views[index % views] : &yd__predictor_plain_view;
+    const int grid = pass.member->model->grid_size;
+    pass.height = (int)ceil(height * pass.view->scale / grid) * grid;
+    pass.width = (int)ceil(width * pass.view->scale / grid) * grid;
+    const yd__heads heads = yd__predictor_kept_levels(
+        yd__head_shapes(pass.member->model, pass.height, pass.width), pass.view);
+    pass.slots = yd__image_slots(&heads);
+    return pass;
+}
+
+size_t yd__ensemble_rows_bytes(const yd__ensemble *ensemble, int height, int width)
+{
+    size_t slots = 0;
+    for (int i = 0; i < ensemble->count * yd__predictor_view_count(ensemble); i++)
+        slots += yd__predictor_pass_of(ensemble, i, height, width).slots;
+    return slots * yd__predictor_row_size(ensemble) * sizeof(float);
+}
+
+static yd__status yd__predictor_reserve(yd__predictor *p, size_t rows_bytes, yd__error *err)
+{
+    yd__device *device = p->device;
+    if (!p->device_rows || rows_bytes > p->device_rows_bytes) {
+        device->ops->free(device, p->device_rows);
+        p->device_rows = (float *)device->ops->alloc(device, rows_bytes);
+        p->device_rows_bytes = rows_bytes;
+    }
+    if (p->device_rows && p->device_counts) return YD__OK;
+    return YD__FAIL(err, YD__ERR_MEMORY,
+                    "out of memory for the predictions on %s; lower --batch-size or --imgsz",
+                    device->description);
+}
+
+static yd__status yd__predictor_allocate(yd__predictor *p, size_t rows_bytes, yd__error *err)
+{
+    yd__device *device = p->device;
+    const size_t places = (size_t)p->pass_count * p->most_images;
+    p->device_counts = (int32_t *)device->ops->alloc(device, places * sizeof(int32_t));
+    YD__TRY(yd__predictor_reserve(p, rows_bytes, err));
+    p->counts = (int32_t *)device->ops->alloc_host(device, places * sizeof(int32_t));
+    p->starts = YD__NEW(size_t, p->most_images + 1);
+    if (!p->counts || !p->starts) return YD__FAIL_MEMORY(err);
+    if (!p->ensemble.augment) return YD__OK;
+    p->recipes = (yd__recipe *)device->ops->alloc_host(device, places * sizeof(yd__recipe));
+    return p->recipes ? YD__OK : YD__FAIL_MEMORY(err);
+}
+
+yd__status yd__predictor_create(const yd__ensemble *ensemble, yd__device *device, float threshold,
+                                int most_images, size_t rows_bytes, yd__predictor **predictor,
+                                yd__error *err)
+{
+    *predictor = NULL;
+    yd__predictor *made = YD__NEW(yd__predictor, 1);
+    if (!made) return YD__FAIL_MEMORY(err);
+    made->ensemble = *ensemble;
+    made->device = device;
+    made->threshold = threshold;
+    made->most_images = most_images;
+    made->pass_count = ensemble->count * yd__predictor_view_count(ensemble);
+    const yd__status status = yd__predictor_allocate(made, rows_bytes, err);
+    if (status != YD__OK) {
+        yd__predictor_destroy(made);
+        return status;
+    }
+    for (int i = 0; i < ensemble->count; i++)
+        yd__net_load(ensemble->members[i].net, ensemble->members[i].values, false);
+    *predictor = made;
+    return YD__OK;
+}
+
+void yd__predictor_destroy(yd__predictor *predictor)
+{
+    if (!predictor) return;
+    yd__device *device = predictor->device;
+    device->ops->free(device, predictor->device_rows);
+    device->ops->free(device, predictor->device_counts);
+    device->ops->free_host(device, predictor->counts);
+    device->ops->free_host(device, predictor->recipes);
+    device->ops->free_host(device, predictor->rows);
+    yd__free(predictor->starts);
+    yd__free(predictor);
+}
+
+/* Shrinks one axis of the canvas into the output's first pixels. Past them, the warp sees grey. */
+static void yd__predictor_aim_axis(yd__scene *scene, int axis, int side, double scale,
+                                   bool is_mirrored)
+{
+    const double step = (double)side / (int)(side * scale), start = step / 2 - 0.5;
+    scene->affine[axis][axis] = llround(ldexp(is_mirrored ? -step : step, YD__POSITION_BITS));
+    scene->affine[axis][2] =
+        llround(ldexp(is_mirrored ? side - 1 - start : start, YD__POSITION_BITS));
+}
+
+static yd__batch yd__predictor_view_of(yd__predictor *p, int index, const yd__predictor_pass *pass,
+                                       const yd__batch *batch)
+{
+    yd__batch seen = *batch;
+    if (pass->view->scale == 1) return seen;
+    yd__recipe *recipes = p->recipes + (size_t)index * p->most_images;
+    for (int i = 0; i < batch->count; i++) {
+        recipes[i] = batch->recipes[i];
+        yd__scene *scene = &recipes[i].scenes[0];
+        yd__predictor_aim_axis(scene, 0, batch->width, pass->view->scale, pass->view->is_mirrored);
+        yd__predictor_aim_axis(scene, 1, batch->height, pass->view->scale, false);
+    }
+    seen.recipes = recipes;
+    seen.height = pass->height;
+    seen.width = pass->width;
+    return seen;
+}
+
+yd__status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
+                               yd__error *err)
+{
+    yd__device *device = p->device;
+    p->images = batch->count;
+    p->height = batch->height;
+    p->width = batch->width;
+    YD__TRY(yd__predictor_reserve(
+        p, p->images * yd__ensemble_rows_bytes(&p->ensemble, p->height, p->width), err));
+
+    float *rows = p->device_rows;
+    for (int index = 0; index < p->pass_count; index++) {
+        const yd__predictor_pass pass =
+            yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
+        const size_t first = (size_t)index * p->most_images;
+        if (pass.slots == 0) continue; /* a model of one level */
+        const yd__batch seen = yd__predictor_view_of(p, index, &pass, batch);
+        yd__net *net = pass.member->net;
+        yd__net_shape room = *shape;
+        room.height = pass.height;
+        room.width = pass.width;
+        YD__TRY(yd__net_prepare(net, &room, err));
+        YD__TRY(yd__net_feed(net, &seen, err));
+        yd__net_forward(net, 0);
+        const yd__decode_op decode = {
+            yd__predictor_kept_levels(yd__net_loss_op(net).heads, pass.view), p->threshold, rows,
+            p->device_counts + first};
+        device->ops->decode(device, &decode);
+        device->ops->download(device, p->counts + first, p->device_counts + first,
+                              p->images * sizeof(int32_t));
+        rows += p->images * pass.slots * yd__predictor_row_size(&p->ensemble);
+    }
+    return YD__OK;
+}
+
+static void yd__predictor_undo_view(const yd__predictor *p, const yd__predictor_view *view,
+                                    float *row, size_t count)
+{
+    if (view->scale == 1) return;
+    for (size_t i = 0; i < count; i++, row += yd__predictor_row_size(&p->ensemble)) {
+        for (int k = YD__SLOT_X; k <= YD__SLOT_H; k++) row[k] /= (float)view->scale;
+        if (view->is_mirrored) row[YD__SLOT_X] = (float)p->width - row[YD__SLOT_X];
+    }
+}
+
+typedef enum yd__predictor_step {
+    YD__PREDICTOR_COUNT,
+    YD__PREDICTOR_DOWNLOAD,
+    YD__PREDICTOR_UNDO_VIEWS
+} yd__predictor_step;
+
+/* Takes a step for the rows that each pass has of each image. */
+static void yd__predictor_walk(yd__predictor *p, yd__predictor_step step)
+{
+    const size_t row_size = yd__predictor_row_size(&p->ensemble);
+    for (int image = 0; image < p->images; image++) {
+        size_t end = p->starts[image], pass_start = 0;
+        for (int index = 0; index < p->pass_count; index++) {
+            const yd__predictor_pass pass =
+                yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
+            if (pass.slots == 0) continue;
+            const size_t count = (size_t)p->counts[(size_t)index * p->most_images + image];
+            if (step == YD__PREDICTOR_DOWNLOAD)
+                p->device->ops->download(p->device, p->rows + end * row_size,
+                                         p->device_rows +
+                                             (pass_start + image * pass.slots) * row_size,
+                                         count * row_size * sizeof(float));
+            if (step == YD__PREDICTOR_UNDO_VIEWS)
+                yd__predictor_undo_view(p, pass.view, p->rows + end * row_size, count);
+            end += count;
+            pass_start += p->images * pass.slots;
+        }
+        p->starts[image + 1] = end;
+    }
+}
+
+yd__status yd__predictor_fetch(yd__predictor *p, yd__error *err)
+{
+    yd__device *device = p->device;
+    YD__TRY(yd__device_finish(device, err));
+    yd__predictor_walk(p, YD__PREDICTOR_COUNT);
+    const size_t row_bytes = yd__predictor_row_size(&p->ensemble) * sizeof(float);
+    if (!p->rows || p->starts[p->images] > p->row_capacity) {
+        device->ops->free_host(device, p->rows);
+        p->row_capacity = YD__MIN(2 * p->starts[p->images] + 1, p->device_rows_bytes / row_bytes);
+        p->rows = (float *)device->ops->alloc_host(device, p->row_capacity * row_bytes);
+        if (!p->rows) return YD__FAIL_MEMORY(err);
+    }
+    yd__predictor_walk(p, YD__PREDICTOR_DOWNLOAD);
+    YD__TRY(yd__device_finish(device, err));
+    yd__predictor_walk(p, YD__PREDICTOR_UNDO_VIEWS);
+    return YD__OK;
+}
+
+const float *yd__predictor_rows(const yd__predictor *p, int image, int *count)
+{
+    *count = (int)(p->starts[image + 1] - p->starts[image]);
+    return p->rows + p->starts[image] * yd__predictor_row_size(&p->ensemble);
+}
+
 /* ======== src/run/profile.c ======== */
 
 
@@ -24400,8 +33548,8 @@ YD__PROFILE_TIME(ZERO, zero_view, (const yd__view *view), (view))
 YD__PROFILE_TIME(SUM, all_reduce, (void *data, size_t count, yd__sum_type type),
                  (data, count, type))
 YD__PROFILE_TIME(RENDER, render,
-                 (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images),
-                 (recipes, pixels, images))
+                 (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images, int panes),
+                 (recipes, pixels, images, panes))
 YD__PROFILE_TIME(PACK, pack, (const yd__conv *conv, const float *weights, bool backward, void *to),
                  (conv, weights, backward, to))
 YD__PROFILE_TIME(PACK, bn_fold, (const yd__bn_op *op, float *folded), (op, folded))
@@ -24616,30 +33764,6 @@ void yd__profile_report(yd__device *device, int steps, const yd__log *log)
 
 /* The options of YOLOv5's releases since v2.0, brought to today's keys. */
 
-/* ======== src/run/python_run.h ======== */
-
-/* Runs that were begun by Python YOLOv5. */
-#ifndef YD__RUN_PYTHON_RUN_H
-#define YD__RUN_PYTHON_RUN_H
-
-/* python_options.c: the options of any release's run as today's opt.yaml has them, with the
- * hyperparameters inline. They come from the folder's opt.yaml, else from the checkpoint; *source
- * says which. */
-YD__SHARED yd__status yd__python_options(const yd__checkpoint *checkpoint, const char *folder,
-                                         const yd__options *launch, const yd__log *log,
-                                         yd__arena *arena, yd__value **options, const char **source,
-                                         yd__error *err);
-
-/* python_run.c: replaces the checkpoint by the one that yolodist would have written in its place.
- * What YOLOv5 does not record is 0: the dataset's fingerprint and the number of ranks. */
-YD__SHARED yd__status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folder,
-                                             const yd__options *launch, const yd__log *log,
-                                             yd__error *err);
-
-#endif
-
-/* ======== src/run/python_options.c, continued ======== */
-
 #include <string.h>
 
 /* Old keys that are translated below, or that say how the run was placed or logged. */
@@ -24787,8 +33911,7 @@ static yd__status yd__python_refuse(const yd__python_run *run, const char *what,
                     run->checkpoint->source, what);
 }
 
-/* A number, or a tensor or array of one; `otherwise` for anything else. */
-static double yd__python_number(const yd__value *value, double otherwise)
+double yd__python_number(const yd__value *value, double otherwise)
 {
     double number = yd__value_is_number(value) ? value->real : otherwise;
     if (yd__value_is(value, YD__VALUE_TENSOR) && value->tensor->count == 1)
@@ -24979,69 +34102,39 @@ static const char *const yd__results_columns[] = {"epoch",
 
 enum { YD__RESULTS_NUMBERS = sizeof(yd__result_row) / sizeof(double) };
 
+const char *yd__results_column(int number)
+{
+    return yd__results_columns[1 + number];
+}
+
 yd__status yd__results_write(const char *path, const yd__result_row *rows, int count,
                              yd__error *err)
 {
     yd__buffer out = YD__ZERO;
-    for (int i = 0; i < YD__COUNT(yd__results_columns); i++)
-        yd__buffer_format(&out, "%s%20s", i > 0 ? "," : "", yd__results_columns[i]);
+    yd__table_write_header(&out, yd__results_columns, YD__COUNT(yd__results_columns));
     for (int epoch = 0; epoch < count; epoch++) {
         double numbers[YD__RESULTS_NUMBERS];
         if (isnan(rows[epoch].rates[0])) continue;
         memcpy(numbers, &rows[epoch], sizeof numbers);
-        yd__buffer_format(&out, "\n%20d", epoch);
-        for (int i = 0; i < YD__RESULTS_NUMBERS; i++) /* Python prints no sign for a NaN */
-            yd__buffer_format(&out, ",%20.5g", isnan(numbers[i]) ? (double)NAN : numbers[i]);
+        yd__buffer_format(&out, "%20d,", epoch);
+        yd__table_write_numbers(&out, numbers, YD__RESULTS_NUMBERS);
     }
-    yd__buffer_append(&out, "\n", 1);
     yd__status status = yd__file_write(path, &out, err);
     yd__buffer_free(&out);
     return status;
 }
 
-typedef struct yd__results_field {
-    char text[48]; /* without blanks; empty if it is too long */
-} yd__results_field;
-
-static yd__results_field yd__results_take_field(const char **at)
-{
-    yd__results_field field;
-    *at += strspn(*at, " ");
-    const size_t length = strcspn(*at, ", \r\n");
-    yd__format(field.text, sizeof field.text, "%.*s", length < sizeof field.text ? (int)length : 0,
-               *at);
-    *at += length + strspn(*at + length, " \r");
-    *at += **at == ',';
-    return field;
-}
-
-static bool yd__results_take_number(const char **at, double *number)
-{
-    const yd__results_field field = yd__results_take_field(at);
-    *number = strcmp(field.text, "inf") == 0 ? (double)INFINITY : (double)NAN;
-    return strcmp(field.text, "inf") == 0 || strcmp(field.text, "nan") == 0 ||
-           yd__parse_real(field.text, strlen(field.text), number);
-}
-
-static bool yd__results_is_header(const char *line)
-{
-    for (int i = 0; i < YD__COUNT(yd__results_columns); i++)
-        if (strcmp(yd__results_take_field(&line).text, yd__results_columns[i]) != 0) return false;
-    return *line == '\n' || *line == '\0';
-}
-
 /* A later epoch's row is not read: the kill may have cut it. A repeated row replaces the first. */
 static bool yd__results_read_row(const char *line, yd__result_row *rows, int count)
 {
-    double epoch = 0, numbers[YD__RESULTS_NUMBERS];
-    if (strcspn(line, "\n") <= strspn(line, " \r")) return true;
-    if (!yd__results_take_number(&line, &epoch) || !(epoch >= 0) || epoch != floor(epoch))
-        return false;
-    if (epoch >= count) return true;
-    for (int i = 0; i < YD__RESULTS_NUMBERS; i++)
-        if (!yd__results_take_number(&line, &numbers[i])) return false;
-    memcpy(&rows[(int)epoch], numbers, sizeof numbers);
-    return *line == '\n' || *line == '\0';
+    double numbers[1 + YD__RESULTS_NUMBERS];
+    const int read = yd__table_read_row(line, numbers, YD__COUNT(numbers));
+    if (read == 0) return yd__table_is_blank(line);
+    if (!(numbers[0] >= 0) || numbers[0] != floor(numbers[0])) return false;
+    if (numbers[0] >= count) return true;
+    if (read != YD__COUNT(numbers)) return false;
+    memcpy(&rows[(int)numbers[0]], numbers + 1, sizeof *rows);
+    return true;
 }
 
 yd__status yd__results_read(const char *path, yd__result_row *rows, int count, yd__error *err)
@@ -25052,14 +34145,15 @@ yd__status yd__results_read(const char *path, yd__result_row *rows, int count, y
     yd__status status = yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD__OK;
     const char *line = text.data;
     for (int number = 1; status == YD__OK && line && *line; number++) {
-        if (number == 1 ? !yd__results_is_header(line) : !yd__results_read_row(line, rows, count))
+        if (number == 1
+                ? !yd__table_is_header(line, yd__results_columns, YD__COUNT(yd__results_columns))
+                : !yd__results_read_row(line, rows, count))
             status =
                 YD__FAIL(err, YD__ERR_INPUT,
                          "%s:%d: expected YOLOv5's %d columns. Resuming writes this file anew, "
                          "so correct it or move it away",
                          path, number, YD__COUNT(yd__results_columns));
-        line += strcspn(line, "\n");
-        line += *line == '\n';
+        line = yd__table_next(line);
     }
     yd__buffer_free(&text);
     return status;
@@ -25068,47 +34162,11 @@ yd__status yd__results_read(const char *path, yd__result_row *rows, int count, y
 /* ======== src/run/run_folder.c ======== */
 
 
-/* ======== src/run/run_folder.h ======== */
-
-/* Where a run keeps its files. */
-#ifndef YD__RUN_RUN_FOLDER_H
-#define YD__RUN_RUN_FOLDER_H
-
-#define YD__LAST_PT "weights/last.pt"
-#define YD__PREVIOUS_PT "weights/previous.pt"
-#define YD__BEST_PT "weights/best.pt"
-
-/* <project>/<name>, before any number is added. NULL when memory ran out. */
-YD__SHARED const char *yd__run_folder_base(const yd__options *options, yd__arena *arena);
-
-/* Makes the first free one of <project>/<name>, <name>2, ..., or under --exist-ok takes the first
- * as it is. Jobs that start together get different folders. For train it also makes weights/. */
-YD__SHARED yd__status yd__run_folder_claim(const yd__options *options, yd__arena *arena,
-                                           const char **folder, yd__error *err);
-
-/* Finds the checkpoint that --resume means, and the run folder that holds it: the one above
- * weights/, or for a checkpoint that lies anywhere else, its own. A last.pt may be missing if the
- * previous checkpoint is there. Creates nothing. */
-YD__SHARED yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
-                                          const char **checkpoint, const char **folder,
-                                          yd__error *err);
-
-/* A note in the launcher's notebook is one of these, and then a path. */
-typedef enum yd__run_note {
-    YD__NOTE_NEW_RUN = 'N',   /* start again in this folder */
-    YD__NOTE_CHECKPOINT = 'C' /* resume from this file */
-} yd__run_note;
-
-YD__SHARED void yd__run_folder_note(int notebook, yd__run_note kind, const char *path);
-
-#endif
-
-/* ======== src/run/run_folder.c, continued ======== */
-
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     YD__RUN_FOLDER_MAX_NUMBER = 100000,
@@ -25154,7 +34212,7 @@ yd__status yd__run_folder_claim(const yd__options *options, yd__arena *arena, co
     if (!*folder) return YD__FAIL_MEMORY(err);
     YD__TRY(options->exist_ok ? yd__make_folders(*folder, err)
                               : yd__run_folder_make_new(*folder, arena, folder, err));
-    if (options->command != YD__COMMAND_TRAIN) return YD__OK;
+    if (options->command != YD__COMMAND_TRAIN || options->evolve > 0) return YD__OK;
     const char *weights = yd__path_join(arena, *folder, "weights");
     return weights ? yd__make_folders(weights, err) : YD__FAIL_MEMORY(err);
 }
@@ -25317,6 +34375,25 @@ yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
                     "--resume: found no run with a last.pt in %s; give the path of a checkpoint or "
                     "of a run folder",
                     place);
+}
+
+static void yd__run_folder_remove_flat(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder) return;
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+    rmdir(path);
+}
+
+void yd__run_folder_remove(const char *folder)
+{
+    char weights[4096];
+    if (!folder || yd__format(weights, sizeof weights, "%s/weights", folder) >= sizeof weights)
+        return;
+    yd__run_folder_remove_flat(weights);
+    yd__run_folder_remove_flat(folder);
 }
 
 void yd__run_folder_note(int notebook, yd__run_note kind, const char *path)
@@ -25572,6 +34649,27 @@ yd__status yd__saved_run_open(const yd__options *options, int notebook, const yd
 /* ======== src/run/saver.c ======== */
 
 
+
+/* ======== src/run/train_outputs.h ======== */
+
+/* What a run shows of its epochs besides results.csv. rows[i] is epoch i, and lost rows are left
+ * out. Safe from any thread, with one writer for a folder. See docs/outputs.md. */
+#ifndef YD__RUN_TRAIN_OUTPUTS_H
+#define YD__RUN_TRAIN_OUTPUTS_H
+
+/* results.png. */
+YD__SHARED yd__status yd__train_outputs_plot(const char *folder, const yd__result_row *rows,
+                                             int count, yd__error *err);
+
+/* Brings the TensorBoard event file up to date, so that the folder shows each of these epochs
+ * once. Call it wherever results.csv is written. */
+YD__SHARED yd__status yd__train_outputs_events(const char *folder, const yd__result_row *rows,
+                                               int count, yd__error *err);
+
+#endif
+
+/* ======== src/run/saver.c, continued ======== */
+
 #include <assert.h>
 #include <math.h>
 
@@ -25625,8 +34723,9 @@ static yd__status yd__save_all(yd__save *save, yd__error *err)
     const yd__train_state *state = &saver->state;
     const char *results = yd__path_join(&save->arena, saver->folder, "results.csv");
     if (!results) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__results_write(results, (const yd__result_row *)(const void *)state->results,
-                              state->result_count, err));
+    const yd__result_row *rows = (const yd__result_row *)(const void *)state->results;
+    YD__TRY(yd__results_write(results, rows, state->result_count, err));
+    YD__TRY(yd__train_outputs_events(saver->folder, rows, state->result_count, err));
     if (!saver->files.last) return YD__OK;
 
     YD__TRY(yd__save_check_finite(saver, err));
@@ -25658,11 +34757,17 @@ static void yd__saver_run(void *context)
 yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state, yd__save_files files,
                            yd__error *err)
 {
+    const size_t row_bytes = state->result_count * sizeof(yd__result_row);
     saver->rows.size = 0;
-    yd__buffer_append(&saver->rows, state->results, state->result_count * sizeof(yd__result_row));
+    yd__buffer_append(&saver->rows, state->results, row_bytes);
+    if (state->class_maps)
+        yd__buffer_append(&saver->rows, state->class_maps,
+                          saver->model->class_count * sizeof(double));
     if (saver->rows.failed) return YD__FAIL_MEMORY(err);
     saver->state = *state;
     saver->state.results = (const double *)(const void *)saver->rows.data;
+    if (state->class_maps)
+        saver->state.class_maps = saver->state.results + row_bytes / sizeof(double);
     saver->files = files;
     saver->is_done = false;
     YD__TRY(yd__thread_start(&saver->thread, yd__saver_run, saver, err));
@@ -25986,6 +35091,7 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
     session->threads = options->threads > 0 ? options->threads : own_cores;
     session->workers = yd__options_given(options, "workers") ? options->workers
                                                              : YD__MIN(options->workers, own_cores);
+    if (options->command == YD__COMMAND_CHECK) return YD__OK;
 
     yd__session_gpu gpu = YD__ZERO;
     yd__group_set_phase(session->group, "opening its device");
@@ -26064,6 +35170,273 @@ void yd__signals_restore(const yd__signal_handlers *previous)
         sigaction(yd__ignored_signals[i], &previous->ignored[i], NULL);
 }
 
+/* ======== src/run/train_outputs.c ======== */
+
+/* TensorBoard reads a folder's event files in the order of their names, and keeps the last one open
+ * to follow it. So we append to our file while it agrees with the rows. When it does not, we write
+ * it anew and give it a later name. Other programs' files are only read. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define YD__EVENT_FILE_PREFIX "events.out.tfevents."
+#define YD__EVENT_FILE_SUFFIX ".yolodist"
+
+enum { YD__EPOCH_SCALARS = sizeof(yd__result_row) / sizeof(double) };
+
+static bool yd__row_is_lost(const yd__result_row *row)
+{
+    return isnan(row->rates[0]);
+}
+
+yd__status yd__train_outputs_plot(const char *folder, const yd__result_row *rows, int count,
+                                  yd__error *err)
+{
+    static const int panels[] = {0, 1, 2, 3, 4, 7, 8, 9, 5, 6};
+    yd__arena arena = YD__ZERO;
+    const char *path = yd__path_join(&arena, folder, "results.png");
+    double *table = YD__ARENA_NEW(&arena, double, (size_t)(count + 1) * YD__EPOCH_SCALARS);
+    yd__status status = path && table ? YD__OK : YD__FAIL_MEMORY(err);
+    if (status == YD__OK) {
+        for (int epoch = 0; epoch < count; epoch++) {
+            double *numbers = table + (size_t)epoch * YD__EPOCH_SCALARS;
+            memcpy(numbers, &rows[epoch], sizeof *rows);
+            for (int i = 0; yd__row_is_lost(&rows[epoch]) && i < YD__EPOCH_SCALARS; i++)
+                numbers[i] = NAN;
+        }
+        yd__column columns[YD__COUNT(panels)];
+        for (int i = 0; i < YD__COUNT(panels); i++) {
+            const yd__column column = {yd__results_column(panels[i]), table + panels[i],
+                                       YD__EPOCH_SCALARS};
+            columns[i] = column;
+        }
+        status = yd__plot_results(path, columns, YD__COUNT(columns), count, err);
+    }
+    yd__arena_free(&arena);
+    return status;
+}
+
+/* What event files say of one epoch. */
+typedef struct yd__logged_epoch {
+    double time;
+    float values[YD__EPOCH_SCALARS];
+    uint32_t known; /* a bit for each value */
+} yd__logged_epoch;
+
+typedef struct yd__logged_run {
+    yd__logged_epoch *epochs; /* one for each row */
+    int end;                  /* 1 + the last that has a value */
+    bool has_excess;          /* epochs beyond the rows, or a damaged end */
+} yd__logged_run;
+
+typedef struct yd__event_update {
+    const char *folder;
+    const yd__result_row *rows;
+    int count;
+    double now;
+    yd__arena arena;
+    const char **names;  /* of the folder's event files */
+    int name_count, own; /* which is ours, or -1 */
+    yd__logged_run ours;
+    yd__events out;
+} yd__event_update;
+
+static void yd__logged_note(yd__logged_epoch *epoch, const yd__event *event)
+{
+    epoch->time = event->time;
+    for (int i = 0; i < event->scalar_count; i++) {
+        const yd__event_scalar *scalar = &event->scalars[i];
+        for (int tag = 0; tag < YD__EPOCH_SCALARS; tag++) {
+            if (scalar->tag_length != strlen(yd__results_column(tag)) ||
+                memcmp(scalar->tag, yd__results_column(tag), scalar->tag_length) != 0)
+                continue;
+            epoch->values[tag] = scalar->value;
+            epoch->known |= 1u << tag;
+        }
+    }
+}
+
+static yd__status yd__logged_read(yd__event_update *u, const char *name, yd__logged_run *run,
+                                  yd__error *err)
+{
+    const size_t most_bytes = (size_t)1 << 30;
+    const char *path = yd__path_join(&u->arena, u->folder, name);
+    if (!path) return YD__FAIL_MEMORY(err);
+    yd__events events;
+    yd__events_start(&events);
+    const yd__status status = yd__file_read(path, most_bytes, &events.bytes, err);
+    for (yd__event event; status == YD__OK && yd__events_next(&events, &event);) {
+        if (event.step < 0 || event.step >= u->count) {
+            run->has_excess = true;
+            continue;
+        }
+        yd__logged_note(&run->epochs[event.step], &event);
+        run->end = YD__MAX(run->end, (int)event.step + 1);
+    }
+    if (events.offset < events.bytes.size) run->has_excess = true;
+    yd__buffer_free(&events.bytes);
+    return status;
+}
+
+/* A row may have come through results.csv, which keeps five digits. */
+static bool yd__logged_agrees(const yd__logged_epoch *epoch, const yd__result_row *row)
+{
+    double numbers[YD__EPOCH_SCALARS];
+    if (yd__row_is_lost(row)) return true;
+    if (epoch->known != (1u << YD__EPOCH_SCALARS) - 1) return false;
+    memcpy(numbers, row, sizeof numbers);
+    for (int i = 0; i < YD__EPOCH_SCALARS; i++) {
+        const float value = (float)numbers[i], logged = epoch->values[i];
+        const bool is_near = isfinite(value) && fabsf(value - logged) <= 1e-4f * fabsf(value);
+        if (!is_near && value != logged && !(isnan(value) && isnan(logged))) return false;
+    }
+    return true;
+}
+
+/* An epoch that our file has right keeps its record, and so does one whose row is lost. */
+static void yd__event_update_put(yd__event_update *u, int first)
+{
+    for (int epoch = first; epoch < u->count; epoch++) {
+        const yd__logged_epoch *logged = &u->ours.epochs[epoch];
+        const bool is_kept = logged->known && yd__logged_agrees(logged, &u->rows[epoch]);
+        if (!is_kept && yd__row_is_lost(&u->rows[epoch])) continue;
+        double numbers[YD__EPOCH_SCALARS];
+        memcpy(numbers, &u->rows[epoch], sizeof numbers);
+        yd__event event = YD__ZERO;
+        event.time = is_kept ? logged->time : u->now;
+        event.step = epoch;
+        event.scalar_count = YD__EPOCH_SCALARS;
+        for (int i = 0; i < YD__EPOCH_SCALARS; i++) {
+            const yd__event_scalar scalar = {yd__results_column(i), strlen(yd__results_column(i)),
+                                             is_kept ? logged->values[i] : (float)numbers[i]};
+            event.scalars[i] = scalar;
+        }
+        yd__events_put(&u->out, &event);
+    }
+}
+
+/* A header, and the epochs from the first that the other files lack or have wrong. A file that
+ * cannot be read has none. */
+static yd__status yd__event_update_put_all(yd__event_update *u, yd__error *err)
+{
+    yd__logged_run theirs = YD__ZERO;
+    theirs.epochs = YD__ARENA_NEW(&u->arena, yd__logged_epoch, u->count);
+    if (!theirs.epochs) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < u->name_count; i++)
+        if (i != u->own && yd__logged_read(u, u->names[i], &theirs, err) == YD__ERR_MEMORY)
+            return YD__ERR_MEMORY;
+    int first = 0;
+    for (; first < u->count; first++) {
+        const yd__logged_epoch *epoch = &theirs.epochs[first];
+        const bool is_only_ours = !epoch->known && u->ours.epochs[first].known;
+        if (is_only_ours || !yd__logged_agrees(epoch, &u->rows[first])) break;
+    }
+    yd__events_put_header(&u->out, u->now, first);
+    yd__event_update_put(u, first);
+    return YD__OK;
+}
+
+static bool yd__event_update_can_append(const yd__event_update *u)
+{
+    if (u->own < 0 || u->ours.has_excess || u->own != u->name_count - 1) return false;
+    int epoch = 0;
+    while (u->own > 0 && epoch < u->ours.end && !u->ours.epochs[epoch].known) epoch++;
+    while (epoch < u->ours.end && yd__logged_agrees(&u->ours.epochs[epoch], &u->rows[epoch]))
+        epoch++;
+    return epoch == u->ours.end;
+}
+
+/* Not synced: the next update mends what a crash has cut. */
+static yd__status yd__event_update_append(yd__event_update *u, yd__error *err)
+{
+    const char *path = yd__path_join(&u->arena, u->folder, u->names[u->own]);
+    const yd__buffer *bytes = &u->out.bytes;
+    if (u->ours.end > 0)
+        yd__event_update_put(u, u->ours.end);
+    else
+        YD__TRY(yd__event_update_put_all(u, err));
+    if (!path || bytes->failed) return YD__FAIL_MEMORY(err);
+    if (bytes->size == 0) return YD__OK;
+    const int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot write %s", path);
+    int code = 0;
+    for (size_t done = 0; done < bytes->size && code == 0;) {
+        const ssize_t wrote = write(file, bytes->data + done, bytes->size - done);
+        if (wrote > 0) done += (size_t)wrote;
+        if (wrote < 0 && errno != EINTR) code = errno;
+    }
+    if (close(file) != 0 && code == 0) code = errno;
+    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
+}
+
+/* It sorts after every other name, even one from a machine whose clock is ahead. */
+static const char *yd__event_update_new_path(yd__event_update *u)
+{
+    int64_t stamp = (int64_t)u->now;
+    for (int i = 0; i < u->name_count; i++) {
+        const char *digits = u->names[i] + strlen(YD__EVENT_FILE_PREFIX);
+        int64_t other = 0;
+        if (yd__parse_int(digits, strcspn(digits, "."), &other) && other < INT64_MAX)
+            stamp = YD__MAX(stamp, other + 1);
+    }
+    return yd__path_join(&u->arena, u->folder,
+                         yd__arena_format(&u->arena,
+                                          YD__EVENT_FILE_PREFIX "%010lld" YD__EVENT_FILE_SUFFIX,
+                                          (long long)stamp));
+}
+
+/* The old file is replaced and then renamed, so that there are never two. */
+static yd__status yd__event_update_rewrite(yd__event_update *u, yd__error *err)
+{
+    YD__TRY(yd__event_update_put_all(u, err));
+    const char *path = yd__event_update_new_path(u);
+    const char *old = u->own < 0 ? path : yd__path_join(&u->arena, u->folder, u->names[u->own]);
+    if (!path || !old) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__file_write(old, &u->out.bytes, err));
+    if (old != path && rename(old, path) != 0)
+        return YD__FAIL_ERRNO(err, errno, "cannot rename %s to %s", old, path);
+    return YD__OK;
+}
+
+static yd__status yd__event_update_run(yd__event_update *u, yd__error *err)
+{
+    int listed = 0;
+    YD__TRY(yd__list_folder(u->folder, &u->arena, &u->names, &listed, err));
+    u->own = -1;
+    for (int i = 0; i < listed; i++) {
+        if (!yd__starts_with(u->names[i], YD__EVENT_FILE_PREFIX)) continue;
+        if (yd__ends_with(u->names[i], YD__EVENT_FILE_SUFFIX)) u->own = u->name_count;
+        u->names[u->name_count++] = u->names[i];
+    }
+    u->ours.epochs = YD__ARENA_NEW(&u->arena, yd__logged_epoch, u->count);
+    if (!u->ours.epochs) return YD__FAIL_MEMORY(err);
+    if (u->own >= 0) YD__TRY(yd__logged_read(u, u->names[u->own], &u->ours, err));
+    return yd__event_update_can_append(u) ? yd__event_update_append(u, err)
+                                          : yd__event_update_rewrite(u, err);
+}
+
+yd__status yd__train_outputs_events(const char *folder, const yd__result_row *rows, int count,
+                                    yd__error *err)
+{
+    struct timespec now = YD__ZERO;
+    clock_gettime(CLOCK_REALTIME, &now);
+    yd__event_update update = YD__ZERO;
+    update.folder = folder;
+    update.rows = rows;
+    update.count = count;
+    update.now = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    yd__events_start(&update.out);
+    const yd__status status = yd__event_update_run(&update, err);
+    yd__buffer_free(&update.out.bytes);
+    yd__arena_free(&update.arena);
+    return status;
+}
+
 /* ======== src/run/trainer.c ======== */
 
 /* The training loop. */
@@ -26128,12 +35501,12 @@ static yd__status yd__trainer_queue(yd__trainer *t, yd__error *err)
     const int64_t iteration = yd__trainer_iteration(t);
     const yd__schedule_point point = yd__schedule_at(&t->schedule, iteration);
     const bool steps = iteration - state->last_step >= point.accumulate;
-    const int images = yd__trainer_images_before(t, state->next_batch + 1) -
-                       yd__trainer_images_before(t, state->next_batch);
+    const int images = yd__stream_images(&t->stream, t->train_set->image_count, state->next_batch);
     const yd__batch *batch = NULL;
     const double asked = yd__seconds();
     YD__TRY(yd__loader_next(t->loader, &batch, err));
     t->time.data += yd__seconds() - asked;
+    YD__TRY(yd__trainer_draw_batch(t, batch, err));
     YD__TRY(yd__learner_queue(&t->learner, batch, images, steps ? &point : NULL, err));
     if (steps) state->last_step = iteration;
     state->next_batch++;
@@ -26221,7 +35594,8 @@ static yd__status yd__trainer_learn_epoch(yd__trainer *t, yd__result_row *row, y
     yd__group_set_phase(group, epoch.name);
     epoch.collected = state->next_batch;
     yd__progress_start(&epoch.progress, t->session->log, label,
-                       yd__trainer_images_before(t, state->next_batch), t->train_set->image_count);
+                       yd__trainer_images_before(t, state->next_batch),
+                       yd__trainer_images_before(t, t->schedule.epoch_batches));
 
     while (state->next_batch < t->schedule.epoch_batches) {
         YD__TRY(yd__trainer_pause(t, &epoch, err));
@@ -26243,32 +35617,6 @@ static yd__status yd__trainer_learn_epoch(yd__trainer *t, yd__result_row *row, y
         row->train_loss[term] = yd__trainer_mean_loss(t, term);
     const yd__schedule_point last = yd__schedule_at(&t->schedule, yd__trainer_iteration(t) - 1);
     memcpy(row->rates, last.rates, sizeof row->rates);
-    return YD__OK;
-}
-
-/* Fills the row's metrics and validation losses, and prints the table. */
-static yd__status yd__trainer_validate(yd__trainer *t, float *values, bool per_class,
-                                       yd__result_row *row, yd__error *err)
-{
-    yd__validation_settings settings = YD__ZERO;
-    settings.dataset = t->val_set;
-    settings.cache = t->val_cache;
-    settings.image_size = t->options.imgsz;
-    settings.batch_size = YD__VALIDATION_BATCH_FACTOR * t->options.batch_size;
-    settings.nms.score_threshold = 0.001f;
-    settings.nms.iou_threshold = 0.6;
-    settings.nms.max_detections = 300;
-    settings.nms.single_class = t->options.single_cls;
-    settings.loss = &t->learner.loss;
-    yd__validation result;
-    YD__TRY(yd__validate(t->session, t->model, t->learner.net, values, &settings, &result, err));
-    yd__report_table(t->session->log, &result.metrics, t->config.names, per_class);
-    row->precision = result.metrics.all.precision;
-    row->recall = result.metrics.all.recall;
-    row->map50 = result.metrics.all.map50;
-    row->map50_95 = result.metrics.all.map50_95;
-    memcpy(row->val_loss, result.loss, sizeof row->val_loss);
-    yd__metrics_free(&result.metrics);
     return YD__OK;
 }
 
@@ -26312,38 +35660,15 @@ static yd__status yd__trainer_run_epoch(yd__trainer *t, yd__error *err)
         row = t->rows[epoch - 1]; /* an epoch that is not validated repeats the metrics */
     YD__TRY(yd__trainer_learn_epoch(t, &row, err));
     const double learnt = yd__seconds();
-    if (!t->options.noval || may_end)
-        YD__TRY(yd__trainer_validate(t, t->learner.ema, false, &row, err));
+    if (!t->options.noval || may_end) YD__TRY(yd__trainer_validate_epoch(t, &row, err));
     t->time.validation = yd__seconds() - learnt;
 
     const bool is_best = yd__trainer_record_epoch(t, &row);
     const yd__save_files files = {saves && is_best, saves && period > 0 && epoch % period == 0,
                                   saves};
     YD__TRY(yd__trainer_save(t, files, err));
+    if (t->class_maps && !yd__trainer_is_done(t)) YD__TRY(yd__trainer_open_loader(t, err));
     return yd__epoch_time_report(t->session->group, &t->time, t->session->log, err);
-}
-
-/* Validates the file as its users will load it, rounded to half precision. */
-static yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
-{
-    const yd__session *session = t->session;
-    const char *path = t->folder ? yd__path_join(&t->arena, t->folder, YD__BEST_PT) : "best.pt";
-    if (!path) return YD__FAIL_MEMORY(err);
-    /* There is none when last.pt was resumed alone and no later epoch was better. */
-    double exists = t->folder && yd__is_file(path);
-    YD__TRY(yd__group_sum_doubles(session->group, &exists, 1, err));
-    if (exists == 0) return YD__OK;
-
-    YD__INFO(session->log, "Validating %s", path);
-    yd__checkpoint *best = NULL;
-    float *values = NULL;
-    yd__result_row row = YD__ZERO;
-    YD__TRY(yd__inputs_checkpoint(session, path, &best, err));
-    yd__status status = yd__inputs_inference_values(session->device, best, t->model, &values, err);
-    yd__checkpoint_close(best);
-    if (status == YD__OK) status = yd__trainer_validate(t, values, true, &row, err);
-    session->device->ops->free(session->device, values);
-    return status;
 }
 
 /* All ranks have agreed to stop. None does so before the checkpoint is safe. */
@@ -26370,6 +35695,7 @@ static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
     const yd__log *log = t->session->log;
     const int first_epoch = t->state.next_epoch;
     const double started = yd__seconds();
+    YD__TRY(yd__trainer_draw_labels(t, err));
     while (!yd__trainer_is_done(t)) YD__TRY(yd__trainer_run_epoch(t, err));
     yd__loader_close(t->loader);
     t->loader = NULL;
@@ -26382,6 +35708,7 @@ static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
              (yd__seconds() - started) / 60);
     YD__TRY(yd__trainer_save_now(t, err));
     YD__TRY(yd__trainer_validate_best(t, err));
+    YD__TRY(yd__trainer_draw_results(t, err));
     t->state.finished = t->has_unsaved_state = true;
     YD__TRY(yd__trainer_save_now(t, err));
     if (t->folder) YD__INFO(log, "Results saved to %s", t->folder);
@@ -26543,6 +35870,68 @@ yd__status yd__trainer_save_now(yd__trainer *t, yd__error *err)
     return yd__saver_wait(&t->saver, err);
 }
 
+/* ======== src/run/trainer_pictures.c ======== */
+
+/* The pictures of a training run, but for those of its final validation. */
+
+enum { YD__TRAIN_SHEETS = 3 };
+
+static bool yd__trainer_draws(const yd__trainer *t)
+{
+    return t->folder && !t->options.noplots;
+}
+
+yd__status yd__trainer_draw_labels(const yd__trainer *t, yd__error *err)
+{
+    if (!yd__trainer_draws(t) || yd__trainer_iteration(t) > 0) return YD__OK;
+    return yd__plot_labels(t->folder, t->train_set, t->config.names, t->config.class_count, err);
+}
+
+static yd__status yd__trainer_fill_sheet(const yd__batch *batch, yd__arena *arena, yd__sheet *sheet,
+                                         yd__error *err)
+{
+    const float width = (float)batch->width, height = (float)batch->height;
+    for (int image = 0; image < YD__MIN(batch->count, (int)YD__SHEET_MAX_ITEMS); image++) {
+        yd__sheet_item *item = &sheet->items[image];
+        const yd__label *labels = batch->labels + batch->label_starts[image];
+        item->box_count = batch->label_starts[image + 1] - batch->label_starts[image];
+        yd__detection *boxes = YD__ARENA_NEW(arena, yd__detection, item->box_count);
+        if (!boxes) return YD__FAIL_MEMORY(err);
+        for (int i = 0; i < item->box_count; i++) {
+            boxes[i].class_id = labels[i].class_id;
+            boxes[i].box = yd__corners_around(labels[i].x * width, labels[i].y * height,
+                                              labels[i].w * width, labels[i].h * height);
+        }
+        item->boxes = boxes;
+        YD__TRY(yd__batch_preview(batch, image, &item->picture, err));
+        sheet->item_count++;
+    }
+    return YD__OK;
+}
+
+yd__status yd__trainer_draw_batch(const yd__trainer *t, const yd__batch *batch, yd__error *err)
+{
+    const int64_t iteration = yd__trainer_iteration(t);
+    if (!yd__trainer_draws(t) || iteration >= YD__TRAIN_SHEETS) return YD__OK;
+    yd__arena arena = YD__ZERO;
+    yd__sheet sheet = YD__ZERO;
+    sheet.names = t->config.names;
+    sheet.class_count = t->config.class_count;
+    const char *path = yd__arena_format(&arena, "%s/train_batch%d.jpg", t->folder, (int)iteration);
+    yd__status status =
+        path ? yd__trainer_fill_sheet(batch, &arena, &sheet, err) : YD__FAIL_MEMORY(err);
+    if (status == YD__OK) status = yd__sheet_write(&sheet, path, err);
+    for (int i = 0; i < sheet.item_count; i++) yd__picture_free(&sheet.items[i].picture);
+    yd__arena_free(&arena);
+    return status;
+}
+
+yd__status yd__trainer_draw_results(const yd__trainer *t, yd__error *err)
+{
+    if (!yd__trainer_draws(t)) return YD__OK;
+    return yd__train_outputs_plot(t->folder, t->rows, t->state.next_epoch, err);
+}
+
 /* ======== src/run/trainer_resume.c ======== */
 
 /* Taking up a saved run: rank 0 reads it, and all ranks restore its settings and its state. */
@@ -26673,6 +36062,7 @@ yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
  * been accepted. */
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool yd__setup_leads(const yd__trainer *t)
@@ -26702,14 +36092,14 @@ static yd__status yd__setup_scan(yd__trainer *t, yd__error *err)
 
 static yd__status yd__setup_freeze(yd__trainer *t, yd__error *err)
 {
-    const yd__freeze *freeze = &t->options.freeze;
+    const yd__numbers *freeze = &t->options.freeze;
     const int layers = t->model->layer_count;
     bool *frozen = YD__ARENA_NEW(&t->arena, bool, layers);
     if (!frozen) return YD__FAIL_MEMORY(err);
     for (int i = 0; freeze->count > 1 && i < freeze->count; i++)
-        if (freeze->layers[i] >= layers)
+        if (freeze->items[i] >= layers)
             return YD__FAIL(err, YD__ERR_ARG, "--freeze names layer %d, but the model's last is %d",
-                            freeze->layers[i], layers - 1);
+                            freeze->items[i], layers - 1);
     size_t learning = 0;
     for (int layer = 0; layer < layers; layer++)
         frozen[layer] = yd__options_freezes(&t->options, layer);
@@ -26801,24 +36191,54 @@ static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both,
     return YD__OK;
 }
 
+static yd__augment yd__setup_augment(const yd__hyp *hyp)
+{
+    const yd__augment augment = {hyp->hsv_h,     hyp->hsv_s,  hyp->hsv_v,  hyp->degrees,
+                                 hyp->translate, hyp->scale,  hyp->shear,  hyp->perspective,
+                                 hyp->flipud,    hyp->fliplr, hyp->mosaic, hyp->mixup,
+                                 hyp->copy_paste};
+    return augment;
+}
+
+static yd__status yd__setup_check_quads(const yd__trainer *t, yd__error *err)
+{
+    const int batch = t->options.batch_size, images = t->train_set->image_count;
+    if (!t->options.quad) return YD__OK;
+    if (batch < YD__QUAD_SAMPLES || batch > images)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--quad trains on whole batches of whole fours, so --batch-size %d must be "
+                        "from 4 to the %d training images",
+                        batch, images);
+    if (batch % YD__QUAD_SAMPLES != 0)
+        YD__WARN(t->session->log,
+                 "--quad leaves out %d of each batch's %d samples; give a --batch-size "
+                 "that 4 divides",
+                 batch % YD__QUAD_SAMPLES, batch);
+    return YD__OK;
+}
+
 static yd__status yd__setup_open_learner(yd__trainer *t, yd__error *err)
 {
     yd__validation_settings validation = YD__ZERO;
     validation.dataset = t->val_set;
     validation.image_size = t->options.imgsz;
-    const yd__sample_bounds bounds =
-        yd__sample_bounds_of(t->train_set, t->options.imgsz, t->hyp.mosaic > 0, t->hyp.mixup > 0);
+    const yd__augment augment = yd__setup_augment(&t->hyp);
+    const yd__sample_bounds bounds = yd__sample_bounds_of(t->train_set, t->options.imgsz, &augment);
     const yd__workload workload = {t->model, t->state.frozen, bounds, t->train_set->image_count,
                                    &validation};
     YD__TRY(yd__batch_fit(t->session, &workload, &t->options, err));
+    YD__TRY(yd__setup_check_quads(t, err));
     return yd__learner_open(&t->learner, t->session, t->model, &t->options, &t->hyp, &bounds,
                             &t->state, err);
 }
 
-static yd__status yd__setup_start(yd__trainer *t, yd__error *err)
+static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error *err)
 {
     const yd__session *session = t->session;
-    YD__TRY(yd__hyp_load(t->options.hyp, session->log, &t->hyp, err));
+    if (hyp)
+        t->hyp = *hyp;
+    else
+        YD__TRY(yd__hyp_load(t->options.hyp, session->log, &t->hyp, err));
     YD__TRY(yd__inputs_agree_on_settings(session, &t->options, &t->hyp, err));
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_build_model(t, err));
@@ -26869,57 +36289,65 @@ static yd__status yd__setup_caches(yd__trainer *t, yd__error *err)
     const yd__options *options = &t->options;
     size_t budget = yd__cache_budget(yd__group_local_size(t->session->group));
     YD__TRY(yd__group_agree(t->session->group, (uint64_t)options->cache, "--cache", err));
-    if (options->cache == YD__CACHE_OPTION_RAM)
-        YD__TRY(yd__cache_create(t->session->group, t->train_set, options->imgsz, &budget,
+    const char *folder = NULL, *temporary = getenv("TMPDIR");
+    if (options->cache == YD__CACHE_OPTION_DISK) /* /tmp is often in memory */
+        folder = temporary && *temporary ? temporary : "/var/tmp";
+    if (options->cache == YD__CACHE_OPTION_RAM || folder)
+        YD__TRY(yd__cache_create(t->session->group, t->train_set, options->imgsz, folder, &budget,
                                  t->session->log, &t->train_cache, err));
     if (options->cache != YD__CACHE_OPTION_NONE && !options->noval)
-        YD__TRY(yd__cache_create(t->session->group, t->val_set, options->imgsz, &budget,
+        YD__TRY(yd__cache_create(t->session->group, t->val_set, options->imgsz, folder, &budget,
                                  t->session->log, &t->val_cache, err));
     return YD__OK;
 }
 
-static yd__status yd__setup_loader(yd__trainer *t, yd__error *err)
+static yd__status yd__setup_stream(yd__trainer *t, yd__error *err)
 {
-    const yd__hyp *hyp = &t->hyp;
+    const size_t classes = (size_t)t->model->class_count;
+    t->stream = yd__inputs_stream(t->session, t->model, &t->options);
+    t->stream.augment = yd__setup_augment(&t->hyp);
+    if (!t->options.image_weights) return YD__OK;
+    t->class_maps = YD__ARENA_NEW(&t->arena, double, classes);
+    if (!t->class_maps) return YD__FAIL_MEMORY(err);
+    if (t->state.class_maps) memcpy(t->class_maps, t->state.class_maps, classes * sizeof(double));
+    t->stream.class_maps = t->state.class_maps = t->class_maps;
+    return YD__OK;
+}
+
+yd__status yd__trainer_open_loader(yd__trainer *t, yd__error *err)
+{
     yd__loader_settings settings = {t->train_set, t->options.imgsz, t->session->workers,
                                     t->train_cache, yd__inputs_loader_memory(t->session->device)};
-    yd__train_stream stream = YD__ZERO;
-    stream.augment.hsv_h = hyp->hsv_h;
-    stream.augment.hsv_s = hyp->hsv_s;
-    stream.augment.hsv_v = hyp->hsv_v;
-    stream.augment.degrees = hyp->degrees;
-    stream.augment.translate = hyp->translate;
-    stream.augment.scale = hyp->scale;
-    stream.augment.shear = hyp->shear;
-    stream.augment.perspective = hyp->perspective;
-    stream.augment.flipud = hyp->flipud;
-    stream.augment.fliplr = hyp->fliplr;
-    stream.augment.mosaic = hyp->mosaic;
-    stream.augment.mixup = hyp->mixup;
-    stream.seed = (uint64_t)t->options.seed;
-    stream.batch_size = t->options.batch_size;
-    stream.rank = yd__group_rank(t->session->group);
-    stream.world_size = yd__group_size(t->session->group);
+    yd__train_stream stream = t->stream;
     stream.first_epoch = (int)(yd__trainer_iteration(t) / t->schedule.epoch_batches);
     stream.first_batch = (int)(yd__trainer_iteration(t) % t->schedule.epoch_batches);
-    stream.epochs = t->options.epochs;
+    /* The next epoch's images depend on this one's validation. */
+    if (stream.class_maps) stream.epochs = YD__MIN(stream.epochs, t->state.next_epoch + 1);
+    yd__loader_close(t->loader);
     return yd__loader_open_train(&settings, &stream, &t->loader, err);
 }
 
 yd__status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd__options *options,
                             yd__error *err)
 {
+    return yd__trainer_open_with(t, session, options, NULL, err);
+}
+
+yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
+                                 const yd__options *options, const yd__hyp *hyp, yd__error *err)
+{
     memset(t, 0, sizeof *t);
     t->session = session;
     t->options = *options;
     yd__group_set_phase(session->group, "setting up");
     YD__TRY(yd__trainer_find_saved_run(t, err));
-    YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, err));
+    YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, hyp, err));
     if (t->had_finished) return YD__OK;
 
+    YD__TRY(yd__setup_stream(t, err));
     t->schedule.hyp = &t->hyp;
     t->schedule.epochs = t->options.epochs;
-    t->schedule.epoch_batches = YD__CEIL_DIV(t->train_set->image_count, t->options.batch_size);
+    t->schedule.epoch_batches = yd__stream_batches(&t->stream, t->train_set->image_count);
     t->schedule.batch_size = t->options.batch_size;
     t->schedule.cosine = t->options.cos_lr;
     t->schedule.warms_momentum = t->options.optimizer == YD__SGD;
@@ -26928,7 +36356,7 @@ yd__status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd
                         "the checkpoint is at batch %d of an epoch that has %d",
                         t->state.next_batch, t->schedule.epoch_batches);
     YD__TRY(yd__setup_caches(t, err));
-    YD__TRY(yd__setup_loader(t, err));
+    YD__TRY(yd__trainer_open_loader(t, err));
     return yd__trainer_open_folder(t, err);
 }
 
@@ -26948,54 +36376,166 @@ void yd__trainer_close(yd__trainer *t)
     yd__arena_free(&t->arena);
 }
 
-/* ======== src/run/val.c ======== */
+/* ======== src/run/trainer_validation.c ======== */
 
+/* The validations of a training run: after each epoch, and of best.pt at the end. */
+
+
+/* ======== src/run/val_outputs.h ======== */
+
+/* The files of a validation: label files, COCO's JSON and the pictures. See docs/validation.md. */
+#ifndef YD__RUN_VAL_OUTPUTS_H
+#define YD__RUN_VAL_OUTPUTS_H
+
+/* Of one image, in its original pixels. */
+typedef struct yd__findings {
+    const yd__detection *detections; /* best first */
+    const yd__truth *truths;
+    int detection_count, truth_count;
+} yd__findings;
+
+static inline bool yd__val_outputs_are_wanted(const yd__validation_outputs *outputs)
+{
+    return outputs->plots || outputs->labels || outputs->json;
+}
+
+/* As YOLOv5 tells it: by the path of the `val` list. */
+YD__SHARED bool yd__is_coco(const yd__data_config *config);
+
+/* Appends as much of them as the outputs need. */
+YD__SHARED void yd__findings_append(const yd__validation_outputs *outputs, yd__findings findings,
+                                    yd__buffer *list);
+
+/* On rank 0. `list` has the findings of every image, in `order`. */
+YD__SHARED yd__status yd__val_outputs_write(const yd__session *session,
+                                            const yd__validation_settings *settings,
+                                            const yd__val_image *order, const yd__buffer *list,
+                                            const yd__metrics *metrics, yd__error *err);
+
+#endif
+
+/* ======== src/run/trainer_validation.c, continued ======== */
 
 #include <string.h>
 
+/* A class that validation does not have counts as an average one. */
+static void yd__trainer_keep_class_maps(yd__trainer *t, const yd__metrics *metrics)
+{
+    for (int id = 0; id < metrics->class_count; id++) {
+        const yd__scores *scores = &metrics->classes[id];
+        t->class_maps[id] = scores->instances > 0 ? scores->map50_95 : metrics->all.map50_95;
+    }
+}
+
+static yd__validation_settings yd__trainer_validation_settings(const yd__trainer *t)
+{
+    yd__validation_settings settings = YD__ZERO;
+    settings.dataset = t->val_set;
+    settings.cache = t->val_cache;
+    settings.image_size = t->options.imgsz;
+    settings.batch_size = YD__VALIDATION_BATCH_FACTOR * t->options.batch_size;
+    settings.nms.score_threshold = 0.001f;
+    settings.nms.iou_threshold = 0.6;
+    settings.nms.max_detections = 300;
+    settings.nms.single_class = t->options.single_cls;
+    return settings;
+}
+
+/* Prints the table. The caller frees the metrics. */
+static yd__status yd__trainer_validate(const yd__trainer *t, float *values,
+                                       const yd__validation_settings *settings, bool per_class,
+                                       yd__validation *result, yd__error *err)
+{
+    const yd__ensemble_member member = {t->model, t->learner.net, values};
+    const yd__ensemble ensemble = {&member, 1, false};
+    YD__TRY(yd__validate(t->session, &ensemble, settings, result, err));
+    yd__report_table(t->session->log, &result->metrics, t->config.names, per_class);
+    return YD__OK;
+}
+
+yd__status yd__trainer_validate_epoch(yd__trainer *t, yd__result_row *row, yd__error *err)
+{
+    yd__validation_settings settings = yd__trainer_validation_settings(t);
+    settings.loss = &t->learner.loss;
+    yd__validation result;
+    YD__TRY(yd__trainer_validate(t, t->learner.ema, &settings, false, &result, err));
+    row->precision = result.metrics.all.precision;
+    row->recall = result.metrics.all.recall;
+    row->map50 = result.metrics.all.map50;
+    row->map50_95 = result.metrics.all.map50_95;
+    memcpy(row->val_loss, result.loss, sizeof row->val_loss);
+    if (t->class_maps) yd__trainer_keep_class_maps(t, &result.metrics);
+    yd__metrics_free(&result.metrics);
+    return YD__OK;
+}
+
+/* Validates the file as its users will load it, rounded to half precision. */
+yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
+{
+    const yd__session *session = t->session;
+    const char *path = t->folder ? yd__path_join(&t->arena, t->folder, YD__BEST_PT) : "best.pt";
+    if (!path) return YD__FAIL_MEMORY(err);
+    /* There is none when last.pt was resumed alone and no later epoch was better. Rank 0 says for
+     * all what is COCO, since another machine may keep the dataset under another name. */
+    int64_t exists = t->folder && yd__is_file(path), is_coco = t->folder && yd__is_coco(&t->config);
+    YD__TRY(yd__group_max(session->group, &exists, 1, err));
+    YD__TRY(yd__group_max(session->group, &is_coco, 1, err));
+    if (!exists) return YD__OK;
+
+    yd__validation_settings settings = yd__trainer_validation_settings(t);
+    if (is_coco) settings.nms.iou_threshold = 0.65;
+    settings.outputs.plots = !t->options.noplots;
+    settings.outputs.json = settings.outputs.coco_ids = is_coco != 0;
+    settings.outputs.folder = t->folder;
+    settings.outputs.names = t->config.names;
+    settings.outputs.weights = "";
+
+    YD__INFO(session->log, "Validating %s", path);
+    yd__checkpoint *best = NULL;
+    float *values = NULL;
+    yd__validation result = YD__ZERO;
+    YD__TRY(yd__inputs_checkpoint(session, path, &best, err));
+    yd__status status = yd__inputs_inference_values(session->device, best, t->model, &values, err);
+    yd__checkpoint_close(best);
+    if (status == YD__OK) status = yd__trainer_validate(t, values, &settings, true, &result, err);
+    yd__metrics_free(&result.metrics);
+    session->device->ops->free(session->device, values);
+    return status;
+}
+
+/* ======== src/run/val.c ======== */
+
+
 /* From this many classes on, their rows take --verbose. */
 enum { YD__VAL_MANY_CLASSES = 50 };
+
+/* The image sizes of --task study. */
+enum { YD__STUDY_FIRST_SIZE = 256, YD__STUDY_SIZE_STEP = 128, YD__STUDY_SIZES = 11 };
 
 typedef struct yd__val {
     const yd__session *session;
     yd__options *options;
     yd__arena arena;
-    yd__checkpoint *checkpoint;
-    yd__model *model;
-    float *values; /* on the device */
-    yd__net *net;
+    yd__weights weights;
     yd__data_config config;
     yd__dataset *dataset;
+    const char *folder; /* NULL on all ranks but 0 */
     yd__validation result;
+    yd__buffer study_table;
 } yd__val;
-
-static yd__status yd__val_load_model(yd__val *val, yd__error *err)
-{
-    yd__device *device = val->session->device;
-    YD__TRY(yd__inputs_checkpoint(val->session, val->options->weights, &val->checkpoint, err));
-    YD__TRY(yd__checkpoint_build_model(val->checkpoint, 0, 0, &val->model, err));
-    YD__TRY(yd__net_create(val->model, device, NULL, &val->net, err));
-    return yd__inputs_inference_values(device, val->checkpoint, val->model, &val->values, err);
-}
 
 static yd__status yd__val_check_classes(const yd__val *val, yd__error *err)
 {
     const yd__data_config *config = &val->config;
+    const yd__checkpoint *checkpoint = val->weights.checkpoints[0];
     if (config->single_class) return YD__OK;
-    if (config->class_count != val->model->class_count)
+    if (config->class_count != checkpoint->class_count)
         return YD__FAIL(err, YD__ERR_INPUT,
                         "%s has %d classes but %s has %d; pass the --data that these weights were "
                         "trained on, or --single-cls to ignore classes",
-                        val->options->weights, val->model->class_count, config->path,
+                        checkpoint->source, checkpoint->class_count, config->path,
                         config->class_count);
-    for (int id = 0; id < config->class_count; id++) {
-        if (strcmp(config->names[id], val->checkpoint->names[id]) == 0) continue;
-        YD__WARN(val->session->log,
-                 "class %d is '%s' in %s but '%s' in %s; classes are matched by number", id,
-                 val->checkpoint->names[id], val->options->weights, config->names[id],
-                 config->path);
-        break;
-    }
+    yd__weights_compare_names(checkpoint, config->names, config->path, val->session->log);
     return YD__OK;
 }
 
@@ -27015,59 +36555,179 @@ static yd__status yd__val_take_inputs(yd__val *val, yd__error *err)
     YD__TRY(yd__inputs_agree_on_settings(session, options, NULL, err));
     YD__TRY(yd__data_config_read(options->data, options->single_cls, &val->arena, session->log,
                                  &val->config, err));
-    YD__TRY(yd__val_load_model(val, err));
+    YD__TRY(yd__weights_load(session, options->ensemble.items, options->ensemble.count,
+                             &val->weights, err));
     YD__TRY(yd__val_check_classes(val, err));
-    options->imgsz = yd__inputs_image_size(val->model, options->imgsz, false, session->log);
     return yd__inputs_dataset(session, &val->config, yd__val_split(options->task), false,
                               &val->dataset, err);
 }
 
-static yd__status yd__val_measure(yd__val *val, yd__error *err)
+static yd__status yd__val_claim_folder(yd__val *val, yd__error *err)
+{
+    if (yd__group_rank(val->session->group) != 0) return YD__OK;
+    return yd__run_folder_claim(val->options, &val->arena, &val->folder, err);
+}
+
+/* They ask for no file. */
+static yd__validation_settings yd__val_settings(const yd__val *val, int image_size)
 {
     const yd__options *options = val->options;
     yd__validation_settings settings = YD__ZERO;
     settings.dataset = val->dataset;
-    settings.image_size = options->imgsz;
+    settings.image_size = yd__weights_image_size(&val->weights, image_size, val->session->log);
     settings.batch_size = options->batch_size;
     settings.nms.score_threshold = (float)options->conf_thres;
     settings.nms.iou_threshold = options->iou_thres;
     settings.nms.max_detections = options->max_det;
     settings.nms.single_class = options->single_cls;
-    if (options->conf_thres > 0.001)
-        YD__WARN(val->session->log,
-                 "--conf-thres %g cuts the precision-recall curves short, so this mAP cannot be "
-                 "compared with one at the usual 0.001",
-                 options->conf_thres);
-    return yd__validate(val->session, val->model, val->net, val->values, &settings, &val->result,
-                        err);
+    settings.is_hybrid = options->save_hybrid;
+    return settings;
 }
 
-/* On rank 0, which always has an image. */
-static yd__status yd__val_report(const yd__val *val, const char *folder, yd__error *err)
+/* Validates `count` of the weights together, and prints the figures. */
+static yd__status yd__val_measure(yd__val *val, int first, int count,
+                                  const yd__validation_settings *settings, yd__error *err)
 {
     const yd__log *log = val->session->log;
+    const yd__ensemble ensemble = {val->weights.members + first, count, val->options->augment};
+    yd__metrics_free(&val->result.metrics);
+    YD__TRY(yd__validate(val->session, &ensemble, settings, &val->result, err));
+    if (!val->folder) return YD__OK;
+
     const yd__metrics *metrics = &val->result.metrics;
     yd__report_table(log, metrics, val->config.names,
                      val->options->verbose || metrics->class_count < YD__VAL_MANY_CLASSES);
-
     const yd__validation_time *time = &val->result.time;
-    double to_ms = 1e3 / time->images;
+    const double to_ms = 1e3 / time->images; /* rank 0 always has one */
     YD__INFO(log, "Speed: %.1f ms loading, %.1f ms inference, %.1f ms NMS per image%s",
              time->loading * to_ms, time->inference * to_ms, time->nms * to_ms,
              yd__group_size(val->session->group) > 1 ? " on each rank" : "");
-    YD__TRY(yd__report_write(folder, metrics, val->config.names, err));
-    YD__INFO(log, "Results saved to %s", folder);
+    return YD__OK;
+}
+
+/* The same, into a run folder of its own. */
+static yd__status yd__val_evaluate(yd__val *val, int first, int count, yd__error *err)
+{
+    const yd__options *options = val->options;
+    const bool is_speed = options->task == YD__SPLIT_OPTION_SPEED;
+    yd__validation_settings settings = yd__val_settings(val, options->imgsz);
+    YD__TRY(yd__val_claim_folder(val, err));
+    settings.is_square = is_speed;
+    yd__validation_outputs *outputs = &settings.outputs;
+    outputs->plots = !options->noplots && !is_speed;
+    outputs->labels = options->save_txt;
+    outputs->json = options->save_json || (!is_speed && yd__ends_with(options->data, "coco.yaml"));
+    outputs->folder = val->folder;
+    outputs->names = val->config.names;
+    outputs->label_scores = options->save_conf;
+    outputs->weights = options->ensemble.items[first];
+    outputs->coco_ids = yd__is_coco(&val->config);
+    YD__TRY(yd__val_measure(val, first, count, &settings, err));
+    if (!val->folder) return YD__OK;
+    YD__TRY(yd__report_write(val->folder, &val->result.metrics, val->config.names, err));
+    YD__INFO(val->session->log, "Results saved to %s", val->folder);
+    return YD__OK;
+}
+
+static yd__status yd__val_speed(yd__val *val, yd__error *err)
+{
+    yd__options *options = val->options;
+    if (!yd__options_given(options, "conf-thres")) options->conf_thres = 0.25;
+    if (!yd__options_given(options, "iou-thres")) options->iou_thres = 0.45;
+    for (int i = 0; i < val->weights.count; i++) {
+        YD__INFO(val->session->log, "Timing %s", options->ensemble.items[i]);
+        YD__TRY(yd__val_evaluate(val, i, 1, err));
+    }
+    return YD__OK;
+}
+
+/* Adds the latest result to the table in `path`, whose columns are YOLOv5's, and to the chart. */
+static yd__status yd__val_study_record(yd__val *val, const char *path, yd__study_point *point,
+                                       yd__error *err)
+{
+    const yd__scores *all = &val->result.metrics.all;
+    const yd__validation_time *time = &val->result.time;
+    const double *loss = val->result.loss, to_ms = 1e3 / time->images;
+    const double row[] = {all->precision,
+                          all->recall,
+                          all->map50,
+                          all->map50_95,
+                          loss[0],
+                          loss[1],
+                          loss[2],
+                          time->loading * to_ms,
+                          time->inference * to_ms,
+                          time->nms * to_ms};
+    for (int i = 0; i < YD__COUNT(row); i++)
+        yd__buffer_format(&val->study_table, "%10.4g%c", row[i],
+                          i + 1 < YD__COUNT(row) ? ' ' : '\n');
+    point->milliseconds = time->inference * to_ms;
+    point->map50_95 = all->map50_95;
+    return path ? yd__file_write(path, &val->study_table, err) : YD__FAIL_MEMORY(err);
+}
+
+static yd__status yd__val_study_model(yd__val *val, int index, const char *stem, yd__study *study,
+                                      yd__error *err)
+{
+    yd__arena *arena = &val->arena;
+    yd__study_point *points = YD__ARENA_NEW(arena, yd__study_point, YD__STUDY_SIZES);
+    const char *data = yd__path_stem(arena, val->options->data);
+    if (!points || !data) return YD__FAIL_MEMORY(err);
+    const char *path =
+        yd__path_join(arena, val->folder, yd__arena_format(arena, "study_%s_%s.txt", data, stem));
+    study->name = stem;
+    study->points = points;
+    study->count = YD__STUDY_SIZES;
+    val->study_table.size = 0;
+    for (int i = 0; i < YD__STUDY_SIZES; i++) {
+        const yd__validation_settings settings =
+            yd__val_settings(val, YD__STUDY_FIRST_SIZE + i * YD__STUDY_SIZE_STEP);
+        points[i].image_size = settings.image_size;
+        YD__INFO(val->session->log, "Running %s --imgsz %d", val->options->ensemble.items[index],
+                 settings.image_size);
+        YD__TRY(yd__val_measure(val, index, 1, &settings, err));
+        if (val->folder) YD__TRY(yd__val_study_record(val, path, &points[i], err));
+    }
+    return YD__OK;
+}
+
+static yd__status yd__val_study(yd__val *val, yd__error *err)
+{
+    const yd__options *options = val->options;
+    const yd__log *log = val->session->log;
+    const int count = val->weights.count;
+    const char **stems = NULL;
+    yd__study studies[YD__ENSEMBLE_MAX];
+    if (options->save_txt || options->save_json)
+        YD__WARN(log, "--task study saves no detections; for those, validate at one --imgsz");
+    YD__TRY(yd__distinct_stems(options->ensemble.items, count, &val->arena, log, &stems, err));
+    YD__TRY(yd__val_claim_folder(val, err));
+    for (int i = 0; i < count; i++)
+        YD__TRY(yd__val_study_model(val, i, stems[i], &studies[i], err));
+    if (!val->folder) return YD__OK;
+    const char *path = yd__path_join(&val->arena, val->folder, "study.png");
+    if (!path) return YD__FAIL_MEMORY(err);
+    if (!options->noplots) YD__TRY(yd__plot_study(path, studies, count, err));
+    YD__INFO(log, "Results saved to %s", val->folder);
     return YD__OK;
 }
 
 static yd__status yd__val_run(yd__val *val, yd__error *err)
 {
-    bool leads = yd__group_rank(val->session->group) == 0;
-    const char *folder = NULL;
+    const yd__options *options = val->options;
+    const yd__log *log = val->session->log;
     YD__TRY(yd__val_take_inputs(val, err));
-    if (leads) YD__TRY(yd__run_folder_claim(val->options, &val->arena, &folder, err));
-    YD__TRY(yd__val_measure(val, err));
-    return leads ? yd__val_report(val, folder, err) : YD__OK;
+    if (options->save_hybrid)
+        YD__WARN(log, "--save-hybrid takes the labels for detections, so these figures say nothing "
+                      "of the model");
+    if (options->task == YD__SPLIT_OPTION_SPEED) return yd__val_speed(val, err);
+    if (options->conf_thres > 0.001)
+        YD__WARN(log,
+                 "--conf-thres %g cuts the precision-recall curves short, so this mAP cannot be "
+                 "compared with one at the usual 0.001",
+                 options->conf_thres);
+    if (options->task == YD__SPLIT_OPTION_STUDY) return yd__val_study(val, err);
+    return yd__val_evaluate(val, 0, val->weights.count, err);
 }
 
 yd__status yd__val_command(const yd__session *session, yd__options *options, yd__error *err)
@@ -27079,11 +36739,262 @@ yd__status yd__val_command(const yd__session *session, yd__options *options, yd_
 
     yd__metrics_free(&val.result.metrics);
     yd__dataset_free(val.dataset);
-    yd__net_destroy(val.net);
-    session->device->ops->free(session->device, val.values);
-    yd__model_free(val.model);
-    yd__checkpoint_close(val.checkpoint);
+    yd__weights_free(&val.weights, session->device);
+    yd__buffer_free(&val.study_table);
     yd__arena_free(&val.arena);
+    return status;
+}
+
+/* ======== src/run/val_outputs.c ======== */
+
+
+#include <string.h>
+
+/* No picture shows a detection below this. */
+#define YD__VAL_PICTURED_SCORE 0.25f
+enum { YD__VAL_SHEETS = 3 };
+
+typedef struct yd__val_writer {
+    const yd__session *session;
+    const yd__validation_settings *settings;
+    const yd__validation_outputs *outputs;
+    const yd__dataset *dataset;
+    const yd__val_image *order;
+    int class_count;
+    yd__arena arena;
+    yd__findings *findings; /* in the order */
+    const char **stems;     /* by image */
+    yd__buffer text, confusions;
+} yd__val_writer;
+
+bool yd__is_coco(const yd__data_config *config)
+{
+    const yd__data_sources *val = &config->splits[YD__DATA_VAL];
+    return val->count == 1 && yd__ends_with(val->paths[0], "coco/val2017.txt");
+}
+
+void yd__findings_append(const yd__validation_outputs *outputs, yd__findings findings,
+                         yd__buffer *list)
+{
+    if (!yd__val_outputs_are_wanted(outputs)) return;
+    int32_t counts[2] = {findings.detection_count, findings.truth_count};
+    while (!outputs->labels && !outputs->json && counts[0] > 0 &&
+           findings.detections[counts[0] - 1].score < YD__VAL_PICTURED_SCORE)
+        counts[0]--;
+    yd__buffer_append(list, counts, sizeof counts);
+    yd__buffer_append(list, findings.detections, counts[0] * sizeof(yd__detection));
+    yd__buffer_append(list, findings.truths, counts[1] * sizeof(yd__truth));
+}
+
+static yd__status yd__val_writer_index(yd__val_writer *w, const yd__buffer *list, yd__error *err)
+{
+    w->findings = YD__ARENA_NEW(&w->arena, yd__findings, w->dataset->image_count);
+    if (!w->findings) return YD__FAIL_MEMORY(err);
+    size_t at = 0;
+    for (int i = 0; i < w->dataset->image_count; i++) {
+        uint32_t counts[2] = YD__ZERO;
+        if (list->size - at >= sizeof counts) memcpy(counts, list->data + at, sizeof counts);
+        const size_t detections = at + sizeof counts;
+        const size_t truths = detections + counts[0] * sizeof(yd__detection);
+        at = truths + counts[1] * sizeof(yd__truth);
+        if (at > list->size) return YD__FAIL(err, YD__ERR_PEER, "a rank sent malformed detections");
+        const yd__findings findings = {(const yd__detection *)(void *)(list->data + detections),
+                                       (const yd__truth *)(void *)(list->data + truths),
+                                       (int)counts[0], (int)counts[1]};
+        w->findings[i] = findings;
+    }
+    return YD__OK;
+}
+
+static yd__status yd__val_writer_name_images(yd__val_writer *w, yd__error *err)
+{
+    const int count = w->dataset->image_count;
+    const char **paths = YD__ARENA_NEW(&w->arena, const char *, count);
+    if (!paths) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < count; i++) paths[i] = w->dataset->images[i].path;
+    return yd__distinct_stems(paths, count, &w->arena, w->session->log, &w->stems, err);
+}
+
+static yd__status yd__val_write_labels(yd__val_writer *w, yd__error *err)
+{
+    yd__label_writer labels = YD__ZERO;
+    labels.with_scores = w->outputs->label_scores;
+    YD__TRY(yd__label_writer_open(&labels, w->outputs->folder, &w->arena, w->session->log, err));
+    for (int i = 0; i < w->dataset->image_count; i++) {
+        const int image = w->order[i].image;
+        const yd__size size = {w->dataset->images[image].width, w->dataset->images[image].height};
+        YD__TRY(yd__label_writer_add(&labels, w->stems[image], size, w->findings[i].detections,
+                                     w->findings[i].detection_count, err));
+        YD__TRY(yd__group_advance(w->session->group, err));
+    }
+    yd__label_writer_report(&labels, w->session->log);
+    return YD__OK;
+}
+
+/* COCO numbers its 80 classes from 1 to 90. */
+static int yd__coco_category(int class_id)
+{
+    static const int unused[] = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
+    int category = class_id + 1;
+    for (int i = 0; i < YD__COUNT(unused); i++) category += category >= unused[i];
+    return category;
+}
+
+static void yd__val_json_entry(yd__val_writer *w, const char *stem, const yd__detection *detection)
+{
+    yd__buffer *out = &w->text;
+    const yd__corners box = detection->box;
+    const int class_id = detection->class_id;
+    yd__buffer_format(out, "%s\n{\"image_id\": ", out->size > 1 ? "," : "");
+    if (stem[strspn(stem, "0123456789")] == '\0')
+        yd__buffer_format(out, "%s", stem + YD__MIN(strspn(stem, "0"), strlen(stem) - 1));
+    else
+        yd__json_text(stem, strlen(stem), out);
+    yd__buffer_format(out,
+                      ", \"category_id\": %d, \"bbox\": [%.3f, %.3f, %.3f, %.3f], \"score\": %.5f}",
+                      w->outputs->coco_ids ? yd__coco_category(class_id) : class_id,
+                      (double)box.left, (double)box.top, (double)(box.right - box.left),
+                      (double)(box.bottom - box.top), (double)detection->score);
+}
+
+static yd__status yd__val_write_json(yd__val_writer *w, yd__error *err)
+{
+    const char *stem = yd__path_stem(&w->arena, w->outputs->weights);
+    const char *name = stem ? yd__arena_format(&w->arena, "%s_predictions.json", stem) : NULL;
+    const char *path = yd__path_join(&w->arena, w->outputs->folder, name);
+    if (!path) return YD__FAIL_MEMORY(err);
+    yd__buffer_format(&w->text, "[");
+    for (int i = 0; i < w->dataset->image_count; i++) {
+        for (int k = 0; k < w->findings[i].detection_count; k++) {
+            const yd__detection *detection = &w->findings[i].detections[k];
+            const yd__corners box = detection->box;
+            /* JSON has no NaN, which weights that overflow can give. */
+            if (!isnan(box.left + box.top + box.right + box.bottom))
+                yd__val_json_entry(w, w->stems[w->order[i].image], detection);
+        }
+        YD__TRY(yd__group_advance(w->session->group, err));
+    }
+    yd__buffer_format(&w->text, "\n]\n");
+    YD__TRY(yd__file_write(path, &w->text, err));
+    YD__INFO(w->session->log, "Detections saved to %s%s", path,
+             w->outputs->coco_ids ? "; COCO's own mAP is pycocotools' to compute from it" : "");
+    return YD__OK;
+}
+
+/* Gives the item its labels or its detections, in the pixels of the network's input. */
+static bool yd__val_sheet_boxes(yd__val_writer *w, int place, bool is_predicted,
+                                yd__sheet_item *item)
+{
+    const yd__findings *findings = &w->findings[place];
+    const yd__val_image *entry = &w->order[place];
+    const int count = is_predicted ? findings->detection_count : findings->truth_count;
+    yd__detection *boxes = YD__ARENA_NEW(&w->arena, yd__detection, count);
+    for (int i = 0; boxes && i < count; i++) {
+        const yd__corners box =
+            is_predicted ? findings->detections[i].box : findings->truths[i].box;
+        const yd__corners placed = {
+            box.left * entry->gain + entry->pad_x, box.top * entry->gain + entry->pad_y,
+            box.right * entry->gain + entry->pad_x, box.bottom * entry->gain + entry->pad_y};
+        boxes[i].box = placed;
+        boxes[i].score = is_predicted ? findings->detections[i].score : 1;
+        boxes[i].class_id =
+            is_predicted ? findings->detections[i].class_id : findings->truths[i].class_id;
+    }
+    item->boxes = boxes;
+    item->box_count = count;
+    return boxes != NULL;
+}
+
+static yd__status yd__val_write_sheet_pair(yd__val_writer *w, const yd__batch *batch, int first,
+                                           yd__sheet *sheet, yd__error *err)
+{
+    sheet->item_count = batch->count;
+    sheet->names = w->outputs->names;
+    sheet->class_count = w->class_count;
+    for (int i = 0; i < batch->count; i++) {
+        sheet->items[i].title = yd__path_name(w->dataset->images[w->order[first + i].image].path);
+        YD__TRY(yd__batch_preview(batch, i, &sheet->items[i].picture, err));
+    }
+    for (int is_predicted = 0; is_predicted < 2; is_predicted++) {
+        const char *path =
+            yd__arena_format(&w->arena, "%s/val_batch%d_%s.jpg", w->outputs->folder,
+                             w->order[first].batch, is_predicted ? "pred" : "labels");
+        sheet->has_scores = is_predicted;
+        for (int i = 0; i < batch->count; i++)
+            if (!path || !yd__val_sheet_boxes(w, first + i, is_predicted, &sheet->items[i]))
+                return YD__FAIL_MEMORY(err);
+        YD__TRY(yd__sheet_write(sheet, path, err));
+    }
+    return yd__group_advance(w->session->group, err);
+}
+
+/* Rank 0 loads these few images itself, whichever rank validated them. */
+static yd__status yd__val_write_sheets(yd__val_writer *w, yd__error *err)
+{
+    const int images = w->dataset->image_count, batch_size = w->settings->batch_size;
+    const int count = YD__MIN(YD__CEIL_DIV(images, batch_size), (int)YD__VAL_SHEETS);
+    yd__val_chunk chunks[YD__VAL_SHEETS] = YD__ZERO;
+    for (int i = 0; i < count; i++) {
+        chunks[i].first = i * batch_size;
+        chunks[i].count =
+            YD__MIN(YD__MIN(batch_size, images - chunks[i].first), (int)YD__SHEET_MAX_ITEMS);
+    }
+    yd__loader_settings settings = YD__ZERO;
+    settings.dataset = w->dataset;
+    settings.image_size = w->settings->image_size;
+    settings.workers = w->session->workers;
+    yd__loader *loader = NULL;
+    yd__status status = yd__loader_open_val(&settings, w->order, chunks, count, &loader, err);
+    for (int i = 0; status == YD__OK && i < count; i++) {
+        const yd__batch *batch = NULL;
+        yd__sheet sheet = YD__ZERO;
+        status = yd__loader_next(loader, &batch, err);
+        if (status != YD__OK) break;
+        status = yd__val_write_sheet_pair(w, batch, chunks[i].first, &sheet, err);
+        for (int k = 0; k < sheet.item_count; k++) yd__picture_free(&sheet.items[k].picture);
+        yd__loader_release(loader);
+    }
+    yd__loader_close(loader);
+    return status;
+}
+
+static yd__status yd__val_write_pictures(yd__val_writer *w, const yd__metrics *metrics,
+                                         yd__error *err)
+{
+    const yd__validation_outputs *outputs = w->outputs;
+    for (const yd__findings *found = w->findings; found < w->findings + w->dataset->image_count;
+         found++)
+        yd__confusion_add(&w->confusions, found->detections, found->detection_count, found->truths,
+                          found->truth_count);
+    if (w->confusions.failed) return YD__FAIL_MEMORY(err);
+    YD__TRY(
+        yd__plot_confusion(outputs->folder, &w->confusions, outputs->names, w->class_count, err));
+    YD__TRY(yd__plot_curves(outputs->folder, metrics, outputs->names, err));
+    return yd__val_write_sheets(w, err);
+}
+
+yd__status yd__val_outputs_write(const yd__session *session,
+                                 const yd__validation_settings *settings,
+                                 const yd__val_image *order, const yd__buffer *list,
+                                 const yd__metrics *metrics, yd__error *err)
+{
+    const yd__validation_outputs *outputs = &settings->outputs;
+    yd__val_writer w = YD__ZERO;
+    w.session = session;
+    w.settings = settings;
+    w.outputs = outputs;
+    w.dataset = settings->dataset;
+    w.order = order;
+    w.class_count = metrics->class_count;
+    yd__status status = yd__val_writer_index(&w, list, err);
+    if (status == YD__OK && (outputs->labels || outputs->json))
+        status = yd__val_writer_name_images(&w, err);
+    if (status == YD__OK && outputs->labels) status = yd__val_write_labels(&w, err);
+    if (status == YD__OK && outputs->json) status = yd__val_write_json(&w, err);
+    if (status == YD__OK && outputs->plots) status = yd__val_write_pictures(&w, metrics, err);
+    yd__buffer_free(&w.text);
+    yd__buffer_free(&w.confusions);
+    yd__arena_free(&w.arena);
     return status;
 }
 
@@ -27095,68 +37006,49 @@ yd__status yd__val_command(const yd__session *session, yd__options *options, yd_
 
 #include <string.h>
 
+/* What becomes of one image of a chunk. */
+typedef struct yd__validator_case {
+    yd__buffer hybrid_rows, verdicts, findings;
+} yd__validator_case;
+
 /* A chunk that has left the device. */
 typedef struct yd__validator_output {
     const yd__batch *batch; /* held from the loader; NULL when there is no such chunk */
     const yd__val_image *images;
-    float *rows; /* from alloc_host: image i has rows [row_starts[i], row_starts[i + 1]) */
-    size_t *row_starts;
-    size_t row_capacity;
     yd__truth *truths; /* one per label of the batch */
     size_t truth_capacity;
-    yd__buffer *verdicts; /* per image */
+    yd__validator_case *cases;
 } yd__validator_output;
 
 typedef struct yd__validator {
     const yd__session *session;
-    const yd__model *model;
+    const yd__ensemble *ensemble;
+    const yd__model *model; /* the first member's */
     const yd__validation_settings *settings;
     yd__device *device;
-    yd__net *net;
     yd__arena arena;
 
     yd__val_image *order;
     yd__slice share;
     yd__val_chunk *chunks;
     int chunk_count, largest_chunk;
-    size_t most_rows; /* that a chunk can decode to */
+    size_t rows_bytes; /* that a chunk can decode to */
     yd__loader *loader;
 
-    float *device_rows;
-    int32_t *device_row_counts;
+    yd__predictor *predictor;
     yd__loss_sums *device_sums;
-    int32_t *row_counts; /* from alloc_host: of the chunk on the device */
     yd__loss_sums *sums; /* from alloc_host: (image of the share, level) */
 
     yd__pool *pool;
     yd__nms *nms; /* per thread */
     yd__validator_output output;
-    yd__buffer verdicts; /* of the share so far */
+    yd__buffer verdicts, findings; /* of the share so far */
     yd__validation_time time;
 } yd__validator;
-
-static size_t yd__validator_row_size(const yd__validator *v)
-{
-    return YD__SLOT_CLASSES + (size_t)v->model->class_count;
-}
 
 static bool yd__validator_must_stop(const yd__validator *v)
 {
     return yd__group_stop_signal(v->session->group) > 0;
-}
-
-/* The heads for an image's padded shape, without their data. */
-static yd__heads yd__validator_head_shapes(const yd__model *model, const yd__val_image *image)
-{
-    yd__heads heads = YD__ZERO;
-    heads.level_count = model->level_count;
-    heads.anchor_count = model->anchor_count;
-    heads.class_count = model->class_count;
-    for (int level = 0; level < model->level_count; level++) {
-        heads.levels[level].h = image->height / model->strides[level];
-        heads.levels[level].w = image->width / model->strides[level];
-    }
-    return heads;
 }
 
 static yd__net_shape yd__validator_net_shape(const yd__validator *v, const yd__val_chunk *chunk)
@@ -27176,19 +37068,17 @@ static yd__status yd__validator_add_chunks(yd__validator *v, int first, int coun
     const yd__val_image *image = &v->order[first];
     const yd__val_chunk single = {first, 1};
     const yd__net_shape shape = yd__validator_net_shape(v, &single);
-    yd__footprint one_image = YD__ZERO;
-    YD__TRY(yd__net_measure(v->net, &shape, &one_image, err));
-    size_t fitting = YD__MIN(v->device->chunk_bytes / YD__MAX(one_image.arena, 1),
-                             (size_t)v->settings->batch_size);
-    int chunks = fitting == 0 ? count : (int)YD__CEIL_DIV((size_t)count, fitting);
-
-    yd__heads heads = yd__validator_head_shapes(v->model, image);
+    int fitting = 0;
+    YD__TRY(yd__ensemble_chunk(v->ensemble, v->device, &shape, &fitting, err));
+    fitting = YD__MIN(fitting, v->settings->batch_size);
+    const int chunks = YD__CEIL_DIV(count, fitting);
+    const size_t rows_bytes = yd__ensemble_rows_bytes(v->ensemble, image->height, image->width);
     for (int i = 0; i < chunks; i++) {
         yd__slice slice = yd__batch_split(count, i, chunks);
         yd__val_chunk chunk = {first + slice.first, slice.count};
         v->chunks[v->chunk_count++] = chunk;
         v->largest_chunk = YD__MAX(v->largest_chunk, chunk.count);
-        v->most_rows = YD__MAX(v->most_rows, chunk.count * yd__image_slots(&heads));
+        v->rows_bytes = YD__MAX(v->rows_bytes, chunk.count * rows_bytes);
     }
     return YD__OK;
 }
@@ -27196,8 +37086,13 @@ static yd__status yd__validator_add_chunks(yd__validator *v, int first, int coun
 static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
 {
     const yd__validation_settings *settings = v->settings;
-    YD__TRY(yd__val_order(settings->dataset, settings->image_size, v->model->grid_size,
-                          settings->batch_size, &v->order, err));
+    if (settings->is_square)
+        YD__TRY(yd__val_order_square(settings->dataset, settings->image_size, settings->batch_size,
+                                     &v->order, err));
+    else
+        YD__TRY(yd__val_order(settings->dataset, settings->image_size,
+                              yd__ensemble_grid(v->ensemble), settings->batch_size, &v->order,
+                              err));
     v->share = yd__batch_split(settings->dataset->image_count, yd__group_rank(v->session->group),
                                yd__group_size(v->session->group));
     v->chunks = YD__ARENA_NEW(&v->arena, yd__val_chunk, v->share.count);
@@ -27213,31 +37108,19 @@ static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
     return YD__OK;
 }
 
-static size_t yd__validator_rows_bytes(const yd__validator *v)
-{
-    return v->most_rows * yd__validator_row_size(v) * sizeof(float);
-}
-
 static yd__status yd__validator_allocate(yd__validator *v, yd__error *err)
 {
     yd__device *device = v->device;
     size_t images = (size_t)v->largest_chunk;
     size_t sum_bytes = v->model->level_count * sizeof(yd__loss_sums);
-    v->device_rows = (float *)device->ops->alloc(device, yd__validator_rows_bytes(v));
-    v->device_row_counts = (int32_t *)device->ops->alloc(device, images * sizeof(int32_t));
-    v->device_sums = (yd__loss_sums *)device->ops->alloc(device, images * sum_bytes);
-    if (!v->device_rows || !v->device_row_counts || !v->device_sums)
-        return YD__FAIL(err, YD__ERR_MEMORY,
-                        "out of memory for validation on %s; lower --batch-size or --imgsz",
-                        device->description);
-
+    YD__TRY(yd__predictor_create(v->ensemble, device, v->settings->nms.score_threshold,
+                                 v->largest_chunk, v->rows_bytes, &v->predictor, err));
     YD__TRY(yd__pool_create(YD__MIN(v->session->threads, v->largest_chunk), &v->pool, err));
     v->nms = YD__ARENA_NEW(&v->arena, yd__nms, yd__pool_size(v->pool));
-    v->output.row_starts = YD__ARENA_NEW(&v->arena, size_t, images + 1);
-    v->output.verdicts = YD__ARENA_NEW(&v->arena, yd__buffer, images);
-    v->row_counts = (int32_t *)device->ops->alloc_host(device, images * sizeof(int32_t));
+    v->output.cases = YD__ARENA_NEW(&v->arena, yd__validator_case, images);
+    v->device_sums = (yd__loss_sums *)device->ops->alloc(device, images * sum_bytes);
     v->sums = (yd__loss_sums *)device->ops->alloc_host(device, v->share.count * sum_bytes);
-    return v->arena.failed || !v->row_counts || !v->sums ? YD__FAIL_MEMORY(err) : YD__OK;
+    return v->arena.failed || !v->device_sums || !v->sums ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
 static yd__status yd__validator_open_loader(yd__validator *v, yd__error *err)
@@ -27255,78 +37138,42 @@ static void yd__validator_close(yd__validator *v)
 {
     /* These wait for the queue, which may still be reading the loader's batches. */
     yd__device *device = v->device;
-    device->ops->free(device, v->device_rows);
-    device->ops->free(device, v->device_row_counts);
+    yd__predictor_destroy(v->predictor);
     device->ops->free(device, v->device_sums);
-    device->ops->free_host(device, v->row_counts);
     device->ops->free_host(device, v->sums);
-    device->ops->free_host(device, v->output.rows);
     yd__loader_close(v->loader);
 
     for (int i = 0; v->nms && i < yd__pool_size(v->pool); i++) yd__nms_free(&v->nms[i]);
-    for (int i = 0; v->output.verdicts && i < v->largest_chunk; i++)
-        yd__buffer_free(&v->output.verdicts[i]);
+    for (int i = 0; v->output.cases && i < v->largest_chunk; i++) {
+        yd__buffer_free(&v->output.cases[i].hybrid_rows);
+        yd__buffer_free(&v->output.cases[i].verdicts);
+        yd__buffer_free(&v->output.cases[i].findings);
+    }
     yd__pool_destroy(v->pool);
     yd__buffer_free(&v->verdicts);
+    yd__buffer_free(&v->findings);
     yd__free(v->output.truths);
     yd__free(v->order);
     yd__arena_free(&v->arena);
 }
 
-/* Queues all the device's work on a chunk, up to the download of its loss and its row counts. */
+/* Queues all the device's work on a chunk, up to the download of its loss. */
 static yd__status yd__validator_queue(yd__validator *v, const yd__val_chunk *chunk,
                                       const yd__batch *batch, yd__error *err)
 {
     yd__device *device = v->device;
-    yd__net_shape shape = yd__validator_net_shape(v, chunk);
-    YD__TRY(yd__net_prepare(v->net, &shape, err));
-    YD__TRY(yd__net_feed(v->net, batch, err));
-    yd__net_forward(v->net, 0);
+    const yd__net_shape shape = yd__validator_net_shape(v, chunk);
+    YD__TRY(yd__predictor_queue(v->predictor, &shape, batch, err));
+    if (!v->settings->loss) return YD__OK;
 
-    yd__loss_op loss = yd__net_loss_op(v->net);
-    if (v->settings->loss) {
-        size_t levels = (size_t)v->model->level_count;
-        loss.settings = *v->settings->loss;
-        loss.image_sums = v->device_sums;
-        device->ops->loss(device, &loss);
-        device->ops->download(device, v->sums + (chunk->first - v->share.first) * levels,
-                              v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
-    }
-    yd__decode_op decode = {loss.heads, v->settings->nms.score_threshold, v->device_rows,
-                            v->device_row_counts};
-    device->ops->decode(device, &decode);
-    device->ops->download(device, v->row_counts, v->device_row_counts,
-                          chunk->count * sizeof(int32_t));
+    const size_t levels = (size_t)v->model->level_count;
+    yd__loss_op loss = yd__net_loss_op(v->ensemble->members[0].net);
+    loss.settings = *v->settings->loss;
+    loss.image_sums = v->device_sums;
+    device->ops->loss(device, &loss);
+    device->ops->download(device, v->sums + (chunk->first - v->share.first) * levels,
+                          v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
     return YD__OK;
-}
-
-/* Makes the queued chunk the output. Only the rows that passed the threshold are downloaded. */
-static yd__status yd__validator_fetch(yd__validator *v, const yd__val_chunk *chunk,
-                                      const yd__batch *batch, yd__error *err)
-{
-    yd__device *device = v->device;
-    yd__validator_output *output = &v->output;
-    YD__TRY(yd__device_finish(device, err));
-    for (int i = 0; i < chunk->count; i++)
-        output->row_starts[i + 1] = output->row_starts[i] + v->row_counts[i];
-
-    size_t row_size = yd__validator_row_size(v), rows = output->row_starts[chunk->count];
-    if (!output->rows || rows > output->row_capacity) {
-        device->ops->free_host(device, output->rows);
-        output->row_capacity = YD__MIN(2 * rows + 1, v->most_rows);
-        output->rows = (float *)device->ops->alloc_host(device, output->row_capacity * row_size *
-                                                                    sizeof(float));
-        if (!output->rows) return YD__FAIL_MEMORY(err);
-    }
-
-    output->batch = batch;
-    output->images = &v->order[chunk->first];
-    yd__heads heads = yd__validator_head_shapes(v->model, output->images);
-    for (int i = 0; i < chunk->count; i++)
-        device->ops->download(device, output->rows + output->row_starts[i] * row_size,
-                              v->device_rows + i * yd__image_slots(&heads) * row_size,
-                              v->row_counts[i] * row_size * sizeof(float));
-    return yd__device_finish(device, err);
 }
 
 static yd__truth yd__validator_truth(const yd__label *label, const yd__val_image *image,
@@ -27337,6 +37184,33 @@ static yd__truth yd__validator_truth(const yd__label *label, const yd__val_image
                                          label->h * height);
     yd__truth truth = {yd__frame_restore(frame, box), label->class_id, 0};
     return truth;
+}
+
+/* The predictor's rows, and under --save-hybrid one more for each label. NULL when memory ran out.
+ */
+static const float *yd__validator_rows(const yd__validator *v, int index, int *count)
+{
+    const float *predicted = yd__predictor_rows(v->predictor, index, count);
+    if (!v->settings->is_hybrid) return predicted;
+    const yd__batch *batch = v->output.batch;
+    const int first = batch->label_starts[index], labels = batch->label_starts[index + 1] - first;
+    const size_t row_size = YD__SLOT_CLASSES + (size_t)v->model->class_count;
+    yd__buffer *joined = &v->output.cases[index].hybrid_rows;
+    joined->size = 0;
+    yd__buffer_append(joined, predicted, *count * row_size * sizeof(float));
+    float *row = (float *)(void *)yd__buffer_extend(joined, labels * row_size * sizeof(float));
+    if (!row) return NULL;
+    for (const yd__label *label = batch->labels + first; label < batch->labels + first + labels;
+         label++, row += row_size) {
+        memset(row, 0, row_size * sizeof *row);
+        row[YD__SLOT_X] = label->x * (float)batch->width;
+        row[YD__SLOT_Y] = label->y * (float)batch->height;
+        row[YD__SLOT_W] = label->w * (float)batch->width;
+        row[YD__SLOT_H] = label->h * (float)batch->height;
+        row[YD__SLOT_OBJECT] = row[YD__SLOT_CLASSES + label->class_id] = 1;
+    }
+    *count += labels;
+    return (const float *)(void *)joined->data;
 }
 
 static void yd__validator_judge_image(void *context, int index, int thread)
@@ -27352,18 +37226,21 @@ static void yd__validator_judge_image(void *context, int index, int thread)
         output->truths[i] = yd__validator_truth(&output->batch->labels[i], image, &frame);
 
     yd__nms *nms = &v->nms[thread];
-    yd__buffer *verdicts = &output->verdicts[index];
-    const size_t *starts = &output->row_starts[index];
-    verdicts->size = 0;
-    verdicts->failed =
-        !yd__nms_run(nms, &v->settings->nms, output->rows + starts[0] * yd__validator_row_size(v),
-                     (int)(starts[1] - starts[0]), v->model->class_count);
+    yd__validator_case *own = &output->cases[index];
+    int row_count = 0;
+    const float *rows = yd__validator_rows(v, index, &row_count);
+    own->verdicts.size = own->findings.size = 0;
+    own->verdicts.failed =
+        !rows || !yd__nms_run(nms, &v->settings->nms, rows, row_count, v->model->class_count);
+    if (own->verdicts.failed) return;
     for (int i = 0; i < nms->count; i++) {
-        yd__detection detection = nms->detections[i];
-        detection.box = yd__frame_restore(&frame, detection.box);
-        yd__verdict verdict = yd__match(&detection, output->truths + first, end - first);
-        yd__buffer_append(verdicts, &verdict, sizeof verdict);
+        nms->detections[i].box = yd__frame_restore(&frame, nms->detections[i].box);
+        yd__verdict verdict = yd__match(&nms->detections[i], output->truths + first, end - first);
+        yd__buffer_append(&own->verdicts, &verdict, sizeof verdict);
     }
+    const yd__findings findings = {nms->detections, output->truths + first, nms->count,
+                                   end - first};
+    yd__findings_append(&v->settings->outputs, findings, &own->findings);
 }
 
 /* Turns the output, if there is one, into verdicts, and gives its batch back. */
@@ -27380,8 +37257,12 @@ static yd__status yd__validator_judge(yd__validator *v, yd__error *err)
 
     yd__pool_run(v->pool, images, yd__validator_judge_image, v);
     for (int i = 0; i < images; i++) {
-        yd__buffer_append(&v->verdicts, output->verdicts[i].data, output->verdicts[i].size);
-        if (output->verdicts[i].failed || v->verdicts.failed) return YD__FAIL_MEMORY(err);
+        const yd__validator_case *own = &output->cases[i];
+        yd__buffer_append(&v->verdicts, own->verdicts.data, own->verdicts.size);
+        yd__buffer_append(&v->findings, own->findings.data, own->findings.size);
+        if (own->verdicts.failed || own->findings.failed || v->verdicts.failed ||
+            v->findings.failed)
+            return YD__FAIL_MEMORY(err);
     }
     output->batch = NULL;
     yd__loader_release(v->loader);
@@ -27391,13 +37272,11 @@ static yd__status yd__validator_judge(yd__validator *v, yd__error *err)
 }
 
 /* The progress line takes this rank's pace for that of all, which spares a collective per chunk. */
-static yd__status yd__validator_run_share(yd__validator *v, float *values, yd__progress *progress,
-                                          yd__error *err)
+static yd__status yd__validator_run_share(yd__validator *v, yd__progress *progress, yd__error *err)
 {
     YD__TRY(yd__validator_allocate(v, err));
     YD__TRY(yd__validator_open_loader(v, err));
     double started = yd__seconds();
-    yd__net_load(v->net, values, false);
     for (int i = 0; i < v->chunk_count && !yd__validator_must_stop(v); i++) {
         const yd__batch *batch = NULL;
         double asked = yd__seconds();
@@ -27407,7 +37286,9 @@ static yd__status yd__validator_run_share(yd__validator *v, float *values, yd__p
         const yd__val_chunk *chunk = &v->chunks[i];
         YD__TRY(yd__validator_queue(v, chunk, batch, err));
         YD__TRY(yd__validator_judge(v, err));
-        YD__TRY(yd__validator_fetch(v, chunk, batch, err));
+        YD__TRY(yd__predictor_fetch(v->predictor, err));
+        v->output.batch = batch;
+        v->output.images = &v->order[chunk->first];
         YD__TRY(yd__group_advance(v->session->group, err));
         int done = chunk->first + chunk->count - v->share.first;
         yd__progress_update(progress, progress->total * done / v->share.count, NULL);
@@ -27423,6 +37304,8 @@ static yd__status yd__validator_gather_metrics(const yd__validator *v, yd__metri
     const yd__dataset *dataset = v->settings->dataset;
     int classes = v->settings->nms.single_class ? 1 : v->model->class_count;
     YD__TRY(yd__metrics_create(dataset->image_count, classes, metrics, err));
+    if (v->settings->outputs.plots && yd__group_rank(v->session->group) == 0)
+        YD__TRY(yd__metrics_request_curves(metrics, err));
     for (size_t i = 0; i < dataset->label_count; i++)
         metrics->classes[dataset->labels[i].class_id].instances++;
 
@@ -27442,7 +37325,7 @@ static void yd__validator_mean_loss(const yd__validator *v, const yd__loss_sums 
     int images = v->settings->dataset->image_count, batches = 0;
     for (int first = 0, next = 0; first < images; first = next, batches++) {
         while (next < images && v->order[next].batch == v->order[first].batch) next++;
-        yd__heads heads = yd__validator_head_shapes(v->model, &v->order[first]);
+        yd__heads heads = yd__head_shapes(v->model, v->order[first].height, v->order[first].width);
         double terms[YD__LOSS_TERMS];
         yd__loss_terms(v->settings->loss, &heads, sums + (size_t)first * heads.level_count,
                        next - first, next - first, NULL, terms);
@@ -27465,31 +37348,42 @@ static yd__status yd__validator_gather_loss(const yd__validator *v, double loss[
     return status;
 }
 
-static yd__status yd__validator_run(yd__validator *v, float *values, yd__validation *result,
-                                    yd__error *err)
+static yd__status yd__validator_write(const yd__validator *v, const yd__metrics *metrics,
+                                      yd__error *err)
+{
+    if (!yd__val_outputs_are_wanted(&v->settings->outputs)) return YD__OK;
+    yd__buffer all = YD__ZERO;
+    yd__status status = yd__group_gather(v->session->group, &v->findings, &all, NULL, err);
+    if (status == YD__OK && yd__group_rank(v->session->group) == 0)
+        status = yd__val_outputs_write(v->session, v->settings, v->order, &all, metrics, err);
+    yd__buffer_free(&all);
+    return status;
+}
+
+static yd__status yd__validator_run(yd__validator *v, yd__validation *result, yd__error *err)
 {
     yd__progress progress;
     yd__progress_start(&progress, v->session->log, "validating", 0,
                        v->settings->dataset->image_count);
     YD__TRY(yd__validator_plan(v, err));
-    if (v->share.count > 0) YD__TRY(yd__validator_run_share(v, values, &progress, err));
+    if (v->share.count > 0) YD__TRY(yd__validator_run_share(v, &progress, err));
     YD__TRY(yd__group_check_stop(v->session->group, err));
     YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));
     if (v->settings->loss) YD__TRY(yd__validator_gather_loss(v, result->loss, err));
     result->time = v->time;
     yd__progress_finish(&progress, NULL);
-    return YD__OK;
+    return yd__validator_write(v, &result->metrics, err);
 }
 
-static yd__validator yd__validator_of(const yd__session *session, const yd__model *model,
-                                      yd__net *net, const yd__validation_settings *settings)
+static yd__validator yd__validator_of(const yd__session *session, const yd__ensemble *ensemble,
+                                      const yd__validation_settings *settings)
 {
     yd__validator validator = YD__ZERO;
     validator.session = session;
-    validator.model = model;
+    validator.ensemble = ensemble;
+    validator.model = ensemble->members[0].model;
     validator.settings = settings;
     validator.device = session->device;
-    validator.net = net;
     return validator;
 }
 
@@ -27497,7 +37391,9 @@ yd__status yd__validation_measure(const yd__session *session, const yd__model *m
                                   const yd__validation_settings *settings, yd__footprint *footprint,
                                   yd__error *err)
 {
-    yd__validator v = yd__validator_of(session, model, net, settings);
+    const yd__ensemble_member member = {model, net, NULL};
+    const yd__ensemble ensemble = {&member, 1, false};
+    yd__validator v = yd__validator_of(session, &ensemble, settings);
     yd__status status = yd__validator_plan(&v, err);
     yd__net_shape measured = YD__ZERO;
     for (int i = 0; status == YD__OK && i < v.chunk_count; i++) {
@@ -27507,22 +37403,142 @@ yd__status yd__validation_measure(const yd__session *session, const yd__model *m
             status = yd__net_measure(net, &shape, footprint, err);
         measured = shape;
     }
-    footprint->own += yd__validator_rows_bytes(&v);
+    footprint->own += v.rows_bytes;
     yd__validator_close(&v);
     return status;
 }
 
-yd__status yd__validate(const yd__session *session, const yd__model *model, yd__net *net,
-                        float *values, const yd__validation_settings *settings,
-                        yd__validation *result, yd__error *err)
+yd__status yd__validate(const yd__session *session, const yd__ensemble *ensemble,
+                        const yd__validation_settings *settings, yd__validation *result,
+                        yd__error *err)
 {
-    yd__validator validator = yd__validator_of(session, model, net, settings);
+    yd__validator validator = yd__validator_of(session, ensemble, settings);
     memset(result, 0, sizeof *result);
     yd__group_set_phase(session->group, "validating");
 
-    yd__status status = yd__validator_run(&validator, values, result, err);
+    yd__status status = yd__validator_run(&validator, result, err);
     if (status != YD__OK) yd__metrics_free(&result->metrics);
     yd__validator_close(&validator);
+    return status;
+}
+
+/* ======== src/run/weights.c ======== */
+
+
+#include <string.h>
+
+void yd__weights_compare_names(const yd__checkpoint *checkpoint, const char *const *names,
+                               const char *source, const yd__log *log)
+{
+    for (int id = 0; id < checkpoint->class_count; id++) {
+        if (strcmp(names[id], checkpoint->names[id]) == 0) continue;
+        YD__WARN(log, "class %d is '%s' in %s but '%s' in %s; classes are matched by number", id,
+                 checkpoint->names[id], checkpoint->source, names[id], source);
+        return;
+    }
+}
+
+static yd__status yd__weights_add(const yd__session *session, const char *path,
+                                  yd__weights *weights, yd__error *err)
+{
+    const int index = weights->count++;
+    YD__TRY(yd__inputs_checkpoint(session, path, &weights->checkpoints[index], err));
+    const yd__checkpoint *checkpoint = weights->checkpoints[index],
+                         *first = weights->checkpoints[0];
+    if (checkpoint->class_count != first->class_count)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s has %d classes but %s has %d; the --weights of an ensemble must have "
+                        "the same classes",
+                        path, checkpoint->class_count, first->source, first->class_count);
+    yd__weights_compare_names(checkpoint, first->names, first->source, session->log);
+
+    yd__ensemble_member *member = &weights->members[index];
+    YD__TRY(yd__checkpoint_build_model(checkpoint, 0, 0, &weights->models[index], err));
+    member->model = weights->models[index];
+    YD__TRY(yd__net_create(member->model, session->device, NULL, &member->net, err));
+    return yd__inputs_inference_values(session->device, checkpoint, member->model, &member->values,
+                                       err);
+}
+
+yd__status yd__weights_load(const yd__session *session, const char *const *paths, int count,
+                            yd__weights *weights, yd__error *err)
+{
+    for (int i = 0; i < count; i++) YD__TRY(yd__weights_add(session, paths[i], weights, err));
+    return YD__OK;
+}
+
+void yd__weights_free(yd__weights *weights, yd__device *device)
+{
+    for (int i = 0; i < weights->count; i++) {
+        yd__net_destroy(weights->members[i].net);
+        device->ops->free(device, weights->members[i].values);
+        yd__model_free(weights->models[i]);
+        yd__checkpoint_close(weights->checkpoints[i]);
+    }
+    memset(weights, 0, sizeof *weights);
+}
+
+int yd__weights_image_size(const yd__weights *weights, int requested, const yd__log *log)
+{
+    const yd__ensemble ensemble = {weights->members, weights->count, false};
+    yd__model all = YD__ZERO;
+    all.grid_size = yd__ensemble_grid(&ensemble);
+    return yd__inputs_image_size(&all, requested, false, log);
+}
+
+/* The count that the module's first BN has, or -1 if it has none. */
+static int64_t yd__weights_batches_tracked(const yd__value *module)
+{
+    const yd__value *stored =
+        yd__value_get(yd__value_get(module, "_buffers"), "num_batches_tracked");
+    const yd__tensor_data *counter = yd__tensor_of_shape(stored, 0, NULL);
+    int64_t count = -1;
+    if (counter && counter->type == YD__ELEMENT_INT64) memcpy(&count, counter->data, sizeof count);
+    const yd__value *children = yd__value_get(module, "_modules");
+    for (int i = 0; children && i < children->count && count < 0; i++)
+        count = yd__weights_batches_tracked(children->items[i]);
+    return count;
+}
+
+static yd__status yd__weights_write_stripped(const yd__checkpoint *checkpoint,
+                                             const yd__model *model, yd__arena *arena,
+                                             yd__buffer *file, yd__error *err)
+{
+    const yd__value *hyp = yd__value_get(checkpoint->inference_model, "hyp");
+    const yd__value *none = yd__value_new(arena, YD__VALUE_NULL);
+    float *values = YD__ARENA_NEW(arena, float, yd__model_value_count(model));
+    const char *path = yd__path_absolute(arena, checkpoint->source); /* a link stays a link */
+    if (!none || !values || !path) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__checkpoint_load(checkpoint, model, values, err));
+
+    const int64_t batches = yd__weights_batches_tracked(checkpoint->inference_model);
+    yd__train_state state = YD__ZERO;
+    state.ema = values;
+    state.batches_tracked = YD__MAX(batches, 0);
+    state.names = checkpoint->names;
+    state.opt = checkpoint->opt ? checkpoint->opt : none;
+    state.hyp = hyp ? hyp : none;
+    YD__TRY(yd__checkpoint_write_stripped(model, &state, file, err));
+    return yd__file_write(path, file, err);
+}
+
+yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd__error *err)
+{
+    const yd__checkpoint *checkpoint = weights->checkpoints[0];
+    if (yd__value_is_absent(yd__value_get(checkpoint->root, "optimizer")) &&
+        yd__value_is_absent(yd__value_get(checkpoint->root, "ema"))) {
+        YD__INFO(log, "%s is stripped already, so --update leaves it as it is", checkpoint->source);
+        return YD__OK;
+    }
+    yd__arena arena = YD__ZERO;
+    yd__buffer file = YD__ZERO;
+    const yd__status status =
+        yd__weights_write_stripped(checkpoint, weights->models[0], &arena, &file, err);
+    if (status == YD__OK)
+        YD__INFO(log, "Optimizer stripped from %s, %.1fMB", checkpoint->source,
+                 (double)file.size / 1e6);
+    yd__buffer_free(&file);
+    yd__arena_free(&arena);
     return status;
 }
 
@@ -27558,6 +37574,7 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__PROGRESS_INTERVAL
 #undef YD__BASE_RANDOM_H
 #undef YD__POOL_LINGER_SECONDS
+#undef YD__BASE_TWISTER_H
 #undef YD__BASE_UTF8_H
 #undef YD__BASE_VALUE_H
 #undef YD__BASE_YAML_H
@@ -27567,11 +37584,17 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__YAML_WORD_START
 #undef YD__FORMAT_CRC_H
 #undef YD__FORMAT_BYTES_H
+#undef YD__FORMAT_EVENTS_H
 #undef YD__FORMAT_JSON_H
+#undef YD__FORMAT_ONNX_H
+#undef YD__FORMAT_PROTOBUF_H
 #undef YD__FORMAT_PICKLE_MACHINE_H
 #undef YD__FORMAT_PICKLE_H
 #undef YD__FORMAT_TENSOR_H
 #undef YD__PICKLE_FAIL
+#undef YD__FORMAT_PNG_H
+#undef YD__FORMAT_PYTHON_TEXT_H
+#undef YD__FORMAT_TABLE_H
 #undef YD__FORMAT_TORCH_H
 #undef YD__FORMAT_ZIP_H
 #undef YD__DIST_DOOR_H
@@ -27611,32 +37634,45 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__WATCH_FAREWELL_SECONDS
 #undef YD__WATCH_BEATS_PER_TIMEOUT
 #undef YD__WATCH_LONGEST_REMINDER_SECONDS
-#undef YD__DATA_AUTOANCHOR_H
+#undef YD__DATA_ASPECT_H
 #undef YD__DATA_DATASET_H
 #undef YD__DATA_CONFIG_H
 #undef YD__DATA_LABEL_H
+#undef YD__DATA_PICTURE_H
+#undef YD__DATA_AUTOANCHOR_H
 #undef YD__ANCHOR_GOOD_RECALL
 #undef YD__ANCHOR_MIN_SIDE
 #undef YD__DATA_CACHE_H
 #undef YD__DATA_RESIZE_H
-#undef YD__DATA_PICTURE_H
 #undef YD__DATA_RECIPE_H
+#undef YD__DATA_COCO_H
+#undef YD__COCO_NAMES
+#undef YD__DATA_COLLAGE_H
+#undef YD__DATA_FETCH_H
+#undef YD__DATA_SAMPLE_H
+#undef YD__DATA_AUGMENT_H
+#undef YD__DATA_OBJECTS_H
+#undef YD__DATA_WARP_H
 #undef YD__DATA_PATH_H
 #undef YD__CONFIG_KEYS
 #undef YD__DATA_LABEL_FILE_H
 #undef YD__DATA_LISTING_H
 #undef YD__DATA_PROBE_H
-#undef YD__DATA_FETCH_H
-#undef YD__DATA_SAMPLE_H
-#undef YD__DATA_AUGMENT_H
+#undef YD__DATA_HOST_DECODER_H
 #undef YD__DATA_JPEG_H
 #undef YD__DATA_LINES_H
 #undef YD__DATA_LOADER_H
 #undef YD__DATA_BATCH_H
+#undef YD__DATA_STREAM_H
 #undef YD__DATA_VAL_ORDER_H
+#undef YD__DATA_LOOKUP_H
+#undef YD__PASTE_MOST_HIDDEN
 #undef YD__DATA_STB_H
+#undef YD__DATA_TIFF_H
+#undef YD__DATA_WEBP_H
+#undef YD__DATA_PREVIEW_H
+#undef YD__DATA_PIXEL_H
 #undef YD__PROBE_REJECT
-#undef YD__DATA_WARP_H
 #undef YD__WARP_MAX_SHRINK
 #undef YD__WARP_MAX_SHIFT
 #undef YD__MODEL_BLUEPRINT_H
@@ -27698,55 +37734,107 @@ yd__status yd__validate(const yd__session *session, const yd__model *model, yd__
 #undef YD__SUM_CHANNELS
 #undef YD__AVX512_MASK
 #undef YD__MODEL_UPDATE_MATH_H
-#undef YD__DATA_PIXEL_H
-#undef YD__EVAL_MATCH_H
+#undef YD__EVAL_ANNOTATE_H
 #undef YD__EVAL_DETECTION_H
+#undef YD__EVAL_FONT_H
+#undef YD__EVAL_PAINT_H
+#undef YD__EVAL_CHART_H
+#undef YD__EVAL_CONFUSION_H
+#undef YD__EVAL_MATCH_H
+#undef YD__CONFUSION_SCORE
+#undef YD__CONFUSION_IOU
+#undef YD__EVAL_GLYPHS_H
+#undef YD__FONT_EM
+#undef YD__FONT_CAPITAL
+#undef YD__FONT_PEN
 #undef YD__MATCH_EPSILON
 #undef YD__EVAL_METRICS_H
 #undef YD__EVAL_NMS_H
 #undef YD__NMS_CLASS_SHIFT
+#undef YD__EVAL_STB_WRITE_H
+#undef YD__EVAL_PLOTS_H
 #undef YD__EVAL_REPORT_H
+#undef YD__EVAL_SHEET_H
+#undef YD__SHEET_LEAST_SCORE
+#undef YD__RUN_AUTOSPLIT_H
+#undef YD__RUN_OPTIONS_H
+#undef YD__RUN_HYP_H
 #undef YD__RUN_BATCH_FIT_H
 #undef YD__RUN_LEARNER_H
 #undef YD__RUN_CHECKPOINT_H
-#undef YD__RUN_OPTIONS_H
-#undef YD__RUN_HYP_H
 #undef YD__RUN_SCHEDULE_H
 #undef YD__RUN_SESSION_H
 #undef YD__RUN_PLACEMENT_H
 #undef YD__RUN_VALIDATOR_H
+#undef YD__RUN_PREDICTOR_H
 #undef YD__FIT_CHOSEN_SHARE
 #undef YD__RUN_BENCH_H
 #undef YD__RUN_INPUTS_H
 #undef YD__RUN_PROFILE_H
+#undef YD__RUN_CHECK_H
 #undef YD__RUN_CHECKPOINT_MODULES_H
 #undef YD__RUN_CONSOLE_H
 #undef YD__CONSOLE_PLAIN_INTERVAL
 #undef YD__CONSOLE_ERASE_LINE
-#undef YD__RUN_EPOCH_TIME_H
-#undef YD__RUN_OPTION_TABLE_H
-#undef YD__HYP_FIELD
-#undef YD__RUN_STOP_SIGNALS_H
-#undef YD__RUN_TRAINER_H
-#undef YD__RUN_RUN_LOCK_H
-#undef YD__RUN_SAVER_H
-#undef YD__RUN_RESULTS_H
-#undef YD__RUN_VAL_H
-#undef YD__ROW
-#undef YD__ROW_SWITCH
-#undef YD__ROW_REFUSED
-#undef YD__PROFILE_LIST
-#undef YD__PROFILE_ASK
-#undef YD__PROFILE_TIME
-#undef YD__RUN_PYTHON_RUN_H
+#undef YD__RUN_DETECT_H
+#undef YD__RUN_DETECT_FILES_H
+#undef YD__RUN_DETECT_REPORT_H
+#undef YD__RUN_DETECTOR_H
+#undef YD__RUN_IMAGE_FILES_H
+#undef YD__RUN_DETECT_SOURCE_H
+#undef YD__RUN_WEIGHTS_H
 #undef YD__RUN_RUN_FOLDER_H
 #undef YD__LAST_PT
 #undef YD__PREVIOUS_PT
 #undef YD__BEST_PT
+#undef YD__SOURCE_FRAMES
+#undef YD__RUN_EPOCH_TIME_H
+#undef YD__RUN_GENES_H
+#undef YD__RUN_EVOLUTION_H
+#undef YD__RUN_RESULTS_H
+#undef YD__GENE
+#undef YD__RUN_EVOLVE_H
+#undef YD__RUN_EVOLVE_SEEDS_H
+#undef YD__RUN_TRAINER_H
+#undef YD__RUN_RUN_LOCK_H
+#undef YD__RUN_SAVER_H
+#undef YD__RUN_EXPORT_H
+#undef YD__RUN_EXPORT_GRAPH_H
+#undef YD__RUN_OPTION_TABLE_H
+#undef YD__HYP_FIELD
+#undef YD__RUN_INSPECT_H
+#undef YD__RUN_PYTHON_RUN_H
+#undef YD__INSPECT_ITEM
+#undef YD__RUN_STOP_SIGNALS_H
+#undef YD__RUN_VAL_H
+#undef YD__ROW
+#undef YD__ROW_SWITCH
+#undef YD__ROW_REFUSED
+#undef YD__ROW_SYNONYM
+#undef YD__FOR
+#undef YD__TRAIN
+#undef YD__VAL
+#undef YD__BENCH
+#undef YD__DETECT
+#undef YD__EXPORT
+#undef YD__AUTOSPLIT
+#undef YD__CHECKED_DATA
+#undef YD__INFERENCE
+#undef YD__ON_RANKS
+#undef YD__NO_LOGGER
+#undef YD__NO_VIDEO
+#undef YD__PROFILE_LIST
+#undef YD__PROFILE_ASK
+#undef YD__PROFILE_TIME
 #undef YD__RUN_LOCK_PATIENCE_SECONDS
 #undef YD__RUN_SAVED_RUN_H
+#undef YD__RUN_TRAIN_OUTPUTS_H
 #undef YD__SCHEDULE_NOMINAL_BATCH
 #undef YD__SCHEDULE_LEAST_WARMUP
 #undef YD__SESSION_LEAST_JOIN_SECONDS
+#undef YD__EVENT_FILE_PREFIX
+#undef YD__EVENT_FILE_SUFFIX
+#undef YD__RUN_VAL_OUTPUTS_H
+#undef YD__VAL_PICTURED_SCORE
 
 #endif /* YOLODIST_IMPLEMENTATION */

@@ -423,6 +423,19 @@ YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel
     return out;
 }
 
+/* All of a recipe, for the pixel (x, y) before any flip. */
+YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__palette *palette,
+                                    const uint8_t *pixels, int x, int y)
+{
+    const yd__scene *first = &recipe->scenes[0], *second = &recipe->scenes[1];
+    yd__rgb color = yd__pixel_sample(first, pixels, yd__pixel_position(first, x, y));
+    if (recipe->scene_count > 1)
+        color =
+            yd__pixel_mix(color, yd__pixel_sample(second, pixels, yd__pixel_position(second, x, y)),
+                          recipe->first_share);
+    return recipe->recolor ? yd__pixel_recolor(palette, color) : color;
+}
+
 #endif
 
 /* ======== src/model/backend.h ======== */
@@ -450,6 +463,11 @@ typedef struct yd__label {
     int32_t class_id;
     float x, y, w, h;
 } yd__label;
+
+/* A corner of an object's polygon, as shares of the same. */
+typedef struct yd__point {
+    float x, y;
+} yd__point;
 
 #endif
 
@@ -713,9 +731,9 @@ typedef struct yd__backend {
     void (*all_reduce_aside)(yd__device *device, void *data, size_t count, yd__sum_type type);
     void (*join)(yd__device *device); /* legal with nothing to wait for */
 
-    /* Draws one image per recipe, as RGB / 255. */
+    /* Draws RGB / 255. Each image is a grid of `panes` by `panes` recipes, in reading order. */
     void (*render)(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
-                   const yd__view *images);
+                   const yd__view *images, int panes);
 
     size_t (*packed_bytes)(yd__device *device, const yd__conv *conv);
     /* Without `backward`, the result serves conv_forward only. */
@@ -1908,7 +1926,7 @@ static void yd__cuda_by_packing(const yd__cuda *cuda, Fits fits, Run run)
 enum { YD__CUDA_NORM_PARTS = 1024 };
 
 YD__SHARED void yd__cuda_render(yd__device *device, const struct yd__recipe *recipes,
-                                const uint8_t *pixels, const yd__view *images);
+                                const uint8_t *pixels, const yd__view *images, int panes);
 
 /* What the BN ops need for `z`, or for fewer of its images. Reads only its shape. */
 YD__SHARED size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z);
@@ -5790,7 +5808,7 @@ void yd__cuda_loss(yd__device *device, const yd__loss_op *op)
  * smaller side: the grid's x is that side's row, and its y goes along the row. Every element has
  * one writer, which gathers and adds in the CPU's order. */
 
-enum { YD__MOVE_THREADS = 128, YD__MOVE_CLEARED_PIXELS = 32 };
+enum { YD__MOVE_THREADS = 128, YD__MOVE_POOL_RESIDENT = 8, YD__MOVE_CLEARED_PIXELS = 32 };
 
 struct yd__move_seat {
     int line; /* among the rows of all images */
@@ -5831,7 +5849,8 @@ YD__ON_DEVICE int yd__move_winner(const yd__move_op &op, int dy, int dx)
 
 /* Of equal values, the first wins. */
 template <typename T, int N>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_pool_kernel(yd__move_op op)
+static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDENT)
+    yd__move_pool_kernel(yd__move_op op)
 {
     yd__move_seat seat;
     if (!yd__move_take_seat<N>(op.x, seat)) return;
@@ -6435,6 +6454,7 @@ yd__status yd__cuda_wait(yd__device *device, uint64_t mark, yd__error *err)
 
 enum {
     YD__DRAW_THREADS = 256, /* one per entry of the palette */
+    YD__DRAW_RESIDENT = 4,  /* blocks per multiprocessor; left to choose, ptxas spills for more */
     YD__DRAW_WIDTH = 64,    /* of a block's patch, which is square so that its source is compact */
     YD__DRAW_HEIGHT = 64
 };
@@ -6443,20 +6463,6 @@ struct yd__draw_tables {
     yd__recipe recipe;
     yd__palette palette;
 };
-
-/* (x, y) is the pixel before any flip. */
-YD__ON_DEVICE yd__rgb yd__draw_pixel(const yd__draw_tables &tables, const uint8_t *pixels, int x,
-                                     int y)
-{
-    const yd__recipe &recipe = tables.recipe;
-    const auto sample = [&](const yd__scene *scene) {
-        return yd__pixel_sample(scene, pixels, yd__pixel_position(scene, x, y));
-    };
-    yd__rgb color = sample(&recipe.scenes[0]);
-    if (recipe.scene_count > 1)
-        color = yd__pixel_mix(color, sample(&recipe.scenes[1]), recipe.first_share);
-    return recipe.recolor ? yd__pixel_recolor(&tables.palette, color) : color;
-}
 
 /* Writes a whole pixel, padding included, N elements at a time. */
 template <int N, typename T>
@@ -6472,11 +6478,11 @@ YD__ON_DEVICE void yd__draw_store(T *to, int pitch, float r, float g, float b)
     }
 }
 
-/* The grid is (image, patch down, patch across). */
+/* The grid is (pane of an image, patch down, patch across). */
 template <typename T>
-static __global__ void __launch_bounds__(YD__DRAW_THREADS)
+static __global__ void __launch_bounds__(YD__DRAW_THREADS, YD__DRAW_RESIDENT)
     yd__draw_kernel(const yd__recipe *__restrict__ recipes, const uint8_t *__restrict__ pixels,
-                    yd__view images)
+                    yd__view images, int panes)
 {
     yd__draw_tables &tables = *(yd__draw_tables *)yd__shared_memory();
     const yd__recipe *recipe = &recipes[blockIdx.x];
@@ -6487,17 +6493,20 @@ static __global__ void __launch_bounds__(YD__DRAW_THREADS)
     __syncthreads();
 
     const int x = (int)(blockIdx.z * YD__DRAW_WIDTH + threadIdx.x % YD__DRAW_WIDTH);
-    const int top = (int)blockIdx.y * YD__DRAW_HEIGHT,
-              bottom = min(top + YD__DRAW_HEIGHT, images.h);
-    if (x >= images.w) return;
+    const int height = images.h / panes, width = images.w / panes;
+    const int image = (int)blockIdx.x / (panes * panes), pane = (int)blockIdx.x % (panes * panes);
+    const int top = (int)blockIdx.y * YD__DRAW_HEIGHT, bottom = min(top + YD__DRAW_HEIGHT, height);
+    if (x >= width) return;
+    const size_t corner =
+        ((size_t)image * images.h + pane / panes * height) * images.w + pane % panes * width;
     for (int y = top + (int)threadIdx.x / YD__DRAW_WIDTH; y < bottom;
          y += YD__DRAW_THREADS / YD__DRAW_WIDTH) {
-        const yd__rgb color =
-            yd__draw_pixel(tables, pixels, tables.recipe.flip_x ? images.w - 1 - x : x,
-                           tables.recipe.flip_y ? images.h - 1 - y : y);
+        const yd__rgb color = yd__pixel_draw(&tables.recipe, &tables.palette, pixels,
+                                             tables.recipe.flip_x ? width - 1 - x : x,
+                                             tables.recipe.flip_y ? height - 1 - y : y);
         const float *unit = tables.palette.unit, r = unit[color.r], g = unit[color.g],
                     b = unit[color.b];
-        T *to = yd__view_at<T>(images, ((size_t)blockIdx.x * images.h + y) * images.w + x, 0);
+        T *to = yd__view_at<T>(images, corner + (size_t)y * images.w + x, 0);
         if (yd__view_is_aligned<T>(images))
             yd__draw_store<yd__pack_lanes<T>>(to, images.pitch, r, g, b);
         else if (yd__view_is_aligned<T>(images, 4))
@@ -6508,14 +6517,14 @@ static __global__ void __launch_bounds__(YD__DRAW_THREADS)
 }
 
 void yd__cuda_render(yd__device *device, const yd__recipe *recipes, const uint8_t *pixels,
-                     const yd__view *images)
+                     const yd__view *images, int panes)
 {
     yd__cuda *cuda = yd__cuda_of(device);
-    const dim3 grid(images->n, YD__CEIL_DIV(images->h, YD__DRAW_HEIGHT),
-                    YD__CEIL_DIV(images->w, YD__DRAW_WIDTH));
+    const dim3 grid(images->n * panes * panes, YD__CEIL_DIV(images->h / panes, YD__DRAW_HEIGHT),
+                    YD__CEIL_DIV(images->w / panes, YD__DRAW_WIDTH));
     yd__cuda_by_element(cuda, [&](auto element) {
         yd__cuda_launch(cuda, "render", yd__draw_kernel<decltype(element)>, grid, YD__DRAW_THREADS,
-                        sizeof(yd__draw_tables), recipes, pixels, *images);
+                        sizeof(yd__draw_tables), recipes, pixels, *images, panes);
     });
 }
 

@@ -80,7 +80,7 @@ static yd__status yd__source_refuse_stream(const char *source, yd__error *err)
 static yd__status yd__source_add_file(yd__source_walk *walk, const char *path, yd__error *err)
 {
     yd__listing *listing = walk->listing;
-    if (!yd__source_has_suffix(path, "jpg jpeg png bmp dng mpo pfm tif tiff webp ")) {
+    if (!yd__listing_has_image_suffix(path)) {
         if (yd__source_is_video(path) && walk->videos++ == 0)
             walk->first_video = yd__arena_text(walk->arena, path, strlen(path));
         return YD__OK;

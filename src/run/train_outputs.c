@@ -21,21 +21,6 @@
 
 enum { YD__EPOCH_SCALARS = sizeof(yd__result_row) / sizeof(double) };
 
-/* In the order of yd__result_row. */
-static const char *const yd__epoch_tags[YD__EPOCH_SCALARS] = {"train/box_loss",
-                                                              "train/obj_loss",
-                                                              "train/cls_loss",
-                                                              "metrics/precision",
-                                                              "metrics/recall",
-                                                              "metrics/mAP_0.5",
-                                                              "metrics/mAP_0.5:0.95",
-                                                              "val/box_loss",
-                                                              "val/obj_loss",
-                                                              "val/cls_loss",
-                                                              "x/lr0",
-                                                              "x/lr1",
-                                                              "x/lr2"};
-
 static bool yd__row_is_lost(const yd__result_row *row)
 {
     return isnan(row->rates[0]);
@@ -58,7 +43,7 @@ yd__status yd__train_outputs_plot(const char *folder, const yd__result_row *rows
         }
         yd__column columns[YD__COUNT(panels)];
         for (int i = 0; i < YD__COUNT(panels); i++) {
-            const yd__column column = {yd__epoch_tags[panels[i]], table + panels[i],
+            const yd__column column = {yd__results_column(panels[i]), table + panels[i],
                                        YD__EPOCH_SCALARS};
             columns[i] = column;
         }
@@ -99,8 +84,8 @@ static void yd__logged_note(yd__logged_epoch *epoch, const yd__event *event)
     for (int i = 0; i < event->scalar_count; i++) {
         const yd__event_scalar *scalar = &event->scalars[i];
         for (int tag = 0; tag < YD__EPOCH_SCALARS; tag++) {
-            if (scalar->tag_length != strlen(yd__epoch_tags[tag]) ||
-                memcmp(scalar->tag, yd__epoch_tags[tag], scalar->tag_length) != 0)
+            if (scalar->tag_length != strlen(yd__results_column(tag)) ||
+                memcmp(scalar->tag, yd__results_column(tag), scalar->tag_length) != 0)
                 continue;
             epoch->values[tag] = scalar->value;
             epoch->known |= 1u << tag;
@@ -159,7 +144,7 @@ static void yd__event_update_put(yd__event_update *u, int first)
         event.step = epoch;
         event.scalar_count = YD__EPOCH_SCALARS;
         for (int i = 0; i < YD__EPOCH_SCALARS; i++) {
-            const yd__event_scalar scalar = {yd__epoch_tags[i], strlen(yd__epoch_tags[i]),
+            const yd__event_scalar scalar = {yd__results_column(i), strlen(yd__results_column(i)),
                                              is_kept ? logged->values[i] : (float)numbers[i]};
             event.scalars[i] = scalar;
         }
