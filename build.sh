@@ -10,6 +10,9 @@ usage: ./build.sh [TARGET]
   demo               draw a dataset, train on 2 ranks, interrupt, resume and validate
   test [FILTER]      run the tests, the emulated ones too, or those whose name contains FILTER
   sanitize [FILTER]  the CPU's tests under AddressSanitizer and UndefinedBehaviorSanitizer
+  races [FILTER]     the CPU's tests under ThreadSanitizer
+  starve [FILTER]    make a share of each command's allocations fail in turn, under the sanitizers
+  starve-all [FILTER]  the same for every allocation; takes long
   soak [KILLS SEED]  kill jobs of 1 to 4 ranks 200 times at random, and compare the bits
   fuzz [NAME SECS]   run libFuzzer on one parser, or on each in turn, for 600 seconds
   emu                build build/yolodist-emu, whose GPUs are emulated; needs only a C++ compiler
@@ -53,6 +56,7 @@ source scripts/check.sh
 source scripts/cuda.sh
 source scripts/emu.sh
 source scripts/test.sh
+source scripts/sanitize.sh
 source scripts/fuzz.sh
 source scripts/gpu_check.sh
 source scripts/demo.sh
@@ -60,7 +64,7 @@ source scripts/demo.sh
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
     rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,op-table,shapes,test-runner}
-    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,fuzz,typecheck,demo,stb,emu,cuda,cuda-check,gpu-check}
+    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,races,fuzz,typecheck,demo,stb,emu,cuda,cuda-check,gpu-check}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
 }
 
@@ -69,6 +73,9 @@ case ${1:-} in
 demo) run_demo ;;
 test) run_all_tests "${@:2}" ;;
 sanitize) run_sanitized_tests "${@:2}" ;;
+races) run_race_tests "${@:2}" ;;
+starve) run_allocation_tests "${@:2}" ;;
+starve-all) YOLODIST_ALLOCATION_PARTS=1 run_allocation_tests "${@:2}" ;;
 soak) run_soak "${@:2}" ;;
 fuzz) run_fuzzers "${@:2}" ;;
 emu) build_emulated_yolodist ;;

@@ -107,22 +107,18 @@ build() { # FOLDER NAME...
         find "$1/objects" -name '*.o' -delete
     fi
     mapfile -t library < <(library_sources)
-    mapfile -t tests < <(test_sources)
     for name in "${@:2}"; do
         case $name in
         yolodist | yolodist-cpu) build_program "$1" "$name" "${library[@]}" examples/yolodist.c ;;
-        test-runner) build_program "$1" test-runner "${library[@]}" "${tests[@]}" ;;
+        test-runner)
+            mapfile -t tests < <(test_sources)
+            build_program "$1" test-runner "${library[@]}" "${tests[@]}"
+            ;;
+        allocation-runner)
+            mapfile -t tests < <(allocation_runner_sources)
+            build_program "$1" allocation-runner "${tests[@]}"
+            ;;
         shapes) build_program "$1" shapes examples/shapes.c ;;
         esac
     done
-}
-
-# Still at -O2: the kernels are too slow without it.
-run_sanitized_tests() { # FILTER...
-    local folder=$BUILD_DIR/sanitize
-    SANITIZERS=("-fsanitize=address,undefined" -fno-sanitize-recover=all -fno-omit-frame-pointer)
-    export MPI=0 # the library leaks
-    export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
-    build "$folder" yolodist-cpu shapes test-runner
-    YOLODIST_PROGRAM=$folder/yolodist-cpu "$folder/test-runner" "$@"
 }

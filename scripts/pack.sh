@@ -18,9 +18,9 @@ EOF
 #if defined(YOLODIST_IMPLEMENTATION) && !defined(YOLODIST_IMPLEMENTED)
 #define YOLODIST_IMPLEMENTED
 
-#include <fcntl.h>
-#ifndef O_CLOEXEC
-#error "yolodist needs POSIX 2008: include yolodist.h first, or compile with -D_DEFAULT_SOURCE"
+#include <dirent.h>
+#ifndef DT_DIR
+#error "a header came before yolodist.h and hid POSIX from it: compile with -D_DEFAULT_SOURCE"
 #endif
 
 #define YD__SHARED static
@@ -36,7 +36,7 @@ packed_cuda() {
     mapfile -t sources < <(cuda_sources)
     mapfile -t shared < <(sed -n 's|^#include "\([a-z]*/.*\.h\)"|src/\1|p' src/cuda/* | LC_ALL=C sort -u)
     cat src/cuda/manual.cuh || return 1
-    printf '\n#define YD__SHARED static\n\n'
+    printf '\n%s\n#define YD__SHARED static\n\n' "$(grep '^#define YOLODIST_VERSION ' src/api.h)"
     awk -f scripts/pack.awk \
         '#pragma nv_diag_suppress declared_but_not_referenced' \
         '#pragma GCC diagnostic push' '#pragma GCC diagnostic ignored "-Wunused-function"' \

@@ -23,6 +23,12 @@ test_sources() {
     files_under '*.c' tests/support tests/fuzz/targets tests/unit tests/scenario
 }
 
+# The test's allocator includes memory.c, with the hooks defined.
+allocation_runner_sources() {
+    library_sources | grep -vx src/base/memory.c
+    files_under '*.c' tests/support tests/allocation
+}
+
 # Templates (.inc) are not among these: they compile only inside the file that includes them.
 checked_sources() {
     files_under '*.c' src tests examples

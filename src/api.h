@@ -4,7 +4,11 @@
 #define YOLODIST_VERSION "0.1.0"
 
 #ifndef YD_API
+#ifdef YOLODIST_STATIC
+#define YD_API static __attribute__((unused))
+#else
 #define YD_API extern
+#endif
 #endif
 
 #ifdef __cplusplus

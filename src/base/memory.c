@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
-#include <stdlib.h>
+#include "base/allocator.h"
+
 #include <string.h>
 
 enum { YD__CACHE_LINE = 64, YD__ARENA_ALIGN = 16, YD__ARENA_BLOCK_BYTES = 64 * 1024 };
@@ -18,7 +19,8 @@ static bool yd__memory_bytes(size_t count, size_t size, size_t *bytes)
 void *yd__realloc(void *block, size_t count, size_t size)
 {
     size_t bytes = 0;
-    return yd__memory_bytes(count, size, &bytes) ? realloc(block, YD__MAX(bytes, 1)) : NULL;
+    if (!yd__memory_bytes(count, size, &bytes)) return NULL;
+    return yd__allocator_resize(block, YD__MAX(bytes, 1));
 }
 
 void *yd__alloc(size_t count, size_t size)
@@ -29,12 +31,12 @@ void *yd__alloc(size_t count, size_t size)
 void *yd__alloc_zero(size_t count, size_t size)
 {
     size_t bytes = 0;
-    return yd__memory_bytes(count, size, &bytes) ? calloc(YD__MAX(bytes, 1), 1) : NULL;
+    return yd__memory_bytes(count, size, &bytes) ? yd__allocator_cleared(YD__MAX(bytes, 1)) : NULL;
 }
 
 void yd__free(void *block)
 {
-    free(block);
+    yd__allocator_release(block);
 }
 
 void *yd__grow(void *items, size_t *capacity, size_t needed, size_t size)

@@ -1,5 +1,6 @@
 #include "cuda/device.cuh"
 
+#include "api.h"
 #include "cuda/card.cuh"
 #include "cuda/collectives.cuh"
 #include "cuda/conv.cuh"
@@ -164,8 +165,9 @@ static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device 
     return YD__OK;
 }
 
-const yd__driver *yd_cuda_driver(int version)
+const yd__driver *yd_cuda_driver(void)
 {
-    static const yd__driver driver = {yd__cuda_probe, yd__cuda_open};
-    return version == YD__BACKEND_VERSION ? &driver : nullptr;
+    static const yd__driver driver = {YOLODIST_VERSION, YD__BACKEND_VERSION, yd__cuda_probe,
+                                      yd__cuda_open};
+    return &driver;
 }

@@ -1,9 +1,10 @@
 #include "cuda/support.cuh"
 
+#include "base/allocator.h"
+
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 void yd__error_set(yd__error *err, const char *format, ...)
@@ -27,12 +28,13 @@ void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
 
 void *yd__cuda_new(size_t count, size_t size)
 {
-    return calloc(YD__MAX(count, 1), size);
+    count = YD__MAX(count, 1);
+    return count <= SIZE_MAX / size ? yd__allocator_cleared(count * size) : nullptr;
 }
 
 void yd__cuda_delete(void *block)
 {
-    free(block);
+    yd__allocator_release(block);
 }
 
 double yd__cuda_seconds()

@@ -55,13 +55,16 @@ static yd__status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture 
                                             yd__error *err)
 {
     int channels = 0;
+    if (yd__stb_flips())
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "this program has set stb_image to flip images; define "
+                        "YOLODIST_IMPLEMENTATION in a file of its own, where it gets its own stb");
+    errno = 0;
     picture->is_decoders = true;
     picture->pixels =
         stbi_load_from_memory((const stbi_uc *)file->data, (int)file->size, &picture->size.width,
                               &picture->size.height, &channels, 3);
-    /* Other reasons mislead: they may come from a format that was only tried. */
-    const char *reason = picture->pixels ? NULL : stbi_failure_reason();
-    return reason && strcmp(reason, "outofmem") == 0 ? YD__FAIL_MEMORY(err) : YD__OK;
+    return !picture->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
 static yd__status yd__picture_decode_bytes(const char *path, const yd__buffer *file,

@@ -295,6 +295,10 @@ struct yd__device {
 
 /* The way into a backend that is compiled apart. */
 typedef struct yd__driver {
+    /* What it was compiled with. These two never move, so that any release can refuse any other. */
+    const char *release; /* YOLODIST_VERSION */
+    int version;         /* YD__BACKEND_VERSION */
+
     /* Fails, saying why, unless card `index` is there and can work in *precision. Replaces AUTO by
      * that card's choice. It involves no other rank, so that all can agree before they open. */
     yd__status (*probe)(int index, yd__precision *precision, yd__error *err);
@@ -302,12 +306,12 @@ typedef struct yd__driver {
     yd__status (*open)(const yd__device_settings *settings, yd__device **device, yd__error *err);
 } yd__driver;
 
-/* The one symbol that the CUDA backend exports. NULL unless `version` is the YD__BACKEND_VERSION
- * that it was compiled with; this signature never changes. It makes no CUDA call. */
+/* The one symbol that the CUDA backend exports. Its signature never changes, and it makes no CUDA
+ * call. */
 #ifdef __cplusplus
-extern "C" const yd__driver *yd_cuda_driver(int version);
+extern "C" const yd__driver *yd_cuda_driver(void);
 #else
-const yd__driver *yd_cuda_driver(int version);
+const yd__driver *yd_cuda_driver(void);
 #endif
 
 static inline yd__status yd__device_finish(yd__device *device, yd__error *err)

@@ -21,34 +21,39 @@ typedef struct yd__session_gpu {
     yd__error why_not;
 } yd__session_gpu;
 
-static yd__status yd__session_driver(const yd__driver **driver, yd__error *err)
+static const char yd__session_no_backend[] = "this build has no GPU backend";
+
+/* NULL in a build without one. */
+static const yd__driver *yd__session_driver(void)
 {
 #ifdef YOLODIST_CUDA
-    *driver = yd_cuda_driver(YD__BACKEND_VERSION);
-    const char *fault = "yolodist.h and yolodist_cuda.cu are from different releases";
+    return yd_cuda_driver();
 #else
-    *driver = NULL;
-    const char *fault = "this build has no GPU backend";
+    return NULL;
 #endif
-    return *driver ? YD__OK : YD__FAIL(err, YD__ERR_ARG, "%s", fault);
 }
 
 static yd__status yd__session_refuse_device(const yd__options *options, yd__status status,
-                                            const yd__error *why, yd__error *err)
+                                            const char *why, yd__error *err)
 {
     return YD__FAIL(err, status, "--device %s: %s; to run without a GPU, use --device cpu",
-                    options->device, why->text);
+                    options->device, why);
 }
 
 yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
                                     yd__error *err)
 {
-    const yd__driver *driver = NULL;
-    yd__error why;
+    const yd__driver *driver = yd__session_driver();
+    if (driver &&
+        (strcmp(driver->release, YOLODIST_VERSION) != 0 || driver->version != YD__BACKEND_VERSION))
+        return YD__FAIL(
+            err, YD__ERR_DEVICE,
+            "yolodist.h is release " YOLODIST_VERSION " (table %d), but yolodist_cuda.cu "
+            "is %s (table %d); take both files from one release, and compile both again",
+            (int)YD__BACKEND_VERSION, driver->release, driver->version);
     YD__TRY(yd__placement_read(options, placement, err));
-    if (placement->wish != YD__WISH_GPU || yd__session_driver(&driver, &why) == YD__OK)
-        return YD__OK;
-    return yd__session_refuse_device(options, YD__ERR_ARG, &why, err);
+    if (driver || placement->wish != YD__WISH_GPU) return YD__OK;
+    return yd__session_refuse_device(options, YD__ERR_ARG, yd__session_no_backend, err);
 }
 
 static bool yd__session_sees_second_gpu(const yd__driver *driver)
@@ -62,10 +67,11 @@ static yd__status yd__session_find_gpu(const yd__placement *placement, const yd_
                                        const yd__options *options, yd__session_gpu *gpu,
                                        yd__error *err)
 {
-    yd__error_set(&gpu->why_not, "it was given --device cpu");
-    if (placement->wish == YD__WISH_CPU ||
-        yd__session_driver(&gpu->driver, &gpu->why_not) != YD__OK)
-        return YD__OK;
+    const bool is_wanted = placement->wish != YD__WISH_CPU;
+    yd__error_set(&gpu->why_not, "%s",
+                  is_wanted ? yd__session_no_backend : "it was given --device cpu");
+    gpu->driver = is_wanted ? yd__session_driver() : NULL;
+    if (!gpu->driver) return YD__OK;
     YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
     gpu->precision = options->precision;
     yd__status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
@@ -77,7 +83,7 @@ static yd__status yd__session_find_gpu(const yd__placement *placement, const yd_
     }
     gpu->usable = status == YD__OK;
     if (gpu->usable || placement->wish == YD__WISH_ANY) return YD__OK;
-    return yd__session_refuse_device(options, status, &gpu->why_not, err);
+    return yd__session_refuse_device(options, status, gpu->why_not.text, err);
 }
 
 /* Before any rank opens its device, which all ranks with a GPU do together. */
@@ -258,6 +264,10 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
              yd__session_transport(session, options));
     if (!gpu.usable && placement.wish == YD__WISH_ANY)
         YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
+#ifndef __OPTIMIZE__
+    YD__INFO(session->log,
+             "yolodist.h was compiled without optimisation; -O2 is many times faster");
+#endif
     return YD__OK;
 }
 

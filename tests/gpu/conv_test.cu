@@ -47,7 +47,7 @@ static yd__status try_card(const char *architecture, yd__precision precision, co
     settings.kernels = kernels;
     settings.world_size = 1;
     settings.log = &test_log;
-    return yd_cuda_driver(YD__BACKEND_VERSION)->open(&settings, device, &test_error);
+    return yd_cuda_driver()->open(&settings, device, &test_error);
 }
 
 static yd__cuda *open_card(const char *architecture, yd__precision precision, const char *kernels)

@@ -23,7 +23,7 @@ static yd__device *open_dry_card(const char *architecture, yd__precision precisi
     settings.precision = precision;
     settings.world_size = 1;
     yd__device *device = nullptr;
-    CHECK_OK(yd_cuda_driver(YD__BACKEND_VERSION)->open(&settings, &device, &test_error));
+    CHECK_OK(yd_cuda_driver()->open(&settings, &device, &test_error));
     /* The start-up check cannot pass where most blocks never run. */
     for (bool &usable : yd__cuda_of(device)->convolver->usable) usable = true;
     /* Some kernels give each block a multiprocessor's share of the work. Smaller shares are quicker

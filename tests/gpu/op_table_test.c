@@ -150,9 +150,8 @@ static void run_table(yd__device *device, case_filter *is_chosen)
 /* There must be a card, but it need not have the precision. */
 static yd__device *open_card(yd__precision precision, const char *kernels)
 {
-    const yd__driver *driver = yd_cuda_driver(YD__BACKEND_VERSION);
+    const yd__driver *driver = yd_cuda_driver();
     yd__precision any = YD__PRECISION_AUTO;
-    CHECK(driver);
     CHECK_OK(driver->probe(0, &any, &test_error));
     if (driver->probe(0, &precision, &test_error) != YD__OK) test_skip(test_error.text);
 

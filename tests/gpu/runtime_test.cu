@@ -12,7 +12,7 @@ extern "C" {
 
 static const yd__driver *driver()
 {
-    return yd_cuda_driver(YD__BACKEND_VERSION);
+    return yd_cuda_driver();
 }
 
 /* The emulator reads its variables when CUDA starts. */
@@ -102,12 +102,6 @@ template <typename Work> static void replay(yd__device *device, uint64_t key, Wo
 {
     device->ops->replay(
         device, key, [](void *context) { (*(Work *)context)(); }, &work);
-}
-
-TEST(another_release_gets_no_driver)
-{
-    CHECK(driver());
-    CHECK(!yd_cuda_driver(YD__BACKEND_VERSION + 1));
 }
 
 TEST(no_driver_is_explained)

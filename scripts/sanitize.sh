@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# The CPU's tests under the sanitizers. Still at -O2: the kernels are too slow without it.
+
+run_under() { # SANITIZERS FOLDER RUNNER FILTER...
+    # shellcheck disable=SC2034 # build reads it
+    SANITIZERS=("-fsanitize=$1" -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    export MPI=0 # the library leaks, and races
+    export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
+    build "$2" yolodist-cpu shapes "$3"
+    YOLODIST_PROGRAM=$2/yolodist-cpu "$2/$3" "${@:4}"
+}
+
+run_sanitized_tests() { # FILTER...
+    run_under address,undefined "$BUILD_DIR/sanitize" test-runner "$@"
+}
+
+run_allocation_tests() { # FILTER...
+    # On a disk, nearly all the time goes to fsync.
+    if [[ -z ${TMPDIR:-} && -w /dev/shm ]]; then export TMPDIR=/dev/shm; fi
+    run_under address,undefined "$BUILD_DIR/sanitize" allocation-runner "$@"
+}
+
+run_race_tests() { # FILTER...
+    export TSAN_OPTIONS=${TSAN_OPTIONS:-halt_on_error=1}
+    run_under thread "$BUILD_DIR/races" test-runner "$@"
+}

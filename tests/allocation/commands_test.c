@@ -1,0 +1,147 @@
+/* Each command, short of memory. */
+#include "allocation/sweep.h"
+
+#include "api.h"
+#include "support/program.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PLACE " --threads 2 --workers 2"
+#define TRAIN "train --data shapes/data.yaml --weights= --cfg tiny.yaml --img 32 --batch-size 2 "
+#define WEIGHTS " --weights runs/train/exp/weights/last.pt --img 32"
+
+/* Takes no memory from the library, unlike the harness's own helpers. */
+static int run_command(const char *line)
+{
+    char words[1024], *argv[64] = {"yolodist"}, *rest = NULL;
+    int argc = 1;
+    snprintf(words, sizeof words, "%s", line);
+    for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+        argv[argc++] = word;
+    return yd_main(argc, argv);
+}
+
+/* Leaves a job in the folder `start`, after running `preparation` there unless it is NULL. */
+static void prepare(const char *preparation)
+{
+    test_write_file("start/.keep", "");
+    CHECK(chdir("start") == 0);
+    test_make_tiny_job(4, 2);
+    if (preparation) test_run(0, "%s", preparation);
+    CHECK(chdir("..") == 0);
+}
+
+static void prepare_weights(void)
+{
+    prepare(TRAIN "--epochs 1 --noplots");
+}
+
+TEST(train)
+{
+    prepare(NULL);
+    sweep_allocations(run_command, TRAIN "--epochs 1 --hyp busy.yaml" PLACE, 40);
+}
+
+TEST(train_from_weights_with_options)
+{
+    prepare_weights();
+    sweep_allocations(
+        run_command,
+        "train --data shapes/data.yaml --batch-size 2 --epochs 1 --noplots --cache "
+        "--image-weights --multi-scale --optimizer Adam --save-period 1" WEIGHTS PLACE,
+        20);
+}
+
+TEST(resume)
+{
+    prepare_weights();
+    sweep_allocations(run_command, "train --resume --epochs 2" PLACE, 20);
+}
+
+TEST(val)
+{
+    prepare_weights();
+    sweep_allocations(run_command,
+                      "val --data shapes/data.yaml --save-txt --save-json --verbose" WEIGHTS PLACE,
+                      20);
+}
+
+TEST(detect)
+{
+    prepare_weights();
+    sweep_allocations(run_command,
+                      "detect --source shapes/images/val --conf-thres 0.001 --max-det 2 --save-txt "
+                      "--save-csv --save-crop --augment" WEIGHTS,
+                      10);
+}
+
+TEST(export)
+{
+    prepare_weights();
+    sweep_allocations(run_command, "export --include onnx" WEIGHTS, 5);
+}
+
+TEST(check)
+{
+    prepare(NULL);
+    sweep_allocations(run_command, "check --data shapes/data.yaml", 5);
+}
+
+TEST(inspect)
+{
+    prepare_weights();
+    sweep_allocations(run_command, "inspect runs/train/exp/weights/last.pt", 5);
+}
+
+TEST(autosplit)
+{
+    prepare(NULL);
+    sweep_allocations(run_command, "autosplit shapes/images", 5);
+}
+
+TEST(evolve)
+{
+    prepare(NULL);
+    sweep_allocations(run_command, TRAIN "--epochs 1 --evolve 2 --noplots" PLACE, 100);
+}
+
+static int port;
+
+/* The other rank is the real program, with enough memory. It must end too. */
+static int run_rank_of_two(const char *rank)
+{
+    static const char line[] =
+        TRAIN "--epochs 1 --noplots --sync-bn --cache --join-timeout 5" PLACE;
+    char text[2048];
+    snprintf(text, sizeof text, "%d", port);
+    setenv("MASTER_PORT", text, 1);
+    setenv("MASTER_ADDR", "127.0.0.1", 1);
+    setenv("WORLD_SIZE", "2", 1);
+    setenv("RANK", rank, 1);
+    snprintf(text, sizeof text, "RANK=%d exec '%s' %s", rank[0] == '0', test_program(), line);
+    const pid_t peer = fork();
+    CHECK(peer >= 0);
+    if (peer == 0) _exit(execl("/bin/sh", "sh", "-c", text, (char *)NULL));
+    const int exit_code = run_command(line);
+    int status = 0;
+    CHECK(waitpid(peer, &status, 0) == peer && WIFEXITED(status));
+    CHECK_INT(WEXITSTATUS(status), exit_code);
+    return exit_code;
+}
+
+TEST(rank_0_of_two)
+{
+    prepare(NULL);
+    port = test_free_port();
+    sweep_allocations(run_rank_of_two, "0", 40);
+}
+
+TEST(rank_1_of_two)
+{
+    prepare(NULL);
+    port = test_free_port();
+    sweep_allocations(run_rank_of_two, "1", 40);
+}

@@ -1,0 +1,190 @@
+#include "allocation/sweep.h"
+
+#include "allocation/allocator.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "support/program.h"
+
+#include <execinfo.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The limit only turns a hang into a failure. */
+enum { HANG_SECONDS = 120, FAULTS_SHOWN = 10 };
+
+typedef struct shared_result {
+    allocator_trial trial;
+    bool has_returned;
+    int exit_code, leaked_descriptors, leaked_threads;
+    uint64_t files_hash;
+} shared_result;
+
+typedef struct sweep {
+    int (*job)(const char *argument);
+    const char *argument;
+    shared_result *result;
+    uint64_t wanted_hash;
+} sweep;
+
+static int count_entries(const char *folder)
+{
+    yd__arena arena = YD__ZERO;
+    const char **names = NULL;
+    int count = 0;
+    CHECK_OK(yd__list_folder(folder, &arena, &names, &count, &test_error));
+    yd__arena_free(&arena);
+    return count;
+}
+
+/* The system lists a thread for a moment after it was joined. */
+static int count_other_threads(void)
+{
+    for (int tries = 0; tries < 1000 && count_entries("/proc/self/task") > 1; tries++)
+        poll(NULL, 0, 5);
+    return count_entries("/proc/self/task") - 1;
+}
+
+/* Of what does not hold the time of day or of work. */
+static uint64_t hash_file(const char *path)
+{
+    size_t size = 0;
+    const char *bytes = test_read_file(path, &size);
+    if (yd__ends_with(path, "/last.pt")) return test_hash_state(path);
+    if (yd__ends_with(path, ".pt") || strstr(path, "tfevents")) return size;
+    return yd__ends_with(path, "/metrics.json") ? 0 : yd__hash(0, bytes, size);
+}
+
+static uint64_t hash_tree(const char *path)
+{
+    if (!yd__is_folder(path)) return hash_file(path);
+    yd__arena arena = YD__ZERO;
+    const char **names = NULL;
+    int count = 0;
+    CHECK_OK(yd__list_folder(path, &arena, &names, &count, &test_error));
+    uint64_t hash = 0;
+    for (int i = 0; i < count; i++) {
+        const uint64_t part = hash_tree(yd__path_join(&arena, path, names[i]));
+        hash = yd__hash(hash, &part, sizeof part);
+    }
+    yd__arena_free(&arena);
+    return hash;
+}
+
+__attribute__((noreturn)) static void run_job(const sweep *s)
+{
+    shared_result *result = s->result;
+    const int output = open("output", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0666);
+    const int stack = open("stack", O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    CHECK(dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0 && stack >= 0);
+    CHECK(chdir("work") == 0);
+    alarm(HANG_SECONDS);
+    const int descriptors = count_entries("/proc/self/fd");
+    allocator_watch(&result->trial, stack);
+    result->exit_code = s->job(s->argument);
+    allocator_watch(NULL, -1);
+    result->leaked_descriptors = count_entries("/proc/self/fd") - descriptors;
+    result->leaked_threads = count_other_threads();
+    if (result->exit_code == 0) result->files_hash = hash_tree(".");
+    result->has_returned = true;
+    fflush(NULL);
+    _exit(EXIT_SUCCESS);
+}
+
+static void run_shell(const char *command)
+{
+    CHECK_INT(test_finish(test_start_shell(command)).exit_code, 0);
+}
+
+/* Returns what went wrong, or NULL. */
+static const char *run_trial(const sweep *s, shortage kind, allocation victim)
+{
+    shared_result *result = s->result;
+    run_shell("sh -c 'rm -rf work && cp -a start work'");
+    memset(result, 0, sizeof *result);
+    result->trial.kind = kind;
+    result->trial.victim = victim;
+    const pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) run_job(s);
+    int status = 0;
+    CHECK(waitpid(child, &status, 0) == child);
+
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) return "it hung";
+    if (!result->has_returned) return "it crashed";
+    if (result->trial.live_blocks != 0) return "it leaked memory";
+    if (result->leaked_descriptors != 0) return "it leaked a descriptor";
+    if (result->leaked_threads != 0) return "it left a thread running";
+    if (!result->trial.has_failed) return result->exit_code == 0 ? NULL : "it failed by itself";
+    const char *output = test_read_file("output", NULL);
+    if (strstr(output, "out of memory") || strstr(output, "Cannot allocate memory"))
+        return result->exit_code <= 1 ? NULL : "its exit code blames the user";
+    if (result->exit_code != 0) return "it did not say that memory ran out";
+    return result->files_hash == s->wanted_hash ? NULL : "it wrote other files and did not say so";
+}
+
+static void show_fault(const char *fault, shortage kind)
+{
+    size_t size = 0;
+    const char *output = test_read_file("output", &size);
+    const char *places = test_format("sh -c \"grep -o '(+0x[0-9a-f]*' stack | cut -c 3- | "
+                                     "addr2line -s -p -f -e /proc/%ld/exe\"",
+                                     (long)getpid());
+    printf("    %s, after a %s shortage in\n%s    and ended with\n%s\n", fault,
+           kind == SHORTAGE_BRIEF ? "brief" : "lasting", test_finish(test_start_shell(places)).out,
+           output + size - YD__MIN(size, 3000));
+}
+
+static uint64_t number_variable(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
+void sweep_allocations(int (*job)(const char *argument), const char *argument, int stride)
+{
+    const uint64_t parts = number_variable("YOLODIST_ALLOCATION_PARTS");
+    const uint64_t seed = number_variable("YOLODIST_ALLOCATION_SEED");
+    sweep s = {job, argument, NULL, 0};
+    s.result =
+        mmap(NULL, sizeof *s.result, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(s.result != MAP_FAILED);
+    void *frame = NULL;
+    backtrace(&frame, 1); /* the first call loads a library */
+
+    const allocation nobody = YD__ZERO;
+    const char *fault = run_trial(&s, SHORTAGE_NONE, nobody);
+    if (fault) FAIL("with enough memory, %s:\n%s", fault, test_read_file("output", NULL));
+    s.wanted_hash = s.result->files_hash;
+    const int count = s.result->trial.count;
+    allocation *all = test_alloc((size_t)count, sizeof *all);
+    memcpy(all, s.result->trial.seen, (size_t)count * sizeof *all);
+
+    int stacks = 0, failed = 0, faults = 0;
+    for (int i = 0; i < count && faults < FAULTS_SHOWN; i++) {
+        const bool is_first = all[i].repeat == 0;
+        stacks += is_first;
+        const bool is_chosen =
+            parts > 0 ? (i + seed) % parts == 0 : is_first && (stacks + seed) % stride == 0;
+        if (!is_chosen) continue;
+        for (shortage kind = SHORTAGE_BRIEF; kind <= (is_first ? SHORTAGE_LASTING : SHORTAGE_BRIEF);
+             kind++) {
+            alarm(2 * HANG_SECONDS); /* a whole sweep may outlast the runner's limit */
+            fault = run_trial(&s, kind, all[i]);
+            failed += kind == SHORTAGE_BRIEF && s.result->trial.has_failed;
+            if (!fault) continue;
+            show_fault(fault, kind);
+            faults++;
+            break;
+        }
+    }
+    printf("    made %d of %d allocations fail, which come from %d call stacks\n", failed, count,
+           stacks);
+    CHECK(failed > 0);
+    CHECK_INT(faults, 0);
+}

@@ -1,0 +1,14 @@
+/* Runs a job again and again, with another of its allocations failing each time. */
+#ifndef TESTS_ALLOCATION_SWEEP_H
+#define TESTS_ALLOCATION_SWEEP_H
+
+/* A job runs in a process of its own, in a copy of the test's folder `start`. It returns 0 or,
+ * once it has printed why, 1. It must say that memory ran out, or else write what it would have
+ * written anyway; and it must leave no block, descriptor or thread behind.
+ *
+ * Of the call stacks that allocate, one in `stride` is tried: which ones follows from
+ * YOLODIST_ALLOCATION_SEED. YOLODIST_ALLOCATION_PARTS=N tries one in N of all allocations instead.
+ */
+void sweep_allocations(int (*job)(const char *argument), const char *argument, int stride);
+
+#endif
