@@ -21,15 +21,19 @@ usage: ./build.sh [TARGET]
   cuda-check         compile for five architectures, link, and run; needs nvcc but no GPU
   gpu-check [emu]    check the backend on a real GPU in under 8 minutes, or rehearse that
   pack [FILE]        pack src/ into yolodist.h, or into FILE, and yolodist_cuda.cu beside it
+  install PREFIX     put the program in PREFIX/bin, and the two files in PREFIX/include
+  dist               make build/yolodist-VERSION.tar.gz
+  vendor-check [all] use the packed files, a clone and the archive as other projects would
   lint               clang-format, clang-tidy and shellcheck
-  typecheck          gcc and clang with warnings as errors, on each file and on the packed header
+  typecheck          gcc and clang with warnings as errors, on each file
   format             rewrite the C files with clang-format
   clean              remove what was built
 
 Variables: CC, CFLAGS, CXX, CXXFLAGS, LDFLAGS, JOBS, BUILD_DIR (build), STB_DIR (the folder of
 stb_image.h), LIBJPEG=0 (decode JPEG with stb_image even where libjpeg-turbo is installed),
 WEBP=0 and TIFF=0 (leave libwebp or libtiff out),
-MPICC (the compiler wrapper of the MPI library to use), MPI=0 (leave MPI out).
+MPICC (the compiler wrapper of the MPI library to use), MPI=0 (leave MPI out),
+DESTDIR (goes before the PREFIX of install).
 Relative paths start at the repository's root.
 
 For GPUs: CUDA=0 leaves them out, and CUDA=1 fails if it must. CUDA_ARCHS="80 90" names the
@@ -60,11 +64,15 @@ source scripts/sanitize.sh
 source scripts/fuzz.sh
 source scripts/gpu_check.sh
 source scripts/demo.sh
+source scripts/release.sh
+source scripts/vendor_check.sh
+source scripts/vendor_header.sh
 
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
     rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,op-table,shapes,test-runner}
-    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,races,fuzz,typecheck,demo,stb,emu,cuda,cuda-check,gpu-check}
+    rm -f "$BUILD_DIR"/yolodist-[0-9]*.tar.gz
+    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,races,fuzz,typecheck,dist,demo,stb,emu,cuda,cuda-check,gpu-check}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
 }
 
@@ -83,7 +91,10 @@ emu-test) run_emulated_tests "${@:2}" ;;
 emu-parity) YOLODIST_SLOW_TESTS=1 run_emulated_tests parity/ ;;
 cuda-check) cuda_check ;;
 gpu-check) gpu_check "${@:2}" ;;
-pack) pack "${2:-yolodist.h}" && pack_cuda "$(dirname "${2:-yolodist.h}")/yolodist_cuda.cu" ;;
+pack) pack_both "${2:-yolodist.h}" ;;
+install) install_into "${@:2}" ;;
+dist) make_archive ;;
+vendor-check) vendor_check "${@:2}" ;;
 lint) lint ;;
 typecheck) typecheck ;;
 format) formatted_files | xargs -d '\n' clang-format -i ;;

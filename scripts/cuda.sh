@@ -135,6 +135,21 @@ check_without_driver() { # PROGRAM
         die "with no GPU, --device 0 ended with code $status and said: $said"
 }
 
+link_packed() { # FOLDER
+    gcc -std=c11 "${WARNINGS[@]}" -Werror -DYOLODIST_CUDA -I"$1" -isystem "$STB_DIR" \
+        examples/yolodist.c "$1/yolodist_cuda.o" "${CUDA_LIBRARIES[@]}" "${LIBRARIES[@]}" \
+        -o "$1/yolodist" || die "the packed header and backend do not link"
+}
+
+check_other_release_is_refused() { # FOLDER
+    local said status=0
+    sed -i 's/^\(#define YOLODIST_VERSION\) .*/\1 "0.0.0"/' "$1/yolodist.h"
+    link_packed "$1"
+    said=$("$1/yolodist" bench --cfg yolov5n.yaml --img 64 --steps 1 2>&1) || status=$?
+    [[ $status == 1 && $said == *"yolodist.h is release 0.0.0"*"yolodist_cuda.cu is $(release)"* ]] ||
+        die "files of two releases ended with code $status and said: $said"
+}
+
 # All that can be checked of the real build on a machine without a GPU.
 cuda_check() {
     local folder=$BUILD_DIR/cuda-check flags leaked needed
@@ -149,11 +164,10 @@ cuda_check() {
 
     pack "$folder/yolodist.h"
     set_cuda_libraries
-    gcc -std=c11 "${WARNINGS[@]}" -Werror -DYOLODIST_CUDA -I"$folder" -isystem "$STB_DIR" \
-        examples/yolodist.c "$folder/yolodist_cuda.o" "${CUDA_LIBRARIES[@]}" "${LIBRARIES[@]}" \
-        -o "$folder/yolodist" || die "the packed header and backend do not link"
+    link_packed "$folder"
     needed=$(objdump -p "$folder/yolodist" | awk '$1 == "NEEDED" && $2 ~ /^lib(cu|nccl|nv)/')
     [[ -z $needed ]] || die "the program would not start without: $needed"
     check_without_driver "$folder/yolodist"
+    check_other_release_is_refused "$folder"
     echo "cuda-check passed: CUDA $CUDA_RELEASE, ${CHECKED_ARCHS[*]/#/sm_}"
 }

@@ -1,6 +1,10 @@
 # shellcheck shell=bash
 # Packs src/ into the single header and the CUDA file. The same sources always give the same bytes.
 
+release() {
+    sed -n 's/^#define YOLODIST_VERSION "\(.*\)"$/\1/p' src/api.h
+}
+
 packed_header() {
     local sources
     mapfile -t sources < <(library_sources)
@@ -36,7 +40,7 @@ packed_cuda() {
     mapfile -t sources < <(cuda_sources)
     mapfile -t shared < <(sed -n 's|^#include "\([a-z]*/.*\.h\)"|src/\1|p' src/cuda/* | LC_ALL=C sort -u)
     cat src/cuda/manual.cuh || return 1
-    printf '\n%s\n#define YD__SHARED static\n\n' "$(grep '^#define YOLODIST_VERSION ' src/api.h)"
+    printf '\n#define YOLODIST_VERSION "%s"\n#define YD__SHARED static\n\n' "$(release)"
     awk -f scripts/pack.awk \
         '#pragma nv_diag_suppress declared_but_not_referenced' \
         '#pragma GCC diagnostic push' '#pragma GCC diagnostic ignored "-Wunused-function"' \
@@ -57,4 +61,9 @@ pack() { # FILE
     [[ -z $left_out ]] || die "no folder listed in scripts/sources.sh holds $left_out"
     text=$(packed_header) || die "packing failed"
     printf '%s\n' "$text" >"$1"
+}
+
+pack_both() { # HEADER
+    pack "$1"
+    pack_cuda "$(dirname "$1")/yolodist_cuda.cu"
 }

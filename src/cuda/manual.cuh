@@ -2,10 +2,10 @@
  *
  * This file is packed from src/ by `./build.sh pack`. Edit those files, not this one.
  *
- * Compile it beside the yolodist.h of the same release, and define YOLODIST_CUDA there:
+ * Compile it beside the yolodist.h of the same release, and define YOLODIST_CUDA there. With the
+ * main.c from that header's first lines:
  *
- *     cc -O2 -DYOLODIST_CUDA -I/usr/include/stb -c main.c
- *     nvcc -O2 -arch=native yolodist_cuda.cu main.o -o yolodist
+ *     nvcc -O2 -arch=native -DYOLODIST_CUDA -I/usr/include/stb main.c yolodist_cuda.cu -o yolodist
  *     ./yolodist train --data data.yaml --weights yolov5s.pt --device 0,1
  *
  * It needs the CUDA Toolkit (12 or 13) and nccl.h. Do not use --use_fast_math. Where the machine

@@ -39,7 +39,7 @@ static void prepare_weights(void)
     prepare(TRAIN "--epochs 1 --noplots");
 }
 
-TEST(train)
+TEST(train_with_pictures)
 {
     prepare(NULL);
     sweep_allocations(run_command, TRAIN "--epochs 1 --hyp busy.yaml" PLACE, 40);

@@ -145,6 +145,53 @@ TEST(a_slurm_step_on_two_machines_needs_no_flag)
     test_check_same_run("runs/train/exp", "runs/train/spawned");
 }
 
+/* Its srun starts two tasks here and notes their ids; its scontrol only notes its arguments. */
+static void make_mock_slurm(void)
+{
+    test_write_file("bin/srun",
+                    "#!/bin/sh\n"
+                    "while [ \"${1#--}\" != \"$1\" ]; do shift; done\n"
+                    "export SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_TASKS_PER_NODE=2\n"
+                    "export SLURM_STEP_NODELIST=127.0.0.1 SLURM_NODEID=0\n"
+                    "for task in 0 1; do\n"
+                    "    SLURM_PROCID=$task SLURM_LOCALID=$task \"$@\" &\n"
+                    "    tasks=\"$tasks $!\"\n"
+                    "done\n"
+                    "echo $tasks >tasks\n"
+                    "echo the tasks have started\n"
+                    "for task in $tasks; do wait $task; status=$?; done\n"
+                    "exit $status\n");
+    test_write_file("bin/scontrol", "#!/bin/sh\necho \"$@\" >>requests\n");
+    CHECK(succeeds("chmod +x bin/srun bin/scontrol"));
+    CHECK(symlink(test_program(), "bin/yolodist") == 0);
+}
+
+static test_process start_slurm_script(const char *flags)
+{
+    return test_start_shell(test_format(
+        "env PATH=\"$PWD/bin:$PATH\" SLURM_JOB_ID=7 MASTER_PORT=%d '%s' --data shapes/data.yaml "
+        "--weights '' --cfg tiny.yaml --img 64 --noplots --patience 0 %s",
+        test_free_port(), test_repo_path("examples/train.slurm"), flags));
+}
+
+TEST(the_slurm_script_requeues_a_warned_job_and_no_failed_one)
+{
+    make_mock_slurm();
+    test_make_tiny_job(8, 2);
+    for (int attempt = 0; attempt < 2; attempt++) {
+        test_process job = start_slurm_script("--epochs 999999");
+        test_await_output(job, "the tasks have started");
+        test_await_output(job, "seconds:");
+        CHECK(succeeds("sh -c 'kill -USR1 $(cat tasks)'"));
+        job = test_finish(job);
+        CHECK_INT(job.exit_code, 128 + SIGUSR1);
+        CHECK_CONTAINS(job.out, "Joining 2 ranks from Slurm");
+        CHECK_INT(test_occurrences(job.out, "Resuming runs/train/job7"), attempt);
+    }
+    CHECK_INT(test_finish(start_slurm_script("--epochs none")).exit_code, 2);
+    CHECK_TEXT(test_read_file("requests", NULL), "requeue 7\nrequeue 7\n");
+}
+
 static test_process start_mpirun(int ranks, const char *arguments)
 {
     if (!strstr(test_finish(test_start_shell("mpirun --version")).out, "Open MPI"))

@@ -1,0 +1,7 @@
+/* CMakeLists.txt compiles the implementation apart, so this file is quick to compile. */
+#include "yolodist.h"
+
+int main(int argc, char **argv)
+{
+    return yd_main(argc, argv);
+}
