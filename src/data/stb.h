@@ -75,8 +75,14 @@ static inline void yd__stb_free(void *block)
 #define STBI_FREE(block) yd__stb_free(block)
 /* Version 2.27 misspells this definition, and no pragma hides GCC's warning of its absence. */
 #define stbi__unpremultiply_on_load_thread stbi_set_unpremultiply_on_load_thread
+/* These and FAST_BITS are the names of stb's that lie outside its prefix. */
+#define first_row_filter stbi__first_row_filter
+#define load_jpeg_image stbi__load_jpeg_image
+#define resample_row_1 stbi__resample_row_1
+#define resample_row_func stbi__resample_row_func
+#define validate_uint32 stbi__validate_uint32
 
-#pragma push_macro("FAST_BITS") /* the one macro of stb's that lies outside its prefix */
+#pragma push_macro("FAST_BITS")
 #undef FAST_BITS
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wconversion"

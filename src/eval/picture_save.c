@@ -66,8 +66,3 @@ yd__status yd__picture_save_at(const yd__picture *picture, const char *path, int
     yd__buffer_free(&out);
     return status;
 }
-
-yd__status yd__picture_save(const yd__picture *picture, const char *path, yd__error *err)
-{
-    return yd__picture_save_at(picture, path, YD__SAVED_JPEG_QUALITY, err);
-}

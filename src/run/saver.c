@@ -45,9 +45,11 @@ static yd__status yd__save_put_last(yd__save *save, yd__error *err)
     if (!last || !previous) return YD__FAIL_MEMORY(err);
     yd__zip zip;
     yd__error damage;
-    const bool is_whole =
-        yd__file_read(last, SIZE_MAX, &save->old, &damage) == YD__OK &&
-        yd__zip_read(save->old.data, save->old.size, &save->arena, &zip, &damage) == YD__OK;
+    yd__status status = yd__file_read(last, SIZE_MAX, &save->old, &damage);
+    if (status == YD__OK)
+        status = yd__zip_read(save->old.data, save->old.size, &save->arena, &zip, &damage);
+    if (status == YD__ERR_MEMORY) return YD__FAIL_MEMORY(err);
+    const bool is_whole = status == YD__OK;
     YD__TRY(yd__file_write_keeping(last, &save->file, is_whole ? previous : NULL, &save->old, err));
     yd__run_folder_note(save->saver->notebook, YD__NOTE_CHECKPOINT, last);
     return YD__OK;

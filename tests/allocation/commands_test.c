@@ -2,6 +2,7 @@
 #include "allocation/sweep.h"
 
 #include "api.h"
+#include "support/datasets.h"
 #include "support/program.h"
 
 #include <stdio.h>
@@ -10,8 +11,8 @@
 #include <unistd.h>
 
 #define PLACE " --threads 2 --workers 2"
-#define TRAIN "train --data shapes/data.yaml --weights= --cfg tiny.yaml --img 32 --batch-size 2 "
-#define WEIGHTS " --weights runs/train/exp/weights/last.pt --img 32"
+#define TRAIN "train --data shapes/data.yaml --weights= --cfg tiny.yaml --img 64 --batch-size 2 "
+#define WEIGHTS " --weights runs/train/exp/weights/last.pt --img 64"
 
 /* Takes no memory from the library, unlike the harness's own helpers. */
 static int run_command(const char *line)
@@ -29,7 +30,11 @@ static void prepare(const char *preparation)
 {
     test_write_file("start/.keep", "");
     CHECK(chdir("start") == 0);
-    test_make_tiny_job(4, 2);
+    test_make_tiny_job(4, 1);
+    const test_bytes jpeg = test_encode_grey_jpeg(24, 16, 6);
+    const test_bytes bmp = test_encode_bmp(test_noise_picture(16, 24, 1));
+    test_write_bytes("shapes/images/val/turned.jpg", jpeg.data, jpeg.size);
+    test_write_bytes("shapes/images/val/noise.bmp", bmp.data, bmp.size);
     if (preparation) test_run(0, "%s", preparation);
     CHECK(chdir("..") == 0);
 }
@@ -57,8 +62,8 @@ TEST(train_from_weights_with_options)
 
 TEST(resume)
 {
-    prepare_weights();
-    sweep_allocations(run_command, "train --resume --epochs 2" PLACE, 20);
+    prepare(TRAIN "--epochs 2 --noplots"); /* which leaves a previous.pt to fall back on */
+    sweep_allocations(run_command, "train --resume --epochs 3" PLACE, 20);
 }
 
 TEST(val)

@@ -121,11 +121,12 @@ static const char *run_trial(const sweep *s, shortage kind, allocation victim)
     if (result->leaked_descriptors != 0) return "it leaked a descriptor";
     if (result->leaked_threads != 0) return "it left a thread running";
     if (!result->trial.has_failed) return result->exit_code == 0 ? NULL : "it failed by itself";
+    if (result->exit_code == 0)
+        return result->files_hash == s->wanted_hash ? NULL : "it succeeded, but wrote other files";
     const char *output = test_read_file("output", NULL);
-    if (strstr(output, "out of memory") || strstr(output, "Cannot allocate memory"))
-        return result->exit_code <= 1 ? NULL : "its exit code blames the user";
-    if (result->exit_code != 0) return "it did not say that memory ran out";
-    return result->files_hash == s->wanted_hash ? NULL : "it wrote other files and did not say so";
+    if (!strstr(output, "out of memory") && !strstr(output, "Cannot allocate memory"))
+        return "it did not say that memory ran out";
+    return result->exit_code == 1 ? NULL : "its exit code blames the user";
 }
 
 static void show_fault(const char *fault, shortage kind)
@@ -137,7 +138,7 @@ static void show_fault(const char *fault, shortage kind)
                                      (long)getpid());
     printf("    %s, after a %s shortage in\n%s    and ended with\n%s\n", fault,
            kind == SHORTAGE_BRIEF ? "brief" : "lasting", test_finish(test_start_shell(places)).out,
-           output + size - YD__MIN(size, 3000));
+           output + size - YD__MIN(size, 1500));
 }
 
 static uint64_t number_variable(const char *name)

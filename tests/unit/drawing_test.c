@@ -163,7 +163,7 @@ TEST(png_and_bmp_keep_every_pixel)
             for (int y = 0; kind / 2 && y < picture.size.height; y++) /* runs of every length */
                 memset(picture.pixels + (size_t)y * width * 3, y,
                        (size_t)YD__MIN(2 * y + kind, width * 3));
-            CHECK_OK(yd__picture_save(&picture, paths[kind % 2], &test_error));
+            CHECK_OK(yd__picture_save_at(&picture, paths[kind % 2], 95, &test_error));
             CHECK(are_equal(test_load_picture(paths[kind % 2]), picture));
         }
     }
@@ -177,7 +177,7 @@ TEST(png_holds_very_uneven_bytes)
     for (int value = 1, count = 1, before = 1; at < size;
          value++, count += before, before = count - before)
         for (int i = 0; i < count && at < size; i++, at += 2) picture.pixels[at] = (uint8_t)value;
-    CHECK_OK(yd__picture_save(&picture, "a.png", &test_error));
+    CHECK_OK(yd__picture_save_at(&picture, "a.png", 95, &test_error));
     CHECK(are_equal(test_load_picture("a.png"), picture));
 }
 
@@ -205,15 +205,16 @@ TEST(jpeg_keeps_colours_and_other_names_are_refused)
 {
     yd__picture picture = blank(33, 17);
     yd__paint_fill(&picture, yd__window_at(0, 0, 16, 17), 0xC04010);
-    CHECK_OK(yd__picture_save(&picture, "a.b.JPeG", &test_error));
+    CHECK_OK(yd__picture_save_at(&picture, "a.b.JPeG", 95, &test_error));
     CHECK(memcmp(test_read_file("a.b.JPeG", NULL), "\xFF\xD8", 2) == 0);
     CHECK(test_colors_are_near(test_color_at(test_load_picture("a.b.JPeG"), 5, 5), 0xC04010, 2));
 
     CHECK(!yd__picture_can_save("a.webp") && !yd__picture_can_save("a.png/b"));
-    CHECK_REFUSED(yd__picture_save(&picture, "a.webp", &test_error), "a.webp: its name must end");
-    CHECK_REFUSED(yd__picture_save(&picture, "absent/a.png", &test_error), "absent/a.png");
+    CHECK_REFUSED(yd__picture_save_at(&picture, "a.webp", 95, &test_error),
+                  "a.webp: its name must end");
+    CHECK_REFUSED(yd__picture_save_at(&picture, "absent/a.png", 95, &test_error), "absent/a.png");
     picture = blank(70000, 1);
-    CHECK_REFUSED(yd__picture_save(&picture, "wide.jpg", &test_error), "70000x1");
+    CHECK_REFUSED(yd__picture_save_at(&picture, "wide.jpg", 95, &test_error), "70000x1");
     CHECK(!yd__is_file("a.webp") && !yd__is_file("wide.jpg"));
 }
 
