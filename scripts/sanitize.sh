@@ -2,12 +2,15 @@
 # The CPU's tests under the sanitizers. Still at -O2: the kernels are too slow without it.
 
 run_under() { # SANITIZERS FOLDER RUNNER FILTER...
+    local fixed_addresses=(setarch -R)
+    # Older sanitizers cannot start under the wider address randomisation of newer kernels.
+    "${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=()
     # shellcheck disable=SC2034 # build reads it
     SANITIZERS=("-fsanitize=$1" -fno-sanitize-recover=all -fno-omit-frame-pointer)
     export MPI=0 # the library leaks, and races
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
     build "$2" yolodist-cpu shapes "$3"
-    YOLODIST_PROGRAM=$2/yolodist-cpu "$2/$3" "${@:4}"
+    YOLODIST_PROGRAM=$2/yolodist-cpu "${fixed_addresses[@]}" "$2/$3" "${@:4}"
 }
 
 run_sanitized_tests() { # FILTER...
