@@ -2,21 +2,12 @@
 #include "run/trainer.h"
 
 #include "base/file.h"
-#include "base/progress.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "eval/metrics.h"
 #include "run/run_folder.h"
 
 #include <math.h>
 #include <string.h>
-
-/* This process's part of an epoch. */
-typedef struct yd__epoch {
-    yd__progress progress;
-    char name[48], losses[96];
-    int collected; /* the epoch's batches whose loss has come back */
-} yd__epoch;
 
 /* What any one rank can have all do. */
 enum { YD__VOTE_STOP_SIGNAL, YD__VOTE_HOPELESS, YD__VOTE_SAVE, YD__VOTES };
@@ -26,22 +17,23 @@ static int yd__trainer_images_before(const yd__trainer *t, int batch)
     return (int)YD__MIN((int64_t)batch * t->options.batch_size, t->train_set->image_count);
 }
 
-/* NaN until a batch has had a finite loss. */
-static double yd__trainer_mean_loss(const yd__trainer *t, int term)
+double yd__trainer_mean_loss(const yd__trainer *t, int term)
 {
     return t->state.loss_batches > 0 ? t->state.loss_sums[term] / t->state.loss_batches
                                      : (double)NAN;
 }
 
-static void yd__trainer_show_losses(const yd__trainer *t, yd__epoch *epoch)
+static void yd__trainer_show_losses(yd__trainer *t)
 {
+    yd__epoch *epoch = &t->epoch;
     yd__format(epoch->losses, sizeof epoch->losses, "box %.4f  obj %.4f  cls %.4f",
                yd__trainer_mean_loss(t, YD__LOSS_BOX), yd__trainer_mean_loss(t, YD__LOSS_OBJECT),
                yd__trainer_mean_loss(t, YD__LOSS_CLASS));
 }
 
-static yd__status yd__trainer_collect(yd__trainer *t, yd__epoch *epoch, yd__error *err)
+static yd__status yd__trainer_collect(yd__trainer *t, yd__error *err)
 {
+    yd__epoch *epoch = &t->epoch;
     double terms[YD__LOSS_TERMS];
     YD__TRY(yd__learner_collect(&t->learner, terms, err));
     yd__loader_release(t->loader);
@@ -50,15 +42,17 @@ static yd__status yd__trainer_collect(yd__trainer *t, yd__epoch *epoch, yd__erro
         for (int term = 0; term < YD__LOSS_TERMS; term++) t->state.loss_sums[term] += terms[term];
         t->state.loss_batches++;
     }
-    yd__trainer_show_losses(t, epoch);
+    yd__trainer_show_losses(t);
     yd__progress_update(&epoch->progress, yd__trainer_images_before(t, epoch->collected),
                         epoch->losses);
+    if (t->observer.on_batch) t->observer.on_batch(t->observer.user);
     return YD__OK;
 }
 
-static yd__status yd__trainer_collect_all(yd__trainer *t, yd__epoch *epoch, yd__error *err)
+yd__status yd__trainer_collect_all(yd__trainer *t, yd__error *err)
 {
-    while (epoch->collected < t->state.next_batch) YD__TRY(yd__trainer_collect(t, epoch, err));
+    while (t->epoch.is_open && t->epoch.collected < t->state.next_batch)
+        YD__TRY(yd__trainer_collect(t, err));
     return YD__OK;
 }
 
@@ -97,8 +91,8 @@ static bool yd__trainer_save_is_due(const yd__trainer *t)
 }
 
 /* Where no gradient is pending, all ranks hold the same state, and decide together whether to save
- * it and whether to stop. Stopping is left to yd__trainer_fit, as an error. */
-static yd__status yd__trainer_pause(yd__trainer *t, yd__epoch *epoch, yd__error *err)
+ * it and whether to stop. Stopping is left to yd__trainer_wind_up, as an error. */
+static yd__status yd__trainer_pause(yd__trainer *t, yd__error *err)
 {
     const yd__session *session = t->session;
     const int next_batch = t->state.next_batch;
@@ -115,7 +109,7 @@ static yd__status yd__trainer_pause(yd__trainer *t, yd__epoch *epoch, yd__error 
     if (!votes[YD__VOTE_STOP_SIGNAL] && !votes[YD__VOTE_HOPELESS] && !votes[YD__VOTE_SAVE])
         return YD__OK;
 
-    YD__TRY(yd__trainer_collect_all(t, epoch, err));
+    YD__TRY(yd__trainer_collect_all(t, err));
     t->learner.is_hopeless = votes[YD__VOTE_HOPELESS] != 0;
     if (votes[YD__VOTE_STOP_SIGNAL])
         yd__stop_signal_set(session->stop_signal, (int)votes[YD__VOTE_STOP_SIGNAL]);
@@ -123,7 +117,7 @@ static yd__status yd__trainer_pause(yd__trainer *t, yd__epoch *epoch, yd__error 
         return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
     const yd__save_files files = {false, false, true};
     YD__TRY(yd__trainer_save(t, files, err));
-    yd__group_set_phase(session->group, epoch->name);
+    yd__group_set_phase(session->group, t->epoch.name);
     return YD__OK;
 }
 
@@ -147,43 +141,63 @@ static void yd__trainer_warn_of_skips(const yd__trainer *t, int64_t skipped_step
                  (long long)skipped_steps, skipped_steps == 1 ? "step was" : "steps were");
 }
 
-/* Runs the batches that are left, and fills the row's training losses and rates. */
-static yd__status yd__trainer_learn_epoch(yd__trainer *t, yd__result_row *row, yd__error *err)
+static yd__status yd__trainer_open_epoch(yd__trainer *t, yd__error *err)
 {
-    yd__train_state *state = &t->state;
-    yd__group *group = t->session->group;
-    const double started = yd__seconds(), talked = yd__group_seconds(group);
-    const int64_t skipped_before = t->learner.skipped_steps;
-    yd__epoch epoch = YD__ZERO;
+    const yd__train_state *state = &t->state;
+    yd__epoch *epoch = &t->epoch;
     char label[48];
-    yd__format(epoch.name, sizeof epoch.name, "training epoch %d", state->next_epoch);
+    void *rows =
+        yd__grow(t->rows, &t->row_capacity, (size_t)state->next_epoch + 1, sizeof *t->rows);
+    if (!rows) return YD__FAIL_MEMORY(err);
+    t->rows = (yd__result_row *)rows;
+    memset(&t->time, 0, sizeof t->time);
+
+    yd__format(epoch->name, sizeof epoch->name, "training epoch %d", state->next_epoch);
     yd__format(label, sizeof label, "epoch %d/%d", state->next_epoch, t->options.epochs - 1);
-    yd__group_set_phase(group, epoch.name);
-    epoch.collected = state->next_batch;
-    yd__progress_start(&epoch.progress, t->session->log, label,
+    epoch->is_open = true;
+    epoch->collected = state->next_batch;
+    epoch->skipped_before = t->learner.skipped_steps;
+    yd__progress_start(&epoch->progress, t->session->log, label,
                        yd__trainer_images_before(t, state->next_batch),
                        yd__trainer_images_before(t, t->schedule.epoch_batches));
+    return YD__OK;
+}
 
-    while (state->next_batch < t->schedule.epoch_batches) {
-        YD__TRY(yd__trainer_pause(t, &epoch, err));
+static bool yd__trainer_has_batches_left(const yd__trainer *t)
+{
+    return t->state.next_batch < t->schedule.epoch_batches;
+}
+
+/* Up to the next optimiser step, or to the end of the epoch's training. */
+static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
+{
+    for (bool has_stepped = false; !has_stepped && yd__trainer_has_batches_left(t);) {
+        YD__TRY(yd__trainer_pause(t, err));
         YD__TRY(yd__trainer_queue(t, err));
-        while (yd__learner_should_collect(&t->learner))
-            YD__TRY(yd__trainer_collect(t, &epoch, err));
+        while (yd__learner_should_collect(&t->learner)) YD__TRY(yd__trainer_collect(t, err));
+        has_stepped = yd__trainer_has_just_stepped(t);
     }
-    YD__TRY(yd__trainer_collect_all(t, &epoch, err));
+    if (yd__trainer_has_batches_left(t)) return YD__OK;
+    YD__TRY(yd__trainer_collect_all(t, err));
     yd__learner_end_epoch(&t->learner);
-    yd__trainer_show_losses(t, &epoch);
-    yd__progress_finish(&epoch.progress, epoch.losses);
-    yd__trainer_warn_of_skips(t, t->learner.skipped_steps - skipped_before);
-    YD__TRY(yd__trainer_pause(t, &epoch, err));
+    yd__trainer_show_losses(t);
+    yd__progress_finish(&t->epoch.progress, t->epoch.losses);
+    yd__trainer_warn_of_skips(t, t->learner.skipped_steps - t->epoch.skipped_before);
+    return yd__trainer_pause(t, err);
+}
 
-    t->time.communication = yd__group_seconds(group) - talked;
-    t->time.compute =
-        yd__seconds() - started - t->time.communication - t->time.data - t->time.saving;
-    for (int term = 0; term < YD__LOSS_TERMS; term++)
-        row->train_loss[term] = yd__trainer_mean_loss(t, term);
-    const yd__schedule_point last = yd__schedule_at(&t->schedule, yd__trainer_iteration(t) - 1);
-    memcpy(row->rates, last.rates, sizeof row->rates);
+/* What is not spent on data, the other ranks or saving counts as compute. */
+static yd__status yd__trainer_learn_timed(yd__trainer *t, yd__error *err)
+{
+    yd__group *group = t->session->group;
+    const double started = yd__seconds(), talked_before = yd__group_seconds(group);
+    const double waited_before = t->time.data + t->time.saving;
+    yd__group_set_phase(group, t->epoch.name);
+    YD__TRY(yd__trainer_learn(t, err));
+    const double talked = yd__group_seconds(group) - talked_before;
+    const double waited = t->time.data + t->time.saving - waited_before;
+    t->time.communication += talked;
+    t->time.compute += yd__seconds() - started - talked - waited;
     return YD__OK;
 }
 
@@ -209,23 +223,22 @@ static bool yd__trainer_record_epoch(yd__trainer *t, const yd__result_row *row)
     t->rows[state->next_epoch++] = *row;
     state->next_batch = state->loss_batches = 0;
     memset(state->loss_sums, 0, sizeof state->loss_sums);
+    t->epoch.is_open = false;
     t->has_unsaved_state = true;
     return fitness == state->best_fitness;
 }
 
-static yd__status yd__trainer_run_epoch(yd__trainer *t, yd__error *err)
+static yd__status yd__trainer_close_epoch(yd__trainer *t, yd__error *err)
 {
     const int epoch = t->state.next_epoch, period = t->options.save_period;
     const bool may_end = yd__trainer_may_end_now(t), saves = !t->options.nosave || may_end;
-    void *rows = yd__grow(t->rows, &t->row_capacity, (size_t)epoch + 1, sizeof *t->rows);
-    if (!rows) return YD__FAIL_MEMORY(err);
-    t->rows = (yd__result_row *)rows;
-    memset(&t->time, 0, sizeof t->time);
-
     yd__result_row row = YD__ZERO;
     if (epoch > 0)
         row = t->rows[epoch - 1]; /* an epoch that is not validated repeats the metrics */
-    YD__TRY(yd__trainer_learn_epoch(t, &row, err));
+    for (int term = 0; term < YD__LOSS_TERMS; term++)
+        row.train_loss[term] = yd__trainer_mean_loss(t, term);
+    const yd__schedule_point last = yd__schedule_at(&t->schedule, yd__trainer_iteration(t) - 1);
+    memcpy(row.rates, last.rates, sizeof row.rates);
     const double learnt = yd__seconds();
     if (!t->options.noval || may_end) YD__TRY(yd__trainer_validate_epoch(t, &row, err));
     t->time.validation = yd__seconds() - learnt;
@@ -235,7 +248,11 @@ static yd__status yd__trainer_run_epoch(yd__trainer *t, yd__error *err)
                                   saves};
     YD__TRY(yd__trainer_save(t, files, err));
     if (t->class_maps && !yd__trainer_is_done(t)) YD__TRY(yd__trainer_open_loader(t, err));
-    return yd__epoch_time_report(t->session->group, &t->time, t->session->log, err);
+    YD__TRY(yd__epoch_time_report(t->session->group, &t->time, t->session->log, err));
+    if (!t->observer.on_epoch) return YD__OK;
+    YD__TRY(yd__saver_wait(&t->saver, err));
+    t->observer.on_epoch(t->observer.user);
+    return YD__OK;
 }
 
 /* All ranks have agreed to stop. None does so before the checkpoint is safe. */
@@ -257,22 +274,29 @@ static yd__status yd__trainer_stop(yd__trainer *t, yd__error *err)
         is_half ? "resume with --precision bf16 or fp32, or try a lower lr0" : "try a lower lr0");
 }
 
+static yd__status yd__trainer_begin(yd__trainer *t, yd__error *err)
+{
+    t->has_begun = true;
+    t->first_epoch = t->state.next_epoch;
+    t->began_at = yd__seconds();
+    if (t->folder)
+        YD__INFO(t->session->log, "Training at %d pixels in batches of %d, into %s",
+                 t->options.imgsz, t->options.batch_size, t->folder);
+    return yd__trainer_draw_labels(t, err);
+}
+
 static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
 {
     const yd__log *log = t->session->log;
-    const int first_epoch = t->state.next_epoch;
-    const double started = yd__seconds();
-    YD__TRY(yd__trainer_draw_labels(t, err));
-    while (!yd__trainer_is_done(t)) YD__TRY(yd__trainer_run_epoch(t, err));
     yd__loader_close(t->loader);
     t->loader = NULL;
 
     if (t->state.next_epoch < t->options.epochs)
         YD__INFO(log, "Stopping early: epoch %d has stayed the best for %d epochs (--patience)",
                  t->state.stopping_epoch, yd__trainer_idle_epochs(t));
-    int epochs = t->state.next_epoch - first_epoch;
+    int epochs = t->state.next_epoch - t->first_epoch;
     YD__INFO(log, "%d epoch%s completed in %.1f minutes", epochs, epochs == 1 ? "" : "s",
-             (yd__seconds() - started) / 60);
+             (yd__seconds() - t->began_at) / 60);
     YD__TRY(yd__trainer_save_now(t, err));
     YD__TRY(yd__trainer_validate_best(t, err));
     YD__TRY(yd__trainer_draw_results(t, err));
@@ -282,16 +306,33 @@ static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
     return YD__OK;
 }
 
-yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
+static yd__status yd__trainer_advance(yd__trainer *t, yd__error *err)
+{
+    if (!t->has_begun) YD__TRY(yd__trainer_begin(t, err));
+    if (!yd__trainer_is_done(t)) {
+        if (!t->epoch.is_open) YD__TRY(yd__trainer_open_epoch(t, err));
+        YD__TRY(yd__trainer_learn_timed(t, err));
+        if (!yd__trainer_has_batches_left(t)) YD__TRY(yd__trainer_close_epoch(t, err));
+    }
+    return yd__trainer_is_done(t) ? yd__trainer_finish(t, err) : YD__OK;
+}
+
+yd__status yd__trainer_wind_up(yd__trainer *t, yd__status status, yd__error *err)
 {
     yd__error later;
-    if (t->had_finished) return YD__OK;
-    if (t->folder)
-        YD__INFO(t->session->log, "Training at %d pixels in batches of %d, into %s",
-                 t->options.imgsz, t->options.batch_size, t->folder);
-    const yd__status status = yd__trainer_finish(t, err);
     if (status == YD__ERR_INTERRUPTED) return yd__trainer_stop(t, err);
     /* Once the job has failed, a save has only seconds left. */
-    if (status != YD__ERR_PEER) yd__saver_wait(&t->saver, &later);
+    if (status != YD__OK && status != YD__ERR_PEER) yd__saver_wait(&t->saver, &later);
     return status;
+}
+
+yd__status yd__trainer_step(yd__trainer *t, yd__error *err)
+{
+    return t->state.finished ? YD__OK : yd__trainer_wind_up(t, yd__trainer_advance(t, err), err);
+}
+
+yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
+{
+    while (!t->state.finished) YD__TRY(yd__trainer_step(t, err));
+    return YD__OK;
 }

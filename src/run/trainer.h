@@ -3,11 +3,28 @@
 #ifndef YD__RUN_TRAINER_H
 #define YD__RUN_TRAINER_H
 
+#include "base/progress.h"
 #include "data/loader.h"
+#include "eval/metrics.h"
 #include "run/epoch_time.h"
 #include "run/learner.h"
 #include "run/run_lock.h"
 #include "run/saver.h"
+
+/* This process's part of an epoch. */
+typedef struct yd__epoch {
+    bool is_open;
+    yd__progress progress;
+    char name[48], losses[96];
+    int collected; /* the epoch's batches whose loss has come back */
+    int64_t skipped_before;
+} yd__epoch;
+
+/* Is told as each batch's loss comes back, and once each epoch's files are written. */
+typedef struct yd__trainer_observer {
+    void (*on_batch)(void *user), (*on_epoch)(void *user); /* may be NULL */
+    void *user;
+} yd__trainer_observer;
 
 typedef struct yd__trainer {
     const yd__session *session;
@@ -36,7 +53,12 @@ typedef struct yd__trainer {
     double *class_maps;     /* under --image-weights: each class's latest mAP50-95 */
     bool has_unsaved_state; /* last.pt does not hold the run as it stands; rank 0's counts */
     double saved_at;        /* yd__seconds */
+    yd__epoch epoch;
     yd__epoch_time time;
+    bool has_begun; /* to train, at first_epoch and began_at */
+    int first_epoch;
+    double began_at;
+    yd__trainer_observer observer;
     bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
 } yd__trainer;
 
@@ -51,8 +73,16 @@ YD__SHARED yd__status yd__trainer_open_with(yd__trainer *trainer, const yd__sess
 YD__SHARED yd__status yd__trainer_open_loader(yd__trainer *trainer, yd__error *err);
 YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that failed to open */
 
-/* trainer.c: runs the epochs that are left, and validates the best weights. */
-YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err);
+/* trainer.c: runs batches up to the next optimiser step. After an epoch's last it validates and
+ * saves, and after the last epoch it validates the best weights and sets state.finished. */
+YD__SHARED yd__status yd__trainer_step(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err); /* all steps left */
+/* Waits for the batches in flight. Between two steps, the run may then be saved or validated. */
+YD__SHARED yd__status yd__trainer_collect_all(yd__trainer *trainer, yd__error *err);
+/* Returns what becomes of a failure: an interrupted run is saved, and a save is let finish. */
+YD__SHARED yd__status yd__trainer_wind_up(yd__trainer *trainer, yd__status status, yd__error *err);
+/* Over the epoch so far; NaN until a batch has had a finite loss. */
+YD__SHARED double yd__trainer_mean_loss(const yd__trainer *trainer, int term);
 
 /* trainer_resume.c: the first sets `checkpoint` if there is a run to resume. The second takes the
  * settings, model, state and rows from it. */
@@ -62,6 +92,9 @@ YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
 /* trainer_validation.c: the first fills the row's metrics and validation losses. */
 YD__SHARED yd__status yd__trainer_validate_epoch(yd__trainer *trainer, yd__result_row *row,
                                                  yd__error *err);
+/* Between two steps. It changes nothing of the run. */
+YD__SHARED yd__status yd__trainer_validate_now(yd__trainer *trainer, yd__scores *scores,
+                                               yd__error *err);
 YD__SHARED yd__status yd__trainer_validate_best(yd__trainer *trainer, yd__error *err);
 
 /* trainer_pictures.c: these do nothing without a folder, or under --noplots. The first two draw

@@ -60,6 +60,17 @@ yd__status yd__trainer_validate_epoch(yd__trainer *t, yd__result_row *row, yd__e
     return YD__OK;
 }
 
+yd__status yd__trainer_validate_now(yd__trainer *t, yd__scores *scores, yd__error *err)
+{
+    const yd__validation_settings settings = yd__trainer_validation_settings(t);
+    yd__validation result;
+    t->learner.loaded = false;
+    YD__TRY(yd__trainer_validate(t, t->learner.ema, &settings, false, &result, err));
+    *scores = result.metrics.all;
+    yd__metrics_free(&result.metrics);
+    return YD__OK;
+}
+
 /* Validates the file as its users will load it, rounded to half precision. */
 yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
 {
