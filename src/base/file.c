@@ -137,12 +137,22 @@ static bool yd__file_is_draft(const char *name)
     return digits < end && digits > name + 1 && digits[-1] == '.';
 }
 
-void yd__file_remove_drafts(const char *folder)
+/* `draft` is .NAME.PID.tmp. */
+static bool yd__file_is_draft_of(const char *draft, const char *name)
+{
+    if (!yd__starts_with(draft + 1, name)) return false;
+    const char *rest = draft + 1 + strlen(name);
+    return *rest == '.' && strcmp(rest + 1 + strspn(rest + 1, "0123456789"), ".tmp") == 0;
+}
+
+void yd__file_remove_drafts(const char *folder, const char *name)
 {
     DIR *listing = opendir(folder);
     if (!listing) return;
     for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-        if (yd__file_is_draft(entry->d_name)) unlinkat(dirfd(listing), entry->d_name, 0);
+        if (yd__file_is_draft(entry->d_name) &&
+            (!name || yd__file_is_draft_of(entry->d_name, name)))
+            unlinkat(dirfd(listing), entry->d_name, 0);
     closedir(listing);
 }
 

@@ -19,8 +19,9 @@ YD__SHARED yd__status yd__file_write(const char *path, const yd__buffer *content
 YD__SHARED yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents,
                                              const char *kept, const yd__buffer *old,
                                              yd__error *err);
-/* Removes what killed writers left half done. No other process may be writing in the folder. */
-YD__SHARED void yd__file_remove_drafts(const char *folder);
+/* Removes what killed writers left half done of the file `name`, or with NULL of any. No other
+ * process may be writing those. */
+YD__SHARED void yd__file_remove_drafts(const char *folder, const char *name);
 
 /* The descriptor of a new, empty file that has no path and lies in memory; -1 on failure. */
 YD__SHARED int yd__file_in_memory(const char *label);

@@ -23,20 +23,34 @@ typedef struct yd__config_reader {
     const yd__log *log;
 } yd__config_reader;
 
+const char *yd__data_split_name(yd__data_split split)
+{
+    static const char *const names[YD__DATA_SPLITS] = {"train", "val", "test"};
+    return names[split];
+}
+
+void yd__data_config_merge_classes(yd__data_config *config)
+{
+    static const char *const merged[] = {"item"};
+    if (!config->single_class || config->class_count == 1) return;
+    config->class_count = 1;
+    config->names = merged;
+}
+
 static bool yd__config_is_word(const yd__value *value)
 {
     return value->kind <= YD__VALUE_TEXT && value->text && value->text[0] != '\0';
 }
 
 static yd__status yd__config_place_name(const yd__config_reader *reader, const yd__value *names,
-                                        int entry, yd__data_config *config, yd__error *err)
+                                        int entry, const char **placed, yd__error *err)
 {
     const yd__value *name = names->items[entry];
     int64_t index = entry;
     if (names->kind == YD__VALUE_MAP) {
         const yd__value *key = names->keys[entry];
         if (!yd__config_is_word(key) || !yd__parse_int(key->text, strlen(key->text), &index) ||
-            index < 0 || index >= names->count || config->names[index])
+            index < 0 || index >= names->count || placed[index])
             return YD__FAIL(err, YD__ERR_INPUT,
                             "%s:%d: the keys of `names` must be the numbers 0 to %d with no gap, "
                             "and `%s` is not one of them",
@@ -47,7 +61,7 @@ static yd__status yd__config_place_name(const yd__config_reader *reader, const y
                         "%s:%d: class %d needs a name that is one piece of text; put it in quotes "
                         "if it holds `:` or brackets",
                         reader->path, name->line, (int)index);
-    config->names[index] = name->text;
+    placed[index] = name->text;
     return YD__OK;
 }
 
@@ -67,10 +81,11 @@ static yd__status yd__config_read_names(const yd__config_reader *reader, yd__dat
         return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: `names` is past the limit of %d classes",
                         reader->path, names->line, YD__DATA_MAX_CLASSES);
     config->class_count = names->count;
-    config->names = YD__ARENA_NEW(reader->arena, const char *, names->count);
-    if (!config->names) return YD__FAIL_MEMORY(err);
+    const char **placed = YD__ARENA_NEW(reader->arena, const char *, names->count);
+    if (!placed) return YD__FAIL_MEMORY(err);
+    config->names = placed;
     for (int i = 0; i < names->count; i++)
-        YD__TRY(yd__config_place_name(reader, names, i, config, err));
+        YD__TRY(yd__config_place_name(reader, names, i, placed, err));
 
     const yd__value *stated = yd__value_get(reader->root, "nc");
     double count = 0;
@@ -79,10 +94,7 @@ static yd__status yd__config_read_names(const yd__config_reader *reader, yd__dat
           yd__parse_real(stated->text, strlen(stated->text), &count) && count == names->count))
         YD__WARN(reader->log, "%s:%d: `nc` is skipped, because `names` lists %d class%s",
                  reader->path, stated->line, names->count, names->count == 1 ? "" : "es");
-    if (config->single_class && config->class_count > 1) {
-        config->class_count = 1;
-        config->names[0] = "item";
-    }
+    yd__data_config_merge_classes(config);
     return YD__OK;
 }
 
@@ -237,7 +249,6 @@ static yd__status yd__config_read_root(yd__config_reader *reader, yd__error *err
 yd__status yd__data_config_survey(const char *path, bool single_class, yd__arena *arena,
                                   const yd__log *log, yd__data_config *config, yd__error *err)
 {
-    static const char *const split_names[YD__DATA_SPLITS] = {"train", "val", "test"};
     memset(config, 0, sizeof *config);
     config->single_class = single_class;
     config->path = yd__arena_text(arena, path, strlen(path));
@@ -251,7 +262,8 @@ yd__status yd__data_config_survey(const char *path, bool single_class, yd__arena
     YD__TRY(yd__config_read_names(&reader, config, err));
     YD__TRY(yd__config_read_bases(&reader, err));
     for (int i = 0; i < YD__DATA_SPLITS; i++)
-        YD__TRY(yd__config_read_split(&reader, split_names[i], &config->splits[i], err));
+        YD__TRY(yd__config_read_split(&reader, yd__data_split_name((yd__data_split)i),
+                                      &config->splits[i], err));
     return YD__OK;
 }
 

@@ -26,11 +26,16 @@ typedef struct yd__data_sources {
 
 typedef struct yd__data_config {
     const char *path; /* of the YAML */
-    const char **names;
+    const char *const *names;
     int class_count;
     bool single_class; /* every label is read as class 0 */
     yd__data_sources splits[YD__DATA_SPLITS];
+    const struct yd__held_data *held; /* in place of `splits`, or NULL; see data/held.h */
 } yd__data_config;
+
+YD__SHARED const char *yd__data_split_name(yd__data_split split);
+/* Under `single_class`, leaves one class of several. */
+YD__SHARED void yd__data_config_merge_classes(yd__data_config *config);
 
 /* Reads the file or, when there is none, the built-in dataset of that base name. All that `config`
  * points to lives in `arena`. Of the splits, only `val` has to be on disk. */

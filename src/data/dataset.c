@@ -13,7 +13,6 @@
 #include "data/label_file.h"
 #include "data/listing.h"
 #include "data/path.h"
-#include "data/picture.h"
 #include "data/probe.h"
 #include "dist/machine.h"
 #include "dist/split.h"

@@ -4,6 +4,7 @@
 
 #include "data/config.h"
 #include "data/label.h"
+#include "data/picture.h"
 #include "dist/group.h"
 
 typedef struct yd__dataset_image {
@@ -23,7 +24,8 @@ typedef struct yd__dataset {
     /* Label i's polygon is corners [corner_starts[i], corner_starts[i + 1]); a box has none. */
     size_t *corner_starts;
     yd__point *corners;
-    uint64_t fingerprint; /* of file names, sizes and labels: moving the dataset keeps it */
+    uint64_t fingerprint;        /* of file names, sizes and labels: moving the dataset keeps it */
+    const yd__picture *pictures; /* by image if they are held in memory, else NULL */
     yd__arena arena;
 } yd__dataset;
 

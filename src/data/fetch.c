@@ -4,6 +4,10 @@
 static yd__status yd__fetch_load(const yd__fetcher *fetcher, const yd__dataset_image *image,
                                  yd__size loaded, yd__window window, uint8_t *out, yd__error *err)
 {
+    const yd__dataset *dataset = fetcher->dataset;
+    if (dataset->pictures)
+        return yd__resize(&dataset->pictures[image - dataset->images], loaded, fetcher->filter,
+                          window, out, err);
     yd__picture picture;
     yd__status status = yd__picture_decode(image->path, image->orientation, &picture, err);
     if (status == YD__OK &&

@@ -352,6 +352,12 @@ yd__status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd__error *
     return yd__ring_broadcast(&group->mesh, buffer->data, buffer->size, err);
 }
 
+yd__status yd__group_broadcast_bytes(yd__group *group, void *data, size_t size, yd__error *err)
+{
+    YD__TRY(yd__group_agree(group, size, "size of a broadcast", err));
+    return group->size == 1 ? YD__OK : yd__ring_broadcast(&group->mesh, (char *)data, size, err);
+}
+
 yd__status yd__group_gather(yd__group *group, const yd__buffer *mine, yd__buffer *all,
                             size_t *sizes, yd__error *err)
 {

@@ -92,6 +92,9 @@ YD__SHARED yd__status yd__group_check_stop(yd__group *group, yd__error *err);
 
 /* Replaces the contents of every other rank's buffer with rank 0's. */
 YD__SHARED yd__status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd__error *err);
+/* The same in place, for a size that all ranks know. */
+YD__SHARED yd__status yd__group_broadcast_bytes(yd__group *group, void *data, size_t size,
+                                                yd__error *err);
 
 /* Replaces the contents of `all`, which is not `mine`, with every rank's bytes in rank order and
  * with no padding. `sizes` gets one size for each rank, and may be NULL. */

@@ -201,12 +201,17 @@ static yd__status yd__launch_read_for_spawning(const yd__cluster *cluster, yd__l
     return yd__launch_number("MASTER_PORT", 1, UINT16_MAX, &launch->port, err);
 }
 
-yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd__error *err)
+void yd__launch_alone(yd__launch *launch)
 {
-    const yd__cluster no_flags = {0, -1, "", 0};
     memset(launch, 0, sizeof *launch);
     launch->world_size = 1;
     launch->local_rank = launch->listener = launch->notebook = -1;
+}
+
+yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd__error *err)
+{
+    const yd__cluster no_flags = {0, -1, "", 0};
+    yd__launch_alone(launch);
     launch->token = yd__token_of(getenv(YD__TOKEN_VARIABLE));
     if (yd__launch_has(YD__LAUNCHER_VARIABLE)) {
         YD__TRY(yd__launch_read_own(launch, err));

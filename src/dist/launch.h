@@ -62,6 +62,9 @@ typedef struct yd__launch {
 YD__SHARED yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch,
                                       yd__error *err);
 
+/* Rank 0 of 1, whatever the variables say. */
+YD__SHARED void yd__launch_alone(yd__launch *launch);
+
 static inline bool yd__launch_is_local(const yd__launch *launch)
 {
     return launch->local_size == launch->world_size;

@@ -48,7 +48,12 @@ static yd__status yd__mpi_check(int code, yd__error *err)
 
 static yd__status yd__mpi_start(yd__mpi *mpi, const yd__launch *launch, yd__error *err)
 {
-    int was_started = 0, threading = 0, rank = 0, size = 0;
+    int was_started = 0, has_ended = 0, threading = 0, rank = 0, size = 0;
+    MPI_Finalized(&has_ended);
+    if (has_ended)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "MPI has ended in this process and cannot start again; to join the ranks "
+                        "more than once, call MPI_Init and MPI_Finalize yourself");
     MPI_Initialized(&was_started);
     if (!was_started) {
         YD__TRY(yd__mpi_check(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading), err));

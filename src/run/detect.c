@@ -8,9 +8,9 @@
 #include "data/probe.h"
 #include "dist/split.h"
 #include "run/detect_files.h"
+#include "run/detect_settings.h"
 #include "run/detect_source.h"
 #include "run/inputs.h"
-#include "run/weights.h"
 
 #include <string.h>
 
@@ -89,30 +89,11 @@ static yd__status yd__detect_take_names(yd__detect *d, yd__error *err)
     return YD__OK;
 }
 
-static yd__status yd__detect_wanted_classes(yd__detect *d, const bool **classes, yd__error *err)
-{
-    const yd__numbers *listed = &d->options->classes;
-    if (listed->count == 0) return YD__OK;
-    bool *wanted = YD__ARENA_NEW(&d->arena, bool, d->class_count);
-    if (!wanted) return YD__FAIL_MEMORY(err);
-    for (int i = 0; i < listed->count; i++) {
-        if (listed->items[i] >= d->class_count)
-            return YD__FAIL(err, YD__ERR_ARG, "--classes has %d, but those of %s are 0 to %d",
-                            listed->items[i], d->options->weights, d->class_count - 1);
-        wanted[listed->items[i]] = true;
-    }
-    *classes = wanted;
-    return YD__OK;
-}
-
 static yd__status yd__detect_open_detector(yd__detect *d, yd__error *err)
 {
     const yd__session *session = d->session;
-    yd__options *options = d->options;
-    const bool is_square = options->img_width == options->imgsz;
-    options->imgsz = yd__weights_image_size(&d->weights, options->imgsz, session->log);
-    options->img_width =
-        yd__weights_image_size(&d->weights, options->img_width, is_square ? NULL : session->log);
+    yd__detector_settings settings;
+    YD__TRY(yd__detect_settings(d->options, &d->weights, &d->arena, session->log, &settings, err));
 
     int64_t threads = session->threads;
     YD__TRY(yd__group_max(session->group, &threads, 1, err));
@@ -124,19 +105,8 @@ static yd__status yd__detect_open_detector(yd__detect *d, yd__error *err)
     if (!d->items || !d->class_counts) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__pool_create(YD__MIN(session->threads, d->round_share), &d->pool, err));
 
-    const yd__ensemble ensemble = {d->weights.members, d->weights.count, options->augment};
-    yd__detector_settings settings = YD__ZERO;
-    settings.ensemble = ensemble;
-    settings.size.height = options->imgsz;
-    settings.size.width = options->img_width;
-    settings.nms.score_threshold = (float)options->conf_thres;
-    settings.nms.iou_threshold = options->iou_thres;
-    settings.nms.max_detections = options->max_det;
-    settings.nms.agnostic = options->agnostic_nms;
-    settings.nms.best_class_only = true;
     settings.most_pictures = d->round_share;
     settings.pool = d->pool;
-    YD__TRY(yd__detect_wanted_classes(d, &settings.nms.wanted, err));
     return yd__detector_create(session->device, &settings, &d->detector, err);
 }
 

@@ -60,6 +60,13 @@ static void yd__hyp_set(yd__hyp *hyp, const yd__hyp_key *key, double number)
     memcpy((char *)hyp + key->offset, &number, sizeof number);
 }
 
+static double yd__hyp_get(const yd__hyp *hyp, const yd__hyp_key *key)
+{
+    double number = 0;
+    memcpy(&number, (const char *)hyp + key->offset, sizeof number);
+    return number;
+}
+
 static bool yd__hyp_is_optional(const yd__hyp_key *key)
 {
     return key->offset == offsetof(yd__hyp, anchors);
@@ -84,16 +91,48 @@ static yd__status yd__hyp_read_key(const yd__hyp_key *key, const yd__value *valu
     return YD__OK;
 }
 
+/* -1 if there is none. */
+static int yd__hyp_find(const char *name)
+{
+    int index = YD__COUNT(yd__hyp_keys) - 1;
+    while (index >= 0 && strcmp(yd__hyp_keys[index].name, name) != 0) index--;
+    return index;
+}
+
+bool yd__hyp_has_key(const char *name)
+{
+    return yd__hyp_find(name) >= 0;
+}
+
+yd__status yd__hyp_change(yd__hyp_changes *changes, const char *name, const char *text,
+                          yd__error *err)
+{
+    const int index = yd__hyp_find(name);
+    yd__value value = YD__ZERO;
+    value.kind = YD__VALUE_TEXT;
+    value.text = text;
+    value.length = strlen(text);
+    if (index < 0) return YD__FAIL(err, YD__ERR_ARG, "%s is no hyperparameter", name);
+    if (yd__hyp_read_key(&yd__hyp_keys[index], &value, &changes->values, err) != YD__OK)
+        return YD__ERR_ARG;
+    changes->keys |= UINT64_C(1) << index;
+    return YD__OK;
+}
+
+void yd__hyp_apply(const yd__hyp_changes *changes, yd__hyp *hyp)
+{
+    for (int i = 0; i < YD__COUNT(yd__hyp_keys); i++)
+        if (changes->keys >> i & 1)
+            yd__hyp_set(hyp, &yd__hyp_keys[i], yd__hyp_get(&changes->values, &yd__hyp_keys[i]));
+}
+
 static void yd__hyp_warn_of_unknown_keys(const yd__value *map, const char *source_name,
                                          const yd__log *log)
 {
     for (int i = 0; i < map->count; i++) {
         const char *name = map->keys[i]->text ? map->keys[i]->text : "?";
-        int known = 0;
-        while (known < YD__COUNT(yd__hyp_keys) && strcmp(yd__hyp_keys[known].name, name) != 0)
-            known++;
         /* A precision of 0 leaves out the line number 0, which is what a checkpoint has. */
-        if (known == YD__COUNT(yd__hyp_keys))
+        if (!yd__hyp_has_key(name))
             YD__WARN(log, "%s%s%.0d: unknown hyperparameter '%s' is skipped", source_name,
                      map->keys[i]->line ? ":" : "", map->keys[i]->line, name);
     }
@@ -165,8 +204,7 @@ yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena)
     yd__value *map = yd__value_new(arena, YD__VALUE_MAP);
     for (int i = 0; i < YD__COUNT(yd__hyp_keys); i++) {
         const yd__hyp_key *key = &yd__hyp_keys[i];
-        double number = 0;
-        memcpy(&number, (const char *)hyp + key->offset, sizeof number);
+        const double number = yd__hyp_get(hyp, key);
         if (number != 0 || !yd__hyp_is_optional(key))
             yd__value_set(arena, map, key->name, yd__value_real(arena, number));
     }

@@ -17,6 +17,17 @@ typedef struct yd__hyp {
     double flipud, fliplr, mosaic, mixup, copy_paste;
 } yd__hyp;
 
+/* Single hyperparameters that replace those of a file. Starts as YD__ZERO. */
+typedef struct yd__hyp_changes {
+    yd__hyp values;
+    uint64_t keys; /* a bit for each that is changed */
+} yd__hyp_changes;
+
+YD__SHARED bool yd__hyp_has_key(const char *name);
+YD__SHARED yd__status yd__hyp_change(yd__hyp_changes *changes, const char *name, const char *text,
+                                     yd__error *err);
+YD__SHARED void yd__hyp_apply(const yd__hyp_changes *changes, yd__hyp *hyp);
+
 /* Reads the file or, when there is none, the built-in set with that base name. */
 YD__SHARED yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,
                                    yd__error *err);

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "data/held.h"
 
 yd__status yd__inputs_agree_on_settings(const yd__session *session, const yd__options *options,
                                         const yd__hyp *hyp, yd__error *err)
@@ -43,7 +44,8 @@ yd__status yd__inputs_dataset(const yd__session *session, const yd__data_config 
     settings.threads = session->threads;
     settings.copy_paste = copy_paste;
     settings.log = session->log;
-    YD__TRY(yd__dataset_scan(config, &settings, dataset, err));
+    YD__TRY(config->held ? yd__held_dataset(config, split, session->log, dataset, err)
+                         : yd__dataset_scan(config, &settings, dataset, err));
 
     yd__status status = yd__group_agree(session->group, (*dataset)->fingerprint, "dataset", err);
     if (status != YD__OK) {

@@ -58,17 +58,41 @@ void yd__option_copy(const yd__option *row, const yd__options *from, yd__options
     yd__option_store(row, &field, to);
 }
 
+static bool yd__option_is_text(const yd__option *row)
+{
+    return row->type == YD__OPTION_TEXT || row->type == YD__OPTION_PATH ||
+           row->type == YD__OPTION_HYP;
+}
+
+static void yd__option_keep_text(const char **text, yd__arena *arena)
+{
+    if (*text) *text = yd__arena_text(arena, *text, strlen(*text));
+}
+
+void yd__options_keep_texts(yd__options *options, yd__arena *arena)
+{
+    const yd__option *row = NULL;
+    for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
+        yd__option_field field;
+        yd__option_load(row, options, &field);
+        if (yd__option_is_text(row) || row->type == YD__OPTION_RESUME)
+            yd__option_keep_text(&field.text, arena);
+        for (int item = 0; row->type == YD__OPTION_PATHS && item < field.paths.count; item++)
+            yd__option_keep_text(&field.paths.items[item], arena);
+        yd__option_store(row, &field, options);
+    }
+}
+
 void yd__option_clear(const yd__option *row, yd__options *options)
 {
     yd__option_field field;
     memset(&field, 0, sizeof field);
-    if (row->type == YD__OPTION_TEXT || row->type == YD__OPTION_PATH || row->type == YD__OPTION_HYP)
-        field.text = "";
+    if (yd__option_is_text(row)) field.text = "";
     yd__option_store(row, &field, options);
 }
 
-static yd__status yd__option_parse_int(const yd__option *row, const char *text, int *integer,
-                                       yd__error *err)
+yd__status yd__option_parse_int(const yd__option *row, const char *text, int *integer,
+                                yd__error *err)
 {
     int64_t number = 0;
     if (row->offset == offsetof(yd__options, batch_size) && strcmp(text, "-1") == 0) {
@@ -83,8 +107,8 @@ static yd__status yd__option_parse_int(const yd__option *row, const char *text, 
     return YD__OK;
 }
 
-static yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
-                                        yd__error *err)
+yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
+                                 yd__error *err)
 {
     if (yd__parse_real(text, strlen(text), real) && *real >= row->low && *real <= row->high)
         return YD__OK;

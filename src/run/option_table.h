@@ -1,4 +1,5 @@
-/* Private to the files behind run/options.h: the table of options, and the fields it describes. */
+/* For the files behind run/options.h, and the public API: the table of options, and the fields it
+ * describes. */
 #ifndef YD__RUN_OPTION_TABLE_H
 #define YD__RUN_OPTION_TABLE_H
 
@@ -93,6 +94,29 @@ YD__SHARED void yd__option_copy(const yd__option *row, const yd__options *from, 
 /* Folds the field into a running hash; of a path, only the last part. */
 YD__SHARED uint64_t yd__option_hash(uint64_t hash, const yd__option *row,
                                     const yd__options *options);
+
+/* The parts of yd__option_set that need only a row's range. */
+YD__SHARED yd__status yd__option_parse_int(const yd__option *row, const char *text, int *integer,
+                                           yd__error *err);
+YD__SHARED yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
+                                            yd__error *err);
+/* Points every text of the options to a copy in the arena. Check arena->failed. */
+YD__SHARED void yd__options_keep_texts(yd__options *options, yd__arena *arena);
+
+/* The index of the command's row with this very name or alias, or -1. With YD__COMMAND_NONE, of any
+ * command's. */
+YD__SHARED int yd__options_find_whole(yd__command command, const char *name);
+/* Fails, and suggests a name if one is near. */
+YD__SHARED yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err);
+/* As if the row's flag were typed with these values, but a switch may also have true or false. The
+ * error begins with a verb. */
+YD__SHARED yd__status yd__options_give(int index, char *const *values, int count,
+                                       yd__options *options, yd__error *err);
+
+/* options_saved.c: adds a line on a run setting that was given and differs. `key` is one of the
+ * flag's file, or "". */
+YD__SHARED void yd__options_add_conflict(yd__buffer *conflicts, const char *flag, const char *key,
+                                         const char *saved, const char *given);
 
 /* options_settle.c: refuses flags that contradict each other, and sets what follows from them. */
 YD__SHARED yd__status yd__options_settle(yd__options *options, yd__error *err);

@@ -34,9 +34,7 @@ static bool yd__options_row_matches(const yd__option *row, const char *name, boo
     return false;
 }
 
-/* The index of the command's row with this very name or alias, or -1. With YD__COMMAND_NONE, of any
- * command's. */
-static int yd__options_find_whole(yd__command command, const char *name)
+int yd__options_find_whole(yd__command command, const char *name)
 {
     const yd__option *row = NULL;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++)
@@ -62,7 +60,7 @@ static int yd__options_distance(const yd__option_word *known, const char *typed)
     return costs[length];
 }
 
-static yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err)
+yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err)
 {
     const char *command_name = yd__command_name(command);
     if (yd__options_find_whole(YD__COMMAND_NONE, name) >= 0)
@@ -193,6 +191,20 @@ static yd__status yd__options_apply_row(int index, const char *attached, yd__arg
     if (!fixed) return yd__options_apply(row, attached, arguments, options, err);
     return attached ? YD__FAIL(err, YD__ERR_ARG, "is a switch, and takes no value")
                     : yd__option_set(row, fixed + 1, options, err);
+}
+
+yd__status yd__options_give(int index, char *const *values, int count, yd__options *options,
+                            yd__error *err)
+{
+    const yd__option *row = yd__option_row(index);
+    const char *first = count > 0 ? values[0] : NULL;
+    yd__arguments rest = {values + (count > 0), values + count};
+    options->given[index] = true;
+    YD__TRY(first && row->type == YD__OPTION_SWITCH
+                ? yd__option_set(row, first, options, err)
+                : yd__options_apply_row(index, first, &rest, options, err));
+    return rest.next == rest.end ? YD__OK
+                                 : YD__FAIL(err, YD__ERR_ARG, "cannot also take '%s'", *rest.next);
 }
 
 static yd__status yd__options_take_flag(yd__arguments *arguments, yd__options *options,

@@ -128,6 +128,10 @@ typedef struct yd__options {
     int steps;
     bool profile;
 
+    /* Only a program that uses the library sets these. */
+    const struct yd__held_data *held_data; /* in place of `data`; see data/held.h */
+    yd__hyp_changes hyp_changes;
+
     bool given[YD__OPTIONS_MAX_ROWS]; /* by row of the table; see yd__options_given */
 } yd__options;
 

@@ -146,10 +146,10 @@ static bool yd__restore_same_path(const yd__option *row, const char *saved, cons
     return a && b && strcmp(a, b) == 0;
 }
 
-static void yd__restore_conflict(yd__restore *restore, const char *flag, const char *key,
-                                 const char *saved, const char *given)
+void yd__options_add_conflict(yd__buffer *conflicts, const char *flag, const char *key,
+                              const char *saved, const char *given)
 {
-    yd__buffer_format(&restore->conflicts, "\n  --%s%s%s: the run has %s, this command %s", flag,
+    yd__buffer_format(conflicts, "\n  --%s%s%s: the run has %s, this command %s", flag,
                       *key ? " " : "", key, *saved ? saved : "''", *given ? given : "''");
 }
 
@@ -174,11 +174,11 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
         return;
     yd__option_word name = yd__option_name(row);
     if (row->kind != YD__OPTION_ADJUSTABLE) {
-        yd__restore_conflict(restore, name.text, "", saved, given);
+        yd__options_add_conflict(&restore->conflicts, name.text, "", saved, given);
         return;
     }
     if (row->origin == YD__OPTION_OURS && restore->merged.nosave) {
-        yd__restore_conflict(restore, name.text, "", "--nosave", given);
+        yd__options_add_conflict(&restore->conflicts, name.text, "", "--nosave", given);
         return;
     }
     yd__option_copy(row, restore->launch, &restore->merged);
@@ -186,10 +186,11 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
 }
 
 /* A repeated --hyp is judged by what the file holds now, wherever it lies. */
-static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *saved)
+static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *saved, bool has_file)
 {
-    yd__hyp given;
-    YD__TRY(yd__hyp_load(restore->launch->hyp, restore->log, &given, restore->err));
+    yd__hyp given = *saved;
+    if (has_file) YD__TRY(yd__hyp_load(restore->launch->hyp, restore->log, &given, restore->err));
+    yd__hyp_apply(&restore->launch->hyp_changes, &given);
     yd__arena *arena = &restore->scratch;
     const yd__value *old_map = yd__hyp_to_value(saved, arena);
     const yd__value *new_map = yd__hyp_to_value(&given, arena);
@@ -200,7 +201,8 @@ static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *sav
         const char *was = yd__saved_typed(yd__value_get(old_map, key), arena);
         const char *now = yd__saved_typed(yd__value_get(new_map, key), arena);
         if (!was || !now || strcmp(was, now) != 0)
-            yd__restore_conflict(restore, "hyp", key, was ? was : "none", now ? now : "none");
+            yd__options_add_conflict(&restore->conflicts, "hyp", key, was ? was : "none",
+                                     now ? now : "none");
     }
     return YD__OK;
 }
@@ -214,7 +216,7 @@ static yd__status yd__restore_row(yd__restore *restore, int index, const yd__val
     bool given = restore->launch->given[index];
     if (row->type == YD__OPTION_HYP) {
         YD__TRY(yd__hyp_from_value(value, restore->source_name, restore->log, hyp, restore->err));
-        return given ? yd__restore_given_hyp(restore, hyp) : YD__OK;
+        return yd__restore_given_hyp(restore, hyp, given);
     }
     YD__TRY(yd__restore_field(restore, row, key.text, value));
     if (given) yd__restore_given(restore, row);

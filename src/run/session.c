@@ -113,14 +113,7 @@ static yd__status yd__session_sum(void *group, void *data, size_t count, yd__sum
 
 static yd__status yd__session_broadcast(void *group, void *data, size_t bytes, yd__error *err)
 {
-    yd__buffer buffer = YD__ZERO;
-    yd__buffer_append(&buffer, data, bytes);
-    yd__status status = yd__group_broadcast((yd__group *)group, &buffer, err);
-    if (status == YD__OK && buffer.size != bytes)
-        status = YD__FAIL(err, YD__ERR_PEER, "rank 0 sent %zu bytes, not %zu", buffer.size, bytes);
-    if (status == YD__OK && bytes > 0) memcpy(data, buffer.data, bytes);
-    yd__buffer_free(&buffer);
-    return status;
+    return yd__group_broadcast_bytes((yd__group *)group, data, bytes, err);
 }
 
 static yd__status yd__session_check_peers(void *group, yd__error *err)
@@ -195,9 +188,10 @@ static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__optio
     return launch->address[0] && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
 }
 
-static yd__status yd__session_join(yd__session *session, const yd__options *options, yd__error *err)
+yd__status yd__session_join(yd__session *session, const yd__launch *launch,
+                            const yd__options *options, yd__error *err)
 {
-    const yd__launch *launch = session->launch;
+    session->launch = launch;
     const bool one_timeout =
         yd__options_given(options, "timeout") && !yd__options_given(options, "join-timeout");
     yd__group_settings settings = YD__ZERO;
@@ -235,12 +229,11 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
 {
     yd__placement placement;
     int own_cores = 1;
-    session->launch = launch;
     session->has_default_placement = launch->world_size == 1 &&
                                      launch->launcher != YD__LAUNCHER_FOREIGN &&
                                      !*options->device && options->nproc_per_node == 0;
     YD__TRY(yd__session_check_device(options, &placement, err));
-    YD__TRY(yd__session_join(session, options, err));
+    YD__TRY(yd__session_join(session, launch, options, err));
     YD__TRY(yd__machine_cores(session->group, &own_cores, err));
     const int ranks = yd__group_size(session->group);
     session->threads = options->threads > 0 ? options->threads : own_cores;

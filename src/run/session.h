@@ -35,6 +35,9 @@ YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__p
  * launch may move. */
 YD__SHARED yd__status yd__session_open(yd__session *session, const yd__launch *launch,
                                        const yd__options *options, yd__error *err);
+/* The same without a device. */
+YD__SHARED yd__status yd__session_join(yd__session *session, const yd__launch *launch,
+                                       const yd__options *options, yd__error *err);
 YD__SHARED void yd__session_close(yd__session *session);
 
 /* Tells the other ranks if `status` is a failure that they may not know of. */

@@ -86,8 +86,8 @@ yd__status yd__trainer_open_folder(yd__trainer *t, yd__error *err)
     if (!weights) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__make_folders(weights, err));
     YD__TRY(yd__run_lock_take(&t->lock, t->folder, true, t->session->log, err));
-    yd__file_remove_drafts(t->folder);
-    yd__file_remove_drafts(weights);
+    yd__file_remove_drafts(t->folder, NULL);
+    yd__file_remove_drafts(weights, NULL);
     t->saver.folder = t->folder;
     t->saver.model = t->model;
     t->saver.notebook = yd__session_notebook(t->session);

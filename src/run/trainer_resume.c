@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "data/held.h"
 #include "run/inputs.h"
 #include "run/run_folder.h"
 #include "run/saved_run.h"
@@ -46,7 +47,9 @@ yd__status yd__trainer_find_saved_run(yd__trainer *t, yd__error *err)
 static void yd__resume_follow_data(yd__trainer *t)
 {
     const char *saved = t->options.data;
-    if (yd__options_given(&t->options, "data") || yd__is_file(saved)) return;
+    if (t->options.held_data) t->options.data = YD__HELD_NAME;
+    if (t->options.held_data || yd__options_given(&t->options, "data") || yd__is_file(saved))
+        return;
     for (const char *tail = strchr(saved, '/'); tail; tail = strchr(tail + 1, '/')) {
         if (!yd__is_file(tail + 1)) continue;
         YD__INFO(t->session->log, "--data changes from %s, which is gone, to %s", saved, tail + 1);

@@ -5,6 +5,7 @@
 #include "base/half.h"
 #include "base/random.h"
 #include "data/autoanchor.h"
+#include "data/held.h"
 #include "model/builtin.h"
 #include "run/batch_fit.h"
 #include "run/inputs.h"
@@ -21,6 +22,15 @@ static bool yd__setup_leads(const yd__trainer *t)
 
 static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
 {
+    if (t->options.held_data) {
+        yd__held_config(t->options.held_data, t->options.single_cls, &t->config);
+        return YD__OK;
+    }
+    if (t->checkpoint && strcmp(t->options.data, YD__HELD_NAME) == 0)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "%s was trained on images held in memory; resume it from the program that "
+                        "holds them",
+                        t->checkpoint->source);
     return yd__data_config_read(t->options.data, t->options.single_cls, &t->arena, t->session->log,
                                 &t->config, err);
 }
@@ -188,6 +198,7 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
         t->hyp = *hyp;
     else
         YD__TRY(yd__hyp_load(t->options.hyp, session->log, &t->hyp, err));
+    yd__hyp_apply(&t->options.hyp_changes, &t->hyp);
     YD__TRY(yd__inputs_agree_on_settings(session, &t->options, &t->hyp, err));
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_build_model(t, err));
