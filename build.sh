@@ -60,6 +60,7 @@ source scripts/demo.sh
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
     rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,op-table,shapes,test-runner}
+    rm -f "${API_EXAMPLES[@]/#/$BUILD_DIR/example-}"
     rm -rf "${BUILD_DIR:?}"/{objects,sanitize,fuzz,typecheck,demo,stb,emu,cuda,cuda-check,gpu-check}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
 }

@@ -95,7 +95,7 @@ compile_for_backend() { # PROGRAM SOURCE...
 # These are for the CPU alone. Tests and the demo run yolodist-cpu, so that they need no nvcc and
 # leave yolodist as it was built.
 build() { # FOLDER NAME...
-    local name compiler user_flags library tests
+    local name example compiler user_flags library tests
     read -ra compiler <<<"${CC:-cc}"
     read -ra user_flags <<<"${CFLAGS:-}"
     command -v "${compiler[0]}" >/dev/null ||
@@ -111,7 +111,12 @@ build() { # FOLDER NAME...
     for name in "${@:2}"; do
         case $name in
         yolodist | yolodist-cpu) build_program "$1" "$name" "${library[@]}" examples/yolodist.c ;;
-        test-runner) build_program "$1" test-runner "${library[@]}" "${tests[@]}" ;;
+        test-runner)
+            build_program "$1" test-runner "${library[@]}" "${tests[@]}"
+            for example in "${API_EXAMPLES[@]}"; do
+                build_program "$1" "example-$example" "${library[@]}" "examples/$example.c"
+            done
+            ;;
         shapes) build_program "$1" shapes examples/shapes.c ;;
         esac
     done

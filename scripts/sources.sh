@@ -2,7 +2,11 @@
 # Which files make up what. Lists are one path a line, in the same order everywhere.
 
 # A folder depends only on those before it.
-FOLDERS=(base format dist data model cpu eval run)
+FOLDERS=(base format dist data model cpu eval run api)
+
+# The programs under examples/ that use the library, and that the tests run.
+# shellcheck disable=SC2034 # used by compile.sh
+API_EXAMPLES=(train own_loop from_memory detect_frames own_model)
 
 files_under() { # PATTERN FOLDER...
     local folder
