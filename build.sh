@@ -71,6 +71,7 @@ source scripts/vendor_header.sh
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
     rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,op-table,shapes,test-runner}
+    rm -f "${API_EXAMPLES[@]/#/$BUILD_DIR/example-}"
     rm -f "$BUILD_DIR"/yolodist-[0-9]*.tar.gz
     rm -rf "${BUILD_DIR:?}"/{objects,sanitize,races,fuzz,typecheck,dist,demo,stb,emu,cuda,cuda-check,gpu-check}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
