@@ -2,7 +2,6 @@
 #include "allocation/sweep.h"
 
 #include "api.h"
-#include "support/datasets.h"
 #include "support/program.h"
 
 #include <stdio.h>
@@ -11,8 +10,7 @@
 #include <unistd.h>
 
 #define PLACE " --threads 2 --workers 2"
-#define TRAIN "train --data shapes/data.yaml --weights= --cfg tiny.yaml --img 64 --batch-size 2 "
-#define WEIGHTS " --weights runs/train/exp/weights/last.pt --img 64"
+#define WEIGHTS " --img 64 --weights " SWEEP_WEIGHTS
 
 /* Takes no memory from the library, unlike the harness's own helpers. */
 static int run_command(const char *line)
@@ -25,29 +23,15 @@ static int run_command(const char *line)
     return yd_main(argc, argv);
 }
 
-/* Leaves a job in the folder `start`, after running `preparation` there unless it is NULL. */
-static void prepare(const char *preparation)
-{
-    test_write_file("start/.keep", "");
-    CHECK(chdir("start") == 0);
-    test_make_tiny_job(4, 1);
-    const test_bytes jpeg = test_encode_grey_jpeg(24, 16, 6);
-    const test_bytes bmp = test_encode_bmp(test_noise_picture(16, 24, 1));
-    test_write_bytes("shapes/images/val/turned.jpg", jpeg.data, jpeg.size);
-    test_write_bytes("shapes/images/val/noise.bmp", bmp.data, bmp.size);
-    if (preparation) test_run(0, "%s", preparation);
-    CHECK(chdir("..") == 0);
-}
-
 static void prepare_weights(void)
 {
-    prepare(TRAIN "--epochs 1 --noplots");
+    sweep_prepare(SWEEP_TRAIN "--epochs 1 --noplots");
 }
 
 TEST(train_with_pictures)
 {
-    prepare(NULL);
-    sweep_allocations(run_command, TRAIN "--epochs 1 --hyp busy.yaml" PLACE, 40);
+    sweep_prepare(NULL);
+    sweep_allocations(run_command, SWEEP_TRAIN "--epochs 1 --hyp busy.yaml" PLACE, 40);
 }
 
 TEST(train_from_weights_with_options)
@@ -62,7 +46,8 @@ TEST(train_from_weights_with_options)
 
 TEST(resume)
 {
-    prepare(TRAIN "--epochs 2 --noplots"); /* which leaves a previous.pt to fall back on */
+    sweep_prepare(SWEEP_TRAIN
+                  "--epochs 2 --noplots"); /* which leaves a previous.pt to fall back on */
     sweep_allocations(run_command, "train --resume --epochs 3" PLACE, 20);
 }
 
@@ -91,26 +76,26 @@ TEST(export)
 
 TEST(check)
 {
-    prepare(NULL);
+    sweep_prepare(NULL);
     sweep_allocations(run_command, "check --data shapes/data.yaml", 5);
 }
 
 TEST(inspect)
 {
     prepare_weights();
-    sweep_allocations(run_command, "inspect runs/train/exp/weights/last.pt", 5);
+    sweep_allocations(run_command, "inspect " SWEEP_WEIGHTS, 5);
 }
 
 TEST(autosplit)
 {
-    prepare(NULL);
+    sweep_prepare(NULL);
     sweep_allocations(run_command, "autosplit shapes/images", 5);
 }
 
 TEST(evolve)
 {
-    prepare(NULL);
-    sweep_allocations(run_command, TRAIN "--epochs 1 --evolve 2 --noplots" PLACE, 100);
+    sweep_prepare(NULL);
+    sweep_allocations(run_command, SWEEP_TRAIN "--epochs 1 --evolve 2 --noplots" PLACE, 100);
 }
 
 static int port;
@@ -119,7 +104,7 @@ static int port;
 static int run_rank_of_two(const char *rank)
 {
     static const char line[] =
-        TRAIN "--epochs 1 --noplots --sync-bn --cache --join-timeout 5" PLACE;
+        SWEEP_TRAIN "--epochs 1 --noplots --sync-bn --cache --join-timeout 5" PLACE;
     char text[2048];
     snprintf(text, sizeof text, "%d", port);
     setenv("MASTER_PORT", text, 1);
@@ -139,14 +124,14 @@ static int run_rank_of_two(const char *rank)
 
 TEST(rank_0_of_two)
 {
-    prepare(NULL);
+    sweep_prepare(NULL);
     port = test_free_port();
     sweep_allocations(run_rank_of_two, "0", 40);
 }
 
 TEST(rank_1_of_two)
 {
-    prepare(NULL);
+    sweep_prepare(NULL);
     port = test_free_port();
     sweep_allocations(run_rank_of_two, "1", 40);
 }

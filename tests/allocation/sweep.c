@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "support/datasets.h"
 #include "support/program.h"
 
 #include <execinfo.h>
@@ -31,6 +32,19 @@ typedef struct sweep {
     shared_result *result;
     uint64_t wanted_hash;
 } sweep;
+
+void sweep_prepare(const char *command)
+{
+    test_write_file("start/.keep", "");
+    CHECK(chdir("start") == 0);
+    test_make_tiny_job(4, 1);
+    const test_bytes jpeg = test_encode_grey_jpeg(24, 16, 6);
+    const test_bytes bmp = test_encode_bmp(test_noise_picture(16, 24, 1));
+    test_write_bytes("shapes/images/val/turned.jpg", jpeg.data, jpeg.size);
+    test_write_bytes("shapes/images/val/noise.bmp", bmp.data, bmp.size);
+    if (command) test_run(0, "%s", command);
+    CHECK(chdir("..") == 0);
+}
 
 static int count_entries(const char *folder)
 {

@@ -2,7 +2,14 @@
 #ifndef TESTS_ALLOCATION_SWEEP_H
 #define TESTS_ALLOCATION_SWEEP_H
 
-/* A job runs in a process of its own, in a copy of the test's folder `start`. It returns 0 or,
+#define SWEEP_TRAIN                                                                                \
+    "train --data shapes/data.yaml --weights= --cfg tiny.yaml --img 64 --batch-size 2 "
+#define SWEEP_WEIGHTS "runs/train/exp/weights/last.pt"
+
+/* Makes a model and a dataset in the folder `start`, and runs `command` there unless it is NULL. */
+void sweep_prepare(const char *command);
+
+/* A job runs in a process of its own, in a copy of that folder. It returns 0 or,
  * once it has printed why, 1. It must say that memory ran out, or else write what it would have
  * written anyway; and it must leave no block, descriptor or thread behind.
  *
