@@ -119,7 +119,8 @@ build() { # FOLDER NAME...
             ;;
         allocation-runner)
             mapfile -t tests < <(allocation_runner_sources)
-            build_program "$1" allocation-runner "${tests[@]}"
+            LDFLAGS="${LDFLAGS:-} -Wl,--wrap=open,--wrap=opendir,--wrap=mmap,--wrap=pthread_create" \
+                build_program "$1" allocation-runner "${tests[@]}"
             ;;
         shapes) build_program "$1" shapes examples/shapes.c ;;
         esac

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Builds as users do, in folders outside the checkout: by the manual's lines, with CMake, from a
-# clone and from the archive. Only the manual's cc line is optimised, since that takes a minute.
+# clone and from the archive. Only the manual's cc line is optimised, since that is slow.
 
 # Each runs in an empty folder. The slow ones come first, so that the others fill the time.
 VENDOR_PARTS=(manual_cc manual_nvcc host_apart host_stb_before host_stb_after static_mode
@@ -15,12 +15,12 @@ manual_lines() { # PATTERN
 
 train_briefly() { # PROGRAM FLAG...
     "$1" train --data "$VENDOR/shapes/data.yaml" --weights '' --cfg "$CHECKOUT/tests/gpu/tiny.yaml" \
-        --img 32 --batch-size 4 --epochs 2 --device cpu "${@:2}"
+        --img 64 --batch-size 4 --epochs 2 --device cpu "${@:2}"
 }
 
 check_trains_on_two_ranks() { # PROGRAM
     train_briefly "$1" --noplots --nproc-per-node 2 | tee trained.log
-    grep -q '2 ranks' trained.log && [[ -s runs/train/exp/weights/best.pt ]] ||
+    [[ $(<trained.log) == *'2 ranks'* && -s runs/train/exp/weights/best.pt ]] ||
         die "$1 did not train on 2 ranks"
 }
 

@@ -41,22 +41,24 @@ build_host() { # COMPILER NAME...
     "$1" "${objects[@]}" "${LIBRARIES[@]}" -o host
 }
 
-# Every kind of file and line that holds a number.
+run_host() { # ARGUMENT...
+    LOCPATH=$PWD/locales LC_ALL=$HOST_LOCALE ./host "$@"
+}
+
+# Makes every kind of file and line that holds a number.
 run_host_in_locale() { # LOCALE
-    local weights=(--weights runs/train/exp/weights/last.pt --img 32)
-    mkdir here
-    (
-        cd here
-        export LOCPATH=$PWD/../locales
-        host() { env LC_ALL="$1" ../host "${@:2}"; }
-        in_locale() { host "$locale" "$@"; }
-        locale=$1
-        train_briefly in_locale --hyp "$CHECKOUT/examples/shapes-hyp.yaml" --label-smoothing 0.1
-        in_locale val --data "$VENDOR/shapes/data.yaml" "${weights[@]}" --save-json --save-txt
-        in_locale detect --source "$VENDOR/shapes/images/val" "${weights[@]}" --conf-thres 0.001 \
+    local HOST_LOCALE=$1 weights=(--weights runs/train/exp/weights/last.pt --img 64)
+    {
+        train_briefly run_host --hyp "$CHECKOUT/examples/shapes-hyp.yaml" --label-smoothing 0.1
+        run_host val --data "$VENDOR/shapes/data.yaml" "${weights[@]}" --save-json --save-txt
+        run_host detect --source "$VENDOR/shapes/images/val" "${weights[@]}" --conf-thres 0.001 \
             --max-det 3 --save-txt --save-conf --save-csv
-    ) >"$1.log"
-    mv here "$1"
+    } >"$1.log"
+    mv runs "$1"
+}
+
+count_decimal_commas() { # LOCALE
+    grep -hv "the host's" "$1.log" "$1/val/exp/metrics.json" | grep -o '[0-9],[0-9]' | wc -l
 }
 
 # Turkish has a decimal comma, and an I whose small form is not i.
@@ -67,10 +69,8 @@ check_locale() {
     run_host_in_locale C
     HOST_FLIPS=1 run_host_in_locale "$other"
     grep -q "the host's half is 0,5" "$other.log" || die "the host did not keep its locale"
-    diff -r -x '*.pt' -x '*tfevents*' -x metrics.json C "$other"
-    numbers_with_commas() { cat "$@" | grep -v "the host's" | grep -o '[0-9],[0-9]' | wc -l; }
-    [[ $(numbers_with_commas C.log C/runs/val/exp/metrics.json) == \
-        "$(numbers_with_commas "$other.log" "$other/runs/val/exp/metrics.json")" ]] ||
+    diff -r -x '*.pt' -x '*tfevents*' -x metrics.json -x .lock C "$other"
+    [[ $(count_decimal_commas C) == "$(count_decimal_commas "$other")" ]] ||
         die "the log or the metrics have decimal commas"
 }
 

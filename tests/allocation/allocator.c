@@ -42,7 +42,7 @@ static bool note_and_judge(allocator_trial *trial)
     return false;
 }
 
-static bool grant(int new_blocks)
+bool allocator_grants(int new_blocks)
 {
     bool is_granted = true;
     pthread_mutex_lock(&lock);
@@ -63,7 +63,7 @@ static void release(void *block)
     free(block);
 }
 
-#define YOLODIST_MALLOC(bytes) (grant(1) ? malloc(bytes) : NULL)
-#define YOLODIST_REALLOC(block, bytes) (grant(0) ? realloc(block, bytes) : NULL)
+#define YOLODIST_MALLOC(bytes) (allocator_grants(1) ? malloc(bytes) : NULL)
+#define YOLODIST_REALLOC(block, bytes) (allocator_grants(0) ? realloc(block, bytes) : NULL)
 #define YOLODIST_FREE(block) release(block)
 #include "base/memory.c"

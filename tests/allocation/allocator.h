@@ -33,4 +33,8 @@ typedef struct allocator_trial {
 /* Begins a trial, or with NULL ends it. The victim's call stack is written to `stack_file`. */
 void allocator_watch(allocator_trial *trial, int stack_file);
 
+/* Notes a request for memory, which takes `new_blocks` that must come back, and says if it works.
+ */
+bool allocator_grants(int new_blocks);
+
 #endif

@@ -4,6 +4,7 @@
 #include "api.h"
 #include "support/program.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 enum { SIDE = 40 };
@@ -19,7 +20,9 @@ static int report(yd_status status)
 {
     if (status == YD_OK) return 0;
     printf("status %d: %s\n", (int)status, error.text);
-    return status == YD_ERR_MEMORY ? 1 : 2;
+    return status == YD_ERR_MEMORY || (status == YD_ERR_IO && strstr(error.text, strerror(ENOMEM)))
+               ? 1
+               : 2;
 }
 
 static int train_from_memory(const char *settings)

@@ -190,7 +190,10 @@ void sweep_allocations(int (*job)(const char *argument), const char *argument, i
         for (shortage kind = SHORTAGE_BRIEF; kind <= (is_first ? SHORTAGE_LASTING : SHORTAGE_BRIEF);
              kind++) {
             alarm(2 * HANG_SECONDS); /* a whole sweep may outlast the runner's limit */
-            fault = run_trial(&s, kind, all[i]);
+            /* A pool's task may fall to another thread, whose stack differs. */
+            int tries = 0;
+            do fault = run_trial(&s, kind, all[i]);
+            while (!fault && !s.result->trial.has_failed && ++tries < 3);
             failed += kind == SHORTAGE_BRIEF && s.result->trial.has_failed;
             if (!fault) continue;
             show_fault(fault, kind);
