@@ -31,7 +31,8 @@ YD_API int yd_main(int argc, char **argv);
  * - A call that fails leaves a message in `error`, which may be NULL, and gives NULL for a handle.
  * - Arguments are copied unless a comment says otherwise. Handles are destroyed in any order, and
  *   destroying NULL does nothing.
- * - A handle serves one thread at a time. Different handles are independent.
+ * - A handle serves one thread at a time. Different handles are independent. One that has a GPU
+ *   makes that the calling thread's current device.
  * - Ranks are processes that torchrun, mpirun, srun or a script has started. All of them make the
  *   calls marked "collective", in the same order. Such a call waits while the other ranks live, and
  *   returns YD_ERR_PEER once one has died, failed, frozen or made another call.

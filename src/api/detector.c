@@ -50,6 +50,7 @@ yd_status yd_detector_create(const yd_options *options, yd_detector **detector, 
 void yd_detector_destroy(yd_detector *detector)
 {
     if (!detector) return;
+    yd__session_select(&detector->rank.session);
     yd__detector_destroy(detector->finder);
     yd__pool_destroy(detector->pool);
     yd__weights_free(&detector->weights, detector->rank.session.device);
@@ -69,6 +70,7 @@ yd_status yd_detector_run(yd_detector *detector, const yd_image *image,
     yd__error why;
     yd__picture picture = YD__ZERO;
     yd__sighting sighting = YD__ZERO;
+    yd__session_select(&detector->rank.session);
     yd__status status = yd__api_image_copy(image, 1, &picture, &why);
     if (status == YD__OK) status = yd__detector_run(detector->finder, &picture, 1, &sighting, &why);
     yd__picture_free(&picture);

@@ -121,6 +121,7 @@ yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset, yd_t
 void yd_trainer_destroy(yd_trainer *trainer)
 {
     if (!trainer) return;
+    yd__session_select(&trainer->rank.session);
     yd__trainer_close(&trainer->run);
     yd__api_rank_close(&trainer->rank);
     yd_dataset_destroy(trainer->dataset);
@@ -135,6 +136,7 @@ static yd_status yd__api_trainer_enter(yd_trainer *trainer, const char *call, yd
                             "%s: the trainer is busy; a callback or another thread may only ask it "
                             "to stop",
                             call);
+    yd__session_select(&trainer->rank.session);
     if (!trainer->has_ended) return YD_OK;
     __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
     return yd__api_fail(error, YD_ERR_STATE, "%s: the trainer has ended: %s", call,

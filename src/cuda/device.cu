@@ -165,9 +165,15 @@ static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device 
     return YD__OK;
 }
 
+/* The card has been opened, so a failure is one that the device's next call reports too. */
+static void yd__cuda_select(int index)
+{
+    cudaSetDevice(index);
+}
+
 const yd__driver *yd_cuda_driver(void)
 {
     static const yd__driver driver = {YOLODIST_VERSION, YD__BACKEND_VERSION, yd__cuda_probe,
-                                      yd__cuda_open};
+                                      yd__cuda_open, yd__cuda_select};
     return &driver;
 }

@@ -304,6 +304,8 @@ typedef struct yd__driver {
     yd__status (*probe)(int index, yd__precision *precision, yd__error *err);
     /* All ranks call it together. */
     yd__status (*open)(const yd__device_settings *settings, yd__device **device, yd__error *err);
+    /* A thread works with one card at a time: the last that it probed, opened or selected. */
+    void (*select)(int index);
 } yd__driver;
 
 /* The one symbol that the CUDA backend exports. Its signature never changes, and it makes no CUDA

@@ -20,7 +20,9 @@ typedef struct yd__session {
     volatile sig_atomic_t *stop_signal;
     void (*on_stuck)(void *user, const char *fault);
     void *user;
-    bool overlaps_sums;  /* whether sums over the ranks can run beside the device's other work */
+    bool overlaps_sums; /* whether sums over the ranks can run beside the device's other work */
+    const yd__driver *driver; /* of the device if it is a GPU, else NULL */
+    int gpu_index;
     yd__log warning_log; /* the device's log on all ranks but 0, which fills `warnings` */
     yd__buffer warnings;
 } yd__session;
@@ -43,6 +45,12 @@ YD__SHARED void yd__session_close(yd__session *session);
 /* Tells the other ranks if `status` is a failure that they may not know of. */
 YD__SHARED void yd__session_share_failure(const yd__session *session, yd__status status,
                                           const yd__error *err);
+
+/* Before a thread uses the device, unless it has opened it and touched no other card since. */
+static inline void yd__session_select(const yd__session *session)
+{
+    if (session->driver) session->driver->select(session->gpu_index);
+}
 
 static inline int yd__session_notebook(const yd__session *session)
 {

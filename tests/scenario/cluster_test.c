@@ -194,12 +194,7 @@ TEST(the_slurm_script_requeues_a_warned_job_and_no_failed_one)
 
 static test_process start_mpirun(int ranks, const char *arguments)
 {
-    if (!strstr(test_finish(test_start_shell("mpirun --version")).out, "Open MPI"))
-        test_skip("needs Open MPI's mpirun");
-    return test_start_shell(test_format(
-        "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca "
-        "oob_tcp_if_include lo -n %d '%s' %s",
-        ranks, test_program(), arguments));
+    return test_start_mpirun(ranks, test_format("'%s' %s", test_program(), arguments));
 }
 
 TEST(under_mpirun_every_backend_gives_the_bits_of_spawned_ranks)

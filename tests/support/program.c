@@ -119,6 +119,16 @@ void test_start_pair(const char *first_arguments, const char *second_arguments, 
             rank == 0 ? first_arguments : second_arguments);
 }
 
+test_process test_start_mpirun(int ranks, const char *command)
+{
+    if (!strstr(test_finish(test_start_shell("mpirun --version")).out, "Open MPI"))
+        test_skip("needs Open MPI's mpirun");
+    return test_start_shell(test_format(
+        "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca "
+        "oob_tcp_if_include lo -n %d %s",
+        ranks, command));
+}
+
 void test_make_tiny_job(int train_images, int val_images)
 {
     const char *program = test_program();

@@ -36,6 +36,8 @@ pid_t test_rank_id(test_process launcher, int rank);
 /* Starts two ranks by variables, without a launcher. */
 void test_start_pair(const char *first_arguments, const char *second_arguments,
                      test_process *ranks);
+/* Skips the test without Open MPI. */
+test_process test_start_mpirun(int ranks, const char *command);
 int test_free_port(void);
 
 /* The rows of a results.csv, whose epochs must count up from 0. */
