@@ -22,12 +22,13 @@ static void yd__error_join(yd__error *err, const char *format, va_list args, con
     *err = joined;
 }
 
-void yd__error_set_errno(yd__error *err, int code, const char *format, ...)
+int yd__error_set_errno(yd__error *err, int code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     yd__error_join(err, format, args, strerror(code));
     va_end(args);
+    return code;
 }
 
 void yd__error_prefix(yd__error *err, const char *format, ...)

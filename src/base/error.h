@@ -4,6 +4,8 @@
 
 #include "base/common.h"
 
+#include <errno.h>
+
 typedef enum yd__status {
     YD__OK = 0,
     YD__ERR_ARG,    /* a flag or setting */
@@ -22,15 +24,21 @@ typedef struct yd__error {
 } yd__error;
 
 YD__SHARED void yd__error_set(yd__error *err, const char *format, ...) YD__PRINTF(2);
-/* Appends ": " and the system's text for `code`. */
-YD__SHARED void yd__error_set_errno(yd__error *err, int code, const char *format, ...)
-    YD__PRINTF(3);
+/* Appends ": " and the system's text for `code`, and returns `code`. */
+YD__SHARED int yd__error_set_errno(yd__error *err, int code, const char *format, ...) YD__PRINTF(3);
 /* Puts context and ": " before the message that is already there. */
 YD__SHARED void yd__error_prefix(yd__error *err, const char *format, ...) YD__PRINTF(2);
 
+/* Such an errno says nothing about the file, which must not be taken for absent or damaged. */
+static inline bool yd__is_shortage(int code)
+{
+    return code == ENOMEM || code == EMFILE || code == ENFILE;
+}
+
 /* Macros, so that compilers and analysers see which status comes back. */
 #define YD__FAIL(err, status, ...) (yd__error_set(err, __VA_ARGS__), (status))
-#define YD__FAIL_ERRNO(err, code, ...) (yd__error_set_errno(err, code, __VA_ARGS__), YD__ERR_IO)
+#define YD__FAIL_ERRNO(err, code, ...)                                                             \
+    (yd__error_set_errno(err, code, __VA_ARGS__) == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO)
 #define YD__FAIL_MEMORY(err) YD__FAIL(err, YD__ERR_MEMORY, "out of memory")
 
 /* Returns a failure at once. Only for functions that hold nothing to release. */

@@ -119,9 +119,7 @@ yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, 
             unlink(draft);
     }
     yd__arena_free(&arena);
-    if (code == 0) return YD__OK;
-    yd__error_set_errno(err, code, "cannot write %s", path);
-    return code == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO;
+    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
 yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)

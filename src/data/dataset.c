@@ -75,6 +75,7 @@ static yd__status yd__scan_probe(const yd__scan *scan, int index, const yd__log 
     if (listing->origins && listing->origins[index].list)
         yd__error_prefix(err, "%s:%d", listing->origins[index].list, listing->origins[index].line);
     if (probe->is_lfs_pointer) return YD__ERR_INPUT;
+    if (probe->met_shortage) return YD__ERR_IO;
     YD__WARN(log, "%s; image skipped", err->text);
     return YD__OK;
 }

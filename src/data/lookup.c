@@ -21,6 +21,7 @@ typedef struct yd__lookup_place {
 typedef struct yd__lookup {
     const char *name;
     yd__arena scratch;
+    int shortage; /* the errno that left a folder unsearched, or 0 */
     const char *matches[YD__LOOKUP_MOST_MATCHES];
     yd__lookup_place places[YD__LOOKUP_MOST_MATCHES];
     int count;
@@ -50,7 +51,9 @@ static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__loo
     if (!path || stat(path, &facts) != 0 || yd__lookup_is_among(parent, &facts)) return;
     if (S_ISREG(facts.st_mode) && strcmp(yd__path_name(path), lookup->name) == 0)
         yd__lookup_note(lookup, path, &facts);
-    DIR *folder = S_ISDIR(facts.st_mode) ? opendir(path) : NULL;
+    if (!S_ISDIR(facts.st_mode)) return;
+    DIR *folder = opendir(path);
+    if (!folder && yd__is_shortage(errno)) lookup->shortage = errno;
     if (!folder) return;
     const yd__lookup_place place = {facts.st_dev, facts.st_ino, parent};
     for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
@@ -74,6 +77,7 @@ static yd__status yd__lookup_conclude(yd__lookup *lookup, const char *flag, cons
         list =
             yd__arena_format(&lookup->scratch, "%s%s%s", list, i ? ", " : "", lookup->matches[i]);
     if (lookup->scratch.failed) return YD__FAIL_MEMORY(err);
+    if (lookup->shortage) return YD__FAIL_ERRNO(err, lookup->shortage, "cannot look for %s", path);
     if (lookup->count > 1)
         return YD__FAIL(err, YD__ERR_ARG,
                         "%s %s does not exist, and several files have that name; give one of %s",

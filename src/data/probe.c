@@ -356,6 +356,7 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
     /* Opening a named pipe would otherwise wait for a writer. */
     file.descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (file.descriptor < 0) {
+        probe->met_shortage = yd__is_shortage(errno);
         yd__error_set_errno(fault, errno, "cannot open it");
         return false;
     }

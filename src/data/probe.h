@@ -24,6 +24,7 @@ typedef struct yd__probe {
     int32_t width, height; /* upright */
     int32_t orientation;   /* EXIF's, from 1 to 8 */
     bool is_lfs_pointer;
+    bool met_shortage; /* of memory or descriptors, which is no reason to skip the image */
 } yd__probe;
 
 /* Reads the header and the end; all of the file only when that end is not the format's own.

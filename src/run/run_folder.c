@@ -65,6 +65,7 @@ typedef struct yd__run_search {
     const char *newest; /* NULL until one is found */
     struct timespec time;
     int entries_left;
+    int shortage; /* the errno that left a folder unsearched, or 0 */
     char path[4096];
 } yd__run_search;
 
@@ -99,6 +100,7 @@ static void yd__run_search_walk(yd__run_search *search, int depth)
 {
     size_t length = strlen(search->path), room = sizeof search->path - length;
     DIR *folder = opendir(length > 0 ? search->path : ".");
+    if (!folder && yd__is_shortage(errno)) search->shortage = errno;
     if (!folder) return;
     const char *slash = length > 0 && search->path[length - 1] != '/' ? "/" : "";
     const struct dirent *entry = NULL;
@@ -121,6 +123,8 @@ static yd__status yd__run_search_under(yd__run_search *search, const char *root,
     yd__format(search->path, sizeof search->path, "%s", root);
     search->entries_left = YD__RUN_SEARCH_ENTRIES;
     yd__run_search_walk(search, 0);
+    if (search->shortage)
+        return YD__FAIL_ERRNO(err, search->shortage, "--resume: cannot search for the newest run");
     if (search->entries_left > 0) return YD__OK;
     return YD__FAIL(err, YD__ERR_RESUME,
                     "--resume: %s holds too many files to search; give the path of the run",

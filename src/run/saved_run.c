@@ -22,16 +22,19 @@ static bool yd__saved_run_has(const yd__saved_search *search, const char *name)
     return path && yd__is_file(path);
 }
 
-static bool yd__saved_run_has_several_rows(const yd__saved_search *search)
+static yd__status yd__saved_run_count_rows(const yd__saved_search *search, int *rows,
+                                           yd__error *err)
 {
     const char *path = yd__path_join(search->arena, search->run->folder, "results.csv");
+    if (!path) return YD__FAIL_MEMORY(err);
     yd__buffer text = YD__ZERO;
-    yd__error absent;
+    const yd__status status =
+        yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD__OK;
     int lines = 0;
-    if (path && yd__file_read(path, SIZE_MAX, &text, &absent) == YD__OK)
-        for (size_t i = 0; i < text.size; i++) lines += text.data[i] == '\n';
+    for (size_t i = 0; status == YD__OK && i < text.size; i++) lines += text.data[i] == '\n';
+    *rows = YD__MAX(lines - 1, 0);
     yd__buffer_free(&text);
-    return lines > 2;
+    return status;
 }
 
 static yd__status yd__saved_run_find_auto(yd__saved_search *search, yd__error *err)
@@ -42,8 +45,10 @@ static yd__status yd__saved_run_find_auto(yd__saved_search *search, yd__error *e
         return YD__OK;
     }
     /* A kill can leave best.pt alone only in a run's first save. */
-    if (!search->options->nosave && yd__saved_run_has(search, YD__BEST_PT) &&
-        yd__saved_run_has_several_rows(search))
+    int rows = 0;
+    if (!search->options->nosave && yd__saved_run_has(search, YD__BEST_PT))
+        YD__TRY(yd__saved_run_count_rows(search, &rows, err));
+    if (rows > 1)
         return YD__FAIL(err, YD__ERR_RESUME,
                         "--resume auto: %s has results and a best.pt but no last.pt, and a new run "
                         "would replace them; choose another --name, or remove the folder",

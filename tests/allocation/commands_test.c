@@ -77,7 +77,9 @@ TEST(export)
 TEST(check)
 {
     sweep_prepare(NULL);
-    sweep_allocations(run_command, "check --data shapes/data.yaml", 5);
+    test_write_file("start/data/sets/found.yaml",
+                    "{path: ../../shapes, train: images/train, val: images/val, names: [a, b, c]}");
+    sweep_allocations(run_command, "check --data found.yaml", 5);
 }
 
 TEST(inspect)
