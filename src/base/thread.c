@@ -98,6 +98,7 @@ typedef struct yd__pool_worker {
 struct yd__pool {
     yd__pool_worker *workers; /* 0 is the caller's place */
     int size;
+    int shares; /* a claim takes one in this many of the tasks that are left */
     pthread_mutex_t lock;
     pthread_cond_t has_work, is_done;
 
@@ -131,16 +132,18 @@ static void yd__pool_await(yd__pool *pool, const int *counter, bool zero, pthrea
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* Returns false once the pool is closed. */
+/* Returns false once the pool is closed. A thread claims neighbouring tasks, whose memory is
+ * neighbouring too, and ever fewer of them, so that all finish together. */
 static bool yd__pool_drain(yd__pool *pool, int thread)
 {
     int left = __atomic_load_n(&pool->unclaimed, __ATOMIC_RELAXED);
     while (left > 0) {
-        if (!__atomic_compare_exchange_n(&pool->unclaimed, &left, left - 1, true, __ATOMIC_ACQUIRE,
-                                         __ATOMIC_RELAXED))
+        const int claimed = YD__CEIL_DIV(left, pool->shares);
+        if (!__atomic_compare_exchange_n(&pool->unclaimed, &left, left - claimed, true,
+                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             continue;
-        pool->task(pool->context, pool->count - left, thread);
-        if (__atomic_sub_fetch(&pool->unfinished, 1, __ATOMIC_ACQ_REL) == 0 && thread > 0)
+        for (int i = 0; i < claimed; i++) pool->task(pool->context, pool->count - left + i, thread);
+        if (__atomic_sub_fetch(&pool->unfinished, claimed, __ATOMIC_ACQ_REL) == 0 && thread > 0)
             yd__pool_wake(pool, &pool->is_done);
         left = __atomic_load_n(&pool->unclaimed, __ATOMIC_RELAXED);
     }
@@ -163,6 +166,7 @@ yd__status yd__pool_create(int threads, yd__pool **pool, yd__error *err)
     pthread_cond_init(&made->has_work, NULL);
     pthread_cond_init(&made->is_done, NULL);
     made->size = 1;
+    made->shares = 4 * YD__MAX(threads, 1);
     made->workers = YD__NEW(yd__pool_worker, YD__MAX(threads, 1));
     yd__status status = made->workers ? YD__OK : YD__FAIL_MEMORY(err);
     while (status == YD__OK && made->size < threads) {

@@ -9,6 +9,9 @@
 /* The workspace is the slabs' partial sums and their total, then these per-channel arrays. */
 enum { YD__BN_SCALE, YD__BN_SHIFT, YD__BN_SLOPE, YD__BN_OFFSET, YD__BN_ARRAYS };
 
+/* A processor's own prefetching stops at each page, and does not run this far ahead. */
+enum { YD__BN_LEAD_FLOATS = 512 };
+
 typedef struct yd__bn_job {
     const yd__bn_op *op;
     yd__pointwise work;
@@ -61,6 +64,7 @@ static void yd__bn_run(yd__cpu *cpu, const yd__bn_op *op, yd__bn_job *job)
     job->op = op;
     job->slabs = yd__slab_count(yd__view_pixels(&op->z));
     job->work.channels = op->z.c;
+    job->work.lead = YD__ROUND_UP(YD__CEIL_DIV(YD__BN_LEAD_FLOATS, op->z.c), 4);
     job->work.activation = op->activation;
     job->work.scale = yd__bn_array(op, YD__BN_SCALE);
     job->work.shift = yd__bn_array(op, YD__BN_SHIFT);

@@ -3,23 +3,49 @@
 #ifndef YD__CPU_KERNELS_H
 #define YD__CPU_KERNELS_H
 
+#include "cpu/winograd_schemes.h"
 #include "model/layer.h"
 
 /* Convolutions take this many pixels at a time. Every tile height divides it. */
-enum { YD__BLOCK_PIXELS = 96 };
-
-/* A block of the matrix that im2col would build, as pointers into the source: each pixel's row of
- * that matrix is `segments` runs of `depth` floats. */
-typedef struct yd__patches {
-    const float **starts; /* [segment][YD__BLOCK_PIXELS]; readable even past `pixels` */
-    int pixels, segments, depth;
-} yd__patches;
+enum { YD__BLOCK_PIXELS = 96, YD__TALLEST_TILE = 12, YD__WIDEST_PANEL = 64, YD__LINE_FLOATS = 16 };
 
 /* Pixels of `channels` floats that lie `pitch` apart. Absent when `data` is NULL. */
 typedef struct yd__strip {
     float *data;
     size_t pitch;
 } yd__strip;
+
+/* The address may lie beyond the array, which is why it is worked out as a number. */
+static inline __attribute__((always_inline)) void yd__prefetch(const float *base, size_t floats)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    __builtin_prefetch((const void *)((uintptr_t)base + floats * sizeof(float)));
+}
+
+/* Pixels that the next block will need. A product asks for a few with each tile, so that they come
+ * from memory while it works. */
+typedef struct yd__lookahead {
+    yd__strip strip;
+    int channels;
+    int next, pixels;
+    int owed, rate; /* in 1/256 of a pixel; the rate is per tile */
+} yd__lookahead;
+
+/* A block of the matrix that im2col would build, as pointers into the source: each pixel's row of
+ * that matrix is `segments` runs of `depth` floats. */
+typedef struct yd__patches {
+    const float **starts; /* [segment][YD__BLOCK_PIXELS]; readable even past `pixels` */
+    int pixels, segments, depth;
+    yd__lookahead *ahead; /* NULL, or two: of the source and the target */
+} yd__patches;
+
+/* From one square of pixels to another, each in reading order, of whole vectors of channels. */
+typedef struct yd__transform {
+    float *const *from, *const *to;
+    size_t from_offset, to_offset; /* added to each pointer */
+    int channels;
+    bool accumulate;
+} yd__transform;
 
 /* The pointwise work around BN, on u = z * scale + shift. The arrays have one entry per channel. */
 typedef struct yd__pointwise {
@@ -28,6 +54,7 @@ typedef struct yd__pointwise {
     yd__activation activation;
     const float *scale, *shift;
     const float *mean, *slope, *offset; /* backward */
+    size_t lead;                        /* how many pixels ahead to prefetch */
     bool accumulate;                    /* into the residual's gradient */
 } yd__pointwise;
 
@@ -46,6 +73,7 @@ typedef struct yd__cpu_kernels {
      */
     void (*correlate)(const yd__patches *patches, yd__strip gradient, int width, float *panel,
                       float *scratch);
+    void (*transform)(yd__winograd_kind kind, yd__winograd_stage stage, const yd__transform *work);
 
     /* y = activation(u) + residual; scale and shift may each be NULL. */
     void (*activate)(const yd__pointwise *work);

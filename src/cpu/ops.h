@@ -35,17 +35,9 @@ YD__SHARED void yd__cpu_settle(yd__device *device, float *values, float *kept, s
 YD__SHARED void yd__cpu_scale(yd__device *device, float *values, size_t count, float factor);
 
 /* What the convolution's files take from their neighbours. */
-YD__SHARED size_t yd__cpu_weight_gradient_bytes(const yd__cpu *cpu, const yd__conv_op *op);
 YD__SHARED size_t yd__cpu_bn_workspace(const yd__view *z);
 /* Adds each channel's sum over the view's pixels to `totals`, in a BN workspace. */
 YD__SHARED void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspace,
                                          float *totals);
-
-/* Into how many parts to cut the panels, so that `tasks` of them keep the pool evenly busy. */
-static inline int yd__cpu_panel_parts(const yd__cpu *cpu, int tasks, int panels)
-{
-    int threads = yd__pool_size(cpu->pool), wanted = threads > 1 ? 8 * threads : 1;
-    return YD__MIN(panels, YD__CEIL_DIV(wanted, YD__MAX(tasks, 1)));
-}
 
 #endif

@@ -24,6 +24,7 @@
 
 #include "cpu/simd_conv.inc"
 #include "cpu/simd_pointwise.inc"
+#include "cpu/simd_winograd.inc"
 
 static const yd__cpu_kernels YD__SIMD(kernels) = {
     YD__QUOTE(YD__ISA),
@@ -31,6 +32,7 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+    YD__SIMD(transform),
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),

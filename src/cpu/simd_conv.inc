@@ -2,7 +2,6 @@
  * sums in registers, and feed it `rows` broadcasts and `vectors` loads per step. Both counts are
  * constants after inlining, and the loops over them must unroll for the tile to be registers. */
 
-#define YD__UNROLL _Pragma("GCC unroll 12")
 /* Narrow panels get taller tiles, so that enough sums are in flight to hide the FMA's latency. */
 #define YD__TILE_ROWS(vectors) (2 * (vectors) <= YD__TILE_VECTORS ? 12 : 6)
 
@@ -32,6 +31,18 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(look_ahead)(yd__lookahead *both)
+{
+    for (yd__lookahead *ahead = both; ahead < both + 2; ahead++) {
+        ahead->owed += ahead->rate;
+        const int end = YD__MIN(ahead->owed >> 8, ahead->pixels);
+        for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
+            for (int c = 0; c < ahead->channels; c += YD__LINE_FLOATS)
+                yd__prefetch(ahead->strip.data, pixel * ahead->strip.pitch + c);
+        ahead->next = end;
+    }
+}
+
 YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *patches,
                                               const float *panel, int width, float *const *targets,
                                               int first, bool accumulate)
@@ -40,6 +51,7 @@ YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *pa
     const size_t depth = (size_t)patches->depth, segments = (size_t)patches->segments;
     for (int pixel = 0; pixel < pixels; pixel += rows) {
         YD__VECTOR sums[12][YD__TILE_VECTORS], weights[YD__TILE_VECTORS];
+        if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
         YD__UNROLL
         for (int r = 0; r < rows; r++) {
             YD__UNROLL
@@ -113,6 +125,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
         for (int k = 0, rows = 0; k < depth; k += rows, panel += (size_t)rows * padded) {
             /* Tall and medium tiles cover any multiple of 8 without a thin one. */
             int left = depth - k;
+            if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
             if (left >= tall && left != 2 * medium)
                 YD__SIMD(correlate_tile)(rows = tall, vectors, starts, pixels, k, scratch, panel);
             else if (left >= medium)

@@ -1,6 +1,8 @@
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
+#define YD__UNROLL _Pragma("GCC unroll 12")
+
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));
 typedef float YD__SIMD(unaligned)
@@ -71,44 +73,59 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
 #endif
 }
 
+/* The sigmoid is one long chain, and a processor overlaps too few of those by itself. So what
+ * follows works on up to this many vectors in step. */
+#define YD__BUNCH 4
+#define YD__EACH_OF(count) YD__UNROLL for (int i = 0; i < (count); i++)
+
 /* Within 3e-7. The clamp keeps what follows clear of denormals, which are slow. */
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(sigmoid)(YD__VECTOR x)
+YD__SIMD_INLINE void YD__SIMD(sigmoid)(int count, const YD__VECTOR *u, YD__VECTOR *out)
 {
     /* exp(-x) = 2^n / exp(r). Adding 1.5 * 2^23 rounds n and leaves it in the low bits. */
-    YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
-    x = YD__SIMD(clamp)(x, -40, 40);
-    YD__VECTOR shifted = YD__SIMD(fma)(x, YD__SIMD(splat)(-1.44269504f), rounder);
-    YD__VECTOR r = YD__SIMD(fma)(shifted - rounder, YD__SIMD(splat)(0.693147181f), x);
+    static const float terms[] = {-1.0f / 120, 1.0f / 24, -1.0f / 6, 0.5f, -1, 1};
+    const YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
+    YD__VECTOR shifted[YD__BUNCH], r[YD__BUNCH];
+    YD__EACH_OF(count) r[i] = YD__SIMD(clamp)(u[i], -40, 40);
+    YD__EACH_OF(count) shifted[i] = YD__SIMD(fma)(r[i], YD__SIMD(splat)(-1.44269504f), rounder);
+    YD__EACH_OF(count)
+    r[i] = YD__SIMD(fma)(shifted[i] - rounder, YD__SIMD(splat)(0.693147181f), r[i]);
 
-    YD__VECTOR series = YD__SIMD(splat)(1.0f / 720);
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 120));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1.0f / 24));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 6));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(0.5f));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1));
-    return 1.0f / (1.0f + (YD__VECTOR)((YD__BITS)series + ((YD__BITS)shifted << 23)));
+    YD__EACH_OF(count) out[i] = YD__SIMD(splat)(1.0f / 720);
+    YD__UNROLL
+    for (int term = 0; term < YD__COUNT(terms); term++) {
+        YD__EACH_OF(count) out[i] = YD__SIMD(fma)(out[i], r[i], YD__SIMD(splat)(terms[term]));
+    }
+    YD__EACH_OF(count)
+    out[i] = 1.0f + (YD__VECTOR)((YD__BITS)out[i] + ((YD__BITS)shifted[i] << 23));
+    YD__EACH_OF(count) out[i] = 1.0f / out[i];
 }
 
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(activation)(yd__activation activation, YD__VECTOR u)
+/* Both replace `u`. */
+YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, YD__VECTOR *u)
 {
-    if (activation.kind == YD__ACT_SILU) return u * YD__SIMD(sigmoid)(u);
-    if (activation.kind == YD__ACT_NONE) return u;
-    if (activation.kind == YD__ACT_HARDSWISH) return u * YD__SIMD(clamp)(u + 3.0f, 0, 6) / 6.0f;
-    return YD__SIMD(if_above)(u, YD__SIMD(splat)(0), u, u * activation.slope);
-}
-
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(derivative)(yd__activation activation, YD__VECTOR u)
-{
-    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1);
+    YD__VECTOR zero = YD__SIMD(splat)(0), s[YD__BUNCH];
     if (activation.kind == YD__ACT_SILU) {
-        YD__VECTOR s = YD__SIMD(sigmoid)(u);
-        return s * YD__SIMD(fma)(u, one - s, one);
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] *= s[i];
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count) u[i] = u[i] * YD__SIMD(clamp)(u[i] + 3.0f, 0, 6) / 6.0f;
+    } else if (activation.kind == YD__ACT_LEAKY_RELU) {
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, u[i], u[i] * activation.slope);
     }
-    if (activation.kind == YD__ACT_NONE) return one;
-    if (activation.kind == YD__ACT_HARDSWISH) {
-        YD__VECTOR ramp = YD__SIMD(if_above)(YD__SIMD(splat)(3), u, u / 3.0f + 0.5f, one);
-        return YD__SIMD(if_above)(u, YD__SIMD(splat)(-3), ramp, zero);
+}
+
+YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
+{
+    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__BUNCH];
+    if (activation.kind == YD__ACT_SILU) {
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count)
+        s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
+    } else {
+        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
     }
-    return YD__SIMD(if_above)(u, zero, one, YD__SIMD(splat)(activation.slope));
 }

@@ -39,6 +39,46 @@ static inline int yd__block_pixels(size_t start, size_t end)
     return (int)YD__MIN(end - start, (size_t)YD__BLOCK_PIXELS);
 }
 
+/* The channels [first, end). */
+typedef struct yd__span {
+    int first, end;
+} yd__span;
+
+/* One of `parts` even runs of whole panels. */
+static inline yd__span yd__panel_part(const yd__cpu_kernels *kernels, int channels, int part,
+                                      int parts)
+{
+    const int wide = kernels->panel_width, panels = YD__CEIL_DIV(channels, wide);
+    const yd__span span = {panels * part / parts * wide,
+                           YD__MIN(panels * (part + 1) / parts * wide, channels)};
+    return span;
+}
+
+/* About how many tiles a product takes. */
+static inline int yd__product_tiles(const yd__cpu_kernels *kernels, int rows, yd__span columns)
+{
+    const int width = columns.end - columns.first;
+    if (2 * width <= kernels->panel_width) return YD__CEIL_DIV(rows, YD__TALLEST_TILE);
+    return YD__CEIL_DIV(rows, YD__TALLEST_TILE / 2) * YD__CEIL_DIV(width, kernels->panel_width);
+}
+
+/* A pass moves through a view at an even pace. This is the part of it that comes `lead` rows after
+ * its block [first, first + count) of `cells`, which takes about `tiles` tiles of a product. */
+static inline yd__lookahead yd__lookahead_of(const yd__view *view, yd__span channels, int lead,
+                                             size_t first, int count, size_t cells, int tiles)
+{
+    const size_t pixels = yd__view_pixels(view);
+    const double pace = (double)pixels / (double)cells;
+    const size_t start = (size_t)((double)(first + count) * pace) + (size_t)lead * view->w;
+    yd__lookahead ahead = YD__ZERO;
+    if (start >= pixels || view->c < YD__LINE_FLOATS) return ahead;
+    ahead.strip = yd__view_strip(view, start, channels.first);
+    ahead.channels = channels.end - channels.first;
+    ahead.pixels = (int)(count * pace);
+    ahead.rate = YD__CEIL_DIV(ahead.pixels << 8, YD__MAX(tiles, 1));
+    return ahead;
+}
+
 /* `partials` is [slab][count]. */
 static inline void yd__slab_totals(const double *partials, int slabs, int count, double *totals)
 {

@@ -131,6 +131,18 @@ yd__patches yd__sweep_gather(const yd__sweep *sweep, size_t first, int count,
     for (size_t segment = 0; segment < (size_t)sweep->segments; segment++)
         for (int i = count; i < YD__BLOCK_PIXELS; i++)
             scratch->starts[segment * YD__BLOCK_PIXELS + i] = scratch->zeros;
-    yd__patches patches = {scratch->starts, count, sweep->segments, sweep->depth};
+    yd__patches patches = {scratch->starts, count, sweep->segments, sweep->depth, NULL};
     return patches;
+}
+
+void yd__sweep_look_ahead(const yd__sweep *sweep, size_t first, int count, yd__span channels,
+                          int tiles, yd__lookahead *ahead)
+{
+    const yd__span all = {0, sweep->source.c};
+    ahead[0] =
+        yd__lookahead_of(&sweep->source, all, sweep->y.taps > 1 ? sweep->y.source_step + 1 : 0,
+                         first, count, sweep->cells, tiles);
+    ahead[1] = yd__lookahead_of(&sweep->target, channels,
+                                sweep->y.target_step > 1 ? sweep->y.target_step : 0, first, count,
+                                sweep->cells, tiles);
 }

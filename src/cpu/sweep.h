@@ -35,4 +35,8 @@ YD__SHARED yd__sweep_scratch yd__sweep_scratch_of(const yd__conv *conv, int pane
 YD__SHARED yd__patches yd__sweep_gather(const yd__sweep *sweep, size_t first, int count,
                                         const yd__sweep_scratch *scratch);
 
+/* Fills both lookaheads, for the block after this one. */
+YD__SHARED void yd__sweep_look_ahead(const yd__sweep *sweep, size_t first, int count,
+                                     yd__span channels, int tiles, yd__lookahead *ahead);
+
 #endif

@@ -1,6 +1,6 @@
 /* A convolution's weight gradient. Each slab of pixels sums into panels of its own, which are then
  * added in order and turned to PyTorch's layout. */
-#include "cpu/ops.h"
+#include "cpu/direct.h"
 #include "cpu/sweep.h"
 
 #include <string.h>
@@ -38,7 +38,7 @@ static yd__wgrad_job yd__wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
     return job;
 }
 
-size_t yd__cpu_weight_gradient_bytes(const yd__cpu *cpu, const yd__conv_op *op)
+size_t yd__direct_gradient_bytes(const yd__cpu *cpu, const yd__conv_op *op)
 {
     yd__wgrad_job job = yd__wgrad_shape(cpu, op);
     return job.slabs * job.slab_floats * sizeof(float);
@@ -48,10 +48,11 @@ static void yd__wgrad_sum_slab(void *context, int task, int thread)
 {
     const yd__wgrad_job *job = (const yd__wgrad_job *)context;
     const yd__sweep *sweep = &job->sweep;
-    const int slab = task / job->parts, part = task % job->parts, wide = job->kernels->panel_width;
-    const int panels = YD__CEIL_DIV(sweep->target.c, wide),
-              first = panels * part / job->parts * wide;
-    const int end = YD__MIN(panels * (part + 1) / job->parts * wide, sweep->target.c);
+    const int slab = task / job->parts, wide = job->kernels->panel_width;
+    const yd__span part =
+        yd__panel_part(job->kernels, sweep->target.c, task % job->parts, job->parts);
+    const int first = part.first, end = part.end;
+    const int tiles = sweep->segments * yd__product_tiles(job->kernels, sweep->depth, part);
     const size_t stop = yd__slab_start(sweep->cells, slab + 1, job->slabs);
     yd__sweep_scratch scratch =
         yd__sweep_scratch_of(&job->op->conv, wide, job->op->workspace, thread);
@@ -63,6 +64,8 @@ static void yd__wgrad_sum_slab(void *context, int task, int thread)
          start += YD__BLOCK_PIXELS) {
         yd__patches patches =
             yd__sweep_gather(sweep, start, yd__block_pixels(start, stop), &scratch);
+        yd__lookahead ahead[2];
+        yd__sweep_look_ahead(sweep, start, YD__BLOCK_PIXELS, part, tiles, patches.ahead = ahead);
         for (int c = first; c < end; c += wide)
             job->kernels->correlate(&patches, yd__view_strip(&sweep->target, start, c),
                                     YD__MIN(end - c, wide), sums + c * job->filter, scratch.panel);
@@ -91,19 +94,17 @@ static void yd__wgrad_add_panel(void *context, int panel, int thread)
     }
 }
 
-void yd__cpu_conv_backward_weights(yd__device *device, const yd__conv_op *op)
+void yd__direct_weight_gradient(yd__cpu *cpu, const yd__conv_op *op)
 {
-    yd__cpu *cpu = yd__cpu_of(device);
     const yd__conv *conv = &op->conv;
     const yd__sweep_axis axis = yd__sweep_forward_axis(conv);
     const int wide = cpu->kernels->panel_width, out = conv->out_channels / conv->groups;
     const int panels = YD__CEIL_DIV(out, wide);
-    if (op->y.n == 0) return;
 
     yd__wgrad_job job = yd__wgrad_shape(cpu, op);
     int cached_parts =
         (int)YD__MIN(YD__CEIL_DIV(job.slab_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
-    job.parts = YD__MAX(cached_parts, yd__cpu_panel_parts(cpu, job.slabs, panels));
+    job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.slabs, panels));
     job.partials = (float *)((char *)op->workspace +
                              yd__pool_size(cpu->pool) * yd__sweep_scratch_bytes(conv, wide));
     for (int group = 0; group < conv->groups; group++) {
@@ -112,5 +113,4 @@ void yd__cpu_conv_backward_weights(yd__device *device, const yd__conv_op *op)
         yd__pool_run(cpu->pool, job.slabs * job.parts, yd__wgrad_sum_slab, &job);
         yd__pool_run(cpu->pool, panels, yd__wgrad_add_panel, &job);
     }
-    if (op->bias_gradient) yd__cpu_add_channel_sums(cpu, &op->y, op->workspace, op->bias_gradient);
 }
