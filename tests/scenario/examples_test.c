@@ -86,7 +86,7 @@ TEST(from_memory_learns_to_find_its_boxes)
                                 "--cfg tiny.yaml --img 64 --batch-size 8 --epochs 20 --noplots");
     CHECK(strstr(out, "mAP50 ") == out);
     if (!(strtod(out + strlen("mAP50 "), NULL) > 0.1)) FAIL("%s", out); /* 0.005 untrained */
-    CHECK_CONTAINS(test_run(0, "inspect runs/train/exp/weights/best.pt").out, "red, blue");
+    CHECK_CONTAINS(test_run(0, "inspect runs/train/exp/weights/best.pt").out, "0 red, 1 blue");
 }
 
 TEST(detect_frames_lists_each_frames_objects)

@@ -186,6 +186,23 @@ TEST(ranks_sum_stop_and_save_together)
     api_run_ranks(3, work_as_rank);
 }
 
+static void meet_often_as_rank(int rank)
+{
+    for (int round = 0; round < 10; round++) {
+        model m;
+        double number = rank + round;
+        API_OK(try_open_model(&m, ""));
+        API_OK(yd_group_sum_doubles(m.group, &number, 1, &api_error));
+        CHECK(number == 3 + 3 * round);
+        close_model(&m);
+    }
+}
+
+TEST(ranks_can_meet_again_on_the_same_port)
+{
+    api_run_ranks(3, meet_often_as_rank);
+}
+
 static void differ_as_rank(int rank)
 {
     model m;
