@@ -82,8 +82,8 @@ TEST(own_loop_stops_at_its_target_and_on_a_signal)
 TEST(from_memory_learns_to_find_its_boxes)
 {
     test_make_tiny_job(1, 1);
-    const char *out = run_ranks(1, "from_memory",
-                                "--cfg tiny.yaml --img 64 --batch-size 8 --epochs 20 --noplots");
+    const char *out = run_ranks(
+        1, "from_memory", "--cfg tiny.yaml --img 64 --batch-size 8 --epochs 20 --noplots --noval");
     CHECK(strstr(out, "mAP50 ") == out);
     if (!(strtod(out + strlen("mAP50 "), NULL) > 0.1)) FAIL("%s", out); /* 0.005 untrained */
     CHECK_CONTAINS(test_run(0, "inspect runs/train/exp/weights/best.pt").out, "0 red, 1 blue");

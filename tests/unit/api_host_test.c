@@ -117,7 +117,8 @@ TEST(parts_come_back_whole_or_not_at_all)
     API_OK(save(&m, "run.zip", parts, 3));
     CHECK(!yd__is_file(".run.zip.123.tmp") && yd__is_file(".run.zip.old.123.tmp"));
 
-    step = text[0] = 0;
+    step = 0;
+    text[0] = '?';
     parts[2].size--;
     API_REFUSED(restore(&m, "run.zip", parts, 3), YD_ERR_RESUME, "'w' has 13 bytes in run.zip");
     parts[2] = (yd_part){"v", text, sizeof text};
