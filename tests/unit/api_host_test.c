@@ -117,7 +117,8 @@ TEST(parts_come_back_whole_or_not_at_all)
     API_OK(save(&m, "run.zip", parts, 3));
     CHECK(!yd__is_file(".run.zip.123.tmp") && yd__is_file(".run.zip.old.123.tmp"));
 
-    step = text[0] = 0;
+    step = 0;
+    text[0] = '?';
     parts[2].size--;
     API_REFUSED(restore(&m, "run.zip", parts, 3), YD_ERR_RESUME, "'w' has 13 bytes in run.zip");
     parts[2] = (yd_part){"v", text, sizeof text};
@@ -184,6 +185,23 @@ static void work_as_rank(int rank)
 TEST(ranks_sum_stop_and_save_together)
 {
     api_run_ranks(3, work_as_rank);
+}
+
+static void meet_often_as_rank(int rank)
+{
+    for (int round = 0; round < 10; round++) {
+        model m;
+        double number = rank + round;
+        API_OK(try_open_model(&m, ""));
+        API_OK(yd_group_sum_doubles(m.group, &number, 1, &api_error));
+        CHECK(number == 3 + 3 * round);
+        close_model(&m);
+    }
+}
+
+TEST(ranks_can_meet_again_on_the_same_port)
+{
+    api_run_ranks(3, meet_often_as_rank);
 }
 
 static void differ_as_rank(int rank)
