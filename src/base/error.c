@@ -28,6 +28,7 @@ int yd__error_set_errno(yd__error *err, int code, const char *format, ...)
     va_start(args, format);
     yd__error_join(err, format, args, strerror(code));
     va_end(args);
+    errno = code;
     return code;
 }
 

@@ -24,7 +24,7 @@ typedef struct yd__error {
 } yd__error;
 
 YD__SHARED void yd__error_set(yd__error *err, const char *format, ...) YD__PRINTF(2);
-/* Appends ": " and the system's text for `code`, and returns `code`. */
+/* Appends ": " and the system's text for `code`, which it returns and leaves in errno. */
 YD__SHARED int yd__error_set_errno(yd__error *err, int code, const char *format, ...) YD__PRINTF(3);
 /* Puts context and ": " before the message that is already there. */
 YD__SHARED void yd__error_prefix(yd__error *err, const char *format, ...) YD__PRINTF(2);

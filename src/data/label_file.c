@@ -245,7 +245,7 @@ static yd__status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd_
 {
     memset(file, 0, sizeof *file);
     yd__status status = yd__file_read(reader->path, YD__LABEL_FILE_MAX_BYTES, &reader->text, err);
-    if (status == YD__ERR_IO) {
+    if (status == YD__ERR_IO && !yd__is_shortage(errno)) {
         file->state = YD__LABEL_FILE_ABSENT;
         reader->is_bad = !yd__label_is_absent(reader->path);
         if (reader->is_bad) YD__WARN(reader->log, "%s; image skipped", err->text);

@@ -2,104 +2,116 @@
 #include "allocation/sweep.h"
 
 #include "api.h"
-#include "support/detector.h"
 #include "support/program.h"
 
+#include <errno.h>
 #include <stdio.h>
-#include <unistd.h>
+
+enum { SIDE = 40 };
 
 static yd_error error;
-static const unsigned char pixels[32 * 32] = {255, 128};
-static const yd_image image = {pixels, 32, 32, 0, YD_PIXELS_GREY};
+static unsigned char pixels[SIDE * SIDE * 4];
+static const yd_image image = {pixels, SIDE, SIDE, 0, YD_PIXELS_BGRA};
 
-static int conclude(bool has_failed)
+/* Runs `call` unless one before it has failed. */
+#define THEN(call) (status = status == YD_OK ? (call) : status)
+
+static int report(yd_status status)
 {
-    if (has_failed) puts(error.text);
-    return has_failed;
+    if (status == YD_OK) return 0;
+    printf("status %d: %s\n", (int)status, error.text);
+    return status == YD_ERR_MEMORY || (status == YD_ERR_IO && strstr(error.text, strerror(ENOMEM)))
+               ? 1
+               : 2;
 }
 
-static void prepare(const char *options)
+static int train_from_memory(const char *settings)
 {
-    test_write_file("start/options.yaml", options);
-    CHECK(chdir("start") == 0);
-    test_make_tiny_job(1, 1);
-    test_write_grid_weights("grid.pt", "cat", "dog");
-    CHECK(chdir("..") == 0);
-}
-
-static int train_from_memory(const char *path)
-{
-    const yd_label label = {0, 0.5f, 0.5f, 0.25f, 0.25f};
-    yd_options *options = NULL;
+    const char *const names[] = {"one", "two"};
+    const yd_label labels[] = {{0, 0.3f, 0.3f, 0.4f, 0.4f}, {1, 0.6f, 0.7f, 0.3f, 0.5f}};
+    char *argv[] = {"trainer", "--epochs", "1", "--noplots", "--threads", "2", "--workers", "2"};
     yd_dataset *dataset = NULL;
+    yd_options *options = NULL;
     yd_trainer *trainer = NULL;
     yd_scores scores;
-    const bool has_failed = yd_dataset_create((const char *[]){"dot"}, 1, &dataset, &error) ||
-                            yd_dataset_add(dataset, YD_SPLIT_TRAIN, &image, &label, 1, &error) ||
-                            yd_dataset_add(dataset, YD_SPLIT_VAL, &image, &label, 1, &error) ||
-                            yd_options_create(YD_FOR_TRAINER, &options, &error) ||
-                            yd_options_read(options, path, &error) ||
-                            yd_trainer_create(options, dataset, &trainer, &error) ||
-                            yd_trainer_validate(trainer, &scores, &error) ||
-                            yd_trainer_step(trainer, &error);
+    yd_status status = yd_dataset_create(names, 2, &dataset, &error);
+    for (int i = 0; i < 5; i++)
+        THEN(yd_dataset_add(dataset, i < 4 ? YD_SPLIT_TRAIN : YD_SPLIT_VAL, &image, labels, 2,
+                            &error));
+    THEN(yd_options_create(YD_FOR_TRAINER, &options, &error));
+    THEN(yd_options_read(options, settings, &error));
+    THEN(yd_options_parse(options, YD__COUNT(argv), argv, &error));
+    THEN(yd_options_set(options, "lr0", "0.02", &error));
+    THEN(yd_trainer_create(options, dataset, &trainer, &error));
+    THEN(yd_trainer_step(trainer, &error));
+    THEN(yd_trainer_validate(trainer, &scores, &error));
+    THEN(yd_trainer_save(trainer, &error));
+    THEN(yd_trainer_fit(trainer, &error));
     yd_dataset_destroy(dataset);
     yd_options_destroy(options);
     yd_trainer_destroy(trainer);
-    return conclude(has_failed);
+    return report(status);
 }
 
-TEST(a_trainer_on_images_in_memory)
+TEST(trainer)
 {
-    prepare("{weights: '', cfg: tiny.yaml, img: 64, batch-size: 1, epochs: 1, noplots: true,\n"
-            " noautoanchor: true, threads: 2, workers: 2}");
-    sweep_allocations(train_from_memory, "options.yaml", 20);
+    sweep_prepare(NULL);
+    test_write_file("start/settings.yaml",
+                    "{weights: '', cfg: tiny.yaml, imgsz: 64, batch-size: 2}");
+    sweep_allocations(train_from_memory, "settings.yaml", 40);
 }
 
-static int detect(const char *path)
+static int detect_in_memory(const char *weights)
 {
     yd_options *options = NULL;
     yd_detector *detector = NULL;
     const yd_detection *found = NULL;
     int count = 0;
-    const bool has_failed = yd_options_create(YD_FOR_DETECTOR, &options, &error) ||
-                            yd_options_read(options, path, &error) ||
-                            yd_detector_create(options, &detector, &error) ||
-                            yd_detector_run(detector, &image, &found, &count, &error);
-    yd_options_destroy(options);
+    yd_status status = yd_options_create(YD_FOR_DETECTOR, &options, &error);
+    THEN(yd_options_set(options, "weights", weights, &error));
+    THEN(yd_options_set(options, "imgsz", "64", &error));
+    THEN(yd_options_set(options, "conf-thres", "0.001", &error));
+    THEN(yd_detector_create(options, &detector, &error));
+    for (int i = 0; i < 2; i++) THEN(yd_detector_run(detector, &image, &found, &count, &error));
+    CHECK(status != YD_OK || count > 0);
     yd_detector_destroy(detector);
-    CHECK(has_failed || count == 4);
-    return conclude(has_failed);
+    yd_options_destroy(options);
+    return report(status);
 }
 
-TEST(a_detector)
+TEST(detector)
 {
-    prepare("{weights: grid.pt, img: 64, classes: [1], threads: 2}");
-    sweep_allocations(detect, "options.yaml", 5);
+    sweep_prepare(SWEEP_TRAIN "--epochs 1 --noplots");
+    sweep_allocations(detect_in_memory, SWEEP_WEIGHTS, 10);
 }
 
 static int save_and_restore(const char *path)
 {
-    int step = 5;
-    const char *title = "";
-    const yd_part part = {"step", &step, sizeof step};
+    int seed = 3, order[16];
+    const char *name = "model";
+    const yd_part part = {"order", order, sizeof order};
     yd_options *options = NULL;
     yd_group *group = NULL;
-    yd_checkpoint *checkpoint = NULL;
-    const bool has_failed = yd_options_create(YD_FOR_GROUP, &options, &error) ||
-                            yd_options_add_text(options, "title", YD_OPTION_RUN, &title, &error) ||
-                            yd_options_read(options, path, &error) ||
-                            yd_group_create(options, &group, &error) ||
-                            yd_checkpoint_save(group, "run.zip", options, &part, 1, &error) ||
-                            yd_checkpoint_open(group, "run.zip", options, &checkpoint, &error) ||
-                            yd_checkpoint_read(checkpoint, &part, 1, &error);
-    yd_checkpoint_close(checkpoint);
+    yd_checkpoint *saved = NULL;
+    yd_status status = yd_options_create(YD_FOR_GROUP, &options, &error);
+    THEN(yd_options_add_int(options, "seed", YD_OPTION_RUN, &seed, 0, 9, &error));
+    THEN(yd_options_add_text(options, "name", YD_OPTION_ADJUSTABLE, &name, &error));
+    THEN(yd_options_set(options, "name", "other", &error));
+    THEN(yd_group_create(options, &group, &error));
+    THEN(yd_sample_order((uint64_t)seed, 0, order, YD__COUNT(order), &error));
+    THEN(yd_group_broadcast(group, order, sizeof order, &error));
+    THEN(yd_checkpoint_save(group, path, options, &part, 1, &error));
+    THEN(yd_checkpoint_open(group, path, options, &saved, &error));
+    CHECK(status != YD_OK || saved);
+    THEN(yd_checkpoint_read(saved, &part, 1, &error));
+    yd_checkpoint_close(saved);
     yd_group_destroy(group);
     yd_options_destroy(options);
-    return conclude(has_failed);
+    return report(status);
 }
 
-TEST(a_group_and_its_checkpoint)
+TEST(host_logic)
 {
-    prepare("{title: first, timeout: 30}");
-    sweep_allocations(save_and_restore, "options.yaml", 1);
+    sweep_prepare(NULL);
+    sweep_allocations(save_and_restore, "state.zip", 2);
 }

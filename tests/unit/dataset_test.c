@@ -2,11 +2,13 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "data/label_file.h"
+#include "data/probe.h"
 #include "support/datasets.h"
 #include "support/ranks.h"
 
 #include <netinet/in.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -192,6 +194,22 @@ TEST(dataset_scan_refuses)
     CHECK_REFUSED(scan_train(), "a.txt is a Git LFS pointer");
     test_write_file("set/images/a.jpg", pointer);
     CHECK_REFUSED(scan_train(), "a.jpg: a Git LFS pointer");
+}
+
+TEST(a_lack_of_descriptors_is_no_reason_to_skip_an_image)
+{
+    struct rlimit limit;
+    yd__probe probe;
+    yd__data_config config = YD__ZERO;
+    add_image("a.jpg", GOOD_ROW);
+    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    const struct rlimit none = {0, limit.rlim_max};
+    CHECK(setrlimit(RLIMIT_NOFILE, &none) == 0);
+    CHECK(!yd__probe_image("set/images/a.jpg", &probe, &test_error) && probe.met_shortage);
+    CHECK_REFUSED(
+        yd__label_file_read("set/labels/a.txt", &config, &arena, &test_log, &file, &test_error),
+        "Too many open files");
+    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
 }
 
 TEST(dataset_fingerprint_follows_contents_and_not_place)
