@@ -24,6 +24,7 @@ run_allocation_tests() { # FILTER...
 }
 
 run_race_tests() { # FILTER...
-    export TSAN_OPTIONS=${TSAN_OPTIONS:-halt_on_error=1}
+    # The usual second of sleep at exit outlasts the alarm of a rank that is stuck.
+    export TSAN_OPTIONS=${TSAN_OPTIONS:-halt_on_error=1 atexit_sleep_ms=0}
     run_under thread "$BUILD_DIR/races" test-runner "$@"
 }
