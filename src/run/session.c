@@ -70,8 +70,9 @@ static yd__status yd__session_find_gpu(const yd__placement *placement, const yd_
     const bool is_wanted = placement->wish != YD__WISH_CPU;
     yd__error_set(&gpu->why_not, "%s",
                   is_wanted ? yd__session_no_backend : "it was given --device cpu");
-    gpu->driver = is_wanted ? yd__session_driver() : NULL;
-    if (!gpu->driver) return YD__OK;
+    const yd__driver *driver = yd__session_driver();
+    if (!is_wanted || !driver) return YD__OK;
+    gpu->driver = driver;
     YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
     gpu->precision = options->precision;
     yd__status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);

@@ -23,14 +23,12 @@ typedef struct shared_result {
     allocator_trial trial;
     bool has_returned;
     int exit_code, leaked_descriptors, leaked_threads;
-    uint64_t files_hash;
 } shared_result;
 
 typedef struct sweep {
     int (*job)(const char *argument);
     const char *argument;
     shared_result *result;
-    uint64_t wanted_hash;
 } sweep;
 
 void sweep_prepare(const char *command)
@@ -74,20 +72,20 @@ static uint64_t hash_file(const char *path)
     return yd__ends_with(path, "/metrics.json") ? 0 : yd__hash(0, bytes, size);
 }
 
-static uint64_t hash_tree(const char *path)
+/* A line for each file. */
+static void describe_tree(const char *path, FILE *out)
 {
-    if (!yd__is_folder(path)) return hash_file(path);
+    if (!yd__is_folder(path)) {
+        const char *name = strstr(path, "tfevents") ? "events" : path;
+        fprintf(out, "%s %llx\n", name, (unsigned long long)hash_file(path));
+        return;
+    }
     yd__arena arena = YD__ZERO;
     const char **names = NULL;
     int count = 0;
     CHECK_OK(yd__list_folder(path, &arena, &names, &count, &test_error));
-    uint64_t hash = 0;
-    for (int i = 0; i < count; i++) {
-        const uint64_t part = hash_tree(yd__path_join(&arena, path, names[i]));
-        hash = yd__hash(hash, &part, sizeof part);
-    }
+    for (int i = 0; i < count; i++) describe_tree(yd__path_join(&arena, path, names[i]), out);
     yd__arena_free(&arena);
-    return hash;
 }
 
 __attribute__((noreturn)) static void run_job(const sweep *s)
@@ -104,7 +102,9 @@ __attribute__((noreturn)) static void run_job(const sweep *s)
     allocator_watch(NULL, -1);
     result->leaked_descriptors = count_entries("/proc/self/fd") - descriptors;
     result->leaked_threads = count_other_threads();
-    if (result->exit_code == 0) result->files_hash = hash_tree(".");
+    FILE *listing = fopen(result->trial.kind == SHORTAGE_NONE ? "../wanted" : "../written", "w");
+    CHECK(listing);
+    if (result->exit_code == 0) describe_tree(".", listing);
     result->has_returned = true;
     fflush(NULL);
     _exit(EXIT_SUCCESS);
@@ -135,8 +135,11 @@ static const char *run_trial(const sweep *s, shortage kind, allocation victim)
     if (result->leaked_descriptors != 0) return "it leaked a descriptor";
     if (result->leaked_threads != 0) return "it left a thread running";
     if (!result->trial.has_failed) return result->exit_code == 0 ? NULL : "it failed by itself";
-    if (result->exit_code == 0)
-        return result->files_hash == s->wanted_hash ? NULL : "it succeeded, but wrote other files";
+    if (result->exit_code == 0) {
+        const test_process diff = test_finish(test_start_shell("diff wanted written"));
+        return diff.exit_code == 0 ? NULL
+                                   : test_format("it succeeded with other files:\n%s", diff.out);
+    }
     const char *output = test_read_file("output", NULL);
     if (!strstr(output, "out of memory") && !strstr(output, "Cannot allocate memory"))
         return "it did not say that memory ran out";
@@ -165,7 +168,7 @@ void sweep_allocations(int (*job)(const char *argument), const char *argument, i
 {
     const uint64_t parts = number_variable("YOLODIST_ALLOCATION_PARTS");
     const uint64_t seed = number_variable("YOLODIST_ALLOCATION_SEED");
-    sweep s = {job, argument, NULL, 0};
+    sweep s = {job, argument, NULL};
     s.result =
         mmap(NULL, sizeof *s.result, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(s.result != MAP_FAILED);
@@ -175,7 +178,6 @@ void sweep_allocations(int (*job)(const char *argument), const char *argument, i
     const allocation nobody = YD__ZERO;
     const char *fault = run_trial(&s, SHORTAGE_NONE, nobody);
     if (fault) FAIL("with enough memory, %s:\n%s", fault, test_read_file("output", NULL));
-    s.wanted_hash = s.result->files_hash;
     const int count = s.result->trial.count;
     allocation *all = test_alloc((size_t)count, sizeof *all);
     memcpy(all, s.result->trial.seen, (size_t)count * sizeof *all);
