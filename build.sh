@@ -8,6 +8,7 @@ usage: ./build.sh [TARGET]
 
   (none)             build build/yolodist: for GPUs too, where nvcc and nccl.h are found
   demo               draw a dataset, train on 2 ranks, interrupt, resume and validate
+  bench [DIR PYTHON] time steps, commands and the loader; beside the YOLOv5 in DIR, if given
   test [FILTER]      run the tests, the emulated ones too, or those whose name contains FILTER
   sanitize [FILTER]  the CPU's tests under AddressSanitizer and UndefinedBehaviorSanitizer
   soak [KILLS SEED]  kill jobs of 1 to 4 ranks 200 times at random, and compare the bits
@@ -56,10 +57,12 @@ source scripts/test.sh
 source scripts/fuzz.sh
 source scripts/gpu_check.sh
 source scripts/demo.sh
+source scripts/bench.sh
 
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
     rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,op-table,shapes,test-runner}
+    rm -rf "${BUILD_DIR:?}"/bench{,-loader,-measure}
     rm -rf "${BUILD_DIR:?}"/{objects,sanitize,fuzz,typecheck,demo,stb,emu,cuda,cuda-check,gpu-check}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
 }
@@ -67,6 +70,7 @@ clean() {
 case ${1:-} in
 "") build_yolodist ;;
 demo) run_demo ;;
+bench) run_benchmarks "${@:2}" ;;
 test) run_all_tests "${@:2}" ;;
 sanitize) run_sanitized_tests "${@:2}" ;;
 soak) run_soak "${@:2}" ;;

@@ -112,6 +112,8 @@ build() { # FOLDER NAME...
         case $name in
         yolodist | yolodist-cpu) build_program "$1" "$name" "${library[@]}" examples/yolodist.c ;;
         test-runner) build_program "$1" test-runner "${library[@]}" "${tests[@]}" ;;
+        bench-loader) build_program "$1" "$name" "${library[@]}" tests/bench/loader.c ;;
+        bench-measure) build_program "$1" "$name" tests/bench/measure.c ;;
         shapes) build_program "$1" shapes examples/shapes.c ;;
         esac
     done

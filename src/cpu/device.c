@@ -13,6 +13,7 @@
 
 enum {
     YD__CPU_HUGE_PAGE = 2 << 20,
+    YD__CPU_PEAK_ROUNDS = 200000,
     /* Few images at a time keep a layer's output in the cache for the next one. */
     YD__CPU_CHUNK_BYTES_PER_THREAD = 16 << 20
 };
@@ -204,4 +205,27 @@ yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device
                kernels->name, threads, threads == 1 ? "" : "s");
     *device = &cpu->device;
     return YD__OK;
+}
+
+static void yd__cpu_saturate(void *context, int task, int thread)
+{
+    (void)thread;
+    ((const yd__cpu *)context)->kernels->saturate(YD__CPU_PEAK_ROUNDS, (float)(task + 1));
+}
+
+double yd__cpu_peak(yd__device *device)
+{
+    if (device->ops != &yd__cpu_backend) return 0;
+    yd__cpu *cpu = yd__cpu_of(device);
+    const int tasks = 64 * yd__pool_size(cpu->pool);
+    const double operations =
+        2.0 * YD__TALLEST_TILE * cpu->kernels->lanes * YD__CPU_PEAK_ROUNDS * tasks;
+    double peak = 0;
+    for (int trial = 0; trial < 10; trial++) {
+        const double started = yd__seconds();
+        yd__pool_run(cpu->pool, tasks, yd__cpu_saturate, cpu);
+        const double rate = operations / (yd__seconds() - started);
+        peak = YD__MAX(peak, rate);
+    }
+    return peak;
 }

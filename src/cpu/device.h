@@ -22,4 +22,8 @@ static inline yd__cpu *yd__cpu_of(yd__device *device)
 YD__SHARED yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device,
                                    yd__error *err);
 
+/* Measures the floating-point operations per second of all its threads, on FMAs alone. Gives 0 for
+ * a device of another kind. */
+YD__SHARED double yd__cpu_peak(yd__device *device);
+
 #endif

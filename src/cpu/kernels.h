@@ -4,6 +4,7 @@
 #define YD__CPU_KERNELS_H
 
 #include "cpu/winograd_schemes.h"
+#include "data/pixel.h"
 #include "model/layer.h"
 
 /* Convolutions take this many pixels at a time. Every tile height divides it. */
@@ -58,6 +59,18 @@ typedef struct yd__pointwise {
     bool accumulate;                    /* into the residual's gradient */
 } yd__pointwise;
 
+/* Rendering takes up to this many pixels at a time, each packed as red + 256 * green + 65536 *
+ * blue. Its kernels run on to the end of their last vector. */
+enum { YD__RUN_PIXELS = 256, YD__MOST_LANES = 16 };
+
+/* What lies around each position of a run, in the row above it and the row below. */
+typedef struct yd__neighbours {
+    uint32_t left[2][YD__RUN_PIXELS];  /* in the low three bytes */
+    uint32_t right[2][YD__RUN_PIXELS]; /* in the high three */
+    /* The binary places of the first position, and what each step adds to them. */
+    uint32_t across, down, across_step, down_step;
+} yd__neighbours;
+
 typedef struct yd__cpu_kernels {
     const char *name;
     int lanes;
@@ -88,6 +101,12 @@ typedef struct yd__cpu_kernels {
     /* The largest of `count` pixels per channel, and the tag of the first pixel that has it. */
     void (*maximum)(const float *const *pixels, const uint8_t *tags, int count, int channels,
                     float *largest, uint8_t *winners);
+
+    void (*blend)(const yd__neighbours *neighbours, int count, uint32_t *out);
+    void (*recolor)(const yd__recipe *recipe, uint32_t *run, int count);
+
+    /* Does YD__TALLEST_TILE independent FMAs of vectors in each round, to measure their peak. */
+    float (*saturate)(int rounds, float start);
 } yd__cpu_kernels;
 
 /* Each returns NULL when this build or this processor lacks the instructions. */

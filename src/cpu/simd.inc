@@ -24,6 +24,7 @@
 
 #include "cpu/simd_conv.inc"
 #include "cpu/simd_pointwise.inc"
+#include "cpu/simd_render.inc"
 #include "cpu/simd_winograd.inc"
 
 static const yd__cpu_kernels YD__SIMD(kernels) = {
@@ -39,6 +40,9 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
     YD__SIMD(propagate),
     YD__SIMD(transfer),
     YD__SIMD(maximum),
+    YD__SIMD(blend),
+    YD__SIMD(recolor),
+    YD__SIMD(saturate),
 };
 
 #undef YD__ISA

@@ -164,3 +164,17 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
     YD__BY_WIDTH(YD__SIMD(correlate_tiles), width, patches, gradient, width, panel, scratch);
 }
 /* NOLINTEND(bugprone-branch-clone) */
+
+YD__KERNEL float YD__SIMD(saturate)(int rounds, float start)
+{
+    YD__VECTOR sums[YD__TALLEST_TILE], half = YD__SIMD(splat)(0.5f),
+                                       offset = YD__SIMD(splat)(start);
+    YD__EACH_OF(YD__TALLEST_TILE) sums[i] = offset * (float)i;
+    for (int round = 0; round < rounds; round++) {
+        YD__EACH_OF(YD__TALLEST_TILE) sums[i] = YD__SIMD(fma)(sums[i], half, offset);
+    }
+    YD__EACH_OF(YD__TALLEST_TILE) offset += sums[i];
+    float total = 0;
+    for (int lane = 0; lane < YD__LANES; lane++) total += offset[lane];
+    return total;
+}

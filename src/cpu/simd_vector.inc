@@ -63,14 +63,27 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(if_above)(YD__VECTOR a, YD__VECTOR b, YD__VE
     return (YD__VECTOR)((above & (YD__BITS)then) | (~above & (YD__BITS)otherwise));
 }
 
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(lower)(YD__VECTOR a, YD__VECTOR b)
+{
+#ifdef YD__LOWER
+    return YD__LOWER(a, b);
+#else
+    return YD__SIMD(if_above)(b, a, a, b);
+#endif
+}
+
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(higher)(YD__VECTOR a, YD__VECTOR b)
+{
+#ifdef YD__HIGHER
+    return YD__HIGHER(a, b);
+#else
+    return YD__SIMD(if_above)(a, b, a, b);
+#endif
+}
+
 YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
 {
-    YD__VECTOR floor = YD__SIMD(splat)(low), ceiling = YD__SIMD(splat)(high);
-#ifdef YD__LOWER
-    return YD__LOWER(YD__HIGHER(x, floor), ceiling);
-#else
-    return YD__SIMD(if_above)(x, ceiling, ceiling, YD__SIMD(if_above)(x, floor, x, floor));
-#endif
+    return YD__SIMD(lower)(YD__SIMD(higher)(x, YD__SIMD(splat)(low)), YD__SIMD(splat)(high));
 }
 
 /* The sigmoid is one long chain, and a processor overlaps too few of those by itself. So what

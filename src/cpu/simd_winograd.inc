@@ -43,9 +43,8 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
             for (int y = 0; y < columns; y++) line[y] = half[y][x];
             YD__SIMD(combine)(matrix, transposed, rows, columns, line, whole);
             YD__UNROLL
-            for (int y = 0; y < rows; y++)
-                YD__SIMD(put)
-                (w.to[y * rows + x] + w.to_offset + c, whole[y], YD__LANES, w.accumulate);
+            for (int y = 0; y < rows; y++) YD__SIMD(put)
+            (w.to[y * rows + x] + w.to_offset + c, whole[y], YD__LANES, w.accumulate);
         }
     }
 }

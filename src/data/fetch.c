@@ -5,7 +5,11 @@ static yd__status yd__fetch_load(const yd__fetcher *fetcher, const yd__dataset_i
                                  yd__size loaded, yd__window window, uint8_t *out, yd__error *err)
 {
     yd__picture picture;
-    yd__status status = yd__picture_decode(image->path, image->orientation, &picture, err);
+    const yd__size size = {image->width, image->height};
+    const yd__window reach = yd__resize_reach(size, loaded, window);
+    yd__status status = yd__picture_decode_part(
+        image->path, image->orientation, fetcher->filter == YD__RESIZE_BILINEAR ? &reach : NULL,
+        &picture, err);
     if (status == YD__OK &&
         (picture.size.width != image->width || picture.size.height != image->height))
         status = YD__FAIL(err, YD__ERR_INPUT, "%s was %d x %d when scanned, and is now %d x %d",

@@ -6,9 +6,10 @@
 #include "base/memory.h"
 #include "data/picture.h"
 
-/* Fills an empty picture, or leaves it empty for stb_image to judge the file: in a build without
- * the library, and for another format, CMYK, or anything that the library warns of. So both builds
- * accept the same files. Fails only when memory ran out. */
-YD__SHARED yd__status yd__jpeg_decode(const yd__buffer *file, yd__picture *picture, yd__error *err);
+/* Fills an empty picture, though maybe only its `needed` part if that is given. It leaves it empty
+ * in a build without the library, and for CMYK. *is_suspect says that the library warned of damage.
+ * Fails only when memory ran out. */
+YD__SHARED yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed,
+                                      yd__picture *picture, bool *is_suspect, yd__error *err);
 
 #endif

@@ -64,14 +64,33 @@ static yd__status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture 
     return reason && strcmp(reason, "outofmem") == 0 ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
+/* stb_image judges what libjpeg doubts, so that builds with and without it accept the same files.
+ */
+static yd__status yd__picture_decode_jpeg(const yd__buffer *file, const yd__window *needed,
+                                          yd__picture *picture, yd__error *err)
+{
+    bool is_suspect = false;
+    YD__TRY(yd__jpeg_decode(file, needed, picture, &is_suspect, err));
+    if (picture->pixels && !is_suspect) return YD__OK;
+    yd__picture second = YD__ZERO;
+    const yd__status status = yd__probe_whole_jpeg(file->data, file->size)
+                                  ? yd__picture_decode_by_stb(file, &second, err)
+                                  : YD__OK;
+    if (picture->pixels && second.pixels) {
+        yd__picture_free(&second);
+    } else {
+        yd__picture_free(picture);
+        *picture = second;
+    }
+    return status;
+}
+
 static yd__status yd__picture_decode_bytes(const char *path, const yd__buffer *file,
-                                           yd__picture *picture, yd__error *err)
+                                           const yd__window *needed, yd__picture *picture,
+                                           yd__error *err)
 {
     switch (yd__image_format_of(file->data, file->size)) {
-    case YD__IMAGE_JPEG:
-        YD__TRY(yd__jpeg_decode(file, picture, err));
-        if (picture->pixels || !yd__probe_whole_jpeg(file->data, file->size)) return YD__OK;
-        return yd__picture_decode_by_stb(file, picture, err);
+    case YD__IMAGE_JPEG: return yd__picture_decode_jpeg(file, needed, picture, err);
     case YD__IMAGE_WEBP: return yd__webp_decode(file, picture, err);
     case YD__IMAGE_TIFF: return yd__tiff_decode(path, picture, err);
     case YD__IMAGE_OTHER: return yd__host_decode(path, picture, err);
@@ -79,11 +98,12 @@ static yd__status yd__picture_decode_bytes(const char *path, const yd__buffer *f
     }
 }
 
-static yd__status yd__picture_decode_stored(const char *path, yd__picture *picture, yd__error *err)
+static yd__status yd__picture_decode_stored(const char *path, const yd__window *needed,
+                                            yd__picture *picture, yd__error *err)
 {
     yd__buffer file = YD__ZERO;
     yd__status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
-    if (status == YD__OK) status = yd__picture_decode_bytes(path, &file, picture, err);
+    if (status == YD__OK) status = yd__picture_decode_bytes(path, &file, needed, picture, err);
     yd__buffer_free(&file);
     if (status == YD__ERR_MEMORY)
         return YD__FAIL(err, status, "out of memory while decoding %s", path);
@@ -92,14 +112,20 @@ static yd__status yd__picture_decode_stored(const char *path, yd__picture *pictu
                     path);
 }
 
-yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
-                              yd__error *err)
+yd__status yd__picture_decode_part(const char *path, int orientation, const yd__window *needed,
+                                   yd__picture *picture, yd__error *err)
 {
     memset(picture, 0, sizeof *picture);
-    if (orientation == 1) return yd__picture_decode_stored(path, picture, err);
+    if (orientation == 1) return yd__picture_decode_stored(path, needed, picture, err);
     yd__picture stored = YD__ZERO;
-    yd__status status = yd__picture_decode_stored(path, &stored, err);
+    yd__status status = yd__picture_decode_stored(path, NULL, &stored, err);
     if (status == YD__OK) status = yd__picture_turn(&stored, orientation, picture, err);
     yd__picture_free(&stored);
     return status;
+}
+
+yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
+                              yd__error *err)
+{
+    return yd__picture_decode_part(path, orientation, NULL, picture, err);
 }

@@ -3,6 +3,7 @@
 #define YD__DATA_PICTURE_H
 
 #include "base/error.h"
+#include "data/recipe.h"
 
 typedef struct yd__size {
     int width, height;
@@ -23,6 +24,11 @@ static inline size_t yd__picture_bytes(yd__size size)
 /* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
 YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
                                          yd__error *err);
+/* The same, but the pixels outside `needed` may be left undefined. Those within do not depend on
+ * it. */
+YD__SHARED yd__status yd__picture_decode_part(const char *path, int orientation,
+                                              const yd__window *needed, yd__picture *picture,
+                                              yd__error *err);
 /* Its pixels are not cleared. */
 YD__SHARED yd__status yd__picture_create(yd__size size, yd__picture *picture, yd__error *err);
 /* Leaves it empty. Accepts a picture that is YD__ZERO. */

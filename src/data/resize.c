@@ -35,6 +35,18 @@ static yd__resize_tap yd__resize_tap_at(int index, int from_side, int to_side, b
     return tap;
 }
 
+yd__window yd__resize_reach(yd__size from, yd__size size, yd__window window)
+{
+    const int left = yd__resize_tap_at(window.x, from.width, size.width, true).first;
+    const int top = yd__resize_tap_at(window.y, from.height, size.height, false).first;
+    const int right =
+        yd__resize_tap_at(window.x + window.width - 1, from.width, size.width, true).second;
+    const int bottom =
+        yd__resize_tap_at(window.y + window.height - 1, from.height, size.height, false).second;
+    const yd__window reach = {left, top, right + 1 - left, bottom + 1 - top};
+    return reach;
+}
+
 static void yd__resize_across(const uint8_t *__restrict row, const yd__resize_tap *__restrict taps,
                               int count, int16_t *__restrict out)
 {

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/thread.h"
+#include "cpu/device.h"
 #include "model/builtin.h"
 #include "run/batch_fit.h"
 #include "run/inputs.h"
@@ -139,7 +140,8 @@ static yd__status yd__bench_run(yd__bench *bench, yd__error *err)
     const double seconds = (yd__seconds() - started) / options->steps;
     if (options->profile) {
         YD__INFO(log, "Each op is waited for, so these times add up to more than a step takes");
-        yd__profile_report(bench->profiled.device, options->steps, log);
+        yd__device *device = bench->session->device;
+        yd__profile_report(bench->profiled.device, options->steps, yd__cpu_peak(device), log);
         return YD__OK;
     }
     YD__INFO(log, "%.1f ms per step, over %d steps after %d to warm up", 1e3 * seconds,

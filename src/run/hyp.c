@@ -172,3 +172,12 @@ yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena)
     }
     return map;
 }
+
+yd__augment yd__hyp_augment(const yd__hyp *hyp)
+{
+    const yd__augment augment = {hyp->hsv_h,     hyp->hsv_s,  hyp->hsv_v,  hyp->degrees,
+                                 hyp->translate, hyp->scale,  hyp->shear,  hyp->perspective,
+                                 hyp->flipud,    hyp->fliplr, hyp->mosaic, hyp->mixup,
+                                 hyp->copy_paste};
+    return augment;
+}

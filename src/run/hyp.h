@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/value.h"
+#include "data/augment.h"
 
 typedef struct yd__hyp {
     double lr0, lrf, momentum, weight_decay;
@@ -16,6 +17,8 @@ typedef struct yd__hyp {
     double degrees, translate, scale, shear, perspective;
     double flipud, fliplr, mosaic, mixup, copy_paste;
 } yd__hyp;
+
+YD__SHARED yd__augment yd__hyp_augment(const yd__hyp *hyp);
 
 /* Reads the file or, when there is none, the built-in set with that base name. */
 YD__SHARED yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,

@@ -44,6 +44,7 @@ static const char *const yd__profile_names[YD__PROFILE_KINDS] = {"convolution",
 
 typedef struct yd__profile_node {
     double seconds[YD__PROFILE_NODE_KINDS], total;
+    double operations; /* of all its passes */
     int height, width; /* of its output */
 } yd__profile_node;
 
@@ -52,6 +53,7 @@ typedef struct yd__profile {
     yd__device *timed;
     const yd__model *model;
     double seconds[YD__PROFILE_KINDS];
+    double operations[YD__PROFILE_KINDS]; /* of convolutions, by their definition */
     int64_t calls[YD__PROFILE_KINDS];
     yd__profile_node *nodes;
 } yd__profile;
@@ -112,9 +114,6 @@ YD__PROFILE_TIME(RENDER, render,
 YD__PROFILE_TIME(PACK, pack, (const yd__conv *conv, const float *weights, bool backward, void *to),
                  (conv, weights, backward, to))
 YD__PROFILE_TIME(PACK, bn_fold, (const yd__bn_op *op, float *folded), (op, folded))
-YD__PROFILE_TIME(CONV, conv_forward, (const yd__conv_op *op), (op))
-YD__PROFILE_TIME(CONV_DATA, conv_backward_data, (const yd__conv_op *op), (op))
-YD__PROFILE_TIME(CONV_WEIGHTS, conv_backward_weights, (const yd__conv_op *op), (op))
 YD__PROFILE_TIME(BN, bn_forward, (const yd__bn_op *op), (op))
 YD__PROFILE_TIME(BN_BACKWARD, bn_backward_sums, (const yd__bn_op *op), (op))
 YD__PROFILE_TIME(BN_BACKWARD, bn_backward, (const yd__bn_op *op), (op))
@@ -184,13 +183,32 @@ static void yd__profile_do_nothing(yd__device *device)
     (void)device;
 }
 
-static void yd__profile_sized_conv(yd__device *device, const yd__conv_op *op)
+static void yd__profile_conv(yd__device *device, yd__profile_kind kind, const yd__conv_op *op,
+                             void (*pass)(yd__device *device, const yd__conv_op *op))
 {
-    yd__profile_node *node = &yd__profile_of(device)->nodes[device->node];
+    yd__profile *profile = yd__profile_of(device);
+    yd__profile_node *node = &profile->nodes[device->node];
+    const yd__conv *conv = &op->conv;
+    const double operations = 2.0 * (double)yd__view_pixels(&op->y) * conv->kernel * conv->kernel *
+                              conv->in_channels * conv->out_channels / conv->groups;
     node->height = op->y.h;
     node->width = op->y.w;
-    yd__profile_conv_forward(device, op);
+    node->operations += operations;
+    profile->operations[kind] += operations;
+    const double started = yd__seconds();
+    pass(profile->timed, op);
+    yd__profile_charge(profile, kind, started);
 }
+
+#define YD__PROFILE_PASS(kind, name)                                                               \
+    static void yd__profile_##name(yd__device *device, const yd__conv_op *op)                      \
+    {                                                                                              \
+        yd__profile_conv(device, YD__PROFILE_##kind, op,                                           \
+                         yd__profile_of(device)->timed->ops->name);                                \
+    }
+YD__PROFILE_PASS(CONV, conv_forward)
+YD__PROFILE_PASS(CONV_DATA, conv_backward_data)
+YD__PROFILE_PASS(CONV_WEIGHTS, conv_backward_weights)
 
 static const yd__backend yd__profile_backend = {
     YD__BACKEND_VERSION,
@@ -216,7 +234,7 @@ static const yd__backend yd__profile_backend = {
     yd__profile_packed_bytes,
     yd__profile_pack,
     yd__profile_conv_workspace,
-    yd__profile_sized_conv,
+    yd__profile_conv_forward,
     yd__profile_conv_backward_data,
     yd__profile_conv_backward_weights,
     yd__profile_bn_fold,
@@ -262,20 +280,48 @@ void yd__profile_reset(yd__device *device)
 {
     yd__profile *profile = yd__profile_of(device);
     memset(profile->seconds, 0, sizeof profile->seconds);
+    memset(profile->operations, 0, sizeof profile->operations);
     memset(profile->calls, 0, sizeof profile->calls);
     memset(profile->nodes, 0, profile->model->node_count * sizeof *profile->nodes);
 }
 
-static void yd__profile_report_kinds(const yd__profile *profile, int steps, const yd__log *log)
+typedef struct yd__profile_rate {
+    char text[32];
+} yd__profile_rate;
+
+static yd__profile_rate yd__profile_rate_of(double operations, double seconds, double peak)
 {
-    double total = 0;
-    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++) total += profile->seconds[kind];
-    YD__INFO(log, "\n%-30s %6s %9s %7s", "Op", "Calls", "ms", "Share");
-    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++)
-        YD__INFO(log, "%-30s %6lld %9.3f %6.1f%%", yd__profile_names[kind],
-                 (long long)(profile->calls[kind] / steps), 1e3 * profile->seconds[kind] / steps,
-                 100 * profile->seconds[kind] / total);
-    YD__INFO(log, "%-30s %6s %9.3f", "all", "", 1e3 * total / steps);
+    yd__profile_rate rate = YD__ZERO;
+    if (operations > 0)
+        yd__format(rate.text, sizeof rate.text, peak > 0 ? " %8.0f %7.0f%%" : " %8.0f",
+                   operations / seconds / 1e9, peak > 0 ? 100 * operations / seconds / peak : 0);
+    return rate;
+}
+
+static const char *yd__profile_rate_heading(double peak)
+{
+    return peak > 0 ? "  GFLOP/s  Of peak" : "  GFLOP/s";
+}
+
+static void yd__profile_report_kinds(const yd__profile *profile, int steps, double peak,
+                                     const yd__log *log)
+{
+    double total = 0, operations = 0;
+    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++) {
+        total += profile->seconds[kind];
+        operations += profile->operations[kind];
+    }
+    YD__INFO(log, "\n%-30s %6s %9s %7s%s", "Op", "Calls", "ms", "Share",
+             yd__profile_rate_heading(peak));
+    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++) {
+        const double seconds = profile->seconds[kind];
+        const yd__profile_rate rate = yd__profile_rate_of(profile->operations[kind], seconds, peak);
+        YD__INFO(log, "%-30s %6lld %9.3f %6.1f%%%s", yd__profile_names[kind],
+                 (long long)(profile->calls[kind] / steps), 1e3 * seconds / steps,
+                 100 * seconds / total, rate.text);
+    }
+    const yd__profile_rate rate = yd__profile_rate_of(operations, total, peak);
+    YD__INFO(log, "%-30s %6s %9.3f %7s%s", "all", "", 1e3 * total / steps, "", rate.text);
 }
 
 /* Ties go by position, so that no two nodes are equal. */
@@ -284,12 +330,13 @@ static bool yd__profile_is_slower(const yd__profile_node *a, const yd__profile_n
     return a->total > b->total || (a->total == b->total && a < b);
 }
 
-static void yd__profile_report_nodes(const yd__profile *profile, int steps, const yd__log *log)
+static void yd__profile_report_nodes(const yd__profile *profile, int steps, double peak,
+                                     const yd__log *log)
 {
     const yd__profile_node *end = profile->nodes + profile->model->node_count, *previous = NULL;
     const double to_ms = 1e3 / steps;
-    YD__INFO(log, "\n%5s  %-30s %9s %9s %9s %9s %9s", "Layer", "Slowest convolutions", "Forward",
-             "Data", "Weights", "BN", "All ms");
+    YD__INFO(log, "\n%5s  %-30s %9s %9s %9s %9s %9s%s", "Layer", "Slowest convolutions", "Forward",
+             "Data", "Weights", "BN", "All ms", yd__profile_rate_heading(peak));
     for (int row = 0; row < YD__PROFILE_SLOWEST; row++) {
         const yd__profile_node *times = NULL;
         for (const yd__profile_node *node = profile->nodes; node < end; node++)
@@ -305,16 +352,22 @@ static void yd__profile_report_nodes(const yd__profile *profile, int steps, cons
         yd__format(shape, sizeof shape, "%dx%d/%d, %d to %d, at %dx%d", node->conv.kernel,
                    node->conv.kernel, node->conv.stride, node->conv.in_channels,
                    node->conv.out_channels, times->width, times->height);
-        YD__INFO(log, "%5d  %-30s %9.3f %9.3f %9.3f %9.3f %9.3f", node->layer, shape,
+        const yd__profile_rate rate = yd__profile_rate_of(times->operations, times->total, peak);
+        YD__INFO(log, "%5d  %-30s %9.3f %9.3f %9.3f %9.3f %9.3f%s", node->layer, shape,
                  to_ms * seconds[YD__PROFILE_CONV], to_ms * seconds[YD__PROFILE_CONV_DATA],
                  to_ms * seconds[YD__PROFILE_CONV_WEIGHTS],
                  to_ms * (seconds[YD__PROFILE_BN] + seconds[YD__PROFILE_BN_BACKWARD]),
-                 to_ms * times->total);
+                 to_ms * times->total, rate.text);
     }
 }
 
-void yd__profile_report(yd__device *device, int steps, const yd__log *log)
+void yd__profile_report(yd__device *device, int steps, double peak, const yd__log *log)
 {
-    yd__profile_report_kinds(yd__profile_of(device), steps, log);
-    yd__profile_report_nodes(yd__profile_of(device), steps, log);
+    if (peak > 0)
+        YD__INFO(log,
+                 "These threads peak at %.0f GFLOP/s. Rates count the products that Winograd's "
+                 "method saves",
+                 peak / 1e9);
+    yd__profile_report_kinds(yd__profile_of(device), steps, peak, log);
+    yd__profile_report_nodes(yd__profile_of(device), steps, peak, log);
 }

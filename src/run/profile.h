@@ -11,7 +11,8 @@ YD__SHARED yd__status yd__profile_open(yd__device *timed, const yd__model *model
                                        yd__device **profile, yd__error *err);
 YD__SHARED void yd__profile_reset(yd__device *profile);
 
-/* Logs the time per step of each kind of op, and of the slowest convolutions with their BN. */
-YD__SHARED void yd__profile_report(yd__device *profile, int steps, const yd__log *log);
+/* Logs the time per step of each kind of op, and of the slowest convolutions with their BN. `peak`
+ * is the device's operations per second, or 0 if they are not known. */
+YD__SHARED void yd__profile_report(yd__device *profile, int steps, double peak, const yd__log *log);
 
 #endif

@@ -140,15 +140,6 @@ static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both,
     return YD__OK;
 }
 
-static yd__augment yd__setup_augment(const yd__hyp *hyp)
-{
-    const yd__augment augment = {hyp->hsv_h,     hyp->hsv_s,  hyp->hsv_v,  hyp->degrees,
-                                 hyp->translate, hyp->scale,  hyp->shear,  hyp->perspective,
-                                 hyp->flipud,    hyp->fliplr, hyp->mosaic, hyp->mixup,
-                                 hyp->copy_paste};
-    return augment;
-}
-
 static yd__status yd__setup_check_quads(const yd__trainer *t, yd__error *err)
 {
     const int batch = t->options.batch_size, images = t->train_set->image_count;
@@ -171,7 +162,7 @@ static yd__status yd__setup_open_learner(yd__trainer *t, yd__error *err)
     yd__validation_settings validation = YD__ZERO;
     validation.dataset = t->val_set;
     validation.image_size = t->options.imgsz;
-    const yd__augment augment = yd__setup_augment(&t->hyp);
+    const yd__augment augment = yd__hyp_augment(&t->hyp);
     const yd__sample_bounds bounds = yd__sample_bounds_of(t->train_set, t->options.imgsz, &augment);
     const yd__workload workload = {t->model, t->state.frozen, bounds, t->train_set->image_count,
                                    &validation};
@@ -254,7 +245,7 @@ static yd__status yd__setup_stream(yd__trainer *t, yd__error *err)
 {
     const size_t classes = (size_t)t->model->class_count;
     t->stream = yd__inputs_stream(t->session, t->model, &t->options);
-    t->stream.augment = yd__setup_augment(&t->hyp);
+    t->stream.augment = yd__hyp_augment(&t->hyp);
     if (!t->options.image_weights) return YD__OK;
     t->class_maps = YD__ARENA_NEW(&t->arena, double, classes);
     if (!t->class_maps) return YD__FAIL_MEMORY(err);

@@ -89,6 +89,25 @@ static yd__status yd__validator_add_chunks(yd__validator *v, int first, int coun
     return YD__OK;
 }
 
+/* The order goes by shape, so equal counts would be unequal work. An image belongs to the rank in
+ * whose even part of all the pixels its middle lies. */
+static yd__slice yd__validator_share(const yd__validator *v)
+{
+    const int images = v->settings->dataset->image_count;
+    const int rank = yd__group_rank(v->session->group), ranks = yd__group_size(v->session->group);
+    double total = 0, before = 0;
+    for (int i = 0; i < images; i++) total += (double)v->order[i].width * v->order[i].height;
+    yd__slice share = {0, 0};
+    for (int i = 0; i < images; i++) {
+        const double pixels = (double)v->order[i].width * v->order[i].height;
+        const int owner = YD__MIN((int)((before + pixels / 2) / total * ranks), ranks - 1);
+        share.first += owner < rank;
+        share.count += owner == rank;
+        before += pixels;
+    }
+    return share;
+}
+
 static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
 {
     const yd__validation_settings *settings = v->settings;
@@ -99,8 +118,7 @@ static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
         YD__TRY(yd__val_order(settings->dataset, settings->image_size,
                               yd__ensemble_grid(v->ensemble), settings->batch_size, &v->order,
                               err));
-    v->share = yd__batch_split(settings->dataset->image_count, yd__group_rank(v->session->group),
-                               yd__group_size(v->session->group));
+    v->share = yd__validator_share(v);
     v->chunks = YD__ARENA_NEW(&v->arena, yd__val_chunk, v->share.count);
     if (!v->chunks) return YD__FAIL_MEMORY(err);
 

@@ -12,6 +12,7 @@
 #define yd__listing_has_image_suffix hosted_has_image_suffix
 #define yd__picture_create hosted_picture_create
 #define yd__picture_decode hosted_picture_decode
+#define yd__picture_decode_part hosted_picture_decode_part
 #define yd__picture_free hosted_picture_free
 #define yd__probe_image hosted_probe_image
 #define yd__probe_whole_jpeg hosted_probe_whole_jpeg

@@ -1,10 +1,9 @@
 #include "base/random.h"
-#include "cpu/device.h"
-#include "cpu/render.h"
 #include "data/loader.h"
 #include "data/resize.h"
 #include "data/sample.h"
 #include "support/datasets.h"
+#include "support/devices.h"
 #include "support/ranks.h"
 #include "support/test.h"
 
@@ -56,11 +55,11 @@ static yd__train_stream stream_of(yd__augment augment, int batch_size, int epoch
 static const float *render(const yd__batch *batch, int image)
 {
     static float out[160 * 160 * 3];
-    static yd__cpu cpu;
-    if (!cpu.pool) CHECK_OK(yd__pool_create(1, &cpu.pool, &test_error));
+    static yd__device *device;
+    if (!device) device = test_cpu(NULL, 1);
     yd__view view = {out, 1, batch->height, batch->width, 3, 3};
-    yd__cpu_render(&cpu.device, batch->recipes + image * batch->panes * batch->panes, batch->pixels,
-                   &view, batch->panes);
+    device->ops->render(device, batch->recipes + image * batch->panes * batch->panes, batch->pixels,
+                        &view, batch->panes);
     return out;
 }
 

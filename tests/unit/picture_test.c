@@ -1,6 +1,13 @@
+#include "base/random.h"
 #include "data/probe.h"
 #include "data/resize.h"
 #include "support/samples.h"
+
+#ifdef YOLODIST_LIBJPEG
+#include <stdio.h> /* jpeglib.h needs it first */
+
+#include <jpeglib.h>
+#endif
 #include "support/test.h"
 
 #include <stdio.h>
@@ -244,3 +251,72 @@ TEST(picture_resize_matches_exact_arithmetic_in_any_window)
             CHECK(!memcmp(pixel_at(cut, 0, y), pixel_at(whole, 5, y + 3), (size_t)part.width * 3));
     }
 }
+
+#ifdef YOLODIST_LIBJPEG
+static void write_subsampled_jpeg(const char *path, yd__picture picture, int across, int down,
+                                  unsigned restart_interval)
+{
+    struct jpeg_compress_struct encoder;
+    struct jpeg_error_mgr errors;
+    FILE *file = fopen(path, "wb");
+    CHECK(file);
+    encoder.err = jpeg_std_error(&errors);
+    jpeg_create_compress(&encoder);
+    jpeg_stdio_dest(&encoder, file);
+    encoder.image_width = (JDIMENSION)picture.size.width;
+    encoder.image_height = (JDIMENSION)picture.size.height;
+    encoder.input_components = 3;
+    encoder.in_color_space = JCS_RGB;
+    jpeg_set_defaults(&encoder);
+    encoder.comp_info[0].h_samp_factor = across;
+    encoder.comp_info[0].v_samp_factor = down;
+    encoder.restart_interval = restart_interval;
+    jpeg_start_compress(&encoder, TRUE);
+    for (size_t y = 0; y < encoder.image_height; y++) {
+        JSAMPROW row = picture.pixels + y * picture.size.width * 3;
+        jpeg_write_scanlines(&encoder, &row, 1);
+    }
+    jpeg_finish_compress(&encoder);
+    jpeg_destroy_compress(&encoder);
+    CHECK_INT(fclose(file), 0);
+}
+
+static void check_random_window(const yd__picture *whole, yd__random *random)
+{
+    const yd__size size = yd__random_below(random, 2)
+                              ? whole->size
+                              : yd__loaded_size(whole->size.width, whole->size.height,
+                                                20 + yd__random_below(random, 200));
+    yd__window window = {yd__random_below(random, size.width),
+                         yd__random_below(random, size.height), 0, 0};
+    window.width = 1 + yd__random_below(random, size.width - window.x);
+    window.height = 1 + yd__random_below(random, size.height - window.y);
+    const yd__window reach = yd__resize_reach(whole->size, size, window);
+    yd__picture part;
+    CHECK_OK(yd__picture_decode_part("image.jpg", 1, &reach, &part, &test_error));
+    const size_t bytes = (size_t)window.width * window.height * 3;
+    uint8_t *got = test_alloc(bytes, 1), *wanted = test_alloc(bytes, 1);
+    CHECK_OK(yd__resize(&part, size, YD__RESIZE_BILINEAR, window, got, &test_error));
+    CHECK_OK(yd__resize(whole, size, YD__RESIZE_BILINEAR, window, wanted, &test_error));
+    CHECK(memcmp(got, wanted, bytes) == 0);
+    memset(part.pixels, 0, yd__picture_bytes(part.size)); /* the next one may get this memory */
+    yd__picture_free(&part);
+}
+
+TEST(a_part_of_a_jpeg_has_the_pixels_of_the_whole)
+{
+    const int samplings[][2] = {{1, 1}, {2, 1}, {2, 2}, {1, 2}, {4, 1}, {4, 2}, {1, 4}};
+    yd__random random = yd__random_stream(1, YD__RANDOM_SYNTHETIC, 0, 0);
+    for (int trial = 0; trial < 8 * YD__COUNT(samplings); trial++) {
+        const int *sampling = samplings[trial % YD__COUNT(samplings)];
+        const int width = 10 + yd__random_below(&random, 90),
+                  height = 10 + yd__random_below(&random, 90);
+        write_subsampled_jpeg("image.jpg", test_noise_picture(width, height, 1), sampling[0],
+                              sampling[1], (unsigned)trial % 2 * 3);
+        yd__picture whole;
+        CHECK_OK(yd__picture_decode("image.jpg", 1, &whole, &test_error));
+        for (int i = 0; i < 200; i++) check_random_window(&whole, &random);
+        yd__picture_free(&whole);
+    }
+}
+#endif

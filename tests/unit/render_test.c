@@ -1,23 +1,19 @@
 #include "cpu/device.h"
-#include "cpu/render.h"
-#include "data/pixel.h"
+#include "cpu/kernels.h"
 #include "data/warp.h"
 #include "support/datasets.h"
-#include "support/test.h"
+#include "support/devices.h"
 
 enum { WIDTH = 270, HEIGHT = 37, PITCH = 4, CANVAS_WIDTH = 300, CANVAS_HEIGHT = 90 };
 
 static const uint8_t *pixels;
 
-static const float *render(const yd__recipe *recipe)
+static const float *render(yd__device *device, const yd__recipe *recipe)
 {
     static float out[HEIGHT * WIDTH * PITCH];
     for (int i = 0; i < YD__COUNT(out); i++) out[i] = -1;
-    yd__cpu cpu = YD__ZERO;
-    CHECK_OK(yd__pool_create(2, &cpu.pool, &test_error));
     yd__view view = {out, 1, HEIGHT, WIDTH, 3, PITCH};
-    yd__cpu_render(&cpu.device, recipe, pixels, &view, 1);
-    yd__pool_destroy(cpu.pool);
+    device->ops->render(device, recipe, pixels, &view, 1);
     return out;
 }
 
@@ -79,13 +75,13 @@ static double exact_green(const yd__warp *warp, const yd__scene *scene, int x, i
     return level;
 }
 
-TEST(render_warps_across_seams)
+static void check_seams(yd__device *device)
 {
     for (int trial = 0; trial < 16; trial++) {
         yd__warp warp = random_warp(trial);
         yd__recipe recipe = YD__ZERO;
         recipe.scenes[recipe.scene_count++] = tiled_scene(&warp);
-        const float *out = render(&recipe);
+        const float *out = render(device, &recipe);
         /* Half a level of rounding, and a weight on each axis that is off by half of 1 / 2048. */
         for (int i = 0; i < WIDTH * HEIGHT; i++)
             CHECK_NEAR(out[i * PITCH + 1] * 255.0,
@@ -93,8 +89,13 @@ TEST(render_warps_across_seams)
     }
 }
 
+TEST(render_warps_across_seams)
+{
+    test_each_device(check_seams);
+}
+
 /* A device draws each pixel by itself, in this way. */
-TEST(render_fast_paths_equal_the_portable_pixel)
+static void check_fast_paths(yd__device *device)
 {
     for (int trial = 0; trial < 16; trial++) {
         yd__warp first = random_warp(trial), second = random_warp(trial + 17);
@@ -109,7 +110,7 @@ TEST(render_fast_paths_equal_the_portable_pixel)
                              trial % 5 == 0};
         yd__palette palette;
         for (int level = 0; level < 256; level++) yd__palette_fill(&palette, &recipe, level);
-        const float *out = render(&recipe);
+        const float *out = render(device, &recipe);
         for (int i = 0; i < WIDTH * HEIGHT; i++, out += PITCH) {
             int x = recipe.flip_x ? WIDTH - 1 - i % WIDTH : i % WIDTH;
             int y = recipe.flip_y ? HEIGHT - 1 - i / WIDTH : i / WIDTH;
@@ -122,6 +123,39 @@ TEST(render_fast_paths_equal_the_portable_pixel)
                   out[2] == (float)pixel.b / 255 && out[3] == -1);
         }
     }
+}
+
+TEST(render_fast_paths_equal_the_portable_pixel)
+{
+    test_each_device(check_fast_paths);
+}
+
+/* Every red and green, which gives every entry of the palette, with each eighth blue. */
+static void check_colors(yd__device *device)
+{
+    const float hue_gains[] = {1.015F, 0.985F, 2.5F, -0.7F};
+    uint32_t run[YD__RUN_PIXELS];
+    for (int trial = 0; trial < 32; trial++) {
+        yd__recipe recipe = {.hue_gain = hue_gains[trial % 4],
+                             .saturation_gain = 0.07F * (float)trial - 0.1F,
+                             .value_gain = 1.4F - 0.025F * (float)trial,
+                             .recolor = true};
+        yd__palette palette;
+        for (int level = 0; level < 256; level++) yd__palette_fill(&palette, &recipe, level);
+        for (yd__rgb in = {0, 0, trial * 255 / 31}; in.g < 256; in.g++) {
+            for (int r = 0; r < 256; r++) run[r] = (uint32_t)(r | in.g << 8 | in.b << 16);
+            yd__cpu_of(device)->kernels->recolor(&recipe, run, 256);
+            for (in.r = 0; in.r < 256; in.r++) {
+                const yd__rgb out = yd__pixel_recolor(&palette, in);
+                CHECK_INT(run[in.r], out.r | out.g << 8 | out.b << 16);
+            }
+        }
+    }
+}
+
+TEST(render_recolors_vectors_as_the_palette_does)
+{
+    test_each_device(check_colors);
 }
 
 TEST(render_mix_truncates)

@@ -1,9 +1,8 @@
 /* --rect, --multi-scale, --quad, --image-weights and copy-paste, as the loader gives them. */
-#include "cpu/device.h"
-#include "cpu/render.h"
 #include "data/loader.h"
 #include "data/preview.h"
 #include "support/datasets.h"
+#include "support/devices.h"
 #include "support/test.h"
 
 enum { IMAGES = 8, SIDE = 128, GRID = 32, RED = 250 };
@@ -76,15 +75,15 @@ static bool may_drop_labels;
 /* Red must lie within the labels and fill them, and the preview must be what the backend draws. */
 static void check_image(const yd__batch *batch, int image)
 {
-    static yd__cpu cpu;
+    static yd__device *device;
     static float drawn[4 * SIDE * SIDE * 3];
     const yd__view view = {drawn, 1, batch->height, batch->width, 3, 3};
     const int first = batch->label_starts[image], end = batch->label_starts[image + 1];
     const double margin = 1.5 * YD__MAX(1.0, (double)YD__MAX(batch->width, batch->height) / SIDE);
     yd__picture preview;
-    if (!cpu.pool) CHECK_OK(yd__pool_create(1, &cpu.pool, &test_error));
-    yd__cpu_render(&cpu.device, batch->recipes + image * batch->panes * batch->panes, batch->pixels,
-                   &view, batch->panes);
+    if (!device) device = test_cpu(NULL, 1);
+    device->ops->render(device, batch->recipes + image * batch->panes * batch->panes, batch->pixels,
+                        &view, batch->panes);
     CHECK_OK(yd__batch_preview(batch, image, &preview, &test_error));
     for (int i = 0; i < batch->height * batch->width; i++) {
         const int red = preview.pixels[3 * i], x = i % batch->width, y = i / batch->width;

@@ -1,0 +1,209 @@
+# shellcheck shell=bash
+# The benchmarks of docs/performance.md. The two sides of a row take turns, and it shows medians.
+
+BENCH_PARTS=${BENCH_PARTS:-step train val loader ranks growth profile}
+BENCH_ROUNDS=${BENCH_ROUNDS:-3}
+BENCH_STEPS=6
+
+# Prints the command's last line. Its output is kept, in case it fails.
+last_line() { # COMMAND...
+    "$@" >"$BENCH/log" 2>&1 || die "$(tail -n 20 "$BENCH/log")"$'\n'"this failed: $*"
+    tail -n 1 "$BENCH/log"
+}
+
+measured() { # COMMAND...
+    last_line "$BUILD_DIR/bench-measure" "$@"
+}
+
+# YOLOv5 calls the network, so it gets none. It writes only under $BENCH.
+set_peer() { # CHECKOUT PYTHON
+    local font
+    [[ -f $1/train.py ]] || die "$1 is no YOLOv5 checkout"
+    command -v "$2" >/dev/null || die "there is no Python called $2"
+    unshare -rn ip link set lo up || die "keeping YOLOv5 offline takes ip, and unshare -rn"
+    font=$(find /usr/share/fonts -name '*.ttf' -print -quit 2>/dev/null || true)
+    [[ -n $font ]] || die "YOLOv5 needs a TrueType font under /usr/share/fonts"
+    cp "$font" "$BENCH/Arial.ttf"
+    # shellcheck disable=SC2016 # for the inner shell
+    PEER=(unshare -rn sh -c 'ip link set lo up && cd "$0" && exec "$@"' "$(realpath "$1")"
+        env YOLO_OFFLINE=true YOLO_AUTOINSTALL=false YOLOV5_CONFIG_DIR="$BENCH"
+        YOLO_CONFIG_DIR="$BENCH" PYTHONPYCACHEPREFIX="$BUILD_DIR/objects/python"
+        "$(realpath -s "$(command -v "$2")")")
+}
+
+# COPIES of coco128, in a folder where YOLOv5 may write its caches.
+lay_out_dataset() { # NAME COPIES
+    local copy kind
+    for kind in images labels; do
+        mkdir -p "$BENCH/$1/$kind"
+        for ((copy = 0; copy < $2; copy++)); do
+            cp -rL --no-preserve=mode "$BENCH_DATA/coco128/$kind/train2017" "$BENCH/$1/$kind/$copy"
+        done
+    done
+    printf 'path: "%s"\ntrain: images\nval: images\n' "$BENCH/$1" >"$BENCH/$1.yaml"
+    sed -n '/^names:/,$p' "$BENCH_DATA/coco128/data.yaml" >>"$BENCH/$1.yaml"
+}
+
+# Runs each side's function in turn, and keeps the figures that they print. A side that is YOLOv5's
+# is left out without a checkout.
+compare() { # OURS OTHER ARGUMENT...
+    local round
+    : >"$BENCH/ours"
+    : >"$BENCH/other"
+    for ((round = 0; round < BENCH_ROUNDS; round++)); do
+        "$1" "${@:3}" >>"$BENCH/ours"
+        if [[ $2 != peer_* ]] || ((${#PEER[@]} > 0)); then "$2" "${@:3}" >>"$BENCH/other"; fi
+    done
+}
+
+median() { # FILE FIELD
+    cut -d ' ' -f "$2" "$1" | sort -g |
+        awk '{ v[NR] = $1 } END { if (NR) print (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2 }'
+}
+
+# The ratio is above 1 where the first figure is the better one.
+row() { # TITLE UNIT [FIELD]
+    awk -v title="$1" -v unit="$2" -v ours="$(median "$BENCH/ours" "${3:-1}")" \
+        -v other="$(median "$BENCH/other" "${3:-1}")" 'BEGIN {
+            printf "%-52s %8.4g %-5s", title, ours, unit
+            if (other != "")
+                printf " %8.4g %-5s %5.2fx", other, unit, unit == "img/s" ? ours / other : other / ours
+            print ""
+        }'
+}
+
+our_step() { # MODEL FLAG...
+    last_line "${PINNED[@]}" "$BUILD_DIR/yolodist-cpu" bench --cfg "$1.yaml" --img 640 \
+        --batch-size 8 --device cpu --steps "$BENCH_STEPS" "${@:2}"
+}
+
+peer_step() { # MODEL
+    last_line env MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=99999999999 \
+        "${PEER[@]}" "$PWD/tests/bench/peer.py" step "$1" "$BENCH_STEPS"
+}
+
+bench_step() {
+    local model
+    for model in yolov5n yolov5s; do
+        compare our_step peer_step "$model"
+        row "Step of $model | tuned PyTorch" img/s
+        grep -qw avx512f /proc/cpuinfo || continue
+        YOLODIST_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 \
+            MKL_ENABLE_INSTRUCTIONS=AVX2 compare our_step peer_step "$model"
+        row "The same, both held to AVX2" img/s
+    done
+}
+
+our_command() { # train|val FLAG...
+    measured "${PINNED[@]}" "$BUILD_DIR/yolodist-cpu" "$1" "${COMMON[@]}" "${@:2}"
+}
+
+peer_command() { # train|val FLAG...
+    measured "${PEER[@]}" "$1.py" "${COMMON[@]}" "${@:2}"
+}
+
+# The time until training is announced, plus all of the epoch's waiting for batches, rounded up.
+first_step() {
+    local started=$EPOCHREALTIME line
+    "$BUILD_DIR/yolodist-cpu" train "${COMMON[@]}" --epochs 1 --noplots 2>&1 |
+        while IFS= read -r line; do echo "$EPOCHREALTIME $line"; done |
+        awk -v started="$started" '/ Training at / { ready = $1 - started }
+            / seconds: data / { print ready + $4 + 0.05 }'
+}
+
+bench_train() {
+    compare our_command peer_command train --batch-size 16 --epochs 1 --noplots
+    row "Whole train command | stock train.py" s
+    row "Its peak memory" MB 2
+    compare first_step :
+    row "From launch to the first step, at most" s
+}
+
+bench_val() {
+    compare our_command peer_command val
+    row "Whole val command | stock val.py" s
+}
+
+our_loader() { # files|cache [unrendered]
+    last_line "${ONE_CORE[@]}" "$BUILD_DIR/bench-loader" "$BENCH/once.yaml" "$1" "${2:-rendered}"
+}
+
+peer_loader() { # files|cache
+    last_line "${ONE_CORE[@]}" "${PEER[@]}" "$PWD/tests/bench/peer.py" loader "$BENCH/once/images" "$1"
+}
+
+bench_loader() {
+    local source
+    for source in files cache; do
+        compare our_loader peer_loader "$source"
+        row "Loader on one core, from $source | YOLOv5's" img/s
+        compare our_loader : "$source" unrendered
+        row "The same without rendering, as beside a GPU" img/s
+    done
+}
+
+on_two_ranks() { # FUNCTION ARGUMENT...
+    "$@" --nproc-per-node 2 --threads 1
+}
+
+on_one_core() { # FUNCTION ARGUMENT...
+    local PINNED=("${ONE_CORE[@]}")
+    "$@"
+}
+
+bench_ranks() {
+    compare on_two_ranks on_one_core our_step yolov5n
+    row "Step on 2 ranks of 1 thread | on 1 core" img/s
+    compare on_two_ranks on_one_core our_command val --noplots
+    row "Whole val command, likewise" s
+}
+
+tenfold_epoch() {
+    our_command train --img 256 --epochs 1 --noplots --data "$BENCH/tenfold.yaml"
+}
+
+single_epoch() {
+    our_command train --img 256 --epochs 1 --noplots
+}
+
+large_step() {
+    our_step "$1" --img 1280
+}
+
+bench_growth() {
+    compare single_epoch tenfold_epoch
+    row "Whole train command at 256 | on 10 times the images" s
+    row "Its peak memory" MB 2
+    compare our_step large_step yolov5n
+    row "Step of yolov5n at 640 | at 1280" img/s
+}
+
+bench_profile() {
+    local model
+    for model in yolov5n yolov5s; do
+        our_step "$model" --profile >/dev/null
+        printf '\n%s\n' "$(<"$BENCH/log")"
+    done
+}
+
+run_benchmarks() { # [CHECKOUT [PYTHON]]
+    local part
+    BENCH=$BUILD_DIR/bench BENCH_DATA=$(realpath -m "${BENCH_DATA:-../shared/data}")
+    PEER=() PINNED=()
+    ONE_CORE=(taskset -c "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)")
+    COMMON=(--data "$BENCH/once.yaml" --weights "$BENCH_DATA/yolov5n.pt" --device cpu
+        --project "$BENCH/runs")
+    [[ -f $BENCH_DATA/yolov5n.pt && -f $BENCH_DATA/coco128/data.yaml ]] ||
+        die "set BENCH_DATA to a folder that holds yolov5n.pt, and coco128 with its data.yaml"
+    for part in $BENCH_PARTS; do
+        declare -F "bench_$part" >/dev/null || die "no benchmark is called '$part'"
+    done
+    build "$BUILD_DIR" yolodist-cpu bench-loader bench-measure
+    rm -rf "$BENCH"
+    lay_out_dataset once 1
+    lay_out_dataset tenfold 10
+    if (($# > 0)); then set_peer "$1" "${2:-python3}"; fi
+    export LC_NUMERIC=C
+    echo "Medians of $BENCH_ROUNDS on $(nproc) cores:$(awk -F: '/^model name/ { print $2; exit }' /proc/cpuinfo)"
+    for part in $BENCH_PARTS; do "bench_$part"; done
+}

@@ -1,0 +1,30 @@
+/* Runs a command, and then prints its seconds and the peak megabytes of its largest process. */
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static double seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) return fputs("usage: bench-measure COMMAND...\n", stderr), 2;
+    const double started = seconds();
+    const pid_t child = fork();
+    if (child == 0) {
+        execvp(argv[1], argv + 1);
+        perror(argv[1]);
+        _exit(127);
+    }
+    int status = 0;
+    struct rusage usage;
+    if (child < 0 || wait4(child, &status, 0, &usage) < 0 || status != 0) return 1;
+    printf("\n%.3f %.0f\n", seconds() - started, (double)usage.ru_maxrss * 1024 / 1e6);
+    return 0;
+}
