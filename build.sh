@@ -8,6 +8,7 @@ usage: ./build.sh [TARGET]
 
   (none)             build build/yolodist: for GPUs too, where nvcc and nccl.h are found
   demo               draw a dataset, train on 2 ranks, interrupt, resume and validate
+  bench [DIR PYTHON] time steps, commands and the loader; beside the YOLOv5 in DIR, if given
   test [FILTER]      run the tests, the emulated ones too, or those whose name contains FILTER
   sanitize [FILTER]  the CPU's tests under AddressSanitizer and UndefinedBehaviorSanitizer
   races [FILTER]     the CPU's tests under ThreadSanitizer
@@ -67,6 +68,7 @@ source scripts/demo.sh
 source scripts/release.sh
 source scripts/vendor_check.sh
 source scripts/vendor_header.sh
+source scripts/bench.sh
 
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
@@ -74,12 +76,14 @@ clean() {
     rm -f "${API_EXAMPLES[@]/#/$BUILD_DIR/example-}"
     rm -f "$BUILD_DIR"/yolodist-[0-9]*.tar.gz
     rm -rf "${BUILD_DIR:?}"/{objects,sanitize,races,fuzz,typecheck,dist,demo,stb,emu,cuda,cuda-check,gpu-check}
+    rm -rf "${BUILD_DIR:?}"/bench{,-loader,-measure}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
 }
 
 case ${1:-} in
 "") build_yolodist ;;
 demo) run_demo ;;
+bench) run_benchmarks "${@:2}" ;;
 test) run_all_tests "${@:2}" ;;
 sanitize) run_sanitized_tests "${@:2}" ;;
 races) run_race_tests "${@:2}" ;;

@@ -122,6 +122,8 @@ build() { # FOLDER NAME...
             LDFLAGS="${LDFLAGS:-} -Wl,--wrap=open,--wrap=opendir,--wrap=mmap,--wrap=pthread_create" \
                 build_program "$1" allocation-runner "${tests[@]}"
             ;;
+        bench-loader) build_program "$1" "$name" "${library[@]}" tests/bench/loader.c ;;
+        bench-measure) build_program "$1" "$name" tests/bench/measure.c ;;
         shapes) build_program "$1" shapes examples/shapes.c ;;
         esac
     done

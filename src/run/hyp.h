@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/value.h"
+#include "data/augment.h"
 
 typedef struct yd__hyp {
     double lr0, lrf, momentum, weight_decay;
@@ -27,6 +28,7 @@ YD__SHARED bool yd__hyp_has_key(const char *name);
 YD__SHARED yd__status yd__hyp_change(yd__hyp_changes *changes, const char *name, const char *text,
                                      yd__error *err);
 YD__SHARED void yd__hyp_apply(const yd__hyp_changes *changes, yd__hyp *hyp);
+YD__SHARED yd__augment yd__hyp_augment(const yd__hyp *hyp);
 
 /* Reads the file or, when there is none, the built-in set with that base name. */
 YD__SHARED yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,
