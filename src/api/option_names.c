@@ -116,6 +116,7 @@ static yd__status yd__api_give_row(yd_options *options, int index, char *const *
     return YD__OK;
 }
 
+/* `index` is that of the table's row, or -1 for an own option or a hyperparameter. */
 static yd__status yd__api_give_kept(yd_options *options, const char *name, int index,
                                     const yd__buffer *kept, yd__error *err)
 {
@@ -125,11 +126,11 @@ static yd__status yd__api_give_kept(yd_options *options, const char *name, int i
     yd__error fault;
     if (kept->failed) return YD__FAIL_MEMORY(err);
     if (index < 0 && count != 1) return YD__FAIL(err, YD__ERR_ARG, "--%s takes one value", name);
-    if (!own && index < 0)
+    if (index < 0 && !own)
         return yd__hyp_change(&options->table.hyp_changes, yd__api_respell(name, '-', '_').text,
                               values[0], err);
-    const yd__status status = own ? yd__own_option_set(own, values[0], &fault)
-                                  : yd__api_give_row(options, index, values, count, &fault);
+    const yd__status status = index < 0 ? yd__own_option_set(own, values[0], &fault)
+                                        : yd__api_give_row(options, index, values, count, &fault);
     return status == YD__OK ? YD__OK : YD__FAIL(err, status, "--%s %s", name, fault.text);
 }
 

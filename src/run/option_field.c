@@ -224,8 +224,9 @@ yd__value *yd__option_get(const yd__option *row, const yd__options *options, yd_
         return field.integer > 0 ? yd__value_int(arena, field.integer)
                                  : yd__value_new(arena, YD__VALUE_NULL);
     default:
-        return row->kind == YD__OPTION_LAUNCH && !*field.text ? yd__value_new(arena, YD__VALUE_NULL)
-                                                              : yd__value_text(arena, field.text);
+        return row->kind == YD__OPTION_LAUNCH && !(field.text && *field.text)
+                   ? yd__value_new(arena, YD__VALUE_NULL)
+                   : yd__value_text(arena, field.text);
     }
 }
 

@@ -178,11 +178,11 @@ static yd__status yd__session_open_device(yd__session *session, const yd__option
     yd__device_settings settings = yd__session_device_settings(session, options);
     settings.index = gpu->index;
     settings.precision = gpu->precision;
-    yd__status status = gpu->usable ? gpu->driver->open(&settings, &session->device, err)
-                                    : yd__cpu_open(&settings, &session->device, err);
-    if (status == YD__ERR_ARG && settings.kernels) yd__error_prefix(err, "YOLODIST_KERNELS");
     session->driver = gpu->usable ? gpu->driver : NULL;
     session->gpu_index = gpu->index;
+    yd__status status = session->driver ? session->driver->open(&settings, &session->device, err)
+                                        : yd__cpu_open(&settings, &session->device, err);
+    if (status == YD__ERR_ARG && settings.kernels) yd__error_prefix(err, "YOLODIST_KERNELS");
     session->overlaps_sums = gpu->usable && settings.world_size > 1 && !settings.sums_on_host;
     return status == YD__OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
 }
