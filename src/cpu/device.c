@@ -219,7 +219,7 @@ double yd__cpu_peak(yd__device *device)
     yd__cpu *cpu = yd__cpu_of(device);
     const int tasks = 64 * yd__pool_size(cpu->pool);
     const double operations =
-        2.0 * YD__TALLEST_TILE * cpu->kernels->lanes * YD__CPU_PEAK_ROUNDS * tasks;
+        2.0 * (int)YD__TALLEST_TILE * cpu->kernels->lanes * (int)YD__CPU_PEAK_ROUNDS * tasks;
     double peak = 0;
     for (int trial = 0; trial < 10; trial++) {
         const double started = yd__seconds();
