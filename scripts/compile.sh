@@ -95,7 +95,7 @@ compile_for_backend() { # PROGRAM SOURCE...
 # These are for the CPU alone. Tests and the demo run yolodist-cpu, so that they need no nvcc and
 # leave yolodist as it was built.
 build() { # FOLDER NAME...
-    local name compiler user_flags library tests
+    local name example compiler user_flags library tests
     read -ra compiler <<<"${CC:-cc}"
     read -ra user_flags <<<"${CFLAGS:-}"
     command -v "${compiler[0]}" >/dev/null ||
@@ -107,24 +107,24 @@ build() { # FOLDER NAME...
         find "$1/objects" -name '*.o' -delete
     fi
     mapfile -t library < <(library_sources)
-    mapfile -t tests < <(test_sources)
     for name in "${@:2}"; do
         case $name in
         yolodist | yolodist-cpu) build_program "$1" "$name" "${library[@]}" examples/yolodist.c ;;
-        test-runner) build_program "$1" test-runner "${library[@]}" "${tests[@]}" ;;
         bench-loader) build_program "$1" "$name" "${library[@]}" tests/bench/loader.c ;;
         bench-measure) build_program "$1" "$name" tests/bench/measure.c ;;
+        test-runner)
+            mapfile -t tests < <(test_sources)
+            build_program "$1" test-runner "${library[@]}" "${tests[@]}"
+            for example in "${API_EXAMPLES[@]}"; do
+                build_program "$1" "example-$example" "${library[@]}" "examples/$example.c"
+            done
+            ;;
+        allocation-runner)
+            mapfile -t tests < <(allocation_runner_sources)
+            LDFLAGS="${LDFLAGS:-} -Wl,--wrap=open,--wrap=opendir,--wrap=mmap,--wrap=pthread_create" \
+                build_program "$1" allocation-runner "${tests[@]}"
+            ;;
         shapes) build_program "$1" shapes examples/shapes.c ;;
         esac
     done
-}
-
-# Still at -O2: the kernels are too slow without it.
-run_sanitized_tests() { # FILTER...
-    local folder=$BUILD_DIR/sanitize
-    SANITIZERS=("-fsanitize=address,undefined" -fno-sanitize-recover=all -fno-omit-frame-pointer)
-    export MPI=0 # the library leaks
-    export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
-    build "$folder" yolodist-cpu shapes test-runner
-    YOLODIST_PROGRAM=$folder/yolodist-cpu "$folder/test-runner" "$@"
 }

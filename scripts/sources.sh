@@ -2,7 +2,11 @@
 # Which files make up what. Lists are one path a line, in the same order everywhere.
 
 # A folder depends only on those before it.
-FOLDERS=(base format dist data model cpu eval run)
+FOLDERS=(base format dist data model cpu eval run api)
+
+# The programs under examples/ that use the library, and that the tests run.
+# shellcheck disable=SC2034 # used by compile.sh
+API_EXAMPLES=(train own_loop from_memory detect_frames own_model)
 
 files_under() { # PATTERN FOLDER...
     local folder
@@ -21,6 +25,12 @@ cuda_sources() {
 
 test_sources() {
     files_under '*.c' tests/support tests/fuzz/targets tests/unit tests/scenario
+}
+
+# The test's allocator includes memory.c, with the hooks defined.
+allocation_runner_sources() {
+    library_sources | grep -vx src/base/memory.c
+    files_under '*.c' tests/support tests/allocation
 }
 
 # Templates (.inc) are not among these: they compile only inside the file that includes them.

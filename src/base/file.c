@@ -119,9 +119,7 @@ yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, 
             unlink(draft);
     }
     yd__arena_free(&arena);
-    if (code == 0) return YD__OK;
-    yd__error_set_errno(err, code, "cannot write %s", path);
-    return code == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO;
+    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
 yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
@@ -137,12 +135,22 @@ static bool yd__file_is_draft(const char *name)
     return digits < end && digits > name + 1 && digits[-1] == '.';
 }
 
-void yd__file_remove_drafts(const char *folder)
+/* `draft` is .NAME.PID.tmp. */
+static bool yd__file_is_draft_of(const char *draft, const char *name)
+{
+    if (!yd__starts_with(draft + 1, name)) return false;
+    const char *rest = draft + 1 + strlen(name);
+    return *rest == '.' && strcmp(rest + 1 + strspn(rest + 1, "0123456789"), ".tmp") == 0;
+}
+
+void yd__file_remove_drafts(const char *folder, const char *name)
 {
     DIR *listing = opendir(folder);
     if (!listing) return;
     for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-        if (yd__file_is_draft(entry->d_name)) unlinkat(dirfd(listing), entry->d_name, 0);
+        if (yd__file_is_draft(entry->d_name) &&
+            (!name || yd__file_is_draft_of(entry->d_name, name)))
+            unlinkat(dirfd(listing), entry->d_name, 0);
     closedir(listing);
 }
 

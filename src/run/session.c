@@ -21,34 +21,39 @@ typedef struct yd__session_gpu {
     yd__error why_not;
 } yd__session_gpu;
 
-static yd__status yd__session_driver(const yd__driver **driver, yd__error *err)
+static const char yd__session_no_backend[] = "this build has no GPU backend";
+
+/* NULL in a build without one. */
+static const yd__driver *yd__session_driver(void)
 {
 #ifdef YOLODIST_CUDA
-    *driver = yd_cuda_driver(YD__BACKEND_VERSION);
-    const char *fault = "yolodist.h and yolodist_cuda.cu are from different releases";
+    return yd_cuda_driver();
 #else
-    *driver = NULL;
-    const char *fault = "this build has no GPU backend";
+    return NULL;
 #endif
-    return *driver ? YD__OK : YD__FAIL(err, YD__ERR_ARG, "%s", fault);
 }
 
 static yd__status yd__session_refuse_device(const yd__options *options, yd__status status,
-                                            const yd__error *why, yd__error *err)
+                                            const char *why, yd__error *err)
 {
     return YD__FAIL(err, status, "--device %s: %s; to run without a GPU, use --device cpu",
-                    options->device, why->text);
+                    options->device, why);
 }
 
 yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
                                     yd__error *err)
 {
-    const yd__driver *driver = NULL;
-    yd__error why;
+    const yd__driver *driver = yd__session_driver();
+    if (driver &&
+        (strcmp(driver->release, YOLODIST_VERSION) != 0 || driver->version != YD__BACKEND_VERSION))
+        return YD__FAIL(
+            err, YD__ERR_DEVICE,
+            "yolodist.h is release " YOLODIST_VERSION " (table %d), but yolodist_cuda.cu "
+            "is %s (table %d); take both files from one release, and compile both again",
+            (int)YD__BACKEND_VERSION, driver->release, driver->version);
     YD__TRY(yd__placement_read(options, placement, err));
-    if (placement->wish != YD__WISH_GPU || yd__session_driver(&driver, &why) == YD__OK)
-        return YD__OK;
-    return yd__session_refuse_device(options, YD__ERR_ARG, &why, err);
+    if (driver || placement->wish != YD__WISH_GPU) return YD__OK;
+    return yd__session_refuse_device(options, YD__ERR_ARG, yd__session_no_backend, err);
 }
 
 static bool yd__session_sees_second_gpu(const yd__driver *driver)
@@ -62,10 +67,11 @@ static yd__status yd__session_find_gpu(const yd__placement *placement, const yd_
                                        const yd__options *options, yd__session_gpu *gpu,
                                        yd__error *err)
 {
-    yd__error_set(&gpu->why_not, "it was given --device cpu");
-    if (placement->wish == YD__WISH_CPU ||
-        yd__session_driver(&gpu->driver, &gpu->why_not) != YD__OK)
-        return YD__OK;
+    const bool is_wanted = placement->wish != YD__WISH_CPU;
+    yd__error_set(&gpu->why_not, "%s",
+                  is_wanted ? yd__session_no_backend : "it was given --device cpu");
+    gpu->driver = is_wanted ? yd__session_driver() : NULL;
+    if (!gpu->driver) return YD__OK;
     YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
     gpu->precision = options->precision;
     yd__status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
@@ -77,7 +83,7 @@ static yd__status yd__session_find_gpu(const yd__placement *placement, const yd_
     }
     gpu->usable = status == YD__OK;
     if (gpu->usable || placement->wish == YD__WISH_ANY) return YD__OK;
-    return yd__session_refuse_device(options, status, &gpu->why_not, err);
+    return yd__session_refuse_device(options, status, gpu->why_not.text, err);
 }
 
 /* Before any rank opens its device, which all ranks with a GPU do together. */
@@ -113,14 +119,7 @@ static yd__status yd__session_sum(void *group, void *data, size_t count, yd__sum
 
 static yd__status yd__session_broadcast(void *group, void *data, size_t bytes, yd__error *err)
 {
-    yd__buffer buffer = YD__ZERO;
-    yd__buffer_append(&buffer, data, bytes);
-    yd__status status = yd__group_broadcast((yd__group *)group, &buffer, err);
-    if (status == YD__OK && buffer.size != bytes)
-        status = YD__FAIL(err, YD__ERR_PEER, "rank 0 sent %zu bytes, not %zu", buffer.size, bytes);
-    if (status == YD__OK && bytes > 0) memcpy(data, buffer.data, bytes);
-    yd__buffer_free(&buffer);
-    return status;
+    return yd__group_broadcast_bytes((yd__group *)group, data, bytes, err);
 }
 
 static yd__status yd__session_check_peers(void *group, yd__error *err)
@@ -179,8 +178,10 @@ static yd__status yd__session_open_device(yd__session *session, const yd__option
     yd__device_settings settings = yd__session_device_settings(session, options);
     settings.index = gpu->index;
     settings.precision = gpu->precision;
-    yd__status status = gpu->usable ? gpu->driver->open(&settings, &session->device, err)
-                                    : yd__cpu_open(&settings, &session->device, err);
+    session->driver = gpu->usable ? gpu->driver : NULL;
+    session->gpu_index = gpu->index;
+    yd__status status = session->driver ? session->driver->open(&settings, &session->device, err)
+                                        : yd__cpu_open(&settings, &session->device, err);
     if (status == YD__ERR_ARG && settings.kernels) yd__error_prefix(err, "YOLODIST_KERNELS");
     session->overlaps_sums = gpu->usable && settings.world_size > 1 && !settings.sums_on_host;
     return status == YD__OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
@@ -195,9 +196,10 @@ static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__optio
     return launch->address[0] && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
 }
 
-static yd__status yd__session_join(yd__session *session, const yd__options *options, yd__error *err)
+yd__status yd__session_join(yd__session *session, const yd__launch *launch,
+                            const yd__options *options, yd__error *err)
 {
-    const yd__launch *launch = session->launch;
+    session->launch = launch;
     const bool one_timeout =
         yd__options_given(options, "timeout") && !yd__options_given(options, "join-timeout");
     yd__group_settings settings = YD__ZERO;
@@ -235,12 +237,11 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
 {
     yd__placement placement;
     int own_cores = 1;
-    session->launch = launch;
     session->has_default_placement = launch->world_size == 1 &&
                                      launch->launcher != YD__LAUNCHER_FOREIGN &&
                                      !*options->device && options->nproc_per_node == 0;
     YD__TRY(yd__session_check_device(options, &placement, err));
-    YD__TRY(yd__session_join(session, options, err));
+    YD__TRY(yd__session_join(session, launch, options, err));
     YD__TRY(yd__machine_cores(session->group, &own_cores, err));
     const int ranks = yd__group_size(session->group);
     session->threads = options->threads > 0 ? options->threads : own_cores;
@@ -258,6 +259,10 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
              yd__session_transport(session, options));
     if (!gpu.usable && placement.wish == YD__WISH_ANY)
         YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
+#ifndef __OPTIMIZE__
+    YD__INFO(session->log,
+             "yolodist.h was compiled without optimisation; -O2 is many times faster");
+#endif
     return YD__OK;
 }
 
