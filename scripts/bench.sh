@@ -27,7 +27,7 @@ set_peer() { # CHECKOUT PYTHON
     # shellcheck disable=SC2016 # for the inner shell
     PEER=(unshare -rn sh -c 'ip link set lo up && cd "$0" && exec "$@"' "$(realpath "$1")"
         env YOLO_OFFLINE=true YOLO_AUTOINSTALL=false YOLOV5_CONFIG_DIR="$BENCH"
-        YOLO_CONFIG_DIR="$BENCH" PYTHONPYCACHEPREFIX="$BUILD_DIR/objects/python"
+        YOLO_CONFIG_DIR="$BENCH" PYTHONDONTWRITEBYTECODE=1
         "$(realpath -s "$(command -v "$2")")")
 }
 

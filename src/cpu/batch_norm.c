@@ -96,7 +96,7 @@ void yd__cpu_bn_forward(yd__device *device, const yd__bn_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
     if (op->count == 0) return;
-    for (int c = 0; c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
+    for (int c = 0; op->sums && c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
     yd__bn_set_affine(op);
     yd__bn_job job = YD__ZERO;
     job.map = cpu->kernels->activate;

@@ -14,6 +14,8 @@
 enum {
     YD__CPU_HUGE_PAGE = 2 << 20,
     YD__CPU_PEAK_ROUNDS = 200000,
+    /* Past this, a few percent of the time are worth nearly half the memory. */
+    YD__CPU_LAVISH_BYTES = 1 << 30,
     /* Few images at a time keep a layer's output in the cache for the next one. */
     YD__CPU_CHUNK_BYTES_PER_THREAD = 16 << 20
 };
@@ -201,6 +203,7 @@ yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device
     cpu->device.image_pitch = YD__IMAGE_CHANNELS;
     cpu->device.element_bytes = sizeof(float);
     cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;
+    cpu->device.lavish_bytes = YD__CPU_LAVISH_BYTES;
     yd__format(cpu->device.description, sizeof cpu->device.description, "CPU (%s, %d thread%s)",
                kernels->name, threads, threads == 1 ? "" : "s");
     *device = &cpu->device;

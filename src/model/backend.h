@@ -289,6 +289,10 @@ struct yd__device {
     int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
     size_t element_bytes; /* of activations */
     size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
+    /* Training that would take more memory than this redoes BN's outputs, and does not keep them.
+     * With 0 it never does. Otherwise bn_forward without `sums` must only repeat, from `moments`.
+     */
+    size_t lavish_bytes;
     char description[96];
     int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };

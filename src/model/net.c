@@ -24,8 +24,8 @@ typedef enum yd__net_input {
 struct yd__net {
     const yd__model *model;
     yd__device *device;
-    yd__plan plans[2]; /* by whether they train */
-    const yd__plan *plan;
+    yd__plan plans[YD__PLAN_MODES];
+    yd__plan *plan;
     yd__net_weights *weights; /* per node */
     yd__net_store derived, arena, inputs[YD__NET_INPUTS];
     int64_t moves;
@@ -52,8 +52,8 @@ static yd__status yd__net_reserve(yd__net *net, yd__net_store *store, size_t byt
 static yd__status yd__net_set_up(yd__net *net, const bool *frozen, yd__error *err)
 {
     const yd__model *model = net->model;
-    YD__TRY(yd__plan_compile(model, frozen, false, &net->plans[0], err));
-    YD__TRY(yd__plan_compile(model, frozen, true, &net->plans[1], err));
+    for (int mode = 0; mode < YD__PLAN_MODES; mode++)
+        YD__TRY(yd__plan_compile(model, frozen, (yd__plan_mode)mode, &net->plans[mode], err));
     net->weights = YD__NEW(yd__net_weights, model->node_count);
     if (!net->weights) return YD__FAIL_MEMORY(err);
     size_t end = 0;
@@ -90,8 +90,7 @@ void yd__net_destroy(yd__net *net)
     device->ops->free(device, net->derived.data);
     device->ops->free(device, net->arena.data);
     for (int i = 0; i < YD__NET_INPUTS; i++) device->ops->free(device, net->inputs[i].data);
-    yd__plan_free(&net->plans[0]);
-    yd__plan_free(&net->plans[1]);
+    for (int mode = 0; mode < YD__PLAN_MODES; mode++) yd__plan_free(&net->plans[mode]);
     yd__free(net->weights);
     yd__free(net);
 }
@@ -106,34 +105,40 @@ static size_t yd__net_input_bytes(const yd__net_shape *shape, int panes, int inp
     }
 }
 
-static yd__status yd__net_lay_out(yd__net *net, const yd__net_shape *shape, yd__error *err)
+static yd__status yd__net_lay_out(yd__net *net, const yd__net_shape *shape, yd__plan **plan,
+                                  yd__error *err)
 {
+    const size_t lavish = net->device->lavish_bytes;
     net->plan = NULL;
-    return yd__plan_lay_out(&net->plans[shape->training], net->device, shape->images, shape->height,
-                            shape->width, err);
+    *plan = &net->plans[shape->training ? YD__PLAN_TRAINING : YD__PLAN_INFERENCE];
+    YD__TRY(yd__plan_lay_out(*plan, net->device, shape->images, shape->height, shape->width, err));
+    if (!shape->training || lavish == 0 || (*plan)->bytes <= lavish) return YD__OK;
+    *plan = &net->plans[YD__PLAN_FRUGAL];
+    return yd__plan_lay_out(*plan, net->device, shape->images, shape->height, shape->width, err);
 }
 
 yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, yd__footprint *footprint,
                            yd__error *err)
 {
     size_t inputs = 0;
-    YD__TRY(yd__net_lay_out(net, shape, err));
+    yd__plan *plan = NULL;
+    YD__TRY(yd__net_lay_out(net, shape, &plan, err));
     for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, YD__MAX_PANES, i);
-    footprint->arena = YD__MAX(footprint->arena, net->plans[shape->training].bytes);
+    footprint->arena = YD__MAX(footprint->arena, plan->bytes);
     footprint->inputs = YD__MAX(footprint->inputs, inputs);
     return YD__OK;
 }
 
 yd__status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd__error *err)
 {
-    const yd__plan *plan = &net->plans[shape->training];
+    yd__plan *plan = net->plan;
     for (int i = 0; i < YD__NET_INPUTS; i++)
         YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, YD__MAX_PANES, i),
                                 err));
-    if (net->plan == plan && plan->images == shape->images &&
+    if (plan && plan->training == shape->training && plan->images == shape->images &&
         plan->tensors[0].height == shape->height && plan->tensors[0].width == shape->width)
         return YD__OK;
-    YD__TRY(yd__net_lay_out(net, shape, err));
+    YD__TRY(yd__net_lay_out(net, shape, &plan, err));
     YD__TRY(yd__net_reserve(net, &net->arena, plan->bytes, err));
     net->plan = plan;
     return YD__OK;
@@ -221,7 +226,7 @@ static yd__conv_op yd__net_conv_op(const yd__net *net, const yd__step *step, yd_
     yd__conv_op op = YD__ZERO;
     op.conv = net->model->nodes[step->node].conv;
     op.packed = net->derived.data + net->weights[step->node].packed;
-    op.x = yd__net_view(net, YD__BLOCK_VALUE, step->x);
+    op.x = yd__net_view(net, step->x_value, step->x);
     op.y = yd__net_view(net, kind, step->y);
     op.workspace = net->arena.data + net->plan->workspace_offset;
     return op;
@@ -326,6 +331,24 @@ static void yd__net_move(const yd__net *net, const yd__step *step, yd__block_kin
     }
 }
 
+static void yd__net_redo(const yd__net *net, const yd__step *step)
+{
+    yd__device *device = net->device;
+    const yd__node *node = &net->model->nodes[step->node];
+    if (node->kind == YD__NODE_UPSAMPLE) {
+        const yd__move_op op = {yd__net_view(net, step->x_value, step->x),
+                                yd__net_view(net, YD__BLOCK_REDONE, step->y), node->window, NULL,
+                                false};
+        device->ops->upsample_forward(device, &op);
+        return;
+    }
+    yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_REDONE, 0);
+    bn.residual = yd__net_view(net, step->residual_value, step->residual);
+    bn.sums = NULL;
+    device->node = step->node;
+    device->ops->bn_forward(device, &bn);
+}
+
 void yd__net_forward(yd__net *net, int synced_images)
 {
     for (int i = 0; i < net->plan->loss_step; i++) {
@@ -359,6 +382,8 @@ void yd__net_backward(yd__net *net, int synced_images, float *gradients, yd__buc
         if (step->kind == YD__STEP_ZERO) {
             yd__view gap = yd__net_view(net, YD__BLOCK_GRADIENT, step->x);
             net->device->ops->zero_view(net->device, &gap);
+        } else if (step->kind == YD__STEP_REDO) {
+            yd__net_redo(net, step);
         } else if (net->model->nodes[step->node].kind == YD__NODE_CONV) {
             if (buckets) yd__buckets_reach(buckets, net->model->nodes[step->node].layer);
             yd__net_conv_backward(net, step, synced_images, gradients);

@@ -8,7 +8,9 @@ typedef struct yd__planner {
     const bool *frozen;
     yd__arena arena;
     yd__buffer steps;
-    bool **written; /* per owner and channel: whether the gradient holds anything yet */
+    bool **written;    /* per owner and channel: whether the gradient holds anything yet */
+    bool *is_redoable; /* per owner */
+    bool *is_redone;   /* per tensor */
 } yd__planner;
 
 /* A concat costs nothing when its inputs are made in place. A tensor can lie in only one, and the
@@ -158,6 +160,53 @@ static void yd__plan_loss(yd__planner *planner)
     yd__plan_push(planner, &step);
 }
 
+/* A block can be given up if all that is written into it is cheap to make again. */
+static void yd__plan_find_redoable(yd__planner *planner)
+{
+    const yd__plan *plan = planner->plan;
+    for (int tensor = 1; tensor <= plan->model->node_count; tensor++)
+        planner->is_redoable[tensor] = true;
+    for (int index = 0; index < plan->model->node_count; index++) {
+        const yd__node *node = &plan->model->nodes[index];
+        const bool is_cheap =
+            node->kind == YD__NODE_UPSAMPLE || (node->kind == YD__NODE_CONV && node->has_bn &&
+                                                plan->tensors[index + 1].needs_gradient);
+        yd__step step;
+        for (int input = 0; !is_cheap && input < node->input_count; input++)
+            if (yd__plan_step_of(plan, index, input, &step))
+                planner->is_redoable[step.y.owner] = false;
+    }
+}
+
+/* Makes a tensor's value readable in the backward pass, and returns the block that has it. All that
+ * this reads belongs to nodes whose own backward step is still to come. */
+static yd__block_kind yd__plan_recall(yd__planner *planner, int tensor)
+{
+    yd__plan *plan = planner->plan;
+    if (!planner->is_redoable[plan->tensors[tensor].place.owner]) return YD__BLOCK_VALUE;
+    if (planner->is_redone[tensor]) return YD__BLOCK_REDONE;
+    planner->is_redone[tensor] = true;
+    const yd__node *node = &plan->model->nodes[tensor - 1];
+    if (node->kind == YD__NODE_CONCAT) {
+        for (int i = 0; i < node->input_count; i++) yd__plan_recall(planner, node->inputs[i]);
+        return YD__BLOCK_REDONE;
+    }
+    yd__step step;
+    yd__plan_step_of(plan, tensor - 1, 0, &step);
+    step.kind = YD__STEP_REDO;
+    if (node->kind == YD__NODE_UPSAMPLE) {
+        step.x_value = yd__plan_recall(planner, node->inputs[0]);
+        yd__plan_touch(plan, step.x_value, step.x);
+    } else if (node->residual >= 0) {
+        step.residual_value = yd__plan_recall(planner, node->residual);
+        yd__plan_touch(plan, step.residual_value, step.residual);
+    }
+    yd__plan_touch(plan, YD__BLOCK_REDONE, step.y);
+    yd__plan_touch_kept(plan, tensor - 1);
+    yd__plan_push(planner, &step);
+    return YD__BLOCK_REDONE;
+}
+
 static void yd__plan_backward_step(yd__planner *planner, int index, int input)
 {
     yd__plan *plan = planner->plan;
@@ -171,13 +220,14 @@ static void yd__plan_backward_step(yd__planner *planner, int index, int input)
     if (!step.learns && !step.reaches_x && step.residual.count == 0) return;
     if (!yd__plan_has_gradient(planner, step.y)) return; /* no head depends on it */
 
+    if (step.learns) step.x_value = yd__plan_recall(planner, node->inputs[0]);
     yd__plan_claim_gradient(planner, step.y);
     step.adds_to_residual = yd__plan_claim_gradient(planner, step.residual);
     if (step.reaches_x) step.adds_to_x = yd__plan_claim_gradient(planner, step.x);
     yd__plan_touch(plan, YD__BLOCK_GRADIENT, step.y);
     yd__plan_touch(plan, YD__BLOCK_GRADIENT, step.residual);
     if (step.reaches_x) yd__plan_touch(plan, YD__BLOCK_GRADIENT, step.x);
-    if (step.learns) yd__plan_touch(plan, YD__BLOCK_VALUE, step.x);
+    if (step.learns) yd__plan_touch(plan, step.x_value, step.x);
     yd__plan_touch_kept(plan, index);
     yd__plan_push(planner, &step);
 }
@@ -188,6 +238,8 @@ static bool yd__plan_start(yd__planner *planner)
     const int count = plan->model->node_count + 1;
     plan->tensors = YD__NEW(yd__plan_tensor, count);
     planner->written = YD__ARENA_NEW(&planner->arena, bool *, count);
+    planner->is_redoable = YD__ARENA_NEW(&planner->arena, bool, count);
+    planner->is_redone = YD__ARENA_NEW(&planner->arena, bool, count);
     if (!plan->tensors || !planner->written) return false;
     for (int tensor = 0; tensor < count; tensor++) {
         planner->written[tensor] =
@@ -198,7 +250,7 @@ static bool yd__plan_start(yd__planner *planner)
     return !planner->arena.failed;
 }
 
-yd__status yd__plan_compile(const yd__model *model, const bool *frozen, bool training,
+yd__status yd__plan_compile(const yd__model *model, const bool *frozen, yd__plan_mode mode,
                             yd__plan *plan, yd__error *err)
 {
     yd__planner planner = YD__ZERO;
@@ -206,14 +258,15 @@ yd__status yd__plan_compile(const yd__model *model, const bool *frozen, bool tra
     planner.frozen = frozen;
     memset(plan, 0, sizeof *plan);
     plan->model = model;
-    plan->training = training;
+    plan->training = mode != YD__PLAN_INFERENCE;
     bool started = yd__plan_start(&planner);
     if (started) {
         yd__plan_place_tensors(plan);
         yd__plan_find_gradients(&planner);
+        if (mode == YD__PLAN_FRUGAL) yd__plan_find_redoable(&planner);
         yd__plan_forward(&planner);
         yd__plan_loss(&planner);
-        for (int index = model->node_count - 1; training && index >= 0; index--)
+        for (int index = model->node_count - 1; plan->training && index >= 0; index--)
             for (int input = 0; input < model->nodes[index].input_count; input++)
                 yd__plan_backward_step(&planner, index, input);
     }

@@ -6,12 +6,13 @@
 #include "model/backend.h"
 #include "model/model.h"
 
-/* Each tensor may have one block of each kind. One that lies in a concat has no first two. */
+/* Each tensor may have one block of each kind, but one that lies in a concat only the last two. */
 typedef enum yd__block_kind {
     YD__BLOCK_VALUE,
     YD__BLOCK_GRADIENT,
-    YD__BLOCK_RAW,  /* a convolution's output before BN, and later its gradient */
-    YD__BLOCK_KEPT, /* BN's moments, or a max pool's winners */
+    YD__BLOCK_REDONE, /* the value once more, if it was given up after the forward pass */
+    YD__BLOCK_RAW,    /* a convolution's output before BN, and later its gradient */
+    YD__BLOCK_KEPT,   /* BN's moments, or a max pool's winners */
     YD__BLOCK_KINDS
 } yd__block_kind;
 
@@ -35,7 +36,8 @@ typedef struct yd__plan_tensor {
 typedef enum yd__step_kind {
     YD__STEP_NODE, /* for a concat, the copy of one input that could not be placed in it */
     YD__STEP_LOSS, /* the caller's turn, between the passes */
-    YD__STEP_ZERO  /* clears the gradient `x`, so that a wider one can be added to */
+    YD__STEP_ZERO, /* clears the gradient `x`, so that a wider one can be added to */
+    YD__STEP_REDO  /* repeats a node's BN or upsampling, into a REDONE block */
 } yd__step_kind;
 
 typedef struct yd__step {
@@ -45,7 +47,15 @@ typedef struct yd__step {
     /* Backward. */
     bool learns, reaches_x; /* whether the parameters, and the input, get gradients */
     bool adds_to_x, adds_to_residual;
+    yd__block_kind x_value, residual_value; /* where those values are by then */
 } yd__step;
+
+typedef enum yd__plan_mode {
+    YD__PLAN_INFERENCE,
+    YD__PLAN_TRAINING,
+    YD__PLAN_FRUGAL, /* training that redoes BN's outputs in the backward pass, to the same bits */
+    YD__PLAN_MODES
+} yd__plan_mode;
 
 typedef struct yd__plan {
     const yd__model *model;
@@ -59,8 +69,8 @@ typedef struct yd__plan {
     size_t sums_offset, workspace_offset, bytes;
 } yd__plan;
 
-YD__SHARED yd__status yd__plan_compile(const yd__model *model, const bool *frozen, bool training,
-                                       yd__plan *plan, yd__error *err);
+YD__SHARED yd__status yd__plan_compile(const yd__model *model, const bool *frozen,
+                                       yd__plan_mode mode, yd__plan *plan, yd__error *err);
 YD__SHARED void yd__plan_free(yd__plan *plan); /* accepts YD__ZERO */
 
 YD__SHARED yd__status yd__plan_lay_out(yd__plan *plan, yd__device *device, int images, int height,

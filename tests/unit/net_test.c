@@ -166,6 +166,30 @@ TEST(freezing_removes_only_the_frozen_gradients)
     close_rig(&whole);
 }
 
+static void check_frugal(const char *yaml, const bool *frozen)
+{
+    rig lavish = open_rig(yaml, frozen), frugal = open_rig(yaml, frozen);
+    const yd__net_shape shape = {true, IMAGES, HEIGHT, WIDTH, lavish.batch.pixel_bytes, 0};
+    yd__footprint footprint = YD__ZERO;
+    frugal.device->lavish_bytes = 1;
+    CHECK_OK(yd__net_measure(frugal.net, &shape, &footprint, &test_error));
+    CHECK_OK(yd__net_prepare(frugal.net, &shape, &test_error));
+    CHECK(memcmp(gradients_of(&lavish), gradients_of(&frugal),
+                 yd__model_learnt_count(lavish.model) * sizeof(float)) == 0);
+    CHECK(memcmp(lavish.values, frugal.values,
+                 yd__model_value_count(lavish.model) * sizeof(float)) == 0);
+    close_rig(&lavish);
+    close_rig(&frugal);
+}
+
+TEST(redoing_activations_changes_no_gradient_and_no_statistic)
+{
+    static const bool frozen[11] = {1, 0, 1, 0, 0, 1};
+    check_frugal(tangled_yaml, NULL);
+    check_frugal(tangled_yaml, frozen);
+    check_frugal(test_mixed_model_yaml, NULL);
+}
+
 static bool overlap(const yd__block *a, const yd__block *b)
 {
     return a != b && a->first_step >= 0 && b->first_step >= 0 && a->first_step <= b->last_step &&
@@ -177,26 +201,27 @@ TEST(a_standard_model_copies_nothing_and_its_live_blocks_never_meet)
 {
     yd__device *device = test_cpu(NULL, 1);
     yd__model *model = test_builtin_model("yolov5m6.yaml", 0);
-    size_t bytes[2];
-    for (int training = 0; training < 2; training++) {
+    size_t bytes[YD__PLAN_MODES];
+    for (int mode = 0; mode < YD__PLAN_MODES; mode++) {
         yd__plan plan;
-        CHECK_OK(yd__plan_compile(model, NULL, training, &plan, &test_error));
+        CHECK_OK(yd__plan_compile(model, NULL, mode, &plan, &test_error));
         CHECK_OK(yd__plan_lay_out(&plan, device, 64, 1280, 768, &test_error));
         for (const yd__step *step = plan.steps; step < plan.steps + plan.step_count; step++)
             CHECK(
-                step->kind == YD__STEP_LOSS ||
+                step->kind == YD__STEP_LOSS || step->kind == YD__STEP_REDO ||
                 (step->kind == YD__STEP_NODE && model->nodes[step->node].kind != YD__NODE_CONCAT));
         const int blocks = (model->node_count + 1) * YD__BLOCK_KINDS;
         for (int a = 0; a < blocks; a++)
             for (int b = 0; b < a; b++)
                 CHECK(!overlap(&plan.tensors[a / YD__BLOCK_KINDS].blocks[a % YD__BLOCK_KINDS],
                                &plan.tensors[b / YD__BLOCK_KINDS].blocks[b % YD__BLOCK_KINDS]));
-        bytes[training] = plan.bytes;
+        bytes[mode] = plan.bytes;
         CHECK_REFUSED(yd__plan_lay_out(&plan, device, 1, 96, 64, &test_error),
                       "does not fit images of 64x96");
         yd__plan_free(&plan);
     }
-    CHECK(bytes[0] < bytes[1] / 8); /* inference reuses its blocks */
+    CHECK(bytes[YD__PLAN_INFERENCE] < bytes[YD__PLAN_TRAINING] / 8); /* it reuses its blocks */
+    CHECK(bytes[YD__PLAN_FRUGAL] < bytes[YD__PLAN_TRAINING] * 2 / 3);
     yd__model_free(model);
     test_close_device(device);
 }
