@@ -65,18 +65,18 @@ source scripts/sanitize.sh
 source scripts/fuzz.sh
 source scripts/gpu_check.sh
 source scripts/demo.sh
+source scripts/bench.sh
 source scripts/release.sh
 source scripts/vendor_check.sh
 source scripts/vendor_header.sh
-source scripts/bench.sh
 
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
     rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,op-table,shapes,test-runner}
+    rm -rf "${BUILD_DIR:?}"/bench{,-loader,-measure}
     rm -f "${API_EXAMPLES[@]/#/$BUILD_DIR/example-}"
     rm -f "$BUILD_DIR"/yolodist-[0-9]*.tar.gz
     rm -rf "${BUILD_DIR:?}"/{objects,sanitize,races,fuzz,typecheck,dist,demo,stb,emu,cuda,cuda-check,gpu-check}
-    rm -rf "${BUILD_DIR:?}"/bench{,-loader,-measure}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
 }
 

@@ -110,6 +110,8 @@ build() { # FOLDER NAME...
     for name in "${@:2}"; do
         case $name in
         yolodist | yolodist-cpu) build_program "$1" "$name" "${library[@]}" examples/yolodist.c ;;
+        bench-loader) build_program "$1" "$name" "${library[@]}" tests/bench/loader.c ;;
+        bench-measure) build_program "$1" "$name" tests/bench/measure.c ;;
         test-runner)
             mapfile -t tests < <(test_sources)
             build_program "$1" test-runner "${library[@]}" "${tests[@]}"
@@ -122,8 +124,6 @@ build() { # FOLDER NAME...
             LDFLAGS="${LDFLAGS:-} -Wl,--wrap=open,--wrap=opendir,--wrap=mmap,--wrap=pthread_create" \
                 build_program "$1" allocation-runner "${tests[@]}"
             ;;
-        bench-loader) build_program "$1" "$name" "${library[@]}" tests/bench/loader.c ;;
-        bench-measure) build_program "$1" "$name" tests/bench/measure.c ;;
         shapes) build_program "$1" shapes examples/shapes.c ;;
         esac
     done
