@@ -62,14 +62,14 @@ static int count_other_threads(void)
     return count_entries("/proc/self/task") - 1;
 }
 
-/* Of what does not hold the time of day or of work. */
+/* Of what does not hold the time of day or of work. A checkpoint's date changes even its size. */
 static uint64_t hash_file(const char *path)
 {
+    if (yd__ends_with(path, "/best.pt") || yd__ends_with(path, "/metrics.json")) return 0;
+    if (yd__ends_with(path, ".pt")) return test_hash_state(path);
     size_t size = 0;
     const char *bytes = test_read_file(path, &size);
-    if (yd__ends_with(path, "/last.pt")) return test_hash_state(path);
-    if (yd__ends_with(path, ".pt") || strstr(path, "tfevents")) return size;
-    return yd__ends_with(path, "/metrics.json") ? 0 : yd__hash(0, bytes, size);
+    return strstr(path, "tfevents") ? size : yd__hash(0, bytes, size);
 }
 
 /* A line for each file. */
