@@ -75,6 +75,7 @@ static uint64_t hash_file(const char *path)
 /* A line for each file. */
 static void describe_tree(const char *path, FILE *out)
 {
+    if (strstr(path, "/generation")) return; /* a search removes these only if it can */
     if (!yd__is_folder(path)) {
         const char *name = strstr(path, "tfevents") ? "events" : path;
         fprintf(out, "%s %llx\n", name, (unsigned long long)hash_file(path));
