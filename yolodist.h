@@ -8,16 +8,29 @@
  *     #include "yolodist.h"
  *     int main(int argc, char **argv) { return yd_main(argc, argv); }
  *
+ * Build it for the CPU, or with yolodist_cuda.cu for GPUs too, and run it:
+ *
  *     cc -O2 -I/usr/include/stb main.c -lm -pthread -o yolodist
+ *     nvcc -O2 -arch=native -DYOLODIST_CUDA -I/usr/include/stb main.c yolodist_cuda.cu -o yolodist
  *     ./yolodist train --data data.yaml --weights yolov5s.pt --nproc-per-node 2
  *
- * Define YOLODIST_IMPLEMENTATION in one file, and include this header before any other there. It
- * needs Linux, gcc or clang, C11 or C++17, and stb_image.h and stb_image_write.h on the include
- * path. Do not use -ffast-math. No -march flag is needed: the kernels are chosen at run time.
+ * It needs Linux, gcc or clang, C11 or C++17, and the folder of stb_image.h and stb_image_write.h
+ * on the include path. Do not use -ffast-math. No -march flag is needed: the kernels are chosen at
+ * run time. Define YOLODIST_IMPLEMENTATION in one file, best one of its own. Under -std=c11,
+ * include this header first there, or add -D_DEFAULT_SOURCE.
  *
- * Optional: -DYOLODIST_LIBJPEG with -ljpeg decodes JPEG with libjpeg-turbo, and
- * -DYOLODIST_MPI, compiled with mpicc, adds --backend mpi. For GPUs, compile yolodist_cuda.cu as
- * its first lines say, and add -DYOLODIST_CUDA here.
+ * That file may also define:
+ *
+ *     YOLODIST_STATIC                   every function is static
+ *     YOLODIST_MALLOC(bytes), YOLODIST_REALLOC(block, bytes), YOLODIST_FREE(block)
+ *                                       your allocator, which several threads call at once
+ *     YOLODIST_HOST_STB_IMAGE, YOLODIST_HOST_STB_IMAGE_WRITE
+ *                                       use your copy of stb; needed if this file includes it later
+ *     YOLODIST_LIBJPEG, YOLODIST_WEBP, YOLODIST_TIFF
+ *                                       decode with -ljpeg, -lwebp, -ltiff
+ *     YOLODIST_MPI                      --backend mpi; compile with mpicc
+ *
+ * docs/vendoring.md has the rest.
  */
 
 /* Made by ./build.sh pack from the files under src/. Edit those, not this one. */
@@ -29,20 +42,302 @@
 #ifndef YOLODIST_H
 #define YOLODIST_H
 
+#include <stddef.h>
+#include <stdint.h>
+
 #define YOLODIST_VERSION "0.1.0"
 
 #ifndef YD_API
+#ifdef YOLODIST_STATIC
+#define YD_API static __attribute__((unused))
+#else
 #define YD_API extern
+#endif
 #endif
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* Runs the yolodist command line (train, val, bench) and returns its exit code. It prints, handles
- * signals, and starts ranks by running this executable again with the same arguments, so call it
- * first thing in main. It ends the process if that is stuck after another rank has failed. */
+/* ---- The command line ------------------------------------------------------------------------ */
+
+/* Runs the yolodist command line and returns its exit code. It prints, handles signals, and starts
+ * ranks by running this executable again with the same arguments, so call it first thing in main.
+ * It ends the process if that is stuck after another rank has failed. */
 YD_API int yd_main(int argc, char **argv);
+
+/* ---- Rules for all the rest --------------------------------------------------------------------
+ *
+ * - Nothing prints, exits, starts a process or installs a signal handler.
+ * - A call that fails leaves a message in `error`, which may be NULL, and gives NULL for a handle.
+ * - Arguments are copied unless a comment says otherwise. Handles are destroyed in any order, and
+ *   destroying NULL does nothing.
+ * - A handle serves one thread at a time. Different handles are independent. One that has a GPU
+ *   makes that the calling thread's current device.
+ * - Ranks are processes that torchrun, mpirun, srun or a script has started. All of them make the
+ *   calls marked "collective", in the same order. Such a call waits while the other ranks live, and
+ *   returns YD_ERR_PEER once one has died, failed, frozen or made another call.
+ * - Later releases add to the ends of enums, and of structs that lead with `size`. Other structs
+ *   never change. */
+
+typedef enum yd_status {
+    YD_OK = 0,
+    YD_STOPPED = 1,     /* on request */
+    YD_ERR_ARG = 2,     /* an argument or an option */
+    YD_ERR_STATE = 3,   /* the call is not allowed at this point */
+    YD_ERR_INPUT = 4,   /* the contents of a file or a dataset */
+    YD_ERR_IO = 5,      /* the system refused a file, thread or socket operation */
+    YD_ERR_MEMORY = 6,  /* of the host or the device */
+    YD_ERR_PEER = 7,    /* another rank failed, vanished or fell out of step */
+    YD_ERR_DEVICE = 8,  /* a GPU or its libraries */
+    YD_ERR_NUMERIC = 9, /* training diverged */
+    YD_ERR_RESUME = 10  /* the saved run cannot go on as asked */
+} yd_status;
+
+typedef struct yd_error {
+    char text[2048];
+} yd_error;
+
+/* ---- Options --------------------------------------------------------------------------------- */
+
+typedef struct yd_options yd_options;
+
+/* What the options will create, which decides the names that they have. */
+typedef enum yd_purpose {
+    YD_FOR_TRAINER = 1,  /* the flags of `yolodist train`, and hyperparameters such as "lr0" */
+    YD_FOR_DETECTOR = 2, /* the flags of `yolodist detect` that say how to detect */
+    YD_FOR_GROUP = 3     /* the flags that say how ranks meet */
+} yd_purpose;
+
+YD_API yd_status yd_options_create(yd_purpose purpose, yd_options **options, yd_error *error);
+YD_API void yd_options_destroy(yd_options *options);
+
+/* Does what --name value does on the command line, or with NULL what --name does. A switch also
+ * takes "true" or "false". Of these three calls, the last one to set an option counts. */
+YD_API yd_status yd_options_set(yd_options *options, const char *name, const char *value,
+                                yd_error *error);
+/* Takes main's arguments. */
+YD_API yd_status yd_options_parse(yd_options *options, int argc, char *const *argv,
+                                  yd_error *error);
+/* Takes a YAML file of `name: value` lines. */
+YD_API yd_status yd_options_read(yd_options *options, const char *path, yd_error *error);
+
+typedef enum yd_log_level {
+    YD_LOG_PROGRESS = 1, /* a passing state, up to ten times a second */
+    YD_LOG_INFO = 2,
+    YD_LOG_WARNING = 3
+} yd_log_level;
+
+/* `line` has no final newline. Calls for one handle never overlap, but may come from any thread. */
+typedef void (*yd_log_callback)(void *user, yd_log_level level, const char *line);
+
+/* For the handles that are created from now on. Only rank 0 logs, and by default nothing does. */
+YD_API void yd_options_set_log(yd_options *options, yd_log_callback log, void *user);
+
+/* What becomes of a program's own option when yd_checkpoint_open resumes a run. */
+typedef enum yd_option_kind {
+    YD_OPTION_RUN = 1,        /* restored; a different value is refused */
+    YD_OPTION_ADJUSTABLE = 2, /* restored, unless it was set again */
+    YD_OPTION_PLACEMENT = 3   /* never saved; the only kind for a trainer or a detector */
+} yd_option_kind;
+
+/* These add an option that lives in *variable, whose present value is the default. The variable
+ * must outlive the options, and a text that they put there lasts as long as they do. The name hides
+ * any of the library's, so that no release can take it away. */
+YD_API yd_status yd_options_add_int(yd_options *options, const char *name, yd_option_kind kind,
+                                    int *variable, int low, int high, yd_error *error);
+YD_API yd_status yd_options_add_real(yd_options *options, const char *name, yd_option_kind kind,
+                                     double *variable, double low, double high, yd_error *error);
+YD_API yd_status yd_options_add_text(yd_options *options, const char *name, yd_option_kind kind,
+                                     const char **variable, yd_error *error);
+
+/* ---- Images in memory ------------------------------------------------------------------------ */
+
+/* One byte for each channel. Alpha is ignored. */
+typedef enum yd_pixel_format {
+    YD_PIXELS_RGB = 1,
+    YD_PIXELS_BGR = 2,
+    YD_PIXELS_RGBA = 3,
+    YD_PIXELS_BGRA = 4,
+    YD_PIXELS_GREY = 5
+} yd_pixel_format;
+
+typedef struct yd_image {
+    const void *pixels; /* the top row first */
+    int width, height;
+    size_t stride; /* bytes from one row to the next; 0 if there is no gap */
+    yd_pixel_format format;
+} yd_image;
+
+/* A row of a YOLO label file: the centre and the size, as shares of the image's sides. */
+typedef struct yd_label {
+    int class_id;
+    float x, y, width, height;
+} yd_label;
+
+typedef enum yd_split { YD_SPLIT_TRAIN = 1, YD_SPLIT_VAL = 2 } yd_split;
+
+/* Stands for a data YAML and its files. Trainers may share one. */
+typedef struct yd_dataset yd_dataset;
+
+YD_API yd_status yd_dataset_create(const char *const *class_names, int class_count,
+                                   yd_dataset **dataset, yd_error *error);
+YD_API void yd_dataset_destroy(yd_dataset *dataset);
+
+/* Every rank adds the same images in the same order, and so does a launch that resumes. Refused
+ * while a trainer uses the dataset. */
+YD_API yd_status yd_dataset_add(yd_dataset *dataset, yd_split split, const yd_image *image,
+                                const yd_label *labels, int label_count, yd_error *error);
+
+/* ---- The trainer ----------------------------------------------------------------------------- */
+
+/* A run of `yolodist train`, with the same folder, checkpoints and bits. After YD_STOPPED or a
+ * failure of the run, its collective calls return YD_ERR_STATE; a new trainer can resume it. */
+typedef struct yd_trainer yd_trainer;
+
+typedef struct yd_losses {
+    double box, objectness, classes;
+} yd_losses;
+
+typedef struct yd_scores {
+    double precision, recall, map50, map50_95;
+} yd_scores;
+
+/* Between calls, all ranks have the same but for `rank` and `folder`. */
+typedef struct yd_progress {
+    size_t size; /* of this struct in the library */
+    int rank, world_size;
+    const char *folder;   /* of the run; NULL on all ranks but 0 */
+    int finished;         /* 1 once there is no step left */
+    int epoch, epochs;    /* those that are done, and those that are planned */
+    int batch, batches;   /* the same within the epoch under way */
+    double learning_rate; /* of the weights, in the latest batch */
+    yd_losses train_loss; /* the mean over the epoch under way, or at batch 0 over the one before */
+    yd_losses val_loss;   /* these two of the latest epoch that was validated, else 0 */
+    yd_scores scores;
+} yd_progress;
+
+/* Starts a run or, with the option "resume", continues one. `dataset` takes the place of the option
+ * "data", and may be NULL. Collective. */
+YD_API yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset,
+                                   yd_trainer **trainer, yd_error *error);
+/* Saves nothing. Collective, and not for a callback. */
+YD_API void yd_trainer_destroy(yd_trainer *trainer);
+
+/* Trains up to the next optimiser step or the epoch's end. There it also validates and saves, and
+ * after the last epoch it finishes the run. A finished run is left as it is. Collective. */
+YD_API yd_status yd_trainer_step(yd_trainer *trainer, yd_error *error);
+/* Takes all the steps that are left. Collective. */
+YD_API yd_status yd_trainer_fit(yd_trainer *trainer, yd_error *error);
+/* Measures the averaged weights as they stand, and changes no bit of the run. Collective. */
+YD_API yd_status yd_trainer_validate(yd_trainer *trainer, yd_scores *scores, yd_error *error);
+/* Returns once weights/last.pt in the run's folder holds the run as it stands. Collective. */
+YD_API yd_status yd_trainer_save(yd_trainer *trainer, yd_error *error);
+
+/* Has all ranks save the run and return YD_STOPPED, from a step or a validation. Safe from any
+ * thread and in a signal handler, and accepts NULL. */
+YD_API void yd_trainer_request_stop(yd_trainer *trainer);
+
+/* Lives as long as the trainer, which keeps it current. */
+YD_API const yd_progress *yd_trainer_progress(const yd_trainer *trainer);
+
+typedef enum yd_event {
+    YD_EVENT_BATCH = 1, /* a batch's loss is known */
+    YD_EVENT_EPOCH = 2  /* an epoch has been validated, and its files are written */
+} yd_event;
+
+/* Runs on every rank, within a call to the trainer. All it may ask of the trainer is to stop. */
+typedef void (*yd_trainer_callback)(void *user, yd_trainer *trainer, const yd_progress *progress);
+
+/* Replaces the event's callback; NULL removes it. */
+YD_API yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event,
+                                         yd_trainer_callback callback, void *user, yd_error *error);
+
+/* ---- The detector ---------------------------------------------------------------------------- */
+
+/* Finds what `yolodist detect` finds. It involves no other rank. */
+typedef struct yd_detector yd_detector;
+
+typedef struct yd_detection {
+    int class_id;
+    float score;
+    float left, top, right, bottom; /* in whole pixels of the image */
+} yd_detection;
+
+YD_API yd_status yd_detector_create(const yd_options *options, yd_detector **detector,
+                                    yd_error *error);
+YD_API void yd_detector_destroy(yd_detector *detector);
+
+/* Gives the detections, best first. They last until the detector's next run. */
+YD_API yd_status yd_detector_run(yd_detector *detector, const yd_image *image,
+                                 const yd_detection **detections, int *count, yd_error *error);
+
+YD_API int yd_detector_class_count(const yd_detector *detector);
+/* Lives as long as the detector. NULL if there is no such class. */
+YD_API const char *yd_detector_class_name(const yd_detector *detector, int class_id);
+
+/* ---- The host logic, for a model of one's own ------------------------------------------------ */
+
+/* Gives `rank` its slice [*first, *first + *count) of a batch. Slices differ by at most one, the
+ * larger first: 30 over 4 ranks is 8, 8, 7, 7. One is empty if there are more ranks than samples.
+ */
+YD_API yd_status yd_batch_split(int batch_size, int rank, int world_size, int *first, int *count,
+                                yd_error *error);
+
+/* These two are pure functions, the same on every machine and in every release. The first shuffles
+ * the numbers below `count` into `order`. The second gives the sample at a position of that order
+ * as many random numbers in [0, 1) as it needs, one for each `draw`. */
+YD_API yd_status yd_sample_order(uint64_t seed, int epoch, int *order, int count, yd_error *error);
+YD_API double yd_sample_random(uint64_t seed, int epoch, int position, int draw);
+
+/* The ranks of a job. Without a launcher, this process is the only one. */
+typedef struct yd_group yd_group;
+
+/* Returns when all ranks have met, and fails unless they have the same run and adjustable options.
+ * Collective, and so is destroying. */
+YD_API yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error *error);
+YD_API void yd_group_destroy(yd_group *group);
+
+YD_API int yd_group_rank(const yd_group *group);
+YD_API int yd_group_size(const yd_group *group);
+
+/* In place. All ranks get the same bits, which timing cannot change. Collective. */
+YD_API yd_status yd_group_sum_floats(yd_group *group, float *values, size_t count, yd_error *error);
+YD_API yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count,
+                                      yd_error *error);
+/* Gives all ranks the bytes of rank 0. Collective. */
+YD_API yd_status yd_group_broadcast(yd_group *group, void *data, size_t size, yd_error *error);
+
+/* Safe from any thread and in a signal handler, and accepts NULL. */
+YD_API void yd_group_request_stop(yd_group *group);
+/* Returns YD_STOPPED on all ranks once any was asked to stop. The group stays usable. Collective.
+ */
+YD_API yd_status yd_group_check_stop(yd_group *group, yd_error *error);
+/* Ends the job: the collectives of all ranks return YD_ERR_PEER, with this reason. Accepts NULL. */
+YD_API void yd_group_fail(yd_group *group, const char *reason);
+
+/* Named bytes of a model's state, which all ranks hold alike. */
+typedef struct yd_part {
+    const char *name;
+    void *data;
+    size_t size;
+} yd_part;
+
+typedef struct yd_checkpoint yd_checkpoint;
+
+/* Rank 0 writes its parts and options, with checksums. A crash at any moment leaves the old file or
+ * the new one. All ranks get rank 0's status, once the file is safe. Collective. */
+YD_API yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options *options,
+                                    const yd_part *parts, int part_count, yd_error *error);
+
+/* Rank 0 reads the file for all, and the options are restored by their kinds. If there is no such
+ * file, it succeeds with *checkpoint NULL. Collective. */
+YD_API yd_status yd_checkpoint_open(yd_group *group, const char *path, yd_options *options,
+                                    yd_checkpoint **checkpoint, yd_error *error);
+/* Fills all the parts, or none if one was not saved with that name and size. */
+YD_API yd_status yd_checkpoint_read(const yd_checkpoint *checkpoint, const yd_part *parts,
+                                    int part_count, yd_error *error);
+YD_API void yd_checkpoint_close(yd_checkpoint *checkpoint); /* accepts NULL */
 
 #ifdef __cplusplus
 }
@@ -53,9 +348,9 @@ YD_API int yd_main(int argc, char **argv);
 #if defined(YOLODIST_IMPLEMENTATION) && !defined(YOLODIST_IMPLEMENTED)
 #define YOLODIST_IMPLEMENTED
 
-#include <fcntl.h>
-#ifndef O_CLOEXEC
-#error "yolodist needs POSIX 2008: include yolodist.h first, or compile with -D_DEFAULT_SOURCE"
+#include <dirent.h>
+#ifndef DT_DIR
+#error "a header came before yolodist.h and hid POSIX from it: compile with -D_DEFAULT_SOURCE"
 #endif
 
 #define YD__SHARED static
@@ -128,6 +423,8 @@ YD__PORTABLE float yd__rounded_product(float a, float b)
 
 /* ======== src/base/error.h, continued ======== */
 
+#include <errno.h>
+
 typedef enum yd__status {
     YD__OK = 0,
     YD__ERR_ARG,    /* a flag or setting */
@@ -146,15 +443,21 @@ typedef struct yd__error {
 } yd__error;
 
 YD__SHARED void yd__error_set(yd__error *err, const char *format, ...) YD__PRINTF(2);
-/* Appends ": " and the system's text for `code`. */
-YD__SHARED void yd__error_set_errno(yd__error *err, int code, const char *format, ...)
-    YD__PRINTF(3);
+/* Appends ": " and the system's text for `code`, which it returns and leaves in errno. */
+YD__SHARED int yd__error_set_errno(yd__error *err, int code, const char *format, ...) YD__PRINTF(3);
 /* Puts context and ": " before the message that is already there. */
 YD__SHARED void yd__error_prefix(yd__error *err, const char *format, ...) YD__PRINTF(2);
 
+/* Such an errno says nothing about the file, which must not be taken for absent or damaged. */
+static inline bool yd__is_shortage(int code)
+{
+    return code == ENOMEM || code == EMFILE || code == ENFILE;
+}
+
 /* Macros, so that compilers and analysers see which status comes back. */
 #define YD__FAIL(err, status, ...) (yd__error_set(err, __VA_ARGS__), (status))
-#define YD__FAIL_ERRNO(err, code, ...) (yd__error_set_errno(err, code, __VA_ARGS__), YD__ERR_IO)
+#define YD__FAIL_ERRNO(err, code, ...)                                                             \
+    (yd__error_set_errno(err, code, __VA_ARGS__) == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO)
 #define YD__FAIL_MEMORY(err) YD__FAIL(err, YD__ERR_MEMORY, "out of memory")
 
 /* Returns a failure at once. Only for functions that hold nothing to release. */
@@ -270,12 +573,14 @@ static void yd__error_join(yd__error *err, const char *format, va_list args, con
     *err = joined;
 }
 
-void yd__error_set_errno(yd__error *err, int code, const char *format, ...)
+int yd__error_set_errno(yd__error *err, int code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     yd__error_join(err, format, args, strerror(code));
     va_end(args);
+    errno = code;
+    return code;
 }
 
 void yd__error_prefix(yd__error *err, const char *format, ...)
@@ -309,8 +614,9 @@ YD__SHARED yd__status yd__file_write(const char *path, const yd__buffer *content
 YD__SHARED yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents,
                                              const char *kept, const yd__buffer *old,
                                              yd__error *err);
-/* Removes what killed writers left half done. No other process may be writing in the folder. */
-YD__SHARED void yd__file_remove_drafts(const char *folder);
+/* Removes what killed writers left half done of the file `name`, or with NULL of any. No other
+ * process may be writing those. */
+YD__SHARED void yd__file_remove_drafts(const char *folder, const char *name);
 
 /* The descriptor of a new, empty file that has no path and lies in memory; -1 on failure. */
 YD__SHARED int yd__file_in_memory(const char *label);
@@ -452,9 +758,7 @@ yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, 
             unlink(draft);
     }
     yd__arena_free(&arena);
-    if (code == 0) return YD__OK;
-    yd__error_set_errno(err, code, "cannot write %s", path);
-    return code == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO;
+    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
 yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
@@ -470,12 +774,22 @@ static bool yd__file_is_draft(const char *name)
     return digits < end && digits > name + 1 && digits[-1] == '.';
 }
 
-void yd__file_remove_drafts(const char *folder)
+/* `draft` is .NAME.PID.tmp. */
+static bool yd__file_is_draft_of(const char *draft, const char *name)
+{
+    if (!yd__starts_with(draft + 1, name)) return false;
+    const char *rest = draft + 1 + strlen(name);
+    return *rest == '.' && strcmp(rest + 1 + strspn(rest + 1, "0123456789"), ".tmp") == 0;
+}
+
+void yd__file_remove_drafts(const char *folder, const char *name)
 {
     DIR *listing = opendir(folder);
     if (!listing) return;
     for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-        if (yd__file_is_draft(entry->d_name)) unlinkat(dirfd(listing), entry->d_name, 0);
+        if (yd__file_is_draft(entry->d_name) &&
+            (!name || yd__file_is_draft_of(entry->d_name, name)))
+            unlinkat(dirfd(listing), entry->d_name, 0);
     closedir(listing);
 }
 
@@ -740,7 +1054,59 @@ void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
 /* ======== src/base/memory.c ======== */
 
 
+
+/* ======== src/base/allocator.h ======== */
+
+/* Where host memory comes from: the C library, or the three macros of the host program. */
+#ifndef YD__BASE_ALLOCATOR_H
+#define YD__BASE_ALLOCATOR_H
+
 #include <stdlib.h>
+#include <string.h>
+
+#if defined(YOLODIST_MALLOC) && defined(YOLODIST_REALLOC) && defined(YOLODIST_FREE)
+
+/* The hooks never see a null block. */
+static inline void *yd__allocator_resize(void *block, size_t bytes)
+{
+    return block ? YOLODIST_REALLOC(block, bytes) : YOLODIST_MALLOC(bytes);
+}
+
+static inline void *yd__allocator_cleared(size_t bytes)
+{
+    void *block = YOLODIST_MALLOC(bytes);
+    return block ? memset(block, 0, bytes) : NULL;
+}
+
+static inline void yd__allocator_release(void *block)
+{
+    if (block) YOLODIST_FREE(block);
+}
+
+#elif defined(YOLODIST_MALLOC) || defined(YOLODIST_REALLOC) || defined(YOLODIST_FREE)
+#error "define all of YOLODIST_MALLOC, YOLODIST_REALLOC and YOLODIST_FREE, or none"
+#else
+
+static inline void *yd__allocator_resize(void *block, size_t bytes)
+{
+    return realloc(block, bytes);
+}
+
+static inline void *yd__allocator_cleared(size_t bytes)
+{
+    return calloc(bytes, 1);
+}
+
+static inline void yd__allocator_release(void *block)
+{
+    free(block);
+}
+
+#endif
+#endif
+
+/* ======== src/base/memory.c, continued ======== */
+
 #include <string.h>
 
 enum { YD__CACHE_LINE = 64, YD__ARENA_ALIGN = 16, YD__ARENA_BLOCK_BYTES = 64 * 1024 };
@@ -758,7 +1124,8 @@ static bool yd__memory_bytes(size_t count, size_t size, size_t *bytes)
 void *yd__realloc(void *block, size_t count, size_t size)
 {
     size_t bytes = 0;
-    return yd__memory_bytes(count, size, &bytes) ? realloc(block, YD__MAX(bytes, 1)) : NULL;
+    if (!yd__memory_bytes(count, size, &bytes)) return NULL;
+    return yd__allocator_resize(block, YD__MAX(bytes, 1));
 }
 
 void *yd__alloc(size_t count, size_t size)
@@ -769,12 +1136,12 @@ void *yd__alloc(size_t count, size_t size)
 void *yd__alloc_zero(size_t count, size_t size)
 {
     size_t bytes = 0;
-    return yd__memory_bytes(count, size, &bytes) ? calloc(YD__MAX(bytes, 1), 1) : NULL;
+    return yd__memory_bytes(count, size, &bytes) ? yd__allocator_cleared(YD__MAX(bytes, 1)) : NULL;
 }
 
 void yd__free(void *block)
 {
-    free(block);
+    yd__allocator_release(block);
 }
 
 void *yd__grow(void *items, size_t *capacity, size_t needed, size_t size)
@@ -1370,6 +1737,7 @@ typedef struct yd__pool_worker {
 struct yd__pool {
     yd__pool_worker *workers; /* 0 is the caller's place */
     int size;
+    int shares; /* a claim takes one in this many of the tasks that are left */
     pthread_mutex_t lock;
     pthread_cond_t has_work, is_done;
 
@@ -1403,16 +1771,18 @@ static void yd__pool_await(yd__pool *pool, const int *counter, bool zero, pthrea
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* Returns false once the pool is closed. */
+/* Returns false once the pool is closed. A thread claims neighbouring tasks, whose memory is
+ * neighbouring too, and ever fewer of them, so that all finish together. */
 static bool yd__pool_drain(yd__pool *pool, int thread)
 {
     int left = __atomic_load_n(&pool->unclaimed, __ATOMIC_RELAXED);
     while (left > 0) {
-        if (!__atomic_compare_exchange_n(&pool->unclaimed, &left, left - 1, true, __ATOMIC_ACQUIRE,
-                                         __ATOMIC_RELAXED))
+        const int claimed = YD__CEIL_DIV(left, pool->shares);
+        if (!__atomic_compare_exchange_n(&pool->unclaimed, &left, left - claimed, true,
+                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             continue;
-        pool->task(pool->context, pool->count - left, thread);
-        if (__atomic_sub_fetch(&pool->unfinished, 1, __ATOMIC_ACQ_REL) == 0 && thread > 0)
+        for (int i = 0; i < claimed; i++) pool->task(pool->context, pool->count - left + i, thread);
+        if (__atomic_sub_fetch(&pool->unfinished, claimed, __ATOMIC_ACQ_REL) == 0 && thread > 0)
             yd__pool_wake(pool, &pool->is_done);
         left = __atomic_load_n(&pool->unclaimed, __ATOMIC_RELAXED);
     }
@@ -1435,6 +1805,7 @@ yd__status yd__pool_create(int threads, yd__pool **pool, yd__error *err)
     pthread_cond_init(&made->has_work, NULL);
     pthread_cond_init(&made->is_done, NULL);
     made->size = 1;
+    made->shares = 4 * YD__MAX(threads, 1);
     made->workers = YD__NEW(yd__pool_worker, YD__MAX(threads, 1));
     yd__status status = made->workers ? YD__OK : YD__FAIL_MEMORY(err);
     while (status == YD__OK && made->size < threads) {
@@ -5790,6 +6161,9 @@ typedef struct yd__launch {
 YD__SHARED yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch,
                                       yd__error *err);
 
+/* Rank 0 of 1, whatever the variables say. */
+YD__SHARED void yd__launch_alone(yd__launch *launch);
+
 static inline bool yd__launch_is_local(const yd__launch *launch)
 {
     return launch->local_size == launch->world_size;
@@ -6139,6 +6513,9 @@ YD__SHARED yd__status yd__group_check_stop(yd__group *group, yd__error *err);
 
 /* Replaces the contents of every other rank's buffer with rank 0's. */
 YD__SHARED yd__status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd__error *err);
+/* The same in place, for a size that all ranks know. */
+YD__SHARED yd__status yd__group_broadcast_bytes(yd__group *group, void *data, size_t size,
+                                                yd__error *err);
 
 /* Replaces the contents of `all`, which is not `mine`, with every rank's bytes in rank order and
  * with no padding. `sizes` gets one size for each rank, and may be NULL. */
@@ -6718,6 +7095,12 @@ yd__status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd__error *
     return yd__ring_broadcast(&group->mesh, buffer->data, buffer->size, err);
 }
 
+yd__status yd__group_broadcast_bytes(yd__group *group, void *data, size_t size, yd__error *err)
+{
+    YD__TRY(yd__group_agree(group, size, "size of a broadcast", err));
+    return group->size == 1 ? YD__OK : yd__ring_broadcast(&group->mesh, (char *)data, size, err);
+}
+
 yd__status yd__group_gather(yd__group *group, const yd__buffer *mine, yd__buffer *all,
                             size_t *sizes, yd__error *err)
 {
@@ -6966,12 +7349,17 @@ static yd__status yd__launch_read_for_spawning(const yd__cluster *cluster, yd__l
     return yd__launch_number("MASTER_PORT", 1, UINT16_MAX, &launch->port, err);
 }
 
-yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd__error *err)
+void yd__launch_alone(yd__launch *launch)
 {
-    const yd__cluster no_flags = {0, -1, "", 0};
     memset(launch, 0, sizeof *launch);
     launch->world_size = 1;
     launch->local_rank = launch->listener = launch->notebook = -1;
+}
+
+yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd__error *err)
+{
+    const yd__cluster no_flags = {0, -1, "", 0};
+    yd__launch_alone(launch);
     launch->token = yd__token_of(getenv(YD__TOKEN_VARIABLE));
     if (yd__launch_has(YD__LAUNCHER_VARIABLE)) {
         YD__TRY(yd__launch_read_own(launch, err));
@@ -7429,7 +7817,12 @@ static yd__status yd__mpi_check(int code, yd__error *err)
 
 static yd__status yd__mpi_start(yd__mpi *mpi, const yd__launch *launch, yd__error *err)
 {
-    int was_started = 0, threading = 0, rank = 0, size = 0;
+    int was_started = 0, has_ended = 0, threading = 0, rank = 0, size = 0;
+    MPI_Finalized(&has_ended);
+    if (has_ended)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "MPI has ended in this process and cannot start again; to join the ranks "
+                        "more than once, call MPI_Init and MPI_Finalize yourself");
     MPI_Initialized(&was_started);
     if (!was_started) {
         YD__TRY(yd__mpi_check(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading), err));
@@ -9469,11 +9862,16 @@ typedef struct yd__data_sources {
 
 typedef struct yd__data_config {
     const char *path; /* of the YAML */
-    const char **names;
+    const char *const *names;
     int class_count;
     bool single_class; /* every label is read as class 0 */
     yd__data_sources splits[YD__DATA_SPLITS];
+    const struct yd__held_data *held; /* in place of `splits`, or NULL; see data/held.h */
 } yd__data_config;
+
+YD__SHARED const char *yd__data_split_name(yd__data_split split);
+/* Under `single_class`, leaves one class of several. */
+YD__SHARED void yd__data_config_merge_classes(yd__data_config *config);
 
 /* Reads the file or, when there is none, the built-in dataset of that base name. All that `config`
  * points to lives in `arena`. Of the splits, only `val` has to be on disk. */
@@ -9505,6 +9903,106 @@ typedef struct yd__point {
 
 #endif
 
+/* ======== src/data/picture.h ======== */
+
+/* Pictures in memory, and the decoding of image files. */
+#ifndef YD__DATA_PICTURE_H
+#define YD__DATA_PICTURE_H
+
+
+/* ======== src/data/recipe.h ======== */
+
+/* How to draw one input image from loaded pixels. Plain data, since it is uploaded to a device.
+ * data/pixel.h holds the arithmetic that gives it meaning. */
+#ifndef YD__DATA_RECIPE_H
+#define YD__DATA_RECIPE_H
+
+enum {
+    YD__MAX_TILES = 4,
+    YD__MAX_SCENES = 2,
+    YD__CANVAS_GREY = 114,
+    YD__POSITION_BITS = 32, /* the binary places of a position on the canvas */
+    YD__MIX_BITS = 16
+};
+
+/* A rectangle of whole pixels. */
+typedef struct yd__window {
+    int32_t x, y, width, height;
+} yd__window;
+
+typedef struct yd__tile {
+    uint64_t offset;  /* in the batch's pixels, of rows of RGB bytes with no gaps */
+    yd__window place; /* on the canvas */
+} yd__tile;
+
+/* An endless grey canvas with tiles that do not overlap, and the warp through which it is seen. */
+typedef struct yd__scene {
+    yd__tile tiles[YD__MAX_TILES];
+    int32_t tile_count;
+    int32_t has_perspective;
+    /* From an output pixel (x, y, 1) to the canvas. Without perspective the map is in fixed point,
+     * so that stepping along a row gives the same bits as multiplying. */
+    int64_t affine[2][3];
+    float projective[3][3];
+} yd__scene;
+
+/* In order: warp each scene, mix them, change the colours, flip. */
+typedef struct yd__recipe {
+    yd__scene scenes[YD__MAX_SCENES];
+    int32_t scene_count;
+    int32_t first_share; /* of two scenes, out of 1 << YD__MIX_BITS */
+    float hue_gain, saturation_gain, value_gain;
+    bool recolor, flip_x, flip_y;
+} yd__recipe;
+
+/* Draws the pixels at `offset` as they are. */
+static inline yd__recipe yd__recipe_plain(uint64_t offset, int width, int height)
+{
+    yd__recipe recipe = YD__ZERO;
+    yd__scene *scene = &recipe.scenes[0];
+    recipe.scene_count = scene->tile_count = 1;
+    scene->tiles[0].offset = offset;
+    scene->tiles[0].place.width = width;
+    scene->tiles[0].place.height = height;
+    scene->affine[0][0] = scene->affine[1][1] = (int64_t)1 << YD__POSITION_BITS;
+    return recipe;
+}
+
+#endif
+
+/* ======== src/data/picture.h, continued ======== */
+
+typedef struct yd__size {
+    int width, height;
+} yd__size;
+
+/* Rows of RGB bytes, with no gaps. */
+typedef struct yd__picture {
+    uint8_t *pixels;
+    yd__size size;
+    bool is_decoders; /* who allocated `pixels` */
+} yd__picture;
+
+static inline size_t yd__picture_bytes(yd__size size)
+{
+    return (size_t)size.width * (size_t)size.height * 3;
+}
+
+/* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
+YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
+                                         yd__error *err);
+/* The same, but the pixels outside `needed` may be left undefined. Those within do not depend on
+ * it. */
+YD__SHARED yd__status yd__picture_decode_part(const char *path, int orientation,
+                                              const yd__window *needed, yd__picture *picture,
+                                              yd__error *err);
+/* Its pixels are not cleared. */
+YD__SHARED yd__status yd__picture_create(yd__size size, yd__picture *picture, yd__error *err);
+/* Leaves it empty. Accepts a picture that is YD__ZERO. */
+YD__SHARED void yd__picture_free(yd__picture *picture);
+
+#endif
+
 /* ======== src/data/dataset.h, continued ======== */
 
 typedef struct yd__dataset_image {
@@ -9524,7 +10022,8 @@ typedef struct yd__dataset {
     /* Label i's polygon is corners [corner_starts[i], corner_starts[i + 1]); a box has none. */
     size_t *corner_starts;
     yd__point *corners;
-    uint64_t fingerprint; /* of file names, sizes and labels: moving the dataset keeps it */
+    uint64_t fingerprint;        /* of file names, sizes and labels: moving the dataset keeps it */
+    const yd__picture *pictures; /* by image if they are held in memory, else NULL */
     yd__arena arena;
 } yd__dataset;
 
@@ -9546,38 +10045,6 @@ YD__SHARED yd__status yd__dataset_check(const yd__data_config *config,
                                         const yd__scan_settings *settings, yd__dataset **dataset,
                                         yd__error *err);
 YD__SHARED void yd__dataset_free(yd__dataset *dataset); /* accepts NULL */
-
-#endif
-
-/* ======== src/data/picture.h ======== */
-
-/* Pictures in memory, and the decoding of image files. */
-#ifndef YD__DATA_PICTURE_H
-#define YD__DATA_PICTURE_H
-
-typedef struct yd__size {
-    int width, height;
-} yd__size;
-
-/* Rows of RGB bytes, with no gaps. */
-typedef struct yd__picture {
-    uint8_t *pixels;
-    yd__size size;
-    bool is_decoders; /* who allocated `pixels` */
-} yd__picture;
-
-static inline size_t yd__picture_bytes(yd__size size)
-{
-    return (size_t)size.width * (size_t)size.height * 3;
-}
-
-/* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
-YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
-                                         yd__error *err);
-/* Its pixels are not cleared. */
-YD__SHARED yd__status yd__picture_create(yd__size size, yd__picture *picture, yd__error *err);
-/* Leaves it empty. Accepts a picture that is YD__ZERO. */
-YD__SHARED void yd__picture_free(yd__picture *picture);
 
 #endif
 
@@ -10030,69 +10497,6 @@ YD__SHARED void yd__cache_settle(yd__cache *cache, int image, bool filled);
 #ifndef YD__DATA_RESIZE_H
 #define YD__DATA_RESIZE_H
 
-
-/* ======== src/data/recipe.h ======== */
-
-/* How to draw one input image from loaded pixels. Plain data, since it is uploaded to a device.
- * data/pixel.h holds the arithmetic that gives it meaning. */
-#ifndef YD__DATA_RECIPE_H
-#define YD__DATA_RECIPE_H
-
-enum {
-    YD__MAX_TILES = 4,
-    YD__MAX_SCENES = 2,
-    YD__CANVAS_GREY = 114,
-    YD__POSITION_BITS = 32, /* the binary places of a position on the canvas */
-    YD__MIX_BITS = 16
-};
-
-/* A rectangle of whole pixels. */
-typedef struct yd__window {
-    int32_t x, y, width, height;
-} yd__window;
-
-typedef struct yd__tile {
-    uint64_t offset;  /* in the batch's pixels, of rows of RGB bytes with no gaps */
-    yd__window place; /* on the canvas */
-} yd__tile;
-
-/* An endless grey canvas with tiles that do not overlap, and the warp through which it is seen. */
-typedef struct yd__scene {
-    yd__tile tiles[YD__MAX_TILES];
-    int32_t tile_count;
-    int32_t has_perspective;
-    /* From an output pixel (x, y, 1) to the canvas. Without perspective the map is in fixed point,
-     * so that stepping along a row gives the same bits as multiplying. */
-    int64_t affine[2][3];
-    float projective[3][3];
-} yd__scene;
-
-/* In order: warp each scene, mix them, change the colours, flip. */
-typedef struct yd__recipe {
-    yd__scene scenes[YD__MAX_SCENES];
-    int32_t scene_count;
-    int32_t first_share; /* of two scenes, out of 1 << YD__MIX_BITS */
-    float hue_gain, saturation_gain, value_gain;
-    bool recolor, flip_x, flip_y;
-} yd__recipe;
-
-/* Draws the pixels at `offset` as they are. */
-static inline yd__recipe yd__recipe_plain(uint64_t offset, int width, int height)
-{
-    yd__recipe recipe = YD__ZERO;
-    yd__scene *scene = &recipe.scenes[0];
-    recipe.scene_count = scene->tile_count = 1;
-    scene->tiles[0].offset = offset;
-    scene->tiles[0].place.width = width;
-    scene->tiles[0].place.height = height;
-    scene->affine[0][0] = scene->affine[1][1] = (int64_t)1 << YD__POSITION_BITS;
-    return recipe;
-}
-
-#endif
-
-/* ======== src/data/resize.h, continued ======== */
-
 typedef enum yd__resize_filter {
     YD__RESIZE_BILINEAR, /* 11-bit weights, and no anti-aliasing */
     YD__RESIZE_AREA      /* when shrinking; enlarging is bilinear */
@@ -10100,6 +10504,9 @@ typedef enum yd__resize_filter {
 
 /* The size at which an image is loaded: its longer side is `image_size`, or one more. */
 YD__SHARED yd__size yd__loaded_size(int width, int height, int image_size);
+
+/* All that bilinear resizing reads of the source for `window`. */
+YD__SHARED yd__window yd__resize_reach(yd__size from, yd__size size, yd__window window);
 
 /* Writes only `window` of the picture resized to `size`, as rows with no gaps. Its pixels do not
  * depend on the window. */
@@ -10624,20 +11031,34 @@ typedef struct yd__config_reader {
     const yd__log *log;
 } yd__config_reader;
 
+const char *yd__data_split_name(yd__data_split split)
+{
+    static const char *const names[YD__DATA_SPLITS] = {"train", "val", "test"};
+    return names[split];
+}
+
+void yd__data_config_merge_classes(yd__data_config *config)
+{
+    static const char *const merged[] = {"item"};
+    if (!config->single_class || config->class_count == 1) return;
+    config->class_count = 1;
+    config->names = merged;
+}
+
 static bool yd__config_is_word(const yd__value *value)
 {
     return value->kind <= YD__VALUE_TEXT && value->text && value->text[0] != '\0';
 }
 
 static yd__status yd__config_place_name(const yd__config_reader *reader, const yd__value *names,
-                                        int entry, yd__data_config *config, yd__error *err)
+                                        int entry, const char **placed, yd__error *err)
 {
     const yd__value *name = names->items[entry];
     int64_t index = entry;
     if (names->kind == YD__VALUE_MAP) {
         const yd__value *key = names->keys[entry];
         if (!yd__config_is_word(key) || !yd__parse_int(key->text, strlen(key->text), &index) ||
-            index < 0 || index >= names->count || config->names[index])
+            index < 0 || index >= names->count || placed[index])
             return YD__FAIL(err, YD__ERR_INPUT,
                             "%s:%d: the keys of `names` must be the numbers 0 to %d with no gap, "
                             "and `%s` is not one of them",
@@ -10648,7 +11069,7 @@ static yd__status yd__config_place_name(const yd__config_reader *reader, const y
                         "%s:%d: class %d needs a name that is one piece of text; put it in quotes "
                         "if it holds `:` or brackets",
                         reader->path, name->line, (int)index);
-    config->names[index] = name->text;
+    placed[index] = name->text;
     return YD__OK;
 }
 
@@ -10668,10 +11089,11 @@ static yd__status yd__config_read_names(const yd__config_reader *reader, yd__dat
         return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: `names` is past the limit of %d classes",
                         reader->path, names->line, YD__DATA_MAX_CLASSES);
     config->class_count = names->count;
-    config->names = YD__ARENA_NEW(reader->arena, const char *, names->count);
-    if (!config->names) return YD__FAIL_MEMORY(err);
+    const char **placed = YD__ARENA_NEW(reader->arena, const char *, names->count);
+    if (!placed) return YD__FAIL_MEMORY(err);
+    config->names = placed;
     for (int i = 0; i < names->count; i++)
-        YD__TRY(yd__config_place_name(reader, names, i, config, err));
+        YD__TRY(yd__config_place_name(reader, names, i, placed, err));
 
     const yd__value *stated = yd__value_get(reader->root, "nc");
     double count = 0;
@@ -10680,10 +11102,7 @@ static yd__status yd__config_read_names(const yd__config_reader *reader, yd__dat
           yd__parse_real(stated->text, strlen(stated->text), &count) && count == names->count))
         YD__WARN(reader->log, "%s:%d: `nc` is skipped, because `names` lists %d class%s",
                  reader->path, stated->line, names->count, names->count == 1 ? "" : "es");
-    if (config->single_class && config->class_count > 1) {
-        config->class_count = 1;
-        config->names[0] = "item";
-    }
+    yd__data_config_merge_classes(config);
     return YD__OK;
 }
 
@@ -10838,7 +11257,6 @@ static yd__status yd__config_read_root(yd__config_reader *reader, yd__error *err
 yd__status yd__data_config_survey(const char *path, bool single_class, yd__arena *arena,
                                   const yd__log *log, yd__data_config *config, yd__error *err)
 {
-    static const char *const split_names[YD__DATA_SPLITS] = {"train", "val", "test"};
     memset(config, 0, sizeof *config);
     config->single_class = single_class;
     config->path = yd__arena_text(arena, path, strlen(path));
@@ -10852,7 +11270,8 @@ yd__status yd__data_config_survey(const char *path, bool single_class, yd__arena
     YD__TRY(yd__config_read_names(&reader, config, err));
     YD__TRY(yd__config_read_bases(&reader, err));
     for (int i = 0; i < YD__DATA_SPLITS; i++)
-        YD__TRY(yd__config_read_split(&reader, split_names[i], &config->splits[i], err));
+        YD__TRY(yd__config_read_split(&reader, yd__data_split_name((yd__data_split)i),
+                                      &config->splits[i], err));
     return YD__OK;
 }
 
@@ -10961,6 +11380,7 @@ typedef struct yd__probe {
     int32_t width, height; /* upright */
     int32_t orientation;   /* EXIF's, from 1 to 8 */
     bool is_lfs_pointer;
+    bool met_shortage; /* of memory or descriptors, which is no reason to skip the image */
 } yd__probe;
 
 /* Reads the header and the end; all of the file only when that end is not the format's own.
@@ -11033,6 +11453,7 @@ static yd__status yd__scan_probe(const yd__scan *scan, int index, const yd__log 
     if (listing->origins && listing->origins[index].list)
         yd__error_prefix(err, "%s:%d", listing->origins[index].list, listing->origins[index].line);
     if (probe->is_lfs_pointer) return YD__ERR_INPUT;
+    if (probe->met_shortage) return YD__ERR_IO;
     YD__WARN(log, "%s; image skipped", err->text);
     return YD__OK;
 }
@@ -11383,8 +11804,16 @@ void yd__dataset_free(yd__dataset *dataset)
 static yd__status yd__fetch_load(const yd__fetcher *fetcher, const yd__dataset_image *image,
                                  yd__size loaded, yd__window window, uint8_t *out, yd__error *err)
 {
+    const yd__dataset *dataset = fetcher->dataset;
+    if (dataset->pictures)
+        return yd__resize(&dataset->pictures[image - dataset->images], loaded, fetcher->filter,
+                          window, out, err);
     yd__picture picture;
-    yd__status status = yd__picture_decode(image->path, image->orientation, &picture, err);
+    const yd__size size = {image->width, image->height};
+    const yd__window reach = yd__resize_reach(size, loaded, window);
+    yd__status status = yd__picture_decode_part(
+        image->path, image->orientation, fetcher->filter == YD__RESIZE_BILINEAR ? &reach : NULL,
+        &picture, err);
     if (status == YD__OK &&
         (picture.size.width != image->width || picture.size.height != image->height))
         status = YD__FAIL(err, YD__ERR_INPUT, "%s was %d x %d when scanned, and is now %d x %d",
@@ -11419,6 +11848,150 @@ yd__status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *sou
         status = yd__resize(&loaded, source->size, YD__RESIZE_BILINEAR, source->window, out, err);
     if (is_own) yd__picture_free(&loaded);
     return status;
+}
+
+/* ======== src/data/held.c ======== */
+
+
+/* ======== src/data/held.h ======== */
+
+/* Images and labels that a program hands over in memory, in place of a data YAML and its files. */
+#ifndef YD__DATA_HELD_H
+#define YD__DATA_HELD_H
+
+/* What such a run has for --data. */
+#define YD__HELD_NAME "(memory)"
+
+typedef struct yd__held_split {
+    yd__buffer pictures, label_counts, labels; /* of yd__picture, int and yd__label */
+    int image_count;
+    uint64_t fingerprint;
+} yd__held_split;
+
+/* Starts as YD__ZERO, and owns all that it points to. */
+typedef struct yd__held_data {
+    const char **names; /* in the arena */
+    int class_count;
+    yd__held_split splits[YD__DATA_SPLITS];
+    yd__arena arena;
+} yd__held_data;
+
+/* Copies the labels, and takes the picture over. After a failure it holds what it held before. */
+YD__SHARED yd__status yd__held_add(yd__held_data *held, yd__data_split split, yd__picture *picture,
+                                   const yd__label *labels, int label_count, yd__error *err);
+YD__SHARED void yd__held_free(yd__held_data *held);
+
+/* These two stand for yd__data_config_read and yd__dataset_scan. What they make points into `held`,
+ * which must not change while that lives. */
+YD__SHARED void yd__held_config(const yd__held_data *held, bool single_class,
+                                yd__data_config *config);
+YD__SHARED yd__status yd__held_dataset(const yd__data_config *config, yd__data_split split,
+                                       const yd__log *log, yd__dataset **dataset, yd__error *err);
+
+#endif
+
+/* ======== src/data/held.c, continued ======== */
+
+#include <string.h>
+
+static void yd__held_rewind(yd__buffer *buffer, const yd__buffer *before)
+{
+    buffer->size = before->size;
+    buffer->failed = false;
+}
+
+yd__status yd__held_add(yd__held_data *held, yd__data_split split, yd__picture *picture,
+                        const yd__label *labels, int label_count, yd__error *err)
+{
+    yd__held_split *own = &held->splits[split];
+    const yd__held_split before = *own;
+    const size_t label_bytes = (size_t)label_count * sizeof *labels;
+    yd__buffer_append(&own->pictures, picture, sizeof *picture);
+    yd__buffer_append(&own->label_counts, &label_count, sizeof label_count);
+    yd__buffer_append(&own->labels, labels, label_bytes);
+    if (own->pictures.failed || own->label_counts.failed || own->labels.failed) {
+        yd__held_rewind(&own->pictures, &before.pictures);
+        yd__held_rewind(&own->label_counts, &before.label_counts);
+        yd__held_rewind(&own->labels, &before.labels);
+        yd__picture_free(picture);
+        return YD__FAIL_MEMORY(err);
+    }
+    own->image_count++;
+    own->fingerprint = yd__hash(own->fingerprint, &picture->size, sizeof picture->size);
+    own->fingerprint =
+        yd__hash(own->fingerprint, picture->pixels, yd__picture_bytes(picture->size));
+    own->fingerprint = yd__hash(own->fingerprint, labels, label_bytes);
+    return YD__OK;
+}
+
+void yd__held_free(yd__held_data *held)
+{
+    for (yd__held_split *own = held->splits; own < held->splits + YD__DATA_SPLITS; own++) {
+        for (int i = 0; i < own->image_count; i++)
+            yd__picture_free((yd__picture *)(void *)own->pictures.data + i);
+        yd__buffer_free(&own->pictures);
+        yd__buffer_free(&own->label_counts);
+        yd__buffer_free(&own->labels);
+    }
+    yd__arena_free(&held->arena);
+}
+
+void yd__held_config(const yd__held_data *held, bool single_class, yd__data_config *config)
+{
+    memset(config, 0, sizeof *config);
+    config->path = YD__HELD_NAME;
+    config->held = held;
+    config->names = held->names;
+    config->class_count = held->class_count;
+    config->single_class = single_class;
+    yd__data_config_merge_classes(config);
+}
+
+static yd__status yd__held_fill(const yd__held_split *own, bool single_class, yd__dataset *dataset,
+                                yd__error *err)
+{
+    const int *label_counts = (const int *)(const void *)own->label_counts.data;
+    dataset->pictures = (const yd__picture *)(const void *)own->pictures.data;
+    dataset->fingerprint = own->fingerprint;
+    dataset->images = YD__ARENA_NEW(&dataset->arena, yd__dataset_image, own->image_count);
+    dataset->labels = (yd__label *)yd__alloc(own->labels.size, 1);
+    if (!dataset->images || !dataset->labels) return YD__FAIL_MEMORY(err);
+    memcpy(dataset->labels, own->labels.data, own->labels.size);
+    for (int i = 0; i < own->image_count; i++) {
+        const char *name = yd__arena_format(&dataset->arena, "%s image %d", dataset->name, i);
+        const yd__size size = dataset->pictures[i].size;
+        const yd__dataset_image image = {name, size.width,      size.height,
+                                         1,    label_counts[i], dataset->label_count};
+        dataset->images[dataset->image_count++] = image;
+        dataset->label_count += (size_t)label_counts[i];
+    }
+    for (size_t i = 0; single_class && i < dataset->label_count; i++)
+        dataset->labels[i].class_id = 0;
+    return dataset->arena.failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+yd__status yd__held_dataset(const yd__data_config *config, yd__data_split split, const yd__log *log,
+                            yd__dataset **dataset, yd__error *err)
+{
+    const yd__held_split *own = &config->held->splits[split];
+    const char *name = yd__data_split_name(split);
+    *dataset = NULL;
+    if (own->image_count == 0)
+        return YD__FAIL(err, YD__ERR_INPUT, "the dataset has no `%s` images", name);
+    if (own->labels.size == 0 && split == YD__DATA_TRAIN)
+        return YD__FAIL(err, YD__ERR_INPUT, "the `%s` images have no labels", name);
+    yd__dataset *made = YD__NEW(yd__dataset, 1);
+    if (!made) return YD__FAIL_MEMORY(err);
+    made->name = name;
+    const yd__status status = yd__held_fill(own, config->single_class, made, err);
+    if (status != YD__OK) {
+        yd__dataset_free(made);
+        return status;
+    }
+    YD__INFO(log, "%s: %d images in memory, %zu labels", name, made->image_count,
+             made->label_count);
+    *dataset = made;
+    return YD__OK;
 }
 
 /* ======== src/data/host_decoder.c ======== */
@@ -11484,10 +12057,11 @@ yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *er
 #ifndef YD__DATA_JPEG_H
 #define YD__DATA_JPEG_H
 
-/* Fills an empty picture, or leaves it empty for stb_image to judge the file: in a build without
- * the library, and for another format, CMYK, or anything that the library warns of. So both builds
- * accept the same files. Fails only when memory ran out. */
-YD__SHARED yd__status yd__jpeg_decode(const yd__buffer *file, yd__picture *picture, yd__error *err);
+/* Fills an empty picture, though maybe only its `needed` part if that is given. It leaves it empty
+ * in a build without the library, and for CMYK. *is_suspect says that the library warned of damage.
+ * Fails only when memory ran out. */
+YD__SHARED yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed,
+                                      yd__picture *picture, bool *is_suspect, yd__error *err);
 
 #endif
 
@@ -11514,12 +12088,36 @@ static void yd__jpeg_give_up(j_common_ptr decoder)
 
 static void yd__jpeg_on_message(j_common_ptr decoder, int level)
 {
-    if (level < 0) yd__jpeg_give_up(decoder);
+    if (level < 0) decoder->err->num_warnings++;
+}
+
+/* Makes the decoder skip to the part that it needs, and returns that part. The Huffman codes before
+ * it must still be read, but none after its last row. */
+static yd__window yd__jpeg_narrow(struct jpeg_decompress_struct *decoder, const yd__window *needed)
+{
+    yd__window part = {0, 0, (int)decoder->output_width, (int)decoder->output_height};
+#if LIBJPEG_TURBO_VERSION_NUMBER >= 2001000 /* earlier ones skip wrongly */
+    if (!needed || jpeg_has_multiple_scans(decoder) || needed->x + needed->width > part.width ||
+        needed->y + needed->height > part.height)
+        return part;
+    /* Colour is interpolated, so the pixels at a cut differ. */
+    const int margin = 2 * decoder->max_h_samp_factor + 2;
+    JDIMENSION left = (JDIMENSION)YD__MAX(needed->x - margin, 0);
+    JDIMENSION width = (JDIMENSION)YD__MIN(needed->x + needed->width + margin, part.width) - left;
+    jpeg_crop_scanline(decoder, &left, &width);
+    jpeg_skip_scanlines(decoder, (JDIMENSION)needed->y);
+    part = *needed;
+    part.x = (int)left;
+    part.width = (int)width;
+#else
+    (void)needed;
+#endif
+    return part;
 }
 
 /* Apart from its caller, so that the jump back finds no local that has changed. */
 static yd__status yd__jpeg_read(yd__jpeg_reader *reader, const yd__buffer *file,
-                                yd__picture *picture, yd__error *err)
+                                const yd__window *needed, yd__picture *picture, yd__error *err)
 {
     struct jpeg_decompress_struct *decoder = &reader->decoder;
     if (setjmp(reader->way_out)) {
@@ -11533,30 +12131,37 @@ static yd__status yd__jpeg_read(yd__jpeg_reader *reader, const yd__buffer *file,
     jpeg_start_decompress(decoder);
     yd__size size = {(int)decoder->output_width, (int)decoder->output_height};
     YD__TRY(yd__picture_create(size, picture, err));
-    while (decoder->output_scanline < decoder->output_height) {
-        JSAMPROW row = picture->pixels + (size_t)decoder->output_scanline * size.width * 3;
+    const yd__window part = yd__jpeg_narrow(decoder, needed);
+    while (decoder->output_scanline < (JDIMENSION)(part.y + part.height)) {
+        JSAMPROW row =
+            picture->pixels + ((size_t)decoder->output_scanline * size.width + part.x) * 3;
         jpeg_read_scanlines(decoder, &row, 1);
     }
     return YD__OK;
 }
 
-yd__status yd__jpeg_decode(const yd__buffer *file, yd__picture *picture, yd__error *err)
+yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__picture *picture,
+                           bool *is_suspect, yd__error *err)
 {
     yd__jpeg_reader reader = YD__ZERO;
     reader.decoder.err = jpeg_std_error(&reader.errors);
     reader.errors.error_exit = yd__jpeg_give_up;
     reader.errors.emit_message = yd__jpeg_on_message;
-    yd__status status = yd__jpeg_read(&reader, file, picture, err);
+    yd__status status = yd__jpeg_read(&reader, file, needed, picture, err);
+    *is_suspect = reader.errors.num_warnings > 0;
     jpeg_destroy_decompress(&reader.decoder);
     return status;
 }
 
 #else
 
-yd__status yd__jpeg_decode(const yd__buffer *file, yd__picture *picture, yd__error *err)
+yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__picture *picture,
+                           bool *is_suspect, yd__error *err)
 {
     (void)file;
+    (void)needed;
     (void)picture;
+    *is_suspect = false;
     (void)err;
     return YD__OK;
 }
@@ -11859,7 +12464,7 @@ static yd__status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd_
 {
     memset(file, 0, sizeof *file);
     yd__status status = yd__file_read(reader->path, YD__LABEL_FILE_MAX_BYTES, &reader->text, err);
-    if (status == YD__ERR_IO) {
+    if (status == YD__ERR_IO && !yd__is_shortage(errno)) {
         file->state = YD__LABEL_FILE_ABSENT;
         reader->is_bad = !yd__label_is_absent(reader->path);
         if (reader->is_bad) YD__WARN(reader->log, "%s; image skipped", err->text);
@@ -12605,6 +13210,7 @@ typedef struct yd__lookup_place {
 typedef struct yd__lookup {
     const char *name;
     yd__arena scratch;
+    int shortage; /* the errno that left a folder unsearched, or 0 */
     const char *matches[YD__LOOKUP_MOST_MATCHES];
     yd__lookup_place places[YD__LOOKUP_MOST_MATCHES];
     int count;
@@ -12634,7 +13240,9 @@ static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__loo
     if (!path || stat(path, &facts) != 0 || yd__lookup_is_among(parent, &facts)) return;
     if (S_ISREG(facts.st_mode) && strcmp(yd__path_name(path), lookup->name) == 0)
         yd__lookup_note(lookup, path, &facts);
-    DIR *folder = S_ISDIR(facts.st_mode) ? opendir(path) : NULL;
+    if (!S_ISDIR(facts.st_mode)) return;
+    DIR *folder = opendir(path);
+    if (!folder && yd__is_shortage(errno)) lookup->shortage = errno;
     if (!folder) return;
     const yd__lookup_place place = {facts.st_dev, facts.st_ino, parent};
     for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
@@ -12658,6 +13266,7 @@ static yd__status yd__lookup_conclude(yd__lookup *lookup, const char *flag, cons
         list =
             yd__arena_format(&lookup->scratch, "%s%s%s", list, i ? ", " : "", lookup->matches[i]);
     if (lookup->scratch.failed) return YD__FAIL_MEMORY(err);
+    if (lookup->shortage) return YD__FAIL_ERRNO(err, lookup->shortage, "cannot look for %s", path);
     if (lookup->count > 1)
         return YD__FAIL(err, YD__ERR_ARG,
                         "%s %s does not exist, and several files have that name; give one of %s",
@@ -12850,32 +13459,90 @@ char *yd__label_path(yd__arena *arena, const char *image_path)
 
 /* ======== src/data/stb.h ======== */
 
-/* stb_image. A host program that has included it already keeps its own copy, which serves us too.
- * Otherwise this builds a private one, with only the formats that the scan accepts. */
+/* stb_image: the host program's copy if it has one in this file, or else a private one, with only
+ * the formats that the scan accepts. With either, a load that runs out of memory leaves ENOMEM in
+ * errno; stb's own reason may be that of another format that it went on to try. */
 #ifndef YD__DATA_STB_H
 #define YD__DATA_STB_H
 
-#ifndef STBI_INCLUDE_STB_IMAGE_H
+#include <errno.h>
 
-#define STB_IMAGE_IMPLEMENTATION
-#define STB_IMAGE_STATIC
+#if defined(YOLODIST_HOST_STB_IMAGE) || defined(STBI_INCLUDE_STB_IMAGE_H) ||                       \
+    defined(STB_IMAGE_IMPLEMENTATION)
+
+/* Its body is for the host to include. */
+#pragma push_macro("STB_IMAGE_IMPLEMENTATION")
+#undef STB_IMAGE_IMPLEMENTATION
+#include <stb_image.h>
+#pragma pop_macro("STB_IMAGE_IMPLEMENTATION")
+
+/* Hosts that draw with OpenGL often make stb flip all images, which would part them from their
+ * labels. It cannot be asked, so it gets a PNG of a black pixel above a white one. */
+static inline bool yd__stb_flips(void)
+{
+    static const stbi_uc png[] = {137, 80,  78,  71,  13,  10, 26, 10, 0,  0,   0,  13, 73,  72,
+                                  68,  82,  0,   0,   0,   1,  0,  0,  0,  2,   8,  0,  0,   0,
+                                  0,   188, 234, 233, 251, 0,  0,  0,  12, 73,  68, 65, 84,  120,
+                                  156, 99,  96,  96,  248, 15, 0,  1,  3,  1,   0,  8,  137, 194,
+                                  236, 0,   0,   0,   0,   73, 69, 78, 68, 174, 66, 96, 130};
+    int width = 0, height = 0, channels = 0;
+    stbi_uc *pixels = stbi_load_from_memory(png, (int)sizeof png, &width, &height, &channels, 1);
+    const bool flips = pixels && pixels[0] != 0;
+    stbi_image_free(pixels);
+    return flips;
+}
+
+#else
+
+static inline bool yd__stb_flips(void)
+{
+    return false;
+}
+
+static inline void *yd__stb_resize(void *block, size_t bytes)
+{
+    const int before = errno;
+    void *resized = yd__realloc(block, bytes, 1);
+    errno = resized ? before : ENOMEM;
+    return resized;
+}
+
+static inline void yd__stb_free(void *block)
+{
+    const int before = errno;
+    yd__free(block);
+    errno = before;
+}
+
+/* As 1, so that they agree with a -D that is meant for a copy in another file. */
+#define STB_IMAGE_IMPLEMENTATION 1
+#define STB_IMAGE_STATIC 1
+#define STBI_ONLY_JPEG 1
+#define STBI_ONLY_PNG 1
+#define STBI_ONLY_BMP 1
+#define STBI_NO_STDIO 1
+#define STBI_NO_LINEAR 1
+#define STBI_NO_FAILURE_STRINGS 1
+#ifdef __aarch64__
+#define STBI_NEON 1
+#endif
 #define STBIDEF static __attribute__((unused))
-#define STBI_ONLY_JPEG
-#define STBI_ONLY_PNG
-#define STBI_ONLY_BMP
 #define STBI_NO_GIF
-#define STBI_NO_STDIO
-#define STBI_NO_LINEAR
 #define STBI_ASSERT(condition) ((void)0)
-#define STBI_MALLOC(bytes) yd__alloc(bytes, 1)
-#define STBI_REALLOC(block, bytes) yd__realloc(block, bytes, 1)
-#define STBI_FREE(block) yd__free(block)
+#define STBI_MALLOC(bytes) yd__stb_resize(NULL, bytes)
+#define STBI_REALLOC(block, bytes) yd__stb_resize(block, bytes)
+#define STBI_FREE(block) yd__stb_free(block)
 /* Version 2.27 misspells this definition, and no pragma hides GCC's warning of its absence. */
 #define stbi__unpremultiply_on_load_thread stbi_set_unpremultiply_on_load_thread
-#if defined(__aarch64__) && !defined(STBI_NEON)
-#define STBI_NEON
-#endif
+/* These and FAST_BITS are the names of stb's that lie outside its prefix. */
+#define first_row_filter stbi__first_row_filter
+#define load_jpeg_image stbi__load_jpeg_image
+#define resample_row_1 stbi__resample_row_1
+#define resample_row_func stbi__resample_row_func
+#define validate_uint32 stbi__validate_uint32
 
+#pragma push_macro("FAST_BITS")
+#undef FAST_BITS
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wconversion"
 #pragma GCC diagnostic ignored "-Wsign-conversion"
@@ -12886,26 +13553,88 @@ char *yd__label_path(yd__arena *arena, const char *image_path)
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 #pragma GCC diagnostic ignored "-Wunused-function"
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+#pragma GCC diagnostic ignored "-Wunused-value"
 #include <stb_image.h>
 #pragma GCC diagnostic pop
+#undef FAST_BITS
+#pragma pop_macro("FAST_BITS")
 
-/* Our settings go, and so does the one macro of stb's that lies outside its own prefix. */
+
+/* ======== src/data/stb_undefine.h ======== */
+
+/* Every macro that our copy of stb_image leaves behind, in versions 2.27 to 2.30. Its guard goes
+ * too, so that a host that includes it later gets an error, and not our cut-down copy. */
+#ifndef YD__DATA_STB_UNDEFINE_H
+#define YD__DATA_STB_UNDEFINE_H
+
 #undef STB_IMAGE_IMPLEMENTATION
 #undef STB_IMAGE_STATIC
 #undef STBIDEF
+#undef STBI_ASSERT
+#undef STBI_EXTERN
+#undef STBI_FREE
+#undef STBI_INCLUDE_STB_IMAGE_H
+#undef STBI_MALLOC
+#undef STBI_MAX_DIMENSIONS
+#undef STBI_NEON
+#undef STBI_NOTUSED
+#undef STBI_NO_FAILURE_STRINGS
+#undef STBI_NO_GIF
+#undef STBI_NO_HDR
+#undef STBI_NO_LINEAR
+#undef STBI_NO_PIC
+#undef STBI_NO_PNM
+#undef STBI_NO_PSD
+#undef STBI_NO_STDIO
+#undef STBI_NO_TGA
+#undef STBI_ONLY_BMP
 #undef STBI_ONLY_JPEG
 #undef STBI_ONLY_PNG
-#undef STBI_ONLY_BMP
-#undef STBI_NO_GIF
-#undef STBI_NO_STDIO
-#undef STBI_NO_LINEAR
-#undef STBI_ASSERT
-#undef STBI_MALLOC
 #undef STBI_REALLOC
-#undef STBI_FREE
+#undef STBI_REALLOC_SIZED
+#undef STBI_SIMD_ALIGN
+#undef STBI_SSE2
+#undef STBI_THREAD_LOCAL
+#undef STBI_VERSION
+#undef STBI__BYTECAST
+#undef STBI__COMBO
+#undef STBI__IDCT_1D
+#undef STBI__MARKER_none
+#undef STBI__PNG_TYPE
+#undef STBI__RESTART
+#undef STBI__X64_TARGET
+#undef STBI__ZFAST_BITS
+#undef STBI__ZFAST_MASK
+#undef STBI__ZNSYMS
+#undef first_row_filter
+#undef load_jpeg_image
+#undef resample_row_1
+#undef resample_row_func
+#undef validate_uint32
+#undef stbi__DNL
+#undef stbi__EOI
+#undef stbi__SOF
+#undef stbi__SOF_progressive
+#undef stbi__SOI
+#undef stbi__SOS
+#undef stbi__de_iphone_flag
+#undef stbi__div16
+#undef stbi__div4
+#undef stbi__err
+#undef stbi__errpf
+#undef stbi__errpuc
+#undef stbi__f2f
+#undef stbi__float2fixed
+#undef stbi__fsh
+#undef stbi__unpremultiply_on_load
 #undef stbi__unpremultiply_on_load_thread
-#undef STBI_NEON
-#undef FAST_BITS
+#undef stbi__vertically_flip_on_load
+#undef stbi_inline
+#undef stbi_lrot
+
+#endif
+
+/* ======== src/data/stb.h, continued ======== */
 
 #endif
 #endif
@@ -12991,23 +13720,45 @@ static yd__status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture 
                                             yd__error *err)
 {
     int channels = 0;
+    if (yd__stb_flips())
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "this program has set stb_image to flip images; define "
+                        "YOLODIST_IMPLEMENTATION in a file of its own, where it gets its own stb");
+    errno = 0;
     picture->is_decoders = true;
     picture->pixels =
         stbi_load_from_memory((const stbi_uc *)file->data, (int)file->size, &picture->size.width,
                               &picture->size.height, &channels, 3);
-    /* Other reasons mislead: they may come from a format that was only tried. */
-    const char *reason = picture->pixels ? NULL : stbi_failure_reason();
-    return reason && strcmp(reason, "outofmem") == 0 ? YD__FAIL_MEMORY(err) : YD__OK;
+    return !picture->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+/* stb_image judges what libjpeg doubts, so that builds with and without it accept the same files.
+ */
+static yd__status yd__picture_decode_jpeg(const yd__buffer *file, const yd__window *needed,
+                                          yd__picture *picture, yd__error *err)
+{
+    bool is_suspect = false;
+    YD__TRY(yd__jpeg_decode(file, needed, picture, &is_suspect, err));
+    if (picture->pixels && !is_suspect) return YD__OK;
+    yd__picture second = YD__ZERO;
+    const yd__status status = yd__probe_whole_jpeg(file->data, file->size)
+                                  ? yd__picture_decode_by_stb(file, &second, err)
+                                  : YD__OK;
+    if (picture->pixels && second.pixels) {
+        yd__picture_free(&second);
+    } else {
+        yd__picture_free(picture);
+        *picture = second;
+    }
+    return status;
 }
 
 static yd__status yd__picture_decode_bytes(const char *path, const yd__buffer *file,
-                                           yd__picture *picture, yd__error *err)
+                                           const yd__window *needed, yd__picture *picture,
+                                           yd__error *err)
 {
     switch (yd__image_format_of(file->data, file->size)) {
-    case YD__IMAGE_JPEG:
-        YD__TRY(yd__jpeg_decode(file, picture, err));
-        if (picture->pixels || !yd__probe_whole_jpeg(file->data, file->size)) return YD__OK;
-        return yd__picture_decode_by_stb(file, picture, err);
+    case YD__IMAGE_JPEG: return yd__picture_decode_jpeg(file, needed, picture, err);
     case YD__IMAGE_WEBP: return yd__webp_decode(file, picture, err);
     case YD__IMAGE_TIFF: return yd__tiff_decode(path, picture, err);
     case YD__IMAGE_OTHER: return yd__host_decode(path, picture, err);
@@ -13015,11 +13766,12 @@ static yd__status yd__picture_decode_bytes(const char *path, const yd__buffer *f
     }
 }
 
-static yd__status yd__picture_decode_stored(const char *path, yd__picture *picture, yd__error *err)
+static yd__status yd__picture_decode_stored(const char *path, const yd__window *needed,
+                                            yd__picture *picture, yd__error *err)
 {
     yd__buffer file = YD__ZERO;
     yd__status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
-    if (status == YD__OK) status = yd__picture_decode_bytes(path, &file, picture, err);
+    if (status == YD__OK) status = yd__picture_decode_bytes(path, &file, needed, picture, err);
     yd__buffer_free(&file);
     if (status == YD__ERR_MEMORY)
         return YD__FAIL(err, status, "out of memory while decoding %s", path);
@@ -13028,16 +13780,22 @@ static yd__status yd__picture_decode_stored(const char *path, yd__picture *pictu
                     path);
 }
 
-yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
-                              yd__error *err)
+yd__status yd__picture_decode_part(const char *path, int orientation, const yd__window *needed,
+                                   yd__picture *picture, yd__error *err)
 {
     memset(picture, 0, sizeof *picture);
-    if (orientation == 1) return yd__picture_decode_stored(path, picture, err);
+    if (orientation == 1) return yd__picture_decode_stored(path, needed, picture, err);
     yd__picture stored = YD__ZERO;
-    yd__status status = yd__picture_decode_stored(path, &stored, err);
+    yd__status status = yd__picture_decode_stored(path, NULL, &stored, err);
     if (status == YD__OK) status = yd__picture_turn(&stored, orientation, picture, err);
     yd__picture_free(&stored);
     return status;
+}
+
+yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
+                              yd__error *err)
+{
+    return yd__picture_decode_part(path, orientation, NULL, picture, err);
 }
 
 /* ======== src/data/preview.c ======== */
@@ -13670,6 +14428,7 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
     /* Opening a named pipe would otherwise wait for a writer. */
     file.descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (file.descriptor < 0) {
+        probe->met_shortage = yd__is_shortage(errno);
         yd__error_set_errno(fault, errno, "cannot open it");
         return false;
     }
@@ -13722,6 +14481,18 @@ static yd__resize_tap yd__resize_tap_at(int index, int from_side, int to_side, b
                           (int16_t)lrintf((1 - share) * (float)YD__RESIZE_ONE),
                           (int16_t)lrintf(share * (float)YD__RESIZE_ONE)};
     return tap;
+}
+
+yd__window yd__resize_reach(yd__size from, yd__size size, yd__window window)
+{
+    const int left = yd__resize_tap_at(window.x, from.width, size.width, true).first;
+    const int top = yd__resize_tap_at(window.y, from.height, size.height, false).first;
+    const int right =
+        yd__resize_tap_at(window.x + window.width - 1, from.width, size.width, true).second;
+    const int bottom =
+        yd__resize_tap_at(window.y + window.height - 1, from.height, size.height, false).second;
+    const yd__window reach = {left, top, right + 1 - left, bottom + 1 - top};
+    return reach;
 }
 
 static void yd__resize_across(const uint8_t *__restrict row, const yd__resize_tap *__restrict taps,
@@ -15779,25 +16550,35 @@ struct yd__device {
     int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
     size_t element_bytes; /* of activations */
     size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
+    /* Training that would take more memory than this redoes BN's outputs, and does not keep them.
+     * With 0 it never does. Otherwise bn_forward without `sums` must only repeat, from `moments`.
+     */
+    size_t lavish_bytes;
     char description[96];
     int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };
 
 /* The way into a backend that is compiled apart. */
 typedef struct yd__driver {
+    /* What it was compiled with. These two never move, so that any release can refuse any other. */
+    const char *release; /* YOLODIST_VERSION */
+    int version;         /* YD__BACKEND_VERSION */
+
     /* Fails, saying why, unless card `index` is there and can work in *precision. Replaces AUTO by
      * that card's choice. It involves no other rank, so that all can agree before they open. */
     yd__status (*probe)(int index, yd__precision *precision, yd__error *err);
     /* All ranks call it together. */
     yd__status (*open)(const yd__device_settings *settings, yd__device **device, yd__error *err);
+    /* A thread works with one card at a time: the last that it probed, opened or selected. */
+    void (*select)(int index);
 } yd__driver;
 
-/* The one symbol that the CUDA backend exports. NULL unless `version` is the YD__BACKEND_VERSION
- * that it was compiled with; this signature never changes. It makes no CUDA call. */
+/* The one symbol that the CUDA backend exports. Its signature never changes, and it makes no CUDA
+ * call. */
 #ifdef __cplusplus
-extern "C" const yd__driver *yd_cuda_driver(int version);
+extern "C" const yd__driver *yd_cuda_driver(void);
 #else
-const yd__driver *yd_cuda_driver(int version);
+const yd__driver *yd_cuda_driver(void);
 #endif
 
 static inline yd__status yd__device_finish(yd__device *device, yd__error *err)
@@ -17010,12 +17791,13 @@ YD__SHARED void yd__net_backward(yd__net *net, int synced_images, float *gradien
 #ifndef YD__MODEL_PLAN_H
 #define YD__MODEL_PLAN_H
 
-/* Each tensor may have one block of each kind. One that lies in a concat has no first two. */
+/* Each tensor may have one block of each kind, but one that lies in a concat only the last two. */
 typedef enum yd__block_kind {
     YD__BLOCK_VALUE,
     YD__BLOCK_GRADIENT,
-    YD__BLOCK_RAW,  /* a convolution's output before BN, and later its gradient */
-    YD__BLOCK_KEPT, /* BN's moments, or a max pool's winners */
+    YD__BLOCK_REDONE, /* the value once more, if it was given up after the forward pass */
+    YD__BLOCK_RAW,    /* a convolution's output before BN, and later its gradient */
+    YD__BLOCK_KEPT,   /* BN's moments, or a max pool's winners */
     YD__BLOCK_KINDS
 } yd__block_kind;
 
@@ -17039,7 +17821,8 @@ typedef struct yd__plan_tensor {
 typedef enum yd__step_kind {
     YD__STEP_NODE, /* for a concat, the copy of one input that could not be placed in it */
     YD__STEP_LOSS, /* the caller's turn, between the passes */
-    YD__STEP_ZERO  /* clears the gradient `x`, so that a wider one can be added to */
+    YD__STEP_ZERO, /* clears the gradient `x`, so that a wider one can be added to */
+    YD__STEP_REDO  /* repeats a node's BN or upsampling, into a REDONE block */
 } yd__step_kind;
 
 typedef struct yd__step {
@@ -17049,7 +17832,15 @@ typedef struct yd__step {
     /* Backward. */
     bool learns, reaches_x; /* whether the parameters, and the input, get gradients */
     bool adds_to_x, adds_to_residual;
+    yd__block_kind x_value, residual_value; /* where those values are by then */
 } yd__step;
+
+typedef enum yd__plan_mode {
+    YD__PLAN_INFERENCE,
+    YD__PLAN_TRAINING,
+    YD__PLAN_FRUGAL, /* training that redoes BN's outputs in the backward pass, to the same bits */
+    YD__PLAN_MODES
+} yd__plan_mode;
 
 typedef struct yd__plan {
     const yd__model *model;
@@ -17063,8 +17854,8 @@ typedef struct yd__plan {
     size_t sums_offset, workspace_offset, bytes;
 } yd__plan;
 
-YD__SHARED yd__status yd__plan_compile(const yd__model *model, const bool *frozen, bool training,
-                                       yd__plan *plan, yd__error *err);
+YD__SHARED yd__status yd__plan_compile(const yd__model *model, const bool *frozen,
+                                       yd__plan_mode mode, yd__plan *plan, yd__error *err);
 YD__SHARED void yd__plan_free(yd__plan *plan); /* accepts YD__ZERO */
 
 YD__SHARED yd__status yd__plan_lay_out(yd__plan *plan, yd__device *device, int images, int height,
@@ -17114,8 +17905,8 @@ typedef enum yd__net_input {
 struct yd__net {
     const yd__model *model;
     yd__device *device;
-    yd__plan plans[2]; /* by whether they train */
-    const yd__plan *plan;
+    yd__plan plans[YD__PLAN_MODES];
+    yd__plan *plan;
     yd__net_weights *weights; /* per node */
     yd__net_store derived, arena, inputs[YD__NET_INPUTS];
     int64_t moves;
@@ -17142,8 +17933,8 @@ static yd__status yd__net_reserve(yd__net *net, yd__net_store *store, size_t byt
 static yd__status yd__net_set_up(yd__net *net, const bool *frozen, yd__error *err)
 {
     const yd__model *model = net->model;
-    YD__TRY(yd__plan_compile(model, frozen, false, &net->plans[0], err));
-    YD__TRY(yd__plan_compile(model, frozen, true, &net->plans[1], err));
+    for (int mode = 0; mode < YD__PLAN_MODES; mode++)
+        YD__TRY(yd__plan_compile(model, frozen, (yd__plan_mode)mode, &net->plans[mode], err));
     net->weights = YD__NEW(yd__net_weights, model->node_count);
     if (!net->weights) return YD__FAIL_MEMORY(err);
     size_t end = 0;
@@ -17180,8 +17971,7 @@ void yd__net_destroy(yd__net *net)
     device->ops->free(device, net->derived.data);
     device->ops->free(device, net->arena.data);
     for (int i = 0; i < YD__NET_INPUTS; i++) device->ops->free(device, net->inputs[i].data);
-    yd__plan_free(&net->plans[0]);
-    yd__plan_free(&net->plans[1]);
+    for (int mode = 0; mode < YD__PLAN_MODES; mode++) yd__plan_free(&net->plans[mode]);
     yd__free(net->weights);
     yd__free(net);
 }
@@ -17196,34 +17986,40 @@ static size_t yd__net_input_bytes(const yd__net_shape *shape, int panes, int inp
     }
 }
 
-static yd__status yd__net_lay_out(yd__net *net, const yd__net_shape *shape, yd__error *err)
+static yd__status yd__net_lay_out(yd__net *net, const yd__net_shape *shape, yd__plan **plan,
+                                  yd__error *err)
 {
+    const size_t lavish = net->device->lavish_bytes;
     net->plan = NULL;
-    return yd__plan_lay_out(&net->plans[shape->training], net->device, shape->images, shape->height,
-                            shape->width, err);
+    *plan = &net->plans[shape->training ? YD__PLAN_TRAINING : YD__PLAN_INFERENCE];
+    YD__TRY(yd__plan_lay_out(*plan, net->device, shape->images, shape->height, shape->width, err));
+    if (!shape->training || lavish == 0 || (*plan)->bytes <= lavish) return YD__OK;
+    *plan = &net->plans[YD__PLAN_FRUGAL];
+    return yd__plan_lay_out(*plan, net->device, shape->images, shape->height, shape->width, err);
 }
 
 yd__status yd__net_measure(yd__net *net, const yd__net_shape *shape, yd__footprint *footprint,
                            yd__error *err)
 {
     size_t inputs = 0;
-    YD__TRY(yd__net_lay_out(net, shape, err));
+    yd__plan *plan = NULL;
+    YD__TRY(yd__net_lay_out(net, shape, &plan, err));
     for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, YD__MAX_PANES, i);
-    footprint->arena = YD__MAX(footprint->arena, net->plans[shape->training].bytes);
+    footprint->arena = YD__MAX(footprint->arena, plan->bytes);
     footprint->inputs = YD__MAX(footprint->inputs, inputs);
     return YD__OK;
 }
 
 yd__status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd__error *err)
 {
-    const yd__plan *plan = &net->plans[shape->training];
+    yd__plan *plan = net->plan;
     for (int i = 0; i < YD__NET_INPUTS; i++)
         YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, YD__MAX_PANES, i),
                                 err));
-    if (net->plan == plan && plan->images == shape->images &&
+    if (plan && plan->training == shape->training && plan->images == shape->images &&
         plan->tensors[0].height == shape->height && plan->tensors[0].width == shape->width)
         return YD__OK;
-    YD__TRY(yd__net_lay_out(net, shape, err));
+    YD__TRY(yd__net_lay_out(net, shape, &plan, err));
     YD__TRY(yd__net_reserve(net, &net->arena, plan->bytes, err));
     net->plan = plan;
     return YD__OK;
@@ -17311,7 +18107,7 @@ static yd__conv_op yd__net_conv_op(const yd__net *net, const yd__step *step, yd_
     yd__conv_op op = YD__ZERO;
     op.conv = net->model->nodes[step->node].conv;
     op.packed = net->derived.data + net->weights[step->node].packed;
-    op.x = yd__net_view(net, YD__BLOCK_VALUE, step->x);
+    op.x = yd__net_view(net, step->x_value, step->x);
     op.y = yd__net_view(net, kind, step->y);
     op.workspace = net->arena.data + net->plan->workspace_offset;
     return op;
@@ -17416,6 +18212,24 @@ static void yd__net_move(const yd__net *net, const yd__step *step, yd__block_kin
     }
 }
 
+static void yd__net_redo(const yd__net *net, const yd__step *step)
+{
+    yd__device *device = net->device;
+    const yd__node *node = &net->model->nodes[step->node];
+    if (node->kind == YD__NODE_UPSAMPLE) {
+        const yd__move_op op = {yd__net_view(net, step->x_value, step->x),
+                                yd__net_view(net, YD__BLOCK_REDONE, step->y), node->window, NULL,
+                                false};
+        device->ops->upsample_forward(device, &op);
+        return;
+    }
+    yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_REDONE, 0);
+    bn.residual = yd__net_view(net, step->residual_value, step->residual);
+    bn.sums = NULL;
+    device->node = step->node;
+    device->ops->bn_forward(device, &bn);
+}
+
 void yd__net_forward(yd__net *net, int synced_images)
 {
     for (int i = 0; i < net->plan->loss_step; i++) {
@@ -17449,6 +18263,8 @@ void yd__net_backward(yd__net *net, int synced_images, float *gradients, yd__buc
         if (step->kind == YD__STEP_ZERO) {
             yd__view gap = yd__net_view(net, YD__BLOCK_GRADIENT, step->x);
             net->device->ops->zero_view(net->device, &gap);
+        } else if (step->kind == YD__STEP_REDO) {
+            yd__net_redo(net, step);
         } else if (net->model->nodes[step->node].kind == YD__NODE_CONV) {
             if (buckets) yd__buckets_reach(buckets, net->model->nodes[step->node].layer);
             yd__net_conv_backward(net, step, synced_images, gradients);
@@ -17469,7 +18285,9 @@ typedef struct yd__planner {
     const bool *frozen;
     yd__arena arena;
     yd__buffer steps;
-    bool **written; /* per owner and channel: whether the gradient holds anything yet */
+    bool **written;    /* per owner and channel: whether the gradient holds anything yet */
+    bool *is_redoable; /* per owner */
+    bool *is_redone;   /* per tensor */
 } yd__planner;
 
 /* A concat costs nothing when its inputs are made in place. A tensor can lie in only one, and the
@@ -17619,6 +18437,53 @@ static void yd__plan_loss(yd__planner *planner)
     yd__plan_push(planner, &step);
 }
 
+/* A block can be given up if all that is written into it is cheap to make again. */
+static void yd__plan_find_redoable(yd__planner *planner)
+{
+    const yd__plan *plan = planner->plan;
+    for (int tensor = 1; tensor <= plan->model->node_count; tensor++)
+        planner->is_redoable[tensor] = true;
+    for (int index = 0; index < plan->model->node_count; index++) {
+        const yd__node *node = &plan->model->nodes[index];
+        const bool is_cheap =
+            node->kind == YD__NODE_UPSAMPLE || (node->kind == YD__NODE_CONV && node->has_bn &&
+                                                plan->tensors[index + 1].needs_gradient);
+        yd__step step;
+        for (int input = 0; !is_cheap && input < node->input_count; input++)
+            if (yd__plan_step_of(plan, index, input, &step))
+                planner->is_redoable[step.y.owner] = false;
+    }
+}
+
+/* Makes a tensor's value readable in the backward pass, and returns the block that has it. All that
+ * this reads belongs to nodes whose own backward step is still to come. */
+static yd__block_kind yd__plan_recall(yd__planner *planner, int tensor)
+{
+    yd__plan *plan = planner->plan;
+    if (!planner->is_redoable[plan->tensors[tensor].place.owner]) return YD__BLOCK_VALUE;
+    if (planner->is_redone[tensor]) return YD__BLOCK_REDONE;
+    planner->is_redone[tensor] = true;
+    const yd__node *node = &plan->model->nodes[tensor - 1];
+    if (node->kind == YD__NODE_CONCAT) {
+        for (int i = 0; i < node->input_count; i++) yd__plan_recall(planner, node->inputs[i]);
+        return YD__BLOCK_REDONE;
+    }
+    yd__step step;
+    yd__plan_step_of(plan, tensor - 1, 0, &step);
+    step.kind = YD__STEP_REDO;
+    if (node->kind == YD__NODE_UPSAMPLE) {
+        step.x_value = yd__plan_recall(planner, node->inputs[0]);
+        yd__plan_touch(plan, step.x_value, step.x);
+    } else if (node->residual >= 0) {
+        step.residual_value = yd__plan_recall(planner, node->residual);
+        yd__plan_touch(plan, step.residual_value, step.residual);
+    }
+    yd__plan_touch(plan, YD__BLOCK_REDONE, step.y);
+    yd__plan_touch_kept(plan, tensor - 1);
+    yd__plan_push(planner, &step);
+    return YD__BLOCK_REDONE;
+}
+
 static void yd__plan_backward_step(yd__planner *planner, int index, int input)
 {
     yd__plan *plan = planner->plan;
@@ -17632,13 +18497,14 @@ static void yd__plan_backward_step(yd__planner *planner, int index, int input)
     if (!step.learns && !step.reaches_x && step.residual.count == 0) return;
     if (!yd__plan_has_gradient(planner, step.y)) return; /* no head depends on it */
 
+    if (step.learns) step.x_value = yd__plan_recall(planner, node->inputs[0]);
     yd__plan_claim_gradient(planner, step.y);
     step.adds_to_residual = yd__plan_claim_gradient(planner, step.residual);
     if (step.reaches_x) step.adds_to_x = yd__plan_claim_gradient(planner, step.x);
     yd__plan_touch(plan, YD__BLOCK_GRADIENT, step.y);
     yd__plan_touch(plan, YD__BLOCK_GRADIENT, step.residual);
     if (step.reaches_x) yd__plan_touch(plan, YD__BLOCK_GRADIENT, step.x);
-    if (step.learns) yd__plan_touch(plan, YD__BLOCK_VALUE, step.x);
+    if (step.learns) yd__plan_touch(plan, step.x_value, step.x);
     yd__plan_touch_kept(plan, index);
     yd__plan_push(planner, &step);
 }
@@ -17649,6 +18515,8 @@ static bool yd__plan_start(yd__planner *planner)
     const int count = plan->model->node_count + 1;
     plan->tensors = YD__NEW(yd__plan_tensor, count);
     planner->written = YD__ARENA_NEW(&planner->arena, bool *, count);
+    planner->is_redoable = YD__ARENA_NEW(&planner->arena, bool, count);
+    planner->is_redone = YD__ARENA_NEW(&planner->arena, bool, count);
     if (!plan->tensors || !planner->written) return false;
     for (int tensor = 0; tensor < count; tensor++) {
         planner->written[tensor] =
@@ -17659,7 +18527,7 @@ static bool yd__plan_start(yd__planner *planner)
     return !planner->arena.failed;
 }
 
-yd__status yd__plan_compile(const yd__model *model, const bool *frozen, bool training,
+yd__status yd__plan_compile(const yd__model *model, const bool *frozen, yd__plan_mode mode,
                             yd__plan *plan, yd__error *err)
 {
     yd__planner planner = YD__ZERO;
@@ -17667,14 +18535,15 @@ yd__status yd__plan_compile(const yd__model *model, const bool *frozen, bool tra
     planner.frozen = frozen;
     memset(plan, 0, sizeof *plan);
     plan->model = model;
-    plan->training = training;
+    plan->training = mode != YD__PLAN_INFERENCE;
     bool started = yd__plan_start(&planner);
     if (started) {
         yd__plan_place_tensors(plan);
         yd__plan_find_gradients(&planner);
+        if (mode == YD__PLAN_FRUGAL) yd__plan_find_redoable(&planner);
         yd__plan_forward(&planner);
         yd__plan_loss(&planner);
-        for (int index = model->node_count - 1; training && index >= 0; index--)
+        for (int index = model->node_count - 1; plan->training && index >= 0; index--)
             for (int input = 0; input < model->nodes[index].input_count; input++)
                 yd__plan_backward_step(&planner, index, input);
     }
@@ -18093,6 +18962,10 @@ static inline yd__cpu *yd__cpu_of(yd__device *device)
 YD__SHARED yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device,
                                    yd__error *err);
 
+/* Measures the floating-point operations per second of all its threads, on FMAs alone. Gives 0 for
+ * a device of another kind. */
+YD__SHARED double yd__cpu_peak(yd__device *device);
+
 #endif
 
 /* ======== src/cpu/ops.h, continued ======== */
@@ -18128,18 +19001,10 @@ YD__SHARED void yd__cpu_settle(yd__device *device, float *values, float *kept, s
 YD__SHARED void yd__cpu_scale(yd__device *device, float *values, size_t count, float factor);
 
 /* What the convolution's files take from their neighbours. */
-YD__SHARED size_t yd__cpu_weight_gradient_bytes(const yd__cpu *cpu, const yd__conv_op *op);
 YD__SHARED size_t yd__cpu_bn_workspace(const yd__view *z);
 /* Adds each channel's sum over the view's pixels to `totals`, in a BN workspace. */
 YD__SHARED void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspace,
                                          float *totals);
-
-/* Into how many parts to cut the panels, so that `tasks` of them keep the pool evenly busy. */
-static inline int yd__cpu_panel_parts(const yd__cpu *cpu, int tasks, int panels)
-{
-    int threads = yd__pool_size(cpu->pool), wanted = threads > 1 ? 8 * threads : 1;
-    return YD__MIN(panels, YD__CEIL_DIV(wanted, YD__MAX(tasks, 1)));
-}
 
 #endif
 
@@ -18159,21 +19024,128 @@ static inline int yd__cpu_panel_parts(const yd__cpu *cpu, int tasks, int panels)
 #ifndef YD__CPU_KERNELS_H
 #define YD__CPU_KERNELS_H
 
-/* Convolutions take this many pixels at a time. Every tile height divides it. */
-enum { YD__BLOCK_PIXELS = 96 };
 
-/* A block of the matrix that im2col would build, as pointers into the source: each pixel's row of
- * that matrix is `segments` runs of `depth` floats. */
-typedef struct yd__patches {
-    const float **starts; /* [segment][YD__BLOCK_PIXELS]; readable even past `pixels` */
-    int pixels, segments, depth;
-} yd__patches;
+/* ======== src/cpu/winograd_schemes.h ======== */
+
+/* Minimal filtering (Toom-Cook, as Winograd applied it) for kernels of 3 with a padding of 1. Along
+ * one axis, a tile is  y = output * ((filter * g) . (input * d)),  where `.` multiplies by element.
+ * In two dimensions each matrix acts on rows and on columns. */
+#ifndef YD__CPU_WINOGRAD_SCHEMES_H
+#define YD__CPU_WINOGRAD_SCHEMES_H
+
+enum { YD__WINOGRAD_TAPS = 3, YD__WINOGRAD_SIDE = 6 /* of the largest matrix */ };
+
+typedef enum yd__winograd_kind {
+    YD__WINOGRAD_LARGE,   /* stride 1: 16 pixels for 36 products, in place of 144 */
+    YD__WINOGRAD_SMALL,   /* stride 1: 4 pixels for 16 products, in place of 36 */
+    YD__WINOGRAD_HALVING, /* stride 2: 4 pixels for 25 products, in place of 36 */
+    YD__WINOGRAD_DOUBLING /* the data gradient of that, with as many */
+} yd__winograd_kind;
+
+/* The weight gradient takes the transposes. */
+typedef enum yd__winograd_stage {
+    YD__WINOGRAD_INPUT,
+    YD__WINOGRAD_OUTPUT,
+    YD__WINOGRAD_FILTER,
+    YD__WINOGRAD_OUTPUT_TRANSPOSED,
+    YD__WINOGRAD_FILTER_TRANSPOSED
+} yd__winograd_stage;
+
+typedef float yd__winograd_matrix[YD__WINOGRAD_SIDE][YD__WINOGRAD_SIDE];
+
+/* All counts are along one axis. Tile t reads from t * step - lead, and writes from t * outputs. */
+typedef struct yd__winograd_scheme {
+    int inputs, step, lead, outputs, products, weights;
+    int weight_of[YD__WINOGRAD_SIDE]; /* for each product, its row of `filter` */
+    yd__winograd_matrix input, output, filter;
+} yd__winograd_scheme;
+
+/* clang-format off */
+static const yd__winograd_scheme yd__winograd_schemes[] = {
+    /* At 0, +-5/8, +-3/2 and infinity, which round a third as much as the usual +-1 and +-2. */
+    {6, 4, 1, 4, 6, 6, {0, 1, 2, 3, 4, 5},
+     {{225.f / 256, 0,           -169.f / 64, 0,           1, 0},
+      {0,           -45.f / 32,  -9.f / 4,    5.f / 8,     1, 0},
+      {0,           45.f / 32,   -9.f / 4,    -5.f / 8,    1, 0},
+      {0,           -75.f / 128, -25.f / 64,  3.f / 2,     1, 0},
+      {0,           75.f / 128,  -25.f / 64,  -3.f / 2,    1, 0},
+      {0,           225.f / 256, 0,           -169.f / 64, 0, 1}},
+     {{1, 1,           1,            1,        1,         0},
+      {0, 5.f / 8,     -5.f / 8,     3.f / 2,  -3.f / 2,  0},
+      {0, 25.f / 64,   25.f / 64,    9.f / 4,  9.f / 4,   0},
+      {0, 125.f / 512, -125.f / 512, 27.f / 8, -27.f / 8, 1}},
+     {{256.f / 225,    0,            0},
+      {-2048.f / 2975, -256.f / 595, -32.f / 119},
+      {-2048.f / 2975, 256.f / 595,  -32.f / 119},
+      {128.f / 1071,   64.f / 357,   32.f / 119},
+      {128.f / 1071,   -64.f / 357,  32.f / 119},
+      {0,              0,            1}}},
+
+    /* At 0, +-1 and infinity. */
+    {4, 2, 1, 2, 4, 4, {0, 1, 2, 3},
+     {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, -1, 0, 1}},
+     {{1, 1, 1, 0}, {0, 1, -1, 1}},
+     {{1, 0, 0}, {.5f, .5f, .5f}, {.5f, -.5f, .5f}, {0, 0, 1}}},
+
+    /* The outer taps see only even inputs, and take three products for two outputs. The middle tap
+     * sees the odd ones. */
+    {5, 4, 1, 2, 5, 4, {0, 1, 2, 3, 3},
+     {{1, 0, -1, 0, 0}, {0, 0, 1, 0, 0}, {0, 0, -1, 0, 1}, {0, 1, 0, 0, 0}, {0, 0, 0, 1, 0}},
+     {{1, 1, 0, 1, 0}, {0, 1, 1, 0, 1}},
+     {{1, 0, 0}, {1, 0, 1}, {0, 0, 1}, {0, 1, 0}}},
+
+    /* Likewise, the outer taps make the odd outputs, and the middle one the even. */
+    {3, 2, 0, 4, 5, 4, {0, 1, 2, 3, 3},
+     {{1, -1, 0}, {0, 1, 0}, {0, -1, 1}, {1, 0, 0}, {0, 1, 0}},
+     {{0, 0, 0, 1, 0}, {1, 1, 0, 0, 0}, {0, 0, 0, 0, 1}, {0, 1, 1, 0, 0}},
+     {{1, 0, 0}, {1, 0, 1}, {0, 0, 1}, {0, 1, 0}}},
+};
+/* clang-format on */
+
+#endif
+
+/* ======== src/cpu/kernels.h, continued ======== */
+
+/* Convolutions take this many pixels at a time. Every tile height divides it. */
+enum { YD__BLOCK_PIXELS = 96, YD__TALLEST_TILE = 12, YD__WIDEST_PANEL = 64, YD__LINE_FLOATS = 16 };
 
 /* Pixels of `channels` floats that lie `pitch` apart. Absent when `data` is NULL. */
 typedef struct yd__strip {
     float *data;
     size_t pitch;
 } yd__strip;
+
+/* The address may lie beyond the array, which is why it is worked out as a number. */
+static inline __attribute__((always_inline)) void yd__prefetch(const float *base, size_t floats)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    __builtin_prefetch((const void *)((uintptr_t)base + floats * sizeof(float)));
+}
+
+/* Pixels that the next block will need. A product asks for a few with each tile, so that they come
+ * from memory while it works. */
+typedef struct yd__lookahead {
+    yd__strip strip;
+    int channels;
+    int next, pixels;
+    int owed, rate; /* in 1/256 of a pixel; the rate is per tile */
+} yd__lookahead;
+
+/* A block of the matrix that im2col would build, as pointers into the source: each pixel's row of
+ * that matrix is `segments` runs of `depth` floats. */
+typedef struct yd__patches {
+    const float **starts; /* [segment][YD__BLOCK_PIXELS]; readable even past `pixels` */
+    int pixels, segments, depth;
+    yd__lookahead *ahead; /* NULL, or two: of the source and the target */
+} yd__patches;
+
+/* From one square of pixels to another, each in reading order, of whole vectors of channels. */
+typedef struct yd__transform {
+    float *const *from, *const *to;
+    size_t from_offset, to_offset; /* added to each pointer */
+    int channels;
+    bool accumulate;
+} yd__transform;
 
 /* The pointwise work around BN, on u = z * scale + shift. The arrays have one entry per channel. */
 typedef struct yd__pointwise {
@@ -18182,8 +19154,21 @@ typedef struct yd__pointwise {
     yd__activation activation;
     const float *scale, *shift;
     const float *mean, *slope, *offset; /* backward */
+    size_t lead;                        /* how many pixels ahead to prefetch */
     bool accumulate;                    /* into the residual's gradient */
 } yd__pointwise;
+
+/* Rendering takes up to this many pixels at a time, each packed as red + 256 * green + 65536 *
+ * blue. Its kernels run on to the end of their last vector. */
+enum { YD__RUN_PIXELS = 256, YD__MOST_LANES = 16 };
+
+/* What lies around each position of a run, in the row above it and the row below. */
+typedef struct yd__neighbours {
+    uint32_t left[2][YD__RUN_PIXELS];  /* in the low three bytes */
+    uint32_t right[2][YD__RUN_PIXELS]; /* in the high three */
+    /* The binary places of the first position, and what each step adds to them. */
+    uint32_t across, down, across_step, down_step;
+} yd__neighbours;
 
 typedef struct yd__cpu_kernels {
     const char *name;
@@ -18200,6 +19185,7 @@ typedef struct yd__cpu_kernels {
      */
     void (*correlate)(const yd__patches *patches, yd__strip gradient, int width, float *panel,
                       float *scratch);
+    void (*transform)(yd__winograd_kind kind, yd__winograd_stage stage, const yd__transform *work);
 
     /* y = activation(u) + residual; scale and shift may each be NULL. */
     void (*activate)(const yd__pointwise *work);
@@ -18214,6 +19200,12 @@ typedef struct yd__cpu_kernels {
     /* The largest of `count` pixels per channel, and the tag of the first pixel that has it. */
     void (*maximum)(const float *const *pixels, const uint8_t *tags, int count, int channels,
                     float *largest, uint8_t *winners);
+
+    void (*blend)(const yd__neighbours *neighbours, int count, uint32_t *out);
+    void (*recolor)(const yd__recipe *recipe, uint32_t *run, int count);
+
+    /* Does YD__TALLEST_TILE independent FMAs of vectors in each round, to measure their peak. */
+    float (*saturate)(int rounds, float start);
 } yd__cpu_kernels;
 
 /* Each returns NULL when this build or this processor lacks the instructions. */
@@ -18256,6 +19248,46 @@ static inline size_t yd__slab_start(size_t pixels, int slab, int slabs)
 static inline int yd__block_pixels(size_t start, size_t end)
 {
     return (int)YD__MIN(end - start, (size_t)YD__BLOCK_PIXELS);
+}
+
+/* The channels [first, end). */
+typedef struct yd__span {
+    int first, end;
+} yd__span;
+
+/* One of `parts` even runs of whole panels. */
+static inline yd__span yd__panel_part(const yd__cpu_kernels *kernels, int channels, int part,
+                                      int parts)
+{
+    const int wide = kernels->panel_width, panels = YD__CEIL_DIV(channels, wide);
+    const yd__span span = {panels * part / parts * wide,
+                           YD__MIN(panels * (part + 1) / parts * wide, channels)};
+    return span;
+}
+
+/* About how many tiles a product takes. */
+static inline int yd__product_tiles(const yd__cpu_kernels *kernels, int rows, yd__span columns)
+{
+    const int width = columns.end - columns.first;
+    if (2 * width <= kernels->panel_width) return YD__CEIL_DIV(rows, YD__TALLEST_TILE);
+    return YD__CEIL_DIV(rows, YD__TALLEST_TILE / 2) * YD__CEIL_DIV(width, kernels->panel_width);
+}
+
+/* A pass moves through a view at an even pace. This is the part of it that comes `lead` rows after
+ * its block [first, first + count) of `cells`, which takes about `tiles` tiles of a product. */
+static inline yd__lookahead yd__lookahead_of(const yd__view *view, yd__span channels, int lead,
+                                             size_t first, int count, size_t cells, int tiles)
+{
+    const size_t pixels = yd__view_pixels(view);
+    const double pace = (double)pixels / (double)cells;
+    const size_t start = (size_t)((double)(first + count) * pace) + (size_t)lead * view->w;
+    yd__lookahead ahead = YD__ZERO;
+    if (start >= pixels || view->c < YD__LINE_FLOATS) return ahead;
+    ahead.strip = yd__view_strip(view, start, channels.first);
+    ahead.channels = channels.end - channels.first;
+    ahead.pixels = (int)(count * pace);
+    ahead.rate = YD__CEIL_DIV(ahead.pixels << 8, YD__MAX(tiles, 1));
+    return ahead;
 }
 
 /* `partials` is [slab][count]. */
@@ -18362,6 +19394,9 @@ YD__PORTABLE yd__bn_feedback yd__bn_feedback_of(const yd__bn_op *op, int c, floa
 /* The workspace is the slabs' partial sums and their total, then these per-channel arrays. */
 enum { YD__BN_SCALE, YD__BN_SHIFT, YD__BN_SLOPE, YD__BN_OFFSET, YD__BN_ARRAYS };
 
+/* A processor's own prefetching stops at each page, and does not run this far ahead. */
+enum { YD__BN_LEAD_FLOATS = 512 };
+
 typedef struct yd__bn_job {
     const yd__bn_op *op;
     yd__pointwise work;
@@ -18414,6 +19449,7 @@ static void yd__bn_run(yd__cpu *cpu, const yd__bn_op *op, yd__bn_job *job)
     job->op = op;
     job->slabs = yd__slab_count(yd__view_pixels(&op->z));
     job->work.channels = op->z.c;
+    job->work.lead = YD__ROUND_UP(YD__CEIL_DIV(YD__BN_LEAD_FLOATS, op->z.c), 4);
     job->work.activation = op->activation;
     job->work.scale = yd__bn_array(op, YD__BN_SCALE);
     job->work.shift = yd__bn_array(op, YD__BN_SHIFT);
@@ -18445,7 +19481,7 @@ void yd__cpu_bn_forward(yd__device *device, const yd__bn_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
     if (op->count == 0) return;
-    for (int c = 0; c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
+    for (int c = 0; op->sums && c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
     yd__bn_set_affine(op);
     yd__bn_job job = YD__ZERO;
     job.map = cpu->kernels->activate;
@@ -18494,436 +19530,168 @@ void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspac
 
 /* ======== src/cpu/conv.c ======== */
 
-/* Convolution forward and its data gradient: sweeps over packed weights.
- *
- * Packed weights are, for each group, the forward sweep's panels, then those of each phase of the
- * data gradient. */
+/* The convolution's entries: each shape goes the direct way or Winograd's. */
 
-/* ======== src/cpu/sweep.h ======== */
+/* ======== src/cpu/direct.h ======== */
 
-/* Sweeps on the CPU: the patches of a block of cells, as pointers into the source. */
-#ifndef YD__CPU_SWEEP_H
-#define YD__CPU_SWEEP_H
+/* Convolutions of any shape, as matrix products over pointers into their source. These are the
+ * backend's entries; `workspace` leaves out BN's. */
+#ifndef YD__CPU_DIRECT_H
+#define YD__CPU_DIRECT_H
 
+YD__SHARED size_t yd__direct_packed_bytes(const yd__cpu *cpu, const yd__conv *conv);
+YD__SHARED void yd__direct_pack(yd__cpu *cpu, const yd__conv *conv, const float *weights,
+                                bool backward, float *packed);
+YD__SHARED size_t yd__direct_workspace(const yd__cpu *cpu, const yd__conv_op *op, bool backward);
+YD__SHARED void yd__direct_forward(yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__direct_data_gradient(yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__direct_weight_gradient(yd__cpu *cpu, const yd__conv_op *op);
 
-/* ======== src/model/sweep_axis.h ======== */
+/* Of the weight gradient's partial sums. */
+YD__SHARED size_t yd__direct_gradient_bytes(const yd__cpu *cpu, const yd__conv_op *op);
 
-/* A sweep is one implicit matrix product: a grid of cells, each of which reads a window of taps
- * from a source and owns one pixel of a target. The forward pass is one sweep. The data gradient is
- * one per phase of the stride, so that it multiplies no inserted zeros. */
-#ifndef YD__MODEL_SWEEP_AXIS_H
-#define YD__MODEL_SWEEP_AXIS_H
-
-typedef struct yd__sweep_axis {
-    int taps;
-    int first_tap, tap_step;                  /* which of the kernel's taps, in the order read */
-    int source_start, source_step, tap_reach; /* tap t of cell i: start + i * step + t * reach */
-    int target_start, target_step;
-} yd__sweep_axis;
-
-YD__PORTABLE yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv)
+/* Into how many parts to cut the panels, so that `tasks` of them keep the pool evenly busy. */
+static inline int yd__direct_parts(const yd__cpu *cpu, int tasks, int panels)
 {
-    yd__sweep_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
-    return axis;
-}
-
-/* Input position phase + i * stride was read by tap t of output i + (phase + padding -
- * t * dilation) / stride, where that divides. Falling taps are rising positions. */
-YD__PORTABLE yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase)
-{
-    yd__sweep_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
-    for (int tap = conv->kernel - 1; tap >= 0; tap--) {
-        int distance = phase + conv->padding - tap * conv->dilation;
-        if (distance % conv->stride != 0) continue;
-        if (axis.taps == 0) {
-            axis.first_tap = tap;
-            axis.source_start = distance / conv->stride;
-        } else if (axis.taps == 1) {
-            axis.tap_step = tap - axis.first_tap;
-            axis.tap_reach = distance / conv->stride - axis.source_start;
-        }
-        axis.taps++;
-    }
-    return axis;
+    int threads = yd__pool_size(cpu->pool), wanted = threads > 1 ? 8 * threads : 1;
+    return YD__MIN(panels, YD__CEIL_DIV(wanted, YD__MAX(tasks, 1)));
 }
 
 #endif
 
-/* ======== src/cpu/sweep.h, continued ======== */
+/* ======== src/cpu/winograd.h ======== */
 
-typedef struct yd__sweep {
-    yd__sweep_axis y, x;
-    yd__view source, target; /* of one group */
-    int rows, columns;
-    size_t cells; /* over all images */
-    int segments, depth;
-    bool whole_rows; /* a row of taps is one segment, since its pixels are short and adjacent */
-} yd__sweep;
+/* 3x3 convolutions by minimal filtering. Tiles of pixels are transformed, multiplied by transformed
+ * weights as one matrix product for each place in a tile, and transformed back. */
+#ifndef YD__CPU_WINOGRAD_H
+#define YD__CPU_WINOGRAD_H
 
-/* One thread's room for a block. */
-typedef struct yd__sweep_scratch {
-    const float **starts;
-    float **targets;
-    float *zeros, *edges, *panel;
-} yd__sweep_scratch;
+enum { YD__WINOGRAD_AREA = YD__WINOGRAD_SIDE * YD__WINOGRAD_SIDE };
 
-/* Takes group `group` of `groups` from the channels of both views. */
-YD__SHARED yd__sweep yd__sweep_make(yd__sweep_axis y, yd__sweep_axis x, const yd__view *source,
-                                    const yd__view *target, int group, int groups);
+/* Whether the convolution goes this way. It depends on no image, since the weights are packed. */
+YD__SHARED bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv);
 
-/* Enough for any sweep of the convolution; a multiple of the cache line. */
-YD__SHARED size_t yd__sweep_scratch_bytes(const yd__conv *conv, int panel_width);
-/* Lays out the scratch of `thread` at the start of the workspace. */
-YD__SHARED yd__sweep_scratch yd__sweep_scratch_of(const yd__conv *conv, int panel_width,
-                                                  void *workspace, int thread);
+/* The backend's entries, for a convolution that suits. `workspace` leaves out BN's. */
+YD__SHARED size_t yd__winograd_packed_bytes(const yd__conv *conv);
+YD__SHARED void yd__winograd_pack(yd__cpu *cpu, const yd__conv *conv, const float *weights,
+                                  bool backward, float *packed);
+YD__SHARED size_t yd__winograd_workspace(const yd__cpu *cpu, const yd__conv_op *op, bool backward);
+YD__SHARED void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward);
+YD__SHARED size_t yd__winograd_gradient_workspace(const yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__winograd_weight_gradient(yd__cpu *cpu, const yd__conv_op *op);
 
-/* The patches of up to a block of cells. Also fills the scratch's `targets`. */
-YD__SHARED yd__patches yd__sweep_gather(const yd__sweep *sweep, size_t first, int count,
-                                        const yd__sweep_scratch *scratch);
+/* The rest is what the passes share. */
+
+YD__SHARED yd__winograd_kind yd__winograd_kind_of(const yd__conv *conv, bool backward);
+
+/* A pass's tiles, in the order image, row, column. */
+typedef struct yd__tiling {
+    const yd__cpu_kernels *kernels;
+    yd__winograd_kind kind;
+    const yd__winograd_scheme *scheme;
+    yd__view source, target;
+    int rows, columns; /* of one image */
+    size_t count;
+    int places; /* the products of a tile */
+} yd__tiling;
+
+YD__SHARED yd__tiling yd__tiling_of(const yd__cpu *cpu, const yd__conv_op *op, bool backward);
+
+/* Which of the transformed weights' matrices serves a place. */
+static inline size_t yd__tiling_weights_of(const yd__tiling *tiling, int place)
+{
+    const yd__winograd_scheme *scheme = tiling->scheme;
+    return (size_t)scheme->weight_of[place / scheme->products] * scheme->weights +
+           scheme->weight_of[place % scheme->products];
+}
+
+/* One thread's transformed tiles: for each place a matrix of tiles by channels. */
+typedef struct yd__tile_store {
+    float *places[YD__WINOGRAD_AREA];
+    int channels;
+    float *outside; /* stands in for the pixels beyond the border */
+} yd__tile_store;
+
+/* A multiple of the cache line. */
+YD__SHARED size_t yd__tile_store_floats(const yd__tiling *tiling, int tiles, int channels);
+/* Lays a store out at *memory, which it moves on. */
+YD__SHARED yd__tile_store yd__tile_store_at(const yd__tiling *tiling, int tiles, int channels,
+                                            float **memory);
+
+/* The transforms of tiles [first, first + count). The first reads the source. The other two write
+ * and read the store's channels of the target, from `channel` on. */
+YD__SHARED void yd__tiling_read_source(const yd__tiling *tiling, size_t first, int count,
+                                       const yd__tile_store *store);
+YD__SHARED void yd__tiling_write_target(const yd__tiling *tiling, size_t first, int count,
+                                        const yd__tile_store *store, int channel, bool accumulate);
+YD__SHARED void yd__tiling_read_target(const yd__tiling *tiling, size_t first, int count,
+                                       const yd__tile_store *store, int channel);
+
+/* The first `count` tiles of one place, as the rows of a product. `starts` holds a block. */
+YD__SHARED yd__patches yd__tile_store_patches(const yd__tile_store *store, int place, int count,
+                                              const float **starts);
+
+/* Fills both lookaheads, for the block after this one. `rows` are those of each place's product. */
+YD__SHARED void yd__tiling_look_ahead(const yd__tiling *tiling, size_t first, int count,
+                                      yd__span channels, int rows, yd__lookahead *ahead);
+
+/* Into how many parts to cut the target's panels. Each part transforms the source again. */
+YD__SHARED int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, int slabs);
 
 #endif
 
 /* ======== src/cpu/conv.c, continued ======== */
 
-#include <string.h>
-
-/* The phases of a stride of 2 share their source and interleave their targets, so they run
- * together. */
-enum { YD__CONV_JOINT_SWEEPS = 4 };
-
-/* The floats of one tap of one group's forward or backward panels. */
-static size_t yd__conv_tap_floats(const yd__cpu *cpu, const yd__conv *conv, bool backward)
-{
-    size_t in = (size_t)(conv->in_channels / conv->groups), lanes = (size_t)cpu->kernels->lanes;
-    size_t out = (size_t)(conv->out_channels / conv->groups);
-    return backward ? out * YD__ROUND_UP(in, lanes) : in * YD__ROUND_UP(out, lanes);
-}
-
-static size_t yd__conv_panels_start(const yd__cpu *cpu, const yd__conv *conv, int group,
-                                    bool backward)
-{
-    size_t forward = yd__conv_tap_floats(cpu, conv, false);
-    size_t both = forward + yd__conv_tap_floats(cpu, conv, true);
-    return (group * both + (backward ? forward : 0)) * conv->kernel * conv->kernel;
-}
-
 size_t yd__cpu_packed_bytes(yd__device *device, const yd__conv *conv)
 {
-    return yd__conv_panels_start(yd__cpu_of(device), conv, conv->groups, false) * sizeof(float);
-}
-
-typedef struct yd__conv_packing {
-    const yd__cpu_kernels *kernels;
-    yd__sweep_axis y, x;
-    int kernel, depth, width;
-    size_t depth_stride, width_stride; /* in the weights */
-    const float *weights;
-    float *panels;
-} yd__conv_packing;
-
-static void yd__conv_pack_panel(void *context, int panel, int thread)
-{
-    const yd__conv_packing *job = (const yd__conv_packing *)context;
-    const int first = panel * job->kernels->panel_width, taps = job->y.taps * job->x.taps;
-    const int width = YD__MIN(job->width - first, job->kernels->panel_width);
-    const size_t padded = (size_t)YD__ROUND_UP(width, job->kernels->lanes);
-    float *start = job->panels + (size_t)first * taps * job->depth;
-    int places[YD__MAX_KERNEL * YD__MAX_KERNEL];
-    (void)thread;
-    for (int tap = 0; tap < taps; tap++)
-        places[tap] = (job->y.first_tap + tap / job->x.taps * job->y.tap_step) * job->kernel +
-                      job->x.first_tap + tap % job->x.taps * job->x.tap_step;
-
-    for (size_t k = 0; k < (size_t)job->depth; k++) {
-        for (int tap = 0; tap < taps; tap++) {
-            const float *from =
-                job->weights + k * job->depth_stride + first * job->width_stride + places[tap];
-            float *to = start + ((size_t)tap * job->depth + k) * padded;
-            for (int c = 0; c < width; c++) to[c] = from[c * job->width_stride];
-            for (size_t c = (size_t)width; c < padded; c++) to[c] = 0;
-        }
-    }
-}
-
-static void yd__conv_pack_sweeps(yd__cpu *cpu, const yd__conv *conv, int group, bool backward,
-                                 const float *weights, float *packed)
-{
-    const int in = conv->in_channels / conv->groups, out = conv->out_channels / conv->groups;
-    const size_t taps = (size_t)conv->kernel * conv->kernel, filter = in * taps;
-    yd__conv_packing job = YD__ZERO;
-    job.kernels = cpu->kernels;
-    job.y = job.x = yd__sweep_forward_axis(conv);
-    job.kernel = conv->kernel;
-    job.depth = backward ? out : in;
-    job.width = backward ? in : out;
-    job.depth_stride = backward ? filter : taps;
-    job.width_stride = backward ? taps : filter;
-    job.weights = weights + group * filter * out;
-    job.panels = packed + yd__conv_panels_start(cpu, conv, group, backward);
-    for (int phase = 0; phase < (backward ? conv->stride * conv->stride : 1); phase++) {
-        if (backward) {
-            job.y = yd__sweep_backward_axis(conv, phase / conv->stride);
-            job.x = yd__sweep_backward_axis(conv, phase % conv->stride);
-        }
-        yd__pool_run(cpu->pool, YD__CEIL_DIV(job.width, cpu->kernels->panel_width),
-                     yd__conv_pack_panel, &job);
-        job.panels += yd__conv_tap_floats(cpu, conv, backward) * job.y.taps * job.x.taps;
-    }
+    const yd__cpu *cpu = yd__cpu_of(device);
+    return yd__winograd_suits(cpu, conv) ? yd__winograd_packed_bytes(conv)
+                                         : yd__direct_packed_bytes(cpu, conv);
 }
 
 void yd__cpu_pack(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
                   void *packed)
 {
     yd__cpu *cpu = yd__cpu_of(device);
-    for (int group = 0; group < conv->groups; group++) {
-        yd__conv_pack_sweeps(cpu, conv, group, false, weights, (float *)packed);
-        if (backward) yd__conv_pack_sweeps(cpu, conv, group, true, weights, (float *)packed);
-    }
-}
-
-/* The workspace is each thread's scratch, then partial sums. */
-static size_t yd__conv_scratch_bytes(const yd__cpu *cpu, const yd__conv *conv)
-{
-    return yd__pool_size(cpu->pool) * yd__sweep_scratch_bytes(conv, cpu->kernels->panel_width);
+    (yd__winograd_suits(cpu, conv) ? yd__winograd_pack : yd__direct_pack)(
+        cpu, conv, weights, backward, (float *)packed);
 }
 
 size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op, bool backward)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    size_t sums = yd__cpu_bn_workspace(&op->y);
-    size_t gradients = backward ? yd__cpu_weight_gradient_bytes(cpu, op) : 0;
-    return yd__conv_scratch_bytes(cpu, &op->conv) + YD__MAX(sums, gradients);
-}
-
-typedef struct yd__conv_job {
-    const yd__cpu_kernels *kernels;
-    const yd__conv_op *op;
-    bool forward;
-    int group;
-    yd__sweep sweeps[YD__CONV_JOINT_SWEEPS];
-    const float *panels[YD__CONV_JOINT_SWEEPS];
-    int sweep_count;
-    int slabs, parts;
-    double *partials;
-} yd__conv_job;
-
-/* The forward pass's epilogue, on a block that is still in the cache. */
-static void yd__conv_finish_block(const yd__conv_job *job, int slab, size_t start, int pixels,
-                                  int first, int end)
-{
-    const yd__conv_op *op = job->op;
-    const int channel = job->group * job->sweeps[0].target.c + first;
-    yd__pointwise work = YD__ZERO;
-    work.pixels = pixels;
-    work.channels = end - first;
-    work.z = work.y = yd__view_strip(&op->y, start, channel);
-    if (op->sums) {
-        double *sums = job->partials + (size_t)slab * 2 * op->y.c + channel;
-        job->kernels->sum_moments(&work, sums, sums + op->y.c);
-    } else if (op->scale || op->shift || op->residual.data || op->activation.kind != YD__ACT_NONE) {
-        work.residual = yd__view_strip(&op->residual, start, channel);
-        work.activation = op->activation;
-        work.scale = op->scale ? op->scale + channel : NULL;
-        work.shift = op->shift ? op->shift + channel : NULL;
-        job->kernels->activate(&work);
-    }
-}
-
-static void yd__conv_task(void *context, int task, int thread)
-{
-    const yd__conv_job *job = (const yd__conv_job *)context;
-    const yd__conv_op *op = job->op;
-    const int slab = task / job->parts, part = task % job->parts, wide = job->kernels->panel_width;
-    const int channels = job->sweeps[0].target.c, panels = YD__CEIL_DIV(channels, wide);
-    const int first = panels * part / job->parts * wide;
-    const int end = YD__MIN(panels * (part + 1) / job->parts * wide, channels);
-    /* The first sweep has the most cells. */
-    const size_t stop = yd__slab_start(job->sweeps[0].cells, slab + 1, job->slabs);
-    yd__sweep_scratch scratch = yd__sweep_scratch_of(&op->conv, wide, op->workspace, thread);
-
-    for (size_t start = yd__slab_start(job->sweeps[0].cells, slab, job->slabs); start < stop;
-         start += YD__BLOCK_PIXELS) {
-        for (int i = 0; i < job->sweep_count; i++) {
-            const yd__sweep *sweep = &job->sweeps[i];
-            if (start >= sweep->cells) continue;
-            int pixels = yd__block_pixels(start, sweep->cells);
-            yd__patches patches = yd__sweep_gather(sweep, start, pixels, &scratch);
-            for (int c = first; c < end; c += wide)
-                job->kernels->multiply(
-                    &patches, job->panels[i] + (size_t)c * sweep->segments * sweep->depth,
-                    YD__MIN(end - c, wide), scratch.targets, c, !job->forward && op->accumulate);
-            if (job->forward) yd__conv_finish_block(job, slab, start, pixels, first, end);
-        }
-    }
-}
-
-static void yd__conv_run(yd__cpu *cpu, yd__conv_job *job)
-{
-    int panels = YD__CEIL_DIV(job->sweeps[0].target.c, cpu->kernels->panel_width);
-    job->kernels = cpu->kernels;
-    job->slabs = yd__slab_count(job->sweeps[0].cells);
-    job->parts = yd__cpu_panel_parts(cpu, job->slabs, panels);
-    yd__pool_run(cpu->pool, job->slabs * job->parts, yd__conv_task, job);
+    const size_t own = yd__winograd_suits(cpu, &op->conv)
+                           ? yd__winograd_workspace(cpu, op, backward)
+                           : yd__direct_workspace(cpu, op, backward);
+    return YD__MAX(own, yd__cpu_bn_workspace(&op->y));
 }
 
 void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
-    const yd__conv *conv = &op->conv;
-    const yd__sweep_axis axis = yd__sweep_forward_axis(conv);
-    const int slabs = yd__slab_count(yd__view_pixels(&op->y));
-    yd__conv_job job = YD__ZERO;
-    job.op = op;
-    job.forward = true;
-    job.sweep_count = 1;
-    job.partials = (double *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
-    if (op->sums) memset(job.partials, 0, (size_t)slabs * 2 * op->y.c * sizeof(double));
-    for (job.group = 0; job.group < conv->groups; job.group++) {
-        job.sweeps[0] = yd__sweep_make(axis, axis, &op->x, &op->y, job.group, conv->groups);
-        job.panels[0] =
-            (const float *)op->packed + yd__conv_panels_start(cpu, conv, job.group, false);
-        yd__conv_run(cpu, &job);
-    }
-    if (op->sums) yd__slab_totals(job.partials, slabs, 2 * op->y.c, op->sums);
+    if (yd__winograd_suits(cpu, &op->conv))
+        yd__winograd_convolve(cpu, op, false);
+    else
+        yd__direct_forward(cpu, op);
 }
 
 void yd__cpu_conv_backward_data(yd__device *device, const yd__conv_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
-    const yd__conv *conv = &op->conv;
-    const int phases = conv->stride * conv->stride, joint = conv->stride == 2 ? phases : 1;
-    yd__conv_job job = YD__ZERO;
-    job.op = op;
-    for (int group = 0; group < conv->groups; group++) {
-        const float *panels =
-            (const float *)op->packed + yd__conv_panels_start(cpu, conv, group, true);
-        for (int phase = 0; phase < phases; phase++) {
-            yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
-            yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
-            job.sweeps[job.sweep_count] = yd__sweep_make(y, x, &op->y, &op->x, group, conv->groups);
-            job.panels[job.sweep_count++] = panels;
-            panels += yd__conv_tap_floats(cpu, conv, true) * y.taps * x.taps;
-            if (job.sweep_count < joint) continue;
-            yd__conv_run(cpu, &job);
-            job.sweep_count = 0;
-        }
-    }
-}
-
-/* ======== src/cpu/conv_weights.c ======== */
-
-/* A convolution's weight gradient. Each slab of pixels sums into panels of its own, which are then
- * added in order and turned to PyTorch's layout. */
-
-#include <string.h>
-
-enum {
-    /* With this many pixels, clearing and adding a slab's panels is about 1% of its work. */
-    YD__WGRAD_SLAB_PIXELS = 16 * YD__BLOCK_PIXELS,
-    YD__WGRAD_MAX_SLABS = 64,
-    YD__WGRAD_MAX_FLOATS = 16 << 20,   /* over all slabs */
-    YD__WGRAD_CACHED_FLOATS = 48 << 10 /* a task's panels stay in its L2 cache up to here */
-};
-
-typedef struct yd__wgrad_job {
-    const yd__cpu_kernels *kernels;
-    const yd__conv_op *op;
-    yd__sweep sweep;
-    size_t filter;      /* weights per output channel */
-    size_t slab_floats; /* of all panels */
-    int slabs, parts;
-    float *partials, *gradient;
-} yd__wgrad_job;
-
-static yd__wgrad_job yd__wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
-{
-    const yd__conv *conv = &op->conv;
-    yd__wgrad_job job = YD__ZERO;
-    job.kernels = cpu->kernels;
-    job.op = op;
-    job.filter = (size_t)(conv->in_channels / conv->groups) * conv->kernel * conv->kernel;
-    job.slab_floats =
-        job.filter * YD__ROUND_UP(conv->out_channels / conv->groups, cpu->kernels->lanes);
-    size_t slabs = YD__MIN(yd__view_pixels(&op->y) / YD__WGRAD_SLAB_PIXELS,
-                           YD__WGRAD_MAX_FLOATS / job.slab_floats);
-    job.slabs = (int)YD__MAX(1, YD__MIN(slabs, (size_t)YD__WGRAD_MAX_SLABS));
-    return job;
-}
-
-size_t yd__cpu_weight_gradient_bytes(const yd__cpu *cpu, const yd__conv_op *op)
-{
-    yd__wgrad_job job = yd__wgrad_shape(cpu, op);
-    return job.slabs * job.slab_floats * sizeof(float);
-}
-
-static void yd__wgrad_sum_slab(void *context, int task, int thread)
-{
-    const yd__wgrad_job *job = (const yd__wgrad_job *)context;
-    const yd__sweep *sweep = &job->sweep;
-    const int slab = task / job->parts, part = task % job->parts, wide = job->kernels->panel_width;
-    const int panels = YD__CEIL_DIV(sweep->target.c, wide),
-              first = panels * part / job->parts * wide;
-    const int end = YD__MIN(panels * (part + 1) / job->parts * wide, sweep->target.c);
-    const size_t stop = yd__slab_start(sweep->cells, slab + 1, job->slabs);
-    yd__sweep_scratch scratch =
-        yd__sweep_scratch_of(&job->op->conv, wide, job->op->workspace, thread);
-    float *sums = job->partials + slab * job->slab_floats;
-    memset(sums + first * job->filter, 0,
-           YD__ROUND_UP(end - first, job->kernels->lanes) * job->filter * sizeof(float));
-
-    for (size_t start = yd__slab_start(sweep->cells, slab, job->slabs); start < stop;
-         start += YD__BLOCK_PIXELS) {
-        yd__patches patches =
-            yd__sweep_gather(sweep, start, yd__block_pixels(start, stop), &scratch);
-        for (int c = first; c < end; c += wide)
-            job->kernels->correlate(&patches, yd__view_strip(&sweep->target, start, c),
-                                    YD__MIN(end - c, wide), sums + c * job->filter, scratch.panel);
-    }
-}
-
-static void yd__wgrad_add_panel(void *context, int panel, int thread)
-{
-    const yd__wgrad_job *job = (const yd__wgrad_job *)context;
-    const int first = panel * job->kernels->panel_width;
-    const int width = YD__MIN(job->sweep.target.c - first, job->kernels->panel_width);
-    const size_t padded = (size_t)YD__ROUND_UP(width, job->kernels->lanes);
-    const size_t channels = (size_t)job->sweep.source.c, taps = job->filter / channels;
-    const yd__strip total = {job->partials + first * job->filter, padded};
-    (void)thread;
-    for (int slab = 1; slab < job->slabs; slab++) {
-        yd__strip part = {total.data + slab * job->slab_floats, padded};
-        job->kernels->transfer(total, part, (int)job->filter, (int)padded, true);
-    }
-    for (size_t k = 0; k < channels; k++) {
-        for (int c = 0; c < width; c++) {
-            float *to = job->gradient + (first + c) * job->filter + k * taps;
-            const float *from = total.data + k * padded + c;
-            for (size_t tap = 0; tap < taps; tap++) to[tap] += from[tap * channels * padded];
-        }
-    }
+    if (yd__winograd_suits(cpu, &op->conv))
+        yd__winograd_convolve(cpu, op, true);
+    else
+        yd__direct_data_gradient(cpu, op);
 }
 
 void yd__cpu_conv_backward_weights(yd__device *device, const yd__conv_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
-    const yd__conv *conv = &op->conv;
-    const yd__sweep_axis axis = yd__sweep_forward_axis(conv);
-    const int wide = cpu->kernels->panel_width, out = conv->out_channels / conv->groups;
-    const int panels = YD__CEIL_DIV(out, wide);
     if (op->y.n == 0) return;
-
-    yd__wgrad_job job = yd__wgrad_shape(cpu, op);
-    int cached_parts =
-        (int)YD__MIN(YD__CEIL_DIV(job.slab_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
-    job.parts = YD__MAX(cached_parts, yd__cpu_panel_parts(cpu, job.slabs, panels));
-    job.partials = (float *)((char *)op->workspace +
-                             yd__pool_size(cpu->pool) * yd__sweep_scratch_bytes(conv, wide));
-    for (int group = 0; group < conv->groups; group++) {
-        job.sweep = yd__sweep_make(axis, axis, &op->x, &op->y, group, conv->groups);
-        job.gradient = op->weight_gradient + group * job.filter * out;
-        yd__pool_run(cpu->pool, job.slabs * job.parts, yd__wgrad_sum_slab, &job);
-        yd__pool_run(cpu->pool, panels, yd__wgrad_add_panel, &job);
-    }
+    if (yd__winograd_suits(cpu, &op->conv))
+        yd__winograd_weight_gradient(cpu, op);
+    else
+        yd__direct_weight_gradient(cpu, op);
     if (op->bias_gradient) yd__cpu_add_channel_sums(cpu, &op->y, op->workspace, op->bias_gradient);
 }
 
@@ -19014,6 +19782,9 @@ YD__SHARED void yd__cpu_render(yd__device *device, const yd__recipe *recipes, co
 
 enum {
     YD__CPU_HUGE_PAGE = 2 << 20,
+    YD__CPU_PEAK_ROUNDS = 200000,
+    /* Past this, a few percent of the time are worth nearly half the memory. */
+    YD__CPU_LAVISH_BYTES = 1 << 30,
     /* Few images at a time keep a layer's output in the cache for the next one. */
     YD__CPU_CHUNK_BYTES_PER_THREAD = 16 << 20
 };
@@ -19201,10 +19972,484 @@ yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device
     cpu->device.image_pitch = YD__IMAGE_CHANNELS;
     cpu->device.element_bytes = sizeof(float);
     cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;
+    cpu->device.lavish_bytes = YD__CPU_LAVISH_BYTES;
     yd__format(cpu->device.description, sizeof cpu->device.description, "CPU (%s, %d thread%s)",
                kernels->name, threads, threads == 1 ? "" : "s");
     *device = &cpu->device;
     return YD__OK;
+}
+
+static void yd__cpu_saturate(void *context, int task, int thread)
+{
+    (void)thread;
+    ((const yd__cpu *)context)->kernels->saturate(YD__CPU_PEAK_ROUNDS, (float)(task + 1));
+}
+
+double yd__cpu_peak(yd__device *device)
+{
+    if (device->ops != &yd__cpu_backend) return 0;
+    yd__cpu *cpu = yd__cpu_of(device);
+    const int tasks = 64 * yd__pool_size(cpu->pool);
+    const double operations =
+        2.0 * (int)YD__TALLEST_TILE * cpu->kernels->lanes * (int)YD__CPU_PEAK_ROUNDS * tasks;
+    double peak = 0;
+    for (int trial = 0; trial < 10; trial++) {
+        const double started = yd__seconds();
+        yd__pool_run(cpu->pool, tasks, yd__cpu_saturate, cpu);
+        const double rate = operations / (yd__seconds() - started);
+        peak = YD__MAX(peak, rate);
+    }
+    return peak;
+}
+
+/* ======== src/cpu/direct.c ======== */
+
+/* Convolution forward and its data gradient: sweeps over packed weights.
+ *
+ * Packed weights are, for each group, the forward sweep's panels, then those of each phase of the
+ * data gradient. */
+
+
+/* ======== src/cpu/epilogue.h ======== */
+
+/* What a convolution's forward pass does with its output while that is still in the cache. */
+#ifndef YD__CPU_EPILOGUE_H
+#define YD__CPU_EPILOGUE_H
+
+/* On `pixels` from `start`. BN's sums go to the slab's share of `partials`. */
+static inline void yd__conv_epilogue(const yd__cpu_kernels *kernels, const yd__conv_op *op,
+                                     double *partials, int slab, size_t start, int pixels,
+                                     yd__span channels)
+{
+    yd__pointwise work = YD__ZERO;
+    work.pixels = pixels;
+    work.channels = channels.end - channels.first;
+    work.z = work.y = yd__view_strip(&op->y, start, channels.first);
+    if (op->sums) {
+        double *sums = partials + (size_t)slab * 2 * op->y.c + channels.first;
+        kernels->sum_moments(&work, sums, sums + op->y.c);
+    } else if (op->scale || op->shift || op->residual.data || op->activation.kind != YD__ACT_NONE) {
+        work.residual = yd__view_strip(&op->residual, start, channels.first);
+        work.activation = op->activation;
+        work.scale = op->scale ? op->scale + channels.first : NULL;
+        work.shift = op->shift ? op->shift + channels.first : NULL;
+        kernels->activate(&work);
+    }
+}
+
+#endif
+
+/* ======== src/cpu/sweep.h ======== */
+
+/* Sweeps on the CPU: the patches of a block of cells, as pointers into the source. */
+#ifndef YD__CPU_SWEEP_H
+#define YD__CPU_SWEEP_H
+
+
+/* ======== src/model/sweep_axis.h ======== */
+
+/* A sweep is one implicit matrix product: a grid of cells, each of which reads a window of taps
+ * from a source and owns one pixel of a target. The forward pass is one sweep. The data gradient is
+ * one per phase of the stride, so that it multiplies no inserted zeros. */
+#ifndef YD__MODEL_SWEEP_AXIS_H
+#define YD__MODEL_SWEEP_AXIS_H
+
+typedef struct yd__sweep_axis {
+    int taps;
+    int first_tap, tap_step;                  /* which of the kernel's taps, in the order read */
+    int source_start, source_step, tap_reach; /* tap t of cell i: start + i * step + t * reach */
+    int target_start, target_step;
+} yd__sweep_axis;
+
+YD__PORTABLE yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv)
+{
+    yd__sweep_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
+    return axis;
+}
+
+/* Input position phase + i * stride was read by tap t of output i + (phase + padding -
+ * t * dilation) / stride, where that divides. Falling taps are rising positions. */
+YD__PORTABLE yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase)
+{
+    yd__sweep_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
+    for (int tap = conv->kernel - 1; tap >= 0; tap--) {
+        int distance = phase + conv->padding - tap * conv->dilation;
+        if (distance % conv->stride != 0) continue;
+        if (axis.taps == 0) {
+            axis.first_tap = tap;
+            axis.source_start = distance / conv->stride;
+        } else if (axis.taps == 1) {
+            axis.tap_step = tap - axis.first_tap;
+            axis.tap_reach = distance / conv->stride - axis.source_start;
+        }
+        axis.taps++;
+    }
+    return axis;
+}
+
+#endif
+
+/* ======== src/cpu/sweep.h, continued ======== */
+
+typedef struct yd__sweep {
+    yd__sweep_axis y, x;
+    yd__view source, target; /* of one group */
+    int rows, columns;
+    size_t cells; /* over all images */
+    int segments, depth;
+    bool whole_rows; /* a row of taps is one segment, since its pixels are short and adjacent */
+} yd__sweep;
+
+/* One thread's room for a block. */
+typedef struct yd__sweep_scratch {
+    const float **starts;
+    float **targets;
+    float *zeros, *edges, *panel;
+} yd__sweep_scratch;
+
+/* Takes group `group` of `groups` from the channels of both views. */
+YD__SHARED yd__sweep yd__sweep_make(yd__sweep_axis y, yd__sweep_axis x, const yd__view *source,
+                                    const yd__view *target, int group, int groups);
+
+/* Enough for any sweep of the convolution; a multiple of the cache line. */
+YD__SHARED size_t yd__sweep_scratch_bytes(const yd__conv *conv, int panel_width);
+/* Lays out the scratch of `thread` at the start of the workspace. */
+YD__SHARED yd__sweep_scratch yd__sweep_scratch_of(const yd__conv *conv, int panel_width,
+                                                  void *workspace, int thread);
+
+/* The patches of up to a block of cells. Also fills the scratch's `targets`. */
+YD__SHARED yd__patches yd__sweep_gather(const yd__sweep *sweep, size_t first, int count,
+                                        const yd__sweep_scratch *scratch);
+
+/* Fills both lookaheads, for the block after this one. */
+YD__SHARED void yd__sweep_look_ahead(const yd__sweep *sweep, size_t first, int count,
+                                     yd__span channels, int tiles, yd__lookahead *ahead);
+
+#endif
+
+/* ======== src/cpu/direct.c, continued ======== */
+
+#include <string.h>
+
+/* The phases of a stride of 2 share their source and interleave their targets, so they run
+ * together. */
+enum { YD__CONV_JOINT_SWEEPS = 4 };
+
+/* The floats of one tap of one group's forward or backward panels. */
+static size_t yd__conv_tap_floats(const yd__cpu *cpu, const yd__conv *conv, bool backward)
+{
+    size_t in = (size_t)(conv->in_channels / conv->groups), lanes = (size_t)cpu->kernels->lanes;
+    size_t out = (size_t)(conv->out_channels / conv->groups);
+    return backward ? out * YD__ROUND_UP(in, lanes) : in * YD__ROUND_UP(out, lanes);
+}
+
+static size_t yd__conv_panels_start(const yd__cpu *cpu, const yd__conv *conv, int group,
+                                    bool backward)
+{
+    size_t forward = yd__conv_tap_floats(cpu, conv, false);
+    size_t both = forward + yd__conv_tap_floats(cpu, conv, true);
+    return (group * both + (backward ? forward : 0)) * conv->kernel * conv->kernel;
+}
+
+size_t yd__direct_packed_bytes(const yd__cpu *cpu, const yd__conv *conv)
+{
+    return yd__conv_panels_start(cpu, conv, conv->groups, false) * sizeof(float);
+}
+
+typedef struct yd__conv_packing {
+    const yd__cpu_kernels *kernels;
+    yd__sweep_axis y, x;
+    int kernel, depth, width;
+    size_t depth_stride, width_stride; /* in the weights */
+    const float *weights;
+    float *panels;
+} yd__conv_packing;
+
+static void yd__conv_pack_panel(void *context, int panel, int thread)
+{
+    const yd__conv_packing *job = (const yd__conv_packing *)context;
+    const int first = panel * job->kernels->panel_width, taps = job->y.taps * job->x.taps;
+    const int width = YD__MIN(job->width - first, job->kernels->panel_width);
+    const size_t padded = (size_t)YD__ROUND_UP(width, job->kernels->lanes);
+    float *start = job->panels + (size_t)first * taps * job->depth;
+    int places[YD__MAX_KERNEL * YD__MAX_KERNEL];
+    (void)thread;
+    for (int tap = 0; tap < taps; tap++)
+        places[tap] = (job->y.first_tap + tap / job->x.taps * job->y.tap_step) * job->kernel +
+                      job->x.first_tap + tap % job->x.taps * job->x.tap_step;
+
+    for (size_t k = 0; k < (size_t)job->depth; k++) {
+        for (int tap = 0; tap < taps; tap++) {
+            const float *from =
+                job->weights + k * job->depth_stride + first * job->width_stride + places[tap];
+            float *to = start + ((size_t)tap * job->depth + k) * padded;
+            for (int c = 0; c < width; c++) to[c] = from[c * job->width_stride];
+            for (size_t c = (size_t)width; c < padded; c++) to[c] = 0;
+        }
+    }
+}
+
+static void yd__conv_pack_sweeps(yd__cpu *cpu, const yd__conv *conv, int group, bool backward,
+                                 const float *weights, float *packed)
+{
+    const int in = conv->in_channels / conv->groups, out = conv->out_channels / conv->groups;
+    const size_t taps = (size_t)conv->kernel * conv->kernel, filter = in * taps;
+    yd__conv_packing job = YD__ZERO;
+    job.kernels = cpu->kernels;
+    job.y = job.x = yd__sweep_forward_axis(conv);
+    job.kernel = conv->kernel;
+    job.depth = backward ? out : in;
+    job.width = backward ? in : out;
+    job.depth_stride = backward ? filter : taps;
+    job.width_stride = backward ? taps : filter;
+    job.weights = weights + group * filter * out;
+    job.panels = packed + yd__conv_panels_start(cpu, conv, group, backward);
+    for (int phase = 0; phase < (backward ? conv->stride * conv->stride : 1); phase++) {
+        if (backward) {
+            job.y = yd__sweep_backward_axis(conv, phase / conv->stride);
+            job.x = yd__sweep_backward_axis(conv, phase % conv->stride);
+        }
+        yd__pool_run(cpu->pool, YD__CEIL_DIV(job.width, cpu->kernels->panel_width),
+                     yd__conv_pack_panel, &job);
+        job.panels += yd__conv_tap_floats(cpu, conv, backward) * job.y.taps * job.x.taps;
+    }
+}
+
+void yd__direct_pack(yd__cpu *cpu, const yd__conv *conv, const float *weights, bool backward,
+                     float *packed)
+{
+    for (int group = 0; group < conv->groups; group++) {
+        yd__conv_pack_sweeps(cpu, conv, group, false, weights, packed);
+        if (backward) yd__conv_pack_sweeps(cpu, conv, group, true, weights, packed);
+    }
+}
+
+/* The workspace is each thread's scratch, then partial sums. */
+static size_t yd__conv_scratch_bytes(const yd__cpu *cpu, const yd__conv *conv)
+{
+    return yd__pool_size(cpu->pool) * yd__sweep_scratch_bytes(conv, cpu->kernels->panel_width);
+}
+
+size_t yd__direct_workspace(const yd__cpu *cpu, const yd__conv_op *op, bool backward)
+{
+    size_t sums = yd__slab_count(yd__view_pixels(&op->y)) * sizeof(double) * 2 * op->y.c;
+    size_t gradients = backward ? yd__direct_gradient_bytes(cpu, op) : 0;
+    return yd__conv_scratch_bytes(cpu, &op->conv) + YD__MAX(sums, gradients);
+}
+
+typedef struct yd__conv_job {
+    const yd__cpu_kernels *kernels;
+    const yd__conv_op *op;
+    bool forward;
+    int group;
+    yd__sweep sweeps[YD__CONV_JOINT_SWEEPS];
+    const float *panels[YD__CONV_JOINT_SWEEPS];
+    int sweep_count;
+    int slabs, parts;
+    double *partials;
+} yd__conv_job;
+
+static void yd__conv_task(void *context, int task, int thread)
+{
+    const yd__conv_job *job = (const yd__conv_job *)context;
+    const yd__conv_op *op = job->op;
+    const int slab = task / job->parts, wide = job->kernels->panel_width;
+    const int channels = job->sweeps[0].target.c, before = job->group * channels;
+    const yd__span part = yd__panel_part(job->kernels, channels, task % job->parts, job->parts);
+    const yd__span among_groups = {before + part.first, before + part.end};
+    const int tiles = job->sweep_count * yd__product_tiles(job->kernels, YD__BLOCK_PIXELS, part);
+    /* The first sweep has the most cells. */
+    const size_t stop = yd__slab_start(job->sweeps[0].cells, slab + 1, job->slabs);
+    yd__sweep_scratch scratch = yd__sweep_scratch_of(&op->conv, wide, op->workspace, thread);
+
+    for (size_t start = yd__slab_start(job->sweeps[0].cells, slab, job->slabs); start < stop;
+         start += YD__BLOCK_PIXELS) {
+        yd__lookahead ahead[2];
+        yd__sweep_look_ahead(job->sweeps, start, YD__BLOCK_PIXELS, part, tiles, ahead);
+        for (int i = 0; i < job->sweep_count; i++) {
+            const yd__sweep *sweep = &job->sweeps[i];
+            if (start >= sweep->cells) continue;
+            int pixels = yd__block_pixels(start, sweep->cells);
+            yd__patches patches = yd__sweep_gather(sweep, start, pixels, &scratch);
+            patches.ahead = ahead;
+            for (int c = part.first; c < part.end; c += wide)
+                job->kernels->multiply(&patches,
+                                       job->panels[i] + (size_t)c * sweep->segments * sweep->depth,
+                                       YD__MIN(part.end - c, wide), scratch.targets, c,
+                                       !job->forward && op->accumulate);
+            if (job->forward)
+                yd__conv_epilogue(job->kernels, op, job->partials, slab, start, pixels,
+                                  among_groups);
+        }
+    }
+}
+
+static void yd__conv_run(yd__cpu *cpu, yd__conv_job *job)
+{
+    int panels = YD__CEIL_DIV(job->sweeps[0].target.c, cpu->kernels->panel_width);
+    job->kernels = cpu->kernels;
+    job->slabs = yd__slab_count(job->sweeps[0].cells);
+    job->parts = yd__direct_parts(cpu, job->slabs, panels);
+    yd__pool_run(cpu->pool, job->slabs * job->parts, yd__conv_task, job);
+}
+
+void yd__direct_forward(yd__cpu *cpu, const yd__conv_op *op)
+{
+    const yd__conv *conv = &op->conv;
+    const yd__sweep_axis axis = yd__sweep_forward_axis(conv);
+    const int slabs = yd__slab_count(yd__view_pixels(&op->y));
+    yd__conv_job job = YD__ZERO;
+    job.op = op;
+    job.forward = true;
+    job.sweep_count = 1;
+    job.partials = (double *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
+    if (op->sums) memset(job.partials, 0, (size_t)slabs * 2 * op->y.c * sizeof(double));
+    for (job.group = 0; job.group < conv->groups; job.group++) {
+        job.sweeps[0] = yd__sweep_make(axis, axis, &op->x, &op->y, job.group, conv->groups);
+        job.panels[0] =
+            (const float *)op->packed + yd__conv_panels_start(cpu, conv, job.group, false);
+        yd__conv_run(cpu, &job);
+    }
+    if (op->sums) yd__slab_totals(job.partials, slabs, 2 * op->y.c, op->sums);
+}
+
+void yd__direct_data_gradient(yd__cpu *cpu, const yd__conv_op *op)
+{
+    const yd__conv *conv = &op->conv;
+    const int phases = conv->stride * conv->stride, joint = conv->stride == 2 ? phases : 1;
+    yd__conv_job job = YD__ZERO;
+    job.op = op;
+    for (int group = 0; group < conv->groups; group++) {
+        const float *panels =
+            (const float *)op->packed + yd__conv_panels_start(cpu, conv, group, true);
+        for (int phase = 0; phase < phases; phase++) {
+            yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
+            yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
+            job.sweeps[job.sweep_count] = yd__sweep_make(y, x, &op->y, &op->x, group, conv->groups);
+            job.panels[job.sweep_count++] = panels;
+            panels += yd__conv_tap_floats(cpu, conv, true) * y.taps * x.taps;
+            if (job.sweep_count < joint) continue;
+            yd__conv_run(cpu, &job);
+            job.sweep_count = 0;
+        }
+    }
+}
+
+/* ======== src/cpu/direct_weights.c ======== */
+
+/* A convolution's weight gradient. Each slab of pixels sums into panels of its own, which are then
+ * added in order and turned to PyTorch's layout. */
+
+#include <string.h>
+
+enum {
+    /* With this many pixels, clearing and adding a slab's panels is about 1% of its work. */
+    YD__WGRAD_SLAB_PIXELS = 16 * YD__BLOCK_PIXELS,
+    YD__WGRAD_MAX_SLABS = 64,
+    YD__WGRAD_MAX_FLOATS = 16 << 20,   /* over all slabs */
+    YD__WGRAD_CACHED_FLOATS = 48 << 10 /* a task's panels stay in its L2 cache up to here */
+};
+
+typedef struct yd__wgrad_job {
+    const yd__cpu_kernels *kernels;
+    const yd__conv_op *op;
+    yd__sweep sweep;
+    size_t filter;      /* weights per output channel */
+    size_t slab_floats; /* of all panels */
+    int slabs, parts;
+    float *partials, *gradient;
+} yd__wgrad_job;
+
+static yd__wgrad_job yd__wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    const yd__conv *conv = &op->conv;
+    yd__wgrad_job job = YD__ZERO;
+    job.kernels = cpu->kernels;
+    job.op = op;
+    job.filter = (size_t)(conv->in_channels / conv->groups) * conv->kernel * conv->kernel;
+    job.slab_floats =
+        job.filter * YD__ROUND_UP(conv->out_channels / conv->groups, cpu->kernels->lanes);
+    size_t slabs = YD__MIN(yd__view_pixels(&op->y) / YD__WGRAD_SLAB_PIXELS,
+                           YD__WGRAD_MAX_FLOATS / job.slab_floats);
+    job.slabs = (int)YD__MAX(1, YD__MIN(slabs, (size_t)YD__WGRAD_MAX_SLABS));
+    return job;
+}
+
+size_t yd__direct_gradient_bytes(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    yd__wgrad_job job = yd__wgrad_shape(cpu, op);
+    return job.slabs * job.slab_floats * sizeof(float);
+}
+
+static void yd__wgrad_sum_slab(void *context, int task, int thread)
+{
+    const yd__wgrad_job *job = (const yd__wgrad_job *)context;
+    const yd__sweep *sweep = &job->sweep;
+    const int slab = task / job->parts, wide = job->kernels->panel_width;
+    const yd__span part =
+        yd__panel_part(job->kernels, sweep->target.c, task % job->parts, job->parts);
+    const int first = part.first, end = part.end;
+    const int tiles = sweep->segments * yd__product_tiles(job->kernels, sweep->depth, part);
+    const size_t stop = yd__slab_start(sweep->cells, slab + 1, job->slabs);
+    yd__sweep_scratch scratch =
+        yd__sweep_scratch_of(&job->op->conv, wide, job->op->workspace, thread);
+    float *sums = job->partials + slab * job->slab_floats;
+    memset(sums + first * job->filter, 0,
+           YD__ROUND_UP(end - first, job->kernels->lanes) * job->filter * sizeof(float));
+
+    for (size_t start = yd__slab_start(sweep->cells, slab, job->slabs); start < stop;
+         start += YD__BLOCK_PIXELS) {
+        yd__patches patches =
+            yd__sweep_gather(sweep, start, yd__block_pixels(start, stop), &scratch);
+        yd__lookahead ahead[2];
+        yd__sweep_look_ahead(sweep, start, YD__BLOCK_PIXELS, part, tiles, patches.ahead = ahead);
+        for (int c = first; c < end; c += wide)
+            job->kernels->correlate(&patches, yd__view_strip(&sweep->target, start, c),
+                                    YD__MIN(end - c, wide), sums + c * job->filter, scratch.panel);
+    }
+}
+
+static void yd__wgrad_add_panel(void *context, int panel, int thread)
+{
+    const yd__wgrad_job *job = (const yd__wgrad_job *)context;
+    const int first = panel * job->kernels->panel_width;
+    const int width = YD__MIN(job->sweep.target.c - first, job->kernels->panel_width);
+    const size_t padded = (size_t)YD__ROUND_UP(width, job->kernels->lanes);
+    const size_t channels = (size_t)job->sweep.source.c, taps = job->filter / channels;
+    const yd__strip total = {job->partials + first * job->filter, padded};
+    (void)thread;
+    for (int slab = 1; slab < job->slabs; slab++) {
+        yd__strip part = {total.data + slab * job->slab_floats, padded};
+        job->kernels->transfer(total, part, (int)job->filter, (int)padded, true);
+    }
+    for (size_t k = 0; k < channels; k++) {
+        for (int c = 0; c < width; c++) {
+            float *to = job->gradient + (first + c) * job->filter + k * taps;
+            const float *from = total.data + k * padded + c;
+            for (size_t tap = 0; tap < taps; tap++) to[tap] += from[tap * channels * padded];
+        }
+    }
+}
+
+void yd__direct_weight_gradient(yd__cpu *cpu, const yd__conv_op *op)
+{
+    const yd__conv *conv = &op->conv;
+    const yd__sweep_axis axis = yd__sweep_forward_axis(conv);
+    const int wide = cpu->kernels->panel_width, out = conv->out_channels / conv->groups;
+    const int panels = YD__CEIL_DIV(out, wide);
+
+    yd__wgrad_job job = yd__wgrad_shape(cpu, op);
+    int cached_parts =
+        (int)YD__MIN(YD__CEIL_DIV(job.slab_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
+    job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.slabs, panels));
+    job.partials = (float *)((char *)op->workspace +
+                             yd__pool_size(cpu->pool) * yd__sweep_scratch_bytes(conv, wide));
+    for (int group = 0; group < conv->groups; group++) {
+        job.sweep = yd__sweep_make(axis, axis, &op->x, &op->y, group, conv->groups);
+        job.gradient = op->weight_gradient + group * job.filter * out;
+        yd__pool_run(cpu->pool, job.slabs * job.parts, yd__wgrad_sum_slab, &job);
+        yd__pool_run(cpu->pool, panels, yd__wgrad_add_panel, &job);
+    }
 }
 
 /* ======== src/cpu/kernels_avx2.c ======== */
@@ -19255,6 +20500,8 @@ yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device
 
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
+
+#define YD__UNROLL _Pragma("GCC unroll 12")
 
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));
@@ -19316,56 +20563,84 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(if_above)(YD__VECTOR a, YD__VECTOR b, YD__VE
     return (YD__VECTOR)((above & (YD__BITS)then) | (~above & (YD__BITS)otherwise));
 }
 
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(lower)(YD__VECTOR a, YD__VECTOR b)
 {
-    YD__VECTOR floor = YD__SIMD(splat)(low), ceiling = YD__SIMD(splat)(high);
 #ifdef YD__LOWER
-    return YD__LOWER(YD__HIGHER(x, floor), ceiling);
+    return YD__LOWER(a, b);
 #else
-    return YD__SIMD(if_above)(x, ceiling, ceiling, YD__SIMD(if_above)(x, floor, x, floor));
+    return YD__SIMD(if_above)(b, a, a, b);
 #endif
 }
 
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(higher)(YD__VECTOR a, YD__VECTOR b)
+{
+#ifdef YD__HIGHER
+    return YD__HIGHER(a, b);
+#else
+    return YD__SIMD(if_above)(a, b, a, b);
+#endif
+}
+
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
+{
+    return YD__SIMD(lower)(YD__SIMD(higher)(x, YD__SIMD(splat)(low)), YD__SIMD(splat)(high));
+}
+
+/* The sigmoid is one long chain, and a processor overlaps too few of those by itself. So what
+ * follows works on up to this many vectors in step. */
+#define YD__BUNCH 4
+#define YD__EACH_OF(count) YD__UNROLL for (int i = 0; i < (count); i++)
+
 /* Within 3e-7. The clamp keeps what follows clear of denormals, which are slow. */
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(sigmoid)(YD__VECTOR x)
+YD__SIMD_INLINE void YD__SIMD(sigmoid)(int count, const YD__VECTOR *u, YD__VECTOR *out)
 {
     /* exp(-x) = 2^n / exp(r). Adding 1.5 * 2^23 rounds n and leaves it in the low bits. */
-    YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
-    x = YD__SIMD(clamp)(x, -40, 40);
-    YD__VECTOR shifted = YD__SIMD(fma)(x, YD__SIMD(splat)(-1.44269504f), rounder);
-    YD__VECTOR r = YD__SIMD(fma)(shifted - rounder, YD__SIMD(splat)(0.693147181f), x);
+    static const float terms[] = {-1.0f / 120, 1.0f / 24, -1.0f / 6, 0.5f, -1, 1};
+    const YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
+    YD__VECTOR shifted[YD__BUNCH], r[YD__BUNCH];
+    YD__EACH_OF(count) r[i] = YD__SIMD(clamp)(u[i], -40, 40);
+    YD__EACH_OF(count) shifted[i] = YD__SIMD(fma)(r[i], YD__SIMD(splat)(-1.44269504f), rounder);
+    YD__EACH_OF(count)
+    r[i] = YD__SIMD(fma)(shifted[i] - rounder, YD__SIMD(splat)(0.693147181f), r[i]);
 
-    YD__VECTOR series = YD__SIMD(splat)(1.0f / 720);
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 120));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1.0f / 24));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 6));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(0.5f));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1));
-    return 1.0f / (1.0f + (YD__VECTOR)((YD__BITS)series + ((YD__BITS)shifted << 23)));
+    YD__EACH_OF(count) out[i] = YD__SIMD(splat)(1.0f / 720);
+    YD__UNROLL
+    for (int term = 0; term < YD__COUNT(terms); term++) {
+        YD__EACH_OF(count) out[i] = YD__SIMD(fma)(out[i], r[i], YD__SIMD(splat)(terms[term]));
+    }
+    YD__EACH_OF(count)
+    out[i] = 1.0f + (YD__VECTOR)((YD__BITS)out[i] + ((YD__BITS)shifted[i] << 23));
+    YD__EACH_OF(count) out[i] = 1.0f / out[i];
 }
 
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(activation)(yd__activation activation, YD__VECTOR u)
+/* Both replace `u`. */
+YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, YD__VECTOR *u)
 {
-    if (activation.kind == YD__ACT_SILU) return u * YD__SIMD(sigmoid)(u);
-    if (activation.kind == YD__ACT_NONE) return u;
-    if (activation.kind == YD__ACT_HARDSWISH) return u * YD__SIMD(clamp)(u + 3.0f, 0, 6) / 6.0f;
-    return YD__SIMD(if_above)(u, YD__SIMD(splat)(0), u, u * activation.slope);
-}
-
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(derivative)(yd__activation activation, YD__VECTOR u)
-{
-    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1);
+    YD__VECTOR zero = YD__SIMD(splat)(0), s[YD__BUNCH];
     if (activation.kind == YD__ACT_SILU) {
-        YD__VECTOR s = YD__SIMD(sigmoid)(u);
-        return s * YD__SIMD(fma)(u, one - s, one);
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] *= s[i];
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count) u[i] = u[i] * YD__SIMD(clamp)(u[i] + 3.0f, 0, 6) / 6.0f;
+    } else if (activation.kind == YD__ACT_LEAKY_RELU) {
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, u[i], u[i] * activation.slope);
     }
-    if (activation.kind == YD__ACT_NONE) return one;
-    if (activation.kind == YD__ACT_HARDSWISH) {
-        YD__VECTOR ramp = YD__SIMD(if_above)(YD__SIMD(splat)(3), u, u / 3.0f + 0.5f, one);
-        return YD__SIMD(if_above)(u, YD__SIMD(splat)(-3), ramp, zero);
+}
+
+YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
+{
+    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__BUNCH];
+    if (activation.kind == YD__ACT_SILU) {
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count)
+        s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
+    } else {
+        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
     }
-    return YD__SIMD(if_above)(u, zero, one, YD__SIMD(splat)(activation.slope));
 }
 
 /* ======== src/cpu/simd_conv.inc ======== */
@@ -19374,7 +20649,6 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(derivative)(yd__activation activation, YD__V
  * sums in registers, and feed it `rows` broadcasts and `vectors` loads per step. Both counts are
  * constants after inlining, and the loops over them must unroll for the tile to be registers. */
 
-#define YD__UNROLL _Pragma("GCC unroll 12")
 /* Narrow panels get taller tiles, so that enough sums are in flight to hide the FMA's latency. */
 #define YD__TILE_ROWS(vectors) (2 * (vectors) <= YD__TILE_VECTORS ? 12 : 6)
 
@@ -19404,6 +20678,18 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(look_ahead)(yd__lookahead *both)
+{
+    for (yd__lookahead *ahead = both; ahead < both + 2; ahead++) {
+        ahead->owed += ahead->rate;
+        const int end = YD__MIN(ahead->owed >> 8, ahead->pixels);
+        for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
+            for (int c = 0; c < ahead->channels; c += YD__LINE_FLOATS)
+                yd__prefetch(ahead->strip.data, pixel * ahead->strip.pitch + c);
+        ahead->next = end;
+    }
+}
+
 YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *patches,
                                               const float *panel, int width, float *const *targets,
                                               int first, bool accumulate)
@@ -19412,6 +20698,7 @@ YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *pa
     const size_t depth = (size_t)patches->depth, segments = (size_t)patches->segments;
     for (int pixel = 0; pixel < pixels; pixel += rows) {
         YD__VECTOR sums[12][YD__TILE_VECTORS], weights[YD__TILE_VECTORS];
+        if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
         YD__UNROLL
         for (int r = 0; r < rows; r++) {
             YD__UNROLL
@@ -19485,6 +20772,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
         for (int k = 0, rows = 0; k < depth; k += rows, panel += (size_t)rows * padded) {
             /* Tall and medium tiles cover any multiple of 8 without a thin one. */
             int left = depth - k;
+            if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
             if (left >= tall && left != 2 * medium)
                 YD__SIMD(correlate_tile)(rows = tall, vectors, starts, pixels, k, scratch, panel);
             else if (left >= medium)
@@ -19524,31 +20812,60 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
 }
 /* NOLINTEND(bugprone-branch-clone) */
 
+YD__KERNEL float YD__SIMD(saturate)(int rounds, float start)
+{
+    YD__VECTOR sums[YD__TALLEST_TILE], half = YD__SIMD(splat)(0.5f),
+                                       offset = YD__SIMD(splat)(start);
+    YD__EACH_OF(YD__TALLEST_TILE) sums[i] = offset * (float)i;
+    for (int round = 0; round < rounds; round++) {
+        YD__EACH_OF(YD__TALLEST_TILE) sums[i] = YD__SIMD(fma)(sums[i], half, offset);
+    }
+    YD__EACH_OF(YD__TALLEST_TILE) offset += sums[i];
+    float total = 0;
+    for (int lane = 0; lane < YD__LANES; lane++) total += offset[lane];
+    return total;
+}
+
 /* ======== src/cpu/simd_pointwise.inc ======== */
 
 /* The kernels that stream through memory once. They work on a copy of their arguments, which a
  * store cannot be taken to change. */
 
-/* Runs `step(pixel, c, count, ...)` on each vector of each pixel, in memory order. */
+/* Runs `step(pixel, bunch, c, count, ...)` on each vector of channels, for `bunch` pixels at once.
+ */
 #define YD__EACH_VECTOR(pixels, channels, step, ...)                                               \
-    for (size_t pixel = 0; pixel < (size_t)(pixels); pixel++) {                                    \
-        int c = 0;                                                                                 \
-        for (; c + YD__LANES <= (channels); c += YD__LANES)                                        \
-            step(pixel, c, YD__LANES, __VA_ARGS__);                                                \
-        if (c < (channels)) step(pixel, c, (channels)-c, __VA_ARGS__);                             \
+    for (size_t pixel = 0, whole = (size_t)(channels) / YD__LANES * YD__LANES;                     \
+         pixel < (size_t)(pixels);) {                                                              \
+        const size_t end = YD__MIN(pixel + YD__BUNCH, (size_t)(pixels));                           \
+        size_t done = 0;                                                                           \
+        for (; end - pixel == YD__BUNCH && done < whole; done += YD__LANES)                        \
+            step(pixel, YD__BUNCH, done, YD__LANES, __VA_ARGS__);                                  \
+        for (; pixel < end; pixel++)                                                               \
+            for (size_t c = done; c < (size_t)(channels); c += YD__LANES)                          \
+                step(pixel, 1, c, (channels) - (int)c, __VA_ARGS__);                               \
     }
-#define YD__AT(strip) ((strip).data + pixel * (strip).pitch + c)
+#define YD__AT(strip) ((strip).data + (pixel + i) * (strip).pitch + c)
 /* Sums are kept as floats for this many channels at a time. */
 #define YD__SUM_CHANNELS 256
 
-YD__SIMD_INLINE void YD__SIMD(activate_step)(size_t pixel, int c, int count, const yd__pointwise *w)
+/* Loads from a strip of `w`, and asks for the same channels of a later pixel. */
+#define YD__READ(strip)                                                                            \
+    (yd__prefetch(YD__AT(w->strip), w->lead * w->strip.pitch),                                     \
+     YD__SIMD(load)(YD__AT(w->strip), count))
+
+YD__SIMD_INLINE void YD__SIMD(activate_step)(size_t pixel, int bunch, size_t c, int count,
+                                             const yd__pointwise *w)
 {
     YD__VECTOR scale = w->scale ? YD__SIMD(load)(w->scale + c, count) : YD__SIMD(splat)(1);
     YD__VECTOR shift = w->shift ? YD__SIMD(load)(w->shift + c, count) : YD__SIMD(splat)(0);
-    YD__VECTOR u = YD__SIMD(fma)(YD__SIMD(load)(YD__AT(w->z), count), scale, shift);
-    YD__VECTOR y = YD__SIMD(activation)(w->activation, u);
-    if (w->residual.data) y += YD__SIMD(load)(YD__AT(w->residual), count);
-    YD__SIMD(store)(YD__AT(w->y), y, count);
+    YD__VECTOR u[YD__BUNCH];
+    YD__EACH_OF(bunch) u[i] = YD__SIMD(fma)(YD__READ(z), scale, shift);
+    YD__EACH_OF(bunch) yd__prefetch(YD__AT(w->y), w->lead * w->y.pitch);
+    YD__SIMD(activation)(w->activation, bunch, u);
+    if (w->residual.data) {
+        YD__EACH_OF(bunch) u[i] += YD__READ(residual);
+    }
+    YD__EACH_OF(bunch) YD__SIMD(store)(YD__AT(w->y), u[i], count);
 }
 
 YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
@@ -19557,27 +20874,33 @@ YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
     YD__EACH_VECTOR(w.pixels, w.channels, YD__SIMD(activate_step), &w)
 }
 
-/* The gradient of u, given z and the gradient of y. */
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(inner_gradient)(int c, int count, const yd__pointwise *w,
-                                                    YD__VECTOR z, YD__VECTOR y)
+/* The gradient of u. */
+YD__SIMD_INLINE void YD__SIMD(inner_gradient)(size_t pixel, int bunch, size_t c, int count,
+                                              const yd__pointwise *w, YD__VECTOR *g)
 {
-    YD__VECTOR u =
-        YD__SIMD(fma)(z, YD__SIMD(load)(w->scale + c, count), YD__SIMD(load)(w->shift + c, count));
-    return y * YD__SIMD(derivative)(w->activation, u);
+    YD__VECTOR scale = YD__SIMD(load)(w->scale + c, count),
+               shift = YD__SIMD(load)(w->shift + c, count);
+    YD__EACH_OF(bunch) g[i] = YD__SIMD(fma)(YD__READ(z), scale, shift);
+    YD__SIMD(derivative)(w->activation, bunch, g);
+    YD__EACH_OF(bunch) g[i] *= YD__READ(y);
 }
 
-YD__SIMD_INLINE void YD__SIMD(sum_step)(size_t pixel, int offset, int count, const yd__pointwise *w,
-                                        int first, bool gradients, YD__VECTOR (*sums)[2])
+YD__SIMD_INLINE void YD__SIMD(sum_step)(size_t pixel, int bunch, size_t offset, int count,
+                                        const yd__pointwise *w, int first, bool gradients,
+                                        YD__VECTOR (*sums)[2])
 {
-    const int c = first + offset;
-    YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), term = z;
-    if (gradients) {
-        term = YD__SIMD(inner_gradient)(c, count, w, z, YD__SIMD(load)(YD__AT(w->y), count));
-        z -= YD__SIMD(load)(w->mean + c, count);
+    const size_t c = first + offset;
+    YD__VECTOR g[YD__BUNCH], *pair = sums[offset / YD__LANES], sum = pair[0], products = pair[1];
+    if (gradients) YD__SIMD(inner_gradient)(pixel, bunch, c, count, w, g);
+    YD__EACH_OF(bunch)
+    {
+        YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), term = gradients ? g[i] : z;
+        sum += term;
+        products =
+            YD__SIMD(fma)(term, gradients ? z - YD__SIMD(load)(w->mean + c, count) : z, products);
     }
-    YD__VECTOR *pair = sums[(unsigned)offset / YD__LANES];
-    pair[0] += term;
-    pair[1] = YD__SIMD(fma)(term, z, pair[1]);
+    pair[0] = sum;
+    pair[1] = products;
 }
 
 YD__SIMD_INLINE void YD__SIMD(sum)(const yd__pointwise *work, bool gradients, double *first,
@@ -19606,17 +20929,28 @@ YD__KERNEL void YD__SIMD(sum_gradients)(const yd__pointwise *work, double *first
     YD__SIMD(sum)(work, true, first, second);
 }
 
-YD__SIMD_INLINE void YD__SIMD(propagate_step)(size_t pixel, int c, int count,
+YD__SIMD_INLINE void YD__SIMD(propagate_step)(size_t pixel, int bunch, size_t c, int count,
                                               const yd__pointwise *w)
 {
-    YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), y = YD__SIMD(load)(YD__AT(w->y), count);
-    YD__VECTOR through_statistics =
-        YD__SIMD(fma)(z - YD__SIMD(load)(w->mean + c, count), YD__SIMD(load)(w->slope + c, count),
-                      YD__SIMD(load)(w->offset + c, count));
-    YD__VECTOR gradient = YD__SIMD(fma)(YD__SIMD(inner_gradient)(c, count, w, z, y),
-                                        YD__SIMD(load)(w->scale + c, count), through_statistics);
-    YD__SIMD(store)(YD__AT(w->z), gradient, count);
-    if (w->residual.data) YD__SIMD(put)(YD__AT(w->residual), y, count, w->accumulate);
+    YD__VECTOR g[YD__BUNCH];
+    YD__SIMD(inner_gradient)(pixel, bunch, c, count, w, g);
+    YD__VECTOR mean = YD__SIMD(load)(w->mean + c, count),
+               slope = YD__SIMD(load)(w->slope + c, count);
+    YD__VECTOR offset = YD__SIMD(load)(w->offset + c, count),
+               scale = YD__SIMD(load)(w->scale + c, count);
+    YD__EACH_OF(bunch)
+    {
+        YD__VECTOR through_statistics =
+            YD__SIMD(fma)(YD__SIMD(load)(YD__AT(w->z), count) - mean, slope, offset);
+        YD__SIMD(store)(YD__AT(w->z), YD__SIMD(fma)(g[i], scale, through_statistics), count);
+    }
+    if (!w->residual.data) return;
+    YD__EACH_OF(bunch)
+    {
+        yd__prefetch(YD__AT(w->residual), w->lead * w->residual.pitch);
+        YD__SIMD(put)
+        (YD__AT(w->residual), YD__SIMD(load)(YD__AT(w->y), count), count, w->accumulate);
+    }
 }
 
 YD__KERNEL void YD__SIMD(propagate)(const yd__pointwise *work)
@@ -19625,15 +20959,16 @@ YD__KERNEL void YD__SIMD(propagate)(const yd__pointwise *work)
     YD__EACH_VECTOR(w.pixels, w.channels, YD__SIMD(propagate_step), &w)
 }
 
-YD__SIMD_INLINE void YD__SIMD(transfer_step)(size_t pixel, int c, int count, yd__strip y,
-                                             yd__strip z, bool accumulate)
-{
-    YD__SIMD(put)(YD__AT(y), YD__SIMD(load)(YD__AT(z), count), count, accumulate);
-}
-
 YD__KERNEL void YD__SIMD(transfer)(yd__strip y, yd__strip z, int pixels, int channels,
-                                   bool accumulate){
-    YD__EACH_VECTOR(pixels, channels, YD__SIMD(transfer_step), y, z, accumulate)}
+                                   bool accumulate)
+{
+    for (size_t pixel = 0; pixel < (size_t)pixels; pixel++) {
+        float *to = y.data + pixel * y.pitch;
+        const float *from = z.data + pixel * z.pitch;
+        for (int c = 0; c < channels; c += YD__LANES)
+            YD__SIMD(put)(to + c, YD__SIMD(load)(from + c, channels - c), channels - c, accumulate);
+    }
+}
 
 YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tags, int count,
                                   int channels, float *largest, uint8_t *winners)
@@ -19652,6 +20987,201 @@ YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tag
     }
 }
 
+/* ======== src/cpu/simd_render.inc ======== */
+
+/* The arithmetic of data/pixel.h on vectors of packed pixels, to the same bits. It works the
+ * palette's entries out, which is faster than gathering them. */
+
+#define YD__INTS YD__SIMD(ints)
+typedef int32_t YD__INTS __attribute__((vector_size(4 * YD__LANES)));
+typedef uint32_t YD__SIMD(packed)
+    __attribute__((vector_size(4 * YD__LANES), aligned(4), may_alias));
+
+#define YD__PIXELS(array) (*(YD__SIMD(packed) *)((array) + i))
+#define YD__LEVELS(pixels, channel) ((YD__INTS)((pixels) >> 8 * (channel)&255))
+#define YD__FLOATS(ints) __builtin_convertvector(ints, YD__VECTOR)
+#define YD__TRUNCATED(floats) __builtin_convertvector(floats, YD__INTS)
+
+YD__SIMD_INLINE YD__INTS YD__SIMD(weight)(YD__BITS fraction)
+{
+    return (YD__INTS)(((fraction >> (YD__POSITION_BITS - YD__WEIGHT_BITS - 1)) + 1) >> 1);
+}
+
+YD__KERNEL void YD__SIMD(blend)(const yd__neighbours *neighbours, int count, uint32_t *out)
+{
+    const int32_t one = 1 << YD__WEIGHT_BITS;
+    const uint32_t x_step = neighbours->across_step, y_step = neighbours->down_step;
+    YD__BITS x = YD__ZERO, y = YD__ZERO;
+    for (uint32_t lane = 0; lane < YD__LANES; lane++) {
+        x[lane] = neighbours->across + lane * x_step;
+        y[lane] = neighbours->down + lane * y_step;
+    }
+    for (int i = 0; i < count; i += YD__LANES, x += YD__LANES * x_step, y += YD__LANES * y_step) {
+        const YD__INTS across = YD__SIMD(weight)(x), down = YD__SIMD(weight)(y);
+        YD__BITS pixels = YD__ZERO;
+        YD__UNROLL
+        for (int channel = 0; channel < YD__IMAGE_CHANNELS; channel++) {
+            YD__INTS rows[2];
+            YD__UNROLL
+            for (int row = 0; row < 2; row++) {
+                const YD__INTS left = YD__LEVELS(YD__PIXELS(neighbours->left[row]), channel);
+                const YD__INTS right = YD__LEVELS(YD__PIXELS(neighbours->right[row]), channel + 1);
+                rows[row] = left * one + (right - left) * across;
+            }
+            const YD__INTS sum = rows[0] * one + (rows[1] - rows[0]) * down + one * one / 2;
+            pixels |= (YD__BITS)sum >> 2 * YD__WEIGHT_BITS << 8 * channel;
+        }
+        YD__PIXELS(out) = pixels;
+    }
+}
+
+/* part * full / whole, through OpenCV's reciprocal of 12 binary places. All are whole numbers, and
+ * so small that floats give the same as integers. */
+YD__SIMD_INLINE YD__INTS YD__SIMD(scaled)(YD__VECTOR part, float full, YD__VECTOR whole)
+{
+    const YD__VECTOR reciprocal =
+        (full * 4096 + 0.5f * whole) / YD__SIMD(higher)(whole, YD__SIMD(splat)(1));
+    return YD__TRUNCATED(part * YD__FLOATS(YD__TRUNCATED(reciprocal)) + 2048.0f) >> 12;
+}
+
+YD__SIMD_INLINE YD__BITS YD__SIMD(gain)(YD__VECTOR level, float gain)
+{
+    return (YD__BITS)YD__TRUNCATED(YD__SIMD(clamp)(level * gain, 0, 255));
+}
+
+/* The palette's `fade` for a hue that is `ahead` of the channel's own, by less than a turn. */
+YD__SIMD_INLINE YD__BITS YD__SIMD(fade)(YD__VECTOR ahead)
+{
+    const float turn = YD__HUES, sector = turn / 6;
+    const YD__VECTOR away = YD__SIMD(higher)(ahead, -ahead);
+    const YD__VECTOR faded =
+        YD__SIMD(clamp)(YD__SIMD(lower)(away, turn - away) - sector, 0, sector);
+    return (YD__BITS)YD__TRUNCATED(faded * ((1 << 24) / (255 * sector)));
+}
+
+/* The stages are loops of their own: as one, it would be too long a chain for rounds to overlap. */
+YD__KERNEL void YD__SIMD(recolor)(const yd__recipe *recipe, uint32_t *run, int count)
+{
+    const float hue_gain = recipe->hue_gain, saturation_gain = recipe->saturation_gain;
+    const float value_gain = recipe->value_gain, turn = YD__HUES;
+    YD__VECTOR highs[YD__RUN_PIXELS / YD__LANES], ranges[YD__RUN_PIXELS / YD__LANES];
+    YD__VECTOR hues[YD__RUN_PIXELS / YD__LANES];
+    YD__BITS depths[YD__RUN_PIXELS / YD__LANES];
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__VECTOR r = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 0));
+        const YD__VECTOR g = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 1));
+        const YD__VECTOR b = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 2));
+        highs[v] = YD__SIMD(higher)(YD__SIMD(higher)(r, g), b);
+        ranges[v] = highs[v] - YD__SIMD(lower)(YD__SIMD(lower)(r, g), b);
+        hues[v] =
+            YD__SIMD(if_above)(highs[v], g, r - g + 4.0f * ranges[v], b - r + 2.0f * ranges[v]);
+        hues[v] = YD__SIMD(if_above)(highs[v], r, hues[v], g - b);
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__INTS hue = YD__SIMD(scaled)(hues[v], 30, ranges[v]);
+        hues[v] = YD__FLOATS(hue + (hue >> 31 & (int32_t)YD__HUES));
+        ranges[v] = YD__FLOATS(YD__SIMD(scaled)(ranges[v], 255, highs[v]));
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__BITS value = YD__SIMD(gain)(highs[v], value_gain);
+        YD__PIXELS(run) = value << 24;
+        depths[v] = value * YD__SIMD(gain)(ranges[v], saturation_gain);
+        YD__VECTOR hue = YD__FLOATS(YD__TRUNCATED(hues[v] * hue_gain));
+        hue -= turn * YD__FLOATS(YD__TRUNCATED((hue + 0.5f) * (1 / turn)));
+        hues[v] = YD__SIMD(if_above)(YD__SIMD(splat)(0), hue, hue + turn, hue);
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        YD__BITS pixels = YD__ZERO;
+        YD__UNROLL
+        for (int channel = 0; channel < YD__IMAGE_CHANNELS; channel++) {
+            const YD__BITS fade = YD__SIMD(fade)(hues[v] - turn / 3 * (float)channel);
+            pixels |= (YD__PIXELS(run) - depths[v] * fade) >> 24 << 8 * channel;
+        }
+        YD__PIXELS(run) = pixels;
+    }
+}
+
+/* ======== src/cpu/simd_winograd.inc ======== */
+
+/* The transforms of winograd_schemes.h. A matrix is a constant after inlining, so its zeros cost
+ * nothing and its ones only an addition. */
+
+/* out = matrix * in, or its transpose's. */
+YD__SIMD_INLINE void YD__SIMD(combine)(const yd__winograd_matrix matrix, bool transposed, int rows,
+                                       int columns, const YD__VECTOR *in, YD__VECTOR *out)
+{
+    YD__UNROLL
+    for (int r = 0; r < rows; r++) {
+        YD__VECTOR sum = YD__ZERO;
+        bool is_empty = true;
+        YD__UNROLL
+        for (int k = columns - 1; k >= 0; k--) {
+            const float factor = transposed ? matrix[k][r] : matrix[r][k];
+            if (factor == 0) continue;
+            if (is_empty)
+                sum = in[k] * factor;
+            else if (factor == 1 || factor == -1)
+                sum = factor > 0 ? sum + in[k] : sum - in[k];
+            else
+                sum = YD__SIMD(fma)(in[k], YD__SIMD(splat)(factor), sum);
+            is_empty = false;
+        }
+        out[r] = sum;
+    }
+}
+
+YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    const yd__transform w = *work;
+    for (size_t c = 0; c < (size_t)w.channels; c += YD__LANES) {
+        YD__VECTOR half[YD__WINOGRAD_SIDE][YD__WINOGRAD_SIDE], line[YD__WINOGRAD_SIDE];
+        for (int y = 0; y < columns; y++) {
+            YD__UNROLL
+            for (int x = 0; x < columns; x++)
+                line[x] = YD__SIMD(load)(w.from[y * columns + x] + w.from_offset + c, YD__LANES);
+            YD__SIMD(combine)(matrix, transposed, rows, columns, line, half[y]);
+        }
+        for (int x = 0; x < rows; x++) {
+            YD__VECTOR whole[YD__WINOGRAD_SIDE];
+            YD__UNROLL
+            for (int y = 0; y < columns; y++) line[y] = half[y][x];
+            YD__SIMD(combine)(matrix, transposed, rows, columns, line, whole);
+            YD__UNROLL
+            for (int y = 0; y < rows; y++) YD__SIMD(put)
+            (w.to[y * rows + x] + w.to_offset + c, whole[y], YD__LANES, w.accumulate);
+        }
+    }
+}
+
+YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
+                                               yd__winograd_stage stage, const yd__transform *work)
+{
+    if (stage == YD__WINOGRAD_INPUT)
+        YD__SIMD(transform_by)(scheme->input, false, scheme->products, scheme->inputs, work);
+    else if (stage == YD__WINOGRAD_OUTPUT)
+        YD__SIMD(transform_by)(scheme->output, false, scheme->outputs, scheme->products, work);
+    else if (stage == YD__WINOGRAD_FILTER)
+        YD__SIMD(transform_by)(scheme->filter, false, scheme->weights, YD__WINOGRAD_TAPS, work);
+    else if (stage == YD__WINOGRAD_OUTPUT_TRANSPOSED)
+        YD__SIMD(transform_by)(scheme->output, true, scheme->products, scheme->outputs, work);
+    else
+        YD__SIMD(transform_by)(scheme->filter, true, YD__WINOGRAD_TAPS, scheme->weights, work);
+}
+
+YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage stage,
+                                    const yd__transform *work)
+{
+    if (kind == YD__WINOGRAD_LARGE)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_LARGE], stage, work);
+    else if (kind == YD__WINOGRAD_SMALL)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_SMALL], stage, work);
+    else if (kind == YD__WINOGRAD_HALVING)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_HALVING], stage, work);
+    else
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_DOUBLING], stage, work);
+}
+
 /* ======== src/cpu/simd.inc, continued ======== */
 
 static const yd__cpu_kernels YD__SIMD(kernels) = {
@@ -19660,12 +21190,16 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+    YD__SIMD(transform),
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),
     YD__SIMD(propagate),
     YD__SIMD(transfer),
     YD__SIMD(maximum),
+    YD__SIMD(blend),
+    YD__SIMD(recolor),
+    YD__SIMD(saturate),
 };
 
 #undef YD__ISA
@@ -19740,6 +21274,8 @@ const yd__cpu_kernels *yd__cpu_kernels_avx2(void)
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
+#define YD__UNROLL _Pragma("GCC unroll 12")
+
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));
 typedef float YD__SIMD(unaligned)
@@ -19800,56 +21336,84 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(if_above)(YD__VECTOR a, YD__VECTOR b, YD__VE
     return (YD__VECTOR)((above & (YD__BITS)then) | (~above & (YD__BITS)otherwise));
 }
 
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(lower)(YD__VECTOR a, YD__VECTOR b)
 {
-    YD__VECTOR floor = YD__SIMD(splat)(low), ceiling = YD__SIMD(splat)(high);
 #ifdef YD__LOWER
-    return YD__LOWER(YD__HIGHER(x, floor), ceiling);
+    return YD__LOWER(a, b);
 #else
-    return YD__SIMD(if_above)(x, ceiling, ceiling, YD__SIMD(if_above)(x, floor, x, floor));
+    return YD__SIMD(if_above)(b, a, a, b);
 #endif
 }
 
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(higher)(YD__VECTOR a, YD__VECTOR b)
+{
+#ifdef YD__HIGHER
+    return YD__HIGHER(a, b);
+#else
+    return YD__SIMD(if_above)(a, b, a, b);
+#endif
+}
+
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
+{
+    return YD__SIMD(lower)(YD__SIMD(higher)(x, YD__SIMD(splat)(low)), YD__SIMD(splat)(high));
+}
+
+/* The sigmoid is one long chain, and a processor overlaps too few of those by itself. So what
+ * follows works on up to this many vectors in step. */
+#define YD__BUNCH 4
+#define YD__EACH_OF(count) YD__UNROLL for (int i = 0; i < (count); i++)
+
 /* Within 3e-7. The clamp keeps what follows clear of denormals, which are slow. */
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(sigmoid)(YD__VECTOR x)
+YD__SIMD_INLINE void YD__SIMD(sigmoid)(int count, const YD__VECTOR *u, YD__VECTOR *out)
 {
     /* exp(-x) = 2^n / exp(r). Adding 1.5 * 2^23 rounds n and leaves it in the low bits. */
-    YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
-    x = YD__SIMD(clamp)(x, -40, 40);
-    YD__VECTOR shifted = YD__SIMD(fma)(x, YD__SIMD(splat)(-1.44269504f), rounder);
-    YD__VECTOR r = YD__SIMD(fma)(shifted - rounder, YD__SIMD(splat)(0.693147181f), x);
+    static const float terms[] = {-1.0f / 120, 1.0f / 24, -1.0f / 6, 0.5f, -1, 1};
+    const YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
+    YD__VECTOR shifted[YD__BUNCH], r[YD__BUNCH];
+    YD__EACH_OF(count) r[i] = YD__SIMD(clamp)(u[i], -40, 40);
+    YD__EACH_OF(count) shifted[i] = YD__SIMD(fma)(r[i], YD__SIMD(splat)(-1.44269504f), rounder);
+    YD__EACH_OF(count)
+    r[i] = YD__SIMD(fma)(shifted[i] - rounder, YD__SIMD(splat)(0.693147181f), r[i]);
 
-    YD__VECTOR series = YD__SIMD(splat)(1.0f / 720);
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 120));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1.0f / 24));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 6));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(0.5f));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1));
-    return 1.0f / (1.0f + (YD__VECTOR)((YD__BITS)series + ((YD__BITS)shifted << 23)));
+    YD__EACH_OF(count) out[i] = YD__SIMD(splat)(1.0f / 720);
+    YD__UNROLL
+    for (int term = 0; term < YD__COUNT(terms); term++) {
+        YD__EACH_OF(count) out[i] = YD__SIMD(fma)(out[i], r[i], YD__SIMD(splat)(terms[term]));
+    }
+    YD__EACH_OF(count)
+    out[i] = 1.0f + (YD__VECTOR)((YD__BITS)out[i] + ((YD__BITS)shifted[i] << 23));
+    YD__EACH_OF(count) out[i] = 1.0f / out[i];
 }
 
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(activation)(yd__activation activation, YD__VECTOR u)
+/* Both replace `u`. */
+YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, YD__VECTOR *u)
 {
-    if (activation.kind == YD__ACT_SILU) return u * YD__SIMD(sigmoid)(u);
-    if (activation.kind == YD__ACT_NONE) return u;
-    if (activation.kind == YD__ACT_HARDSWISH) return u * YD__SIMD(clamp)(u + 3.0f, 0, 6) / 6.0f;
-    return YD__SIMD(if_above)(u, YD__SIMD(splat)(0), u, u * activation.slope);
-}
-
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(derivative)(yd__activation activation, YD__VECTOR u)
-{
-    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1);
+    YD__VECTOR zero = YD__SIMD(splat)(0), s[YD__BUNCH];
     if (activation.kind == YD__ACT_SILU) {
-        YD__VECTOR s = YD__SIMD(sigmoid)(u);
-        return s * YD__SIMD(fma)(u, one - s, one);
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] *= s[i];
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count) u[i] = u[i] * YD__SIMD(clamp)(u[i] + 3.0f, 0, 6) / 6.0f;
+    } else if (activation.kind == YD__ACT_LEAKY_RELU) {
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, u[i], u[i] * activation.slope);
     }
-    if (activation.kind == YD__ACT_NONE) return one;
-    if (activation.kind == YD__ACT_HARDSWISH) {
-        YD__VECTOR ramp = YD__SIMD(if_above)(YD__SIMD(splat)(3), u, u / 3.0f + 0.5f, one);
-        return YD__SIMD(if_above)(u, YD__SIMD(splat)(-3), ramp, zero);
+}
+
+YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
+{
+    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__BUNCH];
+    if (activation.kind == YD__ACT_SILU) {
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count)
+        s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
+    } else {
+        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
     }
-    return YD__SIMD(if_above)(u, zero, one, YD__SIMD(splat)(activation.slope));
 }
 
 /* ======== src/cpu/simd_conv.inc ======== */
@@ -19858,7 +21422,6 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(derivative)(yd__activation activation, YD__V
  * sums in registers, and feed it `rows` broadcasts and `vectors` loads per step. Both counts are
  * constants after inlining, and the loops over them must unroll for the tile to be registers. */
 
-#define YD__UNROLL _Pragma("GCC unroll 12")
 /* Narrow panels get taller tiles, so that enough sums are in flight to hide the FMA's latency. */
 #define YD__TILE_ROWS(vectors) (2 * (vectors) <= YD__TILE_VECTORS ? 12 : 6)
 
@@ -19888,6 +21451,18 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(look_ahead)(yd__lookahead *both)
+{
+    for (yd__lookahead *ahead = both; ahead < both + 2; ahead++) {
+        ahead->owed += ahead->rate;
+        const int end = YD__MIN(ahead->owed >> 8, ahead->pixels);
+        for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
+            for (int c = 0; c < ahead->channels; c += YD__LINE_FLOATS)
+                yd__prefetch(ahead->strip.data, pixel * ahead->strip.pitch + c);
+        ahead->next = end;
+    }
+}
+
 YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *patches,
                                               const float *panel, int width, float *const *targets,
                                               int first, bool accumulate)
@@ -19896,6 +21471,7 @@ YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *pa
     const size_t depth = (size_t)patches->depth, segments = (size_t)patches->segments;
     for (int pixel = 0; pixel < pixels; pixel += rows) {
         YD__VECTOR sums[12][YD__TILE_VECTORS], weights[YD__TILE_VECTORS];
+        if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
         YD__UNROLL
         for (int r = 0; r < rows; r++) {
             YD__UNROLL
@@ -19969,6 +21545,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
         for (int k = 0, rows = 0; k < depth; k += rows, panel += (size_t)rows * padded) {
             /* Tall and medium tiles cover any multiple of 8 without a thin one. */
             int left = depth - k;
+            if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
             if (left >= tall && left != 2 * medium)
                 YD__SIMD(correlate_tile)(rows = tall, vectors, starts, pixels, k, scratch, panel);
             else if (left >= medium)
@@ -20008,31 +21585,60 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
 }
 /* NOLINTEND(bugprone-branch-clone) */
 
+YD__KERNEL float YD__SIMD(saturate)(int rounds, float start)
+{
+    YD__VECTOR sums[YD__TALLEST_TILE], half = YD__SIMD(splat)(0.5f),
+                                       offset = YD__SIMD(splat)(start);
+    YD__EACH_OF(YD__TALLEST_TILE) sums[i] = offset * (float)i;
+    for (int round = 0; round < rounds; round++) {
+        YD__EACH_OF(YD__TALLEST_TILE) sums[i] = YD__SIMD(fma)(sums[i], half, offset);
+    }
+    YD__EACH_OF(YD__TALLEST_TILE) offset += sums[i];
+    float total = 0;
+    for (int lane = 0; lane < YD__LANES; lane++) total += offset[lane];
+    return total;
+}
+
 /* ======== src/cpu/simd_pointwise.inc ======== */
 
 /* The kernels that stream through memory once. They work on a copy of their arguments, which a
  * store cannot be taken to change. */
 
-/* Runs `step(pixel, c, count, ...)` on each vector of each pixel, in memory order. */
+/* Runs `step(pixel, bunch, c, count, ...)` on each vector of channels, for `bunch` pixels at once.
+ */
 #define YD__EACH_VECTOR(pixels, channels, step, ...)                                               \
-    for (size_t pixel = 0; pixel < (size_t)(pixels); pixel++) {                                    \
-        int c = 0;                                                                                 \
-        for (; c + YD__LANES <= (channels); c += YD__LANES)                                        \
-            step(pixel, c, YD__LANES, __VA_ARGS__);                                                \
-        if (c < (channels)) step(pixel, c, (channels)-c, __VA_ARGS__);                             \
+    for (size_t pixel = 0, whole = (size_t)(channels) / YD__LANES * YD__LANES;                     \
+         pixel < (size_t)(pixels);) {                                                              \
+        const size_t end = YD__MIN(pixel + YD__BUNCH, (size_t)(pixels));                           \
+        size_t done = 0;                                                                           \
+        for (; end - pixel == YD__BUNCH && done < whole; done += YD__LANES)                        \
+            step(pixel, YD__BUNCH, done, YD__LANES, __VA_ARGS__);                                  \
+        for (; pixel < end; pixel++)                                                               \
+            for (size_t c = done; c < (size_t)(channels); c += YD__LANES)                          \
+                step(pixel, 1, c, (channels) - (int)c, __VA_ARGS__);                               \
     }
-#define YD__AT(strip) ((strip).data + pixel * (strip).pitch + c)
+#define YD__AT(strip) ((strip).data + (pixel + i) * (strip).pitch + c)
 /* Sums are kept as floats for this many channels at a time. */
 #define YD__SUM_CHANNELS 256
 
-YD__SIMD_INLINE void YD__SIMD(activate_step)(size_t pixel, int c, int count, const yd__pointwise *w)
+/* Loads from a strip of `w`, and asks for the same channels of a later pixel. */
+#define YD__READ(strip)                                                                            \
+    (yd__prefetch(YD__AT(w->strip), w->lead * w->strip.pitch),                                     \
+     YD__SIMD(load)(YD__AT(w->strip), count))
+
+YD__SIMD_INLINE void YD__SIMD(activate_step)(size_t pixel, int bunch, size_t c, int count,
+                                             const yd__pointwise *w)
 {
     YD__VECTOR scale = w->scale ? YD__SIMD(load)(w->scale + c, count) : YD__SIMD(splat)(1);
     YD__VECTOR shift = w->shift ? YD__SIMD(load)(w->shift + c, count) : YD__SIMD(splat)(0);
-    YD__VECTOR u = YD__SIMD(fma)(YD__SIMD(load)(YD__AT(w->z), count), scale, shift);
-    YD__VECTOR y = YD__SIMD(activation)(w->activation, u);
-    if (w->residual.data) y += YD__SIMD(load)(YD__AT(w->residual), count);
-    YD__SIMD(store)(YD__AT(w->y), y, count);
+    YD__VECTOR u[YD__BUNCH];
+    YD__EACH_OF(bunch) u[i] = YD__SIMD(fma)(YD__READ(z), scale, shift);
+    YD__EACH_OF(bunch) yd__prefetch(YD__AT(w->y), w->lead * w->y.pitch);
+    YD__SIMD(activation)(w->activation, bunch, u);
+    if (w->residual.data) {
+        YD__EACH_OF(bunch) u[i] += YD__READ(residual);
+    }
+    YD__EACH_OF(bunch) YD__SIMD(store)(YD__AT(w->y), u[i], count);
 }
 
 YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
@@ -20041,27 +21647,33 @@ YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
     YD__EACH_VECTOR(w.pixels, w.channels, YD__SIMD(activate_step), &w)
 }
 
-/* The gradient of u, given z and the gradient of y. */
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(inner_gradient)(int c, int count, const yd__pointwise *w,
-                                                    YD__VECTOR z, YD__VECTOR y)
+/* The gradient of u. */
+YD__SIMD_INLINE void YD__SIMD(inner_gradient)(size_t pixel, int bunch, size_t c, int count,
+                                              const yd__pointwise *w, YD__VECTOR *g)
 {
-    YD__VECTOR u =
-        YD__SIMD(fma)(z, YD__SIMD(load)(w->scale + c, count), YD__SIMD(load)(w->shift + c, count));
-    return y * YD__SIMD(derivative)(w->activation, u);
+    YD__VECTOR scale = YD__SIMD(load)(w->scale + c, count),
+               shift = YD__SIMD(load)(w->shift + c, count);
+    YD__EACH_OF(bunch) g[i] = YD__SIMD(fma)(YD__READ(z), scale, shift);
+    YD__SIMD(derivative)(w->activation, bunch, g);
+    YD__EACH_OF(bunch) g[i] *= YD__READ(y);
 }
 
-YD__SIMD_INLINE void YD__SIMD(sum_step)(size_t pixel, int offset, int count, const yd__pointwise *w,
-                                        int first, bool gradients, YD__VECTOR (*sums)[2])
+YD__SIMD_INLINE void YD__SIMD(sum_step)(size_t pixel, int bunch, size_t offset, int count,
+                                        const yd__pointwise *w, int first, bool gradients,
+                                        YD__VECTOR (*sums)[2])
 {
-    const int c = first + offset;
-    YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), term = z;
-    if (gradients) {
-        term = YD__SIMD(inner_gradient)(c, count, w, z, YD__SIMD(load)(YD__AT(w->y), count));
-        z -= YD__SIMD(load)(w->mean + c, count);
+    const size_t c = first + offset;
+    YD__VECTOR g[YD__BUNCH], *pair = sums[offset / YD__LANES], sum = pair[0], products = pair[1];
+    if (gradients) YD__SIMD(inner_gradient)(pixel, bunch, c, count, w, g);
+    YD__EACH_OF(bunch)
+    {
+        YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), term = gradients ? g[i] : z;
+        sum += term;
+        products =
+            YD__SIMD(fma)(term, gradients ? z - YD__SIMD(load)(w->mean + c, count) : z, products);
     }
-    YD__VECTOR *pair = sums[(unsigned)offset / YD__LANES];
-    pair[0] += term;
-    pair[1] = YD__SIMD(fma)(term, z, pair[1]);
+    pair[0] = sum;
+    pair[1] = products;
 }
 
 YD__SIMD_INLINE void YD__SIMD(sum)(const yd__pointwise *work, bool gradients, double *first,
@@ -20090,17 +21702,28 @@ YD__KERNEL void YD__SIMD(sum_gradients)(const yd__pointwise *work, double *first
     YD__SIMD(sum)(work, true, first, second);
 }
 
-YD__SIMD_INLINE void YD__SIMD(propagate_step)(size_t pixel, int c, int count,
+YD__SIMD_INLINE void YD__SIMD(propagate_step)(size_t pixel, int bunch, size_t c, int count,
                                               const yd__pointwise *w)
 {
-    YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), y = YD__SIMD(load)(YD__AT(w->y), count);
-    YD__VECTOR through_statistics =
-        YD__SIMD(fma)(z - YD__SIMD(load)(w->mean + c, count), YD__SIMD(load)(w->slope + c, count),
-                      YD__SIMD(load)(w->offset + c, count));
-    YD__VECTOR gradient = YD__SIMD(fma)(YD__SIMD(inner_gradient)(c, count, w, z, y),
-                                        YD__SIMD(load)(w->scale + c, count), through_statistics);
-    YD__SIMD(store)(YD__AT(w->z), gradient, count);
-    if (w->residual.data) YD__SIMD(put)(YD__AT(w->residual), y, count, w->accumulate);
+    YD__VECTOR g[YD__BUNCH];
+    YD__SIMD(inner_gradient)(pixel, bunch, c, count, w, g);
+    YD__VECTOR mean = YD__SIMD(load)(w->mean + c, count),
+               slope = YD__SIMD(load)(w->slope + c, count);
+    YD__VECTOR offset = YD__SIMD(load)(w->offset + c, count),
+               scale = YD__SIMD(load)(w->scale + c, count);
+    YD__EACH_OF(bunch)
+    {
+        YD__VECTOR through_statistics =
+            YD__SIMD(fma)(YD__SIMD(load)(YD__AT(w->z), count) - mean, slope, offset);
+        YD__SIMD(store)(YD__AT(w->z), YD__SIMD(fma)(g[i], scale, through_statistics), count);
+    }
+    if (!w->residual.data) return;
+    YD__EACH_OF(bunch)
+    {
+        yd__prefetch(YD__AT(w->residual), w->lead * w->residual.pitch);
+        YD__SIMD(put)
+        (YD__AT(w->residual), YD__SIMD(load)(YD__AT(w->y), count), count, w->accumulate);
+    }
 }
 
 YD__KERNEL void YD__SIMD(propagate)(const yd__pointwise *work)
@@ -20109,15 +21732,16 @@ YD__KERNEL void YD__SIMD(propagate)(const yd__pointwise *work)
     YD__EACH_VECTOR(w.pixels, w.channels, YD__SIMD(propagate_step), &w)
 }
 
-YD__SIMD_INLINE void YD__SIMD(transfer_step)(size_t pixel, int c, int count, yd__strip y,
-                                             yd__strip z, bool accumulate)
-{
-    YD__SIMD(put)(YD__AT(y), YD__SIMD(load)(YD__AT(z), count), count, accumulate);
-}
-
 YD__KERNEL void YD__SIMD(transfer)(yd__strip y, yd__strip z, int pixels, int channels,
-                                   bool accumulate){
-    YD__EACH_VECTOR(pixels, channels, YD__SIMD(transfer_step), y, z, accumulate)}
+                                   bool accumulate)
+{
+    for (size_t pixel = 0; pixel < (size_t)pixels; pixel++) {
+        float *to = y.data + pixel * y.pitch;
+        const float *from = z.data + pixel * z.pitch;
+        for (int c = 0; c < channels; c += YD__LANES)
+            YD__SIMD(put)(to + c, YD__SIMD(load)(from + c, channels - c), channels - c, accumulate);
+    }
+}
 
 YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tags, int count,
                                   int channels, float *largest, uint8_t *winners)
@@ -20136,6 +21760,201 @@ YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tag
     }
 }
 
+/* ======== src/cpu/simd_render.inc ======== */
+
+/* The arithmetic of data/pixel.h on vectors of packed pixels, to the same bits. It works the
+ * palette's entries out, which is faster than gathering them. */
+
+#define YD__INTS YD__SIMD(ints)
+typedef int32_t YD__INTS __attribute__((vector_size(4 * YD__LANES)));
+typedef uint32_t YD__SIMD(packed)
+    __attribute__((vector_size(4 * YD__LANES), aligned(4), may_alias));
+
+#define YD__PIXELS(array) (*(YD__SIMD(packed) *)((array) + i))
+#define YD__LEVELS(pixels, channel) ((YD__INTS)((pixels) >> 8 * (channel)&255))
+#define YD__FLOATS(ints) __builtin_convertvector(ints, YD__VECTOR)
+#define YD__TRUNCATED(floats) __builtin_convertvector(floats, YD__INTS)
+
+YD__SIMD_INLINE YD__INTS YD__SIMD(weight)(YD__BITS fraction)
+{
+    return (YD__INTS)(((fraction >> (YD__POSITION_BITS - YD__WEIGHT_BITS - 1)) + 1) >> 1);
+}
+
+YD__KERNEL void YD__SIMD(blend)(const yd__neighbours *neighbours, int count, uint32_t *out)
+{
+    const int32_t one = 1 << YD__WEIGHT_BITS;
+    const uint32_t x_step = neighbours->across_step, y_step = neighbours->down_step;
+    YD__BITS x = YD__ZERO, y = YD__ZERO;
+    for (uint32_t lane = 0; lane < YD__LANES; lane++) {
+        x[lane] = neighbours->across + lane * x_step;
+        y[lane] = neighbours->down + lane * y_step;
+    }
+    for (int i = 0; i < count; i += YD__LANES, x += YD__LANES * x_step, y += YD__LANES * y_step) {
+        const YD__INTS across = YD__SIMD(weight)(x), down = YD__SIMD(weight)(y);
+        YD__BITS pixels = YD__ZERO;
+        YD__UNROLL
+        for (int channel = 0; channel < YD__IMAGE_CHANNELS; channel++) {
+            YD__INTS rows[2];
+            YD__UNROLL
+            for (int row = 0; row < 2; row++) {
+                const YD__INTS left = YD__LEVELS(YD__PIXELS(neighbours->left[row]), channel);
+                const YD__INTS right = YD__LEVELS(YD__PIXELS(neighbours->right[row]), channel + 1);
+                rows[row] = left * one + (right - left) * across;
+            }
+            const YD__INTS sum = rows[0] * one + (rows[1] - rows[0]) * down + one * one / 2;
+            pixels |= (YD__BITS)sum >> 2 * YD__WEIGHT_BITS << 8 * channel;
+        }
+        YD__PIXELS(out) = pixels;
+    }
+}
+
+/* part * full / whole, through OpenCV's reciprocal of 12 binary places. All are whole numbers, and
+ * so small that floats give the same as integers. */
+YD__SIMD_INLINE YD__INTS YD__SIMD(scaled)(YD__VECTOR part, float full, YD__VECTOR whole)
+{
+    const YD__VECTOR reciprocal =
+        (full * 4096 + 0.5f * whole) / YD__SIMD(higher)(whole, YD__SIMD(splat)(1));
+    return YD__TRUNCATED(part * YD__FLOATS(YD__TRUNCATED(reciprocal)) + 2048.0f) >> 12;
+}
+
+YD__SIMD_INLINE YD__BITS YD__SIMD(gain)(YD__VECTOR level, float gain)
+{
+    return (YD__BITS)YD__TRUNCATED(YD__SIMD(clamp)(level * gain, 0, 255));
+}
+
+/* The palette's `fade` for a hue that is `ahead` of the channel's own, by less than a turn. */
+YD__SIMD_INLINE YD__BITS YD__SIMD(fade)(YD__VECTOR ahead)
+{
+    const float turn = YD__HUES, sector = turn / 6;
+    const YD__VECTOR away = YD__SIMD(higher)(ahead, -ahead);
+    const YD__VECTOR faded =
+        YD__SIMD(clamp)(YD__SIMD(lower)(away, turn - away) - sector, 0, sector);
+    return (YD__BITS)YD__TRUNCATED(faded * ((1 << 24) / (255 * sector)));
+}
+
+/* The stages are loops of their own: as one, it would be too long a chain for rounds to overlap. */
+YD__KERNEL void YD__SIMD(recolor)(const yd__recipe *recipe, uint32_t *run, int count)
+{
+    const float hue_gain = recipe->hue_gain, saturation_gain = recipe->saturation_gain;
+    const float value_gain = recipe->value_gain, turn = YD__HUES;
+    YD__VECTOR highs[YD__RUN_PIXELS / YD__LANES], ranges[YD__RUN_PIXELS / YD__LANES];
+    YD__VECTOR hues[YD__RUN_PIXELS / YD__LANES];
+    YD__BITS depths[YD__RUN_PIXELS / YD__LANES];
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__VECTOR r = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 0));
+        const YD__VECTOR g = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 1));
+        const YD__VECTOR b = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 2));
+        highs[v] = YD__SIMD(higher)(YD__SIMD(higher)(r, g), b);
+        ranges[v] = highs[v] - YD__SIMD(lower)(YD__SIMD(lower)(r, g), b);
+        hues[v] =
+            YD__SIMD(if_above)(highs[v], g, r - g + 4.0f * ranges[v], b - r + 2.0f * ranges[v]);
+        hues[v] = YD__SIMD(if_above)(highs[v], r, hues[v], g - b);
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__INTS hue = YD__SIMD(scaled)(hues[v], 30, ranges[v]);
+        hues[v] = YD__FLOATS(hue + (hue >> 31 & (int32_t)YD__HUES));
+        ranges[v] = YD__FLOATS(YD__SIMD(scaled)(ranges[v], 255, highs[v]));
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__BITS value = YD__SIMD(gain)(highs[v], value_gain);
+        YD__PIXELS(run) = value << 24;
+        depths[v] = value * YD__SIMD(gain)(ranges[v], saturation_gain);
+        YD__VECTOR hue = YD__FLOATS(YD__TRUNCATED(hues[v] * hue_gain));
+        hue -= turn * YD__FLOATS(YD__TRUNCATED((hue + 0.5f) * (1 / turn)));
+        hues[v] = YD__SIMD(if_above)(YD__SIMD(splat)(0), hue, hue + turn, hue);
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        YD__BITS pixels = YD__ZERO;
+        YD__UNROLL
+        for (int channel = 0; channel < YD__IMAGE_CHANNELS; channel++) {
+            const YD__BITS fade = YD__SIMD(fade)(hues[v] - turn / 3 * (float)channel);
+            pixels |= (YD__PIXELS(run) - depths[v] * fade) >> 24 << 8 * channel;
+        }
+        YD__PIXELS(run) = pixels;
+    }
+}
+
+/* ======== src/cpu/simd_winograd.inc ======== */
+
+/* The transforms of winograd_schemes.h. A matrix is a constant after inlining, so its zeros cost
+ * nothing and its ones only an addition. */
+
+/* out = matrix * in, or its transpose's. */
+YD__SIMD_INLINE void YD__SIMD(combine)(const yd__winograd_matrix matrix, bool transposed, int rows,
+                                       int columns, const YD__VECTOR *in, YD__VECTOR *out)
+{
+    YD__UNROLL
+    for (int r = 0; r < rows; r++) {
+        YD__VECTOR sum = YD__ZERO;
+        bool is_empty = true;
+        YD__UNROLL
+        for (int k = columns - 1; k >= 0; k--) {
+            const float factor = transposed ? matrix[k][r] : matrix[r][k];
+            if (factor == 0) continue;
+            if (is_empty)
+                sum = in[k] * factor;
+            else if (factor == 1 || factor == -1)
+                sum = factor > 0 ? sum + in[k] : sum - in[k];
+            else
+                sum = YD__SIMD(fma)(in[k], YD__SIMD(splat)(factor), sum);
+            is_empty = false;
+        }
+        out[r] = sum;
+    }
+}
+
+YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    const yd__transform w = *work;
+    for (size_t c = 0; c < (size_t)w.channels; c += YD__LANES) {
+        YD__VECTOR half[YD__WINOGRAD_SIDE][YD__WINOGRAD_SIDE], line[YD__WINOGRAD_SIDE];
+        for (int y = 0; y < columns; y++) {
+            YD__UNROLL
+            for (int x = 0; x < columns; x++)
+                line[x] = YD__SIMD(load)(w.from[y * columns + x] + w.from_offset + c, YD__LANES);
+            YD__SIMD(combine)(matrix, transposed, rows, columns, line, half[y]);
+        }
+        for (int x = 0; x < rows; x++) {
+            YD__VECTOR whole[YD__WINOGRAD_SIDE];
+            YD__UNROLL
+            for (int y = 0; y < columns; y++) line[y] = half[y][x];
+            YD__SIMD(combine)(matrix, transposed, rows, columns, line, whole);
+            YD__UNROLL
+            for (int y = 0; y < rows; y++) YD__SIMD(put)
+            (w.to[y * rows + x] + w.to_offset + c, whole[y], YD__LANES, w.accumulate);
+        }
+    }
+}
+
+YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
+                                               yd__winograd_stage stage, const yd__transform *work)
+{
+    if (stage == YD__WINOGRAD_INPUT)
+        YD__SIMD(transform_by)(scheme->input, false, scheme->products, scheme->inputs, work);
+    else if (stage == YD__WINOGRAD_OUTPUT)
+        YD__SIMD(transform_by)(scheme->output, false, scheme->outputs, scheme->products, work);
+    else if (stage == YD__WINOGRAD_FILTER)
+        YD__SIMD(transform_by)(scheme->filter, false, scheme->weights, YD__WINOGRAD_TAPS, work);
+    else if (stage == YD__WINOGRAD_OUTPUT_TRANSPOSED)
+        YD__SIMD(transform_by)(scheme->output, true, scheme->products, scheme->outputs, work);
+    else
+        YD__SIMD(transform_by)(scheme->filter, true, YD__WINOGRAD_TAPS, scheme->weights, work);
+}
+
+YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage stage,
+                                    const yd__transform *work)
+{
+    if (kind == YD__WINOGRAD_LARGE)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_LARGE], stage, work);
+    else if (kind == YD__WINOGRAD_SMALL)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_SMALL], stage, work);
+    else if (kind == YD__WINOGRAD_HALVING)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_HALVING], stage, work);
+    else
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_DOUBLING], stage, work);
+}
+
 /* ======== src/cpu/simd.inc, continued ======== */
 
 static const yd__cpu_kernels YD__SIMD(kernels) = {
@@ -20144,12 +21963,16 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+    YD__SIMD(transform),
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),
     YD__SIMD(propagate),
     YD__SIMD(transfer),
     YD__SIMD(maximum),
+    YD__SIMD(blend),
+    YD__SIMD(recolor),
+    YD__SIMD(saturate),
 };
 
 #undef YD__ISA
@@ -20219,6 +22042,8 @@ const yd__cpu_kernels *yd__cpu_kernels_avx512(void)
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
+#define YD__UNROLL _Pragma("GCC unroll 12")
+
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));
 typedef float YD__SIMD(unaligned)
@@ -20279,56 +22104,84 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(if_above)(YD__VECTOR a, YD__VECTOR b, YD__VE
     return (YD__VECTOR)((above & (YD__BITS)then) | (~above & (YD__BITS)otherwise));
 }
 
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(lower)(YD__VECTOR a, YD__VECTOR b)
 {
-    YD__VECTOR floor = YD__SIMD(splat)(low), ceiling = YD__SIMD(splat)(high);
 #ifdef YD__LOWER
-    return YD__LOWER(YD__HIGHER(x, floor), ceiling);
+    return YD__LOWER(a, b);
 #else
-    return YD__SIMD(if_above)(x, ceiling, ceiling, YD__SIMD(if_above)(x, floor, x, floor));
+    return YD__SIMD(if_above)(b, a, a, b);
 #endif
 }
 
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(higher)(YD__VECTOR a, YD__VECTOR b)
+{
+#ifdef YD__HIGHER
+    return YD__HIGHER(a, b);
+#else
+    return YD__SIMD(if_above)(a, b, a, b);
+#endif
+}
+
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
+{
+    return YD__SIMD(lower)(YD__SIMD(higher)(x, YD__SIMD(splat)(low)), YD__SIMD(splat)(high));
+}
+
+/* The sigmoid is one long chain, and a processor overlaps too few of those by itself. So what
+ * follows works on up to this many vectors in step. */
+#define YD__BUNCH 4
+#define YD__EACH_OF(count) YD__UNROLL for (int i = 0; i < (count); i++)
+
 /* Within 3e-7. The clamp keeps what follows clear of denormals, which are slow. */
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(sigmoid)(YD__VECTOR x)
+YD__SIMD_INLINE void YD__SIMD(sigmoid)(int count, const YD__VECTOR *u, YD__VECTOR *out)
 {
     /* exp(-x) = 2^n / exp(r). Adding 1.5 * 2^23 rounds n and leaves it in the low bits. */
-    YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
-    x = YD__SIMD(clamp)(x, -40, 40);
-    YD__VECTOR shifted = YD__SIMD(fma)(x, YD__SIMD(splat)(-1.44269504f), rounder);
-    YD__VECTOR r = YD__SIMD(fma)(shifted - rounder, YD__SIMD(splat)(0.693147181f), x);
+    static const float terms[] = {-1.0f / 120, 1.0f / 24, -1.0f / 6, 0.5f, -1, 1};
+    const YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
+    YD__VECTOR shifted[YD__BUNCH], r[YD__BUNCH];
+    YD__EACH_OF(count) r[i] = YD__SIMD(clamp)(u[i], -40, 40);
+    YD__EACH_OF(count) shifted[i] = YD__SIMD(fma)(r[i], YD__SIMD(splat)(-1.44269504f), rounder);
+    YD__EACH_OF(count)
+    r[i] = YD__SIMD(fma)(shifted[i] - rounder, YD__SIMD(splat)(0.693147181f), r[i]);
 
-    YD__VECTOR series = YD__SIMD(splat)(1.0f / 720);
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 120));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1.0f / 24));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 6));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(0.5f));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1));
-    return 1.0f / (1.0f + (YD__VECTOR)((YD__BITS)series + ((YD__BITS)shifted << 23)));
+    YD__EACH_OF(count) out[i] = YD__SIMD(splat)(1.0f / 720);
+    YD__UNROLL
+    for (int term = 0; term < YD__COUNT(terms); term++) {
+        YD__EACH_OF(count) out[i] = YD__SIMD(fma)(out[i], r[i], YD__SIMD(splat)(terms[term]));
+    }
+    YD__EACH_OF(count)
+    out[i] = 1.0f + (YD__VECTOR)((YD__BITS)out[i] + ((YD__BITS)shifted[i] << 23));
+    YD__EACH_OF(count) out[i] = 1.0f / out[i];
 }
 
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(activation)(yd__activation activation, YD__VECTOR u)
+/* Both replace `u`. */
+YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, YD__VECTOR *u)
 {
-    if (activation.kind == YD__ACT_SILU) return u * YD__SIMD(sigmoid)(u);
-    if (activation.kind == YD__ACT_NONE) return u;
-    if (activation.kind == YD__ACT_HARDSWISH) return u * YD__SIMD(clamp)(u + 3.0f, 0, 6) / 6.0f;
-    return YD__SIMD(if_above)(u, YD__SIMD(splat)(0), u, u * activation.slope);
-}
-
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(derivative)(yd__activation activation, YD__VECTOR u)
-{
-    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1);
+    YD__VECTOR zero = YD__SIMD(splat)(0), s[YD__BUNCH];
     if (activation.kind == YD__ACT_SILU) {
-        YD__VECTOR s = YD__SIMD(sigmoid)(u);
-        return s * YD__SIMD(fma)(u, one - s, one);
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] *= s[i];
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count) u[i] = u[i] * YD__SIMD(clamp)(u[i] + 3.0f, 0, 6) / 6.0f;
+    } else if (activation.kind == YD__ACT_LEAKY_RELU) {
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, u[i], u[i] * activation.slope);
     }
-    if (activation.kind == YD__ACT_NONE) return one;
-    if (activation.kind == YD__ACT_HARDSWISH) {
-        YD__VECTOR ramp = YD__SIMD(if_above)(YD__SIMD(splat)(3), u, u / 3.0f + 0.5f, one);
-        return YD__SIMD(if_above)(u, YD__SIMD(splat)(-3), ramp, zero);
+}
+
+YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
+{
+    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__BUNCH];
+    if (activation.kind == YD__ACT_SILU) {
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count)
+        s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
+    } else {
+        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
     }
-    return YD__SIMD(if_above)(u, zero, one, YD__SIMD(splat)(activation.slope));
 }
 
 /* ======== src/cpu/simd_conv.inc ======== */
@@ -20337,7 +22190,6 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(derivative)(yd__activation activation, YD__V
  * sums in registers, and feed it `rows` broadcasts and `vectors` loads per step. Both counts are
  * constants after inlining, and the loops over them must unroll for the tile to be registers. */
 
-#define YD__UNROLL _Pragma("GCC unroll 12")
 /* Narrow panels get taller tiles, so that enough sums are in flight to hide the FMA's latency. */
 #define YD__TILE_ROWS(vectors) (2 * (vectors) <= YD__TILE_VECTORS ? 12 : 6)
 
@@ -20367,6 +22219,18 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(look_ahead)(yd__lookahead *both)
+{
+    for (yd__lookahead *ahead = both; ahead < both + 2; ahead++) {
+        ahead->owed += ahead->rate;
+        const int end = YD__MIN(ahead->owed >> 8, ahead->pixels);
+        for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
+            for (int c = 0; c < ahead->channels; c += YD__LINE_FLOATS)
+                yd__prefetch(ahead->strip.data, pixel * ahead->strip.pitch + c);
+        ahead->next = end;
+    }
+}
+
 YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *patches,
                                               const float *panel, int width, float *const *targets,
                                               int first, bool accumulate)
@@ -20375,6 +22239,7 @@ YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *pa
     const size_t depth = (size_t)patches->depth, segments = (size_t)patches->segments;
     for (int pixel = 0; pixel < pixels; pixel += rows) {
         YD__VECTOR sums[12][YD__TILE_VECTORS], weights[YD__TILE_VECTORS];
+        if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
         YD__UNROLL
         for (int r = 0; r < rows; r++) {
             YD__UNROLL
@@ -20448,6 +22313,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
         for (int k = 0, rows = 0; k < depth; k += rows, panel += (size_t)rows * padded) {
             /* Tall and medium tiles cover any multiple of 8 without a thin one. */
             int left = depth - k;
+            if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
             if (left >= tall && left != 2 * medium)
                 YD__SIMD(correlate_tile)(rows = tall, vectors, starts, pixels, k, scratch, panel);
             else if (left >= medium)
@@ -20487,31 +22353,60 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
 }
 /* NOLINTEND(bugprone-branch-clone) */
 
+YD__KERNEL float YD__SIMD(saturate)(int rounds, float start)
+{
+    YD__VECTOR sums[YD__TALLEST_TILE], half = YD__SIMD(splat)(0.5f),
+                                       offset = YD__SIMD(splat)(start);
+    YD__EACH_OF(YD__TALLEST_TILE) sums[i] = offset * (float)i;
+    for (int round = 0; round < rounds; round++) {
+        YD__EACH_OF(YD__TALLEST_TILE) sums[i] = YD__SIMD(fma)(sums[i], half, offset);
+    }
+    YD__EACH_OF(YD__TALLEST_TILE) offset += sums[i];
+    float total = 0;
+    for (int lane = 0; lane < YD__LANES; lane++) total += offset[lane];
+    return total;
+}
+
 /* ======== src/cpu/simd_pointwise.inc ======== */
 
 /* The kernels that stream through memory once. They work on a copy of their arguments, which a
  * store cannot be taken to change. */
 
-/* Runs `step(pixel, c, count, ...)` on each vector of each pixel, in memory order. */
+/* Runs `step(pixel, bunch, c, count, ...)` on each vector of channels, for `bunch` pixels at once.
+ */
 #define YD__EACH_VECTOR(pixels, channels, step, ...)                                               \
-    for (size_t pixel = 0; pixel < (size_t)(pixels); pixel++) {                                    \
-        int c = 0;                                                                                 \
-        for (; c + YD__LANES <= (channels); c += YD__LANES)                                        \
-            step(pixel, c, YD__LANES, __VA_ARGS__);                                                \
-        if (c < (channels)) step(pixel, c, (channels)-c, __VA_ARGS__);                             \
+    for (size_t pixel = 0, whole = (size_t)(channels) / YD__LANES * YD__LANES;                     \
+         pixel < (size_t)(pixels);) {                                                              \
+        const size_t end = YD__MIN(pixel + YD__BUNCH, (size_t)(pixels));                           \
+        size_t done = 0;                                                                           \
+        for (; end - pixel == YD__BUNCH && done < whole; done += YD__LANES)                        \
+            step(pixel, YD__BUNCH, done, YD__LANES, __VA_ARGS__);                                  \
+        for (; pixel < end; pixel++)                                                               \
+            for (size_t c = done; c < (size_t)(channels); c += YD__LANES)                          \
+                step(pixel, 1, c, (channels) - (int)c, __VA_ARGS__);                               \
     }
-#define YD__AT(strip) ((strip).data + pixel * (strip).pitch + c)
+#define YD__AT(strip) ((strip).data + (pixel + i) * (strip).pitch + c)
 /* Sums are kept as floats for this many channels at a time. */
 #define YD__SUM_CHANNELS 256
 
-YD__SIMD_INLINE void YD__SIMD(activate_step)(size_t pixel, int c, int count, const yd__pointwise *w)
+/* Loads from a strip of `w`, and asks for the same channels of a later pixel. */
+#define YD__READ(strip)                                                                            \
+    (yd__prefetch(YD__AT(w->strip), w->lead * w->strip.pitch),                                     \
+     YD__SIMD(load)(YD__AT(w->strip), count))
+
+YD__SIMD_INLINE void YD__SIMD(activate_step)(size_t pixel, int bunch, size_t c, int count,
+                                             const yd__pointwise *w)
 {
     YD__VECTOR scale = w->scale ? YD__SIMD(load)(w->scale + c, count) : YD__SIMD(splat)(1);
     YD__VECTOR shift = w->shift ? YD__SIMD(load)(w->shift + c, count) : YD__SIMD(splat)(0);
-    YD__VECTOR u = YD__SIMD(fma)(YD__SIMD(load)(YD__AT(w->z), count), scale, shift);
-    YD__VECTOR y = YD__SIMD(activation)(w->activation, u);
-    if (w->residual.data) y += YD__SIMD(load)(YD__AT(w->residual), count);
-    YD__SIMD(store)(YD__AT(w->y), y, count);
+    YD__VECTOR u[YD__BUNCH];
+    YD__EACH_OF(bunch) u[i] = YD__SIMD(fma)(YD__READ(z), scale, shift);
+    YD__EACH_OF(bunch) yd__prefetch(YD__AT(w->y), w->lead * w->y.pitch);
+    YD__SIMD(activation)(w->activation, bunch, u);
+    if (w->residual.data) {
+        YD__EACH_OF(bunch) u[i] += YD__READ(residual);
+    }
+    YD__EACH_OF(bunch) YD__SIMD(store)(YD__AT(w->y), u[i], count);
 }
 
 YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
@@ -20520,27 +22415,33 @@ YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
     YD__EACH_VECTOR(w.pixels, w.channels, YD__SIMD(activate_step), &w)
 }
 
-/* The gradient of u, given z and the gradient of y. */
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(inner_gradient)(int c, int count, const yd__pointwise *w,
-                                                    YD__VECTOR z, YD__VECTOR y)
+/* The gradient of u. */
+YD__SIMD_INLINE void YD__SIMD(inner_gradient)(size_t pixel, int bunch, size_t c, int count,
+                                              const yd__pointwise *w, YD__VECTOR *g)
 {
-    YD__VECTOR u =
-        YD__SIMD(fma)(z, YD__SIMD(load)(w->scale + c, count), YD__SIMD(load)(w->shift + c, count));
-    return y * YD__SIMD(derivative)(w->activation, u);
+    YD__VECTOR scale = YD__SIMD(load)(w->scale + c, count),
+               shift = YD__SIMD(load)(w->shift + c, count);
+    YD__EACH_OF(bunch) g[i] = YD__SIMD(fma)(YD__READ(z), scale, shift);
+    YD__SIMD(derivative)(w->activation, bunch, g);
+    YD__EACH_OF(bunch) g[i] *= YD__READ(y);
 }
 
-YD__SIMD_INLINE void YD__SIMD(sum_step)(size_t pixel, int offset, int count, const yd__pointwise *w,
-                                        int first, bool gradients, YD__VECTOR (*sums)[2])
+YD__SIMD_INLINE void YD__SIMD(sum_step)(size_t pixel, int bunch, size_t offset, int count,
+                                        const yd__pointwise *w, int first, bool gradients,
+                                        YD__VECTOR (*sums)[2])
 {
-    const int c = first + offset;
-    YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), term = z;
-    if (gradients) {
-        term = YD__SIMD(inner_gradient)(c, count, w, z, YD__SIMD(load)(YD__AT(w->y), count));
-        z -= YD__SIMD(load)(w->mean + c, count);
+    const size_t c = first + offset;
+    YD__VECTOR g[YD__BUNCH], *pair = sums[offset / YD__LANES], sum = pair[0], products = pair[1];
+    if (gradients) YD__SIMD(inner_gradient)(pixel, bunch, c, count, w, g);
+    YD__EACH_OF(bunch)
+    {
+        YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), term = gradients ? g[i] : z;
+        sum += term;
+        products =
+            YD__SIMD(fma)(term, gradients ? z - YD__SIMD(load)(w->mean + c, count) : z, products);
     }
-    YD__VECTOR *pair = sums[(unsigned)offset / YD__LANES];
-    pair[0] += term;
-    pair[1] = YD__SIMD(fma)(term, z, pair[1]);
+    pair[0] = sum;
+    pair[1] = products;
 }
 
 YD__SIMD_INLINE void YD__SIMD(sum)(const yd__pointwise *work, bool gradients, double *first,
@@ -20569,17 +22470,28 @@ YD__KERNEL void YD__SIMD(sum_gradients)(const yd__pointwise *work, double *first
     YD__SIMD(sum)(work, true, first, second);
 }
 
-YD__SIMD_INLINE void YD__SIMD(propagate_step)(size_t pixel, int c, int count,
+YD__SIMD_INLINE void YD__SIMD(propagate_step)(size_t pixel, int bunch, size_t c, int count,
                                               const yd__pointwise *w)
 {
-    YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), y = YD__SIMD(load)(YD__AT(w->y), count);
-    YD__VECTOR through_statistics =
-        YD__SIMD(fma)(z - YD__SIMD(load)(w->mean + c, count), YD__SIMD(load)(w->slope + c, count),
-                      YD__SIMD(load)(w->offset + c, count));
-    YD__VECTOR gradient = YD__SIMD(fma)(YD__SIMD(inner_gradient)(c, count, w, z, y),
-                                        YD__SIMD(load)(w->scale + c, count), through_statistics);
-    YD__SIMD(store)(YD__AT(w->z), gradient, count);
-    if (w->residual.data) YD__SIMD(put)(YD__AT(w->residual), y, count, w->accumulate);
+    YD__VECTOR g[YD__BUNCH];
+    YD__SIMD(inner_gradient)(pixel, bunch, c, count, w, g);
+    YD__VECTOR mean = YD__SIMD(load)(w->mean + c, count),
+               slope = YD__SIMD(load)(w->slope + c, count);
+    YD__VECTOR offset = YD__SIMD(load)(w->offset + c, count),
+               scale = YD__SIMD(load)(w->scale + c, count);
+    YD__EACH_OF(bunch)
+    {
+        YD__VECTOR through_statistics =
+            YD__SIMD(fma)(YD__SIMD(load)(YD__AT(w->z), count) - mean, slope, offset);
+        YD__SIMD(store)(YD__AT(w->z), YD__SIMD(fma)(g[i], scale, through_statistics), count);
+    }
+    if (!w->residual.data) return;
+    YD__EACH_OF(bunch)
+    {
+        yd__prefetch(YD__AT(w->residual), w->lead * w->residual.pitch);
+        YD__SIMD(put)
+        (YD__AT(w->residual), YD__SIMD(load)(YD__AT(w->y), count), count, w->accumulate);
+    }
 }
 
 YD__KERNEL void YD__SIMD(propagate)(const yd__pointwise *work)
@@ -20588,15 +22500,16 @@ YD__KERNEL void YD__SIMD(propagate)(const yd__pointwise *work)
     YD__EACH_VECTOR(w.pixels, w.channels, YD__SIMD(propagate_step), &w)
 }
 
-YD__SIMD_INLINE void YD__SIMD(transfer_step)(size_t pixel, int c, int count, yd__strip y,
-                                             yd__strip z, bool accumulate)
-{
-    YD__SIMD(put)(YD__AT(y), YD__SIMD(load)(YD__AT(z), count), count, accumulate);
-}
-
 YD__KERNEL void YD__SIMD(transfer)(yd__strip y, yd__strip z, int pixels, int channels,
-                                   bool accumulate){
-    YD__EACH_VECTOR(pixels, channels, YD__SIMD(transfer_step), y, z, accumulate)}
+                                   bool accumulate)
+{
+    for (size_t pixel = 0; pixel < (size_t)pixels; pixel++) {
+        float *to = y.data + pixel * y.pitch;
+        const float *from = z.data + pixel * z.pitch;
+        for (int c = 0; c < channels; c += YD__LANES)
+            YD__SIMD(put)(to + c, YD__SIMD(load)(from + c, channels - c), channels - c, accumulate);
+    }
+}
 
 YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tags, int count,
                                   int channels, float *largest, uint8_t *winners)
@@ -20615,6 +22528,201 @@ YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tag
     }
 }
 
+/* ======== src/cpu/simd_render.inc ======== */
+
+/* The arithmetic of data/pixel.h on vectors of packed pixels, to the same bits. It works the
+ * palette's entries out, which is faster than gathering them. */
+
+#define YD__INTS YD__SIMD(ints)
+typedef int32_t YD__INTS __attribute__((vector_size(4 * YD__LANES)));
+typedef uint32_t YD__SIMD(packed)
+    __attribute__((vector_size(4 * YD__LANES), aligned(4), may_alias));
+
+#define YD__PIXELS(array) (*(YD__SIMD(packed) *)((array) + i))
+#define YD__LEVELS(pixels, channel) ((YD__INTS)((pixels) >> 8 * (channel)&255))
+#define YD__FLOATS(ints) __builtin_convertvector(ints, YD__VECTOR)
+#define YD__TRUNCATED(floats) __builtin_convertvector(floats, YD__INTS)
+
+YD__SIMD_INLINE YD__INTS YD__SIMD(weight)(YD__BITS fraction)
+{
+    return (YD__INTS)(((fraction >> (YD__POSITION_BITS - YD__WEIGHT_BITS - 1)) + 1) >> 1);
+}
+
+YD__KERNEL void YD__SIMD(blend)(const yd__neighbours *neighbours, int count, uint32_t *out)
+{
+    const int32_t one = 1 << YD__WEIGHT_BITS;
+    const uint32_t x_step = neighbours->across_step, y_step = neighbours->down_step;
+    YD__BITS x = YD__ZERO, y = YD__ZERO;
+    for (uint32_t lane = 0; lane < YD__LANES; lane++) {
+        x[lane] = neighbours->across + lane * x_step;
+        y[lane] = neighbours->down + lane * y_step;
+    }
+    for (int i = 0; i < count; i += YD__LANES, x += YD__LANES * x_step, y += YD__LANES * y_step) {
+        const YD__INTS across = YD__SIMD(weight)(x), down = YD__SIMD(weight)(y);
+        YD__BITS pixels = YD__ZERO;
+        YD__UNROLL
+        for (int channel = 0; channel < YD__IMAGE_CHANNELS; channel++) {
+            YD__INTS rows[2];
+            YD__UNROLL
+            for (int row = 0; row < 2; row++) {
+                const YD__INTS left = YD__LEVELS(YD__PIXELS(neighbours->left[row]), channel);
+                const YD__INTS right = YD__LEVELS(YD__PIXELS(neighbours->right[row]), channel + 1);
+                rows[row] = left * one + (right - left) * across;
+            }
+            const YD__INTS sum = rows[0] * one + (rows[1] - rows[0]) * down + one * one / 2;
+            pixels |= (YD__BITS)sum >> 2 * YD__WEIGHT_BITS << 8 * channel;
+        }
+        YD__PIXELS(out) = pixels;
+    }
+}
+
+/* part * full / whole, through OpenCV's reciprocal of 12 binary places. All are whole numbers, and
+ * so small that floats give the same as integers. */
+YD__SIMD_INLINE YD__INTS YD__SIMD(scaled)(YD__VECTOR part, float full, YD__VECTOR whole)
+{
+    const YD__VECTOR reciprocal =
+        (full * 4096 + 0.5f * whole) / YD__SIMD(higher)(whole, YD__SIMD(splat)(1));
+    return YD__TRUNCATED(part * YD__FLOATS(YD__TRUNCATED(reciprocal)) + 2048.0f) >> 12;
+}
+
+YD__SIMD_INLINE YD__BITS YD__SIMD(gain)(YD__VECTOR level, float gain)
+{
+    return (YD__BITS)YD__TRUNCATED(YD__SIMD(clamp)(level * gain, 0, 255));
+}
+
+/* The palette's `fade` for a hue that is `ahead` of the channel's own, by less than a turn. */
+YD__SIMD_INLINE YD__BITS YD__SIMD(fade)(YD__VECTOR ahead)
+{
+    const float turn = YD__HUES, sector = turn / 6;
+    const YD__VECTOR away = YD__SIMD(higher)(ahead, -ahead);
+    const YD__VECTOR faded =
+        YD__SIMD(clamp)(YD__SIMD(lower)(away, turn - away) - sector, 0, sector);
+    return (YD__BITS)YD__TRUNCATED(faded * ((1 << 24) / (255 * sector)));
+}
+
+/* The stages are loops of their own: as one, it would be too long a chain for rounds to overlap. */
+YD__KERNEL void YD__SIMD(recolor)(const yd__recipe *recipe, uint32_t *run, int count)
+{
+    const float hue_gain = recipe->hue_gain, saturation_gain = recipe->saturation_gain;
+    const float value_gain = recipe->value_gain, turn = YD__HUES;
+    YD__VECTOR highs[YD__RUN_PIXELS / YD__LANES], ranges[YD__RUN_PIXELS / YD__LANES];
+    YD__VECTOR hues[YD__RUN_PIXELS / YD__LANES];
+    YD__BITS depths[YD__RUN_PIXELS / YD__LANES];
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__VECTOR r = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 0));
+        const YD__VECTOR g = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 1));
+        const YD__VECTOR b = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 2));
+        highs[v] = YD__SIMD(higher)(YD__SIMD(higher)(r, g), b);
+        ranges[v] = highs[v] - YD__SIMD(lower)(YD__SIMD(lower)(r, g), b);
+        hues[v] =
+            YD__SIMD(if_above)(highs[v], g, r - g + 4.0f * ranges[v], b - r + 2.0f * ranges[v]);
+        hues[v] = YD__SIMD(if_above)(highs[v], r, hues[v], g - b);
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__INTS hue = YD__SIMD(scaled)(hues[v], 30, ranges[v]);
+        hues[v] = YD__FLOATS(hue + (hue >> 31 & (int32_t)YD__HUES));
+        ranges[v] = YD__FLOATS(YD__SIMD(scaled)(ranges[v], 255, highs[v]));
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__BITS value = YD__SIMD(gain)(highs[v], value_gain);
+        YD__PIXELS(run) = value << 24;
+        depths[v] = value * YD__SIMD(gain)(ranges[v], saturation_gain);
+        YD__VECTOR hue = YD__FLOATS(YD__TRUNCATED(hues[v] * hue_gain));
+        hue -= turn * YD__FLOATS(YD__TRUNCATED((hue + 0.5f) * (1 / turn)));
+        hues[v] = YD__SIMD(if_above)(YD__SIMD(splat)(0), hue, hue + turn, hue);
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        YD__BITS pixels = YD__ZERO;
+        YD__UNROLL
+        for (int channel = 0; channel < YD__IMAGE_CHANNELS; channel++) {
+            const YD__BITS fade = YD__SIMD(fade)(hues[v] - turn / 3 * (float)channel);
+            pixels |= (YD__PIXELS(run) - depths[v] * fade) >> 24 << 8 * channel;
+        }
+        YD__PIXELS(run) = pixels;
+    }
+}
+
+/* ======== src/cpu/simd_winograd.inc ======== */
+
+/* The transforms of winograd_schemes.h. A matrix is a constant after inlining, so its zeros cost
+ * nothing and its ones only an addition. */
+
+/* out = matrix * in, or its transpose's. */
+YD__SIMD_INLINE void YD__SIMD(combine)(const yd__winograd_matrix matrix, bool transposed, int rows,
+                                       int columns, const YD__VECTOR *in, YD__VECTOR *out)
+{
+    YD__UNROLL
+    for (int r = 0; r < rows; r++) {
+        YD__VECTOR sum = YD__ZERO;
+        bool is_empty = true;
+        YD__UNROLL
+        for (int k = columns - 1; k >= 0; k--) {
+            const float factor = transposed ? matrix[k][r] : matrix[r][k];
+            if (factor == 0) continue;
+            if (is_empty)
+                sum = in[k] * factor;
+            else if (factor == 1 || factor == -1)
+                sum = factor > 0 ? sum + in[k] : sum - in[k];
+            else
+                sum = YD__SIMD(fma)(in[k], YD__SIMD(splat)(factor), sum);
+            is_empty = false;
+        }
+        out[r] = sum;
+    }
+}
+
+YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    const yd__transform w = *work;
+    for (size_t c = 0; c < (size_t)w.channels; c += YD__LANES) {
+        YD__VECTOR half[YD__WINOGRAD_SIDE][YD__WINOGRAD_SIDE], line[YD__WINOGRAD_SIDE];
+        for (int y = 0; y < columns; y++) {
+            YD__UNROLL
+            for (int x = 0; x < columns; x++)
+                line[x] = YD__SIMD(load)(w.from[y * columns + x] + w.from_offset + c, YD__LANES);
+            YD__SIMD(combine)(matrix, transposed, rows, columns, line, half[y]);
+        }
+        for (int x = 0; x < rows; x++) {
+            YD__VECTOR whole[YD__WINOGRAD_SIDE];
+            YD__UNROLL
+            for (int y = 0; y < columns; y++) line[y] = half[y][x];
+            YD__SIMD(combine)(matrix, transposed, rows, columns, line, whole);
+            YD__UNROLL
+            for (int y = 0; y < rows; y++) YD__SIMD(put)
+            (w.to[y * rows + x] + w.to_offset + c, whole[y], YD__LANES, w.accumulate);
+        }
+    }
+}
+
+YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
+                                               yd__winograd_stage stage, const yd__transform *work)
+{
+    if (stage == YD__WINOGRAD_INPUT)
+        YD__SIMD(transform_by)(scheme->input, false, scheme->products, scheme->inputs, work);
+    else if (stage == YD__WINOGRAD_OUTPUT)
+        YD__SIMD(transform_by)(scheme->output, false, scheme->outputs, scheme->products, work);
+    else if (stage == YD__WINOGRAD_FILTER)
+        YD__SIMD(transform_by)(scheme->filter, false, scheme->weights, YD__WINOGRAD_TAPS, work);
+    else if (stage == YD__WINOGRAD_OUTPUT_TRANSPOSED)
+        YD__SIMD(transform_by)(scheme->output, true, scheme->products, scheme->outputs, work);
+    else
+        YD__SIMD(transform_by)(scheme->filter, true, YD__WINOGRAD_TAPS, scheme->weights, work);
+}
+
+YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage stage,
+                                    const yd__transform *work)
+{
+    if (kind == YD__WINOGRAD_LARGE)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_LARGE], stage, work);
+    else if (kind == YD__WINOGRAD_SMALL)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_SMALL], stage, work);
+    else if (kind == YD__WINOGRAD_HALVING)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_HALVING], stage, work);
+    else
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_DOUBLING], stage, work);
+}
+
 /* ======== src/cpu/simd.inc, continued ======== */
 
 static const yd__cpu_kernels YD__SIMD(kernels) = {
@@ -20623,12 +22731,16 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+    YD__SIMD(transform),
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),
     YD__SIMD(propagate),
     YD__SIMD(transfer),
     YD__SIMD(maximum),
+    YD__SIMD(blend),
+    YD__SIMD(recolor),
+    YD__SIMD(saturate),
 };
 
 #undef YD__ISA
@@ -20694,6 +22806,8 @@ const yd__cpu_kernels *yd__cpu_kernels_neon(void)
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
+#define YD__UNROLL _Pragma("GCC unroll 12")
+
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));
 typedef float YD__SIMD(unaligned)
@@ -20754,56 +22868,84 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(if_above)(YD__VECTOR a, YD__VECTOR b, YD__VE
     return (YD__VECTOR)((above & (YD__BITS)then) | (~above & (YD__BITS)otherwise));
 }
 
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(lower)(YD__VECTOR a, YD__VECTOR b)
 {
-    YD__VECTOR floor = YD__SIMD(splat)(low), ceiling = YD__SIMD(splat)(high);
 #ifdef YD__LOWER
-    return YD__LOWER(YD__HIGHER(x, floor), ceiling);
+    return YD__LOWER(a, b);
 #else
-    return YD__SIMD(if_above)(x, ceiling, ceiling, YD__SIMD(if_above)(x, floor, x, floor));
+    return YD__SIMD(if_above)(b, a, a, b);
 #endif
 }
 
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(higher)(YD__VECTOR a, YD__VECTOR b)
+{
+#ifdef YD__HIGHER
+    return YD__HIGHER(a, b);
+#else
+    return YD__SIMD(if_above)(a, b, a, b);
+#endif
+}
+
+YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
+{
+    return YD__SIMD(lower)(YD__SIMD(higher)(x, YD__SIMD(splat)(low)), YD__SIMD(splat)(high));
+}
+
+/* The sigmoid is one long chain, and a processor overlaps too few of those by itself. So what
+ * follows works on up to this many vectors in step. */
+#define YD__BUNCH 4
+#define YD__EACH_OF(count) YD__UNROLL for (int i = 0; i < (count); i++)
+
 /* Within 3e-7. The clamp keeps what follows clear of denormals, which are slow. */
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(sigmoid)(YD__VECTOR x)
+YD__SIMD_INLINE void YD__SIMD(sigmoid)(int count, const YD__VECTOR *u, YD__VECTOR *out)
 {
     /* exp(-x) = 2^n / exp(r). Adding 1.5 * 2^23 rounds n and leaves it in the low bits. */
-    YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
-    x = YD__SIMD(clamp)(x, -40, 40);
-    YD__VECTOR shifted = YD__SIMD(fma)(x, YD__SIMD(splat)(-1.44269504f), rounder);
-    YD__VECTOR r = YD__SIMD(fma)(shifted - rounder, YD__SIMD(splat)(0.693147181f), x);
+    static const float terms[] = {-1.0f / 120, 1.0f / 24, -1.0f / 6, 0.5f, -1, 1};
+    const YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
+    YD__VECTOR shifted[YD__BUNCH], r[YD__BUNCH];
+    YD__EACH_OF(count) r[i] = YD__SIMD(clamp)(u[i], -40, 40);
+    YD__EACH_OF(count) shifted[i] = YD__SIMD(fma)(r[i], YD__SIMD(splat)(-1.44269504f), rounder);
+    YD__EACH_OF(count)
+    r[i] = YD__SIMD(fma)(shifted[i] - rounder, YD__SIMD(splat)(0.693147181f), r[i]);
 
-    YD__VECTOR series = YD__SIMD(splat)(1.0f / 720);
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 120));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1.0f / 24));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1.0f / 6));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(0.5f));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(-1));
-    series = YD__SIMD(fma)(series, r, YD__SIMD(splat)(1));
-    return 1.0f / (1.0f + (YD__VECTOR)((YD__BITS)series + ((YD__BITS)shifted << 23)));
+    YD__EACH_OF(count) out[i] = YD__SIMD(splat)(1.0f / 720);
+    YD__UNROLL
+    for (int term = 0; term < YD__COUNT(terms); term++) {
+        YD__EACH_OF(count) out[i] = YD__SIMD(fma)(out[i], r[i], YD__SIMD(splat)(terms[term]));
+    }
+    YD__EACH_OF(count)
+    out[i] = 1.0f + (YD__VECTOR)((YD__BITS)out[i] + ((YD__BITS)shifted[i] << 23));
+    YD__EACH_OF(count) out[i] = 1.0f / out[i];
 }
 
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(activation)(yd__activation activation, YD__VECTOR u)
+/* Both replace `u`. */
+YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, YD__VECTOR *u)
 {
-    if (activation.kind == YD__ACT_SILU) return u * YD__SIMD(sigmoid)(u);
-    if (activation.kind == YD__ACT_NONE) return u;
-    if (activation.kind == YD__ACT_HARDSWISH) return u * YD__SIMD(clamp)(u + 3.0f, 0, 6) / 6.0f;
-    return YD__SIMD(if_above)(u, YD__SIMD(splat)(0), u, u * activation.slope);
-}
-
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(derivative)(yd__activation activation, YD__VECTOR u)
-{
-    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1);
+    YD__VECTOR zero = YD__SIMD(splat)(0), s[YD__BUNCH];
     if (activation.kind == YD__ACT_SILU) {
-        YD__VECTOR s = YD__SIMD(sigmoid)(u);
-        return s * YD__SIMD(fma)(u, one - s, one);
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] *= s[i];
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count) u[i] = u[i] * YD__SIMD(clamp)(u[i] + 3.0f, 0, 6) / 6.0f;
+    } else if (activation.kind == YD__ACT_LEAKY_RELU) {
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, u[i], u[i] * activation.slope);
     }
-    if (activation.kind == YD__ACT_NONE) return one;
-    if (activation.kind == YD__ACT_HARDSWISH) {
-        YD__VECTOR ramp = YD__SIMD(if_above)(YD__SIMD(splat)(3), u, u / 3.0f + 0.5f, one);
-        return YD__SIMD(if_above)(u, YD__SIMD(splat)(-3), ramp, zero);
+}
+
+YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
+{
+    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__BUNCH];
+    if (activation.kind == YD__ACT_SILU) {
+        YD__SIMD(sigmoid)(count, u, s);
+        YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
+    } else if (activation.kind == YD__ACT_HARDSWISH) {
+        YD__EACH_OF(count)
+        s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
+    } else {
+        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
     }
-    return YD__SIMD(if_above)(u, zero, one, YD__SIMD(splat)(activation.slope));
 }
 
 /* ======== src/cpu/simd_conv.inc ======== */
@@ -20812,7 +22954,6 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(derivative)(yd__activation activation, YD__V
  * sums in registers, and feed it `rows` broadcasts and `vectors` loads per step. Both counts are
  * constants after inlining, and the loops over them must unroll for the tile to be registers. */
 
-#define YD__UNROLL _Pragma("GCC unroll 12")
 /* Narrow panels get taller tiles, so that enough sums are in flight to hide the FMA's latency. */
 #define YD__TILE_ROWS(vectors) (2 * (vectors) <= YD__TILE_VECTORS ? 12 : 6)
 
@@ -20842,6 +22983,18 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(look_ahead)(yd__lookahead *both)
+{
+    for (yd__lookahead *ahead = both; ahead < both + 2; ahead++) {
+        ahead->owed += ahead->rate;
+        const int end = YD__MIN(ahead->owed >> 8, ahead->pixels);
+        for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
+            for (int c = 0; c < ahead->channels; c += YD__LINE_FLOATS)
+                yd__prefetch(ahead->strip.data, pixel * ahead->strip.pitch + c);
+        ahead->next = end;
+    }
+}
+
 YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *patches,
                                               const float *panel, int width, float *const *targets,
                                               int first, bool accumulate)
@@ -20850,6 +23003,7 @@ YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *pa
     const size_t depth = (size_t)patches->depth, segments = (size_t)patches->segments;
     for (int pixel = 0; pixel < pixels; pixel += rows) {
         YD__VECTOR sums[12][YD__TILE_VECTORS], weights[YD__TILE_VECTORS];
+        if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
         YD__UNROLL
         for (int r = 0; r < rows; r++) {
             YD__UNROLL
@@ -20923,6 +23077,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tiles)(int vectors, const yd__patches *p
         for (int k = 0, rows = 0; k < depth; k += rows, panel += (size_t)rows * padded) {
             /* Tall and medium tiles cover any multiple of 8 without a thin one. */
             int left = depth - k;
+            if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
             if (left >= tall && left != 2 * medium)
                 YD__SIMD(correlate_tile)(rows = tall, vectors, starts, pixels, k, scratch, panel);
             else if (left >= medium)
@@ -20962,31 +23117,60 @@ YD__KERNEL void YD__SIMD(correlate)(const yd__patches *patches, yd__strip gradie
 }
 /* NOLINTEND(bugprone-branch-clone) */
 
+YD__KERNEL float YD__SIMD(saturate)(int rounds, float start)
+{
+    YD__VECTOR sums[YD__TALLEST_TILE], half = YD__SIMD(splat)(0.5f),
+                                       offset = YD__SIMD(splat)(start);
+    YD__EACH_OF(YD__TALLEST_TILE) sums[i] = offset * (float)i;
+    for (int round = 0; round < rounds; round++) {
+        YD__EACH_OF(YD__TALLEST_TILE) sums[i] = YD__SIMD(fma)(sums[i], half, offset);
+    }
+    YD__EACH_OF(YD__TALLEST_TILE) offset += sums[i];
+    float total = 0;
+    for (int lane = 0; lane < YD__LANES; lane++) total += offset[lane];
+    return total;
+}
+
 /* ======== src/cpu/simd_pointwise.inc ======== */
 
 /* The kernels that stream through memory once. They work on a copy of their arguments, which a
  * store cannot be taken to change. */
 
-/* Runs `step(pixel, c, count, ...)` on each vector of each pixel, in memory order. */
+/* Runs `step(pixel, bunch, c, count, ...)` on each vector of channels, for `bunch` pixels at once.
+ */
 #define YD__EACH_VECTOR(pixels, channels, step, ...)                                               \
-    for (size_t pixel = 0; pixel < (size_t)(pixels); pixel++) {                                    \
-        int c = 0;                                                                                 \
-        for (; c + YD__LANES <= (channels); c += YD__LANES)                                        \
-            step(pixel, c, YD__LANES, __VA_ARGS__);                                                \
-        if (c < (channels)) step(pixel, c, (channels)-c, __VA_ARGS__);                             \
+    for (size_t pixel = 0, whole = (size_t)(channels) / YD__LANES * YD__LANES;                     \
+         pixel < (size_t)(pixels);) {                                                              \
+        const size_t end = YD__MIN(pixel + YD__BUNCH, (size_t)(pixels));                           \
+        size_t done = 0;                                                                           \
+        for (; end - pixel == YD__BUNCH && done < whole; done += YD__LANES)                        \
+            step(pixel, YD__BUNCH, done, YD__LANES, __VA_ARGS__);                                  \
+        for (; pixel < end; pixel++)                                                               \
+            for (size_t c = done; c < (size_t)(channels); c += YD__LANES)                          \
+                step(pixel, 1, c, (channels) - (int)c, __VA_ARGS__);                               \
     }
-#define YD__AT(strip) ((strip).data + pixel * (strip).pitch + c)
+#define YD__AT(strip) ((strip).data + (pixel + i) * (strip).pitch + c)
 /* Sums are kept as floats for this many channels at a time. */
 #define YD__SUM_CHANNELS 256
 
-YD__SIMD_INLINE void YD__SIMD(activate_step)(size_t pixel, int c, int count, const yd__pointwise *w)
+/* Loads from a strip of `w`, and asks for the same channels of a later pixel. */
+#define YD__READ(strip)                                                                            \
+    (yd__prefetch(YD__AT(w->strip), w->lead * w->strip.pitch),                                     \
+     YD__SIMD(load)(YD__AT(w->strip), count))
+
+YD__SIMD_INLINE void YD__SIMD(activate_step)(size_t pixel, int bunch, size_t c, int count,
+                                             const yd__pointwise *w)
 {
     YD__VECTOR scale = w->scale ? YD__SIMD(load)(w->scale + c, count) : YD__SIMD(splat)(1);
     YD__VECTOR shift = w->shift ? YD__SIMD(load)(w->shift + c, count) : YD__SIMD(splat)(0);
-    YD__VECTOR u = YD__SIMD(fma)(YD__SIMD(load)(YD__AT(w->z), count), scale, shift);
-    YD__VECTOR y = YD__SIMD(activation)(w->activation, u);
-    if (w->residual.data) y += YD__SIMD(load)(YD__AT(w->residual), count);
-    YD__SIMD(store)(YD__AT(w->y), y, count);
+    YD__VECTOR u[YD__BUNCH];
+    YD__EACH_OF(bunch) u[i] = YD__SIMD(fma)(YD__READ(z), scale, shift);
+    YD__EACH_OF(bunch) yd__prefetch(YD__AT(w->y), w->lead * w->y.pitch);
+    YD__SIMD(activation)(w->activation, bunch, u);
+    if (w->residual.data) {
+        YD__EACH_OF(bunch) u[i] += YD__READ(residual);
+    }
+    YD__EACH_OF(bunch) YD__SIMD(store)(YD__AT(w->y), u[i], count);
 }
 
 YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
@@ -20995,27 +23179,33 @@ YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
     YD__EACH_VECTOR(w.pixels, w.channels, YD__SIMD(activate_step), &w)
 }
 
-/* The gradient of u, given z and the gradient of y. */
-YD__SIMD_INLINE YD__VECTOR YD__SIMD(inner_gradient)(int c, int count, const yd__pointwise *w,
-                                                    YD__VECTOR z, YD__VECTOR y)
+/* The gradient of u. */
+YD__SIMD_INLINE void YD__SIMD(inner_gradient)(size_t pixel, int bunch, size_t c, int count,
+                                              const yd__pointwise *w, YD__VECTOR *g)
 {
-    YD__VECTOR u =
-        YD__SIMD(fma)(z, YD__SIMD(load)(w->scale + c, count), YD__SIMD(load)(w->shift + c, count));
-    return y * YD__SIMD(derivative)(w->activation, u);
+    YD__VECTOR scale = YD__SIMD(load)(w->scale + c, count),
+               shift = YD__SIMD(load)(w->shift + c, count);
+    YD__EACH_OF(bunch) g[i] = YD__SIMD(fma)(YD__READ(z), scale, shift);
+    YD__SIMD(derivative)(w->activation, bunch, g);
+    YD__EACH_OF(bunch) g[i] *= YD__READ(y);
 }
 
-YD__SIMD_INLINE void YD__SIMD(sum_step)(size_t pixel, int offset, int count, const yd__pointwise *w,
-                                        int first, bool gradients, YD__VECTOR (*sums)[2])
+YD__SIMD_INLINE void YD__SIMD(sum_step)(size_t pixel, int bunch, size_t offset, int count,
+                                        const yd__pointwise *w, int first, bool gradients,
+                                        YD__VECTOR (*sums)[2])
 {
-    const int c = first + offset;
-    YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), term = z;
-    if (gradients) {
-        term = YD__SIMD(inner_gradient)(c, count, w, z, YD__SIMD(load)(YD__AT(w->y), count));
-        z -= YD__SIMD(load)(w->mean + c, count);
+    const size_t c = first + offset;
+    YD__VECTOR g[YD__BUNCH], *pair = sums[offset / YD__LANES], sum = pair[0], products = pair[1];
+    if (gradients) YD__SIMD(inner_gradient)(pixel, bunch, c, count, w, g);
+    YD__EACH_OF(bunch)
+    {
+        YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), term = gradients ? g[i] : z;
+        sum += term;
+        products =
+            YD__SIMD(fma)(term, gradients ? z - YD__SIMD(load)(w->mean + c, count) : z, products);
     }
-    YD__VECTOR *pair = sums[(unsigned)offset / YD__LANES];
-    pair[0] += term;
-    pair[1] = YD__SIMD(fma)(term, z, pair[1]);
+    pair[0] = sum;
+    pair[1] = products;
 }
 
 YD__SIMD_INLINE void YD__SIMD(sum)(const yd__pointwise *work, bool gradients, double *first,
@@ -21044,17 +23234,28 @@ YD__KERNEL void YD__SIMD(sum_gradients)(const yd__pointwise *work, double *first
     YD__SIMD(sum)(work, true, first, second);
 }
 
-YD__SIMD_INLINE void YD__SIMD(propagate_step)(size_t pixel, int c, int count,
+YD__SIMD_INLINE void YD__SIMD(propagate_step)(size_t pixel, int bunch, size_t c, int count,
                                               const yd__pointwise *w)
 {
-    YD__VECTOR z = YD__SIMD(load)(YD__AT(w->z), count), y = YD__SIMD(load)(YD__AT(w->y), count);
-    YD__VECTOR through_statistics =
-        YD__SIMD(fma)(z - YD__SIMD(load)(w->mean + c, count), YD__SIMD(load)(w->slope + c, count),
-                      YD__SIMD(load)(w->offset + c, count));
-    YD__VECTOR gradient = YD__SIMD(fma)(YD__SIMD(inner_gradient)(c, count, w, z, y),
-                                        YD__SIMD(load)(w->scale + c, count), through_statistics);
-    YD__SIMD(store)(YD__AT(w->z), gradient, count);
-    if (w->residual.data) YD__SIMD(put)(YD__AT(w->residual), y, count, w->accumulate);
+    YD__VECTOR g[YD__BUNCH];
+    YD__SIMD(inner_gradient)(pixel, bunch, c, count, w, g);
+    YD__VECTOR mean = YD__SIMD(load)(w->mean + c, count),
+               slope = YD__SIMD(load)(w->slope + c, count);
+    YD__VECTOR offset = YD__SIMD(load)(w->offset + c, count),
+               scale = YD__SIMD(load)(w->scale + c, count);
+    YD__EACH_OF(bunch)
+    {
+        YD__VECTOR through_statistics =
+            YD__SIMD(fma)(YD__SIMD(load)(YD__AT(w->z), count) - mean, slope, offset);
+        YD__SIMD(store)(YD__AT(w->z), YD__SIMD(fma)(g[i], scale, through_statistics), count);
+    }
+    if (!w->residual.data) return;
+    YD__EACH_OF(bunch)
+    {
+        yd__prefetch(YD__AT(w->residual), w->lead * w->residual.pitch);
+        YD__SIMD(put)
+        (YD__AT(w->residual), YD__SIMD(load)(YD__AT(w->y), count), count, w->accumulate);
+    }
 }
 
 YD__KERNEL void YD__SIMD(propagate)(const yd__pointwise *work)
@@ -21063,15 +23264,16 @@ YD__KERNEL void YD__SIMD(propagate)(const yd__pointwise *work)
     YD__EACH_VECTOR(w.pixels, w.channels, YD__SIMD(propagate_step), &w)
 }
 
-YD__SIMD_INLINE void YD__SIMD(transfer_step)(size_t pixel, int c, int count, yd__strip y,
-                                             yd__strip z, bool accumulate)
-{
-    YD__SIMD(put)(YD__AT(y), YD__SIMD(load)(YD__AT(z), count), count, accumulate);
-}
-
 YD__KERNEL void YD__SIMD(transfer)(yd__strip y, yd__strip z, int pixels, int channels,
-                                   bool accumulate){
-    YD__EACH_VECTOR(pixels, channels, YD__SIMD(transfer_step), y, z, accumulate)}
+                                   bool accumulate)
+{
+    for (size_t pixel = 0; pixel < (size_t)pixels; pixel++) {
+        float *to = y.data + pixel * y.pitch;
+        const float *from = z.data + pixel * z.pitch;
+        for (int c = 0; c < channels; c += YD__LANES)
+            YD__SIMD(put)(to + c, YD__SIMD(load)(from + c, channels - c), channels - c, accumulate);
+    }
+}
 
 YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tags, int count,
                                   int channels, float *largest, uint8_t *winners)
@@ -21090,6 +23292,201 @@ YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tag
     }
 }
 
+/* ======== src/cpu/simd_render.inc ======== */
+
+/* The arithmetic of data/pixel.h on vectors of packed pixels, to the same bits. It works the
+ * palette's entries out, which is faster than gathering them. */
+
+#define YD__INTS YD__SIMD(ints)
+typedef int32_t YD__INTS __attribute__((vector_size(4 * YD__LANES)));
+typedef uint32_t YD__SIMD(packed)
+    __attribute__((vector_size(4 * YD__LANES), aligned(4), may_alias));
+
+#define YD__PIXELS(array) (*(YD__SIMD(packed) *)((array) + i))
+#define YD__LEVELS(pixels, channel) ((YD__INTS)((pixels) >> 8 * (channel)&255))
+#define YD__FLOATS(ints) __builtin_convertvector(ints, YD__VECTOR)
+#define YD__TRUNCATED(floats) __builtin_convertvector(floats, YD__INTS)
+
+YD__SIMD_INLINE YD__INTS YD__SIMD(weight)(YD__BITS fraction)
+{
+    return (YD__INTS)(((fraction >> (YD__POSITION_BITS - YD__WEIGHT_BITS - 1)) + 1) >> 1);
+}
+
+YD__KERNEL void YD__SIMD(blend)(const yd__neighbours *neighbours, int count, uint32_t *out)
+{
+    const int32_t one = 1 << YD__WEIGHT_BITS;
+    const uint32_t x_step = neighbours->across_step, y_step = neighbours->down_step;
+    YD__BITS x = YD__ZERO, y = YD__ZERO;
+    for (uint32_t lane = 0; lane < YD__LANES; lane++) {
+        x[lane] = neighbours->across + lane * x_step;
+        y[lane] = neighbours->down + lane * y_step;
+    }
+    for (int i = 0; i < count; i += YD__LANES, x += YD__LANES * x_step, y += YD__LANES * y_step) {
+        const YD__INTS across = YD__SIMD(weight)(x), down = YD__SIMD(weight)(y);
+        YD__BITS pixels = YD__ZERO;
+        YD__UNROLL
+        for (int channel = 0; channel < YD__IMAGE_CHANNELS; channel++) {
+            YD__INTS rows[2];
+            YD__UNROLL
+            for (int row = 0; row < 2; row++) {
+                const YD__INTS left = YD__LEVELS(YD__PIXELS(neighbours->left[row]), channel);
+                const YD__INTS right = YD__LEVELS(YD__PIXELS(neighbours->right[row]), channel + 1);
+                rows[row] = left * one + (right - left) * across;
+            }
+            const YD__INTS sum = rows[0] * one + (rows[1] - rows[0]) * down + one * one / 2;
+            pixels |= (YD__BITS)sum >> 2 * YD__WEIGHT_BITS << 8 * channel;
+        }
+        YD__PIXELS(out) = pixels;
+    }
+}
+
+/* part * full / whole, through OpenCV's reciprocal of 12 binary places. All are whole numbers, and
+ * so small that floats give the same as integers. */
+YD__SIMD_INLINE YD__INTS YD__SIMD(scaled)(YD__VECTOR part, float full, YD__VECTOR whole)
+{
+    const YD__VECTOR reciprocal =
+        (full * 4096 + 0.5f * whole) / YD__SIMD(higher)(whole, YD__SIMD(splat)(1));
+    return YD__TRUNCATED(part * YD__FLOATS(YD__TRUNCATED(reciprocal)) + 2048.0f) >> 12;
+}
+
+YD__SIMD_INLINE YD__BITS YD__SIMD(gain)(YD__VECTOR level, float gain)
+{
+    return (YD__BITS)YD__TRUNCATED(YD__SIMD(clamp)(level * gain, 0, 255));
+}
+
+/* The palette's `fade` for a hue that is `ahead` of the channel's own, by less than a turn. */
+YD__SIMD_INLINE YD__BITS YD__SIMD(fade)(YD__VECTOR ahead)
+{
+    const float turn = YD__HUES, sector = turn / 6;
+    const YD__VECTOR away = YD__SIMD(higher)(ahead, -ahead);
+    const YD__VECTOR faded =
+        YD__SIMD(clamp)(YD__SIMD(lower)(away, turn - away) - sector, 0, sector);
+    return (YD__BITS)YD__TRUNCATED(faded * ((1 << 24) / (255 * sector)));
+}
+
+/* The stages are loops of their own: as one, it would be too long a chain for rounds to overlap. */
+YD__KERNEL void YD__SIMD(recolor)(const yd__recipe *recipe, uint32_t *run, int count)
+{
+    const float hue_gain = recipe->hue_gain, saturation_gain = recipe->saturation_gain;
+    const float value_gain = recipe->value_gain, turn = YD__HUES;
+    YD__VECTOR highs[YD__RUN_PIXELS / YD__LANES], ranges[YD__RUN_PIXELS / YD__LANES];
+    YD__VECTOR hues[YD__RUN_PIXELS / YD__LANES];
+    YD__BITS depths[YD__RUN_PIXELS / YD__LANES];
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__VECTOR r = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 0));
+        const YD__VECTOR g = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 1));
+        const YD__VECTOR b = YD__FLOATS(YD__LEVELS(YD__PIXELS(run), 2));
+        highs[v] = YD__SIMD(higher)(YD__SIMD(higher)(r, g), b);
+        ranges[v] = highs[v] - YD__SIMD(lower)(YD__SIMD(lower)(r, g), b);
+        hues[v] =
+            YD__SIMD(if_above)(highs[v], g, r - g + 4.0f * ranges[v], b - r + 2.0f * ranges[v]);
+        hues[v] = YD__SIMD(if_above)(highs[v], r, hues[v], g - b);
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__INTS hue = YD__SIMD(scaled)(hues[v], 30, ranges[v]);
+        hues[v] = YD__FLOATS(hue + (hue >> 31 & (int32_t)YD__HUES));
+        ranges[v] = YD__FLOATS(YD__SIMD(scaled)(ranges[v], 255, highs[v]));
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        const YD__BITS value = YD__SIMD(gain)(highs[v], value_gain);
+        YD__PIXELS(run) = value << 24;
+        depths[v] = value * YD__SIMD(gain)(ranges[v], saturation_gain);
+        YD__VECTOR hue = YD__FLOATS(YD__TRUNCATED(hues[v] * hue_gain));
+        hue -= turn * YD__FLOATS(YD__TRUNCATED((hue + 0.5f) * (1 / turn)));
+        hues[v] = YD__SIMD(if_above)(YD__SIMD(splat)(0), hue, hue + turn, hue);
+    }
+    for (int i = 0, v = 0; i < count; i += YD__LANES, v++) {
+        YD__BITS pixels = YD__ZERO;
+        YD__UNROLL
+        for (int channel = 0; channel < YD__IMAGE_CHANNELS; channel++) {
+            const YD__BITS fade = YD__SIMD(fade)(hues[v] - turn / 3 * (float)channel);
+            pixels |= (YD__PIXELS(run) - depths[v] * fade) >> 24 << 8 * channel;
+        }
+        YD__PIXELS(run) = pixels;
+    }
+}
+
+/* ======== src/cpu/simd_winograd.inc ======== */
+
+/* The transforms of winograd_schemes.h. A matrix is a constant after inlining, so its zeros cost
+ * nothing and its ones only an addition. */
+
+/* out = matrix * in, or its transpose's. */
+YD__SIMD_INLINE void YD__SIMD(combine)(const yd__winograd_matrix matrix, bool transposed, int rows,
+                                       int columns, const YD__VECTOR *in, YD__VECTOR *out)
+{
+    YD__UNROLL
+    for (int r = 0; r < rows; r++) {
+        YD__VECTOR sum = YD__ZERO;
+        bool is_empty = true;
+        YD__UNROLL
+        for (int k = columns - 1; k >= 0; k--) {
+            const float factor = transposed ? matrix[k][r] : matrix[r][k];
+            if (factor == 0) continue;
+            if (is_empty)
+                sum = in[k] * factor;
+            else if (factor == 1 || factor == -1)
+                sum = factor > 0 ? sum + in[k] : sum - in[k];
+            else
+                sum = YD__SIMD(fma)(in[k], YD__SIMD(splat)(factor), sum);
+            is_empty = false;
+        }
+        out[r] = sum;
+    }
+}
+
+YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    const yd__transform w = *work;
+    for (size_t c = 0; c < (size_t)w.channels; c += YD__LANES) {
+        YD__VECTOR half[YD__WINOGRAD_SIDE][YD__WINOGRAD_SIDE], line[YD__WINOGRAD_SIDE];
+        for (int y = 0; y < columns; y++) {
+            YD__UNROLL
+            for (int x = 0; x < columns; x++)
+                line[x] = YD__SIMD(load)(w.from[y * columns + x] + w.from_offset + c, YD__LANES);
+            YD__SIMD(combine)(matrix, transposed, rows, columns, line, half[y]);
+        }
+        for (int x = 0; x < rows; x++) {
+            YD__VECTOR whole[YD__WINOGRAD_SIDE];
+            YD__UNROLL
+            for (int y = 0; y < columns; y++) line[y] = half[y][x];
+            YD__SIMD(combine)(matrix, transposed, rows, columns, line, whole);
+            YD__UNROLL
+            for (int y = 0; y < rows; y++) YD__SIMD(put)
+            (w.to[y * rows + x] + w.to_offset + c, whole[y], YD__LANES, w.accumulate);
+        }
+    }
+}
+
+YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
+                                               yd__winograd_stage stage, const yd__transform *work)
+{
+    if (stage == YD__WINOGRAD_INPUT)
+        YD__SIMD(transform_by)(scheme->input, false, scheme->products, scheme->inputs, work);
+    else if (stage == YD__WINOGRAD_OUTPUT)
+        YD__SIMD(transform_by)(scheme->output, false, scheme->outputs, scheme->products, work);
+    else if (stage == YD__WINOGRAD_FILTER)
+        YD__SIMD(transform_by)(scheme->filter, false, scheme->weights, YD__WINOGRAD_TAPS, work);
+    else if (stage == YD__WINOGRAD_OUTPUT_TRANSPOSED)
+        YD__SIMD(transform_by)(scheme->output, true, scheme->products, scheme->outputs, work);
+    else
+        YD__SIMD(transform_by)(scheme->filter, true, YD__WINOGRAD_TAPS, scheme->weights, work);
+}
+
+YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage stage,
+                                    const yd__transform *work)
+{
+    if (kind == YD__WINOGRAD_LARGE)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_LARGE], stage, work);
+    else if (kind == YD__WINOGRAD_SMALL)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_SMALL], stage, work);
+    else if (kind == YD__WINOGRAD_HALVING)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_HALVING], stage, work);
+    else
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_DOUBLING], stage, work);
+}
+
 /* ======== src/cpu/simd.inc, continued ======== */
 
 static const yd__cpu_kernels YD__SIMD(kernels) = {
@@ -21098,12 +23495,16 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+    YD__SIMD(transform),
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),
     YD__SIMD(propagate),
     YD__SIMD(transfer),
     YD__SIMD(maximum),
+    YD__SIMD(blend),
+    YD__SIMD(recolor),
+    YD__SIMD(saturate),
 };
 
 #undef YD__ISA
@@ -21688,14 +24089,25 @@ void yd__cpu_scale(yd__device *device, float *values, size_t count, float factor
 
 /* A row is drawn in short runs that stay in the first-level cache from warp to output. */
 
-enum { YD__RENDER_RUN = 256, YD__RENDER_TASK_ROWS = 32 };
+#include <string.h>
+
+enum { YD__RENDER_TASK_ROWS = 32 };
 
 typedef struct yd__render_job {
+    const yd__cpu_kernels *kernels;
     const yd__recipe *recipes;
     const uint8_t *pixels;
     const yd__view *images;
     int panes, tasks_per_pane;
 } yd__render_job;
+
+/* One thread's room. */
+typedef struct yd__render_room {
+    const yd__render_job *job;
+    yd__neighbours neighbours;
+    uint32_t runs[YD__MAX_SCENES][YD__RUN_PIXELS + YD__MOST_LANES];
+    float unit[256]; /* level / 255 */
+} yd__render_room;
 
 /* The steps [first, end) of a run. */
 typedef struct yd__render_span {
@@ -21749,63 +24161,123 @@ static yd__position yd__render_step(yd__position start, yd__position stride, int
     return at;
 }
 
-static void yd__render_tile(const yd__scene *scene, yd__tile tile, const uint8_t *pixels,
-                            yd__position start, yd__position stride, int count,
-                            yd__rgb *__restrict out)
+static uint32_t yd__render_packed(yd__rgb pixel)
 {
+    return (uint32_t)(pixel.r | pixel.g << 8 | pixel.b << 16);
+}
+
+static yd__rgb yd__render_unpacked(uint32_t packed)
+{
+    yd__rgb pixel = {(int32_t)(packed & 255), (int32_t)(packed >> 8 & 255),
+                     (int32_t)(packed >> 16 & 255)};
+    return pixel;
+}
+
+static inline void yd__render_gather(yd__neighbours *around, int i, const uint8_t *row,
+                                     int64_t pitch, int64_t x)
+{
+    const uint8_t *top = row + (x >> YD__POSITION_BITS) * 3;
+    memcpy(&around->left[0][i], top, sizeof(uint32_t));
+    memcpy(&around->right[0][i], top + 2, sizeof(uint32_t));
+    memcpy(&around->left[1][i], top + pitch, sizeof(uint32_t));
+    memcpy(&around->right[1][i], top + pitch + 2, sizeof(uint32_t));
+}
+
+/* For positions whose four neighbours are all in the tile. It writes on past `count`. */
+static void yd__render_inside(yd__render_room *room, const yd__tile *tile, yd__position at,
+                              yd__position stride, int count, uint32_t *out)
+{
+    yd__neighbours *__restrict around = &room->neighbours;
+    const uint8_t *pixels = room->job->pixels + tile->offset;
+    const int64_t pitch = (int64_t)tile->place.width * 3;
+    at.x -= yd__render_fixed(tile->place.x);
+    at.y -= yd__render_fixed(tile->place.y);
+    around->across = (uint32_t)at.x;
+    around->down = (uint32_t)at.y;
+    around->across_step = (uint32_t)stride.x;
+    around->down_step = (uint32_t)stride.y;
+    const uint8_t *row = pixels + (at.y >> YD__POSITION_BITS) * pitch;
+    if (stride.y == 0) /* the usual warp has no turn and no shear */
+        for (int i = 0; i < count; i++, at.x += stride.x)
+            yd__render_gather(around, i, row, pitch, at.x);
+    else
+        for (int i = 0; i < count; i++, at.x += stride.x, at.y += stride.y)
+            yd__render_gather(around, i, pixels + (at.y >> YD__POSITION_BITS) * pitch, pitch, at.x);
+    room->job->kernels->blend(around, count, out);
+}
+
+static void yd__render_anywhere(const yd__scene *scene, const uint8_t *pixels, yd__position start,
+                                yd__position stride, int first, int end, uint32_t *out)
+{
+    for (int i = first; i < end; i++)
+        out[i] =
+            yd__render_packed(yd__pixel_sample(scene, pixels, yd__render_step(start, stride, i)));
+}
+
+static void yd__render_tile(yd__render_room *room, const yd__scene *scene, yd__tile tile,
+                            yd__position start, yd__position stride, int count,
+                            uint32_t *__restrict out)
+{
+    const uint8_t *pixels = room->job->pixels;
     const int64_t one = yd__render_fixed(1);
     if (stride.x == one && stride.y == 0 && start.x % one == 0 && start.y % one == 0) {
         yd__render_span copied = yd__render_crossing(&tile.place, 0, 0, start, stride, count);
         int x = yd__pixel_whole(start.x), y = yd__pixel_whole(start.y);
         for (int i = copied.first; i < copied.end; i++)
-            out[i] = yd__pixel_load(yd__pixel_address(&tile, pixels, x + i, y));
+            out[i] = yd__render_packed(yd__pixel_load(yd__pixel_address(&tile, pixels, x + i, y)));
         return;
     }
     yd__render_span touched = yd__render_crossing(&tile.place, 1, 0, start, stride, count);
     if (touched.first >= touched.end) return;
     yd__render_span inner = yd__render_crossing(&tile.place, 0, -1, start, stride, count);
-    if (inner.first >= inner.end) inner.first = inner.end = touched.end;
-    for (int i = touched.first; i < inner.first; i++)
-        out[i] = yd__pixel_sample(scene, pixels, yd__render_step(start, stride, i));
-    for (int i = inner.first; i < inner.end; i++)
-        out[i] = yd__pixel_sample_tile(&tile, pixels, yd__render_step(start, stride, i));
-    for (int i = inner.end; i < touched.end; i++)
-        out[i] = yd__pixel_sample(scene, pixels, yd__render_step(start, stride, i));
+    if (inner.first < inner.end) {
+        uint32_t after[YD__MOST_LANES];
+        memcpy(after, out + inner.end, sizeof after);
+        yd__render_inside(room, &tile, yd__render_step(start, stride, inner.first), stride,
+                          inner.end - inner.first, out + inner.first);
+        memcpy(out + inner.end, after, sizeof after);
+    } else {
+        inner.first = inner.end = touched.end;
+    }
+    yd__render_anywhere(scene, pixels, start, stride, touched.first, inner.first, out);
+    yd__render_anywhere(scene, pixels, start, stride, inner.end, touched.end, out);
 }
 
-static void yd__render_scene(const yd__scene *scene, const uint8_t *pixels, int x, int y, int count,
-                             yd__rgb *__restrict out)
+static void yd__render_scene(yd__render_room *room, const yd__scene *scene, int x, int y, int count,
+                             uint32_t *__restrict out)
 {
     if (scene->has_perspective) {
         for (int i = 0; i < count; i++)
-            out[i] = yd__pixel_sample(scene, pixels, yd__pixel_position(scene, x + i, y));
+            out[i] = yd__render_packed(
+                yd__pixel_sample(scene, room->job->pixels, yd__pixel_position(scene, x + i, y)));
         return;
     }
     yd__position start = yd__pixel_position(scene, x, y);
     yd__position stride = {scene->affine[0][0], scene->affine[1][0]};
-    for (int i = 0; i < count; i++) out[i] = yd__pixel_grey();
+    for (int i = 0; i < YD__RUN_PIXELS; i++) out[i] = yd__render_packed(yd__pixel_grey());
     for (int i = 0; i < scene->tile_count; i++)
-        yd__render_tile(scene, scene->tiles[i], pixels, start, stride, count, out);
+        yd__render_tile(room, scene, scene->tiles[i], start, stride, count, out);
 }
 
 /* Writes `count` pixels, `pitch` floats apart, from the pixel (x, y) before any flip. */
-static void yd__render_run(const yd__recipe *recipe, const yd__palette *palette,
-                           const uint8_t *pixels, int x, int y, int count, float *__restrict out,
-                           ptrdiff_t pitch)
+static void yd__render_run(yd__render_room *room, const yd__recipe *recipe, int x, int y, int count,
+                           float *__restrict out, ptrdiff_t pitch)
 {
-    yd__rgb run[YD__RENDER_RUN], second[YD__RENDER_RUN];
-    yd__render_scene(&recipe->scenes[0], pixels, x, y, count, run);
+    uint32_t *run = room->runs[0], *second = room->runs[1];
+    yd__render_scene(room, &recipe->scenes[0], x, y, count, run);
     if (recipe->scene_count > 1) {
-        yd__render_scene(&recipe->scenes[1], pixels, x, y, count, second);
+        yd__render_scene(room, &recipe->scenes[1], x, y, count, second);
         for (int i = 0; i < count; i++)
-            run[i] = yd__pixel_mix(run[i], second[i], recipe->first_share);
+            run[i] = yd__render_packed(yd__pixel_mix(
+                yd__render_unpacked(run[i]), yd__render_unpacked(second[i]), recipe->first_share));
     }
-    if (recipe->recolor)
-        for (int i = 0; i < count; i++) run[i] = yd__pixel_recolor(palette, run[i]);
+    for (int i = 0; i < count; i += YD__LINE_FLOATS / 4) __builtin_prefetch(out + i * pitch, 1);
+    if (recipe->recolor) room->job->kernels->recolor(recipe, run, count);
     for (int i = 0; i < count; i++) {
-        out[i * pitch] = palette->unit[run[i].r];
-        out[i * pitch + 1] = palette->unit[run[i].g];
-        out[i * pitch + 2] = palette->unit[run[i].b];
+        const yd__rgb pixel = yd__render_unpacked(run[i]);
+        out[i * pitch] = room->unit[pixel.r];
+        out[i * pitch + 1] = room->unit[pixel.g];
+        out[i * pitch + 2] = room->unit[pixel.b];
     }
 }
 
@@ -21820,24 +24292,29 @@ static void yd__render_task(void *context, int task, int thread)
     const int top = task % job->tasks_per_pane * YD__RENDER_TASK_ROWS;
     const size_t first_row = (size_t)(index / (panes * panes)) * view->h + pane / panes * height;
     const yd__recipe *recipe = &job->recipes[index];
-    yd__palette palette;
-    for (int level = 0; level < 256; level++) yd__palette_fill(&palette, recipe, level);
+    yd__render_room room = YD__ZERO;
+    room.job = job;
+    for (int level = 0; level < 256; level++) room.unit[level] = (float)level / 255;
 
     ptrdiff_t pitch = recipe->flip_x ? -view->pitch : view->pitch;
     for (int y = top; y < YD__MIN(top + YD__RENDER_TASK_ROWS, height); y++) {
         size_t row = first_row + (recipe->flip_y ? height - 1 - y : y);
         size_t first = row * view->w + pane % panes * width + (recipe->flip_x ? width - 1 : 0);
         float *out = (float *)view->data + first * view->pitch;
-        for (int x = 0; x < width; x += YD__RENDER_RUN)
-            yd__render_run(recipe, &palette, job->pixels, x, y,
-                           YD__MIN(width - x, (int)YD__RENDER_RUN), out + x * pitch, pitch);
+        for (int x = 0; x < width; x += YD__RUN_PIXELS)
+            yd__render_run(&room, recipe, x, y, YD__MIN(width - x, (int)YD__RUN_PIXELS),
+                           out + x * pitch, pitch);
     }
 }
 
 void yd__cpu_render(yd__device *device, const yd__recipe *recipes, const uint8_t *pixels,
                     const yd__view *images, int panes)
 {
-    yd__render_job job = {recipes, pixels, images, panes,
+    yd__render_job job = {yd__cpu_of(device)->kernels,
+                          recipes,
+                          pixels,
+                          images,
+                          panes,
                           YD__CEIL_DIV(images->h / panes, YD__RENDER_TASK_ROWS)};
     yd__pool_run(yd__cpu_of(device)->pool, images->n * panes * panes * job.tasks_per_pane,
                  yd__render_task, &job);
@@ -21977,8 +24454,529 @@ yd__patches yd__sweep_gather(const yd__sweep *sweep, size_t first, int count,
     for (size_t segment = 0; segment < (size_t)sweep->segments; segment++)
         for (int i = count; i < YD__BLOCK_PIXELS; i++)
             scratch->starts[segment * YD__BLOCK_PIXELS + i] = scratch->zeros;
-    yd__patches patches = {scratch->starts, count, sweep->segments, sweep->depth};
+    yd__patches patches = {scratch->starts, count, sweep->segments, sweep->depth, NULL};
     return patches;
+}
+
+void yd__sweep_look_ahead(const yd__sweep *sweep, size_t first, int count, yd__span channels,
+                          int tiles, yd__lookahead *ahead)
+{
+    const yd__span all = {0, sweep->source.c};
+    ahead[0] =
+        yd__lookahead_of(&sweep->source, all, sweep->y.taps > 1 ? sweep->y.source_step + 1 : 0,
+                         first, count, sweep->cells, tiles);
+    ahead[1] = yd__lookahead_of(&sweep->target, channels,
+                                sweep->y.target_step > 1 ? sweep->y.target_step : 0, first, count,
+                                sweep->cells, tiles);
+}
+
+/* ======== src/cpu/winograd.c ======== */
+
+/* A tiled convolution's forward pass and data gradient, which is the convolution by the mirrored
+ * filters. Packed weights are the forward pass's matrices, then the gradient's, each in panels. */
+
+#include <string.h>
+
+enum {
+    /* Blocks are made of whole runs, which fill the kernels' registers. */
+    YD__WINOGRAD_RUN = 6,
+    /* A block's two stores should stay in the second-level cache, but if they cannot, many tiles
+     * should share each pass over the weights. */
+    YD__WINOGRAD_CACHED_FLOATS = 64 << 10,
+    YD__WINOGRAD_LEAST_RUNS = 2,
+    YD__WINOGRAD_STREAMING_RUNS = 8
+};
+
+static size_t yd__winograd_pass_floats(const yd__conv *conv)
+{
+    const size_t side = (size_t)yd__winograd_schemes[yd__winograd_kind_of(conv, false)].weights;
+    return side * side * conv->in_channels * conv->out_channels;
+}
+
+size_t yd__winograd_packed_bytes(const yd__conv *conv)
+{
+    return 2 * yd__winograd_pass_floats(conv) * sizeof(float);
+}
+
+typedef struct yd__winograd_packing {
+    const yd__cpu_kernels *kernels;
+    const yd__conv *conv;
+    bool backward;
+    const float *weights;
+    float *packed;
+} yd__winograd_packing;
+
+static void yd__winograd_pack_panel(void *context, int panel, int thread)
+{
+    enum { TAPS = YD__WINOGRAD_TAPS * YD__WINOGRAD_TAPS };
+    const yd__winograd_packing *job = (const yd__winograd_packing *)context;
+    const size_t in = (size_t)job->conv->in_channels, out = (size_t)job->conv->out_channels;
+    const size_t depth = job->backward ? out : in, columns = job->backward ? in : out;
+    const size_t first = (size_t)panel * job->kernels->panel_width;
+    const size_t width = YD__MIN(columns - first, (size_t)job->kernels->panel_width);
+    const yd__winograd_kind kind = yd__winograd_kind_of(job->conv, job->backward);
+    const int side = yd__winograd_schemes[kind].weights;
+    float taps[TAPS][YD__WIDEST_PANEL], *from[TAPS], *to[YD__WINOGRAD_AREA];
+    (void)thread;
+    for (int tap = 0; tap < TAPS; tap++) from[tap] = taps[job->backward ? TAPS - 1 - tap : tap];
+    for (int matrix = 0; matrix < side * side; matrix++)
+        to[matrix] = job->packed + (matrix * columns + first) * depth;
+
+    for (size_t k = 0; k < depth; k++) {
+        for (size_t c = 0; c < width; c++) {
+            const size_t filter = job->backward ? k * in + first + c : (first + c) * in + k;
+            for (int tap = 0; tap < TAPS; tap++) taps[tap][c] = job->weights[filter * TAPS + tap];
+        }
+        const yd__transform work = {from, to, 0, k * width, (int)width, false};
+        job->kernels->transform(kind, YD__WINOGRAD_FILTER, &work);
+    }
+}
+
+void yd__winograd_pack(yd__cpu *cpu, const yd__conv *conv, const float *weights, bool backward,
+                       float *packed)
+{
+    const int wide = cpu->kernels->panel_width;
+    yd__winograd_packing job = {cpu->kernels, conv, false, weights, packed};
+    yd__pool_run(cpu->pool, YD__CEIL_DIV(conv->out_channels, wide), yd__winograd_pack_panel, &job);
+    if (!backward) return;
+    job.backward = true;
+    job.packed += yd__winograd_pass_floats(conv);
+    yd__pool_run(cpu->pool, YD__CEIL_DIV(conv->in_channels, wide), yd__winograd_pack_panel, &job);
+}
+
+typedef struct yd__winograd_job {
+    const yd__conv_op *op;
+    bool backward;
+    yd__tiling tiling;
+    int block_tiles;      /* at most */
+    size_t thread_floats; /* the workspace is each thread's two stores, then BN's partial sums */
+    size_t blocks;
+    int slabs, parts;
+    const float *weights;
+    double *partials;
+} yd__winograd_job;
+
+static yd__winograd_job yd__winograd_shape(const yd__cpu *cpu, const yd__conv_op *op, bool backward)
+{
+    yd__winograd_job job = YD__ZERO;
+    job.op = op;
+    job.backward = backward;
+    job.tiling = yd__tiling_of(cpu, op, backward);
+    const yd__tiling *tiling = &job.tiling;
+    const int run_floats = YD__WINOGRAD_RUN * tiling->places * (op->x.c + op->y.c);
+    const int cached =
+        YD__MIN(YD__WINOGRAD_CACHED_FLOATS / run_floats, YD__WINOGRAD_STREAMING_RUNS);
+    const int runs = cached >= YD__WINOGRAD_LEAST_RUNS ? cached & ~1 : YD__WINOGRAD_STREAMING_RUNS;
+    job.block_tiles = runs * YD__WINOGRAD_RUN;
+    job.thread_floats = yd__tile_store_floats(tiling, job.block_tiles, op->x.c) +
+                        yd__tile_store_floats(tiling, job.block_tiles, op->y.c);
+    job.blocks = YD__CEIL_DIV(tiling->count, (size_t)job.block_tiles);
+    job.slabs = (int)YD__MIN(job.blocks, (size_t)YD__MAX_SLABS);
+    return job;
+}
+
+size_t yd__winograd_workspace(const yd__cpu *cpu, const yd__conv_op *op, bool backward)
+{
+    const yd__winograd_job job = yd__winograd_shape(cpu, op, false);
+    const size_t bytes = yd__pool_size(cpu->pool) * job.thread_floats * sizeof(float) +
+                         (size_t)job.slabs * 2 * op->y.c * sizeof(double);
+    /* The data gradient's stores are as large, since it has as many places. */
+    const size_t gradient = backward ? yd__winograd_gradient_workspace(cpu, op) : 0;
+    return YD__MAX(bytes, gradient);
+}
+
+/* The blocks share the runs evenly. */
+static size_t yd__winograd_block_start(const yd__winograd_job *job, size_t block)
+{
+    const size_t runs = YD__CEIL_DIV(job->tiling.count, YD__WINOGRAD_RUN);
+    return YD__MIN(runs * block / job->blocks * YD__WINOGRAD_RUN, job->tiling.count);
+}
+
+/* The epilogue, on each row of pixels of the tiles [tile, end). */
+static void yd__winograd_finish(const yd__winograd_job *job, int slab, size_t tile, size_t end,
+                                yd__span channels)
+{
+    const yd__tiling *tiling = &job->tiling;
+    const yd__view *y = &tiling->target;
+    const int side = tiling->scheme->outputs;
+    for (int run = 0; tile < end; tile += run) {
+        const size_t line = tile / tiling->columns, image = line / tiling->rows;
+        const int column = (int)(tile % tiling->columns), top = (int)(line % tiling->rows) * side;
+        run = YD__MIN((int)(end - tile), tiling->columns - column);
+        const int pixels = YD__MIN(run * side, y->w - column * side);
+        for (int row = top; row < YD__MIN(top + side, y->h); row++)
+            yd__conv_epilogue(tiling->kernels, job->op, job->partials, slab,
+                              (image * y->h + row) * y->w + (size_t)column * side, pixels,
+                              channels);
+    }
+}
+
+static void yd__winograd_multiply(const yd__winograd_job *job, const yd__tile_store *sources,
+                                  const yd__tile_store *products, int count, int channel,
+                                  yd__lookahead *ahead)
+{
+    const yd__tiling *tiling = &job->tiling;
+    const int wide = tiling->kernels->panel_width;
+    const float *starts[YD__BLOCK_PIXELS];
+    float *targets[YD__BLOCK_PIXELS];
+    for (int place = 0; place < tiling->places; place++) {
+        yd__patches patches = yd__tile_store_patches(sources, place, count, starts);
+        patches.ahead = ahead;
+        const size_t column = yd__tiling_weights_of(tiling, place) * tiling->target.c + channel;
+        for (int tile = 0; tile < count; tile++)
+            targets[tile] = products->places[place] + (size_t)tile * products->channels;
+        for (int c = 0; c < products->channels; c += wide)
+            tiling->kernels->multiply(&patches, job->weights + (column + c) * patches.depth,
+                                      YD__MIN(products->channels - c, wide), targets, c, false);
+    }
+}
+
+static void yd__winograd_task(void *context, int task, int thread)
+{
+    const yd__winograd_job *job = (const yd__winograd_job *)context;
+    const yd__tiling *tiling = &job->tiling;
+    const int slab = task / job->parts;
+    const yd__span part =
+        yd__panel_part(tiling->kernels, tiling->target.c, task % job->parts, job->parts);
+    float *memory = (float *)job->op->workspace + thread * job->thread_floats;
+    const yd__tile_store sources =
+        yd__tile_store_at(tiling, job->block_tiles, tiling->source.c, &memory);
+    const yd__tile_store products =
+        yd__tile_store_at(tiling, job->block_tiles, part.end - part.first, &memory);
+
+    for (size_t block = job->blocks * slab / job->slabs;
+         block < job->blocks * (slab + 1) / job->slabs; block++) {
+        const size_t first = yd__winograd_block_start(job, block);
+        const int count = (int)(yd__winograd_block_start(job, block + 1) - first);
+        yd__tiling_read_source(tiling, first, count, &sources);
+        yd__lookahead ahead[2];
+        yd__tiling_look_ahead(tiling, first, count, part, count, ahead);
+        yd__winograd_multiply(job, &sources, &products, count, part.first, ahead);
+        yd__tiling_write_target(tiling, first, count, &products, part.first,
+                                job->backward && job->op->accumulate);
+        if (!job->backward) yd__winograd_finish(job, slab, first, first + count, part);
+    }
+}
+
+void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward)
+{
+    yd__winograd_job job = yd__winograd_shape(cpu, op, backward);
+    const bool sums = !backward && op->sums;
+    job.parts = yd__tiling_parts(cpu, &job.tiling, job.slabs);
+    job.weights = (const float *)op->packed + (backward ? yd__winograd_pass_floats(&op->conv) : 0);
+    job.partials =
+        (double *)(void *)((float *)op->workspace + yd__pool_size(cpu->pool) * job.thread_floats);
+    if (sums) memset(job.partials, 0, (size_t)job.slabs * 2 * op->y.c * sizeof(double));
+    yd__pool_run(cpu->pool, job.slabs * job.parts, yd__winograd_task, &job);
+    if (sums) yd__slab_totals(job.partials, job.slabs, 2 * op->y.c, op->sums);
+}
+
+/* ======== src/cpu/winograd_tiles.c ======== */
+
+/* Which convolutions are tiled, how, and the way between their pixels and transformed tiles. */
+
+#include <string.h>
+
+enum {
+    /* Below these widths, the transforms cost more than they save. */
+    YD__WINOGRAD_LEAST_CHANNELS = 16,
+    YD__WINOGRAD_LEAST_HALVING_CHANNELS = 64,
+    /* Large tiles make the weights four times the size, and the widest layers have few pixels. */
+    YD__WINOGRAD_MOST_LARGE_FILTERS = 256 * 256,
+    /* Transforming a tile's source takes about as long as making this many target channels. */
+    YD__WINOGRAD_SOURCE_COST = 12
+};
+
+bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv)
+{
+    const int lanes = cpu->kernels->lanes;
+    const int least =
+        conv->stride == 1 ? YD__WINOGRAD_LEAST_CHANNELS : YD__WINOGRAD_LEAST_HALVING_CHANNELS;
+    return conv->kernel == YD__WINOGRAD_TAPS && conv->stride <= 2 && conv->padding == 1 &&
+           conv->dilation == 1 && conv->groups == 1 && conv->in_channels % lanes == 0 &&
+           conv->out_channels % lanes == 0 &&
+           YD__MIN(conv->in_channels, conv->out_channels) >= least;
+}
+
+yd__winograd_kind yd__winograd_kind_of(const yd__conv *conv, bool backward)
+{
+    if (conv->stride == 2) return backward ? YD__WINOGRAD_DOUBLING : YD__WINOGRAD_HALVING;
+    const int64_t filters = (int64_t)conv->in_channels * conv->out_channels;
+    return filters <= YD__WINOGRAD_MOST_LARGE_FILTERS ? YD__WINOGRAD_LARGE : YD__WINOGRAD_SMALL;
+}
+
+yd__tiling yd__tiling_of(const yd__cpu *cpu, const yd__conv_op *op, bool backward)
+{
+    yd__tiling tiling = YD__ZERO;
+    tiling.kernels = cpu->kernels;
+    tiling.kind = yd__winograd_kind_of(&op->conv, backward);
+    tiling.scheme = &yd__winograd_schemes[tiling.kind];
+    tiling.source = backward ? op->y : op->x;
+    tiling.target = backward ? op->x : op->y;
+    tiling.rows = YD__CEIL_DIV(tiling.target.h, tiling.scheme->outputs);
+    tiling.columns = YD__CEIL_DIV(tiling.target.w, tiling.scheme->outputs);
+    tiling.count = (size_t)tiling.target.n * tiling.rows * tiling.columns;
+    tiling.places = tiling.scheme->products * tiling.scheme->products;
+    return tiling;
+}
+
+/* An odd number of lines, so that a tile's places fall into different sets of the cache. */
+static size_t yd__tile_store_pitch(int tiles, int channels)
+{
+    return (YD__CEIL_DIV((size_t)tiles * channels, YD__LINE_FLOATS) | 1) * YD__LINE_FLOATS;
+}
+
+size_t yd__tile_store_floats(const yd__tiling *tiling, int tiles, int channels)
+{
+    return tiling->places * yd__tile_store_pitch(tiles, channels) +
+           yd__tile_store_pitch(1, channels);
+}
+
+yd__tile_store yd__tile_store_at(const yd__tiling *tiling, int tiles, int channels, float **memory)
+{
+    const size_t pitch = yd__tile_store_pitch(tiles, channels);
+    yd__tile_store store = YD__ZERO;
+    for (int place = 0; place < tiling->places; place++)
+        store.places[place] = *memory + place * pitch;
+    store.channels = channels;
+    store.outside = *memory + tiling->places * pitch;
+    memset(store.outside, 0, channels * sizeof(float));
+    *memory += yd__tile_store_floats(tiling, tiles, channels);
+    return store;
+}
+
+static void yd__tiling_point(const yd__view *view, size_t image, int top, int left, int side,
+                             int channel, float *outside, float **pixels)
+{
+    const int first = YD__MAX(-left, 0), end = YD__MIN(view->w - left, side);
+    for (int y = top; y < top + side; y++, pixels += side) {
+        int x = 0;
+        if (y >= 0 && y < view->h) {
+            float *row = yd__view_at(view, (image * view->h + y) * view->w, channel);
+            for (; x < first; x++) pixels[x] = outside;
+            for (; x < end; x++) pixels[x] = row + (size_t)(left + x) * view->pitch;
+        }
+        for (; x < side; x++) pixels[x] = outside;
+    }
+}
+
+static void yd__tiling_transform(const yd__tiling *tiling, yd__winograd_stage stage, size_t first,
+                                 int count, const yd__tile_store *store, int channel,
+                                 bool accumulate)
+{
+    const yd__winograd_scheme *scheme = tiling->scheme;
+    const bool is_source = stage == YD__WINOGRAD_INPUT, writes = stage == YD__WINOGRAD_OUTPUT;
+    const int side = is_source ? scheme->inputs : scheme->outputs;
+    const int step = is_source ? scheme->step : scheme->outputs;
+    const int lead = is_source ? scheme->lead : 0;
+    size_t image = first / tiling->columns / tiling->rows;
+    int row = (int)(first / tiling->columns % tiling->rows),
+        column = (int)(first % tiling->columns);
+
+    float *pixels[YD__WINOGRAD_AREA];
+    yd__transform work = {writes ? store->places : pixels,
+                          writes ? pixels : store->places,
+                          0,
+                          0,
+                          store->channels,
+                          accumulate};
+    for (int tile = 0; tile < count; tile++) {
+        yd__tiling_point(is_source ? &tiling->source : &tiling->target, image, row * step - lead,
+                         column * step - lead, side, channel, store->outside, pixels);
+        *(writes ? &work.from_offset : &work.to_offset) = (size_t)tile * store->channels;
+        tiling->kernels->transform(tiling->kind, stage, &work);
+        if (++column < tiling->columns) continue;
+        column = 0;
+        if (++row < tiling->rows) continue;
+        row = 0;
+        image++;
+    }
+}
+
+void yd__tiling_read_source(const yd__tiling *tiling, size_t first, int count,
+                            const yd__tile_store *store)
+{
+    yd__tiling_transform(tiling, YD__WINOGRAD_INPUT, first, count, store, 0, false);
+}
+
+void yd__tiling_write_target(const yd__tiling *tiling, size_t first, int count,
+                             const yd__tile_store *store, int channel, bool accumulate)
+{
+    yd__tiling_transform(tiling, YD__WINOGRAD_OUTPUT, first, count, store, channel, accumulate);
+}
+
+void yd__tiling_read_target(const yd__tiling *tiling, size_t first, int count,
+                            const yd__tile_store *store, int channel)
+{
+    yd__tiling_transform(tiling, YD__WINOGRAD_OUTPUT_TRANSPOSED, first, count, store, channel,
+                         false);
+}
+
+yd__patches yd__tile_store_patches(const yd__tile_store *store, int place, int count,
+                                   const float **starts)
+{
+    for (int tile = 0; tile < YD__ROUND_UP(count, YD__TALLEST_TILE); tile++)
+        starts[tile] = store->places[place] + (size_t)YD__MIN(tile, count - 1) * store->channels;
+    const yd__patches patches = {starts, count, 1, store->channels, NULL};
+    return patches;
+}
+
+void yd__tiling_look_ahead(const yd__tiling *tiling, size_t first, int count, yd__span channels,
+                           int rows, yd__lookahead *ahead)
+{
+    const yd__winograd_scheme *scheme = tiling->scheme;
+    const int tiles = tiling->places * yd__product_tiles(tiling->kernels, rows, channels);
+    const yd__span all = {0, tiling->source.c};
+    ahead[0] = yd__lookahead_of(&tiling->source, all, scheme->inputs - scheme->lead, first, count,
+                                tiling->count, tiles);
+    ahead[1] = yd__lookahead_of(&tiling->target, channels, scheme->outputs, first, count,
+                                tiling->count, tiles);
+}
+
+int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, int slabs)
+{
+    const int wide = cpu->kernels->panel_width, panels = YD__CEIL_DIV(tiling->target.c, wide);
+    int best = 1, least = INT32_MAX;
+    for (int parts = 1; parts <= panels; parts++) {
+        const int rounds = YD__CEIL_DIV(slabs * parts, yd__pool_size(cpu->pool));
+        const int cost = rounds * (YD__CEIL_DIV(panels, parts) * wide + YD__WINOGRAD_SOURCE_COST);
+        if (cost >= least) continue;
+        least = cost;
+        best = parts;
+    }
+    return best;
+}
+
+/* ======== src/cpu/winograd_weights.c ======== */
+
+/* A tiled convolution's weight gradient. Each slab of tiles sums the gradient of the transformed
+ * weights into matrices of its own, which are added in order and then transformed back. */
+
+#include <string.h>
+
+enum {
+    YD__WINOGRAD_GRADIENT_TILES = 48, /* in a block */
+    YD__WINOGRAD_SLAB_BLOCKS = 8,     /* at least, so that clearing and adding the slabs is cheap */
+    YD__WINOGRAD_MAX_SLABS = 64,
+    YD__WINOGRAD_MAX_FLOATS = 8 << 20 /* over all slabs */
+};
+
+typedef struct yd__winograd_gradient {
+    const yd__conv_op *op;
+    yd__tiling tiling;
+    size_t thread_floats, slab_floats; /* the workspace is the threads' stores, then the slabs */
+    int slabs, parts;
+    float *partials;
+} yd__winograd_gradient;
+
+static yd__winograd_gradient yd__winograd_gradient_shape(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    yd__winograd_gradient job = YD__ZERO;
+    job.op = op;
+    job.tiling = yd__tiling_of(cpu, op, false);
+    job.thread_floats = yd__tile_store_floats(&job.tiling, YD__WINOGRAD_GRADIENT_TILES, op->x.c) +
+                        yd__tile_store_floats(&job.tiling, YD__WINOGRAD_GRADIENT_TILES, op->y.c) +
+                        (size_t)YD__BLOCK_PIXELS * cpu->kernels->panel_width;
+    job.slab_floats = yd__winograd_packed_bytes(&op->conv) / sizeof(float) / 2;
+    size_t slabs = job.tiling.count / YD__WINOGRAD_GRADIENT_TILES / YD__WINOGRAD_SLAB_BLOCKS;
+    slabs = YD__MIN(slabs, YD__WINOGRAD_MAX_FLOATS / job.slab_floats);
+    job.slabs = (int)YD__MAX(1, YD__MIN(slabs, (size_t)YD__WINOGRAD_MAX_SLABS));
+    return job;
+}
+
+size_t yd__winograd_gradient_workspace(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    const yd__winograd_gradient job = yd__winograd_gradient_shape(cpu, op);
+    return (yd__pool_size(cpu->pool) * job.thread_floats + job.slabs * job.slab_floats) *
+           sizeof(float);
+}
+
+/* The panel of one matrix of a slab that begins at output channel `channel`. */
+static float *yd__winograd_gradient_panel(const yd__winograd_gradient *job, int slab, size_t matrix,
+                                          int channel)
+{
+    return job->partials + slab * job->slab_floats +
+           (matrix * job->op->y.c + channel) * job->op->x.c;
+}
+
+static void yd__winograd_sum_slab(void *context, int task, int thread)
+{
+    const yd__winograd_gradient *job = (const yd__winograd_gradient *)context;
+    const yd__tiling *tiling = &job->tiling;
+    const int slab = task / job->parts, wide = tiling->kernels->panel_width;
+    const yd__span part =
+        yd__panel_part(tiling->kernels, tiling->target.c, task % job->parts, job->parts);
+    float *memory = (float *)job->op->workspace + thread * job->thread_floats;
+    const yd__tile_store sources =
+        yd__tile_store_at(tiling, YD__WINOGRAD_GRADIENT_TILES, tiling->source.c, &memory);
+    const yd__tile_store gradients =
+        yd__tile_store_at(tiling, YD__WINOGRAD_GRADIENT_TILES, part.end - part.first, &memory);
+    for (int matrix = 0; matrix < tiling->scheme->weights * tiling->scheme->weights; matrix++)
+        memset(yd__winograd_gradient_panel(job, slab, matrix, part.first), 0,
+               sizeof(float) * gradients.channels * sources.channels);
+
+    size_t first = tiling->count * slab / job->slabs;
+    const size_t end = tiling->count * (slab + 1) / job->slabs;
+    for (size_t left = YD__CEIL_DIV(end - first, YD__WINOGRAD_GRADIENT_TILES); left > 0; left--) {
+        const int count = (int)((end - first) / left);
+        const float *starts[YD__BLOCK_PIXELS];
+        yd__lookahead ahead[2];
+        yd__tiling_look_ahead(tiling, first, count, part, sources.channels, ahead);
+        yd__tiling_read_source(tiling, first, count, &sources);
+        yd__tiling_read_target(tiling, first, count, &gradients, part.first);
+        for (int place = 0; place < tiling->places; place++) {
+            yd__patches patches = yd__tile_store_patches(&sources, place, count, starts);
+            patches.ahead = ahead;
+            const size_t matrix = yd__tiling_weights_of(tiling, place);
+            for (int c = 0; c < gradients.channels; c += wide) {
+                const yd__strip gradient = {gradients.places[place] + c,
+                                            (size_t)gradients.channels};
+                tiling->kernels->correlate(
+                    &patches, gradient, YD__MIN(gradients.channels - c, wide),
+                    yd__winograd_gradient_panel(job, slab, matrix, part.first + c), memory);
+            }
+        }
+        first += count;
+    }
+}
+
+static void yd__winograd_add_panel(void *context, int panel, int thread)
+{
+    enum { TAPS = YD__WINOGRAD_TAPS * YD__WINOGRAD_TAPS };
+    const yd__winograd_gradient *job = (const yd__winograd_gradient *)context;
+    const yd__tiling *tiling = &job->tiling;
+    const int first = panel * tiling->kernels->panel_width, depth = tiling->source.c;
+    const int width = YD__MIN(tiling->target.c - first, tiling->kernels->panel_width);
+    float taps[TAPS][YD__WIDEST_PANEL], *from[YD__WINOGRAD_AREA], *to[TAPS];
+    (void)thread;
+    for (int matrix = 0; matrix < tiling->scheme->weights * tiling->scheme->weights; matrix++) {
+        const yd__strip total = {yd__winograd_gradient_panel(job, 0, matrix, first), 0};
+        for (int slab = 1; slab < job->slabs; slab++) {
+            const yd__strip part = {yd__winograd_gradient_panel(job, slab, matrix, first), 0};
+            tiling->kernels->transfer(total, part, 1, depth * width, true);
+        }
+        from[matrix] = total.data;
+    }
+
+    for (int tap = 0; tap < TAPS; tap++) to[tap] = taps[tap];
+    for (size_t k = 0; k < (size_t)depth; k++) {
+        const yd__transform work = {from, to, k * width, 0, width, false};
+        tiling->kernels->transform(tiling->kind, YD__WINOGRAD_FILTER_TRANSPOSED, &work);
+        for (int c = 0; c < width; c++) {
+            float *filter = job->op->weight_gradient + ((size_t)(first + c) * depth + k) * TAPS;
+            for (int tap = 0; tap < TAPS; tap++) filter[tap] += taps[tap][c];
+        }
+    }
+}
+
+void yd__winograd_weight_gradient(yd__cpu *cpu, const yd__conv_op *op)
+{
+    yd__winograd_gradient job = yd__winograd_gradient_shape(cpu, op);
+    job.parts = yd__tiling_parts(cpu, &job.tiling, job.slabs);
+    job.partials = (float *)op->workspace + yd__pool_size(cpu->pool) * job.thread_floats;
+    yd__pool_run(cpu->pool, job.slabs * job.parts, yd__winograd_sum_slab, &job);
+    yd__pool_run(cpu->pool, YD__CEIL_DIV(op->y.c, cpu->kernels->panel_width),
+                 yd__winograd_add_panel, &job);
 }
 
 /* ======== src/eval/annotate.c ======== */
@@ -22035,13 +25033,11 @@ YD__SHARED void yd__annotate_box(yd__picture *picture, yd__corners box, int clas
 
 /* Whether the path ends in .jpg, .jpeg, .png or .bmp, in either case. */
 YD__SHARED bool yd__picture_can_save(const char *path);
-/* In the format that the path's ending names. Replaces the file atomically. */
-YD__SHARED yd__status yd__picture_save(const yd__picture *picture, const char *path,
-                                       yd__error *err);
-/* The same, with a quality other than 95 for a JPEG. Up to 90 its colours are at half size. */
+/* In the format that the path's ending names. Replaces the file atomically. Up to a quality of
+ * 90, a JPEG's colours are at half size. */
 YD__SHARED yd__status yd__picture_save_at(const yd__picture *picture, const char *path,
                                           int jpeg_quality, yd__error *err);
-/* Appends to `out` the bytes that yd__picture_save would write. */
+/* Appends to `out` the bytes that yd__picture_save_at would write at a quality of 95. */
 YD__SHARED yd__status yd__picture_encode(const yd__picture *picture, const char *path,
                                          yd__buffer *out, yd__error *err);
 
@@ -23653,12 +26649,23 @@ void yd__paint_line(yd__picture *picture, const yd__spot *points, int count, flo
 #ifndef YD__EVAL_STB_WRITE_H
 #define YD__EVAL_STB_WRITE_H
 
-#ifndef INCLUDE_STB_IMAGE_WRITE_H
+#if defined(YOLODIST_HOST_STB_IMAGE_WRITE) || defined(INCLUDE_STB_IMAGE_WRITE_H) ||                \
+    defined(STB_IMAGE_WRITE_IMPLEMENTATION)
 
-#define STB_IMAGE_WRITE_IMPLEMENTATION
-#define STB_IMAGE_WRITE_STATIC
+#pragma push_macro("STB_IMAGE_WRITE_IMPLEMENTATION")
+#undef STB_IMAGE_WRITE_IMPLEMENTATION
+#include <stb_image_write.h>
+#pragma pop_macro("STB_IMAGE_WRITE_IMPLEMENTATION")
+
+#else
+
+#define STB_IMAGE_WRITE_IMPLEMENTATION 1
+#define STB_IMAGE_WRITE_STATIC 1
 #define STBIWDEF static __attribute__((unused))
 #define STBIW_ASSERT(condition) ((void)0)
+#define STBIW_MALLOC(bytes) yd__alloc(bytes, 1)
+#define STBIW_REALLOC(block, bytes) yd__realloc(block, bytes, 1)
+#define STBIW_FREE(block) yd__free(block)
 
 #include <math.h>
 #include <stdarg.h>
@@ -23685,10 +26692,51 @@ void yd__paint_line(yd__picture *picture, const yd__spot *points, int count, flo
 #endif
 #pragma GCC diagnostic pop
 
+
+/* ======== src/eval/stb_write_undefine.h ======== */
+
+/* Every macro that our copy of stb_image_write 1.16 leaves behind. */
+#ifndef YD__EVAL_STB_WRITE_UNDEFINE_H
+#define YD__EVAL_STB_WRITE_UNDEFINE_H
+
+#undef INCLUDE_STB_IMAGE_WRITE_H
 #undef STB_IMAGE_WRITE_IMPLEMENTATION
 #undef STB_IMAGE_WRITE_STATIC
 #undef STBIWDEF
 #undef STBIW_ASSERT
+#undef STBIW_FREE
+#undef STBIW_MALLOC
+#undef STBIW_MEMMOVE
+#undef STBIW_REALLOC
+#undef STBIW_REALLOC_SIZED
+#undef STBIW_UCHAR
+#undef stbiw__ZHASH
+#undef stbiw__max
+#undef stbiw__sbcount
+#undef stbiw__sbfree
+#undef stbiw__sbgrow
+#undef stbiw__sbm
+#undef stbiw__sbmaybegrow
+#undef stbiw__sbn
+#undef stbiw__sbneedgrow
+#undef stbiw__sbpush
+#undef stbiw__sbraw
+#undef stbiw__wp32
+#undef stbiw__wpng4
+#undef stbiw__wptag
+#undef stbiw__zlib_add
+#undef stbiw__zlib_flush
+#undef stbiw__zlib_huff
+#undef stbiw__zlib_huff1
+#undef stbiw__zlib_huff2
+#undef stbiw__zlib_huff3
+#undef stbiw__zlib_huff4
+#undef stbiw__zlib_huffa
+#undef stbiw__zlib_huffb
+
+#endif
+
+/* ======== src/eval/stb_write.h, continued ======== */
 
 #endif
 #endif
@@ -23755,11 +26803,6 @@ yd__status yd__picture_save_at(const yd__picture *picture, const char *path, int
     if (status == YD__OK) status = yd__file_write(path, &out, err);
     yd__buffer_free(&out);
     return status;
-}
-
-yd__status yd__picture_save(const yd__picture *picture, const char *path, yd__error *err)
-{
-    return yd__picture_save_at(picture, path, YD__SAVED_JPEG_QUALITY, err);
 }
 
 /* ======== src/eval/plot_confusion.c ======== */
@@ -24825,6 +27868,19 @@ typedef struct yd__hyp {
     double flipud, fliplr, mosaic, mixup, copy_paste;
 } yd__hyp;
 
+YD__SHARED yd__augment yd__hyp_augment(const yd__hyp *hyp);
+
+/* Single hyperparameters that replace those of a file. Starts as YD__ZERO. */
+typedef struct yd__hyp_changes {
+    yd__hyp values;
+    uint64_t keys; /* a bit for each that is changed */
+} yd__hyp_changes;
+
+YD__SHARED bool yd__hyp_has_key(const char *name);
+YD__SHARED yd__status yd__hyp_change(yd__hyp_changes *changes, const char *name, const char *text,
+                                     yd__error *err);
+YD__SHARED void yd__hyp_apply(const yd__hyp_changes *changes, yd__hyp *hyp);
+
 /* Reads the file or, when there is none, the built-in set with that base name. */
 YD__SHARED yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,
                                    yd__error *err);
@@ -24959,6 +28015,10 @@ typedef struct yd__options {
     /* bench */
     int steps;
     bool profile;
+
+    /* Only a program that uses the library sets these. */
+    const struct yd__held_data *held_data; /* in place of `data`; see data/held.h */
+    yd__hyp_changes hyp_changes;
 
     bool given[YD__OPTIONS_MAX_ROWS]; /* by row of the table; see yd__options_given */
 } yd__options;
@@ -25376,7 +28436,9 @@ typedef struct yd__session {
     volatile sig_atomic_t *stop_signal;
     void (*on_stuck)(void *user, const char *fault);
     void *user;
-    bool overlaps_sums;  /* whether sums over the ranks can run beside the device's other work */
+    bool overlaps_sums; /* whether sums over the ranks can run beside the device's other work */
+    const yd__driver *driver; /* of the device if it is a GPU, else NULL */
+    int gpu_index;
     yd__log warning_log; /* the device's log on all ranks but 0, which fills `warnings` */
     yd__buffer warnings;
 } yd__session;
@@ -25391,11 +28453,20 @@ YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__p
  * launch may move. */
 YD__SHARED yd__status yd__session_open(yd__session *session, const yd__launch *launch,
                                        const yd__options *options, yd__error *err);
+/* The same without a device. */
+YD__SHARED yd__status yd__session_join(yd__session *session, const yd__launch *launch,
+                                       const yd__options *options, yd__error *err);
 YD__SHARED void yd__session_close(yd__session *session);
 
 /* Tells the other ranks if `status` is a failure that they may not know of. */
 YD__SHARED void yd__session_share_failure(const yd__session *session, yd__status status,
                                           const yd__error *err);
+
+/* Before a thread uses the device, unless it has opened it and touched no other card since. */
+static inline void yd__session_select(const yd__session *session)
+{
+    if (session->driver) session->driver->select(session->gpu_index);
+}
 
 static inline int yd__session_notebook(const yd__session *session)
 {
@@ -25842,8 +28913,9 @@ YD__SHARED yd__status yd__profile_open(yd__device *timed, const yd__model *model
                                        yd__device **profile, yd__error *err);
 YD__SHARED void yd__profile_reset(yd__device *profile);
 
-/* Logs the time per step of each kind of op, and of the slowest convolutions with their BN. */
-YD__SHARED void yd__profile_report(yd__device *profile, int steps, const yd__log *log);
+/* Logs the time per step of each kind of op, and of the slowest convolutions with their BN. `peak`
+ * is the device's operations per second, or 0 if they are not known. */
+YD__SHARED void yd__profile_report(yd__device *profile, int steps, double peak, const yd__log *log);
 
 #endif
 
@@ -25981,7 +29053,8 @@ static yd__status yd__bench_run(yd__bench *bench, yd__error *err)
     const double seconds = (yd__seconds() - started) / options->steps;
     if (options->profile) {
         YD__INFO(log, "Each op is waited for, so these times add up to more than a step takes");
-        yd__profile_report(bench->profiled.device, options->steps, log);
+        yd__device *device = bench->session->device;
+        yd__profile_report(bench->profiled.device, options->steps, yd__cpu_peak(device), log);
         return YD__OK;
     }
     YD__INFO(log, "%.1f ms per step, over %d steps after %d to warm up", 1e3 * seconds,
@@ -27589,19 +30662,12 @@ YD__SHARED void yd__detect_files_free(yd__detect_files *files);
 
 #endif
 
-/* ======== src/run/detect_source.h ======== */
+/* ======== src/run/detect_settings.h ======== */
 
-/* The images that detect's --source names. */
-#ifndef YD__RUN_DETECT_SOURCE_H
-#define YD__RUN_DETECT_SOURCE_H
+/* What detect's options mean for a detector. */
+#ifndef YD__RUN_DETECT_SETTINGS_H
+#define YD__RUN_DETECT_SETTINGS_H
 
-/* `source` is a file, a folder, a glob, or a .txt file with one of those on each line. The images
- * that a list names may be missing. Videos and streams are answered by name. */
-YD__SHARED yd__status yd__detect_source_list(const char *source, yd__arena *arena,
-                                             const yd__log *log, yd__listing *listing,
-                                             yd__error *err);
-
-#endif
 
 /* ======== src/run/weights.h ======== */
 
@@ -27635,6 +30701,30 @@ YD__SHARED void yd__weights_compare_names(const yd__checkpoint *checkpoint,
  * is like that already is left alone. */
 YD__SHARED yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log,
                                         yd__error *err);
+
+#endif
+
+/* ======== src/run/detect_settings.h, continued ======== */
+
+/* Fills all but `most_pictures` and `pool`, and rounds --imgsz up to what the weights take. The
+ * settings point into `weights` and `arena`. */
+YD__SHARED yd__status yd__detect_settings(yd__options *options, const yd__weights *weights,
+                                          yd__arena *arena, const yd__log *log,
+                                          yd__detector_settings *settings, yd__error *err);
+
+#endif
+
+/* ======== src/run/detect_source.h ======== */
+
+/* The images that detect's --source names. */
+#ifndef YD__RUN_DETECT_SOURCE_H
+#define YD__RUN_DETECT_SOURCE_H
+
+/* `source` is a file, a folder, a glob, or a .txt file with one of those on each line. The images
+ * that a list names may be missing. Videos and streams are answered by name. */
+YD__SHARED yd__status yd__detect_source_list(const char *source, yd__arena *arena,
+                                             const yd__log *log, yd__listing *listing,
+                                             yd__error *err);
 
 #endif
 
@@ -27717,30 +30807,11 @@ static yd__status yd__detect_take_names(yd__detect *d, yd__error *err)
     return YD__OK;
 }
 
-static yd__status yd__detect_wanted_classes(yd__detect *d, const bool **classes, yd__error *err)
-{
-    const yd__numbers *listed = &d->options->classes;
-    if (listed->count == 0) return YD__OK;
-    bool *wanted = YD__ARENA_NEW(&d->arena, bool, d->class_count);
-    if (!wanted) return YD__FAIL_MEMORY(err);
-    for (int i = 0; i < listed->count; i++) {
-        if (listed->items[i] >= d->class_count)
-            return YD__FAIL(err, YD__ERR_ARG, "--classes has %d, but those of %s are 0 to %d",
-                            listed->items[i], d->options->weights, d->class_count - 1);
-        wanted[listed->items[i]] = true;
-    }
-    *classes = wanted;
-    return YD__OK;
-}
-
 static yd__status yd__detect_open_detector(yd__detect *d, yd__error *err)
 {
     const yd__session *session = d->session;
-    yd__options *options = d->options;
-    const bool is_square = options->img_width == options->imgsz;
-    options->imgsz = yd__weights_image_size(&d->weights, options->imgsz, session->log);
-    options->img_width =
-        yd__weights_image_size(&d->weights, options->img_width, is_square ? NULL : session->log);
+    yd__detector_settings settings;
+    YD__TRY(yd__detect_settings(d->options, &d->weights, &d->arena, session->log, &settings, err));
 
     int64_t threads = session->threads;
     YD__TRY(yd__group_max(session->group, &threads, 1, err));
@@ -27752,19 +30823,8 @@ static yd__status yd__detect_open_detector(yd__detect *d, yd__error *err)
     if (!d->items || !d->class_counts) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__pool_create(YD__MIN(session->threads, d->round_share), &d->pool, err));
 
-    const yd__ensemble ensemble = {d->weights.members, d->weights.count, options->augment};
-    yd__detector_settings settings = YD__ZERO;
-    settings.ensemble = ensemble;
-    settings.size.height = options->imgsz;
-    settings.size.width = options->img_width;
-    settings.nms.score_threshold = (float)options->conf_thres;
-    settings.nms.iou_threshold = options->iou_thres;
-    settings.nms.max_detections = options->max_det;
-    settings.nms.agnostic = options->agnostic_nms;
-    settings.nms.best_class_only = true;
     settings.most_pictures = d->round_share;
     settings.pool = d->pool;
-    YD__TRY(yd__detect_wanted_classes(d, &settings.nms.wanted, err));
     return yd__detector_create(session->device, &settings, &d->detector, err);
 }
 
@@ -27782,9 +30842,10 @@ static void yd__detect_decode(void *context, int index, int thread)
             yd__picture_decode(path, probe.orientation, &d->pictures[index], &item->error);
     } else {
         yd__error_prefix(&item->error, "%s", path);
-        item->status = YD__ERR_INPUT;
+        item->status = probe.met_shortage ? YD__ERR_IO : YD__ERR_INPUT;
     }
-    if (item->status == YD__OK || item->status == YD__ERR_MEMORY || probe.is_lfs_pointer) return;
+    if (probe.is_lfs_pointer || probe.met_shortage) return;
+    if (item->status == YD__OK || item->status == YD__ERR_MEMORY) return;
     yd__picture_free(&d->pictures[index]);
     yd__detect_report_fault(item->error.text, &item->report);
     item->status = YD__OK;
@@ -28316,6 +31377,50 @@ yd__status yd__detect_report_take(yd__report_part *bytes, int class_count,
     memset(report, 0, sizeof *report);
     if (yd__detect_report_parse(bytes, class_count, report)) return YD__OK;
     return YD__FAIL(err, YD__ERR_PEER, "a rank sent a malformed report of an image");
+}
+
+/* ======== src/run/detect_settings.c ======== */
+
+
+#include <string.h>
+
+static yd__status yd__detect_wanted_classes(const yd__options *options, int class_count,
+                                            yd__arena *arena, const bool **classes, yd__error *err)
+{
+    const yd__numbers *listed = &options->classes;
+    if (listed->count == 0) return YD__OK;
+    bool *wanted = YD__ARENA_NEW(arena, bool, class_count);
+    if (!wanted) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < listed->count; i++) {
+        if (listed->items[i] >= class_count)
+            return YD__FAIL(err, YD__ERR_ARG, "--classes has %d, but those of %s are 0 to %d",
+                            listed->items[i], options->weights, class_count - 1);
+        wanted[listed->items[i]] = true;
+    }
+    *classes = wanted;
+    return YD__OK;
+}
+
+yd__status yd__detect_settings(yd__options *options, const yd__weights *weights, yd__arena *arena,
+                               const yd__log *log, yd__detector_settings *settings, yd__error *err)
+{
+    const bool is_square = options->img_width == options->imgsz;
+    options->imgsz = yd__weights_image_size(weights, options->imgsz, log);
+    options->img_width =
+        yd__weights_image_size(weights, options->img_width, is_square ? NULL : log);
+
+    const yd__ensemble ensemble = {weights->members, weights->count, options->augment};
+    memset(settings, 0, sizeof *settings);
+    settings->ensemble = ensemble;
+    settings->size.height = options->imgsz;
+    settings->size.width = options->img_width;
+    settings->nms.score_threshold = (float)options->conf_thres;
+    settings->nms.iou_threshold = options->iou_thres;
+    settings->nms.max_detections = options->max_det;
+    settings->nms.agnostic = options->agnostic_nms;
+    settings->nms.best_class_only = true;
+    return yd__detect_wanted_classes(options, yd__ensemble_classes(&ensemble), arena,
+                                     &settings->nms.wanted, err);
 }
 
 /* ======== src/run/detect_source.c ======== */
@@ -29317,6 +32422,21 @@ YD__SHARED void yd__saver_close(yd__saver *saver);
 
 /* ======== src/run/trainer.h, continued ======== */
 
+/* This process's part of an epoch. */
+typedef struct yd__epoch {
+    bool is_open;
+    yd__progress progress;
+    char name[48], losses[96];
+    int collected; /* the epoch's batches whose loss has come back */
+    int64_t skipped_before;
+} yd__epoch;
+
+/* Is told as each batch's loss comes back, and once each epoch's files are written. */
+typedef struct yd__trainer_observer {
+    void (*on_batch)(void *user), (*on_epoch)(void *user); /* may be NULL */
+    void *user;
+} yd__trainer_observer;
+
 typedef struct yd__trainer {
     const yd__session *session;
     yd__options options;
@@ -29344,7 +32464,12 @@ typedef struct yd__trainer {
     double *class_maps;     /* under --image-weights: each class's latest mAP50-95 */
     bool has_unsaved_state; /* last.pt does not hold the run as it stands; rank 0's counts */
     double saved_at;        /* yd__seconds */
+    yd__epoch epoch;
     yd__epoch_time time;
+    bool has_begun; /* to train, at first_epoch and began_at */
+    int first_epoch;
+    double began_at;
+    yd__trainer_observer observer;
     bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
 } yd__trainer;
 
@@ -29359,8 +32484,16 @@ YD__SHARED yd__status yd__trainer_open_with(yd__trainer *trainer, const yd__sess
 YD__SHARED yd__status yd__trainer_open_loader(yd__trainer *trainer, yd__error *err);
 YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that failed to open */
 
-/* trainer.c: runs the epochs that are left, and validates the best weights. */
-YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err);
+/* trainer.c: runs batches up to the next optimiser step. After an epoch's last it validates and
+ * saves, and after the last epoch it validates the best weights and sets state.finished. */
+YD__SHARED yd__status yd__trainer_step(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err); /* all steps left */
+/* Waits for the batches in flight. Between two steps, the run may then be saved or validated. */
+YD__SHARED yd__status yd__trainer_collect_all(yd__trainer *trainer, yd__error *err);
+/* Returns what becomes of a failure: an interrupted run is saved, and a save is let finish. */
+YD__SHARED yd__status yd__trainer_wind_up(yd__trainer *trainer, yd__status status, yd__error *err);
+/* Over the epoch so far; NaN until a batch has had a finite loss. */
+YD__SHARED double yd__trainer_mean_loss(const yd__trainer *trainer, int term);
 
 /* trainer_resume.c: the first sets `checkpoint` if there is a run to resume. The second takes the
  * settings, model, state and rows from it. */
@@ -29370,6 +32503,9 @@ YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
 /* trainer_validation.c: the first fills the row's metrics and validation losses. */
 YD__SHARED yd__status yd__trainer_validate_epoch(yd__trainer *trainer, yd__result_row *row,
                                                  yd__error *err);
+/* Between two steps. It changes nothing of the run. */
+YD__SHARED yd__status yd__trainer_validate_now(yd__trainer *trainer, yd__scores *scores,
+                                               yd__error *err);
 YD__SHARED yd__status yd__trainer_validate_best(yd__trainer *trainer, yd__error *err);
 
 /* trainer_pictures.c: these do nothing without a folder, or under --noplots. The first two draw
@@ -30188,7 +33324,8 @@ yd__status yd__export_graph(const yd__model *model, const float *values, const c
 
 /* ======== src/run/option_table.h ======== */
 
-/* Private to the files behind run/options.h: the table of options, and the fields it describes. */
+/* For the files behind run/options.h, and the public API: the table of options, and the fields it
+ * describes. */
 #ifndef YD__RUN_OPTION_TABLE_H
 #define YD__RUN_OPTION_TABLE_H
 
@@ -30281,6 +33418,29 @@ YD__SHARED void yd__option_copy(const yd__option *row, const yd__options *from, 
 /* Folds the field into a running hash; of a path, only the last part. */
 YD__SHARED uint64_t yd__option_hash(uint64_t hash, const yd__option *row,
                                     const yd__options *options);
+
+/* The parts of yd__option_set that need only a row's range. */
+YD__SHARED yd__status yd__option_parse_int(const yd__option *row, const char *text, int *integer,
+                                           yd__error *err);
+YD__SHARED yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
+                                            yd__error *err);
+/* Points every text of the options to a copy in the arena. Check arena->failed. */
+YD__SHARED void yd__options_keep_texts(yd__options *options, yd__arena *arena);
+
+/* The index of the command's row with this very name or alias, or -1. With YD__COMMAND_NONE, of any
+ * command's. */
+YD__SHARED int yd__options_find_whole(yd__command command, const char *name);
+/* Fails, and suggests a name if one is near. */
+YD__SHARED yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err);
+/* As if the row's flag were typed with these values, but a switch may also have true or false. The
+ * error begins with a verb. */
+YD__SHARED yd__status yd__options_give(int index, char *const *values, int count,
+                                       yd__options *options, yd__error *err);
+
+/* options_saved.c: adds a line on a run setting that was given and differs. `key` is one of the
+ * flag's file, or "". */
+YD__SHARED void yd__options_add_conflict(yd__buffer *conflicts, const char *flag, const char *key,
+                                         const char *saved, const char *given);
 
 /* options_settle.c: refuses flags that contradict each other, and sets what follows from them. */
 YD__SHARED yd__status yd__options_settle(yd__options *options, yd__error *err);
@@ -30460,6 +33620,13 @@ static void yd__hyp_set(yd__hyp *hyp, const yd__hyp_key *key, double number)
     memcpy((char *)hyp + key->offset, &number, sizeof number);
 }
 
+static double yd__hyp_get(const yd__hyp *hyp, const yd__hyp_key *key)
+{
+    double number = 0;
+    memcpy(&number, (const char *)hyp + key->offset, sizeof number);
+    return number;
+}
+
 static bool yd__hyp_is_optional(const yd__hyp_key *key)
 {
     return key->offset == offsetof(yd__hyp, anchors);
@@ -30484,16 +33651,48 @@ static yd__status yd__hyp_read_key(const yd__hyp_key *key, const yd__value *valu
     return YD__OK;
 }
 
+/* -1 if there is none. */
+static int yd__hyp_find(const char *name)
+{
+    int index = YD__COUNT(yd__hyp_keys) - 1;
+    while (index >= 0 && strcmp(yd__hyp_keys[index].name, name) != 0) index--;
+    return index;
+}
+
+bool yd__hyp_has_key(const char *name)
+{
+    return yd__hyp_find(name) >= 0;
+}
+
+yd__status yd__hyp_change(yd__hyp_changes *changes, const char *name, const char *text,
+                          yd__error *err)
+{
+    const int index = yd__hyp_find(name);
+    yd__value value = YD__ZERO;
+    value.kind = YD__VALUE_TEXT;
+    value.text = text;
+    value.length = strlen(text);
+    if (index < 0) return YD__FAIL(err, YD__ERR_ARG, "%s is no hyperparameter", name);
+    if (yd__hyp_read_key(&yd__hyp_keys[index], &value, &changes->values, err) != YD__OK)
+        return YD__ERR_ARG;
+    changes->keys |= UINT64_C(1) << index;
+    return YD__OK;
+}
+
+void yd__hyp_apply(const yd__hyp_changes *changes, yd__hyp *hyp)
+{
+    for (int i = 0; i < YD__COUNT(yd__hyp_keys); i++)
+        if (changes->keys >> i & 1)
+            yd__hyp_set(hyp, &yd__hyp_keys[i], yd__hyp_get(&changes->values, &yd__hyp_keys[i]));
+}
+
 static void yd__hyp_warn_of_unknown_keys(const yd__value *map, const char *source_name,
                                          const yd__log *log)
 {
     for (int i = 0; i < map->count; i++) {
         const char *name = map->keys[i]->text ? map->keys[i]->text : "?";
-        int known = 0;
-        while (known < YD__COUNT(yd__hyp_keys) && strcmp(yd__hyp_keys[known].name, name) != 0)
-            known++;
         /* A precision of 0 leaves out the line number 0, which is what a checkpoint has. */
-        if (known == YD__COUNT(yd__hyp_keys))
+        if (!yd__hyp_has_key(name))
             YD__WARN(log, "%s%s%.0d: unknown hyperparameter '%s' is skipped", source_name,
                      map->keys[i]->line ? ":" : "", map->keys[i]->line, name);
     }
@@ -30565,12 +33764,20 @@ yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena)
     yd__value *map = yd__value_new(arena, YD__VALUE_MAP);
     for (int i = 0; i < YD__COUNT(yd__hyp_keys); i++) {
         const yd__hyp_key *key = &yd__hyp_keys[i];
-        double number = 0;
-        memcpy(&number, (const char *)hyp + key->offset, sizeof number);
+        const double number = yd__hyp_get(hyp, key);
         if (number != 0 || !yd__hyp_is_optional(key))
             yd__value_set(arena, map, key->name, yd__value_real(arena, number));
     }
     return map;
+}
+
+yd__augment yd__hyp_augment(const yd__hyp *hyp)
+{
+    const yd__augment augment = {hyp->hsv_h,     hyp->hsv_s,  hyp->hsv_v,  hyp->degrees,
+                                 hyp->translate, hyp->scale,  hyp->shear,  hyp->perspective,
+                                 hyp->flipud,    hyp->fliplr, hyp->mosaic, hyp->mixup,
+                                 hyp->copy_paste};
+    return augment;
 }
 
 /* ======== src/run/image_files.c ======== */
@@ -30785,7 +33992,8 @@ yd__status yd__inputs_dataset(const yd__session *session, const yd__data_config 
     settings.threads = session->threads;
     settings.copy_paste = copy_paste;
     settings.log = session->log;
-    YD__TRY(yd__dataset_scan(config, &settings, dataset, err));
+    YD__TRY(config->held ? yd__held_dataset(config, split, session->log, dataset, err)
+                         : yd__dataset_scan(config, &settings, dataset, err));
 
     yd__status status = yd__group_agree(session->group, (*dataset)->fingerprint, "dataset", err);
     if (status != YD__OK) {
@@ -31899,17 +35107,41 @@ void yd__option_copy(const yd__option *row, const yd__options *from, yd__options
     yd__option_store(row, &field, to);
 }
 
+static bool yd__option_is_text(const yd__option *row)
+{
+    return row->type == YD__OPTION_TEXT || row->type == YD__OPTION_PATH ||
+           row->type == YD__OPTION_HYP;
+}
+
+static void yd__option_keep_text(const char **text, yd__arena *arena)
+{
+    if (*text) *text = yd__arena_text(arena, *text, strlen(*text));
+}
+
+void yd__options_keep_texts(yd__options *options, yd__arena *arena)
+{
+    const yd__option *row = NULL;
+    for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
+        yd__option_field field;
+        yd__option_load(row, options, &field);
+        if (yd__option_is_text(row) || row->type == YD__OPTION_RESUME)
+            yd__option_keep_text(&field.text, arena);
+        for (int item = 0; row->type == YD__OPTION_PATHS && item < field.paths.count; item++)
+            yd__option_keep_text(&field.paths.items[item], arena);
+        yd__option_store(row, &field, options);
+    }
+}
+
 void yd__option_clear(const yd__option *row, yd__options *options)
 {
     yd__option_field field;
     memset(&field, 0, sizeof field);
-    if (row->type == YD__OPTION_TEXT || row->type == YD__OPTION_PATH || row->type == YD__OPTION_HYP)
-        field.text = "";
+    if (yd__option_is_text(row)) field.text = "";
     yd__option_store(row, &field, options);
 }
 
-static yd__status yd__option_parse_int(const yd__option *row, const char *text, int *integer,
-                                       yd__error *err)
+yd__status yd__option_parse_int(const yd__option *row, const char *text, int *integer,
+                                yd__error *err)
 {
     int64_t number = 0;
     if (row->offset == offsetof(yd__options, batch_size) && strcmp(text, "-1") == 0) {
@@ -31924,8 +35156,8 @@ static yd__status yd__option_parse_int(const yd__option *row, const char *text, 
     return YD__OK;
 }
 
-static yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
-                                        yd__error *err)
+yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
+                                 yd__error *err)
 {
     if (yd__parse_real(text, strlen(text), real) && *real >= row->low && *real <= row->high)
         return YD__OK;
@@ -32041,8 +35273,9 @@ yd__value *yd__option_get(const yd__option *row, const yd__options *options, yd_
         return field.integer > 0 ? yd__value_int(arena, field.integer)
                                  : yd__value_new(arena, YD__VALUE_NULL);
     default:
-        return row->kind == YD__OPTION_LAUNCH && !*field.text ? yd__value_new(arena, YD__VALUE_NULL)
-                                                              : yd__value_text(arena, field.text);
+        return row->kind == YD__OPTION_LAUNCH && !(field.text && *field.text)
+                   ? yd__value_new(arena, YD__VALUE_NULL)
+                   : yd__value_text(arena, field.text);
     }
 }
 
@@ -32343,9 +35576,7 @@ static bool yd__options_row_matches(const yd__option *row, const char *name, boo
     return false;
 }
 
-/* The index of the command's row with this very name or alias, or -1. With YD__COMMAND_NONE, of any
- * command's. */
-static int yd__options_find_whole(yd__command command, const char *name)
+int yd__options_find_whole(yd__command command, const char *name)
 {
     const yd__option *row = NULL;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++)
@@ -32371,7 +35602,7 @@ static int yd__options_distance(const yd__option_word *known, const char *typed)
     return costs[length];
 }
 
-static yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err)
+yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err)
 {
     const char *command_name = yd__command_name(command);
     if (yd__options_find_whole(YD__COMMAND_NONE, name) >= 0)
@@ -32502,6 +35733,20 @@ static yd__status yd__options_apply_row(int index, const char *attached, yd__arg
     if (!fixed) return yd__options_apply(row, attached, arguments, options, err);
     return attached ? YD__FAIL(err, YD__ERR_ARG, "is a switch, and takes no value")
                     : yd__option_set(row, fixed + 1, options, err);
+}
+
+yd__status yd__options_give(int index, char *const *values, int count, yd__options *options,
+                            yd__error *err)
+{
+    const yd__option *row = yd__option_row(index);
+    const char *first = count > 0 ? values[0] : NULL;
+    yd__arguments rest = {values + (count > 0), values + count};
+    options->given[index] = true;
+    YD__TRY(first && row->type == YD__OPTION_SWITCH
+                ? yd__option_set(row, first, options, err)
+                : yd__options_apply_row(index, first, &rest, options, err));
+    return rest.next == rest.end ? YD__OK
+                                 : YD__FAIL(err, YD__ERR_ARG, "cannot also take '%s'", *rest.next);
 }
 
 static yd__status yd__options_take_flag(yd__arguments *arguments, yd__options *options,
@@ -32742,10 +35987,10 @@ static bool yd__restore_same_path(const yd__option *row, const char *saved, cons
     return a && b && strcmp(a, b) == 0;
 }
 
-static void yd__restore_conflict(yd__restore *restore, const char *flag, const char *key,
-                                 const char *saved, const char *given)
+void yd__options_add_conflict(yd__buffer *conflicts, const char *flag, const char *key,
+                              const char *saved, const char *given)
 {
-    yd__buffer_format(&restore->conflicts, "\n  --%s%s%s: the run has %s, this command %s", flag,
+    yd__buffer_format(conflicts, "\n  --%s%s%s: the run has %s, this command %s", flag,
                       *key ? " " : "", key, *saved ? saved : "''", *given ? given : "''");
 }
 
@@ -32770,11 +36015,11 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
         return;
     yd__option_word name = yd__option_name(row);
     if (row->kind != YD__OPTION_ADJUSTABLE) {
-        yd__restore_conflict(restore, name.text, "", saved, given);
+        yd__options_add_conflict(&restore->conflicts, name.text, "", saved, given);
         return;
     }
     if (row->origin == YD__OPTION_OURS && restore->merged.nosave) {
-        yd__restore_conflict(restore, name.text, "", "--nosave", given);
+        yd__options_add_conflict(&restore->conflicts, name.text, "", "--nosave", given);
         return;
     }
     yd__option_copy(row, restore->launch, &restore->merged);
@@ -32782,10 +36027,11 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
 }
 
 /* A repeated --hyp is judged by what the file holds now, wherever it lies. */
-static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *saved)
+static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *saved, bool has_file)
 {
-    yd__hyp given;
-    YD__TRY(yd__hyp_load(restore->launch->hyp, restore->log, &given, restore->err));
+    yd__hyp given = *saved;
+    if (has_file) YD__TRY(yd__hyp_load(restore->launch->hyp, restore->log, &given, restore->err));
+    yd__hyp_apply(&restore->launch->hyp_changes, &given);
     yd__arena *arena = &restore->scratch;
     const yd__value *old_map = yd__hyp_to_value(saved, arena);
     const yd__value *new_map = yd__hyp_to_value(&given, arena);
@@ -32796,7 +36042,8 @@ static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *sav
         const char *was = yd__saved_typed(yd__value_get(old_map, key), arena);
         const char *now = yd__saved_typed(yd__value_get(new_map, key), arena);
         if (!was || !now || strcmp(was, now) != 0)
-            yd__restore_conflict(restore, "hyp", key, was ? was : "none", now ? now : "none");
+            yd__options_add_conflict(&restore->conflicts, "hyp", key, was ? was : "none",
+                                     now ? now : "none");
     }
     return YD__OK;
 }
@@ -32810,7 +36057,7 @@ static yd__status yd__restore_row(yd__restore *restore, int index, const yd__val
     bool given = restore->launch->given[index];
     if (row->type == YD__OPTION_HYP) {
         YD__TRY(yd__hyp_from_value(value, restore->source_name, restore->log, hyp, restore->err));
-        return given ? yd__restore_given_hyp(restore, hyp) : YD__OK;
+        return yd__restore_given_hyp(restore, hyp, given);
     }
     YD__TRY(yd__restore_field(restore, row, key.text, value));
     if (given) yd__restore_given(restore, row);
@@ -33485,6 +36732,7 @@ static const char *const yd__profile_names[YD__PROFILE_KINDS] = {"convolution",
 
 typedef struct yd__profile_node {
     double seconds[YD__PROFILE_NODE_KINDS], total;
+    double operations; /* of all its passes */
     int height, width; /* of its output */
 } yd__profile_node;
 
@@ -33493,6 +36741,7 @@ typedef struct yd__profile {
     yd__device *timed;
     const yd__model *model;
     double seconds[YD__PROFILE_KINDS];
+    double operations[YD__PROFILE_KINDS]; /* of convolutions, by their definition */
     int64_t calls[YD__PROFILE_KINDS];
     yd__profile_node *nodes;
 } yd__profile;
@@ -33553,9 +36802,6 @@ YD__PROFILE_TIME(RENDER, render,
 YD__PROFILE_TIME(PACK, pack, (const yd__conv *conv, const float *weights, bool backward, void *to),
                  (conv, weights, backward, to))
 YD__PROFILE_TIME(PACK, bn_fold, (const yd__bn_op *op, float *folded), (op, folded))
-YD__PROFILE_TIME(CONV, conv_forward, (const yd__conv_op *op), (op))
-YD__PROFILE_TIME(CONV_DATA, conv_backward_data, (const yd__conv_op *op), (op))
-YD__PROFILE_TIME(CONV_WEIGHTS, conv_backward_weights, (const yd__conv_op *op), (op))
 YD__PROFILE_TIME(BN, bn_forward, (const yd__bn_op *op), (op))
 YD__PROFILE_TIME(BN_BACKWARD, bn_backward_sums, (const yd__bn_op *op), (op))
 YD__PROFILE_TIME(BN_BACKWARD, bn_backward, (const yd__bn_op *op), (op))
@@ -33625,13 +36871,32 @@ static void yd__profile_do_nothing(yd__device *device)
     (void)device;
 }
 
-static void yd__profile_sized_conv(yd__device *device, const yd__conv_op *op)
+static void yd__profile_conv(yd__device *device, yd__profile_kind kind, const yd__conv_op *op,
+                             void (*pass)(yd__device *device, const yd__conv_op *op))
 {
-    yd__profile_node *node = &yd__profile_of(device)->nodes[device->node];
+    yd__profile *profile = yd__profile_of(device);
+    yd__profile_node *node = &profile->nodes[device->node];
+    const yd__conv *conv = &op->conv;
+    const double operations = 2.0 * (double)yd__view_pixels(&op->y) * conv->kernel * conv->kernel *
+                              conv->in_channels * conv->out_channels / conv->groups;
     node->height = op->y.h;
     node->width = op->y.w;
-    yd__profile_conv_forward(device, op);
+    node->operations += operations;
+    profile->operations[kind] += operations;
+    const double started = yd__seconds();
+    pass(profile->timed, op);
+    yd__profile_charge(profile, kind, started);
 }
+
+#define YD__PROFILE_PASS(kind, name)                                                               \
+    static void yd__profile_##name(yd__device *device, const yd__conv_op *op)                      \
+    {                                                                                              \
+        yd__profile_conv(device, YD__PROFILE_##kind, op,                                           \
+                         yd__profile_of(device)->timed->ops->name);                                \
+    }
+YD__PROFILE_PASS(CONV, conv_forward)
+YD__PROFILE_PASS(CONV_DATA, conv_backward_data)
+YD__PROFILE_PASS(CONV_WEIGHTS, conv_backward_weights)
 
 static const yd__backend yd__profile_backend = {
     YD__BACKEND_VERSION,
@@ -33657,7 +36922,7 @@ static const yd__backend yd__profile_backend = {
     yd__profile_packed_bytes,
     yd__profile_pack,
     yd__profile_conv_workspace,
-    yd__profile_sized_conv,
+    yd__profile_conv_forward,
     yd__profile_conv_backward_data,
     yd__profile_conv_backward_weights,
     yd__profile_bn_fold,
@@ -33703,20 +36968,48 @@ void yd__profile_reset(yd__device *device)
 {
     yd__profile *profile = yd__profile_of(device);
     memset(profile->seconds, 0, sizeof profile->seconds);
+    memset(profile->operations, 0, sizeof profile->operations);
     memset(profile->calls, 0, sizeof profile->calls);
     memset(profile->nodes, 0, profile->model->node_count * sizeof *profile->nodes);
 }
 
-static void yd__profile_report_kinds(const yd__profile *profile, int steps, const yd__log *log)
+typedef struct yd__profile_rate {
+    char text[32];
+} yd__profile_rate;
+
+static yd__profile_rate yd__profile_rate_of(double operations, double seconds, double peak)
 {
-    double total = 0;
-    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++) total += profile->seconds[kind];
-    YD__INFO(log, "\n%-30s %6s %9s %7s", "Op", "Calls", "ms", "Share");
-    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++)
-        YD__INFO(log, "%-30s %6lld %9.3f %6.1f%%", yd__profile_names[kind],
-                 (long long)(profile->calls[kind] / steps), 1e3 * profile->seconds[kind] / steps,
-                 100 * profile->seconds[kind] / total);
-    YD__INFO(log, "%-30s %6s %9.3f", "all", "", 1e3 * total / steps);
+    yd__profile_rate rate = YD__ZERO;
+    if (operations > 0)
+        yd__format(rate.text, sizeof rate.text, peak > 0 ? " %8.0f %7.0f%%" : " %8.0f",
+                   operations / seconds / 1e9, peak > 0 ? 100 * operations / seconds / peak : 0);
+    return rate;
+}
+
+static const char *yd__profile_rate_heading(double peak)
+{
+    return peak > 0 ? "  GFLOP/s  Of peak" : "  GFLOP/s";
+}
+
+static void yd__profile_report_kinds(const yd__profile *profile, int steps, double peak,
+                                     const yd__log *log)
+{
+    double total = 0, operations = 0;
+    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++) {
+        total += profile->seconds[kind];
+        operations += profile->operations[kind];
+    }
+    YD__INFO(log, "\n%-30s %6s %9s %7s%s", "Op", "Calls", "ms", "Share",
+             yd__profile_rate_heading(peak));
+    for (int kind = 0; kind < YD__PROFILE_KINDS; kind++) {
+        const double seconds = profile->seconds[kind];
+        const yd__profile_rate rate = yd__profile_rate_of(profile->operations[kind], seconds, peak);
+        YD__INFO(log, "%-30s %6lld %9.3f %6.1f%%%s", yd__profile_names[kind],
+                 (long long)(profile->calls[kind] / steps), 1e3 * seconds / steps,
+                 100 * seconds / total, rate.text);
+    }
+    const yd__profile_rate rate = yd__profile_rate_of(operations, total, peak);
+    YD__INFO(log, "%-30s %6s %9.3f %7s%s", "all", "", 1e3 * total / steps, "", rate.text);
 }
 
 /* Ties go by position, so that no two nodes are equal. */
@@ -33725,12 +37018,13 @@ static bool yd__profile_is_slower(const yd__profile_node *a, const yd__profile_n
     return a->total > b->total || (a->total == b->total && a < b);
 }
 
-static void yd__profile_report_nodes(const yd__profile *profile, int steps, const yd__log *log)
+static void yd__profile_report_nodes(const yd__profile *profile, int steps, double peak,
+                                     const yd__log *log)
 {
     const yd__profile_node *end = profile->nodes + profile->model->node_count, *previous = NULL;
     const double to_ms = 1e3 / steps;
-    YD__INFO(log, "\n%5s  %-30s %9s %9s %9s %9s %9s", "Layer", "Slowest convolutions", "Forward",
-             "Data", "Weights", "BN", "All ms");
+    YD__INFO(log, "\n%5s  %-30s %9s %9s %9s %9s %9s%s", "Layer", "Slowest convolutions", "Forward",
+             "Data", "Weights", "BN", "All ms", yd__profile_rate_heading(peak));
     for (int row = 0; row < YD__PROFILE_SLOWEST; row++) {
         const yd__profile_node *times = NULL;
         for (const yd__profile_node *node = profile->nodes; node < end; node++)
@@ -33746,18 +37040,24 @@ static void yd__profile_report_nodes(const yd__profile *profile, int steps, cons
         yd__format(shape, sizeof shape, "%dx%d/%d, %d to %d, at %dx%d", node->conv.kernel,
                    node->conv.kernel, node->conv.stride, node->conv.in_channels,
                    node->conv.out_channels, times->width, times->height);
-        YD__INFO(log, "%5d  %-30s %9.3f %9.3f %9.3f %9.3f %9.3f", node->layer, shape,
+        const yd__profile_rate rate = yd__profile_rate_of(times->operations, times->total, peak);
+        YD__INFO(log, "%5d  %-30s %9.3f %9.3f %9.3f %9.3f %9.3f%s", node->layer, shape,
                  to_ms * seconds[YD__PROFILE_CONV], to_ms * seconds[YD__PROFILE_CONV_DATA],
                  to_ms * seconds[YD__PROFILE_CONV_WEIGHTS],
                  to_ms * (seconds[YD__PROFILE_BN] + seconds[YD__PROFILE_BN_BACKWARD]),
-                 to_ms * times->total);
+                 to_ms * times->total, rate.text);
     }
 }
 
-void yd__profile_report(yd__device *device, int steps, const yd__log *log)
+void yd__profile_report(yd__device *device, int steps, double peak, const yd__log *log)
 {
-    yd__profile_report_kinds(yd__profile_of(device), steps, log);
-    yd__profile_report_nodes(yd__profile_of(device), steps, log);
+    if (peak > 0)
+        YD__INFO(log,
+                 "These threads peak at %.0f GFLOP/s. Rates count the products that Winograd's "
+                 "method saves",
+                 peak / 1e9);
+    yd__profile_report_kinds(yd__profile_of(device), steps, peak, log);
+    yd__profile_report_nodes(yd__profile_of(device), steps, peak, log);
 }
 
 /* ======== src/run/python_options.c ======== */
@@ -34222,6 +37522,7 @@ typedef struct yd__run_search {
     const char *newest; /* NULL until one is found */
     struct timespec time;
     int entries_left;
+    int shortage; /* the errno that left a folder unsearched, or 0 */
     char path[4096];
 } yd__run_search;
 
@@ -34256,6 +37557,7 @@ static void yd__run_search_walk(yd__run_search *search, int depth)
 {
     size_t length = strlen(search->path), room = sizeof search->path - length;
     DIR *folder = opendir(length > 0 ? search->path : ".");
+    if (!folder && yd__is_shortage(errno)) search->shortage = errno;
     if (!folder) return;
     const char *slash = length > 0 && search->path[length - 1] != '/' ? "/" : "";
     const struct dirent *entry = NULL;
@@ -34278,6 +37580,8 @@ static yd__status yd__run_search_under(yd__run_search *search, const char *root,
     yd__format(search->path, sizeof search->path, "%s", root);
     search->entries_left = YD__RUN_SEARCH_ENTRIES;
     yd__run_search_walk(search, 0);
+    if (search->shortage)
+        return YD__FAIL_ERRNO(err, search->shortage, "--resume: cannot search for the newest run");
     if (search->entries_left > 0) return YD__OK;
     return YD__FAIL(err, YD__ERR_RESUME,
                     "--resume: %s holds too many files to search; give the path of the run",
@@ -34523,16 +37827,19 @@ static bool yd__saved_run_has(const yd__saved_search *search, const char *name)
     return path && yd__is_file(path);
 }
 
-static bool yd__saved_run_has_several_rows(const yd__saved_search *search)
+static yd__status yd__saved_run_count_rows(const yd__saved_search *search, int *rows,
+                                           yd__error *err)
 {
     const char *path = yd__path_join(search->arena, search->run->folder, "results.csv");
+    if (!path) return YD__FAIL_MEMORY(err);
     yd__buffer text = YD__ZERO;
-    yd__error absent;
+    const yd__status status =
+        yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD__OK;
     int lines = 0;
-    if (path && yd__file_read(path, SIZE_MAX, &text, &absent) == YD__OK)
-        for (size_t i = 0; i < text.size; i++) lines += text.data[i] == '\n';
+    for (size_t i = 0; status == YD__OK && i < text.size; i++) lines += text.data[i] == '\n';
+    *rows = YD__MAX(lines - 1, 0);
     yd__buffer_free(&text);
-    return lines > 2;
+    return status;
 }
 
 static yd__status yd__saved_run_find_auto(yd__saved_search *search, yd__error *err)
@@ -34543,8 +37850,10 @@ static yd__status yd__saved_run_find_auto(yd__saved_search *search, yd__error *e
         return YD__OK;
     }
     /* A kill can leave best.pt alone only in a run's first save. */
-    if (!search->options->nosave && yd__saved_run_has(search, YD__BEST_PT) &&
-        yd__saved_run_has_several_rows(search))
+    int rows = 0;
+    if (!search->options->nosave && yd__saved_run_has(search, YD__BEST_PT))
+        YD__TRY(yd__saved_run_count_rows(search, &rows, err));
+    if (rows > 1)
         return YD__FAIL(err, YD__ERR_RESUME,
                         "--resume auto: %s has results and a best.pt but no last.pt, and a new run "
                         "would replace them; choose another --name, or remove the folder",
@@ -34708,9 +38017,11 @@ static yd__status yd__save_put_last(yd__save *save, yd__error *err)
     if (!last || !previous) return YD__FAIL_MEMORY(err);
     yd__zip zip;
     yd__error damage;
-    const bool is_whole =
-        yd__file_read(last, SIZE_MAX, &save->old, &damage) == YD__OK &&
-        yd__zip_read(save->old.data, save->old.size, &save->arena, &zip, &damage) == YD__OK;
+    yd__status status = yd__file_read(last, SIZE_MAX, &save->old, &damage);
+    if (status == YD__OK)
+        status = yd__zip_read(save->old.data, save->old.size, &save->arena, &zip, &damage);
+    if (status == YD__ERR_MEMORY) return YD__FAIL_MEMORY(err);
+    const bool is_whole = status == YD__OK;
     YD__TRY(yd__file_write_keeping(last, &save->file, is_whole ? previous : NULL, &save->old, err));
     yd__run_folder_note(save->saver->notebook, YD__NOTE_CHECKPOINT, last);
     return YD__OK;
@@ -34866,34 +38177,39 @@ typedef struct yd__session_gpu {
     yd__error why_not;
 } yd__session_gpu;
 
-static yd__status yd__session_driver(const yd__driver **driver, yd__error *err)
+static const char yd__session_no_backend[] = "this build has no GPU backend";
+
+/* NULL in a build without one. */
+static const yd__driver *yd__session_driver(void)
 {
 #ifdef YOLODIST_CUDA
-    *driver = yd_cuda_driver(YD__BACKEND_VERSION);
-    const char *fault = "yolodist.h and yolodist_cuda.cu are from different releases";
+    return yd_cuda_driver();
 #else
-    *driver = NULL;
-    const char *fault = "this build has no GPU backend";
+    return NULL;
 #endif
-    return *driver ? YD__OK : YD__FAIL(err, YD__ERR_ARG, "%s", fault);
 }
 
 static yd__status yd__session_refuse_device(const yd__options *options, yd__status status,
-                                            const yd__error *why, yd__error *err)
+                                            const char *why, yd__error *err)
 {
     return YD__FAIL(err, status, "--device %s: %s; to run without a GPU, use --device cpu",
-                    options->device, why->text);
+                    options->device, why);
 }
 
 yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
                                     yd__error *err)
 {
-    const yd__driver *driver = NULL;
-    yd__error why;
+    const yd__driver *driver = yd__session_driver();
+    if (driver &&
+        (strcmp(driver->release, YOLODIST_VERSION) != 0 || driver->version != YD__BACKEND_VERSION))
+        return YD__FAIL(
+            err, YD__ERR_DEVICE,
+            "yolodist.h is release " YOLODIST_VERSION " (table %d), but yolodist_cuda.cu "
+            "is %s (table %d); take both files from one release, and compile both again",
+            (int)YD__BACKEND_VERSION, driver->release, driver->version);
     YD__TRY(yd__placement_read(options, placement, err));
-    if (placement->wish != YD__WISH_GPU || yd__session_driver(&driver, &why) == YD__OK)
-        return YD__OK;
-    return yd__session_refuse_device(options, YD__ERR_ARG, &why, err);
+    if (driver || placement->wish != YD__WISH_GPU) return YD__OK;
+    return yd__session_refuse_device(options, YD__ERR_ARG, yd__session_no_backend, err);
 }
 
 static bool yd__session_sees_second_gpu(const yd__driver *driver)
@@ -34907,10 +38223,12 @@ static yd__status yd__session_find_gpu(const yd__placement *placement, const yd_
                                        const yd__options *options, yd__session_gpu *gpu,
                                        yd__error *err)
 {
-    yd__error_set(&gpu->why_not, "it was given --device cpu");
-    if (placement->wish == YD__WISH_CPU ||
-        yd__session_driver(&gpu->driver, &gpu->why_not) != YD__OK)
-        return YD__OK;
+    const bool is_wanted = placement->wish != YD__WISH_CPU;
+    yd__error_set(&gpu->why_not, "%s",
+                  is_wanted ? yd__session_no_backend : "it was given --device cpu");
+    const yd__driver *driver = yd__session_driver();
+    if (!is_wanted || !driver) return YD__OK;
+    gpu->driver = driver;
     YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
     gpu->precision = options->precision;
     yd__status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
@@ -34922,7 +38240,7 @@ static yd__status yd__session_find_gpu(const yd__placement *placement, const yd_
     }
     gpu->usable = status == YD__OK;
     if (gpu->usable || placement->wish == YD__WISH_ANY) return YD__OK;
-    return yd__session_refuse_device(options, status, &gpu->why_not, err);
+    return yd__session_refuse_device(options, status, gpu->why_not.text, err);
 }
 
 /* Before any rank opens its device, which all ranks with a GPU do together. */
@@ -34958,14 +38276,7 @@ static yd__status yd__session_sum(void *group, void *data, size_t count, yd__sum
 
 static yd__status yd__session_broadcast(void *group, void *data, size_t bytes, yd__error *err)
 {
-    yd__buffer buffer = YD__ZERO;
-    yd__buffer_append(&buffer, data, bytes);
-    yd__status status = yd__group_broadcast((yd__group *)group, &buffer, err);
-    if (status == YD__OK && buffer.size != bytes)
-        status = YD__FAIL(err, YD__ERR_PEER, "rank 0 sent %zu bytes, not %zu", buffer.size, bytes);
-    if (status == YD__OK && bytes > 0) memcpy(data, buffer.data, bytes);
-    yd__buffer_free(&buffer);
-    return status;
+    return yd__group_broadcast_bytes((yd__group *)group, data, bytes, err);
 }
 
 static yd__status yd__session_check_peers(void *group, yd__error *err)
@@ -35024,8 +38335,10 @@ static yd__status yd__session_open_device(yd__session *session, const yd__option
     yd__device_settings settings = yd__session_device_settings(session, options);
     settings.index = gpu->index;
     settings.precision = gpu->precision;
-    yd__status status = gpu->usable ? gpu->driver->open(&settings, &session->device, err)
-                                    : yd__cpu_open(&settings, &session->device, err);
+    session->driver = gpu->usable ? gpu->driver : NULL;
+    session->gpu_index = gpu->index;
+    yd__status status = session->driver ? session->driver->open(&settings, &session->device, err)
+                                        : yd__cpu_open(&settings, &session->device, err);
     if (status == YD__ERR_ARG && settings.kernels) yd__error_prefix(err, "YOLODIST_KERNELS");
     session->overlaps_sums = gpu->usable && settings.world_size > 1 && !settings.sums_on_host;
     return status == YD__OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
@@ -35040,9 +38353,10 @@ static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__optio
     return launch->address[0] && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
 }
 
-static yd__status yd__session_join(yd__session *session, const yd__options *options, yd__error *err)
+yd__status yd__session_join(yd__session *session, const yd__launch *launch,
+                            const yd__options *options, yd__error *err)
 {
-    const yd__launch *launch = session->launch;
+    session->launch = launch;
     const bool one_timeout =
         yd__options_given(options, "timeout") && !yd__options_given(options, "join-timeout");
     yd__group_settings settings = YD__ZERO;
@@ -35080,12 +38394,11 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
 {
     yd__placement placement;
     int own_cores = 1;
-    session->launch = launch;
     session->has_default_placement = launch->world_size == 1 &&
                                      launch->launcher != YD__LAUNCHER_FOREIGN &&
                                      !*options->device && options->nproc_per_node == 0;
     YD__TRY(yd__session_check_device(options, &placement, err));
-    YD__TRY(yd__session_join(session, options, err));
+    YD__TRY(yd__session_join(session, launch, options, err));
     YD__TRY(yd__machine_cores(session->group, &own_cores, err));
     const int ranks = yd__group_size(session->group);
     session->threads = options->threads > 0 ? options->threads : own_cores;
@@ -35103,6 +38416,10 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
              yd__session_transport(session, options));
     if (!gpu.usable && placement.wish == YD__WISH_ANY)
         YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
+#ifndef __OPTIMIZE__
+    YD__INFO(session->log,
+             "yolodist.h was compiled without optimisation; -O2 is many times faster");
+#endif
     return YD__OK;
 }
 
@@ -35444,13 +38761,6 @@ yd__status yd__train_outputs_events(const char *folder, const yd__result_row *ro
 #include <math.h>
 #include <string.h>
 
-/* This process's part of an epoch. */
-typedef struct yd__epoch {
-    yd__progress progress;
-    char name[48], losses[96];
-    int collected; /* the epoch's batches whose loss has come back */
-} yd__epoch;
-
 /* What any one rank can have all do. */
 enum { YD__VOTE_STOP_SIGNAL, YD__VOTE_HOPELESS, YD__VOTE_SAVE, YD__VOTES };
 
@@ -35459,22 +38769,23 @@ static int yd__trainer_images_before(const yd__trainer *t, int batch)
     return (int)YD__MIN((int64_t)batch * t->options.batch_size, t->train_set->image_count);
 }
 
-/* NaN until a batch has had a finite loss. */
-static double yd__trainer_mean_loss(const yd__trainer *t, int term)
+double yd__trainer_mean_loss(const yd__trainer *t, int term)
 {
     return t->state.loss_batches > 0 ? t->state.loss_sums[term] / t->state.loss_batches
                                      : (double)NAN;
 }
 
-static void yd__trainer_show_losses(const yd__trainer *t, yd__epoch *epoch)
+static void yd__trainer_show_losses(yd__trainer *t)
 {
+    yd__epoch *epoch = &t->epoch;
     yd__format(epoch->losses, sizeof epoch->losses, "box %.4f  obj %.4f  cls %.4f",
                yd__trainer_mean_loss(t, YD__LOSS_BOX), yd__trainer_mean_loss(t, YD__LOSS_OBJECT),
                yd__trainer_mean_loss(t, YD__LOSS_CLASS));
 }
 
-static yd__status yd__trainer_collect(yd__trainer *t, yd__epoch *epoch, yd__error *err)
+static yd__status yd__trainer_collect(yd__trainer *t, yd__error *err)
 {
+    yd__epoch *epoch = &t->epoch;
     double terms[YD__LOSS_TERMS];
     YD__TRY(yd__learner_collect(&t->learner, terms, err));
     yd__loader_release(t->loader);
@@ -35483,15 +38794,17 @@ static yd__status yd__trainer_collect(yd__trainer *t, yd__epoch *epoch, yd__erro
         for (int term = 0; term < YD__LOSS_TERMS; term++) t->state.loss_sums[term] += terms[term];
         t->state.loss_batches++;
     }
-    yd__trainer_show_losses(t, epoch);
+    yd__trainer_show_losses(t);
     yd__progress_update(&epoch->progress, yd__trainer_images_before(t, epoch->collected),
                         epoch->losses);
+    if (t->observer.on_batch) t->observer.on_batch(t->observer.user);
     return YD__OK;
 }
 
-static yd__status yd__trainer_collect_all(yd__trainer *t, yd__epoch *epoch, yd__error *err)
+yd__status yd__trainer_collect_all(yd__trainer *t, yd__error *err)
 {
-    while (epoch->collected < t->state.next_batch) YD__TRY(yd__trainer_collect(t, epoch, err));
+    while (t->epoch.is_open && t->epoch.collected < t->state.next_batch)
+        YD__TRY(yd__trainer_collect(t, err));
     return YD__OK;
 }
 
@@ -35530,8 +38843,8 @@ static bool yd__trainer_save_is_due(const yd__trainer *t)
 }
 
 /* Where no gradient is pending, all ranks hold the same state, and decide together whether to save
- * it and whether to stop. Stopping is left to yd__trainer_fit, as an error. */
-static yd__status yd__trainer_pause(yd__trainer *t, yd__epoch *epoch, yd__error *err)
+ * it and whether to stop. Stopping is left to yd__trainer_wind_up, as an error. */
+static yd__status yd__trainer_pause(yd__trainer *t, yd__error *err)
 {
     const yd__session *session = t->session;
     const int next_batch = t->state.next_batch;
@@ -35548,7 +38861,7 @@ static yd__status yd__trainer_pause(yd__trainer *t, yd__epoch *epoch, yd__error 
     if (!votes[YD__VOTE_STOP_SIGNAL] && !votes[YD__VOTE_HOPELESS] && !votes[YD__VOTE_SAVE])
         return YD__OK;
 
-    YD__TRY(yd__trainer_collect_all(t, epoch, err));
+    YD__TRY(yd__trainer_collect_all(t, err));
     t->learner.is_hopeless = votes[YD__VOTE_HOPELESS] != 0;
     if (votes[YD__VOTE_STOP_SIGNAL])
         yd__stop_signal_set(session->stop_signal, (int)votes[YD__VOTE_STOP_SIGNAL]);
@@ -35556,7 +38869,7 @@ static yd__status yd__trainer_pause(yd__trainer *t, yd__epoch *epoch, yd__error 
         return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
     const yd__save_files files = {false, false, true};
     YD__TRY(yd__trainer_save(t, files, err));
-    yd__group_set_phase(session->group, epoch->name);
+    yd__group_set_phase(session->group, t->epoch.name);
     return YD__OK;
 }
 
@@ -35580,43 +38893,63 @@ static void yd__trainer_warn_of_skips(const yd__trainer *t, int64_t skipped_step
                  (long long)skipped_steps, skipped_steps == 1 ? "step was" : "steps were");
 }
 
-/* Runs the batches that are left, and fills the row's training losses and rates. */
-static yd__status yd__trainer_learn_epoch(yd__trainer *t, yd__result_row *row, yd__error *err)
+static yd__status yd__trainer_open_epoch(yd__trainer *t, yd__error *err)
 {
-    yd__train_state *state = &t->state;
-    yd__group *group = t->session->group;
-    const double started = yd__seconds(), talked = yd__group_seconds(group);
-    const int64_t skipped_before = t->learner.skipped_steps;
-    yd__epoch epoch = YD__ZERO;
+    const yd__train_state *state = &t->state;
+    yd__epoch *epoch = &t->epoch;
     char label[48];
-    yd__format(epoch.name, sizeof epoch.name, "training epoch %d", state->next_epoch);
+    void *rows =
+        yd__grow(t->rows, &t->row_capacity, (size_t)state->next_epoch + 1, sizeof *t->rows);
+    if (!rows) return YD__FAIL_MEMORY(err);
+    t->rows = (yd__result_row *)rows;
+    memset(&t->time, 0, sizeof t->time);
+
+    yd__format(epoch->name, sizeof epoch->name, "training epoch %d", state->next_epoch);
     yd__format(label, sizeof label, "epoch %d/%d", state->next_epoch, t->options.epochs - 1);
-    yd__group_set_phase(group, epoch.name);
-    epoch.collected = state->next_batch;
-    yd__progress_start(&epoch.progress, t->session->log, label,
+    epoch->is_open = true;
+    epoch->collected = state->next_batch;
+    epoch->skipped_before = t->learner.skipped_steps;
+    yd__progress_start(&epoch->progress, t->session->log, label,
                        yd__trainer_images_before(t, state->next_batch),
                        yd__trainer_images_before(t, t->schedule.epoch_batches));
+    return YD__OK;
+}
 
-    while (state->next_batch < t->schedule.epoch_batches) {
-        YD__TRY(yd__trainer_pause(t, &epoch, err));
+static bool yd__trainer_has_batches_left(const yd__trainer *t)
+{
+    return t->state.next_batch < t->schedule.epoch_batches;
+}
+
+/* Up to the next optimiser step, or to the end of the epoch's training. */
+static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
+{
+    for (bool has_stepped = false; !has_stepped && yd__trainer_has_batches_left(t);) {
+        YD__TRY(yd__trainer_pause(t, err));
         YD__TRY(yd__trainer_queue(t, err));
-        while (yd__learner_should_collect(&t->learner))
-            YD__TRY(yd__trainer_collect(t, &epoch, err));
+        while (yd__learner_should_collect(&t->learner)) YD__TRY(yd__trainer_collect(t, err));
+        has_stepped = yd__trainer_has_just_stepped(t);
     }
-    YD__TRY(yd__trainer_collect_all(t, &epoch, err));
+    if (yd__trainer_has_batches_left(t)) return YD__OK;
+    YD__TRY(yd__trainer_collect_all(t, err));
     yd__learner_end_epoch(&t->learner);
-    yd__trainer_show_losses(t, &epoch);
-    yd__progress_finish(&epoch.progress, epoch.losses);
-    yd__trainer_warn_of_skips(t, t->learner.skipped_steps - skipped_before);
-    YD__TRY(yd__trainer_pause(t, &epoch, err));
+    yd__trainer_show_losses(t);
+    yd__progress_finish(&t->epoch.progress, t->epoch.losses);
+    yd__trainer_warn_of_skips(t, t->learner.skipped_steps - t->epoch.skipped_before);
+    return yd__trainer_pause(t, err);
+}
 
-    t->time.communication = yd__group_seconds(group) - talked;
-    t->time.compute =
-        yd__seconds() - started - t->time.communication - t->time.data - t->time.saving;
-    for (int term = 0; term < YD__LOSS_TERMS; term++)
-        row->train_loss[term] = yd__trainer_mean_loss(t, term);
-    const yd__schedule_point last = yd__schedule_at(&t->schedule, yd__trainer_iteration(t) - 1);
-    memcpy(row->rates, last.rates, sizeof row->rates);
+/* What is not spent on data, the other ranks or saving counts as compute. */
+static yd__status yd__trainer_learn_timed(yd__trainer *t, yd__error *err)
+{
+    yd__group *group = t->session->group;
+    const double started = yd__seconds(), talked_before = yd__group_seconds(group);
+    const double waited_before = t->time.data + t->time.saving;
+    yd__group_set_phase(group, t->epoch.name);
+    YD__TRY(yd__trainer_learn(t, err));
+    const double talked = yd__group_seconds(group) - talked_before;
+    const double waited = t->time.data + t->time.saving - waited_before;
+    t->time.communication += talked;
+    t->time.compute += yd__seconds() - started - talked - waited;
     return YD__OK;
 }
 
@@ -35642,23 +38975,22 @@ static bool yd__trainer_record_epoch(yd__trainer *t, const yd__result_row *row)
     t->rows[state->next_epoch++] = *row;
     state->next_batch = state->loss_batches = 0;
     memset(state->loss_sums, 0, sizeof state->loss_sums);
+    t->epoch.is_open = false;
     t->has_unsaved_state = true;
     return fitness == state->best_fitness;
 }
 
-static yd__status yd__trainer_run_epoch(yd__trainer *t, yd__error *err)
+static yd__status yd__trainer_close_epoch(yd__trainer *t, yd__error *err)
 {
     const int epoch = t->state.next_epoch, period = t->options.save_period;
     const bool may_end = yd__trainer_may_end_now(t), saves = !t->options.nosave || may_end;
-    void *rows = yd__grow(t->rows, &t->row_capacity, (size_t)epoch + 1, sizeof *t->rows);
-    if (!rows) return YD__FAIL_MEMORY(err);
-    t->rows = (yd__result_row *)rows;
-    memset(&t->time, 0, sizeof t->time);
-
     yd__result_row row = YD__ZERO;
     if (epoch > 0)
         row = t->rows[epoch - 1]; /* an epoch that is not validated repeats the metrics */
-    YD__TRY(yd__trainer_learn_epoch(t, &row, err));
+    for (int term = 0; term < YD__LOSS_TERMS; term++)
+        row.train_loss[term] = yd__trainer_mean_loss(t, term);
+    const yd__schedule_point last = yd__schedule_at(&t->schedule, yd__trainer_iteration(t) - 1);
+    memcpy(row.rates, last.rates, sizeof row.rates);
     const double learnt = yd__seconds();
     if (!t->options.noval || may_end) YD__TRY(yd__trainer_validate_epoch(t, &row, err));
     t->time.validation = yd__seconds() - learnt;
@@ -35668,7 +39000,11 @@ static yd__status yd__trainer_run_epoch(yd__trainer *t, yd__error *err)
                                   saves};
     YD__TRY(yd__trainer_save(t, files, err));
     if (t->class_maps && !yd__trainer_is_done(t)) YD__TRY(yd__trainer_open_loader(t, err));
-    return yd__epoch_time_report(t->session->group, &t->time, t->session->log, err);
+    YD__TRY(yd__epoch_time_report(t->session->group, &t->time, t->session->log, err));
+    if (!t->observer.on_epoch) return YD__OK;
+    YD__TRY(yd__saver_wait(&t->saver, err));
+    t->observer.on_epoch(t->observer.user);
+    return YD__OK;
 }
 
 /* All ranks have agreed to stop. None does so before the checkpoint is safe. */
@@ -35690,22 +39026,29 @@ static yd__status yd__trainer_stop(yd__trainer *t, yd__error *err)
         is_half ? "resume with --precision bf16 or fp32, or try a lower lr0" : "try a lower lr0");
 }
 
+static yd__status yd__trainer_begin(yd__trainer *t, yd__error *err)
+{
+    t->has_begun = true;
+    t->first_epoch = t->state.next_epoch;
+    t->began_at = yd__seconds();
+    if (t->folder)
+        YD__INFO(t->session->log, "Training at %d pixels in batches of %d, into %s",
+                 t->options.imgsz, t->options.batch_size, t->folder);
+    return yd__trainer_draw_labels(t, err);
+}
+
 static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
 {
     const yd__log *log = t->session->log;
-    const int first_epoch = t->state.next_epoch;
-    const double started = yd__seconds();
-    YD__TRY(yd__trainer_draw_labels(t, err));
-    while (!yd__trainer_is_done(t)) YD__TRY(yd__trainer_run_epoch(t, err));
     yd__loader_close(t->loader);
     t->loader = NULL;
 
     if (t->state.next_epoch < t->options.epochs)
         YD__INFO(log, "Stopping early: epoch %d has stayed the best for %d epochs (--patience)",
                  t->state.stopping_epoch, yd__trainer_idle_epochs(t));
-    int epochs = t->state.next_epoch - first_epoch;
+    int epochs = t->state.next_epoch - t->first_epoch;
     YD__INFO(log, "%d epoch%s completed in %.1f minutes", epochs, epochs == 1 ? "" : "s",
-             (yd__seconds() - started) / 60);
+             (yd__seconds() - t->began_at) / 60);
     YD__TRY(yd__trainer_save_now(t, err));
     YD__TRY(yd__trainer_validate_best(t, err));
     YD__TRY(yd__trainer_draw_results(t, err));
@@ -35715,18 +39058,35 @@ static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
     return YD__OK;
 }
 
-yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
+static yd__status yd__trainer_advance(yd__trainer *t, yd__error *err)
+{
+    if (!t->has_begun) YD__TRY(yd__trainer_begin(t, err));
+    if (!yd__trainer_is_done(t)) {
+        if (!t->epoch.is_open) YD__TRY(yd__trainer_open_epoch(t, err));
+        YD__TRY(yd__trainer_learn_timed(t, err));
+        if (!yd__trainer_has_batches_left(t)) YD__TRY(yd__trainer_close_epoch(t, err));
+    }
+    return yd__trainer_is_done(t) ? yd__trainer_finish(t, err) : YD__OK;
+}
+
+yd__status yd__trainer_wind_up(yd__trainer *t, yd__status status, yd__error *err)
 {
     yd__error later;
-    if (t->had_finished) return YD__OK;
-    if (t->folder)
-        YD__INFO(t->session->log, "Training at %d pixels in batches of %d, into %s",
-                 t->options.imgsz, t->options.batch_size, t->folder);
-    const yd__status status = yd__trainer_finish(t, err);
     if (status == YD__ERR_INTERRUPTED) return yd__trainer_stop(t, err);
     /* Once the job has failed, a save has only seconds left. */
-    if (status != YD__ERR_PEER) yd__saver_wait(&t->saver, &later);
+    if (status != YD__OK && status != YD__ERR_PEER) yd__saver_wait(&t->saver, &later);
     return status;
+}
+
+yd__status yd__trainer_step(yd__trainer *t, yd__error *err)
+{
+    return t->state.finished ? YD__OK : yd__trainer_wind_up(t, yd__trainer_advance(t, err), err);
+}
+
+yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
+{
+    while (!t->state.finished) YD__TRY(yd__trainer_step(t, err));
+    return YD__OK;
 }
 
 /* ======== src/run/trainer_files.c ======== */
@@ -35813,8 +39173,8 @@ yd__status yd__trainer_open_folder(yd__trainer *t, yd__error *err)
     if (!weights) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__make_folders(weights, err));
     YD__TRY(yd__run_lock_take(&t->lock, t->folder, true, t->session->log, err));
-    yd__file_remove_drafts(t->folder);
-    yd__file_remove_drafts(weights);
+    yd__file_remove_drafts(t->folder, NULL);
+    yd__file_remove_drafts(weights, NULL);
     t->saver.folder = t->folder;
     t->saver.model = t->model;
     t->saver.notebook = yd__session_notebook(t->session);
@@ -35975,7 +39335,9 @@ yd__status yd__trainer_find_saved_run(yd__trainer *t, yd__error *err)
 static void yd__resume_follow_data(yd__trainer *t)
 {
     const char *saved = t->options.data;
-    if (yd__options_given(&t->options, "data") || yd__is_file(saved)) return;
+    if (t->options.held_data) t->options.data = YD__HELD_NAME;
+    if (t->options.held_data || yd__options_given(&t->options, "data") || yd__is_file(saved))
+        return;
     for (const char *tail = strchr(saved, '/'); tail; tail = strchr(tail + 1, '/')) {
         if (!yd__is_file(tail + 1)) continue;
         YD__INFO(t->session->log, "--data changes from %s, which is gone, to %s", saved, tail + 1);
@@ -36072,6 +39434,15 @@ static bool yd__setup_leads(const yd__trainer *t)
 
 static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
 {
+    if (t->options.held_data) {
+        yd__held_config(t->options.held_data, t->options.single_cls, &t->config);
+        return YD__OK;
+    }
+    if (t->checkpoint && strcmp(t->options.data, YD__HELD_NAME) == 0)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "%s was trained on images held in memory; resume it from the program that "
+                        "holds them",
+                        t->checkpoint->source);
     return yd__data_config_read(t->options.data, t->options.single_cls, &t->arena, t->session->log,
                                 &t->config, err);
 }
@@ -36191,15 +39562,6 @@ static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both,
     return YD__OK;
 }
 
-static yd__augment yd__setup_augment(const yd__hyp *hyp)
-{
-    const yd__augment augment = {hyp->hsv_h,     hyp->hsv_s,  hyp->hsv_v,  hyp->degrees,
-                                 hyp->translate, hyp->scale,  hyp->shear,  hyp->perspective,
-                                 hyp->flipud,    hyp->fliplr, hyp->mosaic, hyp->mixup,
-                                 hyp->copy_paste};
-    return augment;
-}
-
 static yd__status yd__setup_check_quads(const yd__trainer *t, yd__error *err)
 {
     const int batch = t->options.batch_size, images = t->train_set->image_count;
@@ -36222,7 +39584,7 @@ static yd__status yd__setup_open_learner(yd__trainer *t, yd__error *err)
     yd__validation_settings validation = YD__ZERO;
     validation.dataset = t->val_set;
     validation.image_size = t->options.imgsz;
-    const yd__augment augment = yd__setup_augment(&t->hyp);
+    const yd__augment augment = yd__hyp_augment(&t->hyp);
     const yd__sample_bounds bounds = yd__sample_bounds_of(t->train_set, t->options.imgsz, &augment);
     const yd__workload workload = {t->model, t->state.frozen, bounds, t->train_set->image_count,
                                    &validation};
@@ -36239,6 +39601,7 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
         t->hyp = *hyp;
     else
         YD__TRY(yd__hyp_load(t->options.hyp, session->log, &t->hyp, err));
+    yd__hyp_apply(&t->options.hyp_changes, &t->hyp);
     YD__TRY(yd__inputs_agree_on_settings(session, &t->options, &t->hyp, err));
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_build_model(t, err));
@@ -36305,7 +39668,7 @@ static yd__status yd__setup_stream(yd__trainer *t, yd__error *err)
 {
     const size_t classes = (size_t)t->model->class_count;
     t->stream = yd__inputs_stream(t->session, t->model, &t->options);
-    t->stream.augment = yd__setup_augment(&t->hyp);
+    t->stream.augment = yd__hyp_augment(&t->hyp);
     if (!t->options.image_weights) return YD__OK;
     t->class_maps = YD__ARENA_NEW(&t->arena, double, classes);
     if (!t->class_maps) return YD__FAIL_MEMORY(err);
@@ -36465,6 +39828,17 @@ yd__status yd__trainer_validate_epoch(yd__trainer *t, yd__result_row *row, yd__e
     row->map50_95 = result.metrics.all.map50_95;
     memcpy(row->val_loss, result.loss, sizeof row->val_loss);
     if (t->class_maps) yd__trainer_keep_class_maps(t, &result.metrics);
+    yd__metrics_free(&result.metrics);
+    return YD__OK;
+}
+
+yd__status yd__trainer_validate_now(yd__trainer *t, yd__scores *scores, yd__error *err)
+{
+    const yd__validation_settings settings = yd__trainer_validation_settings(t);
+    yd__validation result;
+    t->learner.loaded = false;
+    YD__TRY(yd__trainer_validate(t, t->learner.ema, &settings, false, &result, err));
+    *scores = result.metrics.all;
     yd__metrics_free(&result.metrics);
     return YD__OK;
 }
@@ -37083,6 +40457,25 @@ static yd__status yd__validator_add_chunks(yd__validator *v, int first, int coun
     return YD__OK;
 }
 
+/* The order goes by shape, so equal counts would be unequal work. An image belongs to the rank in
+ * whose even part of all the pixels its middle lies. */
+static yd__slice yd__validator_share(const yd__validator *v)
+{
+    const int images = v->settings->dataset->image_count;
+    const int rank = yd__group_rank(v->session->group), ranks = yd__group_size(v->session->group);
+    double total = 0, before = 0;
+    for (int i = 0; i < images; i++) total += (double)v->order[i].width * v->order[i].height;
+    yd__slice share = {0, 0};
+    for (int i = 0; i < images; i++) {
+        const double pixels = (double)v->order[i].width * v->order[i].height;
+        const int owner = YD__MIN((int)((before + pixels / 2) / total * ranks), ranks - 1);
+        share.first += owner < rank;
+        share.count += owner == rank;
+        before += pixels;
+    }
+    return share;
+}
+
 static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
 {
     const yd__validation_settings *settings = v->settings;
@@ -37093,8 +40486,7 @@ static yd__status yd__validator_plan(yd__validator *v, yd__error *err)
         YD__TRY(yd__val_order(settings->dataset, settings->image_size,
                               yd__ensemble_grid(v->ensemble), settings->batch_size, &v->order,
                               err));
-    v->share = yd__batch_split(settings->dataset->image_count, yd__group_rank(v->session->group),
-                               yd__group_size(v->session->group));
+    v->share = yd__validator_share(v);
     v->chunks = YD__ARENA_NEW(&v->arena, yd__val_chunk, v->share.count);
     if (!v->chunks) return YD__FAIL_MEMORY(err);
 
@@ -37542,6 +40934,1672 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
     return status;
 }
 
+/* ======== src/api/checkpoint.c ======== */
+
+/* The checkpoint of somebody's own model: a zip of a YAML file with the options, and of the parts.
+ */
+
+/* ======== src/api/group.h ======== */
+
+/* What a yd_group holds. */
+#ifndef YD__API_GROUP_H
+#define YD__API_GROUP_H
+
+
+/* ======== src/api/rank.h ======== */
+
+/* What a trainer, a detector and a group each have: options of their own, a log and a session. */
+#ifndef YD__API_RANK_H
+#define YD__API_RANK_H
+
+
+/* ======== src/api/options.h ======== */
+
+/* What a yd_options holds. */
+#ifndef YD__API_OPTIONS_H
+#define YD__API_OPTIONS_H
+
+
+/* ======== src/api/own_options.h ======== */
+
+/* A program's own options, which live in its variables, and what resuming does with them. */
+#ifndef YD__API_OWN_OPTIONS_H
+#define YD__API_OWN_OPTIONS_H
+
+typedef struct yd__own_option {
+    yd__option row; /* `flags` is its one name, and its type is INT, REAL or TEXT */
+    void *variable;
+    bool is_given;
+    struct yd__own_option *next;
+} yd__own_option;
+
+YD__SHARED yd__own_option *yd__own_option_find(yd__own_option *first,
+                                               const char *name); /* or NULL */
+
+/* Checks `text`, which must outlive the variable's use, and stores it. The error begins with a
+ * verb.
+ */
+YD__SHARED yd__status yd__own_option_set(yd__own_option *option, const char *text, yd__error *err);
+
+/* Fails, naming one, unless all ranks have the same value of each that is saved. */
+YD__SHARED yd__status yd__own_options_agree(const yd__own_option *first, yd__group *group,
+                                            yd__error *err);
+
+/* A map of those that are saved. Check arena->failed. */
+YD__SHARED yd__value *yd__own_options_to_value(const yd__own_option *first, yd__arena *arena);
+
+/* Takes their values from such a map, or changes none. Texts are copied to `arena`. */
+YD__SHARED yd__status yd__own_options_restore(yd__own_option *first, const yd__value *saved,
+                                              const char *source_name, yd__arena *arena,
+                                              const yd__log *log, yd__error *err);
+
+#endif
+
+/* ======== src/api/options.h, continued ======== */
+
+struct yd_options {
+    yd_purpose purpose;
+    yd__options table; /* not yet settled */
+    yd__own_option *own;
+    yd_log_callback log;
+    void *log_user;
+    yd__arena arena;
+};
+
+/* Sets an option as --name with these values would. If that fails, the option stays as it was. */
+YD__SHARED yd__status yd__api_options_give(yd_options *options, const char *name,
+                                           const char *const *values, int count, yd__error *err);
+
+#endif
+
+/* ======== src/api/rank.h, continued ======== */
+
+#include <pthread.h>
+
+typedef struct yd__api_rank {
+    yd__options options;
+    yd__arena arena;
+    yd__launch launch;
+    yd__session session;
+    volatile sig_atomic_t stop_signal;
+
+    yd__log log;
+    yd_log_callback log_callback;
+    void *log_user;
+    pthread_mutex_t log_lock;
+} yd__api_rank;
+
+/* Starts as YD__ZERO, must not move, and is closed whether or not this succeeds. A detector is a
+ * rank on its own, and a group has no device. */
+YD__SHARED yd__status yd__api_rank_open(yd__api_rank *rank, const yd_options *options,
+                                        yd_purpose purpose, yd__error *err);
+YD__SHARED void yd__api_rank_close(yd__api_rank *rank);
+
+static inline void yd__api_rank_request_stop(yd__api_rank *rank)
+{
+    yd__stop_signal_set(&rank->stop_signal, SIGTERM);
+}
+
+#endif
+
+/* ======== src/api/group.h, continued ======== */
+
+struct yd_group {
+    yd__api_rank rank;
+};
+
+static inline yd__group *yd__api_ranks(const yd_group *group)
+{
+    return group->rank.session.group;
+}
+
+#endif
+
+/* ======== src/api/status.h ======== */
+
+/* How a public function reports a failure. */
+#ifndef YD__API_STATUS_H
+#define YD__API_STATUS_H
+
+/* The public form of a private status. `why` is read only after a failure. */
+YD__SHARED yd_status yd__api_report(yd__status status, const yd__error *why, yd_error *error);
+YD__SHARED yd_status yd__api_fail(yd_error *error, yd_status status, const char *format, ...)
+    YD__PRINTF(3);
+
+/* These two check an argument, in a public function whose yd_error is called `error`. */
+#define YD__API_NEED(pointer)                                                                      \
+    do {                                                                                           \
+        if (!(pointer))                                                                            \
+            return yd__api_fail(error, YD_ERR_ARG, "%s: %s is NULL", __func__, #pointer);          \
+    } while (0)
+
+#define YD__API_RANGE(value, low, high)                                                            \
+    do {                                                                                           \
+        if ((int)(value) < (int)(low) || (int)(value) > (int)(high))                               \
+            return yd__api_fail(error, YD_ERR_ARG, "%s: %s must be from %d to %d, not %d",         \
+                                __func__, #value, (int)(low), (int)(high), (int)(value));          \
+    } while (0)
+
+#define YD__API_FAIL_MEMORY(error) yd__api_fail(error, YD_ERR_MEMORY, "out of memory")
+
+#endif
+
+/* ======== src/api/checkpoint.c, continued ======== */
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define YD__PARTS_INDEX "yolodist.yaml"
+#define YD__PARTS_FOLDER "parts/"
+
+enum { YD__PARTS_FORMAT = 1, YD__PARTS_LONGEST_NAME = 255 };
+
+struct yd_checkpoint {
+    const char *path;
+    yd__buffer bytes;
+    yd__zip zip;
+    yd__arena arena;
+};
+
+typedef struct yd__parts_entry_name {
+    char text[sizeof YD__PARTS_FOLDER + YD__PARTS_LONGEST_NAME];
+} yd__parts_entry_name;
+
+static yd__parts_entry_name yd__parts_entry_of(const yd_part *part)
+{
+    yd__parts_entry_name name;
+    yd__format(name.text, sizeof name.text, YD__PARTS_FOLDER "%s", part->name);
+    return name;
+}
+
+static yd__status yd__parts_check(const yd_part *parts, int count, yd__error *err)
+{
+    if (count < 0 || (count > 0 && !parts))
+        return YD__FAIL(err, YD__ERR_ARG, "the parts are NULL, or their count is negative");
+    for (int i = 0; i < count; i++) {
+        const char *name = parts[i].name;
+        if (!name || !*name || strlen(name) > YD__PARTS_LONGEST_NAME)
+            return YD__FAIL(err, YD__ERR_ARG, "part %d needs a name of 1 to %d bytes", i,
+                            YD__PARTS_LONGEST_NAME);
+        if (parts[i].size > 0 && !parts[i].data)
+            return YD__FAIL(err, YD__ERR_ARG, "the data of the part '%s' is NULL", name);
+        for (int other = 0; other < i; other++)
+            if (strcmp(parts[other].name, name) == 0)
+                return YD__FAIL(err, YD__ERR_ARG, "two parts are called '%s'", name);
+    }
+    return YD__OK;
+}
+
+static yd__status yd__parts_check_options(const yd_options *options, yd__error *err)
+{
+    if (options->purpose == YD_FOR_GROUP) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG, "a checkpoint takes options that were created YD_FOR_GROUP");
+}
+
+/* Gives all ranks the status and the message of rank 0. */
+static yd__status yd__parts_follow_leader(yd__group *ranks, yd__status status, yd__error *err)
+{
+    yd__error message = YD__ZERO;
+    if (status != YD__OK) yd__error_set(&message, "%s", err->text);
+    YD__TRY(yd__group_broadcast_bytes(ranks, &status, sizeof status, err));
+    if (status == YD__OK) return YD__OK;
+    YD__TRY(yd__group_broadcast_bytes(ranks, &message, sizeof message, err));
+    *err = message;
+    return status;
+}
+
+static void yd__parts_copy(const void *source, char *data, size_t size)
+{
+    if (size > 0) memcpy(data, source, size);
+}
+
+static void yd__parts_pack(const yd_options *options, const yd_part *parts, int count,
+                           yd__arena *arena, yd__buffer *file)
+{
+    yd__value *root = yd__value_new(arena, YD__VALUE_MAP);
+    yd__value_set_int(arena, root, "format", YD__PARTS_FORMAT);
+    yd__value_set(arena, root, "options", yd__own_options_to_value(options->own, arena));
+    yd__buffer index = YD__ZERO;
+    yd__yaml_write(arena->failed ? NULL : root, &index);
+
+    yd__zip_writer writer;
+    yd__zip_start(&writer, file);
+    yd__zip_add(&writer, YD__PARTS_INDEX, index.size, yd__parts_copy, index.data);
+    for (const yd_part *part = parts; count > 0; part++, count--)
+        yd__zip_add(&writer, yd__parts_entry_of(part).text, part->size, yd__parts_copy, part->data);
+    yd__zip_finish(&writer);
+    file->failed |= index.failed;
+    yd__buffer_free(&index);
+}
+
+static yd__status yd__parts_write(const char *path, const yd_options *options, const yd_part *parts,
+                                  int count, yd__error *err)
+{
+    yd__arena arena = YD__ZERO;
+    yd__buffer file = YD__ZERO;
+    const char *folder = yd__path_folder(&arena, path);
+    yd__status status = folder ? yd__make_folders(folder, err) : YD__FAIL_MEMORY(err);
+    if (status == YD__OK) {
+        yd__file_remove_drafts(folder, yd__path_name(path));
+        yd__parts_pack(options, parts, count, &arena, &file);
+        status = yd__file_write(path, &file, err);
+    }
+    yd__buffer_free(&file);
+    yd__arena_free(&arena);
+    return status;
+}
+
+static yd__status yd__parts_save(yd__group *ranks, const char *path, const yd_options *options,
+                                 const yd_part *parts, int count, yd__error *err)
+{
+    YD__TRY(yd__parts_check_options(options, err));
+    YD__TRY(yd__parts_check(parts, count, err));
+    const yd__status status =
+        yd__group_rank(ranks) == 0 ? yd__parts_write(path, options, parts, count, err) : YD__OK;
+    return yd__parts_follow_leader(ranks, status, err);
+}
+
+yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options *options,
+                             const yd_part *parts, int part_count, yd_error *error)
+{
+    YD__API_NEED(group);
+    YD__API_NEED(path);
+    YD__API_NEED(options);
+    yd__error why;
+    return yd__api_report(
+        yd__parts_save(yd__api_ranks(group), path, options, parts, part_count, &why), &why, error);
+}
+
+/* Leaves the bytes empty only if there is no such file. */
+static yd__status yd__parts_read_file(const char *path, yd__buffer *bytes, yd__error *err)
+{
+    if (access(path, F_OK) != 0 && errno == ENOENT) return YD__OK;
+    YD__TRY(yd__file_read(path, SIZE_MAX, bytes, err));
+    return bytes->size > 0 ? YD__OK : YD__FAIL(err, YD__ERR_INPUT, "%s is empty", path);
+}
+
+static yd__status yd__parts_unpack(yd_checkpoint *checkpoint, const yd__value **saved,
+                                   yd__error *err)
+{
+    const char *path = checkpoint->path;
+    const yd__status status = yd__zip_read(checkpoint->bytes.data, checkpoint->bytes.size,
+                                           &checkpoint->arena, &checkpoint->zip, err);
+    if (status != YD__OK) {
+        yd__error_prefix(err, "%s", path);
+        return status;
+    }
+    const yd__zip_entry *index = yd__zip_find(&checkpoint->zip, YD__PARTS_INDEX);
+    yd__value *root = NULL;
+    if (index)
+        YD__TRY(
+            yd__yaml_parse(index->data, index->size, path, &checkpoint->arena, NULL, &root, err));
+    const yd__value *format = yd__value_get(root, "format");
+    if (yd__value_is(format, YD__VALUE_INT) && format->integer > YD__PARTS_FORMAT)
+        return YD__FAIL(err, YD__ERR_RESUME, "%s was written by a later release of yolodist", path);
+    *saved = yd__value_get(root, "options");
+    if (!yd__value_is(format, YD__VALUE_INT) || !yd__value_is(*saved, YD__VALUE_MAP))
+        return YD__FAIL(err, YD__ERR_INPUT, "%s was not written by yd_checkpoint_save", path);
+    return YD__OK;
+}
+
+static yd__status yd__parts_open(yd_group *group, const char *path, yd_options *options,
+                                 yd_checkpoint *checkpoint, yd__error *err)
+{
+    yd__group *ranks = yd__api_ranks(group);
+    const yd__value *saved = NULL;
+    YD__TRY(yd__parts_check_options(options, err));
+    checkpoint->path = yd__arena_text(&checkpoint->arena, path, strlen(path));
+    if (!checkpoint->path) return YD__FAIL_MEMORY(err);
+    const yd__status status =
+        yd__group_rank(ranks) == 0 ? yd__parts_read_file(path, &checkpoint->bytes, err) : YD__OK;
+    YD__TRY(yd__parts_follow_leader(ranks, status, err));
+    YD__TRY(yd__group_broadcast(ranks, &checkpoint->bytes, err));
+    if (checkpoint->bytes.size == 0) return YD__OK;
+    YD__TRY(yd__parts_unpack(checkpoint, &saved, err));
+    return yd__own_options_restore(options->own, saved, path, &options->arena,
+                                   group->rank.session.log, err);
+}
+
+yd_status yd_checkpoint_open(yd_group *group, const char *path, yd_options *options,
+                             yd_checkpoint **checkpoint, yd_error *error)
+{
+    YD__API_NEED(checkpoint);
+    *checkpoint = NULL;
+    YD__API_NEED(group);
+    YD__API_NEED(path);
+    YD__API_NEED(options);
+    yd_checkpoint *made = YD__NEW(yd_checkpoint, 1);
+    if (!made) return YD__API_FAIL_MEMORY(error);
+    yd__error why;
+    const yd__status status = yd__parts_open(group, path, options, made, &why);
+    if (status == YD__OK && made->bytes.size > 0)
+        *checkpoint = made;
+    else
+        yd_checkpoint_close(made);
+    return yd__api_report(status, &why, error);
+}
+
+static yd__status yd__parts_fill(const yd_checkpoint *checkpoint, const yd_part *parts, int count,
+                                 bool is_trial, yd__error *err)
+{
+    for (const yd_part *part = parts; count > 0; part++, count--) {
+        const yd__zip_entry *entry = yd__zip_find(&checkpoint->zip, yd__parts_entry_of(part).text);
+        if (!entry)
+            return YD__FAIL(err, YD__ERR_RESUME, "%s has no part '%s'", checkpoint->path,
+                            part->name);
+        if (entry->size != part->size)
+            return YD__FAIL(err, YD__ERR_RESUME, "the part '%s' has %zu bytes in %s, not %zu",
+                            part->name, entry->size, checkpoint->path, part->size);
+        if (!is_trial) yd__parts_copy(entry->data, (char *)part->data, part->size);
+    }
+    return YD__OK;
+}
+
+yd_status yd_checkpoint_read(const yd_checkpoint *checkpoint, const yd_part *parts, int part_count,
+                             yd_error *error)
+{
+    YD__API_NEED(checkpoint);
+    yd__error why;
+    yd__status status = yd__parts_check(parts, part_count, &why);
+    if (status == YD__OK) status = yd__parts_fill(checkpoint, parts, part_count, true, &why);
+    if (status == YD__OK) status = yd__parts_fill(checkpoint, parts, part_count, false, &why);
+    return yd__api_report(status, &why, error);
+}
+
+void yd_checkpoint_close(yd_checkpoint *checkpoint)
+{
+    if (!checkpoint) return;
+    yd__buffer_free(&checkpoint->bytes);
+    yd__arena_free(&checkpoint->arena);
+    yd__free(checkpoint);
+}
+
+/* ======== src/api/dataset.c ======== */
+
+
+/* ======== src/api/dataset.h ======== */
+
+/* What a yd_dataset holds. */
+#ifndef YD__API_DATASET_H
+#define YD__API_DATASET_H
+
+struct yd_dataset {
+    yd__held_data held;
+    int owners; /* atomic: the program, and each trainer. All let go by yd_dataset_destroy */
+};
+
+static inline void yd__api_dataset_retain(yd_dataset *dataset)
+{
+    __atomic_add_fetch(&dataset->owners, 1, __ATOMIC_RELAXED);
+}
+
+#endif
+
+/* ======== src/api/image.h ======== */
+
+/* From a caller's pixel buffer to a picture. */
+#ifndef YD__API_IMAGE_H
+#define YD__API_IMAGE_H
+
+/* Checks the image, and copies it into a new picture. */
+YD__SHARED yd__status yd__api_image_copy(const yd_image *image, int least_side,
+                                         yd__picture *picture, yd__error *err);
+
+#endif
+
+/* ======== src/api/dataset.c, continued ======== */
+
+#include <limits.h>
+#include <string.h>
+
+yd_status yd_dataset_create(const char *const *class_names, int class_count, yd_dataset **dataset,
+                            yd_error *error)
+{
+    YD__API_NEED(dataset);
+    *dataset = NULL;
+    YD__API_NEED(class_names);
+    YD__API_RANGE(class_count, 1, YD__DATA_MAX_CLASSES);
+    for (int id = 0; id < class_count; id++)
+        if (!class_names[id] || !*class_names[id])
+            return yd__api_fail(error, YD_ERR_ARG, "%s: class %d has no name", __func__, id);
+    yd_dataset *made = YD__NEW(yd_dataset, 1);
+    if (!made) return YD__API_FAIL_MEMORY(error);
+    yd__held_data *held = &made->held;
+    made->owners = 1;
+    held->class_count = class_count;
+    held->names = YD__ARENA_NEW(&held->arena, const char *, class_count);
+    for (int id = 0; held->names && id < class_count; id++)
+        held->names[id] = yd__arena_text(&held->arena, class_names[id], strlen(class_names[id]));
+    if (held->arena.failed) {
+        yd_dataset_destroy(made);
+        return YD__API_FAIL_MEMORY(error);
+    }
+    *dataset = made;
+    return YD_OK;
+}
+
+void yd_dataset_destroy(yd_dataset *dataset)
+{
+    if (!dataset || __atomic_sub_fetch(&dataset->owners, 1, __ATOMIC_ACQ_REL) > 0) return;
+    yd__held_free(&dataset->held);
+    yd__free(dataset);
+}
+
+static yd__status yd__api_take_labels(const yd_label *labels, int count, int class_count,
+                                      yd__label *taken, yd__error *err)
+{
+    static const char *const names[] = {"x", "y", "width", "height"};
+    for (int i = 0; i < count; i++) {
+        const yd_label *label = &labels[i];
+        const float shares[] = {label->x, label->y, label->width, label->height};
+        if (label->class_id < 0 || label->class_id >= class_count)
+            return YD__FAIL(err, YD__ERR_ARG, "label %d has class %d, but the classes are 0 to %d",
+                            i, label->class_id, class_count - 1);
+        for (int k = 0; k < YD__COUNT(shares); k++)
+            if (!(shares[k] >= 0 && shares[k] <= 1))
+                return YD__FAIL(err, YD__ERR_ARG,
+                                "label %d: %s %g is outside 0 to 1 (it is a share of the image, "
+                                "not pixels)",
+                                i, names[k], (double)shares[k]);
+        const yd__label own = {label->class_id, label->x, label->y, label->width, label->height};
+        taken[i] = own;
+    }
+    return YD__OK;
+}
+
+yd_status yd_dataset_add(yd_dataset *dataset, yd_split split, const yd_image *image,
+                         const yd_label *labels, int label_count, yd_error *error)
+{
+    YD__API_NEED(dataset);
+    YD__API_NEED(image);
+    YD__API_RANGE(split, YD_SPLIT_TRAIN, YD_SPLIT_VAL);
+    YD__API_RANGE(label_count, 0, INT_MAX);
+    if (label_count > 0) YD__API_NEED(labels);
+    if (__atomic_load_n(&dataset->owners, __ATOMIC_ACQUIRE) > 1)
+        return yd__api_fail(error, YD_ERR_STATE,
+                            "%s: a trainer uses the dataset; add all images before creating it",
+                            __func__);
+    yd__label *taken = YD__NEW(yd__label, label_count);
+    if (!taken) return YD__API_FAIL_MEMORY(error);
+    yd__held_data *held = &dataset->held;
+    const yd__data_split own_split = split == YD_SPLIT_TRAIN ? YD__DATA_TRAIN : YD__DATA_VAL;
+    yd__error why;
+    yd__picture picture;
+    yd__status status = yd__api_take_labels(labels, label_count, held->class_count, taken, &why);
+    if (status == YD__OK) status = yd__api_image_copy(image, YD__IMAGE_MIN_SIDE, &picture, &why);
+    if (status == YD__OK)
+        status = yd__held_add(held, own_split, &picture, taken, label_count, &why);
+    if (status != YD__OK)
+        yd__error_prefix(&why, "%s image %d", yd__data_split_name(own_split),
+                         held->splits[own_split].image_count);
+    yd__free(taken);
+    return yd__api_report(status, &why, error);
+}
+
+/* ======== src/api/detector.c ======== */
+
+/* The public detector: run/detector.h on one image at a time. */
+
+struct yd_detector {
+    yd__api_rank rank;
+    yd__weights weights;
+    yd__pool *pool;
+    yd__detector *finder;
+    yd_detection *detections; /* room for --max-det */
+};
+
+static yd__status yd__api_detector_open(yd_detector *detector, const yd_options *given,
+                                        yd__error *err)
+{
+    yd__api_rank *rank = &detector->rank;
+    yd__options *options = &rank->options;
+    yd__detector_settings settings;
+    YD__TRY(yd__api_rank_open(rank, given, YD_FOR_DETECTOR, err));
+    YD__TRY(yd__weights_load(&rank->session, options->ensemble.items, options->ensemble.count,
+                             &detector->weights, err));
+    YD__TRY(yd__detect_settings(options, &detector->weights, &rank->arena, rank->session.log,
+                                &settings, err));
+    YD__TRY(yd__pool_create(1, &detector->pool, err));
+    detector->detections = YD__ARENA_NEW(&rank->arena, yd_detection, options->max_det);
+    if (!detector->detections) return YD__FAIL_MEMORY(err);
+    settings.most_pictures = 1;
+    settings.pool = detector->pool;
+    return yd__detector_create(rank->session.device, &settings, &detector->finder, err);
+}
+
+yd_status yd_detector_create(const yd_options *options, yd_detector **detector, yd_error *error)
+{
+    YD__API_NEED(detector);
+    *detector = NULL;
+    YD__API_NEED(options);
+    yd_detector *made = YD__NEW(yd_detector, 1);
+    if (!made) return YD__API_FAIL_MEMORY(error);
+    yd__error why;
+    const yd__status status = yd__api_detector_open(made, options, &why);
+    if (status == YD__OK)
+        *detector = made;
+    else
+        yd_detector_destroy(made);
+    return yd__api_report(status, &why, error);
+}
+
+void yd_detector_destroy(yd_detector *detector)
+{
+    if (!detector) return;
+    yd__session_select(&detector->rank.session);
+    yd__detector_destroy(detector->finder);
+    yd__pool_destroy(detector->pool);
+    yd__weights_free(&detector->weights, detector->rank.session.device);
+    yd__api_rank_close(&detector->rank);
+    yd__free(detector);
+}
+
+yd_status yd_detector_run(yd_detector *detector, const yd_image *image,
+                          const yd_detection **detections, int *count, yd_error *error)
+{
+    YD__API_NEED(detections);
+    YD__API_NEED(count);
+    *detections = NULL;
+    *count = 0;
+    YD__API_NEED(detector);
+    YD__API_NEED(image);
+    yd__error why;
+    yd__picture picture = YD__ZERO;
+    yd__sighting sighting = YD__ZERO;
+    yd__session_select(&detector->rank.session);
+    yd__status status = yd__api_image_copy(image, 1, &picture, &why);
+    if (status == YD__OK) status = yd__detector_run(detector->finder, &picture, 1, &sighting, &why);
+    yd__picture_free(&picture);
+    if (status != YD__OK) return yd__api_report(status, &why, error);
+
+    for (int i = 0; i < sighting.count; i++) {
+        const yd__detection *found = &sighting.detections[i];
+        const yd_detection shown = {found->class_id, found->score,     found->box.left,
+                                    found->box.top,  found->box.right, found->box.bottom};
+        detector->detections[i] = shown;
+    }
+    *detections = detector->detections;
+    *count = sighting.count;
+    return YD_OK;
+}
+
+int yd_detector_class_count(const yd_detector *detector)
+{
+    return detector ? detector->weights.checkpoints[0]->class_count : 0;
+}
+
+const char *yd_detector_class_name(const yd_detector *detector, int class_id)
+{
+    if (!detector || class_id < 0 || class_id >= yd_detector_class_count(detector)) return NULL;
+    return detector->weights.checkpoints[0]->names[class_id];
+}
+
+/* ======== src/api/group.c ======== */
+
+
+yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error *error)
+{
+    YD__API_NEED(group);
+    *group = NULL;
+    YD__API_NEED(options);
+    yd_group *made = YD__NEW(yd_group, 1);
+    if (!made) return YD__API_FAIL_MEMORY(error);
+    yd__error why;
+    yd__status status = yd__api_rank_open(&made->rank, options, YD_FOR_GROUP, &why);
+    if (status == YD__OK) status = yd__own_options_agree(options->own, yd__api_ranks(made), &why);
+    if (status == YD__OK) {
+        yd__group_set_phase(yd__api_ranks(made), "running");
+        *group = made;
+    } else {
+        yd_group_destroy(made);
+    }
+    return yd__api_report(status, &why, error);
+}
+
+void yd_group_destroy(yd_group *group)
+{
+    if (!group) return;
+    yd__api_rank_close(&group->rank);
+    yd__free(group);
+}
+
+int yd_group_rank(const yd_group *group)
+{
+    return group ? yd__group_rank(yd__api_ranks(group)) : -1;
+}
+
+int yd_group_size(const yd_group *group)
+{
+    return group ? yd__group_size(yd__api_ranks(group)) : 0;
+}
+
+yd_status yd_group_sum_floats(yd_group *group, float *values, size_t count, yd_error *error)
+{
+    YD__API_NEED(group);
+    if (count > 0) YD__API_NEED(values);
+    yd__error why;
+    return yd__api_report(yd__group_sum_floats(yd__api_ranks(group), values, count, &why), &why,
+                          error);
+}
+
+yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count, yd_error *error)
+{
+    YD__API_NEED(group);
+    if (count > 0) YD__API_NEED(values);
+    yd__error why;
+    return yd__api_report(yd__group_sum_doubles(yd__api_ranks(group), values, count, &why), &why,
+                          error);
+}
+
+yd_status yd_group_broadcast(yd_group *group, void *data, size_t size, yd_error *error)
+{
+    YD__API_NEED(group);
+    if (size > 0) YD__API_NEED(data);
+    yd__error why;
+    return yd__api_report(yd__group_broadcast_bytes(yd__api_ranks(group), data, size, &why), &why,
+                          error);
+}
+
+void yd_group_request_stop(yd_group *group)
+{
+    if (group) yd__api_rank_request_stop(&group->rank);
+}
+
+yd_status yd_group_check_stop(yd_group *group, yd_error *error)
+{
+    YD__API_NEED(group);
+    yd__error why;
+    return yd__api_report(yd__group_check_stop(yd__api_ranks(group), &why), &why, error);
+}
+
+void yd_group_fail(yd_group *group, const char *reason)
+{
+    if (group) yd__group_fail(yd__api_ranks(group), reason ? reason : "no reason was given");
+}
+
+/* ======== src/api/image.c ======== */
+
+
+#include <string.h>
+
+/* A pixel's bytes, and which of them are red, green and blue. */
+typedef struct yd__api_pixel_layout {
+    size_t bytes, places[3];
+} yd__api_pixel_layout;
+
+static void yd__api_image_copy_row(const yd__api_pixel_layout *layout, const uint8_t *from,
+                                   int width, uint8_t *to)
+{
+    const size_t red = layout->places[0], green = layout->places[1], blue = layout->places[2];
+    const size_t bytes = layout->bytes;
+    for (int x = 0; x < width; x++, from += bytes, to += 3) {
+        to[0] = from[red];
+        to[1] = from[green];
+        to[2] = from[blue];
+    }
+}
+
+yd__status yd__api_image_copy(const yd_image *image, int least_side, yd__picture *picture,
+                              yd__error *err)
+{
+    static const yd__api_pixel_layout layouts[] = {
+        {3, {0, 1, 2}}, {3, {2, 1, 0}}, {4, {0, 1, 2}}, {4, {2, 1, 0}}, {1, {0, 0, 0}}};
+    const yd__size size = {image->width, image->height};
+    if (!image->pixels) return YD__FAIL(err, YD__ERR_ARG, "the image's pixels are NULL");
+    if (image->format < YD_PIXELS_RGB || image->format > YD_PIXELS_GREY)
+        return YD__FAIL(err, YD__ERR_ARG, "the image's format is %d, not one such as YD_PIXELS_RGB",
+                        (int)image->format);
+    if (size.width < least_side || size.height < least_side ||
+        (int64_t)size.width * size.height > YD__IMAGE_MAX_PIXELS)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "the image is %d x %d; its sides must be at least %d, and its pixels at "
+                        "most %d",
+                        size.width, size.height, least_side, YD__IMAGE_MAX_PIXELS);
+    const yd__api_pixel_layout *layout = &layouts[image->format - YD_PIXELS_RGB];
+    const size_t row_bytes = (size_t)size.width * layout->bytes;
+    const size_t stride = image->stride > 0 ? image->stride : row_bytes;
+    if (stride < row_bytes || stride > (size_t)PTRDIFF_MAX / (size_t)size.height)
+        return YD__FAIL(err, YD__ERR_ARG, "the image's stride is %zu bytes, but a row takes %zu",
+                        stride, row_bytes);
+
+    YD__TRY(yd__picture_create(size, picture, err));
+    for (size_t y = 0; y < (size_t)size.height; y++) {
+        const uint8_t *from = (const uint8_t *)image->pixels + y * stride;
+        uint8_t *to = picture->pixels + y * (size_t)size.width * 3;
+        if (image->format == YD_PIXELS_RGB)
+            memcpy(to, from, row_bytes);
+        else
+            yd__api_image_copy_row(layout, from, size.width, to);
+    }
+    return YD__OK;
+}
+
+/* ======== src/api/option_names.c ======== */
+
+/* From a name and its values to a row of the table, a hyperparameter or a program's own option.
+ * Names must be whole, so that no later option can make one ambiguous. */
+
+#include <string.h>
+
+#define YD__API_GROUP_NAMES                                                                        \
+    "backend|master-addr|master-port|timeout|join-timeout|stall-timeout|local_rank"
+#define YD__API_DETECTOR_NAMES                                                                     \
+    "weights|imgsz|conf-thres|iou-thres|max-det|classes|agnostic-nms|augment|device|precision|"    \
+    "half|threads"
+/* These start processes, or a search of many runs. */
+#define YD__API_MAIN_NAMES                                                                         \
+    "nproc-per-node|node-rank|max-restarts|evolve|evolve_population|resume_evolve"
+
+typedef struct yd__api_name {
+    char text[64];
+} yd__api_name;
+
+static yd__api_name yd__api_respell(const char *name, char from, char to)
+{
+    yd__api_name other;
+    yd__format(other.text, sizeof other.text, "%s", name);
+    for (char *at = other.text; (at = strchr(at, from)) != NULL;) *at = to;
+    return other;
+}
+
+static bool yd__api_lists(const char *list, int index)
+{
+    const yd__option_word name = yd__option_name(yd__option_row(index));
+    yd__option_word word;
+    while (yd__option_next_word(&list, &word))
+        if (strcmp(word.text, name.text) == 0) return true;
+    return false;
+}
+
+/* NULL for a trainer, which takes all its command's. */
+static const char *yd__api_table_names(yd_purpose purpose)
+{
+    if (purpose == YD_FOR_TRAINER) return NULL;
+    return purpose == YD_FOR_DETECTOR ? YD__API_DETECTOR_NAMES : YD__API_GROUP_NAMES;
+}
+
+/* Also takes a name as opt.yaml spells it. -1 if the purpose has no such row. */
+static int yd__api_find_row(const yd_options *options, const char *name)
+{
+    const yd__command command = options->table.command;
+    const char *allowed = yd__api_table_names(options->purpose);
+    int index = yd__options_find_whole(command, name);
+    if (index < 0) index = yd__options_find_whole(command, yd__api_respell(name, '_', '-').text);
+    return index >= 0 && allowed && !yd__api_lists(allowed, index) ? -1 : index;
+}
+
+static bool yd__api_is_hyp(const yd_options *options, const char *name)
+{
+    return options->purpose == YD_FOR_TRAINER &&
+           yd__hyp_has_key(yd__api_respell(name, '-', '_').text);
+}
+
+static bool yd__api_options_have(const yd_options *options, const char *name)
+{
+    return yd__own_option_find(options->own, name) || yd__api_find_row(options, name) >= 0 ||
+           yd__api_is_hyp(options, name);
+}
+
+static yd__status yd__api_refuse_name(const yd_options *options, const char *name, yd__error *err)
+{
+    const char *list = yd__api_table_names(options->purpose);
+    if (!list) return yd__options_unknown(options->table.command, name, err);
+    yd__buffer known = YD__ZERO;
+    yd__option_word word;
+    for (const yd__own_option *own = options->own; own; own = own->next)
+        yd__buffer_format(&known, " --%s", own->row.flags);
+    while (yd__option_next_word(&list, &word)) yd__buffer_format(&known, " --%s", word.text);
+    const yd__status status =
+        known.failed
+            ? YD__FAIL_MEMORY(err)
+            : YD__FAIL(err, YD__ERR_ARG, "unknown option --%s; there are%s", name, known.data);
+    yd__buffer_free(&known);
+    return status;
+}
+
+/* Appends copies to a buffer of pointers. A list of numbers may come as one text, with blanks. */
+static void yd__api_keep_values(const char *const *values, int count, bool splits, yd__arena *arena,
+                                yd__buffer *kept)
+{
+    for (int i = 0; i < count; i++) {
+        const char *at = values[i];
+        do {
+            const size_t length = splits ? strcspn(at, " ") : strlen(at);
+            const char *copy = yd__arena_text(arena, at, length);
+            yd__buffer_append(kept, &copy, sizeof copy);
+            kept->failed |= !copy;
+            at += length + strspn(at + length, " ");
+        } while (*at);
+    }
+}
+
+static yd__status yd__api_give_row(yd_options *options, int index, char *const *values, int count,
+                                   yd__error *err)
+{
+    static char *const none[] = {NULL};
+    yd__options changed = options->table;
+    /* opt.yaml has `resume` as a switch. */
+    const bool is_resume = count == 1 && yd__option_row(index)->type == YD__OPTION_RESUME;
+    if (is_resume && strcmp(values[0], "true") == 0) count = 0;
+    YD__TRY(yd__options_give(index, count > 0 ? values : none, count, &changed, err));
+    if (is_resume && strcmp(values[0], "false") == 0) changed.resume = NULL;
+    if (yd__api_lists(YD__API_MAIN_NAMES, index) || changed.cluster.node_count > 1)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "is only for yd_main; a trainer is one run, whose ranks come from "
+                        "torchrun, mpirun, srun or a script");
+    options->table = changed;
+    return YD__OK;
+}
+
+/* `index` is that of the table's row, or -1 for an own option or a hyperparameter. */
+static yd__status yd__api_give_kept(yd_options *options, const char *name, int index,
+                                    const yd__buffer *kept, yd__error *err)
+{
+    char *const *values = (char *const *)(const void *)kept->data;
+    const int count = (int)(kept->size / sizeof *values);
+    yd__own_option *own = yd__own_option_find(options->own, name);
+    yd__error fault;
+    if (kept->failed) return YD__FAIL_MEMORY(err);
+    if (index < 0 && count != 1) return YD__FAIL(err, YD__ERR_ARG, "--%s takes one value", name);
+    if (index < 0 && !own)
+        return yd__hyp_change(&options->table.hyp_changes, yd__api_respell(name, '-', '_').text,
+                              values[0], err);
+    const yd__status status = index < 0 ? yd__own_option_set(own, values[0], &fault)
+                                        : yd__api_give_row(options, index, values, count, &fault);
+    return status == YD__OK ? YD__OK : YD__FAIL(err, status, "--%s %s", name, fault.text);
+}
+
+yd__status yd__api_options_give(yd_options *options, const char *name, const char *const *values,
+                                int count, yd__error *err)
+{
+    if (!yd__api_options_have(options, name)) return yd__api_refuse_name(options, name, err);
+    /* A program's own name hides one that a later release adds to the table. */
+    const int index =
+        yd__own_option_find(options->own, name) ? -1 : yd__api_find_row(options, name);
+    const bool splits = index >= 0 && yd__option_row(index)->type == YD__OPTION_NUMBERS;
+    yd__buffer kept = YD__ZERO;
+    yd__api_keep_values(values, count, splits, &options->arena, &kept);
+    const yd__status status = yd__api_give_kept(options, name, index, &kept, err);
+    yd__buffer_free(&kept);
+    return status;
+}
+
+/* ======== src/api/options.c ======== */
+
+/* The public calls on options. */
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+yd_status yd_options_create(yd_purpose purpose, yd_options **options, yd_error *error)
+{
+    YD__API_NEED(options);
+    *options = NULL;
+    YD__API_RANGE(purpose, YD_FOR_TRAINER, YD_FOR_GROUP);
+    yd_options *made = YD__NEW(yd_options, 1);
+    if (!made) return YD__API_FAIL_MEMORY(error);
+    made->purpose = purpose;
+    yd__error why;
+    const yd__status status = yd__options_defaults(
+        purpose == YD_FOR_DETECTOR ? YD__COMMAND_DETECT : YD__COMMAND_TRAIN, &made->table, &why);
+    if (status == YD__OK)
+        *options = made;
+    else
+        yd_options_destroy(made);
+    return yd__api_report(status, &why, error);
+}
+
+void yd_options_destroy(yd_options *options)
+{
+    if (!options) return;
+    yd__arena_free(&options->arena);
+    yd__free(options);
+}
+
+void yd_options_set_log(yd_options *options, yd_log_callback log, void *user)
+{
+    if (!options) return;
+    options->log = log;
+    options->log_user = user;
+}
+
+yd_status yd_options_set(yd_options *options, const char *name, const char *value, yd_error *error)
+{
+    YD__API_NEED(options);
+    YD__API_NEED(name);
+    yd__error why;
+    if (*name == '-')
+        return yd__api_fail(error, YD_ERR_ARG, "%s: give the name %s without its dashes", __func__,
+                            name);
+    return yd__api_report(yd__api_options_give(options, name, &value, value ? 1 : 0, &why), &why,
+                          error);
+}
+
+/* A flag and the `count` values that follow it. */
+static yd__status yd__api_options_take_flag(yd_options *options, char *const *flag, int count,
+                                            yd__error *err)
+{
+    const char *equals = strchr(*flag, '=');
+    char name[64];
+    if (!yd__starts_with(*flag, "--") || (equals && count > 0))
+        return YD__FAIL(err, YD__ERR_ARG, "unexpected '%s'; options begin with two dashes",
+                        yd__starts_with(*flag, "--") ? flag[1] : flag[0]);
+    yd__format(name, sizeof name, "%.*s", (int)strcspn(*flag + 2, "="), *flag + 2);
+    if (!equals)
+        return yd__api_options_give(options, name, (const char *const *)(flag + 1), count, err);
+    const char *attached = equals + 1;
+    return yd__api_options_give(options, name, &attached, 1, err);
+}
+
+yd_status yd_options_parse(yd_options *options, int argc, char *const *argv, yd_error *error)
+{
+    YD__API_NEED(options);
+    YD__API_NEED(argv);
+    YD__API_RANGE(argc, 0, INT_MAX);
+    for (int i = 1; i < argc; i++) YD__API_NEED(argv[i]);
+    yd__error why;
+    yd__status status = YD__OK;
+    for (int at = 1, end = 1; at < argc && status == YD__OK; at = end) {
+        do end++;
+        while (end < argc && !yd__starts_with(argv[end], "--"));
+        status = yd__api_options_take_flag(options, argv + at, end - at - 1, &why);
+    }
+    return yd__api_report(status, &why, error);
+}
+
+static yd__status yd__api_options_take_item(yd_options *options, const yd__value *key,
+                                            const yd__value *item, yd__arena *arena, yd__error *err)
+{
+    const bool is_list = item->kind == YD__VALUE_LIST;
+    const int count = is_list ? item->count : 1;
+    const char **values = YD__ARENA_NEW(arena, const char *, count);
+    if (!values) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < count; i++) {
+        const yd__value *value = is_list ? item->items[i] : item;
+        if (!key->text || !value->text)
+            return YD__FAIL(err, YD__ERR_ARG, "an option has one value, or a list of them");
+        values[i] = value->text;
+        if (value->kind == YD__VALUE_BOOL) values[i] = value->integer ? "true" : "false";
+    }
+    return yd__api_options_give(options, key->text ? key->text : "", values, count, err);
+}
+
+static yd__status yd__api_options_take_file(yd_options *options, const char *path, yd__arena *arena,
+                                            yd__error *err)
+{
+    yd__value *map = NULL;
+    YD__TRY(yd__yaml_read(path, arena, NULL, &map, err));
+    if (yd__value_is_absent(map)) return YD__OK;
+    if (map->kind != YD__VALUE_MAP)
+        return YD__FAIL(err, YD__ERR_INPUT, "%s: expected options, as lines such as 'name: value'",
+                        path);
+    for (int i = 0; i < map->count; i++) {
+        const yd__status status =
+            yd__api_options_take_item(options, map->keys[i], map->items[i], arena, err);
+        if (status == YD__OK) continue;
+        yd__error_prefix(err, "%s:%d", path, map->keys[i]->line);
+        return status;
+    }
+    return YD__OK;
+}
+
+yd_status yd_options_read(yd_options *options, const char *path, yd_error *error)
+{
+    YD__API_NEED(options);
+    YD__API_NEED(path);
+    yd__error why;
+    yd__arena arena = YD__ZERO;
+    const yd__status status = yd__api_options_take_file(options, path, &arena, &why);
+    yd__arena_free(&arena);
+    return yd__api_report(status, &why, error);
+}
+
+static bool yd__api_is_option_name(const char *name)
+{
+    const size_t length =
+        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.");
+    return length > 0 && length < 64 && name[length] == '\0' && *name != '-';
+}
+
+/* `row` has the type and the range. */
+static yd_status yd__api_options_add(yd_options *options, const char *name, yd_option_kind kind,
+                                     yd__option row, void *variable, yd_error *error)
+{
+    if (!yd__api_is_option_name(name))
+        return yd__api_fail(error, YD_ERR_ARG,
+                            "'%s' is no name for an option: use up to 63 letters, digits, dots, "
+                            "dashes and underscores, and no leading dash",
+                            name);
+    if (yd__own_option_find(options->own, name))
+        return yd__api_fail(error, YD_ERR_ARG, "--%s has been added already", name);
+    switch (kind) {
+    case YD_OPTION_RUN: row.kind = YD__OPTION_RUN; break;
+    case YD_OPTION_ADJUSTABLE: row.kind = YD__OPTION_ADJUSTABLE; break;
+    case YD_OPTION_PLACEMENT: row.kind = YD__OPTION_PLACEMENT; break;
+    default: return yd__api_fail(error, YD_ERR_ARG, "--%s: %d is no kind", name, (int)kind);
+    }
+    if (kind != YD_OPTION_PLACEMENT && options->purpose != YD_FOR_GROUP)
+        return yd__api_fail(error, YD_ERR_ARG,
+                            "--%s would not be saved, since these options are not YD_FOR_GROUP; "
+                            "add it as YD_OPTION_PLACEMENT",
+                            name);
+    yd__own_option *added = YD__ARENA_NEW(&options->arena, yd__own_option, 1);
+    row.flags = yd__arena_text(&options->arena, name, strlen(name));
+    if (!added || !row.flags) return YD__API_FAIL_MEMORY(error);
+    added->row = row;
+    added->variable = variable;
+    yd__own_option **end = &options->own;
+    while (*end) end = &(*end)->next;
+    *end = added;
+    return YD_OK;
+}
+
+static yd_status yd__api_options_add_number(yd_options *options, const char *name,
+                                            yd_option_kind kind, yd__option_type type,
+                                            void *variable, double low, double high,
+                                            yd_error *error)
+{
+    const double value = type == YD__OPTION_INT ? *(int *)variable : *(double *)variable;
+    if (!(value >= low && value <= high) || !isfinite(value))
+        return yd__api_fail(error, YD_ERR_ARG, "the default of --%s is %g, and not from %g to %g",
+                            name, value, low, high);
+    yd__option row = YD__ZERO;
+    row.type = type;
+    row.low = low;
+    row.high = high;
+    return yd__api_options_add(options, name, kind, row, variable, error);
+}
+
+yd_status yd_options_add_int(yd_options *options, const char *name, yd_option_kind kind,
+                             int *variable, int low, int high, yd_error *error)
+{
+    YD__API_NEED(options);
+    YD__API_NEED(name);
+    YD__API_NEED(variable);
+    return yd__api_options_add_number(options, name, kind, YD__OPTION_INT, variable, low, high,
+                                      error);
+}
+
+yd_status yd_options_add_real(yd_options *options, const char *name, yd_option_kind kind,
+                              double *variable, double low, double high, yd_error *error)
+{
+    YD__API_NEED(options);
+    YD__API_NEED(name);
+    YD__API_NEED(variable);
+    return yd__api_options_add_number(options, name, kind, YD__OPTION_REAL, variable, low, high,
+                                      error);
+}
+
+yd_status yd_options_add_text(yd_options *options, const char *name, yd_option_kind kind,
+                              const char **variable, yd_error *error)
+{
+    YD__API_NEED(options);
+    YD__API_NEED(name);
+    YD__API_NEED(variable);
+    yd__option row = YD__ZERO;
+    row.type = YD__OPTION_TEXT;
+    return yd__api_options_add(options, name, kind, row, (void *)variable, error);
+}
+
+/* ======== src/api/own_options.c ======== */
+
+
+#include <string.h>
+
+typedef union yd__own_value {
+    int integer;
+    double real;
+    const char *text;
+} yd__own_value;
+
+/* Room for a number as one would type it. */
+typedef struct yd__own_digits {
+    char text[YD__REAL_TEXT_SIZE];
+} yd__own_digits;
+
+static size_t yd__own_size(const yd__own_option *option)
+{
+    if (option->row.type == YD__OPTION_INT) return sizeof(int);
+    return option->row.type == YD__OPTION_REAL ? sizeof(double) : sizeof(const char *);
+}
+
+static const char *yd__own_typed(const yd__own_option *option, const void *value,
+                                 yd__own_digits *digits)
+{
+    if (option->row.type == YD__OPTION_TEXT) {
+        const char *text = *(const char *const *)value;
+        return text ? text : "";
+    }
+    if (option->row.type == YD__OPTION_INT)
+        yd__format(digits->text, sizeof digits->text, "%d", *(const int *)value);
+    else
+        yd__format_real(digits->text, *(const double *)value);
+    return digits->text;
+}
+
+static yd__status yd__own_parse(const yd__own_option *option, const char *text,
+                                yd__own_value *value, yd__error *err)
+{
+    const yd__option *row = &option->row;
+    if (row->type == YD__OPTION_INT) return yd__option_parse_int(row, text, &value->integer, err);
+    if (row->type == YD__OPTION_REAL) return yd__option_parse_real(row, text, &value->real, err);
+    value->text = text;
+    return YD__OK;
+}
+
+yd__own_option *yd__own_option_find(yd__own_option *first, const char *name)
+{
+    while (first && strcmp(first->row.flags, name) != 0) first = first->next;
+    return first;
+}
+
+yd__status yd__own_option_set(yd__own_option *option, const char *text, yd__error *err)
+{
+    yd__own_value value;
+    YD__TRY(yd__own_parse(option, text, &value, err));
+    memcpy(option->variable, &value, yd__own_size(option));
+    option->is_given = true;
+    return YD__OK;
+}
+
+yd__status yd__own_options_agree(const yd__own_option *first, yd__group *group, yd__error *err)
+{
+    for (const yd__own_option *option = first; option; option = option->next) {
+        if (yd__option_is_placement(&option->row)) continue;
+        yd__own_digits digits;
+        char what[96];
+        const char *text = yd__own_typed(option, option->variable, &digits);
+        yd__format(what, sizeof what, "settings: --%s", option->row.flags);
+        /* One that is given is not restored, so the ranks could part ways later. */
+        const bool is_kept = option->is_given && option->row.kind == YD__OPTION_ADJUSTABLE;
+        YD__TRY(yd__group_agree(group, yd__hash(is_kept, text, strlen(text)), what, err));
+    }
+    return YD__OK;
+}
+
+yd__value *yd__own_options_to_value(const yd__own_option *first, yd__arena *arena)
+{
+    yd__value *map = yd__value_new(arena, YD__VALUE_MAP);
+    for (const yd__own_option *option = first; option; option = option->next) {
+        const char *name = option->row.flags;
+        yd__own_digits digits;
+        if (yd__option_is_placement(&option->row)) continue;
+        if (option->row.type == YD__OPTION_INT)
+            yd__value_set_int(arena, map, name, *(const int *)option->variable);
+        else if (option->row.type == YD__OPTION_REAL)
+            yd__value_set_real(arena, map, name, *(const double *)option->variable);
+        else
+            yd__value_set_text(arena, map, name, yd__own_typed(option, option->variable, &digits));
+    }
+    return map;
+}
+
+typedef struct yd__own_restore {
+    const yd__value *saved;
+    const char *source_name;
+    yd__arena *arena;
+    const yd__log *log;
+    yd__buffer changes; /* of yd__own_change */
+    yd__buffer conflicts;
+} yd__own_restore;
+
+typedef struct yd__own_change {
+    const yd__own_option *option;
+    yd__own_value value;
+} yd__own_change;
+
+/* An option that the checkpoint lacks is newer than it, and stays as it is. */
+static yd__status yd__own_restore_one(yd__own_restore *restore, const yd__own_option *option,
+                                      yd__error *err)
+{
+    const char *name = option->row.flags;
+    const yd__value *item = yd__value_get(restore->saved, name);
+    if (!item || yd__option_is_placement(&option->row)) return YD__OK;
+    if (!item->text)
+        return YD__FAIL(err, YD__ERR_RESUME, "%s: %s must be one plain value", restore->source_name,
+                        name);
+    const char *text = yd__arena_text(restore->arena, item->text, strlen(item->text));
+    if (!text) return YD__FAIL_MEMORY(err);
+    yd__own_change change = {option, YD__ZERO};
+    yd__error fault;
+    if (yd__own_parse(option, text, &change.value, &fault) != YD__OK)
+        return YD__FAIL(err, YD__ERR_RESUME, "%s: %s %s", restore->source_name, name, fault.text);
+
+    yd__own_digits digits[2];
+    const char *saved = yd__own_typed(option, &change.value, &digits[0]);
+    const char *present = yd__own_typed(option, option->variable, &digits[1]);
+    if (strcmp(saved, present) == 0) return YD__OK;
+    if (!option->is_given)
+        yd__buffer_append(&restore->changes, &change, sizeof change);
+    else if (option->row.kind == YD__OPTION_ADJUSTABLE)
+        YD__INFO(restore->log, "--%s changes from %s to %s", name, saved, present);
+    else
+        yd__options_add_conflict(&restore->conflicts, name, "", saved, present);
+    return YD__OK;
+}
+
+static yd__status yd__own_restore_all(yd__own_restore *restore, yd__own_option *first,
+                                      yd__error *err)
+{
+    for (const yd__own_option *option = first; option; option = option->next)
+        YD__TRY(yd__own_restore_one(restore, option, err));
+    if (restore->changes.failed || restore->conflicts.failed) return YD__FAIL_MEMORY(err);
+    if (restore->conflicts.size > 0)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "a resumed run keeps its settings, and these differ from %s:%s",
+                        restore->source_name, restore->conflicts.data);
+    for (int i = 0; i < restore->saved->count; i++) {
+        const char *key = restore->saved->keys[i]->text;
+        if (key && !yd__own_option_find(first, key))
+            YD__WARN(restore->log, "%s: unknown option '%s' is skipped", restore->source_name, key);
+    }
+    const yd__own_change *changes = (const yd__own_change *)(const void *)restore->changes.data;
+    for (size_t i = 0; i < restore->changes.size / sizeof *changes; i++)
+        memcpy(changes[i].option->variable, &changes[i].value, yd__own_size(changes[i].option));
+    return YD__OK;
+}
+
+yd__status yd__own_options_restore(yd__own_option *first, const yd__value *saved,
+                                   const char *source_name, yd__arena *arena, const yd__log *log,
+                                   yd__error *err)
+{
+    yd__own_restore restore = {saved, source_name, arena, log, YD__ZERO, YD__ZERO};
+    const yd__status status = yd__own_restore_all(&restore, first, err);
+    yd__buffer_free(&restore.changes);
+    yd__buffer_free(&restore.conflicts);
+    return status;
+}
+
+/* ======== src/api/rank.c ======== */
+
+
+static void yd__api_rank_log(void *user, yd__log_level level, const char *line)
+{
+    yd__api_rank *rank = (yd__api_rank *)user;
+    yd_log_level shown = YD_LOG_WARNING;
+    if (level == YD__LOG_INFO) shown = YD_LOG_INFO;
+    if (level == YD__LOG_PROGRESS) shown = YD_LOG_PROGRESS;
+    pthread_mutex_lock(&rank->log_lock);
+    rank->log_callback(rank->log_user, shown, line);
+    pthread_mutex_unlock(&rank->log_lock);
+}
+
+static yd__status yd__api_rank_take_options(yd__api_rank *rank, const yd_options *options,
+                                            yd_purpose purpose, yd__error *err)
+{
+    static const char *const names[] = {NULL, "YD_FOR_TRAINER", "YD_FOR_DETECTOR", "YD_FOR_GROUP"};
+    if (options->purpose != purpose)
+        return YD__FAIL(err, YD__ERR_ARG, "the options were created %s, not %s",
+                        names[options->purpose], names[purpose]);
+    rank->options = options->table;
+    yd__options_keep_texts(&rank->options, &rank->arena);
+    return rank->arena.failed ? YD__FAIL_MEMORY(err) : yd__options_settle(&rank->options, err);
+}
+
+static yd__status yd__api_rank_find_place(yd__api_rank *rank, yd_purpose purpose, yd__error *err)
+{
+    yd__options *options = &rank->options;
+    yd__launch *launch = &rank->launch;
+    yd__placement placement;
+    if (purpose == YD_FOR_DETECTOR)
+        yd__launch_alone(launch);
+    else
+        YD__TRY(yd__launch_read(&options->cluster, launch, err));
+    rank->session.log = launch->rank == 0 && rank->log_callback ? &rank->log : NULL;
+    /* The program may leave a handle idle for as long as it likes, if no other rank is waiting. */
+    if (launch->world_size == 1) options->stall_timeout = 0;
+
+    YD__TRY(yd__session_check_device(options, &placement, err));
+    if (launch->launcher == YD__LAUNCHER_NONE && placement.gpu_count > 1)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--device %s names several GPUs, but a process uses one; to train on them "
+                        "all, start a rank for each with torchrun, mpirun or srun",
+                        options->device);
+    if (purpose == YD_FOR_GROUP && options->backend == YD__BACKEND_OPTION_NCCL)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--backend nccl: a group sums host memory, by tcp or mpi");
+    return yd__placement_check_launch(&placement, options, launch, rank->session.log, err);
+}
+
+yd__status yd__api_rank_open(yd__api_rank *rank, const yd_options *options, yd_purpose purpose,
+                             yd__error *err)
+{
+    pthread_mutex_init(&rank->log_lock, NULL);
+    rank->log.write = yd__api_rank_log;
+    rank->log.user = rank;
+    rank->log_callback = options->log;
+    rank->log_user = options->log_user;
+    rank->session.stop_signal = &rank->stop_signal;
+    YD__TRY(yd__api_rank_take_options(rank, options, purpose, err));
+    YD__TRY(yd__api_rank_find_place(rank, purpose, err));
+    return purpose == YD_FOR_GROUP
+               ? yd__session_join(&rank->session, &rank->launch, &rank->options, err)
+               : yd__session_open(&rank->session, &rank->launch, &rank->options, err);
+}
+
+void yd__api_rank_close(yd__api_rank *rank)
+{
+    yd__session_close(&rank->session);
+    yd__arena_free(&rank->arena);
+    pthread_mutex_destroy(&rank->log_lock);
+}
+
+/* ======== src/api/sampler.c ======== */
+
+/* Which samples a rank takes, as the trainer decides it. */
+
+#include <limits.h>
+
+yd_status yd_batch_split(int batch_size, int rank, int world_size, int *first, int *count,
+                         yd_error *error)
+{
+    YD__API_NEED(first);
+    YD__API_NEED(count);
+    YD__API_RANGE(batch_size, 0, INT_MAX);
+    YD__API_RANGE(world_size, 1, INT_MAX);
+    YD__API_RANGE(rank, 0, world_size - 1);
+    const yd__slice slice = yd__batch_split(batch_size, rank, world_size);
+    *first = slice.first;
+    *count = slice.count;
+    return YD_OK;
+}
+
+yd_status yd_sample_order(uint64_t seed, int epoch, int *order, int count, yd_error *error)
+{
+    YD__API_NEED(order);
+    YD__API_RANGE(epoch, 0, INT_MAX);
+    YD__API_RANGE(count, 0, INT_MAX);
+    yd__sample_order(seed, epoch, order, count);
+    return YD_OK;
+}
+
+double yd_sample_random(uint64_t seed, int epoch, int position, int draw)
+{
+    yd__random random =
+        yd__random_stream(seed, YD__RANDOM_SAMPLE, (uint64_t)epoch, (uint64_t)position);
+    random.counter = (uint64_t)draw;
+    return yd__random_uniform(&random, 0, 1);
+}
+
+/* ======== src/api/status.c ======== */
+
+
+static yd_status yd__api_status(yd__status status)
+{
+    switch (status) {
+    case YD__OK: break;
+    case YD__ERR_ARG: return YD_ERR_ARG;
+    case YD__ERR_INPUT: return YD_ERR_INPUT;
+    case YD__ERR_IO: return YD_ERR_IO;
+    case YD__ERR_MEMORY: return YD_ERR_MEMORY;
+    case YD__ERR_PEER: return YD_ERR_PEER;
+    case YD__ERR_DEVICE: return YD_ERR_DEVICE;
+    case YD__ERR_NUMERIC: return YD_ERR_NUMERIC;
+    case YD__ERR_RESUME: return YD_ERR_RESUME;
+    case YD__ERR_INTERRUPTED: return YD_STOPPED;
+    }
+    return YD_OK;
+}
+
+yd_status yd__api_report(yd__status status, const yd__error *why, yd_error *error)
+{
+    return status == YD__OK ? YD_OK : yd__api_fail(error, yd__api_status(status), "%s", why->text);
+}
+
+yd_status yd__api_fail(yd_error *error, yd_status status, const char *format, ...)
+{
+    if (!error) return status;
+    va_list args;
+    va_start(args, format);
+    yd__vformat(error->text, sizeof error->text, format, args);
+    va_end(args);
+    return status;
+}
+
+/* ======== src/api/trainer.c ======== */
+
+/* The public trainer: run/trainer.h behind checks of when it may be called. */
+
+typedef struct yd__api_listener {
+    yd_trainer_callback callback;
+    void *user;
+} yd__api_listener;
+
+struct yd_trainer {
+    yd__api_rank rank;
+    yd_dataset *dataset; /* may be NULL */
+    yd__trainer run;
+    yd_progress progress;
+    yd__api_listener on_batch, on_epoch;
+    bool is_busy;   /* atomic */
+    bool has_ended; /* by a stop or a failure, which `end` tells of */
+    yd__error end;
+};
+
+static yd_losses yd__api_losses(const double terms[YD__LOSS_TERMS])
+{
+    const yd_losses losses = {terms[YD__LOSS_BOX], terms[YD__LOSS_OBJECT], terms[YD__LOSS_CLASS]};
+    return losses;
+}
+
+static void yd__api_trainer_refresh(yd_trainer *trainer)
+{
+    const yd__trainer *run = &trainer->run;
+    yd_progress *progress = &trainer->progress;
+    progress->epoch = run->state.next_epoch;
+    progress->batch = run->epoch.is_open ? run->epoch.collected : run->state.next_batch;
+
+    yd__result_row row = YD__ZERO;
+    if (progress->epoch > 0) row = run->rows[progress->epoch - 1];
+    progress->learning_rate = row.rates[YD__SECTION_WEIGHTS];
+    if (progress->batch > 0) {
+        const int64_t latest = (int64_t)progress->epoch * progress->batches + progress->batch - 1;
+        progress->learning_rate =
+            yd__schedule_at(&run->schedule, latest).rates[YD__SECTION_WEIGHTS];
+        for (int term = 0; term < YD__LOSS_TERMS; term++)
+            row.train_loss[term] = yd__trainer_mean_loss(run, term);
+    }
+    const yd_scores scores = {row.precision, row.recall, row.map50, row.map50_95};
+    progress->train_loss = yd__api_losses(row.train_loss);
+    progress->val_loss = yd__api_losses(row.val_loss);
+    progress->scores = scores;
+}
+
+static void yd__api_trainer_tell(yd_trainer *trainer, const yd__api_listener *listener)
+{
+    yd__api_trainer_refresh(trainer);
+    listener->callback(listener->user, trainer, &trainer->progress);
+}
+
+static void yd__api_trainer_on_batch(void *user)
+{
+    yd__api_trainer_tell((yd_trainer *)user, &((yd_trainer *)user)->on_batch);
+}
+
+static void yd__api_trainer_on_epoch(void *user)
+{
+    yd__api_trainer_tell((yd_trainer *)user, &((yd_trainer *)user)->on_epoch);
+}
+
+static yd__status yd__api_trainer_use_dataset(yd_trainer *trainer, yd_dataset *dataset,
+                                              yd__error *err)
+{
+    yd__options *options = &trainer->rank.options;
+    if (yd__options_given(options, "data"))
+        return YD__FAIL(err, YD__ERR_ARG, "give --data or a dataset in memory, not both");
+    yd__api_dataset_retain(dataset);
+    trainer->dataset = dataset;
+    options->held_data = &dataset->held;
+    options->data = YD__HELD_NAME;
+    return YD__OK;
+}
+
+static yd__status yd__api_trainer_open(yd_trainer *trainer, const yd_options *options,
+                                       yd_dataset *dataset, yd__error *err)
+{
+    const yd__session *session = &trainer->rank.session;
+    yd__trainer *run = &trainer->run;
+    YD__TRY(yd__api_rank_open(&trainer->rank, options, YD_FOR_TRAINER, err));
+    if (dataset) YD__TRY(yd__api_trainer_use_dataset(trainer, dataset, err));
+    YD__TRY(yd__trainer_open(run, session, &trainer->rank.options, err));
+    YD__TRY(yd__group_barrier(session->group, err)); /* rank 0 may yet fail to make the folder */
+    run->observer.user = trainer;
+    yd_progress *progress = &trainer->progress;
+    progress->size = sizeof *progress;
+    progress->rank = yd__group_rank(session->group);
+    progress->world_size = yd__group_size(session->group);
+    progress->folder = run->folder;
+    progress->finished = run->state.finished;
+    progress->epochs = run->options.epochs;
+    progress->batches = run->schedule.epoch_batches;
+    yd__api_trainer_refresh(trainer);
+    return YD__OK;
+}
+
+yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset, yd_trainer **trainer,
+                            yd_error *error)
+{
+    YD__API_NEED(trainer);
+    *trainer = NULL;
+    YD__API_NEED(options);
+    yd_trainer *made = YD__NEW(yd_trainer, 1);
+    if (!made) return YD__API_FAIL_MEMORY(error);
+    yd__error why;
+    const yd__status status = yd__api_trainer_open(made, options, dataset, &why);
+    yd__session_share_failure(&made->rank.session, status, &why);
+    if (status == YD__OK)
+        *trainer = made;
+    else
+        yd_trainer_destroy(made);
+    return yd__api_report(status, &why, error);
+}
+
+void yd_trainer_destroy(yd_trainer *trainer)
+{
+    if (!trainer) return;
+    yd__session_select(&trainer->rank.session);
+    yd__trainer_close(&trainer->run);
+    yd__api_rank_close(&trainer->rank);
+    yd_dataset_destroy(trainer->dataset);
+    yd__free(trainer);
+}
+
+/* Succeeds if the caller may work on the run, and must then call yd__api_trainer_leave. */
+static yd_status yd__api_trainer_enter(yd_trainer *trainer, const char *call, yd_error *error)
+{
+    if (__atomic_exchange_n(&trainer->is_busy, true, __ATOMIC_ACQUIRE))
+        return yd__api_fail(error, YD_ERR_STATE,
+                            "%s: the trainer is busy; a callback or another thread may only ask it "
+                            "to stop",
+                            call);
+    yd__session_select(&trainer->rank.session);
+    if (!trainer->has_ended) return YD_OK;
+    __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
+    return yd__api_fail(error, YD_ERR_STATE, "%s: the trainer has ended: %s", call,
+                        trainer->end.text);
+}
+
+/* The message of a failure is in `end`. */
+static yd_status yd__api_trainer_leave(yd_trainer *trainer, yd__status status, yd_error *error)
+{
+    yd__session_share_failure(&trainer->rank.session, status, &trainer->end);
+    trainer->has_ended = status != YD__OK;
+    if (!trainer->has_ended) trainer->progress.finished = trainer->run.state.finished;
+    yd__api_trainer_refresh(trainer);
+    const yd_status result = yd__api_report(status, &trainer->end, error);
+    __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
+    return result;
+}
+
+/* No batch stays in flight, so that the progress does not depend on a device's timing. No rank
+ * takes the run for finished while rank 0 may yet fail to write it. */
+static yd__status yd__api_trainer_learn(yd__trainer *run, bool to_the_end, yd__error *err)
+{
+    if (run->state.finished) return YD__OK;
+    YD__TRY(to_the_end ? yd__trainer_fit(run, err) : yd__trainer_step(run, err));
+    YD__TRY(yd__trainer_collect_all(run, err));
+    return run->state.finished ? yd__group_barrier(run->session->group, err) : YD__OK;
+}
+
+yd_status yd_trainer_step(yd_trainer *trainer, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    return yd__api_trainer_leave(trainer,
+                                 yd__api_trainer_learn(&trainer->run, false, &trainer->end), error);
+}
+
+yd_status yd_trainer_fit(yd_trainer *trainer, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    return yd__api_trainer_leave(trainer, yd__api_trainer_learn(&trainer->run, true, &trainer->end),
+                                 error);
+}
+
+yd_status yd_trainer_validate(yd_trainer *trainer, yd_scores *scores, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    YD__API_NEED(scores);
+    yd__trainer *run = &trainer->run;
+    if (run->had_finished)
+        return yd__api_fail(error, YD_ERR_STATE,
+                            "%s: the run had finished before it was resumed, so no data is loaded; "
+                            "its last scores are in yd_trainer_progress",
+                            __func__);
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    yd__scores all = YD__ZERO;
+    const yd__status status = yd__trainer_validate_now(run, &all, &trainer->end);
+    const yd_scores measured = {all.precision, all.recall, all.map50, all.map50_95};
+    *scores = measured;
+    return yd__api_trainer_leave(trainer, yd__trainer_wind_up(run, status, &trainer->end), error);
+}
+
+yd_status yd_trainer_save(yd_trainer *trainer, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    yd__trainer *run = &trainer->run;
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    yd__status status = run->had_finished ? YD__OK : yd__trainer_save_now(run, &trainer->end);
+    if (status == YD__OK) status = yd__group_barrier(run->session->group, &trainer->end);
+    return yd__api_trainer_leave(trainer, status, error);
+}
+
+void yd_trainer_request_stop(yd_trainer *trainer)
+{
+    if (trainer) yd__api_rank_request_stop(&trainer->rank);
+}
+
+const yd_progress *yd_trainer_progress(const yd_trainer *trainer)
+{
+    return trainer ? &trainer->progress : NULL;
+}
+
+yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_trainer_callback callback,
+                                  void *user, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    YD__API_RANGE(event, YD_EVENT_BATCH, YD_EVENT_EPOCH);
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    const yd__api_listener listener = {callback, user};
+    yd__trainer_observer *observer = &trainer->run.observer;
+    if (event == YD_EVENT_BATCH) {
+        trainer->on_batch = listener;
+        observer->on_batch = callback ? yd__api_trainer_on_batch : NULL;
+    } else {
+        trainer->on_epoch = listener;
+        observer->on_epoch = callback ? yd__api_trainer_on_epoch : NULL;
+    }
+    return yd__api_trainer_leave(trainer, YD__OK, error);
+}
+
 /* ======== private macros end here ======== */
 
 #undef YD__BASE_ERROR_H
@@ -37569,6 +42627,7 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__BASE_LOG_H
 #undef YD__INFO
 #undef YD__WARN
+#undef YD__BASE_ALLOCATOR_H
 #undef YD__BASE_PROGRESS_H
 #undef YD__BASE_THREAD_H
 #undef YD__PROGRESS_INTERVAL
@@ -37639,12 +42698,12 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__DATA_CONFIG_H
 #undef YD__DATA_LABEL_H
 #undef YD__DATA_PICTURE_H
+#undef YD__DATA_RECIPE_H
 #undef YD__DATA_AUTOANCHOR_H
 #undef YD__ANCHOR_GOOD_RECALL
 #undef YD__ANCHOR_MIN_SIDE
 #undef YD__DATA_CACHE_H
 #undef YD__DATA_RESIZE_H
-#undef YD__DATA_RECIPE_H
 #undef YD__DATA_COCO_H
 #undef YD__COCO_NAMES
 #undef YD__DATA_COLLAGE_H
@@ -37658,6 +42717,8 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__DATA_LABEL_FILE_H
 #undef YD__DATA_LISTING_H
 #undef YD__DATA_PROBE_H
+#undef YD__DATA_HELD_H
+#undef YD__HELD_NAME
 #undef YD__DATA_HOST_DECODER_H
 #undef YD__DATA_JPEG_H
 #undef YD__DATA_LINES_H
@@ -37668,6 +42729,7 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__DATA_LOOKUP_H
 #undef YD__PASTE_MOST_HIDDEN
 #undef YD__DATA_STB_H
+#undef YD__DATA_STB_UNDEFINE_H
 #undef YD__DATA_TIFF_H
 #undef YD__DATA_WEBP_H
 #undef YD__DATA_PREVIEW_H
@@ -37701,12 +42763,16 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__CPU_DEVICE_H
 #undef YD__CPU_SLABS_H
 #undef YD__CPU_KERNELS_H
+#undef YD__CPU_WINOGRAD_SCHEMES_H
 #undef YD__MODEL_BN_MATH_H
-#undef YD__CPU_SWEEP_H
-#undef YD__MODEL_SWEEP_AXIS_H
+#undef YD__CPU_DIRECT_H
+#undef YD__CPU_WINOGRAD_H
 #undef YD__CPU_DECODE_H
 #undef YD__CPU_LOSS_H
 #undef YD__CPU_RENDER_H
+#undef YD__CPU_EPILOGUE_H
+#undef YD__CPU_SWEEP_H
+#undef YD__MODEL_SWEEP_AXIS_H
 #undef YD__ISA
 #undef YD__LANES
 #undef YD__TILE_VECTORS
@@ -37727,11 +42793,19 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__VECTOR
 #undef YD__BITS
 #undef YD__UNROLL
+#undef YD__BUNCH
+#undef YD__EACH_OF
 #undef YD__TILE_ROWS
 #undef YD__BY_WIDTH
 #undef YD__EACH_VECTOR
 #undef YD__AT
 #undef YD__SUM_CHANNELS
+#undef YD__READ
+#undef YD__INTS
+#undef YD__PIXELS
+#undef YD__LEVELS
+#undef YD__FLOATS
+#undef YD__TRUNCATED
 #undef YD__AVX512_MASK
 #undef YD__MODEL_UPDATE_MATH_H
 #undef YD__EVAL_ANNOTATE_H
@@ -37752,6 +42826,7 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__EVAL_NMS_H
 #undef YD__NMS_CLASS_SHIFT
 #undef YD__EVAL_STB_WRITE_H
+#undef YD__EVAL_STB_WRITE_UNDEFINE_H
 #undef YD__EVAL_PLOTS_H
 #undef YD__EVAL_REPORT_H
 #undef YD__EVAL_SHEET_H
@@ -37781,8 +42856,9 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__RUN_DETECT_REPORT_H
 #undef YD__RUN_DETECTOR_H
 #undef YD__RUN_IMAGE_FILES_H
-#undef YD__RUN_DETECT_SOURCE_H
+#undef YD__RUN_DETECT_SETTINGS_H
 #undef YD__RUN_WEIGHTS_H
+#undef YD__RUN_DETECT_SOURCE_H
 #undef YD__RUN_RUN_FOLDER_H
 #undef YD__LAST_PT
 #undef YD__PREVIOUS_PT
@@ -37826,6 +42902,7 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__PROFILE_LIST
 #undef YD__PROFILE_ASK
 #undef YD__PROFILE_TIME
+#undef YD__PROFILE_PASS
 #undef YD__RUN_LOCK_PATIENCE_SECONDS
 #undef YD__RUN_SAVED_RUN_H
 #undef YD__RUN_TRAIN_OUTPUTS_H
@@ -37836,5 +42913,20 @@ yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd_
 #undef YD__EVENT_FILE_SUFFIX
 #undef YD__RUN_VAL_OUTPUTS_H
 #undef YD__VAL_PICTURED_SCORE
+#undef YD__API_GROUP_H
+#undef YD__API_RANK_H
+#undef YD__API_OPTIONS_H
+#undef YD__API_OWN_OPTIONS_H
+#undef YD__API_STATUS_H
+#undef YD__API_NEED
+#undef YD__API_RANGE
+#undef YD__API_FAIL_MEMORY
+#undef YD__PARTS_INDEX
+#undef YD__PARTS_FOLDER
+#undef YD__API_DATASET_H
+#undef YD__API_IMAGE_H
+#undef YD__API_GROUP_NAMES
+#undef YD__API_DETECTOR_NAMES
+#undef YD__API_MAIN_NAMES
 
 #endif /* YOLODIST_IMPLEMENTATION */

@@ -2,10 +2,10 @@
  *
  * This file is packed from src/ by `./build.sh pack`. Edit those files, not this one.
  *
- * Compile it beside the yolodist.h of the same release, and define YOLODIST_CUDA there:
+ * Compile it beside the yolodist.h of the same release, and define YOLODIST_CUDA there. With the
+ * main.c from that header's first lines:
  *
- *     cc -O2 -DYOLODIST_CUDA -I/usr/include/stb -c main.c
- *     nvcc -O2 -arch=native yolodist_cuda.cu main.o -o yolodist
+ *     nvcc -O2 -arch=native -DYOLODIST_CUDA -I/usr/include/stb main.c yolodist_cuda.cu -o yolodist
  *     ./yolodist train --data data.yaml --weights yolov5s.pt --device 0,1
  *
  * It needs the CUDA Toolkit (12 or 13) and nccl.h. Do not use --use_fast_math. Where the machine
@@ -15,11 +15,62 @@
  * trains on the CPU, where they or the driver are missing.
  */
 
+#define YOLODIST_VERSION "0.1.0"
 #define YD__SHARED static
 
 #pragma nv_diag_suppress declared_but_not_referenced
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-function"
+
+/* ======== src/base/allocator.h ======== */
+
+/* Where host memory comes from: the C library, or the three macros of the host program. */
+#ifndef YD__BASE_ALLOCATOR_H
+#define YD__BASE_ALLOCATOR_H
+
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(YOLODIST_MALLOC) && defined(YOLODIST_REALLOC) && defined(YOLODIST_FREE)
+
+/* The hooks never see a null block. */
+static inline void *yd__allocator_resize(void *block, size_t bytes)
+{
+    return block ? YOLODIST_REALLOC(block, bytes) : YOLODIST_MALLOC(bytes);
+}
+
+static inline void *yd__allocator_cleared(size_t bytes)
+{
+    void *block = YOLODIST_MALLOC(bytes);
+    return block ? memset(block, 0, bytes) : NULL;
+}
+
+static inline void yd__allocator_release(void *block)
+{
+    if (block) YOLODIST_FREE(block);
+}
+
+#elif defined(YOLODIST_MALLOC) || defined(YOLODIST_REALLOC) || defined(YOLODIST_FREE)
+#error "define all of YOLODIST_MALLOC, YOLODIST_REALLOC and YOLODIST_FREE, or none"
+#else
+
+static inline void *yd__allocator_resize(void *block, size_t bytes)
+{
+    return realloc(block, bytes);
+}
+
+static inline void *yd__allocator_cleared(size_t bytes)
+{
+    return calloc(bytes, 1);
+}
+
+static inline void yd__allocator_release(void *block)
+{
+    free(block);
+}
+
+#endif
+#endif
 
 /* ======== src/base/error.h ======== */
 
@@ -86,6 +137,8 @@ YD__PORTABLE float yd__rounded_product(float a, float b)
 
 /* ======== src/base/error.h, continued ======== */
 
+#include <errno.h>
+
 typedef enum yd__status {
     YD__OK = 0,
     YD__ERR_ARG,    /* a flag or setting */
@@ -104,15 +157,21 @@ typedef struct yd__error {
 } yd__error;
 
 YD__SHARED void yd__error_set(yd__error *err, const char *format, ...) YD__PRINTF(2);
-/* Appends ": " and the system's text for `code`. */
-YD__SHARED void yd__error_set_errno(yd__error *err, int code, const char *format, ...)
-    YD__PRINTF(3);
+/* Appends ": " and the system's text for `code`, which it returns and leaves in errno. */
+YD__SHARED int yd__error_set_errno(yd__error *err, int code, const char *format, ...) YD__PRINTF(3);
 /* Puts context and ": " before the message that is already there. */
 YD__SHARED void yd__error_prefix(yd__error *err, const char *format, ...) YD__PRINTF(2);
 
+/* Such an errno says nothing about the file, which must not be taken for absent or damaged. */
+static inline bool yd__is_shortage(int code)
+{
+    return code == ENOMEM || code == EMFILE || code == ENFILE;
+}
+
 /* Macros, so that compilers and analysers see which status comes back. */
 #define YD__FAIL(err, status, ...) (yd__error_set(err, __VA_ARGS__), (status))
-#define YD__FAIL_ERRNO(err, code, ...) (yd__error_set_errno(err, code, __VA_ARGS__), YD__ERR_IO)
+#define YD__FAIL_ERRNO(err, code, ...)                                                             \
+    (yd__error_set_errno(err, code, __VA_ARGS__) == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO)
 #define YD__FAIL_MEMORY(err) YD__FAIL(err, YD__ERR_MEMORY, "out of memory")
 
 /* Returns a failure at once. Only for functions that hold nothing to release. */
@@ -784,25 +843,35 @@ struct yd__device {
     int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
     size_t element_bytes; /* of activations */
     size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
+    /* Training that would take more memory than this redoes BN's outputs, and does not keep them.
+     * With 0 it never does. Otherwise bn_forward without `sums` must only repeat, from `moments`.
+     */
+    size_t lavish_bytes;
     char description[96];
     int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };
 
 /* The way into a backend that is compiled apart. */
 typedef struct yd__driver {
+    /* What it was compiled with. These two never move, so that any release can refuse any other. */
+    const char *release; /* YOLODIST_VERSION */
+    int version;         /* YD__BACKEND_VERSION */
+
     /* Fails, saying why, unless card `index` is there and can work in *precision. Replaces AUTO by
      * that card's choice. It involves no other rank, so that all can agree before they open. */
     yd__status (*probe)(int index, yd__precision *precision, yd__error *err);
     /* All ranks call it together. */
     yd__status (*open)(const yd__device_settings *settings, yd__device **device, yd__error *err);
+    /* A thread works with one card at a time: the last that it probed, opened or selected. */
+    void (*select)(int index);
 } yd__driver;
 
-/* The one symbol that the CUDA backend exports. NULL unless `version` is the YD__BACKEND_VERSION
- * that it was compiled with; this signature never changes. It makes no CUDA call. */
+/* The one symbol that the CUDA backend exports. Its signature never changes, and it makes no CUDA
+ * call. */
 #ifdef __cplusplus
-extern "C" const yd__driver *yd_cuda_driver(int version);
+extern "C" const yd__driver *yd_cuda_driver(void);
 #else
-const yd__driver *yd_cuda_driver(int version);
+const yd__driver *yd_cuda_driver(void);
 #endif
 
 static inline yd__status yd__device_finish(yd__device *device, yd__error *err)
@@ -5418,10 +5487,17 @@ static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device 
     return YD__OK;
 }
 
-const yd__driver *yd_cuda_driver(int version)
+/* The card has been opened, so a failure is one that the device's next call reports too. */
+static void yd__cuda_select(int index)
 {
-    static const yd__driver driver = {yd__cuda_probe, yd__cuda_open};
-    return version == YD__BACKEND_VERSION ? &driver : nullptr;
+    cudaSetDevice(index);
+}
+
+const yd__driver *yd_cuda_driver(void)
+{
+    static const yd__driver driver = {YOLODIST_VERSION, YD__BACKEND_VERSION, yd__cuda_probe,
+                                      yd__cuda_open, yd__cuda_select};
+    return &driver;
 }
 
 /* ======== src/cuda/libraries.cu ======== */
@@ -6889,7 +6965,6 @@ yd__status yd__conv_self_check(yd__cuda *cuda, yd__error *err)
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 void yd__error_set(yd__error *err, const char *format, ...)
@@ -6913,12 +6988,13 @@ void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
 
 void *yd__cuda_new(size_t count, size_t size)
 {
-    return calloc(YD__MAX(count, 1), size);
+    count = YD__MAX(count, 1);
+    return count <= SIZE_MAX / size ? yd__allocator_cleared(count * size) : nullptr;
 }
 
 void yd__cuda_delete(void *block)
 {
-    free(block);
+    yd__allocator_release(block);
 }
 
 double yd__cuda_seconds()
@@ -6947,6 +7023,7 @@ void yd__cuda_pause(double start)
 
 /* ======== private macros end here ======== */
 
+#undef YD__BASE_ALLOCATOR_H
 #undef YD__BASE_ERROR_H
 #undef YD__BASE_COMMON_H
 #undef YD__SHARED

@@ -151,11 +151,17 @@ on_one_core() { # FUNCTION ARGUMENT...
     "$@"
 }
 
+crowded() { # MODEL
+    our_step "$1" --nproc-per-node 4 --threads $((4 * $(nproc)))
+}
+
 bench_ranks() {
     compare on_two_ranks on_one_core our_step yolov5n
     row "Step on 2 ranks of 1 thread | on 1 core" img/s
     compare on_two_ranks on_one_core our_command val --noplots
     row "Whole val command, likewise" s
+    compare crowded our_step yolov5n
+    row "Step on 4 ranks of 4 threads a core | as usual" img/s
 }
 
 tenfold_epoch() {

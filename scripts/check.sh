@@ -6,6 +6,7 @@ lint() {
     set_source_flags "$BUILD_DIR/objects"
     formatted_files | xargs -d '\n' clang-format --dry-run --Werror || failed+=(clang-format)
     shellcheck build.sh .ci/run scripts/*.sh examples/*.slurm || failed+=(shellcheck)
+    flake8 --max-line-length 100 tests/bench || failed+=(flake8)
     # Without carets, clang does not count aloud the warnings that it hid in system headers.
     checked_sources | for_each clang-tidy --quiet {} -- "${SOURCE_FLAGS[@]}" -fno-caret-diagnostics ||
         failed+=(clang-tidy)
@@ -29,5 +30,6 @@ typecheck() {
             for_each "$compiler" "${EMULATED_FLAGS[@]}" "${WARNINGS[@]}" -Werror -fsyntax-only {} ||
             die "typecheck failed with $compiler"
     done
+    mypy --strict --cache-dir="$folder/mypy" tests/bench || die "typecheck failed with mypy"
     echo "typecheck passed"
 }
