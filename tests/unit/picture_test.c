@@ -2,15 +2,13 @@
 #include "data/probe.h"
 #include "data/resize.h"
 #include "support/samples.h"
-
-#ifdef YOLODIST_LIBJPEG
-#include <stdio.h> /* jpeglib.h needs it first */
-
-#include <jpeglib.h>
-#endif
 #include "support/test.h"
 
 #include <stdio.h>
+
+#ifdef YOLODIST_LIBJPEG
+#include <jpeglib.h>
+#endif
 
 static yd__probe probe;
 
