@@ -19185,6 +19185,7 @@ typedef struct yd__cpu_kernels {
      */
     void (*correlate)(const yd__patches *patches, yd__strip gradient, int width, float *panel,
                       float *scratch);
+    /* NULL in a set that convolves only directly. */
     void (*transform)(yd__winograd_kind kind, yd__winograd_stage stage, const yd__transform *work);
 
     /* y = activation(u) + residual; scale and shift may each be NULL. */
@@ -20479,8 +20480,9 @@ void yd__direct_weight_gradient(yd__cpu *cpu, const yd__conv_op *op)
  *   YD__LANES         floats per vector
  *   YD__TILE_VECTORS  the widest tile, in vectors: 2 with 16 registers, 4 with 32
  *
- * and may give YD__TARGET (a function attribute) and intrinsics for YD__FMA, YD__LOWER, YD__HIGHER,
- * YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's generic vectors. */
+ * and may give YD__DIRECT_ONLY (no Winograd), YD__TARGET (a function attribute) and intrinsics for
+ * YD__FMA, YD__LOWER, YD__HIGHER, YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's
+ * generic vectors. */
 
 #define YD__PASTE_NOW(name, isa) yd__simd_##name##_##isa
 #define YD__PASTE(name, isa) YD__PASTE_NOW(name, isa)
@@ -20501,7 +20503,9 @@ void yd__direct_weight_gradient(yd__cpu *cpu, const yd__conv_op *op)
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
+#ifndef YD__UNROLL
 #define YD__UNROLL _Pragma("GCC unroll 12")
+#endif
 
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));
@@ -21101,6 +21105,10 @@ YD__KERNEL void YD__SIMD(recolor)(const yd__recipe *recipe, uint32_t *run, int c
     }
 }
 
+/* ======== src/cpu/simd.inc, continued ======== */
+
+#ifndef YD__DIRECT_ONLY
+
 /* ======== src/cpu/simd_winograd.inc ======== */
 
 /* The transforms of winograd_schemes.h. A matrix is a constant after inlining, so its zeros cost
@@ -21184,13 +21192,19 @@ YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage s
 
 /* ======== src/cpu/simd.inc, continued ======== */
 
+#endif
+
 static const yd__cpu_kernels YD__SIMD(kernels) = {
     YD__QUOTE(YD__ISA),
     YD__LANES,
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+#ifdef YD__DIRECT_ONLY
+    NULL,
+#else
     YD__SIMD(transform),
+#endif
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),
@@ -21205,6 +21219,7 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
 #undef YD__ISA
 #undef YD__LANES
 #undef YD__TILE_VECTORS
+#undef YD__DIRECT_ONLY
 #undef YD__TARGET
 #undef YD__FMA
 #undef YD__LOWER
@@ -21252,8 +21267,9 @@ const yd__cpu_kernels *yd__cpu_kernels_avx2(void)
  *   YD__LANES         floats per vector
  *   YD__TILE_VECTORS  the widest tile, in vectors: 2 with 16 registers, 4 with 32
  *
- * and may give YD__TARGET (a function attribute) and intrinsics for YD__FMA, YD__LOWER, YD__HIGHER,
- * YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's generic vectors. */
+ * and may give YD__DIRECT_ONLY (no Winograd), YD__TARGET (a function attribute) and intrinsics for
+ * YD__FMA, YD__LOWER, YD__HIGHER, YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's
+ * generic vectors. */
 
 #define YD__PASTE_NOW(name, isa) yd__simd_##name##_##isa
 #define YD__PASTE(name, isa) YD__PASTE_NOW(name, isa)
@@ -21274,7 +21290,9 @@ const yd__cpu_kernels *yd__cpu_kernels_avx2(void)
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
+#ifndef YD__UNROLL
 #define YD__UNROLL _Pragma("GCC unroll 12")
+#endif
 
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));
@@ -21874,6 +21892,10 @@ YD__KERNEL void YD__SIMD(recolor)(const yd__recipe *recipe, uint32_t *run, int c
     }
 }
 
+/* ======== src/cpu/simd.inc, continued ======== */
+
+#ifndef YD__DIRECT_ONLY
+
 /* ======== src/cpu/simd_winograd.inc ======== */
 
 /* The transforms of winograd_schemes.h. A matrix is a constant after inlining, so its zeros cost
@@ -21957,13 +21979,19 @@ YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage s
 
 /* ======== src/cpu/simd.inc, continued ======== */
 
+#endif
+
 static const yd__cpu_kernels YD__SIMD(kernels) = {
     YD__QUOTE(YD__ISA),
     YD__LANES,
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+#ifdef YD__DIRECT_ONLY
+    NULL,
+#else
     YD__SIMD(transform),
+#endif
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),
@@ -21978,6 +22006,7 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
 #undef YD__ISA
 #undef YD__LANES
 #undef YD__TILE_VECTORS
+#undef YD__DIRECT_ONLY
 #undef YD__TARGET
 #undef YD__FMA
 #undef YD__LOWER
@@ -22020,8 +22049,9 @@ const yd__cpu_kernels *yd__cpu_kernels_avx512(void)
  *   YD__LANES         floats per vector
  *   YD__TILE_VECTORS  the widest tile, in vectors: 2 with 16 registers, 4 with 32
  *
- * and may give YD__TARGET (a function attribute) and intrinsics for YD__FMA, YD__LOWER, YD__HIGHER,
- * YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's generic vectors. */
+ * and may give YD__DIRECT_ONLY (no Winograd), YD__TARGET (a function attribute) and intrinsics for
+ * YD__FMA, YD__LOWER, YD__HIGHER, YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's
+ * generic vectors. */
 
 #define YD__PASTE_NOW(name, isa) yd__simd_##name##_##isa
 #define YD__PASTE(name, isa) YD__PASTE_NOW(name, isa)
@@ -22042,7 +22072,9 @@ const yd__cpu_kernels *yd__cpu_kernels_avx512(void)
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
+#ifndef YD__UNROLL
 #define YD__UNROLL _Pragma("GCC unroll 12")
+#endif
 
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));
@@ -22642,6 +22674,10 @@ YD__KERNEL void YD__SIMD(recolor)(const yd__recipe *recipe, uint32_t *run, int c
     }
 }
 
+/* ======== src/cpu/simd.inc, continued ======== */
+
+#ifndef YD__DIRECT_ONLY
+
 /* ======== src/cpu/simd_winograd.inc ======== */
 
 /* The transforms of winograd_schemes.h. A matrix is a constant after inlining, so its zeros cost
@@ -22725,13 +22761,19 @@ YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage s
 
 /* ======== src/cpu/simd.inc, continued ======== */
 
+#endif
+
 static const yd__cpu_kernels YD__SIMD(kernels) = {
     YD__QUOTE(YD__ISA),
     YD__LANES,
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+#ifdef YD__DIRECT_ONLY
+    NULL,
+#else
     YD__SIMD(transform),
+#endif
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),
@@ -22746,6 +22788,7 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
 #undef YD__ISA
 #undef YD__LANES
 #undef YD__TILE_VECTORS
+#undef YD__DIRECT_ONLY
 #undef YD__TARGET
 #undef YD__FMA
 #undef YD__LOWER
@@ -22768,13 +22811,15 @@ const yd__cpu_kernels *yd__cpu_kernels_neon(void)
 
 /* ======== src/cpu/kernels_plain.c ======== */
 
-/* No intrinsics and no extra instructions: runs wherever the compiler's output does. */
+/* No intrinsics and no extra instructions: runs wherever the compiler's output does. Tests hold the
+ * other kernels to it, so its convolutions follow the definition. */
 
 #include <string.h>
 
 #define YD__ISA plain
 #define YD__LANES 4
 #define YD__TILE_VECTORS 2
+#define YD__DIRECT_ONLY
 
 /* ======== src/cpu/simd.inc ======== */
 
@@ -22784,8 +22829,9 @@ const yd__cpu_kernels *yd__cpu_kernels_neon(void)
  *   YD__LANES         floats per vector
  *   YD__TILE_VECTORS  the widest tile, in vectors: 2 with 16 registers, 4 with 32
  *
- * and may give YD__TARGET (a function attribute) and intrinsics for YD__FMA, YD__LOWER, YD__HIGHER,
- * YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's generic vectors. */
+ * and may give YD__DIRECT_ONLY (no Winograd), YD__TARGET (a function attribute) and intrinsics for
+ * YD__FMA, YD__LOWER, YD__HIGHER, YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's
+ * generic vectors. */
 
 #define YD__PASTE_NOW(name, isa) yd__simd_##name##_##isa
 #define YD__PASTE(name, isa) YD__PASTE_NOW(name, isa)
@@ -22806,7 +22852,9 @@ const yd__cpu_kernels *yd__cpu_kernels_neon(void)
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
+#ifndef YD__UNROLL
 #define YD__UNROLL _Pragma("GCC unroll 12")
+#endif
 
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));
@@ -23406,6 +23454,10 @@ YD__KERNEL void YD__SIMD(recolor)(const yd__recipe *recipe, uint32_t *run, int c
     }
 }
 
+/* ======== src/cpu/simd.inc, continued ======== */
+
+#ifndef YD__DIRECT_ONLY
+
 /* ======== src/cpu/simd_winograd.inc ======== */
 
 /* The transforms of winograd_schemes.h. A matrix is a constant after inlining, so its zeros cost
@@ -23489,13 +23541,19 @@ YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage s
 
 /* ======== src/cpu/simd.inc, continued ======== */
 
+#endif
+
 static const yd__cpu_kernels YD__SIMD(kernels) = {
     YD__QUOTE(YD__ISA),
     YD__LANES,
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+#ifdef YD__DIRECT_ONLY
+    NULL,
+#else
     YD__SIMD(transform),
+#endif
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),
@@ -23510,6 +23568,7 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
 #undef YD__ISA
 #undef YD__LANES
 #undef YD__TILE_VECTORS
+#undef YD__DIRECT_ONLY
 #undef YD__TARGET
 #undef YD__FMA
 #undef YD__LOWER
@@ -24692,9 +24751,9 @@ bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv)
     const int lanes = cpu->kernels->lanes;
     const int least =
         conv->stride == 1 ? YD__WINOGRAD_LEAST_CHANNELS : YD__WINOGRAD_LEAST_HALVING_CHANNELS;
-    return conv->kernel == YD__WINOGRAD_TAPS && conv->stride <= 2 && conv->padding == 1 &&
-           conv->dilation == 1 && conv->groups == 1 && conv->in_channels % lanes == 0 &&
-           conv->out_channels % lanes == 0 &&
+    return cpu->kernels->transform && conv->kernel == YD__WINOGRAD_TAPS && conv->stride <= 2 &&
+           conv->padding == 1 && conv->dilation == 1 && conv->groups == 1 &&
+           conv->in_channels % lanes == 0 && conv->out_channels % lanes == 0 &&
            YD__MIN(conv->in_channels, conv->out_channels) >= least;
 }
 
@@ -42807,6 +42866,7 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__FLOATS
 #undef YD__TRUNCATED
 #undef YD__AVX512_MASK
+#undef YD__DIRECT_ONLY
 #undef YD__MODEL_UPDATE_MATH_H
 #undef YD__EVAL_ANNOTATE_H
 #undef YD__EVAL_DETECTION_H

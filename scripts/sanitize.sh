@@ -6,7 +6,7 @@ run_under() { # SANITIZERS FOLDER RUNNER FILTER...
     # Older sanitizers cannot start under the wider address randomisation of newer kernels.
     "${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=()
     # shellcheck disable=SC2034 # build reads it
-    SANITIZERS=("-fsanitize=$1" -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    SANITIZERS=("-fsanitize=$1" -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
     export MPI=0 # the library leaks, and races
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
     build "$2" yolodist-cpu shapes "$3"

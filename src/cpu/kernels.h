@@ -86,6 +86,7 @@ typedef struct yd__cpu_kernels {
      */
     void (*correlate)(const yd__patches *patches, yd__strip gradient, int width, float *panel,
                       float *scratch);
+    /* NULL in a set that convolves only directly. */
     void (*transform)(yd__winograd_kind kind, yd__winograd_stage stage, const yd__transform *work);
 
     /* y = activation(u) + residual; scale and shift may each be NULL. */

@@ -1,4 +1,5 @@
-/* No intrinsics and no extra instructions: runs wherever the compiler's output does. */
+/* No intrinsics and no extra instructions: runs wherever the compiler's output does. Tests hold the
+ * other kernels to it, so its convolutions follow the definition. */
 #include "cpu/kernels.h"
 
 #include <string.h>
@@ -6,6 +7,7 @@
 #define YD__ISA plain
 #define YD__LANES 4
 #define YD__TILE_VECTORS 2
+#define YD__DIRECT_ONLY
 #include "cpu/simd.inc"
 
 const yd__cpu_kernels *yd__cpu_kernels_plain(void)

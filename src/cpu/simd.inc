@@ -4,8 +4,9 @@
  *   YD__LANES         floats per vector
  *   YD__TILE_VECTORS  the widest tile, in vectors: 2 with 16 registers, 4 with 32
  *
- * and may give YD__TARGET (a function attribute) and intrinsics for YD__FMA, YD__LOWER, YD__HIGHER,
- * YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's generic vectors. */
+ * and may give YD__DIRECT_ONLY (no Winograd), YD__TARGET (a function attribute) and intrinsics for
+ * YD__FMA, YD__LOWER, YD__HIGHER, YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's
+ * generic vectors. */
 
 #define YD__PASTE_NOW(name, isa) yd__simd_##name##_##isa
 #define YD__PASTE(name, isa) YD__PASTE_NOW(name, isa)
@@ -25,7 +26,9 @@
 #include "cpu/simd_conv.inc"
 #include "cpu/simd_pointwise.inc"
 #include "cpu/simd_render.inc"
+#ifndef YD__DIRECT_ONLY
 #include "cpu/simd_winograd.inc"
+#endif
 
 static const yd__cpu_kernels YD__SIMD(kernels) = {
     YD__QUOTE(YD__ISA),
@@ -33,7 +36,11 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
     (YD__TILE_VECTORS * YD__LANES),
     YD__SIMD(multiply),
     YD__SIMD(correlate),
+#ifdef YD__DIRECT_ONLY
+    NULL,
+#else
     YD__SIMD(transform),
+#endif
     YD__SIMD(activate),
     YD__SIMD(sum_moments),
     YD__SIMD(sum_gradients),
@@ -48,6 +55,7 @@ static const yd__cpu_kernels YD__SIMD(kernels) = {
 #undef YD__ISA
 #undef YD__LANES
 #undef YD__TILE_VECTORS
+#undef YD__DIRECT_ONLY
 #undef YD__TARGET
 #undef YD__FMA
 #undef YD__LOWER

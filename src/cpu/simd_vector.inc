@@ -1,7 +1,9 @@
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
+#ifndef YD__UNROLL
 #define YD__UNROLL _Pragma("GCC unroll 12")
+#endif
 
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
 typedef uint32_t YD__BITS __attribute__((vector_size(4 * YD__LANES)));

@@ -18,9 +18,9 @@ bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv)
     const int lanes = cpu->kernels->lanes;
     const int least =
         conv->stride == 1 ? YD__WINOGRAD_LEAST_CHANNELS : YD__WINOGRAD_LEAST_HALVING_CHANNELS;
-    return conv->kernel == YD__WINOGRAD_TAPS && conv->stride <= 2 && conv->padding == 1 &&
-           conv->dilation == 1 && conv->groups == 1 && conv->in_channels % lanes == 0 &&
-           conv->out_channels % lanes == 0 &&
+    return cpu->kernels->transform && conv->kernel == YD__WINOGRAD_TAPS && conv->stride <= 2 &&
+           conv->padding == 1 && conv->dilation == 1 && conv->groups == 1 &&
+           conv->in_channels % lanes == 0 && conv->out_channels % lanes == 0 &&
            YD__MIN(conv->in_channels, conv->out_channels) >= least;
 }
 

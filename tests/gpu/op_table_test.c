@@ -1,6 +1,8 @@
 /* One table of op cases, run on every backend against the plain CPU path, and twice for equal bits.
  * It knows the backend table and nothing behind it, so it runs alike on the emulator and on a card.
  */
+#include "cpu/device.h"
+#include "cpu/kernels.h"
 #include "gpu/op_table_trial.h"
 
 #include <stdio.h>
@@ -180,9 +182,15 @@ static void run_large_cases(yd__precision precision)
     run_table(device, is_large);
 }
 
+/* The table's convolutions are of whole numbers and must be exact, which Winograd's fractions
+ * cannot be. tests/unit/conv_test.c holds that way to the definition. */
 TEST(on_the_cpu)
 {
-    run_table(test_cpu(NULL, 2), is_small);
+    yd__device *device = test_cpu(NULL, 2);
+    yd__cpu_kernels direct = *yd__cpu_of(device)->kernels;
+    direct.transform = NULL;
+    yd__cpu_of(device)->kernels = &direct;
+    run_table(device, is_small);
 }
 
 TEST(in_fp32)

@@ -6,6 +6,7 @@
 #define YD__ISA wide
 #define YD__LANES 16
 #define YD__TILE_VECTORS 4
+#define YD__UNROLL /* unrolled, it takes a minute to compile under the sanitizers */
 #include "cpu/simd.inc"
 
 const yd__cpu_kernels *test_wide_kernels(void)

@@ -341,8 +341,7 @@ TEST(loader_keeps_all_that_the_warp_can_see)
         yd__loader_release(loader);
     }
     CHECK(kept_bytes < whole_bytes);
-    yd__buffer_free(&plan.sources);
-    yd__buffer_free(&plan.labels);
+    yd__sample_plan_free(&plan);
     yd__loader_close(loader);
 }
 
