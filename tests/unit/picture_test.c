@@ -5,6 +5,7 @@
 #include "support/test.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 
 #ifdef YOLODIST_LIBJPEG
 #include <jpeglib.h>
@@ -248,6 +249,21 @@ TEST(picture_resize_matches_exact_arithmetic_in_any_window)
         for (int y = 0; y < part.height; y++)
             CHECK(!memcmp(pixel_at(cut, 0, y), pixel_at(whole, 5, y + 3), (size_t)part.width * 3));
     }
+}
+
+TEST(a_png_chunk_that_claims_gigabytes_is_damage_and_costs_no_memory)
+{
+    enum { SECOND_CHUNK = 33 };
+    const test_bytes file = test_encode_png(test_noise_picture(11, 10, 1), 3);
+    CHECK(memcmp(file.data + SECOND_CHUNK + 4, "IDAT", 4) == 0);
+    file.data[SECOND_CHUNK] = 0x7F;
+    probe_bytes(file.data, file.size);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they reserve terabytes */
+    const struct rlimit limit = {1 << 30, 1 << 30};
+    CHECK_INT(setrlimit(RLIMIT_AS, &limit), 0);
+#endif
+    yd__picture picture;
+    CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
 }
 
 #ifdef YOLODIST_LIBJPEG
