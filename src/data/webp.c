@@ -11,6 +11,7 @@ yd__status yd__webp_decode(const yd__buffer *file, yd__picture *picture, yd__err
     if (!WebPInitDecoderConfig(&config) ||
         WebPGetFeatures(bytes, file->size, &config.input) != VP8_STATUS_OK)
         return YD__OK;
+    if (config.input.has_animation) return YD__OK; /* its size is a claim that nothing checks */
     const yd__size size = {config.input.width, config.input.height};
     YD__TRY(yd__picture_create(size, picture, err));
     config.output.colorspace = MODE_RGB;

@@ -251,12 +251,8 @@ TEST(picture_resize_matches_exact_arithmetic_in_any_window)
     }
 }
 
-TEST(a_png_chunk_that_claims_gigabytes_is_damage_and_costs_no_memory)
+static void check_cheap_damage(test_bytes file)
 {
-    enum { SECOND_CHUNK = 33 };
-    const test_bytes file = test_encode_png(test_noise_picture(11, 10, 1), 3);
-    CHECK(memcmp(file.data + SECOND_CHUNK + 4, "IDAT", 4) == 0);
-    file.data[SECOND_CHUNK] = 0x7F;
     probe_bytes(file.data, file.size);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they reserve terabytes */
     const struct rlimit limit = {1 << 30, 1 << 30};
@@ -264,6 +260,29 @@ TEST(a_png_chunk_that_claims_gigabytes_is_damage_and_costs_no_memory)
 #endif
     yd__picture picture;
     CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
+}
+
+TEST(a_webp_canvas_that_claims_gigabytes_is_damage_and_costs_no_memory)
+{
+#ifndef YOLODIST_WEBP
+    test_skip("needs libwebp");
+#endif
+    enum { FLAGS = 20, ANIMATED = 2, CANVAS = 24 };
+    const uint8_t sides[] = {0xF4, 0xFF, 0xFF, 0xF6, 0, 0};
+    const test_bytes file = test_turn_webp(test_sample(TEST_LOSSLESS_WEBP), 1);
+    CHECK(memcmp(file.data + FLAGS - 8, "VP8X", 4) == 0);
+    file.data[FLAGS] |= ANIMATED;
+    memcpy(file.data + CANVAS, sides, sizeof sides);
+    check_cheap_damage(file);
+}
+
+TEST(a_png_chunk_that_claims_gigabytes_is_damage_and_costs_no_memory)
+{
+    const test_bytes file = test_encode_png(test_noise_picture(11, 10, 1), 3);
+    size_t name = 4;
+    while (memcmp(file.data + name, "IDAT", 4) != 0) CHECK(++name + 4 <= file.size);
+    file.data[name - 4] = 0x7F; /* the length's highest byte */
+    check_cheap_damage(file);
 }
 
 #ifdef YOLODIST_LIBJPEG
