@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <stb_image.h>
 #include <stb_image_write.h>
@@ -41,8 +42,10 @@ static bool own_stb_works(void)
 {
     const unsigned char grey = 77;
     int width = 0, height = 0, channels = 0;
-    if (!stbi_write_tga("host.tga", 1, 1, 1, &grey)) return false;
-    stbi_uc *pixels = stbi_load("host.tga", &width, &height, &channels, 1);
+    char path[32]; /* every rank gets here, in one folder */
+    snprintf(path, sizeof path, "host%d.tga", (int)getpid());
+    if (!stbi_write_tga(path, 1, 1, 1, &grey)) return false;
+    stbi_uc *pixels = stbi_load(path, &width, &height, &channels, 1);
     const bool works = pixels && pixels[0] == grey;
     stbi_image_free(pixels);
     return works;
