@@ -11,12 +11,23 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* A process may be killed before its shell has opened its files. */
+static void touch_output(pid_t id, const char *suffix)
+{
+    FILE *file = fopen(test_format(".%ld.%s", (long)id, suffix), "a");
+    CHECK(file && fclose(file) == 0);
+}
+
 test_process test_start_shell(const char *command)
 {
     fflush(NULL);
     test_process process = {.id = fork()};
     CHECK(process.id >= 0);
-    if (process.id > 0) return process;
+    if (process.id > 0) {
+        touch_output(process.id, "out");
+        touch_output(process.id, "err");
+        return process;
+    }
     const long self = (long)getpid();
     execl("/bin/sh", "sh", "-c", test_format("exec %s >.%ld.out 2>.%ld.err", command, self, self),
           (char *)NULL);
