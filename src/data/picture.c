@@ -88,20 +88,6 @@ static yd__status yd__picture_decode_jpeg(const yd__buffer *file, const yd__wind
     return status;
 }
 
-/* stb_image allocates what a chunk claims before it reads it. */
-static bool yd__picture_has_whole_chunks(const yd__buffer *png)
-{
-    enum { SIGNATURE = 8, LENGTH = 4, HEAD = 8, CHECKSUM = 4 };
-    const uint8_t *bytes = (const uint8_t *)png->data;
-    for (size_t at = SIGNATURE, length = 0; at + HEAD <= png->size;
-         at += HEAD + length + CHECKSUM) {
-        if (memcmp(bytes + at + LENGTH, "IEND", HEAD - LENGTH) == 0) return true;
-        length = 0;
-        for (int i = 0; i < LENGTH; i++) length = length << 8 | bytes[at + i];
-    }
-    return false;
-}
-
 static yd__status yd__picture_decode_bytes(const char *path, const yd__buffer *file,
                                            const yd__window *needed, yd__picture *picture,
                                            yd__error *err)
@@ -109,8 +95,9 @@ static yd__status yd__picture_decode_bytes(const char *path, const yd__buffer *f
     switch (yd__image_format_of(file->data, file->size)) {
     case YD__IMAGE_JPEG: return yd__picture_decode_jpeg(file, needed, picture, err);
     case YD__IMAGE_PNG:
-        return yd__picture_has_whole_chunks(file) ? yd__picture_decode_by_stb(file, picture, err)
-                                                  : YD__OK;
+        return yd__probe_whole_png(file->data, file->size)
+                   ? yd__picture_decode_by_stb(file, picture, err)
+                   : YD__OK;
     case YD__IMAGE_WEBP: return yd__webp_decode(file, picture, err);
     case YD__IMAGE_TIFF: return yd__tiff_decode(path, picture, err);
     case YD__IMAGE_OTHER: return yd__host_decode(path, picture, err);

@@ -36,7 +36,7 @@ typedef struct yd__probe_file {
     uint64_t size, window_start, window_size;
     const uint8_t *window; /* `storage`, or all of a file that is in memory */
     uint8_t storage[4096];
-    bool is_in_memory;
+    bool is_in_memory;     /* so it is walked to its end */
     int64_t width, height; /* as stored */
     int orientation;
     bool is_progressive; /* these two of a JPEG */
@@ -178,7 +178,7 @@ static bool yd__probe_png(yd__probe_file *file, yd__error *fault)
         } else if (yd__probe_has(file, at + 4, "eXIf") && !has_pixels) {
             yd__probe_exif(file, body, end);
         } else if (yd__probe_has(file, at + 4, "IDAT") && !has_pixels) {
-            if (yd__probe_has(file, file->size - 8, "IEND")) return true;
+            if (!file->is_in_memory && yd__probe_has(file, file->size - 8, "IEND")) return true;
             has_pixels = true;
         } else if (yd__probe_has(file, at + 4, "IEND")) {
             return has_pixels || YD__PROBE_REJECT(fault, "a PNG without pixels");
@@ -365,12 +365,23 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
     return is_usable;
 }
 
-bool yd__probe_whole_jpeg(const void *bytes, size_t size)
+static bool yd__probe_whole(bool (*walk)(yd__probe_file *, yd__error *), const void *bytes,
+                            size_t size)
 {
     yd__probe_file file = YD__ZERO;
     yd__error fault;
     file.is_in_memory = true;
     file.window = (const uint8_t *)bytes;
     file.size = file.window_size = size;
-    return yd__probe_jpeg(&file, &fault);
+    return walk(&file, &fault);
+}
+
+bool yd__probe_whole_jpeg(const void *bytes, size_t size)
+{
+    return yd__probe_whole(yd__probe_jpeg, bytes, size);
+}
+
+bool yd__probe_whole_png(const void *bytes, size_t size)
+{
+    return yd__probe_whole(yd__probe_png, bytes, size);
 }

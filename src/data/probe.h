@@ -34,5 +34,7 @@ YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd__error *f
 /* Whether all its segments are sound, those between scans too. stb_image goes out of bounds on
  * Huffman tables that are too long or absent. */
 YD__SHARED bool yd__probe_whole_jpeg(const void *bytes, size_t size);
+/* Whether all its chunks lie within it. stb_image allocates what one claims before it reads it. */
+YD__SHARED bool yd__probe_whole_png(const void *bytes, size_t size);
 
 #endif

@@ -16,6 +16,7 @@
 #define yd__picture_free hosted_picture_free
 #define yd__probe_image hosted_probe_image
 #define yd__probe_whole_jpeg hosted_probe_whole_jpeg
+#define yd__probe_whole_png hosted_probe_whole_png
 
 #include "support/samples.h"
 #include "support/test.h"
