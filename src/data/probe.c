@@ -172,6 +172,9 @@ static bool yd__probe_png(yd__probe_file *file, yd__error *fault)
     for (uint64_t at = 8; at + 12 <= file->size && !file->error_code;) {
         uint64_t body = at + 8, end = body + yd__probe_number(file, at, 4, true);
         if (end + 4 > file->size) break;
+        if (yd__probe_has(file, at + 4, "CgBI")) /* stb_image would swap its red and blue */
+            return YD__PROBE_REJECT(fault,
+                                    "Apple's variant of PNG; save it again as an ordinary PNG");
         if (yd__probe_has(file, at + 4, "IHDR")) {
             file->width = yd__probe_number(file, body, 4, true);
             file->height = yd__probe_number(file, body + 4, 4, true);

@@ -97,6 +97,21 @@ TEST(picture_probe_names_what_it_cannot_use)
     CHECK_CONTAINS(test_error.text, "arithmetic");
 }
 
+/* stb_image would give its red and blue swapped. */
+TEST(picture_probe_refuses_apples_png)
+{
+    enum { SIGNATURE = 8 };
+    const char mark[] = "\0\0\0\4CgBI\x50\0\x20\6\x2C\xB8\x77\x66";
+    const test_bytes png = test_encode_png(test_noise_picture(11, 10, 1), -1);
+    const size_t added = sizeof mark - 1;
+    uint8_t *bytes = test_alloc(png.size + added, 1);
+    memcpy(bytes, png.data, SIGNATURE);
+    memcpy(bytes + SIGNATURE, mark, added);
+    memcpy(bytes + SIGNATURE + added, png.data + SIGNATURE, png.size - SIGNATURE);
+    CHECK(!probe_bytes(bytes, png.size + added));
+    CHECK_CONTAINS(test_error.text, "Apple's variant of PNG");
+}
+
 static void check_sample(test_sample_kind kind, double tolerance)
 {
     const uint8_t orange[] = {200, 100, 50}, blue[] = {10, 20, 250};
