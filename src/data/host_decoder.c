@@ -17,9 +17,12 @@ yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *er
     yd__size size = YD__ZERO;
     unsigned char *pixels = NULL;
     yd__status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
-    if (status == YD__OK)
+    if (status == YD__OK) {
+        errno = 0;
         pixels = YOLODIST_DECODE_IMAGE((const unsigned char *)file.data, file.size, &size.width,
                                        &size.height);
+        if (!pixels && errno == ENOMEM) status = YD__FAIL_MEMORY(err);
+    }
     yd__buffer_free(&file);
     if (!pixels) return status;
     if (size.width > 0 && size.height > 0) status = yd__picture_create(size, picture, err);

@@ -4,7 +4,8 @@
 
 #include "data/picture.h"
 
-/* Fills an empty picture, or leaves it empty if there is no such decoder or it declines. */
+/* Fills an empty picture, or leaves it empty if there is no such decoder or it declines. One
+ * that gives up with ENOMEM in errno, as malloc leaves it, has run out of memory. */
 YD__SHARED yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *err);
 
 #endif

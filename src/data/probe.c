@@ -33,6 +33,7 @@ typedef struct yd__probe_file {
     const char *path;
     int descriptor;
     int error_code; /* of a read that failed */
+    bool met_shortage;
     uint64_t size, window_start, window_size;
     const uint8_t *window; /* `storage`, or all of a file that is in memory */
     uint8_t storage[4096];
@@ -240,10 +241,18 @@ static bool yd__probe_webp(yd__probe_file *file, yd__error *fault)
     return has_pixels || YD__PROBE_REJECT(fault, "a WebP without pixels");
 }
 
+/* For the status of a decoder that opens the file for itself. */
+static bool yd__probe_succeeded(yd__probe_file *file, yd__status status)
+{
+    file->met_shortage =
+        status == YD__ERR_MEMORY || (status == YD__ERR_IO && yd__is_shortage(errno));
+    return status == YD__OK;
+}
+
 static bool yd__probe_tiff(yd__probe_file *file, yd__error *fault)
 {
     yd__tiff_header header = YD__ZERO;
-    if (!yd__tiff_probe(file->path, &header, fault)) return false;
+    if (!yd__probe_succeeded(file, yd__tiff_probe(file->path, &header, fault))) return false;
     file->width = header.width;
     file->height = header.height;
     file->orientation = header.orientation;
@@ -280,7 +289,7 @@ static bool yd__probe_name_format(yd__probe_file *file, yd__error *fault)
 static bool yd__probe_other(yd__probe_file *file, yd__error *fault)
 {
     yd__picture picture = YD__ZERO;
-    if (yd__host_decode(file->path, &picture, fault) != YD__OK) return false;
+    if (!yd__probe_succeeded(file, yd__host_decode(file->path, &picture, fault))) return false;
     if (!picture.pixels) return yd__probe_name_format(file, fault);
     file->width = picture.size.width;
     file->height = picture.size.height;
@@ -333,6 +342,7 @@ static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__erro
         return YD__PROBE_REJECT(fault, "not an ordinary file");
     file->size = probe->file_bytes = (uint64_t)facts.st_size;
     bool is_usable = yd__probe_contents(file, probe, fault);
+    probe->met_shortage = file->met_shortage || yd__is_shortage(file->error_code);
     if (file->error_code) yd__error_set_errno(fault, file->error_code, "cannot read it");
     if (!is_usable || file->error_code) return false;
 

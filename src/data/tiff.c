@@ -22,20 +22,23 @@ static int yd__tiff_hush(TIFF *tiff, void *user, const char *module, const char 
     return 1;
 }
 
-static TIFF *yd__tiff_open(const char *path)
+/* Leaves *tiff NULL if the library refuses the file. The library does not tell damage from a lack
+ * of memory, so this clears errno, in which malloc does. */
+static yd__status yd__tiff_open(const char *path, TIFF **tiff, yd__error *err)
 {
     const int file = open(path, O_RDONLY | O_CLOEXEC);
-    TIFFOpenOptions *options = file >= 0 ? TIFFOpenOptionsAlloc() : NULL;
-    TIFF *tiff = NULL;
+    if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot open %s", path);
+    errno = 0;
+    TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
     if (options) {
         TIFFOpenOptionsSetMaxSingleMemAlloc(options, YD__IMAGE_MAX_BYTES);
         TIFFOpenOptionsSetErrorHandlerExtR(options, yd__tiff_hush, NULL);
         TIFFOpenOptionsSetWarningHandlerExtR(options, yd__tiff_hush, NULL);
-        tiff = TIFFFdOpenExt(file, path, "rm", options); /* a mapped file may raise SIGBUS */
+        *tiff = TIFFFdOpenExt(file, path, "rm", options); /* a mapped file may raise SIGBUS */
         TIFFOpenOptionsFree(options);
     }
-    if (!tiff && file >= 0) close(file);
-    return tiff;
+    if (!*tiff) close(file);
+    return YD__OK;
 }
 
 static bool yd__tiff_is_whole(TIFF *tiff)
@@ -73,14 +76,15 @@ static const char *yd__tiff_read_header(TIFF *tiff, yd__tiff_header *header)
     return yd__tiff_is_whole(tiff) ? NULL : "the TIFF is cut short";
 }
 
-bool yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *fault)
+yd__status yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *err)
 {
-    TIFF *tiff = yd__tiff_open(path);
+    TIFF *tiff = NULL;
+    YD__TRY(yd__tiff_open(path, &tiff, err));
     const char *reason =
         tiff ? yd__tiff_read_header(tiff, header) : "the TIFF is cut short or damaged";
     if (tiff) TIFFClose(tiff);
-    if (reason) yd__error_set(fault, "%s", reason);
-    return !reason;
+    if (!reason) return YD__OK;
+    return errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD__FAIL(err, YD__ERR_INPUT, "%s", reason);
 }
 
 /* The library blends with black unless it is told that this has been done. */
@@ -112,21 +116,20 @@ static yd__status yd__tiff_read_pixels(TIFF *tiff, yd__picture *picture, yd__err
 
 yd__status yd__tiff_decode(const char *path, yd__picture *picture, yd__error *err)
 {
-    TIFF *tiff = yd__tiff_open(path);
-    if (!tiff) return YD__OK;
-    const yd__status status = yd__tiff_read_pixels(tiff, picture, err);
-    TIFFClose(tiff);
-    return status;
+    TIFF *tiff = NULL;
+    YD__TRY(yd__tiff_open(path, &tiff, err));
+    const yd__status status = tiff ? yd__tiff_read_pixels(tiff, picture, err) : YD__OK;
+    if (tiff) TIFFClose(tiff);
+    return !picture->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : status;
 }
 
 #else
 
-bool yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *fault)
+yd__status yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *err)
 {
     (void)path;
     (void)header;
-    yd__error_set(fault, "this build has no libtiff");
-    return false;
+    return YD__FAIL(err, YD__ERR_INPUT, "this build has no libtiff");
 }
 
 yd__status yd__tiff_decode(const char *path, yd__picture *picture, yd__error *err)

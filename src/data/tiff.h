@@ -9,11 +9,11 @@ typedef struct yd__tiff_header {
     int orientation;
 } yd__tiff_header;
 
-/* As yd__probe_image: false, and the reason, for a file that is cut short or cannot be decoded. */
-YD__SHARED bool yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *fault);
+/* YD__ERR_INPUT, with a reason that has no path, for a file that is cut short or undecodable. */
+YD__SHARED yd__status yd__tiff_probe(const char *path, yd__tiff_header *header, yd__error *err);
 
 /* Fills an empty picture, not turned, or leaves it empty: for a damaged file, and in a build
- * without the library. Fails only when memory ran out. */
+ * without the library. Fails only when the file cannot be opened, or memory ran out. */
 YD__SHARED yd__status yd__tiff_decode(const char *path, yd__picture *picture, yd__error *err);
 
 #endif

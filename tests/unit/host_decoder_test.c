@@ -22,12 +22,20 @@
 #include "support/test.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static bool lacks_memory;
 
 /* A file is `square`, the side, and the level. */
 static unsigned char *decode_grey_square(const unsigned char *bytes, size_t size, int *width,
                                          int *height)
 {
     if (size != 8 || memcmp(bytes, "square", 6) != 0) return NULL;
+    if (lacks_memory) {
+        errno = ENOMEM; /* as malloc leaves it */
+        return NULL;
+    }
     const size_t count = (size_t)bytes[6] * bytes[6] * 3;
     unsigned char *pixels = (unsigned char *)malloc(count + 1);
     *width = *height = bytes[6];
@@ -60,6 +68,24 @@ TEST(a_programs_own_decoder_gets_the_formats_that_we_lack)
     test_write_file("small.square", "square\x09\x4D");
     CHECK(!yd__probe_image("small.square", &probe, &test_error));
     CHECK_CONTAINS(test_error.text, "9 x 9 pixels");
+}
+
+TEST(a_shortage_around_a_programs_own_decoder_is_no_reason_to_skip_an_image)
+{
+    struct rlimit limit;
+    yd__probe probe;
+    yd__picture picture;
+    test_write_file("a.square", "square\x0C\x4D");
+    const int next = dup(STDERR_FILENO);
+    CHECK(next >= 0 && close(next) == 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    const struct rlimit one = {(rlim_t)next + 1, limit.rlim_max};
+    CHECK(setrlimit(RLIMIT_NOFILE, &one) == 0);
+    CHECK(!yd__probe_image("a.square", &probe, &test_error) && probe.met_shortage);
+    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+
+    lacks_memory = true;
+    CHECK(!yd__probe_image("a.square", &probe, &test_error) && probe.met_shortage);
+    CHECK_INT(yd__picture_decode("a.square", 1, &picture, &test_error), YD__ERR_MEMORY);
 }
 
 TEST(a_missing_library_is_named_with_its_package)

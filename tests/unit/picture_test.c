@@ -1,11 +1,13 @@
 #include "base/random.h"
 #include "data/probe.h"
 #include "data/resize.h"
+#include "data/tiff.h"
 #include "support/samples.h"
 #include "support/test.h"
 
 #include <stdio.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #ifdef YOLODIST_LIBJPEG
 #include <jpeglib.h>
@@ -176,6 +178,47 @@ TEST(picture_reads_tiff_as_it_does_png)
     file.data[10 + 2 * 12 + 8] = 32; /* bits in a channel */
     CHECK(!probe_bytes(file.data, file.size));
     CHECK_CONTAINS(test_error.text, "a TIFF with unusual numbers");
+}
+
+/* The library gets a second descriptor, and there is room for only one. */
+TEST(a_lack_of_descriptors_is_no_damage_to_a_tiff)
+{
+#ifndef YOLODIST_TIFF
+    test_skip("needs libtiff");
+#endif
+    struct rlimit limit;
+    yd__picture picture = YD__ZERO;
+    const test_bytes file = test_encode_tiff(test_noise_picture(13, 10, 5), 1);
+    CHECK(probe_bytes(file.data, file.size));
+    const int next = dup(STDERR_FILENO);
+    CHECK(next >= 0 && close(next) == 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    const struct rlimit one = {(rlim_t)next + 1, limit.rlim_max}, none = {0, limit.rlim_max};
+    CHECK(setrlimit(RLIMIT_NOFILE, &one) == 0);
+    CHECK(!yd__probe_image("image.jpg", &probe, &test_error) && probe.met_shortage);
+    CHECK(setrlimit(RLIMIT_NOFILE, &none) == 0);
+    CHECK_REFUSED(yd__tiff_decode("image.jpg", &picture, &test_error), "Too many open files");
+    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+}
+
+TEST(a_lack_of_memory_in_libtiff_is_no_damage)
+{
+#if !defined(YOLODIST_TIFF) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    test_skip("needs libtiff, and the system's allocator");
+#endif
+    struct rlimit limit;
+    yd__picture picture = YD__ZERO;
+    const test_bytes file = test_encode_tiff(test_noise_picture(13, 10, 5), 1);
+    CHECK(probe_bytes(file.data, file.size) && getrlimit(RLIMIT_DATA, &limit) == 0);
+    const struct rlimit little = {1, limit.rlim_max};
+    CHECK(setrlimit(RLIMIT_DATA, &little) == 0);
+    int blocks = 1 << 16;
+    while (blocks > 0 && yd__alloc(512, 1)) blocks--;
+    const bool is_usable = yd__probe_image("image.jpg", &probe, &test_error);
+    const yd__status status = yd__tiff_decode("image.jpg", &picture, &test_error);
+    CHECK(setrlimit(RLIMIT_DATA, &limit) == 0);
+    if (blocks == 0) test_skip("needs a system that keeps to RLIMIT_DATA");
+    CHECK(!is_usable && probe.met_shortage);
+    CHECK_INT(status, YD__ERR_MEMORY);
 }
 
 /* The probe stops at the first scan, so a later table is met only on decoding. */
