@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <float.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -233,11 +234,19 @@ static yd__status yd__label_parse(yd__label_reader *reader, yd__arena *arena, yd
     return reader->is_bad ? YD__OK : yd__label_keep_rows(reader, rows, count, arena, file, err);
 }
 
-/* A broken link or a closed folder hides labels, and so does not mean background. */
+/* A closed folder hides labels, and so does not mean background. Nor does a broken link, be it the
+ * file or a folder on the way. */
 static bool yd__label_is_absent(const char *path)
 {
     struct stat facts;
-    return lstat(path, &facts) != 0 && (errno == ENOENT || errno == ENOTDIR);
+    if (lstat(path, &facts) == 0 || (errno != ENOENT && errno != ENOTDIR)) return false;
+    char folder[PATH_MAX];
+    yd__format(folder, sizeof folder, "%s", path);
+    for (char *slash; (slash = strrchr(folder, '/')) != NULL;) {
+        *slash = '\0';
+        if (lstat(folder, &facts) == 0) return !S_ISLNK(facts.st_mode) || stat(folder, &facts) == 0;
+    }
+    return true;
 }
 
 static yd__status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd__label_file *file,

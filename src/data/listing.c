@@ -72,12 +72,24 @@ static yd__status yd__listing_add(yd__lister *lister, const char *path, const ch
     return entry.path ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
+/* What cannot be looked at may be a folder of images, such as a link to a disk that is not there.
+ */
+static yd__status yd__listing_pass_over(const yd__lister *lister, const char *path, int code,
+                                        yd__error *err)
+{
+    const yd__status status = YD__FAIL_ERRNO(err, code, "cannot look into %s", path);
+    if (yd__is_shortage(code)) return status;
+    YD__WARN(lister->log, "%s; skipped", err->text);
+    return YD__OK;
+}
+
 static yd__status yd__listing_walk(yd__lister *lister, const char *folder,
                                    const yd__listing_trail *parent, yd__error *err)
 {
     yd__listing_trail trail;
     trail.parent = parent;
-    if (stat(folder, &trail.facts) != 0 || !S_ISDIR(trail.facts.st_mode)) return YD__OK;
+    if (stat(folder, &trail.facts) != 0) return yd__listing_pass_over(lister, folder, errno, err);
+    if (!S_ISDIR(trail.facts.st_mode)) return YD__OK;
     for (; parent; parent = parent->parent)
         if (parent->facts.st_dev == trail.facts.st_dev &&
             parent->facts.st_ino == trail.facts.st_ino)

@@ -152,6 +152,28 @@ TEST(dataset_scan_keeps_good_images_in_order)
     CHECK(dataset->corner_starts[dataset->label_count] > 0 && !strstr(test_logged(), "copy_paste"));
 }
 
+/* As when a disk is not mounted. */
+TEST(a_broken_link_to_a_folder_of_images_is_warned_of)
+{
+    add_image("a.jpg", GOOD_ROW);
+    CHECK(symlink("gone", "set/images/more") == 0);
+    CHECK_OK(scan_train());
+    CHECK_CONTAINS(test_logged(), "set/images/more: No such file or directory; skipped");
+}
+
+TEST(a_broken_link_to_a_folder_of_labels_makes_no_backgrounds)
+{
+    add_image("a.jpg", GOOD_ROW);
+    add_image("linked/b.jpg", NULL);
+    add_image("linked/deep/c.jpg", NULL);
+    add_image("plain/deep/d.jpg", NULL);
+    add_image("sound/e.jpg", NULL);
+    CHECK(symlink("gone", "set/labels/linked") == 0 && symlink(".", "set/labels/sound") == 0);
+    CHECK_OK(scan_train());
+    CHECK_CONTAINS(test_logged(), "3 images, 2 backgrounds, 2 skipped");
+    CHECK_CONTAINS(test_logged(), "linked/deep/c.txt: No such file or directory; image skipped");
+}
+
 TEST(dataset_scan_reads_image_lists)
 {
     add_image("a.jpg", GOOD_ROW);
