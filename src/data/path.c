@@ -5,24 +5,25 @@
 
 #include <string.h>
 
-/* Drops, in place, the empty and `.` parts of an absolute path. Returns the length of the path up
- * to its last `..` part, or 0. */
+/* Drops, in place, the empty and `.` parts of a path. Returns the length of the path up to its last
+ * `..` part, or 0. */
 static size_t yd__data_path_tidy(char *path)
 {
-    size_t kept = 0, climbed = 0;
+    const size_t root = path[0] == '/';
+    size_t kept = root, climbed = 0;
     for (const char *part = path; *part;) {
         part += strspn(part, "/");
         size_t length = strcspn(part, "/");
         bool is_parent = length == 2 && part[0] == '.' && part[1] == '.';
         if (length > 1 || (length == 1 && part[0] != '.')) {
-            memmove(path + kept + 1, part, length);
-            path[kept] = '/';
-            kept += 1 + length;
+            if (kept > root) path[kept++] = '/';
+            memmove(path + kept, part, length);
+            kept += length;
         }
         if (is_parent) climbed = kept;
         part += length;
     }
-    path[YD__MAX(kept, 1)] = '\0';
+    path[YD__MAX(kept, 1)] = '\0'; /* with no part kept, it begins with `/` or `.` */
     return climbed;
 }
 

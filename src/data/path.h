@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-/* `written` as seen from the absolute `folder`, with backslashes read as slashes, and with one
+/* `written` as seen from `folder`, with backslashes read as slashes, and with one
  * spelling for each file. Links are followed only as far as a `..` needs it, because the names of
  * the folders tell where the labels are. */
 YD__SHARED char *yd__data_path(yd__arena *arena, const char *folder, const char *written);

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "data/label_file.h"
+#include "data/path.h"
 #include "data/probe.h"
 #include "support/datasets.h"
 #include "support/ranks.h"
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define GOOD_ROW "0 .5 .5 .2 .2\n"
@@ -172,6 +174,16 @@ TEST(a_broken_link_to_a_folder_of_labels_makes_no_backgrounds)
     CHECK_OK(scan_train());
     CHECK_CONTAINS(test_logged(), "3 images, 2 backgrounds, 2 skipped");
     CHECK_CONTAINS(test_logged(), "linked/deep/c.txt: No such file or directory; image skipped");
+}
+
+/* A folder cannot be made absolute once the working folder has been removed. */
+TEST(a_data_path_may_start_in_a_relative_folder)
+{
+    CHECK_TEXT(yd__data_path(&arena, "set", "./a//b"), "set/a/b");
+    CHECK_TEXT(yd__data_path(&arena, ".", "."), ".");
+    CHECK_TEXT(yd__data_path(&arena, "set", "/./"), "/");
+    CHECK(mkdir("gone", 0777) == 0 && chdir("gone") == 0 && rmdir("../gone") == 0);
+    CHECK_TEXT(yd__data_path(&arena, yd__path_absolute(&arena, ".."), "images"), "../images");
 }
 
 TEST(dataset_scan_reads_image_lists)
