@@ -10,6 +10,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "data/decode.h"
 #include "data/label_file.h"
 #include "data/listing.h"
 #include "data/path.h"

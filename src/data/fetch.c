@@ -1,5 +1,7 @@
 #include "data/fetch.h"
 
+#include "data/decode.h"
+
 /* Writes `window` of the image at its loaded size. */
 static yd__status yd__fetch_load(const yd__fetcher *fetcher, const yd__dataset_image *image,
                                  yd__size loaded, yd__window window, uint8_t *out, yd__error *err)
@@ -30,7 +32,7 @@ yd__status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *sou
     const yd__dataset_image *image = &fetcher->dataset->images[source->image];
     yd__size size = yd__loaded_size(image->width, image->height, fetcher->image_size);
     uint8_t *out = pixels + source->offset;
-    yd__picture loaded = {NULL, size, false};
+    yd__picture loaded = {NULL, size, NULL};
     const yd__cache_answer answer =
         fetcher->cache ? yd__cache_find(fetcher->cache, source->image, &loaded.pixels)
                        : YD__CACHE_BUSY;

@@ -7,7 +7,6 @@
 #endif
 
 #include "base/file.h"
-#include "data/probe.h"
 
 #include <string.h>
 

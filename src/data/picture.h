@@ -1,9 +1,11 @@
-/* Pictures in memory, and the decoding of image files. */
+/* Pictures in memory. */
 #ifndef YD__DATA_PICTURE_H
 #define YD__DATA_PICTURE_H
 
 #include "base/error.h"
 #include "data/recipe.h"
+
+enum { YD__IMAGE_MIN_SIDE = 10, YD__IMAGE_MAX_PIXELS = 1 << 28, YD__IMAGE_MAX_BYTES = 1 << 30 };
 
 typedef struct yd__size {
     int width, height;
@@ -13,7 +15,7 @@ typedef struct yd__size {
 typedef struct yd__picture {
     uint8_t *pixels;
     yd__size size;
-    bool is_decoders; /* who allocated `pixels` */
+    void (*release)(void *pixels); /* of the decoder that allocated them; NULL for yd__free */
 } yd__picture;
 
 static inline size_t yd__picture_bytes(yd__size size)
@@ -24,11 +26,6 @@ static inline size_t yd__picture_bytes(yd__size size)
 /* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
 YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
                                          yd__error *err);
-/* The same, but the pixels outside `needed` may be left undefined. Those within do not depend on
- * it. */
-YD__SHARED yd__status yd__picture_decode_part(const char *path, int orientation,
-                                              const yd__window *needed, yd__picture *picture,
-                                              yd__error *err);
 /* Its pixels are not cleared. */
 YD__SHARED yd__status yd__picture_create(yd__size size, yd__picture *picture, yd__error *err);
 /* Leaves it empty. Accepts a picture that is YD__ZERO. */

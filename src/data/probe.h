@@ -2,9 +2,7 @@
 #ifndef YD__DATA_PROBE_H
 #define YD__DATA_PROBE_H
 
-#include "base/error.h"
-
-enum { YD__IMAGE_MIN_SIDE = 10, YD__IMAGE_MAX_PIXELS = 1 << 28, YD__IMAGE_MAX_BYTES = 1 << 30 };
+#include "data/picture.h"
 
 /* Those that this build has a decoder for. */
 typedef enum yd__image_format {

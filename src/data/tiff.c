@@ -3,7 +3,6 @@
 #ifdef YOLODIST_TIFF
 
 #include "base/memory.h"
-#include "data/probe.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

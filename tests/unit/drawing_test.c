@@ -11,7 +11,7 @@
 
 static yd__picture blank(int width, int height)
 {
-    yd__picture picture = {test_alloc((size_t)width * height, 3), {width, height}, false};
+    yd__picture picture = {test_alloc((size_t)width * height, 3), {width, height}, NULL};
     memset(picture.pixels, 0xFF, yd__picture_bytes(picture.size));
     return picture;
 }

@@ -10,10 +10,8 @@
 #define yd__image_format_of hosted_format_of
 #define yd__list_images hosted_list_images
 #define yd__listing_has_image_suffix hosted_has_image_suffix
-#define yd__picture_create hosted_picture_create
 #define yd__picture_decode hosted_picture_decode
 #define yd__picture_decode_part hosted_picture_decode_part
-#define yd__picture_free hosted_picture_free
 #define yd__probe_image hosted_probe_image
 #define yd__probe_whole_jpeg hosted_probe_whole_jpeg
 #define yd__probe_whole_png hosted_probe_whole_png
@@ -42,9 +40,9 @@ static unsigned char *decode_grey_square(const unsigned char *bytes, size_t size
     return pixels ? (unsigned char *)memset(pixels, bytes[7], count) : NULL;
 }
 
+#include "data/decode.c"
 #include "data/host_decoder.c"
 #include "data/listing.c"
-#include "data/picture.c"
 #include "data/probe.c"
 
 TEST(a_programs_own_decoder_gets_the_formats_that_we_lack)

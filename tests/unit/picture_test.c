@@ -1,4 +1,5 @@
 #include "base/random.h"
+#include "data/decode.h"
 #include "data/probe.h"
 #include "data/resize.h"
 #include "data/tiff.h"

@@ -17,7 +17,7 @@ static const yd__dataset *make_dataset(bool polygons)
     const yd__dataset *dataset = NULL;
     for (int i = 0; i < IMAGES; i++) {
         const yd__size size = sizes[i];
-        yd__picture picture = {test_alloc(yd__picture_bytes(size), 1), size, false};
+        yd__picture picture = {test_alloc(yd__picture_bytes(size), 1), size, NULL};
         for (int y = size.height / 5; y < YD__CEIL_DIV(size.height * 7, 10); y++)
             for (int x = size.width / 10; x < YD__CEIL_DIV(size.width * 2, 5); x++)
                 picture.pixels[(y * size.width + x) * 3] = RED;

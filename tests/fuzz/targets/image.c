@@ -1,4 +1,5 @@
 /* Image headers and EXIF. The decoders are not ours, and get only what the probe lets through. */
+#include "data/decode.h"
 #include "data/probe.h"
 #include "fuzz/fuzz.h"
 #include "support/samples.h"

@@ -1,0 +1,13 @@
+/* From an image file to its picture, by the decoder that its contents call for. */
+#ifndef YD__DATA_DECODE_H
+#define YD__DATA_DECODE_H
+
+#include "data/picture.h"
+
+/* As yd__picture_decode, but the pixels outside `needed` may be left undefined. Those within do not
+ * depend on it. */
+YD__SHARED yd__status yd__picture_decode_part(const char *path, int orientation,
+                                              const yd__window *needed, yd__picture *picture,
+                                              yd__error *err);
+
+#endif
