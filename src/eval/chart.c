@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "eval/annotate.h"
+#include "eval/picture_save.h"
 
 enum { YD__CHART_GRID = 0xEAEAEA, YD__CHART_MAX_TICKS = 8 };
 

@@ -1,4 +1,4 @@
-#include "eval/annotate.h"
+#include "eval/picture_save.h"
 
 #include "base/file.h"
 #include "base/text.h"

@@ -4,6 +4,7 @@
 #include "data/resize.h"
 #include "eval/annotate.h"
 #include "eval/font.h"
+#include "eval/picture_save.h"
 
 #include <math.h>
 #include <string.h>

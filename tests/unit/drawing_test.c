@@ -3,6 +3,7 @@
 #include "base/utf8.h"
 #include "eval/annotate.h"
 #include "eval/font.h"
+#include "eval/picture_save.h"
 #include "eval/sheet.h"
 #include "format/crc.h"
 #include "support/datasets.h"
