@@ -114,11 +114,17 @@ static int yd__font_take_stroke(const char **at, yd__spot points[YD__FONT_MAX_PO
     return count;
 }
 
+/* In pixels, of which a unit of the grid has `unit`. A pen under one pixel would draw faintly. */
+static float yd__font_pen(float unit)
+{
+    return fmaxf(YD__FONT_PEN * unit, 1.1f);
+}
+
 static void yd__font_draw_strokes(const yd__font_cursor *cursor, const char *strokes, float right,
                                   float up)
 {
     const yd__font *font = cursor->font;
-    const float unit = font->size / YD__FONT_EM, pen = fmaxf(YD__FONT_PEN * unit, 1.1f);
+    const float unit = font->size / YD__FONT_EM, pen = yd__font_pen(unit);
     while (*strokes) {
         yd__spot points[YD__FONT_MAX_POINTS];
         const int count = yd__font_take_stroke(&strokes, points);
@@ -138,7 +144,6 @@ static void yd__font_put(yd__font_cursor *cursor, const char **text)
     const yd__glyph glyph = yd__font_take_glyph(text);
     cursor->advance += glyph.bearing;
     if (cursor->picture) {
-
         yd__font_draw_strokes(cursor, glyph.strokes, 0, 0);
         yd__font_draw_strokes(cursor, glyph.accent, glyph.width / 2, glyph.accent_lift);
     }
@@ -185,7 +190,7 @@ float yd__font_width(const yd__font *font, const char *text)
 void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at, const char *text)
 {
     const float back = yd__font_width(font, text) * (float)font->anchor / 2;
-    const float unit = font->size / YD__FONT_EM, pen = fmaxf(YD__FONT_PEN * unit, 1.1f);
+    const float unit = font->size / YD__FONT_EM, pen = yd__font_pen(unit);
     /* The letters' feet end on the edge of a pixel, which keeps them sharp. */
     const float middle = font->is_upward ? at.x : at.y;
     const float baseline = roundf(middle + (YD__FONT_CAPITAL * unit + pen) / 2) - pen / 2;

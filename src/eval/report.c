@@ -30,11 +30,11 @@ void yd__report_table(const yd__log *log, const yd__metrics *metrics, const char
 
 static void yd__report_set_scores(yd__arena *arena, yd__value *map, const yd__scores *scores)
 {
-    yd__value_set(arena, map, "instances", yd__value_int(arena, scores->instances));
-    yd__value_set(arena, map, "precision", yd__value_real(arena, scores->precision));
-    yd__value_set(arena, map, "recall", yd__value_real(arena, scores->recall));
-    yd__value_set(arena, map, "mAP50", yd__value_real(arena, scores->map50));
-    yd__value_set(arena, map, "mAP50-95", yd__value_real(arena, scores->map50_95));
+    yd__value_set_int(arena, map, "instances", scores->instances);
+    yd__value_set_real(arena, map, "precision", scores->precision);
+    yd__value_set_real(arena, map, "recall", scores->recall);
+    yd__value_set_real(arena, map, "mAP50", scores->map50);
+    yd__value_set_real(arena, map, "mAP50-95", scores->map50_95);
 }
 
 static yd__value *yd__report_value(yd__arena *arena, const yd__metrics *metrics,
@@ -44,13 +44,13 @@ static yd__value *yd__report_value(yd__arena *arena, const yd__metrics *metrics,
     for (int id = 0; id < metrics->class_count; id++) {
         if (metrics->classes[id].instances == 0) continue;
         yd__value *entry = yd__value_new(arena, YD__VALUE_MAP);
-        yd__value_set(arena, entry, "id", yd__value_int(arena, id));
-        yd__value_set(arena, entry, "name", yd__value_text(arena, names[id]));
+        yd__value_set_int(arena, entry, "id", id);
+        yd__value_set_text(arena, entry, "name", names[id]);
         yd__report_set_scores(arena, entry, &metrics->classes[id]);
         yd__value_push(arena, classes, entry);
     }
     yd__value *report = yd__value_new(arena, YD__VALUE_MAP);
-    yd__value_set(arena, report, "images", yd__value_int(arena, metrics->images));
+    yd__value_set_int(arena, report, "images", metrics->images);
     yd__report_set_scores(arena, report, &metrics->all);
     yd__value_set(arena, report, "classes", classes);
     return report;
