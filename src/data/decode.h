@@ -4,7 +4,10 @@
 
 #include "data/picture.h"
 
-/* As yd__picture_decode, but the pixels outside `needed` may be left undefined. Those within do not
+/* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
+YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
+                                         yd__error *err);
+/* The same, but the pixels outside `needed` may be left undefined. Those within do not
  * depend on it. */
 YD__SHARED yd__status yd__picture_decode_part(const char *path, int orientation,
                                               const yd__window *needed, yd__picture *picture,

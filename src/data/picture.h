@@ -23,9 +23,6 @@ static inline size_t yd__picture_bytes(yd__size size)
     return (size_t)size.width * (size_t)size.height * 3;
 }
 
-/* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
-YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
-                                         yd__error *err);
 /* Its pixels are not cleared. */
 YD__SHARED yd__status yd__picture_create(yd__size size, yd__picture *picture, yd__error *err);
 /* Leaves it empty. Accepts a picture that is YD__ZERO. */

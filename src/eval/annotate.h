@@ -4,7 +4,6 @@
 
 #include "data/picture.h"
 #include "eval/detection.h"
-#include "eval/picture_save.h"
 
 /* A frame in the class's colour, with the caption (UTF-8, or NULL) on a tab at its top left. The
  * letters grow with `thickness`, in pixels. What lies outside the picture is left out, and so is

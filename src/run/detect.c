@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "data/decode.h"
 #include "data/probe.h"
 #include "dist/split.h"
 #include "run/detect_files.h"

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "eval/annotate.h"
+#include "eval/picture_save.h"
 #include "run/image_files.h"
 
 #include <string.h>

@@ -1,5 +1,6 @@
 /* The detect command, as real processes. */
 #include "base/file.h"
+#include "data/decode.h"
 #include "support/datasets.h"
 #include "support/detector.h"
 #include "support/program.h"
@@ -36,7 +37,7 @@ static yd__picture decoded(const char *path, int width, int height)
     CHECK_INT(picture.size.height, height);
     const size_t bytes = yd__picture_bytes(picture.size);
     const yd__picture kept = {memcpy(test_alloc(bytes, 1), picture.pixels, bytes), picture.size,
-                              false};
+                              NULL};
     yd__picture_free(&picture);
     return kept;
 }

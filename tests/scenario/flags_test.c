@@ -1,4 +1,5 @@
 /* YOLOv5's flags that shape the batches: each belongs to the global batch, and resumes exactly. */
+#include "data/decode.h"
 #include "support/datasets.h"
 #include "support/gate.h"
 #include "support/program.h"

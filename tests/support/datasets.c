@@ -5,7 +5,7 @@
 
 yd__picture test_noise_picture(int width, int height, uint64_t seed)
 {
-    yd__picture picture = {NULL, {width, height}, false};
+    yd__picture picture = {NULL, {width, height}, NULL};
     size_t bytes = yd__picture_bytes(picture.size);
     picture.pixels = (uint8_t *)test_alloc(bytes, 1);
     yd__random random = yd__random_stream(seed, YD__RANDOM_SYNTHETIC, 0, 0);

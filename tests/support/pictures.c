@@ -1,5 +1,6 @@
 #include "support/pictures.h"
 
+#include "data/decode.h"
 #include "support/test.h"
 
 #include <stdlib.h>

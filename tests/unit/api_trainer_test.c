@@ -1,5 +1,6 @@
 /* The public trainer, against the command line's. */
 #include "base/file.h"
+#include "data/decode.h"
 #include "support/datasets.h"
 #include "support/library.h"
 #include "support/program.h"
