@@ -34,7 +34,7 @@ Variables: CC, CFLAGS, CXX, CXXFLAGS, LDFLAGS, JOBS, BUILD_DIR (build), STB_DIR 
 stb_image.h), LIBJPEG=0 (decode JPEG with stb_image even where libjpeg-turbo is installed),
 WEBP=0 and TIFF=0 (leave libwebp or libtiff out),
 MPICC (the compiler wrapper of the MPI library to use), MPI=0 (leave MPI out),
-DESTDIR (goes before the PREFIX of install).
+DESTDIR (goes before the PREFIX of install), YOLODIST_TEST_JOBS (tests at a time; JOBS, up to 4).
 Relative paths start at the repository's root.
 
 For GPUs: CUDA=0 leaves them out, and CUDA=1 fails if it must. CUDA_ARCHS="80 90" names the
@@ -51,6 +51,8 @@ die() {
 cd "$(dirname "${BASH_SOURCE[0]}")"
 BUILD_DIR=$(realpath -m "${BUILD_DIR:-build}")
 JOBS=${JOBS:-$(nproc)}
+# Many tests take all the cores themselves.
+TEST_JOBS=${YOLODIST_TEST_JOBS:-$((JOBS < 4 ? JOBS : 4))}
 
 source scripts/sources.sh
 source scripts/stb.sh

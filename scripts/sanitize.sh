@@ -10,7 +10,8 @@ run_under() { # SANITIZERS FOLDER RUNNER FILTER...
     export MPI=0 # the library leaks, and races
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
     build "$2" yolodist-cpu shapes "$3"
-    YOLODIST_PROGRAM=$2/yolodist-cpu "${fixed_addresses[@]}" "$2/$3" "${@:4}"
+    YOLODIST_TEST_JOBS=$TEST_JOBS YOLODIST_PROGRAM=$2/yolodist-cpu \
+        "${fixed_addresses[@]}" "$2/$3" "${@:4}"
 }
 
 run_sanitized_tests() { # FILTER...

@@ -7,7 +7,7 @@ TOTALS_LINE='^[0-9]+ passed, [0-9]+ failed, [0-9]+ skipped$'
 # which it takes for a failure, so the totals decide and not its status.
 keep_totals() { # FILE PROGRAM RUNNER FILTER...
     local line
-    { YOLODIST_PROGRAM=$2 "${@:3}" || true; } | while IFS= read -r line; do
+    { YOLODIST_TEST_JOBS=$TEST_JOBS YOLODIST_PROGRAM=$2 "${@:3}" || true; } | while IFS= read -r line; do
         if [[ $line =~ $TOTALS_LINE ]]; then echo "$line" >>"$1"; else printf '%s\n' "$line"; fi
     done
 }

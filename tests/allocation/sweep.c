@@ -183,7 +183,7 @@ void sweep_allocations(int (*job)(const char *argument), const char *argument, i
     allocation *all = test_alloc((size_t)count, sizeof *all);
     memcpy(all, s.result->trial.seen, (size_t)count * sizeof *all);
 
-    int stacks = 0, failed = 0, faults = 0;
+    int stacks = 0, failed = 0, failed_stacks = 0, faults = 0;
     for (int i = 0; i < count && faults < FAULTS_SHOWN; i++) {
         const bool is_first = all[i].repeat == 0;
         stacks += is_first;
@@ -197,15 +197,17 @@ void sweep_allocations(int (*job)(const char *argument), const char *argument, i
             int tries = 0;
             do fault = run_trial(&s, kind, all[i]);
             while (!fault && !s.result->trial.has_failed && ++tries < 3);
-            failed += kind == SHORTAGE_BRIEF && s.result->trial.has_failed;
+            const bool counts = kind == SHORTAGE_BRIEF && s.result->trial.has_failed;
+            failed += counts;
+            failed_stacks += counts && is_first;
             if (!fault) continue;
             show_fault(fault, kind);
             faults++;
             break;
         }
     }
-    printf("    made %d of %d allocations fail, which come from %d call stacks\n", failed, count,
-           stacks);
+    printf("    made %d of %d allocations fail, from %d of %d call stacks\n", failed, count,
+           failed_stacks, stacks);
     CHECK(failed > 0);
     CHECK_INT(faults, 0);
 }

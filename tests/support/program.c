@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "support/ranks.h"
+#include "dist/socket.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -113,11 +113,19 @@ pid_t test_rank_id(test_process launcher, int rank)
     return id;
 }
 
+/* Below the ports that the system hands out, and apart from those of a test that runs beside. */
 int test_free_port(void)
 {
-    const test_rank job = test_new_job(2);
-    close(job.launch.listener);
-    return job.launch.port;
+    enum { FIRST = 10000, EACH = 8, BANDS = 2000 };
+    static int taken;
+    for (int tries = 0; tries < EACH * BANDS; tries++) {
+        const int port = FIRST + (getpid() % BANDS * EACH + taken++) % (EACH * BANDS);
+        yd__address address;
+        CHECK_OK(yd__address_resolve("127.0.0.1", port, &address, &test_error));
+        const int listener = yd__socket_listen(&address);
+        if (listener >= 0 && close(listener) == 0) return port;
+    }
+    FAIL("no port is free");
 }
 
 void test_start_pair(const char *first_arguments, const char *second_arguments, test_process *ranks)

@@ -2,43 +2,16 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "base/thread.h"
+#include "support/runner.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-/* The time limit only turns a hang into a failure; it is far above what any test needs. */
-enum { MAX_TESTS = 2048, EXIT_SKIPPED = 77, TIME_LIMIT_SECONDS = 900 };
-
-typedef enum outcome { PASSED, FAILED, SKIPPED } outcome;
-
-static struct {
-    char name[128];
-    void (*run)(void);
-} tests[MAX_TESTS];
-static int test_count;
-static char repo_folder[PATH_MAX];
 static yd__arena test_arena;
 static yd__buffer logged;
-static volatile sig_atomic_t running_group;
 
 yd__error test_error;
-
-void test_register(const char *file, const char *name, void (*run)(void))
-{
-    if (test_count == MAX_TESTS) abort();
-    const char *base = yd__path_name(file), *suffix = strstr(base, "_test.c");
-    int length = (int)(suffix ? (size_t)(suffix - base) : strlen(base));
-    yd__format(tests[test_count].name, sizeof tests[0].name, "%.*s/%s", length, base, name);
-    tests[test_count++].run = run;
-}
 
 void test_fail(const char *file, int line, const char *format, ...)
 {
@@ -56,7 +29,7 @@ void test_skip(const char *reason)
 {
     printf("    %s\n", reason);
     fflush(NULL);
-    _exit(EXIT_SKIPPED);
+    _exit(TEST_EXIT_SKIPPED);
 }
 
 void test_check_int(const char *file, int line, const char *what, long long got, long long wanted)
@@ -125,12 +98,12 @@ char *test_read_file(const char *path, size_t *size)
 
 const char *test_repo_path(const char *relative)
 {
-    return test_format("%s/%s", repo_folder, relative);
+    return test_format("%s/%s", test_repo_folder, relative);
 }
 
 const char *test_shared_path(const char *relative)
 {
-    const char *path = test_format("%s/../shared/%s", repo_folder, relative);
+    const char *path = test_format("%s/../shared/%s", test_repo_folder, relative);
     if (access(path, R_OK) != 0) test_skip(test_format("needs ../shared/%s", relative));
     return path;
 }
@@ -153,78 +126,4 @@ void test_write_bytes(const char *path, const void *bytes, size_t size)
 void test_write_file(const char *path, const char *text)
 {
     test_write_bytes(path, text, strlen(text));
-}
-
-static void remove_tree(const char *path)
-{
-    if (unlink(path) == 0) return;
-    chmod(path, 0700);
-    DIR *folder = opendir(path);
-    if (!folder) return;
-    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
-        char child[PATH_MAX];
-        yd__format(child, sizeof child, "%s/%s", path, entry->d_name);
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) remove_tree(child);
-    }
-    closedir(folder);
-    rmdir(path);
-}
-
-static void end_running_test(int signal_number)
-{
-    if (running_group > 0) kill(-running_group, SIGKILL);
-    _exit(128 + signal_number);
-}
-
-static outcome run_alone(void (*run)(void))
-{
-    char scratch[PATH_MAX];
-    const char *temporary = getenv("TMPDIR");
-    yd__format(scratch, sizeof scratch, "%s/yolodist-test-XXXXXX", temporary ? temporary : "/tmp");
-    CHECK(mkdtemp(scratch));
-    fflush(NULL);
-    pid_t child = fork();
-    CHECK(child >= 0);
-    if (child == 0) {
-        signal(SIGINT, SIG_DFL);
-        signal(SIGTERM, SIG_DFL);
-        CHECK(setpgid(0, 0) == 0 && chdir(scratch) == 0);
-        alarm(TIME_LIMIT_SECONDS);
-        run();
-        exit(EXIT_SUCCESS); /* not _exit, so that a leak checker runs */
-    }
-    running_group = child;
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0) CHECK(errno == EINTR);
-    kill(-child, SIGKILL); /* whatever a failed test left running */
-    running_group = 0;
-    remove_tree(scratch);
-    if (WIFSIGNALED(status)) printf("    ended by: %s\n", strsignal(WTERMSIG(status)));
-    if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED) return SKIPPED;
-    return status == 0 ? PASSED : FAILED;
-}
-
-static bool is_selected(const char *name, int filter_count, char **filters)
-{
-    for (int i = 0; i < filter_count; i++)
-        if (strstr(name, filters[i])) return true;
-    return filter_count == 0;
-}
-
-int main(int argc, char **argv)
-{
-    static const char *const words[] = {"ok  ", "FAIL", "skip"};
-    int totals[3] = {0, 0, 0};
-    CHECK(getcwd(repo_folder, sizeof repo_folder));
-    signal(SIGINT, end_running_test);
-    signal(SIGTERM, end_running_test);
-    for (int i = 0; i < test_count; i++) {
-        if (!is_selected(tests[i].name, argc - 1, argv + 1)) continue;
-        double start = yd__seconds();
-        outcome result = run_alone(tests[i].run);
-        totals[result]++;
-        printf("%s %s (%.2f s)\n", words[result], tests[i].name, yd__seconds() - start);
-    }
-    printf("%d passed, %d failed, %d skipped\n", totals[PASSED], totals[FAILED], totals[SKIPPED]);
-    return totals[FAILED] > 0 || totals[PASSED] + totals[SKIPPED] == 0;
 }
