@@ -90,7 +90,8 @@ static yd__status yd__validator_add_chunks(yd__validator *v, int first, int coun
 }
 
 /* The order goes by shape, so equal counts would be unequal work. An image belongs to the rank in
- * whose even part of all the pixels its middle lies. */
+ * whose even part of all the pixels its middle lies. Rank 0, whose times are shown, has the first.
+ */
 static yd__slice yd__validator_share(const yd__validator *v)
 {
     const int images = v->settings->dataset->image_count;
@@ -100,7 +101,8 @@ static yd__slice yd__validator_share(const yd__validator *v)
     yd__slice share = {0, 0};
     for (int i = 0; i < images; i++) {
         const double pixels = (double)v->order[i].width * v->order[i].height;
-        const int owner = YD__MIN((int)((before + pixels / 2) / total * ranks), ranks - 1);
+        const int owner =
+            i == 0 ? 0 : YD__MIN((int)((before + pixels / 2) / total * ranks), ranks - 1);
         share.first += owner < rank;
         share.count += owner == rank;
         before += pixels;

@@ -137,3 +137,12 @@ TEST(an_ensemble_must_have_one_class_count)
     CHECK_CONTAINS(test_run(1, VAL "--weights a.pt runs/train/exp/weights/best.pt").err,
                    "best.pt has 1 classes but a.pt has 2");
 }
+
+TEST(one_image_on_several_ranks_has_a_speed)
+{
+    test_write_noise_dataset(1);
+    test_write_random_weights("a.pt", 1);
+    const char *speed =
+        strstr(test_run(0, VAL "--weights a.pt --noplots --nproc-per-node 3").out, "Speed:");
+    CHECK(speed && !strstr(speed, "nan") && !strstr(speed, "inf ms"));
+}
