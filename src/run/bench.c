@@ -36,7 +36,7 @@ static yd__status yd__bench_open_learner(yd__bench *bench, yd__error *err)
     YD__TRY(yd__hyp_load("data/hyps/hyp.scratch-low.yaml", log, &bench->hyp, err));
     YD__TRY(yd__model_yaml_read(options->cfg, &bench->arena, log, &yaml, err));
     YD__TRY(yd__model_build(yaml, options->cfg, 0, 0, &bench->model, err));
-    options->imgsz = yd__inputs_image_size(bench->model, options->imgsz, true, log);
+    options->imgsz = yd__inputs_image_size(bench->model->grid_size, options->imgsz, true, log);
 
     float *values = YD__ARENA_NEW(&bench->arena, float, yd__model_value_count(bench->model));
     if (!values) return YD__FAIL_MEMORY(err);

@@ -25,6 +25,9 @@ YD__SHARED yd__status yd__checkpoint_read_file(const char *path, yd__buffer *byt
 /* Takes the bytes over and leaves the buffer empty, also on failure. Refuses other families. */
 YD__SHARED yd__status yd__checkpoint_parse(yd__buffer *bytes, const char *source,
                                            yd__checkpoint **checkpoint, yd__error *err);
+/* Both of those. */
+YD__SHARED yd__status yd__checkpoint_open(const char *path, yd__checkpoint **checkpoint,
+                                          yd__error *err);
 YD__SHARED void yd__checkpoint_close(yd__checkpoint *checkpoint); /* accepts NULL */
 
 /* The pickled last layer of `inference_model`. */

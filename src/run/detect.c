@@ -127,8 +127,7 @@ static void yd__detect_decode(void *context, int index, int thread)
         yd__error_prefix(&item->error, "%s", path);
         item->status = probe.met_shortage ? YD__ERR_IO : YD__ERR_INPUT;
     }
-    if (probe.is_lfs_pointer || probe.met_shortage) return;
-    if (item->status == YD__OK || item->status == YD__ERR_MEMORY) return;
+    if (probe.is_lfs_pointer || item->status != YD__ERR_INPUT) return;
     yd__picture_free(&d->pictures[index]);
     yd__detect_report_fault(item->error.text, &item->report);
     item->status = YD__OK;

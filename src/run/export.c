@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "format/onnx.h"
 #include "run/export_graph.h"
+#include "run/image_files.h"
 #include "run/inputs.h"
 
 #include <inttypes.h>
@@ -15,15 +16,13 @@ typedef struct yd__export {
     yd__arena arena;
     yd__checkpoint *checkpoint;
     yd__model *model;
-    yd__buffer bytes; /* the .pt file, and then ours */
+    yd__buffer bytes; /* of the ONNX file */
 } yd__export;
 
 /* Beside the weights, with another suffix. */
 static yd__status yd__export_path(yd__export *job, const char **path, yd__error *err)
 {
-    const char *weights = job->options->weights, *name = yd__path_name(weights);
-    const char *dot = strrchr(name, '.');
-    const char *suffix = dot && dot > name ? dot : name + strlen(name);
+    const char *weights = job->options->weights, *suffix = yd__path_suffix(weights);
     if (yd__equal_ignoring_case(suffix, ".onnx"))
         return YD__FAIL(err, YD__ERR_ARG, "--weights %s: give the .pt file to export", weights);
     *path = yd__arena_format(&job->arena, "%.*s.onnx", (int)(suffix - weights), weights);
@@ -39,8 +38,8 @@ static yd__export_settings yd__export_choose(const yd__export *job)
     settings.half = options->half;
     settings.opset = options->opset;
     const yd__log *log = options->dynamic ? NULL : job->log;
-    settings.height = yd__inputs_image_size(job->model, options->imgsz, false, log);
-    settings.width = yd__inputs_image_size(job->model, options->img_width, false,
+    settings.height = yd__inputs_image_size(job->model->grid_size, options->imgsz, false, log);
+    settings.width = yd__inputs_image_size(job->model->grid_size, options->img_width, false,
                                            options->img_width == options->imgsz ? NULL : log);
     return settings;
 }
@@ -73,8 +72,7 @@ static yd__status yd__export_run(yd__export *job, yd__error *err)
         return YD__FAIL(err, YD__ERR_ARG, "--opset is %d, and must be from %d to %d",
                         options->opset, YD__ONNX_FIRST_OPSET, YD__ONNX_LAST_OPSET);
     YD__TRY(yd__export_path(job, &path, err));
-    YD__TRY(yd__checkpoint_read_file(options->weights, &job->bytes, err));
-    YD__TRY(yd__checkpoint_parse(&job->bytes, options->weights, &job->checkpoint, err));
+    YD__TRY(yd__checkpoint_open(options->weights, &job->checkpoint, err));
     YD__TRY(yd__checkpoint_build_model(job->checkpoint, 0, 0, &job->model, err));
     float *values = YD__ARENA_NEW(&job->arena, float, yd__model_value_count(job->model));
     if (!values) return YD__FAIL_MEMORY(err);

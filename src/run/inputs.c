@@ -72,9 +72,9 @@ yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *
     return stream;
 }
 
-int yd__inputs_image_size(const yd__model *model, int requested, bool training, const yd__log *log)
+int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log)
 {
-    int grid = model->grid_size, least = training ? 2 * grid : grid;
+    int least = training ? 2 * grid : grid;
     int size = YD__MAX(YD__ROUND_UP(requested, grid), least);
     if (size != requested)
         YD__WARN(log, "--imgsz %d becomes %d: this model takes multiples of %d, from %d up",

@@ -24,9 +24,8 @@ YD__SHARED yd__status yd__inputs_dataset(const yd__session *session, const yd__d
 YD__SHARED yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
                                               const yd__options *options);
 
-/* Rounds --imgsz up to a size that the model takes, and warns if that changes it. */
-YD__SHARED int yd__inputs_image_size(const yd__model *model, int requested, bool training,
-                                     const yd__log *log);
+/* Rounds --imgsz up to a size that a model with this grid takes, and warns if that changes it. */
+YD__SHARED int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log);
 
 /* New device memory that holds a copy of `host`, or zeros if that is NULL. Returns once it does,
  * and NULL in *memory on failure. `what` is a noun for the error: "weights". */

@@ -255,11 +255,7 @@ static yd__status yd__inspect_run(yd__inspection *in, yd__error *err)
 
 static yd__status yd__inspect_file(yd__inspection *in, yd__error *err)
 {
-    yd__buffer bytes = YD__ZERO;
-    yd__status status = yd__checkpoint_read_file(in->path, &bytes, err);
-    if (status == YD__OK) status = yd__checkpoint_parse(&bytes, in->path, &in->checkpoint, err);
-    yd__buffer_free(&bytes);
-    YD__TRY(status);
+    YD__TRY(yd__checkpoint_open(in->path, &in->checkpoint, err));
     yd__inspect_origin(in);
     YD__TRY(yd__inspect_model(in, err));
     yd__inspect_options(in);

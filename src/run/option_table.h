@@ -100,9 +100,6 @@ YD__SHARED yd__status yd__option_parse_int(const yd__option *row, const char *te
                                            yd__error *err);
 YD__SHARED yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
                                             yd__error *err);
-/* Points every text of the options to a copy in the arena. Check arena->failed. */
-YD__SHARED void yd__options_keep_texts(yd__options *options, yd__arena *arena);
-
 /* The index of the command's row with this very name or alias, or -1. With YD__COMMAND_NONE, of any
  * command's. */
 YD__SHARED int yd__options_find_whole(yd__command command, const char *name);

@@ -140,6 +140,12 @@ YD__SHARED yd__status yd__options_parse(int argc, char *const *argv, yd__options
                                         yd__error *err);
 /* Whether the command line held this flag, named without dashes: "batch-size". */
 YD__SHARED bool yd__options_given(const yd__options *options, const char *flag);
+/* Points every text of the options to a copy in the arena. Check arena->failed. */
+YD__SHARED void yd__options_keep_texts(yd__options *options, yd__arena *arena);
+
+/* Refuses a new run that has neither --weights nor --cfg. */
+YD__SHARED yd__status yd__options_check_model(const yd__options *options, yd__error *err);
+
 YD__SHARED bool yd__options_resume_auto(const yd__options *options);
 YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
 

@@ -17,6 +17,14 @@ static yd__status yd__settle_evolution(yd__options *options, yd__error *err)
     return YD__OK;
 }
 
+yd__status yd__options_check_model(const yd__options *options, yd__error *err)
+{
+    if (*options->weights || *options->cfg) return YD__OK;
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "--weights '' trains from scratch, which needs a model: add --cfg, such as "
+                    "--cfg yolov5s.yaml");
+}
+
 static yd__status yd__settle_train(yd__options *options, yd__error *err)
 {
     if (options->nosave && yd__options_given(options, "save-steps") && options->save_steps > 0)
@@ -24,10 +32,7 @@ static yd__status yd__settle_train(yd__options *options, yd__error *err)
     if (options->nosave && yd__options_given(options, "save-minutes") && options->save_minutes > 0)
         return yd__settle_contradiction("nosave", "save-minutes", err);
     YD__TRY(yd__settle_evolution(options, err));
-    if (options->resume || *options->weights || *options->cfg) return YD__OK;
-    return YD__FAIL(err, YD__ERR_ARG,
-                    "--weights '' trains from scratch, which needs a model: add --cfg, such as "
-                    "--cfg yolov5s.yaml");
+    return options->resume ? YD__OK : yd__options_check_model(options, err);
 }
 
 static yd__status yd__settle_inference(yd__options *options, yd__error *err)

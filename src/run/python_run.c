@@ -3,12 +3,13 @@
 
 #include "base/file.h"
 #include "format/tensor.h"
+#include "run/checkpoint_layout.h"
 #include "run/option_table.h"
 #include "run/results.h"
 
 #include <math.h>
 
-enum { YD__PYTHON_GROUPS = 3, YD__PYTHON_MAX_EPOCH = 1000000 };
+enum { YD__PYTHON_MAX_EPOCH = 1000000 };
 
 typedef struct yd__python_run {
     const yd__checkpoint *checkpoint;
@@ -83,7 +84,8 @@ static yd__status yd__python_read_parameter(yd__python_run *run, const yd__value
                                             const yd__entry *entry, yd__error *err)
 {
     const bool is_sgd = run->state.optimizer == YD__SGD;
-    const char *const keys[] = {is_sgd ? "momentum_buffer" : "exp_avg", "exp_avg_sq"};
+    const char *const keys[] = {yd__state_optimizers[run->state.optimizer].first_moment,
+                                yd__state_optimizers[run->state.optimizer].second_moment};
     if (!stored || stored->count == 0) return YD__OK;
     for (int i = 0; i < (is_sgd ? 1 : 2); i++) {
         const yd__value *value = yd__value_get(stored, keys[i]);
@@ -120,7 +122,7 @@ static yd__status yd__python_read_optimizer(yd__python_run *run, yd__error *err)
 {
     const yd__value *optimizer = yd__value_get(run->checkpoint->root, "optimizer");
     const yd__value *groups = yd__value_get(optimizer, "param_groups");
-    if (!yd__value_is_sequence(groups) || groups->count != YD__PYTHON_GROUPS)
+    if (!yd__value_is_sequence(groups) || groups->count != YD__STATE_GROUPS)
         return yd__python_refuse(run, "its optimizer's groups are not YOLOv5's", err);
     for (int i = 0; i < YD__COUNT(run->moments); i++) {
         run->moments[i] = YD__ARENA_NEW(&run->arena, float, yd__model_learnt_count(run->model));
@@ -132,9 +134,9 @@ static yd__status yd__python_read_optimizer(yd__python_run *run, yd__error *err)
     const yd__value *first = yd__value_get(groups->items[0], "params");
     const bool is_reversed =
         first && first->count == yd__python_section_size(run->model, YD__SECTION_GAINS);
-    for (int section = 0; section < YD__PYTHON_GROUPS; section++) {
+    for (int section = 0; section < YD__STATE_GROUPS; section++) {
         const yd__value *group =
-            groups->items[is_reversed ? YD__PYTHON_GROUPS - 1 - section : section];
+            groups->items[is_reversed ? YD__STATE_GROUPS - 1 - section : section];
         YD__TRY(yd__python_read_group(run, optimizer, group, section, err));
     }
     return YD__OK;

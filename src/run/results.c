@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "eval/plots.h"
 #include "format/table.h"
 
 #include <math.h>
@@ -22,8 +23,6 @@ static const char *const yd__results_columns[] = {"epoch",
                                                   "x/lr1",
                                                   "x/lr2"};
 
-enum { YD__RESULTS_NUMBERS = sizeof(yd__result_row) / sizeof(double) };
-
 const char *yd__results_column(int number)
 {
     return yd__results_columns[1 + number];
@@ -36,7 +35,7 @@ yd__status yd__results_write(const char *path, const yd__result_row *rows, int c
     yd__table_write_header(&out, yd__results_columns, YD__COUNT(yd__results_columns));
     for (int epoch = 0; epoch < count; epoch++) {
         double numbers[YD__RESULTS_NUMBERS];
-        if (isnan(rows[epoch].rates[0])) continue;
+        if (yd__row_is_lost(&rows[epoch])) continue;
         memcpy(numbers, &rows[epoch], sizeof numbers);
         yd__buffer_format(&out, "%20d,", epoch);
         yd__table_write_numbers(&out, numbers, YD__RESULTS_NUMBERS);
@@ -78,5 +77,32 @@ yd__status yd__results_read(const char *path, yd__result_row *rows, int count, y
         line = yd__table_next(line);
     }
     yd__buffer_free(&text);
+    return status;
+}
+
+yd__status yd__results_plot(const char *folder, const yd__result_row *rows, int count,
+                            yd__error *err)
+{
+    static const int panels[] = {0, 1, 2, 3, 4, 7, 8, 9, 5, 6};
+    yd__arena arena = YD__ZERO;
+    const char *path = yd__path_join(&arena, folder, "results.png");
+    double *table = YD__ARENA_NEW(&arena, double, (size_t)(count + 1) * YD__RESULTS_NUMBERS);
+    yd__status status = path && table ? YD__OK : YD__FAIL_MEMORY(err);
+    if (status == YD__OK) {
+        for (int epoch = 0; epoch < count; epoch++) {
+            double *numbers = table + (size_t)epoch * YD__RESULTS_NUMBERS;
+            memcpy(numbers, &rows[epoch], sizeof *rows);
+            for (int i = 0; yd__row_is_lost(&rows[epoch]) && i < YD__RESULTS_NUMBERS; i++)
+                numbers[i] = NAN;
+        }
+        yd__column columns[YD__COUNT(panels)];
+        for (int i = 0; i < YD__COUNT(panels); i++) {
+            const yd__column column = {yd__results_column(panels[i]), table + panels[i],
+                                       YD__RESULTS_NUMBERS};
+            columns[i] = column;
+        }
+        status = yd__plot_results(path, columns, YD__COUNT(columns), count, err);
+    }
+    yd__arena_free(&arena);
     return status;
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/yaml.h"
 #include "dist/notebook.h"
+#include "run/image_files.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,12 +20,9 @@ enum {
 
 const char *yd__run_folder_base(const yd__options *options, yd__arena *arena)
 {
-    const char *name = options->name, *dot = NULL;
-    if (strcmp(name, "cfg") == 0 && *options->cfg) {
-        name = yd__path_name(options->cfg);
-        dot = strrchr(name, '.');
-    }
-    size_t length = dot && dot > name ? (size_t)(dot - name) : strlen(name);
+    const bool is_cfgs = strcmp(options->name, "cfg") == 0 && *options->cfg;
+    const char *name = is_cfgs ? yd__path_name(options->cfg) : options->name;
+    size_t length = is_cfgs ? (size_t)(yd__path_suffix(name) - name) : strlen(name);
     while (length > 1 && name[length - 1] == '/') length--;
     return yd__path_join(arena, options->project, yd__arena_text(arena, name, length));
 }

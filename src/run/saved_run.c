@@ -76,12 +76,8 @@ static yd__status yd__saved_run_check_lone(const yd__saved_search *search, yd__e
 
 static yd__status yd__saved_run_parse(const char *path, yd__checkpoint **checkpoint, yd__error *err)
 {
-    yd__buffer bytes = YD__ZERO;
-    yd__status status = yd__is_file(path) ? yd__checkpoint_read_file(path, &bytes, err)
-                                          : YD__FAIL(err, YD__ERR_INPUT, "%s is missing", path);
-    if (status == YD__OK) status = yd__checkpoint_parse(&bytes, path, checkpoint, err);
-    yd__buffer_free(&bytes);
-    return status;
+    return yd__is_file(path) ? yd__checkpoint_open(path, checkpoint, err)
+                             : YD__FAIL(err, YD__ERR_INPUT, "%s is missing", path);
 }
 
 static yd__status yd__saved_run_read_last(const yd__saved_search *search, yd__error *err)

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "format/zip.h"
+#include "run/event_file.h"
 #include "run/run_folder.h"
-#include "run/train_outputs.h"
 
 #include <assert.h>
 #include <math.h>
@@ -64,7 +64,7 @@ static yd__status yd__save_all(yd__save *save, yd__error *err)
     if (!results) return YD__FAIL_MEMORY(err);
     const yd__result_row *rows = (const yd__result_row *)(const void *)state->results;
     YD__TRY(yd__results_write(results, rows, state->result_count, err));
-    YD__TRY(yd__train_outputs_events(saver->folder, rows, state->result_count, err));
+    YD__TRY(yd__event_file_update(saver->folder, rows, state->result_count, err));
     if (!saver->files.last) return YD__OK;
 
     YD__TRY(yd__save_check_finite(saver, err));

@@ -35,7 +35,7 @@ typedef struct yd__trainer {
     yd__run_lock lock;
     yd__saver saver;
 
-    yd__checkpoint *checkpoint; /* that it began or resumed from; may be NULL */
+    yd__checkpoint *checkpoint; /* that it begins or resumes from, while it is set up */
     yd__model *model;
     yd__data_config config;
     yd__dataset *train_set, *val_set;

@@ -5,7 +5,6 @@
 #include "data/preview.h"
 #include "eval/plots.h"
 #include "eval/sheet.h"
-#include "run/train_outputs.h"
 
 enum { YD__TRAIN_SHEETS = 3 };
 
@@ -62,5 +61,5 @@ yd__status yd__trainer_draw_batch(const yd__trainer *t, const yd__batch *batch, 
 yd__status yd__trainer_draw_results(const yd__trainer *t, yd__error *err)
 {
     if (!yd__trainer_draws(t)) return YD__OK;
-    return yd__train_outputs_plot(t->folder, t->rows, t->state.next_epoch, err);
+    return yd__results_plot(t->folder, t->rows, t->state.next_epoch, err);
 }

@@ -107,9 +107,11 @@ yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
     YD__TRY(yd__checkpoint_check_resumable(t->checkpoint, err));
     YD__TRY(yd__checkpoint_build_model(t->checkpoint, 0, 0, &t->model, err));
     /* The run saved the size that it used, which a repeated command must be compared with. */
-    t->options.imgsz = yd__inputs_image_size(t->model, t->options.imgsz, true, NULL);
+    t->options.imgsz = yd__inputs_image_size(t->model->grid_size, t->options.imgsz, true, NULL);
     YD__TRY(yd__options_restore(&t->options, &t->hyp, t->checkpoint->opt, source, log, err));
-    t->options.imgsz = yd__inputs_image_size(t->model, t->options.imgsz, true, log);
+    yd__options_keep_texts(&t->options, &t->arena); /* they outlive the checkpoint */
+    if (t->arena.failed) return YD__FAIL_MEMORY(err);
+    t->options.imgsz = yd__inputs_image_size(t->model->grid_size, t->options.imgsz, true, log);
     YD__TRY(yd__resume_read_state(t, err));
     YD__TRY(yd__inputs_agree_on_settings(t->session, &t->options, &t->hyp, err));
     if (!t->has_unsaved_state) yd__trainer_check_settings_files(t);

@@ -81,10 +81,7 @@ static yd__status yd__setup_build_model(yd__trainer *t, yd__error *err)
     const yd__options *options = &t->options;
     const int classes = t->config.class_count, anchors = (int)rint(t->hyp.anchors);
     const yd__value *yaml = NULL;
-    if (!options->weights[0] && !options->cfg[0])
-        return YD__FAIL(
-            err, YD__ERR_ARG,
-            "--weights '' trains from scratch, and needs a model: add --cfg yolov5s.yaml");
+    YD__TRY(yd__options_check_model(options, err)); /* --resume auto may have found no run */
     if (options->weights[0])
         YD__TRY(yd__inputs_checkpoint(t->session, options->weights, &t->checkpoint, err));
     if (options->cfg[0]) {
@@ -182,6 +179,13 @@ static yd__status yd__setup_open_learner(yd__trainer *t, yd__error *err)
                             &t->state, err);
 }
 
+/* It is several times the model's size, on every rank. */
+static void yd__setup_drop_checkpoint(yd__trainer *t)
+{
+    yd__checkpoint_close(t->checkpoint);
+    t->checkpoint = NULL;
+}
+
 static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error *err)
 {
     const yd__session *session = t->session;
@@ -194,7 +198,8 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_build_model(t, err));
     YD__TRY(yd__setup_freeze(t, err));
-    t->options.imgsz = yd__inputs_image_size(t->model, t->options.imgsz, true, session->log);
+    t->options.imgsz =
+        yd__inputs_image_size(t->model->grid_size, t->options.imgsz, true, session->log);
     YD__TRY(yd__setup_scan(t, err));
     t->state.last_step = -1;
     t->state.batches_tracked = 1;
@@ -211,8 +216,7 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
         status = yd__setup_open_learner(t, err);
     }
     yd__buffer_free(&both);
-    yd__checkpoint_close(t->checkpoint);
-    t->checkpoint = NULL;
+    yd__setup_drop_checkpoint(t);
     if (status != YD__OK || !yd__setup_leads(t) || t->folder) return status;
     return yd__run_folder_claim(&t->options, &t->arena, &t->folder, err);
 }
@@ -257,10 +261,12 @@ static yd__status yd__setup_stream(yd__trainer *t, yd__error *err)
     const size_t classes = (size_t)t->model->class_count;
     t->stream = yd__inputs_stream(t->session, t->model, &t->options);
     t->stream.augment = yd__hyp_augment(&t->hyp);
+    const double *saved = t->state.class_maps;
+    t->state.class_maps = NULL;
     if (!t->options.image_weights) return YD__OK;
     t->class_maps = YD__ARENA_NEW(&t->arena, double, classes);
     if (!t->class_maps) return YD__FAIL_MEMORY(err);
-    if (t->state.class_maps) memcpy(t->class_maps, t->state.class_maps, classes * sizeof(double));
+    if (saved) memcpy(t->class_maps, saved, classes * sizeof(double));
     t->stream.class_maps = t->state.class_maps = t->class_maps;
     return YD__OK;
 }
@@ -308,7 +314,9 @@ yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
                         t->state.next_batch, t->schedule.epoch_batches);
     YD__TRY(yd__setup_caches(t, err));
     YD__TRY(yd__trainer_open_loader(t, err));
-    return yd__trainer_open_folder(t, err);
+    YD__TRY(yd__trainer_open_folder(t, err));
+    yd__setup_drop_checkpoint(t);
+    return YD__OK;
 }
 
 void yd__trainer_close(yd__trainer *t)

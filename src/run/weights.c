@@ -60,9 +60,7 @@ void yd__weights_free(yd__weights *weights, yd__device *device)
 int yd__weights_image_size(const yd__weights *weights, int requested, const yd__log *log)
 {
     const yd__ensemble ensemble = {weights->members, weights->count, false};
-    yd__model all = YD__ZERO;
-    all.grid_size = yd__ensemble_grid(&ensemble);
-    return yd__inputs_image_size(&all, requested, false, log);
+    return yd__inputs_image_size(yd__ensemble_grid(&ensemble), requested, false, log);
 }
 
 /* The count that the module's first BN has, or -1 if it has none. */

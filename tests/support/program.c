@@ -203,10 +203,8 @@ typedef struct opened_file {
 
 static opened_file open_file(const char *path)
 {
-    yd__buffer bytes = YD__ZERO;
     opened_file file = {NULL, NULL};
-    CHECK_OK(yd__checkpoint_read_file(path, &bytes, &test_error));
-    CHECK_OK(yd__checkpoint_parse(&bytes, path, &file.checkpoint, &test_error));
+    CHECK_OK(yd__checkpoint_open(path, &file.checkpoint, &test_error));
     CHECK_OK(yd__checkpoint_build_model(file.checkpoint, 0, 0, &file.model, &test_error));
     return file;
 }

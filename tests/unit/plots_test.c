@@ -1,7 +1,7 @@
 /* The confusion matrix, the curves, and the charts that show them. */
 #include "eval/chart.h"
 #include "eval/plots.h"
-#include "run/train_outputs.h"
+#include "run/results.h"
 #include "support/pictures.h"
 #include "support/test.h"
 
@@ -184,7 +184,7 @@ TEST(an_axis_holds_whatever_it_is_given)
 
 static int blue_in_results(const yd__result_row *rows, int count)
 {
-    CHECK_OK(yd__train_outputs_plot(".", rows, count, &test_error));
+    CHECK_OK(yd__results_plot(".", rows, count, &test_error));
     return test_color_count(load_chart("results.png"), YD__CHART_BLUE);
 }
 

@@ -220,10 +220,9 @@ TEST(one_rank_that_must_stop_stops_all)
 
 TEST(the_image_size_is_rounded_up_with_a_warning)
 {
-    const yd__model model = {.grid_size = 64};
-    CHECK_INT(yd__inputs_image_size(&model, 64, false, &test_log), 64);
+    CHECK_INT(yd__inputs_image_size(64, 64, false, &test_log), 64);
     CHECK_TEXT(test_logged(), "");
-    CHECK_INT(yd__inputs_image_size(&model, 64, true, &test_log), 128);
-    CHECK_INT(yd__inputs_image_size(&model, 416, false, &test_log), 448);
+    CHECK_INT(yd__inputs_image_size(64, 64, true, &test_log), 128);
+    CHECK_INT(yd__inputs_image_size(64, 416, false, &test_log), 448);
     CHECK_CONTAINS(test_logged(), "warning: --imgsz 416 becomes 448");
 }

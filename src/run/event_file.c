@@ -1,62 +1,26 @@
 /* TensorBoard reads a folder's event files in the order of their names, and keeps the last one open
  * to follow it. So we append to our file while it agrees with the rows. When it does not, we write
  * it anew and give it a later name. Other programs' files are only read. */
-#include "run/train_outputs.h"
+#include "run/event_file.h"
 
 #include "base/file.h"
 #include "base/text.h"
-#include "eval/plots.h"
 #include "format/events.h"
+#include "run/image_files.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #define YD__EVENT_FILE_PREFIX "events.out.tfevents."
 #define YD__EVENT_FILE_SUFFIX ".yolodist"
 
-enum { YD__EPOCH_SCALARS = sizeof(yd__result_row) / sizeof(double) };
-
-static bool yd__row_is_lost(const yd__result_row *row)
-{
-    return isnan(row->rates[0]);
-}
-
-yd__status yd__train_outputs_plot(const char *folder, const yd__result_row *rows, int count,
-                                  yd__error *err)
-{
-    static const int panels[] = {0, 1, 2, 3, 4, 7, 8, 9, 5, 6};
-    yd__arena arena = YD__ZERO;
-    const char *path = yd__path_join(&arena, folder, "results.png");
-    double *table = YD__ARENA_NEW(&arena, double, (size_t)(count + 1) * YD__EPOCH_SCALARS);
-    yd__status status = path && table ? YD__OK : YD__FAIL_MEMORY(err);
-    if (status == YD__OK) {
-        for (int epoch = 0; epoch < count; epoch++) {
-            double *numbers = table + (size_t)epoch * YD__EPOCH_SCALARS;
-            memcpy(numbers, &rows[epoch], sizeof *rows);
-            for (int i = 0; yd__row_is_lost(&rows[epoch]) && i < YD__EPOCH_SCALARS; i++)
-                numbers[i] = NAN;
-        }
-        yd__column columns[YD__COUNT(panels)];
-        for (int i = 0; i < YD__COUNT(panels); i++) {
-            const yd__column column = {yd__results_column(panels[i]), table + panels[i],
-                                       YD__EPOCH_SCALARS};
-            columns[i] = column;
-        }
-        status = yd__plot_results(path, columns, YD__COUNT(columns), count, err);
-    }
-    yd__arena_free(&arena);
-    return status;
-}
-
 /* What event files say of one epoch. */
 typedef struct yd__logged_epoch {
     double time;
-    float values[YD__EPOCH_SCALARS];
+    float values[YD__RESULTS_NUMBERS];
     uint32_t known; /* a bit for each value */
 } yd__logged_epoch;
 
@@ -83,7 +47,7 @@ static void yd__logged_note(yd__logged_epoch *epoch, const yd__event *event)
     epoch->time = event->time;
     for (int i = 0; i < event->scalar_count; i++) {
         const yd__event_scalar *scalar = &event->scalars[i];
-        for (int tag = 0; tag < YD__EPOCH_SCALARS; tag++) {
+        for (int tag = 0; tag < YD__RESULTS_NUMBERS; tag++) {
             if (scalar->tag_length != strlen(yd__results_column(tag)) ||
                 memcmp(scalar->tag, yd__results_column(tag), scalar->tag_length) != 0)
                 continue;
@@ -118,11 +82,11 @@ static yd__status yd__logged_read(yd__event_update *u, const char *name, yd__log
 /* A row may have come through results.csv, which keeps five digits. */
 static bool yd__logged_agrees(const yd__logged_epoch *epoch, const yd__result_row *row)
 {
-    double numbers[YD__EPOCH_SCALARS];
+    double numbers[YD__RESULTS_NUMBERS];
     if (yd__row_is_lost(row)) return true;
-    if (epoch->known != (1u << YD__EPOCH_SCALARS) - 1) return false;
+    if (epoch->known != (1u << YD__RESULTS_NUMBERS) - 1) return false;
     memcpy(numbers, row, sizeof numbers);
-    for (int i = 0; i < YD__EPOCH_SCALARS; i++) {
+    for (int i = 0; i < YD__RESULTS_NUMBERS; i++) {
         const float value = (float)numbers[i], logged = epoch->values[i];
         const bool is_near = isfinite(value) && fabsf(value - logged) <= 1e-4f * fabsf(value);
         if (!is_near && value != logged && !(isnan(value) && isnan(logged))) return false;
@@ -137,13 +101,13 @@ static void yd__event_update_put(yd__event_update *u, int first)
         const yd__logged_epoch *logged = &u->ours.epochs[epoch];
         const bool is_kept = logged->known && yd__logged_agrees(logged, &u->rows[epoch]);
         if (!is_kept && yd__row_is_lost(&u->rows[epoch])) continue;
-        double numbers[YD__EPOCH_SCALARS];
+        double numbers[YD__RESULTS_NUMBERS];
         memcpy(numbers, &u->rows[epoch], sizeof numbers);
         yd__event event = YD__ZERO;
         event.time = is_kept ? logged->time : u->now;
         event.step = epoch;
-        event.scalar_count = YD__EPOCH_SCALARS;
-        for (int i = 0; i < YD__EPOCH_SCALARS; i++) {
+        event.scalar_count = YD__RESULTS_NUMBERS;
+        for (int i = 0; i < YD__RESULTS_NUMBERS; i++) {
             const yd__event_scalar scalar = {yd__results_column(i), strlen(yd__results_column(i)),
                                              is_kept ? logged->values[i] : (float)numbers[i]};
             event.scalars[i] = scalar;
@@ -186,24 +150,13 @@ static bool yd__event_update_can_append(const yd__event_update *u)
 /* Not synced: the next update mends what a crash has cut. */
 static yd__status yd__event_update_append(yd__event_update *u, yd__error *err)
 {
-    const char *path = yd__path_join(&u->arena, u->folder, u->names[u->own]);
-    const yd__buffer *bytes = &u->out.bytes;
     if (u->ours.end > 0)
         yd__event_update_put(u, u->ours.end);
     else
         YD__TRY(yd__event_update_put_all(u, err));
-    if (!path || bytes->failed) return YD__FAIL_MEMORY(err);
-    if (bytes->size == 0) return YD__OK;
-    const int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot write %s", path);
-    int code = 0;
-    for (size_t done = 0; done < bytes->size && code == 0;) {
-        const ssize_t wrote = write(file, bytes->data + done, bytes->size - done);
-        if (wrote > 0) done += (size_t)wrote;
-        if (wrote < 0 && errno != EINTR) code = errno;
-    }
-    if (close(file) != 0 && code == 0) code = errno;
-    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
+    if (u->out.bytes.size == 0 && !u->out.bytes.failed) return YD__OK;
+    return yd__file_append(yd__path_join(&u->arena, u->folder, u->names[u->own]), &u->out.bytes,
+                           err);
 }
 
 /* It sorts after every other name, even one from a machine whose clock is ahead. */
@@ -252,8 +205,8 @@ static yd__status yd__event_update_run(yd__event_update *u, yd__error *err)
                                           : yd__event_update_rewrite(u, err);
 }
 
-yd__status yd__train_outputs_events(const char *folder, const yd__result_row *rows, int count,
-                                    yd__error *err)
+yd__status yd__event_file_update(const char *folder, const yd__result_row *rows, int count,
+                                 yd__error *err)
 {
     struct timespec now = YD__ZERO;
     clock_gettime(CLOCK_REALTIME, &now);
