@@ -53,7 +53,8 @@ static yd__status yd__net_set_up(yd__net *net, const bool *frozen, yd__error *er
 {
     const yd__model *model = net->model;
     for (int mode = 0; mode < YD__PLAN_MODES; mode++)
-        YD__TRY(yd__plan_compile(model, frozen, (yd__plan_mode)mode, &net->plans[mode], err));
+        if (mode != YD__PLAN_FRUGAL || net->device->lavish_bytes > 0)
+            YD__TRY(yd__plan_compile(model, frozen, (yd__plan_mode)mode, &net->plans[mode], err));
     net->weights = YD__NEW(yd__net_weights, model->node_count);
     if (!net->weights) return YD__FAIL_MEMORY(err);
     size_t end = 0;
@@ -168,12 +169,13 @@ static yd__bn_op yd__net_bn_values(const yd__net *net, const yd__node *node)
 void yd__net_load(yd__net *net, float *values, bool training)
 {
     yd__device *device = net->device;
+    const yd__plan *plan = &net->plans[training ? YD__PLAN_TRAINING : YD__PLAN_INFERENCE];
     net->values = values;
     for (int index = 0; index < net->model->node_count; index++) {
         const yd__node *node = &net->model->nodes[index];
         if (node->kind != YD__NODE_CONV) continue;
         device->ops->pack(device, &node->conv, values + node->weight,
-                          net->plans[training].tensors[node->inputs[0]].needs_gradient,
+                          plan->tensors[node->inputs[0]].needs_gradient,
                           net->derived.data + net->weights[index].packed);
         if (training || !node->has_bn) continue;
         yd__bn_op bn = yd__net_bn_values(net, node);
