@@ -53,8 +53,7 @@ static void yd__conv_pack_panel(void *context, int panel, int thread)
     int places[YD__MAX_KERNEL * YD__MAX_KERNEL];
     (void)thread;
     for (int tap = 0; tap < taps; tap++)
-        places[tap] = (job->y.first_tap + tap / job->x.taps * job->y.tap_step) * job->kernel +
-                      job->x.first_tap + tap % job->x.taps * job->x.tap_step;
+        places[tap] = yd__sweep_filter_place(&job->y, &job->x, job->kernel, tap);
 
     for (size_t k = 0; k < (size_t)job->depth; k++) {
         for (int tap = 0; tap < taps; tap++) {

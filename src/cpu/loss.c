@@ -169,19 +169,6 @@ size_t yd__cpu_loss_workspace(yd__device *device, const yd__heads *heads)
     return heads->levels[0].n * bytes;
 }
 
-static void yd__loss_set_factors(yd__loss_job *job)
-{
-    const yd__loss_op *op = job->op;
-    double scale = (double)op->global_images * *op->loss_scale;
-    for (int level = 0; level < op->heads.level_count; level++) {
-        double factors[YD__LOSS_TERMS];
-        yd__loss_factors(&op->settings, &op->heads, level, op->global_images, op->candidates[level],
-                         factors);
-        for (int term = 0; term < YD__LOSS_TERMS; term++)
-            job->factors[level][term] = (float)(factors[term] * scale);
-    }
-}
-
 static void yd__loss_sum_bands(const yd__loss_job *job, int images)
 {
     yd__loss_sums *image_sums = job->op->image_sums;
@@ -217,7 +204,8 @@ void yd__cpu_loss(yd__device *device, const yd__loss_op *op)
         yd__loss_job job = YD__ZERO;
         job.op = op;
         yd__loss_lay_out(&job, images);
-        if (op->candidates) yd__loss_set_factors(&job);
+        for (int level = 0; op->candidates && level < op->heads.level_count; level++)
+            yd__loss_gradient_factors(op, level, job.factors[level]);
         yd__pool_run(yd__cpu_of(device)->pool, images * job.bands, yd__loss_band_task, &job);
         yd__loss_sum_bands(&job, images);
     }

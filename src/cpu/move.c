@@ -1,6 +1,7 @@
 /* The ops without weights: max pool, upsample and Focus. A task is one row of the smaller side. */
 #include "cpu/ops.h"
 #include "cpu/slabs.h"
+#include "model/winner.h"
 
 #include <string.h>
 
@@ -20,12 +21,11 @@ static void yd__move_run(yd__device *device, const yd__move_op *op, bool backwar
     yd__pool_run(cpu->pool, tasks, task, &job);
 }
 
-/* A winner is the tap's row times 16, plus its column. */
 static void yd__move_pool_row(void *context, int line, int thread)
 {
     const yd__move_job *job = (const yd__move_job *)context;
     const yd__move_op *op = job->op;
-    const int reach = op->window / 2, y = line % op->x.h, width = op->x.w;
+    const int window = op->window, reach = window / 2, y = line % op->x.h, width = op->x.w;
     const float *pixels[YD__MAX_KERNEL * YD__MAX_KERNEL];
     uint8_t tags[YD__MAX_KERNEL * YD__MAX_KERNEL];
     (void)thread;
@@ -35,7 +35,7 @@ static void yd__move_pool_row(void *context, int line, int thread)
         for (int dy = -YD__MIN(reach, y); dy <= YD__MIN(reach, op->x.h - 1 - y); dy++) {
             for (int dx = -YD__MIN(reach, x); dx <= YD__MIN(reach, width - 1 - x); dx++) {
                 pixels[count] = yd__view_at(&op->x, centre + (dy * width + dx), 0);
-                tags[count++] = (uint8_t)((dy + reach) * 16 + dx + reach);
+                tags[count++] = (uint8_t)yd__winner_of(window, dy, dx);
             }
         }
         job->kernels->maximum(pixels, tags, count, op->x.c, yd__view_at(&op->y, centre, 0),
@@ -52,7 +52,7 @@ void yd__cpu_max_pool_forward(yd__device *device, const yd__move_op *op)
 static void yd__move_pool_scatter(void *context, int task, int thread)
 {
     const yd__move_op *op = ((const yd__move_job *)context)->op;
-    const int parts = YD__CEIL_DIV(op->x.c, YD__MOVE_SCATTER_CHANNELS), reach = op->window / 2;
+    const int parts = YD__CEIL_DIV(op->x.c, YD__MOVE_SCATTER_CHANNELS), window = op->window;
     const int first = task % parts * YD__MOVE_SCATTER_CHANNELS;
     const int channels = YD__MIN(op->x.c - first, YD__MOVE_SCATTER_CHANNELS);
     const size_t area = (size_t)op->x.h * op->x.w, start = (size_t)(task / parts) * area;
@@ -62,7 +62,7 @@ static void yd__move_pool_scatter(void *context, int task, int thread)
         const uint8_t *winners = op->winners + pixel * op->x.c + first;
         float *centre = yd__view_at(&op->x, pixel, first);
         for (int c = 0; c < channels; c++) {
-            ptrdiff_t away = (winners[c] / 16 - reach) * op->x.w + winners[c] % 16 - reach;
+            ptrdiff_t away = yd__winner_offset(window, winners[c], op->x.w);
             centre[away * op->x.pitch + c] += from[c];
         }
     }

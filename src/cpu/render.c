@@ -201,11 +201,10 @@ static void yd__render_task(void *context, int task, int thread)
     (void)thread;
     const yd__render_job *job = (const yd__render_job *)context;
     const yd__view *view = job->images;
-    const int panes = job->panes, index = task / job->tasks_per_pane,
-              pane = index % (panes * panes);
+    const int panes = job->panes, index = task / job->tasks_per_pane;
     const int height = view->h / panes, width = view->w / panes;
     const int top = task % job->tasks_per_pane * YD__RENDER_TASK_ROWS;
-    const size_t first_row = (size_t)(index / (panes * panes)) * view->h + pane / panes * height;
+    const size_t corner = yd__view_pane_corner(view, panes, index);
     const yd__recipe *recipe = &job->recipes[index];
     yd__render_room room = YD__ZERO;
     room.job = job;
@@ -213,8 +212,8 @@ static void yd__render_task(void *context, int task, int thread)
 
     ptrdiff_t pitch = recipe->flip_x ? -view->pitch : view->pitch;
     for (int y = top; y < YD__MIN(top + YD__RENDER_TASK_ROWS, height); y++) {
-        size_t row = first_row + (recipe->flip_y ? height - 1 - y : y);
-        size_t first = row * view->w + pane % panes * width + (recipe->flip_x ? width - 1 : 0);
+        size_t row = (size_t)(recipe->flip_y ? height - 1 - y : y);
+        size_t first = corner + row * view->w + (recipe->flip_x ? width - 1 : 0);
         float *out = (float *)view->data + first * view->pitch;
         for (int x = 0; x < width; x += YD__RUN_PIXELS)
             yd__render_run(&room, recipe, x, y, YD__MIN(width - x, (int)YD__RUN_PIXELS),

@@ -22,8 +22,8 @@ yd__sweep yd__sweep_make(yd__sweep_axis y, yd__sweep_axis x, const yd__view *sou
     sweep.x = x;
     sweep.source = yd__sweep_group_view(source, group, groups);
     sweep.target = yd__sweep_group_view(target, group, groups);
-    sweep.rows = YD__CEIL_DIV(target->h - y.target_start, y.target_step);
-    sweep.columns = YD__CEIL_DIV(target->w - x.target_start, x.target_step);
+    sweep.rows = yd__sweep_cells(&y, target->h);
+    sweep.columns = yd__sweep_cells(&x, target->w);
     sweep.cells = (size_t)target->n * sweep.rows * sweep.columns;
     sweep.whole_rows = x.taps > 1 && x.tap_reach == 1 && source->pitch == sweep.source.c &&
                        x.taps * sweep.source.c <= YD__SWEEP_WHOLE_ROW;

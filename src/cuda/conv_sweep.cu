@@ -5,8 +5,8 @@
 static yd__cuda_sweep yd__conv_sweep_of(yd__sweep_axis y, yd__sweep_axis x, const yd__view &source,
                                         const yd__view &target, int depth)
 {
-    const int rows = YD__CEIL_DIV(target.h - y.target_start, y.target_step);
-    const int columns = YD__CEIL_DIV(target.w - x.target_start, x.target_step);
+    const int rows = yd__sweep_cells(&y, target.h);
+    const int columns = yd__sweep_cells(&x, target.w);
     yd__cuda_sweep sweep = {};
     sweep.y = y;
     sweep.x = x;
@@ -111,10 +111,8 @@ static void yd__packing_place_taps(const yd__conv *conv, uint8_t *places)
     for (int phase = 0; phase < conv->stride * conv->stride; phase++) {
         const yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
         const yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
-        for (int down = 0; down < y.taps; down++)
-            for (int across = 0; across < x.taps; across++)
-                places[(y.first_tap + down * y.tap_step) * conv->kernel + x.first_tap +
-                       across * x.tap_step] = place++;
+        for (int tap = 0; tap < y.taps * x.taps; tap++)
+            places[yd__sweep_filter_place(&y, &x, conv->kernel, tap)] = place++;
     }
 }
 

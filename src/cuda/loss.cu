@@ -193,17 +193,6 @@ YD__ON_DEVICE void yd__band_add_classes(const yd__loss_op &op, const yd__band &b
     }
 }
 
-YD__ON_DEVICE void yd__band_set_factors(const yd__loss_op &op, const yd__band &band)
-{
-    double factors[YD__LOSS_TERMS];
-    yd__loss_factors(&op.settings, &op.heads, band.level, op.global_images,
-                     op.candidates[band.level], factors);
-    const double scale = (double)op.global_images * *op.loss_scale;
-#pragma unroll
-    for (int term = 0; term < YD__LOSS_TERMS; term++)
-        band.shared->factors[term] = (float)(factors[term] * scale);
-}
-
 /* Leaves the band's sums in the workspace. The barriers of yd__band_assign come between the
  * clearing and the other writes to the gradient. */
 template <typename T>
@@ -217,7 +206,7 @@ static __global__ void __launch_bounds__(YD__BAND_THREADS, 2)
         exists ? yd__to_float(yd__band_slot<T>(op, band, band.logits, slot)[YD__SLOT_OBJECT]) : 0;
     if (band.gradient.data) {
         yd__clear_pixels<T>(band.gradient, band.first_cell, band.cells);
-        if (slot == 0) yd__band_set_factors(op, band);
+        if (slot == 0) yd__loss_gradient_factors(&op, band.level, band.shared->factors);
     }
     yd__band_assign(op, band);
 

@@ -3,6 +3,7 @@
  * one writer, which gathers and adds in the CPU's order. */
 #include "cuda/element.cuh"
 #include "cuda/ops.cuh"
+#include "model/winner.h"
 
 enum { YD__MOVE_THREADS = 128, YD__MOVE_POOL_RESIDENT = 8, YD__MOVE_CLEARED_PIXELS = 32 };
 
@@ -37,12 +38,6 @@ YD__ON_DEVICE void yd__move_each_neighbour(const yd__move_op &op, const yd__move
     }
 }
 
-/* A winner names the tap that lies (dy, dx) from its window's centre. */
-YD__ON_DEVICE int yd__move_winner(const yd__move_op &op, int dy, int dx)
-{
-    return (dy + op.window / 2) * 16 + dx + op.window / 2;
-}
-
 /* Of equal values, the first wins. */
 template <typename T, int N>
 static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDENT)
@@ -55,7 +50,7 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDEN
     int winners[N];
     yd__load_floats(yd__view_at<T>(op.x, seat.pixel + (top * op.x.w + left), seat.channel), best);
 #pragma unroll
-    for (int i = 0; i < N; i++) winners[i] = yd__move_winner(op, top, left);
+    for (int i = 0; i < N; i++) winners[i] = yd__winner_of(op.window, top, left);
 
     yd__move_each_neighbour(op, seat, [&](size_t pixel, int dy, int dx) {
         float values[N];
@@ -63,7 +58,7 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDEN
 #pragma unroll
         for (int i = 0; i < N; i++) {
             const bool wins = values[i] > best[i];
-            winners[i] = wins ? yd__move_winner(op, dy, dx) : winners[i];
+            winners[i] = wins ? yd__winner_of(op.window, dy, dx) : winners[i];
             best[i] = wins ? values[i] : best[i];
         }
     });
@@ -95,7 +90,7 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_unpool_kerne
         memcpy(winners, &pack.bits, N);
 #pragma unroll
         for (int i = 0; i < N; i++)
-            if (winners[i] == yd__move_winner(op, -dy, -dx)) sums[i] += gradient[i];
+            if (winners[i] == yd__winner_of(op.window, -dy, -dx)) sums[i] += gradient[i];
     });
     yd__store_floats(to, sums);
 }

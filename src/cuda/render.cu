@@ -46,11 +46,9 @@ static __global__ void __launch_bounds__(YD__DRAW_THREADS, YD__DRAW_RESIDENT)
 
     const int x = (int)(blockIdx.z * YD__DRAW_WIDTH + threadIdx.x % YD__DRAW_WIDTH);
     const int height = images.h / panes, width = images.w / panes;
-    const int image = (int)blockIdx.x / (panes * panes), pane = (int)blockIdx.x % (panes * panes);
     const int top = (int)blockIdx.y * YD__DRAW_HEIGHT, bottom = min(top + YD__DRAW_HEIGHT, height);
     if (x >= width) return;
-    const size_t corner =
-        ((size_t)image * images.h + pane / panes * height) * images.w + pane % panes * width;
+    const size_t corner = yd__view_pane_corner(&images, panes, (int)blockIdx.x);
     for (int y = top + (int)threadIdx.x / YD__DRAW_WIDTH; y < bottom;
          y += YD__DRAW_THREADS / YD__DRAW_WIDTH) {
         const yd__rgb color = yd__pixel_draw(&tables.recipe, &tables.palette, pixels,

@@ -32,6 +32,14 @@ YD__PORTABLE size_t yd__view_pixels(const yd__view *view)
     return (size_t)view->n * view->h * view->w;
 }
 
+/* The top left pixel of the pane that recipe `index` draws; see `render`. */
+YD__PORTABLE size_t yd__view_pane_corner(const yd__view *view, int panes, int index)
+{
+    const int image = index / (panes * panes), pane = index % (panes * panes);
+    const int top = pane / panes * (view->h / panes), left = pane % panes * (view->w / panes);
+    return ((size_t)image * view->h + top) * view->w + left;
+}
+
 /* Packed weights are the backend's own form of a convolution's weights. */
 typedef struct yd__conv_op {
     yd__conv conv;

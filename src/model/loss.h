@@ -93,6 +93,16 @@ YD__PORTABLE void yd__loss_factors(const yd__loss_settings *settings, const yd__
         candidates > 0 ? settings->class_gain / (candidates * heads->class_count) : 0;
 }
 
+/* What turns the slopes of a level's three sums into the gradient that the op writes. */
+YD__PORTABLE void yd__loss_gradient_factors(const yd__loss_op *op, int level,
+                                            float factors[YD__LOSS_TERMS])
+{
+    double scale = (double)op->global_images * *op->loss_scale, shares[YD__LOSS_TERMS];
+    yd__loss_factors(&op->settings, &op->heads, level, op->global_images, op->candidates[level],
+                     shares);
+    for (int term = 0; term < YD__LOSS_TERMS; term++) factors[term] = (float)(shares[term] * scale);
+}
+
 YD__PORTABLE void yd__loss_add_sums(yd__loss_sums *total, const yd__loss_sums *part)
 {
     total->candidates += part->candidates;

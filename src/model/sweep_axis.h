@@ -39,4 +39,18 @@ YD__PORTABLE yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int ph
     return axis;
 }
 
+/* How many cells lie along a side of the target. */
+YD__PORTABLE int yd__sweep_cells(const yd__sweep_axis *axis, int side)
+{
+    return YD__CEIL_DIV(side - axis->target_start, axis->target_step);
+}
+
+/* Where, in a filter of side `kernel`, lies the weight of the tap that a sweep reads `nth`. */
+YD__PORTABLE int yd__sweep_filter_place(const yd__sweep_axis *y, const yd__sweep_axis *x,
+                                        int kernel, int nth)
+{
+    return (y->first_tap + nth / x->taps * y->tap_step) * kernel + x->first_tap +
+           nth % x->taps * x->tap_step;
+}
+
 #endif
