@@ -3,7 +3,8 @@
  * constants after inlining, and the loops over them must unroll for the tile to be registers. */
 
 /* Narrow panels get taller tiles, so that enough sums are in flight to hide the FMA's latency. */
-#define YD__TILE_ROWS(vectors) (2 * (vectors) <= YD__TILE_VECTORS ? 12 : 6)
+#define YD__TILE_ROWS(vectors)                                                                     \
+    (2 * (vectors) <= YD__TILE_VECTORS ? YD__TALLEST_TILE : YD__TALLEST_TILE / 2)
 
 YD__SIMD_INLINE void YD__SIMD(tile_step)(YD__VECTOR sums[YD__TILE_VECTORS], int vectors,
                                          float scalar, const YD__VECTOR row[YD__TILE_VECTORS])
@@ -50,7 +51,7 @@ YD__SIMD_INLINE void YD__SIMD(multiply_tiles)(int vectors, const yd__patches *pa
     const int rows = YD__TILE_ROWS(vectors), pixels = patches->pixels;
     const size_t depth = (size_t)patches->depth, segments = (size_t)patches->segments;
     for (int pixel = 0; pixel < pixels; pixel += rows) {
-        YD__VECTOR sums[12][YD__TILE_VECTORS], weights[YD__TILE_VECTORS];
+        YD__VECTOR sums[YD__TALLEST_TILE][YD__TILE_VECTORS], weights[YD__TILE_VECTORS];
         if (patches->ahead) YD__SIMD(look_ahead)(patches->ahead);
         YD__UNROLL
         for (int r = 0; r < rows; r++) {
@@ -83,7 +84,7 @@ YD__SIMD_INLINE void YD__SIMD(correlate_tile)(int rows, int vectors, const float
                                               float *panel)
 {
     const int width = vectors * YD__LANES;
-    YD__VECTOR sums[12][YD__TILE_VECTORS], row[YD__TILE_VECTORS];
+    YD__VECTOR sums[YD__TALLEST_TILE][YD__TILE_VECTORS], row[YD__TILE_VECTORS];
     YD__UNROLL
     for (int r = 0; r < rows; r++) {
         YD__UNROLL

@@ -16,12 +16,6 @@ enum {
     YD__WINOGRAD_STREAMING_RUNS = 8
 };
 
-static size_t yd__winograd_pass_floats(const yd__conv *conv)
-{
-    const size_t side = (size_t)yd__winograd_schemes[yd__winograd_kind_of(conv, false)].weights;
-    return side * side * conv->in_channels * conv->out_channels;
-}
-
 size_t yd__winograd_packed_bytes(const yd__conv *conv)
 {
     return 2 * yd__winograd_pass_floats(conv) * sizeof(float);

@@ -24,6 +24,13 @@ YD__SHARED void yd__winograd_weight_gradient(yd__cpu *cpu, const yd__conv_op *op
 
 YD__SHARED yd__winograd_kind yd__winograd_kind_of(const yd__conv *conv, bool backward);
 
+/* Of one pass's transformed weights, or of their gradient. */
+static inline size_t yd__winograd_pass_floats(const yd__conv *conv)
+{
+    const size_t side = (size_t)yd__winograd_schemes[yd__winograd_kind_of(conv, false)].weights;
+    return side * side * conv->in_channels * conv->out_channels;
+}
+
 /* A pass's tiles, in the order image, row, column. */
 typedef struct yd__tiling {
     const yd__cpu_kernels *kernels;

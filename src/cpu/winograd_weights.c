@@ -27,7 +27,7 @@ static yd__winograd_gradient yd__winograd_gradient_shape(const yd__cpu *cpu, con
     job.thread_floats = yd__tile_store_floats(&job.tiling, YD__WINOGRAD_GRADIENT_TILES, op->x.c) +
                         yd__tile_store_floats(&job.tiling, YD__WINOGRAD_GRADIENT_TILES, op->y.c) +
                         (size_t)YD__BLOCK_PIXELS * cpu->kernels->panel_width;
-    job.slab_floats = yd__winograd_packed_bytes(&op->conv) / sizeof(float) / 2;
+    job.slab_floats = yd__winograd_pass_floats(&op->conv);
     size_t slabs = job.tiling.count / YD__WINOGRAD_GRADIENT_TILES / YD__WINOGRAD_SLAB_BLOCKS;
     slabs = YD__MIN(slabs, YD__WINOGRAD_MAX_FLOATS / job.slab_floats);
     job.slabs = (int)YD__MAX(1, YD__MIN(slabs, (size_t)YD__WINOGRAD_MAX_SLABS));

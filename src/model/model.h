@@ -89,6 +89,11 @@ YD__SHARED void yd__model_initialise(const yd__model *model, uint64_t seed, floa
  * strides'. */
 YD__SHARED void yd__model_set_anchors(const yd__model *model, const float *pixels, float *values);
 
+static inline int yd__model_channels(const yd__model *model, int tensor)
+{
+    return tensor == 0 ? YD__IMAGE_CHANNELS : model->nodes[tensor - 1].channels;
+}
+
 static inline size_t yd__model_value_count(const yd__model *model)
 {
     return model->sections[YD__SECTION_COUNT];

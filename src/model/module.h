@@ -20,7 +20,7 @@ typedef struct yd__module {
 } yd__module;
 
 /* The order of a BATCH_NORM's entries. */
-enum { YD__BN_GAIN, YD__BN_BIAS, YD__BN_MEAN, YD__BN_VARIANCE, YD__BN_ENTRIES };
+enum { YD__BN_GAIN, YD__BN_BIAS, YD__BN_MEAN, YD__BN_VARIANCE };
 
 /* Makes the model's root and entries from its blueprint, leaving the offsets at 0. */
 YD__SHARED yd__status yd__module_build_tree(yd__model *model, yd__error *err);

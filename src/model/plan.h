@@ -82,11 +82,6 @@ YD__SHARED yd__view yd__plan_view(const yd__plan *plan, const yd__device *device
 YD__SHARED yd__heads yd__plan_heads(const yd__plan *plan, const yd__device *device, void *arena,
                                     int images);
 
-static inline int yd__model_channels(const yd__model *model, int tensor)
-{
-    return tensor == 0 ? YD__IMAGE_CHANNELS : model->nodes[tensor - 1].channels;
-}
-
 /* All of a tensor, in its own blocks. */
 static inline yd__place yd__plan_whole(const yd__plan *plan, int tensor)
 {

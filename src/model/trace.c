@@ -24,7 +24,7 @@ static size_t yd__trace_offset(const yd__tracer *tracer, const yd__module *modul
 /* The new node has as many channels as its inputs together. */
 static int yd__trace_node(yd__tracer *tracer, yd__node_kind kind, const int *inputs, int count)
 {
-    yd__node *nodes = tracer->model->nodes, *node = &nodes[tracer->model->node_count];
+    yd__node *node = &tracer->model->nodes[tracer->model->node_count];
     node->kind = kind;
     node->layer = tracer->layer;
     node->residual = -1;
@@ -32,7 +32,7 @@ static int yd__trace_node(yd__tracer *tracer, yd__node_kind kind, const int *inp
     node->input_count = count;
     for (int i = 0; i < count; i++) {
         *tracer->next_input++ = inputs[i];
-        node->channels += inputs[i] > 0 ? nodes[inputs[i] - 1].channels : (int)YD__IMAGE_CHANNELS;
+        node->channels += yd__model_channels(tracer->model, inputs[i]);
     }
     return ++tracer->model->node_count;
 }
