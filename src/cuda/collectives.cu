@@ -8,17 +8,12 @@
 
 enum { YD__STAGE_BYTES = 8 << 20, YD__TRIAL_FLOATS = 1 << 16, YD__UUID_WORDS = 4 };
 
-struct yd__cuda_collectives {
-    yd__communicator *communicator; /* NULL when sums go through the host */
-    void *stage;                    /* pinned, for those sums */
-};
-
 /* The stream orders each download after the upload before it, so one stage is enough. */
 static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count, yd__sum_type type)
 {
     const size_t size = type == YD__SUM_FLOAT ? sizeof(float) : sizeof(double);
     const size_t most = YD__STAGE_BYTES / size;
-    void *stage = cuda->collectives->stage;
+    void *stage = cuda->sum_stage;
     yd__error unread;
     for (size_t first = 0; first < count; first += most) {
         const size_t part = YD__MIN(most, count - first);
@@ -33,12 +28,11 @@ static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count
 static void yd__collectives_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
                                 bool aside)
 {
-    if (!cuda->collectives || cuda->status != YD__OK || count == 0) return;
+    if (cuda->settings.world_size <= 1 || cuda->status != YD__OK || count == 0) return;
     if (cuda->settings.sums_on_host)
         yd__collectives_sum_on_host(cuda, (char *)data, count, type);
     else
-        yd__communicator_sum(cuda->collectives->communicator, data, count, type,
-                             aside ? yd__cuda_fork(cuda) : cuda->stream);
+        yd__communicator_sum(cuda, data, count, type, aside ? yd__cuda_fork(cuda) : cuda->stream);
 }
 
 void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
@@ -49,12 +43,6 @@ void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd__sum_t
 void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t count, yd__sum_type type)
 {
     yd__collectives_sum(yd__cuda_of(device), data, count, type, true);
-}
-
-void yd__cuda_collectives_check(yd__cuda *cuda)
-{
-    if (cuda->collectives && cuda->collectives->communicator)
-        yd__communicator_check(cuda->collectives->communicator);
 }
 
 static bool yd__collectives_may_share_card()
@@ -138,32 +126,13 @@ static void yd__collectives_verify(yd__cuda *cuda)
 void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card)
 {
     if (cuda->settings.world_size <= 1) return;
-    yd__cuda_collectives *collectives = cuda->collectives = YD__CUDA_NEW(yd__cuda_collectives, 1);
-    if (!collectives) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
     if (cuda->settings.sums_on_host) {
-        collectives->stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
-        if (!collectives->stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of pinned memory");
+        cuda->sum_stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
+        if (!cuda->sum_stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of pinned memory");
     } else {
         cuda->status = yd__collectives_check_cards(&cuda->settings, card, &cuda->error);
-        if (cuda->status == YD__OK) collectives->communicator = yd__communicator_open(cuda);
+        if (cuda->status == YD__OK) yd__communicator_open(cuda);
     }
     if (cuda->status == YD__OK) yd__collectives_verify(cuda);
-    if (cuda->status == YD__OK && collectives->communicator)
-        yd__communicator_confirm(collectives->communicator);
-}
-
-bool yd__cuda_collectives_end(yd__cuda *cuda)
-{
-    if (!cuda->collectives || !cuda->collectives->communicator) return true;
-    const bool has_ended = yd__communicator_close(cuda->collectives->communicator);
-    cuda->collectives->communicator = nullptr;
-    return has_ended;
-}
-
-void yd__cuda_collectives_close(yd__cuda *cuda, bool is_idle)
-{
-    if (is_idle && cuda->collectives && cuda->collectives->stage)
-        cudaFreeHost(cuda->collectives->stage);
-    yd__cuda_delete(cuda->collectives);
-    cuda->collectives = nullptr;
+    if (cuda->status == YD__OK && cuda->communicator) yd__communicator_confirm(cuda);
 }

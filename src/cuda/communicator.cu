@@ -123,9 +123,9 @@ static bool yd__communicator_is_busy(yd__communicator *communicator)
     return is_busy && cuda->status == YD__OK;
 }
 
-void yd__communicator_check(yd__communicator *communicator)
+void yd__communicator_check(yd__cuda *cuda)
 {
-    yd__communicator_is_busy(communicator);
+    if (cuda->communicator) yd__communicator_is_busy(cuda->communicator);
 }
 
 /* Until a call has left ncclInProgress, neither its stream nor the communicator may be used. */
@@ -200,26 +200,21 @@ static void yd__communicator_join(yd__communicator *communicator)
     });
 }
 
-yd__communicator *yd__communicator_open(yd__cuda *cuda)
+void yd__communicator_open(yd__cuda *cuda)
 {
     yd__communicator *communicator = YD__CUDA_NEW(yd__communicator, 1);
-    if (!communicator) {
-        yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
-        return nullptr;
-    }
+    if (!communicator) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
     communicator->cuda = cuda;
     cuda->status = yd__communicator_prepare(communicator, &cuda->error);
-    if (cuda->status != YD__OK) {
-        yd__cuda_delete(communicator);
-        return nullptr;
-    }
+    if (cuda->status != YD__OK) return yd__cuda_delete(communicator);
+    cuda->communicator = communicator;
     yd__communicator_join(communicator);
-    return communicator;
 }
 
-void yd__communicator_confirm(yd__communicator *communicator)
+void yd__communicator_confirm(yd__cuda *cuda)
 {
-    const yd__device_settings *settings = &communicator->cuda->settings;
+    yd__communicator *communicator = cuda->communicator;
+    const yd__device_settings *settings = &cuda->settings;
     int version = 0;
     communicator->deadline = 0;
     communicator->nccl.get_version(&version);
@@ -228,9 +223,10 @@ void yd__communicator_confirm(yd__communicator *communicator)
                  version / 100 % 100, version % 100, settings->world_size, getenv("NCCL_ALGO"));
 }
 
-void yd__communicator_sum(yd__communicator *communicator, void *data, size_t count,
-                          yd__sum_type type, cudaStream_t stream)
+void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
+                          cudaStream_t stream)
 {
+    yd__communicator *communicator = cuda->communicator;
     yd__communicator_call(communicator, [&] {
         return communicator->nccl.all_reduce(data, data, count,
                                              type == YD__SUM_FLOAT ? ncclFloat32 : ncclFloat64,
@@ -239,14 +235,16 @@ void yd__communicator_sum(yd__communicator *communicator, void *data, size_t cou
 }
 
 /* Our sums have all run by now, so an abort after the deadline loses nothing. */
-bool yd__communicator_close(yd__communicator *communicator)
+bool yd__communicator_close(yd__cuda *cuda)
 {
+    yd__communicator *communicator = cuda->communicator;
+    if (!communicator) return true;
+    cuda->communicator = nullptr;
     communicator->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
     yd__communicator_call(communicator,
                           [&] { return communicator->nccl.finalize(communicator->handle); });
     yd__communicator_locked(communicator, [&] {
-        communicator->fate =
-            communicator->cuda->status == YD__OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
+        communicator->fate = cuda->status == YD__OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
     });
 
     const double start = yd__cuda_seconds();

@@ -11,21 +11,21 @@
 
 #include "cuda/device.cuh"
 
-struct yd__communicator;
-
-/* All ranks call it together. After a failure it may still return one, which must be closed. */
-YD__SHARED yd__communicator *yd__communicator_open(yd__cuda *cuda);
+/* All ranks call it together. It must be closed after a failure too. */
+YD__SHARED void yd__communicator_open(yd__cuda *cuda);
 /* Lifts the deadline on joining, which covers the first collective since NCCL connects lazily. */
-YD__SHARED void yd__communicator_confirm(yd__communicator *communicator);
+YD__SHARED void yd__communicator_confirm(yd__cuda *cuda);
 
 /* Returns once the sum is on the stream. */
-YD__SHARED void yd__communicator_sum(yd__communicator *communicator, void *data, size_t count,
-                                     yd__sum_type type, cudaStream_t stream);
-/* Looks for a lost peer and for NCCL's asynchronous errors. */
-YD__SHARED void yd__communicator_check(yd__communicator *communicator);
+YD__SHARED void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
+                                     cudaStream_t stream);
 
-/* Finalizes it; or aborts it, if the device has failed. The graphs that use it must have been
- * destroyed. Returns false if NCCL did not let go in time. */
-YD__SHARED bool yd__communicator_close(yd__communicator *communicator);
+/* These two do nothing on a device that has no communicator. */
+
+/* Looks for a lost peer and for NCCL's asynchronous errors. */
+YD__SHARED void yd__communicator_check(yd__cuda *cuda);
+/* Finalizes it; or, if the device has failed, aborts it, which stops any sum that is stuck. The
+ * recordings must have been dropped. Returns false if NCCL did not let go in time. */
+YD__SHARED bool yd__communicator_close(yd__cuda *cuda);
 
 #endif

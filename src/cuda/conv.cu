@@ -4,78 +4,15 @@
 #include "cuda/conv_paths.cuh"
 #include "cuda/ops.cuh"
 
-enum {
-    YD__CONV_PATCH_BYTES = 64 << 20,
-    /* From here on a 1x1 convolution is bound by arithmetic, where cuBLAS has instructions (such as
-     * sm_90's wgmma) that our kernels do not use. */
-    YD__CONV_CUBLAS_CHANNELS = 256
-};
-
-static const char *const yd__conv_path_names[YD__CONV_PATHS] = {"tensor", "cublas", "simple"};
-
-static bool yd__conv_has_tensor_cores(const yd__cuda *cuda)
-{
-    return (cuda->device.precision == YD__PRECISION_FP16 && cuda->card.architecture >= 75) ||
-           (cuda->device.precision == YD__PRECISION_BF16 && cuda->card.architecture >= 80);
-}
-
-static yd__status yd__conv_force(yd__cuda *cuda, const char *name, yd__error *err)
-{
-    int path = 0;
-    while (path < YD__CONV_PATHS && strcmp(name, yd__conv_path_names[path]) != 0) path++;
-    if (path == YD__CONV_PATHS)
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "a GPU has no kernels called '%s'; choose tensor, cublas or simple", name);
-    if (path == YD__CONV_TENSOR && !yd__conv_has_tensor_cores(cuda))
-        return YD__FAIL(
-            err, YD__ERR_ARG,
-            "the tensor kernels need --precision fp16 and sm_75, or bf16 and sm_80, and this "
-            "card is sm_%d; change the precision, or choose cublas",
-            cuda->card.architecture);
-    if (path == YD__CONV_CUBLAS) YD__TRY(yd__blas_open(cuda, err));
-    cuda->convolver->usable[path] = cuda->convolver->forced = true;
-    return YD__OK;
-}
-
-static void yd__conv_take_all(yd__cuda *cuda)
-{
-    bool *usable = cuda->convolver->usable;
-    yd__error why;
-    usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
-    usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD__OK;
-    if (!usable[YD__CONV_CUBLAS])
-        YD__WARN(cuda->settings.log, "%s; convolutions go without it, on the %s", why.text,
-                 usable[YD__CONV_TENSOR] ? "tensor kernels"
-                                         : "simple kernels, which are many times slower");
-}
-
-yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err)
-{
-    cuda->device.image_pitch = YD__CUDA_IMAGE_PITCH;
-    cuda->convolver = YD__CUDA_NEW(yd__cuda_convolver, 1);
-    if (!cuda->convolver) return YD__FAIL_MEMORY(err);
-    cuda->convolver->patch_bytes = YD__CONV_PATCH_BYTES;
-    cuda->convolver->usable[YD__CONV_SIMPLE] = true;
-    if (cuda->settings.kernels)
-        YD__TRY(yd__conv_force(cuda, cuda->settings.kernels, err));
-    else
-        yd__conv_take_all(cuda);
-    return yd__conv_self_check(cuda, err);
-}
-
-void yd__cuda_convolver_close(yd__cuda *cuda)
-{
-    if (!cuda->convolver) return;
-    yd__blas_close(cuda);
-    yd__cuda_delete(cuda->convolver);
-    cuda->convolver = nullptr;
-}
+/* From here on a 1x1 convolution is bound by arithmetic, where cuBLAS has instructions (such as
+ * sm_90's wgmma) that our kernels do not use. */
+enum { YD__CONV_CUBLAS_CHANNELS = 256 };
 
 const char *yd__cuda_convolver_name(const yd__cuda *cuda)
 {
     int path = 0;
     while (path < YD__CONV_SIMPLE && !cuda->convolver->usable[path]) path++;
-    return yd__conv_path_names[path];
+    return yd__conv_path_name(path);
 }
 
 static bool yd__conv_fits_tensor_cores(const yd__cuda *cuda, const yd__conv_op *op,
@@ -145,8 +82,8 @@ void yd__conv_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass, yd_
 
 static bool yd__conv_is_countable(const yd__conv_op *op)
 {
-    return (int64_t)op->x.n * op->x.h * op->x.w <= YD__CONV_MOST_PIXELS &&
-           (int64_t)op->y.n * op->y.h * op->y.w <= YD__CONV_MOST_PIXELS;
+    return yd__view_pixels(&op->x) <= YD__CONV_MOST_PIXELS &&
+           yd__view_pixels(&op->y) <= YD__CONV_MOST_PIXELS;
 }
 
 /* Alignment is not known yet, so it covers every path that is usable. */

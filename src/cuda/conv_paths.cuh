@@ -7,6 +7,11 @@
 enum yd__conv_pass { YD__CONV_FORWARD, YD__CONV_DATA, YD__CONV_WEIGHTS, YD__CONV_PASSES };
 enum yd__conv_path { YD__CONV_TENSOR, YD__CONV_CUBLAS, YD__CONV_SIMPLE, YD__CONV_PATHS };
 
+static inline const char *yd__conv_path_name(int path)
+{
+    return path == YD__CONV_TENSOR ? "tensor" : path == YD__CONV_CUBLAS ? "cublas" : "simple";
+}
+
 /* Each pass has this many shapes of tile on tensor cores. */
 enum { YD__CONV_TILES = 4 };
 

@@ -21,9 +21,10 @@ struct yd__cuda {
     yd__status status;   /* the first failure */
     yd__error error;
     double *norm_parts; /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
+    void *sum_stage;    /* pinned memory, if sums go through the host */
     struct yd__cuda_queue *queue;
     struct yd__cuda_recordings *recordings;
-    struct yd__cuda_collectives *collectives;
+    struct yd__communicator *communicator; /* NULL unless sums go through NCCL */
     struct yd__cuda_convolver *convolver;
 };
 

@@ -1,6 +1,6 @@
 #include "cuda/queue.cuh"
 
-#include "cuda/collectives.cuh"
+#include "cuda/communicator.cuh"
 #include "cuda/replay.cuh"
 
 enum { YD__QUEUE_MARKS = 64 };
@@ -73,7 +73,7 @@ bool yd__cuda_drain(yd__cuda *cuda)
     yd__cuda_join(&cuda->device);
     if (yd__cuda_wait(&cuda->device, yd__cuda_mark(&cuda->device), &unread) == YD__OK) return true;
     yd__cuda_forget(&cuda->device);
-    queue->stuck = !yd__cuda_collectives_end(cuda) || !yd__queue_falls_idle(cuda);
+    queue->stuck = !yd__communicator_close(cuda) || !yd__queue_falls_idle(cuda);
     if (queue->stuck) YD__WARN(cuda->settings.log, "GPU %d does not stop", cuda->settings.index);
     return !queue->stuck;
 }
@@ -208,7 +208,7 @@ bool yd__cuda_reached(yd__device *device, uint64_t mark)
     if (cuda->status != YD__OK || mark <= cuda->queue->last_reached) return true;
     const cudaError_t result = cudaEventQuery(yd__queue_event(cuda, mark));
     if (result != cudaErrorNotReady) yd__cuda_check(cuda, result, "running the queued work");
-    yd__cuda_collectives_check(cuda);
+    yd__communicator_check(cuda);
     if (result == cudaSuccess) cuda->queue->last_reached = mark;
     return result == cudaSuccess || cuda->status != YD__OK;
 }

@@ -1,0 +1,159 @@
+/* The way into the backend: its table, and the opening and closing of a device. */
+#include "api.h"
+#include "cuda/card.cuh"
+#include "cuda/collectives.cuh"
+#include "cuda/communicator.cuh"
+#include "cuda/conv.cuh"
+#include "cuda/ops.cuh"
+#include "cuda/queue.cuh"
+#include "cuda/replay.cuh"
+
+#include <stdio.h>
+
+static void yd__cuda_close(yd__device *device)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    bool is_idle = yd__cuda_drain(cuda);
+    yd__cuda_forget(device);
+    is_idle = yd__communicator_close(cuda) && is_idle;
+    if (is_idle) {
+        yd__cuda_convolver_close(cuda);
+        if (cuda->sum_stage) cudaFreeHost(cuda->sum_stage);
+        if (cuda->norm_parts) cudaFree(cuda->norm_parts);
+    }
+    yd__cuda_queue_close(cuda);
+    yd__cuda_delete(cuda->recordings);
+    yd__cuda_delete(cuda);
+}
+
+static constexpr yd__backend yd__cuda_make_table()
+{
+    yd__backend table = {};
+    table.version = YD__BACKEND_VERSION;
+    table.close = yd__cuda_close;
+    table.alloc = yd__cuda_alloc;
+    table.free = yd__cuda_free;
+    table.alloc_host = yd__cuda_alloc_host;
+    table.free_host = yd__cuda_free_host;
+    table.free_bytes = yd__cuda_free_bytes;
+    table.upload = yd__cuda_upload;
+    table.upload_ahead = yd__cuda_upload_ahead;
+    table.download = yd__cuda_download;
+    table.zero = yd__cuda_zero;
+    table.mark = yd__cuda_mark;
+    table.reached = yd__cuda_reached;
+    table.wait = yd__cuda_wait;
+    table.replay = yd__cuda_replay;
+    table.forget = yd__cuda_forget;
+    table.all_reduce = yd__cuda_all_reduce;
+    table.all_reduce_aside = yd__cuda_all_reduce_aside;
+    table.join = yd__cuda_join;
+    table.render = yd__cuda_render;
+    table.packed_bytes = yd__cuda_packed_bytes;
+    table.pack = yd__cuda_pack;
+    table.conv_workspace = yd__cuda_conv_workspace;
+    table.conv_forward = yd__cuda_conv_forward;
+    table.conv_backward_data = yd__cuda_conv_backward_data;
+    table.conv_backward_weights = yd__cuda_conv_backward_weights;
+    table.bn_fold = yd__cuda_bn_fold;
+    table.bn_forward = yd__cuda_bn_forward;
+    table.bn_backward_sums = yd__cuda_bn_backward_sums;
+    table.bn_backward = yd__cuda_bn_backward;
+    table.max_pool_forward = yd__cuda_max_pool_forward;
+    table.max_pool_backward = yd__cuda_max_pool_backward;
+    table.upsample_forward = yd__cuda_upsample_forward;
+    table.upsample_backward = yd__cuda_upsample_backward;
+    table.focus_forward = yd__cuda_focus_forward;
+    table.focus_backward = yd__cuda_focus_backward;
+    table.zero_view = yd__cuda_zero_view;
+    table.loss_workspace = yd__cuda_loss_workspace;
+    table.loss_count = yd__cuda_loss_count;
+    table.loss = yd__cuda_loss;
+    table.decode = yd__cuda_decode;
+    table.clip = yd__cuda_clip;
+    table.update = yd__cuda_update;
+    table.ema = yd__cuda_ema;
+    table.settle = yd__cuda_settle;
+    table.scale = yd__cuda_scale;
+    return table;
+}
+
+static constexpr yd__backend yd__cuda_table = yd__cuda_make_table();
+
+/* Each stage leaves its failure on the device. The collectives come last, so that their deadline
+ * does not count the time that another rank takes to check its kernels. */
+static void yd__cuda_start(yd__cuda *cuda, const cudaDeviceProp *properties)
+{
+    cuda->recordings = YD__CUDA_NEW(yd__cuda_recordings, 1);
+    if (!cuda->recordings) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
+    yd__cuda_queue_open(cuda);
+    if (!yd__cuda_check(cuda, cudaMalloc(&cuda->norm_parts, YD__CUDA_NORM_PARTS * sizeof(double)),
+                        "allocating"))
+        return;
+    yd__error error;
+    const yd__status status = yd__cuda_convolver_open(cuda, &error);
+    if (status != YD__OK) return yd__cuda_fail(cuda, status, "%s", error.text);
+    if (cuda->status == YD__OK) yd__cuda_collectives_open(cuda, &properties->uuid);
+}
+
+static void yd__cuda_describe(yd__cuda *cuda, const cudaDeviceProp *properties)
+{
+    const yd__precision precision = cuda->device.precision;
+    snprintf(cuda->device.description, sizeof cuda->device.description,
+             "%.48s (sm_%d, %d GiB), %s, %s kernels", properties->name,
+             10 * properties->major + properties->minor,
+             (int)YD__CEIL_DIV(properties->totalGlobalMem, (size_t)1 << 30),
+             precision == YD__PRECISION_FP32   ? "fp32"
+             : precision == YD__PRECISION_FP16 ? "fp16"
+                                               : "bf16",
+             yd__cuda_convolver_name(cuda));
+}
+
+static yd__status yd__cuda_probe(int index, yd__precision *precision, yd__error *err)
+{
+    yd__card card;
+    cudaDeviceProp properties;
+    return yd__card_select(index, precision, &card, &properties, err);
+}
+
+static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device **device,
+                                yd__error *err)
+{
+    yd__card card;
+    cudaDeviceProp properties;
+    yd__precision precision = settings->precision;
+    YD__TRY(yd__card_select(settings->index, &precision, &card, &properties, err));
+    yd__cuda *cuda = YD__CUDA_NEW(yd__cuda, 1);
+    if (!cuda) return YD__FAIL_MEMORY(err);
+    cuda->settings = *settings;
+    cuda->card = card;
+    cuda->device.ops = &yd__cuda_table;
+    cuda->device.precision = precision;
+    cuda->device.element_bytes = precision == YD__PRECISION_FP32 ? 4 : 2;
+    /* Large passes fill a card best, but validation must fit beside training. */
+    cuda->device.chunk_bytes = YD__MIN(properties.totalGlobalMem / 16, (size_t)2 << 30);
+
+    yd__cuda_start(cuda, &properties);
+    const yd__status status = cuda->status;
+    if (status != YD__OK) {
+        *err = cuda->error;
+        yd__cuda_close(&cuda->device);
+        return status;
+    }
+    yd__cuda_describe(cuda, &properties);
+    *device = &cuda->device;
+    return YD__OK;
+}
+
+/* The card has been opened, so a failure is one that the device's next call reports too. */
+static void yd__cuda_select(int index)
+{
+    cudaSetDevice(index);
+}
+
+const yd__driver *yd_cuda_driver(void)
+{
+    static const yd__driver driver = {YOLODIST_VERSION, YD__BACKEND_VERSION, yd__cuda_probe,
+                                      yd__cuda_open, yd__cuda_select};
+    return &driver;
+}
