@@ -6,6 +6,8 @@
 enum {
     YD__RUN_THREADS = 256,
     YD__RUN_RESIDENT = 4, /* blocks per multiprocessor */
+    YD__RUN_PART_VALUES =
+        32 * YD__RUN_THREADS, /* for a block of `clip`, while there are parts left */
     YD__RUN_SUM_BYTES = YD__RUN_THREADS / YD__WARP * sizeof(double)
 };
 
@@ -145,10 +147,12 @@ static int yd__run_blocks(const yd__cuda *cuda, size_t count)
     return (int)YD__MIN(wanted, (size_t)cuda->card.multiprocessors * YD__RUN_RESIDENT);
 }
 
+/* The card has no say in how the sum is cut, or ranks on unlike cards could drift apart. */
 void yd__cuda_clip(yd__device *device, const float *gradients, size_t count, yd__step_state *state)
 {
     yd__cuda *cuda = yd__cuda_of(device);
-    const int parts = YD__MIN(yd__run_blocks(cuda, count), (int)YD__CUDA_NORM_PARTS);
+    const size_t wanted = YD__CEIL_DIV(count, (size_t)YD__RUN_PART_VALUES);
+    const int parts = (int)YD__MIN(wanted, (size_t)YD__CUDA_NORM_PARTS);
     yd__cuda_launch(cuda, "clip_squares", yd__run_squares_kernel, dim3(parts), YD__RUN_THREADS,
                     YD__RUN_SUM_BYTES, gradients, count, cuda->norm_parts);
     yd__cuda_launch(cuda, "clip", yd__run_decide_kernel, dim3(1), YD__RUN_THREADS,

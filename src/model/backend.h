@@ -4,7 +4,8 @@
  *           reads or writes. The argument structs themselves are read before the call returns.
  * Order     Ops are queued, and run in order. Only `wait` tells that they have run.
  * Failure   The first failure sticks: later ops may do nothing, and every `wait` reports it.
- * Bits      Sums have an order that depends on shapes alone. In inference and in the loss's
+ * Bits      Sums have an order that depends only on shapes and the kind of card. That of `clip`,
+ *           which every rank repeats, is the same on all cards. In inference and in the loss's
  *           `image_sums`, an image's result does not depend on the rest of its batch either.
  * No image  A batch of 0 images is legal everywhere, and gives sums of 0. */
 #ifndef YD__MODEL_BACKEND_H

@@ -1,6 +1,8 @@
 /* The CUDA backend's cards, queue, graphs and collectives, with ranks as real processes. */
+#include "cuda/device.cuh"
+
 extern "C" {
-#include "model/backend.h"
+#include "support/devices.h"
 #include "support/ranks.h"
 }
 
@@ -262,6 +264,31 @@ TEST(a_failed_recording_sticks_and_is_cleaned_up)
         CHECK_REFUSED(yd__device_finish(device, &test_error), "GPU 0: allocating: ");
         CHECK_REFUSED(yd__device_finish(device, &test_error), "cudaErrorStreamCaptureUnsupported");
     });
+}
+
+/* Each rank clips the summed gradient by itself, and all must then take the same step. */
+TEST(unlike_cards_clip_alike)
+{
+    enum { COUNT = 200000 };
+    yd__device *device = open_device(lone_settings());
+    yd__random random = yd__random_stream(1, YD__RANDOM_SYNTHETIC, 0, 0);
+    Array<yd__step_state> state(device, 1);
+    for (int trial = 0; trial < 4; trial++) {
+        const float *gradients = (const float *)test_to_device(
+            device, test_random_floats(&random, COUNT, 1), COUNT * sizeof(float));
+        const auto norm_on = [&](int multiprocessors) {
+            yd__cuda_of(device)->card.multiprocessors = multiprocessors;
+            *state.host = {};
+            state.host->loss_scale = 1;
+            device->ops->upload(device, state.data, state.host, sizeof *state.host);
+            device->ops->clip(device, gradients, COUNT, state.data);
+            device->ops->download(device, state.host, state.data, sizeof *state.host);
+            CHECK_OK(yd__device_finish(device, &test_error));
+            return state.host->gradient_norm;
+        };
+        const double norm = norm_on(1);
+        CHECK(norm > 0 && norm_on(7) == norm && norm_on(40) == norm);
+    }
 }
 
 static yd__device_settings rank_settings(yd__group *group)
