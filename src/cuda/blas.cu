@@ -194,7 +194,7 @@ static void yd__blas_finish(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__bla
         cuda,
         [&](auto) {
             return yd__conv_is_aligned(cuda, sweep.target) &&
-                   yd__conv_is_aligned(cuda, epilogue.residual);
+                   yd__conv_residual_is_aligned(cuda, epilogue.residual);
         },
         [&](auto packing) {
             constexpr int N = decltype(packing)::lanes;

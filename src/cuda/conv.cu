@@ -20,8 +20,7 @@ static bool yd__conv_fits_tensor_cores(const yd__cuda *cuda, const yd__conv_op *
 {
     if (pass == YD__CONV_DATA) return yd__conv_is_aligned(cuda, op->x);
     return yd__conv_reads_packs(cuda, yd__conv_forward_sweep(cuda, op)) &&
-           (pass != YD__CONV_FORWARD || !op->residual.data ||
-            yd__conv_is_aligned(cuda, op->residual));
+           (pass != YD__CONV_FORWARD || yd__conv_residual_is_aligned(cuda, op->residual));
 }
 
 /* A large, plain matrix product, with nothing that our kernels would fuse into it. */

@@ -127,6 +127,12 @@ static inline bool yd__conv_is_aligned(const yd__cuda *cuda, const yd__view &vie
            view.pitch % yd__conv_pack_lanes(cuda) == 0;
 }
 
+/* An absent one may have any pitch. */
+static inline bool yd__conv_residual_is_aligned(const yd__cuda *cuda, const yd__view &residual)
+{
+    return !residual.data || yd__conv_is_aligned(cuda, residual);
+}
+
 /* Whether every tap of every patch is whole packs in the source. */
 static inline bool yd__conv_reads_packs(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
 {

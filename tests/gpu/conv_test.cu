@@ -329,6 +329,22 @@ TEST(an_image_does_not_depend_on_its_batch)
     CHECK_INT(emulator_count().gemms - before, of.n);
 }
 
+/* The net's absent views have the image's pitch, which is half a pack. */
+TEST(an_absent_residual_leaves_the_epilogue_its_packs)
+{
+    const shape of = {"a pack for each thread", {8, 8, 1, 1, 0, 1, 1}, 1, 1, YD__CONV_THREADS};
+    yd__device *device = &open_card("70", YD__PRECISION_FP16, "cublas")->device;
+    yd__conv_op op = op_of(device, of, trits_on(device, 2, weight_count(of.conv)));
+    op.y = slice(device, 0, op.y);
+    op.activation.kind = YD__ACT_SILU;
+    op.residual.pitch = device->image_pitch;
+    CHECK_OK(yd__device_finish(device, &test_error));
+    const uint64_t before = emulator_count().blocks_run;
+    run(device, op, YD__CONV_FORWARD, nullptr);
+    CHECK_OK(yd__device_finish(device, &test_error));
+    CHECK_INT(emulator_count().blocks_run - before, 1);
+}
+
 /* The paths of the three passes, with their tiles. */
 static const char *routes(const yd__cuda *cuda, yd__conv conv, int images, int side)
 {

@@ -206,6 +206,7 @@ void run_grid(const Launch &launch)
     static Block *blocks = new Block[RESIDENT_BLOCKS]();
     DeviceWork work(*launch.card, "a kernel", launch.kernel.address);
     counters.kernels_run++;
+    counters.blocks_run += (uint64_t)launch.grid.x * launch.grid.y * launch.grid.z;
     warp.launch = &launch;
     position.block_size = launch.block;
     position.grid_size = launch.grid;

@@ -12,6 +12,7 @@ typedef struct emulator_counters {
     uint64_t graph_launches;
     uint64_t kernel_launches;  /* by the host, outside graphs */
     uint64_t kernels_run;      /* those of graphs too */
+    uint64_t blocks_run;       /* of those kernels */
     uint64_t mma;              /* one for each warp's instruction */
     uint64_t gemms;            /* run */
     uint64_t collectives;      /* run */
