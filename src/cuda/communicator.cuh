@@ -5,6 +5,10 @@
  * guard then aborts the communicator, which frees that thread. It also does the aborting in every
  * other case, so that the issuing thread can give up on an abort that hangs.
  *
+ * The guard never aborts during another call on the communicator, which could then use freed
+ * memory. Before 2.23, NCCL launches a sum within that call, and a thread that is caught there
+ * stays so.
+ *
  * Failures stick to the device. */
 #ifndef YD__CUDA_COMMUNICATOR_CUH
 #define YD__CUDA_COMMUNICATOR_CUH

@@ -89,9 +89,10 @@ template <typename T, typename Tile> struct yd__split_feeder {
 };
 
 /* Writes one row of partial sums per split, straight from registers: four lanes fill a sector.
- * Launch:  x is (split, tile), so that blocks which read the same pixels run together. Shared
- * memory holds the ring. Repeats: bit for bit, since every partial sum has one writer and a fixed
- * order. Checked: against the simple path at start-up, and against the CPU in the op table. */
+ * Launch:  x is (split, tile), so that blocks which read the same pixels run together.
+ *          Shared memory holds the ring.
+ * Repeats: bit for bit, since every partial sum has one writer and a fixed order.
+ * Checked: against the simple path at start-up, and against the CPU in the op table. */
 template <typename T, typename Tile>
 static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::residents)
     yd__split_kernel(const yd__split_job job)

@@ -54,8 +54,8 @@ static __global__ void __launch_bounds__(YD__RUN_THREADS)
 static __global__ void __launch_bounds__(YD__RUN_THREADS) yd__run_sgd_kernel(yd__update_op op)
 {
     if (op.state->gradient_factor == 0) return;
-    const yd__update_terms terms =
-        yd__update_terms_of(&op); /* Adam's are unused, and cost nothing */
+    /* Adam's terms are unused, and cost nothing. */
+    const yd__update_terms terms = yd__update_terms_of(&op);
     const auto update = [&](auto packing, size_t at) {
         constexpr int N = decltype(packing)::lanes;
         float gradients[N], values[N], velocities[N];

@@ -1,4 +1,4 @@
-/* Work that repeats, as CUDA graphs. The table in model/backend.h describes both. */
+/* Work that repeats, as CUDA graphs. The table in model/backend.h has the contracts. */
 #ifndef YD__CUDA_REPLAY_CUH
 #define YD__CUDA_REPLAY_CUH
 

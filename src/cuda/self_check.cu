@@ -23,7 +23,7 @@ static const yd__check_case yd__check_cases[] = {
     {"3x3 stem", {YD__IMAGE_CHANNELS, 8, 3, 1, 1, 1, 1}, 1, 4, 5, false},
 };
 
-enum yd__check_trial {
+enum {
     YD__CHECK_TRAINING,
     YD__CHECK_INFERENCE,
     YD__CHECK_DATA,
