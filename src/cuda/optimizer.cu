@@ -6,8 +6,8 @@
 enum {
     YD__RUN_THREADS = 256,
     YD__RUN_RESIDENT = 4, /* blocks per multiprocessor */
-    YD__RUN_PART_VALUES =
-        32 * YD__RUN_THREADS, /* for a block of `clip`, while there are parts left */
+    /* What a block of `clip` takes, until the parts run out. */
+    YD__RUN_PART_VALUES = 32 * YD__RUN_THREADS,
     YD__RUN_SUM_BYTES = YD__RUN_THREADS / YD__WARP * sizeof(double)
 };
 
