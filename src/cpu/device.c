@@ -120,7 +120,6 @@ static void yd__cpu_all_reduce(yd__device *device, void *data, size_t count, yd_
 }
 
 static const yd__backend yd__cpu_backend = {
-    YD__BACKEND_VERSION,
     yd__cpu_close,
     yd__cpu_alloc,
     yd__cpu_free,

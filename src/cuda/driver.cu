@@ -29,7 +29,6 @@ static void yd__cuda_close(yd__device *device)
 static constexpr yd__backend yd__cuda_make_table()
 {
     yd__backend table = {};
-    table.version = YD__BACKEND_VERSION;
     table.close = yd__cuda_close;
     table.alloc = yd__cuda_alloc;
     table.free = yd__cuda_free;

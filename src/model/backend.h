@@ -16,7 +16,7 @@
 #include "data/label.h"
 #include "model/layer.h"
 
-enum { YD__BACKEND_VERSION = 3 };
+enum { YD__BACKEND_VERSION = 4 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -203,7 +203,6 @@ typedef struct yd__device_settings {
 } yd__device_settings;
 
 typedef struct yd__backend {
-    int version;
     void (*close)(yd__device *device);
 
     /* Not queued, and never called within a step. NULL when memory ran out; not cleared. The two

@@ -239,3 +239,27 @@ const char *yd__command_name(yd__command command)
                                         "check", "autosplit", "inspect", "yolodist"};
     return names[command];
 }
+
+bool yd__options_row_matches(const yd__option *row, const char *name, bool whole)
+{
+    yd__option_word flag;
+    for (const char *flags = row->flags; yd__option_next_word(&flags, &flag);)
+        if (whole ? strcmp(flag.text, name) == 0 : yd__starts_with(flag.text, name)) return true;
+    return false;
+}
+
+int yd__options_find_whole(yd__command command, const char *name)
+{
+    const yd__option *row = NULL;
+    for (int i = 0; (row = yd__option_row(i)) != NULL; i++)
+        if ((command == YD__COMMAND_NONE || row->defaults[command]) &&
+            yd__options_row_matches(row, name, true))
+            return i;
+    return -1;
+}
+
+bool yd__options_given(const yd__options *options, const char *flag)
+{
+    int index = yd__options_find_whole(options->command, flag);
+    return index >= 0 && options->given[index];
+}

@@ -100,6 +100,8 @@ YD__SHARED yd__status yd__option_parse_int(const yd__option *row, const char *te
                                            yd__error *err);
 YD__SHARED yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
                                             yd__error *err);
+/* Whether one of its flags is `name` or, unless `whole`, begins with it. */
+YD__SHARED bool yd__options_row_matches(const yd__option *row, const char *name, bool whole);
 /* The index of the command's row with this very name or alias, or -1. With YD__COMMAND_NONE, of any
  * command's. */
 YD__SHARED int yd__options_find_whole(yd__command command, const char *name);

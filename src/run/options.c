@@ -26,24 +26,6 @@ yd__status yd__options_defaults(yd__command command, yd__options *options, yd__e
     return YD__OK;
 }
 
-static bool yd__options_row_matches(const yd__option *row, const char *name, bool whole)
-{
-    yd__option_word flag;
-    for (const char *flags = row->flags; yd__option_next_word(&flags, &flag);)
-        if (whole ? strcmp(flag.text, name) == 0 : yd__starts_with(flag.text, name)) return true;
-    return false;
-}
-
-int yd__options_find_whole(yd__command command, const char *name)
-{
-    const yd__option *row = NULL;
-    for (int i = 0; (row = yd__option_row(i)) != NULL; i++)
-        if ((command == YD__COMMAND_NONE || row->defaults[command]) &&
-            yd__options_row_matches(row, name, true))
-            return i;
-    return -1;
-}
-
 /* The fewest insertions, deletions and replacements that turn one into the other. */
 static int yd__options_distance(const yd__option_word *known, const char *typed)
 {
@@ -280,12 +262,6 @@ yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, 
     if (ranked) YD__TRY(yd__options_take_flag(&before, options, err));
     while (after.next < after.end) YD__TRY(yd__options_take_argument(&after, options, err));
     return yd__options_settle(options, err);
-}
-
-bool yd__options_given(const yd__options *options, const char *flag)
-{
-    int index = yd__options_find_whole(options->command, flag);
-    return index >= 0 && options->given[index];
 }
 
 bool yd__options_resume_auto(const yd__options *options)

@@ -211,7 +211,6 @@ YD__PROFILE_PASS(CONV_DATA, conv_backward_data)
 YD__PROFILE_PASS(CONV_WEIGHTS, conv_backward_weights)
 
 static const yd__backend yd__profile_backend = {
-    YD__BACKEND_VERSION,
     yd__profile_close,
     yd__profile_alloc,
     yd__profile_free,
