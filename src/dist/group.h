@@ -7,46 +7,11 @@
 #ifndef YD__DIST_GROUP_H
 #define YD__DIST_GROUP_H
 
-#include "base/log.h"
 #include "base/memory.h"
+#include "dist/group_settings.h"
 #include "dist/launch.h"
 
-#include <signal.h>
-
 typedef struct yd__group yd__group;
-
-typedef enum yd__mpi_use {
-    YD__MPI_UNUSED,
-    YD__MPI_TO_MEET, /* only to learn where rank 0 listens */
-    YD__MPI_TO_SUM   /* for large sums too */
-} yd__mpi_use;
-
-/* All but the first two may be zero. */
-typedef struct yd__group_settings {
-    double join_seconds;    /* how long to wait for all ranks to appear */
-    double silence_seconds; /* how long a rank may go without a heartbeat; rank 0's counts */
-    double stall_seconds;   /* how long all may go without progress; rank 0's counts */
-    /* Above 0 once a rank was asked to stop: the group passes that on to the others within moments.
-     * Joining then returns YD__ERR_INTERRUPTED. */
-    volatile sig_atomic_t *stop_signal;
-    yd__mpi_use mpi;
-    const yd__log *log; /* on rank 0, from another thread: whom the job is waiting for */
-    /* Called on another thread if the group has not been left a few seconds after it failed. This
-     * rank is then stuck in a disk, a driver or the like, and only ending the process helps. */
-    void (*on_stuck)(void *user, const char *fault);
-    void *user;
-} yd__group_settings;
-
-/* These accept NULL, and are safe from any thread and in a signal handler. */
-static inline int yd__stop_signal(const volatile sig_atomic_t *stop_signal)
-{
-    return stop_signal ? __atomic_load_n(stop_signal, __ATOMIC_RELAXED) : 0;
-}
-
-static inline void yd__stop_signal_set(volatile sig_atomic_t *stop_signal, int number)
-{
-    if (stop_signal) __atomic_store_n(stop_signal, number, __ATOMIC_RELAXED);
-}
 
 /* Returns when all ranks have met. Takes over launch->listener. A world of one opens no socket. */
 YD__SHARED yd__status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
@@ -62,7 +27,8 @@ YD__SHARED int yd__group_stop_signal(const yd__group *group);
 /* The ranks on this machine: as the launcher said, else those with this host name. */
 YD__SHARED int yd__group_local_size(const yd__group *group);
 YD__SHARED const char *yd__group_host(const yd__group *group, int rank);
-/* The time that this rank has spent in collectives, waiting included. */
+/* The time that this rank has spent in sums, and in waiting for the others to begin a collective.
+ */
 YD__SHARED double yd__group_seconds(const yd__group *group);
 
 /* What this rank is doing, for the others' errors: "validating", "training epoch 3". Copied. */

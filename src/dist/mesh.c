@@ -1,5 +1,6 @@
 #include "dist/mesh.h"
 
+#include "base/memory.h"
 #include "base/thread.h"
 
 #include <errno.h>

@@ -2,6 +2,7 @@
 
 #ifdef YOLODIST_MPI
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "dist/venue.h"
 

@@ -1,6 +1,7 @@
 #include "dist/rendezvous.h"
 
 #include "api.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "dist/venue.h"

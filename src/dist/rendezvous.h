@@ -3,7 +3,7 @@
 #define YD__DIST_RENDEZVOUS_H
 
 #include "dist/door.h"
-#include "dist/group.h"
+#include "dist/group_settings.h"
 
 enum { YD__PHASE_SIZE = 64 };
 

@@ -57,7 +57,7 @@ void yd__address_set_port(yd__address *address, int port)
 
 bool yd__patience_lasts(const yd__patience *patience)
 {
-    bool stopped = patience->stop_signal && *patience->stop_signal > 0;
+    bool stopped = yd__stop_signal(patience->stop_signal) > 0;
     if (!stopped && yd__seconds() < patience->deadline) return true;
     errno = stopped ? EINTR : ETIMEDOUT;
     return false;

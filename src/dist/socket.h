@@ -4,9 +4,9 @@
 #define YD__DIST_SOCKET_H
 
 #include "base/error.h"
+#include "dist/stop_signal.h"
 
 #include <netinet/in.h>
-#include <signal.h>
 #include <sys/socket.h>
 #include <sys/types.h>
 
