@@ -2,11 +2,11 @@
 
 #include "format/bytes.h"
 
-void yd__crc_prepare(yd__crc_table *table)
+static void yd__crc_fill(yd__crc_table *table, uint32_t polynomial)
 {
     for (uint32_t byte = 0; byte < 256; byte++) {
         uint32_t crc = byte;
-        for (int bit = 0; bit < 8; bit++) crc = (crc >> 1) ^ (crc & 1 ? 0xEDB88320u : 0);
+        for (int bit = 0; bit < 8; bit++) crc = (crc >> 1) ^ (crc & 1 ? polynomial : 0);
         table->rows[0][byte] = crc;
     }
     for (int row = 1; row < YD__COUNT(table->rows); row++) {
@@ -15,6 +15,16 @@ void yd__crc_prepare(yd__crc_table *table)
             table->rows[row][byte] = (crc >> 8) ^ table->rows[0][crc & 0xFF];
         }
     }
+}
+
+void yd__crc_prepare(yd__crc_table *table)
+{
+    yd__crc_fill(table, 0xEDB88320u);
+}
+
+void yd__crc_prepare_castagnoli(yd__crc_table *table)
+{
+    yd__crc_fill(table, 0x82F63B78u);
 }
 
 static inline uint32_t yd__crc_word(const uint32_t (*rows)[256], uint64_t word)

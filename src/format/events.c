@@ -1,23 +1,22 @@
 #include "format/events.h"
 
 #include "format/bytes.h"
+#include "format/protobuf.h"
 
-/* A key is a field's number times 8, plus how its value is laid out. */
+/* The numbers of the fields, by message. */
 enum {
-    YD__EVENTS_VARINT = 0,
-    YD__EVENTS_EIGHT_BYTES = 1,
-    YD__EVENTS_SIZED = 2,
-    YD__EVENTS_FOUR_BYTES = 5,
-
-    YD__EVENTS_KEY_TIME = 1 * 8 + YD__EVENTS_EIGHT_BYTES,
-    YD__EVENTS_KEY_STEP = 2 * 8 + YD__EVENTS_VARINT,
-    YD__EVENTS_KEY_VERSION = 3 * 8 + YD__EVENTS_SIZED,
-    YD__EVENTS_KEY_SUMMARY = 5 * 8 + YD__EVENTS_SIZED,
-    YD__EVENTS_KEY_SESSION = 7 * 8 + YD__EVENTS_SIZED,
-    YD__EVENTS_KEY_ENTRY = 1 * 8 + YD__EVENTS_SIZED, /* in a summary */
-    YD__EVENTS_KEY_TAG = 1 * 8 + YD__EVENTS_SIZED,   /* in an entry */
-    YD__EVENTS_KEY_SCALAR = 2 * 8 + YD__EVENTS_FOUR_BYTES
+    YD__EVENTS_EVENT_TIME = 1,
+    YD__EVENTS_EVENT_STEP = 2,
+    YD__EVENTS_EVENT_VERSION = 3,
+    YD__EVENTS_EVENT_SUMMARY = 5,
+    YD__EVENTS_EVENT_SESSION = 7,
+    YD__EVENTS_SESSION_STATUS = 1,
+    YD__EVENTS_SUMMARY_ENTRY = 1,
+    YD__EVENTS_ENTRY_TAG = 1,
+    YD__EVENTS_ENTRY_SCALAR = 2
 };
+
+enum { YD__EVENTS_STATUS_STARTED = 1 };
 
 /* A record is its size, a checksum of that, the event, and a checksum of that. */
 enum { YD__EVENTS_HEAD = 12, YD__EVENTS_TAIL = 4 };
@@ -25,144 +24,95 @@ enum { YD__EVENTS_HEAD = 12, YD__EVENTS_TAIL = 4 };
 void yd__events_start(yd__events *events)
 {
     memset(events, 0, sizeof *events);
-    for (uint32_t byte = 0; byte < 256; byte++) {
-        uint32_t crc = byte;
-        for (int bit = 0; bit < 8; bit++) crc = crc & 1 ? crc >> 1 ^ 0x82F63B78u : crc >> 1;
-        events->crc_table[byte] = crc;
-    }
+    yd__crc_prepare_castagnoli(&events->crc);
 }
 
-/* Castagnoli's CRC, not zip's, and then masked. */
 static uint32_t yd__events_checksum(const yd__events *events, const char *bytes, size_t size)
 {
-    uint32_t crc = 0xFFFFFFFFu;
-    for (size_t i = 0; i < size; i++)
-        crc = crc >> 8 ^ events->crc_table[(crc ^ (uint8_t)bytes[i]) & 0xFF];
-    return (~crc >> 15 | ~crc << 17) + 0xA282EAD8u;
+    const uint32_t crc = yd__crc(&events->crc, bytes, size);
+    return (crc >> 15 | crc << 17) + 0xA282EAD8u;
 }
 
-static void yd__events_put_varint(yd__buffer *out, uint64_t number)
+static yd__buffer yd__events_begin(double time, int64_t step)
 {
-    for (; number >= 0x80; number >>= 7) yd__bytes_put(out, number | 0x80, 1);
-    yd__bytes_put(out, number, 1);
+    yd__buffer message = YD__ZERO;
+    yd__proto_double(&message, YD__EVENTS_EVENT_TIME, time);
+    yd__proto_int(&message, YD__EVENTS_EVENT_STEP, step);
+    return message;
 }
 
-static void yd__events_put_field(yd__buffer *out, int key, const void *bytes, size_t size)
+/* Frees the message. */
+static void yd__events_put_record(yd__events *events, yd__buffer *message)
 {
-    yd__events_put_varint(out, (uint64_t)key);
-    if (key % 8 == YD__EVENTS_SIZED) yd__events_put_varint(out, size);
-    if (size > 0) yd__buffer_append(out, bytes, size);
-}
-
-static void yd__events_put_record(yd__events *events, double time, int64_t step, int key,
-                                  const char *content, size_t size)
-{
-    yd__buffer event = YD__ZERO, *out = &events->bytes;
-    yd__events_put_field(&event, YD__EVENTS_KEY_TIME, &time, sizeof time);
-    yd__events_put_varint(&event, YD__EVENTS_KEY_STEP);
-    yd__events_put_varint(&event, (uint64_t)step);
-    yd__events_put_field(&event, key, content, size);
-
-    const uint64_t length = event.size;
-    if (event.failed) out->failed = true;
-    yd__bytes_put(out, length, 8);
-    yd__bytes_put(out, yd__events_checksum(events, (const char *)&length, 8), 4);
-    yd__buffer_append(out, event.data, event.size);
-    yd__bytes_put(out, yd__events_checksum(events, event.data, event.size), 4);
-    yd__buffer_free(&event);
+    yd__buffer *out = &events->bytes;
+    const uint64_t size = message->size;
+    if (message->failed) out->failed = true;
+    yd__bytes_put(out, size, 8);
+    yd__bytes_put(out, yd__events_checksum(events, (const char *)&size, 8), 4);
+    yd__buffer_append(out, message->data, message->size);
+    yd__bytes_put(out, yd__events_checksum(events, message->data, message->size), 4);
+    yd__buffer_free(message);
 }
 
 void yd__events_put_header(yd__events *events, double time, int64_t first_step)
 {
-    static const char version[] = "brain.Event:2", started[] = "\x08\x01";
-    yd__events_put_record(events, time, 0, YD__EVENTS_KEY_VERSION, version, strlen(version));
+    yd__buffer message = yd__events_begin(time, 0);
+    yd__proto_text(&message, YD__EVENTS_EVENT_VERSION, "brain.Event:2");
+    yd__events_put_record(events, &message);
     /* Twice, since one of TensorBoard's loaders takes only a second start for a restart. */
-    for (int i = 0; i < 2; i++)
-        yd__events_put_record(events, time, first_step, YD__EVENTS_KEY_SESSION, started,
-                              strlen(started));
+    for (int i = 0; i < 2; i++) {
+        message = yd__events_begin(time, first_step);
+        const size_t session = yd__proto_open(&message, YD__EVENTS_EVENT_SESSION);
+        yd__proto_int(&message, YD__EVENTS_SESSION_STATUS, YD__EVENTS_STATUS_STARTED);
+        yd__proto_close(&message, session);
+        yd__events_put_record(events, &message);
+    }
 }
 
 void yd__events_put(yd__events *events, const yd__event *event)
 {
-    yd__buffer summary = YD__ZERO, entry = YD__ZERO;
+    yd__buffer message = yd__events_begin(event->time, event->step);
+    const size_t summary = yd__proto_open(&message, YD__EVENTS_EVENT_SUMMARY);
     for (int i = 0; i < event->scalar_count; i++) {
         const yd__event_scalar *scalar = &event->scalars[i];
-        entry.size = 0;
-        yd__events_put_field(&entry, YD__EVENTS_KEY_TAG, scalar->tag, scalar->tag_length);
-        yd__events_put_field(&entry, YD__EVENTS_KEY_SCALAR, &scalar->value, sizeof scalar->value);
-        yd__events_put_field(&summary, YD__EVENTS_KEY_ENTRY, entry.data, entry.size);
+        const size_t entry = yd__proto_open(&message, YD__EVENTS_SUMMARY_ENTRY);
+        const size_t tag = yd__proto_open(&message, YD__EVENTS_ENTRY_TAG);
+        yd__buffer_append(&message, scalar->tag, scalar->tag_length);
+        yd__proto_close(&message, tag);
+        yd__proto_float(&message, YD__EVENTS_ENTRY_SCALAR, scalar->value);
+        yd__proto_close(&message, entry);
     }
-    if (summary.failed || entry.failed) events->bytes.failed = true;
-    yd__events_put_record(events, event->time, event->step, YD__EVENTS_KEY_SUMMARY, summary.data,
-                          summary.size);
-    yd__buffer_free(&summary);
-    yd__buffer_free(&entry);
+    yd__proto_close(&message, summary);
+    yd__events_put_record(events, &message);
 }
 
-typedef struct yd__events_span {
-    const char *at;
-    size_t size;
-} yd__events_span;
-
-typedef struct yd__events_field {
-    uint64_t key, number; /* a varint's value */
-    yd__events_span bytes;
-} yd__events_field;
-
-static bool yd__events_take_varint(yd__events_span *span, uint64_t *number)
+static bool yd__events_read_scalar(yd__proto_span entry, yd__event_scalar *scalar)
 {
-    *number = 0;
-    for (int shift = 0; shift < 64 && span->size > 0; shift += 7) {
-        const uint8_t byte = (uint8_t)*span->at++;
-        span->size--;
-        *number |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80) return true;
-    }
-    return false;
-}
-
-static bool yd__events_take_field(yd__events_span *span, yd__events_field *field)
-{
-    uint64_t size = 0;
-    memset(field, 0, sizeof *field);
-    if (!yd__events_take_varint(span, &field->key)) return false;
-    switch (field->key % 8) {
-    case YD__EVENTS_VARINT: return yd__events_take_varint(span, &field->number);
-    case YD__EVENTS_EIGHT_BYTES: size = 8; break;
-    case YD__EVENTS_FOUR_BYTES: size = 4; break;
-    case YD__EVENTS_SIZED:
-        if (!yd__events_take_varint(span, &size)) return false;
-        break;
-    default: return false;
-    }
-    if (size > span->size) return false;
-    field->bytes.at = span->at;
-    field->bytes.size = (size_t)size;
-    span->at += size;
-    span->size -= (size_t)size;
-    return true;
-}
-
-static void yd__events_read_summary(yd__events_span summary, yd__event *event)
-{
-    yd__events_field entry, field;
-    while (event->scalar_count < YD__EVENT_MAX_SCALARS && yd__events_take_field(&summary, &entry)) {
-        yd__event_scalar scalar = YD__ZERO;
-        bool is_scalar = false;
-        while (entry.key == YD__EVENTS_KEY_ENTRY && yd__events_take_field(&entry.bytes, &field)) {
-            if (field.key == YD__EVENTS_KEY_TAG) {
-                scalar.tag = field.bytes.at;
-                scalar.tag_length = field.bytes.size;
-            } else if (field.key == YD__EVENTS_KEY_SCALAR) {
-                memcpy(&scalar.value, field.bytes.at, sizeof scalar.value);
-                is_scalar = true;
-            }
+    bool has_value = false;
+    for (yd__proto_field field; yd__proto_take(&entry, &field);) {
+        if (yd__proto_is(&field, YD__EVENTS_ENTRY_TAG, YD__PROTO_SIZED)) {
+            scalar->tag = field.bytes.at;
+            scalar->tag_length = field.bytes.size;
+        } else if (yd__proto_is(&field, YD__EVENTS_ENTRY_SCALAR, YD__PROTO_FIXED32)) {
+            memcpy(&scalar->value, field.bytes.at, sizeof scalar->value);
+            has_value = true;
         }
-        if (is_scalar && scalar.tag) event->scalars[event->scalar_count++] = scalar;
+    }
+    return has_value && scalar->tag;
+}
+
+static void yd__events_read_summary(yd__proto_span summary, yd__event *event)
+{
+    yd__proto_field field;
+    while (event->scalar_count < YD__EVENT_MAX_SCALARS && yd__proto_take(&summary, &field)) {
+        yd__event_scalar scalar = YD__ZERO;
+        if (yd__proto_is(&field, YD__EVENTS_SUMMARY_ENTRY, YD__PROTO_SIZED) &&
+            yd__events_read_scalar(field.bytes, &scalar))
+            event->scalars[event->scalar_count++] = scalar;
     }
 }
 
-static bool yd__events_take_record(yd__events *events, yd__events_span *record)
+static bool yd__events_take_record(yd__events *events, yd__proto_span *record)
 {
     const size_t left = events->bytes.size - events->offset;
     if (left < YD__EVENTS_HEAD + YD__EVENTS_TAIL) return false;
@@ -182,12 +132,15 @@ static bool yd__events_take_record(yd__events *events, yd__events_span *record)
 
 bool yd__events_next(yd__events *events, yd__event *event)
 {
-    for (yd__events_span record; yd__events_take_record(events, &record);) {
+    for (yd__proto_span record; yd__events_take_record(events, &record);) {
         memset(event, 0, sizeof *event);
-        for (yd__events_field field; yd__events_take_field(&record, &field);) {
-            if (field.key == YD__EVENTS_KEY_TIME) memcpy(&event->time, field.bytes.at, 8);
-            if (field.key == YD__EVENTS_KEY_STEP) event->step = (int64_t)field.number;
-            if (field.key == YD__EVENTS_KEY_SUMMARY) yd__events_read_summary(field.bytes, event);
+        for (yd__proto_field field; yd__proto_take(&record, &field);) {
+            if (yd__proto_is(&field, YD__EVENTS_EVENT_TIME, YD__PROTO_FIXED64))
+                memcpy(&event->time, field.bytes.at, sizeof event->time);
+            else if (yd__proto_is(&field, YD__EVENTS_EVENT_STEP, YD__PROTO_VARINT))
+                event->step = (int64_t)field.varint;
+            else if (yd__proto_is(&field, YD__EVENTS_EVENT_SUMMARY, YD__PROTO_SIZED))
+                yd__events_read_summary(field.bytes, event);
         }
         if (event->scalar_count > 0) return true;
     }

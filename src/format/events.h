@@ -1,9 +1,9 @@
-/* TensorBoard's event files: checksummed records, each a protocol buffer. Only scalars are known.
- */
+/* TensorBoard's event files: checksummed protocol buffers, of which only scalars are known. */
 #ifndef YD__FORMAT_EVENTS_H
 #define YD__FORMAT_EVENTS_H
 
 #include "base/memory.h"
+#include "format/crc.h"
 
 enum { YD__EVENT_MAX_SCALARS = 16 };
 
@@ -24,7 +24,7 @@ typedef struct yd__event {
 typedef struct yd__events {
     yd__buffer bytes;
     size_t offset;
-    uint32_t crc_table[256];
+    yd__crc_table crc;
 } yd__events;
 
 /* Starts empty. The caller frees `bytes`. */

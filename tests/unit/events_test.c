@@ -54,11 +54,9 @@ TEST(a_cut_or_damaged_record_ends_the_reading)
 
 static void seal(yd__events *events)
 {
-    uint32_t crc = ~0u;
     const size_t end = events->bytes.size - 4;
-    for (size_t i = 12; i < end; i++)
-        crc = crc >> 8 ^ events->crc_table[(crc ^ (uint8_t)events->bytes.data[i]) & 0xFF];
-    crc = (~crc >> 15 | ~crc << 17) + 0xA282EAD8u;
+    uint32_t crc = yd__crc(&events->crc, events->bytes.data + 12, end - 12);
+    crc = (crc >> 15 | crc << 17) + 0xA282EAD8u;
     memcpy(events->bytes.data + end, &crc, 4);
 }
 

@@ -20,10 +20,8 @@ static void prepare(fuzz_seed_sink add)
 
 static void append_checked(yd__events *events, const void *bytes, size_t size)
 {
-    uint32_t crc = ~0u;
-    for (size_t i = 0; i < size; i++)
-        crc = crc >> 8 ^ events->crc_table[(crc ^ ((const uint8_t *)bytes)[i]) & 0xFF];
-    crc = (~crc >> 15 | ~crc << 17) + 0xA282EAD8u;
+    uint32_t crc = yd__crc(&events->crc, bytes, size);
+    crc = (crc >> 15 | crc << 17) + 0xA282EAD8u;
     yd__buffer_append(&events->bytes, bytes, size);
     yd__buffer_append(&events->bytes, &crc, sizeof crc);
 }
