@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include "base/random.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -12,6 +13,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* A stem leaves room in a file's name for what a draft's adds. */
+enum { YD__FILE_STEM_SIZE = NAME_MAX - 32, YD__FILE_NAME_ATTEMPTS = 100 };
 
 static yd__status yd__file_read_open(int file, const char *path, size_t limit, yd__buffer *contents,
                                      yd__error *err)
@@ -81,11 +85,21 @@ static int yd__file_sync_folder(const char *path)
     return code;
 }
 
+/* The name itself, or its hash if it is too long. */
+static void yd__file_draft_stem(const char *name, char stem[YD__FILE_STEM_SIZE])
+{
+    const size_t length = yd__format(stem, YD__FILE_STEM_SIZE, "%s", name);
+    if (length >= YD__FILE_STEM_SIZE)
+        yd__format(stem, YD__FILE_STEM_SIZE, "%llx", (unsigned long long)yd__hash(0, name, length));
+}
+
+/* .STEM.THREAD.tmp, so that no two writers share one. */
 static const char *yd__file_draft_path(yd__arena *arena, const char *path)
 {
-    return yd__path_join(
-        arena, yd__path_folder(arena, path),
-        yd__arena_format(arena, ".%s.%ld.tmp", yd__path_name(path), (long)getpid()));
+    char stem[YD__FILE_STEM_SIZE];
+    yd__file_draft_stem(yd__path_name(path), stem);
+    return yd__path_join(arena, yd__path_folder(arena, path),
+                         yd__arena_format(arena, ".%s.%ld.tmp", stem, syscall(SYS_gettid)));
 }
 
 /* `kept` is replaced last, so that it is never the same file as `path`, to be damaged with it. */
@@ -135,11 +149,12 @@ static bool yd__file_is_draft(const char *name)
     return digits < end && digits > name + 1 && digits[-1] == '.';
 }
 
-/* `draft` is .NAME.PID.tmp. */
 static bool yd__file_is_draft_of(const char *draft, const char *name)
 {
-    if (!yd__starts_with(draft + 1, name)) return false;
-    const char *rest = draft + 1 + strlen(name);
+    char stem[YD__FILE_STEM_SIZE];
+    yd__file_draft_stem(name, stem);
+    if (!yd__starts_with(draft + 1, stem)) return false;
+    const char *rest = draft + 1 + strlen(stem);
     return *rest == '.' && strcmp(rest + 1 + strspn(rest + 1, "0123456789"), ".tmp") == 0;
 }
 
@@ -161,15 +176,17 @@ int yd__file_in_memory(const char *label)
     return (int)syscall(SYS_memfd_create, label, close_on_exec);
 }
 
+/* Not by mkstemp, whose file a program that another thread starts could inherit. */
 int yd__file_unnamed(const char *folder)
 {
     char path[PATH_MAX];
-    yd__format(path, sizeof path, "%s/yolodist-XXXXXX", folder);
-    const int file = mkstemp(path);
-    if (file < 0) return -1;
-    unlink(path);
-    fcntl(file, F_SETFD, FD_CLOEXEC);
-    return file;
+    for (int attempt = 0; attempt < YD__FILE_NAME_ATTEMPTS; attempt++) {
+        yd__format(path, sizeof path, "%s/yolodist-%ld-%d", folder, syscall(SYS_gettid), attempt);
+        const int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (file >= 0) unlink(path);
+        if (file >= 0 || errno != EEXIST) return file;
+    }
+    return -1;
 }
 
 bool yd__is_file(const char *path)

@@ -75,10 +75,11 @@ yd__status yd__thread_start(pthread_t *thread, void (*run)(void *context), void 
     job->run = run;
     job->context = context;
 
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF};
+    /* The thread's own doings raise these. A blocked fault would kill, past the host's handler. */
+    static const int own[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF};
     sigset_t blocked, previous;
     sigfillset(&blocked);
-    for (int i = 0; i < YD__COUNT(faults); i++) sigdelset(&blocked, faults[i]);
+    for (int i = 0; i < YD__COUNT(own); i++) sigdelset(&blocked, own[i]);
     pthread_sigmask(SIG_BLOCK, &blocked, &previous);
     int code = pthread_create(thread, NULL, yd__thread_main, job);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);

@@ -18,7 +18,8 @@ typedef struct yd__cores {
 
 YD__SHARED yd__cores yd__allowed_cores(void);
 
-/* The thread has asynchronous signals blocked and the default floating-point environment. */
+/* The thread has the default floating-point environment, and takes no signal but its own faults and
+ * a profiler's. */
 YD__SHARED yd__status yd__thread_start(pthread_t *thread, void (*run)(void *context), void *context,
                                        yd__error *err);
 

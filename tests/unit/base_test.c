@@ -7,8 +7,12 @@
 #include "base/value.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static bool parses(const char *text, double wanted)
 {
@@ -139,4 +143,59 @@ TEST(reading_refuses_what_is_not_the_file)
     CHECK_REFUSED(yd__file_read("a/w.pt", 10, &contents, &test_error), "limit of 10 bytes");
     CHECK_REFUSED(yd__file_read("a/w.pt", 100, &contents, &test_error), "Git LFS pointer");
     yd__buffer_free(&contents);
+}
+
+static void write_many_times(void *letter)
+{
+    char bytes[4096];
+    const yd__buffer contents = {memset(bytes, *(char *)letter, sizeof bytes), sizeof bytes, 0, 0};
+    yd__error err;
+    for (int i = 0; i < 100; i++)
+        if (yd__file_write("file", &contents, &err) != YD__OK) FAIL("%s", err.text);
+}
+
+TEST(two_threads_may_replace_one_file)
+{
+    pthread_t other;
+    char letters[] = "ab";
+    CHECK_OK(yd__thread_start(&other, write_many_times, &letters[0], &test_error));
+    write_many_times(&letters[1]);
+    pthread_join(other, NULL);
+}
+
+TEST(a_file_with_the_longest_name_is_written_and_its_draft_is_known)
+{
+    const yd__buffer contents = {test_format("too long"), 8, 0, 0};
+    const char *name = test_format("%0*d", NAME_MAX, 0);
+    CHECK(mkdir("a", 0777) == 0);
+    const pid_t writer = fork();
+    if (writer == 0) {
+        CHECK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+        CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1, 1}) == 0);
+        signal(SIGXFSZ, SIG_DFL);
+        _exit(yd__file_write(test_format("a/%s", name), &contents, &test_error));
+    }
+    CHECK(waitpid(writer, NULL, 0) == writer);
+    yd__file_remove_drafts("a", test_format("%0*d", NAME_MAX, 1));
+    CHECK(rmdir("a") != 0);
+    yd__file_remove_drafts("a", name);
+    CHECK(rmdir("a") == 0);
+
+    CHECK_OK(yd__file_write(name, &contents, &test_error));
+    CHECK_TEXT(test_read_file(name, NULL), contents.data);
+}
+
+static void note_mask(void *mask)
+{
+    pthread_sigmask(SIG_BLOCK, NULL, mask);
+}
+
+TEST(a_thread_leaves_its_own_faults_to_the_hosts_handlers)
+{
+    pthread_t thread;
+    sigset_t mask;
+    CHECK_OK(yd__thread_start(&thread, note_mask, &mask, &test_error));
+    pthread_join(thread, NULL);
+    CHECK(sigismember(&mask, SIGINT) && !sigismember(&mask, SIGSEGV));
+    CHECK(!sigismember(&mask, SIGTRAP) && !sigismember(&mask, SIGSYS));
 }
