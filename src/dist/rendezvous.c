@@ -167,12 +167,13 @@ static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
 {
     yd__launch *launch = meeting->launch;
     yd__roster *roster = meeting->roster;
-    if (launch->listener < 0)
-        YD__TRY(yd__venue_open(launch, &meeting->patience, err));
-    else if (!yd__socket_adopt_listener(launch->listener))
-        return YD__FAIL_ERRNO(err, errno, "cannot use the socket in " YD__LISTENER_VARIABLE);
+    const bool is_inherited = launch->listener >= 0;
+    if (!is_inherited) YD__TRY(yd__venue_open(launch, &meeting->patience, err));
     const int listener = launch->listener;
     launch->listener = -1;
+    /* A stale variable may name any file of the host's, which is not ours to close. */
+    if (is_inherited && !yd__socket_adopt_listener(listener))
+        return YD__FAIL_ERRNO(err, errno, "cannot use the socket in " YD__LISTENER_VARIABLE);
     YD__TRY(yd__door_open(listener, launch, &roster->door, err));
     meeting->challenges = YD__NEW(uint64_t, roster->size);
     if (!meeting->challenges) return YD__FAIL_MEMORY(err);

@@ -8,6 +8,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static bool yd__address_is_v4(const yd__address *address)
@@ -123,7 +124,8 @@ int yd__socket_accept(int listener, yd__address *peer)
 {
     socklen_t size = sizeof *peer;
     memset(peer, 0, sizeof *peer);
-    int fd = accept(listener, &peer->any, &size);
+    /* accept4 itself would need _GNU_SOURCE in the host's translation unit. */
+    int fd = (int)syscall(SYS_accept4, listener, &peer->any, &size, SOCK_CLOEXEC);
     if (fd >= 0 && !yd__socket_prepare(fd)) yd__socket_close(&fd);
     return fd;
 }
