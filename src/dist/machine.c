@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -92,6 +93,9 @@ yd__status yd__machine_cores(yd__group *group, int *cores, yd__error *err)
 static int yd__commons_make(size_t bytes, const char *folder, yd__resident *self)
 {
     struct stat facts;
+    struct rlimit limit;
+    /* `ulimit -f` holds for a file in memory too, and going over it raises SIGXFSZ. */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) return -1;
     const int file = folder ? yd__file_unnamed(folder) : yd__file_in_memory("yolodist-cache");
     if (file < 0) return -1;
     /* A disk that filled up later would be a SIGBUS. */

@@ -12,7 +12,7 @@
 #define YD__MESH_SPIN_SECONDS 50e-6
 enum { YD__MESH_WAITS_WITHOUT_SPIN = 32 };
 
-enum { YD__MESH_VERDICT_MS = 3000 };
+#define YD__MESH_VERDICT_SECONDS 3.0
 
 static bool yd__mesh_is_neighbour(const yd__mesh *mesh, int rank)
 {
@@ -27,10 +27,8 @@ static bool yd__mesh_is_neighbour(const yd__mesh *mesh, int rank)
 static yd__status yd__mesh_lost(const yd__mesh *mesh, int rank, int reason, yd__error *err)
 {
     const yd__roster *roster = &mesh->roster;
-    struct pollfd alarm = {yd__watch_alarm(mesh->watch), POLLIN, 0};
     yd__rank_name own, other;
-    while (poll(&alarm, 1, YD__MESH_VERDICT_MS) < 0 && errno == EINTR) {
-    }
+    yd__watch_await_alarm(mesh->watch, YD__MESH_VERDICT_SECONDS);
     yd__error_set_errno(err, reason, "%s cannot reach %s",
                         yd__roster_name(roster, roster->rank, "", &own),
                         yd__roster_name(roster, rank, "", &other));

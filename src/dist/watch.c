@@ -15,7 +15,7 @@
 #define YD__WATCH_BEATS_PER_TIMEOUT 8
 #define YD__WATCH_LONGEST_REMINDER_SECONDS 30.0
 /* Time to end in order after a fault; less than a launcher allows. */
-enum { YD__WATCH_GRACE_MS = 4000 };
+#define YD__WATCH_GRACE_SECONDS 4.0
 
 typedef enum yd__watch_note_kind { YD__WATCH_BEAT = 1, YD__WATCH_FAULT = 2 } yd__watch_note_kind;
 
@@ -139,6 +139,23 @@ int yd__watch_alarm(const yd__watch *watch)
     return watch->alarm;
 }
 
+/* Returns whether the event was set in time. A signal neither ends the wait nor starts it anew. */
+static bool yd__watch_await(int event, double seconds)
+{
+    const double deadline = yd__seconds() + seconds;
+    struct pollfd wait = {event, POLLIN, 0};
+    do {
+        if (poll(&wait, 1, (int)(seconds * 1000) + 1) > 0) return true;
+        seconds = deadline - yd__seconds();
+    } while (seconds > 0);
+    return false;
+}
+
+bool yd__watch_await_alarm(const yd__watch *watch, double seconds)
+{
+    return yd__watch_await(watch->alarm, seconds);
+}
+
 static yd__status yd__watch_listen(const yd__watch *watch, yd__watch_peer *peer, yd__error *fault)
 {
     yd__watch_note *note = &peer->inbox;
@@ -186,13 +203,6 @@ static yd__status yd__watch_review(yd__watch *watch, double seconds_passed, yd__
     return yd__vitals_judge(roster, watch->vitals, watch->settings.stall_seconds, fault);
 }
 
-/* Returns whether the event was set in time. */
-static bool yd__watch_await(int event, int milliseconds)
-{
-    struct pollfd wait = {event, POLLIN, 0};
-    return poll(&wait, 1, milliseconds) > 0;
-}
-
 static double yd__watch_interval(const yd__watch *watch)
 {
     const double stall = watch->settings.stall_seconds, silence = watch->roster->silence_seconds;
@@ -223,7 +233,7 @@ static void yd__watch_run(void *context)
         if (status != YD__OK) yd__watch_raise(watch, &fault);
     }
     for (int i = 0; i < watch->peer_count; i++) shutdown(watch->peers[i].fd, SHUT_WR);
-    if (watch->settings.on_stuck && !yd__watch_await(watch->closing, YD__WATCH_GRACE_MS))
+    if (watch->settings.on_stuck && !yd__watch_await(watch->closing, YD__WATCH_GRACE_SECONDS))
         watch->settings.on_stuck(watch->settings.user, watch->fault.text);
 }
 
@@ -233,7 +243,7 @@ static void yd__watch_remind(void *context)
     yd__watch *watch = (yd__watch *)context;
     const double period =
         YD__MIN(watch->roster->silence_seconds, YD__WATCH_LONGEST_REMINDER_SECONDS);
-    for (double pause = period; !yd__watch_await(watch->alarm, (int)(pause * 1000) + 1);) {
+    for (double pause = period; !yd__watch_await_alarm(watch, pause);) {
         char line[1024];
         pthread_mutex_lock(&watch->lock);
         const bool is_due =

@@ -24,5 +24,6 @@ YD__SHARED void yd__watch_raise(yd__watch *watch, const yd__error *fault);
 YD__SHARED yd__status yd__watch_check(const yd__watch *watch, yd__error *err);
 /* A descriptor to poll, which is readable from then on. */
 YD__SHARED int yd__watch_alarm(const yd__watch *watch);
+YD__SHARED bool yd__watch_await_alarm(const yd__watch *watch, double seconds);
 
 #endif

@@ -1,9 +1,14 @@
 #include "base/file.h"
 #include "base/random.h"
+#include "dist/machine.h"
+#include "dist/mesh.h"
 #include "support/ranks.h"
 
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/time.h>
+#include <unistd.h>
 
 static void on_one_to_five_ranks(void (*run)(yd__group *group))
 {
@@ -174,4 +179,74 @@ TEST(a_world_of_one_opens_no_socket)
     }
     CHECK_INT(counts[1], counts[0]);
     yd__arena_free(&arena);
+}
+
+static void do_nothing(int signal_number)
+{
+    (void)signal_number;
+}
+
+static void exit_as_stuck(void *user, const char *fault)
+{
+    (void)user, (void)fault;
+    _exit(1);
+}
+
+TEST(a_profilers_signal_does_not_make_a_rank_seem_stuck)
+{
+    test_rank lone = test_new_job(1);
+    yd__group *group = NULL;
+    sigset_t profiler;
+    lone.settings.on_stuck = exit_as_stuck;
+    CHECK_OK(yd__group_join(&lone.launch, &lone.settings, &group, &test_error));
+    CHECK(sigaction(SIGPROF, &(struct sigaction){.sa_handler = do_nothing}, NULL) == 0);
+    sigemptyset(&profiler);
+    sigaddset(&profiler, SIGPROF);
+    pthread_sigmask(SIG_BLOCK, &profiler, NULL); /* which leaves it to the group's thread */
+    yd__group_fail(group, "the disk is full");
+    for (int i = 0; i < 20; i++, poll(NULL, 0, 10)) kill(getpid(), SIGPROF);
+    yd__group_leave(group);
+}
+
+static void cut_link_under_a_timer(const test_rank *rank)
+{
+    yd__launch launch = rank->launch;
+    yd__mesh mesh = YD__ZERO;
+    CHECK_OK(yd__mesh_open(&mesh, &launch, &rank->settings, &test_error));
+    if (launch.rank == 1) {
+        yd__socket_close(&mesh.links[0]);
+        CHECK(poll(&(struct pollfd){yd__watch_alarm(mesh.watch), POLLIN, 0}, 1, 60000) == 1);
+        CHECK_INT(yd__watch_check(mesh.watch, &test_error), YD__ERR_PEER);
+    } else {
+        char byte = 0;
+        yd__flow out = {1, NULL, 0}, in = {1, &byte, 1};
+        CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL) == 0);
+        CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 50000}, {0, 50000}}, NULL) == 0);
+        CHECK_INT(yd__mesh_finish(&mesh, &out, &in, &test_error), YD__ERR_PEER);
+    }
+    CHECK_CONTAINS(test_error.text, "cannot reach rank 1");
+    yd__mesh_close(&mesh);
+}
+
+TEST(a_hosts_timer_does_not_put_off_the_report_of_a_lost_link)
+{
+    test_rank first = test_new_job(2), second = test_other_rank(first, 1);
+    const pid_t host = test_start_rank(&first, cut_link_under_a_timer);
+    test_await_success(test_start_rank(&second, cut_link_under_a_timer));
+    test_await_success(host);
+}
+
+TEST(shared_memory_over_the_limit_on_files_is_refused_without_a_signal)
+{
+    const size_t limit = 1 << 20;
+    size_t budget = 4 * limit;
+    yd__commons commons;
+    signal(SIGXFSZ, SIG_DFL);
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit}) == 0);
+    for (int i = 0; i < 4; i++) {
+        CHECK_OK(yd__commons_open(test_lone_group(), limit + i % 2, i < 2 ? NULL : ".", &budget,
+                                  &commons, &test_error));
+        CHECK_INT(!commons.memory, i % 2);
+        yd__commons_close(&commons);
+    }
 }
