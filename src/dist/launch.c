@@ -122,12 +122,15 @@ static yd__status yd__launch_read_own(yd__launch *launch, yd__error *err)
 }
 
 /* 0 if the launcher gives the job no id. */
-static uint64_t yd__launch_ticket(void)
+static uint64_t yd__launch_ticket(const yd__launch_family *family)
 {
     static const char *const names[] = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT",
                                         "PMIX_NAMESPACE"};
+    const int last = YD__COUNT(names) - 1;
+    /* Open MPI puts only the other nodes' ranks in a Slurm step, so its own id alone is shared. */
+    const bool is_last_alone = family == &yd__launch_open_mpi && yd__launch_has(names[last]);
     uint64_t ticket = 0;
-    for (int i = 0; i < YD__COUNT(names); i++) {
+    for (int i = is_last_alone ? last : 0; i <= last; i++) {
         const char *text = yd__launch_variable(names[i]);
         if (*text) ticket = yd__hash(ticket, text, strlen(text) + 1) | 1;
     }
@@ -166,7 +169,7 @@ static yd__status yd__launch_read_port(const yd__launch_family *family, const yd
             launch->port_rule = YD__PORT_OF_STORE;
         return launch->port > 0 ? YD__OK : yd__launch_missing("MASTER_PORT", family->size, err);
     }
-    launch->ticket = yd__launch_ticket();
+    launch->ticket = yd__launch_ticket(family);
     if (launch->port == 0 && (launch->ticket != 0 || !launch->is_mpi)) {
         launch->port = YD__LAUNCH_FIRST_PORT + (int)((launch->ticket >> 1) % YD__LAUNCH_PORTS);
         launch->port_rule = YD__PORT_OR_NEXT;

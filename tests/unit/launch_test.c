@@ -125,6 +125,16 @@ TEST(the_innermost_launcher_gives_the_place)
     CHECK_TEXT(launch.address, "node0");
 }
 
+/* In a batch script, mpirun starts the first node's ranks itself, and the rest within a step. */
+TEST(open_mpis_ranks_share_a_ticket_inside_and_outside_a_slurm_step)
+{
+    yd__launch near, far, other;
+    CHECK_OK(read_launch("SLURM_JOB_ID=77 PMIX_NAMESPACE=5 " MPIRUN, &near));
+    CHECK_OK(read_launch(SRUN "PMIX_NAMESPACE=5 " MPIRUN, &far));
+    CHECK_OK(read_launch(SRUN "PMIX_NAMESPACE=6 " MPIRUN, &other));
+    CHECK(near.ticket == far.ticket && near.port == far.port && other.ticket != far.ticket);
+}
+
 TEST(half_given_cluster_flags_are_named)
 {
     yd__launch launch;
