@@ -58,6 +58,8 @@ int yd__table_read_row(const char *line, double *numbers, int count)
         const yd__table_field field = yd__table_take_field(&line);
         if (strcmp(field.text, "inf") == 0)
             numbers[i] = INFINITY;
+        else if (strcmp(field.text, "-inf") == 0)
+            numbers[i] = -INFINITY;
         else if (strcmp(field.text, "nan") == 0)
             numbers[i] = NAN;
         else if (!yd__parse_real(field.text, strlen(field.text), &numbers[i]))
