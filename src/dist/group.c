@@ -304,6 +304,7 @@ static yd__status yd__group_sum(yd__group *group, yd__group_call call, const yd_
             ? yd__mpi_sum(group->mpi, &group->mesh, summand, values, count, err)
             : yd__ring_sum(&group->mesh, summand, values, count, group->scratch, err);
     group->seconds += yd__seconds() - started;
+    if (status != YD__OK) yd__group_fail(group, err->text); /* or the others would stay in MPI */
     return status;
 }
 

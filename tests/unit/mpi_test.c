@@ -1,0 +1,51 @@
+/* The ranks that mpirun starts here are copies of the test runner, which act_as_rank takes over. */
+#include "dist/mpi_link.h"
+#include "support/program.h"
+#include "support/ranks.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define RANK_VARIABLE "MPI_TEST_RANK"
+enum { VALUES = 32 << 20 }; /* too many for memory that malloc already has */
+
+static void sum_without_memory(yd__group *group, float *values)
+{
+    struct rlimit usual;
+    CHECK(getrlimit(RLIMIT_AS, &usual) == 0);
+    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){0, usual.rlim_max}) == 0);
+    const yd__status status = yd__group_sum_floats(group, values, VALUES, &test_error);
+    CHECK(setrlimit(RLIMIT_AS, &usual) == 0);
+    CHECK_INT(status, YD__ERR_MEMORY);
+    test_await_file("heard"); /* mpirun kills the rest when one rank ends */
+}
+
+__attribute__((constructor)) static void act_as_rank(void)
+{
+    if (!getenv(RANK_VARIABLE)) return;
+    yd__group_settings settings = test_patient_settings();
+    yd__launch launch;
+    yd__group *group = NULL;
+    float *values = test_alloc(VALUES, sizeof *values);
+    settings.mpi = YD__MPI_TO_SUM;
+    settings.stall_seconds = 30;
+    CHECK_OK(yd__launch_read(&(yd__cluster){0, -1, "", 0}, &launch, &test_error));
+    CHECK_OK(yd__group_join(&launch, &settings, &group, &test_error));
+    if (launch.rank == 1) {
+        sum_without_memory(group, values);
+    } else {
+        CHECK_INT(yd__group_sum_floats(group, values, VALUES, &test_error), YD__ERR_PEER);
+        test_write_file("fault", test_error.text);
+        test_write_file("heard", "");
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+TEST(a_rank_that_cannot_begin_a_sum_tells_the_others)
+{
+    if (!yd__mpi_is_built()) test_skip("needs a build with MPI");
+    test_finish(
+        test_start_mpirun(2, test_format("env " RANK_VARIABLE "=1 /proc/%d/exe", (int)getpid())));
+    CHECK_CONTAINS(test_read_file("fault", NULL), "failed: out of memory");
+}
