@@ -1,7 +1,7 @@
 /* TensorBoard's event files, and what a run's folder shows after each kind of resume. */
 #include "base/file.h"
 #include "format/events.h"
-#include "run/train_outputs.h"
+#include "run/event_file.h"
 #include "support/datasets.h"
 #include "support/test.h"
 
@@ -96,7 +96,7 @@ static const char *update(const yd__result_row *rows, int count)
     yd__arena arena = YD__ZERO;
     const char **names, *own = NULL;
     int name_count;
-    CHECK_OK(yd__train_outputs_events(".", rows, count, &test_error));
+    CHECK_OK(yd__event_file_update(".", rows, count, &test_error));
     CHECK_OK(yd__list_folder(".", &arena, &names, &name_count, &test_error));
     for (int i = 0; i < name_count; i++) {
         if (!strstr(names[i], ".yolodist")) continue;
@@ -191,5 +191,5 @@ TEST(pythons_file_stays_and_its_epochs_are_not_repeated)
 
 TEST(a_missing_folder_is_named)
 {
-    CHECK_REFUSED(yd__train_outputs_events("absent", new_rows(), 1, &test_error), "absent");
+    CHECK_REFUSED(yd__event_file_update("absent", new_rows(), 1, &test_error), "absent");
 }
