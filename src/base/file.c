@@ -57,23 +57,28 @@ yd__status yd__file_read(const char *path, size_t limit, yd__buffer *contents, y
     return status;
 }
 
-/* These two return 0 or an errno. */
-static int yd__file_write_synced(const char *path, const yd__buffer *contents)
+/* These three return 0 or an errno. */
+static int yd__file_put(const char *path, int mode, const char *bytes, size_t size, bool syncs)
 {
-    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    int file = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | mode, 0666);
     if (file < 0) return errno;
     int code = 0;
-    for (size_t done = 0; done < contents->size && code == 0;) {
-        ssize_t wrote = write(file, contents->data + done, contents->size - done);
+    for (size_t done = 0; done < size && code == 0;) {
+        ssize_t wrote = write(file, bytes + done, size - done);
         if (wrote >= 0)
             done += (size_t)wrote;
         else if (errno != EINTR)
             code = errno;
     }
     /* Neither is ever retried: after a failure the data may be gone, though a retry succeeds. */
-    if (code == 0 && fsync(file) != 0) code = errno;
+    if (code == 0 && syncs && fsync(file) != 0) code = errno;
     if (close(file) != 0 && code == 0) code = errno;
     return code;
+}
+
+static int yd__file_write_synced(const char *path, const yd__buffer *contents)
+{
+    return yd__file_put(path, O_TRUNC, contents->data, contents->size, true);
 }
 
 static int yd__file_sync_folder(const char *path)
@@ -139,6 +144,22 @@ yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, 
 yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
 {
     return yd__file_write_keeping(path, contents, NULL, NULL, err);
+}
+
+yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err)
+{
+    if (!path || contents->failed) return YD__FAIL_MEMORY(err);
+    const int code = yd__file_put(path, O_APPEND, contents->data, contents->size, false);
+    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
+}
+
+yd__status yd__file_create(const char *path, const char *bytes, size_t size, bool *was_there,
+                           yd__error *err)
+{
+    if (!path) return YD__FAIL_MEMORY(err);
+    const int code = yd__file_put(path, O_EXCL, bytes, size, false);
+    *was_there = code == EEXIST;
+    return code == 0 || *was_there ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
 static bool yd__file_is_draft(const char *name)
@@ -247,34 +268,4 @@ yd__status yd__list_folder(const char *path, yd__arena *arena, const char ***nam
     yd__buffer_free(&found);
     if (code != 0) return YD__FAIL_ERRNO(err, code, "cannot list %s", path);
     return complete ? YD__OK : YD__FAIL_MEMORY(err);
-}
-
-const char *yd__path_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-char *yd__path_folder(yd__arena *arena, const char *path)
-{
-    if (!path) return NULL;
-    const char *slash = strrchr(path, '/');
-    if (!slash) return yd__arena_text(arena, ".", 1);
-    return yd__arena_text(arena, path, slash == path ? 1 : (size_t)(slash - path));
-}
-
-char *yd__path_join(yd__arena *arena, const char *folder, const char *path)
-{
-    if (!folder || !path) return NULL;
-    if (path[0] == '/' || !folder[0] || strcmp(folder, ".") == 0)
-        return yd__arena_text(arena, path, strlen(path));
-    return yd__arena_format(arena, "%s%s%s", folder, yd__ends_with(folder, "/") ? "" : "/", path);
-}
-
-char *yd__path_absolute(yd__arena *arena, const char *path)
-{
-    if (!path) return NULL;
-    char resolved[PATH_MAX];
-    if (realpath(path, resolved)) return yd__arena_text(arena, resolved, strlen(resolved));
-    return yd__path_join(arena, getcwd(resolved, sizeof resolved) ? resolved : ".", path);
 }

@@ -1,9 +1,9 @@
-/* Whole files and paths. Errors name the path. */
+/* Whole files, and folders. Errors name the path. */
 #ifndef YD__BASE_FILE_H
 #define YD__BASE_FILE_H
 
 #include "base/error.h"
-#include "base/memory.h"
+#include "base/path.h"
 
 /* Appends the file to `contents`, whose data is then never NULL. Refuses a folder, a file of over
  * `limit` bytes, and a Git LFS pointer left in place of the real file. */
@@ -19,6 +19,13 @@ YD__SHARED yd__status yd__file_write(const char *path, const yd__buffer *content
 YD__SHARED yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents,
                                              const char *kept, const yd__buffer *old,
                                              yd__error *err);
+
+/* Unlike yd__file_write these do not wait for the disk, since there may be millions of files.
+ * Creating leaves a file that exists alone, and says so in *was_there. */
+YD__SHARED yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err);
+YD__SHARED yd__status yd__file_create(const char *path, const char *bytes, size_t size,
+                                      bool *was_there, yd__error *err);
+
 /* Removes what killed writers left half done of the file `name`, or with NULL of any. No other
  * process may be writing those. */
 YD__SHARED void yd__file_remove_drafts(const char *folder, const char *name);
@@ -34,12 +41,5 @@ YD__SHARED yd__status yd__make_folders(const char *path, yd__error *err); /* as 
 /* A folder's names in byte order, without those that begin with a dot. */
 YD__SHARED yd__status yd__list_folder(const char *path, yd__arena *arena, const char ***names,
                                       int *count, yd__error *err);
-
-/* The part after the last slash. */
-YD__SHARED const char *yd__path_name(const char *path);
-/* These return NULL when memory ran out, and when given NULL. */
-YD__SHARED char *yd__path_folder(yd__arena *arena, const char *path); /* "." when it has none */
-YD__SHARED char *yd__path_join(yd__arena *arena, const char *folder, const char *path);
-YD__SHARED char *yd__path_absolute(yd__arena *arena, const char *path);
 
 #endif

@@ -1,7 +1,7 @@
 #include "base/progress.h"
 
+#include "base/clock.h"
 #include "base/text.h"
-#include "base/thread.h"
 
 #define YD__PROGRESS_INTERVAL 0.1 /* seconds */
 enum { YD__PROGRESS_BAR_WIDTH = 10 };

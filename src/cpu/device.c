@@ -1,5 +1,6 @@
 #include "cpu/device.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cpu/decode.h"

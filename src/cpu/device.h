@@ -2,7 +2,7 @@
 #ifndef YD__CPU_DEVICE_H
 #define YD__CPU_DEVICE_H
 
-#include "base/thread.h"
+#include "base/pool.h"
 #include "model/backend.h"
 
 typedef struct yd__cpu {

@@ -6,10 +6,10 @@
 #include "data/dataset.h"
 
 #include "base/file.h"
+#include "base/pool.h"
 #include "base/progress.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "data/decode.h"
 #include "data/label_file.h"
 #include "data/listing.h"

@@ -2,6 +2,7 @@
  * every tile, which is cheap. Workers then fetch the tiles, oldest batch first. */
 #include "data/loader.h"
 
+#include "base/cores.h"
 #include "base/thread.h"
 #include "data/collage.h"
 

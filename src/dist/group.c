@@ -3,8 +3,8 @@
  * also sums a few values, which is all that a small sum needs. */
 #include "dist/group.h"
 
+#include "base/clock.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "dist/mpi_link.h"
 
 #include <string.h>

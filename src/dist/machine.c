@@ -1,9 +1,9 @@
 #include "dist/machine.h"
 
+#include "base/cores.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "base/thread.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "dist/mesh.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
-#include "base/thread.h"
 
 #include <errno.h>
 #include <poll.h>

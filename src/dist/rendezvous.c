@@ -1,9 +1,9 @@
 #include "dist/rendezvous.h"
 
 #include "api.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "dist/venue.h"
 
 #include <errno.h>

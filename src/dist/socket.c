@@ -1,6 +1,6 @@
 #include "dist/socket.h"
 
-#include "base/thread.h"
+#include "base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

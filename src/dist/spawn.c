@@ -1,5 +1,6 @@
 #include "dist/spawn.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"

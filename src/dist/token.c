@@ -1,7 +1,7 @@
 #include "dist/token.h"
 
+#include "base/clock.h"
 #include "base/random.h"
-#include "base/thread.h"
 
 #include <string.h>
 #include <sys/random.h>

@@ -1,6 +1,6 @@
 #include "dist/venue.h"
 
-#include "base/thread.h"
+#include "base/clock.h"
 #include "dist/store.h"
 
 #include <errno.h>

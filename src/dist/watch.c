@@ -1,5 +1,6 @@
 #include "dist/watch.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/thread.h"

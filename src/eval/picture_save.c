@@ -12,8 +12,7 @@ enum { YD__SAVED_JPEG_MAX_SIDE = 65535, YD__SAVED_JPEG_QUALITY = 95 };
 
 static bool yd__picture_path_ends(const char *path, const char *ending)
 {
-    const char *dot = strrchr(path, '.');
-    return dot && yd__equal_ignoring_case(dot, ending);
+    return yd__equal_ignoring_case(yd__path_suffix(path), ending);
 }
 
 bool yd__picture_can_save(const char *path)

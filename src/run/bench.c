@@ -1,7 +1,7 @@
 #include "run/bench.h"
 
+#include "base/clock.h"
 #include "base/random.h"
-#include "base/thread.h"
 #include "cpu/device.h"
 #include "model/builtin.h"
 #include "run/batch_fit.h"

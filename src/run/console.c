@@ -1,5 +1,6 @@
 #include "run/console.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "base/utf8.h"

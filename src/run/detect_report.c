@@ -2,10 +2,10 @@
  * and the picture. A part is its size, its bytes, and padding up to a multiple of 8. */
 #include "run/detect_report.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "eval/annotate.h"
 #include "eval/picture_save.h"
-#include "run/image_files.h"
 
 #include <string.h>
 

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "data/lines.h"
 #include "data/path.h"
-#include "run/image_files.h"
 
 #include <fnmatch.h>
 #include <limits.h>

@@ -1,6 +1,7 @@
 /* Each picture has the input shape that it would have alone. Those of one shape share a batch. */
 #include "run/detector.h"
 
+#include "base/clock.h"
 #include "data/resize.h"
 #include "eval/match.h"
 

@@ -2,7 +2,7 @@
 #ifndef YD__RUN_DETECTOR_H
 #define YD__RUN_DETECTOR_H
 
-#include "base/thread.h"
+#include "base/pool.h"
 #include "data/picture.h"
 #include "eval/nms.h"
 #include "run/predictor.h"

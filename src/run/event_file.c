@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "format/events.h"
-#include "run/image_files.h"
 
 #include <errno.h>
 #include <math.h>

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "format/onnx.h"
 #include "run/export_graph.h"
-#include "run/image_files.h"
 #include "run/inputs.h"
 
 #include <inttypes.h>

@@ -3,25 +3,10 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { YD__STEM_WARNINGS = 10 };
-
-const char *yd__path_suffix(const char *path)
-{
-    const char *name = yd__path_name(path), *dot = strrchr(name, '.');
-    return dot && dot > name ? dot : name + strlen(name);
-}
-
-const char *yd__path_stem(yd__arena *arena, const char *path)
-{
-    const char *name = yd__path_name(path);
-    return yd__arena_text(arena, name, (size_t)(yd__path_suffix(path) - name));
-}
 
 typedef struct yd__placed_name {
     const char *text;
@@ -82,37 +67,6 @@ yd__status yd__distinct_stems(const char *const *paths, int count, yd__arena *ar
         YD__WARN(log, "%d more stems are numbered likewise, in the order of their paths",
                  changed - YD__STEM_WARNINGS);
     return YD__OK;
-}
-
-/* Returns 0 or an errno. */
-static int yd__file_put(const char *path, int mode, const char *bytes, size_t size)
-{
-    const int file = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | mode, 0666);
-    if (file < 0) return errno;
-    int code = 0;
-    while (size > 0 && (code == 0 || code == EINTR)) {
-        const ssize_t wrote = write(file, bytes, size);
-        code = wrote < 0 ? errno : 0;
-        bytes += YD__MAX(wrote, 0);
-        size -= (size_t)YD__MAX(wrote, 0);
-    }
-    return close(file) != 0 && code == 0 ? errno : code;
-}
-
-yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err)
-{
-    if (!path || contents->failed) return YD__FAIL_MEMORY(err);
-    const int code = yd__file_put(path, O_APPEND, contents->data, contents->size);
-    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
-}
-
-yd__status yd__file_create(const char *path, const char *bytes, size_t size, bool *was_there,
-                           yd__error *err)
-{
-    if (!path) return YD__FAIL_MEMORY(err);
-    const int code = yd__file_put(path, O_EXCL, bytes, size);
-    *was_there = code == EEXIST;
-    return code == 0 || *was_there ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
 yd__status yd__label_writer_open(yd__label_writer *writer, const char *run_folder, yd__arena *arena,

@@ -7,23 +7,12 @@
 #include "data/picture.h"
 #include "eval/detection.h"
 
-/* The last dot of the file's name and what follows it, or "". */
-YD__SHARED const char *yd__path_suffix(const char *path);
-/* The file's name without that. NULL when memory ran out. */
-YD__SHARED const char *yd__path_stem(yd__arena *arena, const char *path);
-
 /* Of equal names the first stays, and the others get _2, _3 and so on, past any that is taken. */
 YD__SHARED yd__status yd__make_names_distinct(const char **names, int count, yd__arena *arena,
                                               yd__error *err);
 /* The distinct stems of these paths, with a warning for each that had to change. */
 YD__SHARED yd__status yd__distinct_stems(const char *const *paths, int count, yd__arena *arena,
                                          const yd__log *log, const char ***stems, yd__error *err);
-
-/* Unlike yd__file_write these do not wait for the disk, since there may be millions of files.
- * Creating leaves a file that exists alone, and says so in *was_there. */
-YD__SHARED yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err);
-YD__SHARED yd__status yd__file_create(const char *path, const char *bytes, size_t size,
-                                      bool *was_there, yd__error *err);
 
 /* A run's labels/ folder. Set the first three, leave the rest zero, and open it. */
 typedef struct yd__label_writer {

@@ -1,8 +1,8 @@
 #include "run/profile.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/thread.h"
 
 #include <string.h>
 

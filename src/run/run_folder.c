@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "base/yaml.h"
 #include "dist/notebook.h"
-#include "run/image_files.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "run/run_lock.h"
 
+#include "base/clock.h"
 #include "base/text.h"
-#include "base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "run/stop_signals.h"
 
-#include "base/thread.h"
+#include "base/clock.h"
 #include "dist/group.h"
 
 #include <string.h>

@@ -1,9 +1,9 @@
 /* The training loop. */
 #include "run/trainer.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "run/run_folder.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* What a training run writes into its folder. */
 #include "run/trainer.h"
 
+#include "base/clock.h"
 #include "base/file.h"
-#include "base/thread.h"
 #include "base/yaml.h"
 #include "run/run_folder.h"
 

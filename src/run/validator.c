@@ -3,8 +3,9 @@
  * nothing after it can tell how the images were shared. */
 #include "run/validator.h"
 
+#include "base/clock.h"
+#include "base/pool.h"
 #include "base/progress.h"
-#include "base/thread.h"
 #include "data/picture.h"
 #include "dist/split.h"
 #include "run/inputs.h"

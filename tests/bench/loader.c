@@ -4,6 +4,7 @@
  *
  * A GPU renders for itself, so `unrendered` is the host's part in feeding one. */
 #include "data/loader.h"
+#include "base/clock.h"
 #include "cpu/device.h"
 #include "run/hyp.h"
 

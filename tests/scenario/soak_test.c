@@ -2,8 +2,8 @@
  * end. YOLODIST_SOAK_KILLS and YOLODIST_SOAK_SEED set the length and the seed. */
 #include "support/program.h"
 
+#include "base/clock.h"
 #include "base/random.h"
-#include "base/thread.h"
 
 #include <poll.h>
 #include <signal.h>

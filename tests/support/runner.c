@@ -1,9 +1,9 @@
 /* Runs the tests whose names contain an argument, YOLODIST_TEST_JOBS at a time. */
 #include "support/runner.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "support/test.h"
 
 #include <dirent.h>

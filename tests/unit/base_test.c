@@ -1,6 +1,7 @@
 #include "support/test.h"
 
 #include "base/file.h"
+#include "base/pool.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "base/thread.h"

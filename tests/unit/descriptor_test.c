@@ -1,6 +1,6 @@
 /* A host program keeps its own descriptors, and the programs that it starts get none of ours. */
+#include "base/clock.h"
 #include "base/file.h"
-#include "base/thread.h"
 #include "dist/socket.h"
 #include "support/ranks.h"
 

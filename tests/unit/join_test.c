@@ -1,5 +1,5 @@
 #include "api.h"
-#include "base/thread.h"
+#include "base/clock.h"
 #include "dist/door.h"
 #include "support/ranks.h"
 

@@ -1,5 +1,5 @@
 #include "base/file.h"
-#include "base/thread.h"
+#include "base/pool.h"
 #include "run/results.h"
 #include "run/run_folder.h"
 #include "support/command_line.h"

@@ -1,4 +1,5 @@
 #include "base/random.h"
+#include "base/thread.h"
 #include "cpu/device.h"
 #include "run/inputs.h"
 #include "run/validator.h"

@@ -1,6 +1,7 @@
 /* What ranks hear from each other. The other end is always a socket of this process's own. Proofs
  * are put right first, or they would refuse every mutation. */
 #include "api.h"
+#include "base/clock.h"
 #include "base/thread.h"
 #include "dist/store.h"
 #include "dist/watch.h"

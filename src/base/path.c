@@ -1,0 +1,50 @@
+#include "base/path.h"
+
+#include "base/text.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const char *yd__path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *yd__path_suffix(const char *path)
+{
+    const char *name = yd__path_name(path), *dot = strrchr(name, '.');
+    return dot && dot > name ? dot : name + strlen(name);
+}
+
+const char *yd__path_stem(yd__arena *arena, const char *path)
+{
+    const char *name = yd__path_name(path);
+    return yd__arena_text(arena, name, (size_t)(yd__path_suffix(path) - name));
+}
+
+char *yd__path_folder(yd__arena *arena, const char *path)
+{
+    if (!path) return NULL;
+    const char *slash = strrchr(path, '/');
+    if (!slash) return yd__arena_text(arena, ".", 1);
+    return yd__arena_text(arena, path, slash == path ? 1 : (size_t)(slash - path));
+}
+
+char *yd__path_join(yd__arena *arena, const char *folder, const char *path)
+{
+    if (!folder || !path) return NULL;
+    if (path[0] == '/' || !folder[0] || strcmp(folder, ".") == 0)
+        return yd__arena_text(arena, path, strlen(path));
+    return yd__arena_format(arena, "%s%s%s", folder, yd__ends_with(folder, "/") ? "" : "/", path);
+}
+
+char *yd__path_absolute(yd__arena *arena, const char *path)
+{
+    if (!path) return NULL;
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved)) return yd__arena_text(arena, resolved, strlen(resolved));
+    return yd__path_join(arena, getcwd(resolved, sizeof resolved) ? resolved : ".", path);
+}

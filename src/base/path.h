@@ -1,0 +1,19 @@
+/* Taking paths apart and putting them together. */
+#ifndef YD__BASE_PATH_H
+#define YD__BASE_PATH_H
+
+#include "base/memory.h"
+
+/* The part after the last slash. */
+YD__SHARED const char *yd__path_name(const char *path);
+/* The last dot of that and what follows it, or "". */
+YD__SHARED const char *yd__path_suffix(const char *path);
+/* The name without its suffix. NULL when memory ran out. */
+YD__SHARED const char *yd__path_stem(yd__arena *arena, const char *path);
+
+/* These return NULL when memory ran out, and when given NULL. */
+YD__SHARED char *yd__path_folder(yd__arena *arena, const char *path); /* "." when it has none */
+YD__SHARED char *yd__path_join(yd__arena *arena, const char *folder, const char *path);
+YD__SHARED char *yd__path_absolute(yd__arena *arena, const char *path);
+
+#endif
