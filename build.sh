@@ -25,7 +25,7 @@ usage: ./build.sh [TARGET]
   install PREFIX     put the program in PREFIX/bin, and the two files in PREFIX/include
   dist               make build/yolodist-VERSION.tar.gz
   vendor-check [all] use the packed files, a clone and the archive as other projects would
-  lint               clang-format, clang-tidy, shellcheck and flake8
+  lint               clang-format, clang-tidy, shellcheck, flake8, and the order of src/'s folders
   typecheck          gcc and clang with warnings as errors, on each file
   format             rewrite the C files with clang-format
   clean              remove what was built

@@ -2,7 +2,7 @@
 # Which files make up what. Lists are one path a line, in the same order everywhere.
 
 # A folder depends only on those before it.
-FOLDERS=(base format dist data model cpu eval run api)
+FOLDERS=(base format dist data model cpu eval options checkpoint run train command api)
 
 # The programs under examples/ that use the library, and that the tests run.
 # shellcheck disable=SC2034 # used by compile.sh

@@ -4,7 +4,7 @@
 
 #include "api.h"
 #include "dist/group.h"
-#include "run/option_table.h"
+#include "options/option_table.h"
 
 typedef struct yd__own_option {
     yd__option row; /* `flags` is its one name, and its type is INT, REAL or TEXT */

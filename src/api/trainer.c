@@ -1,5 +1,5 @@
-/* The public trainer: run/trainer.h behind checks of when it may be called. */
-#include "run/trainer.h"
+/* The public trainer: train/trainer.h behind checks of when it may be called. */
+#include "train/trainer.h"
 #include "api/dataset.h"
 #include "api/rank.h"
 #include "api/status.h"

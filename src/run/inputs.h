@@ -2,8 +2,8 @@
 #ifndef YD__RUN_INPUTS_H
 #define YD__RUN_INPUTS_H
 
+#include "checkpoint/checkpoint.h"
 #include "data/loader.h"
-#include "run/checkpoint.h"
 #include "run/session.h"
 
 /* Fails, naming a flag, unless all ranks have the same run settings. `hyp` may be NULL. */

@@ -2,7 +2,7 @@
 #ifndef YD__RUN_RUN_FOLDER_H
 #define YD__RUN_RUN_FOLDER_H
 
-#include "run/options.h"
+#include "options/options.h"
 
 #define YD__LAST_PT "weights/last.pt"
 #define YD__PREVIOUS_PT "weights/previous.pt"

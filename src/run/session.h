@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "dist/group.h"
-#include "run/placement.h"
+#include "options/placement.h"
 
 #include <signal.h>
 

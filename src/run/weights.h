@@ -2,7 +2,7 @@
 #ifndef YD__RUN_WEIGHTS_H
 #define YD__RUN_WEIGHTS_H
 
-#include "run/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 #include "run/predictor.h"
 #include "run/session.h"
 

@@ -6,7 +6,7 @@
 #include "data/loader.h"
 #include "base/clock.h"
 #include "cpu/device.h"
-#include "run/hyp.h"
+#include "options/hyp.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "include/emulator.h"
-#include "run/trainer.h"
+#include "train/trainer.h"
 
 #include <signal.h>
 #include <stdlib.h>

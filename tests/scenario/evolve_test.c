@@ -2,7 +2,7 @@
 #include "support/ranks.h"
 
 #include "base/file.h"
-#include "run/genes.h"
+#include "command/genes.h"
 
 #include <signal.h>
 

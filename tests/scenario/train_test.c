@@ -5,7 +5,7 @@
 #include "support/sessions.h"
 
 #include "base/file.h"
-#include "run/trainer.h"
+#include "train/trainer.h"
 
 #include <stdlib.h>
 

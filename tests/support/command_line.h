@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_COMMAND_LINE_H
 #define TESTS_SUPPORT_COMMAND_LINE_H
 
-#include "run/options.h"
+#include "options/options.h"
 #include "support/test.h"
 
 static inline yd__status test_parse_options(const char *line, yd__options *options)

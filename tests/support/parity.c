@@ -6,7 +6,7 @@
 #include "support/sessions.h"
 
 #include "data/sample.h"
-#include "run/trainer.h"
+#include "train/trainer.h"
 
 #include <stdio.h>
 #include <stdlib.h>

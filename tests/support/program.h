@@ -2,8 +2,8 @@
 #ifndef TESTS_SUPPORT_PROGRAM_H
 #define TESTS_SUPPORT_PROGRAM_H
 
-#include "run/checkpoint.h"
-#include "run/results.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/results.h"
 #include "support/test.h"
 
 #include <sys/types.h>

@@ -3,7 +3,7 @@
 #include "support/program.h"
 #include "support/sessions.h"
 
-#include "run/trainer.h"
+#include "train/trainer.h"
 
 /* What each gradient was when it was sent, and how often. */
 static struct {

@@ -1,7 +1,7 @@
 #include "base/half.h"
 #include "base/random.h"
+#include "checkpoint/checkpoint.h"
 #include "format/torch.h"
-#include "run/checkpoint.h"
 #include "support/models.h"
 #include "support/test.h"
 #include "support/weights.h"

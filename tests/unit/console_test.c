@@ -1,5 +1,5 @@
 #include "base/progress.h"
-#include "run/console.h"
+#include "command/console.h"
 #include "support/test.h"
 
 static yd__console console;

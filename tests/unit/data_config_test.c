@@ -1,7 +1,7 @@
 #include "base/file.h"
+#include "checkpoint/checkpoint.h"
 #include "data/config.h"
 #include "data/lookup.h"
-#include "run/checkpoint.h"
 #include "support/test.h"
 
 #include <sys/stat.h>

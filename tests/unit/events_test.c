@@ -1,9 +1,9 @@
 /* TensorBoard's event files, and what a run's folder shows after each kind of resume. */
 #include "base/file.h"
 #include "format/events.h"
-#include "run/event_file.h"
 #include "support/datasets.h"
 #include "support/test.h"
+#include "train/event_file.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "base/file.h"
+#include "command/export.h"
 #include "model/net.h"
 #include "model/slot.h"
-#include "run/export.h"
 #include "support/command_line.h"
 #include "support/devices.h"
 #include "support/models.h"

@@ -1,5 +1,5 @@
 #include "base/yaml.h"
-#include "run/hyp.h"
+#include "options/hyp.h"
 #include "support/test.h"
 
 static yd__hyp hyp;

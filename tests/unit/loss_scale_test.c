@@ -5,7 +5,7 @@
 #include "support/sessions.h"
 
 #include "model/update_math.h"
-#include "run/trainer.h"
+#include "train/trainer.h"
 
 #include <float.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 /* opt.yaml as YOLOv5's releases and forks wrote it. */
 #include "base/yaml.h"
-#include "run/python_run.h"
+#include "checkpoint/python_run.h"
 #include "support/command_line.h"
 
 static yd__arena arena;

@@ -1,6 +1,6 @@
 #include "support/oracle.h"
 
-#include "run/schedule.h"
+#include "train/schedule.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "support/command_line.h"
 
-#include "run/placement.h"
+#include "options/placement.h"
 
 static yd__placement placement;
 

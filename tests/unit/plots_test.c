@@ -1,7 +1,7 @@
 /* The confusion matrix, the curves, and the charts that show them. */
+#include "checkpoint/results.h"
 #include "eval/chart.h"
 #include "eval/plots.h"
-#include "run/results.h"
 #include "support/pictures.h"
 #include "support/test.h"
 

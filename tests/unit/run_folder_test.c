@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "base/pool.h"
-#include "run/results.h"
+#include "checkpoint/results.h"
 #include "run/run_folder.h"
 #include "support/command_line.h"
 

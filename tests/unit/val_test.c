@@ -1,5 +1,5 @@
 #include "base/file.h"
-#include "run/val.h"
+#include "command/val.h"
 #include "support/command_line.h"
 #include "support/datasets.h"
 #include "support/devices.h"

@@ -1,8 +1,8 @@
 /* Zip, pickle, and the checkpoints made of them. */
+#include "checkpoint/python_run.h"
 #include "format/torch.h"
 #include "format/zip.h"
 #include "fuzz/fuzz.h"
-#include "run/python_run.h"
 #include "support/command_line.h"
 #include "support/models.h"
 

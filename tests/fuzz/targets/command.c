@@ -1,8 +1,8 @@
 /* The command line, and the launchers' variables with Slurm's lists. An input has a word a line;
  * one such as `RANK=2` sets that variable. Nothing is started or connected to. */
 #include "fuzz/fuzz.h"
-#include "run/option_table.h"
-#include "run/placement.h"
+#include "options/option_table.h"
+#include "options/placement.h"
 #include "support/test.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Files of one row a line: labels, lists of images, and results.csv. */
+#include "checkpoint/results.h"
 #include "data/label_file.h"
 #include "data/listing.h"
 #include "fuzz/fuzz.h"
-#include "run/results.h"
 #include "support/test.h"
 
 enum { LABELS, LIST, RESULTS, PARSERS, CLASSES = 3, EPOCHS = 3 };

@@ -1,9 +1,9 @@
 /* YAML, and what is read from it: data, hyperparameters, models and a run's options. */
 #include "base/yaml.h"
 #include "base/file.h"
+#include "checkpoint/python_run.h"
 #include "data/config.h"
 #include "fuzz/fuzz.h"
-#include "run/python_run.h"
 #include "support/command_line.h"
 #include "support/models.h"
 

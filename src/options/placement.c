@@ -1,0 +1,146 @@
+#include "options/placement.h"
+
+#include "base/text.h"
+#include "dist/mpi_link.h"
+
+#include <string.h>
+
+/* Takes the next item of a list separated by commas, without its blanks. False after the last. */
+static bool yd__placement_next_item(const char **list, char *item, size_t size)
+{
+    if (!*list) return false;
+    const char *start = *list + strspn(*list, " "), *comma = strchr(start, ',');
+    size_t length = comma ? (size_t)(comma - start) : strlen(start);
+    while (length > 0 && start[length - 1] == ' ') length--;
+    if (yd__format(item, size, "%.*s", (int)length, start) >= size) item[0] = '\0';
+    *list = comma ? comma + 1 : NULL;
+    return true;
+}
+
+static bool yd__placement_add_gpu(yd__placement *placement, const char *item)
+{
+    char prefix[sizeof "cuda:"];
+    int64_t index = 0;
+    yd__format(prefix, sizeof prefix, "%s", item);
+    if (yd__equal_ignoring_case(prefix, "cuda:")) item += strlen(prefix);
+    if (!yd__parse_int(item, strlen(item), &index) || index < 0 || index > INT16_MAX ||
+        placement->gpu_count == YD__MAX_GPUS)
+        return false;
+    placement->gpus[placement->gpu_count++] = (int)index;
+    return true;
+}
+
+static bool yd__placement_parse(const char *list, yd__placement *placement)
+{
+    char item[32];
+    memset(placement, 0, sizeof *placement);
+    if (!*list) return true;
+    placement->wish = YD__WISH_GPU;
+    while (yd__placement_next_item(&list, item, sizeof item)) {
+        bool alone = !list && placement->gpu_count == 0;
+        if (alone && yd__equal_ignoring_case(item, "cpu"))
+            placement->wish = YD__WISH_CPU;
+        else if (!(alone && yd__equal_ignoring_case(item, "cuda")) &&
+                 !yd__placement_add_gpu(placement, item))
+            return false;
+    }
+    return true;
+}
+
+const char *yd__placement_gpu_option(const yd__options *options)
+{
+    if (options->half) return "--half";
+    if (options->precision == YD__PRECISION_FP16) return "--precision fp16";
+    if (options->precision == YD__PRECISION_BF16) return "--precision bf16";
+    return options->backend == YD__BACKEND_OPTION_NCCL ? "--backend nccl" : NULL;
+}
+
+yd__status yd__placement_read(const yd__options *options, yd__placement *placement, yd__error *err)
+{
+    if (!yd__placement_parse(options->device, placement))
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--device must be cpu, cuda, or up to %d GPUs by number, such as 0 or "
+                        "0,1,2,3; not '%s'",
+                        YD__MAX_GPUS, options->device);
+    const int gpus = placement->gpu_count, ranks = options->nproc_per_node;
+    if (gpus > 0 && ranks > 0 && gpus != ranks)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--device %s names %d GPU%s but --nproc-per-node is %d; each rank takes "
+                        "one GPU, so either option is enough",
+                        options->device, gpus, gpus == 1 ? "" : "s", ranks);
+    const char *option = yd__placement_gpu_option(options);
+    if (option && placement->wish == YD__WISH_CPU)
+        return YD__FAIL(err, YD__ERR_ARG, "%s needs a GPU; leave it out with --device cpu", option);
+    return YD__OK;
+}
+
+static void yd__placement_note_foreign(const yd__placement *placement, const yd__options *options,
+                                       const yd__launch *launch, const yd__log *log)
+{
+    const int local_ranks = launch->local_size > 0 ? launch->local_size : launch->world_size;
+    if (options->nproc_per_node > 0)
+        YD__WARN(log,
+                 "--nproc-per-node starts nothing here, since the ranks come from %s; add "
+                 "--nnodes to start them here all the same",
+                 launch->launcher_name);
+    else if (placement->gpu_count > local_ranks)
+        YD__WARN(log,
+                 "--device names %d GPUs, but the ranks come from %s, with at most %d on this "
+                 "machine; start one rank for each GPU",
+                 placement->gpu_count, launch->launcher_name, local_ranks);
+    if (options->max_restarts > 0)
+        YD__WARN(log,
+                 "--max-restarts restarts nothing here, since the ranks come from %s; let that "
+                 "restart them, and add --resume auto",
+                 launch->launcher_name);
+}
+
+yd__status yd__placement_check_launch(const yd__placement *placement, const yd__options *options,
+                                      const yd__launch *launch, const yd__log *log, yd__error *err)
+{
+    const yd__cluster *cluster = &options->cluster;
+    const int ranks = yd__placement_ranks(placement, options) * YD__MAX(cluster->node_count, 1);
+    if (options->backend == YD__BACKEND_OPTION_MPI && !yd__mpi_is_built())
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--backend mpi: this build has no MPI; install it and build again, or use "
+                        "--backend tcp");
+    if (launch->launcher == YD__LAUNCHER_FOREIGN)
+        yd__placement_note_foreign(placement, options, launch, log);
+    if (launch->launcher != YD__LAUNCHER_NONE) return YD__OK;
+
+    if (options->backend == YD__BACKEND_OPTION_MPI && ranks > 1)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--backend mpi needs MPI to start the ranks: run mpirun -n %d yolodist, "
+                        "without --nproc-per-node and --nnodes",
+                        ranks);
+    if (cluster->node_count <= 1 && *cluster->address)
+        YD__INFO(log, "--master-addr is not needed: on one machine the ranks meet on loopback");
+    if (ranks == 1 && cluster->port > 0)
+        YD__INFO(log, "--master-port is not needed: one rank listens on no port");
+    return YD__OK;
+}
+
+int yd__placement_ranks(const yd__placement *placement, const yd__options *options)
+{
+    return YD__MAX(1, YD__MAX(placement->gpu_count, options->nproc_per_node));
+}
+
+yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
+                             const yd__launch *launch, int *index, yd__error *err)
+{
+    const int gpus = placement->gpu_count;
+    int local_rank = launch->local_rank >= 0 ? launch->local_rank : options->local_rank;
+    if (local_rank < 0 && gpus > 1 && launch->world_size > 1)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--device %s names several GPUs, and the variable LOCAL_RANK does not say "
+                        "which is this rank's; set it, or give each rank its own --device",
+                        options->device);
+    local_rank = YD__MAX(local_rank, 0);
+    if (gpus > 0 && local_rank >= gpus)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "--device %s has no GPU for local rank %d; list one for each rank on this "
+                        "machine, or leave --device out",
+                        options->device, local_rank);
+    *index = gpus > 0 ? placement->gpus[local_rank] : local_rank;
+    return YD__OK;
+}

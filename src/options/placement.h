@@ -1,0 +1,42 @@
+/* What --device asks for, and which GPU that leaves to a rank. Nothing here touches a GPU. */
+#ifndef YD__OPTIONS_PLACEMENT_H
+#define YD__OPTIONS_PLACEMENT_H
+
+#include "dist/launch.h"
+#include "options/options.h"
+
+enum { YD__MAX_GPUS = 64 };
+
+typedef enum yd__device_wish {
+    YD__WISH_ANY, /* a GPU if there is one */
+    YD__WISH_CPU,
+    YD__WISH_GPU
+} yd__device_wish;
+
+typedef struct yd__placement {
+    yd__device_wish wish;
+    int gpu_count; /* 0 stands for 0, 1, 2 and so on */
+    int gpus[YD__MAX_GPUS];
+} yd__placement;
+
+/* Reads --device, and refuses options that contradict it. */
+YD__SHARED yd__status yd__placement_read(const yd__options *options, yd__placement *placement,
+                                         yd__error *err);
+
+/* Refuses flags that contradict how the process was started, and says which have no use there. */
+YD__SHARED yd__status yd__placement_check_launch(const yd__placement *placement,
+                                                 const yd__options *options,
+                                                 const yd__launch *launch, const yd__log *log,
+                                                 yd__error *err);
+
+/* How many ranks a process that has no launcher is to start; it is the only one if that is 1. */
+YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__options *options);
+
+/* This rank's index among the visible GPUs. */
+YD__SHARED yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
+                                        const yd__launch *launch, int *index, yd__error *err);
+
+/* The option, as typed, that the CPU cannot honour; NULL if there is none. */
+YD__SHARED const char *yd__placement_gpu_option(const yd__options *options);
+
+#endif

@@ -1,0 +1,21 @@
+/* Where an epoch's time went, over all ranks. */
+#ifndef YD__TRAIN_EPOCH_TIME_H
+#define YD__TRAIN_EPOCH_TIME_H
+
+#include "dist/group.h"
+
+/* One rank's seconds. */
+typedef struct yd__epoch_time {
+    double data;          /* waiting for the loader */
+    double compute;       /* the rest of the batches' time */
+    double communication; /* in the host's collectives, waiting for slower ranks included */
+    double validation;
+    double saving; /* what holds up training; the files are written beside it */
+} yd__epoch_time;
+
+/* Every rank calls it. Logs the means over the ranks, but the longest time for saving, and names
+ * the rank that took longest over its own data and compute. */
+YD__SHARED yd__status yd__epoch_time_report(yd__group *group, const yd__epoch_time *own,
+                                            const yd__log *log, yd__error *err);
+
+#endif

@@ -1,0 +1,338 @@
+/* The training loop. */
+#include "train/trainer.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "run/run_folder.h"
+
+#include <math.h>
+#include <string.h>
+
+/* What any one rank can have all do. */
+enum { YD__VOTE_STOP_SIGNAL, YD__VOTE_HOPELESS, YD__VOTE_SAVE, YD__VOTES };
+
+static int yd__trainer_images_before(const yd__trainer *t, int batch)
+{
+    return (int)YD__MIN((int64_t)batch * t->options.batch_size, t->train_set->image_count);
+}
+
+double yd__trainer_mean_loss(const yd__trainer *t, int term)
+{
+    return t->state.loss_batches > 0 ? t->state.loss_sums[term] / t->state.loss_batches
+                                     : (double)NAN;
+}
+
+static void yd__trainer_show_losses(yd__trainer *t)
+{
+    yd__epoch *epoch = &t->epoch;
+    yd__format(epoch->losses, sizeof epoch->losses, "box %.4f  obj %.4f  cls %.4f",
+               yd__trainer_mean_loss(t, YD__LOSS_BOX), yd__trainer_mean_loss(t, YD__LOSS_OBJECT),
+               yd__trainer_mean_loss(t, YD__LOSS_CLASS));
+}
+
+static yd__status yd__trainer_collect(yd__trainer *t, yd__error *err)
+{
+    yd__epoch *epoch = &t->epoch;
+    double terms[YD__LOSS_TERMS];
+    YD__TRY(yd__learner_collect(&t->learner, terms, err));
+    yd__loader_release(t->loader);
+    epoch->collected++;
+    if (yd__loss_is_finite(terms)) {
+        for (int term = 0; term < YD__LOSS_TERMS; term++) t->state.loss_sums[term] += terms[term];
+        t->state.loss_batches++;
+    }
+    yd__trainer_show_losses(t);
+    yd__progress_update(&epoch->progress, yd__trainer_images_before(t, epoch->collected),
+                        epoch->losses);
+    if (t->observer.on_batch) t->observer.on_batch(t->observer.user);
+    return YD__OK;
+}
+
+yd__status yd__trainer_collect_all(yd__trainer *t, yd__error *err)
+{
+    while (t->epoch.is_open && t->epoch.collected < t->state.next_batch)
+        YD__TRY(yd__trainer_collect(t, err));
+    return YD__OK;
+}
+
+static yd__status yd__trainer_queue(yd__trainer *t, yd__error *err)
+{
+    yd__train_state *state = &t->state;
+    const int64_t iteration = yd__trainer_iteration(t);
+    const yd__schedule_point point = yd__schedule_at(&t->schedule, iteration);
+    const bool steps = iteration - state->last_step >= point.accumulate;
+    const int images = yd__stream_images(&t->stream, t->train_set->image_count, state->next_batch);
+    const yd__batch *batch = NULL;
+    const double asked = yd__seconds();
+    YD__TRY(yd__loader_next(t->loader, &batch, err));
+    t->time.data += yd__seconds() - asked;
+    YD__TRY(yd__trainer_draw_batch(t, batch, err));
+    YD__TRY(yd__learner_queue(&t->learner, batch, images, steps ? &point : NULL, err));
+    if (steps) state->last_step = iteration;
+    state->next_batch++;
+    t->has_unsaved_state = true;
+    return YD__OK;
+}
+
+static bool yd__trainer_has_just_stepped(const yd__trainer *t)
+{
+    return t->state.next_batch > 0 && t->state.last_step == yd__trainer_iteration(t) - 1;
+}
+
+static bool yd__trainer_save_is_due(const yd__trainer *t)
+{
+    const yd__options *options = &t->options;
+    if (!t->folder || !t->has_unsaved_state || options->nosave) return false;
+    if (options->save_minutes > 0 && yd__seconds() - t->saved_at >= 60 * options->save_minutes)
+        return true;
+    return options->save_steps > 0 && yd__trainer_has_just_stepped(t) &&
+           t->learner.ema_updates % options->save_steps == 0;
+}
+
+/* Where no gradient is pending, all ranks hold the same state, and decide together whether to save
+ * it and whether to stop. Stopping is left to yd__trainer_wind_up, as an error. */
+static yd__status yd__trainer_pause(yd__trainer *t, yd__error *err)
+{
+    const yd__session *session = t->session;
+    const int next_batch = t->state.next_batch;
+    YD__TRY(yd__saver_check(&t->saver, err));
+    if (next_batch > 0 && next_batch < t->schedule.epoch_batches &&
+        !yd__trainer_has_just_stepped(t))
+        return yd__group_advance(session->group, err);
+
+    int64_t votes[YD__VOTES];
+    votes[YD__VOTE_STOP_SIGNAL] = yd__group_stop_signal(session->group);
+    votes[YD__VOTE_HOPELESS] = t->learner.is_hopeless;
+    votes[YD__VOTE_SAVE] = yd__trainer_save_is_due(t);
+    YD__TRY(yd__group_max(session->group, votes, YD__VOTES, err));
+    if (!votes[YD__VOTE_STOP_SIGNAL] && !votes[YD__VOTE_HOPELESS] && !votes[YD__VOTE_SAVE])
+        return YD__OK;
+
+    YD__TRY(yd__trainer_collect_all(t, err));
+    t->learner.is_hopeless = votes[YD__VOTE_HOPELESS] != 0;
+    if (votes[YD__VOTE_STOP_SIGNAL])
+        yd__stop_signal_set(session->stop_signal, (int)votes[YD__VOTE_STOP_SIGNAL]);
+    if (votes[YD__VOTE_STOP_SIGNAL] || votes[YD__VOTE_HOPELESS])
+        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
+    const yd__save_files files = {false, false, true};
+    YD__TRY(yd__trainer_save(t, files, err));
+    yd__group_set_phase(session->group, t->epoch.name);
+    return YD__OK;
+}
+
+static void yd__trainer_warn_of_skips(const yd__trainer *t, int64_t skipped_steps)
+{
+    const int batches = t->schedule.epoch_batches, bad = batches - t->state.loss_batches;
+    const yd__log *log = t->session->log;
+    if (bad > 0 && t->learner.scales_loss)
+        YD__WARN(log,
+                 "%d of %d batches overflowed in fp16, and were neither learnt from nor counted in "
+                 "the losses; --precision bf16 and fp32 have a wider range",
+                 bad, batches);
+    else if (bad > 0)
+        YD__WARN(
+            log,
+            "the loss of %d of %d batches was not finite, so they were neither learnt from nor "
+            "counted in the losses; try a lower lr0",
+            bad, batches);
+    else if (skipped_steps > 0 && !t->learner.scales_loss) /* fp16 skips some to find its scale */
+        YD__WARN(log, "%lld %s skipped, for a gradient that was not finite",
+                 (long long)skipped_steps, skipped_steps == 1 ? "step was" : "steps were");
+}
+
+static yd__status yd__trainer_open_epoch(yd__trainer *t, yd__error *err)
+{
+    const yd__train_state *state = &t->state;
+    yd__epoch *epoch = &t->epoch;
+    char label[48];
+    void *rows =
+        yd__grow(t->rows, &t->row_capacity, (size_t)state->next_epoch + 1, sizeof *t->rows);
+    if (!rows) return YD__FAIL_MEMORY(err);
+    t->rows = (yd__result_row *)rows;
+    memset(&t->time, 0, sizeof t->time);
+
+    yd__format(epoch->name, sizeof epoch->name, "training epoch %d", state->next_epoch);
+    yd__format(label, sizeof label, "epoch %d/%d", state->next_epoch, t->options.epochs - 1);
+    epoch->is_open = true;
+    epoch->collected = state->next_batch;
+    epoch->skipped_before = t->learner.skipped_steps;
+    yd__progress_start(&epoch->progress, t->session->log, label,
+                       yd__trainer_images_before(t, state->next_batch),
+                       yd__trainer_images_before(t, t->schedule.epoch_batches));
+    return YD__OK;
+}
+
+static bool yd__trainer_has_batches_left(const yd__trainer *t)
+{
+    return t->state.next_batch < t->schedule.epoch_batches;
+}
+
+/* Up to the next optimiser step, or to the end of the epoch's training. */
+static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
+{
+    for (bool has_stepped = false; !has_stepped && yd__trainer_has_batches_left(t);) {
+        YD__TRY(yd__trainer_pause(t, err));
+        YD__TRY(yd__trainer_queue(t, err));
+        while (yd__learner_should_collect(&t->learner)) YD__TRY(yd__trainer_collect(t, err));
+        has_stepped = yd__trainer_has_just_stepped(t);
+    }
+    if (yd__trainer_has_batches_left(t)) return YD__OK;
+    YD__TRY(yd__trainer_collect_all(t, err));
+    yd__learner_end_epoch(&t->learner);
+    yd__trainer_show_losses(t);
+    yd__progress_finish(&t->epoch.progress, t->epoch.losses);
+    yd__trainer_warn_of_skips(t, t->learner.skipped_steps - t->epoch.skipped_before);
+    return yd__trainer_pause(t, err);
+}
+
+/* What is not spent on data, the other ranks or saving counts as compute. */
+static yd__status yd__trainer_learn_timed(yd__trainer *t, yd__error *err)
+{
+    yd__group *group = t->session->group;
+    const double started = yd__seconds(), talked_before = yd__group_seconds(group);
+    const double waited_before = t->time.data + t->time.saving;
+    yd__group_set_phase(group, t->epoch.name);
+    YD__TRY(yd__trainer_learn(t, err));
+    const double talked = yd__group_seconds(group) - talked_before;
+    const double waited = t->time.data + t->time.saving - waited_before;
+    t->time.communication += talked;
+    t->time.compute += yd__seconds() - started - talked - waited;
+    return YD__OK;
+}
+
+/* The last epoch, and one after which early stopping may end the run, are validated and saved
+ * whatever --noval and --nosave say. */
+static bool yd__trainer_may_end_now(const yd__trainer *t)
+{
+    const int epoch = t->state.next_epoch, patience = t->options.patience;
+    return epoch + 1 == t->options.epochs ||
+           (epoch > 0 && patience > 0 && yd__trainer_idle_epochs(t) + 1 >= patience);
+}
+
+/* Moves the cursor to the next epoch, and returns whether this one is the best so far. */
+static bool yd__trainer_record_epoch(yd__trainer *t, const yd__result_row *row)
+{
+    yd__train_state *state = &t->state;
+    const double fitness = yd__fitness(row->map50, row->map50_95);
+    state->best_fitness = fmax(state->best_fitness, fitness);
+    if (fitness > state->stopping_fitness) {
+        state->stopping_fitness = fitness;
+        state->stopping_epoch = state->next_epoch;
+    }
+    t->rows[state->next_epoch++] = *row;
+    state->next_batch = state->loss_batches = 0;
+    memset(state->loss_sums, 0, sizeof state->loss_sums);
+    t->epoch.is_open = false;
+    t->has_unsaved_state = true;
+    return fitness == state->best_fitness;
+}
+
+static yd__status yd__trainer_close_epoch(yd__trainer *t, yd__error *err)
+{
+    const int epoch = t->state.next_epoch, period = t->options.save_period;
+    const bool may_end = yd__trainer_may_end_now(t), saves = !t->options.nosave || may_end;
+    yd__result_row row = YD__ZERO;
+    if (epoch > 0)
+        row = t->rows[epoch - 1]; /* an epoch that is not validated repeats the metrics */
+    for (int term = 0; term < YD__LOSS_TERMS; term++)
+        row.train_loss[term] = yd__trainer_mean_loss(t, term);
+    const yd__schedule_point last = yd__schedule_at(&t->schedule, yd__trainer_iteration(t) - 1);
+    memcpy(row.rates, last.rates, sizeof row.rates);
+    const double learnt = yd__seconds();
+    if (!t->options.noval || may_end) YD__TRY(yd__trainer_validate_epoch(t, &row, err));
+    t->time.validation = yd__seconds() - learnt;
+
+    const bool is_best = yd__trainer_record_epoch(t, &row);
+    const yd__save_files files = {saves && is_best, saves && period > 0 && epoch % period == 0,
+                                  saves};
+    YD__TRY(yd__trainer_save(t, files, err));
+    if (t->class_maps && !yd__trainer_is_done(t)) YD__TRY(yd__trainer_open_loader(t, err));
+    YD__TRY(yd__epoch_time_report(t->session->group, &t->time, t->session->log, err));
+    if (!t->observer.on_epoch) return YD__OK;
+    YD__TRY(yd__saver_wait(&t->saver, err));
+    t->observer.on_epoch(t->observer.user);
+    return YD__OK;
+}
+
+/* All ranks have agreed to stop. None does so before the checkpoint is safe. */
+static yd__status yd__trainer_stop(yd__trainer *t, yd__error *err)
+{
+    const char *last = t->folder ? yd__path_join(&t->arena, t->folder, YD__LAST_PT) : "last.pt";
+    if (!last) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__trainer_save_now(t, err));
+    YD__TRY(yd__group_barrier(t->session->group, err));
+    if (!t->learner.is_hopeless)
+        return YD__FAIL(err, YD__ERR_INTERRUPTED,
+                        "interrupted and saved; to continue: train --resume %s", last);
+    const bool is_half = t->learner.scales_loss;
+    return YD__FAIL(
+        err, YD__ERR_NUMERIC,
+        "%d steps in a row %s, so training stops. They were skipped, and %s is good; %s",
+        YD__LEARNER_HOPELESS_STEPS,
+        is_half ? "overflowed in fp16 even at a loss scale of 1" : "were not finite", last,
+        is_half ? "resume with --precision bf16 or fp32, or try a lower lr0" : "try a lower lr0");
+}
+
+static yd__status yd__trainer_begin(yd__trainer *t, yd__error *err)
+{
+    t->has_begun = true;
+    t->first_epoch = t->state.next_epoch;
+    t->began_at = yd__seconds();
+    if (t->folder)
+        YD__INFO(t->session->log, "Training at %d pixels in batches of %d, into %s",
+                 t->options.imgsz, t->options.batch_size, t->folder);
+    return yd__trainer_draw_labels(t, err);
+}
+
+static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
+{
+    const yd__log *log = t->session->log;
+    yd__loader_close(t->loader);
+    t->loader = NULL;
+
+    if (t->state.next_epoch < t->options.epochs)
+        YD__INFO(log, "Stopping early: epoch %d has stayed the best for %d epochs (--patience)",
+                 t->state.stopping_epoch, yd__trainer_idle_epochs(t));
+    int epochs = t->state.next_epoch - t->first_epoch;
+    YD__INFO(log, "%d epoch%s completed in %.1f minutes", epochs, epochs == 1 ? "" : "s",
+             (yd__seconds() - t->began_at) / 60);
+    YD__TRY(yd__trainer_save_now(t, err));
+    YD__TRY(yd__trainer_validate_best(t, err));
+    YD__TRY(yd__trainer_draw_results(t, err));
+    t->state.finished = t->has_unsaved_state = true;
+    YD__TRY(yd__trainer_save_now(t, err));
+    if (t->folder) YD__INFO(log, "Results saved to %s", t->folder);
+    return YD__OK;
+}
+
+static yd__status yd__trainer_advance(yd__trainer *t, yd__error *err)
+{
+    if (!t->has_begun) YD__TRY(yd__trainer_begin(t, err));
+    if (!yd__trainer_is_done(t)) {
+        if (!t->epoch.is_open) YD__TRY(yd__trainer_open_epoch(t, err));
+        YD__TRY(yd__trainer_learn_timed(t, err));
+        if (!yd__trainer_has_batches_left(t)) YD__TRY(yd__trainer_close_epoch(t, err));
+    }
+    return yd__trainer_is_done(t) ? yd__trainer_finish(t, err) : YD__OK;
+}
+
+yd__status yd__trainer_wind_up(yd__trainer *t, yd__status status, yd__error *err)
+{
+    yd__error later;
+    if (status == YD__ERR_INTERRUPTED) return yd__trainer_stop(t, err);
+    /* Once the job has failed, a save has only seconds left. */
+    if (status != YD__OK && status != YD__ERR_PEER) yd__saver_wait(&t->saver, &later);
+    return status;
+}
+
+yd__status yd__trainer_step(yd__trainer *t, yd__error *err)
+{
+    return t->state.finished ? YD__OK : yd__trainer_wind_up(t, yd__trainer_advance(t, err), err);
+}
+
+yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
+{
+    while (!t->state.finished) YD__TRY(yd__trainer_step(t, err));
+    return YD__OK;
+}

@@ -1,0 +1,65 @@
+/* The pictures of a training run, but for those of its final validation. */
+#include "train/trainer.h"
+
+#include "base/text.h"
+#include "data/preview.h"
+#include "eval/plots.h"
+#include "eval/sheet.h"
+
+enum { YD__TRAIN_SHEETS = 3 };
+
+static bool yd__trainer_draws(const yd__trainer *t)
+{
+    return t->folder && !t->options.noplots;
+}
+
+yd__status yd__trainer_draw_labels(const yd__trainer *t, yd__error *err)
+{
+    if (!yd__trainer_draws(t) || yd__trainer_iteration(t) > 0) return YD__OK;
+    return yd__plot_labels(t->folder, t->train_set, t->config.names, t->config.class_count, err);
+}
+
+static yd__status yd__trainer_fill_sheet(const yd__batch *batch, yd__arena *arena, yd__sheet *sheet,
+                                         yd__error *err)
+{
+    const float width = (float)batch->width, height = (float)batch->height;
+    for (int image = 0; image < YD__MIN(batch->count, (int)YD__SHEET_MAX_ITEMS); image++) {
+        yd__sheet_item *item = &sheet->items[image];
+        const yd__label *labels = batch->labels + batch->label_starts[image];
+        item->box_count = batch->label_starts[image + 1] - batch->label_starts[image];
+        yd__detection *boxes = YD__ARENA_NEW(arena, yd__detection, item->box_count);
+        if (!boxes) return YD__FAIL_MEMORY(err);
+        for (int i = 0; i < item->box_count; i++) {
+            boxes[i].class_id = labels[i].class_id;
+            boxes[i].box = yd__corners_around(labels[i].x * width, labels[i].y * height,
+                                              labels[i].w * width, labels[i].h * height);
+        }
+        item->boxes = boxes;
+        YD__TRY(yd__batch_preview(batch, image, &item->picture, err));
+        sheet->item_count++;
+    }
+    return YD__OK;
+}
+
+yd__status yd__trainer_draw_batch(const yd__trainer *t, const yd__batch *batch, yd__error *err)
+{
+    const int64_t iteration = yd__trainer_iteration(t);
+    if (!yd__trainer_draws(t) || iteration >= YD__TRAIN_SHEETS) return YD__OK;
+    yd__arena arena = YD__ZERO;
+    yd__sheet sheet = YD__ZERO;
+    sheet.names = t->config.names;
+    sheet.class_count = t->config.class_count;
+    const char *path = yd__arena_format(&arena, "%s/train_batch%d.jpg", t->folder, (int)iteration);
+    yd__status status =
+        path ? yd__trainer_fill_sheet(batch, &arena, &sheet, err) : YD__FAIL_MEMORY(err);
+    if (status == YD__OK) status = yd__sheet_write(&sheet, path, err);
+    for (int i = 0; i < sheet.item_count; i++) yd__picture_free(&sheet.items[i].picture);
+    yd__arena_free(&arena);
+    return status;
+}
+
+yd__status yd__trainer_draw_results(const yd__trainer *t, yd__error *err)
+{
+    if (!yd__trainer_draws(t)) return YD__OK;
+    return yd__results_plot(t->folder, t->rows, t->state.next_epoch, err);
+}
