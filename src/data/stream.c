@@ -91,7 +91,7 @@ static yd__size yd__stream_sample_shape(const yd__train_stream *stream, const in
                                         int count, const yd__sample_plan *plan)
 {
     const yd__size square = {plan->image_size, plan->image_size};
-    if (!stream->rect || stream->class_maps) return square;
+    if (!stream->rect) return square;
     const yd__dataset_image *all = plan->dataset->images;
     return yd__batch_shape(&all[images[0]], &all[images[count - 1]], plan->image_size, stream->grid,
                            0);

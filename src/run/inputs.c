@@ -64,7 +64,7 @@ yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *
     stream.rank = yd__group_rank(session->group);
     stream.world_size = yd__group_size(session->group);
     stream.epochs = options->epochs;
-    stream.rect = options->rect;
+    stream.rect = options->rect && !options->image_weights; /* as in YOLOv5 */
     stream.multi_scale = options->multi_scale;
     stream.quad = options->quad;
     stream.grid = model->grid_size;

@@ -68,6 +68,15 @@ static void check(const char *flags, bool pastes)
     check_flags(flags);
 }
 
+TEST(image_weights_turn_rect_off_and_leave_mosaic_on)
+{
+    make_job();
+    test_run(0, JOB "--image-weights --name alone");
+    CHECK_CONTAINS(test_run(0, JOB "--image-weights --rect").err, "--rect has no effect");
+    CHECK(test_hash_values("runs/train/exp/weights/last.pt") ==
+          test_hash_values("runs/train/alone/weights/last.pt"));
+}
+
 TEST(rect)
 {
     check("--rect", false);
@@ -96,7 +105,12 @@ TEST(copy_paste)
 
 TEST(all_together)
 {
-    check("--rect --multi-scale --quad --image-weights --single-cls", true);
+    check("--multi-scale --quad --image-weights --single-cls", true);
+}
+
+TEST(all_that_go_with_rect)
+{
+    check("--rect --multi-scale --quad --single-cls", false);
 }
 
 TEST(a_cache_on_disk_changes_no_bit_and_leaves_no_file)
