@@ -5,6 +5,13 @@ release() {
     sed -n 's/^#define YOLODIST_VERSION "\(.*\)"$/\1/p' src/api.h
 }
 
+# The files are copied alone, so each ends with it.
+licence_comment() {
+    printf '\n/*\n'
+    sed 's/^/ * /; s/ $//' LICENSE
+    printf ' */\n'
+}
+
 packed_header() {
     local sources
     mapfile -t sources < <(library_sources)
@@ -31,6 +38,7 @@ EOF
 EOF
     awk -f scripts/pack.awk "${sources[@]}" || return 1
     printf '\n#endif /* YOLODIST_IMPLEMENTATION */\n'
+    licence_comment
 }
 
 # The headers that the backend shares with the trainer come first. It leaves most of what they
@@ -46,7 +54,8 @@ packed_cuda() {
         '#pragma GCC diagnostic push' '#pragma GCC diagnostic ignored "-Wunused-function"' \
         "${shared[@]}" \
         '#pragma GCC diagnostic pop' '#pragma nv_diag_default declared_but_not_referenced' \
-        "${sources[@]}"
+        "${sources[@]}" || return 1
+    licence_comment
 }
 
 pack_cuda() { # FILE

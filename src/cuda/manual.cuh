@@ -1,4 +1,4 @@
-/* yolodist's CUDA backend: training and validation on NVIDIA GPUs. MIT licence; see LICENSE.
+/* yolodist's CUDA backend: training and validation on NVIDIA GPUs. MIT licence, at the end.
  *
  * This file is packed from src/ by `./build.sh pack`. Edit those files, not this one.
  *
