@@ -22,6 +22,12 @@ YD__SHARED void yd__format_real(char out[YD__REAL_TEXT_SIZE], double value);
 YD__SHARED bool yd__parse_real(const char *text, size_t length, double *value);
 YD__SHARED bool yd__parse_int(const char *text, size_t length, int64_t *value);
 
+/* The ending of a noun that follows the count. */
+static inline const char *yd__plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 YD__SHARED bool yd__starts_with(const char *text, const char *prefix);
 YD__SHARED bool yd__ends_with(const char *text, const char *suffix);
 YD__SHARED bool yd__equal_ignoring_case(const char *a, const char *b); /* ASCII only */

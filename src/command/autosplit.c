@@ -100,7 +100,7 @@ static yd__status yd__autosplit_write(yd__autosplit *job, int split, yd__error *
     }
     if (list->size > 0)
         YD__INFO(job->log, "%s: %d image%s", path, job->counts[split],
-                 job->counts[split] == 1 ? "" : "s");
+                 yd__plural(job->counts[split]));
     else if (job->options->split_weights.items[split] > 0)
         YD__WARN(job->log, "no image fell to %s, so it is not written", names[split]);
     return YD__OK;

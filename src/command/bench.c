@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "command/profile.h"
 #include "cpu/device.h"
 #include "model/builtin.h"
@@ -144,8 +145,8 @@ static yd__status yd__bench_run(yd__bench *bench, yd__error *err)
         yd__profile_report(bench->profiled.device, options->steps, yd__cpu_peak(device), log);
         return YD__OK;
     }
-    YD__INFO(log, "%.1f ms per step, over %d steps after %d to warm up", 1e3 * seconds,
-             options->steps, YD__BENCH_WARMUP_STEPS);
+    YD__INFO(log, "%.1f ms per step, over %d step%s after %d to warm up", 1e3 * seconds,
+             options->steps, yd__plural(options->steps), YD__BENCH_WARMUP_STEPS);
     YD__INFO(log, "%.2f img/s", options->batch_size / seconds);
     return YD__OK;
 }

@@ -87,11 +87,11 @@ static yd__status yd__check_run(yd__check *check, const yd__options *options, yd
         YD__TRY(yd__check_split(check, err));
     }
     yd__check_print_classes(check);
-    const char *plural = check->warnings == 1 ? "" : "s";
+    const char *plural = yd__plural(check->warnings);
     if (check->errors > 0)
         return YD__FAIL(err, YD__ERR_INPUT, "%s cannot be trained on: %d error%s, %d warning%s",
-                        options->data, check->errors, check->errors == 1 ? "" : "s",
-                        check->warnings, plural);
+                        options->data, check->errors, yd__plural(check->errors), check->warnings,
+                        plural);
     YD__INFO(check->session->log, "%s can be trained on: %d warning%s", options->data,
              check->warnings, plural);
     return YD__OK;

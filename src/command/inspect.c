@@ -207,7 +207,7 @@ static void yd__inspect_cursor(yd__inspection *in, const yd__train_state *state)
         YD__INSPECT_ITEM(in, "and %d batch%s of the next", state->next_batch,
                          state->next_batch == 1 ? "" : "es");
     if (state->world_size > 0)
-        YD__INSPECT_ITEM(in, "on %d rank%s", state->world_size, state->world_size == 1 ? "" : "s");
+        YD__INSPECT_ITEM(in, "on %d rank%s", state->world_size, yd__plural(state->world_size));
 
     yd__inspect_row(in, "Resumable");
     if (state->finished)

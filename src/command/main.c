@@ -133,6 +133,8 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
     YD__TRY(yd__launch_read(&options.cluster, &launch, err));
     console->rank = launch.rank;
     console->world_size = launch.world_size;
+    if (launch.is_mpi)
+        console->terminal = false; /* mpirun lends one, wherever its own output goes */
     YD__TRY(yd__spawn_follow_launcher(&launch, err));
     YD__TRY(yd__session_check_device(&options, &placement, err));
     YD__TRY(yd__placement_check_launch(&placement, &options, &launch, &console->log, err));

@@ -205,7 +205,7 @@ yd__status yd__cpu_open(const yd__device_settings *settings, yd__device **device
     cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;
     cpu->device.lavish_bytes = YD__CPU_LAVISH_BYTES;
     yd__format(cpu->device.description, sizeof cpu->device.description, "CPU (%s, %d thread%s)",
-               kernels->name, threads, threads == 1 ? "" : "s");
+               kernels->name, threads, yd__plural(threads));
     *device = &cpu->device;
     return YD__OK;
 }

@@ -327,9 +327,11 @@ static yd__status yd__scan_all_rounds(yd__scan *scan, yd__error *err)
         yd__slice round = {done, YD__MIN(most, scan->listing.count - done)};
         YD__TRY(yd__scan_round(scan, round, err));
         done += round.count;
-        yd__format(counts, sizeof counts, "%d images, %d backgrounds, %d skipped, %zu labels",
-                   scan->dataset->image_count, scan->backgrounds, scan->skipped,
-                   scan->dataset->label_count);
+        const yd__dataset *found = scan->dataset;
+        yd__format(counts, sizeof counts, "%d image%s, %d background%s, %d skipped, %zu label%s",
+                   found->image_count, yd__plural(found->image_count), scan->backgrounds,
+                   yd__plural(scan->backgrounds), scan->skipped, found->label_count,
+                   yd__plural(found->label_count));
         yd__progress_update(&progress, done, counts);
     }
     yd__progress_finish(&progress, counts);

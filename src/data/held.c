@@ -99,8 +99,8 @@ yd__status yd__held_dataset(const yd__data_config *config, yd__data_split split,
         yd__dataset_free(made);
         return status;
     }
-    YD__INFO(log, "%s: %d images in memory, %zu labels", name, made->image_count,
-             made->label_count);
+    YD__INFO(log, "%s: %d image%s in memory, %zu label%s", name, made->image_count,
+             yd__plural(made->image_count), made->label_count, yd__plural(made->label_count));
     *dataset = made;
     return YD__OK;
 }

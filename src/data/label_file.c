@@ -76,7 +76,7 @@ static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__b
         yd__error_set(fault,
                       "%d column%s, where a box has 5 (class x y w h) and a polygon a class and 3 "
                       "or more pairs",
-                      fields, fields == 1 ? "" : "s");
+                      fields, yd__plural(fields));
         return false;
     }
     row->is_polygon = fields > YD__LABEL_BOX_FIELDS;

@@ -72,7 +72,9 @@ static void yd__help_option(const yd__option *row, const char *preset, const yd_
         YD__INFO(log, "  %s", usage);
         usage[0] = '\0';
     }
-    if (*preset) yd__format(note, sizeof note, " (default %s)", preset);
+    /* That default is only for opt.yaml: the folder is read if it is given. */
+    if (*preset && row->offset != offsetof(yd__options, evolve_population))
+        yd__format(note, sizeof note, " (default %s)", preset);
     bool fits = YD__HELP_FLAG_WIDTH + 4 + strlen(row->help) + strlen(note) <= YD__HELP_LINE_WIDTH;
     YD__INFO(log, "  %-*s  %s%s", YD__HELP_FLAG_WIDTH, usage, row->help, fits ? note : "");
     if (!fits) YD__INFO(log, "  %*s %s", YD__HELP_FLAG_WIDTH, "", note);
@@ -107,6 +109,6 @@ void yd__options_help(yd__command command, const yd__log *log)
     yd__help_section(command, false, log);
     if (resumable) YD__INFO(log, "\nPlacement, which always comes from this command line:");
     yd__help_section(command, true, log);
-    YD__INFO(log, "\nAn unambiguous prefix will do, such as --batch.\n\nExamples:\n%s",
+    YD__INFO(log, "\nAn unambiguous prefix of a flag will do.\n\nExamples:\n%s",
              yd__help_commands[command].examples);
 }

@@ -42,6 +42,12 @@ static int yd__options_distance(const yd__option_word *known, const char *typed)
     return costs[length];
 }
 
+/* A distance of this or more is no slip of the finger. */
+static int yd__options_too_far(const char *typed)
+{
+    return (int)strlen(typed) / 3 + 2;
+}
+
 yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err)
 {
     const char *command_name = yd__command_name(command);
@@ -49,7 +55,7 @@ yd__status yd__options_unknown(yd__command command, const char *name, yd__error 
         return YD__FAIL(err, YD__ERR_ARG, "%s does not take --%s; see yolodist %s --help",
                         command_name, name, command_name);
     yd__option_word nearest = YD__ZERO, flag;
-    int least = (int)strlen(name) / 3 + 2; /* anything further is no slip of the finger */
+    int least = yd__options_too_far(name);
     const yd__option *row = NULL;
     for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
         if (!row->defaults[command] || row->origin == YD__OPTION_OLD_YOLOV5) continue;
@@ -238,6 +244,21 @@ static yd__command yd__options_command_named(const char *name)
     return (yd__command)command;
 }
 
+static yd__status yd__options_no_command(const char *typed, yd__error *err)
+{
+    for (int command = 0; command < YD__COMMAND_NONE; command++) {
+        const char *list = yd__command_name((yd__command)command);
+        yd__option_word name;
+        yd__option_next_word(&list, &name);
+        if (yd__options_distance(&name, typed) < yd__options_too_far(typed))
+            return YD__FAIL(err, YD__ERR_ARG, "'%s' is not a command; did you mean %s?", typed,
+                            name.text);
+    }
+    return YD__FAIL(err, YD__ERR_ARG,
+                    "'%s' is not a command; begin with train, val, detect or export, or see --help",
+                    typed);
+}
+
 yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, yd__error *err)
 {
     /* torch.distributed.launch puts --local-rank=N before the program's own arguments. */
@@ -253,11 +274,8 @@ yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, 
     options->help = help;
     options->version = !help && at < argc && strcmp(argv[at], "--version") == 0;
     if (help || options->version) return YD__OK;
-    if (command == YD__COMMAND_NONE)
-        return YD__FAIL(
-            err, YD__ERR_ARG,
-            "'%s' is not a command; begin with train, val, detect or export, or see --help",
-            argv[at]);
+    if (command == YD__COMMAND_NONE) return yd__options_no_command(argv[at], err);
+
     yd__arguments before = {argv + 1, argv + at}, after = {argv + at + 1, argv + argc};
     if (ranked) YD__TRY(yd__options_take_flag(&before, options, err));
     while (after.next < after.end) YD__TRY(yd__options_take_argument(&after, options, err));

@@ -1,5 +1,4 @@
-/* The command line, and what a run saves of it. One table (options/option_table.c) drives it all.
- */
+/* The command line, and what a run saves of it. One table (option_table.c) drives it all. */
 #ifndef YD__OPTIONS_OPTIONS_H
 #define YD__OPTIONS_OPTIONS_H
 
@@ -118,7 +117,7 @@ typedef struct yd__options {
     /* export, which also takes `half`, whatever the device */
     yd__format_option format;
     int opset;
-    bool dynamic, simplify;
+    bool dynamic, simplify, inplace;
 
     /* autosplit and inspect */
     const char *path;         /* the argument without a flag */

@@ -47,6 +47,16 @@ static bool yd__placement_parse(const char *list, yd__placement *placement)
     return true;
 }
 
+void yd__placement_as_typed(const yd__options *options, char *text, size_t size)
+{
+    char ranks[32] = "";
+    if (options->nproc_per_node > 0)
+        yd__format(ranks, sizeof ranks, " --nproc-per-node %d", options->nproc_per_node);
+    yd__format(text, size, "%s%s%s%s", *options->device ? " --device " : "", options->device, ranks,
+               options->cluster.node_count > 1 ? ", on each machine with its flags for the job"
+                                               : "");
+}
+
 const char *yd__placement_gpu_option(const yd__options *options)
 {
     if (options->half) return "--half";
@@ -67,7 +77,7 @@ yd__status yd__placement_read(const yd__options *options, yd__placement *placeme
         return YD__FAIL(err, YD__ERR_ARG,
                         "--device %s names %d GPU%s but --nproc-per-node is %d; each rank takes "
                         "one GPU, so either option is enough",
-                        options->device, gpus, gpus == 1 ? "" : "s", ranks);
+                        options->device, gpus, yd__plural(gpus), ranks);
     const char *option = yd__placement_gpu_option(options);
     if (option && placement->wish == YD__WISH_CPU)
         return YD__FAIL(err, YD__ERR_ARG, "%s needs a GPU; leave it out with --device cpu", option);

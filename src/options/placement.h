@@ -36,6 +36,9 @@ YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__opt
 YD__SHARED yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
                                         const yd__launch *launch, int *index, yd__error *err);
 
+/* The flags that chose this machine's ranks, each after a blank; "" if there were none. */
+YD__SHARED void yd__placement_as_typed(const yd__options *options, char *text, size_t size);
+
 /* The option, as typed, that the CPU cannot honour; NULL if there is none. */
 YD__SHARED const char *yd__placement_gpu_option(const yd__options *options);
 

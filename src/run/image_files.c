@@ -120,5 +120,6 @@ yd__status yd__label_writer_add(yd__label_writer *writer, const char *stem, yd__
 
 void yd__label_writer_report(const yd__label_writer *writer, const yd__log *log)
 {
-    YD__INFO(log, "%d labels saved to %s", writer->files, writer->folder);
+    YD__INFO(log, "%d label%s saved to %s", writer->files, yd__plural(writer->files),
+             writer->folder);
 }

@@ -204,6 +204,13 @@ static const char *yd__run_folder_of(const char *checkpoint, yd__arena *arena)
     return holder;
 }
 
+static bool yd__run_folder_holds_search(const char *folder, yd__arena *arena)
+{
+    const char *table = yd__path_join(arena, folder, "evolve.csv");
+    const char *first = yd__path_join(arena, folder, "generation0");
+    return table && first && (yd__is_file(table) || yd__is_folder(first));
+}
+
 yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
                                const char **checkpoint, const char **folder, yd__error *err)
 {
@@ -215,6 +222,11 @@ yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
     *folder = yd__run_folder_of(search.newest, arena);
     if (arena->failed) return YD__FAIL_MEMORY(err);
     if (*checkpoint) return YD__OK;
+    if (yd__run_folder_holds_search(place, arena))
+        return YD__FAIL(
+            err, YD__ERR_RESUME,
+            "--resume: %s holds a search for hyperparameters; to continue it, add --evolve N",
+            place);
     return YD__FAIL(err, YD__ERR_RESUME,
                     "--resume: found no run with a last.pt in %s; give the path of a checkpoint or "
                     "of a run folder",

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "options/placement.h"
 #include "run/run_folder.h"
 
 #include <math.h>
@@ -260,11 +261,13 @@ static yd__status yd__trainer_stop(yd__trainer *t, yd__error *err)
 {
     const char *last = t->folder ? yd__path_join(&t->arena, t->folder, YD__LAST_PT) : "last.pt";
     if (!last) return YD__FAIL_MEMORY(err);
+    char placement[256];
+    yd__placement_as_typed(&t->options, placement, sizeof placement);
     YD__TRY(yd__trainer_save_now(t, err));
     YD__TRY(yd__group_barrier(t->session->group, err));
     if (!t->learner.is_hopeless)
         return YD__FAIL(err, YD__ERR_INTERRUPTED,
-                        "interrupted and saved; to continue: train --resume %s", last);
+                        "interrupted and saved; to continue: train --resume %s%s", last, placement);
     const bool is_half = t->learner.scales_loss;
     return YD__FAIL(
         err, YD__ERR_NUMERIC,
@@ -295,14 +298,14 @@ static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
         YD__INFO(log, "Stopping early: epoch %d has stayed the best for %d epochs (--patience)",
                  t->state.stopping_epoch, yd__trainer_idle_epochs(t));
     int epochs = t->state.next_epoch - t->first_epoch;
-    YD__INFO(log, "%d epoch%s completed in %.1f minutes", epochs, epochs == 1 ? "" : "s",
+    YD__INFO(log, "%d epoch%s completed in %.1f minutes", epochs, yd__plural(epochs),
              (yd__seconds() - t->began_at) / 60);
     YD__TRY(yd__trainer_save_now(t, err));
     YD__TRY(yd__trainer_validate_best(t, err));
     YD__TRY(yd__trainer_draw_results(t, err));
     t->state.finished = t->has_unsaved_state = true;
     YD__TRY(yd__trainer_save_now(t, err));
-    if (t->folder) YD__INFO(log, "Results saved to %s", t->folder);
+    if (t->folder && !t->is_trial) YD__INFO(log, "Results saved to %s", t->folder);
     return YD__OK;
 }
 

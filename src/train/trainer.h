@@ -59,11 +59,12 @@ typedef struct yd__trainer {
     int first_epoch;
     double began_at;
     yd__trainer_observer observer;
+    bool is_trial;     /* of a search, which removes its folder */
     bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
 } yd__trainer;
 
-/* trainer_setup.c: starts a run or, with options->resume, continues one. A new run takes `hyp`,
- * unless that is NULL, in place of its --hyp. */
+/* trainer_setup.c: starts a run or, with options->resume, continues one. The second is for a trial
+ * of --evolve, which takes `hyp` in place of its --hyp. */
 YD__SHARED yd__status yd__trainer_open(yd__trainer *trainer, const yd__session *session,
                                        const yd__options *options, yd__error *err);
 YD__SHARED yd__status yd__trainer_open_with(yd__trainer *trainer, const yd__session *session,

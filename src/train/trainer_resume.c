@@ -92,11 +92,13 @@ static void yd__resume_announce(const yd__trainer *t)
                  session->device->description);
     if (state->world_size > 0 && ranks != state->world_size)
         YD__INFO(session->log, "It ran on %d rank%s and now runs on %d%s", state->world_size,
-                 state->world_size == 1 ? "" : "s", ranks,
+                 yd__plural(state->world_size), ranks,
                  t->options.sync_bn ? "" : ", which changes how BN groups the images");
     if (yd__starts_with(name, "epoch"))
-        YD__WARN(session->log,
-                 "the run goes back to %s: its later results and weights are replaced", name);
+        YD__WARN(
+            session->log,
+            "the run goes back to %s: its later results and weights are replaced as it goes on",
+            name);
 }
 
 yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
@@ -116,17 +118,17 @@ yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
     YD__TRY(yd__inputs_agree_on_settings(t->session, &t->options, &t->hyp, err));
     if (!t->has_unsaved_state) yd__trainer_check_settings_files(t);
 
-    t->had_finished = state->finished && yd__trainer_is_done(t);
-    if (t->had_finished) {
-        YD__INFO(log, "%s is finished, after %d epochs; to train it further, add a larger %s",
-                 source, state->next_epoch,
-                 state->next_epoch < t->options.epochs ? "--patience" : "--epochs");
-        return YD__OK;
-    }
     const int begun = state->next_epoch + (state->next_batch > 0);
     if (t->options.epochs < begun)
         return YD__FAIL(err, YD__ERR_RESUME, "--epochs is %d, but %s has begun %d",
                         t->options.epochs, source, begun);
+    t->had_finished = state->finished && yd__trainer_is_done(t);
+    if (t->had_finished) {
+        YD__INFO(log, "%s is finished, after %d epoch%s; to train it further, add a larger %s",
+                 source, state->next_epoch, yd__plural(state->next_epoch),
+                 state->next_epoch < t->options.epochs ? "--patience" : "--epochs");
+        return YD__OK;
+    }
     yd__resume_follow_data(t);
     yd__resume_announce(t);
     return YD__OK;

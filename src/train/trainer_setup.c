@@ -2,6 +2,7 @@
  * been accepted. */
 #include "train/trainer.h"
 
+#include "base/file.h"
 #include "base/half.h"
 #include "base/random.h"
 #include "data/autoanchor.h"
@@ -31,8 +32,14 @@ static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
                         "%s was trained on images held in memory; resume it from the program that "
                         "holds them",
                         t->checkpoint->source);
-    return yd__data_config_read(t->options.data, t->options.single_cls, &t->arena, t->session->log,
-                                &t->config, err);
+    const yd__status status = yd__data_config_read(t->options.data, t->options.single_cls,
+                                                   &t->arena, t->session->log, &t->config, err);
+    if (status == YD__OK || status == YD__ERR_MEMORY || !t->checkpoint ||
+        yd__is_file(t->options.data))
+        return status;
+    const yd__error reason = *err;
+    return YD__FAIL(err, status, "%s. If the run's dataset has moved, give its YAML with --data",
+                    reason.text);
 }
 
 static uint64_t yd__setup_fingerprint(const yd__trainer *t)
@@ -264,6 +271,9 @@ static yd__status yd__setup_stream(yd__trainer *t, yd__error *err)
     const double *saved = t->state.class_maps;
     t->state.class_maps = NULL;
     if (!t->options.image_weights) return YD__OK;
+    if (t->options.rect)
+        YD__WARN(t->session->log, "--rect has no effect with --image-weights, which draws the "
+                                  "images of each batch at random");
     t->class_maps = YD__ARENA_NEW(&t->arena, double, classes);
     if (!t->class_maps) return YD__FAIL_MEMORY(err);
     if (saved) memcpy(t->class_maps, saved, classes * sizeof(double));
@@ -296,6 +306,7 @@ yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
     memset(t, 0, sizeof *t);
     t->session = session;
     t->options = *options;
+    t->is_trial = hyp != NULL;
     yd__group_set_phase(session->group, "setting up");
     YD__TRY(yd__trainer_find_saved_run(t, err));
     YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, hyp, err));

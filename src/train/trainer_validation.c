@@ -82,7 +82,11 @@ yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
     int64_t exists = t->folder && yd__is_file(path), is_coco = t->folder && yd__is_coco(&t->config);
     YD__TRY(yd__group_max(session->group, &exists, 1, err));
     YD__TRY(yd__group_max(session->group, &is_coco, 1, err));
-    if (!exists) return YD__OK;
+    if (!exists) {
+        YD__INFO(session->log,
+                 "There is no %s: no epoch since resuming was better than the run's best", path);
+        return YD__OK;
+    }
 
     yd__validation_settings settings = yd__trainer_validation_settings(t);
     if (is_coco) settings.nms.iou_threshold = 0.65;

@@ -206,6 +206,7 @@ TEST(under_mpirun_every_backend_gives_the_bits_of_spawned_ranks)
             3, test_format(JOB "--name %d %s", is_tcp, is_tcp ? "--backend tcp" : "")));
         if (job.exit_code != 0) FAIL("%s", job.err);
         CHECK_CONTAINS(job.out, yd__mpi_is_built() && !is_tcp ? "through MPI" : "over TCP");
+        CHECK(!strchr(job.out, '\033')); /* its ranks see a terminal, but this is a file */
         test_check_same_run(test_format("runs/train/%d", is_tcp), "runs/train/spawned");
     }
     CHECK_CONTAINS(test_run(2, JOB "--nproc-per-node 2 --backend mpi").err, "--backend mpi");

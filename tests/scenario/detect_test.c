@@ -56,7 +56,7 @@ TEST(it_writes_yolov5s_files_and_lines)
     CHECK_CONTAINS(out, "image 1/1 /");
     CHECK_CONTAINS(out, "/in/a.png: 32x64 2 dogs, ");
     CHECK_CONTAINS(out, "NMS per image at shape (1, 3, 64, 64)\nResults saved to runs/detect/exp\n"
-                        "1 labels saved to runs/detect/exp/labels\n");
+                        "1 label saved to runs/detect/exp/labels\n");
     const char *labels = text_of(EXP "labels/a.txt");
     CHECK(strstr(labels, "1 0.75 0.5 0.1875 0.25 0.75") == labels);
     CHECK_CONTAINS(labels, "\n1 0.25 0.5 0.1875 0.25 0.75");

@@ -21,7 +21,8 @@ TEST(a_search_on_two_ranks_goes_on_after_kills_as_if_unbroken)
         CHECK_INT(test_finish(job).exit_code, 128 + (attempt == 0 ? SIGKILL : SIGTERM));
     }
     CHECK_CONTAINS(test_run(1, SEARCH "--evolve 6 --resume --seed 1").err, "--seed: the run has 0");
-    test_run(0, "train --evolve 6 --resume --nproc-per-node 2");
+    CHECK_CONTAINS(test_run(1, "train --resume runs/evolve/whole").err, "add --evolve");
+    CHECK(!strstr(test_run(0, "train --evolve 6 --resume --nproc-per-node 2").out, "saved to"));
     const char *whole = test_read_file(TABLE("whole"), NULL);
     CHECK_INT(test_occurrences(whole, "\n"), 7);
     CHECK(strncmp(test_read_file(TABLE("exp"), NULL), whole, strlen(whole)) == 0);

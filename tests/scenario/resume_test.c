@@ -57,6 +57,7 @@ TEST(a_finished_run_changes_nothing_until_it_is_extended)
     const uint64_t finished = test_hash_state(LAST("exp"));
     CHECK_CONTAINS(test_run(0, "train --resume").out, "is finished");
     CHECK_CONTAINS(test_run(1, "train --resume --epochs 4 --batch-size 15").err, "30");
+    CHECK_CONTAINS(test_run(1, "train --resume --epochs 1").err, "has begun 2");
     CHECK(test_hash_state(LAST("exp")) == finished);
 
     int rows = 0;
@@ -196,6 +197,7 @@ TEST(a_moved_project_resumes_and_so_does_last_pt_alone)
     CHECK_OK(yd__make_folders("moved/alone", &test_error));
     CHECK(rename("shapes", "moved/shapes") == 0);
     CHECK(rename("runs/train/exp/weights/epoch0.pt", "moved/alone/last.pt") == 0);
+    CHECK_CONTAINS(test_run(1, "train --resume moved/alone/last.pt").err, "with --data");
     CHECK(chdir("moved") == 0);
     CHECK_CONTAINS(test_run(0, "train --resume alone/last.pt").out, "is gone, to shapes/data.yaml");
     CHECK_TEXT(test_read_file("alone/results.csv", NULL),

@@ -26,7 +26,7 @@ static void check_stop(int signal_number, int rank, const char *held_image, bool
     test_gate_open(&gate);
     job = test_finish(job);
     CHECK_INT(job.exit_code, 128 + signal_number);
-    CHECK_CONTAINS(job.err, "--resume " LAST);
+    CHECK_CONTAINS(job.err, "--resume " LAST " --nproc-per-node 2\n");
 
     const yd__train_state cursor = test_read_cursor(LAST);
     CHECK(cursor.next_epoch == 0 && cursor.next_batch > 0);

@@ -114,7 +114,11 @@ TEST(options_of_one_name_may_differ_between_commands)
 
 TEST(options_refuse_by_name)
 {
-    REFUSES("trian", "'trian' is not a command");
+    REFUSES("trian", "'trian' is not a command; did you mean train?");
+    REFUSES("segmentation", "begin with train, val");
+    REFUSES("export --nms", "--nms is not supported; the graph gives all boxes");
+    REFUSES("export --workspace 4", "--workspace is not supported; it is for another format");
+    CHECK(test_options("export --data a.yaml --inplace --device 0 --include onnx")->inplace);
     REFUSES("train --bucket b", "--bucket is not supported; copy");
     REFUSES("train --entity me", "TensorBoard");
     REFUSES("train --log-imgs 4", "--log-imgs is not supported");
@@ -169,6 +173,16 @@ TEST(options_help_lists_what_a_command_takes)
     CHECK_CONTAINS(test_logged(), "(default 32)");
     CHECK_CONTAINS(test_logged(), "Examples:\n  yolodist val ");
     CHECK(!strstr(test_logged(), "--epochs") && !strstr(test_logged(), "--dnn"));
+}
+
+TEST(options_help_fits_in_100_columns)
+{
+    for (int command = 0; command <= YD__COMMAND_NONE; command++)
+        yd__options_help((yd__command)command, &test_log);
+    for (const char *line = test_logged(); *line; line += strcspn(line, "\n") + 1) {
+        const int length = (int)strcspn(line, "\n");
+        if (length > 100 || (length > 0 && line[length - 1] == ' ')) FAIL("'%.*s'", length, line);
+    }
 }
 
 TEST(options_help_examples_parse)
