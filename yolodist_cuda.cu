@@ -1,4 +1,4 @@
-/* yolodist's CUDA backend: training and validation on NVIDIA GPUs. MIT licence; see LICENSE.
+/* yolodist's CUDA backend: training and validation on NVIDIA GPUs. MIT licence, at the end.
  *
  * This file is packed from src/ by `./build.sh pack`. Edit those files, not this one.
  *
@@ -505,7 +505,8 @@ YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__palette 
  *           reads or writes. The argument structs themselves are read before the call returns.
  * Order     Ops are queued, and run in order. Only `wait` tells that they have run.
  * Failure   The first failure sticks: later ops may do nothing, and every `wait` reports it.
- * Bits      Sums have an order that depends on shapes alone. In inference and in the loss's
+ * Bits      Sums have an order that depends only on shapes and the kind of card. That of `clip`,
+ *           which every rank repeats, is the same on all cards. In inference and in the loss's
  *           `image_sums`, an image's result does not depend on the rest of its batch either.
  * No image  A batch of 0 images is legal everywhere, and gives sums of 0. */
 #ifndef YD__MODEL_BACKEND_H
@@ -569,7 +570,7 @@ YD__PORTABLE int yd__conv_output_side(const yd__conv *conv, int side)
 
 /* ======== src/model/backend.h, continued ======== */
 
-enum { YD__BACKEND_VERSION = 3 };
+enum { YD__BACKEND_VERSION = 4 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -584,6 +585,14 @@ typedef struct yd__view {
 YD__PORTABLE size_t yd__view_pixels(const yd__view *view)
 {
     return (size_t)view->n * view->h * view->w;
+}
+
+/* The top left pixel of the pane that recipe `index` draws; see `render`. */
+YD__PORTABLE size_t yd__view_pane_corner(const yd__view *view, int panes, int index)
+{
+    const int image = index / (panes * panes), pane = index % (panes * panes);
+    const int top = pane / panes * (view->h / panes), left = pane % panes * (view->w / panes);
+    return ((size_t)image * view->h + top) * view->w + left;
 }
 
 /* Packed weights are the backend's own form of a convolution's weights. */
@@ -748,7 +757,6 @@ typedef struct yd__device_settings {
 } yd__device_settings;
 
 typedef struct yd__backend {
-    int version;
     void (*close)(yd__device *device);
 
     /* Not queued, and never called within a step. NULL when memory ran out; not cleared. The two
@@ -1309,6 +1317,16 @@ YD__PORTABLE void yd__loss_factors(const yd__loss_settings *settings, const yd__
         candidates > 0 ? settings->class_gain / (candidates * heads->class_count) : 0;
 }
 
+/* What turns the slopes of a level's three sums into the gradient that the op writes. */
+YD__PORTABLE void yd__loss_gradient_factors(const yd__loss_op *op, int level,
+                                            float factors[YD__LOSS_TERMS])
+{
+    double scale = (double)op->global_images * *op->loss_scale, shares[YD__LOSS_TERMS];
+    yd__loss_factors(&op->settings, &op->heads, level, op->global_images, op->candidates[level],
+                     shares);
+    for (int term = 0; term < YD__LOSS_TERMS; term++) factors[term] = (float)(shares[term] * scale);
+}
+
 YD__PORTABLE void yd__loss_add_sums(yd__loss_sums *total, const yd__loss_sums *part)
 {
     total->candidates += part->candidates;
@@ -1378,6 +1396,20 @@ YD__PORTABLE yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int ph
         axis.taps++;
     }
     return axis;
+}
+
+/* How many cells lie along a side of the target. */
+YD__PORTABLE int yd__sweep_cells(const yd__sweep_axis *axis, int side)
+{
+    return YD__CEIL_DIV(side - axis->target_start, axis->target_step);
+}
+
+/* Where, in a filter of side `kernel`, lies the weight of the tap that a sweep reads `nth`. */
+YD__PORTABLE int yd__sweep_filter_place(const yd__sweep_axis *y, const yd__sweep_axis *x,
+                                        int kernel, int nth)
+{
+    return (y->first_tap + nth / x->taps * y->tap_step) * kernel + x->first_tap +
+           nth % x->taps * x->tap_step;
 }
 
 #endif
@@ -1456,6 +1488,28 @@ YD__PORTABLE void yd__update_adam(const yd__update_terms *terms, bool decoupled,
 YD__PORTABLE float yd__update_average(const yd__step_scalars *scalars, float average, float value)
 {
     return scalars->ema_decay * average + scalars->ema_share * value;
+}
+
+#endif
+
+/* ======== src/model/winner.h ======== */
+
+/* A max pool's "winner" names, in one byte, the tap of its window that had the largest value. */
+#ifndef YD__MODEL_WINNER_H
+#define YD__MODEL_WINNER_H
+
+enum { YD__WINNER_ROW = 16 }; /* no less than YD__MAX_KERNEL */
+
+/* Of the tap that lies (dy, dx) from the centre of a window of that side. */
+YD__PORTABLE int yd__winner_of(int window, int dy, int dx)
+{
+    return (dy + window / 2) * YD__WINNER_ROW + dx + window / 2;
+}
+
+/* How many pixels after the window's centre that tap lies, in rows of `width`. */
+YD__PORTABLE int yd__winner_offset(int window, uint8_t winner, int width)
+{
+    return (winner / YD__WINNER_ROW - window / 2) * width + winner % YD__WINNER_ROW - window / 2;
 }
 
 #endif
@@ -1669,9 +1723,10 @@ struct yd__cuda {
     yd__status status;   /* the first failure */
     yd__error error;
     double *norm_parts; /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
+    void *sum_stage;    /* pinned memory, if sums go through the host */
     struct yd__cuda_queue *queue;
     struct yd__cuda_recordings *recordings;
-    struct yd__cuda_collectives *collectives;
+    struct yd__communicator *communicator; /* NULL unless sums go through NCCL */
     struct yd__cuda_convolver *convolver;
 };
 
@@ -2490,6 +2545,12 @@ static inline bool yd__conv_is_aligned(const yd__cuda *cuda, const yd__view &vie
            view.pitch % yd__conv_pack_lanes(cuda) == 0;
 }
 
+/* An absent one may have any pitch. */
+static inline bool yd__conv_residual_is_aligned(const yd__cuda *cuda, const yd__view &residual)
+{
+    return !residual.data || yd__conv_is_aligned(cuda, residual);
+}
+
 /* Whether every tap of every patch is whole packs in the source. */
 static inline bool yd__conv_reads_packs(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
 {
@@ -2554,6 +2615,11 @@ YD__ON_DEVICE void yd__conv_store_lanes(T *to, yd__pack<T, N> pack, int count)
 
 enum yd__conv_pass { YD__CONV_FORWARD, YD__CONV_DATA, YD__CONV_WEIGHTS, YD__CONV_PASSES };
 enum yd__conv_path { YD__CONV_TENSOR, YD__CONV_CUBLAS, YD__CONV_SIMPLE, YD__CONV_PATHS };
+
+static inline const char *yd__conv_path_name(int path)
+{
+    return path == YD__CONV_TENSOR ? "tensor" : path == YD__CONV_CUBLAS ? "cublas" : "simple";
+}
 
 /* Each pass has this many shapes of tile on tensor cores. */
 enum { YD__CONV_TILES = 4 };
@@ -2886,7 +2952,7 @@ static void yd__blas_finish(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__bla
         cuda,
         [&](auto) {
             return yd__conv_is_aligned(cuda, sweep.target) &&
-                   yd__conv_is_aligned(cuda, epilogue.residual);
+                   yd__conv_residual_is_aligned(cuda, epilogue.residual);
         },
         [&](auto packing) {
             constexpr int N = decltype(packing)::lanes;
@@ -3125,14 +3191,6 @@ yd__status yd__card_select(int index, yd__precision *precision, yd__card *card,
 
 /* All ranks call it together. It verifies one sum. A lone rank needs nothing, not even NCCL. */
 YD__SHARED void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card);
-/* Ends the communicator, which stops any sum that is stuck. The recordings must have been dropped.
- * Returns false if NCCL did not let go in time. */
-YD__SHARED bool yd__cuda_collectives_end(yd__cuda *cuda);
-/* After the end. Pinned memory is freed only if the card is idle. */
-YD__SHARED void yd__cuda_collectives_close(yd__cuda *cuda, bool is_idle);
-
-/* Looks for a lost peer and for a sum that has failed; does not wait for either. */
-YD__SHARED void yd__cuda_collectives_check(yd__cuda *cuda);
 
 YD__SHARED void yd__cuda_all_reduce(yd__device *device, void *data, size_t count,
                                     yd__sum_type type);
@@ -3150,26 +3208,30 @@ YD__SHARED void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t
  * guard then aborts the communicator, which frees that thread. It also does the aborting in every
  * other case, so that the issuing thread can give up on an abort that hangs.
  *
+ * The guard never aborts during another call on the communicator, which could then use freed
+ * memory. Before 2.23, NCCL launches a sum within that call, and a thread that is caught there
+ * stays so.
+ *
  * Failures stick to the device. */
 #ifndef YD__CUDA_COMMUNICATOR_CUH
 #define YD__CUDA_COMMUNICATOR_CUH
 
-struct yd__communicator;
-
-/* All ranks call it together. After a failure it may still return one, which must be closed. */
-YD__SHARED yd__communicator *yd__communicator_open(yd__cuda *cuda);
+/* All ranks call it together. It must be closed after a failure too. */
+YD__SHARED void yd__communicator_open(yd__cuda *cuda);
 /* Lifts the deadline on joining, which covers the first collective since NCCL connects lazily. */
-YD__SHARED void yd__communicator_confirm(yd__communicator *communicator);
+YD__SHARED void yd__communicator_confirm(yd__cuda *cuda);
 
 /* Returns once the sum is on the stream. */
-YD__SHARED void yd__communicator_sum(yd__communicator *communicator, void *data, size_t count,
-                                     yd__sum_type type, cudaStream_t stream);
-/* Looks for a lost peer and for NCCL's asynchronous errors. */
-YD__SHARED void yd__communicator_check(yd__communicator *communicator);
+YD__SHARED void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
+                                     cudaStream_t stream);
 
-/* Finalizes it; or aborts it, if the device has failed. The graphs that use it must have been
- * destroyed. Returns false if NCCL did not let go in time. */
-YD__SHARED bool yd__communicator_close(yd__communicator *communicator);
+/* These two do nothing on a device that has no communicator. */
+
+/* Looks for a lost peer and for NCCL's asynchronous errors. */
+YD__SHARED void yd__communicator_check(yd__cuda *cuda);
+/* Finalizes it; or, if the device has failed, aborts it, which stops any sum that is stuck. The
+ * recordings must have been dropped. Returns false if NCCL did not let go in time. */
+YD__SHARED bool yd__communicator_close(yd__cuda *cuda);
 
 #endif
 
@@ -3216,17 +3278,12 @@ YD__SHARED yd__status yd__cuda_wait(yd__device *device, uint64_t mark, yd__error
 
 enum { YD__STAGE_BYTES = 8 << 20, YD__TRIAL_FLOATS = 1 << 16, YD__UUID_WORDS = 4 };
 
-struct yd__cuda_collectives {
-    yd__communicator *communicator; /* NULL when sums go through the host */
-    void *stage;                    /* pinned, for those sums */
-};
-
 /* The stream orders each download after the upload before it, so one stage is enough. */
 static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count, yd__sum_type type)
 {
     const size_t size = type == YD__SUM_FLOAT ? sizeof(float) : sizeof(double);
     const size_t most = YD__STAGE_BYTES / size;
-    void *stage = cuda->collectives->stage;
+    void *stage = cuda->sum_stage;
     yd__error unread;
     for (size_t first = 0; first < count; first += most) {
         const size_t part = YD__MIN(most, count - first);
@@ -3241,12 +3298,11 @@ static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count
 static void yd__collectives_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
                                 bool aside)
 {
-    if (!cuda->collectives || cuda->status != YD__OK || count == 0) return;
+    if (cuda->settings.world_size <= 1 || cuda->status != YD__OK || count == 0) return;
     if (cuda->settings.sums_on_host)
         yd__collectives_sum_on_host(cuda, (char *)data, count, type);
     else
-        yd__communicator_sum(cuda->collectives->communicator, data, count, type,
-                             aside ? yd__cuda_fork(cuda) : cuda->stream);
+        yd__communicator_sum(cuda, data, count, type, aside ? yd__cuda_fork(cuda) : cuda->stream);
 }
 
 void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
@@ -3257,12 +3313,6 @@ void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd__sum_t
 void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t count, yd__sum_type type)
 {
     yd__collectives_sum(yd__cuda_of(device), data, count, type, true);
-}
-
-void yd__cuda_collectives_check(yd__cuda *cuda)
-{
-    if (cuda->collectives && cuda->collectives->communicator)
-        yd__communicator_check(cuda->collectives->communicator);
 }
 
 static bool yd__collectives_may_share_card()
@@ -3346,34 +3396,15 @@ static void yd__collectives_verify(yd__cuda *cuda)
 void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card)
 {
     if (cuda->settings.world_size <= 1) return;
-    yd__cuda_collectives *collectives = cuda->collectives = YD__CUDA_NEW(yd__cuda_collectives, 1);
-    if (!collectives) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
     if (cuda->settings.sums_on_host) {
-        collectives->stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
-        if (!collectives->stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of pinned memory");
+        cuda->sum_stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
+        if (!cuda->sum_stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of pinned memory");
     } else {
         cuda->status = yd__collectives_check_cards(&cuda->settings, card, &cuda->error);
-        if (cuda->status == YD__OK) collectives->communicator = yd__communicator_open(cuda);
+        if (cuda->status == YD__OK) yd__communicator_open(cuda);
     }
     if (cuda->status == YD__OK) yd__collectives_verify(cuda);
-    if (cuda->status == YD__OK && collectives->communicator)
-        yd__communicator_confirm(collectives->communicator);
-}
-
-bool yd__cuda_collectives_end(yd__cuda *cuda)
-{
-    if (!cuda->collectives || !cuda->collectives->communicator) return true;
-    const bool has_ended = yd__communicator_close(cuda->collectives->communicator);
-    cuda->collectives->communicator = nullptr;
-    return has_ended;
-}
-
-void yd__cuda_collectives_close(yd__cuda *cuda, bool is_idle)
-{
-    if (is_idle && cuda->collectives && cuda->collectives->stage)
-        cudaFreeHost(cuda->collectives->stage);
-    yd__cuda_delete(cuda->collectives);
-    cuda->collectives = nullptr;
+    if (cuda->status == YD__OK && cuda->communicator) yd__communicator_confirm(cuda);
 }
 
 /* ======== src/cuda/communicator.cu ======== */
@@ -3500,9 +3531,9 @@ static bool yd__communicator_is_busy(yd__communicator *communicator)
     return is_busy && cuda->status == YD__OK;
 }
 
-void yd__communicator_check(yd__communicator *communicator)
+void yd__communicator_check(yd__cuda *cuda)
 {
-    yd__communicator_is_busy(communicator);
+    if (cuda->communicator) yd__communicator_is_busy(cuda->communicator);
 }
 
 /* Until a call has left ncclInProgress, neither its stream nor the communicator may be used. */
@@ -3577,26 +3608,21 @@ static void yd__communicator_join(yd__communicator *communicator)
     });
 }
 
-yd__communicator *yd__communicator_open(yd__cuda *cuda)
+void yd__communicator_open(yd__cuda *cuda)
 {
     yd__communicator *communicator = YD__CUDA_NEW(yd__communicator, 1);
-    if (!communicator) {
-        yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
-        return nullptr;
-    }
+    if (!communicator) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
     communicator->cuda = cuda;
     cuda->status = yd__communicator_prepare(communicator, &cuda->error);
-    if (cuda->status != YD__OK) {
-        yd__cuda_delete(communicator);
-        return nullptr;
-    }
+    if (cuda->status != YD__OK) return yd__cuda_delete(communicator);
+    cuda->communicator = communicator;
     yd__communicator_join(communicator);
-    return communicator;
 }
 
-void yd__communicator_confirm(yd__communicator *communicator)
+void yd__communicator_confirm(yd__cuda *cuda)
 {
-    const yd__device_settings *settings = &communicator->cuda->settings;
+    yd__communicator *communicator = cuda->communicator;
+    const yd__device_settings *settings = &cuda->settings;
     int version = 0;
     communicator->deadline = 0;
     communicator->nccl.get_version(&version);
@@ -3605,9 +3631,10 @@ void yd__communicator_confirm(yd__communicator *communicator)
                  version / 100 % 100, version % 100, settings->world_size, getenv("NCCL_ALGO"));
 }
 
-void yd__communicator_sum(yd__communicator *communicator, void *data, size_t count,
-                          yd__sum_type type, cudaStream_t stream)
+void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
+                          cudaStream_t stream)
 {
+    yd__communicator *communicator = cuda->communicator;
     yd__communicator_call(communicator, [&] {
         return communicator->nccl.all_reduce(data, data, count,
                                              type == YD__SUM_FLOAT ? ncclFloat32 : ncclFloat64,
@@ -3616,14 +3643,16 @@ void yd__communicator_sum(yd__communicator *communicator, void *data, size_t cou
 }
 
 /* Our sums have all run by now, so an abort after the deadline loses nothing. */
-bool yd__communicator_close(yd__communicator *communicator)
+bool yd__communicator_close(yd__cuda *cuda)
 {
+    yd__communicator *communicator = cuda->communicator;
+    if (!communicator) return true;
+    cuda->communicator = nullptr;
     communicator->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
     yd__communicator_call(communicator,
                           [&] { return communicator->nccl.finalize(communicator->handle); });
     yd__communicator_locked(communicator, [&] {
-        communicator->fate =
-            communicator->cuda->status == YD__OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
+        communicator->fate = cuda->status == YD__OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
     });
 
     const double start = yd__cuda_seconds();
@@ -3672,78 +3701,15 @@ YD__SHARED void yd__cuda_conv_backward_weights(yd__device *device, const yd__con
 
 /* ======== src/cuda/conv.cu, continued ======== */
 
-enum {
-    YD__CONV_PATCH_BYTES = 64 << 20,
-    /* From here on a 1x1 convolution is bound by arithmetic, where cuBLAS has instructions (such as
-     * sm_90's wgmma) that our kernels do not use. */
-    YD__CONV_CUBLAS_CHANNELS = 256
-};
-
-static const char *const yd__conv_path_names[YD__CONV_PATHS] = {"tensor", "cublas", "simple"};
-
-static bool yd__conv_has_tensor_cores(const yd__cuda *cuda)
-{
-    return (cuda->device.precision == YD__PRECISION_FP16 && cuda->card.architecture >= 75) ||
-           (cuda->device.precision == YD__PRECISION_BF16 && cuda->card.architecture >= 80);
-}
-
-static yd__status yd__conv_force(yd__cuda *cuda, const char *name, yd__error *err)
-{
-    int path = 0;
-    while (path < YD__CONV_PATHS && strcmp(name, yd__conv_path_names[path]) != 0) path++;
-    if (path == YD__CONV_PATHS)
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "a GPU has no kernels called '%s'; choose tensor, cublas or simple", name);
-    if (path == YD__CONV_TENSOR && !yd__conv_has_tensor_cores(cuda))
-        return YD__FAIL(
-            err, YD__ERR_ARG,
-            "the tensor kernels need --precision fp16 and sm_75, or bf16 and sm_80, and this "
-            "card is sm_%d; change the precision, or choose cublas",
-            cuda->card.architecture);
-    if (path == YD__CONV_CUBLAS) YD__TRY(yd__blas_open(cuda, err));
-    cuda->convolver->usable[path] = cuda->convolver->forced = true;
-    return YD__OK;
-}
-
-static void yd__conv_take_all(yd__cuda *cuda)
-{
-    bool *usable = cuda->convolver->usable;
-    yd__error why;
-    usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
-    usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD__OK;
-    if (!usable[YD__CONV_CUBLAS])
-        YD__WARN(cuda->settings.log, "%s; convolutions go without it, on the %s", why.text,
-                 usable[YD__CONV_TENSOR] ? "tensor kernels"
-                                         : "simple kernels, which are many times slower");
-}
-
-yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err)
-{
-    cuda->device.image_pitch = YD__CUDA_IMAGE_PITCH;
-    cuda->convolver = YD__CUDA_NEW(yd__cuda_convolver, 1);
-    if (!cuda->convolver) return YD__FAIL_MEMORY(err);
-    cuda->convolver->patch_bytes = YD__CONV_PATCH_BYTES;
-    cuda->convolver->usable[YD__CONV_SIMPLE] = true;
-    if (cuda->settings.kernels)
-        YD__TRY(yd__conv_force(cuda, cuda->settings.kernels, err));
-    else
-        yd__conv_take_all(cuda);
-    return yd__conv_self_check(cuda, err);
-}
-
-void yd__cuda_convolver_close(yd__cuda *cuda)
-{
-    if (!cuda->convolver) return;
-    yd__blas_close(cuda);
-    yd__cuda_delete(cuda->convolver);
-    cuda->convolver = nullptr;
-}
+/* From here on a 1x1 convolution is bound by arithmetic, where cuBLAS has instructions (such as
+ * sm_90's wgmma) that our kernels do not use. */
+enum { YD__CONV_CUBLAS_CHANNELS = 256 };
 
 const char *yd__cuda_convolver_name(const yd__cuda *cuda)
 {
     int path = 0;
     while (path < YD__CONV_SIMPLE && !cuda->convolver->usable[path]) path++;
-    return yd__conv_path_names[path];
+    return yd__conv_path_name(path);
 }
 
 static bool yd__conv_fits_tensor_cores(const yd__cuda *cuda, const yd__conv_op *op,
@@ -3751,8 +3717,7 @@ static bool yd__conv_fits_tensor_cores(const yd__cuda *cuda, const yd__conv_op *
 {
     if (pass == YD__CONV_DATA) return yd__conv_is_aligned(cuda, op->x);
     return yd__conv_reads_packs(cuda, yd__conv_forward_sweep(cuda, op)) &&
-           (pass != YD__CONV_FORWARD || !op->residual.data ||
-            yd__conv_is_aligned(cuda, op->residual));
+           (pass != YD__CONV_FORWARD || yd__conv_residual_is_aligned(cuda, op->residual));
 }
 
 /* A large, plain matrix product, with nothing that our kernels would fuse into it. */
@@ -3813,8 +3778,8 @@ void yd__conv_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass, yd_
 
 static bool yd__conv_is_countable(const yd__conv_op *op)
 {
-    return (int64_t)op->x.n * op->x.h * op->x.w <= YD__CONV_MOST_PIXELS &&
-           (int64_t)op->y.n * op->y.h * op->y.w <= YD__CONV_MOST_PIXELS;
+    return yd__view_pixels(&op->x) <= YD__CONV_MOST_PIXELS &&
+           yd__view_pixels(&op->y) <= YD__CONV_MOST_PIXELS;
 }
 
 /* Alignment is not known yet, so it covers every path that is usable. */
@@ -3864,6 +3829,90 @@ void yd__cuda_conv_backward_data(yd__device *device, const yd__conv_op *op)
 void yd__cuda_conv_backward_weights(yd__device *device, const yd__conv_op *op)
 {
     yd__conv_queue(device, op, YD__CONV_WEIGHTS);
+}
+
+/* ======== src/cuda/conv_packing.cu ======== */
+
+/* Packs a convolution's weights, into the layout that conv_sweep.cuh describes. */
+
+/* Every depth is a multiple of this. */
+enum { YD__PACKING_LANES = YD__CUDA_IMAGE_PITCH };
+
+struct yd__packing_job {
+    const float *weights;
+    void *forward, *backward;
+    int in_channels, out_channels; /* the first of one group */
+    int depth, backward_depth;
+    yd__conv_radices forward_order, backward_order;
+    uint8_t backward_places[YD__MAX_KERNEL * YD__MAX_KERNEL]; /* by tap */
+};
+
+/* Rounds and reorders weights. Items follow the order of the source, whose reads then coalesce.
+ * Launch:  a grid-stride loop in x; y is 1, or 2 for the data gradient's weights too. */
+template <typename T> static __global__ void yd__packing_kernel(yd__packing_job job)
+{
+    constexpr int N = YD__PACKING_LANES;
+    const bool backward = blockIdx.y == 1;
+    const int taps = job.forward_order.low.value, filter = job.in_channels * taps;
+    const int depth = backward ? job.backward_depth : job.depth;
+    const int items = (backward ? job.in_channels : job.out_channels) * taps * (depth / N);
+    for (int item = yd__conv_first_item(); item < items; item += yd__conv_item_stride()) {
+        const yd__conv_digits at =
+            yd__conv_digits_of(item, backward ? job.backward_order : job.forward_order);
+        const int row = backward ? at.middle : at.high,
+                  first = (backward ? at.high : at.middle) * N;
+        float values[N];
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const int in = backward ? row : first + i, out = backward ? first + i : row;
+            const bool real = in < job.in_channels && out < job.out_channels;
+            values[i] = real ? job.weights[(size_t)out * filter + in * taps + at.low] : 0;
+        }
+        const int place = backward ? job.backward_places[at.low] : at.low;
+        T *packed = (T *)(backward ? job.backward : job.forward);
+        yd__store_floats(packed + ((size_t)row * taps + place) * depth + first, values);
+    }
+}
+
+size_t yd__cuda_packed_bytes(yd__device *device, const yd__conv *conv)
+{
+    return yd__conv_layout_of(yd__cuda_of(device), *conv).bytes;
+}
+
+static void yd__packing_place_taps(const yd__conv *conv, uint8_t *places)
+{
+    uint8_t place = 0;
+    for (int phase = 0; phase < conv->stride * conv->stride; phase++) {
+        const yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
+        const yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
+        for (int tap = 0; tap < y.taps * x.taps; tap++)
+            places[yd__sweep_filter_place(&y, &x, conv->kernel, tap)] = place++;
+    }
+}
+
+void yd__cuda_pack(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
+                   void *packed)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, *conv);
+    yd__packing_job job = {};
+    job.weights = weights;
+    job.forward = packed;
+    job.backward = (char *)packed + layout.backward_offset;
+    job.in_channels = conv->in_channels / conv->groups;
+    job.out_channels = conv->out_channels;
+    job.depth = layout.depth;
+    job.backward_depth = layout.backward_depth;
+    job.forward_order = yd__conv_radices_of(layout.taps, layout.depth / YD__PACKING_LANES);
+    job.backward_order = yd__conv_radices_of(layout.taps, job.in_channels);
+    yd__packing_place_taps(conv, job.backward_places);
+    dim3 grid = yd__conv_grid(cuda, (size_t)job.out_channels * layout.taps * layout.depth /
+                                        YD__PACKING_LANES);
+    grid.y = backward && conv->groups == 1 ? 2 : 1;
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "pack", yd__packing_kernel<decltype(element)>, grid, YD__CONV_THREADS,
+                        0, job);
+    });
 }
 
 /* ======== src/cuda/conv_simple.cu ======== */
@@ -4273,13 +4322,12 @@ void yd__conv_sum_channels(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass 
 
 /* ======== src/cuda/conv_sweep.cu ======== */
 
-/* Lays out a convolution's sweeps, and packs the weights that they read. */
 
 static yd__cuda_sweep yd__conv_sweep_of(yd__sweep_axis y, yd__sweep_axis x, const yd__view &source,
                                         const yd__view &target, int depth)
 {
-    const int rows = YD__CEIL_DIV(target.h - y.target_start, y.target_step);
-    const int columns = YD__CEIL_DIV(target.w - x.target_start, x.target_step);
+    const int rows = yd__sweep_cells(&y, target.h);
+    const int columns = yd__sweep_cells(&x, target.w);
     yd__cuda_sweep sweep = {};
     sweep.y = y;
     sweep.x = x;
@@ -4332,88 +4380,6 @@ yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *
                         taps_before * sweep.depth * cuda->device.element_bytes;
     sweep.weight_pitch = layout.taps * sweep.depth;
     return sweep;
-}
-
-/* Every depth is a multiple of this. */
-enum { YD__PACKING_LANES = YD__CUDA_IMAGE_PITCH };
-
-struct yd__packing_job {
-    const float *weights;
-    void *forward, *backward;
-    int in_channels, out_channels; /* the first of one group */
-    int depth, backward_depth;
-    yd__conv_radices forward_order, backward_order;
-    uint8_t backward_places[YD__MAX_KERNEL * YD__MAX_KERNEL]; /* by tap */
-};
-
-/* Rounds and reorders weights. Items follow the order of the source, whose reads then coalesce.
- * Launch:  a grid-stride loop in x; y is 1, or 2 for the data gradient's weights too. */
-template <typename T> static __global__ void yd__packing_kernel(yd__packing_job job)
-{
-    constexpr int N = YD__PACKING_LANES;
-    const bool backward = blockIdx.y == 1;
-    const int taps = job.forward_order.low.value, filter = job.in_channels * taps;
-    const int depth = backward ? job.backward_depth : job.depth;
-    const int items = (backward ? job.in_channels : job.out_channels) * taps * (depth / N);
-    for (int item = yd__conv_first_item(); item < items; item += yd__conv_item_stride()) {
-        const yd__conv_digits at =
-            yd__conv_digits_of(item, backward ? job.backward_order : job.forward_order);
-        const int row = backward ? at.middle : at.high,
-                  first = (backward ? at.high : at.middle) * N;
-        float values[N];
-#pragma unroll
-        for (int i = 0; i < N; i++) {
-            const int in = backward ? row : first + i, out = backward ? first + i : row;
-            const bool real = in < job.in_channels && out < job.out_channels;
-            values[i] = real ? job.weights[(size_t)out * filter + in * taps + at.low] : 0;
-        }
-        const int place = backward ? job.backward_places[at.low] : at.low;
-        T *packed = (T *)(backward ? job.backward : job.forward);
-        yd__store_floats(packed + ((size_t)row * taps + place) * depth + first, values);
-    }
-}
-
-size_t yd__cuda_packed_bytes(yd__device *device, const yd__conv *conv)
-{
-    return yd__conv_layout_of(yd__cuda_of(device), *conv).bytes;
-}
-
-static void yd__packing_place_taps(const yd__conv *conv, uint8_t *places)
-{
-    uint8_t place = 0;
-    for (int phase = 0; phase < conv->stride * conv->stride; phase++) {
-        const yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
-        const yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
-        for (int down = 0; down < y.taps; down++)
-            for (int across = 0; across < x.taps; across++)
-                places[(y.first_tap + down * y.tap_step) * conv->kernel + x.first_tap +
-                       across * x.tap_step] = place++;
-    }
-}
-
-void yd__cuda_pack(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
-                   void *packed)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    const yd__conv_layout layout = yd__conv_layout_of(cuda, *conv);
-    yd__packing_job job = {};
-    job.weights = weights;
-    job.forward = packed;
-    job.backward = (char *)packed + layout.backward_offset;
-    job.in_channels = conv->in_channels / conv->groups;
-    job.out_channels = conv->out_channels;
-    job.depth = layout.depth;
-    job.backward_depth = layout.backward_depth;
-    job.forward_order = yd__conv_radices_of(layout.taps, layout.depth / YD__PACKING_LANES);
-    job.backward_order = yd__conv_radices_of(layout.taps, job.in_channels);
-    yd__packing_place_taps(conv, job.backward_places);
-    dim3 grid = yd__conv_grid(cuda, (size_t)job.out_channels * layout.taps * layout.depth /
-                                        YD__PACKING_LANES);
-    grid.y = backward && conv->groups == 1 ? 2 : 1;
-    yd__cuda_by_element(cuda, [&](auto element) {
-        yd__cuda_launch(cuda, "pack", yd__packing_kernel<decltype(element)>, grid, YD__CONV_THREADS,
-                        0, job);
-    });
 }
 
 /* ======== src/cuda/conv_tensor.cu ======== */
@@ -5050,9 +5016,10 @@ template <typename T, typename Tile> struct yd__split_feeder {
 };
 
 /* Writes one row of partial sums per split, straight from registers: four lanes fill a sector.
- * Launch:  x is (split, tile), so that blocks which read the same pixels run together. Shared
- * memory holds the ring. Repeats: bit for bit, since every partial sum has one writer and a fixed
- * order. Checked: against the simple path at start-up, and against the CPU in the op table. */
+ * Launch:  x is (split, tile), so that blocks which read the same pixels run together.
+ *          Shared memory holds the ring.
+ * Repeats: bit for bit, since every partial sum has one writer and a fixed order.
+ * Checked: against the simple path at start-up, and against the CPU in the op table. */
 template <typename T, typename Tile>
 static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::residents)
     yd__split_kernel(const yd__split_job job)
@@ -5185,6 +5152,70 @@ int yd__tensor_backward_weights(yd__cuda *cuda, const yd__conv_op *op, int tile)
     return splits;
 }
 
+/* ======== src/cuda/convolver.cu ======== */
+
+/* Settles, when a card is opened, which paths its convolutions may take. */
+
+enum { YD__CONV_PATCH_BYTES = 64 << 20 };
+
+static bool yd__conv_has_tensor_cores(const yd__cuda *cuda)
+{
+    return (cuda->device.precision == YD__PRECISION_FP16 && cuda->card.architecture >= 75) ||
+           (cuda->device.precision == YD__PRECISION_BF16 && cuda->card.architecture >= 80);
+}
+
+static yd__status yd__conv_force(yd__cuda *cuda, const char *name, yd__error *err)
+{
+    int path = 0;
+    while (path < YD__CONV_PATHS && strcmp(name, yd__conv_path_name(path)) != 0) path++;
+    if (path == YD__CONV_PATHS)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "a GPU has no kernels called '%s'; choose tensor, cublas or simple", name);
+    if (path == YD__CONV_TENSOR && !yd__conv_has_tensor_cores(cuda))
+        return YD__FAIL(
+            err, YD__ERR_ARG,
+            "the tensor kernels need --precision fp16 and sm_75, or bf16 and sm_80, and this "
+            "card is sm_%d; change the precision, or choose cublas",
+            cuda->card.architecture);
+    if (path == YD__CONV_CUBLAS) YD__TRY(yd__blas_open(cuda, err));
+    cuda->convolver->usable[path] = cuda->convolver->forced = true;
+    return YD__OK;
+}
+
+static void yd__conv_take_all(yd__cuda *cuda)
+{
+    bool *usable = cuda->convolver->usable;
+    yd__error why;
+    usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
+    usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD__OK;
+    if (!usable[YD__CONV_CUBLAS])
+        YD__WARN(cuda->settings.log, "%s; convolutions go without it, on the %s", why.text,
+                 usable[YD__CONV_TENSOR] ? "tensor kernels"
+                                         : "simple kernels, which are many times slower");
+}
+
+yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err)
+{
+    cuda->device.image_pitch = YD__CUDA_IMAGE_PITCH;
+    cuda->convolver = YD__CUDA_NEW(yd__cuda_convolver, 1);
+    if (!cuda->convolver) return YD__FAIL_MEMORY(err);
+    cuda->convolver->patch_bytes = YD__CONV_PATCH_BYTES;
+    cuda->convolver->usable[YD__CONV_SIMPLE] = true;
+    if (cuda->settings.kernels)
+        YD__TRY(yd__conv_force(cuda, cuda->settings.kernels, err));
+    else
+        yd__conv_take_all(cuda);
+    return yd__conv_self_check(cuda, err);
+}
+
+void yd__cuda_convolver_close(yd__cuda *cuda)
+{
+    if (!cuda->convolver) return;
+    yd__blas_close(cuda);
+    yd__cuda_delete(cuda->convolver);
+    cuda->convolver = nullptr;
+}
+
 /* ======== src/cuda/decode.cu ======== */
 
 /* Decoding takes two kernels. The first picks each image's slots in order, and leaves in each row a
@@ -5301,10 +5332,35 @@ void yd__cuda_decode(yd__device *device, const yd__decode_op *op)
 /* ======== src/cuda/device.cu ======== */
 
 
+#include <stdarg.h>
+#include <stdio.h>
+
+void yd__cuda_fail(yd__cuda *cuda, yd__status status, const char *format, ...)
+{
+    if (cuda->status != YD__OK) return;
+    cuda->status = status;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cuda->error.text, sizeof cuda->error.text, format, args);
+    va_end(args);
+}
+
+bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what)
+{
+    if (result != cudaSuccess)
+        yd__cuda_fail(cuda, result == cudaErrorMemoryAllocation ? YD__ERR_MEMORY : YD__ERR_DEVICE,
+                      "GPU %d: %s: %s (%s)", cuda->settings.index, what, cudaGetErrorString(result),
+                      cudaGetErrorName(result));
+    return cuda->status == YD__OK;
+}
+
+/* ======== src/cuda/driver.cu ======== */
+
+/* The way into the backend: its table, and the opening and closing of a device. */
 
 /* ======== src/cuda/replay.cuh ======== */
 
-/* Work that repeats, as CUDA graphs. The table in model/backend.h describes both. */
+/* Work that repeats, as CUDA graphs. The table in model/backend.h has the contracts. */
 #ifndef YD__CUDA_REPLAY_CUH
 #define YD__CUDA_REPLAY_CUH
 
@@ -5328,39 +5384,19 @@ YD__SHARED void yd__cuda_forget(yd__device *device);
 
 #endif
 
-/* ======== src/cuda/device.cu, continued ======== */
+/* ======== src/cuda/driver.cu, continued ======== */
 
-#include <stdarg.h>
 #include <stdio.h>
-
-void yd__cuda_fail(yd__cuda *cuda, yd__status status, const char *format, ...)
-{
-    if (cuda->status != YD__OK) return;
-    cuda->status = status;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(cuda->error.text, sizeof cuda->error.text, format, args);
-    va_end(args);
-}
-
-bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what)
-{
-    if (result != cudaSuccess)
-        yd__cuda_fail(cuda, result == cudaErrorMemoryAllocation ? YD__ERR_MEMORY : YD__ERR_DEVICE,
-                      "GPU %d: %s: %s (%s)", cuda->settings.index, what, cudaGetErrorString(result),
-                      cudaGetErrorName(result));
-    return cuda->status == YD__OK;
-}
 
 static void yd__cuda_close(yd__device *device)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     bool is_idle = yd__cuda_drain(cuda);
     yd__cuda_forget(device);
-    is_idle = yd__cuda_collectives_end(cuda) && is_idle;
-    yd__cuda_collectives_close(cuda, is_idle);
+    is_idle = yd__communicator_close(cuda) && is_idle;
     if (is_idle) {
         yd__cuda_convolver_close(cuda);
+        if (cuda->sum_stage) cudaFreeHost(cuda->sum_stage);
         if (cuda->norm_parts) cudaFree(cuda->norm_parts);
     }
     yd__cuda_queue_close(cuda);
@@ -5371,7 +5407,6 @@ static void yd__cuda_close(yd__device *device)
 static constexpr yd__backend yd__cuda_make_table()
 {
     yd__backend table = {};
-    table.version = YD__BACKEND_VERSION;
     table.close = yd__cuda_close;
     table.alloc = yd__cuda_alloc;
     table.free = yd__cuda_free;
@@ -5756,17 +5791,6 @@ YD__ON_DEVICE void yd__band_add_classes(const yd__loss_op &op, const yd__band &b
     }
 }
 
-YD__ON_DEVICE void yd__band_set_factors(const yd__loss_op &op, const yd__band &band)
-{
-    double factors[YD__LOSS_TERMS];
-    yd__loss_factors(&op.settings, &op.heads, band.level, op.global_images,
-                     op.candidates[band.level], factors);
-    const double scale = (double)op.global_images * *op.loss_scale;
-#pragma unroll
-    for (int term = 0; term < YD__LOSS_TERMS; term++)
-        band.shared->factors[term] = (float)(factors[term] * scale);
-}
-
 /* Leaves the band's sums in the workspace. The barriers of yd__band_assign come between the
  * clearing and the other writes to the gradient. */
 template <typename T>
@@ -5780,7 +5804,7 @@ static __global__ void __launch_bounds__(YD__BAND_THREADS, 2)
         exists ? yd__to_float(yd__band_slot<T>(op, band, band.logits, slot)[YD__SLOT_OBJECT]) : 0;
     if (band.gradient.data) {
         yd__clear_pixels<T>(band.gradient, band.first_cell, band.cells);
-        if (slot == 0) yd__band_set_factors(op, band);
+        if (slot == 0) yd__loss_gradient_factors(&op, band.level, band.shared->factors);
     }
     yd__band_assign(op, band);
 
@@ -5917,12 +5941,6 @@ YD__ON_DEVICE void yd__move_each_neighbour(const yd__move_op &op, const yd__move
     }
 }
 
-/* A winner names the tap that lies (dy, dx) from its window's centre. */
-YD__ON_DEVICE int yd__move_winner(const yd__move_op &op, int dy, int dx)
-{
-    return (dy + op.window / 2) * 16 + dx + op.window / 2;
-}
-
 /* Of equal values, the first wins. */
 template <typename T, int N>
 static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDENT)
@@ -5935,7 +5953,7 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDEN
     int winners[N];
     yd__load_floats(yd__view_at<T>(op.x, seat.pixel + (top * op.x.w + left), seat.channel), best);
 #pragma unroll
-    for (int i = 0; i < N; i++) winners[i] = yd__move_winner(op, top, left);
+    for (int i = 0; i < N; i++) winners[i] = yd__winner_of(op.window, top, left);
 
     yd__move_each_neighbour(op, seat, [&](size_t pixel, int dy, int dx) {
         float values[N];
@@ -5943,7 +5961,7 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDEN
 #pragma unroll
         for (int i = 0; i < N; i++) {
             const bool wins = values[i] > best[i];
-            winners[i] = wins ? yd__move_winner(op, dy, dx) : winners[i];
+            winners[i] = wins ? yd__winner_of(op.window, dy, dx) : winners[i];
             best[i] = wins ? values[i] : best[i];
         }
     });
@@ -5975,7 +5993,7 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_unpool_kerne
         memcpy(winners, &pack.bits, N);
 #pragma unroll
         for (int i = 0; i < N; i++)
-            if (winners[i] == yd__move_winner(op, -dy, -dx)) sums[i] += gradient[i];
+            if (winners[i] == yd__winner_of(op.window, -dy, -dx)) sums[i] += gradient[i];
     });
     yd__store_floats(to, sums);
 }
@@ -6120,6 +6138,8 @@ void yd__cuda_zero_view(yd__device *device, const yd__view *view)
 enum {
     YD__RUN_THREADS = 256,
     YD__RUN_RESIDENT = 4, /* blocks per multiprocessor */
+    /* What a block of `clip` takes, until the parts run out. */
+    YD__RUN_PART_VALUES = 32 * YD__RUN_THREADS,
     YD__RUN_SUM_BYTES = YD__RUN_THREADS / YD__WARP * sizeof(double)
 };
 
@@ -6166,8 +6186,8 @@ static __global__ void __launch_bounds__(YD__RUN_THREADS)
 static __global__ void __launch_bounds__(YD__RUN_THREADS) yd__run_sgd_kernel(yd__update_op op)
 {
     if (op.state->gradient_factor == 0) return;
-    const yd__update_terms terms =
-        yd__update_terms_of(&op); /* Adam's are unused, and cost nothing */
+    /* Adam's terms are unused, and cost nothing. */
+    const yd__update_terms terms = yd__update_terms_of(&op);
     const auto update = [&](auto packing, size_t at) {
         constexpr int N = decltype(packing)::lanes;
         float gradients[N], values[N], velocities[N];
@@ -6259,10 +6279,12 @@ static int yd__run_blocks(const yd__cuda *cuda, size_t count)
     return (int)YD__MIN(wanted, (size_t)cuda->card.multiprocessors * YD__RUN_RESIDENT);
 }
 
+/* The card has no say in how the sum is cut, or ranks on unlike cards could drift apart. */
 void yd__cuda_clip(yd__device *device, const float *gradients, size_t count, yd__step_state *state)
 {
     yd__cuda *cuda = yd__cuda_of(device);
-    const int parts = YD__MIN(yd__run_blocks(cuda, count), (int)YD__CUDA_NORM_PARTS);
+    const size_t wanted = YD__CEIL_DIV(count, (size_t)YD__RUN_PART_VALUES);
+    const int parts = (int)YD__MIN(wanted, (size_t)YD__CUDA_NORM_PARTS);
     yd__cuda_launch(cuda, "clip_squares", yd__run_squares_kernel, dim3(parts), YD__RUN_THREADS,
                     YD__RUN_SUM_BYTES, gradients, count, cuda->norm_parts);
     yd__cuda_launch(cuda, "clip", yd__run_decide_kernel, dim3(1), YD__RUN_THREADS,
@@ -6373,7 +6395,7 @@ bool yd__cuda_drain(yd__cuda *cuda)
     yd__cuda_join(&cuda->device);
     if (yd__cuda_wait(&cuda->device, yd__cuda_mark(&cuda->device), &unread) == YD__OK) return true;
     yd__cuda_forget(&cuda->device);
-    queue->stuck = !yd__cuda_collectives_end(cuda) || !yd__queue_falls_idle(cuda);
+    queue->stuck = !yd__communicator_close(cuda) || !yd__queue_falls_idle(cuda);
     if (queue->stuck) YD__WARN(cuda->settings.log, "GPU %d does not stop", cuda->settings.index);
     return !queue->stuck;
 }
@@ -6508,7 +6530,7 @@ bool yd__cuda_reached(yd__device *device, uint64_t mark)
     if (cuda->status != YD__OK || mark <= cuda->queue->last_reached) return true;
     const cudaError_t result = cudaEventQuery(yd__queue_event(cuda, mark));
     if (result != cudaErrorNotReady) yd__cuda_check(cuda, result, "running the queued work");
-    yd__cuda_collectives_check(cuda);
+    yd__communicator_check(cuda);
     if (result == cudaSuccess) cuda->queue->last_reached = mark;
     return result == cudaSuccess || cuda->status != YD__OK;
 }
@@ -6570,11 +6592,9 @@ static __global__ void __launch_bounds__(YD__DRAW_THREADS, YD__DRAW_RESIDENT)
 
     const int x = (int)(blockIdx.z * YD__DRAW_WIDTH + threadIdx.x % YD__DRAW_WIDTH);
     const int height = images.h / panes, width = images.w / panes;
-    const int image = (int)blockIdx.x / (panes * panes), pane = (int)blockIdx.x % (panes * panes);
     const int top = (int)blockIdx.y * YD__DRAW_HEIGHT, bottom = min(top + YD__DRAW_HEIGHT, height);
     if (x >= width) return;
-    const size_t corner =
-        ((size_t)image * images.h + pane / panes * height) * images.w + pane % panes * width;
+    const size_t corner = yd__view_pane_corner(&images, panes, (int)blockIdx.x);
     for (int y = top + (int)threadIdx.x / YD__DRAW_WIDTH; y < bottom;
          y += YD__DRAW_THREADS / YD__DRAW_WIDTH) {
         const yd__rgb color = yd__pixel_draw(&tables.recipe, &tables.palette, pixels,
@@ -6693,7 +6713,7 @@ static const yd__check_case yd__check_cases[] = {
     {"3x3 stem", {YD__IMAGE_CHANNELS, 8, 3, 1, 1, 1, 1}, 1, 4, 5, false},
 };
 
-enum yd__check_trial {
+enum {
     YD__CHECK_TRAINING,
     YD__CHECK_INFERENCE,
     YD__CHECK_DATA,
@@ -7062,6 +7082,7 @@ void yd__cuda_pause(double start)
 #undef YD__CIOU_EPSILON
 #undef YD__MODEL_SWEEP_AXIS_H
 #undef YD__MODEL_UPDATE_MATH_H
+#undef YD__MODEL_WINNER_H
 #undef YD__CUDA_ELEMENT_CUH
 #undef YD__CUDA_DEVICE_CUH
 #undef YD__CUDA_PTX_CUH
@@ -7095,3 +7116,27 @@ void yd__cuda_pause(double start)
 #undef YD__LIBRARY_OPEN
 #undef YD__LIBRARY_FIND
 #undef YD__QUEUE_STUCK_SECONDS
+
+/*
+ * MIT License
+ *
+ * Copyright (c) The yolodist authors
+ *
+ * Permission is hereby granted, free of charge, to any person obtaining a copy
+ * of this software and associated documentation files (the "Software"), to deal
+ * in the Software without restriction, including without limitation the rights
+ * to use, copy, modify, merge, publish, distribute, sublicense, and/or sell
+ * copies of the Software, and to permit persons to whom the Software is
+ * furnished to do so, subject to the following conditions:
+ *
+ * The above copyright notice and this permission notice shall be included in all
+ * copies or substantial portions of the Software.
+ *
+ * THE SOFTWARE IS PROVIDED "AS IS", WITHOUT WARRANTY OF ANY KIND, EXPRESS OR
+ * IMPLIED, INCLUDING BUT NOT LIMITED TO THE WARRANTIES OF MERCHANTABILITY,
+ * FITNESS FOR A PARTICULAR PURPOSE AND NONINFRINGEMENT. IN NO EVENT SHALL THE
+ * AUTHORS OR COPYRIGHT HOLDERS BE LIABLE FOR ANY CLAIM, DAMAGES OR OTHER
+ * LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
+ * OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE
+ * SOFTWARE.
+ */
