@@ -77,6 +77,9 @@ static void check_second_interrupt(const char *placement)
 
 TEST(a_second_interrupt_stops_at_once)
 {
+#ifdef TEST_UNDER_TSAN
+    test_skip("ThreadSanitizer holds back a handler until read() returns");
+#endif
     test_make_tiny_job(2, 2);
     check_second_interrupt("");
     check_second_interrupt("--nproc-per-node 2");

@@ -13,7 +13,7 @@
 
 TEST(thirty_epochs_match_yolov5)
 {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef TEST_UNDER_SANITIZER
     test_skip("takes minutes under the sanitizers");
 #endif
     const char *data = test_shared_path("data");

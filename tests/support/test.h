@@ -12,6 +12,19 @@ extern "C" {
 #include "base/error.h"
 #include "base/log.h"
 
+/* clang has another way than gcc's macros to say that a sanitizer is on. */
+#ifdef __has_feature
+#define TEST_HAS_FEATURE(name) __has_feature(name)
+#else
+#define TEST_HAS_FEATURE(name) 0
+#endif
+#if defined(__SANITIZE_THREAD__) || TEST_HAS_FEATURE(thread_sanitizer)
+#define TEST_UNDER_TSAN
+#endif
+#if defined(TEST_UNDER_TSAN) || defined(__SANITIZE_ADDRESS__) || TEST_HAS_FEATURE(address_sanitizer)
+#define TEST_UNDER_SANITIZER
+#endif
+
 void test_register(const char *file, const char *name, void (*run)(void));
 
 #define TEST(name)                                                                                 \

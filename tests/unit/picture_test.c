@@ -203,7 +203,7 @@ TEST(a_lack_of_descriptors_is_no_damage_to_a_tiff)
 
 TEST(a_lack_of_memory_in_libtiff_is_no_damage)
 {
-#if !defined(YOLODIST_TIFF) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if !defined(YOLODIST_TIFF) || defined(TEST_UNDER_SANITIZER)
     test_skip("needs libtiff, and the system's allocator");
 #endif
     struct rlimit limit;
@@ -313,7 +313,7 @@ TEST(picture_resize_matches_exact_arithmetic_in_any_window)
 static void check_cheap_damage(test_bytes file)
 {
     probe_bytes(file.data, file.size);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they reserve terabytes */
+#ifndef TEST_UNDER_SANITIZER /* they reserve terabytes */
     const struct rlimit limit = {1 << 30, 1 << 30};
     CHECK_INT(setrlimit(RLIMIT_AS, &limit), 0);
 #endif
