@@ -8,6 +8,7 @@
 #include "command/evolve.h"
 #include "command/export.h"
 #include "command/inspect.h"
+#include "command/nccl_defaults.h"
 #include "command/stop_signals.h"
 #include "command/val.h"
 #include "data/lookup.h"
@@ -151,6 +152,7 @@ int yd_main(int argc, char **argv)
     yd__console console;
     yd__error err;
     int exit_code = 0;
+    if (yd__session_has_gpu_backend()) yd__nccl_set_defaults();
     yd__console_open(&console, stdout, stderr);
     yd__status status = yd__main_run(argc, argv, &console, &exit_code, &err);
     if (status != YD__OK) exit_code = yd__main_report(&console.log, status, 0, &err);

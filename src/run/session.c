@@ -33,6 +33,11 @@ static const yd__driver *yd__session_driver(void)
 #endif
 }
 
+bool yd__session_has_gpu_backend(void)
+{
+    return yd__session_driver() != NULL;
+}
+
 static yd__status yd__session_refuse_device(const yd__options *options, yd__status status,
                                             const char *why, yd__error *err)
 {

@@ -27,6 +27,8 @@ typedef struct yd__session {
     yd__buffer warnings;
 } yd__session;
 
+YD__SHARED bool yd__session_has_gpu_backend(void);
+
 /* As yd__placement_read, and refuses a --device that this build does not have. It makes no CUDA
  * call, so ranks can be started after it. */
 YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
