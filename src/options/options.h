@@ -92,7 +92,7 @@ typedef struct yd__options {
     yd__cluster cluster;
     double timeout, join_timeout, stall_timeout; /* seconds */
     int max_restarts;
-    bool exist_ok, no_graph;
+    bool exist_ok, no_graph, save_on_each_node, allow_data_change;
 
     /* val and detect */
     yd__paths ensemble; /* all of --weights; `weights` is the first */
