@@ -71,6 +71,18 @@ static void end_running_tests(int signal_number)
     _exit(128 + signal_number);
 }
 
+/* Ranks keep a secret under the home folder, which must not be the real one. The variables of a GPU
+ * job that runs the tests would make training on the CPU an error. */
+static void set_scratch_environment(const char *scratch)
+{
+    static const char *const unset[] = {"YOLODIST_TOKEN", "SLURM_GPUS_ON_NODE", "SLURM_STEP_GPUS",
+                                        "SLURM_JOB_GPUS"};
+    char config[PATH_MAX];
+    yd__format(config, sizeof config, "%s/.config", scratch);
+    CHECK(setenv("HOME", scratch, 1) == 0 && setenv("XDG_CONFIG_HOME", config, 1) == 0);
+    for (int i = 0; i < YD__COUNT(unset); i++) CHECK(unsetenv(unset[i]) == 0);
+}
+
 __attribute__((noreturn)) static void run_in_child(const job *own)
 {
     signal(SIGINT, SIG_DFL);
@@ -82,6 +94,7 @@ __attribute__((noreturn)) static void run_in_child(const job *own)
     for (int i = 0; i < MAX_JOBS; i++)
         if (jobs[i].held_output) fclose(jobs[i].held_output);
     CHECK(setpgid(0, 0) == 0 && chdir(own->scratch) == 0);
+    set_scratch_environment(own->scratch);
     alarm(TIME_LIMIT_SECONDS);
     own->test->run();
     exit(EXIT_SUCCESS); /* not _exit, so that a leak checker runs */
