@@ -19,6 +19,8 @@ typedef struct yd__log {
 
 YD__SHARED void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
     YD__PRINTF(3);
+/* Information of several lines, such as --help. Only for the program's own text, never a name. */
+YD__SHARED void yd__say_lines(const yd__log *log, const char *format, ...) YD__PRINTF(2);
 #define YD__INFO(log, ...) yd__say(log, YD__LOG_INFO, __VA_ARGS__)
 #define YD__WARN(log, ...) yd__say(log, YD__LOG_WARNING, __VA_ARGS__)
 
