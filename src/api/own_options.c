@@ -145,7 +145,7 @@ static yd__status yd__own_restore_all(yd__own_restore *restore, yd__own_option *
     if (restore->changes.failed || restore->conflicts.failed) return YD__FAIL_MEMORY(err);
     if (restore->conflicts.size > 0)
         return YD__FAIL(err, YD__ERR_RESUME,
-                        "a resumed run keeps its settings, and these differ from %s:%s",
+                        "a resumed run keeps its settings, and these differ from %s: %s",
                         restore->source_name, restore->conflicts.data);
     for (int i = 0; i < restore->saved->count; i++) {
         const char *key = restore->saved->keys[i]->text;

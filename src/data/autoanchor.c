@@ -267,7 +267,8 @@ static bool yd__anchor_improve(yd__anchor_search *search)
 {
     const yd__log *log = search->settings->log;
     yd__anchor_score before = yd__anchor_measure(search, &search->jittered, search->best);
-    bool is_good = before.recall > YD__ANCHOR_GOOD_RECALL;
+    const bool are_placeholders = search->best[0].w == 0; /* see run/anchors.h */
+    bool is_good = !are_placeholders && before.recall > YD__ANCHOR_GOOD_RECALL;
     YD__INFO(log, "AutoAnchor: %.2f anchors per label, best possible recall %.3f: %s",
              before.matches, before.recall,
              is_good ? "the anchors suit the dataset" : "a poor fit, so trying new anchors");
@@ -290,7 +291,7 @@ static bool yd__anchor_improve(yd__anchor_search *search)
     qsort(search->best, (size_t)search->count, sizeof *search->best, yd__anchor_by_area);
     yd__anchor_score after = yd__anchor_measure(search, &search->jittered, search->best);
     yd__anchor_show(search, after);
-    bool is_better = after.recall > before.recall;
+    bool is_better = are_placeholders || after.recall > before.recall;
     YD__INFO(log, "AutoAnchor: %s",
              is_better ? "using the new anchors; put them in the model YAML to keep them"
                        : "the new anchors are no better, so the old ones stay");

@@ -1,5 +1,6 @@
 #include "data/cache.h"
 
+#include "base/cgroup.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "data/resize.h"
@@ -33,13 +34,8 @@ static int64_t yd__cache_system_number(const char *path, const char *label, int6
 size_t yd__cache_budget(int local_ranks)
 {
     int64_t available = yd__cache_system_number("/proc/meminfo", "MemAvailable:", 0) * 1024;
-    /* A container's limit, less what it holds and cannot give back; cgroups 2, then 1. */
-    int64_t limits[] = {
-        yd__cache_system_number("/sys/fs/cgroup/memory.max", "", INT64_MAX) -
-            yd__cache_system_number("/sys/fs/cgroup/memory.stat", "anon ", 0),
-        yd__cache_system_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", INT64_MAX) -
-            yd__cache_system_number("/sys/fs/cgroup/memory/memory.stat", "total_rss ", 0)};
-    for (int i = 0; i < YD__COUNT(limits); i++) available = YD__MIN(available, limits[i]);
+    const int64_t room = yd__cgroup_free_bytes("");
+    available = YD__MIN(available, room);
     /* The rest is for training itself, which has yet to touch its memory. */
     return (size_t)(YD__MAX(available, 0) / 3 * 2 / local_ranks);
 }

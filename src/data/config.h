@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "data/rules.h"
 
 enum { YD__DATA_MAX_CLASSES = 65536, YD__DATA_MAX_SOURCES = 65536 };
 
@@ -31,7 +32,15 @@ typedef struct yd__data_config {
     bool single_class; /* every label is read as class 0 */
     yd__data_sources splits[YD__DATA_SPLITS];
     const struct yd__held_data *held; /* in place of `splits`, or NULL; see data/held.h */
+    /* Set by a resumed run that goes on only if its fingerprint is the same. Its scans then follow
+     * these rules, and accept any share of skipped images. */
+    yd__data_rules saved_rules;
 } yd__data_config;
+
+static inline yd__data_rules yd__data_config_rules(const yd__data_config *config)
+{
+    return config->saved_rules != YD__DATA_RULES_NONE ? config->saved_rules : YD__DATA_RULES_NEWEST;
+}
 
 YD__SHARED const char *yd__data_split_name(yd__data_split split);
 /* Under `single_class`, leaves one class of several. */

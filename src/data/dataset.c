@@ -46,7 +46,7 @@ typedef struct yd__scan {
     int team_size, place_in_team;
     yd__slice share; /* this rank's images of this round */
     yd__buffer task_reports[YD__SCAN_TASKS], mine, all;
-    int label_files, backgrounds, skipped, repeats;
+    int label_files, backgrounds, repeats;
     bool has_polygons;
 } yd__scan;
 
@@ -198,7 +198,8 @@ static yd__status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan
                                report->height,
                                report->orientation,
                                report->label_count,
-                               dataset->label_count};
+                               dataset->label_count,
+                               (int)report->file_bytes};
     dataset->images[dataset->image_count++] = image;
     dataset->labels = labels;
     dataset->label_count += count;
@@ -240,7 +241,7 @@ static yd__status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd__err
             YD__TRY(
                 yd__scan_keep(scan, scan->listing.paths[round.first + i], &report, labels, err));
         else
-            scan->skipped++;
+            scan->dataset->skipped_count++;
     }
     return YD__OK;
 }
@@ -330,7 +331,7 @@ static yd__status yd__scan_all_rounds(yd__scan *scan, yd__error *err)
         const yd__dataset *found = scan->dataset;
         yd__format(counts, sizeof counts, "%d image%s, %d background%s, %d skipped, %zu label%s",
                    found->image_count, yd__plural(found->image_count), scan->backgrounds,
-                   yd__plural(scan->backgrounds), scan->skipped, found->label_count,
+                   yd__plural(scan->backgrounds), scan->dataset->skipped_count, found->label_count,
                    yd__plural(found->label_count));
         yd__progress_update(&progress, done, counts);
     }
@@ -350,7 +351,7 @@ static yd__status yd__scan_conclude(yd__scan *scan, yd__error *err)
         return YD__FAIL(err, YD__ERR_INPUT,
                         "no `%s` image can be used: all %d were skipped, %s first, for the "
                         "reasons above",
-                        dataset->name, scan->skipped, scan->listing.paths[0]);
+                        dataset->name, scan->dataset->skipped_count, scan->listing.paths[0]);
     if (dataset->label_count > 0) return YD__OK;
 
     const char *tried = yd__label_path(&dataset->arena, dataset->images[0].path);
@@ -368,6 +369,7 @@ static yd__status yd__scan_run(yd__scan *scan, yd__error *err)
     yd__dataset *dataset = scan->dataset;
     const char *name = scan->config->splits[scan->settings->split].name;
     yd__group_set_phase(scan->settings->group, "scanning");
+    dataset->rules = yd__data_config_rules(scan->config);
     YD__TRY(yd__scan_list(scan, err));
     YD__TRY(yd__scan_form_team(scan, err));
     dataset->name = yd__arena_text(&dataset->arena, name, strlen(name));

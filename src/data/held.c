@@ -71,8 +71,8 @@ static yd__status yd__held_fill(const yd__held_split *own, bool single_class, yd
     for (int i = 0; i < own->image_count; i++) {
         const char *name = yd__arena_format(&dataset->arena, "%s image %d", dataset->name, i);
         const yd__size size = dataset->pictures[i].size;
-        const yd__dataset_image image = {name, size.width,      size.height,
-                                         1,    label_counts[i], dataset->label_count};
+        const yd__dataset_image image = {
+            name, size.width, size.height, 1, label_counts[i], dataset->label_count, 0};
         dataset->images[dataset->image_count++] = image;
         dataset->label_count += (size_t)label_counts[i];
     }
@@ -94,6 +94,7 @@ yd__status yd__held_dataset(const yd__data_config *config, yd__data_split split,
     yd__dataset *made = YD__NEW(yd__dataset, 1);
     if (!made) return YD__FAIL_MEMORY(err);
     made->name = name;
+    made->rules = yd__data_config_rules(config);
     const yd__status status = yd__held_fill(own, config->single_class, made, err);
     if (status != YD__OK) {
         yd__dataset_free(made);

@@ -4,7 +4,12 @@
 #include "base/text.h"
 #include "format/zip.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { YD__TORCH_LARGE_BYTES = 1 << 20 };
 
 typedef struct yd__torch_archive {
     yd__zip zip;
@@ -33,8 +38,7 @@ static bool yd__torch_begins(const char *bytes, size_t size, const char *magic)
     return size >= strlen(magic) && memcmp(bytes, magic, strlen(magic)) == 0;
 }
 
-yd__status yd__torch_read(const char *bytes, size_t size, yd__arena *arena, yd__value **value,
-                          yd__error *err)
+static yd__status yd__torch_check_magic(const char *bytes, size_t size, yd__error *err)
 {
     if (yd__torch_begins(bytes, size, "\x80\x02\x8A\x0A"))
         return YD__FAIL(err, YD__ERR_INPUT,
@@ -43,7 +47,27 @@ yd__status yd__torch_read(const char *bytes, size_t size, yd__arena *arena, yd__
     if (!yd__torch_begins(bytes, size, "PK\3\4"))
         return YD__FAIL(err, YD__ERR_INPUT, "it is %s",
                         size == 0 ? "empty" : "not a PyTorch .pt file, which is a zip archive");
+    return YD__OK;
+}
 
+yd__status yd__torch_check_large_file(const char *path, yd__error *err)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0 || facts.st_size < YD__TORCH_LARGE_BYTES) return YD__OK;
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return YD__OK;
+    char start[4];
+    const bool is_read = read(file, start, sizeof start) == (ssize_t)sizeof start;
+    close(file);
+    const yd__status status = is_read ? yd__torch_check_magic(start, sizeof start, err) : YD__OK;
+    if (status != YD__OK) yd__error_prefix(err, "%s", path);
+    return status;
+}
+
+yd__status yd__torch_read(const char *bytes, size_t size, yd__arena *arena, yd__value **value,
+                          yd__error *err)
+{
+    YD__TRY(yd__torch_check_magic(bytes, size, err));
     yd__torch_archive archive = YD__ZERO;
     YD__TRY(yd__zip_read(bytes, size, arena, &archive.zip, err));
     archive.folder_length = (int)strcspn(archive.zip.first_name, "/") + 1;

@@ -13,4 +13,8 @@ YD__SHARED yd__status yd__torch_read(const char *bytes, size_t size, yd__arena *
 YD__SHARED yd__status yd__torch_write(yd__value *value, yd__arena *arena, yd__buffer *file,
                                       yd__error *err);
 
+/* Refuses a large file whose first bytes yd__torch_read would refuse, so that it need not be read.
+ * All other faults are left to reading it. */
+YD__SHARED yd__status yd__torch_check_large_file(const char *path, yd__error *err);
+
 #endif

@@ -23,6 +23,7 @@ static yd__status yd__model_copy_yaml(yd__model *model, const yd__value *yaml, c
                         "width_multiple, anchors, backbone and head",
                         source);
     yd__value *copy = model->yaml = yd__value_copy(arena, yaml);
+    model->written_anchors = yd__value_get(copy, "anchors");
     if (class_count > 0) yd__value_set(arena, copy, "nc", yd__value_int(arena, class_count));
     if (anchor_count > 0) yd__value_set(arena, copy, "anchors", yd__value_int(arena, anchor_count));
     if (yd__value_is_absent(yd__value_get(copy, "ch")))

@@ -58,6 +58,7 @@ typedef struct yd__node {
 typedef struct yd__model {
     yd__arena arena;
     yd__value *yaml; /* its own copy, with the actual nc and ch, as a checkpoint stores it */
+    const yd__value *written_anchors; /* the YAML's `anchors`, before a count replaced them */
     int layer_count;
     struct yd__blueprint *blueprint;
     struct yd__module *root; /* the module tree that a .pt file mirrors */

@@ -46,12 +46,12 @@ static const struct {
 
 static void yd__help_overview(const yd__log *log)
 {
-    YD__INFO(log, "yolodist trains YOLOv5 on one rank or many.\n\n"
-                  "Usage: yolodist COMMAND [OPTION...]\n\nCommands:");
+    yd__say_lines(log, "yolodist trains YOLOv5 on one rank or many.\n\n"
+                       "Usage: yolodist COMMAND [OPTION...]\n\nCommands:");
     for (int command = 0; command < YD__COMMAND_NONE; command++)
         YD__INFO(log, "  %-11s%s", yd__command_name((yd__command)command),
                  yd__help_commands[command].summary);
-    YD__INFO(
+    yd__say_lines(
         log,
         "\nyolodist COMMAND --help lists its options, with examples; --version gives the version.");
 }
@@ -98,17 +98,18 @@ void yd__options_help(yd__command command, const yd__log *log)
     }
     bool resumable = command == YD__COMMAND_TRAIN;
     if (command == YD__COMMAND_INSPECT) {
-        YD__INFO(log, "%s.\n\nUsage: yolodist inspect FILE\n\nExamples:\n%s",
-                 yd__help_commands[command].summary, yd__help_commands[command].examples);
+        yd__say_lines(log, "%s.\n\nUsage: yolodist inspect FILE\n\nExamples:\n%s",
+                      yd__help_commands[command].summary, yd__help_commands[command].examples);
         return;
     }
-    YD__INFO(log, "%s.\n\nUsage: yolodist %s%s [OPTION...]\n\n%s",
-             yd__help_commands[command].summary, yd__command_name(command),
-             yd__help_commands[command].argument,
-             resumable ? "Run settings, which --resume restores:" : "Options:");
+    yd__say_lines(log, "%s.\n\nUsage: yolodist %s%s [OPTION...]\n\n%s",
+                  yd__help_commands[command].summary, yd__command_name(command),
+                  yd__help_commands[command].argument,
+                  resumable ? "Run settings, which --resume restores:" : "Options:");
     yd__help_section(command, false, log);
-    if (resumable) YD__INFO(log, "\nPlacement, which always comes from this command line:");
+    if (resumable) yd__say_lines(log, "\nPlacement, which always comes from this command line:");
     yd__help_section(command, true, log);
-    YD__INFO(log, "\nAn unambiguous prefix of a flag will do.\n\nExamples:\n%s",
-             yd__help_commands[command].examples);
+    yd__say_lines(
+        log, "\nFlags that YOLOv5 has may be shortened to an unambiguous prefix.\n\nExamples:\n%s",
+        yd__help_commands[command].examples);
 }

@@ -46,7 +46,10 @@ enum {
     YD__OPTIONS_MAX_ROWS = 192,
     YD__NUMBERS_MAX = 1024,
     YD__ENSEMBLE_MAX = 16,
-    YD__BATCH_AUTO = -1
+    YD__BATCH_AUTO = -1,
+    YD__IMGSZ_LEAST = 32,
+    YD__IMGSZ_USUAL = 640,
+    YD__IMGSZ_MOST = 16384
 };
 
 typedef struct yd__numbers {

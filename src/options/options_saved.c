@@ -149,8 +149,9 @@ static bool yd__restore_same_path(const yd__option *row, const char *saved, cons
 void yd__options_add_conflict(yd__buffer *conflicts, const char *flag, const char *key,
                               const char *saved, const char *given)
 {
-    yd__buffer_format(conflicts, "\n  --%s%s%s: the run has %s, this command %s", flag,
-                      *key ? " " : "", key, *saved ? saved : "''", *given ? given : "''");
+    yd__buffer_format(conflicts, "%s--%s%s%s: the run has %s, this command %s",
+                      conflicts->size > 0 ? "; " : "", flag, *key ? " " : "", key,
+                      *saved ? saved : "''", *given ? given : "''");
 }
 
 /* Settles a restored setting that this launch gave as well. */
@@ -253,7 +254,7 @@ static yd__status yd__restore_all(yd__restore *restore, const yd__value *saved, 
     }
     if (restore->conflicts.size == 0) return YD__OK;
     return YD__FAIL(restore->err, YD__ERR_RESUME,
-                    "a resumed run keeps its settings, and these differ from %s:%s\nLeave them "
+                    "a resumed run keeps its settings, and these differ from %s: %s. Leave them "
                     "out, or start a new run from the checkpoint with --weights",
                     restore->source_name, restore->conflicts.data);
 }

@@ -72,6 +72,32 @@ yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *
     return stream;
 }
 
+/* 0 if it records none that --imgsz would take. */
+static int yd__inputs_trained_size(const yd__checkpoint *checkpoint)
+{
+    const yd__value *size = yd__value_get(checkpoint->opt, "imgsz");
+    const bool is_usable = yd__value_is(size, YD__VALUE_INT) && size->integer >= YD__IMGSZ_LEAST &&
+                           size->integer <= YD__IMGSZ_MOST;
+    return is_usable ? (int)size->integer : 0;
+}
+
+void yd__inputs_default_image_size(yd__options *options, yd__checkpoint *const *checkpoints,
+                                   int count, const yd__log *log)
+{
+    if (yd__options_given(options, "imgsz")) return;
+    const yd__checkpoint *largest = checkpoints[0];
+    int most = 0;
+    for (int i = 0; i < count; i++) {
+        const int trained = yd__inputs_trained_size(checkpoints[i]);
+        const int size = trained > 0 ? trained : (int)YD__IMGSZ_USUAL;
+        if (size > most) largest = checkpoints[i];
+        most = YD__MAX(most, size);
+    }
+    options->imgsz = options->img_width = most;
+    YD__INFO(log, "Using --imgsz %d, since %s %s", most, largest->source,
+             yd__inputs_trained_size(largest) > 0 ? "was trained at that size" : "records no size");
+}
+
 int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log)
 {
     int least = training ? 2 * grid : grid;

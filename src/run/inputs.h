@@ -24,6 +24,12 @@ YD__SHARED yd__status yd__inputs_dataset(const yd__session *session, const yd__d
 YD__SHARED yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
                                               const yd__options *options);
 
+/* Unless --imgsz is given, sets `imgsz` and `img_width` to the largest size that these checkpoints
+ * were trained at, and says so. One that records no size counts as 640. */
+YD__SHARED void yd__inputs_default_image_size(yd__options *options,
+                                              yd__checkpoint *const *checkpoints, int count,
+                                              const yd__log *log);
+
 /* Rounds --imgsz up to a size that a model with this grid takes, and warns if that changes it. */
 YD__SHARED int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log);
 

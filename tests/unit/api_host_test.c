@@ -93,7 +93,7 @@ TEST(resuming_restores_or_refuses_each_option_by_its_kind)
 
     API_OK(try_open_model(&m, "--width 8 --title other"));
     API_REFUSED(restore(&m, "a/b/run.zip", NULL, 0), YD_ERR_RESUME,
-                "--width: the run has 3, this command 8\n  --title: the run has #0.10:");
+                "--width: the run has 3, this command 8; --title: the run has #0.10:");
     CHECK(m.rate == 0.1 && m.epochs == 10);
     yd_options_destroy(m.options);
     m.options = api_options(YD_FOR_GROUP, "");

@@ -124,7 +124,7 @@ TEST(a_callback_can_stop_the_run_and_it_resumes_to_the_same_bits)
     yd_trainer_destroy(trainer);
 
     API_REFUSED(api_try_trainer("--resume --seed 1 --lr0 0.5", NULL), YD_ERR_RESUME,
-                "--hyp lr0: the run has 0.01, this command 0.5\n  --seed: the run has 0");
+                "--hyp lr0: the run has 0.01, this command 0.5; --seed: the run has 0");
     fit_and_destroy(api_trainer("--resume --lr0 0.01", NULL));
     test_check_same_run(RUNS "exp", RUNS "wanted");
 }

@@ -13,7 +13,7 @@ static yd__dataset clustered_dataset(int count, double spread)
     dataset.label_count = (size_t)(dataset.image_count = count);
     yd__random random = yd__random_stream(1, YD__RANDOM_SYNTHETIC, 0, 0);
     for (int i = 0; i < count; i++) {
-        yd__dataset_image image = {"", 200, 100, 1, 1, (size_t)i};
+        yd__dataset_image image = {"", 200, 100, 1, 1, (size_t)i, 0};
         dataset.images[i] = image;
         dataset.labels[i].w =
             (float)(clusters[i % 3][0] / 640 * yd__random_uniform(&random, 1 - spread, 1 + spread));
