@@ -191,11 +191,10 @@ static yd__status yd__group_out_of_memory(yd__group *group, yd__error *err)
 static yd__status yd__group_prepare(yd__group *group, yd__launch *launch,
                                     const yd__group_settings *settings, yd__error *err)
 {
-    const yd__patience patience = {yd__seconds() + settings->join_seconds, settings->stop_signal};
     group->rank = launch->rank;
     group->size = launch->world_size;
     group->settings = *settings;
-    if (settings->mpi != YD__MPI_UNUSED) YD__TRY(yd__mpi_open(launch, &patience, &group->mpi, err));
+    if (settings->mpi != YD__MPI_UNUSED) YD__TRY(yd__mpi_open(launch, settings, &group->mpi, err));
     YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));
     group->scratch = (char *)yd__alloc_aligned(YD__RING_SCRATCH_BYTES);
     group->words = YD__NEW(uint64_t, group->size + 1);

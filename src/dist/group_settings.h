@@ -7,7 +7,7 @@
 
 typedef enum yd__mpi_use {
     YD__MPI_UNUSED,
-    YD__MPI_TO_MEET, /* only to learn where rank 0 listens */
+    YD__MPI_TO_MEET, /* only to learn the secret, and where rank 0 listens */
     YD__MPI_TO_SUM   /* for large sums too */
 } yd__mpi_use;
 
@@ -20,7 +20,7 @@ typedef struct yd__group_settings {
      * Joining then returns YD__ERR_INTERRUPTED. */
     volatile sig_atomic_t *stop_signal;
     yd__mpi_use mpi;
-    const yd__log *log; /* on rank 0, from another thread: whom the job is waiting for */
+    const yd__log *log; /* on rank 0, also from another thread: who is refused or waited for */
     /* Called on another thread if the group has not been left a few seconds after it failed. This
      * rank is then stuck in a disk, a driver or the like, and only ending the process helps. */
     void (*on_stuck)(void *user, const char *fault);

@@ -48,7 +48,7 @@ typedef struct yd__launch {
     int port;
     yd__port_rule port_rule;
     uint64_t ticket; /* tells this job's rank 0 from another's; may be 0 */
-    yd__token token;
+    yd__token token; /* of YOLODIST_TOKEN; joining may find another */
 
     int launcher_pid; /* of YD__LAUNCHER_OWN */
     int listener;     /* rank 0's socket on that port if it has one already, else -1 */

@@ -37,8 +37,7 @@ static yd__status yd__mesh_lost(const yd__mesh *mesh, int rank, int reason, yd__
     return YD__ERR_PEER;
 }
 
-static yd__status yd__mesh_call(yd__mesh *mesh, int rank, const yd__patience *patience,
-                                yd__error *err)
+static yd__status yd__mesh_call(yd__mesh *mesh, int rank, yd__patience *patience, yd__error *err)
 {
     const yd__roster *roster = &mesh->roster;
     int fd = mesh->links[rank] = yd__socket_connect(&roster->members[rank].address, patience);
@@ -48,8 +47,7 @@ static yd__status yd__mesh_call(yd__mesh *mesh, int rank, const yd__patience *pa
 }
 
 /* Takes the calls of other neighbours too, if they come first. */
-static yd__status yd__mesh_await(yd__mesh *mesh, int rank, const yd__patience *patience,
-                                 yd__error *err)
+static yd__status yd__mesh_await(yd__mesh *mesh, int rank, yd__patience *patience, yd__error *err)
 {
     const yd__roster *roster = &mesh->roster;
     while (mesh->links[rank] < 0) {
@@ -72,7 +70,7 @@ static yd__status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *settin
 {
     yd__roster *roster = &mesh->roster;
     /* All ranks are there, so a request to stop can wait until they can decide on it together. */
-    yd__patience patience = {yd__seconds() + settings->join_seconds, NULL};
+    yd__patience patience = yd__patience_of(settings->join_seconds, NULL);
     mesh->links = YD__NEW(int, roster->size);
     if (!mesh->links) return YD__FAIL_MEMORY(err);
     for (int rank = 0; rank < roster->size; rank++) mesh->links[rank] = -1;

@@ -29,6 +29,7 @@ struct yd__mpi {
 /* What rank 0 tells the others. */
 typedef struct yd__mpi_notice {
     uint64_t ticket;
+    yd__token_text secret;
     int port;
     char address[256];
 } yd__mpi_notice;
@@ -66,17 +67,22 @@ static yd__status yd__mpi_start(yd__mpi *mpi, const yd__launch *launch, yd__erro
     if (rank == launch->rank && size == launch->world_size) return YD__OK;
     return YD__FAIL(err, YD__ERR_ARG,
                     "%s makes this process rank %d of %d, but MPI rank %d of %d; start it with the "
-                    "mpirun of the library that it was built with, or add --backend tcp",
+                    "mpirun of the library that it was built with, or build it with MPI=0",
                     launch->launcher_name, launch->rank, launch->world_size, rank, size);
 }
 
-static yd__status yd__mpi_host(yd__launch *launch, yd__mpi_notice *notice, yd__error *err)
+static yd__status yd__mpi_host(yd__launch *launch, yd__patience *patience, const yd__log *log,
+                               yd__mpi_notice *notice, yd__error *err)
 {
+    yd__address master;
     if (!launch->address[0] && gethostname(launch->address, sizeof launch->address - 1) != 0)
         return YD__FAIL_ERRNO(err, errno, "cannot tell this machine's name; give --master-addr");
     if (launch->port_rule != YD__PORT_FIXED) launch->port = 0;
-    YD__TRY(yd__venue_listen(launch, &launch->port, &launch->listener, err));
-    notice->ticket = yd__token_challenge();
+    launch->port_rule = YD__PORT_FIXED;
+    YD__TRY(yd__venue_resolve(launch, patience, log, &master, err));
+    YD__TRY(yd__venue_open(launch, &master, patience, err));
+    YD__TRY(yd__token_nonce(&notice->ticket, err));
+    YD__TRY(yd__token_generate(&notice->secret, err));
     notice->port = launch->port;
     yd__format(notice->address, sizeof notice->address, "%s", launch->address);
     return YD__OK;
@@ -85,7 +91,7 @@ static yd__status yd__mpi_host(yd__launch *launch, yd__mpi_notice *notice, yd__e
 /* The analyser's MPI check knows MPI_Wait as a request's only end, and that can hang.
  * NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
 
-static yd__status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, const yd__patience *patience,
+static yd__status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, yd__patience *patience,
                                  yd__error *err)
 {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -102,7 +108,7 @@ static yd__status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, const yd_
     return YD__OK;
 }
 
-yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **opened,
+yd__status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings, yd__mpi **opened,
                         yd__error *err)
 {
     yd__mpi *mpi = *opened = YD__NEW(yd__mpi, 1);
@@ -112,12 +118,14 @@ yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mp
     if (!mpi->counts || !mpi->terms) return YD__FAIL_MEMORY(err);
     yd__mpi_notice *notice = (yd__mpi_notice *)memset(mpi->terms, 0, sizeof *notice);
     YD__TRY(yd__mpi_start(mpi, launch, err));
-    if (launch->rank == 0) YD__TRY(yd__mpi_host(launch, notice, err));
-    YD__TRY(yd__mpi_spread(mpi, notice, patience, err));
+    yd__patience patience = yd__patience_of(settings->join_seconds, settings->stop_signal);
+    if (launch->rank == 0) YD__TRY(yd__mpi_host(launch, &patience, settings->log, notice, err));
+    YD__TRY(yd__mpi_spread(mpi, notice, &patience, err));
     yd__format(launch->address, sizeof launch->address, "%s", notice->address);
     launch->port = notice->port;
     launch->port_rule = YD__PORT_FIXED;
     launch->ticket = notice->ticket;
+    launch->token = yd__token_of(notice->secret.text);
     return YD__OK;
 }
 
@@ -199,10 +207,10 @@ bool yd__mpi_is_built(void)
     return false;
 }
 
-yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **mpi,
+yd__status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings, yd__mpi **mpi,
                         yd__error *err)
 {
-    (void)launch, (void)patience, (void)mpi;
+    (void)launch, (void)settings, (void)mpi;
     return yd__mpi_refuse(err);
 }
 

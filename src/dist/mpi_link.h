@@ -10,9 +10,9 @@ typedef struct yd__mpi yd__mpi;
 YD__SHARED bool yd__mpi_is_built(void);
 
 /* Starts MPI unless the host program has. Rank 0 opens its listener, and every rank's launch gets
- * the address, port and ticket. Close *mpi whatever the result. */
-YD__SHARED yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **mpi,
-                                   yd__error *err);
+ * the address, the port and a new secret. Close *mpi whatever the result. */
+YD__SHARED yd__status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings,
+                                   yd__mpi **mpi, yd__error *err);
 /* Finalising waits for all ranks, so it is left out unless they are known to do the same. Accepts
  * NULL. */
 YD__SHARED void yd__mpi_close(yd__mpi *mpi, bool all_leave);

@@ -1,9 +1,9 @@
 #include "dist/rendezvous.h"
 
 #include "api.h"
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "dist/secret_file.h"
 #include "dist/venue.h"
 
 #include <errno.h>
@@ -16,7 +16,6 @@
 /* Rank 0's reply to a hello. The members follow, unless it refuses. */
 typedef struct yd__rendezvous_answer {
     uint64_t magic, job;
-    uint64_t proof; /* of `job`, with the hello's challenge */
     double silence_seconds;
     char refusal[1000];
 } yd__rendezvous_answer;
@@ -24,7 +23,10 @@ typedef struct yd__rendezvous_answer {
 typedef struct yd__meeting {
     yd__launch *launch;
     yd__roster *roster;
-    uint64_t *challenges; /* on rank 0: that of each rank's hello */
+    yd__address master;
+    const yd__log *log;
+    int joined;           /* on rank 0 */
+    yd__error last_event; /* on rank 0: the latest refusal or departure, or "" */
     double join_seconds;
     yd__patience patience;
 } yd__meeting;
@@ -56,12 +58,12 @@ static yd__status yd__rendezvous_name_missing(const yd__meeting *meeting, yd__er
         else
             yd__format(list + length, sizeof list - length, " and more");
     }
-    return YD__FAIL(
-        err, YD__ERR_PEER,
-        "rank%s %s of %d did not join at %s port %d within %g s; start every rank, with "
-        "the same number of ranks, address and port%s",
-        missing > 1 ? "s" : "", list, roster->size, meeting->launch->address, meeting->launch->port,
-        meeting->join_seconds, meeting->launch->token.is_set ? " and " YD__TOKEN_VARIABLE : "");
+    const char *event = meeting->last_event.text;
+    return YD__FAIL(err, YD__ERR_PEER, "rank%s %s of %d did not join at %s port %d within %g s; %s",
+                    missing > 1 ? "s" : "", list, roster->size, meeting->launch->address,
+                    meeting->launch->port, meeting->join_seconds,
+                    *event ? event
+                           : "start every rank, with the same number of ranks, address and port");
 }
 
 static yd__status yd__rendezvous_check(const yd__roster *roster, const yd__hello *hello,
@@ -91,20 +93,44 @@ static void yd__rendezvous_refuse(int fd, const yd__error *reason)
     yd__socket_send(fd, &answer, sizeof answer);
 }
 
-static yd__status yd__rendezvous_enrol(yd__roster *roster, yd__visitor *visitor, yd__error *err)
+/* None of these events ends the job: the caller may be another job's, and this job's rank may yet
+ * come. One that repeats is logged once. */
+static void yd__rendezvous_note(yd__meeting *meeting, const yd__error *event)
 {
-    yd__status status = yd__rendezvous_check(roster, &visitor->hello, err);
-    if (status != YD__OK) {
-        yd__rendezvous_refuse(visitor->fd, err);
+    if (strcmp(event->text, meeting->last_event.text) != 0)
+        YD__WARN(meeting->log, "%s", event->text);
+    meeting->last_event = *event;
+}
+
+static void yd__rendezvous_note_stranger(yd__meeting *meeting, const yd__visitor *visitor)
+{
+    char address[INET6_ADDRSTRLEN];
+    yd__error event;
+    yd__address_format(&visitor->address, address);
+    yd__error_set(&event,
+                  "refused a caller from %s, which lacks this job's secret; if it is a rank of "
+                  "this job, " YD__TOKEN_ADVICE,
+                  address);
+    yd__rendezvous_note(meeting, &event);
+}
+
+static void yd__rendezvous_enrol(yd__meeting *meeting, yd__visitor *visitor)
+{
+    yd__roster *roster = meeting->roster;
+    yd__error event;
+    if (yd__rendezvous_check(roster, &visitor->hello, &event) != YD__OK) {
+        yd__rendezvous_refuse(visitor->fd, &event);
         yd__socket_close(&visitor->fd);
-        return status;
+        yd__error_prefix(&event, "refused a caller");
+        yd__rendezvous_note(meeting, &event);
+        return;
     }
     yd__member *member = &roster->members[visitor->hello.rank];
     member->address = visitor->address;
     yd__address_set_port(&member->address, visitor->hello.port);
     memcpy(member->host, visitor->hello.host, sizeof member->host);
     roster->control[visitor->hello.rank] = visitor->fd;
-    return YD__OK;
+    meeting->joined++;
 }
 
 static yd__status yd__rendezvous_lost(const yd__roster *roster, int rank, yd__error *err)
@@ -115,31 +141,35 @@ static yd__status yd__rendezvous_lost(const yd__roster *roster, int rank, yd__er
 }
 
 /* A rank that waits for its answer sends nothing, so anything readable is its end. */
-static yd__status yd__rendezvous_check_waiting(const yd__roster *roster, yd__error *err)
+static void yd__rendezvous_drop_departed(yd__meeting *meeting)
 {
-    char byte = 0;
-    for (int rank = 1; rank < roster->size; rank++)
-        if (roster->control[rank] >= 0 && yd__socket_receive(roster->control[rank], &byte, 1) != 0)
-            return yd__rendezvous_lost(roster, rank, err);
-    return YD__OK;
+    yd__roster *roster = meeting->roster;
+    for (int rank = 1; rank < roster->size; rank++) {
+        char byte = 0;
+        yd__error event;
+        if (roster->control[rank] < 0 || yd__socket_receive(roster->control[rank], &byte, 1) == 0)
+            continue;
+        yd__socket_close(&roster->control[rank]);
+        meeting->joined--;
+        yd__rendezvous_lost(roster, rank, &event);
+        yd__rendezvous_note(meeting, &event);
+    }
 }
 
 static yd__status yd__rendezvous_gather(yd__meeting *meeting, yd__error *err)
 {
     yd__roster *roster = meeting->roster;
-    for (int joined = 1; joined < roster->size;) {
+    for (meeting->joined = 1; meeting->joined < roster->size;) {
         yd__visitor visitor;
         if (!yd__patience_lasts(&meeting->patience))
             return errno == EINTR ? yd__rendezvous_interrupted(err)
                                   : yd__rendezvous_name_missing(meeting, err);
         YD__TRY(yd__door_admit(roster->door, 0, &visitor, err));
-        if (visitor.fd < 0) {
-            YD__TRY(yd__rendezvous_check_waiting(roster, err));
-        } else {
-            YD__TRY(yd__rendezvous_enrol(roster, &visitor, err));
-            meeting->challenges[visitor.hello.rank] = visitor.hello.challenge;
-            joined++;
-        }
+        if (visitor.has_other_secret) yd__rendezvous_note_stranger(meeting, &visitor);
+        if (visitor.fd >= 0)
+            yd__rendezvous_enrol(meeting, &visitor);
+        else
+            yd__rendezvous_drop_departed(meeting);
     }
     return YD__OK;
 }
@@ -148,14 +178,13 @@ static yd__status yd__rendezvous_welcome(yd__meeting *meeting, yd__error *err)
 {
     yd__roster *roster = meeting->roster;
     size_t members_size = roster->size * sizeof *roster->members;
-    yd__patience patience = {yd__seconds() + meeting->join_seconds, NULL};
+    yd__patience patience = yd__patience_of(meeting->join_seconds, NULL);
     yd__rendezvous_answer answer = YD__ZERO;
     answer.magic = YD__WIRE_MAGIC;
-    answer.job = roster->hello.job = yd__token_challenge();
+    YD__TRY(yd__token_nonce(&answer.job, err));
+    roster->hello.job = answer.job;
     answer.silence_seconds = roster->silence_seconds;
     for (int rank = 1; rank < roster->size; rank++) {
-        answer.proof = yd__token_prove(&meeting->launch->token, meeting->challenges[rank],
-                                       &answer.job, sizeof answer.job);
         if (!yd__socket_send_all(roster->control[rank], &answer, sizeof answer, &patience) ||
             !yd__socket_send_all(roster->control[rank], roster->members, members_size, &patience))
             return yd__rendezvous_lost(roster, rank, err);
@@ -168,15 +197,13 @@ static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
     yd__launch *launch = meeting->launch;
     yd__roster *roster = meeting->roster;
     const bool is_inherited = launch->listener >= 0;
-    if (!is_inherited) YD__TRY(yd__venue_open(launch, &meeting->patience, err));
+    if (!is_inherited) YD__TRY(yd__venue_open(launch, &meeting->master, &meeting->patience, err));
     const int listener = launch->listener;
     launch->listener = -1;
     /* A stale variable may name any file of the host's, which is not ours to close. */
     if (is_inherited && !yd__socket_adopt_listener(listener))
         return YD__FAIL_ERRNO(err, errno, "cannot use the socket in " YD__LISTENER_VARIABLE);
     YD__TRY(yd__door_open(listener, launch, &roster->door, err));
-    meeting->challenges = YD__NEW(uint64_t, roster->size);
-    if (!meeting->challenges) return YD__FAIL_MEMORY(err);
 
     yd__status status = yd__rendezvous_gather(meeting, err);
     if (status == YD__OK) return yd__rendezvous_welcome(meeting, err);
@@ -188,10 +215,8 @@ static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
 static yd__status yd__rendezvous_unanswered(const yd__meeting *meeting, int reason, yd__error *err)
 {
     if (reason == EINTR) return yd__rendezvous_interrupted(err);
-    yd__error_set_errno(err, reason, "no answer from rank 0 at %s port %d (it may have died%s)",
-                        meeting->launch->address, meeting->launch->port,
-                        meeting->launch->token.is_set ? ", or have another " YD__TOKEN_VARIABLE
-                                                      : "");
+    yd__error_set_errno(err, reason, "no answer from rank 0 at %s port %d (it may have died)",
+                        meeting->launch->address, meeting->launch->port);
     return YD__ERR_PEER;
 }
 
@@ -215,20 +240,18 @@ static yd__status yd__rendezvous_approach(yd__meeting *meeting, yd__venue_call *
     yd__launch *launch = meeting->launch;
     yd__roster *roster = meeting->roster;
     int port = 0, listener = -1;
-    YD__TRY(
-        yd__venue_find(launch, meeting->join_seconds, meeting->patience.stop_signal, call, err));
+    yd__address own;
+    YD__TRY(yd__venue_find(launch, &meeting->master, &meeting->patience, meeting->join_seconds,
+                           call, err));
     roster->control[0] = call->fd;
     launch->port = yd__address_port(&call->address);
-    if ((call->greeting.has_token != 0) != launch->token.is_set)
-        return YD__FAIL(
-            err, YD__ERR_PEER,
-            YD__TOKEN_VARIABLE " is set for rank %d but not for rank %d; give all ranks "
-                               "the same one",
-            launch->token.is_set ? launch->rank : 0, launch->token.is_set ? 0 : launch->rank);
-    YD__TRY(yd__venue_listen(launch, &port, &listener, err)); /* earlier, it might take rank 0's */
+    /* Rank 0 tells the neighbours the address that this call came from. */
+    if (!yd__socket_own_address(call->fd, &own))
+        return YD__FAIL_ERRNO(err, errno, "cannot tell this machine's address");
+    if (yd__address_is_loopback(&own)) own = meeting->master;
+    YD__TRY(yd__venue_listen(launch, &own, &port, &listener, err));
     roster->hello.port = port;
-    roster->hello.challenge = yd__token_challenge();
-    roster->hello.proof = yd__hello_proof(&roster->hello, &launch->token, call->greeting.challenge);
+    roster->hello.mac = yd__hello_mac(&roster->hello, &launch->token, call->greeting.nonce);
     return yd__door_open(listener, launch, &roster->door, err);
 }
 
@@ -242,21 +265,18 @@ static yd__status yd__rendezvous_visit(yd__meeting *meeting, yd__error *err)
     YD__TRY(yd__rendezvous_approach(meeting, &call, err));
 
     int fd = roster->control[0];
-    patience->deadline = yd__seconds() + meeting->join_seconds + YD__RENDEZVOUS_ANSWER_SECONDS;
+    patience->seconds_left = meeting->join_seconds + YD__RENDEZVOUS_ANSWER_SECONDS;
     if (!yd__socket_send_all(fd, &roster->hello, sizeof roster->hello, patience) ||
         !yd__socket_receive_all(fd, &answer, sizeof answer, patience))
         return yd__rendezvous_unanswered(meeting, errno, err);
     if (answer.magic != YD__WIRE_MAGIC) return yd__rendezvous_unanswered(meeting, EPROTO, err);
     if (answer.refusal[0])
         return YD__FAIL(err, YD__ERR_PEER, "%.*s", (int)sizeof answer.refusal, answer.refusal);
-    if (answer.proof !=
-        yd__token_prove(token, roster->hello.challenge, &answer.job, sizeof answer.job))
-        return yd__rendezvous_unanswered(meeting, EACCES, err);
     size_t members_size = roster->size * sizeof *roster->members;
     if (!yd__socket_receive_all(fd, roster->members, members_size, patience))
         return yd__rendezvous_unanswered(meeting, errno, err);
     roster->hello.job = answer.job;
-    roster->hello.proof = yd__hello_proof(&roster->hello, token, answer.job);
+    roster->hello.mac = yd__hello_mac(&roster->hello, token, answer.job);
     roster->silence_seconds = answer.silence_seconds;
     yd__rendezvous_localise(roster, &call.address);
     return YD__OK;
@@ -282,6 +302,21 @@ static yd__status yd__roster_start(yd__roster *roster, const yd__launch *launch,
     return YD__OK;
 }
 
+/* A job on one machine needs no secret, since the system can tell whose a socket is. */
+static yd__status yd__rendezvous_find_secret(const yd__meeting *meeting, yd__error *err)
+{
+    yd__launch *launch = meeting->launch;
+    const bool may_be_local = launch->local_size == 0; /* the launcher does not say */
+    if (launch->token.is_set || yd__launch_is_local(launch) ||
+        (may_be_local && yd__venue_is_private(launch, &meeting->master)))
+        return YD__OK;
+    const yd__status status = yd__secret_file_read(&launch->token, err);
+    if (status == YD__OK || (status == YD__ERR_IO && may_be_local)) return YD__OK;
+    yd__error_prefix(err, "a job of several machines needs a secret, so " YD__TOKEN_ADVICE
+                          ". The default one cannot be used");
+    return status;
+}
+
 yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings,
                           yd__roster *roster, yd__error *err)
 {
@@ -289,15 +324,15 @@ yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings
     meeting.launch = launch;
     meeting.roster = roster;
     meeting.join_seconds = settings->join_seconds;
-    meeting.patience.deadline = yd__seconds() + settings->join_seconds;
-    meeting.patience.stop_signal = settings->stop_signal;
+    meeting.patience = yd__patience_of(settings->join_seconds, settings->stop_signal);
+    meeting.log = settings->log;
     YD__TRY(yd__roster_start(roster, launch, err));
     roster->silence_seconds = settings->silence_seconds;
     if (roster->size == 1) return YD__OK;
-    const yd__status status = launch->rank == 0 ? yd__rendezvous_host(&meeting, err)
-                                                : yd__rendezvous_visit(&meeting, err);
-    yd__free(meeting.challenges);
-    return status;
+    YD__TRY(yd__venue_resolve(launch, &meeting.patience, meeting.log, &meeting.master, err));
+    YD__TRY(yd__rendezvous_find_secret(&meeting, err));
+    return launch->rank == 0 ? yd__rendezvous_host(&meeting, err)
+                             : yd__rendezvous_visit(&meeting, err);
 }
 
 void yd__roster_free(yd__roster *roster)

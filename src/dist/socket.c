@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
@@ -10,6 +11,9 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* A longer time between two checks of a wait means that the process was suspended. */
+#define YD__PATIENCE_LONGEST_GAP_SECONDS 0.5
 
 static bool yd__address_is_v4(const yd__address *address)
 {
@@ -45,6 +49,14 @@ bool yd__address_is_loopback(const yd__address *address)
     return memcmp(&address->v6.sin6_addr, &in6addr_loopback, sizeof in6addr_loopback) == 0;
 }
 
+void yd__address_format(const yd__address *address, char text[INET6_ADDRSTRLEN])
+{
+    if (yd__address_is_v4(address))
+        inet_ntop(AF_INET, &address->v4.sin_addr, text, INET6_ADDRSTRLEN);
+    else
+        inet_ntop(AF_INET6, &address->v6.sin6_addr, text, INET6_ADDRSTRLEN);
+}
+
 int yd__address_port(const yd__address *address)
 {
     return ntohs(yd__address_is_v4(address) ? address->v4.sin_port : address->v6.sin6_port);
@@ -56,15 +68,34 @@ void yd__address_set_port(yd__address *address, int port)
     *field = htons((uint16_t)port);
 }
 
-bool yd__patience_lasts(const yd__patience *patience)
+yd__patience yd__patience_of(double seconds, const volatile sig_atomic_t *stop_signal)
 {
-    bool stopped = yd__stop_signal(patience->stop_signal) > 0;
-    if (!stopped && yd__seconds() < patience->deadline) return true;
+    const yd__patience patience = {seconds, yd__seconds(), stop_signal, NULL};
+    return patience;
+}
+
+yd__patience yd__patience_within(yd__patience *outer, double seconds)
+{
+    const yd__patience patience = {seconds, yd__seconds(), outer->stop_signal, outer};
+    return patience;
+}
+
+bool yd__patience_lasts(yd__patience *patience)
+{
+    const double now = yd__seconds();
+    const bool stopped = yd__stop_signal(patience->stop_signal) > 0;
+    bool has_time = true;
+    for (yd__patience *wait = patience; wait; wait = wait->outer) {
+        wait->seconds_left -= YD__MIN(now - wait->checked_at, YD__PATIENCE_LONGEST_GAP_SECONDS);
+        wait->checked_at = now;
+        has_time &= wait->seconds_left > 0;
+    }
+    if (!stopped && has_time) return true;
     errno = stopped ? EINTR : ETIMEDOUT;
     return false;
 }
 
-static bool yd__socket_wait(int fd, short events, const yd__patience *patience)
+static bool yd__socket_wait(int fd, short events, yd__patience *patience)
 {
     struct pollfd wait = {fd, events, 0};
     while (yd__patience_lasts(patience))
@@ -130,13 +161,19 @@ int yd__socket_accept(int listener, yd__address *peer)
     return fd;
 }
 
+bool yd__socket_own_address(int fd, yd__address *address)
+{
+    socklen_t size = sizeof *address;
+    return getsockname(fd, &address->any, &size) == 0;
+}
+
 static bool yd__socket_finish_connecting(int fd, const yd__address *address)
 {
     int reason = 0;
     yd__address own;
-    socklen_t reason_size = sizeof reason, own_size = sizeof own;
+    socklen_t reason_size = sizeof reason;
     if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &reason, &reason_size) != 0 ||
-        getsockname(fd, &own.any, &own_size) != 0)
+        !yd__socket_own_address(fd, &own))
         return false;
     /* A socket that dials a free port of its own machine may be given that port, and meet itself.
      */
@@ -145,7 +182,7 @@ static bool yd__socket_finish_connecting(int fd, const yd__address *address)
     return reason == 0;
 }
 
-int yd__socket_connect(const yd__address *address, const yd__patience *patience)
+int yd__socket_connect(const yd__address *address, yd__patience *patience)
 {
     int fd = yd__socket_open(address);
     if (fd < 0) return -1;
@@ -176,7 +213,7 @@ ssize_t yd__socket_receive(int fd, void *bytes, size_t size)
     return -1;
 }
 
-bool yd__socket_send_all(int fd, const void *bytes, size_t size, const yd__patience *patience)
+bool yd__socket_send_all(int fd, const void *bytes, size_t size, yd__patience *patience)
 {
     for (size_t done = 0; done < size;) {
         ssize_t moved = yd__socket_send(fd, (const char *)bytes + done, size - done);
@@ -186,7 +223,7 @@ bool yd__socket_send_all(int fd, const void *bytes, size_t size, const yd__patie
     return true;
 }
 
-bool yd__socket_receive_all(int fd, void *bytes, size_t size, const yd__patience *patience)
+bool yd__socket_receive_all(int fd, void *bytes, size_t size, yd__patience *patience)
 {
     for (size_t done = 0; done < size;) {
         ssize_t moved = yd__socket_receive(fd, (char *)bytes + done, size - done);

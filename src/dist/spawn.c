@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -22,7 +23,10 @@ extern char **environ;
 
 /* Time for the other ranks to notice a failure and say so. */
 #define YD__SPAWN_GRACE_SECONDS 5.0
-enum { YD__SPAWN_VARIABLES = 9 };
+/* The pause before a restart doubles each time, so that restarts outlast an outage. */
+#define YD__SPAWN_FIRST_PAUSE_SECONDS 0.5
+#define YD__SPAWN_LONGEST_PAUSE_SECONDS 30.0
+enum { YD__SPAWN_VARIABLES = 10 };
 
 typedef struct yd__spawn_job {
     const yd__log *log;
@@ -41,8 +45,16 @@ typedef struct yd__spawn_plan {
     const yd__spawn_settings *settings;
     sigset_t mask; /* the caller's, for the ranks */
     int port;
+    const char *secret;
     int listener, notebook; /* for rank 0; either may be -1 */
 } yd__spawn_plan;
+
+bool yd__stop_signal_is_heeded(int number)
+{
+    struct sigaction inherited;
+    if (number == SIGINT || number == SIGTERM || number == SIGUSR1) return true;
+    return sigaction(number, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN;
+}
 
 /* Empty for -1, which counts as unset. */
 static char *yd__spawn_descriptor_variable(yd__arena *arena, const char *name, int fd)
@@ -68,6 +80,7 @@ static char **yd__spawn_environment(const yd__spawn_plan *plan, int local_rank, 
                                     settings->node_count > 1 ? settings->address : YD__LOOPBACK);
     list[used++] = yd__arena_format(arena, "MASTER_PORT=%d", plan->port);
     list[used++] = yd__arena_format(arena, YD__LAUNCHER_VARIABLE "=%d", (int)getpid());
+    list[used++] = yd__arena_format(arena, YD__TOKEN_VARIABLE "=%s", plan->secret);
     list[used++] = yd__spawn_descriptor_variable(arena, YD__LISTENER_VARIABLE,
                                                  rank == 0 ? plan->listener : -1);
     list[used++] = yd__spawn_descriptor_variable(arena, YD__NOTEBOOK_VARIABLE,
@@ -246,10 +259,22 @@ static bool yd__spawn_deserves_restart(const yd__spawn_job *job)
            (job->exit_code != YD__EXIT_USAGE && job->exit_code < YD__EXIT_SIGNAL);
 }
 
+/* Returns the stop signal that ended the pause, or 0. */
+static int yd__spawn_pause(double seconds, const sigset_t *signals)
+{
+    const struct timespec tick = {0, 100000000};
+    for (const double end = yd__seconds() + seconds; yd__seconds() < end;) {
+        const int signal_number = sigtimedwait(signals, NULL, &tick);
+        if (signal_number > 0 && signal_number != SIGCHLD) return signal_number;
+    }
+    return 0;
+}
+
 static yd__status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const sigset_t *signals,
                                      int *exit_code, yd__error *err)
 {
     const yd__spawn_settings *settings = plan->settings;
+    double pause = YD__SPAWN_FIRST_PAUSE_SECONDS;
     for (int restart = 1;; restart++) {
         yd__spawn_job job = YD__ZERO;
         job.log = settings->log;
@@ -263,8 +288,15 @@ static yd__status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const s
         if (status != YD__OK || restart > settings->max_restarts ||
             !yd__spawn_deserves_restart(&job))
             return status;
-        YD__WARN(settings->log, "starting the ranks again: restart %d of %d (--max-restarts)",
+        YD__WARN(settings->log,
+                 "starting the ranks again in %g s: restart %d of %d (--max-restarts)", pause,
                  restart, settings->max_restarts);
+        const int stop_signal = yd__spawn_pause(pause, signals);
+        if (stop_signal > 0) {
+            *exit_code = YD__EXIT_SIGNAL + stop_signal;
+            return YD__OK;
+        }
+        pause = YD__MIN(2 * pause, YD__SPAWN_LONGEST_PAUSE_SECONDS);
     }
 }
 
@@ -274,7 +306,9 @@ static yd__status yd__spawn_under_signals(yd__spawn_plan *plan, pid_t *ranks, in
 {
     sigset_t signals;
     sigemptyset(&signals);
-    for (int i = 0; i < YD__STOP_SIGNALS; i++) sigaddset(&signals, yd__stop_signals[i]);
+    for (int i = 0; i < YD__STOP_SIGNALS; i++)
+        if (yd__stop_signal_is_heeded(yd__stop_signals[i]))
+            sigaddset(&signals, yd__stop_signals[i]);
     sigaddset(&signals, SIGCHLD);
     pthread_sigmask(SIG_BLOCK, &signals, &plan->mask);
     struct sigaction by_default, on_child; /* an ignored SIGCHLD would discard the exit codes */
@@ -294,7 +328,14 @@ yd__status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code, y
     if ((int64_t)settings->count * settings->node_count > YD__MAX_RANKS)
         return YD__FAIL(err, YD__ERR_ARG, "--nnodes %d with %d ranks each is over the limit of %d",
                         settings->node_count, settings->count, (int)YD__MAX_RANKS);
+    /* The ranks of one machine get a new secret, in their environment, which only their user can
+     * read. */
+    yd__token_text new_secret;
+    YD__TRY(yd__token_generate(&new_secret, err));
+    const char *given = getenv(YD__TOKEN_VARIABLE);
     yd__spawn_plan plan = YD__ZERO;
+    plan.secret = new_secret.text;
+    if (settings->node_count > 1) plan.secret = given ? given : "";
     plan.settings = settings;
     plan.listener = -1;
     plan.notebook = settings->max_restarts > 0 ? yd__file_in_memory("yolodist-notebook") : -1;

@@ -20,16 +20,21 @@ typedef struct yd__spawn_settings {
 } yd__spawn_settings;
 
 /* The signals that ask a job to save and stop. */
-enum { YD__STOP_SIGNALS = 3, YD__EXIT_USAGE = 2, YD__EXIT_SIGNAL = 128 };
-static const int yd__stop_signals[YD__STOP_SIGNALS] = {SIGINT, SIGTERM, SIGUSR1};
+enum { YD__STOP_SIGNALS = 6, YD__EXIT_USAGE = 2, YD__EXIT_SIGNAL = 128 };
+static const int yd__stop_signals[YD__STOP_SIGNALS] = {SIGINT, SIGTERM, SIGUSR1,
+                                                       SIGHUP, SIGUSR2, SIGXCPU};
+
+/* The last three stay ignored if they were, as under nohup. The first three always count: a shell
+ * ignores SIGINT for its background jobs, unasked. */
+YD__SHARED bool yd__stop_signal_is_heeded(int number);
 
 /* timeout(1) and others signal both a process and its group, which is one request. */
 #define YD__SIGNAL_ECHO_SECONDS 0.2
 
 /* Runs the copies and waits for them all. Call it before starting any thread. *exit_code is 0 or
  * the first failure's: 128 + the signal for a rank that one killed, which is also logged. The ranks
- * still running a few seconds after a failure are killed. Then all may be started again, unless
- * they were asked to stop or refused their flags.
+ * still running a few seconds after a failure are killed. Then all may be started again after a
+ * pause, unless they were asked to stop or refused their flags.
  *
  * A stop signal is passed on to the ranks, and a SIGINT after it kills them. A terminal signals the
  * ranks too, so a rank under YD__LAUNCHER_OWN must take any number of signals as one request. */

@@ -27,7 +27,7 @@ static void yd__store_put_greeting(yd__buffer *request)
 }
 
 /* Sends the request, and frees it. */
-static bool yd__store_send(int fd, yd__buffer *request, const yd__patience *patience)
+static bool yd__store_send(int fd, yd__buffer *request, yd__patience *patience)
 {
     const bool sent = fd >= 0 && !request->failed &&
                       yd__socket_send_all(fd, request->data, request->size, patience);
@@ -37,7 +37,7 @@ static bool yd__store_send(int fd, yd__buffer *request, const yd__patience *pati
 
 /* Ends the request with a question that never blocks. */
 static yd__store_reply yd__store_check(int fd, yd__buffer *request, const char *key,
-                                       const yd__patience *patience)
+                                       yd__patience *patience)
 {
     const uint64_t keys = 1;
     uint8_t is_absent = 0;
@@ -51,7 +51,7 @@ static yd__store_reply yd__store_check(int fd, yd__buffer *request, const char *
 }
 
 yd__store_reply yd__store_get(const yd__address *store, const char *key, void *value, size_t size,
-                              const yd__patience *patience)
+                              yd__patience *patience)
 {
     yd__buffer request = YD__ZERO;
     uint64_t length = 0;
@@ -71,7 +71,7 @@ yd__store_reply yd__store_get(const yd__address *store, const char *key, void *v
 }
 
 bool yd__store_set(const yd__address *store, const char *key, const void *value, size_t size,
-                   const yd__patience *patience)
+                   yd__patience *patience)
 {
     yd__buffer request = YD__ZERO;
     int fd = yd__socket_connect(store, patience);

@@ -13,9 +13,9 @@ typedef enum yd__store_reply {
 
 /* The value has exactly `size` bytes. */
 YD__SHARED yd__store_reply yd__store_get(const yd__address *store, const char *key, void *value,
-                                         size_t size, const yd__patience *patience);
+                                         size_t size, yd__patience *patience);
 /* True once the store has the key. */
 YD__SHARED bool yd__store_set(const yd__address *store, const char *key, const void *value,
-                              size_t size, const yd__patience *patience);
+                              size_t size, yd__patience *patience);
 
 #endif

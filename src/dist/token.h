@@ -2,23 +2,32 @@
 #ifndef YD__DIST_TOKEN_H
 #define YD__DIST_TOKEN_H
 
-#include "base/common.h"
+#include "base/error.h"
 
 #define YD__TOKEN_VARIABLE "YOLODIST_TOKEN"
+#define YD__TOKEN_ADVICE "set " YD__TOKEN_VARIABLE " to the same long random text on every machine"
 
-/* All zero when the job has no token; proofs then only show that a message is whole. */
+/* All zero without a secret; a MAC then only shows that a message is whole. */
 typedef struct yd__token {
     uint64_t key[2];
     bool is_set;
 } yd__token;
 
-YD__SHARED yd__token yd__token_of(const char *text); /* accepts NULL */
+/* Accepts NULL. Blanks and newlines at the end are no part of the secret. */
+YD__SHARED yd__token yd__token_of(const char *text);
 
-/* SipHash-2-4 of the challenge's 8 bytes, low first, and then the message. */
-YD__SHARED uint64_t yd__token_prove(const yd__token *token, uint64_t challenge, const void *message,
+typedef struct yd__token_text {
+    char text[33];
+} yd__token_text;
+
+/* A new secret: 128 random bits in hexadecimal. */
+YD__SHARED yd__status yd__token_generate(yd__token_text *secret, yd__error *err);
+
+/* SipHash-2-4 of the nonce's 8 bytes, low first, and then the message. */
+YD__SHARED uint64_t yd__token_prove(const yd__token *token, uint64_t nonce, const void *message,
                                     size_t size);
 
 /* A number that no other process can foresee. Never 0. */
-YD__SHARED uint64_t yd__token_challenge(void);
+YD__SHARED yd__status yd__token_nonce(uint64_t *nonce, yd__error *err);
 
 #endif

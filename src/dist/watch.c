@@ -318,7 +318,7 @@ void yd__watch_stop(yd__watch *watch)
     pthread_join(watch->thread, NULL);
     if (watch->has_herald) pthread_join(watch->herald, NULL);
     /* Closing with beats unread would reset the connection, and could lose a fault on its way. */
-    yd__patience patience = {yd__seconds() + YD__WATCH_FAREWELL_SECONDS, NULL};
+    yd__patience patience = yd__patience_of(YD__WATCH_FAREWELL_SECONDS, NULL);
     for (int i = 0; i < watch->peer_count; i++) {
         yd__watch_peer *peer = &watch->peers[i];
         while (yd__patience_lasts(&patience) &&

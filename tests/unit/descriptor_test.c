@@ -1,5 +1,4 @@
 /* A host program keeps its own descriptors, and the programs that it starts get none of ours. */
-#include "base/clock.h"
 #include "base/file.h"
 #include "dist/socket.h"
 #include "support/ranks.h"
@@ -43,7 +42,7 @@ TEST(an_unnamed_file_is_never_inheritable)
 
 TEST(an_accepted_socket_is_never_inheritable)
 {
-    const yd__patience patience = {yd__seconds() + 300, NULL};
+    yd__patience patience = yd__patience_of(300, NULL);
     const yd__launch host = test_new_job(1).launch;
     yd__address address, peer;
     CHECK_OK(yd__address_resolve(host.address, host.port, &address, &test_error));

@@ -1,5 +1,4 @@
 #include "api.h"
-#include "base/clock.h"
 #include "dist/door.h"
 #include "support/ranks.h"
 
@@ -35,8 +34,7 @@ static pid_t start_other(test_rank first, int rank, void (*run)(const test_rank 
 
 static yd__patience long_patience(void)
 {
-    yd__patience patience = {yd__seconds() + test_patient_settings().join_seconds, NULL};
-    return patience;
+    return yd__patience_of(test_patient_settings().join_seconds, NULL);
 }
 
 static int dial(const char *host, int port)
@@ -57,28 +55,28 @@ static int dial_and_send(const test_rank *first, const void *bytes, size_t size)
 
 static yd__hello hello_of(int rank, int world_size)
 {
-    yd__hello hello = {YD__WIRE_MAGIC, 0, rank, world_size, 1, YOLODIST_VERSION, "visitor", 0, 0};
+    yd__hello hello = {YD__WIRE_MAGIC, 0, rank, world_size, 1, YOLODIST_VERSION, "visitor", 0};
     return hello;
 }
 
-/* Answers the greeting of a rank 0 that is running, with the proof of a process without a token. */
+/* Goes through the handshake with a rank 0 that is running. */
 static int introduce(const test_rank *first, yd__hello hello)
 {
-    const yd__patience patience = long_patience();
-    const yd__token none = yd__token_of(NULL);
-    const int fd = dial_and_send(first, "", 0);
+    yd__patience patience = long_patience();
+    const yd__knock knock = yd__handshake_knock(&first->launch, first->launch.port, 1);
+    const int fd = dial_and_send(first, &knock, sizeof knock);
     yd__greeting greeting;
     CHECK(yd__socket_receive_all(fd, &greeting, sizeof greeting, &patience));
-    hello.proof = yd__hello_proof(&hello, &none, greeting.challenge);
+    if (hello.mac == 0) hello.mac = yd__hello_mac(&hello, &first->launch.token, greeting.nonce);
     CHECK(yd__socket_send_all(fd, &hello, sizeof hello, &patience));
     return fd;
 }
 
-/* It gets no more than the greeting. */
+/* Without one more byte. */
 static void check_dropped(int fd)
 {
-    const yd__patience patience = long_patience();
-    char bytes[sizeof(yd__greeting) + 1];
+    yd__patience patience = long_patience();
+    char bytes[1];
     CHECK(!yd__socket_receive_all(fd, bytes, sizeof bytes, &patience) && errno == ECONNRESET);
 }
 
@@ -116,16 +114,19 @@ TEST(strays_do_not_harm_the_job)
     yd__hello impossible = hello_of(7, 2), negative = hello_of(-1, 2), foreign = hello_of(1, 2);
     foreign.job = 99;
     pid_t host = test_start_rank(&first, join_and_sum);
+    const int silent = dial_and_send(&first, "", 0);
     for (int i = 0; i < 50; i++) dial_and_send(&first, "", 0);
     int fd = dial_and_send(&first, "", 0);
     yd__socket_close(&fd);
-    dial_and_send(&first, &foreign, sizeof foreign / 2);
-    const yd__hello unproven = hello_of(1, 2);
+    dial_and_send(&first, &foreign, sizeof(yd__knock) / 2);
+    yd__hello unproven = hello_of(1, 2);
+    unproven.mac = 1;
     check_dropped(dial_and_send(&first, request, sizeof request));
-    check_dropped(dial_and_send(&first, &unproven, sizeof unproven));
+    check_dropped(introduce(&first, unproven));
     check_dropped(introduce(&first, impossible));
     check_dropped(introduce(&first, negative));
     check_dropped(introduce(&first, foreign));
+    check_dropped(silent);
     test_await_success(start_other(first, 1, join_and_sum));
     test_await_success(host);
 }
@@ -149,14 +150,41 @@ TEST(a_missing_rank_0_is_named)
     be_refused(&second);
 }
 
-TEST(a_duplicate_rank_is_named_to_both)
+/* Returns once rank 0 has closed the connection. */
+static void check_turned_away(int fd, const char *reason)
 {
-    test_rank first = test_new_job(3);
-    expected_refusal = "rank 1 joined twice";
-    pid_t children[3];
-    children[0] = test_start_rank(&first, be_refused);
-    for (int i = 1; i < 3; i++) children[i] = start_other(first, 1, be_refused);
-    for (int i = 0; i < 3; i++) test_await_success(children[i]);
+    yd__patience patience = long_patience();
+    struct {
+        uint64_t magic, job;
+        double silence_seconds;
+        char refusal[1000];
+    } answer;
+    CHECK(yd__socket_receive_all(fd, &answer, sizeof answer, &patience));
+    CHECK_CONTAINS(answer.refusal, reason);
+    check_dropped(fd);
+}
+
+TEST(ranks_of_other_jobs_are_told_why_and_the_job_goes_on)
+{
+    test_rank first = test_new_job(3), larger = test_other_rank(first, 3);
+    const pid_t host = test_start_rank(&first, join_and_sum);
+    larger.launch.world_size = 4;
+    expected_refusal = "has WORLD_SIZE 4, but rank 0 has 3";
+    be_refused(&larger);
+
+    yd__hello older = hello_of(1, 3);
+    strcpy(older.version, "0.0.1\n");
+    check_turned_away(introduce(&first, older),
+                      "rank 1 (host visitor) runs yolodist 0.0.1?, but rank 0 runs");
+    const int early = introduce(&first, hello_of(1, 3));
+    check_turned_away(introduce(&first, hello_of(1, 3)), "rank 1 joined twice");
+    CHECK(shutdown(early, SHUT_WR) == 0);
+    check_dropped(early); /* and its place is free again */
+
+    const pid_t second = start_other(first, 1, join_and_sum);
+    test_await_success(start_other(first, 2, join_and_sum));
+    test_await_success(second);
+    test_await_success(host);
 }
 
 TEST(a_second_rank_0_finds_the_port_taken)
@@ -166,35 +194,26 @@ TEST(a_second_rank_0_finds_the_port_taken)
     be_refused(&twin);
 }
 
-TEST(another_world_size_is_named)
-{
-    test_rank first = test_new_job(2), second = test_other_rank(first, 2);
-    second.launch.world_size = 3;
-    expected_refusal = "has WORLD_SIZE 3, but rank 0 has 2";
-    pid_t host = test_start_rank(&first, be_refused);
-    be_refused(&second);
-    test_await_success(host);
-}
-
-TEST(another_version_is_named)
-{
-    test_rank first = test_new_job(2);
-    yd__hello hello = hello_of(1, 2);
-    strcpy(hello.version, "0.0.1\n");
-    expected_refusal = "rank 1 (host visitor) runs yolodist 0.0.1?, but rank 0 runs";
-    pid_t host = test_start_rank(&first, be_refused);
-    introduce(&first, hello);
-    test_await_success(host);
-}
-
-TEST(a_rank_that_dies_while_waiting_is_named)
+TEST(a_rank_that_dies_while_waiting_is_named_when_none_replaces_it)
 {
     test_rank first = test_new_job(3);
-    expected_refusal = "rank 2 (host visitor, joining) died";
+    first.settings.join_seconds = 2;
+    expected_refusal = "within 2 s; rank 2 (host visitor, joining) died";
     pid_t host = test_start_rank(&first, be_refused);
     int fd = introduce(&first, hello_of(2, 3));
     yd__socket_close(&fd);
     test_await_success(host);
+}
+
+TEST(time_in_suspension_is_not_waiting)
+{
+    yd__patience whole = yd__patience_of(5, NULL), part = yd__patience_within(&whole, 100);
+    whole.checked_at -= 3600;
+    part.checked_at -= 3600;
+    CHECK(yd__patience_lasts(&part));
+    int checks = 0;
+    for (; yd__patience_lasts(&part); checks++) whole.checked_at -= 0.25;
+    CHECK(errno == ETIMEDOUT && checks <= 20);
 }
 
 /* The example in the SipHash paper: key 00 to 0f, message 00 to 0e. */
@@ -210,12 +229,10 @@ TEST(only_ranks_with_the_token_join_and_others_do_no_harm)
     test_rank first = test_new_job(3), other = test_other_rank(first, 1);
     first.launch.token = yd__token_of("secret");
     pid_t host = test_start_rank(&first, join_and_sum);
-    expected_refusal = "YOLODIST_TOKEN is set for rank 0 but not for rank 1";
+    expected_refusal = "lacks its secret; set YOLODIST_TOKEN";
     be_refused(&other);
     other.launch.token = yd__token_of("guess");
-    expected_refusal = "another YOLODIST_TOKEN";
     be_refused(&other);
-    check_dropped(introduce(&first, hello_of(1, 99))); /* with the token, this would end the job */
     pid_t second = start_other(first, 1, join_and_sum);
     test_await_success(start_other(first, 2, join_and_sum));
     test_await_success(second);
@@ -247,6 +264,7 @@ static void answer_with_junk(const test_rank *rank)
     yd__address caller;
     int fd = -1;
     while ((fd = yd__socket_accept(rank->launch.listener, &caller)) < 0) poll(NULL, 0, 5);
+    CHECK(yd__socket_receive_all(fd, &(yd__knock){0}, sizeof(yd__knock), &patience));
     CHECK(yd__socket_send_all(fd, junk, sizeof junk, &patience));
 }
 
@@ -261,7 +279,7 @@ TEST(another_program_on_the_port_is_not_taken_for_rank_0)
 
 static size_t receive_string(int fd, char *text)
 {
-    const yd__patience patience = long_patience();
+    yd__patience patience = long_patience();
     uint64_t size = 0;
     CHECK(yd__socket_receive_all(fd, &size, sizeof size, &patience) && size <= 64);
     CHECK(yd__socket_receive_all(fd, text, size, &patience));
@@ -271,7 +289,7 @@ static size_t receive_string(int fd, char *text)
 /* A store of one key, which holds an earlier attempt's port and ticket. */
 static void serve_as_store(const test_rank *rank)
 {
-    const yd__patience patience = long_patience();
+    yd__patience patience = long_patience();
     uint64_t reply[9] = {16, (uint64_t)test_new_job(1).launch.port, 5};
     for (;;) {
         yd__address caller;

@@ -1,4 +1,5 @@
 /* The ranks that these tests spawn are copies of the test runner, which act_as_rank takes over. */
+#include "base/clock.h"
 #include "base/file.h"
 #include "dist/spawn.h"
 #include "support/ranks.h"
@@ -14,6 +15,8 @@
 enum { RANKS = 3 };
 
 static volatile sig_atomic_t stop_signal;
+static int max_restarts;
+static yd__log launcher_log;
 
 static void note_signal(int signal_number)
 {
@@ -38,6 +41,7 @@ static int meet(const yd__launch *launch)
     CHECK_INT(launch->launcher, YD__LAUNCHER_OWN);
     CHECK_INT(launch->local_rank, launch->rank);
     CHECK_INT(launch->local_size, RANKS);
+    CHECK(launch->token.is_set);
     CHECK_CONTAINS(test_read_file("/proc/self/cmdline", NULL), "the program's name");
     CHECK_OK(yd__group_join(launch, &settings, &group, &test_error));
     CHECK_OK(yd__group_sum_doubles(group, &sum, 1, &test_error));
@@ -50,6 +54,7 @@ static int meet(const yd__launch *launch)
 static int play(const char *role, const yd__launch *launch)
 {
     if (strcmp(role, "meet") == 0) return meet(launch);
+    if (strcmp(role, "fail") == 0) return 1;
     if (strcmp(role, "crash") == 0) return launch->rank == 1 ? raise(SIGKILL) : 1;
     if (strcmp(role, "straggle") == 0 && launch->rank == 1) return 7;
     signal(SIGINT, note_signal);
@@ -78,8 +83,11 @@ static int launch_ranks(const char *role)
     char *argv[] = {test_format("the program's name"), NULL};
     int exit_code = -1;
     CHECK(setenv(ROLE_VARIABLE, role, 1) == 0);
-    const yd__spawn_settings settings = {
-        .count = RANKS, .node_count = 1, .argv = argv, .log = &test_log};
+    const yd__spawn_settings settings = {.count = RANKS,
+                                         .node_count = 1,
+                                         .argv = argv,
+                                         .max_restarts = max_restarts,
+                                         .log = max_restarts > 0 ? &launcher_log : &test_log};
     CHECK_OK(yd__spawn_ranks(&settings, &exit_code, &test_error));
     return exit_code;
 }
@@ -117,6 +125,23 @@ TEST(a_killed_rank_is_named_and_gives_the_exit_code)
 {
     CHECK_INT(launch_ranks("crash"), 128 + SIGKILL);
     CHECK_CONTAINS(test_logged(), "rank 1 was killed by signal 9");
+}
+
+static void stop_at_the_third_restart(void *user, yd__log_level level, const char *line)
+{
+    test_log.write(user, level, line);
+    if (strstr(line, "restart 3 of")) CHECK(raise(SIGTERM) == 0);
+}
+
+TEST(the_pause_before_a_restart_grows_and_a_signal_ends_it)
+{
+    max_restarts = 9;
+    launcher_log = (yd__log){stop_at_the_third_restart, test_log.user};
+    const double started = yd__seconds();
+    CHECK_INT(launch_ranks("fail"), 128 + SIGTERM);
+    CHECK(yd__seconds() - started >= 0.5 + 1);
+    CHECK_CONTAINS(test_logged(), "again in 2 s: restart 3 of 9");
+    CHECK(!strstr(test_logged(), "restart 4"));
 }
 
 TEST(stragglers_are_ended_after_a_failure)

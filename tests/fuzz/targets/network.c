@@ -1,7 +1,6 @@
-/* What ranks hear from each other. The other end is always a socket of this process's own. Proofs
+/* What ranks hear from each other. The other end is always a socket of this process's own. MACs
  * are put right first, or they would refuse every mutation. */
 #include "api.h"
-#include "base/clock.h"
 #include "base/thread.h"
 #include "dist/store.h"
 #include "dist/watch.h"
@@ -17,7 +16,7 @@ enum { MOST_BYTES = 4096, NOTE_BYTES = 1024, WAIT_MS = 30000 };
 /* All that rank 0 says to a rank that joins. */
 typedef struct welcome {
     yd__greeting greeting;
-    uint64_t magic, job, proof;
+    uint64_t magic, job;
     double silence_seconds;
     char refusal[1000];
     yd__member members[2];
@@ -28,15 +27,13 @@ typedef struct exchange {
     size_t size;
     int listener;
     yd__address address;
-    yd__patience patience;
+    yd__patience patience; /* of the thread that plays the other end */
     volatile sig_atomic_t stop_signal;
 } exchange;
 
-static const yd__token no_token;
-
 static void prepare(fuzz_seed_sink add)
 {
-    const yd__hello hello = {YD__WIRE_MAGIC, 0, 1, 2, 29500, YOLODIST_VERSION, "node7", 5, 0};
+    const yd__hello hello = {YD__WIRE_MAGIC, 0, 1, 2, 29500, YOLODIST_VERSION, "node7", 0};
     const welcome words = {
         .greeting.magic = YD__WIRE_MAGIC, .magic = YD__WIRE_MAGIC, .job = 7, .silence_seconds = 60};
     const yd__pulse pulse = {1, YD__WAITING_FOR_RANK, 0, "training"};
@@ -72,7 +69,7 @@ static int take_call(const exchange *talk)
     return fd;
 }
 
-static void await_end(int fd, const yd__patience *patience)
+static void await_end(int fd, yd__patience *patience)
 {
     char byte = 0;
     while (yd__socket_receive_all(fd, &byte, 1, patience)) continue;
@@ -85,6 +82,7 @@ static yd__launch launch_of(const exchange *talk, int rank)
                                .rank = rank,
                                .world_size = 2,
                                .address = YD__LOOPBACK,
+                               .token = {{1, 2}, true},
                                .port = yd__address_port(&talk->address),
                                .listener = rank == 0 ? dup(talk->listener) : -1};
     return launch;
@@ -96,10 +94,13 @@ static void play_joining_rank(void *context)
     yd__greeting greeting;
     yd__hello hello = YD__ZERO;
     const size_t size = YD__MIN(talk->size, sizeof hello);
+    const yd__launch launch = launch_of(talk, 1);
+    const yd__knock knock = yd__handshake_knock(&launch, launch.port, 1);
     const int fd = yd__socket_connect(&talk->address, &talk->patience);
-    FUZZ_CHECK(fd >= 0 && yd__socket_receive_all(fd, &greeting, sizeof greeting, &talk->patience));
+    FUZZ_CHECK(fd >= 0 && yd__socket_send_all(fd, &knock, sizeof knock, &talk->patience));
+    FUZZ_CHECK(yd__socket_receive_all(fd, &greeting, sizeof greeting, &talk->patience));
     memcpy(&hello, talk->bytes, size);
-    hello.proof ^= yd__hello_proof(&hello, &no_token, greeting.challenge);
+    hello.mac ^= yd__hello_mac(&hello, &launch.token, greeting.nonce);
     yd__socket_send_all(fd, &hello, size, &talk->patience);
     if (size < sizeof hello) shutdown(fd, SHUT_WR);
     await_bytes(fd);
@@ -115,12 +116,15 @@ static void play_rank_0(void *context)
     exchange *talk = (exchange *)context;
     welcome words = YD__ZERO;
     yd__hello hello;
+    yd__knock knock;
+    const yd__token token = launch_of(talk, 1).token;
     const size_t size = YD__MIN(talk->size, sizeof words), first = sizeof words.greeting;
     const int fd = take_call(talk);
     memcpy(&words, talk->bytes, size);
+    FUZZ_CHECK(yd__socket_receive_all(fd, &knock, sizeof knock, &talk->patience));
+    words.greeting.mac ^= yd__greeting_mac(&words.greeting, &token, &knock);
     if (yd__socket_send_all(fd, &words.greeting, first, &talk->patience) &&
         yd__socket_receive_all(fd, &hello, sizeof hello, &talk->patience)) {
-        words.proof ^= yd__token_prove(&no_token, hello.challenge, &words.job, sizeof words.job);
         yd__socket_send_all(fd, &words.magic, YD__MAX(size, first) - first, &talk->patience);
         shutdown(fd, SHUT_WR);
     }
@@ -152,13 +156,14 @@ static bool talk_over_loopback(int parser, exchange *talk)
     void (*const players[])(void *) = {play_joining_rank, play_rank_0, play_store};
     pthread_t player;
     char value[4];
+    yd__patience patience = talk->patience;
     FUZZ_CHECK(yd__address_resolve(YD__LOOPBACK, 0, &talk->address, &fuzz_error) == YD__OK);
     talk->listener = yd__socket_listen(&talk->address);
     FUZZ_CHECK(talk->listener >= 0);
     FUZZ_CHECK(yd__thread_start(&player, players[parser], talk, &fuzz_error) == YD__OK);
     const bool accepted = parser == STORE
                               ? yd__store_get(&talk->address, "key", value, sizeof value,
-                                              &talk->patience) == YD__STORE_HAS_IT
+                                              &patience) == YD__STORE_HAS_IT
                               : join(talk, parser == WELCOME);
     pthread_join(player, NULL);
     close(talk->listener);
@@ -198,7 +203,7 @@ static bool hear_heartbeats(exchange *talk)
 static bool run(int parser, const char *bytes, size_t size)
 {
     exchange talk = {bytes, YD__MIN(size, (size_t)MOST_BYTES), .listener = -1};
-    talk.patience.deadline = yd__seconds() + WAIT_MS / 1000.0;
+    talk.patience = yd__patience_of(WAIT_MS / 1000.0, NULL);
     parser %= PARSERS;
     return parser == HEARTBEATS ? hear_heartbeats(&talk) : talk_over_loopback(parser, &talk);
 }
