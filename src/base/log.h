@@ -11,7 +11,10 @@ typedef enum yd__log_level {
     YD__LOG_ERROR
 } yd__log_level;
 
-/* `line` has no final newline. A log that is NULL or has no `write` is silent. */
+enum { YD__LOG_LINE_SIZE = 8000 };
+
+/* `line` is printable UTF-8: newlines, other control codes and stray bytes are escapes, as \x0a. A
+ * log that is NULL or has no `write` is silent. */
 typedef struct yd__log {
     void (*write)(void *user, yd__log_level level, const char *line);
     void *user;

@@ -5,7 +5,6 @@
 #include "base/thread.h"
 #include "base/utf8.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -17,7 +16,7 @@
 /* A line leaves in one write, so that those of several ranks do not mix. It needs no allocation,
  * since it may be the one that says that memory ran out. */
 typedef struct yd__console_line {
-    char text[8192];
+    char text[YD__LOG_LINE_SIZE + 64];
     size_t size;
 } yd__console_line;
 
@@ -28,50 +27,61 @@ static void yd__console_add(yd__console_line *line, const char *text, size_t len
     line->size += length;
 }
 
-/* Adds what fits in `columns`. A name in a dataset must not be able to steer the terminal. */
-static void yd__console_add_safely(yd__console_line *line, const char *text, int columns,
-                                   bool one_line)
+/* How many bytes of the text fit in `columns`. */
+static size_t yd__console_fit(const char *text, int columns)
 {
-    while (*text) {
+    size_t size = 0;
+    while (text[size]) {
         uint32_t code = 0;
-        int length = yd__utf8_decode(text, &code);
-        bool escaped = length == 0 || (yd__utf8_is_control(code) && (code != '\n' || one_line));
+        const int length = yd__utf8_decode(text + size, &code);
         /* East Asian scripts and emoji take two columns; guessing high only shortens the line. */
-        columns -= escaped ? 4 : 1 + (code >= 0x1100);
-        if (columns < 0) return;
-        char escape[8];
-        if (escaped)
-            yd__console_add(line, escape,
-                            yd__format(escape, sizeof escape, "\\x%02x", (unsigned)code));
-        else
-            yd__console_add(line, text, (size_t)length);
-        text += YD__MAX(length, 1);
+        columns -= 1 + (code >= 0x1100);
+        if (columns < 0) break;
+        size += (size_t)YD__MAX(length, 1);
     }
+    return size;
 }
 
-static void yd__console_send(FILE *stream, const char *text, size_t size)
+static bool yd__console_send(const yd__console *console, yd__console_stream *stream,
+                             const char *text, size_t size)
 {
-    /* A closed or full log must not stop a training run. */
-    (void)fwrite(text, 1, size, stream);
-    (void)fflush(stream);
+    return yd__output_write(&stream->output, text, size, console->may_drop, console->stop_signal);
+}
+
+/* A gap in the log is marked, once it can be written again. */
+static void yd__console_send_line(const yd__console *console, yd__console_stream *stream,
+                                  const yd__console_line *line)
+{
+    if (stream->dropped_lines > 0) {
+        char note[128];
+        const size_t size =
+            yd__format(note, sizeof note, "%s(%lld line%s could not be written here)\n",
+                       stream->output.is_cut ? "\n" : "", stream->dropped_lines,
+                       yd__plural(stream->dropped_lines));
+        if (yd__console_send(console, stream, note, size)) stream->dropped_lines = 0;
+    }
+    if (stream->dropped_lines > 0 || !yd__console_send(console, stream, line->text, line->size))
+        stream->dropped_lines++;
 }
 
 static void yd__console_erase_progress(yd__console *console)
 {
     if (console->progress_on_screen)
-        yd__console_send(console->out, YD__CONSOLE_ERASE_LINE, strlen(YD__CONSOLE_ERASE_LINE));
+        yd__console_send(console, &console->out, YD__CONSOLE_ERASE_LINE,
+                         strlen(YD__CONSOLE_ERASE_LINE));
     console->progress_on_screen = false;
 }
 
 static void yd__console_redraw(yd__console *console, const char *text)
 {
     struct winsize window = YD__ZERO;
-    if (ioctl(fileno(console->out), TIOCGWINSZ, &window) != 0 || window.ws_col == 0)
+    if (ioctl(console->out.output.fd, TIOCGWINSZ, &window) != 0 || window.ws_col == 0)
         window.ws_col = 80;
     yd__console_line line = YD__ZERO;
     yd__console_add(&line, YD__CONSOLE_ERASE_LINE, strlen(YD__CONSOLE_ERASE_LINE));
-    yd__console_add_safely(&line, text, window.ws_col - 1, true); /* a full line would wrap */
-    yd__console_send(console->out, line.text, line.size);
+    yd__console_add(&line, text,
+                    yd__console_fit(text, window.ws_col - 1)); /* a full line would wrap */
+    yd__console_send(console, &console->out, line.text, line.size);
     console->progress_on_screen = true;
 }
 
@@ -86,11 +96,11 @@ static void yd__console_print(yd__console *console, yd__log_level level, const c
         line.size = yd__format(line.text, sizeof line.text, "error: ");
     else
         console->quiet_since = yd__seconds();
-    yd__console_add_safely(&line, text, INT_MAX, false);
+    yd__console_add(&line, text, strlen(text));
     line.text[line.size++] = '\n';
     yd__console_erase_progress(console);
     bool trouble = level == YD__LOG_WARNING || level == YD__LOG_ERROR;
-    yd__console_send(trouble ? console->errors : console->out, line.text, line.size);
+    yd__console_send_line(console, trouble ? &console->errors : &console->out, &line);
 }
 
 static void yd__console_write(void *user, yd__log_level level, const char *text)
@@ -109,14 +119,13 @@ static void yd__console_write(void *user, yd__log_level level, const char *text)
 void yd__console_open(yd__console *console, FILE *out, FILE *errors)
 {
     const char *kind = getenv("TERM");
+    memset(console, 0, sizeof *console);
     console->log.write = yd__console_write;
     console->log.user = console;
-    console->rank = 0;
     console->world_size = 1;
-    console->out = out;
-    console->errors = errors;
+    yd__output_open(&console->out.output, out);
+    yd__output_open(&console->errors.output, errors);
     console->terminal = isatty(fileno(out)) && !(kind && strcmp(kind, "dumb") == 0);
-    console->progress_on_screen = false;
     console->quiet_since = yd__seconds();
     pthread_mutex_init(&console->lock, NULL);
 }
@@ -124,5 +133,7 @@ void yd__console_open(yd__console *console, FILE *out, FILE *errors)
 void yd__console_close(yd__console *console)
 {
     yd__console_erase_progress(console);
+    yd__output_close(&console->out.output);
+    yd__output_close(&console->errors.output);
     pthread_mutex_destroy(&console->lock);
 }

@@ -3,17 +3,24 @@
 #define YD__COMMAND_CONSOLE_H
 
 #include "base/log.h"
+#include "command/output.h"
 
 #include <pthread.h>
-#include <stdio.h>
+
+typedef struct yd__console_stream {
+    yd__output output;
+    long long dropped_lines; /* since the last that was written */
+} yd__console_stream;
 
 /* On a terminal a progress line is redrawn in place; elsewhere one is printed every ten seconds.
- * Only rank 0 prints, except errors, which carry their rank. Text may hold newlines; other control
- * codes and bytes that are not UTF-8 are shown as escapes. Any thread may write to `log`. */
+ * Only rank 0 prints, except errors, which carry their rank. Any thread may write to `log`. */
 typedef struct yd__console {
     yd__log log;
     int rank, world_size; /* 0 and 1 until the owner, before it starts threads, sets them */
-    FILE *out, *errors;
+    /* See yd__output_write; false and NULL until the owner sets them likewise. */
+    bool may_drop;
+    const volatile sig_atomic_t *stop_signal;
+    yd__console_stream out, errors;
     bool terminal, progress_on_screen;
     double quiet_since; /* yd__seconds of the last line on `out` */
     pthread_mutex_t lock;

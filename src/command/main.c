@@ -76,8 +76,9 @@ static yd__status yd__main_dispatch(const yd__session *session, yd__options *opt
     }
 }
 
-static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log *log)
+static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__console *console)
 {
+    yd__log *log = &console->log;
     yd__signal_handlers previous;
     yd__error err;
     yd__arena arena = YD__ZERO;
@@ -85,6 +86,7 @@ static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log
     session.log = launch->rank == 0 ? log : NULL;
     /* Our launcher counts the signals itself. */
     session.stop_signal = yd__signals_catch(launch->launcher != YD__LAUNCHER_OWN, &previous);
+    console->stop_signal = session.stop_signal;
     session.on_stuck = yd__main_on_stuck;
     session.user = log;
     yd__status status = yd__session_open(&session, launch, options, &err);
@@ -131,6 +133,8 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
     case YD__COMMAND_INSPECT: return yd__inspect_command(&options, &console->log, err);
     default: break;
     }
+    /* Training goes on without its log. What the other commands print is their result. */
+    console->may_drop = options.command == YD__COMMAND_TRAIN;
     YD__TRY(yd__launch_read(&options.cluster, &launch, err));
     console->rank = launch.rank;
     console->world_size = launch.world_size;
@@ -141,9 +145,11 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
     YD__TRY(yd__placement_check_launch(&placement, &options, &launch, &console->log, err));
     const int ranks = yd__placement_ranks(&placement, &options);
     if (launch.launcher == YD__LAUNCHER_NONE &&
-        (ranks > 1 || options.cluster.node_count > 1 || options.max_restarts > 0))
+        (ranks > 1 || options.cluster.node_count > 1 || options.max_restarts > 0)) {
+        console->may_drop = true; /* a launcher must stay free to pass signals on */
         return yd__main_spawn(argv, &options, &launch, ranks, &console->log, exit_code, err);
-    *exit_code = yd__main_rank(&launch, &options, &console->log);
+    }
+    *exit_code = yd__main_rank(&launch, &options, console);
     return YD__OK;
 }
 
@@ -151,11 +157,17 @@ int yd_main(int argc, char **argv)
 {
     yd__console console;
     yd__error err;
+    yd__write_signals previous;
     int exit_code = 0;
+    yd__output_reserve_descriptors();
+    yd__write_signals_ignore(&previous);
     if (yd__session_has_gpu_backend()) yd__nccl_set_defaults();
     yd__console_open(&console, stdout, stderr);
     yd__status status = yd__main_run(argc, argv, &console, &exit_code, &err);
+    if (status == YD__OK && exit_code == 0 && console.out.output.error != 0 && !console.may_drop)
+        status = YD__FAIL_ERRNO(&err, console.out.output.error, "cannot write to stdout");
     if (status != YD__OK) exit_code = yd__main_report(&console.log, status, 0, &err);
     yd__console_close(&console);
+    yd__write_signals_restore(&previous);
     return exit_code;
 }

@@ -6,8 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static const int yd__ignored_signals[YD__IGNORED_SIGNALS] = {SIGPIPE, SIGXFSZ};
-
 /* A handler can reach nothing but a global. */
 static struct {
     volatile sig_atomic_t number; /* the group sets it too, for another rank's signal */
@@ -32,14 +30,13 @@ volatile sig_atomic_t *yd__signals_catch(bool counts_signals, yd__signal_handler
     yd__signals.counts_signals = counts_signals;
     yd__signals.first_time = 0;
     memset(&action, 0, sizeof action);
-    action.sa_handler = SIG_IGN;
-    for (int i = 0; i < YD__IGNORED_SIGNALS; i++)
-        sigaction(yd__ignored_signals[i], &action, &previous->ignored[i]);
     action.sa_handler = yd__signals_on_stop;
     action.sa_flags = SA_RESTART;
     sigfillset(&action.sa_mask);
     for (int i = 0; i < YD__STOP_SIGNALS; i++)
-        sigaction(yd__stop_signals[i], &action, &previous->stopping[i]);
+        sigaction(yd__stop_signals[i],
+                  yd__stop_signal_is_heeded(yd__stop_signals[i]) ? &action : NULL,
+                  &previous->stopping[i]);
     return &yd__signals.number;
 }
 
@@ -47,6 +44,19 @@ void yd__signals_restore(const yd__signal_handlers *previous)
 {
     for (int i = 0; i < YD__STOP_SIGNALS; i++)
         sigaction(yd__stop_signals[i], &previous->stopping[i], NULL);
-    for (int i = 0; i < YD__IGNORED_SIGNALS; i++)
-        sigaction(yd__ignored_signals[i], &previous->ignored[i], NULL);
+}
+
+void yd__write_signals_ignore(yd__write_signals *previous)
+{
+    struct sigaction ignore;
+    memset(&ignore, 0, sizeof ignore);
+    ignore.sa_handler = SIG_IGN;
+    sigaction(SIGPIPE, &ignore, &previous->broken_pipe);
+    sigaction(SIGXFSZ, &ignore, &previous->file_size);
+}
+
+void yd__write_signals_restore(const yd__write_signals *previous)
+{
+    sigaction(SIGPIPE, &previous->broken_pipe, NULL);
+    sigaction(SIGXFSZ, &previous->file_size, NULL);
 }

@@ -62,6 +62,31 @@ TEST(every_rank_exits_with_the_signal_that_one_got_even_under_nosave)
     CHECK(test_read_cursor(LAST).next_epoch > 0);
 }
 
+TEST(a_hangup_and_a_schedulers_warnings_save_too)
+{
+    static const int numbers[] = {SIGHUP, SIGUSR2, SIGXCPU};
+    test_make_tiny_job(8, 2);
+    for (int i = 0; i < YD__COUNT(numbers); i++) {
+        const test_process job = test_start(
+            "", test_format(ENDLESS "--nosave --name %d --nproc-per-node %d", i, 2 - i % 2));
+        test_await_output(job, "seconds:");
+        CHECK(kill(job.id, numbers[i]) == 0);
+        CHECK_INT(test_finish(job).exit_code, 128 + numbers[i]);
+        CHECK(test_read_cursor(test_format("runs/train/%d/weights/last.pt", i)).next_epoch > 0);
+    }
+}
+
+/* The first signal gives the exit code, and of two that are pending SIGHUP would come first. */
+TEST(under_nohup_a_hangup_stays_ignored)
+{
+    test_make_tiny_job(8, 2);
+    signal(SIGHUP, SIG_IGN);
+    const test_process job = test_start("", ENDLESS "--nproc-per-node 2");
+    test_await_output(job, "seconds:");
+    CHECK(kill(0, SIGHUP) == 0 && kill(job.id, SIGTERM) == 0);
+    CHECK_INT(test_finish(job).exit_code, 128 + SIGTERM);
+}
+
 static void check_second_interrupt(const char *placement)
 {
     test_gate gate = test_gate_shut("shapes/labels/val/000001.txt");

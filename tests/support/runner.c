@@ -87,6 +87,7 @@ __attribute__((noreturn)) static void run_in_child(const job *own)
 {
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
+    signal(SIGHUP, SIG_DFL); /* the tests may run under nohup */
     if (own->held_output) {
         const int file = fileno(own->held_output);
         CHECK(dup2(file, STDOUT_FILENO) >= 0 && dup2(file, STDERR_FILENO) >= 0);

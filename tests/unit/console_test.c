@@ -2,19 +2,25 @@
 #include "command/console.h"
 #include "support/test.h"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 static yd__console console;
+static FILE *streams[2];
 
 static void open_console(void)
 {
-    FILE *out = fopen("out", "w"), *errors = fopen("errors", "w");
-    CHECK(out && errors);
-    yd__console_open(&console, out, errors);
+    streams[0] = fopen("out", "w");
+    streams[1] = fopen("errors", "w");
+    CHECK(streams[0] && streams[1]);
+    yd__console_open(&console, streams[0], streams[1]);
 }
 
 static void check_printed(const char *out, const char *errors)
 {
     yd__console_close(&console);
-    CHECK(fclose(console.out) == 0 && fclose(console.errors) == 0);
+    CHECK(fclose(streams[0]) == 0 && fclose(streams[1]) == 0);
     CHECK_TEXT(test_read_file("out", NULL), out);
     CHECK_TEXT(test_read_file("errors", NULL), errors);
 }
@@ -30,7 +36,7 @@ TEST(console_splits_streams_and_neutralises_control_codes)
     say(YD__LOG_INFO, "猫\033[2J\r\xC2\x9B\xE9\nnext");
     say(YD__LOG_WARNING, "w");
     say(YD__LOG_ERROR, "e");
-    check_printed("猫\\x1b[2J\\x0d\\x9b\\xe9\nnext\n", "warning: w\nerror: e\n");
+    check_printed("猫\\x1b[2J\\x0d\\x9b\\xe9\\x0anext\n", "warning: w\nerror: e\n");
 }
 
 TEST(console_of_another_rank_prints_errors_only)
@@ -64,6 +70,43 @@ TEST(console_redraws_progress_within_the_width_of_a_terminal)
     say(YD__LOG_PROGRESS, "a\nb");
     check_printed(
         test_format("\r\033[K%079d\r\033[K%078d\r\033[Kdone\n\r\033[Ka\\x0ab\r\033[K", 0, 0), "");
+}
+
+static void say_until_one_is_dropped(int fd)
+{
+    streams[0] = fdopen(fd, "w");
+    CHECK(streams[0]);
+    yd__console_open(&console, streams[0], stderr);
+    console.stop_signal = &(const volatile sig_atomic_t){SIGTERM};
+    while (console.out.dropped_lines == 0) YD__INFO(&console.log, "%0700d", 0);
+    console.stop_signal = NULL;
+}
+
+TEST(console_marks_the_lines_that_a_full_pipe_lost)
+{
+    int ends[2];
+    char text[4096] = "";
+    CHECK(pipe(ends) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0);
+    say_until_one_is_dropped(ends[1]);
+    console.may_drop = true;
+    say(YD__LOG_INFO, "lost too");
+    while (read(ends[0], text, sizeof text) > 0) continue;
+    say(YD__LOG_INFO, "next");
+    memset(text, 0, sizeof text);
+    CHECK(read(ends[0], text, sizeof text - 1) > 0);
+    CHECK_TEXT(text, "(2 lines could not be written here)\nnext\n");
+}
+
+TEST(a_terminal_that_is_not_read_holds_up_no_stop)
+{
+    const int master = open("/dev/ptmx", O_RDWR | O_NOCTTY), unlock = 0;
+    if (master < 0) test_skip("needs pseudo-terminals");
+    CHECK(ioctl(master, TIOCSPTLCK, &unlock) == 0);
+    const int terminal = ioctl(master, TIOCGPTPEER, O_WRONLY | O_NOCTTY);
+    if (terminal < 0) test_skip("needs TIOCGPTPEER");
+    say_until_one_is_dropped(terminal);
+    CHECK_INT(console.out.output.error, 0);
+    CHECK_INT(fcntl(terminal, F_GETFL) & O_NONBLOCK, 0);
 }
 
 static int lines;
