@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "dist/mpi_link.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Takes the next item of a list separated by commas, without its blanks. False after the last. */
@@ -133,6 +134,27 @@ yd__status yd__placement_check_launch(const yd__placement *placement, const yd__
 int yd__placement_ranks(const yd__placement *placement, const yd__options *options)
 {
     return YD__MAX(1, YD__MAX(placement->gpu_count, options->nproc_per_node));
+}
+
+const char *yd__placement_gpu_allotment(bool has_gpu_backend)
+{
+    static const char visible_name[] = "CUDA_VISIBLE_DEVICES";
+    const char *visible = getenv(visible_name), *count = getenv("SLURM_GPUS_ON_NODE");
+    if (visible && (!*visible || *visible == '-')) return NULL;
+    if (count && *count) {
+        if (strcmp(count, "0") != 0) return "SLURM_GPUS_ON_NODE";
+    } else { /* older releases of Slurm give only the GPUs' numbers */
+        static const char *const lists[] = {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS"};
+        for (int i = 0; i < YD__COUNT(lists); i++) {
+            const char *list = getenv(lists[i]);
+            if (list && *list) return lists[i];
+        }
+    }
+    /* By number or by UUID. Slurm may put NoDevFiles there. */
+    const bool names_gpu =
+        visible && (strchr("0123456789", *visible) || yd__starts_with(visible, "GPU-") ||
+                    yd__starts_with(visible, "MIG-"));
+    return has_gpu_backend && names_gpu ? visible_name : NULL;
 }
 
 yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,

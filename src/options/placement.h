@@ -32,6 +32,10 @@ YD__SHARED yd__status yd__placement_check_launch(const yd__placement *placement,
 /* How many ranks a process that has no launcher is to start; it is the only one if that is 1. */
 YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__options *options);
 
+/* The variable by which this job was given a GPU, or NULL. CUDA_VISIBLE_DEVICES gives one only to a
+ * build that has a GPU backend; empty or -1, it asks for the CPU. */
+YD__SHARED const char *yd__placement_gpu_allotment(bool has_gpu_backend);
+
 /* This rank's index among the visible GPUs. */
 YD__SHARED yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
                                         const yd__launch *launch, int *index, yd__error *err);

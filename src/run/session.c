@@ -115,6 +115,21 @@ static yd__status yd__session_agree_on_device(const yd__session *session,
                   : YD__OK;
 }
 
+/* Training on the CPU would hold the job's GPUs idle for days. */
+static yd__status yd__session_check_allotment(const yd__placement *placement,
+                                              const yd__options *options,
+                                              const yd__session_gpu *gpu, yd__error *err)
+{
+    if (gpu->usable || placement->wish != YD__WISH_ANY || options->command != YD__COMMAND_TRAIN)
+        return YD__OK;
+    const char *variable = yd__placement_gpu_allotment(yd__session_has_gpu_backend());
+    if (!variable) return YD__OK;
+    return YD__FAIL(err, YD__ERR_DEVICE,
+                    "this job was given a GPU (%s=%s), but can open none: %s; to train without "
+                    "one, use --device cpu",
+                    variable, getenv(variable), gpu->why_not.text);
+}
+
 static yd__status yd__session_sum(void *group, void *data, size_t count, yd__sum_type type,
                                   yd__error *err)
 {
@@ -199,7 +214,7 @@ static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__optio
     if (options->backend == YD__BACKEND_OPTION_MPI) return YD__MPI_TO_SUM;
     if (!launch->is_mpi || !yd__mpi_is_built()) return YD__MPI_UNUSED;
     if (options->backend == YD__BACKEND_OPTION_AUTO) return YD__MPI_TO_SUM; /* unless NCCL does */
-    return launch->address[0] && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
+    return yd__launch_is_local(launch) && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
 }
 
 yd__status yd__session_join(yd__session *session, const yd__launch *launch,
@@ -259,12 +274,18 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
     yd__group_set_phase(session->group, "opening its device");
     YD__TRY(yd__session_find_gpu(&placement, launch, options, &gpu, err));
     YD__TRY(yd__session_agree_on_device(session, options, &gpu, err));
+    YD__TRY(yd__session_check_allotment(&placement, options, &gpu, err));
     YD__TRY(yd__session_open_device(session, options, &gpu, err));
     YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s%s", ranks,
              ranks == 1 ? "" : "s, each", session->device->description,
              yd__session_transport(session, options));
     if (!gpu.usable && placement.wish == YD__WISH_ANY)
         YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
+    if (session->workers < options->workers &&
+        (options->command == YD__COMMAND_TRAIN || options->command == YD__COMMAND_VAL))
+        YD__INFO(session->log,
+                 "--workers is lowered from %d to %d, the cores that this rank may use",
+                 options->workers, session->workers);
 #ifndef __OPTIMIZE__
     YD__INFO(session->log,
              "yolodist.h was compiled without optimisation; -O2 is many times faster");

@@ -1,5 +1,8 @@
 #include "support/program.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 /* Batches of 7, 7 and 1: none divides, and the last leaves all ranks but one without an image. */
 TEST(with_sync_bn_any_number_of_ranks_learns_the_same)
 {
@@ -81,6 +84,32 @@ TEST(an_epochs_time_is_split_and_its_slowest_rank_named)
     static const char *const parts[] = {"seconds: data ", ", communication ", ", validation ",
                                         ", saving ", "; slowest: rank "};
     for (int i = 0; i < YD__COUNT(parts); i++) CHECK_INT(test_occurrences(out, parts[i]), 2);
+}
+
+TEST(a_job_that_was_given_gpus_trains_on_the_cpu_only_if_told_to)
+{
+    test_make_tiny_job(2, 1);
+    const test_process job = test_finish(
+        test_start("-u CUDA_VISIBLE_DEVICES SLURM_GPUS_ON_NODE=2", TINY_TRAIN "--epochs 1"));
+    CHECK_INT(job.exit_code, 1);
+    CHECK_CONTAINS(job.err, "was given a GPU (SLURM_GPUS_ON_NODE=2), but can open none");
+    CHECK_INT(test_finish(test_start("SLURM_GPUS_ON_NODE=2", TINY_TRAIN "--epochs 1 --device cpu"))
+                  .exit_code,
+              0);
+}
+
+TEST(a_lowered_number_of_workers_is_said)
+{
+    unsigned long mask[128] = {0};
+    CHECK(syscall(SYS_sched_getaffinity, 0, sizeof mask, mask) > 0);
+    for (int i = 0, kept = 0; i < YD__COUNT(mask); i++) {
+        mask[i] = kept ? 0 : mask[i] & -mask[i]; /* the first core alone */
+        kept |= mask[i] != 0;
+    }
+    CHECK(syscall(SYS_sched_setaffinity, 0, sizeof mask, mask) == 0);
+    test_make_tiny_job(2, 1);
+    CHECK_CONTAINS(test_run(0, TINY_TRAIN "--epochs 1").out, "--workers is lowered from 8 to 1");
+    CHECK(!strstr(test_run(0, TINY_TRAIN "--epochs 1 --workers 8").out, "lowered"));
 }
 
 static const char *cache_mapping(pid_t id)

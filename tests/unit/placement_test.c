@@ -1,5 +1,7 @@
 #include "support/command_line.h"
 
+#include <stdlib.h>
+
 #include "options/placement.h"
 
 static yd__placement placement;
@@ -84,4 +86,30 @@ TEST(the_local_rank_indexes_the_list)
     CHECK_CONTAINS(test_error.text, "no GPU for local rank 2");
     CHECK_INT(gpu_for("--device 4,2", -1), -1);
     CHECK_CONTAINS(test_error.text, "LOCAL_RANK");
+}
+
+TEST(an_allotted_gpu_is_told_from_the_variables)
+{
+    static const struct {
+        const char *variables;
+        bool has_gpu_backend;
+        const char *cause;
+    } cases[] = {{"", true, ""},
+                 {"SLURM_GPUS_ON_NODE=2", false, "SLURM_GPUS_ON_NODE"},
+                 {"SLURM_JOB_GPUS=0", false, "SLURM_JOB_GPUS"},
+                 {"SLURM_GPUS_ON_NODE=0 SLURM_JOB_GPUS=0", true, ""},
+                 {"SLURM_GPUS_ON_NODE=2 CUDA_VISIBLE_DEVICES=", true, ""},
+                 {"SLURM_GPUS_ON_NODE=2 CUDA_VISIBLE_DEVICES=-1", true, ""},
+                 {"CUDA_VISIBLE_DEVICES=0,1", true, "CUDA_VISIBLE_DEVICES"},
+                 {"CUDA_VISIBLE_DEVICES=GPU-5ebe", true, "CUDA_VISIBLE_DEVICES"},
+                 {"CUDA_VISIBLE_DEVICES=NoDevFiles", true, ""},
+                 {"CUDA_VISIBLE_DEVICES=0,1", false, ""}};
+    for (int i = 0; i < YD__COUNT(cases); i++) {
+        CHECK(clearenv() == 0);
+        for (char *pair = strtok(test_format("%s", cases[i].variables), " "); pair;
+             pair = strtok(NULL, " "))
+            CHECK(putenv(pair) == 0);
+        const char *cause = yd__placement_gpu_allotment(cases[i].has_gpu_backend);
+        CHECK_TEXT(cause ? cause : "", cases[i].cause);
+    }
 }
