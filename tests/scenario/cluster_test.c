@@ -84,6 +84,37 @@ TEST(two_machines_equal_one_and_resume_from_the_first_alone)
     CHECK(!yd__is_folder("second/runs"));
 }
 
+/* Names come from the file "hosts" alone, since the two machines reach no name server. */
+static test_process start_by_name(const char *machine, const char *variables, int node)
+{
+    return test_start_shell(test_format(
+        "%s unshare -m sh -c 'mount --bind hosts /etc/hosts && exec \"$@\"' sh env %s '%s' " JOB
+        "--nnodes 2 --node-rank %d --master-addr first.test",
+        machine, variables, test_program(), node));
+}
+
+TEST(rank_0_waits_for_its_name_listens_there_alone_and_outlasts_a_stranger)
+{
+    make_two_machines();
+    test_write_file("hosts", "");
+    if (!succeeds("unshare -m mount --bind hosts /etc/hosts")) test_skip("needs bind mounts");
+    test_make_tiny_job(4, 2);
+    test_process first = start_by_name("", "", 0);
+    test_process stranger = start_by_name(on_second, "XDG_CONFIG_HOME=\"$PWD/other\"", 1);
+    test_await_output(first, "trying again");
+    CHECK(succeeds("sh -c 'echo 10.9.0.1 first.test >>hosts'"));
+    stranger = test_finish(stranger);
+    CHECK_INT(stranger.exit_code, 1);
+    CHECK_CONTAINS(stranger.err, "set YOLODIST_TOKEN");
+    CHECK_INT(test_occurrences(stranger.err, "\n"), 1);
+    CHECK_CONTAINS(test_finish(test_start_shell("ss -Hltn")).out, " 10.9.0.1:29500 ");
+
+    CHECK_INT(test_finish(start_by_name(on_second, "", 1)).exit_code, 0);
+    first = test_finish(first);
+    CHECK_INT(first.exit_code, 0);
+    CHECK_CONTAINS(first.err, "refused a caller from 10.9.0.2");
+}
+
 static void check_cut(const char *cut, const char *first_says, const char *second_says)
 {
     test_process machines[2];
@@ -150,6 +181,7 @@ static void make_mock_slurm(void)
 {
     test_write_file("bin/srun",
                     "#!/bin/sh\n"
+                    "echo \"$1 $2\" >srun-flags\n"
                     "while [ \"${1#--}\" != \"$1\" ]; do shift; done\n"
                     "export SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_TASKS_PER_NODE=2\n"
                     "export SLURM_STEP_NODELIST=127.0.0.1 SLURM_NODEID=0\n"
@@ -166,12 +198,12 @@ static void make_mock_slurm(void)
     CHECK(symlink(test_program(), "bin/yolodist") == 0);
 }
 
-static test_process start_slurm_script(const char *flags)
+static test_process start_slurm_script(const char *variables, const char *flags)
 {
     return test_start_shell(test_format(
-        "env PATH=\"$PWD/bin:$PATH\" SLURM_JOB_ID=7 MASTER_PORT=%d '%s' --data shapes/data.yaml "
+        "env PATH=\"$PWD/bin:$PATH\" SLURM_JOB_ID=7 %s MASTER_PORT=%d '%s' --data shapes/data.yaml "
         "--weights '' --cfg tiny.yaml --img 64 --noplots --patience 0 %s",
-        test_free_port(), test_repo_path("examples/train.slurm"), flags));
+        variables, test_free_port(), test_repo_path("examples/train.slurm"), flags));
 }
 
 TEST(the_slurm_script_requeues_a_warned_job_and_no_failed_one)
@@ -179,17 +211,21 @@ TEST(the_slurm_script_requeues_a_warned_job_and_no_failed_one)
     make_mock_slurm();
     test_make_tiny_job(8, 2);
     for (int attempt = 0; attempt < 2; attempt++) {
-        test_process job = start_slurm_script("--epochs 999999");
+        test_process job = start_slurm_script(
+            attempt == 0 ? "" : "SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=3", "--epochs 999999");
         test_await_output(job, "the tasks have started");
         test_await_output(job, "seconds:");
+        if (attempt == 1) CHECK(kill(job.id, SIGUSR1) == 0); /* as scancel --full does */
         CHECK(succeeds("sh -c 'kill -USR1 $(cat tasks)'"));
         job = test_finish(job);
         CHECK_INT(job.exit_code, 128 + SIGUSR1);
         CHECK_CONTAINS(job.out, "Joining 2 ranks from Slurm");
         CHECK_INT(test_occurrences(job.out, "Resuming runs/train/job7"), attempt);
     }
-    CHECK_INT(test_finish(start_slurm_script("--epochs none")).exit_code, 2);
-    CHECK_TEXT(test_read_file("requests", NULL), "requeue 7\nrequeue 7\n");
+    CHECK_INT(test_finish(start_slurm_script("SLURM_CPUS_PER_TASK=8", "--epochs none")).exit_code,
+              2);
+    CHECK_CONTAINS(test_read_file("srun-flags", NULL), "--cpus-per-task=8");
+    CHECK_TEXT(test_read_file("requests", NULL), "requeue 7\nrequeue 7_3\n");
 }
 
 static test_process start_mpirun(int ranks, const char *arguments)
@@ -210,6 +246,19 @@ TEST(under_mpirun_every_backend_gives_the_bits_of_spawned_ranks)
         test_check_same_run(test_format("runs/train/%d", is_tcp), "runs/train/spawned");
     }
     CHECK_CONTAINS(test_run(2, JOB "--nproc-per-node 2 --backend mpi").err, "--backend mpi");
+}
+
+/* The ranks are told that each is alone on its machine, and have no home to share a secret in. */
+TEST(under_mpirun_the_secret_travels_through_mpi)
+{
+    if (!yd__mpi_is_built()) test_skip("needs a build with MPI");
+    test_make_tiny_job(4, 2);
+    const test_process job = test_finish(test_start_mpirun(
+        2, test_format("env XDG_CONFIG_HOME=/dev/null OMPI_COMM_WORLD_LOCAL_SIZE=1 "
+                       "OMPI_COMM_WORLD_LOCAL_RANK=0 '%s' " JOB
+                       "--backend tcp --master-addr 127.0.0.1",
+                       test_program())));
+    if (job.exit_code != 0) FAIL("%s", job.err);
 }
 
 TEST(under_mpirun_a_frozen_rank_ends_the_job)
