@@ -2,17 +2,12 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "data/lines.h"
 #include "data/path.h"
 
 #include <fnmatch.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #define YD__SOURCE_FRAMES "`ffmpeg -i VIDEO frames/%%06d.jpg`, and give the folder as --source"
-
-enum { YD__SOURCE_MAX_IMAGES = 100000000, YD__SOURCE_MAX_LIST_BYTES = 2000000000 };
 
 typedef struct yd__source_walk {
     yd__arena *arena;
@@ -84,7 +79,7 @@ static yd__status yd__source_add_file(yd__source_walk *walk, const char *path, y
             walk->first_video = yd__arena_text(walk->arena, path, strlen(path));
         return YD__OK;
     }
-    if (listing->count == YD__SOURCE_MAX_IMAGES)
+    if (listing->count == YD__LISTING_MAX_IMAGES)
         return YD__FAIL(err, YD__ERR_INPUT, "--source has more than %d images", listing->count);
     void *paths = yd__grow(listing->paths, &walk->capacity, (size_t)listing->count + 1,
                            sizeof *listing->paths);
@@ -92,12 +87,6 @@ static yd__status yd__source_add_file(yd__source_walk *walk, const char *path, y
     listing->paths = (const char **)paths;
     listing->paths[listing->count++] = yd__data_path(walk->arena, walk->working_folder, path);
     return walk->arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
-}
-
-static bool yd__source_is_link(const char *path)
-{
-    struct stat facts;
-    return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
 }
 
 /* Adds what `pattern` matches under `path`. `**` is any number of folders, but follows no link. */
@@ -108,6 +97,7 @@ static yd__status yd__source_glob(yd__source_walk *walk, const char *path, const
     const size_t length = strcspn(pattern, "/");
     const char *part = yd__arena_text(&walk->scratch, pattern, length), *rest = pattern + length;
     if (!path || !part) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__listing_advance(walk->listing, err));
     if (length == 0) return yd__is_file(path) ? yd__source_add_file(walk, path, err) : YD__OK;
     if (!yd__is_folder(path)) return YD__OK;
     const char *literal = yd__path_join(&walk->scratch, path, part);
@@ -122,7 +112,7 @@ static yd__status yd__source_glob(yd__source_walk *walk, const char *path, const
     for (int i = 0; i < count; i++) {
         const char *child = yd__path_join(&walk->scratch, path, names[i]);
         if (!child) return YD__FAIL_MEMORY(err);
-        if (is_deep ? !yd__source_is_link(child) : fnmatch(part, names[i], FNM_NOESCAPE) == 0)
+        if (is_deep ? !yd__is_link(child) : fnmatch(part, names[i], FNM_NOESCAPE) == 0)
             YD__TRY(yd__source_glob(walk, child, is_deep ? pattern : rest, err));
     }
     return YD__OK;
@@ -144,10 +134,7 @@ static yd__status yd__source_add_line(yd__source_walk *walk, const char *list, c
                                       yd__error *err)
 {
     yd__arena *scratch = &walk->scratch;
-    if (strlen(line) >= PATH_MAX)
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "the line is past the limit of %d bytes; a list has one path a line",
-                        PATH_MAX - 1);
+    YD__TRY(yd__listing_advance(walk->listing, err));
     YD__TRY(yd__source_refuse_stream(line, err));
     const char *folder =
         yd__data_path(scratch, walk->working_folder, yd__path_folder(scratch, list));
@@ -162,11 +149,8 @@ static yd__status yd__source_add_line(yd__source_walk *walk, const char *list, c
 static yd__status yd__source_add_list(yd__source_walk *walk, const char *list, yd__error *err)
 {
     yd__buffer text = YD__ZERO;
-    yd__status status = yd__file_read(list, YD__SOURCE_MAX_LIST_BYTES, &text, err);
-    if (status == YD__OK && strlen(text.data) < text.size)
-        status = YD__FAIL(err, YD__ERR_INPUT, "%s is not a list in UTF-8, one path a line", list);
-    yd__lines lines =
-        yd__lines_of(status == YD__OK ? text.data : "", status == YD__OK ? text.size : 0);
+    yd__lines lines = YD__ZERO;
+    yd__status status = yd__listing_read_list(walk->listing, list, &text, &lines, err);
     while (status == YD__OK && yd__lines_advance(&lines)) {
         const int found = walk->listing->count + walk->videos;
         const char *line = yd__arena_text(&walk->scratch, lines.text, lines.length);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/yaml.h"
 #include "data/coco.h"
+#include "data/lookup.h"
 #include "data/path.h"
 
 #include <errno.h>
@@ -164,7 +165,15 @@ static const char *yd__config_find(const yd__config_reader *reader, const yd__va
     const char *tried = "";
     for (int i = 0; i < YD__COUNT(places) && !arena->failed; i++) {
         if (yd__is_folder(places[i]) || yd__is_file(places[i])) {
-            if (i > 0)
+            int other = i + 1;
+            while (other < YD__COUNT(places) && !yd__are_two_places(places[i], places[other]))
+                other++;
+            if (other < YD__COUNT(places))
+                YD__WARN(reader->log,
+                         "%s:%d: %s matches both %s and %s; using the first. For the second, write "
+                         "its whole path",
+                         reader->path, entry->line, written, places[i], places[other]);
+            else if (i > 0)
                 YD__INFO(reader->log, "%s: using %s for %s", sources->name, places[i], written);
             return places[i];
         }
@@ -218,10 +227,8 @@ static yd__status yd__config_parse(yd__config_reader *reader, yd__value **root, 
         return YD__FAIL(err, YD__ERR_IO,
                         "cannot open %s: no such file; built in are coco128.yaml and coco.yaml",
                         path);
-    /* Any other folder than YOLOv5's may be a slip in the path to an edited copy. */
-    const bool is_usual = name == path || (yd__starts_with(path, "data/") && name == path + 5);
-    yd__say(reader->log, is_usual ? YD__LOG_INFO : YD__LOG_WARNING,
-            "%s does not exist; using the built-in %s", path, name);
+    YD__TRY(yd__lookup_check_builtin(path, "data/", err));
+    YD__INFO(reader->log, "%s does not exist; using the built-in %s", path, name);
     return yd__yaml_parse(reader->builtin->yaml, strlen(reader->builtin->yaml), name, reader->arena,
                           reader->log, root, err);
 }

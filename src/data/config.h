@@ -46,7 +46,7 @@ YD__SHARED const char *yd__data_split_name(yd__data_split split);
 /* Under `single_class`, leaves one class of several. */
 YD__SHARED void yd__data_config_merge_classes(yd__data_config *config);
 
-/* Reads the file or, when there is none, the built-in dataset of that base name. All that `config`
+/* Reads the file or, when there is none, the built-in dataset of that name. All that `config`
  * points to lives in `arena`. Of the splits, only `val` has to be on disk. */
 YD__SHARED yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
                                            const yd__log *log, yd__data_config *config,

@@ -10,27 +10,13 @@
 #include "base/progress.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "data/decode.h"
-#include "data/label_file.h"
-#include "data/listing.h"
-#include "data/path.h"
-#include "data/probe.h"
+#include "data/scan_summary.h"
 #include "dist/machine.h"
 #include "dist/split.h"
 
 #include <string.h>
 
 enum { YD__SCAN_TASKS = 64, YD__SCAN_TASK_IMAGES = 16 };
-
-/* Followed by the labels, their counts of corners, the corners, and then the messages, each with
- * a letter for its level before it and an end mark after. */
-typedef struct yd__scan_report {
-    uint64_t file_bytes, message_bytes;
-    int32_t status; /* of a refusal, which is the last message */
-    int32_t width, height, orientation;
-    int32_t label_count, corner_count, repeats;
-    bool is_usable, has_label_file, has_polygons;
-} yd__scan_report;
 
 typedef struct yd__scan {
     const yd__data_config *config;
@@ -46,83 +32,13 @@ typedef struct yd__scan {
     int team_size, place_in_team;
     yd__slice share; /* this rank's images of this round */
     yd__buffer task_reports[YD__SCAN_TASKS], mine, all;
-    int label_files, backgrounds, repeats;
-    bool has_polygons;
+    yd__scan_summary summary;
 } yd__scan;
 
 static void yd__scan_note(void *messages, yd__log_level level, const char *line)
 {
     yd__buffer_format((yd__buffer *)messages, "%c%s%c", level == YD__LOG_ERROR ? 'E' : 'W', line,
                       '\0');
-}
-
-/* A check logs a refusal and goes on. */
-static yd__status yd__scan_weigh(const yd__scan *scan, yd__status status, const yd__log *log,
-                                 bool *is_usable, const yd__error *err)
-{
-    if (status != YD__OK) *is_usable = false;
-    if (status == YD__OK || status == YD__ERR_MEMORY || !scan->is_check) return status;
-    yd__say(log, YD__LOG_ERROR, "%s", err->text);
-    return YD__OK;
-}
-
-static yd__status yd__scan_probe(const yd__scan *scan, int index, const yd__log *log,
-                                 yd__probe *probe, bool *is_usable, yd__error *err)
-{
-    const yd__listing *listing = &scan->listing;
-    *is_usable = yd__probe_image(listing->paths[index], probe, err);
-    if (*is_usable) return YD__OK;
-    yd__error_prefix(err, "%s", listing->paths[index]);
-    if (listing->origins && listing->origins[index].list)
-        yd__error_prefix(err, "%s:%d", listing->origins[index].list, listing->origins[index].line);
-    if (probe->is_lfs_pointer) return YD__ERR_INPUT;
-    if (probe->met_shortage) return YD__ERR_IO;
-    YD__WARN(log, "%s; image skipped", err->text);
-    return YD__OK;
-}
-
-static yd__status yd__scan_labels(const yd__scan *scan, const char *path, yd__arena *arena,
-                                  const yd__log *log, yd__label_file *file, yd__error *err)
-{
-    const char *label_path = yd__label_path(arena, path);
-    if (!label_path) return YD__FAIL_MEMORY(err);
-    return scan->is_check ? yd__label_file_check(label_path, scan->config, arena, log, file, err)
-                          : yd__label_file_read(label_path, scan->config, arena, log, file, err);
-}
-
-static yd__status yd__scan_try_decoding(const char *path, yd__error *err)
-{
-    yd__picture picture;
-    const yd__status status = yd__picture_decode(path, 1, &picture, err);
-    yd__picture_free(&picture);
-    return status;
-}
-
-static yd__status yd__scan_examine(const yd__scan *scan, int index, yd__arena *arena,
-                                   const yd__log *log, yd__scan_report *report,
-                                   yd__label_file *file, yd__error *err)
-{
-    const char *path = scan->listing.paths[index];
-    bool *is_usable = &report->is_usable;
-    yd__probe probe;
-    YD__TRY(yd__scan_weigh(scan, yd__scan_probe(scan, index, log, &probe, is_usable, err), log,
-                           is_usable, err));
-    if (!*is_usable) return YD__OK;
-    YD__TRY(yd__scan_weigh(scan, yd__scan_labels(scan, path, arena, log, file, err), log, is_usable,
-                           err));
-    if (file->state == YD__LABEL_FILE_BAD) *is_usable = false;
-    if (scan->is_check && *is_usable)
-        YD__TRY(yd__scan_weigh(scan, yd__scan_try_decoding(path, err), log, is_usable, err));
-    report->file_bytes = probe.file_bytes;
-    report->width = probe.width;
-    report->height = probe.height;
-    report->orientation = probe.orientation;
-    report->label_count = file->count;
-    report->corner_count = file->corner_count;
-    report->repeats = file->repeats;
-    report->has_label_file = file->state == YD__LABEL_FILE_READ;
-    report->has_polygons = file->has_polygons;
-    return YD__OK;
 }
 
 static void yd__scan_task(void *context, int task, int thread)
@@ -134,14 +50,15 @@ static void yd__scan_task(void *context, int task, int thread)
     yd__log log = {yd__scan_note, &messages};
     yd__slice images = yd__batch_split(scan->share.count, task, YD__SCAN_TASKS);
     out->size = 0;
-    for (int i = 0; i < images.count; i++) {
+    const yd__image_scan image_scan = {scan->config, &scan->listing, scan->is_check, &arena, &log};
+    for (int i = 0; i < images.count && yd__group_stop_signal(scan->settings->group) == 0; i++) {
         const int index = scan->share.first + images.first + i;
         yd__scan_report report;
         memset(&report, 0, sizeof report); /* its padding is sent too */
-        yd__label_file file = {YD__LABEL_FILE_ABSENT, NULL, 0, 0, false, NULL, NULL, 0};
+        yd__label_file file = YD__ZERO;
         yd__error err;
         messages.size = 0;
-        report.status = yd__scan_examine(scan, index, &arena, &log, &report, &file, &err);
+        report.status = yd__scan_image(&image_scan, index, &report, &file, &err);
         if (report.status != YD__OK) yd__scan_note(&messages, YD__LOG_ERROR, err.text);
         report.message_bytes = messages.size;
         yd__buffer_append(out, &report, sizeof report);
@@ -209,10 +126,7 @@ static yd__status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan
     dataset->fingerprint = yd__hash(dataset->fingerprint, name, strlen(name));
     dataset->fingerprint = yd__hash(dataset->fingerprint, sizes, sizeof sizes);
     dataset->fingerprint = yd__hash(dataset->fingerprint, label_bytes, count * sizeof *labels);
-    scan->label_files += report->has_label_file;
-    scan->backgrounds += count == 0;
-    scan->repeats += report->repeats;
-    scan->has_polygons |= report->has_polygons;
+    yd__scan_summary_add(&scan->summary, dataset->image_count - 1, report);
     return YD__OK;
 }
 
@@ -286,6 +200,7 @@ static yd__status yd__scan_list(yd__scan *scan, yd__error *err)
                                         &scan->dataset->arena, scan->log, &scan->listing, err);
     if (status != YD__OK) yd__buffer_format(&scan->mine, "%c%s%c", (char)status, err->text, '\0');
     if (scan->mine.failed) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__group_check_stop(group, err));
     YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, NULL, err));
     if (scan->all.size > 0)
         return YD__FAIL(err, (yd__status)scan->all.data[0], "%s", scan->all.data + 1);
@@ -330,37 +245,12 @@ static yd__status yd__scan_all_rounds(yd__scan *scan, yd__error *err)
         done += round.count;
         const yd__dataset *found = scan->dataset;
         yd__format(counts, sizeof counts, "%d image%s, %d background%s, %d skipped, %zu label%s",
-                   found->image_count, yd__plural(found->image_count), scan->backgrounds,
-                   yd__plural(scan->backgrounds), scan->dataset->skipped_count, found->label_count,
-                   yd__plural(found->label_count));
+                   found->image_count, yd__plural(found->image_count), scan->summary.backgrounds,
+                   yd__plural(scan->summary.backgrounds), scan->dataset->skipped_count,
+                   found->label_count, yd__plural(found->label_count));
         yd__progress_update(&progress, done, counts);
     }
     yd__progress_finish(&progress, counts);
-    return YD__OK;
-}
-
-static yd__status yd__scan_conclude(yd__scan *scan, yd__error *err)
-{
-    yd__dataset *dataset = scan->dataset;
-    if (scan->repeats > 0)
-        YD__WARN(scan->log, "%s: repeated label rows skipped: %d", dataset->name, scan->repeats);
-    if (!scan->has_polygons && scan->settings->copy_paste)
-        YD__INFO(scan->log, "%s: the labels have no polygons, so copy_paste has no effect",
-                 dataset->name);
-    if (dataset->image_count == 0)
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "no `%s` image can be used: all %d were skipped, %s first, for the "
-                        "reasons above",
-                        dataset->name, scan->dataset->skipped_count, scan->listing.paths[0]);
-    if (dataset->label_count > 0) return YD__OK;
-
-    const char *tried = yd__label_path(&dataset->arena, dataset->images[0].path);
-    if (!tried) return YD__FAIL_MEMORY(err);
-    yd__error_set(err, "the `%s` images have no labels%s; those of %s belong in %s", dataset->name,
-                  scan->label_files > 0 ? ", only empty label files" : "", dataset->images[0].path,
-                  tried);
-    if (scan->settings->split == YD__DATA_TRAIN) return YD__ERR_INPUT;
-    YD__WARN(scan->log, "%s", err->text);
     return YD__OK;
 }
 
@@ -378,7 +268,7 @@ static yd__status yd__scan_run(yd__scan *scan, yd__error *err)
     int threads = YD__MIN(scan->settings->threads, (int)YD__SCAN_TASKS);
     YD__TRY(yd__pool_create(YD__MAX(threads, 1), &scan->pool, err));
     YD__TRY(yd__scan_all_rounds(scan, err));
-    return yd__scan_conclude(scan, err);
+    return yd__scan_summary_conclude(&scan->summary, dataset, err);
 }
 
 static yd__status yd__scan_split(const yd__data_config *config, const yd__scan_settings *settings,
@@ -389,6 +279,12 @@ static yd__status yd__scan_split(const yd__data_config *config, const yd__scan_s
     scan.settings = settings;
     scan.is_check = is_check;
     scan.log = yd__group_rank(settings->group) == 0 ? settings->log : NULL;
+    scan.listing.group = settings->group;
+    scan.summary.config = config;
+    scan.summary.settings = settings;
+    scan.summary.listing = &scan.listing;
+    scan.summary.log = scan.log;
+    scan.summary.is_check = is_check;
     scan.dataset = YD__NEW(yd__dataset, 1);
     yd__status status = scan.dataset ? yd__scan_run(&scan, err) : YD__FAIL_MEMORY(err);
 
@@ -396,6 +292,7 @@ static yd__status yd__scan_split(const yd__data_config *config, const yd__scan_s
     for (int task = 0; task < YD__SCAN_TASKS; task++) yd__buffer_free(&scan.task_reports[task]);
     yd__buffer_free(&scan.mine);
     yd__buffer_free(&scan.all);
+    yd__scan_summary_free(&scan.summary);
     yd__free(scan.listing.paths);
     if (status != YD__OK) yd__dataset_free(scan.dataset);
     *dataset = status == YD__OK ? scan.dataset : NULL;

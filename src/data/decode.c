@@ -50,7 +50,8 @@ static yd__status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture 
     return !picture->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
-/* stb_image judges what libjpeg doubts, so builds with and without it accept the same files. */
+/* A file that libjpeg finds incomplete has changed since the scan, or belongs to a run of the first
+ * rules, by which it counts if stb_image accepts it. */
 static yd__status yd__picture_decode_jpeg(const yd__buffer *file, const yd__window *needed,
                                           yd__picture *picture, yd__error *err)
 {

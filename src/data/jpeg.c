@@ -1,5 +1,7 @@
 #include "data/jpeg.h"
 
+#include "data/jpeg_codes.h"
+
 #ifdef YOLODIST_LIBJPEG
 
 #include <setjmp.h>
@@ -12,6 +14,7 @@ typedef struct yd__jpeg_reader {
     struct jpeg_decompress_struct decoder;
     struct jpeg_error_mgr errors;
     jmp_buf way_out;
+    bool lacks_pixels, lacks_end;
 } yd__jpeg_reader;
 
 static void yd__jpeg_give_up(j_common_ptr decoder)
@@ -19,9 +22,41 @@ static void yd__jpeg_give_up(j_common_ptr decoder)
     longjmp(((yd__jpeg_reader *)decoder)->way_out, 1);
 }
 
+/* After its other warnings, such as of stray bytes, the pixels are still the file's own. */
 static void yd__jpeg_on_message(j_common_ptr decoder, int level)
 {
-    if (level < 0) decoder->err->num_warnings++;
+    yd__jpeg_reader *reader = (yd__jpeg_reader *)decoder;
+    const int code = level < 0 ? decoder->err->msg_code : JMSG_NOMESSAGE;
+    reader->lacks_end |= code == JWRN_JPEG_EOF;
+    reader->lacks_pixels |= code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
+                            code == JWRN_MUST_RESYNC || code == JWRN_BOGUS_PROGRESSION;
+}
+
+static void yd__jpeg_prepare(yd__jpeg_reader *reader)
+{
+    reader->decoder.err = jpeg_std_error(&reader->errors);
+    reader->errors.error_exit = yd__jpeg_give_up;
+    reader->errors.emit_message = yd__jpeg_on_message;
+}
+
+static void yd__jpeg_read_header(yd__jpeg_reader *reader, const char *bytes, size_t size)
+{
+    jpeg_create_decompress(&reader->decoder);
+    jpeg_mem_src(&reader->decoder, (const unsigned char *)bytes, size);
+    jpeg_read_header(&reader->decoder, TRUE);
+}
+
+/* Reads all of a file of several scans. One that ends between two draws no warning. */
+static void yd__jpeg_start(yd__jpeg_reader *reader)
+{
+    struct jpeg_decompress_struct *decoder = &reader->decoder;
+    decoder->out_color_space = JCS_RGB;
+    jpeg_start_decompress(decoder);
+    for (int i = 0; i < decoder->num_components; i++) {
+        reader->lacks_pixels |= decoder->comp_info[i].quant_table == NULL;
+        for (int k = 0; reader->lacks_end && decoder->coef_bits && k < DCTSIZE2; k++)
+            reader->lacks_pixels |= decoder->coef_bits[i][k] != 0;
+    }
 }
 
 /* Makes the decoder skip to the part that it needs, and returns that part. The Huffman codes before
@@ -57,11 +92,8 @@ static yd__status yd__jpeg_read(yd__jpeg_reader *reader, const yd__buffer *file,
         yd__picture_free(picture);
         return reader->errors.msg_code == JERR_OUT_OF_MEMORY ? YD__FAIL_MEMORY(err) : YD__OK;
     }
-    jpeg_create_decompress(decoder);
-    jpeg_mem_src(decoder, (const unsigned char *)file->data, file->size);
-    jpeg_read_header(decoder, TRUE);
-    decoder->out_color_space = JCS_RGB;
-    jpeg_start_decompress(decoder);
+    yd__jpeg_read_header(reader, file->data, file->size);
+    yd__jpeg_start(reader);
     yd__size size = {(int)decoder->output_width, (int)decoder->output_height};
     YD__TRY(yd__picture_create(size, picture, err));
     const yd__window part = yd__jpeg_narrow(decoder, needed);
@@ -77,16 +109,55 @@ yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd_
                            bool *is_suspect, yd__error *err)
 {
     yd__jpeg_reader reader = YD__ZERO;
-    reader.decoder.err = jpeg_std_error(&reader.errors);
-    reader.errors.error_exit = yd__jpeg_give_up;
-    reader.errors.emit_message = yd__jpeg_on_message;
+    yd__jpeg_prepare(&reader);
     yd__status status = yd__jpeg_read(&reader, file, needed, picture, err);
-    *is_suspect = reader.errors.num_warnings > 0;
+    *is_suspect = reader.lacks_pixels;
+    jpeg_destroy_decompress(&reader.decoder);
+    return status;
+}
+
+/* At an eighth of the size, little but the Huffman codes is left to do. */
+static yd__status yd__jpeg_read_small(yd__jpeg_reader *reader, const yd__buffer *file, size_t size,
+                                      yd__error *err)
+{
+    struct jpeg_decompress_struct *decoder = &reader->decoder;
+    if (setjmp(reader->way_out)) {
+        char reason[JMSG_LENGTH_MAX];
+        if (reader->errors.msg_code == JERR_OUT_OF_MEMORY) return YD__FAIL_MEMORY(err);
+        if (reader->lacks_end) return YD__FAIL(err, YD__ERR_INPUT, "the JPEG is cut short");
+        reader->errors.format_message((j_common_ptr)decoder, reason);
+        return YD__FAIL(err, YD__ERR_INPUT, "the JPEG is damaged: %s", reason);
+    }
+    yd__jpeg_read_header(reader, file->data, size);
+    if (decoder->num_components == 4) return yd__jpeg_codes_check(file->data, file->size, err);
+    decoder->scale_num = 1;
+    decoder->scale_denom = 8;
+    yd__jpeg_start(reader);
+    JSAMPARRAY row = decoder->mem->alloc_sarray((j_common_ptr)decoder, JPOOL_IMAGE,
+                                                decoder->output_width * 3, 1);
+    while (decoder->output_scanline < decoder->output_height && !reader->lacks_pixels)
+        jpeg_read_scanlines(decoder, row, 1);
+    return reader->lacks_pixels ? YD__FAIL(err, YD__ERR_INPUT, YD__JPEG_LACKS_PIXELS) : YD__OK;
+}
+
+yd__status yd__jpeg_check(const yd__buffer *file, yd__error *err)
+{
+    /* The zeros that end half a download would pass for codes. */
+    size_t size = file->size;
+    while (size >= 2 && file->data[size - 1] == 0 && file->data[size - 2] == 0) size--;
+    yd__jpeg_reader reader = YD__ZERO;
+    yd__jpeg_prepare(&reader);
+    const yd__status status = yd__jpeg_read_small(&reader, file, size, err);
     jpeg_destroy_decompress(&reader.decoder);
     return status;
 }
 
 #else
+
+yd__status yd__jpeg_check(const yd__buffer *file, yd__error *err)
+{
+    return yd__jpeg_codes_check(file->data, file->size, err);
+}
 
 yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__picture *picture,
                            bool *is_suspect, yd__error *err)

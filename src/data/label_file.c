@@ -189,7 +189,8 @@ static yd__status yd__label_keep_rows(const yd__label_reader *reader, const yd__
         file->corner_count += row->corner_count;
         file->corner_counts[file->count] = row->corner_count;
         file->labels[file->count++] = label;
-        file->has_polygons |= row->is_polygon;
+        file->polygons += row->is_polygon;
+        if (row->is_polygon) file->polygon_line = row->line;
     }
     file->repeats = (int)count - file->count;
     return YD__OK;
@@ -236,7 +237,7 @@ static yd__status yd__label_parse(yd__label_reader *reader, yd__arena *arena, yd
 
 /* A closed folder hides labels, and so does not mean background. Nor does a broken link, be it the
  * file or a folder on the way. */
-static bool yd__label_is_absent(const char *path)
+bool yd__label_file_is_absent(const char *path)
 {
     struct stat facts;
     if (lstat(path, &facts) == 0 || (errno != ENOENT && errno != ENOTDIR)) return false;
@@ -249,6 +250,20 @@ static bool yd__label_is_absent(const char *path)
     return true;
 }
 
+yd__status yd__label_file_recognise(const char *path, bool *has_labels, yd__error *err)
+{
+    yd__buffer text = YD__ZERO, corners = YD__ZERO;
+    yd__label_row row = YD__ZERO;
+    const yd__status status = yd__is_file(path)
+                                  ? yd__file_read(path, YD__LABEL_FILE_MAX_BYTES, &text, err)
+                                  : YD__ERR_INPUT;
+    yd__lines lines = status == YD__OK ? yd__lines_of(text.data, text.size) : yd__lines_of("", 0);
+    *has_labels = yd__lines_advance(&lines) && yd__label_split_row(&lines, &row, &corners, err);
+    yd__buffer_free(&corners);
+    yd__buffer_free(&text);
+    return status == YD__ERR_MEMORY ? status : YD__OK;
+}
+
 static yd__status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd__label_file *file,
                                  yd__error *err)
 {
@@ -256,7 +271,7 @@ static yd__status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd_
     yd__status status = yd__file_read(reader->path, YD__LABEL_FILE_MAX_BYTES, &reader->text, err);
     if (status == YD__ERR_IO && !yd__is_shortage(errno)) {
         file->state = YD__LABEL_FILE_ABSENT;
-        reader->is_bad = !yd__label_is_absent(reader->path);
+        reader->is_bad = !yd__label_file_is_absent(reader->path);
         if (reader->is_bad) YD__WARN(reader->log, "%s; image skipped", err->text);
         status = YD__OK;
     } else if (status == YD__OK) {

@@ -16,11 +16,17 @@ typedef struct yd__label_file {
     yd__label *labels; /* in the file's order, without repeats; a polygon gives its extent */
     int count;
     int repeats; /* the rows that were warned of and skipped */
-    bool has_polygons;
+    int polygons;
+    int polygon_line;       /* of the last */
     int32_t *corner_counts; /* for each label; 0 for a box */
     yd__point *corners;     /* of the polygons in turn */
     int corner_count;
 } yd__label_file;
+
+/* False for a file that is there but cannot be reached, since that does not mean background. */
+YD__SHARED bool yd__label_file_is_absent(const char *path);
+/* Whether its first row is a box or a polygon. */
+YD__SHARED yd__status yd__label_file_recognise(const char *path, bool *has_labels, yd__error *err);
 
 /* The labels live in `arena`. Refuses a class that `config` does not have. */
 YD__SHARED yd__status yd__label_file_read(const char *path, const yd__data_config *config,

@@ -2,15 +2,15 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "data/lines.h"
 #include "data/path.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-enum { YD__LISTING_MAX_IMAGES = 100000000, YD__LISTING_MAX_LIST_BYTES = 2000000000 };
+enum { YD__LISTING_MAX_LIST_BYTES = 2000000000 };
 
 typedef struct yd__listing_entry {
     const char *path;
@@ -21,7 +21,8 @@ typedef struct yd__lister {
     yd__listing_entry *entries;
     size_t capacity;
     int count;
-    bool has_lists;
+    bool has_lists, has_warned_of_places;
+    yd__listing *listing;
     yd__arena *arena;
     yd__arena scratch;
     const yd__log *log;
@@ -53,6 +54,38 @@ bool yd__listing_has_image_suffix(const char *path)
     for (int i = 0; dot && i < YD__COUNT(suffixes); i++)
         if (yd__equal_ignoring_case(dot + 1, suffixes[i])) return true;
     return false;
+}
+
+yd__status yd__listing_advance(const yd__listing *listing, yd__error *err)
+{
+    if (!listing->group) return YD__OK;
+    if (yd__group_stop_signal(listing->group) > 0)
+        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
+    return yd__group_advance(listing->group, err);
+}
+
+yd__status yd__listing_read_list(const yd__listing *listing, const char *path, yd__buffer *text,
+                                 yd__lines *lines, yd__error *err)
+{
+    YD__TRY(yd__file_read(path, YD__LISTING_MAX_LIST_BYTES, text, err));
+    if (memchr(text->data, '\0', text->size))
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s is neither a folder nor a list of images in UTF-8, one path a line",
+                        path);
+    *lines = yd__lines_of(text->data, text->size);
+    yd__lines ahead = *lines;
+    for (int count = 0; yd__lines_advance(&ahead); count++) {
+        if (count == YD__LISTING_MAX_IMAGES)
+            return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: the list is past the limit of %d images",
+                            path, ahead.number, YD__LISTING_MAX_IMAGES);
+        if (ahead.length >= PATH_MAX)
+            return YD__FAIL(err, YD__ERR_INPUT,
+                            "%s:%d: the line is past the limit of %d bytes; a list has one path a "
+                            "line",
+                            path, ahead.number, PATH_MAX - 1);
+        if (count % (1 << 16) == 0) YD__TRY(yd__listing_advance(listing, err));
+    }
+    return YD__OK;
 }
 
 static yd__status yd__listing_add(yd__lister *lister, const char *path, const char *list, int line,
@@ -95,59 +128,77 @@ static yd__status yd__listing_walk(yd__lister *lister, const char *folder,
             parent->facts.st_ino == trail.facts.st_ino)
             return YD__OK;
 
-    const char **names = NULL;
-    int count = 0;
-    YD__TRY(yd__list_folder(folder, &lister->scratch, &names, &count, err));
-    for (int i = 0; i < count; i++) {
-        const char *path = yd__path_join(&lister->scratch, folder, names[i]);
-        if (!path) return YD__FAIL_MEMORY(err);
+    DIR *entries = opendir(folder);
+    if (!entries) return YD__FAIL_ERRNO(err, errno, "cannot list %s", folder);
+    yd__status status = YD__OK;
+    while (status == YD__OK && (status = yd__listing_advance(lister->listing, err)) == YD__OK) {
+        errno = 0;
+        const struct dirent *entry = readdir(entries);
+        if (!entry && errno != 0) status = YD__FAIL_ERRNO(err, errno, "cannot list %s", folder);
+        if (!entry) break;
+        if (entry->d_name[0] == '.') continue;
+        const char *path = yd__path_join(&lister->scratch, folder, entry->d_name);
         /* Going by the suffix first saves a system call for each image. */
-        YD__TRY(yd__listing_has_image_suffix(names[i])
-                    ? yd__listing_add(lister, path, NULL, 0, err)
-                    : yd__listing_walk(lister, path, &trail, err));
+        if (!path)
+            status = YD__FAIL_MEMORY(err);
+        else if (yd__listing_has_image_suffix(entry->d_name))
+            status = yd__listing_add(lister, path, NULL, 0, err);
+        else if (entry->d_type != DT_REG)
+            status = yd__listing_walk(lister, path, &trail, err);
     }
-    return YD__OK;
+    closedir(entries);
+    return status;
 }
 
+/* Where a list and its relative lines are. */
+typedef struct yd__listing_list {
+    const char *path, *folder, *working_folder;
+} yd__listing_list;
+
 /* `./` means the list's own folder. Other lines are tried from the working folder first. */
-static const char *yd__listing_resolve(yd__arena *scratch, const char *list_folder,
-                                       const char *working_folder, const char *written)
+static const char *yd__listing_resolve(yd__lister *lister, const yd__listing_list *list,
+                                       const yd__lines *line, yd__arena *scratch)
 {
-    const char *beside = yd__data_path(scratch, list_folder, written);
+    const char *written = yd__arena_text(scratch, line->text, line->length);
+    const char *beside = yd__data_path(scratch, list->folder, written);
     if (!beside || written[0] == '/' || yd__starts_with(written, "./") ||
         yd__starts_with(written, ".\\"))
         return beside;
-    const char *from_here = yd__data_path(scratch, working_folder, written);
-    return from_here && !yd__is_file(from_here) && yd__is_file(beside) ? beside : from_here;
+    const char *from_here = yd__data_path(scratch, list->working_folder, written);
+    if (!from_here || strcmp(from_here, beside) == 0 || !yd__is_file(beside)) return from_here;
+    if (!yd__is_file(from_here)) return beside;
+    if (!lister->has_warned_of_places && yd__are_two_places(from_here, beside)) {
+        YD__WARN(lister->log,
+                 "%s:%d: %s matches both %s and %s; using the first, as for all such lines. Begin "
+                 "them with ./ for the second",
+                 list->path, line->number, written, from_here, beside);
+        lister->has_warned_of_places = true;
+    }
+    return from_here;
 }
 
-static yd__status yd__listing_add_lines(yd__lister *lister, const char *list,
-                                        const yd__buffer *contents, yd__error *err)
+static yd__status yd__listing_add_lines(yd__lister *lister, const char *path, yd__lines lines,
+                                        yd__error *err)
 {
-    if (memchr(contents->data, '\0', contents->size))
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "%s is neither a folder nor a list of images in UTF-8, one path a line",
-                        list);
-    yd__arena *scratch = &lister->scratch;
-    const char *list_folder = yd__path_folder(scratch, list);
-    const char *working_folder = yd__path_absolute(scratch, ".");
-    yd__lines lines = yd__lines_of(contents->data, contents->size);
-    while (yd__lines_advance(&lines)) {
-        if (lines.length >= PATH_MAX)
-            return YD__FAIL(err, YD__ERR_INPUT,
-                            "%s:%d: the line is past the limit of %d bytes; a list has one path a "
-                            "line",
-                            list, lines.number, PATH_MAX - 1);
-        const char *written = yd__arena_text(scratch, lines.text, lines.length);
-        const char *path = yd__listing_resolve(scratch, list_folder, working_folder, written);
-        if (!path) return YD__FAIL_MEMORY(err);
-        if (yd__listing_has_image_suffix(path))
-            YD__TRY(yd__listing_add(lister, path, list, lines.number, err));
+    const yd__listing_list list = {path, yd__path_folder(&lister->scratch, path),
+                                   yd__path_absolute(&lister->scratch, ".")};
+    yd__status status = YD__OK;
+    lister->has_warned_of_places = false;
+    yd__arena scratch = YD__ZERO;
+    for (int count = 1; status == YD__OK && yd__lines_advance(&lines); count++) {
+        const char *image = yd__listing_resolve(lister, &list, &lines, &scratch);
+        if (!image)
+            status = YD__FAIL_MEMORY(err);
+        else if (yd__listing_has_image_suffix(image))
+            status = yd__listing_add(lister, image, path, lines.number, err);
         else
-            YD__WARN(lister->log, "%s:%d: not the path of an image; line skipped", list,
+            YD__WARN(lister->log, "%s:%d: not the path of an image; line skipped", path,
                      lines.number);
+        if (count % 128 == 0) yd__arena_free(&scratch);
+        if (status == YD__OK) status = yd__listing_advance(lister->listing, err);
     }
-    return YD__OK;
+    yd__arena_free(&scratch);
+    return status;
 }
 
 static yd__status yd__listing_add_source(yd__lister *lister, const char *source, yd__error *err)
@@ -158,8 +209,9 @@ static yd__status yd__listing_add_source(yd__lister *lister, const char *source,
     if (yd__is_folder(source)) {
         status = yd__listing_walk(lister, source, NULL, err);
     } else {
-        status = yd__file_read(source, YD__LISTING_MAX_LIST_BYTES, &contents, err);
-        if (status == YD__OK) status = yd__listing_add_lines(lister, source, &contents, err);
+        yd__lines lines = YD__ZERO;
+        status = yd__listing_read_list(lister->listing, source, &contents, &lines, err);
+        if (status == YD__OK) status = yd__listing_add_lines(lister, source, lines, err);
     }
     yd__buffer_free(&contents);
     yd__arena_free(&lister->scratch);
@@ -208,6 +260,7 @@ yd__status yd__list_images(const yd__data_sources *sources, yd__arena *arena, co
     yd__lister lister = YD__ZERO;
     lister.arena = arena;
     lister.log = log;
+    lister.listing = listing;
     const yd__status status = yd__listing_gather(&lister, sources, listing, err);
     yd__free(lister.entries);
     return status;

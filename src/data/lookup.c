@@ -82,10 +82,7 @@ static yd__status yd__lookup_conclude(yd__lookup *lookup, const char *flag, cons
         return YD__FAIL(err, YD__ERR_ARG,
                         "%s %s does not exist, and several files have that name; give one of %s",
                         flag, path, list);
-    /* A path with a folder may be a slip, and the match another file than was meant. */
-    if (lookup->count == 1)
-        yd__say(log, lookup->name == path ? YD__LOG_INFO : YD__LOG_WARNING,
-                "%s %s does not exist; using %s", flag, path, list);
+    if (lookup->count == 1) YD__INFO(log, "%s %s does not exist; using %s", flag, path, list);
     return YD__OK;
 }
 
@@ -93,9 +90,9 @@ yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena,
                            const char **found, yd__error *err)
 {
     *found = path;
-    if (access(path, F_OK) == 0) return YD__OK;
+    if (strchr(path, '/') || access(path, F_OK) == 0) return YD__OK;
     yd__lookup lookup = YD__ZERO;
-    lookup.name = yd__path_name(path);
+    lookup.name = path;
     yd__lookup_visit(&lookup, "data", NULL);
     yd__lookup_visit(&lookup, "models", NULL);
     yd__status status = yd__lookup_conclude(&lookup, flag, path, log, err);
@@ -106,4 +103,15 @@ yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena,
     }
     yd__arena_free(&lookup.scratch);
     return status;
+}
+
+yd__status yd__lookup_check_builtin(const char *path, const char *folder, yd__error *err)
+{
+    const char *name = yd__path_name(path), *own = yd__starts_with(path, "./") ? path + 2 : path;
+    if (name == path || (yd__starts_with(own, folder) && own + strlen(folder) == name))
+        return YD__OK;
+    return YD__FAIL(err, YD__ERR_IO,
+                    "cannot open %s: no such file; correct the path, or for the built-in file give "
+                    "just %s",
+                    path, name);
 }

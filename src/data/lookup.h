@@ -6,8 +6,15 @@
 #include "base/log.h"
 #include "base/memory.h"
 
-/* `flag` is for messages: "--data". *found is `path` itself unless another file is to be read. */
+/* Only a bare name is looked for: a path with a folder that is not there may be mistyped, and any
+ * other file of its name another than was meant. `flag` is for messages: "--data". *found is `path`
+ * itself unless another file is to be read. */
 YD__SHARED yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena,
                                       const yd__log *log, const char **found, yd__error *err);
+
+/* For a path that does not exist, and ends in the name of a built-in file. Fails unless it is that
+ * bare name, or has the `folder` in which YOLOv5 keeps the file. */
+YD__SHARED yd__status yd__lookup_check_builtin(const char *path, const char *folder,
+                                               yd__error *err);
 
 #endif

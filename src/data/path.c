@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 /* Drops, in place, the empty and `.` parts of a path. Returns the length of the path up to its last
  * `..` part, or 0. */
@@ -42,6 +43,19 @@ char *yd__data_path(yd__arena *arena, const char *folder, const char *written)
     path = top ? yd__arena_format(arena, "%s%s", top, path + climbed) : NULL;
     if (path) yd__data_path_tidy(path);
     return path;
+}
+
+bool yd__is_link(const char *path)
+{
+    struct stat facts;
+    return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
+}
+
+bool yd__are_two_places(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 &&
+           (first.st_dev != second.st_dev || first.st_ino != second.st_ino);
 }
 
 char *yd__label_path(yd__arena *arena, const char *image_path)

@@ -1,4 +1,5 @@
-/* Paths as datasets write them. Both functions return NULL when memory ran out or given NULL. */
+/* Paths as datasets write them. Functions that make one return NULL when memory ran out or given
+ * NULL. */
 #ifndef YD__DATA_PATH_H
 #define YD__DATA_PATH_H
 
@@ -8,6 +9,10 @@
  * spelling for each file. Links are followed only as far as a `..` needs it, because the names of
  * the folders tell where the labels are. */
 YD__SHARED char *yd__data_path(yd__arena *arena, const char *folder, const char *written);
+
+YD__SHARED bool yd__is_link(const char *path);
+/* Whether both exist, and are not the same file or folder. */
+YD__SHARED bool yd__are_two_places(const char *a, const char *b);
 
 /* The last `images` folder becomes `labels`, and the last suffix `.txt`. */
 YD__SHARED char *yd__label_path(yd__arena *arena, const char *image_path);

@@ -5,7 +5,12 @@
 #include "base/error.h"
 #include "data/recipe.h"
 
-enum { YD__IMAGE_MIN_SIDE = 10, YD__IMAGE_MAX_PIXELS = 1 << 28, YD__IMAGE_MAX_BYTES = 1 << 30 };
+enum {
+    YD__IMAGE_MIN_SIDE = 10,
+    YD__IMAGE_MAX_SIDE = 1 << 24, /* stb_image's */
+    YD__IMAGE_MAX_PIXELS = 1 << 28,
+    YD__IMAGE_MAX_BYTES = 1 << 30
+};
 
 typedef struct yd__size {
     int width, height;

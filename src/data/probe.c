@@ -1,7 +1,9 @@
 #include "data/probe.h"
 
 #include "data/host_decoder.h"
+#include "data/jpeg.h"
 #include "data/tiff.h"
+#include "format/crc.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,15 +15,6 @@
 #define YD__PROBE_REJECT(fault, ...) (yd__error_set(fault, __VA_ARGS__), false)
 
 enum {
-    YD__JPEG_BASELINE = 0xC0,
-    YD__JPEG_PROGRESSIVE = 0xC2,
-    YD__JPEG_HUFFMAN_TABLES = 0xC4,
-    YD__JPEG_LAST_FRAME_KIND = 0xCF,
-    YD__JPEG_FIRST_RESTART = 0xD0,
-    YD__JPEG_START = 0xD8,
-    YD__JPEG_END = 0xD9,
-    YD__JPEG_SCAN = 0xDA,
-    YD__JPEG_EXIF = 0xE1,
     YD__EXIF_ORIENTATION = 0x0112,
     YD__WEBP_SIDE_BITS = 14,
     YD__WEBP_SIDE_MASK = (1 << YD__WEBP_SIDE_BITS) - 1,
@@ -37,8 +30,11 @@ typedef struct yd__probe_file {
     uint64_t size, window_start, window_size;
     const uint8_t *window; /* `storage`, or all of a file that is in memory */
     uint8_t storage[4096];
-    bool is_in_memory;     /* so it is walked to its end */
-    int64_t width, height; /* as stored */
+    bool is_in_memory;    /* so it is walked to its end */
+    bool is_read_through; /* after its header, by yd__probe_read_through */
+    yd__image_format format;
+    const yd__crc_table *crc; /* to check a PNG in memory with, or NULL */
+    int64_t width, height;    /* as stored */
     int orientation;
     bool is_progressive; /* these two of a JPEG */
     uint8_t tables;      /* a bit for each Huffman table so far: four for DC, then four for AC */
@@ -138,8 +134,7 @@ static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
     bool has_frame = false, has_scan = false;
     for (uint64_t at = 2; at + 2 <= file->size && !file->error_code;) {
         int kind = yd__probe_byte(file, at) == 0xFF ? yd__probe_byte(file, at + 1) : 0;
-        bool is_bare = kind <= 1 || (kind >= YD__JPEG_FIRST_RESTART && kind <= YD__JPEG_START);
-        if (is_bare || kind == 0xFF) { /* coded pixels, or filling */
+        if (yd__jpeg_marker_is_bare(kind) || kind == 0xFF) { /* coded pixels, or filling */
             at++;
             continue;
         }
@@ -158,6 +153,7 @@ static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
         } else if (kind == YD__JPEG_SCAN && has_frame) {
             if (!yd__probe_jpeg_scan_has_tables(file, body))
                 return YD__PROBE_REJECT(fault, "the JPEG lacks a Huffman table; save it again");
+            if (file->is_read_through) return true;
             /* Otherwise the file is cut, or a camera added to it: the walk goes on to tell. */
             if (!file->is_in_memory && yd__probe_has(file, file->size - 2, "\xFF\xD9")) return true;
             has_scan = true;
@@ -173,19 +169,24 @@ static bool yd__probe_png(yd__probe_file *file, yd__error *fault)
     for (uint64_t at = 8; at + 12 <= file->size && !file->error_code;) {
         uint64_t body = at + 8, end = body + yd__probe_number(file, at, 4, true);
         if (end + 4 > file->size) break;
+        if (yd__probe_has(file, at + 4, "IEND"))
+            return has_pixels || YD__PROBE_REJECT(fault, "a PNG without pixels");
+        if (file->crc && yd__crc(file->crc, (const char *)file->window + at + 4, end - at - 4) !=
+                             yd__probe_number(file, end, 4, true))
+            return YD__PROBE_REJECT(fault,
+                                    "the PNG is damaged: the chunk at byte %llu fails its CRC",
+                                    (unsigned long long)at);
         if (yd__probe_has(file, at + 4, "CgBI")) /* stb_image would swap its red and blue */
             return YD__PROBE_REJECT(fault,
                                     "Apple's variant of PNG; save it again as an ordinary PNG");
         if (yd__probe_has(file, at + 4, "IHDR")) {
             file->width = yd__probe_number(file, body, 4, true);
             file->height = yd__probe_number(file, body + 4, 4, true);
-        } else if (yd__probe_has(file, at + 4, "eXIf") && !has_pixels) {
+        } else if (yd__probe_has(file, at + 4, "eXIf") && (!has_pixels || file->crc)) {
             yd__probe_exif(file, body, end);
         } else if (yd__probe_has(file, at + 4, "IDAT") && !has_pixels) {
             if (!file->is_in_memory && yd__probe_has(file, file->size - 8, "IEND")) return true;
             has_pixels = true;
-        } else if (yd__probe_has(file, at + 4, "IEND")) {
-            return has_pixels || YD__PROBE_REJECT(fault, "a PNG without pixels");
         }
         at = end + 4;
     }
@@ -325,7 +326,8 @@ static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd__error
         return YD__PROBE_REJECT(fault, "a Git LFS pointer, not the image; run `git lfs pull`");
     uint8_t start[YD__PROBE_MARK_BYTES];
     for (int i = 0; i < YD__COUNT(start); i++) start[i] = yd__probe_byte(file, (uint64_t)i);
-    switch (yd__image_format_of(start, sizeof start)) {
+    file->format = yd__image_format_of(start, sizeof start);
+    switch (file->format) {
     case YD__IMAGE_JPEG: return yd__probe_jpeg(file, fault);
     case YD__IMAGE_PNG: return yd__probe_png(file, fault);
     case YD__IMAGE_BMP: return yd__probe_bmp(file, fault);
@@ -333,6 +335,50 @@ static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd__error
     case YD__IMAGE_TIFF: return yd__probe_tiff(file, fault);
     default: return yd__probe_other(file, fault);
     }
+}
+
+static void yd__probe_in_memory(yd__probe_file *file, const void *bytes, size_t size)
+{
+    file->is_in_memory = true;
+    file->window = (const uint8_t *)bytes;
+    file->window_start = 0;
+    file->size = file->window_size = size;
+}
+
+static yd__status yd__probe_read_all(const yd__probe_file *file, yd__buffer *bytes, yd__error *err)
+{
+    if (!yd__buffer_extend(bytes, file->size)) return YD__FAIL_MEMORY(err);
+    for (size_t done = 0; done < bytes->size;) {
+        const ssize_t got =
+            pread(file->descriptor, bytes->data + done, bytes->size - done, (off_t)done);
+        if (got > 0)
+            done += (size_t)got;
+        else if (got == 0 || errno != EINTR)
+            return YD__FAIL_ERRNO(err, got < 0 ? errno : EIO, "cannot read it");
+    }
+    return YD__OK;
+}
+
+/* For the formats whose decoders pass over damage. A PNG's EXIF may follow its pixels. */
+static bool yd__probe_read_through(yd__probe_file *file, yd__error *fault)
+{
+    if (file->format != YD__IMAGE_JPEG && file->format != YD__IMAGE_PNG) return true;
+    yd__buffer bytes = YD__ZERO;
+    yd__status status = yd__probe_read_all(file, &bytes, fault);
+    if (status == YD__OK && file->format == YD__IMAGE_JPEG) {
+        status = yd__jpeg_check(&bytes, fault);
+    } else if (status == YD__OK) {
+        yd__crc_table crc;
+        yd__crc_prepare(&crc);
+        yd__probe_file whole = YD__ZERO;
+        yd__probe_in_memory(&whole, bytes.data, bytes.size);
+        whole.crc = &crc;
+        if (!yd__probe_png(&whole, fault)) status = YD__ERR_INPUT;
+        file->orientation = whole.orientation;
+    }
+    const bool is_whole = yd__probe_succeeded(file, status);
+    yd__buffer_free(&bytes);
+    return is_whole;
 }
 
 static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__error *fault)
@@ -353,6 +399,13 @@ static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__erro
     if (width > YD__IMAGE_MAX_PIXELS / height)
         return YD__PROBE_REJECT(fault, "%lld x %lld is past the limit of %d pixels", width, height,
                                 YD__IMAGE_MAX_PIXELS);
+    if (file->is_read_through && YD__MAX(width, height) > YD__IMAGE_MAX_SIDE)
+        return YD__PROBE_REJECT(fault, "%lld x %lld is past the limit of %d pixels on a side",
+                                width, height, YD__IMAGE_MAX_SIDE);
+    if (file->is_read_through && !yd__probe_read_through(file, fault)) {
+        probe->met_shortage = file->met_shortage;
+        return false;
+    }
     probe->orientation = YD__MAX(file->orientation, 1);
     bool is_turned = probe->orientation >= 5;
     probe->width = (int32_t)(is_turned ? height : width);
@@ -360,11 +413,13 @@ static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__erro
     return true;
 }
 
-bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
+static bool yd__probe_path(const char *path, bool is_read_through, yd__probe *probe,
+                           yd__error *fault)
 {
     memset(probe, 0, sizeof *probe);
     yd__probe_file file = YD__ZERO;
     file.path = path;
+    file.is_read_through = is_read_through;
     file.window = file.storage;
     /* Opening a named pipe would otherwise wait for a writer. */
     file.descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -378,14 +433,22 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
     return is_usable;
 }
 
+bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
+{
+    return yd__probe_path(path, true, probe, fault);
+}
+
+bool yd__probe_header(const char *path, yd__probe *probe, yd__error *fault)
+{
+    return yd__probe_path(path, false, probe, fault);
+}
+
 static bool yd__probe_whole(bool (*walk)(yd__probe_file *, yd__error *), const void *bytes,
                             size_t size)
 {
     yd__probe_file file = YD__ZERO;
     yd__error fault;
-    file.is_in_memory = true;
-    file.window = (const uint8_t *)bytes;
-    file.size = file.window_size = size;
+    yd__probe_in_memory(&file, bytes, size);
     return walk(&file, &fault);
 }
 

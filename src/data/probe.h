@@ -1,4 +1,4 @@
-/* What an image file is, from its contents and without decoding it. */
+/* What an image file is, from its contents and without making its pixels. */
 #ifndef YD__DATA_PROBE_H
 #define YD__DATA_PROBE_H
 
@@ -25,9 +25,12 @@ typedef struct yd__probe {
     bool met_shortage; /* of memory or descriptors, which is no reason to skip the image */
 } yd__probe;
 
-/* Reads the header and the end; all of the file only when that end is not the format's own.
- * When the image cannot be used, returns false and says why, without the path, in `fault`. */
+/* Reads the header, and all of a JPEG or PNG. When the image cannot be used, returns false and says
+ * why, without the path, in `fault`. */
 YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault);
+/* The same by YD__DATA_RULES_1: the header and the end, and all of the file only when that end is
+ * not the format's own. */
+YD__SHARED bool yd__probe_header(const char *path, yd__probe *probe, yd__error *fault);
 
 /* Whether all its segments are sound, those between scans too. stb_image goes out of bounds on
  * Huffman tables that are too long or absent. */

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "data/lookup.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -168,8 +169,7 @@ yd__status yd__hyp_from_value(const yd__value *map, const char *source_name, con
     return YD__OK;
 }
 
-static yd__status yd__hyp_built_in(const char *path, const yd__log *log, yd__hyp *hyp,
-                                   yd__error *err)
+static yd__status yd__hyp_built_in(const char *path, yd__hyp *hyp, yd__error *err)
 {
     char names[YD__COUNT(yd__hyp_set_names) * 32];
     size_t length = 0;
@@ -177,11 +177,9 @@ static yd__status yd__hyp_built_in(const char *path, const yd__log *log, yd__hyp
         const char *name = yd__hyp_set_names[set];
         length += yd__format(names + length, sizeof names - length, "%s%s", set ? ", " : "", name);
         if (strcmp(yd__path_name(path), name) != 0) continue;
+        YD__TRY(yd__lookup_check_builtin(path, "data/hyps/", err));
         for (int i = 0; i < YD__COUNT(yd__hyp_keys); i++)
             yd__hyp_set(hyp, &yd__hyp_keys[i], yd__hyp_keys[i].sets[set]);
-        /* Any other folder may be a slip in the path to an edited copy. */
-        if (strchr(path, '/') && !yd__starts_with(path, "data/hyps/"))
-            YD__WARN(log, "%s does not exist; using the built-in %s", path, name);
         return YD__OK;
     }
     return YD__FAIL(err, YD__ERR_ARG, "--hyp %s: no such file; the built-in sets are %s", path,
@@ -190,7 +188,7 @@ static yd__status yd__hyp_built_in(const char *path, const yd__log *log, yd__hyp
 
 yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp, yd__error *err)
 {
-    if (access(path, F_OK) != 0) return yd__hyp_built_in(path, log, hyp, err);
+    if (access(path, F_OK) != 0) return yd__hyp_built_in(path, hyp, err);
     yd__arena arena = YD__ZERO;
     yd__value *map = NULL;
     yd__status status = yd__yaml_read(path, &arena, log, &map, err);

@@ -5,6 +5,8 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "data/coco.h"
+#include "data/lookup.h"
 #include "options/option_table.h"
 
 #include <string.h>
@@ -208,6 +210,17 @@ static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *sav
     return YD__OK;
 }
 
+/* A file would have been saved with its absolute path. 0.1.0 took a built-in dataset's name after
+ * any folder. */
+static void yd__restore_builtin_data(yd__options *options)
+{
+    const char *path = options->data, *name = yd__path_name(path);
+    yd__error ignored;
+    if (*path != '/' && !yd__is_file(path) && yd__builtin_data_named(name) &&
+        yd__lookup_check_builtin(path, "data/", &ignored) != YD__OK)
+        options->data = name;
+}
+
 static yd__status yd__restore_row(yd__restore *restore, int index, const yd__value *saved,
                                   yd__hyp *hyp)
 {
@@ -220,6 +233,7 @@ static yd__status yd__restore_row(yd__restore *restore, int index, const yd__val
         return yd__restore_given_hyp(restore, hyp, given);
     }
     YD__TRY(yd__restore_field(restore, row, key.text, value));
+    if (row->offset == offsetof(yd__options, data)) yd__restore_builtin_data(&restore->merged);
     if (given) yd__restore_given(restore, row);
     return YD__OK;
 }

@@ -1,5 +1,6 @@
 /* The commands that look at a dataset without training on it. */
 #include "base/file.h"
+#include "format/crc.h"
 #include "support/datasets.h"
 #include "support/program.h"
 
@@ -33,7 +34,8 @@ TEST(check_counts_classes_and_passes_what_training_would)
                             "    0         2         0  ant\n"
                             "    1         1         1  bee\n"
                             "    2         0         0  cow (nothing to learn from)\n");
-    CHECK_CONTAINS(run.out, "data/pets.yaml can be trained on: 4 warnings");
+    CHECK_CONTAINS(run.out, "data/pets.yaml can be trained on: 5 warnings");
+    CHECK_CONTAINS(run.err, "train/a.txt:2: a lone polygon");
     CHECK_CONTAINS(run.err, "train/b.txt:2: class 7");
     CHECK_CONTAINS(run.err, "test/a.txt:1: class 9");
 }
@@ -42,6 +44,12 @@ TEST(check_names_every_problem)
 {
     test_bytes damaged = test_encode_png(test_noise_picture(12, 10, 1), -1);
     damaged.data[41] = 0; /* the first byte of the compressed rows */
+    /* With a CRC that fits, only decoding finds it. */
+    const size_t chunk = 37, end = damaged.size - 16;
+    yd__crc_table table;
+    yd__crc_prepare(&table);
+    const uint32_t crc = yd__crc(&table, (const char *)damaged.data + chunk, end - chunk);
+    for (int i = 0; i < 4; i++) damaged.data[end + i] = (uint8_t)(crc >> (24 - 8 * i));
     test_write_bytes("set/images/train/damaged.png", damaged.data, damaged.size);
     test_write_file("set/images/train/lfs.jpg", "version https://git-lfs.github.com/spec/v1\n");
     add_image("train/a", "0 .5\n" ROW "0 .5 .5 2 .1\n" ROW);
@@ -64,7 +72,8 @@ TEST(check_names_every_problem)
                               "data.yaml:5: the `val` images are not found",
                               "val/a.txt:1: class 5",
                               "val.txt:3: ",
-                              "cannot be trained on: 7 errors, 4 warnings"};
+                              "4 of the 5 `train` images cannot be used",
+                              "cannot be trained on: 8 errors, 4 warnings"};
     for (int i = 0; i < YD__COUNT(problems); i++)
         CHECK_INT(test_occurrences(run.err, problems[i]), 1);
     CHECK_CONTAINS(run.out, "    0         1         1  ant\n");

@@ -139,8 +139,9 @@ TEST(data_config_has_coco_built_in)
     CHECK_TEXT(config.splits[YD__DATA_TRAIN].paths[0], images);
     CHECK_INT(config.class_count, 80);
     CHECK(!strstr(test_logged(), "warning"));
-    CHECK_OK(read_path("mine/coco128.yaml"));
-    CHECK_CONTAINS(test_logged(), "warning: mine/coco128.yaml does not exist");
+    CHECK_OK(read_path("./data/coco128.yaml"));
+    CHECK_REFUSED(read_path("mine/coco128.yaml"), "cannot open mine/coco128.yaml: no such file");
+    CHECK_REFUSED(read_path("data/mine/coco128.yaml"), "give just coco128.yaml");
 
     test_write_file("../datasets/coco/val2017.txt", "");
     CHECK_OK(read_path("coco.yaml"));
@@ -167,7 +168,7 @@ static yd__status look_up(const char *path, const char **found)
     return yd__lookup_file("--data", path, &arena, &test_log, found, &test_error);
 }
 
-TEST(lookup_matches_an_absent_file_by_its_base_name)
+TEST(lookup_finds_only_a_bare_name)
 {
     const char *found = NULL;
     CHECK_OK(look_up("pets.yaml", &found));
@@ -179,13 +180,33 @@ TEST(lookup_matches_an_absent_file_by_its_base_name)
     CHECK_OK(look_up("pets.yaml", &found));
     CHECK_TEXT(found, "data/sets/pets.yaml");
     CHECK_TEXT(test_logged(), "--data pets.yaml does not exist; using data/sets/pets.yaml\n");
-    CHECK_OK(look_up("gone/net.yaml", &found));
+    CHECK_OK(look_up("net.yaml", &found));
     CHECK(yd__is_file(found));
-    CHECK_CONTAINS(test_logged(), "warning: --data gone/net.yaml does not exist; using models/");
+    const char *mistyped[] = {"gone/net.yaml", "data/pets.yaml", "./pets.yaml"};
+    for (int i = 0; i < YD__COUNT(mistyped); i++) {
+        CHECK_OK(look_up(mistyped[i], &found));
+        CHECK_TEXT(found, mistyped[i]);
+    }
 
     test_write_file("models/pets.yaml", "");
     CHECK_REFUSED(look_up("pets.yaml", &found), "one of data/sets/pets.yaml, models/pets.yaml");
     test_write_file("pets.yaml", "");
     CHECK_OK(look_up("pets.yaml", &found));
     CHECK_TEXT(found, "pets.yaml");
+}
+
+TEST(a_split_that_is_in_two_places_gets_a_warning_with_both)
+{
+    test_write_file("set/pics/a.jpg", "");
+    CHECK_TEXT(val_path("val: pics"), here("set/pics"));
+    CHECK(symlink("set/pics", "pics") == 0);
+    CHECK_TEXT(val_path("val: pics"), here("set/pics"));
+    CHECK_TEXT(test_logged(), "");
+
+    CHECK(unlink("pics") == 0 && mkdir("pics", 0777) == 0);
+    CHECK_TEXT(val_path("val: pics"), here("set/pics"));
+    CHECK_CONTAINS(
+        test_logged(),
+        test_format("warning: set/data.yaml:1: pics matches both %s and %s; using the first",
+                    here("set/pics"), here("pics")));
 }

@@ -57,7 +57,7 @@ TEST(label_file_reads_polygons_and_boxes_row_by_row)
     for (int i = 0; i < 500; i++) text = test_format("%s .3 .2", text);
     CHECK_OK(read_labels(test_format("%s .3 .6", text)));
     CHECK_INT(file.count, 2);
-    CHECK(file.has_polygons);
+    CHECK(file.polygons == 1 && file.polygon_line == 2);
     check_label(file.labels[0], 0, 0.5, 0.5, 0.2, 0.2);
     check_label(file.labels[1], 1, 0.25, 0.35, 0.3, 0.5);
 }

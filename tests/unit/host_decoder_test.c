@@ -9,9 +9,12 @@
 #define yd__host_decode hosted_decode
 #define yd__image_format_of hosted_format_of
 #define yd__list_images hosted_list_images
+#define yd__listing_advance hosted_listing_advance
 #define yd__listing_has_image_suffix hosted_has_image_suffix
+#define yd__listing_read_list hosted_read_list
 #define yd__picture_decode hosted_picture_decode
 #define yd__picture_decode_part hosted_picture_decode_part
+#define yd__probe_header hosted_probe_header
 #define yd__probe_image hosted_probe_image
 #define yd__probe_whole_jpeg hosted_probe_whole_jpeg
 #define yd__probe_whole_png hosted_probe_whole_png

@@ -28,7 +28,7 @@ static yd__status load_with(const char *extra)
     return load("h.yaml");
 }
 
-TEST(hyp_finds_built_in_sets_by_base_name)
+TEST(hyp_finds_built_in_sets_by_name)
 {
     CHECK_OK(load("data/hyps/hyp.scratch-low.yaml"));
     CHECK(hyp.lrf == 0.01 && hyp.cls == 0.5 && hyp.mosaic == 1 && hyp.anchors == 0);
@@ -36,8 +36,8 @@ TEST(hyp_finds_built_in_sets_by_base_name)
     CHECK_OK(load("hyp.scratch-high.yaml"));
     CHECK(hyp.lrf == 0.1 && hyp.mixup == 0.1 && hyp.copy_paste == 0.1);
     CHECK_TEXT(test_logged(), "");
-    CHECK_OK(load("mine/hyp.VOC.yaml"));
-    CHECK_CONTAINS(test_logged(), "warning: mine/hyp.VOC.yaml does not exist");
+    CHECK_REFUSED(load("mine/hyp.VOC.yaml"), "cannot open mine/hyp.VOC.yaml: no such file");
+    CHECK_REFUSED(load("data/hyp.VOC.yaml"), "give just hyp.VOC.yaml");
     CHECK_REFUSED(load("hyp.yaml"), "--hyp hyp.yaml: no such file; the built-in sets are hyp.scr");
 }
 

@@ -68,6 +68,10 @@ TEST(a_model_file_wins_over_the_builtin_of_its_name)
 
     yd__arena arena = YD__ZERO;
     yd__value *yaml = NULL;
+    CHECK_OK(yd__model_yaml_read("models/yolov5s.yaml", &arena, NULL, &yaml, &test_error));
+    CHECK_OK(yd__model_yaml_read("./models/hub/yolov5s6.yaml", &arena, NULL, &yaml, &test_error));
+    CHECK_REFUSED(yd__model_yaml_read("modles/yolov5s.yaml", &arena, NULL, &yaml, &test_error),
+                  "cannot open modles/yolov5s.yaml: no such file");
     CHECK_REFUSED(yd__model_yaml_read("yolov5s7.yaml", &arena, NULL, &yaml, &test_error),
                   "yolov5s7.yaml: there is no such model file; built in are yolov5n.yaml");
 }

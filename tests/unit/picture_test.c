@@ -24,6 +24,15 @@ static bool probe_bytes(const void *bytes, size_t size)
     return yd__probe_image("image.jpg", &probe, &test_error);
 }
 
+/* A JPEG that lacks only its end marker has all its pixels. */
+static void check_every_cut_is_refused(test_bytes file)
+{
+    const bool is_jpeg = yd__image_format_of(file.data, file.size) == YD__IMAGE_JPEG;
+    for (size_t size = 0; size < file.size - (is_jpeg ? 2 : 0); size++)
+        CHECK(!probe_bytes(file.data, size));
+    CHECK_CONTAINS(test_error.text, "is cut short");
+}
+
 static const uint8_t *pixel_at(yd__picture picture, int x, int y)
 {
     return picture.pixels + ((size_t)y * picture.size.width + x) * 3;
@@ -62,9 +71,7 @@ TEST(picture_probe_tells_a_cut_file_from_a_long_one)
     test_bytes files[] = {test_encode_grey_jpeg(13, 10, 1), test_encode_png(noise, 1),
                           test_encode_bmp(noise)};
     for (int i = 0; i < YD__COUNT(files); i++) {
-        for (size_t size = 0; size < files[i].size; size++)
-            CHECK(!probe_bytes(files[i].data, size));
-        CHECK_CONTAINS(test_error.text, "is cut short");
+        check_every_cut_is_refused(files[i]);
 
         uint8_t *longer = test_noise_picture(100, 20, 3).pixels;
         memcpy(longer, files[i].data, files[i].size);
@@ -120,8 +127,7 @@ static void check_sample(test_sample_kind kind, double tolerance)
     const uint8_t orange[] = {200, 100, 50}, blue[] = {10, 20, 250};
     const test_bytes file = test_sample(kind);
     yd__picture picture;
-    for (size_t size = 0; size < file.size; size++) CHECK(!probe_bytes(file.data, size));
-    CHECK_CONTAINS(test_error.text, "is cut short");
+    check_every_cut_is_refused(file);
     CHECK(probe_bytes(file.data, file.size) && probe.width == 12 && probe.height == 10);
     CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &picture, &test_error));
     for (int k = 0; k < 12 * 10 * 3; k++) {
@@ -222,7 +228,7 @@ TEST(a_lack_of_memory_in_libtiff_is_no_damage)
     CHECK_INT(status, YD__ERR_MEMORY);
 }
 
-/* The probe stops at the first scan, so a later table is met only on decoding. */
+/* Decoding must refuse it too, since a file can change after the scan. */
 TEST(picture_refuses_a_huffman_table_of_too_many_codes)
 {
     yd__picture picture;
@@ -232,7 +238,8 @@ TEST(picture_refuses_a_huffman_table_of_too_many_codes)
         uint8_t *bytes = test_sample(TEST_PROGRESSIVE_JPEG).data;
         if (bytes[at] != 0xFF || bytes[at + 1] != 0xC4) continue;
         memset(bytes + at + 12, 0xFE, 8);
-        CHECK_INT(probe_bytes(bytes, size), tables++ >= 2);
+        CHECK(!probe_bytes(bytes, size));
+        tables++;
         CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
     }
     CHECK(tables > 2);
@@ -246,7 +253,7 @@ TEST(picture_refuses_a_scan_whose_huffman_table_is_absent)
     uint8_t *last_scan = file.data + file.size - 13;
     CHECK(last_scan[0] == 0xFF && last_scan[1] == 0xDA);
     last_scan[6] = 3;
-    CHECK(!yd__probe_whole_jpeg(file.data, file.size) && probe_bytes(file.data, file.size));
+    CHECK(!yd__probe_whole_jpeg(file.data, file.size) && !probe_bytes(file.data, file.size));
     CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
 }
 

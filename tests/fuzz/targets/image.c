@@ -1,5 +1,6 @@
 /* Image headers and EXIF. The decoders are not ours, and get only what the probe lets through. */
 #include "data/decode.h"
+#include "data/jpeg_codes.h"
 #include "data/probe.h"
 #include "fuzz/fuzz.h"
 #include "support/samples.h"
@@ -31,6 +32,7 @@ static bool run(int parser, const char *bytes, size_t size)
     yd__probe probe;
     yd__picture picture;
     (void)parser;
+    fuzz_accepted(yd__jpeg_codes_check(bytes, size, &fuzz_error)); /* whatever the build uses */
     fuzz_write_file("image", bytes, size);
     if (!fuzz_accepted(yd__probe_image("image", &probe, &fuzz_error) ? YD__OK : YD__ERR_INPUT))
         return false;
