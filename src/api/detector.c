@@ -19,8 +19,7 @@ static yd__status yd__api_detector_open(yd_detector *detector, const yd_options 
     yd__options *options = &rank->options;
     yd__detector_settings settings;
     YD__TRY(yd__api_rank_open(rank, given, YD_FOR_DETECTOR, err));
-    YD__TRY(yd__weights_load(&rank->session, options->ensemble.items, options->ensemble.count,
-                             &detector->weights, err));
+    YD__TRY(yd__weights_load(&rank->session, &options->ensemble, NULL, &detector->weights, err));
     YD__TRY(yd__detect_settings(options, &detector->weights, &rank->arena, rank->session.log,
                                 &settings, err));
     YD__TRY(yd__pool_create(1, &detector->pool, err));

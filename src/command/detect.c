@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "command/detect_files.h"
 #include "command/detect_source.h"
+#include "command/detect_update.h"
 #include "data/decode.h"
 #include "data/probe.h"
 #include "dist/split.h"
@@ -52,8 +53,11 @@ typedef struct yd__detect {
 /* Each rank lists for itself, since a machine may keep the images in a place of its own. */
 static yd__status yd__detect_list(yd__detect *d, yd__error *err)
 {
-    YD__TRY(
-        yd__detect_source_list(d->options->source, &d->arena, d->session->log, &d->images, err));
+    d->images.group = d->session->group;
+    const yd__status status =
+        yd__detect_source_list(d->options->source, &d->arena, d->session->log, &d->images, err);
+    if (status != YD__OK && status != YD__ERR_INTERRUPTED) return status;
+    YD__TRY(yd__group_check_stop(d->session->group, err));
     uint64_t names = 0;
     for (int i = 0; i < d->images.count; i++) {
         const char *name = yd__path_name(d->images.paths[i]);
@@ -231,16 +235,16 @@ static yd__status yd__detect_conclude(yd__detect *d, yd__error *err)
              options->imgsz, options->img_width);
     YD__INFO(log, "Results saved to %s", d->files.folder);
     if (options->save_txt) yd__label_writer_report(&d->files.labels, log);
-    return options->update ? yd__weights_strip(&d->weights, log, err) : YD__OK;
+    if (!options->update) return YD__OK;
+    return yd__detect_update(d->weights.checkpoints[0], d->weights.models[0], log, err);
 }
 
 static yd__status yd__detect_run(yd__detect *d, yd__error *err)
 {
     const yd__session *session = d->session;
-    const yd__paths *weights = &d->options->ensemble;
     YD__TRY(yd__inputs_agree_on_settings(session, d->options, NULL, err));
     YD__TRY(yd__detect_list(d, err));
-    YD__TRY(yd__weights_load(session, weights->items, weights->count, &d->weights, err));
+    YD__TRY(yd__weights_load(session, &d->options->ensemble, NULL, &d->weights, err));
     YD__TRY(yd__detect_take_names(d, err));
     YD__TRY(yd__detect_open_detector(d, err));
     d->files.options = d->options;

@@ -134,9 +134,10 @@ static yd__status yd__detect_files_add_crops(const yd__detect_files *files, cons
         const yd__report_part crop = yd__report_part_take(&crops);
         if (*number == 0) YD__TRY(yd__make_folders(folder, err));
         for (bool was_there = true; was_there;) {
+            const char *ending =
+                ++*number == 1 ? ".jpg" : yd__arena_format(scratch, "%d.jpg", *number);
             const char *path =
-                ++*number == 1 ? yd__arena_format(scratch, "%s/%s.jpg", folder, stem)
-                               : yd__arena_format(scratch, "%s/%s%d.jpg", folder, stem, *number);
+                yd__path_join(scratch, folder, yd__fitted_name(scratch, stem, ending));
             YD__TRY(yd__file_create(path, crop.data, crop.size, &was_there, err));
         }
     }

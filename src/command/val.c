@@ -28,21 +28,6 @@ typedef struct yd__val {
     yd__buffer study_table;
 } yd__val;
 
-static yd__status yd__val_check_classes(const yd__val *val, yd__error *err)
-{
-    const yd__data_config *config = &val->config;
-    const yd__checkpoint *checkpoint = val->weights.checkpoints[0];
-    if (config->single_class) return YD__OK;
-    if (config->class_count != checkpoint->class_count)
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "%s has %d classes but %s has %d; pass the --data that these weights were "
-                        "trained on, or --single-cls to ignore classes",
-                        checkpoint->source, checkpoint->class_count, config->path,
-                        config->class_count);
-    yd__weights_compare_names(checkpoint, config->names, config->path, val->session->log);
-    return YD__OK;
-}
-
 static yd__data_split yd__val_split(yd__split_option task)
 {
     switch (task) {
@@ -59,9 +44,8 @@ static yd__status yd__val_take_inputs(yd__val *val, yd__error *err)
     YD__TRY(yd__inputs_agree_on_settings(session, options, NULL, err));
     YD__TRY(yd__data_config_read(options->data, options->single_cls, &val->arena, session->log,
                                  &val->config, err));
-    YD__TRY(yd__weights_load(session, options->ensemble.items, options->ensemble.count,
+    YD__TRY(yd__weights_load(session, &options->ensemble, options->single_cls ? NULL : &val->config,
                              &val->weights, err));
-    YD__TRY(yd__val_check_classes(val, err));
     return yd__inputs_dataset(session, &val->config, yd__val_split(options->task), false,
                               &val->dataset, err);
 }
@@ -112,8 +96,10 @@ static yd__status yd__val_measure(yd__val *val, int first, int count,
 /* The same, into a run folder of its own. */
 static yd__status yd__val_evaluate(yd__val *val, int first, int count, yd__error *err)
 {
-    const yd__options *options = val->options;
+    yd__options *options = val->options;
     const bool is_speed = options->task == YD__SPLIT_OPTION_SPEED;
+    yd__inputs_default_image_size(options, val->weights.checkpoints + first, count,
+                                  val->session->log);
     yd__validation_settings settings = yd__val_settings(val, options->imgsz);
     YD__TRY(yd__val_claim_folder(val, err));
     settings.is_square = is_speed;

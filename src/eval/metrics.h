@@ -22,6 +22,7 @@ typedef struct yd__class_curves {
 
 typedef struct yd__metrics {
     int images, class_count;
+    int skipped;              /* images of the split that could not be used */
     yd__scores all;           /* the means over the classes that have instances */
     yd__scores *classes;      /* by id */
     yd__class_curves *curves; /* by id, or NULL. All 0 for a class without labels or detections */

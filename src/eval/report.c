@@ -51,6 +51,7 @@ static yd__value *yd__report_value(yd__arena *arena, const yd__metrics *metrics,
     }
     yd__value *report = yd__value_new(arena, YD__VALUE_MAP);
     yd__value_set_int(arena, report, "images", metrics->images);
+    yd__value_set_int(arena, report, "skipped", metrics->skipped);
     yd__report_set_scores(arena, report, &metrics->all);
     yd__value_set(arena, report, "classes", classes);
     return report;

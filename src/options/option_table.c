@@ -30,6 +30,8 @@
 #define YD__INFERENCE(val, detect) YD__FOR(NULL, val, NULL, detect, NULL)
 #define YD__ON_RANKS(value) YD__FOR(value, value, value, value, NULL)
 
+#define YD__IMGSZ_RANGE (double)YD__IMGSZ_LEAST, (double)YD__IMGSZ_MOST
+
 #define YD__NO_LOGGER "nothing is uploaded; a logger can follow the run's TensorBoard file"
 #define YD__NO_VIDEO "there is no video input; write frames to a folder with ffmpeg"
 
@@ -49,8 +51,8 @@ static const yd__option yd__option_rows[] = {
      1, 1e6, "N", "passes over the training images"},
     {YD__ROW("batch-size", YOLOV5, RUN, INT, batch_size), YD__FOR("16", NULL, "16", NULL, NULL),
      1, 65536, "N", "images in a batch over all ranks; -1 trains with what fits"},
-    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, imgsz), YD__FOR("640", "640", "640", NULL, NULL),
-     32, 16384, "PIXELS", "side of the model's input"},
+    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, imgsz), YD__FOR("640", NULL, "640", NULL, NULL),
+     YD__IMGSZ_RANGE, "PIXELS", "side of the model's input"},
     YD__ROW_SWITCH("rect", RUN, rect, YD__TRAIN(""),
                    "batch images of like shape, with no shuffling or mosaic"),
     {YD__ROW("resume", YOLOV5, LAUNCH, RESUME, resume), YD__TRAIN(""),
@@ -59,7 +61,7 @@ static const yd__option yd__option_rows[] = {
     YD__ROW_SWITCH("noval", RUN, noval, YD__TRAIN(""), "validate the last epoch only"),
     YD__ROW_SWITCH("noautoanchor", RUN, noautoanchor, YD__TRAIN(""),
                    "keep the model's anchors, however they fit the labels"),
-    YD__ROW_SWITCH("noplots", RUN, noplots, YD__FOR("", "", NULL, NULL, NULL), "draw no pictures"),
+    YD__ROW_SWITCH("noplots", RUN, noplots, YD__TRAIN(""), "draw no pictures"),
     {YD__ROW("evolve", YOLOV5, LAUNCH, GENERATIONS, evolve), YD__TRAIN(""),
      1, 1e6, "[N]", "search for hyperparameters over N trainings; bare, 300"},
     {YD__ROW("evolve_population", YOLOV5, PLACEMENT, PATH, evolve_population), YD__TRAIN("data/hyps"),
@@ -100,7 +102,7 @@ static const yd__option yd__option_rows[] = {
      -1, 1e9, "N", "also keep a checkpoint every N epochs, if N > 0"},
     {YD__ROW("seed", YOLOV5, RUN, INT, seed), YD__TRAIN("0"),
      0, 2147483647, "N", "seeds weights, order and augmentation"},
-    {YD__ROW("local_rank|local-rank", YOLOV5, LAUNCH, INT, local_rank), YD__ON_RANKS("-1"),
+    {YD__ROW("local_rank|local-rank", YOLOV5, LAUNCH, INT, local_rank), YD__TRAIN("-1"),
      -1, 65535, "N", "passed by launchers; not for typing"},
     YD__ROW_REFUSED("entity", YOLOV5, YD__TRAIN("null"), YD__NO_LOGGER),
     YD__ROW_REFUSED("upload_dataset", YOLOV5, YD__TRAIN("false"), YD__NO_LOGGER),
@@ -110,12 +112,14 @@ static const yd__option yd__option_rows[] = {
      1, 0, "FILE...", "a YOLOv5 .pt, or several as an ensemble"},
     {YD__ROW("batch-size", YOLOV5, RUN, INT, batch_size), YD__VAL("32"),
      1, 65536, "N", "images that are padded to one shape"},
+    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, imgsz), YD__VAL(""),
+     YD__IMGSZ_RANGE, "PIXELS", "side of the model's input; by default as it was trained"},
     {YD__ROW("source", YOLOV5, RUN, PATH, source), YD__DETECT("data/images"),
      1, 0, "PATH", "an image, a folder, a glob or a .txt list"},
     {YD__ROW("data", YOLOV5, RUN, PATH, data), YD__DETECT(""),
      1, 0, "FILE", "a dataset YAML, for class names if the weights have none"},
-    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, NUMBERS, sizes), YD__FOR(NULL, NULL, NULL, "640", "640"),
-     32, 16384, "PIXELS...", "side of the model's input, or its height and width"},
+    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, NUMBERS, sizes), YD__FOR(NULL, NULL, NULL, "", "640"),
+     YD__IMGSZ_RANGE, "PIXELS...", "the input's side, or height and width; by default as it was trained"},
     {YD__ROW("conf-thres", YOLOV5, RUN, REAL, conf_thres), YD__INFERENCE("0.001", "0.25"),
      0, 1, "X", "drop detections that score below this"},
     {YD__ROW("iou-thres", YOLOV5, RUN, REAL, iou_thres), YD__INFERENCE("0.6", "0.45"),
@@ -175,6 +179,9 @@ static const yd__option yd__option_rows[] = {
     {YD__ROW("annotated-only|annotated_only", OURS, RUN, SWITCH, annotated_only), YD__AUTOSPLIT(""),
      0, 0, NULL, "leave out images that have no label file"},
 
+    {YD__ROW("noplots", OURS, RUN, SWITCH, noplots), YD__VAL(""), 0, 0, NULL, "draw no pictures"},
+    {YD__ROW("local_rank|local-rank", OURS, LAUNCH, INT, local_rank), YD__FOR(NULL, "-1", "-1", "-1", NULL),
+     -1, 65535, "N", "passed by launchers; not for typing"},
     {YD__ROW("steps", OURS, RUN, INT, steps), YD__BENCH("10"), 1, 1e6, "N", "training steps to time"},
     {YD__ROW("profile", OURS, RUN, SWITCH, profile), YD__BENCH(""),
      0, 0, NULL, "time each kind of op, and list the slowest layers"},

@@ -32,13 +32,13 @@ typedef enum yd__option_kind {
     YD__OPTION_LAUNCH      /* from this launch; saved as its default, whatever it was */
 } yd__option_kind;
 
-/* A prefix is matched against each of these in turn, so that no flag of ours, now or later, makes
- * ambiguous a prefix that YOLOv5 accepts. opt.yaml holds all of the first kind, and of the second
- * the run settings that were changed. */
+/* Only YOLOv5's flags may be abbreviated, today's before its old ones, so that no prefix gets a
+ * meaning here that it lacks there. opt.yaml holds all of the first kind, and of the last the run
+ * settings that were changed. */
 typedef enum yd__option_origin {
     YD__OPTION_YOLOV5,
-    YD__OPTION_OURS,
-    YD__OPTION_OLD_YOLOV5
+    YD__OPTION_OLD_YOLOV5,
+    YD__OPTION_OURS
 } yd__option_origin;
 
 typedef struct yd__option {

@@ -77,7 +77,7 @@ static yd__status yd__options_find(yd__command command, const char *name, int *i
 {
     *index = yd__options_find_whole(command, name);
     if (*index >= 0) return YD__OK;
-    for (int origin = 0; origin <= YD__OPTION_OLD_YOLOV5; origin++) {
+    for (int origin = 0; origin <= YD__OPTION_OURS; origin++) {
         char matches[YD__OPTIONS_MAX_ROWS * (sizeof(yd__option_word) + 4)];
         size_t length = 0;
         int count = 0;
@@ -90,6 +90,12 @@ static yd__status yd__options_find(yd__command command, const char *name, int *i
                                  count++ ? ", " : "", yd__option_name(row).text);
             *index = i;
         }
+        if (count > 0 && origin == YD__OPTION_OURS)
+            return YD__FAIL(
+                err, YD__ERR_ARG,
+                "unknown option --%s; only YOLOv5's flags may be abbreviated, so if you "
+                "mean %s%s, spell it out",
+                name, count > 1 ? "one of " : "", matches);
         if (count == 1) return YD__OK;
         if (count > 1)
             return YD__FAIL(err, YD__ERR_ARG, "--%s is ambiguous: it could be %s", name, matches);

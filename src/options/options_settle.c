@@ -51,6 +51,7 @@ static yd__status yd__settle_sizes(yd__options *options, yd__error *err)
     const yd__numbers *sizes = &options->sizes;
     if (sizes->count > 2)
         return YD__FAIL(err, YD__ERR_ARG, "--imgsz takes one size, or a height and a width");
+    if (sizes->count == 0) return YD__OK; /* see yd__inputs_default_image_size */
     options->imgsz = sizes->items[0];
     options->img_width = sizes->items[sizes->count - 1];
     return YD__OK;

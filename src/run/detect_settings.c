@@ -1,5 +1,7 @@
 #include "run/detect_settings.h"
 
+#include "run/inputs.h"
+
 #include <string.h>
 
 static yd__status yd__detect_wanted_classes(const yd__options *options, int class_count,
@@ -22,6 +24,7 @@ static yd__status yd__detect_wanted_classes(const yd__options *options, int clas
 yd__status yd__detect_settings(yd__options *options, const yd__weights *weights, yd__arena *arena,
                                const yd__log *log, yd__detector_settings *settings, yd__error *err)
 {
+    yd__inputs_default_image_size(options, weights->checkpoints, weights->count, log);
     const bool is_square = options->img_width == options->imgsz;
     options->imgsz = yd__weights_image_size(weights, options->imgsz, log);
     options->img_width =

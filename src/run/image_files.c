@@ -3,10 +3,11 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { YD__STEM_WARNINGS = 10 };
+enum { YD__STEM_WARNINGS = 10, YD__NUMBERED_ENDING_BYTES = sizeof "_100000000.jpeg" - 1 };
 
 typedef struct yd__placed_name {
     const char *text;
@@ -25,6 +26,21 @@ static int yd__placed_name_compare(const void *a, const void *b)
                       : ((const yd__placed_name *)a)->place - ((const yd__placed_name *)b)->place;
 }
 
+/* The length of as much of `text` as fits, in whole characters of UTF-8. */
+static int yd__fitting_length(const char *text, size_t room)
+{
+    size_t length = YD__MIN(strlen(text), room);
+    while (length > 0 && ((unsigned char)text[length] & 0xC0) == 0x80) length--;
+    return (int)length;
+}
+
+const char *yd__fitted_name(yd__arena *arena, const char *stem, const char *ending)
+{
+    if (!stem || !ending) return NULL;
+    return yd__arena_format(arena, "%.*s%s", yd__fitting_length(stem, NAME_MAX - strlen(ending)),
+                            stem, ending);
+}
+
 yd__status yd__make_names_distinct(const char **names, int count, yd__arena *arena, yd__error *err)
 {
     yd__placed_name *sorted = arena->failed ? NULL : YD__NEW(yd__placed_name, count);
@@ -35,14 +51,16 @@ yd__status yd__make_names_distinct(const char **names, int count, yd__arena *are
     }
     qsort(sorted, (size_t)count, sizeof *sorted, yd__placed_name_compare);
     for (int i = 1, number = 1; i < count && !arena->failed; i++) {
+        const int kept = yd__fitting_length(sorted[i].text, NAME_MAX - YD__NUMBERED_ENDING_BYTES);
         if (strcmp(sorted[i].text, sorted[i - 1].text) != 0) {
-            number = 1;
+            /* Names that are cut to the same text go on with one count. */
+            if (strncmp(sorted[i].text, sorted[i - 1].text, (size_t)kept) != 0) number = 1;
             continue;
         }
         yd__placed_name tried = sorted[i];
         while (tried.text &&
                bsearch(&tried, sorted, (size_t)count, sizeof tried, yd__placed_name_compare_text))
-            tried.text = yd__arena_format(arena, "%s_%d", sorted[i].text, ++number);
+            tried.text = yd__arena_format(arena, "%.*s_%d", kept, sorted[i].text, ++number);
         names[tried.place] = tried.text;
     }
     yd__free(sorted);
@@ -58,7 +76,9 @@ yd__status yd__distinct_stems(const char *const *paths, int count, yd__arena *ar
     YD__TRY(yd__make_names_distinct(names, count, arena, err));
     int changed = 0;
     for (int i = 0; i < count; i++) {
-        if (yd__path_name(paths[i]) + strlen(names[i]) == yd__path_suffix(paths[i])) continue;
+        const char *own = yd__path_name(paths[i]);
+        if (yd__starts_with(own, names[i]) && own + strlen(names[i]) == yd__path_suffix(own))
+            continue;
         if (++changed <= YD__STEM_WARNINGS)
             YD__WARN(log, "%s has the stem of an earlier file, so its results go by %s", paths[i],
                      names[i]);

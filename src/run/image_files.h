@@ -7,6 +7,10 @@
 #include "data/picture.h"
 #include "eval/detection.h"
 
+/* The two joined, with as much cut from the stem's end as a file's name needs. `ending` is short.
+ * NULL when memory ran out, and when given NULL. */
+YD__SHARED const char *yd__fitted_name(yd__arena *arena, const char *stem, const char *ending);
+
 /* Of equal names the first stays, and the others get _2, _3 and so on, past any that is taken. */
 YD__SHARED yd__status yd__make_names_distinct(const char **names, int count, yd__arena *arena,
                                               yd__error *err);

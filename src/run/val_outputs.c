@@ -121,7 +121,7 @@ static void yd__val_json_entry(yd__val_writer *w, const char *stem, const yd__de
 static yd__status yd__val_write_json(yd__val_writer *w, yd__error *err)
 {
     const char *stem = yd__path_stem(&w->arena, w->outputs->weights);
-    const char *name = stem ? yd__arena_format(&w->arena, "%s_predictions.json", stem) : NULL;
+    const char *name = yd__fitted_name(&w->arena, stem, "_predictions.json");
     const char *path = yd__path_join(&w->arena, w->outputs->folder, name);
     if (!path) return YD__FAIL_MEMORY(err);
     yd__buffer_format(&w->text, "[");

@@ -331,6 +331,7 @@ static yd__status yd__validator_gather_metrics(const yd__validator *v, yd__metri
     const yd__dataset *dataset = v->settings->dataset;
     int classes = v->settings->nms.single_class ? 1 : v->model->class_count;
     YD__TRY(yd__metrics_create(dataset->image_count, classes, metrics, err));
+    metrics->skipped = dataset->skipped_count;
     if (v->settings->outputs.plots && yd__group_rank(v->session->group) == 0)
         YD__TRY(yd__metrics_request_curves(metrics, err));
     for (size_t i = 0; i < dataset->label_count; i++)

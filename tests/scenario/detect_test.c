@@ -161,7 +161,8 @@ TEST(any_number_of_ranks_writes_the_same_files)
     test_write_random_weights("b.pt", 2);
     const char *job = "detect --weights a.pt b.pt --augment --img 64 --max-det 4 --source images";
     test_run(0, "%s " ALL_FILES "--name one --threads 3", job);
-    const char *out = test_run(0, "%s " ALL_FILES "--name three --nproc 3 --threads 1", job).out;
+    const char *out =
+        test_run(0, "%s " ALL_FILES "--name three --nproc-per-node 3 --threads 1", job).out;
     CHECK_INT(test_check_same_files("runs/detect/three", "runs/detect/one"), 11 * (2 + 4) + 1);
     CHECK_INT(test_occurrences(out, "/11 /"), 11);
     CHECK(strcmp(text_of("runs/detect/one/labels/0.txt"), text_of("runs/detect/one/labels/5.txt")));
@@ -242,6 +243,40 @@ TEST(update_strips_a_checkpoint_and_keeps_its_detections)
     CHECK_INT(size, best_size);
 }
 
+TEST(update_leaves_an_unfinished_run_resumable)
+{
+    test_make_tiny_job(4, 2);
+    const test_process run =
+        test_start("", TINY_TRAIN "--epochs 100000 --patience 0 --noautoanchor");
+    test_await_output(run, "epoch 2/");
+    CHECK(kill(run.id, SIGTERM) == 0);
+    test_finish(run);
+    const char *last = "runs/train/exp/weights/last.pt";
+    const uint64_t state = test_hash_state(last);
+    const char *job = "detect --source shapes/images/val --nosave --update --weights";
+    CHECK_CONTAINS(test_run(0, "%s %s", job, last).err, "because its run is not finished");
+    CHECK(test_hash_state(last) == state);
+
+    CHECK(link(last, "copy.pt") == 0);
+    CHECK_CONTAINS(test_run(0, "%s copy.pt", job).out, "Optimizer stripped from copy.pt");
+    CHECK(test_hash_state(last) == state);
+}
+
+TEST(the_longest_names_are_cut_where_a_number_needs_room)
+{
+    test_write_grid_weights("grid.pt", "cat", "dog");
+    const char *stem = "x";
+    for (int i = 0; i < 125; i++) stem = test_format("%s\xC3\xA9", stem);
+    write_wide(test_format("in/day/%s.png", stem));
+    write_wide(test_format("in/night/%s.png", stem));
+    test_run(0, GRID "--source 'in/**' " ALL_FILES);
+    CHECK(yd__is_file(test_format(EXP "%s.png", stem)));
+    CHECK(yd__is_file(test_format(EXP "crops/dog/%s.jpg", stem)));
+    CHECK(yd__is_file(test_format(EXP "crops/dog/%.249s2.jpg", stem)));
+    CHECK(yd__is_file(test_format(EXP "labels/%.239s_2.txt", stem)));
+    CHECK(yd__is_file(test_format(EXP "crops/dog/%.239s_22.jpg", stem)));
+}
+
 /* Its job takes far longer than a signal does. */
 static test_process start_long_job(void)
 {
@@ -249,7 +284,7 @@ static test_process start_long_job(void)
     write_wide("in/0.png");
     for (int i = 1; i < 2000; i++) CHECK(symlink("0.png", test_format("in/%d.png", i)) == 0);
     const test_process job =
-        test_start("", GRID "--source in --img 1024 --nosave --nproc 2 --threads 1");
+        test_start("", GRID "--source in --img 1024 --nosave --nproc-per-node 2 --threads 1");
     test_await_output(job, "image 1/2000");
     return job;
 }

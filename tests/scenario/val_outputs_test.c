@@ -118,7 +118,8 @@ TEST(a_study_has_a_row_for_each_size)
 {
     test_write_noise_dataset(2);
     test_write_grid_weights("grid.pt", "cat", "dog");
-    const char *out = test_run(0, VAL "--weights grid.pt --task study --save-hybrid --nproc 2").out;
+    const char *out =
+        test_run(0, VAL "--weights grid.pt --task study --save-hybrid --nproc-per-node 2").out;
     CHECK_CONTAINS(out, "Running grid.pt --imgsz 256\n");
     CHECK_CONTAINS(out, "Running grid.pt --imgsz 1536\n");
     const char *table = text_of(EXP "study_data_grid.txt");

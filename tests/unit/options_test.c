@@ -72,10 +72,19 @@ TEST(options_follow_argparse_syntax)
 TEST(options_judge_prefixes_as_yolov5_does)
 {
     CHECK_INT(test_options("val --t test")->task, YD__SPLIT_OPTION_TEST); /* not --threads */
-    CHECK_INT(test_options("val --th 3")->threads, 3);
+    CHECK_TEXT(test_options("val --n a")->name, "a");                     /* not --noplots */
     CHECK_INT(test_options("train --save 5")->save_period, 5); /* not the old --save_period */
     REFUSES("train --re", "--re is ambiguous: it could be --rect, --resume, --resume_evolve");
     REFUSES("train --im 320", "--imgsz, --image-weights");
+}
+
+TEST(options_of_our_own_must_be_spelt_out)
+{
+    REFUSES("train --time 2", "unknown option --time; only YOLOv5's flags may be abbreviated");
+    REFUSES("detect --nproc 2", "if you mean --nproc-per-node, spell it out");
+    REFUSES("val --nopl", "if you mean --noplots");
+    REFUSES("val --master 1", "one of --master-addr, --master-port");
+    CHECK(test_options("train --nopl")->noplots && test_options("val --noplots")->noplots);
 }
 
 TEST(options_freeze_a_count_or_a_list)
