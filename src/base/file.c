@@ -57,28 +57,52 @@ yd__status yd__file_read(const char *path, size_t limit, yd__buffer *contents, y
     return status;
 }
 
-/* These three return 0 or an errno. */
-static int yd__file_put(const char *path, int mode, const char *bytes, size_t size, bool syncs)
+/* A file to write. */
+typedef struct yd__file_job {
+    const char *path, *bytes;
+    size_t size;
+    mode_t mode; /* if it is new */
+    bool syncs;
+} yd__file_job;
+
+/* Where the group cannot be kept, another one must not get its rights. A file system without modes
+ * refuses these calls, which is no failure. */
+static void yd__file_copy_access(int file, const struct stat *old)
 {
-    int file = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | mode, 0666);
+    const bool has_group =
+        fchown(file, old->st_uid, old->st_gid) == 0 || fchown(file, (uid_t)-1, old->st_gid) == 0;
+    const mode_t group = has_group ? S_IRWXG : (old->st_mode & S_IRWXO) << 3;
+    fchmod(file, old->st_mode & (S_IRWXU | group | S_IRWXO));
+}
+
+/* This and the next three return 0 or an errno. `old` is the file that it will replace, or NULL. */
+static int yd__file_put(const char *path, int flags, const yd__file_job *job,
+                        const struct stat *old)
+{
+    int file =
+        open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | flags, old ? 0600 : job->mode);
     if (file < 0) return errno;
     int code = 0;
-    for (size_t done = 0; done < size && code == 0;) {
-        ssize_t wrote = write(file, bytes + done, size - done);
+    for (size_t done = 0; done < job->size && code == 0;) {
+        ssize_t wrote = write(file, job->bytes + done, job->size - done);
         if (wrote >= 0)
             done += (size_t)wrote;
         else if (errno != EINTR)
             code = errno;
     }
+    if (old) yd__file_copy_access(file, old);
     /* Neither is ever retried: after a failure the data may be gone, though a retry succeeds. */
-    if (code == 0 && syncs && fsync(file) != 0) code = errno;
+    if (code == 0 && job->syncs && fsync(file) != 0) code = errno;
     if (close(file) != 0 && code == 0) code = errno;
     return code;
 }
 
-static int yd__file_write_synced(const char *path, const yd__buffer *contents)
+static int yd__file_put_draft(const char *draft, const yd__file_job *job)
 {
-    return yd__file_put(path, O_TRUNC, contents->data, contents->size, true);
+    struct stat old;
+    const bool replaces = stat(job->path, &old) == 0 && S_ISREG(old.st_mode);
+    unlink(draft); /* a killed writer's may be a link that must not be written through */
+    return yd__file_put(draft, O_EXCL, job, replaces ? &old : NULL);
 }
 
 static int yd__file_sync_folder(const char *path)
@@ -107,49 +131,87 @@ static const char *yd__file_draft_path(yd__arena *arena, const char *path)
                          yd__arena_format(arena, ".%s.%ld.tmp", stem, syscall(SYS_gettid)));
 }
 
-/* `kept` is replaced last, so that it is never the same file as `path`, to be damaged with it. */
+/* `kept` is replaced last, so that it is never the same file as `path`, to be damaged with it. It
+ * ends up as private as both were. */
 static int yd__file_commit(const char *draft, const char *path, const char *kept_draft,
                            const char *kept, const yd__buffer *old)
 {
-    int code = 0;
-    if (kept && link(path, kept_draft) != 0) {
-        unlink(kept_draft); /* if it is there, it may be a link that must not be written through */
-        code = yd__file_write_synced(kept_draft, old);
-    }
+    struct stat before, after;
+    if (!kept) return rename(draft, path) == 0 ? 0 : errno;
+    const yd__file_job copy = {path, old->data, old->size, YD__FILE_DEFAULT_MODE, true};
+    int code = link(path, kept_draft) == 0 ? 0 : yd__file_put_draft(kept_draft, &copy);
     if (code == 0 && rename(draft, path) != 0) code = errno;
-    if (code == 0 && kept && rename(kept_draft, kept) != 0) code = errno;
-    if (code != 0 && kept) unlink(kept_draft);
+    if (code == 0 && stat(kept, &before) == 0 && lstat(kept_draft, &after) == 0 &&
+        S_ISREG(after.st_mode))
+        chmod(kept_draft, before.st_mode & after.st_mode & 0777);
+    if (code == 0 && rename(kept_draft, kept) != 0) code = errno;
+    if (code != 0) unlink(kept_draft);
     return code;
 }
 
-yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *kept,
-                                  const yd__buffer *old, yd__error *err)
+static yd__status yd__file_write_job(const yd__file_job *job, const char *kept,
+                                     const yd__buffer *old, yd__error *err)
 {
     yd__arena arena = YD__ZERO;
+    const char *path = job->path;
     const char *folder = yd__path_folder(&arena, path), *draft = yd__file_draft_path(&arena, path);
     const char *kept_draft = kept ? yd__file_draft_path(&arena, kept) : draft;
     int code = ENOMEM;
-    if (folder && draft && kept_draft && !contents->failed) {
-        code = yd__file_write_synced(draft, contents);
+    if (folder && draft && kept_draft) {
+        code = yd__file_put_draft(draft, job);
         if (code == 0) code = yd__file_commit(draft, path, kept_draft, kept, old);
-        if (code == 0)
-            code = yd__file_sync_folder(folder);
-        else
-            unlink(draft);
+        if (code != 0) unlink(draft);
+        if (code == 0 && job->syncs) code = yd__file_sync_folder(folder);
     }
     yd__arena_free(&arena);
     return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
+static yd__status yd__file_write_synced(const char *path, const yd__buffer *contents, mode_t mode,
+                                        const char *kept, const yd__buffer *old, yd__error *err)
+{
+    const yd__file_job job = {path, contents->data, contents->size, mode, true};
+    if (contents->failed) return YD__FAIL_ERRNO(err, ENOMEM, "cannot write %s", path);
+    return yd__file_write_job(&job, kept, old, err);
+}
+
 yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
 {
-    return yd__file_write_keeping(path, contents, NULL, NULL, err);
+    return yd__file_write_synced(path, contents, YD__FILE_DEFAULT_MODE, NULL, NULL, err);
+}
+
+yd__status yd__file_write_mode(const char *path, const yd__buffer *contents, mode_t mode,
+                               yd__error *err)
+{
+    return yd__file_write_synced(path, contents, mode, NULL, NULL, err);
+}
+
+yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *kept,
+                                  const yd__buffer *old, yd__error *err)
+{
+    return yd__file_write_synced(path, contents, YD__FILE_DEFAULT_MODE, kept, old, err);
+}
+
+/* Only the right to read is passed on, so that a read-only source gives an ordinary file. */
+mode_t yd__file_inherited_mode(const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0) return YD__FILE_DEFAULT_MODE;
+    const mode_t readers = (facts.st_mode & 0444) | S_IRUSR;
+    return readers | readers >> 1;
+}
+
+yd__status yd__file_replace(const char *path, const char *bytes, size_t size, yd__error *err)
+{
+    const yd__file_job job = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
+    return path ? yd__file_write_job(&job, NULL, NULL, err) : YD__FAIL_MEMORY(err);
 }
 
 yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err)
 {
     if (!path || contents->failed) return YD__FAIL_MEMORY(err);
-    const int code = yd__file_put(path, O_APPEND, contents->data, contents->size, false);
+    const yd__file_job job = {path, contents->data, contents->size, YD__FILE_DEFAULT_MODE, false};
+    const int code = yd__file_put(path, O_APPEND, &job, NULL);
     return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
@@ -157,37 +219,46 @@ yd__status yd__file_create(const char *path, const char *bytes, size_t size, boo
                            yd__error *err)
 {
     if (!path) return YD__FAIL_MEMORY(err);
-    const int code = yd__file_put(path, O_EXCL, bytes, size, false);
+    const yd__file_job job = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
+    const int code = yd__file_put(path, O_EXCL, &job, NULL);
     *was_there = code == EEXIST;
     return code == 0 || *was_there ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
-static bool yd__file_is_draft(const char *name)
+/* False if `name` is not that of a draft. */
+static bool yd__file_stem_of_draft(const char *name, char stem[NAME_MAX + 1])
 {
     if (name[0] != '.' || !yd__ends_with(name, ".tmp")) return false;
     const char *end = name + strlen(name) - strlen(".tmp"), *digits = end;
     while (digits > name && digits[-1] >= '0' && digits[-1] <= '9') digits--;
-    return digits < end && digits > name + 1 && digits[-1] == '.';
+    if (digits == end || digits <= name + 1 || digits[-1] != '.') return false;
+    yd__format(stem, NAME_MAX + 1, "%.*s", (int)(digits - name - 2), name + 1);
+    return true;
 }
 
-static bool yd__file_is_draft_of(const char *draft, const char *name)
+void yd__file_remove_matching_drafts(const char *folder,
+                                     bool (*matches)(const char *name, const void *user),
+                                     const void *user)
 {
-    char stem[YD__FILE_STEM_SIZE];
-    yd__file_draft_stem(name, stem);
-    if (!yd__starts_with(draft + 1, stem)) return false;
-    const char *rest = draft + 1 + strlen(stem);
-    return *rest == '.' && strcmp(rest + 1 + strspn(rest + 1, "0123456789"), ".tmp") == 0;
+    char stem[NAME_MAX + 1];
+    DIR *listing = opendir(folder);
+    if (!listing) return;
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
+        if (yd__file_stem_of_draft(entry->d_name, stem) && matches(stem, user))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+}
+
+static bool yd__file_is_stem(const char *name, const void *stem)
+{
+    return strcmp(name, (const char *)stem) == 0;
 }
 
 void yd__file_remove_drafts(const char *folder, const char *name)
 {
-    DIR *listing = opendir(folder);
-    if (!listing) return;
-    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-        if (yd__file_is_draft(entry->d_name) &&
-            (!name || yd__file_is_draft_of(entry->d_name, name)))
-            unlinkat(dirfd(listing), entry->d_name, 0);
-    closedir(listing);
+    char stem[YD__FILE_STEM_SIZE];
+    yd__file_draft_stem(name, stem);
+    yd__file_remove_matching_drafts(folder, yd__file_is_stem, stem);
 }
 
 int yd__file_in_memory(const char *label)

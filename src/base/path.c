@@ -48,3 +48,32 @@ char *yd__path_absolute(yd__arena *arena, const char *path)
     if (realpath(path, resolved)) return yd__arena_text(arena, resolved, strlen(resolved));
     return yd__path_join(arena, getcwd(resolved, sizeof resolved) ? resolved : ".", path);
 }
+
+const char *yd__path_relative(yd__arena *arena, const char *path)
+{
+    const char *here = yd__path_join(arena, yd__path_absolute(arena, "."), "");
+    const char *there = yd__path_join(arena, yd__path_absolute(arena, path), "");
+    if (!here || !there) return NULL;
+    size_t shared = 0; /* up to the slash after their last common folder */
+    for (size_t i = 0; here[i] && here[i] == there[i]; i++)
+        if (here[i] == '/') shared = i + 1;
+    const char *rest = yd__arena_text(arena, there, strlen(there) - 1), *up = "";
+    if (!rest) return NULL;
+    if (shared <= 1) return yd__path_name(rest);
+    for (const char *at = here + shared; up && *at; at++)
+        if (*at == '/') up = yd__path_join(arena, up, "..");
+    if (there[shared]) return yd__path_join(arena, up, rest + shared);
+    return up && !*up ? "." : up;
+}
+
+const char *yd__path_for_shell(yd__arena *arena, const char *path)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:@_";
+    if (path && path[0] == '-') path = yd__arena_format(arena, "./%s", path);
+    if (!path || (*path && path[strspn(path, plain)] == '\0')) return path;
+    const char *quoted = "'";
+    for (const char *quote; quoted && (quote = strchr(path, '\'')) != NULL; path = quote + 1)
+        quoted = yd__arena_format(arena, "%s%.*s'\\''", quoted, (int)(quote - path), path);
+    return quoted ? yd__arena_format(arena, "%s%s'", quoted, path) : NULL;
+}

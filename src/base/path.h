@@ -15,5 +15,10 @@ YD__SHARED const char *yd__path_stem(yd__arena *arena, const char *path);
 YD__SHARED char *yd__path_folder(yd__arena *arena, const char *path); /* "." when it has none */
 YD__SHARED char *yd__path_join(yd__arena *arena, const char *folder, const char *path);
 YD__SHARED char *yd__path_absolute(yd__arena *arena, const char *path);
+/* The same place from the working directory. If the two share only the root, that would spell out
+ * the whole path, so it is then just the name. */
+YD__SHARED const char *yd__path_relative(yd__arena *arena, const char *path);
+/* As one argument of a shell command, in quotes if it needs them. */
+YD__SHARED const char *yd__path_for_shell(yd__arena *arena, const char *path);
 
 #endif

@@ -95,8 +95,9 @@ static yd__status yd__autosplit_write(yd__autosplit *job, int split, yd__error *
     const char *path = yd__path_join(&job->arena, job->parent, names[split]);
     if (job->arena.failed || list->failed) return YD__FAIL_MEMORY(err);
     if (!yd__autosplit_is_current(path, list)) {
+        const mode_t mode = yd__file_inherited_mode(path);
         if (yd__is_file(path)) YD__TRY(yd__autosplit_set_aside(job, path, err));
-        if (list->size > 0) YD__TRY(yd__file_write(path, list, err));
+        if (list->size > 0) YD__TRY(yd__file_write_mode(path, list, mode, err));
     }
     if (list->size > 0)
         YD__INFO(job->log, "%s: %d image%s", path, job->counts[split],

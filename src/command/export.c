@@ -85,7 +85,7 @@ static yd__status yd__export_run(yd__export *job, yd__error *err)
                          options->half ? " with --half" : "");
         return status;
     }
-    YD__TRY(yd__file_write(path, &job->bytes, err));
+    YD__TRY(yd__file_write_mode(path, &job->bytes, yd__file_inherited_mode(options->weights), err));
     yd__export_report(job, &settings, path);
     return YD__OK;
 }

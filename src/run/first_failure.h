@@ -1,0 +1,11 @@
+/* Lets all ranks fail together, so that the group stays usable and a run can still be saved. */
+#ifndef YD__RUN_FIRST_FAILURE_H
+#define YD__RUN_FIRST_FAILURE_H
+
+#include "dist/group.h"
+
+/* A collective. Every rank gives its own status, with the message in `err`, and gets the status and
+ * message of the lowest rank that failed. */
+YD__SHARED yd__status yd__first_failure(yd__group *group, yd__status status, yd__error *err);
+
+#endif
