@@ -5,9 +5,7 @@
 #include "base/utf8.h"
 #include "run/run_folder.h"
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { YD__CROP_FOLDER_MAX_BYTES = 200 };
 
@@ -150,13 +148,7 @@ static yd__status yd__detect_files_add_picture(const yd__detect_files *files, in
 {
     const char *path = yd__arena_format(scratch, "%s/%s%s", files->folder, files->stems[image],
                                         yd__detect_picture_suffix(files->images->paths[image]));
-    for (bool was_there = true; was_there;) {
-        YD__TRY(yd__file_create(path, picture.data, picture.size, &was_there, err));
-        /* Writing over it would also change any file that it is a link to. */
-        if (was_there && unlink(path) != 0)
-            return YD__FAIL_ERRNO(err, errno, "cannot replace %s", path);
-    }
-    return YD__OK;
+    return yd__file_replace(path, picture.data, picture.size, err);
 }
 
 yd__status yd__detect_files_add(yd__detect_files *files, int image, const yd__detect_report *report,

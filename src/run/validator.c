@@ -8,6 +8,7 @@
 #include "base/progress.h"
 #include "data/picture.h"
 #include "dist/split.h"
+#include "run/first_failure.h"
 #include "run/inputs.h"
 #include "run/val_outputs.h"
 
@@ -394,7 +395,9 @@ static yd__status yd__validator_run(yd__validator *v, yd__validation *result, yd
     yd__progress_start(&progress, v->session->log, "validating", 0,
                        v->settings->dataset->image_count);
     YD__TRY(yd__validator_plan(v, err));
-    if (v->share.count > 0) YD__TRY(yd__validator_run_share(v, &progress, err));
+    const yd__status status =
+        v->share.count > 0 ? yd__validator_run_share(v, &progress, err) : YD__OK;
+    YD__TRY(yd__first_failure(v->session->group, status, err));
     YD__TRY(yd__group_check_stop(v->session->group, err));
     YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));
     if (v->settings->loss) YD__TRY(yd__validator_gather_loss(v, result->loss, err));
