@@ -1,8 +1,10 @@
 /* Real jobs in which a rank dies, freezes, dawdles or gets stuck. */
+#include "format/crc.h"
 #include "support/gate.h"
 #include "support/program.h"
 #include "support/ranks.h"
 
+#include <arpa/inet.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
@@ -175,7 +177,12 @@ TEST(restarts_before_the_first_save_keep_the_folder_and_run_out)
     test_make_tiny_job(4, 2);
     test_run(0, TINY_TRAIN "--epochs 1 --seed 5");
     char *image = test_read_file(VAL_IMAGE(1), &size);
-    memset(image + 41, 0xFF, size - 41 - 12);
+    /* The pixels' chunk has its name at byte 37. Its CRC and the last chunk take 16 bytes. */
+    yd__crc_table table;
+    yd__crc_prepare(&table);
+    memset(image + 41, 0xFF, size - 41 - 16);
+    const uint32_t crc = htonl(yd__crc(&table, image + 37, size - 37 - 16));
+    memcpy(image + size - 16, &crc, sizeof crc);
     test_write_bytes(VAL_IMAGE(1), image, size);
     for (int is_reused = 0; is_reused < 2; is_reused++) {
         const test_process job =
