@@ -57,7 +57,8 @@ static yd__status yd__main_find_files(const yd__session *session, yd__options *o
     const char **paths[] = {&options->data, &options->cfg, &options->hyp};
     for (int i = 0; i < YD__COUNT(flags); i++)
         if (**paths[i] && yd__options_given(options, flags[i] + 2))
-            YD__TRY(yd__lookup_file(flags[i], *paths[i], arena, session->log, paths[i], err));
+            YD__TRY(yd__lookup_file(flags[i], *paths[i], session->group, arena, session->log,
+                                    paths[i], err));
     return YD__OK;
 }
 

@@ -20,6 +20,7 @@ typedef struct yd__lookup_place {
 
 typedef struct yd__lookup {
     const char *name;
+    const yd__group *group;
     yd__arena scratch;
     int shortage; /* the errno that left a folder unsearched, or 0 */
     const char *matches[YD__LOOKUP_MOST_MATCHES];
@@ -44,6 +45,11 @@ static void yd__lookup_note(yd__lookup *lookup, const char *path, const struct s
     lookup->matches[lookup->count++] = path;
 }
 
+static bool yd__lookup_must_stop(const yd__lookup *lookup)
+{
+    return lookup->group && yd__group_stop_signal(lookup->group) > 0;
+}
+
 /* ./data often holds a whole dataset, so an ordinary file of another name costs no system call. */
 static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__lookup_place *parent)
 {
@@ -56,7 +62,8 @@ static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__loo
     if (!folder && yd__is_shortage(errno)) lookup->shortage = errno;
     if (!folder) return;
     const yd__lookup_place place = {facts.st_dev, facts.st_ino, parent};
-    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+    for (const struct dirent *entry;
+         !yd__lookup_must_stop(lookup) && (entry = readdir(folder)) != NULL;)
         if (entry->d_name[0] != '.' &&
             (entry->d_type != DT_REG || strcmp(entry->d_name, lookup->name) == 0))
             yd__lookup_visit(lookup, yd__path_join(&lookup->scratch, path, entry->d_name), &place);
@@ -71,6 +78,7 @@ static int yd__lookup_compare(const void *a, const void *b)
 static yd__status yd__lookup_conclude(yd__lookup *lookup, const char *flag, const char *path,
                                       const yd__log *log, yd__error *err)
 {
+    if (yd__lookup_must_stop(lookup)) return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
     qsort(lookup->matches, (size_t)lookup->count, sizeof *lookup->matches, yd__lookup_compare);
     const char *list = "";
     for (int i = 0; list && i < lookup->count; i++)
@@ -86,13 +94,14 @@ static yd__status yd__lookup_conclude(yd__lookup *lookup, const char *flag, cons
     return YD__OK;
 }
 
-yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena, const yd__log *log,
-                           const char **found, yd__error *err)
+yd__status yd__lookup_file(const char *flag, const char *path, const yd__group *group,
+                           yd__arena *arena, const yd__log *log, const char **found, yd__error *err)
 {
     *found = path;
     if (strchr(path, '/') || access(path, F_OK) == 0) return YD__OK;
     yd__lookup lookup = YD__ZERO;
     lookup.name = path;
+    lookup.group = group;
     yd__lookup_visit(&lookup, "data", NULL);
     yd__lookup_visit(&lookup, "models", NULL);
     yd__status status = yd__lookup_conclude(&lookup, flag, path, log, err);

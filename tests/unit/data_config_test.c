@@ -165,7 +165,7 @@ TEST(data_config_names_cocos_classes_as_the_released_weights_do)
 
 static yd__status look_up(const char *path, const char **found)
 {
-    return yd__lookup_file("--data", path, &arena, &test_log, found, &test_error);
+    return yd__lookup_file("--data", path, NULL, &arena, &test_log, found, &test_error);
 }
 
 TEST(lookup_finds_only_a_bare_name)
