@@ -73,8 +73,9 @@ static int64_t yd__fingerprint_number(const yd__value *map, const char *key)
 void yd__data_fingerprint_from_value(const yd__value *value, yd__data_fingerprint *fingerprint)
 {
     /* The nearest to a later release's rules are the newest here. */
-    const int64_t rules = YD__MIN(yd__fingerprint_number(value, "rules"), YD__DATA_RULES_NEWEST);
-    fingerprint->rules = (yd__data_rules)YD__MAX(rules, YD__DATA_RULES_1);
+    const int64_t rules =
+        YD__MIN(yd__fingerprint_number(value, "rules"), (int64_t)YD__DATA_RULES_NEWEST);
+    fingerprint->rules = (yd__data_rules)YD__MAX(rules, (int64_t)YD__DATA_RULES_1);
     for (int split = 0; split < YD__COUNT(fingerprint->splits); split++) {
         const yd__value *fields = yd__value_get(value, yd__data_split_name((yd__data_split)split));
         char *summary = (char *)&fingerprint->splits[split];

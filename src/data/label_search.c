@@ -97,8 +97,7 @@ static yd__status yd__orphan_search_pair(yd__orphan_search *search, yd__folder_p
 
 static void yd__orphan_add_pair(yd__arena *arena, const char *image_folder, yd__buffer *pairs)
 {
-    const char *label = yd__label_path(arena, yd__path_join(arena, image_folder, "any"));
-    const yd__folder_pair pair = {yd__path_absolute(arena, yd__path_folder(arena, label)),
+    const yd__folder_pair pair = {yd__path_absolute(arena, yd__label_folder(arena, image_folder)),
                                   yd__path_absolute(arena, image_folder)};
     yd__buffer_append(pairs, &pair, sizeof pair);
 }

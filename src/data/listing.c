@@ -107,13 +107,16 @@ static yd__status yd__listing_add(yd__lister *lister, const char *path, const ch
 
 /* What cannot be looked at may be a folder of images, such as a link to a disk that is not there.
  */
-static yd__status yd__listing_pass_over(const yd__lister *lister, const char *path, int code,
+static yd__status yd__listing_pass_over(yd__lister *lister, const char *path, int code,
                                         yd__error *err)
 {
     const yd__status status = YD__FAIL_ERRNO(err, code, "cannot look into %s", path);
     if (yd__is_shortage(code)) return status;
     YD__WARN(lister->log, "%s; skipped", err->text);
-    return YD__OK;
+    const char *labels = yd__label_folder(&lister->scratch, path);
+    if (labels && strcmp(labels, path) != 0 && (yd__is_folder(labels) || yd__is_link(labels)))
+        lister->listing->lost_folder = yd__arena_text(lister->arena, path, strlen(path));
+    return labels && !lister->arena->failed ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
 static yd__status yd__listing_walk(yd__lister *lister, const char *folder,

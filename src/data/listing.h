@@ -19,6 +19,7 @@ typedef struct yd__listing {
     const char **paths; /* absolute, in byte order, each once; release the array with yd__free */
     yd__listing_origin *origins; /* for each path, in the arena; NULL if no list was read */
     int count;
+    const char *lost_folder; /* has labels, but cannot be reached; or NULL */
 } yd__listing;
 
 YD__SHARED bool yd__listing_has_image_suffix(const char *path);

@@ -71,3 +71,8 @@ char *yd__label_path(yd__arena *arena, const char *image_path)
     if (last) memcpy(last, labels, sizeof labels - 1);
     return path;
 }
+
+char *yd__label_folder(yd__arena *arena, const char *image_folder)
+{
+    return yd__path_folder(arena, yd__label_path(arena, yd__path_join(arena, image_folder, "any")));
+}

@@ -16,5 +16,6 @@ YD__SHARED bool yd__are_two_places(const char *a, const char *b);
 
 /* The last `images` folder becomes `labels`, and the last suffix `.txt`. */
 YD__SHARED char *yd__label_path(yd__arena *arena, const char *image_path);
+YD__SHARED char *yd__label_folder(yd__arena *arena, const char *image_folder);
 
 #endif

@@ -110,13 +110,20 @@ static yd__status yd__summary_check_skipped(const yd__scan_summary *summary,
                         "no `%s` image can be used: all %d were skipped, %s first, for the "
                         "reasons above",
                         dataset->name, skipped, summary->listing->paths[0]);
-    if (skipped <= YD__SUMMARY_FEW_SKIPPED || skipped <= listed / 10 ||
-        summary->config->saved_rules != YD__DATA_RULES_NONE)
+    if (summary->config->saved_rules != YD__DATA_RULES_NONE) return YD__OK;
+    if (skipped > YD__SUMMARY_FEW_SKIPPED && skipped > listed / 10)
+        yd__error_set(
+            err,
+            "%d of the %d `%s` images cannot be used, for the reasons above, and at most a "
+            "tenth may be skipped; restore or correct them, or take them out of the split",
+            skipped, listed, dataset->name);
+    else if (summary->listing->lost_folder)
+        yd__error_set(err,
+                      "the `%s` images in %s cannot be reached, and may be most of the split; "
+                      "restore that folder, or remove the link to it",
+                      dataset->name, summary->listing->lost_folder);
+    else
         return YD__OK;
-    yd__error_set(err,
-                  "%d of the %d `%s` images cannot be used, for the reasons above, and at most a "
-                  "tenth may be skipped; restore or correct them, or take them out of the split",
-                  skipped, listed, dataset->name);
     if (!summary->is_check) return YD__ERR_INPUT;
     yd__say(summary->log, YD__LOG_ERROR, "%s", err->text);
     return YD__OK;

@@ -141,6 +141,19 @@ TEST(a_split_is_refused_when_over_a_tenth_and_over_three_images_are_skipped)
     CHECK_INT(dataset->skipped_count, 4);
 }
 
+/* As when a disk is not mounted. Nothing tells how many images it has. */
+TEST(a_split_is_refused_when_a_labelled_folder_is_out_of_reach)
+{
+    add("a", BOX);
+    CHECK(symlink("/absent/images", "images/night") == 0);
+    CHECK_OK(scan("images"));
+    CHECK(symlink("/absent/labels", "labels/night") == 0);
+    CHECK_REFUSED(scan("images"), "images/night cannot be reached");
+    CHECK(unlink("labels/night") == 0);
+    test_write_file("labels/night/b.txt", BOX);
+    CHECK_REFUSED(scan("images"), "images/night cannot be reached");
+}
+
 TEST(a_line_of_a_list_that_is_in_two_places_gets_one_warning)
 {
     const char *stems[] = {"a", "b"};
