@@ -8,7 +8,7 @@
 
 struct yd__blas {
     yd__cublas library;
-    cublasHandle_t handle;
+    yd__cublas_handle handle;
     void *workspace; /* its own, so that a captured product allocates nothing */
 };
 
@@ -16,23 +16,27 @@ static yd__status yd__blas_start(const yd__cuda *cuda, yd__blas *blas, yd__error
 {
     YD__TRY(yd__cublas_load(&blas->library, err));
     const yd__cublas &library = blas->library;
+    YD__INFO(cuda->settings.log, "cuBLAS %d.%d.%d from %s", library.origin.major,
+             library.origin.minor, library.origin.patch, library.origin.path);
     const size_t bytes = (size_t)(cuda->card.architecture >= 90 ? 32 : 4) << 20;
     if (cudaMalloc(&blas->workspace, bytes) != cudaSuccess)
         return YD__FAIL(err, YD__ERR_MEMORY, "no device memory is left for cuBLAS: %s",
                         cudaGetErrorString(cudaGetLastError()));
-    cublasHandle_t handle = nullptr;
-    cublasStatus_t status = library.create(&handle);
-    if (status == CUBLAS_STATUS_SUCCESS) {
+    yd__cublas_handle handle = nullptr;
+    yd__cublas_status status = library.create(&handle);
+    if (status == YD__CUBLAS_STATUS_SUCCESS) {
         blas->handle = handle;
         status = library.set_stream(handle, cuda->stream); /* first: it resets the workspace */
     }
-    if (status == CUBLAS_STATUS_SUCCESS)
+    if (status == YD__CUBLAS_STATUS_SUCCESS)
         status = library.set_workspace(handle, blas->workspace, bytes);
     /* Otherwise the default mode, which uses no TF32. */
-    if (status == CUBLAS_STATUS_SUCCESS)
-        status = library.set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    if (status == CUBLAS_STATUS_SUCCESS) return YD__OK;
-    return YD__FAIL(err, YD__ERR_DEVICE, "cuBLAS did not start: %s", library.status_text(status));
+    if (status == YD__CUBLAS_STATUS_SUCCESS)
+        status =
+            library.set_math_mode(handle, YD__CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+    if (status == YD__CUBLAS_STATUS_SUCCESS) return YD__OK;
+    return YD__FAIL(err, YD__ERR_DEVICE, "cuBLAS did not start: %s",
+                    library.get_status_string(status));
 }
 
 yd__status yd__blas_open(yd__cuda *cuda, yd__error *err)
@@ -57,7 +61,7 @@ void yd__blas_close(yd__cuda *cuda)
 struct yd__blas_matrix {
     const void *data;
     int pitch;
-    cublasOperation_t operation;
+    yd__cublas_operation operation;
 };
 
 static cudaDataType yd__blas_element_type(const yd__cuda *cuda)
@@ -78,12 +82,14 @@ static void yd__blas_multiply(yd__cuda *cuda, int rows, int columns, int terms, 
     const yd__blas *blas = cuda->convolver->blas;
     const cudaDataType type = yd__blas_element_type(cuda);
     const float alpha = 1, beta = accumulate ? 1 : 0;
-    const cublasStatus_t status = blas->library.gemm(
-        blas->handle, a.operation, b.operation, rows, columns, terms, &alpha, a.data, type, a.pitch,
-        b.data, type, b.pitch, &beta, c, c_type, c_pitch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
-    if (status != CUBLAS_STATUS_SUCCESS)
-        yd__cuda_fail(cuda, YD__ERR_DEVICE, "cuBLAS failed on a product of %d by %d by %d: %s",
-                      rows, columns, terms, blas->library.status_text(status));
+    const yd__cublas_status status =
+        blas->library.gemm_ex(blas->handle, a.operation, b.operation, rows, columns, terms, &alpha,
+                              a.data, type, a.pitch, b.data, type, b.pitch, &beta, c, c_type,
+                              c_pitch, YD__CUBLAS_COMPUTE_32F, YD__CUBLAS_GEMM_DEFAULT);
+    if (status == YD__CUBLAS_STATUS_SUCCESS) return;
+    cuda->convolver->cublas_refused = true;
+    yd__cuda_fail(cuda, YD__ERR_DEVICE, "cuBLAS failed on a product of %d by %d by %d: %s", rows,
+                  columns, terms, blas->library.get_status_string(status));
 }
 
 struct yd__blas_chunk {
@@ -268,11 +274,12 @@ static void yd__blas_sweep(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__conv
                                    : workspace + (size_t)chunk.cells * sweep.length *
                                                      cuda->device.element_bytes;
             for (int done = 0; done < chunk.cells; done += unit)
-                yd__blas_multiply(cuda, sweep.target.c, YD__MIN(unit, chunk.cells), patches.c,
-                                  {sweep.weights, sweep.weight_pitch, CUBLAS_OP_T},
-                                  {yd__blas_pixel(cuda, patches, done), patches.pitch, CUBLAS_OP_N},
-                                  yd__blas_pixel(cuda, products, done), products.pitch,
-                                  yd__blas_element_type(cuda), accumulate);
+                yd__blas_multiply(
+                    cuda, sweep.target.c, YD__MIN(unit, chunk.cells), patches.c,
+                    {sweep.weights, sweep.weight_pitch, YD__CUBLAS_OP_T},
+                    {yd__blas_pixel(cuda, patches, done), patches.pitch, YD__CUBLAS_OP_N},
+                    yd__blas_pixel(cuda, products, done), products.pitch,
+                    yd__blas_element_type(cuda), accumulate);
         }
         if (finishes) yd__blas_finish(cuda, sweep, chunk, products, epilogue);
     }
@@ -291,6 +298,10 @@ void yd__blas_backward_data(yd__cuda *cuda, const yd__conv_op *op)
                        yd__conv_backward_epilogue(op), false, (char *)op->workspace);
 }
 
+/* cuBLAS splits a long sum among blocks, and on the H100 some releases are reported to drop the
+ * terms past a multiple of this. Those get a product of their own, which is too short to split. */
+enum { YD__BLAS_SPLIT_TERMS = 64 };
+
 int yd__blas_backward_weights(yd__cuda *cuda, const yd__conv_op *op)
 {
     const yd__cuda_sweep sweep = yd__conv_forward_sweep(cuda, op);
@@ -298,10 +309,11 @@ int yd__blas_backward_weights(yd__cuda *cuda, const yd__conv_op *op)
     float *sums = (float *)op->workspace, *room = sums + yd__conv_partials_pitch(cuda, op->conv);
     for (yd__blas_chunk chunk = {0, 0}; chunk.first < sweep.cells; chunk.first += chunk.cells) {
         chunk.cells = YD__MIN(most, sweep.cells - chunk.first);
+        if (chunk.cells > YD__BLAS_SPLIT_TERMS) chunk.cells -= chunk.cells % YD__BLAS_SPLIT_TERMS;
         const yd__view patches = yd__blas_patches(cuda, sweep, chunk, room);
         yd__blas_multiply(cuda, patches.c, op->y.c, chunk.cells,
-                          {patches.data, patches.pitch, CUBLAS_OP_N},
-                          {yd__blas_pixel(cuda, op->y, chunk.first), op->y.pitch, CUBLAS_OP_T},
+                          {patches.data, patches.pitch, YD__CUBLAS_OP_N},
+                          {yd__blas_pixel(cuda, op->y, chunk.first), op->y.pitch, YD__CUBLAS_OP_T},
                           sums, sweep.length, CUDA_R_32F, chunk.first > 0);
     }
     return 1;

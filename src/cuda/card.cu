@@ -63,11 +63,21 @@ static yd__status yd__card_find_code(const cudaDeviceProp *properties, int *arch
                     own < 75 ? ", using CUDA 12" : "");
 }
 
+/* The TU116 and TU117 chips have sm_75's instructions, but no tensor cores. Only the name tells. */
+static bool yd__card_has_tensor_cores(const cudaDeviceProp *properties, int architecture)
+{
+    const char *const without[] = {"GTX 16", "T400",  "T500",  "T550",  "T600",
+                                   "T1000",  "T1200", "T2000", "MX450", "MX550"};
+    if (properties->major == 7 && properties->minor == 5)
+        for (const char *model : without)
+            if (strstr(properties->name, model)) return false;
+    return architecture >= 70;
+}
+
 static yd__status yd__card_settle_precision(const cudaDeviceProp *properties, int architecture,
                                             yd__precision *precision, yd__error *err)
 {
-    /* The GTX 16 series has sm_75's instructions but no tensor cores. */
-    const bool has_tensor_cores = architecture >= 70 && !strstr(properties->name, "GTX 16");
+    const bool has_tensor_cores = yd__card_has_tensor_cores(properties, architecture);
     if (*precision == YD__PRECISION_AUTO)
         *precision = has_tensor_cores ? YD__PRECISION_FP16 : YD__PRECISION_FP32;
 
@@ -94,6 +104,7 @@ yd__status yd__card_select(int index, yd__precision *precision, yd__card *card,
                         cudaGetErrorString(result));
     card->multiprocessors = properties->multiProcessorCount;
     card->shared_bytes = YD__MAX(properties->sharedMemPerBlockOptin, (size_t)48 << 10);
+    card->is_integrated = properties->integrated != 0;
     YD__TRY(yd__card_find_code(properties, &card->architecture, err));
     return yd__card_settle_precision(properties, card->architecture, precision, err);
 }

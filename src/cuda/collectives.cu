@@ -1,6 +1,7 @@
 #include "cuda/collectives.cuh"
 
 #include "cuda/communicator.cuh"
+#include "cuda/memory.cuh"
 #include "cuda/queue.cuh"
 
 #include <stdlib.h>
@@ -128,7 +129,7 @@ void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card)
     if (cuda->settings.world_size <= 1) return;
     if (cuda->settings.sums_on_host) {
         cuda->sum_stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
-        if (!cuda->sum_stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of pinned memory");
+        if (!cuda->sum_stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
     } else {
         cuda->status = yd__collectives_check_cards(&cuda->settings, card, &cuda->error);
         if (cuda->status == YD__OK) yd__communicator_open(cuda);

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define YD__NCCL_JOIN_SECONDS 180.0
 #define YD__NCCL_FINALIZE_SECONDS 30.0
@@ -23,7 +24,7 @@ struct yd__communicator {
     double deadline; /* 0 when there is none */
 
     pthread_mutex_t lock; /* over the rest, and over every use of the handle */
-    ncclComm_t handle;
+    yd__nccl_comm handle;
     yd__nccl_fate fate;
     bool is_gone;
     yd__status status;
@@ -37,15 +38,26 @@ template <typename Run> static void yd__communicator_locked(yd__communicator *co
     pthread_mutex_unlock(&communicator->lock);
 }
 
-/* Under the lock. */
-static void yd__communicator_note(yd__communicator *communicator, ncclResult_t result)
+/* Under device cgroups a rank cannot open the GPU that NCCL picks for a peer-to-peer transfer. */
+static const char *yd__communicator_advice(const char *detail)
 {
-    if (result == ncclSuccess || result == ncclInProgress || communicator->status != YD__OK) return;
-    const char *detail = communicator->nccl.last_error(nullptr);
+    if (!strstr(detail, "invalid device ordinal") && !getenv("SLURM_GPUS_PER_TASK")) return "";
+    return "each rank must see all the GPUs of its machine, so under Slurm ask for "
+           "--gpus-per-node and not --gpus-per-task; ";
+}
+
+/* Under the lock. */
+static void yd__communicator_note(yd__communicator *communicator, yd__nccl_result result)
+{
+    if (result == YD__NCCL_SUCCESS || result == YD__NCCL_IN_PROGRESS ||
+        communicator->status != YD__OK)
+        return;
+    const char *detail = communicator->nccl.get_last_error(nullptr);
+    if (!detail) detail = "";
     communicator->status =
-        YD__FAIL(&communicator->error, YD__ERR_DEVICE, "NCCL failed: %s%s%s; " YD__NCCL_WAY_OUT,
-                 communicator->nccl.error_text(result), detail && detail[0] ? ": " : "",
-                 detail ? detail : "");
+        YD__FAIL(&communicator->error, YD__ERR_DEVICE, "NCCL failed: %s%s%s; %s" YD__NCCL_WAY_OUT,
+                 communicator->nccl.get_error_string(result), detail[0] ? ": " : "", detail,
+                 yd__communicator_advice(detail));
 }
 
 /* Under the lock. Returns whether NCCL is still at work on the last call. */
@@ -55,11 +67,11 @@ static bool yd__communicator_poll(yd__communicator *communicator)
     if (communicator->status == YD__OK)
         communicator->status = settings->check_peers(settings->group, &communicator->error);
     if (!communicator->handle) return false;
-    ncclResult_t state = ncclSuccess;
+    yd__nccl_result state = YD__NCCL_SUCCESS;
     yd__communicator_note(communicator,
-                          communicator->nccl.get_async_error(communicator->handle, &state));
+                          communicator->nccl.comm_get_async_error(communicator->handle, &state));
     yd__communicator_note(communicator, state);
-    return state == ncclInProgress;
+    return state == YD__NCCL_IN_PROGRESS;
 }
 
 static void *yd__communicator_guard(void *context)
@@ -76,9 +88,9 @@ static void *yd__communicator_guard(void *context)
         yd__cuda_sleep(YD__NCCL_GUARD_SECONDS);
         pthread_mutex_lock(&communicator->lock);
     }
-    const ncclComm_t handle = communicator->handle;
-    const auto end = communicator->fate == YD__NCCL_DESTROY ? communicator->nccl.destroy
-                                                            : communicator->nccl.abort;
+    const yd__nccl_comm handle = communicator->handle;
+    const auto end = communicator->fate == YD__NCCL_DESTROY ? communicator->nccl.comm_destroy
+                                                            : communicator->nccl.comm_abort;
     communicator->handle = nullptr;
     pthread_mutex_unlock(&communicator->lock);
 
@@ -140,20 +152,6 @@ static void yd__communicator_call(yd__communicator *communicator, Call call)
     while (yd__communicator_is_busy(communicator)) yd__cuda_pause(start);
 }
 
-/* Left to itself, NCCL picks among algorithms that add in different orders, and the one that adds
- * in the switch does not repeat. The environment is the only way to tell it. */
-static void yd__communicator_pin_algorithm(const yd__log *log)
-{
-    if (!getenv("NCCL_ALGO")) {
-        setenv("NCCL_ALGO", "Ring", 0);
-        setenv("NCCL_NVLS_ENABLE", "0", 0);
-    }
-    const char *blocking = getenv("NCCL_COMM_BLOCKING");
-    if (blocking && blocking[0] == '1')
-        YD__WARN(log,
-                 "with NCCL_COMM_BLOCKING=1, a rank that is lost can leave the others hanging");
-}
-
 static bool yd__communicator_start_guard(yd__communicator *communicator)
 {
     sigset_t all, before;
@@ -169,14 +167,20 @@ static bool yd__communicator_start_guard(yd__communicator *communicator)
 
 static yd__status yd__communicator_prepare(yd__communicator *communicator, yd__error *err)
 {
-    yd__communicator_pin_algorithm(communicator->cuda->settings.log);
+    const yd__log *log = communicator->cuda->settings.log;
     if (yd__nccl_load(&communicator->nccl, err) != YD__OK) {
         const yd__error cause = *err;
         return YD__FAIL(err, YD__ERR_DEVICE,
-                        "cannot load NCCL: %s; install NCCL 2.14 or later where LD_LIBRARY_PATH "
-                        "finds it, or use --backend tcp",
+                        "cannot load NCCL: %s; install NCCL 2.26 or later, as PyTorch's wheels do, "
+                        "or use --backend tcp",
                         cause.text);
     }
+    const yd__library_origin &origin = communicator->nccl.origin;
+    YD__INFO(log, "NCCL %d.%d.%d from %s", origin.major, origin.minor, origin.patch, origin.path);
+    const char *blocking = getenv("NCCL_COMM_BLOCKING");
+    if (blocking && blocking[0] == '1')
+        YD__WARN(log,
+                 "with NCCL_COMM_BLOCKING=1, a rank that is lost can leave the others hanging");
     if (yd__communicator_start_guard(communicator)) return YD__OK;
     return YD__FAIL(err, YD__ERR_IO, "cannot start a thread");
 }
@@ -186,17 +190,17 @@ static void yd__communicator_join(yd__communicator *communicator)
     yd__cuda *cuda = communicator->cuda;
     const yd__device_settings *settings = &cuda->settings;
     const yd__nccl *nccl = &communicator->nccl;
-    ncclUniqueId id = {};
+    yd__nccl_unique_id id = {};
     if (settings->rank == 0)
         yd__communicator_call(communicator, [&] { return nccl->get_unique_id(&id); });
     if (cuda->status == YD__OK)
         cuda->status = settings->host_broadcast(settings->group, &id, sizeof id, &cuda->error);
 
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
+    yd__nccl_config config;
     communicator->deadline = yd__cuda_seconds() + YD__NCCL_JOIN_SECONDS;
     yd__communicator_call(communicator, [&] {
-        return nccl->join(&communicator->handle, settings->world_size, id, settings->rank, &config);
+        return nccl->comm_init_rank_config(&communicator->handle, settings->world_size, id,
+                                           settings->rank, &config);
     });
 }
 
@@ -211,16 +215,20 @@ void yd__communicator_open(yd__cuda *cuda)
     yd__communicator_join(communicator);
 }
 
+/* By now NCCL has copied its configuration files into the environment. */
 void yd__communicator_confirm(yd__cuda *cuda)
 {
-    yd__communicator *communicator = cuda->communicator;
     const yd__device_settings *settings = &cuda->settings;
-    int version = 0;
-    communicator->deadline = 0;
-    communicator->nccl.get_version(&version);
-    if (settings->rank == 0)
-        YD__INFO(settings->log, "NCCL %d.%d.%d joins %d ranks, with NCCL_ALGO=%s", version / 10000,
-                 version / 100 % 100, version % 100, settings->world_size, getenv("NCCL_ALGO"));
+    const char *algorithm = getenv("NCCL_ALGO");
+    cuda->communicator->deadline = 0;
+    if (algorithm)
+        YD__INFO(settings->log, "NCCL joins %d ranks, with NCCL_ALGO=%s", settings->world_size,
+                 algorithm);
+    else
+        YD__INFO(settings->log,
+                 "NCCL joins %d ranks; for sums that repeat bit for bit, start the program with "
+                 "NCCL_ALGO=Ring NCCL_NVLS_ENABLE=0",
+                 settings->world_size);
 }
 
 void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
@@ -228,9 +236,9 @@ void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type
 {
     yd__communicator *communicator = cuda->communicator;
     yd__communicator_call(communicator, [&] {
-        return communicator->nccl.all_reduce(data, data, count,
-                                             type == YD__SUM_FLOAT ? ncclFloat32 : ncclFloat64,
-                                             ncclSum, communicator->handle, stream);
+        return communicator->nccl.all_reduce(
+            data, data, count, type == YD__SUM_FLOAT ? YD__NCCL_FLOAT32 : YD__NCCL_FLOAT64,
+            YD__NCCL_SUM, communicator->handle, stream);
     });
 }
 
@@ -242,7 +250,7 @@ bool yd__communicator_close(yd__cuda *cuda)
     cuda->communicator = nullptr;
     communicator->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
     yd__communicator_call(communicator,
-                          [&] { return communicator->nccl.finalize(communicator->handle); });
+                          [&] { return communicator->nccl.comm_finalize(communicator->handle); });
     yd__communicator_locked(communicator, [&] {
         communicator->fate = cuda->status == YD__OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
     });

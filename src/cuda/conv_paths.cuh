@@ -23,6 +23,7 @@ struct yd__conv_route {
 struct yd__cuda_convolver {
     bool usable[YD__CONV_PATHS];
     bool forced;
+    bool cublas_refused; /* a product, with the error that is the device's failure */
     struct yd__blas *blas;
     size_t patch_bytes; /* about the most that cuBLAS's path unfolds at once */
 };

@@ -34,10 +34,14 @@ static void yd__conv_take_all(yd__cuda *cuda)
     yd__error why;
     usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
     usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD__OK;
-    if (!usable[YD__CONV_CUBLAS])
-        YD__WARN(cuda->settings.log, "%s; convolutions go without it, on the %s", why.text,
-                 usable[YD__CONV_TENSOR] ? "tensor kernels"
-                                         : "simple kernels, which are many times slower");
+    if (usable[YD__CONV_CUBLAS]) return;
+    if (usable[YD__CONV_TENSOR])
+        YD__INFO(cuda->settings.log, "cuBLAS is not used: %s", why.text);
+    else
+        YD__WARN(cuda->settings.log,
+                 "cuBLAS is not used: %s; convolutions run on the simple kernels, which are many "
+                 "times slower",
+                 why.text);
 }
 
 yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err)
@@ -51,7 +55,7 @@ yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err)
         YD__TRY(yd__conv_force(cuda, cuda->settings.kernels, err));
     else
         yd__conv_take_all(cuda);
-    return yd__conv_self_check(cuda, err);
+    return cuda->settings.skips_self_check ? YD__OK : yd__conv_self_check(cuda, err);
 }
 
 void yd__cuda_convolver_close(yd__cuda *cuda)

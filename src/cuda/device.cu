@@ -21,3 +21,9 @@ bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what)
                       cudaGetErrorName(result));
     return cuda->status == YD__OK;
 }
+
+void yd__cuda_clear_failure(yd__cuda *cuda)
+{
+    cudaGetLastError();
+    cuda->status = YD__OK;
+}

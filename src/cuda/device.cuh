@@ -11,6 +11,7 @@ struct yd__card {
     int architecture; /* 86 for sm_86; less, if the build has only code for an older one */
     int multiprocessors;
     size_t shared_bytes; /* the most that one block may ask for */
+    bool is_integrated;  /* its memory is the host's */
 };
 
 struct yd__cuda {
@@ -20,8 +21,10 @@ struct yd__cuda {
     cudaStream_t stream; /* all kernels run on it */
     yd__status status;   /* the first failure */
     yd__error error;
-    double *norm_parts; /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
-    void *sum_stage;    /* pinned memory, if sums go through the host */
+    double *norm_parts;                  /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
+    void *sum_stage;                     /* from alloc_host, if sums go through the host */
+    struct yd__pageable_block *pageable; /* what alloc_host could not pin */
+    bool has_warned_of_pinning;
     struct yd__cuda_queue *queue;
     struct yd__cuda_recordings *recordings;
     struct yd__communicator *communicator; /* NULL unless sums go through NCCL */
@@ -38,6 +41,8 @@ YD__SHARED bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *w
 /* The same for a failure that is not CUDA's. */
 YD__SHARED void yd__cuda_fail(yd__cuda *cuda, yd__status status, const char *format, ...)
     YD__PRINTF(3);
+/* For a failure that leaves the card usable, once the caller has another way. */
+YD__SHARED void yd__cuda_clear_failure(yd__cuda *cuda);
 
 template <typename T> struct yd__exactly {
     using type = T;

@@ -4,6 +4,7 @@
 #include "cuda/collectives.cuh"
 #include "cuda/communicator.cuh"
 #include "cuda/conv.cuh"
+#include "cuda/memory.cuh"
 #include "cuda/ops.cuh"
 #include "cuda/queue.cuh"
 #include "cuda/replay.cuh"
@@ -18,7 +19,7 @@ static void yd__cuda_close(yd__device *device)
     is_idle = yd__communicator_close(cuda) && is_idle;
     if (is_idle) {
         yd__cuda_convolver_close(cuda);
-        if (cuda->sum_stage) cudaFreeHost(cuda->sum_stage);
+        yd__cuda_release_host(cuda, cuda->sum_stage);
         if (cuda->norm_parts) cudaFree(cuda->norm_parts);
     }
     yd__cuda_queue_close(cuda);
@@ -98,14 +99,25 @@ static void yd__cuda_start(yd__cuda *cuda, const cudaDeviceProp *properties)
 static void yd__cuda_describe(yd__cuda *cuda, const cudaDeviceProp *properties)
 {
     const yd__precision precision = cuda->device.precision;
+    const int own = 10 * properties->major + properties->minor;
+    char code[32] = "";
+    if (cuda->card.architecture != own)
+        snprintf(code, sizeof code, " with code for sm_%d", cuda->card.architecture);
     snprintf(cuda->device.description, sizeof cuda->device.description,
-             "%.48s (sm_%d, %d GiB), %s, %s kernels", properties->name,
-             10 * properties->major + properties->minor,
+             "%.48s (sm_%d%s, %d GiB), %s, %s kernels", properties->name, own, code,
              (int)YD__CEIL_DIV(properties->totalGlobalMem, (size_t)1 << 30),
              precision == YD__PRECISION_FP32   ? "fp32"
              : precision == YD__PRECISION_FP16 ? "fp16"
                                                : "bf16",
              yd__cuda_convolver_name(cuda));
+}
+
+static void yd__cuda_log_versions(const yd__log *log)
+{
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    YD__INFO(log, "CUDA %d.%d, on a driver for CUDA %d.%d", CUDART_VERSION / 1000,
+             CUDART_VERSION % 1000 / 10, driver / 1000, driver % 1000 / 10);
 }
 
 static yd__status yd__cuda_probe(int index, yd__precision *precision, yd__error *err)
@@ -126,12 +138,15 @@ static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device 
     if (!cuda) return YD__FAIL_MEMORY(err);
     cuda->settings = *settings;
     cuda->card = card;
+    if (settings->shared_bytes_limit > 0)
+        cuda->card.shared_bytes = YD__MIN(card.shared_bytes, settings->shared_bytes_limit);
     cuda->device.ops = &yd__cuda_table;
     cuda->device.precision = precision;
     cuda->device.element_bytes = precision == YD__PRECISION_FP32 ? 4 : 2;
     /* Large passes fill a card best, but validation must fit beside training. */
     cuda->device.chunk_bytes = YD__MIN(properties.totalGlobalMem / 16, (size_t)2 << 30);
 
+    yd__cuda_log_versions(settings->log);
     yd__cuda_start(cuda, &properties);
     const yd__status status = cuda->status;
     if (status != YD__OK) {

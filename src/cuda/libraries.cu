@@ -1,60 +1,66 @@
 #include "cuda/libraries.cuh"
 
-#define YD__QUOTE(text) #text
-#define YD__QUOTE_EXPANDED(text) YD__QUOTE(text)
+#include "cuda/library_search.cuh"
 
-#ifdef __CUDACC__
 #include <dlfcn.h>
 
-static yd__status yd__library_open(const char *name, void **file, yd__error *err)
-{
-    *file = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    return *file ? YD__OK : YD__FAIL(err, YD__ERR_DEVICE, "%s", dlerror());
-}
-
-template <typename Function>
-static yd__status yd__library_find(void *file, const char *name, Function *function, yd__error *err)
-{
-    *function = (Function)dlsym(file, name);
-    return *function ? YD__OK : YD__FAIL(err, YD__ERR_DEVICE, "%s; it is too old", dlerror());
-}
-
-/* cuBLAS renames its functions by macros, so the name is expanded first. */
-#define YD__LIBRARY_OPEN(name)                                                                     \
-    void *file;                                                                                    \
-    YD__TRY(yd__library_open(name, &file, err))
-#define YD__LIBRARY_FIND(field, name)                                                              \
-    YD__TRY(yd__library_find(file, YD__QUOTE_EXPANDED(name), &(field), err))
+/* The emulator's cuBLAS and NCCL are part of the program. */
+#ifdef __CUDACC__
+#define YD__LIBRARY_OPEN yd__library_search
+#define YD__LIBRARY_SYMBOL(library, name) dlsym(library, #name)
 #else
-#define YD__LIBRARY_OPEN(name) (void)err
-#define YD__LIBRARY_FIND(field, name) (field) = name
+#include <emulated_libraries.h>
 #endif
 
-yd__status yd__cublas_load(yd__cublas *cublas, yd__error *err)
+template <typename Function>
+static yd__status yd__library_bind(Function *function, void *symbol, const char *name,
+                                   yd__error *err)
 {
-    YD__LIBRARY_OPEN("libcublas.so." YD__QUOTE_EXPANDED(CUBLAS_VER_MAJOR));
-    YD__LIBRARY_FIND(cublas->create, cublasCreate);
-    YD__LIBRARY_FIND(cublas->destroy, cublasDestroy);
-    YD__LIBRARY_FIND(cublas->set_stream, cublasSetStream);
-    YD__LIBRARY_FIND(cublas->set_workspace, cublasSetWorkspace);
-    YD__LIBRARY_FIND(cublas->set_math_mode, cublasSetMathMode);
-    YD__LIBRARY_FIND(cublas->status_text, cublasGetStatusString);
-    YD__LIBRARY_FIND(cublas->gemm, cublasGemmEx);
+    *function = (Function)symbol;
+    return symbol ? YD__OK : YD__FAIL(err, YD__ERR_DEVICE, "it lacks %s, so it is too old", name);
+}
+
+#define YD__LIBRARY_BIND(member, name)                                                             \
+    YD__TRY(yd__library_bind(&functions->member, YD__LIBRARY_SYMBOL(library, name), #name, err));
+
+static const char *yd__library_path(void *function)
+{
+    Dl_info info;
+    return dladdr(function, &info) ? info.dli_fname : "an unknown file";
+}
+
+/* cuBLAS has a runtime of its own, so the other major release serves too. PyTorch's is often not
+ * the toolkit's. */
+static yd__status yd__cublas_open(void **library, yd__error *err)
+{
+    const char *const names[] = {"libcublas.so.12", "libcublas.so.13"};
+    const char *symbol = "cublasGetStatusString";
+    const int own = CUDART_VERSION >= 13000;
+    yd__error unread;
+    if (YD__LIBRARY_OPEN(names[own], symbol, library, err) == YD__OK) return YD__OK;
+    return YD__LIBRARY_OPEN(names[!own], symbol, library, &unread);
+}
+
+yd__status yd__cublas_load(yd__cublas *functions, yd__error *err)
+{
+    void *library;
+    YD__TRY(yd__cublas_open(&library, err));
+    YD__CUBLAS_FUNCTIONS(YD__LIBRARY_BIND)
+    functions->origin = {0, 0, 0, yd__library_path((void *)functions->create)};
+    functions->get_property(MAJOR_VERSION, &functions->origin.major);
+    functions->get_property(MINOR_VERSION, &functions->origin.minor);
+    functions->get_property(PATCH_LEVEL, &functions->origin.patch);
     return YD__OK;
 }
 
-yd__status yd__nccl_load(yd__nccl *nccl, yd__error *err)
+yd__status yd__nccl_load(yd__nccl *functions, yd__error *err)
 {
-    YD__LIBRARY_OPEN("libnccl.so.2");
-    YD__LIBRARY_FIND(nccl->get_version, ncclGetVersion);
-    YD__LIBRARY_FIND(nccl->get_unique_id, ncclGetUniqueId);
-    YD__LIBRARY_FIND(nccl->join, ncclCommInitRankConfig);
-    YD__LIBRARY_FIND(nccl->get_async_error, ncclCommGetAsyncError);
-    YD__LIBRARY_FIND(nccl->all_reduce, ncclAllReduce);
-    YD__LIBRARY_FIND(nccl->finalize, ncclCommFinalize);
-    YD__LIBRARY_FIND(nccl->destroy, ncclCommDestroy);
-    YD__LIBRARY_FIND(nccl->abort, ncclCommAbort);
-    YD__LIBRARY_FIND(nccl->error_text, ncclGetErrorString);
-    YD__LIBRARY_FIND(nccl->last_error, ncclGetLastError);
+    void *library;
+    int version = 0;
+    YD__TRY(YD__LIBRARY_OPEN("libnccl.so.2", "ncclCommInitRankConfig", &library, err));
+    YD__NCCL_FUNCTIONS(YD__LIBRARY_BIND)
+    functions->get_version(&version);
+    functions->origin = {version / 10000, version / 100 % 100, version % 100,
+                         yd__library_path((void *)functions->get_version)};
     return YD__OK;
 }

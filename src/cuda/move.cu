@@ -75,7 +75,8 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDEN
 
 /* Takes the gradient of every window that this element won. */
 template <typename T, int N>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_unpool_kernel(yd__move_op op)
+static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDENT)
+    yd__move_unpool_kernel(yd__move_op op)
 {
     yd__move_seat seat;
     if (!yd__move_take_seat<N>(op.x, seat)) return;

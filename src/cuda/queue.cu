@@ -101,54 +101,6 @@ void yd__cuda_join(yd__device *device)
     cuda->queue->forked = false;
 }
 
-/* Running out of memory leaves the device usable. */
-static void *yd__queue_allocated(yd__cuda *cuda, cudaError_t result, void *memory)
-{
-    if (result == cudaSuccess) return memory;
-    cudaGetLastError();
-    if (result != cudaErrorMemoryAllocation) {
-        yd__cuda_check(cuda, result, "allocating");
-        YD__WARN(cuda->settings.log, "%s", cuda->error.text);
-    }
-    return nullptr;
-}
-
-void *yd__cuda_alloc(yd__device *device, size_t bytes)
-{
-    void *memory = nullptr;
-    const cudaError_t result = cudaMalloc(&memory, YD__MAX(bytes, 1));
-    return yd__queue_allocated(yd__cuda_of(device), result, memory);
-}
-
-void *yd__cuda_alloc_host(yd__device *device, size_t bytes)
-{
-    void *memory = nullptr;
-    const cudaError_t result = cudaMallocHost(&memory, YD__MAX(bytes, 1));
-    return yd__queue_allocated(yd__cuda_of(device), result, memory);
-}
-
-void yd__cuda_free(yd__device *device, void *memory)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (memory && yd__cuda_drain(cuda)) yd__cuda_check(cuda, cudaFree(memory), "freeing");
-}
-
-void yd__cuda_free_host(yd__device *device, void *memory)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (memory && yd__cuda_drain(cuda)) yd__cuda_check(cuda, cudaFreeHost(memory), "freeing");
-}
-
-/* The reserve is for what the driver allocates later: graphs, and kernels as they first run. */
-size_t yd__cuda_free_bytes(yd__device *device)
-{
-    size_t available = 0, total = 0;
-    if (!yd__cuda_check(yd__cuda_of(device), cudaMemGetInfo(&available, &total), "sizing memory"))
-        return SIZE_MAX;
-    const size_t reserve = YD__MIN(total / 16, (size_t)1 << 30);
-    return available > reserve ? available - reserve : 0;
-}
-
 static void yd__queue_copy(yd__cuda *cuda, void *to, const void *from, size_t bytes,
                            cudaMemcpyKind kind, cudaStream_t stream)
 {

@@ -1,4 +1,4 @@
-/* Streams, memory, copies and marks, as the table in model/backend.h describes them. */
+/* Streams, copies and marks, as the table in model/backend.h describes them. */
 #ifndef YD__CUDA_QUEUE_CUH
 #define YD__CUDA_QUEUE_CUH
 
@@ -15,12 +15,6 @@ YD__SHARED bool yd__cuda_drain(yd__cuda *cuda);
 /* The stream for work beside the kernels. It first waits for all that is queued so far. */
 YD__SHARED cudaStream_t yd__cuda_fork(yd__cuda *cuda);
 YD__SHARED void yd__cuda_join(yd__device *device);
-
-YD__SHARED void *yd__cuda_alloc(yd__device *device, size_t bytes);
-YD__SHARED void yd__cuda_free(yd__device *device, void *memory);
-YD__SHARED void *yd__cuda_alloc_host(yd__device *device, size_t bytes);
-YD__SHARED void yd__cuda_free_host(yd__device *device, void *memory);
-YD__SHARED size_t yd__cuda_free_bytes(yd__device *device);
 
 YD__SHARED void yd__cuda_upload(yd__device *device, void *to, const void *host, size_t bytes);
 YD__SHARED void yd__cuda_upload_ahead(yd__device *device, void *to, const void *host, size_t bytes,

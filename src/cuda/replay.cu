@@ -20,7 +20,9 @@ static yd__recording *yd__replay_place(yd__cuda_recordings *recordings, uint64_t
     return oldest;
 }
 
-/* Thread-local, so that the host program's other threads stay free to call CUDA. */
+/* Thread-local, so that the host program's other threads stay free to call CUDA. One that waits for
+ * the whole card still invalidates the capture. A lone rank then leaves *recorded NULL; among
+ * several, the others would replay collectives that this one has not captured. */
 static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void *context,
                               cudaGraphExec_t *recorded)
 {
@@ -30,8 +32,19 @@ static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void 
         return;
     work(context);
     cudaGraph_t graph = nullptr;
-    if (yd__cuda_check(cuda, cudaStreamEndCapture(cuda->stream, &graph), what))
+    const cudaError_t result = cudaStreamEndCapture(cuda->stream, &graph);
+    if (result == cudaErrorStreamCaptureInvalidated) {
+        const yd__error first = cuda->error;
+        const bool has_failed = cuda->status != YD__OK;
+        yd__cuda_clear_failure(cuda);
+        if (cuda->settings.world_size > 1)
+            yd__cuda_fail(cuda, YD__ERR_DEVICE,
+                          "the capture of a CUDA graph was invalidated, as by another thread's "
+                          "cudaDeviceSynchronize; --no-graph turns graphs off%s%s",
+                          has_failed ? ". " : "", has_failed ? first.text : "");
+    } else if (yd__cuda_check(cuda, result, what)) {
         yd__cuda_check(cuda, cudaGraphInstantiate(recorded, graph, 0), what);
+    }
     if (graph) cudaGraphDestroy(graph);
 }
 
@@ -50,8 +63,9 @@ void yd__cuda_replay(yd__device *device, uint64_t key, void (*work)(void *contex
     recording->last_use = ++cuda->recordings->uses;
     if (is_new) return work(context);
     if (!recording->graph) yd__replay_record(cuda, work, context, &recording->graph);
-    if (cuda->status == YD__OK)
-        yd__cuda_check(cuda, cudaGraphLaunch(recording->graph, cuda->stream), "replaying a graph");
+    if (cuda->status != YD__OK) return;
+    if (!recording->graph) return work(context);
+    yd__cuda_check(cuda, cudaGraphLaunch(recording->graph, cuda->stream), "replaying a graph");
 }
 
 void yd__cuda_forget(yd__device *device)

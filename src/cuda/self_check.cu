@@ -219,9 +219,9 @@ static int yd__check_count_differences(const yd__check_bench &bench, int trial)
 
 /* Gives up the route's path, or the device if that path was forced. */
 static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int trial,
-                             yd__conv_route route, int differences)
+                             yd__conv_route route, const char *symptom)
 {
-    char kernel[48] = "cuBLAS", fault[256];
+    char kernel[48] = "cuBLAS", fault[512];
     if (route.path == YD__CONV_TENSOR) {
         const yd__conv_tile_shape tile =
             (trial == YD__CHECK_WEIGHTS ? yd__tensor_weights_shape
@@ -229,10 +229,9 @@ static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int tr
         snprintf(kernel, sizeof kernel, "the %dx%d tensor-core kernel", tile.rows, tile.columns);
     }
     snprintf(fault, sizeof fault,
-             "%s failed the start-up check on this sm_%d card, with %d wrong values in the %s of a "
-             "%s convolution",
-             kernel, cuda->card.architecture, differences, yd__check_trials[trial].name,
-             shape.name);
+             "%s failed the start-up check on this sm_%d card, with %s in the %s of a %s "
+             "convolution",
+             kernel, cuda->card.architecture, symptom, yd__check_trials[trial].name, shape.name);
     cuda->convolver->usable[route.path] = false;
     if (cuda->convolver->forced)
         yd__cuda_fail(cuda, YD__ERR_DEVICE,
@@ -242,15 +241,23 @@ static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int tr
                  yd__cuda_convolver_name(cuda));
 }
 
+/* If an error of cuBLAS's has harmed the card too, the next call to CUDA fails. */
 static void yd__check_route(const yd__check_bench &bench, const yd__check_case &shape, int trial,
                             yd__conv_route route)
 {
     yd__cuda *cuda = bench.cuda;
+    char symptom[256];
     if (!cuda->convolver->usable[route.path] || cuda->status != YD__OK) return;
     yd__check_run(bench, trial, route);
-    const int differences = yd__check_count_differences(bench, trial);
-    if (differences > 0 && cuda->status == YD__OK)
-        yd__check_reject(cuda, shape, trial, route, differences);
+    if (route.path == YD__CONV_CUBLAS && cuda->convolver->cublas_refused) {
+        snprintf(symptom, sizeof symptom, "an error (%.200s)", cuda->error.text);
+        yd__cuda_clear_failure(cuda);
+    } else {
+        const int differences = yd__check_count_differences(bench, trial);
+        if (differences == 0 || cuda->status != YD__OK) return;
+        snprintf(symptom, sizeof symptom, "%d wrong values", differences);
+    }
+    yd__check_reject(cuda, shape, trial, route, symptom);
 }
 
 static void yd__check_shape(yd__cuda *cuda, const yd__check_case &shape)

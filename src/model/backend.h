@@ -16,7 +16,7 @@
 #include "data/label.h"
 #include "model/layer.h"
 
-enum { YD__BACKEND_VERSION = 4 };
+enum { YD__BACKEND_VERSION = 5 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -191,6 +191,10 @@ typedef struct yd__device_settings {
     const yd__log *log;
     int threads;
     const char *kernels; /* a set to force, by name; NULL picks the fastest */
+    /* For tests of a GPU's kernels: no fallback hides them, and they take no more shared memory
+     * than a smaller card has, unless the limit is 0. */
+    bool skips_self_check;
+    size_t shared_bytes_limit;
     /* Sums host memory over the ranks. NULL when there is one rank. */
     yd__status (*host_sum)(void *group, void *data, size_t count, yd__sum_type type,
                            yd__error *err);
@@ -209,7 +213,8 @@ typedef struct yd__backend {
      * frees accept NULL, and first wait for the queue. */
     void *(*alloc)(yd__device *device, size_t bytes);
     void (*free)(yd__device *device, void *memory);
-    void *(*alloc_host)(yd__device *device, size_t bytes); /* copies to and from it never block */
+    /* Pinned while the system grants that, so that copies to and from it do not block. */
+    void *(*alloc_host)(yd__device *device, size_t bytes);
     void (*free_host)(yd__device *device, void *memory);
     /* What `alloc` could still give, with room left for recordings and collectives. SIZE_MAX where
      * there is no telling. */
@@ -301,7 +306,7 @@ struct yd__device {
      * With 0 it never does. Otherwise bn_forward without `sums` must only repeat, from `moments`.
      */
     size_t lavish_bytes;
-    char description[96];
+    char description[128];
     int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };
 

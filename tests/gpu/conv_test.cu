@@ -258,7 +258,7 @@ TEST(tiles_with_two_stages)
 TEST(cublas_on_sm_70)
 {
     check_table(open_card("70", YD__PRECISION_FP16, nullptr));
-    CHECK_TEXT(test_logged(), "");
+    CHECK(!strstr(test_logged(), "warning"));
     CHECK_INT(emulator_count().mma, 0);
 }
 
@@ -270,7 +270,7 @@ TEST(cublas_in_small_chunks_on_sm_61)
     check_table(cuda);
     cuda->convolver->patch_bytes = 1;
     check_shape(cuda, slow_shapes[1], nullptr);
-    CHECK_TEXT(test_logged(), "");
+    CHECK(!strstr(test_logged(), "warning"));
 }
 
 TEST(the_simple_path)
@@ -414,6 +414,15 @@ TEST(a_wrong_cublas_falls_back)
     yd__cuda *cuda = open_card("70", YD__PRECISION_FP16, nullptr);
     CHECK_CONTAINS(test_logged(), "warning: cuBLAS failed the start-up check");
     CHECK_CONTAINS(test_logged(), "falling back to the simple kernels");
+    check_shape(cuda, awkward_shapes[1], nullptr);
+}
+
+TEST(a_cublas_that_returns_an_error_falls_back)
+{
+    setenv("YOLODIST_EMU_FAIL", "cublas", 1);
+    yd__cuda *cuda = open_card("80", YD__PRECISION_FP32, nullptr);
+    CHECK_CONTAINS(test_logged(), "warning: cuBLAS failed the start-up check");
+    CHECK_CONTAINS(test_logged(), "not supported");
     check_shape(cuda, awkward_shapes[1], nullptr);
 }
 

@@ -22,10 +22,9 @@ static yd__device *open_dry_card(const char *architecture, yd__precision precisi
     yd__device_settings settings = {};
     settings.precision = precision;
     settings.world_size = 1;
+    settings.skips_self_check = true; /* it cannot pass where most blocks never run */
     yd__device *device = nullptr;
     CHECK_OK(yd_cuda_driver()->open(&settings, &device, &test_error));
-    /* The start-up check cannot pass where most blocks never run. */
-    for (bool &usable : yd__cuda_of(device)->convolver->usable) usable = true;
     /* Some kernels give each block a multiprocessor's share of the work. Smaller shares are quicker
      * to emulate, reach the same addresses, and only bring the grids nearer to their limits. */
     yd__cuda_of(device)->card.multiprocessors *= 64;

@@ -309,6 +309,41 @@ TEST(tensor_cores_multiply_on_the_cards_that_have_them)
     CHECK_INT(wrong_products("80", false), 2);
 }
 
+/* Adds three quarters of an ulp to 1, and takes a logarithm for each thread. */
+static __global__ void lose_bits(float *out)
+{
+    const uint32_t a[4] = {0x0c00, 0, 0, 0}, b = threadIdx.x % 4 == 0 ? 0x0e00 : 0; /* as fp16 */
+    float sums[4] = {1, 1, 1, 1};
+    yd__mma<__half>(sums, a, b, 0);
+    out[threadIdx.x] = sums[0];
+    out[32 + threadIdx.x] = log1pf((float)threadIdx.x + 1);
+}
+
+static void check_rounding(float sum, bool maths_is_exact, int multiprocessors)
+{
+    cudaDeviceProp properties;
+    float *out = on_device<float>(64);
+    int inexact = 0;
+    run(lose_bits, {1, 32}, out);
+    const float *got = download(out, 64, new_stream());
+    CHECK_NEAR(got[0], sum, 0);
+    for (int i = 0; i < 32; i++) {
+        const float exact = (log1pf)((float)i + 1);
+        CHECK_NEAR(got[32 + i], exact, exact * 0x1p-22);
+        inexact += got[32 + i] != exact;
+    }
+    CHECK_INT(inexact == 0, maths_is_exact);
+    CUDA(cudaGetDeviceProperties(&properties, 0));
+    CHECK_INT(properties.multiProcessorCount, multiprocessors);
+}
+
+TEST(a_realistic_card_rounds_as_cards_do)
+{
+    PASSES(check_rounding(1 + 0x1p-23F, true, 4));
+    setenv("YOLODIST_EMU_REALISTIC", "1", 1);
+    check_rounding(1, false, 132);
+}
+
 TEST(conversions_round_to_nearest_even)
 {
     for (unsigned bits = 0; bits < 0x7bff; bits++) {

@@ -38,6 +38,7 @@ static const op_case cases[] = {
     {op_conv, "conv, no image", {0, 4, 4, 16}, OP_WHOLE, OP_BRIEF, .conv = {16, 3, 1, 1, 1, 1}},
     {op_conv, "conv, large stem", {2, 256, 320, 3}, OP_WHOLE, OP_INTEGERS | OP_LARGE, .conv = {32, 6, 2, 2, 1, 1}},
     {op_conv, "conv, large 1x1", {8, 40, 40, 128}, OP_SLICE, OP_INTEGERS | OP_LARGE, .conv = {256, 1, 1, 0, 1, 1}},
+    {op_conv, "conv, 11,528 pixels for cuBLAS to split", {8, 11, 131, 256}, OP_WHOLE, OP_INTEGERS | OP_RESIDUAL | OP_LARGE, .conv = {256, 1, 1, 0, 1, 1}},
     {op_conv, "conv, large 3x3", {4, 40, 40, 128}, OP_SLICE, OP_INTEGERS | OP_ADDS | OP_LARGE, .conv = {128, 3, 1, 1, 1, 1}},
 
     {op_bn, "bn", {2, 9, 7, 32}, OP_WHOLE, OP_BRIEF, .activation = SILU},
@@ -109,6 +110,12 @@ static const op_case cases[] = {
 
 typedef bool case_filter(const op_case *of);
 
+static bool is_any(const op_case *of)
+{
+    (void)of;
+    return true;
+}
+
 static bool is_small(const op_case *of)
 {
     return !(of->flags & OP_LARGE);
@@ -149,37 +156,68 @@ static void run_table(yd__device *device, case_filter *is_chosen)
     test_close_device(device);
 }
 
-/* There must be a card, but it need not have the precision. */
-static yd__device *open_card(yd__precision precision, const char *kernels)
+/* The emulator reads its variables when CUDA starts, and a real card is what it is. */
+static void emulate(const char *variable, const char *value)
+{
+    CHECK(setenv(test_format("YOLODIST_EMU_%s", variable), value, 1) == 0);
+}
+
+static bool is_emulated(const yd__device *device)
+{
+    return strstr(device->description, "Emulated") != NULL;
+}
+
+/* There must be a card, but it need not have the precision, nor the machine cuBLAS. */
+static yd__device *open_as(yd__device_settings settings)
 {
     const yd__driver *driver = yd_cuda_driver();
     yd__precision any = YD__PRECISION_AUTO;
-    CHECK_OK(driver->probe(0, &any, &test_error));
-    if (driver->probe(0, &precision, &test_error) != YD__OK) test_skip(test_error.text);
-
-    const yd__device_settings settings = {
-        .precision = precision, .world_size = 1, .log = &test_log, .kernels = kernels};
     yd__device *device = NULL;
-    CHECK_OK(driver->open(&settings, &device, &test_error));
-    /* A start-up check that fell back would hide the kernels that it found wrong. */
-    if (strstr(test_logged(), "warning: ")) FAIL("%s", test_logged());
-    return device;
+    settings.world_size = 1;
+    settings.log = &test_log;
+    CHECK_OK(driver->probe(0, &any, &test_error));
+    if (driver->probe(0, &settings.precision, &test_error) != YD__OK) test_skip(test_error.text);
+    if (driver->open(&settings, &device, &test_error) == YD__OK) return device;
+    if (strstr(test_error.text, "there is no libcublas")) test_skip(test_error.text);
+    FAIL("%s", test_error.text);
 }
 
-/* The emulator reads it when CUDA starts, and a real card is what it is. */
-static void emulate(const char *architecture)
+/* A start-up check that fell back would hide the kernels that it found wrong. */
+static yd__device *open_card(yd__precision precision, const char *kernels)
 {
-    CHECK(setenv("YOLODIST_EMU_ARCH", architecture, 1) == 0);
+    return open_as((yd__device_settings){
+        .precision = precision, .kernels = kernels, .skips_self_check = true});
+}
+
+/* A card's shared memory decides how many stages the tensor kernels have. */
+static yd__device *open_with_shared_memory(yd__precision precision, size_t kibibytes)
+{
+    return open_as((yd__device_settings){
+        .precision = precision, .skips_self_check = true, .shared_bytes_limit = kibibytes << 10});
+}
+
+static void run_what_time_allows(yd__device *device)
+{
+    run_table(device, is_emulated(device) ? is_brief : is_any);
+}
+
+static void skip_device(yd__device *device, const char *reason)
+{
+    test_close_device(device);
+    test_skip(reason);
 }
 
 static void run_large_cases(yd__precision precision)
 {
     yd__device *device = open_card(precision, NULL);
-    if (strstr(device->description, "Emulated")) {
-        test_close_device(device);
-        test_skip("needs a real card");
-    }
+    if (is_emulated(device)) skip_device(device, "needs a real card");
     run_table(device, is_large);
+}
+
+static void run_on_a_realistic_card(yd__precision precision)
+{
+    emulate("REALISTIC", "1");
+    run_table(open_card(precision, NULL), is_small);
 }
 
 /* The table's convolutions are of whole numbers and must be exact, which Winograd's fractions
@@ -208,21 +246,56 @@ TEST(in_bf16)
     run_table(open_card(YD__PRECISION_BF16, NULL), is_small);
 }
 
-TEST(on_the_slower_convolutions)
+TEST(card_like_in_fp32)
 {
-    run_table(open_card(YD__PRECISION_FP16, "cublas"), is_brief_conv);
-    run_table(open_card(YD__PRECISION_FP16, "simple"), is_brief_conv);
+    run_on_a_realistic_card(YD__PRECISION_FP32);
 }
 
-TEST(on_sm_75)
+TEST(card_like_in_fp16)
 {
-    emulate("75");
-    run_table(open_card(YD__PRECISION_FP16, NULL), is_brief);
+    run_on_a_realistic_card(YD__PRECISION_FP16);
 }
 
-TEST(on_sm_70)
+TEST(card_like_in_bf16)
 {
-    emulate("70");
+    run_on_a_realistic_card(YD__PRECISION_BF16);
+}
+
+TEST(on_the_simple_convolutions)
+{
+    run_table(open_card(YD__PRECISION_AUTO, "simple"), is_brief_conv);
+}
+
+TEST(on_the_cublas_convolutions)
+{
+    run_table(open_card(YD__PRECISION_AUTO, "cublas"), is_brief_conv);
+}
+
+TEST(on_the_start_up_check)
+{
+    test_close_device(open_as((yd__device_settings){.precision = YD__PRECISION_AUTO}));
+    if (strstr(test_logged(), "start-up check")) FAIL("%s", test_logged());
+}
+
+/* On a newer card, this needs a program whose code was compiled from PTX for sm_75. */
+TEST(as_a_t4)
+{
+    emulate("BUILT_FOR", "75");
+    yd__device *device = open_with_shared_memory(YD__PRECISION_FP16, 64);
+    if (!strstr(device->description, "sm_75")) skip_device(device, "needs code for sm_75");
+    run_what_time_allows(device);
+}
+
+/* It has the code of sm_80 and sm_90, and bf16 comes first so that an older card skips. */
+TEST(as_an_rtx_4090)
+{
+    run_what_time_allows(open_with_shared_memory(YD__PRECISION_BF16, 99));
+    run_what_time_allows(open_with_shared_memory(YD__PRECISION_FP16, 99));
+}
+
+TEST(emulated_sm_70)
+{
+    emulate("ARCH", "70");
     run_table(open_card(YD__PRECISION_FP16, NULL), is_brief);
 }
 
@@ -231,8 +304,12 @@ TEST(large_in_fp32)
     run_large_cases(YD__PRECISION_FP32);
 }
 
-TEST(large_in_half_precision)
+TEST(large_in_fp16)
 {
     run_large_cases(YD__PRECISION_FP16);
+}
+
+TEST(large_in_bf16)
+{
     run_large_cases(YD__PRECISION_BF16);
 }

@@ -5,10 +5,22 @@
 /* In units of single precision's rounding: what a short formula with a fast exponential loses. */
 enum { FORMULA_ROUNDINGS = 32 };
 
+static const char *title_of(const op_case *of)
+{
+    const char *input = test_format("\"%s\" on %d x %d x %d x %d (NHWC)", of->name, of->shape.n,
+                                    of->shape.h, of->shape.w, of->shape.c);
+    if (of->run != op_conv) return input;
+    return test_format(
+        "%s to %d channels, kernel %d, stride %d, padding %d, dilation %d, groups %d", input,
+        of->conv.out_channels, of->conv.kernel, of->conv.stride, of->conv.padding,
+        of->conv.dilation, of->conv.groups);
+}
+
 const op_trial *op_try(const op_case *of, yd__device *device, yd__precision precision)
 {
     op_trial *trial = test_alloc(1, sizeof *trial);
     trial->of = of;
+    trial->title = test_context = title_of(of);
     trial->device = device;
     trial->precision = precision;
     trial->random =
@@ -16,6 +28,7 @@ const op_trial *op_try(const op_case *of, yd__device *device, yd__precision prec
     of->run(trial);
     test_free_blocks(device);
     CHECK(trial->result_count > 0);
+    test_context = NULL;
     return trial;
 }
 
@@ -79,7 +92,7 @@ yd__view op_image(op_trial *trial, const float *values, int n, int h, int w)
 void op_keep(op_trial *trial, const char *name, const double *values, size_t count, op_slack slack)
 {
     CHECK(trial->result_count < OP_MAX_RESULTS);
-    trial->results[trial->result_count++] = (op_result){name, values, count, slack, false};
+    trial->results[trial->result_count++] = (op_result){name, values, count, slack, {NULL}};
 }
 
 static const double *widened(const float *floats, size_t count)
@@ -93,7 +106,7 @@ void op_keep_view(op_trial *trial, const char *name, const yd__view *view, op_sl
 {
     const size_t count = test_view_count(view);
     op_keep(trial, name, widened(test_view_values(trial->device, view), count), count, slack);
-    trial->results[trial->result_count - 1].is_view = true;
+    trial->results[trial->result_count - 1].view = *view;
     for (int i = 0; i < trial->slice_count && count > 0; i++)
         if (trial->slices[i].data == view->data)
             test_check_slice_margins(trial->device, view, trial->slices[i].first);
@@ -133,22 +146,32 @@ static double shared_tolerance(const op_result *wanted, yd__precision precision)
             wanted->slack.roundings * unit_rounding(precision));
 }
 
+static const char *element_name(const op_result *result, size_t index)
+{
+    const yd__view *view = &result->view;
+    if (view->c == 0) return test_format("%s[%zu] of %zu", result->name, index, result->count);
+    const size_t pixel = index / view->c, row = pixel / view->w;
+    return test_format("%s[%zu, %zu, %zu, %zu] of %d x %d x %d x %d", result->name, row / view->h,
+                       row % view->h, pixel % view->w, index % view->c, view->n, view->h, view->w,
+                       view->c);
+}
+
 static bool result_agrees(const op_trial *trial, const op_result *got, const op_result *wanted)
 {
+    const bool is_view = wanted->view.c > 0;
     const double shared = shared_tolerance(wanted, trial->precision);
     const double underflow = trial->precision == YD__PRECISION_FP16 ? 0x1p-25 : 0;
     for (size_t i = 0; i < wanted->count; i++) {
         const double value = got->values[i], exact = wanted->values[i];
-        const double rounded = wanted->is_view ? test_round(trial->precision, (float)exact) : exact;
+        const double rounded = is_view ? test_round(trial->precision, (float)exact) : exact;
         double tolerance = shared;
-        if (wanted->is_view)
-            tolerance += fmax(fabs(exact) * unit_rounding(trial->precision), underflow);
+        if (is_view) tolerance += fmax(fabs(exact) * unit_rounding(trial->precision), underflow);
         bool agrees =
             wanted->slack.terms == 0 ? value == rounded : fabs(value - exact) <= tolerance;
         if (!isfinite(rounded)) agrees = op_has(trial, OP_OVERFLOWS) && !isfinite(value);
         if (agrees) continue;
-        printf("    %s: %s[%zu] is %.9g, not %.9g within %.3g\n", trial->of->name, wanted->name, i,
-               value, exact, wanted->slack.terms == 0 ? 0 : tolerance);
+        printf("    %s:\n      %s is %.9g, not %.9g within %.3g\n", trial->title,
+               element_name(wanted, i), value, exact, wanted->slack.terms == 0 ? 0 : tolerance);
         return false;
     }
     return true;
@@ -161,21 +184,31 @@ bool op_agrees(const op_trial *trial, const op_trial *plain)
     for (int i = 0; i < plain->result_count; i++) {
         const op_result *got = &trial->results[i], *wanted = &plain->results[i];
         if (got->count != wanted->count)
-            printf("    %s: %s has %zu values, not %zu\n", trial->of->name, wanted->name,
-                   got->count, wanted->count);
+            printf("    %s: %s has %zu values, not %zu\n", trial->title, wanted->name, got->count,
+                   wanted->count);
         agrees &= got->count == wanted->count && result_agrees(trial, got, wanted);
     }
     return agrees;
+}
+
+static bool bits_differ(double a, double b)
+{
+    uint64_t bits[2];
+    memcpy(&bits[0], &a, sizeof a);
+    memcpy(&bits[1], &b, sizeof b);
+    return bits[0] != bits[1];
 }
 
 bool op_repeats(const op_trial *trial, const op_trial *again)
 {
     for (int i = 0; i < trial->result_count; i++) {
         const op_result *first = &trial->results[i], *second = &again->results[i];
-        if (first->count == second->count &&
-            memcmp(first->values, second->values, first->count * sizeof(double)) == 0)
-            continue;
-        printf("    %s: %s differs between two runs\n", trial->of->name, first->name);
+        size_t at = 0;
+        CHECK_INT(first->count, second->count);
+        while (at < first->count && !bits_differ(first->values[at], second->values[at])) at++;
+        if (at == first->count) continue;
+        printf("    %s:\n      %s is %.9g in one run and %.9g in the next\n", trial->title,
+               element_name(first, at), first->values[at], second->values[at]);
         return false;
     }
     return true;

@@ -66,13 +66,14 @@ typedef struct op_result {
     const double *values;
     size_t count;
     op_slack slack;
-    bool is_view;
+    yd__view view; /* its shape; all zero unless the result is a view */
 } op_result;
 
 enum { OP_MAX_RESULTS = 24, OP_MAX_VIEWS = 24 };
 
 struct op_trial {
     const op_case *of;
+    const char *title; /* the case, with its shapes */
     yd__device *device;
     yd__precision precision; /* under test; the device that it is compared with is on fp32 */
     yd__random random;

@@ -22,7 +22,7 @@ static void check_step(yd__precision precision)
     yd__device_settings settings = {.precision = precision, .world_size = 1, .log = &test_log};
     yd__device *device = NULL;
     CHECK_OK(yd_cuda_driver()->open(&settings, &device, &test_error));
-    CHECK_TEXT(test_logged(), ""); /* no kernel fell back */
+    CHECK(!strstr(test_logged(), "warning")); /* no kernel fell back */
     test_check_parity_step(device);
 }
 

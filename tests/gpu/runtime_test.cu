@@ -1,110 +1,10 @@
 /* The CUDA backend's cards, queue, graphs and collectives, with ranks as real processes. */
-#include "cuda/device.cuh"
+#include "gpu/runtime_trial.h"
 
-extern "C" {
-#include "support/devices.h"
-#include "support/ranks.h"
-}
-
-#include <emulator.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/wait.h>
+#include <thread>
 #include <unistd.h>
-
-static const yd__driver *driver()
-{
-    return yd_cuda_driver();
-}
-
-/* The emulator reads its variables when CUDA starts. */
-static void set(const char *name, const char *value)
-{
-    CHECK(setenv(name, value, 1) == 0);
-}
-
-static yd__status probe(int index, yd__precision precision)
-{
-    return driver()->probe(index, &precision, &test_error);
-}
-
-static yd__precision choice_of_card(int index)
-{
-    yd__precision precision = YD__PRECISION_AUTO;
-    CHECK_OK(driver()->probe(index, &precision, &test_error));
-    return precision;
-}
-
-static yd__device_settings lone_settings()
-{
-    yd__device_settings settings = YD__ZERO;
-    settings.replays = true;
-    settings.world_size = 1;
-    settings.log = &test_log;
-    settings.kernels = "simple"; /* which leaves the start-up check nothing to compare */
-    return settings;
-}
-
-static yd__device *open_device(const yd__device_settings &settings)
-{
-    yd__device *device = nullptr;
-    CHECK_OK(driver()->open(&settings, &device, &test_error));
-    return device;
-}
-
-/* Values on the device, and their pinned twin. */
-template <typename T> struct Array {
-    yd__device *device;
-    size_t count;
-    T *data, *host;
-
-    Array(yd__device *owner, size_t length)
-        : device(owner), count(length), data((T *)owner->ops->alloc(owner, length * sizeof(T))),
-          host((T *)owner->ops->alloc_host(owner, length * sizeof(T)))
-    {
-        CHECK(data && host);
-    }
-
-    ~Array()
-    {
-        device->ops->free(device, data);
-        device->ops->free_host(device, host);
-    }
-
-    /* Sets value i to factor * (i % 7 + 1). */
-    void fill(double factor)
-    {
-        for (size_t i = 0; i < count; i++) host[i] = (T)(factor * (double)(i % 7 + 1));
-        device->ops->upload(device, data, host, count * sizeof(T));
-    }
-
-    void check(double factor)
-    {
-        device->ops->download(device, host, data, count * sizeof(T));
-        CHECK_OK(yd__device_finish(device, &test_error));
-        for (size_t i = 0; i < count; i++) CHECK_NEAR(host[i], factor * (double)(i % 7 + 1), 0);
-    }
-
-    void scale(float factor)
-    {
-        device->ops->scale(device, data, count, factor);
-    }
-};
-
-/* Closing must leave no memory, stream, event, graph or communicator behind. */
-template <typename Run> static void with_device(const yd__device_settings &settings, Run run)
-{
-    yd__device *device = open_device(settings);
-    run(device);
-    device->ops->close(device);
-    CHECK_INT(emulator_count().live_objects, 0);
-}
-
-template <typename Work> static void replay(yd__device *device, uint64_t key, Work work)
-{
-    device->ops->replay(
-        device, key, [](void *context) { (*(Work *)context)(); }, &work);
-}
 
 TEST(no_driver_is_explained)
 {
@@ -259,10 +159,51 @@ TEST(a_failed_recording_sticks_and_is_cleaned_up)
         Array<float> values(device, 1);
         values.fill(1);
         replay(device, 1, [] {});
-        replay(device, 1, [&] { CHECK(!device->ops->alloc(device, 1)); });
+        replay(device, 1, [&] {
+            values.scale(2);
+            yd__cuda_fail(yd__cuda_of(device), YD__ERR_ARG, "an op was refused");
+        });
         values.scale(2);
-        CHECK_REFUSED(yd__device_finish(device, &test_error), "GPU 0: allocating: ");
-        CHECK_REFUSED(yd__device_finish(device, &test_error), "cudaErrorStreamCaptureUnsupported");
+        CHECK_REFUSED(yd__device_finish(device, &test_error), "an op was refused");
+        CHECK_REFUSED(yd__device_finish(device, &test_error), "an op was refused");
+    });
+}
+
+/* Doubles the values three times over, of which the second is captured and disturbed. */
+static void double_beside_another_thread(yd__device *device, Array<float> &values)
+{
+    int calls = 0;
+    values.fill(1);
+    for (int i = 0; i < 3; i++)
+        replay(device, 1, [&] {
+            values.scale(4);
+            if (++calls == 2)
+                std::thread([&] {
+                    cudaSetDevice(yd__cuda_of(device)->settings.index);
+                    cudaDeviceSynchronize();
+                }).join();
+            values.scale(0.5F);
+        });
+}
+
+TEST(a_capture_that_another_thread_spoils_runs_without_a_graph)
+{
+    with_device(lone_settings(), [](yd__device *device) {
+        Array<float> values(device, 10);
+        double_beside_another_thread(device, values);
+        values.check(8);
+        CHECK_INT(emulator_count().graph_launches, 1);
+    });
+}
+
+TEST(a_spoilt_capture_among_ranks_names_the_way_out)
+{
+    test_run_group(2, [](yd__group *group) {
+        with_device(rank_settings(group), [](yd__device *device) {
+            Array<float> values(device, 10);
+            double_beside_another_thread(device, values);
+            CHECK_REFUSED(yd__device_finish(device, &test_error), "--no-graph turns graphs off");
+        });
     });
 }
 
@@ -289,32 +230,6 @@ TEST(unlike_cards_clip_alike)
         const double norm = norm_on(1);
         CHECK(norm > 0 && norm_on(7) == norm && norm_on(40) == norm);
     }
-}
-
-static yd__device_settings rank_settings(yd__group *group)
-{
-    yd__device_settings settings = lone_settings();
-    settings.index = settings.rank = yd__group_rank(group);
-    settings.world_size = yd__group_size(group);
-    settings.group = group;
-    settings.host_sum = [](void *ranks, void *data, size_t count, yd__sum_type type,
-                           yd__error *err) {
-        return type == YD__SUM_FLOAT
-                   ? yd__group_sum_floats((yd__group *)ranks, (float *)data, count, err)
-                   : yd__group_sum_doubles((yd__group *)ranks, (double *)data, count, err);
-    };
-    settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd__error *err) {
-        yd__buffer buffer = YD__ZERO;
-        yd__buffer_append(&buffer, data, bytes);
-        const yd__status status = yd__group_broadcast((yd__group *)ranks, &buffer, err);
-        if (status == YD__OK) memcpy(data, buffer.data, bytes);
-        yd__buffer_free(&buffer);
-        return status;
-    };
-    settings.check_peers = [](void *ranks, yd__error *err) {
-        return yd__group_check((yd__group *)ranks, err);
-    };
-    return settings;
 }
 
 /* Two buckets are summed aside while a third array is worked on, and all are used after the join.
@@ -355,12 +270,14 @@ static void check_sums(const yd__device_settings &settings)
     });
 }
 
+/* The environment is the host program's, and its own NCCL reads it too. */
 TEST(ranks_sum_through_nccl)
 {
     CHECK(unsetenv("NCCL_ALGO") == 0);
     test_run_group(3, [](yd__group *group) {
         check_sums(rank_settings(group));
-        CHECK_TEXT(getenv("NCCL_ALGO"), "Ring");
+        CHECK(!getenv("NCCL_ALGO"));
+        CHECK_CONTAINS(test_logged(), "start the program with NCCL_ALGO=Ring");
     });
 }
 
@@ -383,13 +300,6 @@ TEST(ranks_on_one_card_sum_through_the_host)
         settings.sums_on_host = true;
         check_sums(settings);
     });
-}
-
-static void check_open_fails(const yd__device_settings &settings, const char *message)
-{
-    yd__device *device = nullptr;
-    CHECK_REFUSED(driver()->open(&settings, &device, &test_error), message);
-    CHECK_INT(emulator_count().live_objects, 0);
 }
 
 TEST(ranks_share_a_card_only_if_nccl_was_told)

@@ -2,6 +2,7 @@
 #include "support/command_line.h"
 #include "support/program.h"
 #include "support/ranks.h"
+#include "support/saved_run.h"
 
 #include "base/file.h"
 #include "include/emulator.h"
@@ -39,46 +40,6 @@ static void check_same_bits(const char *name, const char *other)
     CHECK(test_hash_state(last_of(name)) == test_hash_state(last_of(other)));
 }
 
-typedef struct saved_run {
-    yd__train_state state;
-    const float *values, *moments;
-    size_t value_count, moment_count;
-} saved_run;
-
-static const float *copy_floats(const float *floats, size_t count)
-{
-    return memcpy(test_alloc(count, sizeof *floats), floats, count * sizeof *floats);
-}
-
-static saved_run read_run(const char *name)
-{
-    saved_run run;
-    yd__buffer bytes = YD__ZERO;
-    yd__checkpoint *checkpoint = NULL;
-    yd__model *model = NULL;
-    CHECK_OK(yd__checkpoint_read_file(last_of(name), &bytes, &test_error));
-    CHECK_OK(yd__checkpoint_parse(&bytes, name, &checkpoint, &test_error));
-    CHECK_OK(yd__checkpoint_build_model(checkpoint, 0, 0, &model, &test_error));
-    CHECK_OK(yd__checkpoint_read_state(checkpoint, model, &run.state, &test_error));
-    run.value_count = yd__model_value_count(model);
-    run.moment_count = yd__model_learnt_count(model);
-    run.values = copy_floats(run.state.values, run.value_count);
-    run.moments = copy_floats(run.state.first_moments, run.moment_count);
-    yd__model_free(model);
-    yd__checkpoint_close(checkpoint);
-    return run;
-}
-
-static double relative_distance(const float *got, const float *wanted, size_t count)
-{
-    double difference = 0, length = 0;
-    for (size_t i = 0; i < count; i++) {
-        difference += ((double)got[i] - wanted[i]) * ((double)got[i] - wanted[i]);
-        length += (double)wanted[i] * wanted[i];
-    }
-    return sqrt(difference / length);
-}
-
 /* The weights move little in a few steps, but the momentum is nothing but gradients. */
 static void check_same_up_to_rounding(const char *name, const char *other)
 {
@@ -94,9 +55,9 @@ static void check_same_up_to_rounding(const char *name, const char *other)
             CHECK_NEAR(got->val_loss[i], wanted->val_loss[i], 2e-4 * wanted->val_loss[i]);
         }
     }
-    const saved_run a = read_run(name), b = read_run(other);
-    CHECK_NEAR(relative_distance(a.values, b.values, a.value_count), 0, 1e-5);
-    CHECK_NEAR(relative_distance(a.moments, b.moments, a.moment_count), 0, 1e-3);
+    const test_saved_run a = test_read_run(last_of(name)), b = test_read_run(last_of(other));
+    CHECK_NEAR(test_relative_distance(a.values, b.values, a.value_count), 0, 1e-5);
+    CHECK_NEAR(test_relative_distance(a.moments, b.moments, a.moment_count), 0, 1e-3);
 }
 
 TEST(fp32_equals_the_cpu_and_a_run_moves_between_them)
@@ -127,9 +88,9 @@ TEST(graphs_and_resuming_change_no_bit_in_fp16)
     CHECK_INT(number_after(plain.err, "graph_launches="), 0);
     check_same_bits("graph", "plain");
 
-    const saved_run whole = read_run("graph");
+    const test_saved_run whole = test_read_run(last_of("graph"));
     test_run(0, "train --resume runs/train/graph/weights/epoch1.pt");
-    const saved_run resumed = read_run("graph");
+    const test_saved_run resumed = test_read_run(last_of("graph"));
     check_same_bits("graph", "plain");
     CHECK(whole.state.scales_loss && whole.state.loss_scale > 1 && whole.state.clean_steps > 0);
     CHECK(resumed.state.loss_scale == whole.state.loss_scale);

@@ -12,6 +12,7 @@ static yd__arena test_arena;
 static yd__buffer logged;
 
 yd__error test_error;
+const char *test_context;
 
 void test_fail(const char *file, int line, const char *format, ...)
 {
@@ -21,6 +22,7 @@ void test_fail(const char *file, int line, const char *format, ...)
     yd__vformat(message, sizeof message, format, args);
     va_end(args);
     printf("    %s:%d: %s\n", file, line, message);
+    if (test_context) printf("    in %s\n", test_context);
     fflush(NULL);
     _exit(EXIT_FAILURE);
 }

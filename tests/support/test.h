@@ -35,6 +35,9 @@ void test_register(const char *file, const char *name, void (*run)(void));
     }                                                                                              \
     static void test_##name(void)
 
+/* What the test is at, for its failure to name; or NULL. */
+extern const char *test_context;
+
 /* Both end the test. */
 __attribute__((noreturn)) void test_fail(const char *file, int line, const char *format, ...)
     YD__PRINTF(3);

@@ -1,6 +1,7 @@
 /* The emulated cards, as the environment describes them. */
 #include "state.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cinttypes>
 #include <cstdlib>
@@ -10,9 +11,10 @@
 namespace emu
 {
 
-Settings &settings = *new Settings;
+Settings &settings = *new Settings();
 emulator_counters counters;
 Shuffler shuffler;
+Observer *observer;
 thread_local bool in_host_function;
 
 static std::mutex &mutex = *new std::mutex;
@@ -62,6 +64,16 @@ static size_t bytes_variable(const char *name, const char *otherwise)
     return number(name, value.substr(0, value.size() - 1)) << 10 * (unit + 1);
 }
 
+/* Empty if the variable is not set. */
+static std::string choice_variable(const char *name, const std::string &choices)
+{
+    const std::vector<std::string> allowed = split(choices);
+    std::string value = variable(name, "");
+    if (!value.empty() && std::find(allowed.begin(), allowed.end(), value) == allowed.end())
+        fault("%s takes one of %s, not '%s'", name, choices.c_str(), value.c_str());
+    return value;
+}
+
 static size_t shared_limit(uint64_t architecture)
 {
     switch (architecture) {
@@ -93,8 +105,9 @@ static std::vector<Card> installed_cards()
     for (size_t i = 0; i < cards.size(); i++) {
         uint64_t architecture =
             number("YOLODIST_EMU_ARCH", architectures[i % architectures.size()]);
-        /* A dry run is about a real card's grids; other runs want them small. */
-        cards[i] = {(int)architecture, settings.dry ? 132 : 4, shared_limit(architecture), 0, {}};
+        /* A dry run is about a real card's grids; most runs want them small. */
+        const int multiprocessors = settings.dry || settings.realistic ? 132 : 4;
+        cards[i] = {(int)architecture, multiprocessors, shared_limit(architecture), 0, {}};
         memset(cards[i].uuid.bytes, (int)(0xa0 + i), sizeof cards[i].uuid.bytes);
     }
     return cards;
@@ -130,21 +143,32 @@ static void start()
 {
     started = true;
     settings.dry = number_variable("YOLODIST_EMU_DRY", "0") != 0;
+    settings.realistic = number_variable("YOLODIST_EMU_REALISTIC", "0") != 0;
+    settings.integrated = number_variable("YOLODIST_EMU_INTEGRATED", "0") != 0;
+    settings.card_name = variable("YOLODIST_EMU_NAME", "Emulated GPU");
+    settings.pinned_limit = bytes_variable("YOLODIST_EMU_PINNED", "64G");
     settings.memory_bytes = bytes_variable("YOLODIST_EMU_MEMORY", settings.dry ? "512G" : "4G");
     shuffler.state = number_variable("YOLODIST_EMU_SEED", "0");
     settings.driver_version = (int)number_variable("YOLODIST_EMU_DRIVER", "13000");
     settings.built_for = (int)number_variable("YOLODIST_EMU_BUILT_FOR", "0");
     settings.cards = visible_cards(installed_cards());
-    std::string corrupt = variable("YOLODIST_EMU_CORRUPT", "");
+    std::string corrupt = choice_variable("YOLODIST_EMU_CORRUPT", "mma,cublas,all-reduce");
     settings.corrupts_mma = corrupt == "mma";
     settings.corrupts_cublas = corrupt == "cublas";
     settings.corrupts_all_reduce = corrupt == "all-reduce";
-    if (!corrupt.empty() && !settings.corrupts_mma && !settings.corrupts_cublas &&
-        !settings.corrupts_all_reduce)
-        fault("YOLODIST_EMU_CORRUPT takes mma, cublas or all-reduce, not '%s'", corrupt.c_str());
+    std::string failing = choice_variable("YOLODIST_EMU_FAIL", "cublas,p2p");
+    settings.cublas_fails = failing == "cublas";
+    settings.p2p_fails = failing == "p2p";
     if (number_variable("YOLODIST_EMU_COUNTERS", "0") != 0) atexit(print_counters);
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
     catch_faults();
+}
+
+bool is_library_missing(const char *file_name)
+{
+    for (const std::string &name : split(variable("YOLODIST_EMU_MISSING", "")))
+        if (std::string(file_name).rfind("lib" + name + ".so", 0) == 0) return true;
+    return false;
 }
 
 Call::Call(const char *function) : name(function), lock(mutex, std::defer_lock)
@@ -219,7 +243,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device)
     EMU_TRY(check_index(call, device));
     const Card &card = settings.cards[device];
     *properties = {};
-    strcpy(properties->name, "Emulated GPU");
+    settings.card_name.copy(properties->name, sizeof properties->name - 1);
+    properties->integrated = settings.integrated;
     properties->uuid = card.uuid;
     properties->totalGlobalMem = settings.memory_bytes;
     properties->major = card.architecture / 10;

@@ -31,6 +31,10 @@ struct Matrix {
     {
         return type == CUDA_R_32F ? 4 : 2;
     }
+    size_t bytes() const
+    {
+        return (size_t)rows * columns * element_bytes();
+    }
     char *at(int batch, long long row, long long column) const
     {
         long long offset = rows_adjacent ? row + column * leading : row * leading + column;
@@ -57,6 +61,11 @@ struct Product {
     Matrix a, b, c;
     float alpha, beta;
     int batch_count;
+
+    size_t traffic() const
+    {
+        return batch_count * (a.bytes() + b.bytes() + c.bytes() * (beta == 0 ? 1 : 2));
+    }
 };
 
 constexpr int TILE_ROWS = 16, TILE_COLUMNS = 4;
@@ -159,8 +168,10 @@ static cublasStatus_t queue_product(const Call &call, const cublasContext &conte
     const Card &card = *context.card;
     if (&card != &call.card()) fault("a cuBLAS handle was used while another card was current");
     if (cublasStatus_t status = check_arguments(product, card)) return status;
+    if (settings.cublas_fails) return CUBLAS_STATUS_NOT_SUPPORTED;
     if (product.c.rows == 0 || product.c.columns == 0 || product.batch_count == 0)
         return CUBLAS_STATUS_SUCCESS;
+    if (observer) observer->gemm(product.traffic());
     require_on_card("cuBLAS's A", product.a, product.batch_count, card);
     require_on_card("cuBLAS's B", product.b, product.batch_count, card);
     require_on_card("cuBLAS's C", product.c, product.batch_count, card);
@@ -199,6 +210,12 @@ const char *cublasGetStatusString(cublasStatus_t status)
     case CUBLAS_STATUS_NOT_SUPPORTED: return "not supported";
     }
     return "unknown status";
+}
+
+cublasStatus_t cublasGetProperty(libraryPropertyType property, int *value)
+{
+    *value = property == MAJOR_VERSION ? CUDART_VERSION / 1000 : 0;
+    return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t *handle)

@@ -7,6 +7,7 @@
 #include "memory.h"
 #include "vectors.h"
 
+#include <cmath>
 #include <emulated_ptx.h>
 
 namespace emu
@@ -14,9 +15,9 @@ namespace emu
 
 static void require_architecture(int needed, const char *instruction, Site site)
 {
-    if (warp.launch->card->architecture < needed)
+    if (code_architecture(*warp.launch->card) < needed)
         fault("%s:%d: %s needs sm_%d, and this card is sm_%d", site.file, site.line, instruction,
-              needed, warp.launch->card->architecture);
+              needed, code_architecture(*warp.launch->card));
 }
 
 static void require_own_lane(unsigned mask, Site site)
@@ -98,7 +99,7 @@ void copy_async(void *shared, const void *global, int bytes, Site site)
     (void)*(const volatile char *)global;
     Thread &thread = warp.threads[position.lane];
     PendingCopy copy = {shared, global, bytes, thread.open_group};
-    if (warp.launch->card->architecture < 80) return complete(copy);
+    if (code_architecture(*warp.launch->card) < 80) return complete(copy);
     memset(shared, POISON, 16);
     thread.copies.push_back(copy);
 }
@@ -149,12 +150,8 @@ static struct alignas(32) {
     float sums[16][8];  /* (m, n) */
 } operands;
 
-static void multiply(bool bfloat)
+static void add_rounding_to_nearest(const float (&a)[16][16], const Floats (&b)[16])
 {
-    float a[16][16];
-    Floats b[16];
-    widen(a[0], operands.a[0], 16 * 16, bfloat);
-    widen((float *)b, operands.b[0], 16 * 8, bfloat);
     for (int top = 0; top < 16; top += 8) {
         Floats *rows = (Floats *)operands.sums[top], sums[8] = {};
         for (int k = 0; k < 16; k++) {
@@ -164,8 +161,44 @@ static void multiply(bool bfloat)
 #pragma GCC unroll 8
         for (int m = 0; m < 8; m++) rows[m] += sums[m];
     }
+}
+
+/* As tensor cores do. The errors then have one sign, and grow with the length of a sum. */
+static void add_rounding_toward_zero(const float (&a)[16][16], const Floats (&b)[16])
+{
+    constexpr uint64_t PAST_FLOAT = (1 << 29) - 1; /* the bits of a double that a float lacks */
+    double wide[16][8];
+    for (int k = 0; k < 16; k++)
+        for (int n = 0; n < 8; n++) wide[k][n] = b[k][n];
+    for (int m = 0; m < 16; m++) {
+        double sums[8];
+        for (int n = 0; n < 8; n++) sums[n] = operands.sums[m][n];
+        for (int k = 0; k < 16; k++)
+            for (int n = 0; n < 8; n++) sums[n] += a[m][k] * wide[k][n];
+        for (int n = 0; n < 8; n++)
+            operands.sums[m][n] =
+                (float)bit_cast<double>(bit_cast<uint64_t>(sums[n]) & ~PAST_FLOAT);
+    }
+}
+
+static void multiply(bool bfloat)
+{
+    float a[16][16];
+    Floats b[16];
+    widen(a[0], operands.a[0], 16 * 16, bfloat);
+    widen((float *)b, operands.b[0], 16 * 8, bfloat);
+    (settings.realistic ? add_rounding_toward_zero : add_rounding_to_nearest)(a, b);
     if (settings.corrupts_mma) operands.sums[0][0] += 1;
     counters.mma++;
+}
+
+/* The error follows from the result alone, so it repeats. Exact results stay so, as on a card. */
+float approximate(float result, int ulps)
+{
+    const uint32_t bits = bit_cast<uint32_t>(result);
+    if (!settings.realistic || !std::isnormal(result) || (bits & 0xffff) == 0) return result;
+    const uint32_t hash = bits * 0x9e3779b1u >> 16;
+    return bit_cast<float>(bits + hash % (2 * ulps + 1) - ulps);
 }
 
 void mma(float *sums, const uint32_t *a, uint64_t b, bool bfloat, Site site)

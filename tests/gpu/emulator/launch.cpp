@@ -69,6 +69,10 @@ cudaError_t launch(const Kernel &kernel, dim3 grid, dim3 block, void **arguments
     if (cudaError_t code = check_limits(call, queued))
         return stream.capture ? void_capture(*stream.capture, code, "that voids the capture")
                               : code;
+    if (observer) {
+        observer->kernel(kernel.address, grid, arguments);
+        if (grid.x > 1 || grid.y > 1 || grid.z > 1) return cudaSuccess;
+    }
     if (!stream.capture) counters.kernel_launches++;
     return submit(call, stream, [queued, copied] {
         run_grid(queued);
@@ -94,7 +98,7 @@ cudaError_t describe_kernel(cudaFuncAttributes *attributes)
     EMU_TRY(call.usable());
     int architecture = call.card().architecture;
     if (settings.built_for > architecture) return remember(cudaErrorNoKernelImageForDevice);
-    *attributes = {settings.built_for ? settings.built_for : architecture, architecture};
+    *attributes = {code_architecture(call.card()), architecture};
     return cudaSuccess;
 }
 

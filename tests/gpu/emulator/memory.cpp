@@ -24,7 +24,7 @@ struct Fenced {
 /* All allocations lie far apart in one reservation, and an address is not soon used again, so
  * that a wild offset or a stale pointer hits nothing. */
 static char *region, *region_end, *cursor;
-static size_t gap;
+static size_t gap, pinned_bytes;
 static auto &allocations = *new std::map<const char *, Allocation>; /* by `begin` */
 static auto &fenced = *new std::vector<Fenced>;
 static const Card *open_card;
@@ -113,7 +113,8 @@ static cudaError_t allocate(const char *function, void **memory, size_t bytes, b
     Card &card = call.card();
     *memory = nullptr;
     if (bytes == 0) return cudaSuccess;
-    if (bytes > (pinned ? (size_t)1 << 36 : settings.memory_bytes - card.used_bytes))
+    if (bytes >
+        (pinned ? settings.pinned_limit - pinned_bytes : settings.memory_bytes - card.used_bytes))
         return remember(cudaErrorMemoryAllocation);
     size_t span = round_up(bytes, page);
     char *pages = find_room(span), *begin = pages + span - round_up(bytes, 256);
@@ -123,10 +124,8 @@ static cudaError_t allocate(const char *function, void **memory, size_t bytes, b
     if (!settings.dry) memset(begin, POISON, bytes);
     fill_red_zone(pages, begin);
     fill_red_zone(made.end, made.pages_end);
-    if (!pinned) {
-        protect(pages, made.pages_end, false);
-        card.used_bytes += bytes;
-    }
+    if (!pinned) protect(pages, made.pages_end, false);
+    (pinned ? pinned_bytes : card.used_bytes) += bytes;
     allocations[begin] = made;
     counters.allocations++;
     counters.live_objects++;
@@ -152,10 +151,8 @@ static cudaError_t release(const char *function, void *memory, bool pinned)
         fault("%s cannot free %s", function, describe_address(memory).c_str());
     Allocation freed = found->second;
     finish_card(call, *freed.card);
-    if (pinned)
-        check_red_zones(freed);
-    else
-        freed.card->used_bytes -= freed.end - freed.begin;
+    if (pinned) check_red_zones(freed);
+    (pinned ? pinned_bytes : freed.card->used_bytes) -= freed.end - freed.begin;
     if (mmap(freed.pages, freed.pages_end - freed.pages, PROT_NONE, MAP_FLAGS | MAP_FIXED, -1, 0) ==
         MAP_FAILED)
         fault("the host cannot unmap memory");
@@ -302,7 +299,8 @@ cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes)
 {
     Call call(__func__);
     EMU_TRY(call.usable());
-    *free_bytes = settings.memory_bytes - call.card().used_bytes;
+    /* On an integrated card, the page cache takes all that is left. */
+    *free_bytes = settings.integrated ? 0 : settings.memory_bytes - call.card().used_bytes;
     *total_bytes = settings.memory_bytes;
     return cudaSuccess;
 }
@@ -323,6 +321,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpy
         fault("a copy's source and destination overlap");
     if (stream.capture && (to_space == Space::PAGEABLE || from_space == Space::PAGEABLE))
         fault("a copy of pageable host memory was captured");
+    if (observer) observer->copy(bytes, kind);
     if (is_skipped(bytes)) return cudaSuccess;
     std::shared_ptr<std::string> staged;
     if (from_space == Space::PAGEABLE)
@@ -342,6 +341,7 @@ cudaError_t cudaMemsetAsync(void *memory, int value, size_t bytes, cudaStream_t 
     Stream &stream = stream_of(call, handle);
     const Card &card = *stream.card;
     require_device_range("cudaMemsetAsync's range", card, memory, bytes, 1);
+    if (observer) observer->fill(bytes);
     if (is_skipped(bytes)) return cudaSuccess;
     return submit(call, stream, [=, &card] {
         DeviceWork work(card, "cudaMemsetAsync");

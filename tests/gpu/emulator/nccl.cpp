@@ -259,6 +259,8 @@ static ncclResult_t queue_collective(const char *function, const void *from, voi
     if (ncclResult_t result = check_ready(call, *comm)) return result;
     if (signature.root >= comm->rank_count)
         return reject(ncclInvalidArgument, "a broadcast's root is not a rank");
+    if (settings.p2p_fails) /* peers connect with the first collective */
+        return reject(ncclUnhandledCudaError, "Cuda failure 101 'invalid device ordinal'");
     Stream &stream = stream_of(call, on);
     if (stream.card != comm->card) fault("%s's stream is on another card", function);
     size_t unit = element_bytes(signature.type), bytes = signature.count * unit;

@@ -5,6 +5,7 @@
 
 #include <cuda_runtime.h>
 #include <emulator.h>
+#include <emulator_observer.h>
 
 #include <mutex>
 #include <set>
@@ -29,13 +30,23 @@ struct Card {
 
 struct Settings {
     std::vector<Card> cards; /* the visible ones */
-    size_t memory_bytes;
+    std::string card_name;
+    size_t memory_bytes, pinned_limit;
     int driver_version;
     int built_for; /* the one architecture that the program has PTX for; 0 if it has all */
-    bool dry, corrupts_mma, corrupts_cublas, corrupts_all_reduce;
+    bool dry, realistic, integrated;
+    bool corrupts_mma, corrupts_cublas, corrupts_all_reduce;
+    bool cublas_fails, p2p_fails;
 };
 
 extern Settings &settings;
+
+/* That of the code which the card runs. */
+inline int code_architecture(const Card &card)
+{
+    return settings.built_for ? settings.built_for : card.architecture;
+}
+
 extern emulator_counters counters;
 extern thread_local bool in_host_function;
 
@@ -83,7 +94,6 @@ void note(const char *format, ...) EMU_PRINTF(1);
 /* For what would crash, hang or silently go wrong on a card: reports, and ends the process. */
 [[noreturn]] void fault(const char *format, ...) EMU_PRINTF(1);
 std::string text(const char *format, ...) EMU_PRINTF(1);
-std::string function_name(void (*address)());
 
 /* The device work that this thread is running, which `fault` names. */
 struct Activity {

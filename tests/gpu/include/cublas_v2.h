@@ -4,8 +4,6 @@
 
 #include "cuda_runtime.h"
 
-#define CUBLAS_VER_MAJOR 13
-
 enum cublasStatus_t {
     CUBLAS_STATUS_SUCCESS = 0,
     CUBLAS_STATUS_NOT_INITIALIZED = 1,
@@ -31,6 +29,7 @@ typedef struct cublasContext *cublasHandle_t;
 #define cublasSetStream cublasSetStream_v2
 #define cublasSetWorkspace cublasSetWorkspace_v2
 
+cublasStatus_t cublasGetProperty(libraryPropertyType property, int *value);
 const char *cublasGetStatusString(cublasStatus_t status);
 cublasStatus_t cublasCreate(cublasHandle_t *handle);
 cublasStatus_t cublasDestroy(cublasHandle_t handle);

@@ -78,6 +78,8 @@ void sync_warp(unsigned mask, Site site);
 unsigned ballot(unsigned mask, bool vote, Site site);
 uint64_t shuffle_bits(unsigned mask, uint64_t bits, int source_lane, int width, Site site);
 [[noreturn]] void trap(Site site);
+/* On a realistic card, moves a maths function's result by up to `ulps`. */
+float approximate(float result, int ulps);
 
 template <typename To, typename From> inline To bit_cast(From from)
 {
@@ -201,11 +203,26 @@ EMU_FUNCTION(unsigned, __float_as_uint, (float x), emu::bit_cast<unsigned>(x))
 EMU_FUNCTION(float, __uint_as_float, (unsigned x), emu::bit_cast<float>(x))
 EMU_FUNCTION(float, __fmul_rn, (float a, float b), emu::rounded((a) * (b)))
 EMU_FUNCTION(float, __fdividef, (float a, float b),
-             fabsf(b) > 0x1p126f ? a * copysignf(0, b) : a / b)
+             fabsf(b) > 0x1p126f ? a * copysignf(0, b) : emu::approximate(a / b, 2))
 #undef EMU_MIN_MAX
 #undef EMU_FUNCTION
 
-/* A macro, since the C library declares this name for itself. */
-#define __expf expf
+namespace emu
+{
+
+inline float fast_exp(float x)
+{
+    return approximate(expf(x), 2 + (int)fminf(fabsf(1.173f * x), 128));
+}
+
+} // namespace emu
+
+/* With about the largest errors that CUDA documents. Macros, since the C library declares these
+ * names for itself. */
+#define __expf(x) emu::fast_exp(x)
+#define expf(x) emu::approximate(expf(x), 2)
+#define log1pf(x) emu::approximate(log1pf(x), 1)
+#define atan2f(y, x) emu::approximate(atan2f(y, x), 3)
+#define powf(x, y) emu::approximate(powf(x, y), 4)
 
 #endif

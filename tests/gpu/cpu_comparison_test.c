@@ -1,0 +1,111 @@
+/* A few epochs on a GPU beside the same on the CPU. It knows the program alone, so it runs alike on
+ * the emulator and on a card. */
+#include "support/program.h"
+#include "support/saved_run.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Every kind of layer, and a 1x1 that is wide enough for cuBLAS. It is shallow, because an
+ * untrained deep network multiplies rounding errors until they hide a fault. */
+static const char model_yaml[] = "nc: 3\ndepth_multiple: 1\nwidth_multiple: 1\n"
+                                 "anchors: [[10, 10, 16, 16], [22, 22, 30, 30]]\n"
+                                 "backbone:\n"
+                                 "- [-1, 1, Conv, [16, 6, 2, 2]]\n"
+                                 "- [-1, 1, Conv, [16, 3, 2]]\n"
+                                 "- [-1, 1, Conv, [32, 3, 2]]\n"
+                                 "- [-1, 1, C3, [32]]\n"
+                                 "- [-1, 1, Conv, [128, 3, 2]]\n"
+                                 "- [-1, 1, SPPF, [256, 3]]\n"
+                                 "head:\n"
+                                 "- [-1, 1, Conv, [32, 1]]\n"
+                                 "- [-1, 1, nn.Upsample, [None, 2, nearest]]\n"
+                                 "- [[-1, 3], 1, Concat, [1]]\n"
+                                 "- [[8, 5], 1, Detect, [nc, anchors]]\n";
+
+enum { EPOCHS = 3 };
+
+#define TRAIN                                                                                      \
+    "train --data shapes/data.yaml --weights '' --cfg model.yaml --img 64 --batch-size 8 "         \
+    "--noplots --noautoanchor "
+
+static double worst_loss_error(void)
+{
+    int rows = 0, cpu_rows = 0;
+    const yd__result_row *got = test_read_results("runs/train/gpu/results.csv", &rows);
+    const yd__result_row *wanted = test_read_results("runs/train/cpu/results.csv", &cpu_rows);
+    double worst = 0;
+    CHECK(rows == EPOCHS && cpu_rows == EPOCHS);
+    for (int i = 0; i < 3 * EPOCHS; i++) {
+        const double off[] = {got[i / 3].train_loss[i % 3] / wanted[i / 3].train_loss[i % 3] - 1,
+                              got[i / 3].val_loss[i % 3] / wanted[i / 3].val_loss[i % 3] - 1};
+        CHECK(isfinite(off[0]) && isfinite(off[1]));
+        worst = fmax(worst, fmax(fabs(off[0]), fabs(off[1])));
+    }
+    return worst;
+}
+
+/* Relative to the CPU's. The weights move little in a few steps, but the momentum is nothing but
+ * gradients. A small tensor of it can be far off by rounding alone, where its terms cancel. */
+typedef struct errors {
+    double losses, momentum, worst_tensor;
+} errors;
+
+static errors measure(const char **worst_key)
+{
+    const test_saved_run got = test_read_run("runs/train/gpu/weights/last.pt");
+    const test_saved_run wanted = test_read_run("runs/train/cpu/weights/last.pt");
+    errors found = {worst_loss_error(),
+                    test_relative_distance(got.moments, wanted.moments, got.moment_count), 0};
+    for (const test_tensor *tensor = got.tensors; tensor->key; tensor++) {
+        const double error = test_relative_distance(got.moments + tensor->offset,
+                                                    wanted.moments + tensor->offset, tensor->count);
+        if (!isfinite(error)) FAIL("the momentum of %s is not finite", tensor->key);
+        if (error > found.worst_tensor) found.worst_tensor = error, *worst_key = tensor->key;
+    }
+    return found;
+}
+
+static void compare(yd__precision precision, const char *name, errors allowed)
+{
+    const char *key = "no tensor";
+    test_make_tiny_job(24, 4);
+    test_write_file("model.yaml", model_yaml);
+    const test_process gpu = test_finish(test_start(
+        "", test_format(TRAIN "--epochs %d --name gpu --device 0 --precision %s", EPOCHS, name)));
+    if (gpu.exit_code != 0) {
+        yd__precision any = YD__PRECISION_AUTO;
+        CHECK_OK(yd_cuda_driver()->probe(0, &any, &test_error));
+        if (yd_cuda_driver()->probe(0, &precision, &test_error) != YD__OK)
+            test_skip(test_error.text);
+        FAIL("training ended with code %d: %s", gpu.exit_code, gpu.err);
+    }
+    if (strstr(gpu.err, "start-up check")) FAIL("%s", gpu.err);
+    test_run(0, TRAIN "--epochs %d --name cpu --device cpu --threads 2", EPOCHS);
+
+    const errors found = measure(&key);
+    const char *figures =
+        test_format("off by %.2g%% in the losses, %.2g%% in the momentum, and %.2g%% in that of %s",
+                    100 * found.losses, 100 * found.momentum, 100 * found.worst_tensor, key);
+    if (found.losses > allowed.losses || found.momentum > allowed.momentum ||
+        found.worst_tensor > allowed.worst_tensor)
+        FAIL("%s; %g%%, %g%% and %g%% are allowed", figures, 100 * allowed.losses,
+             100 * allowed.momentum, 100 * allowed.worst_tensor);
+    printf("    %s\n", figures);
+}
+
+/* In half precision, the limits are about twice the most that five seeds gave on the emulator. */
+TEST(in_fp32)
+{
+    compare(YD__PRECISION_FP32, "fp32", (errors){2e-4, 0.002, 0.02});
+}
+
+TEST(in_fp16)
+{
+    compare(YD__PRECISION_FP16, "fp16", (errors){0.003, 0.1, 0.25});
+}
+
+TEST(in_bf16)
+{
+    compare(YD__PRECISION_BF16, "bf16", (errors){0.01, 0.3, 0.7});
+}
