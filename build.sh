@@ -6,7 +6,7 @@ usage() {
     cat <<'EOF'
 usage: ./build.sh [TARGET]
 
-  (none)             build build/yolodist: for GPUs too, where nvcc and nccl.h are found
+  (none)             build build/yolodist: for GPUs too, where nvcc is found
   demo               draw a dataset, train on 2 ranks, interrupt, resume and validate
   bench [DIR PYTHON] time steps, commands and the loader; beside the YOLOv5 in DIR, if given
   test [FILTER]      run the tests, the emulated ones too, or those whose name contains FILTER
@@ -19,11 +19,14 @@ usage: ./build.sh [TARGET]
   emu                build build/yolodist-emu, whose GPUs are emulated; needs only a C++ compiler
   emu-test [FILTER]  run the GPU tests on the emulator
   emu-parity         compare emulated training with YOLOv5's figures; takes minutes
-  cuda-check         compile for five architectures, link, and run; needs nvcc but no GPU
+  cuda-check         compile for sm_75 to sm_120, link, and run; needs nvcc but no GPU
   gpu-check [emu]    check the backend on a real GPU in under 8 minutes, or rehearse that
+  gpu-bench [cpu]    time steps beside PyTorch, and an epoch, on a GPU; or rehearse that
+  gpu-budget         count the launches and bytes of a step of yolov5s; needs no GPU
+  slurm-check        run examples/train.slurm under a real two-node Slurm; needs root
   pack [FILE]        pack src/ into yolodist.h, or into FILE, and yolodist_cuda.cu beside it
   install PREFIX     put the program in PREFIX/bin, and the two files in PREFIX/include
-  dist               make build/yolodist-VERSION.tar.gz
+  dist               make build/yolodist-VERSION.tar.gz, which builds with no network
   vendor-check [all] use the packed files, a clone and the archive as other projects would
   lint               clang-format, clang-tidy, shellcheck, flake8, and the order of src/'s folders
   typecheck          gcc and clang with warnings as errors, on each file
@@ -39,7 +42,7 @@ Relative paths start at the repository's root.
 
 For GPUs: CUDA=0 leaves them out, and CUDA=1 fails if it must. CUDA_ARCHS="80 90" names the
 architectures, which are otherwise those of the cards here. NVCC is the compiler, and NCCL_DIR the
-folder of NCCL's include and lib.
+folder of NCCL's include and lib, if they are in no usual place. PYTHON is gpu-bench's, with torch.
 EOF
 }
 
@@ -53,6 +56,9 @@ BUILD_DIR=$(realpath -m "${BUILD_DIR:-build}")
 JOBS=${JOBS:-$(nproc)}
 # Many tests take all the cores themselves.
 TEST_JOBS=${YOLODIST_TEST_JOBS:-$((JOBS < 4 ? JOBS : 4))}
+# These tools would otherwise keep their caches in the home folder.
+export CUDA_CACHE_PATH=$BUILD_DIR/caches/cuda TRITON_CACHE_DIR=$BUILD_DIR/caches/triton
+export TORCHINDUCTOR_CACHE_DIR=$BUILD_DIR/caches/inductor PYTHONDONTWRITEBYTECODE=1
 
 source scripts/sources.sh
 source scripts/stb.sh
@@ -61,24 +67,30 @@ source scripts/compile.sh
 source scripts/pack.sh
 source scripts/check.sh
 source scripts/cuda.sh
+source scripts/cuda_check.sh
 source scripts/emu.sh
 source scripts/test.sh
 source scripts/sanitize.sh
 source scripts/fuzz.sh
 source scripts/gpu_check.sh
+source scripts/gpu_check_parts.sh
 source scripts/demo.sh
+source scripts/slurm.sh
 source scripts/bench.sh
+source scripts/gpu_bench.sh
 source scripts/release.sh
 source scripts/vendor_check.sh
 source scripts/vendor_header.sh
 
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {
-    rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,op-table,shapes,test-runner}
+    rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,shapes,test-runner}
+    rm -f "$BUILD_DIR"/{gpu-test-runner{,-sm75},gpu-budget}
     rm -rf "${BUILD_DIR:?}"/bench{,-loader,-measure}
     rm -f "${API_EXAMPLES[@]/#/$BUILD_DIR/example-}"
     rm -f "$BUILD_DIR"/yolodist-[0-9]*.tar.gz
-    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,races,fuzz,typecheck,dist,demo,stb,emu,cuda,cuda-check,gpu-check}
+    rm -rf "${BUILD_DIR:?}"/{objects,sanitize,races,fuzz,typecheck,dist,demo,stb,emu,caches}
+    rm -rf "${BUILD_DIR:?}"/{cuda{,-sm75,-check},gpu-check,gpu-bench}
     if [[ -d $BUILD_DIR ]]; then rmdir --ignore-fail-on-non-empty "$BUILD_DIR"; fi
 }
 
@@ -98,6 +110,9 @@ emu-test) run_emulated_tests "${@:2}" ;;
 emu-parity) YOLODIST_SLOW_TESTS=1 run_emulated_tests parity/ ;;
 cuda-check) cuda_check ;;
 gpu-check) gpu_check "${@:2}" ;;
+gpu-bench) gpu_bench "${@:2}" ;;
+gpu-budget) gpu_budget "${@:2}" ;;
+slurm-check) slurm_check ;;
 pack) pack_both "${2:-yolodist.h}" ;;
 install) install_into "${@:2}" ;;
 dist) make_archive ;;

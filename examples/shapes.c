@@ -1,9 +1,9 @@
 /* Draws a small detection dataset in YOLO's layout: coloured shapes on varied backgrounds.
  *
- *     shapes FOLDER TRAIN_IMAGES VAL_IMAGES SIDE [SEED]
+ *     shapes FOLDER TRAIN_IMAGES VAL_IMAGES SIDE [SEED [png|jpg]]
  *
- * writes FOLDER/data.yaml, images/{train,val}/N.png and labels/{train,val}/N.txt. Colour says
- * nothing about the class, so a model has to learn the outlines. */
+ * writes FOLDER/data.yaml, images/{train,val}/N.png (or .jpg) and labels/{train,val}/N.txt. Colour
+ * says nothing about the class, so a model has to learn the outlines. */
 #ifndef _DEFAULT_SOURCE
 #define _DEFAULT_SOURCE 1
 #endif
@@ -24,7 +24,7 @@
 #endif
 #include <stb_image_write.h>
 
-enum { MAX_SHAPES = 4, PLACING_TRIES = 12, CHANNELS = 3 };
+enum { MAX_SHAPES = 4, PLACING_TRIES = 12, CHANNELS = 3, JPEG_QUALITY = 95 };
 
 typedef enum shape_kind { CIRCLE, SQUARE, TRIANGLE, KIND_COUNT } shape_kind;
 
@@ -37,6 +37,7 @@ typedef struct canvas {
     unsigned char *pixels;
     int side;
     uint64_t random;
+    const char *format; /* the files' suffix */
 } canvas;
 
 /* From low to high, both included: the upper bits of a linear congruential generator. */
@@ -137,6 +138,13 @@ static void write_labels(const char *path, const shape *shapes, int count, doubl
     require(fclose(file) == 0, path);
 }
 
+static bool write_image(const canvas *c, const char *path)
+{
+    if (strcmp(c->format, "jpg") == 0)
+        return stbi_write_jpg(path, c->side, c->side, CHANNELS, c->pixels, JPEG_QUALITY);
+    return stbi_write_png(path, c->side, c->side, CHANNELS, c->pixels, 0);
+}
+
 static void write_split(canvas *c, const char *folder, const char *split, int images)
 {
     static const char *const trees[] = {"images", "labels"};
@@ -150,8 +158,8 @@ static void write_split(canvas *c, const char *folder, const char *split, int im
     for (int i = 0; i < images; i++) {
         shape shapes[MAX_SHAPES];
         int count = draw_scene(c, shapes);
-        snprintf(path, sizeof path, "%s/images/%s/%06d.png", folder, split, i);
-        require(stbi_write_png(path, c->side, c->side, CHANNELS, c->pixels, 0), path);
+        snprintf(path, sizeof path, "%s/images/%s/%06d.%s", folder, split, i, c->format);
+        require(write_image(c, path), path);
         snprintf(path, sizeof path, "%s/labels/%s/%06d.txt", folder, split, i);
         write_labels(path, shapes, count, c->side);
     }
@@ -178,8 +186,10 @@ static int parse_number(const char *name, const char *text, int low, int high)
 
 int main(int argc, char **argv)
 {
-    if (argc < 5 || argc > 6 || strlen(argv[1]) > PATH_MAX / 2) {
-        fputs("usage: shapes FOLDER TRAIN_IMAGES VAL_IMAGES SIDE [SEED]\n", stderr);
+    const char *format = argc > 6 ? argv[6] : "png";
+    if (argc < 5 || argc > 7 || strlen(argv[1]) > PATH_MAX / 2 ||
+        (strcmp(format, "png") != 0 && strcmp(format, "jpg") != 0)) {
+        fputs("usage: shapes FOLDER TRAIN_IMAGES VAL_IMAGES SIDE [SEED [png|jpg]]\n", stderr);
         return EXIT_FAILURE;
     }
     const char *folder = argv[1];
@@ -188,7 +198,8 @@ int main(int argc, char **argv)
     int side = parse_number("SIDE", argv[4], 32, 4096);
     int seed = argc > 5 ? parse_number("SEED", argv[5], 0, INT_MAX) : 0;
 
-    canvas c = {(unsigned char *)malloc((size_t)side * side * CHANNELS), side, (uint64_t)seed};
+    canvas c = {(unsigned char *)malloc((size_t)side * side * CHANNELS), side, (uint64_t)seed,
+                format};
     require(c.pixels, folder);
     make_folder(folder);
     write_split(&c, folder, "train", train_images);

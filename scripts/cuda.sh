@@ -2,8 +2,6 @@
 # The CUDA backend. nvcc compiles the packed file, as a user would: it spends seconds on CUDA's own
 # headers for each file and architecture, so one file is quicker than many.
 
-CHECKED_ARCHS=(75 80 86 89 90)
-
 locate_nvcc() {
     local candidate candidates=(nvcc "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc")
     [[ -z ${NVCC:-} ]] || candidates=("$NVCC")
@@ -25,13 +23,8 @@ find_cuda() {
     # Without exceptions and guarded statics, the C compiler can link the result.
     NVCC_COMMAND=("$nvcc" -std=c++17 -O2 -Xcompiler "-fno-exceptions,-fno-threadsafe-statics")
     NVCC_COMMAND+=(-Wno-deprecated-gpu-targets)
-    [[ -z ${NCCL_DIR:-} ]] || NVCC_COMMAND+=(-isystem "$NCCL_DIR/include")
-    complaint=$("${NVCC_COMMAND[@]}" -x cu -E -include cublas_v2.h -include nccl.h /dev/null 2>&1 \
-        >/dev/null) && return 0
-    case $complaint in
-    *nccl.h*) NO_CUDA_REASON="there is no nccl.h; install libnccl-dev, or set NCCL_DIR" ;;
-    *) NO_CUDA_REASON="nvcc says: $(grep -m 1 -i error <<<"$complaint" || echo "$complaint")" ;;
-    esac
+    complaint=$("${NVCC_COMMAND[@]}" -x cu -E /dev/null 2>&1 >/dev/null) && return 0
+    NO_CUDA_REASON="nvcc says: $(grep -m 1 -i error <<<"$complaint" || echo "$complaint")"
     return 1
 }
 
@@ -44,18 +37,22 @@ local_archs() {
         sed -n 's/^\([0-9]\+\)\.\([0-9]\)$/\1\2/p'
 }
 
-# Prints those of the cards here; failing that, few that serve all. Code for 80 runs on 86 and 89,
-# and the driver compiles the newest one's PTX for any later card.
+known_archs() {
+    "${NVCC_COMMAND[0]}" --list-gpu-code | sed 's/sm_//'
+}
+
+# Prints those of the cards here; failing that, one of each generation, since an old driver cannot
+# compile a new toolkit's PTX. Code for 80 runs on 86 and 89.
 chosen_archs() {
     local known wanted
     if [[ -n ${CUDA_ARCHS:-} ]]; then
         tr -s ' ,;' '\n' <<<"${CUDA_ARCHS//sm_/}" | tr -d . | sort -nu
         return 0
     fi
-    known=$("${NVCC_COMMAND[0]}" --list-gpu-code | sed 's/sm_//')
+    known=$(known_archs)
     wanted=$(local_archs)
     if [[ -z $wanted ]] || grep -qvxFf <(echo "$known") <<<"$wanted"; then
-        wanted+=$'\n60\n70\n75\n80'
+        wanted+=$'\n60\n70\n75\n80\n90\n100\n120'
     fi
     grep -xFf <(echo "$known") <<<"$wanted" | sort -nu
 }
@@ -102,15 +99,20 @@ compile_cuda() { # FOLDER NVCC_FLAG...
     "${command[@]}" --threads "$JOBS" || die "nvcc failed; CUDA=0 builds for the CPU alone"
 }
 
-build_gpu_program() { # NAME SOURCE...
-    local flags objects=("$BUILD_DIR/cuda/yolodist_cuda.o")
-    mapfile -t GPU_ARCHS < <(chosen_archs)
-    mapfile -t flags < <(arch_flags "${GPU_ARCHS[@]}")
-    compile_for_backend "$BUILD_DIR/$1" "${@:2}"
-    compile_cuda "$BUILD_DIR/cuda" "${flags[@]}"
+link_gpu_program() { # NAME CUDA_FOLDER SOURCE...
+    local objects=("$2/yolodist_cuda.o")
+    compile_for_backend "$BUILD_DIR/$1" "${@:3}"
     set_cuda_libraries
     local LIBRARIES=("${CUDA_LIBRARIES[@]}" "${LIBRARIES[@]}")
     link_program "$BUILD_DIR" "$1" "${objects[@]}"
+}
+
+build_gpu_program() { # NAME SOURCE...
+    local flags
+    mapfile -t GPU_ARCHS < <(chosen_archs)
+    mapfile -t flags < <(arch_flags "${GPU_ARCHS[@]}")
+    compile_cuda "$BUILD_DIR/cuda" "${flags[@]}"
+    link_gpu_program "$1" "$BUILD_DIR/cuda" "${@:2}"
 }
 
 build_yolodist() {
@@ -124,50 +126,4 @@ build_yolodist() {
     build_gpu_program yolodist "${library[@]}" examples/yolodist.c
     echo "built $program for the CPU and for GPUs" \
         "(CUDA $CUDA_RELEASE: ${GPU_ARCHS[*]/#/sm_}, and PTX for later cards)"
-}
-
-# Code 1 is an error of the program's own, and not a crash.
-check_without_driver() { # PROGRAM
-    local bench=("$1" bench --cfg yolov5n.yaml --img 64 --batch-size 2 --steps 1) said status=0
-    "${bench[@]}" --device cpu >/dev/null || die "the GPU build does not run on the CPU"
-    said=$(CUDA_VISIBLE_DEVICES='' "${bench[@]}" --device 0 2>&1) || status=$?
-    [[ $status == 1 && $said =~ "no NVIDIA driver"|"no GPU is visible" ]] ||
-        die "with no GPU, --device 0 ended with code $status and said: $said"
-}
-
-link_packed() { # FOLDER
-    gcc -std=c11 "${WARNINGS[@]}" -Werror -DYOLODIST_CUDA -I"$1" -isystem "$STB_DIR" \
-        examples/yolodist.c "$1/yolodist_cuda.o" "${CUDA_LIBRARIES[@]}" "${LIBRARIES[@]}" \
-        -o "$1/yolodist" || die "the packed header and backend do not link"
-}
-
-check_other_release_is_refused() { # FOLDER
-    local said status=0
-    sed -i 's/^\(#define YOLODIST_VERSION\) .*/\1 "0.0.0"/' "$1/yolodist.h"
-    link_packed "$1"
-    said=$("$1/yolodist" bench --cfg yolov5n.yaml --img 64 --steps 1 2>&1) || status=$?
-    [[ $status == 1 && $said == *"yolodist.h is release 0.0.0"*"yolodist_cuda.cu is $(release)"* ]] ||
-        die "files of two releases ended with code $status and said: $said"
-}
-
-# All that can be checked of the real build on a machine without a GPU.
-cuda_check() {
-    local folder=$BUILD_DIR/cuda-check flags leaked needed
-    need_cuda
-    need_stb
-    mapfile -t flags < <(arch_flags "${CHECKED_ARCHS[@]}")
-    compile_cuda "$folder" "${flags[@]}" -Werror all-warnings -Xptxas -warn-spills \
-        -Xcompiler "-Wall,-Wextra,-Wshadow,-Werror"
-    leaked=$(nm --extern-only --defined-only --demangle "$folder/yolodist_cuda.o" |
-        awk '$2 !~ /^[VWu]$/ && $3 != "yd_cuda_driver" { print $3 }')
-    [[ -z $leaked ]] || die "the packed backend exports private names: $leaked"
-
-    pack "$folder/yolodist.h"
-    set_cuda_libraries
-    link_packed "$folder"
-    needed=$(objdump -p "$folder/yolodist" | awk '$1 == "NEEDED" && $2 ~ /^lib(cu|nccl|nv)/')
-    [[ -z $needed ]] || die "the program would not start without: $needed"
-    check_without_driver "$folder/yolodist"
-    check_other_release_is_refused "$folder"
-    echo "cuda-check passed: CUDA $CUDA_RELEASE, ${CHECKED_ARCHS[*]/#/sm_}"
 }

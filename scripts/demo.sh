@@ -40,6 +40,10 @@ overall_map50() { # METRICS_JSON
     awk -v RS='[,{}]' -F: '$1 ~ /"mAP50"/ { print $2 + 0; exit }' "$1"
 }
 
+is_above() { # NUMBER FLOOR
+    awk -v got="$1" -v floor="$2" 'BEGIN { exit !(got + 0 > floor) }'
+}
+
 run_demo() {
     local demo=$BUILD_DIR/demo yolodist=$BUILD_DIR/yolodist-cpu map50
     local data=$demo/shapes/data.yaml run=$demo/train/exp
@@ -64,7 +68,7 @@ run_demo() {
     "$yolodist" val --data "$data" --weights "$run/weights/best.pt" --img "$DEMO_IMAGE_SIDE" \
         --project "$demo/val" --name exp "${placement[@]}"
     map50=$(overall_map50 "$demo/val/exp/metrics.json")
-    awk -v got="$map50" -v floor="$DEMO_MAP50_FLOOR" 'BEGIN { exit !(got + 0 > floor) }' ||
+    is_above "$map50" "$DEMO_MAP50_FLOOR" ||
         die "the demo's mAP50 is ${map50:-missing}, not above $DEMO_MAP50_FLOOR"
     heading "Done in $SECONDS s: mAP50 $map50, weights in ${run#"$PWD/"}/weights"
 }

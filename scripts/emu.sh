@@ -30,7 +30,7 @@ $("${CXX_COMPILER[0]}" --version)"; then
 build_emulated_program() { # NAME SOURCE...
     local program=$BUILD_DIR/$1 objects=() host kernels emulator
     mapfile -t host < <(printf '%s\n' "${@:2}" | grep '\.c$')
-    mapfile -t kernels < <(printf '%s\n' "${@:2}" | grep '\.cu$' || true; cuda_sources)
+    mapfile -t kernels < <(printf '%s\n' "${@:2}" | grep '\.cu$')
     mapfile -t emulator < <(files_under '*.cpp' tests/gpu/emulator)
     compile_for_backend "$program" "${host[@]}"
 
@@ -46,7 +46,7 @@ build_emulated_program() { # NAME SOURCE...
 
 build_emulated_yolodist() {
     local library
-    mapfile -t library < <(library_sources)
+    mapfile -t library < <(library_sources; cuda_sources)
     build_emulated_program yolodist-emu "${library[@]}" examples/yolodist.c
 }
 
@@ -55,9 +55,11 @@ build_emulated() {
     local sources
     mapfile -t sources < <(
         library_sources
+        cuda_sources
         files_under '*.c' tests/support tests/gpu
         files_under '*.cu' tests/gpu
     )
+    build "$BUILD_DIR" shapes
     build_emulated_yolodist
     build_emulated_program emu-test-runner "${sources[@]}"
 }

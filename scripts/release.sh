@@ -22,6 +22,7 @@ make_archive() {
     mkdir -p "$folder/$name"
     cp -R "${ARCHIVED[@]}" "$folder/$name"
     pack_both "$folder/$name/yolodist.h"
+    archive_stb "$folder/$name"
     tar -C "$folder" --sort=name --owner=0 --group=0 --numeric-owner --mode=u+w,go-w,a+rX \
         --mtime="@${SOURCE_DATE_EPOCH:-946684800}" -c "$name" | gzip -9n >"$BUILD_DIR/$name.tar.gz"
     echo "made ${BUILD_DIR#"$PWD/"}/$name.tar.gz"

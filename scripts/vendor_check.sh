@@ -44,7 +44,7 @@ check_manual_nvcc() {
     [[ $(grep -cF " $(manual_lines 'nvcc ')" yolodist_cuda.cu) == 1 ]] ||
         die "the two manuals differ in their nvcc line"
     folder=$(cuda_library_folder)
-    export NVCC_APPEND_FLAGS="${folder:+-L$folder} ${NCCL_DIR:+-isystem $NCCL_DIR/include}"
+    export NVCC_APPEND_FLAGS="${folder:+-L$folder}"
     [[ $VENDOR_IS_THOROUGH == true ]] || NVCC_APPEND_FLAGS+=" -O0 -Xcicc -O0 -Xptxas -O0"
     PATH=${NVCC_COMMAND[0]%/*}:$PATH eval "$(manual_lines 'nvcc ')"
     check_without_driver ./yolodist
@@ -64,7 +64,7 @@ check_cmake() {
 check_cmake_cuda() {
     find_cuda || skip_part "$NO_CUDA_REASON"
     build_with_cmake -DYOLODIST_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=80 \
-        -DCMAKE_CUDA_COMPILER="${NVCC_COMMAND[0]}" -DCMAKE_CUDA_FLAGS="${NCCL_DIR:+-I$NCCL_DIR/include}"
+        -DCMAKE_CUDA_COMPILER="${NVCC_COMMAND[0]}"
     check_without_driver ./trainer
 }
 
@@ -85,7 +85,10 @@ check_archive() {
     name=yolodist-$(cd "$CHECKOUT" && release)
     BUILD_DIR=$PWD/made "$CHECKOUT/build.sh" dist
     tar -xzf "made/$name.tar.gz"
+    unset STB_DIR CPATH
     build_copy "$name" install "$PWD/a prefix"
+    grep -qw "isystem third_party/stb" "$name/build/objects/flags" || die "the archive's stb was not used"
+    grep -q "MIT License" "$name/third_party/stb/LICENSE"
     cmp "$VENDOR/yolodist.h" "a prefix/include/yolodist.h"
     cmp "$VENDOR/yolodist_cuda.cu" "a prefix/include/yolodist_cuda.cu"
     check_trains_on_two_ranks "a prefix/bin/yolodist"

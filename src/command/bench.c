@@ -132,8 +132,10 @@ static yd__status yd__bench_run(yd__bench *bench, yd__error *err)
     yd__group_set_phase(bench->session->group, "benchmarking");
     YD__TRY(yd__bench_open_learner(bench, err));
     YD__TRY(yd__bench_make_batch(bench, err));
-    YD__INFO(log, "%s at %d pixels in batches of %d: forward, loss, backward, SGD and EMA",
-             options->cfg, options->imgsz, options->batch_size);
+    YD__INFO(
+        log,
+        "%s at %d pixels in batches of %d: forward, loss, backward, SGD and EMA, on %zu parameters",
+        options->cfg, options->imgsz, options->batch_size, bench->model->parameter_count);
     YD__TRY(yd__bench_steps(bench, YD__BENCH_WARMUP_STEPS, err));
     if (options->profile) yd__profile_reset(bench->profiled.device);
     const double started = yd__seconds();

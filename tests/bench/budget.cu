@@ -1,0 +1,309 @@
+/* Counts the launches and bytes of one training step, from the launches that `bench` makes on an
+ * emulated H100. It takes the flags of `bench`.
+ *
+ * A launch is a kernel or a call of cuBLAS. Its bytes count each operand and each result once, and
+ * so twice what is both. A kernel that the table lacks is an error, so no work can go uncounted. */
+#include "cuda/batch_norm.cu"
+#include "cuda/blas.cu"
+#include "cuda/conv_packing.cu"
+#include "cuda/conv_sums.cu"
+#include "cuda/conv_tensor.cu"
+#include "cuda/conv_tensor_weights.cu"
+#include "cuda/loss.cu"
+#include "cuda/move.cu"
+#include "cuda/optimizer.cu"
+#include "cuda/render.cu"
+
+#include "api.h"
+
+#include <emulator_observer.h>
+#include <functional>
+#include <map>
+#include <unistd.h>
+#include <utility>
+#include <vector>
+
+namespace
+{
+
+using Element = __half;
+constexpr int LANES = yd__pack_lanes<Element>;
+
+enum Kind { FORWARD, DATA_GRADIENT, WEIGHT_GRADIENT, BN, REST, KINDS };
+const char *const kind_names[KINDS] = {"Forward convolution", "Data gradient", "Weight gradient",
+                                       "BN", "The rest"};
+
+struct Step {
+    int launches[KINDS], cublas_calls, fills, copies;
+    size_t bytes[KINDS], host_bytes;
+    void (*unknown_kernel)();
+};
+
+size_t bytes_of(const yd__view &view)
+{
+    return view.data ? yd__view_pixels(&view) * view.c * sizeof(Element) : 0;
+}
+
+size_t floats(size_t count)
+{
+    return count * sizeof(float);
+}
+
+struct Counter : emu::Observer {
+    using Measure = std::function<size_t(dim3 grid, void *const *arguments)>;
+    std::map<void (*)(), Measure> table;
+    std::vector<Step> steps = {{}}; /* each begins where its batch is rendered */
+    Kind kind = REST;               /* of the backend's op that is launching */
+
+    template <typename... Parameters, typename Bytes, size_t... Index>
+    void add(void (*function)(Parameters...), Bytes bytes, std::index_sequence<Index...>)
+    {
+        table[(void (*)())function] = [bytes](dim3 grid, void *const *arguments) -> size_t {
+            return bytes(grid, *(Parameters *)arguments[Index]...);
+        };
+    }
+
+    /* `bytes` takes the grid, and then the kernel's own arguments. */
+    template <typename... Parameters, typename Bytes>
+    void add(void (*function)(Parameters...), Bytes bytes)
+    {
+        add(function, bytes, std::index_sequence_for<Parameters...>());
+    }
+
+    void kernel(void (*address)(), dim3 grid, void *const *arguments) override
+    {
+        if (address == (void (*)())yd__draw_kernel<Element>) steps.push_back({});
+        const auto row = table.find(address);
+        steps.back().launches[kind]++;
+        if (row == table.end())
+            steps.back().unknown_kernel = address;
+        else
+            steps.back().bytes[kind] += row->second(grid, arguments);
+    }
+
+    void gemm(size_t bytes) override
+    {
+        steps.back().launches[kind]++;
+        steps.back().cublas_calls++;
+        steps.back().bytes[kind] += bytes;
+    }
+
+    void fill(size_t bytes) override
+    {
+        steps.back().fills++;
+        steps.back().bytes[kind] += bytes;
+    }
+
+    void copy(size_t bytes, cudaMemcpyKind direction) override
+    {
+        steps.back().copies++;
+        if (direction == cudaMemcpyDeviceToDevice)
+            steps.back().bytes[kind] += 2 * bytes;
+        else
+            steps.back().host_bytes += bytes;
+    }
+} counter;
+
+/* The sweeps of one launch share their source, and together fill their target. */
+size_t sweep_bytes(dim3, const yd__tensor_job &job)
+{
+    const yd__cuda_sweep &first = job.sweeps[0].sweep;
+    size_t bytes = bytes_of(first.source);
+    for (int i = 0; i < job.blocks.middle.value; i++) {
+        const yd__cuda_sweep &sweep = job.sweeps[i].sweep;
+        const size_t passes = job.epilogue.residual.data ? 2 : 1;
+        bytes += (passes * sweep.cells + sweep.length) * sweep.target.c * sizeof(Element);
+    }
+    return bytes;
+}
+
+void add_convolutions()
+{
+    for (const auto &tile : yd__tensor_sweep_kernels)
+        counter.add(tile.fp16, [&tile](dim3 grid, const yd__tensor_job &job) {
+            const yd__cuda_sweep &sweep = job.sweeps[0].sweep;
+            const size_t rows = job.partial_sums ? YD__CEIL_DIV(sweep.cells, tile.shape.rows) : 0;
+            return sweep_bytes(grid, job) + floats(rows * 2 * sweep.target.c);
+        });
+    for (const auto &tile : yd__split_kernels)
+        counter.add(tile.fp16, [](dim3, const yd__split_job &job) {
+            const size_t splits = YD__CEIL_DIV(job.sweep.cells, job.split_cells);
+            return bytes_of(job.sweep.source) + bytes_of(job.sweep.target) +
+                   floats(splits * job.sweep.target.c * (job.sweep.length + job.sums_bias));
+        });
+    const auto totals = [](dim3 grid, const yd__totals_table &table, auto *sums) {
+        return floats((size_t)table.rows * table.columns) + sizeof *sums * grid.y * table.columns;
+    };
+    counter.add(yd__totals_sums_kernel<float>, totals);
+    counter.add(yd__totals_sums_kernel<double>, totals);
+    counter.add(yd__totals_gradients_kernel, [](dim3, const yd__totals_table &table, auto) {
+        return floats((size_t)(table.rows + 2) * table.columns);
+    });
+    counter.add(yd__totals_channels_kernel<Element, LANES>,
+                [](dim3 grid, const yd__view &view, auto...) {
+                    return bytes_of(view) + floats((size_t)grid.x * 2 * view.c);
+                });
+    counter.add(yd__packing_kernel<Element>, [](dim3 grid, const yd__packing_job &job) {
+        const size_t taps = job.forward_order.low.value;
+        const size_t packed =
+            job.out_channels * job.depth + (grid.y > 1 ? job.in_channels * job.backward_depth : 0);
+        return taps *
+               (floats((size_t)job.out_channels * job.in_channels) + packed * sizeof(Element));
+    });
+}
+
+void add_batch_norm()
+{
+    counter.add(yd__bn_forward_kernel<Element, LANES>, [](dim3, const yd__bn_op &op, int) {
+        return bytes_of(op.z) + bytes_of(op.y) + bytes_of(op.residual);
+    });
+    counter.add(yd__bn_sums_kernel<Element, LANES>, [](dim3 grid, const yd__bn_op &op, int) {
+        return bytes_of(op.z) + bytes_of(op.y) + floats((size_t)grid.x * 2 * op.z.c);
+    });
+    counter.add(yd__bn_total_kernel, [](dim3, const yd__bn_op &op, int rows) {
+        return (floats(rows) + sizeof(double)) * 2 * op.z.c;
+    });
+    counter.add(yd__bn_backward_kernel<Element, LANES>, [](dim3, const yd__bn_op &op, int) {
+        return 2 * bytes_of(op.z) + bytes_of(op.y) + (1 + op.accumulate) * bytes_of(op.residual);
+    });
+}
+
+void add_moves()
+{
+    const auto move = [](dim3, const yd__move_op &op, auto...) {
+        return (1 + op.accumulate) * bytes_of(op.x) + bytes_of(op.y) +
+               (op.winners ? bytes_of(op.y) / sizeof(Element) : 0);
+    };
+    counter.add(yd__move_pool_kernel<Element, LANES>, move);
+    counter.add(yd__move_unpool_kernel<Element, LANES>, move);
+    counter.add(yd__move_spread_kernel<Element, LANES>, move);
+    counter.add(yd__move_collect_kernel<Element, LANES>, move);
+    counter.add(yd__move_zero_kernel<Element>,
+                [](dim3, const yd__view &view) { return bytes_of(view); });
+    counter.add(yd__draw_kernel<Element>, [](dim3, auto, auto, const yd__view &images, int) {
+        return yd__view_pixels(&images) * (YD__IMAGE_CHANNELS + images.pitch * sizeof(Element));
+    });
+}
+
+/* Of the logits, the loss reads each slot's objectness, and the rest only where a label is. */
+void add_loss()
+{
+    counter.add(yd__band_kernel<Element>, [](dim3 grid, const yd__loss_op &op, auto) {
+        size_t bytes = grid.x * sizeof(yd__band_sums);
+        for (int level = 0; level < op.heads.level_count; level++)
+            bytes += bytes_of(op.gradients[level]) + yd__view_pixels(&op.heads.levels[level]) *
+                                                         op.heads.anchor_count * sizeof(Element);
+        return bytes;
+    });
+    counter.add(yd__band_total_kernel, [](dim3, const yd__loss_op &op, const yd__bands &bands) {
+        return op.heads.levels[0].n * bands.starts[YD__MAX_LEVELS] * sizeof(yd__band_sums);
+    });
+    counter.add(yd__band_count_kernel, [](dim3 grid, auto) { return grid.x * sizeof(double); });
+}
+
+void add_optimizer()
+{
+    counter.add(yd__run_squares_kernel,
+                [](dim3, auto, size_t count, auto) { return floats(count); });
+    counter.add(yd__run_decide_kernel,
+                [](dim3, auto, int count, auto) { return count * sizeof(double); });
+    counter.add(yd__run_sgd_kernel,
+                [](dim3, const yd__update_op &op) { return floats(5 * op.count); });
+    counter.add(yd__run_adam_kernel,
+                [](dim3, const yd__update_op &op) { return floats(7 * op.count); });
+    counter.add(yd__run_ema_kernel,
+                [](dim3, auto, auto, size_t count, auto...) { return floats(3 * count); });
+    counter.add(yd__run_settle_kernel,
+                [](dim3, auto, auto, size_t count, auto) { return floats(2 * count); });
+    counter.add(yd__run_scale_kernel,
+                [](dim3, auto, size_t count, auto) { return floats(2 * count); });
+}
+
+const yd__backend *real_ops;
+
+/* Runs one of the backend's ops, and books what it launches under a kind. */
+template <auto Op, Kind Of, typename... Parameters> void booked(Parameters... arguments)
+{
+    counter.kind = Of;
+    (real_ops->*Op)(arguments...);
+    counter.kind = REST;
+}
+
+} // namespace
+
+extern "C" const yd__driver *__real_yd_cuda_driver(void);
+
+static yd__status open_booked(const yd__device_settings *settings, yd__device **device,
+                              yd__error *err)
+{
+    static yd__backend ops;
+    yd__device_settings unchecked = *settings;
+    unchecked.skips_self_check = true; /* it would fail, and leave only the simple kernels */
+    YD__TRY(__real_yd_cuda_driver()->open(&unchecked, device, err));
+    ops = *(real_ops = (*device)->ops);
+    ops.conv_forward = booked<&yd__backend::conv_forward, FORWARD>;
+    ops.conv_backward_data = booked<&yd__backend::conv_backward_data, DATA_GRADIENT>;
+    ops.conv_backward_weights = booked<&yd__backend::conv_backward_weights, WEIGHT_GRADIENT>;
+    ops.bn_forward = booked<&yd__backend::bn_forward, BN>;
+    ops.bn_backward_sums = booked<&yd__backend::bn_backward_sums, BN>;
+    ops.bn_backward = booked<&yd__backend::bn_backward, BN>;
+    (*device)->ops = &ops;
+    return YD__OK;
+}
+
+/* The linker sends the trainer's calls of yd_cuda_driver here. */
+extern "C" const yd__driver *__wrap_yd_cuda_driver(void)
+{
+    static yd__driver driver = *__real_yd_cuda_driver();
+    driver.open = open_booked;
+    return &driver;
+}
+
+static int report(FILE *out, const Step &step)
+{
+    int launches = 0;
+    size_t bytes = 0;
+    if (step.unknown_kernel) {
+        fprintf(stderr, "tests/bench/budget.cu has no row for %s\n",
+                emu::function_name(step.unknown_kernel).c_str());
+        return EXIT_FAILURE;
+    }
+    fprintf(out, "Counted on an emulated card; nothing was timed.\n%-20s %8s %6s\n", "Kind",
+            "Launches", "GB");
+    for (int kind = 0; kind < KINDS; kind++) {
+        fprintf(out, "%-20s %8d %6.1f\n", kind_names[kind], step.launches[kind],
+                (double)step.bytes[kind] / 1e9);
+        launches += step.launches[kind];
+        bytes += step.bytes[kind];
+    }
+    fprintf(
+        out,
+        "%d kernels and %d calls of cuBLAS; also %d fills and %d copies, with %.0f MB to and from "
+        "the host\n",
+        launches - step.cublas_calls, step.cublas_calls, step.fills, step.copies,
+        (double)step.host_bytes / 1e6);
+    fprintf(out, "%d launches, %.1f GB\n", launches, (double)bytes / 1e9);
+    return EXIT_SUCCESS;
+}
+
+/* Without graphs, which hold the same launches, every step's pass through the observer. */
+int main(int argc, char **argv)
+{
+    std::vector<const char *> words = {"yolodist", "bench", "--device", "0", "--no-graph"};
+    words.insert(words.end(), argv + 1, argv + argc);
+    setenv("YOLODIST_EMU_DRY", "1", 1);
+    setenv("YOLODIST_EMU_ARCH", "90", 1);
+    add_convolutions();
+    add_batch_norm();
+    add_moves();
+    add_loss();
+    add_optimizer();
+    emu::observer = &counter;
+    FILE *out = fdopen(dup(STDOUT_FILENO), "w");
+    if (!out || !freopen("/dev/null", "w", stdout))
+        return EXIT_FAILURE; /* its times mean nothing */
+    if (yd_main((int)words.size(), (char **)words.data()) != 0) return EXIT_FAILURE;
+    if (counter.steps.size() >= 3) return report(out, counter.steps[counter.steps.size() - 2]);
+    fputs("only a step in fp16 can be counted\n", stderr);
+    return EXIT_FAILURE;
+}
