@@ -126,7 +126,10 @@ def main(name: str, batch: int, side: int, count: int, device: str) -> None:
     on_gpu = device == "cuda"
     images = torch.rand(batch, 3, side, side, device=device)
     images = images.to(torch.half if on_gpu else torch.float, memory_format=torch.channels_last)
-    steps = {mode: make_step(WIDTHS[name], images, mode != "eager") for mode in ("eager", "compiled")}
+    steps = {
+        "eager": make_step(WIDTHS[name], images, compiled=False),
+        "compiled": make_step(WIDTHS[name], images, compiled=True),
+    }
     parameters = sum(value.numel() for value in Network(WIDTHS[name]).parameters())
     print(parameters, torch.__version__, flush=True)
 
