@@ -52,10 +52,14 @@ part_start() {
 
 # One at a time, since a card in exclusive mode takes one process.
 part_tests() { # RUNNER FILTER...
-    local log=$folder/tests.out
-    YOLODIST_TEST_JOBS=1 YOLODIST_PROGRAM=$program within_time "$@" | tee "$log"
-    grep -q '^[1-9][0-9]* passed' "$log" || skip "$(grep -m 1 '^    ' "$log" | cut -c 5-)"
-    if (($# == 2)); then grep '^    ' "$log" | cut -c 5- || true; fi
+    local log=$folder/tests.out status=0
+    YOLODIST_TEST_JOBS=1 YOLODIST_PROGRAM=$program within_time "$@" 2>&1 | tee "$log" || status=$?
+    # A test's first word on itself: the case that failed, why it skipped, or what it measured.
+    local remark
+    remark=$(grep -m 1 -E '^(    |emulator: |out of time)' "$log" | sed 's/^ *//; s/:$//' || true)
+    ((status == 0)) || die "${remark:-the tests ended with code $status}"
+    grep -q '^[1-9][0-9]* passed' "$log" || skip "$remark"
+    if (($# == 2)) && [[ -n $remark ]]; then echo "$remark"; fi
 }
 
 part_graphs() {
