@@ -30,6 +30,7 @@ static void yd__api_trainer_refresh(yd_trainer *trainer)
 {
     const yd__trainer *run = &trainer->run;
     yd_progress *progress = &trainer->progress;
+    progress->folder = run->folder;
     progress->epoch = run->state.next_epoch;
     progress->batch = run->epoch.is_open ? run->epoch.collected : run->state.next_batch;
 
@@ -92,7 +93,6 @@ static yd__status yd__api_trainer_open(yd_trainer *trainer, const yd_options *op
     progress->size = sizeof *progress;
     progress->rank = yd__group_rank(session->group);
     progress->world_size = yd__group_size(session->group);
-    progress->folder = run->folder;
     progress->finished = run->state.finished;
     progress->epochs = run->options.epochs;
     progress->batches = run->schedule.epoch_batches;
@@ -189,10 +189,11 @@ yd_status yd_trainer_validate(yd_trainer *trainer, yd_scores *scores, yd_error *
     YD__API_NEED(scores);
     yd__trainer *run = &trainer->run;
     if (run->had_finished)
-        return yd__api_fail(error, YD_ERR_STATE,
-                            "%s: the run had finished before it was resumed, so no data is loaded; "
-                            "its last scores are in yd_trainer_progress",
-                            __func__);
+        return yd__api_fail(
+            error, YD_ERR_STATE,
+            "%s: the run had finished before it was resumed, so no model is loaded; "
+            "its last scores are in yd_trainer_progress",
+            __func__);
     const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
     if (entered != YD_OK) return entered;
     yd__scores all = YD__ZERO;

@@ -51,6 +51,7 @@ YD__SHARED int yd__file_in_memory(const char *label);
 YD__SHARED int yd__file_unnamed(const char *folder); /* the same on that folder's disk */
 
 YD__SHARED bool yd__is_file(const char *path);
+YD__SHARED bool yd__is_same_file(const char *a, const char *b);
 YD__SHARED bool yd__is_folder(const char *path);
 YD__SHARED yd__status yd__make_folders(const char *path, yd__error *err); /* as mkdir -p */
 

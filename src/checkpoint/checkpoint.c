@@ -14,8 +14,10 @@ enum { YD__CHECKPOINT_MAX_GIB = 64 };
 
 yd__status yd__checkpoint_read_file(const char *path, yd__buffer *bytes, yd__error *err)
 {
-    if (yd__is_file(path) || yd__is_folder(path))
+    if (yd__is_file(path) || yd__is_folder(path)) {
+        YD__TRY(yd__torch_check_large_file(path, err));
         return yd__file_read(path, (size_t)YD__CHECKPOINT_MAX_GIB << 30, bytes, err);
+    }
     return YD__FAIL(err, YD__ERR_IO,
                     "%s: there is no such file, and yolodist downloads nothing. YOLOv5's released "
                     "weights are at https://github.com/ultralytics/yolov5/releases/tag/v7.0; to "

@@ -3,6 +3,7 @@
 #ifndef YD__CHECKPOINT_CHECKPOINT_H
 #define YD__CHECKPOINT_CHECKPOINT_H
 
+#include "data/fingerprint.h"
 #include "model/backend.h"
 #include "model/model.h"
 
@@ -85,9 +86,10 @@ typedef struct yd__train_state {
     int result_count;
     const double *class_maps; /* one per class under --image-weights, else NULL */
 
-    uint64_t dataset_fingerprint; /* 0 if unknown */
-    int world_size;               /* that wrote it, or 0; for a notice only */
-    bool finished;                /* its final validation is done too */
+    uint64_t run_id; /* the identity that the run's folder has too, or 0 */
+    yd__data_fingerprint dataset;
+    int world_size; /* that wrote it, or 0; for a notice only */
+    bool finished;  /* its final validation is done too */
 
     const char *const *names; /* one per class of the model */
     const yd__value *opt;     /* the map of opt.yaml */
@@ -95,13 +97,29 @@ typedef struct yd__train_state {
 } yd__train_state;
 
 /* These fill an empty buffer with a file, and on failure leave it empty. A stripped one (best.pt)
- * uses only the state's ema, batches_tracked, names, opt and hyp. */
+ * uses only the state's ema, batches_tracked, run_id, names, opt and hyp, and gets no absolute
+ * path. */
 YD__SHARED yd__status yd__checkpoint_write_stripped(const yd__model *model,
                                                     const yd__train_state *state, yd__buffer *file,
                                                     yd__error *err);
 YD__SHARED yd__status yd__checkpoint_write_full(const yd__model *model,
                                                 const yd__train_state *state, yd__buffer *file,
                                                 yd__error *err);
+
+/* Which run a file is of, and how far that had come. */
+typedef struct yd__run_position {
+    uint64_t run_id;       /* 0 for a run of 0.1.0 or of Python YOLOv5 */
+    int64_t epochs, steps; /* that are done; 0 in a stripped file */
+    bool is_resumable;     /* it is not stripped */
+    bool is_finished;      /* a stripped file counts as that */
+} yd__run_position;
+
+YD__SHARED yd__run_position yd__checkpoint_position(const yd__checkpoint *checkpoint);
+
+static inline bool yd__position_is_after(yd__run_position a, yd__run_position b)
+{
+    return a.steps != b.steps ? a.steps > b.steps : a.epochs > b.epochs;
+}
 
 /* Whether Python YOLOv5 wrote it in mid-run; see checkpoint/python_run.h. */
 YD__SHARED bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint);
@@ -115,5 +133,8 @@ YD__SHARED yd__status yd__checkpoint_check_resumable(const yd__checkpoint *check
  * `model` comes from yd__checkpoint_build_model, with both counts 0. */
 YD__SHARED yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model *model,
                                                 yd__train_state *state, yd__error *err);
+/* The same for `results` and `result_count` alone. */
+YD__SHARED yd__status yd__checkpoint_read_results(yd__checkpoint *checkpoint,
+                                                  yd__train_state *state, yd__error *err);
 
 #endif

@@ -43,8 +43,7 @@ static const yd__state_field yd__state_fields[] = {
     {"best_fitness", YD__STATE_REAL, offsetof(yd__train_state, best_fitness), 0},
     {"stopping_fitness", YD__STATE_REAL, offsetof(yd__train_state, stopping_fitness), 0},
     {"stopping_epoch", YD__STATE_INT, offsetof(yd__train_state, stopping_epoch), -1},
-    {"dataset_fingerprint", YD__STATE_INT64, offsetof(yd__train_state, dataset_fingerprint),
-     INT64_MIN},
+    {"dataset_fingerprint", YD__STATE_INT64, offsetof(yd__train_state, dataset.hash), INT64_MIN},
     {"world_size", YD__STATE_INT, offsetof(yd__train_state, world_size), 0},
     {"finished", YD__STATE_BOOL, offsetof(yd__train_state, finished), 0},
 };

@@ -26,6 +26,27 @@ static yd__status yd__state_damaged(const yd__checkpoint *checkpoint, const char
                     checkpoint->source, key);
 }
 
+static int64_t yd__state_integer(const yd__value *map, const char *key, int64_t otherwise)
+{
+    const yd__value *value = yd__value_get(map, key);
+    return yd__value_is(value, YD__VALUE_INT) ? value->integer : otherwise;
+}
+
+/* From keys that Python YOLOv5's files have too. */
+yd__run_position yd__checkpoint_position(const yd__checkpoint *checkpoint)
+{
+    const yd__value *root = checkpoint->root;
+    const yd__value *finished = yd__value_get(yd__value_get(root, "yolodist"), "finished");
+    yd__run_position position = YD__ZERO;
+    position.run_id = (uint64_t)yd__state_integer(root, "run_id", 0);
+    position.epochs = YD__MIN(yd__state_integer(root, "epoch", -1), (int64_t)INT_MAX) + 1;
+    position.steps = yd__state_integer(root, "updates", 0);
+    position.is_resumable = !yd__value_is_absent(yd__value_get(root, "optimizer"));
+    position.is_finished =
+        !position.is_resumable || (yd__value_is(finished, YD__VALUE_BOOL) && finished->integer);
+    return position;
+}
+
 bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint)
 {
     return !yd__value_get(checkpoint->root, "yolodist") &&
@@ -118,6 +139,14 @@ static yd__status yd__state_read_results(const yd__state_reader *reader)
     return YD__OK;
 }
 
+yd__status yd__checkpoint_read_results(yd__checkpoint *checkpoint, yd__train_state *state,
+                                       yd__error *err)
+{
+    const yd__state_reader reader = {checkpoint, yd__value_get(checkpoint->root, "yolodist"), NULL,
+                                     state, err};
+    return yd__state_read_results(&reader);
+}
+
 static yd__status yd__state_read_class_maps(const yd__state_reader *reader)
 {
     const yd__value *value = yd__value_get(reader->own, "class_maps");
@@ -186,6 +215,11 @@ yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model
     memset(state, 0, sizeof *state);
     state->names = checkpoint->names;
     state->opt = checkpoint->opt;
+    state->run_id = yd__checkpoint_position(checkpoint).run_id;
+    const yd__value *dataset = yd__value_get(own, "dataset"); /* 0.1.0 wrote none */
+    if (dataset && dataset->kind != YD__VALUE_MAP)
+        return yd__state_damaged(checkpoint, "dataset", err);
+    yd__data_fingerprint_from_value(dataset, &state->dataset);
     state->hyp = yd__value_get(checkpoint->model, "hyp");
     if (!yd__value_is(state->hyp, YD__VALUE_MAP)) return yd__state_damaged(checkpoint, "hyp", err);
     for (int i = 0; i < YD__COUNT(yd__state_fields); i++) {

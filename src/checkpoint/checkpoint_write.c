@@ -2,8 +2,10 @@
 #include "checkpoint/checkpoint_layout.h"
 #include "checkpoint/checkpoint_modules.h"
 
+#include "base/path.h"
 #include "format/torch.h"
 
+#include <string.h>
 #include <time.h>
 
 static yd__value *yd__state_field_value(yd__arena *arena, const yd__train_state *state,
@@ -39,6 +41,7 @@ static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
         yd__value_set(arena, own, yd__state_fields[i].key,
                       yd__state_field_value(arena, state, &yd__state_fields[i]));
 
+    yd__value_set(arena, own, "dataset", yd__data_fingerprint_to_value(&state->dataset, arena));
     yd__value *frozen = yd__value_new(arena, YD__VALUE_LIST);
     for (int layer = 0; layer < model->layer_count; layer++)
         if (yd__state_is_frozen(state, layer))
@@ -128,6 +131,7 @@ static yd__value *yd__state_root(yd__arena *arena, const yd__model *model, const
     yd__value_set(arena, root, "model", yd__checkpoint_pickle_model(arena, model, values, state));
     for (int i = 0; i < YD__COUNT(unset); i++) yd__value_set_null(arena, root, unset[i]);
     yd__value_set(arena, root, "opt", yd__value_copy(arena, state->opt));
+    if (state->run_id) yd__value_set_int(arena, root, "run_id", (int64_t)state->run_id);
 
     char date[32];
     struct tm parts;
@@ -138,11 +142,28 @@ static yd__value *yd__state_root(yd__arena *arena, const yd__model *model, const
     return root;
 }
 
+/* A stripped file is given to others, and an absolute path would name its maker's folders. One from
+ * Windows keeps only its last part. */
+static void yd__state_make_paths_relative(yd__arena *arena, yd__value *opt)
+{
+    for (int i = 0; !arena->failed && yd__value_is(opt, YD__VALUE_MAP) && i < opt->count; i++) {
+        if (!yd__value_is(opt->items[i], YD__VALUE_TEXT)) continue;
+        const char *path = opt->items[i]->text;
+        const bool has_drive = path[0] && path[1] == ':' && (path[2] == '\\' || path[2] == '/');
+        if (path[0] == '/')
+            path = yd__path_relative(arena, path);
+        else if (has_drive || path[0] == '\\')
+            path = yd__path_name(strchr(path, '\\') ? strrchr(path, '\\') + 1 : path);
+        if (path) opt->items[i] = yd__value_text(arena, path);
+    }
+}
+
 yd__status yd__checkpoint_write_stripped(const yd__model *model, const yd__train_state *state,
                                          yd__buffer *file, yd__error *err)
 {
     yd__arena arena = YD__ZERO;
     yd__value *root = yd__state_root(&arena, model, state->ema, state);
+    yd__state_make_paths_relative(&arena, yd__value_get(root, "opt"));
     yd__status status = yd__torch_write(root, &arena, file, err);
     yd__arena_free(&arena);
     return status;

@@ -49,14 +49,14 @@ static yd__status yd__python_hyp(yd__value *map, const char *folder, const char 
 {
     yd__value *hyp = yd__value_get(map, "hyp");
     if (!yd__value_is(hyp, YD__VALUE_MAP)) {
-        const char *own = yd__path_join(arena, folder, "hyp.yaml");
+        const char *own = folder ? yd__path_join(arena, folder, "hyp.yaml") : "";
         const char *named = yd__value_is(hyp, YD__VALUE_TEXT) ? hyp->text : "";
         if (!own) return YD__FAIL_MEMORY(err);
         if (!yd__is_file(own) && !yd__is_file(named))
             return YD__FAIL(
                 err, YD__ERR_RESUME,
                 "%s takes its hyperparameters from '%s', but neither that nor %s exists", source,
-                named, own);
+                named, *own ? own : "the run's own hyp.yaml");
         YD__TRY(yd__yaml_read(yd__is_file(own) ? own : named, arena, log, &hyp, err));
         yd__value_set(arena, map, "hyp", hyp);
     }
@@ -84,9 +84,9 @@ static yd__status yd__python_find_options(const yd__checkpoint *checkpoint, cons
                                           const char **source, yd__error *err)
 {
     static const char *const needed[] = {"data", "epochs", "batch_size", "hyp"};
-    *source = yd__path_join(arena, folder, "opt.yaml");
+    *source = folder ? yd__path_join(arena, folder, "opt.yaml") : "the run's opt.yaml";
     if (!*source) return YD__FAIL_MEMORY(err);
-    if (yd__is_file(*source)) {
+    if (folder && yd__is_file(*source)) {
         YD__TRY(yd__yaml_read(*source, arena, log, old, err));
     } else if (checkpoint->opt && yd__value_fits(checkpoint->opt, 16, 1 << 20)) {
         *old = yd__value_copy(arena, checkpoint->opt);
@@ -116,7 +116,7 @@ yd__status yd__python_options(const yd__checkpoint *checkpoint, const char *fold
     yd__options defaults;
     YD__TRY(yd__python_find_options(checkpoint, folder, log, arena, &old, source, err));
     YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &defaults, err));
-    yd__value *map = *options = yd__options_to_value(&defaults, &no_hyp, folder, arena);
+    yd__value *map = *options = yd__options_to_value(&defaults, &no_hyp, "", arena);
     for (int i = 0; i < old->count; i++) {
         const char *key = old->keys[i]->text;
         if (key && !yd__python_is_old_key(key)) yd__value_set(arena, map, key, old->items[i]);

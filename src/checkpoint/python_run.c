@@ -2,12 +2,15 @@
 #include "checkpoint/python_run.h"
 
 #include "base/file.h"
+#include "base/yaml.h"
 #include "checkpoint/checkpoint_layout.h"
 #include "checkpoint/results.h"
+#include "eval/metrics.h"
 #include "format/tensor.h"
 #include "options/option_table.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { YD__PYTHON_MAX_EPOCH = 1000000 };
 
@@ -47,7 +50,7 @@ static yd__status yd__python_read_options(yd__python_run *run, const char *folde
         yd__python_options(run->checkpoint, folder, launch, log, &run->arena, &map, &source, err));
     YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &run->options, err));
     YD__TRY(yd__options_restore(&run->options, &hyp, map, source, log, err));
-    run->state.opt = yd__options_to_value(&run->options, &hyp, folder, &run->arena);
+    run->state.opt = yd__options_to_value(&run->options, &hyp, folder ? folder : "", &run->arena);
     run->state.hyp = yd__value_get(run->state.opt, "hyp");
     run->state.optimizer = run->options.optimizer;
     return YD__OK;
@@ -160,7 +163,7 @@ static yd__status yd__python_read_progress(yd__python_run *run, const char *fold
     state->names = run->checkpoint->names;
 
     yd__result_row *rows = YD__ARENA_NEW(&run->arena, yd__result_row, state->result_count);
-    const char *path = yd__path_join(&run->arena, folder, "results.csv");
+    const char *path = folder ? yd__path_join(&run->arena, folder, "results.csv") : "";
     if (!rows || !path) return YD__FAIL_MEMORY(err);
     state->results = (const double *)(const void *)rows;
     return yd__results_read(path, rows, state->result_count, err);
@@ -178,6 +181,44 @@ static yd__status yd__python_run_read(yd__python_run *run, const char *folder,
     return yd__checkpoint_write_full(run->model, &run->state, &run->file, err);
 }
 
+/* Of the checkpoint's epochs in the folder's results.csv; NaN unless that has them all. */
+static double yd__python_best_fitness_in(const yd__checkpoint *checkpoint, const char *folder,
+                                         yd__arena *arena)
+{
+    const int64_t epochs = yd__checkpoint_position(checkpoint).epochs;
+    if (epochs < 1 || epochs > YD__PYTHON_MAX_EPOCH) return NAN;
+    yd__result_row *rows = YD__ARENA_NEW(arena, yd__result_row, epochs);
+    const char *path = yd__path_join(arena, folder, "results.csv");
+    yd__error unreadable;
+    const yd__status status =
+        rows && path ? yd__results_read(path, rows, (int)epochs, &unreadable) : YD__ERR_MEMORY;
+    arena->failed |= status == YD__ERR_MEMORY;
+    if (status != YD__OK) return NAN;
+    double best = 0;
+    for (int epoch = 0; epoch < epochs; epoch++) {
+        if (yd__row_is_lost(&rows[epoch])) return NAN;
+        best = fmax(best, yd__fitness(rows[epoch].map50, rows[epoch].map50_95));
+    }
+    return best;
+}
+
+bool yd__python_run_is_in(const yd__checkpoint *checkpoint, const char *folder, yd__arena *arena)
+{
+    const double saved = yd__python_number(yd__value_get(checkpoint->root, "best_fitness"), NAN);
+    const double found = yd__python_best_fitness_in(checkpoint, folder, arena);
+    if (!isnan(saved + found) && saved + found > 0) return fabs(saved - found) <= 1e-3 * saved;
+
+    const char *path = yd__path_join(arena, folder, "opt.yaml");
+    yd__value *options = NULL;
+    yd__error unreadable;
+    if (!path || !yd__is_file(path)) return false;
+    arena->failed |= yd__yaml_read(path, arena, NULL, &options, &unreadable) == YD__ERR_MEMORY;
+    const yd__value *ours = yd__value_get(checkpoint->opt, "name");
+    const yd__value *theirs = yd__value_get(options, "name");
+    return !ours || !ours->text || !theirs || !theirs->text ||
+           strcmp(ours->text, theirs->text) == 0;
+}
+
 yd__status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folder,
                                   const yd__options *launch, const yd__log *log, yd__error *err)
 {
@@ -185,7 +226,8 @@ yd__status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folde
     yd__checkpoint *original = *checkpoint;
     run.checkpoint = original;
     *checkpoint = NULL;
-    yd__status status = yd__python_run_read(&run, folder, launch, log, err);
+    const bool is_home = yd__python_run_is_in(original, folder, &run.arena);
+    yd__status status = yd__python_run_read(&run, is_home ? folder : NULL, launch, log, err);
     if (status == YD__OK)
         status = yd__checkpoint_parse(&run.file, original->source, checkpoint, err);
     if (status == YD__OK)

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/twister.h"
+#include "data/label_search.h"
 #include "data/listing.h"
 #include "data/path.h"
 
@@ -50,7 +51,7 @@ static void yd__autosplit_deal(yd__autosplit *job)
         const char *path = listing->paths[i];
         const int split = yd__autosplit_draw(&twister, job->options->split_weights.items);
         const char *labels =
-            job->options->annotated_only ? yd__label_path(&job->arena, path) : NULL;
+            job->options->annotated_only ? yd__label_find(&job->arena, path) : NULL;
         if (labels && access(labels, F_OK) != 0) {
             job->unlabelled++;
         } else if (strpbrk(path + parent_length, "\r\n\\")) {

@@ -34,6 +34,7 @@ static yd__status yd__update_write_stripped(const yd__checkpoint *checkpoint,
     yd__train_state state = YD__ZERO;
     state.ema = values;
     state.batches_tracked = YD__MAX(batches, 0);
+    state.run_id = yd__checkpoint_position(checkpoint).run_id;
     state.names = checkpoint->names;
     state.opt = checkpoint->opt ? checkpoint->opt : none;
     state.hyp = hyp ? hyp : none;

@@ -7,8 +7,9 @@
 #include "base/text.h"
 #include "base/yaml.h"
 #include "command/evolution.h"
+#include "command/evolve_data.h"
 #include "command/evolve_seeds.h"
-#include "dist/notebook.h"
+#include "run/first_failure.h"
 #include "run/inputs.h"
 #include "run/run_folder.h"
 #include "train/trainer.h"
@@ -22,6 +23,7 @@ typedef struct yd__evolver {
     yd__hyp hyp;
     yd__arena arena;
     yd__buffer message;
+    yd__search_data data;
 
     /* On rank 0. */
     const char *folder;
@@ -53,16 +55,22 @@ static yd__status yd__evolve_find_folder(yd__evolver *e, yd__error *err)
 {
     const yd__options *options = &e->options;
     const bool is_auto = yd__options_resume_auto(options);
-    char note[YD__NOTEBOOK_SIZE];
-    yd__notebook_read(yd__session_notebook(e->session), note);
-    if (note[0])
-        e->folder = yd__arena_text(&e->arena, note + 1, strlen(note + 1));
+    uint64_t no_id = 0;
+    const char *noted = yd__run_note_read(yd__session_notebook(e->session), &e->arena, &no_id);
+    if (noted)
+        e->folder = noted;
     else if (options->resume && *options->resume && !is_auto)
         e->folder = options->resume;
     else if (is_auto || options->exist_ok)
         e->folder = yd__run_folder_base(options, &e->arena);
     else if (options->resume)
         e->folder = yd__evolve_newest(yd__run_folder_base(options, &e->arena), &e->arena);
+    if (e->folder && yd__run_files_has(e->folder, YD__LAST_PT, &e->arena) &&
+        !yd__run_files_has(e->folder, "evolve.csv", &e->arena))
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "%s holds a training run, whose opt.yaml a search would replace; choose "
+                        "another --name",
+                        e->folder);
     if (e->arena.failed) return YD__FAIL_MEMORY(err);
     if (!options->resume || is_auto || yd__is_folder(e->folder)) return YD__OK;
     return YD__FAIL(err, YD__ERR_RESUME, "--resume: there is no folder %s with a search in it",
@@ -93,9 +101,11 @@ static yd__status yd__evolve_open_folder(yd__evolver *e, yd__error *err)
     YD__TRY(yd__evolve_seeds(&e->options, &e->hyp, e->session->log, &e->seeds, err));
     YD__TRY(e->folder ? yd__make_folders(e->folder, err)
                       : yd__run_folder_claim(&e->options, &e->arena, &e->folder, err));
+    e->lock.lease_seconds = YD__RUN_LOCK_LEASE_SECONDS;
+    e->lock.group = e->session->group;
     YD__TRY(yd__run_lock_take(&e->lock, e->folder, true, e->session->log, err));
     YD__TRY(yd__evolution_read(&e->evolution, e->folder, err));
-    yd__run_folder_note(yd__session_notebook(e->session), YD__NOTE_NEW_RUN, e->folder);
+    yd__run_note_write(yd__session_notebook(e->session), 0, e->folder);
     if (yd__evolution_count(&e->evolution) >= e->options.evolve) return YD__OK;
 
     const yd__value *settings = yd__options_to_value(&e->options, &e->hyp, e->folder, &e->arena);
@@ -104,6 +114,20 @@ static yd__status yd__evolve_open_folder(yd__evolver *e, yd__error *err)
     e->message.size = 0;
     yd__yaml_write(settings, &e->message);
     return yd__file_write(path, &e->message, err);
+}
+
+/* Before each write, since another search may have taken the folder's path. */
+static yd__status yd__evolve_follow_folder(yd__evolver *e, yd__error *err)
+{
+    if (!e->folder || yd__run_lock_is_at(&e->lock, e->folder)) return YD__OK;
+    const char *moved = yd__run_lock_find(&e->lock, &e->arena);
+    if (e->arena.failed) return YD__FAIL_MEMORY(err);
+    if (!moved) return YD__FAIL(err, YD__ERR_IO, "%s or its lock was removed", e->folder);
+    YD__WARN(e->session->log, "the search's folder %s was moved, so it goes on in %s", e->folder,
+             moved);
+    e->folder = moved;
+    yd__run_note_write(yd__session_notebook(e->session), 0, moved);
+    return YD__OK;
 }
 
 static yd__status yd__evolve_choose(yd__evolver *e, yd__generation *generation, yd__error *err)
@@ -137,7 +161,12 @@ static yd__status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *
     options.project = e->folder ? e->folder : options.project;
     options.name = name;
     options.noval = options.nosave = options.noplots = true;
+    options.save_on_each_node = false;
     yd__status status = yd__trainer_open_with(&trainer, &session, &options, &trial->hyp, err);
+    if (status == YD__OK) status = yd__evolve_follow_folder(e, err);
+    if (status == YD__OK)
+        status = yd__search_data_update(&e->data, e->folder, trainer.config, &trainer.state.dataset,
+                                        err);
     if (status == YD__OK) status = yd__trainer_fit(&trainer, err);
     if (status == YD__OK) {
         trial->result = trainer.rows[trainer.state.next_epoch - 1];
@@ -160,7 +189,9 @@ static yd__status yd__evolve_run(yd__evolver *e, yd__error *err)
     const bool leads = yd__group_rank(e->session->group) == 0;
     if (leads) YD__TRY(yd__evolve_find_folder(e, err));
     YD__TRY(yd__evolve_settle_options(e, err));
-    if (leads) YD__TRY(yd__evolve_open_folder(e, err));
+    YD__TRY(yd__search_data_open(&e->data, e->folder, err));
+    const yd__status opened = leads ? yd__evolve_open_folder(e, err) : YD__OK;
+    YD__TRY(yd__share_interruption(e->session->group, opened, err));
     for (;;) {
         yd__generation generation = YD__ZERO;
         yd__trial trial = YD__ZERO;
@@ -168,23 +199,27 @@ static yd__status yd__evolve_run(yd__evolver *e, yd__error *err)
         YD__TRY(yd__evolve_choose(e, &generation, err));
         /* Only now, so that a kill never leaves a generation with neither its row nor its run. */
         yd__format(name, sizeof name, "generation%d", generation.number - 1);
-        if (leads) yd__run_folder_remove(yd__path_join(&e->arena, e->folder, name));
+        if (leads) yd__run_files_remove(yd__path_join(&e->arena, e->folder, name));
         if (generation.number >= e->options.evolve) break;
         YD__INFO(log, "Generation %d of 0 to %d", generation.number, e->options.evolve - 1);
         yd__format(name, sizeof name, "generation%d", generation.number);
         trial.hyp = generation.hyp;
         YD__TRY(yd__evolve_train(e, name, &trial, err));
+        YD__TRY(yd__evolve_follow_folder(e, err));
         if (leads)
             YD__TRY(
                 yd__evolution_record(&e->evolution, &trial, e->folder, !e->options.noplots, err));
     }
     double fitness = 0;
     const int best = yd__evolution_best(&e->evolution, &fitness);
+    const char *fittest =
+        yd__path_for_shell(&e->arena, yd__path_join(&e->arena, e->folder, "hyp_evolve.yaml"));
+    if (leads && !fittest) return YD__FAIL_MEMORY(err);
     if (leads)
         YD__INFO(log,
                  "%d generations are done, and number %d is the fittest, with %.4f. To use it: "
-                 "train --hyp %s/hyp_evolve.yaml",
-                 yd__evolution_count(&e->evolution), best, fitness, e->folder);
+                 "train --hyp %s",
+                 yd__evolution_count(&e->evolution), best, fitness, fittest);
     return YD__OK;
 }
 
@@ -194,6 +229,9 @@ yd__status yd__evolve_command(const yd__session *session, const yd__options *opt
     yd__evolver evolver = YD__ZERO;
     evolver.session = session;
     evolver.options = *options;
+    evolver.data.session = session;
+    evolver.data.options = &evolver.options;
+    evolver.data.arena = &evolver.arena;
     const yd__status status = yd__evolve_run(&evolver, err);
     yd__run_lock_release(&evolver.lock);
     yd__buffer_free(&evolver.evolution.trials);

@@ -30,13 +30,15 @@ static yd__status yd__export_path(yd__export *job, const char **path, yd__error 
 
 static yd__export_settings yd__export_choose(const yd__export *job)
 {
-    const yd__options *options = job->options;
+    yd__options sized = *job->options;
+    const yd__options *options = &sized;
     yd__export_settings settings = YD__ZERO;
     settings.images = options->batch_size;
     settings.dynamic = options->dynamic;
     settings.half = options->half;
     settings.opset = options->opset;
     const yd__log *log = options->dynamic ? NULL : job->log;
+    yd__inputs_default_image_size(&sized, &job->checkpoint, 1, log);
     settings.height = yd__inputs_image_size(job->model->grid_size, options->imgsz, false, log);
     settings.width = yd__inputs_image_size(job->model->grid_size, options->img_width, false,
                                            options->img_width == options->imgsz ? NULL : log);

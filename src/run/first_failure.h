@@ -5,7 +5,11 @@
 #include "dist/group.h"
 
 /* A collective. Every rank gives its own status, with the message in `err`, and gets the status and
- * message of the lowest rank that failed. */
+ * message of the lowest rank that failed, which it names. */
 YD__SHARED yd__status yd__first_failure(yd__group *group, yd__status status, yd__error *err);
+
+/* A collective, after work of some ranks that a stop signal may have ended: all then stop. Any
+ * other failure is returned at once. */
+YD__SHARED yd__status yd__share_interruption(yd__group *group, yd__status status, yd__error *err);
 
 #endif

@@ -3,10 +3,15 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "checkpoint/checkpoint.h"
 #include "dist/notebook.h"
+#include "run/run_lock.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -27,8 +32,8 @@ const char *yd__run_folder_base(const yd__options *options, yd__arena *arena)
 }
 
 /* mkdir is the lock: of all who try one name, on any machine, one succeeds. */
-static yd__status yd__run_folder_make_new(const char *base, yd__arena *arena, const char **folder,
-                                          yd__error *err)
+yd__status yd__run_folder_make_new(const char *base, yd__arena *arena, const char **folder,
+                                   yd__error *err)
 {
     size_t length = strlen(base), size = length + 16;
     const char *parent = yd__path_folder(arena, base);
@@ -50,17 +55,18 @@ yd__status yd__run_folder_claim(const yd__options *options, yd__arena *arena, co
 {
     *folder = yd__run_folder_base(options, arena);
     if (!*folder) return YD__FAIL_MEMORY(err);
-    YD__TRY(options->exist_ok ? yd__make_folders(*folder, err)
-                              : yd__run_folder_make_new(*folder, arena, folder, err));
-    if (options->command != YD__COMMAND_TRAIN || options->evolve > 0) return YD__OK;
-    const char *weights = yd__path_join(arena, *folder, "weights");
-    return weights ? yd__make_folders(weights, err) : YD__FAIL_MEMORY(err);
+    return options->exist_ok ? yd__make_folders(*folder, err)
+                             : yd__run_folder_make_new(*folder, arena, folder, err);
 }
+
+typedef struct yd__run_found {
+    const char *checkpoint;
+    struct timespec time;
+} yd__run_found;
 
 typedef struct yd__run_search {
     yd__arena *arena;
-    const char *newest; /* NULL until one is found */
-    struct timespec time;
+    yd__buffer found; /* of yd__run_found */
     int entries_left;
     int shortage; /* the errno that left a folder unsearched, or 0 */
     char path[4096];
@@ -80,15 +86,44 @@ static void yd__run_search_consider(yd__run_search *search, const char *checkpoi
 {
     struct stat file;
     if (!checkpoint || !yd__run_search_stat(checkpoint, &file)) return;
-    if (search->newest) {
-        int64_t later = file.st_mtim.tv_sec != search->time.tv_sec
-                            ? file.st_mtim.tv_sec - search->time.tv_sec
-                            : file.st_mtim.tv_nsec - search->time.tv_nsec;
-        /* The name settles a tie, so that the order of a folder's entries does not. */
-        if (later < 0 || (later == 0 && strcmp(checkpoint, search->newest) < 0)) return;
+    const yd__run_found found = {yd__arena_text(search->arena, checkpoint, strlen(checkpoint)),
+                                 file.st_mtim};
+    if (found.checkpoint) yd__buffer_append(&search->found, &found, sizeof found);
+}
+
+/* The newest first. The name settles a tie, so that the order of a folder's entries does not. */
+static int yd__run_search_compare(const void *first, const void *second)
+{
+    const yd__run_found *a = (const yd__run_found *)first, *b = (const yd__run_found *)second;
+    if (a->time.tv_sec != b->time.tv_sec) return a->time.tv_sec > b->time.tv_sec ? -1 : 1;
+    if (a->time.tv_nsec != b->time.tv_nsec) return a->time.tv_nsec > b->time.tv_nsec ? -1 : 1;
+    return strcmp(b->checkpoint, a->checkpoint);
+}
+
+/* One that cannot be read counts as unfinished, since its previous checkpoint may be. */
+static yd__status yd__run_search_choose(yd__run_search *search, const yd__options *options,
+                                        const char **chosen, yd__error *err)
+{
+    yd__run_found *found = (yd__run_found *)(void *)search->found.data;
+    const size_t count = search->found.size / sizeof *found;
+    if (search->found.failed) return YD__FAIL_MEMORY(err);
+    if (count == 0) return YD__OK;
+    qsort(found, count, sizeof *found, yd__run_search_compare);
+    *chosen = found[0].checkpoint;
+    if (count == 1 || yd__options_given(options, "epochs") ||
+        yd__options_given(options, "patience"))
+        return YD__OK;
+    for (size_t i = 0; i < count; i++) {
+        yd__checkpoint *checkpoint = NULL;
+        if (yd__checkpoint_open(found[i].checkpoint, &checkpoint, err) == YD__ERR_MEMORY)
+            return YD__ERR_MEMORY;
+        const bool is_finished = checkpoint && yd__checkpoint_position(checkpoint).is_finished;
+        yd__checkpoint_close(checkpoint);
+        if (is_finished) continue;
+        *chosen = found[i].checkpoint;
+        break;
     }
-    search->newest = yd__arena_text(search->arena, checkpoint, strlen(checkpoint));
-    search->time = file.st_mtim;
+    return YD__OK;
 }
 
 /* Follows links, since runs/ often is one; the two bounds end a loop. Reads entries as they come,
@@ -106,6 +141,9 @@ static void yd__run_search_walk(yd__run_search *search, int depth)
             strcmp(entry->d_name, "last.pt") == 0 || strcmp(entry->d_name, "previous.pt") == 0;
         const char *name = is_last ? "last.pt" : entry->d_name;
         if (!is_last && (entry->d_name[0] == '.' || entry->d_type == DT_REG)) continue;
+        if (yd__run_files_is_inner_run(name) &&
+            faccessat(dirfd(folder), YD__RUN_LOCK_FILE, F_OK, 0) == 0)
+            continue;
         if (yd__format(search->path + length, room, "%s%s", slash, name) >= room) continue;
         if (is_last)
             yd__run_search_consider(search, search->path);
@@ -173,13 +211,13 @@ static yd__status yd__run_search_for(yd__run_search *search, const yd__options *
     *place = options->resume;
     if (yd__is_folder(*place)) {
         yd__run_search_consider_run(search, *place);
-        if (!search->newest)
+        if (search->found.size == 0)
             yd__run_search_consider(search, yd__path_join(search->arena, *place, "last.pt"));
         return YD__OK;
     }
     if (**place) {
         yd__run_search_consider(search, *place);
-        if (search->newest || search->arena->failed) return YD__OK;
+        if (search->found.size > 0 || search->found.failed || search->arena->failed) return YD__OK;
         return YD__FAIL(err, YD__ERR_RESUME, "--resume %s: no such checkpoint or run folder",
                         *place);
     }
@@ -190,7 +228,7 @@ static yd__status yd__run_search_for(yd__run_search *search, const yd__options *
     bool in_project = yd__options_given(options, "project");
     *place = in_project ? options->project : "the working directory";
     YD__TRY(yd__run_search_under(search, in_project ? options->project : "runs", err));
-    return in_project || search->newest ? YD__OK : yd__run_search_under(search, "", err);
+    return in_project || search->found.size > 0 ? YD__OK : yd__run_search_under(search, "", err);
 }
 
 static const char *yd__run_folder_of(const char *checkpoint, yd__arena *arena)
@@ -217,9 +255,12 @@ yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
     yd__run_search search = YD__ZERO;
     search.arena = arena;
     const char *place = NULL;
-    YD__TRY(yd__run_search_for(&search, options, &place, err));
-    *checkpoint = search.newest;
-    *folder = yd__run_folder_of(search.newest, arena);
+    *checkpoint = NULL;
+    yd__status status = yd__run_search_for(&search, options, &place, err);
+    if (status == YD__OK) status = yd__run_search_choose(&search, options, checkpoint, err);
+    yd__buffer_free(&search.found);
+    YD__TRY(status);
+    *folder = yd__run_folder_of(*checkpoint, arena);
     if (arena->failed) return YD__FAIL_MEMORY(err);
     if (*checkpoint) return YD__OK;
     if (yd__run_folder_holds_search(place, arena))
@@ -233,28 +274,17 @@ yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
                     place);
 }
 
-static void yd__run_folder_remove_flat(const char *path)
-{
-    DIR *folder = opendir(path);
-    if (!folder) return;
-    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
-        unlinkat(dirfd(folder), entry->d_name, 0);
-    closedir(folder);
-    rmdir(path);
-}
-
-void yd__run_folder_remove(const char *folder)
-{
-    char weights[4096];
-    if (!folder || yd__format(weights, sizeof weights, "%s/weights", folder) >= sizeof weights)
-        return;
-    yd__run_folder_remove_flat(weights);
-    yd__run_folder_remove_flat(folder);
-}
-
-void yd__run_folder_note(int notebook, yd__run_note kind, const char *path)
+void yd__run_note_write(int notebook, uint64_t run_id, const char *folder)
 {
     char note[YD__NOTEBOOK_SIZE + 1];
-    yd__format(note, sizeof note, "%c%s", (char)kind, path);
+    yd__format(note, sizeof note, "%016" PRIx64 " %s", run_id, folder);
     yd__notebook_write(notebook, note);
+}
+
+const char *yd__run_note_read(int notebook, yd__arena *arena, uint64_t *run_id)
+{
+    char note[YD__NOTEBOOK_SIZE], *end = NULL;
+    yd__notebook_read(notebook, note);
+    *run_id = strtoull(note, &end, 16);
+    return *end == ' ' ? yd__arena_text(arena, end + 1, strlen(end + 1)) : NULL;
 }

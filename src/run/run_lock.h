@@ -2,11 +2,20 @@
 #ifndef YD__RUN_RUN_LOCK_H
 #define YD__RUN_RUN_LOCK_H
 
-#include "base/error.h"
 #include "base/log.h"
+#include "dist/group.h"
 
-/* Starts as YD__ZERO. */
+#define YD__RUN_LOCK_FILE ".lock"
+
+/* NFS keeps a dead machine's locks until its lease ends, which by default takes 90 seconds. */
+#define YD__RUN_LOCK_LEASE_SECONDS 120.0
+
+/* Starts as YD__ZERO, and the first three may then be set. */
 typedef struct yd__run_lock {
+    double lease_seconds; /* to wait for a holder on another host */
+    yd__group *group;     /* whose stop signal or failure ends that wait */
+    uint64_t job;         /* a number that the ranks of one job share */
+
     int file;
     bool is_held;
 } yd__run_lock;
@@ -17,5 +26,13 @@ typedef struct yd__run_lock {
 YD__SHARED yd__status yd__run_lock_take(yd__run_lock *lock, const char *folder, bool to_write,
                                         const yd__log *log, yd__error *err);
 YD__SHARED void yd__run_lock_release(yd__run_lock *lock);
+
+/* Whether a rank of this job has taken the folder to write. It holds without working locks too. */
+YD__SHARED bool yd__run_lock_is_of_job(const char *folder, uint64_t job);
+
+/* Whether this path still leads to the folder that is locked. Safe from any thread. */
+YD__SHARED bool yd__run_lock_is_at(const yd__run_lock *lock, const char *folder);
+/* The path that the locked folder has been moved to, or NULL if the lock's file is gone. */
+YD__SHARED const char *yd__run_lock_find(const yd__run_lock *lock, yd__arena *arena);
 
 #endif

@@ -383,7 +383,10 @@ static yd__status yd__validator_write(const yd__validator *v, const yd__metrics 
     if (!yd__val_outputs_are_wanted(&v->settings->outputs)) return YD__OK;
     yd__buffer all = YD__ZERO;
     yd__status status = yd__group_gather(v->session->group, &v->findings, &all, NULL, err);
-    if (status == YD__OK && yd__group_rank(v->session->group) == 0)
+    const bool writes = yd__group_rank(v->session->group) == 0;
+    if (status == YD__OK && writes && v->settings->before_writing)
+        status = v->settings->before_writing(v->settings->user, err);
+    if (status == YD__OK && writes)
         status = yd__val_outputs_write(v->session, v->settings, v->order, &all, metrics, err);
     yd__buffer_free(&all);
     return status;

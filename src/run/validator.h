@@ -34,6 +34,9 @@ typedef struct yd__validation_settings {
     bool is_square; /* see yd__val_order_square */
     bool is_hybrid; /* the labels join the detections before NMS, with a score of 1 */
     yd__validation_outputs outputs;
+    /* May be NULL. Rank 0 calls it just before it writes, and it may change outputs.folder. */
+    yd__status (*before_writing)(void *user, yd__error *err);
+    void *user;
 } yd__validation_settings;
 
 /* Where a rank's time for its own images went. */

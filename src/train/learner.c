@@ -434,6 +434,12 @@ void yd__learner_end_epoch(yd__learner *learner)
     learner->has_bad_batch = learner->loaded = false;
 }
 
+void yd__learner_roll_back(yd__learner *learner, int batches)
+{
+    learner->batches_tracked -= batches;
+    yd__learner_settle_statistics(learner, &learner->scalars->verdicts[false]);
+}
+
 /* Queues a copy to *end of the snapshot, moves that on, and returns where the copy goes. */
 static const float *yd__learner_download(yd__device *device, float **end, const float *from,
                                          size_t count)

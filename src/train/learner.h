@@ -88,6 +88,10 @@ static inline bool yd__loss_is_finite(const double terms[YD__LOSS_TERMS])
  * same. The net is then free for validation. */
 YD__SHARED void yd__learner_end_epoch(yd__learner *learner);
 
+/* With no batch in flight. Takes back the batches since the last step, so that a snapshot is of
+ * that step. Only a snapshot and closing are left. */
+YD__SHARED void yd__learner_roll_back(yd__learner *learner, int batches);
+
 /* Fills in what yd__learner_open reads. The arrays last until the next snapshot. One rank may call
  * it alone, when no batch is in flight. */
 YD__SHARED yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state,

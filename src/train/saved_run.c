@@ -1,77 +1,54 @@
 #include "train/saved_run.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "checkpoint/python_run.h"
-#include "dist/notebook.h"
 #include "run/run_folder.h"
+#include "train/run_owner.h"
 
 #include <string.h>
 
-typedef struct yd__saved_search {
-    const yd__options *options;
-    const yd__log *log;
-    yd__arena *arena;
-    yd__saved_run *run;
-    const char *path; /* of the checkpoint that is meant; NULL to start anew */
-} yd__saved_search;
-
-/* False too when memory ran out, which the arena records. */
-static bool yd__saved_run_has(const yd__saved_search *search, const char *name)
+static bool yd__saved_run_has(const yd__saved_run *run, const char *name)
 {
-    const char *path = yd__path_join(search->arena, search->run->folder, name);
-    return path && yd__is_file(path);
+    return yd__run_files_has(run->folder, name, run->arena);
 }
 
-static yd__status yd__saved_run_count_rows(const yd__saved_search *search, int *rows,
-                                           yd__error *err)
+static bool yd__saved_run_has_checkpoint(const yd__saved_run *run)
 {
-    const char *path = yd__path_join(search->arena, search->run->folder, "results.csv");
-    if (!path) return YD__FAIL_MEMORY(err);
-    yd__buffer text = YD__ZERO;
-    const yd__status status =
-        yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD__OK;
-    int lines = 0;
-    for (size_t i = 0; status == YD__OK && i < text.size; i++) lines += text.data[i] == '\n';
-    *rows = YD__MAX(lines - 1, 0);
-    yd__buffer_free(&text);
-    return status;
+    return yd__saved_run_has(run, YD__LAST_PT) || yd__saved_run_has(run, YD__PREVIOUS_PT);
 }
 
-static yd__status yd__saved_run_find_auto(yd__saved_search *search, yd__error *err)
+static yd__status yd__saved_run_locate_automatic(yd__saved_run *run, yd__run_lock *lock,
+                                                 yd__error *err)
 {
-    const char *folder = search->run->folder;
-    if (yd__saved_run_has(search, YD__LAST_PT) || yd__saved_run_has(search, YD__PREVIOUS_PT)) {
-        search->path = yd__path_join(search->arena, folder, YD__LAST_PT);
-        return YD__OK;
+    uint64_t id = 0;
+    if (!run->restarted_id) run->folder = yd__run_folder_base(run->options, run->arena);
+    if (!run->folder) return YD__FAIL_MEMORY(err);
+    if (lock) YD__TRY(yd__run_lock_take(lock, run->folder, false, run->log, err));
+    YD__TRY(yd__run_id_read(run->folder, run->arena, &id, err));
+    if (run->restarted_id && id != run->restarted_id)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "--max-restarts: %s is no longer the folder of this job's run; continue "
+                        "that run with --resume and the path that it has now",
+                        run->folder);
+    if (yd__saved_run_has_checkpoint(run))
+        run->path = yd__path_join(run->arena, run->folder, YD__LAST_PT);
+    return YD__OK;
+}
+
+yd__status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock,
+                                yd__error *err)
+{
+    run->folder = yd__run_note_read(notebook, run->arena, &run->restarted_id);
+    if (yd__saved_run_is_automatic(run)) {
+        YD__TRY(yd__saved_run_locate_automatic(run, lock, err));
+    } else if (run->options->resume && lock) {
+        YD__TRY(yd__run_folder_find(run->options, run->arena, &run->path, &run->folder, err));
+        /* Any other file may branch from a run that is live. */
+        if (yd__is_last_or_previous(run->path, run->arena))
+            YD__TRY(yd__run_lock_take(lock, run->folder, false, run->log, err));
     }
-    /* A kill can leave best.pt alone only in a run's first save. */
-    int rows = 0;
-    if (!search->options->nosave && yd__saved_run_has(search, YD__BEST_PT))
-        YD__TRY(yd__saved_run_count_rows(search, &rows, err));
-    if (rows > 1)
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "--resume auto: %s has results and a best.pt but no last.pt, and a new run "
-                        "would replace them; choose another --name, or remove the folder",
-                        folder);
-    YD__INFO(search->log, "--resume auto: %s has no checkpoint yet, so the run starts", folder);
-    return YD__OK;
-}
-
-/* A checkpoint outside a weights folder makes a run folder of the one that it lies in. */
-static yd__status yd__saved_run_check_lone(const yd__saved_search *search, yd__error *err)
-{
-    const char *folder = search->run->folder;
-    if (yd__saved_run_has(search, YD__LAST_PT))
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "resuming %s would replace the run in %s; to continue that run, give "
-                        "--resume %s, or else move the file to a folder of its own",
-                        search->path, folder, folder);
-    if (yd__saved_run_has(search, "hyp.yaml") && !yd__saved_run_has(search, "opt.yaml"))
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "resuming %s would replace the hyp.yaml beside it; move the file to a "
-                        "folder of its own",
-                        search->path);
-    return YD__OK;
+    return run->arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
 static yd__status yd__saved_run_parse(const char *path, yd__checkpoint **checkpoint, yd__error *err)
@@ -80,68 +57,101 @@ static yd__status yd__saved_run_parse(const char *path, yd__checkpoint **checkpo
                              : YD__FAIL(err, YD__ERR_INPUT, "%s is missing", path);
 }
 
-static yd__status yd__saved_run_read_last(const yd__saved_search *search, yd__error *err)
+static yd__status yd__saved_run_read_file(yd__saved_run *run, yd__checkpoint **checkpoint,
+                                          yd__error *err)
 {
-    yd__saved_run *run = search->run;
-    const yd__status status = yd__saved_run_parse(search->path, &run->checkpoint, err);
-    if (status != YD__ERR_INPUT || !yd__saved_run_has(search, YD__PREVIOUS_PT)) return status;
-    const char *previous = yd__path_join(search->arena, run->folder, YD__PREVIOUS_PT);
-    if (!previous) return YD__FAIL_MEMORY(err);
-    YD__WARN(search->log, "%s. Falling back to the previous checkpoint, %s", err->text, previous);
+    const yd__status status = yd__saved_run_parse(run->path, checkpoint, err);
+    run->is_stand_in = strcmp(yd__path_name(run->path), "last.pt") != 0 ||
+                       !yd__is_last_or_previous(run->path, run->arena);
+    if (status != YD__ERR_INPUT || run->is_stand_in || !yd__saved_run_has(run, YD__PREVIOUS_PT))
+        return status;
+    run->path = yd__path_join(run->arena, run->folder, YD__PREVIOUS_PT);
+    if (!run->path) return YD__FAIL_MEMORY(err);
+    YD__WARN(run->log, "%s. Falling back to the previous checkpoint, %s", err->text, run->path);
     run->is_stand_in = true;
-    return yd__saved_run_parse(previous, &run->checkpoint, err);
+    return yd__saved_run_parse(run->path, checkpoint, err);
 }
 
-static yd__status yd__saved_run_read(const yd__saved_search *search, yd__error *err)
+/* best.pt is the file that people know, and the one that cannot be resumed. */
+static yd__status yd__saved_run_check_resumable(const yd__saved_run *run,
+                                                const yd__checkpoint *checkpoint, yd__error *err)
 {
-    yd__saved_run *run = search->run;
-    const char *holder = yd__path_folder(search->arena, search->path);
-    if (!holder) return YD__FAIL_MEMORY(err);
-    const bool is_lone = strcmp(holder, run->folder) == 0;
-    if (is_lone) YD__TRY(yd__saved_run_check_lone(search, err));
-    if (!is_lone && strcmp(yd__path_name(search->path), "last.pt") == 0) {
-        YD__TRY(yd__saved_run_read_last(search, err));
-    } else {
-        YD__TRY(yd__saved_run_parse(search->path, &run->checkpoint, err));
-        run->is_stand_in = true;
-    }
-    if (!yd__checkpoint_is_pythons(run->checkpoint)) return YD__OK;
+    const char *last = yd__path_join(run->arena, yd__path_folder(run->arena, run->path), "last.pt");
+    yd__checkpoint *beside = NULL;
+    yd__error unreadable;
+    if (!last) return YD__FAIL_MEMORY(err);
+    const bool is_unfinished = !yd__checkpoint_position(checkpoint).is_resumable &&
+                               yd__checkpoint_open(last, &beside, &unreadable) == YD__OK &&
+                               !yd__checkpoint_position(beside).is_finished;
+    yd__checkpoint_close(beside);
+    if (!is_unfinished) return yd__checkpoint_check_resumable(checkpoint, err);
+    last = yd__path_for_shell(run->arena, last);
+    if (!last) return YD__FAIL_MEMORY(err);
+    return YD__FAIL(
+        err, YD__ERR_RESUME,
+        "%s holds weights but no optimizer state; to continue the run: train --resume %s",
+        run->path, last);
+}
+
+yd__status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint, yd__error *err)
+{
+    *checkpoint = NULL;
+    if (!run->path) return YD__OK;
+    YD__TRY(yd__saved_run_read_file(run, checkpoint, err));
+    if (!yd__checkpoint_is_pythons(*checkpoint))
+        return yd__saved_run_check_resumable(run, *checkpoint, err);
+    run->is_stand_in = run->is_pythons = true;
+    run->is_pythons_folder = yd__python_run_is_in(*checkpoint, run->folder, run->arena);
+    if (run->arena->failed) return YD__FAIL_MEMORY(err);
+    return yd__python_run_convert(checkpoint, run->folder, run->options, run->log, err);
+}
+
+yd__status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint,
+                                      yd__error *err)
+{
+    const yd__folder_query query = {run->folder, checkpoint, run->path, run->is_pythons,
+                                    run->is_pythons_folder};
+    yd__folder_match match;
+    YD__TRY(yd__folder_compare(&query, run->arena, &match, err));
+    const bool never_branches = yd__saved_run_is_automatic(run) || run->options->max_restarts > 0;
+    /* A run without an identity may have nothing else to know its folder by. */
+    const bool may_be_home = !run->path || (!yd__checkpoint_position(checkpoint).run_id &&
+                                            yd__is_last_or_previous(run->path, run->arena));
+    if (match.kind == YD__FOLDER_OWN) return YD__OK;
     run->is_stand_in = true;
-    return yd__python_run_convert(&run->checkpoint, run->folder, search->options, search->log, err);
-}
-
-static yd__status yd__saved_run_locate(yd__saved_search *search, const char *note, yd__error *err)
-{
-    yd__options asked = *search->options;
-    if (note[0] == YD__NOTE_NEW_RUN) {
-        search->run->folder = yd__arena_text(search->arena, note + 1, strlen(note + 1));
-        return YD__OK;
-    }
-    if (note[0] == YD__NOTE_CHECKPOINT) {
-        asked.resume = note + 1;
-    } else if (yd__options_resume_auto(&asked)) {
-        search->run->folder = yd__run_folder_base(&asked, search->arena);
-        return YD__OK;
-    }
-    if (!asked.resume) return YD__OK;
-    return yd__run_folder_find(&asked, search->arena, &search->path, &search->run->folder, err);
-}
-
-yd__status yd__saved_run_open(const yd__options *options, int notebook, const yd__log *log,
-                              yd__arena *arena, yd__run_lock *lock, yd__saved_run *run,
-                              yd__error *err)
-{
-    yd__saved_search search = {options, log, arena, run, NULL};
-    char note[YD__NOTEBOOK_SIZE];
-    memset(run, 0, sizeof *run);
-    yd__notebook_read(notebook, note);
-    YD__TRY(yd__saved_run_locate(&search, note, err));
-    if (run->folder) YD__TRY(yd__run_lock_take(lock, run->folder, false, log, err));
-    if (run->folder && !search.path && yd__options_resume_auto(options))
-        YD__TRY(yd__saved_run_find_auto(&search, err));
-    if (arena->failed) return YD__FAIL_MEMORY(err);
-    if (!search.path || !run->folder) return YD__OK;
-    YD__TRY(yd__saved_run_read(&search, err));
-    yd__run_folder_note(notebook, YD__NOTE_CHECKPOINT, search.path);
+    if (match.kind == YD__FOLDER_FREE && (never_branches || may_be_home)) return YD__OK;
+    if (never_branches)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "%s, and resuming %s in %s would replace it; %s never makes a new run "
+                        "folder. Copy the checkpoint to weights/last.pt in an empty folder, and "
+                        "resume it there",
+                        match.reason, checkpoint->source, run->folder,
+                        yd__options_resume_auto(run->options) ? "--resume auto" : "--max-restarts");
+    run->branch_reason = match.reason;
+    run->folder = NULL;
     return YD__OK;
+}
+
+yd__status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *opt, yd__error *err)
+{
+    yd__run_files files;
+    int rows = 0;
+    YD__TRY(yd__run_files_list(run->folder, run->arena, &files, err));
+    YD__TRY(yd__folder_count_rows(run->folder, run->arena, &rows, err));
+    if (files.count == 0) return YD__OK;
+    const bool has_weights = yd__starts_with(files.names[0], "weights/");
+    /* A kill can leave weights without a last.pt only in a run's first save. */
+    const bool was_saved =
+        yd__saved_run_has_checkpoint(run) || (has_weights && rows > 1 && !run->options->nosave);
+    const bool is_worthless = !has_weights && rows == 0;
+    const bool is_same_run = !opt || yd__folder_has_settings(run->folder, opt, run->arena);
+    const bool is_run_folder = yd__saved_run_has(run, YD__RUN_LOCK_FILE);
+    if (run->arena->failed) return YD__FAIL_MEMORY(err);
+    if (is_run_folder && !was_saved && (is_worthless || is_same_run) &&
+        !yd__saved_run_has(run, "evolve.csv"))
+        return YD__OK;
+    return YD__FAIL(err, YD__ERR_RESUME,
+                    "--resume auto: %s has no checkpoint to resume, but it has files such as %s, "
+                    "and a new run would replace them; choose another --name, or move them away",
+                    run->folder, files.names[0]);
 }

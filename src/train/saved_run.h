@@ -1,4 +1,5 @@
-/* Rank 0's choice between starting a run and resuming one, and the checkpoint to resume from. */
+/* One machine's choice between starting a run and resuming one: the checkpoint to resume from, and
+ * whether the run may go on in the folder where that lies. Nothing here writes. */
 #ifndef YD__TRAIN_SAVED_RUN_H
 #define YD__TRAIN_SAVED_RUN_H
 
@@ -6,17 +7,42 @@
 #include "options/options.h"
 #include "run/run_lock.h"
 
+/* Starts as YD__ZERO with the first three set. */
 typedef struct yd__saved_run {
-    yd__checkpoint
-        *checkpoint;    /* in our own format, and the caller's to close; NULL to start anew */
-    const char *folder; /* NULL if a new run is to claim one */
-    bool is_stand_in;   /* the checkpoint is not what the folder's last.pt holds */
+    const yd__options *options;
+    const yd__log *log;
+    yd__arena *arena;
+
+    const char *folder;        /* NULL if a new one is to be claimed */
+    const char *path;          /* of the checkpoint on this machine, or NULL */
+    uint64_t restarted_id;     /* of the run that the launcher has restarted, or 0 */
+    bool is_stand_in;          /* the checkpoint is not what the folder's last.pt holds */
+    bool is_pythons;           /* Python YOLOv5 wrote it */
+    bool is_pythons_folder;    /* see yd__python_run_is_in */
+    const char *branch_reason; /* why the run goes on in a new folder, or NULL */
 } yd__saved_run;
 
-/* Follows the notebook if a restarted job has left a note there, and else --resume. Writes nothing,
- * and takes the folder's lock if it has one. */
-YD__SHARED yd__status yd__saved_run_open(const yd__options *options, int notebook,
-                                         const yd__log *log, yd__arena *arena, yd__run_lock *lock,
-                                         yd__saved_run *run, yd__error *err);
+/* Whether the folder is fixed, so that a repeated command finds the run there, or starts it. */
+static inline bool yd__saved_run_is_automatic(const yd__saved_run *run)
+{
+    return run->restarted_id || yd__options_resume_auto(run->options);
+}
+
+/* Sets the folder and the path from the launcher's notebook if a restarted job has left a note
+ * there, and else from --resume. With a `lock`, it takes the folder's before it looks inside. */
+YD__SHARED yd__status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock,
+                                           yd__error *err);
+/* Gives the checkpoint in our own format, or NULL if there is no path. */
+YD__SHARED yd__status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint,
+                                         yd__error *err);
+
+/* Keeps the folder if the checkpoint's run may write there. Else it gives the reason to branch,
+ * or fails if the job is one that never branches. */
+YD__SHARED yd__status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint,
+                                                 yd__error *err);
+/* Fails unless a run with these settings may start in the folder of `--resume auto`, which it may
+ * over the remains of a start that never saved. With `opt` NULL, it fails only if none may. */
+YD__SHARED yd__status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *opt,
+                                                yd__error *err);
 
 #endif

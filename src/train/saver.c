@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "format/zip.h"
-#include "run/run_folder.h"
+#include "run/run_files.h"
 #include "train/event_file.h"
 
 #include <assert.h>
@@ -17,6 +17,8 @@ typedef struct yd__save {
     const yd__saver *saver;
     yd__arena arena;
     yd__buffer file, old;
+    const char *last;
+    mode_t mode;
 } yd__save;
 
 static yd__status yd__save_check_finite(const yd__saver *saver, yd__error *err)
@@ -31,28 +33,34 @@ static yd__status yd__save_check_finite(const yd__saver *saver, yd__error *err)
     return YD__OK;
 }
 
+/* Before each file, since another run may have taken the folder's path. */
+static yd__status yd__save_check_folder(const yd__saver *saver, yd__error *err)
+{
+    if (yd__run_lock_is_at(saver->lock, saver->folder)) return YD__OK;
+    return YD__FAIL(err, YD__ERR_IO, "cannot save, since %s was moved or removed", saver->folder);
+}
+
 static yd__status yd__save_put(yd__save *save, const char *name, yd__error *err)
 {
     const char *path = yd__path_join(&save->arena, save->saver->folder, name);
-    return path ? yd__file_write(path, &save->file, err) : YD__FAIL_MEMORY(err);
+    YD__TRY(yd__save_check_folder(save->saver, err));
+    return path ? yd__file_write_mode(path, &save->file, save->mode, err) : YD__FAIL_MEMORY(err);
 }
 
 /* The one that it replaces becomes previous.pt, unless it has been damaged since it was written. */
 static yd__status yd__save_put_last(yd__save *save, yd__error *err)
 {
-    const char *last = yd__path_join(&save->arena, save->saver->folder, YD__LAST_PT);
     const char *previous = yd__path_join(&save->arena, save->saver->folder, YD__PREVIOUS_PT);
-    if (!last || !previous) return YD__FAIL_MEMORY(err);
+    if (!previous) return YD__FAIL_MEMORY(err);
     yd__zip zip;
     yd__error damage;
-    yd__status status = yd__file_read(last, SIZE_MAX, &save->old, &damage);
+    yd__status status = yd__file_read(save->last, SIZE_MAX, &save->old, &damage);
     if (status == YD__OK)
         status = yd__zip_read(save->old.data, save->old.size, &save->arena, &zip, &damage);
     if (status == YD__ERR_MEMORY) return YD__FAIL_MEMORY(err);
-    const bool is_whole = status == YD__OK;
-    YD__TRY(yd__file_write_keeping(last, &save->file, is_whole ? previous : NULL, &save->old, err));
-    yd__run_folder_note(save->saver->notebook, YD__NOTE_CHECKPOINT, last);
-    return YD__OK;
+    if (status != YD__OK) return yd__save_put(save, YD__LAST_PT, err);
+    YD__TRY(yd__save_check_folder(save->saver, err));
+    return yd__file_write_keeping(save->last, &save->file, previous, &save->old, err);
 }
 
 /* last.pt goes last: once it is there, resuming will not make this epoch's other files again. */
@@ -61,13 +69,19 @@ static yd__status yd__save_all(yd__save *save, yd__error *err)
     const yd__saver *saver = save->saver;
     const yd__train_state *state = &saver->state;
     const char *results = yd__path_join(&save->arena, saver->folder, "results.csv");
-    if (!results) return YD__FAIL_MEMORY(err);
+    save->last = yd__path_join(&save->arena, saver->folder, YD__LAST_PT);
+    const char *weights = yd__path_folder(&save->arena, save->last);
+    if (!results || !weights) return YD__FAIL_MEMORY(err);
     const yd__result_row *rows = (const yd__result_row *)(const void *)state->results;
+    YD__TRY(yd__save_check_folder(saver, err));
+    YD__TRY(yd__make_folders(weights, err));
     YD__TRY(yd__results_write(results, rows, state->result_count, err));
+    YD__TRY(yd__save_check_folder(saver, err));
     YD__TRY(yd__event_file_update(saver->folder, rows, state->result_count, err));
     if (!saver->files.last) return YD__OK;
 
     YD__TRY(yd__save_check_finite(saver, err));
+    save->mode = yd__is_file(save->last) ? yd__file_inherited_mode(save->last) : saver->mode;
     if (saver->files.best) {
         YD__TRY(yd__checkpoint_write_stripped(saver->model, state, &save->file, err));
         YD__TRY(yd__save_put(save, YD__BEST_PT, err));
@@ -93,8 +107,18 @@ static void yd__saver_run(void *context)
     __atomic_store_n(&saver->is_done, true, __ATOMIC_RELEASE);
 }
 
-yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state, yd__save_files files,
-                           yd__error *err)
+yd__status yd__saver_repeat(yd__saver *saver, const char *folder, yd__error *err)
+{
+    saver->folder = folder;
+    saver->status = YD__OK;
+    saver->is_done = false;
+    YD__TRY(yd__thread_start(&saver->thread, yd__saver_run, saver, err));
+    saver->is_running = true;
+    return YD__OK;
+}
+
+yd__status yd__saver_start(yd__saver *saver, const char *folder, const yd__train_state *state,
+                           yd__save_files files, yd__error *err)
 {
     const size_t row_bytes = state->result_count * sizeof(yd__result_row);
     saver->rows.size = 0;
@@ -108,10 +132,7 @@ yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state, yd__s
     if (state->class_maps)
         saver->state.class_maps = saver->state.results + row_bytes / sizeof(double);
     saver->files = files;
-    saver->is_done = false;
-    YD__TRY(yd__thread_start(&saver->thread, yd__saver_run, saver, err));
-    saver->is_running = true;
-    return YD__OK;
+    return yd__saver_repeat(saver, folder, err);
 }
 
 yd__status yd__saver_wait(yd__saver *saver, yd__error *err)
@@ -122,9 +143,9 @@ yd__status yd__saver_wait(yd__saver *saver, yd__error *err)
     return saver->status;
 }
 
-yd__status yd__saver_check(yd__saver *saver, yd__error *err)
+bool yd__saver_is_done(const yd__saver *saver)
 {
-    return __atomic_load_n(&saver->is_done, __ATOMIC_ACQUIRE) ? yd__saver_wait(saver, err) : YD__OK;
+    return __atomic_load_n(&saver->is_done, __ATOMIC_ACQUIRE);
 }
 
 void yd__saver_close(yd__saver *saver)

@@ -4,8 +4,10 @@
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/results.h"
+#include "run/run_lock.h"
 
 #include <pthread.h>
+#include <sys/types.h>
 
 /* Which files to write besides results.csv. */
 typedef struct yd__save_files {
@@ -14,10 +16,11 @@ typedef struct yd__save_files {
 
 /* Starts as YD__ZERO with the first three set, and must not move. */
 typedef struct yd__saver {
-    const char *folder;
     const yd__model *model;
-    int notebook; /* is told of each last.pt */
+    const yd__run_lock *lock; /* a save fails once its folder's path does not lead to this */
+    mode_t mode;              /* of new checkpoints, while there is no last.pt to take it from */
 
+    const char *folder;
     yd__train_state state;
     yd__buffer rows; /* and then the classes' APs */
     yd__save_files files;
@@ -30,11 +33,14 @@ typedef struct yd__saver {
 
 /* No save may be running. It copies the state, its rows and its APs; all else that the state points
  * to must stay as it is until yd__saver_wait. Without `files.last`, only the rows are read. */
-YD__SHARED yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state,
-                                      yd__save_files files, yd__error *err);
-/* These two report a save that failed. The second never blocks. */
+YD__SHARED yd__status yd__saver_start(yd__saver *saver, const char *folder,
+                                      const yd__train_state *state, yd__save_files files,
+                                      yd__error *err);
+/* Starts the save that has failed again. */
+YD__SHARED yd__status yd__saver_repeat(yd__saver *saver, const char *folder, yd__error *err);
+/* Reports a save that failed. It does not block once the save is done. */
 YD__SHARED yd__status yd__saver_wait(yd__saver *saver, yd__error *err);
-YD__SHARED yd__status yd__saver_check(yd__saver *saver, yd__error *err);
+YD__SHARED bool yd__saver_is_done(const yd__saver *saver);
 YD__SHARED void yd__saver_close(yd__saver *saver);
 
 #endif

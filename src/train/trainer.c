@@ -2,16 +2,14 @@
 #include "train/trainer.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
-#include "options/placement.h"
-#include "run/run_folder.h"
+#include "run/first_failure.h"
 
 #include <math.h>
 #include <string.h>
 
 /* What any one rank can have all do. */
-enum { YD__VOTE_STOP_SIGNAL, YD__VOTE_HOPELESS, YD__VOTE_SAVE, YD__VOTES };
+enum { YD__VOTE_STOP_SIGNAL, YD__VOTE_HOPELESS, YD__VOTE_SAVE, YD__VOTE_LOST_IMAGE, YD__VOTES };
 
 static int yd__trainer_images_before(const yd__trainer *t, int batch)
 {
@@ -32,6 +30,13 @@ static void yd__trainer_show_losses(yd__trainer *t)
                yd__trainer_mean_loss(t, YD__LOSS_CLASS));
 }
 
+static void yd__trainer_remember_step(yd__trainer *t)
+{
+    t->epoch.step_batch = t->epoch.collected;
+    t->epoch.step_loss_batches = t->state.loss_batches;
+    memcpy(t->epoch.step_loss_sums, t->state.loss_sums, sizeof t->state.loss_sums);
+}
+
 static yd__status yd__trainer_collect(yd__trainer *t, yd__error *err)
 {
     yd__epoch *epoch = &t->epoch;
@@ -43,6 +48,9 @@ static yd__status yd__trainer_collect(yd__trainer *t, yd__error *err)
         for (int term = 0; term < YD__LOSS_TERMS; term++) t->state.loss_sums[term] += terms[term];
         t->state.loss_batches++;
     }
+    const int in_flight = t->state.next_batch - epoch->collected;
+    if (t->state.last_step == yd__trainer_iteration(t) - 1 - in_flight)
+        yd__trainer_remember_step(t);
     yd__trainer_show_losses(t);
     yd__progress_update(&epoch->progress, yd__trainer_images_before(t, epoch->collected),
                         epoch->losses);
@@ -57,17 +65,13 @@ yd__status yd__trainer_collect_all(yd__trainer *t, yd__error *err)
     return YD__OK;
 }
 
-static yd__status yd__trainer_queue(yd__trainer *t, yd__error *err)
+static yd__status yd__trainer_queue(yd__trainer *t, const yd__batch *batch, yd__error *err)
 {
     yd__train_state *state = &t->state;
     const int64_t iteration = yd__trainer_iteration(t);
     const yd__schedule_point point = yd__schedule_at(&t->schedule, iteration);
     const bool steps = iteration - state->last_step >= point.accumulate;
     const int images = yd__stream_images(&t->stream, t->train_set->image_count, state->next_batch);
-    const yd__batch *batch = NULL;
-    const double asked = yd__seconds();
-    YD__TRY(yd__loader_next(t->loader, &batch, err));
-    t->time.data += yd__seconds() - asked;
     YD__TRY(yd__trainer_draw_batch(t, batch, err));
     YD__TRY(yd__learner_queue(&t->learner, batch, images, steps ? &point : NULL, err));
     if (steps) state->last_step = iteration;
@@ -91,31 +95,56 @@ static bool yd__trainer_save_is_due(const yd__trainer *t)
            t->learner.ema_updates % options->save_steps == 0;
 }
 
-/* Where no gradient is pending, all ranks hold the same state, and decide together whether to save
- * it and whether to stop. Stopping is left to yd__trainer_wind_up, as an error. */
-static yd__status yd__trainer_pause(yd__trainer *t, yd__error *err)
+static yd__status yd__trainer_load(yd__trainer *t, const yd__batch **batch, yd__error *err)
+{
+    const double asked = yd__seconds();
+    const yd__status status = yd__loader_next(t->loader, batch, err);
+    t->time.data += yd__seconds() - asked;
+    return status;
+}
+
+/* Some rank has no next batch. All go back to the last step, from which a resumed run is exact. */
+static yd__status yd__trainer_roll_back(yd__trainer *t, yd__status loaded, yd__error *err)
+{
+    yd__error cause = YD__ZERO;
+    if (loaded != YD__OK) cause = *err;
+    YD__TRY(yd__trainer_collect_all(t, err));
+    yd__learner_roll_back(&t->learner, t->state.next_batch - t->epoch.step_batch);
+    t->state.next_batch = t->epoch.collected = t->epoch.step_batch;
+    t->state.loss_batches = t->epoch.step_loss_batches;
+    memcpy(t->state.loss_sums, t->epoch.step_loss_sums, sizeof t->state.loss_sums);
+    const yd__status status = yd__first_failure(t->session->group, loaded, &cause);
+    t->has_lost_image = status != YD__ERR_PEER;
+    *err = cause;
+    return status;
+}
+
+/* Takes the next batch, unless `batch` is NULL, and finds out whether all ranks have theirs. Where
+ * no gradient is pending they hold the same state, and also decide whether to save it and whether
+ * to stop. Stopping is left to yd__trainer_wind_up, as an error. */
+static yd__status yd__trainer_pause(yd__trainer *t, const yd__batch **batch, yd__error *err)
 {
     const yd__session *session = t->session;
-    const int next_batch = t->state.next_batch;
-    YD__TRY(yd__saver_check(&t->saver, err));
-    if (next_batch > 0 && next_batch < t->schedule.epoch_batches &&
-        !yd__trainer_has_just_stepped(t))
-        return yd__group_advance(session->group, err);
+    const bool may_save = t->state.next_batch == 0 || !batch || yd__trainer_has_just_stepped(t);
+    if (yd__saver_is_done(&t->saver)) YD__TRY(yd__trainer_await_save(t, err));
+    const bool will_stop = may_save && yd__group_stop_signal(session->group);
+    const yd__status loaded = batch && !will_stop ? yd__trainer_load(t, batch, err) : YD__OK;
 
     int64_t votes[YD__VOTES];
-    votes[YD__VOTE_STOP_SIGNAL] = yd__group_stop_signal(session->group);
-    votes[YD__VOTE_HOPELESS] = t->learner.is_hopeless;
-    votes[YD__VOTE_SAVE] = yd__trainer_save_is_due(t);
+    votes[YD__VOTE_STOP_SIGNAL] = may_save ? yd__group_stop_signal(session->group) : 0;
+    votes[YD__VOTE_HOPELESS] = may_save && t->learner.is_hopeless;
+    votes[YD__VOTE_SAVE] = may_save && yd__trainer_save_is_due(t);
+    votes[YD__VOTE_LOST_IMAGE] = loaded != YD__OK;
     YD__TRY(yd__group_max(session->group, votes, YD__VOTES, err));
-    if (!votes[YD__VOTE_STOP_SIGNAL] && !votes[YD__VOTE_HOPELESS] && !votes[YD__VOTE_SAVE])
-        return YD__OK;
+    const bool stops = votes[YD__VOTE_STOP_SIGNAL] || votes[YD__VOTE_HOPELESS];
+    if (!stops && votes[YD__VOTE_LOST_IMAGE]) return yd__trainer_roll_back(t, loaded, err);
+    if (!stops && !votes[YD__VOTE_SAVE]) return YD__OK;
 
     YD__TRY(yd__trainer_collect_all(t, err));
     t->learner.is_hopeless = votes[YD__VOTE_HOPELESS] != 0;
     if (votes[YD__VOTE_STOP_SIGNAL])
         yd__stop_signal_set(session->stop_signal, (int)votes[YD__VOTE_STOP_SIGNAL]);
-    if (votes[YD__VOTE_STOP_SIGNAL] || votes[YD__VOTE_HOPELESS])
-        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
+    if (stops) return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
     const yd__save_files files = {false, false, true};
     YD__TRY(yd__trainer_save(t, files, err));
     yd__group_set_phase(session->group, t->epoch.name);
@@ -158,6 +187,7 @@ static yd__status yd__trainer_open_epoch(yd__trainer *t, yd__error *err)
     epoch->is_open = true;
     epoch->collected = state->next_batch;
     epoch->skipped_before = t->learner.skipped_steps;
+    yd__trainer_remember_step(t);
     yd__progress_start(&epoch->progress, t->session->log, label,
                        yd__trainer_images_before(t, state->next_batch),
                        yd__trainer_images_before(t, t->schedule.epoch_batches));
@@ -173,8 +203,9 @@ static bool yd__trainer_has_batches_left(const yd__trainer *t)
 static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
 {
     for (bool has_stepped = false; !has_stepped && yd__trainer_has_batches_left(t);) {
-        YD__TRY(yd__trainer_pause(t, err));
-        YD__TRY(yd__trainer_queue(t, err));
+        const yd__batch *batch = NULL;
+        YD__TRY(yd__trainer_pause(t, &batch, err));
+        YD__TRY(yd__trainer_queue(t, batch, err));
         while (yd__learner_should_collect(&t->learner)) YD__TRY(yd__trainer_collect(t, err));
         has_stepped = yd__trainer_has_just_stepped(t);
     }
@@ -184,7 +215,7 @@ static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
     yd__trainer_show_losses(t);
     yd__progress_finish(&t->epoch.progress, t->epoch.losses);
     yd__trainer_warn_of_skips(t, t->learner.skipped_steps - t->epoch.skipped_before);
-    return yd__trainer_pause(t, err);
+    return yd__trainer_pause(t, NULL, err);
 }
 
 /* What is not spent on data, the other ranks or saving counts as compute. */
@@ -251,37 +282,16 @@ static yd__status yd__trainer_close_epoch(yd__trainer *t, yd__error *err)
     if (t->class_maps && !yd__trainer_is_done(t)) YD__TRY(yd__trainer_open_loader(t, err));
     YD__TRY(yd__epoch_time_report(t->session->group, &t->time, t->session->log, err));
     if (!t->observer.on_epoch) return YD__OK;
-    YD__TRY(yd__saver_wait(&t->saver, err));
+    YD__TRY(yd__trainer_await_save(t, err));
     t->observer.on_epoch(t->observer.user);
     return YD__OK;
-}
-
-/* All ranks have agreed to stop. None does so before the checkpoint is safe. */
-static yd__status yd__trainer_stop(yd__trainer *t, yd__error *err)
-{
-    const char *last = t->folder ? yd__path_join(&t->arena, t->folder, YD__LAST_PT) : "last.pt";
-    if (!last) return YD__FAIL_MEMORY(err);
-    char placement[256];
-    yd__placement_as_typed(&t->options, placement, sizeof placement);
-    YD__TRY(yd__trainer_save_now(t, err));
-    YD__TRY(yd__group_barrier(t->session->group, err));
-    if (!t->learner.is_hopeless)
-        return YD__FAIL(err, YD__ERR_INTERRUPTED,
-                        "interrupted and saved; to continue: train --resume %s%s", last, placement);
-    const bool is_half = t->learner.scales_loss;
-    return YD__FAIL(
-        err, YD__ERR_NUMERIC,
-        "%d steps in a row %s, so training stops. They were skipped, and %s is good; %s",
-        YD__LEARNER_HOPELESS_STEPS,
-        is_half ? "overflowed in fp16 even at a loss scale of 1" : "were not finite", last,
-        is_half ? "resume with --precision bf16 or fp32, or try a lower lr0" : "try a lower lr0");
 }
 
 static yd__status yd__trainer_begin(yd__trainer *t, yd__error *err)
 {
     t->has_begun = true;
     t->first_epoch = t->state.next_epoch;
-    t->began_at = yd__seconds();
+    t->began_at = t->saved_at = yd__seconds();
     if (t->folder)
         YD__INFO(t->session->log, "Training at %d pixels in batches of %d, into %s",
                  t->options.imgsz, t->options.batch_size, t->folder);
@@ -318,15 +328,6 @@ static yd__status yd__trainer_advance(yd__trainer *t, yd__error *err)
         if (!yd__trainer_has_batches_left(t)) YD__TRY(yd__trainer_close_epoch(t, err));
     }
     return yd__trainer_is_done(t) ? yd__trainer_finish(t, err) : YD__OK;
-}
-
-yd__status yd__trainer_wind_up(yd__trainer *t, yd__status status, yd__error *err)
-{
-    yd__error later;
-    if (status == YD__ERR_INTERRUPTED) return yd__trainer_stop(t, err);
-    /* Once the job has failed, a save has only seconds left. */
-    if (status != YD__OK && status != YD__ERR_PEER) yd__saver_wait(&t->saver, &later);
-    return status;
 }
 
 yd__status yd__trainer_step(yd__trainer *t, yd__error *err)

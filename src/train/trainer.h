@@ -1,5 +1,5 @@
 /* A training run on one rank. Every rank makes the same calls and holds the same record of the run;
- * only rank 0 has its folder. */
+ * only rank 0 has its folder, and under --save-on-each-node one rank of each machine a copy. */
 #ifndef YD__TRAIN_TRAINER_H
 #define YD__TRAIN_TRAINER_H
 
@@ -9,6 +9,7 @@
 #include "run/run_lock.h"
 #include "train/epoch_time.h"
 #include "train/learner.h"
+#include "train/saved_run.h"
 #include "train/saver.h"
 
 /* This process's part of an epoch. */
@@ -18,6 +19,9 @@ typedef struct yd__epoch {
     char name[48], losses[96];
     int collected; /* the epoch's batches whose loss has come back */
     int64_t skipped_before;
+    /* The cursor and the sums as of the last step that was collected, to roll back to. */
+    int step_batch, step_loss_batches;
+    double step_loss_sums[YD__LOSS_TERMS];
 } yd__epoch;
 
 /* Is told as each batch's loss comes back, and once each epoch's files are written. */
@@ -31,11 +35,15 @@ typedef struct yd__trainer {
     yd__options options;
     yd__hyp hyp;
     yd__arena arena;
-    const char *folder; /* NULL on all ranks but 0 */
+    const char *folder; /* NULL on a rank that does not save */
     yd__run_lock lock;
     yd__saver saver;
 
     yd__checkpoint *checkpoint; /* that it begins or resumes from, while it is set up */
+    yd__saved_run saved;
+    yd__buffer best_file; /* the run's best.pt from another machine, while it is set up */
+    bool branches;        /* it resumes as a new run, in a new folder */
+    bool has_new_val_set; /* under --allow-data-change */
     yd__model *model;
     yd__data_config config;
     yd__dataset *train_set, *val_set;
@@ -51,7 +59,7 @@ typedef struct yd__trainer {
     yd__result_row *rows; /* one per finished epoch */
     size_t row_capacity;
     double *class_maps;     /* under --image-weights: each class's latest mAP50-95 */
-    bool has_unsaved_state; /* last.pt does not hold the run as it stands; rank 0's counts */
+    bool has_unsaved_state; /* last.pt does not hold the run as it stands; only with a folder */
     double saved_at;        /* yd__seconds */
     yd__epoch epoch;
     yd__epoch_time time;
@@ -59,8 +67,9 @@ typedef struct yd__trainer {
     int first_epoch;
     double began_at;
     yd__trainer_observer observer;
-    bool is_trial;     /* of a search, which removes its folder */
-    bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
+    bool has_lost_image; /* all ranks have failed together, at a state that can be saved */
+    bool is_trial;       /* of a search, which removes its folder */
+    bool had_finished;   /* it was resumed with nothing left to do, and nothing else was set up */
 } yd__trainer;
 
 /* trainer_setup.c: starts a run or, with options->resume, continues one. The second is for a trial
@@ -80,15 +89,22 @@ YD__SHARED yd__status yd__trainer_step(yd__trainer *trainer, yd__error *err);
 YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err); /* all steps left */
 /* Waits for the batches in flight. Between two steps, the run may then be saved or validated. */
 YD__SHARED yd__status yd__trainer_collect_all(yd__trainer *trainer, yd__error *err);
-/* Returns what becomes of a failure: an interrupted run is saved, and a save is let finish. */
-YD__SHARED yd__status yd__trainer_wind_up(yd__trainer *trainer, yd__status status, yd__error *err);
 /* Over the epoch so far; NaN until a batch has had a finite loss. */
 YD__SHARED double yd__trainer_mean_loss(const yd__trainer *trainer, int term);
 
-/* trainer_resume.c: the first sets `checkpoint` if there is a run to resume. The second takes the
- * settings, model, state and rows from it. */
+/* trainer_stop.c: returns what becomes of a failure. A run that was interrupted or has lost an
+ * image is saved, and a save is let finish. */
+YD__SHARED yd__status yd__trainer_wind_up(yd__trainer *trainer, yd__status status, yd__error *err);
+
+/* trainer_election.c: sets `checkpoint` if there is a run to resume. */
 YD__SHARED yd__status yd__trainer_find_saved_run(yd__trainer *trainer, yd__error *err);
+
+/* trainer_resume.c: takes the settings, model, state and rows from the checkpoint. */
 YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
+/* Before and after the scan, these check the dataset against the checkpoint. */
+YD__SHARED yd__status yd__trainer_check_classes(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_accept_dataset(yd__trainer *trainer, yd__error *err);
+YD__SHARED void yd__trainer_announce_resume(const yd__trainer *trainer);
 
 /* trainer_validation.c: the first fills the row's metrics and validation losses. */
 YD__SHARED yd__status yd__trainer_validate_epoch(yd__trainer *trainer, yd__result_row *row,
@@ -97,22 +113,43 @@ YD__SHARED yd__status yd__trainer_validate_epoch(yd__trainer *trainer, yd__resul
 YD__SHARED yd__status yd__trainer_validate_now(yd__trainer *trainer, yd__scores *scores,
                                                yd__error *err);
 YD__SHARED yd__status yd__trainer_validate_best(yd__trainer *trainer, yd__error *err);
+/* Scores best.pt on a changed validation set, so that later epochs are compared with it fairly. */
+YD__SHARED yd__status yd__trainer_rescore_best(yd__trainer *trainer, yd__error *err);
 
-/* trainer_pictures.c: these do nothing without a folder, or under --noplots. The first two draw
+/* trainer_pictures.c: these do nothing on ranks but 0, or under --noplots. The first two draw
  * only at the start of a run; the batch is the one at the cursor. */
 YD__SHARED yd__status yd__trainer_draw_labels(const yd__trainer *trainer, yd__error *err);
 YD__SHARED yd__status yd__trainer_draw_batch(const yd__trainer *trainer, const yd__batch *batch,
                                              yd__error *err);
 YD__SHARED yd__status yd__trainer_draw_results(const yd__trainer *trainer, yd__error *err);
 
+/* trainer_folder.c: makes or takes the run's folder, locks it, and gives it the run's identity. */
+YD__SHARED yd__status yd__trainer_open_folder(yd__trainer *trainer, yd__error *err);
+/* With no save running. Follows a folder that was moved, and replaces one that was removed. */
+YD__SHARED yd__status yd__trainer_follow_folder(yd__trainer *trainer, yd__error *err);
+
 /* trainer_files.c: these do nothing without a folder. */
 YD__SHARED void yd__trainer_check_settings_files(yd__trainer *trainer); /* on resuming */
-/* Locks the folder, and makes its files agree with the run that is about to go on. */
-YD__SHARED yd__status yd__trainer_open_folder(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_write_settings(yd__trainer *trainer, yd__error *err);
+/* Makes the folder's files agree with the run that is about to go on. */
+YD__SHARED yd__status yd__trainer_write_start(yd__trainer *trainer, yd__error *err);
+/* Waits for the save that is running, and repeats one that has lost its folder. */
+YD__SHARED yd__status yd__trainer_await_save(yd__trainer *trainer, yd__error *err);
 /* Starts a save, once the last one is done. No batch may be in flight, and no gradient pending. */
 YD__SHARED yd__status yd__trainer_save(yd__trainer *trainer, yd__save_files files, yd__error *err);
 /* Returns once last.pt holds the run as it stands. */
 YD__SHARED yd__status yd__trainer_save_now(yd__trainer *trainer, yd__error *err);
+
+static inline bool yd__trainer_leads(const yd__trainer *trainer)
+{
+    return yd__group_rank(trainer->session->group) == 0;
+}
+
+/* Also true when the launcher does not say. */
+static inline bool yd__trainer_is_first_on_machine(const yd__trainer *trainer)
+{
+    return !trainer->session->launch || trainer->session->launch->local_rank <= 0;
+}
 
 /* The batches that have been queued since the run began. */
 static inline int64_t yd__trainer_iteration(const yd__trainer *trainer)

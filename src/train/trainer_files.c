@@ -79,34 +79,43 @@ static yd__status yd__files_take_settings(yd__trainer *t, yd__error *err)
     return t->arena.failed ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
-yd__status yd__trainer_open_folder(yd__trainer *t, yd__error *err)
+yd__status yd__trainer_write_settings(yd__trainer *t, yd__error *err)
 {
     if (!t->folder) return YD__OK;
-    const char *weights = yd__path_join(&t->arena, t->folder, "weights");
-    if (!weights) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__make_folders(weights, err));
-    YD__TRY(yd__run_lock_take(&t->lock, t->folder, true, t->session->log, err));
-    yd__file_remove_drafts(t->folder, NULL);
-    yd__file_remove_drafts(weights, NULL);
-    t->saver.folder = t->folder;
-    t->saver.model = t->model;
-    t->saver.notebook = yd__session_notebook(t->session);
-    t->saved_at = yd__seconds();
-    YD__TRY(yd__files_take_settings(t, err));
-
-    if (t->checkpoint) {
-        /* A changed setting is saved at once, or the next --resume would undo it. Else only the
-         * rows are: a run that was killed may have written one that its checkpoint lacks. */
-        t->has_unsaved_state |= !yd__files_same_yaml(t->state.opt, t->checkpoint->opt);
-        const yd__save_files files = {false, false, t->has_unsaved_state};
-        YD__TRY(yd__trainer_save(t, files, err));
-        YD__TRY(yd__saver_wait(&t->saver, err));
-    } else {
-        t->has_unsaved_state = true;
-        yd__run_folder_note(t->saver.notebook, YD__NOTE_NEW_RUN, t->folder);
-    }
     YD__TRY(yd__files_put_yaml(t, "hyp.yaml", yd__value_get(t->state.opt, "hyp"), err));
     return yd__files_put_yaml(t, "opt.yaml", t->state.opt, err);
+}
+
+yd__status yd__trainer_write_start(yd__trainer *t, yd__error *err)
+{
+    if (!t->folder) return YD__OK;
+    t->saver.model = t->model;
+    t->saver.lock = &t->lock;
+    t->saver.mode = yd__file_inherited_mode(t->saved.path ? t->saved.path : "");
+    YD__TRY(yd__files_take_settings(t, err));
+    /* A changed setting is saved at once, or the next --resume would undo it. Else only the rows
+     * are: a run that was killed may have written one that its checkpoint lacks. */
+    t->has_unsaved_state |= !t->checkpoint || t->saved.is_stand_in ||
+                            !yd__files_same_yaml(t->state.opt, t->checkpoint->opt);
+    /* A restart would not find --weights that were moved aside with the earlier run. */
+    const char *weights = t->options.weights;
+    if (t->checkpoint || (yd__trainer_leads(t) && *weights && !yd__is_file(weights))) {
+        const yd__save_files files = {false, false, t->has_unsaved_state};
+        YD__TRY(yd__trainer_save(t, files, err));
+        YD__TRY(yd__trainer_await_save(t, err));
+    }
+    yd__run_note_write(yd__session_notebook(t->session), t->state.run_id, t->folder);
+    YD__TRY(yd__trainer_follow_folder(t, err));
+    return yd__trainer_write_settings(t, err);
+}
+
+yd__status yd__trainer_await_save(yd__trainer *t, yd__error *err)
+{
+    const yd__status status = yd__saver_wait(&t->saver, err);
+    if (status != YD__ERR_IO || yd__run_lock_is_at(&t->lock, t->folder)) return status;
+    YD__TRY(yd__trainer_follow_folder(t, err));
+    YD__TRY(yd__saver_repeat(&t->saver, t->folder, err));
+    return yd__saver_wait(&t->saver, err);
 }
 
 static yd__status yd__files_take_state(yd__trainer *t, yd__error *err)
@@ -124,11 +133,11 @@ yd__status yd__trainer_save(yd__trainer *t, yd__save_files files, yd__error *err
     if (!t->folder) return YD__OK;
     const double started = yd__seconds();
     yd__group_set_phase(t->session->group, "saving");
-    YD__TRY(yd__saver_wait(&t->saver, err));
+    YD__TRY(yd__trainer_await_save(t, err));
     if (files.last) YD__TRY(yd__files_take_state(t, err));
     t->state.results = (const double *)(const void *)t->rows;
     t->state.result_count = t->state.next_epoch;
-    YD__TRY(yd__saver_start(&t->saver, &t->state, files, err));
+    YD__TRY(yd__saver_start(&t->saver, t->folder, &t->state, files, err));
     t->saved_at = yd__seconds();
     t->time.saving += t->saved_at - started;
     return YD__OK;
@@ -138,7 +147,9 @@ yd__status yd__trainer_save_now(yd__trainer *t, yd__error *err)
 {
     const yd__save_files files = {false, false, true};
     if (!t->folder) return YD__OK;
-    if (t->has_unsaved_state) YD__TRY(yd__trainer_save(t, files, err));
     yd__group_set_phase(t->session->group, "saving");
-    return yd__saver_wait(&t->saver, err);
+    YD__TRY(yd__trainer_await_save(t, err));
+    YD__TRY(yd__trainer_follow_folder(t, err));
+    if (t->has_unsaved_state) YD__TRY(yd__trainer_save(t, files, err));
+    return yd__trainer_await_save(t, err);
 }

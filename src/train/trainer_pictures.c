@@ -10,7 +10,7 @@ enum { YD__TRAIN_SHEETS = 3 };
 
 static bool yd__trainer_draws(const yd__trainer *t)
 {
-    return t->folder && !t->options.noplots;
+    return yd__trainer_leads(t) && !t->options.noplots && yd__run_lock_is_at(&t->lock, t->folder);
 }
 
 yd__status yd__trainer_draw_labels(const yd__trainer *t, yd__error *err)
@@ -44,7 +44,7 @@ static yd__status yd__trainer_fill_sheet(const yd__batch *batch, yd__arena *aren
 yd__status yd__trainer_draw_batch(const yd__trainer *t, const yd__batch *batch, yd__error *err)
 {
     const int64_t iteration = yd__trainer_iteration(t);
-    if (!yd__trainer_draws(t) || iteration >= YD__TRAIN_SHEETS) return YD__OK;
+    if (iteration >= YD__TRAIN_SHEETS || !yd__trainer_draws(t)) return YD__OK;
     yd__arena arena = YD__ZERO;
     yd__sheet sheet = YD__ZERO;
     sheet.names = t->config.names;

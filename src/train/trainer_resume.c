@@ -1,45 +1,25 @@
-/* Taking up a saved run: rank 0 reads it, and all ranks restore its settings and its state. */
+/* Taking up a saved run: all ranks restore its settings and its state, and check its dataset. */
 #include "train/trainer.h"
 
 #include "base/file.h"
 #include "base/text.h"
 #include "data/held.h"
 #include "run/inputs.h"
-#include "run/run_folder.h"
-#include "train/saved_run.h"
+#include "train/data_check.h"
 
 #include <string.h>
 
-/* Leaves t->checkpoint NULL on all ranks if rank 0 has none. */
-static yd__status yd__resume_share(yd__trainer *t, yd__error *err)
+/* A branch is a new run: its folder is this command's <project>/<name>, with the old run's name
+ * unless one is given, and its best.pt is the best of its own epochs. */
+static void yd__resume_branch(yd__trainer *t, const yd__options *launch)
 {
-    yd__group *group = t->session->group;
-    yd__buffer name = YD__ZERO, bytes = YD__ZERO;
-    if (t->checkpoint) yd__buffer_format(&name, "%s", t->checkpoint->source);
-    yd__status status = yd__group_broadcast(group, &name, err);
-    if (status == YD__OK && name.size > 0)
-        status = yd__group_broadcast(group, t->checkpoint ? &t->checkpoint->bytes : &bytes, err);
-    if (status == YD__OK && name.size > 0 && !t->checkpoint)
-        status = yd__checkpoint_parse(&bytes, name.data, &t->checkpoint, err);
-    yd__buffer_free(&name);
-    yd__buffer_free(&bytes);
-    return status;
-}
-
-yd__status yd__trainer_find_saved_run(yd__trainer *t, yd__error *err)
-{
-    const yd__session *session = t->session;
-    YD__TRY(yd__group_agree(session->group, t->options.resume != NULL, "use of --resume", err));
-    if (yd__group_rank(session->group) == 0) {
-        yd__saved_run run;
-        const yd__status status = yd__saved_run_open(&t->options, yd__session_notebook(session),
-                                                     session->log, &t->arena, &t->lock, &run, err);
-        t->checkpoint = run.checkpoint;
-        t->folder = run.folder;
-        t->has_unsaved_state = run.is_stand_in;
-        YD__TRY(status);
-    }
-    return yd__resume_share(t, err);
+    const char *name = yd__path_name(t->options.name);
+    const bool is_usable = name[strspn(name, ".")] != '\0';
+    t->options.project = launch->project;
+    t->options.name = is_usable && !yd__options_given(launch, "name") ? name : launch->name;
+    t->options.exist_ok = false;
+    t->state.run_id = 0;
+    t->state.best_fitness = 0;
 }
 
 /* A project that has moved as a whole still has the file at the end of its old path. The
@@ -73,13 +53,20 @@ static yd__status yd__resume_read_state(yd__trainer *t, yd__error *err)
     return YD__OK;
 }
 
-static void yd__resume_announce(const yd__trainer *t)
+void yd__trainer_announce_resume(const yd__trainer *t)
 {
     const yd__session *session = t->session;
     const yd__train_state *state = &t->state;
     const int ranks = yd__group_size(session->group);
-    const char *source = t->checkpoint->source, *name = yd__path_name(source);
+    const char *source = t->checkpoint->source;
     char batches[48] = "";
+    if (t->had_finished) {
+        YD__INFO(session->log,
+                 "%s is finished, after %d epoch%s; to train it further, add a larger %s", source,
+                 state->next_epoch, yd__plural(state->next_epoch),
+                 state->next_epoch < t->options.epochs ? "--patience" : "--epochs");
+        return;
+    }
     if (state->next_batch > 0)
         yd__format(batches, sizeof batches, ", and %d batch%s of the next", state->next_batch,
                    state->next_batch == 1 ? "" : "es");
@@ -94,11 +81,6 @@ static void yd__resume_announce(const yd__trainer *t)
         YD__INFO(session->log, "It ran on %d rank%s and now runs on %d%s", state->world_size,
                  yd__plural(state->world_size), ranks,
                  t->options.sync_bn ? "" : ", which changes how BN groups the images");
-    if (yd__starts_with(name, "epoch"))
-        YD__WARN(
-            session->log,
-            "the run goes back to %s: its later results and weights are replaced as it goes on",
-            name);
 }
 
 yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
@@ -106,7 +88,9 @@ yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
     const yd__log *log = t->session->log;
     const char *source = t->checkpoint->source;
     const yd__train_state *state = &t->state;
-    YD__TRY(yd__checkpoint_check_resumable(t->checkpoint, err));
+    const yd__options launch = t->options;
+    /* As with a bare --resume, --project and --name then need not be the run's. */
+    if (t->branches) t->options.resume = "";
     YD__TRY(yd__checkpoint_build_model(t->checkpoint, 0, 0, &t->model, err));
     /* The run saved the size that it used, which a repeated command must be compared with. */
     t->options.imgsz = yd__inputs_image_size(t->model->grid_size, t->options.imgsz, true, NULL);
@@ -116,20 +100,59 @@ yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
     t->options.imgsz = yd__inputs_image_size(t->model->grid_size, t->options.imgsz, true, log);
     YD__TRY(yd__resume_read_state(t, err));
     YD__TRY(yd__inputs_agree_on_settings(t->session, &t->options, &t->hyp, err));
-    if (!t->has_unsaved_state) yd__trainer_check_settings_files(t);
+    if (!t->saved.is_stand_in) yd__trainer_check_settings_files(t);
+    if (t->branches) yd__resume_branch(t, &launch);
 
     const int begun = state->next_epoch + (state->next_batch > 0);
     if (t->options.epochs < begun)
         return YD__FAIL(err, YD__ERR_RESUME, "--epochs is %d, but %s has begun %d",
                         t->options.epochs, source, begun);
     t->had_finished = state->finished && yd__trainer_is_done(t);
-    if (t->had_finished) {
-        YD__INFO(log, "%s is finished, after %d epoch%s; to train it further, add a larger %s",
-                 source, state->next_epoch, yd__plural(state->next_epoch),
-                 state->next_epoch < t->options.epochs ? "--patience" : "--epochs");
-        return YD__OK;
-    }
     yd__resume_follow_data(t);
-    yd__resume_announce(t);
+    return YD__OK;
+}
+
+static yd__saved_data yd__resume_saved_data(const yd__trainer *t)
+{
+    const yd__saved_data saved = {t->checkpoint->source, t->model->class_count,
+                                  t->checkpoint->names, t->state.dataset};
+    return saved;
+}
+
+yd__status yd__trainer_check_classes(yd__trainer *t, yd__error *err)
+{
+    const yd__saved_data saved = yd__resume_saved_data(t);
+    return yd__data_check_classes(&saved, &t->config, &t->options, t->session->log, err);
+}
+
+/* Other training images make other batches, so the epoch's samples start anew. */
+static void yd__resume_restart_epoch(yd__trainer *t)
+{
+    yd__train_state *state = &t->state;
+    const yd__train_stream stream = yd__inputs_stream(t->session, t->model, &t->options);
+    const int batches = yd__stream_batches(&stream, t->train_set->image_count);
+    state->next_batch = state->loss_batches = 0;
+    memset(state->loss_sums, 0, sizeof state->loss_sums);
+    state->last_step = (int64_t)state->next_epoch * batches - 1;
+}
+
+yd__status yd__trainer_accept_dataset(yd__trainer *t, yd__error *err)
+{
+    const yd__saved_data saved = yd__resume_saved_data(t);
+    const yd__data_fingerprint *was = &saved.fingerprint;
+    const yd__data_fingerprint now = yd__data_fingerprint_of(t->train_set, t->val_set);
+    YD__TRY(yd__data_check_files(&saved, &now, &t->options, t->session->log, err));
+    t->state.dataset = now;
+    for (int id = 0; id < saved.class_count; id++)
+        t->has_unsaved_state |= strcmp(saved.names[id], t->config.names[id]) != 0;
+    if (was->hash == 0 || was->hash == now.hash || t->had_finished) return YD__OK;
+
+    bool differs[YD__COUNT(now.splits)];
+    for (int split = 0; split < YD__COUNT(now.splits); split++)
+        differs[split] = memcmp(&was->splits[split], &now.splits[split], sizeof *now.splits) != 0;
+    /* A change that neither summary shows may be in either split. */
+    if (differs[YD__DATA_TRAIN] || !differs[YD__DATA_VAL]) yd__resume_restart_epoch(t);
+    t->has_new_val_set = differs[YD__DATA_VAL] || !differs[YD__DATA_TRAIN];
+    t->has_unsaved_state = true;
     return YD__OK;
 }

@@ -8,18 +8,13 @@
 #include "data/autoanchor.h"
 #include "data/held.h"
 #include "model/builtin.h"
+#include "run/anchors.h"
 #include "run/inputs.h"
-#include "run/run_folder.h"
 #include "train/batch_fit.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool yd__setup_leads(const yd__trainer *t)
-{
-    return yd__group_rank(t->session->group) == 0;
-}
 
 static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
 {
@@ -40,11 +35,6 @@ static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
     const yd__error reason = *err;
     return YD__FAIL(err, status, "%s. If the run's dataset has moved, give its YAML with --data",
                     reason.text);
-}
-
-static uint64_t yd__setup_fingerprint(const yd__trainer *t)
-{
-    return yd__hash(t->train_set->fingerprint, &t->val_set->fingerprint, sizeof(uint64_t));
 }
 
 static yd__status yd__setup_scan(yd__trainer *t, yd__error *err)
@@ -139,6 +129,13 @@ static yd__status yd__setup_fit_anchors(const yd__trainer *t, float *values, yd_
     return YD__OK;
 }
 
+static yd__status yd__setup_replace_placeholders(const yd__trainer *t, float *values,
+                                                 yd__error *err)
+{
+    return yd__anchors_replace_placeholders(t->model, &t->options, t->checkpoint, t->session->log,
+                                            values, err);
+}
+
 /* Appends the values and then their EMA. As in YOLOv5, the EMA is copied before AutoAnchor and the
  * rounding. */
 static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both, yd__error *err)
@@ -148,8 +145,10 @@ static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both,
     if (!values) return YD__FAIL_MEMORY(err);
     yd__model_initialise(t->model, (uint64_t)t->options.seed, values);
     if (t->checkpoint) YD__TRY(yd__setup_transfer(t, values, err));
+    if (t->options.noautoanchor) YD__TRY(yd__setup_replace_placeholders(t, values, err));
     memcpy(values + count, values, count * sizeof(float));
     if (!t->options.noautoanchor) YD__TRY(yd__setup_fit_anchors(t, values, err));
+    YD__TRY(yd__setup_replace_placeholders(t, values, err));
     yd__round_through_half(values, count);
     return YD__OK;
 }
@@ -211,11 +210,11 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
     t->state.last_step = -1;
     t->state.batches_tracked = 1;
     t->state.stopping_fitness = -1;
-    t->state.dataset_fingerprint = yd__setup_fingerprint(t);
+    t->state.dataset = yd__data_fingerprint_of(t->train_set, t->val_set);
 
     /* One rank decides, since two machines' maths libraries may round differently. */
     yd__buffer both = YD__ZERO;
-    yd__status status = yd__setup_leads(t) ? yd__setup_first_values(t, &both, err) : YD__OK;
+    yd__status status = yd__trainer_leads(t) ? yd__setup_first_values(t, &both, err) : YD__OK;
     if (status == YD__OK) status = yd__group_broadcast(session->group, &both, err);
     if (status == YD__OK) {
         t->state.values = (const float *)(void *)both.data;
@@ -224,25 +223,26 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
     }
     yd__buffer_free(&both);
     yd__setup_drop_checkpoint(t);
-    if (status != YD__OK || !yd__setup_leads(t) || t->folder) return status;
-    return yd__run_folder_claim(&t->options, &t->arena, &t->folder, err);
+    return status;
 }
 
+/* A finished run is checked too, or a pipeline would take it for one of the new dataset. Its own
+ * dataset need not be there any more. */
 static yd__status yd__setup_resume(yd__trainer *t, yd__error *err)
 {
+    const yd__options *options = &t->options;
     YD__TRY(yd__trainer_restore(t, err));
+    if (!t->had_finished || options->held_data || yd__options_given(options, "data") ||
+        yd__is_file(options->data)) {
+        YD__TRY(yd__setup_read_data_config(t, err));
+        YD__TRY(yd__trainer_check_classes(t, err));
+        YD__TRY(yd__setup_scan(t, err));
+        YD__TRY(yd__trainer_accept_dataset(t, err));
+    }
+    yd__trainer_announce_resume(t);
     if (t->had_finished) return YD__OK;
     t->state.finished = false;
-    YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_freeze(t, err));
-    YD__TRY(yd__setup_scan(t, err));
-    if (t->state.dataset_fingerprint == 0) t->state.dataset_fingerprint = yd__setup_fingerprint(t);
-    if (t->config.class_count != t->model->class_count ||
-        yd__setup_fingerprint(t) != t->state.dataset_fingerprint)
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "the classes, images or labels of %s are not those that %s was trained on; "
-                        "to learn from them, start a new run with that file as --weights",
-                        t->options.data, t->checkpoint->source);
     return yd__setup_open_learner(t, err);
 }
 
@@ -307,6 +307,11 @@ yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
     t->session = session;
     t->options = *options;
     t->is_trial = hyp != NULL;
+    t->lock.lease_seconds = YD__RUN_LOCK_LEASE_SECONDS;
+    t->lock.group = session->group;
+    t->saved.options = &t->options;
+    t->saved.log = session->log;
+    t->saved.arena = &t->arena;
     yd__group_set_phase(session->group, "setting up");
     YD__TRY(yd__trainer_find_saved_run(t, err));
     YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, hyp, err));
@@ -323,11 +328,13 @@ yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
         return YD__FAIL(err, YD__ERR_RESUME,
                         "the checkpoint is at batch %d of an epoch that has %d",
                         t->state.next_batch, t->schedule.epoch_batches);
-    YD__TRY(yd__setup_caches(t, err));
-    YD__TRY(yd__trainer_open_loader(t, err));
     YD__TRY(yd__trainer_open_folder(t, err));
+    if (t->has_new_val_set) YD__TRY(yd__trainer_rescore_best(t, err));
+    YD__TRY(yd__trainer_write_start(t, err));
+    yd__group_set_phase(session->group, "setting up");
     yd__setup_drop_checkpoint(t);
-    return YD__OK;
+    YD__TRY(yd__setup_caches(t, err));
+    return yd__trainer_open_loader(t, err);
 }
 
 void yd__trainer_close(yd__trainer *t)
@@ -342,6 +349,7 @@ void yd__trainer_close(yd__trainer *t)
     yd__dataset_free(t->val_set);
     yd__model_free(t->model);
     yd__checkpoint_close(t->checkpoint);
+    yd__buffer_free(&t->best_file);
     yd__free(t->rows);
     yd__arena_free(&t->arena);
 }

@@ -44,12 +44,21 @@ static yd__status yd__trainer_validate(const yd__trainer *t, float *values,
     return YD__OK;
 }
 
+/* With no outputs to write, only an image fails in these two ways, and does so on all ranks. */
+static yd__status yd__trainer_validate_ema(yd__trainer *t, const yd__validation_settings *settings,
+                                           yd__validation *result, yd__error *err)
+{
+    const yd__status status = yd__trainer_validate(t, t->learner.ema, settings, false, result, err);
+    t->has_lost_image = status == YD__ERR_INPUT || status == YD__ERR_IO;
+    return status;
+}
+
 yd__status yd__trainer_validate_epoch(yd__trainer *t, yd__result_row *row, yd__error *err)
 {
     yd__validation_settings settings = yd__trainer_validation_settings(t);
     settings.loss = &t->learner.loss;
     yd__validation result;
-    YD__TRY(yd__trainer_validate(t, t->learner.ema, &settings, false, &result, err));
+    YD__TRY(yd__trainer_validate_ema(t, &settings, &result, err));
     row->precision = result.metrics.all.precision;
     row->recall = result.metrics.all.recall;
     row->map50 = result.metrics.all.map50;
@@ -65,36 +74,24 @@ yd__status yd__trainer_validate_now(yd__trainer *t, yd__scores *scores, yd__erro
     const yd__validation_settings settings = yd__trainer_validation_settings(t);
     yd__validation result;
     t->learner.loaded = false;
-    YD__TRY(yd__trainer_validate(t, t->learner.ema, &settings, false, &result, err));
+    YD__TRY(yd__trainer_validate_ema(t, &settings, &result, err));
     *scores = result.metrics.all;
     yd__metrics_free(&result.metrics);
     return YD__OK;
 }
 
-/* Validates the file as its users will load it, rounded to half precision. */
-yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
+/* Validates best.pt as its users will load it, rounded to half precision. There is none, and
+ * *fitness is -1, when last.pt was resumed alone and no later epoch was better. */
+static yd__status yd__trainer_validate_file(yd__trainer *t, const yd__validation_settings *settings,
+                                            double *fitness, yd__error *err)
 {
     const yd__session *session = t->session;
     const char *path = t->folder ? yd__path_join(&t->arena, t->folder, YD__BEST_PT) : "best.pt";
     if (!path) return YD__FAIL_MEMORY(err);
-    /* There is none when last.pt was resumed alone and no later epoch was better. Rank 0 says for
-     * all what is COCO, since another machine may keep the dataset under another name. */
-    int64_t exists = t->folder && yd__is_file(path), is_coco = t->folder && yd__is_coco(&t->config);
+    int64_t exists = yd__trainer_leads(t) && yd__is_file(path);
+    *fitness = -1;
     YD__TRY(yd__group_max(session->group, &exists, 1, err));
-    YD__TRY(yd__group_max(session->group, &is_coco, 1, err));
-    if (!exists) {
-        YD__INFO(session->log,
-                 "There is no %s: no epoch since resuming was better than the run's best", path);
-        return YD__OK;
-    }
-
-    yd__validation_settings settings = yd__trainer_validation_settings(t);
-    if (is_coco) settings.nms.iou_threshold = 0.65;
-    settings.outputs.plots = !t->options.noplots;
-    settings.outputs.json = settings.outputs.coco_ids = is_coco != 0;
-    settings.outputs.folder = t->folder;
-    settings.outputs.names = t->config.names;
-    settings.outputs.weights = "";
+    if (!exists) return YD__OK;
 
     YD__INFO(session->log, "Validating %s", path);
     yd__checkpoint *best = NULL;
@@ -103,8 +100,55 @@ yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
     YD__TRY(yd__inputs_checkpoint(session, path, &best, err));
     yd__status status = yd__inputs_inference_values(session->device, best, t->model, &values, err);
     yd__checkpoint_close(best);
-    if (status == YD__OK) status = yd__trainer_validate(t, values, &settings, true, &result, err);
+    if (status == YD__OK) status = yd__trainer_validate(t, values, settings, true, &result, err);
+    *fitness = yd__fitness(result.metrics.all.map50, result.metrics.all.map50_95);
     yd__metrics_free(&result.metrics);
     session->device->ops->free(session->device, values);
     return status;
+}
+
+typedef struct yd__final_validation {
+    yd__trainer *trainer;
+    yd__validation_settings settings;
+} yd__final_validation;
+
+/* The folder may have been moved while it validated. */
+static yd__status yd__trainer_find_output_folder(void *user, yd__error *err)
+{
+    yd__final_validation *validation = (yd__final_validation *)user;
+    YD__TRY(yd__trainer_follow_folder(validation->trainer, err));
+    validation->settings.outputs.folder = validation->trainer->folder;
+    return YD__OK;
+}
+
+yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
+{
+    /* Rank 0 says for all what is COCO, since another machine may keep the dataset under another
+     * name. */
+    int64_t is_coco = yd__trainer_leads(t) && yd__is_coco(&t->config);
+    YD__TRY(yd__group_max(t->session->group, &is_coco, 1, err));
+    yd__final_validation validation = {t, yd__trainer_validation_settings(t)};
+    yd__validation_settings *settings = &validation.settings;
+    if (is_coco) settings->nms.iou_threshold = 0.65;
+    settings->outputs.plots = !t->options.noplots;
+    settings->outputs.json = settings->outputs.coco_ids = is_coco != 0;
+    settings->outputs.names = t->config.names;
+    settings->outputs.weights = "";
+    settings->before_writing = yd__trainer_find_output_folder;
+    settings->user = &validation;
+
+    double fitness = 0;
+    YD__TRY(yd__trainer_validate_file(t, settings, &fitness, err));
+    if (fitness < 0)
+        YD__INFO(t->session->log,
+                 "There is no best.pt: no epoch since resuming was better than the run's best");
+    return YD__OK;
+}
+
+yd__status yd__trainer_rescore_best(yd__trainer *t, yd__error *err)
+{
+    const yd__validation_settings settings = yd__trainer_validation_settings(t);
+    YD__TRY(yd__trainer_validate_file(t, &settings, &t->state.stopping_fitness, err));
+    t->state.best_fitness = fmax(t->state.stopping_fitness, 0);
+    return YD__OK;
 }

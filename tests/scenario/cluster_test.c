@@ -71,7 +71,7 @@ TEST(two_machines_equal_one_and_resume_from_the_first_alone)
     test_make_tiny_job(15, 5);
     test_run(0, JOB "--nproc-per-node 4 --name one --save-period 1");
     CHECK(succeeds("install -D runs/train/one/weights/epoch0.pt runs/train/late/weights/last.pt"));
-    static const char *const runs[][2] = {{JOB, "exp"}, {JOB "--resume runs/train/late", "late"}};
+    static const char *const runs[][2] = {{JOB, "exp"}, {JOB "--resume auto --name late", "late"}};
     for (int i = 0; i < YD__COUNT(runs); i++) {
         start_on_both("YOLODIST_TOKEN=secret", runs[i][0], machines);
         for (int machine = 0; machine < 2; machine++) {

@@ -1,12 +1,11 @@
 /* Real jobs in which a rank dies, freezes, dawdles or gets stuck. */
-#include "format/crc.h"
 #include "support/gate.h"
 #include "support/program.h"
 #include "support/ranks.h"
 
-#include <arpa/inet.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define ENDLESS TINY_TRAIN "--epochs 999999 --patience 0 --batch-size 4 "
@@ -62,7 +61,7 @@ TEST(a_failing_rank_gives_its_reason_to_the_other)
     test_gate gate = start_and_hold("", VAL_IMAGE(1), ranks);
     gate.size = 20;
     test_gate_open(&gate);
-    check_fails_with(ranks[0], test_format("%s failed: ", rank_name(1, "validating")));
+    check_fails_with(ranks[0], "rank 1 (host ");
     check_fails_with(ranks[1], "000001.png");
 }
 
@@ -170,26 +169,22 @@ TEST(restarts_go_on_from_the_jobs_own_checkpoint)
     test_check_same_run("runs/train/exp2", "runs/train/exp");
 }
 
-/* A broken image passes the scan, and fails the first validation, which is before any save. */
+/* A limit on the size of files fails the first save. */
 TEST(restarts_before_the_first_save_keep_the_folder_and_run_out)
 {
-    size_t size = 0;
+    struct rlimit limit;
     test_make_tiny_job(4, 2);
     test_run(0, TINY_TRAIN "--epochs 1 --seed 5");
-    char *image = test_read_file(VAL_IMAGE(1), &size);
-    /* The pixels' chunk has its name at byte 37. Its CRC and the last chunk take 16 bytes. */
-    yd__crc_table table;
-    yd__crc_prepare(&table);
-    memset(image + 41, 0xFF, size - 41 - 16);
-    const uint32_t crc = htonl(yd__crc(&table, image + 37, size - 37 - 16));
-    memcpy(image + size - 16, &crc, sizeof crc);
-    test_write_bytes(VAL_IMAGE(1), image, size);
+    CHECK(getrlimit(RLIMIT_FSIZE, &limit) == 0);
+    limit.rlim_cur = 20000;
+    CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
     for (int is_reused = 0; is_reused < 2; is_reused++) {
         const test_process job =
             test_run(1, TINY_TRAIN "--max-restarts 2 %s", is_reused ? "--exist-ok" : "");
         CHECK_INT(test_occurrences(job.out,
                                    is_reused ? "into runs/train/exp\n" : "into runs/train/exp2\n"),
                   3);
+        CHECK_INT(test_occurrences(job.err, "the earlier run's files"), is_reused);
         CHECK(!strstr(job.out, "Resuming"));
     }
     CHECK(!strstr(test_run(2, TINY_TRAIN "--max-restarts 2 --freeze 10").err, "restart"));

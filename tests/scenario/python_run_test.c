@@ -1,5 +1,5 @@
 /* Runs that Python YOLOv5 began. */
-#include "support/program.h"
+#include "support/runs.h"
 
 #include "base/file.h"
 #include "format/torch.h"
@@ -106,4 +106,16 @@ TEST(what_an_old_run_does_not_say_is_asked_for)
     CHECK_CONTAINS(test_run(1, "train --resume " RUN).err, "gone/hyp.scratch.yaml");
     CHECK(unlink(RUN "/opt.yaml") == 0);
     CHECK_CONTAINS(test_run(1, "train --resume " RUN).err, "does not hold its run's options");
+}
+
+TEST(its_checkpoint_in_another_runs_folder_branches)
+{
+    const char *data = test_shared_path("data");
+    shell(test_format("cp -r --no-preserve=mode '%s/interrupted/runs' '%s/parity' .", data, data));
+    /* Another run of the same name, with a better score. */
+    shell("awk -F, -v OFS=, 'NR == 2 { $8 = 0.99 } 1' " RUN "/results.csv > other.csv; "
+          "mv other.csv " RUN "/results.csv");
+    const char *before = checksums(RUN);
+    CHECK_CONTAINS(test_run(0, "train --resume --epochs 15").err, "branches into a new folder");
+    CHECK_TEXT(checksums(RUN), before);
 }

@@ -46,7 +46,7 @@ TEST(a_saved_epoch_resumes_to_the_same_bits_after_the_warm_up)
     test_run(0, LONG_RUN "--save-period 21 --threads 1");
     CHECK_OK(yd__make_folders("moved/weights", &test_error));
     CHECK(rename("runs/train/exp/weights/epoch21.pt", "moved/weights/last.pt") == 0);
-    test_run(0, "train --resume moved --threads 1");
+    test_run(0, "train --resume auto --project . --name moved --threads 1");
     CHECK(test_hash_state("moved/weights/last.pt") == test_hash_state(LAST("exp")));
 }
 
@@ -85,7 +85,7 @@ TEST(what_cannot_be_resumed_is_refused)
     test_run(0, TINY_TRAIN "--epochs 1");
     CHECK_CONTAINS(test_run(1, "train --resume runs/train/exp/weights/best.pt").err, "--weights");
     test_write_file("shapes/labels/train/000001.txt", "0 0.5 0.5 0.1 0.1\n");
-    CHECK_CONTAINS(test_run(1, "train --resume --epochs 2").err, "are not those");
+    CHECK_CONTAINS(test_run(1, "train --resume --epochs 2").err, "`train` had");
 }
 
 /* YOLOv5 gave every process the saved rank 0, and halved a batch of 30 at each resume. */
@@ -155,6 +155,7 @@ TEST(auto_starts_continues_and_then_changes_nothing)
 {
     const char *line = TINY_TRAIN "--img 70 --epochs 2 --batch-size 4 --save-steps 3 --resume auto";
     test_make_tiny_job(16, 1);
+    test_write_file("runs/train/exp/.lock", "");
     test_write_file("runs/train/exp/opt.yaml", "left by a job that never saved");
     CHECK_INT(kill_in_first_validation(line).next_batch, 3);
     CHECK_CONTAINS(test_run(0, "%s", line).out, "and 3 batches of the next");
@@ -200,11 +201,9 @@ TEST(a_moved_project_resumes_and_so_does_last_pt_alone)
     CHECK_CONTAINS(test_run(1, "train --resume moved/alone/last.pt").err, "with --data");
     CHECK(chdir("moved") == 0);
     CHECK_CONTAINS(test_run(0, "train --resume alone/last.pt").out, "is gone, to shapes/data.yaml");
-    CHECK_TEXT(test_read_file("alone/results.csv", NULL),
+    CHECK_TEXT(test_read_file("runs/train/exp/results.csv", NULL),
                test_read_file("../runs/train/exp/results.csv", NULL));
-    CHECK(test_hash_state("alone/weights/last.pt") == test_hash_state("../" LAST("exp")));
-    CHECK_CONTAINS(test_run(1, "train --resume alone/last.pt").err,
-                   "would replace the run in alone");
+    CHECK(test_hash_state(LAST("exp")) == test_hash_state("../" LAST("exp")));
 }
 
 /* The fixture was stopped in its second epoch. It is never made anew: releases promise to resume

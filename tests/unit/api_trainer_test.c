@@ -254,7 +254,7 @@ TEST(images_in_memory_train_as_their_files_do_and_resume)
     API_OK(yd_trainer_save(trainer, &api_error));
     take_steps(trainer, 1);
     yd_trainer_destroy(trainer);
-    API_REFUSED(api_try_trainer("--resume", larger), YD_ERR_RESUME, "are not those that");
+    API_REFUSED(api_try_trainer("--resume", larger), YD_ERR_RESUME, "`val` had 5 images");
     API_REFUSED(api_try_trainer("--resume", NULL), YD_ERR_RESUME, "held in memory");
     API_REFUSED(api_try_trainer(JOB, dataset), YD_ERR_ARG, "not both");
     yd_dataset_destroy(larger);

@@ -64,7 +64,7 @@ static void start_run(yd__optimizer_kind optimizer)
     state.stopping_epoch = 1;
     state.results = results;
     state.result_count = 2;
-    state.dataset_fingerprint = 0xFEDCBA9876543210u;
+    state.dataset.hash = 0xFEDCBA9876543210u;
     state.world_size = 3;
     state.finished = true;
     state.names = names;
@@ -158,7 +158,7 @@ static void check_state_comes_back(void)
     CHECK_SAME(stopping_fitness);
     CHECK_SAME(stopping_epoch);
     CHECK_SAME(result_count);
-    CHECK_SAME(dataset_fingerprint);
+    CHECK_SAME(dataset.hash);
     CHECK_SAME(world_size);
     CHECK_SAME(finished);
     CHECK_TEXT(read.names[1], state.names[1]);

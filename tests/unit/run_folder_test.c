@@ -41,7 +41,6 @@ static void make_run(const char *path, const char *name, time_t saved_at)
 TEST(run_folder_takes_the_first_free_name)
 {
     CHECK_TEXT(claimed("train"), "runs/train/exp");
-    CHECK(yd__is_folder("runs/train/exp/weights"));
     test_write_file("runs/train/exp3", "a file");
     CHECK_TEXT(claimed("train"), "runs/train/exp2");
     CHECK_TEXT(claimed("train --name exp/"), "runs/train/exp4");
@@ -49,7 +48,6 @@ TEST(run_folder_takes_the_first_free_name)
     CHECK_TEXT(claimed("train --project p/ --name a/b"), "p/a/b");
     CHECK_TEXT(claimed("train --name cfg --cfg models/v5.n.yaml"), "runs/train/v5.n");
     CHECK_TEXT(claimed("val"), "runs/val/exp");
-    CHECK(!yd__is_folder("runs/val/exp/weights"));
     CHECK_REFUSED(yd__run_folder_claim(test_options("train --project runs/train/exp3"), &arena,
                                        &folder, &test_error),
                   "runs/train/exp3");

@@ -1,0 +1,193 @@
+#include "train/run_owner.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/yaml.h"
+#include "checkpoint/results.h"
+#include "run/run_files.h"
+
+#include <string.h>
+
+typedef struct yd__owner_check {
+    const yd__folder_query *query;
+    yd__arena *arena;
+    yd__folder_match *match;
+    bool is_own;
+    bool is_in_rotation; /* the checkpoint is the folder's last.pt or previous.pt */
+} yd__owner_check;
+
+/* Equal for all that one run has saved of its options. */
+static const char *yd__owner_fixed_settings(const yd__value *opt, yd__arena *arena)
+{
+    static const char *const keys[] = {"weights",   "cfg",   "hyp",  "batch_size", "imgsz",
+                                       "optimizer", "seed",  "name", "cos_lr",     "freeze",
+                                       "rect",      "noval", "quad", "single_cls", "nosave"};
+    yd__value *fixed = yd__value_new(arena, YD__VALUE_MAP);
+    yd__buffer text = YD__ZERO;
+    for (int i = 0; i < YD__COUNT(keys); i++) {
+        yd__value *item = yd__value_get(opt, keys[i]);
+        if (item && yd__value_fits(item, 8, 1 << 20)) yd__value_set(arena, fixed, keys[i], item);
+    }
+    yd__yaml_write(fixed, &text);
+    arena->failed |= text.failed;
+    const char *settings = text.failed ? NULL : yd__arena_text(arena, text.data, text.size);
+    yd__buffer_free(&text);
+    return settings;
+}
+
+static bool yd__owner_same_settings(const yd__value *a, const yd__value *b, yd__arena *arena)
+{
+    const char *first = yd__owner_fixed_settings(a, arena);
+    const char *second = yd__owner_fixed_settings(b, arena);
+    return a && b && first && second && strcmp(first, second) == 0;
+}
+
+bool yd__is_same_run(const yd__checkpoint *a, const yd__checkpoint *b, yd__arena *arena)
+{
+    const uint64_t first = yd__checkpoint_position(a).run_id;
+    const uint64_t second = yd__checkpoint_position(b).run_id;
+    return first && second ? first == second : yd__owner_same_settings(a->opt, b->opt, arena);
+}
+
+bool yd__folder_has_settings(const char *folder, const yd__value *opt, yd__arena *arena)
+{
+    const char *path = yd__path_join(arena, folder, "opt.yaml");
+    yd__value *found = NULL;
+    yd__error unreadable;
+    const yd__status status =
+        path ? yd__yaml_read(path, arena, NULL, &found, &unreadable) : YD__ERR_MEMORY;
+    arena->failed |= status == YD__ERR_MEMORY;
+    return status == YD__OK && yd__owner_same_settings(found, opt, arena);
+}
+
+yd__status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows, yd__error *err)
+{
+    const char *path = yd__path_join(arena, folder, "results.csv");
+    if (!path) return YD__FAIL_MEMORY(err);
+    yd__buffer text = YD__ZERO;
+    const yd__status status =
+        yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD__OK;
+    int lines = 0;
+    for (size_t i = 0; status == YD__OK && i < text.size; i++) lines += text.data[i] == '\n';
+    *rows = YD__MAX(lines - 1, 0);
+    yd__buffer_free(&text);
+    return status;
+}
+
+bool yd__is_last_or_previous(const char *path, yd__arena *arena)
+{
+    const char *holder = yd__path_folder(arena, path), *name = yd__path_name(path);
+    const char *absolute = yd__path_absolute(arena, holder);
+    return absolute && (strcmp(name, "last.pt") == 0 || strcmp(name, "previous.pt") == 0) &&
+           (strcmp(yd__path_name(holder), "weights") == 0 ||
+            strcmp(yd__path_name(absolute), "weights") == 0);
+}
+
+/* The training losses of the last epoch that both have decide. Without one, the settings do. */
+static yd__status yd__owner_match_contents(yd__owner_check *check, yd__error *err)
+{
+    const yd__folder_query *query = check->query;
+    yd__train_state state = YD__ZERO;
+    YD__TRY(yd__checkpoint_read_results(query->checkpoint, &state, err));
+    const yd__result_row *saved = (const yd__result_row *)(const void *)state.results;
+    yd__result_row *found = YD__ARENA_NEW(check->arena, yd__result_row, state.result_count);
+    const char *path = yd__path_join(check->arena, query->folder, "results.csv");
+    if (!found || !path) return YD__FAIL_MEMORY(err);
+    const yd__status status = yd__results_read(path, found, state.result_count, err);
+    if (status == YD__ERR_MEMORY) return status;
+    int epoch = status == YD__OK ? state.result_count - 1 : -1;
+    while (epoch >= 0 && (yd__row_is_lost(&found[epoch]) || yd__row_is_lost(&saved[epoch])))
+        epoch--;
+    check->is_own =
+        epoch >= 0 || yd__folder_has_settings(query->folder, query->checkpoint->opt, check->arena);
+    for (int term = 0; epoch >= 0 && term < YD__COUNT(saved->train_loss); term++) {
+        const double loss = saved[epoch].train_loss[term]; /* the file keeps five digits */
+        if (fabs(found[epoch].train_loss[term] - loss) > 1e-4 * fabs(loss)) check->is_own = false;
+    }
+    return YD__OK;
+}
+
+static void yd__owner_object(const yd__owner_check *check, yd__folder_kind kind, const char *path)
+{
+    check->match->kind = kind;
+    check->match->reason = yd__arena_format(check->arena, "%s is %s", path,
+                                            kind == YD__FOLDER_NEWER ? "newer" : "not this run's");
+}
+
+static void yd__owner_compare_checkpoint(const yd__owner_check *check, const yd__checkpoint *other,
+                                         const char *name)
+{
+    const yd__checkpoint *checkpoint = check->query->checkpoint;
+    const yd__run_position ours = yd__checkpoint_position(checkpoint);
+    const yd__run_position theirs = yd__checkpoint_position(other);
+    const bool is_last = strcmp(name, YD__LAST_PT) == 0;
+    const bool is_same = yd__is_same_run(checkpoint, other, check->arena);
+    /* Without identities, one run's settings differ between YOLOv5's files and ours. */
+    const bool may_be_same = is_same || (check->is_own && !(ours.run_id && theirs.run_id));
+    if (!may_be_same)
+        yd__owner_object(check, YD__FOLDER_FOREIGN, other->source);
+    else if (is_last ? !theirs.is_resumable || yd__position_is_after(theirs, ours)
+                     : is_same && yd__position_is_after(theirs, ours))
+        yd__owner_object(check, YD__FOLDER_NEWER, other->source);
+}
+
+static yd__status yd__owner_check_file(const yd__owner_check *check, const char *name,
+                                       yd__error *err)
+{
+    const char *path = yd__path_join(check->arena, check->query->folder, name);
+    const char *own_path = check->query->path;
+    if (!path) return YD__FAIL_MEMORY(err);
+    const bool rotates = yd__is_last_or_previous(path, check->arena);
+    if (check->is_own && !rotates) return YD__OK;
+    if (own_path && yd__is_same_file(path, own_path)) return YD__OK;
+
+    yd__checkpoint *other = NULL;
+    const yd__status status =
+        yd__ends_with(name, ".pt") ? yd__checkpoint_open(path, &other, err) : YD__ERR_INPUT;
+    if (status == YD__OK)
+        yd__owner_compare_checkpoint(check, other, name);
+    else if (status != YD__ERR_INPUT)
+        return status;
+    else if (!rotates || !(check->is_own || check->is_in_rotation))
+        yd__owner_object(check, YD__FOLDER_FOREIGN, path);
+    yd__checkpoint_close(other);
+    return YD__OK;
+}
+
+/* Later rows stand for a later best.pt and later epoch<N>.pt files. A kill can leave those one
+ * save ahead of last.pt, and resuming makes them again. */
+static yd__status yd__owner_check_rows(const yd__owner_check *check, yd__error *err)
+{
+    const yd__folder_query *query = check->query;
+    int rows = 0;
+    if (!query->path || check->is_in_rotation) return YD__OK;
+    YD__TRY(yd__folder_count_rows(query->folder, check->arena, &rows, err));
+    if (rows > yd__checkpoint_position(query->checkpoint).epochs)
+        yd__owner_object(check, YD__FOLDER_NEWER,
+                         yd__path_join(check->arena, query->folder, "results.csv"));
+    return YD__OK;
+}
+
+yd__status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
+                              yd__folder_match *match, yd__error *err)
+{
+    yd__owner_check check = {query, arena, match, query->is_pythons_folder,
+                             query->path && yd__is_last_or_previous(query->path, arena)};
+    const uint64_t run_id = yd__checkpoint_position(query->checkpoint).run_id;
+    uint64_t folder_id = 0;
+    yd__run_files files;
+    YD__TRY(yd__run_id_read(query->folder, arena, &folder_id, err));
+    YD__TRY(yd__run_files_list(query->folder, arena, &files, err));
+    if (run_id && folder_id)
+        check.is_own = run_id == folder_id;
+    else if (!query->is_pythons)
+        YD__TRY(yd__owner_match_contents(&check, err));
+
+    const yd__folder_kind unopposed = check.is_own ? YD__FOLDER_OWN : YD__FOLDER_FREE;
+    match->kind = unopposed;
+    match->reason = yd__arena_format(arena, "%s is not this run's folder", query->folder);
+    for (int i = 0; i < files.count && match->kind == unopposed; i++)
+        YD__TRY(yd__owner_check_file(&check, files.names[i], err));
+    if (match->kind == YD__FOLDER_OWN) YD__TRY(yd__owner_check_rows(&check, err));
+    return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}

@@ -1,0 +1,62 @@
+/* How a run ends before its time. Any end that all ranks know of saves first. */
+#include "train/trainer.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "options/placement.h"
+#include "run/run_files.h"
+
+/* No rank goes on before the checkpoint is safe. *command is how to continue the run. */
+static yd__status yd__stop_save(yd__trainer *t, const char **last, const char **command,
+                                yd__error *err)
+{
+    char placement[256];
+    YD__TRY(yd__trainer_save_now(t, err));
+    YD__TRY(yd__group_barrier(t->session->group, err));
+    yd__placement_as_typed(&t->options, placement, sizeof placement);
+    *last = t->folder ? yd__path_join(&t->arena, t->folder, YD__LAST_PT) : "last.pt";
+    const char *quoted = yd__path_for_shell(&t->arena, *last);
+    if (!quoted) return YD__FAIL_MEMORY(err);
+    *command = t->is_trial ? "repeat the command with --resume"
+                           : yd__arena_format(&t->arena, "train --resume %s%s", quoted, placement);
+    return *command ? YD__OK : YD__FAIL_MEMORY(err);
+}
+
+static yd__status yd__stop_as_agreed(yd__trainer *t, yd__error *err)
+{
+    const char *last = NULL, *command = NULL;
+    YD__TRY(yd__stop_save(t, &last, &command, err));
+    if (!t->learner.is_hopeless)
+        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted and saved; to continue: %s",
+                        command);
+    const bool is_half = t->learner.scales_loss;
+    return YD__FAIL(
+        err, YD__ERR_NUMERIC,
+        "%d steps in a row %s, so training stops. They were skipped, and %s is good; %s",
+        YD__LEARNER_HOPELESS_STEPS,
+        is_half ? "overflowed in fp16 even at a loss scale of 1" : "were not finite", last,
+        is_half ? "resume with --precision bf16 or fp32, or try a lower lr0" : "try a lower lr0");
+}
+
+static yd__status yd__stop_for_image(yd__trainer *t, yd__status status, yd__error *err)
+{
+    const yd__error cause = *err;
+    const char *last = NULL, *command = NULL;
+    YD__TRY(yd__stop_save(t, &last, &command, err));
+    if (status == YD__ERR_MEMORY)
+        return YD__FAIL(err, status, "%s. The run is saved; to continue: %s", cause.text, command);
+    return YD__FAIL(err, status,
+                    "%s. The run is saved. After removing or replacing an image, add "
+                    "--allow-data-change. To continue: %s",
+                    cause.text, command);
+}
+
+yd__status yd__trainer_wind_up(yd__trainer *t, yd__status status, yd__error *err)
+{
+    yd__error later;
+    if (status == YD__ERR_INTERRUPTED) return yd__stop_as_agreed(t, err);
+    if (status != YD__OK && t->has_lost_image) return yd__stop_for_image(t, status, err);
+    /* Once the job has failed, a save has only seconds left. */
+    if (status != YD__OK && status != YD__ERR_PEER) yd__trainer_await_save(t, &later);
+    return status;
+}
