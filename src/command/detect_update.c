@@ -49,9 +49,7 @@ static yd__status yd__update_spare_run(const yd__checkpoint *checkpoint, const c
 {
     const char *name = yd__path_name(path);
     if (strcmp(name, "last.pt") != 0 && strcmp(name, "previous.pt") != 0) return YD__OK;
-    const yd__value *finished =
-        yd__value_get(yd__value_get(checkpoint->root, "yolodist"), "finished");
-    if (!yd__value_is(finished, YD__VALUE_BOOL) || !finished->integer)
+    if (!yd__checkpoint_position(checkpoint).is_finished)
         return YD__FAIL(err, YD__ERR_RESUME, "its run is not finished, and resumes from it");
     const char *folder = yd__path_folder(arena, yd__path_folder(arena, path));
     if (!folder) return YD__FAIL_MEMORY(err);

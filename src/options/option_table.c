@@ -118,7 +118,7 @@ static const yd__option yd__option_rows[] = {
      1, 0, "PATH", "an image, a folder, a glob or a .txt list"},
     {YD__ROW("data", YOLOV5, RUN, PATH, data), YD__DETECT(""),
      1, 0, "FILE", "a dataset YAML, for class names if the weights have none"},
-    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, NUMBERS, sizes), YD__FOR(NULL, NULL, NULL, "", "640"),
+    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, NUMBERS, sizes), YD__FOR(NULL, NULL, NULL, "", ""),
      YD__IMGSZ_RANGE, "PIXELS...", "the input's side, or height and width; by default as it was trained"},
     {YD__ROW("conf-thres", YOLOV5, RUN, REAL, conf_thres), YD__INFERENCE("0.001", "0.25"),
      0, 1, "X", "drop detections that score below this"},

@@ -28,6 +28,8 @@ TEST(the_image_size_is_the_one_that_was_trained_at)
     CHECK_INT(test_check_same_files("runs/detect/exp", "runs/detect/exp2"), 4);
     CHECK_CONTAINS(test_run(0, DETECT "--weights " BEST " --img 640").out, "(1, 3, 640, 640)");
 
+    CHECK_CONTAINS(test_run(0, "export --weights " BEST).out, "(1, 3, 96, 96)");
+
     yd_options *options = api_options(YD_FOR_DETECTOR, "--weights " BEST);
     yd_detector *detector = NULL;
     yd_options_set_log(options, api_log, NULL);
