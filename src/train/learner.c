@@ -437,7 +437,7 @@ void yd__learner_end_epoch(yd__learner *learner)
 void yd__learner_roll_back(yd__learner *learner, int batches)
 {
     learner->batches_tracked -= batches;
-    yd__learner_settle_statistics(learner, &learner->scalars->verdicts[false]);
+    yd__learner_settle_statistics(learner, &learner->scalars->verdicts[0]);
 }
 
 /* Queues a copy to *end of the snapshot, moves that on, and returns where the copy goes. */

@@ -6,15 +6,24 @@
 #include "options/placement.h"
 #include "run/run_files.h"
 
-/* No rank goes on before the checkpoint is safe. *command is how to continue the run. */
+/* All ranks get rank 0's path, and none goes on before every save is done. *command is how to
+ * continue the run. */
 static yd__status yd__stop_save(yd__trainer *t, const char **last, const char **command,
                                 yd__error *err)
 {
     char placement[256];
     YD__TRY(yd__trainer_save_now(t, err));
-    YD__TRY(yd__group_barrier(t->session->group, err));
     yd__placement_as_typed(&t->options, placement, sizeof placement);
-    *last = t->folder ? yd__path_join(&t->arena, t->folder, YD__LAST_PT) : "last.pt";
+    yd__buffer path = YD__ZERO;
+    if (yd__trainer_leads(t)) {
+        const char *own = yd__path_join(&t->arena, t->folder, YD__LAST_PT);
+        if (!own) return YD__FAIL_MEMORY(err);
+        yd__buffer_format(&path, "%s", own);
+    }
+    const yd__status status = yd__group_broadcast(t->session->group, &path, err);
+    if (status == YD__OK) *last = yd__arena_text(&t->arena, path.data, path.size);
+    yd__buffer_free(&path);
+    YD__TRY(status);
     const char *quoted = yd__path_for_shell(&t->arena, *last);
     if (!quoted) return YD__FAIL_MEMORY(err);
     *command = t->is_trial ? "repeat the command with --resume"

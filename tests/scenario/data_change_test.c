@@ -29,6 +29,7 @@ static void lose_images_as_rank(int rank)
         if (rank == 0) CHECK(rename(image, "away.png") == 0);
         API_REFUSED(yd_trainer_fit(trainer, &api_error), YD_ERR_IO, "The run is saved");
         CHECK_CONTAINS(api_error.text, image);
+        CHECK_CONTAINS(api_error.text, "train --resume " LAST);
         if (rank == 0) CHECK(rename("away.png", image) == 0);
         yd_trainer_destroy(trainer);
     }
