@@ -103,8 +103,14 @@ TEST(a_rank_that_saves_for_long_is_waited_for)
 {
     test_process ranks[2];
     test_make_tiny_job(8, 2);
+    test_gate scan = test_gate_shut("shapes/labels/val/000000.txt");
+    test_start_pair(ENDLESS IMPATIENT, ENDLESS IMPATIENT, ranks);
+    test_gate_await(&scan);
+    test_gate validation = test_gate_shut(VAL_IMAGE(0));
+    test_gate_open(&scan);
+    test_gate_await(&validation);
     test_gate gate = test_gate_shut(LAST); /* a save reads the file that it replaces */
-    test_start_pair(ENDLESS IMPATIENT "--exist-ok", ENDLESS IMPATIENT, ranks);
+    test_gate_open(&validation);
     test_gate_await(&gate);
     test_await_output(ranks[0], "epoch 1/"); /* training went on beside the first save */
     check_is_waited_for(ranks, &gate, rank_name(0, "saving"));
