@@ -166,7 +166,7 @@ typedef struct yd_scores {
 typedef struct yd_progress {
     size_t size; /* of this struct in the library */
     int rank, world_size;
-    const char *folder;   /* of the run; NULL on all ranks but 0 */
+    const char *folder;   /* of the run, even if it is moved; NULL on a rank that does not save */
     int finished;         /* 1 once there is no step left */
     int epoch, epochs;    /* those that are done, and those that are planned */
     int batch, batches;   /* the same within the epoch under way */
