@@ -207,7 +207,7 @@ typedef struct yd_scores {
 typedef struct yd_progress {
     size_t size; /* of this struct in the library */
     int rank, world_size;
-    const char *folder;   /* of the run; NULL on all ranks but 0 */
+    const char *folder;   /* of the run, even if it is moved; NULL on a rank that does not save */
     int finished;         /* 1 once there is no step left */
     int epoch, epochs;    /* those that are done, and those that are planned */
     int batch, batches;   /* the same within the epoch under way */
@@ -355,14 +355,16 @@ YD_API void yd_checkpoint_close(yd_checkpoint *checkpoint); /* accepts NULL */
 
 #define YD__SHARED static
 
-/* ======== src/base/clock.c ======== */
+/* ======== src/base/cgroup.c ======== */
 
 
-/* ======== src/base/clock.h ======== */
+/* ======== src/base/cgroup.h ======== */
 
-/* The clock of all durations and deadlines. */
-#ifndef YD__BASE_CLOCK_H
-#define YD__BASE_CLOCK_H
+/* The limits that containers, Slurm and systemd set through cgroups, version 1 or 2. Each is the
+ * tightest from this process's own cgroup upward. `root` goes before /proc and /sys: "" but in
+ * tests. */
+#ifndef YD__BASE_CGROUP_H
+#define YD__BASE_CGROUP_H
 
 
 /* ======== src/base/common.h ======== */
@@ -421,75 +423,12 @@ YD__PORTABLE float yd__rounded_product(float a, float b)
 
 #endif
 
-/* ======== src/base/clock.h, continued ======== */
+/* ======== src/base/cgroup.h, continued ======== */
 
-/* Seconds since some fixed moment; never jumps. */
-YD__SHARED double yd__seconds(void);
-
-#endif
-
-/* ======== src/base/clock.c, continued ======== */
-
-#include <time.h>
-
-double yd__seconds(void)
-{
-    struct timespec now = YD__ZERO;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-/* ======== src/base/cores.c ======== */
-
-
-/* ======== src/base/cores.h ======== */
-
-/* The cores that this process may use. */
-#ifndef YD__BASE_CORES_H
-#define YD__BASE_CORES_H
-
-/* What limits them. */
-typedef struct yd__cores {
-    int in_mask;        /* of its affinity */
-    uint64_t mask_hash; /* equal for processes that are bound alike */
-    int quota;          /* of its cgroup, or INT_MAX */
-} yd__cores;
-
-YD__SHARED yd__cores yd__allowed_cores(void);
-
-#endif
-
-/* ======== src/base/random.h ======== */
-
-/* Counter-based random numbers: a stream is a pure function of its seed, purpose and place. */
-#ifndef YD__BASE_RANDOM_H
-#define YD__BASE_RANDOM_H
-
-/* A saved run replays these streams, so the numbers never change. */
-typedef enum yd__random_purpose {
-    YD__RANDOM_WEIGHTS = 1,
-    YD__RANDOM_ORDER = 2,
-    YD__RANDOM_SAMPLE = 3,
-    YD__RANDOM_ANCHORS = 4,
-    YD__RANDOM_SYNTHETIC = 5,
-    YD__RANDOM_SCALE = 6,
-    YD__RANDOM_QUAD = 7,
-    YD__RANDOM_EVOLUTION = 8
-} yd__random_purpose;
-
-typedef struct yd__random {
-    uint64_t key, counter;
-} yd__random;
-
-YD__SHARED yd__random yd__random_stream(uint64_t seed, yd__random_purpose purpose, uint64_t epoch,
-                                        uint64_t position);
-YD__SHARED uint64_t yd__random_bits(yd__random *random);
-YD__SHARED int yd__random_below(yd__random *random, int bound);                    /* [0, bound) */
-YD__SHARED double yd__random_uniform(yd__random *random, double low, double high); /* [low, high) */
-YD__SHARED double yd__random_normal(yd__random *random);
-
-/* Folds bytes into a running hash, for fingerprints. Start with 0. Not cryptographic. */
-YD__SHARED uint64_t yd__hash(uint64_t hash, const void *bytes, size_t size);
+/* The CPU quota in cores, rounded up; INT_MAX without one. */
+YD__SHARED int yd__cgroup_cores(const char *root);
+/* The memory limit, less what is in use and cannot be reclaimed; huge without one. */
+YD__SHARED int64_t yd__cgroup_free_bytes(const char *root);
 
 #endif
 
@@ -581,35 +520,210 @@ YD__SHARED bool yd__equal_ignoring_case(const char *a, const char *b); /* ASCII 
 
 #endif
 
+/* ======== src/base/cgroup.c, continued ======== */
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef int64_t (*yd__cgroup_limit)(const char *folder);
+
+static FILE *yd__cgroup_open(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    yd__format(path, sizeof path, "%s/%s", folder, name);
+    return fopen(path, "re");
+}
+
+/* The number in `column` of the first line that begins with `key`. It is -1 if there is none, as
+ * for "max". */
+static int64_t yd__cgroup_number(const char *folder, const char *name, const char *key, int column)
+{
+    FILE *file = yd__cgroup_open(folder, name);
+    char line[128];
+    bool is_found = false;
+    int64_t number = 0;
+    if (!file) return -1;
+    while (!is_found && fgets(line, sizeof line, file)) is_found = yd__starts_with(line, key);
+    (void)fclose(file);
+    if (!is_found) return -1;
+    const char *at = line;
+    for (; column > 0 && *at; at++) column -= *at == ' ';
+    return yd__parse_int(at, strcspn(at, " \n"), &number) ? number : -1;
+}
+
+static int64_t yd__cgroup_quota(int64_t quota, int64_t period)
+{
+    return quota > 0 && period > 0 ? YD__CEIL_DIV(quota, period) : INT64_MAX;
+}
+
+static int64_t yd__cgroup_cores_v1(const char *folder)
+{
+    return yd__cgroup_quota(yd__cgroup_number(folder, "cpu.cfs_quota_us", "", 0),
+                            yd__cgroup_number(folder, "cpu.cfs_period_us", "", 0));
+}
+
+static int64_t yd__cgroup_cores_v2(const char *folder)
+{
+    return yd__cgroup_quota(yd__cgroup_number(folder, "cpu.max", "", 0),
+                            yd__cgroup_number(folder, "cpu.max", "", 1));
+}
+
+static int64_t yd__cgroup_room(int64_t limit, int64_t used)
+{
+    return limit < 0 ? INT64_MAX : YD__MAX(limit - YD__MAX(used, 0), 0);
+}
+
+static int64_t yd__cgroup_memory_v1(const char *folder)
+{
+    return yd__cgroup_room(yd__cgroup_number(folder, "memory.limit_in_bytes", "", 0),
+                           yd__cgroup_number(folder, "memory.stat", "total_rss ", 1));
+}
+
+static int64_t yd__cgroup_memory_v2(const char *folder)
+{
+    return yd__cgroup_room(yd__cgroup_number(folder, "memory.max", "", 0),
+                           yd__cgroup_number(folder, "memory.stat", "anon ", 1));
+}
+
+/* Gives this process's path in the controller's hierarchy. The lines are ID:NAME,NAME:PATH, and
+ * version 2's has no name. */
+static void yd__cgroup_own_path(const char *root, const char *controller, char *path, size_t size)
+{
+    FILE *file = yd__cgroup_open(root, "proc/self/cgroup");
+    char line[PATH_MAX], wanted[32], names[128];
+    if (!file) return;
+    yd__format(wanted, sizeof wanted, ",%s,", controller);
+    while (fgets(line, sizeof line, file)) {
+        const char *first = strchr(line, ':'), *second = first ? strchr(first + 1, ':') : NULL;
+        if (!second) continue;
+        yd__format(names, sizeof names, ",%.*s,", (int)(second - first - 1), first + 1);
+        if (strstr(names, wanted))
+            yd__format(path, size, "%.*s", (int)strcspn(second + 1, "\n"), second + 1);
+    }
+    (void)fclose(file);
+}
+
+/* A container may see only its own part of the tree, mounted at the top. The folders on the way
+ * there are then absent, and set no limit. */
+static int64_t yd__cgroup_tightest(const char *root, const char *controller, yd__cgroup_limit limit)
+{
+    char own[PATH_MAX] = "", folder[PATH_MAX];
+    int64_t tightest = INT64_MAX;
+    yd__cgroup_own_path(root, controller, own, sizeof own);
+    for (;;) {
+        yd__format(folder, sizeof folder, "%s/sys/fs/cgroup/%s%s", root, controller, own);
+        const int64_t here = limit(folder);
+        tightest = YD__MIN(tightest, here);
+        char *slash = strrchr(own, '/');
+        if (!slash) return tightest;
+        *slash = '\0';
+    }
+}
+
+int yd__cgroup_cores(const char *root)
+{
+    const int64_t v1 = yd__cgroup_tightest(root, "cpu", yd__cgroup_cores_v1);
+    const int64_t v2 = yd__cgroup_tightest(root, "", yd__cgroup_cores_v2);
+    return (int)YD__MIN(YD__MIN(v1, v2), INT_MAX);
+}
+
+int64_t yd__cgroup_free_bytes(const char *root)
+{
+    const int64_t v1 = yd__cgroup_tightest(root, "memory", yd__cgroup_memory_v1);
+    const int64_t v2 = yd__cgroup_tightest(root, "", yd__cgroup_memory_v2);
+    return YD__MIN(v1, v2);
+}
+
+/* ======== src/base/clock.c ======== */
+
+
+/* ======== src/base/clock.h ======== */
+
+/* The clock of all durations and deadlines. */
+#ifndef YD__BASE_CLOCK_H
+#define YD__BASE_CLOCK_H
+
+/* Seconds since some fixed moment; never jumps. */
+YD__SHARED double yd__seconds(void);
+
+#endif
+
+/* ======== src/base/clock.c, continued ======== */
+
+#include <time.h>
+
+double yd__seconds(void)
+{
+    struct timespec now = YD__ZERO;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* ======== src/base/cores.c ======== */
+
+
+/* ======== src/base/cores.h ======== */
+
+/* The cores that this process may use. */
+#ifndef YD__BASE_CORES_H
+#define YD__BASE_CORES_H
+
+/* What limits them. */
+typedef struct yd__cores {
+    int in_mask;        /* of its affinity */
+    uint64_t mask_hash; /* equal for processes that are bound alike */
+    int quota;          /* of its cgroup, or INT_MAX */
+} yd__cores;
+
+YD__SHARED yd__cores yd__allowed_cores(void);
+
+#endif
+
+/* ======== src/base/random.h ======== */
+
+/* Counter-based random numbers: a stream is a pure function of its seed, purpose and place. */
+#ifndef YD__BASE_RANDOM_H
+#define YD__BASE_RANDOM_H
+
+/* A saved run replays these streams, so the numbers never change. */
+typedef enum yd__random_purpose {
+    YD__RANDOM_WEIGHTS = 1,
+    YD__RANDOM_ORDER = 2,
+    YD__RANDOM_SAMPLE = 3,
+    YD__RANDOM_ANCHORS = 4,
+    YD__RANDOM_SYNTHETIC = 5,
+    YD__RANDOM_SCALE = 6,
+    YD__RANDOM_QUAD = 7,
+    YD__RANDOM_EVOLUTION = 8
+} yd__random_purpose;
+
+typedef struct yd__random {
+    uint64_t key, counter;
+} yd__random;
+
+YD__SHARED yd__random yd__random_stream(uint64_t seed, yd__random_purpose purpose, uint64_t epoch,
+                                        uint64_t position);
+YD__SHARED uint64_t yd__random_bits(yd__random *random);
+YD__SHARED int yd__random_below(yd__random *random, int bound);                    /* [0, bound) */
+YD__SHARED double yd__random_uniform(yd__random *random, double low, double high); /* [low, high) */
+YD__SHARED double yd__random_normal(yd__random *random);
+
+/* Folds bytes into a running hash, for fingerprints. Start with 0. Not cryptographic. */
+YD__SHARED uint64_t yd__hash(uint64_t hash, const void *bytes, size_t size);
+
+#endif
+
 /* ======== src/base/cores.c, continued ======== */
 
-#include <fcntl.h>
-#include <limits.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* A container's limit, from "QUOTA PERIOD" or "max PERIOD". */
-static int yd__cores_quota(void)
-{
-    char text[64] = YD__ZERO;
-    int file = open("/sys/fs/cgroup/cpu.max", O_RDONLY | O_CLOEXEC);
-    if (file < 0) return INT_MAX;
-    ssize_t size = read(file, text, sizeof text - 1);
-    close(file);
-    const char *blank = size > 0 ? strchr(text, ' ') : NULL;
-    int64_t quota = 0, period = 0;
-    if (!blank || !yd__parse_int(text, (size_t)(blank - text), &quota) ||
-        !yd__parse_int(blank + 1, strcspn(blank + 1, "\n"), &period) || period <= 0)
-        return INT_MAX;
-    return (int)YD__MIN(YD__CEIL_DIV(quota, period), INT_MAX);
-}
 
 yd__cores yd__allowed_cores(void)
 {
     /* sched_getaffinity itself would need _GNU_SOURCE in the host's translation unit. */
     unsigned long mask[128] = YD__ZERO;
-    yd__cores cores = {0, 0, YD__MAX(yd__cores_quota(), 1)};
+    yd__cores cores = {0, 0, yd__cgroup_cores("")};
     if (syscall(SYS_sched_getaffinity, 0, sizeof mask, mask) > 0)
         for (int i = 0; i < YD__COUNT(mask); i++) cores.in_mask += __builtin_popcountl(mask[i]);
     if (cores.in_mask == 0) cores.in_mask = (int)YD__MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
@@ -739,10 +853,19 @@ YD__SHARED const char *yd__path_stem(yd__arena *arena, const char *path);
 YD__SHARED char *yd__path_folder(yd__arena *arena, const char *path); /* "." when it has none */
 YD__SHARED char *yd__path_join(yd__arena *arena, const char *folder, const char *path);
 YD__SHARED char *yd__path_absolute(yd__arena *arena, const char *path);
+/* The same place from the working directory. If the two share only the root, that would spell out
+ * the whole path, so it is then just the name. */
+YD__SHARED const char *yd__path_relative(yd__arena *arena, const char *path);
+/* As one argument of a shell command, in quotes if it needs them. */
+YD__SHARED const char *yd__path_for_shell(yd__arena *arena, const char *path);
 
 #endif
 
 /* ======== src/base/file.h, continued ======== */
+
+#include <sys/types.h>
+
+enum { YD__FILE_DEFAULT_MODE = 0666 }; /* less the umask */
 
 /* Appends the file to `contents`, whose data is then never NULL. Refuses a folder, a file of over
  * `limit` bytes, and a Git LFS pointer left in place of the real file. */
@@ -750,30 +873,43 @@ YD__SHARED yd__status yd__file_read(const char *path, size_t limit, yd__buffer *
                                     yd__error *err);
 
 /* Replaces the file atomically and durably: a reader or a crash finds the old one or the new one.
- * Reports a buffer that has `failed` as memory running out. */
+ * It keeps the old one's mode, and its owner and group as far as this user may. Reports a buffer
+ * that has `failed` as memory running out. */
 YD__SHARED yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err);
+/* The same, with the mode for a file that does not exist yet. */
+YD__SHARED yd__status yd__file_write_mode(const char *path, const yd__buffer *contents, mode_t mode,
+                                          yd__error *err);
+/* The mode for a new file that holds what this one does, and so must be as private. */
+YD__SHARED mode_t yd__file_inherited_mode(const char *path);
 
-/* The same, and the old file lives on as `kept`, in the same folder, without `path` ever being
- * absent. `old` holds its contents, for file systems that have no hard links. */
+/* As yd__file_write, and the old file lives on as `kept`, in the same folder, without `path` ever
+ * being absent. `old` holds its contents, for file systems that have no hard links. */
 YD__SHARED yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents,
                                              const char *kept, const yd__buffer *old,
                                              yd__error *err);
 
 /* Unlike yd__file_write these do not wait for the disk, since there may be millions of files.
  * Creating leaves a file that exists alone, and says so in *was_there. */
+YD__SHARED yd__status yd__file_replace(const char *path, const char *bytes, size_t size,
+                                       yd__error *err);
 YD__SHARED yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err);
 YD__SHARED yd__status yd__file_create(const char *path, const char *bytes, size_t size,
                                       bool *was_there, yd__error *err);
 
-/* Removes what killed writers left half done of the file `name`, or with NULL of any. No other
- * process may be writing those. */
+/* Removes what killed writers left half done of the file `name`. No other process may be writing
+ * that. */
 YD__SHARED void yd__file_remove_drafts(const char *folder, const char *name);
+/* The same for each file whose name `matches`. */
+YD__SHARED void yd__file_remove_matching_drafts(const char *folder,
+                                                bool (*matches)(const char *name, const void *user),
+                                                const void *user);
 
 /* The descriptor of a new, empty file that has no path and lies in memory; -1 on failure. */
 YD__SHARED int yd__file_in_memory(const char *label);
 YD__SHARED int yd__file_unnamed(const char *folder); /* the same on that folder's disk */
 
 YD__SHARED bool yd__is_file(const char *path);
+YD__SHARED bool yd__is_same_file(const char *a, const char *b);
 YD__SHARED bool yd__is_folder(const char *path);
 YD__SHARED yd__status yd__make_folders(const char *path, yd__error *err); /* as mkdir -p */
 
@@ -839,28 +975,52 @@ yd__status yd__file_read(const char *path, size_t limit, yd__buffer *contents, y
     return status;
 }
 
-/* These three return 0 or an errno. */
-static int yd__file_put(const char *path, int mode, const char *bytes, size_t size, bool syncs)
+/* A file to write. */
+typedef struct yd__file_job {
+    const char *path, *bytes;
+    size_t size;
+    mode_t mode; /* if it is new */
+    bool syncs;
+} yd__file_job;
+
+/* Where the group cannot be kept, another one must not get its rights. A file system without modes
+ * refuses these calls, which is no failure. */
+static void yd__file_copy_access(int file, const struct stat *old)
 {
-    int file = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | mode, 0666);
+    const bool has_group =
+        fchown(file, old->st_uid, old->st_gid) == 0 || fchown(file, (uid_t)-1, old->st_gid) == 0;
+    const mode_t group = has_group ? S_IRWXG : (old->st_mode & S_IRWXO) << 3;
+    fchmod(file, old->st_mode & (S_IRWXU | group | S_IRWXO));
+}
+
+/* This and the next three return 0 or an errno. `old` is the file that it will replace, or NULL. */
+static int yd__file_put(const char *path, int flags, const yd__file_job *job,
+                        const struct stat *old)
+{
+    int file =
+        open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | flags, old ? 0600 : job->mode);
     if (file < 0) return errno;
     int code = 0;
-    for (size_t done = 0; done < size && code == 0;) {
-        ssize_t wrote = write(file, bytes + done, size - done);
+    for (size_t done = 0; done < job->size && code == 0;) {
+        ssize_t wrote = write(file, job->bytes + done, job->size - done);
         if (wrote >= 0)
             done += (size_t)wrote;
         else if (errno != EINTR)
             code = errno;
     }
+    if (old) yd__file_copy_access(file, old);
     /* Neither is ever retried: after a failure the data may be gone, though a retry succeeds. */
-    if (code == 0 && syncs && fsync(file) != 0) code = errno;
+    if (code == 0 && job->syncs && fsync(file) != 0) code = errno;
     if (close(file) != 0 && code == 0) code = errno;
     return code;
 }
 
-static int yd__file_write_synced(const char *path, const yd__buffer *contents)
+static int yd__file_put_draft(const char *draft, const yd__file_job *job)
 {
-    return yd__file_put(path, O_TRUNC, contents->data, contents->size, true);
+    struct stat old;
+    const bool replaces = stat(job->path, &old) == 0 && S_ISREG(old.st_mode);
+    unlink(draft); /* a killed writer's may be a link that must not be written through */
+    return yd__file_put(draft, O_EXCL, job, replaces ? &old : NULL);
 }
 
 static int yd__file_sync_folder(const char *path)
@@ -889,49 +1049,87 @@ static const char *yd__file_draft_path(yd__arena *arena, const char *path)
                          yd__arena_format(arena, ".%s.%ld.tmp", stem, syscall(SYS_gettid)));
 }
 
-/* `kept` is replaced last, so that it is never the same file as `path`, to be damaged with it. */
+/* `kept` is replaced last, so that it is never the same file as `path`, to be damaged with it. It
+ * ends up as private as both were. */
 static int yd__file_commit(const char *draft, const char *path, const char *kept_draft,
                            const char *kept, const yd__buffer *old)
 {
-    int code = 0;
-    if (kept && link(path, kept_draft) != 0) {
-        unlink(kept_draft); /* if it is there, it may be a link that must not be written through */
-        code = yd__file_write_synced(kept_draft, old);
-    }
+    struct stat before, after;
+    if (!kept) return rename(draft, path) == 0 ? 0 : errno;
+    const yd__file_job copy = {path, old->data, old->size, YD__FILE_DEFAULT_MODE, true};
+    int code = link(path, kept_draft) == 0 ? 0 : yd__file_put_draft(kept_draft, &copy);
     if (code == 0 && rename(draft, path) != 0) code = errno;
-    if (code == 0 && kept && rename(kept_draft, kept) != 0) code = errno;
-    if (code != 0 && kept) unlink(kept_draft);
+    if (code == 0 && stat(kept, &before) == 0 && lstat(kept_draft, &after) == 0 &&
+        S_ISREG(after.st_mode))
+        chmod(kept_draft, before.st_mode & after.st_mode & 0777);
+    if (code == 0 && rename(kept_draft, kept) != 0) code = errno;
+    if (code != 0) unlink(kept_draft);
     return code;
 }
 
-yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *kept,
-                                  const yd__buffer *old, yd__error *err)
+static yd__status yd__file_write_job(const yd__file_job *job, const char *kept,
+                                     const yd__buffer *old, yd__error *err)
 {
     yd__arena arena = YD__ZERO;
+    const char *path = job->path;
     const char *folder = yd__path_folder(&arena, path), *draft = yd__file_draft_path(&arena, path);
     const char *kept_draft = kept ? yd__file_draft_path(&arena, kept) : draft;
     int code = ENOMEM;
-    if (folder && draft && kept_draft && !contents->failed) {
-        code = yd__file_write_synced(draft, contents);
+    if (folder && draft && kept_draft) {
+        code = yd__file_put_draft(draft, job);
         if (code == 0) code = yd__file_commit(draft, path, kept_draft, kept, old);
-        if (code == 0)
-            code = yd__file_sync_folder(folder);
-        else
-            unlink(draft);
+        if (code != 0) unlink(draft);
+        if (code == 0 && job->syncs) code = yd__file_sync_folder(folder);
     }
     yd__arena_free(&arena);
     return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
+static yd__status yd__file_write_synced(const char *path, const yd__buffer *contents, mode_t mode,
+                                        const char *kept, const yd__buffer *old, yd__error *err)
+{
+    const yd__file_job job = {path, contents->data, contents->size, mode, true};
+    if (contents->failed) return YD__FAIL_ERRNO(err, ENOMEM, "cannot write %s", path);
+    return yd__file_write_job(&job, kept, old, err);
+}
+
 yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
 {
-    return yd__file_write_keeping(path, contents, NULL, NULL, err);
+    return yd__file_write_synced(path, contents, YD__FILE_DEFAULT_MODE, NULL, NULL, err);
+}
+
+yd__status yd__file_write_mode(const char *path, const yd__buffer *contents, mode_t mode,
+                               yd__error *err)
+{
+    return yd__file_write_synced(path, contents, mode, NULL, NULL, err);
+}
+
+yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *kept,
+                                  const yd__buffer *old, yd__error *err)
+{
+    return yd__file_write_synced(path, contents, YD__FILE_DEFAULT_MODE, kept, old, err);
+}
+
+/* Only the right to read is passed on, so that a read-only source gives an ordinary file. */
+mode_t yd__file_inherited_mode(const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0) return YD__FILE_DEFAULT_MODE;
+    const mode_t readers = (facts.st_mode & 0444) | S_IRUSR;
+    return readers | readers >> 1;
+}
+
+yd__status yd__file_replace(const char *path, const char *bytes, size_t size, yd__error *err)
+{
+    const yd__file_job job = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
+    return path ? yd__file_write_job(&job, NULL, NULL, err) : YD__FAIL_MEMORY(err);
 }
 
 yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err)
 {
     if (!path || contents->failed) return YD__FAIL_MEMORY(err);
-    const int code = yd__file_put(path, O_APPEND, contents->data, contents->size, false);
+    const yd__file_job job = {path, contents->data, contents->size, YD__FILE_DEFAULT_MODE, false};
+    const int code = yd__file_put(path, O_APPEND, &job, NULL);
     return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
@@ -939,37 +1137,46 @@ yd__status yd__file_create(const char *path, const char *bytes, size_t size, boo
                            yd__error *err)
 {
     if (!path) return YD__FAIL_MEMORY(err);
-    const int code = yd__file_put(path, O_EXCL, bytes, size, false);
+    const yd__file_job job = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
+    const int code = yd__file_put(path, O_EXCL, &job, NULL);
     *was_there = code == EEXIST;
     return code == 0 || *was_there ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
-static bool yd__file_is_draft(const char *name)
+/* False if `name` is not that of a draft. */
+static bool yd__file_stem_of_draft(const char *name, char stem[NAME_MAX + 1])
 {
     if (name[0] != '.' || !yd__ends_with(name, ".tmp")) return false;
     const char *end = name + strlen(name) - strlen(".tmp"), *digits = end;
     while (digits > name && digits[-1] >= '0' && digits[-1] <= '9') digits--;
-    return digits < end && digits > name + 1 && digits[-1] == '.';
+    if (digits == end || digits <= name + 1 || digits[-1] != '.') return false;
+    yd__format(stem, NAME_MAX + 1, "%.*s", (int)(digits - name - 2), name + 1);
+    return true;
 }
 
-static bool yd__file_is_draft_of(const char *draft, const char *name)
+void yd__file_remove_matching_drafts(const char *folder,
+                                     bool (*matches)(const char *name, const void *user),
+                                     const void *user)
 {
-    char stem[YD__FILE_STEM_SIZE];
-    yd__file_draft_stem(name, stem);
-    if (!yd__starts_with(draft + 1, stem)) return false;
-    const char *rest = draft + 1 + strlen(stem);
-    return *rest == '.' && strcmp(rest + 1 + strspn(rest + 1, "0123456789"), ".tmp") == 0;
+    char stem[NAME_MAX + 1];
+    DIR *listing = opendir(folder);
+    if (!listing) return;
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
+        if (yd__file_stem_of_draft(entry->d_name, stem) && matches(stem, user))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+}
+
+static bool yd__file_is_stem(const char *name, const void *stem)
+{
+    return strcmp(name, (const char *)stem) == 0;
 }
 
 void yd__file_remove_drafts(const char *folder, const char *name)
 {
-    DIR *listing = opendir(folder);
-    if (!listing) return;
-    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-        if (yd__file_is_draft(entry->d_name) &&
-            (!name || yd__file_is_draft_of(entry->d_name, name)))
-            unlinkat(dirfd(listing), entry->d_name, 0);
-    closedir(listing);
+    char stem[YD__FILE_STEM_SIZE];
+    yd__file_draft_stem(name, stem);
+    yd__file_remove_matching_drafts(folder, yd__file_is_stem, stem);
 }
 
 int yd__file_in_memory(const char *label)
@@ -996,6 +1203,13 @@ bool yd__is_file(const char *path)
 {
     struct stat facts;
     return stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
+}
+
+bool yd__is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
 }
 
 bool yd__is_folder(const char *path)
@@ -1176,7 +1390,10 @@ typedef enum yd__log_level {
     YD__LOG_ERROR
 } yd__log_level;
 
-/* `line` has no final newline. A log that is NULL or has no `write` is silent. */
+enum { YD__LOG_LINE_SIZE = 8000 };
+
+/* `line` is printable UTF-8: newlines, other control codes and stray bytes are escapes, as \x0a. A
+ * log that is NULL or has no `write` is silent. */
 typedef struct yd__log {
     void (*write)(void *user, yd__log_level level, const char *line);
     void *user;
@@ -1184,22 +1401,84 @@ typedef struct yd__log {
 
 YD__SHARED void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
     YD__PRINTF(3);
+/* Information of several lines, such as --help. Only for the program's own text, never a name. */
+YD__SHARED void yd__say_lines(const yd__log *log, const char *format, ...) YD__PRINTF(2);
 #define YD__INFO(log, ...) yd__say(log, YD__LOG_INFO, __VA_ARGS__)
 #define YD__WARN(log, ...) yd__say(log, YD__LOG_WARNING, __VA_ARGS__)
 
 #endif
 
+/* ======== src/base/utf8.h ======== */
+
+/* UTF-8, one character at a time. */
+#ifndef YD__BASE_UTF8_H
+#define YD__BASE_UTF8_H
+
+/* Returns the length of the character that begins the zero-ended `text`, or 0 when the bytes there
+ * are not UTF-8 (overlong forms and surrogates are not). */
+YD__SHARED int yd__utf8_decode(const char *text, uint32_t *code);
+YD__SHARED void yd__utf8_append(yd__buffer *buffer, uint32_t code);
+
+static inline bool yd__utf8_is_character(uint32_t code)
+{
+    return code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
+}
+
+static inline bool yd__utf8_is_control(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7F && code < 0xA0);
+}
+
+#endif
+
 /* ======== src/base/log.c, continued ======== */
+
+#include <string.h>
+
+/* A name in a dataset must not be able to forge a line or steer the terminal. */
+static void yd__log_escape(const char *text, char *line, size_t size)
+{
+    enum { LONGEST = 4 }; /* of an escape, and of a character */
+    size_t used = 0;
+    while (*text && used + LONGEST < size) {
+        uint32_t code = 0;
+        const int length = yd__utf8_decode(text, &code);
+        if (length == 0 || yd__utf8_is_control(code)) {
+            used += yd__format(line + used, size - used, "\\x%02x", (unsigned)code);
+        } else {
+            memcpy(line + used, text, (size_t)length);
+            used += (size_t)length;
+        }
+        text += YD__MAX(length, 1);
+    }
+    line[used] = '\0';
+}
 
 void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
 {
     if (!log || !log->write) return;
-    char line[4096];
+    char text[4096], line[YD__LOG_LINE_SIZE];
     va_list args;
     va_start(args, format);
-    yd__vformat(line, sizeof line, format, args);
+    yd__vformat(text, sizeof text, format, args);
     va_end(args);
+    yd__log_escape(text, line, sizeof line);
     log->write(log->user, level, line);
+}
+
+void yd__say_lines(const yd__log *log, const char *format, ...)
+{
+    char text[4096];
+    va_list args;
+    va_start(args, format);
+    yd__vformat(text, sizeof text, format, args);
+    va_end(args);
+    for (const char *line = text;; line++) {
+        const int length = (int)strcspn(line, "\n");
+        YD__INFO(log, "%.*s", length, line);
+        line += length;
+        if (!*line) return;
+    }
 }
 
 /* ======== src/base/memory.c ======== */
@@ -1447,6 +1726,35 @@ char *yd__path_absolute(yd__arena *arena, const char *path)
     char resolved[PATH_MAX];
     if (realpath(path, resolved)) return yd__arena_text(arena, resolved, strlen(resolved));
     return yd__path_join(arena, getcwd(resolved, sizeof resolved) ? resolved : ".", path);
+}
+
+const char *yd__path_relative(yd__arena *arena, const char *path)
+{
+    const char *here = yd__path_join(arena, yd__path_absolute(arena, "."), "");
+    const char *there = yd__path_join(arena, yd__path_absolute(arena, path), "");
+    if (!here || !there) return NULL;
+    size_t shared = 0; /* up to the slash after their last common folder */
+    for (size_t i = 0; here[i] && here[i] == there[i]; i++)
+        if (here[i] == '/') shared = i + 1;
+    const char *rest = yd__arena_text(arena, there, strlen(there) - 1), *up = "";
+    if (!rest) return NULL;
+    if (shared <= 1) return yd__path_name(rest);
+    for (const char *at = here + shared; up && *at; at++)
+        if (*at == '/') up = yd__path_join(arena, up, "..");
+    if (there[shared]) return yd__path_join(arena, up, rest + shared);
+    return up && !*up ? "." : up;
+}
+
+const char *yd__path_for_shell(yd__arena *arena, const char *path)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:@_";
+    if (path && path[0] == '-') path = yd__arena_format(arena, "./%s", path);
+    if (!path || (*path && path[strspn(path, plain)] == '\0')) return path;
+    const char *quoted = "'";
+    for (const char *quote; quoted && (quote = strchr(path, '\'')) != NULL; path = quote + 1)
+        quoted = yd__arena_format(arena, "%s%.*s'\\''", quoted, (int)(quote - path), path);
+    return quoted ? yd__arena_format(arena, "%s%s'", quoted, path) : NULL;
 }
 
 /* ======== src/base/pool.c ======== */
@@ -2056,31 +2364,6 @@ double yd__twister_draw(yd__twister *twister)
 
 /* ======== src/base/utf8.c ======== */
 
-
-/* ======== src/base/utf8.h ======== */
-
-/* UTF-8, one character at a time. */
-#ifndef YD__BASE_UTF8_H
-#define YD__BASE_UTF8_H
-
-/* Returns the length of the character that begins the zero-ended `text`, or 0 when the bytes there
- * are not UTF-8 (overlong forms and surrogates are not). */
-YD__SHARED int yd__utf8_decode(const char *text, uint32_t *code);
-YD__SHARED void yd__utf8_append(yd__buffer *buffer, uint32_t code);
-
-static inline bool yd__utf8_is_character(uint32_t code)
-{
-    return code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
-}
-
-static inline bool yd__utf8_is_control(uint32_t code)
-{
-    return code < 0x20 || (code >= 0x7F && code < 0xA0);
-}
-
-#endif
-
-/* ======== src/base/utf8.c, continued ======== */
 
 static int yd__utf8_length(uint32_t code)
 {
@@ -5798,6 +6081,10 @@ YD__SHARED yd__status yd__torch_read(const char *bytes, size_t size, yd__arena *
 YD__SHARED yd__status yd__torch_write(yd__value *value, yd__arena *arena, yd__buffer *file,
                                       yd__error *err);
 
+/* Refuses a large file whose first bytes yd__torch_read would refuse, so that it need not be read.
+ * All other faults are left to reading it. */
+YD__SHARED yd__status yd__torch_check_large_file(const char *path, yd__error *err);
+
 #endif
 
 /* ======== src/format/zip.h ======== */
@@ -5843,7 +6130,12 @@ YD__SHARED void yd__zip_finish(yd__zip_writer *writer);
 
 /* ======== src/format/torch.c, continued ======== */
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { YD__TORCH_LARGE_BYTES = 1 << 20 };
 
 typedef struct yd__torch_archive {
     yd__zip zip;
@@ -5872,8 +6164,7 @@ static bool yd__torch_begins(const char *bytes, size_t size, const char *magic)
     return size >= strlen(magic) && memcmp(bytes, magic, strlen(magic)) == 0;
 }
 
-yd__status yd__torch_read(const char *bytes, size_t size, yd__arena *arena, yd__value **value,
-                          yd__error *err)
+static yd__status yd__torch_check_magic(const char *bytes, size_t size, yd__error *err)
 {
     if (yd__torch_begins(bytes, size, "\x80\x02\x8A\x0A"))
         return YD__FAIL(err, YD__ERR_INPUT,
@@ -5882,7 +6173,27 @@ yd__status yd__torch_read(const char *bytes, size_t size, yd__arena *arena, yd__
     if (!yd__torch_begins(bytes, size, "PK\3\4"))
         return YD__FAIL(err, YD__ERR_INPUT, "it is %s",
                         size == 0 ? "empty" : "not a PyTorch .pt file, which is a zip archive");
+    return YD__OK;
+}
 
+yd__status yd__torch_check_large_file(const char *path, yd__error *err)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0 || facts.st_size < YD__TORCH_LARGE_BYTES) return YD__OK;
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return YD__OK;
+    char start[4];
+    const bool is_read = read(file, start, sizeof start) == (ssize_t)sizeof start;
+    close(file);
+    const yd__status status = is_read ? yd__torch_check_magic(start, sizeof start, err) : YD__OK;
+    if (status != YD__OK) yd__error_prefix(err, "%s", path);
+    return status;
+}
+
+yd__status yd__torch_read(const char *bytes, size_t size, yd__arena *arena, yd__value **value,
+                          yd__error *err)
+{
+    YD__TRY(yd__torch_check_magic(bytes, size, err));
     yd__torch_archive archive = YD__ZERO;
     YD__TRY(yd__zip_read(bytes, size, arena, &archive.zip, err));
     archive.folder_length = (int)strcspn(archive.zip.first_name, "/") + 1;
@@ -6225,10 +6536,21 @@ void yd__zip_finish(yd__zip_writer *writer)
 
 /* ======== src/dist/door.h ======== */
 
-/* A listening socket that lets in only those who introduce themselves as ranks. Anybody else is
+/* A listening socket that lets in only the job's ranks. Anybody else is
  * dropped, and cannot hold up the rest by staying silent. */
 #ifndef YD__DIST_DOOR_H
 #define YD__DIST_DOOR_H
+
+
+/* ======== src/dist/handshake.h ======== */
+
+/* How a caller and rank 0 prove to each other that they are of one job. The caller knocks, with a
+ * MAC under the job's secret. Rank 0 answers a right knock with a greeting, which holds its own MAC
+ * and a nonce. The caller's hello covers that nonce, so it cannot be replayed.
+ *
+ * Ranks without a secret take only sockets of their own user on their own machine. */
+#ifndef YD__DIST_HANDSHAKE_H
+#define YD__DIST_HANDSHAKE_H
 
 
 /* ======== src/dist/launch.h ======== */
@@ -6246,21 +6568,30 @@ void yd__zip_finish(yd__zip_writer *writer)
 #define YD__DIST_TOKEN_H
 
 #define YD__TOKEN_VARIABLE "YOLODIST_TOKEN"
+#define YD__TOKEN_ADVICE "set " YD__TOKEN_VARIABLE " to the same long random text on every machine"
 
-/* All zero when the job has no token; proofs then only show that a message is whole. */
+/* All zero without a secret; a MAC then only shows that a message is whole. */
 typedef struct yd__token {
     uint64_t key[2];
     bool is_set;
 } yd__token;
 
-YD__SHARED yd__token yd__token_of(const char *text); /* accepts NULL */
+/* Accepts NULL. Blanks and newlines at the end are no part of the secret. */
+YD__SHARED yd__token yd__token_of(const char *text);
 
-/* SipHash-2-4 of the challenge's 8 bytes, low first, and then the message. */
-YD__SHARED uint64_t yd__token_prove(const yd__token *token, uint64_t challenge, const void *message,
+typedef struct yd__token_text {
+    char text[33];
+} yd__token_text;
+
+/* A new secret: 128 random bits in hexadecimal. */
+YD__SHARED yd__status yd__token_generate(yd__token_text *secret, yd__error *err);
+
+/* SipHash-2-4 of the nonce's 8 bytes, low first, and then the message. */
+YD__SHARED uint64_t yd__token_prove(const yd__token *token, uint64_t nonce, const void *message,
                                     size_t size);
 
 /* A number that no other process can foresee. Never 0. */
-YD__SHARED uint64_t yd__token_challenge(void);
+YD__SHARED yd__status yd__token_nonce(uint64_t *nonce, yd__error *err);
 
 #endif
 
@@ -6308,7 +6639,7 @@ typedef struct yd__launch {
     int port;
     yd__port_rule port_rule;
     uint64_t ticket; /* tells this job's rank 0 from another's; may be 0 */
-    yd__token token;
+    yd__token token; /* of YOLODIST_TOKEN; joining may find another */
 
     int launcher_pid; /* of YD__LAUNCHER_OWN */
     int listener;     /* rank 0's socket on that port if it has one already, else -1 */
@@ -6329,6 +6660,60 @@ static inline bool yd__launch_is_local(const yd__launch *launch)
 {
     return launch->local_size == launch->world_size;
 }
+
+#endif
+
+/* ======== src/dist/handshake.h, continued ======== */
+
+/* "YOLODIST" in little-endian order. All messages are in host order, which this checks too. Later
+ * versions keep these layouts, to be told apart. */
+#define YD__WIRE_MAGIC UINT64_C(0x545349444f4c4f59)
+
+enum { YD__HOST_SIZE = 72 };
+
+typedef enum yd__knock_verdict {
+    YD__KNOCK_ACCEPTED,
+    YD__KNOCK_OTHER_JOB,
+    YD__KNOCK_OTHER_SECRET
+} yd__knock_verdict;
+
+typedef struct yd__knock {
+    uint64_t magic, ticket, nonce, mac;
+} yd__knock;
+
+/* A refusal is all zero but for the magic and the verdict. */
+typedef struct yd__greeting {
+    uint64_t magic, verdict, nonce, mac;
+} yd__greeting;
+
+/* Also a neighbour's first bytes, once rank 0 has given the job its random number. */
+typedef struct yd__hello {
+    uint64_t magic;
+    uint64_t job; /* 0 when asking rank 0 to join */
+    int32_t rank, world_size;
+    int32_t port; /* where the sender listens for its neighbours */
+    char version[20];
+    char host[YD__HOST_SIZE];
+    uint64_t mac;
+} yd__hello;
+
+/* Each MAC covers the fields before it. A hello's nonce is the greeting's or, between neighbours,
+ * the job's number. */
+YD__SHARED uint64_t yd__knock_mac(const yd__knock *knock, const yd__token *token);
+YD__SHARED uint64_t yd__greeting_mac(const yd__greeting *greeting, const yd__token *token,
+                                     const yd__knock *knock);
+YD__SHARED uint64_t yd__hello_mac(const yd__hello *hello, const yd__token *token, uint64_t nonce);
+
+/* The caller's side. `port` is the one that it has dialled. */
+YD__SHARED yd__knock yd__handshake_knock(const yd__launch *launch, int port, uint64_t nonce);
+/* What is no true greeting counts as another job's. */
+YD__SHARED yd__knock_verdict yd__handshake_check(const yd__launch *launch, int fd,
+                                                 const yd__knock *knock,
+                                                 const yd__greeting *greeting);
+
+/* Rank 0's side; launch->port is where it listens. */
+YD__SHARED yd__greeting yd__handshake_greet(const yd__launch *launch, int fd,
+                                            const yd__knock *knock, uint64_t nonce);
 
 #endif
 
@@ -6377,25 +6762,33 @@ typedef union yd__address {
 YD__SHARED yd__status yd__address_resolve(const char *host, int port, yd__address *address,
                                           yd__error *err);
 YD__SHARED bool yd__address_is_loopback(const yd__address *address);
+YD__SHARED void yd__address_format(const yd__address *address, char text[INET6_ADDRSTRLEN]);
 YD__SHARED int yd__address_port(const yd__address *address);
 YD__SHARED void yd__address_set_port(yd__address *address, int port);
 
-/* When a wait gives up: with ETIMEDOUT at the deadline, with EINTR once the user asked to stop. */
+/* When a wait gives up: with ETIMEDOUT when its time is used up, with EINTR once the user asked to
+ * stop. Time in which the process was suspended is not counted. */
 typedef struct yd__patience {
-    double deadline;                          /* on the clock of yd__seconds */
+    double seconds_left;
+    double checked_at;                        /* yd__seconds */
     const volatile sig_atomic_t *stop_signal; /* may be NULL */
+    struct yd__patience *outer;               /* a longer wait that this is part of, or NULL */
 } yd__patience;
+
+YD__SHARED yd__patience yd__patience_of(double seconds, const volatile sig_atomic_t *stop_signal);
+YD__SHARED yd__patience yd__patience_within(yd__patience *outer, double seconds);
 
 /* How long a wait may go without looking at its patience. */
 enum { YD__PATIENCE_STEP_MS = 50 };
-YD__SHARED bool yd__patience_lasts(const yd__patience *patience);
+YD__SHARED bool yd__patience_lasts(yd__patience *patience);
 
 /* Port 0 takes a free port, and *address gets it. */
 YD__SHARED int yd__socket_listen(yd__address *address);
 /* Checks that an inherited descriptor is a listening socket, and makes it like our own. */
 YD__SHARED bool yd__socket_adopt_listener(int fd);
 YD__SHARED int yd__socket_accept(int listener, yd__address *peer);
-YD__SHARED int yd__socket_connect(const yd__address *address, const yd__patience *patience);
+YD__SHARED int yd__socket_connect(const yd__address *address, yd__patience *patience);
+YD__SHARED bool yd__socket_own_address(int fd, yd__address *address);
 /* Accepts -1, and leaves -1. Keeps errno. */
 YD__SHARED void yd__socket_close(int *fd);
 
@@ -6403,48 +6796,18 @@ YD__SHARED void yd__socket_close(int *fd);
 YD__SHARED ssize_t yd__socket_send(int fd, const void *bytes, size_t size);
 YD__SHARED ssize_t yd__socket_receive(int fd, void *bytes, size_t size);
 
-YD__SHARED bool yd__socket_send_all(int fd, const void *bytes, size_t size,
-                                    const yd__patience *patience);
-YD__SHARED bool yd__socket_receive_all(int fd, void *bytes, size_t size,
-                                       const yd__patience *patience);
+YD__SHARED bool yd__socket_send_all(int fd, const void *bytes, size_t size, yd__patience *patience);
+YD__SHARED bool yd__socket_receive_all(int fd, void *bytes, size_t size, yd__patience *patience);
 
 #endif
 
 /* ======== src/dist/door.h, continued ======== */
 
-/* "YOLODIST" in little-endian order. All messages are in host order, which this checks too. */
-#define YD__WIRE_MAGIC UINT64_C(0x545349444f4c4f59)
-
-enum { YD__HOST_SIZE = 72 };
-
-/* What rank 0 says first to anybody who calls before the job has begun. Later versions keep this
- * layout and the hello's, to be told apart. */
-typedef struct yd__greeting {
-    uint64_t magic, ticket, challenge;
-    uint64_t has_token;
-} yd__greeting;
-
-/* A caller's first bytes. */
-typedef struct yd__hello {
-    uint64_t magic;
-    uint64_t job; /* 0 when asking rank 0 to join, else the number that it gave the job */
-    int32_t rank, world_size;
-    int32_t port; /* where the sender listens for its neighbours */
-    char version[20];
-    char host[YD__HOST_SIZE];
-    uint64_t challenge; /* for rank 0's answer */
-    uint64_t proof;     /* see yd__hello_proof */
-} yd__hello;
-
-/* Of all before the proof, with the greeting's challenge or, between neighbours, the job's number.
- */
-YD__SHARED uint64_t yd__hello_proof(const yd__hello *hello, const yd__token *token,
-                                    uint64_t challenge);
-
 typedef struct yd__visitor {
     int fd;
     yd__address address;
-    yd__hello hello; /* its texts are printable and terminated */
+    yd__hello hello;       /* its texts are printable and terminated */
+    bool has_other_secret; /* it was refused for that, and only `address` is set */
 } yd__visitor;
 
 typedef struct yd__door yd__door;
@@ -6454,8 +6817,8 @@ YD__SHARED yd__status yd__door_open(int listener, const yd__launch *launch, yd__
                                     yd__error *err);
 YD__SHARED void yd__door_close(yd__door *door); /* accepts NULL */
 
-/* Waits up to YD__PATIENCE_STEP_MS for a hello that names `job` and has its proof. The visitor's
- * socket is then the caller's; it is -1 if nobody came. */
+/* Waits up to YD__PATIENCE_STEP_MS for a hello that names `job` and has a right MAC. The visitor's
+ * socket is then the caller's; it is -1 if nobody was let in. */
 YD__SHARED yd__status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor,
                                      yd__error *err);
 
@@ -6471,23 +6834,18 @@ enum { YD__DOOR_STRAYS = 32 };
 
 typedef struct yd__door_caller {
     yd__visitor visitor;
-    uint64_t challenge;
-    size_t received; /* of its hello */
+    yd__knock knock;
+    uint64_t nonce;  /* for its hello; 0 until it has knocked rightly */
+    size_t received; /* of its knock, and then of its hello */
 } yd__door_caller;
 
 struct yd__door {
     int listener;
-    uint64_t ticket;
-    yd__token token;
+    yd__launch launch;
     int count, capacity;
     yd__door_caller *callers; /* the oldest first */
     struct pollfd *waits;     /* for each caller, then for the listener */
 };
-
-uint64_t yd__hello_proof(const yd__hello *hello, const yd__token *token, uint64_t challenge)
-{
-    return yd__token_prove(token, challenge, hello, offsetof(yd__hello, proof));
-}
 
 yd__status yd__door_open(int listener, const yd__launch *launch, yd__door **door, yd__error *err)
 {
@@ -6497,8 +6855,7 @@ yd__status yd__door_open(int listener, const yd__launch *launch, yd__door **door
         return YD__FAIL_MEMORY(err);
     }
     made->listener = listener;
-    made->ticket = launch->ticket;
-    made->token = launch->token;
+    made->launch = *launch;
     made->capacity = launch->world_size + YD__DOOR_STRAYS;
     made->callers = YD__NEW(yd__door_caller, made->capacity);
     made->waits = YD__NEW(struct pollfd, made->capacity + 1);
@@ -6534,6 +6891,14 @@ static void yd__door_drop(yd__door *door, int index)
     yd__socket_close(&visitor.fd);
 }
 
+/* Strangers make way before a rank that is half through its handshake. */
+static void yd__door_make_room(yd__door *door)
+{
+    int oldest = 0;
+    while (oldest < door->count && door->callers[oldest].nonce != 0) oldest++;
+    yd__door_drop(door, oldest < door->count ? oldest : 0);
+}
+
 static yd__status yd__door_accept(yd__door *door, uint64_t job, yd__error *err)
 {
     yd__door_caller caller = YD__ZERO;
@@ -6542,14 +6907,8 @@ static yd__status yd__door_accept(yd__door *door, uint64_t job, yd__error *err)
         if (errno != EMFILE && errno != ENFILE) return YD__OK; /* the caller's own trouble */
         return YD__FAIL_ERRNO(err, errno, "cannot accept another rank (raise ulimit -n)");
     }
-    caller.challenge = job != 0 ? job : yd__token_challenge();
-    if (job == 0) {
-        /* A new connection has room for it, and reading finds one that has gone. */
-        const yd__greeting greeting = {YD__WIRE_MAGIC, door->ticket, caller.challenge,
-                                       door->token.is_set};
-        yd__socket_send(caller.visitor.fd, &greeting, sizeof greeting);
-    }
-    if (door->count == door->capacity) yd__door_drop(door, 0);
+    caller.nonce = job; /* neighbours do not knock */
+    if (door->count == door->capacity) yd__door_make_room(door);
     door->callers[door->count++] = caller;
     return YD__OK;
 }
@@ -6561,17 +6920,38 @@ static void yd__door_make_printable(char *text, size_t size)
         if (*text < ' ' || *text > '~') *text = '?';
 }
 
-/* Returns false for a caller that has gone, or is none of ours. */
-static bool yd__door_hear(const yd__door *door, yd__door_caller *caller, uint64_t job)
+/* Reads on in a message that begins with the magic. This and the next two return false for a caller
+ * that has gone, or is none of ours. */
+static bool yd__door_receive(yd__door_caller *caller, void *message, size_t size)
 {
-    yd__hello *hello = &caller->visitor.hello;
-    ssize_t moved = yd__socket_receive(caller->visitor.fd, (char *)hello + caller->received,
-                                       sizeof *hello - caller->received);
+    const uint64_t magic = YD__WIRE_MAGIC;
+    const ssize_t moved = yd__socket_receive(caller->visitor.fd, (char *)message + caller->received,
+                                             size - caller->received);
     if (moved < 0) return false;
     caller->received += moved;
-    if (caller->received >= sizeof hello->magic && hello->magic != YD__WIRE_MAGIC) return false;
+    return memcmp(message, &magic, YD__MIN(caller->received, sizeof magic)) == 0;
+}
+
+static bool yd__door_hear_knock(const yd__door *door, yd__door_caller *caller, uint64_t nonce)
+{
+    const int fd = caller->visitor.fd;
+    if (!yd__door_receive(caller, &caller->knock, sizeof caller->knock)) return false;
+    if (caller->received < sizeof caller->knock) return true;
+    const yd__greeting greeting = yd__handshake_greet(&door->launch, fd, &caller->knock, nonce);
+    /* A new connection has room for it, and reading finds one that has gone. */
+    yd__socket_send(fd, &greeting, sizeof greeting);
+    caller->visitor.has_other_secret = greeting.verdict == YD__KNOCK_OTHER_SECRET;
+    caller->nonce = greeting.nonce;
+    caller->received = 0;
+    return greeting.verdict == YD__KNOCK_ACCEPTED;
+}
+
+static bool yd__door_hear_hello(const yd__door *door, yd__door_caller *caller, uint64_t job)
+{
+    yd__hello *hello = &caller->visitor.hello;
+    if (!yd__door_receive(caller, hello, sizeof *hello)) return false;
     if (caller->received < sizeof *hello) return true;
-    if (hello->proof != yd__hello_proof(hello, &door->token, caller->challenge)) return false;
+    if (hello->mac != yd__hello_mac(hello, &door->launch.token, caller->nonce)) return false;
     yd__door_make_printable(hello->version, sizeof hello->version);
     yd__door_make_printable(hello->host, sizeof hello->host);
     return hello->job == job && hello->rank >= 0 && hello->rank < hello->world_size &&
@@ -6582,19 +6962,23 @@ yd__status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor, yd
 {
     int count = door->count;
     visitor->fd = -1;
+    visitor->has_other_secret = false;
     for (int i = 0; i <= count; i++) {
         struct pollfd wait = {i < count ? door->callers[i].visitor.fd : door->listener, POLLIN, 0};
         door->waits[i] = wait;
     }
     if (poll(door->waits, count + 1, YD__PATIENCE_STEP_MS) <= 0) return YD__OK;
     for (int i = count - 1; i >= 0; i--) {
+        yd__door_caller *caller = &door->callers[i];
+        uint64_t nonce = 0;
         if (!door->waits[i].revents) continue;
-        if (!yd__door_hear(door, &door->callers[i], job)) {
-            yd__door_drop(door, i);
-        } else if (door->callers[i].received == sizeof visitor->hello) {
-            *visitor = yd__door_take(door, i);
-            return YD__OK;
-        }
+        if (caller->nonce == 0) YD__TRY(yd__token_nonce(&nonce, err));
+        const bool is_kept = caller->nonce == 0 ? yd__door_hear_knock(door, caller, nonce)
+                                                : yd__door_hear_hello(door, caller, job);
+        if (is_kept && caller->received < sizeof visitor->hello) continue;
+        *visitor = yd__door_take(door, i);
+        if (!is_kept) yd__socket_close(&visitor->fd);
+        if (is_kept || visitor->has_other_secret) return YD__OK;
     }
     return door->waits[count].revents ? yd__door_accept(door, job, err) : YD__OK;
 }
@@ -6625,7 +7009,7 @@ yd__status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor, yd
 
 typedef enum yd__mpi_use {
     YD__MPI_UNUSED,
-    YD__MPI_TO_MEET, /* only to learn where rank 0 listens */
+    YD__MPI_TO_MEET, /* only to learn the secret, and where rank 0 listens */
     YD__MPI_TO_SUM   /* for large sums too */
 } yd__mpi_use;
 
@@ -6638,7 +7022,7 @@ typedef struct yd__group_settings {
      * Joining then returns YD__ERR_INTERRUPTED. */
     volatile sig_atomic_t *stop_signal;
     yd__mpi_use mpi;
-    const yd__log *log; /* on rank 0, from another thread: whom the job is waiting for */
+    const yd__log *log; /* on rank 0, also from another thread: who is refused or waited for */
     /* Called on another thread if the group has not been left a few seconds after it failed. This
      * rank is then stuck in a disk, a driver or the like, and only ending the process helps. */
     void (*on_stuck)(void *user, const char *fault);
@@ -6918,9 +7302,9 @@ typedef struct yd__mpi yd__mpi;
 YD__SHARED bool yd__mpi_is_built(void);
 
 /* Starts MPI unless the host program has. Rank 0 opens its listener, and every rank's launch gets
- * the address, port and ticket. Close *mpi whatever the result. */
-YD__SHARED yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **mpi,
-                                   yd__error *err);
+ * the address, the port and a new secret. Close *mpi whatever the result. */
+YD__SHARED yd__status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings,
+                                   yd__mpi **mpi, yd__error *err);
 /* Finalising waits for all ranks, so it is left out unless they are known to do the same. Accepts
  * NULL. */
 YD__SHARED void yd__mpi_close(yd__mpi *mpi, bool all_leave);
@@ -7118,11 +7502,10 @@ static yd__status yd__group_out_of_memory(yd__group *group, yd__error *err)
 static yd__status yd__group_prepare(yd__group *group, yd__launch *launch,
                                     const yd__group_settings *settings, yd__error *err)
 {
-    const yd__patience patience = {yd__seconds() + settings->join_seconds, settings->stop_signal};
     group->rank = launch->rank;
     group->size = launch->world_size;
     group->settings = *settings;
-    if (settings->mpi != YD__MPI_UNUSED) YD__TRY(yd__mpi_open(launch, &patience, &group->mpi, err));
+    if (settings->mpi != YD__MPI_UNUSED) YD__TRY(yd__mpi_open(launch, settings, &group->mpi, err));
     YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));
     group->scratch = (char *)yd__alloc_aligned(YD__RING_SCRATCH_BYTES);
     group->words = YD__NEW(uint64_t, group->size + 1);
@@ -7315,6 +7698,86 @@ yd__status yd__group_agree(yd__group *group, uint64_t value, const char *what, y
                             yd__roster_name(roster, rank, "", &other),
                             yd__roster_name(roster, 0, "", &first), what);
     return YD__OK;
+}
+
+/* ======== src/dist/handshake.c ======== */
+
+
+
+/* ======== src/dist/socket_owner.h ======== */
+
+/* Who is at the other end of a TCP connection within one machine. */
+#ifndef YD__DIST_SOCKET_OWNER_H
+#define YD__DIST_SOCKET_OWNER_H
+
+/* Whether a process of this user, on this machine, holds the other end open. */
+YD__SHARED bool yd__socket_peer_is_own_user(int fd);
+
+#endif
+
+/* ======== src/dist/handshake.c, continued ======== */
+
+uint64_t yd__knock_mac(const yd__knock *knock, const yd__token *token)
+{
+    return yd__token_prove(token, 0, knock, offsetof(yd__knock, mac));
+}
+
+uint64_t yd__greeting_mac(const yd__greeting *greeting, const yd__token *token,
+                          const yd__knock *knock)
+{
+    /* The nonce is made odd, so that this is never a knock's MAC. */
+    return yd__token_prove(token, knock->nonce | 1, greeting, offsetof(yd__greeting, mac));
+}
+
+uint64_t yd__hello_mac(const yd__hello *hello, const yd__token *token, uint64_t nonce)
+{
+    return yd__token_prove(token, nonce, hello, offsetof(yd__hello, mac));
+}
+
+/* Where ranks search for the port, a knock holds for one port alone. Else a stranger on the port
+ * that is tried first could relay the handshake to rank 0, and keep the connection. */
+static uint64_t yd__handshake_ticket(const yd__launch *launch, int port)
+{
+    return launch->port_rule == YD__PORT_FIXED ? launch->ticket : launch->ticket ^ (uint64_t)port;
+}
+
+static bool yd__handshake_may_trust(const yd__launch *launch, int fd)
+{
+    return launch->token.is_set || yd__socket_peer_is_own_user(fd);
+}
+
+yd__knock yd__handshake_knock(const yd__launch *launch, int port, uint64_t nonce)
+{
+    yd__knock knock = {YD__WIRE_MAGIC, yd__handshake_ticket(launch, port), nonce, 0};
+    knock.mac = yd__knock_mac(&knock, &launch->token);
+    return knock;
+}
+
+yd__knock_verdict yd__handshake_check(const yd__launch *launch, int fd, const yd__knock *knock,
+                                      const yd__greeting *greeting)
+{
+    if (greeting->magic != YD__WIRE_MAGIC) return YD__KNOCK_OTHER_JOB;
+    if (greeting->verdict == YD__KNOCK_OTHER_SECRET) return YD__KNOCK_OTHER_SECRET;
+    const bool is_true = greeting->verdict == YD__KNOCK_ACCEPTED &&
+                         greeting->mac == yd__greeting_mac(greeting, &launch->token, knock) &&
+                         yd__handshake_may_trust(launch, fd);
+    return is_true ? YD__KNOCK_ACCEPTED : YD__KNOCK_OTHER_JOB;
+}
+
+yd__greeting yd__handshake_greet(const yd__launch *launch, int fd, const yd__knock *knock,
+                                 uint64_t nonce)
+{
+    yd__greeting greeting = {YD__WIRE_MAGIC, YD__KNOCK_ACCEPTED, 0, 0};
+    if (knock->ticket != yd__handshake_ticket(launch, launch->port)) {
+        greeting.verdict = YD__KNOCK_OTHER_JOB;
+    } else if (knock->mac != yd__knock_mac(knock, &launch->token) ||
+               !yd__handshake_may_trust(launch, fd)) {
+        greeting.verdict = YD__KNOCK_OTHER_SECRET;
+    } else {
+        greeting.nonce = nonce;
+        greeting.mac = yd__greeting_mac(&greeting, &launch->token, knock);
+    }
+    return greeting;
 }
 
 /* ======== src/dist/launch.c ======== */
@@ -7802,8 +8265,7 @@ static yd__status yd__mesh_lost(const yd__mesh *mesh, int rank, int reason, yd__
     return YD__ERR_PEER;
 }
 
-static yd__status yd__mesh_call(yd__mesh *mesh, int rank, const yd__patience *patience,
-                                yd__error *err)
+static yd__status yd__mesh_call(yd__mesh *mesh, int rank, yd__patience *patience, yd__error *err)
 {
     const yd__roster *roster = &mesh->roster;
     int fd = mesh->links[rank] = yd__socket_connect(&roster->members[rank].address, patience);
@@ -7813,8 +8275,7 @@ static yd__status yd__mesh_call(yd__mesh *mesh, int rank, const yd__patience *pa
 }
 
 /* Takes the calls of other neighbours too, if they come first. */
-static yd__status yd__mesh_await(yd__mesh *mesh, int rank, const yd__patience *patience,
-                                 yd__error *err)
+static yd__status yd__mesh_await(yd__mesh *mesh, int rank, yd__patience *patience, yd__error *err)
 {
     const yd__roster *roster = &mesh->roster;
     while (mesh->links[rank] < 0) {
@@ -7837,7 +8298,7 @@ static yd__status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *settin
 {
     yd__roster *roster = &mesh->roster;
     /* All ranks are there, so a request to stop can wait until they can decide on it together. */
-    yd__patience patience = {yd__seconds() + settings->join_seconds, NULL};
+    yd__patience patience = yd__patience_of(settings->join_seconds, NULL);
     mesh->links = YD__NEW(int, roster->size);
     if (!mesh->links) return YD__FAIL_MEMORY(err);
     for (int rank = 0; rank < roster->size; rank++) mesh->links[rank] = -1;
@@ -7939,25 +8400,32 @@ yd__status yd__mesh_finish(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__erro
 #ifndef YD__DIST_VENUE_H
 #define YD__DIST_VENUE_H
 
-/* Listens on loopback if that is how the job's ranks reach each other, else on every interface. A
+/* Rank 0's address. Its name may come to exist only later, as a pod's does in Kubernetes. */
+YD__SHARED yd__status yd__venue_resolve(const yd__launch *launch, yd__patience *patience,
+                                        const yd__log *log, yd__address *master, yd__error *err);
+
+/* Whether the address is loopback by the user's choice, so that no other machine can call. */
+YD__SHARED bool yd__venue_is_private(const yd__launch *launch, const yd__address *address);
+
+/* Listens on the address, or on every interface if others must know this machine by another one. A
  * *port of 0 is replaced by a free one. */
-YD__SHARED yd__status yd__venue_listen(const yd__launch *launch, int *port, int *listener,
-                                       yd__error *err);
+YD__SHARED yd__status yd__venue_listen(const yd__launch *launch, const yd__address *address,
+                                       int *port, int *listener, yd__error *err);
 
 /* For a rank 0 without a listener. Sets the launch's `listener`, `port` and `ticket`. */
-YD__SHARED yd__status yd__venue_open(yd__launch *launch, const yd__patience *patience,
-                                     yd__error *err);
+YD__SHARED yd__status yd__venue_open(yd__launch *launch, const yd__address *master,
+                                     yd__patience *patience, yd__error *err);
 
-/* A connection to this job's rank 0, on which nothing has been sent yet. */
+/* A connection to this job's rank 0, which now waits for the hello. */
 typedef struct yd__venue_call {
     int fd;
     yd__address address;
     yd__greeting greeting;
 } yd__venue_call;
 
-/* For the other ranks. Rank 0 may start up to `seconds` later. */
-YD__SHARED yd__status yd__venue_find(const yd__launch *launch, double seconds,
-                                     const volatile sig_atomic_t *stop_signal, yd__venue_call *call,
+/* For the other ranks. `seconds` is what the patience began with, for the error. */
+YD__SHARED yd__status yd__venue_find(const yd__launch *launch, const yd__address *master,
+                                     yd__patience *patience, double seconds, yd__venue_call *call,
                                      yd__error *err);
 
 #endif
@@ -7987,6 +8455,7 @@ struct yd__mpi {
 /* What rank 0 tells the others. */
 typedef struct yd__mpi_notice {
     uint64_t ticket;
+    yd__token_text secret;
     int port;
     char address[256];
 } yd__mpi_notice;
@@ -8024,17 +8493,22 @@ static yd__status yd__mpi_start(yd__mpi *mpi, const yd__launch *launch, yd__erro
     if (rank == launch->rank && size == launch->world_size) return YD__OK;
     return YD__FAIL(err, YD__ERR_ARG,
                     "%s makes this process rank %d of %d, but MPI rank %d of %d; start it with the "
-                    "mpirun of the library that it was built with, or add --backend tcp",
+                    "mpirun of the library that it was built with, or build it with MPI=0",
                     launch->launcher_name, launch->rank, launch->world_size, rank, size);
 }
 
-static yd__status yd__mpi_host(yd__launch *launch, yd__mpi_notice *notice, yd__error *err)
+static yd__status yd__mpi_host(yd__launch *launch, yd__patience *patience, const yd__log *log,
+                               yd__mpi_notice *notice, yd__error *err)
 {
+    yd__address master;
     if (!launch->address[0] && gethostname(launch->address, sizeof launch->address - 1) != 0)
         return YD__FAIL_ERRNO(err, errno, "cannot tell this machine's name; give --master-addr");
     if (launch->port_rule != YD__PORT_FIXED) launch->port = 0;
-    YD__TRY(yd__venue_listen(launch, &launch->port, &launch->listener, err));
-    notice->ticket = yd__token_challenge();
+    launch->port_rule = YD__PORT_FIXED;
+    YD__TRY(yd__venue_resolve(launch, patience, log, &master, err));
+    YD__TRY(yd__venue_open(launch, &master, patience, err));
+    YD__TRY(yd__token_nonce(&notice->ticket, err));
+    YD__TRY(yd__token_generate(&notice->secret, err));
     notice->port = launch->port;
     yd__format(notice->address, sizeof notice->address, "%s", launch->address);
     return YD__OK;
@@ -8043,7 +8517,7 @@ static yd__status yd__mpi_host(yd__launch *launch, yd__mpi_notice *notice, yd__e
 /* The analyser's MPI check knows MPI_Wait as a request's only end, and that can hang.
  * NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
 
-static yd__status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, const yd__patience *patience,
+static yd__status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, yd__patience *patience,
                                  yd__error *err)
 {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -8060,7 +8534,7 @@ static yd__status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, const yd_
     return YD__OK;
 }
 
-yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **opened,
+yd__status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings, yd__mpi **opened,
                         yd__error *err)
 {
     yd__mpi *mpi = *opened = YD__NEW(yd__mpi, 1);
@@ -8070,12 +8544,14 @@ yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mp
     if (!mpi->counts || !mpi->terms) return YD__FAIL_MEMORY(err);
     yd__mpi_notice *notice = (yd__mpi_notice *)memset(mpi->terms, 0, sizeof *notice);
     YD__TRY(yd__mpi_start(mpi, launch, err));
-    if (launch->rank == 0) YD__TRY(yd__mpi_host(launch, notice, err));
-    YD__TRY(yd__mpi_spread(mpi, notice, patience, err));
+    yd__patience patience = yd__patience_of(settings->join_seconds, settings->stop_signal);
+    if (launch->rank == 0) YD__TRY(yd__mpi_host(launch, &patience, settings->log, notice, err));
+    YD__TRY(yd__mpi_spread(mpi, notice, &patience, err));
     yd__format(launch->address, sizeof launch->address, "%s", notice->address);
     launch->port = notice->port;
     launch->port_rule = YD__PORT_FIXED;
     launch->ticket = notice->ticket;
+    launch->token = yd__token_of(notice->secret.text);
     return YD__OK;
 }
 
@@ -8157,10 +8633,10 @@ bool yd__mpi_is_built(void)
     return false;
 }
 
-yd__status yd__mpi_open(yd__launch *launch, const yd__patience *patience, yd__mpi **mpi,
+yd__status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings, yd__mpi **mpi,
                         yd__error *err)
 {
-    (void)launch, (void)patience, (void)mpi;
+    (void)launch, (void)settings, (void)mpi;
     return yd__mpi_refuse(err);
 }
 
@@ -8221,31 +8697,50 @@ void yd__notebook_read(int notebook, char text[YD__NOTEBOOK_SIZE])
 
 
 
+/* ======== src/dist/secret_file.h ======== */
+
+/* The user's own secret, in yolodist/token under $XDG_CONFIG_HOME or $HOME/.config. */
+#ifndef YD__DIST_SECRET_FILE_H
+#define YD__DIST_SECRET_FILE_H
+
+/* Makes the file if there is none; processes that do so at once all get the same secret. Returns
+ * YD__ERR_IO if it can be neither read nor made, and YD__ERR_INPUT if it is unfit. */
+YD__SHARED yd__status yd__secret_file_read(yd__token *token, yd__error *err);
+
+#endif
+
 /* ======== src/dist/venue.h ======== */
 
 /* Where the ranks meet: the port that rank 0 takes, and how the others find it. */
 #ifndef YD__DIST_VENUE_H
 #define YD__DIST_VENUE_H
 
-/* Listens on loopback if that is how the job's ranks reach each other, else on every interface. A
+/* Rank 0's address. Its name may come to exist only later, as a pod's does in Kubernetes. */
+YD__SHARED yd__status yd__venue_resolve(const yd__launch *launch, yd__patience *patience,
+                                        const yd__log *log, yd__address *master, yd__error *err);
+
+/* Whether the address is loopback by the user's choice, so that no other machine can call. */
+YD__SHARED bool yd__venue_is_private(const yd__launch *launch, const yd__address *address);
+
+/* Listens on the address, or on every interface if others must know this machine by another one. A
  * *port of 0 is replaced by a free one. */
-YD__SHARED yd__status yd__venue_listen(const yd__launch *launch, int *port, int *listener,
-                                       yd__error *err);
+YD__SHARED yd__status yd__venue_listen(const yd__launch *launch, const yd__address *address,
+                                       int *port, int *listener, yd__error *err);
 
 /* For a rank 0 without a listener. Sets the launch's `listener`, `port` and `ticket`. */
-YD__SHARED yd__status yd__venue_open(yd__launch *launch, const yd__patience *patience,
-                                     yd__error *err);
+YD__SHARED yd__status yd__venue_open(yd__launch *launch, const yd__address *master,
+                                     yd__patience *patience, yd__error *err);
 
-/* A connection to this job's rank 0, on which nothing has been sent yet. */
+/* A connection to this job's rank 0, which now waits for the hello. */
 typedef struct yd__venue_call {
     int fd;
     yd__address address;
     yd__greeting greeting;
 } yd__venue_call;
 
-/* For the other ranks. Rank 0 may start up to `seconds` later. */
-YD__SHARED yd__status yd__venue_find(const yd__launch *launch, double seconds,
-                                     const volatile sig_atomic_t *stop_signal, yd__venue_call *call,
+/* For the other ranks. `seconds` is what the patience began with, for the error. */
+YD__SHARED yd__status yd__venue_find(const yd__launch *launch, const yd__address *master,
+                                     yd__patience *patience, double seconds, yd__venue_call *call,
                                      yd__error *err);
 
 #endif
@@ -8262,7 +8757,6 @@ YD__SHARED yd__status yd__venue_find(const yd__launch *launch, double seconds,
 /* Rank 0's reply to a hello. The members follow, unless it refuses. */
 typedef struct yd__rendezvous_answer {
     uint64_t magic, job;
-    uint64_t proof; /* of `job`, with the hello's challenge */
     double silence_seconds;
     char refusal[1000];
 } yd__rendezvous_answer;
@@ -8270,7 +8764,10 @@ typedef struct yd__rendezvous_answer {
 typedef struct yd__meeting {
     yd__launch *launch;
     yd__roster *roster;
-    uint64_t *challenges; /* on rank 0: that of each rank's hello */
+    yd__address master;
+    const yd__log *log;
+    int joined;           /* on rank 0 */
+    yd__error last_event; /* on rank 0: the latest refusal or departure, or "" */
     double join_seconds;
     yd__patience patience;
 } yd__meeting;
@@ -8302,12 +8799,12 @@ static yd__status yd__rendezvous_name_missing(const yd__meeting *meeting, yd__er
         else
             yd__format(list + length, sizeof list - length, " and more");
     }
-    return YD__FAIL(
-        err, YD__ERR_PEER,
-        "rank%s %s of %d did not join at %s port %d within %g s; start every rank, with "
-        "the same number of ranks, address and port%s",
-        missing > 1 ? "s" : "", list, roster->size, meeting->launch->address, meeting->launch->port,
-        meeting->join_seconds, meeting->launch->token.is_set ? " and " YD__TOKEN_VARIABLE : "");
+    const char *event = meeting->last_event.text;
+    return YD__FAIL(err, YD__ERR_PEER, "rank%s %s of %d did not join at %s port %d within %g s; %s",
+                    missing > 1 ? "s" : "", list, roster->size, meeting->launch->address,
+                    meeting->launch->port, meeting->join_seconds,
+                    *event ? event
+                           : "start every rank, with the same number of ranks, address and port");
 }
 
 static yd__status yd__rendezvous_check(const yd__roster *roster, const yd__hello *hello,
@@ -8337,20 +8834,44 @@ static void yd__rendezvous_refuse(int fd, const yd__error *reason)
     yd__socket_send(fd, &answer, sizeof answer);
 }
 
-static yd__status yd__rendezvous_enrol(yd__roster *roster, yd__visitor *visitor, yd__error *err)
+/* None of these events ends the job: the caller may be another job's, and this job's rank may yet
+ * come. One that repeats is logged once. */
+static void yd__rendezvous_note(yd__meeting *meeting, const yd__error *event)
 {
-    yd__status status = yd__rendezvous_check(roster, &visitor->hello, err);
-    if (status != YD__OK) {
-        yd__rendezvous_refuse(visitor->fd, err);
+    if (strcmp(event->text, meeting->last_event.text) != 0)
+        YD__WARN(meeting->log, "%s", event->text);
+    meeting->last_event = *event;
+}
+
+static void yd__rendezvous_note_stranger(yd__meeting *meeting, const yd__visitor *visitor)
+{
+    char address[INET6_ADDRSTRLEN];
+    yd__error event;
+    yd__address_format(&visitor->address, address);
+    yd__error_set(&event,
+                  "refused a caller from %s, which lacks this job's secret; if it is a rank of "
+                  "this job, " YD__TOKEN_ADVICE,
+                  address);
+    yd__rendezvous_note(meeting, &event);
+}
+
+static void yd__rendezvous_enrol(yd__meeting *meeting, yd__visitor *visitor)
+{
+    yd__roster *roster = meeting->roster;
+    yd__error event;
+    if (yd__rendezvous_check(roster, &visitor->hello, &event) != YD__OK) {
+        yd__rendezvous_refuse(visitor->fd, &event);
         yd__socket_close(&visitor->fd);
-        return status;
+        yd__error_prefix(&event, "refused a caller");
+        yd__rendezvous_note(meeting, &event);
+        return;
     }
     yd__member *member = &roster->members[visitor->hello.rank];
     member->address = visitor->address;
     yd__address_set_port(&member->address, visitor->hello.port);
     memcpy(member->host, visitor->hello.host, sizeof member->host);
     roster->control[visitor->hello.rank] = visitor->fd;
-    return YD__OK;
+    meeting->joined++;
 }
 
 static yd__status yd__rendezvous_lost(const yd__roster *roster, int rank, yd__error *err)
@@ -8361,31 +8882,35 @@ static yd__status yd__rendezvous_lost(const yd__roster *roster, int rank, yd__er
 }
 
 /* A rank that waits for its answer sends nothing, so anything readable is its end. */
-static yd__status yd__rendezvous_check_waiting(const yd__roster *roster, yd__error *err)
+static void yd__rendezvous_drop_departed(yd__meeting *meeting)
 {
-    char byte = 0;
-    for (int rank = 1; rank < roster->size; rank++)
-        if (roster->control[rank] >= 0 && yd__socket_receive(roster->control[rank], &byte, 1) != 0)
-            return yd__rendezvous_lost(roster, rank, err);
-    return YD__OK;
+    yd__roster *roster = meeting->roster;
+    for (int rank = 1; rank < roster->size; rank++) {
+        char byte = 0;
+        yd__error event;
+        if (roster->control[rank] < 0 || yd__socket_receive(roster->control[rank], &byte, 1) == 0)
+            continue;
+        yd__socket_close(&roster->control[rank]);
+        meeting->joined--;
+        yd__rendezvous_lost(roster, rank, &event);
+        yd__rendezvous_note(meeting, &event);
+    }
 }
 
 static yd__status yd__rendezvous_gather(yd__meeting *meeting, yd__error *err)
 {
     yd__roster *roster = meeting->roster;
-    for (int joined = 1; joined < roster->size;) {
+    for (meeting->joined = 1; meeting->joined < roster->size;) {
         yd__visitor visitor;
         if (!yd__patience_lasts(&meeting->patience))
             return errno == EINTR ? yd__rendezvous_interrupted(err)
                                   : yd__rendezvous_name_missing(meeting, err);
         YD__TRY(yd__door_admit(roster->door, 0, &visitor, err));
-        if (visitor.fd < 0) {
-            YD__TRY(yd__rendezvous_check_waiting(roster, err));
-        } else {
-            YD__TRY(yd__rendezvous_enrol(roster, &visitor, err));
-            meeting->challenges[visitor.hello.rank] = visitor.hello.challenge;
-            joined++;
-        }
+        if (visitor.has_other_secret) yd__rendezvous_note_stranger(meeting, &visitor);
+        if (visitor.fd >= 0)
+            yd__rendezvous_enrol(meeting, &visitor);
+        else
+            yd__rendezvous_drop_departed(meeting);
     }
     return YD__OK;
 }
@@ -8394,14 +8919,13 @@ static yd__status yd__rendezvous_welcome(yd__meeting *meeting, yd__error *err)
 {
     yd__roster *roster = meeting->roster;
     size_t members_size = roster->size * sizeof *roster->members;
-    yd__patience patience = {yd__seconds() + meeting->join_seconds, NULL};
+    yd__patience patience = yd__patience_of(meeting->join_seconds, NULL);
     yd__rendezvous_answer answer = YD__ZERO;
     answer.magic = YD__WIRE_MAGIC;
-    answer.job = roster->hello.job = yd__token_challenge();
+    YD__TRY(yd__token_nonce(&answer.job, err));
+    roster->hello.job = answer.job;
     answer.silence_seconds = roster->silence_seconds;
     for (int rank = 1; rank < roster->size; rank++) {
-        answer.proof = yd__token_prove(&meeting->launch->token, meeting->challenges[rank],
-                                       &answer.job, sizeof answer.job);
         if (!yd__socket_send_all(roster->control[rank], &answer, sizeof answer, &patience) ||
             !yd__socket_send_all(roster->control[rank], roster->members, members_size, &patience))
             return yd__rendezvous_lost(roster, rank, err);
@@ -8414,15 +8938,13 @@ static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
     yd__launch *launch = meeting->launch;
     yd__roster *roster = meeting->roster;
     const bool is_inherited = launch->listener >= 0;
-    if (!is_inherited) YD__TRY(yd__venue_open(launch, &meeting->patience, err));
+    if (!is_inherited) YD__TRY(yd__venue_open(launch, &meeting->master, &meeting->patience, err));
     const int listener = launch->listener;
     launch->listener = -1;
     /* A stale variable may name any file of the host's, which is not ours to close. */
     if (is_inherited && !yd__socket_adopt_listener(listener))
         return YD__FAIL_ERRNO(err, errno, "cannot use the socket in " YD__LISTENER_VARIABLE);
     YD__TRY(yd__door_open(listener, launch, &roster->door, err));
-    meeting->challenges = YD__NEW(uint64_t, roster->size);
-    if (!meeting->challenges) return YD__FAIL_MEMORY(err);
 
     yd__status status = yd__rendezvous_gather(meeting, err);
     if (status == YD__OK) return yd__rendezvous_welcome(meeting, err);
@@ -8434,10 +8956,8 @@ static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
 static yd__status yd__rendezvous_unanswered(const yd__meeting *meeting, int reason, yd__error *err)
 {
     if (reason == EINTR) return yd__rendezvous_interrupted(err);
-    yd__error_set_errno(err, reason, "no answer from rank 0 at %s port %d (it may have died%s)",
-                        meeting->launch->address, meeting->launch->port,
-                        meeting->launch->token.is_set ? ", or have another " YD__TOKEN_VARIABLE
-                                                      : "");
+    yd__error_set_errno(err, reason, "no answer from rank 0 at %s port %d (it may have died)",
+                        meeting->launch->address, meeting->launch->port);
     return YD__ERR_PEER;
 }
 
@@ -8461,20 +8981,18 @@ static yd__status yd__rendezvous_approach(yd__meeting *meeting, yd__venue_call *
     yd__launch *launch = meeting->launch;
     yd__roster *roster = meeting->roster;
     int port = 0, listener = -1;
-    YD__TRY(
-        yd__venue_find(launch, meeting->join_seconds, meeting->patience.stop_signal, call, err));
+    yd__address own;
+    YD__TRY(yd__venue_find(launch, &meeting->master, &meeting->patience, meeting->join_seconds,
+                           call, err));
     roster->control[0] = call->fd;
     launch->port = yd__address_port(&call->address);
-    if ((call->greeting.has_token != 0) != launch->token.is_set)
-        return YD__FAIL(
-            err, YD__ERR_PEER,
-            YD__TOKEN_VARIABLE " is set for rank %d but not for rank %d; give all ranks "
-                               "the same one",
-            launch->token.is_set ? launch->rank : 0, launch->token.is_set ? 0 : launch->rank);
-    YD__TRY(yd__venue_listen(launch, &port, &listener, err)); /* earlier, it might take rank 0's */
+    /* Rank 0 tells the neighbours the address that this call came from. */
+    if (!yd__socket_own_address(call->fd, &own))
+        return YD__FAIL_ERRNO(err, errno, "cannot tell this machine's address");
+    if (yd__address_is_loopback(&own)) own = meeting->master;
+    YD__TRY(yd__venue_listen(launch, &own, &port, &listener, err));
     roster->hello.port = port;
-    roster->hello.challenge = yd__token_challenge();
-    roster->hello.proof = yd__hello_proof(&roster->hello, &launch->token, call->greeting.challenge);
+    roster->hello.mac = yd__hello_mac(&roster->hello, &launch->token, call->greeting.nonce);
     return yd__door_open(listener, launch, &roster->door, err);
 }
 
@@ -8488,21 +9006,18 @@ static yd__status yd__rendezvous_visit(yd__meeting *meeting, yd__error *err)
     YD__TRY(yd__rendezvous_approach(meeting, &call, err));
 
     int fd = roster->control[0];
-    patience->deadline = yd__seconds() + meeting->join_seconds + YD__RENDEZVOUS_ANSWER_SECONDS;
+    patience->seconds_left = meeting->join_seconds + YD__RENDEZVOUS_ANSWER_SECONDS;
     if (!yd__socket_send_all(fd, &roster->hello, sizeof roster->hello, patience) ||
         !yd__socket_receive_all(fd, &answer, sizeof answer, patience))
         return yd__rendezvous_unanswered(meeting, errno, err);
     if (answer.magic != YD__WIRE_MAGIC) return yd__rendezvous_unanswered(meeting, EPROTO, err);
     if (answer.refusal[0])
         return YD__FAIL(err, YD__ERR_PEER, "%.*s", (int)sizeof answer.refusal, answer.refusal);
-    if (answer.proof !=
-        yd__token_prove(token, roster->hello.challenge, &answer.job, sizeof answer.job))
-        return yd__rendezvous_unanswered(meeting, EACCES, err);
     size_t members_size = roster->size * sizeof *roster->members;
     if (!yd__socket_receive_all(fd, roster->members, members_size, patience))
         return yd__rendezvous_unanswered(meeting, errno, err);
     roster->hello.job = answer.job;
-    roster->hello.proof = yd__hello_proof(&roster->hello, token, answer.job);
+    roster->hello.mac = yd__hello_mac(&roster->hello, token, answer.job);
     roster->silence_seconds = answer.silence_seconds;
     yd__rendezvous_localise(roster, &call.address);
     return YD__OK;
@@ -8528,6 +9043,21 @@ static yd__status yd__roster_start(yd__roster *roster, const yd__launch *launch,
     return YD__OK;
 }
 
+/* A job on one machine needs no secret, since the system can tell whose a socket is. */
+static yd__status yd__rendezvous_find_secret(const yd__meeting *meeting, yd__error *err)
+{
+    yd__launch *launch = meeting->launch;
+    const bool may_be_local = launch->local_size == 0; /* the launcher does not say */
+    if (launch->token.is_set || yd__launch_is_local(launch) ||
+        (may_be_local && yd__venue_is_private(launch, &meeting->master)))
+        return YD__OK;
+    const yd__status status = yd__secret_file_read(&launch->token, err);
+    if (status == YD__OK || (status == YD__ERR_IO && may_be_local)) return YD__OK;
+    yd__error_prefix(err, "a job of several machines needs a secret, so " YD__TOKEN_ADVICE
+                          ". The default one cannot be used");
+    return status;
+}
+
 yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings,
                           yd__roster *roster, yd__error *err)
 {
@@ -8535,15 +9065,15 @@ yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings
     meeting.launch = launch;
     meeting.roster = roster;
     meeting.join_seconds = settings->join_seconds;
-    meeting.patience.deadline = yd__seconds() + settings->join_seconds;
-    meeting.patience.stop_signal = settings->stop_signal;
+    meeting.patience = yd__patience_of(settings->join_seconds, settings->stop_signal);
+    meeting.log = settings->log;
     YD__TRY(yd__roster_start(roster, launch, err));
     roster->silence_seconds = settings->silence_seconds;
     if (roster->size == 1) return YD__OK;
-    const yd__status status = launch->rank == 0 ? yd__rendezvous_host(&meeting, err)
-                                                : yd__rendezvous_visit(&meeting, err);
-    yd__free(meeting.challenges);
-    return status;
+    YD__TRY(yd__venue_resolve(launch, &meeting.patience, meeting.log, &meeting.master, err));
+    YD__TRY(yd__rendezvous_find_secret(&meeting, err));
+    return launch->rank == 0 ? yd__rendezvous_host(&meeting, err)
+                             : yd__rendezvous_visit(&meeting, err);
 }
 
 void yd__roster_free(yd__roster *roster)
@@ -8635,6 +9165,87 @@ yd__status yd__ring_broadcast(yd__mesh *mesh, char *bytes, size_t size, yd__erro
     }
 }
 
+/* ======== src/dist/secret_file.c ======== */
+
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { YD__SECRET_FILE_LIMIT = 4096 };
+
+/* A relative $XDG_CONFIG_HOME is to be ignored, says its specification. */
+static yd__status yd__secret_file_folder(yd__arena *arena, const char **folder, yd__error *err)
+{
+    const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+    if (config && config[0] == '/')
+        *folder = yd__arena_format(arena, "%s/yolodist", config);
+    else if (home && home[0])
+        *folder = yd__arena_format(arena, "%s/.config/yolodist", home);
+    else
+        return YD__FAIL(err, YD__ERR_IO, "the variable HOME is not set");
+    return YD__OK;
+}
+
+/* The file gets its name only when it is whole. link, unlike rename, keeps a file that another
+ * process made meanwhile, also over NFS. */
+static yd__status yd__secret_file_make(const char *path, yd__arena *arena, yd__error *err)
+{
+    yd__token_text secret, suffix;
+    YD__TRY(yd__token_generate(&secret, err));
+    YD__TRY(yd__token_generate(&suffix, err));
+    const char *temporary = yd__arena_format(arena, "%s.%s", path, suffix.text);
+    if (!temporary) return YD__FAIL_MEMORY(err);
+    const int file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot make %s", path);
+    const bool is_made = dprintf(file, "%s\n", secret.text) > 0 && fsync(file) == 0 &&
+                         (link(temporary, path) == 0 || errno == EEXIST);
+    const int reason = errno;
+    close(file);
+    unlink(temporary);
+    return is_made ? YD__OK : YD__FAIL_ERRNO(err, reason, "cannot make %s", path);
+}
+
+static yd__status yd__secret_file_take(int file, const char *path, yd__token *token, yd__error *err)
+{
+    struct stat facts;
+    char text[YD__SECRET_FILE_LIMIT + 1] = "";
+    if (fstat(file, &facts) != 0 || read(file, text, YD__SECRET_FILE_LIMIT) < 0)
+        return YD__FAIL_ERRNO(err, errno, "cannot read %s", path);
+    if (facts.st_uid != geteuid() || (facts.st_mode & (S_IRWXG | S_IRWXO)) != 0)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s is open to other users; it must be yours, with mode 600", path);
+    *token = yd__token_of(text);
+    return token->is_set ? YD__OK : YD__FAIL(err, YD__ERR_INPUT, "%s is empty; remove it", path);
+}
+
+static yd__status yd__secret_file_load(yd__arena *arena, yd__token *token, yd__error *err)
+{
+    const char *folder = NULL;
+    YD__TRY(yd__secret_file_folder(arena, &folder, err));
+    const char *path = yd__path_join(arena, folder, "token");
+    if (!path) return YD__FAIL_MEMORY(err);
+    if (!yd__is_file(path)) {
+        YD__TRY(yd__make_folders(folder, err));
+        YD__TRY(yd__secret_file_make(path, arena, err));
+    }
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot open %s", path);
+    const yd__status status = yd__secret_file_take(file, path, token, err);
+    close(file);
+    return status;
+}
+
+yd__status yd__secret_file_read(yd__token *token, yd__error *err)
+{
+    yd__arena arena = YD__ZERO;
+    const yd__status status = yd__secret_file_load(&arena, token, err);
+    yd__arena_free(&arena);
+    return status;
+}
+
 /* ======== src/dist/slurm.c ======== */
 
 
@@ -8688,6 +9299,7 @@ int yd__slurm_tasks_on_node(const char *counts, int node)
 /* ======== src/dist/socket.c ======== */
 
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
@@ -8696,6 +9308,9 @@ int yd__slurm_tasks_on_node(const char *counts, int node)
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* A longer time between two checks of a wait means that the process was suspended. */
+#define YD__PATIENCE_LONGEST_GAP_SECONDS 0.5
 
 static bool yd__address_is_v4(const yd__address *address)
 {
@@ -8731,6 +9346,14 @@ bool yd__address_is_loopback(const yd__address *address)
     return memcmp(&address->v6.sin6_addr, &in6addr_loopback, sizeof in6addr_loopback) == 0;
 }
 
+void yd__address_format(const yd__address *address, char text[INET6_ADDRSTRLEN])
+{
+    if (yd__address_is_v4(address))
+        inet_ntop(AF_INET, &address->v4.sin_addr, text, INET6_ADDRSTRLEN);
+    else
+        inet_ntop(AF_INET6, &address->v6.sin6_addr, text, INET6_ADDRSTRLEN);
+}
+
 int yd__address_port(const yd__address *address)
 {
     return ntohs(yd__address_is_v4(address) ? address->v4.sin_port : address->v6.sin6_port);
@@ -8742,15 +9365,34 @@ void yd__address_set_port(yd__address *address, int port)
     *field = htons((uint16_t)port);
 }
 
-bool yd__patience_lasts(const yd__patience *patience)
+yd__patience yd__patience_of(double seconds, const volatile sig_atomic_t *stop_signal)
 {
-    bool stopped = yd__stop_signal(patience->stop_signal) > 0;
-    if (!stopped && yd__seconds() < patience->deadline) return true;
+    const yd__patience patience = {seconds, yd__seconds(), stop_signal, NULL};
+    return patience;
+}
+
+yd__patience yd__patience_within(yd__patience *outer, double seconds)
+{
+    const yd__patience patience = {seconds, yd__seconds(), outer->stop_signal, outer};
+    return patience;
+}
+
+bool yd__patience_lasts(yd__patience *patience)
+{
+    const double now = yd__seconds();
+    const bool stopped = yd__stop_signal(patience->stop_signal) > 0;
+    bool has_time = true;
+    for (yd__patience *wait = patience; wait; wait = wait->outer) {
+        wait->seconds_left -= YD__MIN(now - wait->checked_at, YD__PATIENCE_LONGEST_GAP_SECONDS);
+        wait->checked_at = now;
+        has_time &= wait->seconds_left > 0;
+    }
+    if (!stopped && has_time) return true;
     errno = stopped ? EINTR : ETIMEDOUT;
     return false;
 }
 
-static bool yd__socket_wait(int fd, short events, const yd__patience *patience)
+static bool yd__socket_wait(int fd, short events, yd__patience *patience)
 {
     struct pollfd wait = {fd, events, 0};
     while (yd__patience_lasts(patience))
@@ -8816,13 +9458,19 @@ int yd__socket_accept(int listener, yd__address *peer)
     return fd;
 }
 
+bool yd__socket_own_address(int fd, yd__address *address)
+{
+    socklen_t size = sizeof *address;
+    return getsockname(fd, &address->any, &size) == 0;
+}
+
 static bool yd__socket_finish_connecting(int fd, const yd__address *address)
 {
     int reason = 0;
     yd__address own;
-    socklen_t reason_size = sizeof reason, own_size = sizeof own;
+    socklen_t reason_size = sizeof reason;
     if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &reason, &reason_size) != 0 ||
-        getsockname(fd, &own.any, &own_size) != 0)
+        !yd__socket_own_address(fd, &own))
         return false;
     /* A socket that dials a free port of its own machine may be given that port, and meet itself.
      */
@@ -8831,7 +9479,7 @@ static bool yd__socket_finish_connecting(int fd, const yd__address *address)
     return reason == 0;
 }
 
-int yd__socket_connect(const yd__address *address, const yd__patience *patience)
+int yd__socket_connect(const yd__address *address, yd__patience *patience)
 {
     int fd = yd__socket_open(address);
     if (fd < 0) return -1;
@@ -8862,7 +9510,7 @@ ssize_t yd__socket_receive(int fd, void *bytes, size_t size)
     return -1;
 }
 
-bool yd__socket_send_all(int fd, const void *bytes, size_t size, const yd__patience *patience)
+bool yd__socket_send_all(int fd, const void *bytes, size_t size, yd__patience *patience)
 {
     for (size_t done = 0; done < size;) {
         ssize_t moved = yd__socket_send(fd, (const char *)bytes + done, size - done);
@@ -8872,7 +9520,7 @@ bool yd__socket_send_all(int fd, const void *bytes, size_t size, const yd__patie
     return true;
 }
 
-bool yd__socket_receive_all(int fd, void *bytes, size_t size, const yd__patience *patience)
+bool yd__socket_receive_all(int fd, void *bytes, size_t size, yd__patience *patience)
 {
     for (size_t done = 0; done < size;) {
         ssize_t moved = yd__socket_receive(fd, (char *)bytes + done, size - done);
@@ -8880,6 +9528,65 @@ bool yd__socket_receive_all(int fd, void *bytes, size_t size, const yd__patience
         done += moved;
     }
     return true;
+}
+
+/* ======== src/dist/socket_owner.c ======== */
+
+/* TCP has no SO_PEERCRED, but the kernel lists each socket with its owner in /proc/net/tcp. */
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct yd__owner_endpoint {
+    char text[48];
+} yd__owner_endpoint;
+
+/* As the list has it: the address as 32-bit words in host order, and the port. */
+static yd__owner_endpoint yd__owner_format(const yd__address *address)
+{
+    yd__owner_endpoint endpoint;
+    uint32_t words[4];
+    const unsigned port = (unsigned)yd__address_port(address);
+    memcpy(words, &address->v6.sin6_addr, sizeof words);
+    if (address->any.sa_family == AF_INET)
+        yd__format(endpoint.text, sizeof endpoint.text, "%08X:%04X", address->v4.sin_addr.s_addr,
+                   port);
+    else
+        yd__format(endpoint.text, sizeof endpoint.text, "%08X%08X%08X%08X:%04X", words[0], words[1],
+                   words[2], words[3], port);
+    return endpoint;
+}
+
+/* -1 if the field is no number. */
+static int64_t yd__owner_field(const char *fields, int index)
+{
+    int64_t number = 0;
+    for (; index > 0; index--) {
+        fields += strcspn(fields, " ");
+        fields += strspn(fields, " ");
+    }
+    return yd__parse_int(fields, strcspn(fields, " "), &number) ? number : -1;
+}
+
+bool yd__socket_peer_is_own_user(int fd)
+{
+    enum { UID = 3, INODE = 5 }; /* the fields after the state */
+    yd__address own = YD__ZERO, peer = YD__ZERO;
+    socklen_t size = sizeof peer;
+    char key[128], line[512];
+    if (!yd__socket_own_address(fd, &own) || getpeername(fd, &peer.any, &size) != 0) return false;
+    /* State 01 is "established". */
+    const size_t length = yd__format(key, sizeof key, ": %s %s 01 ", yd__owner_format(&peer).text,
+                                     yd__owner_format(&own).text);
+    FILE *list = fopen(own.any.sa_family == AF_INET ? "/proc/net/tcp" : "/proc/net/tcp6", "re");
+    const char *entry = NULL;
+    if (!list) return false;
+    while (!entry && fgets(line, sizeof line, list)) entry = strstr(line, key);
+    (void)fclose(list);
+    /* A socket that no process holds has no inode, and is listed as root's. */
+    return entry && yd__owner_field(entry + length, UID) == geteuid() &&
+           yd__owner_field(entry + length, INODE) > 0;
 }
 
 /* ======== src/dist/spawn.c ======== */
@@ -8906,16 +9613,21 @@ typedef struct yd__spawn_settings {
 } yd__spawn_settings;
 
 /* The signals that ask a job to save and stop. */
-enum { YD__STOP_SIGNALS = 3, YD__EXIT_USAGE = 2, YD__EXIT_SIGNAL = 128 };
-static const int yd__stop_signals[YD__STOP_SIGNALS] = {SIGINT, SIGTERM, SIGUSR1};
+enum { YD__STOP_SIGNALS = 6, YD__EXIT_USAGE = 2, YD__EXIT_SIGNAL = 128 };
+static const int yd__stop_signals[YD__STOP_SIGNALS] = {SIGINT, SIGTERM, SIGUSR1,
+                                                       SIGHUP, SIGUSR2, SIGXCPU};
+
+/* The last three stay ignored if they were, as under nohup. The first three always count: a shell
+ * ignores SIGINT for its background jobs, unasked. */
+YD__SHARED bool yd__stop_signal_is_heeded(int number);
 
 /* timeout(1) and others signal both a process and its group, which is one request. */
 #define YD__SIGNAL_ECHO_SECONDS 0.2
 
 /* Runs the copies and waits for them all. Call it before starting any thread. *exit_code is 0 or
  * the first failure's: 128 + the signal for a rank that one killed, which is also logged. The ranks
- * still running a few seconds after a failure are killed. Then all may be started again, unless
- * they were asked to stop or refused their flags.
+ * still running a few seconds after a failure are killed. Then all may be started again after a
+ * pause, unless they were asked to stop or refused their flags.
  *
  * A stop signal is passed on to the ranks, and a SIGINT after it kills them. A terminal signals the
  * ranks too, so a rank under YD__LAUNCHER_OWN must take any number of signals as one request. */
@@ -8934,6 +9646,7 @@ YD__SHARED yd__status yd__spawn_follow_launcher(const yd__launch *launch, yd__er
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -8946,7 +9659,10 @@ extern char **environ;
 
 /* Time for the other ranks to notice a failure and say so. */
 #define YD__SPAWN_GRACE_SECONDS 5.0
-enum { YD__SPAWN_VARIABLES = 9 };
+/* The pause before a restart doubles each time, so that restarts outlast an outage. */
+#define YD__SPAWN_FIRST_PAUSE_SECONDS 0.5
+#define YD__SPAWN_LONGEST_PAUSE_SECONDS 30.0
+enum { YD__SPAWN_VARIABLES = 10 };
 
 typedef struct yd__spawn_job {
     const yd__log *log;
@@ -8965,8 +9681,16 @@ typedef struct yd__spawn_plan {
     const yd__spawn_settings *settings;
     sigset_t mask; /* the caller's, for the ranks */
     int port;
+    const char *secret;
     int listener, notebook; /* for rank 0; either may be -1 */
 } yd__spawn_plan;
+
+bool yd__stop_signal_is_heeded(int number)
+{
+    struct sigaction inherited;
+    if (number == SIGINT || number == SIGTERM || number == SIGUSR1) return true;
+    return sigaction(number, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN;
+}
 
 /* Empty for -1, which counts as unset. */
 static char *yd__spawn_descriptor_variable(yd__arena *arena, const char *name, int fd)
@@ -8992,6 +9716,7 @@ static char **yd__spawn_environment(const yd__spawn_plan *plan, int local_rank, 
                                     settings->node_count > 1 ? settings->address : YD__LOOPBACK);
     list[used++] = yd__arena_format(arena, "MASTER_PORT=%d", plan->port);
     list[used++] = yd__arena_format(arena, YD__LAUNCHER_VARIABLE "=%d", (int)getpid());
+    list[used++] = yd__arena_format(arena, YD__TOKEN_VARIABLE "=%s", plan->secret);
     list[used++] = yd__spawn_descriptor_variable(arena, YD__LISTENER_VARIABLE,
                                                  rank == 0 ? plan->listener : -1);
     list[used++] = yd__spawn_descriptor_variable(arena, YD__NOTEBOOK_VARIABLE,
@@ -9170,10 +9895,22 @@ static bool yd__spawn_deserves_restart(const yd__spawn_job *job)
            (job->exit_code != YD__EXIT_USAGE && job->exit_code < YD__EXIT_SIGNAL);
 }
 
+/* Returns the stop signal that ended the pause, or 0. */
+static int yd__spawn_pause(double seconds, const sigset_t *signals)
+{
+    const struct timespec tick = {0, 100000000};
+    for (const double end = yd__seconds() + seconds; yd__seconds() < end;) {
+        const int signal_number = sigtimedwait(signals, NULL, &tick);
+        if (signal_number > 0 && signal_number != SIGCHLD) return signal_number;
+    }
+    return 0;
+}
+
 static yd__status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const sigset_t *signals,
                                      int *exit_code, yd__error *err)
 {
     const yd__spawn_settings *settings = plan->settings;
+    double pause = YD__SPAWN_FIRST_PAUSE_SECONDS;
     for (int restart = 1;; restart++) {
         yd__spawn_job job = YD__ZERO;
         job.log = settings->log;
@@ -9187,8 +9924,15 @@ static yd__status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const s
         if (status != YD__OK || restart > settings->max_restarts ||
             !yd__spawn_deserves_restart(&job))
             return status;
-        YD__WARN(settings->log, "starting the ranks again: restart %d of %d (--max-restarts)",
+        YD__WARN(settings->log,
+                 "starting the ranks again in %g s: restart %d of %d (--max-restarts)", pause,
                  restart, settings->max_restarts);
+        const int stop_signal = yd__spawn_pause(pause, signals);
+        if (stop_signal > 0) {
+            *exit_code = YD__EXIT_SIGNAL + stop_signal;
+            return YD__OK;
+        }
+        pause = YD__MIN(2 * pause, YD__SPAWN_LONGEST_PAUSE_SECONDS);
     }
 }
 
@@ -9198,7 +9942,9 @@ static yd__status yd__spawn_under_signals(yd__spawn_plan *plan, pid_t *ranks, in
 {
     sigset_t signals;
     sigemptyset(&signals);
-    for (int i = 0; i < YD__STOP_SIGNALS; i++) sigaddset(&signals, yd__stop_signals[i]);
+    for (int i = 0; i < YD__STOP_SIGNALS; i++)
+        if (yd__stop_signal_is_heeded(yd__stop_signals[i]))
+            sigaddset(&signals, yd__stop_signals[i]);
     sigaddset(&signals, SIGCHLD);
     pthread_sigmask(SIG_BLOCK, &signals, &plan->mask);
     struct sigaction by_default, on_child; /* an ignored SIGCHLD would discard the exit codes */
@@ -9218,7 +9964,14 @@ yd__status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code, y
     if ((int64_t)settings->count * settings->node_count > YD__MAX_RANKS)
         return YD__FAIL(err, YD__ERR_ARG, "--nnodes %d with %d ranks each is over the limit of %d",
                         settings->node_count, settings->count, (int)YD__MAX_RANKS);
+    /* The ranks of one machine get a new secret, in their environment, which only their user can
+     * read. */
+    yd__token_text new_secret;
+    YD__TRY(yd__token_generate(&new_secret, err));
+    const char *given = getenv(YD__TOKEN_VARIABLE);
     yd__spawn_plan plan = YD__ZERO;
+    plan.secret = new_secret.text;
+    if (settings->node_count > 1) plan.secret = given ? given : "";
     plan.settings = settings;
     plan.listener = -1;
     plan.notebook = settings->max_restarts > 0 ? yd__file_in_memory("yolodist-notebook") : -1;
@@ -9287,10 +10040,10 @@ typedef enum yd__store_reply {
 
 /* The value has exactly `size` bytes. */
 YD__SHARED yd__store_reply yd__store_get(const yd__address *store, const char *key, void *value,
-                                         size_t size, const yd__patience *patience);
+                                         size_t size, yd__patience *patience);
 /* True once the store has the key. */
 YD__SHARED bool yd__store_set(const yd__address *store, const char *key, const void *value,
-                              size_t size, const yd__patience *patience);
+                              size_t size, yd__patience *patience);
 
 #endif
 
@@ -9321,7 +10074,7 @@ static void yd__store_put_greeting(yd__buffer *request)
 }
 
 /* Sends the request, and frees it. */
-static bool yd__store_send(int fd, yd__buffer *request, const yd__patience *patience)
+static bool yd__store_send(int fd, yd__buffer *request, yd__patience *patience)
 {
     const bool sent = fd >= 0 && !request->failed &&
                       yd__socket_send_all(fd, request->data, request->size, patience);
@@ -9331,7 +10084,7 @@ static bool yd__store_send(int fd, yd__buffer *request, const yd__patience *pati
 
 /* Ends the request with a question that never blocks. */
 static yd__store_reply yd__store_check(int fd, yd__buffer *request, const char *key,
-                                       const yd__patience *patience)
+                                       yd__patience *patience)
 {
     const uint64_t keys = 1;
     uint8_t is_absent = 0;
@@ -9345,7 +10098,7 @@ static yd__store_reply yd__store_check(int fd, yd__buffer *request, const char *
 }
 
 yd__store_reply yd__store_get(const yd__address *store, const char *key, void *value, size_t size,
-                              const yd__patience *patience)
+                              yd__patience *patience)
 {
     yd__buffer request = YD__ZERO;
     uint64_t length = 0;
@@ -9365,7 +10118,7 @@ yd__store_reply yd__store_get(const yd__address *store, const char *key, void *v
 }
 
 bool yd__store_set(const yd__address *store, const char *key, const void *value, size_t size,
-                   const yd__patience *patience)
+                   yd__patience *patience)
 {
     yd__buffer request = YD__ZERO;
     int fd = yd__socket_connect(store, patience);
@@ -9383,7 +10136,6 @@ bool yd__store_set(const yd__address *store, const char *key, const void *value,
 
 #include <string.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 static uint64_t yd__sip_rotate(uint64_t word, int bits)
 {
@@ -9411,21 +10163,20 @@ static void yd__sip_absorb(uint64_t v[4], uint64_t word)
     v[0] ^= word;
 }
 
-uint64_t yd__token_prove(const yd__token *token, uint64_t challenge, const void *message,
-                         size_t size)
+uint64_t yd__token_prove(const yd__token *token, uint64_t nonce, const void *message, size_t size)
 {
     uint64_t v[4] = {
         token->key[0] ^ UINT64_C(0x736f6d6570736575), token->key[1] ^ UINT64_C(0x646f72616e646f6d),
         token->key[0] ^ UINT64_C(0x6c7967656e657261), token->key[1] ^ UINT64_C(0x7465646279746573)};
     uint64_t word = 0;
-    yd__sip_absorb(v, challenge);
+    yd__sip_absorb(v, nonce);
     for (size_t i = 0; i < size; i++) {
         word |= (uint64_t)((const uint8_t *)message)[i] << 8 * (i % 8);
         if (i % 8 < 7) continue;
         yd__sip_absorb(v, word);
         word = 0;
     }
-    yd__sip_absorb(v, word | (uint64_t)(size + sizeof challenge) << 56);
+    yd__sip_absorb(v, word | (uint64_t)(size + sizeof nonce) << 56);
     v[2] ^= 0xff;
     yd__sip_rounds(v, 4);
     return v[0] ^ v[1] ^ v[2] ^ v[3];
@@ -9435,21 +10186,33 @@ yd__token yd__token_of(const char *text)
 {
     const yd__token none = YD__ZERO;
     yd__token token = none;
-    token.is_set = text && *text;
+    size_t length = text ? strlen(text) : 0;
+    while (length > 0 && strchr(" \t\r\n", text[length - 1])) length--;
+    token.is_set = length > 0;
     for (int i = 0; token.is_set && i < 2; i++)
-        token.key[i] = yd__token_prove(&none, (uint64_t)i, text, strlen(text));
+        token.key[i] = yd__token_prove(&none, (uint64_t)i, text, length);
     return token;
 }
 
-uint64_t yd__token_challenge(void)
+static yd__status yd__token_random(void *bytes, size_t size, yd__error *err)
 {
-    uint64_t number = 0;
-    if (getrandom(&number, sizeof number, 0) != (ssize_t)sizeof number) {
-        /* A sandbox may forbid the call. Not repeating is what matters most. */
-        const double now = yd__seconds();
-        number = yd__hash((uint64_t)getpid(), &now, sizeof now);
-    }
-    return number | 1;
+    if (getrandom(bytes, size, 0) == (ssize_t)size) return YD__OK;
+    return YD__FAIL_ERRNO(err, errno, "cannot get random numbers from the system");
+}
+
+yd__status yd__token_generate(yd__token_text *secret, yd__error *err)
+{
+    unsigned long long words[2];
+    YD__TRY(yd__token_random(words, sizeof words, err));
+    yd__format(secret->text, sizeof secret->text, "%016llx%016llx", words[0], words[1]);
+    return YD__OK;
+}
+
+yd__status yd__token_nonce(uint64_t *nonce, yd__error *err)
+{
+    YD__TRY(yd__token_random(nonce, sizeof *nonce, err));
+    *nonce |= 1;
+    return YD__OK;
 }
 
 /* ======== src/dist/venue.c ======== */
@@ -9464,6 +10227,7 @@ enum { YD__VENUE_CANDIDATE_PORTS = 8 };
 /* For a port that may be another program's, before the next is tried. */
 #define YD__VENUE_GLANCE_SECONDS 2.0
 #define YD__VENUE_STORE_SECONDS 10.0
+#define YD__VENUE_LOOKUP_PAUSE_SECONDS 0.5
 #define YD__VENUE_STORE_KEY "yolodist/rank0"
 
 /* What rank 0 leaves in the store. An earlier attempt's may still be there, hence the ticket. */
@@ -9471,27 +10235,51 @@ typedef struct yd__venue_notice {
     uint64_t port, ticket;
 } yd__venue_notice;
 
+yd__status yd__venue_resolve(const yd__launch *launch, yd__patience *patience, const yd__log *log,
+                             yd__address *master, yd__error *err)
+{
+    for (bool is_first = true;; is_first = false) {
+        const double asked = yd__seconds();
+        if (yd__address_resolve(launch->address, launch->port, master, err) == YD__OK)
+            return YD__OK;
+        /* A name server that does not answer takes seconds, which are no suspension. */
+        patience->checked_at = yd__seconds();
+        patience->seconds_left -= patience->checked_at - asked;
+        if (is_first) YD__WARN(log, "%s; trying again until --join-timeout", err->text);
+        yd__patience pause = yd__patience_within(patience, YD__VENUE_LOOKUP_PAUSE_SECONDS);
+        while (yd__patience_lasts(&pause)) poll(NULL, 0, YD__PATIENCE_STEP_MS);
+        if (yd__patience_lasts(patience)) continue;
+        if (errno != EINTR) return YD__ERR_PEER;
+        return YD__FAIL(err, YD__ERR_INTERRUPTED, "stopped while looking up %s", launch->address);
+    }
+}
+
 /* Debian gives a machine's own name a loopback address, while other machines know it by its real
  * one. So a name means loopback only if it says so. */
-static bool yd__venue_is_private(const char *name, const yd__address *address)
+bool yd__venue_is_private(const yd__launch *launch, const yd__address *address)
 {
+    const char *name = launch->address;
     const bool is_number = strchr(name, ':') || name[strspn(name, "0123456789.")] == '\0';
     return yd__address_is_loopback(address) && (is_number || strstr(name, "localhost"));
 }
 
-yd__status yd__venue_listen(const yd__launch *launch, int *port, int *listener, yd__error *err)
+yd__status yd__venue_listen(const yd__launch *launch, const yd__address *address, int *port,
+                            int *listener, yd__error *err)
 {
-    yd__address address;
-    YD__TRY(yd__address_resolve(launch->address, 0, &address, err));
-    if (!yd__venue_is_private(launch->address, &address)) {
-        const sa_family_t family = address.any.sa_family;
-        memset(&address, 0, sizeof address);
-        address.any.sa_family = family;
+    const bool is_private = yd__venue_is_private(launch, address);
+    const bool is_misleading = !is_private && yd__address_is_loopback(address);
+    yd__address bound = *address;
+    yd__address_set_port(&bound, *port);
+    *listener = is_misleading ? -1 : yd__socket_listen(&bound);
+    /* Behind NAT, as in a container, the address is none of this machine's own. */
+    if (is_misleading || (*listener < 0 && errno == EADDRNOTAVAIL && !is_private)) {
+        memset(&bound, 0, sizeof bound);
+        bound.any.sa_family = address->any.sa_family;
+        yd__address_set_port(&bound, *port);
+        *listener = yd__socket_listen(&bound);
     }
-    yd__address_set_port(&address, *port);
-    *listener = yd__socket_listen(&address);
     if (*listener >= 0) {
-        *port = yd__address_port(&address);
+        *port = yd__address_port(&bound);
         return YD__OK;
     }
     if (errno != EADDRINUSE || *port == 0)
@@ -9507,103 +10295,110 @@ static int yd__venue_port_after(int port, int steps)
     return port + steps <= UINT16_MAX ? port + steps : port - steps;
 }
 
-static yd__patience yd__venue_sooner(const yd__patience *patience, double seconds)
-{
-    yd__patience sooner = *patience;
-    sooner.deadline = YD__MIN(patience->deadline, yd__seconds() + seconds);
-    return sooner;
-}
-
 /* If the store is not understood, all ranks fall back on the port after it. */
-static yd__status yd__venue_open_by_store(yd__launch *launch, const yd__patience *patience,
-                                          yd__error *err)
+static yd__status yd__venue_open_by_store(yd__launch *launch, const yd__address *store,
+                                          yd__patience *patience, yd__error *err)
 {
     const int fallback = yd__venue_port_after(launch->port, 1);
-    const yd__patience brief = yd__venue_sooner(patience, YD__VENUE_STORE_SECONDS);
-    yd__address store;
-    YD__TRY(yd__address_resolve(launch->address, launch->port, &store, err));
+    yd__patience brief = yd__patience_within(patience, YD__VENUE_STORE_SECONDS);
+    yd__venue_notice notice = YD__ZERO;
     launch->port = 0;
-    YD__TRY(yd__venue_listen(launch, &launch->port, &launch->listener, err));
-    const yd__venue_notice notice = {(uint64_t)launch->port, yd__token_challenge()};
-    if (yd__store_set(&store, YD__VENUE_STORE_KEY, &notice, sizeof notice, &brief)) {
+    YD__TRY(yd__token_nonce(&notice.ticket, err));
+    YD__TRY(yd__venue_listen(launch, store, &launch->port, &launch->listener, err));
+    notice.port = (uint64_t)launch->port;
+    if (yd__store_set(store, YD__VENUE_STORE_KEY, &notice, sizeof notice, &brief)) {
         launch->ticket = notice.ticket;
         return YD__OK;
     }
     yd__socket_close(&launch->listener);
     launch->port = fallback;
-    return yd__venue_listen(launch, &launch->port, &launch->listener, err);
+    return yd__venue_listen(launch, store, &launch->port, &launch->listener, err);
 }
 
-yd__status yd__venue_open(yd__launch *launch, const yd__patience *patience, yd__error *err)
+yd__status yd__venue_open(yd__launch *launch, const yd__address *master, yd__patience *patience,
+                          yd__error *err)
 {
     if (launch->port_rule == YD__PORT_OF_STORE)
-        return yd__venue_open_by_store(launch, patience, err);
+        return yd__venue_open_by_store(launch, master, patience, err);
     const int first = launch->port;
     const int candidates = launch->port_rule == YD__PORT_OR_NEXT ? YD__VENUE_CANDIDATE_PORTS : 1;
     yd__status status = YD__ERR_IO;
     for (int i = 0; i < candidates && status == YD__ERR_IO; i++) {
         launch->port = yd__venue_port_after(first, i);
-        status = yd__venue_listen(launch, &launch->port, &launch->listener, err);
+        status = yd__venue_listen(launch, master, &launch->port, &launch->listener, err);
     }
     return status;
 }
 
-/* Rank 0 speaks first, so that nothing is sent to a stranger. Leaves the reason in errno: EPROTO
- * for a stranger. */
-static bool yd__venue_try(int port, uint64_t ticket, const yd__patience *patience,
-                          yd__venue_call *call)
+/* This and the next two leave the reason in errno: EKEYREJECTED if rank 0 has another secret,
+ * EPROTO if the port is a stranger's. */
+static bool yd__venue_try(const yd__launch *launch, int port, uint64_t nonce,
+                          yd__patience *patience, yd__venue_call *call)
 {
+    const yd__knock knock = yd__handshake_knock(launch, port, nonce);
     yd__greeting *greeting = &call->greeting;
     yd__address_set_port(&call->address, port);
     call->fd = yd__socket_connect(&call->address, patience);
     if (call->fd < 0) return false;
-    if (yd__socket_receive_all(call->fd, greeting, sizeof *greeting, patience)) {
-        if (greeting->magic == YD__WIRE_MAGIC && greeting->ticket == ticket) return true;
-        errno = EPROTO;
+    if (yd__socket_send_all(call->fd, &knock, sizeof knock, patience) &&
+        yd__socket_receive_all(call->fd, greeting, sizeof *greeting, patience)) {
+        const yd__knock_verdict verdict = yd__handshake_check(launch, call->fd, &knock, greeting);
+        if (verdict == YD__KNOCK_ACCEPTED) return true;
+        errno = verdict == YD__KNOCK_OTHER_SECRET ? EKEYREJECTED : EPROTO;
     }
     yd__socket_close(&call->fd);
     return false;
 }
 
-static bool yd__venue_try_store(const yd__launch *launch, const yd__patience *patience,
+static bool yd__venue_try_store(const yd__launch *launch, uint64_t nonce, yd__patience *patience,
                                 yd__venue_call *call)
 {
     yd__venue_notice notice = YD__ZERO;
-    yd__patience brief = yd__venue_sooner(patience, YD__VENUE_STORE_SECONDS);
+    yd__patience brief = yd__patience_within(patience, YD__VENUE_STORE_SECONDS);
     yd__address_set_port(&call->address, launch->port);
     const yd__store_reply reply =
         yd__store_get(&call->address, YD__VENUE_STORE_KEY, &notice, sizeof notice, &brief);
-    brief = yd__venue_sooner(patience, YD__VENUE_GLANCE_SECONDS);
+    brief = yd__patience_within(patience, YD__VENUE_GLANCE_SECONDS);
     if (reply == YD__STORE_IS_MUTE)
-        return yd__venue_try(yd__venue_port_after(launch->port, 1), 0, &brief, call);
+        return yd__venue_try(launch, yd__venue_port_after(launch->port, 1), nonce, &brief, call);
+    yd__launch noticed = *launch;
+    noticed.ticket = notice.ticket;
     errno = ETIMEDOUT;
     return reply == YD__STORE_HAS_IT &&
-           yd__venue_try((uint16_t)notice.port, notice.ticket, &brief, call);
+           yd__venue_try(&noticed, (uint16_t)notice.port, nonce, &brief, call);
 }
 
-static bool yd__venue_try_all(const yd__launch *launch, const yd__patience *patience,
+static bool yd__venue_try_all(const yd__launch *launch, uint64_t nonce, yd__patience *patience,
                               yd__venue_call *call)
 {
     if (launch->port_rule == YD__PORT_FIXED)
-        return yd__venue_try(launch->port, launch->ticket, patience, call);
-    if (launch->port_rule == YD__PORT_OF_STORE) return yd__venue_try_store(launch, patience, call);
+        return yd__venue_try(launch, launch->port, nonce, patience, call);
+    if (launch->port_rule == YD__PORT_OF_STORE)
+        return yd__venue_try_store(launch, nonce, patience, call);
     for (int i = 0; i < YD__VENUE_CANDIDATE_PORTS; i++) {
-        const yd__patience brief = yd__venue_sooner(patience, YD__VENUE_GLANCE_SECONDS);
-        if (yd__venue_try(yd__venue_port_after(launch->port, i), launch->ticket, &brief, call))
+        yd__patience brief = yd__patience_within(patience, YD__VENUE_GLANCE_SECONDS);
+        if (yd__venue_try(launch, yd__venue_port_after(launch->port, i), nonce, &brief, call))
             return true;
+        if (errno == EKEYREJECTED) break;
     }
     return false;
 }
 
-yd__status yd__venue_find(const yd__launch *launch, double seconds,
-                          const volatile sig_atomic_t *stop_signal, yd__venue_call *call,
+yd__status yd__venue_find(const yd__launch *launch, const yd__address *master,
+                          yd__patience *patience, double seconds, yd__venue_call *call,
                           yd__error *err)
 {
-    const yd__patience patience = {yd__seconds() + seconds, stop_signal};
     int reason = ETIMEDOUT;
-    YD__TRY(yd__address_resolve(launch->address, launch->port, &call->address, err));
-    while (yd__patience_lasts(&patience)) {
-        if (yd__venue_try_all(launch, &patience, call)) return YD__OK;
+    call->address = *master;
+    while (yd__patience_lasts(patience)) {
+        uint64_t nonce = 0;
+        YD__TRY(yd__token_nonce(&nonce, err));
+        if (yd__venue_try_all(launch, nonce, patience, call)) return YD__OK;
+        if (errno == EKEYREJECTED)
+            return YD__FAIL(
+                err, YD__ERR_PEER,
+                "rank 0 at %s port %d refused this rank, which lacks its secret; " YD__TOKEN_ADVICE,
+                launch->address, yd__address_port(&call->address));
         if (errno == EPROTO && launch->port_rule == YD__PORT_FIXED)
             return YD__FAIL(err, YD__ERR_PEER,
                             "%s port %d is held by another program or job, not by this one's rank "
@@ -10012,7 +10807,7 @@ void yd__watch_stop(yd__watch *watch)
     pthread_join(watch->thread, NULL);
     if (watch->has_herald) pthread_join(watch->herald, NULL);
     /* Closing with beats unread would reset the connection, and could lose a fault on its way. */
-    yd__patience patience = {yd__seconds() + YD__WATCH_FAREWELL_SECONDS, NULL};
+    yd__patience patience = yd__patience_of(YD__WATCH_FAREWELL_SECONDS, NULL);
     for (int i = 0; i < watch->peer_count; i++) {
         yd__watch_peer *peer = &watch->peers[i];
         while (yd__patience_lasts(&patience) &&
@@ -10045,6 +10840,27 @@ void yd__watch_stop(yd__watch *watch)
 #ifndef YD__DATA_CONFIG_H
 #define YD__DATA_CONFIG_H
 
+
+/* ======== src/data/rules.h ======== */
+
+/* Which images and labels count is decided by numbered rules. A run keeps those that it began with,
+ * so that unchanged files give it the same samples and the same fingerprint under every later
+ * release. A change that alters what any dataset gives must therefore ask for a number that no
+ * release has used. */
+#ifndef YD__DATA_RULES_H
+#define YD__DATA_RULES_H
+
+typedef enum yd__data_rules {
+    YD__DATA_RULES_NONE,
+    YD__DATA_RULES_1, /* release 0.1.0: an image is judged by its header and its end */
+    YD__DATA_RULES_2, /* JPEGs and PNGs are read through; labels are also found behind links */
+    YD__DATA_RULES_NEWEST = YD__DATA_RULES_2
+} yd__data_rules;
+
+#endif
+
+/* ======== src/data/config.h, continued ======== */
+
 enum { YD__DATA_MAX_CLASSES = 65536, YD__DATA_MAX_SOURCES = 65536 };
 
 typedef enum yd__data_split {
@@ -10070,13 +10886,21 @@ typedef struct yd__data_config {
     bool single_class; /* every label is read as class 0 */
     yd__data_sources splits[YD__DATA_SPLITS];
     const struct yd__held_data *held; /* in place of `splits`, or NULL; see data/held.h */
+    /* Set by a resumed run that goes on only if its fingerprint is the same. Its scans then follow
+     * these rules, and accept any share of skipped images. */
+    yd__data_rules saved_rules;
 } yd__data_config;
+
+static inline yd__data_rules yd__data_config_rules(const yd__data_config *config)
+{
+    return config->saved_rules != YD__DATA_RULES_NONE ? config->saved_rules : YD__DATA_RULES_NEWEST;
+}
 
 YD__SHARED const char *yd__data_split_name(yd__data_split split);
 /* Under `single_class`, leaves one class of several. */
 YD__SHARED void yd__data_config_merge_classes(yd__data_config *config);
 
-/* Reads the file or, when there is none, the built-in dataset of that base name. All that `config`
+/* Reads the file or, when there is none, the built-in dataset of that name. All that `config`
  * points to lives in `arena`. Of the splits, only `val` has to be on disk. */
 YD__SHARED yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
                                            const yd__log *log, yd__data_config *config,
@@ -10175,7 +10999,12 @@ static inline yd__recipe yd__recipe_plain(uint64_t offset, int width, int height
 
 /* ======== src/data/picture.h, continued ======== */
 
-enum { YD__IMAGE_MIN_SIDE = 10, YD__IMAGE_MAX_PIXELS = 1 << 28, YD__IMAGE_MAX_BYTES = 1 << 30 };
+enum {
+    YD__IMAGE_MIN_SIDE = 10,
+    YD__IMAGE_MAX_SIDE = 1 << 24, /* stb_image's */
+    YD__IMAGE_MAX_PIXELS = 1 << 28,
+    YD__IMAGE_MAX_BYTES = 1 << 30
+};
 
 typedef struct yd__size {
     int width, height;
@@ -10208,18 +11037,21 @@ typedef struct yd__dataset_image {
     int orientation;   /* EXIF's, from 1 to 8 */
     int label_count;
     size_t first_label;
+    int file_bytes; /* 0 if it is held in memory */
 } yd__dataset_image;
 
 typedef struct yd__dataset {
     const char *name;          /* the split's */
     yd__dataset_image *images; /* in the byte order of their paths */
     int image_count;           /* at least 1 */
+    int skipped_count;         /* images that were listed, and cannot be used */
     yd__label *labels;         /* as shares of their image's sides */
     size_t label_count;
     /* Label i's polygon is corners [corner_starts[i], corner_starts[i + 1]); a box has none. */
     size_t *corner_starts;
     yd__point *corners;
-    uint64_t fingerprint;        /* of file names, sizes and labels: moving the dataset keeps it */
+    uint64_t fingerprint; /* of file names, sizes and labels: moving the dataset keeps it */
+    yd__data_rules rules;
     const yd__picture *pictures; /* by image if they are held in memory, else NULL */
     yd__arena arena;
 } yd__dataset;
@@ -10594,7 +11426,8 @@ static bool yd__anchor_improve(yd__anchor_search *search)
 {
     const yd__log *log = search->settings->log;
     yd__anchor_score before = yd__anchor_measure(search, &search->jittered, search->best);
-    bool is_good = before.recall > YD__ANCHOR_GOOD_RECALL;
+    const bool are_placeholders = search->best[0].w == 0; /* see run/anchors.h */
+    bool is_good = !are_placeholders && before.recall > YD__ANCHOR_GOOD_RECALL;
     YD__INFO(log, "AutoAnchor: %.2f anchors per label, best possible recall %.3f: %s",
              before.matches, before.recall,
              is_good ? "the anchors suit the dataset" : "a poor fit, so trying new anchors");
@@ -10617,7 +11450,7 @@ static bool yd__anchor_improve(yd__anchor_search *search)
     qsort(search->best, (size_t)search->count, sizeof *search->best, yd__anchor_by_area);
     yd__anchor_score after = yd__anchor_measure(search, &search->jittered, search->best);
     yd__anchor_show(search, after);
-    bool is_better = after.recall > before.recall;
+    bool is_better = are_placeholders || after.recall > before.recall;
     YD__INFO(log, "AutoAnchor: %s",
              is_better ? "using the new anchors; put them in the model YAML to keep them"
                        : "the new anchors are no better, so the old ones stay");
@@ -10743,13 +11576,8 @@ static int64_t yd__cache_system_number(const char *path, const char *label, int6
 size_t yd__cache_budget(int local_ranks)
 {
     int64_t available = yd__cache_system_number("/proc/meminfo", "MemAvailable:", 0) * 1024;
-    /* A container's limit, less what it holds and cannot give back; cgroups 2, then 1. */
-    int64_t limits[] = {
-        yd__cache_system_number("/sys/fs/cgroup/memory.max", "", INT64_MAX) -
-            yd__cache_system_number("/sys/fs/cgroup/memory.stat", "anon ", 0),
-        yd__cache_system_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", INT64_MAX) -
-            yd__cache_system_number("/sys/fs/cgroup/memory/memory.stat", "total_rss ", 0)};
-    for (int i = 0; i < YD__COUNT(limits); i++) available = YD__MIN(available, limits[i]);
+    const int64_t room = yd__cgroup_free_bytes("");
+    available = YD__MIN(available, room);
     /* The rest is for training itself, which has yet to touch its memory. */
     return (size_t)(YD__MAX(available, 0) / 3 * 2 / local_ranks);
 }
@@ -11193,9 +12021,30 @@ yd__status yd__collage_fetch(const yd__fetcher *fetcher, const yd__sample_plan *
 
 
 
+/* ======== src/data/lookup.h ======== */
+
+/* Finds a file that an option names, as YOLOv5 finds it in its own folders. */
+#ifndef YD__DATA_LOOKUP_H
+#define YD__DATA_LOOKUP_H
+
+/* Only a bare name is looked for: a path with a folder that is not there may be mistyped, and any
+ * other file of its name another than was meant. `flag` is for messages: "--data". *found is `path`
+ * itself unless another file is to be read. `group`, which may be NULL, has the stop signal. */
+YD__SHARED yd__status yd__lookup_file(const char *flag, const char *path, const yd__group *group,
+                                      yd__arena *arena, const yd__log *log, const char **found,
+                                      yd__error *err);
+
+/* For a path that does not exist, and ends in the name of a built-in file. Fails unless it is that
+ * bare name, or has the `folder` in which YOLOv5 keeps the file. */
+YD__SHARED yd__status yd__lookup_check_builtin(const char *path, const char *folder,
+                                               yd__error *err);
+
+#endif
+
 /* ======== src/data/path.h ======== */
 
-/* Paths as datasets write them. Both functions return NULL when memory ran out or given NULL. */
+/* Paths as datasets write them. Functions that make one return NULL when memory ran out or given
+ * NULL. */
 #ifndef YD__DATA_PATH_H
 #define YD__DATA_PATH_H
 
@@ -11204,8 +12053,13 @@ yd__status yd__collage_fetch(const yd__fetcher *fetcher, const yd__sample_plan *
  * the folders tell where the labels are. */
 YD__SHARED char *yd__data_path(yd__arena *arena, const char *folder, const char *written);
 
+YD__SHARED bool yd__is_link(const char *path);
+/* Whether both exist, and are not the same file or folder. */
+YD__SHARED bool yd__are_two_places(const char *a, const char *b);
+
 /* The last `images` folder becomes `labels`, and the last suffix `.txt`. */
 YD__SHARED char *yd__label_path(yd__arena *arena, const char *image_path);
+YD__SHARED char *yd__label_folder(yd__arena *arena, const char *image_folder);
 
 #endif
 
@@ -11369,7 +12223,15 @@ static const char *yd__config_find(const yd__config_reader *reader, const yd__va
     const char *tried = "";
     for (int i = 0; i < YD__COUNT(places) && !arena->failed; i++) {
         if (yd__is_folder(places[i]) || yd__is_file(places[i])) {
-            if (i > 0)
+            int other = i + 1;
+            while (other < YD__COUNT(places) && !yd__are_two_places(places[i], places[other]))
+                other++;
+            if (other < YD__COUNT(places))
+                YD__WARN(reader->log,
+                         "%s:%d: %s matches both %s and %s; using the first. For the second, write "
+                         "its whole path",
+                         reader->path, entry->line, written, places[i], places[other]);
+            else if (i > 0)
                 YD__INFO(reader->log, "%s: using %s for %s", sources->name, places[i], written);
             return places[i];
         }
@@ -11423,10 +12285,8 @@ static yd__status yd__config_parse(yd__config_reader *reader, yd__value **root, 
         return YD__FAIL(err, YD__ERR_IO,
                         "cannot open %s: no such file; built in are coco128.yaml and coco.yaml",
                         path);
-    /* Any other folder than YOLOv5's may be a slip in the path to an edited copy. */
-    const bool is_usual = name == path || (yd__starts_with(path, "data/") && name == path + 5);
-    yd__say(reader->log, is_usual ? YD__LOG_INFO : YD__LOG_WARNING,
-            "%s does not exist; using the built-in %s", path, name);
+    YD__TRY(yd__lookup_check_builtin(path, "data/", err));
+    YD__INFO(reader->log, "%s does not exist; using the built-in %s", path, name);
     return yd__yaml_parse(reader->builtin->yaml, strlen(reader->builtin->yaml), name, reader->arena,
                           reader->log, root, err);
 }
@@ -11489,22 +12349,19 @@ yd__status yd__data_config_read(const char *path, bool single_class, yd__arena *
  * differ, and is scanned whole by its own team, so that the fingerprints can tell. */
 
 
-/* ======== src/data/decode.h ======== */
+/* ======== src/data/scan_summary.h ======== */
 
-/* From an image file to its picture, by the decoder that its contents call for. */
-#ifndef YD__DATA_DECODE_H
-#define YD__DATA_DECODE_H
+/* What can be said of a split only once all its images have been scanned. */
+#ifndef YD__DATA_SCAN_SUMMARY_H
+#define YD__DATA_SCAN_SUMMARY_H
 
-/* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
-YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
-                                         yd__error *err);
-/* The same, but the pixels outside `needed` may be left undefined. Those within do not
- * depend on it. */
-YD__SHARED yd__status yd__picture_decode_part(const char *path, int orientation,
-                                              const yd__window *needed, yd__picture *picture,
-                                              yd__error *err);
 
-#endif
+/* ======== src/data/scan_image.h ======== */
+
+/* The scan's work on one image and its label file. Safe from any thread. */
+#ifndef YD__DATA_SCAN_IMAGE_H
+#define YD__DATA_SCAN_IMAGE_H
+
 
 /* ======== src/data/label_file.h ======== */
 
@@ -11523,11 +12380,17 @@ typedef struct yd__label_file {
     yd__label *labels; /* in the file's order, without repeats; a polygon gives its extent */
     int count;
     int repeats; /* the rows that were warned of and skipped */
-    bool has_polygons;
+    int polygons;
+    int polygon_line;       /* of the last */
     int32_t *corner_counts; /* for each label; 0 for a box */
     yd__point *corners;     /* of the polygons in turn */
     int corner_count;
 } yd__label_file;
+
+/* False for a file that is there but cannot be reached, since that does not mean background. */
+YD__SHARED bool yd__label_file_is_absent(const char *path);
+/* Whether its first row is a box or a polygon. */
+YD__SHARED yd__status yd__label_file_recognise(const char *path, bool *has_labels, yd__error *err);
 
 /* The labels live in `arena`. Refuses a class that `config` does not have. */
 YD__SHARED yd__status yd__label_file_read(const char *path, const yd__data_config *config,
@@ -11546,20 +12409,85 @@ YD__SHARED yd__status yd__label_file_check(const char *path, const yd__data_conf
 #ifndef YD__DATA_LISTING_H
 #define YD__DATA_LISTING_H
 
+
+/* ======== src/data/lines.h ======== */
+
+/* Walks the lines of a label file or an image list, however an editor saved them. */
+#ifndef YD__DATA_LINES_H
+#define YD__DATA_LINES_H
+
+#include <string.h>
+
+typedef struct yd__lines {
+    const char *next, *end;
+    const char *text; /* the current line, without the blanks around it */
+    size_t length;
+    int number; /* from 1 */
+} yd__lines;
+
+static inline bool yd__lines_is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+static inline yd__lines yd__lines_of(const char *text, size_t size)
+{
+    yd__lines lines = YD__ZERO;
+    bool has_bom = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0;
+    lines.next = has_bom ? text + 3 : text;
+    lines.end = text + size;
+    return lines;
+}
+
+/* Moves to the next line that is not blank. A line ends with LF, CRLF or CR. */
+static inline bool yd__lines_advance(yd__lines *lines)
+{
+    while (lines->next < lines->end) {
+        const char *start = lines->next, *stop = start;
+        while (stop < lines->end && *stop != '\n' && *stop != '\r') stop++;
+        bool is_crlf = lines->end - stop >= 2 && stop[0] == '\r' && stop[1] == '\n';
+        lines->next = stop + (stop < lines->end) + is_crlf;
+        lines->number++;
+        while (start < stop && yd__lines_is_blank(*start)) start++;
+        while (start < stop && yd__lines_is_blank(stop[-1])) stop--;
+        lines->text = start;
+        lines->length = (size_t)(stop - start);
+        if (lines->length > 0) return true;
+    }
+    return false;
+}
+
+#endif
+
+/* ======== src/data/listing.h, continued ======== */
+
 /* The line that names an image. `list` is NULL for one that was found in a folder. */
 typedef struct yd__listing_origin {
     const char *list;
     int line;
 } yd__listing_origin;
 
-/* Starts as YD__ZERO. */
+enum { YD__LISTING_MAX_IMAGES = 100000000 };
+
+/* Starts as YD__ZERO, but for `group`. */
 typedef struct yd__listing {
+    yd__group *group;   /* whose stop signal ends the listing; may be NULL */
     const char **paths; /* absolute, in byte order, each once; release the array with yd__free */
     yd__listing_origin *origins; /* for each path, in the arena; NULL if no list was read */
     int count;
+    const char *lost_folder; /* has labels, but cannot be reached; or NULL */
 } yd__listing;
 
 YD__SHARED bool yd__listing_has_image_suffix(const char *path);
+
+/* Between two steps of a listing, which may take minutes. YD__ERR_INTERRUPTED if this rank was
+ * asked to stop; it involves no other rank. */
+YD__SHARED yd__status yd__listing_advance(const yd__listing *listing, yd__error *err);
+
+/* Reads a list of images into `text`, for the caller to free. Refuses one that is past a limit, or
+ * is not text, before any of its paths is looked for. */
+YD__SHARED yd__status yd__listing_read_list(const yd__listing *listing, const char *path,
+                                            yd__buffer *text, yd__lines *lines, yd__error *err);
 
 /* The image files that a split's folders hold and its lists name; those named may be missing. The
  * paths live in `arena`. Refuses a split that has a problem, or no image. */
@@ -11568,42 +12496,58 @@ YD__SHARED yd__status yd__list_images(const yd__data_sources *sources, yd__arena
 
 #endif
 
-/* ======== src/data/probe.h ======== */
+/* ======== src/data/scan_image.h, continued ======== */
 
-/* What an image file is, from its contents and without decoding it. */
-#ifndef YD__DATA_PROBE_H
-#define YD__DATA_PROBE_H
+/* Between ranks it is followed by the labels, their counts of corners, the corners, and then the
+ * messages, each with a letter for its level before it and an end mark after. */
+typedef struct yd__scan_report {
+    uint64_t file_bytes, message_bytes;
+    int32_t status; /* of a refusal, which is the last message */
+    int32_t width, height, orientation;
+    int32_t label_count, corner_count, repeats;
+    int32_t polygons, polygon_line; /* see yd__label_file */
+    bool is_usable, has_label_file, is_behind_link;
+} yd__scan_report;
 
-/* Those that this build has a decoder for. */
-typedef enum yd__image_format {
-    YD__IMAGE_JPEG,
-    YD__IMAGE_PNG,
-    YD__IMAGE_BMP,
-    YD__IMAGE_WEBP,
-    YD__IMAGE_TIFF,
-    YD__IMAGE_OTHER
-} yd__image_format;
+typedef struct yd__image_scan {
+    const yd__data_config *config;
+    const yd__listing *listing;
+    bool is_check; /* see yd__dataset_check */
+    yd__arena *arena;
+    const yd__log *log;
+} yd__image_scan;
 
-/* From a file's first 12 bytes, or all of a shorter one. */
-YD__SHARED yd__image_format yd__image_format_of(const void *bytes, size_t size);
+/* Fills a cleared report, but for its status and messages, and a cleared `file`. Fails if the
+ * dataset is to be refused. */
+YD__SHARED yd__status yd__scan_image(const yd__image_scan *scan, int index, yd__scan_report *report,
+                                     yd__label_file *file, yd__error *err);
 
-typedef struct yd__probe {
-    uint64_t file_bytes;
-    int32_t width, height; /* upright */
-    int32_t orientation;   /* EXIF's, from 1 to 8 */
-    bool is_lfs_pointer;
-    bool met_shortage; /* of memory or descriptors, which is no reason to skip the image */
-} yd__probe;
+#endif
 
-/* Reads the header and the end; all of the file only when that end is not the format's own.
- * When the image cannot be used, returns false and says why, without the path, in `fault`. */
-YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault);
+/* ======== src/data/scan_summary.h, continued ======== */
 
-/* Whether all its segments are sound, those between scans too. stb_image goes out of bounds on
- * Huffman tables that are too long or absent. */
-YD__SHARED bool yd__probe_whole_jpeg(const void *bytes, size_t size);
-/* Whether all its chunks lie within it. stb_image allocates what one claims before it reads it. */
-YD__SHARED bool yd__probe_whole_png(const void *bytes, size_t size);
+/* Set the first five, and leave the rest zero. */
+typedef struct yd__scan_summary {
+    const yd__data_config *config;
+    const yd__scan_settings *settings;
+    const yd__listing *listing;
+    const yd__log *log; /* NULL on all ranks but 0 */
+    bool is_check;
+
+    int label_files, backgrounds, repeats, behind_links;
+    int first_behind_link; /* an image */
+    size_t polygons;
+    yd__buffer lone_polygons; /* each the only one of its file */
+} yd__scan_summary;
+
+/* For each usable image, with its index in the dataset. */
+YD__SHARED void yd__scan_summary_add(yd__scan_summary *summary, int image,
+                                     const yd__scan_report *report);
+/* Logs the findings, and refuses a split that is mostly unusable or has nothing to train on. Every
+ * rank calls it. */
+YD__SHARED yd__status yd__scan_summary_conclude(const yd__scan_summary *summary,
+                                                yd__dataset *dataset, yd__error *err);
+YD__SHARED void yd__scan_summary_free(yd__scan_summary *summary);
 
 #endif
 
@@ -11612,16 +12556,6 @@ YD__SHARED bool yd__probe_whole_png(const void *bytes, size_t size);
 #include <string.h>
 
 enum { YD__SCAN_TASKS = 64, YD__SCAN_TASK_IMAGES = 16 };
-
-/* Followed by the labels, their counts of corners, the corners, and then the messages, each with
- * a letter for its level before it and an end mark after. */
-typedef struct yd__scan_report {
-    uint64_t file_bytes, message_bytes;
-    int32_t status; /* of a refusal, which is the last message */
-    int32_t width, height, orientation;
-    int32_t label_count, corner_count, repeats;
-    bool is_usable, has_label_file, has_polygons;
-} yd__scan_report;
 
 typedef struct yd__scan {
     const yd__data_config *config;
@@ -11637,83 +12571,13 @@ typedef struct yd__scan {
     int team_size, place_in_team;
     yd__slice share; /* this rank's images of this round */
     yd__buffer task_reports[YD__SCAN_TASKS], mine, all;
-    int label_files, backgrounds, skipped, repeats;
-    bool has_polygons;
+    yd__scan_summary summary;
 } yd__scan;
 
 static void yd__scan_note(void *messages, yd__log_level level, const char *line)
 {
     yd__buffer_format((yd__buffer *)messages, "%c%s%c", level == YD__LOG_ERROR ? 'E' : 'W', line,
                       '\0');
-}
-
-/* A check logs a refusal and goes on. */
-static yd__status yd__scan_weigh(const yd__scan *scan, yd__status status, const yd__log *log,
-                                 bool *is_usable, const yd__error *err)
-{
-    if (status != YD__OK) *is_usable = false;
-    if (status == YD__OK || status == YD__ERR_MEMORY || !scan->is_check) return status;
-    yd__say(log, YD__LOG_ERROR, "%s", err->text);
-    return YD__OK;
-}
-
-static yd__status yd__scan_probe(const yd__scan *scan, int index, const yd__log *log,
-                                 yd__probe *probe, bool *is_usable, yd__error *err)
-{
-    const yd__listing *listing = &scan->listing;
-    *is_usable = yd__probe_image(listing->paths[index], probe, err);
-    if (*is_usable) return YD__OK;
-    yd__error_prefix(err, "%s", listing->paths[index]);
-    if (listing->origins && listing->origins[index].list)
-        yd__error_prefix(err, "%s:%d", listing->origins[index].list, listing->origins[index].line);
-    if (probe->is_lfs_pointer) return YD__ERR_INPUT;
-    if (probe->met_shortage) return YD__ERR_IO;
-    YD__WARN(log, "%s; image skipped", err->text);
-    return YD__OK;
-}
-
-static yd__status yd__scan_labels(const yd__scan *scan, const char *path, yd__arena *arena,
-                                  const yd__log *log, yd__label_file *file, yd__error *err)
-{
-    const char *label_path = yd__label_path(arena, path);
-    if (!label_path) return YD__FAIL_MEMORY(err);
-    return scan->is_check ? yd__label_file_check(label_path, scan->config, arena, log, file, err)
-                          : yd__label_file_read(label_path, scan->config, arena, log, file, err);
-}
-
-static yd__status yd__scan_try_decoding(const char *path, yd__error *err)
-{
-    yd__picture picture;
-    const yd__status status = yd__picture_decode(path, 1, &picture, err);
-    yd__picture_free(&picture);
-    return status;
-}
-
-static yd__status yd__scan_examine(const yd__scan *scan, int index, yd__arena *arena,
-                                   const yd__log *log, yd__scan_report *report,
-                                   yd__label_file *file, yd__error *err)
-{
-    const char *path = scan->listing.paths[index];
-    bool *is_usable = &report->is_usable;
-    yd__probe probe;
-    YD__TRY(yd__scan_weigh(scan, yd__scan_probe(scan, index, log, &probe, is_usable, err), log,
-                           is_usable, err));
-    if (!*is_usable) return YD__OK;
-    YD__TRY(yd__scan_weigh(scan, yd__scan_labels(scan, path, arena, log, file, err), log, is_usable,
-                           err));
-    if (file->state == YD__LABEL_FILE_BAD) *is_usable = false;
-    if (scan->is_check && *is_usable)
-        YD__TRY(yd__scan_weigh(scan, yd__scan_try_decoding(path, err), log, is_usable, err));
-    report->file_bytes = probe.file_bytes;
-    report->width = probe.width;
-    report->height = probe.height;
-    report->orientation = probe.orientation;
-    report->label_count = file->count;
-    report->corner_count = file->corner_count;
-    report->repeats = file->repeats;
-    report->has_label_file = file->state == YD__LABEL_FILE_READ;
-    report->has_polygons = file->has_polygons;
-    return YD__OK;
 }
 
 static void yd__scan_task(void *context, int task, int thread)
@@ -11725,14 +12589,15 @@ static void yd__scan_task(void *context, int task, int thread)
     yd__log log = {yd__scan_note, &messages};
     yd__slice images = yd__batch_split(scan->share.count, task, YD__SCAN_TASKS);
     out->size = 0;
-    for (int i = 0; i < images.count; i++) {
+    const yd__image_scan image_scan = {scan->config, &scan->listing, scan->is_check, &arena, &log};
+    for (int i = 0; i < images.count && yd__group_stop_signal(scan->settings->group) == 0; i++) {
         const int index = scan->share.first + images.first + i;
         yd__scan_report report;
         memset(&report, 0, sizeof report); /* its padding is sent too */
-        yd__label_file file = {YD__LABEL_FILE_ABSENT, NULL, 0, 0, false, NULL, NULL, 0};
+        yd__label_file file = YD__ZERO;
         yd__error err;
         messages.size = 0;
-        report.status = yd__scan_examine(scan, index, &arena, &log, &report, &file, &err);
+        report.status = yd__scan_image(&image_scan, index, &report, &file, &err);
         if (report.status != YD__OK) yd__scan_note(&messages, YD__LOG_ERROR, err.text);
         report.message_bytes = messages.size;
         yd__buffer_append(out, &report, sizeof report);
@@ -11789,7 +12654,8 @@ static yd__status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan
                                report->height,
                                report->orientation,
                                report->label_count,
-                               dataset->label_count};
+                               dataset->label_count,
+                               (int)report->file_bytes};
     dataset->images[dataset->image_count++] = image;
     dataset->labels = labels;
     dataset->label_count += count;
@@ -11799,10 +12665,7 @@ static yd__status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan
     dataset->fingerprint = yd__hash(dataset->fingerprint, name, strlen(name));
     dataset->fingerprint = yd__hash(dataset->fingerprint, sizes, sizeof sizes);
     dataset->fingerprint = yd__hash(dataset->fingerprint, label_bytes, count * sizeof *labels);
-    scan->label_files += report->has_label_file;
-    scan->backgrounds += count == 0;
-    scan->repeats += report->repeats;
-    scan->has_polygons |= report->has_polygons;
+    yd__scan_summary_add(&scan->summary, dataset->image_count - 1, report);
     return YD__OK;
 }
 
@@ -11831,7 +12694,7 @@ static yd__status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd__err
             YD__TRY(
                 yd__scan_keep(scan, scan->listing.paths[round.first + i], &report, labels, err));
         else
-            scan->skipped++;
+            scan->dataset->skipped_count++;
     }
     return YD__OK;
 }
@@ -11876,6 +12739,7 @@ static yd__status yd__scan_list(yd__scan *scan, yd__error *err)
                                         &scan->dataset->arena, scan->log, &scan->listing, err);
     if (status != YD__OK) yd__buffer_format(&scan->mine, "%c%s%c", (char)status, err->text, '\0');
     if (scan->mine.failed) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__group_check_stop(group, err));
     YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, NULL, err));
     if (scan->all.size > 0)
         return YD__FAIL(err, (yd__status)scan->all.data[0], "%s", scan->all.data + 1);
@@ -11920,37 +12784,12 @@ static yd__status yd__scan_all_rounds(yd__scan *scan, yd__error *err)
         done += round.count;
         const yd__dataset *found = scan->dataset;
         yd__format(counts, sizeof counts, "%d image%s, %d background%s, %d skipped, %zu label%s",
-                   found->image_count, yd__plural(found->image_count), scan->backgrounds,
-                   yd__plural(scan->backgrounds), scan->skipped, found->label_count,
-                   yd__plural(found->label_count));
+                   found->image_count, yd__plural(found->image_count), scan->summary.backgrounds,
+                   yd__plural(scan->summary.backgrounds), scan->dataset->skipped_count,
+                   found->label_count, yd__plural(found->label_count));
         yd__progress_update(&progress, done, counts);
     }
     yd__progress_finish(&progress, counts);
-    return YD__OK;
-}
-
-static yd__status yd__scan_conclude(yd__scan *scan, yd__error *err)
-{
-    yd__dataset *dataset = scan->dataset;
-    if (scan->repeats > 0)
-        YD__WARN(scan->log, "%s: repeated label rows skipped: %d", dataset->name, scan->repeats);
-    if (!scan->has_polygons && scan->settings->copy_paste)
-        YD__INFO(scan->log, "%s: the labels have no polygons, so copy_paste has no effect",
-                 dataset->name);
-    if (dataset->image_count == 0)
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "no `%s` image can be used: all %d were skipped, %s first, for the "
-                        "reasons above",
-                        dataset->name, scan->skipped, scan->listing.paths[0]);
-    if (dataset->label_count > 0) return YD__OK;
-
-    const char *tried = yd__label_path(&dataset->arena, dataset->images[0].path);
-    if (!tried) return YD__FAIL_MEMORY(err);
-    yd__error_set(err, "the `%s` images have no labels%s; those of %s belong in %s", dataset->name,
-                  scan->label_files > 0 ? ", only empty label files" : "", dataset->images[0].path,
-                  tried);
-    if (scan->settings->split == YD__DATA_TRAIN) return YD__ERR_INPUT;
-    YD__WARN(scan->log, "%s", err->text);
     return YD__OK;
 }
 
@@ -11959,6 +12798,7 @@ static yd__status yd__scan_run(yd__scan *scan, yd__error *err)
     yd__dataset *dataset = scan->dataset;
     const char *name = scan->config->splits[scan->settings->split].name;
     yd__group_set_phase(scan->settings->group, "scanning");
+    dataset->rules = yd__data_config_rules(scan->config);
     YD__TRY(yd__scan_list(scan, err));
     YD__TRY(yd__scan_form_team(scan, err));
     dataset->name = yd__arena_text(&dataset->arena, name, strlen(name));
@@ -11967,7 +12807,7 @@ static yd__status yd__scan_run(yd__scan *scan, yd__error *err)
     int threads = YD__MIN(scan->settings->threads, (int)YD__SCAN_TASKS);
     YD__TRY(yd__pool_create(YD__MAX(threads, 1), &scan->pool, err));
     YD__TRY(yd__scan_all_rounds(scan, err));
-    return yd__scan_conclude(scan, err);
+    return yd__scan_summary_conclude(&scan->summary, dataset, err);
 }
 
 static yd__status yd__scan_split(const yd__data_config *config, const yd__scan_settings *settings,
@@ -11978,6 +12818,12 @@ static yd__status yd__scan_split(const yd__data_config *config, const yd__scan_s
     scan.settings = settings;
     scan.is_check = is_check;
     scan.log = yd__group_rank(settings->group) == 0 ? settings->log : NULL;
+    scan.listing.group = settings->group;
+    scan.summary.config = config;
+    scan.summary.settings = settings;
+    scan.summary.listing = &scan.listing;
+    scan.summary.log = scan.log;
+    scan.summary.is_check = is_check;
     scan.dataset = YD__NEW(yd__dataset, 1);
     yd__status status = scan.dataset ? yd__scan_run(&scan, err) : YD__FAIL_MEMORY(err);
 
@@ -11985,6 +12831,7 @@ static yd__status yd__scan_split(const yd__data_config *config, const yd__scan_s
     for (int task = 0; task < YD__SCAN_TASKS; task++) yd__buffer_free(&scan.task_reports[task]);
     yd__buffer_free(&scan.mine);
     yd__buffer_free(&scan.all);
+    yd__scan_summary_free(&scan.summary);
     yd__free(scan.listing.paths);
     if (status != YD__OK) yd__dataset_free(scan.dataset);
     *dataset = status == YD__OK ? scan.dataset : NULL;
@@ -12016,6 +12863,22 @@ void yd__dataset_free(yd__dataset *dataset)
 /* ======== src/data/decode.c ======== */
 
 
+/* ======== src/data/decode.h ======== */
+
+/* From an image file to its picture, by the decoder that its contents call for. */
+#ifndef YD__DATA_DECODE_H
+#define YD__DATA_DECODE_H
+
+/* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
+YD__SHARED yd__status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
+                                         yd__error *err);
+/* The same, but the pixels outside `needed` may be left undefined. Those within do not
+ * depend on it. */
+YD__SHARED yd__status yd__picture_decode_part(const char *path, int orientation,
+                                              const yd__window *needed, yd__picture *picture,
+                                              yd__error *err);
+
+#endif
 
 /* ======== src/data/host_decoder.h ======== */
 
@@ -12036,11 +12899,80 @@ YD__SHARED yd__status yd__host_decode(const char *path, yd__picture *picture, yd
 #ifndef YD__DATA_JPEG_H
 #define YD__DATA_JPEG_H
 
+#define YD__JPEG_LACKS_PIXELS "part of the JPEG's pixels is missing: it is cut short or damaged"
+#define YD__JPEG_NEEDS_LIBRARY                                                                     \
+    "which stb_image cannot read; save it again, or install libjpeg-dev and build again"
+
+/* The byte after 0xFF. */
+enum {
+    YD__JPEG_BASELINE = 0xC0,
+    YD__JPEG_PROGRESSIVE = 0xC2,
+    YD__JPEG_HUFFMAN_TABLES = 0xC4,
+    YD__JPEG_LAST_FRAME_KIND = 0xCF,
+    YD__JPEG_FIRST_RESTART = 0xD0,
+    YD__JPEG_START = 0xD8,
+    YD__JPEG_END = 0xD9,
+    YD__JPEG_SCAN = 0xDA,
+    YD__JPEG_RESTART_INTERVAL = 0xDD,
+    YD__JPEG_EXIF = 0xE1
+};
+
+/* No segment follows such a marker. */
+static inline bool yd__jpeg_marker_is_bare(int marker)
+{
+    return marker <= 1 || (marker >= YD__JPEG_FIRST_RESTART && marker <= YD__JPEG_START);
+}
+
 /* Fills an empty picture, though maybe only its `needed` part if that is given. It leaves it empty
- * in a build without the library, and for CMYK. *is_suspect says that the library warned of damage.
+ * in a build without the library, and for CMYK. *is_suspect says that the library made up pixels.
  * Fails only when memory ran out. */
 YD__SHARED yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed,
                                       yd__picture *picture, bool *is_suspect, yd__error *err);
+
+/* YD__ERR_INPUT, without the path, unless the file's decoder will find all its pixels. */
+YD__SHARED yd__status yd__jpeg_check(const yd__buffer *file, yd__error *err);
+
+#endif
+
+/* ======== src/data/probe.h ======== */
+
+/* What an image file is, from its contents and without making its pixels. */
+#ifndef YD__DATA_PROBE_H
+#define YD__DATA_PROBE_H
+
+/* Those that this build has a decoder for. */
+typedef enum yd__image_format {
+    YD__IMAGE_JPEG,
+    YD__IMAGE_PNG,
+    YD__IMAGE_BMP,
+    YD__IMAGE_WEBP,
+    YD__IMAGE_TIFF,
+    YD__IMAGE_OTHER
+} yd__image_format;
+
+/* From a file's first 12 bytes, or all of a shorter one. */
+YD__SHARED yd__image_format yd__image_format_of(const void *bytes, size_t size);
+
+typedef struct yd__probe {
+    uint64_t file_bytes;
+    int32_t width, height; /* upright */
+    int32_t orientation;   /* EXIF's, from 1 to 8 */
+    bool is_lfs_pointer;
+    bool met_shortage; /* of memory or descriptors, which is no reason to skip the image */
+} yd__probe;
+
+/* Reads the header, and all of a JPEG or PNG. When the image cannot be used, returns false and says
+ * why, without the path, in `fault`. */
+YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault);
+/* The same by YD__DATA_RULES_1: the header and the end, and all of the file only when that end is
+ * not the format's own. */
+YD__SHARED bool yd__probe_header(const char *path, yd__probe *probe, yd__error *fault);
+
+/* Whether all its segments are sound, those between scans too. stb_image goes out of bounds on
+ * Huffman tables that are too long or absent. */
+YD__SHARED bool yd__probe_whole_jpeg(const void *bytes, size_t size);
+/* Whether all its chunks lie within it. stb_image allocates what one claims before it reads it. */
+YD__SHARED bool yd__probe_whole_png(const void *bytes, size_t size);
 
 #endif
 
@@ -12302,7 +13234,8 @@ static yd__status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture 
     return !picture->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
-/* stb_image judges what libjpeg doubts, so builds with and without it accept the same files. */
+/* A file that libjpeg finds incomplete has changed since the scan, or belongs to a run of the first
+ * rules, by which it counts if stb_image accepts it. */
 static yd__status yd__picture_decode_jpeg(const yd__buffer *file, const yd__window *needed,
                                           yd__picture *picture, yd__error *err)
 {
@@ -12424,6 +13357,165 @@ yd__status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *sou
     return status;
 }
 
+/* ======== src/data/fingerprint.c ======== */
+
+
+/* ======== src/data/fingerprint.h ======== */
+
+/* What a checkpoint records of its dataset, to tell on resuming whether and how it has changed.
+ * Moving the dataset changes none of it. */
+#ifndef YD__DATA_FINGERPRINT_H
+#define YD__DATA_FINGERPRINT_H
+
+/* The hashes are of the usable images, in order. */
+typedef struct yd__split_summary {
+    int64_t images, skipped, labels;
+    int64_t names_hash, sizes_hash, labels_hash;
+} yd__split_summary;
+
+typedef struct yd__data_fingerprint {
+    uint64_t hash;               /* of both splits; it alone decides. 0 if unknown */
+    yd__data_rules rules;        /* by which they were scanned */
+    yd__split_summary splits[2]; /* train and val; all 0 if unknown */
+} yd__data_fingerprint;
+
+YD__SHARED yd__data_fingerprint yd__data_fingerprint_of(const yd__dataset *train,
+                                                        const yd__dataset *val);
+
+/* All but `hash`, as a map of whole numbers. Check arena->failed. */
+YD__SHARED yd__value *yd__data_fingerprint_to_value(const yd__data_fingerprint *fingerprint,
+                                                    yd__arena *arena);
+/* Leaves `hash` alone. `value` is NULL for a checkpoint of 0.1.0, which has only the hash. */
+YD__SHARED void yd__data_fingerprint_from_value(const yd__value *value,
+                                                yd__data_fingerprint *fingerprint);
+
+/* Of two whose hashes differ: "`train` had 48 images and now has 47; the labels of `val` differ".
+ */
+YD__SHARED void yd__data_fingerprint_describe(const yd__data_fingerprint *saved,
+                                              const yd__data_fingerprint *now, yd__buffer *text);
+
+#endif
+
+/* ======== src/data/fingerprint.c, continued ======== */
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The keys are part of the checkpoint's format. */
+static const struct {
+    const char *key;
+    size_t offset;
+} yd__summary_fields[] = {
+    {"images", offsetof(yd__split_summary, images)},
+    {"skipped", offsetof(yd__split_summary, skipped)},
+    {"labels", offsetof(yd__split_summary, labels)},
+    {"names_hash", offsetof(yd__split_summary, names_hash)},
+    {"sizes_hash", offsetof(yd__split_summary, sizes_hash)},
+    {"labels_hash", offsetof(yd__split_summary, labels_hash)},
+};
+
+static yd__split_summary yd__summary_of(const yd__dataset *dataset)
+{
+    uint64_t names = 0, sizes = 0, labels = 0;
+    for (int i = 0; i < dataset->image_count; i++) {
+        const yd__dataset_image *image = &dataset->images[i];
+        const char *name = yd__path_name(image->path);
+        const int32_t size[] = {image->width, image->height, image->file_bytes};
+        names = yd__hash(names, name, strlen(name) + 1);
+        sizes = yd__hash(sizes, size, sizeof size);
+        labels = yd__hash(labels, &image->label_count, sizeof image->label_count);
+    }
+    labels = yd__hash(labels, dataset->labels, dataset->label_count * sizeof(yd__label));
+    const yd__split_summary summary = {
+        dataset->image_count, dataset->skipped_count, (int64_t)dataset->label_count,
+        (int64_t)names,       (int64_t)sizes,         (int64_t)labels};
+    return summary;
+}
+
+yd__data_fingerprint yd__data_fingerprint_of(const yd__dataset *train, const yd__dataset *val)
+{
+    const yd__data_fingerprint fingerprint = {
+        yd__hash(train->fingerprint, &val->fingerprint, sizeof val->fingerprint),
+        train->rules,
+        {yd__summary_of(train), yd__summary_of(val)}};
+    return fingerprint;
+}
+
+yd__value *yd__data_fingerprint_to_value(const yd__data_fingerprint *fingerprint, yd__arena *arena)
+{
+    yd__value *map = yd__value_new(arena, YD__VALUE_MAP);
+    yd__value_set_int(arena, map, "rules", fingerprint->rules);
+    for (int split = 0; split < YD__COUNT(fingerprint->splits); split++) {
+        const char *summary = (const char *)&fingerprint->splits[split];
+        yd__value *fields = yd__value_new(arena, YD__VALUE_MAP);
+        for (int i = 0; i < YD__COUNT(yd__summary_fields); i++) {
+            int64_t number = 0;
+            memcpy(&number, summary + yd__summary_fields[i].offset, sizeof number);
+            yd__value_set_int(arena, fields, yd__summary_fields[i].key, number);
+        }
+        yd__value_set(arena, map, yd__data_split_name((yd__data_split)split), fields);
+    }
+    return map;
+}
+
+static int64_t yd__fingerprint_number(const yd__value *map, const char *key)
+{
+    const yd__value *number = yd__value_get(map, key);
+    return yd__value_is(number, YD__VALUE_INT) ? number->integer : 0;
+}
+
+void yd__data_fingerprint_from_value(const yd__value *value, yd__data_fingerprint *fingerprint)
+{
+    /* The nearest to a later release's rules are the newest here. */
+    const int64_t rules =
+        YD__MIN(yd__fingerprint_number(value, "rules"), (int64_t)YD__DATA_RULES_NEWEST);
+    fingerprint->rules = (yd__data_rules)YD__MAX(rules, (int64_t)YD__DATA_RULES_1);
+    for (int split = 0; split < YD__COUNT(fingerprint->splits); split++) {
+        const yd__value *fields = yd__value_get(value, yd__data_split_name((yd__data_split)split));
+        char *summary = (char *)&fingerprint->splits[split];
+        for (int i = 0; i < YD__COUNT(yd__summary_fields); i++) {
+            const int64_t number = yd__fingerprint_number(fields, yd__summary_fields[i].key);
+            memcpy(summary + yd__summary_fields[i].offset, &number, sizeof number);
+        }
+    }
+}
+
+/* Other images bring other sizes and labels, so only the first difference is told. */
+static void yd__summary_describe(const char *split, const yd__split_summary *saved,
+                                 const yd__split_summary *now, const char *before, yd__buffer *text)
+{
+    if (saved->images != now->images) {
+        yd__buffer_format(text, "%s`%s` had %" PRId64 " image%s and now has %" PRId64, before,
+                          split, saved->images, yd__plural(saved->images), now->images);
+        if (now->skipped > saved->skipped)
+            yd__buffer_format(text, ", with %" PRId64 " more skipped",
+                              now->skipped - saved->skipped);
+    } else if (saved->names_hash != now->names_hash) {
+        yd__buffer_format(text, "%s`%s` has as many images, but under other names", before, split);
+    } else if (saved->sizes_hash != now->sizes_hash) {
+        yd__buffer_format(text, "%san image of `%s` has another size", before, split);
+    } else if (saved->labels != now->labels) {
+        yd__buffer_format(text, "%s`%s` had %" PRId64 " label%s and now has %" PRId64, before,
+                          split, saved->labels, yd__plural(saved->labels), now->labels);
+    } else if (saved->labels_hash != now->labels_hash) {
+        yd__buffer_format(text, "%sa label of `%s` has another class or box", before, split);
+    }
+}
+
+void yd__data_fingerprint_describe(const yd__data_fingerprint *saved,
+                                   const yd__data_fingerprint *now, yd__buffer *text)
+{
+    const size_t start = text->size;
+    const bool has_summary = saved->splits[YD__DATA_TRAIN].images > 0;
+    for (int split = 0; has_summary && split < YD__COUNT(saved->splits); split++)
+        yd__summary_describe(yd__data_split_name((yd__data_split)split), &saved->splits[split],
+                             &now->splits[split], text->size > start ? "; " : "", text);
+    if (text->size > start) return;
+    yd__buffer_format(text, "%s",
+                      has_summary ? "a polygon's outline, or an image held in memory, differs"
+                                  : "its images or labels differ");
+}
+
 /* ======== src/data/held.c ======== */
 
 
@@ -12534,8 +13626,8 @@ static yd__status yd__held_fill(const yd__held_split *own, bool single_class, yd
     for (int i = 0; i < own->image_count; i++) {
         const char *name = yd__arena_format(&dataset->arena, "%s image %d", dataset->name, i);
         const yd__size size = dataset->pictures[i].size;
-        const yd__dataset_image image = {name, size.width,      size.height,
-                                         1,    label_counts[i], dataset->label_count};
+        const yd__dataset_image image = {
+            name, size.width, size.height, 1, label_counts[i], dataset->label_count, 0};
         dataset->images[dataset->image_count++] = image;
         dataset->label_count += (size_t)label_counts[i];
     }
@@ -12557,6 +13649,7 @@ yd__status yd__held_dataset(const yd__data_config *config, yd__data_split split,
     yd__dataset *made = YD__NEW(yd__dataset, 1);
     if (!made) return YD__FAIL_MEMORY(err);
     made->name = name;
+    made->rules = yd__data_config_rules(config);
     const yd__status status = yd__held_fill(own, config->single_class, made, err);
     if (status != YD__OK) {
         yd__dataset_free(made);
@@ -12614,6 +13707,22 @@ yd__status yd__host_decode(const char *path, yd__picture *picture, yd__error *er
 /* ======== src/data/jpeg.c ======== */
 
 
+
+/* ======== src/data/jpeg_codes.h ======== */
+
+/* stb_image makes up the pixels that a JPEG lacks, and says nothing. So the Huffman codes of a file
+ * that it is to decode are read through first. */
+#ifndef YD__DATA_JPEG_CODES_H
+#define YD__DATA_JPEG_CODES_H
+
+/* YD__ERR_INPUT, without the path, unless every block has its codes and stb_image would find them.
+ */
+YD__SHARED yd__status yd__jpeg_codes_check(const void *bytes, size_t size, yd__error *err);
+
+#endif
+
+/* ======== src/data/jpeg.c, continued ======== */
+
 #ifdef YOLODIST_LIBJPEG
 
 #include <setjmp.h>
@@ -12626,6 +13735,7 @@ typedef struct yd__jpeg_reader {
     struct jpeg_decompress_struct decoder;
     struct jpeg_error_mgr errors;
     jmp_buf way_out;
+    bool lacks_pixels, lacks_end;
 } yd__jpeg_reader;
 
 static void yd__jpeg_give_up(j_common_ptr decoder)
@@ -12633,9 +13743,41 @@ static void yd__jpeg_give_up(j_common_ptr decoder)
     longjmp(((yd__jpeg_reader *)decoder)->way_out, 1);
 }
 
+/* After its other warnings, such as of stray bytes, the pixels are still the file's own. */
 static void yd__jpeg_on_message(j_common_ptr decoder, int level)
 {
-    if (level < 0) decoder->err->num_warnings++;
+    yd__jpeg_reader *reader = (yd__jpeg_reader *)decoder;
+    const int code = level < 0 ? decoder->err->msg_code : JMSG_NOMESSAGE;
+    reader->lacks_end |= code == JWRN_JPEG_EOF;
+    reader->lacks_pixels |= code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
+                            code == JWRN_MUST_RESYNC || code == JWRN_BOGUS_PROGRESSION;
+}
+
+static void yd__jpeg_prepare(yd__jpeg_reader *reader)
+{
+    reader->decoder.err = jpeg_std_error(&reader->errors);
+    reader->errors.error_exit = yd__jpeg_give_up;
+    reader->errors.emit_message = yd__jpeg_on_message;
+}
+
+static void yd__jpeg_read_header(yd__jpeg_reader *reader, const char *bytes, size_t size)
+{
+    jpeg_create_decompress(&reader->decoder);
+    jpeg_mem_src(&reader->decoder, (const unsigned char *)bytes, size);
+    jpeg_read_header(&reader->decoder, TRUE);
+}
+
+/* Reads all of a file of several scans. One that ends between two draws no warning. */
+static void yd__jpeg_start(yd__jpeg_reader *reader)
+{
+    struct jpeg_decompress_struct *decoder = &reader->decoder;
+    decoder->out_color_space = JCS_RGB;
+    jpeg_start_decompress(decoder);
+    for (int i = 0; i < decoder->num_components; i++) {
+        reader->lacks_pixels |= decoder->comp_info[i].quant_table == NULL;
+        for (int k = 0; reader->lacks_end && decoder->coef_bits && k < DCTSIZE2; k++)
+            reader->lacks_pixels |= decoder->coef_bits[i][k] != 0;
+    }
 }
 
 /* Makes the decoder skip to the part that it needs, and returns that part. The Huffman codes before
@@ -12671,11 +13813,8 @@ static yd__status yd__jpeg_read(yd__jpeg_reader *reader, const yd__buffer *file,
         yd__picture_free(picture);
         return reader->errors.msg_code == JERR_OUT_OF_MEMORY ? YD__FAIL_MEMORY(err) : YD__OK;
     }
-    jpeg_create_decompress(decoder);
-    jpeg_mem_src(decoder, (const unsigned char *)file->data, file->size);
-    jpeg_read_header(decoder, TRUE);
-    decoder->out_color_space = JCS_RGB;
-    jpeg_start_decompress(decoder);
+    yd__jpeg_read_header(reader, file->data, file->size);
+    yd__jpeg_start(reader);
     yd__size size = {(int)decoder->output_width, (int)decoder->output_height};
     YD__TRY(yd__picture_create(size, picture, err));
     const yd__window part = yd__jpeg_narrow(decoder, needed);
@@ -12691,16 +13830,55 @@ yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd_
                            bool *is_suspect, yd__error *err)
 {
     yd__jpeg_reader reader = YD__ZERO;
-    reader.decoder.err = jpeg_std_error(&reader.errors);
-    reader.errors.error_exit = yd__jpeg_give_up;
-    reader.errors.emit_message = yd__jpeg_on_message;
+    yd__jpeg_prepare(&reader);
     yd__status status = yd__jpeg_read(&reader, file, needed, picture, err);
-    *is_suspect = reader.errors.num_warnings > 0;
+    *is_suspect = reader.lacks_pixels;
+    jpeg_destroy_decompress(&reader.decoder);
+    return status;
+}
+
+/* At an eighth of the size, little but the Huffman codes is left to do. */
+static yd__status yd__jpeg_read_small(yd__jpeg_reader *reader, const yd__buffer *file, size_t size,
+                                      yd__error *err)
+{
+    struct jpeg_decompress_struct *decoder = &reader->decoder;
+    if (setjmp(reader->way_out)) {
+        char reason[JMSG_LENGTH_MAX];
+        if (reader->errors.msg_code == JERR_OUT_OF_MEMORY) return YD__FAIL_MEMORY(err);
+        if (reader->lacks_end) return YD__FAIL(err, YD__ERR_INPUT, "the JPEG is cut short");
+        reader->errors.format_message((j_common_ptr)decoder, reason);
+        return YD__FAIL(err, YD__ERR_INPUT, "the JPEG is damaged: %s", reason);
+    }
+    yd__jpeg_read_header(reader, file->data, size);
+    if (decoder->num_components == 4) return yd__jpeg_codes_check(file->data, file->size, err);
+    decoder->scale_num = 1;
+    decoder->scale_denom = 8;
+    yd__jpeg_start(reader);
+    JSAMPARRAY row = decoder->mem->alloc_sarray((j_common_ptr)decoder, JPOOL_IMAGE,
+                                                decoder->output_width * 3, 1);
+    while (decoder->output_scanline < decoder->output_height && !reader->lacks_pixels)
+        jpeg_read_scanlines(decoder, row, 1);
+    return reader->lacks_pixels ? YD__FAIL(err, YD__ERR_INPUT, YD__JPEG_LACKS_PIXELS) : YD__OK;
+}
+
+yd__status yd__jpeg_check(const yd__buffer *file, yd__error *err)
+{
+    /* The zeros that end half a download would pass for codes. */
+    size_t size = file->size;
+    while (size >= 2 && file->data[size - 1] == 0 && file->data[size - 2] == 0) size--;
+    yd__jpeg_reader reader = YD__ZERO;
+    yd__jpeg_prepare(&reader);
+    const yd__status status = yd__jpeg_read_small(&reader, file, size, err);
     jpeg_destroy_decompress(&reader.decoder);
     return status;
 }
 
 #else
+
+yd__status yd__jpeg_check(const yd__buffer *file, yd__error *err)
+{
+    return yd__jpeg_codes_check(file->data, file->size, err);
+}
 
 yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__picture *picture,
                            bool *is_suspect, yd__error *err)
@@ -12715,60 +13893,318 @@ yd__status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd_
 
 #endif
 
-/* ======== src/data/label_file.c ======== */
+/* ======== src/data/jpeg_codes.c ======== */
 
-
-
-/* ======== src/data/lines.h ======== */
-
-/* Walks the lines of a label file or an image list, however an editor saved them. */
-#ifndef YD__DATA_LINES_H
-#define YD__DATA_LINES_H
+/* Follows ITU-T T.81, annexes F and G, but keeps no coefficient. */
 
 #include <string.h>
 
-typedef struct yd__lines {
-    const char *next, *end;
-    const char *text; /* the current line, without the blanks around it */
-    size_t length;
-    int number; /* from 1 */
-} yd__lines;
+enum { YD__CODES_LONGEST = 16, YD__CODES_LOOKUP_BITS = 9, YD__CODES_LAST = 63 };
 
-static inline bool yd__lines_is_blank(char c)
+typedef struct yd__codes_table {
+    uint16_t lookup[1 << YD__CODES_LOOKUP_BITS]; /* length << 8 | symbol; 0 for a longer code */
+    /* By length: the first code that is too high, and what turns a code into its symbol's index. */
+    int32_t ends[YD__CODES_LONGEST + 1], offsets[YD__CODES_LONGEST + 1];
+    const uint8_t *symbols;
+} yd__codes_table;
+
+typedef struct yd__codes_component {
+    int id, across, down; /* its blocks in an interleaved MCU */
+    int blocks;           /* in a scan of its own */
+    const yd__codes_table *dc, *ac;
+    uint64_t *nonzero; /* progressive only: for each block, a bit for each coefficient */
+    bool has_dc;
+} yd__codes_component;
+
+typedef struct yd__codes {
+    const uint8_t *at, *end;
+    uint64_t bits; /* the next is the highest */
+    int bit_count;
+    int padding; /* how many bits were made up, after a marker */
+    bool is_damaged;
+
+    yd__codes_table tables[8]; /* four for DC, then four for AC */
+    yd__codes_component components[4];
+    int component_count, mcus, restart_interval;
+    bool is_progressive;
+    int first, last; /* the scan's band of coefficients */
+    bool refines;
+    int empty_blocks; /* left of an end-of-band run */
+    yd__arena arena;
+} yd__codes;
+
+static int yd__codes_word(const uint8_t *at)
 {
-    return c == ' ' || c == '\t';
+    return at[0] << 8 | at[1];
 }
 
-static inline yd__lines yd__lines_of(const char *text, size_t size)
+static bool yd__codes_at_marker(const yd__codes *c)
 {
-    yd__lines lines = YD__ZERO;
-    bool has_bom = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0;
-    lines.next = has_bom ? text + 3 : text;
-    lines.end = text + size;
-    return lines;
+    return c->at == c->end || (c->at[0] == 0xFF && (c->end - c->at < 2 || c->at[1] != 0));
 }
 
-/* Moves to the next line that is not blank. A line ends with LF, CRLF or CR. */
-static inline bool yd__lines_advance(yd__lines *lines)
+static inline void yd__codes_fill(yd__codes *c)
 {
-    while (lines->next < lines->end) {
-        const char *start = lines->next, *stop = start;
-        while (stop < lines->end && *stop != '\n' && *stop != '\r') stop++;
-        bool is_crlf = lines->end - stop >= 2 && stop[0] == '\r' && stop[1] == '\n';
-        lines->next = stop + (stop < lines->end) + is_crlf;
-        lines->number++;
-        while (start < stop && yd__lines_is_blank(*start)) start++;
-        while (start < stop && yd__lines_is_blank(stop[-1])) stop--;
-        lines->text = start;
-        lines->length = (size_t)(stop - start);
-        if (lines->length > 0) return true;
+    if (c->bit_count >= YD__CODES_LONGEST) return;
+    for (; c->bit_count <= 56; c->bit_count += 8) {
+        if (yd__codes_at_marker(c)) {
+            c->padding += 8;
+            continue;
+        }
+        c->bits |= (uint64_t)*c->at << (56 - c->bit_count);
+        c->at += *c->at == 0xFF ? 2 : 1;
     }
-    return false;
 }
 
-#endif
+/* From 0 to 16 bits. */
+static inline int yd__codes_take(yd__codes *c, int count)
+{
+    yd__codes_fill(c);
+    const int value = (int)(c->bits >> 48) >> (16 - count);
+    c->bits <<= count;
+    c->bit_count -= count;
+    return value;
+}
 
-/* ======== src/data/label_file.c, continued ======== */
+static inline int yd__codes_symbol(yd__codes *c, const yd__codes_table *table)
+{
+    yd__codes_fill(c);
+    const int known = table->lookup[c->bits >> (64 - YD__CODES_LOOKUP_BITS)];
+    if (known) {
+        yd__codes_take(c, known >> 8);
+        return known & 0xFF;
+    }
+    for (int length = YD__CODES_LOOKUP_BITS + 1; length <= YD__CODES_LONGEST; length++)
+        if ((int32_t)(c->bits >> (64 - length)) < table->ends[length])
+            return table->symbols[yd__codes_take(c, length) + table->offsets[length]];
+    c->is_damaged = true;
+    return 0;
+}
+
+/* Returns what follows the table. */
+static const uint8_t *yd__codes_read_table(yd__codes *c, const uint8_t *at, const uint8_t *end)
+{
+    c->is_damaged = end - at <= YD__CODES_LONGEST;
+    if (c->is_damaged) return end;
+    yd__codes_table *table = &c->tables[(at[0] >> 2 | (at[0] & 3)) & 7];
+    memset(table, 0, sizeof *table);
+    table->symbols = at + 1 + YD__CODES_LONGEST;
+    int code = 0, index = 0;
+    for (int length = 1; length <= YD__CODES_LONGEST && !c->is_damaged; length++, code *= 2) {
+        const int spare = YD__CODES_LOOKUP_BITS - length;
+        table->offsets[length] = index - code;
+        table->ends[length] = code + at[length];
+        c->is_damaged =
+            table->ends[length] > 1 << length || index + at[length] > end - table->symbols;
+        for (; code < table->ends[length] && !c->is_damaged; code++, index++)
+            for (int i = 0; spare >= 0 && i < 1 << spare; i++)
+                table->lookup[code << spare | i] = (uint16_t)(length << 8 | table->symbols[index]);
+    }
+    return table->symbols + index;
+}
+
+static void yd__codes_read_frame(yd__codes *c, const uint8_t *at, const uint8_t *end)
+{
+    int most_across = 1, most_down = 1;
+    c->is_damaged = c->component_count > 0 || end - at < 6 || at[5] > YD__COUNT(c->components) ||
+                    end - at != 6 + 3 * at[5];
+    if (c->is_damaged) return;
+    const int height = yd__codes_word(at + 1), width = yd__codes_word(at + 3);
+    c->component_count = at[5];
+    for (int i = 0; i < c->component_count; i++) {
+        yd__codes_component *own = &c->components[i];
+        own->id = at[6 + 3 * i];
+        own->across = at[7 + 3 * i] >> 4;
+        own->down = at[7 + 3 * i] & 15;
+        most_across = YD__MAX(most_across, own->across);
+        most_down = YD__MAX(most_down, own->down);
+        c->is_damaged |= own->across < 1 || own->down < 1 || most_across > 4 || most_down > 4;
+    }
+    c->mcus = YD__CEIL_DIV(width, 8 * most_across) * YD__CEIL_DIV(height, 8 * most_down);
+    for (yd__codes_component *own = c->components; own < c->components + c->component_count;
+         own++) {
+        own->blocks = YD__CEIL_DIV(width * own->across, 8 * most_across) *
+                      YD__CEIL_DIV(height * own->down, 8 * most_down);
+        if (c->is_progressive) own->nonzero = YD__ARENA_NEW(&c->arena, uint64_t, own->blocks);
+    }
+}
+
+/* The first pass over a block's AC coefficients. Returns those that it sets. */
+static uint64_t yd__codes_first_pass(yd__codes *c, const yd__codes_table *table)
+{
+    uint64_t nonzero = 0;
+    for (int k = YD__MAX(c->first, 1); k <= c->last && c->empty_blocks == 0; k++) {
+        const int symbol = yd__codes_symbol(c, table), zeros = symbol >> 4, size = symbol & 15;
+        if (size == 0 && zeros < 15)
+            c->empty_blocks = c->is_progressive ? (1 << zeros) + yd__codes_take(c, zeros) : 1;
+        k += zeros;
+        yd__codes_take(c, size);
+        nonzero |= (uint64_t)(size > 0) << YD__MIN(k, (int)YD__CODES_LAST);
+    }
+    return nonzero;
+}
+
+/* A later pass has a bit for each coefficient that is set, and runs that count only the others. */
+static uint64_t yd__codes_later_pass(yd__codes *c, const yd__codes_table *table, uint64_t nonzero)
+{
+    for (int k = c->first; k <= c->last; k++) {
+        const int symbol = c->empty_blocks > 0 ? 0 : yd__codes_symbol(c, table);
+        const bool sets = (symbol & 15) != 0;
+        int zeros = symbol >> 4;
+        if (!sets && zeros < 15) {
+            if (c->empty_blocks == 0) c->empty_blocks = (1 << zeros) + yd__codes_take(c, zeros);
+            zeros = YD__CODES_LAST + 1;
+        }
+        yd__codes_take(c, sets);
+        for (; k <= c->last; k++) {
+            if (nonzero >> k & 1)
+                yd__codes_take(c, 1);
+            else if (zeros-- == 0)
+                break;
+        }
+        if (sets && k <= c->last) nonzero |= (uint64_t)1 << k;
+    }
+    return nonzero;
+}
+
+/* `index` counts only in a progressive scan of AC coefficients, which has one component. */
+static void yd__codes_block(yd__codes *c, const yd__codes_component *own, int index)
+{
+    if (c->first == 0) {
+        const int size = c->refines ? 1 : yd__codes_symbol(c, own->dc);
+        c->is_damaged |= size > 15;
+        yd__codes_take(c, size & 15);
+        yd__codes_first_pass(c, own->ac);
+    } else if (c->refines) {
+        own->nonzero[index] = yd__codes_later_pass(c, own->ac, own->nonzero[index]);
+    } else {
+        own->nonzero[index] |= yd__codes_first_pass(c, own->ac);
+    }
+    c->empty_blocks -= c->empty_blocks > 0;
+}
+
+static yd__status yd__codes_refuse_stray_bytes(const char *before, yd__error *err)
+{
+    return YD__FAIL(err, YD__ERR_INPUT,
+                    "the JPEG has stray bytes before %s, " YD__JPEG_NEEDS_LIBRARY, before);
+}
+
+static void yd__codes_start_interval(yd__codes *c)
+{
+    c->bits = 0;
+    c->bit_count = c->padding = c->empty_blocks = 0;
+}
+
+static yd__status yd__codes_restart(yd__codes *c, int number, yd__error *err)
+{
+    if (c->bit_count - c->padding >= 8 || !yd__codes_at_marker(c))
+        return yd__codes_refuse_stray_bytes("a restart marker", err);
+    while (c->end - c->at > 2 && c->at[1] == 0xFF) c->at++;
+    if (c->end - c->at < 2 || c->at[1] != YD__JPEG_FIRST_RESTART + number % 8)
+        return YD__FAIL(err, YD__ERR_INPUT, YD__JPEG_LACKS_PIXELS);
+    c->at += 2;
+    yd__codes_start_interval(c);
+    return YD__OK;
+}
+
+/* Returns the number of the scan's components, or 0 if its header is damaged. */
+static int yd__codes_read_scan_header(yd__codes *c, const uint8_t *at, const uint8_t *end,
+                                      yd__codes_component **scanned)
+{
+    const int count = end > at ? *at++ : 0;
+    if (count > c->component_count || end - at != 2 * count + 3) return 0;
+    c->first = end[-3];
+    c->last = c->is_progressive ? end[-2] : (int)YD__CODES_LAST;
+    c->refines = end[-1] >> 4 != 0;
+    if (c->is_progressive ? c->first > c->last || c->last > YD__CODES_LAST ||
+                                (c->first == 0 ? c->last > 0 : count > 1)
+                          : c->first > 0 || end[-1] != 0)
+        return 0;
+    for (int i = 0; i < count; i++, at += 2) {
+        yd__codes_component *own = c->components;
+        while (own->id != at[0])
+            if (++own == c->components + c->component_count) return 0;
+        own->dc = &c->tables[at[1] >> 4 & 3];
+        own->ac = &c->tables[4 + (at[1] & 3)];
+        own->has_dc |= c->first == 0;
+        scanned[i] = own;
+    }
+    return count;
+}
+
+static yd__status yd__codes_read_scan(yd__codes *c, const uint8_t *header, yd__error *err)
+{
+    yd__codes_component *scanned[YD__COUNT(c->components)];
+    const int count = yd__codes_read_scan_header(c, header, c->at, scanned);
+    if (count == 0) return YD__FAIL(err, YD__ERR_INPUT, "the JPEG has a damaged or unusual scan");
+    const int mcus = count == 1 ? scanned[0]->blocks : c->mcus, interval = c->restart_interval;
+    yd__codes_start_interval(c);
+    for (int mcu = 0; mcu < mcus && !c->is_damaged; mcu++) {
+        if (interval > 0 && mcu > 0 && mcu % interval == 0)
+            YD__TRY(yd__codes_restart(c, mcu / interval - 1, err));
+        for (int i = 0; i < count; i++)
+            for (int left = count == 1 ? 1 : scanned[i]->across * scanned[i]->down; left > 0;
+                 left--)
+                yd__codes_block(c, scanned[i], mcu);
+        if (c->bit_count < c->padding) return YD__FAIL(err, YD__ERR_INPUT, YD__JPEG_LACKS_PIXELS);
+    }
+    /* stb_image passes over what a camera adds here, up to the first 0xFF. */
+    while (c->at < c->end && *c->at != 0xFF) c->at++;
+    return YD__OK;
+}
+
+static yd__status yd__codes_read_segment(yd__codes *c, int marker, yd__error *err)
+{
+    const int length = c->end - c->at >= 2 ? yd__codes_word(c->at) : 0;
+    c->is_damaged = length < 2 || length > c->end - c->at;
+    if (c->is_damaged) return YD__OK;
+    const uint8_t *body = c->at + 2;
+    c->at += length;
+    if (marker == YD__JPEG_SCAN) return yd__codes_read_scan(c, body, err);
+    if (marker == YD__JPEG_HUFFMAN_TABLES) {
+        while (body < c->at && !c->is_damaged) body = yd__codes_read_table(c, body, c->at);
+    } else if (marker >= YD__JPEG_BASELINE && marker <= YD__JPEG_PROGRESSIVE) {
+        c->is_progressive = marker == YD__JPEG_PROGRESSIVE;
+        yd__codes_read_frame(c, body, c->at);
+    } else if (marker == YD__JPEG_RESTART_INTERVAL && length == 4) {
+        c->restart_interval = yd__codes_word(body);
+    }
+    return c->arena.failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static yd__status yd__codes_read_file(yd__codes *c, yd__error *err)
+{
+    while (!c->is_damaged && c->end - c->at >= 2 &&
+           yd__codes_word(c->at) != (0xFF00 | YD__JPEG_END)) {
+        const int marker = c->at[1];
+        if (!yd__codes_at_marker(c) && c->component_count > 0)
+            return yd__codes_refuse_stray_bytes("a marker", err);
+        if (!yd__codes_at_marker(c) || marker == 0xFF) {
+            c->at++;
+            continue;
+        }
+        c->at += 2;
+        if (!yd__jpeg_marker_is_bare(marker)) YD__TRY(yd__codes_read_segment(c, marker, err));
+    }
+    if (c->is_damaged) return YD__FAIL(err, YD__ERR_INPUT, "the JPEG is damaged");
+    for (int i = 0; i < c->component_count; i++)
+        if (!c->components[i].has_dc) return YD__FAIL(err, YD__ERR_INPUT, YD__JPEG_LACKS_PIXELS);
+    if (c->end - c->at >= 2) return YD__OK;
+    return YD__FAIL(err, YD__ERR_INPUT, "the JPEG is cut short: it has no end marker");
+}
+
+yd__status yd__jpeg_codes_check(const void *bytes, size_t size, yd__error *err)
+{
+    yd__codes codes = YD__ZERO;
+    codes.at = (const uint8_t *)bytes;
+    codes.end = codes.at + size;
+    const yd__status status = yd__codes_read_file(&codes, err);
+    yd__arena_free(&codes.arena);
+    return status;
+}
+
+/* ======== src/data/label_file.c ======== */
+
 
 #include <errno.h>
 #include <float.h>
@@ -12955,7 +14391,8 @@ static yd__status yd__label_keep_rows(const yd__label_reader *reader, const yd__
         file->corner_count += row->corner_count;
         file->corner_counts[file->count] = row->corner_count;
         file->labels[file->count++] = label;
-        file->has_polygons |= row->is_polygon;
+        file->polygons += row->is_polygon;
+        if (row->is_polygon) file->polygon_line = row->line;
     }
     file->repeats = (int)count - file->count;
     return YD__OK;
@@ -13002,7 +14439,7 @@ static yd__status yd__label_parse(yd__label_reader *reader, yd__arena *arena, yd
 
 /* A closed folder hides labels, and so does not mean background. Nor does a broken link, be it the
  * file or a folder on the way. */
-static bool yd__label_is_absent(const char *path)
+bool yd__label_file_is_absent(const char *path)
 {
     struct stat facts;
     if (lstat(path, &facts) == 0 || (errno != ENOENT && errno != ENOTDIR)) return false;
@@ -13015,6 +14452,20 @@ static bool yd__label_is_absent(const char *path)
     return true;
 }
 
+yd__status yd__label_file_recognise(const char *path, bool *has_labels, yd__error *err)
+{
+    yd__buffer text = YD__ZERO, corners = YD__ZERO;
+    yd__label_row row = YD__ZERO;
+    const yd__status status = yd__is_file(path)
+                                  ? yd__file_read(path, YD__LABEL_FILE_MAX_BYTES, &text, err)
+                                  : YD__ERR_INPUT;
+    yd__lines lines = status == YD__OK ? yd__lines_of(text.data, text.size) : yd__lines_of("", 0);
+    *has_labels = yd__lines_advance(&lines) && yd__label_split_row(&lines, &row, &corners, err);
+    yd__buffer_free(&corners);
+    yd__buffer_free(&text);
+    return status == YD__ERR_MEMORY ? status : YD__OK;
+}
+
 static yd__status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd__label_file *file,
                                  yd__error *err)
 {
@@ -13022,7 +14473,7 @@ static yd__status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd_
     yd__status status = yd__file_read(reader->path, YD__LABEL_FILE_MAX_BYTES, &reader->text, err);
     if (status == YD__ERR_IO && !yd__is_shortage(errno)) {
         file->state = YD__LABEL_FILE_ABSENT;
-        reader->is_bad = !yd__label_is_absent(reader->path);
+        reader->is_bad = !yd__label_file_is_absent(reader->path);
         if (reader->is_bad) YD__WARN(reader->log, "%s; image skipped", err->text);
         status = YD__OK;
     } else if (status == YD__OK) {
@@ -13049,15 +14500,178 @@ yd__status yd__label_file_check(const char *path, const yd__data_config *config,
     return yd__label_read(&reader, arena, file, err);
 }
 
+/* ======== src/data/label_search.c ======== */
+
+
+/* ======== src/data/label_search.h ======== */
+
+/* Matching images and label files on disk. */
+#ifndef YD__DATA_LABEL_SEARCH_H
+#define YD__DATA_LABEL_SEARCH_H
+
+/* The image's label file: that of its path as it is written or, failing that, of the path with its
+ * links followed, one more at a time from the left. The first of these if there is none. NULL when
+ * memory ran out. */
+YD__SHARED const char *yd__label_find(yd__arena *arena, const char *image_path);
+
+/* Calls `found` for each label file, in the label folders of these images, that has no image on
+ * disk. An image of another split will do, since lists can share a folder. */
+YD__SHARED yd__status yd__label_find_orphans(const yd__listing *images,
+                                             void (*found)(void *user, const char *path),
+                                             void *user, yd__error *err);
+
+#endif
+
+/* ======== src/data/label_search.c, continued ======== */
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *yd__label_find(yd__arena *arena, const char *image_path)
+{
+    const char *beside = yd__label_path(arena, image_path);
+    if (!beside || !yd__label_file_is_absent(beside)) return beside;
+    char *start = yd__arena_text(arena, image_path, strlen(image_path));
+    for (size_t length = 0; start && image_path[length];) {
+        length += 1 + strcspn(image_path + length + 1, "/");
+        start[length] = '\0';
+        const char *target = yd__is_link(start) ? yd__path_absolute(arena, start) : NULL;
+        start[length] = image_path[length];
+        if (!target) continue;
+        const char *behind =
+            yd__label_path(arena, yd__arena_format(arena, "%s%s", target, image_path + length));
+        if (behind && !yd__label_file_is_absent(behind)) return behind;
+    }
+    return arena->failed ? NULL : beside;
+}
+
+typedef struct yd__orphan_search {
+    const yd__listing *images;
+    void (*found)(void *user, const char *path);
+    void *user;
+    yd__arena scratch;
+} yd__orphan_search;
+
+typedef struct yd__folder_pair {
+    const char *labels, *images; /* the first without links */
+} yd__folder_pair;
+
+static int yd__orphan_compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* A folder that cannot be listed counts as empty. */
+static yd__status yd__orphan_list(yd__orphan_search *search, const char *folder,
+                                  const char ***names, int *count, yd__error *err)
+{
+    if (!folder) return YD__FAIL_MEMORY(err);
+    const yd__status status = yd__list_folder(folder, &search->scratch, names, count, err);
+    if (status != YD__OK) *count = 0;
+    return status == YD__ERR_MEMORY ? status : yd__listing_advance(search->images, err);
+}
+
+/* Where labels lie among the images, so may lists and notes. */
+static yd__status yd__orphan_report(yd__orphan_search *search, yd__folder_pair pair,
+                                    const char *path, yd__error *err)
+{
+    bool has_labels = strcmp(yd__path_name(path), "classes.txt") != 0;
+    if (has_labels && strcmp(pair.labels, pair.images) == 0)
+        YD__TRY(yd__label_file_recognise(path, &has_labels, err));
+    if (has_labels) search->found(search->user, path);
+    return YD__OK;
+}
+
+static yd__status yd__orphan_search_pair(yd__orphan_search *search, yd__folder_pair pair,
+                                         yd__error *err)
+{
+    yd__arena *scratch = &search->scratch;
+    const char **labels = NULL, **wanted = NULL;
+    int label_count = 0, count = 0, wanted_count = 0;
+    YD__TRY(yd__orphan_list(search, pair.labels, &labels, &label_count, err));
+    YD__TRY(yd__orphan_list(search, pair.images, &wanted, &count, err));
+    for (int i = 0; i < count; i++)
+        if (yd__listing_has_image_suffix(wanted[i]))
+            wanted[wanted_count++] = yd__label_path(scratch, wanted[i]);
+    if (scratch->failed) return YD__FAIL_MEMORY(err);
+    if (wanted_count > 0) qsort(wanted, (size_t)wanted_count, sizeof *wanted, yd__orphan_compare);
+
+    for (int i = 0; i < label_count; i++) {
+        if (yd__listing_has_image_suffix(labels[i]) ||
+            (wanted_count > 0 &&
+             bsearch(&labels[i], wanted, (size_t)wanted_count, sizeof *wanted, yd__orphan_compare)))
+            continue;
+        const yd__folder_pair inner = {yd__path_join(scratch, pair.labels, labels[i]),
+                                       yd__path_join(scratch, pair.images, labels[i])};
+        if (scratch->failed) return YD__FAIL_MEMORY(err);
+        if (yd__equal_ignoring_case(yd__path_suffix(labels[i]), ".txt"))
+            YD__TRY(yd__orphan_report(search, pair, inner.labels, err));
+        else if (yd__is_folder(inner.labels) && !yd__is_link(inner.labels) &&
+                 !yd__is_folder(inner.images))
+            YD__TRY(yd__orphan_search_pair(search, inner, err));
+        YD__TRY(yd__listing_advance(search->images, err));
+    }
+    return YD__OK;
+}
+
+static void yd__orphan_add_pair(yd__arena *arena, const char *image_folder, yd__buffer *pairs)
+{
+    const yd__folder_pair pair = {yd__path_absolute(arena, yd__label_folder(arena, image_folder)),
+                                  yd__path_absolute(arena, image_folder)};
+    yd__buffer_append(pairs, &pair, sizeof pair);
+}
+
+/* Each folder of images has labels beside it, or beside the target of a link on its way. */
+static yd__status yd__orphan_collect_pairs(const yd__listing *images, yd__arena *arena,
+                                           yd__buffer *pairs, yd__error *err)
+{
+    size_t last_length = 0;
+    for (int i = 0; i < images->count; i++) {
+        const char *path = images->paths[i];
+        const size_t length = (size_t)(yd__path_name(path) - path);
+        if (i > 0 && length == last_length && memcmp(path, images->paths[i - 1], length) == 0)
+            continue;
+        last_length = length;
+        const char *folder = yd__path_folder(arena, path),
+                   *target = yd__path_absolute(arena, folder);
+        yd__orphan_add_pair(arena, folder, pairs);
+        if (target && strcmp(target, folder) != 0) yd__orphan_add_pair(arena, target, pairs);
+        YD__TRY(yd__listing_advance(images, err));
+    }
+    return arena->failed || pairs->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+yd__status yd__label_find_orphans(const yd__listing *images,
+                                  void (*found)(void *user, const char *path), void *user,
+                                  yd__error *err)
+{
+    yd__orphan_search search = {images, found, user, YD__ZERO};
+    yd__arena arena = YD__ZERO;
+    yd__buffer list = YD__ZERO;
+    yd__status status = yd__orphan_collect_pairs(images, &arena, &list, err);
+    yd__folder_pair *pairs = (yd__folder_pair *)(void *)list.data;
+    const size_t count = status == YD__OK ? list.size / sizeof *pairs : 0;
+    if (count > 0) qsort(pairs, count, sizeof *pairs, yd__orphan_compare);
+    for (size_t i = 0; i < count && status == YD__OK; i++) {
+        if (i == 0 || strcmp(pairs[i].labels, pairs[i - 1].labels) != 0)
+            status = yd__orphan_search_pair(&search, pairs[i], err);
+        yd__arena_free(&search.scratch);
+    }
+    yd__buffer_free(&list);
+    yd__arena_free(&arena);
+    return status;
+}
+
 /* ======== src/data/listing.c ======== */
 
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-enum { YD__LISTING_MAX_IMAGES = 100000000, YD__LISTING_MAX_LIST_BYTES = 2000000000 };
+enum { YD__LISTING_MAX_LIST_BYTES = 2000000000 };
 
 typedef struct yd__listing_entry {
     const char *path;
@@ -13068,7 +14682,8 @@ typedef struct yd__lister {
     yd__listing_entry *entries;
     size_t capacity;
     int count;
-    bool has_lists;
+    bool has_lists, has_warned_of_places;
+    yd__listing *listing;
     yd__arena *arena;
     yd__arena scratch;
     const yd__log *log;
@@ -13102,6 +14717,38 @@ bool yd__listing_has_image_suffix(const char *path)
     return false;
 }
 
+yd__status yd__listing_advance(const yd__listing *listing, yd__error *err)
+{
+    if (!listing->group) return YD__OK;
+    if (yd__group_stop_signal(listing->group) > 0)
+        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
+    return yd__group_advance(listing->group, err);
+}
+
+yd__status yd__listing_read_list(const yd__listing *listing, const char *path, yd__buffer *text,
+                                 yd__lines *lines, yd__error *err)
+{
+    YD__TRY(yd__file_read(path, YD__LISTING_MAX_LIST_BYTES, text, err));
+    if (memchr(text->data, '\0', text->size))
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s is neither a folder nor a list of images in UTF-8, one path a line",
+                        path);
+    *lines = yd__lines_of(text->data, text->size);
+    yd__lines ahead = *lines;
+    for (int count = 0; yd__lines_advance(&ahead); count++) {
+        if (count == YD__LISTING_MAX_IMAGES)
+            return YD__FAIL(err, YD__ERR_INPUT, "%s:%d: the list is past the limit of %d images",
+                            path, ahead.number, YD__LISTING_MAX_IMAGES);
+        if (ahead.length >= PATH_MAX)
+            return YD__FAIL(err, YD__ERR_INPUT,
+                            "%s:%d: the line is past the limit of %d bytes; a list has one path a "
+                            "line",
+                            path, ahead.number, PATH_MAX - 1);
+        if (count % (1 << 16) == 0) YD__TRY(yd__listing_advance(listing, err));
+    }
+    return YD__OK;
+}
+
 static yd__status yd__listing_add(yd__lister *lister, const char *path, const char *list, int line,
                                   yd__error *err)
 {
@@ -13121,13 +14768,16 @@ static yd__status yd__listing_add(yd__lister *lister, const char *path, const ch
 
 /* What cannot be looked at may be a folder of images, such as a link to a disk that is not there.
  */
-static yd__status yd__listing_pass_over(const yd__lister *lister, const char *path, int code,
+static yd__status yd__listing_pass_over(yd__lister *lister, const char *path, int code,
                                         yd__error *err)
 {
     const yd__status status = YD__FAIL_ERRNO(err, code, "cannot look into %s", path);
     if (yd__is_shortage(code)) return status;
     YD__WARN(lister->log, "%s; skipped", err->text);
-    return YD__OK;
+    const char *labels = yd__label_folder(&lister->scratch, path);
+    if (labels && strcmp(labels, path) != 0 && (yd__is_folder(labels) || yd__is_link(labels)))
+        lister->listing->lost_folder = yd__arena_text(lister->arena, path, strlen(path));
+    return labels && !lister->arena->failed ? YD__OK : YD__FAIL_MEMORY(err);
 }
 
 static yd__status yd__listing_walk(yd__lister *lister, const char *folder,
@@ -13142,59 +14792,77 @@ static yd__status yd__listing_walk(yd__lister *lister, const char *folder,
             parent->facts.st_ino == trail.facts.st_ino)
             return YD__OK;
 
-    const char **names = NULL;
-    int count = 0;
-    YD__TRY(yd__list_folder(folder, &lister->scratch, &names, &count, err));
-    for (int i = 0; i < count; i++) {
-        const char *path = yd__path_join(&lister->scratch, folder, names[i]);
-        if (!path) return YD__FAIL_MEMORY(err);
+    DIR *entries = opendir(folder);
+    if (!entries) return YD__FAIL_ERRNO(err, errno, "cannot list %s", folder);
+    yd__status status = YD__OK;
+    while (status == YD__OK && (status = yd__listing_advance(lister->listing, err)) == YD__OK) {
+        errno = 0;
+        const struct dirent *entry = readdir(entries);
+        if (!entry && errno != 0) status = YD__FAIL_ERRNO(err, errno, "cannot list %s", folder);
+        if (!entry) break;
+        if (entry->d_name[0] == '.') continue;
+        const char *path = yd__path_join(&lister->scratch, folder, entry->d_name);
         /* Going by the suffix first saves a system call for each image. */
-        YD__TRY(yd__listing_has_image_suffix(names[i])
-                    ? yd__listing_add(lister, path, NULL, 0, err)
-                    : yd__listing_walk(lister, path, &trail, err));
+        if (!path)
+            status = YD__FAIL_MEMORY(err);
+        else if (yd__listing_has_image_suffix(entry->d_name))
+            status = yd__listing_add(lister, path, NULL, 0, err);
+        else if (entry->d_type != DT_REG)
+            status = yd__listing_walk(lister, path, &trail, err);
     }
-    return YD__OK;
+    closedir(entries);
+    return status;
 }
 
+/* Where a list and its relative lines are. */
+typedef struct yd__listing_list {
+    const char *path, *folder, *working_folder;
+} yd__listing_list;
+
 /* `./` means the list's own folder. Other lines are tried from the working folder first. */
-static const char *yd__listing_resolve(yd__arena *scratch, const char *list_folder,
-                                       const char *working_folder, const char *written)
+static const char *yd__listing_resolve(yd__lister *lister, const yd__listing_list *list,
+                                       const yd__lines *line, yd__arena *scratch)
 {
-    const char *beside = yd__data_path(scratch, list_folder, written);
+    const char *written = yd__arena_text(scratch, line->text, line->length);
+    const char *beside = yd__data_path(scratch, list->folder, written);
     if (!beside || written[0] == '/' || yd__starts_with(written, "./") ||
         yd__starts_with(written, ".\\"))
         return beside;
-    const char *from_here = yd__data_path(scratch, working_folder, written);
-    return from_here && !yd__is_file(from_here) && yd__is_file(beside) ? beside : from_here;
+    const char *from_here = yd__data_path(scratch, list->working_folder, written);
+    if (!from_here || strcmp(from_here, beside) == 0 || !yd__is_file(beside)) return from_here;
+    if (!yd__is_file(from_here)) return beside;
+    if (!lister->has_warned_of_places && yd__are_two_places(from_here, beside)) {
+        YD__WARN(lister->log,
+                 "%s:%d: %s matches both %s and %s; using the first, as for all such lines. Begin "
+                 "them with ./ for the second",
+                 list->path, line->number, written, from_here, beside);
+        lister->has_warned_of_places = true;
+    }
+    return from_here;
 }
 
-static yd__status yd__listing_add_lines(yd__lister *lister, const char *list,
-                                        const yd__buffer *contents, yd__error *err)
+static yd__status yd__listing_add_lines(yd__lister *lister, const char *path, yd__lines lines,
+                                        yd__error *err)
 {
-    if (memchr(contents->data, '\0', contents->size))
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "%s is neither a folder nor a list of images in UTF-8, one path a line",
-                        list);
-    yd__arena *scratch = &lister->scratch;
-    const char *list_folder = yd__path_folder(scratch, list);
-    const char *working_folder = yd__path_absolute(scratch, ".");
-    yd__lines lines = yd__lines_of(contents->data, contents->size);
-    while (yd__lines_advance(&lines)) {
-        if (lines.length >= PATH_MAX)
-            return YD__FAIL(err, YD__ERR_INPUT,
-                            "%s:%d: the line is past the limit of %d bytes; a list has one path a "
-                            "line",
-                            list, lines.number, PATH_MAX - 1);
-        const char *written = yd__arena_text(scratch, lines.text, lines.length);
-        const char *path = yd__listing_resolve(scratch, list_folder, working_folder, written);
-        if (!path) return YD__FAIL_MEMORY(err);
-        if (yd__listing_has_image_suffix(path))
-            YD__TRY(yd__listing_add(lister, path, list, lines.number, err));
+    const yd__listing_list list = {path, yd__path_folder(&lister->scratch, path),
+                                   yd__path_absolute(&lister->scratch, ".")};
+    yd__status status = YD__OK;
+    lister->has_warned_of_places = false;
+    yd__arena scratch = YD__ZERO;
+    for (int count = 1; status == YD__OK && yd__lines_advance(&lines); count++) {
+        const char *image = yd__listing_resolve(lister, &list, &lines, &scratch);
+        if (!image)
+            status = YD__FAIL_MEMORY(err);
+        else if (yd__listing_has_image_suffix(image))
+            status = yd__listing_add(lister, image, path, lines.number, err);
         else
-            YD__WARN(lister->log, "%s:%d: not the path of an image; line skipped", list,
+            YD__WARN(lister->log, "%s:%d: not the path of an image; line skipped", path,
                      lines.number);
+        if (count % 128 == 0) yd__arena_free(&scratch);
+        if (status == YD__OK) status = yd__listing_advance(lister->listing, err);
     }
-    return YD__OK;
+    yd__arena_free(&scratch);
+    return status;
 }
 
 static yd__status yd__listing_add_source(yd__lister *lister, const char *source, yd__error *err)
@@ -13205,8 +14873,9 @@ static yd__status yd__listing_add_source(yd__lister *lister, const char *source,
     if (yd__is_folder(source)) {
         status = yd__listing_walk(lister, source, NULL, err);
     } else {
-        status = yd__file_read(source, YD__LISTING_MAX_LIST_BYTES, &contents, err);
-        if (status == YD__OK) status = yd__listing_add_lines(lister, source, &contents, err);
+        yd__lines lines = YD__ZERO;
+        status = yd__listing_read_list(lister->listing, source, &contents, &lines, err);
+        if (status == YD__OK) status = yd__listing_add_lines(lister, source, lines, err);
     }
     yd__buffer_free(&contents);
     yd__arena_free(&lister->scratch);
@@ -13255,6 +14924,7 @@ yd__status yd__list_images(const yd__data_sources *sources, yd__arena *arena, co
     yd__lister lister = YD__ZERO;
     lister.arena = arena;
     lister.log = log;
+    lister.listing = listing;
     const yd__status status = yd__listing_gather(&lister, sources, listing, err);
     yd__free(lister.entries);
     return status;
@@ -13746,20 +15416,6 @@ void yd__loader_close(yd__loader *loader)
 /* ======== src/data/lookup.c ======== */
 
 
-/* ======== src/data/lookup.h ======== */
-
-/* Finds a file that an option names, as YOLOv5 finds it in its own folders. */
-#ifndef YD__DATA_LOOKUP_H
-#define YD__DATA_LOOKUP_H
-
-/* `flag` is for messages: "--data". *found is `path` itself unless another file is to be read. */
-YD__SHARED yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena,
-                                      const yd__log *log, const char **found, yd__error *err);
-
-#endif
-
-/* ======== src/data/lookup.c, continued ======== */
-
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13777,6 +15433,7 @@ typedef struct yd__lookup_place {
 
 typedef struct yd__lookup {
     const char *name;
+    const yd__group *group;
     yd__arena scratch;
     int shortage; /* the errno that left a folder unsearched, or 0 */
     const char *matches[YD__LOOKUP_MOST_MATCHES];
@@ -13801,6 +15458,11 @@ static void yd__lookup_note(yd__lookup *lookup, const char *path, const struct s
     lookup->matches[lookup->count++] = path;
 }
 
+static bool yd__lookup_must_stop(const yd__lookup *lookup)
+{
+    return lookup->group && yd__group_stop_signal(lookup->group) > 0;
+}
+
 /* ./data often holds a whole dataset, so an ordinary file of another name costs no system call. */
 static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__lookup_place *parent)
 {
@@ -13813,7 +15475,8 @@ static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__loo
     if (!folder && yd__is_shortage(errno)) lookup->shortage = errno;
     if (!folder) return;
     const yd__lookup_place place = {facts.st_dev, facts.st_ino, parent};
-    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+    for (const struct dirent *entry;
+         !yd__lookup_must_stop(lookup) && (entry = readdir(folder)) != NULL;)
         if (entry->d_name[0] != '.' &&
             (entry->d_type != DT_REG || strcmp(entry->d_name, lookup->name) == 0))
             yd__lookup_visit(lookup, yd__path_join(&lookup->scratch, path, entry->d_name), &place);
@@ -13828,6 +15491,7 @@ static int yd__lookup_compare(const void *a, const void *b)
 static yd__status yd__lookup_conclude(yd__lookup *lookup, const char *flag, const char *path,
                                       const yd__log *log, yd__error *err)
 {
+    if (yd__lookup_must_stop(lookup)) return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
     qsort(lookup->matches, (size_t)lookup->count, sizeof *lookup->matches, yd__lookup_compare);
     const char *list = "";
     for (int i = 0; list && i < lookup->count; i++)
@@ -13839,20 +15503,18 @@ static yd__status yd__lookup_conclude(yd__lookup *lookup, const char *flag, cons
         return YD__FAIL(err, YD__ERR_ARG,
                         "%s %s does not exist, and several files have that name; give one of %s",
                         flag, path, list);
-    /* A path with a folder may be a slip, and the match another file than was meant. */
-    if (lookup->count == 1)
-        yd__say(log, lookup->name == path ? YD__LOG_INFO : YD__LOG_WARNING,
-                "%s %s does not exist; using %s", flag, path, list);
+    if (lookup->count == 1) YD__INFO(log, "%s %s does not exist; using %s", flag, path, list);
     return YD__OK;
 }
 
-yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena, const yd__log *log,
-                           const char **found, yd__error *err)
+yd__status yd__lookup_file(const char *flag, const char *path, const yd__group *group,
+                           yd__arena *arena, const yd__log *log, const char **found, yd__error *err)
 {
     *found = path;
-    if (access(path, F_OK) == 0) return YD__OK;
+    if (strchr(path, '/') || access(path, F_OK) == 0) return YD__OK;
     yd__lookup lookup = YD__ZERO;
-    lookup.name = yd__path_name(path);
+    lookup.name = path;
+    lookup.group = group;
     yd__lookup_visit(&lookup, "data", NULL);
     yd__lookup_visit(&lookup, "models", NULL);
     yd__status status = yd__lookup_conclude(&lookup, flag, path, log, err);
@@ -13863,6 +15525,17 @@ yd__status yd__lookup_file(const char *flag, const char *path, yd__arena *arena,
     }
     yd__arena_free(&lookup.scratch);
     return status;
+}
+
+yd__status yd__lookup_check_builtin(const char *path, const char *folder, yd__error *err)
+{
+    const char *name = yd__path_name(path), *own = yd__starts_with(path, "./") ? path + 2 : path;
+    if (name == path || (yd__starts_with(own, folder) && own + strlen(folder) == name))
+        return YD__OK;
+    return YD__FAIL(err, YD__ERR_IO,
+                    "cannot open %s: no such file; correct the path, or for the built-in file give "
+                    "just %s",
+                    path, name);
 }
 
 /* ======== src/data/objects.c ======== */
@@ -13968,6 +15641,7 @@ void yd__objects_paste(yd__objects *objects, double share, int canvas_width, yd_
 
 
 #include <string.h>
+#include <sys/stat.h>
 
 /* Drops, in place, the empty and `.` parts of a path. Returns the length of the path up to its last
  * `..` part, or 0. */
@@ -14008,6 +15682,19 @@ char *yd__data_path(yd__arena *arena, const char *folder, const char *written)
     return path;
 }
 
+bool yd__is_link(const char *path)
+{
+    struct stat facts;
+    return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
+}
+
+bool yd__are_two_places(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 &&
+           (first.st_dev != second.st_dev || first.st_ino != second.st_ino);
+}
+
 char *yd__label_path(yd__arena *arena, const char *image_path)
 {
     if (!image_path) return NULL;
@@ -14020,6 +15707,11 @@ char *yd__label_path(yd__arena *arena, const char *image_path)
     for (char *at = strstr(path, images); at; at = strstr(at + 1, images)) last = at;
     if (last) memcpy(last, labels, sizeof labels - 1);
     return path;
+}
+
+char *yd__label_folder(yd__arena *arena, const char *image_folder)
+{
+    return yd__path_folder(arena, yd__label_path(arena, yd__path_join(arena, image_folder, "any")));
 }
 
 /* ======== src/data/picture.c ======== */
@@ -14331,15 +16023,6 @@ yd__status yd__batch_preview(const yd__batch *batch, int image, yd__picture *pic
 #define YD__PROBE_REJECT(fault, ...) (yd__error_set(fault, __VA_ARGS__), false)
 
 enum {
-    YD__JPEG_BASELINE = 0xC0,
-    YD__JPEG_PROGRESSIVE = 0xC2,
-    YD__JPEG_HUFFMAN_TABLES = 0xC4,
-    YD__JPEG_LAST_FRAME_KIND = 0xCF,
-    YD__JPEG_FIRST_RESTART = 0xD0,
-    YD__JPEG_START = 0xD8,
-    YD__JPEG_END = 0xD9,
-    YD__JPEG_SCAN = 0xDA,
-    YD__JPEG_EXIF = 0xE1,
     YD__EXIF_ORIENTATION = 0x0112,
     YD__WEBP_SIDE_BITS = 14,
     YD__WEBP_SIDE_MASK = (1 << YD__WEBP_SIDE_BITS) - 1,
@@ -14355,8 +16038,11 @@ typedef struct yd__probe_file {
     uint64_t size, window_start, window_size;
     const uint8_t *window; /* `storage`, or all of a file that is in memory */
     uint8_t storage[4096];
-    bool is_in_memory;     /* so it is walked to its end */
-    int64_t width, height; /* as stored */
+    bool is_in_memory;    /* so it is walked to its end */
+    bool is_read_through; /* after its header, by yd__probe_read_through */
+    yd__image_format format;
+    const yd__crc_table *crc; /* to check a PNG in memory with, or NULL */
+    int64_t width, height;    /* as stored */
     int orientation;
     bool is_progressive; /* these two of a JPEG */
     uint8_t tables;      /* a bit for each Huffman table so far: four for DC, then four for AC */
@@ -14456,8 +16142,7 @@ static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
     bool has_frame = false, has_scan = false;
     for (uint64_t at = 2; at + 2 <= file->size && !file->error_code;) {
         int kind = yd__probe_byte(file, at) == 0xFF ? yd__probe_byte(file, at + 1) : 0;
-        bool is_bare = kind <= 1 || (kind >= YD__JPEG_FIRST_RESTART && kind <= YD__JPEG_START);
-        if (is_bare || kind == 0xFF) { /* coded pixels, or filling */
+        if (yd__jpeg_marker_is_bare(kind) || kind == 0xFF) { /* coded pixels, or filling */
             at++;
             continue;
         }
@@ -14476,6 +16161,7 @@ static bool yd__probe_jpeg(yd__probe_file *file, yd__error *fault)
         } else if (kind == YD__JPEG_SCAN && has_frame) {
             if (!yd__probe_jpeg_scan_has_tables(file, body))
                 return YD__PROBE_REJECT(fault, "the JPEG lacks a Huffman table; save it again");
+            if (file->is_read_through) return true;
             /* Otherwise the file is cut, or a camera added to it: the walk goes on to tell. */
             if (!file->is_in_memory && yd__probe_has(file, file->size - 2, "\xFF\xD9")) return true;
             has_scan = true;
@@ -14491,19 +16177,24 @@ static bool yd__probe_png(yd__probe_file *file, yd__error *fault)
     for (uint64_t at = 8; at + 12 <= file->size && !file->error_code;) {
         uint64_t body = at + 8, end = body + yd__probe_number(file, at, 4, true);
         if (end + 4 > file->size) break;
+        if (yd__probe_has(file, at + 4, "IEND"))
+            return has_pixels || YD__PROBE_REJECT(fault, "a PNG without pixels");
+        if (file->crc && yd__crc(file->crc, (const char *)file->window + at + 4, end - at - 4) !=
+                             yd__probe_number(file, end, 4, true))
+            return YD__PROBE_REJECT(fault,
+                                    "the PNG is damaged: the chunk at byte %llu fails its CRC",
+                                    (unsigned long long)at);
         if (yd__probe_has(file, at + 4, "CgBI")) /* stb_image would swap its red and blue */
             return YD__PROBE_REJECT(fault,
                                     "Apple's variant of PNG; save it again as an ordinary PNG");
         if (yd__probe_has(file, at + 4, "IHDR")) {
             file->width = yd__probe_number(file, body, 4, true);
             file->height = yd__probe_number(file, body + 4, 4, true);
-        } else if (yd__probe_has(file, at + 4, "eXIf") && !has_pixels) {
+        } else if (yd__probe_has(file, at + 4, "eXIf") && (!has_pixels || file->crc)) {
             yd__probe_exif(file, body, end);
         } else if (yd__probe_has(file, at + 4, "IDAT") && !has_pixels) {
             if (!file->is_in_memory && yd__probe_has(file, file->size - 8, "IEND")) return true;
             has_pixels = true;
-        } else if (yd__probe_has(file, at + 4, "IEND")) {
-            return has_pixels || YD__PROBE_REJECT(fault, "a PNG without pixels");
         }
         at = end + 4;
     }
@@ -14643,7 +16334,8 @@ static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd__error
         return YD__PROBE_REJECT(fault, "a Git LFS pointer, not the image; run `git lfs pull`");
     uint8_t start[YD__PROBE_MARK_BYTES];
     for (int i = 0; i < YD__COUNT(start); i++) start[i] = yd__probe_byte(file, (uint64_t)i);
-    switch (yd__image_format_of(start, sizeof start)) {
+    file->format = yd__image_format_of(start, sizeof start);
+    switch (file->format) {
     case YD__IMAGE_JPEG: return yd__probe_jpeg(file, fault);
     case YD__IMAGE_PNG: return yd__probe_png(file, fault);
     case YD__IMAGE_BMP: return yd__probe_bmp(file, fault);
@@ -14651,6 +16343,50 @@ static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd__error
     case YD__IMAGE_TIFF: return yd__probe_tiff(file, fault);
     default: return yd__probe_other(file, fault);
     }
+}
+
+static void yd__probe_in_memory(yd__probe_file *file, const void *bytes, size_t size)
+{
+    file->is_in_memory = true;
+    file->window = (const uint8_t *)bytes;
+    file->window_start = 0;
+    file->size = file->window_size = size;
+}
+
+static yd__status yd__probe_read_all(const yd__probe_file *file, yd__buffer *bytes, yd__error *err)
+{
+    if (!yd__buffer_extend(bytes, file->size)) return YD__FAIL_MEMORY(err);
+    for (size_t done = 0; done < bytes->size;) {
+        const ssize_t got =
+            pread(file->descriptor, bytes->data + done, bytes->size - done, (off_t)done);
+        if (got > 0)
+            done += (size_t)got;
+        else if (got == 0 || errno != EINTR)
+            return YD__FAIL_ERRNO(err, got < 0 ? errno : EIO, "cannot read it");
+    }
+    return YD__OK;
+}
+
+/* For the formats whose decoders pass over damage. A PNG's EXIF may follow its pixels. */
+static bool yd__probe_read_through(yd__probe_file *file, yd__error *fault)
+{
+    if (file->format != YD__IMAGE_JPEG && file->format != YD__IMAGE_PNG) return true;
+    yd__buffer bytes = YD__ZERO;
+    yd__status status = yd__probe_read_all(file, &bytes, fault);
+    if (status == YD__OK && file->format == YD__IMAGE_JPEG) {
+        status = yd__jpeg_check(&bytes, fault);
+    } else if (status == YD__OK) {
+        yd__crc_table crc;
+        yd__crc_prepare(&crc);
+        yd__probe_file whole = YD__ZERO;
+        yd__probe_in_memory(&whole, bytes.data, bytes.size);
+        whole.crc = &crc;
+        if (!yd__probe_png(&whole, fault)) status = YD__ERR_INPUT;
+        file->orientation = whole.orientation;
+    }
+    const bool is_whole = yd__probe_succeeded(file, status);
+    yd__buffer_free(&bytes);
+    return is_whole;
 }
 
 static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__error *fault)
@@ -14671,6 +16407,13 @@ static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__erro
     if (width > YD__IMAGE_MAX_PIXELS / height)
         return YD__PROBE_REJECT(fault, "%lld x %lld is past the limit of %d pixels", width, height,
                                 YD__IMAGE_MAX_PIXELS);
+    if (file->is_read_through && YD__MAX(width, height) > YD__IMAGE_MAX_SIDE)
+        return YD__PROBE_REJECT(fault, "%lld x %lld is past the limit of %d pixels on a side",
+                                width, height, YD__IMAGE_MAX_SIDE);
+    if (file->is_read_through && !yd__probe_read_through(file, fault)) {
+        probe->met_shortage = file->met_shortage;
+        return false;
+    }
     probe->orientation = YD__MAX(file->orientation, 1);
     bool is_turned = probe->orientation >= 5;
     probe->width = (int32_t)(is_turned ? height : width);
@@ -14678,11 +16421,13 @@ static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd__erro
     return true;
 }
 
-bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
+static bool yd__probe_path(const char *path, bool is_read_through, yd__probe *probe,
+                           yd__error *fault)
 {
     memset(probe, 0, sizeof *probe);
     yd__probe_file file = YD__ZERO;
     file.path = path;
+    file.is_read_through = is_read_through;
     file.window = file.storage;
     /* Opening a named pipe would otherwise wait for a writer. */
     file.descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -14696,14 +16441,22 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
     return is_usable;
 }
 
+bool yd__probe_image(const char *path, yd__probe *probe, yd__error *fault)
+{
+    return yd__probe_path(path, true, probe, fault);
+}
+
+bool yd__probe_header(const char *path, yd__probe *probe, yd__error *fault)
+{
+    return yd__probe_path(path, false, probe, fault);
+}
+
 static bool yd__probe_whole(bool (*walk)(yd__probe_file *, yd__error *), const void *bytes,
                             size_t size)
 {
     yd__probe_file file = YD__ZERO;
     yd__error fault;
-    file.is_in_memory = true;
-    file.window = (const uint8_t *)bytes;
-    file.size = file.window_size = size;
+    yd__probe_in_memory(&file, bytes, size);
     return walk(&file, &fault);
 }
 
@@ -15203,6 +16956,264 @@ void yd__sample_val(yd__sample_plan *plan, int image, yd__recipe *recipe)
 {
     memset(recipe, 0, sizeof *recipe);
     yd__sample_letterbox(plan, image, yd__warp_identity(plan->shape), false, recipe);
+}
+
+/* ======== src/data/scan_image.c ======== */
+
+
+#include <string.h>
+
+#define YD__SCAN_OLD_RULES "as when this run began; --allow-data-change applies today's rules"
+
+static bool yd__scan_has_first_rules(const yd__image_scan *scan)
+{
+    return yd__data_config_rules(scan->config) == YD__DATA_RULES_1;
+}
+
+/* A check logs a refusal and goes on. */
+static yd__status yd__scan_weigh(const yd__image_scan *scan, yd__status status, bool *is_usable,
+                                 const yd__error *err)
+{
+    if (status != YD__OK) *is_usable = false;
+    if (status == YD__OK || status == YD__ERR_MEMORY || !scan->is_check) return status;
+    yd__say(scan->log, YD__LOG_ERROR, "%s", err->text);
+    return YD__OK;
+}
+
+/* Warns where today's rules would read the image otherwise. */
+static bool yd__scan_probe_by_first_rules(const yd__image_scan *scan, const char *path,
+                                          yd__probe *probe, yd__error *err)
+{
+    yd__probe today;
+    if (!yd__probe_header(path, probe, err)) return false;
+    if (!yd__probe_image(path, &today, err)) {
+        probe->met_shortage = today.met_shortage;
+        if (today.met_shortage) return false;
+        YD__WARN(scan->log, "%s: %s. It is used, " YD__SCAN_OLD_RULES, path, err->text);
+    } else if (today.orientation != probe->orientation) {
+        YD__WARN(scan->log, "%s is not turned upright, " YD__SCAN_OLD_RULES, path);
+    }
+    return true;
+}
+
+static yd__status yd__scan_probe(const yd__image_scan *scan, int index, yd__probe *probe,
+                                 bool *is_usable, yd__error *err)
+{
+    const yd__listing *listing = scan->listing;
+    const char *path = listing->paths[index];
+    *is_usable = yd__scan_has_first_rules(scan)
+                     ? yd__scan_probe_by_first_rules(scan, path, probe, err)
+                     : yd__probe_image(path, probe, err);
+    if (*is_usable) return YD__OK;
+    yd__error_prefix(err, "%s", path);
+    if (listing->origins && listing->origins[index].list)
+        yd__error_prefix(err, "%s:%d", listing->origins[index].list, listing->origins[index].line);
+    if (probe->is_lfs_pointer) return YD__ERR_INPUT;
+    if (probe->met_shortage) return YD__ERR_IO;
+    YD__WARN(scan->log, "%s; image skipped", err->text);
+    return YD__OK;
+}
+
+static yd__status yd__scan_labels(const yd__image_scan *scan, const char *image,
+                                  yd__scan_report *report, yd__label_file *file, yd__error *err)
+{
+    const char *beside = yd__label_path(scan->arena, image);
+    const char *path = yd__label_find(scan->arena, image);
+    if (!beside || !path) return YD__FAIL_MEMORY(err);
+    if (yd__scan_has_first_rules(scan) && strcmp(path, beside) != 0) {
+        YD__WARN(scan->log, "%s is not read, " YD__SCAN_OLD_RULES, path);
+        path = beside;
+    }
+    report->is_behind_link = strcmp(path, beside) != 0;
+    return scan->is_check
+               ? yd__label_file_check(path, scan->config, scan->arena, scan->log, file, err)
+               : yd__label_file_read(path, scan->config, scan->arena, scan->log, file, err);
+}
+
+static yd__status yd__scan_try_decoding(const char *path, yd__error *err)
+{
+    yd__picture picture;
+    const yd__status status = yd__picture_decode(path, 1, &picture, err);
+    yd__picture_free(&picture);
+    return status;
+}
+
+yd__status yd__scan_image(const yd__image_scan *scan, int index, yd__scan_report *report,
+                          yd__label_file *file, yd__error *err)
+{
+    const char *path = scan->listing->paths[index];
+    bool *is_usable = &report->is_usable;
+    yd__probe probe;
+    YD__TRY(
+        yd__scan_weigh(scan, yd__scan_probe(scan, index, &probe, is_usable, err), is_usable, err));
+    if (!*is_usable) return YD__OK;
+    YD__TRY(yd__scan_weigh(scan, yd__scan_labels(scan, path, report, file, err), is_usable, err));
+    if (file->state == YD__LABEL_FILE_BAD) *is_usable = false;
+    if (scan->is_check && *is_usable)
+        YD__TRY(yd__scan_weigh(scan, yd__scan_try_decoding(path, err), is_usable, err));
+    report->file_bytes = probe.file_bytes;
+    report->width = probe.width;
+    report->height = probe.height;
+    report->orientation = probe.orientation;
+    report->label_count = file->count;
+    report->corner_count = file->corner_count;
+    report->repeats = file->repeats;
+    report->polygons = file->polygons;
+    report->polygon_line = file->polygon_line;
+    report->has_label_file = file->state == YD__LABEL_FILE_READ;
+    return YD__OK;
+}
+
+/* ======== src/data/scan_summary.c ======== */
+
+
+enum {
+    YD__SUMMARY_NAMED_FILES = 10, /* of one kind of finding; a check names them all */
+    YD__SUMMARY_FEW_SKIPPED = 3
+};
+
+typedef struct yd__lone_polygon {
+    int image, line;
+} yd__lone_polygon;
+
+/* The findings of one kind. */
+typedef struct yd__summary_tally {
+    const yd__scan_summary *summary;
+    int count;
+} yd__summary_tally;
+
+void yd__scan_summary_add(yd__scan_summary *summary, int image, const yd__scan_report *report)
+{
+    const yd__lone_polygon lone = {image, report->polygon_line};
+    if (report->polygons == 1) yd__buffer_append(&summary->lone_polygons, &lone, sizeof lone);
+    if (report->is_behind_link && summary->behind_links++ == 0) summary->first_behind_link = image;
+    summary->label_files += report->has_label_file;
+    summary->backgrounds += report->label_count == 0;
+    summary->repeats += report->repeats;
+    summary->polygons += (size_t)report->polygons;
+}
+
+/* Counts one more, and tells whether to name it. */
+static bool yd__summary_count(yd__summary_tally *tally)
+{
+    return ++tally->count <= YD__SUMMARY_NAMED_FILES || tally->summary->is_check;
+}
+
+static void yd__summary_close(const yd__summary_tally *tally, const char *split, const char *what)
+{
+    if (tally->count > YD__SUMMARY_NAMED_FILES && !tally->summary->is_check)
+        YD__WARN(tally->summary->log, "%s: %d more %s; `yolodist check` names them all", split,
+                 tally->count - YD__SUMMARY_NAMED_FILES, what);
+}
+
+static void yd__summary_name_orphan(void *user, const char *path)
+{
+    yd__summary_tally *tally = (yd__summary_tally *)user;
+    if (yd__summary_count(tally))
+        YD__WARN(tally->summary->log,
+                 "%s matches no image, so it is not read; the labels of a.jpg belong in a.txt",
+                 path);
+}
+
+/* Two boxes on one line, or a box with a score and an id, have the columns of a polygon. */
+static void yd__summary_name_lone_polygons(const yd__scan_summary *summary, yd__dataset *dataset)
+{
+    const yd__lone_polygon *lone =
+        (const yd__lone_polygon *)(const void *)summary->lone_polygons.data;
+    const bool has_more_boxes = 2 * summary->polygons < dataset->label_count;
+    yd__summary_tally tally = {summary, 0};
+    for (size_t i = 0; i < summary->lone_polygons.size / sizeof *lone; i++) {
+        const yd__dataset_image *image = &dataset->images[lone[i].image];
+        if ((image->label_count == 1 && !has_more_boxes) || !yd__summary_count(&tally)) continue;
+        const char *path = yd__label_find(&dataset->arena, image->path);
+        if (!path) return;
+        YD__WARN(summary->log,
+                 "%s:%d: a lone polygon among boxes, read as the box around it; if it is two rows "
+                 "on one line, or a box with extra columns, correct it",
+                 path, lone[i].line);
+    }
+    yd__summary_close(&tally, dataset->name, "lone polygons");
+}
+
+static yd__status yd__summary_log(const yd__scan_summary *summary, yd__dataset *dataset,
+                                  yd__error *err)
+{
+    const yd__log *log = summary->log;
+    const int missing = dataset->image_count - summary->label_files;
+    if (summary->backgrounds > 0)
+        YD__INFO(log, "%s: backgrounds: %d without a label file, %d with an empty one",
+                 dataset->name, missing, summary->backgrounds - missing);
+    const char *linked =
+        summary->behind_links > 0
+            ? yd__label_find(&dataset->arena, dataset->images[summary->first_behind_link].path)
+            : NULL;
+    if (linked)
+        YD__INFO(log, "%s: label files found beside the target of a link: %d, such as %s",
+                 dataset->name, summary->behind_links, linked);
+    if (summary->repeats > 0)
+        YD__WARN(log, "%s: repeated label rows skipped: %d", dataset->name, summary->repeats);
+    if (summary->polygons == 0 && summary->settings->copy_paste)
+        YD__INFO(log, "%s: the labels have no polygons, so copy_paste has no effect",
+                 dataset->name);
+    yd__summary_name_lone_polygons(summary, dataset);
+    if (dataset->arena.failed || summary->lone_polygons.failed) return YD__FAIL_MEMORY(err);
+
+    yd__summary_tally orphans = {summary, 0};
+    YD__TRY(yd__label_find_orphans(summary->listing, yd__summary_name_orphan, &orphans, err));
+    yd__summary_close(&orphans, dataset->name, "label files match no image");
+    return YD__OK;
+}
+
+static yd__status yd__summary_check_skipped(const yd__scan_summary *summary,
+                                            const yd__dataset *dataset, yd__error *err)
+{
+    const int skipped = dataset->skipped_count, listed = summary->listing->count;
+    if (dataset->image_count == 0)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "no `%s` image can be used: all %d were skipped, %s first, for the "
+                        "reasons above",
+                        dataset->name, skipped, summary->listing->paths[0]);
+    if (summary->config->saved_rules != YD__DATA_RULES_NONE) return YD__OK;
+    if (skipped > YD__SUMMARY_FEW_SKIPPED && skipped > listed / 10)
+        yd__error_set(
+            err,
+            "%d of the %d `%s` images cannot be used, for the reasons above, and at most a "
+            "tenth may be skipped; restore or correct them, or take them out of the split",
+            skipped, listed, dataset->name);
+    else if (summary->listing->lost_folder)
+        yd__error_set(err,
+                      "the `%s` images in %s cannot be reached, and may be most of the split; "
+                      "restore that folder, or remove the link to it",
+                      dataset->name, summary->listing->lost_folder);
+    else
+        return YD__OK;
+    if (!summary->is_check) return YD__ERR_INPUT;
+    yd__say(summary->log, YD__LOG_ERROR, "%s", err->text);
+    return YD__OK;
+}
+
+yd__status yd__scan_summary_conclude(const yd__scan_summary *summary, yd__dataset *dataset,
+                                     yd__error *err)
+{
+    const yd__status status = summary->log ? yd__summary_log(summary, dataset, err) : YD__OK;
+    if (status != YD__OK && status != YD__ERR_INTERRUPTED) return status;
+    YD__TRY(yd__group_check_stop(summary->settings->group, err));
+    YD__TRY(yd__summary_check_skipped(summary, dataset, err));
+    if (dataset->label_count > 0) return YD__OK;
+
+    const char *tried = yd__label_path(&dataset->arena, dataset->images[0].path);
+    if (!tried) return YD__FAIL_MEMORY(err);
+    yd__error_set(err, "the `%s` images have no labels%s; those of %s belong in %s", dataset->name,
+                  summary->label_files > 0 ? ", only empty label files" : "",
+                  dataset->images[0].path, tried);
+    if (summary->settings->split == YD__DATA_TRAIN) return YD__ERR_INPUT;
+    YD__WARN(summary->log, "%s", err->text);
+    return YD__OK;
+}
+
+void yd__scan_summary_free(yd__scan_summary *summary)
+{
+    yd__buffer_free(&summary->lone_polygons);
 }
 
 /* ======== src/data/stream.c ======== */
@@ -16551,7 +18562,7 @@ yd__status yd__blueprint_arguments(yd__blueprint_reader *reader, yd__blueprint_l
 #ifndef YD__MODEL_BACKEND_H
 #define YD__MODEL_BACKEND_H
 
-enum { YD__BACKEND_VERSION = 4 };
+enum { YD__BACKEND_VERSION = 5 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -16726,6 +18737,10 @@ typedef struct yd__device_settings {
     const yd__log *log;
     int threads;
     const char *kernels; /* a set to force, by name; NULL picks the fastest */
+    /* For tests of a GPU's kernels: no fallback hides them, and they take no more shared memory
+     * than a smaller card has, unless the limit is 0. */
+    bool skips_self_check;
+    size_t shared_bytes_limit;
     /* Sums host memory over the ranks. NULL when there is one rank. */
     yd__status (*host_sum)(void *group, void *data, size_t count, yd__sum_type type,
                            yd__error *err);
@@ -16744,7 +18759,8 @@ typedef struct yd__backend {
      * frees accept NULL, and first wait for the queue. */
     void *(*alloc)(yd__device *device, size_t bytes);
     void (*free)(yd__device *device, void *memory);
-    void *(*alloc_host)(yd__device *device, size_t bytes); /* copies to and from it never block */
+    /* Pinned while the system grants that, so that copies to and from it do not block. */
+    void *(*alloc_host)(yd__device *device, size_t bytes);
     void (*free_host)(yd__device *device, void *memory);
     /* What `alloc` could still give, with room left for recordings and collectives. SIZE_MAX where
      * there is no telling. */
@@ -16836,7 +18852,7 @@ struct yd__device {
      * With 0 it never does. Otherwise bn_forward without `sums` must only repeat, from `moments`.
      */
     size_t lavish_bytes;
-    char description[96];
+    char description[128];
     int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };
 
@@ -16928,6 +18944,7 @@ typedef struct yd__node {
 typedef struct yd__model {
     yd__arena arena;
     yd__value *yaml; /* its own copy, with the actual nc and ch, as a checkpoint stores it */
+    const yd__value *written_anchors; /* the YAML's `anchors`, before a count replaced them */
     int layer_count;
     struct yd__blueprint *blueprint;
     struct yd__module *root; /* the module tree that a .pt file mirrors */
@@ -17181,6 +19198,8 @@ yd__status yd__model_yaml_read(const char *path, yd__arena *arena, const yd__log
                         "yolov5m.yaml, yolov5l.yaml, yolov5x.yaml and yolov5n6.yaml to "
                         "yolov5x6.yaml",
                         path);
+    const bool is_p6 = yd__ends_with(name, "6.yaml");
+    YD__TRY(yd__lookup_check_builtin(path, is_p6 ? "models/hub/" : "models/", err));
     if (name != path) YD__INFO(log, "%s does not exist, so the built-in %s is used", path, name);
     return yd__yaml_parse(text, strlen(text), name, arena, log, value, err);
 }
@@ -17640,6 +19659,7 @@ static yd__status yd__model_copy_yaml(yd__model *model, const yd__value *yaml, c
                         "width_multiple, anchors, backbone and head",
                         source);
     yd__value *copy = model->yaml = yd__value_copy(arena, yaml);
+    model->written_anchors = yd__value_get(copy, "anchors");
     if (class_count > 0) yd__value_set(arena, copy, "nc", yd__value_int(arena, class_count));
     if (anchor_count > 0) yd__value_set(arena, copy, "anchors", yd__value_int(arena, anchor_count));
     if (yd__value_is_absent(yd__value_get(copy, "ch")))
@@ -26401,6 +28421,7 @@ typedef struct yd__class_curves {
 
 typedef struct yd__metrics {
     int images, class_count;
+    int skipped;              /* images of the split that could not be used */
     yd__scores all;           /* the means over the classes that have instances */
     yd__scores *classes;      /* by id */
     yd__class_curves *curves; /* by id, or NULL. All 0 for a class without labels or detections */
@@ -28068,6 +30089,7 @@ static yd__value *yd__report_value(yd__arena *arena, const yd__metrics *metrics,
     }
     yd__value *report = yd__value_new(arena, YD__VALUE_MAP);
     yd__value_set_int(arena, report, "images", metrics->images);
+    yd__value_set_int(arena, report, "skipped", metrics->skipped);
     yd__report_set_scores(arena, report, &metrics->all);
     yd__value_set(arena, report, "classes", classes);
     return report;
@@ -28319,7 +30341,10 @@ enum {
     YD__OPTIONS_MAX_ROWS = 192,
     YD__NUMBERS_MAX = 1024,
     YD__ENSEMBLE_MAX = 16,
-    YD__BATCH_AUTO = -1
+    YD__BATCH_AUTO = -1,
+    YD__IMGSZ_LEAST = 32,
+    YD__IMGSZ_USUAL = 640,
+    YD__IMGSZ_MOST = 16384
 };
 
 typedef struct yd__numbers {
@@ -28365,7 +30390,7 @@ typedef struct yd__options {
     yd__cluster cluster;
     double timeout, join_timeout, stall_timeout; /* seconds */
     int max_restarts;
-    bool exist_ok, no_graph;
+    bool exist_ok, no_graph, save_on_each_node, allow_data_change;
 
     /* val and detect */
     yd__paths ensemble; /* all of --weights; `weights` is the first */
@@ -28486,13 +30511,13 @@ typedef enum yd__option_kind {
     YD__OPTION_LAUNCH      /* from this launch; saved as its default, whatever it was */
 } yd__option_kind;
 
-/* A prefix is matched against each of these in turn, so that no flag of ours, now or later, makes
- * ambiguous a prefix that YOLOv5 accepts. opt.yaml holds all of the first kind, and of the second
- * the run settings that were changed. */
+/* Only YOLOv5's flags may be abbreviated, today's before its old ones, so that no prefix gets a
+ * meaning here that it lacks there. opt.yaml holds all of the first kind, and of the last the run
+ * settings that were changed. */
 typedef enum yd__option_origin {
     YD__OPTION_YOLOV5,
-    YD__OPTION_OURS,
-    YD__OPTION_OLD_YOLOV5
+    YD__OPTION_OLD_YOLOV5,
+    YD__OPTION_OURS
 } yd__option_origin;
 
 typedef struct yd__option {
@@ -28625,12 +30650,12 @@ static const struct {
 
 static void yd__help_overview(const yd__log *log)
 {
-    YD__INFO(log, "yolodist trains YOLOv5 on one rank or many.\n\n"
-                  "Usage: yolodist COMMAND [OPTION...]\n\nCommands:");
+    yd__say_lines(log, "yolodist trains YOLOv5 on one rank or many.\n\n"
+                       "Usage: yolodist COMMAND [OPTION...]\n\nCommands:");
     for (int command = 0; command < YD__COMMAND_NONE; command++)
         YD__INFO(log, "  %-11s%s", yd__command_name((yd__command)command),
                  yd__help_commands[command].summary);
-    YD__INFO(
+    yd__say_lines(
         log,
         "\nyolodist COMMAND --help lists its options, with examples; --version gives the version.");
 }
@@ -28677,19 +30702,20 @@ void yd__options_help(yd__command command, const yd__log *log)
     }
     bool resumable = command == YD__COMMAND_TRAIN;
     if (command == YD__COMMAND_INSPECT) {
-        YD__INFO(log, "%s.\n\nUsage: yolodist inspect FILE\n\nExamples:\n%s",
-                 yd__help_commands[command].summary, yd__help_commands[command].examples);
+        yd__say_lines(log, "%s.\n\nUsage: yolodist inspect FILE\n\nExamples:\n%s",
+                      yd__help_commands[command].summary, yd__help_commands[command].examples);
         return;
     }
-    YD__INFO(log, "%s.\n\nUsage: yolodist %s%s [OPTION...]\n\n%s",
-             yd__help_commands[command].summary, yd__command_name(command),
-             yd__help_commands[command].argument,
-             resumable ? "Run settings, which --resume restores:" : "Options:");
+    yd__say_lines(log, "%s.\n\nUsage: yolodist %s%s [OPTION...]\n\n%s",
+                  yd__help_commands[command].summary, yd__command_name(command),
+                  yd__help_commands[command].argument,
+                  resumable ? "Run settings, which --resume restores:" : "Options:");
     yd__help_section(command, false, log);
-    if (resumable) YD__INFO(log, "\nPlacement, which always comes from this command line:");
+    if (resumable) yd__say_lines(log, "\nPlacement, which always comes from this command line:");
     yd__help_section(command, true, log);
-    YD__INFO(log, "\nAn unambiguous prefix of a flag will do.\n\nExamples:\n%s",
-             yd__help_commands[command].examples);
+    yd__say_lines(
+        log, "\nFlags that YOLOv5 has may be shortened to an unambiguous prefix.\n\nExamples:\n%s",
+        yd__help_commands[command].examples);
 }
 
 /* ======== src/options/hyp.c ======== */
@@ -28859,8 +30885,7 @@ yd__status yd__hyp_from_value(const yd__value *map, const char *source_name, con
     return YD__OK;
 }
 
-static yd__status yd__hyp_built_in(const char *path, const yd__log *log, yd__hyp *hyp,
-                                   yd__error *err)
+static yd__status yd__hyp_built_in(const char *path, yd__hyp *hyp, yd__error *err)
 {
     char names[YD__COUNT(yd__hyp_set_names) * 32];
     size_t length = 0;
@@ -28868,11 +30893,9 @@ static yd__status yd__hyp_built_in(const char *path, const yd__log *log, yd__hyp
         const char *name = yd__hyp_set_names[set];
         length += yd__format(names + length, sizeof names - length, "%s%s", set ? ", " : "", name);
         if (strcmp(yd__path_name(path), name) != 0) continue;
+        YD__TRY(yd__lookup_check_builtin(path, "data/hyps/", err));
         for (int i = 0; i < YD__COUNT(yd__hyp_keys); i++)
             yd__hyp_set(hyp, &yd__hyp_keys[i], yd__hyp_keys[i].sets[set]);
-        /* Any other folder may be a slip in the path to an edited copy. */
-        if (strchr(path, '/') && !yd__starts_with(path, "data/hyps/"))
-            YD__WARN(log, "%s does not exist; using the built-in %s", path, name);
         return YD__OK;
     }
     return YD__FAIL(err, YD__ERR_ARG, "--hyp %s: no such file; the built-in sets are %s", path,
@@ -28881,7 +30904,7 @@ static yd__status yd__hyp_built_in(const char *path, const yd__log *log, yd__hyp
 
 yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp, yd__error *err)
 {
-    if (access(path, F_OK) != 0) return yd__hyp_built_in(path, log, hyp, err);
+    if (access(path, F_OK) != 0) return yd__hyp_built_in(path, hyp, err);
     yd__arena arena = YD__ZERO;
     yd__value *map = NULL;
     yd__status status = yd__yaml_read(path, &arena, log, &map, err);
@@ -29193,6 +31216,8 @@ uint64_t yd__option_hash(uint64_t hash, const yd__option *row, const yd__options
 #define YD__INFERENCE(val, detect) YD__FOR(NULL, val, NULL, detect, NULL)
 #define YD__ON_RANKS(value) YD__FOR(value, value, value, value, NULL)
 
+#define YD__IMGSZ_RANGE (double)YD__IMGSZ_LEAST, (double)YD__IMGSZ_MOST
+
 #define YD__NO_LOGGER "nothing is uploaded; a logger can follow the run's TensorBoard file"
 #define YD__NO_VIDEO "there is no video input; write frames to a folder with ffmpeg"
 
@@ -29212,8 +31237,8 @@ static const yd__option yd__option_rows[] = {
      1, 1e6, "N", "passes over the training images"},
     {YD__ROW("batch-size", YOLOV5, RUN, INT, batch_size), YD__FOR("16", NULL, "16", NULL, NULL),
      1, 65536, "N", "images in a batch over all ranks; -1 trains with what fits"},
-    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, imgsz), YD__FOR("640", "640", "640", NULL, NULL),
-     32, 16384, "PIXELS", "side of the model's input"},
+    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, imgsz), YD__FOR("640", NULL, "640", NULL, NULL),
+     YD__IMGSZ_RANGE, "PIXELS", "side of the model's input"},
     YD__ROW_SWITCH("rect", RUN, rect, YD__TRAIN(""),
                    "batch images of like shape, with no shuffling or mosaic"),
     {YD__ROW("resume", YOLOV5, LAUNCH, RESUME, resume), YD__TRAIN(""),
@@ -29222,7 +31247,7 @@ static const yd__option yd__option_rows[] = {
     YD__ROW_SWITCH("noval", RUN, noval, YD__TRAIN(""), "validate the last epoch only"),
     YD__ROW_SWITCH("noautoanchor", RUN, noautoanchor, YD__TRAIN(""),
                    "keep the model's anchors, however they fit the labels"),
-    YD__ROW_SWITCH("noplots", RUN, noplots, YD__FOR("", "", NULL, NULL, NULL), "draw no pictures"),
+    YD__ROW_SWITCH("noplots", RUN, noplots, YD__TRAIN(""), "draw no pictures"),
     {YD__ROW("evolve", YOLOV5, LAUNCH, GENERATIONS, evolve), YD__TRAIN(""),
      1, 1e6, "[N]", "search for hyperparameters over N trainings; bare, 300"},
     {YD__ROW("evolve_population", YOLOV5, PLACEMENT, PATH, evolve_population), YD__TRAIN("data/hyps"),
@@ -29249,8 +31274,8 @@ static const yd__option yd__option_rows[] = {
      YD__FOR("runs/train", "runs/val", NULL, "runs/detect", NULL), 1, 0, "FOLDER", "where run folders go"},
     {YD__ROW("name", YOLOV5, FOLDER, TEXT, name), YD__FOR("exp", "exp", NULL, "exp", NULL),
      1, 0, "NAME", "the run folder; a number is added if it exists"},
-    YD__ROW_SWITCH("exist-ok", PLACEMENT, exist_ok, YD__FOR("", "", NULL, "", NULL),
-                   "write into the run folder even if it exists"),
+    YD__ROW_SWITCH("exist-ok", PLACEMENT, exist_ok, YD__TRAIN(""),
+                   "use the run folder even if it exists; an earlier run is moved aside"),
     YD__ROW_SWITCH("quad", RUN, quad, YD__TRAIN(""), "make one image of twice the size from each four"),
     YD__ROW_SWITCH("cos-lr", RUN, cos_lr, YD__TRAIN(""), "lower the rate on a cosine, not a line"),
     {YD__ROW("label-smoothing", YOLOV5, RUN, REAL, label_smoothing), YD__TRAIN("0.0"),
@@ -29263,7 +31288,7 @@ static const yd__option yd__option_rows[] = {
      -1, 1e9, "N", "also keep a checkpoint every N epochs, if N > 0"},
     {YD__ROW("seed", YOLOV5, RUN, INT, seed), YD__TRAIN("0"),
      0, 2147483647, "N", "seeds weights, order and augmentation"},
-    {YD__ROW("local_rank|local-rank", YOLOV5, LAUNCH, INT, local_rank), YD__ON_RANKS("-1"),
+    {YD__ROW("local_rank|local-rank", YOLOV5, LAUNCH, INT, local_rank), YD__TRAIN("-1"),
      -1, 65535, "N", "passed by launchers; not for typing"},
     YD__ROW_REFUSED("entity", YOLOV5, YD__TRAIN("null"), YD__NO_LOGGER),
     YD__ROW_REFUSED("upload_dataset", YOLOV5, YD__TRAIN("false"), YD__NO_LOGGER),
@@ -29273,12 +31298,14 @@ static const yd__option yd__option_rows[] = {
      1, 0, "FILE...", "a YOLOv5 .pt, or several as an ensemble"},
     {YD__ROW("batch-size", YOLOV5, RUN, INT, batch_size), YD__VAL("32"),
      1, 65536, "N", "images that are padded to one shape"},
+    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, imgsz), YD__VAL(""),
+     YD__IMGSZ_RANGE, "PIXELS", "side of the model's input; by default as it was trained"},
     {YD__ROW("source", YOLOV5, RUN, PATH, source), YD__DETECT("data/images"),
      1, 0, "PATH", "an image, a folder, a glob or a .txt list"},
     {YD__ROW("data", YOLOV5, RUN, PATH, data), YD__DETECT(""),
      1, 0, "FILE", "a dataset YAML, for class names if the weights have none"},
-    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, NUMBERS, sizes), YD__FOR(NULL, NULL, NULL, "640", "640"),
-     32, 16384, "PIXELS...", "side of the model's input, or its height and width"},
+    {YD__ROW("imgsz|img|img-size", YOLOV5, RUN, NUMBERS, sizes), YD__FOR(NULL, NULL, NULL, "", ""),
+     YD__IMGSZ_RANGE, "PIXELS...", "the input's side, or height and width; by default as it was trained"},
     {YD__ROW("conf-thres", YOLOV5, RUN, REAL, conf_thres), YD__INFERENCE("0.001", "0.25"),
      0, 1, "X", "drop detections that score below this"},
     {YD__ROW("iou-thres", YOLOV5, RUN, REAL, iou_thres), YD__INFERENCE("0.6", "0.45"),
@@ -29306,6 +31333,8 @@ static const yd__option yd__option_rows[] = {
     YD__ROW_SWITCH("hide-labels", RUN, hide_labels, YD__DETECT(""), "draw boxes without captions"),
     YD__ROW_SWITCH("hide-conf", RUN, hide_conf, YD__DETECT(""), "draw captions without scores"),
     YD__ROW_SWITCH("update", RUN, update, YD__DETECT(""), "strip the training state from --weights"),
+    YD__ROW_SWITCH("exist-ok", PLACEMENT, exist_ok, YD__INFERENCE("", ""),
+                   "write into the run folder even if it exists"),
     YD__ROW_SWITCH("half", PLACEMENT, half, YD__INFERENCE("", ""), "the same as --precision fp16"),
     YD__ROW_REFUSED("dnn", YOLOV5, YD__INFERENCE("", ""),
                     "give a .pt to --weights; `yolodist export` writes ONNX for OpenCV's DNN"),
@@ -29338,6 +31367,9 @@ static const yd__option yd__option_rows[] = {
     {YD__ROW("annotated-only|annotated_only", OURS, RUN, SWITCH, annotated_only), YD__AUTOSPLIT(""),
      0, 0, NULL, "leave out images that have no label file"},
 
+    {YD__ROW("noplots", OURS, RUN, SWITCH, noplots), YD__VAL(""), 0, 0, NULL, "draw no pictures"},
+    {YD__ROW("local_rank|local-rank", OURS, LAUNCH, INT, local_rank), YD__FOR(NULL, "-1", "-1", "-1", NULL),
+     -1, 65535, "N", "passed by launchers; not for typing"},
     {YD__ROW("steps", OURS, RUN, INT, steps), YD__BENCH("10"), 1, 1e6, "N", "training steps to time"},
     {YD__ROW("profile", OURS, RUN, SWITCH, profile), YD__BENCH(""),
      0, 0, NULL, "time each kind of op, and list the slowest layers"},
@@ -29345,6 +31377,10 @@ static const yd__option yd__option_rows[] = {
      0, 1e6, "X", "also save last.pt this often within an epoch; 0 never"},
     {YD__ROW("save-steps", OURS, ADJUSTABLE, INT, save_steps), YD__TRAIN("0"),
      0, 1e9, "N", "also save last.pt every N optimiser steps; 0 never"},
+    {YD__ROW("save-on-each-node", OURS, PLACEMENT, SWITCH, save_on_each_node), YD__TRAIN(""),
+     0, 0, NULL, "keep a copy of the checkpoint on each machine"},
+    {YD__ROW("allow-data-change", OURS, LAUNCH, SWITCH, allow_data_change), YD__TRAIN(""),
+     0, 0, NULL, "resume although images, labels or class names have changed"},
     {YD__ROW("precision", OURS, PLACEMENT, CHOICE, precision), YD__FOR("auto", "fp32", "auto", "fp32", NULL),
      0, 0, "auto|fp32|fp16|bf16", "of activations on a GPU; the CPU has only fp32"},
     {YD__ROW("backend", OURS, PLACEMENT, CHOICE, backend), YD__ON_RANKS("auto"),
@@ -29515,7 +31551,7 @@ static yd__status yd__options_find(yd__command command, const char *name, int *i
 {
     *index = yd__options_find_whole(command, name);
     if (*index >= 0) return YD__OK;
-    for (int origin = 0; origin <= YD__OPTION_OLD_YOLOV5; origin++) {
+    for (int origin = 0; origin <= YD__OPTION_OURS; origin++) {
         char matches[YD__OPTIONS_MAX_ROWS * (sizeof(yd__option_word) + 4)];
         size_t length = 0;
         int count = 0;
@@ -29528,6 +31564,12 @@ static yd__status yd__options_find(yd__command command, const char *name, int *i
                                  count++ ? ", " : "", yd__option_name(row).text);
             *index = i;
         }
+        if (count > 0 && origin == YD__OPTION_OURS)
+            return YD__FAIL(
+                err, YD__ERR_ARG,
+                "unknown option --%s; only YOLOv5's flags may be abbreviated, so if you "
+                "mean %s%s, spell it out",
+                name, count > 1 ? "one of " : "", matches);
         if (count == 1) return YD__OK;
         if (count > 1)
             return YD__FAIL(err, YD__ERR_ARG, "--%s is ambiguous: it could be %s", name, matches);
@@ -29880,8 +31922,9 @@ static bool yd__restore_same_path(const yd__option *row, const char *saved, cons
 void yd__options_add_conflict(yd__buffer *conflicts, const char *flag, const char *key,
                               const char *saved, const char *given)
 {
-    yd__buffer_format(conflicts, "\n  --%s%s%s: the run has %s, this command %s", flag,
-                      *key ? " " : "", key, *saved ? saved : "''", *given ? given : "''");
+    yd__buffer_format(conflicts, "%s--%s%s%s: the run has %s, this command %s",
+                      conflicts->size > 0 ? "; " : "", flag, *key ? " " : "", key,
+                      *saved ? saved : "''", *given ? given : "''");
 }
 
 /* Settles a restored setting that this launch gave as well. */
@@ -29938,6 +31981,17 @@ static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *sav
     return YD__OK;
 }
 
+/* A file would have been saved with its absolute path. 0.1.0 took a built-in dataset's name after
+ * any folder. */
+static void yd__restore_builtin_data(yd__options *options)
+{
+    const char *path = options->data, *name = yd__path_name(path);
+    yd__error ignored;
+    if (*path != '/' && !yd__is_file(path) && yd__builtin_data_named(name) &&
+        yd__lookup_check_builtin(path, "data/", &ignored) != YD__OK)
+        options->data = name;
+}
+
 static yd__status yd__restore_row(yd__restore *restore, int index, const yd__value *saved,
                                   yd__hyp *hyp)
 {
@@ -29950,6 +32004,7 @@ static yd__status yd__restore_row(yd__restore *restore, int index, const yd__val
         return yd__restore_given_hyp(restore, hyp, given);
     }
     YD__TRY(yd__restore_field(restore, row, key.text, value));
+    if (row->offset == offsetof(yd__options, data)) yd__restore_builtin_data(&restore->merged);
     if (given) yd__restore_given(restore, row);
     return YD__OK;
 }
@@ -29984,7 +32039,7 @@ static yd__status yd__restore_all(yd__restore *restore, const yd__value *saved, 
     }
     if (restore->conflicts.size == 0) return YD__OK;
     return YD__FAIL(restore->err, YD__ERR_RESUME,
-                    "a resumed run keeps its settings, and these differ from %s:%s\nLeave them "
+                    "a resumed run keeps its settings, and these differ from %s: %s. Leave them "
                     "out, or start a new run from the checkpoint with --weights",
                     restore->source_name, restore->conflicts.data);
 }
@@ -30075,6 +32130,7 @@ static yd__status yd__settle_sizes(yd__options *options, yd__error *err)
     const yd__numbers *sizes = &options->sizes;
     if (sizes->count > 2)
         return YD__FAIL(err, YD__ERR_ARG, "--imgsz takes one size, or a height and a width");
+    if (sizes->count == 0) return YD__OK; /* see yd__inputs_default_image_size */
     options->imgsz = sizes->items[0];
     options->img_width = sizes->items[sizes->count - 1];
     return YD__OK;
@@ -30158,6 +32214,10 @@ YD__SHARED yd__status yd__placement_check_launch(const yd__placement *placement,
 /* How many ranks a process that has no launcher is to start; it is the only one if that is 1. */
 YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__options *options);
 
+/* The variable by which this job was given a GPU, or NULL. CUDA_VISIBLE_DEVICES gives one only to a
+ * build that has a GPU backend; empty or -1, it asks for the CPU. */
+YD__SHARED const char *yd__placement_gpu_allotment(bool has_gpu_backend);
+
 /* This rank's index among the visible GPUs. */
 YD__SHARED yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
                                         const yd__launch *launch, int *index, yd__error *err);
@@ -30172,6 +32232,7 @@ YD__SHARED const char *yd__placement_gpu_option(const yd__options *options);
 
 /* ======== src/options/placement.c, continued ======== */
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Takes the next item of a list separated by commas, without its blanks. False after the last. */
@@ -30304,6 +32365,27 @@ int yd__placement_ranks(const yd__placement *placement, const yd__options *optio
     return YD__MAX(1, YD__MAX(placement->gpu_count, options->nproc_per_node));
 }
 
+const char *yd__placement_gpu_allotment(bool has_gpu_backend)
+{
+    static const char visible_name[] = "CUDA_VISIBLE_DEVICES";
+    const char *visible = getenv(visible_name), *count = getenv("SLURM_GPUS_ON_NODE");
+    if (visible && (!*visible || *visible == '-')) return NULL;
+    if (count && *count) {
+        if (strcmp(count, "0") != 0) return "SLURM_GPUS_ON_NODE";
+    } else { /* older releases of Slurm give only the GPUs' numbers */
+        static const char *const lists[] = {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS"};
+        for (int i = 0; i < YD__COUNT(lists); i++) {
+            const char *list = getenv(lists[i]);
+            if (list && *list) return lists[i];
+        }
+    }
+    /* By number or by UUID. Slurm may put NoDevFiles there. */
+    const bool names_gpu =
+        visible && (strchr("0123456789", *visible) || yd__starts_with(visible, "GPU-") ||
+                    yd__starts_with(visible, "MIG-"));
+    return has_gpu_backend && names_gpu ? visible_name : NULL;
+}
+
 yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
                              const yd__launch *launch, int *index, yd__error *err)
 {
@@ -30414,9 +32496,10 @@ typedef struct yd__train_state {
     int result_count;
     const double *class_maps; /* one per class under --image-weights, else NULL */
 
-    uint64_t dataset_fingerprint; /* 0 if unknown */
-    int world_size;               /* that wrote it, or 0; for a notice only */
-    bool finished;                /* its final validation is done too */
+    uint64_t run_id; /* the identity that the run's folder has too, or 0 */
+    yd__data_fingerprint dataset;
+    int world_size; /* that wrote it, or 0; for a notice only */
+    bool finished;  /* its final validation is done too */
 
     const char *const *names; /* one per class of the model */
     const yd__value *opt;     /* the map of opt.yaml */
@@ -30424,13 +32507,29 @@ typedef struct yd__train_state {
 } yd__train_state;
 
 /* These fill an empty buffer with a file, and on failure leave it empty. A stripped one (best.pt)
- * uses only the state's ema, batches_tracked, names, opt and hyp. */
+ * uses only the state's ema, batches_tracked, run_id, names, opt and hyp, and gets no absolute
+ * path. */
 YD__SHARED yd__status yd__checkpoint_write_stripped(const yd__model *model,
                                                     const yd__train_state *state, yd__buffer *file,
                                                     yd__error *err);
 YD__SHARED yd__status yd__checkpoint_write_full(const yd__model *model,
                                                 const yd__train_state *state, yd__buffer *file,
                                                 yd__error *err);
+
+/* Which run a file is of, and how far that had come. */
+typedef struct yd__run_position {
+    uint64_t run_id;       /* 0 for a run of 0.1.0 or of Python YOLOv5 */
+    int64_t epochs, steps; /* that are done; 0 in a stripped file */
+    bool is_resumable;     /* it is not stripped */
+    bool is_finished;      /* a stripped file counts as that */
+} yd__run_position;
+
+YD__SHARED yd__run_position yd__checkpoint_position(const yd__checkpoint *checkpoint);
+
+static inline bool yd__position_is_after(yd__run_position a, yd__run_position b)
+{
+    return a.steps != b.steps ? a.steps > b.steps : a.epochs > b.epochs;
+}
 
 /* Whether Python YOLOv5 wrote it in mid-run; see checkpoint/python_run.h. */
 YD__SHARED bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint);
@@ -30444,6 +32543,9 @@ YD__SHARED yd__status yd__checkpoint_check_resumable(const yd__checkpoint *check
  * `model` comes from yd__checkpoint_build_model, with both counts 0. */
 YD__SHARED yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model *model,
                                                 yd__train_state *state, yd__error *err);
+/* The same for `results` and `result_count` alone. */
+YD__SHARED yd__status yd__checkpoint_read_results(yd__checkpoint *checkpoint,
+                                                  yd__train_state *state, yd__error *err);
 
 #endif
 
@@ -30457,8 +32559,10 @@ enum { YD__CHECKPOINT_MAX_GIB = 64 };
 
 yd__status yd__checkpoint_read_file(const char *path, yd__buffer *bytes, yd__error *err)
 {
-    if (yd__is_file(path) || yd__is_folder(path))
+    if (yd__is_file(path) || yd__is_folder(path)) {
+        YD__TRY(yd__torch_check_large_file(path, err));
         return yd__file_read(path, (size_t)YD__CHECKPOINT_MAX_GIB << 30, bytes, err);
+    }
     return YD__FAIL(err, YD__ERR_IO,
                     "%s: there is no such file, and yolodist downloads nothing. YOLOv5's released "
                     "weights are at https://github.com/ultralytics/yolov5/releases/tag/v7.0; to "
@@ -31141,8 +33245,7 @@ static const yd__state_field yd__state_fields[] = {
     {"best_fitness", YD__STATE_REAL, offsetof(yd__train_state, best_fitness), 0},
     {"stopping_fitness", YD__STATE_REAL, offsetof(yd__train_state, stopping_fitness), 0},
     {"stopping_epoch", YD__STATE_INT, offsetof(yd__train_state, stopping_epoch), -1},
-    {"dataset_fingerprint", YD__STATE_INT64, offsetof(yd__train_state, dataset_fingerprint),
-     INT64_MIN},
+    {"dataset_fingerprint", YD__STATE_INT64, offsetof(yd__train_state, dataset.hash), INT64_MIN},
     {"world_size", YD__STATE_INT, offsetof(yd__train_state, world_size), 0},
     {"finished", YD__STATE_BOOL, offsetof(yd__train_state, finished), 0},
 };
@@ -31186,6 +33289,27 @@ static yd__status yd__state_damaged(const yd__checkpoint *checkpoint, const char
     return YD__FAIL(err, YD__ERR_RESUME,
                     "%s cannot be resumed: `%s` in its training state is missing or wrong",
                     checkpoint->source, key);
+}
+
+static int64_t yd__state_integer(const yd__value *map, const char *key, int64_t otherwise)
+{
+    const yd__value *value = yd__value_get(map, key);
+    return yd__value_is(value, YD__VALUE_INT) ? value->integer : otherwise;
+}
+
+/* From keys that Python YOLOv5's files have too. */
+yd__run_position yd__checkpoint_position(const yd__checkpoint *checkpoint)
+{
+    const yd__value *root = checkpoint->root;
+    const yd__value *finished = yd__value_get(yd__value_get(root, "yolodist"), "finished");
+    yd__run_position position = YD__ZERO;
+    position.run_id = (uint64_t)yd__state_integer(root, "run_id", 0);
+    position.epochs = YD__MIN(yd__state_integer(root, "epoch", -1), (int64_t)INT_MAX) + 1;
+    position.steps = yd__state_integer(root, "updates", 0);
+    position.is_resumable = !yd__value_is_absent(yd__value_get(root, "optimizer"));
+    position.is_finished =
+        !position.is_resumable || (yd__value_is(finished, YD__VALUE_BOOL) && finished->integer);
+    return position;
 }
 
 bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint)
@@ -31280,6 +33404,14 @@ static yd__status yd__state_read_results(const yd__state_reader *reader)
     return YD__OK;
 }
 
+yd__status yd__checkpoint_read_results(yd__checkpoint *checkpoint, yd__train_state *state,
+                                       yd__error *err)
+{
+    const yd__state_reader reader = {checkpoint, yd__value_get(checkpoint->root, "yolodist"), NULL,
+                                     state, err};
+    return yd__state_read_results(&reader);
+}
+
 static yd__status yd__state_read_class_maps(const yd__state_reader *reader)
 {
     const yd__value *value = yd__value_get(reader->own, "class_maps");
@@ -31348,6 +33480,11 @@ yd__status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model
     memset(state, 0, sizeof *state);
     state->names = checkpoint->names;
     state->opt = checkpoint->opt;
+    state->run_id = yd__checkpoint_position(checkpoint).run_id;
+    const yd__value *dataset = yd__value_get(own, "dataset"); /* 0.1.0 wrote none */
+    if (dataset && dataset->kind != YD__VALUE_MAP)
+        return yd__state_damaged(checkpoint, "dataset", err);
+    yd__data_fingerprint_from_value(dataset, &state->dataset);
     state->hyp = yd__value_get(checkpoint->model, "hyp");
     if (!yd__value_is(state->hyp, YD__VALUE_MAP)) return yd__state_damaged(checkpoint, "hyp", err);
     for (int i = 0; i < YD__COUNT(yd__state_fields); i++) {
@@ -31458,6 +33595,7 @@ yd__status yd__checkpoint_load(const yd__checkpoint *checkpoint, const yd__model
 
 /* From a training state to a checkpoint's top-level dict. */
 
+#include <string.h>
 #include <time.h>
 
 static yd__value *yd__state_field_value(yd__arena *arena, const yd__train_state *state,
@@ -31493,6 +33631,7 @@ static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
         yd__value_set(arena, own, yd__state_fields[i].key,
                       yd__state_field_value(arena, state, &yd__state_fields[i]));
 
+    yd__value_set(arena, own, "dataset", yd__data_fingerprint_to_value(&state->dataset, arena));
     yd__value *frozen = yd__value_new(arena, YD__VALUE_LIST);
     for (int layer = 0; layer < model->layer_count; layer++)
         if (yd__state_is_frozen(state, layer))
@@ -31582,6 +33721,7 @@ static yd__value *yd__state_root(yd__arena *arena, const yd__model *model, const
     yd__value_set(arena, root, "model", yd__checkpoint_pickle_model(arena, model, values, state));
     for (int i = 0; i < YD__COUNT(unset); i++) yd__value_set_null(arena, root, unset[i]);
     yd__value_set(arena, root, "opt", yd__value_copy(arena, state->opt));
+    if (state->run_id) yd__value_set_int(arena, root, "run_id", (int64_t)state->run_id);
 
     char date[32];
     struct tm parts;
@@ -31592,11 +33732,28 @@ static yd__value *yd__state_root(yd__arena *arena, const yd__model *model, const
     return root;
 }
 
+/* A stripped file is given to others, and an absolute path would name its maker's folders. One from
+ * Windows keeps only its last part. */
+static void yd__state_make_paths_relative(yd__arena *arena, yd__value *opt)
+{
+    for (int i = 0; !arena->failed && yd__value_is(opt, YD__VALUE_MAP) && i < opt->count; i++) {
+        if (!yd__value_is(opt->items[i], YD__VALUE_TEXT)) continue;
+        const char *path = opt->items[i]->text;
+        const bool has_drive = path[0] && path[1] == ':' && (path[2] == '\\' || path[2] == '/');
+        if (path[0] == '/')
+            path = yd__path_relative(arena, path);
+        else if (has_drive || path[0] == '\\')
+            path = yd__path_name(strchr(path, '\\') ? strrchr(path, '\\') + 1 : path);
+        if (path) opt->items[i] = yd__value_text(arena, path);
+    }
+}
+
 yd__status yd__checkpoint_write_stripped(const yd__model *model, const yd__train_state *state,
                                          yd__buffer *file, yd__error *err)
 {
     yd__arena arena = YD__ZERO;
     yd__value *root = yd__state_root(&arena, model, state->ema, state);
+    yd__state_make_paths_relative(&arena, yd__value_get(root, "opt"));
     yd__status status = yd__torch_write(root, &arena, file, err);
     yd__arena_free(&arena);
     return status;
@@ -31631,7 +33788,7 @@ yd__status yd__checkpoint_write_full(const yd__model *model, const yd__train_sta
 
 /* python_options.c: the options of any release's run as today's opt.yaml has them, with the
  * hyperparameters inline. They come from the folder's opt.yaml, else from the checkpoint; *source
- * says which. */
+ * says which. `folder` is NULL if the run has none here. */
 YD__SHARED yd__status yd__python_options(const yd__checkpoint *checkpoint, const char *folder,
                                          const yd__options *launch, const yd__log *log,
                                          yd__arena *arena, yd__value **options, const char **source,
@@ -31640,8 +33797,14 @@ YD__SHARED yd__status yd__python_options(const yd__checkpoint *checkpoint, const
 /* python_run.c: a number that is not negative, or a tensor or array of one; else `otherwise`. */
 YD__SHARED double yd__python_number(const yd__value *value, double otherwise);
 
+/* python_run.c: whether the folder is that of the checkpoint's run, as far as its best fitness and
+ * its name tell. Check arena->failed. */
+YD__SHARED bool yd__python_run_is_in(const yd__checkpoint *checkpoint, const char *folder,
+                                     yd__arena *arena);
+
 /* python_run.c: replaces the checkpoint by the one that yolodist would have written in its place.
- * What YOLOv5 does not record is 0: the dataset's fingerprint and the number of ranks. */
+ * What YOLOv5 does not record is 0: the dataset's fingerprint and the number of ranks. The
+ * files of `folder` are read only if it is the run's. */
 YD__SHARED yd__status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folder,
                                              const yd__options *launch, const yd__log *log,
                                              yd__error *err);
@@ -31694,14 +33857,14 @@ static yd__status yd__python_hyp(yd__value *map, const char *folder, const char 
 {
     yd__value *hyp = yd__value_get(map, "hyp");
     if (!yd__value_is(hyp, YD__VALUE_MAP)) {
-        const char *own = yd__path_join(arena, folder, "hyp.yaml");
+        const char *own = folder ? yd__path_join(arena, folder, "hyp.yaml") : "";
         const char *named = yd__value_is(hyp, YD__VALUE_TEXT) ? hyp->text : "";
         if (!own) return YD__FAIL_MEMORY(err);
         if (!yd__is_file(own) && !yd__is_file(named))
             return YD__FAIL(
                 err, YD__ERR_RESUME,
                 "%s takes its hyperparameters from '%s', but neither that nor %s exists", source,
-                named, own);
+                named, *own ? own : "the run's own hyp.yaml");
         YD__TRY(yd__yaml_read(yd__is_file(own) ? own : named, arena, log, &hyp, err));
         yd__value_set(arena, map, "hyp", hyp);
     }
@@ -31729,9 +33892,9 @@ static yd__status yd__python_find_options(const yd__checkpoint *checkpoint, cons
                                           const char **source, yd__error *err)
 {
     static const char *const needed[] = {"data", "epochs", "batch_size", "hyp"};
-    *source = yd__path_join(arena, folder, "opt.yaml");
+    *source = folder ? yd__path_join(arena, folder, "opt.yaml") : "the run's opt.yaml";
     if (!*source) return YD__FAIL_MEMORY(err);
-    if (yd__is_file(*source)) {
+    if (folder && yd__is_file(*source)) {
         YD__TRY(yd__yaml_read(*source, arena, log, old, err));
     } else if (checkpoint->opt && yd__value_fits(checkpoint->opt, 16, 1 << 20)) {
         *old = yd__value_copy(arena, checkpoint->opt);
@@ -31761,7 +33924,7 @@ yd__status yd__python_options(const yd__checkpoint *checkpoint, const char *fold
     yd__options defaults;
     YD__TRY(yd__python_find_options(checkpoint, folder, log, arena, &old, source, err));
     YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &defaults, err));
-    yd__value *map = *options = yd__options_to_value(&defaults, &no_hyp, folder, arena);
+    yd__value *map = *options = yd__options_to_value(&defaults, &no_hyp, "", arena);
     for (int i = 0; i < old->count; i++) {
         const char *key = old->keys[i]->text;
         if (key && !yd__python_is_old_key(key)) yd__value_set(arena, map, key, old->items[i]);
@@ -31819,6 +33982,7 @@ YD__SHARED yd__status yd__results_plot(const char *folder, const yd__result_row 
 /* ======== src/checkpoint/python_run.c, continued ======== */
 
 #include <math.h>
+#include <string.h>
 
 enum { YD__PYTHON_MAX_EPOCH = 1000000 };
 
@@ -31858,7 +34022,7 @@ static yd__status yd__python_read_options(yd__python_run *run, const char *folde
         yd__python_options(run->checkpoint, folder, launch, log, &run->arena, &map, &source, err));
     YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &run->options, err));
     YD__TRY(yd__options_restore(&run->options, &hyp, map, source, log, err));
-    run->state.opt = yd__options_to_value(&run->options, &hyp, folder, &run->arena);
+    run->state.opt = yd__options_to_value(&run->options, &hyp, folder ? folder : "", &run->arena);
     run->state.hyp = yd__value_get(run->state.opt, "hyp");
     run->state.optimizer = run->options.optimizer;
     return YD__OK;
@@ -31971,7 +34135,7 @@ static yd__status yd__python_read_progress(yd__python_run *run, const char *fold
     state->names = run->checkpoint->names;
 
     yd__result_row *rows = YD__ARENA_NEW(&run->arena, yd__result_row, state->result_count);
-    const char *path = yd__path_join(&run->arena, folder, "results.csv");
+    const char *path = folder ? yd__path_join(&run->arena, folder, "results.csv") : "";
     if (!rows || !path) return YD__FAIL_MEMORY(err);
     state->results = (const double *)(const void *)rows;
     return yd__results_read(path, rows, state->result_count, err);
@@ -31989,6 +34153,44 @@ static yd__status yd__python_run_read(yd__python_run *run, const char *folder,
     return yd__checkpoint_write_full(run->model, &run->state, &run->file, err);
 }
 
+/* Of the checkpoint's epochs in the folder's results.csv; NaN unless that has them all. */
+static double yd__python_best_fitness_in(const yd__checkpoint *checkpoint, const char *folder,
+                                         yd__arena *arena)
+{
+    const int64_t epochs = yd__checkpoint_position(checkpoint).epochs;
+    if (epochs < 1 || epochs > YD__PYTHON_MAX_EPOCH) return NAN;
+    yd__result_row *rows = YD__ARENA_NEW(arena, yd__result_row, epochs);
+    const char *path = yd__path_join(arena, folder, "results.csv");
+    yd__error unreadable;
+    const yd__status status =
+        rows && path ? yd__results_read(path, rows, (int)epochs, &unreadable) : YD__ERR_MEMORY;
+    arena->failed |= status == YD__ERR_MEMORY;
+    if (status != YD__OK) return NAN;
+    double best = 0;
+    for (int epoch = 0; epoch < epochs; epoch++) {
+        if (yd__row_is_lost(&rows[epoch])) return NAN;
+        best = fmax(best, yd__fitness(rows[epoch].map50, rows[epoch].map50_95));
+    }
+    return best;
+}
+
+bool yd__python_run_is_in(const yd__checkpoint *checkpoint, const char *folder, yd__arena *arena)
+{
+    const double saved = yd__python_number(yd__value_get(checkpoint->root, "best_fitness"), NAN);
+    const double found = yd__python_best_fitness_in(checkpoint, folder, arena);
+    if (!isnan(saved + found) && saved + found > 0) return fabs(saved - found) <= 1e-3 * saved;
+
+    const char *path = yd__path_join(arena, folder, "opt.yaml");
+    yd__value *options = NULL;
+    yd__error unreadable;
+    if (!path || !yd__is_file(path)) return false;
+    arena->failed |= yd__yaml_read(path, arena, NULL, &options, &unreadable) == YD__ERR_MEMORY;
+    const yd__value *ours = yd__value_get(checkpoint->opt, "name");
+    const yd__value *theirs = yd__value_get(options, "name");
+    return !ours || !ours->text || !theirs || !theirs->text ||
+           strcmp(ours->text, theirs->text) == 0;
+}
+
 yd__status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folder,
                                   const yd__options *launch, const yd__log *log, yd__error *err)
 {
@@ -31996,7 +34198,8 @@ yd__status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folde
     yd__checkpoint *original = *checkpoint;
     run.checkpoint = original;
     *checkpoint = NULL;
-    yd__status status = yd__python_run_read(&run, folder, launch, log, err);
+    const bool is_home = yd__python_run_is_in(original, folder, &run.arena);
+    yd__status status = yd__python_run_read(&run, is_home ? folder : NULL, launch, log, err);
     if (status == YD__OK)
         status = yd__checkpoint_parse(&run.file, original->source, checkpoint, err);
     if (status == YD__OK)
@@ -32109,6 +34312,188 @@ yd__status yd__results_plot(const char *folder, const yd__result_row *rows, int 
         }
         status = yd__plot_results(path, columns, YD__COUNT(columns), count, err);
     }
+    yd__arena_free(&arena);
+    return status;
+}
+
+/* ======== src/run/anchors.c ======== */
+
+
+/* ======== src/run/anchors.h ======== */
+
+/* A model that is built with a count of anchors starts with placeholders: (0, 1), (2, 3) and so on.
+ * AutoAnchor is meant to replace them. */
+#ifndef YD__RUN_ANCHORS_H
+#define YD__RUN_ANCHORS_H
+
+/* Replaces placeholders that are left in `values` by the anchors of --cfg or else of `weights`,
+ * which may be NULL. Fails if neither has that many. */
+YD__SHARED yd__status yd__anchors_replace_placeholders(const yd__model *model,
+                                                       const yd__options *options,
+                                                       const yd__checkpoint *weights,
+                                                       const yd__log *log, float *values,
+                                                       yd__error *err);
+
+#endif
+
+/* ======== src/run/anchors.c, continued ======== */
+
+/* The first placeholder has no width. */
+static bool yd__anchors_are_real(const yd__model *model, const float *values)
+{
+    return values[model->sections[YD__SECTION_ANCHORS]] > 0;
+}
+
+static bool yd__anchors_take_written(const yd__model *model, float *values)
+{
+    const yd__value *levels = model->written_anchors;
+    const int per_level = 2 * model->anchor_count;
+    float pixels[2 * YD__MAX_LEVELS * YD__MAX_ANCHORS];
+    if (!yd__value_is_sequence(levels) || levels->count != model->level_count) return false;
+    for (int level = 0; level < levels->count; level++) {
+        const yd__value *sides = levels->items[level];
+        if (!yd__value_is_sequence(sides) || sides->count != per_level) return false;
+        for (int i = 0; i < per_level; i++) {
+            if (!yd__value_is_number(sides->items[i]) || !(sides->items[i]->real > 0)) return false;
+            pixels[level * per_level + i] = (float)sides->items[i]->real;
+        }
+    }
+    yd__model_set_anchors(model, pixels, values);
+    return true;
+}
+
+static bool yd__anchors_take_stored(const yd__model *model, const yd__checkpoint *weights,
+                                    float *values)
+{
+    const int shape[] = {model->level_count, model->anchor_count, 2};
+    const yd__value *buffers = yd__value_get(yd__checkpoint_head(weights), "_buffers");
+    const yd__tensor_data *stored =
+        yd__tensor_of_shape(yd__value_get(buffers, "anchors"), YD__COUNT(shape), shape);
+    if (stored) yd__tensor_to_floats(stored, values + model->sections[YD__SECTION_ANCHORS]);
+    return yd__anchors_are_real(model, values);
+}
+
+yd__status yd__anchors_replace_placeholders(const yd__model *model, const yd__options *options,
+                                            const yd__checkpoint *weights, const yd__log *log,
+                                            float *values, yd__error *err)
+{
+    if (yd__value_is_sequence(yd__value_get(model->yaml, "anchors")) ||
+        yd__anchors_are_real(model, values))
+        return YD__OK;
+    const int count = model->anchor_count;
+    const char *source = NULL;
+    if (*options->cfg && yd__anchors_take_written(model, values))
+        source = options->cfg;
+    else if (weights && yd__anchors_take_stored(model, weights, values))
+        source = weights->source;
+    if (!source)
+        return YD__FAIL(err, YD__ERR_ARG,
+                        "`anchors: %d` asks for %d anchor%s a level, but %s does not list that "
+                        "many, and --noautoanchor fits none; leave that flag out, or list them in "
+                        "the model's YAML",
+                        count, count, yd__plural(count),
+                        *options->cfg ? options->cfg : options->weights);
+    YD__INFO(log, "--noautoanchor fits no anchors for `anchors: %d`, so those of %s are used",
+             count, source);
+    return YD__OK;
+}
+
+/* ======== src/run/class_order.c ======== */
+
+
+/* ======== src/run/class_order.h ======== */
+
+/* Matching a model's classes to those of a dataset, or of another model. */
+#ifndef YD__RUN_CLASS_ORDER_H
+#define YD__RUN_CLASS_ORDER_H
+
+/* `values` are the checkpoint's, and `names` as many, from the file `source`. If those are the
+ * checkpoint's names in another order, reorders the model's outputs to match, and says so. If they
+ * are other names, warns that the numbers count. */
+YD__SHARED yd__status yd__class_order_match(const yd__checkpoint *checkpoint,
+                                            const yd__model *model, const char *const *names,
+                                            const char *source, const yd__log *log, float *values,
+                                            yd__error *err);
+
+#endif
+
+/* ======== src/run/class_order.c, continued ======== */
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Sorts pointers into a list of names. Equal names keep their order. */
+static int yd__class_order_compare(const void *left, const void *right)
+{
+    const char *const *a = *(const char *const *const *)left;
+    const char *const *b = *(const char *const *const *)right;
+    const int order = strcmp(*a, *b);
+    return order != 0 ? order : (a > b) - (a < b);
+}
+
+static const char *const **yd__class_order_sort(const char *const *names, int count,
+                                                yd__arena *arena)
+{
+    const char *const **sorted = YD__ARENA_NEW(arena, const char *const *, count);
+    for (int i = 0; sorted && i < count; i++) sorted[i] = names + i;
+    if (sorted) qsort(sorted, (size_t)count, sizeof *sorted, yd__class_order_compare);
+    return sorted;
+}
+
+/* For each of `wanted`, its index in `own`. NULL if they are other names, or memory ran out. */
+static const int *yd__class_order_find(const char *const *own, const char *const *wanted, int count,
+                                       yd__arena *arena)
+{
+    const char *const **from = yd__class_order_sort(own, count, arena);
+    const char *const **to = yd__class_order_sort(wanted, count, arena);
+    int *order = YD__ARENA_NEW(arena, int, count);
+    if (!from || !to || !order) return NULL;
+    for (int i = 0; i < count; i++) {
+        if (strcmp(*from[i], *to[i]) != 0) return NULL;
+        order[to[i] - wanted] = (int)(from[i] - own);
+    }
+    return order;
+}
+
+/* `rows` has `width` floats for each output channel of one level. */
+static void yd__class_order_apply(const yd__model *model, const int *order, float *rows,
+                                  size_t width, yd__arena *arena)
+{
+    const size_t classes = (size_t)model->class_count;
+    float *before = YD__ARENA_NEW(arena, float, classes *width);
+    for (int anchor = 0; before && anchor < model->anchor_count; anchor++) {
+        float *own = rows + (anchor * (YD__SLOT_CLASSES + classes) + YD__SLOT_CLASSES) * width;
+        memcpy(before, own, classes * width * sizeof *own);
+        for (size_t id = 0; id < classes; id++)
+            memcpy(own + id * width, before + order[id] * width, width * sizeof *own);
+    }
+}
+
+yd__status yd__class_order_match(const yd__checkpoint *checkpoint, const yd__model *model,
+                                 const char *const *names, const char *source, const yd__log *log,
+                                 float *values, yd__error *err)
+{
+    int id = 0;
+    while (id < model->class_count && strcmp(names[id], checkpoint->names[id]) == 0) id++;
+    if (id == model->class_count) return YD__OK;
+
+    yd__arena arena = YD__ZERO;
+    const int *order = yd__class_order_find(checkpoint->names, names, model->class_count, &arena);
+    for (int level = 0; order && level < model->level_count; level++) {
+        const yd__node *head = &model->nodes[model->outputs[level] - 1]; /* a 1x1 convolution */
+        const size_t inputs = (size_t)yd__model_channels(model, head->inputs[0]);
+        yd__class_order_apply(model, order, values + head->weight, inputs, &arena);
+        yd__class_order_apply(model, order, values + head->bias, 1, &arena);
+    }
+    const yd__status status = arena.failed ? YD__FAIL_MEMORY(err) : YD__OK;
+    if (status == YD__OK && order)
+        YD__INFO(log,
+                 "%s has the classes of %s in another order; they are matched by name, and "
+                 "numbered as in %s",
+                 source, checkpoint->source, source);
+    else if (status == YD__OK)
+        YD__WARN(log, "class %d is '%s' in %s but '%s' in %s; classes are matched by number", id,
+                 checkpoint->names[id], checkpoint->source, names[id], source);
     yd__arena_free(&arena);
     return status;
 }
@@ -32260,6 +34645,8 @@ typedef struct yd__session {
     yd__buffer warnings;
 } yd__session;
 
+YD__SHARED bool yd__session_has_gpu_backend(void);
+
 /* As yd__placement_read, and refuses a --device that this build does not have. It makes no CUDA
  * call, so ranks can be started after it. */
 YD__SHARED yd__status yd__session_check_device(const yd__options *options, yd__placement *placement,
@@ -32302,24 +34689,16 @@ typedef struct yd__weights {
     yd__ensemble_member members[YD__ENSEMBLE_MAX];
 } yd__weights;
 
-/* Every rank calls it, and only rank 0 needs the files. Free the weights after a failure too. */
-YD__SHARED yd__status yd__weights_load(const yd__session *session, const char *const *paths,
-                                       int count, yd__weights *weights, yd__error *err);
+/* Every rank calls it, and only rank 0 needs the files. Free the weights after a failure too. The
+ * members number their classes as `data` does or, if that is NULL, as the first file does. */
+YD__SHARED yd__status yd__weights_load(const yd__session *session, const yd__paths *paths,
+                                       const yd__data_config *data, yd__weights *weights,
+                                       yd__error *err);
 YD__SHARED void yd__weights_free(yd__weights *weights, yd__device *device); /* leaves YD__ZERO */
 
 /* Rounds a side of --imgsz up to one that all members take, and warns if that changes it. */
 YD__SHARED int yd__weights_image_size(const yd__weights *weights, int requested,
                                       const yd__log *log);
-
-/* Warns if `names`, which are those of the file `source`, are not the checkpoint's. */
-YD__SHARED void yd__weights_compare_names(const yd__checkpoint *checkpoint,
-                                          const char *const *names, const char *source,
-                                          const yd__log *log);
-
-/* Replaces the first file by one that holds only what inference uses, in half precision. One that
- * is like that already is left alone. */
-YD__SHARED yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log,
-                                        yd__error *err);
 
 #endif
 
@@ -32330,6 +34709,55 @@ YD__SHARED yd__status yd__weights_strip(const yd__weights *weights, const yd__lo
 YD__SHARED yd__status yd__detect_settings(yd__options *options, const yd__weights *weights,
                                           yd__arena *arena, const yd__log *log,
                                           yd__detector_settings *settings, yd__error *err);
+
+#endif
+
+/* ======== src/run/inputs.h ======== */
+
+/* The steps by which a command takes in its inputs. Every rank calls those that take a session. */
+#ifndef YD__RUN_INPUTS_H
+#define YD__RUN_INPUTS_H
+
+/* Fails, naming a flag, unless all ranks have the same run settings. `hyp` may be NULL. */
+YD__SHARED yd__status yd__inputs_agree_on_settings(const yd__session *session,
+                                                   const yd__options *options, const yd__hyp *hyp,
+                                                   yd__error *err);
+
+/* Only rank 0 needs the file: the others get its bytes. */
+YD__SHARED yd__status yd__inputs_checkpoint(const yd__session *session, const char *path,
+                                            yd__checkpoint **checkpoint, yd__error *err);
+
+/* Scans a split, and fails unless all ranks see the same one. */
+YD__SHARED yd__status yd__inputs_dataset(const yd__session *session, const yd__data_config *config,
+                                         yd__data_split split, bool copy_paste,
+                                         yd__dataset **dataset, yd__error *err);
+
+/* The stream of a run's training batches, but for its augmentation, its cursor and its APs. */
+YD__SHARED yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
+                                              const yd__options *options);
+
+/* Unless --imgsz is given, sets `imgsz` and `img_width` to the largest size that these checkpoints
+ * were trained at, and says so. One that records no size counts as 640. */
+YD__SHARED void yd__inputs_default_image_size(yd__options *options,
+                                              yd__checkpoint *const *checkpoints, int count,
+                                              const yd__log *log);
+
+/* Rounds --imgsz up to a size that a model with this grid takes, and warns if that changes it. */
+YD__SHARED int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log);
+
+/* New device memory that holds a copy of `host`, or zeros if that is NULL. Returns once it does,
+ * and NULL in *memory on failure. `what` is a noun for the error: "weights". */
+YD__SHARED yd__status yd__inputs_to_device(yd__device *device, const void *host, size_t bytes,
+                                           const char *what, void **memory, yd__error *err);
+
+/* New device memory with the checkpoint's weights for inference; NULL in *values on failure. */
+YD__SHARED yd__status yd__inputs_inference_values(yd__device *device,
+                                                  const yd__checkpoint *checkpoint,
+                                                  const yd__model *model, float **values,
+                                                  yd__error *err);
+
+/* Makes a loader keep its batches where the device uploads from without blocking. */
+YD__SHARED yd__loader_memory yd__inputs_loader_memory(yd__device *device);
 
 #endif
 
@@ -32357,6 +34785,7 @@ static yd__status yd__detect_wanted_classes(const yd__options *options, int clas
 yd__status yd__detect_settings(yd__options *options, const yd__weights *weights, yd__arena *arena,
                                const yd__log *log, yd__detector_settings *settings, yd__error *err)
 {
+    yd__inputs_default_image_size(options, weights->checkpoints, weights->count, log);
     const bool is_square = options->img_width == options->imgsz;
     options->imgsz = yd__weights_image_size(weights, options->imgsz, log);
     options->img_width =
@@ -32577,6 +35006,51 @@ yd__status yd__detector_run(yd__detector *d, const yd__picture *pictures, int co
     return YD__OK;
 }
 
+/* ======== src/run/first_failure.c ======== */
+
+
+/* ======== src/run/first_failure.h ======== */
+
+/* Lets all ranks fail together, so that the group stays usable and a run can still be saved. */
+#ifndef YD__RUN_FIRST_FAILURE_H
+#define YD__RUN_FIRST_FAILURE_H
+
+/* A collective. Every rank gives its own status, with the message in `err`, and gets the status and
+ * message of the lowest rank that failed, which it names. */
+YD__SHARED yd__status yd__first_failure(yd__group *group, yd__status status, yd__error *err);
+
+/* A collective, after work of some ranks that a stop signal may have ended: all then stop. Any
+ * other failure is returned at once. */
+YD__SHARED yd__status yd__share_interruption(yd__group *group, yd__status status, yd__error *err);
+
+#endif
+
+/* ======== src/run/first_failure.c, continued ======== */
+
+yd__status yd__first_failure(yd__group *group, yd__status status, yd__error *err)
+{
+    if (status == YD__ERR_PEER || yd__group_size(group) == 1) return status;
+    yd__buffer mine = YD__ZERO, all = YD__ZERO;
+    const int rank = yd__group_rank(group);
+    if (status != YD__OK)
+        yd__buffer_format(&mine, "%crank %d (host %s) failed: %s%c", (char)status, rank,
+                          yd__group_host(group, rank), err->text, '\0');
+    status = yd__group_gather(group, &mine, &all, NULL, err);
+    if (status == YD__OK && all.size > 0)
+        status = YD__FAIL(err, (yd__status)all.data[0], "%s", all.data + 1);
+    yd__buffer_free(&mine);
+    yd__buffer_free(&all);
+    return status;
+}
+
+yd__status yd__share_interruption(yd__group *group, yd__status status, yd__error *err)
+{
+    int64_t is_interrupted = status == YD__ERR_INTERRUPTED;
+    if (status != YD__OK && !is_interrupted) return status;
+    YD__TRY(yd__group_max(group, &is_interrupted, 1, err));
+    return is_interrupted ? yd__group_check_stop(group, err) : YD__OK;
+}
+
 /* ======== src/run/image_files.c ======== */
 
 
@@ -32585,6 +35059,10 @@ yd__status yd__detector_run(yd__detector *d, const yd__picture *pictures, int co
 /* What val and detect write for each image, and the names that it goes by. */
 #ifndef YD__RUN_IMAGE_FILES_H
 #define YD__RUN_IMAGE_FILES_H
+
+/* The two joined, with as much cut from the stem's end as a file's name needs. `ending` is short.
+ * NULL when memory ran out, and when given NULL. */
+YD__SHARED const char *yd__fitted_name(yd__arena *arena, const char *stem, const char *ending);
 
 /* Of equal names the first stays, and the others get _2, _3 and so on, past any that is taken. */
 YD__SHARED yd__status yd__make_names_distinct(const char **names, int count, yd__arena *arena,
@@ -32612,10 +35090,11 @@ YD__SHARED void yd__label_writer_report(const yd__label_writer *writer, const yd
 
 /* ======== src/run/image_files.c, continued ======== */
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { YD__STEM_WARNINGS = 10 };
+enum { YD__STEM_WARNINGS = 10, YD__NUMBERED_ENDING_BYTES = sizeof "_100000000.jpeg" - 1 };
 
 typedef struct yd__placed_name {
     const char *text;
@@ -32634,6 +35113,21 @@ static int yd__placed_name_compare(const void *a, const void *b)
                       : ((const yd__placed_name *)a)->place - ((const yd__placed_name *)b)->place;
 }
 
+/* The length of as much of `text` as fits, in whole characters of UTF-8. */
+static int yd__fitting_length(const char *text, size_t room)
+{
+    size_t length = YD__MIN(strlen(text), room);
+    while (length > 0 && ((unsigned char)text[length] & 0xC0) == 0x80) length--;
+    return (int)length;
+}
+
+const char *yd__fitted_name(yd__arena *arena, const char *stem, const char *ending)
+{
+    if (!stem || !ending) return NULL;
+    return yd__arena_format(arena, "%.*s%s", yd__fitting_length(stem, NAME_MAX - strlen(ending)),
+                            stem, ending);
+}
+
 yd__status yd__make_names_distinct(const char **names, int count, yd__arena *arena, yd__error *err)
 {
     yd__placed_name *sorted = arena->failed ? NULL : YD__NEW(yd__placed_name, count);
@@ -32644,14 +35138,16 @@ yd__status yd__make_names_distinct(const char **names, int count, yd__arena *are
     }
     qsort(sorted, (size_t)count, sizeof *sorted, yd__placed_name_compare);
     for (int i = 1, number = 1; i < count && !arena->failed; i++) {
+        const int kept = yd__fitting_length(sorted[i].text, NAME_MAX - YD__NUMBERED_ENDING_BYTES);
         if (strcmp(sorted[i].text, sorted[i - 1].text) != 0) {
-            number = 1;
+            /* Names that are cut to the same text go on with one count. */
+            if (strncmp(sorted[i].text, sorted[i - 1].text, (size_t)kept) != 0) number = 1;
             continue;
         }
         yd__placed_name tried = sorted[i];
         while (tried.text &&
                bsearch(&tried, sorted, (size_t)count, sizeof tried, yd__placed_name_compare_text))
-            tried.text = yd__arena_format(arena, "%s_%d", sorted[i].text, ++number);
+            tried.text = yd__arena_format(arena, "%.*s_%d", kept, sorted[i].text, ++number);
         names[tried.place] = tried.text;
     }
     yd__free(sorted);
@@ -32667,7 +35163,9 @@ yd__status yd__distinct_stems(const char *const *paths, int count, yd__arena *ar
     YD__TRY(yd__make_names_distinct(names, count, arena, err));
     int changed = 0;
     for (int i = 0; i < count; i++) {
-        if (yd__path_name(paths[i]) + strlen(names[i]) == yd__path_suffix(paths[i])) continue;
+        const char *own = yd__path_name(paths[i]);
+        if (yd__starts_with(own, names[i]) && own + strlen(names[i]) == yd__path_suffix(own))
+            continue;
         if (++changed <= YD__STEM_WARNINGS)
             YD__WARN(log, "%s has the stem of an earlier file, so its results go by %s", paths[i],
                      names[i]);
@@ -32736,51 +35234,6 @@ void yd__label_writer_report(const yd__label_writer *writer, const yd__log *log)
 /* ======== src/run/inputs.c ======== */
 
 
-/* ======== src/run/inputs.h ======== */
-
-/* The steps by which a command takes in its inputs. Every rank calls those that take a session. */
-#ifndef YD__RUN_INPUTS_H
-#define YD__RUN_INPUTS_H
-
-/* Fails, naming a flag, unless all ranks have the same run settings. `hyp` may be NULL. */
-YD__SHARED yd__status yd__inputs_agree_on_settings(const yd__session *session,
-                                                   const yd__options *options, const yd__hyp *hyp,
-                                                   yd__error *err);
-
-/* Only rank 0 needs the file: the others get its bytes. */
-YD__SHARED yd__status yd__inputs_checkpoint(const yd__session *session, const char *path,
-                                            yd__checkpoint **checkpoint, yd__error *err);
-
-/* Scans a split, and fails unless all ranks see the same one. */
-YD__SHARED yd__status yd__inputs_dataset(const yd__session *session, const yd__data_config *config,
-                                         yd__data_split split, bool copy_paste,
-                                         yd__dataset **dataset, yd__error *err);
-
-/* The stream of a run's training batches, but for its augmentation, its cursor and its APs. */
-YD__SHARED yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
-                                              const yd__options *options);
-
-/* Rounds --imgsz up to a size that a model with this grid takes, and warns if that changes it. */
-YD__SHARED int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log);
-
-/* New device memory that holds a copy of `host`, or zeros if that is NULL. Returns once it does,
- * and NULL in *memory on failure. `what` is a noun for the error: "weights". */
-YD__SHARED yd__status yd__inputs_to_device(yd__device *device, const void *host, size_t bytes,
-                                           const char *what, void **memory, yd__error *err);
-
-/* New device memory with the checkpoint's weights for inference; NULL in *values on failure. */
-YD__SHARED yd__status yd__inputs_inference_values(yd__device *device,
-                                                  const yd__checkpoint *checkpoint,
-                                                  const yd__model *model, float **values,
-                                                  yd__error *err);
-
-/* Makes a loader keep its batches where the device uploads from without blocking. */
-YD__SHARED yd__loader_memory yd__inputs_loader_memory(yd__device *device);
-
-#endif
-
-/* ======== src/run/inputs.c, continued ======== */
-
 yd__status yd__inputs_agree_on_settings(const yd__session *session, const yd__options *options,
                                         const yd__hyp *hyp, yd__error *err)
 {
@@ -32847,6 +35300,32 @@ yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *
     stream.grid = model->grid_size;
     stream.class_count = model->class_count;
     return stream;
+}
+
+/* 0 if it records none that --imgsz would take. */
+static int yd__inputs_trained_size(const yd__checkpoint *checkpoint)
+{
+    const yd__value *size = yd__value_get(checkpoint->opt, "imgsz");
+    const bool is_usable = yd__value_is(size, YD__VALUE_INT) && size->integer >= YD__IMGSZ_LEAST &&
+                           size->integer <= YD__IMGSZ_MOST;
+    return is_usable ? (int)size->integer : 0;
+}
+
+void yd__inputs_default_image_size(yd__options *options, yd__checkpoint *const *checkpoints,
+                                   int count, const yd__log *log)
+{
+    if (yd__options_given(options, "imgsz")) return;
+    const yd__checkpoint *largest = checkpoints[0];
+    int most = 0;
+    for (int i = 0; i < count; i++) {
+        const int trained = yd__inputs_trained_size(checkpoints[i]);
+        const int size = trained > 0 ? trained : (int)YD__IMGSZ_USUAL;
+        if (size > most) largest = checkpoints[i];
+        most = YD__MAX(most, size);
+    }
+    options->imgsz = options->img_width = most;
+    YD__INFO(log, "Using --imgsz %d, since %s %s", most, largest->source,
+             yd__inputs_trained_size(largest) > 0 ? "was trained at that size" : "records no size");
 }
 
 int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log)
@@ -33228,6 +35707,244 @@ const float *yd__predictor_rows(const yd__predictor *p, int image, int *count)
     return p->rows + p->starts[image] * yd__predictor_row_size(&p->ensemble);
 }
 
+/* ======== src/run/run_files.c ======== */
+
+
+/* ======== src/run/run_files.h ======== */
+
+/* The files that a training run writes into its folder. No other file there is ever touched. */
+#ifndef YD__RUN_RUN_FILES_H
+#define YD__RUN_RUN_FILES_H
+
+#define YD__LAST_PT "weights/last.pt"
+#define YD__PREVIOUS_PT "weights/previous.pt"
+#define YD__BEST_PT "weights/best.pt"
+#define YD__SEARCH_DATASET ".dataset.yaml"
+
+typedef struct yd__run_files {
+    const char **names; /* from the run folder: "weights/last.pt" */
+    int count;
+} yd__run_files;
+
+/* Those that the folder has now, but for its identity and its lock. It need not exist. */
+YD__SHARED yd__status yd__run_files_list(const char *folder, yd__arena *arena, yd__run_files *files,
+                                         yd__error *err);
+/* False too when memory ran out, which the arena records. */
+YD__SHARED bool yd__run_files_has(const char *folder, const char *name, yd__arena *arena);
+
+/* Moves them into a new subfolder, which is then a run folder. *aside is NULL if there are none. */
+YD__SHARED yd__status yd__run_files_move_aside(const char *folder, yd__arena *arena,
+                                               const char **aside, yd__error *err);
+/* Whether a run folder's subfolder of this name holds a run that was moved aside, or a trial. */
+YD__SHARED bool yd__run_files_is_inner_run(const char *name);
+
+/* Removes them, and the folder if that is all it held. Accepts NULL. */
+YD__SHARED void yd__run_files_remove(const char *folder);
+/* Removes what killed writers left half done of them. */
+YD__SHARED void yd__run_files_remove_drafts(const char *folder, yd__arena *arena);
+
+/* The identity of the run that the folder belongs to, or 0 if it has none. */
+YD__SHARED yd__status yd__run_id_read(const char *folder, yd__arena *arena, uint64_t *id,
+                                      yd__error *err);
+YD__SHARED yd__status yd__run_id_write(const char *folder, yd__arena *arena, uint64_t id,
+                                       yd__error *err);
+
+#endif
+
+/* ======== src/run/run_lock.h ======== */
+
+/* One writer to a run folder. The system drops the lock when its holder ends, in whatever way. */
+#ifndef YD__RUN_RUN_LOCK_H
+#define YD__RUN_RUN_LOCK_H
+
+#define YD__RUN_LOCK_FILE ".lock"
+
+/* NFS keeps a dead machine's locks until its lease ends, which by default takes 90 seconds. */
+#define YD__RUN_LOCK_LEASE_SECONDS 120.0
+
+/* Starts as YD__ZERO, and the first three may then be set. */
+typedef struct yd__run_lock {
+    double lease_seconds; /* to wait for a holder on another host */
+    yd__group *group;     /* whose stop signal or failure ends that wait */
+    uint64_t job;         /* a number that the ranks of one job share */
+
+    int file;
+    bool is_held;
+} yd__run_lock;
+
+/* Fails if another process holds the lock. Without `to_write` it creates nothing, and takes the
+ * lock only if the folder has one that can be opened. Only warns where the file system has no
+ * locks. */
+YD__SHARED yd__status yd__run_lock_take(yd__run_lock *lock, const char *folder, bool to_write,
+                                        const yd__log *log, yd__error *err);
+YD__SHARED void yd__run_lock_release(yd__run_lock *lock);
+
+/* Whether a rank of this job has taken the folder to write. It holds without working locks too. */
+YD__SHARED bool yd__run_lock_is_of_job(const char *folder, uint64_t job);
+
+/* Whether this path still leads to the folder that is locked. Safe from any thread. */
+YD__SHARED bool yd__run_lock_is_at(const yd__run_lock *lock, const char *folder);
+/* The path that the locked folder has been moved to, or NULL if the lock's file is gone. */
+YD__SHARED const char *yd__run_lock_find(const yd__run_lock *lock, yd__arena *arena);
+
+#endif
+
+/* ======== src/run/run_files.c, continued ======== */
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define YD__RUN_ID_FILE ".run-id"
+
+/* In a pattern, # is a number, and * is the rest of the name. */
+static bool yd__run_files_match(const char *name, const char *pattern)
+{
+    for (; *pattern && *pattern != '*'; pattern++) {
+        const size_t length = *pattern == '#' ? strspn(name, "0123456789") : *name == *pattern;
+        if (length == 0) return false;
+        name += length;
+    }
+    return *pattern == '*' || *name == '\0';
+}
+
+/* Each list ends with NULL. Python YOLOv5's names and those of a search are among them. */
+/* clang-format off */
+static const char *const yd__run_files_in_weights[] = {
+    "last.pt", "previous.pt", "best.pt", "epoch#.pt", NULL};
+static const char *const yd__run_files_at_top[] = {
+    "opt.yaml", "hyp.yaml", "results.csv", "results.txt", "results.png", "events.out.tfevents.#.*",
+    "labels.jpg", "labels_correlogram.jpg", "train_batch#.jpg", "val_batch#_labels.jpg",
+    "val_batch#_pred.jpg", "PR_curve.png", "F1_curve.png", "P_curve.png", "R_curve.png",
+    "confusion_matrix.png", "_predictions.json", "evolve.csv", "evolve.png", "hyp_evolve.yaml",
+    "evolve_population.yaml", YD__RUN_ID_FILE, YD__SEARCH_DATASET, NULL};
+/* clang-format on */
+
+static bool yd__run_files_match_any(const char *name, const void *patterns)
+{
+    for (const char *const *pattern = (const char *const *)patterns; *pattern; pattern++)
+        if (yd__run_files_match(name, *pattern)) return true;
+    return false;
+}
+
+bool yd__run_files_is_inner_run(const char *name)
+{
+    return yd__run_files_match(name, "earlier#") || yd__run_files_match(name, "generation#");
+}
+
+bool yd__run_files_has(const char *folder, const char *name, yd__arena *arena)
+{
+    const char *path = yd__path_join(arena, folder, name);
+    return path && yd__is_file(path);
+}
+
+yd__status yd__run_files_list(const char *folder, yd__arena *arena, yd__run_files *files,
+                              yd__error *err)
+{
+    const char *weights = yd__path_join(arena, folder, "weights"), **inner = NULL, **top = NULL;
+    int inner_count = 0, top_count = 0;
+    if (!weights) return YD__FAIL_MEMORY(err);
+    if (yd__is_folder(weights)) YD__TRY(yd__list_folder(weights, arena, &inner, &inner_count, err));
+    if (yd__is_folder(folder)) YD__TRY(yd__list_folder(folder, arena, &top, &top_count, err));
+    files->count = 0;
+    files->names = YD__ARENA_NEW(arena, const char *, inner_count + top_count);
+    if (!files->names) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < inner_count; i++)
+        if (yd__run_files_match_any(inner[i], yd__run_files_in_weights))
+            files->names[files->count++] = yd__path_join(arena, "weights", inner[i]);
+    for (int i = 0; i < top_count; i++)
+        if (yd__run_files_match_any(top[i], yd__run_files_at_top))
+            files->names[files->count++] = top[i];
+    return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+static yd__status yd__run_files_move(const char *folder, const char *aside, const char *name,
+                                     yd__arena *arena, yd__error *err)
+{
+    const char *from = yd__path_join(arena, folder, name), *to = yd__path_join(arena, aside, name);
+    if (!from || !to) return YD__FAIL_MEMORY(err);
+    if (rename(from, to) == 0 || errno == ENOENT) return YD__OK;
+    return YD__FAIL_ERRNO(err, errno, "cannot move %s to %s", from, to);
+}
+
+yd__status yd__run_files_move_aside(const char *folder, yd__arena *arena, const char **aside,
+                                    yd__error *err)
+{
+    yd__run_files files;
+    struct stat facts;
+    *aside = NULL;
+    YD__TRY(yd__run_files_list(folder, arena, &files, err));
+    if (files.count == 0) return YD__OK;
+    for (int number = 1; !*aside || lstat(*aside, &facts) == 0; number++) {
+        *aside = yd__arena_format(arena, "%s/earlier%d", folder, number);
+        if (!*aside) return YD__FAIL_MEMORY(err);
+    }
+    const char *weights = yd__path_join(arena, folder, "weights");
+    const char *new_weights = yd__path_join(arena, *aside, "weights");
+    if (!weights || !new_weights) return YD__FAIL_MEMORY(err);
+    /* The weights may be private by their folder's mode alone. */
+    const mode_t mode = stat(weights, &facts) == 0 ? (facts.st_mode & 0777) | S_IRWXU : 0777;
+    if (mkdir(*aside, 0777) != 0 || mkdir(new_weights, mode) != 0)
+        return YD__FAIL_ERRNO(err, errno, "cannot make the folder %s", new_weights);
+    for (int i = 0; i < files.count; i++)
+        YD__TRY(yd__run_files_move(folder, *aside, files.names[i], arena, err));
+    YD__TRY(yd__run_files_move(folder, *aside, YD__SEARCH_DATASET, arena, err));
+    return yd__run_files_move(folder, *aside, YD__RUN_ID_FILE, arena, err);
+}
+
+void yd__run_files_remove_drafts(const char *folder, yd__arena *arena)
+{
+    const char *weights = yd__path_join(arena, folder, "weights");
+    yd__file_remove_matching_drafts(folder, yd__run_files_match_any, yd__run_files_at_top);
+    if (weights)
+        yd__file_remove_matching_drafts(weights, yd__run_files_match_any, yd__run_files_in_weights);
+}
+
+void yd__run_files_remove(const char *folder)
+{
+    static const char *const rest[] = {YD__RUN_ID_FILE, YD__RUN_LOCK_FILE, "weights"};
+    yd__arena arena = YD__ZERO;
+    yd__run_files files;
+    yd__error unlisted;
+    if (folder && yd__run_files_list(folder, &arena, &files, &unlisted) == YD__OK) {
+        yd__run_files_remove_drafts(folder, &arena);
+        for (int i = 0; i < files.count + YD__COUNT(rest); i++) {
+            const char *name = i < files.count ? files.names[i] : rest[i - files.count];
+            const char *path = yd__path_join(&arena, folder, name);
+            if (path) remove(path);
+        }
+        rmdir(folder);
+    }
+    yd__arena_free(&arena);
+}
+
+yd__status yd__run_id_read(const char *folder, yd__arena *arena, uint64_t *id, yd__error *err)
+{
+    const char *path = yd__path_join(arena, folder, YD__RUN_ID_FILE);
+    yd__buffer text = YD__ZERO;
+    *id = 0;
+    if (!path) return YD__FAIL_MEMORY(err);
+    if (!yd__is_file(path)) return YD__OK;
+    const yd__status status = yd__file_read(path, 4096, &text, err);
+    if (status == YD__OK) *id = strtoull(text.data, NULL, 16);
+    yd__buffer_free(&text);
+    return status;
+}
+
+yd__status yd__run_id_write(const char *folder, yd__arena *arena, uint64_t id, yd__error *err)
+{
+    const char *path = yd__path_join(arena, folder, YD__RUN_ID_FILE);
+    if (!path) return YD__FAIL_MEMORY(err);
+    yd__buffer text = YD__ZERO;
+    yd__buffer_format(&text, "%016" PRIx64 "\n", id);
+    const yd__status status = yd__file_write(path, &text, err);
+    yd__buffer_free(&text);
+    return status;
+}
+
 /* ======== src/run/run_folder.c ======== */
 
 
@@ -33237,35 +35954,30 @@ const float *yd__predictor_rows(const yd__predictor *p, int image, int *count)
 #ifndef YD__RUN_RUN_FOLDER_H
 #define YD__RUN_RUN_FOLDER_H
 
-#define YD__LAST_PT "weights/last.pt"
-#define YD__PREVIOUS_PT "weights/previous.pt"
-#define YD__BEST_PT "weights/best.pt"
-
 /* <project>/<name>, before any number is added. NULL when memory ran out. */
 YD__SHARED const char *yd__run_folder_base(const yd__options *options, yd__arena *arena);
 
 /* Makes the first free one of <project>/<name>, <name>2, ..., or under --exist-ok takes the first
- * as it is. Jobs that start together get different folders. For train it also makes weights/. */
+ * as it is. Jobs that start together get different folders. */
 YD__SHARED yd__status yd__run_folder_claim(const yd__options *options, yd__arena *arena,
                                            const char **folder, yd__error *err);
 
+/* Makes the first free one of `base`, `base`2, ... */
+YD__SHARED yd__status yd__run_folder_make_new(const char *base, yd__arena *arena,
+                                              const char **folder, yd__error *err);
+
 /* Finds the checkpoint that --resume means, and the run folder that holds it: the one above
  * weights/, or for a checkpoint that lies anywhere else, its own. A last.pt may be missing if the
- * previous checkpoint is there. Creates nothing. */
+ * previous checkpoint is there. Of several runs it takes the newest, and unless --epochs or
+ * --patience is given, an unfinished one before any finished one. Creates nothing. */
 YD__SHARED yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
                                           const char **checkpoint, const char **folder,
                                           yd__error *err);
 
-/* Removes a run folder's files, and the folder if that is all it held. Accepts NULL. */
-YD__SHARED void yd__run_folder_remove(const char *folder);
-
-/* A note in the launcher's notebook is one of these, and then a path. */
-typedef enum yd__run_note {
-    YD__NOTE_NEW_RUN = 'N',   /* start again in this folder */
-    YD__NOTE_CHECKPOINT = 'C' /* resume from this file */
-} yd__run_note;
-
-YD__SHARED void yd__run_folder_note(int notebook, yd__run_note kind, const char *path);
+/* The run's identity and folder, which the launcher keeps so that --max-restarts resumes the same
+ * run. Reading gives NULL and an identity of 0 if there is no note. Check arena->failed. */
+YD__SHARED void yd__run_note_write(int notebook, uint64_t run_id, const char *folder);
+YD__SHARED const char *yd__run_note_read(int notebook, yd__arena *arena, uint64_t *run_id);
 
 #endif
 
@@ -33273,6 +35985,9 @@ YD__SHARED void yd__run_folder_note(int notebook, yd__run_note kind, const char 
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33293,8 +36008,8 @@ const char *yd__run_folder_base(const yd__options *options, yd__arena *arena)
 }
 
 /* mkdir is the lock: of all who try one name, on any machine, one succeeds. */
-static yd__status yd__run_folder_make_new(const char *base, yd__arena *arena, const char **folder,
-                                          yd__error *err)
+yd__status yd__run_folder_make_new(const char *base, yd__arena *arena, const char **folder,
+                                   yd__error *err)
 {
     size_t length = strlen(base), size = length + 16;
     const char *parent = yd__path_folder(arena, base);
@@ -33316,17 +36031,18 @@ yd__status yd__run_folder_claim(const yd__options *options, yd__arena *arena, co
 {
     *folder = yd__run_folder_base(options, arena);
     if (!*folder) return YD__FAIL_MEMORY(err);
-    YD__TRY(options->exist_ok ? yd__make_folders(*folder, err)
-                              : yd__run_folder_make_new(*folder, arena, folder, err));
-    if (options->command != YD__COMMAND_TRAIN || options->evolve > 0) return YD__OK;
-    const char *weights = yd__path_join(arena, *folder, "weights");
-    return weights ? yd__make_folders(weights, err) : YD__FAIL_MEMORY(err);
+    return options->exist_ok ? yd__make_folders(*folder, err)
+                             : yd__run_folder_make_new(*folder, arena, folder, err);
 }
+
+typedef struct yd__run_found {
+    const char *checkpoint;
+    struct timespec time;
+} yd__run_found;
 
 typedef struct yd__run_search {
     yd__arena *arena;
-    const char *newest; /* NULL until one is found */
-    struct timespec time;
+    yd__buffer found; /* of yd__run_found */
     int entries_left;
     int shortage; /* the errno that left a folder unsearched, or 0 */
     char path[4096];
@@ -33346,15 +36062,44 @@ static void yd__run_search_consider(yd__run_search *search, const char *checkpoi
 {
     struct stat file;
     if (!checkpoint || !yd__run_search_stat(checkpoint, &file)) return;
-    if (search->newest) {
-        int64_t later = file.st_mtim.tv_sec != search->time.tv_sec
-                            ? file.st_mtim.tv_sec - search->time.tv_sec
-                            : file.st_mtim.tv_nsec - search->time.tv_nsec;
-        /* The name settles a tie, so that the order of a folder's entries does not. */
-        if (later < 0 || (later == 0 && strcmp(checkpoint, search->newest) < 0)) return;
+    const yd__run_found found = {yd__arena_text(search->arena, checkpoint, strlen(checkpoint)),
+                                 file.st_mtim};
+    if (found.checkpoint) yd__buffer_append(&search->found, &found, sizeof found);
+}
+
+/* The newest first. The name settles a tie, so that the order of a folder's entries does not. */
+static int yd__run_search_compare(const void *first, const void *second)
+{
+    const yd__run_found *a = (const yd__run_found *)first, *b = (const yd__run_found *)second;
+    if (a->time.tv_sec != b->time.tv_sec) return a->time.tv_sec > b->time.tv_sec ? -1 : 1;
+    if (a->time.tv_nsec != b->time.tv_nsec) return a->time.tv_nsec > b->time.tv_nsec ? -1 : 1;
+    return strcmp(b->checkpoint, a->checkpoint);
+}
+
+/* One that cannot be read counts as unfinished, since its previous checkpoint may be. */
+static yd__status yd__run_search_choose(yd__run_search *search, const yd__options *options,
+                                        const char **chosen, yd__error *err)
+{
+    yd__run_found *found = (yd__run_found *)(void *)search->found.data;
+    const size_t count = search->found.size / sizeof *found;
+    if (search->found.failed) return YD__FAIL_MEMORY(err);
+    if (count == 0) return YD__OK;
+    qsort(found, count, sizeof *found, yd__run_search_compare);
+    *chosen = found[0].checkpoint;
+    if (count == 1 || yd__options_given(options, "epochs") ||
+        yd__options_given(options, "patience"))
+        return YD__OK;
+    for (size_t i = 0; i < count; i++) {
+        yd__checkpoint *checkpoint = NULL;
+        if (yd__checkpoint_open(found[i].checkpoint, &checkpoint, err) == YD__ERR_MEMORY)
+            return YD__ERR_MEMORY;
+        const bool is_finished = checkpoint && yd__checkpoint_position(checkpoint).is_finished;
+        yd__checkpoint_close(checkpoint);
+        if (is_finished) continue;
+        *chosen = found[i].checkpoint;
+        break;
     }
-    search->newest = yd__arena_text(search->arena, checkpoint, strlen(checkpoint));
-    search->time = file.st_mtim;
+    return YD__OK;
 }
 
 /* Follows links, since runs/ often is one; the two bounds end a loop. Reads entries as they come,
@@ -33372,6 +36117,9 @@ static void yd__run_search_walk(yd__run_search *search, int depth)
             strcmp(entry->d_name, "last.pt") == 0 || strcmp(entry->d_name, "previous.pt") == 0;
         const char *name = is_last ? "last.pt" : entry->d_name;
         if (!is_last && (entry->d_name[0] == '.' || entry->d_type == DT_REG)) continue;
+        if (yd__run_files_is_inner_run(name) &&
+            faccessat(dirfd(folder), YD__RUN_LOCK_FILE, F_OK, 0) == 0)
+            continue;
         if (yd__format(search->path + length, room, "%s%s", slash, name) >= room) continue;
         if (is_last)
             yd__run_search_consider(search, search->path);
@@ -33439,13 +36187,13 @@ static yd__status yd__run_search_for(yd__run_search *search, const yd__options *
     *place = options->resume;
     if (yd__is_folder(*place)) {
         yd__run_search_consider_run(search, *place);
-        if (!search->newest)
+        if (search->found.size == 0)
             yd__run_search_consider(search, yd__path_join(search->arena, *place, "last.pt"));
         return YD__OK;
     }
     if (**place) {
         yd__run_search_consider(search, *place);
-        if (search->newest || search->arena->failed) return YD__OK;
+        if (search->found.size > 0 || search->found.failed || search->arena->failed) return YD__OK;
         return YD__FAIL(err, YD__ERR_RESUME, "--resume %s: no such checkpoint or run folder",
                         *place);
     }
@@ -33456,7 +36204,7 @@ static yd__status yd__run_search_for(yd__run_search *search, const yd__options *
     bool in_project = yd__options_given(options, "project");
     *place = in_project ? options->project : "the working directory";
     YD__TRY(yd__run_search_under(search, in_project ? options->project : "runs", err));
-    return in_project || search->newest ? YD__OK : yd__run_search_under(search, "", err);
+    return in_project || search->found.size > 0 ? YD__OK : yd__run_search_under(search, "", err);
 }
 
 static const char *yd__run_folder_of(const char *checkpoint, yd__arena *arena)
@@ -33483,9 +36231,12 @@ yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
     yd__run_search search = YD__ZERO;
     search.arena = arena;
     const char *place = NULL;
-    YD__TRY(yd__run_search_for(&search, options, &place, err));
-    *checkpoint = search.newest;
-    *folder = yd__run_folder_of(search.newest, arena);
+    *checkpoint = NULL;
+    yd__status status = yd__run_search_for(&search, options, &place, err);
+    if (status == YD__OK) status = yd__run_search_choose(&search, options, checkpoint, err);
+    yd__buffer_free(&search.found);
+    YD__TRY(status);
+    *folder = yd__run_folder_of(*checkpoint, arena);
     if (arena->failed) return YD__FAIL_MEMORY(err);
     if (*checkpoint) return YD__OK;
     if (yd__run_folder_holds_search(place, arena))
@@ -33499,123 +36250,153 @@ yd__status yd__run_folder_find(const yd__options *options, yd__arena *arena,
                     place);
 }
 
-static void yd__run_folder_remove_flat(const char *path)
-{
-    DIR *folder = opendir(path);
-    if (!folder) return;
-    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
-        unlinkat(dirfd(folder), entry->d_name, 0);
-    closedir(folder);
-    rmdir(path);
-}
-
-void yd__run_folder_remove(const char *folder)
-{
-    char weights[4096];
-    if (!folder || yd__format(weights, sizeof weights, "%s/weights", folder) >= sizeof weights)
-        return;
-    yd__run_folder_remove_flat(weights);
-    yd__run_folder_remove_flat(folder);
-}
-
-void yd__run_folder_note(int notebook, yd__run_note kind, const char *path)
+void yd__run_note_write(int notebook, uint64_t run_id, const char *folder)
 {
     char note[YD__NOTEBOOK_SIZE + 1];
-    yd__format(note, sizeof note, "%c%s", (char)kind, path);
+    yd__format(note, sizeof note, "%016" PRIx64 " %s", run_id, folder);
     yd__notebook_write(notebook, note);
+}
+
+const char *yd__run_note_read(int notebook, yd__arena *arena, uint64_t *run_id)
+{
+    char note[YD__NOTEBOOK_SIZE], *end = NULL;
+    yd__notebook_read(notebook, note);
+    *run_id = strtoull(note, &end, 16);
+    return *end == ' ' ? yd__arena_text(arena, end + 1, strlen(end + 1)) : NULL;
 }
 
 /* ======== src/run/run_lock.c ======== */
 
 
-/* ======== src/run/run_lock.h ======== */
-
-/* One writer to a run folder. The system drops the lock when its holder ends, in whatever way. */
-#ifndef YD__RUN_RUN_LOCK_H
-#define YD__RUN_RUN_LOCK_H
-
-/* Starts as YD__ZERO. */
-typedef struct yd__run_lock {
-    int file;
-    bool is_held;
-} yd__run_lock;
-
-/* Fails if another process holds the lock. Without `to_write` it creates nothing, and takes the
- * lock only if the folder has one that can be opened. Only warns where the file system has no
- * locks. */
-YD__SHARED yd__status yd__run_lock_take(yd__run_lock *lock, const char *folder, bool to_write,
-                                        const yd__log *log, yd__error *err);
-YD__SHARED void yd__run_lock_release(yd__run_lock *lock);
-
-#endif
-
-/* ======== src/run/run_lock.c, continued ======== */
-
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A job that was just killed takes a moment to let go. */
-#define YD__RUN_LOCK_PATIENCE_SECONDS 3.0
+#define YD__RUN_LOCK_EXIT_SECONDS 3.0
 
-/* Returns 0 or an errno. */
-static int yd__run_lock_await(int file)
-{
-    const double deadline = yd__seconds() + YD__RUN_LOCK_PATIENCE_SECONDS;
-    while (flock(file, LOCK_EX | LOCK_NB) != 0) {
-        const int code = errno;
-        if (code != EWOULDBLOCK || yd__seconds() > deadline) return code;
-        poll(NULL, 0, 20);
-    }
-    return 0;
-}
+/* What the file holds: "process 12 on host a", and on a second line the job's number. */
+typedef struct yd__lock_holder {
+    char text[256];
+} yd__lock_holder;
 
-/* The file names its holder, for the message alone. */
-static void yd__run_lock_sign(int file)
+static yd__lock_holder yd__run_lock_self(uint64_t job)
 {
-    char host[128] = "", holder[192];
+    yd__lock_holder self;
+    char host[128] = "";
     gethostname(host, sizeof host - 1);
-    const size_t length =
-        yd__format(holder, sizeof holder, "process %ld on host %s\n", (long)getpid(), host);
-    if (pwrite(file, holder, length, 0) > 0) (void)!ftruncate(file, (off_t)length);
+    yd__format(self.text, sizeof self.text, "process %ld on host %s\njob %016" PRIx64 "\n",
+               (long)getpid(), host, job);
+    return self;
 }
 
-static yd__status yd__run_lock_refuse(int file, const char *folder, yd__error *err)
+/* Opened anew each time, since that is when NFS looks for a change. */
+static yd__lock_holder yd__run_lock_holder(const char *folder)
 {
-    char holder[192] = "";
-    if (pread(file, holder, sizeof holder - 1, 0) <= 0)
-        yd__format(holder, sizeof holder, "another process");
-    close(file);
+    yd__lock_holder holder = YD__ZERO;
+    char path[PATH_MAX];
+    yd__format(path, sizeof path, "%s/" YD__RUN_LOCK_FILE, folder);
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (file < 0 || read(file, holder.text, sizeof holder.text - 1) <= 0)
+        yd__format(holder.text, sizeof holder.text, "another process");
+    if (file >= 0) close(file);
+    return holder;
+}
+
+bool yd__run_lock_is_of_job(const char *folder, uint64_t job)
+{
+    const yd__lock_holder holder = yd__run_lock_holder(folder), self = yd__run_lock_self(job);
+    return yd__ends_with(holder.text, strchr(self.text, '\n'));
+}
+
+static bool yd__run_lock_is_remote(const yd__lock_holder *holder)
+{
+    const yd__lock_holder self = yd__run_lock_self(0);
+    const char *theirs = strstr(holder->text, " on host "), *ours = strstr(self.text, " on host ");
+    return theirs && strncmp(theirs, ours, strcspn(ours, "\n") + 1) != 0;
+}
+
+static void yd__run_lock_sign(const yd__run_lock *lock)
+{
+    const yd__lock_holder self = yd__run_lock_self(lock->job);
+    const size_t length = strlen(self.text);
+    if (pwrite(lock->file, self.text, length, 0) > 0 && ftruncate(lock->file, (off_t)length) == 0)
+        fsync(lock->file);
+}
+
+/* Leaves the lock unheld, without an error, if another process has it or there is none to take. */
+static yd__status yd__run_lock_try(yd__run_lock *lock, const char *folder, bool to_write,
+                                   const yd__log *log, bool *is_busy, yd__error *err)
+{
+    char path[PATH_MAX];
+    yd__format(path, sizeof path, "%s/" YD__RUN_LOCK_FILE, folder);
+    *is_busy = false;
+    /* NFS gives an exclusive lock only on a file that is open for writing. */
+    lock->file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | (to_write ? O_CREAT : 0), 0666);
+    if (lock->file < 0)
+        return to_write ? YD__FAIL_ERRNO(err, errno, "cannot write %s", path) : YD__OK;
+    const int code = flock(lock->file, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+    *is_busy = code == EWOULDBLOCK;
+    lock->is_held = !*is_busy;
+    if (*is_busy)
+        close(lock->file);
+    else if (code != 0)
+        YD__WARN(log, "cannot lock %s (%s), so nothing keeps a second job out of this run", path,
+                 strerror(code));
+    return YD__OK;
+}
+
+static yd__status yd__run_lock_retry(yd__run_lock *lock, const char *folder, bool to_write,
+                                     const yd__log *log, double seconds, bool *is_busy,
+                                     yd__error *err)
+{
+    for (const double deadline = yd__seconds() + seconds;; poll(NULL, 0, 50)) {
+        YD__TRY(yd__run_lock_try(lock, folder, to_write, log, is_busy, err));
+        if (!*is_busy || yd__seconds() > deadline) return YD__OK;
+        if (!lock->group) continue;
+        YD__TRY(yd__group_advance(lock->group, err));
+        if (yd__group_stop_signal(lock->group))
+            return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
+    }
+}
+
+static yd__status yd__run_lock_await(yd__run_lock *lock, const char *folder, bool to_write,
+                                     const yd__log *log, yd__error *err)
+{
+    bool is_busy = false;
+    YD__TRY(yd__run_lock_try(lock, folder, to_write, log, &is_busy, err));
+    if (!is_busy) return YD__OK;
+    const yd__lock_holder holder = yd__run_lock_holder(folder);
+    const int length = (int)strcspn(holder.text, "\n");
+    const bool waits_for_lease = lock->lease_seconds > 0 && yd__run_lock_is_remote(&holder);
+    const double seconds = waits_for_lease ? lock->lease_seconds : YD__RUN_LOCK_EXIT_SECONDS;
+    if (waits_for_lease)
+        YD__INFO(log,
+                 "%s is locked by %.*s. Waiting up to %.0f seconds, since a dead machine's lock "
+                 "lasts until its NFS lease ends",
+                 folder, length, holder.text, seconds);
+    YD__TRY(yd__run_lock_retry(lock, folder, to_write, log, seconds, &is_busy, err));
+    if (!is_busy) return YD__OK;
     return YD__FAIL(err, YD__ERR_RESUME,
                     "the run in %s is live: %.*s is writing to it. Stop that job, or choose "
-                    "another --name",
-                    folder, (int)strcspn(holder, "\n"), holder);
+                    "another --name%s",
+                    folder, length, holder.text,
+                    waits_for_lease ? ". If that machine is gone, remove " YD__RUN_LOCK_FILE
+                                      " from the run folder and try again"
+                                    : "");
 }
 
 yd__status yd__run_lock_take(yd__run_lock *lock, const char *folder, bool to_write,
                              const yd__log *log, yd__error *err)
 {
-    if (!lock->is_held) {
-        char path[PATH_MAX];
-        yd__format(path, sizeof path, "%s/.lock", folder);
-        /* NFS gives an exclusive lock only on a file that is open for writing. */
-        const int file =
-            open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | (to_write ? O_CREAT : 0), 0666);
-        if (file < 0)
-            return to_write ? YD__FAIL_ERRNO(err, errno, "cannot write %s", path) : YD__OK;
-        const int code = yd__run_lock_await(file);
-        if (code == EWOULDBLOCK) return yd__run_lock_refuse(file, folder, err);
-        if (code != 0)
-            YD__WARN(log, "cannot lock %s (%s), so nothing keeps a second job out of this run",
-                     path, strerror(code));
-        lock->file = file;
-        lock->is_held = true;
-    }
-    if (to_write) yd__run_lock_sign(lock->file);
+    if (!lock->is_held) YD__TRY(yd__run_lock_await(lock, folder, to_write, log, err));
+    if (to_write) yd__run_lock_sign(lock);
     return YD__OK;
 }
 
@@ -33623,6 +36404,22 @@ void yd__run_lock_release(yd__run_lock *lock)
 {
     if (lock->is_held) close(lock->file);
     lock->is_held = false;
+}
+
+bool yd__run_lock_is_at(const yd__run_lock *lock, const char *folder)
+{
+    char path[PATH_MAX];
+    struct stat held, found;
+    yd__format(path, sizeof path, "%s/" YD__RUN_LOCK_FILE, folder);
+    return lock->is_held && fstat(lock->file, &held) == 0 && stat(path, &found) == 0 &&
+           held.st_dev == found.st_dev && held.st_ino == found.st_ino;
+}
+
+const char *yd__run_lock_find(const yd__run_lock *lock, yd__arena *arena)
+{
+    const char *link = yd__arena_format(arena, "/proc/self/fd/%d", lock->file);
+    const char *folder = yd__path_folder(arena, yd__path_absolute(arena, link));
+    return folder && yd__run_lock_is_at(lock, folder) ? folder : NULL;
 }
 
 /* ======== src/run/session.c ======== */
@@ -33653,6 +36450,11 @@ static const yd__driver *yd__session_driver(void)
 #else
     return NULL;
 #endif
+}
+
+bool yd__session_has_gpu_backend(void)
+{
+    return yd__session_driver() != NULL;
 }
 
 static yd__status yd__session_refuse_device(const yd__options *options, yd__status status,
@@ -33730,6 +36532,21 @@ static yd__status yd__session_agree_on_device(const yd__session *session,
     const char *option = yd__placement_gpu_option(options);
     return option ? YD__FAIL(err, YD__ERR_ARG, "%s needs a GPU, but %s", option, gpu->why_not.text)
                   : YD__OK;
+}
+
+/* Training on the CPU would hold the job's GPUs idle for days. */
+static yd__status yd__session_check_allotment(const yd__placement *placement,
+                                              const yd__options *options,
+                                              const yd__session_gpu *gpu, yd__error *err)
+{
+    if (gpu->usable || placement->wish != YD__WISH_ANY || options->command != YD__COMMAND_TRAIN)
+        return YD__OK;
+    const char *variable = yd__placement_gpu_allotment(yd__session_has_gpu_backend());
+    if (!variable) return YD__OK;
+    return YD__FAIL(err, YD__ERR_DEVICE,
+                    "this job was given a GPU (%s=%s), but can open none: %s; to train without "
+                    "one, use --device cpu",
+                    variable, getenv(variable), gpu->why_not.text);
 }
 
 static yd__status yd__session_sum(void *group, void *data, size_t count, yd__sum_type type,
@@ -33816,7 +36633,7 @@ static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__optio
     if (options->backend == YD__BACKEND_OPTION_MPI) return YD__MPI_TO_SUM;
     if (!launch->is_mpi || !yd__mpi_is_built()) return YD__MPI_UNUSED;
     if (options->backend == YD__BACKEND_OPTION_AUTO) return YD__MPI_TO_SUM; /* unless NCCL does */
-    return launch->address[0] && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
+    return yd__launch_is_local(launch) && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
 }
 
 yd__status yd__session_join(yd__session *session, const yd__launch *launch,
@@ -33876,12 +36693,18 @@ yd__status yd__session_open(yd__session *session, const yd__launch *launch,
     yd__group_set_phase(session->group, "opening its device");
     YD__TRY(yd__session_find_gpu(&placement, launch, options, &gpu, err));
     YD__TRY(yd__session_agree_on_device(session, options, &gpu, err));
+    YD__TRY(yd__session_check_allotment(&placement, options, &gpu, err));
     YD__TRY(yd__session_open_device(session, options, &gpu, err));
     YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s%s", ranks,
              ranks == 1 ? "" : "s, each", session->device->description,
              yd__session_transport(session, options));
     if (!gpu.usable && placement.wish == YD__WISH_ANY)
         YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
+    if (session->workers < options->workers &&
+        (options->command == YD__COMMAND_TRAIN || options->command == YD__COMMAND_VAL))
+        YD__INFO(session->log,
+                 "--workers is lowered from %d to %d, the cores that this rank may use",
+                 options->workers, session->workers);
 #ifndef __OPTIMIZE__
     YD__INFO(session->log,
              "yolodist.h was compiled without optimisation; -O2 is many times faster");
@@ -33943,6 +36766,9 @@ typedef struct yd__validation_settings {
     bool is_square; /* see yd__val_order_square */
     bool is_hybrid; /* the labels join the detections before NMS, with a score of 1 */
     yd__validation_outputs outputs;
+    /* May be NULL. Rank 0 calls it just before it writes, and it may change outputs.folder. */
+    yd__status (*before_writing)(void *user, yd__error *err);
+    void *user;
 } yd__validation_settings;
 
 /* Where a rank's time for its own images went. */
@@ -34116,7 +36942,7 @@ static void yd__val_json_entry(yd__val_writer *w, const char *stem, const yd__de
 static yd__status yd__val_write_json(yd__val_writer *w, yd__error *err)
 {
     const char *stem = yd__path_stem(&w->arena, w->outputs->weights);
-    const char *name = stem ? yd__arena_format(&w->arena, "%s_predictions.json", stem) : NULL;
+    const char *name = yd__fitted_name(&w->arena, stem, "_predictions.json");
     const char *path = yd__path_join(&w->arena, w->outputs->folder, name);
     if (!path) return YD__FAIL_MEMORY(err);
     yd__buffer_format(&w->text, "[");
@@ -34580,6 +37406,7 @@ static yd__status yd__validator_gather_metrics(const yd__validator *v, yd__metri
     const yd__dataset *dataset = v->settings->dataset;
     int classes = v->settings->nms.single_class ? 1 : v->model->class_count;
     YD__TRY(yd__metrics_create(dataset->image_count, classes, metrics, err));
+    metrics->skipped = dataset->skipped_count;
     if (v->settings->outputs.plots && yd__group_rank(v->session->group) == 0)
         YD__TRY(yd__metrics_request_curves(metrics, err));
     for (size_t i = 0; i < dataset->label_count; i++)
@@ -34630,7 +37457,10 @@ static yd__status yd__validator_write(const yd__validator *v, const yd__metrics 
     if (!yd__val_outputs_are_wanted(&v->settings->outputs)) return YD__OK;
     yd__buffer all = YD__ZERO;
     yd__status status = yd__group_gather(v->session->group, &v->findings, &all, NULL, err);
-    if (status == YD__OK && yd__group_rank(v->session->group) == 0)
+    const bool writes = yd__group_rank(v->session->group) == 0;
+    if (status == YD__OK && writes && v->settings->before_writing)
+        status = v->settings->before_writing(v->settings->user, err);
+    if (status == YD__OK && writes)
         status = yd__val_outputs_write(v->session, v->settings, v->order, &all, metrics, err);
     yd__buffer_free(&all);
     return status;
@@ -34642,7 +37472,9 @@ static yd__status yd__validator_run(yd__validator *v, yd__validation *result, yd
     yd__progress_start(&progress, v->session->log, "validating", 0,
                        v->settings->dataset->image_count);
     YD__TRY(yd__validator_plan(v, err));
-    if (v->share.count > 0) YD__TRY(yd__validator_run_share(v, &progress, err));
+    const yd__status status =
+        v->share.count > 0 ? yd__validator_run_share(v, &progress, err) : YD__OK;
+    YD__TRY(yd__first_failure(v->session->group, status, err));
     YD__TRY(yd__group_check_stop(v->session->group, err));
     YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));
     if (v->settings->loss) YD__TRY(yd__validator_gather_loss(v, result->loss, err));
@@ -34703,43 +37535,59 @@ yd__status yd__validate(const yd__session *session, const yd__ensemble *ensemble
 
 #include <string.h>
 
-void yd__weights_compare_names(const yd__checkpoint *checkpoint, const char *const *names,
-                               const char *source, const yd__log *log)
+static yd__status yd__weights_check_classes(const yd__checkpoint *checkpoint,
+                                            const yd__checkpoint *first,
+                                            const yd__data_config *data, yd__error *err)
 {
-    for (int id = 0; id < checkpoint->class_count; id++) {
-        if (strcmp(names[id], checkpoint->names[id]) == 0) continue;
-        YD__WARN(log, "class %d is '%s' in %s but '%s' in %s; classes are matched by number", id,
-                 checkpoint->names[id], checkpoint->source, names[id], source);
-        return;
-    }
+    if (checkpoint->class_count != first->class_count)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s has %d classes but %s has %d; the --weights of an ensemble must have "
+                        "the same classes",
+                        checkpoint->source, checkpoint->class_count, first->source,
+                        first->class_count);
+    if (data && data->class_count != checkpoint->class_count)
+        return YD__FAIL(err, YD__ERR_INPUT,
+                        "%s has %d classes but %s has %d; pass the --data that these weights were "
+                        "trained on, or --single-cls to ignore classes",
+                        checkpoint->source, checkpoint->class_count, data->path, data->class_count);
+    return YD__OK;
 }
 
 static yd__status yd__weights_add(const yd__session *session, const char *path,
-                                  yd__weights *weights, yd__error *err)
+                                  const yd__data_config *data, yd__weights *weights, yd__error *err)
 {
     const int index = weights->count++;
     YD__TRY(yd__inputs_checkpoint(session, path, &weights->checkpoints[index], err));
     const yd__checkpoint *checkpoint = weights->checkpoints[index],
                          *first = weights->checkpoints[0];
-    if (checkpoint->class_count != first->class_count)
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "%s has %d classes but %s has %d; the --weights of an ensemble must have "
-                        "the same classes",
-                        path, checkpoint->class_count, first->source, first->class_count);
-    yd__weights_compare_names(checkpoint, first->names, first->source, session->log);
+    YD__TRY(yd__weights_check_classes(checkpoint, first, data, err));
 
     yd__ensemble_member *member = &weights->members[index];
     YD__TRY(yd__checkpoint_build_model(checkpoint, 0, 0, &weights->models[index], err));
     member->model = weights->models[index];
     YD__TRY(yd__net_create(member->model, session->device, NULL, &member->net, err));
-    return yd__inputs_inference_values(session->device, checkpoint, member->model, &member->values,
-                                       err);
+
+    const size_t count = yd__model_value_count(member->model);
+    float *host = YD__NEW(float, count);
+    void *memory = NULL;
+    yd__status status =
+        host ? yd__checkpoint_load(checkpoint, member->model, host, err) : YD__FAIL_MEMORY(err);
+    if (status == YD__OK)
+        status = yd__class_order_match(checkpoint, member->model, data ? data->names : first->names,
+                                       data ? data->path : first->source, session->log, host, err);
+    if (status == YD__OK)
+        status = yd__inputs_to_device(session->device, host, count * sizeof *host, "weights",
+                                      &memory, err);
+    yd__free(host);
+    member->values = (float *)memory;
+    return status;
 }
 
-yd__status yd__weights_load(const yd__session *session, const char *const *paths, int count,
-                            yd__weights *weights, yd__error *err)
+yd__status yd__weights_load(const yd__session *session, const yd__paths *paths,
+                            const yd__data_config *data, yd__weights *weights, yd__error *err)
 {
-    for (int i = 0; i < count; i++) YD__TRY(yd__weights_add(session, paths[i], weights, err));
+    for (int i = 0; i < paths->count; i++)
+        YD__TRY(yd__weights_add(session, paths->items[i], data, weights, err));
     return YD__OK;
 }
 
@@ -34758,62 +37606,6 @@ int yd__weights_image_size(const yd__weights *weights, int requested, const yd__
 {
     const yd__ensemble ensemble = {weights->members, weights->count, false};
     return yd__inputs_image_size(yd__ensemble_grid(&ensemble), requested, false, log);
-}
-
-/* The count that the module's first BN has, or -1 if it has none. */
-static int64_t yd__weights_batches_tracked(const yd__value *module)
-{
-    const yd__value *stored =
-        yd__value_get(yd__value_get(module, "_buffers"), "num_batches_tracked");
-    const yd__tensor_data *counter = yd__tensor_of_shape(stored, 0, NULL);
-    int64_t count = -1;
-    if (counter && counter->type == YD__ELEMENT_INT64) memcpy(&count, counter->data, sizeof count);
-    const yd__value *children = yd__value_get(module, "_modules");
-    for (int i = 0; children && i < children->count && count < 0; i++)
-        count = yd__weights_batches_tracked(children->items[i]);
-    return count;
-}
-
-static yd__status yd__weights_write_stripped(const yd__checkpoint *checkpoint,
-                                             const yd__model *model, yd__arena *arena,
-                                             yd__buffer *file, yd__error *err)
-{
-    const yd__value *hyp = yd__value_get(checkpoint->inference_model, "hyp");
-    const yd__value *none = yd__value_new(arena, YD__VALUE_NULL);
-    float *values = YD__ARENA_NEW(arena, float, yd__model_value_count(model));
-    const char *path = yd__path_absolute(arena, checkpoint->source); /* a link stays a link */
-    if (!none || !values || !path) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__checkpoint_load(checkpoint, model, values, err));
-
-    const int64_t batches = yd__weights_batches_tracked(checkpoint->inference_model);
-    yd__train_state state = YD__ZERO;
-    state.ema = values;
-    state.batches_tracked = YD__MAX(batches, 0);
-    state.names = checkpoint->names;
-    state.opt = checkpoint->opt ? checkpoint->opt : none;
-    state.hyp = hyp ? hyp : none;
-    YD__TRY(yd__checkpoint_write_stripped(model, &state, file, err));
-    return yd__file_write(path, file, err);
-}
-
-yd__status yd__weights_strip(const yd__weights *weights, const yd__log *log, yd__error *err)
-{
-    const yd__checkpoint *checkpoint = weights->checkpoints[0];
-    if (yd__value_is_absent(yd__value_get(checkpoint->root, "optimizer")) &&
-        yd__value_is_absent(yd__value_get(checkpoint->root, "ema"))) {
-        YD__INFO(log, "%s is stripped already, so --update leaves it as it is", checkpoint->source);
-        return YD__OK;
-    }
-    yd__arena arena = YD__ZERO;
-    yd__buffer file = YD__ZERO;
-    const yd__status status =
-        yd__weights_write_stripped(checkpoint, weights->models[0], &arena, &file, err);
-    if (status == YD__OK)
-        YD__INFO(log, "Optimizer stripped from %s, %.1fMB", checkpoint->source,
-                 (double)file.size / 1e6);
-    yd__buffer_free(&file);
-    yd__arena_free(&arena);
-    return status;
 }
 
 /* ======== src/train/batch_fit.c ======== */
@@ -34940,6 +37732,10 @@ static inline bool yd__loss_is_finite(const double terms[YD__LOSS_TERMS])
 /* With no batch in flight. Drops pending gradients, as YOLOv5 does, and makes all ranks' state the
  * same. The net is then free for validation. */
 YD__SHARED void yd__learner_end_epoch(yd__learner *learner);
+
+/* With no batch in flight. Takes back the batches since the last step, so that a snapshot is of
+ * that step. Only a snapshot and closing are left. */
+YD__SHARED void yd__learner_roll_back(yd__learner *learner, int batches);
 
 /* Fills in what yd__learner_open reads. The arrays last until the next snapshot. One rank may call
  * it alone, when no batch is in flight. */
@@ -35102,6 +37898,104 @@ yd__status yd__batch_fit(const yd__session *session, const yd__workload *workloa
     yd__status status = chooses ? yd__fit_choose(&fitter, &options->batch_size, err)
                                 : yd__fit_check(&fitter, options->batch_size, err);
     yd__net_destroy(fitter.net);
+    return status;
+}
+
+/* ======== src/train/data_check.c ======== */
+
+
+/* ======== src/train/data_check.h ======== */
+
+/* Whether a run or a search may go on with the dataset as it is now. */
+#ifndef YD__TRAIN_DATA_CHECK_H
+#define YD__TRAIN_DATA_CHECK_H
+
+/* What a run has saved of its dataset. */
+typedef struct yd__saved_data {
+    const char *source; /* the run's name in messages */
+    int class_count;
+    const char *const *names;
+    yd__data_fingerprint fingerprint;
+} yd__saved_data;
+
+/* These refuse a change, or under --allow-data-change warn of it. Another number or order of
+ * classes is always refused. The first goes before the scan, and sets the rules for that. */
+YD__SHARED yd__status yd__data_check_classes(const yd__saved_data *saved, yd__data_config *config,
+                                             const yd__options *options, const yd__log *log,
+                                             yd__error *err);
+YD__SHARED yd__status yd__data_check_files(const yd__saved_data *saved,
+                                           const yd__data_fingerprint *now,
+                                           const yd__options *options, const yd__log *log,
+                                           yd__error *err);
+
+#endif
+
+/* ======== src/train/data_check.c, continued ======== */
+
+#include <string.h>
+
+static yd__status yd__data_check_report(const yd__saved_data *saved, const char *change,
+                                        const yd__options *options, const yd__log *log,
+                                        yd__error *err)
+{
+    if (!options->allow_data_change)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "%s is not the dataset that %s was trained on: %s. To go on with it all "
+                        "the same, add --allow-data-change",
+                        options->data, saved->source, change);
+    YD__WARN(log, "going on with a changed dataset: %s", change);
+    return YD__OK;
+}
+
+static yd__status yd__data_check_refuse_classes(const yd__saved_data *saved, const char *change,
+                                                const yd__options *options, yd__error *err)
+{
+    return YD__FAIL(err, YD__ERR_RESUME,
+                    "%s does not have the classes that %s was trained on: %s. Their number and "
+                    "order never change on resuming; to learn these, start a new run%s",
+                    options->data, saved->source, change,
+                    options->evolve > 0 ? "" : " with that file as --weights");
+}
+
+yd__status yd__data_check_classes(const yd__saved_data *saved, yd__data_config *config,
+                                  const yd__options *options, const yd__log *log, yd__error *err)
+{
+    char change[512];
+    int renamed = -1;
+    if (saved->fingerprint.hash != 0 && !options->allow_data_change)
+        config->saved_rules = saved->fingerprint.rules;
+    if (config->class_count != saved->class_count) {
+        yd__format(change, sizeof change, "it has %d, not %d", config->class_count,
+                   saved->class_count);
+        return yd__data_check_refuse_classes(saved, change, options, err);
+    }
+    for (int id = saved->class_count - 1; id >= 0; id--) {
+        if (strcmp(config->names[id], saved->names[id]) == 0) continue;
+        renamed = id;
+        for (int old = 0; old < saved->class_count; old++) {
+            if (strcmp(config->names[id], saved->names[old]) != 0) continue;
+            yd__format(change, sizeof change, "'%s' was class %d and is now class %d",
+                       config->names[id], old, id);
+            return yd__data_check_refuse_classes(saved, change, options, err);
+        }
+    }
+    /* Python YOLOv5 records no dataset, and may spell a name as YAML's value: False for no. */
+    if (renamed < 0 || saved->fingerprint.hash == 0) return YD__OK;
+    yd__format(change, sizeof change, "class %d was '%s' and is now '%s'", renamed,
+               saved->names[renamed], config->names[renamed]);
+    return yd__data_check_report(saved, change, options, log, err);
+}
+
+yd__status yd__data_check_files(const yd__saved_data *saved, const yd__data_fingerprint *now,
+                                const yd__options *options, const yd__log *log, yd__error *err)
+{
+    if (saved->fingerprint.hash == 0 || saved->fingerprint.hash == now->hash) return YD__OK;
+    yd__buffer change = YD__ZERO;
+    yd__data_fingerprint_describe(&saved->fingerprint, now, &change);
+    const yd__status status = change.failed
+                                  ? YD__FAIL_MEMORY(err)
+                                  : yd__data_check_report(saved, change.data, options, log, err);
+    yd__buffer_free(&change);
     return status;
 }
 
@@ -35839,6 +38733,12 @@ void yd__learner_end_epoch(yd__learner *learner)
     learner->has_bad_batch = learner->loaded = false;
 }
 
+void yd__learner_roll_back(yd__learner *learner, int batches)
+{
+    learner->batches_tracked -= batches;
+    yd__learner_settle_statistics(learner, &learner->scalars->verdicts[0]);
+}
+
 /* Queues a copy to *end of the snapshot, moves that on, and returns where the copy goes. */
 static const float *yd__learner_download(yd__device *device, float **end, const float *from,
                                          size_t count)
@@ -35876,53 +38776,112 @@ yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state, yd
     return YD__OK;
 }
 
-/* ======== src/train/saved_run.c ======== */
+/* ======== src/train/run_owner.c ======== */
 
 
-/* ======== src/train/saved_run.h ======== */
+/* ======== src/train/run_owner.h ======== */
 
-/* Rank 0's choice between starting a run and resuming one, and the checkpoint to resume from. */
-#ifndef YD__TRAIN_SAVED_RUN_H
-#define YD__TRAIN_SAVED_RUN_H
+/* Whether a folder is that of a checkpoint's run, and what resuming there would replace. */
+#ifndef YD__TRAIN_RUN_OWNER_H
+#define YD__TRAIN_RUN_OWNER_H
 
-typedef struct yd__saved_run {
-    yd__checkpoint
-        *checkpoint;    /* in our own format, and the caller's to close; NULL to start anew */
-    const char *folder; /* NULL if a new run is to claim one */
-    bool is_stand_in;   /* the checkpoint is not what the folder's last.pt holds */
-} yd__saved_run;
+typedef enum yd__folder_kind {
+    YD__FOLDER_OWN,    /* the run's, and it has nothing newer */
+    YD__FOLDER_FREE,   /* not known to be the run's, but it has no other's file either */
+    YD__FOLDER_NEWER,  /* it has a later state of the run */
+    YD__FOLDER_FOREIGN /* it has a file that the run would write, but did not */
+} yd__folder_kind;
 
-/* Follows the notebook if a restarted job has left a note there, and else --resume. Writes nothing,
- * and takes the folder's lock if it has one. */
-YD__SHARED yd__status yd__saved_run_open(const yd__options *options, int notebook,
-                                         const yd__log *log, yd__arena *arena, yd__run_lock *lock,
-                                         yd__saved_run *run, yd__error *err);
+typedef struct yd__folder_match {
+    yd__folder_kind kind;
+    const char *reason; /* why it is not OWN, as a clause */
+} yd__folder_match;
+
+typedef struct yd__folder_query {
+    const char *folder;
+    yd__checkpoint *checkpoint; /* in our own format */
+    const char *path;           /* of the checkpoint, or NULL if another machine has it */
+    /* Python YOLOv5 wrote it, and if so, what yd__python_run_is_in has found. */
+    bool is_pythons, is_pythons_folder;
+} yd__folder_query;
+
+/* Goes by the run's identity, and where the folder or the checkpoint has none, by whether
+ * results.csv and opt.yaml agree with the checkpoint. Writes nothing. */
+YD__SHARED yd__status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
+                                         yd__folder_match *match, yd__error *err);
+
+/* Whether the folder's opt.yaml has these settings, but for those that may change on resuming. */
+YD__SHARED bool yd__folder_has_settings(const char *folder, const yd__value *opt, yd__arena *arena);
+/* The rows of the folder's results.csv, which may be absent. */
+YD__SHARED yd__status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows,
+                                            yd__error *err);
+
+/* By their identities, or if one has none, by their settings. */
+YD__SHARED bool yd__is_same_run(const yd__checkpoint *a, const yd__checkpoint *b, yd__arena *arena);
+/* Whether it is a weights/last.pt or a weights/previous.pt. */
+YD__SHARED bool yd__is_last_or_previous(const char *path, yd__arena *arena);
 
 #endif
 
-/* ======== src/train/saved_run.c, continued ======== */
+/* ======== src/train/run_owner.c, continued ======== */
 
 #include <string.h>
 
-typedef struct yd__saved_search {
-    const yd__options *options;
-    const yd__log *log;
+typedef struct yd__owner_check {
+    const yd__folder_query *query;
     yd__arena *arena;
-    yd__saved_run *run;
-    const char *path; /* of the checkpoint that is meant; NULL to start anew */
-} yd__saved_search;
+    yd__folder_match *match;
+    bool is_own;
+    bool is_in_rotation; /* the checkpoint is the folder's last.pt or previous.pt */
+} yd__owner_check;
 
-/* False too when memory ran out, which the arena records. */
-static bool yd__saved_run_has(const yd__saved_search *search, const char *name)
+/* Equal for all that one run has saved of its options. */
+static const char *yd__owner_fixed_settings(const yd__value *opt, yd__arena *arena)
 {
-    const char *path = yd__path_join(search->arena, search->run->folder, name);
-    return path && yd__is_file(path);
+    static const char *const keys[] = {"weights",   "cfg",   "hyp",  "batch_size", "imgsz",
+                                       "optimizer", "seed",  "name", "cos_lr",     "freeze",
+                                       "rect",      "noval", "quad", "single_cls", "nosave"};
+    yd__value *fixed = yd__value_new(arena, YD__VALUE_MAP);
+    yd__buffer text = YD__ZERO;
+    for (int i = 0; i < YD__COUNT(keys); i++) {
+        yd__value *item = yd__value_get(opt, keys[i]);
+        if (item && yd__value_fits(item, 8, 1 << 20)) yd__value_set(arena, fixed, keys[i], item);
+    }
+    yd__yaml_write(fixed, &text);
+    arena->failed |= text.failed;
+    const char *settings = text.failed ? NULL : yd__arena_text(arena, text.data, text.size);
+    yd__buffer_free(&text);
+    return settings;
 }
 
-static yd__status yd__saved_run_count_rows(const yd__saved_search *search, int *rows,
-                                           yd__error *err)
+static bool yd__owner_same_settings(const yd__value *a, const yd__value *b, yd__arena *arena)
 {
-    const char *path = yd__path_join(search->arena, search->run->folder, "results.csv");
+    const char *first = yd__owner_fixed_settings(a, arena);
+    const char *second = yd__owner_fixed_settings(b, arena);
+    return a && b && first && second && strcmp(first, second) == 0;
+}
+
+bool yd__is_same_run(const yd__checkpoint *a, const yd__checkpoint *b, yd__arena *arena)
+{
+    const uint64_t first = yd__checkpoint_position(a).run_id;
+    const uint64_t second = yd__checkpoint_position(b).run_id;
+    return first && second ? first == second : yd__owner_same_settings(a->opt, b->opt, arena);
+}
+
+bool yd__folder_has_settings(const char *folder, const yd__value *opt, yd__arena *arena)
+{
+    const char *path = yd__path_join(arena, folder, "opt.yaml");
+    yd__value *found = NULL;
+    yd__error unreadable;
+    const yd__status status =
+        path ? yd__yaml_read(path, arena, NULL, &found, &unreadable) : YD__ERR_MEMORY;
+    arena->failed |= status == YD__ERR_MEMORY;
+    return status == YD__OK && yd__owner_same_settings(found, opt, arena);
+}
+
+yd__status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows, yd__error *err)
+{
+    const char *path = yd__path_join(arena, folder, "results.csv");
     if (!path) return YD__FAIL_MEMORY(err);
     yd__buffer text = YD__ZERO;
     const yd__status status =
@@ -35934,41 +38893,219 @@ static yd__status yd__saved_run_count_rows(const yd__saved_search *search, int *
     return status;
 }
 
-static yd__status yd__saved_run_find_auto(yd__saved_search *search, yd__error *err)
+bool yd__is_last_or_previous(const char *path, yd__arena *arena)
 {
-    const char *folder = search->run->folder;
-    if (yd__saved_run_has(search, YD__LAST_PT) || yd__saved_run_has(search, YD__PREVIOUS_PT)) {
-        search->path = yd__path_join(search->arena, folder, YD__LAST_PT);
-        return YD__OK;
+    const char *holder = yd__path_folder(arena, path), *name = yd__path_name(path);
+    const char *absolute = yd__path_absolute(arena, holder);
+    return absolute && (strcmp(name, "last.pt") == 0 || strcmp(name, "previous.pt") == 0) &&
+           (strcmp(yd__path_name(holder), "weights") == 0 ||
+            strcmp(yd__path_name(absolute), "weights") == 0);
+}
+
+/* The training losses of the last epoch that both have decide. Without one, the settings do. */
+static yd__status yd__owner_match_contents(yd__owner_check *check, yd__error *err)
+{
+    const yd__folder_query *query = check->query;
+    yd__train_state state = YD__ZERO;
+    YD__TRY(yd__checkpoint_read_results(query->checkpoint, &state, err));
+    const yd__result_row *saved = (const yd__result_row *)(const void *)state.results;
+    yd__result_row *found = YD__ARENA_NEW(check->arena, yd__result_row, state.result_count);
+    const char *path = yd__path_join(check->arena, query->folder, "results.csv");
+    if (!found || !path) return YD__FAIL_MEMORY(err);
+    const yd__status status = yd__results_read(path, found, state.result_count, err);
+    if (status == YD__ERR_MEMORY) return status;
+    int epoch = status == YD__OK ? state.result_count - 1 : -1;
+    while (epoch >= 0 && (yd__row_is_lost(&found[epoch]) || yd__row_is_lost(&saved[epoch])))
+        epoch--;
+    check->is_own =
+        epoch >= 0 || yd__folder_has_settings(query->folder, query->checkpoint->opt, check->arena);
+    for (int term = 0; epoch >= 0 && term < YD__COUNT(saved->train_loss); term++) {
+        const double loss = saved[epoch].train_loss[term]; /* the file keeps five digits */
+        if (fabs(found[epoch].train_loss[term] - loss) > 1e-4 * fabs(loss)) check->is_own = false;
     }
-    /* A kill can leave best.pt alone only in a run's first save. */
-    int rows = 0;
-    if (!search->options->nosave && yd__saved_run_has(search, YD__BEST_PT))
-        YD__TRY(yd__saved_run_count_rows(search, &rows, err));
-    if (rows > 1)
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "--resume auto: %s has results and a best.pt but no last.pt, and a new run "
-                        "would replace them; choose another --name, or remove the folder",
-                        folder);
-    YD__INFO(search->log, "--resume auto: %s has no checkpoint yet, so the run starts", folder);
     return YD__OK;
 }
 
-/* A checkpoint outside a weights folder makes a run folder of the one that it lies in. */
-static yd__status yd__saved_run_check_lone(const yd__saved_search *search, yd__error *err)
+static void yd__owner_object(const yd__owner_check *check, yd__folder_kind kind, const char *path)
 {
-    const char *folder = search->run->folder;
-    if (yd__saved_run_has(search, YD__LAST_PT))
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "resuming %s would replace the run in %s; to continue that run, give "
-                        "--resume %s, or else move the file to a folder of its own",
-                        search->path, folder, folder);
-    if (yd__saved_run_has(search, "hyp.yaml") && !yd__saved_run_has(search, "opt.yaml"))
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "resuming %s would replace the hyp.yaml beside it; move the file to a "
-                        "folder of its own",
-                        search->path);
+    check->match->kind = kind;
+    check->match->reason = yd__arena_format(check->arena, "%s is %s", path,
+                                            kind == YD__FOLDER_NEWER ? "newer" : "not this run's");
+}
+
+static void yd__owner_compare_checkpoint(const yd__owner_check *check, const yd__checkpoint *other,
+                                         const char *name)
+{
+    const yd__checkpoint *checkpoint = check->query->checkpoint;
+    const yd__run_position ours = yd__checkpoint_position(checkpoint);
+    const yd__run_position theirs = yd__checkpoint_position(other);
+    const bool is_last = strcmp(name, YD__LAST_PT) == 0;
+    const bool is_same = yd__is_same_run(checkpoint, other, check->arena);
+    /* Without identities, one run's settings differ between YOLOv5's files and ours. */
+    const bool may_be_same = is_same || (check->is_own && !(ours.run_id && theirs.run_id));
+    if (!may_be_same)
+        yd__owner_object(check, YD__FOLDER_FOREIGN, other->source);
+    else if (is_last ? !theirs.is_resumable || yd__position_is_after(theirs, ours)
+                     : is_same && yd__position_is_after(theirs, ours))
+        yd__owner_object(check, YD__FOLDER_NEWER, other->source);
+}
+
+static yd__status yd__owner_check_file(const yd__owner_check *check, const char *name,
+                                       yd__error *err)
+{
+    const char *path = yd__path_join(check->arena, check->query->folder, name);
+    const char *own_path = check->query->path;
+    if (!path) return YD__FAIL_MEMORY(err);
+    const bool rotates = yd__is_last_or_previous(path, check->arena);
+    if (check->is_own && !rotates) return YD__OK;
+    if (own_path && yd__is_same_file(path, own_path)) return YD__OK;
+
+    yd__checkpoint *other = NULL;
+    const yd__status status =
+        yd__ends_with(name, ".pt") ? yd__checkpoint_open(path, &other, err) : YD__ERR_INPUT;
+    if (status == YD__OK)
+        yd__owner_compare_checkpoint(check, other, name);
+    else if (status != YD__ERR_INPUT)
+        return status;
+    else if (!rotates || !(check->is_own || check->is_in_rotation))
+        yd__owner_object(check, YD__FOLDER_FOREIGN, path);
+    yd__checkpoint_close(other);
     return YD__OK;
+}
+
+/* Later rows stand for a later best.pt and later epoch<N>.pt files. A kill can leave those one
+ * save ahead of last.pt, and resuming makes them again. */
+static yd__status yd__owner_check_rows(const yd__owner_check *check, yd__error *err)
+{
+    const yd__folder_query *query = check->query;
+    int rows = 0;
+    if (!query->path || check->is_in_rotation) return YD__OK;
+    YD__TRY(yd__folder_count_rows(query->folder, check->arena, &rows, err));
+    if (rows > yd__checkpoint_position(query->checkpoint).epochs)
+        yd__owner_object(check, YD__FOLDER_NEWER,
+                         yd__path_join(check->arena, query->folder, "results.csv"));
+    return YD__OK;
+}
+
+yd__status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
+                              yd__folder_match *match, yd__error *err)
+{
+    yd__owner_check check = {query, arena, match, query->is_pythons_folder,
+                             query->path && yd__is_last_or_previous(query->path, arena)};
+    const uint64_t run_id = yd__checkpoint_position(query->checkpoint).run_id;
+    uint64_t folder_id = 0;
+    yd__run_files files;
+    YD__TRY(yd__run_id_read(query->folder, arena, &folder_id, err));
+    YD__TRY(yd__run_files_list(query->folder, arena, &files, err));
+    if (run_id && folder_id)
+        check.is_own = run_id == folder_id;
+    else if (!query->is_pythons)
+        YD__TRY(yd__owner_match_contents(&check, err));
+
+    const yd__folder_kind unopposed = check.is_own ? YD__FOLDER_OWN : YD__FOLDER_FREE;
+    match->kind = unopposed;
+    match->reason = yd__arena_format(arena, "%s is not this run's folder", query->folder);
+    for (int i = 0; i < files.count && match->kind == unopposed; i++)
+        YD__TRY(yd__owner_check_file(&check, files.names[i], err));
+    if (match->kind == YD__FOLDER_OWN) YD__TRY(yd__owner_check_rows(&check, err));
+    return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+}
+
+/* ======== src/train/saved_run.c ======== */
+
+
+/* ======== src/train/saved_run.h ======== */
+
+/* One machine's choice between starting a run and resuming one: the checkpoint to resume from, and
+ * whether the run may go on in the folder where that lies. Nothing here writes. */
+#ifndef YD__TRAIN_SAVED_RUN_H
+#define YD__TRAIN_SAVED_RUN_H
+
+/* Starts as YD__ZERO with the first three set. */
+typedef struct yd__saved_run {
+    const yd__options *options;
+    const yd__log *log;
+    yd__arena *arena;
+
+    const char *folder;        /* NULL if a new one is to be claimed */
+    const char *path;          /* of the checkpoint on this machine, or NULL */
+    uint64_t restarted_id;     /* of the run that the launcher has restarted, or 0 */
+    bool is_stand_in;          /* the checkpoint is not what the folder's last.pt holds */
+    bool is_pythons;           /* Python YOLOv5 wrote it */
+    bool is_pythons_folder;    /* see yd__python_run_is_in */
+    const char *branch_reason; /* why the run goes on in a new folder, or NULL */
+} yd__saved_run;
+
+/* Whether the folder is fixed, so that a repeated command finds the run there, or starts it. */
+static inline bool yd__saved_run_is_automatic(const yd__saved_run *run)
+{
+    return run->restarted_id || yd__options_resume_auto(run->options);
+}
+
+/* Sets the folder and the path from the launcher's notebook if a restarted job has left a note
+ * there, and else from --resume. With a `lock`, it takes the folder's before it looks inside. */
+YD__SHARED yd__status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock,
+                                           yd__error *err);
+/* Gives the checkpoint in our own format, or NULL if there is no path. */
+YD__SHARED yd__status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint,
+                                         yd__error *err);
+
+/* Keeps the folder if the checkpoint's run may write there. Else it gives the reason to branch,
+ * or fails if the job is one that never branches. */
+YD__SHARED yd__status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint,
+                                                 yd__error *err);
+/* Fails unless a run with these settings may start in the folder of `--resume auto`, which it may
+ * over the remains of a start that never saved. With `opt` NULL, it fails only if none may. */
+YD__SHARED yd__status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *opt,
+                                                yd__error *err);
+
+#endif
+
+/* ======== src/train/saved_run.c, continued ======== */
+
+#include <string.h>
+
+static bool yd__saved_run_has(const yd__saved_run *run, const char *name)
+{
+    return yd__run_files_has(run->folder, name, run->arena);
+}
+
+static bool yd__saved_run_has_checkpoint(const yd__saved_run *run)
+{
+    return yd__saved_run_has(run, YD__LAST_PT) || yd__saved_run_has(run, YD__PREVIOUS_PT);
+}
+
+static yd__status yd__saved_run_locate_automatic(yd__saved_run *run, yd__run_lock *lock,
+                                                 yd__error *err)
+{
+    uint64_t id = 0;
+    if (!run->restarted_id) run->folder = yd__run_folder_base(run->options, run->arena);
+    if (!run->folder) return YD__FAIL_MEMORY(err);
+    if (lock) YD__TRY(yd__run_lock_take(lock, run->folder, false, run->log, err));
+    YD__TRY(yd__run_id_read(run->folder, run->arena, &id, err));
+    if (run->restarted_id && id != run->restarted_id)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "--max-restarts: %s is no longer the folder of this job's run; continue "
+                        "that run with --resume and the path that it has now",
+                        run->folder);
+    if (yd__saved_run_has_checkpoint(run))
+        run->path = yd__path_join(run->arena, run->folder, YD__LAST_PT);
+    return YD__OK;
+}
+
+yd__status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock,
+                                yd__error *err)
+{
+    run->folder = yd__run_note_read(notebook, run->arena, &run->restarted_id);
+    if (yd__saved_run_is_automatic(run)) {
+        YD__TRY(yd__saved_run_locate_automatic(run, lock, err));
+    } else if (run->options->resume && lock) {
+        YD__TRY(yd__run_folder_find(run->options, run->arena, &run->path, &run->folder, err));
+        /* Any other file may branch from a run that is live. */
+        if (yd__is_last_or_previous(run->path, run->arena))
+            YD__TRY(yd__run_lock_take(lock, run->folder, false, run->log, err));
+    }
+    return run->arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
 static yd__status yd__saved_run_parse(const char *path, yd__checkpoint **checkpoint, yd__error *err)
@@ -35977,70 +39114,103 @@ static yd__status yd__saved_run_parse(const char *path, yd__checkpoint **checkpo
                              : YD__FAIL(err, YD__ERR_INPUT, "%s is missing", path);
 }
 
-static yd__status yd__saved_run_read_last(const yd__saved_search *search, yd__error *err)
+static yd__status yd__saved_run_read_file(yd__saved_run *run, yd__checkpoint **checkpoint,
+                                          yd__error *err)
 {
-    yd__saved_run *run = search->run;
-    const yd__status status = yd__saved_run_parse(search->path, &run->checkpoint, err);
-    if (status != YD__ERR_INPUT || !yd__saved_run_has(search, YD__PREVIOUS_PT)) return status;
-    const char *previous = yd__path_join(search->arena, run->folder, YD__PREVIOUS_PT);
-    if (!previous) return YD__FAIL_MEMORY(err);
-    YD__WARN(search->log, "%s. Falling back to the previous checkpoint, %s", err->text, previous);
+    const yd__status status = yd__saved_run_parse(run->path, checkpoint, err);
+    run->is_stand_in = strcmp(yd__path_name(run->path), "last.pt") != 0 ||
+                       !yd__is_last_or_previous(run->path, run->arena);
+    if (status != YD__ERR_INPUT || run->is_stand_in || !yd__saved_run_has(run, YD__PREVIOUS_PT))
+        return status;
+    run->path = yd__path_join(run->arena, run->folder, YD__PREVIOUS_PT);
+    if (!run->path) return YD__FAIL_MEMORY(err);
+    YD__WARN(run->log, "%s. Falling back to the previous checkpoint, %s", err->text, run->path);
     run->is_stand_in = true;
-    return yd__saved_run_parse(previous, &run->checkpoint, err);
+    return yd__saved_run_parse(run->path, checkpoint, err);
 }
 
-static yd__status yd__saved_run_read(const yd__saved_search *search, yd__error *err)
+/* best.pt is the file that people know, and the one that cannot be resumed. */
+static yd__status yd__saved_run_check_resumable(const yd__saved_run *run,
+                                                const yd__checkpoint *checkpoint, yd__error *err)
 {
-    yd__saved_run *run = search->run;
-    const char *holder = yd__path_folder(search->arena, search->path);
-    if (!holder) return YD__FAIL_MEMORY(err);
-    const bool is_lone = strcmp(holder, run->folder) == 0;
-    if (is_lone) YD__TRY(yd__saved_run_check_lone(search, err));
-    if (!is_lone && strcmp(yd__path_name(search->path), "last.pt") == 0) {
-        YD__TRY(yd__saved_run_read_last(search, err));
-    } else {
-        YD__TRY(yd__saved_run_parse(search->path, &run->checkpoint, err));
-        run->is_stand_in = true;
-    }
-    if (!yd__checkpoint_is_pythons(run->checkpoint)) return YD__OK;
+    const char *last = yd__path_join(run->arena, yd__path_folder(run->arena, run->path), "last.pt");
+    yd__checkpoint *beside = NULL;
+    yd__error unreadable;
+    if (!last) return YD__FAIL_MEMORY(err);
+    const bool is_unfinished = !yd__checkpoint_position(checkpoint).is_resumable &&
+                               yd__checkpoint_open(last, &beside, &unreadable) == YD__OK &&
+                               !yd__checkpoint_position(beside).is_finished;
+    yd__checkpoint_close(beside);
+    if (!is_unfinished) return yd__checkpoint_check_resumable(checkpoint, err);
+    last = yd__path_for_shell(run->arena, last);
+    if (!last) return YD__FAIL_MEMORY(err);
+    return YD__FAIL(
+        err, YD__ERR_RESUME,
+        "%s holds weights but no optimizer state; to continue the run: train --resume %s",
+        run->path, last);
+}
+
+yd__status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint, yd__error *err)
+{
+    *checkpoint = NULL;
+    if (!run->path) return YD__OK;
+    YD__TRY(yd__saved_run_read_file(run, checkpoint, err));
+    if (!yd__checkpoint_is_pythons(*checkpoint))
+        return yd__saved_run_check_resumable(run, *checkpoint, err);
+    run->is_stand_in = run->is_pythons = true;
+    run->is_pythons_folder = yd__python_run_is_in(*checkpoint, run->folder, run->arena);
+    if (run->arena->failed) return YD__FAIL_MEMORY(err);
+    return yd__python_run_convert(checkpoint, run->folder, run->options, run->log, err);
+}
+
+yd__status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint,
+                                      yd__error *err)
+{
+    const yd__folder_query query = {run->folder, checkpoint, run->path, run->is_pythons,
+                                    run->is_pythons_folder};
+    yd__folder_match match;
+    YD__TRY(yd__folder_compare(&query, run->arena, &match, err));
+    const bool never_branches = yd__saved_run_is_automatic(run) || run->options->max_restarts > 0;
+    /* A run without an identity may have nothing else to know its folder by. */
+    const bool may_be_home = !run->path || (!yd__checkpoint_position(checkpoint).run_id &&
+                                            yd__is_last_or_previous(run->path, run->arena));
+    if (match.kind == YD__FOLDER_OWN) return YD__OK;
     run->is_stand_in = true;
-    return yd__python_run_convert(&run->checkpoint, run->folder, search->options, search->log, err);
-}
-
-static yd__status yd__saved_run_locate(yd__saved_search *search, const char *note, yd__error *err)
-{
-    yd__options asked = *search->options;
-    if (note[0] == YD__NOTE_NEW_RUN) {
-        search->run->folder = yd__arena_text(search->arena, note + 1, strlen(note + 1));
-        return YD__OK;
-    }
-    if (note[0] == YD__NOTE_CHECKPOINT) {
-        asked.resume = note + 1;
-    } else if (yd__options_resume_auto(&asked)) {
-        search->run->folder = yd__run_folder_base(&asked, search->arena);
-        return YD__OK;
-    }
-    if (!asked.resume) return YD__OK;
-    return yd__run_folder_find(&asked, search->arena, &search->path, &search->run->folder, err);
-}
-
-yd__status yd__saved_run_open(const yd__options *options, int notebook, const yd__log *log,
-                              yd__arena *arena, yd__run_lock *lock, yd__saved_run *run,
-                              yd__error *err)
-{
-    yd__saved_search search = {options, log, arena, run, NULL};
-    char note[YD__NOTEBOOK_SIZE];
-    memset(run, 0, sizeof *run);
-    yd__notebook_read(notebook, note);
-    YD__TRY(yd__saved_run_locate(&search, note, err));
-    if (run->folder) YD__TRY(yd__run_lock_take(lock, run->folder, false, log, err));
-    if (run->folder && !search.path && yd__options_resume_auto(options))
-        YD__TRY(yd__saved_run_find_auto(&search, err));
-    if (arena->failed) return YD__FAIL_MEMORY(err);
-    if (!search.path || !run->folder) return YD__OK;
-    YD__TRY(yd__saved_run_read(&search, err));
-    yd__run_folder_note(notebook, YD__NOTE_CHECKPOINT, search.path);
+    if (match.kind == YD__FOLDER_FREE && (never_branches || may_be_home)) return YD__OK;
+    if (never_branches)
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "%s, and resuming %s in %s would replace it; %s never makes a new run "
+                        "folder. Copy the checkpoint to weights/last.pt in an empty folder, and "
+                        "resume it there",
+                        match.reason, checkpoint->source, run->folder,
+                        yd__options_resume_auto(run->options) ? "--resume auto" : "--max-restarts");
+    run->branch_reason = match.reason;
+    run->folder = NULL;
     return YD__OK;
+}
+
+yd__status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *opt, yd__error *err)
+{
+    yd__run_files files;
+    int rows = 0;
+    YD__TRY(yd__run_files_list(run->folder, run->arena, &files, err));
+    YD__TRY(yd__folder_count_rows(run->folder, run->arena, &rows, err));
+    if (files.count == 0) return YD__OK;
+    const bool has_weights = yd__starts_with(files.names[0], "weights/");
+    /* A kill can leave weights without a last.pt only in a run's first save. */
+    const bool was_saved =
+        yd__saved_run_has_checkpoint(run) || (has_weights && rows > 1 && !run->options->nosave);
+    const bool is_worthless = !has_weights && rows == 0;
+    const bool is_same_run = !opt || yd__folder_has_settings(run->folder, opt, run->arena);
+    const bool is_run_folder = yd__saved_run_has(run, YD__RUN_LOCK_FILE);
+    if (run->arena->failed) return YD__FAIL_MEMORY(err);
+    if (is_run_folder && !was_saved && (is_worthless || is_same_run) &&
+        !yd__saved_run_has(run, "evolve.csv"))
+        return YD__OK;
+    return YD__FAIL(err, YD__ERR_RESUME,
+                    "--resume auto: %s has no checkpoint to resume, but it has files such as %s, "
+                    "and a new run would replace them; choose another --name, or move them away",
+                    run->folder, files.names[0]);
 }
 
 /* ======== src/train/saver.c ======== */
@@ -36053,6 +39223,7 @@ yd__status yd__saved_run_open(const yd__options *options, int notebook, const yd
 #define YD__TRAIN_SAVER_H
 
 #include <pthread.h>
+#include <sys/types.h>
 
 /* Which files to write besides results.csv. */
 typedef struct yd__save_files {
@@ -36061,10 +39232,11 @@ typedef struct yd__save_files {
 
 /* Starts as YD__ZERO with the first three set, and must not move. */
 typedef struct yd__saver {
-    const char *folder;
     const yd__model *model;
-    int notebook; /* is told of each last.pt */
+    const yd__run_lock *lock; /* a save fails once its folder's path does not lead to this */
+    mode_t mode;              /* of new checkpoints, while there is no last.pt to take it from */
 
+    const char *folder;
     yd__train_state state;
     yd__buffer rows; /* and then the classes' APs */
     yd__save_files files;
@@ -36077,11 +39249,14 @@ typedef struct yd__saver {
 
 /* No save may be running. It copies the state, its rows and its APs; all else that the state points
  * to must stay as it is until yd__saver_wait. Without `files.last`, only the rows are read. */
-YD__SHARED yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state,
-                                      yd__save_files files, yd__error *err);
-/* These two report a save that failed. The second never blocks. */
+YD__SHARED yd__status yd__saver_start(yd__saver *saver, const char *folder,
+                                      const yd__train_state *state, yd__save_files files,
+                                      yd__error *err);
+/* Starts the save that has failed again. */
+YD__SHARED yd__status yd__saver_repeat(yd__saver *saver, const char *folder, yd__error *err);
+/* Reports a save that failed. It does not block once the save is done. */
 YD__SHARED yd__status yd__saver_wait(yd__saver *saver, yd__error *err);
-YD__SHARED yd__status yd__saver_check(yd__saver *saver, yd__error *err);
+YD__SHARED bool yd__saver_is_done(const yd__saver *saver);
 YD__SHARED void yd__saver_close(yd__saver *saver);
 
 #endif
@@ -36098,6 +39273,8 @@ typedef struct yd__save {
     const yd__saver *saver;
     yd__arena arena;
     yd__buffer file, old;
+    const char *last;
+    mode_t mode;
 } yd__save;
 
 static yd__status yd__save_check_finite(const yd__saver *saver, yd__error *err)
@@ -36112,28 +39289,34 @@ static yd__status yd__save_check_finite(const yd__saver *saver, yd__error *err)
     return YD__OK;
 }
 
+/* Before each file, since another run may have taken the folder's path. */
+static yd__status yd__save_check_folder(const yd__saver *saver, yd__error *err)
+{
+    if (yd__run_lock_is_at(saver->lock, saver->folder)) return YD__OK;
+    return YD__FAIL(err, YD__ERR_IO, "cannot save, since %s was moved or removed", saver->folder);
+}
+
 static yd__status yd__save_put(yd__save *save, const char *name, yd__error *err)
 {
     const char *path = yd__path_join(&save->arena, save->saver->folder, name);
-    return path ? yd__file_write(path, &save->file, err) : YD__FAIL_MEMORY(err);
+    YD__TRY(yd__save_check_folder(save->saver, err));
+    return path ? yd__file_write_mode(path, &save->file, save->mode, err) : YD__FAIL_MEMORY(err);
 }
 
 /* The one that it replaces becomes previous.pt, unless it has been damaged since it was written. */
 static yd__status yd__save_put_last(yd__save *save, yd__error *err)
 {
-    const char *last = yd__path_join(&save->arena, save->saver->folder, YD__LAST_PT);
     const char *previous = yd__path_join(&save->arena, save->saver->folder, YD__PREVIOUS_PT);
-    if (!last || !previous) return YD__FAIL_MEMORY(err);
+    if (!previous) return YD__FAIL_MEMORY(err);
     yd__zip zip;
     yd__error damage;
-    yd__status status = yd__file_read(last, SIZE_MAX, &save->old, &damage);
+    yd__status status = yd__file_read(save->last, SIZE_MAX, &save->old, &damage);
     if (status == YD__OK)
         status = yd__zip_read(save->old.data, save->old.size, &save->arena, &zip, &damage);
     if (status == YD__ERR_MEMORY) return YD__FAIL_MEMORY(err);
-    const bool is_whole = status == YD__OK;
-    YD__TRY(yd__file_write_keeping(last, &save->file, is_whole ? previous : NULL, &save->old, err));
-    yd__run_folder_note(save->saver->notebook, YD__NOTE_CHECKPOINT, last);
-    return YD__OK;
+    if (status != YD__OK) return yd__save_put(save, YD__LAST_PT, err);
+    YD__TRY(yd__save_check_folder(save->saver, err));
+    return yd__file_write_keeping(save->last, &save->file, previous, &save->old, err);
 }
 
 /* last.pt goes last: once it is there, resuming will not make this epoch's other files again. */
@@ -36142,13 +39325,19 @@ static yd__status yd__save_all(yd__save *save, yd__error *err)
     const yd__saver *saver = save->saver;
     const yd__train_state *state = &saver->state;
     const char *results = yd__path_join(&save->arena, saver->folder, "results.csv");
-    if (!results) return YD__FAIL_MEMORY(err);
+    save->last = yd__path_join(&save->arena, saver->folder, YD__LAST_PT);
+    const char *weights = yd__path_folder(&save->arena, save->last);
+    if (!results || !weights) return YD__FAIL_MEMORY(err);
     const yd__result_row *rows = (const yd__result_row *)(const void *)state->results;
+    YD__TRY(yd__save_check_folder(saver, err));
+    YD__TRY(yd__make_folders(weights, err));
     YD__TRY(yd__results_write(results, rows, state->result_count, err));
+    YD__TRY(yd__save_check_folder(saver, err));
     YD__TRY(yd__event_file_update(saver->folder, rows, state->result_count, err));
     if (!saver->files.last) return YD__OK;
 
     YD__TRY(yd__save_check_finite(saver, err));
+    save->mode = yd__is_file(save->last) ? yd__file_inherited_mode(save->last) : saver->mode;
     if (saver->files.best) {
         YD__TRY(yd__checkpoint_write_stripped(saver->model, state, &save->file, err));
         YD__TRY(yd__save_put(save, YD__BEST_PT, err));
@@ -36174,8 +39363,18 @@ static void yd__saver_run(void *context)
     __atomic_store_n(&saver->is_done, true, __ATOMIC_RELEASE);
 }
 
-yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state, yd__save_files files,
-                           yd__error *err)
+yd__status yd__saver_repeat(yd__saver *saver, const char *folder, yd__error *err)
+{
+    saver->folder = folder;
+    saver->status = YD__OK;
+    saver->is_done = false;
+    YD__TRY(yd__thread_start(&saver->thread, yd__saver_run, saver, err));
+    saver->is_running = true;
+    return YD__OK;
+}
+
+yd__status yd__saver_start(yd__saver *saver, const char *folder, const yd__train_state *state,
+                           yd__save_files files, yd__error *err)
 {
     const size_t row_bytes = state->result_count * sizeof(yd__result_row);
     saver->rows.size = 0;
@@ -36189,10 +39388,7 @@ yd__status yd__saver_start(yd__saver *saver, const yd__train_state *state, yd__s
     if (state->class_maps)
         saver->state.class_maps = saver->state.results + row_bytes / sizeof(double);
     saver->files = files;
-    saver->is_done = false;
-    YD__TRY(yd__thread_start(&saver->thread, yd__saver_run, saver, err));
-    saver->is_running = true;
-    return YD__OK;
+    return yd__saver_repeat(saver, folder, err);
 }
 
 yd__status yd__saver_wait(yd__saver *saver, yd__error *err)
@@ -36203,9 +39399,9 @@ yd__status yd__saver_wait(yd__saver *saver, yd__error *err)
     return saver->status;
 }
 
-yd__status yd__saver_check(yd__saver *saver, yd__error *err)
+bool yd__saver_is_done(const yd__saver *saver)
 {
-    return __atomic_load_n(&saver->is_done, __ATOMIC_ACQUIRE) ? yd__saver_wait(saver, err) : YD__OK;
+    return __atomic_load_n(&saver->is_done, __ATOMIC_ACQUIRE);
 }
 
 void yd__saver_close(yd__saver *saver)
@@ -36275,7 +39471,7 @@ double yd__schedule_weight_decay(const yd__hyp *hyp, int batch_size)
 /* ======== src/train/trainer.h ======== */
 
 /* A training run on one rank. Every rank makes the same calls and holds the same record of the run;
- * only rank 0 has its folder. */
+ * only rank 0 has its folder, and under --save-on-each-node one rank of each machine a copy. */
 #ifndef YD__TRAIN_TRAINER_H
 #define YD__TRAIN_TRAINER_H
 
@@ -36286,6 +39482,9 @@ typedef struct yd__epoch {
     char name[48], losses[96];
     int collected; /* the epoch's batches whose loss has come back */
     int64_t skipped_before;
+    /* The cursor and the sums as of the last step that was collected, to roll back to. */
+    int step_batch, step_loss_batches;
+    double step_loss_sums[YD__LOSS_TERMS];
 } yd__epoch;
 
 /* Is told as each batch's loss comes back, and once each epoch's files are written. */
@@ -36299,11 +39498,15 @@ typedef struct yd__trainer {
     yd__options options;
     yd__hyp hyp;
     yd__arena arena;
-    const char *folder; /* NULL on all ranks but 0 */
+    const char *folder; /* NULL on a rank that does not save */
     yd__run_lock lock;
     yd__saver saver;
 
     yd__checkpoint *checkpoint; /* that it begins or resumes from, while it is set up */
+    yd__saved_run saved;
+    yd__buffer best_file; /* the run's best.pt from another machine, while it is set up */
+    bool branches;        /* it resumes as a new run, in a new folder */
+    bool has_new_val_set; /* under --allow-data-change */
     yd__model *model;
     yd__data_config config;
     yd__dataset *train_set, *val_set;
@@ -36319,7 +39522,7 @@ typedef struct yd__trainer {
     yd__result_row *rows; /* one per finished epoch */
     size_t row_capacity;
     double *class_maps;     /* under --image-weights: each class's latest mAP50-95 */
-    bool has_unsaved_state; /* last.pt does not hold the run as it stands; rank 0's counts */
+    bool has_unsaved_state; /* last.pt does not hold the run as it stands; only with a folder */
     double saved_at;        /* yd__seconds */
     yd__epoch epoch;
     yd__epoch_time time;
@@ -36327,8 +39530,9 @@ typedef struct yd__trainer {
     int first_epoch;
     double began_at;
     yd__trainer_observer observer;
-    bool is_trial;     /* of a search, which removes its folder */
-    bool had_finished; /* it was resumed with nothing left to do, and nothing else was set up */
+    bool has_lost_image; /* all ranks have failed together, at a state that can be saved */
+    bool is_trial;       /* of a search, which removes its folder */
+    bool had_finished;   /* it was resumed with nothing left to do, and nothing else was set up */
 } yd__trainer;
 
 /* trainer_setup.c: starts a run or, with options->resume, continues one. The second is for a trial
@@ -36348,15 +39552,22 @@ YD__SHARED yd__status yd__trainer_step(yd__trainer *trainer, yd__error *err);
 YD__SHARED yd__status yd__trainer_fit(yd__trainer *trainer, yd__error *err); /* all steps left */
 /* Waits for the batches in flight. Between two steps, the run may then be saved or validated. */
 YD__SHARED yd__status yd__trainer_collect_all(yd__trainer *trainer, yd__error *err);
-/* Returns what becomes of a failure: an interrupted run is saved, and a save is let finish. */
-YD__SHARED yd__status yd__trainer_wind_up(yd__trainer *trainer, yd__status status, yd__error *err);
 /* Over the epoch so far; NaN until a batch has had a finite loss. */
 YD__SHARED double yd__trainer_mean_loss(const yd__trainer *trainer, int term);
 
-/* trainer_resume.c: the first sets `checkpoint` if there is a run to resume. The second takes the
- * settings, model, state and rows from it. */
+/* trainer_stop.c: returns what becomes of a failure. A run that was interrupted or has lost an
+ * image is saved, and a save is let finish. */
+YD__SHARED yd__status yd__trainer_wind_up(yd__trainer *trainer, yd__status status, yd__error *err);
+
+/* trainer_election.c: sets `checkpoint` if there is a run to resume. */
 YD__SHARED yd__status yd__trainer_find_saved_run(yd__trainer *trainer, yd__error *err);
+
+/* trainer_resume.c: takes the settings, model, state and rows from the checkpoint. */
 YD__SHARED yd__status yd__trainer_restore(yd__trainer *trainer, yd__error *err);
+/* Before and after the scan, these check the dataset against the checkpoint. */
+YD__SHARED yd__status yd__trainer_check_classes(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_accept_dataset(yd__trainer *trainer, yd__error *err);
+YD__SHARED void yd__trainer_announce_resume(const yd__trainer *trainer);
 
 /* trainer_validation.c: the first fills the row's metrics and validation losses. */
 YD__SHARED yd__status yd__trainer_validate_epoch(yd__trainer *trainer, yd__result_row *row,
@@ -36365,22 +39576,43 @@ YD__SHARED yd__status yd__trainer_validate_epoch(yd__trainer *trainer, yd__resul
 YD__SHARED yd__status yd__trainer_validate_now(yd__trainer *trainer, yd__scores *scores,
                                                yd__error *err);
 YD__SHARED yd__status yd__trainer_validate_best(yd__trainer *trainer, yd__error *err);
+/* Scores best.pt on a changed validation set, so that later epochs are compared with it fairly. */
+YD__SHARED yd__status yd__trainer_rescore_best(yd__trainer *trainer, yd__error *err);
 
-/* trainer_pictures.c: these do nothing without a folder, or under --noplots. The first two draw
+/* trainer_pictures.c: these do nothing on ranks but 0, or under --noplots. The first two draw
  * only at the start of a run; the batch is the one at the cursor. */
 YD__SHARED yd__status yd__trainer_draw_labels(const yd__trainer *trainer, yd__error *err);
 YD__SHARED yd__status yd__trainer_draw_batch(const yd__trainer *trainer, const yd__batch *batch,
                                              yd__error *err);
 YD__SHARED yd__status yd__trainer_draw_results(const yd__trainer *trainer, yd__error *err);
 
+/* trainer_folder.c: makes or takes the run's folder, locks it, and gives it the run's identity. */
+YD__SHARED yd__status yd__trainer_open_folder(yd__trainer *trainer, yd__error *err);
+/* With no save running. Follows a folder that was moved, and replaces one that was removed. */
+YD__SHARED yd__status yd__trainer_follow_folder(yd__trainer *trainer, yd__error *err);
+
 /* trainer_files.c: these do nothing without a folder. */
 YD__SHARED void yd__trainer_check_settings_files(yd__trainer *trainer); /* on resuming */
-/* Locks the folder, and makes its files agree with the run that is about to go on. */
-YD__SHARED yd__status yd__trainer_open_folder(yd__trainer *trainer, yd__error *err);
+YD__SHARED yd__status yd__trainer_write_settings(yd__trainer *trainer, yd__error *err);
+/* Makes the folder's files agree with the run that is about to go on. */
+YD__SHARED yd__status yd__trainer_write_start(yd__trainer *trainer, yd__error *err);
+/* Waits for the save that is running, and repeats one that has lost its folder. */
+YD__SHARED yd__status yd__trainer_await_save(yd__trainer *trainer, yd__error *err);
 /* Starts a save, once the last one is done. No batch may be in flight, and no gradient pending. */
 YD__SHARED yd__status yd__trainer_save(yd__trainer *trainer, yd__save_files files, yd__error *err);
 /* Returns once last.pt holds the run as it stands. */
 YD__SHARED yd__status yd__trainer_save_now(yd__trainer *trainer, yd__error *err);
+
+static inline bool yd__trainer_leads(const yd__trainer *trainer)
+{
+    return yd__group_rank(trainer->session->group) == 0;
+}
+
+/* Also true when the launcher does not say. */
+static inline bool yd__trainer_is_first_on_machine(const yd__trainer *trainer)
+{
+    return !trainer->session->launch || trainer->session->launch->local_rank <= 0;
+}
 
 /* The batches that have been queued since the run began. */
 static inline int64_t yd__trainer_iteration(const yd__trainer *trainer)
@@ -36411,7 +39643,7 @@ static inline bool yd__trainer_is_done(const yd__trainer *trainer)
 #include <string.h>
 
 /* What any one rank can have all do. */
-enum { YD__VOTE_STOP_SIGNAL, YD__VOTE_HOPELESS, YD__VOTE_SAVE, YD__VOTES };
+enum { YD__VOTE_STOP_SIGNAL, YD__VOTE_HOPELESS, YD__VOTE_SAVE, YD__VOTE_LOST_IMAGE, YD__VOTES };
 
 static int yd__trainer_images_before(const yd__trainer *t, int batch)
 {
@@ -36432,6 +39664,13 @@ static void yd__trainer_show_losses(yd__trainer *t)
                yd__trainer_mean_loss(t, YD__LOSS_CLASS));
 }
 
+static void yd__trainer_remember_step(yd__trainer *t)
+{
+    t->epoch.step_batch = t->epoch.collected;
+    t->epoch.step_loss_batches = t->state.loss_batches;
+    memcpy(t->epoch.step_loss_sums, t->state.loss_sums, sizeof t->state.loss_sums);
+}
+
 static yd__status yd__trainer_collect(yd__trainer *t, yd__error *err)
 {
     yd__epoch *epoch = &t->epoch;
@@ -36443,6 +39682,9 @@ static yd__status yd__trainer_collect(yd__trainer *t, yd__error *err)
         for (int term = 0; term < YD__LOSS_TERMS; term++) t->state.loss_sums[term] += terms[term];
         t->state.loss_batches++;
     }
+    const int in_flight = t->state.next_batch - epoch->collected;
+    if (t->state.last_step == yd__trainer_iteration(t) - 1 - in_flight)
+        yd__trainer_remember_step(t);
     yd__trainer_show_losses(t);
     yd__progress_update(&epoch->progress, yd__trainer_images_before(t, epoch->collected),
                         epoch->losses);
@@ -36457,17 +39699,13 @@ yd__status yd__trainer_collect_all(yd__trainer *t, yd__error *err)
     return YD__OK;
 }
 
-static yd__status yd__trainer_queue(yd__trainer *t, yd__error *err)
+static yd__status yd__trainer_queue(yd__trainer *t, const yd__batch *batch, yd__error *err)
 {
     yd__train_state *state = &t->state;
     const int64_t iteration = yd__trainer_iteration(t);
     const yd__schedule_point point = yd__schedule_at(&t->schedule, iteration);
     const bool steps = iteration - state->last_step >= point.accumulate;
     const int images = yd__stream_images(&t->stream, t->train_set->image_count, state->next_batch);
-    const yd__batch *batch = NULL;
-    const double asked = yd__seconds();
-    YD__TRY(yd__loader_next(t->loader, &batch, err));
-    t->time.data += yd__seconds() - asked;
     YD__TRY(yd__trainer_draw_batch(t, batch, err));
     YD__TRY(yd__learner_queue(&t->learner, batch, images, steps ? &point : NULL, err));
     if (steps) state->last_step = iteration;
@@ -36491,31 +39729,56 @@ static bool yd__trainer_save_is_due(const yd__trainer *t)
            t->learner.ema_updates % options->save_steps == 0;
 }
 
-/* Where no gradient is pending, all ranks hold the same state, and decide together whether to save
- * it and whether to stop. Stopping is left to yd__trainer_wind_up, as an error. */
-static yd__status yd__trainer_pause(yd__trainer *t, yd__error *err)
+static yd__status yd__trainer_load(yd__trainer *t, const yd__batch **batch, yd__error *err)
+{
+    const double asked = yd__seconds();
+    const yd__status status = yd__loader_next(t->loader, batch, err);
+    t->time.data += yd__seconds() - asked;
+    return status;
+}
+
+/* Some rank has no next batch. All go back to the last step, from which a resumed run is exact. */
+static yd__status yd__trainer_roll_back(yd__trainer *t, yd__status loaded, yd__error *err)
+{
+    yd__error cause = YD__ZERO;
+    if (loaded != YD__OK) cause = *err;
+    YD__TRY(yd__trainer_collect_all(t, err));
+    yd__learner_roll_back(&t->learner, t->state.next_batch - t->epoch.step_batch);
+    t->state.next_batch = t->epoch.collected = t->epoch.step_batch;
+    t->state.loss_batches = t->epoch.step_loss_batches;
+    memcpy(t->state.loss_sums, t->epoch.step_loss_sums, sizeof t->state.loss_sums);
+    const yd__status status = yd__first_failure(t->session->group, loaded, &cause);
+    t->has_lost_image = status != YD__ERR_PEER;
+    *err = cause;
+    return status;
+}
+
+/* Takes the next batch, unless `batch` is NULL, and finds out whether all ranks have theirs. Where
+ * no gradient is pending they hold the same state, and also decide whether to save it and whether
+ * to stop. Stopping is left to yd__trainer_wind_up, as an error. */
+static yd__status yd__trainer_pause(yd__trainer *t, const yd__batch **batch, yd__error *err)
 {
     const yd__session *session = t->session;
-    const int next_batch = t->state.next_batch;
-    YD__TRY(yd__saver_check(&t->saver, err));
-    if (next_batch > 0 && next_batch < t->schedule.epoch_batches &&
-        !yd__trainer_has_just_stepped(t))
-        return yd__group_advance(session->group, err);
+    const bool may_save = t->state.next_batch == 0 || !batch || yd__trainer_has_just_stepped(t);
+    if (yd__saver_is_done(&t->saver)) YD__TRY(yd__trainer_await_save(t, err));
+    const bool will_stop = may_save && yd__group_stop_signal(session->group);
+    const yd__status loaded = batch && !will_stop ? yd__trainer_load(t, batch, err) : YD__OK;
 
     int64_t votes[YD__VOTES];
-    votes[YD__VOTE_STOP_SIGNAL] = yd__group_stop_signal(session->group);
-    votes[YD__VOTE_HOPELESS] = t->learner.is_hopeless;
-    votes[YD__VOTE_SAVE] = yd__trainer_save_is_due(t);
+    votes[YD__VOTE_STOP_SIGNAL] = may_save ? yd__group_stop_signal(session->group) : 0;
+    votes[YD__VOTE_HOPELESS] = may_save && t->learner.is_hopeless;
+    votes[YD__VOTE_SAVE] = may_save && yd__trainer_save_is_due(t);
+    votes[YD__VOTE_LOST_IMAGE] = loaded != YD__OK;
     YD__TRY(yd__group_max(session->group, votes, YD__VOTES, err));
-    if (!votes[YD__VOTE_STOP_SIGNAL] && !votes[YD__VOTE_HOPELESS] && !votes[YD__VOTE_SAVE])
-        return YD__OK;
+    const bool stops = votes[YD__VOTE_STOP_SIGNAL] || votes[YD__VOTE_HOPELESS];
+    if (!stops && votes[YD__VOTE_LOST_IMAGE]) return yd__trainer_roll_back(t, loaded, err);
+    if (!stops && !votes[YD__VOTE_SAVE]) return YD__OK;
 
     YD__TRY(yd__trainer_collect_all(t, err));
     t->learner.is_hopeless = votes[YD__VOTE_HOPELESS] != 0;
     if (votes[YD__VOTE_STOP_SIGNAL])
         yd__stop_signal_set(session->stop_signal, (int)votes[YD__VOTE_STOP_SIGNAL]);
-    if (votes[YD__VOTE_STOP_SIGNAL] || votes[YD__VOTE_HOPELESS])
-        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
+    if (stops) return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
     const yd__save_files files = {false, false, true};
     YD__TRY(yd__trainer_save(t, files, err));
     yd__group_set_phase(session->group, t->epoch.name);
@@ -36558,6 +39821,7 @@ static yd__status yd__trainer_open_epoch(yd__trainer *t, yd__error *err)
     epoch->is_open = true;
     epoch->collected = state->next_batch;
     epoch->skipped_before = t->learner.skipped_steps;
+    yd__trainer_remember_step(t);
     yd__progress_start(&epoch->progress, t->session->log, label,
                        yd__trainer_images_before(t, state->next_batch),
                        yd__trainer_images_before(t, t->schedule.epoch_batches));
@@ -36573,8 +39837,9 @@ static bool yd__trainer_has_batches_left(const yd__trainer *t)
 static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
 {
     for (bool has_stepped = false; !has_stepped && yd__trainer_has_batches_left(t);) {
-        YD__TRY(yd__trainer_pause(t, err));
-        YD__TRY(yd__trainer_queue(t, err));
+        const yd__batch *batch = NULL;
+        YD__TRY(yd__trainer_pause(t, &batch, err));
+        YD__TRY(yd__trainer_queue(t, batch, err));
         while (yd__learner_should_collect(&t->learner)) YD__TRY(yd__trainer_collect(t, err));
         has_stepped = yd__trainer_has_just_stepped(t);
     }
@@ -36584,7 +39849,7 @@ static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
     yd__trainer_show_losses(t);
     yd__progress_finish(&t->epoch.progress, t->epoch.losses);
     yd__trainer_warn_of_skips(t, t->learner.skipped_steps - t->epoch.skipped_before);
-    return yd__trainer_pause(t, err);
+    return yd__trainer_pause(t, NULL, err);
 }
 
 /* What is not spent on data, the other ranks or saving counts as compute. */
@@ -36651,37 +39916,16 @@ static yd__status yd__trainer_close_epoch(yd__trainer *t, yd__error *err)
     if (t->class_maps && !yd__trainer_is_done(t)) YD__TRY(yd__trainer_open_loader(t, err));
     YD__TRY(yd__epoch_time_report(t->session->group, &t->time, t->session->log, err));
     if (!t->observer.on_epoch) return YD__OK;
-    YD__TRY(yd__saver_wait(&t->saver, err));
+    YD__TRY(yd__trainer_await_save(t, err));
     t->observer.on_epoch(t->observer.user);
     return YD__OK;
-}
-
-/* All ranks have agreed to stop. None does so before the checkpoint is safe. */
-static yd__status yd__trainer_stop(yd__trainer *t, yd__error *err)
-{
-    const char *last = t->folder ? yd__path_join(&t->arena, t->folder, YD__LAST_PT) : "last.pt";
-    if (!last) return YD__FAIL_MEMORY(err);
-    char placement[256];
-    yd__placement_as_typed(&t->options, placement, sizeof placement);
-    YD__TRY(yd__trainer_save_now(t, err));
-    YD__TRY(yd__group_barrier(t->session->group, err));
-    if (!t->learner.is_hopeless)
-        return YD__FAIL(err, YD__ERR_INTERRUPTED,
-                        "interrupted and saved; to continue: train --resume %s%s", last, placement);
-    const bool is_half = t->learner.scales_loss;
-    return YD__FAIL(
-        err, YD__ERR_NUMERIC,
-        "%d steps in a row %s, so training stops. They were skipped, and %s is good; %s",
-        YD__LEARNER_HOPELESS_STEPS,
-        is_half ? "overflowed in fp16 even at a loss scale of 1" : "were not finite", last,
-        is_half ? "resume with --precision bf16 or fp32, or try a lower lr0" : "try a lower lr0");
 }
 
 static yd__status yd__trainer_begin(yd__trainer *t, yd__error *err)
 {
     t->has_begun = true;
     t->first_epoch = t->state.next_epoch;
-    t->began_at = yd__seconds();
+    t->began_at = t->saved_at = yd__seconds();
     if (t->folder)
         YD__INFO(t->session->log, "Training at %d pixels in batches of %d, into %s",
                  t->options.imgsz, t->options.batch_size, t->folder);
@@ -36720,15 +39964,6 @@ static yd__status yd__trainer_advance(yd__trainer *t, yd__error *err)
     return yd__trainer_is_done(t) ? yd__trainer_finish(t, err) : YD__OK;
 }
 
-yd__status yd__trainer_wind_up(yd__trainer *t, yd__status status, yd__error *err)
-{
-    yd__error later;
-    if (status == YD__ERR_INTERRUPTED) return yd__trainer_stop(t, err);
-    /* Once the job has failed, a save has only seconds left. */
-    if (status != YD__OK && status != YD__ERR_PEER) yd__saver_wait(&t->saver, &later);
-    return status;
-}
-
 yd__status yd__trainer_step(yd__trainer *t, yd__error *err)
 {
     return t->state.finished ? YD__OK : yd__trainer_wind_up(t, yd__trainer_advance(t, err), err);
@@ -36738,6 +39973,186 @@ yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
 {
     while (!t->state.finished) YD__TRY(yd__trainer_step(t, err));
     return YD__OK;
+}
+
+/* ======== src/train/trainer_election.c ======== */
+
+/* Finding the checkpoint that a job resumes from, and giving it to all ranks. It is rank 0's, but
+ * under --resume auto and after a restart it is the one with the most steps on any machine. */
+
+#include <string.h>
+#include <sys/stat.h>
+
+/* What a rank that has a checkpoint tells the others. */
+typedef struct yd__candidate {
+    yd__run_position position;
+    int rank;
+    char path[1020];
+} yd__candidate;
+
+/* Equal on machines that see one file, which only rank 0 then has to read. */
+static uint64_t yd__election_stamp(const char *path)
+{
+    struct stat file;
+    if (!path || stat(path, &file) != 0) return 0;
+    const int64_t facts[] = {file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
+    return yd__hash(0, facts, sizeof facts);
+}
+
+static yd__status yd__election_read_own(yd__trainer *t, yd__error *err)
+{
+    yd__saved_run *saved = &t->saved;
+    const int notebook = yd__session_notebook(t->session);
+    const bool leads = yd__trainer_leads(t);
+    const yd__status located =
+        leads ? yd__saved_run_locate(saved, notebook, &t->lock, err) : YD__OK;
+    YD__TRY(yd__share_interruption(t->session->group, located, err));
+    struct {
+        uint64_t is_automatic, stamp;
+    } leader = {yd__saved_run_is_automatic(saved) && !t->is_trial, yd__election_stamp(saved->path)};
+    YD__TRY(yd__group_broadcast_bytes(t->session->group, &leader, sizeof leader, err));
+    if (!leads && leader.is_automatic && yd__trainer_is_first_on_machine(t)) {
+        YD__TRY(yd__saved_run_locate(saved, notebook, NULL, err));
+        if (leader.stamp && yd__election_stamp(saved->path) == leader.stamp) saved->path = NULL;
+    }
+    return yd__saved_run_read(saved, &t->checkpoint, err);
+}
+
+static const char *yd__election_name(yd__trainer *t, const yd__candidate *candidate)
+{
+    return yd__arena_format(&t->arena, "%s on %s (rank %d)", candidate->path,
+                            yd__group_host(t->session->group, candidate->rank), candidate->rank);
+}
+
+/* The lowest rank wins a tie. */
+static yd__status yd__election_choose(yd__trainer *t, const yd__buffer *all, yd__candidate *winner,
+                                      yd__error *err)
+{
+    const yd__candidate *candidates = (const yd__candidate *)(const void *)all->data;
+    for (size_t i = 0; i < all->size / sizeof *candidates; i++) {
+        const uint64_t id = candidates[i].position.run_id;
+        for (size_t other = 0; other < i; other++) {
+            const uint64_t other_id = candidates[other].position.run_id;
+            if (!id || !other_id || id == other_id) continue;
+            const char *first = yd__election_name(t, &candidates[other]);
+            const char *second = yd__election_name(t, &candidates[i]);
+            if (!first || !second) return YD__FAIL_MEMORY(err);
+            return YD__FAIL(err, YD__ERR_RESUME,
+                            "the job's machines have checkpoints of different runs: %s, and %s. "
+                            "Move one of the run folders away, or choose another --name",
+                            first, second);
+        }
+        if (i == 0 || yd__position_is_after(candidates[i].position, winner->position))
+            *winner = candidates[i];
+    }
+    return YD__OK;
+}
+
+/* The winner's rank is -1 if no rank has a checkpoint. */
+static yd__status yd__election_hold(yd__trainer *t, yd__candidate *winner, yd__error *err)
+{
+    yd__candidate own = YD__ZERO;
+    yd__buffer mine = YD__ZERO, all = YD__ZERO;
+    if (t->checkpoint) {
+        own.position = yd__checkpoint_position(t->checkpoint);
+        own.rank = yd__group_rank(t->session->group);
+        yd__format(own.path, sizeof own.path, "%s", t->checkpoint->source);
+        yd__buffer_append(&mine, &own, sizeof own);
+    }
+    winner->rank = -1;
+    yd__status status = yd__group_gather(t->session->group, &mine, &all, NULL, err);
+    if (status == YD__OK) status = yd__election_choose(t, &all, winner, err);
+    yd__buffer_free(&mine);
+    yd__buffer_free(&all);
+    return status;
+}
+
+/* Gives the other ranks the contents of the buffer of rank `from`. */
+static yd__status yd__election_send(yd__group *group, int from, yd__buffer *bytes, yd__error *err)
+{
+    const yd__buffer nothing = YD__ZERO;
+    if (from == 0) return yd__group_broadcast(group, bytes, err);
+    if (yd__group_rank(group) != from) return yd__group_gather(group, &nothing, bytes, NULL, err);
+    yd__buffer echo = YD__ZERO;
+    const yd__status status = yd__group_gather(group, bytes, &echo, NULL, err);
+    yd__buffer_free(&echo);
+    return status;
+}
+
+static yd__status yd__election_receive(yd__trainer *t, const yd__candidate *winner, yd__error *err)
+{
+    yd__buffer bytes = YD__ZERO;
+    const char *source = winner->rank == 0 ? winner->path : yd__election_name(t, winner);
+    if (!source) return YD__FAIL_MEMORY(err);
+    yd__checkpoint_close(t->checkpoint);
+    t->checkpoint = NULL;
+    t->saved.path = NULL;
+    t->saved.is_stand_in = true;
+    t->saved.is_pythons = t->saved.is_pythons_folder = false;
+    yd__status status = yd__election_send(t->session->group, winner->rank, &bytes, err);
+    if (status == YD__OK) status = yd__checkpoint_parse(&bytes, source, &t->checkpoint, err);
+    yd__buffer_free(&bytes);
+    return status;
+}
+
+/* A folder that takes the checkpoint from another machine needs the run's best.pt as well. */
+static yd__status yd__election_send_best(yd__trainer *t, int from, yd__error *err)
+{
+    yd__group *group = t->session->group;
+    if (yd__group_rank(group) != from) return yd__election_send(group, from, &t->best_file, err);
+    const char *path = yd__path_join(&t->arena, t->saved.folder, YD__BEST_PT);
+    yd__checkpoint *best = NULL;
+    yd__buffer nothing = YD__ZERO;
+    yd__error absent;
+    if (!path || yd__checkpoint_open(path, &best, &absent) == YD__ERR_MEMORY)
+        return YD__FAIL_MEMORY(err);
+    const bool has_best = best && yd__is_same_run(best, t->checkpoint, &t->arena);
+    const yd__status status =
+        yd__election_send(group, from, has_best ? &best->bytes : &nothing, err);
+    yd__checkpoint_close(best);
+    return status;
+}
+
+/* Rank 0 decides whether the run goes on in its folder. */
+static yd__status yd__election_check_folder(yd__trainer *t, yd__error *err)
+{
+    yd__saved_run *saved = &t->saved;
+    if (!saved->folder) return YD__OK;
+    if (!t->checkpoint) {
+        if (!saved->restarted_id && !t->is_trial)
+            YD__TRY(yd__saved_run_check_start(saved, NULL, err));
+        YD__INFO(saved->log, "%s has no checkpoint yet, so the run starts", saved->folder);
+        return YD__OK;
+    }
+    YD__TRY(yd__saved_run_check_folder(saved, t->checkpoint, err));
+    t->folder = saved->folder;
+    if (t->folder) return yd__run_lock_take(&t->lock, t->folder, false, saved->log, err);
+    yd__run_lock_release(&t->lock);
+    return YD__OK;
+}
+
+yd__status yd__trainer_find_saved_run(yd__trainer *t, yd__error *err)
+{
+    yd__group *group = t->session->group;
+    yd__candidate winner = YD__ZERO;
+    YD__TRY(yd__group_agree(group, t->options.resume != NULL, "use of --resume", err));
+    YD__TRY(
+        yd__group_agree(group, t->options.save_on_each_node, "use of --save-on-each-node", err));
+    YD__TRY(
+        yd__group_agree(group, t->options.allow_data_change, "use of --allow-data-change", err));
+    YD__TRY(yd__election_read_own(t, err));
+    YD__TRY(yd__election_hold(t, &winner, err));
+    if (winner.rank == yd__group_rank(group))
+        YD__TRY(yd__election_send(group, winner.rank, &t->checkpoint->bytes, err));
+    else if (winner.rank >= 0)
+        YD__TRY(yd__election_receive(t, &winner, err));
+    if (winner.rank > 0 || (winner.rank == 0 && t->options.save_on_each_node))
+        YD__TRY(yd__election_send_best(t, winner.rank, err));
+
+    const yd__status checked = yd__trainer_leads(t) ? yd__election_check_folder(t, err) : YD__OK;
+    YD__TRY(yd__share_interruption(group, checked, err));
+    t->branches = t->saved.branch_reason != NULL;
+    return yd__group_broadcast_bytes(group, &t->branches, sizeof t->branches, err);
 }
 
 /* ======== src/train/trainer_files.c ======== */
@@ -36817,34 +40232,43 @@ static yd__status yd__files_take_settings(yd__trainer *t, yd__error *err)
     return t->arena.failed ? YD__FAIL_MEMORY(err) : YD__OK;
 }
 
-yd__status yd__trainer_open_folder(yd__trainer *t, yd__error *err)
+yd__status yd__trainer_write_settings(yd__trainer *t, yd__error *err)
 {
     if (!t->folder) return YD__OK;
-    const char *weights = yd__path_join(&t->arena, t->folder, "weights");
-    if (!weights) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__make_folders(weights, err));
-    YD__TRY(yd__run_lock_take(&t->lock, t->folder, true, t->session->log, err));
-    yd__file_remove_drafts(t->folder, NULL);
-    yd__file_remove_drafts(weights, NULL);
-    t->saver.folder = t->folder;
-    t->saver.model = t->model;
-    t->saver.notebook = yd__session_notebook(t->session);
-    t->saved_at = yd__seconds();
-    YD__TRY(yd__files_take_settings(t, err));
-
-    if (t->checkpoint) {
-        /* A changed setting is saved at once, or the next --resume would undo it. Else only the
-         * rows are: a run that was killed may have written one that its checkpoint lacks. */
-        t->has_unsaved_state |= !yd__files_same_yaml(t->state.opt, t->checkpoint->opt);
-        const yd__save_files files = {false, false, t->has_unsaved_state};
-        YD__TRY(yd__trainer_save(t, files, err));
-        YD__TRY(yd__saver_wait(&t->saver, err));
-    } else {
-        t->has_unsaved_state = true;
-        yd__run_folder_note(t->saver.notebook, YD__NOTE_NEW_RUN, t->folder);
-    }
     YD__TRY(yd__files_put_yaml(t, "hyp.yaml", yd__value_get(t->state.opt, "hyp"), err));
     return yd__files_put_yaml(t, "opt.yaml", t->state.opt, err);
+}
+
+yd__status yd__trainer_write_start(yd__trainer *t, yd__error *err)
+{
+    if (!t->folder) return YD__OK;
+    t->saver.model = t->model;
+    t->saver.lock = &t->lock;
+    t->saver.mode = yd__file_inherited_mode(t->saved.path ? t->saved.path : "");
+    YD__TRY(yd__files_take_settings(t, err));
+    /* A changed setting is saved at once, or the next --resume would undo it. Else only the rows
+     * are: a run that was killed may have written one that its checkpoint lacks. */
+    t->has_unsaved_state |= !t->checkpoint || t->saved.is_stand_in ||
+                            !yd__files_same_yaml(t->state.opt, t->checkpoint->opt);
+    /* A restart would not find --weights that were moved aside with the earlier run. */
+    const char *weights = t->options.weights;
+    if (t->checkpoint || (yd__trainer_leads(t) && *weights && !yd__is_file(weights))) {
+        const yd__save_files files = {false, false, t->has_unsaved_state};
+        YD__TRY(yd__trainer_save(t, files, err));
+        YD__TRY(yd__trainer_await_save(t, err));
+    }
+    yd__run_note_write(yd__session_notebook(t->session), t->state.run_id, t->folder);
+    YD__TRY(yd__trainer_follow_folder(t, err));
+    return yd__trainer_write_settings(t, err);
+}
+
+yd__status yd__trainer_await_save(yd__trainer *t, yd__error *err)
+{
+    const yd__status status = yd__saver_wait(&t->saver, err);
+    if (status != YD__ERR_IO || yd__run_lock_is_at(&t->lock, t->folder)) return status;
+    YD__TRY(yd__trainer_follow_folder(t, err));
+    YD__TRY(yd__saver_repeat(&t->saver, t->folder, err));
+    return yd__saver_wait(&t->saver, err);
 }
 
 static yd__status yd__files_take_state(yd__trainer *t, yd__error *err)
@@ -36862,11 +40286,11 @@ yd__status yd__trainer_save(yd__trainer *t, yd__save_files files, yd__error *err
     if (!t->folder) return YD__OK;
     const double started = yd__seconds();
     yd__group_set_phase(t->session->group, "saving");
-    YD__TRY(yd__saver_wait(&t->saver, err));
+    YD__TRY(yd__trainer_await_save(t, err));
     if (files.last) YD__TRY(yd__files_take_state(t, err));
     t->state.results = (const double *)(const void *)t->rows;
     t->state.result_count = t->state.next_epoch;
-    YD__TRY(yd__saver_start(&t->saver, &t->state, files, err));
+    YD__TRY(yd__saver_start(&t->saver, t->folder, &t->state, files, err));
     t->saved_at = yd__seconds();
     t->time.saving += t->saved_at - started;
     return YD__OK;
@@ -36876,9 +40300,191 @@ yd__status yd__trainer_save_now(yd__trainer *t, yd__error *err)
 {
     const yd__save_files files = {false, false, true};
     if (!t->folder) return YD__OK;
-    if (t->has_unsaved_state) YD__TRY(yd__trainer_save(t, files, err));
     yd__group_set_phase(t->session->group, "saving");
-    return yd__saver_wait(&t->saver, err);
+    YD__TRY(yd__trainer_await_save(t, err));
+    YD__TRY(yd__trainer_follow_folder(t, err));
+    if (t->has_unsaved_state) YD__TRY(yd__trainer_save(t, files, err));
+    return yd__trainer_await_save(t, err);
+}
+
+/* ======== src/train/trainer_folder.c ======== */
+
+/* Which folder a training run writes into: rank 0's, and under --save-on-each-node one on each
+ * other machine. A run holds its folder's lock, and writes only while the folder's path leads to
+ * that. */
+
+#include <string.h>
+
+/* What rank 0 tells the ranks that keep copies. Its folder's path follows. */
+typedef struct yd__folder_leader {
+    uint64_t run_id, job;
+} yd__folder_leader;
+
+static bool yd__folder_starts_anew(const yd__trainer *t)
+{
+    return !t->checkpoint || t->branches;
+}
+
+/* A run that starts under --resume auto goes where it is told to, or nowhere. */
+static yd__status yd__folder_check_start(yd__trainer *t, yd__error *err)
+{
+    if (t->checkpoint || t->saved.restarted_id || t->is_trial) return YD__OK;
+    const yd__value *opt = yd__options_to_value(&t->options, &t->hyp, t->folder, &t->arena);
+    return t->arena.failed ? YD__FAIL_MEMORY(err) : yd__saved_run_check_start(&t->saved, opt, err);
+}
+
+static yd__status yd__folder_move_earlier_run(yd__trainer *t, yd__error *err)
+{
+    const char *aside = NULL;
+    YD__TRY(yd__run_files_move_aside(t->folder, &t->arena, &aside, err));
+    if (aside)
+        YD__WARN(t->session->log, "--exist-ok: the earlier run's files are now in %s", aside);
+    return YD__OK;
+}
+
+static yd__status yd__folder_lock(yd__trainer *t, yd__error *err)
+{
+    if (!yd__run_lock_is_at(&t->lock, t->folder) && t->lock.is_held)
+        return YD__FAIL(err, YD__ERR_RESUME, "%s was moved or removed while the run was set up",
+                        t->folder);
+    YD__TRY(yd__make_folders(t->folder, err));
+    return yd__run_lock_take(&t->lock, t->folder, true, t->session->log, err);
+}
+
+/* The identity is written before any checkpoint that carries it. */
+static yd__status yd__folder_take(yd__trainer *t, yd__error *err)
+{
+    const bool is_automatic = yd__saved_run_is_automatic(&t->saved);
+    uint64_t folder_id = 0;
+    if (is_automatic) YD__TRY(yd__folder_check_start(t, err));
+    YD__TRY(yd__folder_lock(t, err));
+    if (!t->checkpoint && !is_automatic) YD__TRY(yd__folder_move_earlier_run(t, err));
+    yd__run_files_remove_drafts(t->folder, &t->arena);
+    YD__TRY(yd__run_id_read(t->folder, &t->arena, &folder_id, err));
+    if (!t->state.run_id) {
+        const bool keeps_id = folder_id && (!yd__folder_starts_anew(t) || t->saved.restarted_id);
+        t->state.run_id = keeps_id ? folder_id : t->lock.job;
+        t->has_unsaved_state = true;
+    }
+    if (folder_id != t->state.run_id)
+        YD__TRY(yd__run_id_write(t->folder, &t->arena, t->state.run_id, err));
+
+    const char *best = yd__path_join(&t->arena, t->folder, YD__BEST_PT);
+    const char *weights = yd__path_folder(&t->arena, best);
+    if (!weights) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__make_folders(weights, err));
+    return t->best_file.size > 0 && !t->branches ? yd__file_write(best, &t->best_file, err)
+                                                 : YD__OK;
+}
+
+static yd__status yd__folder_open_first(yd__trainer *t, yd__error *err)
+{
+    YD__TRY(yd__token_nonce(&t->lock.job, err)); /* also the identity of a run that it starts */
+    t->folder = t->saved.folder;
+    if (!t->folder) YD__TRY(yd__run_folder_claim(&t->options, &t->arena, &t->folder, err));
+    if (t->branches)
+        YD__WARN(t->session->log, "%s, so the run branches into a new folder, %s",
+                 t->saved.branch_reason, t->folder);
+    return yd__folder_take(t, err);
+}
+
+/* A copy has the path of rank 0's folder, with a number if another run has that on this machine. */
+static yd__status yd__folder_open_copy(yd__trainer *t, const char *first, yd__error *err)
+{
+    yd__saved_run *saved = &t->saved;
+    yd__run_files files;
+    const bool is_fixed = saved->folder != NULL;
+    const char *path = is_fixed ? saved->folder : first;
+    /* Listing it also makes NFS forget that it had no lock a moment ago. */
+    YD__TRY(yd__make_folders(path, err));
+    YD__TRY(yd__run_files_list(path, &t->arena, &files, err));
+    if (yd__run_lock_is_of_job(path, t->lock.job)) return YD__OK;
+
+    saved->folder = path;
+    if (!yd__folder_starts_anew(t))
+        YD__TRY(yd__saved_run_check_folder(saved, t->checkpoint, err));
+    else if (!is_fixed && files.count > 0 && !t->options.exist_ok)
+        saved->folder = NULL;
+    t->folder = saved->folder;
+    if (!t->folder) YD__TRY(yd__run_folder_make_new(path, &t->arena, &t->folder, err));
+    return yd__folder_take(t, err);
+}
+
+/* The ranks go in turn, so that of those that see one folder, the first takes it. */
+static yd__status yd__folder_open_copies(yd__trainer *t, yd__error *err)
+{
+    yd__group *group = t->session->group;
+    yd__folder_leader leader = {t->state.run_id, t->lock.job};
+    yd__buffer path = YD__ZERO;
+    YD__TRY(yd__group_broadcast_bytes(group, &leader, sizeof leader, err));
+    t->has_unsaved_state |= t->state.run_id != leader.run_id;
+    t->state.run_id = leader.run_id;
+    t->lock.job = leader.job;
+    if (t->folder) yd__buffer_format(&path, "%s", t->folder);
+    const yd__status status = yd__group_broadcast(group, &path, err);
+    const char *first = status == YD__OK ? yd__arena_text(&t->arena, path.data, path.size) : NULL;
+    yd__buffer_free(&path);
+    YD__TRY(status);
+    if (!first) return YD__FAIL_MEMORY(err);
+
+    bool is_waiting = !yd__trainer_leads(t) && yd__trainer_is_first_on_machine(t);
+    for (;;) {
+        const int64_t own_turn = yd__group_size(group) - yd__group_rank(group);
+        int64_t turn = is_waiting ? own_turn : 0;
+        YD__TRY(yd__group_max(group, &turn, 1, err));
+        if (turn == 0) return YD__OK;
+        const yd__status opened = turn == own_turn ? yd__folder_open_copy(t, first, err) : YD__OK;
+        YD__TRY(yd__share_interruption(group, opened, err));
+        is_waiting &= turn != own_turn;
+    }
+}
+
+yd__status yd__trainer_open_folder(yd__trainer *t, yd__error *err)
+{
+    const yd__status opened = yd__trainer_leads(t) ? yd__folder_open_first(t, err) : YD__OK;
+    YD__TRY(yd__share_interruption(t->session->group, opened, err));
+    if (t->options.save_on_each_node) YD__TRY(yd__folder_open_copies(t, err));
+    yd__buffer_free(&t->best_file);
+    return YD__OK;
+}
+
+/* The lock's file is gone. If nothing else is, the run stays. */
+static yd__status yd__folder_replace(yd__trainer *t, yd__error *err)
+{
+    const char *old = t->folder;
+    uint64_t id = 0;
+    yd__run_lock_release(&t->lock);
+    t->lock.lease_seconds = 0;
+    t->lock.group = NULL; /* a stop must not cut short the save that it has asked for */
+    YD__TRY(yd__run_id_read(old, &t->arena, &id, err));
+    if (id == t->state.run_id && yd__run_lock_take(&t->lock, old, true, NULL, err) == YD__OK)
+        return YD__OK;
+    if (t->is_trial) return YD__FAIL(err, YD__ERR_IO, "%s was removed", old);
+
+    YD__TRY(yd__run_folder_make_new(old, &t->arena, &t->folder, err));
+    YD__WARN(t->session->log, "the run's folder %s was removed, so it goes on in a new one, %s",
+             old, t->folder);
+    t->has_unsaved_state = true;
+    t->state.best_fitness = 0; /* best.pt went with it */
+    YD__TRY(yd__folder_lock(t, err));
+    YD__TRY(yd__run_id_write(t->folder, &t->arena, t->state.run_id, err));
+    return yd__trainer_write_settings(t, err);
+}
+
+yd__status yd__trainer_follow_folder(yd__trainer *t, yd__error *err)
+{
+    if (!t->folder || yd__run_lock_is_at(&t->lock, t->folder)) return YD__OK;
+    const char *moved = yd__run_lock_find(&t->lock, &t->arena);
+    if (t->arena.failed) return YD__FAIL_MEMORY(err);
+    if (moved) {
+        YD__WARN(t->session->log, "the run's folder %s was moved, so it goes on in %s", t->folder,
+                 moved);
+        t->folder = moved;
+    } else {
+        YD__TRY(yd__folder_replace(t, err));
+    }
+    yd__run_note_write(yd__session_notebook(t->session), t->state.run_id, t->folder);
+    return YD__OK;
 }
 
 /* ======== src/train/trainer_pictures.c ======== */
@@ -36889,7 +40495,7 @@ enum { YD__TRAIN_SHEETS = 3 };
 
 static bool yd__trainer_draws(const yd__trainer *t)
 {
-    return t->folder && !t->options.noplots;
+    return yd__trainer_leads(t) && !t->options.noplots && yd__run_lock_is_at(&t->lock, t->folder);
 }
 
 yd__status yd__trainer_draw_labels(const yd__trainer *t, yd__error *err)
@@ -36923,7 +40529,7 @@ static yd__status yd__trainer_fill_sheet(const yd__batch *batch, yd__arena *aren
 yd__status yd__trainer_draw_batch(const yd__trainer *t, const yd__batch *batch, yd__error *err)
 {
     const int64_t iteration = yd__trainer_iteration(t);
-    if (!yd__trainer_draws(t) || iteration >= YD__TRAIN_SHEETS) return YD__OK;
+    if (iteration >= YD__TRAIN_SHEETS || !yd__trainer_draws(t)) return YD__OK;
     yd__arena arena = YD__ZERO;
     yd__sheet sheet = YD__ZERO;
     sheet.names = t->config.names;
@@ -36945,40 +40551,21 @@ yd__status yd__trainer_draw_results(const yd__trainer *t, yd__error *err)
 
 /* ======== src/train/trainer_resume.c ======== */
 
-/* Taking up a saved run: rank 0 reads it, and all ranks restore its settings and its state. */
+/* Taking up a saved run: all ranks restore its settings and its state, and check its dataset. */
 
 #include <string.h>
 
-/* Leaves t->checkpoint NULL on all ranks if rank 0 has none. */
-static yd__status yd__resume_share(yd__trainer *t, yd__error *err)
+/* A branch is a new run: its folder is this command's <project>/<name>, with the old run's name
+ * unless one is given, and its best.pt is the best of its own epochs. */
+static void yd__resume_branch(yd__trainer *t, const yd__options *launch)
 {
-    yd__group *group = t->session->group;
-    yd__buffer name = YD__ZERO, bytes = YD__ZERO;
-    if (t->checkpoint) yd__buffer_format(&name, "%s", t->checkpoint->source);
-    yd__status status = yd__group_broadcast(group, &name, err);
-    if (status == YD__OK && name.size > 0)
-        status = yd__group_broadcast(group, t->checkpoint ? &t->checkpoint->bytes : &bytes, err);
-    if (status == YD__OK && name.size > 0 && !t->checkpoint)
-        status = yd__checkpoint_parse(&bytes, name.data, &t->checkpoint, err);
-    yd__buffer_free(&name);
-    yd__buffer_free(&bytes);
-    return status;
-}
-
-yd__status yd__trainer_find_saved_run(yd__trainer *t, yd__error *err)
-{
-    const yd__session *session = t->session;
-    YD__TRY(yd__group_agree(session->group, t->options.resume != NULL, "use of --resume", err));
-    if (yd__group_rank(session->group) == 0) {
-        yd__saved_run run;
-        const yd__status status = yd__saved_run_open(&t->options, yd__session_notebook(session),
-                                                     session->log, &t->arena, &t->lock, &run, err);
-        t->checkpoint = run.checkpoint;
-        t->folder = run.folder;
-        t->has_unsaved_state = run.is_stand_in;
-        YD__TRY(status);
-    }
-    return yd__resume_share(t, err);
+    const char *name = yd__path_name(t->options.name);
+    const bool is_usable = name[strspn(name, ".")] != '\0';
+    t->options.project = launch->project;
+    t->options.name = is_usable && !yd__options_given(launch, "name") ? name : launch->name;
+    t->options.exist_ok = false;
+    t->state.run_id = 0;
+    t->state.best_fitness = 0;
 }
 
 /* A project that has moved as a whole still has the file at the end of its old path. The
@@ -37012,13 +40599,20 @@ static yd__status yd__resume_read_state(yd__trainer *t, yd__error *err)
     return YD__OK;
 }
 
-static void yd__resume_announce(const yd__trainer *t)
+void yd__trainer_announce_resume(const yd__trainer *t)
 {
     const yd__session *session = t->session;
     const yd__train_state *state = &t->state;
     const int ranks = yd__group_size(session->group);
-    const char *source = t->checkpoint->source, *name = yd__path_name(source);
+    const char *source = t->checkpoint->source;
     char batches[48] = "";
+    if (t->had_finished) {
+        YD__INFO(session->log,
+                 "%s is finished, after %d epoch%s; to train it further, add a larger %s", source,
+                 state->next_epoch, yd__plural(state->next_epoch),
+                 state->next_epoch < t->options.epochs ? "--patience" : "--epochs");
+        return;
+    }
     if (state->next_batch > 0)
         yd__format(batches, sizeof batches, ", and %d batch%s of the next", state->next_batch,
                    state->next_batch == 1 ? "" : "es");
@@ -37033,11 +40627,6 @@ static void yd__resume_announce(const yd__trainer *t)
         YD__INFO(session->log, "It ran on %d rank%s and now runs on %d%s", state->world_size,
                  yd__plural(state->world_size), ranks,
                  t->options.sync_bn ? "" : ", which changes how BN groups the images");
-    if (yd__starts_with(name, "epoch"))
-        YD__WARN(
-            session->log,
-            "the run goes back to %s: its later results and weights are replaced as it goes on",
-            name);
 }
 
 yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
@@ -37045,7 +40634,9 @@ yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
     const yd__log *log = t->session->log;
     const char *source = t->checkpoint->source;
     const yd__train_state *state = &t->state;
-    YD__TRY(yd__checkpoint_check_resumable(t->checkpoint, err));
+    const yd__options launch = t->options;
+    /* As with a bare --resume, --project and --name then need not be the run's. */
+    if (t->branches) t->options.resume = "";
     YD__TRY(yd__checkpoint_build_model(t->checkpoint, 0, 0, &t->model, err));
     /* The run saved the size that it used, which a repeated command must be compared with. */
     t->options.imgsz = yd__inputs_image_size(t->model->grid_size, t->options.imgsz, true, NULL);
@@ -37055,21 +40646,60 @@ yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
     t->options.imgsz = yd__inputs_image_size(t->model->grid_size, t->options.imgsz, true, log);
     YD__TRY(yd__resume_read_state(t, err));
     YD__TRY(yd__inputs_agree_on_settings(t->session, &t->options, &t->hyp, err));
-    if (!t->has_unsaved_state) yd__trainer_check_settings_files(t);
+    if (!t->saved.is_stand_in) yd__trainer_check_settings_files(t);
+    if (t->branches) yd__resume_branch(t, &launch);
 
     const int begun = state->next_epoch + (state->next_batch > 0);
     if (t->options.epochs < begun)
         return YD__FAIL(err, YD__ERR_RESUME, "--epochs is %d, but %s has begun %d",
                         t->options.epochs, source, begun);
     t->had_finished = state->finished && yd__trainer_is_done(t);
-    if (t->had_finished) {
-        YD__INFO(log, "%s is finished, after %d epoch%s; to train it further, add a larger %s",
-                 source, state->next_epoch, yd__plural(state->next_epoch),
-                 state->next_epoch < t->options.epochs ? "--patience" : "--epochs");
-        return YD__OK;
-    }
     yd__resume_follow_data(t);
-    yd__resume_announce(t);
+    return YD__OK;
+}
+
+static yd__saved_data yd__resume_saved_data(const yd__trainer *t)
+{
+    const yd__saved_data saved = {t->checkpoint->source, t->model->class_count,
+                                  t->checkpoint->names, t->state.dataset};
+    return saved;
+}
+
+yd__status yd__trainer_check_classes(yd__trainer *t, yd__error *err)
+{
+    const yd__saved_data saved = yd__resume_saved_data(t);
+    return yd__data_check_classes(&saved, &t->config, &t->options, t->session->log, err);
+}
+
+/* Other training images make other batches, so the epoch's samples start anew. */
+static void yd__resume_restart_epoch(yd__trainer *t)
+{
+    yd__train_state *state = &t->state;
+    const yd__train_stream stream = yd__inputs_stream(t->session, t->model, &t->options);
+    const int batches = yd__stream_batches(&stream, t->train_set->image_count);
+    state->next_batch = state->loss_batches = 0;
+    memset(state->loss_sums, 0, sizeof state->loss_sums);
+    state->last_step = (int64_t)state->next_epoch * batches - 1;
+}
+
+yd__status yd__trainer_accept_dataset(yd__trainer *t, yd__error *err)
+{
+    const yd__saved_data saved = yd__resume_saved_data(t);
+    const yd__data_fingerprint *was = &saved.fingerprint;
+    const yd__data_fingerprint now = yd__data_fingerprint_of(t->train_set, t->val_set);
+    YD__TRY(yd__data_check_files(&saved, &now, &t->options, t->session->log, err));
+    t->state.dataset = now;
+    for (int id = 0; id < saved.class_count; id++)
+        t->has_unsaved_state |= strcmp(saved.names[id], t->config.names[id]) != 0;
+    if (was->hash == 0 || was->hash == now.hash || t->had_finished) return YD__OK;
+
+    bool differs[YD__COUNT(now.splits)];
+    for (int split = 0; split < YD__COUNT(now.splits); split++)
+        differs[split] = memcmp(&was->splits[split], &now.splits[split], sizeof *now.splits) != 0;
+    /* A change that neither summary shows may be in either split. */
+    if (differs[YD__DATA_TRAIN] || !differs[YD__DATA_VAL]) yd__resume_restart_epoch(t);
+    t->has_new_val_set = differs[YD__DATA_VAL] || !differs[YD__DATA_TRAIN];
+    t->has_unsaved_state = true;
     return YD__OK;
 }
 
@@ -37081,11 +40711,6 @@ yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool yd__setup_leads(const yd__trainer *t)
-{
-    return yd__group_rank(t->session->group) == 0;
-}
 
 static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
 {
@@ -37106,11 +40731,6 @@ static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
     const yd__error reason = *err;
     return YD__FAIL(err, status, "%s. If the run's dataset has moved, give its YAML with --data",
                     reason.text);
-}
-
-static uint64_t yd__setup_fingerprint(const yd__trainer *t)
-{
-    return yd__hash(t->train_set->fingerprint, &t->val_set->fingerprint, sizeof(uint64_t));
 }
 
 static yd__status yd__setup_scan(yd__trainer *t, yd__error *err)
@@ -37205,6 +40825,13 @@ static yd__status yd__setup_fit_anchors(const yd__trainer *t, float *values, yd_
     return YD__OK;
 }
 
+static yd__status yd__setup_replace_placeholders(const yd__trainer *t, float *values,
+                                                 yd__error *err)
+{
+    return yd__anchors_replace_placeholders(t->model, &t->options, t->checkpoint, t->session->log,
+                                            values, err);
+}
+
 /* Appends the values and then their EMA. As in YOLOv5, the EMA is copied before AutoAnchor and the
  * rounding. */
 static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both, yd__error *err)
@@ -37214,8 +40841,10 @@ static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both,
     if (!values) return YD__FAIL_MEMORY(err);
     yd__model_initialise(t->model, (uint64_t)t->options.seed, values);
     if (t->checkpoint) YD__TRY(yd__setup_transfer(t, values, err));
+    if (t->options.noautoanchor) YD__TRY(yd__setup_replace_placeholders(t, values, err));
     memcpy(values + count, values, count * sizeof(float));
     if (!t->options.noautoanchor) YD__TRY(yd__setup_fit_anchors(t, values, err));
+    YD__TRY(yd__setup_replace_placeholders(t, values, err));
     yd__round_through_half(values, count);
     return YD__OK;
 }
@@ -37277,11 +40906,11 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
     t->state.last_step = -1;
     t->state.batches_tracked = 1;
     t->state.stopping_fitness = -1;
-    t->state.dataset_fingerprint = yd__setup_fingerprint(t);
+    t->state.dataset = yd__data_fingerprint_of(t->train_set, t->val_set);
 
     /* One rank decides, since two machines' maths libraries may round differently. */
     yd__buffer both = YD__ZERO;
-    yd__status status = yd__setup_leads(t) ? yd__setup_first_values(t, &both, err) : YD__OK;
+    yd__status status = yd__trainer_leads(t) ? yd__setup_first_values(t, &both, err) : YD__OK;
     if (status == YD__OK) status = yd__group_broadcast(session->group, &both, err);
     if (status == YD__OK) {
         t->state.values = (const float *)(void *)both.data;
@@ -37290,25 +40919,26 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
     }
     yd__buffer_free(&both);
     yd__setup_drop_checkpoint(t);
-    if (status != YD__OK || !yd__setup_leads(t) || t->folder) return status;
-    return yd__run_folder_claim(&t->options, &t->arena, &t->folder, err);
+    return status;
 }
 
+/* A finished run is checked too, or a pipeline would take it for one of the new dataset. Its own
+ * dataset need not be there any more. */
 static yd__status yd__setup_resume(yd__trainer *t, yd__error *err)
 {
+    const yd__options *options = &t->options;
     YD__TRY(yd__trainer_restore(t, err));
+    if (!t->had_finished || options->held_data || yd__options_given(options, "data") ||
+        yd__is_file(options->data)) {
+        YD__TRY(yd__setup_read_data_config(t, err));
+        YD__TRY(yd__trainer_check_classes(t, err));
+        YD__TRY(yd__setup_scan(t, err));
+        YD__TRY(yd__trainer_accept_dataset(t, err));
+    }
+    yd__trainer_announce_resume(t);
     if (t->had_finished) return YD__OK;
     t->state.finished = false;
-    YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_freeze(t, err));
-    YD__TRY(yd__setup_scan(t, err));
-    if (t->state.dataset_fingerprint == 0) t->state.dataset_fingerprint = yd__setup_fingerprint(t);
-    if (t->config.class_count != t->model->class_count ||
-        yd__setup_fingerprint(t) != t->state.dataset_fingerprint)
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "the classes, images or labels of %s are not those that %s was trained on; "
-                        "to learn from them, start a new run with that file as --weights",
-                        t->options.data, t->checkpoint->source);
     return yd__setup_open_learner(t, err);
 }
 
@@ -37373,6 +41003,11 @@ yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
     t->session = session;
     t->options = *options;
     t->is_trial = hyp != NULL;
+    t->lock.lease_seconds = YD__RUN_LOCK_LEASE_SECONDS;
+    t->lock.group = session->group;
+    t->saved.options = &t->options;
+    t->saved.log = session->log;
+    t->saved.arena = &t->arena;
     yd__group_set_phase(session->group, "setting up");
     YD__TRY(yd__trainer_find_saved_run(t, err));
     YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, hyp, err));
@@ -37389,11 +41024,13 @@ yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
         return YD__FAIL(err, YD__ERR_RESUME,
                         "the checkpoint is at batch %d of an epoch that has %d",
                         t->state.next_batch, t->schedule.epoch_batches);
-    YD__TRY(yd__setup_caches(t, err));
-    YD__TRY(yd__trainer_open_loader(t, err));
     YD__TRY(yd__trainer_open_folder(t, err));
+    if (t->has_new_val_set) YD__TRY(yd__trainer_rescore_best(t, err));
+    YD__TRY(yd__trainer_write_start(t, err));
+    yd__group_set_phase(session->group, "setting up");
     yd__setup_drop_checkpoint(t);
-    return YD__OK;
+    YD__TRY(yd__setup_caches(t, err));
+    return yd__trainer_open_loader(t, err);
 }
 
 void yd__trainer_close(yd__trainer *t)
@@ -37408,8 +41045,77 @@ void yd__trainer_close(yd__trainer *t)
     yd__dataset_free(t->val_set);
     yd__model_free(t->model);
     yd__checkpoint_close(t->checkpoint);
+    yd__buffer_free(&t->best_file);
     yd__free(t->rows);
     yd__arena_free(&t->arena);
+}
+
+/* ======== src/train/trainer_stop.c ======== */
+
+/* How a run ends before its time. Any end that all ranks know of saves first. */
+
+/* All ranks get rank 0's path, and none goes on before every save is done. *command is how to
+ * continue the run. */
+static yd__status yd__stop_save(yd__trainer *t, const char **last, const char **command,
+                                yd__error *err)
+{
+    char placement[256];
+    YD__TRY(yd__trainer_save_now(t, err));
+    yd__placement_as_typed(&t->options, placement, sizeof placement);
+    yd__buffer path = YD__ZERO;
+    if (yd__trainer_leads(t)) {
+        const char *own = yd__path_join(&t->arena, t->folder, YD__LAST_PT);
+        if (!own) return YD__FAIL_MEMORY(err);
+        yd__buffer_format(&path, "%s", own);
+    }
+    const yd__status status = yd__group_broadcast(t->session->group, &path, err);
+    if (status == YD__OK) *last = yd__arena_text(&t->arena, path.data, path.size);
+    yd__buffer_free(&path);
+    YD__TRY(status);
+    const char *quoted = yd__path_for_shell(&t->arena, *last);
+    if (!quoted) return YD__FAIL_MEMORY(err);
+    *command = t->is_trial ? "repeat the command with --resume"
+                           : yd__arena_format(&t->arena, "train --resume %s%s", quoted, placement);
+    return *command ? YD__OK : YD__FAIL_MEMORY(err);
+}
+
+static yd__status yd__stop_as_agreed(yd__trainer *t, yd__error *err)
+{
+    const char *last = NULL, *command = NULL;
+    YD__TRY(yd__stop_save(t, &last, &command, err));
+    if (!t->learner.is_hopeless)
+        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted and saved; to continue: %s",
+                        command);
+    const bool is_half = t->learner.scales_loss;
+    return YD__FAIL(
+        err, YD__ERR_NUMERIC,
+        "%d steps in a row %s, so training stops. They were skipped, and %s is good; %s",
+        YD__LEARNER_HOPELESS_STEPS,
+        is_half ? "overflowed in fp16 even at a loss scale of 1" : "were not finite", last,
+        is_half ? "resume with --precision bf16 or fp32, or try a lower lr0" : "try a lower lr0");
+}
+
+static yd__status yd__stop_for_image(yd__trainer *t, yd__status status, yd__error *err)
+{
+    const yd__error cause = *err;
+    const char *last = NULL, *command = NULL;
+    YD__TRY(yd__stop_save(t, &last, &command, err));
+    if (status == YD__ERR_MEMORY)
+        return YD__FAIL(err, status, "%s. The run is saved; to continue: %s", cause.text, command);
+    return YD__FAIL(err, status,
+                    "%s. The run is saved. After removing or replacing an image, add "
+                    "--allow-data-change. To continue: %s",
+                    cause.text, command);
+}
+
+yd__status yd__trainer_wind_up(yd__trainer *t, yd__status status, yd__error *err)
+{
+    yd__error later;
+    if (status == YD__ERR_INTERRUPTED) return yd__stop_as_agreed(t, err);
+    if (status != YD__OK && t->has_lost_image) return yd__stop_for_image(t, status, err);
+    /* Once the job has failed, a save has only seconds left. */
+    if (status != YD__OK && status != YD__ERR_PEER) yd__trainer_await_save(t, &later);
+    return status;
 }
 
 /* ======== src/train/trainer_validation.c ======== */
@@ -37453,12 +41159,21 @@ static yd__status yd__trainer_validate(const yd__trainer *t, float *values,
     return YD__OK;
 }
 
+/* With no outputs to write, only an image fails in these two ways, and does so on all ranks. */
+static yd__status yd__trainer_validate_ema(yd__trainer *t, const yd__validation_settings *settings,
+                                           yd__validation *result, yd__error *err)
+{
+    const yd__status status = yd__trainer_validate(t, t->learner.ema, settings, false, result, err);
+    t->has_lost_image = status == YD__ERR_INPUT || status == YD__ERR_IO;
+    return status;
+}
+
 yd__status yd__trainer_validate_epoch(yd__trainer *t, yd__result_row *row, yd__error *err)
 {
     yd__validation_settings settings = yd__trainer_validation_settings(t);
     settings.loss = &t->learner.loss;
     yd__validation result;
-    YD__TRY(yd__trainer_validate(t, t->learner.ema, &settings, false, &result, err));
+    YD__TRY(yd__trainer_validate_ema(t, &settings, &result, err));
     row->precision = result.metrics.all.precision;
     row->recall = result.metrics.all.recall;
     row->map50 = result.metrics.all.map50;
@@ -37474,36 +41189,24 @@ yd__status yd__trainer_validate_now(yd__trainer *t, yd__scores *scores, yd__erro
     const yd__validation_settings settings = yd__trainer_validation_settings(t);
     yd__validation result;
     t->learner.loaded = false;
-    YD__TRY(yd__trainer_validate(t, t->learner.ema, &settings, false, &result, err));
+    YD__TRY(yd__trainer_validate_ema(t, &settings, &result, err));
     *scores = result.metrics.all;
     yd__metrics_free(&result.metrics);
     return YD__OK;
 }
 
-/* Validates the file as its users will load it, rounded to half precision. */
-yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
+/* Validates best.pt as its users will load it, rounded to half precision. There is none, and
+ * *fitness is -1, when last.pt was resumed alone and no later epoch was better. */
+static yd__status yd__trainer_validate_file(yd__trainer *t, const yd__validation_settings *settings,
+                                            double *fitness, yd__error *err)
 {
     const yd__session *session = t->session;
     const char *path = t->folder ? yd__path_join(&t->arena, t->folder, YD__BEST_PT) : "best.pt";
     if (!path) return YD__FAIL_MEMORY(err);
-    /* There is none when last.pt was resumed alone and no later epoch was better. Rank 0 says for
-     * all what is COCO, since another machine may keep the dataset under another name. */
-    int64_t exists = t->folder && yd__is_file(path), is_coco = t->folder && yd__is_coco(&t->config);
+    int64_t exists = yd__trainer_leads(t) && yd__is_file(path);
+    *fitness = -1;
     YD__TRY(yd__group_max(session->group, &exists, 1, err));
-    YD__TRY(yd__group_max(session->group, &is_coco, 1, err));
-    if (!exists) {
-        YD__INFO(session->log,
-                 "There is no %s: no epoch since resuming was better than the run's best", path);
-        return YD__OK;
-    }
-
-    yd__validation_settings settings = yd__trainer_validation_settings(t);
-    if (is_coco) settings.nms.iou_threshold = 0.65;
-    settings.outputs.plots = !t->options.noplots;
-    settings.outputs.json = settings.outputs.coco_ids = is_coco != 0;
-    settings.outputs.folder = t->folder;
-    settings.outputs.names = t->config.names;
-    settings.outputs.weights = "";
+    if (!exists) return YD__OK;
 
     YD__INFO(session->log, "Validating %s", path);
     yd__checkpoint *best = NULL;
@@ -37512,10 +41215,57 @@ yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
     YD__TRY(yd__inputs_checkpoint(session, path, &best, err));
     yd__status status = yd__inputs_inference_values(session->device, best, t->model, &values, err);
     yd__checkpoint_close(best);
-    if (status == YD__OK) status = yd__trainer_validate(t, values, &settings, true, &result, err);
+    if (status == YD__OK) status = yd__trainer_validate(t, values, settings, true, &result, err);
+    *fitness = yd__fitness(result.metrics.all.map50, result.metrics.all.map50_95);
     yd__metrics_free(&result.metrics);
     session->device->ops->free(session->device, values);
     return status;
+}
+
+typedef struct yd__final_validation {
+    yd__trainer *trainer;
+    yd__validation_settings settings;
+} yd__final_validation;
+
+/* The folder may have been moved while it validated. */
+static yd__status yd__trainer_find_output_folder(void *user, yd__error *err)
+{
+    yd__final_validation *validation = (yd__final_validation *)user;
+    YD__TRY(yd__trainer_follow_folder(validation->trainer, err));
+    validation->settings.outputs.folder = validation->trainer->folder;
+    return YD__OK;
+}
+
+yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
+{
+    /* Rank 0 says for all what is COCO, since another machine may keep the dataset under another
+     * name. */
+    int64_t is_coco = yd__trainer_leads(t) && yd__is_coco(&t->config);
+    YD__TRY(yd__group_max(t->session->group, &is_coco, 1, err));
+    yd__final_validation validation = {t, yd__trainer_validation_settings(t)};
+    yd__validation_settings *settings = &validation.settings;
+    if (is_coco) settings->nms.iou_threshold = 0.65;
+    settings->outputs.plots = !t->options.noplots;
+    settings->outputs.json = settings->outputs.coco_ids = is_coco != 0;
+    settings->outputs.names = t->config.names;
+    settings->outputs.weights = "";
+    settings->before_writing = yd__trainer_find_output_folder;
+    settings->user = &validation;
+
+    double fitness = 0;
+    YD__TRY(yd__trainer_validate_file(t, settings, &fitness, err));
+    if (fitness < 0)
+        YD__INFO(t->session->log,
+                 "There is no best.pt: no epoch since resuming was better than the run's best");
+    return YD__OK;
+}
+
+yd__status yd__trainer_rescore_best(yd__trainer *t, yd__error *err)
+{
+    const yd__validation_settings settings = yd__trainer_validation_settings(t);
+    YD__TRY(yd__trainer_validate_file(t, &settings, &t->state.stopping_fitness, err));
+    t->state.best_fitness = fmax(t->state.stopping_fitness, 0);
+    return YD__OK;
 }
 
 /* ======== src/command/autosplit.c ======== */
@@ -37578,7 +41328,7 @@ static void yd__autosplit_deal(yd__autosplit *job)
         const char *path = listing->paths[i];
         const int split = yd__autosplit_draw(&twister, job->options->split_weights.items);
         const char *labels =
-            job->options->annotated_only ? yd__label_path(&job->arena, path) : NULL;
+            job->options->annotated_only ? yd__label_find(&job->arena, path) : NULL;
         if (labels && access(labels, F_OK) != 0) {
             job->unlabelled++;
         } else if (strpbrk(path + parent_length, "\r\n\\")) {
@@ -37623,8 +41373,9 @@ static yd__status yd__autosplit_write(yd__autosplit *job, int split, yd__error *
     const char *path = yd__path_join(&job->arena, job->parent, names[split]);
     if (job->arena.failed || list->failed) return YD__FAIL_MEMORY(err);
     if (!yd__autosplit_is_current(path, list)) {
+        const mode_t mode = yd__file_inherited_mode(path);
         if (yd__is_file(path)) YD__TRY(yd__autosplit_set_aside(job, path, err));
-        if (list->size > 0) YD__TRY(yd__file_write(path, list, err));
+        if (list->size > 0) YD__TRY(yd__file_write_mode(path, list, mode, err));
     }
     if (list->size > 0)
         YD__INFO(job->log, "%s: %d image%s", path, job->counts[split],
@@ -37831,8 +41582,10 @@ static yd__status yd__bench_run(yd__bench *bench, yd__error *err)
     yd__group_set_phase(bench->session->group, "benchmarking");
     YD__TRY(yd__bench_open_learner(bench, err));
     YD__TRY(yd__bench_make_batch(bench, err));
-    YD__INFO(log, "%s at %d pixels in batches of %d: forward, loss, backward, SGD and EMA",
-             options->cfg, options->imgsz, options->batch_size);
+    YD__INFO(
+        log,
+        "%s at %d pixels in batches of %d: forward, loss, backward, SGD and EMA, on %zu parameters",
+        options->cfg, options->imgsz, options->batch_size, bench->model->parameter_count);
     YD__TRY(yd__bench_steps(bench, YD__BENCH_WARMUP_STEPS, err));
     if (options->profile) yd__profile_reset(bench->profiled.device);
     const double started = yd__seconds();
@@ -37994,16 +41747,55 @@ yd__status yd__check_command(const yd__session *session, yd__options *options, y
 #ifndef YD__COMMAND_CONSOLE_H
 #define YD__COMMAND_CONSOLE_H
 
-#include <pthread.h>
+
+/* ======== src/command/output.h ======== */
+
+/* Writes to stdout or stderr without hanging on a reader that has stopped reading. */
+#ifndef YD__COMMAND_OUTPUT_H
+#define YD__COMMAND_OUTPUT_H
+
+#include <signal.h>
 #include <stdio.h>
 
+typedef struct yd__output {
+    int fd;
+    bool owns_fd;
+    bool is_stalled; /* the reader was given up on, and is not waited for until it reads again */
+    bool is_cut;     /* what was dropped began in mid-text */
+    int error;       /* the errno of the first write that failed, or 0 */
+} yd__output;
+
+/* Keeps files and sockets from taking the place of a closed stdin, stdout or stderr. */
+YD__SHARED void yd__output_reserve_descriptors(void);
+
+YD__SHARED void yd__output_open(yd__output *output, FILE *stream);
+YD__SHARED void yd__output_close(yd__output *output);
+
+/* Waits for the reader for as long as it takes. But with `may_drop`, or once *stop_signal is set,
+ * it drops the text after a short wait, and returns false. `stop_signal` may be NULL. */
+YD__SHARED bool yd__output_write(yd__output *output, const char *text, size_t size, bool may_drop,
+                                 const volatile sig_atomic_t *stop_signal);
+
+#endif
+
+/* ======== src/command/console.h, continued ======== */
+
+#include <pthread.h>
+
+typedef struct yd__console_stream {
+    yd__output output;
+    long long dropped_lines; /* since the last that was written */
+} yd__console_stream;
+
 /* On a terminal a progress line is redrawn in place; elsewhere one is printed every ten seconds.
- * Only rank 0 prints, except errors, which carry their rank. Text may hold newlines; other control
- * codes and bytes that are not UTF-8 are shown as escapes. Any thread may write to `log`. */
+ * Only rank 0 prints, except errors, which carry their rank. Any thread may write to `log`. */
 typedef struct yd__console {
     yd__log log;
     int rank, world_size; /* 0 and 1 until the owner, before it starts threads, sets them */
-    FILE *out, *errors;
+    /* See yd__output_write; false and NULL until the owner sets them likewise. */
+    bool may_drop;
+    const volatile sig_atomic_t *stop_signal;
+    yd__console_stream out, errors;
     bool terminal, progress_on_screen;
     double quiet_since; /* yd__seconds of the last line on `out` */
     pthread_mutex_t lock;
@@ -38017,7 +41809,6 @@ YD__SHARED void yd__console_close(yd__console *console);
 
 /* ======== src/command/console.c, continued ======== */
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -38029,7 +41820,7 @@ YD__SHARED void yd__console_close(yd__console *console);
 /* A line leaves in one write, so that those of several ranks do not mix. It needs no allocation,
  * since it may be the one that says that memory ran out. */
 typedef struct yd__console_line {
-    char text[8192];
+    char text[YD__LOG_LINE_SIZE + 64];
     size_t size;
 } yd__console_line;
 
@@ -38040,50 +41831,61 @@ static void yd__console_add(yd__console_line *line, const char *text, size_t len
     line->size += length;
 }
 
-/* Adds what fits in `columns`. A name in a dataset must not be able to steer the terminal. */
-static void yd__console_add_safely(yd__console_line *line, const char *text, int columns,
-                                   bool one_line)
+/* How many bytes of the text fit in `columns`. */
+static size_t yd__console_fit(const char *text, int columns)
 {
-    while (*text) {
+    size_t size = 0;
+    while (text[size]) {
         uint32_t code = 0;
-        int length = yd__utf8_decode(text, &code);
-        bool escaped = length == 0 || (yd__utf8_is_control(code) && (code != '\n' || one_line));
+        const int length = yd__utf8_decode(text + size, &code);
         /* East Asian scripts and emoji take two columns; guessing high only shortens the line. */
-        columns -= escaped ? 4 : 1 + (code >= 0x1100);
-        if (columns < 0) return;
-        char escape[8];
-        if (escaped)
-            yd__console_add(line, escape,
-                            yd__format(escape, sizeof escape, "\\x%02x", (unsigned)code));
-        else
-            yd__console_add(line, text, (size_t)length);
-        text += YD__MAX(length, 1);
+        columns -= 1 + (code >= 0x1100);
+        if (columns < 0) break;
+        size += (size_t)YD__MAX(length, 1);
     }
+    return size;
 }
 
-static void yd__console_send(FILE *stream, const char *text, size_t size)
+static bool yd__console_send(const yd__console *console, yd__console_stream *stream,
+                             const char *text, size_t size)
 {
-    /* A closed or full log must not stop a training run. */
-    (void)fwrite(text, 1, size, stream);
-    (void)fflush(stream);
+    return yd__output_write(&stream->output, text, size, console->may_drop, console->stop_signal);
+}
+
+/* A gap in the log is marked, once it can be written again. */
+static void yd__console_send_line(const yd__console *console, yd__console_stream *stream,
+                                  const yd__console_line *line)
+{
+    if (stream->dropped_lines > 0) {
+        char note[128];
+        const size_t size =
+            yd__format(note, sizeof note, "%s(%lld line%s could not be written here)\n",
+                       stream->output.is_cut ? "\n" : "", stream->dropped_lines,
+                       yd__plural(stream->dropped_lines));
+        if (yd__console_send(console, stream, note, size)) stream->dropped_lines = 0;
+    }
+    if (stream->dropped_lines > 0 || !yd__console_send(console, stream, line->text, line->size))
+        stream->dropped_lines++;
 }
 
 static void yd__console_erase_progress(yd__console *console)
 {
     if (console->progress_on_screen)
-        yd__console_send(console->out, YD__CONSOLE_ERASE_LINE, strlen(YD__CONSOLE_ERASE_LINE));
+        yd__console_send(console, &console->out, YD__CONSOLE_ERASE_LINE,
+                         strlen(YD__CONSOLE_ERASE_LINE));
     console->progress_on_screen = false;
 }
 
 static void yd__console_redraw(yd__console *console, const char *text)
 {
     struct winsize window = YD__ZERO;
-    if (ioctl(fileno(console->out), TIOCGWINSZ, &window) != 0 || window.ws_col == 0)
+    if (ioctl(console->out.output.fd, TIOCGWINSZ, &window) != 0 || window.ws_col == 0)
         window.ws_col = 80;
     yd__console_line line = YD__ZERO;
     yd__console_add(&line, YD__CONSOLE_ERASE_LINE, strlen(YD__CONSOLE_ERASE_LINE));
-    yd__console_add_safely(&line, text, window.ws_col - 1, true); /* a full line would wrap */
-    yd__console_send(console->out, line.text, line.size);
+    yd__console_add(&line, text,
+                    yd__console_fit(text, window.ws_col - 1)); /* a full line would wrap */
+    yd__console_send(console, &console->out, line.text, line.size);
     console->progress_on_screen = true;
 }
 
@@ -38098,11 +41900,11 @@ static void yd__console_print(yd__console *console, yd__log_level level, const c
         line.size = yd__format(line.text, sizeof line.text, "error: ");
     else
         console->quiet_since = yd__seconds();
-    yd__console_add_safely(&line, text, INT_MAX, false);
+    yd__console_add(&line, text, strlen(text));
     line.text[line.size++] = '\n';
     yd__console_erase_progress(console);
     bool trouble = level == YD__LOG_WARNING || level == YD__LOG_ERROR;
-    yd__console_send(trouble ? console->errors : console->out, line.text, line.size);
+    yd__console_send_line(console, trouble ? &console->errors : &console->out, &line);
 }
 
 static void yd__console_write(void *user, yd__log_level level, const char *text)
@@ -38121,14 +41923,13 @@ static void yd__console_write(void *user, yd__log_level level, const char *text)
 void yd__console_open(yd__console *console, FILE *out, FILE *errors)
 {
     const char *kind = getenv("TERM");
+    memset(console, 0, sizeof *console);
     console->log.write = yd__console_write;
     console->log.user = console;
-    console->rank = 0;
     console->world_size = 1;
-    console->out = out;
-    console->errors = errors;
+    yd__output_open(&console->out.output, out);
+    yd__output_open(&console->errors.output, errors);
     console->terminal = isatty(fileno(out)) && !(kind && strcmp(kind, "dumb") == 0);
-    console->progress_on_screen = false;
     console->quiet_since = yd__seconds();
     pthread_mutex_init(&console->lock, NULL);
 }
@@ -38136,6 +41937,8 @@ void yd__console_open(yd__console *console, FILE *out, FILE *errors)
 void yd__console_close(yd__console *console)
 {
     yd__console_erase_progress(console);
+    yd__output_close(&console->out.output);
+    yd__output_close(&console->errors.output);
     pthread_mutex_destroy(&console->lock);
 }
 
@@ -38241,6 +42044,19 @@ YD__SHARED yd__status yd__detect_source_list(const char *source, yd__arena *aren
 
 #endif
 
+/* ======== src/command/detect_update.h ======== */
+
+/* detect --update. */
+#ifndef YD__COMMAND_DETECT_UPDATE_H
+#define YD__COMMAND_DETECT_UPDATE_H
+
+/* Replaces the checkpoint's file by one that holds only what inference uses, in half precision. One
+ * that is like that already is left alone, and so is one that a run still needs. */
+YD__SHARED yd__status yd__detect_update(const yd__checkpoint *checkpoint, const yd__model *model,
+                                        const yd__log *log, yd__error *err);
+
+#endif
+
 /* ======== src/command/detect.c, continued ======== */
 
 #include <string.h>
@@ -38282,8 +42098,11 @@ typedef struct yd__detect {
 /* Each rank lists for itself, since a machine may keep the images in a place of its own. */
 static yd__status yd__detect_list(yd__detect *d, yd__error *err)
 {
-    YD__TRY(
-        yd__detect_source_list(d->options->source, &d->arena, d->session->log, &d->images, err));
+    d->images.group = d->session->group;
+    const yd__status status =
+        yd__detect_source_list(d->options->source, &d->arena, d->session->log, &d->images, err);
+    if (status != YD__OK && status != YD__ERR_INTERRUPTED) return status;
+    YD__TRY(yd__group_check_stop(d->session->group, err));
     uint64_t names = 0;
     for (int i = 0; i < d->images.count; i++) {
         const char *name = yd__path_name(d->images.paths[i]);
@@ -38461,16 +42280,16 @@ static yd__status yd__detect_conclude(yd__detect *d, yd__error *err)
              options->imgsz, options->img_width);
     YD__INFO(log, "Results saved to %s", d->files.folder);
     if (options->save_txt) yd__label_writer_report(&d->files.labels, log);
-    return options->update ? yd__weights_strip(&d->weights, log, err) : YD__OK;
+    if (!options->update) return YD__OK;
+    return yd__detect_update(d->weights.checkpoints[0], d->weights.models[0], log, err);
 }
 
 static yd__status yd__detect_run(yd__detect *d, yd__error *err)
 {
     const yd__session *session = d->session;
-    const yd__paths *weights = &d->options->ensemble;
     YD__TRY(yd__inputs_agree_on_settings(session, d->options, NULL, err));
     YD__TRY(yd__detect_list(d, err));
-    YD__TRY(yd__weights_load(session, weights->items, weights->count, &d->weights, err));
+    YD__TRY(yd__weights_load(session, &d->options->ensemble, NULL, &d->weights, err));
     YD__TRY(yd__detect_take_names(d, err));
     YD__TRY(yd__detect_open_detector(d, err));
     d->files.options = d->options;
@@ -38513,9 +42332,7 @@ yd__status yd__detect_command(const yd__session *session, yd__options *options, 
 /* ======== src/command/detect_files.c ======== */
 
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { YD__CROP_FOLDER_MAX_BYTES = 200 };
 
@@ -38642,9 +42459,10 @@ static yd__status yd__detect_files_add_crops(const yd__detect_files *files, cons
         const yd__report_part crop = yd__report_part_take(&crops);
         if (*number == 0) YD__TRY(yd__make_folders(folder, err));
         for (bool was_there = true; was_there;) {
+            const char *ending =
+                ++*number == 1 ? ".jpg" : yd__arena_format(scratch, "%d.jpg", *number);
             const char *path =
-                ++*number == 1 ? yd__arena_format(scratch, "%s/%s.jpg", folder, stem)
-                               : yd__arena_format(scratch, "%s/%s%d.jpg", folder, stem, *number);
+                yd__path_join(scratch, folder, yd__fitted_name(scratch, stem, ending));
             YD__TRY(yd__file_create(path, crop.data, crop.size, &was_there, err));
         }
     }
@@ -38657,13 +42475,7 @@ static yd__status yd__detect_files_add_picture(const yd__detect_files *files, in
 {
     const char *path = yd__arena_format(scratch, "%s/%s%s", files->folder, files->stems[image],
                                         yd__detect_picture_suffix(files->images->paths[image]));
-    for (bool was_there = true; was_there;) {
-        YD__TRY(yd__file_create(path, picture.data, picture.size, &was_there, err));
-        /* Writing over it would also change any file that it is a link to. */
-        if (was_there && unlink(path) != 0)
-            return YD__FAIL_ERRNO(err, errno, "cannot replace %s", path);
-    }
-    return YD__OK;
+    return yd__file_replace(path, picture.data, picture.size, err);
 }
 
 yd__status yd__detect_files_add(yd__detect_files *files, int image, const yd__detect_report *report,
@@ -38854,13 +42666,9 @@ yd__status yd__detect_report_take(yd__report_part *bytes, int class_count,
 
 
 #include <fnmatch.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #define YD__SOURCE_FRAMES "`ffmpeg -i VIDEO frames/%%06d.jpg`, and give the folder as --source"
-
-enum { YD__SOURCE_MAX_IMAGES = 100000000, YD__SOURCE_MAX_LIST_BYTES = 2000000000 };
 
 typedef struct yd__source_walk {
     yd__arena *arena;
@@ -38932,7 +42740,7 @@ static yd__status yd__source_add_file(yd__source_walk *walk, const char *path, y
             walk->first_video = yd__arena_text(walk->arena, path, strlen(path));
         return YD__OK;
     }
-    if (listing->count == YD__SOURCE_MAX_IMAGES)
+    if (listing->count == YD__LISTING_MAX_IMAGES)
         return YD__FAIL(err, YD__ERR_INPUT, "--source has more than %d images", listing->count);
     void *paths = yd__grow(listing->paths, &walk->capacity, (size_t)listing->count + 1,
                            sizeof *listing->paths);
@@ -38940,12 +42748,6 @@ static yd__status yd__source_add_file(yd__source_walk *walk, const char *path, y
     listing->paths = (const char **)paths;
     listing->paths[listing->count++] = yd__data_path(walk->arena, walk->working_folder, path);
     return walk->arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
-}
-
-static bool yd__source_is_link(const char *path)
-{
-    struct stat facts;
-    return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
 }
 
 /* Adds what `pattern` matches under `path`. `**` is any number of folders, but follows no link. */
@@ -38956,6 +42758,7 @@ static yd__status yd__source_glob(yd__source_walk *walk, const char *path, const
     const size_t length = strcspn(pattern, "/");
     const char *part = yd__arena_text(&walk->scratch, pattern, length), *rest = pattern + length;
     if (!path || !part) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__listing_advance(walk->listing, err));
     if (length == 0) return yd__is_file(path) ? yd__source_add_file(walk, path, err) : YD__OK;
     if (!yd__is_folder(path)) return YD__OK;
     const char *literal = yd__path_join(&walk->scratch, path, part);
@@ -38970,7 +42773,7 @@ static yd__status yd__source_glob(yd__source_walk *walk, const char *path, const
     for (int i = 0; i < count; i++) {
         const char *child = yd__path_join(&walk->scratch, path, names[i]);
         if (!child) return YD__FAIL_MEMORY(err);
-        if (is_deep ? !yd__source_is_link(child) : fnmatch(part, names[i], FNM_NOESCAPE) == 0)
+        if (is_deep ? !yd__is_link(child) : fnmatch(part, names[i], FNM_NOESCAPE) == 0)
             YD__TRY(yd__source_glob(walk, child, is_deep ? pattern : rest, err));
     }
     return YD__OK;
@@ -38992,10 +42795,7 @@ static yd__status yd__source_add_line(yd__source_walk *walk, const char *list, c
                                       yd__error *err)
 {
     yd__arena *scratch = &walk->scratch;
-    if (strlen(line) >= PATH_MAX)
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "the line is past the limit of %d bytes; a list has one path a line",
-                        PATH_MAX - 1);
+    YD__TRY(yd__listing_advance(walk->listing, err));
     YD__TRY(yd__source_refuse_stream(line, err));
     const char *folder =
         yd__data_path(scratch, walk->working_folder, yd__path_folder(scratch, list));
@@ -39010,11 +42810,8 @@ static yd__status yd__source_add_line(yd__source_walk *walk, const char *list, c
 static yd__status yd__source_add_list(yd__source_walk *walk, const char *list, yd__error *err)
 {
     yd__buffer text = YD__ZERO;
-    yd__status status = yd__file_read(list, YD__SOURCE_MAX_LIST_BYTES, &text, err);
-    if (status == YD__OK && strlen(text.data) < text.size)
-        status = YD__FAIL(err, YD__ERR_INPUT, "%s is not a list in UTF-8, one path a line", list);
-    yd__lines lines =
-        yd__lines_of(status == YD__OK ? text.data : "", status == YD__OK ? text.size : 0);
+    yd__lines lines = YD__ZERO;
+    yd__status status = yd__listing_read_list(walk->listing, list, &text, &lines, err);
     while (status == YD__OK && yd__lines_advance(&lines)) {
         const int found = walk->listing->count + walk->videos;
         const char *line = yd__arena_text(&walk->scratch, lines.text, lines.length);
@@ -39084,6 +42881,107 @@ yd__status yd__detect_source_list(const char *source, yd__arena *arena, const yd
         if (i == 0 || strcmp(paths[i], paths[distinct - 1]) != 0) paths[distinct++] = paths[i];
     listing->count = distinct;
     return YD__OK;
+}
+
+/* ======== src/command/detect_update.c ======== */
+
+
+#include <string.h>
+
+/* The count that the module's first BN has, or -1 if it has none. */
+static int64_t yd__update_batches_tracked(const yd__value *module)
+{
+    const yd__value *stored =
+        yd__value_get(yd__value_get(module, "_buffers"), "num_batches_tracked");
+    const yd__tensor_data *counter = yd__tensor_of_shape(stored, 0, NULL);
+    int64_t count = -1;
+    if (counter && counter->type == YD__ELEMENT_INT64) memcpy(&count, counter->data, sizeof count);
+    const yd__value *children = yd__value_get(module, "_modules");
+    for (int i = 0; children && i < children->count && count < 0; i++)
+        count = yd__update_batches_tracked(children->items[i]);
+    return count;
+}
+
+static yd__status yd__update_write_stripped(const yd__checkpoint *checkpoint,
+                                            const yd__model *model, const char *path,
+                                            yd__arena *arena, yd__buffer *file, yd__error *err)
+{
+    const yd__value *hyp = yd__value_get(checkpoint->inference_model, "hyp");
+    const yd__value *none = yd__value_new(arena, YD__VALUE_NULL);
+    float *values = YD__ARENA_NEW(arena, float, yd__model_value_count(model));
+    if (!none || !values) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__checkpoint_load(checkpoint, model, values, err));
+
+    const int64_t batches = yd__update_batches_tracked(checkpoint->inference_model);
+    yd__train_state state = YD__ZERO;
+    state.ema = values;
+    state.batches_tracked = YD__MAX(batches, 0);
+    state.run_id = yd__checkpoint_position(checkpoint).run_id;
+    state.names = checkpoint->names;
+    state.opt = checkpoint->opt ? checkpoint->opt : none;
+    state.hyp = hyp ? hyp : none;
+    YD__TRY(yd__checkpoint_write_stripped(model, &state, file, err));
+    return yd__file_write(path, file, err);
+}
+
+/* Takes the run's lock if --resume would look for this file. YD__ERR_RESUME, with the reason, if
+ * the run needs it. */
+static yd__status yd__update_spare_run(const yd__checkpoint *checkpoint, const char *path,
+                                       yd__arena *arena, yd__run_lock *lock, yd__error *err)
+{
+    const char *name = yd__path_name(path);
+    if (strcmp(name, "last.pt") != 0 && strcmp(name, "previous.pt") != 0) return YD__OK;
+    if (!yd__checkpoint_position(checkpoint).is_finished)
+        return YD__FAIL(err, YD__ERR_RESUME, "its run is not finished, and resumes from it");
+    const char *folder = yd__path_folder(arena, yd__path_folder(arena, path));
+    if (!folder) return YD__FAIL_MEMORY(err);
+    const yd__status status = yd__run_lock_take(lock, folder, false, NULL, err);
+    if (status == YD__OK || status == YD__ERR_MEMORY) return status;
+    return YD__FAIL(err, YD__ERR_RESUME, "a job is training its run further");
+}
+
+/* Detecting may have taken hours. */
+static yd__status yd__update_spare_newer(const yd__checkpoint *checkpoint, const char *path,
+                                         yd__error *err)
+{
+    yd__buffer now = YD__ZERO;
+    yd__status status = yd__checkpoint_read_file(path, &now, err);
+    if (status == YD__OK && (now.size != checkpoint->bytes.size ||
+                             memcmp(now.data, checkpoint->bytes.data, now.size) != 0))
+        status = YD__FAIL(err, YD__ERR_RESUME, "it has changed since it was read");
+    yd__buffer_free(&now);
+    return status;
+}
+
+yd__status yd__detect_update(const yd__checkpoint *checkpoint, const yd__model *model,
+                             const yd__log *log, yd__error *err)
+{
+    if (yd__value_is_absent(yd__value_get(checkpoint->root, "optimizer")) &&
+        yd__value_is_absent(yd__value_get(checkpoint->root, "ema"))) {
+        YD__INFO(log, "%s is stripped already, so --update leaves it as it is", checkpoint->source);
+        return YD__OK;
+    }
+    yd__arena arena = YD__ZERO;
+    yd__buffer file = YD__ZERO;
+    yd__run_lock lock = YD__ZERO;
+    const char *path = yd__path_absolute(&arena, checkpoint->source); /* a link stays a link */
+    yd__status status =
+        path ? yd__update_spare_run(checkpoint, path, &arena, &lock, err) : YD__FAIL_MEMORY(err);
+    if (status == YD__OK) status = yd__update_spare_newer(checkpoint, path, err);
+    if (status == YD__OK)
+        status = yd__update_write_stripped(checkpoint, model, path, &arena, &file, err);
+    if (status == YD__OK)
+        YD__INFO(log, "Optimizer stripped from %s, %.1fMB", checkpoint->source,
+                 (double)file.size / 1e6);
+    if (status == YD__ERR_RESUME)
+        YD__WARN(
+            log,
+            "--update leaves %s as it is, because %s; to strip it, give a copy under another name",
+            checkpoint->source, err->text);
+    yd__run_lock_release(&lock);
+    yd__buffer_free(&file);
+    yd__arena_free(&arena);
+    return status == YD__ERR_RESUME ? YD__OK : status;
 }
 
 /* ======== src/command/evolution.c ======== */
@@ -39469,6 +43367,31 @@ YD__SHARED yd__status yd__evolve_command(const yd__session *session, const yd__o
 
 #endif
 
+/* ======== src/command/evolve_data.h ======== */
+
+/* A search's record of its dataset. Scores on two datasets cannot be ranked together, so a search
+ * follows a run's rules when the dataset changes. Every rank makes these calls. */
+#ifndef YD__COMMAND_EVOLVE_DATA_H
+#define YD__COMMAND_EVOLVE_DATA_H
+
+/* Starts as YD__ZERO with the first three set. */
+typedef struct yd__search_data {
+    const yd__session *session;
+    const yd__options *options;
+    yd__arena *arena;
+    yd__saved_data saved; /* its hash is 0 until there is a record */
+} yd__search_data;
+
+/* Reads the record, if rank 0's `folder` has one, and checks the dataset against it. */
+YD__SHARED yd__status yd__search_data_open(yd__search_data *data, const char *folder,
+                                           yd__error *err);
+/* Checks the dataset that a generation has scanned, and makes it the record if that is new. */
+YD__SHARED yd__status yd__search_data_update(yd__search_data *data, const char *folder,
+                                             yd__data_config config,
+                                             const yd__data_fingerprint *now, yd__error *err);
+
+#endif
+
 /* ======== src/command/evolve_seeds.h ======== */
 
 /* The hyperparameters that a search trains before it begins to mutate. */
@@ -39493,6 +43416,7 @@ typedef struct yd__evolver {
     yd__hyp hyp;
     yd__arena arena;
     yd__buffer message;
+    yd__search_data data;
 
     /* On rank 0. */
     const char *folder;
@@ -39524,16 +43448,22 @@ static yd__status yd__evolve_find_folder(yd__evolver *e, yd__error *err)
 {
     const yd__options *options = &e->options;
     const bool is_auto = yd__options_resume_auto(options);
-    char note[YD__NOTEBOOK_SIZE];
-    yd__notebook_read(yd__session_notebook(e->session), note);
-    if (note[0])
-        e->folder = yd__arena_text(&e->arena, note + 1, strlen(note + 1));
+    uint64_t no_id = 0;
+    const char *noted = yd__run_note_read(yd__session_notebook(e->session), &e->arena, &no_id);
+    if (noted)
+        e->folder = noted;
     else if (options->resume && *options->resume && !is_auto)
         e->folder = options->resume;
     else if (is_auto || options->exist_ok)
         e->folder = yd__run_folder_base(options, &e->arena);
     else if (options->resume)
         e->folder = yd__evolve_newest(yd__run_folder_base(options, &e->arena), &e->arena);
+    if (e->folder && yd__run_files_has(e->folder, YD__LAST_PT, &e->arena) &&
+        !yd__run_files_has(e->folder, "evolve.csv", &e->arena))
+        return YD__FAIL(err, YD__ERR_RESUME,
+                        "%s holds a training run, whose opt.yaml a search would replace; choose "
+                        "another --name",
+                        e->folder);
     if (e->arena.failed) return YD__FAIL_MEMORY(err);
     if (!options->resume || is_auto || yd__is_folder(e->folder)) return YD__OK;
     return YD__FAIL(err, YD__ERR_RESUME, "--resume: there is no folder %s with a search in it",
@@ -39564,9 +43494,11 @@ static yd__status yd__evolve_open_folder(yd__evolver *e, yd__error *err)
     YD__TRY(yd__evolve_seeds(&e->options, &e->hyp, e->session->log, &e->seeds, err));
     YD__TRY(e->folder ? yd__make_folders(e->folder, err)
                       : yd__run_folder_claim(&e->options, &e->arena, &e->folder, err));
+    e->lock.lease_seconds = YD__RUN_LOCK_LEASE_SECONDS;
+    e->lock.group = e->session->group;
     YD__TRY(yd__run_lock_take(&e->lock, e->folder, true, e->session->log, err));
     YD__TRY(yd__evolution_read(&e->evolution, e->folder, err));
-    yd__run_folder_note(yd__session_notebook(e->session), YD__NOTE_NEW_RUN, e->folder);
+    yd__run_note_write(yd__session_notebook(e->session), 0, e->folder);
     if (yd__evolution_count(&e->evolution) >= e->options.evolve) return YD__OK;
 
     const yd__value *settings = yd__options_to_value(&e->options, &e->hyp, e->folder, &e->arena);
@@ -39575,6 +43507,20 @@ static yd__status yd__evolve_open_folder(yd__evolver *e, yd__error *err)
     e->message.size = 0;
     yd__yaml_write(settings, &e->message);
     return yd__file_write(path, &e->message, err);
+}
+
+/* Before each write, since another search may have taken the folder's path. */
+static yd__status yd__evolve_follow_folder(yd__evolver *e, yd__error *err)
+{
+    if (!e->folder || yd__run_lock_is_at(&e->lock, e->folder)) return YD__OK;
+    const char *moved = yd__run_lock_find(&e->lock, &e->arena);
+    if (e->arena.failed) return YD__FAIL_MEMORY(err);
+    if (!moved) return YD__FAIL(err, YD__ERR_IO, "%s or its lock was removed", e->folder);
+    YD__WARN(e->session->log, "the search's folder %s was moved, so it goes on in %s", e->folder,
+             moved);
+    e->folder = moved;
+    yd__run_note_write(yd__session_notebook(e->session), 0, moved);
+    return YD__OK;
 }
 
 static yd__status yd__evolve_choose(yd__evolver *e, yd__generation *generation, yd__error *err)
@@ -39608,7 +43554,12 @@ static yd__status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *
     options.project = e->folder ? e->folder : options.project;
     options.name = name;
     options.noval = options.nosave = options.noplots = true;
+    options.save_on_each_node = false;
     yd__status status = yd__trainer_open_with(&trainer, &session, &options, &trial->hyp, err);
+    if (status == YD__OK) status = yd__evolve_follow_folder(e, err);
+    if (status == YD__OK)
+        status = yd__search_data_update(&e->data, e->folder, trainer.config, &trainer.state.dataset,
+                                        err);
     if (status == YD__OK) status = yd__trainer_fit(&trainer, err);
     if (status == YD__OK) {
         trial->result = trainer.rows[trainer.state.next_epoch - 1];
@@ -39631,7 +43582,9 @@ static yd__status yd__evolve_run(yd__evolver *e, yd__error *err)
     const bool leads = yd__group_rank(e->session->group) == 0;
     if (leads) YD__TRY(yd__evolve_find_folder(e, err));
     YD__TRY(yd__evolve_settle_options(e, err));
-    if (leads) YD__TRY(yd__evolve_open_folder(e, err));
+    YD__TRY(yd__search_data_open(&e->data, e->folder, err));
+    const yd__status opened = leads ? yd__evolve_open_folder(e, err) : YD__OK;
+    YD__TRY(yd__share_interruption(e->session->group, opened, err));
     for (;;) {
         yd__generation generation = YD__ZERO;
         yd__trial trial = YD__ZERO;
@@ -39639,23 +43592,27 @@ static yd__status yd__evolve_run(yd__evolver *e, yd__error *err)
         YD__TRY(yd__evolve_choose(e, &generation, err));
         /* Only now, so that a kill never leaves a generation with neither its row nor its run. */
         yd__format(name, sizeof name, "generation%d", generation.number - 1);
-        if (leads) yd__run_folder_remove(yd__path_join(&e->arena, e->folder, name));
+        if (leads) yd__run_files_remove(yd__path_join(&e->arena, e->folder, name));
         if (generation.number >= e->options.evolve) break;
         YD__INFO(log, "Generation %d of 0 to %d", generation.number, e->options.evolve - 1);
         yd__format(name, sizeof name, "generation%d", generation.number);
         trial.hyp = generation.hyp;
         YD__TRY(yd__evolve_train(e, name, &trial, err));
+        YD__TRY(yd__evolve_follow_folder(e, err));
         if (leads)
             YD__TRY(
                 yd__evolution_record(&e->evolution, &trial, e->folder, !e->options.noplots, err));
     }
     double fitness = 0;
     const int best = yd__evolution_best(&e->evolution, &fitness);
+    const char *fittest =
+        yd__path_for_shell(&e->arena, yd__path_join(&e->arena, e->folder, "hyp_evolve.yaml"));
+    if (leads && !fittest) return YD__FAIL_MEMORY(err);
     if (leads)
         YD__INFO(log,
                  "%d generations are done, and number %d is the fittest, with %.4f. To use it: "
-                 "train --hyp %s/hyp_evolve.yaml",
-                 yd__evolution_count(&e->evolution), best, fitness, e->folder);
+                 "train --hyp %s",
+                 yd__evolution_count(&e->evolution), best, fitness, fittest);
     return YD__OK;
 }
 
@@ -39665,6 +43622,9 @@ yd__status yd__evolve_command(const yd__session *session, const yd__options *opt
     yd__evolver evolver = YD__ZERO;
     evolver.session = session;
     evolver.options = *options;
+    evolver.data.session = session;
+    evolver.data.options = &evolver.options;
+    evolver.data.arena = &evolver.arena;
     const yd__status status = yd__evolve_run(&evolver, err);
     yd__run_lock_release(&evolver.lock);
     yd__buffer_free(&evolver.evolution.trials);
@@ -39672,6 +43632,106 @@ yd__status yd__evolve_command(const yd__session *session, const yd__options *opt
     yd__buffer_free(&evolver.message);
     yd__arena_free(&evolver.arena);
     return status;
+}
+
+/* ======== src/command/evolve_data.c ======== */
+
+
+static yd__status yd__search_data_take(yd__search_data *data, const yd__value *record,
+                                       const char *path, yd__error *err)
+{
+    const yd__value *hash = yd__value_get(record, "hash"), *list = yd__value_get(record, "names");
+    if (!yd__value_is(hash, YD__VALUE_INT) || !yd__value_is(list, YD__VALUE_LIST))
+        return YD__FAIL(err, YD__ERR_INPUT, "%s is damaged; remove it to continue the search",
+                        path);
+    const char **names = YD__ARENA_NEW(data->arena, const char *, list->count);
+    if (!names) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < list->count; i++)
+        names[i] = list->items[i]->text ? list->items[i]->text : "";
+    data->saved.source = "the search";
+    data->saved.class_count = list->count;
+    data->saved.names = names;
+    data->saved.fingerprint.hash = (uint64_t)hash->integer;
+    yd__data_fingerprint_from_value(record, &data->saved.fingerprint);
+    return YD__OK;
+}
+
+static yd__status yd__search_data_write(yd__search_data *data, const char *folder,
+                                        const yd__data_config *config,
+                                        const yd__data_fingerprint *now, yd__error *err)
+{
+    yd__arena *arena = data->arena;
+    yd__value *record = yd__data_fingerprint_to_value(now, arena);
+    yd__value *names = yd__value_new(arena, YD__VALUE_LIST);
+    for (int i = 0; i < config->class_count; i++)
+        yd__value_push(arena, names, yd__value_text(arena, config->names[i]));
+    yd__value_set_int(arena, record, "hash", (int64_t)now->hash);
+    yd__value_set(arena, record, "names", names);
+    const char *path = yd__path_join(arena, folder ? folder : ".", YD__SEARCH_DATASET);
+    if (arena->failed) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__search_data_take(data, record, path, err));
+    if (!folder) return YD__OK;
+    yd__buffer text = YD__ZERO;
+    yd__yaml_write(record, &text);
+    const yd__status status = yd__file_write(path, &text, err);
+    yd__buffer_free(&text);
+    return status;
+}
+
+yd__status yd__search_data_update(yd__search_data *data, const char *folder, yd__data_config config,
+                                  const yd__data_fingerprint *now, yd__error *err)
+{
+    const yd__saved_data *saved = &data->saved;
+    const yd__log *log = data->session->log;
+    if (saved->fingerprint.hash != 0) {
+        YD__TRY(yd__data_check_classes(saved, &config, data->options, log, err));
+        /* A generation that an older release began has scanned by that release's rules. */
+        if (saved->fingerprint.rules == now->rules)
+            YD__TRY(yd__data_check_files(saved, now, data->options, log, err));
+        if (saved->fingerprint.hash == now->hash && !data->options->allow_data_change)
+            return YD__OK;
+    }
+    return yd__search_data_write(data, folder, &config, now, err);
+}
+
+/* It is checked before anything is written, and also if no generation is left to train. */
+static yd__status yd__search_data_scan(yd__search_data *data, yd__error *err)
+{
+    const yd__session *session = data->session;
+    const yd__options *options = data->options;
+    yd__dataset *train = NULL, *val = NULL;
+    yd__data_config config;
+    YD__TRY(yd__data_config_read(options->data, options->single_cls, data->arena, session->log,
+                                 &config, err));
+    YD__TRY(yd__data_check_classes(&data->saved, &config, options, NULL, err));
+    if (options->allow_data_change) return YD__OK;
+    yd__status status = yd__inputs_dataset(session, &config, YD__DATA_TRAIN, false, &train, err);
+    if (status == YD__OK)
+        status = yd__inputs_dataset(session, &config, YD__DATA_VAL, false, &val, err);
+    if (status == YD__OK) {
+        const yd__data_fingerprint now = yd__data_fingerprint_of(train, val);
+        status = yd__data_check_files(&data->saved, &now, options, NULL, err);
+    }
+    yd__dataset_free(train);
+    yd__dataset_free(val);
+    return status;
+}
+
+yd__status yd__search_data_open(yd__search_data *data, const char *folder, yd__error *err)
+{
+    const char *path = yd__path_join(data->arena, folder ? folder : ".", YD__SEARCH_DATASET);
+    yd__buffer text = YD__ZERO;
+    yd__value *record = NULL;
+    if (!path) return YD__FAIL_MEMORY(err);
+    yd__status status =
+        folder && yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD__OK;
+    if (status == YD__OK) status = yd__group_broadcast(data->session->group, &text, err);
+    if (status == YD__OK && text.size > 0)
+        status = yd__yaml_parse(text.data, text.size, path, data->arena, NULL, &record, err);
+    yd__buffer_free(&text);
+    if (status != YD__OK || !record) return status;
+    YD__TRY(yd__search_data_take(data, record, path, err));
+    return yd__search_data_scan(data, err);
 }
 
 /* ======== src/command/evolve_seeds.c ======== */
@@ -39818,13 +43878,15 @@ static yd__status yd__export_path(yd__export *job, const char **path, yd__error 
 
 static yd__export_settings yd__export_choose(const yd__export *job)
 {
-    const yd__options *options = job->options;
+    yd__options sized = *job->options;
+    const yd__options *options = &sized;
     yd__export_settings settings = YD__ZERO;
     settings.images = options->batch_size;
     settings.dynamic = options->dynamic;
     settings.half = options->half;
     settings.opset = options->opset;
     const yd__log *log = options->dynamic ? NULL : job->log;
+    yd__inputs_default_image_size(&sized, &job->checkpoint, 1, log);
     settings.height = yd__inputs_image_size(job->model->grid_size, options->imgsz, false, log);
     settings.width = yd__inputs_image_size(job->model->grid_size, options->img_width, false,
                                            options->img_width == options->imgsz ? NULL : log);
@@ -39873,7 +43935,7 @@ static yd__status yd__export_run(yd__export *job, yd__error *err)
                          options->half ? " with --half" : "");
         return status;
     }
-    YD__TRY(yd__file_write(path, &job->bytes, err));
+    YD__TRY(yd__file_write_mode(path, &job->bytes, yd__file_inherited_mode(options->weights), err));
     yd__export_report(job, &settings, path);
     return YD__OK;
 }
@@ -40541,23 +44603,41 @@ yd__status yd__inspect_command(const yd__options *options, const yd__log *log, y
 
 /* The command line: the only part that prints, handles signals or starts processes. */
 
+/* ======== src/command/nccl_defaults.h ======== */
+
+/* The NCCL settings under which a sum repeats bit for bit. */
+#ifndef YD__COMMAND_NCCL_DEFAULTS_H
+#define YD__COMMAND_NCCL_DEFAULTS_H
+
+/* NCCL takes them only from the environment, so call this before any thread starts. It leaves
+ * alone what the user has set, there or in NCCL's configuration files. */
+YD__SHARED void yd__nccl_set_defaults(void);
+
+#endif
+
 /* ======== src/command/stop_signals.h ======== */
 
-/* A rank's handlers for the signals that ask it to stop. Only for yd_main. */
+/* The signals that ask a rank to stop, and those that a failed write raises. Only for yd_main. */
 #ifndef YD__COMMAND_STOP_SIGNALS_H
 #define YD__COMMAND_STOP_SIGNALS_H
 
-enum { YD__IGNORED_SIGNALS = 2 };
-
 typedef struct yd__signal_handlers {
-    struct sigaction stopping[YD__STOP_SIGNALS], ignored[YD__IGNORED_SIGNALS];
+    struct sigaction stopping[YD__STOP_SIGNALS];
 } yd__signal_handlers;
 
 /* Returns the variable that gets the first signal's number. With `counts_signals`, a SIGINT after
- * that ends the process at once. A closed log and a file size limit become ordinary errors. */
+ * that ends the process at once. */
 YD__SHARED volatile sig_atomic_t *yd__signals_catch(bool counts_signals,
                                                     yd__signal_handlers *previous);
 YD__SHARED void yd__signals_restore(const yd__signal_handlers *previous);
+
+typedef struct yd__write_signals {
+    struct sigaction broken_pipe, file_size;
+} yd__write_signals;
+
+/* A pipe without a reader and a file size limit become ordinary errors of a write. */
+YD__SHARED void yd__write_signals_ignore(yd__write_signals *previous);
+YD__SHARED void yd__write_signals_restore(const yd__write_signals *previous);
 
 #endif
 
@@ -40618,7 +44698,8 @@ static yd__status yd__main_find_files(const yd__session *session, yd__options *o
     const char **paths[] = {&options->data, &options->cfg, &options->hyp};
     for (int i = 0; i < YD__COUNT(flags); i++)
         if (**paths[i] && yd__options_given(options, flags[i] + 2))
-            YD__TRY(yd__lookup_file(flags[i], *paths[i], arena, session->log, paths[i], err));
+            YD__TRY(yd__lookup_file(flags[i], *paths[i], session->group, arena, session->log,
+                                    paths[i], err));
     return YD__OK;
 }
 
@@ -40637,8 +44718,9 @@ static yd__status yd__main_dispatch(const yd__session *session, yd__options *opt
     }
 }
 
-static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log *log)
+static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__console *console)
 {
+    yd__log *log = &console->log;
     yd__signal_handlers previous;
     yd__error err;
     yd__arena arena = YD__ZERO;
@@ -40646,6 +44728,7 @@ static int yd__main_rank(const yd__launch *launch, yd__options *options, yd__log
     session.log = launch->rank == 0 ? log : NULL;
     /* Our launcher counts the signals itself. */
     session.stop_signal = yd__signals_catch(launch->launcher != YD__LAUNCHER_OWN, &previous);
+    console->stop_signal = session.stop_signal;
     session.on_stuck = yd__main_on_stuck;
     session.user = log;
     yd__status status = yd__session_open(&session, launch, options, &err);
@@ -40692,6 +44775,8 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
     case YD__COMMAND_INSPECT: return yd__inspect_command(&options, &console->log, err);
     default: break;
     }
+    /* Training goes on without its log. What the other commands print is their result. */
+    console->may_drop = options.command == YD__COMMAND_TRAIN;
     YD__TRY(yd__launch_read(&options.cluster, &launch, err));
     console->rank = launch.rank;
     console->world_size = launch.world_size;
@@ -40702,9 +44787,11 @@ static yd__status yd__main_run(int argc, char **argv, yd__console *console, int 
     YD__TRY(yd__placement_check_launch(&placement, &options, &launch, &console->log, err));
     const int ranks = yd__placement_ranks(&placement, &options);
     if (launch.launcher == YD__LAUNCHER_NONE &&
-        (ranks > 1 || options.cluster.node_count > 1 || options.max_restarts > 0))
+        (ranks > 1 || options.cluster.node_count > 1 || options.max_restarts > 0)) {
+        console->may_drop = true; /* a launcher must stay free to pass signals on */
         return yd__main_spawn(argv, &options, &launch, ranks, &console->log, exit_code, err);
-    *exit_code = yd__main_rank(&launch, &options, &console->log);
+    }
+    *exit_code = yd__main_rank(&launch, &options, console);
     return YD__OK;
 }
 
@@ -40712,12 +44799,131 @@ int yd_main(int argc, char **argv)
 {
     yd__console console;
     yd__error err;
+    yd__write_signals previous;
     int exit_code = 0;
+    yd__output_reserve_descriptors();
+    yd__write_signals_ignore(&previous);
+    if (yd__session_has_gpu_backend()) yd__nccl_set_defaults();
     yd__console_open(&console, stdout, stderr);
     yd__status status = yd__main_run(argc, argv, &console, &exit_code, &err);
+    if (status == YD__OK && exit_code == 0 && console.out.output.error != 0 && !console.may_drop)
+        status = YD__FAIL_ERRNO(&err, console.out.output.error, "cannot write to stdout");
     if (status != YD__OK) exit_code = yd__main_report(&console.log, status, 0, &err);
     yd__console_close(&console);
+    yd__write_signals_restore(&previous);
     return exit_code;
+}
+
+/* ======== src/command/nccl_defaults.c ======== */
+
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { YD__NCCL_CONF_LIMIT = 1 << 20 };
+
+/* As NCCL reads the file: NAME=VALUE from the first column. */
+static bool yd__nccl_conf_sets(const char *path, const char *name)
+{
+    yd__buffer text = YD__ZERO;
+    yd__error unreadable; /* NCCL passes over such a file too */
+    bool sets = false;
+    if (yd__file_read(path, YD__NCCL_CONF_LIMIT, &text, &unreadable) == YD__OK)
+        for (const char *at = text.data; !sets && (at = strstr(at, name)) != NULL; at++)
+            sets = (at == text.data || at[-1] == '\n') && at[strlen(name)] == '=';
+    yd__buffer_free(&text);
+    return sets;
+}
+
+/* The environment wins over NCCL's files, so a default put there would override them. */
+static bool yd__nccl_user_sets(const char *name)
+{
+    const char *own = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
+    char in_home[1024];
+    yd__format(in_home, sizeof in_home, "%s/.nccl.conf", home ? home : "");
+    return getenv(name) || yd__nccl_conf_sets(own && own[0] ? own : in_home, name) ||
+           yd__nccl_conf_sets("/etc/nccl.conf", name);
+}
+
+/* Left to itself, NCCL picks among algorithms that add in different orders, and NVLS, which adds in
+ * the switch, does not repeat. */
+void yd__nccl_set_defaults(void)
+{
+    if (yd__nccl_user_sets("NCCL_ALGO")) return;
+    setenv("NCCL_ALGO", "Ring", 0);
+    if (!yd__nccl_user_sets("NCCL_NVLS_ENABLE")) setenv("NCCL_NVLS_ENABLE", "0", 0);
+}
+
+/* ======== src/command/output.c ======== */
+
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#define YD__OUTPUT_WAIT_SECONDS 1.0
+enum { YD__OUTPUT_POLL_MS = 50 };
+
+/* open takes the lowest free number. Read-only, so that a write still fails. */
+void yd__output_reserve_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0) (void)open("/dev/null", O_RDONLY);
+}
+
+void yd__output_open(yd__output *output, FILE *stream)
+{
+    char path[32];
+    const int fd = fileno(stream);
+    memset(output, 0, sizeof *output);
+    (void)fflush(stream);
+    /* A terminal that polls as writable may take only part of a line, and then block. It is opened
+     * anew, since O_NONBLOCK on the inherited descriptor would reach the shell too. */
+    yd__format(path, sizeof path, "/proc/self/fd/%d", fd);
+    const int own = isatty(fd) ? open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    output->owns_fd = own >= 0;
+    output->fd = output->owns_fd ? own : fd;
+}
+
+void yd__output_close(yd__output *output)
+{
+    if (output->owns_fd) close(output->fd);
+}
+
+/* A pipe that polls as writable takes PIPE_BUF bytes at once. Returns -1 on an error. */
+static ssize_t yd__output_write_some(int fd, const char *text, size_t size, int wait_ms)
+{
+    struct pollfd wait = {fd, POLLOUT, 0};
+    if (poll(&wait, 1, wait_ms) <= 0) return 0;
+    const ssize_t written = write(fd, text, YD__MIN(size, (size_t)PIPE_BUF));
+    return written < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : written;
+}
+
+bool yd__output_write(yd__output *output, const char *text, size_t size, bool may_drop,
+                      const volatile sig_atomic_t *stop_signal)
+{
+    const double deadline = yd__seconds() + YD__OUTPUT_WAIT_SECONDS;
+    for (size_t done = 0; done < size;) {
+        const ssize_t written = yd__output_write_some(output->fd, text + done, size - done,
+                                                      output->is_stalled ? 0 : YD__OUTPUT_POLL_MS);
+        if (written < 0) {
+            if (output->error == 0) output->error = errno;
+            return false;
+        }
+        done += (size_t)written;
+        if (written > 0) {
+            output->is_stalled = false;
+            output->is_cut = done < size;
+        } else if ((may_drop || yd__stop_signal(stop_signal) > 0) &&
+                   (output->is_stalled || yd__seconds() > deadline)) {
+            output->is_stalled = true;
+            return false;
+        }
+    }
+    return true;
 }
 
 /* ======== src/command/profile.c ======== */
@@ -41029,8 +45235,8 @@ static void yd__profile_report_kinds(const yd__profile *profile, int steps, doub
         total += profile->seconds[kind];
         operations += profile->operations[kind];
     }
-    YD__INFO(log, "\n%-30s %6s %9s %7s%s", "Op", "Calls", "ms", "Share",
-             yd__profile_rate_heading(peak));
+    yd__say_lines(log, "\n%-30s %6s %9s %7s%s", "Op", "Calls", "ms", "Share",
+                  yd__profile_rate_heading(peak));
     for (int kind = 0; kind < YD__PROFILE_KINDS; kind++) {
         const double seconds = profile->seconds[kind];
         const yd__profile_rate rate = yd__profile_rate_of(profile->operations[kind], seconds, peak);
@@ -41053,8 +45259,8 @@ static void yd__profile_report_nodes(const yd__profile *profile, int steps, doub
 {
     const yd__profile_node *end = profile->nodes + profile->model->node_count, *previous = NULL;
     const double to_ms = 1e3 / steps;
-    YD__INFO(log, "\n%5s  %-30s %9s %9s %9s %9s %9s%s", "Layer", "Slowest convolutions", "Forward",
-             "Data", "Weights", "BN", "All ms", yd__profile_rate_heading(peak));
+    yd__say_lines(log, "\n%5s  %-30s %9s %9s %9s %9s %9s%s", "Layer", "Slowest convolutions",
+                  "Forward", "Data", "Weights", "BN", "All ms", yd__profile_rate_heading(peak));
     for (int row = 0; row < YD__PROFILE_SLOWEST; row++) {
         const yd__profile_node *times = NULL;
         for (const yd__profile_node *node = profile->nodes; node < end; node++)
@@ -41096,8 +45302,6 @@ void yd__profile_report(yd__device *device, int steps, double peak, const yd__lo
 #include <string.h>
 #include <unistd.h>
 
-static const int yd__ignored_signals[YD__IGNORED_SIGNALS] = {SIGPIPE, SIGXFSZ};
-
 /* A handler can reach nothing but a global. */
 static struct {
     volatile sig_atomic_t number; /* the group sets it too, for another rank's signal */
@@ -41122,14 +45326,13 @@ volatile sig_atomic_t *yd__signals_catch(bool counts_signals, yd__signal_handler
     yd__signals.counts_signals = counts_signals;
     yd__signals.first_time = 0;
     memset(&action, 0, sizeof action);
-    action.sa_handler = SIG_IGN;
-    for (int i = 0; i < YD__IGNORED_SIGNALS; i++)
-        sigaction(yd__ignored_signals[i], &action, &previous->ignored[i]);
     action.sa_handler = yd__signals_on_stop;
     action.sa_flags = SA_RESTART;
     sigfillset(&action.sa_mask);
     for (int i = 0; i < YD__STOP_SIGNALS; i++)
-        sigaction(yd__stop_signals[i], &action, &previous->stopping[i]);
+        sigaction(yd__stop_signals[i],
+                  yd__stop_signal_is_heeded(yd__stop_signals[i]) ? &action : NULL,
+                  &previous->stopping[i]);
     return &yd__signals.number;
 }
 
@@ -41137,8 +45340,21 @@ void yd__signals_restore(const yd__signal_handlers *previous)
 {
     for (int i = 0; i < YD__STOP_SIGNALS; i++)
         sigaction(yd__stop_signals[i], &previous->stopping[i], NULL);
-    for (int i = 0; i < YD__IGNORED_SIGNALS; i++)
-        sigaction(yd__ignored_signals[i], &previous->ignored[i], NULL);
+}
+
+void yd__write_signals_ignore(yd__write_signals *previous)
+{
+    struct sigaction ignore;
+    memset(&ignore, 0, sizeof ignore);
+    ignore.sa_handler = SIG_IGN;
+    sigaction(SIGPIPE, &ignore, &previous->broken_pipe);
+    sigaction(SIGXFSZ, &ignore, &previous->file_size);
+}
+
+void yd__write_signals_restore(const yd__write_signals *previous)
+{
+    sigaction(SIGPIPE, &previous->broken_pipe, NULL);
+    sigaction(SIGXFSZ, &previous->file_size, NULL);
 }
 
 /* ======== src/command/val.c ======== */
@@ -41162,21 +45378,6 @@ typedef struct yd__val {
     yd__buffer study_table;
 } yd__val;
 
-static yd__status yd__val_check_classes(const yd__val *val, yd__error *err)
-{
-    const yd__data_config *config = &val->config;
-    const yd__checkpoint *checkpoint = val->weights.checkpoints[0];
-    if (config->single_class) return YD__OK;
-    if (config->class_count != checkpoint->class_count)
-        return YD__FAIL(err, YD__ERR_INPUT,
-                        "%s has %d classes but %s has %d; pass the --data that these weights were "
-                        "trained on, or --single-cls to ignore classes",
-                        checkpoint->source, checkpoint->class_count, config->path,
-                        config->class_count);
-    yd__weights_compare_names(checkpoint, config->names, config->path, val->session->log);
-    return YD__OK;
-}
-
 static yd__data_split yd__val_split(yd__split_option task)
 {
     switch (task) {
@@ -41193,9 +45394,8 @@ static yd__status yd__val_take_inputs(yd__val *val, yd__error *err)
     YD__TRY(yd__inputs_agree_on_settings(session, options, NULL, err));
     YD__TRY(yd__data_config_read(options->data, options->single_cls, &val->arena, session->log,
                                  &val->config, err));
-    YD__TRY(yd__weights_load(session, options->ensemble.items, options->ensemble.count,
+    YD__TRY(yd__weights_load(session, &options->ensemble, options->single_cls ? NULL : &val->config,
                              &val->weights, err));
-    YD__TRY(yd__val_check_classes(val, err));
     return yd__inputs_dataset(session, &val->config, yd__val_split(options->task), false,
                               &val->dataset, err);
 }
@@ -41246,8 +45446,10 @@ static yd__status yd__val_measure(yd__val *val, int first, int count,
 /* The same, into a run folder of its own. */
 static yd__status yd__val_evaluate(yd__val *val, int first, int count, yd__error *err)
 {
-    const yd__options *options = val->options;
+    yd__options *options = val->options;
     const bool is_speed = options->task == YD__SPLIT_OPTION_SPEED;
+    yd__inputs_default_image_size(options, val->weights.checkpoints + first, count,
+                                  val->session->log);
     yd__validation_settings settings = yd__val_settings(val, options->imgsz);
     YD__TRY(yd__val_claim_folder(val, err));
     settings.is_square = is_speed;
@@ -41905,8 +46107,7 @@ static yd__status yd__api_detector_open(yd_detector *detector, const yd_options 
     yd__options *options = &rank->options;
     yd__detector_settings settings;
     YD__TRY(yd__api_rank_open(rank, given, YD_FOR_DETECTOR, err));
-    YD__TRY(yd__weights_load(&rank->session, options->ensemble.items, options->ensemble.count,
-                             &detector->weights, err));
+    YD__TRY(yd__weights_load(&rank->session, &options->ensemble, NULL, &detector->weights, err));
     YD__TRY(yd__detect_settings(options, &detector->weights, &rank->arena, rank->session.log,
                                 &settings, err));
     YD__TRY(yd__pool_create(1, &detector->pool, err));
@@ -42637,7 +46838,7 @@ static yd__status yd__own_restore_all(yd__own_restore *restore, yd__own_option *
     if (restore->changes.failed || restore->conflicts.failed) return YD__FAIL_MEMORY(err);
     if (restore->conflicts.size > 0)
         return YD__FAIL(err, YD__ERR_RESUME,
-                        "a resumed run keeps its settings, and these differ from %s:%s",
+                        "a resumed run keeps its settings, and these differ from %s: %s",
                         restore->source_name, restore->conflicts.data);
     for (int i = 0; i < restore->saved->count; i++) {
         const char *key = restore->saved->keys[i]->text;
@@ -42837,6 +47038,7 @@ static void yd__api_trainer_refresh(yd_trainer *trainer)
 {
     const yd__trainer *run = &trainer->run;
     yd_progress *progress = &trainer->progress;
+    progress->folder = run->folder;
     progress->epoch = run->state.next_epoch;
     progress->batch = run->epoch.is_open ? run->epoch.collected : run->state.next_batch;
 
@@ -42899,7 +47101,6 @@ static yd__status yd__api_trainer_open(yd_trainer *trainer, const yd_options *op
     progress->size = sizeof *progress;
     progress->rank = yd__group_rank(session->group);
     progress->world_size = yd__group_size(session->group);
-    progress->folder = run->folder;
     progress->finished = run->state.finished;
     progress->epochs = run->options.epochs;
     progress->batches = run->schedule.epoch_batches;
@@ -42996,10 +47197,11 @@ yd_status yd_trainer_validate(yd_trainer *trainer, yd_scores *scores, yd_error *
     YD__API_NEED(scores);
     yd__trainer *run = &trainer->run;
     if (run->had_finished)
-        return yd__api_fail(error, YD_ERR_STATE,
-                            "%s: the run had finished before it was resumed, so no data is loaded; "
-                            "its last scores are in yd_trainer_progress",
-                            __func__);
+        return yd__api_fail(
+            error, YD_ERR_STATE,
+            "%s: the run had finished before it was resumed, so no model is loaded; "
+            "its last scores are in yd_trainer_progress",
+            __func__);
     const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
     if (entered != YD_OK) return entered;
     yd__scores all = YD__ZERO;
@@ -43051,7 +47253,7 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 
 /* ======== private macros end here ======== */
 
-#undef YD__BASE_CLOCK_H
+#undef YD__BASE_CGROUP_H
 #undef YD__BASE_COMMON_H
 #undef YD__SHARED
 #undef YD__PORTABLE
@@ -43063,12 +47265,13 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__CEIL_DIV
 #undef YD__ROUND_UP
 #undef YD__PI
-#undef YD__BASE_CORES_H
-#undef YD__BASE_RANDOM_H
 #undef YD__BASE_TEXT_H
 #undef YD__BASE_MEMORY_H
 #undef YD__NEW
 #undef YD__ARENA_NEW
+#undef YD__BASE_CLOCK_H
+#undef YD__BASE_CORES_H
+#undef YD__BASE_RANDOM_H
 #undef YD__BASE_ERROR_H
 #undef YD__FAIL
 #undef YD__FAIL_ERRNO
@@ -43080,6 +47283,7 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__BASE_LOG_H
 #undef YD__INFO
 #undef YD__WARN
+#undef YD__BASE_UTF8_H
 #undef YD__BASE_ALLOCATOR_H
 #undef YD__BASE_POOL_H
 #undef YD__BASE_THREAD_H
@@ -43087,7 +47291,6 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__BASE_PROGRESS_H
 #undef YD__PROGRESS_INTERVAL
 #undef YD__BASE_TWISTER_H
-#undef YD__BASE_UTF8_H
 #undef YD__BASE_VALUE_H
 #undef YD__BASE_YAML_H
 #undef YD__BASE_YAML_SCALAR_H
@@ -43110,16 +47313,18 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__FORMAT_TORCH_H
 #undef YD__FORMAT_ZIP_H
 #undef YD__DIST_DOOR_H
+#undef YD__DIST_HANDSHAKE_H
 #undef YD__DIST_LAUNCH_H
 #undef YD__DIST_TOKEN_H
 #undef YD__TOKEN_VARIABLE
+#undef YD__TOKEN_ADVICE
 #undef YD__LOOPBACK
 #undef YD__LAUNCHER_VARIABLE
 #undef YD__LISTENER_VARIABLE
 #undef YD__NOTEBOOK_VARIABLE
+#undef YD__WIRE_MAGIC
 #undef YD__DIST_SOCKET_H
 #undef YD__DIST_STOP_SIGNAL_H
-#undef YD__WIRE_MAGIC
 #undef YD__DIST_GROUP_H
 #undef YD__DIST_GROUP_SETTINGS_H
 #undef YD__DIST_MPI_LINK_H
@@ -43129,6 +47334,7 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__DIST_VITALS_H
 #undef YD__DIST_RENDEZVOUS_H
 #undef YD__GROUP_DEFINE_SUMMAND
+#undef YD__DIST_SOCKET_OWNER_H
 #undef YD__DIST_SLURM_H
 #undef YD__LAUNCH_SPECIAL_STEPS
 #undef YD__DIST_MACHINE_H
@@ -43136,14 +47342,19 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__MESH_VERDICT_SECONDS
 #undef YD__DIST_VENUE_H
 #undef YD__DIST_NOTEBOOK_H
+#undef YD__DIST_SECRET_FILE_H
 #undef YD__RENDEZVOUS_ANSWER_SECONDS
+#undef YD__PATIENCE_LONGEST_GAP_SECONDS
 #undef YD__DIST_SPAWN_H
 #undef YD__SIGNAL_ECHO_SECONDS
 #undef YD__SPAWN_GRACE_SECONDS
+#undef YD__SPAWN_FIRST_PAUSE_SECONDS
+#undef YD__SPAWN_LONGEST_PAUSE_SECONDS
 #undef YD__DIST_SPLIT_H
 #undef YD__DIST_STORE_H
 #undef YD__VENUE_GLANCE_SECONDS
 #undef YD__VENUE_STORE_SECONDS
+#undef YD__VENUE_LOOKUP_PAUSE_SECONDS
 #undef YD__VENUE_STORE_KEY
 #undef YD__WATCH_LONGEST_BEAT_SECONDS
 #undef YD__WATCH_FAREWELL_SECONDS
@@ -43153,6 +47364,7 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__DATA_ASPECT_H
 #undef YD__DATA_DATASET_H
 #undef YD__DATA_CONFIG_H
+#undef YD__DATA_RULES_H
 #undef YD__DATA_LABEL_H
 #undef YD__DATA_PICTURE_H
 #undef YD__DATA_RECIPE_H
@@ -43169,30 +47381,38 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__DATA_AUGMENT_H
 #undef YD__DATA_OBJECTS_H
 #undef YD__DATA_WARP_H
+#undef YD__DATA_LOOKUP_H
 #undef YD__DATA_PATH_H
 #undef YD__CONFIG_KEYS
-#undef YD__DATA_DECODE_H
+#undef YD__DATA_SCAN_SUMMARY_H
+#undef YD__DATA_SCAN_IMAGE_H
 #undef YD__DATA_LABEL_FILE_H
 #undef YD__DATA_LISTING_H
-#undef YD__DATA_PROBE_H
+#undef YD__DATA_LINES_H
+#undef YD__DATA_DECODE_H
 #undef YD__DATA_HOST_DECODER_H
 #undef YD__DATA_JPEG_H
+#undef YD__JPEG_LACKS_PIXELS
+#undef YD__JPEG_NEEDS_LIBRARY
+#undef YD__DATA_PROBE_H
 #undef YD__DATA_STB_H
 #undef YD__DATA_STB_UNDEFINE_H
 #undef YD__DATA_TIFF_H
 #undef YD__DATA_WEBP_H
+#undef YD__DATA_FINGERPRINT_H
 #undef YD__DATA_HELD_H
 #undef YD__HELD_NAME
-#undef YD__DATA_LINES_H
+#undef YD__DATA_JPEG_CODES_H
+#undef YD__DATA_LABEL_SEARCH_H
 #undef YD__DATA_LOADER_H
 #undef YD__DATA_BATCH_H
 #undef YD__DATA_STREAM_H
 #undef YD__DATA_VAL_ORDER_H
-#undef YD__DATA_LOOKUP_H
 #undef YD__PASTE_MOST_HIDDEN
 #undef YD__DATA_PREVIEW_H
 #undef YD__DATA_PIXEL_H
 #undef YD__PROBE_REJECT
+#undef YD__SCAN_OLD_RULES
 #undef YD__WARP_MAX_SHRINK
 #undef YD__WARP_MAX_SHIFT
 #undef YD__MODEL_BLUEPRINT_H
@@ -43310,6 +47530,7 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__CHECKED_DATA
 #undef YD__INFERENCE
 #undef YD__ON_RANKS
+#undef YD__IMGSZ_RANGE
 #undef YD__NO_LOGGER
 #undef YD__NO_VIDEO
 #undef YD__OPTIONS_PLACEMENT_H
@@ -43318,19 +47539,27 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__CHECKPOINT_CHECKPOINT_LAYOUT_H
 #undef YD__CHECKPOINT_PYTHON_RUN_H
 #undef YD__CHECKPOINT_RESULTS_H
+#undef YD__RUN_ANCHORS_H
+#undef YD__RUN_CLASS_ORDER_H
 #undef YD__RUN_DETECT_SETTINGS_H
 #undef YD__RUN_DETECTOR_H
 #undef YD__RUN_PREDICTOR_H
 #undef YD__RUN_WEIGHTS_H
 #undef YD__RUN_SESSION_H
-#undef YD__RUN_IMAGE_FILES_H
 #undef YD__RUN_INPUTS_H
-#undef YD__RUN_RUN_FOLDER_H
+#undef YD__RUN_FIRST_FAILURE_H
+#undef YD__RUN_IMAGE_FILES_H
+#undef YD__RUN_RUN_FILES_H
 #undef YD__LAST_PT
 #undef YD__PREVIOUS_PT
 #undef YD__BEST_PT
+#undef YD__SEARCH_DATASET
 #undef YD__RUN_RUN_LOCK_H
-#undef YD__RUN_LOCK_PATIENCE_SECONDS
+#undef YD__RUN_LOCK_FILE
+#undef YD__RUN_LOCK_LEASE_SECONDS
+#undef YD__RUN_ID_FILE
+#undef YD__RUN_RUN_FOLDER_H
+#undef YD__RUN_LOCK_EXIT_SECONDS
 #undef YD__SESSION_LEAST_JOIN_SECONDS
 #undef YD__RUN_VAL_OUTPUTS_H
 #undef YD__RUN_VALIDATOR_H
@@ -43339,10 +47568,12 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__TRAIN_LEARNER_H
 #undef YD__TRAIN_SCHEDULE_H
 #undef YD__FIT_CHOSEN_SHARE
+#undef YD__TRAIN_DATA_CHECK_H
 #undef YD__TRAIN_EPOCH_TIME_H
 #undef YD__TRAIN_EVENT_FILE_H
 #undef YD__EVENT_FILE_PREFIX
 #undef YD__EVENT_FILE_SUFFIX
+#undef YD__TRAIN_RUN_OWNER_H
 #undef YD__TRAIN_SAVED_RUN_H
 #undef YD__TRAIN_SAVER_H
 #undef YD__SCHEDULE_NOMINAL_BATCH
@@ -43353,24 +47584,29 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
 #undef YD__COMMAND_PROFILE_H
 #undef YD__COMMAND_CHECK_H
 #undef YD__COMMAND_CONSOLE_H
+#undef YD__COMMAND_OUTPUT_H
 #undef YD__CONSOLE_PLAIN_INTERVAL
 #undef YD__CONSOLE_ERASE_LINE
 #undef YD__COMMAND_DETECT_H
 #undef YD__COMMAND_DETECT_FILES_H
 #undef YD__COMMAND_DETECT_REPORT_H
 #undef YD__COMMAND_DETECT_SOURCE_H
+#undef YD__COMMAND_DETECT_UPDATE_H
 #undef YD__SOURCE_FRAMES
 #undef YD__COMMAND_GENES_H
 #undef YD__COMMAND_EVOLUTION_H
 #undef YD__GENE
 #undef YD__COMMAND_EVOLVE_H
+#undef YD__COMMAND_EVOLVE_DATA_H
 #undef YD__COMMAND_EVOLVE_SEEDS_H
 #undef YD__COMMAND_EXPORT_H
 #undef YD__COMMAND_EXPORT_GRAPH_H
 #undef YD__COMMAND_INSPECT_H
 #undef YD__INSPECT_ITEM
+#undef YD__COMMAND_NCCL_DEFAULTS_H
 #undef YD__COMMAND_STOP_SIGNALS_H
 #undef YD__COMMAND_VAL_H
+#undef YD__OUTPUT_WAIT_SECONDS
 #undef YD__PROFILE_LIST
 #undef YD__PROFILE_ASK
 #undef YD__PROFILE_TIME

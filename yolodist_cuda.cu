@@ -8,11 +8,11 @@
  *     nvcc -O2 -arch=native -DYOLODIST_CUDA -I/usr/include/stb main.c yolodist_cuda.cu -o yolodist
  *     ./yolodist train --data data.yaml --weights yolov5s.pt --device 0,1
  *
- * It needs the CUDA Toolkit (12 or 13) and nccl.h. Do not use --use_fast_math. Where the machine
- * that compiles has no GPU, name the architecture, as in -arch=sm_80.
+ * It needs nvcc (CUDA 12 or 13), and no header of cuBLAS or NCCL. Do not use --use_fast_math. Where
+ * the machine that compiles has no GPU, name the architecture, as in -arch=sm_80.
  *
- * Link neither cuBLAS nor NCCL: they are loaded when first needed. So the program also starts, and
- * trains on the CPU, where they or the driver are missing.
+ * Link neither cuBLAS nor NCCL: they are loaded when first needed, from the loader's path, the
+ * toolkit or PyTorch's wheels. One GPU trains without them, and the CPU also without a driver.
  */
 
 #define YOLODIST_VERSION "0.1.0"
@@ -196,7 +196,10 @@ typedef enum yd__log_level {
     YD__LOG_ERROR
 } yd__log_level;
 
-/* `line` has no final newline. A log that is NULL or has no `write` is silent. */
+enum { YD__LOG_LINE_SIZE = 8000 };
+
+/* `line` is printable UTF-8: newlines, other control codes and stray bytes are escapes, as \x0a. A
+ * log that is NULL or has no `write` is silent. */
 typedef struct yd__log {
     void (*write)(void *user, yd__log_level level, const char *line);
     void *user;
@@ -204,6 +207,8 @@ typedef struct yd__log {
 
 YD__SHARED void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
     YD__PRINTF(3);
+/* Information of several lines, such as --help. Only for the program's own text, never a name. */
+YD__SHARED void yd__say_lines(const yd__log *log, const char *format, ...) YD__PRINTF(2);
 #define YD__INFO(log, ...) yd__say(log, YD__LOG_INFO, __VA_ARGS__)
 #define YD__WARN(log, ...) yd__say(log, YD__LOG_WARNING, __VA_ARGS__)
 
@@ -570,7 +575,7 @@ YD__PORTABLE int yd__conv_output_side(const yd__conv *conv, int side)
 
 /* ======== src/model/backend.h, continued ======== */
 
-enum { YD__BACKEND_VERSION = 4 };
+enum { YD__BACKEND_VERSION = 5 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -745,6 +750,10 @@ typedef struct yd__device_settings {
     const yd__log *log;
     int threads;
     const char *kernels; /* a set to force, by name; NULL picks the fastest */
+    /* For tests of a GPU's kernels: no fallback hides them, and they take no more shared memory
+     * than a smaller card has, unless the limit is 0. */
+    bool skips_self_check;
+    size_t shared_bytes_limit;
     /* Sums host memory over the ranks. NULL when there is one rank. */
     yd__status (*host_sum)(void *group, void *data, size_t count, yd__sum_type type,
                            yd__error *err);
@@ -763,7 +772,8 @@ typedef struct yd__backend {
      * frees accept NULL, and first wait for the queue. */
     void *(*alloc)(yd__device *device, size_t bytes);
     void (*free)(yd__device *device, void *memory);
-    void *(*alloc_host)(yd__device *device, size_t bytes); /* copies to and from it never block */
+    /* Pinned while the system grants that, so that copies to and from it do not block. */
+    void *(*alloc_host)(yd__device *device, size_t bytes);
     void (*free_host)(yd__device *device, void *memory);
     /* What `alloc` could still give, with room left for recordings and collectives. SIZE_MAX where
      * there is no telling. */
@@ -855,7 +865,7 @@ struct yd__device {
      * With 0 it never does. Otherwise bn_forward without `sums` must only repeat, from `moments`.
      */
     size_t lavish_bytes;
-    char description[96];
+    char description[128];
     int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };
 
@@ -1713,6 +1723,7 @@ struct yd__card {
     int architecture; /* 86 for sm_86; less, if the build has only code for an older one */
     int multiprocessors;
     size_t shared_bytes; /* the most that one block may ask for */
+    bool is_integrated;  /* its memory is the host's */
 };
 
 struct yd__cuda {
@@ -1722,8 +1733,10 @@ struct yd__cuda {
     cudaStream_t stream; /* all kernels run on it */
     yd__status status;   /* the first failure */
     yd__error error;
-    double *norm_parts; /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
-    void *sum_stage;    /* pinned memory, if sums go through the host */
+    double *norm_parts;                  /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
+    void *sum_stage;                     /* from alloc_host, if sums go through the host */
+    struct yd__pageable_block *pageable; /* what alloc_host could not pin */
+    bool has_warned_of_pinning;
     struct yd__cuda_queue *queue;
     struct yd__cuda_recordings *recordings;
     struct yd__communicator *communicator; /* NULL unless sums go through NCCL */
@@ -1740,6 +1753,8 @@ YD__SHARED bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *w
 /* The same for a failure that is not CUDA's. */
 YD__SHARED void yd__cuda_fail(yd__cuda *cuda, yd__status status, const char *format, ...)
     YD__PRINTF(3);
+/* For a failure that leaves the card usable, once the caller has another way. */
+YD__SHARED void yd__cuda_clear_failure(yd__cuda *cuda);
 
 template <typename T> struct yd__exactly {
     using type = T;
@@ -2632,6 +2647,7 @@ struct yd__conv_route {
 struct yd__cuda_convolver {
     bool usable[YD__CONV_PATHS];
     bool forced;
+    bool cublas_refused; /* a product, with the error that is the device's failure */
     struct yd__blas *blas;
     size_t patch_bytes; /* about the most that cuBLAS's path unfolds at once */
 };
@@ -2718,47 +2734,103 @@ YD__ON_DEVICE int yd__conv_item_stride()
 
 /* ======== src/cuda/libraries.cuh ======== */
 
-/* cuBLAS and NCCL, loaded when first needed, so that the program starts where they are missing.
- * A library that has been loaded stays loaded: its threads and exit handlers outlive our use. */
+/* cuBLAS and NCCL, declared here and loaded when first needed. So the backend compiles without
+ * their headers, and starts without their files. tests/cuda/declarations_check.cu holds these
+ * declarations to the real ones. */
 #ifndef YD__CUDA_LIBRARIES_CUH
 #define YD__CUDA_LIBRARIES_CUH
 
-#include <cublas_v2.h>
-#include <nccl.h>
+#include <cuda_runtime.h>
 
-/* Spelled out, because C++ overloads it. */
-using yd__cublas_gemm = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t,
-                                           int, int, int, const void *, const void *, cudaDataType,
-                                           int, const void *, cudaDataType, int, const void *,
-                                           void *, cudaDataType, int, cublasComputeType_t,
-                                           cublasGemmAlgo_t);
+/* Which copy of a library was loaded, for the log. */
+struct yd__library_origin {
+    int major, minor, patch;
+    const char *path;
+};
+
+enum yd__cublas_status : int { YD__CUBLAS_STATUS_SUCCESS = 0 };
+enum yd__cublas_operation : int { YD__CUBLAS_OP_N = 0, YD__CUBLAS_OP_T = 1 };
+enum yd__cublas_math : int { YD__CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 16 };
+enum yd__cublas_compute_type : int { YD__CUBLAS_COMPUTE_32F = 68 };
+enum yd__cublas_gemm_algo : int { YD__CUBLAS_GEMM_DEFAULT = -1 };
+using yd__cublas_handle = struct yd__cublas_context *;
 
 struct yd__cublas {
-    decltype(&cublasCreate) create;
-    decltype(&cublasDestroy) destroy;
-    decltype(&cublasSetStream) set_stream;
-    decltype(&cublasSetWorkspace) set_workspace;
-    decltype(&cublasSetMathMode) set_math_mode;
-    decltype(&cublasGetStatusString) status_text;
-    yd__cublas_gemm gemm; /* cublasGemmEx */
+    yd__library_origin origin;
+    yd__cublas_status (*get_property)(libraryPropertyType property, int *value);
+    yd__cublas_status (*create)(yd__cublas_handle *handle);
+    yd__cublas_status (*destroy)(yd__cublas_handle handle);
+    yd__cublas_status (*set_stream)(yd__cublas_handle handle, cudaStream_t stream);
+    yd__cublas_status (*set_workspace)(yd__cublas_handle handle, void *workspace, size_t bytes);
+    yd__cublas_status (*set_math_mode)(yd__cublas_handle handle, yd__cublas_math mode);
+    const char *(*get_status_string)(yd__cublas_status status);
+    yd__cublas_status (*gemm_ex)(yd__cublas_handle handle, yd__cublas_operation transa,
+                                 yd__cublas_operation transb, int m, int n, int k,
+                                 const void *alpha, const void *a, cudaDataType a_type, int lda,
+                                 const void *b, cudaDataType b_type, int ldb, const void *beta,
+                                 void *c, cudaDataType c_type, int ldc,
+                                 yd__cublas_compute_type compute_type, yd__cublas_gemm_algo algo);
+};
+
+/* Each member, and the function that it stands for. */
+#define YD__CUBLAS_FUNCTIONS(X)                                                                    \
+    X(get_property, cublasGetProperty)                                                             \
+    X(create, cublasCreate_v2)                                                                     \
+    X(destroy, cublasDestroy_v2)                                                                   \
+    X(set_stream, cublasSetStream_v2)                                                              \
+    X(set_workspace, cublasSetWorkspace_v2)                                                        \
+    X(set_math_mode, cublasSetMathMode)                                                            \
+    X(get_status_string, cublasGetStatusString)                                                    \
+    X(gemm_ex, cublasGemmEx)
+
+enum yd__nccl_result : int { YD__NCCL_SUCCESS = 0, YD__NCCL_IN_PROGRESS = 7 };
+enum yd__nccl_data_type : int { YD__NCCL_FLOAT32 = 7, YD__NCCL_FLOAT64 = 8 };
+enum yd__nccl_red_op : int { YD__NCCL_SUM = 0 };
+using yd__nccl_comm = struct yd__nccl_context *;
+
+struct yd__nccl_unique_id {
+    char internal[128];
+};
+
+/* As NCCL 2.14 has it. Later releases go by `version`, and give their further fields defaults. */
+struct yd__nccl_config {
+    size_t size = sizeof(yd__nccl_config);
+    unsigned magic = 0xcafebeef;
+    unsigned version = 21400;
+    int blocking = 0;
 };
 
 struct yd__nccl {
-    decltype(&ncclGetVersion) get_version;
-    decltype(&ncclGetUniqueId) get_unique_id;
-    decltype(&ncclCommInitRankConfig) join;
-    decltype(&ncclCommGetAsyncError) get_async_error;
-    decltype(&ncclAllReduce) all_reduce;
-    decltype(&ncclCommFinalize) finalize;
-    decltype(&ncclCommDestroy) destroy;
-    decltype(&ncclCommAbort) abort;
-    decltype(&ncclGetErrorString) error_text;
-    decltype(&ncclGetLastError) last_error;
+    yd__library_origin origin;
+    yd__nccl_result (*get_version)(int *version);
+    yd__nccl_result (*get_unique_id)(yd__nccl_unique_id *id);
+    yd__nccl_result (*comm_init_rank_config)(yd__nccl_comm *comm, int ranks, yd__nccl_unique_id id,
+                                             int rank, yd__nccl_config *config);
+    yd__nccl_result (*comm_get_async_error)(yd__nccl_comm comm, yd__nccl_result *state);
+    yd__nccl_result (*all_reduce)(const void *from, void *to, size_t count, yd__nccl_data_type type,
+                                  yd__nccl_red_op op, yd__nccl_comm comm, cudaStream_t stream);
+    yd__nccl_result (*comm_finalize)(yd__nccl_comm comm);
+    yd__nccl_result (*comm_destroy)(yd__nccl_comm comm);
+    yd__nccl_result (*comm_abort)(yd__nccl_comm comm);
+    const char *(*get_error_string)(yd__nccl_result result);
+    const char *(*get_last_error)(yd__nccl_comm comm);
 };
 
+#define YD__NCCL_FUNCTIONS(X)                                                                      \
+    X(get_version, ncclGetVersion)                                                                 \
+    X(get_unique_id, ncclGetUniqueId)                                                              \
+    X(comm_init_rank_config, ncclCommInitRankConfig)                                               \
+    X(comm_get_async_error, ncclCommGetAsyncError)                                                 \
+    X(all_reduce, ncclAllReduce)                                                                   \
+    X(comm_finalize, ncclCommFinalize)                                                             \
+    X(comm_destroy, ncclCommDestroy)                                                               \
+    X(comm_abort, ncclCommAbort)                                                                   \
+    X(get_error_string, ncclGetErrorString)                                                        \
+    X(get_last_error, ncclGetLastError)
+
 /* The error says which file or function is missing. */
-YD__SHARED yd__status yd__cublas_load(yd__cublas *cublas, yd__error *err);
-YD__SHARED yd__status yd__nccl_load(yd__nccl *nccl, yd__error *err);
+YD__SHARED yd__status yd__cublas_load(yd__cublas *functions, yd__error *err);
+YD__SHARED yd__status yd__nccl_load(yd__nccl *functions, yd__error *err);
 
 #endif
 
@@ -2766,7 +2838,7 @@ YD__SHARED yd__status yd__nccl_load(yd__nccl *nccl, yd__error *err);
 
 struct yd__blas {
     yd__cublas library;
-    cublasHandle_t handle;
+    yd__cublas_handle handle;
     void *workspace; /* its own, so that a captured product allocates nothing */
 };
 
@@ -2774,23 +2846,27 @@ static yd__status yd__blas_start(const yd__cuda *cuda, yd__blas *blas, yd__error
 {
     YD__TRY(yd__cublas_load(&blas->library, err));
     const yd__cublas &library = blas->library;
+    YD__INFO(cuda->settings.log, "cuBLAS %d.%d.%d from %s", library.origin.major,
+             library.origin.minor, library.origin.patch, library.origin.path);
     const size_t bytes = (size_t)(cuda->card.architecture >= 90 ? 32 : 4) << 20;
     if (cudaMalloc(&blas->workspace, bytes) != cudaSuccess)
         return YD__FAIL(err, YD__ERR_MEMORY, "no device memory is left for cuBLAS: %s",
                         cudaGetErrorString(cudaGetLastError()));
-    cublasHandle_t handle = nullptr;
-    cublasStatus_t status = library.create(&handle);
-    if (status == CUBLAS_STATUS_SUCCESS) {
+    yd__cublas_handle handle = nullptr;
+    yd__cublas_status status = library.create(&handle);
+    if (status == YD__CUBLAS_STATUS_SUCCESS) {
         blas->handle = handle;
         status = library.set_stream(handle, cuda->stream); /* first: it resets the workspace */
     }
-    if (status == CUBLAS_STATUS_SUCCESS)
+    if (status == YD__CUBLAS_STATUS_SUCCESS)
         status = library.set_workspace(handle, blas->workspace, bytes);
     /* Otherwise the default mode, which uses no TF32. */
-    if (status == CUBLAS_STATUS_SUCCESS)
-        status = library.set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    if (status == CUBLAS_STATUS_SUCCESS) return YD__OK;
-    return YD__FAIL(err, YD__ERR_DEVICE, "cuBLAS did not start: %s", library.status_text(status));
+    if (status == YD__CUBLAS_STATUS_SUCCESS)
+        status =
+            library.set_math_mode(handle, YD__CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+    if (status == YD__CUBLAS_STATUS_SUCCESS) return YD__OK;
+    return YD__FAIL(err, YD__ERR_DEVICE, "cuBLAS did not start: %s",
+                    library.get_status_string(status));
 }
 
 yd__status yd__blas_open(yd__cuda *cuda, yd__error *err)
@@ -2815,7 +2891,7 @@ void yd__blas_close(yd__cuda *cuda)
 struct yd__blas_matrix {
     const void *data;
     int pitch;
-    cublasOperation_t operation;
+    yd__cublas_operation operation;
 };
 
 static cudaDataType yd__blas_element_type(const yd__cuda *cuda)
@@ -2836,12 +2912,14 @@ static void yd__blas_multiply(yd__cuda *cuda, int rows, int columns, int terms, 
     const yd__blas *blas = cuda->convolver->blas;
     const cudaDataType type = yd__blas_element_type(cuda);
     const float alpha = 1, beta = accumulate ? 1 : 0;
-    const cublasStatus_t status = blas->library.gemm(
-        blas->handle, a.operation, b.operation, rows, columns, terms, &alpha, a.data, type, a.pitch,
-        b.data, type, b.pitch, &beta, c, c_type, c_pitch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
-    if (status != CUBLAS_STATUS_SUCCESS)
-        yd__cuda_fail(cuda, YD__ERR_DEVICE, "cuBLAS failed on a product of %d by %d by %d: %s",
-                      rows, columns, terms, blas->library.status_text(status));
+    const yd__cublas_status status =
+        blas->library.gemm_ex(blas->handle, a.operation, b.operation, rows, columns, terms, &alpha,
+                              a.data, type, a.pitch, b.data, type, b.pitch, &beta, c, c_type,
+                              c_pitch, YD__CUBLAS_COMPUTE_32F, YD__CUBLAS_GEMM_DEFAULT);
+    if (status == YD__CUBLAS_STATUS_SUCCESS) return;
+    cuda->convolver->cublas_refused = true;
+    yd__cuda_fail(cuda, YD__ERR_DEVICE, "cuBLAS failed on a product of %d by %d by %d: %s", rows,
+                  columns, terms, blas->library.get_status_string(status));
 }
 
 struct yd__blas_chunk {
@@ -3026,11 +3104,12 @@ static void yd__blas_sweep(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__conv
                                    : workspace + (size_t)chunk.cells * sweep.length *
                                                      cuda->device.element_bytes;
             for (int done = 0; done < chunk.cells; done += unit)
-                yd__blas_multiply(cuda, sweep.target.c, YD__MIN(unit, chunk.cells), patches.c,
-                                  {sweep.weights, sweep.weight_pitch, CUBLAS_OP_T},
-                                  {yd__blas_pixel(cuda, patches, done), patches.pitch, CUBLAS_OP_N},
-                                  yd__blas_pixel(cuda, products, done), products.pitch,
-                                  yd__blas_element_type(cuda), accumulate);
+                yd__blas_multiply(
+                    cuda, sweep.target.c, YD__MIN(unit, chunk.cells), patches.c,
+                    {sweep.weights, sweep.weight_pitch, YD__CUBLAS_OP_T},
+                    {yd__blas_pixel(cuda, patches, done), patches.pitch, YD__CUBLAS_OP_N},
+                    yd__blas_pixel(cuda, products, done), products.pitch,
+                    yd__blas_element_type(cuda), accumulate);
         }
         if (finishes) yd__blas_finish(cuda, sweep, chunk, products, epilogue);
     }
@@ -3049,6 +3128,10 @@ void yd__blas_backward_data(yd__cuda *cuda, const yd__conv_op *op)
                        yd__conv_backward_epilogue(op), false, (char *)op->workspace);
 }
 
+/* cuBLAS splits a long sum among blocks, and on the H100 some releases are reported to drop the
+ * terms past a multiple of this. Those get a product of their own, which is too short to split. */
+enum { YD__BLAS_SPLIT_TERMS = 64 };
+
 int yd__blas_backward_weights(yd__cuda *cuda, const yd__conv_op *op)
 {
     const yd__cuda_sweep sweep = yd__conv_forward_sweep(cuda, op);
@@ -3056,10 +3139,11 @@ int yd__blas_backward_weights(yd__cuda *cuda, const yd__conv_op *op)
     float *sums = (float *)op->workspace, *room = sums + yd__conv_partials_pitch(cuda, op->conv);
     for (yd__blas_chunk chunk = {0, 0}; chunk.first < sweep.cells; chunk.first += chunk.cells) {
         chunk.cells = YD__MIN(most, sweep.cells - chunk.first);
+        if (chunk.cells > YD__BLAS_SPLIT_TERMS) chunk.cells -= chunk.cells % YD__BLAS_SPLIT_TERMS;
         const yd__view patches = yd__blas_patches(cuda, sweep, chunk, room);
         yd__blas_multiply(cuda, patches.c, op->y.c, chunk.cells,
-                          {patches.data, patches.pitch, CUBLAS_OP_N},
-                          {yd__blas_pixel(cuda, op->y, chunk.first), op->y.pitch, CUBLAS_OP_T},
+                          {patches.data, patches.pitch, YD__CUBLAS_OP_N},
+                          {yd__blas_pixel(cuda, op->y, chunk.first), op->y.pitch, YD__CUBLAS_OP_T},
                           sums, sweep.length, CUDA_R_32F, chunk.first > 0);
     }
     return 1;
@@ -3145,11 +3229,21 @@ static yd__status yd__card_find_code(const cudaDeviceProp *properties, int *arch
                     own < 75 ? ", using CUDA 12" : "");
 }
 
+/* The TU116 and TU117 chips have sm_75's instructions, but no tensor cores. Only the name tells. */
+static bool yd__card_has_tensor_cores(const cudaDeviceProp *properties, int architecture)
+{
+    const char *const without[] = {"GTX 16", "T400",  "T500",  "T550",  "T600",
+                                   "T1000",  "T1200", "T2000", "MX450", "MX550"};
+    if (properties->major == 7 && properties->minor == 5)
+        for (const char *model : without)
+            if (strstr(properties->name, model)) return false;
+    return architecture >= 70;
+}
+
 static yd__status yd__card_settle_precision(const cudaDeviceProp *properties, int architecture,
                                             yd__precision *precision, yd__error *err)
 {
-    /* The GTX 16 series has sm_75's instructions but no tensor cores. */
-    const bool has_tensor_cores = architecture >= 70 && !strstr(properties->name, "GTX 16");
+    const bool has_tensor_cores = yd__card_has_tensor_cores(properties, architecture);
     if (*precision == YD__PRECISION_AUTO)
         *precision = has_tensor_cores ? YD__PRECISION_FP16 : YD__PRECISION_FP32;
 
@@ -3176,6 +3270,7 @@ yd__status yd__card_select(int index, yd__precision *precision, yd__card *card,
                         cudaGetErrorString(result));
     card->multiprocessors = properties->multiProcessorCount;
     card->shared_bytes = YD__MAX(properties->sharedMemPerBlockOptin, (size_t)48 << 10);
+    card->is_integrated = properties->integrated != 0;
     YD__TRY(yd__card_find_code(properties, &card->architecture, err));
     return yd__card_settle_precision(properties, card->architecture, precision, err);
 }
@@ -3235,9 +3330,25 @@ YD__SHARED bool yd__communicator_close(yd__cuda *cuda);
 
 #endif
 
+/* ======== src/cuda/memory.cuh ======== */
+
+/* Memory on the card and on the host, as the table in model/backend.h describes it. */
+#ifndef YD__CUDA_MEMORY_CUH
+#define YD__CUDA_MEMORY_CUH
+
+YD__SHARED void *yd__cuda_alloc(yd__device *device, size_t bytes);
+YD__SHARED void yd__cuda_free(yd__device *device, void *memory);
+YD__SHARED void *yd__cuda_alloc_host(yd__device *device, size_t bytes);
+YD__SHARED void yd__cuda_free_host(yd__device *device, void *memory);
+/* The same without waiting, for a card that is known to be idle. */
+YD__SHARED void yd__cuda_release_host(yd__cuda *cuda, void *memory);
+YD__SHARED size_t yd__cuda_free_bytes(yd__device *device);
+
+#endif
+
 /* ======== src/cuda/queue.cuh ======== */
 
-/* Streams, memory, copies and marks, as the table in model/backend.h describes them. */
+/* Streams, copies and marks, as the table in model/backend.h describes them. */
 #ifndef YD__CUDA_QUEUE_CUH
 #define YD__CUDA_QUEUE_CUH
 
@@ -3252,12 +3363,6 @@ YD__SHARED bool yd__cuda_drain(yd__cuda *cuda);
 /* The stream for work beside the kernels. It first waits for all that is queued so far. */
 YD__SHARED cudaStream_t yd__cuda_fork(yd__cuda *cuda);
 YD__SHARED void yd__cuda_join(yd__device *device);
-
-YD__SHARED void *yd__cuda_alloc(yd__device *device, size_t bytes);
-YD__SHARED void yd__cuda_free(yd__device *device, void *memory);
-YD__SHARED void *yd__cuda_alloc_host(yd__device *device, size_t bytes);
-YD__SHARED void yd__cuda_free_host(yd__device *device, void *memory);
-YD__SHARED size_t yd__cuda_free_bytes(yd__device *device);
 
 YD__SHARED void yd__cuda_upload(yd__device *device, void *to, const void *host, size_t bytes);
 YD__SHARED void yd__cuda_upload_ahead(yd__device *device, void *to, const void *host, size_t bytes,
@@ -3398,7 +3503,7 @@ void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card)
     if (cuda->settings.world_size <= 1) return;
     if (cuda->settings.sums_on_host) {
         cuda->sum_stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
-        if (!cuda->sum_stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of pinned memory");
+        if (!cuda->sum_stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
     } else {
         cuda->status = yd__collectives_check_cards(&cuda->settings, card, &cuda->error);
         if (cuda->status == YD__OK) yd__communicator_open(cuda);
@@ -3413,6 +3518,7 @@ void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card)
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define YD__NCCL_JOIN_SECONDS 180.0
 #define YD__NCCL_FINALIZE_SECONDS 30.0
@@ -3431,7 +3537,7 @@ struct yd__communicator {
     double deadline; /* 0 when there is none */
 
     pthread_mutex_t lock; /* over the rest, and over every use of the handle */
-    ncclComm_t handle;
+    yd__nccl_comm handle;
     yd__nccl_fate fate;
     bool is_gone;
     yd__status status;
@@ -3445,15 +3551,26 @@ template <typename Run> static void yd__communicator_locked(yd__communicator *co
     pthread_mutex_unlock(&communicator->lock);
 }
 
-/* Under the lock. */
-static void yd__communicator_note(yd__communicator *communicator, ncclResult_t result)
+/* Under device cgroups a rank cannot open the GPU that NCCL picks for a peer-to-peer transfer. */
+static const char *yd__communicator_advice(const char *detail)
 {
-    if (result == ncclSuccess || result == ncclInProgress || communicator->status != YD__OK) return;
-    const char *detail = communicator->nccl.last_error(nullptr);
+    if (!strstr(detail, "invalid device ordinal") && !getenv("SLURM_GPUS_PER_TASK")) return "";
+    return "each rank must see all the GPUs of its machine, so under Slurm ask for "
+           "--gpus-per-node and not --gpus-per-task; ";
+}
+
+/* Under the lock. */
+static void yd__communicator_note(yd__communicator *communicator, yd__nccl_result result)
+{
+    if (result == YD__NCCL_SUCCESS || result == YD__NCCL_IN_PROGRESS ||
+        communicator->status != YD__OK)
+        return;
+    const char *detail = communicator->nccl.get_last_error(nullptr);
+    if (!detail) detail = "";
     communicator->status =
-        YD__FAIL(&communicator->error, YD__ERR_DEVICE, "NCCL failed: %s%s%s; " YD__NCCL_WAY_OUT,
-                 communicator->nccl.error_text(result), detail && detail[0] ? ": " : "",
-                 detail ? detail : "");
+        YD__FAIL(&communicator->error, YD__ERR_DEVICE, "NCCL failed: %s%s%s; %s" YD__NCCL_WAY_OUT,
+                 communicator->nccl.get_error_string(result), detail[0] ? ": " : "", detail,
+                 yd__communicator_advice(detail));
 }
 
 /* Under the lock. Returns whether NCCL is still at work on the last call. */
@@ -3463,11 +3580,11 @@ static bool yd__communicator_poll(yd__communicator *communicator)
     if (communicator->status == YD__OK)
         communicator->status = settings->check_peers(settings->group, &communicator->error);
     if (!communicator->handle) return false;
-    ncclResult_t state = ncclSuccess;
+    yd__nccl_result state = YD__NCCL_SUCCESS;
     yd__communicator_note(communicator,
-                          communicator->nccl.get_async_error(communicator->handle, &state));
+                          communicator->nccl.comm_get_async_error(communicator->handle, &state));
     yd__communicator_note(communicator, state);
-    return state == ncclInProgress;
+    return state == YD__NCCL_IN_PROGRESS;
 }
 
 static void *yd__communicator_guard(void *context)
@@ -3484,9 +3601,9 @@ static void *yd__communicator_guard(void *context)
         yd__cuda_sleep(YD__NCCL_GUARD_SECONDS);
         pthread_mutex_lock(&communicator->lock);
     }
-    const ncclComm_t handle = communicator->handle;
-    const auto end = communicator->fate == YD__NCCL_DESTROY ? communicator->nccl.destroy
-                                                            : communicator->nccl.abort;
+    const yd__nccl_comm handle = communicator->handle;
+    const auto end = communicator->fate == YD__NCCL_DESTROY ? communicator->nccl.comm_destroy
+                                                            : communicator->nccl.comm_abort;
     communicator->handle = nullptr;
     pthread_mutex_unlock(&communicator->lock);
 
@@ -3548,20 +3665,6 @@ static void yd__communicator_call(yd__communicator *communicator, Call call)
     while (yd__communicator_is_busy(communicator)) yd__cuda_pause(start);
 }
 
-/* Left to itself, NCCL picks among algorithms that add in different orders, and the one that adds
- * in the switch does not repeat. The environment is the only way to tell it. */
-static void yd__communicator_pin_algorithm(const yd__log *log)
-{
-    if (!getenv("NCCL_ALGO")) {
-        setenv("NCCL_ALGO", "Ring", 0);
-        setenv("NCCL_NVLS_ENABLE", "0", 0);
-    }
-    const char *blocking = getenv("NCCL_COMM_BLOCKING");
-    if (blocking && blocking[0] == '1')
-        YD__WARN(log,
-                 "with NCCL_COMM_BLOCKING=1, a rank that is lost can leave the others hanging");
-}
-
 static bool yd__communicator_start_guard(yd__communicator *communicator)
 {
     sigset_t all, before;
@@ -3577,14 +3680,20 @@ static bool yd__communicator_start_guard(yd__communicator *communicator)
 
 static yd__status yd__communicator_prepare(yd__communicator *communicator, yd__error *err)
 {
-    yd__communicator_pin_algorithm(communicator->cuda->settings.log);
+    const yd__log *log = communicator->cuda->settings.log;
     if (yd__nccl_load(&communicator->nccl, err) != YD__OK) {
         const yd__error cause = *err;
         return YD__FAIL(err, YD__ERR_DEVICE,
-                        "cannot load NCCL: %s; install NCCL 2.14 or later where LD_LIBRARY_PATH "
-                        "finds it, or use --backend tcp",
+                        "cannot load NCCL: %s; install NCCL 2.26 or later, as PyTorch's wheels do, "
+                        "or use --backend tcp",
                         cause.text);
     }
+    const yd__library_origin &origin = communicator->nccl.origin;
+    YD__INFO(log, "NCCL %d.%d.%d from %s", origin.major, origin.minor, origin.patch, origin.path);
+    const char *blocking = getenv("NCCL_COMM_BLOCKING");
+    if (blocking && blocking[0] == '1')
+        YD__WARN(log,
+                 "with NCCL_COMM_BLOCKING=1, a rank that is lost can leave the others hanging");
     if (yd__communicator_start_guard(communicator)) return YD__OK;
     return YD__FAIL(err, YD__ERR_IO, "cannot start a thread");
 }
@@ -3594,17 +3703,17 @@ static void yd__communicator_join(yd__communicator *communicator)
     yd__cuda *cuda = communicator->cuda;
     const yd__device_settings *settings = &cuda->settings;
     const yd__nccl *nccl = &communicator->nccl;
-    ncclUniqueId id = {};
+    yd__nccl_unique_id id = {};
     if (settings->rank == 0)
         yd__communicator_call(communicator, [&] { return nccl->get_unique_id(&id); });
     if (cuda->status == YD__OK)
         cuda->status = settings->host_broadcast(settings->group, &id, sizeof id, &cuda->error);
 
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
+    yd__nccl_config config;
     communicator->deadline = yd__cuda_seconds() + YD__NCCL_JOIN_SECONDS;
     yd__communicator_call(communicator, [&] {
-        return nccl->join(&communicator->handle, settings->world_size, id, settings->rank, &config);
+        return nccl->comm_init_rank_config(&communicator->handle, settings->world_size, id,
+                                           settings->rank, &config);
     });
 }
 
@@ -3619,16 +3728,20 @@ void yd__communicator_open(yd__cuda *cuda)
     yd__communicator_join(communicator);
 }
 
+/* By now NCCL has copied its configuration files into the environment. */
 void yd__communicator_confirm(yd__cuda *cuda)
 {
-    yd__communicator *communicator = cuda->communicator;
     const yd__device_settings *settings = &cuda->settings;
-    int version = 0;
-    communicator->deadline = 0;
-    communicator->nccl.get_version(&version);
-    if (settings->rank == 0)
-        YD__INFO(settings->log, "NCCL %d.%d.%d joins %d ranks, with NCCL_ALGO=%s", version / 10000,
-                 version / 100 % 100, version % 100, settings->world_size, getenv("NCCL_ALGO"));
+    const char *algorithm = getenv("NCCL_ALGO");
+    cuda->communicator->deadline = 0;
+    if (algorithm)
+        YD__INFO(settings->log, "NCCL joins %d ranks, with NCCL_ALGO=%s", settings->world_size,
+                 algorithm);
+    else
+        YD__INFO(settings->log,
+                 "NCCL joins %d ranks; for sums that repeat bit for bit, start the program with "
+                 "NCCL_ALGO=Ring NCCL_NVLS_ENABLE=0",
+                 settings->world_size);
 }
 
 void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
@@ -3636,9 +3749,9 @@ void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type
 {
     yd__communicator *communicator = cuda->communicator;
     yd__communicator_call(communicator, [&] {
-        return communicator->nccl.all_reduce(data, data, count,
-                                             type == YD__SUM_FLOAT ? ncclFloat32 : ncclFloat64,
-                                             ncclSum, communicator->handle, stream);
+        return communicator->nccl.all_reduce(
+            data, data, count, type == YD__SUM_FLOAT ? YD__NCCL_FLOAT32 : YD__NCCL_FLOAT64,
+            YD__NCCL_SUM, communicator->handle, stream);
     });
 }
 
@@ -3650,7 +3763,7 @@ bool yd__communicator_close(yd__cuda *cuda)
     cuda->communicator = nullptr;
     communicator->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
     yd__communicator_call(communicator,
-                          [&] { return communicator->nccl.finalize(communicator->handle); });
+                          [&] { return communicator->nccl.comm_finalize(communicator->handle); });
     yd__communicator_locked(communicator, [&] {
         communicator->fate = cuda->status == YD__OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
     });
@@ -5188,10 +5301,14 @@ static void yd__conv_take_all(yd__cuda *cuda)
     yd__error why;
     usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
     usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD__OK;
-    if (!usable[YD__CONV_CUBLAS])
-        YD__WARN(cuda->settings.log, "%s; convolutions go without it, on the %s", why.text,
-                 usable[YD__CONV_TENSOR] ? "tensor kernels"
-                                         : "simple kernels, which are many times slower");
+    if (usable[YD__CONV_CUBLAS]) return;
+    if (usable[YD__CONV_TENSOR])
+        YD__INFO(cuda->settings.log, "cuBLAS is not used: %s", why.text);
+    else
+        YD__WARN(cuda->settings.log,
+                 "cuBLAS is not used: %s; convolutions run on the simple kernels, which are many "
+                 "times slower",
+                 why.text);
 }
 
 yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err)
@@ -5205,7 +5322,7 @@ yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err)
         YD__TRY(yd__conv_force(cuda, cuda->settings.kernels, err));
     else
         yd__conv_take_all(cuda);
-    return yd__conv_self_check(cuda, err);
+    return cuda->settings.skips_self_check ? YD__OK : yd__conv_self_check(cuda, err);
 }
 
 void yd__cuda_convolver_close(yd__cuda *cuda)
@@ -5354,6 +5471,12 @@ bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what)
     return cuda->status == YD__OK;
 }
 
+void yd__cuda_clear_failure(yd__cuda *cuda)
+{
+    cudaGetLastError();
+    cuda->status = YD__OK;
+}
+
 /* ======== src/cuda/driver.cu ======== */
 
 /* The way into the backend: its table, and the opening and closing of a device. */
@@ -5396,7 +5519,7 @@ static void yd__cuda_close(yd__device *device)
     is_idle = yd__communicator_close(cuda) && is_idle;
     if (is_idle) {
         yd__cuda_convolver_close(cuda);
-        if (cuda->sum_stage) cudaFreeHost(cuda->sum_stage);
+        yd__cuda_release_host(cuda, cuda->sum_stage);
         if (cuda->norm_parts) cudaFree(cuda->norm_parts);
     }
     yd__cuda_queue_close(cuda);
@@ -5476,14 +5599,25 @@ static void yd__cuda_start(yd__cuda *cuda, const cudaDeviceProp *properties)
 static void yd__cuda_describe(yd__cuda *cuda, const cudaDeviceProp *properties)
 {
     const yd__precision precision = cuda->device.precision;
+    const int own = 10 * properties->major + properties->minor;
+    char code[32] = "";
+    if (cuda->card.architecture != own)
+        snprintf(code, sizeof code, " with code for sm_%d", cuda->card.architecture);
     snprintf(cuda->device.description, sizeof cuda->device.description,
-             "%.48s (sm_%d, %d GiB), %s, %s kernels", properties->name,
-             10 * properties->major + properties->minor,
+             "%.48s (sm_%d%s, %d GiB), %s, %s kernels", properties->name, own, code,
              (int)YD__CEIL_DIV(properties->totalGlobalMem, (size_t)1 << 30),
              precision == YD__PRECISION_FP32   ? "fp32"
              : precision == YD__PRECISION_FP16 ? "fp16"
                                                : "bf16",
              yd__cuda_convolver_name(cuda));
+}
+
+static void yd__cuda_log_versions(const yd__log *log)
+{
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    YD__INFO(log, "CUDA %d.%d, on a driver for CUDA %d.%d", CUDART_VERSION / 1000,
+             CUDART_VERSION % 1000 / 10, driver / 1000, driver % 1000 / 10);
 }
 
 static yd__status yd__cuda_probe(int index, yd__precision *precision, yd__error *err)
@@ -5504,12 +5638,15 @@ static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device 
     if (!cuda) return YD__FAIL_MEMORY(err);
     cuda->settings = *settings;
     cuda->card = card;
+    if (settings->shared_bytes_limit > 0)
+        cuda->card.shared_bytes = YD__MIN(card.shared_bytes, settings->shared_bytes_limit);
     cuda->device.ops = &yd__cuda_table;
     cuda->device.precision = precision;
     cuda->device.element_bytes = precision == YD__PRECISION_FP32 ? 4 : 2;
     /* Large passes fill a card best, but validation must fit beside training. */
     cuda->device.chunk_bytes = YD__MIN(properties.totalGlobalMem / 16, (size_t)2 << 30);
 
+    yd__cuda_log_versions(settings->log);
     yd__cuda_start(cuda, &properties);
     const yd__status status = cuda->status;
     if (status != YD__OK) {
@@ -5538,63 +5675,215 @@ const yd__driver *yd_cuda_driver(void)
 /* ======== src/cuda/libraries.cu ======== */
 
 
-#define YD__QUOTE(text) #text
-#define YD__QUOTE_EXPANDED(text) YD__QUOTE(text)
 
-#ifdef __CUDACC__
-#include <dlfcn.h>
+/* ======== src/cuda/library_search.cuh ======== */
 
-static yd__status yd__library_open(const char *name, void **file, yd__error *err)
-{
-    *file = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    return *file ? YD__OK : YD__FAIL(err, YD__ERR_DEVICE, "%s", dlerror());
-}
+/* Finds a shared library of NVIDIA's wherever a machine that runs PyTorch may have it. */
+#ifndef YD__CUDA_LIBRARY_SEARCH_CUH
+#define YD__CUDA_LIBRARY_SEARCH_CUH
 
-template <typename Function>
-static yd__status yd__library_find(void *file, const char *name, Function *function, yd__error *err)
-{
-    *function = (Function)dlsym(file, name);
-    return *function ? YD__OK : YD__FAIL(err, YD__ERR_DEVICE, "%s; it is too old", dlerror());
-}
+/* Opens the first file called `name` that has `symbol`: on the loader's path, beside the CUDA
+ * Toolkit, or among the active Python environment's packages. It stays loaded, since its threads
+ * and exit handlers outlive our use. */
+YD__SHARED yd__status yd__library_search(const char *name, const char *symbol, void **library,
+                                         yd__error *err);
 
-/* cuBLAS renames its functions by macros, so the name is expanded first. */
-#define YD__LIBRARY_OPEN(name)                                                                     \
-    void *file;                                                                                    \
-    YD__TRY(yd__library_open(name, &file, err))
-#define YD__LIBRARY_FIND(field, name)                                                              \
-    YD__TRY(yd__library_find(file, YD__QUOTE_EXPANDED(name), &(field), err))
-#else
-#define YD__LIBRARY_OPEN(name) (void)err
-#define YD__LIBRARY_FIND(field, name) (field) = name
 #endif
 
-yd__status yd__cublas_load(yd__cublas *cublas, yd__error *err)
+/* ======== src/cuda/libraries.cu, continued ======== */
+
+#include <dlfcn.h>
+
+/* The emulator's cuBLAS and NCCL are part of the program. */
+#ifdef __CUDACC__
+#define YD__LIBRARY_OPEN yd__library_search
+#define YD__LIBRARY_SYMBOL(library, name) dlsym(library, #name)
+#else
+#include <emulated_libraries.h>
+#endif
+
+template <typename Function>
+static yd__status yd__library_bind(Function *function, void *symbol, const char *name,
+                                   yd__error *err)
 {
-    YD__LIBRARY_OPEN("libcublas.so." YD__QUOTE_EXPANDED(CUBLAS_VER_MAJOR));
-    YD__LIBRARY_FIND(cublas->create, cublasCreate);
-    YD__LIBRARY_FIND(cublas->destroy, cublasDestroy);
-    YD__LIBRARY_FIND(cublas->set_stream, cublasSetStream);
-    YD__LIBRARY_FIND(cublas->set_workspace, cublasSetWorkspace);
-    YD__LIBRARY_FIND(cublas->set_math_mode, cublasSetMathMode);
-    YD__LIBRARY_FIND(cublas->status_text, cublasGetStatusString);
-    YD__LIBRARY_FIND(cublas->gemm, cublasGemmEx);
+    *function = (Function)symbol;
+    return symbol ? YD__OK : YD__FAIL(err, YD__ERR_DEVICE, "it lacks %s, so it is too old", name);
+}
+
+#define YD__LIBRARY_BIND(member, name)                                                             \
+    YD__TRY(yd__library_bind(&functions->member, YD__LIBRARY_SYMBOL(library, name), #name, err));
+
+static const char *yd__library_path(void *function)
+{
+    Dl_info info;
+    return dladdr(function, &info) ? info.dli_fname : "an unknown file";
+}
+
+/* cuBLAS has a runtime of its own, so the other major release serves too. PyTorch's is often not
+ * the toolkit's. */
+static yd__status yd__cublas_open(void **library, yd__error *err)
+{
+    const char *const names[] = {"libcublas.so.12", "libcublas.so.13"};
+    const char *symbol = "cublasGetStatusString";
+    const int own = CUDART_VERSION >= 13000;
+    yd__error unread;
+    if (YD__LIBRARY_OPEN(names[own], symbol, library, err) == YD__OK) return YD__OK;
+    return YD__LIBRARY_OPEN(names[!own], symbol, library, &unread);
+}
+
+yd__status yd__cublas_load(yd__cublas *functions, yd__error *err)
+{
+    void *library;
+    YD__TRY(yd__cublas_open(&library, err));
+    YD__CUBLAS_FUNCTIONS(YD__LIBRARY_BIND)
+    functions->origin = {0, 0, 0, yd__library_path((void *)functions->create)};
+    functions->get_property(MAJOR_VERSION, &functions->origin.major);
+    functions->get_property(MINOR_VERSION, &functions->origin.minor);
+    functions->get_property(PATCH_LEVEL, &functions->origin.patch);
     return YD__OK;
 }
 
-yd__status yd__nccl_load(yd__nccl *nccl, yd__error *err)
+yd__status yd__nccl_load(yd__nccl *functions, yd__error *err)
 {
-    YD__LIBRARY_OPEN("libnccl.so.2");
-    YD__LIBRARY_FIND(nccl->get_version, ncclGetVersion);
-    YD__LIBRARY_FIND(nccl->get_unique_id, ncclGetUniqueId);
-    YD__LIBRARY_FIND(nccl->join, ncclCommInitRankConfig);
-    YD__LIBRARY_FIND(nccl->get_async_error, ncclCommGetAsyncError);
-    YD__LIBRARY_FIND(nccl->all_reduce, ncclAllReduce);
-    YD__LIBRARY_FIND(nccl->finalize, ncclCommFinalize);
-    YD__LIBRARY_FIND(nccl->destroy, ncclCommDestroy);
-    YD__LIBRARY_FIND(nccl->abort, ncclCommAbort);
-    YD__LIBRARY_FIND(nccl->error_text, ncclGetErrorString);
-    YD__LIBRARY_FIND(nccl->last_error, ncclGetLastError);
+    void *library;
+    int version = 0;
+    YD__TRY(YD__LIBRARY_OPEN("libnccl.so.2", "ncclCommInitRankConfig", &library, err));
+    YD__NCCL_FUNCTIONS(YD__LIBRARY_BIND)
+    functions->get_version(&version);
+    functions->origin = {version / 10000, version / 100 % 100, version % 100,
+                         yd__library_path((void *)functions->get_version)};
     return YD__OK;
+}
+
+/* ======== src/cuda/library_search.cu ======== */
+
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Folders under a prefix, as patterns for glob. */
+static const char *const yd__toolkit_folders[] = {"lib64", "lib"};
+static const char *const yd__python_folders[] = {
+    "lib*/python3*/*-packages/nvidia/*/lib",
+    "local/lib*/python3*/*-packages/nvidia/*/lib", /* Debian's pip */
+    "lib",                                         /* conda's own packages */
+};
+static const char *const yd__pyenv_folders[] = {"versions/*/lib/python3*/*-packages/nvidia/*/lib"};
+static const char *const yd__package_folders[] = {"nvidia/*/lib"};
+
+struct yd__library_query {
+    const char *name, *symbol;
+    void *found;
+    char complaint[512]; /* about the first file that was there but of no use */
+};
+
+static void yd__library_try(yd__library_query *query, const char *path)
+{
+    if (query->found) return;
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (library && dlsym(library, query->symbol)) {
+        query->found = library;
+        return;
+    }
+    const char *why = dlerror();
+    if (!query->complaint[0] && (library || strchr(path, '/')))
+        snprintf(query->complaint, sizeof query->complaint, "%s%s", why,
+                 library ? ", so it is too old" : "");
+    if (library) dlclose(library);
+}
+
+/* A relative prefix is passed over, or the working folder would decide what code is loaded. */
+template <size_t Count>
+static void yd__library_try_under(yd__library_query *query, const char *prefix,
+                                  const char *const (&folders)[Count])
+{
+    if (!prefix || prefix[0] != '/' || strlen(prefix) >= PATH_MAX) return;
+    char pattern[3 * PATH_MAX], *end = pattern;
+    for (const char *letter = prefix; *letter; letter++) {
+        if (strchr("\\*?[", *letter)) *end++ = '\\';
+        *end++ = *letter;
+    }
+    for (const char *folder : folders) {
+        glob_t matches = {};
+        snprintf(end, PATH_MAX, "/%s/%s", folder, query->name);
+        if (!query->found && glob(pattern, 0, nullptr, &matches) == 0)
+            for (size_t i = 0; i < matches.gl_pathc; i++)
+                yd__library_try(query, matches.gl_pathv[i]);
+        globfree(&matches);
+    }
+}
+
+/* Calls `visit(folder)` for the entries of a variable such as PATH, until it returns true. */
+template <typename Visit> static void yd__library_each_entry(const char *variable, Visit visit)
+{
+    for (const char *list = getenv(variable); list && *list;) {
+        const int length = (int)strcspn(list, ":");
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%.*s", length, list);
+        if (visit(folder)) return;
+        list += length + (list[length] == ':');
+    }
+}
+
+/* Under the parent of the folder in which the shell would find `program`. The program is not
+ * resolved, since a virtual environment's python3 is a link out of it. */
+template <size_t Count>
+static void yd__library_try_beside(yd__library_query *query, const char *program,
+                                   const char *const (&folders)[Count])
+{
+    yd__library_each_entry("PATH", [&](const char *folder) {
+        char path[2 * PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", folder, program);
+        if (access(path, X_OK) != 0) return false;
+        snprintf(path, sizeof path, "%s/..", folder);
+        yd__library_try_under(query, path, folders);
+        return true;
+    });
+}
+
+static void yd__library_try_toolkits(yd__library_query *query)
+{
+    yd__library_try_under(query, getenv("CUDA_HOME"), yd__toolkit_folders);
+    yd__library_try_under(query, getenv("CUDA_PATH"), yd__toolkit_folders);
+    yd__library_try_beside(query, "nvcc", yd__toolkit_folders);
+    yd__library_try_under(query, "/usr/local/cuda", yd__toolkit_folders);
+}
+
+static void yd__library_try_python(yd__library_query *query)
+{
+    yd__library_each_entry("PYTHONPATH", [&](const char *folder) {
+        yd__library_try_under(query, folder, yd__package_folders);
+        return false;
+    });
+    yd__library_try_under(query, getenv("VIRTUAL_ENV"), yd__python_folders);
+    yd__library_try_under(query, getenv("CONDA_PREFIX"), yd__python_folders);
+    yd__library_try_beside(query, "python3", yd__python_folders);
+    yd__library_try_beside(query, "python3", yd__pyenv_folders);
+    if (const char *home = getenv("HOME")) { /* pip install --user */
+        char prefix[PATH_MAX];
+        snprintf(prefix, sizeof prefix, "%s/.local", home);
+        yd__library_try_under(query, prefix, yd__python_folders);
+    }
+}
+
+yd__status yd__library_search(const char *name, const char *symbol, void **library, yd__error *err)
+{
+    yd__library_query query = {name, symbol, nullptr, ""};
+    yd__library_try(&query, name);
+    yd__library_try_toolkits(&query);
+    yd__library_try_python(&query);
+    *library = query.found;
+    if (query.found) return YD__OK;
+    if (query.complaint[0]) return YD__FAIL(err, YD__ERR_DEVICE, "%s", query.complaint);
+    return YD__FAIL(err, YD__ERR_DEVICE,
+                    "there is no %s on the loader's path, beside the CUDA Toolkit or in the Python "
+                    "environment",
+                    name);
 }
 
 /* ======== src/cuda/loss.cu ======== */
@@ -5902,6 +6191,108 @@ void yd__cuda_loss(yd__device *device, const yd__loss_op *op)
                     bands);
 }
 
+/* ======== src/cuda/memory.cu ======== */
+
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The memory follows it. */
+struct alignas(16) yd__pageable_block {
+    yd__pageable_block *next;
+};
+
+/* Running out of memory leaves the device usable. */
+void *yd__cuda_alloc(yd__device *device, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    void *memory = nullptr;
+    const cudaError_t result = cudaMalloc(&memory, YD__MAX(bytes, 1));
+    if (result == cudaSuccess) return memory;
+    cudaGetLastError();
+    if (result != cudaErrorMemoryAllocation) {
+        yd__cuda_check(cuda, result, "allocating");
+        YD__WARN(cuda->settings.log, "%s", cuda->error.text);
+    }
+    return nullptr;
+}
+
+void yd__cuda_free(yd__device *device, void *memory)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (memory && yd__cuda_drain(cuda)) yd__cuda_check(cuda, cudaFree(memory), "freeing");
+}
+
+/* Some systems, WSL2 among them, pin far less than they have. */
+void *yd__cuda_alloc_host(yd__device *device, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    void *memory = nullptr;
+    const cudaError_t result = cudaMallocHost(&memory, YD__MAX(bytes, 1));
+    if (result == cudaSuccess) return memory;
+    cudaGetLastError();
+    yd__pageable_block *block =
+        YD__CUDA_NEW(yd__pageable_block, 2 + bytes / sizeof(yd__pageable_block));
+    if (!block) return nullptr;
+    if (!cuda->has_warned_of_pinning)
+        YD__WARN(cuda->settings.log,
+                 "cannot pin %zu MB for GPU %d (%s); copies from pageable memory are slower",
+                 YD__CEIL_DIV(bytes, (size_t)1000000), cuda->settings.index,
+                 cudaGetErrorString(result));
+    cuda->has_warned_of_pinning = true;
+    block->next = cuda->pageable;
+    cuda->pageable = block;
+    return block + 1;
+}
+
+void yd__cuda_release_host(yd__cuda *cuda, void *memory)
+{
+    yd__pageable_block **link = &cuda->pageable;
+    while (*link && *link + 1 != memory) link = &(*link)->next;
+    if (yd__pageable_block *block = *link) {
+        *link = block->next;
+        yd__cuda_delete(block);
+    } else if (memory) {
+        yd__cuda_check(cuda, cudaFreeHost(memory), "freeing");
+    }
+}
+
+void yd__cuda_free_host(yd__device *device, void *memory)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (memory && yd__cuda_drain(cuda)) yd__cuda_release_host(cuda, memory);
+}
+
+/* 0 if the system does not tell. */
+static size_t yd__cuda_host_available_bytes()
+{
+    const char key[] = "MemAvailable:";
+    char line[128];
+    size_t kibibytes = 0;
+    FILE *file = fopen("/proc/meminfo", "re");
+    while (file && fgets(line, sizeof line, file))
+        if (strncmp(line, key, strlen(key)) == 0)
+            kibibytes = strtoull(line + strlen(key), nullptr, 10);
+    if (file) fclose(file);
+    return kibibytes << 10;
+}
+
+/* The reserve is for what the driver allocates later: graphs, and kernels as they first run. */
+size_t yd__cuda_free_bytes(yd__device *device)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    size_t available = 0, total = 0;
+    if (!yd__cuda_check(cuda, cudaMemGetInfo(&available, &total), "sizing memory")) return SIZE_MAX;
+    /* There CUDA counts the page cache as used, though the system gives it up on demand. */
+    if (cuda->card.is_integrated) {
+        const size_t reclaimable = yd__cuda_host_available_bytes();
+        available = YD__MAX(available, YD__MIN(reclaimable, total));
+    }
+    const size_t reserve = YD__MIN(total / 16, (size_t)1 << 30);
+    return available > reserve ? available - reserve : 0;
+}
+
 /* ======== src/cuda/move.cu ======== */
 
 /* The ops without weights: max pool, upsample and Focus. A thread has one pack of one pixel of the
@@ -5978,7 +6369,8 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDEN
 
 /* Takes the gradient of every window that this element won. */
 template <typename T, int N>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_unpool_kernel(yd__move_op op)
+static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDENT)
+    yd__move_unpool_kernel(yd__move_op op)
 {
     yd__move_seat seat;
     if (!yd__move_take_seat<N>(op.x, seat)) return;
@@ -6423,54 +6815,6 @@ void yd__cuda_join(yd__device *device)
     cuda->queue->forked = false;
 }
 
-/* Running out of memory leaves the device usable. */
-static void *yd__queue_allocated(yd__cuda *cuda, cudaError_t result, void *memory)
-{
-    if (result == cudaSuccess) return memory;
-    cudaGetLastError();
-    if (result != cudaErrorMemoryAllocation) {
-        yd__cuda_check(cuda, result, "allocating");
-        YD__WARN(cuda->settings.log, "%s", cuda->error.text);
-    }
-    return nullptr;
-}
-
-void *yd__cuda_alloc(yd__device *device, size_t bytes)
-{
-    void *memory = nullptr;
-    const cudaError_t result = cudaMalloc(&memory, YD__MAX(bytes, 1));
-    return yd__queue_allocated(yd__cuda_of(device), result, memory);
-}
-
-void *yd__cuda_alloc_host(yd__device *device, size_t bytes)
-{
-    void *memory = nullptr;
-    const cudaError_t result = cudaMallocHost(&memory, YD__MAX(bytes, 1));
-    return yd__queue_allocated(yd__cuda_of(device), result, memory);
-}
-
-void yd__cuda_free(yd__device *device, void *memory)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (memory && yd__cuda_drain(cuda)) yd__cuda_check(cuda, cudaFree(memory), "freeing");
-}
-
-void yd__cuda_free_host(yd__device *device, void *memory)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (memory && yd__cuda_drain(cuda)) yd__cuda_check(cuda, cudaFreeHost(memory), "freeing");
-}
-
-/* The reserve is for what the driver allocates later: graphs, and kernels as they first run. */
-size_t yd__cuda_free_bytes(yd__device *device)
-{
-    size_t available = 0, total = 0;
-    if (!yd__cuda_check(yd__cuda_of(device), cudaMemGetInfo(&available, &total), "sizing memory"))
-        return SIZE_MAX;
-    const size_t reserve = YD__MIN(total / 16, (size_t)1 << 30);
-    return available > reserve ? available - reserve : 0;
-}
-
 static void yd__queue_copy(yd__cuda *cuda, void *to, const void *from, size_t bytes,
                            cudaMemcpyKind kind, cudaStream_t stream)
 {
@@ -6647,7 +6991,9 @@ static yd__recording *yd__replay_place(yd__cuda_recordings *recordings, uint64_t
     return oldest;
 }
 
-/* Thread-local, so that the host program's other threads stay free to call CUDA. */
+/* Thread-local, so that the host program's other threads stay free to call CUDA. One that waits for
+ * the whole card still invalidates the capture. A lone rank then leaves *recorded NULL; among
+ * several, the others would replay collectives that this one has not captured. */
 static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void *context,
                               cudaGraphExec_t *recorded)
 {
@@ -6657,8 +7003,19 @@ static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void 
         return;
     work(context);
     cudaGraph_t graph = nullptr;
-    if (yd__cuda_check(cuda, cudaStreamEndCapture(cuda->stream, &graph), what))
+    const cudaError_t result = cudaStreamEndCapture(cuda->stream, &graph);
+    if (result == cudaErrorStreamCaptureInvalidated) {
+        const yd__error first = cuda->error;
+        const bool has_failed = cuda->status != YD__OK;
+        yd__cuda_clear_failure(cuda);
+        if (cuda->settings.world_size > 1)
+            yd__cuda_fail(cuda, YD__ERR_DEVICE,
+                          "the capture of a CUDA graph was invalidated, as by another thread's "
+                          "cudaDeviceSynchronize; --no-graph turns graphs off%s%s",
+                          has_failed ? ". " : "", has_failed ? first.text : "");
+    } else if (yd__cuda_check(cuda, result, what)) {
         yd__cuda_check(cuda, cudaGraphInstantiate(recorded, graph, 0), what);
+    }
     if (graph) cudaGraphDestroy(graph);
 }
 
@@ -6677,8 +7034,9 @@ void yd__cuda_replay(yd__device *device, uint64_t key, void (*work)(void *contex
     recording->last_use = ++cuda->recordings->uses;
     if (is_new) return work(context);
     if (!recording->graph) yd__replay_record(cuda, work, context, &recording->graph);
-    if (cuda->status == YD__OK)
-        yd__cuda_check(cuda, cudaGraphLaunch(recording->graph, cuda->stream), "replaying a graph");
+    if (cuda->status != YD__OK) return;
+    if (!recording->graph) return work(context);
+    yd__cuda_check(cuda, cudaGraphLaunch(recording->graph, cuda->stream), "replaying a graph");
 }
 
 void yd__cuda_forget(yd__device *device)
@@ -6909,9 +7267,9 @@ static int yd__check_count_differences(const yd__check_bench &bench, int trial)
 
 /* Gives up the route's path, or the device if that path was forced. */
 static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int trial,
-                             yd__conv_route route, int differences)
+                             yd__conv_route route, const char *symptom)
 {
-    char kernel[48] = "cuBLAS", fault[256];
+    char kernel[48] = "cuBLAS", fault[512];
     if (route.path == YD__CONV_TENSOR) {
         const yd__conv_tile_shape tile =
             (trial == YD__CHECK_WEIGHTS ? yd__tensor_weights_shape
@@ -6919,10 +7277,9 @@ static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int tr
         snprintf(kernel, sizeof kernel, "the %dx%d tensor-core kernel", tile.rows, tile.columns);
     }
     snprintf(fault, sizeof fault,
-             "%s failed the start-up check on this sm_%d card, with %d wrong values in the %s of a "
-             "%s convolution",
-             kernel, cuda->card.architecture, differences, yd__check_trials[trial].name,
-             shape.name);
+             "%s failed the start-up check on this sm_%d card, with %s in the %s of a %s "
+             "convolution",
+             kernel, cuda->card.architecture, symptom, yd__check_trials[trial].name, shape.name);
     cuda->convolver->usable[route.path] = false;
     if (cuda->convolver->forced)
         yd__cuda_fail(cuda, YD__ERR_DEVICE,
@@ -6932,15 +7289,23 @@ static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int tr
                  yd__cuda_convolver_name(cuda));
 }
 
+/* If an error of cuBLAS's has harmed the card too, the next call to CUDA fails. */
 static void yd__check_route(const yd__check_bench &bench, const yd__check_case &shape, int trial,
                             yd__conv_route route)
 {
     yd__cuda *cuda = bench.cuda;
+    char symptom[256];
     if (!cuda->convolver->usable[route.path] || cuda->status != YD__OK) return;
     yd__check_run(bench, trial, route);
-    const int differences = yd__check_count_differences(bench, trial);
-    if (differences > 0 && cuda->status == YD__OK)
-        yd__check_reject(cuda, shape, trial, route, differences);
+    if (route.path == YD__CONV_CUBLAS && cuda->convolver->cublas_refused) {
+        snprintf(symptom, sizeof symptom, "an error (%.200s)", cuda->error.text);
+        yd__cuda_clear_failure(cuda);
+    } else {
+        const int differences = yd__check_count_differences(bench, trial);
+        if (differences == 0 || cuda->status != YD__OK) return;
+        snprintf(symptom, sizeof symptom, "%d wrong values", differences);
+    }
+    yd__check_reject(cuda, shape, trial, route, symptom);
 }
 
 static void yd__check_shape(yd__cuda *cuda, const yd__check_case &shape)
@@ -7097,9 +7462,12 @@ void yd__cuda_pause(double start)
 #undef YD__CUDA_CONV_PATHS_CUH
 #undef YD__CUDA_CONV_SWEEP_CUH
 #undef YD__CUDA_LIBRARIES_CUH
+#undef YD__CUBLAS_FUNCTIONS
+#undef YD__NCCL_FUNCTIONS
 #undef YD__CUDA_CARD_CUH
 #undef YD__CUDA_COLLECTIVES_CUH
 #undef YD__CUDA_COMMUNICATOR_CUH
+#undef YD__CUDA_MEMORY_CUH
 #undef YD__CUDA_QUEUE_CUH
 #undef YD__NCCL_JOIN_SECONDS
 #undef YD__NCCL_FINALIZE_SECONDS
@@ -7111,10 +7479,10 @@ void yd__cuda_pause(double start)
 #undef YD__CUDA_CONV_CUH
 #undef YD__CUDA_CONV_TILE_CUH
 #undef YD__CUDA_REPLAY_CUH
-#undef YD__QUOTE
-#undef YD__QUOTE_EXPANDED
+#undef YD__CUDA_LIBRARY_SEARCH_CUH
 #undef YD__LIBRARY_OPEN
-#undef YD__LIBRARY_FIND
+#undef YD__LIBRARY_SYMBOL
+#undef YD__LIBRARY_BIND
 #undef YD__QUEUE_STUCK_SECONDS
 
 /*
