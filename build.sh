@@ -87,7 +87,7 @@ clean() {
     rm -f "$BUILD_DIR"/{yolodist,yolodist-cpu,yolodist-emu,emu-test-runner,shapes,test-runner}
     rm -f "$BUILD_DIR"/{gpu-test-runner{,-sm75},gpu-budget}
     rm -rf "${BUILD_DIR:?}"/bench{,-loader,-measure}
-    rm -f "${API_EXAMPLES[@]/#/$BUILD_DIR/example-}"
+    rm -f "$BUILD_DIR"/example-{train,own_loop,from_memory,detect_frames,own_model}
     rm -f "$BUILD_DIR"/yolodist-[0-9]*.tar.gz
     rm -rf "${BUILD_DIR:?}"/{objects,sanitize,races,fuzz,typecheck,dist,demo,stb,emu,caches}
     rm -rf "${BUILD_DIR:?}"/{cuda{,-sm75,-check},gpu-check,gpu-bench}
@@ -105,7 +105,7 @@ starve) run_allocation_tests "${@:2}" ;;
 starve-all) YOLODIST_ALLOCATION_PARTS=1 run_allocation_tests "${@:2}" ;;
 soak) run_soak "${@:2}" ;;
 fuzz) run_fuzzers "${@:2}" ;;
-emu) build_emulated_yolodist ;;
+emu) build_on_emulator yolodist-emu ;;
 emu-test) run_emulated_tests "${@:2}" ;;
 emu-parity) YOLODIST_SLOW_TESTS=1 run_emulated_tests parity/ ;;
 cuda-check) cuda_check ;;

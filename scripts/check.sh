@@ -26,7 +26,7 @@ lint() {
     checked_sources | for_each clang-tidy --quiet {} -- "${SOURCE_FLAGS[@]}" -fno-caret-diagnostics ||
         failed+=(clang-tidy)
     checked_cxx_sources |
-        for_each clang-tidy --quiet {} -- "${EMULATED_FLAGS[@]}" -fno-caret-diagnostics ||
+        for_each clang-tidy --quiet {} -- -x c++ "${EMULATED_FLAGS[@]}" -fno-caret-diagnostics ||
         failed+=("clang-tidy on C++")
     ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
     echo "lint passed"
@@ -42,7 +42,7 @@ typecheck() {
     done
     for compiler in g++ clang++; do
         checked_cxx_sources |
-            for_each "$compiler" "${EMULATED_FLAGS[@]}" "${WARNINGS[@]}" -Werror -fsyntax-only {} ||
+            for_each "$compiler" -x c++ "${EMULATED_FLAGS[@]}" "${WARNINGS[@]}" -Werror -fsyntax-only {} ||
             die "typecheck failed with $compiler"
     done
     mypy --strict --cache-dir="$folder/mypy" tests/bench || die "typecheck failed with mypy"

@@ -99,31 +99,27 @@ compile_cuda() { # FOLDER NVCC_FLAG...
     "${command[@]}" --threads "$JOBS" || die "nvcc failed; CUDA=0 builds for the CPU alone"
 }
 
-link_gpu_program() { # NAME CUDA_FOLDER SOURCE...
-    local objects=("$2/yolodist_cuda.o")
-    compile_for_backend "$BUILD_DIR/$1" "${@:3}"
-    set_cuda_libraries
-    local LIBRARIES=("${CUDA_LIBRARIES[@]}" "${LIBRARIES[@]}")
-    link_program "$BUILD_DIR" "$1" "${objects[@]}"
-}
-
-build_gpu_program() { # NAME SOURCE...
+compile_for_these_cards() {
     local flags
     mapfile -t GPU_ARCHS < <(chosen_archs)
     mapfile -t flags < <(arch_flags "${GPU_ARCHS[@]}")
     compile_cuda "$BUILD_DIR/cuda" "${flags[@]}"
-    link_gpu_program "$1" "$BUILD_DIR/cuda" "${@:2}"
+}
+
+build_with_cuda() { # PROGRAM...
+    set_cuda_libraries
+    CUDA_LIBS=$(printf '%q ' "${CUDA_LIBRARIES[@]}") build "$BUILD_DIR" "$@"
 }
 
 build_yolodist() {
-    local library program=${BUILD_DIR#"$PWD/"}/yolodist
+    local program=${BUILD_DIR#"$PWD/"}/yolodist
     if [[ ${CUDA:-} == 1 ]]; then need_cuda; elif ! find_cuda; then
         build "$BUILD_DIR" yolodist
         echo "built $program for the CPU alone ($NO_CUDA_REASON)"
         return 0
     fi
-    mapfile -t library < <(library_sources)
-    build_gpu_program yolodist "${library[@]}" examples/yolodist.c
+    compile_for_these_cards
+    build_with_cuda yolodist
     echo "built $program for the CPU and for GPUs" \
         "(CUDA $CUDA_RELEASE: ${GPU_ARCHS[*]/#/sm_}, and PTX for later cards)"
 }

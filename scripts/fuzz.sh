@@ -5,23 +5,12 @@ fuzz_targets() {
     files_under '*.c' tests/fuzz/targets | sed 's|.*/||; s|\.c$||'
 }
 
-# For the kernels, which no target runs and which take minutes to instrument.
-compile_plainly() { # FOLDER SOURCE...
-    local COMPILER=("${COMPILER[@]}" -fno-sanitize=all)
-    compile_sources "$1/fuzzer" "$1/objects" "${@:2}"
-}
-
 build_fuzzer() { # FOLDER
-    local sources kernels
     # The test harness lends its helpers, and libFuzzer brings the main.
     # shellcheck disable=SC2034 # build reads it
     SANITIZERS=(-O1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all
         -fsanitize-ignorelist=tests/fuzz/ignored.txt -fno-omit-frame-pointer -Dmain=test_runner_main)
-    CC=${FUZZ_CC:-clang} MPI=0 build "$1"
-    mapfile -t sources < <(library_sources && files_under '*.c' tests/support tests/fuzz)
-    mapfile -t kernels < <(printf '%s\n' "${sources[@]}" | grep /kernels_)
-    compile_plainly "$1" "${kernels[@]}"
-    build_program "$1" fuzzer "${sources[@]}"
+    CC=${FUZZ_CC:-clang} MPI=0 FUZZING=1 build "$1" fuzzer
 }
 
 # The corpus is kept for the next run. An input that fails is left beside it, and

@@ -117,14 +117,7 @@ gpu_bench() { # [cpu]
     done
 }
 
-# The counter includes the files of the kernels, to know the types of their arguments.
 gpu_budget() { # BENCH_FLAG...
-    local sources counter=tests/bench/budget.cu
-    mapfile -t sources < <(
-        library_sources
-        cuda_sources | grep -vxFf <(sed -n 's|^#include "\(.*\.cu\)"|src/\1|p' "$counter")
-    )
-    LDFLAGS="${LDFLAGS:-} -Wl,--wrap=yd_cuda_driver" \
-        build_emulated_program gpu-budget "${sources[@]}" "$counter" >&2
+    build_on_emulator gpu-budget >&2
     "$BUILD_DIR/gpu-budget" --cfg yolov5s.yaml --img 640 --batch-size 64 --precision fp16 "$@"
 }

@@ -85,26 +85,16 @@ run_part() { # NAME SECONDS FUNCTION ARGUMENT...
 
 # The second object has the code of sm_75, assembled for the card that is here.
 build_for_card() {
-    local sources own older=''
+    local own older
     need_cuda
-    need_stb
     own=$(chosen_archs | tail -n 1)
-    if ((own > 75)); then
-        compile_cuda "$BUILD_DIR/cuda-sm75" "-gencode=arch=compute_75,code=sm_$own" \
-            -gencode=arch=compute_75,code=compute_75 &
-        older=$!
-    fi
-    build "$BUILD_DIR" shapes
-    mapfile -t sources < <(
-        library_sources
-        files_under '*.c' tests/support
-        files_under 'op_table*.c' tests/gpu
-        files_under cpu_comparison_test.c tests/gpu
-    )
-    build_gpu_program gpu-test-runner "${sources[@]}"
-    [[ -z $older ]] || wait "$older"
-    link_gpu_program gpu-test-runner-sm75 "$BUILD_DIR/cuda${older:+-sm75}" "${sources[@]}"
-    CUDA=1 build_yolodist
+    compile_cuda "$BUILD_DIR/cuda-sm75" "-gencode=arch=compute_75,code=sm_$((own > 75 ? own : 75))" \
+        -gencode=arch=compute_75,code=compute_75 &
+    older=$!
+    compile_for_these_cards
+    wait "$older"
+    build_with_cuda yolodist shapes gpu-test-runner{,-sm75}
+    echo "built with CUDA $CUDA_RELEASE for ${GPU_ARCHS[*]/#/sm_}"
 }
 
 build_for_rehearsal() {

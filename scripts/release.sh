@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Installing, and the source archive. Both pack anew, so that the two files agree with the program.
 
-ARCHIVED=(LICENSE README.md build.sh .ci .clang-format .clang-tidy docs examples scripts src tests)
+ARCHIVED=(CHANGELOG.md LICENSE Makefile README.md build.sh .ci .clang-format .clang-tidy docs examples scripts src tests)
 
 install_into() { # PREFIX
     [[ -n ${1:-} ]] || die "install needs a prefix, as in ./build.sh install /usr/local"

@@ -4,10 +4,6 @@
 # A folder depends only on those before it.
 FOLDERS=(base format dist data model cpu eval options checkpoint run train command api)
 
-# The programs under examples/ that use the library, and that the tests run.
-# shellcheck disable=SC2034 # used by compile.sh
-API_EXAMPLES=(train own_loop from_memory detect_frames own_model)
-
 files_under() { # PATTERN FOLDER...
     local folder
     for folder in "${@:2}"; do
@@ -21,16 +17,6 @@ library_sources() {
 
 cuda_sources() {
     files_under '*.cu' src/cuda
-}
-
-test_sources() {
-    files_under '*.c' tests/support tests/fuzz/targets tests/unit tests/scenario
-}
-
-# The test's allocator includes memory.c, with the hooks defined.
-allocation_runner_sources() {
-    library_sources | grep -vx src/base/memory.c
-    files_under '*.c' tests/support tests/allocation
 }
 
 # Templates (.inc) are not among these: they compile only inside the file that includes them.

@@ -34,7 +34,6 @@ unpack_stb_package() { # into the current folder
     local apt=(apt-get -qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache"
         -o Acquire::Retries=0 -o Acquire::http::Timeout=20 -o "APT::Sandbox::User=$(id -un)"
         -c "$PWD/no-hooks.conf")
-    command -v apt-get >/dev/null || return 1
     mkdir -p lists/partial cache
     printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >no-hooks.conf
     "${apt[@]}" update || true # one dead source must not stop us
@@ -45,22 +44,18 @@ unpack_stb_package() { # into the current folder
 download_stb() { # into the current folder
     local header
     for header in "${STB_HEADERS[@]}"; do
-        if command -v curl >/dev/null; then
-            curl -fsSL --connect-timeout 20 -o "$header" "$STB_URL/$header" || return 1
-        else
-            wget -q --timeout 20 --tries 2 -O "$header" "$STB_URL/$header" || return 1
-        fi
+        curl -fsSL --connect-timeout 20 -o "$header" "$STB_URL/$header" || return 1
     done
     sha256sum --check --quiet <<<"$STB_CHECKSUMS"
 }
 
 # Works aside, so that a cut or altered download is never found by a later build.
 copy_stb() {
-    local partial=$BUILD_DIR/stb/partial status=0
+    local partial=$BUILD_DIR/stb/partial status=0 get=download_stb
+    if command -v apt-get >/dev/null; then get=unpack_stb_package; fi
     echo "getting stb's headers into $BUILD_DIR/stb"
     mkdir -p "$partial"
-    (cd "$partial" && { download_stb || unpack_stb_package; } && mv "${STB_HEADERS[@]}" ..) ||
-        status=1
+    (cd "$partial" && "$get" && mv "${STB_HEADERS[@]}" ..) || status=1
     rm -rf "$partial"
     return "$status"
 }
