@@ -28,7 +28,8 @@ usage: ./build.sh [TARGET]
   install PREFIX     put the program in PREFIX/bin, and the two files in PREFIX/include
   dist               make build/yolodist-VERSION.tar.gz, which builds with no network
   vendor-check [all] use the packed files, a clone and the archive as other projects would
-  lint               clang-format, clang-tidy, shellcheck, flake8, and the order of src/'s folders
+  lint               clang-format, clang-tidy, shellcheck, flake8, and the structure
+  structure          that each part of src/ uses only those below it, and no files form a cycle
   typecheck          gcc and clang with warnings as errors, on each file
   format             rewrite the C files with clang-format
   clean              remove what was built
@@ -118,6 +119,7 @@ install) install_into "${@:2}" ;;
 dist) make_archive ;;
 vendor-check) vendor_check "${@:2}" ;;
 lint) lint ;;
+structure) check_structure ;;
 typecheck) typecheck ;;
 format) formatted_files | xargs -d '\n' clang-format -i ;;
 clean) clean ;;

@@ -1,25 +1,50 @@
 # shellcheck shell=bash
 # The checks that read the code without testing it.
 
-# A folder of src/ includes only from those before it in FOLDERS, where cuda stands beside cpu.
-check_layers() {
-    grep -rHo '^ *# *include "[a-z]*/[^"]*' src | awk -F '[/:"]' -v folders="${FOLDERS[*]}" '
-        BEGIN {
-            for (i = split(folders, names, " "); i > 0; i--) level[names[i]] = i
-            level["cuda"] = level["cpu"]
-        }
-        $2 != $5 && level[$5] >= level[$2] {
-            print "src/" $2 "/" $3 " must not include " $5 "/" $6
-            failed = 1
-        }
-        END { exit failed }'
+# Prints "FILE INCLUDED" for the project's own includes, with both paths from src/.
+include_pairs() {
+    grep -rHo '^ *# *include "[a-z]*/[^"]*' src | sed 's|^src/||; s|:.*"| |'
+}
+
+check_parts() {
+    local file included status=0
+    while read -r file included; do
+        [[ $file != */* || " ${file%%/*} ${PART_USES[${file%%/*}]:-} " == *" ${included%%/*} "* ]] && continue
+        echo "src/$file must not include $included"
+        status=1
+    done < <(include_pairs)
+    return "$status"
+}
+
+# A source and its header are one unit. Calls count too, since several sources can share a header.
+check_cycles() {
+    build "$BUILD_DIR" yolodist-cpu >/dev/null
+    {
+        include_pairs | sed -E 's/\.[a-z]+( |$)/\1/g'
+        library_sources | sed 's|^src/||; s/$/.o/' |
+            (cd "$BUILD_DIR/objects/src" && xargs nm --print-file-name --extern-only) | awk '
+                { unit = $1; sub(/\.c\.o:.*/, "", unit) }
+                $2 == "U" { users[$3] = users[$3] " " unit; next }
+                { home[$3] = unit }
+                END {
+                    for (name in home)
+                        for (i = split(users[name], units, " "); i > 0; i--) print units[i], home[name]
+                }'
+    } | tsort >/dev/null
+}
+
+check_structure() {
+    local status=0
+    check_parts || status=1
+    check_cycles || status=1
+    return "$status"
 }
 
 lint() {
     local failed=()
     set_source_flags "$BUILD_DIR/objects"
     formatted_files | xargs -d '\n' clang-format --dry-run --Werror || failed+=(clang-format)
-    check_layers || failed+=(layers)
+    check_structure || failed+=(structure)
     shellcheck build.sh .ci/run scripts/*.sh examples/*.slurm || failed+=(shellcheck)
     flake8 --max-line-length 100 tests/bench || failed+=(flake8)
     # Without carets, clang does not count aloud the warnings that it hid in system headers.

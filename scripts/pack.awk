@@ -1,6 +1,6 @@
 # Prints the C files given as arguments with the project's own includes expanded, then an #undef for
 # each private macro. A header (.h, .cuh) appears once; a template (.inc) wherever it is included.
-# An argument that begins with # is printed as it is.
+# An argument that begins with # is printed as it is. With has_api, the public headers are left out.
 
 function banner(title) {
     printf "\n/* ======== %s ======== */\n\n", title
@@ -33,6 +33,7 @@ function track(line, is_guard,    name) {
 
 # Returns whether it printed anything.
 function include(path) {
+    if (has_api && path ~ /\/api\.h$/) return 0
     if (path ~ /\.(h|cuh)$/) {
         if (path in depth_of && depth_of[path] >= 0) return 0
         depth_of[path] = depth
@@ -54,7 +55,7 @@ function expand(path,    line, status, quoted, guard_is_due, interrupted, after_
         if (interrupted) banner(path ", continued")
         interrupted = 0
         after_blank = line == ""
-        track(line, guard_is_due && line ~ /^#ifndef YD__/)
+        track(line, guard_is_due && line ~ /^#ifndef (YD__|YOLODIST_)/)
         if (line ~ /^#/) guard_is_due = 0
         print line
     }
@@ -67,7 +68,6 @@ function expand(path,    line, status, quoted, guard_is_due, interrupted, after_
 
 BEGIN {
     depth = 0
-    depth_of["src/api.h"] = 0
     for (i = 1; i < ARGC; i++) {
         if (ARGV[i] ~ /^#/) print ARGV[i]
         else include(ARGV[i])

@@ -2,7 +2,7 @@
 # Packs src/ into the single header and the CUDA file. The same sources always give the same bytes.
 
 release() {
-    sed -n 's/^#define YOLODIST_VERSION "\(.*\)"$/\1/p' src/api.h
+    sed -n 's/^#define YOLODIST_VERSION "\(.*\)"$/\1/p' src/base/api.h
 }
 
 # The files are copied alone, so each ends with it.
@@ -12,19 +12,49 @@ licence_comment() {
     printf ' */\n'
 }
 
+# Which sizes of the header have a part. Both macros together give both parts.
+declare -A PART_CONDITIONS=(
+    [base]="1"
+    [dist]="defined(YOLODIST_ONLY_DIST) || !defined(YOLODIST_ONLY_DETECT)"
+    [infer]="defined(YOLODIST_ONLY_DETECT) || !defined(YOLODIST_ONLY_DIST)"
+)
+WHOLE_ONLY="!defined(YOLODIST_ONLY_DIST) && !defined(YOLODIST_ONLY_DETECT)"
+
+packed_api() {
+    local part
+    for part in "${PARTS[@]}"; do
+        [[ -f src/$part/api.h ]] || continue
+        printf '\n#if %s\n' "${PART_CONDITIONS[$part]:-$WHOLE_ONLY}"
+        sed '/^#include "/d' "src/$part/api.h" | cat -s
+        echo '#endif'
+    done
+}
+
+# A part's headers follow its sources, so that none is left for a later part to bring in.
+packed_parts() {
+    local part files=()
+    for part in "${PARTS[@]}"; do
+        files+=("#if ${PART_CONDITIONS[$part]:-$WHOLE_ONLY}")
+        mapfile -t -O "${#files[@]}" files < <(files_under '*.c' "src/$part")
+        [[ -z ${PART_CONDITIONS[$part]:-} ]] ||
+            mapfile -t -O "${#files[@]}" files < <(files_under '*.h' "src/$part")
+        files+=("#endif /* $part */")
+    done
+    mapfile -t -O "${#files[@]}" files < <(find src -maxdepth 1 -name '*.c' | LC_ALL=C sort)
+    awk -v has_api=1 -f scripts/pack.awk "${files[@]}"
+}
+
 packed_header() {
-    local sources
-    mapfile -t sources < <(library_sources)
-    cat src/manual.h - src/api.h <<'EOF' || return 1
+    cat src/manual.h - <<'EOF' || return 1
 
 /* Made by ./build.sh pack from the files under src/. Edit those, not this one. */
 
 #if defined(YOLODIST_IMPLEMENTATION) && !defined(_DEFAULT_SOURCE)
 #define _DEFAULT_SOURCE 1
 #endif
-
 EOF
-    cat <<'EOF'
+    packed_api || return 1
+    cat <<EOF
 
 #if defined(YOLODIST_IMPLEMENTATION) && !defined(YOLODIST_IMPLEMENTED)
 #define YOLODIST_IMPLEMENTED
@@ -34,9 +64,15 @@ EOF
 #error "a header came before yolodist.h and hid POSIX from it: compile with -D_DEFAULT_SOURCE"
 #endif
 
+/* A smaller size leaves out the callers of some functions. */
+#if $WHOLE_ONLY
 #define YD__SHARED static
+#else
+#define YD__SHARED static __attribute__((unused))
+#endif
+
 EOF
-    awk -f scripts/pack.awk "${sources[@]}" || return 1
+    packed_parts || return 1
     printf '\n#endif /* YOLODIST_IMPLEMENTATION */\n'
     licence_comment
 }
@@ -46,9 +82,10 @@ EOF
 packed_cuda() {
     local sources shared
     mapfile -t sources < <(cuda_sources)
-    mapfile -t shared < <(sed -n 's|^#include "\([a-z]*/.*\.h\)"|src/\1|p' src/cuda/* | LC_ALL=C sort -u)
+    mapfile -t shared < <(files_under '*.cu*' src/cuda |
+        xargs sed -n 's|^#include "\([a-z]*/.*\.h\)"|src/\1|p' | LC_ALL=C sort -u)
     cat src/cuda/manual.cuh || return 1
-    printf '\n#define YOLODIST_VERSION "%s"\n#define YD__SHARED static\n\n' "$(release)"
+    printf '\n#define YD__SHARED static\n\n'
     awk -f scripts/pack.awk \
         '#pragma nv_diag_suppress declared_but_not_referenced' \
         '#pragma GCC diagnostic push' '#pragma GCC diagnostic ignored "-Wunused-function"' \
@@ -66,8 +103,8 @@ pack_cuda() { # FILE
 
 pack() { # FILE
     local text left_out
-    left_out=$(files_under '*.c' src | grep -vxFf <(library_sources) || true)
-    [[ -z $left_out ]] || die "no folder listed in scripts/sources.sh holds $left_out"
+    left_out=$(library_sources | grep '^src/.*/' | grep -vFf <(printf 'src/%s/\n' "${PARTS[@]}") || true)
+    [[ -z $left_out ]] || die "no part listed in scripts/sources.sh holds $left_out"
     text=$(packed_header) || die "packing failed"
     printf '%s\n' "$text" >"$1"
 }

@@ -1,8 +1,10 @@
 # shellcheck shell=bash
 # Which files make up what. Lists are one path a line, in the same order everywhere.
 
-# A folder depends only on those before it.
-FOLDERS=(base format dist data model cpu eval options checkpoint run train command api)
+# The parts of src/, and those that each may use. base, dist and infer need no stb.
+PARTS=(base dist infer options train cli)
+declare -A PART_USES=([base]="" [dist]="base" [infer]="base" [train]="base dist infer"
+    [cli]="base dist infer train" [cuda]="base infer train")
 
 files_under() { # PATTERN FOLDER...
     local folder
@@ -12,7 +14,7 @@ files_under() { # PATTERN FOLDER...
 }
 
 library_sources() {
-    files_under '*.c' "${FOLDERS[@]/#/src/}"
+    files_under '*.c' src
 }
 
 cuda_sources() {

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-void yd__error_set(yd__error *err, const char *format, ...)
+void yd__error_set(yd_error *err, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -13,16 +13,16 @@ void yd__error_set(yd__error *err, const char *format, ...)
     va_end(args);
 }
 
-static void yd__error_join(yd__error *err, const char *format, va_list args, const char *cause)
+static void yd__error_join(yd_error *err, const char *format, va_list args, const char *cause)
 {
-    yd__error joined;
+    yd_error joined;
     size_t length = yd__vformat(joined.text, sizeof joined.text, format, args);
     if (length < sizeof joined.text)
         yd__format(joined.text + length, sizeof joined.text - length, ": %s", cause);
     *err = joined;
 }
 
-int yd__error_set_errno(yd__error *err, int code, const char *format, ...)
+int yd__error_set_errno(yd_error *err, int code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -32,7 +32,7 @@ int yd__error_set_errno(yd__error *err, int code, const char *format, ...)
     return code;
 }
 
-void yd__error_prefix(yd__error *err, const char *format, ...)
+void yd__error_prefix(yd_error *err, const char *format, ...)
 {
     va_list args;
     va_start(args, format);

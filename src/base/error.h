@@ -1,33 +1,17 @@
-/* A failure is a status, returned, and a message, left in the caller's yd__error. */
+/* A failure is a status, returned, and a message, left in the caller's yd_error. */
 #ifndef YD__BASE_ERROR_H
 #define YD__BASE_ERROR_H
 
+#include "base/api.h"
 #include "base/common.h"
 
 #include <errno.h>
 
-typedef enum yd__status {
-    YD__OK = 0,
-    YD__ERR_ARG,    /* a flag or setting */
-    YD__ERR_INPUT,  /* the contents of a file */
-    YD__ERR_IO,     /* the system refused a file, process or socket operation */
-    YD__ERR_MEMORY, /* host or device memory ran out */
-    YD__ERR_PEER,   /* another rank failed, vanished or fell out of step */
-    YD__ERR_DEVICE,
-    YD__ERR_NUMERIC, /* training diverged */
-    YD__ERR_RESUME,
-    YD__ERR_INTERRUPTED
-} yd__status;
-
-typedef struct yd__error {
-    char text[2048];
-} yd__error;
-
-YD__SHARED void yd__error_set(yd__error *err, const char *format, ...) YD__PRINTF(2);
+YD__SHARED void yd__error_set(yd_error *err, const char *format, ...) YD__PRINTF(2);
 /* Appends ": " and the system's text for `code`, which it returns and leaves in errno. */
-YD__SHARED int yd__error_set_errno(yd__error *err, int code, const char *format, ...) YD__PRINTF(3);
+YD__SHARED int yd__error_set_errno(yd_error *err, int code, const char *format, ...) YD__PRINTF(3);
 /* Puts context and ": " before the message that is already there. */
-YD__SHARED void yd__error_prefix(yd__error *err, const char *format, ...) YD__PRINTF(2);
+YD__SHARED void yd__error_prefix(yd_error *err, const char *format, ...) YD__PRINTF(2);
 
 /* Such an errno says nothing about the file, which must not be taken for absent or damaged. */
 static inline bool yd__is_shortage(int code)
@@ -38,14 +22,14 @@ static inline bool yd__is_shortage(int code)
 /* Macros, so that compilers and analysers see which status comes back. */
 #define YD__FAIL(err, status, ...) (yd__error_set(err, __VA_ARGS__), (status))
 #define YD__FAIL_ERRNO(err, code, ...)                                                             \
-    (yd__error_set_errno(err, code, __VA_ARGS__) == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO)
-#define YD__FAIL_MEMORY(err) YD__FAIL(err, YD__ERR_MEMORY, "out of memory")
+    (yd__error_set_errno(err, code, __VA_ARGS__) == ENOMEM ? YD_ERR_MEMORY : YD_ERR_IO)
+#define YD__FAIL_MEMORY(err) YD__FAIL(err, YD_ERR_MEMORY, "out of memory")
 
 /* Returns a failure at once. Only for functions that hold nothing to release. */
 #define YD__TRY(call)                                                                              \
     do {                                                                                           \
-        yd__status yd__tried = (call);                                                             \
-        if (yd__tried != YD__OK) return yd__tried;                                                 \
+        yd_status yd__tried = (call);                                                              \
+        if (yd__tried != YD_OK) return yd__tried;                                                  \
     } while (0)
 
 #endif

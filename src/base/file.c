@@ -17,19 +17,19 @@
 /* A stem leaves room in a file's name for what a draft's adds. */
 enum { YD__FILE_STEM_SIZE = NAME_MAX - 32, YD__FILE_NAME_ATTEMPTS = 100 };
 
-static yd__status yd__file_read_open(int file, const char *path, size_t limit, yd__buffer *contents,
-                                     yd__error *err)
+static yd_status yd__file_read_open(int file, const char *path, size_t limit, yd__buffer *contents,
+                                    yd_error *err)
 {
     struct stat facts;
     if (fstat(file, &facts) != 0) return YD__FAIL_ERRNO(err, errno, "cannot read %s", path);
     if (S_ISDIR(facts.st_mode))
-        return YD__FAIL(err, YD__ERR_INPUT, "%s is a folder, not a file", path);
+        return YD__FAIL(err, YD_ERR_INPUT, "%s is a folder, not a file", path);
 
     /* The size is only a hint: a pipe has none. One spare byte lets a read find the end. */
     size_t start = contents->size, filled = 0, room = 0, more = (size_t)facts.st_size + 1;
     for (ssize_t got = -1; got != 0;) {
         if (YD__MAX(filled, (size_t)facts.st_size) > limit)
-            return YD__FAIL(err, YD__ERR_INPUT, "%s is larger than the limit of %zu bytes", path,
+            return YD__FAIL(err, YD_ERR_INPUT, "%s is larger than the limit of %zu bytes", path,
                             limit);
         if (filled == room) {
             if (!yd__buffer_extend(contents, more)) return YD__FAIL_MEMORY(err);
@@ -43,16 +43,16 @@ static yd__status yd__file_read_open(int file, const char *path, size_t limit, y
     contents->size = start + filled;
     contents->data[contents->size] = '\0';
     if (yd__starts_with(contents->data + start, "version https://git-lfs."))
-        return YD__FAIL(err, YD__ERR_INPUT,
+        return YD__FAIL(err, YD_ERR_INPUT,
                         "%s is a Git LFS pointer, not the file itself; run `git lfs pull`", path);
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__file_read(const char *path, size_t limit, yd__buffer *contents, yd__error *err)
+yd_status yd__file_read(const char *path, size_t limit, yd__buffer *contents, yd_error *err)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot open %s", path);
-    yd__status status = yd__file_read_open(file, path, limit, contents, err);
+    yd_status status = yd__file_read_open(file, path, limit, contents, err);
     close(file);
     return status;
 }
@@ -149,8 +149,8 @@ static int yd__file_commit(const char *draft, const char *path, const char *kept
     return code;
 }
 
-static yd__status yd__file_write_job(const yd__file_job *job, const char *kept,
-                                     const yd__buffer *old, yd__error *err)
+static yd_status yd__file_write_job(const yd__file_job *job, const char *kept,
+                                    const yd__buffer *old, yd_error *err)
 {
     yd__arena arena = YD__ZERO;
     const char *path = job->path;
@@ -164,30 +164,30 @@ static yd__status yd__file_write_job(const yd__file_job *job, const char *kept,
         if (code == 0 && job->syncs) code = yd__file_sync_folder(folder);
     }
     yd__arena_free(&arena);
-    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
+    return code == 0 ? YD_OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
-static yd__status yd__file_write_synced(const char *path, const yd__buffer *contents, mode_t mode,
-                                        const char *kept, const yd__buffer *old, yd__error *err)
+static yd_status yd__file_write_synced(const char *path, const yd__buffer *contents, mode_t mode,
+                                       const char *kept, const yd__buffer *old, yd_error *err)
 {
     const yd__file_job job = {path, contents->data, contents->size, mode, true};
     if (contents->failed) return YD__FAIL_ERRNO(err, ENOMEM, "cannot write %s", path);
     return yd__file_write_job(&job, kept, old, err);
 }
 
-yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err)
+yd_status yd__file_write(const char *path, const yd__buffer *contents, yd_error *err)
 {
     return yd__file_write_synced(path, contents, YD__FILE_DEFAULT_MODE, NULL, NULL, err);
 }
 
-yd__status yd__file_write_mode(const char *path, const yd__buffer *contents, mode_t mode,
-                               yd__error *err)
+yd_status yd__file_write_mode(const char *path, const yd__buffer *contents, mode_t mode,
+                              yd_error *err)
 {
     return yd__file_write_synced(path, contents, mode, NULL, NULL, err);
 }
 
-yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *kept,
-                                  const yd__buffer *old, yd__error *err)
+yd_status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *kept,
+                                 const yd__buffer *old, yd_error *err)
 {
     return yd__file_write_synced(path, contents, YD__FILE_DEFAULT_MODE, kept, old, err);
 }
@@ -201,28 +201,28 @@ mode_t yd__file_inherited_mode(const char *path)
     return readers | readers >> 1;
 }
 
-yd__status yd__file_replace(const char *path, const char *bytes, size_t size, yd__error *err)
+yd_status yd__file_replace(const char *path, const char *bytes, size_t size, yd_error *err)
 {
     const yd__file_job job = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
     return path ? yd__file_write_job(&job, NULL, NULL, err) : YD__FAIL_MEMORY(err);
 }
 
-yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err)
+yd_status yd__file_append(const char *path, const yd__buffer *contents, yd_error *err)
 {
     if (!path || contents->failed) return YD__FAIL_MEMORY(err);
     const yd__file_job job = {path, contents->data, contents->size, YD__FILE_DEFAULT_MODE, false};
     const int code = yd__file_put(path, O_APPEND, &job, NULL);
-    return code == 0 ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
+    return code == 0 ? YD_OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
-yd__status yd__file_create(const char *path, const char *bytes, size_t size, bool *was_there,
-                           yd__error *err)
+yd_status yd__file_create(const char *path, const char *bytes, size_t size, bool *was_there,
+                          yd_error *err)
 {
     if (!path) return YD__FAIL_MEMORY(err);
     const yd__file_job job = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
     const int code = yd__file_put(path, O_EXCL, &job, NULL);
     *was_there = code == EEXIST;
-    return code == 0 || *was_there ? YD__OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
+    return code == 0 || *was_there ? YD_OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
 /* False if `name` is not that of a draft. */
@@ -300,7 +300,7 @@ bool yd__is_folder(const char *path)
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
-yd__status yd__make_folders(const char *path, yd__error *err)
+yd_status yd__make_folders(const char *path, yd_error *err)
 {
     char prefix[PATH_MAX];
     size_t length = strlen(path);
@@ -313,7 +313,7 @@ yd__status yd__make_folders(const char *path, yd__error *err)
         if (code != 0 && !yd__is_folder(prefix))
             return YD__FAIL_ERRNO(err, code, "cannot make the folder %s", prefix);
     }
-    return YD__OK;
+    return YD_OK;
 }
 
 static int yd__file_compare_names(const void *a, const void *b)
@@ -321,8 +321,8 @@ static int yd__file_compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-yd__status yd__list_folder(const char *path, yd__arena *arena, const char ***names, int *count,
-                           yd__error *err)
+yd_status yd__list_folder(const char *path, yd__arena *arena, const char ***names, int *count,
+                          yd_error *err)
 {
     DIR *folder = opendir(path);
     if (!folder) return YD__FAIL_ERRNO(err, errno, "cannot list %s", path);
@@ -345,5 +345,5 @@ yd__status yd__list_folder(const char *path, yd__arena *arena, const char ***nam
     }
     yd__buffer_free(&found);
     if (code != 0) return YD__FAIL_ERRNO(err, code, "cannot list %s", path);
-    return complete ? YD__OK : YD__FAIL_MEMORY(err);
+    return complete ? YD_OK : YD__FAIL_MEMORY(err);
 }

@@ -11,32 +11,31 @@ enum { YD__FILE_DEFAULT_MODE = 0666 }; /* less the umask */
 
 /* Appends the file to `contents`, whose data is then never NULL. Refuses a folder, a file of over
  * `limit` bytes, and a Git LFS pointer left in place of the real file. */
-YD__SHARED yd__status yd__file_read(const char *path, size_t limit, yd__buffer *contents,
-                                    yd__error *err);
+YD__SHARED yd_status yd__file_read(const char *path, size_t limit, yd__buffer *contents,
+                                   yd_error *err);
 
 /* Replaces the file atomically and durably: a reader or a crash finds the old one or the new one.
  * It keeps the old one's mode, and its owner and group as far as this user may. Reports a buffer
  * that has `failed` as memory running out. */
-YD__SHARED yd__status yd__file_write(const char *path, const yd__buffer *contents, yd__error *err);
+YD__SHARED yd_status yd__file_write(const char *path, const yd__buffer *contents, yd_error *err);
 /* The same, with the mode for a file that does not exist yet. */
-YD__SHARED yd__status yd__file_write_mode(const char *path, const yd__buffer *contents, mode_t mode,
-                                          yd__error *err);
+YD__SHARED yd_status yd__file_write_mode(const char *path, const yd__buffer *contents, mode_t mode,
+                                         yd_error *err);
 /* The mode for a new file that holds what this one does, and so must be as private. */
 YD__SHARED mode_t yd__file_inherited_mode(const char *path);
 
 /* As yd__file_write, and the old file lives on as `kept`, in the same folder, without `path` ever
  * being absent. `old` holds its contents, for file systems that have no hard links. */
-YD__SHARED yd__status yd__file_write_keeping(const char *path, const yd__buffer *contents,
-                                             const char *kept, const yd__buffer *old,
-                                             yd__error *err);
+YD__SHARED yd_status yd__file_write_keeping(const char *path, const yd__buffer *contents,
+                                            const char *kept, const yd__buffer *old, yd_error *err);
 
 /* Unlike yd__file_write these do not wait for the disk, since there may be millions of files.
  * Creating leaves a file that exists alone, and says so in *was_there. */
-YD__SHARED yd__status yd__file_replace(const char *path, const char *bytes, size_t size,
-                                       yd__error *err);
-YD__SHARED yd__status yd__file_append(const char *path, const yd__buffer *contents, yd__error *err);
-YD__SHARED yd__status yd__file_create(const char *path, const char *bytes, size_t size,
-                                      bool *was_there, yd__error *err);
+YD__SHARED yd_status yd__file_replace(const char *path, const char *bytes, size_t size,
+                                      yd_error *err);
+YD__SHARED yd_status yd__file_append(const char *path, const yd__buffer *contents, yd_error *err);
+YD__SHARED yd_status yd__file_create(const char *path, const char *bytes, size_t size,
+                                     bool *was_there, yd_error *err);
 
 /* Removes what killed writers left half done of the file `name`. No other process may be writing
  * that. */
@@ -53,10 +52,10 @@ YD__SHARED int yd__file_unnamed(const char *folder); /* the same on that folder'
 YD__SHARED bool yd__is_file(const char *path);
 YD__SHARED bool yd__is_same_file(const char *a, const char *b);
 YD__SHARED bool yd__is_folder(const char *path);
-YD__SHARED yd__status yd__make_folders(const char *path, yd__error *err); /* as mkdir -p */
+YD__SHARED yd_status yd__make_folders(const char *path, yd_error *err); /* as mkdir -p */
 
 /* A folder's names in byte order, without those that begin with a dot. */
-YD__SHARED yd__status yd__list_folder(const char *path, yd__arena *arena, const char ***names,
-                                      int *count, yd__error *err);
+YD__SHARED yd_status yd__list_folder(const char *path, yd__arena *arena, const char ***names,
+                                     int *count, yd_error *err);
 
 #endif

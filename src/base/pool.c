@@ -81,7 +81,7 @@ static void yd__pool_work(void *context)
         yd__pool_await(pool, &pool->unclaimed, false, &pool->has_work);
 }
 
-yd__status yd__pool_create(int threads, yd__pool **pool, yd__error *err)
+yd_status yd__pool_create(int threads, yd__pool **pool, yd_error *err)
 {
     yd__pool *made = YD__NEW(yd__pool, 1);
     if (!made) return YD__FAIL_MEMORY(err);
@@ -91,15 +91,15 @@ yd__status yd__pool_create(int threads, yd__pool **pool, yd__error *err)
     made->size = 1;
     made->shares = 4 * YD__MAX(threads, 1);
     made->workers = YD__NEW(yd__pool_worker, YD__MAX(threads, 1));
-    yd__status status = made->workers ? YD__OK : YD__FAIL_MEMORY(err);
-    while (status == YD__OK && made->size < threads) {
+    yd_status status = made->workers ? YD_OK : YD__FAIL_MEMORY(err);
+    while (status == YD_OK && made->size < threads) {
         yd__pool_worker *worker = &made->workers[made->size];
         worker->pool = made;
         worker->index = made->size;
         status = yd__thread_start(&worker->thread, yd__pool_work, worker, err);
-        if (status == YD__OK) made->size++;
+        if (status == YD_OK) made->size++;
     }
-    if (status == YD__OK)
+    if (status == YD_OK)
         *pool = made;
     else
         yd__pool_destroy(made);

@@ -11,7 +11,7 @@ typedef struct yd__pool yd__pool;
 typedef void (*yd__task)(void *context, int task, int thread);
 
 /* `threads` counts the caller, which works too. */
-YD__SHARED yd__status yd__pool_create(int threads, yd__pool **pool, yd__error *err);
+YD__SHARED yd_status yd__pool_create(int threads, yd__pool **pool, yd_error *err);
 YD__SHARED void yd__pool_destroy(yd__pool *pool); /* accepts NULL */
 YD__SHARED int yd__pool_size(const yd__pool *pool);
 /* Runs tasks 0 to count - 1 and returns when all are done. One caller at a time. */

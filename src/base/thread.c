@@ -19,8 +19,8 @@ static void *yd__thread_main(void *argument)
     return NULL;
 }
 
-yd__status yd__thread_start(pthread_t *thread, void (*run)(void *context), void *context,
-                            yd__error *err)
+yd_status yd__thread_start(pthread_t *thread, void (*run)(void *context), void *context,
+                           yd_error *err)
 {
     yd__thread_job *job = YD__NEW(yd__thread_job, 1);
     if (!job) return YD__FAIL_MEMORY(err);
@@ -35,7 +35,7 @@ yd__status yd__thread_start(pthread_t *thread, void (*run)(void *context), void 
     pthread_sigmask(SIG_BLOCK, &blocked, &previous);
     int code = pthread_create(thread, NULL, yd__thread_main, job);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (code == 0) return YD__OK;
+    if (code == 0) return YD_OK;
     yd__free(job);
     return YD__FAIL_ERRNO(err, code, "cannot start a thread");
 }

@@ -8,7 +8,7 @@
 
 /* The thread has the default floating-point environment, and takes no signal but its own faults and
  * a profiler's. */
-YD__SHARED yd__status yd__thread_start(pthread_t *thread, void (*run)(void *context), void *context,
-                                       yd__error *err);
+YD__SHARED yd_status yd__thread_start(pthread_t *thread, void (*run)(void *context), void *context,
+                                      yd_error *err);
 
 #endif

@@ -30,7 +30,7 @@ typedef struct yd__value {
     /* LIST and TUPLE: items. MAP, and OBJECT for its attributes: keys and items, in order. */
     struct yd__value **keys, **items;
     int count, capacity;
-    struct yd__tensor_data *tensor; /* TENSOR; see format/tensor.h */
+    struct yd__tensor_data *tensor; /* TENSOR; see infer/pt/tensor.h */
 } yd__value;
 
 /* Builders return NULL when memory ran out and accept NULL, so check arena->failed once. */

@@ -37,8 +37,8 @@ typedef struct yd__yaml_reader {
     size_t anchor_count, anchor_capacity;
 } yd__yaml_reader;
 
-static yd__status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_place place, int indent,
-                                yd__value **value);
+static yd_status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_place place, int indent,
+                               yd__value **value);
 
 static int yd__yaml_column(const yd__yaml_cursor *cursor)
 {
@@ -68,13 +68,13 @@ static void yd__yaml_skip(yd__yaml_cursor *cursor)
 }
 
 /* The same where indentation has a meaning. */
-static yd__status yd__yaml_skip_in_block(yd__yaml_cursor *cursor)
+static yd_status yd__yaml_skip_in_block(yd__yaml_cursor *cursor)
 {
     yd__yaml_skip(cursor);
     if (*cursor->at != '\0' && yd__yaml_begins_line(cursor) &&
         memchr(cursor->line_start, '\t', (size_t)yd__yaml_column(cursor)))
         return YD__YAML_FAIL(cursor, "a tab cannot indent YAML; use spaces");
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The start of what follows on this line, for messages. */
@@ -87,13 +87,13 @@ static int yd__yaml_excerpt(const yd__yaml_cursor *cursor)
     return length;
 }
 
-static yd__status yd__yaml_expected(yd__yaml_cursor *cursor, const char *what)
+static yd_status yd__yaml_expected(yd__yaml_cursor *cursor, const char *what)
 {
     return YD__YAML_FAIL(cursor, "expected %s, found \"%.*s\"", what, yd__yaml_excerpt(cursor),
                          cursor->at);
 }
 
-static yd__status yd__yaml_account(yd__yaml_reader *reader, size_t weight, int height)
+static yd_status yd__yaml_account(yd__yaml_reader *reader, size_t weight, int height)
 {
     reader->deepest = YD__MAX(reader->deepest, reader->depth + height);
     if (reader->deepest > YD__YAML_MAX_DEPTH)
@@ -102,12 +102,12 @@ static yd__status yd__yaml_account(yd__yaml_reader *reader, size_t weight, int h
         return YD__YAML_FAIL(&reader->cursor,
                              "too large: about a million values at most, aliases written out");
     reader->weight += (int)weight;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* `text` is NULL for a list or a map. */
-static yd__status yd__yaml_new(yd__yaml_reader *reader, yd__value_kind kind, const char *text,
-                               size_t length, yd__value **value)
+static yd_status yd__yaml_new(yd__yaml_reader *reader, yd__value_kind kind, const char *text,
+                              size_t length, yd__value **value)
 {
     YD__TRY(yd__yaml_account(reader, YD__YAML_VALUE_WEIGHT + length, 0));
     *value = yd__value_new(reader->arena, kind);
@@ -117,27 +117,27 @@ static yd__status yd__yaml_new(yd__yaml_reader *reader, yd__value_kind kind, con
     (*value)->line = reader->cursor.line;
     (*value)->text = copy;
     (*value)->length = length;
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__yaml_new_scanned(yd__yaml_reader *reader, int line, yd__value **value)
+static yd_status yd__yaml_new_scanned(yd__yaml_reader *reader, int line, yd__value **value)
 {
     const yd__buffer *scalar = &reader->cursor.scalar;
     YD__TRY(yd__yaml_new(reader, YD__VALUE_TEXT, scalar->data ? scalar->data : "", scalar->size,
                          value));
     (*value)->line = line;
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__yaml_missing(yd__yaml_reader *reader, int line, yd__value **value)
+static yd_status yd__yaml_missing(yd__yaml_reader *reader, int line, yd__value **value)
 {
     YD__TRY(yd__yaml_new(reader, YD__VALUE_NULL, "", 0, value));
     (*value)->line = line;
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__yaml_scalar(yd__yaml_reader *reader, yd__yaml_place place, int indent,
-                                  bool is_key, yd__value **value)
+static yd_status yd__yaml_scalar(yd__yaml_reader *reader, yd__yaml_place place, int indent,
+                                 bool is_key, yd__value **value)
 {
     int line = reader->cursor.line;
     bool plain = false;
@@ -146,7 +146,7 @@ static yd__status yd__yaml_scalar(yd__yaml_reader *reader, yd__yaml_place place,
     if (plain) yd__yaml_resolve(*value);
     if (plain && is_key && strcmp((*value)->text, "<<") == 0)
         return YD__YAML_FAIL(&reader->cursor, "merge keys are not supported; write the keys out");
-    return YD__OK;
+    return YD_OK;
 }
 
 static bool yd__yaml_same_key(const yd__value *a, const yd__value *b)
@@ -156,7 +156,7 @@ static bool yd__yaml_same_key(const yd__value *a, const yd__value *b)
 }
 
 /* Hashes, since a map of class names may have tens of thousands of keys. */
-static yd__status yd__yaml_drop_repeats(yd__yaml_reader *reader, yd__value *map)
+static yd_status yd__yaml_drop_repeats(yd__yaml_reader *reader, yd__value *map)
 {
     size_t size = 2 * (size_t)map->count + 1;
     int *slots = YD__NEW(int, size); /* a key's index plus one */
@@ -183,23 +183,23 @@ static yd__status yd__yaml_drop_repeats(yd__yaml_reader *reader, yd__value *map)
         map->items[kept++] = map->items[i];
     }
     map->count = kept;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Moves to the next token, and says whether it is an entry of the block at `indent`. */
-static yd__status yd__yaml_next_entry(yd__yaml_cursor *cursor, int indent, bool *more)
+static yd_status yd__yaml_next_entry(yd__yaml_cursor *cursor, int indent, bool *more)
 {
     YD__TRY(yd__yaml_skip_in_block(cursor));
     *more = false;
-    if (yd__yaml_at_end(cursor)) return YD__OK;
+    if (yd__yaml_at_end(cursor)) return YD_OK;
     if (!yd__yaml_begins_line(cursor)) return yd__yaml_expected(cursor, "the end of the line");
     if (yd__yaml_column(cursor) > indent)
         return YD__YAML_FAIL(cursor, "the indentation does not match the lines above");
     *more = yd__yaml_column(cursor) == indent;
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__yaml_block_list(yd__yaml_reader *reader, yd__value **list)
+static yd_status yd__yaml_block_list(yd__yaml_reader *reader, yd__value **list)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     int indent = yd__yaml_column(cursor);
@@ -211,10 +211,10 @@ static yd__status yd__yaml_block_list(yd__yaml_reader *reader, yd__value **list)
         yd__value_push(reader->arena, *list, item);
         YD__TRY(yd__yaml_next_entry(cursor, indent, &more));
     }
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__yaml_block_map(yd__yaml_reader *reader, yd__value **map)
+static yd_status yd__yaml_block_map(yd__yaml_reader *reader, yd__value **map)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     int indent = yd__yaml_column(cursor);
@@ -232,14 +232,14 @@ static yd__status yd__yaml_block_map(yd__yaml_reader *reader, yd__value **map)
     return yd__yaml_drop_repeats(reader, *map);
 }
 
-static yd__status yd__yaml_flow_entry(yd__yaml_reader *reader, yd__value *collection)
+static yd_status yd__yaml_flow_entry(yd__yaml_reader *reader, yd__value *collection)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     yd__value *key = NULL, *item = NULL;
     if (collection->kind == YD__VALUE_LIST) {
         YD__TRY(yd__yaml_node(reader, YD__YAML_FLOW, -1, &item));
         yd__value_push(reader->arena, collection, item);
-        return YD__OK;
+        return YD_OK;
     }
     YD__TRY(yd__yaml_scalar(reader, YD__YAML_FLOW, -1, true, &key));
     yd__yaml_skip(cursor);
@@ -251,10 +251,10 @@ static yd__status yd__yaml_flow_entry(yd__yaml_reader *reader, yd__value *collec
     else
         YD__TRY(yd__yaml_node(reader, YD__YAML_FLOW, -1, &item));
     yd__value_pair(reader->arena, collection, key, item);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__yaml_flow(yd__yaml_reader *reader, yd__value **collection)
+static yd_status yd__yaml_flow(yd__yaml_reader *reader, yd__value **collection)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     int line = cursor->line;
@@ -277,7 +277,7 @@ static yd__status yd__yaml_flow(yd__yaml_reader *reader, yd__value **collection)
                                  close, open, line, yd__yaml_excerpt(cursor), cursor->at);
     }
     cursor->at++;
-    return open == '{' ? yd__yaml_drop_repeats(reader, *collection) : YD__OK;
+    return open == '{' ? yd__yaml_drop_repeats(reader, *collection) : YD_OK;
 }
 
 /* The name after &, * or !. */
@@ -288,7 +288,7 @@ static yd__yaml_word yd__yaml_scan_word(yd__yaml_cursor *cursor)
     return word;
 }
 
-static yd__status yd__yaml_alias(yd__yaml_reader *reader, yd__value **value)
+static yd_status yd__yaml_alias(yd__yaml_reader *reader, yd__value **value)
 {
     yd__yaml_word name = yd__yaml_scan_word(&reader->cursor);
     for (size_t i = reader->anchor_count; i-- > 0;) {
@@ -304,7 +304,7 @@ static yd__status yd__yaml_alias(yd__yaml_reader *reader, yd__value **value)
                          name.length, name.text);
 }
 
-static yd__status yd__yaml_add_anchor(yd__yaml_reader *reader, const yd__yaml_anchor *anchor)
+static yd_status yd__yaml_add_anchor(yd__yaml_reader *reader, const yd__yaml_anchor *anchor)
 {
     if (reader->anchor_count == YD__YAML_MAX_ANCHORS)
         return YD__YAML_FAIL(&reader->cursor, "more than %d anchors", YD__YAML_MAX_ANCHORS);
@@ -313,7 +313,7 @@ static yd__status yd__yaml_add_anchor(yd__yaml_reader *reader, const yd__yaml_an
     if (!anchors) return YD__FAIL_MEMORY(reader->cursor.err);
     reader->anchors = (yd__yaml_anchor *)anchors;
     reader->anchors[reader->anchor_count++] = *anchor;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Joins a pathlib object's parts in cursor->scalar. False when they are not a list of scalars. */
@@ -333,14 +333,14 @@ static bool yd__yaml_join_path(yd__yaml_cursor *cursor, const yd__value *parts)
 }
 
 /* Two tags that Python programs leave in opt.yaml stand for plain data. Nothing is ever run. */
-static yd__status yd__yaml_apply_tag(yd__yaml_reader *reader, yd__yaml_word tag, int line,
-                                     yd__value **value)
+static yd_status yd__yaml_apply_tag(yd__yaml_reader *reader, yd__yaml_word tag, int line,
+                                    yd__value **value)
 {
     char name[128];
     yd__format(name, sizeof name, "!%.*s", tag.length, tag.text);
     if (yd__starts_with(name, "!!python/object:") && reader->depth == 1 &&
         (*value)->kind == YD__VALUE_MAP)
-        return YD__OK;
+        return YD_OK;
     if (yd__starts_with(name, "!!python/object/apply:pathlib.") && yd__ends_with(name, "Path") &&
         yd__yaml_join_path(&reader->cursor, *value))
         return yd__yaml_new_scanned(reader, line, value);
@@ -358,8 +358,8 @@ static bool yd__yaml_at_outer_token(const yd__yaml_cursor *cursor, yd__yaml_plac
 }
 
 /* `compact` lets a block begin in mid-line, as it may after a dash. */
-static yd__status yd__yaml_content(yd__yaml_reader *reader, yd__yaml_place place, int indent,
-                                   bool compact, yd__value **value)
+static yd_status yd__yaml_content(yd__yaml_reader *reader, yd__yaml_place place, int indent,
+                                  bool compact, yd__value **value)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     if (*cursor->at == '*') return yd__yaml_alias(reader, value);
@@ -378,8 +378,8 @@ static yd__status yd__yaml_content(yd__yaml_reader *reader, yd__yaml_place place
 }
 
 /* A value with its anchor and tag. `indent` is that of the block around it, or -1. */
-static yd__status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_place place, int indent,
-                                yd__value **value)
+static yd_status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_place place, int indent,
+                               yd__value **value)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     yd__yaml_anchor anchor = YD__ZERO;
@@ -408,10 +408,10 @@ static yd__status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_place place, i
     anchor.weight = reader->weight - weight_before;
     anchor.height = reader->deepest - reader->depth--;
     reader->deepest = YD__MAX(reader->deepest, deepest_before);
-    return anchor.name.text ? yd__yaml_add_anchor(reader, &anchor) : YD__OK;
+    return anchor.name.text ? yd__yaml_add_anchor(reader, &anchor) : YD_OK;
 }
 
-static yd__status yd__yaml_document(yd__yaml_reader *reader, yd__value **value)
+static yd_status yd__yaml_document(yd__yaml_reader *reader, yd__value **value)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     yd__yaml_skip(cursor);
@@ -423,12 +423,12 @@ static yd__status yd__yaml_document(yd__yaml_reader *reader, yd__value **value)
     for (; yd__yaml_at_document_mark(cursor); yd__yaml_skip(cursor)) cursor->at += 3;
     if (*cursor->at != '\0')
         return YD__YAML_FAIL(cursor, "a second document begins; remove the --- or ... above");
-    return reader->arena->failed ? YD__FAIL_MEMORY(cursor->err) : YD__OK;
+    return reader->arena->failed ? YD__FAIL_MEMORY(cursor->err) : YD_OK;
 }
 
 /* Copies the text with '\n' line ends, and points the cursor at the copy. */
-static yd__status yd__yaml_normalize(yd__yaml_cursor *cursor, const char *text, size_t size,
-                                     char *copy)
+static yd_status yd__yaml_normalize(yd__yaml_cursor *cursor, const char *text, size_t size,
+                                    char *copy)
 {
     char *out = copy;
     size_t at = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
@@ -443,15 +443,15 @@ static yd__status yd__yaml_normalize(yd__yaml_cursor *cursor, const char *text, 
     *out = '\0';
     cursor->at = cursor->line_start = copy;
     cursor->line = 1;
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__yaml_parse(const char *text, size_t size, const char *source_name, yd__arena *arena,
-                          const yd__log *log, yd__value **value, yd__error *err)
+yd_status yd__yaml_parse(const char *text, size_t size, const char *source_name, yd__arena *arena,
+                         const yd__log *log, yd__value **value, yd_error *err)
 {
     *value = NULL;
     if (size > YD__YAML_MAX_BYTES)
-        return YD__FAIL(err, YD__ERR_INPUT, "%s: too large for YAML: over %d MiB", source_name,
+        return YD__FAIL(err, YD_ERR_INPUT, "%s: too large for YAML: over %d MiB", source_name,
                         YD__YAML_MAX_BYTES >> 20);
     char *copy = (char *)yd__alloc(size + 1, 1);
     if (!copy) return YD__FAIL_MEMORY(err);
@@ -460,22 +460,22 @@ yd__status yd__yaml_parse(const char *text, size_t size, const char *source_name
     reader.cursor.err = err;
     reader.arena = arena;
     reader.log = log;
-    yd__status status = yd__yaml_normalize(&reader.cursor, text, size, copy);
-    if (status == YD__OK) status = yd__yaml_document(&reader, value);
-    if (status != YD__OK) *value = NULL;
+    yd_status status = yd__yaml_normalize(&reader.cursor, text, size, copy);
+    if (status == YD_OK) status = yd__yaml_document(&reader, value);
+    if (status != YD_OK) *value = NULL;
     yd__buffer_free(&reader.cursor.scalar);
     yd__free(reader.anchors);
     yd__free(copy);
     return status;
 }
 
-yd__status yd__yaml_read(const char *path, yd__arena *arena, const yd__log *log, yd__value **value,
-                         yd__error *err)
+yd_status yd__yaml_read(const char *path, yd__arena *arena, const yd__log *log, yd__value **value,
+                        yd_error *err)
 {
     yd__buffer contents = YD__ZERO;
     *value = NULL;
-    yd__status status = yd__file_read(path, YD__YAML_MAX_BYTES, &contents, err);
-    if (status == YD__OK)
+    yd_status status = yd__file_read(path, YD__YAML_MAX_BYTES, &contents, err);
+    if (status == YD_OK)
         status = yd__yaml_parse(contents.data, contents.size, path, arena, log, value, err);
     yd__buffer_free(&contents);
     return status;

@@ -54,7 +54,7 @@ bool yd__yaml_at_key(const yd__yaml_cursor *cursor)
 }
 
 /* Moves the character under the cursor into the scalar. */
-static yd__status yd__yaml_take(yd__yaml_cursor *cursor)
+static yd_status yd__yaml_take(yd__yaml_cursor *cursor)
 {
     uint32_t code = 0;
     int length = yd__utf8_decode(cursor->at, &code);
@@ -65,7 +65,7 @@ static yd__status yd__yaml_take(yd__yaml_cursor *cursor)
         return YD__YAML_FAIL(cursor, "remove the control character U+%04X", (unsigned)code);
     yd__buffer_append(&cursor->scalar, cursor->at, (size_t)length);
     cursor->at += length;
-    return YD__OK;
+    return YD_OK;
 }
 
 static void yd__yaml_add_breaks(yd__yaml_cursor *cursor, int count)
@@ -95,7 +95,7 @@ static bool yd__yaml_line_continues(const yd__yaml_cursor *cursor, int indent)
 }
 
 /* Characters that word processors and input methods put in place of syntax. */
-static yd__status yd__yaml_refuse_lookalike(yd__yaml_cursor *cursor, bool first, bool flow)
+static yd_status yd__yaml_refuse_lookalike(yd__yaml_cursor *cursor, bool first, bool flow)
 {
     static const struct {
         uint32_t code;
@@ -117,7 +117,7 @@ static yd__status yd__yaml_refuse_lookalike(yd__yaml_cursor *cursor, bool first,
                                  "the text in straight quotes",
                                  length, cursor->at, (unsigned)code, lookalikes[i].meant);
     }
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Moves to a plain scalar's next line if it has one, and returns the line breaks passed. */
@@ -132,7 +132,7 @@ static int yd__yaml_plain_advance(yd__yaml_cursor *cursor, bool flow, int indent
     return breaks;
 }
 
-static yd__status yd__yaml_scan_plain(yd__yaml_cursor *cursor, yd__yaml_place place, int indent)
+static yd_status yd__yaml_scan_plain(yd__yaml_cursor *cursor, yd__yaml_place place, int indent)
 {
     bool flow = place == YD__YAML_FLOW;
     int first_line = cursor->line;
@@ -147,7 +147,7 @@ static yd__status yd__yaml_scan_plain(yd__yaml_cursor *cursor, yd__yaml_place pl
             YD__TRY(yd__yaml_take(cursor));
         }
         int breaks = yd__yaml_plain_advance(cursor, flow, indent);
-        if (breaks == 0) return YD__OK;
+        if (breaks == 0) return YD_OK;
         if (!flow && yd__yaml_at_key(cursor))
             return YD__YAML_FAIL(cursor,
                                  "this key continues the text on line %d; check the indentation, "
@@ -171,7 +171,7 @@ static bool yd__yaml_parse_hex(const char *text, int digits, uint32_t *code)
     return true;
 }
 
-static yd__status yd__yaml_scan_escape(yd__yaml_cursor *cursor)
+static yd_status yd__yaml_scan_escape(yd__yaml_cursor *cursor)
 {
     static const char letters[] = "abt\tnvfre \"/\\N_LP";
     static const uint32_t meanings[] = {7,   8,   9,   9,    10,   11,   12,     13,    27,
@@ -196,7 +196,7 @@ static yd__status yd__yaml_scan_escape(yd__yaml_cursor *cursor)
                              cursor->at);
     }
     cursor->at += 2 + digits;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Takes blanks, which count only within a line, or a line break with those around it. */
@@ -215,7 +215,7 @@ static bool yd__yaml_quoted_gap(yd__yaml_cursor *cursor, int indent)
     return breaks == 0 || yd__yaml_line_continues(cursor, indent);
 }
 
-static yd__status yd__yaml_scan_quoted(yd__yaml_cursor *cursor, int indent)
+static yd_status yd__yaml_scan_quoted(yd__yaml_cursor *cursor, int indent)
 {
     int first_line = cursor->line;
     char quote = *cursor->at++;
@@ -229,7 +229,7 @@ static yd__status yd__yaml_scan_quoted(yd__yaml_cursor *cursor, int indent)
         } else {
             if (*at == quote) {
                 cursor->at++;
-                if (quote == '"' || at[1] != '\'') return YD__OK;
+                if (quote == '"' || at[1] != '\'') return YD_OK;
             }
             YD__TRY(yd__yaml_take(cursor));
         }
@@ -238,8 +238,8 @@ static yd__status yd__yaml_scan_quoted(yd__yaml_cursor *cursor, int indent)
 }
 
 /* Reads what follows | or >. *margin stays 0 unless a digit gives it. */
-static yd__status yd__yaml_block_header(yd__yaml_cursor *cursor, int indent, char *chomp,
-                                        int *margin)
+static yd_status yd__yaml_block_header(yd__yaml_cursor *cursor, int indent, char *chomp,
+                                       int *margin)
 {
     for (;; cursor->at++) {
         if (!*chomp && yd__yaml_is_one_of(*cursor->at, "+-"))
@@ -251,12 +251,12 @@ static yd__status yd__yaml_block_header(yd__yaml_cursor *cursor, int indent, cha
     }
     cursor->at += strspn(cursor->at, " \t");
     if (*cursor->at == '#') cursor->at += strcspn(cursor->at, "\n");
-    if (yd__yaml_ends_line(*cursor->at)) return YD__OK;
+    if (yd__yaml_ends_line(*cursor->at)) return YD_OK;
     return YD__YAML_FAIL(cursor, "text after | or > belongs on the next line, or in quotes");
 }
 
 /* Leaves the cursor at the end of the block's last line. */
-static yd__status yd__yaml_scan_block(yd__yaml_cursor *cursor, int indent)
+static yd_status yd__yaml_scan_block(yd__yaml_cursor *cursor, int indent)
 {
     bool folded = *cursor->at++ == '>', started = false, last_folds = false;
     char chomp = '\0';
@@ -286,11 +286,11 @@ static yd__status yd__yaml_scan_block(yd__yaml_cursor *cursor, int indent)
     }
     if (chomp == '+') yd__yaml_add_breaks(cursor, breaks);
     if (chomp == '\0' && started) yd__yaml_add_breaks(cursor, YD__MIN(breaks, 1));
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__yaml_scan_scalar(yd__yaml_cursor *cursor, yd__yaml_place place, int indent,
-                                bool *plain)
+yd_status yd__yaml_scan_scalar(yd__yaml_cursor *cursor, yd__yaml_place place, int indent,
+                               bool *plain)
 {
     cursor->scalar.size = 0;
     *plain = false;

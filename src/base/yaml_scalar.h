@@ -10,7 +10,7 @@ typedef struct yd__yaml_cursor {
     int line;
     const char *source_name;
     yd__buffer scalar; /* the text of the last one scanned */
-    yd__error *err;
+    yd_error *err;
 } yd__yaml_cursor;
 
 /* What surrounds a value, which decides where it ends. */
@@ -24,7 +24,7 @@ typedef enum yd__yaml_place {
 
 #define YD__YAML_FAIL_AT(cursor, at_line, ...)                                                     \
     (yd__error_set((cursor)->err, __VA_ARGS__),                                                    \
-     yd__error_prefix((cursor)->err, "%s:%d", (cursor)->source_name, at_line), YD__ERR_INPUT)
+     yd__error_prefix((cursor)->err, "%s:%d", (cursor)->source_name, at_line), YD_ERR_INPUT)
 #define YD__YAML_FAIL(cursor, ...) YD__YAML_FAIL_AT(cursor, (cursor)->line, __VA_ARGS__)
 
 static inline bool yd__yaml_is_blank(char c)
@@ -55,8 +55,8 @@ YD__SHARED bool yd__yaml_at_document_mark(const yd__yaml_cursor *cursor); /* ---
 YD__SHARED bool yd__yaml_at_key(const yd__yaml_cursor *cursor);
 
 /* Scans a scalar of any style into cursor->scalar. Its later lines are indented past `indent`. */
-YD__SHARED yd__status yd__yaml_scan_scalar(yd__yaml_cursor *cursor, yd__yaml_place place,
-                                           int indent, bool *plain);
+YD__SHARED yd_status yd__yaml_scan_scalar(yd__yaml_cursor *cursor, yd__yaml_place place, int indent,
+                                          bool *plain);
 
 /* Gives a value the kind and number that its `text` has when it is not quoted. */
 YD__SHARED void yd__yaml_resolve(yd__value *value);

@@ -1,13 +1,13 @@
 /* The way into the backend: its table, and the opening and closing of a device. */
-#include "api.h"
-#include "cuda/card.cuh"
-#include "cuda/collectives.cuh"
-#include "cuda/communicator.cuh"
-#include "cuda/conv.cuh"
-#include "cuda/memory.cuh"
-#include "cuda/ops.cuh"
-#include "cuda/queue.cuh"
-#include "cuda/replay.cuh"
+#include "base/api.h"
+#include "cuda/comm/collectives.cuh"
+#include "cuda/comm/communicator.cuh"
+#include "cuda/infer/conv.cuh"
+#include "cuda/infer/ops.cuh"
+#include "cuda/runtime/card.cuh"
+#include "cuda/runtime/memory.cuh"
+#include "cuda/runtime/queue.cuh"
+#include "cuda/runtime/replay.cuh"
 
 #include <stdio.h>
 
@@ -85,15 +85,15 @@ static constexpr yd__backend yd__cuda_table = yd__cuda_make_table();
 static void yd__cuda_start(yd__cuda *cuda, const cudaDeviceProp *properties)
 {
     cuda->recordings = YD__CUDA_NEW(yd__cuda_recordings, 1);
-    if (!cuda->recordings) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
+    if (!cuda->recordings) return yd__cuda_fail(cuda, YD_ERR_MEMORY, "out of memory");
     yd__cuda_queue_open(cuda);
     if (!yd__cuda_check(cuda, cudaMalloc(&cuda->norm_parts, YD__CUDA_NORM_PARTS * sizeof(double)),
                         "allocating"))
         return;
-    yd__error error;
-    const yd__status status = yd__cuda_convolver_open(cuda, &error);
-    if (status != YD__OK) return yd__cuda_fail(cuda, status, "%s", error.text);
-    if (cuda->status == YD__OK) yd__cuda_collectives_open(cuda, &properties->uuid);
+    yd_error error;
+    const yd_status status = yd__cuda_convolver_open(cuda, &error);
+    if (status != YD_OK) return yd__cuda_fail(cuda, status, "%s", error.text);
+    if (cuda->status == YD_OK) yd__cuda_collectives_open(cuda, &properties->uuid);
 }
 
 static void yd__cuda_describe(yd__cuda *cuda, const cudaDeviceProp *properties)
@@ -120,15 +120,15 @@ static void yd__cuda_log_versions(const yd__log *log)
              CUDART_VERSION % 1000 / 10, driver / 1000, driver % 1000 / 10);
 }
 
-static yd__status yd__cuda_probe(int index, yd__precision *precision, yd__error *err)
+static yd_status yd__cuda_probe(int index, yd__precision *precision, yd_error *err)
 {
     yd__card card;
     cudaDeviceProp properties;
     return yd__card_select(index, precision, &card, &properties, err);
 }
 
-static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device **device,
-                                yd__error *err)
+static yd_status yd__cuda_open(const yd__device_settings *settings, yd__device **device,
+                               yd_error *err)
 {
     yd__card card;
     cudaDeviceProp properties;
@@ -148,15 +148,15 @@ static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device 
 
     yd__cuda_log_versions(settings->log);
     yd__cuda_start(cuda, &properties);
-    const yd__status status = cuda->status;
-    if (status != YD__OK) {
+    const yd_status status = cuda->status;
+    if (status != YD_OK) {
         *err = cuda->error;
         yd__cuda_close(&cuda->device);
         return status;
     }
     yd__cuda_describe(cuda, &properties);
     *device = &cuda->device;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The card has been opened, so a failure is one that the device's next call reports too. */

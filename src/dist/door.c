@@ -23,7 +23,7 @@ struct yd__door {
     struct pollfd *waits;     /* for each caller, then for the listener */
 };
 
-yd__status yd__door_open(int listener, const yd__launch *launch, yd__door **door, yd__error *err)
+yd_status yd__door_open(int listener, const yd__launch *launch, yd__door **door, yd_error *err)
 {
     yd__door *made = YD__NEW(yd__door, 1);
     if (!made) {
@@ -40,7 +40,7 @@ yd__status yd__door_open(int listener, const yd__launch *launch, yd__door **door
         return YD__FAIL_MEMORY(err);
     }
     *door = made;
-    return YD__OK;
+    return YD_OK;
 }
 
 void yd__door_close(yd__door *door)
@@ -75,18 +75,18 @@ static void yd__door_make_room(yd__door *door)
     yd__door_drop(door, oldest < door->count ? oldest : 0);
 }
 
-static yd__status yd__door_accept(yd__door *door, uint64_t job, yd__error *err)
+static yd_status yd__door_accept(yd__door *door, uint64_t job, yd_error *err)
 {
     yd__door_caller caller = YD__ZERO;
     caller.visitor.fd = yd__socket_accept(door->listener, &caller.visitor.address);
     if (caller.visitor.fd < 0) {
-        if (errno != EMFILE && errno != ENFILE) return YD__OK; /* the caller's own trouble */
+        if (errno != EMFILE && errno != ENFILE) return YD_OK; /* the caller's own trouble */
         return YD__FAIL_ERRNO(err, errno, "cannot accept another rank (raise ulimit -n)");
     }
     caller.nonce = job; /* neighbours do not knock */
     if (door->count == door->capacity) yd__door_make_room(door);
     door->callers[door->count++] = caller;
-    return YD__OK;
+    return YD_OK;
 }
 
 static void yd__door_make_printable(char *text, size_t size)
@@ -134,7 +134,7 @@ static bool yd__door_hear_hello(const yd__door *door, yd__door_caller *caller, u
            hello->port > 0 && hello->port <= UINT16_MAX;
 }
 
-yd__status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor, yd__error *err)
+yd_status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor, yd_error *err)
 {
     int count = door->count;
     visitor->fd = -1;
@@ -143,7 +143,7 @@ yd__status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor, yd
         struct pollfd wait = {i < count ? door->callers[i].visitor.fd : door->listener, POLLIN, 0};
         door->waits[i] = wait;
     }
-    if (poll(door->waits, count + 1, YD__PATIENCE_STEP_MS) <= 0) return YD__OK;
+    if (poll(door->waits, count + 1, YD__PATIENCE_STEP_MS) <= 0) return YD_OK;
     for (int i = count - 1; i >= 0; i--) {
         yd__door_caller *caller = &door->callers[i];
         uint64_t nonce = 0;
@@ -154,7 +154,7 @@ yd__status yd__door_admit(yd__door *door, uint64_t job, yd__visitor *visitor, yd
         if (is_kept && caller->received < sizeof visitor->hello) continue;
         *visitor = yd__door_take(door, i);
         if (!is_kept) yd__socket_close(&visitor->fd);
-        if (is_kept || visitor->has_other_secret) return YD__OK;
+        if (is_kept || visitor->has_other_secret) return YD_OK;
     }
-    return door->waits[count].revents ? yd__door_accept(door, job, err) : YD__OK;
+    return door->waits[count].revents ? yd__door_accept(door, job, err) : YD_OK;
 }

@@ -76,10 +76,10 @@ static void yd__group_describe(const yd__group *group, int rank, const yd__group
         yd__format(text + length, size - length, " (%llu)", (unsigned long long)header->count);
 }
 
-static yd__status yd__group_check_step(const yd__group *group, int partner, const char *message,
-                                       yd__error *err)
+static yd_status yd__group_check_step(const yd__group *group, int partner, const char *message,
+                                      yd_error *err)
 {
-    if (memcmp(message, &group->header, offsetof(yd__group_header, phase)) == 0) return YD__OK;
+    if (memcmp(message, &group->header, offsetof(yd__group_header, phase)) == 0) return YD_OK;
     yd__group_header header;
     char ours[320], theirs[320];
     memcpy(&header, message, sizeof header);
@@ -88,13 +88,13 @@ static yd__status yd__group_check_step(const yd__group *group, int partner, cons
     yd__group_describe(group, partner, &header, theirs, sizeof theirs);
     yd__error_set(err, "the ranks are out of step: %s, but %s", ours, theirs);
     yd__watch_raise(group->mesh.watch, err);
-    return YD__ERR_PEER;
+    return YD_ERR_PEER;
 }
 
 /* Sends a message, receives one, or both; the other is then NULL. The header is checked as soon as
  * it is in, since a partner that is out of step may never send the rest. */
-static yd__status yd__group_trade(yd__group *group, int partner, char *sent, char *received,
-                                  size_t payload, yd__error *err)
+static yd_status yd__group_trade(yd__group *group, int partner, char *sent, char *received,
+                                 size_t payload, yd_error *err)
 {
     size_t size = sizeof group->header + payload;
     yd__flow out = {partner, sent, sent ? size : 0}, in = {partner, received, received ? size : 0};
@@ -107,8 +107,8 @@ static yd__status yd__group_trade(yd__group *group, int partner, char *sent, cha
 }
 
 /* Sums `count` values over the ranks that form the cube. *mine and *theirs are messages. */
-static yd__status yd__group_double_up(yd__group *group, const yd__summand *summand, size_t count,
-                                      char **mine, char **theirs, yd__error *err)
+static yd_status yd__group_double_up(yd__group *group, const yd__summand *summand, size_t count,
+                                     char **mine, char **theirs, yd_error *err)
 {
     for (int bit = 1; bit < group->mesh.cube; bit *= 2) {
         YD__TRY(
@@ -120,11 +120,11 @@ static yd__status yd__group_double_up(yd__group *group, const yd__summand *summa
         *mine = low;
         *theirs = high;
     }
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__group_exchange(yd__group *group, const yd__summand *summand, void *values,
-                                     size_t count, yd__error *err)
+static yd_status yd__group_exchange(yd__group *group, const yd__summand *summand, void *values,
+                                    size_t count, yd_error *err)
 {
     size_t payload = count * summand->size, header = sizeof group->header;
     char *mine = group->scratch, *theirs = group->scratch + YD__RING_SCRATCH_BYTES / 2;
@@ -143,28 +143,28 @@ static yd__status yd__group_exchange(yd__group *group, const yd__summand *summan
         if (outer < group->size) YD__TRY(yd__group_trade(group, outer, mine, NULL, payload, err));
     }
     if (count > 0) memcpy(values, mine + header, payload);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Begins the collective whose signature is `call` and `call_count`, and sums `count` values. */
-static yd__status yd__group_open(yd__group *group, yd__group_call call, size_t call_count,
-                                 const yd__summand *summand, void *values, size_t count,
-                                 yd__error *err)
+static yd_status yd__group_open(yd__group *group, yd__group_call call, size_t call_count,
+                                const yd__summand *summand, void *values, size_t count,
+                                yd_error *err)
 {
     YD__TRY(yd__group_advance(group, err));
-    if (group->size == 1) return YD__OK;
+    if (group->size == 1) return YD_OK;
     const double started = yd__seconds();
     group->header.sequence++;
     group->header.call = call;
     group->header.count = call_count;
-    const yd__status status = yd__group_exchange(group, summand, values, count, err);
+    const yd_status status = yd__group_exchange(group, summand, values, count, err);
     group->seconds += yd__seconds() - started;
     return status;
 }
 
 /* Begins a collective by giving every rank the word of every other, in group->words. */
-static yd__status yd__group_share(yd__group *group, yd__group_call call, uint64_t word,
-                                  yd__error *err)
+static yd_status yd__group_share(yd__group *group, yd__group_call call, uint64_t word,
+                                 yd_error *err)
 {
     memset(group->words, 0, group->size * sizeof *group->words);
     group->words[group->rank] = word;
@@ -181,15 +181,15 @@ static void yd__group_free(yd__group *group)
 }
 
 /* The others are already in the collective, and must not wait for this rank. */
-static yd__status yd__group_out_of_memory(yd__group *group, yd__error *err)
+static yd_status yd__group_out_of_memory(yd__group *group, yd_error *err)
 {
-    yd__status status = YD__FAIL_MEMORY(err);
+    yd_status status = YD__FAIL_MEMORY(err);
     yd__group_fail(group, err->text);
     return status;
 }
 
-static yd__status yd__group_prepare(yd__group *group, yd__launch *launch,
-                                    const yd__group_settings *settings, yd__error *err)
+static yd_status yd__group_prepare(yd__group *group, yd__launch *launch,
+                                   const yd__group_settings *settings, yd_error *err)
 {
     group->rank = launch->rank;
     group->size = launch->world_size;
@@ -198,19 +198,19 @@ static yd__status yd__group_prepare(yd__group *group, yd__launch *launch,
     YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));
     group->scratch = (char *)yd__alloc_aligned(YD__RING_SCRATCH_BYTES);
     group->words = YD__NEW(uint64_t, group->size + 1);
-    return group->scratch && group->words ? YD__OK : yd__group_out_of_memory(group, err);
+    return group->scratch && group->words ? YD_OK : yd__group_out_of_memory(group, err);
 }
 
-yd__status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
-                          yd__group **group, yd__error *err)
+yd_status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
+                         yd__group **group, yd_error *err)
 {
     yd__launch own = *launch;
     yd__group *made = YD__NEW(yd__group, 1);
-    const yd__status status =
+    const yd_status status =
         made ? yd__group_prepare(made, &own, settings, err) : YD__FAIL_MEMORY(err);
     yd__socket_close(&own.listener);
-    if (made && status != YD__OK) yd__group_free(made);
-    *group = status == YD__OK ? made : NULL;
+    if (made && status != YD_OK) yd__group_free(made);
+    *group = status == YD_OK ? made : NULL;
     return status;
 }
 
@@ -218,11 +218,11 @@ yd__status yd__group_join(const yd__launch *launch, const yd__group_settings *se
  * in the last one, where an error no longer matters. */
 void yd__group_leave(yd__group *group)
 {
-    yd__error ignored;
+    yd_error ignored;
     if (!group) return;
     if (group->mpi) {
         /* The watch is still there, should a rank fail while the others finalise. */
-        yd__mpi_close(group->mpi, yd__group_share(group, YD__GROUP_LEAVE, 0, &ignored) == YD__OK);
+        yd__mpi_close(group->mpi, yd__group_share(group, YD__GROUP_LEAVE, 0, &ignored) == YD_OK);
         group->mpi = NULL;
     }
     yd__group_share(group, YD__GROUP_LEAVE, 0, &ignored);
@@ -266,7 +266,7 @@ void yd__group_set_phase(yd__group *group, const char *phase)
     yd__watch_set_phase(group->mesh.watch, phase);
 }
 
-yd__status yd__group_advance(yd__group *group, yd__error *err)
+yd_status yd__group_advance(yd__group *group, yd_error *err)
 {
     yd__watch_advance(group->mesh.watch);
     return yd__group_check(group, err);
@@ -279,61 +279,61 @@ void yd__group_set_waiting(yd__group *group, bool is_waiting)
 
 void yd__group_fail(yd__group *group, const char *reason)
 {
-    yd__error fault;
+    yd_error fault;
     yd__rank_name name;
     yd__roster_name(&group->mesh.roster, group->rank, group->header.phase, &name);
     yd__error_set(&fault, "%s failed: %s", name.text, reason);
     yd__watch_raise(group->mesh.watch, &fault);
 }
 
-yd__status yd__group_check(const yd__group *group, yd__error *err)
+yd_status yd__group_check(const yd__group *group, yd_error *err)
 {
     return yd__watch_check(group->mesh.watch, err);
 }
 
-static yd__status yd__group_sum(yd__group *group, yd__group_call call, const yd__summand *summand,
-                                void *values, size_t count, yd__error *err)
+static yd_status yd__group_sum(yd__group *group, yd__group_call call, const yd__summand *summand,
+                               void *values, size_t count, yd_error *err)
 {
     const bool is_small = count * summand->size <= YD__GROUP_SMALL_BYTES;
     YD__TRY(yd__group_open(group, call, count, summand, values, is_small ? count : 0, err));
-    if (is_small || group->size == 1) return YD__OK;
+    if (is_small || group->size == 1) return YD_OK;
     const double started = yd__seconds();
-    const yd__status status =
+    const yd_status status =
         group->settings.mpi == YD__MPI_TO_SUM
             ? yd__mpi_sum(group->mpi, &group->mesh, summand, values, count, err)
             : yd__ring_sum(&group->mesh, summand, values, count, group->scratch, err);
     group->seconds += yd__seconds() - started;
-    if (status != YD__OK) yd__group_fail(group, err->text); /* or the others would stay in MPI */
+    if (status != YD_OK) yd__group_fail(group, err->text); /* or the others would stay in MPI */
     return status;
 }
 
-yd__status yd__group_sum_floats(yd__group *group, float *values, size_t count, yd__error *err)
+yd_status yd__group_sum_floats(yd__group *group, float *values, size_t count, yd_error *err)
 {
     return yd__group_sum(group, YD__GROUP_SUM_FLOATS, &yd__group_floats, values, count, err);
 }
 
-yd__status yd__group_sum_doubles(yd__group *group, double *values, size_t count, yd__error *err)
+yd_status yd__group_sum_doubles(yd__group *group, double *values, size_t count, yd_error *err)
 {
     return yd__group_sum(group, YD__GROUP_SUM_DOUBLES, &yd__group_doubles, values, count, err);
 }
 
-yd__status yd__group_max(yd__group *group, int64_t *values, int count, yd__error *err)
+yd_status yd__group_max(yd__group *group, int64_t *values, int count, yd_error *err)
 {
     return yd__group_open(group, YD__GROUP_MAX, count, &yd__group_maxima, values, count, err);
 }
 
-yd__status yd__group_barrier(yd__group *group, yd__error *err)
+yd_status yd__group_barrier(yd__group *group, yd_error *err)
 {
     return yd__group_max(group, NULL, 0, err);
 }
 
-yd__status yd__group_check_stop(yd__group *group, yd__error *err)
+yd_status yd__group_check_stop(yd__group *group, yd_error *err)
 {
     int64_t number = yd__group_stop_signal(group);
     YD__TRY(yd__group_max(group, &number, 1, err));
-    if (number == 0) return YD__OK;
+    if (number == 0) return YD_OK;
     yd__stop_signal_set(group->settings.stop_signal, (int)number);
-    return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
+    return YD__FAIL(err, YD_STOPPED, "interrupted");
 }
 
 static bool yd__group_resize(yd__buffer *buffer, size_t size)
@@ -342,24 +342,24 @@ static bool yd__group_resize(yd__buffer *buffer, size_t size)
     return yd__buffer_extend(buffer, size) != NULL;
 }
 
-yd__status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd__error *err)
+yd_status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd_error *err)
 {
     if (buffer->failed) return yd__group_out_of_memory(group, err);
-    if (group->size == 1) return YD__OK;
+    if (group->size == 1) return YD_OK;
     YD__TRY(yd__group_share(group, YD__GROUP_BROADCAST, buffer->size, err));
     if (group->rank != 0 && !yd__group_resize(buffer, group->words[0]))
         return yd__group_out_of_memory(group, err);
     return yd__ring_broadcast(&group->mesh, buffer->data, buffer->size, err);
 }
 
-yd__status yd__group_broadcast_bytes(yd__group *group, void *data, size_t size, yd__error *err)
+yd_status yd__group_broadcast_bytes(yd__group *group, void *data, size_t size, yd_error *err)
 {
     YD__TRY(yd__group_agree(group, size, "size of a broadcast", err));
-    return group->size == 1 ? YD__OK : yd__ring_broadcast(&group->mesh, (char *)data, size, err);
+    return group->size == 1 ? YD_OK : yd__ring_broadcast(&group->mesh, (char *)data, size, err);
 }
 
-yd__status yd__group_gather(yd__group *group, const yd__buffer *mine, yd__buffer *all,
-                            size_t *sizes, yd__error *err)
+yd_status yd__group_gather(yd__group *group, const yd__buffer *mine, yd__buffer *all, size_t *sizes,
+                           yd_error *err)
 {
     if (mine->failed) return yd__group_out_of_memory(group, err);
     YD__TRY(yd__group_share(group, YD__GROUP_GATHER, mine->size, err));
@@ -373,18 +373,18 @@ yd__status yd__group_gather(yd__group *group, const yd__buffer *mine, yd__buffer
     offsets[group->size] = total;
     if (!yd__group_resize(all, total)) return yd__group_out_of_memory(group, err);
     if (mine->size > 0) memcpy(all->data + offsets[group->rank], mine->data, mine->size);
-    return group->size == 1 ? YD__OK : yd__ring_gather(&group->mesh, all->data, offsets, err);
+    return group->size == 1 ? YD_OK : yd__ring_gather(&group->mesh, all->data, offsets, err);
 }
 
-yd__status yd__group_agree(yd__group *group, uint64_t value, const char *what, yd__error *err)
+yd_status yd__group_agree(yd__group *group, uint64_t value, const char *what, yd_error *err)
 {
     const yd__roster *roster = &group->mesh.roster;
     yd__rank_name first, other;
     YD__TRY(yd__group_share(group, YD__GROUP_AGREE, value, err));
     for (int rank = 1; rank < group->size; rank++)
         if (group->words[rank] != group->words[0])
-            return YD__FAIL(err, YD__ERR_PEER, "%s and %s differ in their %s",
+            return YD__FAIL(err, YD_ERR_PEER, "%s and %s differ in their %s",
                             yd__roster_name(roster, rank, "", &other),
                             yd__roster_name(roster, 0, "", &first), what);
-    return YD__OK;
+    return YD_OK;
 }

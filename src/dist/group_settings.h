@@ -17,7 +17,7 @@ typedef struct yd__group_settings {
     double silence_seconds; /* how long a rank may go without a heartbeat; rank 0's counts */
     double stall_seconds;   /* how long all may go without progress; rank 0's counts */
     /* Above 0 once a rank was asked to stop: the group passes that on to the others within moments.
-     * Joining then returns YD__ERR_INTERRUPTED. */
+     * Joining then returns YD_STOPPED. */
     volatile sig_atomic_t *stop_signal;
     yd__mpi_use mpi;
     const yd__log *log; /* on rank 0, also from another thread: who is refused or waited for */

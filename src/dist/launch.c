@@ -42,31 +42,31 @@ static bool yd__launch_has(const char *name)
 }
 
 /* Leaves *value alone when the variable is unset. */
-static yd__status yd__launch_number(const char *name, int low, int high, int *value, yd__error *err)
+static yd_status yd__launch_number(const char *name, int low, int high, int *value, yd_error *err)
 {
     const char *text = yd__launch_variable(name);
     int64_t number = 0;
-    if (!*text) return YD__OK;
+    if (!*text) return YD_OK;
     if (!yd__parse_int(text, strlen(text), &number) || number < low || number > high)
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "the variable %s is '%s'; it must be a whole number from %d to %d", name,
                         text, low, high);
     *value = (int)number;
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__launch_missing(const char *name, const char *set_name, yd__error *err)
+static yd_status yd__launch_missing(const char *name, const char *set_name, yd_error *err)
 {
-    return YD__FAIL(err, YD__ERR_ARG,
+    return YD__FAIL(err, YD_ERR_ARG,
                     "the variable %s is set but %s is not; a rank needs RANK, WORLD_SIZE, "
                     "MASTER_ADDR and MASTER_PORT, and a process that runs alone needs none of them",
                     set_name, name);
 }
 
-static yd__status yd__launch_require(const char *name, const char *set_name, yd__error *err)
+static yd_status yd__launch_require(const char *name, const char *set_name, yd_error *err)
 {
     return yd__launch_has(name) || !yd__launch_has(set_name)
-               ? YD__OK
+               ? YD_OK
                : yd__launch_missing(name, set_name, err);
 }
 
@@ -94,8 +94,8 @@ static const yd__launch_family *yd__launch_find_family(void)
     return in_step && !is_single ? &yd__launch_slurm : NULL;
 }
 
-static yd__status yd__launch_read_place(const yd__launch_family *family, yd__launch *launch,
-                                        yd__error *err)
+static yd_status yd__launch_read_place(const yd__launch_family *family, yd__launch *launch,
+                                       yd_error *err)
 {
     YD__TRY(yd__launch_require(family->size, family->rank, err));
     YD__TRY(yd__launch_require(family->rank, family->size, err));
@@ -113,7 +113,7 @@ static yd__status yd__launch_read_place(const yd__launch_family *family, yd__lau
     return yd__launch_number(family->local_rank, 0, local_limit - 1, &launch->local_rank, err);
 }
 
-static yd__status yd__launch_read_own(yd__launch *launch, yd__error *err)
+static yd_status yd__launch_read_own(yd__launch *launch, yd_error *err)
 {
     launch->launcher = YD__LAUNCHER_OWN;
     YD__TRY(yd__launch_number(YD__LAUNCHER_VARIABLE, 1, INT_MAX, &launch->launcher_pid, err));
@@ -137,28 +137,28 @@ static uint64_t yd__launch_ticket(const yd__launch_family *family)
     return ticket;
 }
 
-static yd__status yd__launch_read_address(const yd__launch_family *family,
-                                          const yd__cluster *cluster, yd__launch *launch,
-                                          yd__error *err)
+static yd_status yd__launch_read_address(const yd__launch_family *family,
+                                         const yd__cluster *cluster, yd__launch *launch,
+                                         yd_error *err)
 {
     const char *address = *cluster->address ? cluster->address : yd__launch_variable("MASTER_ADDR");
     if (yd__launch_is_local(launch)) address = YD__LOOPBACK;
     if (yd__format(launch->address, sizeof launch->address, "%s", address) >=
         sizeof launch->address)
-        return YD__FAIL(err, YD__ERR_ARG, "%s is too long for a host name",
+        return YD__FAIL(err, YD_ERR_ARG, "%s is too long for a host name",
                         *cluster->address ? "--master-addr" : "the variable MASTER_ADDR");
-    if (*address || launch->is_mpi) return YD__OK;
+    if (*address || launch->is_mpi) return YD_OK;
     if (family == &yd__launch_plain) return yd__launch_missing("MASTER_ADDR", family->size, err);
     const char *nodes = yd__launch_variable("SLURM_STEP_NODELIST");
-    if (yd__slurm_first_host(nodes, launch->address, sizeof launch->address)) return YD__OK;
-    return YD__FAIL(err, YD__ERR_ARG,
+    if (yd__slurm_first_host(nodes, launch->address, sizeof launch->address)) return YD_OK;
+    return YD__FAIL(err, YD_ERR_ARG,
                     "the variable SLURM_STEP_NODELIST is '%s', which names no host; give rank 0's "
                     "machine with --master-addr",
                     nodes);
 }
 
-static yd__status yd__launch_read_port(const yd__launch_family *family, const yd__cluster *cluster,
-                                       yd__launch *launch, yd__error *err)
+static yd_status yd__launch_read_port(const yd__launch_family *family, const yd__cluster *cluster,
+                                      yd__launch *launch, yd_error *err)
 {
     launch->port = cluster->port;
     if (launch->port == 0)
@@ -167,7 +167,7 @@ static yd__status yd__launch_read_port(const yd__launch_family *family, const yd
         if (launch->launcher == YD__LAUNCHER_FOREIGN && cluster->port == 0 &&
             strcmp(yd__launch_variable("TORCHELASTIC_USE_AGENT_STORE"), "True") == 0)
             launch->port_rule = YD__PORT_OF_STORE;
-        return launch->port > 0 ? YD__OK : yd__launch_missing("MASTER_PORT", family->size, err);
+        return launch->port > 0 ? YD_OK : yd__launch_missing("MASTER_PORT", family->size, err);
     }
     launch->ticket = yd__launch_ticket(family);
     if (launch->port == 0 && (launch->ticket != 0 || !launch->is_mpi)) {
@@ -176,31 +176,31 @@ static yd__status yd__launch_read_port(const yd__launch_family *family, const yd
     }
     /* Jobs that share a machine often share a script, and with it a port. */
     if (launch->ticket != 0 && yd__launch_is_local(launch)) launch->port_rule = YD__PORT_OR_NEXT;
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__launch_check_cluster(const yd__cluster *cluster, yd__error *err)
+static yd_status yd__launch_check_cluster(const yd__cluster *cluster, yd_error *err)
 {
     if (cluster->node_rank >= YD__MAX(cluster->node_count, 1))
-        return YD__FAIL(err, YD__ERR_ARG, "--node-rank %d needs --nnodes %d or more",
+        return YD__FAIL(err, YD_ERR_ARG, "--node-rank %d needs --nnodes %d or more",
                         cluster->node_rank, cluster->node_rank + 1);
     if (cluster->node_count > 1 && cluster->node_rank < 0)
-        return YD__FAIL(err, YD__ERR_ARG, "--nnodes %d needs --node-rank, from 0 to %d",
+        return YD__FAIL(err, YD_ERR_ARG, "--nnodes %d needs --node-rank, from 0 to %d",
                         cluster->node_count, cluster->node_count - 1);
     if (cluster->node_count > 1 && !*cluster->address && !yd__launch_has("MASTER_ADDR"))
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "--nnodes %d needs --master-addr: the name or address of the machine with "
                         "--node-rank 0",
                         cluster->node_count);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__launch_read_for_spawning(const yd__cluster *cluster, yd__launch *launch,
-                                               yd__error *err)
+static yd_status yd__launch_read_for_spawning(const yd__cluster *cluster, yd__launch *launch,
+                                              yd_error *err)
 {
     YD__TRY(yd__launch_read_address(&yd__launch_plain, cluster, launch, err));
     launch->port = cluster->port > 0 ? cluster->port : (int)YD__DEFAULT_MASTER_PORT;
-    if (cluster->port > 0) return YD__OK;
+    if (cluster->port > 0) return YD_OK;
     return yd__launch_number("MASTER_PORT", 1, UINT16_MAX, &launch->port, err);
 }
 
@@ -211,7 +211,7 @@ void yd__launch_alone(yd__launch *launch)
     launch->local_rank = launch->listener = launch->notebook = -1;
 }
 
-yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd__error *err)
+yd_status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd_error *err)
 {
     const yd__cluster no_flags = {0, -1, "", 0};
     yd__launch_alone(launch);
@@ -221,7 +221,7 @@ yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd__e
         cluster = &no_flags; /* the launcher has turned them into variables */
     }
     YD__TRY(yd__launch_check_cluster(cluster, err));
-    if (cluster->node_count == 1) return YD__OK;
+    if (cluster->node_count == 1) return YD_OK;
     if (cluster->node_count > 1) return yd__launch_read_for_spawning(cluster, launch, err);
 
     const yd__launch_family *family = yd__launch_find_family();
@@ -234,7 +234,7 @@ yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd__e
     launch->launcher_name = is_torchrun ? "torchrun" : family->name;
     launch->is_mpi = family == &yd__launch_open_mpi || family == &yd__launch_pmi;
     YD__TRY(yd__launch_read_place(family, launch, err));
-    if (launch->world_size == 1) return YD__OK;
+    if (launch->world_size == 1) return YD_OK;
     YD__TRY(yd__launch_read_address(family, cluster, launch, err));
     return yd__launch_read_port(family, cluster, launch, err);
 }

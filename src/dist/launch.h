@@ -59,8 +59,7 @@ typedef struct yd__launch {
  * leaves the process alone, with the address and port for the ranks that it will spawn), RANK and
  * WORLD_SIZE, Open MPI, PMI, and a Slurm step. An error names the flag or variable that is bad or
  * missing. An empty variable counts as unset. */
-YD__SHARED yd__status yd__launch_read(const yd__cluster *cluster, yd__launch *launch,
-                                      yd__error *err);
+YD__SHARED yd_status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd_error *err);
 
 /* Rank 0 of 1, whatever the variables say. */
 YD__SHARED void yd__launch_alone(yd__launch *launch);

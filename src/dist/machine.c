@@ -24,11 +24,11 @@ typedef struct yd__resident {
 static uint64_t yd__machine_identity(void)
 {
     yd__buffer boot = YD__ZERO;
-    yd__error ignored;
+    yd_error ignored;
     char host[256] = "";
     struct stat processes;
     uint64_t identity = 0;
-    if (yd__file_read("/proc/sys/kernel/random/boot_id", 256, &boot, &ignored) == YD__OK)
+    if (yd__file_read("/proc/sys/kernel/random/boot_id", 256, &boot, &ignored) == YD_OK)
         identity = yd__hash(identity, boot.data, boot.size);
     else if (gethostname(host, sizeof host - 1) == 0)
         identity = yd__hash(identity, host, strlen(host));
@@ -39,13 +39,13 @@ static uint64_t yd__machine_identity(void)
 }
 
 /* Leaves every rank's yd__resident in `all`, which is to be freed whatever the result. */
-static yd__status yd__machine_meet(yd__group *group, yd__resident *self, yd__buffer *all,
-                                   yd__error *err)
+static yd_status yd__machine_meet(yd__group *group, yd__resident *self, yd__buffer *all,
+                                  yd_error *err)
 {
     yd__buffer mine = YD__ZERO;
     self->machine = yd__machine_identity();
     yd__buffer_append(&mine, self, sizeof *self);
-    const yd__status status = yd__group_gather(group, &mine, all, NULL, err);
+    const yd_status status = yd__group_gather(group, &mine, all, NULL, err);
     yd__buffer_free(&mine);
     return status;
 }
@@ -55,13 +55,13 @@ static const yd__resident *yd__machine_resident(const yd__buffer *all, int rank)
     return (const yd__resident *)(const void *)all->data + rank;
 }
 
-yd__status yd__machine_find_alike(yd__group *group, uint64_t key, bool *is_alike, yd__error *err)
+yd_status yd__machine_find_alike(yd__group *group, uint64_t key, bool *is_alike, yd_error *err)
 {
     yd__resident self = YD__ZERO;
     yd__buffer all = YD__ZERO;
     self.key = key;
-    const yd__status status = yd__machine_meet(group, &self, &all, err);
-    for (int rank = 0; status == YD__OK && rank < yd__group_size(group); rank++) {
+    const yd_status status = yd__machine_meet(group, &self, &all, err);
+    for (int rank = 0; status == YD_OK && rank < yd__group_size(group); rank++) {
         const yd__resident *other = yd__machine_resident(&all, rank);
         is_alike[rank] = other->machine == self.machine && other->key == key;
     }
@@ -69,15 +69,15 @@ yd__status yd__machine_find_alike(yd__group *group, uint64_t key, bool *is_alike
     return status;
 }
 
-yd__status yd__machine_cores(yd__group *group, int *cores, yd__error *err)
+yd_status yd__machine_cores(yd__group *group, int *cores, yd_error *err)
 {
     const yd__cores allowed = yd__allowed_cores();
     yd__resident self = YD__ZERO;
     yd__buffer all = YD__ZERO;
     int neighbours = 0, rivals = 0;
     self.key = allowed.mask_hash;
-    const yd__status status = yd__machine_meet(group, &self, &all, err);
-    for (int rank = 0; status == YD__OK && rank < yd__group_size(group); rank++) {
+    const yd_status status = yd__machine_meet(group, &self, &all, err);
+    for (int rank = 0; status == YD_OK && rank < yd__group_size(group); rank++) {
         const yd__resident *other = yd__machine_resident(&all, rank);
         neighbours += other->machine == self.machine;
         rivals += other->machine == self.machine && other->key == self.key;
@@ -127,33 +127,33 @@ static void *yd__commons_map(const yd__resident *maker, int file, size_t bytes)
 }
 
 /* The lowest rank of each machine makes the memory. */
-yd__status yd__commons_open(yd__group *group, size_t bytes, const char *folder, size_t *budget,
-                            yd__commons *commons, yd__error *err)
+yd_status yd__commons_open(yd__group *group, size_t bytes, const char *folder, size_t *budget,
+                           yd__commons *commons, yd_error *err)
 {
     yd__resident self = YD__ZERO;
     yd__buffer all = YD__ZERO;
     int maker = 0, sharers = 0, file = -1;
     memset(commons, 0, sizeof *commons);
     self.budget = *budget;
-    yd__status status = yd__machine_meet(group, &self, &all, err);
-    for (int rank = yd__group_size(group) - 1; status == YD__OK && rank >= 0; rank--) {
+    yd_status status = yd__machine_meet(group, &self, &all, err);
+    for (int rank = yd__group_size(group) - 1; status == YD_OK && rank >= 0; rank--) {
         if (yd__machine_resident(&all, rank)->machine != self.machine) continue;
         commons->allowance += yd__machine_resident(&all, rank)->budget;
         maker = rank;
         sharers++;
     }
-    if (status == YD__OK && maker == yd__group_rank(group) &&
+    if (status == YD_OK && maker == yd__group_rank(group) &&
         (folder || bytes <= commons->allowance))
         file = yd__commons_make(bytes, folder, &self);
-    if (status == YD__OK) status = yd__machine_meet(group, &self, &all, err);
-    if (status == YD__OK) {
+    if (status == YD_OK) status = yd__machine_meet(group, &self, &all, err);
+    if (status == YD_OK) {
         commons->memory = yd__commons_map(yd__machine_resident(&all, maker), file, bytes);
         commons->bytes = bytes;
         if (commons->memory && !folder) *budget -= YD__MIN(*budget, bytes / YD__MAX(sharers, 1));
         status = yd__group_barrier(group, err); /* the file stays open until all have it */
     }
     if (file >= 0) close(file);
-    if (status != YD__OK) yd__commons_close(commons);
+    if (status != YD_OK) yd__commons_close(commons);
     yd__buffer_free(&all);
     return status;
 }

@@ -24,7 +24,7 @@ static bool yd__mesh_is_neighbour(const yd__mesh *mesh, int rank)
 
 /* A neighbour that hangs up may only be reacting to another's fault, so the watch gets time to name
  * the cause before the neighbour is blamed. */
-static yd__status yd__mesh_lost(const yd__mesh *mesh, int rank, int reason, yd__error *err)
+static yd_status yd__mesh_lost(const yd__mesh *mesh, int rank, int reason, yd_error *err)
 {
     const yd__roster *roster = &mesh->roster;
     yd__rank_name own, other;
@@ -34,20 +34,20 @@ static yd__status yd__mesh_lost(const yd__mesh *mesh, int rank, int reason, yd__
                         yd__roster_name(roster, rank, "", &other));
     yd__watch_raise(mesh->watch, err);
     yd__watch_check(mesh->watch, err);
-    return YD__ERR_PEER;
+    return YD_ERR_PEER;
 }
 
-static yd__status yd__mesh_call(yd__mesh *mesh, int rank, yd__patience *patience, yd__error *err)
+static yd_status yd__mesh_call(yd__mesh *mesh, int rank, yd__patience *patience, yd_error *err)
 {
     const yd__roster *roster = &mesh->roster;
     int fd = mesh->links[rank] = yd__socket_connect(&roster->members[rank].address, patience);
     if (fd >= 0 && yd__socket_send_all(fd, &roster->hello, sizeof roster->hello, patience))
-        return YD__OK;
+        return YD_OK;
     return yd__mesh_lost(mesh, rank, errno, err);
 }
 
 /* Takes the calls of other neighbours too, if they come first. */
-static yd__status yd__mesh_await(yd__mesh *mesh, int rank, yd__patience *patience, yd__error *err)
+static yd_status yd__mesh_await(yd__mesh *mesh, int rank, yd__patience *patience, yd_error *err)
 {
     const yd__roster *roster = &mesh->roster;
     while (mesh->links[rank] < 0) {
@@ -62,11 +62,11 @@ static yd__status yd__mesh_await(yd__mesh *mesh, int rank, yd__patience *patienc
         else
             yd__socket_close(&visitor.fd);
     }
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The higher rank calls the lower. A call needs no answer, so nobody waits in a circle. */
-static yd__status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *settings, yd__error *err)
+static yd_status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *settings, yd_error *err)
 {
     yd__roster *roster = &mesh->roster;
     /* All ranks are there, so a request to stop can wait until they can decide on it together. */
@@ -84,7 +84,7 @@ static yd__status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *settin
     }
     yd__door_close(roster->door);
     roster->door = NULL;
-    return YD__OK;
+    return YD_OK;
 }
 
 static int yd__mesh_count_local(const yd__roster *roster)
@@ -95,15 +95,15 @@ static int yd__mesh_count_local(const yd__roster *roster)
     return count;
 }
 
-yd__status yd__mesh_open(yd__mesh *mesh, yd__launch *launch, const yd__group_settings *settings,
-                         yd__error *err)
+yd_status yd__mesh_open(yd__mesh *mesh, yd__launch *launch, const yd__group_settings *settings,
+                        yd_error *err)
 {
     YD__TRY(yd__rendezvous(launch, settings, &mesh->roster, err));
     YD__TRY(yd__watch_start(&mesh->roster, settings, &mesh->watch, err));
     mesh->local_size =
         launch->local_size > 0 ? launch->local_size : yd__mesh_count_local(&mesh->roster);
-    yd__status status = yd__mesh_link(mesh, settings, err);
-    if (status != YD__OK) yd__watch_raise(mesh->watch, err);
+    yd_status status = yd__mesh_link(mesh, settings, err);
+    if (status != YD_OK) yd__watch_raise(mesh->watch, err);
     return status;
 }
 
@@ -133,7 +133,7 @@ static void yd__flow_skip(yd__flow *flow, size_t size)
     flow->left -= size;
 }
 
-yd__status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err)
+yd_status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd_error *err)
 {
     double spin_until = yd__seconds() + YD__MESH_SPIN_SECONDS;
     for (;;) {
@@ -145,7 +145,7 @@ yd__status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__err
         yd__flow_skip(in, received);
         if (sent > 0 || received > 0) {
             yd__watch_advance(mesh->watch);
-            return YD__OK;
+            return YD_OK;
         }
         YD__TRY(yd__watch_check(mesh->watch, err));
         if (mesh->waits_without_spin == 0 && yd__seconds() < spin_until) continue;
@@ -154,8 +154,8 @@ yd__status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__err
     }
 }
 
-yd__status yd__mesh_finish(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err)
+yd_status yd__mesh_finish(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd_error *err)
 {
     while (out->left > 0 || in->left > 0) YD__TRY(yd__mesh_advance(mesh, out, in, err));
-    return YD__OK;
+    return YD_OK;
 }

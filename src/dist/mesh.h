@@ -18,8 +18,8 @@ typedef struct yd__mesh {
 
 /* The launch changes as in yd__rendezvous. The mesh starts as all zero, and must not move. Close it
  * whatever the result; closing accepts one that was never opened. */
-YD__SHARED yd__status yd__mesh_open(yd__mesh *mesh, yd__launch *launch,
-                                    const yd__group_settings *settings, yd__error *err);
+YD__SHARED yd_status yd__mesh_open(yd__mesh *mesh, yd__launch *launch,
+                                   const yd__group_settings *settings, yd_error *err);
 YD__SHARED void yd__mesh_close(yd__mesh *mesh);
 
 /* Bytes on their way to or from a neighbour. */
@@ -31,8 +31,8 @@ typedef struct yd__flow {
 
 /* Advances either flow or both, waiting for as long as it takes unless the job fails. One of them
  * may be empty. Serving both at once is what keeps full socket buffers from deadlocking a ring. */
-YD__SHARED yd__status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err);
+YD__SHARED yd_status yd__mesh_advance(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd_error *err);
 /* Advances both to their ends. */
-YD__SHARED yd__status yd__mesh_finish(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd__error *err);
+YD__SHARED yd_status yd__mesh_finish(yd__mesh *mesh, yd__flow *out, yd__flow *in, yd_error *err);
 
 #endif

@@ -39,21 +39,21 @@ bool yd__mpi_is_built(void)
     return true;
 }
 
-static yd__status yd__mpi_check(int code, yd__error *err)
+static yd_status yd__mpi_check(int code, yd_error *err)
 {
     char text[MPI_MAX_ERROR_STRING] = "";
     int length = 0;
-    if (code == MPI_SUCCESS) return YD__OK;
+    if (code == MPI_SUCCESS) return YD_OK;
     MPI_Error_string(code, text, &length);
-    return YD__FAIL(err, YD__ERR_IO, "MPI failed: %s", text);
+    return YD__FAIL(err, YD_ERR_IO, "MPI failed: %s", text);
 }
 
-static yd__status yd__mpi_start(yd__mpi *mpi, const yd__launch *launch, yd__error *err)
+static yd_status yd__mpi_start(yd__mpi *mpi, const yd__launch *launch, yd_error *err)
 {
     int was_started = 0, has_ended = 0, threading = 0, rank = 0, size = 0;
     MPI_Finalized(&has_ended);
     if (has_ended)
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "MPI has ended in this process and cannot start again; to join the ranks "
                         "more than once, call MPI_Init and MPI_Finalize yourself");
     MPI_Initialized(&was_started);
@@ -64,15 +64,15 @@ static yd__status yd__mpi_start(yd__mpi *mpi, const yd__launch *launch, yd__erro
     }
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (rank == launch->rank && size == launch->world_size) return YD__OK;
-    return YD__FAIL(err, YD__ERR_ARG,
+    if (rank == launch->rank && size == launch->world_size) return YD_OK;
+    return YD__FAIL(err, YD_ERR_ARG,
                     "%s makes this process rank %d of %d, but MPI rank %d of %d; start it with the "
                     "mpirun of the library that it was built with, or build it with MPI=0",
                     launch->launcher_name, launch->rank, launch->world_size, rank, size);
 }
 
-static yd__status yd__mpi_host(yd__launch *launch, yd__patience *patience, const yd__log *log,
-                               yd__mpi_notice *notice, yd__error *err)
+static yd_status yd__mpi_host(yd__launch *launch, yd__patience *patience, const yd__log *log,
+                              yd__mpi_notice *notice, yd_error *err)
 {
     yd__address master;
     if (!launch->address[0] && gethostname(launch->address, sizeof launch->address - 1) != 0)
@@ -85,14 +85,14 @@ static yd__status yd__mpi_host(yd__launch *launch, yd__patience *patience, const
     YD__TRY(yd__token_generate(&notice->secret, err));
     notice->port = launch->port;
     yd__format(notice->address, sizeof notice->address, "%s", launch->address);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The analyser's MPI check knows MPI_Wait as a request's only end, and that can hang.
  * NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
 
-static yd__status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, yd__patience *patience,
-                                 yd__error *err)
+static yd_status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, yd__patience *patience,
+                                yd_error *err)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     mpi->is_busy = true;
@@ -100,16 +100,16 @@ static yd__status yd__mpi_spread(yd__mpi *mpi, yd__mpi_notice *notice, yd__patie
         MPI_Ibcast(notice, (int)sizeof *notice, MPI_BYTE, 0, MPI_COMM_WORLD, &request), err));
     for (int is_done = 0; !is_done; poll(NULL, 0, !is_done)) {
         if (!yd__patience_lasts(patience))
-            return YD__FAIL(err, errno == EINTR ? YD__ERR_INTERRUPTED : YD__ERR_PEER,
+            return YD__FAIL(err, errno == EINTR ? YD_STOPPED : YD_ERR_PEER,
                             "rank 0's address did not come through MPI");
         YD__TRY(yd__mpi_check(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), err));
     }
     mpi->is_busy = false;
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings, yd__mpi **opened,
-                        yd__error *err)
+yd_status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings, yd__mpi **opened,
+                       yd_error *err)
 {
     yd__mpi *mpi = *opened = YD__NEW(yd__mpi, 1);
     if (!mpi) return YD__FAIL_MEMORY(err);
@@ -126,7 +126,7 @@ yd__status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings, 
     launch->port_rule = YD__PORT_FIXED;
     launch->ticket = notice->ticket;
     launch->token = yd__token_of(notice->secret.text);
-    return YD__OK;
+    return YD_OK;
 }
 
 void yd__mpi_close(yd__mpi *mpi, bool all_leave)
@@ -141,8 +141,8 @@ void yd__mpi_close(yd__mpi *mpi, bool all_leave)
 }
 
 /* `code` is that of the call that made the request. */
-static yd__status yd__mpi_await(yd__mpi *mpi, yd__mesh *mesh, int code, MPI_Request *request,
-                                yd__error *err)
+static yd_status yd__mpi_await(yd__mpi *mpi, yd__mesh *mesh, int code, MPI_Request *request,
+                               yd_error *err)
 {
     mpi->is_busy = true;
     yd__watch_set_activity(mesh->watch, YD__WAITING_BLINDLY, 0);
@@ -155,17 +155,17 @@ static yd__status yd__mpi_await(yd__mpi *mpi, yd__mesh *mesh, int code, MPI_Requ
     mpi->is_busy = false;
     yd__watch_set_activity(mesh->watch, YD__WORKING, 0);
     yd__watch_advance(mesh->watch);
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__mpi_sum(yd__mpi *mpi, yd__mesh *mesh, const yd__summand *summand, void *values,
-                       size_t count, yd__error *err)
+yd_status yd__mpi_sum(yd__mpi *mpi, yd__mesh *mesh, const yd__summand *summand, void *values,
+                      size_t count, yd_error *err)
 {
     const int rank = mesh->roster.rank, ranks = mesh->roster.size;
     int *sizes = mpi->counts, *starts = sizes + ranks;
     int *term_sizes = starts + ranks, *term_starts = term_sizes + ranks;
     if (count > INT_MAX - YD__MAX_RANKS)
-        return YD__FAIL(err, YD__ERR_ARG, "the model is too large for MPI; use --backend tcp");
+        return YD__FAIL(err, YD_ERR_ARG, "the model is too large for MPI; use --backend tcp");
     for (int part = 0; part < ranks; part++) {
         starts[part] = (int)yd__ring_part_start(count, part, ranks);
         sizes[part] = (int)yd__ring_part_start(count, part + 1, ranks) - starts[part];
@@ -196,9 +196,9 @@ yd__status yd__mpi_sum(yd__mpi *mpi, yd__mesh *mesh, const yd__summand *summand,
 
 #else
 
-static yd__status yd__mpi_refuse(yd__error *err)
+static yd_status yd__mpi_refuse(yd_error *err)
 {
-    return YD__FAIL(err, YD__ERR_ARG,
+    return YD__FAIL(err, YD_ERR_ARG,
                     "this build has no MPI; install it and build again, or use --backend tcp");
 }
 
@@ -207,8 +207,8 @@ bool yd__mpi_is_built(void)
     return false;
 }
 
-yd__status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings, yd__mpi **mpi,
-                        yd__error *err)
+yd_status yd__mpi_open(yd__launch *launch, const yd__group_settings *settings, yd__mpi **mpi,
+                       yd_error *err)
 {
     (void)launch, (void)settings, (void)mpi;
     return yd__mpi_refuse(err);
@@ -219,8 +219,8 @@ void yd__mpi_close(yd__mpi *mpi, bool all_leave)
     (void)mpi, (void)all_leave;
 }
 
-yd__status yd__mpi_sum(yd__mpi *mpi, yd__mesh *mesh, const yd__summand *summand, void *values,
-                       size_t count, yd__error *err)
+yd_status yd__mpi_sum(yd__mpi *mpi, yd__mesh *mesh, const yd__summand *summand, void *values,
+                      size_t count, yd_error *err)
 {
     (void)mpi, (void)mesh, (void)summand, (void)values, (void)count;
     return yd__mpi_refuse(err);

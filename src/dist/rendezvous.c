@@ -1,8 +1,8 @@
 #include "dist/rendezvous.h"
 
-#include "api.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "dist/api.h"
 #include "dist/secret_file.h"
 #include "dist/venue.h"
 
@@ -25,8 +25,8 @@ typedef struct yd__meeting {
     yd__roster *roster;
     yd__address master;
     const yd__log *log;
-    int joined;           /* on rank 0 */
-    yd__error last_event; /* on rank 0: the latest refusal or departure, or "" */
+    int joined;          /* on rank 0 */
+    yd_error last_event; /* on rank 0: the latest refusal or departure, or "" */
     double join_seconds;
     yd__patience patience;
 } yd__meeting;
@@ -39,12 +39,12 @@ const char *yd__roster_name(const yd__roster *roster, int rank, const char *phas
     return name->text;
 }
 
-static yd__status yd__rendezvous_interrupted(yd__error *err)
+static yd_status yd__rendezvous_interrupted(yd_error *err)
 {
-    return YD__FAIL(err, YD__ERR_INTERRUPTED, "stopped while waiting for the other ranks");
+    return YD__FAIL(err, YD_STOPPED, "stopped while waiting for the other ranks");
 }
 
-static yd__status yd__rendezvous_name_missing(const yd__meeting *meeting, yd__error *err)
+static yd_status yd__rendezvous_name_missing(const yd__meeting *meeting, yd_error *err)
 {
     const yd__roster *roster = meeting->roster;
     char list[512] = "";
@@ -59,33 +59,33 @@ static yd__status yd__rendezvous_name_missing(const yd__meeting *meeting, yd__er
             yd__format(list + length, sizeof list - length, " and more");
     }
     const char *event = meeting->last_event.text;
-    return YD__FAIL(err, YD__ERR_PEER, "rank%s %s of %d did not join at %s port %d within %g s; %s",
+    return YD__FAIL(err, YD_ERR_PEER, "rank%s %s of %d did not join at %s port %d within %g s; %s",
                     missing > 1 ? "s" : "", list, roster->size, meeting->launch->address,
                     meeting->launch->port, meeting->join_seconds,
                     *event ? event
                            : "start every rank, with the same number of ranks, address and port");
 }
 
-static yd__status yd__rendezvous_check(const yd__roster *roster, const yd__hello *hello,
-                                       yd__error *err)
+static yd_status yd__rendezvous_check(const yd__roster *roster, const yd__hello *hello,
+                                      yd_error *err)
 {
     if (strcmp(hello->version, roster->hello.version) != 0)
-        return YD__FAIL(err, YD__ERR_PEER,
+        return YD__FAIL(err, YD_ERR_PEER,
                         "rank %d (host %s) runs yolodist %s, but rank 0 runs %s; use one version",
                         hello->rank, hello->host, hello->version, roster->hello.version);
     if (hello->world_size != roster->size)
-        return YD__FAIL(err, YD__ERR_PEER, "rank %d (host %s) has WORLD_SIZE %d, but rank 0 has %d",
+        return YD__FAIL(err, YD_ERR_PEER, "rank %d (host %s) has WORLD_SIZE %d, but rank 0 has %d",
                         hello->rank, hello->host, hello->world_size, roster->size);
     if (hello->rank == 0 || roster->control[hello->rank] >= 0)
-        return YD__FAIL(err, YD__ERR_PEER,
+        return YD__FAIL(err, YD_ERR_PEER,
                         "rank %d joined twice, from host %s and from host %s; give every process "
                         "a RANK, or every machine a --node-rank, of its own",
                         hello->rank, roster->members[hello->rank].host, hello->host);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Does not wait: a new connection has room for it. */
-static void yd__rendezvous_refuse(int fd, const yd__error *reason)
+static void yd__rendezvous_refuse(int fd, const yd_error *reason)
 {
     yd__rendezvous_answer answer = YD__ZERO;
     answer.magic = YD__WIRE_MAGIC;
@@ -95,7 +95,7 @@ static void yd__rendezvous_refuse(int fd, const yd__error *reason)
 
 /* None of these events ends the job: the caller may be another job's, and this job's rank may yet
  * come. One that repeats is logged once. */
-static void yd__rendezvous_note(yd__meeting *meeting, const yd__error *event)
+static void yd__rendezvous_note(yd__meeting *meeting, const yd_error *event)
 {
     if (strcmp(event->text, meeting->last_event.text) != 0)
         YD__WARN(meeting->log, "%s", event->text);
@@ -105,7 +105,7 @@ static void yd__rendezvous_note(yd__meeting *meeting, const yd__error *event)
 static void yd__rendezvous_note_stranger(yd__meeting *meeting, const yd__visitor *visitor)
 {
     char address[INET6_ADDRSTRLEN];
-    yd__error event;
+    yd_error event;
     yd__address_format(&visitor->address, address);
     yd__error_set(&event,
                   "refused a caller from %s, which lacks this job's secret; if it is a rank of "
@@ -117,8 +117,8 @@ static void yd__rendezvous_note_stranger(yd__meeting *meeting, const yd__visitor
 static void yd__rendezvous_enrol(yd__meeting *meeting, yd__visitor *visitor)
 {
     yd__roster *roster = meeting->roster;
-    yd__error event;
-    if (yd__rendezvous_check(roster, &visitor->hello, &event) != YD__OK) {
+    yd_error event;
+    if (yd__rendezvous_check(roster, &visitor->hello, &event) != YD_OK) {
         yd__rendezvous_refuse(visitor->fd, &event);
         yd__socket_close(&visitor->fd);
         yd__error_prefix(&event, "refused a caller");
@@ -133,10 +133,10 @@ static void yd__rendezvous_enrol(yd__meeting *meeting, yd__visitor *visitor)
     meeting->joined++;
 }
 
-static yd__status yd__rendezvous_lost(const yd__roster *roster, int rank, yd__error *err)
+static yd_status yd__rendezvous_lost(const yd__roster *roster, int rank, yd_error *err)
 {
     yd__rank_name name;
-    return YD__FAIL(err, YD__ERR_PEER, "%s died or was disconnected",
+    return YD__FAIL(err, YD_ERR_PEER, "%s died or was disconnected",
                     yd__roster_name(roster, rank, "joining", &name));
 }
 
@@ -146,7 +146,7 @@ static void yd__rendezvous_drop_departed(yd__meeting *meeting)
     yd__roster *roster = meeting->roster;
     for (int rank = 1; rank < roster->size; rank++) {
         char byte = 0;
-        yd__error event;
+        yd_error event;
         if (roster->control[rank] < 0 || yd__socket_receive(roster->control[rank], &byte, 1) == 0)
             continue;
         yd__socket_close(&roster->control[rank]);
@@ -156,7 +156,7 @@ static void yd__rendezvous_drop_departed(yd__meeting *meeting)
     }
 }
 
-static yd__status yd__rendezvous_gather(yd__meeting *meeting, yd__error *err)
+static yd_status yd__rendezvous_gather(yd__meeting *meeting, yd_error *err)
 {
     yd__roster *roster = meeting->roster;
     for (meeting->joined = 1; meeting->joined < roster->size;) {
@@ -171,10 +171,10 @@ static yd__status yd__rendezvous_gather(yd__meeting *meeting, yd__error *err)
         else
             yd__rendezvous_drop_departed(meeting);
     }
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__rendezvous_welcome(yd__meeting *meeting, yd__error *err)
+static yd_status yd__rendezvous_welcome(yd__meeting *meeting, yd_error *err)
 {
     yd__roster *roster = meeting->roster;
     size_t members_size = roster->size * sizeof *roster->members;
@@ -189,10 +189,10 @@ static yd__status yd__rendezvous_welcome(yd__meeting *meeting, yd__error *err)
             !yd__socket_send_all(roster->control[rank], roster->members, members_size, &patience))
             return yd__rendezvous_lost(roster, rank, err);
     }
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
+static yd_status yd__rendezvous_host(yd__meeting *meeting, yd_error *err)
 {
     yd__launch *launch = meeting->launch;
     yd__roster *roster = meeting->roster;
@@ -205,19 +205,19 @@ static yd__status yd__rendezvous_host(yd__meeting *meeting, yd__error *err)
         return YD__FAIL_ERRNO(err, errno, "cannot use the socket in " YD__LISTENER_VARIABLE);
     YD__TRY(yd__door_open(listener, launch, &roster->door, err));
 
-    yd__status status = yd__rendezvous_gather(meeting, err);
-    if (status == YD__OK) return yd__rendezvous_welcome(meeting, err);
+    yd_status status = yd__rendezvous_gather(meeting, err);
+    if (status == YD_OK) return yd__rendezvous_welcome(meeting, err);
     for (int rank = 1; rank < roster->size; rank++)
         if (roster->control[rank] >= 0) yd__rendezvous_refuse(roster->control[rank], err);
     return status;
 }
 
-static yd__status yd__rendezvous_unanswered(const yd__meeting *meeting, int reason, yd__error *err)
+static yd_status yd__rendezvous_unanswered(const yd__meeting *meeting, int reason, yd_error *err)
 {
     if (reason == EINTR) return yd__rendezvous_interrupted(err);
     yd__error_set_errno(err, reason, "no answer from rank 0 at %s port %d (it may have died)",
                         meeting->launch->address, meeting->launch->port);
-    return YD__ERR_PEER;
+    return YD_ERR_PEER;
 }
 
 /* Whoever rank 0 saw on loopback is on its machine, which this rank knows by another address. */
@@ -234,8 +234,7 @@ static void yd__rendezvous_localise(const yd__roster *roster, const yd__address 
 }
 
 /* Finds rank 0, opens this rank's own door, and makes the hello ready to send. */
-static yd__status yd__rendezvous_approach(yd__meeting *meeting, yd__venue_call *call,
-                                          yd__error *err)
+static yd_status yd__rendezvous_approach(yd__meeting *meeting, yd__venue_call *call, yd_error *err)
 {
     yd__launch *launch = meeting->launch;
     yd__roster *roster = meeting->roster;
@@ -255,7 +254,7 @@ static yd__status yd__rendezvous_approach(yd__meeting *meeting, yd__venue_call *
     return yd__door_open(listener, launch, &roster->door, err);
 }
 
-static yd__status yd__rendezvous_visit(yd__meeting *meeting, yd__error *err)
+static yd_status yd__rendezvous_visit(yd__meeting *meeting, yd_error *err)
 {
     const yd__token *token = &meeting->launch->token;
     yd__roster *roster = meeting->roster;
@@ -271,7 +270,7 @@ static yd__status yd__rendezvous_visit(yd__meeting *meeting, yd__error *err)
         return yd__rendezvous_unanswered(meeting, errno, err);
     if (answer.magic != YD__WIRE_MAGIC) return yd__rendezvous_unanswered(meeting, EPROTO, err);
     if (answer.refusal[0])
-        return YD__FAIL(err, YD__ERR_PEER, "%.*s", (int)sizeof answer.refusal, answer.refusal);
+        return YD__FAIL(err, YD_ERR_PEER, "%.*s", (int)sizeof answer.refusal, answer.refusal);
     size_t members_size = roster->size * sizeof *roster->members;
     if (!yd__socket_receive_all(fd, roster->members, members_size, patience))
         return yd__rendezvous_unanswered(meeting, errno, err);
@@ -279,10 +278,10 @@ static yd__status yd__rendezvous_visit(yd__meeting *meeting, yd__error *err)
     roster->hello.mac = yd__hello_mac(&roster->hello, token, answer.job);
     roster->silence_seconds = answer.silence_seconds;
     yd__rendezvous_localise(roster, &call.address);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__roster_start(yd__roster *roster, const yd__launch *launch, yd__error *err)
+static yd_status yd__roster_start(yd__roster *roster, const yd__launch *launch, yd_error *err)
 {
     yd__hello *hello = &roster->hello;
     memset(roster, 0, sizeof *roster);
@@ -299,26 +298,26 @@ static yd__status yd__roster_start(yd__roster *roster, const yd__launch *launch,
     roster->members = YD__NEW(yd__member, roster->size);
     if (!roster->members) return YD__FAIL_MEMORY(err);
     memcpy(roster->members[roster->rank].host, hello->host, YD__HOST_SIZE);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* A job on one machine needs no secret, since the system can tell whose a socket is. */
-static yd__status yd__rendezvous_find_secret(const yd__meeting *meeting, yd__error *err)
+static yd_status yd__rendezvous_find_secret(const yd__meeting *meeting, yd_error *err)
 {
     yd__launch *launch = meeting->launch;
     const bool may_be_local = launch->local_size == 0; /* the launcher does not say */
     if (launch->token.is_set || yd__launch_is_local(launch) ||
         (may_be_local && yd__venue_is_private(launch, &meeting->master)))
-        return YD__OK;
-    const yd__status status = yd__secret_file_read(&launch->token, err);
-    if (status == YD__OK || (status == YD__ERR_IO && may_be_local)) return YD__OK;
+        return YD_OK;
+    const yd_status status = yd__secret_file_read(&launch->token, err);
+    if (status == YD_OK || (status == YD_ERR_IO && may_be_local)) return YD_OK;
     yd__error_prefix(err, "a job of several machines needs a secret, so " YD__TOKEN_ADVICE
                           ". The default one cannot be used");
     return status;
 }
 
-yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings,
-                          yd__roster *roster, yd__error *err)
+yd_status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings, yd__roster *roster,
+                         yd_error *err)
 {
     yd__meeting meeting = YD__ZERO;
     meeting.launch = launch;
@@ -328,7 +327,7 @@ yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings
     meeting.log = settings->log;
     YD__TRY(yd__roster_start(roster, launch, err));
     roster->silence_seconds = settings->silence_seconds;
-    if (roster->size == 1) return YD__OK;
+    if (roster->size == 1) return YD_OK;
     YD__TRY(yd__venue_resolve(launch, &meeting.patience, meeting.log, &meeting.master, err));
     YD__TRY(yd__rendezvous_find_secret(&meeting, err));
     return launch->rank == 0 ? yd__rendezvous_host(&meeting, err)

@@ -23,8 +23,8 @@ typedef struct yd__roster {
 
 /* The launch gets the port that was used; its listener, once taken over, becomes -1. Free the
  * roster whatever the result. */
-YD__SHARED yd__status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings,
-                                     yd__roster *roster, yd__error *err);
+YD__SHARED yd_status yd__rendezvous(yd__launch *launch, const yd__group_settings *settings,
+                                    yd__roster *roster, yd_error *err);
 YD__SHARED void yd__roster_free(yd__roster *roster); /* accepts one that is all zero */
 
 /* How errors name a rank: "rank 2 (host node7, validating)". The phase may be empty. */

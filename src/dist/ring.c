@@ -22,8 +22,8 @@ static yd__flow yd__ring_part(const yd__ring_parts *whole, int part, int neighbo
 }
 
 /* Adds what arrives to `sums` piece by piece, while it is still in the cache. */
-static yd__status yd__ring_send_and_add(yd__mesh *mesh, const yd__summand *summand, yd__flow *out,
-                                        yd__flow *sums, char *scratch, yd__error *err)
+static yd_status yd__ring_send_and_add(yd__mesh *mesh, const yd__summand *summand, yd__flow *out,
+                                       yd__flow *sums, char *scratch, yd_error *err)
 {
     while (sums->left > 0) {
         size_t piece = YD__MIN(sums->left, (size_t)YD__RING_SCRATCH_BYTES);
@@ -36,8 +36,8 @@ static yd__status yd__ring_send_and_add(yd__mesh *mesh, const yd__summand *summa
     return yd__mesh_finish(mesh, out, sums, err);
 }
 
-yd__status yd__ring_sum(yd__mesh *mesh, const yd__summand *summand, void *values, size_t count,
-                        char *scratch, yd__error *err)
+yd_status yd__ring_sum(yd__mesh *mesh, const yd__summand *summand, void *values, size_t count,
+                       char *scratch, yd_error *err)
 {
     int ranks = mesh->roster.size;
     int next = yd__ring_before(mesh, -1), previous = yd__ring_before(mesh, 1);
@@ -49,10 +49,10 @@ yd__status yd__ring_sum(yd__mesh *mesh, const yd__summand *summand, void *values
         YD__TRY(step < ranks - 1 ? yd__ring_send_and_add(mesh, summand, &out, &in, scratch, err)
                                  : yd__mesh_finish(mesh, &out, &in, err));
     }
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__ring_gather(yd__mesh *mesh, char *bytes, const uint64_t *offsets, yd__error *err)
+yd_status yd__ring_gather(yd__mesh *mesh, char *bytes, const uint64_t *offsets, yd_error *err)
 {
     for (int step = 0; step < mesh->roster.size - 1; step++) {
         const uint64_t *sent = offsets + yd__ring_before(mesh, step);
@@ -61,17 +61,17 @@ yd__status yd__ring_gather(yd__mesh *mesh, char *bytes, const uint64_t *offsets,
         yd__flow in = {yd__ring_before(mesh, 1), bytes + received[0], received[1] - received[0]};
         YD__TRY(yd__mesh_finish(mesh, &out, &in, err));
     }
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Each rank forwards bytes as they come, so the whole chain takes about as long as one link. */
-yd__status yd__ring_broadcast(yd__mesh *mesh, char *bytes, size_t size, yd__error *err)
+yd_status yd__ring_broadcast(yd__mesh *mesh, char *bytes, size_t size, yd_error *err)
 {
     yd__flow out = {yd__ring_before(mesh, -1), bytes, 0};
     yd__flow in = {yd__ring_before(mesh, 1), bytes, mesh->roster.rank == 0 ? 0 : size};
     for (;;) {
         if (out.rank != 0 && size > 0) out.left = size - in.left - (size_t)(out.at - bytes);
-        if (out.left == 0 && in.left == 0) return YD__OK;
+        if (out.left == 0 && in.left == 0) return YD_OK;
         YD__TRY(yd__mesh_advance(mesh, &out, &in, err));
     }
 }

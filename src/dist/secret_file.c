@@ -12,7 +12,7 @@
 enum { YD__SECRET_FILE_LIMIT = 4096 };
 
 /* A relative $XDG_CONFIG_HOME is to be ignored, says its specification. */
-static yd__status yd__secret_file_folder(yd__arena *arena, const char **folder, yd__error *err)
+static yd_status yd__secret_file_folder(yd__arena *arena, const char **folder, yd_error *err)
 {
     const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
     if (config && config[0] == '/')
@@ -20,13 +20,13 @@ static yd__status yd__secret_file_folder(yd__arena *arena, const char **folder, 
     else if (home && home[0])
         *folder = yd__arena_format(arena, "%s/.config/yolodist", home);
     else
-        return YD__FAIL(err, YD__ERR_IO, "the variable HOME is not set");
-    return YD__OK;
+        return YD__FAIL(err, YD_ERR_IO, "the variable HOME is not set");
+    return YD_OK;
 }
 
 /* The file gets its name only when it is whole. link, unlike rename, keeps a file that another
  * process made meanwhile, also over NFS. */
-static yd__status yd__secret_file_make(const char *path, yd__arena *arena, yd__error *err)
+static yd_status yd__secret_file_make(const char *path, yd__arena *arena, yd_error *err)
 {
     yd__token_text secret, suffix;
     YD__TRY(yd__token_generate(&secret, err));
@@ -40,23 +40,23 @@ static yd__status yd__secret_file_make(const char *path, yd__arena *arena, yd__e
     const int reason = errno;
     close(file);
     unlink(temporary);
-    return is_made ? YD__OK : YD__FAIL_ERRNO(err, reason, "cannot make %s", path);
+    return is_made ? YD_OK : YD__FAIL_ERRNO(err, reason, "cannot make %s", path);
 }
 
-static yd__status yd__secret_file_take(int file, const char *path, yd__token *token, yd__error *err)
+static yd_status yd__secret_file_take(int file, const char *path, yd__token *token, yd_error *err)
 {
     struct stat facts;
     char text[YD__SECRET_FILE_LIMIT + 1] = "";
     if (fstat(file, &facts) != 0 || read(file, text, YD__SECRET_FILE_LIMIT) < 0)
         return YD__FAIL_ERRNO(err, errno, "cannot read %s", path);
     if (facts.st_uid != geteuid() || (facts.st_mode & (S_IRWXG | S_IRWXO)) != 0)
-        return YD__FAIL(err, YD__ERR_INPUT,
+        return YD__FAIL(err, YD_ERR_INPUT,
                         "%s is open to other users; it must be yours, with mode 600", path);
     *token = yd__token_of(text);
-    return token->is_set ? YD__OK : YD__FAIL(err, YD__ERR_INPUT, "%s is empty; remove it", path);
+    return token->is_set ? YD_OK : YD__FAIL(err, YD_ERR_INPUT, "%s is empty; remove it", path);
 }
 
-static yd__status yd__secret_file_load(yd__arena *arena, yd__token *token, yd__error *err)
+static yd_status yd__secret_file_load(yd__arena *arena, yd__token *token, yd_error *err)
 {
     const char *folder = NULL;
     YD__TRY(yd__secret_file_folder(arena, &folder, err));
@@ -68,15 +68,15 @@ static yd__status yd__secret_file_load(yd__arena *arena, yd__token *token, yd__e
     }
     const int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot open %s", path);
-    const yd__status status = yd__secret_file_take(file, path, token, err);
+    const yd_status status = yd__secret_file_take(file, path, token, err);
     close(file);
     return status;
 }
 
-yd__status yd__secret_file_read(yd__token *token, yd__error *err)
+yd_status yd__secret_file_read(yd__token *token, yd_error *err)
 {
     yd__arena arena = YD__ZERO;
-    const yd__status status = yd__secret_file_load(&arena, token, err);
+    const yd_status status = yd__secret_file_load(&arena, token, err);
     yd__arena_free(&arena);
     return status;
 }

@@ -5,7 +5,7 @@
 #include "dist/token.h"
 
 /* Makes the file if there is none; processes that do so at once all get the same secret. Returns
- * YD__ERR_IO if it can be neither read nor made, and YD__ERR_INPUT if it is unfit. */
-YD__SHARED yd__status yd__secret_file_read(yd__token *token, yd__error *err);
+ * YD_ERR_IO if it can be neither read nor made, and YD_ERR_INPUT if it is unfit. */
+YD__SHARED yd_status yd__secret_file_read(yd__token *token, yd_error *err);
 
 #endif

@@ -25,13 +25,13 @@ static socklen_t yd__address_size(const yd__address *address)
     return yd__address_is_v4(address) ? sizeof address->v4 : sizeof address->v6;
 }
 
-yd__status yd__address_resolve(const char *host, int port, yd__address *address, yd__error *err)
+yd_status yd__address_resolve(const char *host, int port, yd__address *address, yd_error *err)
 {
     struct addrinfo hints = YD__ZERO, *found = NULL;
     hints.ai_socktype = SOCK_STREAM;
     int code = getaddrinfo(host, NULL, &hints, &found);
     if (code != 0)
-        return YD__FAIL(err, YD__ERR_ARG, "cannot find the address of rank 0's machine, '%s': %s",
+        return YD__FAIL(err, YD_ERR_ARG, "cannot find the address of rank 0's machine, '%s': %s",
                         host, gai_strerror(code));
     const struct addrinfo *chosen = found;
     while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
@@ -40,7 +40,7 @@ yd__status yd__address_resolve(const char *host, int port, yd__address *address,
     if (chosen) memcpy(address, chosen->ai_addr, YD__MIN(chosen->ai_addrlen, sizeof *address));
     freeaddrinfo(found);
     yd__address_set_port(address, port);
-    return YD__OK;
+    return YD_OK;
 }
 
 bool yd__address_is_loopback(const yd__address *address)

@@ -17,8 +17,8 @@ typedef union yd__address {
 } yd__address;
 
 /* Prefers IPv4, so that all ranks pick the same address of a name that has both kinds. */
-YD__SHARED yd__status yd__address_resolve(const char *host, int port, yd__address *address,
-                                          yd__error *err);
+YD__SHARED yd_status yd__address_resolve(const char *host, int port, yd__address *address,
+                                         yd_error *err);
 YD__SHARED bool yd__address_is_loopback(const yd__address *address);
 YD__SHARED void yd__address_format(const yd__address *address, char text[INET6_ADDRSTRLEN]);
 YD__SHARED int yd__address_port(const yd__address *address);

@@ -115,8 +115,8 @@ static void yd__spawn_hand_down(const yd__spawn_plan *plan, bool is_inherited)
     if (plan->notebook >= 0) fcntl(plan->notebook, F_SETFD, is_inherited ? 0 : FD_CLOEXEC);
 }
 
-static yd__status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan, int local_rank,
-                                 yd__error *err)
+static yd_status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan, int local_rank,
+                                yd_error *err)
 {
     const int rank = job->first_rank + local_rank;
     yd__arena arena = YD__ZERO;
@@ -130,7 +130,7 @@ static yd__status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan,
         return YD__FAIL_ERRNO(err, code, "cannot run %s as rank %d", plan->program, rank);
     job->ranks[local_rank] = pid;
     job->running++;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* By its real path where that still exists, so that ps and top show the ranks by name. */
@@ -143,7 +143,7 @@ static void yd__spawn_find_program(char *path, size_t size)
 }
 
 /* The port is bound here and stays bound in rank 0, so no other job can ever be given it. */
-static yd__status yd__spawn_listen(yd__spawn_plan *plan, yd__error *err)
+static yd_status yd__spawn_listen(yd__spawn_plan *plan, yd_error *err)
 {
     const int wanted = plan->settings->port;
     yd__address address;
@@ -159,16 +159,16 @@ static yd__status yd__spawn_listen(yd__spawn_plan *plan, yd__error *err)
     if (plan->listener < 0)
         return YD__FAIL_ERRNO(err, errno, "cannot listen on " YD__LOOPBACK " for the ranks");
     plan->port = yd__address_port(&address);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__spawn_start(yd__spawn_job *job, yd__spawn_plan *plan, yd__error *err)
+static yd_status yd__spawn_start(yd__spawn_job *job, yd__spawn_plan *plan, yd_error *err)
 {
-    yd__status status = YD__OK;
+    yd_status status = YD_OK;
     yd__spawn_find_program(plan->program, sizeof plan->program);
     plan->port = plan->settings->port;
     if (plan->settings->node_count == 1 && job->count > 1) status = yd__spawn_listen(plan, err);
-    for (int rank = 0; rank < job->count && status == YD__OK; rank++)
+    for (int rank = 0; rank < job->count && status == YD_OK; rank++)
         status = yd__spawn_rank(job, plan, rank, err);
     yd__socket_close(&plan->listener);
     return status;
@@ -270,8 +270,8 @@ static int yd__spawn_pause(double seconds, const sigset_t *signals)
     return 0;
 }
 
-static yd__status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const sigset_t *signals,
-                                     int *exit_code, yd__error *err)
+static yd_status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const sigset_t *signals,
+                                    int *exit_code, yd_error *err)
 {
     const yd__spawn_settings *settings = plan->settings;
     double pause = YD__SPAWN_FIRST_PAUSE_SECONDS;
@@ -281,11 +281,11 @@ static yd__status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const s
         job.ranks = ranks;
         job.first_rank = settings->node_rank * settings->count;
         job.count = settings->count;
-        const yd__status status = yd__spawn_start(&job, plan, err);
-        if (status != YD__OK) yd__spawn_kill_all(&job);
+        const yd_status status = yd__spawn_start(&job, plan, err);
+        if (status != YD_OK) yd__spawn_kill_all(&job);
         yd__spawn_wait(&job, signals);
         *exit_code = job.exit_code;
-        if (status != YD__OK || restart > settings->max_restarts ||
+        if (status != YD_OK || restart > settings->max_restarts ||
             !yd__spawn_deserves_restart(&job))
             return status;
         YD__WARN(settings->log,
@@ -294,15 +294,15 @@ static yd__status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const s
         const int stop_signal = yd__spawn_pause(pause, signals);
         if (stop_signal > 0) {
             *exit_code = YD__EXIT_SIGNAL + stop_signal;
-            return YD__OK;
+            return YD_OK;
         }
         pause = YD__MIN(2 * pause, YD__SPAWN_LONGEST_PAUSE_SECONDS);
     }
 }
 
 /* Signals are blocked and then waited for, which needs no handler and no global. */
-static yd__status yd__spawn_under_signals(yd__spawn_plan *plan, pid_t *ranks, int *exit_code,
-                                          yd__error *err)
+static yd_status yd__spawn_under_signals(yd__spawn_plan *plan, pid_t *ranks, int *exit_code,
+                                         yd_error *err)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -316,17 +316,17 @@ static yd__status yd__spawn_under_signals(yd__spawn_plan *plan, pid_t *ranks, in
     by_default.sa_handler = SIG_DFL;
     sigaction(SIGCHLD, &by_default, &on_child);
 
-    const yd__status status = yd__spawn_attempts(plan, ranks, &signals, exit_code, err);
+    const yd_status status = yd__spawn_attempts(plan, ranks, &signals, exit_code, err);
 
     sigaction(SIGCHLD, &on_child, NULL);
     pthread_sigmask(SIG_SETMASK, &plan->mask, NULL);
     return status;
 }
 
-yd__status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code, yd__error *err)
+yd_status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code, yd_error *err)
 {
     if ((int64_t)settings->count * settings->node_count > YD__MAX_RANKS)
-        return YD__FAIL(err, YD__ERR_ARG, "--nnodes %d with %d ranks each is over the limit of %d",
+        return YD__FAIL(err, YD_ERR_ARG, "--nnodes %d with %d ranks each is over the limit of %d",
                         settings->node_count, settings->count, (int)YD__MAX_RANKS);
     /* The ranks of one machine get a new secret, in their environment, which only their user can
      * read. */
@@ -342,18 +342,18 @@ yd__status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code, y
     if (settings->max_restarts > 0 && plan.notebook < 0)
         return YD__FAIL_ERRNO(err, errno, "--max-restarts cannot keep track of the run");
     pid_t *ranks = YD__NEW(pid_t, settings->count);
-    const yd__status status =
+    const yd_status status =
         ranks ? yd__spawn_under_signals(&plan, ranks, exit_code, err) : YD__FAIL_MEMORY(err);
     if (plan.notebook >= 0) close(plan.notebook);
     yd__free(ranks);
     return status;
 }
 
-yd__status yd__spawn_follow_launcher(const yd__launch *launch, yd__error *err)
+yd_status yd__spawn_follow_launcher(const yd__launch *launch, yd_error *err)
 {
-    if (launch->launcher != YD__LAUNCHER_OWN) return YD__OK;
+    if (launch->launcher != YD__LAUNCHER_OWN) return YD_OK;
     if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL) != 0)
         return YD__FAIL_ERRNO(err, errno, "cannot tie this rank to its launcher");
-    if (getppid() == launch->launcher_pid) return YD__OK;
-    return YD__FAIL(err, YD__ERR_PEER, "the launcher (process %d) has ended", launch->launcher_pid);
+    if (getppid() == launch->launcher_pid) return YD_OK;
+    return YD__FAIL(err, YD_ERR_PEER, "the launcher (process %d) has ended", launch->launcher_pid);
 }

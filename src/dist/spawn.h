@@ -38,11 +38,11 @@ YD__SHARED bool yd__stop_signal_is_heeded(int number);
  *
  * A stop signal is passed on to the ranks, and a SIGINT after it kills them. A terminal signals the
  * ranks too, so a rank under YD__LAUNCHER_OWN must take any number of signals as one request. */
-YD__SHARED yd__status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code,
-                                      yd__error *err);
+YD__SHARED yd_status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code,
+                                     yd_error *err);
 
 /* Every rank calls this at once, on its main thread: if yd__spawn_ranks started it, it will now be
  * killed when that launcher ends, in whatever way. */
-YD__SHARED yd__status yd__spawn_follow_launcher(const yd__launch *launch, yd__error *err);
+YD__SHARED yd_status yd__spawn_follow_launcher(const yd__launch *launch, yd_error *err);
 
 #endif

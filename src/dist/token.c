@@ -62,23 +62,23 @@ yd__token yd__token_of(const char *text)
     return token;
 }
 
-static yd__status yd__token_random(void *bytes, size_t size, yd__error *err)
+static yd_status yd__token_random(void *bytes, size_t size, yd_error *err)
 {
-    if (getrandom(bytes, size, 0) == (ssize_t)size) return YD__OK;
+    if (getrandom(bytes, size, 0) == (ssize_t)size) return YD_OK;
     return YD__FAIL_ERRNO(err, errno, "cannot get random numbers from the system");
 }
 
-yd__status yd__token_generate(yd__token_text *secret, yd__error *err)
+yd_status yd__token_generate(yd__token_text *secret, yd_error *err)
 {
     unsigned long long words[2];
     YD__TRY(yd__token_random(words, sizeof words, err));
     yd__format(secret->text, sizeof secret->text, "%016llx%016llx", words[0], words[1]);
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__token_nonce(uint64_t *nonce, yd__error *err)
+yd_status yd__token_nonce(uint64_t *nonce, yd_error *err)
 {
     YD__TRY(yd__token_random(nonce, sizeof *nonce, err));
     *nonce |= 1;
-    return YD__OK;
+    return YD_OK;
 }

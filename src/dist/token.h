@@ -21,13 +21,13 @@ typedef struct yd__token_text {
 } yd__token_text;
 
 /* A new secret: 128 random bits in hexadecimal. */
-YD__SHARED yd__status yd__token_generate(yd__token_text *secret, yd__error *err);
+YD__SHARED yd_status yd__token_generate(yd__token_text *secret, yd_error *err);
 
 /* SipHash-2-4 of the nonce's 8 bytes, low first, and then the message. */
 YD__SHARED uint64_t yd__token_prove(const yd__token *token, uint64_t nonce, const void *message,
                                     size_t size);
 
 /* A number that no other process can foresee. Never 0. */
-YD__SHARED yd__status yd__token_nonce(uint64_t *nonce, yd__error *err);
+YD__SHARED yd_status yd__token_nonce(uint64_t *nonce, yd_error *err);
 
 #endif

@@ -20,13 +20,12 @@ typedef struct yd__venue_notice {
     uint64_t port, ticket;
 } yd__venue_notice;
 
-yd__status yd__venue_resolve(const yd__launch *launch, yd__patience *patience, const yd__log *log,
-                             yd__address *master, yd__error *err)
+yd_status yd__venue_resolve(const yd__launch *launch, yd__patience *patience, const yd__log *log,
+                            yd__address *master, yd_error *err)
 {
     for (bool is_first = true;; is_first = false) {
         const double asked = yd__seconds();
-        if (yd__address_resolve(launch->address, launch->port, master, err) == YD__OK)
-            return YD__OK;
+        if (yd__address_resolve(launch->address, launch->port, master, err) == YD_OK) return YD_OK;
         /* A name server that does not answer takes seconds, which are no suspension. */
         patience->checked_at = yd__seconds();
         patience->seconds_left -= patience->checked_at - asked;
@@ -34,8 +33,8 @@ yd__status yd__venue_resolve(const yd__launch *launch, yd__patience *patience, c
         yd__patience pause = yd__patience_within(patience, YD__VENUE_LOOKUP_PAUSE_SECONDS);
         while (yd__patience_lasts(&pause)) poll(NULL, 0, YD__PATIENCE_STEP_MS);
         if (yd__patience_lasts(patience)) continue;
-        if (errno != EINTR) return YD__ERR_PEER;
-        return YD__FAIL(err, YD__ERR_INTERRUPTED, "stopped while looking up %s", launch->address);
+        if (errno != EINTR) return YD_ERR_PEER;
+        return YD__FAIL(err, YD_STOPPED, "stopped while looking up %s", launch->address);
     }
 }
 
@@ -48,8 +47,8 @@ bool yd__venue_is_private(const yd__launch *launch, const yd__address *address)
     return yd__address_is_loopback(address) && (is_number || strstr(name, "localhost"));
 }
 
-yd__status yd__venue_listen(const yd__launch *launch, const yd__address *address, int *port,
-                            int *listener, yd__error *err)
+yd_status yd__venue_listen(const yd__launch *launch, const yd__address *address, int *port,
+                           int *listener, yd_error *err)
 {
     const bool is_private = yd__venue_is_private(launch, address);
     const bool is_misleading = !is_private && yd__address_is_loopback(address);
@@ -65,11 +64,11 @@ yd__status yd__venue_listen(const yd__launch *launch, const yd__address *address
     }
     if (*listener >= 0) {
         *port = yd__address_port(&bound);
-        return YD__OK;
+        return YD_OK;
     }
     if (errno != EADDRINUSE || *port == 0)
         return YD__FAIL_ERRNO(err, errno, "cannot listen on port %d", *port);
-    return YD__FAIL(err, YD__ERR_IO,
+    return YD__FAIL(err, YD_ERR_IO,
                     "port %d is taken, by another program or by a second rank 0; check the ranks, "
                     "or choose another --master-port",
                     *port);
@@ -81,8 +80,8 @@ static int yd__venue_port_after(int port, int steps)
 }
 
 /* If the store is not understood, all ranks fall back on the port after it. */
-static yd__status yd__venue_open_by_store(yd__launch *launch, const yd__address *store,
-                                          yd__patience *patience, yd__error *err)
+static yd_status yd__venue_open_by_store(yd__launch *launch, const yd__address *store,
+                                         yd__patience *patience, yd_error *err)
 {
     const int fallback = yd__venue_port_after(launch->port, 1);
     yd__patience brief = yd__patience_within(patience, YD__VENUE_STORE_SECONDS);
@@ -93,22 +92,22 @@ static yd__status yd__venue_open_by_store(yd__launch *launch, const yd__address 
     notice.port = (uint64_t)launch->port;
     if (yd__store_set(store, YD__VENUE_STORE_KEY, &notice, sizeof notice, &brief)) {
         launch->ticket = notice.ticket;
-        return YD__OK;
+        return YD_OK;
     }
     yd__socket_close(&launch->listener);
     launch->port = fallback;
     return yd__venue_listen(launch, store, &launch->port, &launch->listener, err);
 }
 
-yd__status yd__venue_open(yd__launch *launch, const yd__address *master, yd__patience *patience,
-                          yd__error *err)
+yd_status yd__venue_open(yd__launch *launch, const yd__address *master, yd__patience *patience,
+                         yd_error *err)
 {
     if (launch->port_rule == YD__PORT_OF_STORE)
         return yd__venue_open_by_store(launch, master, patience, err);
     const int first = launch->port;
     const int candidates = launch->port_rule == YD__PORT_OR_NEXT ? YD__VENUE_CANDIDATE_PORTS : 1;
-    yd__status status = YD__ERR_IO;
-    for (int i = 0; i < candidates && status == YD__ERR_IO; i++) {
+    yd_status status = YD_ERR_IO;
+    for (int i = 0; i < candidates && status == YD_ERR_IO; i++) {
         launch->port = yd__venue_port_after(first, i);
         status = yd__venue_listen(launch, master, &launch->port, &launch->listener, err);
     }
@@ -169,32 +168,31 @@ static bool yd__venue_try_all(const yd__launch *launch, uint64_t nonce, yd__pati
     return false;
 }
 
-yd__status yd__venue_find(const yd__launch *launch, const yd__address *master,
-                          yd__patience *patience, double seconds, yd__venue_call *call,
-                          yd__error *err)
+yd_status yd__venue_find(const yd__launch *launch, const yd__address *master,
+                         yd__patience *patience, double seconds, yd__venue_call *call,
+                         yd_error *err)
 {
     int reason = ETIMEDOUT;
     call->address = *master;
     while (yd__patience_lasts(patience)) {
         uint64_t nonce = 0;
         YD__TRY(yd__token_nonce(&nonce, err));
-        if (yd__venue_try_all(launch, nonce, patience, call)) return YD__OK;
+        if (yd__venue_try_all(launch, nonce, patience, call)) return YD_OK;
         if (errno == EKEYREJECTED)
             return YD__FAIL(
-                err, YD__ERR_PEER,
+                err, YD_ERR_PEER,
                 "rank 0 at %s port %d refused this rank, which lacks its secret; " YD__TOKEN_ADVICE,
                 launch->address, yd__address_port(&call->address));
         if (errno == EPROTO && launch->port_rule == YD__PORT_FIXED)
-            return YD__FAIL(err, YD__ERR_PEER,
+            return YD__FAIL(err, YD_ERR_PEER,
                             "%s port %d is held by another program or job, not by this one's rank "
                             "0; choose another --master-port",
                             launch->address, launch->port);
         if (errno != ETIMEDOUT) reason = errno;
         poll(NULL, 0, YD__PATIENCE_STEP_MS);
     }
-    if (errno == EINTR)
-        return YD__FAIL(err, YD__ERR_INTERRUPTED, "stopped while waiting for rank 0");
+    if (errno == EINTR) return YD__FAIL(err, YD_STOPPED, "stopped while waiting for rank 0");
     yd__error_set_errno(err, reason, "rank 0 did not appear at %s port %d within %g s",
                         launch->address, launch->port, seconds);
-    return YD__ERR_PEER;
+    return YD_ERR_PEER;
 }

@@ -41,23 +41,23 @@ static void yd__vitals_list(const yd__roster *roster, const yd__vitals *all, int
                    count - YD__VITALS_MOST_NAMES);
 }
 
-yd__status yd__vitals_judge(const yd__roster *roster, const yd__vitals *all, double stall_seconds,
-                            yd__error *fault)
+yd_status yd__vitals_judge(const yd__roster *roster, const yd__vitals *all, double stall_seconds,
+                           yd_error *fault)
 {
     double idle = all[0].idle;
     for (int rank = 1; rank < roster->size; rank++) idle = YD__MIN(idle, all[rank].idle);
     const int activity = yd__vitals_least_activity(roster, all);
     /* Heartbeats take other connections than data does, so they can pass where it cannot. */
     const bool is_cut = activity == YD__WAITING_FOR_RANK && idle > roster->silence_seconds;
-    if (!is_cut && (stall_seconds <= 0 || idle <= stall_seconds)) return YD__OK;
+    if (!is_cut && (stall_seconds <= 0 || idle <= stall_seconds)) return YD_OK;
 
     char list[YD__VITALS_LIST_SIZE];
     yd__vitals_list(roster, all, activity, list);
     if (is_cut)
-        return YD__FAIL(fault, YD__ERR_PEER,
+        return YD__FAIL(fault, YD_ERR_PEER,
                         "no data has passed between the ranks for %g s, so a link is cut: %s",
                         roster->silence_seconds, list);
-    return YD__FAIL(fault, YD__ERR_PEER,
+    return YD__FAIL(fault, YD_ERR_PEER,
                     "no rank has made progress for %g s (--stall-timeout); stuck: %s",
                     stall_seconds, list);
 }

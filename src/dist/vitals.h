@@ -28,8 +28,8 @@ YD__SHARED void yd__vitals_update(yd__vitals *vitals, const yd__pulse *pulse);
 /* These take the vitals of every rank. */
 
 /* Fails if the job can be taken never to go on. `stall_seconds` may be 0, for no limit. */
-YD__SHARED yd__status yd__vitals_judge(const yd__roster *roster, const yd__vitals *all,
-                                       double stall_seconds, yd__error *fault);
+YD__SHARED yd_status yd__vitals_judge(const yd__roster *roster, const yd__vitals *all,
+                                      double stall_seconds, yd_error *fault);
 /* Says for whom, if a rank has been waiting for others for `seconds` or more. */
 YD__SHARED bool yd__vitals_describe_wait(const yd__roster *roster, const yd__vitals *all,
                                          double seconds, char *line, size_t size);

@@ -51,7 +51,7 @@ struct yd__watch {
     int32_t activity, awaited; /* atomic */
     pthread_mutex_t lock;      /* over the outboxes, and over writing what follows */
     yd__vitals *vitals;        /* for each rank; only rank 0 hears of them all */
-    yd__error fault;
+    yd_error fault;
     bool has_fault; /* atomic; once set, `fault` never changes */
 };
 
@@ -113,7 +113,7 @@ void yd__watch_set_phase(yd__watch *watch, const char *phase)
     pthread_mutex_unlock(&watch->lock);
 }
 
-void yd__watch_raise(yd__watch *watch, const yd__error *fault)
+void yd__watch_raise(yd__watch *watch, const yd_error *fault)
 {
     yd__watch_note note = YD__ZERO;
     note.kind = YD__WATCH_FAULT;
@@ -128,11 +128,11 @@ void yd__watch_raise(yd__watch *watch, const yd__error *fault)
     pthread_mutex_unlock(&watch->lock);
 }
 
-yd__status yd__watch_check(const yd__watch *watch, yd__error *err)
+yd_status yd__watch_check(const yd__watch *watch, yd_error *err)
 {
-    if (!__atomic_load_n(&watch->has_fault, __ATOMIC_ACQUIRE)) return YD__OK;
+    if (!__atomic_load_n(&watch->has_fault, __ATOMIC_ACQUIRE)) return YD_OK;
     *err = watch->fault;
-    return YD__ERR_PEER;
+    return YD_ERR_PEER;
 }
 
 int yd__watch_alarm(const yd__watch *watch)
@@ -157,7 +157,7 @@ bool yd__watch_await_alarm(const yd__watch *watch, double seconds)
     return yd__watch_await(watch->alarm, seconds);
 }
 
-static yd__status yd__watch_listen(const yd__watch *watch, yd__watch_peer *peer, yd__error *fault)
+static yd_status yd__watch_listen(const yd__watch *watch, yd__watch_peer *peer, yd_error *fault)
 {
     yd__watch_note *note = &peer->inbox;
     yd__vitals *vitals = &watch->vitals[peer->rank];
@@ -165,24 +165,23 @@ static yd__status yd__watch_listen(const yd__watch *watch, yd__watch_peer *peer,
     for (;;) {
         ssize_t moved = yd__socket_receive(peer->fd, (char *)note + peer->received,
                                            sizeof *note - peer->received);
-        if (moved == 0) return YD__OK;
+        if (moved == 0) return YD_OK;
         if (moved < 0)
-            return YD__FAIL(fault, YD__ERR_PEER, "%s died or was disconnected",
+            return YD__FAIL(fault, YD_ERR_PEER, "%s died or was disconnected",
                             yd__roster_name(watch->roster, peer->rank, vitals->pulse.phase, &name));
         peer->silence = 0;
         peer->received += moved;
         if (peer->received < sizeof *note) continue;
         peer->received = 0;
         if (note->kind == YD__WATCH_FAULT)
-            return YD__FAIL(fault, YD__ERR_PEER, "%.*s", (int)sizeof note->as.fault,
-                            note->as.fault);
+            return YD__FAIL(fault, YD_ERR_PEER, "%.*s", (int)sizeof note->as.fault, note->as.fault);
         yd__vitals_update(vitals, &note->as.pulse);
         if (note->stop_signal > 0 && yd__stop_signal(watch->settings.stop_signal) == 0)
             yd__stop_signal_set(watch->settings.stop_signal, note->stop_signal);
     }
 }
 
-static yd__status yd__watch_review(yd__watch *watch, double seconds_passed, yd__error *fault)
+static yd_status yd__watch_review(yd__watch *watch, double seconds_passed, yd_error *fault)
 {
     const yd__roster *roster = watch->roster;
     yd__rank_name name;
@@ -193,14 +192,14 @@ static yd__status yd__watch_review(yd__watch *watch, double seconds_passed, yd__
         if (watch->waits[i].revents) YD__TRY(yd__watch_listen(watch, peer, fault));
         if (peer->silence > roster->silence_seconds)
             return YD__FAIL(
-                fault, YD__ERR_PEER, "%s has sent no heartbeat for %g s: it is frozen or cut off",
+                fault, YD_ERR_PEER, "%s has sent no heartbeat for %g s: it is frozen or cut off",
                 yd__roster_name(roster, peer->rank, watch->vitals[peer->rank].pulse.phase, &name),
                 roster->silence_seconds);
     }
     /* A rank that froze while it waited must be found by its silence, and not taken for a cut. */
     for (int i = 0; i < watch->peer_count; i++)
-        if (watch->peers[i].silence > roster->silence_seconds / 2) return YD__OK;
-    if (roster->rank != 0) return YD__OK;
+        if (watch->peers[i].silence > roster->silence_seconds / 2) return YD_OK;
+    if (roster->rank != 0) return YD_OK;
     return yd__vitals_judge(roster, watch->vitals, watch->settings.stall_seconds, fault);
 }
 
@@ -227,11 +226,11 @@ static void yd__watch_run(void *context)
         double before = now;
         now = yd__seconds();
         /* Time that this process slept through, as when a whole job is suspended, is no silence. */
-        yd__error fault;
+        yd_error fault;
         pthread_mutex_lock(&watch->lock);
-        yd__status status = yd__watch_review(watch, YD__MIN(now - before, 2 * interval), &fault);
+        yd_status status = yd__watch_review(watch, YD__MIN(now - before, 2 * interval), &fault);
         pthread_mutex_unlock(&watch->lock);
-        if (status != YD__OK) yd__watch_raise(watch, &fault);
+        if (status != YD_OK) yd__watch_raise(watch, &fault);
     }
     for (int i = 0; i < watch->peer_count; i++) shutdown(watch->peers[i].fd, SHUT_WR);
     if (watch->settings.on_stuck && !yd__watch_await(watch->closing, YD__WATCH_GRACE_SECONDS))
@@ -266,7 +265,7 @@ static void yd__watch_free(yd__watch *watch)
     yd__free(watch);
 }
 
-static yd__status yd__watch_prepare(yd__watch *watch, yd__error *err)
+static yd_status yd__watch_prepare(yd__watch *watch, yd_error *err)
 {
     const yd__roster *roster = watch->roster;
     watch->alarm = eventfd(0, EFD_CLOEXEC);
@@ -286,28 +285,28 @@ static yd__status yd__watch_prepare(yd__watch *watch, yd__error *err)
     }
     watch->waits[watch->peer_count].fd = watch->alarm;
     watch->waits[watch->peer_count].events = POLLIN;
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__watch_start(const yd__roster *roster, const yd__group_settings *settings,
-                           yd__watch **watch, yd__error *err)
+yd_status yd__watch_start(const yd__roster *roster, const yd__group_settings *settings,
+                          yd__watch **watch, yd_error *err)
 {
     yd__watch *made = YD__NEW(yd__watch, 1);
     if (!made) return YD__FAIL_MEMORY(err);
     made->roster = roster;
     made->settings = *settings;
     pthread_mutex_init(&made->lock, NULL);
-    yd__status status = yd__watch_prepare(made, err);
-    if (status == YD__OK) status = yd__thread_start(&made->thread, yd__watch_run, made, err);
-    if (status != YD__OK) {
+    yd_status status = yd__watch_prepare(made, err);
+    if (status == YD_OK) status = yd__thread_start(&made->thread, yd__watch_run, made, err);
+    if (status != YD_OK) {
         yd__watch_free(made);
         return status;
     }
     *watch = made;
-    if (roster->rank != 0 || roster->size == 1 || !settings->log) return YD__OK;
+    if (roster->rank != 0 || roster->size == 1 || !settings->log) return YD_OK;
     YD__TRY(yd__thread_start(&made->herald, yd__watch_remind, made, err));
     made->has_herald = true;
-    return YD__OK;
+    return YD_OK;
 }
 
 void yd__watch_stop(yd__watch *watch)

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "data/lookup.h"
+#include "train/data/lookup.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -73,8 +73,8 @@ static bool yd__hyp_is_optional(const yd__hyp_key *key)
     return key->offset == offsetof(yd__hyp, anchors);
 }
 
-static yd__status yd__hyp_read_key(const yd__hyp_key *key, const yd__value *value, yd__hyp *hyp,
-                                   yd__error *err)
+static yd_status yd__hyp_read_key(const yd__hyp_key *key, const yd__value *value, yd__hyp *hyp,
+                                  yd_error *err)
 {
     double number = value->real;
     /* PyYAML takes 1e-3 for text, and so it arrives in checkpoints. */
@@ -82,14 +82,14 @@ static yd__status yd__hyp_read_key(const yd__hyp_key *key, const yd__value *valu
         yd__value_is_number(value) ||
         (value->kind == YD__VALUE_TEXT && yd__parse_real(value->text, value->length, &number));
     if (!is_number && value->text)
-        return YD__FAIL(err, YD__ERR_INPUT, "%s must be a number such as %g, not '%.40s'",
-                        key->name, key->sets[0], value->text);
-    if (!is_number) return YD__FAIL(err, YD__ERR_INPUT, "%s must be one number", key->name);
+        return YD__FAIL(err, YD_ERR_INPUT, "%s must be a number such as %g, not '%.40s'", key->name,
+                        key->sets[0], value->text);
+    if (!is_number) return YD__FAIL(err, YD_ERR_INPUT, "%s must be one number", key->name);
     if (!(number >= key->low && number <= key->high))
-        return YD__FAIL(err, YD__ERR_INPUT, "%s must be from %g to %g, not %.10g", key->name,
+        return YD__FAIL(err, YD_ERR_INPUT, "%s must be from %g to %g, not %.10g", key->name,
                         key->low, key->high, number);
     yd__hyp_set(hyp, key, number);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* -1 if there is none. */
@@ -105,19 +105,19 @@ bool yd__hyp_has_key(const char *name)
     return yd__hyp_find(name) >= 0;
 }
 
-yd__status yd__hyp_change(yd__hyp_changes *changes, const char *name, const char *text,
-                          yd__error *err)
+yd_status yd__hyp_change(yd__hyp_changes *changes, const char *name, const char *text,
+                         yd_error *err)
 {
     const int index = yd__hyp_find(name);
     yd__value value = YD__ZERO;
     value.kind = YD__VALUE_TEXT;
     value.text = text;
     value.length = strlen(text);
-    if (index < 0) return YD__FAIL(err, YD__ERR_ARG, "%s is no hyperparameter", name);
-    if (yd__hyp_read_key(&yd__hyp_keys[index], &value, &changes->values, err) != YD__OK)
-        return YD__ERR_ARG;
+    if (index < 0) return YD__FAIL(err, YD_ERR_ARG, "%s is no hyperparameter", name);
+    if (yd__hyp_read_key(&yd__hyp_keys[index], &value, &changes->values, err) != YD_OK)
+        return YD_ERR_ARG;
     changes->keys |= UINT64_C(1) << index;
-    return YD__OK;
+    return YD_OK;
 }
 
 void yd__hyp_apply(const yd__hyp_changes *changes, yd__hyp *hyp)
@@ -139,11 +139,11 @@ static void yd__hyp_warn_of_unknown_keys(const yd__value *map, const char *sourc
     }
 }
 
-yd__status yd__hyp_from_value(const yd__value *map, const char *source_name, const yd__log *log,
-                              yd__hyp *hyp, yd__error *err)
+yd_status yd__hyp_from_value(const yd__value *map, const char *source_name, const yd__log *log,
+                             yd__hyp *hyp, yd_error *err)
 {
     if (!yd__value_is(map, YD__VALUE_MAP))
-        return YD__FAIL(err, YD__ERR_INPUT,
+        return YD__FAIL(err, YD_ERR_INPUT,
                         "%s: expected hyperparameters, as lines such as 'lr0: 0.01'", source_name);
     yd__hyp_warn_of_unknown_keys(map, source_name, log);
     yd__hyp parsed = YD__ZERO;
@@ -156,20 +156,20 @@ yd__status yd__hyp_from_value(const yd__value *map, const char *source_name, con
             if (!yd__hyp_is_optional(key))
                 length += yd__format(missing + length, sizeof missing - length, "%s%s",
                                      length ? ", " : "", key->name);
-        } else if (yd__hyp_read_key(key, value, &parsed, err) != YD__OK) {
+        } else if (yd__hyp_read_key(key, value, &parsed, err) != YD_OK) {
             yd__error_prefix(err, "%s%s%.0d", source_name, value->line ? ":" : "", value->line);
-            return YD__ERR_INPUT;
+            return YD_ERR_INPUT;
         }
     }
     if (length > 0)
-        return YD__FAIL(err, YD__ERR_INPUT,
+        return YD__FAIL(err, YD_ERR_INPUT,
                         "%s: no value for %s; any run's hyp.yaml shows all the keys", source_name,
                         missing);
     *hyp = parsed;
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__hyp_built_in(const char *path, yd__hyp *hyp, yd__error *err)
+static yd_status yd__hyp_built_in(const char *path, yd__hyp *hyp, yd_error *err)
 {
     char names[YD__COUNT(yd__hyp_set_names) * 32];
     size_t length = 0;
@@ -180,19 +180,19 @@ static yd__status yd__hyp_built_in(const char *path, yd__hyp *hyp, yd__error *er
         YD__TRY(yd__lookup_check_builtin(path, "data/hyps/", err));
         for (int i = 0; i < YD__COUNT(yd__hyp_keys); i++)
             yd__hyp_set(hyp, &yd__hyp_keys[i], yd__hyp_keys[i].sets[set]);
-        return YD__OK;
+        return YD_OK;
     }
-    return YD__FAIL(err, YD__ERR_ARG, "--hyp %s: no such file; the built-in sets are %s", path,
+    return YD__FAIL(err, YD_ERR_ARG, "--hyp %s: no such file; the built-in sets are %s", path,
                     names);
 }
 
-yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp, yd__error *err)
+yd_status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp, yd_error *err)
 {
     if (access(path, F_OK) != 0) return yd__hyp_built_in(path, hyp, err);
     yd__arena arena = YD__ZERO;
     yd__value *map = NULL;
-    yd__status status = yd__yaml_read(path, &arena, log, &map, err);
-    if (status == YD__OK) status = yd__hyp_from_value(map, path, log, hyp, err);
+    yd_status status = yd__yaml_read(path, &arena, log, &map, err);
+    if (status == YD_OK) status = yd__hyp_from_value(map, path, log, hyp, err);
     yd__arena_free(&arena);
     return status;
 }

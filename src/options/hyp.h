@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/value.h"
-#include "data/augment.h"
+#include "train/data/augment.h"
 
 typedef struct yd__hyp {
     double lr0, lrf, momentum, weight_decay;
@@ -27,16 +27,16 @@ typedef struct yd__hyp_changes {
 } yd__hyp_changes;
 
 YD__SHARED bool yd__hyp_has_key(const char *name);
-YD__SHARED yd__status yd__hyp_change(yd__hyp_changes *changes, const char *name, const char *text,
-                                     yd__error *err);
+YD__SHARED yd_status yd__hyp_change(yd__hyp_changes *changes, const char *name, const char *text,
+                                    yd_error *err);
 YD__SHARED void yd__hyp_apply(const yd__hyp_changes *changes, yd__hyp *hyp);
 
 /* Reads the file or, when there is none, the built-in set with that base name. */
-YD__SHARED yd__status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,
-                                   yd__error *err);
+YD__SHARED yd_status yd__hyp_load(const char *path, const yd__log *log, yd__hyp *hyp,
+                                  yd_error *err);
 /* Refuses missing keys and values out of range, and warns of unknown keys. */
-YD__SHARED yd__status yd__hyp_from_value(const yd__value *map, const char *source_name,
-                                         const yd__log *log, yd__hyp *hyp, yd__error *err);
+YD__SHARED yd_status yd__hyp_from_value(const yd__value *map, const char *source_name,
+                                        const yd__log *log, yd__hyp *hyp, yd_error *err);
 /* A map in YOLOv5's order, as hyp.yaml holds it. Check arena->failed. */
 YD__SHARED yd__value *yd__hyp_to_value(const yd__hyp *hyp, yd__arena *arena);
 

@@ -91,28 +91,27 @@ void yd__option_clear(const yd__option *row, yd__options *options)
     yd__option_store(row, &field, options);
 }
 
-yd__status yd__option_parse_int(const yd__option *row, const char *text, int *integer,
-                                yd__error *err)
+yd_status yd__option_parse_int(const yd__option *row, const char *text, int *integer, yd_error *err)
 {
     int64_t number = 0;
     if (row->offset == offsetof(yd__options, batch_size) && strcmp(text, "-1") == 0) {
         *integer = YD__BATCH_AUTO;
-        return YD__OK;
+        return YD_OK;
     }
     if (!yd__parse_int(text, strlen(text), &number) || (double)number < row->low ||
         (double)number > row->high)
-        return YD__FAIL(err, YD__ERR_ARG, "must be a whole number from %.0f to %.0f, not '%s'",
+        return YD__FAIL(err, YD_ERR_ARG, "must be a whole number from %.0f to %.0f, not '%s'",
                         row->low, row->high, text);
     *integer = (int)number;
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
-                                 yd__error *err)
+yd_status yd__option_parse_real(const yd__option *row, const char *text, double *real,
+                                yd_error *err)
 {
     if (yd__parse_real(text, strlen(text), real) && *real >= row->low && *real <= row->high)
-        return YD__OK;
-    return YD__FAIL(err, YD__ERR_ARG, "must be a number from %g to %g, not '%s'", row->low,
+        return YD_OK;
+    return YD__FAIL(err, YD_ERR_ARG, "must be a number from %g to %g, not '%s'", row->low,
                     row->high, text);
 }
 
@@ -124,41 +123,41 @@ static int yd__option_word_index(const char *list, const char *text)
     return -1;
 }
 
-static yd__status yd__option_parse_choice(const yd__option *row, const char *text, int *choice,
-                                          yd__error *err)
+static yd_status yd__option_parse_choice(const yd__option *row, const char *text, int *choice,
+                                         yd_error *err)
 {
     *choice = yd__option_word_index(row->form, text);
-    if (*choice >= 0) return YD__OK;
+    if (*choice >= 0) return YD_OK;
     int length = (int)strcspn(row->form, ";");
     if (row->form[length] && yd__option_word_index(row->form + length + 1, text) >= 0)
-        return YD__FAIL(err, YD__ERR_ARG, "%s is not supported; choose from %.*s", text, length,
+        return YD__FAIL(err, YD_ERR_ARG, "%s is not supported; choose from %.*s", text, length,
                         row->form);
-    return YD__FAIL(err, YD__ERR_ARG, "must be one of %.*s, not '%s'", length, row->form, text);
+    return YD__FAIL(err, YD_ERR_ARG, "must be one of %.*s, not '%s'", length, row->form, text);
 }
 
-static yd__status yd__option_parse_text(const yd__option *row, const char *text, const char **kept,
-                                        yd__error *err)
+static yd_status yd__option_parse_text(const yd__option *row, const char *text, const char **kept,
+                                       yd_error *err)
 {
     for (const char *at = text; *at; at++) {
         if ((unsigned char)*at < ' ')
-            return YD__FAIL(err, YD__ERR_ARG,
+            return YD__FAIL(err, YD_ERR_ARG,
                             "holds the control character 0x%02X; look for a Windows line end, or "
                             "a \\ that should be /",
                             (unsigned)*at);
     }
     *kept = text[strspn(text, " ")] == '\0' ? "" : text; /* people write --weights ' ' for none */
-    if (**kept == '\0' && row->low > 0) return YD__FAIL(err, YD__ERR_ARG, "cannot be empty");
-    return YD__OK;
+    if (**kept == '\0' && row->low > 0) return YD__FAIL(err, YD_ERR_ARG, "cannot be empty");
+    return YD_OK;
 }
 
-static yd__status yd__option_parse(const yd__option *row, const char *text, yd__option_field *field,
-                                   yd__error *err)
+static yd_status yd__option_parse(const yd__option *row, const char *text, yd__option_field *field,
+                                  yd_error *err)
 {
     switch (row->type) {
     case YD__OPTION_SWITCH:
         field->truth = strcmp(text, "true") == 0;
-        if (field->truth || strcmp(text, "false") == 0) return YD__OK;
-        return YD__FAIL(err, YD__ERR_ARG, "must be true or false, not '%s'", text);
+        if (field->truth || strcmp(text, "false") == 0) return YD_OK;
+        return YD__FAIL(err, YD_ERR_ARG, "must be true or false, not '%s'", text);
     case YD__OPTION_GENERATIONS:
     case YD__OPTION_INT: return yd__option_parse_int(row, text, &field->integer, err);
     case YD__OPTION_REAL: return yd__option_parse_real(row, text, &field->real, err);
@@ -166,28 +165,28 @@ static yd__status yd__option_parse(const yd__option *row, const char *text, yd__
     case YD__OPTION_CACHE: return yd__option_parse_choice(row, text, &field->integer, err);
     case YD__OPTION_NUMBERS:
         if (field->numbers.count == YD__NUMBERS_MAX)
-            return YD__FAIL(err, YD__ERR_ARG, "takes at most %d numbers", YD__NUMBERS_MAX);
+            return YD__FAIL(err, YD_ERR_ARG, "takes at most %d numbers", YD__NUMBERS_MAX);
         return yd__option_parse_int(row, text, &field->numbers.items[field->numbers.count++], err);
     case YD__OPTION_PATHS:
         if (field->paths.count == YD__ENSEMBLE_MAX)
-            return YD__FAIL(err, YD__ERR_ARG, "takes at most %d files", YD__ENSEMBLE_MAX);
+            return YD__FAIL(err, YD_ERR_ARG, "takes at most %d files", YD__ENSEMBLE_MAX);
         return yd__option_parse_text(row, text, &field->paths.items[field->paths.count++], err);
     case YD__OPTION_SHARES:
         if (field->shares.count == YD__COUNT(field->shares.items))
-            return YD__FAIL(err, YD__ERR_ARG, "takes three numbers");
+            return YD__FAIL(err, YD_ERR_ARG, "takes three numbers");
         return yd__option_parse_real(row, text, &field->shares.items[field->shares.count++], err);
     default: return yd__option_parse_text(row, text, &field->text, err);
     }
 }
 
-yd__status yd__option_set(const yd__option *row, const char *text, yd__options *options,
-                          yd__error *err)
+yd_status yd__option_set(const yd__option *row, const char *text, yd__options *options,
+                         yd_error *err)
 {
     yd__option_field field;
     yd__option_load(row, options, &field);
     YD__TRY(yd__option_parse(row, text, &field, err));
     yd__option_store(row, &field, options);
-    return YD__OK;
+    return YD_OK;
 }
 
 static yd__value *yd__option_get_choice(const yd__option *row, int choice, yd__arena *arena)

@@ -84,8 +84,8 @@ YD__SHARED const char *yd__command_name(yd__command command);
 
 /* Checks `text`, which must outlive `options`, and stores it. A list grows by one item. The error
  * begins with a verb, for the caller to put a name before. */
-YD__SHARED yd__status yd__option_set(const yd__option *row, const char *text, yd__options *options,
-                                     yd__error *err);
+YD__SHARED yd_status yd__option_set(const yd__option *row, const char *text, yd__options *options,
+                                    yd_error *err);
 YD__SHARED void yd__option_clear(const yd__option *row, yd__options *options);
 /* The field as opt.yaml holds it. Check arena->failed. */
 YD__SHARED yd__value *yd__option_get(const yd__option *row, const yd__options *options,
@@ -96,21 +96,21 @@ YD__SHARED uint64_t yd__option_hash(uint64_t hash, const yd__option *row,
                                     const yd__options *options);
 
 /* The parts of yd__option_set that need only a row's range. */
-YD__SHARED yd__status yd__option_parse_int(const yd__option *row, const char *text, int *integer,
-                                           yd__error *err);
-YD__SHARED yd__status yd__option_parse_real(const yd__option *row, const char *text, double *real,
-                                            yd__error *err);
+YD__SHARED yd_status yd__option_parse_int(const yd__option *row, const char *text, int *integer,
+                                          yd_error *err);
+YD__SHARED yd_status yd__option_parse_real(const yd__option *row, const char *text, double *real,
+                                           yd_error *err);
 /* Whether one of its flags is `name` or, unless `whole`, begins with it. */
 YD__SHARED bool yd__options_row_matches(const yd__option *row, const char *name, bool whole);
 /* The index of the command's row with this very name or alias, or -1. With YD__COMMAND_NONE, of any
  * command's. */
 YD__SHARED int yd__options_find_whole(yd__command command, const char *name);
 /* Fails, and suggests a name if one is near. */
-YD__SHARED yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err);
+YD__SHARED yd_status yd__options_unknown(yd__command command, const char *name, yd_error *err);
 /* As if the row's flag were typed with these values, but a switch may also have true or false. The
  * error begins with a verb. */
-YD__SHARED yd__status yd__options_give(int index, char *const *values, int count,
-                                       yd__options *options, yd__error *err);
+YD__SHARED yd_status yd__options_give(int index, char *const *values, int count,
+                                      yd__options *options, yd_error *err);
 
 /* options_saved.c: adds a line on a run setting that was given and differs. `key` is one of the
  * flag's file, or "". */
@@ -118,10 +118,9 @@ YD__SHARED void yd__options_add_conflict(yd__buffer *conflicts, const char *flag
                                          const char *saved, const char *given);
 
 /* options_settle.c: refuses flags that contradict each other, and sets what follows from them. */
-YD__SHARED yd__status yd__options_settle(yd__options *options, yd__error *err);
+YD__SHARED yd_status yd__options_settle(yd__options *options, yd_error *err);
 
 /* Every field as the command has it when no flag is given. */
-YD__SHARED yd__status yd__options_defaults(yd__command command, yd__options *options,
-                                           yd__error *err);
+YD__SHARED yd_status yd__options_defaults(yd__command command, yd__options *options, yd_error *err);
 
 #endif

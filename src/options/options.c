@@ -10,7 +10,7 @@ typedef struct yd__arguments {
     char *const *next, *const *end;
 } yd__arguments;
 
-yd__status yd__options_defaults(yd__command command, yd__options *options, yd__error *err)
+yd_status yd__options_defaults(yd__command command, yd__options *options, yd_error *err)
 {
     memset(options, 0, sizeof *options);
     options->command = command;
@@ -23,7 +23,7 @@ yd__status yd__options_defaults(yd__command command, yd__options *options, yd__e
         if (text && *text && yd__option_has_field(row))
             YD__TRY(yd__option_set(row, text, options, err));
     }
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The fewest insertions, deletions and replacements that turn one into the other. */
@@ -48,11 +48,11 @@ static int yd__options_too_far(const char *typed)
     return (int)strlen(typed) / 3 + 2;
 }
 
-yd__status yd__options_unknown(yd__command command, const char *name, yd__error *err)
+yd_status yd__options_unknown(yd__command command, const char *name, yd_error *err)
 {
     const char *command_name = yd__command_name(command);
     if (yd__options_find_whole(YD__COMMAND_NONE, name) >= 0)
-        return YD__FAIL(err, YD__ERR_ARG, "%s does not take --%s; see yolodist %s --help",
+        return YD__FAIL(err, YD_ERR_ARG, "%s does not take --%s; see yolodist %s --help",
                         command_name, name, command_name);
     yd__option_word nearest = YD__ZERO, flag;
     int least = yd__options_too_far(name);
@@ -66,17 +66,16 @@ yd__status yd__options_unknown(yd__command command, const char *name, yd__error 
         }
     }
     if (nearest.text[0])
-        return YD__FAIL(err, YD__ERR_ARG, "unknown option --%s; did you mean --%s?", name,
+        return YD__FAIL(err, YD_ERR_ARG, "unknown option --%s; did you mean --%s?", name,
                         nearest.text);
-    return YD__FAIL(err, YD__ERR_ARG, "unknown option --%s; see yolodist %s --help", name,
+    return YD__FAIL(err, YD_ERR_ARG, "unknown option --%s; see yolodist %s --help", name,
                     command_name);
 }
 
-static yd__status yd__options_find(yd__command command, const char *name, int *index,
-                                   yd__error *err)
+static yd_status yd__options_find(yd__command command, const char *name, int *index, yd_error *err)
 {
     *index = yd__options_find_whole(command, name);
-    if (*index >= 0) return YD__OK;
+    if (*index >= 0) return YD_OK;
     for (int origin = 0; origin <= YD__OPTION_OURS; origin++) {
         char matches[YD__OPTIONS_MAX_ROWS * (sizeof(yd__option_word) + 4)];
         size_t length = 0;
@@ -92,13 +91,13 @@ static yd__status yd__options_find(yd__command command, const char *name, int *i
         }
         if (count > 0 && origin == YD__OPTION_OURS)
             return YD__FAIL(
-                err, YD__ERR_ARG,
+                err, YD_ERR_ARG,
                 "unknown option --%s; only YOLOv5's flags may be abbreviated, so if you "
                 "mean %s%s, spell it out",
                 name, count > 1 ? "one of " : "", matches);
-        if (count == 1) return YD__OK;
+        if (count == 1) return YD_OK;
         if (count > 1)
-            return YD__FAIL(err, YD__ERR_ARG, "--%s is ambiguous: it could be %s", name, matches);
+            return YD__FAIL(err, YD_ERR_ARG, "--%s is ambiguous: it could be %s", name, matches);
     }
     return yd__options_unknown(command, name, err);
 }
@@ -125,40 +124,40 @@ static const char *yd__options_take_list_item(const yd__option *row, yd__argumen
 }
 
 /* Up to v5.0, --img-size took one size for training and one for validation. */
-static yd__status yd__options_take_second_size(yd__arguments *arguments, const yd__options *options,
-                                               yd__error *err)
+static yd_status yd__options_take_second_size(yd__arguments *arguments, const yd__options *options,
+                                              yd_error *err)
 {
     int64_t size = 0;
     if (arguments->next == arguments->end ||
         !yd__parse_int(*arguments->next, strlen(*arguments->next), &size))
-        return YD__OK;
+        return YD_OK;
     arguments->next++;
-    if (size == options->imgsz) return YD__OK;
-    return YD__FAIL(err, YD__ERR_ARG,
+    if (size == options->imgsz) return YD_OK;
+    return YD__FAIL(err, YD_ERR_ARG,
                     "takes one size, for training and its validation; measure at %lld afterwards "
                     "with `yolodist val`, or use --rect for images that are not square",
                     (long long)size);
 }
 
 /* `attached` is what followed an equals sign, or NULL. The error begins with a verb. */
-static yd__status yd__options_apply(const yd__option *row, const char *attached,
-                                    yd__arguments *arguments, yd__options *options, yd__error *err)
+static yd_status yd__options_apply(const yd__option *row, const char *attached,
+                                   yd__arguments *arguments, yd__options *options, yd_error *err)
 {
     yd__option_clear(row, options);
     if (row->type == YD__OPTION_REFUSED)
-        return YD__FAIL(err, YD__ERR_ARG, "is not supported; %s", row->help);
+        return YD__FAIL(err, YD_ERR_ARG, "is not supported; %s", row->help);
     if (row->type == YD__OPTION_SWITCH)
-        return attached ? YD__FAIL(err, YD__ERR_ARG, "is a switch, and takes no value")
+        return attached ? YD__FAIL(err, YD_ERR_ARG, "is a switch, and takes no value")
                         : yd__option_set(row, "true", options, err);
 
     const char *text = attached ? attached : yd__options_take_value(arguments);
     if (row->type == YD__OPTION_RESUME && text && !*text)
-        return YD__OK; /* --resume "$UNSET" starts a new run, as in YOLOv5 */
+        return YD_OK; /* --resume "$UNSET" starts a new run, as in YOLOv5 */
     if (row->type == YD__OPTION_RESUME && !text) text = "";
     if (row->type == YD__OPTION_CACHE && !text) text = "ram";
     if (row->type == YD__OPTION_GENERATIONS && !text) text = "300";
     if (!text)
-        return YD__FAIL(err, YD__ERR_ARG, "needs a value: %.*s", (int)strcspn(row->form, ";"),
+        return YD__FAIL(err, YD_ERR_ARG, "needs a value: %.*s", (int)strcspn(row->form, ";"),
                         row->form);
     do {
         YD__TRY(yd__option_set(row, text, options, err));
@@ -166,12 +165,12 @@ static yd__status yd__options_apply(const yd__option *row, const char *attached,
              (text = yd__options_take_list_item(row, arguments)) != NULL);
     if (row->offset == offsetof(yd__options, imgsz) && options->command == YD__COMMAND_TRAIN)
         return yd__options_take_second_size(arguments, options, err);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The same for any row, an old spelling too. */
-static yd__status yd__options_apply_row(int index, const char *attached, yd__arguments *arguments,
-                                        yd__options *options, yd__error *err)
+static yd_status yd__options_apply_row(int index, const char *attached, yd__arguments *arguments,
+                                       yd__options *options, yd_error *err)
 {
     const yd__option *row = yd__option_row(index);
     const char *fixed = row->type == YD__OPTION_SYNONYM ? strchr(row->form, '=') : NULL;
@@ -183,12 +182,12 @@ static yd__status yd__options_apply_row(int index, const char *attached, yd__arg
     }
     options->given[index] = true;
     if (!fixed) return yd__options_apply(row, attached, arguments, options, err);
-    return attached ? YD__FAIL(err, YD__ERR_ARG, "is a switch, and takes no value")
+    return attached ? YD__FAIL(err, YD_ERR_ARG, "is a switch, and takes no value")
                     : yd__option_set(row, fixed + 1, options, err);
 }
 
-yd__status yd__options_give(int index, char *const *values, int count, yd__options *options,
-                            yd__error *err)
+yd_status yd__options_give(int index, char *const *values, int count, yd__options *options,
+                           yd_error *err)
 {
     const yd__option *row = yd__option_row(index);
     const char *first = count > 0 ? values[0] : NULL;
@@ -197,17 +196,17 @@ yd__status yd__options_give(int index, char *const *values, int count, yd__optio
     YD__TRY(first && row->type == YD__OPTION_SWITCH
                 ? yd__option_set(row, first, options, err)
                 : yd__options_apply_row(index, first, &rest, options, err));
-    return rest.next == rest.end ? YD__OK
-                                 : YD__FAIL(err, YD__ERR_ARG, "cannot also take '%s'", *rest.next);
+    return rest.next == rest.end ? YD_OK
+                                 : YD__FAIL(err, YD_ERR_ARG, "cannot also take '%s'", *rest.next);
 }
 
-static yd__status yd__options_take_flag(yd__arguments *arguments, yd__options *options,
-                                        yd__error *err)
+static yd_status yd__options_take_flag(yd__arguments *arguments, yd__options *options,
+                                       yd_error *err)
 {
     const char *argument = *arguments->next++;
     int dashes = (int)strspn(argument, "-"), length = (int)strcspn(argument + dashes, "=");
     if (dashes != 2 || length == 0)
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "unexpected '%s' after '%s'; options begin with two dashes, and switches "
                         "take no value",
                         argument, arguments->next[-2]);
@@ -218,23 +217,23 @@ static yd__status yd__options_take_flag(yd__arguments *arguments, yd__options *o
     const yd__option *row = yd__option_row(index);
     const char *equals = strchr(argument, '=');
     const bool is_alias = yd__options_find_whole(options->command, name) == index;
-    yd__error fault;
+    yd_error fault;
     if (yd__options_apply_row(index, equals ? equals + 1 : NULL, arguments, options, &fault) ==
-        YD__OK)
-        return YD__OK;
-    return YD__FAIL(err, YD__ERR_ARG, "--%s %s", is_alias ? name : yd__option_name(row).text,
+        YD_OK)
+        return YD_OK;
+    return YD__FAIL(err, YD_ERR_ARG, "--%s %s", is_alias ? name : yd__option_name(row).text,
                     fault.text);
 }
 
-static yd__status yd__options_take_argument(yd__arguments *arguments, yd__options *options,
-                                            yd__error *err)
+static yd_status yd__options_take_argument(yd__arguments *arguments, yd__options *options,
+                                           yd_error *err)
 {
     const bool takes_path =
         options->command == YD__COMMAND_AUTOSPLIT || options->command == YD__COMMAND_INSPECT;
     if (!takes_path || *options->path || **arguments->next == '-')
         return yd__options_take_flag(arguments, options, err);
     options->path = *arguments->next++;
-    return YD__OK;
+    return YD_OK;
 }
 
 static bool yd__options_asks_for_help(const char *argument)
@@ -250,22 +249,22 @@ static yd__command yd__options_command_named(const char *name)
     return (yd__command)command;
 }
 
-static yd__status yd__options_no_command(const char *typed, yd__error *err)
+static yd_status yd__options_no_command(const char *typed, yd_error *err)
 {
     for (int command = 0; command < YD__COMMAND_NONE; command++) {
         const char *list = yd__command_name((yd__command)command);
         yd__option_word name;
         yd__option_next_word(&list, &name);
         if (yd__options_distance(&name, typed) < yd__options_too_far(typed))
-            return YD__FAIL(err, YD__ERR_ARG, "'%s' is not a command; did you mean %s?", typed,
+            return YD__FAIL(err, YD_ERR_ARG, "'%s' is not a command; did you mean %s?", typed,
                             name.text);
     }
-    return YD__FAIL(err, YD__ERR_ARG,
+    return YD__FAIL(err, YD_ERR_ARG,
                     "'%s' is not a command; begin with train, val, detect or export, or see --help",
                     typed);
 }
 
-yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, yd__error *err)
+yd_status yd__options_parse(int argc, char *const *argv, yd__options *options, yd_error *err)
 {
     /* torch.distributed.launch puts --local-rank=N before the program's own arguments. */
     bool ranked = argc > 2 && (yd__starts_with(argv[1], "--local-rank=") ||
@@ -279,7 +278,7 @@ yd__status yd__options_parse(int argc, char *const *argv, yd__options *options, 
     YD__TRY(yd__options_defaults(command, options, err));
     options->help = help;
     options->version = !help && at < argc && strcmp(argv[at], "--version") == 0;
-    if (help || options->version) return YD__OK;
+    if (help || options->version) return YD_OK;
     if (command == YD__COMMAND_NONE) return yd__options_no_command(argv[at], err);
 
     yd__arguments before = {argv + 1, argv + at}, after = {argv + at + 1, argv + argc};

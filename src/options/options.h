@@ -3,7 +3,7 @@
 #define YD__OPTIONS_OPTIONS_H
 
 #include "dist/launch.h"
-#include "model/backend.h"
+#include "infer/backend.h"
 #include "options/hyp.h"
 
 typedef enum yd__command {
@@ -132,22 +132,22 @@ typedef struct yd__options {
     bool profile;
 
     /* Only a program that uses the library sets these. */
-    const struct yd__held_data *held_data; /* in place of `data`; see data/held.h */
+    const struct yd__held_data *held_data; /* in place of `data`; see train/data/held.h */
     yd__hyp_changes hyp_changes;
 
     bool given[YD__OPTIONS_MAX_ROWS]; /* by row of the table; see yd__options_given */
 } yd__options;
 
 /* Takes main's arguments; text in `options` points into them. No arguments at all set `help`. */
-YD__SHARED yd__status yd__options_parse(int argc, char *const *argv, yd__options *options,
-                                        yd__error *err);
+YD__SHARED yd_status yd__options_parse(int argc, char *const *argv, yd__options *options,
+                                       yd_error *err);
 /* Whether the command line held this flag, named without dashes: "batch-size". */
 YD__SHARED bool yd__options_given(const yd__options *options, const char *flag);
 /* Points every text of the options to a copy in the arena. Check arena->failed. */
 YD__SHARED void yd__options_keep_texts(yd__options *options, yd__arena *arena);
 
 /* Refuses a new run that has neither --weights nor --cfg. */
-YD__SHARED yd__status yd__options_check_model(const yd__options *options, yd__error *err);
+YD__SHARED yd_status yd__options_check_model(const yd__options *options, yd_error *err);
 
 YD__SHARED bool yd__options_resume_auto(const yd__options *options);
 YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
@@ -164,9 +164,9 @@ YD__SHARED yd__value *yd__options_to_value(const yd__options *options, const yd_
 /* Replaces the run settings of this launch's `options` with those of `saved`, whose text it then
  * points into, and fills `hyp`. A run setting that was given and differs is refused, except
  * --epochs, --patience, the save intervals and --data, which are kept and logged. */
-YD__SHARED yd__status yd__options_restore(yd__options *options, yd__hyp *hyp,
-                                          const yd__value *saved, const char *source_name,
-                                          const yd__log *log, yd__error *err);
+YD__SHARED yd_status yd__options_restore(yd__options *options, yd__hyp *hyp, const yd__value *saved,
+                                         const char *source_name, const yd__log *log,
+                                         yd_error *err);
 
 /* One thing that all ranks must have alike. */
 typedef struct yd__setting_digest {

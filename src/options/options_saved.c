@@ -5,9 +5,9 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "data/coco.h"
-#include "data/lookup.h"
 #include "options/option_table.h"
+#include "train/data/coco.h"
+#include "train/data/lookup.h"
 
 #include <string.h>
 
@@ -20,11 +20,11 @@ static yd__option_word yd__saved_key(yd__option_word flag)
 static bool yd__saved_has_row(const yd__option *row, const yd__options *options)
 {
     yd__options defaults;
-    yd__error err;
+    yd_error err;
     if (!row->defaults[YD__COMMAND_TRAIN]) return false;
     if (row->origin != YD__OPTION_OURS) return row->origin == YD__OPTION_YOLOV5;
     return !yd__option_is_placement(row) &&
-           yd__options_defaults(YD__COMMAND_TRAIN, &defaults, &err) == YD__OK &&
+           yd__options_defaults(YD__COMMAND_TRAIN, &defaults, &err) == YD_OK &&
            yd__option_hash(0, row, options) != yd__option_hash(0, row, &defaults);
 }
 
@@ -34,10 +34,10 @@ static yd__value *yd__saved_default(const yd__option *row, yd__arena *arena)
     const char *text = row->defaults[YD__COMMAND_TRAIN];
     yd__value *value = NULL;
     yd__options defaults;
-    yd__error err;
+    yd_error err;
     if (row->type == YD__OPTION_REFUSED)
         (void)yd__yaml_parse(text, strlen(text), row->flags, arena, NULL, &value, &err);
-    else if (yd__options_defaults(YD__COMMAND_TRAIN, &defaults, &err) == YD__OK)
+    else if (yd__options_defaults(YD__COMMAND_TRAIN, &defaults, &err) == YD_OK)
         value = yd__option_get(row, &defaults, arena);
     if (!value) arena->failed = true;
     return value;
@@ -96,11 +96,11 @@ typedef struct yd__restore {
     const yd__log *log;
     yd__arena scratch;
     yd__buffer conflicts;
-    yd__error *err;
+    yd_error *err;
 } yd__restore;
 
-static yd__status yd__restore_scalar(yd__restore *restore, const yd__option *row,
-                                     const yd__value *value, yd__error *fault)
+static yd_status yd__restore_scalar(yd__restore *restore, const yd__option *row,
+                                    const yd__value *value, yd_error *fault)
 {
     /* The options keep a pointer to text, so that must be the saved value's own. */
     bool is_text = row->type == YD__OPTION_TEXT || row->type == YD__OPTION_PATH;
@@ -108,31 +108,31 @@ static yd__status yd__restore_scalar(yd__restore *restore, const yd__option *row
     if (value->kind <= YD__VALUE_TEXT)
         text = is_text && value->kind != YD__VALUE_NULL ? value->text
                                                         : yd__saved_typed(value, &restore->scratch);
-    if (!text) return YD__FAIL(fault, YD__ERR_RESUME, "must be one plain value");
+    if (!text) return YD__FAIL(fault, YD_ERR_RESUME, "must be one plain value");
     return yd__option_set(row, text, &restore->merged, fault);
 }
 
 /* Saved values pass the same checks as typed ones. */
-static yd__status yd__restore_field(yd__restore *restore, const yd__option *row, const char *key,
-                                    const yd__value *value)
+static yd_status yd__restore_field(yd__restore *restore, const yd__option *row, const char *key,
+                                   const yd__value *value)
 {
     if (!value && row->origin == YD__OPTION_OURS)
         return yd__option_set(row, row->defaults[YD__COMMAND_TRAIN], &restore->merged,
                               restore->err);
     if (!value)
-        return YD__FAIL(restore->err, YD__ERR_RESUME,
+        return YD__FAIL(restore->err, YD_ERR_RESUME,
                         "%s has no '%s', so it is not of a detection run; to start a new run from "
                         "the checkpoint, use --weights",
                         restore->source_name, key);
     bool is_list = row->type == YD__OPTION_NUMBERS && yd__value_is_sequence(value);
-    yd__error fault;
+    yd_error fault;
     yd__option_clear(row, &restore->merged);
     for (int i = 0; i < (is_list ? value->count : 1); i++) {
-        if (yd__restore_scalar(restore, row, is_list ? value->items[i] : value, &fault) != YD__OK)
-            return YD__FAIL(restore->err, YD__ERR_RESUME, "%s: %s %s", restore->source_name, key,
+        if (yd__restore_scalar(restore, row, is_list ? value->items[i] : value, &fault) != YD_OK)
+            return YD__FAIL(restore->err, YD_ERR_RESUME, "%s: %s %s", restore->source_name, key,
                             fault.text);
     }
-    return YD__OK;
+    return YD_OK;
 }
 
 /* A saved path may have been made absolute, or found in a subfolder by its name. */
@@ -189,7 +189,7 @@ static void yd__restore_given(yd__restore *restore, const yd__option *row)
 }
 
 /* A repeated --hyp is judged by what the file holds now, wherever it lies. */
-static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *saved, bool has_file)
+static yd_status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *saved, bool has_file)
 {
     yd__hyp given = *saved;
     if (has_file) YD__TRY(yd__hyp_load(restore->launch->hyp, restore->log, &given, restore->err));
@@ -207,7 +207,7 @@ static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *sav
             yd__options_add_conflict(&restore->conflicts, "hyp", key, was ? was : "none",
                                      now ? now : "none");
     }
-    return YD__OK;
+    return YD_OK;
 }
 
 /* A file would have been saved with its absolute path. 0.1.0 took a built-in dataset's name after
@@ -215,14 +215,14 @@ static yd__status yd__restore_given_hyp(yd__restore *restore, const yd__hyp *sav
 static void yd__restore_builtin_data(yd__options *options)
 {
     const char *path = options->data, *name = yd__path_name(path);
-    yd__error ignored;
+    yd_error ignored;
     if (*path != '/' && !yd__is_file(path) && yd__builtin_data_named(name) &&
-        yd__lookup_check_builtin(path, "data/", &ignored) != YD__OK)
+        yd__lookup_check_builtin(path, "data/", &ignored) != YD_OK)
         options->data = name;
 }
 
-static yd__status yd__restore_row(yd__restore *restore, int index, const yd__value *saved,
-                                  yd__hyp *hyp)
+static yd_status yd__restore_row(yd__restore *restore, int index, const yd__value *saved,
+                                 yd__hyp *hyp)
 {
     const yd__option *row = yd__option_row(index);
     yd__option_word name = yd__option_name(row), key = yd__saved_key(name);
@@ -235,7 +235,7 @@ static yd__status yd__restore_row(yd__restore *restore, int index, const yd__val
     YD__TRY(yd__restore_field(restore, row, key.text, value));
     if (row->offset == offsetof(yd__options, data)) yd__restore_builtin_data(&restore->merged);
     if (given) yd__restore_given(restore, row);
-    return YD__OK;
+    return YD_OK;
 }
 
 static bool yd__restore_knows(const char *key)
@@ -248,10 +248,10 @@ static bool yd__restore_knows(const char *key)
     return strcmp(key, "save_dir") == 0;
 }
 
-static yd__status yd__restore_all(yd__restore *restore, const yd__value *saved, yd__hyp *hyp)
+static yd_status yd__restore_all(yd__restore *restore, const yd__value *saved, yd__hyp *hyp)
 {
     if (!yd__value_is(saved, YD__VALUE_MAP))
-        return YD__FAIL(restore->err, YD__ERR_RESUME,
+        return YD__FAIL(restore->err, YD_ERR_RESUME,
                         "%s holds no training options; to start a new run from the checkpoint, use "
                         "--weights",
                         restore->source_name);
@@ -266,20 +266,20 @@ static yd__status yd__restore_all(yd__restore *restore, const yd__value *saved, 
         if (key && !yd__restore_knows(key))
             YD__WARN(restore->log, "%s: unknown option '%s' is skipped", restore->source_name, key);
     }
-    if (restore->conflicts.size == 0) return YD__OK;
-    return YD__FAIL(restore->err, YD__ERR_RESUME,
+    if (restore->conflicts.size == 0) return YD_OK;
+    return YD__FAIL(restore->err, YD_ERR_RESUME,
                     "a resumed run keeps its settings, and these differ from %s: %s. Leave them "
                     "out, or start a new run from the checkpoint with --weights",
                     restore->source_name, restore->conflicts.data);
 }
 
-yd__status yd__options_restore(yd__options *options, yd__hyp *hyp, const yd__value *saved,
-                               const char *source_name, const yd__log *log, yd__error *err)
+yd_status yd__options_restore(yd__options *options, yd__hyp *hyp, const yd__value *saved,
+                              const char *source_name, const yd__log *log, yd_error *err)
 {
     yd__restore restore = {options, *options, source_name, log, YD__ZERO, YD__ZERO, err};
-    yd__status status = yd__restore_all(&restore, saved, hyp);
+    yd_status status = yd__restore_all(&restore, saved, hyp);
     if (restore.scratch.failed || restore.conflicts.failed) status = YD__FAIL_MEMORY(err);
-    if (status == YD__OK) *options = restore.merged;
+    if (status == YD_OK) *options = restore.merged;
     yd__arena_free(&restore.scratch);
     yd__buffer_free(&restore.conflicts);
     return status;

@@ -66,23 +66,23 @@ const char *yd__placement_gpu_option(const yd__options *options)
     return options->backend == YD__BACKEND_OPTION_NCCL ? "--backend nccl" : NULL;
 }
 
-yd__status yd__placement_read(const yd__options *options, yd__placement *placement, yd__error *err)
+yd_status yd__placement_read(const yd__options *options, yd__placement *placement, yd_error *err)
 {
     if (!yd__placement_parse(options->device, placement))
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "--device must be cpu, cuda, or up to %d GPUs by number, such as 0 or "
                         "0,1,2,3; not '%s'",
                         YD__MAX_GPUS, options->device);
     const int gpus = placement->gpu_count, ranks = options->nproc_per_node;
     if (gpus > 0 && ranks > 0 && gpus != ranks)
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "--device %s names %d GPU%s but --nproc-per-node is %d; each rank takes "
                         "one GPU, so either option is enough",
                         options->device, gpus, yd__plural(gpus), ranks);
     const char *option = yd__placement_gpu_option(options);
     if (option && placement->wish == YD__WISH_CPU)
-        return YD__FAIL(err, YD__ERR_ARG, "%s needs a GPU; leave it out with --device cpu", option);
-    return YD__OK;
+        return YD__FAIL(err, YD_ERR_ARG, "%s needs a GPU; leave it out with --device cpu", option);
+    return YD_OK;
 }
 
 static void yd__placement_note_foreign(const yd__placement *placement, const yd__options *options,
@@ -106,21 +106,21 @@ static void yd__placement_note_foreign(const yd__placement *placement, const yd_
                  launch->launcher_name);
 }
 
-yd__status yd__placement_check_launch(const yd__placement *placement, const yd__options *options,
-                                      const yd__launch *launch, const yd__log *log, yd__error *err)
+yd_status yd__placement_check_launch(const yd__placement *placement, const yd__options *options,
+                                     const yd__launch *launch, const yd__log *log, yd_error *err)
 {
     const yd__cluster *cluster = &options->cluster;
     const int ranks = yd__placement_ranks(placement, options) * YD__MAX(cluster->node_count, 1);
     if (options->backend == YD__BACKEND_OPTION_MPI && !yd__mpi_is_built())
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "--backend mpi: this build has no MPI; install it and build again, or use "
                         "--backend tcp");
     if (launch->launcher == YD__LAUNCHER_FOREIGN)
         yd__placement_note_foreign(placement, options, launch, log);
-    if (launch->launcher != YD__LAUNCHER_NONE) return YD__OK;
+    if (launch->launcher != YD__LAUNCHER_NONE) return YD_OK;
 
     if (options->backend == YD__BACKEND_OPTION_MPI && ranks > 1)
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "--backend mpi needs MPI to start the ranks: run mpirun -n %d yolodist, "
                         "without --nproc-per-node and --nnodes",
                         ranks);
@@ -128,7 +128,7 @@ yd__status yd__placement_check_launch(const yd__placement *placement, const yd__
         YD__INFO(log, "--master-addr is not needed: on one machine the ranks meet on loopback");
     if (ranks == 1 && cluster->port > 0)
         YD__INFO(log, "--master-port is not needed: one rank listens on no port");
-    return YD__OK;
+    return YD_OK;
 }
 
 int yd__placement_ranks(const yd__placement *placement, const yd__options *options)
@@ -157,22 +157,22 @@ const char *yd__placement_gpu_allotment(bool has_gpu_backend)
     return has_gpu_backend && names_gpu ? visible_name : NULL;
 }
 
-yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
-                             const yd__launch *launch, int *index, yd__error *err)
+yd_status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
+                            const yd__launch *launch, int *index, yd_error *err)
 {
     const int gpus = placement->gpu_count;
     int local_rank = launch->local_rank >= 0 ? launch->local_rank : options->local_rank;
     if (local_rank < 0 && gpus > 1 && launch->world_size > 1)
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "--device %s names several GPUs, and the variable LOCAL_RANK does not say "
                         "which is this rank's; set it, or give each rank its own --device",
                         options->device);
     local_rank = YD__MAX(local_rank, 0);
     if (gpus > 0 && local_rank >= gpus)
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "--device %s has no GPU for local rank %d; list one for each rank on this "
                         "machine, or leave --device out",
                         options->device, local_rank);
     *index = gpus > 0 ? placement->gpus[local_rank] : local_rank;
-    return YD__OK;
+    return YD_OK;
 }

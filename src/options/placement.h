@@ -20,14 +20,14 @@ typedef struct yd__placement {
 } yd__placement;
 
 /* Reads --device, and refuses options that contradict it. */
-YD__SHARED yd__status yd__placement_read(const yd__options *options, yd__placement *placement,
-                                         yd__error *err);
+YD__SHARED yd_status yd__placement_read(const yd__options *options, yd__placement *placement,
+                                        yd_error *err);
 
 /* Refuses flags that contradict how the process was started, and says which have no use there. */
-YD__SHARED yd__status yd__placement_check_launch(const yd__placement *placement,
-                                                 const yd__options *options,
-                                                 const yd__launch *launch, const yd__log *log,
-                                                 yd__error *err);
+YD__SHARED yd_status yd__placement_check_launch(const yd__placement *placement,
+                                                const yd__options *options,
+                                                const yd__launch *launch, const yd__log *log,
+                                                yd_error *err);
 
 /* How many ranks a process that has no launcher is to start; it is the only one if that is 1. */
 YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__options *options);
@@ -37,8 +37,8 @@ YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__opt
 YD__SHARED const char *yd__placement_gpu_allotment(bool has_gpu_backend);
 
 /* This rank's index among the visible GPUs. */
-YD__SHARED yd__status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
-                                        const yd__launch *launch, int *index, yd__error *err);
+YD__SHARED yd_status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
+                                       const yd__launch *launch, int *index, yd_error *err);
 
 /* The flags that chose this machine's ranks, each after a blank; "" if there were none. */
 YD__SHARED void yd__placement_as_typed(const yd__options *options, char *text, size_t size);

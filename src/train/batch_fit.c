@@ -24,7 +24,7 @@ typedef struct yd__fit_verdict {
     double needed, available;
 } yd__fit_verdict;
 
-static yd__status yd__fit_measure(const yd__fitter *fitter, size_t *bytes, yd__error *err)
+static yd_status yd__fit_measure(const yd__fitter *fitter, size_t *bytes, yd_error *err)
 {
     const yd__workload *workload = fitter->workload;
     yd__footprint training = YD__ZERO, validation = YD__ZERO;
@@ -39,12 +39,12 @@ static yd__status yd__fit_measure(const yd__fitter *fitter, size_t *bytes, yd__e
     }
     *bytes = YD__MAX(training.arena, validation.arena) +
              YD__MAX(training.inputs, validation.inputs) + training.own + validation.own;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Gives every rank the verdict of the one that has the least left over. */
-static yd__status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
-                              yd__fit_verdict *worst, yd__error *err)
+static yd_status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
+                             yd__fit_verdict *worst, yd_error *err)
 {
     size_t bytes = 0;
     fitter->options.batch_size = batch_size;
@@ -52,9 +52,9 @@ static yd__status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
     const yd__fit_verdict own = {(double)bytes, share * (double)fitter->free_bytes};
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     yd__buffer_append(&mine, &own, sizeof own);
-    yd__status status = yd__group_gather(fitter->session->group, &mine, &all, NULL, err);
+    yd_status status = yd__group_gather(fitter->session->group, &mine, &all, NULL, err);
     const yd__fit_verdict *ranks = (const yd__fit_verdict *)(void *)all.data;
-    for (size_t i = 0; status == YD__OK && i < all.size / sizeof own; i++)
+    for (size_t i = 0; status == YD_OK && i < all.size / sizeof own; i++)
         if (i == 0 || ranks[i].available - ranks[i].needed < worst->available - worst->needed)
             *worst = ranks[i];
     yd__buffer_free(&mine);
@@ -63,8 +63,8 @@ static yd__status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
 }
 
 /* The largest size up to `limit` that fits, or 0. Below the limit it gives all ranks as many. */
-static yd__status yd__fit_search(yd__fitter *fitter, int limit, double share, int *batch_size,
-                                 yd__error *err)
+static yd_status yd__fit_search(yd__fitter *fitter, int limit, double share, int *batch_size,
+                                yd_error *err)
 {
     const int ranks = yd__group_size(fitter->session->group);
     int fitting = 0, too_many = YD__CEIL_DIV(limit, ranks) + 1; /* images per rank */
@@ -75,14 +75,14 @@ static yd__status yd__fit_search(yd__fitter *fitter, int limit, double share, in
         *(verdict.needed <= verdict.available ? &fitting : &too_many) = images;
     }
     *batch_size = YD__MIN(fitting * ranks, limit);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__fit_check(yd__fitter *fitter, int batch_size, yd__error *err)
+static yd_status yd__fit_check(yd__fitter *fitter, int batch_size, yd_error *err)
 {
     yd__fit_verdict verdict = YD__ZERO;
     YD__TRY(yd__fit_try(fitter, batch_size, 1, &verdict, err));
-    if (verdict.needed <= verdict.available) return YD__OK;
+    if (verdict.needed <= verdict.available) return YD_OK;
 
     int fitting = 0;
     char advice[128];
@@ -94,13 +94,13 @@ static yd__status yd__fit_check(yd__fitter *fitter, int batch_size, yd__error *e
     else
         yd__format(advice, sizeof advice, "--batch-size %d fits, and --batch-size -1 chooses one",
                    fitting);
-    return YD__FAIL(err, YD__ERR_MEMORY,
+    return YD__FAIL(err, YD_ERR_MEMORY,
                     "a batch of %d at %d pixels needs %.0f MB on a GPU that has %.0f MB free; %s",
                     batch_size, fitter->options.imgsz, verdict.needed / 1e6,
                     verdict.available / 1e6, advice);
 }
 
-static yd__status yd__fit_choose(yd__fitter *fitter, int *batch_size, yd__error *err)
+static yd_status yd__fit_choose(yd__fitter *fitter, int *batch_size, yd_error *err)
 {
     const int images = fitter->workload->image_count;
     const int limit = images > 0 ? YD__MIN(images, YD__FIT_LARGEST) : YD__FIT_LARGEST;
@@ -114,27 +114,27 @@ static yd__status yd__fit_choose(yd__fitter *fitter, int *batch_size, yd__error 
     YD__INFO(fitter->session->log,
              "--batch-size -1 becomes %d, which takes %.0f of the %.0f MB that a GPU has free",
              *batch_size, verdict.needed / 1e6, verdict.available / 1e6);
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__batch_fit(const yd__session *session, const yd__workload *workload,
-                         yd__options *options, yd__error *err)
+yd_status yd__batch_fit(const yd__session *session, const yd__workload *workload,
+                        yd__options *options, yd_error *err)
 {
     yd__device *device = session->device;
     const bool chooses = options->batch_size == YD__BATCH_AUTO;
     if (device->ops->free_bytes(device) == SIZE_MAX) {
         YD__TRY(yd__device_finish(device, err)); /* a GPU that has failed cannot tell either */
-        if (!chooses) return YD__OK;
+        if (!chooses) return YD_OK;
         options->batch_size = YD__FIT_WITHOUT_MEASURE;
         YD__INFO(session->log, "--batch-size -1 becomes %d on the CPU", options->batch_size);
-        return YD__OK;
+        return YD_OK;
     }
     /* What a net takes when it is created is then no longer free, and need not be counted. */
     yd__fitter fitter = {session, workload, *options, NULL, 0};
     YD__TRY(yd__net_create(workload->model, device, workload->frozen, &fitter.net, err));
     fitter.free_bytes = device->ops->free_bytes(device);
-    yd__status status = chooses ? yd__fit_choose(&fitter, &options->batch_size, err)
-                                : yd__fit_check(&fitter, options->batch_size, err);
+    yd_status status = chooses ? yd__fit_choose(&fitter, &options->batch_size, err)
+                               : yd__fit_check(&fitter, options->batch_size, err);
     yd__net_destroy(fitter.net);
     return status;
 }

@@ -2,8 +2,8 @@
 #ifndef YD__TRAIN_BATCH_FIT_H
 #define YD__TRAIN_BATCH_FIT_H
 
-#include "run/validator.h"
 #include "train/learner.h"
+#include "train/val/validator.h"
 
 /* What will be on the device at once. */
 typedef struct yd__workload {
@@ -16,7 +16,7 @@ typedef struct yd__workload {
 
 /* Replaces a batch size of YD__BATCH_AUTO by the largest that fits with some room to spare. Refuses
  * any other that does not fit, naming one that does. Every rank calls it, and gets the same. */
-YD__SHARED yd__status yd__batch_fit(const yd__session *session, const yd__workload *workload,
-                                    yd__options *options, yd__error *err);
+YD__SHARED yd_status yd__batch_fit(const yd__session *session, const yd__workload *workload,
+                                   yd__options *options, yd_error *err);
 
 #endif

@@ -2,8 +2,8 @@
 #ifndef YD__TRAIN_DATA_CHECK_H
 #define YD__TRAIN_DATA_CHECK_H
 
-#include "data/fingerprint.h"
 #include "options/options.h"
+#include "train/data/fingerprint.h"
 
 /* What a run has saved of its dataset. */
 typedef struct yd__saved_data {
@@ -15,12 +15,12 @@ typedef struct yd__saved_data {
 
 /* These refuse a change, or under --allow-data-change warn of it. Another number or order of
  * classes is always refused. The first goes before the scan, and sets the rules for that. */
-YD__SHARED yd__status yd__data_check_classes(const yd__saved_data *saved, yd__data_config *config,
-                                             const yd__options *options, const yd__log *log,
-                                             yd__error *err);
-YD__SHARED yd__status yd__data_check_files(const yd__saved_data *saved,
-                                           const yd__data_fingerprint *now,
-                                           const yd__options *options, const yd__log *log,
-                                           yd__error *err);
+YD__SHARED yd_status yd__data_check_classes(const yd__saved_data *saved, yd__data_config *config,
+                                            const yd__options *options, const yd__log *log,
+                                            yd_error *err);
+YD__SHARED yd_status yd__data_check_files(const yd__saved_data *saved,
+                                          const yd__data_fingerprint *now,
+                                          const yd__options *options, const yd__log *log,
+                                          yd_error *err);
 
 #endif

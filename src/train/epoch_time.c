@@ -27,13 +27,13 @@ static void yd__epoch_time_say(const yd__group *group, const yd__epoch_time *all
              mean.data, mean.compute, mean.communication, mean.validation, mean.saving, rank_text);
 }
 
-yd__status yd__epoch_time_report(yd__group *group, const yd__epoch_time *own, const yd__log *log,
-                                 yd__error *err)
+yd_status yd__epoch_time_report(yd__group *group, const yd__epoch_time *own, const yd__log *log,
+                                yd_error *err)
 {
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     yd__buffer_append(&mine, own, sizeof *own);
-    const yd__status status = yd__group_gather(group, &mine, &all, NULL, err);
-    if (status == YD__OK) yd__epoch_time_say(group, (const yd__epoch_time *)(void *)all.data, log);
+    const yd_status status = yd__group_gather(group, &mine, &all, NULL, err);
+    if (status == YD_OK) yd__epoch_time_say(group, (const yd__epoch_time *)(void *)all.data, log);
     yd__buffer_free(&mine);
     yd__buffer_free(&all);
     return status;

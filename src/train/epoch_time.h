@@ -15,7 +15,7 @@ typedef struct yd__epoch_time {
 
 /* Every rank calls it. Logs the means over the ranks, but the longest time for saving, and names
  * the rank that took longest over its own data and compute. */
-YD__SHARED yd__status yd__epoch_time_report(yd__group *group, const yd__epoch_time *own,
-                                            const yd__log *log, yd__error *err);
+YD__SHARED yd_status yd__epoch_time_report(yd__group *group, const yd__epoch_time *own,
+                                           const yd__log *log, yd_error *err);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "format/events.h"
+#include "train/format/events.h"
 
 #include <errno.h>
 #include <math.h>
@@ -56,16 +56,16 @@ static void yd__logged_note(yd__logged_epoch *epoch, const yd__event *event)
     }
 }
 
-static yd__status yd__logged_read(yd__event_update *u, const char *name, yd__logged_run *run,
-                                  yd__error *err)
+static yd_status yd__logged_read(yd__event_update *u, const char *name, yd__logged_run *run,
+                                 yd_error *err)
 {
     const size_t most_bytes = (size_t)1 << 30;
     const char *path = yd__path_join(&u->arena, u->folder, name);
     if (!path) return YD__FAIL_MEMORY(err);
     yd__events events;
     yd__events_start(&events);
-    const yd__status status = yd__file_read(path, most_bytes, &events.bytes, err);
-    for (yd__event event; status == YD__OK && yd__events_next(&events, &event);) {
+    const yd_status status = yd__file_read(path, most_bytes, &events.bytes, err);
+    for (yd__event event; status == YD_OK && yd__events_next(&events, &event);) {
         if (event.step < 0 || event.step >= u->count) {
             run->has_excess = true;
             continue;
@@ -117,14 +117,14 @@ static void yd__event_update_put(yd__event_update *u, int first)
 
 /* A header, and the epochs from the first that the other files lack or have wrong. A file that
  * cannot be read has none. */
-static yd__status yd__event_update_put_all(yd__event_update *u, yd__error *err)
+static yd_status yd__event_update_put_all(yd__event_update *u, yd_error *err)
 {
     yd__logged_run theirs = YD__ZERO;
     theirs.epochs = YD__ARENA_NEW(&u->arena, yd__logged_epoch, u->count);
     if (!theirs.epochs) return YD__FAIL_MEMORY(err);
     for (int i = 0; i < u->name_count; i++)
-        if (i != u->own && yd__logged_read(u, u->names[i], &theirs, err) == YD__ERR_MEMORY)
-            return YD__ERR_MEMORY;
+        if (i != u->own && yd__logged_read(u, u->names[i], &theirs, err) == YD_ERR_MEMORY)
+            return YD_ERR_MEMORY;
     int first = 0;
     for (; first < u->count; first++) {
         const yd__logged_epoch *epoch = &theirs.epochs[first];
@@ -133,7 +133,7 @@ static yd__status yd__event_update_put_all(yd__event_update *u, yd__error *err)
     }
     yd__events_put_header(&u->out, u->now, first);
     yd__event_update_put(u, first);
-    return YD__OK;
+    return YD_OK;
 }
 
 static bool yd__event_update_can_append(const yd__event_update *u)
@@ -147,13 +147,13 @@ static bool yd__event_update_can_append(const yd__event_update *u)
 }
 
 /* Not synced: the next update mends what a crash has cut. */
-static yd__status yd__event_update_append(yd__event_update *u, yd__error *err)
+static yd_status yd__event_update_append(yd__event_update *u, yd_error *err)
 {
     if (u->ours.end > 0)
         yd__event_update_put(u, u->ours.end);
     else
         YD__TRY(yd__event_update_put_all(u, err));
-    if (u->out.bytes.size == 0 && !u->out.bytes.failed) return YD__OK;
+    if (u->out.bytes.size == 0 && !u->out.bytes.failed) return YD_OK;
     return yd__file_append(yd__path_join(&u->arena, u->folder, u->names[u->own]), &u->out.bytes,
                            err);
 }
@@ -175,7 +175,7 @@ static const char *yd__event_update_new_path(yd__event_update *u)
 }
 
 /* The old file is replaced and then renamed, so that there are never two. */
-static yd__status yd__event_update_rewrite(yd__event_update *u, yd__error *err)
+static yd_status yd__event_update_rewrite(yd__event_update *u, yd_error *err)
 {
     YD__TRY(yd__event_update_put_all(u, err));
     const char *path = yd__event_update_new_path(u);
@@ -184,10 +184,10 @@ static yd__status yd__event_update_rewrite(yd__event_update *u, yd__error *err)
     YD__TRY(yd__file_write(old, &u->out.bytes, err));
     if (old != path && rename(old, path) != 0)
         return YD__FAIL_ERRNO(err, errno, "cannot rename %s to %s", old, path);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__event_update_run(yd__event_update *u, yd__error *err)
+static yd_status yd__event_update_run(yd__event_update *u, yd_error *err)
 {
     int listed = 0;
     YD__TRY(yd__list_folder(u->folder, &u->arena, &u->names, &listed, err));
@@ -204,8 +204,8 @@ static yd__status yd__event_update_run(yd__event_update *u, yd__error *err)
                                           : yd__event_update_rewrite(u, err);
 }
 
-yd__status yd__event_file_update(const char *folder, const yd__result_row *rows, int count,
-                                 yd__error *err)
+yd_status yd__event_file_update(const char *folder, const yd__result_row *rows, int count,
+                                yd_error *err)
 {
     struct timespec now = YD__ZERO;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -215,7 +215,7 @@ yd__status yd__event_file_update(const char *folder, const yd__result_row *rows,
     update.count = count;
     update.now = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
     yd__events_start(&update.out);
-    const yd__status status = yd__event_update_run(&update, err);
+    const yd_status status = yd__event_update_run(&update, err);
     yd__buffer_free(&update.out.bytes);
     yd__arena_free(&update.arena);
     return status;

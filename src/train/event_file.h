@@ -2,12 +2,12 @@
 #ifndef YD__TRAIN_EVENT_FILE_H
 #define YD__TRAIN_EVENT_FILE_H
 
-#include "checkpoint/results.h"
+#include "train/checkpoint/results.h"
 
 /* Brings it up to date, so that the folder shows each of these epochs once; rows[i] is epoch i, and
  * lost rows are left out. Call it wherever results.csv is written. Safe from any thread, with one
  * writer for a folder. */
-YD__SHARED yd__status yd__event_file_update(const char *folder, const yd__result_row *rows,
-                                            int count, yd__error *err);
+YD__SHARED yd_status yd__event_file_update(const char *folder, const yd__result_row *rows,
+                                           int count, yd_error *err);
 
 #endif

@@ -1,7 +1,7 @@
 #include "train/learner.h"
 
 #include "dist/split.h"
-#include "run/inputs.h"
+#include "train/inputs.h"
 
 #include <string.h>
 
@@ -42,18 +42,18 @@ static yd__loss_settings yd__learner_loss_settings(const yd__learner *learner, c
                                 learner->options->imgsz);
 }
 
-static yd__status yd__learner_floats(const yd__learner *learner, const float *host, size_t count,
-                                     const char *what, float **floats, yd__error *err)
+static yd_status yd__learner_floats(const yd__learner *learner, const float *host, size_t count,
+                                    const char *what, float **floats, yd_error *err)
 {
     void *memory = NULL;
-    yd__status status = yd__inputs_to_device(learner->session->device, host, count * sizeof(float),
-                                             what, &memory, err);
+    yd_status status = yd__inputs_to_device(learner->session->device, host, count * sizeof(float),
+                                            what, &memory, err);
     *floats = (float *)memory;
     return status;
 }
 
-static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_state *state,
-                                       yd__error *err)
+static yd_status yd__learner_allocate(yd__learner *learner, const yd__train_state *state,
+                                      yd_error *err)
 {
     yd__device *device = learner->session->device;
     size_t all = yd__model_value_count(learner->model),
@@ -84,7 +84,7 @@ static yd__status yd__learner_allocate(yd__learner *learner, const yd__train_sta
     learner->image_sums = (yd__loss_sums *)memory;
     learner->slots = (yd__learner_slot *)device->ops->alloc_host(
         device, YD__LEARNER_IN_FLIGHT * sizeof(yd__learner_slot));
-    return learner->slots ? YD__OK : YD__FAIL_MEMORY(err);
+    return learner->slots ? YD_OK : YD__FAIL_MEMORY(err);
 }
 
 static yd__net_shape yd__learner_shape(const yd__session *session, const yd__model *model,
@@ -103,9 +103,9 @@ static yd__net_shape yd__learner_shape(const yd__session *session, const yd__mod
     return shape;
 }
 
-yd__status yd__learner_measure(const yd__session *session, const yd__model *model, yd__net *net,
-                               const yd__options *options, const yd__sample_bounds *bounds,
-                               yd__footprint *footprint, yd__error *err)
+yd_status yd__learner_measure(const yd__session *session, const yd__model *model, yd__net *net,
+                              const yd__options *options, const yd__sample_bounds *bounds,
+                              yd__footprint *footprint, yd_error *err)
 {
     const yd__net_shape shape = yd__learner_shape(session, model, options, bounds);
     const size_t moments = options->optimizer == YD__SGD ? 1 : 2;
@@ -115,10 +115,10 @@ yd__status yd__learner_measure(const yd__session *session, const yd__model *mode
     return yd__net_measure(net, &shape, footprint, err);
 }
 
-yd__status yd__learner_open(yd__learner *learner, const yd__session *session,
-                            const yd__model *model, const yd__options *options, const yd__hyp *hyp,
-                            const yd__sample_bounds *bounds, const yd__train_state *state,
-                            yd__error *err)
+yd_status yd__learner_open(yd__learner *learner, const yd__session *session, const yd__model *model,
+                           const yd__options *options, const yd__hyp *hyp,
+                           const yd__sample_bounds *bounds, const yd__train_state *state,
+                           yd_error *err)
 {
     memset(learner, 0, sizeof *learner);
     learner->session = session;
@@ -288,12 +288,12 @@ static void yd__learner_do_work(void *context)
 
 /* Lays the net out for the batch, and takes it back after validation. Either may move its memory on
  * some ranks only, but all must record anew together. */
-static yd__status yd__learner_load(yd__learner *learner, const yd__batch *batch, yd__error *err)
+static yd_status yd__learner_load(yd__learner *learner, const yd__batch *batch, yd_error *err)
 {
     yd__device *device = learner->session->device;
     yd__net_shape *shape = &learner->shape;
     if (learner->loaded && shape->height == batch->height && shape->width == batch->width)
-        return YD__OK;
+        return YD_OK;
     shape->height = batch->height;
     shape->width = batch->width;
     YD__TRY(yd__net_prepare(learner->net, shape, err));
@@ -303,12 +303,12 @@ static yd__status yd__learner_load(yd__learner *learner, const yd__batch *batch,
     learner->net_moves = yd__net_moves(learner->net);
     if (!learner->loaded) yd__net_load(learner->net, learner->values, true);
     learner->loaded = true;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Runs a batch without learning from it, until `clip` has brought the scale low enough. */
-static yd__status yd__learner_rehearse(yd__learner *learner, const yd__batch *batch,
-                                       int global_images, yd__step_state *seen, yd__error *err)
+static yd_status yd__learner_rehearse(yd__learner *learner, const yd__batch *batch,
+                                      int global_images, yd__step_state *seen, yd_error *err)
 {
     yd__device *device = learner->session->device;
     for (;;) {
@@ -320,23 +320,23 @@ static yd__status yd__learner_rehearse(yd__learner *learner, const yd__batch *ba
         /* No scale cures a forward pass. */
         if (seen->gradient_factor != 0 || learner->known_scale == 1 ||
             !yd__loss_is_finite(seen->terms))
-            return YD__OK;
+            return YD_OK;
         learner->known_scale = seen->loss_scale;
     }
 }
 
 /* YOLOv5 loses its first steps while the scale comes down. Here the first batch finds the scale,
  * and then all else that this changed is put back. */
-static yd__status yd__learner_find_scale(yd__learner *learner, const yd__batch *batch,
-                                         int global_images, yd__error *err)
+static yd_status yd__learner_find_scale(yd__learner *learner, const yd__batch *batch,
+                                        int global_images, yd_error *err)
 {
     yd__device *device = learner->session->device;
     yd__step_state *states = /* before and after */
         (yd__step_state *)device->ops->alloc_host(device, 2 * sizeof *states);
     if (!states) return YD__FAIL_MEMORY(err);
     device->ops->download(device, states, &learner->scalars->state, sizeof *states);
-    yd__status status = yd__learner_rehearse(learner, batch, global_images, &states[1], err);
-    if (status == YD__OK) {
+    yd_status status = yd__learner_rehearse(learner, batch, global_images, &states[1], err);
+    if (status == YD_OK) {
         states->loss_scale = learner->known_scale;
         device->ops->upload(device, &learner->scalars->state, states, sizeof *states);
         yd__learner_settle_statistics(learner, &learner->scalars->verdicts[0]);
@@ -358,8 +358,8 @@ static void yd__learner_upload_scalars(yd__learner *learner, const yd__schedule_
     device->ops->upload(device, &learner->scalars->step, staged, sizeof *staged);
 }
 
-yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int global_images,
-                             const yd__schedule_point *update, yd__error *err)
+yd_status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int global_images,
+                            const yd__schedule_point *update, yd_error *err)
 {
     yd__device *device = learner->session->device;
     yd__learner_slot *slot = &learner->slots[learner->queued % YD__LEARNER_IN_FLIGHT];
@@ -388,7 +388,7 @@ yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int g
     slot->steps = work.steps;
     slot->mark = device->ops->mark(device);
     learner->queued++;
-    return YD__OK;
+    return YD_OK;
 }
 
 static const yd__learner_slot *yd__learner_oldest(const yd__learner *learner)
@@ -404,12 +404,12 @@ bool yd__learner_should_collect(const yd__learner *learner)
            (in_flight > 0 && device->ops->reached(device, yd__learner_oldest(learner)->mark));
 }
 
-yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS], yd__error *err)
+yd_status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS], yd_error *err)
 {
     yd__device *device = learner->session->device;
     const yd__learner_slot *slot = yd__learner_oldest(learner);
     yd__group_set_waiting(learner->session->group, true);
-    const yd__status status = device->ops->wait(device, slot->mark, err);
+    const yd_status status = device->ops->wait(device, slot->mark, err);
     yd__group_set_waiting(learner->session->group, false);
     YD__TRY(status);
     const yd__step_state *state = &slot->scalars.state;
@@ -417,13 +417,13 @@ yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS
         terms[term] = state->terms[term] / yd__learner_image_weight(learner);
     learner->collected++;
     learner->has_bad_batch = !slot->steps && (learner->has_bad_batch || !yd__loss_is_finite(terms));
-    if (!slot->steps) return YD__OK;
+    if (!slot->steps) return YD_OK;
     const bool hopeless = state->gradient_factor == 0 && learner->known_scale == 1;
     learner->hopeless_steps = hopeless ? learner->hopeless_steps + 1 : 0;
     learner->is_hopeless |= learner->hopeless_steps >= YD__LEARNER_HOPELESS_STEPS;
     learner->skipped_steps += state->gradient_factor == 0;
     learner->known_scale = state->loss_scale;
-    return YD__OK;
+    return YD_OK;
 }
 
 void yd__learner_end_epoch(yd__learner *learner)
@@ -450,7 +450,7 @@ static const float *yd__learner_download(yd__device *device, float **end, const 
     return *end - count;
 }
 
-yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state, yd__error *err)
+yd_status yd__learner_snapshot(yd__learner *learner, yd__train_state *state, yd_error *err)
 {
     yd__device *device = learner->session->device;
     size_t all = yd__model_value_count(learner->model),
@@ -474,5 +474,5 @@ yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state, yd
     state->clean_steps = step_state->clean_steps;
     state->ema_updates = learner->ema_updates;
     state->batches_tracked = learner->batches_tracked;
-    return YD__OK;
+    return YD_OK;
 }

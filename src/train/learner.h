@@ -3,13 +3,13 @@
 #ifndef YD__TRAIN_LEARNER_H
 #define YD__TRAIN_LEARNER_H
 
-#include "checkpoint/checkpoint.h"
-#include "data/sample.h"
-#include "model/loss.h"
-#include "model/net.h"
+#include "infer/model/net.h"
+#include "infer/pt/checkpoint.h"
 #include "options/options.h"
-#include "run/session.h"
+#include "train/data/sample.h"
+#include "train/loss/loss.h"
 #include "train/schedule.h"
+#include "train/session.h"
 
 #include <math.h>
 
@@ -53,31 +53,31 @@ typedef struct yd__learner {
 /* Starts from the values, EMA, moments (NULL for zeros), frozen layers, counters and loss scale of
  * `state`. Of `options` it reads the sizes, optimiser, smoothing and --sync-bn. All but `hyp`,
  * `bounds` and `state` itself must outlive the learner. */
-YD__SHARED yd__status yd__learner_open(yd__learner *learner, const yd__session *session,
-                                       const yd__model *model, const yd__options *options,
-                                       const yd__hyp *hyp, const yd__sample_bounds *bounds,
-                                       const yd__train_state *state, yd__error *err);
+YD__SHARED yd_status yd__learner_open(yd__learner *learner, const yd__session *session,
+                                      const yd__model *model, const yd__options *options,
+                                      const yd__hyp *hyp, const yd__sample_bounds *bounds,
+                                      const yd__train_state *state, yd_error *err);
 YD__SHARED void yd__learner_close(yd__learner *learner); /* accepts YD__ZERO, and one that failed */
 
 /* The device memory that yd__learner_open would need, besides that of a new net such as `net`. */
-YD__SHARED yd__status yd__learner_measure(const yd__session *session, const yd__model *model,
-                                          yd__net *net, const yd__options *options,
-                                          const yd__sample_bounds *bounds, yd__footprint *footprint,
-                                          yd__error *err);
+YD__SHARED yd_status yd__learner_measure(const yd__session *session, const yd__model *model,
+                                         yd__net *net, const yd__options *options,
+                                         const yd__sample_bounds *bounds, yd__footprint *footprint,
+                                         yd_error *err);
 
 /* Queues the passes over this rank's slice of a batch of `global_images`, and then, if `update` is
  * given, an optimiser step. Fewer than YD__LEARNER_IN_FLIGHT batches may be uncollected. Only an
  * epoch's first batch, and one of another shape than the last, can allocate or wait. */
-YD__SHARED yd__status yd__learner_queue(yd__learner *learner, const yd__batch *batch,
-                                        int global_images, const yd__schedule_point *update,
-                                        yd__error *err);
+YD__SHARED yd_status yd__learner_queue(yd__learner *learner, const yd__batch *batch,
+                                       int global_images, const yd__schedule_point *update,
+                                       yd_error *err);
 /* Whether to collect now: there is no room for another batch, or the oldest is done anyway. */
 YD__SHARED bool yd__learner_should_collect(const yd__learner *learner);
 /* Waits for the oldest batch, whose memory is then free, and gives the global batch's loss. If that
  * is not finite, the step that the batch belongs to is skipped, and leaves no trace in the weights,
  * the EMA or BN's statistics. */
-YD__SHARED yd__status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS],
-                                          yd__error *err);
+YD__SHARED yd_status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS],
+                                         yd_error *err);
 
 static inline bool yd__loss_is_finite(const double terms[YD__LOSS_TERMS])
 {
@@ -94,7 +94,7 @@ YD__SHARED void yd__learner_roll_back(yd__learner *learner, int batches);
 
 /* Fills in what yd__learner_open reads. The arrays last until the next snapshot. One rank may call
  * it alone, when no batch is in flight. */
-YD__SHARED yd__status yd__learner_snapshot(yd__learner *learner, yd__train_state *state,
-                                           yd__error *err);
+YD__SHARED yd_status yd__learner_snapshot(yd__learner *learner, yd__train_state *state,
+                                          yd_error *err);
 
 #endif

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "checkpoint/results.h"
-#include "run/run_files.h"
+#include "train/checkpoint/results.h"
+#include "train/checkpoint/run_files.h"
 
 #include <string.h>
 
@@ -53,22 +53,21 @@ bool yd__folder_has_settings(const char *folder, const yd__value *opt, yd__arena
 {
     const char *path = yd__path_join(arena, folder, "opt.yaml");
     yd__value *found = NULL;
-    yd__error unreadable;
-    const yd__status status =
-        path ? yd__yaml_read(path, arena, NULL, &found, &unreadable) : YD__ERR_MEMORY;
-    arena->failed |= status == YD__ERR_MEMORY;
-    return status == YD__OK && yd__owner_same_settings(found, opt, arena);
+    yd_error unreadable;
+    const yd_status status =
+        path ? yd__yaml_read(path, arena, NULL, &found, &unreadable) : YD_ERR_MEMORY;
+    arena->failed |= status == YD_ERR_MEMORY;
+    return status == YD_OK && yd__owner_same_settings(found, opt, arena);
 }
 
-yd__status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows, yd__error *err)
+yd_status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows, yd_error *err)
 {
     const char *path = yd__path_join(arena, folder, "results.csv");
     if (!path) return YD__FAIL_MEMORY(err);
     yd__buffer text = YD__ZERO;
-    const yd__status status =
-        yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD__OK;
+    const yd_status status = yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD_OK;
     int lines = 0;
-    for (size_t i = 0; status == YD__OK && i < text.size; i++) lines += text.data[i] == '\n';
+    for (size_t i = 0; status == YD_OK && i < text.size; i++) lines += text.data[i] == '\n';
     *rows = YD__MAX(lines - 1, 0);
     yd__buffer_free(&text);
     return status;
@@ -84,7 +83,7 @@ bool yd__is_last_or_previous(const char *path, yd__arena *arena)
 }
 
 /* The training losses of the last epoch that both have decide. Without one, the settings do. */
-static yd__status yd__owner_match_contents(yd__owner_check *check, yd__error *err)
+static yd_status yd__owner_match_contents(yd__owner_check *check, yd_error *err)
 {
     const yd__folder_query *query = check->query;
     yd__train_state state = YD__ZERO;
@@ -93,9 +92,9 @@ static yd__status yd__owner_match_contents(yd__owner_check *check, yd__error *er
     yd__result_row *found = YD__ARENA_NEW(check->arena, yd__result_row, state.result_count);
     const char *path = yd__path_join(check->arena, query->folder, "results.csv");
     if (!found || !path) return YD__FAIL_MEMORY(err);
-    const yd__status status = yd__results_read(path, found, state.result_count, err);
-    if (status == YD__ERR_MEMORY) return status;
-    int epoch = status == YD__OK ? state.result_count - 1 : -1;
+    const yd_status status = yd__results_read(path, found, state.result_count, err);
+    if (status == YD_ERR_MEMORY) return status;
+    int epoch = status == YD_OK ? state.result_count - 1 : -1;
     while (epoch >= 0 && (yd__row_is_lost(&found[epoch]) || yd__row_is_lost(&saved[epoch])))
         epoch--;
     check->is_own =
@@ -104,7 +103,7 @@ static yd__status yd__owner_match_contents(yd__owner_check *check, yd__error *er
         const double loss = saved[epoch].train_loss[term]; /* the file keeps five digits */
         if (fabs(found[epoch].train_loss[term] - loss) > 1e-4 * fabs(loss)) check->is_own = false;
     }
-    return YD__OK;
+    return YD_OK;
 }
 
 static void yd__owner_object(const yd__owner_check *check, yd__folder_kind kind, const char *path)
@@ -131,45 +130,44 @@ static void yd__owner_compare_checkpoint(const yd__owner_check *check, const yd_
         yd__owner_object(check, YD__FOLDER_NEWER, other->source);
 }
 
-static yd__status yd__owner_check_file(const yd__owner_check *check, const char *name,
-                                       yd__error *err)
+static yd_status yd__owner_check_file(const yd__owner_check *check, const char *name, yd_error *err)
 {
     const char *path = yd__path_join(check->arena, check->query->folder, name);
     const char *own_path = check->query->path;
     if (!path) return YD__FAIL_MEMORY(err);
     const bool rotates = yd__is_last_or_previous(path, check->arena);
-    if (check->is_own && !rotates) return YD__OK;
-    if (own_path && yd__is_same_file(path, own_path)) return YD__OK;
+    if (check->is_own && !rotates) return YD_OK;
+    if (own_path && yd__is_same_file(path, own_path)) return YD_OK;
 
     yd__checkpoint *other = NULL;
-    const yd__status status =
-        yd__ends_with(name, ".pt") ? yd__checkpoint_open(path, &other, err) : YD__ERR_INPUT;
-    if (status == YD__OK)
+    const yd_status status =
+        yd__ends_with(name, ".pt") ? yd__checkpoint_open(path, &other, err) : YD_ERR_INPUT;
+    if (status == YD_OK)
         yd__owner_compare_checkpoint(check, other, name);
-    else if (status != YD__ERR_INPUT)
+    else if (status != YD_ERR_INPUT)
         return status;
     else if (!rotates || !(check->is_own || check->is_in_rotation))
         yd__owner_object(check, YD__FOLDER_FOREIGN, path);
     yd__checkpoint_close(other);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Later rows stand for a later best.pt and later epoch<N>.pt files. A kill can leave those one
  * save ahead of last.pt, and resuming makes them again. */
-static yd__status yd__owner_check_rows(const yd__owner_check *check, yd__error *err)
+static yd_status yd__owner_check_rows(const yd__owner_check *check, yd_error *err)
 {
     const yd__folder_query *query = check->query;
     int rows = 0;
-    if (!query->path || check->is_in_rotation) return YD__OK;
+    if (!query->path || check->is_in_rotation) return YD_OK;
     YD__TRY(yd__folder_count_rows(query->folder, check->arena, &rows, err));
     if (rows > yd__checkpoint_position(query->checkpoint).epochs)
         yd__owner_object(check, YD__FOLDER_NEWER,
                          yd__path_join(check->arena, query->folder, "results.csv"));
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
-                              yd__folder_match *match, yd__error *err)
+yd_status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
+                             yd__folder_match *match, yd_error *err)
 {
     yd__owner_check check = {query, arena, match, query->is_pythons_folder,
                              query->path && yd__is_last_or_previous(query->path, arena)};
@@ -189,5 +187,5 @@ yd__status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
     for (int i = 0; i < files.count && match->kind == unopposed; i++)
         YD__TRY(yd__owner_check_file(&check, files.names[i], err));
     if (match->kind == YD__FOLDER_OWN) YD__TRY(yd__owner_check_rows(&check, err));
-    return arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+    return arena->failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef YD__TRAIN_RUN_OWNER_H
 #define YD__TRAIN_RUN_OWNER_H
 
-#include "checkpoint/checkpoint.h"
+#include "infer/pt/checkpoint.h"
 
 typedef enum yd__folder_kind {
     YD__FOLDER_OWN,    /* the run's, and it has nothing newer */
@@ -26,14 +26,14 @@ typedef struct yd__folder_query {
 
 /* Goes by the run's identity, and where the folder or the checkpoint has none, by whether
  * results.csv and opt.yaml agree with the checkpoint. Writes nothing. */
-YD__SHARED yd__status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
-                                         yd__folder_match *match, yd__error *err);
+YD__SHARED yd_status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
+                                        yd__folder_match *match, yd_error *err);
 
 /* Whether the folder's opt.yaml has these settings, but for those that may change on resuming. */
 YD__SHARED bool yd__folder_has_settings(const char *folder, const yd__value *opt, yd__arena *arena);
 /* The rows of the folder's results.csv, which may be absent. */
-YD__SHARED yd__status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows,
-                                            yd__error *err);
+YD__SHARED yd_status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows,
+                                           yd_error *err);
 
 /* By their identities, or if one has none, by their settings. */
 YD__SHARED bool yd__is_same_run(const yd__checkpoint *a, const yd__checkpoint *b, yd__arena *arena);

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "checkpoint/python_run.h"
-#include "run/run_folder.h"
+#include "train/checkpoint/python_run.h"
+#include "train/checkpoint/run_folder.h"
 #include "train/run_owner.h"
 
 #include <string.h>
@@ -18,8 +18,8 @@ static bool yd__saved_run_has_checkpoint(const yd__saved_run *run)
     return yd__saved_run_has(run, YD__LAST_PT) || yd__saved_run_has(run, YD__PREVIOUS_PT);
 }
 
-static yd__status yd__saved_run_locate_automatic(yd__saved_run *run, yd__run_lock *lock,
-                                                 yd__error *err)
+static yd_status yd__saved_run_locate_automatic(yd__saved_run *run, yd__run_lock *lock,
+                                                yd_error *err)
 {
     uint64_t id = 0;
     if (!run->restarted_id) run->folder = yd__run_folder_base(run->options, run->arena);
@@ -27,17 +27,16 @@ static yd__status yd__saved_run_locate_automatic(yd__saved_run *run, yd__run_loc
     if (lock) YD__TRY(yd__run_lock_take(lock, run->folder, false, run->log, err));
     YD__TRY(yd__run_id_read(run->folder, run->arena, &id, err));
     if (run->restarted_id && id != run->restarted_id)
-        return YD__FAIL(err, YD__ERR_RESUME,
+        return YD__FAIL(err, YD_ERR_RESUME,
                         "--max-restarts: %s is no longer the folder of this job's run; continue "
                         "that run with --resume and the path that it has now",
                         run->folder);
     if (yd__saved_run_has_checkpoint(run))
         run->path = yd__path_join(run->arena, run->folder, YD__LAST_PT);
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock,
-                                yd__error *err)
+yd_status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock, yd_error *err)
 {
     run->folder = yd__run_note_read(notebook, run->arena, &run->restarted_id);
     if (yd__saved_run_is_automatic(run)) {
@@ -48,22 +47,22 @@ yd__status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *
         if (yd__is_last_or_previous(run->path, run->arena))
             YD__TRY(yd__run_lock_take(lock, run->folder, false, run->log, err));
     }
-    return run->arena->failed ? YD__FAIL_MEMORY(err) : YD__OK;
+    return run->arena->failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }
 
-static yd__status yd__saved_run_parse(const char *path, yd__checkpoint **checkpoint, yd__error *err)
+static yd_status yd__saved_run_parse(const char *path, yd__checkpoint **checkpoint, yd_error *err)
 {
     return yd__is_file(path) ? yd__checkpoint_open(path, checkpoint, err)
-                             : YD__FAIL(err, YD__ERR_INPUT, "%s is missing", path);
+                             : YD__FAIL(err, YD_ERR_INPUT, "%s is missing", path);
 }
 
-static yd__status yd__saved_run_read_file(yd__saved_run *run, yd__checkpoint **checkpoint,
-                                          yd__error *err)
+static yd_status yd__saved_run_read_file(yd__saved_run *run, yd__checkpoint **checkpoint,
+                                         yd_error *err)
 {
-    const yd__status status = yd__saved_run_parse(run->path, checkpoint, err);
+    const yd_status status = yd__saved_run_parse(run->path, checkpoint, err);
     run->is_stand_in = strcmp(yd__path_name(run->path), "last.pt") != 0 ||
                        !yd__is_last_or_previous(run->path, run->arena);
-    if (status != YD__ERR_INPUT || run->is_stand_in || !yd__saved_run_has(run, YD__PREVIOUS_PT))
+    if (status != YD_ERR_INPUT || run->is_stand_in || !yd__saved_run_has(run, YD__PREVIOUS_PT))
         return status;
     run->path = yd__path_join(run->arena, run->folder, YD__PREVIOUS_PT);
     if (!run->path) return YD__FAIL_MEMORY(err);
@@ -73,30 +72,30 @@ static yd__status yd__saved_run_read_file(yd__saved_run *run, yd__checkpoint **c
 }
 
 /* best.pt is the file that people know, and the one that cannot be resumed. */
-static yd__status yd__saved_run_check_resumable(const yd__saved_run *run,
-                                                const yd__checkpoint *checkpoint, yd__error *err)
+static yd_status yd__saved_run_check_resumable(const yd__saved_run *run,
+                                               const yd__checkpoint *checkpoint, yd_error *err)
 {
     const char *last = yd__path_join(run->arena, yd__path_folder(run->arena, run->path), "last.pt");
     yd__checkpoint *beside = NULL;
-    yd__error unreadable;
+    yd_error unreadable;
     if (!last) return YD__FAIL_MEMORY(err);
     const bool is_unfinished = !yd__checkpoint_position(checkpoint).is_resumable &&
-                               yd__checkpoint_open(last, &beside, &unreadable) == YD__OK &&
+                               yd__checkpoint_open(last, &beside, &unreadable) == YD_OK &&
                                !yd__checkpoint_position(beside).is_finished;
     yd__checkpoint_close(beside);
     if (!is_unfinished) return yd__checkpoint_check_resumable(checkpoint, err);
     last = yd__path_for_shell(run->arena, last);
     if (!last) return YD__FAIL_MEMORY(err);
     return YD__FAIL(
-        err, YD__ERR_RESUME,
+        err, YD_ERR_RESUME,
         "%s holds weights but no optimizer state; to continue the run: train --resume %s",
         run->path, last);
 }
 
-yd__status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint, yd__error *err)
+yd_status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint, yd_error *err)
 {
     *checkpoint = NULL;
-    if (!run->path) return YD__OK;
+    if (!run->path) return YD_OK;
     YD__TRY(yd__saved_run_read_file(run, checkpoint, err));
     if (!yd__checkpoint_is_pythons(*checkpoint))
         return yd__saved_run_check_resumable(run, *checkpoint, err);
@@ -106,8 +105,7 @@ yd__status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint, y
     return yd__python_run_convert(checkpoint, run->folder, run->options, run->log, err);
 }
 
-yd__status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint,
-                                      yd__error *err)
+yd_status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint, yd_error *err)
 {
     const yd__folder_query query = {run->folder, checkpoint, run->path, run->is_pythons,
                                     run->is_pythons_folder};
@@ -117,11 +115,11 @@ yd__status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkp
     /* A run without an identity may have nothing else to know its folder by. */
     const bool may_be_home = !run->path || (!yd__checkpoint_position(checkpoint).run_id &&
                                             yd__is_last_or_previous(run->path, run->arena));
-    if (match.kind == YD__FOLDER_OWN) return YD__OK;
+    if (match.kind == YD__FOLDER_OWN) return YD_OK;
     run->is_stand_in = true;
-    if (match.kind == YD__FOLDER_FREE && (never_branches || may_be_home)) return YD__OK;
+    if (match.kind == YD__FOLDER_FREE && (never_branches || may_be_home)) return YD_OK;
     if (never_branches)
-        return YD__FAIL(err, YD__ERR_RESUME,
+        return YD__FAIL(err, YD_ERR_RESUME,
                         "%s, and resuming %s in %s would replace it; %s never makes a new run "
                         "folder. Copy the checkpoint to weights/last.pt in an empty folder, and "
                         "resume it there",
@@ -129,16 +127,16 @@ yd__status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkp
                         yd__options_resume_auto(run->options) ? "--resume auto" : "--max-restarts");
     run->branch_reason = match.reason;
     run->folder = NULL;
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *opt, yd__error *err)
+yd_status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *opt, yd_error *err)
 {
     yd__run_files files;
     int rows = 0;
     YD__TRY(yd__run_files_list(run->folder, run->arena, &files, err));
     YD__TRY(yd__folder_count_rows(run->folder, run->arena, &rows, err));
-    if (files.count == 0) return YD__OK;
+    if (files.count == 0) return YD_OK;
     const bool has_weights = yd__starts_with(files.names[0], "weights/");
     /* A kill can leave weights without a last.pt only in a run's first save. */
     const bool was_saved =
@@ -149,8 +147,8 @@ yd__status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *
     if (run->arena->failed) return YD__FAIL_MEMORY(err);
     if (is_run_folder && !was_saved && (is_worthless || is_same_run) &&
         !yd__saved_run_has(run, "evolve.csv"))
-        return YD__OK;
-    return YD__FAIL(err, YD__ERR_RESUME,
+        return YD_OK;
+    return YD__FAIL(err, YD_ERR_RESUME,
                     "--resume auto: %s has no checkpoint to resume, but it has files such as %s, "
                     "and a new run would replace them; choose another --name, or move them away",
                     run->folder, files.names[0]);

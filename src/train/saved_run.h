@@ -3,9 +3,9 @@
 #ifndef YD__TRAIN_SAVED_RUN_H
 #define YD__TRAIN_SAVED_RUN_H
 
-#include "checkpoint/checkpoint.h"
+#include "infer/pt/checkpoint.h"
 #include "options/options.h"
-#include "run/run_lock.h"
+#include "train/checkpoint/run_lock.h"
 
 /* Starts as YD__ZERO with the first three set. */
 typedef struct yd__saved_run {
@@ -30,19 +30,19 @@ static inline bool yd__saved_run_is_automatic(const yd__saved_run *run)
 
 /* Sets the folder and the path from the launcher's notebook if a restarted job has left a note
  * there, and else from --resume. With a `lock`, it takes the folder's before it looks inside. */
-YD__SHARED yd__status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock,
-                                           yd__error *err);
+YD__SHARED yd_status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock,
+                                          yd_error *err);
 /* Gives the checkpoint in our own format, or NULL if there is no path. */
-YD__SHARED yd__status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint,
-                                         yd__error *err);
+YD__SHARED yd_status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint,
+                                        yd_error *err);
 
 /* Keeps the folder if the checkpoint's run may write there. Else it gives the reason to branch,
  * or fails if the job is one that never branches. */
-YD__SHARED yd__status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint,
-                                                 yd__error *err);
+YD__SHARED yd_status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint,
+                                                yd_error *err);
 /* Fails unless a run with these settings may start in the folder of `--resume auto`, which it may
  * over the remains of a start that never saved. With `opt` NULL, it fails only if none may. */
-YD__SHARED yd__status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *opt,
-                                                yd__error *err);
+YD__SHARED yd_status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *opt,
+                                               yd_error *err);
 
 #endif

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "format/zip.h"
-#include "run/run_files.h"
+#include "base/zip.h"
+#include "train/checkpoint/run_files.h"
 #include "train/event_file.h"
 
 #include <assert.h>
@@ -21,26 +21,26 @@ typedef struct yd__save {
     mode_t mode;
 } yd__save;
 
-static yd__status yd__save_check_finite(const yd__saver *saver, yd__error *err)
+static yd_status yd__save_check_finite(const yd__saver *saver, yd_error *err)
 {
     const yd__train_state *state = &saver->state;
     for (size_t i = 0; i < yd__model_value_count(saver->model); i++)
         if (!isfinite(state->values[i]) || !isfinite(state->ema[i]))
-            return YD__FAIL(err, YD__ERR_NUMERIC,
+            return YD__FAIL(err, YD_ERR_NUMERIC,
                             "the weights are no longer finite in epoch %d, and were not saved; try "
                             "a lower lr0",
                             state->next_epoch - (state->next_batch == 0));
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Before each file, since another run may have taken the folder's path. */
-static yd__status yd__save_check_folder(const yd__saver *saver, yd__error *err)
+static yd_status yd__save_check_folder(const yd__saver *saver, yd_error *err)
 {
-    if (yd__run_lock_is_at(saver->lock, saver->folder)) return YD__OK;
-    return YD__FAIL(err, YD__ERR_IO, "cannot save, since %s was moved or removed", saver->folder);
+    if (yd__run_lock_is_at(saver->lock, saver->folder)) return YD_OK;
+    return YD__FAIL(err, YD_ERR_IO, "cannot save, since %s was moved or removed", saver->folder);
 }
 
-static yd__status yd__save_put(yd__save *save, const char *name, yd__error *err)
+static yd_status yd__save_put(yd__save *save, const char *name, yd_error *err)
 {
     const char *path = yd__path_join(&save->arena, save->saver->folder, name);
     YD__TRY(yd__save_check_folder(save->saver, err));
@@ -48,23 +48,23 @@ static yd__status yd__save_put(yd__save *save, const char *name, yd__error *err)
 }
 
 /* The one that it replaces becomes previous.pt, unless it has been damaged since it was written. */
-static yd__status yd__save_put_last(yd__save *save, yd__error *err)
+static yd_status yd__save_put_last(yd__save *save, yd_error *err)
 {
     const char *previous = yd__path_join(&save->arena, save->saver->folder, YD__PREVIOUS_PT);
     if (!previous) return YD__FAIL_MEMORY(err);
     yd__zip zip;
-    yd__error damage;
-    yd__status status = yd__file_read(save->last, SIZE_MAX, &save->old, &damage);
-    if (status == YD__OK)
+    yd_error damage;
+    yd_status status = yd__file_read(save->last, SIZE_MAX, &save->old, &damage);
+    if (status == YD_OK)
         status = yd__zip_read(save->old.data, save->old.size, &save->arena, &zip, &damage);
-    if (status == YD__ERR_MEMORY) return YD__FAIL_MEMORY(err);
-    if (status != YD__OK) return yd__save_put(save, YD__LAST_PT, err);
+    if (status == YD_ERR_MEMORY) return YD__FAIL_MEMORY(err);
+    if (status != YD_OK) return yd__save_put(save, YD__LAST_PT, err);
     YD__TRY(yd__save_check_folder(save->saver, err));
     return yd__file_write_keeping(save->last, &save->file, previous, &save->old, err);
 }
 
 /* last.pt goes last: once it is there, resuming will not make this epoch's other files again. */
-static yd__status yd__save_all(yd__save *save, yd__error *err)
+static yd_status yd__save_all(yd__save *save, yd_error *err)
 {
     const yd__saver *saver = save->saver;
     const yd__train_state *state = &saver->state;
@@ -78,7 +78,7 @@ static yd__status yd__save_all(yd__save *save, yd__error *err)
     YD__TRY(yd__results_write(results, rows, state->result_count, err));
     YD__TRY(yd__save_check_folder(saver, err));
     YD__TRY(yd__event_file_update(saver->folder, rows, state->result_count, err));
-    if (!saver->files.last) return YD__OK;
+    if (!saver->files.last) return YD_OK;
 
     YD__TRY(yd__save_check_finite(saver, err));
     save->mode = yd__is_file(save->last) ? yd__file_inherited_mode(save->last) : saver->mode;
@@ -107,18 +107,18 @@ static void yd__saver_run(void *context)
     __atomic_store_n(&saver->is_done, true, __ATOMIC_RELEASE);
 }
 
-yd__status yd__saver_repeat(yd__saver *saver, const char *folder, yd__error *err)
+yd_status yd__saver_repeat(yd__saver *saver, const char *folder, yd_error *err)
 {
     saver->folder = folder;
-    saver->status = YD__OK;
+    saver->status = YD_OK;
     saver->is_done = false;
     YD__TRY(yd__thread_start(&saver->thread, yd__saver_run, saver, err));
     saver->is_running = true;
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__saver_start(yd__saver *saver, const char *folder, const yd__train_state *state,
-                           yd__save_files files, yd__error *err)
+yd_status yd__saver_start(yd__saver *saver, const char *folder, const yd__train_state *state,
+                          yd__save_files files, yd_error *err)
 {
     const size_t row_bytes = state->result_count * sizeof(yd__result_row);
     saver->rows.size = 0;
@@ -135,11 +135,11 @@ yd__status yd__saver_start(yd__saver *saver, const char *folder, const yd__train
     return yd__saver_repeat(saver, folder, err);
 }
 
-yd__status yd__saver_wait(yd__saver *saver, yd__error *err)
+yd_status yd__saver_wait(yd__saver *saver, yd_error *err)
 {
     if (saver->is_running) pthread_join(saver->thread, NULL);
     saver->is_running = false;
-    if (saver->status != YD__OK) *err = saver->error;
+    if (saver->status != YD_OK) *err = saver->error;
     return saver->status;
 }
 
@@ -150,7 +150,7 @@ bool yd__saver_is_done(const yd__saver *saver)
 
 void yd__saver_close(yd__saver *saver)
 {
-    yd__error reported;
+    yd_error reported;
     yd__saver_wait(saver, &reported);
     yd__buffer_free(&saver->rows);
 }

@@ -2,9 +2,9 @@
 #ifndef YD__TRAIN_SAVER_H
 #define YD__TRAIN_SAVER_H
 
-#include "checkpoint/checkpoint.h"
-#include "checkpoint/results.h"
-#include "run/run_lock.h"
+#include "infer/pt/checkpoint.h"
+#include "train/checkpoint/results.h"
+#include "train/checkpoint/run_lock.h"
 
 #include <pthread.h>
 #include <sys/types.h>
@@ -27,19 +27,19 @@ typedef struct yd__saver {
     pthread_t thread;
     bool is_running;
     bool is_done; /* atomic */
-    yd__status status;
-    yd__error error;
+    yd_status status;
+    yd_error error;
 } yd__saver;
 
 /* No save may be running. It copies the state, its rows and its APs; all else that the state points
  * to must stay as it is until yd__saver_wait. Without `files.last`, only the rows are read. */
-YD__SHARED yd__status yd__saver_start(yd__saver *saver, const char *folder,
-                                      const yd__train_state *state, yd__save_files files,
-                                      yd__error *err);
+YD__SHARED yd_status yd__saver_start(yd__saver *saver, const char *folder,
+                                     const yd__train_state *state, yd__save_files files,
+                                     yd_error *err);
 /* Starts the save that has failed again. */
-YD__SHARED yd__status yd__saver_repeat(yd__saver *saver, const char *folder, yd__error *err);
+YD__SHARED yd_status yd__saver_repeat(yd__saver *saver, const char *folder, yd_error *err);
 /* Reports a save that failed. It does not block once the save is done. */
-YD__SHARED yd__status yd__saver_wait(yd__saver *saver, yd__error *err);
+YD__SHARED yd_status yd__saver_wait(yd__saver *saver, yd_error *err);
 YD__SHARED bool yd__saver_is_done(const yd__saver *saver);
 YD__SHARED void yd__saver_close(yd__saver *saver);
 

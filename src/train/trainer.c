@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "run/first_failure.h"
+#include "dist/first_failure.h"
 
 #include <math.h>
 #include <string.h>
@@ -37,7 +37,7 @@ static void yd__trainer_remember_step(yd__trainer *t)
     memcpy(t->epoch.step_loss_sums, t->state.loss_sums, sizeof t->state.loss_sums);
 }
 
-static yd__status yd__trainer_collect(yd__trainer *t, yd__error *err)
+static yd_status yd__trainer_collect(yd__trainer *t, yd_error *err)
 {
     yd__epoch *epoch = &t->epoch;
     double terms[YD__LOSS_TERMS];
@@ -55,17 +55,17 @@ static yd__status yd__trainer_collect(yd__trainer *t, yd__error *err)
     yd__progress_update(&epoch->progress, yd__trainer_images_before(t, epoch->collected),
                         epoch->losses);
     if (t->observer.on_batch) t->observer.on_batch(t->observer.user);
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__trainer_collect_all(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_collect_all(yd__trainer *t, yd_error *err)
 {
     while (t->epoch.is_open && t->epoch.collected < t->state.next_batch)
         YD__TRY(yd__trainer_collect(t, err));
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__trainer_queue(yd__trainer *t, const yd__batch *batch, yd__error *err)
+static yd_status yd__trainer_queue(yd__trainer *t, const yd__batch *batch, yd_error *err)
 {
     yd__train_state *state = &t->state;
     const int64_t iteration = yd__trainer_iteration(t);
@@ -77,7 +77,7 @@ static yd__status yd__trainer_queue(yd__trainer *t, const yd__batch *batch, yd__
     if (steps) state->last_step = iteration;
     state->next_batch++;
     t->has_unsaved_state = true;
-    return YD__OK;
+    return YD_OK;
 }
 
 static bool yd__trainer_has_just_stepped(const yd__trainer *t)
@@ -95,26 +95,26 @@ static bool yd__trainer_save_is_due(const yd__trainer *t)
            t->learner.ema_updates % options->save_steps == 0;
 }
 
-static yd__status yd__trainer_load(yd__trainer *t, const yd__batch **batch, yd__error *err)
+static yd_status yd__trainer_load(yd__trainer *t, const yd__batch **batch, yd_error *err)
 {
     const double asked = yd__seconds();
-    const yd__status status = yd__loader_next(t->loader, batch, err);
+    const yd_status status = yd__loader_next(t->loader, batch, err);
     t->time.data += yd__seconds() - asked;
     return status;
 }
 
 /* Some rank has no next batch. All go back to the last step, from which a resumed run is exact. */
-static yd__status yd__trainer_roll_back(yd__trainer *t, yd__status loaded, yd__error *err)
+static yd_status yd__trainer_roll_back(yd__trainer *t, yd_status loaded, yd_error *err)
 {
-    yd__error cause = YD__ZERO;
-    if (loaded != YD__OK) cause = *err;
+    yd_error cause = YD__ZERO;
+    if (loaded != YD_OK) cause = *err;
     YD__TRY(yd__trainer_collect_all(t, err));
     yd__learner_roll_back(&t->learner, t->state.next_batch - t->epoch.step_batch);
     t->state.next_batch = t->epoch.collected = t->epoch.step_batch;
     t->state.loss_batches = t->epoch.step_loss_batches;
     memcpy(t->state.loss_sums, t->epoch.step_loss_sums, sizeof t->state.loss_sums);
-    const yd__status status = yd__first_failure(t->session->group, loaded, &cause);
-    t->has_lost_image = status != YD__ERR_PEER;
+    const yd_status status = yd__first_failure(t->session->group, loaded, &cause);
+    t->has_lost_image = status != YD_ERR_PEER;
     *err = cause;
     return status;
 }
@@ -122,33 +122,33 @@ static yd__status yd__trainer_roll_back(yd__trainer *t, yd__status loaded, yd__e
 /* Takes the next batch, unless `batch` is NULL, and finds out whether all ranks have theirs. Where
  * no gradient is pending they hold the same state, and also decide whether to save it and whether
  * to stop. Stopping is left to yd__trainer_wind_up, as an error. */
-static yd__status yd__trainer_pause(yd__trainer *t, const yd__batch **batch, yd__error *err)
+static yd_status yd__trainer_pause(yd__trainer *t, const yd__batch **batch, yd_error *err)
 {
     const yd__session *session = t->session;
     const bool may_save = t->state.next_batch == 0 || !batch || yd__trainer_has_just_stepped(t);
     if (yd__saver_is_done(&t->saver)) YD__TRY(yd__trainer_await_save(t, err));
     const bool will_stop = may_save && yd__group_stop_signal(session->group);
-    const yd__status loaded = batch && !will_stop ? yd__trainer_load(t, batch, err) : YD__OK;
+    const yd_status loaded = batch && !will_stop ? yd__trainer_load(t, batch, err) : YD_OK;
 
     int64_t votes[YD__VOTES];
     votes[YD__VOTE_STOP_SIGNAL] = may_save ? yd__group_stop_signal(session->group) : 0;
     votes[YD__VOTE_HOPELESS] = may_save && t->learner.is_hopeless;
     votes[YD__VOTE_SAVE] = may_save && yd__trainer_save_is_due(t);
-    votes[YD__VOTE_LOST_IMAGE] = loaded != YD__OK;
+    votes[YD__VOTE_LOST_IMAGE] = loaded != YD_OK;
     YD__TRY(yd__group_max(session->group, votes, YD__VOTES, err));
     const bool stops = votes[YD__VOTE_STOP_SIGNAL] || votes[YD__VOTE_HOPELESS];
     if (!stops && votes[YD__VOTE_LOST_IMAGE]) return yd__trainer_roll_back(t, loaded, err);
-    if (!stops && !votes[YD__VOTE_SAVE]) return YD__OK;
+    if (!stops && !votes[YD__VOTE_SAVE]) return YD_OK;
 
     YD__TRY(yd__trainer_collect_all(t, err));
     t->learner.is_hopeless = votes[YD__VOTE_HOPELESS] != 0;
     if (votes[YD__VOTE_STOP_SIGNAL])
         yd__stop_signal_set(session->stop_signal, (int)votes[YD__VOTE_STOP_SIGNAL]);
-    if (stops) return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted");
+    if (stops) return YD__FAIL(err, YD_STOPPED, "interrupted");
     const yd__save_files files = {false, false, true};
     YD__TRY(yd__trainer_save(t, files, err));
     yd__group_set_phase(session->group, t->epoch.name);
-    return YD__OK;
+    return YD_OK;
 }
 
 static void yd__trainer_warn_of_skips(const yd__trainer *t, int64_t skipped_steps)
@@ -171,7 +171,7 @@ static void yd__trainer_warn_of_skips(const yd__trainer *t, int64_t skipped_step
                  (long long)skipped_steps, skipped_steps == 1 ? "step was" : "steps were");
 }
 
-static yd__status yd__trainer_open_epoch(yd__trainer *t, yd__error *err)
+static yd_status yd__trainer_open_epoch(yd__trainer *t, yd_error *err)
 {
     const yd__train_state *state = &t->state;
     yd__epoch *epoch = &t->epoch;
@@ -191,7 +191,7 @@ static yd__status yd__trainer_open_epoch(yd__trainer *t, yd__error *err)
     yd__progress_start(&epoch->progress, t->session->log, label,
                        yd__trainer_images_before(t, state->next_batch),
                        yd__trainer_images_before(t, t->schedule.epoch_batches));
-    return YD__OK;
+    return YD_OK;
 }
 
 static bool yd__trainer_has_batches_left(const yd__trainer *t)
@@ -200,7 +200,7 @@ static bool yd__trainer_has_batches_left(const yd__trainer *t)
 }
 
 /* Up to the next optimiser step, or to the end of the epoch's training. */
-static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
+static yd_status yd__trainer_learn(yd__trainer *t, yd_error *err)
 {
     for (bool has_stepped = false; !has_stepped && yd__trainer_has_batches_left(t);) {
         const yd__batch *batch = NULL;
@@ -209,7 +209,7 @@ static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
         while (yd__learner_should_collect(&t->learner)) YD__TRY(yd__trainer_collect(t, err));
         has_stepped = yd__trainer_has_just_stepped(t);
     }
-    if (yd__trainer_has_batches_left(t)) return YD__OK;
+    if (yd__trainer_has_batches_left(t)) return YD_OK;
     YD__TRY(yd__trainer_collect_all(t, err));
     yd__learner_end_epoch(&t->learner);
     yd__trainer_show_losses(t);
@@ -219,7 +219,7 @@ static yd__status yd__trainer_learn(yd__trainer *t, yd__error *err)
 }
 
 /* What is not spent on data, the other ranks or saving counts as compute. */
-static yd__status yd__trainer_learn_timed(yd__trainer *t, yd__error *err)
+static yd_status yd__trainer_learn_timed(yd__trainer *t, yd_error *err)
 {
     yd__group *group = t->session->group;
     const double started = yd__seconds(), talked_before = yd__group_seconds(group);
@@ -230,7 +230,7 @@ static yd__status yd__trainer_learn_timed(yd__trainer *t, yd__error *err)
     const double waited = t->time.data + t->time.saving - waited_before;
     t->time.communication += talked;
     t->time.compute += yd__seconds() - started - talked - waited;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The last epoch, and one after which early stopping may end the run, are validated and saved
@@ -260,7 +260,7 @@ static bool yd__trainer_record_epoch(yd__trainer *t, const yd__result_row *row)
     return fitness == state->best_fitness;
 }
 
-static yd__status yd__trainer_close_epoch(yd__trainer *t, yd__error *err)
+static yd_status yd__trainer_close_epoch(yd__trainer *t, yd_error *err)
 {
     const int epoch = t->state.next_epoch, period = t->options.save_period;
     const bool may_end = yd__trainer_may_end_now(t), saves = !t->options.nosave || may_end;
@@ -281,13 +281,13 @@ static yd__status yd__trainer_close_epoch(yd__trainer *t, yd__error *err)
     YD__TRY(yd__trainer_save(t, files, err));
     if (t->class_maps && !yd__trainer_is_done(t)) YD__TRY(yd__trainer_open_loader(t, err));
     YD__TRY(yd__epoch_time_report(t->session->group, &t->time, t->session->log, err));
-    if (!t->observer.on_epoch) return YD__OK;
+    if (!t->observer.on_epoch) return YD_OK;
     YD__TRY(yd__trainer_await_save(t, err));
     t->observer.on_epoch(t->observer.user);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__trainer_begin(yd__trainer *t, yd__error *err)
+static yd_status yd__trainer_begin(yd__trainer *t, yd_error *err)
 {
     t->has_begun = true;
     t->first_epoch = t->state.next_epoch;
@@ -298,7 +298,7 @@ static yd__status yd__trainer_begin(yd__trainer *t, yd__error *err)
     return yd__trainer_draw_labels(t, err);
 }
 
-static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
+static yd_status yd__trainer_finish(yd__trainer *t, yd_error *err)
 {
     const yd__log *log = t->session->log;
     yd__loader_close(t->loader);
@@ -316,10 +316,10 @@ static yd__status yd__trainer_finish(yd__trainer *t, yd__error *err)
     t->state.finished = t->has_unsaved_state = true;
     YD__TRY(yd__trainer_save_now(t, err));
     if (t->folder && !t->is_trial) YD__INFO(log, "Results saved to %s", t->folder);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__trainer_advance(yd__trainer *t, yd__error *err)
+static yd_status yd__trainer_advance(yd__trainer *t, yd_error *err)
 {
     if (!t->has_begun) YD__TRY(yd__trainer_begin(t, err));
     if (!yd__trainer_is_done(t)) {
@@ -327,16 +327,16 @@ static yd__status yd__trainer_advance(yd__trainer *t, yd__error *err)
         YD__TRY(yd__trainer_learn_timed(t, err));
         if (!yd__trainer_has_batches_left(t)) YD__TRY(yd__trainer_close_epoch(t, err));
     }
-    return yd__trainer_is_done(t) ? yd__trainer_finish(t, err) : YD__OK;
+    return yd__trainer_is_done(t) ? yd__trainer_finish(t, err) : YD_OK;
 }
 
-yd__status yd__trainer_step(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_step(yd__trainer *t, yd_error *err)
 {
-    return t->state.finished ? YD__OK : yd__trainer_wind_up(t, yd__trainer_advance(t, err), err);
+    return t->state.finished ? YD_OK : yd__trainer_wind_up(t, yd__trainer_advance(t, err), err);
 }
 
-yd__status yd__trainer_fit(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_fit(yd__trainer *t, yd_error *err)
 {
     while (!t->state.finished) YD__TRY(yd__trainer_step(t, err));
-    return YD__OK;
+    return YD_OK;
 }

@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "run/first_failure.h"
-#include "run/run_folder.h"
+#include "dist/first_failure.h"
+#include "train/checkpoint/run_folder.h"
 #include "train/run_owner.h"
 
 #include <string.h>
@@ -28,13 +28,12 @@ static uint64_t yd__election_stamp(const char *path)
     return yd__hash(0, facts, sizeof facts);
 }
 
-static yd__status yd__election_read_own(yd__trainer *t, yd__error *err)
+static yd_status yd__election_read_own(yd__trainer *t, yd_error *err)
 {
     yd__saved_run *saved = &t->saved;
     const int notebook = yd__session_notebook(t->session);
     const bool leads = yd__trainer_leads(t);
-    const yd__status located =
-        leads ? yd__saved_run_locate(saved, notebook, &t->lock, err) : YD__OK;
+    const yd_status located = leads ? yd__saved_run_locate(saved, notebook, &t->lock, err) : YD_OK;
     YD__TRY(yd__share_interruption(t->session->group, located, err));
     struct {
         uint64_t is_automatic, stamp;
@@ -54,8 +53,8 @@ static const char *yd__election_name(yd__trainer *t, const yd__candidate *candid
 }
 
 /* The lowest rank wins a tie. */
-static yd__status yd__election_choose(yd__trainer *t, const yd__buffer *all, yd__candidate *winner,
-                                      yd__error *err)
+static yd_status yd__election_choose(yd__trainer *t, const yd__buffer *all, yd__candidate *winner,
+                                     yd_error *err)
 {
     const yd__candidate *candidates = (const yd__candidate *)(const void *)all->data;
     for (size_t i = 0; i < all->size / sizeof *candidates; i++) {
@@ -66,7 +65,7 @@ static yd__status yd__election_choose(yd__trainer *t, const yd__buffer *all, yd_
             const char *first = yd__election_name(t, &candidates[other]);
             const char *second = yd__election_name(t, &candidates[i]);
             if (!first || !second) return YD__FAIL_MEMORY(err);
-            return YD__FAIL(err, YD__ERR_RESUME,
+            return YD__FAIL(err, YD_ERR_RESUME,
                             "the job's machines have checkpoints of different runs: %s, and %s. "
                             "Move one of the run folders away, or choose another --name",
                             first, second);
@@ -74,11 +73,11 @@ static yd__status yd__election_choose(yd__trainer *t, const yd__buffer *all, yd_
         if (i == 0 || yd__position_is_after(candidates[i].position, winner->position))
             *winner = candidates[i];
     }
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The winner's rank is -1 if no rank has a checkpoint. */
-static yd__status yd__election_hold(yd__trainer *t, yd__candidate *winner, yd__error *err)
+static yd_status yd__election_hold(yd__trainer *t, yd__candidate *winner, yd_error *err)
 {
     yd__candidate own = YD__ZERO;
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
@@ -89,26 +88,26 @@ static yd__status yd__election_hold(yd__trainer *t, yd__candidate *winner, yd__e
         yd__buffer_append(&mine, &own, sizeof own);
     }
     winner->rank = -1;
-    yd__status status = yd__group_gather(t->session->group, &mine, &all, NULL, err);
-    if (status == YD__OK) status = yd__election_choose(t, &all, winner, err);
+    yd_status status = yd__group_gather(t->session->group, &mine, &all, NULL, err);
+    if (status == YD_OK) status = yd__election_choose(t, &all, winner, err);
     yd__buffer_free(&mine);
     yd__buffer_free(&all);
     return status;
 }
 
 /* Gives the other ranks the contents of the buffer of rank `from`. */
-static yd__status yd__election_send(yd__group *group, int from, yd__buffer *bytes, yd__error *err)
+static yd_status yd__election_send(yd__group *group, int from, yd__buffer *bytes, yd_error *err)
 {
     const yd__buffer nothing = YD__ZERO;
     if (from == 0) return yd__group_broadcast(group, bytes, err);
     if (yd__group_rank(group) != from) return yd__group_gather(group, &nothing, bytes, NULL, err);
     yd__buffer echo = YD__ZERO;
-    const yd__status status = yd__group_gather(group, bytes, &echo, NULL, err);
+    const yd_status status = yd__group_gather(group, bytes, &echo, NULL, err);
     yd__buffer_free(&echo);
     return status;
 }
 
-static yd__status yd__election_receive(yd__trainer *t, const yd__candidate *winner, yd__error *err)
+static yd_status yd__election_receive(yd__trainer *t, const yd__candidate *winner, yd_error *err)
 {
     yd__buffer bytes = YD__ZERO;
     const char *source = winner->rank == 0 ? winner->path : yd__election_name(t, winner);
@@ -118,49 +117,49 @@ static yd__status yd__election_receive(yd__trainer *t, const yd__candidate *winn
     t->saved.path = NULL;
     t->saved.is_stand_in = true;
     t->saved.is_pythons = t->saved.is_pythons_folder = false;
-    yd__status status = yd__election_send(t->session->group, winner->rank, &bytes, err);
-    if (status == YD__OK) status = yd__checkpoint_parse(&bytes, source, &t->checkpoint, err);
+    yd_status status = yd__election_send(t->session->group, winner->rank, &bytes, err);
+    if (status == YD_OK) status = yd__checkpoint_parse(&bytes, source, &t->checkpoint, err);
     yd__buffer_free(&bytes);
     return status;
 }
 
 /* A folder that takes the checkpoint from another machine needs the run's best.pt as well. */
-static yd__status yd__election_send_best(yd__trainer *t, int from, yd__error *err)
+static yd_status yd__election_send_best(yd__trainer *t, int from, yd_error *err)
 {
     yd__group *group = t->session->group;
     if (yd__group_rank(group) != from) return yd__election_send(group, from, &t->best_file, err);
     const char *path = yd__path_join(&t->arena, t->saved.folder, YD__BEST_PT);
     yd__checkpoint *best = NULL;
     yd__buffer nothing = YD__ZERO;
-    yd__error absent;
-    if (!path || yd__checkpoint_open(path, &best, &absent) == YD__ERR_MEMORY)
+    yd_error absent;
+    if (!path || yd__checkpoint_open(path, &best, &absent) == YD_ERR_MEMORY)
         return YD__FAIL_MEMORY(err);
     const bool has_best = best && yd__is_same_run(best, t->checkpoint, &t->arena);
-    const yd__status status =
+    const yd_status status =
         yd__election_send(group, from, has_best ? &best->bytes : &nothing, err);
     yd__checkpoint_close(best);
     return status;
 }
 
 /* Rank 0 decides whether the run goes on in its folder. */
-static yd__status yd__election_check_folder(yd__trainer *t, yd__error *err)
+static yd_status yd__election_check_folder(yd__trainer *t, yd_error *err)
 {
     yd__saved_run *saved = &t->saved;
-    if (!saved->folder) return YD__OK;
+    if (!saved->folder) return YD_OK;
     if (!t->checkpoint) {
         if (!saved->restarted_id && !t->is_trial)
             YD__TRY(yd__saved_run_check_start(saved, NULL, err));
         YD__INFO(saved->log, "%s has no checkpoint yet, so the run starts", saved->folder);
-        return YD__OK;
+        return YD_OK;
     }
     YD__TRY(yd__saved_run_check_folder(saved, t->checkpoint, err));
     t->folder = saved->folder;
     if (t->folder) return yd__run_lock_take(&t->lock, t->folder, false, saved->log, err);
     yd__run_lock_release(&t->lock);
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__trainer_find_saved_run(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_find_saved_run(yd__trainer *t, yd_error *err)
 {
     yd__group *group = t->session->group;
     yd__candidate winner = YD__ZERO;
@@ -178,7 +177,7 @@ yd__status yd__trainer_find_saved_run(yd__trainer *t, yd__error *err)
     if (winner.rank > 0 || (winner.rank == 0 && t->options.save_on_each_node))
         YD__TRY(yd__election_send_best(t, winner.rank, err));
 
-    const yd__status checked = yd__trainer_leads(t) ? yd__election_check_folder(t, err) : YD__OK;
+    const yd_status checked = yd__trainer_leads(t) ? yd__election_check_folder(t, err) : YD_OK;
     YD__TRY(yd__share_interruption(group, checked, err));
     t->branches = t->saved.branch_reason != NULL;
     return yd__group_broadcast_bytes(group, &t->branches, sizeof t->branches, err);

@@ -4,17 +4,17 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/yaml.h"
-#include "run/run_folder.h"
+#include "train/checkpoint/run_folder.h"
 
 #include <string.h>
 
-static yd__status yd__files_put_yaml(yd__trainer *t, const char *name, const yd__value *value,
-                                     yd__error *err)
+static yd_status yd__files_put_yaml(yd__trainer *t, const char *name, const yd__value *value,
+                                    yd_error *err)
 {
     const char *path = yd__path_join(&t->arena, t->folder, name);
     yd__buffer text = YD__ZERO;
     yd__yaml_write(value, &text);
-    const yd__status status = path ? yd__file_write(path, &text, err) : YD__FAIL_MEMORY(err);
+    const yd_status status = path ? yd__file_write(path, &text, err) : YD__FAIL_MEMORY(err);
     yd__buffer_free(&text);
     return status;
 }
@@ -37,9 +37,9 @@ static void yd__files_warn_if_edited(yd__trainer *t, const char *name, const yd_
 {
     const char *path = yd__path_join(&t->arena, t->folder, name);
     yd__buffer found = YD__ZERO, written = YD__ZERO;
-    yd__error absent;
+    yd_error absent;
     yd__yaml_write(saved, &written);
-    if (path && !written.failed && yd__file_read(path, SIZE_MAX, &found, &absent) == YD__OK &&
+    if (path && !written.failed && yd__file_read(path, SIZE_MAX, &found, &absent) == YD_OK &&
         strcmp(found.data, written.data) != 0)
         YD__WARN(t->session->log,
                  "%s differs from the checkpoint and is not read: a run resumes with its saved "
@@ -67,7 +67,7 @@ static bool yd__files_same_yaml(const yd__value *a, const yd__value *b)
     return is_same;
 }
 
-static yd__status yd__files_take_settings(yd__trainer *t, yd__error *err)
+static yd_status yd__files_take_settings(yd__trainer *t, yd_error *err)
 {
     t->state.opt = yd__options_to_value(&t->options, &t->hyp, t->folder, &t->arena);
     t->state.hyp = yd__files_scaled_hyp(t);
@@ -76,19 +76,19 @@ static yd__status yd__files_take_settings(yd__trainer *t, yd__error *err)
     t->state.initial_rate = t->hyp.lr0;
     t->state.weight_decay = t->learner.weight_decay;
     t->state.world_size = yd__group_size(t->session->group);
-    return t->arena.failed ? YD__FAIL_MEMORY(err) : YD__OK;
+    return t->arena.failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }
 
-yd__status yd__trainer_write_settings(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_write_settings(yd__trainer *t, yd_error *err)
 {
-    if (!t->folder) return YD__OK;
+    if (!t->folder) return YD_OK;
     YD__TRY(yd__files_put_yaml(t, "hyp.yaml", yd__value_get(t->state.opt, "hyp"), err));
     return yd__files_put_yaml(t, "opt.yaml", t->state.opt, err);
 }
 
-yd__status yd__trainer_write_start(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_write_start(yd__trainer *t, yd_error *err)
 {
-    if (!t->folder) return YD__OK;
+    if (!t->folder) return YD_OK;
     t->saver.model = t->model;
     t->saver.lock = &t->lock;
     t->saver.mode = yd__file_inherited_mode(t->saved.path ? t->saved.path : "");
@@ -109,16 +109,16 @@ yd__status yd__trainer_write_start(yd__trainer *t, yd__error *err)
     return yd__trainer_write_settings(t, err);
 }
 
-yd__status yd__trainer_await_save(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_await_save(yd__trainer *t, yd_error *err)
 {
-    const yd__status status = yd__saver_wait(&t->saver, err);
-    if (status != YD__ERR_IO || yd__run_lock_is_at(&t->lock, t->folder)) return status;
+    const yd_status status = yd__saver_wait(&t->saver, err);
+    if (status != YD_ERR_IO || yd__run_lock_is_at(&t->lock, t->folder)) return status;
     YD__TRY(yd__trainer_follow_folder(t, err));
     YD__TRY(yd__saver_repeat(&t->saver, t->folder, err));
     return yd__saver_wait(&t->saver, err);
 }
 
-static yd__status yd__files_take_state(yd__trainer *t, yd__error *err)
+static yd_status yd__files_take_state(yd__trainer *t, yd_error *err)
 {
     yd__train_state *state = &t->state;
     const yd__schedule_point next = yd__schedule_at(&t->schedule, yd__trainer_iteration(t));
@@ -128,9 +128,9 @@ static yd__status yd__files_take_state(yd__trainer *t, yd__error *err)
     return yd__learner_snapshot(&t->learner, state, err);
 }
 
-yd__status yd__trainer_save(yd__trainer *t, yd__save_files files, yd__error *err)
+yd_status yd__trainer_save(yd__trainer *t, yd__save_files files, yd_error *err)
 {
-    if (!t->folder) return YD__OK;
+    if (!t->folder) return YD_OK;
     const double started = yd__seconds();
     yd__group_set_phase(t->session->group, "saving");
     YD__TRY(yd__trainer_await_save(t, err));
@@ -140,13 +140,13 @@ yd__status yd__trainer_save(yd__trainer *t, yd__save_files files, yd__error *err
     YD__TRY(yd__saver_start(&t->saver, t->folder, &t->state, files, err));
     t->saved_at = yd__seconds();
     t->time.saving += t->saved_at - started;
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__trainer_save_now(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_save_now(yd__trainer *t, yd_error *err)
 {
     const yd__save_files files = {false, false, true};
-    if (!t->folder) return YD__OK;
+    if (!t->folder) return YD_OK;
     yd__group_set_phase(t->session->group, "saving");
     YD__TRY(yd__trainer_await_save(t, err));
     YD__TRY(yd__trainer_follow_folder(t, err));

@@ -5,9 +5,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "dist/first_failure.h"
 #include "dist/token.h"
-#include "run/first_failure.h"
-#include "run/run_folder.h"
+#include "train/checkpoint/run_folder.h"
 
 #include <string.h>
 
@@ -22,33 +22,33 @@ static bool yd__folder_starts_anew(const yd__trainer *t)
 }
 
 /* A run that starts under --resume auto goes where it is told to, or nowhere. */
-static yd__status yd__folder_check_start(yd__trainer *t, yd__error *err)
+static yd_status yd__folder_check_start(yd__trainer *t, yd_error *err)
 {
-    if (t->checkpoint || t->saved.restarted_id || t->is_trial) return YD__OK;
+    if (t->checkpoint || t->saved.restarted_id || t->is_trial) return YD_OK;
     const yd__value *opt = yd__options_to_value(&t->options, &t->hyp, t->folder, &t->arena);
     return t->arena.failed ? YD__FAIL_MEMORY(err) : yd__saved_run_check_start(&t->saved, opt, err);
 }
 
-static yd__status yd__folder_move_earlier_run(yd__trainer *t, yd__error *err)
+static yd_status yd__folder_move_earlier_run(yd__trainer *t, yd_error *err)
 {
     const char *aside = NULL;
     YD__TRY(yd__run_files_move_aside(t->folder, &t->arena, &aside, err));
     if (aside)
         YD__WARN(t->session->log, "--exist-ok: the earlier run's files are now in %s", aside);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__folder_lock(yd__trainer *t, yd__error *err)
+static yd_status yd__folder_lock(yd__trainer *t, yd_error *err)
 {
     if (!yd__run_lock_is_at(&t->lock, t->folder) && t->lock.is_held)
-        return YD__FAIL(err, YD__ERR_RESUME, "%s was moved or removed while the run was set up",
+        return YD__FAIL(err, YD_ERR_RESUME, "%s was moved or removed while the run was set up",
                         t->folder);
     YD__TRY(yd__make_folders(t->folder, err));
     return yd__run_lock_take(&t->lock, t->folder, true, t->session->log, err);
 }
 
 /* The identity is written before any checkpoint that carries it. */
-static yd__status yd__folder_take(yd__trainer *t, yd__error *err)
+static yd_status yd__folder_take(yd__trainer *t, yd_error *err)
 {
     const bool is_automatic = yd__saved_run_is_automatic(&t->saved);
     uint64_t folder_id = 0;
@@ -69,11 +69,10 @@ static yd__status yd__folder_take(yd__trainer *t, yd__error *err)
     const char *weights = yd__path_folder(&t->arena, best);
     if (!weights) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__make_folders(weights, err));
-    return t->best_file.size > 0 && !t->branches ? yd__file_write(best, &t->best_file, err)
-                                                 : YD__OK;
+    return t->best_file.size > 0 && !t->branches ? yd__file_write(best, &t->best_file, err) : YD_OK;
 }
 
-static yd__status yd__folder_open_first(yd__trainer *t, yd__error *err)
+static yd_status yd__folder_open_first(yd__trainer *t, yd_error *err)
 {
     YD__TRY(yd__token_nonce(&t->lock.job, err)); /* also the identity of a run that it starts */
     t->folder = t->saved.folder;
@@ -85,7 +84,7 @@ static yd__status yd__folder_open_first(yd__trainer *t, yd__error *err)
 }
 
 /* A copy has the path of rank 0's folder, with a number if another run has that on this machine. */
-static yd__status yd__folder_open_copy(yd__trainer *t, const char *first, yd__error *err)
+static yd_status yd__folder_open_copy(yd__trainer *t, const char *first, yd_error *err)
 {
     yd__saved_run *saved = &t->saved;
     yd__run_files files;
@@ -94,7 +93,7 @@ static yd__status yd__folder_open_copy(yd__trainer *t, const char *first, yd__er
     /* Listing it also makes NFS forget that it had no lock a moment ago. */
     YD__TRY(yd__make_folders(path, err));
     YD__TRY(yd__run_files_list(path, &t->arena, &files, err));
-    if (yd__run_lock_is_of_job(path, t->lock.job)) return YD__OK;
+    if (yd__run_lock_is_of_job(path, t->lock.job)) return YD_OK;
 
     saved->folder = path;
     if (!yd__folder_starts_anew(t))
@@ -107,7 +106,7 @@ static yd__status yd__folder_open_copy(yd__trainer *t, const char *first, yd__er
 }
 
 /* The ranks go in turn, so that of those that see one folder, the first takes it. */
-static yd__status yd__folder_open_copies(yd__trainer *t, yd__error *err)
+static yd_status yd__folder_open_copies(yd__trainer *t, yd_error *err)
 {
     yd__group *group = t->session->group;
     yd__folder_leader leader = {t->state.run_id, t->lock.job};
@@ -117,8 +116,8 @@ static yd__status yd__folder_open_copies(yd__trainer *t, yd__error *err)
     t->state.run_id = leader.run_id;
     t->lock.job = leader.job;
     if (t->folder) yd__buffer_format(&path, "%s", t->folder);
-    const yd__status status = yd__group_broadcast(group, &path, err);
-    const char *first = status == YD__OK ? yd__arena_text(&t->arena, path.data, path.size) : NULL;
+    const yd_status status = yd__group_broadcast(group, &path, err);
+    const char *first = status == YD_OK ? yd__arena_text(&t->arena, path.data, path.size) : NULL;
     yd__buffer_free(&path);
     YD__TRY(status);
     if (!first) return YD__FAIL_MEMORY(err);
@@ -128,24 +127,24 @@ static yd__status yd__folder_open_copies(yd__trainer *t, yd__error *err)
         const int64_t own_turn = yd__group_size(group) - yd__group_rank(group);
         int64_t turn = is_waiting ? own_turn : 0;
         YD__TRY(yd__group_max(group, &turn, 1, err));
-        if (turn == 0) return YD__OK;
-        const yd__status opened = turn == own_turn ? yd__folder_open_copy(t, first, err) : YD__OK;
+        if (turn == 0) return YD_OK;
+        const yd_status opened = turn == own_turn ? yd__folder_open_copy(t, first, err) : YD_OK;
         YD__TRY(yd__share_interruption(group, opened, err));
         is_waiting &= turn != own_turn;
     }
 }
 
-yd__status yd__trainer_open_folder(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_open_folder(yd__trainer *t, yd_error *err)
 {
-    const yd__status opened = yd__trainer_leads(t) ? yd__folder_open_first(t, err) : YD__OK;
+    const yd_status opened = yd__trainer_leads(t) ? yd__folder_open_first(t, err) : YD_OK;
     YD__TRY(yd__share_interruption(t->session->group, opened, err));
     if (t->options.save_on_each_node) YD__TRY(yd__folder_open_copies(t, err));
     yd__buffer_free(&t->best_file);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The lock's file is gone. If nothing else is, the run stays. */
-static yd__status yd__folder_replace(yd__trainer *t, yd__error *err)
+static yd_status yd__folder_replace(yd__trainer *t, yd_error *err)
 {
     const char *old = t->folder;
     uint64_t id = 0;
@@ -153,9 +152,9 @@ static yd__status yd__folder_replace(yd__trainer *t, yd__error *err)
     t->lock.lease_seconds = 0;
     t->lock.group = NULL; /* a stop must not cut short the save that it has asked for */
     YD__TRY(yd__run_id_read(old, &t->arena, &id, err));
-    if (id == t->state.run_id && yd__run_lock_take(&t->lock, old, true, NULL, err) == YD__OK)
-        return YD__OK;
-    if (t->is_trial) return YD__FAIL(err, YD__ERR_IO, "%s was removed", old);
+    if (id == t->state.run_id && yd__run_lock_take(&t->lock, old, true, NULL, err) == YD_OK)
+        return YD_OK;
+    if (t->is_trial) return YD__FAIL(err, YD_ERR_IO, "%s was removed", old);
 
     YD__TRY(yd__run_folder_make_new(old, &t->arena, &t->folder, err));
     YD__WARN(t->session->log, "the run's folder %s was removed, so it goes on in a new one, %s",
@@ -167,9 +166,9 @@ static yd__status yd__folder_replace(yd__trainer *t, yd__error *err)
     return yd__trainer_write_settings(t, err);
 }
 
-yd__status yd__trainer_follow_folder(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_follow_folder(yd__trainer *t, yd_error *err)
 {
-    if (!t->folder || yd__run_lock_is_at(&t->lock, t->folder)) return YD__OK;
+    if (!t->folder || yd__run_lock_is_at(&t->lock, t->folder)) return YD_OK;
     const char *moved = yd__run_lock_find(&t->lock, &t->arena);
     if (t->arena.failed) return YD__FAIL_MEMORY(err);
     if (moved) {
@@ -180,5 +179,5 @@ yd__status yd__trainer_follow_folder(yd__trainer *t, yd__error *err)
         YD__TRY(yd__folder_replace(t, err));
     }
     yd__run_note_write(yd__session_notebook(t->session), t->state.run_id, t->folder);
-    return YD__OK;
+    return YD_OK;
 }

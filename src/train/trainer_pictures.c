@@ -2,9 +2,9 @@
 #include "train/trainer.h"
 
 #include "base/text.h"
-#include "data/preview.h"
-#include "eval/plots.h"
-#include "eval/sheet.h"
+#include "train/data/preview.h"
+#include "train/plot/plots.h"
+#include "train/plot/sheet.h"
 
 enum { YD__TRAIN_SHEETS = 3 };
 
@@ -13,14 +13,14 @@ static bool yd__trainer_draws(const yd__trainer *t)
     return yd__trainer_leads(t) && !t->options.noplots && yd__run_lock_is_at(&t->lock, t->folder);
 }
 
-yd__status yd__trainer_draw_labels(const yd__trainer *t, yd__error *err)
+yd_status yd__trainer_draw_labels(const yd__trainer *t, yd_error *err)
 {
-    if (!yd__trainer_draws(t) || yd__trainer_iteration(t) > 0) return YD__OK;
+    if (!yd__trainer_draws(t) || yd__trainer_iteration(t) > 0) return YD_OK;
     return yd__plot_labels(t->folder, t->train_set, t->config.names, t->config.class_count, err);
 }
 
-static yd__status yd__trainer_fill_sheet(const yd__batch *batch, yd__arena *arena, yd__sheet *sheet,
-                                         yd__error *err)
+static yd_status yd__trainer_fill_sheet(const yd__batch *batch, yd__arena *arena, yd__sheet *sheet,
+                                        yd_error *err)
 {
     const float width = (float)batch->width, height = (float)batch->height;
     for (int image = 0; image < YD__MIN(batch->count, (int)YD__SHEET_MAX_ITEMS); image++) {
@@ -38,28 +38,28 @@ static yd__status yd__trainer_fill_sheet(const yd__batch *batch, yd__arena *aren
         YD__TRY(yd__batch_preview(batch, image, &item->picture, err));
         sheet->item_count++;
     }
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__trainer_draw_batch(const yd__trainer *t, const yd__batch *batch, yd__error *err)
+yd_status yd__trainer_draw_batch(const yd__trainer *t, const yd__batch *batch, yd_error *err)
 {
     const int64_t iteration = yd__trainer_iteration(t);
-    if (iteration >= YD__TRAIN_SHEETS || !yd__trainer_draws(t)) return YD__OK;
+    if (iteration >= YD__TRAIN_SHEETS || !yd__trainer_draws(t)) return YD_OK;
     yd__arena arena = YD__ZERO;
     yd__sheet sheet = YD__ZERO;
     sheet.names = t->config.names;
     sheet.class_count = t->config.class_count;
     const char *path = yd__arena_format(&arena, "%s/train_batch%d.jpg", t->folder, (int)iteration);
-    yd__status status =
+    yd_status status =
         path ? yd__trainer_fill_sheet(batch, &arena, &sheet, err) : YD__FAIL_MEMORY(err);
-    if (status == YD__OK) status = yd__sheet_write(&sheet, path, err);
+    if (status == YD_OK) status = yd__sheet_write(&sheet, path, err);
     for (int i = 0; i < sheet.item_count; i++) yd__picture_free(&sheet.items[i].picture);
     yd__arena_free(&arena);
     return status;
 }
 
-yd__status yd__trainer_draw_results(const yd__trainer *t, yd__error *err)
+yd_status yd__trainer_draw_results(const yd__trainer *t, yd_error *err)
 {
-    if (!yd__trainer_draws(t)) return YD__OK;
+    if (!yd__trainer_draws(t)) return YD_OK;
     return yd__results_plot(t->folder, t->rows, t->state.next_epoch, err);
 }

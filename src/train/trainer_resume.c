@@ -3,9 +3,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "data/held.h"
-#include "run/inputs.h"
+#include "train/data/held.h"
 #include "train/data_check.h"
+#include "train/inputs.h"
 
 #include <string.h>
 
@@ -38,19 +38,19 @@ static void yd__resume_follow_data(yd__trainer *t)
     }
 }
 
-static yd__status yd__resume_read_state(yd__trainer *t, yd__error *err)
+static yd_status yd__resume_read_state(yd__trainer *t, yd_error *err)
 {
     yd__train_state *state = &t->state;
     YD__TRY(yd__checkpoint_read_state(t->checkpoint, t->model, state, err));
     if (state->result_count != state->next_epoch || state->loss_batches > state->next_batch ||
         state->optimizer != t->options.optimizer)
-        return YD__FAIL(err, YD__ERR_RESUME, "%s is damaged: its state and its settings disagree",
+        return YD__FAIL(err, YD_ERR_RESUME, "%s is damaged: its state and its settings disagree",
                         t->checkpoint->source);
     const size_t rows = (size_t)state->result_count;
     t->rows = (yd__result_row *)yd__grow(NULL, &t->row_capacity, rows, sizeof *t->rows);
     if (!t->rows) return YD__FAIL_MEMORY(err);
     if (rows > 0) memcpy(t->rows, state->results, rows * sizeof *t->rows);
-    return YD__OK;
+    return YD_OK;
 }
 
 void yd__trainer_announce_resume(const yd__trainer *t)
@@ -83,7 +83,7 @@ void yd__trainer_announce_resume(const yd__trainer *t)
                  t->options.sync_bn ? "" : ", which changes how BN groups the images");
 }
 
-yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_restore(yd__trainer *t, yd_error *err)
 {
     const yd__log *log = t->session->log;
     const char *source = t->checkpoint->source;
@@ -105,11 +105,11 @@ yd__status yd__trainer_restore(yd__trainer *t, yd__error *err)
 
     const int begun = state->next_epoch + (state->next_batch > 0);
     if (t->options.epochs < begun)
-        return YD__FAIL(err, YD__ERR_RESUME, "--epochs is %d, but %s has begun %d",
+        return YD__FAIL(err, YD_ERR_RESUME, "--epochs is %d, but %s has begun %d",
                         t->options.epochs, source, begun);
     t->had_finished = state->finished && yd__trainer_is_done(t);
     yd__resume_follow_data(t);
-    return YD__OK;
+    return YD_OK;
 }
 
 static yd__saved_data yd__resume_saved_data(const yd__trainer *t)
@@ -119,7 +119,7 @@ static yd__saved_data yd__resume_saved_data(const yd__trainer *t)
     return saved;
 }
 
-yd__status yd__trainer_check_classes(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_check_classes(yd__trainer *t, yd_error *err)
 {
     const yd__saved_data saved = yd__resume_saved_data(t);
     return yd__data_check_classes(&saved, &t->config, &t->options, t->session->log, err);
@@ -136,7 +136,7 @@ static void yd__resume_restart_epoch(yd__trainer *t)
     state->last_step = (int64_t)state->next_epoch * batches - 1;
 }
 
-yd__status yd__trainer_accept_dataset(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_accept_dataset(yd__trainer *t, yd_error *err)
 {
     const yd__saved_data saved = yd__resume_saved_data(t);
     const yd__data_fingerprint *was = &saved.fingerprint;
@@ -145,7 +145,7 @@ yd__status yd__trainer_accept_dataset(yd__trainer *t, yd__error *err)
     t->state.dataset = now;
     for (int id = 0; id < saved.class_count; id++)
         t->has_unsaved_state |= strcmp(saved.names[id], t->config.names[id]) != 0;
-    if (was->hash == 0 || was->hash == now.hash || t->had_finished) return YD__OK;
+    if (was->hash == 0 || was->hash == now.hash || t->had_finished) return YD_OK;
 
     bool differs[YD__COUNT(now.splits)];
     for (int split = 0; split < YD__COUNT(now.splits); split++)
@@ -154,5 +154,5 @@ yd__status yd__trainer_accept_dataset(yd__trainer *t, yd__error *err)
     if (differs[YD__DATA_TRAIN] || !differs[YD__DATA_VAL]) yd__resume_restart_epoch(t);
     t->has_new_val_set = differs[YD__DATA_VAL] || !differs[YD__DATA_TRAIN];
     t->has_unsaved_state = true;
-    return YD__OK;
+    return YD_OK;
 }

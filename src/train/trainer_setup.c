@@ -5,48 +5,48 @@
 #include "base/file.h"
 #include "base/half.h"
 #include "base/random.h"
-#include "data/autoanchor.h"
-#include "data/held.h"
-#include "model/builtin.h"
-#include "run/anchors.h"
-#include "run/inputs.h"
+#include "infer/model/builtin.h"
+#include "train/anchors.h"
 #include "train/batch_fit.h"
+#include "train/data/autoanchor.h"
+#include "train/data/held.h"
+#include "train/inputs.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static yd__status yd__setup_read_data_config(yd__trainer *t, yd__error *err)
+static yd_status yd__setup_read_data_config(yd__trainer *t, yd_error *err)
 {
     if (t->options.held_data) {
         yd__held_config(t->options.held_data, t->options.single_cls, &t->config);
-        return YD__OK;
+        return YD_OK;
     }
     if (t->checkpoint && strcmp(t->options.data, YD__HELD_NAME) == 0)
-        return YD__FAIL(err, YD__ERR_RESUME,
+        return YD__FAIL(err, YD_ERR_RESUME,
                         "%s was trained on images held in memory; resume it from the program that "
                         "holds them",
                         t->checkpoint->source);
-    const yd__status status = yd__data_config_read(t->options.data, t->options.single_cls,
-                                                   &t->arena, t->session->log, &t->config, err);
-    if (status == YD__OK || status == YD__ERR_MEMORY || !t->checkpoint ||
+    const yd_status status = yd__data_config_read(t->options.data, t->options.single_cls, &t->arena,
+                                                  t->session->log, &t->config, err);
+    if (status == YD_OK || status == YD_ERR_MEMORY || !t->checkpoint ||
         yd__is_file(t->options.data))
         return status;
-    const yd__error reason = *err;
+    const yd_error reason = *err;
     return YD__FAIL(err, status, "%s. If the run's dataset has moved, give its YAML with --data",
                     reason.text);
 }
 
-static yd__status yd__setup_scan(yd__trainer *t, yd__error *err)
+static yd_status yd__setup_scan(yd__trainer *t, yd_error *err)
 {
     YD__TRY(yd__inputs_dataset(t->session, &t->config, YD__DATA_TRAIN, t->hyp.copy_paste > 0,
                                &t->train_set, err));
     YD__TRY(yd__inputs_dataset(t->session, &t->config, YD__DATA_VAL, false, &t->val_set, err));
     yd__group_set_phase(t->session->group, "setting up");
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__setup_freeze(yd__trainer *t, yd__error *err)
+static yd_status yd__setup_freeze(yd__trainer *t, yd_error *err)
 {
     const yd__numbers *freeze = &t->options.freeze;
     const int layers = t->model->layer_count;
@@ -54,7 +54,7 @@ static yd__status yd__setup_freeze(yd__trainer *t, yd__error *err)
     if (!frozen) return YD__FAIL_MEMORY(err);
     for (int i = 0; freeze->count > 1 && i < freeze->count; i++)
         if (freeze->items[i] >= layers)
-            return YD__FAIL(err, YD__ERR_ARG, "--freeze names layer %d, but the model's last is %d",
+            return YD__FAIL(err, YD_ERR_ARG, "--freeze names layer %d, but the model's last is %d",
                             freeze->items[i], layers - 1);
     size_t learning = 0;
     for (int layer = 0; layer < layers; layer++)
@@ -64,16 +64,16 @@ static yd__status yd__setup_freeze(yd__trainer *t, yd__error *err)
         if (entry->section < YD__SECTION_STATISTICS && !frozen[entry->layer])
             learning += entry->count;
     if (learning == 0)
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "--freeze leaves nothing to train: the model has %d layers", layers);
     t->state.frozen = frozen;
     YD__INFO(t->session->log, "Model: %d layers, %d class%s, %zu parameters, %zu of them trained",
              layers, t->model->class_count, t->model->class_count == 1 ? "" : "es",
              t->model->parameter_count, learning);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__setup_build_model(yd__trainer *t, yd__error *err)
+static yd_status yd__setup_build_model(yd__trainer *t, yd_error *err)
 {
     const yd__options *options = &t->options;
     const int classes = t->config.class_count, anchors = (int)rint(t->hyp.anchors);
@@ -97,7 +97,7 @@ static yd__status yd__setup_build_model(yd__trainer *t, yd__error *err)
     return yd__group_agree(t->session->group, yd__model_value_count(t->model), "model", err);
 }
 
-static yd__status yd__setup_transfer(const yd__trainer *t, float *values, yd__error *err)
+static yd_status yd__setup_transfer(const yd__trainer *t, float *values, yd_error *err)
 {
     const yd__options *options = &t->options;
     yd__transfer_count count = YD__ZERO;
@@ -108,10 +108,10 @@ static yd__status yd__setup_transfer(const yd__trainer *t, float *values, yd__er
     if (2 * count.copied < count.total)
         YD__WARN(t->session->log, "most of %s does not fit the model %s, and starts from scratch",
                  options->weights, options->cfg);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__setup_fit_anchors(const yd__trainer *t, float *values, yd__error *err)
+static yd_status yd__setup_fit_anchors(const yd__trainer *t, float *values, yd_error *err)
 {
     const yd__model *model = t->model;
     const float *cells = values + model->sections[YD__SECTION_ANCHORS];
@@ -126,11 +126,10 @@ static yd__status yd__setup_fit_anchors(const yd__trainer *t, float *values, yd_
     bool replaced = false;
     YD__TRY(yd__autoanchor(t->train_set, &settings, pixels, count, &replaced, err));
     if (replaced) yd__model_set_anchors(model, pixels, values);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__setup_replace_placeholders(const yd__trainer *t, float *values,
-                                                 yd__error *err)
+static yd_status yd__setup_replace_placeholders(const yd__trainer *t, float *values, yd_error *err)
 {
     return yd__anchors_replace_placeholders(t->model, &t->options, t->checkpoint, t->session->log,
                                             values, err);
@@ -138,7 +137,7 @@ static yd__status yd__setup_replace_placeholders(const yd__trainer *t, float *va
 
 /* Appends the values and then their EMA. As in YOLOv5, the EMA is copied before AutoAnchor and the
  * rounding. */
-static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both, yd__error *err)
+static yd_status yd__setup_first_values(const yd__trainer *t, yd__buffer *both, yd_error *err)
 {
     const size_t count = yd__model_value_count(t->model);
     float *values = (float *)(void *)yd__buffer_extend(both, 2 * count * sizeof(float));
@@ -150,15 +149,15 @@ static yd__status yd__setup_first_values(const yd__trainer *t, yd__buffer *both,
     if (!t->options.noautoanchor) YD__TRY(yd__setup_fit_anchors(t, values, err));
     YD__TRY(yd__setup_replace_placeholders(t, values, err));
     yd__round_through_half(values, count);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__setup_check_quads(const yd__trainer *t, yd__error *err)
+static yd_status yd__setup_check_quads(const yd__trainer *t, yd_error *err)
 {
     const int batch = t->options.batch_size, images = t->train_set->image_count;
-    if (!t->options.quad) return YD__OK;
+    if (!t->options.quad) return YD_OK;
     if (batch < YD__QUAD_SAMPLES || batch > images)
-        return YD__FAIL(err, YD__ERR_ARG,
+        return YD__FAIL(err, YD_ERR_ARG,
                         "--quad trains on whole batches of whole fours, so --batch-size %d must be "
                         "from 4 to the %d training images",
                         batch, images);
@@ -167,10 +166,10 @@ static yd__status yd__setup_check_quads(const yd__trainer *t, yd__error *err)
                  "--quad leaves out %d of each batch's %d samples; give a --batch-size "
                  "that 4 divides",
                  batch % YD__QUAD_SAMPLES, batch);
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__setup_open_learner(yd__trainer *t, yd__error *err)
+static yd_status yd__setup_open_learner(yd__trainer *t, yd_error *err)
 {
     yd__validation_settings validation = YD__ZERO;
     validation.dataset = t->val_set;
@@ -192,7 +191,7 @@ static void yd__setup_drop_checkpoint(yd__trainer *t)
     t->checkpoint = NULL;
 }
 
-static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error *err)
+static yd_status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd_error *err)
 {
     const yd__session *session = t->session;
     if (hyp)
@@ -214,9 +213,9 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
 
     /* One rank decides, since two machines' maths libraries may round differently. */
     yd__buffer both = YD__ZERO;
-    yd__status status = yd__trainer_leads(t) ? yd__setup_first_values(t, &both, err) : YD__OK;
-    if (status == YD__OK) status = yd__group_broadcast(session->group, &both, err);
-    if (status == YD__OK) {
+    yd_status status = yd__trainer_leads(t) ? yd__setup_first_values(t, &both, err) : YD_OK;
+    if (status == YD_OK) status = yd__group_broadcast(session->group, &both, err);
+    if (status == YD_OK) {
         t->state.values = (const float *)(void *)both.data;
         t->state.ema = t->state.values + yd__model_value_count(t->model);
         status = yd__setup_open_learner(t, err);
@@ -228,7 +227,7 @@ static yd__status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd__error 
 
 /* A finished run is checked too, or a pipeline would take it for one of the new dataset. Its own
  * dataset need not be there any more. */
-static yd__status yd__setup_resume(yd__trainer *t, yd__error *err)
+static yd_status yd__setup_resume(yd__trainer *t, yd_error *err)
 {
     const yd__options *options = &t->options;
     YD__TRY(yd__trainer_restore(t, err));
@@ -240,13 +239,13 @@ static yd__status yd__setup_resume(yd__trainer *t, yd__error *err)
         YD__TRY(yd__trainer_accept_dataset(t, err));
     }
     yd__trainer_announce_resume(t);
-    if (t->had_finished) return YD__OK;
+    if (t->had_finished) return YD_OK;
     t->state.finished = false;
     YD__TRY(yd__setup_freeze(t, err));
     return yd__setup_open_learner(t, err);
 }
 
-static yd__status yd__setup_caches(yd__trainer *t, yd__error *err)
+static yd_status yd__setup_caches(yd__trainer *t, yd_error *err)
 {
     const yd__options *options = &t->options;
     size_t budget = yd__cache_budget(yd__group_local_size(t->session->group));
@@ -260,17 +259,17 @@ static yd__status yd__setup_caches(yd__trainer *t, yd__error *err)
     if (options->cache != YD__CACHE_OPTION_NONE && !options->noval)
         YD__TRY(yd__cache_create(t->session->group, t->val_set, options->imgsz, folder, &budget,
                                  t->session->log, &t->val_cache, err));
-    return YD__OK;
+    return YD_OK;
 }
 
-static yd__status yd__setup_stream(yd__trainer *t, yd__error *err)
+static yd_status yd__setup_stream(yd__trainer *t, yd_error *err)
 {
     const size_t classes = (size_t)t->model->class_count;
     t->stream = yd__inputs_stream(t->session, t->model, &t->options);
     t->stream.augment = yd__hyp_augment(&t->hyp);
     const double *saved = t->state.class_maps;
     t->state.class_maps = NULL;
-    if (!t->options.image_weights) return YD__OK;
+    if (!t->options.image_weights) return YD_OK;
     if (t->options.rect)
         YD__WARN(t->session->log, "--rect has no effect with --image-weights, which draws the "
                                   "images of each batch at random");
@@ -278,10 +277,10 @@ static yd__status yd__setup_stream(yd__trainer *t, yd__error *err)
     if (!t->class_maps) return YD__FAIL_MEMORY(err);
     if (saved) memcpy(t->class_maps, saved, classes * sizeof(double));
     t->stream.class_maps = t->state.class_maps = t->class_maps;
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__trainer_open_loader(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_open_loader(yd__trainer *t, yd_error *err)
 {
     yd__loader_settings settings = {t->train_set, t->options.imgsz, t->session->workers,
                                     t->train_cache, yd__inputs_loader_memory(t->session->device)};
@@ -294,14 +293,14 @@ yd__status yd__trainer_open_loader(yd__trainer *t, yd__error *err)
     return yd__loader_open_train(&settings, &stream, &t->loader, err);
 }
 
-yd__status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd__options *options,
-                            yd__error *err)
+yd_status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd__options *options,
+                           yd_error *err)
 {
     return yd__trainer_open_with(t, session, options, NULL, err);
 }
 
-yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
-                                 const yd__options *options, const yd__hyp *hyp, yd__error *err)
+yd_status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
+                                const yd__options *options, const yd__hyp *hyp, yd_error *err)
 {
     memset(t, 0, sizeof *t);
     t->session = session;
@@ -315,7 +314,7 @@ yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
     yd__group_set_phase(session->group, "setting up");
     YD__TRY(yd__trainer_find_saved_run(t, err));
     YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, hyp, err));
-    if (t->had_finished) return YD__OK;
+    if (t->had_finished) return YD_OK;
 
     YD__TRY(yd__setup_stream(t, err));
     t->schedule.hyp = &t->hyp;
@@ -325,8 +324,7 @@ yd__status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
     t->schedule.cosine = t->options.cos_lr;
     t->schedule.warms_momentum = t->options.optimizer == YD__SGD;
     if (t->state.next_batch > t->schedule.epoch_batches)
-        return YD__FAIL(err, YD__ERR_RESUME,
-                        "the checkpoint is at batch %d of an epoch that has %d",
+        return YD__FAIL(err, YD_ERR_RESUME, "the checkpoint is at batch %d of an epoch that has %d",
                         t->state.next_batch, t->schedule.epoch_batches);
     YD__TRY(yd__trainer_open_folder(t, err));
     if (t->has_new_val_set) YD__TRY(yd__trainer_rescore_best(t, err));

@@ -4,12 +4,12 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "options/placement.h"
-#include "run/run_files.h"
+#include "train/checkpoint/run_files.h"
 
 /* All ranks get rank 0's path, and none goes on before every save is done. *command is how to
  * continue the run. */
-static yd__status yd__stop_save(yd__trainer *t, const char **last, const char **command,
-                                yd__error *err)
+static yd_status yd__stop_save(yd__trainer *t, const char **last, const char **command,
+                               yd_error *err)
 {
     char placement[256];
     YD__TRY(yd__trainer_save_now(t, err));
@@ -20,39 +20,38 @@ static yd__status yd__stop_save(yd__trainer *t, const char **last, const char **
         if (!own) return YD__FAIL_MEMORY(err);
         yd__buffer_format(&path, "%s", own);
     }
-    const yd__status status = yd__group_broadcast(t->session->group, &path, err);
-    if (status == YD__OK) *last = yd__arena_text(&t->arena, path.data, path.size);
+    const yd_status status = yd__group_broadcast(t->session->group, &path, err);
+    if (status == YD_OK) *last = yd__arena_text(&t->arena, path.data, path.size);
     yd__buffer_free(&path);
     YD__TRY(status);
     const char *quoted = yd__path_for_shell(&t->arena, *last);
     if (!quoted) return YD__FAIL_MEMORY(err);
     *command = t->is_trial ? "repeat the command with --resume"
                            : yd__arena_format(&t->arena, "train --resume %s%s", quoted, placement);
-    return *command ? YD__OK : YD__FAIL_MEMORY(err);
+    return *command ? YD_OK : YD__FAIL_MEMORY(err);
 }
 
-static yd__status yd__stop_as_agreed(yd__trainer *t, yd__error *err)
+static yd_status yd__stop_as_agreed(yd__trainer *t, yd_error *err)
 {
     const char *last = NULL, *command = NULL;
     YD__TRY(yd__stop_save(t, &last, &command, err));
     if (!t->learner.is_hopeless)
-        return YD__FAIL(err, YD__ERR_INTERRUPTED, "interrupted and saved; to continue: %s",
-                        command);
+        return YD__FAIL(err, YD_STOPPED, "interrupted and saved; to continue: %s", command);
     const bool is_half = t->learner.scales_loss;
     return YD__FAIL(
-        err, YD__ERR_NUMERIC,
+        err, YD_ERR_NUMERIC,
         "%d steps in a row %s, so training stops. They were skipped, and %s is good; %s",
         YD__LEARNER_HOPELESS_STEPS,
         is_half ? "overflowed in fp16 even at a loss scale of 1" : "were not finite", last,
         is_half ? "resume with --precision bf16 or fp32, or try a lower lr0" : "try a lower lr0");
 }
 
-static yd__status yd__stop_for_image(yd__trainer *t, yd__status status, yd__error *err)
+static yd_status yd__stop_for_image(yd__trainer *t, yd_status status, yd_error *err)
 {
-    const yd__error cause = *err;
+    const yd_error cause = *err;
     const char *last = NULL, *command = NULL;
     YD__TRY(yd__stop_save(t, &last, &command, err));
-    if (status == YD__ERR_MEMORY)
+    if (status == YD_ERR_MEMORY)
         return YD__FAIL(err, status, "%s. The run is saved; to continue: %s", cause.text, command);
     return YD__FAIL(err, status,
                     "%s. The run is saved. After removing or replacing an image, add "
@@ -60,12 +59,12 @@ static yd__status yd__stop_for_image(yd__trainer *t, yd__status status, yd__erro
                     cause.text, command);
 }
 
-yd__status yd__trainer_wind_up(yd__trainer *t, yd__status status, yd__error *err)
+yd_status yd__trainer_wind_up(yd__trainer *t, yd_status status, yd_error *err)
 {
-    yd__error later;
-    if (status == YD__ERR_INTERRUPTED) return yd__stop_as_agreed(t, err);
-    if (status != YD__OK && t->has_lost_image) return yd__stop_for_image(t, status, err);
+    yd_error later;
+    if (status == YD_STOPPED) return yd__stop_as_agreed(t, err);
+    if (status != YD_OK && t->has_lost_image) return yd__stop_for_image(t, status, err);
     /* Once the job has failed, a save has only seconds left. */
-    if (status != YD__OK && status != YD__ERR_PEER) yd__trainer_await_save(t, &later);
+    if (status != YD_OK && status != YD_ERR_PEER) yd__trainer_await_save(t, &later);
     return status;
 }

@@ -2,10 +2,10 @@
 #include "train/trainer.h"
 
 #include "base/file.h"
-#include "eval/report.h"
-#include "run/inputs.h"
-#include "run/run_folder.h"
-#include "run/val_outputs.h"
+#include "train/checkpoint/run_folder.h"
+#include "train/inputs.h"
+#include "train/val/report.h"
+#include "train/val/val_outputs.h"
 
 #include <string.h>
 
@@ -33,27 +33,27 @@ static yd__validation_settings yd__trainer_validation_settings(const yd__trainer
 }
 
 /* Prints the table. The caller frees the metrics. */
-static yd__status yd__trainer_validate(const yd__trainer *t, float *values,
-                                       const yd__validation_settings *settings, bool per_class,
-                                       yd__validation *result, yd__error *err)
+static yd_status yd__trainer_validate(const yd__trainer *t, float *values,
+                                      const yd__validation_settings *settings, bool per_class,
+                                      yd__validation *result, yd_error *err)
 {
     const yd__ensemble_member member = {t->model, t->learner.net, values};
     const yd__ensemble ensemble = {&member, 1, false};
     YD__TRY(yd__validate(t->session, &ensemble, settings, result, err));
     yd__report_table(t->session->log, &result->metrics, t->config.names, per_class);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* With no outputs to write, only an image fails in these two ways, and does so on all ranks. */
-static yd__status yd__trainer_validate_ema(yd__trainer *t, const yd__validation_settings *settings,
-                                           yd__validation *result, yd__error *err)
+static yd_status yd__trainer_validate_ema(yd__trainer *t, const yd__validation_settings *settings,
+                                          yd__validation *result, yd_error *err)
 {
-    const yd__status status = yd__trainer_validate(t, t->learner.ema, settings, false, result, err);
-    t->has_lost_image = status == YD__ERR_INPUT || status == YD__ERR_IO;
+    const yd_status status = yd__trainer_validate(t, t->learner.ema, settings, false, result, err);
+    t->has_lost_image = status == YD_ERR_INPUT || status == YD_ERR_IO;
     return status;
 }
 
-yd__status yd__trainer_validate_epoch(yd__trainer *t, yd__result_row *row, yd__error *err)
+yd_status yd__trainer_validate_epoch(yd__trainer *t, yd__result_row *row, yd_error *err)
 {
     yd__validation_settings settings = yd__trainer_validation_settings(t);
     settings.loss = &t->learner.loss;
@@ -66,10 +66,10 @@ yd__status yd__trainer_validate_epoch(yd__trainer *t, yd__result_row *row, yd__e
     memcpy(row->val_loss, result.loss, sizeof row->val_loss);
     if (t->class_maps) yd__trainer_keep_class_maps(t, &result.metrics);
     yd__metrics_free(&result.metrics);
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__trainer_validate_now(yd__trainer *t, yd__scores *scores, yd__error *err)
+yd_status yd__trainer_validate_now(yd__trainer *t, yd__scores *scores, yd_error *err)
 {
     const yd__validation_settings settings = yd__trainer_validation_settings(t);
     yd__validation result;
@@ -77,13 +77,13 @@ yd__status yd__trainer_validate_now(yd__trainer *t, yd__scores *scores, yd__erro
     YD__TRY(yd__trainer_validate_ema(t, &settings, &result, err));
     *scores = result.metrics.all;
     yd__metrics_free(&result.metrics);
-    return YD__OK;
+    return YD_OK;
 }
 
 /* Validates best.pt as its users will load it, rounded to half precision. There is none, and
  * *fitness is -1, when last.pt was resumed alone and no later epoch was better. */
-static yd__status yd__trainer_validate_file(yd__trainer *t, const yd__validation_settings *settings,
-                                            double *fitness, yd__error *err)
+static yd_status yd__trainer_validate_file(yd__trainer *t, const yd__validation_settings *settings,
+                                           double *fitness, yd_error *err)
 {
     const yd__session *session = t->session;
     const char *path = t->folder ? yd__path_join(&t->arena, t->folder, YD__BEST_PT) : "best.pt";
@@ -91,16 +91,16 @@ static yd__status yd__trainer_validate_file(yd__trainer *t, const yd__validation
     int64_t exists = yd__trainer_leads(t) && yd__is_file(path);
     *fitness = -1;
     YD__TRY(yd__group_max(session->group, &exists, 1, err));
-    if (!exists) return YD__OK;
+    if (!exists) return YD_OK;
 
     YD__INFO(session->log, "Validating %s", path);
     yd__checkpoint *best = NULL;
     float *values = NULL;
     yd__validation result = YD__ZERO;
     YD__TRY(yd__inputs_checkpoint(session, path, &best, err));
-    yd__status status = yd__inputs_inference_values(session->device, best, t->model, &values, err);
+    yd_status status = yd__inputs_inference_values(session->device, best, t->model, &values, err);
     yd__checkpoint_close(best);
-    if (status == YD__OK) status = yd__trainer_validate(t, values, settings, true, &result, err);
+    if (status == YD_OK) status = yd__trainer_validate(t, values, settings, true, &result, err);
     *fitness = yd__fitness(result.metrics.all.map50, result.metrics.all.map50_95);
     yd__metrics_free(&result.metrics);
     session->device->ops->free(session->device, values);
@@ -113,15 +113,15 @@ typedef struct yd__final_validation {
 } yd__final_validation;
 
 /* The folder may have been moved while it validated. */
-static yd__status yd__trainer_find_output_folder(void *user, yd__error *err)
+static yd_status yd__trainer_find_output_folder(void *user, yd_error *err)
 {
     yd__final_validation *validation = (yd__final_validation *)user;
     YD__TRY(yd__trainer_follow_folder(validation->trainer, err));
     validation->settings.outputs.folder = validation->trainer->folder;
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_validate_best(yd__trainer *t, yd_error *err)
 {
     /* Rank 0 says for all what is COCO, since another machine may keep the dataset under another
      * name. */
@@ -142,13 +142,13 @@ yd__status yd__trainer_validate_best(yd__trainer *t, yd__error *err)
     if (fitness < 0)
         YD__INFO(t->session->log,
                  "There is no best.pt: no epoch since resuming was better than the run's best");
-    return YD__OK;
+    return YD_OK;
 }
 
-yd__status yd__trainer_rescore_best(yd__trainer *t, yd__error *err)
+yd_status yd__trainer_rescore_best(yd__trainer *t, yd_error *err)
 {
     const yd__validation_settings settings = yd__trainer_validation_settings(t);
     YD__TRY(yd__trainer_validate_file(t, &settings, &t->state.stopping_fitness, err));
     t->state.best_fitness = fmax(t->state.stopping_fitness, 0);
-    return YD__OK;
+    return YD_OK;
 }

@@ -115,11 +115,12 @@ static int run_rank_of_two(const char *rank)
     setenv("RANK", rank, 1);
     snprintf(text, sizeof text, "RANK=%d exec '%s' %s", rank[0] == '0', test_program(), line);
     const pid_t peer = fork();
-    CHECK(peer >= 0);
+    CHECK_GE(peer, 0);
     if (peer == 0) _exit(execl("/bin/sh", "sh", "-c", text, (char *)NULL));
     const int exit_code = run_command(line);
     int status = 0;
-    CHECK(waitpid(peer, &status, 0) == peer && WIFEXITED(status));
+    CHECK_EQ(waitpid(peer, &status, 0), peer);
+    CHECK(WIFEXITED(status));
     CHECK_INT(WEXITSTATUS(status), exit_code);
     return exit_code;
 }

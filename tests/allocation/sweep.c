@@ -34,14 +34,14 @@ typedef struct sweep {
 void sweep_prepare(const char *command)
 {
     test_write_file("start/.keep", "");
-    CHECK(chdir("start") == 0);
+    CHECK_EQ(chdir("start"), 0);
     test_make_tiny_job(4, 1);
     const test_bytes jpeg = test_encode_grey_jpeg(24, 16, 6);
     const test_bytes bmp = test_encode_bmp(test_noise_picture(16, 24, 1));
     test_write_bytes("shapes/images/val/turned.jpg", jpeg.data, jpeg.size);
     test_write_bytes("shapes/images/val/noise.bmp", bmp.data, bmp.size);
     if (command) test_run(0, "%s", command);
-    CHECK(chdir("..") == 0);
+    CHECK_EQ(chdir(".."), 0);
 }
 
 static int count_entries(const char *folder)
@@ -94,8 +94,10 @@ __attribute__((noreturn)) static void run_job(const sweep *s)
     shared_result *result = s->result;
     const int output = open("output", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0666);
     const int stack = open("stack", O_WRONLY | O_CREAT | O_TRUNC, 0666);
-    CHECK(dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0 && stack >= 0);
-    CHECK(chdir("work") == 0);
+    CHECK_GE(dup2(output, STDOUT_FILENO), 0);
+    CHECK_GE(dup2(output, STDERR_FILENO), 0);
+    CHECK_GE(stack, 0);
+    CHECK_EQ(chdir("work"), 0);
     alarm(HANG_SECONDS);
     const int descriptors = count_entries("/proc/self/fd");
     allocator_watch(&result->trial, stack);
@@ -125,10 +127,10 @@ static const char *run_trial(const sweep *s, shortage kind, allocation victim)
     result->trial.kind = kind;
     result->trial.victim = victim;
     const pid_t child = fork();
-    CHECK(child >= 0);
+    CHECK_GE(child, 0);
     if (child == 0) run_job(s);
     int status = 0;
-    CHECK(waitpid(child, &status, 0) == child);
+    CHECK_EQ(waitpid(child, &status, 0), child);
 
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) return "it hung";
     if (!result->has_returned) return "it crashed";
@@ -172,7 +174,7 @@ void sweep_allocations(int (*job)(const char *argument), const char *argument, i
     sweep s = {job, argument, NULL};
     s.result =
         mmap(NULL, sizeof *s.result, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(s.result != MAP_FAILED);
+    CHECK_NE(s.result, MAP_FAILED);
     void *frame = NULL;
     backtrace(&frame, 1); /* the first call loads a library */
 
@@ -208,6 +210,6 @@ void sweep_allocations(int (*job)(const char *argument), const char *argument, i
     }
     printf("    made %d of %d allocations fail, from %d of %d call stacks\n", failed, count,
            failed_stacks, stacks);
-    CHECK(failed > 0);
+    CHECK_GT(failed, 0);
     CHECK_INT(faults, 0);
 }

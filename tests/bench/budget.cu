@@ -3,16 +3,16 @@
  *
  * A launch is a kernel or a call of cuBLAS. Its bytes count each operand and each result once, and
  * so twice what is both. A kernel that the table lacks is an error, so no work can go uncounted. */
-#include "cuda/batch_norm.cu"
-#include "cuda/blas.cu"
-#include "cuda/conv_packing.cu"
-#include "cuda/conv_sums.cu"
-#include "cuda/conv_tensor.cu"
-#include "cuda/conv_tensor_weights.cu"
-#include "cuda/loss.cu"
-#include "cuda/move.cu"
-#include "cuda/optimizer.cu"
-#include "cuda/render.cu"
+#include "cuda/infer/blas.cu"
+#include "cuda/infer/conv_packing.cu"
+#include "cuda/infer/conv_tensor.cu"
+#include "cuda/infer/move.cu"
+#include "cuda/infer/render.cu"
+#include "cuda/train/batch_norm.cu"
+#include "cuda/train/conv_sums.cu"
+#include "cuda/train/conv_tensor_weights.cu"
+#include "cuda/train/loss.cu"
+#include "cuda/train/optimizer.cu"
 
 #include "api.h"
 
@@ -233,8 +233,8 @@ template <auto Op, Kind Of, typename... Parameters> void booked(Parameters... ar
 
 extern "C" const yd__driver *__real_yd_cuda_driver(void);
 
-static yd__status open_booked(const yd__device_settings *settings, yd__device **device,
-                              yd__error *err)
+static yd_status open_booked(const yd__device_settings *settings, yd__device **device,
+                             yd_error *err)
 {
     static yd__backend ops;
     yd__device_settings unchecked = *settings;
@@ -248,7 +248,7 @@ static yd__status open_booked(const yd__device_settings *settings, yd__device **
     ops.bn_backward_sums = booked<&yd__backend::bn_backward_sums, BN>;
     ops.bn_backward = booked<&yd__backend::bn_backward, BN>;
     (*device)->ops = &ops;
-    return YD__OK;
+    return YD_OK;
 }
 
 /* The linker sends the trainer's calls of yd_cuda_driver here. */

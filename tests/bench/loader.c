@@ -3,9 +3,9 @@
  *     bench-loader DATA.yaml files|cache rendered|unrendered
  *
  * A GPU renders for itself, so `unrendered` is the host's part in feeding one. */
-#include "data/loader.h"
+#include "train/data/loader.h"
 #include "base/clock.h"
-#include "cpu/device.h"
+#include "infer/cpu/device.h"
 #include "options/hyp.h"
 
 #include <stdio.h>
@@ -14,11 +14,11 @@
 
 enum { SIDE = 640, BATCH = 16, TIMED_EPOCHS = 4 };
 
-static yd__error error;
+static yd_error error;
 
-static void require(yd__status status)
+static void require(yd_status status)
 {
-    if (status == YD__OK) return;
+    if (status == YD_OK) return;
     fprintf(stderr, "bench-loader: %s\n", error.text);
     exit(1);
 }
@@ -66,7 +66,7 @@ int main(int argc, char **argv)
                        SIDE,
                        3,
                        3};
-    require(images.data ? YD__OK : YD__FAIL_MEMORY(&error));
+    require(images.data ? YD_OK : YD__FAIL_MEMORY(&error));
     if (strcmp(argv[3], "rendered") != 0) device = NULL;
 
     yd__hyp hyp;

@@ -1,6 +1,6 @@
 /* Holds our declarations of cuBLAS and NCCL to their real headers, as it compiles. When it runs, it
  * loads the real libraries and prints their versions, which needs no GPU. */
-#include "cuda/libraries.cuh"
+#include "cuda/runtime/libraries.cuh"
 
 #include <cublas_v2.h>
 #include <nccl.h>
@@ -90,8 +90,8 @@ int main()
 {
     yd__cublas cublas;
     yd__nccl nccl;
-    yd__error error;
-    if (yd__cublas_load(&cublas, &error) != YD__OK || yd__nccl_load(&nccl, &error) != YD__OK) {
+    yd_error error;
+    if (yd__cublas_load(&cublas, &error) != YD_OK || yd__nccl_load(&nccl, &error) != YD_OK) {
         fprintf(stderr, "%s\n", error.text);
         return EXIT_FAILURE;
     }

@@ -27,8 +27,8 @@ extern const fuzz_target fuzz_checkpoint, fuzz_command, fuzz_events, fuzz_image,
 __attribute__((noreturn)) void fuzz_fail(const char *file, int line, const char *condition);
 
 /* Pass &fuzz_error to the call. Checks that a refusal says why. */
-extern yd__error fuzz_error;
-bool fuzz_accepted(yd__status status);
+extern yd_error fuzz_error;
+bool fuzz_accepted(yd_status status);
 
 /* Counts the warnings. */
 extern const yd__log fuzz_log;

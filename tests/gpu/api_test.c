@@ -34,10 +34,12 @@ TEST(handles_on_two_gpus_take_turns_and_change_threads)
     const yd_detection *found;
     int count;
     API_OK(yd_detector_run(detector, &image, &found, &count, &api_error));
-    CHECK(count == 2 && found[0].left == 10);
+    CHECK_EQ(count, 2);
+    CHECK_EQ(found[0].left, 10);
 
     pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, fit, trainer) == 0 && pthread_join(thread, NULL) == 0);
+    CHECK_EQ(pthread_create(&thread, NULL, fit, trainer), 0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
     yd_trainer_destroy(trainer);
     yd_detector_destroy(detector);
     test_check_same_run("runs/train/exp", "runs/train/wanted");

@@ -22,7 +22,7 @@ static void enter_checkout(void)
         "done;"
         "cp -r datasets/coco128 datasets/coco; cd datasets/coco;"
         "ls ./images/train2017/* > train2017.txt; ls ./images/train2017/*0.png > val2017.txt");
-    CHECK(chdir("yolov5") == 0);
+    CHECK_EQ(chdir("yolov5"), 0);
 }
 
 TEST(a_users_line_trains_on_two_gpus_and_is_repeated_with_resume)
@@ -36,7 +36,7 @@ TEST(a_users_line_trains_on_two_gpus_and_is_repeated_with_resume)
     const uint64_t unbroken = test_hash_state("runs/train/exp/weights/last.pt");
     run_shell("cd runs/train/exp/weights; mv epoch0.pt last.pt");
     CHECK_CONTAINS(test_run(0, "%s --resume", line).out, "with 1 of 3 epochs done");
-    CHECK(test_hash_state("runs/train/exp/weights/last.pt") == unbroken);
+    CHECK_EQ(test_hash_state("runs/train/exp/weights/last.pt"), unbroken);
     test_read_results("runs/train/exp/results.csv", &rows);
     CHECK_INT(rows, 3);
 }
@@ -44,7 +44,7 @@ TEST(a_users_line_trains_on_two_gpus_and_is_repeated_with_resume)
 TEST(a_users_line_of_an_old_release_trains_on_the_last_four_of_eight_gpus)
 {
     enter_checkout();
-    CHECK(setenv("YOLODIST_EMU_CARDS", "8", 1) == 0);
+    CHECK_EQ(setenv("YOLODIST_EMU_CARDS", "8", 1), 0);
     test_run(0, "train --data coco.yaml --batch 64 --weights '' --project study --cfg yolov5l.yaml "
                 "--epochs 300 --name yolov5l-1280 --img 1280 --linear --device 4,5,6,7 "
                 "--master_port 2 --epochs 1 --img 64");

@@ -1,7 +1,7 @@
 /* Every path and tile of the CUDA convolutions, against the CPU. Inputs are -1, 0 and 1, so that
  * all results are exact. */
-#include "cuda/conv.cuh"
-#include "cuda/conv_paths.cuh"
+#include "cuda/infer/conv.cuh"
+#include "cuda/infer/conv_paths.cuh"
 
 #include <emulator.h>
 #include <stdio.h>
@@ -38,8 +38,8 @@ static const shape slow_shapes[] = {
 };
 /* clang-format on */
 
-static yd__status try_card(const char *architecture, yd__precision precision, const char *kernels,
-                           yd__device **device)
+static yd_status try_card(const char *architecture, yd__precision precision, const char *kernels,
+                          yd__device **device)
 {
     setenv("YOLODIST_EMU_ARCH", architecture, 1);
     yd__device_settings settings = {};
@@ -258,7 +258,7 @@ TEST(tiles_with_two_stages)
 TEST(cublas_on_sm_70)
 {
     check_table(open_card("70", YD__PRECISION_FP16, nullptr));
-    CHECK(!strstr(test_logged(), "warning"));
+    CHECK_LACKS(test_logged(), "warning");
     CHECK_INT(emulator_count().mma, 0);
 }
 
@@ -270,7 +270,7 @@ TEST(cublas_in_small_chunks_on_sm_61)
     check_table(cuda);
     cuda->convolver->patch_bytes = 1;
     check_shape(cuda, slow_shapes[1], nullptr);
-    CHECK(!strstr(test_logged(), "warning"));
+    CHECK_LACKS(test_logged(), "warning");
 }
 
 TEST(the_simple_path)
@@ -319,7 +319,7 @@ TEST(an_image_does_not_depend_on_its_batch)
         run(device, batch, YD__CONV_FORWARD, &route);
         const void *in_batch = test_view_values(device, &batch.y) + 2 * values;
         const void *by_itself = test_view_values(device, &alone.y);
-        CHECK(memcmp(in_batch, by_itself, values * sizeof(float)) == 0);
+        CHECK_BYTES(in_batch, by_itself, values * sizeof(float));
     }
 
     const uint64_t before = emulator_count().gemms;

@@ -35,11 +35,13 @@ static double worst_loss_error(void)
     const yd__result_row *got = test_read_results("runs/train/gpu/results.csv", &rows);
     const yd__result_row *wanted = test_read_results("runs/train/cpu/results.csv", &cpu_rows);
     double worst = 0;
-    CHECK(rows == EPOCHS && cpu_rows == EPOCHS);
+    CHECK_EQ(rows, EPOCHS);
+    CHECK_EQ(cpu_rows, EPOCHS);
     for (int i = 0; i < 3 * EPOCHS; i++) {
         const double off[] = {got[i / 3].train_loss[i % 3] / wanted[i / 3].train_loss[i % 3] - 1,
                               got[i / 3].val_loss[i % 3] / wanted[i / 3].val_loss[i % 3] - 1};
-        CHECK(isfinite(off[0]) && isfinite(off[1]));
+        CHECK(isfinite(off[0]));
+        CHECK(isfinite(off[1]));
         worst = fmax(worst, fmax(fabs(off[0]), fabs(off[1])));
     }
     return worst;
@@ -76,7 +78,7 @@ static void compare(yd__precision precision, const char *name, errors allowed)
     if (gpu.exit_code != 0) {
         yd__precision any = YD__PRECISION_AUTO;
         CHECK_OK(yd_cuda_driver()->probe(0, &any, &test_error));
-        if (yd_cuda_driver()->probe(0, &precision, &test_error) != YD__OK)
+        if (yd_cuda_driver()->probe(0, &precision, &test_error) != YD_OK)
             test_skip(test_error.text);
         FAIL("training ended with code %d: %s", gpu.exit_code, gpu.err);
     }

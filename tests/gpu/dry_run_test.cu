@@ -2,17 +2,17 @@
  * against the card's limits, and runs only its first and last blocks, which reach the lowest and
  * the highest addresses. An index that overflowed lands outside the allocation, and ends the test.
  */
-#include "cuda/conv_paths.cuh"
+#include "cuda/infer/conv_paths.cuh"
 
 #include <emulator.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 extern "C" {
-#include "model/loss.h"
-#include "model/net.h"
+#include "infer/model/net.h"
 #include "support/devices.h"
 #include "support/models.h"
+#include "train/loss/loss.h"
 }
 
 static yd__device *open_dry_card(const char *architecture, yd__precision precision)
@@ -94,7 +94,7 @@ static void dry_step(yd__device *device, const char *name, int images, int side)
     yd__footprint footprint = {};
     CHECK_OK(yd__net_create(model, device, nullptr, &net, &test_error));
     CHECK_OK(yd__net_measure(net, &shape, &footprint, &test_error));
-    CHECK(footprint.arena > (size_t)16 << 30);
+    CHECK_GT(footprint.arena, (size_t)16 << 30);
     CHECK_OK(yd__net_prepare(net, &shape, &test_error));
 
     const size_t learnt = yd__model_learnt_count(model);
@@ -113,8 +113,9 @@ static void dry_step(yd__device *device, const char *name, int images, int side)
     CHECK_OK(yd__device_finish(device, &test_error));
 
     const int kernels = (int)(emulator_count().kernels_run - before.kernels_run);
-    CHECK(emulator_count().mma > before.mma && emulator_count().gemms > before.gemms);
-    CHECK(kernels > 5 * model->node_count);
+    CHECK_GT(emulator_count().mma, before.mma);
+    CHECK_GT(emulator_count().gemms, before.gemms);
+    CHECK_GT(kernels, 5 * model->node_count);
     printf("    %d kernels, on an arena of %.1f GB\n", kernels, (double)footprint.arena / 1e9);
     yd__net_destroy(net);
 }

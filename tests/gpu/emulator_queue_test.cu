@@ -39,14 +39,14 @@ static float overwrite_across_streams(bool waits)
 
 TEST(a_missing_stream_wait_shows)
 {
-    CHECK(read_across_streams(true) == 7);
+    CHECK_EQ(read_across_streams(true), 7);
     CHECK(isnan(read_across_streams(false)));
     int spoilt = 0;
     for (int i = 0; i < 20; i++) {
-        CHECK(overwrite_across_streams(true) == 11);
+        CHECK_EQ(overwrite_across_streams(true), 11);
         spoilt += overwrite_across_streams(false) == 20;
     }
-    CHECK(spoilt > 10);
+    CHECK_GT(spoilt, 10);
 }
 
 TEST(a_pinned_buffer_reused_too_early_shows)
@@ -61,7 +61,7 @@ TEST(a_pinned_buffer_reused_too_early_shows)
         CHECK_INT(cudaEventQuery(copied), cudaErrorNotReady);
         while (waits && cudaEventQuery(copied) != cudaSuccess) continue;
         *pinned = 2;
-        CHECK(*download(copy, 1, stream) == (waits ? 1 : 2));
+        CHECK_EQ(*download(copy, 1, stream), (waits ? 1 : 2));
     }
 }
 
@@ -83,7 +83,7 @@ TEST(host_functions_run_in_order_and_only_as_host_code)
     float *pinned;
     CUDA(cudaMallocHost(&pinned, sizeof *pinned));
     call_on_host(twice, pinned);
-    CHECK(*pinned == 6);
+    CHECK_EQ(*pinned, 6);
 }
 
 TEST(a_graph_replays_what_was_captured)
@@ -96,12 +96,14 @@ TEST(a_graph_replays_what_was_captured)
         CUDA(cudaStreamWaitEvent(main, record(side)));
         CUDA(launch(add, {1, 1}, main, sum, value));
     });
-    CHECK(*download(sum, 1, main) == 0);
+    CHECK_EQ(*download(sum, 1, main), 0);
     for (int i = 0; i < 3; i++) CUDA(cudaGraphLaunch(graph, main));
     CUDA(cudaGraphExecDestroy(graph));
-    CHECK(*download(sum, 1, main) == 15);
+    CHECK_EQ(*download(sum, 1, main), 15);
     emulator_counters counted = emulator_count();
-    CHECK(counted.graph_launches == 3 && counted.kernels_run == 6 && counted.kernel_launches == 0);
+    CHECK_EQ(counted.graph_launches, 3);
+    CHECK_EQ(counted.kernels_run, 6);
+    CHECK_EQ(counted.kernel_launches, 0);
 }
 
 template <typename Violation>
@@ -269,8 +271,10 @@ TEST(nccl_sums_and_broadcasts_on_streams_and_in_graphs)
         for (int i = 0; i < 2; i++) CUDA(cudaGraphLaunch(graph, self.stream));
         const float *summed = download(sums, COUNT, self.stream);
         const float *copied = download(copies, COUNT, self.stream);
-        for (int i = 0; i < COUNT; i++)
-            CHECK(summed[i] == (float)(27 * (i % 100 + 1)) && copied[i] == (float)(i % 100 + 2));
+        for (int i = 0; i < COUNT; i++) {
+            CHECK_EQ(summed[i], (float)(27 * (i % 100 + 1)));
+            CHECK_EQ(copied[i], (float)(i % 100 + 2));
+        }
         CUDA(cudaGraphExecDestroy(graph));
         CHECK_INT(self.settle(ncclCommFinalize(self.comm)), ncclSuccess);
         CHECK_INT(ncclCommDestroy(self.comm), ncclSuccess);
@@ -283,7 +287,7 @@ TEST(nccl_serves_a_peer_while_the_host_is_busy_elsewhere)
         float one = 1, *value = upload(&one, 1, self.stream);
         self.sum(value, 1);
         while (self.rank == 1 && access("summed", F_OK) != 0) usleep(1000);
-        CHECK(*download(value, 1, self.stream) == 2);
+        CHECK_EQ(*download(value, 1, self.stream), 2);
         test_write_file("summed", "");
     });
 }
@@ -307,7 +311,8 @@ TEST(nccl_never_finishes_without_a_peer_until_it_is_aborted)
         for (int i = 0; i < 100; i++) {
             ncclResult_t state;
             CHECK_INT(cudaStreamQuery(self.stream), cudaErrorNotReady);
-            CHECK(ncclCommGetAsyncError(self.comm, &state) == ncclSuccess && state == ncclSuccess);
+            CHECK_EQ(ncclCommGetAsyncError(self.comm, &state), ncclSuccess);
+            CHECK_EQ(state, ncclSuccess);
         }
         CHECK_INT(ncclCommAbort(self.comm), ncclSuccess);
         CHECK(isnan(*download(value, 1, self.stream)));

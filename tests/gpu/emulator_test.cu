@@ -42,7 +42,11 @@ static void write_order(const char *seed, const char *path)
     CUDA(cudaMemsetAsync(next, 0, sizeof *next, stream));
     CUDA(launch(take_tickets, {{4, 3, 2}, {6, 4, 2}}, stream, tickets, next));
     const int *got = download(tickets, COUNT, stream);
-    for (int i = 0; i < COUNT; i++) CHECK(got[i] >= 0 && got[i] < COUNT && !seen[got[i]]++);
+    for (int i = 0; i < COUNT; i++) {
+        CHECK_GE(got[i], 0);
+        CHECK_LT(got[i], COUNT);
+        CHECK(!seen[got[i]]++);
+    }
     test_write_bytes(path, got, sizeof seen);
 }
 
@@ -53,8 +57,8 @@ TEST(every_thread_runs_once_in_an_order_that_the_seed_picks)
     PASSES(write_order("2", "other"));
     size_t size;
     const char *first = test_read_file("first", &size);
-    CHECK(memcmp(first, test_read_file("again", NULL), size) == 0);
-    CHECK(memcmp(first, test_read_file("other", NULL), size) != 0);
+    CHECK_BYTES(first, test_read_file("again", NULL), size);
+    CHECK_NE(memcmp(first, test_read_file("other", NULL), size), 0);
 }
 
 enum divergence {
@@ -162,7 +166,8 @@ TEST(unwritten_memory_and_red_zones_read_as_nan)
     CHECK_INT((uintptr_t)unwritten % 256, 0);
     run(copy_value, {1, 1}, out, unwritten + 1);
     const float *got = download(out, 2, new_stream());
-    CHECK(isnan(got[0]) && isnan(got[1]));
+    CHECK(isnan(got[0]));
+    CHECK(isnan(got[1]));
 }
 
 struct __align__(16) chunk
@@ -215,7 +220,7 @@ TEST(host_and_device_keep_to_their_own_memory)
     float *pinned;
     CUDA(cudaMallocHost(&pinned, sizeof *pinned));
     run(store_at, {1, 1}, pinned, 0);
-    CHECK(*pinned == 1);
+    CHECK_EQ(*pinned, 1);
 }
 
 /* Copies two groups, the second with 6 bytes a thread. */
@@ -245,9 +250,10 @@ TEST(a_missing_copy_wait_shows)
     CHECK_CONTAINS(REPORT_OF(staged<0>(0, 8)), "misaligned shared address in cp.async");
     CHECK_CONTAINS(REPORT_OF(staged<0>(0, 16)), "cp.async is out of bounds");
     const char *right = "0123456789abcdef012345\0\0\0\0\0\0\0\0\0";
-    CHECK(memcmp(staged<0>(), right, 32) == 0);
+    CHECK_BYTES(staged<0>(), right, 32);
     const char *one_pending = staged<1>();
-    CHECK(memcmp(one_pending, right, 16) == 0 && (uint8_t)one_pending[16] == 0xff);
+    CHECK_BYTES(one_pending, right, 16);
+    CHECK_EQ((uint8_t)one_pending[16], 0xff);
     CHECK_INT((uint8_t)staged<2>()[0], 0xff);
 }
 
@@ -350,13 +356,14 @@ TEST(conversions_round_to_nearest_even)
         float low = __half2float({(uint16_t)bits}), high = __half2float({(uint16_t)(bits + 1)});
         float middle = (low + high) / 2;
         int exponent = (int)bits >> 10, fraction = (int)bits & 1023;
-        CHECK(low == ldexpf((float)(fraction + (exponent ? 1024 : 0)), max(exponent, 1) - 25));
+        CHECK_EQ(low, ldexpf((float)(fraction + (exponent ? 1024 : 0)), max(exponent, 1) - 25));
         CHECK_INT(__half_as_ushort(__float2half_rn(-middle)), 0x8000 + bits + bits % 2);
         CHECK_INT(__half_as_ushort(__float2half_rn(nextafterf(middle, 0))), bits);
     }
-    CHECK(isinf(__half2float(__float2half_rn(65520))) && isnan(__half2float(__float2half_rn(NAN))));
-    CHECK(__bfloat162float(__float2bfloat16_rn(257)) == 256);
-    CHECK(__bfloat162float(__float2bfloat16_rn(259)) == 260);
+    CHECK(isinf(__half2float(__float2half_rn(65520))));
+    CHECK(isnan(__half2float(__float2half_rn(NAN))));
+    CHECK_EQ(__bfloat162float(__float2bfloat16_rn(257)), 256);
+    CHECK_EQ(__bfloat162float(__float2bfloat16_rn(259)), 260);
 }
 
 static void launch_at_the_limits()
@@ -405,17 +412,22 @@ TEST(cards_follow_the_environment)
     cudaDeviceProp first, second;
     CUDA(cudaGetDeviceProperties(&first, 0));
     CUDA(cudaGetDeviceProperties(&second, 1));
-    CHECK(first.major == 8 && first.minor == 6 && second.major == 7 && second.minor == 5);
-    CHECK(memcmp(&first.uuid, &second.uuid, sizeof first.uuid) != 0);
+    CHECK_EQ(first.major, 8);
+    CHECK_EQ(first.minor, 6);
+    CHECK_EQ(second.major, 7);
+    CHECK_EQ(second.minor, 5);
+    CHECK_NE(memcmp(&first.uuid, &second.uuid, sizeof first.uuid), 0);
 
     size_t free_bytes, total_bytes;
     char *held = on_device<char>(2 << 20), *more;
     CUDA(cudaMemGetInfo(&free_bytes, &total_bytes));
-    CHECK(free_bytes == 1 << 20 && total_bytes == 3 << 20);
+    CHECK_EQ(free_bytes, 1 << 20);
+    CHECK_EQ(total_bytes, 3 << 20);
     CHECK_INT(cudaMalloc(&more, 2 << 20), cudaErrorMemoryAllocation);
     CUDA(cudaFree(held));
     CUDA(cudaMalloc(&more, 2 << 20));
-    CHECK(emulator_count().allocations == 2 && emulator_count().live_objects == 1);
+    CHECK_EQ(emulator_count().allocations, 2);
+    CHECK_EQ(emulator_count().live_objects, 1);
     PASSES(CHECK_INT(cudaGetDeviceCount(&count), cudaErrorInitializationError));
 }
 

@@ -19,7 +19,7 @@ template <typename Body> static pid_t start_child(Body body)
 {
     fflush(NULL);
     pid_t child = fork();
-    CHECK(child >= 0);
+    CHECK_GE(child, 0);
     if (child > 0) return child;
     CHECK(freopen(test_format("%d.err", (int)getpid()), "w", stderr));
     setvbuf(stderr, NULL, _IONBF, 0);
@@ -31,7 +31,7 @@ template <typename Body> static pid_t start_child(Body body)
 static inline const char *finish_child(pid_t child, int exit_code)
 {
     int status = 0;
-    CHECK(waitpid(child, &status, 0) == child);
+    CHECK_EQ(waitpid(child, &status, 0), child);
     const char *said = test_read_file(test_format("%d.err", (int)child), NULL);
     if (!WIFEXITED(status) || WEXITSTATUS(status) != exit_code)
         FAIL("a child ended with status %#x, not code %d, and said: %s", status, exit_code, said);

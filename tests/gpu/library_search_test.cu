@@ -1,5 +1,5 @@
 /* The search for NVIDIA's libraries, with copies of the C library's libm in their place. */
-#include "cuda/library_search.cuh"
+#include "cuda/runtime/library_search.cuh"
 
 #include "support/test.h"
 
@@ -14,7 +14,8 @@
 static const char *path_of(void *library)
 {
     link_map *map = nullptr;
-    CHECK(library && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0);
+    CHECK(library);
+    CHECK_EQ(dlinfo(library, RTLD_DI_LINKMAP, &map), 0);
     return map->l_name;
 }
 
@@ -35,17 +36,17 @@ static void put_library(const char *folder, const char *name)
 static void put_program(const char *path)
 {
     test_write_file(path, "");
-    CHECK(chmod(path, 0700) == 0);
+    CHECK_EQ(chmod(path, 0700), 0);
 }
 
 static void forget_environment()
 {
     for (const char *name :
          {"CUDA_HOME", "CUDA_PATH", "PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX", "HOME"})
-        CHECK(unsetenv(name) == 0);
+        CHECK_EQ(unsetenv(name), 0);
 }
 
-static yd__status search(const char *name, void **library)
+static yd_status search(const char *name, void **library)
 {
     return yd__library_search(name, "cosf", library, &test_error);
 }
@@ -85,7 +86,7 @@ TEST(each_usual_place_is_searched)
         forget_environment();
         put_library(place.folder, name);
         CHECK_REFUSED(search(name, &library), test_format("there is no %s on the loader's", name));
-        CHECK(setenv(place.variable, absolute(place.value), 1) == 0);
+        CHECK_EQ(setenv(place.variable, absolute(place.value), 1), 0);
         check_found(name, place.folder);
     }
 }
@@ -103,10 +104,10 @@ TEST(a_useless_copy_is_named_or_passed_over)
     void *library = nullptr;
     forget_environment();
     test_write_file("toolkit/lib64/libbroken.so.2", "not a library");
-    CHECK(setenv("CUDA_HOME", absolute("toolkit"), 1) == 0);
+    CHECK_EQ(setenv("CUDA_HOME", absolute("toolkit"), 1), 0);
     CHECK_REFUSED(search("libbroken.so.2", &library), "toolkit/lib64/libbroken.so.2");
     put_library("packages/nvidia/nccl/lib", "libbroken.so.2");
-    CHECK(setenv("PYTHONPATH", test_format("/nowhere::%s", absolute("packages")), 1) == 0);
+    CHECK_EQ(setenv("PYTHONPATH", test_format("/nowhere::%s", absolute("packages")), 1), 0);
     check_found("libbroken.so.2", "packages/nvidia/nccl/lib");
     CHECK_REFUSED(yd__library_search("libm.so.6", "ncclNewer", &library, &test_error), "too old");
 }
@@ -116,6 +117,6 @@ TEST(the_working_folder_is_never_searched)
     void *library = nullptr;
     forget_environment();
     put_library("nvidia/nccl/lib", "libhere.so.2");
-    CHECK(setenv("PYTHONPATH", ":.", 1) == 0);
+    CHECK_EQ(setenv("PYTHONPATH", ":.", 1), 0);
     CHECK_REFUSED(search("libhere.so.2", &library), "there is no libhere.so.2");
 }

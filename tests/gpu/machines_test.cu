@@ -72,7 +72,7 @@ TEST(a_cap_on_pinned_memory_changes_no_bit)
         set("YOLODIST_EMU_PINNED", cap);
         const test_process run = test_run(0, TRAIN "--device 0 --name %s", cap);
         CHECK_INT(test_occurrences(run.err, "cannot pin"), 1);
-        CHECK(test_hash_state(last_of(cap)) == test_hash_state(last_of("pinned")));
+        CHECK_EQ(test_hash_state(last_of(cap)), test_hash_state(last_of("pinned")));
     }
 }
 
@@ -105,13 +105,14 @@ TEST(the_command_line_sets_no_algorithm_over_nccls_files)
     char folder[PATH_MAX];
     test_make_tiny_job(1, 1);
     set("HOME", getcwd(folder, sizeof folder));
-    CHECK(unsetenv("NCCL_ALGO") == 0 && unsetenv("NCCL_CONF_FILE") == 0);
+    CHECK_EQ(unsetenv("NCCL_ALGO"), 0);
+    CHECK_EQ(unsetenv("NCCL_CONF_FILE"), 0);
     test_write_file(".nccl.conf", "#NCCL_ALGO=Tree\nNCCL_ALGORITHM=Tree\n");
     CHECK_CONTAINS(bench_on_two_gpus(), "ranks, with NCCL_ALGO=Ring");
     test_write_file("other.conf", "NCCL_ALGO=Tree");
     set("NCCL_CONF_FILE", "other.conf");
-    CHECK(!strstr(bench_on_two_gpus(), "ranks, with NCCL_ALGO"));
-    CHECK(unsetenv("NCCL_CONF_FILE") == 0);
+    CHECK_LACKS(bench_on_two_gpus(), "ranks, with NCCL_ALGO");
+    CHECK_EQ(unsetenv("NCCL_CONF_FILE"), 0);
     test_write_file(".nccl.conf", "NCCL_DEBUG=WARN\nNCCL_ALGO=Tree\n");
-    CHECK(!strstr(bench_on_two_gpus(), "ranks, with NCCL_ALGO"));
+    CHECK_LACKS(bench_on_two_gpus(), "ranks, with NCCL_ALGO");
 }

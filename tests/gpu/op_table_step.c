@@ -1,8 +1,8 @@
 /* The op table's trials of what comes before and after the network: rendering, the loss, decoding
  * and the optimiser. */
-#include "data/warp.h"
 #include "gpu/op_table_trial.h"
-#include "model/slot.h"
+#include "infer/heads/slot.h"
+#include "train/data/warp.h"
 
 static float uniform(op_trial *trial, double low, double high)
 {
@@ -182,7 +182,8 @@ void op_decode(op_trial *trial)
     double *boxes = test_alloc(images * slots * YD__SLOT_OBJECT, sizeof(double)), *box = boxes;
     double *scores = test_alloc(images * slots * size, sizeof(double)), *score = scores;
     for (size_t image = 0; image < images; image++) {
-        CHECK(counts[image] >= 0 && (size_t)counts[image] <= slots);
+        CHECK_GE(counts[image], 0);
+        CHECK_LE((size_t)counts[image], slots);
         row_counts[image] = counts[image];
         for (size_t i = 0; i < counts[image] * size; i++)
             *(i % size < YD__SLOT_OBJECT ? box++ : score++) = rows[image * slots * size + i];

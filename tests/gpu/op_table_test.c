@@ -1,9 +1,9 @@
 /* One table of op cases, run on every backend against the plain CPU path, and twice for equal bits.
  * It knows the backend table and nothing behind it, so it runs alike on the emulator and on a card.
  */
-#include "cpu/device.h"
-#include "cpu/kernels.h"
 #include "gpu/op_table_trial.h"
+#include "infer/cpu/device.h"
+#include "infer/cpu/kernels.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -159,7 +159,7 @@ static void run_table(yd__device *device, case_filter *is_chosen)
 /* The emulator reads its variables when CUDA starts, and a real card is what it is. */
 static void emulate(const char *variable, const char *value)
 {
-    CHECK(setenv(test_format("YOLODIST_EMU_%s", variable), value, 1) == 0);
+    CHECK_EQ(setenv(test_format("YOLODIST_EMU_%s", variable), value, 1), 0);
 }
 
 static bool is_emulated(const yd__device *device)
@@ -176,8 +176,8 @@ static yd__device *open_as(yd__device_settings settings)
     settings.world_size = 1;
     settings.log = &test_log;
     CHECK_OK(driver->probe(0, &any, &test_error));
-    if (driver->probe(0, &settings.precision, &test_error) != YD__OK) test_skip(test_error.text);
-    if (driver->open(&settings, &device, &test_error) == YD__OK) return device;
+    if (driver->probe(0, &settings.precision, &test_error) != YD_OK) test_skip(test_error.text);
+    if (driver->open(&settings, &device, &test_error) == YD_OK) return device;
     if (strstr(test_error.text, "there is no libcublas")) test_skip(test_error.text);
     FAIL("%s", test_error.text);
 }

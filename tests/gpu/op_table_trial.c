@@ -27,7 +27,7 @@ const op_trial *op_try(const op_case *of, yd__device *device, yd__precision prec
         yd__random_stream(yd__hash(0, of->name, strlen(of->name)), YD__RANDOM_SYNTHETIC, 0, 0);
     of->run(trial);
     test_free_blocks(device);
-    CHECK(trial->result_count > 0);
+    CHECK_GT(trial->result_count, 0);
     test_context = NULL;
     return trial;
 }
@@ -62,7 +62,7 @@ yd__view op_view(op_trial *trial, const float *values, int n, int h, int w, int 
         view.pitch += 8 + 8 * turn;
     }
     view = test_slice(trial->device, values, view, first);
-    CHECK(trial->slice_count < OP_MAX_VIEWS);
+    CHECK_LT(trial->slice_count, OP_MAX_VIEWS);
     trial->slices[trial->slice_count].data = view.data;
     trial->slices[trial->slice_count++].first = first;
     return view;
@@ -91,7 +91,7 @@ yd__view op_image(op_trial *trial, const float *values, int n, int h, int w)
 
 void op_keep(op_trial *trial, const char *name, const double *values, size_t count, op_slack slack)
 {
-    CHECK(trial->result_count < OP_MAX_RESULTS);
+    CHECK_LT(trial->result_count, OP_MAX_RESULTS);
     trial->results[trial->result_count++] = (op_result){name, values, count, slack, {NULL}};
 }
 

@@ -22,14 +22,14 @@ static void check_step(yd__precision precision)
     yd__device_settings settings = {.precision = precision, .world_size = 1, .log = &test_log};
     yd__device *device = NULL;
     CHECK_OK(yd_cuda_driver()->open(&settings, &device, &test_error));
-    CHECK(!strstr(test_logged(), "warning")); /* no kernel fell back */
+    CHECK_LACKS(test_logged(), "warning"); /* no kernel fell back */
     test_check_parity_step(device);
 }
 
 static bool has_ended(test_process process)
 {
     siginfo_t info = {0};
-    CHECK(waitid(P_PID, (id_t)process.id, &info, WEXITED | WNOHANG | WNOWAIT) == 0);
+    CHECK_EQ(waitid(P_PID, (id_t)process.id, &info, WEXITED | WNOHANG | WNOWAIT), 0);
     return info.si_pid != 0;
 }
 
@@ -43,8 +43,8 @@ static void check_two_epochs(const char *flags, double tolerance)
         if (has_ended(run)) FAIL("the run ended early: %s", test_finish(run).err);
         if (yd__is_file(RESULTS)) got = test_read_results(RESULTS, &rows);
     }
-    CHECK(kill(run.id, SIGKILL) == 0);
-    CHECK(!strstr(test_finish(run).err, "warning"));
+    CHECK_EQ(kill(run.id, SIGKILL), 0);
+    CHECK_LACKS(test_finish(run).err, "warning");
 
     int rows = 0;
     double worst = 0;

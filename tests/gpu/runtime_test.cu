@@ -59,7 +59,8 @@ TEST(running_out_of_memory_leaves_the_card_usable)
         CHECK(!device->ops->alloc(device, 65 << 20));
         const size_t promised = device->ops->free_bytes(device);
         void *all = device->ops->alloc(device, promised);
-        CHECK(all && promised > 48 << 20);
+        CHECK(all);
+        CHECK_GT(promised, 48 << 20);
         CHECK_INT(device->ops->free_bytes(device), 0);
         device->ops->free(device, all);
         Array<float> values(device, 100);
@@ -149,7 +150,7 @@ TEST(only_the_graphs_in_use_are_kept)
         }
         values.check(1);
         CHECK_INT(calls, 2);
-        CHECK(emulator_count().live_objects <= objects + 100);
+        CHECK_LE(emulator_count().live_objects, objects + 100);
     });
 }
 
@@ -161,7 +162,7 @@ TEST(a_failed_recording_sticks_and_is_cleaned_up)
         replay(device, 1, [] {});
         replay(device, 1, [&] {
             values.scale(2);
-            yd__cuda_fail(yd__cuda_of(device), YD__ERR_ARG, "an op was refused");
+            yd__cuda_fail(yd__cuda_of(device), YD_ERR_ARG, "an op was refused");
         });
         values.scale(2);
         CHECK_REFUSED(yd__device_finish(device, &test_error), "an op was refused");
@@ -228,7 +229,9 @@ TEST(unlike_cards_clip_alike)
             return state.host->gradient_norm;
         };
         const double norm = norm_on(1);
-        CHECK(norm > 0 && norm_on(7) == norm && norm_on(40) == norm);
+        CHECK_GT(norm, 0);
+        CHECK_EQ(norm_on(7), norm);
+        CHECK_EQ(norm_on(40), norm);
     }
 }
 
@@ -273,7 +276,7 @@ static void check_sums(const yd__device_settings &settings)
 /* The environment is the host program's, and its own NCCL reads it too. */
 TEST(ranks_sum_through_nccl)
 {
-    CHECK(unsetenv("NCCL_ALGO") == 0);
+    CHECK_EQ(unsetenv("NCCL_ALGO"), 0);
     test_run_group(3, [](yd__group *group) {
         check_sums(rank_settings(group));
         CHECK(!getenv("NCCL_ALGO"));
@@ -329,8 +332,9 @@ static void run_group_that_loses_a_rank(void (*run)(yd__group *group))
     pid_t children[3];
     int status = 0;
     test_start_group(test_new_job(3), run, children);
-    CHECK(waitpid(children[1], &status, 0) == children[1]);
-    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    CHECK_EQ(waitpid(children[1], &status, 0), children[1]);
+    CHECK(WIFSIGNALED(status));
+    CHECK_EQ(WTERMSIG(status), SIGKILL);
     test_await_success(children[0]);
     test_await_success(children[2]);
 }
@@ -340,14 +344,14 @@ TEST(a_rank_lost_while_joining_ends_the_others)
     run_group_that_loses_a_rank([](yd__group *group) {
         static const yd__device_settings sound = rank_settings(group);
         yd__device_settings settings = sound;
-        settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd__error *err) {
+        settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd_error *err) {
             CHECK_OK(sound.host_broadcast(ranks, data, bytes, &test_error));
             test_write_file(test_format("has-id-%d", sound.rank), "");
-            if (sound.rank != 1) return YD__OK;
+            if (sound.rank != 1) return YD_OK;
             test_await_file("has-id-0");
             test_await_file("has-id-2");
             raise(SIGKILL);
-            return YD__FAIL(err, YD__ERR_PEER, "survived");
+            return YD__FAIL(err, YD_ERR_PEER, "survived");
         };
         check_open_fails(settings, "rank 1 ");
     });
@@ -375,10 +379,10 @@ static void lose_rank_in_step(yd__group *group, int steps, void (*meanwhile)())
         const uint64_t mark = device->ops->mark(device);
         test_write_file(test_format("queued-%d", rank), "");
         meanwhile();
-        CHECK_INT(device->ops->wait(device, mark, &test_error), YD__ERR_PEER);
+        CHECK_INT(device->ops->wait(device, mark, &test_error), YD_ERR_PEER);
         CHECK_CONTAINS(test_error.text, "rank 1 ");
     });
-    CHECK(!strstr(test_logged(), "warning"));
+    CHECK_LACKS(test_logged(), "warning");
 }
 
 TEST(a_rank_lost_in_a_plain_step_ends_the_others)

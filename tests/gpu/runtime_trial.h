@@ -2,7 +2,7 @@
 #ifndef TESTS_GPU_RUNTIME_TRIAL_H
 #define TESTS_GPU_RUNTIME_TRIAL_H
 
-#include "cuda/device.cuh"
+#include "cuda/runtime/device.cuh"
 
 extern "C" {
 #include "support/devices.h"
@@ -20,10 +20,10 @@ static inline const yd__driver *driver()
 /* The emulator reads its variables when CUDA starts. */
 static inline void set(const char *name, const char *value)
 {
-    CHECK(setenv(name, value, 1) == 0);
+    CHECK_EQ(setenv(name, value, 1), 0);
 }
 
-static inline yd__status probe(int index, yd__precision precision)
+static inline yd_status probe(int index, yd__precision precision)
 {
     return driver()->probe(index, &precision, &test_error);
 }
@@ -62,7 +62,8 @@ template <typename T> struct Array {
         : device(owner), count(length), data((T *)owner->ops->alloc(owner, length * sizeof(T))),
           host((T *)owner->ops->alloc_host(owner, length * sizeof(T)))
     {
-        CHECK(data && host);
+        CHECK(data);
+        CHECK(host);
     }
 
     ~Array()
@@ -113,20 +114,20 @@ static inline yd__device_settings rank_settings(yd__group *group)
     settings.world_size = yd__group_size(group);
     settings.group = group;
     settings.host_sum = [](void *ranks, void *data, size_t count, yd__sum_type type,
-                           yd__error *err) {
+                           yd_error *err) {
         return type == YD__SUM_FLOAT
                    ? yd__group_sum_floats((yd__group *)ranks, (float *)data, count, err)
                    : yd__group_sum_doubles((yd__group *)ranks, (double *)data, count, err);
     };
-    settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd__error *err) {
+    settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd_error *err) {
         yd__buffer buffer = YD__ZERO;
         yd__buffer_append(&buffer, data, bytes);
-        const yd__status status = yd__group_broadcast((yd__group *)ranks, &buffer, err);
-        if (status == YD__OK) memcpy(data, buffer.data, bytes);
+        const yd_status status = yd__group_broadcast((yd__group *)ranks, &buffer, err);
+        if (status == YD_OK) memcpy(data, buffer.data, bytes);
         yd__buffer_free(&buffer);
         return status;
     };
-    settings.check_peers = [](void *ranks, yd__error *err) {
+    settings.check_peers = [](void *ranks, yd_error *err) {
         return yd__group_check((yd__group *)ranks, err);
     };
     return settings;

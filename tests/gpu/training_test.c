@@ -37,7 +37,7 @@ static long number_after(const char *text, const char *words)
 
 static void check_same_bits(const char *name, const char *other)
 {
-    CHECK(test_hash_state(last_of(name)) == test_hash_state(last_of(other)));
+    CHECK_EQ(test_hash_state(last_of(name)), test_hash_state(last_of(other)));
 }
 
 /* The weights move little in a few steps, but the momentum is nothing but gradients. */
@@ -48,7 +48,8 @@ static void check_same_up_to_rounding(const char *name, const char *other)
         test_read_results(test_format("runs/train/%s/results.csv", name), &rows);
     const yd__result_row *wanted =
         test_read_results(test_format("runs/train/%s/results.csv", other), &other_rows);
-    CHECK(rows > 0 && rows == other_rows);
+    CHECK_GT(rows, 0);
+    CHECK_EQ(rows, other_rows);
     for (; rows > 0; rows--, got++, wanted++) {
         for (int i = 0; i < 3; i++) {
             CHECK_NEAR(got->train_loss[i], wanted->train_loss[i], 2e-4 * wanted->train_loss[i]);
@@ -83,7 +84,7 @@ TEST(graphs_and_resuming_change_no_bit_in_fp16)
     test_process replayed = run_with(counting, 0, TRAIN "--epochs 3 --save-period 1 --name graph");
     test_process plain = run_with(counting, 0, TRAIN "--epochs 3 --no-graph --name plain");
     CHECK_CONTAINS(replayed.out, "fp16, tensor kernels");
-    CHECK(number_after(replayed.err, "graph_launches=") >= 3);
+    CHECK_GE(number_after(replayed.err, "graph_launches="), 3);
     CHECK_INT(number_after(replayed.err, "live_objects="), 0);
     CHECK_INT(number_after(plain.err, "graph_launches="), 0);
     check_same_bits("graph", "plain");
@@ -92,8 +93,10 @@ TEST(graphs_and_resuming_change_no_bit_in_fp16)
     test_run(0, "train --resume runs/train/graph/weights/epoch1.pt");
     const test_saved_run resumed = test_read_run(last_of("graph"));
     check_same_bits("graph", "plain");
-    CHECK(whole.state.scales_loss && whole.state.loss_scale > 1 && whole.state.clean_steps > 0);
-    CHECK(resumed.state.loss_scale == whole.state.loss_scale);
+    CHECK(whole.state.scales_loss);
+    CHECK_GT(whole.state.loss_scale, 1);
+    CHECK_GT(whole.state.clean_steps, 0);
+    CHECK_EQ(resumed.state.loss_scale, whole.state.loss_scale);
     CHECK_INT(resumed.state.clean_steps, whole.state.clean_steps);
 }
 
@@ -147,8 +150,8 @@ TEST(two_gpus_over_nccl_or_tcp_equal_two_cpu_ranks)
     test_run(0, PAIR "--device cpu --name cpu");
     test_process nccl = run_with(counting, 0, PAIR "--name nccl");
     test_process tcp = run_with(counting, 0, PAIR "--backend tcp --name tcp");
-    CHECK(number_after(nccl.err, "collectives=") > 0);
-    CHECK(number_after(nccl.err, "graph_launches=") > 0);
+    CHECK_GT(number_after(nccl.err, "collectives="), 0);
+    CHECK_GT(number_after(nccl.err, "graph_launches="), 0);
     CHECK_INT(number_after(tcp.err, "collectives="), 0);
     check_same_bits("nccl", "tcp");
     check_same_up_to_rounding("nccl", "cpu");
@@ -175,7 +178,7 @@ TEST(a_killed_rank_ends_the_other)
     test_make_tiny_job(4, 1);
     start_pair(masks, lines, ranks);
     test_await_file("runs/train/exp/weights/last.pt");
-    CHECK(kill(ranks[1].id, SIGKILL) == 0);
+    CHECK_EQ(kill(ranks[1].id, SIGKILL), 0);
     test_process survivor = test_finish(ranks[0]);
     CHECK_INT(survivor.exit_code, 1);
     CHECK_CONTAINS(survivor.err, "rank 1");
@@ -250,7 +253,9 @@ TEST(the_chosen_batch_size_suits_the_smallest_gpu_and_is_saved)
     for (int rank = 0; rank < 2; rank++)
         if ((ranks[rank] = test_finish(ranks[rank])).exit_code != 0) FAIL("%s", ranks[rank].err);
     const long chosen = number_after(ranks[0].out, "--batch-size -1 becomes ");
-    CHECK(chosen >= 2 && chosen < 16 && chosen % 2 == 0);
+    CHECK_GE(chosen, 2);
+    CHECK_LT(chosen, 16);
+    CHECK_EQ(chosen % 2, 0);
     CHECK_INT(number_after(test_read_file("runs/train/exp/opt.yaml", NULL), "batch_size: "),
               chosen);
     CHECK_CONTAINS(test_run(0, BENCH "--batch-size -1 --device cpu").out, "becomes 16");
@@ -275,7 +280,7 @@ TEST(val_and_bench_run_on_gpus)
                *cpu = metrics_of("cpu", "--device cpu", "CPU");
     CHECK_TEXT(metrics_of("two", "--device 0,1", "2 ranks"), one);
     const double wanted = strtod(strchr(strstr(cpu, "\"mAP50\""), ':') + 1, NULL);
-    CHECK(wanted > 0);
+    CHECK_GT(wanted, 0);
     CHECK_NEAR(strtod(strchr(strstr(one, "\"mAP50\""), ':') + 1, NULL), wanted, 0.01 * wanted);
     metrics_of("half", "--half", "fp16");
 

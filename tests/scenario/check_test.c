@@ -1,6 +1,6 @@
 /* The commands that look at a dataset without training on it. */
+#include "base/crc.h"
 #include "base/file.h"
-#include "format/crc.h"
 #include "support/datasets.h"
 #include "support/program.h"
 

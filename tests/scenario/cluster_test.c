@@ -39,7 +39,7 @@ static void make_two_machines(void)
                 test_skip("needs user namespaces");
         }
     }
-    CHECK(setenv("PATH", test_format("%s:/usr/sbin:/sbin", getenv("PATH")), 1) == 0);
+    CHECK_EQ(setenv("PATH", test_format("%s:/usr/sbin:/sbin", getenv("PATH")), 1), 0);
     if (!succeeds("ip link add near type veth peer name far") || !succeeds("unshare -n -u true"))
         test_skip("needs ip, unshare and veth devices");
     const test_process second =
@@ -78,8 +78,8 @@ TEST(two_machines_equal_one_and_resume_from_the_first_alone)
             const test_process ended = test_finish(machines[machine]);
             if (ended.exit_code != 0) FAIL("%s", ended.err);
         }
-        CHECK(test_hash_state(test_format("runs/train/%s/weights/last.pt", runs[i][1])) ==
-              test_hash_state("runs/train/one/weights/last.pt"));
+        CHECK_EQ(test_hash_state(test_format("runs/train/%s/weights/last.pt", runs[i][1])),
+                 test_hash_state("runs/train/one/weights/last.pt"));
     }
     CHECK(!yd__is_folder("second/runs"));
 }
@@ -195,7 +195,7 @@ static void make_mock_slurm(void)
                     "exit $status\n");
     test_write_file("bin/scontrol", "#!/bin/sh\necho \"$@\" >>requests\n");
     CHECK(succeeds("chmod +x bin/srun bin/scontrol"));
-    CHECK(symlink(test_program(), "bin/yolodist") == 0);
+    CHECK_EQ(symlink(test_program(), "bin/yolodist"), 0);
 }
 
 static test_process start_slurm_script(const char *variables, const char *flags)
@@ -215,7 +215,7 @@ TEST(the_slurm_script_requeues_a_warned_job_and_no_failed_one)
             attempt == 0 ? "" : "SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=3", "--epochs 999999");
         test_await_output(job, "the tasks have started");
         test_await_output(job, "seconds:");
-        if (attempt == 1) CHECK(kill(job.id, SIGUSR1) == 0); /* as scancel --full does */
+        if (attempt == 1) CHECK_EQ(kill(job.id, SIGUSR1), 0); /* as scancel --full does */
         CHECK(succeeds("sh -c 'kill -USR1 $(cat tasks)'"));
         job = test_finish(job);
         CHECK_INT(job.exit_code, 128 + SIGUSR1);
@@ -267,8 +267,9 @@ TEST(under_mpirun_a_frozen_rank_ends_the_job)
     test_process job = start_mpirun(2, ENDLESS "--timeout 1.5 --join-timeout 300");
     test_await_output(job, "seconds:");
     const pid_t frozen = test_rank_id(job, 1);
-    CHECK(frozen > 0 && kill(frozen, SIGSTOP) == 0);
+    CHECK_GT(frozen, 0);
+    CHECK_EQ(kill(frozen, SIGSTOP), 0);
     job = test_finish(job);
-    CHECK(job.exit_code != 0);
+    CHECK_NE(job.exit_code, 0);
     CHECK_CONTAINS(job.err, "has sent no heartbeat");
 }

@@ -21,7 +21,7 @@ static void leave_two_checkpoints(void)
     test_await_file(PREVIOUS);
     test_gate gate = test_gate_shut("shapes/images/val/000000.png");
     test_gate_await(&gate);
-    CHECK(kill(job.id, SIGTERM) == 0);
+    CHECK_EQ(kill(job.id, SIGTERM), 0);
     test_gate_open(&gate);
     CHECK_INT(test_finish(job).exit_code, 128 + SIGTERM);
 }
@@ -36,11 +36,12 @@ TEST(a_cut_corrupt_or_missing_last_pt_falls_back_to_the_previous_one)
         char *bytes = test_read_file(LAST, &size);
         for (size_t i = size / 2; i < size / 2 + 200; i++) bytes[i] ^= 1;
         test_write_bytes(LAST, bytes, damage == 0 ? size / 2 : size);
-        if (damage == 2) CHECK(unlink(LAST) == 0);
+        if (damage == 2) CHECK_EQ(unlink(LAST), 0);
         CHECK_CONTAINS(test_run(0, "train --resume --name exp").err,
                        "Falling back to the previous checkpoint, " PREVIOUS);
         test_check_same_run(RUN, "runs/train/whole");
-        CHECK(unlink(PREVIOUS) == 0 && unlink(LAST) == 0);
+        CHECK_EQ(unlink(PREVIOUS), 0);
+        CHECK_EQ(unlink(LAST), 0);
     }
 }
 
@@ -49,7 +50,7 @@ TEST(a_corrupt_file_never_becomes_the_previous_one)
     test_make_tiny_job(16, 1);
     leave_two_checkpoints();
     const uint64_t good = test_hash_state(PREVIOUS);
-    CHECK(truncate(LAST, 1000) == 0);
+    CHECK_EQ(truncate(LAST, 1000), 0);
     /* The job is held after its first save, which replaces the damaged file. */
     test_gate scan = test_gate_shut("shapes/labels/val/000000.txt");
     const test_process job = test_start("", "train --resume");
@@ -57,16 +58,19 @@ TEST(a_corrupt_file_never_becomes_the_previous_one)
     test_gate_shut("shapes/images/val/000000.png");
     test_gate_open(&scan);
     test_await_output(job, "Training at");
-    CHECK(test_hash_state(PREVIOUS) == good && test_hash_state(LAST) == good);
+    CHECK_EQ(test_hash_state(PREVIOUS), good);
+    CHECK_EQ(test_hash_state(LAST), good);
 }
 
 TEST(with_both_damaged_nothing_is_started_over_them)
 {
     test_make_tiny_job(4, 1);
     test_run(0, TINY_TRAIN "--epochs 2");
-    CHECK(truncate(LAST, 1000) == 0 && truncate(PREVIOUS, 0) == 0);
+    CHECK_EQ(truncate(LAST, 1000), 0);
+    CHECK_EQ(truncate(PREVIOUS, 0), 0);
     CHECK_CONTAINS(test_run(1, TINY_TRAIN "--resume auto").err, "previous.pt: it is empty");
-    CHECK(unlink(LAST) == 0 && unlink(PREVIOUS) == 0);
+    CHECK_EQ(unlink(LAST), 0);
+    CHECK_EQ(unlink(PREVIOUS), 0);
     CHECK_CONTAINS(test_run(1, TINY_TRAIN "--resume auto").err, "a new run would replace them");
 }
 
@@ -79,16 +83,18 @@ TEST(a_full_disk_fails_every_rank_and_leaves_the_last_good_checkpoint)
     test_make_tiny_job(16, 1);
     leave_two_checkpoints();
     const uint64_t good = test_hash_state(LAST), previous = test_hash_state(PREVIOUS);
-    CHECK(stat(LAST, &last) == 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0);
+    CHECK_EQ(stat(LAST, &last), 0);
+    CHECK_EQ(getrlimit(RLIMIT_FSIZE, &limit), 0);
     limit.rlim_cur = (rlim_t)last.st_size / 2;
-    CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+    CHECK_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
     test_start_pair("train --resume", "train --resume", ranks);
     for (int rank = 0; rank < 2; rank++) {
         const test_process ended = test_finish(ranks[rank]);
         CHECK_INT(ended.exit_code, 1);
         CHECK_CONTAINS(ended.err, "cannot write " LAST ": File too large");
     }
-    CHECK(test_hash_state(LAST) == good && test_hash_state(PREVIOUS) == previous);
+    CHECK_EQ(test_hash_state(LAST), good);
+    CHECK_EQ(test_hash_state(PREVIOUS), previous);
     CHECK_TEXT(test_finish(test_start_shell("find runs -name '*.tmp'")).out, "");
 }
 

@@ -26,11 +26,11 @@ static void lose_images_as_rank(int rank)
         const char *image = test_format("shapes/images/train/00000%d.png", round);
         yd_trainer *trainer = api_trainer(LOSING_RUN, NULL);
         take_steps(trainer, round == 0 ? 14 : 1);
-        if (rank == 0) CHECK(rename(image, "away.png") == 0);
+        if (rank == 0) CHECK_EQ(rename(image, "away.png"), 0);
         API_REFUSED(yd_trainer_fit(trainer, &api_error), YD_ERR_IO, "The run is saved");
         CHECK_CONTAINS(api_error.text, image);
         CHECK_CONTAINS(api_error.text, "train --resume " LAST);
-        if (rank == 0) CHECK(rename("away.png", image) == 0);
+        if (rank == 0) CHECK_EQ(rename("away.png", image), 0);
         yd_trainer_destroy(trainer);
     }
 }
@@ -40,7 +40,7 @@ TEST(ranks_that_lose_an_image_save_and_then_end_on_the_same_bits)
     test_make_tiny_job(48, 1);
     test_run(0, "train " LOSING_RUN "--nproc-per-node 2 --name whole");
     api_run_ranks(2, lose_images_as_rank);
-    CHECK(test_read_cursor(LAST).ema_updates >= 17);
+    CHECK_GE(test_read_cursor(LAST).ema_updates, 17);
     test_run(0, "train " LOSING_RUN "--nproc-per-node 2");
     test_check_same_run(RUN_FOLDER, "runs/train/whole");
 }
@@ -62,13 +62,14 @@ TEST(a_damaged_val_image_costs_no_training)
     CHECK_INT(ended.exit_code, 1);
     CHECK_CONTAINS(ended.err, "add --allow-data-change");
     const yd__train_state saved = test_read_cursor(LAST);
-    CHECK(saved.next_epoch == 2 && saved.next_batch == 2);
+    CHECK_EQ(saved.next_epoch, 2);
+    CHECK_EQ(saved.next_batch, 2);
 
-    CHECK(unlink(VAL_IMAGE) == 0);
+    CHECK_EQ(unlink(VAL_IMAGE), 0);
     CHECK_CONTAINS(test_run(1, "train --resume").err, "`val` had 2 images and now has 1");
     test_run(0, "train --resume --allow-data-change");
-    CHECK(test_read_cursor(LAST).finished &&
-          test_read_cursor(LAST).ema_updates == saved.ema_updates);
+    CHECK(test_read_cursor(LAST).finished);
+    CHECK_EQ(test_read_cursor(LAST).ema_updates, saved.ema_updates);
 }
 
 TEST(other_training_images_keep_the_weights_and_start_the_epoch_anew)
@@ -76,16 +77,18 @@ TEST(other_training_images_keep_the_weights_and_start_the_epoch_anew)
     test_make_tiny_job(9, 2);
     train_steps(SMALL_RUN "--epochs 3", 4);
     const uint64_t values = test_hash_values(LAST);
-    CHECK(test_read_cursor(LAST).next_batch > 0);
-    CHECK(unlink(TRAIN_IMAGE) == 0);
+    CHECK_GT(test_read_cursor(LAST).next_batch, 0);
+    CHECK_EQ(unlink(TRAIN_IMAGE), 0);
     const char *refusal = test_run(1, "train --resume").err;
     CHECK_CONTAINS(refusal, "`train` had 9 images and now has 8");
     CHECK_CONTAINS(refusal, "add --allow-data-change");
 
     yd_trainer_destroy(api_trainer("--resume --allow-data-change", NULL));
     const yd__train_state state = test_read_cursor(LAST);
-    CHECK(test_hash_values(LAST) == values);
-    CHECK(state.next_epoch == 1 && state.next_batch == 0 && state.last_step == 1);
+    CHECK_EQ(test_hash_values(LAST), values);
+    CHECK_EQ(state.next_epoch, 1);
+    CHECK_EQ(state.next_batch, 0);
+    CHECK_EQ(state.last_step, 1);
     CHECK_CONTAINS(test_run(0, "train --resume").out, "Results saved to " RUN_FOLDER "\n");
 }
 
@@ -94,10 +97,10 @@ TEST(best_pt_is_scored_again_on_a_changed_val_set)
 {
     test_make_tiny_job(64, 8);
     train_steps(SMALL_RUN "--epochs 50", 60);
-    CHECK(test_read_cursor(LAST).best_fitness > 0);
+    CHECK_GT(test_read_cursor(LAST).best_fitness, 0);
     shell("for f in shapes/labels/val/*; do echo 0 0.01 0.01 0.002 0.002 > $f; done");
     yd_trainer_destroy(api_trainer("--resume --allow-data-change", NULL));
-    CHECK(test_read_cursor(LAST).best_fitness == 0);
+    CHECK_EQ(test_read_cursor(LAST).best_fitness, 0);
 }
 
 TEST(a_class_may_be_renamed_but_not_moved_added_or_dropped)
@@ -149,7 +152,7 @@ TEST(a_search_does_not_rank_two_datasets_together_unasked)
     CHECK_TEXT(checksums("runs/evolve/exp"), before);
 
     name_classes("a, 'no', 1");
-    CHECK(unlink(VAL_IMAGE) == 0);
+    CHECK_EQ(unlink(VAL_IMAGE), 0);
     CHECK_CONTAINS(test_run(0, "%s 2 --allow-data-change", line).err, "a changed dataset");
     test_run(0, "%s 3", line);
 }

@@ -16,8 +16,8 @@ static void copy_fixture(void)
     const char *copy = test_format("cp -R '%s/.' .", test_repo_path("tests/fixtures/rules1"));
     CHECK_INT(test_finish(test_start_shell(copy)).exit_code, 0);
     CHECK_OK(yd__make_folders("run/weights", &test_error));
-    CHECK(rename("last.pt", "run/weights/last.pt") == 0);
-    CHECK(symlink("store/images", "extra") == 0);
+    CHECK_EQ(rename("last.pt", "run/weights/last.pt"), 0);
+    CHECK_EQ(symlink("store/images", "extra"), 0);
 }
 
 #define RESUME "train --resume run --data data.yaml "
@@ -36,7 +36,8 @@ TEST(a_run_of_0_1_0_resumes_with_the_images_and_labels_that_it_had)
     int count = 0, wanted_count = 0;
     const yd__result_row *last = test_read_results("run/results.csv", &count) + 2;
     const yd__result_row *wanted = test_read_results("results.csv", &wanted_count) + 2;
-    CHECK(count == 3 && wanted_count == 3);
+    CHECK_EQ(count, 3);
+    CHECK_EQ(wanted_count, 3);
     for (int term = 0; term < 2; term++)
         CHECK_NEAR(last->train_loss[term], wanted->train_loss[term],
                    1e-3 * wanted->train_loss[term]);

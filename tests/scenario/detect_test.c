@@ -1,9 +1,9 @@
 /* The detect command, as real processes. */
 #include "base/file.h"
-#include "data/decode.h"
 #include "support/datasets.h"
 #include "support/detector.h"
 #include "support/program.h"
+#include "train/data/decode.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -58,13 +58,14 @@ TEST(it_writes_yolov5s_files_and_lines)
     CHECK_CONTAINS(out, "NMS per image at shape (1, 3, 64, 64)\nResults saved to runs/detect/exp\n"
                         "1 label saved to runs/detect/exp/labels\n");
     const char *labels = text_of(EXP "labels/a.txt");
-    CHECK(strstr(labels, "1 0.75 0.5 0.1875 0.25 0.75") == labels);
+    CHECK_EQ(strstr(labels, "1 0.75 0.5 0.1875 0.25 0.75"), labels);
     CHECK_CONTAINS(labels, "\n1 0.25 0.5 0.1875 0.25 0.75");
     CHECK_TEXT(text_of(EXP "predictions.csv"),
                "Image Name,Prediction,Confidence\r\na.png,dog,0.75\r\na.png,dog,0.75\r\n");
     decoded(EXP "crops/dog/a.jpg", 35, 27);
     decoded(EXP "crops/dog/a2.jpg", 35, 27);
-    CHECK(is_painted(EXP "a.png", 20, 32) && is_painted(EXP "a.png", 55, 20));
+    CHECK(is_painted(EXP "a.png", 20, 32));
+    CHECK(is_painted(EXP "a.png", 55, 20));
     CHECK(!is_painted(EXP "a.png", 32, 32));
     test_run(0, GRID "--source in --line-thickness 1 --hide-conf --name short");
     CHECK(is_painted("runs/detect/short/a.png", 30, 20));
@@ -76,11 +77,13 @@ TEST(its_flags_choose_the_boxes_and_their_form)
     prepare_grid();
     test_run(0, GRID "--source in --save-txt --save-format 1 --max-det 1 --hide-labels --line 1");
     CHECK_TEXT(text_of(EXP "labels/a.txt"), "1 0.15625 0.375 0.34375 0.625\n");
-    CHECK(!is_painted(EXP "a.png", 30, 20) && is_painted(EXP "a.png", 20, 32));
+    CHECK(!is_painted(EXP "a.png", 30, 20));
+    CHECK(is_painted(EXP "a.png", 20, 32));
 
     CHECK_CONTAINS(test_run(0, GRID "--source in --classes 0 --save-txt --nosave --name none").out,
                    "32x64 (no detections), ");
-    CHECK(!yd__is_file("runs/detect/none/labels/a.txt") && !yd__is_file("runs/detect/none/a.png"));
+    CHECK(!yd__is_file("runs/detect/none/labels/a.txt"));
+    CHECK(!yd__is_file("runs/detect/none/a.png"));
     CHECK_CONTAINS(test_run(0, GRID "--source in --conf 0.8").out, "(no detections)");
     CHECK_CONTAINS(test_run(0, GRID "--source in --img 64 250").out, ": 64x128 8 dogs");
     CHECK_CONTAINS(test_run(2, GRID "--source in --classes 1 2").err, "--classes has 2, but");
@@ -108,7 +111,7 @@ TEST(a_source_is_a_file_a_folder_a_glob_or_a_list)
     write_wide("in/.hidden.png");
     write_wide("in/deep/[x]/d.png");
     test_write_file("in/notes.md", "");
-    CHECK(symlink("..", "in/deep/loop") == 0);
+    CHECK_EQ(symlink("..", "in/deep/loop"), 0);
     CHECK_INT(images_of("in"), 2);
     CHECK_INT(images_of("'in/deep/[x]/d.png'"), 1);
     CHECK_INT(images_of("'in/*.png'"), 1);
@@ -176,7 +179,8 @@ TEST(only_rank_0_needs_the_weights_and_the_run_folder)
     test_start_pair(GRID "--source in",
                     "detect --weights no/grid.pt --img 64 --source in --project no", ranks);
     for (int rank = 0; rank < 2; rank++) CHECK_INT(test_finish(ranks[rank]).exit_code, 0);
-    CHECK(is_painted(EXP "b.png", 20, 32) && !yd__is_folder("no"));
+    CHECK(is_painted(EXP "b.png", 20, 32));
+    CHECK(!yd__is_folder("no"));
 }
 
 TEST(images_of_one_stem_keep_their_own_files)
@@ -217,9 +221,10 @@ TEST(an_existing_folder_loses_nothing)
     CHECK_CONTAINS(test_run(2, GRID "--source in --project . --name in --exist-ok").err,
                    "which its annotated copy would replace");
     CHECK_OK(yd__make_folders(EXP, &test_error));
-    CHECK(link("in/a.png", EXP "a.png") == 0);
+    CHECK_EQ(link("in/a.png", EXP "a.png"), 0);
     test_run(0, GRID ALL_FILES "--source in --exist-ok");
-    CHECK(is_painted(EXP "a.png", 20, 32) && !is_painted("in/a.png", 20, 32));
+    CHECK(is_painted(EXP "a.png", 20, 32));
+    CHECK(!is_painted("in/a.png", 20, 32));
 
     CHECK_CONTAINS(test_run(0, GRID ALL_FILES "--source in --exist-ok").err, "lines are added");
     CHECK_INT(test_occurrences(text_of(EXP "labels/a.txt"), "\n"), 4);
@@ -231,7 +236,7 @@ TEST(update_strips_a_checkpoint_and_keeps_its_detections)
 {
     test_make_tiny_job(4, 2);
     test_run(0, TINY_TRAIN "--epochs 1 --noautoanchor");
-    CHECK(symlink("runs/train/exp/weights/last.pt", "last.pt") == 0);
+    CHECK_EQ(symlink("runs/train/exp/weights/last.pt", "last.pt"), 0);
     const char *job = "detect --weights last.pt --source shapes/images/val --img 64 --conf 0.0001 "
                       "--max-det 5 --save-txt --save-conf --update";
     CHECK_CONTAINS(test_run(0, "%s", job).out, "Optimizer stripped from last.pt");
@@ -249,17 +254,17 @@ TEST(update_leaves_an_unfinished_run_resumable)
     const test_process run =
         test_start("", TINY_TRAIN "--epochs 100000 --patience 0 --noautoanchor");
     test_await_output(run, "epoch 2/");
-    CHECK(kill(run.id, SIGTERM) == 0);
+    CHECK_EQ(kill(run.id, SIGTERM), 0);
     test_finish(run);
     const char *last = "runs/train/exp/weights/last.pt";
     const uint64_t state = test_hash_state(last);
     const char *job = "detect --source shapes/images/val --nosave --update --weights";
     CHECK_CONTAINS(test_run(0, "%s %s", job, last).err, "because its run is not finished");
-    CHECK(test_hash_state(last) == state);
+    CHECK_EQ(test_hash_state(last), state);
 
-    CHECK(link(last, "copy.pt") == 0);
+    CHECK_EQ(link(last, "copy.pt"), 0);
     CHECK_CONTAINS(test_run(0, "%s copy.pt", job).out, "Optimizer stripped from copy.pt");
-    CHECK(test_hash_state(last) == state);
+    CHECK_EQ(test_hash_state(last), state);
 }
 
 TEST(the_longest_names_are_cut_where_a_number_needs_room)
@@ -282,7 +287,7 @@ static test_process start_long_job(void)
 {
     test_write_grid_weights("grid.pt", "cat", "dog");
     write_wide("in/0.png");
-    for (int i = 1; i < 2000; i++) CHECK(symlink("0.png", test_format("in/%d.png", i)) == 0);
+    for (int i = 1; i < 2000; i++) CHECK_EQ(symlink("0.png", test_format("in/%d.png", i)), 0);
     const test_process job =
         test_start("", GRID "--source in --img 1024 --nosave --nproc-per-node 2 --threads 1");
     test_await_output(job, "image 1/2000");
@@ -292,7 +297,7 @@ static test_process start_long_job(void)
 TEST(a_signal_to_one_rank_stops_all)
 {
     test_process job = start_long_job();
-    CHECK(kill(test_rank_id(job, 1), SIGTERM) == 0);
+    CHECK_EQ(kill(test_rank_id(job, 1), SIGTERM), 0);
     job = test_finish(job);
     CHECK_INT(job.exit_code, 128 + SIGTERM);
     CHECK_CONTAINS(job.err, test_format("interrupted after %d of 2000 images",
@@ -302,9 +307,10 @@ TEST(a_signal_to_one_rank_stops_all)
 TEST(a_rank_that_dies_ends_the_job)
 {
     test_process job = start_long_job();
-    CHECK(kill(test_rank_id(job, 1), SIGKILL) == 0);
+    CHECK_EQ(kill(test_rank_id(job, 1), SIGKILL), 0);
     job = test_finish(job);
-    CHECK(job.exit_code != 0 && !strstr(job.out, "Results saved"));
+    CHECK_NE(job.exit_code, 0);
+    CHECK_LACKS(job.out, "Results saved");
     CHECK_CONTAINS(job.err, "rank 1");
 }
 

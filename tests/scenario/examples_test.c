@@ -72,7 +72,7 @@ TEST(own_loop_stops_at_its_target_and_on_a_signal)
 
     const test_process resumed = start("", "own_loop", "--resume --epochs 1000000 --patience 0");
     test_await_output(resumed, "epoch 2/1000000");
-    CHECK(kill(resumed.id, SIGINT) == 0);
+    CHECK_EQ(kill(resumed.id, SIGINT), 0);
     ended = finish(resumed, 0);
     CHECK_CONTAINS(ended.out, "stopped and saved");
     CHECK_INT(test_read_cursor("runs/train/exp/weights/last.pt").next_epoch,
@@ -84,7 +84,7 @@ TEST(from_memory_learns_to_find_its_boxes)
     test_make_tiny_job(1, 1);
     const char *out = run_ranks(
         1, "from_memory", "--cfg tiny.yaml --img 64 --batch-size 8 --epochs 20 --noplots --noval");
-    CHECK(strstr(out, "mAP50 ") == out);
+    CHECK_EQ(strstr(out, "mAP50 "), out);
     if (!(strtod(out + strlen("mAP50 "), NULL) > 0.1)) FAIL("%s", out); /* 0.005 untrained */
     CHECK_CONTAINS(test_run(0, "inspect runs/train/exp/weights/best.pt").out, "0 red, 1 blue");
 }
@@ -118,7 +118,7 @@ TEST(own_model_resumes_after_a_kill_to_the_same_bits)
     test_process ranks[3];
     start_ranks(3, "own_model", "--seed 5 --batch-size 50 --epochs 1000000 --save-every 7", ranks);
     test_await_file("own_model.zip");
-    CHECK(kill(ranks[1].id, SIGKILL) == 0);
+    CHECK_EQ(kill(ranks[1].id, SIGKILL), 0);
     finish(ranks[1], 128 + SIGKILL);
     CHECK_CONTAINS(finish(ranks[0], 1).err, "rank 1");
     CHECK_CONTAINS(finish(ranks[2], 1).err, "rank 1");
@@ -126,13 +126,15 @@ TEST(own_model_resumes_after_a_kill_to_the_same_bits)
     /* With fewer epochs than it has done, it only says where it stands. */
     CHECK_INT(test_finish(test_start_shell("cp own_model.zip copy.zip")).exit_code, 0);
     const int killed_at = first_step(run_ranks(1, "own_model", "--checkpoint copy.zip --epochs 1"));
-    CHECK(killed_at > 0 && killed_at % 7 == 0);
+    CHECK_GT(killed_at, 0);
+    CHECK_EQ(killed_at % 7, 0);
     const char *rest = test_format("--save-every 9999 --epochs %d", killed_at / 20 + 30);
     const char *fresh = test_format("%s --seed 5 --batch-size 50 --checkpoint", rest);
     const char *resumed = run_ranks(3, "own_model", rest);
     const char *whole = run_ranks(3, "own_model", test_format("%s whole.zip", fresh));
     const char *alone = run_ranks(1, "own_model", test_format("%s alone.zip", fresh));
-    CHECK(first_step(resumed) == killed_at && first_step(whole) == 0);
+    CHECK_EQ(first_step(resumed), killed_at);
+    CHECK_EQ(first_step(whole), 0);
     CHECK_TEXT(strstr(resumed, " to "), strstr(whole, " to "));
     for (int i = 0; i < 6; i++) CHECK_NEAR(weight(alone, i), weight(whole, i), 1e-9);
     CHECK_NEAR(weight(whole, 1) + weight(whole, 3) + weight(whole, 5), sin(2), 0.1);

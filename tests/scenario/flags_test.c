@@ -1,9 +1,9 @@
 /* YOLOv5's flags that shape the batches: each belongs to the global batch, and resumes exactly. */
-#include "data/decode.h"
 #include "support/datasets.h"
 #include "support/gate.h"
 #include "support/program.h"
 #include "support/ranks.h"
+#include "train/data/decode.h"
 
 #include "base/file.h"
 
@@ -37,8 +37,8 @@ static void check_flags(const char *flags)
         const double wanted = one[i / 3].train_loss[i % 3];
         CHECK_NEAR(three[i / 3].train_loss[i % 3], wanted, 1e-3 * wanted);
     }
-    CHECK(test_hash_values("runs/train/one/weights/last.pt") !=
-          test_hash_values("runs/train/plain/weights/last.pt"));
+    CHECK_NE(test_hash_values("runs/train/one/weights/last.pt"),
+             test_hash_values("runs/train/plain/weights/last.pt"));
 
     /* Killed in its second validation, it goes on from the middle of that epoch. */
     test_gate scan = test_gate_shut("shapes/labels/val/000000.txt");
@@ -50,7 +50,7 @@ static void check_flags(const char *flags)
     test_gate_pass(&image);
     test_gate_await(&image);
     test_await_file("runs/train/exp/weights/previous.pt");
-    CHECK(kill(job.id, SIGKILL) == 0);
+    CHECK_EQ(kill(job.id, SIGKILL), 0);
     test_finish(job);
     test_gate_open(&image);
     CHECK_CONTAINS(test_run(0, "train --resume runs/train/exp").out,
@@ -73,8 +73,8 @@ TEST(image_weights_turn_rect_off_and_leave_mosaic_on)
     make_job();
     test_run(0, JOB "--image-weights --name alone");
     CHECK_CONTAINS(test_run(0, JOB "--image-weights --rect").err, "--rect has no effect");
-    CHECK(test_hash_values("runs/train/exp/weights/last.pt") ==
-          test_hash_values("runs/train/alone/weights/last.pt"));
+    CHECK_EQ(test_hash_values("runs/train/exp/weights/last.pt"),
+             test_hash_values("runs/train/alone/weights/last.pt"));
 }
 
 TEST(rect)
@@ -117,7 +117,7 @@ TEST(a_cache_on_disk_changes_no_bit_and_leaves_no_file)
 {
     make_job();
     CHECK_OK(yd__make_folders("disk", &test_error));
-    CHECK(setenv("TMPDIR", "disk", 1) == 0);
+    CHECK_EQ(setenv("TMPDIR", "disk", 1), 0);
     test_run(0, JOB "--nproc-per-node 2 --name plain");
     CHECK_CONTAINS(test_run(0, JOB "--nproc-per-node 2 --cache disk").out,
                    "GB of disk on each machine");

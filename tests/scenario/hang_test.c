@@ -17,7 +17,7 @@
 static const char *rank_name(int rank, const char *phase)
 {
     char host[64] = "";
-    CHECK(gethostname(host, sizeof host - 1) == 0);
+    CHECK_EQ(gethostname(host, sizeof host - 1), 0);
     return test_format("rank %d (host %s, %s)", rank, host, phase);
 }
 
@@ -43,7 +43,7 @@ TEST(a_killed_rank_is_named_with_its_host_and_phase)
 {
     test_process ranks[2];
     start_and_hold("", VAL_IMAGE(1), ranks);
-    CHECK(kill(ranks[1].id, SIGKILL) == 0);
+    CHECK_EQ(kill(ranks[1].id, SIGKILL), 0);
     check_fails_with(ranks[0], test_format("%s died", rank_name(1, "validating")));
 }
 
@@ -51,7 +51,7 @@ TEST(a_rank_that_is_stuck_in_a_disk_still_ends_when_another_dies)
 {
     test_process ranks[2];
     start_and_hold("", VAL_IMAGE(1), ranks);
-    CHECK(kill(ranks[0].id, SIGKILL) == 0);
+    CHECK_EQ(kill(ranks[0].id, SIGKILL), 0);
     check_fails_with(ranks[1], "rank 0 (host ");
 }
 
@@ -72,12 +72,13 @@ TEST(a_frozen_rank_is_given_up_and_killed_by_the_launcher)
         test_start("", ENDLESS "--nproc-per-node 3 --timeout 1.5 --join-timeout 300");
     test_await_file(LAST);
     const pid_t frozen = test_rank_id(job, 2);
-    CHECK(frozen > 0 && kill(frozen, SIGSTOP) == 0);
+    CHECK_GT(frozen, 0);
+    CHECK_EQ(kill(frozen, SIGSTOP), 0);
     job = test_finish(job);
     CHECK_INT(job.exit_code, 1);
     CHECK_INT(test_occurrences(job.err, "has sent no heartbeat for 1.5 s"), 2);
     CHECK_CONTAINS(job.err, "error on rank 1: rank 2 (host ");
-    CHECK(kill(frozen, 0) != 0);
+    CHECK_NE(kill(frozen, 0), 0);
 }
 
 /* Holds a rank for ten times the timeout, and then the job must go on. */
@@ -85,7 +86,7 @@ static void check_is_waited_for(test_process *ranks, test_gate *gate, const char
 {
     test_await_output(ranks[0], test_format("Waiting for %s, for 6 s", name));
     test_gate_open(gate);
-    CHECK(kill(ranks[0].id, SIGTERM) == 0);
+    CHECK_EQ(kill(ranks[0].id, SIGTERM), 0);
     for (int rank = 0; rank < 2; rank++) CHECK_INT(test_finish(ranks[rank]).exit_code, 143);
 }
 
@@ -165,9 +166,10 @@ TEST(restarts_go_on_from_the_jobs_own_checkpoint)
     test_gate_await(&gate);
     test_write_file("runs/train/newer/weights/last.pt", "");
     const pid_t victim = test_rank_id(job, 1);
-    CHECK(victim > 0 && kill(victim, SIGSTOP) == 0);
+    CHECK_GT(victim, 0);
+    CHECK_EQ(kill(victim, SIGSTOP), 0);
     test_gate_open(&gate);
-    CHECK(kill(victim, SIGKILL) == 0);
+    CHECK_EQ(kill(victim, SIGKILL), 0);
     job = test_finish(job);
     CHECK_INT(job.exit_code, 0);
     CHECK_CONTAINS(job.err, "restart 1 of 2");
@@ -181,9 +183,9 @@ TEST(restarts_before_the_first_save_keep_the_folder_and_run_out)
     struct rlimit limit;
     test_make_tiny_job(4, 2);
     test_run(0, TINY_TRAIN "--epochs 1 --seed 5");
-    CHECK(getrlimit(RLIMIT_FSIZE, &limit) == 0);
+    CHECK_EQ(getrlimit(RLIMIT_FSIZE, &limit), 0);
     limit.rlim_cur = 20000;
-    CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+    CHECK_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
     for (int is_reused = 0; is_reused < 2; is_reused++) {
         const test_process job =
             test_run(1, TINY_TRAIN "--max-restarts 2 %s", is_reused ? "--exist-ok" : "");
@@ -191,7 +193,7 @@ TEST(restarts_before_the_first_save_keep_the_folder_and_run_out)
                                    is_reused ? "into runs/train/exp\n" : "into runs/train/exp2\n"),
                   3);
         CHECK_INT(test_occurrences(job.err, "the earlier run's files"), is_reused);
-        CHECK(!strstr(job.out, "Resuming"));
+        CHECK_LACKS(job.out, "Resuming");
     }
-    CHECK(!strstr(test_run(2, TINY_TRAIN "--max-restarts 2 --freeze 10").err, "restart"));
+    CHECK_LACKS(test_run(2, TINY_TRAIN "--max-restarts 2 --freeze 10").err, "restart");
 }

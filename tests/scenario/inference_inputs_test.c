@@ -20,7 +20,7 @@ TEST(the_image_size_is_the_one_that_was_trained_at)
     train_at(96);
     const char *said = "Using --imgsz 96, since " BEST " was trained at that size";
     CHECK_CONTAINS(test_run(0, VAL "--weights " BEST).out, said);
-    CHECK(!strstr(test_run(0, VAL "--weights " BEST " --img 96").out, "Using --imgsz"));
+    CHECK_LACKS(test_run(0, VAL "--weights " BEST " --img 96").out, "Using --imgsz");
     CHECK_INT(test_check_same_files("runs/val/exp", "runs/val/exp2"), 3);
 
     CHECK_CONTAINS(test_run(0, DETECT "--weights " BEST).out, said);
@@ -42,7 +42,8 @@ TEST(the_image_size_is_the_one_that_was_trained_at)
     const char *small = "runs/train/exp2/weights/best.pt";
     CHECK_CONTAINS(test_run(0, DETECT "--weights %s " BEST, small).out, said);
     const char *timed = test_run(0, VAL "--task speed --weights %s " BEST, small).out;
-    CHECK(strstr(timed, "Using --imgsz 64") && strstr(timed, said));
+    CHECK_CONTAINS(timed, "Using --imgsz 64");
+    CHECK_CONTAINS(timed, said);
 }
 
 TEST(weights_that_record_no_size_get_640)
@@ -70,13 +71,13 @@ TEST(val_matches_classes_in_another_order_by_name)
     test_write_grid_weights("grid.pt", "cat", "dog");
     const char *wanted = metrics_for("[cat, dog]", 1, "--weights grid.pt", &job);
     CHECK_CONTAINS(wanted, "\"recall\": 1");
-    CHECK(!strstr(job.out, "matched by"));
+    CHECK_LACKS(job.out, "matched by");
 
     char *got =
         test_format("%s", metrics_for("[dog, cat]", 0, "--weights grid.pt --save-txt", &job));
     CHECK_CONTAINS(job.out, "in another order; they are matched by name");
-    CHECK(test_read_file("runs/val/exp/labels/a.txt", NULL)[0] == '0');
-    CHECK(strstr(got, "\"id\": 0"));
+    CHECK_EQ(test_read_file("runs/val/exp/labels/a.txt", NULL)[0], '0');
+    CHECK_CONTAINS(got, "\"id\": 0");
     strstr(got, "\"id\": 0")[6] = '1';
     CHECK_TEXT(got, wanted);
 
@@ -100,7 +101,8 @@ TEST(reordered_classes_keep_their_detections)
     test_run(0, VAL "--weights " BEST " --max-det 30000 --iou 1 --data shapes/turned.yaml");
     char *rows = test_read_file("runs/val/exp/labels/000000.txt", NULL);
     const char *turned = test_read_file("runs/val/exp2/labels/000000.txt", NULL);
-    CHECK(strlen(rows) > 100 && strlen(rows) == strlen(turned));
+    CHECK_GT(strlen(rows), 100);
+    CHECK_EQ(strlen(rows), strlen(turned));
     for (char *row = strtok(rows, "\n"); row; row = strtok(NULL, "\n")) {
         row[0] = (char)('0' + (row[0] - '0' + 1) % 3);
         CHECK_CONTAINS(turned, row);

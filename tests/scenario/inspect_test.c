@@ -65,7 +65,9 @@ TEST(inspect_tries_a_python_run_without_touching_it)
     const char *out = test_run(0, "inspect " RUN "/weights/last.pt").out;
     CHECK_CONTAINS(out, "Python YOLOv5 v7.0 or later");
     CHECK_CONTAINS(out, "15 of 30 epochs done\nResumable     yes");
-    CHECK(unlink(RUN "/weights/last.pt") == 0 && rmdir(RUN "/weights") == 0 && rmdir(RUN) == 0);
+    CHECK_EQ(unlink(RUN "/weights/last.pt"), 0);
+    CHECK_EQ(rmdir(RUN "/weights"), 0);
+    CHECK_EQ(rmdir(RUN), 0);
 
     test_write_bytes(RUN "/weights/last.pt", bytes, size);
     test_write_file(RUN "/opt.yaml", "epochs: 30\n");

@@ -41,9 +41,9 @@ static test_process run_on(const char *machines, int exit_code, const char *flag
 
 static void train_on(const char *machine, const char *flags, int steps)
 {
-    CHECK(chdir(machine) == 0);
+    CHECK_EQ(chdir(machine), 0);
     train_steps(flags, steps);
-    CHECK(chdir("..") == 0);
+    CHECK_EQ(chdir(".."), 0);
 }
 
 TEST(auto_resumes_the_checkpoint_with_the_most_steps_on_any_machine)
@@ -55,7 +55,8 @@ TEST(auto_resumes_the_checkpoint_with_the_most_steps_on_any_machine)
     const char *on_b = checksums("b/runs");
     const test_process job = run_on("acb", 0, JOB);
     CHECK_CONTAINS(job.out, "(rank 2) with 2 of 4 epochs done");
-    CHECK(test_read_cursor("a/" LAST).finished && !yd__is_folder("c/runs"));
+    CHECK(test_read_cursor("a/" LAST).finished);
+    CHECK(!yd__is_folder("c/runs"));
     CHECK_TEXT(checksums("b/runs"), on_b);
 
     /* A machine that has nothing gets best.pt too. */
@@ -83,7 +84,7 @@ TEST(with_a_copy_on_each_machine_a_run_outlives_that_of_rank_0)
     run_on("cc", 0, test_format("%s --name whole", job));
     start_on("ab", job, ranks);
     test_await_file("b/" LAST);
-    CHECK(kill(ranks[0].id, SIGKILL) == 0);
+    CHECK_EQ(kill(ranks[0].id, SIGKILL), 0);
     for (int rank = 0; rank < 2; rank++) test_finish(ranks[rank]);
     CHECK_CONTAINS(run_on("cb", 0, job).out, "(rank 1)");
     test_check_same_run("c/" RUN_FOLDER, "c/runs/train/whole");

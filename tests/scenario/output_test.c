@@ -17,9 +17,9 @@ static test_process start_with(const char *arguments, const char *redirection)
 /* Makes "pipe", which stays open and full until the test ends. */
 static void make_full_pipe(void)
 {
-    CHECK(mkfifo("pipe", 0600) == 0);
+    CHECK_EQ(mkfifo("pipe", 0600), 0);
     const int fd = open("pipe", O_RDWR | O_NONBLOCK | O_CLOEXEC);
-    CHECK(fd >= 0);
+    CHECK_GE(fd, 0);
     while (write(fd, "12345678", 8) > 0) continue;
 }
 
@@ -41,7 +41,9 @@ TEST(a_pipe_without_a_reader_kills_no_launcher)
 {
     int ends[2];
     test_make_tiny_job(4, 2);
-    CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], 9) == 9);
+    CHECK_EQ(pipe(ends), 0);
+    CHECK_EQ(close(ends[0]), 0);
+    CHECK_EQ(dup2(ends[1], 9), 9);
     CHECK_INT(test_finish(start_with(JOB "--master-addr unused", ">&9 2>&9")).exit_code, 0);
 }
 
@@ -68,5 +70,5 @@ TEST(a_newline_in_a_name_forges_no_line)
     const test_process ended = test_finish(test_start("", "check --data shapes/data.yaml"));
     const char *all = test_format("%s%s", ended.out, ended.err);
     CHECK_CONTAINS(all, "x\\x0aerror: forged.jpg");
-    CHECK(!strstr(all, "\nerror: forged"));
+    CHECK_LACKS(all, "\nerror: forged");
 }

@@ -2,7 +2,7 @@
 #include "support/runs.h"
 
 #include "base/file.h"
-#include "format/torch.h"
+#include "infer/pt/torch.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -34,7 +34,7 @@ TEST(an_interrupted_run_goes_on_as_it_does_in_yolov5)
         CHECK_NEAR(got->rates[i % 3], row->rates[i % 3], 1e-4 * row->rates[i % 3]);
     }
     printf("    the worst loss is off by %.1e\n", worst);
-    CHECK(worst < 0.02);
+    CHECK_LT(worst, 0.02);
 }
 
 /* Makes epoch0.pt of one of our runs into a last.pt as v5.0 wrote it: no key of ours, no `opt`, and
@@ -84,7 +84,8 @@ TEST(an_old_run_with_a_batch_per_gpu_resumes_with_its_total)
     CHECK_TEXT(run.err, "");
     CHECK_OK(yd__results_read(RUN "/results.csv", rows, 3, &test_error));
     CHECK_OK(yd__results_read("runs/train/ours/results.csv", ours, 3, &test_error));
-    CHECK(isnan(rows[0].rates[0]) && rows[2].rates[1] == ours[2].rates[1]);
+    CHECK(isnan(rows[0].rates[0]));
+    CHECK_EQ(rows[2].rates[1], ours[2].rates[1]);
     for (int i = 0; i < 3; i++) /* the weights went through half precision */
         CHECK_NEAR(rows[2].train_loss[i], ours[2].train_loss[i], 2e-3 * ours[2].train_loss[i]);
     CHECK_INT(test_read_cursor(LAST).optimizer_updates, 6);
@@ -102,9 +103,9 @@ TEST(what_an_old_run_does_not_say_is_asked_for)
     make_old_run("model: tiny-cls.pt\nepochs: 3\n");
     CHECK_CONTAINS(test_run(1, "train --resume " RUN).err, "opt.yaml has no 'data'");
     make_old_run(OLD_OPTIONS "batch_size: 30\n");
-    CHECK(unlink(RUN "/hyp.yaml") == 0);
+    CHECK_EQ(unlink(RUN "/hyp.yaml"), 0);
     CHECK_CONTAINS(test_run(1, "train --resume " RUN).err, "gone/hyp.scratch.yaml");
-    CHECK(unlink(RUN "/opt.yaml") == 0);
+    CHECK_EQ(unlink(RUN "/opt.yaml"), 0);
     CHECK_CONTAINS(test_run(1, "train --resume " RUN).err, "does not hold its run's options");
 }
 

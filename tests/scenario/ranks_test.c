@@ -33,8 +33,8 @@ TEST(ranks_that_never_get_an_image_change_nothing)
     test_make_tiny_job(3, 2);
     test_run(0, TINY_TRAIN "--epochs 2 --batch-size 1 --name alone");
     test_run(0, TINY_TRAIN "--epochs 2 --batch-size 1 --name idle --nproc-per-node 3");
-    CHECK(test_hash_state("runs/train/idle/weights/last.pt") ==
-          test_hash_state("runs/train/alone/weights/last.pt"));
+    CHECK_EQ(test_hash_state("runs/train/idle/weights/last.pt"),
+             test_hash_state("runs/train/alone/weights/last.pt"));
 }
 
 TEST(ranks_from_variables_equal_spawned_ones_and_only_the_first_prints)
@@ -49,8 +49,8 @@ TEST(ranks_from_variables_equal_spawned_ones_and_only_the_first_prints)
     CHECK_TEXT(ranks[1].out, "");
     CHECK_TEXT(ranks[1].err, "");
     test_run(0, "%s --nproc-per-node 2", line);
-    CHECK(test_hash_state("runs/train/exp/weights/last.pt") ==
-          test_hash_state("runs/train/exp2/weights/last.pt"));
+    CHECK_EQ(test_hash_state("runs/train/exp/weights/last.pt"),
+             test_hash_state("runs/train/exp2/weights/last.pt"));
 }
 
 TEST(ranks_with_different_settings_do_not_train)
@@ -101,15 +101,15 @@ TEST(a_job_that_was_given_gpus_trains_on_the_cpu_only_if_told_to)
 TEST(a_lowered_number_of_workers_is_said)
 {
     unsigned long mask[128] = {0};
-    CHECK(syscall(SYS_sched_getaffinity, 0, sizeof mask, mask) > 0);
+    CHECK_GT(syscall(SYS_sched_getaffinity, 0, sizeof mask, mask), 0);
     for (int i = 0, kept = 0; i < YD__COUNT(mask); i++) {
         mask[i] = kept ? 0 : mask[i] & -mask[i]; /* the first core alone */
         kept |= mask[i] != 0;
     }
-    CHECK(syscall(SYS_sched_setaffinity, 0, sizeof mask, mask) == 0);
+    CHECK_EQ(syscall(SYS_sched_setaffinity, 0, sizeof mask, mask), 0);
     test_make_tiny_job(2, 1);
     CHECK_CONTAINS(test_run(0, TINY_TRAIN "--epochs 1").out, "--workers is lowered from 8 to 1");
-    CHECK(!strstr(test_run(0, TINY_TRAIN "--epochs 1 --workers 8").out, "lowered"));
+    CHECK_LACKS(test_run(0, TINY_TRAIN "--epochs 1 --workers 8").out, "lowered");
 }
 
 static const char *cache_mapping(pid_t id)

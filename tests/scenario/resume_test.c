@@ -19,13 +19,13 @@ static void check_break(const char *flags, const char *placement, int signal_num
     test_process broken =
         test_start("", test_format(LONG_RUN "%s %s --name broken", flags, placement));
     test_await_file(LAST("broken"));
-    CHECK(kill(broken.id, signal_number) == 0);
+    CHECK_EQ(kill(broken.id, signal_number), 0);
     broken = test_finish(broken);
     CHECK_INT(broken.exit_code, 128 + signal_number);
     if (signal_number != SIGKILL) CHECK_CONTAINS(broken.err, "--resume " LAST("broken"));
 
     CHECK_CONTAINS(test_run(0, "train --resume %s", placement).out, "Resuming " LAST("broken"));
-    CHECK(test_hash_state(LAST("broken")) == test_hash_state(LAST("whole")));
+    CHECK_EQ(test_hash_state(LAST("broken")), test_hash_state(LAST("whole")));
     CHECK_TEXT(test_read_file("runs/train/broken/results.csv", NULL),
                test_read_file("runs/train/whole/results.csv", NULL));
 }
@@ -45,9 +45,9 @@ TEST(a_saved_epoch_resumes_to_the_same_bits_after_the_warm_up)
     test_make_tiny_job(23, 3);
     test_run(0, LONG_RUN "--save-period 21 --threads 1");
     CHECK_OK(yd__make_folders("moved/weights", &test_error));
-    CHECK(rename("runs/train/exp/weights/epoch21.pt", "moved/weights/last.pt") == 0);
+    CHECK_EQ(rename("runs/train/exp/weights/epoch21.pt", "moved/weights/last.pt"), 0);
     test_run(0, "train --resume auto --project . --name moved --threads 1");
-    CHECK(test_hash_state("moved/weights/last.pt") == test_hash_state(LAST("exp")));
+    CHECK_EQ(test_hash_state("moved/weights/last.pt"), test_hash_state(LAST("exp")));
 }
 
 TEST(a_finished_run_changes_nothing_until_it_is_extended)
@@ -58,7 +58,7 @@ TEST(a_finished_run_changes_nothing_until_it_is_extended)
     CHECK_CONTAINS(test_run(0, "train --resume").out, "is finished");
     CHECK_CONTAINS(test_run(1, "train --resume --epochs 4 --batch-size 15").err, "30");
     CHECK_CONTAINS(test_run(1, "train --resume --epochs 1").err, "has begun 2");
-    CHECK(test_hash_state(LAST("exp")) == finished);
+    CHECK_EQ(test_hash_state(LAST("exp")), finished);
 
     int rows = 0;
     CHECK_CONTAINS(test_run(0, "train --resume --epochs 4 --nproc-per-node 3").out,
@@ -115,7 +115,7 @@ static yd__train_state kill_in_first_validation(const char *arguments)
     test_gate_open(&scan);
     test_gate_await(&image);
     test_await_file(LAST("exp"));
-    CHECK(kill(job.id, SIGKILL) == 0);
+    CHECK_EQ(kill(job.id, SIGKILL), 0);
     test_finish(job);
     test_gate_open(&image);
     return test_read_cursor(LAST("exp"));
@@ -173,12 +173,13 @@ TEST(a_run_is_not_finished_before_its_final_validation)
     test_make_tiny_job(4, 1);
     test_run(0, TINY_TRAIN "--epochs 2");
     const uint64_t finished = test_hash_state(LAST("exp"));
-    CHECK(rename("runs/train/exp/weights/previous.pt", LAST("exp")) == 0);
+    CHECK_EQ(rename("runs/train/exp/weights/previous.pt", LAST("exp")), 0);
     CHECK_CONTAINS(test_run(1, "train --resume --epochs 1").err, "--epochs is 1, but");
     const char *out = test_run(0, "train --resume").out;
     CHECK_CONTAINS(out, "Validating runs/train/exp/weights/best.pt");
     CHECK_CONTAINS(out, "this launch's default placement");
-    CHECK(test_hash_state(LAST("exp")) == finished && test_read_cursor(LAST("exp")).finished);
+    CHECK_EQ(test_hash_state(LAST("exp")), finished);
+    CHECK(test_read_cursor(LAST("exp")).finished);
 }
 
 TEST(a_changed_setting_outlives_a_kill_before_the_next_epoch)
@@ -196,14 +197,14 @@ TEST(a_moved_project_resumes_and_so_does_last_pt_alone)
     test_make_tiny_job(8, 2);
     test_run(0, TINY_TRAIN "--epochs 3 --save-period 1");
     CHECK_OK(yd__make_folders("moved/alone", &test_error));
-    CHECK(rename("shapes", "moved/shapes") == 0);
-    CHECK(rename("runs/train/exp/weights/epoch0.pt", "moved/alone/last.pt") == 0);
+    CHECK_EQ(rename("shapes", "moved/shapes"), 0);
+    CHECK_EQ(rename("runs/train/exp/weights/epoch0.pt", "moved/alone/last.pt"), 0);
     CHECK_CONTAINS(test_run(1, "train --resume moved/alone/last.pt").err, "with --data");
-    CHECK(chdir("moved") == 0);
+    CHECK_EQ(chdir("moved"), 0);
     CHECK_CONTAINS(test_run(0, "train --resume alone/last.pt").out, "is gone, to shapes/data.yaml");
     CHECK_TEXT(test_read_file("runs/train/exp/results.csv", NULL),
                test_read_file("../runs/train/exp/results.csv", NULL));
-    CHECK(test_hash_state(LAST("exp")) == test_hash_state("../" LAST("exp")));
+    CHECK_EQ(test_hash_state(LAST("exp")), test_hash_state("../" LAST("exp")));
 }
 
 /* The fixture was stopped in its second epoch. It is never made anew: releases promise to resume

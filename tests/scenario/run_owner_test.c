@@ -4,7 +4,7 @@
 #include "support/runs.h"
 
 #include "base/file.h"
-#include "run/run_files.h"
+#include "train/checkpoint/run_files.h"
 
 #include <signal.h>
 #include <sys/stat.h>
@@ -31,8 +31,8 @@ TEST(a_checkpoint_among_other_files_branches_or_is_refused)
         const char *before = checksums("app");
         CHECK_CONTAINS(test_run(0, "train --resume app/%s --threads 1", cases[i][1]).err,
                        "so the run branches into a new folder, runs/train/remote");
-        CHECK(test_hash_state("runs/train/remote/weights/last.pt") ==
-              test_hash_state("shipped/weights/last.pt"));
+        CHECK_EQ(test_hash_state("runs/train/remote/weights/last.pt"),
+                 test_hash_state("shipped/weights/last.pt"));
         CHECK(yd__is_file("runs/train/remote/weights/best.pt"));
         CHECK_CONTAINS(test_run(1, "train --resume app/%s --max-restarts 1", cases[i][1]).err,
                        "--max-restarts never makes a new run folder");
@@ -51,8 +51,9 @@ TEST(auto_takes_over_a_folder_that_has_only_the_runs_weights)
     CHECK_TEXT(test_run(0, "train --resume auto").err, "");
     CHECK(test_read_cursor(LAST).finished);
     const uint64_t id = test_read_cursor("runs/train/first/weights/last.pt").run_id;
-    CHECK(id != 0 && test_read_cursor(LAST).run_id == id);
-    CHECK(test_read_cursor("runs/train/mine/weights/last.pt").run_id != id);
+    CHECK_NE(id, 0);
+    CHECK_EQ(test_read_cursor(LAST).run_id, id);
+    CHECK_NE(test_read_cursor("runs/train/mine/weights/last.pt").run_id, id);
 }
 
 TEST(auto_does_not_start_over_the_results_of_other_settings)
@@ -60,7 +61,7 @@ TEST(auto_does_not_start_over_the_results_of_other_settings)
     const char *line = "train " SMALL_RUN "--epochs 2 --nosave --resume auto";
     test_make_tiny_job(8, 2);
     train_steps(SMALL_RUN "--epochs 2 --nosave", 2);
-    CHECK(unlink(LAST) == 0);
+    CHECK_EQ(unlink(LAST), 0);
     CHECK_CONTAINS(test_run(1, "%s --seed 1", line).err, "a new run would replace them");
     CHECK_CONTAINS(test_run(0, "%s", line).out, "has no checkpoint yet");
 }
@@ -83,11 +84,11 @@ TEST(an_older_checkpoint_branches_and_the_newest_goes_on_in_place)
                    "results.csv is newer");
 
     /* The finished branches are newer, and a copy may lack the hidden files. */
-    CHECK(unlink(RUN_FOLDER "/.run-id") == 0);
+    CHECK_EQ(unlink(RUN_FOLDER "/.run-id"), 0);
     const test_process rest = test_run(0, "train --resume --threads 1");
     CHECK_CONTAINS(rest.out, "Resuming " LAST);
     CHECK_TEXT(rest.err, "");
-    CHECK(test_hash_state(LAST) == test_hash_state(RUN_FOLDER "2/weights/last.pt"));
+    CHECK_EQ(test_hash_state(LAST), test_hash_state(RUN_FOLDER "2/weights/last.pt"));
 }
 
 TEST(best_pt_of_an_unfinished_run_points_to_last_pt_in_a_form_for_the_shell)
@@ -96,7 +97,7 @@ TEST(best_pt_of_an_unfinished_run_points_to_last_pt_in_a_form_for_the_shell)
     const test_process job = test_start("", "train " SMALL_RUN "--epochs 99999 --patience 0 "
                                             "--project . --name 'my run;id'");
     test_await_file("my run;id/weights/last.pt");
-    CHECK(kill(job.id, SIGTERM) == 0);
+    CHECK_EQ(kill(job.id, SIGTERM), 0);
     CHECK_CONTAINS(test_finish(job).err, "train --resume 'my run;id/weights/last.pt'");
     CHECK_CONTAINS(test_run(1, "train --resume my*/weights/best.pt").err,
                    "train --resume 'my run;id/weights/last.pt'");
@@ -145,8 +146,8 @@ static const char *lose_folder(const char *command)
     const char *folder = test_format("%s", yd_trainer_progress(first)->folder);
     yd_trainer_destroy(first);
     CHECK_TEXT(checksums(RUN_FOLDER), second);
-    CHECK(test_hash_state(test_format("%s/weights/last.pt", folder)) ==
-          test_hash_state("runs/train/whole/weights/last.pt"));
+    CHECK_EQ(test_hash_state(test_format("%s/weights/last.pt", folder)),
+             test_hash_state("runs/train/whole/weights/last.pt"));
     CHECK(yd__is_file(test_format("%s/weights/best.pt", folder)));
     CHECK_TEXT(test_run(0, "train --resume '%s' --epochs 4", folder).err, "");
     return folder;
@@ -182,17 +183,19 @@ TEST(a_folder_that_is_moved_in_the_final_validation_gets_its_pictures)
     test_gate_open(&image);
     CHECK_INT(test_finish(job).exit_code, 0);
     CHECK_TEXT(shell("ls -A " RUN_FOLDER), "");
-    CHECK(yd__is_file("moved/PR_curve.png") && yd__is_file("moved/results.png"));
+    CHECK(yd__is_file("moved/PR_curve.png"));
+    CHECK(yd__is_file("moved/results.png"));
 }
 
 TEST(a_live_run_takes_a_removed_lock_again)
 {
     test_make_tiny_job(8, 2);
     yd_trainer *trainer = api_trainer(SMALL_RUN "--epochs 1", NULL);
-    CHECK(unlink(RUN_FOLDER "/.lock") == 0);
+    CHECK_EQ(unlink(RUN_FOLDER "/.lock"), 0);
     API_OK(yd_trainer_fit(trainer, &api_error));
     yd_trainer_destroy(trainer);
-    CHECK(test_read_cursor(LAST).finished && !yd__is_folder(RUN_FOLDER "2"));
+    CHECK(test_read_cursor(LAST).finished);
+    CHECK(!yd__is_folder(RUN_FOLDER "2"));
 }
 
 TEST(a_restart_does_not_resume_another_run_that_has_taken_the_path)
@@ -204,9 +207,10 @@ TEST(a_restart_does_not_resume_another_run_that_has_taken_the_path)
         "", "train " SMALL_RUN "--epochs 99999 --patience 0 --nosave --noval --max-restarts 1");
     test_await_output(job, "Training at");
     const pid_t rank = test_rank_id(job, 0);
-    CHECK(rank > 0 && kill(rank, SIGSTOP) == 0);
+    CHECK_GT(rank, 0);
+    CHECK_EQ(kill(rank, SIGSTOP), 0);
     shell("mv " RUN_FOLDER " moved; mv runs/train/other " RUN_FOLDER);
-    CHECK(kill(rank, SIGKILL) == 0);
+    CHECK_EQ(kill(rank, SIGKILL), 0);
     CHECK_CONTAINS(test_finish(job).err, "is no longer the folder of this job's run");
     CHECK_TEXT(checksums(RUN_FOLDER), other);
 }

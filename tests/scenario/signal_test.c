@@ -21,7 +21,7 @@ static void check_stop(int signal_number, int rank, const char *held_image, bool
     test_gate gate = test_gate_shut(held_image);
     test_gate_open(&scan);
     test_gate_await(&gate);
-    CHECK(kill(rank < 0 ? job.id : test_rank_id(job, rank), signal_number) == 0);
+    CHECK_EQ(kill(rank < 0 ? job.id : test_rank_id(job, rank), signal_number), 0);
     poll(NULL, 0, 200);
     test_gate_open(&gate);
     job = test_finish(job);
@@ -29,7 +29,8 @@ static void check_stop(int signal_number, int rank, const char *held_image, bool
     CHECK_CONTAINS(job.err, "--resume " LAST " --nproc-per-node 2\n");
 
     const yd__train_state cursor = test_read_cursor(LAST);
-    CHECK(cursor.next_epoch == 0 && cursor.next_batch > 0);
+    CHECK_EQ(cursor.next_epoch, 0);
+    CHECK_GT(cursor.next_batch, 0);
     CHECK_INT(cursor.next_batch == 40, in_validation);
     CHECK_CONTAINS(test_run(0, JOB "--resume").out, "with 0 of 2 epochs done, and ");
     test_check_same_run("runs/train/exp", "runs/train/whole");
@@ -56,10 +57,10 @@ TEST(every_rank_exits_with_the_signal_that_one_got_even_under_nosave)
     test_make_tiny_job(8, 2);
     test_start_pair(ENDLESS "--nosave", ENDLESS "--nosave", ranks);
     test_await_output(ranks[0], "seconds:");
-    CHECK(kill(ranks[1].id, SIGUSR1) == 0);
+    CHECK_EQ(kill(ranks[1].id, SIGUSR1), 0);
     for (int rank = 0; rank < 2; rank++)
         CHECK_INT(test_finish(ranks[rank]).exit_code, 128 + SIGUSR1);
-    CHECK(test_read_cursor(LAST).next_epoch > 0);
+    CHECK_GT(test_read_cursor(LAST).next_epoch, 0);
 }
 
 TEST(a_hangup_and_a_schedulers_warnings_save_too)
@@ -70,9 +71,9 @@ TEST(a_hangup_and_a_schedulers_warnings_save_too)
         const test_process job = test_start(
             "", test_format(ENDLESS "--nosave --name %d --nproc-per-node %d", i, 2 - i % 2));
         test_await_output(job, "seconds:");
-        CHECK(kill(job.id, numbers[i]) == 0);
+        CHECK_EQ(kill(job.id, numbers[i]), 0);
         CHECK_INT(test_finish(job).exit_code, 128 + numbers[i]);
-        CHECK(test_read_cursor(test_format("runs/train/%d/weights/last.pt", i)).next_epoch > 0);
+        CHECK_GT(test_read_cursor(test_format("runs/train/%d/weights/last.pt", i)).next_epoch, 0);
     }
 }
 
@@ -83,7 +84,8 @@ TEST(under_nohup_a_hangup_stays_ignored)
     signal(SIGHUP, SIG_IGN);
     const test_process job = test_start("", ENDLESS "--nproc-per-node 2");
     test_await_output(job, "seconds:");
-    CHECK(kill(0, SIGHUP) == 0 && kill(job.id, SIGTERM) == 0);
+    CHECK_EQ(kill(0, SIGHUP), 0);
+    CHECK_EQ(kill(job.id, SIGTERM), 0);
     CHECK_INT(test_finish(job).exit_code, 128 + SIGTERM);
 }
 
@@ -93,7 +95,7 @@ static void check_second_interrupt(const char *placement)
     const test_process job = test_start("", test_format(ENDLESS "%s", placement));
     test_gate_await(&gate);
     for (int i = 0; i < 2; i++) {
-        CHECK(kill(job.id, SIGINT) == 0);
+        CHECK_EQ(kill(job.id, SIGINT), 0);
         poll(NULL, 0, 1000);
     }
     CHECK_INT(test_finish(job).exit_code, 128 + SIGINT);
@@ -117,9 +119,9 @@ TEST(an_interrupt_of_the_whole_process_group_counts_once)
     test_process job = test_start("", ENDLESS "--nproc-per-node 2 --max-restarts 1");
     test_await_file(LAST);
     signal(SIGINT, SIG_IGN);
-    CHECK(kill(0, SIGINT) == 0);
+    CHECK_EQ(kill(0, SIGINT), 0);
     job = test_finish(job);
     CHECK_INT(job.exit_code, 128 + SIGINT);
     CHECK_CONTAINS(job.err, "interrupted and saved");
-    CHECK(!strstr(job.err, "restart"));
+    CHECK_LACKS(job.err, "restart");
 }

@@ -24,14 +24,15 @@ TEST(a_run_folder_of_0_1_0_resumes_in_place)
     for (int way = 0; way < YD__COUNT(ways); way++) {
         CHECK_TEXT(test_run(0, "train --resume %s %s", ways[way], copy_run()).err, "");
         const yd__result_row *rows = test_read_results("run/results.csv", &count);
-        CHECK(count == wanted_count && !yd__is_folder("runs"));
+        CHECK_EQ(count, wanted_count);
+        CHECK(!yd__is_folder("runs"));
         for (int i = 0; i < 3 * count; i++) {
             const yd__result_row *got = &rows[i / 3], *row = &wanted[i / 3];
             CHECK_NEAR(got->train_loss[i % 3], row->train_loss[i % 3],
                        1e-3 * row->train_loss[i % 3]);
             CHECK_NEAR(got->val_loss[i % 3], row->val_loss[i % 3], 1e-3 * row->val_loss[i % 3]);
         }
-        CHECK(test_read_cursor("run/weights/last.pt").run_id != 0);
+        CHECK_NE(test_read_cursor("run/weights/last.pt").run_id, 0);
     }
 }
 

@@ -47,12 +47,12 @@ TEST(a_run_leaves_yolov5s_folder)
     CHECK(!strchr(run.out, '\r'));
     CHECK_CONTAINS(test_read_file("runs/train/exp/opt.yaml", NULL), "\nbatch_size: 4\n");
     CHECK_CONTAINS(test_read_file("runs/train/exp/hyp.yaml", NULL), "\ncls: 0.5\n");
-    CHECK(yd__is_file("runs/train/exp/weights/epoch2.pt") &&
-          !yd__is_file("runs/train/exp/weights/epoch1.pt"));
+    CHECK(yd__is_file("runs/train/exp/weights/epoch2.pt"));
+    CHECK(!yd__is_file("runs/train/exp/weights/epoch1.pt"));
     size_t best = 0, last = 0;
     test_read_file("runs/train/exp/weights/best.pt", &best);
     test_read_file(LAST("exp"), &last);
-    CHECK(best < last / 4);
+    CHECK_LT(best, last / 4);
 
     test_run(0, "val --data shapes/data.yaml --weights runs/train/exp/weights/best.pt --img 64");
     CHECK_CONTAINS(test_read_file("runs/val/exp/metrics.json", NULL), "\"images\": 3");
@@ -71,10 +71,10 @@ TEST(threads_workers_and_the_cache_change_no_bit)
     for (int i = 0; i < YD__COUNT(placements); i++) {
         test_run(0, TINY_TRAIN "--hyp busy.yaml --epochs 2 --batch-size 8 --name %d %s", i,
                  placements[i]);
-        CHECK(test_hash_state(test_format(LAST("%d"), i)) == test_hash_state(LAST("0")));
+        CHECK_EQ(test_hash_state(test_format(LAST("%d"), i)), test_hash_state(LAST("0")));
     }
     test_run(0, TINY_TRAIN "--hyp busy.yaml --epochs 2 --batch-size 8 --name seeded --seed 1");
-    CHECK(test_hash_state(LAST("seeded")) != test_hash_state(LAST("0")));
+    CHECK_NE(test_hash_state(LAST("seeded")), test_hash_state(LAST("0")));
 }
 
 static void train_here(yd__device *device, const char *name)
@@ -94,7 +94,7 @@ TEST(a_device_that_defers_its_work_and_hides_its_memory_gives_the_same_bits)
     test_make_tiny_job(18, 5);
     train_here(test_cpu(NULL, 1), "direct");
     train_here(test_deferred_device(), "deferred");
-    CHECK(test_hash_state(LAST("deferred")) == test_hash_state(LAST("direct")));
+    CHECK_EQ(test_hash_state(LAST("deferred")), test_hash_state(LAST("direct")));
 }
 
 TEST(frozen_layers_keep_their_weights_but_not_their_statistics)
@@ -130,7 +130,10 @@ TEST(early_stopping_ends_all_ranks_and_saves)
     int rows = 0;
     const yd__result_row *row = test_read_results("runs/train/exp/results.csv", &rows);
     CHECK_CONTAINS(run.out, "Stopping early");
-    CHECK(rows >= 3 && rows < 50 && row[1].val_loss[1] == 0 && row[2].val_loss[1] > 0);
+    CHECK_GE(rows, 3);
+    CHECK_LT(rows, 50);
+    CHECK_EQ(row[1].val_loss[1], 0);
+    CHECK_GT(row[2].val_loss[1], 0);
     CHECK_CONTAINS(test_run(0, "train --resume").out, "larger --patience");
 }
 
@@ -159,6 +162,6 @@ TEST(bench_ends_with_its_rate)
     const char *last = out + strlen(out) - 1;
     while (last[-1] != '\n') last--;
     char *unit = NULL;
-    CHECK(strtod(last, &unit) > 0);
+    CHECK_GT(strtod(last, &unit), 0);
     CHECK_TEXT(unit, " img/s\n");
 }

@@ -65,7 +65,7 @@ TEST(hybrid_files_begin_with_the_labels)
     CHECK_CONTAINS(run.err, "say nothing of the model");
     CHECK_CONTAINS(run.out, "1          1      0.995      0.995");
     const char *labels = text_of(EXP "labels/0.txt");
-    CHECK(strstr(labels, "0 0.5 0.5 0.5 0.5 1\n1 0.25 0.375 0.25 0.25 1\n1 ") == labels);
+    CHECK_EQ(strstr(labels, "0 0.5 0.5 0.5 0.5 1\n1 0.25 0.375 0.25 0.25 1\n1 "), labels);
 }
 
 TEST(coco_has_json_with_its_own_ids_in_val_and_in_training)
@@ -110,7 +110,8 @@ TEST(speed_times_each_file_on_squares)
     const test_process run = test_run(0, VAL "--weights grid.pt a.pt --task speed --save-txt");
     CHECK_INT(test_occurrences(run.out, "Speed: "), 2);
     CHECK_INT(test_occurrences(text_of(EXP "labels/0.txt"), "\n"), 4);
-    CHECK(yd__is_file("runs/val/exp2/metrics.json") && !strstr(run.err, "--conf-thres"));
+    CHECK(yd__is_file("runs/val/exp2/metrics.json"));
+    CHECK_LACKS(run.err, "--conf-thres");
     check_pictures(EXP, 0, false);
 }
 
@@ -145,5 +146,7 @@ TEST(one_image_on_several_ranks_has_a_speed)
     test_write_random_weights("a.pt", 1);
     const char *speed =
         strstr(test_run(0, VAL "--weights a.pt --noplots --nproc-per-node 3").out, "Speed:");
-    CHECK(speed && !strstr(speed, "nan") && !strstr(speed, "inf ms"));
+    CHECK(speed);
+    CHECK_LACKS(speed, "nan");
+    CHECK_LACKS(speed, "inf ms");
 }

@@ -5,13 +5,13 @@
 #include "options/options.h"
 #include "support/test.h"
 
-static inline yd__status test_parse_options(const char *line, yd__options *options)
+static inline yd_status test_parse_options(const char *line, yd__options *options)
 {
     char *argv[64], *rest = NULL;
     int argc = 0;
     for (char *word = strtok_r(test_format("yolodist %s", line), " ", &rest); word;
          word = strtok_r(NULL, " ", &rest)) {
-        CHECK(argc < YD__COUNT(argv));
+        CHECK_LT(argc, YD__COUNT(argv));
         argv[argc++] = strcmp(word, "''") == 0 ? word + 2 : word;
     }
     return yd__options_parse(argc, argv, options, &test_error);

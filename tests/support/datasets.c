@@ -154,12 +154,12 @@ void test_write_png(const char *path, yd__picture picture)
     test_write_bytes(path, file.data, file.size);
 }
 
-yd__status test_scan(const char *path, yd__data_split split, bool single_class,
-                     const yd__dataset **dataset)
+yd_status test_scan(const char *path, yd__data_split split, bool single_class,
+                    const yd__dataset **dataset)
 {
     static yd__dataset *kept[64]; /* so that none counts as leaked */
     static int kept_count;
-    CHECK(kept_count < YD__COUNT(kept));
+    CHECK_LT(kept_count, YD__COUNT(kept));
     yd__launch launch = YD__ZERO;
     launch.world_size = 1;
     launch.listener = -1;
@@ -168,11 +168,11 @@ yd__status test_scan(const char *path, yd__data_split split, bool single_class,
     CHECK_OK(yd__group_join(&launch, &patience, &settings.group, &test_error));
     yd__arena arena = YD__ZERO;
     yd__data_config config;
-    yd__status status =
+    yd_status status =
         yd__data_config_read(path, single_class, &arena, &test_log, &config, &test_error);
-    if (status == YD__OK)
+    if (status == YD_OK)
         status = yd__dataset_scan(&config, &settings, &kept[kept_count], &test_error);
-    *dataset = status == YD__OK ? kept[kept_count++] : NULL;
+    *dataset = status == YD_OK ? kept[kept_count++] : NULL;
     yd__arena_free(&arena);
     yd__group_leave(settings.group);
     return status;

@@ -2,8 +2,8 @@
 #ifndef TESTS_SUPPORT_DATASETS_H
 #define TESTS_SUPPORT_DATASETS_H
 
-#include "data/dataset.h"
-#include "data/picture.h"
+#include "infer/image/picture.h"
+#include "train/data/dataset.h"
 
 typedef struct test_bytes {
     uint8_t *data;
@@ -19,7 +19,7 @@ test_bytes test_encode_bmp(yd__picture picture);
 void test_write_png(const char *path, yd__picture picture);
 
 /* Scans a split of the data YAML at `path` on one rank, logging to test_log. */
-yd__status test_scan(const char *path, yd__data_split split, bool single_class,
-                     const yd__dataset **dataset);
+yd_status test_scan(const char *path, yd__data_split split, bool single_class,
+                    const yd__dataset **dataset);
 
 #endif

@@ -1,7 +1,7 @@
 #include "support/devices.h"
 
 #include "base/memory.h"
-#include "cpu/device.h"
+#include "infer/cpu/device.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -53,11 +53,11 @@ static queued_op *push(void (*run)(const queued_op *op), void *to, const void *f
 static void protect(int access)
 {
     for (int i = 0; i < MAX_BLOCKS; i++)
-        if (blocks[i].start) CHECK(mprotect(blocks[i].start, blocks[i].bytes, access) == 0);
+        if (blocks[i].start) CHECK_EQ(mprotect(blocks[i].start, blocks[i].bytes, access), 0);
 }
 
 /* A mark is one more than the ops before it. Nothing past it runs. */
-static yd__status wait_for(yd__device *device, uint64_t mark, yd__error *err)
+static yd_status wait_for(yd__device *device, uint64_t mark, yd_error *err)
 {
     const queued_op *ops = (const queued_op *)queue.data;
     uint64_t first = queued - queue.size / sizeof *ops;
@@ -87,9 +87,9 @@ static void *alloc_closed(yd__device *device, size_t bytes)
 {
     int slot = 0;
     (void)device;
-    while (blocks[slot].start) CHECK(++slot < MAX_BLOCKS);
+    while (blocks[slot].start) CHECK_LT(++slot, MAX_BLOCKS);
     void *start = mmap(NULL, bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(start != MAP_FAILED);
+    CHECK_NE(start, MAP_FAILED);
     blocks[slot].start = memset(start, 0xFF, bytes);
     blocks[slot].bytes = bytes + 1;
     protect(PROT_NONE);
@@ -101,7 +101,7 @@ static void free_closed(yd__device *device, void *memory)
     CHECK_OK(yd__device_finish(device, &test_error));
     for (int i = 0; memory && i < MAX_BLOCKS; i++) {
         if (blocks[i].start != memory) continue;
-        CHECK(munmap(memory, blocks[i].bytes) == 0);
+        CHECK_EQ(munmap(memory, blocks[i].bytes), 0);
         blocks[i].start = NULL;
     }
 }
@@ -125,7 +125,7 @@ static void replay(yd__device *device, uint64_t key, void (*work)(void *context)
     is_recording = true;
     work(context);
     is_recording = false;
-    CHECK(recording_count < MAX_RECORDINGS);
+    CHECK_LT(recording_count, MAX_RECORDINGS);
     recordings[recording_count].key = key;
     yd__buffer_append(&recordings[recording_count++].ops, queue.data + start, queue.size - start);
 }
@@ -165,7 +165,7 @@ static void close_device(yd__device *device)
 DEFER(upload, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
       op->to, op->from, op->count)
 DEFER(upload_ahead, (void *to, const void *from, size_t bytes, uint64_t after),
-      CHECK(after <= queued + 1); push(run, to, from, bytes), op->to, op->from, op->count, 0)
+      CHECK_LE(after, queued + 1); push(run, to, from, bytes), op->to, op->from, op->count, 0)
 DEFER(download, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
       op->to, op->from, op->count)
 DEFER(zero, (void *to, size_t bytes), push(run, to, NULL, bytes), op->to, op->count)

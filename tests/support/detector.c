@@ -1,8 +1,8 @@
 #include "support/detector.h"
 
 #include "base/file.h"
-#include "checkpoint/checkpoint.h"
-#include "model/slot.h"
+#include "infer/heads/slot.h"
+#include "infer/pt/checkpoint.h"
 #include "support/datasets.h"
 #include "support/models.h"
 

@@ -2,8 +2,8 @@
 
 #include "base/half.h"
 #include "base/memory.h"
-#include "cpu/device.h"
-#include "cpu/kernels.h"
+#include "infer/cpu/device.h"
+#include "infer/cpu/kernels.h"
 
 #include <stdio.h>
 

@@ -3,7 +3,7 @@
 #define TESTS_SUPPORT_DEVICES_H
 
 #include "base/random.h"
-#include "model/backend.h"
+#include "infer/backend.h"
 #include "support/test.h"
 
 const struct yd__cpu_kernels *test_wide_kernels(void);

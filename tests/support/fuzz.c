@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-yd__error fuzz_error;
+yd_error fuzz_error;
 int fuzz_warnings;
 
 void fuzz_fail(const char *file, int line, const char *condition)
@@ -15,11 +15,11 @@ void fuzz_fail(const char *file, int line, const char *condition)
     abort();
 }
 
-bool fuzz_accepted(yd__status status)
+bool fuzz_accepted(yd_status status)
 {
-    FUZZ_CHECK(status == YD__OK || strlen(fuzz_error.text) > 0);
+    FUZZ_CHECK(status == YD_OK || strlen(fuzz_error.text) > 0);
     fuzz_error.text[0] = '\0';
-    return status == YD__OK;
+    return status == YD_OK;
 }
 
 static void count_warning(void *user, yd__log_level level, const char *line)

@@ -14,19 +14,20 @@ test_gate test_gate_shut(const char *path)
     test_gate gate = {path, "", 0, -1};
     if (!yd__is_file(path)) test_write_file(path, "");
     gate.contents = test_read_file(path, &gate.size);
-    CHECK(mkfifo(".gate", 0600) == 0 && rename(".gate", path) == 0);
+    CHECK_EQ(mkfifo(".gate", 0600), 0);
+    CHECK_EQ(rename(".gate", path), 0);
     return gate;
 }
 
 void test_gate_await(test_gate *gate)
 {
     gate->pipe = open(gate->path, O_WRONLY | O_CLOEXEC);
-    CHECK(gate->pipe >= 0);
+    CHECK_GE(gate->pipe, 0);
 }
 
 static void release_reader(test_gate *gate)
 {
-    CHECK(rename(".gate", gate->path) == 0);
+    CHECK_EQ(rename(".gate", gate->path), 0);
     void (*handler)(int) = signal(SIGPIPE, SIG_IGN); /* the reader may have been killed */
     (void)!write(gate->pipe, gate->contents, gate->size);
     signal(SIGPIPE, handler);
@@ -41,6 +42,6 @@ void test_gate_open(test_gate *gate)
 
 void test_gate_pass(test_gate *gate)
 {
-    CHECK(mkfifo(".gate", 0600) == 0);
+    CHECK_EQ(mkfifo(".gate", 0600), 0);
     release_reader(gate);
 }

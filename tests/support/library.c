@@ -14,7 +14,7 @@ yd_status api_parse(yd_options *options, const char *line)
     char *words = test_format("program %s", line), *argv[64], *rest = NULL;
     int argc = 0;
     for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
-        CHECK(argc < YD__COUNT(argv));
+        CHECK_LT(argc, YD__COUNT(argv));
         argv[argc++] = strcmp(word, "''") == 0 ? word + 2 : word;
     }
     const yd_status status = yd_options_parse(options, argc, argv, &api_error);
@@ -35,7 +35,7 @@ static yd_status create_trainer(const char *line, yd_dataset *dataset, yd_traine
     yd_options *options = api_options(YD_FOR_TRAINER, line);
     const yd_status status = yd_trainer_create(options, dataset, trainer, &api_error);
     yd_options_destroy(options);
-    CHECK((status == YD_OK) == (*trainer != NULL));
+    CHECK_EQ((status == YD_OK), (*trainer != NULL));
     return status;
 }
 
@@ -68,7 +68,7 @@ void api_run_ranks(int size, void (*run)(int rank))
     fflush(NULL);
     for (int rank = 0; rank < size; rank++) {
         children[rank] = fork();
-        CHECK(children[rank] >= 0);
+        CHECK_GE(children[rank], 0);
         if (children[rank] > 0) continue;
         setenv("RANK", test_format("%d", rank), 1);
         setenv("WORLD_SIZE", test_format("%d", size), 1);

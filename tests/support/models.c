@@ -1,7 +1,7 @@
 #include "support/models.h"
 
 #include "base/yaml.h"
-#include "model/builtin.h"
+#include "infer/model/builtin.h"
 #include "support/test.h"
 
 const char test_mixed_model_yaml[] = "nc: 2\n"
@@ -25,13 +25,13 @@ const char test_mixed_model_yaml[] = "nc: 2\n"
                                      "- [-1, 1, C3, [40, False]]\n"
                                      "- [[10, 7], 1, Detect, [nc, anchors]]\n";
 
-yd__status test_build_model(const char *yaml_text, yd__model **model)
+yd_status test_build_model(const char *yaml_text, yd__model **model)
 {
     yd__arena arena = YD__ZERO;
     yd__value *yaml = NULL;
     CHECK_OK(yd__yaml_parse(yaml_text, strlen(yaml_text), "model.yaml", &arena, &test_log, &yaml,
                             &test_error));
-    yd__status status = yd__model_build(yaml, "model.yaml", 0, 0, model, &test_error);
+    yd_status status = yd__model_build(yaml, "model.yaml", 0, 0, model, &test_error);
     yd__arena_free(&arena);
     return status;
 }

@@ -2,13 +2,13 @@
 #ifndef TESTS_SUPPORT_MODELS_H
 #define TESTS_SUPPORT_MODELS_H
 
-#include "model/model.h"
+#include "infer/model/model.h"
 
 /* A tiny model of every module, with a chain, groups, dilation and three activations. */
 extern const char test_mixed_model_yaml[];
 
 /* The caller frees the model. Errors call the text "model.yaml", and go to test_error. */
-yd__status test_build_model(const char *yaml_text, yd__model **model);
+yd_status test_build_model(const char *yaml_text, yd__model **model);
 /* A `class_count` of 0 keeps the 80. */
 yd__model *test_builtin_model(const char *name, int class_count);
 

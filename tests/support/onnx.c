@@ -8,7 +8,8 @@ static uint64_t take_varint(proto *rest)
 {
     uint64_t number = 0;
     for (int shift = 0;; shift += 7) {
-        CHECK(rest->size > 0 && shift < 64);
+        CHECK_GT(rest->size, 0);
+        CHECK_LT(shift, 64);
         const uint8_t byte = *rest->data++;
         rest->size--;
         number |= (uint64_t)(byte & 0x7F) << shift;
@@ -23,7 +24,7 @@ proto proto_field(proto message, int field, int index)
         CHECK(wire == 0 || wire == 2 || wire == 5);
         const uint64_t number = wire == 5 ? 4 : take_varint(&message);
         const proto found = {message.data, wire == 0 ? 0 : number, (int64_t)number};
-        CHECK(found.size <= message.size);
+        CHECK_LE(found.size, message.size);
         if ((int)(tag >> 3) == field && index-- == 0) return found;
         message.data += found.size;
         message.size -= found.size;
@@ -70,7 +71,7 @@ int onnx_opset(proto model)
 onnx_tensor onnx_new_tensor(int rank, const int *sides)
 {
     onnx_tensor tensor = {.rank = rank, .count = 1};
-    CHECK(rank <= YD__COUNT(tensor.sides));
+    CHECK_LE(rank, YD__COUNT(tensor.sides));
     for (int axis = 0; axis < rank; axis++)
         tensor.count *= (size_t)(tensor.sides[axis] = sides[axis]);
     tensor.values = test_alloc(tensor.count + 1, sizeof *tensor.values);
@@ -87,7 +88,8 @@ static onnx_tensor read_constant(proto message)
     const int64_t type = proto_field(message, 2, 0).number;
     const size_t size = type == 1 ? 4 : type == 7 ? 8 : 2;
     const proto bytes = proto_field(message, 9, 0);
-    CHECK((type == 1 || type == 7 || type == 10) && bytes.size == tensor.count * size);
+    CHECK((type == 1 || type == 7 || type == 10));
+    CHECK_EQ(bytes.size, tensor.count * size);
     for (size_t i = 0; i < tensor.count; i++) {
         float real = 0;
         int64_t integer = 0;
@@ -106,7 +108,8 @@ static proto attribute(proto node, const char *name, int kind, int field, int in
     for (int i = 0; proto_field(node, 5, i).data; i++) {
         const proto found = proto_field(node, 5, i);
         if (strcmp(proto_text(found, 1, 0), name) != 0) continue;
-        CHECK(proto_field(found, 20, 0).number == kind && proto_field(found, field, index).data);
+        CHECK_EQ(proto_field(found, 20, 0).number, kind);
+        CHECK(proto_field(found, field, index).data);
         return proto_field(found, field, index);
     }
     return (proto){0};
@@ -134,7 +137,8 @@ static double real_of(proto node, const char *name, float otherwise)
 static void check_word(proto node, const char *name, const char *word)
 {
     const proto value = attribute(node, name, 3, 4, 0);
-    CHECK(value.size == strlen(word) && memcmp(value.data, word, value.size) == 0);
+    CHECK_EQ(value.size, strlen(word));
+    CHECK_BYTES(value.data, word, value.size);
 }
 
 /* Places have four numbers, of which a tensor of a lower rank takes the last. */
@@ -142,7 +146,7 @@ static void place_of(const onnx_tensor *tensor, size_t index, int place[4])
 {
     memset(place, 0, 4 * sizeof *place);
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
-        CHECK(tensor->sides[axis] > 0);
+        CHECK_GT(tensor->sides[axis], 0);
         place[axis + 4 - tensor->rank] = (int)(index % tensor->sides[axis]);
         index /= tensor->sides[axis];
     }
@@ -242,7 +246,9 @@ static onnx_tensor reshape(onnx_tensor x, const onnx_tensor *shape)
 static onnx_tensor pick(proto node, char op, const onnx_tensor *const *in)
 {
     int order[4], factor[4] = {1, 1, 1, 1}, start[4] = {0}, sides[4], place[4], from[4];
-    CHECK(in[0]->rank == 4 && (op == 'T' || in[2]) && (op != 'S' || (in[1] && in[3])));
+    CHECK_EQ(in[0]->rank, 4);
+    CHECK((op == 'T' || in[2]));
+    CHECK((op != 'S' || (in[1] && in[3])));
     for (int axis = 0; axis < 4; axis++) {
         order[axis] = nth_of(node, "perm", axis, op == 'T' ? 3 - axis : axis);
         if (op == 'R') factor[axis] = (int)in[2]->values[axis];
@@ -301,7 +307,7 @@ static onnx_tensor run_node(proto node, int opset, const onnx_tensor *const *in)
     if (!in[1]) return map(node, op, in[0]);
     if (IS("Add") || IS("Mul")) return combine(IS("Add"), in[0], in[1]);
     if (IS("Reshape")) return reshape(*in[0], in[1]);
-    CHECK(in[1]->rank == 0);
+    CHECK_EQ(in[1]->rank, 0);
     const int second = (int)in[1]->values[0];
     const onnx_tensor y = onnx_new_tensor(IS("Range"), &second);
     CHECK(IS("Gather") || (IS("Range") && in[2] && in[0]->values[0] == 0 && in[2]->values[0] == 1));
@@ -313,7 +319,8 @@ static onnx_tensor run_node(proto node, int opset, const onnx_tensor *const *in)
 static const onnx_tensor *find(const onnx_tensor *tensors, int count, const char *name)
 {
     for (int i = 0; i < count; i++) {
-        CHECK(name && tensors[i].name);
+        CHECK(name);
+        CHECK(tensors[i].name);
         if (strcmp(tensors[i].name, name) == 0) return &tensors[i];
     }
     return NULL;
@@ -327,7 +334,7 @@ onnx_tensor onnx_run(proto model, onnx_tensor input)
     input.name = proto_text(proto_field(graph, 11, 0), 1, 0);
     tensors[count++] = input;
     for (int i = 0; proto_field(graph, 5, i).data; i++) {
-        CHECK(count < MAX_TENSORS);
+        CHECK_LT(count, MAX_TENSORS);
         tensors[count++] = read_constant(proto_field(graph, 5, i));
     }
     for (int i = 0; proto_field(graph, 1, i).data; i++) {
@@ -337,7 +344,8 @@ onnx_tensor onnx_run(proto model, onnx_tensor input)
             inputs[j] = find(tensors, count, proto_text(node, 1, j));
             CHECK(inputs[j] || proto_field(node, 1, j).size == 0);
         }
-        CHECK(count < MAX_TENSORS && !find(tensors, count, proto_text(node, 2, 0)));
+        CHECK_LT(count, MAX_TENSORS);
+        CHECK(!find(tensors, count, proto_text(node, 2, 0)));
         tensors[count] = run_node(node, onnx_opset(model), inputs);
         tensors[count++].name = proto_text(node, 2, 0);
     }

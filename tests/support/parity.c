@@ -5,7 +5,7 @@
 #include "support/models.h"
 #include "support/sessions.h"
 
-#include "data/sample.h"
+#include "train/data/sample.h"
 #include "train/trainer.h"
 
 #include <stdio.h>
@@ -144,14 +144,14 @@ static void check_against_file(const yd__model *model, const double *terms, cons
             count = test_model_entry(model, name)->count;
         }
         if (!values) continue;
-        CHECK(rows < YD__COUNT(errors));
+        CHECK_LT(rows, YD__COUNT(errors));
         errors[rows++] = check_row(name, fields, values, count, exact);
     }
     CHECK_INT(rows, GRADIENT_ROWS + (exact ? OUTPUT_ROWS : 0));
     qsort(errors, (size_t)rows, sizeof *errors, smaller_first);
     printf("    of %d norms, the worst is off by %.1e and the median by %.1e\n", rows,
            errors[rows - 1], errors[rows / 2]);
-    CHECK(errors[rows / 2] <= 0.03);
+    CHECK_LE(errors[rows / 2], 0.03);
 }
 
 const char *test_parity_command(void)

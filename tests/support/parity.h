@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_PARITY_H
 #define TESTS_SUPPORT_PARITY_H
 
-#include "model/backend.h"
+#include "infer/backend.h"
 
 /* The run of thirty epochs whose results YOLOv5 recorded. */
 const char *test_parity_command(void);

@@ -1,7 +1,7 @@
 #include "support/pictures.h"
 
-#include "data/decode.h"
 #include "support/test.h"
+#include "train/data/decode.h"
 
 #include <stdlib.h>
 

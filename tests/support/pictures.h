@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_PICTURES_H
 #define TESTS_SUPPORT_PICTURES_H
 
-#include "eval/paint.h"
+#include "train/plot/paint.h"
 
 yd__picture test_load_picture(const char *path); /* lives until the test ends */
 yd__color test_color_at(yd__picture picture, int x, int y);

@@ -15,14 +15,15 @@
 static void touch_output(pid_t id, const char *suffix)
 {
     FILE *file = fopen(test_format(".%ld.%s", (long)id, suffix), "a");
-    CHECK(file && fclose(file) == 0);
+    CHECK(file);
+    CHECK_EQ(fclose(file), 0);
 }
 
 test_process test_start_shell(const char *command)
 {
     fflush(NULL);
     test_process process = {.id = fork()};
-    CHECK(process.id >= 0);
+    CHECK_GE(process.id, 0);
     if (process.id > 0) {
         touch_output(process.id, "out");
         touch_output(process.id, "err");
@@ -42,7 +43,7 @@ test_process test_start(const char *variables, const char *arguments)
 test_process test_finish(test_process process)
 {
     int status = 0;
-    CHECK(waitpid(process.id, &status, 0) == process.id);
+    CHECK_EQ(waitpid(process.id, &status, 0), process.id);
     process.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     process.out = test_read_file(test_format(".%ld.out", (long)process.id), NULL);
     process.err = test_read_file(test_format(".%ld.err", (long)process.id), NULL);
@@ -66,9 +67,9 @@ test_process test_run(int exit_code, const char *format, ...)
 static bool file_has(const char *path, const char *part, size_t size)
 {
     yd__buffer text = YD__ZERO;
-    yd__error absent;
+    yd_error absent;
     bool is_found = false;
-    if (yd__file_read(path, SIZE_MAX, &text, &absent) == YD__OK)
+    if (yd__file_read(path, SIZE_MAX, &text, &absent) == YD_OK)
         for (size_t at = 0; !is_found && at + size <= text.size; at++)
             is_found = memcmp(text.data + at, part, size) == 0;
     yd__buffer_free(&text);
@@ -81,7 +82,7 @@ void test_await_output(test_process process, const char *part)
     const char *err = test_format(".%ld.err", (long)process.id);
     for (;; poll(NULL, 0, 5)) {
         siginfo_t ended = {.si_signo = 0};
-        CHECK(waitid(P_PID, (id_t)process.id, &ended, WEXITED | WNOHANG | WNOWAIT) == 0);
+        CHECK_EQ(waitid(P_PID, (id_t)process.id, &ended, WEXITED | WNOHANG | WNOWAIT), 0);
         if (file_has(out, part, strlen(part)) || file_has(err, part, strlen(part))) return;
         if (ended.si_signo != 0)
             FAIL("it ended without \"%s\":\n%s", part, test_read_file(err, NULL));
@@ -190,7 +191,7 @@ const yd__result_row *test_read_results(const char *path, int *count)
         double numbers[COLUMNS];
         CHECK_INT(strtol(at, &at, 10), *count);
         for (int i = 0; i < COLUMNS; i++) numbers[i] = strtod(at + 1, &at);
-        CHECK(*at == '\n');
+        CHECK_EQ(*at, '\n');
         memcpy(&rows[*count], numbers, sizeof numbers);
     }
     return rows;
@@ -267,7 +268,7 @@ void test_check_same_run(const char *folder, const char *wanted)
 {
     CHECK_TEXT(test_read_file(test_format("%s/results.csv", folder), NULL),
                test_read_file(test_format("%s/results.csv", wanted), NULL));
-    CHECK(test_hash_state(test_format("%s/weights/last.pt", folder)) ==
-          test_hash_state(test_format("%s/weights/last.pt", wanted)));
-    CHECK(hash_best(folder) == hash_best(wanted));
+    CHECK_EQ(test_hash_state(test_format("%s/weights/last.pt", folder)),
+             test_hash_state(test_format("%s/weights/last.pt", wanted)));
+    CHECK_EQ(hash_best(folder), hash_best(wanted));
 }

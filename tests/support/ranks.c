@@ -38,7 +38,7 @@ test_rank test_new_job(int size)
     first.launch.world_size = size;
     first.launch.local_rank = -1;
     first.launch.listener = yd__socket_listen(&address);
-    CHECK(first.launch.listener >= 0);
+    CHECK_GE(first.launch.listener, 0);
     first.launch.port = yd__address_port(&address);
     first.settings = test_patient_settings();
     return first;
@@ -55,7 +55,7 @@ pid_t test_start_rank(test_rank *rank, void (*run)(const test_rank *rank))
 {
     fflush(NULL);
     pid_t child = fork();
-    CHECK(child >= 0);
+    CHECK_GE(child, 0);
     if (child == 0) {
         run(rank);
         exit(EXIT_SUCCESS);
@@ -67,7 +67,7 @@ pid_t test_start_rank(test_rank *rank, void (*run)(const test_rank *rank))
 void test_await_success(pid_t child)
 {
     int status = -1;
-    CHECK(waitpid(child, &status, 0) == child);
+    CHECK_EQ(waitpid(child, &status, 0), child);
     CHECK_INT(status, 0);
 }
 
@@ -88,7 +88,7 @@ void test_start_group(test_rank first, void (*run)(yd__group *group), pid_t *chi
     group_body = run;
     joined_count = (int *)mmap(NULL, sizeof *joined_count, PROT_READ | PROT_WRITE,
                                MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(joined_count != MAP_FAILED);
+    CHECK_NE(joined_count, MAP_FAILED);
     for (int i = 0; i < first.launch.world_size; i++) {
         test_rank rank = i == 0 ? first : test_other_rank(first, i);
         children[i] = test_start_rank(&rank, join_run_and_leave);

@@ -79,8 +79,9 @@ static void set_scratch_environment(const char *scratch)
                                         "SLURM_JOB_GPUS"};
     char config[PATH_MAX];
     yd__format(config, sizeof config, "%s/.config", scratch);
-    CHECK(setenv("HOME", scratch, 1) == 0 && setenv("XDG_CONFIG_HOME", config, 1) == 0);
-    for (int i = 0; i < YD__COUNT(unset); i++) CHECK(unsetenv(unset[i]) == 0);
+    CHECK_EQ(setenv("HOME", scratch, 1), 0);
+    CHECK_EQ(setenv("XDG_CONFIG_HOME", config, 1), 0);
+    for (int i = 0; i < YD__COUNT(unset); i++) CHECK_EQ(unsetenv(unset[i]), 0);
 }
 
 __attribute__((noreturn)) static void run_in_child(const job *own)
@@ -90,11 +91,13 @@ __attribute__((noreturn)) static void run_in_child(const job *own)
     signal(SIGHUP, SIG_DFL); /* the tests may run under nohup */
     if (own->held_output) {
         const int file = fileno(own->held_output);
-        CHECK(dup2(file, STDOUT_FILENO) >= 0 && dup2(file, STDERR_FILENO) >= 0);
+        CHECK_GE(dup2(file, STDOUT_FILENO), 0);
+        CHECK_GE(dup2(file, STDERR_FILENO), 0);
     }
     for (int i = 0; i < MAX_JOBS; i++)
         if (jobs[i].held_output) fclose(jobs[i].held_output);
-    CHECK(setpgid(0, 0) == 0 && chdir(own->scratch) == 0);
+    CHECK_EQ(setpgid(0, 0), 0);
+    CHECK_EQ(chdir(own->scratch), 0);
     set_scratch_environment(own->scratch);
     alarm(TIME_LIMIT_SECONDS);
     own->test->run();
@@ -121,7 +124,7 @@ static void start(const test *chosen, bool holds_output)
     own->started = yd__seconds();
     fflush(NULL);
     const pid_t child = fork();
-    CHECK(child >= 0);
+    CHECK_GE(child, 0);
     if (child == 0) run_in_child(own);
     own->process = child;
 }

@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_SAVED_RUN_H
 #define TESTS_SUPPORT_SAVED_RUN_H
 
-#include "checkpoint/checkpoint.h"
+#include "infer/pt/checkpoint.h"
 #include "support/test.h"
 
 typedef struct test_tensor {

@@ -2,8 +2,8 @@
 #ifndef TESTS_SUPPORT_SESSIONS_H
 #define TESTS_SUPPORT_SESSIONS_H
 
-#include "run/session.h"
 #include "support/ranks.h"
+#include "train/session.h"
 
 /* One rank. Closing the session closes the device. */
 static inline yd__session test_session(yd__device *device)

@@ -11,7 +11,7 @@
 static yd__arena test_arena;
 static yd__buffer logged;
 
-yd__error test_error;
+yd_error test_error;
 const char *test_context;
 
 void test_fail(const char *file, int line, const char *format, ...)
@@ -52,6 +52,22 @@ void test_check_text(const char *file, int line, const char *what, const char *g
     if (got && (whole ? strcmp(got, wanted) == 0 : strstr(got, wanted) != NULL)) return;
     test_fail(file, line, "%s %s \"%s\": \"%s\"", what, whole ? "is not" : "lacks", wanted,
               got ? got : "(null)");
+}
+
+void test_check_lacks(const char *file, int line, const char *what, const char *got,
+                      const char *part)
+{
+    if (strstr(got, part)) test_fail(file, line, "%s holds \"%s\": \"%s\"", what, part, got);
+}
+
+void test_check_bytes(const char *file, int line, const char *what, const void *got,
+                      const void *wanted, size_t size)
+{
+    const uint8_t *left = got, *right = wanted;
+    for (size_t i = 0; i < size; i++)
+        if (left[i] != right[i])
+            test_fail(file, line, "byte %zu of %zu of %s is %#x, not %#x", i, size, what, left[i],
+                      right[i]);
 }
 
 static void collect_line(void *user, yd__log_level level, const char *line)
@@ -122,7 +138,7 @@ void test_write_bytes(const char *path, const void *bytes, size_t size)
     FILE *file = fopen(path, "wb");
     if (!file) FAIL("cannot write %s", path);
     CHECK(size == 0 || fwrite(bytes, 1, size, file) == size);
-    CHECK(fclose(file) == 0);
+    CHECK_EQ(fclose(file), 0);
 }
 
 void test_write_file(const char *path, const char *text)

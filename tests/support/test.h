@@ -49,6 +49,11 @@ void test_check_near(const char *file, int line, const char *what, double got, d
 void test_check_text(const char *file, int line, const char *what, const char *got,
                      const char *wanted, bool whole);
 
+void test_check_lacks(const char *file, int line, const char *what, const char *got,
+                      const char *part);
+void test_check_bytes(const char *file, int line, const char *what, const void *got,
+                      const void *wanted, size_t size);
+
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
 #define CHECK(condition) ((condition) ? (void)0 : FAIL("%s", #condition))
 #define CHECK_INT(got, wanted)                                                                     \
@@ -57,12 +62,30 @@ void test_check_text(const char *file, int line, const char *what, const char *g
     test_check_near(__FILE__, __LINE__, #got, got, wanted, tolerance)
 #define CHECK_TEXT(got, wanted) test_check_text(__FILE__, __LINE__, #got, got, wanted, true)
 #define CHECK_CONTAINS(got, part) test_check_text(__FILE__, __LINE__, #got, got, part, false)
+#define CHECK_LACKS(got, part) test_check_lacks(__FILE__, __LINE__, #got, got, part)
+#define CHECK_BYTES(got, wanted, size) test_check_bytes(__FILE__, __LINE__, #got, got, wanted, size)
 
-/* Pass &test_error as the yd__error of calls under these two. */
-extern yd__error test_error;
-#define CHECK_OK(call) ((call) == YD__OK ? (void)0 : FAIL("%s: %s", #call, test_error.text))
+/* These compare numbers of any type, or pointers, and print both when they fail. A long double
+ * holds every 64-bit integer. */
+#define CHECK_EQ(left, right) TEST_COMPARE(left, ==, right)
+#define CHECK_NE(left, right) TEST_COMPARE(left, !=, right)
+#define CHECK_LT(left, right) TEST_COMPARE(left, <, right)
+#define CHECK_LE(left, right) TEST_COMPARE(left, <=, right)
+#define CHECK_GT(left, right) TEST_COMPARE(left, >, right)
+#define CHECK_GE(left, right) TEST_COMPARE(left, >=, right)
+#define TEST_COMPARE(left, relation, right)                                                        \
+    __extension__({                                                                                \
+        const long double left_value = TEST_NUMBER(left), right_value = TEST_NUMBER(right);        \
+        if (!(left_value relation right_value))                                                    \
+            FAIL("%s is %.20Lg, and %s is %.20Lg: not %s", #left, left_value, #right, right_value, \
+                 #relation);                                                                       \
+    })
+
+/* Pass &test_error as the yd_error of calls under these two. */
+extern yd_error test_error;
+#define CHECK_OK(call) ((call) == YD_OK ? (void)0 : FAIL("%s: %s", #call, test_error.text))
 #define CHECK_REFUSED(call, part)                                                                  \
-    ((call) != YD__OK ? CHECK_CONTAINS(test_error.text, part) : FAIL("%s succeeded", #call))
+    ((call) != YD_OK ? CHECK_CONTAINS(test_error.text, part) : FAIL("%s succeeded", #call))
 
 /* A log that collects its lines in test_logged(); warnings begin "warning: ". */
 extern const yd__log test_log;
@@ -82,6 +105,22 @@ void test_write_bytes(const char *path, const void *bytes, size_t size);
 
 #ifdef __cplusplus
 }
+
+extern "C++" template <typename T> long double test_number(T value)
+{
+    return (long double)value;
+}
+
+extern "C++" template <typename T> long double test_number(T *value)
+{
+    return (long double)(uintptr_t)value;
+}
+#define TEST_NUMBER(value) test_number(value)
+#else
+#define TEST_NUMBER(value)                                                                         \
+    ((long double)__builtin_choose_expr(__builtin_classify_type(value) ==                          \
+                                            __builtin_classify_type((void *)0),                    \
+                                        (uintptr_t)(value), (value)))
 #endif
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/half.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "format/torch.h"
+#include "infer/pt/torch.h"
 #include "support/models.h"
 #include "support/test.h"
 

@@ -21,7 +21,7 @@ static void check_against_file(yd_detector *detector, const yd_image *image, con
     int count;
     char *at = test_read_file(path, NULL);
     API_OK(yd_detector_run(detector, image, &found, &count, &api_error));
-    CHECK(count > 1);
+    CHECK_GT(count, 1);
     CHECK_INT(count, test_occurrences(at, "\n"));
     while (count-- > 0) {
         CHECK_INT(found[count].class_id, strtol(at, &at, 10));
@@ -81,18 +81,21 @@ TEST(it_names_its_classes_and_outlives_a_bad_image)
     yd_detector *detector;
     test_write_grid_weights("grid.pt", "cat", "dog");
     API_REFUSED(create("--weights grid.pt --classes 2", &detector), YD_ERR_ARG, "are 0 to 1");
-    CHECK(create("--weights absent.pt", &detector) != YD_OK && !detector);
+    CHECK_NE(create("--weights absent.pt", &detector), YD_OK);
+    CHECK(!detector);
     CHECK_CONTAINS(api_error.text, "absent.pt");
     API_OK(create("--weights grid.pt --img 64", &detector));
     CHECK_INT(yd_detector_class_count(detector), 2);
     CHECK_TEXT(yd_detector_class_name(detector, 1), "dog");
-    CHECK(!yd_detector_class_name(detector, 2) && !yd_detector_class_name(detector, -1));
+    CHECK(!yd_detector_class_name(detector, 2));
+    CHECK(!yd_detector_class_name(detector, -1));
 
     const yd_detection *found;
     int count;
     yd_image image = {"dot", 0, 1, 0, YD_PIXELS_RGB};
     API_REFUSED(yd_detector_run(detector, &image, &found, &count, &api_error), YD_ERR_ARG, "0 x 1");
-    CHECK(!found && count == 0);
+    CHECK(!found);
+    CHECK_EQ(count, 0);
     image.width = 1;
     API_OK(yd_detector_run(detector, &image, &found, &count, &api_error));
     CHECK_INT(count, 4);

@@ -8,9 +8,11 @@ TEST(batches_are_split_evenly)
 {
     int first, count;
     API_OK(yd_batch_split(30, 2, 4, &first, &count, &api_error));
-    CHECK(first == 16 && count == 7);
+    CHECK_EQ(first, 16);
+    CHECK_EQ(count, 7);
     API_OK(yd_batch_split(2, 3, 4, &first, &count, &api_error));
-    CHECK(first == 2 && count == 0);
+    CHECK_EQ(first, 2);
+    CHECK_EQ(count, 0);
     API_REFUSED(yd_batch_split(30, 4, 4, &first, &count, &api_error), YD_ERR_ARG,
                 "yd_batch_split: rank must be from 0 to 3, not 4");
     API_REFUSED(yd_batch_split(30, 0, 0, &first, &count, &api_error), YD_ERR_ARG, "world_size");
@@ -23,9 +25,9 @@ TEST(the_sampler_never_changes)
     const int wanted[6] = {0, 3, 5, 2, 1, 4};
     int order[6];
     API_OK(yd_sample_order(7, 2, order, 6, &api_error));
-    CHECK(memcmp(order, wanted, sizeof order) == 0);
-    CHECK(yd_sample_random(7, 2, 3, 0) == 0x1.ef3e7c86d0901p-1);
-    CHECK(yd_sample_random(7, 2, 3, 9) == 0x1.d9af9e0c02670p-1);
+    CHECK_BYTES(order, wanted, sizeof order);
+    CHECK_EQ(yd_sample_random(7, 2, 3, 0), 0x1.ef3e7c86d0901p-1);
+    CHECK_EQ(yd_sample_random(7, 2, 3, 9), 0x1.d9af9e0c02670p-1);
     API_REFUSED(yd_sample_order(7, -1, order, 6, &api_error), YD_ERR_ARG, "epoch");
 }
 
@@ -66,7 +68,7 @@ static yd_status restore(model *m, const char *path, const yd_part *parts, int c
 {
     yd_checkpoint *checkpoint;
     yd_status status = yd_checkpoint_open(m->group, path, m->options, &checkpoint, &api_error);
-    CHECK((status == YD_OK) == (checkpoint != NULL));
+    CHECK_EQ((status == YD_OK), (checkpoint != NULL));
     if (status == YD_OK) status = yd_checkpoint_read(checkpoint, parts, count, &api_error);
     yd_checkpoint_close(checkpoint);
     return status;
@@ -81,7 +83,10 @@ TEST(resuming_restores_or_refuses_each_option_by_its_kind)
 
     API_OK(try_open_model(&m, "--rate 0.0000001"));
     API_OK(restore(&m, "a/b/run.zip", NULL, 0));
-    CHECK(m.width == 3 && m.rate == 1e-7 && m.epochs == 4 && m.threads == 1);
+    CHECK_EQ(m.width, 3);
+    CHECK_EQ(m.rate, 1e-7);
+    CHECK_EQ(m.epochs, 4);
+    CHECK_EQ(m.threads, 1);
     CHECK_TEXT(m.title, "#0.10:");
     close_model(&m);
 
@@ -94,7 +99,8 @@ TEST(resuming_restores_or_refuses_each_option_by_its_kind)
     API_OK(try_open_model(&m, "--width 8 --title other"));
     API_REFUSED(restore(&m, "a/b/run.zip", NULL, 0), YD_ERR_RESUME,
                 "--width: the run has 3, this command 8; --title: the run has #0.10:");
-    CHECK(m.rate == 0.1 && m.epochs == 10);
+    CHECK_EQ(m.rate, 0.1);
+    CHECK_EQ(m.epochs, 10);
     yd_options_destroy(m.options);
     m.options = api_options(YD_FOR_GROUP, "");
     API_OK(restore(&m, "a/b/run.zip", NULL, 0));
@@ -115,7 +121,8 @@ TEST(parts_come_back_whole_or_not_at_all)
     test_write_file(".run.zip.123.tmp", "left by a kill");
     test_write_file(".run.zip.old.123.tmp", "another job's");
     API_OK(save(&m, "run.zip", parts, 3));
-    CHECK(!yd__is_file(".run.zip.123.tmp") && yd__is_file(".run.zip.old.123.tmp"));
+    CHECK(!yd__is_file(".run.zip.123.tmp"));
+    CHECK(yd__is_file(".run.zip.old.123.tmp"));
 
     step = 0;
     text[0] = '?';
@@ -153,16 +160,18 @@ static void work_as_rank(int rank)
     enum { LARGE = 20000 };
     model m;
     API_OK(try_open_model(&m, test_format("--threads %d", rank + 1)));
-    CHECK(yd_group_rank(m.group) == rank && yd_group_size(m.group) == 3);
+    CHECK_EQ(yd_group_rank(m.group), rank);
+    CHECK_EQ(yd_group_size(m.group), 3);
     float *floats = test_alloc(LARGE, sizeof *floats);
     double number = rank + 1;
     floats[LARGE - 1] = (float)rank;
     API_OK(yd_group_sum_floats(m.group, floats, LARGE, &api_error));
     API_OK(yd_group_sum_doubles(m.group, &number, 1, &api_error));
-    CHECK(floats[LARGE - 1] == 3 && number == 6);
+    CHECK_EQ(floats[LARGE - 1], 3);
+    CHECK_EQ(number, 6);
     number = 10 + rank;
     API_OK(yd_group_broadcast(m.group, &number, sizeof number, &api_error));
-    CHECK(number == 10);
+    CHECK_EQ(number, 10);
     API_REFUSED(yd_group_broadcast(m.group, floats, rank, &api_error), YD_ERR_PEER, "size of a");
 
     API_OK(yd_group_check_stop(m.group, &api_error));
@@ -174,11 +183,12 @@ static void work_as_rank(int rank)
     const yd_part part = {"number", &number, sizeof number};
     const char *path = rank == 0 ? "run.zip" : "elsewhere.zip";
     API_OK(save(&m, path, &part, 1));
-    CHECK(yd__is_file("run.zip") && !yd__is_file("elsewhere.zip"));
+    CHECK(yd__is_file("run.zip"));
+    CHECK(!yd__is_file("elsewhere.zip"));
     API_REFUSED(save(&m, "run.zip/below", &part, 1), YD_ERR_IO, "run.zip");
     number = 0;
     API_OK(restore(&m, path, &part, 1));
-    CHECK(number == 10);
+    CHECK_EQ(number, 10);
     close_model(&m);
 }
 
@@ -194,7 +204,7 @@ static void meet_often_as_rank(int rank)
         double number = rank + round;
         API_OK(try_open_model(&m, ""));
         API_OK(yd_group_sum_doubles(m.group, &number, 1, &api_error));
-        CHECK(number == 3 + 3 * round);
+        CHECK_EQ(number, 3 + 3 * round);
         close_model(&m);
     }
 }

@@ -1,5 +1,5 @@
 /* Options through the public API. */
-#include "api/options.h"
+#include "options/api_options.h"
 #include "support/library.h"
 
 static yd_status set(yd_options *options, const char *name, const char *value)
@@ -12,8 +12,11 @@ TEST(names_arguments_and_files_fill_the_one_table)
     yd_options *options = api_options(
         YD_FOR_TRAINER, "--img 96 --freeze 1 2 --cos-lr --name=a=b --save-period -1 --cache");
     const yd__options *table = &options->table;
-    CHECK(table->imgsz == 96 && table->freeze.count == 2 && table->cos_lr);
-    CHECK(table->cache == YD__CACHE_OPTION_RAM && !table->resume);
+    CHECK_EQ(table->imgsz, 96);
+    CHECK_EQ(table->freeze.count, 2);
+    CHECK(table->cos_lr);
+    CHECK_EQ(table->cache, YD__CACHE_OPTION_RAM);
+    CHECK(!table->resume);
     CHECK_TEXT(table->name, "a=b");
 
     API_OK(set(options, "cos-lr", "false"));
@@ -21,16 +24,24 @@ TEST(names_arguments_and_files_fill_the_one_table)
     API_OK(set(options, "freeze", "3 4  5"));
     API_OK(set(options, "project", "my runs"));
     API_OK(set(options, "resume", NULL));
-    CHECK(!table->cos_lr && table->batch_size == 7 && yd__options_given(table, "batch-size"));
-    CHECK(table->freeze.count == 3 && table->freeze.items[2] == 5);
+    CHECK(!table->cos_lr);
+    CHECK_EQ(table->batch_size, 7);
+    CHECK(yd__options_given(table, "batch-size"));
+    CHECK_EQ(table->freeze.count, 3);
+    CHECK_EQ(table->freeze.items[2], 5);
     CHECK_TEXT(table->project, "my runs");
     CHECK_TEXT(table->resume, "");
 
     test_write_file("o.yaml", "epochs: 3\nrect: yes\nfreeze: [6, 7]\nweights: ''\nresume: false\n"
                               "lr0: 2e-3\n");
     API_OK(yd_options_read(options, "o.yaml", &api_error));
-    CHECK(table->epochs == 3 && table->rect && table->freeze.items[1] == 7 && !table->resume);
-    CHECK(table->imgsz == 96 && !*table->weights && table->hyp_changes.values.lr0 == 0.002);
+    CHECK_EQ(table->epochs, 3);
+    CHECK(table->rect);
+    CHECK_EQ(table->freeze.items[1], 7);
+    CHECK(!table->resume);
+    CHECK_EQ(table->imgsz, 96);
+    CHECK(!*table->weights);
+    CHECK_EQ(table->hyp_changes.values.lr0, 0.002);
     yd_options_destroy(options);
 }
 
@@ -62,8 +73,13 @@ TEST(a_refused_value_is_named_and_changes_nothing)
     API_REFUSED(yd_options_read(options, "absent.yaml", &api_error), YD_ERR_IO, "absent.yaml");
 
     const yd__options *table = &options->table;
-    CHECK(table->epochs == 5 && table->freeze.count == 2 && table->freeze.items[0] == 1);
-    CHECK(!table->rect && !table->evolve && !table->cluster.node_count && !table->hyp_changes.keys);
+    CHECK_EQ(table->epochs, 5);
+    CHECK_EQ(table->freeze.count, 2);
+    CHECK_EQ(table->freeze.items[0], 1);
+    CHECK(!table->rect);
+    CHECK(!table->evolve);
+    CHECK(!table->cluster.node_count);
+    CHECK(!table->hyp_changes.keys);
     yd_options_destroy(options);
 }
 
@@ -92,7 +108,10 @@ TEST(a_programs_own_options_live_in_its_variables)
     API_OK(yd_options_add_real(options, "gain", kind, &gain, 0, INFINITY, &api_error));
     API_OK(yd_options_add_text(options, "title", kind, &title, &api_error));
     API_OK(api_parse(options, "--epochs -2 --seed 4 --gain=1e3 --title hello"));
-    CHECK(epochs == -2 && gain == 1000 && options->table.seed == 4 && options->table.epochs == 100);
+    CHECK_EQ(epochs, -2);
+    CHECK_EQ(gain, 1000);
+    CHECK_EQ(options->table.seed, 4);
+    CHECK_EQ(options->table.epochs, 100);
     CHECK_TEXT(title, "hello");
 
     API_REFUSED(set(options, "epochs", "6"), YD_ERR_ARG, "from -5 to 5, not '6'");
@@ -153,9 +172,17 @@ TEST(every_call_survives_null)
     CHECK_NULL(yd_checkpoint_save(NULL, "a", options, NULL, 0, e));
     CHECK_NULL(yd_checkpoint_open(NULL, "a", options, &checkpoint, e));
     CHECK_NULL(yd_checkpoint_read(NULL, NULL, 0, e));
-    CHECK(!dataset && !trainer && !detector && !group && !checkpoint && !found);
-    CHECK(!yd_trainer_progress(NULL) && !yd_detector_class_name(NULL, 0));
-    CHECK(!yd_detector_class_count(NULL) && yd_group_rank(NULL) == -1 && !yd_group_size(NULL));
+    CHECK(!dataset);
+    CHECK(!trainer);
+    CHECK(!detector);
+    CHECK(!group);
+    CHECK(!checkpoint);
+    CHECK(!found);
+    CHECK(!yd_trainer_progress(NULL));
+    CHECK(!yd_detector_class_name(NULL, 0));
+    CHECK(!yd_detector_class_count(NULL));
+    CHECK_EQ(yd_group_rank(NULL), -1);
+    CHECK(!yd_group_size(NULL));
     yd_options_set_log(NULL, NULL, NULL);
     yd_trainer_request_stop(NULL);
     yd_group_request_stop(NULL);

@@ -1,9 +1,9 @@
 /* The public trainer, against the command line's. */
 #include "base/file.h"
-#include "data/decode.h"
 #include "support/datasets.h"
 #include "support/library.h"
 #include "support/program.h"
+#include "train/data/decode.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -38,10 +38,14 @@ TEST(a_fit_gives_the_command_lines_run_and_prints_nothing)
     train_by_command("");
     FILE *printed = tmpfile();
     const int out = dup(1), err = dup(2);
-    CHECK(printed && dup2(fileno(printed), 1) == 1 && dup2(1, 2) == 2);
+    CHECK(printed);
+    CHECK_EQ(dup2(fileno(printed), 1), 1);
+    CHECK_EQ(dup2(1, 2), 2);
     yd_trainer *trainer = api_trainer(JOB, NULL);
     const yd_status status = yd_trainer_fit(trainer, &api_error);
-    CHECK(fflush(NULL) == 0 && dup2(out, 1) == 1 && dup2(err, 2) == 2);
+    CHECK_EQ(fflush(NULL), 0);
+    CHECK_EQ(dup2(out, 1), 1);
+    CHECK_EQ(dup2(err, 2), 2);
     API_OK(status);
     CHECK_INT(lseek(fileno(printed), 0, SEEK_END), 0);
     fclose(printed);
@@ -50,9 +54,14 @@ TEST(a_fit_gives_the_command_lines_run_and_prints_nothing)
     int count;
     const yd__result_row *row = &test_read_results(RUNS "exp/results.csv", &count)[2];
     const yd_progress *progress = yd_trainer_progress(trainer);
-    CHECK(progress->size == sizeof *progress && progress->rank == 0 && progress->world_size == 1);
-    CHECK(progress->finished && progress->epoch == 3 && progress->epochs == 3);
-    CHECK(progress->batch == 0 && progress->batches == 4);
+    CHECK_EQ(progress->size, sizeof *progress);
+    CHECK_EQ(progress->rank, 0);
+    CHECK_EQ(progress->world_size, 1);
+    CHECK(progress->finished);
+    CHECK_EQ(progress->epoch, 3);
+    CHECK_EQ(progress->epochs, 3);
+    CHECK_EQ(progress->batch, 0);
+    CHECK_EQ(progress->batches, 4);
     CHECK_TEXT(progress->folder, RUNS "exp");
     CHECK_NEAR(progress->train_loss.objectness, row->train_loss[1], 1e-5);
     CHECK_NEAR(progress->val_loss.classes, row->val_loss[2], 1e-5);
@@ -63,7 +72,8 @@ TEST(a_fit_gives_the_command_lines_run_and_prints_nothing)
 
     trainer = api_trainer("--resume " RUNS "exp", NULL);
     yd_scores scores;
-    CHECK(yd_trainer_progress(trainer)->finished && yd_trainer_progress(trainer)->epoch == 3);
+    CHECK(yd_trainer_progress(trainer)->finished);
+    CHECK_EQ(yd_trainer_progress(trainer)->epoch, 3);
     API_REFUSED(yd_trainer_validate(trainer, &scores, &api_error), YD_ERR_STATE, "had finished");
     API_OK(yd_trainer_save(trainer, &api_error));
     fit_and_destroy(trainer);
@@ -79,17 +89,20 @@ TEST(validating_and_saving_between_steps_change_no_bit)
     for (; !progress->finished; steps++) {
         yd_scores scores;
         API_OK(yd_trainer_validate(trainer, &scores, &api_error));
-        if (progress->epoch > 0 && progress->batch == 0)
-            CHECK(scores.map50 == progress->scores.map50 &&
-                  scores.recall == progress->scores.recall);
+        if (progress->epoch > 0 && progress->batch == 0) {
+            CHECK_EQ(scores.map50, progress->scores.map50);
+            CHECK_EQ(scores.recall, progress->scores.recall);
+        }
         API_OK(yd_trainer_save(trainer, &api_error));
         const yd__train_state saved = test_read_cursor(RUNS "exp/weights/last.pt");
-        CHECK(saved.next_epoch == progress->epoch && saved.next_batch == progress->batch);
+        CHECK_EQ(saved.next_epoch, progress->epoch);
+        CHECK_EQ(saved.next_batch, progress->batch);
         if (saved.next_batch > 0)
             CHECK_INT(saved.last_step, saved.next_epoch * 4 + saved.next_batch - 1);
         API_OK(yd_trainer_step(trainer, &api_error));
     }
-    CHECK(steps > 3 && steps < 12);
+    CHECK_GT(steps, 3);
+    CHECK_LT(steps, 12);
     yd_trainer_destroy(trainer);
     test_check_same_run(RUNS "exp", RUNS "wanted");
 }
@@ -97,7 +110,7 @@ TEST(validating_and_saving_between_steps_change_no_bit)
 static void note_batch(void *notes, yd_trainer *trainer, const yd_progress *now)
 {
     *(char **)notes = test_format("%s%d.%d ", *(char **)notes, now->epoch, now->batch);
-    CHECK(now->train_loss.box > 0);
+    CHECK_GT(now->train_loss.box, 0);
     API_REFUSED(yd_trainer_step(trainer, &api_error), YD_ERR_STATE, "the trainer is busy");
     if (now->epoch == 1 && now->batch == 1) yd_trainer_request_stop(trainer);
 }
@@ -118,7 +131,8 @@ TEST(a_callback_can_stop_the_run_and_it_resumes_to_the_same_bits)
     API_OK(yd_trainer_set_callback(trainer, YD_EVENT_BATCH, note_batch, &notes, &api_error));
     API_OK(yd_trainer_set_callback(trainer, YD_EVENT_EPOCH, note_epoch, &notes, &api_error));
     API_REFUSED(yd_trainer_fit(trainer, &api_error), YD_STOPPED, RUNS "exp/weights/last.pt");
-    CHECK(strstr(notes, "0.1 0.2 0.3 0.4 (1) 1.1 ") == notes && !strstr(notes, "(2)"));
+    CHECK_EQ(strstr(notes, "0.1 0.2 0.3 0.4 (1) 1.1 "), notes);
+    CHECK_LACKS(notes, "(2)");
     CHECK(!yd_trainer_progress(trainer)->finished);
     API_REFUSED(yd_trainer_step(trainer, &api_error), YD_ERR_STATE, "has ended: interrupted");
     yd_trainer_destroy(trainer);
@@ -169,8 +183,8 @@ TEST(two_trainers_in_one_process_give_the_bits_of_each_alone)
     pthread_t threads[2];
     first = api_trainer(JOB "--name c", NULL);
     yd_options *options = api_options(YD_FOR_TRAINER, JOB "--name d --seed 1 --optimizer Adam");
-    CHECK(pthread_create(&threads[0], NULL, create_and_fit, options) == 0);
-    CHECK(pthread_create(&threads[1], NULL, fit_on_thread, first) == 0);
+    CHECK_EQ(pthread_create(&threads[0], NULL, create_and_fit, options), 0);
+    CHECK_EQ(pthread_create(&threads[1], NULL, fit_on_thread, first), 0);
     for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
     yd_options_destroy(options);
     test_check_same_run(RUNS "c", RUNS "wanted");
@@ -244,10 +258,11 @@ TEST(images_in_memory_train_as_their_files_do_and_resume)
     test_run(0, "train " JOB "--name single --single-cls --rect");
     yd_dataset *dataset = held_shapes(), *larger = held_shapes();
     add_split(larger, YD__DATA_VAL);
-    CHECK(rename("shapes", "gone") == 0);
+    CHECK_EQ(rename("shapes", "gone"), 0);
     fit_and_destroy(api_trainer(MODEL "--name drawn --single-cls --rect --cache", dataset));
     test_check_same_run(RUNS "drawn", RUNS "single");
-    CHECK(yd__is_file(RUNS "drawn/val_batch0_pred.jpg") && yd__is_file(RUNS "drawn/labels.jpg"));
+    CHECK(yd__is_file(RUNS "drawn/val_batch0_pred.jpg"));
+    CHECK(yd__is_file(RUNS "drawn/labels.jpg"));
 
     yd_trainer *trainer = api_trainer(HELD, dataset);
     take_steps(trainer, 2);
@@ -264,7 +279,8 @@ TEST(images_in_memory_train_as_their_files_do_and_resume)
     API_REFUSED(yd_dataset_add(dataset, YD_SPLIT_VAL, &image, NULL, 0, &api_error), YD_ERR_STATE,
                 "a trainer uses the dataset");
     yd_dataset_destroy(dataset);
-    CHECK(yd_trainer_progress(trainer)->epoch == 0 && yd_trainer_progress(trainer)->batch > 0);
+    CHECK_EQ(yd_trainer_progress(trainer)->epoch, 0);
+    CHECK_GT(yd_trainer_progress(trainer)->batch, 0);
     fit_and_destroy(trainer);
     test_check_same_run(RUNS "exp", RUNS "wanted");
 }
@@ -275,7 +291,9 @@ static void train_held_as_rank(int rank)
     yd_trainer *trainer = api_trainer(HELD, dataset);
     const yd_progress *progress = yd_trainer_progress(trainer);
     yd_scores scores;
-    CHECK(progress->rank == rank && progress->world_size == 2 && !progress->folder == (rank > 0));
+    CHECK_EQ(progress->rank, rank);
+    CHECK_EQ(progress->world_size, 2);
+    CHECK_EQ(!progress->folder, (rank > 0));
     take_steps(trainer, 1);
     API_OK(yd_trainer_validate(trainer, &scores, &api_error));
     if (rank == 1) yd_trainer_request_stop(trainer);

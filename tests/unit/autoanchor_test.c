@@ -1,6 +1,6 @@
 #include "base/random.h"
-#include "data/autoanchor.h"
 #include "support/test.h"
+#include "train/data/autoanchor.h"
 
 static const float clusters[3][2] = {{4, 4}, {200, 5}, {30, 300}};
 
@@ -35,7 +35,8 @@ TEST(autoanchor_keeps_anchors_that_fit)
 {
     float anchors[] = {60, 150, 8, 8, 100, 10};
     CHECK(!replaces(clustered_dataset(300, 0.1), anchors, 3, 0));
-    CHECK(anchors[0] == 60 && anchors[5] == 10);
+    CHECK_EQ(anchors[0], 60);
+    CHECK_EQ(anchors[5], 10);
     CHECK_CONTAINS(test_logged(), "1.00 anchors per label, best possible recall 1.000");
 }
 
@@ -47,8 +48,8 @@ TEST(autoanchor_finds_the_clusters_again_and_again)
         for (int i = 0; i < 6; i++) CHECK_NEAR(runs[run][i] / clusters[i / 2][i % 2], 1, 0.03);
     }
     CHECK_CONTAINS(test_logged(), "best possible recall 0.333: a poor fit");
-    for (int i = 0; i < 6; i++) CHECK(runs[0][i] == runs[1][i]);
-    CHECK(runs[0][0] != runs[2][0]);
+    for (int i = 0; i < 6; i++) CHECK_EQ(runs[0][i], runs[1][i]);
+    CHECK_NE(runs[0][0], runs[2][0]);
 }
 
 TEST(autoanchor_copes_with_fewer_sizes_than_anchors)
@@ -56,9 +57,9 @@ TEST(autoanchor_copes_with_fewer_sizes_than_anchors)
     float anchors[18] = {0};
     CHECK(replaces(clustered_dataset(30, 0), anchors, 9, 0));
     CHECK_CONTAINS(test_logged(), "starting from random anchors");
-    for (int i = 0; i < 18; i++) CHECK(anchors[i] >= 2);
+    for (int i = 0; i < 18; i++) CHECK_GE(anchors[i], 2);
     for (int i = 2; i < 18; i += 2)
-        CHECK(anchors[i] * anchors[i + 1] >= anchors[i - 2] * anchors[i - 1]);
+        CHECK_GE(anchors[i] * anchors[i + 1], anchors[i - 2] * anchors[i - 1]);
 }
 
 TEST(autoanchor_keeps_anchors_that_it_cannot_beat)
@@ -67,6 +68,6 @@ TEST(autoanchor_keeps_anchors_that_it_cannot_beat)
     dataset.labels[0].w = dataset.labels[1].h = 0;
     float anchors[] = {4, 4, 200, 5, 30, 300};
     CHECK(!replaces(dataset, anchors, 3, 0));
-    CHECK(anchors[2] == 200);
+    CHECK_EQ(anchors[2], 200);
     CHECK_CONTAINS(test_logged(), "the old ones stay");
 }

@@ -23,7 +23,10 @@ static bool parses(const char *text, double wanted)
 
 TEST(a_real_is_the_whole_token_or_nothing)
 {
-    CHECK(parses("5e-01", 0.5) && parses(".5", 0.5) && parses("-3.", -3) && parses("+30", 30));
+    CHECK(parses("5e-01", 0.5));
+    CHECK(parses(".5", 0.5));
+    CHECK(parses("-3.", -3));
+    CHECK(parses("+30", 30));
     static const char *const bad[] = {"", ".", "1e", "0,5", "1.5x", " 1", "nan", "0x10", "1e999"};
     for (int i = 0; i < YD__COUNT(bad); i++) {
         double value = 0;
@@ -34,9 +37,11 @@ TEST(a_real_is_the_whole_token_or_nothing)
 TEST(an_integer_never_wraps)
 {
     int64_t value = 0;
-    CHECK(yd__parse_int("-9223372036854775808", 20, &value) && value == INT64_MIN);
+    CHECK(yd__parse_int("-9223372036854775808", 20, &value));
+    CHECK_EQ(value, INT64_MIN);
     CHECK(!yd__parse_int("9223372036854775808", 19, &value));
-    CHECK(!yd__parse_int("1.0", 3, &value) && !yd__parse_int("-", 1, &value));
+    CHECK(!yd__parse_int("1.0", 3, &value));
+    CHECK(!yd__parse_int("-", 1, &value));
 }
 
 TEST(a_written_real_has_a_dot_and_reads_back)
@@ -53,8 +58,10 @@ TEST(a_written_real_has_a_dot_and_reads_back)
 TEST(sizes_that_overflow_are_refused)
 {
     yd__arena arena = YD__ZERO;
-    CHECK(!yd__alloc(SIZE_MAX / 2, 4) && !yd__alloc_aligned(SIZE_MAX));
-    CHECK(!yd__arena_alloc(&arena, SIZE_MAX / 2, 4) && arena.failed);
+    CHECK(!yd__alloc(SIZE_MAX / 2, 4));
+    CHECK(!yd__alloc_aligned(SIZE_MAX));
+    CHECK(!yd__arena_alloc(&arena, SIZE_MAX / 2, 4));
+    CHECK(arena.failed);
 }
 
 TEST(a_map_keeps_its_order_as_it_grows)
@@ -94,7 +101,8 @@ TEST(neighbouring_streams_are_normal_and_unrelated)
 
 static void count_task(void *context, int task, int thread)
 {
-    CHECK(thread >= 0 && thread < 5);
+    CHECK_GE(thread, 0);
+    CHECK_LT(thread, 5);
     ((int *)context)[task]++;
 }
 
@@ -115,14 +123,14 @@ TEST(a_failed_write_leaves_the_old_file_and_no_draft)
     CHECK_OK(yd__file_write("file", &contents, &test_error));
 
     struct rlimit usual, tiny;
-    CHECK(getrlimit(RLIMIT_FSIZE, &usual) == 0);
+    CHECK_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
     tiny = usual;
     tiny.rlim_cur = 5;
     signal(SIGXFSZ, SIG_IGN);
     yd__buffer_format(&contents, " and far too long");
-    CHECK(setrlimit(RLIMIT_FSIZE, &tiny) == 0);
-    yd__status status = yd__file_write("file", &contents, &test_error);
-    CHECK(setrlimit(RLIMIT_FSIZE, &usual) == 0);
+    CHECK_EQ(setrlimit(RLIMIT_FSIZE, &tiny), 0);
+    yd_status status = yd__file_write("file", &contents, &test_error);
+    CHECK_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
     CHECK_REFUSED(status, "cannot write file");
     yd__buffer_free(&contents);
 
@@ -150,9 +158,9 @@ static void write_many_times(void *letter)
 {
     char bytes[4096];
     const yd__buffer contents = {memset(bytes, *(char *)letter, sizeof bytes), sizeof bytes, 0, 0};
-    yd__error err;
+    yd_error err;
     for (int i = 0; i < 100; i++)
-        if (yd__file_write("file", &contents, &err) != YD__OK) FAIL("%s", err.text);
+        if (yd__file_write("file", &contents, &err) != YD_OK) FAIL("%s", err.text);
 }
 
 TEST(two_threads_may_replace_one_file)
@@ -168,19 +176,19 @@ TEST(a_file_with_the_longest_name_is_written_and_its_draft_is_known)
 {
     const yd__buffer contents = {test_format("too long"), 8, 0, 0};
     const char *name = test_format("%0*d", NAME_MAX, 0);
-    CHECK(mkdir("a", 0777) == 0);
+    CHECK_EQ(mkdir("a", 0777), 0);
     const pid_t writer = fork();
     if (writer == 0) {
-        CHECK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
-        CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1, 1}) == 0);
+        CHECK_EQ(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), 0);
+        CHECK_EQ(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1, 1}), 0);
         signal(SIGXFSZ, SIG_DFL);
         _exit(yd__file_write(test_format("a/%s", name), &contents, &test_error));
     }
-    CHECK(waitpid(writer, NULL, 0) == writer);
+    CHECK_EQ(waitpid(writer, NULL, 0), writer);
     yd__file_remove_drafts("a", test_format("%0*d", NAME_MAX, 1));
-    CHECK(rmdir("a") != 0);
+    CHECK_NE(rmdir("a"), 0);
     yd__file_remove_drafts("a", name);
-    CHECK(rmdir("a") == 0);
+    CHECK_EQ(rmdir("a"), 0);
 
     CHECK_OK(yd__file_write(name, &contents, &test_error));
     CHECK_TEXT(test_read_file(name, NULL), contents.data);
@@ -197,6 +205,8 @@ TEST(a_thread_leaves_its_own_faults_to_the_hosts_handlers)
     sigset_t mask;
     CHECK_OK(yd__thread_start(&thread, note_mask, &mask, &test_error));
     pthread_join(thread, NULL);
-    CHECK(sigismember(&mask, SIGINT) && !sigismember(&mask, SIGSEGV));
-    CHECK(!sigismember(&mask, SIGTRAP) && !sigismember(&mask, SIGSYS));
+    CHECK(sigismember(&mask, SIGINT));
+    CHECK(!sigismember(&mask, SIGSEGV));
+    CHECK(!sigismember(&mask, SIGTRAP));
+    CHECK(!sigismember(&mask, SIGSYS));
 }

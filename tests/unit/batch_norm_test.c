@@ -152,7 +152,7 @@ static void check_no_image(yd__device *device)
     device->ops->bn_backward(device, &op);
     oracle_check("running mean", channels_from_device(device, &p, op.running_mean), p.bias, p.c, 0);
     const double *sums = test_from_device(device, op.sums, 2 * sizeof(double) * p.c);
-    for (int i = 0; i < 2 * p.c; i++) CHECK(sums[i] == 0);
+    for (int i = 0; i < 2 * p.c; i++) CHECK_EQ(sums[i], 0);
 }
 
 TEST(no_image_adds_nothing_and_keeps_the_statistics)

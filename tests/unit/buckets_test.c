@@ -17,7 +17,8 @@ static void spy_sum(yd__device *device, void *data, size_t count, yd__sum_type t
 {
     const size_t first = (size_t)((const float *)data - spy.gradients);
     (void)device;
-    CHECK(type == YD__SUM_FLOAT && count > 0);
+    CHECK_EQ(type, YD__SUM_FLOAT);
+    CHECK_GT(count, 0);
     memcpy(spy.sent + first, data, count * sizeof(float));
     for (size_t i = first; i < first + count; i++) spy.times[i]++;
     spy.pieces++;
@@ -32,7 +33,7 @@ static void spy_weights(yd__device *device, const yd__conv_op *op)
 static void spy_clip(yd__device *device, const float *gradients, size_t count,
                      yd__step_state *state)
 {
-    for (size_t i = 0; i < count; i++) CHECK(spy.sent[i] == gradients[i]);
+    for (size_t i = 0; i < count; i++) CHECK_EQ(spy.sent[i], gradients[i]);
     spy.real.clip(device, gradients, count, state);
 }
 
@@ -62,7 +63,9 @@ static void check_buckets(const char *flags)
     CHECK_OK(yd__learner_queue(&trainer.learner, batch, 2, NULL, &test_error));
     CHECK_INT(spy.pieces, 0);
     CHECK_OK(yd__learner_queue(&trainer.learner, batch, 2, &point, &test_error));
-    CHECK(spy.pieces >= 4 && spy.pieces <= 12 && spy.overlapped_ops > 0);
+    CHECK_GE(spy.pieces, 4);
+    CHECK_LE(spy.pieces, 12);
+    CHECK_GT(spy.overlapped_ops, 0);
     for (const yd__entry *e = model->entries; e < model->entries + model->entry_count; e++) {
         bool passed_over = e->section == YD__SECTION_WEIGHTS && trainer.state.frozen[e->layer];
         for (size_t i = 0; e->section < YD__SECTION_STATISTICS && i < e->count; i++)

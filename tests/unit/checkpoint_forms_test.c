@@ -1,8 +1,8 @@
 /* The forms that YOLOv5's releases and forks give a .pt file, made by changing one of ours. */
 #include "base/text.h"
 #include "base/yaml.h"
-#include "format/torch.h"
-#include "model/builtin.h"
+#include "infer/model/builtin.h"
+#include "infer/pt/torch.h"
 #include "support/models.h"
 #include "support/test.h"
 #include "support/weights.h"
@@ -41,7 +41,7 @@ static void start(void)
     pickle_the_model();
 }
 
-static yd__status load(void)
+static yd_status load(void)
 {
     yd__buffer file = YD__ZERO;
     yd__checkpoint_close(checkpoint);
@@ -53,9 +53,9 @@ static yd__status load(void)
     float *got = test_initial_values(loaded, 7);
     YD__TRY(yd__checkpoint_load(checkpoint, loaded, got, &test_error));
     CHECK_INT(yd__model_value_count(loaded), yd__model_value_count(model));
-    CHECK(memcmp(got, values, yd__model_value_count(model) * sizeof *got) == 0);
+    CHECK_BYTES(got, values, yd__model_value_count(model) * sizeof *got);
     CHECK_TEXT(checkpoint->names[1], "bee");
-    return YD__OK;
+    return YD_OK;
 }
 
 static yd__value *parse(const char *text)
@@ -102,7 +102,8 @@ TEST(checkpoint_of_v4_loads)
     CHECK_OK(load());
     int leaky = 0;
     for (int i = 0; i < loaded->node_count; i++) leaky += loaded->nodes[i].activation.slope == 0.1f;
-    CHECK(leaky == 2 && !checkpoint->opt);
+    CHECK_EQ(leaky, 2);
+    CHECK(!checkpoint->opt);
 }
 
 TEST(checkpoint_of_a_p6_model_loads)
@@ -113,7 +114,8 @@ TEST(checkpoint_of_a_p6_model_loads)
     CHECK_OK(yd__model_build(yaml, "p6", 2, 0, &model, &test_error));
     pickle_the_model();
     CHECK_OK(load());
-    CHECK(loaded->level_count == 4 && loaded->strides[3] == 64);
+    CHECK_EQ(loaded->level_count, 4);
+    CHECK_EQ(loaded->strides[3], 64);
 }
 
 static void use_sync_batch_norm(yd__value *module)

@@ -1,7 +1,7 @@
 #include "base/half.h"
 #include "base/random.h"
-#include "checkpoint/checkpoint.h"
-#include "format/torch.h"
+#include "infer/pt/checkpoint.h"
+#include "infer/pt/torch.h"
 #include "support/models.h"
 #include "support/test.h"
 #include "support/weights.h"
@@ -72,22 +72,23 @@ static void start_run(yd__optimizer_kind optimizer)
     state.hyp = hyp;
 }
 
-static yd__status open_bytes(yd__buffer *file)
+static yd_status open_bytes(yd__buffer *file)
 {
     yd__checkpoint_close(checkpoint);
-    yd__status status = yd__checkpoint_parse(file, "run.pt", &checkpoint, &test_error);
-    CHECK(!file->data && (status == YD__OK) == (checkpoint != NULL));
+    yd_status status = yd__checkpoint_parse(file, "run.pt", &checkpoint, &test_error);
+    CHECK(!file->data);
+    CHECK_EQ((status == YD_OK), (checkpoint != NULL));
     return status;
 }
 
-static yd__status open_path(const char *path)
+static yd_status open_path(const char *path)
 {
     yd__buffer file = YD__ZERO;
     YD__TRY(yd__checkpoint_read_file(path, &file, &test_error));
     return open_bytes(&file);
 }
 
-static yd__status rebuild(int class_count)
+static yd_status rebuild(int class_count)
 {
     yd__model_free(rebuilt);
     return yd__checkpoint_build_model(checkpoint, class_count, 0, &rebuilt, &test_error);
@@ -101,7 +102,7 @@ static void save_and_open(void)
 }
 
 /* Writes the open checkpoint, with whatever the test did to it, and opens that. */
-static yd__status reopen(void)
+static yd_status reopen(void)
 {
     yd__buffer file = YD__ZERO;
     CHECK_OK(yd__torch_write((yd__value *)checkpoint->root, &arena, &file, &test_error));
@@ -123,9 +124,9 @@ static bool is_rounded(const float *got, const float *exact)
     return memcmp(got, rounded, count * sizeof *rounded) == 0;
 }
 
-#define CHECK_SAME(field) CHECK(read.field == state.field)
+#define CHECK_SAME(field) CHECK_EQ(read.field, state.field)
 #define CHECK_SAME_ARRAY(field, count)                                                             \
-    CHECK(memcmp(read.field, state.field, (count) * sizeof *state.field) == 0)
+    CHECK_BYTES(read.field, state.field, (count) * sizeof *state.field)
 
 static void check_state_comes_back(void)
 {
@@ -163,7 +164,7 @@ static void check_state_comes_back(void)
     CHECK_SAME(finished);
     CHECK_TEXT(read.names[1], state.names[1]);
     CHECK_INT(yd__value_get(read.opt, "epochs")->integer, 30);
-    CHECK(yd__value_get(read.hyp, "box")->real == 0.075);
+    CHECK_EQ(yd__value_get(read.hyp, "box")->real, 0.075);
 }
 
 TEST(checkpoint_state_comes_back_bit_for_bit)
@@ -184,7 +185,8 @@ TEST(checkpoint_gives_its_model_to_training_and_its_ema_to_inference)
     CHECK_INT(yd__value_get(checkpoint->root, "epoch")->integer, 1);
     float *values = test_initial_values(model, 0);
     CHECK_OK(yd__checkpoint_transfer(checkpoint, model, false, values, &count, &test_error));
-    CHECK(count.copied == count.total && is_rounded(values, state.values));
+    CHECK_EQ(count.copied, count.total);
+    CHECK(is_rounded(values, state.values));
     CHECK_OK(yd__checkpoint_load(checkpoint, model, values, &test_error));
     CHECK(is_rounded(values, state.ema));
 }
@@ -240,9 +242,9 @@ TEST(model_from_a_checkpoint_takes_the_stored_activations)
         CHECK_OK(rebuild(0));
         CHECK_INT(rebuilt->nodes[1].activation.kind, YD__ACT_HARDSWISH);
         CHECK_INT(rebuilt->nodes[2].activation.kind, YD__ACT_LEAKY_RELU);
-        CHECK(rebuilt->nodes[2].activation.slope == 0);
-        CHECK(rebuilt->nodes[3].activation.slope == 0.25f);
-        CHECK(rebuilt->nodes[4].activation.slope == 0.1f);
+        CHECK_EQ(rebuilt->nodes[2].activation.slope, 0);
+        CHECK_EQ(rebuilt->nodes[3].activation.slope, 0.25f);
+        CHECK_EQ(rebuilt->nodes[4].activation.slope, 0.1f);
         yd__buffer file = YD__ZERO;
         CHECK_OK(yd__checkpoint_write_stripped(rebuilt, &state, &file, &test_error));
         CHECK_OK(open_bytes(&file));
@@ -341,11 +343,11 @@ TEST(checkpoint_survives_values_in_the_wrong_places)
         yd__value *original = *places[0];
         *places[0] = yd__value_copy(&arena, *places[1]);
         yd__train_state read;
-        yd__status status = rebuild(0);
-        if (status == YD__OK) status = yd__checkpoint_load(checkpoint, model, values, &test_error);
-        if (status == YD__OK)
+        yd_status status = rebuild(0);
+        if (status == YD_OK) status = yd__checkpoint_load(checkpoint, model, values, &test_error);
+        if (status == YD_OK)
             status = yd__checkpoint_read_state(checkpoint, rebuilt, &read, &test_error);
-        CHECK(status == YD__OK || status == YD__ERR_INPUT || status == YD__ERR_RESUME);
+        CHECK(status == YD_OK || status == YD_ERR_INPUT || status == YD_ERR_RESUME);
         *places[0] = original;
     }
 }
@@ -361,7 +363,9 @@ TEST(released_weights_transfer_as_yolov5_counts)
     size_t head = test_model_entry(rebuilt, "model.24.m.0.weight")->offset;
     float fresh = values[head];
     CHECK_OK(yd__checkpoint_transfer(checkpoint, rebuilt, true, values, &count, &test_error));
-    CHECK(count.copied == 342 && count.total == 349 && values[head] == fresh);
+    CHECK_EQ(count.copied, 342);
+    CHECK_EQ(count.total, 349);
+    CHECK_EQ(values[head], fresh);
     CHECK_OK(yd__checkpoint_transfer(checkpoint, rebuilt, false, values, &count, &test_error));
     CHECK_INT(count.copied, 343);
 
@@ -369,7 +373,7 @@ TEST(released_weights_transfer_as_yolov5_counts)
     CHECK_INT(rebuilt->parameter_count, 1872157);
     values = test_initial_values(rebuilt, 0);
     CHECK_OK(yd__checkpoint_load(checkpoint, rebuilt, values, &test_error));
-    CHECK(values[rebuilt->sections[YD__SECTION_ANCHORS] + 17] == 326.0f / 32);
+    CHECK_EQ(values[rebuilt->sections[YD__SECTION_ANCHORS] + 17], 326.0f / 32);
 }
 
 TEST(checkpoint_of_a_python_run_loads_but_is_not_resumed)

@@ -1,5 +1,5 @@
 #include "base/progress.h"
-#include "command/console.h"
+#include "cli/console.h"
 #include "support/test.h"
 
 #include <fcntl.h>
@@ -13,14 +13,16 @@ static void open_console(void)
 {
     streams[0] = fopen("out", "w");
     streams[1] = fopen("errors", "w");
-    CHECK(streams[0] && streams[1]);
+    CHECK(streams[0]);
+    CHECK(streams[1]);
     yd__console_open(&console, streams[0], streams[1]);
 }
 
 static void check_printed(const char *out, const char *errors)
 {
     yd__console_close(&console);
-    CHECK(fclose(streams[0]) == 0 && fclose(streams[1]) == 0);
+    CHECK_EQ(fclose(streams[0]), 0);
+    CHECK_EQ(fclose(streams[1]), 0);
     CHECK_TEXT(test_read_file("out", NULL), out);
     CHECK_TEXT(test_read_file("errors", NULL), errors);
 }
@@ -86,14 +88,15 @@ TEST(console_marks_the_lines_that_a_full_pipe_lost)
 {
     int ends[2];
     char text[4096] = "";
-    CHECK(pipe(ends) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0);
+    CHECK_EQ(pipe(ends), 0);
+    CHECK_EQ(fcntl(ends[0], F_SETFL, O_NONBLOCK), 0);
     say_until_one_is_dropped(ends[1]);
     console.may_drop = true;
     say(YD__LOG_INFO, "lost too");
     while (read(ends[0], text, sizeof text) > 0) continue;
     say(YD__LOG_INFO, "next");
     memset(text, 0, sizeof text);
-    CHECK(read(ends[0], text, sizeof text - 1) > 0);
+    CHECK_GT(read(ends[0], text, sizeof text - 1), 0);
     CHECK_TEXT(text, "(2 lines could not be written here)\nnext\n");
 }
 
@@ -101,7 +104,7 @@ TEST(a_terminal_that_is_not_read_holds_up_no_stop)
 {
     const int master = open("/dev/ptmx", O_RDWR | O_NOCTTY), unlock = 0;
     if (master < 0) test_skip("needs pseudo-terminals");
-    CHECK(ioctl(master, TIOCSPTLCK, &unlock) == 0);
+    CHECK_EQ(ioctl(master, TIOCSPTLCK, &unlock), 0);
     const int terminal = ioctl(master, TIOCGPTPEER, O_WRONLY | O_NOCTTY);
     if (terminal < 0) test_skip("needs TIOCGPTPEER");
     say_until_one_is_dropped(terminal);

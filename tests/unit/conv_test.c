@@ -253,6 +253,6 @@ static uint64_t hash_passes(int threads)
 TEST(threads_change_no_bit)
 {
     uint64_t alone = hash_passes(1);
-    CHECK(hash_passes(2) == alone);
-    CHECK(hash_passes(13) == alone);
+    CHECK_EQ(hash_passes(2), alone);
+    CHECK_EQ(hash_passes(13), alone);
 }

@@ -1,8 +1,8 @@
 #include "base/file.h"
-#include "checkpoint/checkpoint.h"
-#include "data/config.h"
-#include "data/lookup.h"
+#include "infer/pt/checkpoint.h"
 #include "support/test.h"
+#include "train/data/config.h"
+#include "train/data/lookup.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 static yd__arena arena;
 static yd__data_config config;
 
-static yd__status read_yaml(const char *text, bool single_class)
+static yd_status read_yaml(const char *text, bool single_class)
 {
     test_write_file("set/data.yaml", text);
     CHECK_OK(yd__make_folders("set/img/val", &test_error));
@@ -76,7 +76,7 @@ TEST(data_config_finds_splits)
     CHECK_TEXT(val_path("val: img/val"), val);
     CHECK_TEXT(val_path("val: ../img/val"), here("img/val"));
 
-    CHECK(symlink("img", "set/images") == 0);
+    CHECK_EQ(symlink("img", "set/images"), 0);
     test_write_file("set/night.txt", "");
     CHECK_TEXT(val_path("val: [images/val, night.txt]\ntrain: day"), here("set/images/val"));
     CHECK_INT(config.splits[YD__DATA_VAL].count, 2);
@@ -120,7 +120,7 @@ TEST(data_config_has_limits)
     CHECK_REFUSED(read_yaml("val: img/val\nnames: [\"a\\x00b\"]", false), "data.yaml:2: ");
 }
 
-static yd__status read_path(const char *path)
+static yd_status read_path(const char *path)
 {
     return yd__data_config_read(path, false, &arena, &test_log, &config, &test_error);
 }
@@ -128,7 +128,8 @@ static yd__status read_path(const char *path)
 TEST(data_config_has_coco_built_in)
 {
     const char *images = here("datasets/coco128/images/train2017");
-    CHECK(mkdir("work", 0777) == 0 && chdir("work") == 0);
+    CHECK_EQ(mkdir("work", 0777), 0);
+    CHECK_EQ(chdir("work"), 0);
     CHECK_REFUSED(read_path("data/coco128.yaml"), "unpack YOLOv5's coco128.zip in ../datasets");
     CHECK_CONTAINS(test_error.text, images);
     CHECK_REFUSED(read_path("coco.yaml"), "val2017.zip in ../datasets/coco/images");
@@ -138,7 +139,7 @@ TEST(data_config_has_coco_built_in)
     CHECK_OK(read_path("data/coco128.yaml"));
     CHECK_TEXT(config.splits[YD__DATA_TRAIN].paths[0], images);
     CHECK_INT(config.class_count, 80);
-    CHECK(!strstr(test_logged(), "warning"));
+    CHECK_LACKS(test_logged(), "warning");
     CHECK_OK(read_path("./data/coco128.yaml"));
     CHECK_REFUSED(read_path("mine/coco128.yaml"), "cannot open mine/coco128.yaml: no such file");
     CHECK_REFUSED(read_path("data/mine/coco128.yaml"), "give just coco128.yaml");
@@ -163,7 +164,7 @@ TEST(data_config_names_cocos_classes_as_the_released_weights_do)
     yd__checkpoint_close(weights);
 }
 
-static yd__status look_up(const char *path, const char **found)
+static yd_status look_up(const char *path, const char **found)
 {
     return yd__lookup_file("--data", path, NULL, &arena, &test_log, found, &test_error);
 }
@@ -176,7 +177,8 @@ TEST(lookup_finds_only_a_bare_name)
     test_write_file("data/sets/pets.yaml", "");
     test_write_file("data/.old/pets.yaml", "");
     test_write_file("models/hub/net.yaml", "");
-    CHECK(symlink("..", "data/sets/loop") == 0 && symlink("hub", "models/again") == 0);
+    CHECK_EQ(symlink("..", "data/sets/loop"), 0);
+    CHECK_EQ(symlink("hub", "models/again"), 0);
     CHECK_OK(look_up("pets.yaml", &found));
     CHECK_TEXT(found, "data/sets/pets.yaml");
     CHECK_TEXT(test_logged(), "--data pets.yaml does not exist; using data/sets/pets.yaml\n");
@@ -199,11 +201,12 @@ TEST(a_split_that_is_in_two_places_gets_a_warning_with_both)
 {
     test_write_file("set/pics/a.jpg", "");
     CHECK_TEXT(val_path("val: pics"), here("set/pics"));
-    CHECK(symlink("set/pics", "pics") == 0);
+    CHECK_EQ(symlink("set/pics", "pics"), 0);
     CHECK_TEXT(val_path("val: pics"), here("set/pics"));
     CHECK_TEXT(test_logged(), "");
 
-    CHECK(unlink("pics") == 0 && mkdir("pics", 0777) == 0);
+    CHECK_EQ(unlink("pics"), 0);
+    CHECK_EQ(mkdir("pics", 0777), 0);
     CHECK_TEXT(val_path("val: pics"), here("set/pics"));
     CHECK_CONTAINS(
         test_logged(),

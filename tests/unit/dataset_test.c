@@ -1,11 +1,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "data/label_file.h"
-#include "data/path.h"
-#include "data/probe.h"
 #include "support/datasets.h"
 #include "support/ranks.h"
+#include "train/data/label_file.h"
+#include "train/data/path.h"
+#include "train/data/probe.h"
 
 #include <netinet/in.h>
 #include <stdio.h>
@@ -20,7 +20,7 @@ static yd__arena arena;
 static yd__label_file file;
 static const yd__dataset *dataset;
 
-static yd__status read_labels(const char *text)
+static yd_status read_labels(const char *text)
 {
     yd__data_config config = YD__ZERO;
     config.path = "data.yaml";
@@ -57,7 +57,8 @@ TEST(label_file_reads_polygons_and_boxes_row_by_row)
     for (int i = 0; i < 500; i++) text = test_format("%s .3 .2", text);
     CHECK_OK(read_labels(test_format("%s .3 .6", text)));
     CHECK_INT(file.count, 2);
-    CHECK(file.polygons == 1 && file.polygon_line == 2);
+    CHECK_EQ(file.polygons, 1);
+    CHECK_EQ(file.polygon_line, 2);
     check_label(file.labels[0], 0, 0.5, 0.5, 0.2, 0.2);
     check_label(file.labels[1], 1, 0.25, 0.35, 0.3, 0.5);
 }
@@ -101,7 +102,7 @@ TEST(label_file_has_limits)
     for (size_t i = 0; i < rows; i++) memcpy(text + i * length, "0 0 0 0 0\n", length + 1);
     CHECK_REFUSED(read_labels(text), "a.txt:1000001: past the limit of 1000000 rows");
     const yd__data_config config = YD__ZERO;
-    CHECK(truncate("a.txt", (256 << 20) + 1) == 0);
+    CHECK_EQ(truncate("a.txt", (256 << 20) + 1), 0);
     CHECK_REFUSED(yd__label_file_read("a.txt", &config, &arena, NULL, &file, &test_error),
                   "a.txt is larger than the limit");
 }
@@ -117,7 +118,7 @@ static void add_image(const char *name, const char *labels)
     if (labels) test_write_file(test_format("set/labels/%.*s.txt", stem, name), labels);
 }
 
-static yd__status scan_train(void)
+static yd_status scan_train(void)
 {
     return test_scan("set/data.yaml", YD__DATA_TRAIN, false, &dataset);
 }
@@ -131,8 +132,8 @@ TEST(dataset_scan_keeps_good_images_in_order)
     add_image("none.jpg", NULL);
     add_image("unlinked.jpg", NULL);
     add_image(".hidden.jpg", GOOD_ROW);
-    CHECK(symlink("gone", "set/labels/unlinked.txt") == 0);
-    CHECK(symlink("..", "set/images/sub/loop") == 0);
+    CHECK_EQ(symlink("gone", "set/labels/unlinked.txt"), 0);
+    CHECK_EQ(symlink("..", "set/images/sub/loop"), 0);
     test_write_file("set/images/cut.jpg", "\xFF\xD8\xFF");
     test_write_file("set/images/notes.json", "{}");
     test_write_file("set/labels/classes.txt", "ant\nbee\n");
@@ -151,14 +152,15 @@ TEST(dataset_scan_keeps_good_images_in_order)
     check_label(dataset->labels[dataset->images[3].first_label], 1, 0.25, 0.35, 0.3, 0.5);
     CHECK_CONTAINS(test_logged(), "4 images, 2 backgrounds, 3 skipped, 3 labels");
     CHECK_CONTAINS(test_logged(), "images/cut.jpg: the JPEG is cut short; image skipped");
-    CHECK(dataset->corner_starts[dataset->label_count] > 0 && !strstr(test_logged(), "copy_paste"));
+    CHECK_GT(dataset->corner_starts[dataset->label_count], 0);
+    CHECK_LACKS(test_logged(), "copy_paste");
 }
 
 /* As when a disk is not mounted. */
 TEST(a_broken_link_to_a_folder_of_images_is_warned_of)
 {
     add_image("a.jpg", GOOD_ROW);
-    CHECK(symlink("gone", "set/images/more") == 0);
+    CHECK_EQ(symlink("gone", "set/images/more"), 0);
     CHECK_OK(scan_train());
     CHECK_CONTAINS(test_logged(), "set/images/more: No such file or directory; skipped");
 }
@@ -170,7 +172,8 @@ TEST(a_broken_link_to_a_folder_of_labels_makes_no_backgrounds)
     add_image("linked/deep/c.jpg", NULL);
     add_image("plain/deep/d.jpg", NULL);
     add_image("sound/e.jpg", NULL);
-    CHECK(symlink("gone", "set/labels/linked") == 0 && symlink(".", "set/labels/sound") == 0);
+    CHECK_EQ(symlink("gone", "set/labels/linked"), 0);
+    CHECK_EQ(symlink(".", "set/labels/sound"), 0);
     CHECK_OK(scan_train());
     CHECK_CONTAINS(test_logged(), "3 images, 2 backgrounds, 2 skipped");
     CHECK_CONTAINS(test_logged(), "linked/deep/c.txt: No such file or directory; image skipped");
@@ -182,7 +185,9 @@ TEST(a_data_path_may_start_in_a_relative_folder)
     CHECK_TEXT(yd__data_path(&arena, "set", "./a//b"), "set/a/b");
     CHECK_TEXT(yd__data_path(&arena, ".", "."), ".");
     CHECK_TEXT(yd__data_path(&arena, "set", "/./"), "/");
-    CHECK(mkdir("gone", 0777) == 0 && chdir("gone") == 0 && rmdir("../gone") == 0);
+    CHECK_EQ(mkdir("gone", 0777), 0);
+    CHECK_EQ(chdir("gone"), 0);
+    CHECK_EQ(rmdir("../gone"), 0);
     CHECK_TEXT(yd__data_path(&arena, yd__path_absolute(&arena, ".."), "images"), "../images");
 }
 
@@ -236,14 +241,15 @@ TEST(a_lack_of_descriptors_is_no_reason_to_skip_an_image)
     yd__probe probe;
     yd__data_config config = YD__ZERO;
     add_image("a.jpg", GOOD_ROW);
-    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    CHECK_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
     const struct rlimit none = {0, limit.rlim_max};
-    CHECK(setrlimit(RLIMIT_NOFILE, &none) == 0);
-    CHECK(!yd__probe_image("set/images/a.jpg", &probe, &test_error) && probe.met_shortage);
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+    CHECK(!yd__probe_image("set/images/a.jpg", &probe, &test_error));
+    CHECK(probe.met_shortage);
     CHECK_REFUSED(
         yd__label_file_read("set/labels/a.txt", &config, &arena, &test_log, &file, &test_error),
         "Too many open files");
-    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }
 
 TEST(dataset_fingerprint_follows_contents_and_not_place)
@@ -252,17 +258,17 @@ TEST(dataset_fingerprint_follows_contents_and_not_place)
     add_image("b.jpg", NULL);
     CHECK_OK(scan_train());
     uint64_t original = dataset->fingerprint;
-    CHECK(rename("set", "moved") == 0);
+    CHECK_EQ(rename("set", "moved"), 0);
     CHECK_OK(test_scan("moved/data.yaml", YD__DATA_TRAIN, false, &dataset));
-    CHECK(dataset->fingerprint == original);
+    CHECK_EQ(dataset->fingerprint, original);
 
     const char *edits[][2] = {{"a.jpg", "0 .5 .5 .2 .3\n"}, {"0.jpg", GOOD_ROW}};
     for (int i = 0; i < 2; i++) {
         add_image(edits[i][0], edits[i][1]);
         add_image("b.jpg", NULL);
         CHECK_OK(scan_train());
-        CHECK(dataset->fingerprint != original);
-        CHECK(remove(test_format("set/images/%s", edits[i][0])) == 0);
+        CHECK_NE(dataset->fingerprint, original);
+        CHECK_EQ(remove(test_format("set/images/%s", edits[i][0])), 0);
     }
 }
 
@@ -272,8 +278,8 @@ typedef struct rank_run {
     yd__launch launch;
     yd__data_config config;
     yd__dataset *dataset;
-    yd__status status;
-    yd__error error;
+    yd_status status;
+    yd_error error;
 } rank_run;
 
 static void scan_as_rank(void *context)
@@ -282,7 +288,7 @@ static void scan_as_rank(void *context)
     yd__group_settings patience = test_patient_settings();
     yd__scan_settings settings = {YD__DATA_TRAIN, NULL, 2, false, &test_log};
     run->status = yd__group_join(&run->launch, &patience, &settings.group, &run->error);
-    if (run->status == YD__OK)
+    if (run->status == YD_OK)
         run->status = yd__dataset_scan(&run->config, &settings, &run->dataset, &run->error);
     yd__group_leave(settings.group);
 }
@@ -295,8 +301,9 @@ static rank_run *scan_on_ranks(const char *last_yaml)
     address.sin_family = AF_INET;
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     int listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    CHECK(bind(listener, (struct sockaddr *)&address, size) == 0 && listen(listener, RANKS) == 0);
-    CHECK(getsockname(listener, (struct sockaddr *)&address, &size) == 0);
+    CHECK_EQ(bind(listener, (struct sockaddr *)&address, size), 0);
+    CHECK_EQ(listen(listener, RANKS), 0);
+    CHECK_EQ(getsockname(listener, (struct sockaddr *)&address, &size), 0);
 
     rank_run *runs = (rank_run *)test_alloc(RANKS, sizeof *runs);
     pthread_t threads[RANKS];
@@ -325,13 +332,15 @@ TEST(dataset_scan_is_the_same_on_every_rank)
     add_image("9999.jpg", "last");
     rank_run *runs = scan_on_ranks("set/data.yaml");
     const char *first = strstr(test_logged(), "`first`");
-    CHECK(first && strstr(first, "`last`") && !strstr(first + 1, "`first`"));
+    CHECK(first);
+    CHECK_CONTAINS(first, "`last`");
+    CHECK_LACKS(first + 1, "`first`");
     CHECK_OK(scan_train());
     CHECK_INT(dataset->image_count, IMAGES - 1);
     check_label(dataset->labels[dataset->images[1089].first_label], 1, 0.5, 0.5, 0.2, 0.109);
     for (int rank = 0; rank < RANKS; rank++) {
-        CHECK_INT(runs[rank].status, YD__OK);
-        CHECK(runs[rank].dataset->fingerprint == dataset->fingerprint);
+        CHECK_INT(runs[rank].status, YD_OK);
+        CHECK_EQ(runs[rank].dataset->fingerprint, dataset->fingerprint);
         yd__dataset_free(runs[rank].dataset);
     }
 }
@@ -348,7 +357,7 @@ TEST(dataset_scan_refuses_on_every_rank)
     for (int i = 0; i < YD__COUNT(cases); i++) {
         const rank_run *runs = scan_on_ranks(cases[i][0]);
         for (int rank = 0; rank < RANKS; rank++) {
-            CHECK(runs[rank].status != YD__OK);
+            CHECK_NE(runs[rank].status, YD_OK);
             CHECK_CONTAINS(runs[rank].error.text, cases[i][1]);
         }
     }

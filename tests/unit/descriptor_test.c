@@ -26,8 +26,9 @@ static void watch_next_descriptor(void)
     const struct sigaction action = {.sa_handler = look, .sa_flags = SA_RESTART};
     const struct itimerval often = {{0, 200}, {0, 200}};
     watched = dup(STDERR_FILENO);
-    CHECK(close(watched) == 0 && sigaction(SIGALRM, &action, NULL) == 0);
-    CHECK(setitimer(ITIMER_REAL, &often, NULL) == 0);
+    CHECK_EQ(close(watched), 0);
+    CHECK_EQ(sigaction(SIGALRM, &action, NULL), 0);
+    CHECK_EQ(setitimer(ITIMER_REAL, &often, NULL), 0);
 }
 
 TEST(an_unnamed_file_is_never_inheritable)
@@ -50,7 +51,9 @@ TEST(an_accepted_socket_is_never_inheritable)
     for (int i = 0; i < ROUNDS; i++) {
         const int caller = yd__socket_connect(&address, &patience);
         const int moved = fcntl(caller, F_DUPFD_CLOEXEC, 0);
-        CHECK(caller == watched && moved >= 0 && close(caller) == 0);
+        CHECK_EQ(caller, watched);
+        CHECK_GE(moved, 0);
+        CHECK_EQ(close(caller), 0);
         while (yd__socket_accept(host.listener, &peer) != watched)
             CHECK(yd__patience_lasts(&patience));
         close(watched);
@@ -66,5 +69,5 @@ TEST(a_stale_variable_does_not_close_the_hosts_file)
     first.launch.listener = dup(STDERR_FILENO);
     CHECK_REFUSED(yd__group_join(&first.launch, &first.settings, &group, &test_error),
                   YD__LISTENER_VARIABLE);
-    CHECK(close(first.launch.listener) == 0);
+    CHECK_EQ(close(first.launch.listener), 0);
 }

@@ -1,14 +1,14 @@
 /* Lines, text, boxes and the files that pictures are saved as. */
+#include "base/crc.h"
 #include "base/file.h"
 #include "base/utf8.h"
-#include "eval/annotate.h"
-#include "eval/font.h"
-#include "eval/picture_save.h"
-#include "eval/sheet.h"
-#include "format/crc.h"
 #include "support/datasets.h"
 #include "support/pictures.h"
 #include "support/test.h"
+#include "train/plot/annotate.h"
+#include "train/plot/font.h"
+#include "train/plot/picture_save.h"
+#include "train/plot/sheet.h"
 
 static yd__picture blank(int width, int height)
 {
@@ -70,8 +70,11 @@ TEST(every_ascii_character_has_a_shape_of_its_own_within_its_width)
         const char text[] = {(char)code, 0};
         shapes[code] = written(text, 0);
         const yd__window ink = test_color_bounds(shapes[code], YD__WHITE, false);
-        CHECK(ink.width > 0 && ink.x >= 20 && ink.y >= 20 && ink.y + ink.height <= 43);
-        CHECK(ink.x + ink.width <= 20 + (int)ceilf(yd__font_width(&font, text)));
+        CHECK_GT(ink.width, 0);
+        CHECK_GE(ink.x, 20);
+        CHECK_GE(ink.y, 20);
+        CHECK_LE(ink.y + ink.height, 43);
+        CHECK_LE(ink.x + ink.width, 20 + (int)ceilf(yd__font_width(&font, text)));
         for (int other = '!'; other < code; other++) CHECK(!are_equal(shapes[other], shapes[code]));
     }
 }
@@ -86,7 +89,7 @@ TEST(other_characters_get_accents_or_a_box)
     for (uint32_t code = 0x80; code < 0x200; code++) {
         yd__buffer text = YD__ZERO;
         yd__utf8_append(&text, code);
-        CHECK(black_area(written(text.data, 0)) > 10);
+        CHECK_GT(black_area(written(text.data, 0)), 10);
         yd__buffer_free(&text);
     }
 }
@@ -97,7 +100,8 @@ TEST(long_text_keeps_its_ends_within_its_room)
     for (int room = 80; room < 300; room += 7) {
         const yd__picture first = written(test_format(format, 1), (float)room);
         const yd__window ink = test_color_bounds(first, YD__WHITE, false);
-        CHECK(ink.x + ink.width <= 20 + room && ink.width > room - 25);
+        CHECK_LE(ink.x + ink.width, 20 + room);
+        CHECK_GT(ink.width, room - 25);
         CHECK(!are_equal(first, written(test_format(format, 2), (float)room)));
     }
     CHECK(are_equal(written("fits", 100), written("fits", 0)));
@@ -119,7 +123,8 @@ TEST(a_class_that_cannot_be_read_is_numbered)
     const char *name = "x";
     for (int i = 0; i < 300; i++) name = test_format("%sé", name);
     const char *text = class_text(7, test_format("%sy", name));
-    CHECK(text[0] == 'x' && text[strlen(text) - 1] == 'y');
+    CHECK_EQ(text[0], 'x');
+    CHECK_EQ(text[strlen(text) - 1], 'y');
     CHECK_CONTAINS(text, "é...é");
 }
 
@@ -129,7 +134,10 @@ TEST(a_box_is_a_frame_centred_on_its_edges)
     const yd__corners box = {20, 30, 60, 70};
     yd__annotate_box(&picture, box, 3, NULL, 3);
     const yd__window frame = test_color_bounds(picture, yd__class_color(3), true);
-    CHECK(frame.x == 19 && frame.y == 29 && frame.width == 43 && frame.height == 43);
+    CHECK_EQ(frame.x, 19);
+    CHECK_EQ(frame.y, 29);
+    CHECK_EQ(frame.width, 43);
+    CHECK_EQ(frame.height, 43);
     CHECK_INT(test_color_count(picture, YD__WHITE), 100 * 80 - (43 * 43 - 37 * 37));
 }
 
@@ -142,7 +150,7 @@ TEST(a_caption_stays_in_the_picture)
         yd__annotate_box(&picture, boxes[i], 0, "person 0.91", 2);
         letters[i] = 200 * 100 - test_color_count(picture, YD__WHITE) -
                      test_color_count(picture, yd__class_color(0));
-        CHECK(letters[i] > 200);
+        CHECK_GT(letters[i], 200);
         CHECK_NEAR(letters[i], letters[0], 0.02 * letters[0]);
     }
 }
@@ -198,7 +206,7 @@ TEST(png_has_valid_checksums)
         CHECK_INT(__builtin_bswap32(crc), yd__crc(&table, file.data + at + 4, size + 4));
         at += 12 + size;
     }
-    CHECK(memcmp(file.data + file.size - 20, "\x06\x06\x03\x00", 4) == 0); /* of 02 FF FF FF */
+    CHECK_BYTES(file.data + file.size - 20, "\x06\x06\x03\x00", 4); /* of 02 FF FF FF */
     yd__buffer_free(&file);
 }
 
@@ -207,16 +215,18 @@ TEST(jpeg_keeps_colours_and_other_names_are_refused)
     yd__picture picture = blank(33, 17);
     yd__paint_fill(&picture, yd__window_at(0, 0, 16, 17), 0xC04010);
     CHECK_OK(yd__picture_save_at(&picture, "a.b.JPeG", 95, &test_error));
-    CHECK(memcmp(test_read_file("a.b.JPeG", NULL), "\xFF\xD8", 2) == 0);
+    CHECK_BYTES(test_read_file("a.b.JPeG", NULL), "\xFF\xD8", 2);
     CHECK(test_colors_are_near(test_color_at(test_load_picture("a.b.JPeG"), 5, 5), 0xC04010, 2));
 
-    CHECK(!yd__picture_can_save("a.webp") && !yd__picture_can_save("a.png/b"));
+    CHECK(!yd__picture_can_save("a.webp"));
+    CHECK(!yd__picture_can_save("a.png/b"));
     CHECK_REFUSED(yd__picture_save_at(&picture, "a.webp", 95, &test_error),
                   "a.webp: its name must end");
     CHECK_REFUSED(yd__picture_save_at(&picture, "absent/a.png", 95, &test_error), "absent/a.png");
     picture = blank(70000, 1);
     CHECK_REFUSED(yd__picture_save_at(&picture, "wide.jpg", 95, &test_error), "70000x1");
-    CHECK(!yd__is_file("a.webp") && !yd__is_file("wide.jpg"));
+    CHECK(!yd__is_file("a.webp"));
+    CHECK(!yd__is_file("wide.jpg"));
 }
 
 TEST(a_sheet_fills_columns_and_scales_boxes_with_their_pictures)
@@ -237,9 +247,12 @@ TEST(a_sheet_fills_columns_and_scales_boxes_with_their_pictures)
         const yd__picture page = test_load_picture("sheet.png");
         yd__window tiles[3];
         for (int i = 0; i < 3; i++) tiles[i] = test_color_bounds(page, 0x4000u + i, true);
-        CHECK(tiles[0].width == 320 && tiles[0].height == 200);
-        CHECK(tiles[1].x == tiles[0].x && tiles[1].y > tiles[0].y + 200);
-        CHECK(tiles[2].y == tiles[0].y && tiles[2].x > tiles[0].x + 320);
+        CHECK_EQ(tiles[0].width, 320);
+        CHECK_EQ(tiles[0].height, 200);
+        CHECK_EQ(tiles[1].x, tiles[0].x);
+        CHECK_GT(tiles[1].y, tiles[0].y + 200);
+        CHECK_EQ(tiles[2].y, tiles[0].y);
+        CHECK_GT(tiles[2].x, tiles[0].x + 320);
         const yd__window box = test_color_bounds(page, yd__class_color(1), true);
         CHECK_INT(box.x + box.width, tiles[2].x + 4 * 60 + 1);
         CHECK_INT(box.y + box.height, tiles[2].y + 4 * 40 + 1);

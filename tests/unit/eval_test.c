@@ -1,7 +1,7 @@
 #include "base/random.h"
-#include "eval/nms.h"
-#include "eval/report.h"
+#include "infer/detect/nms.h"
 #include "support/test.h"
+#include "train/val/report.h"
 
 #include <stdlib.h>
 
@@ -84,7 +84,7 @@ TEST(nms_gives_the_best_first)
                       COUNT, 2));
     CHECK_INT(nms.count, 2 * COUNT);
     for (int i = 1; i < nms.count; i++)
-        CHECK(nms.detections[i].score <= nms.detections[i - 1].score);
+        CHECK_LE(nms.detections[i].score, nms.detections[i - 1].score);
     yd__nms_free(&nms);
 }
 
@@ -92,7 +92,10 @@ TEST(boxes_return_to_the_original_clipped)
 {
     yd__frame frame = {16, 8.5f, 0.5f, 100, 60};
     yd__corners box = yd__frame_restore(&frame, (yd__corners){10, 10.5f, 36, 90});
-    CHECK(box.left == 0 && box.top == 4 && box.right == 40 && box.bottom == 60);
+    CHECK_EQ(box.left, 0);
+    CHECK_EQ(box.top, 4);
+    CHECK_EQ(box.right, 40);
+    CHECK_EQ(box.bottom, 60);
 }
 
 static uint32_t hits_of(float right, int class_id, yd__truth *truths, int count)
@@ -134,7 +137,8 @@ TEST(average_precision_by_hand)
     yd__scores perfect = one_class(1, (yd__verdict[]){{0.9f, 0, 0x01f}}, 1);
     CHECK_NEAR(perfect.map50, 0.995, 1e-12);
     CHECK_NEAR(perfect.map50_95, 0.995 / 2, 1e-12);
-    CHECK(perfect.precision == 1 && perfect.recall == 1);
+    CHECK_EQ(perfect.precision, 1);
+    CHECK_EQ(perfect.recall, 1);
 
     /* Level up to a recall of a half, then a ramp down to (1, 0). */
     CHECK_NEAR(one_class(2, (yd__verdict[]){{0.9f, 0, 1}}, 1).map50, 0.75, 1e-12);
@@ -182,11 +186,11 @@ TEST(means_and_reports_cover_the_classes_that_have_labels)
                    "                 Class     Images  Instances          P        "
                    "  R      mAP50   mAP50-95\n"
                    "                   all          7          5        0.5        0.5");
-    CHECK(!strstr(test_logged(), "missed"));
+    CHECK_LACKS(test_logged(), "missed");
     yd__report_table(&test_log, &metrics, names, true);
     CHECK_CONTAINS(test_logged(), "\n                  caf\xc3\xa9          7          1");
     CHECK_CONTAINS(test_logged(), "missed          7          4          0");
-    CHECK(!strstr(test_logged(), "unlabelled"));
+    CHECK_LACKS(test_logged(), "unlabelled");
 
     CHECK_OK(yd__report_write(".", &metrics, names, &test_error));
     const char *json = test_read_file("metrics.json", NULL), *key = "\"mAP50-95\": ";
@@ -194,7 +198,7 @@ TEST(means_and_reports_cover_the_classes_that_have_labels)
     CHECK_NEAR(strtod(strstr(json, key) + strlen(key), NULL), metrics.all.map50_95, 0);
     CHECK_CONTAINS(json, "\"images\": 7");
     CHECK_CONTAINS(json, "\"id\": 2");
-    CHECK(!strstr(json, "unlabelled"));
+    CHECK_LACKS(json, "unlabelled");
     CHECK_REFUSED(yd__report_write("absent", &metrics, names, &test_error), "absent/metrics.json");
     yd__metrics_free(&metrics);
 }

@@ -1,9 +1,9 @@
 /* TensorBoard's event files, and what a run's folder shows after each kind of resume. */
 #include "base/file.h"
-#include "format/events.h"
 #include "support/datasets.h"
 #include "support/test.h"
 #include "train/event_file.h"
+#include "train/format/events.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -31,12 +31,14 @@ TEST(a_record_is_tensorboards_byte_for_byte)
     yd__event event;
     yd__events in = events_of(genuine, sizeof genuine - 1), out;
     CHECK(yd__events_next(&in, &event));
-    CHECK(event.time == 1.5 && event.step == 300);
-    CHECK(event.scalar_count == 1 && event.scalars[0].value == 0.5f);
+    CHECK_EQ(event.time, 1.5);
+    CHECK_EQ(event.step, 300);
+    CHECK_EQ(event.scalar_count, 1);
+    CHECK_EQ(event.scalars[0].value, 0.5f);
     yd__events_start(&out);
     yd__events_put(&out, &event);
     CHECK_INT(out.bytes.size, sizeof genuine - 1);
-    CHECK(memcmp(out.bytes.data, genuine, out.bytes.size) == 0);
+    CHECK_BYTES(out.bytes.data, genuine, out.bytes.size);
     CHECK(!yd__events_next(&in, &event));
     yd__buffer_free(&out.bytes);
 }
@@ -47,8 +49,10 @@ TEST(a_cut_or_damaged_record_ends_the_reading)
         yd__event event;
         yd__events cut = events_of(genuine, at), damaged = events_of(genuine, sizeof genuine - 1);
         damaged.bytes.data[at] ^= 0x10;
-        CHECK(!yd__events_next(&cut, &event) && cut.offset == 0);
-        CHECK(!yd__events_next(&damaged, &event) && damaged.offset == 0);
+        CHECK(!yd__events_next(&cut, &event));
+        CHECK_EQ(cut.offset, 0);
+        CHECK(!yd__events_next(&damaged, &event));
+        CHECK_EQ(damaged.offset, 0);
     }
 }
 
@@ -73,8 +77,8 @@ TEST(nonsense_under_a_valid_checksum_is_read_within_its_record)
         seal(&events);
         events.offset = 0;
         if (yd__events_next(&events, &event))
-            CHECK(event.scalars[0].tag + event.scalars[0].tag_length <=
-                  events.bytes.data + size - 4);
+            CHECK_LE(event.scalars[0].tag + event.scalars[0].tag_length,
+                     events.bytes.data + size - 4);
         CHECK_INT(events.offset, size);
     }
 }
@@ -100,7 +104,8 @@ static const char *update(const yd__result_row *rows, int count)
     CHECK_OK(yd__list_folder(".", &arena, &names, &name_count, &test_error));
     for (int i = 0; i < name_count; i++) {
         if (!strstr(names[i], ".yolodist")) continue;
-        CHECK(!own && i == name_count - 1);
+        CHECK(!own);
+        CHECK_EQ(i, name_count - 1);
         own = test_format("%s", names[i]);
     }
     yd__arena_free(&arena);
@@ -129,13 +134,14 @@ TEST(epochs_are_appended_to_the_file_that_a_reader_has_open)
     yd__result_row *rows = new_rows();
     struct stat before, after;
     const char *path = update(rows, 1), *first = test_read_file(path, NULL);
-    CHECK(stat(path, &before) == 0);
+    CHECK_EQ(stat(path, &before), 0);
     CHECK_TEXT(update(rows, 2), path);
     CHECK_TEXT(update(rows, 2), path);
     rows[1].map50 *= 1 + 4e-5; /* as results.csv may round it */
     CHECK_TEXT(update(rows, 4), path);
-    CHECK(stat(path, &after) == 0 && after.st_ino == before.st_ino);
-    CHECK(memcmp(test_read_file(path, NULL), first, (size_t)before.st_size) == 0);
+    CHECK_EQ(stat(path, &after), 0);
+    CHECK_EQ(after.st_ino, before.st_ino);
+    CHECK_BYTES(test_read_file(path, NULL), first, (size_t)before.st_size);
     CHECK_TEXT(shown(path), "0=10 1=11 2=12 3=13 ");
 }
 
@@ -143,7 +149,7 @@ TEST(going_back_replaces_the_later_epochs_under_a_later_name)
 {
     yd__result_row *rows = new_rows();
     const char *old = update(rows, 4), *path = update(rows, 2);
-    CHECK(strcmp(path, old) > 0);
+    CHECK_GT(strcmp(path, old), 0);
     CHECK_TEXT(shown(path), "0=10 1=11 ");
     rows[1].map50 = 21;
     CHECK_TEXT(shown(update(rows, 3)), "0=10 1=21 2=12 ");
@@ -157,7 +163,7 @@ TEST(a_file_cut_anywhere_is_mended)
 {
     const yd__result_row *rows = new_rows();
     for (off_t size = 0; size < 800; size += 100) {
-        CHECK(truncate(update(rows, 3), size) == 0);
+        CHECK_EQ(truncate(update(rows, 3), size), 0);
         CHECK_TEXT(shown(update(rows, 4)), "0=10 1=11 2=12 3=13 ");
     }
 }
@@ -177,7 +183,7 @@ TEST(pythons_file_stays_and_its_epochs_are_not_repeated)
     yd__result_row *rows = new_rows();
     size_t size, size_after;
     const char *path = update(rows, 3), *bytes = test_read_file(path, &size);
-    CHECK(unlink(path) == 0);
+    CHECK_EQ(unlink(path), 0);
     test_write_bytes(PYTHONS, bytes, size);
     test_write_file("events.out.tfevents.1.damaged", "no record");
 
@@ -186,7 +192,8 @@ TEST(pythons_file_stays_and_its_epochs_are_not_repeated)
     CHECK_TEXT(shown(path), "3=13 4=14 ");
     rows[2].map50 = 22; /* Python logged it, and died before it saved */
     CHECK_TEXT(shown(update(rows, 3)), "2=22 ");
-    CHECK(memcmp(test_read_file(PYTHONS, &size_after), bytes, size) == 0 && size_after == size);
+    CHECK_BYTES(test_read_file(PYTHONS, &size_after), bytes, size);
+    CHECK_EQ(size_after, size);
 }
 
 TEST(a_missing_folder_is_named)

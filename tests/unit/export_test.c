@@ -1,7 +1,7 @@
 #include "base/file.h"
-#include "command/export.h"
-#include "model/net.h"
-#include "model/slot.h"
+#include "cli/export.h"
+#include "infer/heads/slot.h"
+#include "infer/model/net.h"
 #include "support/command_line.h"
 #include "support/devices.h"
 #include "support/models.h"
@@ -33,7 +33,7 @@ static void make_weights(const char *yaml, const char *const *names)
     test_write_weights("w/best.pt", model, values, names);
 }
 
-static yd__status try_export(const char *flags)
+static yd_status try_export(const char *flags)
 {
     return yd__export_command(test_options(test_format("export --weights w/best.pt %s", flags)),
                               &test_log, &test_error);
@@ -107,7 +107,9 @@ static void check_against_our_net(proto file, int images, int height, int width,
     const yd__heads heads = yd__net_loss_op(net).heads;
 
     const onnx_tensor output = onnx_run(file, input);
-    CHECK(output.rank == 3 && output.sides[0] == images && output.sides[2] == 7);
+    CHECK_EQ(output.rank, 3);
+    CHECK_EQ(output.sides[0], images);
+    CHECK_EQ(output.sides[2], 7);
     CHECK_INT(output.sides[1], yd__image_slots(&heads));
     const double *got = output.values;
     for (int image = 0; image < images; image++)
@@ -123,7 +125,8 @@ TEST(exported_graph_computes_what_our_network_does)
     const proto file = export_with("--include onnx --img 32 64 --batch-size 2");
     CHECK_TEXT(onnx_describe_port(file, false), "images 1 2,3,32,64");
     CHECK_TEXT(onnx_describe_port(file, true), "output0 1 2,80,7");
-    CHECK(onnx_opset(file) == 17 && proto_field(file, 1, 0).number == 8);
+    CHECK_EQ(onnx_opset(file), 17);
+    CHECK_EQ(proto_field(file, 1, 0).number, 8);
     CHECK_CONTAINS(test_logged(), "output0: (2, 80, 7)");
     check_against_our_net(file, 2, 32, 64, 1e-5);
 

@@ -11,11 +11,11 @@ enum { RANKS = 4, SHORT_SILENCE_MS = 1000 };
 static int culprit;
 static size_t sum_count = 1;
 
-static yd__status sum_something(yd__group *group)
+static yd_status sum_something(yd__group *group)
 {
     float *values = YD__NEW(float, sum_count);
     CHECK(values);
-    yd__status status = yd__group_sum_floats(group, values, sum_count, &test_error);
+    yd_status status = yd__group_sum_floats(group, values, sum_count, &test_error);
     yd__free(values);
     return status;
 }
@@ -24,11 +24,11 @@ static yd__status sum_something(yd__group *group)
 static void expect_fault(yd__group *group, const char *what)
 {
     char host[256] = "";
-    CHECK(gethostname(host, sizeof host - 1) == 0);
+    CHECK_EQ(gethostname(host, sizeof host - 1), 0);
     const char *wanted = test_format("rank %d (host %s, saving) %s", culprit, host, what);
-    yd__status status = YD__OK;
-    while (status == YD__OK) status = sum_something(group);
-    CHECK_INT(status, YD__ERR_PEER);
+    yd_status status = YD_OK;
+    while (status == YD_OK) status = sum_something(group);
+    CHECK_INT(status, YD_ERR_PEER);
     CHECK_CONTAINS(test_error.text, wanted);
     yd__group_fail(group, "only an echo");
     test_error.text[0] = '\0';
@@ -58,7 +58,7 @@ static void run_with_lost_culprit(test_rank first, void (*run)(yd__group *group)
     for (int rank = 0; rank < RANKS; rank++)
         if (rank != culprit) test_await_success(children[rank]);
     kill(children[culprit], SIGKILL);
-    CHECK(waitpid(children[culprit], NULL, 0) > 0);
+    CHECK_GT(waitpid(children[culprit], NULL, 0), 0);
 }
 
 static void die_or_watch(yd__group *group)
@@ -139,9 +139,9 @@ TEST(a_job_that_is_suspended_as_a_whole_goes_on)
     for (int rank = 0; rank < RANKS; rank++) test_await_success(children[rank]);
 }
 
-static void expect_out_of_step(yd__status status, const char *odd_call)
+static void expect_out_of_step(yd_status status, const char *odd_call)
 {
-    CHECK_INT(status, YD__ERR_PEER);
+    CHECK_INT(status, YD_ERR_PEER);
     CHECK_CONTAINS(test_error.text, "out of step");
     CHECK_CONTAINS(test_error.text, test_format("rank %d (host ", culprit));
     CHECK_CONTAINS(test_error.text, test_format("is at collective 1, %s", odd_call));

@@ -12,7 +12,7 @@ static const yd__buffer contents = {text, 3, sizeof text, false};
 static unsigned mode_of(const char *path)
 {
     struct stat facts;
-    CHECK(stat(path, &facts) == 0);
+    CHECK_EQ(stat(path, &facts), 0);
     return facts.st_mode & 0777;
 }
 
@@ -20,7 +20,7 @@ static void make_file(const char *path, mode_t mode)
 {
     unlink(path);
     test_write_file(path, "old");
-    CHECK(chmod(path, mode) == 0);
+    CHECK_EQ(chmod(path, mode), 0);
 }
 
 TEST(a_replaced_file_keeps_its_mode_whatever_the_umask)
@@ -43,7 +43,9 @@ TEST(a_replaced_file_keeps_its_owner_and_group)
     make_file("file", 0640);
     if (chown("file", 1234, 5678) != 0) test_skip("needs the right to give a file away");
     CHECK_OK(yd__file_write("file", &contents, &test_error));
-    CHECK(stat("file", &facts) == 0 && facts.st_uid == 1234 && facts.st_gid == 5678);
+    CHECK_EQ(stat("file", &facts), 0);
+    CHECK_EQ(facts.st_uid, 1234);
+    CHECK_EQ(facts.st_gid, 5678);
 }
 
 TEST(a_kept_or_derived_file_is_as_private_as_its_source)
@@ -68,7 +70,7 @@ TEST(a_relative_path_names_no_folder_above_the_common_one)
     test_write_file("dat/a/file", "");
     CHECK_TEXT(yd__path_relative(&arena, test_format("%s/data/set.yaml", top)), "data/set.yaml");
     CHECK_TEXT(yd__path_relative(&arena, top), ".");
-    CHECK(chdir("dat/a") == 0);
+    CHECK_EQ(chdir("dat/a"), 0);
     CHECK_TEXT(yd__path_relative(&arena, test_format("%s/data/set.yaml", top)),
                "../../data/set.yaml");
     CHECK_TEXT(yd__path_relative(&arena, top), "../..");

@@ -17,7 +17,8 @@ static int seed_count;
 
 static void keep_seed(int parser, const void *bytes, size_t size)
 {
-    CHECK(seed_count < MOST_SEEDS && size > 0);
+    CHECK_LT(seed_count, MOST_SEEDS);
+    CHECK_GT(size, 0);
     const seed kept = {parser, memcpy(test_alloc(size, 1), bytes, size), (int)size};
     seeds[seed_count++] = kept;
 }
@@ -65,7 +66,8 @@ static int exercise(const fuzz_target *target, int rounds)
     for (int i = 0; i < seed_count; i++)
         refused_seeds += !target->run(seeds[i].parser, seeds[i].bytes, (size_t)seeds[i].size);
     for (int round = 0; round < rounds; round++) accepted += run_mutation(target, round);
-    CHECK(accepted > 0 && accepted < rounds);
+    CHECK_GT(accepted, 0);
+    CHECK_LT(accepted, rounds);
     return refused_seeds;
 }
 
@@ -92,7 +94,7 @@ TEST(checkpoint_readers_keep_their_promises)
 TEST(command_line_readers_keep_their_promises)
 {
     const int refused = exercise(&fuzz_command, 4000); /* not every flag takes the value 1 */
-    CHECK(refused < seed_count);
+    CHECK_LT(refused, seed_count);
 }
 
 TEST(event_readers_keep_their_promises)

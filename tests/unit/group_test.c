@@ -21,7 +21,8 @@ static void check_exact_sums(yd__group *group, size_t count)
     int rank = yd__group_rank(group), size = yd__group_size(group);
     float *floats = YD__NEW(float, count + 1);
     double *doubles = YD__NEW(double, count + 1);
-    CHECK(floats && doubles);
+    CHECK(floats);
+    CHECK(doubles);
     for (size_t i = 0; i < count; i++) doubles[i] = floats[i] = (float)((i % 4099 + 1) << rank);
     doubles[count] = floats[count] = -1;
     CHECK_OK(yd__group_sum_floats(group, floats, count, &test_error));
@@ -81,7 +82,7 @@ static void compare_bits(yd__group *group)
         uint64_t hash = hash_of_rounded_sum(group, count, -1);
         CHECK_OK(yd__group_agree(group, hash, "sum", &test_error));
         for (int late_rank = 0; late_rank < yd__group_size(group); late_rank++)
-            CHECK(hash_of_rounded_sum(group, count, late_rank) == hash);
+            CHECK_EQ(hash_of_rounded_sum(group, count, late_rank), hash);
     }
 }
 
@@ -101,7 +102,9 @@ static void append_pattern(yd__buffer *buffer, size_t size, int seed)
 static void check_same_bytes(yd__buffer *got, yd__buffer *wanted)
 {
     CHECK_INT(got->size, wanted->size);
-    CHECK(got->data && wanted->data && memcmp(got->data, wanted->data, got->size + 1) == 0);
+    CHECK(got->data);
+    CHECK(wanted->data);
+    CHECK_BYTES(got->data, wanted->data, got->size + 1);
     yd__buffer_free(got);
     yd__buffer_free(wanted);
 }
@@ -139,7 +142,7 @@ static void gather_uneven_sizes(yd__group *group)
         append_pattern(&all, 9, 100);
         for (int other = 0; other < size; other++) append_pattern(&wanted, cases[i][other], other);
         CHECK_OK(yd__group_gather(group, &mine, &all, sizes, &test_error));
-        CHECK(memcmp(sizes, cases[i], size * sizeof *sizes) == 0);
+        CHECK_BYTES(sizes, cases[i], size * sizeof *sizes);
         check_same_bytes(&all, &wanted);
         yd__buffer_free(&mine);
     }
@@ -199,7 +202,7 @@ TEST(a_profilers_signal_does_not_make_a_rank_seem_stuck)
     sigset_t profiler;
     lone.settings.on_stuck = exit_as_stuck;
     CHECK_OK(yd__group_join(&lone.launch, &lone.settings, &group, &test_error));
-    CHECK(sigaction(SIGPROF, &(struct sigaction){.sa_handler = do_nothing}, NULL) == 0);
+    CHECK_EQ(sigaction(SIGPROF, &(struct sigaction){.sa_handler = do_nothing}, NULL), 0);
     sigemptyset(&profiler);
     sigaddset(&profiler, SIGPROF);
     pthread_sigmask(SIG_BLOCK, &profiler, NULL); /* which leaves it to the group's thread */
@@ -215,14 +218,14 @@ static void cut_link_under_a_timer(const test_rank *rank)
     CHECK_OK(yd__mesh_open(&mesh, &launch, &rank->settings, &test_error));
     if (launch.rank == 1) {
         yd__socket_close(&mesh.links[0]);
-        CHECK(poll(&(struct pollfd){yd__watch_alarm(mesh.watch), POLLIN, 0}, 1, 60000) == 1);
-        CHECK_INT(yd__watch_check(mesh.watch, &test_error), YD__ERR_PEER);
+        CHECK_EQ(poll(&(struct pollfd){yd__watch_alarm(mesh.watch), POLLIN, 0}, 1, 60000), 1);
+        CHECK_INT(yd__watch_check(mesh.watch, &test_error), YD_ERR_PEER);
     } else {
         char byte = 0;
         yd__flow out = {1, NULL, 0}, in = {1, &byte, 1};
-        CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL) == 0);
-        CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 50000}, {0, 50000}}, NULL) == 0);
-        CHECK_INT(yd__mesh_finish(&mesh, &out, &in, &test_error), YD__ERR_PEER);
+        CHECK_EQ(sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL), 0);
+        CHECK_EQ(setitimer(ITIMER_REAL, &(struct itimerval){{0, 50000}, {0, 50000}}, NULL), 0);
+        CHECK_INT(yd__mesh_finish(&mesh, &out, &in, &test_error), YD_ERR_PEER);
     }
     CHECK_CONTAINS(test_error.text, "cannot reach rank 1");
     yd__mesh_close(&mesh);
@@ -242,7 +245,7 @@ TEST(shared_memory_over_the_limit_on_files_is_refused_without_a_signal)
     size_t budget = 4 * limit;
     yd__commons commons;
     signal(SIGXFSZ, SIG_DFL);
-    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit}) == 0);
+    CHECK_EQ(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit}), 0);
     for (int i = 0; i < 4; i++) {
         CHECK_OK(yd__commons_open(test_lone_group(), limit + i % 2, i < 2 ? NULL : ".", &budget,
                                   &commons, &test_error));

@@ -23,9 +23,12 @@ TEST(every_half_widens_exactly)
     for (int i = 0; i < 0x7C00; i++) {
         int exponent = i >> 10, fraction = i & 0x3FF;
         double wanted = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
-        CHECK(floats[i] == wanted && floats[i + 0x8000] == -wanted);
+        CHECK_EQ(floats[i], wanted);
+        CHECK_EQ(floats[i + 0x8000], -wanted);
     }
-    CHECK(signbit(floats[0x8000]) && floats[0xFC00] == -INFINITY && isnan(floats[0x7C01]));
+    CHECK(signbit(floats[0x8000]));
+    CHECK_EQ(floats[0xFC00], -INFINITY);
+    CHECK(isnan(floats[0x7C01]));
 }
 
 TEST(halves_round_to_nearest_and_ties_to_even)
@@ -48,5 +51,7 @@ TEST(rounding_through_half_keeps_to_its_count)
     float values[301];
     for (int i = 0; i < 301; i++) values[i] = 2049.5f;
     yd__round_through_half(values, 300);
-    CHECK(values[0] == 2050 && values[299] == 2050 && values[300] == 2049.5f);
+    CHECK_EQ(values[0], 2050);
+    CHECK_EQ(values[299], 2050);
+    CHECK_EQ(values[300], 2049.5f);
 }

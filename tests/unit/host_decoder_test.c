@@ -43,10 +43,10 @@ static unsigned char *decode_grey_square(const unsigned char *bytes, size_t size
     return pixels ? (unsigned char *)memset(pixels, bytes[7], count) : NULL;
 }
 
-#include "data/decode.c"
-#include "data/host_decoder.c"
-#include "data/listing.c"
-#include "data/probe.c"
+#include "train/data/decode.c"
+#include "train/data/host_decoder.c"
+#include "train/data/listing.c"
+#include "train/data/probe.c"
 
 TEST(a_programs_own_decoder_gets_the_formats_that_we_lack)
 {
@@ -59,7 +59,9 @@ TEST(a_programs_own_decoder_gets_the_formats_that_we_lack)
     test_write_file("a.square", "square\x0C\x4D");
     CHECK_OK(yd__list_images(&sources, &arena, NULL, &listing, &test_error));
     CHECK(yd__probe_image(listing.paths[0], &probe, &test_error));
-    CHECK(probe.width == 12 && probe.height == 12 && probe.orientation == 1);
+    CHECK_EQ(probe.width, 12);
+    CHECK_EQ(probe.height, 12);
+    CHECK_EQ(probe.orientation, 1);
     CHECK_OK(yd__picture_decode(listing.paths[0], 1, &picture, &test_error));
     for (int i = 0; i < 12 * 12 * 3; i++) CHECK_INT(picture.pixels[i], 0x4D);
     yd__picture_free(&picture);
@@ -78,15 +80,19 @@ TEST(a_shortage_around_a_programs_own_decoder_is_no_reason_to_skip_an_image)
     yd__picture picture;
     test_write_file("a.square", "square\x0C\x4D");
     const int next = dup(STDERR_FILENO);
-    CHECK(next >= 0 && close(next) == 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    CHECK_GE(next, 0);
+    CHECK_EQ(close(next), 0);
+    CHECK_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
     const struct rlimit one = {(rlim_t)next + 1, limit.rlim_max};
-    CHECK(setrlimit(RLIMIT_NOFILE, &one) == 0);
-    CHECK(!yd__probe_image("a.square", &probe, &test_error) && probe.met_shortage);
-    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &one), 0);
+    CHECK(!yd__probe_image("a.square", &probe, &test_error));
+    CHECK(probe.met_shortage);
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
 
     lacks_memory = true;
-    CHECK(!yd__probe_image("a.square", &probe, &test_error) && probe.met_shortage);
-    CHECK_INT(yd__picture_decode("a.square", 1, &picture, &test_error), YD__ERR_MEMORY);
+    CHECK(!yd__probe_image("a.square", &probe, &test_error));
+    CHECK(probe.met_shortage);
+    CHECK_INT(yd__picture_decode("a.square", 1, &picture, &test_error), YD_ERR_MEMORY);
 }
 
 TEST(a_missing_library_is_named_with_its_package)

@@ -4,7 +4,7 @@
 
 static yd__hyp hyp;
 
-static yd__status load(const char *path)
+static yd_status load(const char *path)
 {
     return yd__hyp_load(path, &test_log, &hyp, &test_error);
 }
@@ -21,7 +21,7 @@ static const char *as_yaml(void)
 }
 
 /* The default set, 28 lines long, and then `extra`, which overrides it. */
-static yd__status load_with(const char *extra)
+static yd_status load_with(const char *extra)
 {
     CHECK_OK(load("hyp.scratch-low.yaml"));
     test_write_file("h.yaml", test_format("%s%s", as_yaml(), extra));
@@ -31,10 +31,15 @@ static yd__status load_with(const char *extra)
 TEST(hyp_finds_built_in_sets_by_name)
 {
     CHECK_OK(load("data/hyps/hyp.scratch-low.yaml"));
-    CHECK(hyp.lrf == 0.01 && hyp.cls == 0.5 && hyp.mosaic == 1 && hyp.anchors == 0);
-    CHECK(!strstr(as_yaml(), "anchors"));
+    CHECK_EQ(hyp.lrf, 0.01);
+    CHECK_EQ(hyp.cls, 0.5);
+    CHECK_EQ(hyp.mosaic, 1);
+    CHECK_EQ(hyp.anchors, 0);
+    CHECK_LACKS(as_yaml(), "anchors");
     CHECK_OK(load("hyp.scratch-high.yaml"));
-    CHECK(hyp.lrf == 0.1 && hyp.mixup == 0.1 && hyp.copy_paste == 0.1);
+    CHECK_EQ(hyp.lrf, 0.1);
+    CHECK_EQ(hyp.mixup, 0.1);
+    CHECK_EQ(hyp.copy_paste, 0.1);
     CHECK_TEXT(test_logged(), "");
     CHECK_REFUSED(load("mine/hyp.VOC.yaml"), "cannot open mine/hyp.VOC.yaml: no such file");
     CHECK_REFUSED(load("data/hyp.VOC.yaml"), "give just hyp.VOC.yaml");
@@ -48,14 +53,18 @@ TEST(hyp_file_wins_and_reads_back_exactly)
     const char *written = as_yaml();
     test_write_file("hyp.scratch-low.yaml", written);
     CHECK_OK(load("hyp.scratch-low.yaml"));
-    CHECK(hyp.lr0 == 1.0 / 3e5 && hyp.anchors == 3.412);
+    CHECK_EQ(hyp.lr0, 1.0 / 3e5);
+    CHECK_EQ(hyp.anchors, 3.412);
     CHECK_TEXT(as_yaml(), written);
 }
 
 TEST(hyp_takes_any_spelling_of_a_number_and_warns_of_unknown_keys)
 {
     CHECK_OK(load_with("blur_p: 0.3\nlr0: 2e-3\nlrf: '1e-1'\ndegrees: 30\nanchors:"));
-    CHECK(hyp.lr0 == 0.002 && hyp.lrf == 0.1 && hyp.degrees == 30 && hyp.anchors == 0);
+    CHECK_EQ(hyp.lr0, 0.002);
+    CHECK_EQ(hyp.lrf, 0.1);
+    CHECK_EQ(hyp.degrees, 30);
+    CHECK_EQ(hyp.anchors, 0);
     CHECK_CONTAINS(test_logged(), "warning: h.yaml:29: unknown hyperparameter 'blur_p' is skipped");
 }
 
@@ -67,7 +76,8 @@ TEST(hyp_reads_an_evolved_file)
                                 "#            0.61,          0.043\n\n%sanchors: 2.0\n",
                                 as_yaml()));
     CHECK_OK(load("h.yaml"));
-    CHECK(hyp.anchors == 2 && hyp.lr0 == 0.01);
+    CHECK_EQ(hyp.anchors, 2);
+    CHECK_EQ(hyp.lr0, 0.01);
     CHECK_TEXT(test_logged(), "");
 }
 

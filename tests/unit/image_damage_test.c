@@ -1,10 +1,10 @@
 /* Damage that leaves an image's header and end alone, and oddities that leave its pixels alone. */
-#include "data/decode.h"
-#include "data/jpeg_codes.h"
-#include "data/probe.h"
-#include "eval/picture_save.h"
 #include "support/samples.h"
 #include "support/test.h"
+#include "train/data/decode.h"
+#include "train/data/jpeg_codes.h"
+#include "train/data/probe.h"
+#include "train/plot/picture_save.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,7 +36,8 @@ static test_bytes spliced(test_bytes file, size_t at, size_t removed, const void
 static size_t find(test_bytes file, const char *mark)
 {
     size_t at = 0;
-    while (memcmp(file.data + at, mark, strlen(mark)) != 0) CHECK(++at + strlen(mark) <= file.size);
+    while (memcmp(file.data + at, mark, strlen(mark)) != 0)
+        CHECK_LE(++at + strlen(mark), file.size);
     return at;
 }
 
@@ -61,8 +62,11 @@ TEST(a_png_is_turned_by_exif_that_follows_its_pixels)
     const size_t start = find(early, "eXIf") - 4, length = find(early, "IDAT") - 4 - start;
     const test_bytes plain = spliced(early, start, length, NULL, 0);
     CHECK(is_usable(spliced(plain, plain.size - 12, 0, early.data + start, length)));
-    CHECK(probe.orientation == 6 && probe.width == 10 && probe.height == 20);
-    CHECK(yd__probe_header("image", &probe, &test_error) && probe.width == 20);
+    CHECK_EQ(probe.orientation, 6);
+    CHECK_EQ(probe.width, 10);
+    CHECK_EQ(probe.height, 20);
+    CHECK(yd__probe_header("image", &probe, &test_error));
+    CHECK_EQ(probe.width, 20);
 }
 
 TEST(a_png_too_wide_for_the_decoder_is_past_a_limit_and_not_damaged)
@@ -77,7 +81,7 @@ TEST(a_png_too_wide_for_the_decoder_is_past_a_limit_and_not_damaged)
 static void check_incomplete(test_bytes file)
 {
     CHECK(!is_usable(file));
-    CHECK_INT(yd__jpeg_codes_check(file.data, file.size, &test_error), YD__ERR_INPUT);
+    CHECK_INT(yd__jpeg_codes_check(file.data, file.size, &test_error), YD_ERR_INPUT);
 }
 
 static test_bytes noise_jpeg(void)
@@ -154,9 +158,12 @@ TEST(the_check_for_stb_image_agrees_with_libjpeg_on_every_form_and_cut)
         CHECK_OK(yd__jpeg_codes_check(file.data, file.size, &test_error));
         for (size_t size = find(file, "\xFF\xDA") + i % 17; size < file.size - 2; size += 17) {
             const test_bytes cut = spliced(file, size, file.size - size, "\xFF\xD9", 2);
-            const bool by_codes = yd__jpeg_codes_check(cut.data, cut.size, &test_error) == YD__OK;
+            const bool by_codes = yd__jpeg_codes_check(cut.data, cut.size, &test_error) == YD_OK;
             /* A progressive file may end after any scan. */
-            if (by_codes) CHECK(form.is_progressive && is_usable(cut));
+            if (by_codes) {
+                CHECK(form.is_progressive);
+                CHECK(is_usable(cut));
+            }
         }
     }
 }
@@ -168,7 +175,7 @@ static void check_same_pixels(test_bytes odd, test_bytes clean)
     CHECK_OK(yd__picture_decode("image", 1, &wanted, &test_error));
     CHECK(is_usable(odd));
     CHECK_OK(yd__picture_decode("image", 1, &got, &test_error));
-    CHECK(memcmp(got.pixels, wanted.pixels, yd__picture_bytes(wanted.size)) == 0);
+    CHECK_BYTES(got.pixels, wanted.pixels, yd__picture_bytes(wanted.size));
     yd__picture_free(&got);
     yd__picture_free(&wanted);
 }

@@ -49,7 +49,8 @@ static int dial_and_send(const test_rank *first, const void *bytes, size_t size)
 {
     yd__patience patience = long_patience();
     int fd = dial(first->launch.address, first->launch.port);
-    CHECK(fd >= 0 && yd__socket_send_all(fd, bytes, size, &patience));
+    CHECK_GE(fd, 0);
+    CHECK(yd__socket_send_all(fd, bytes, size, &patience));
     return fd;
 }
 
@@ -77,7 +78,8 @@ static void check_dropped(int fd)
 {
     yd__patience patience = long_patience();
     char bytes[1];
-    CHECK(!yd__socket_receive_all(fd, bytes, sizeof bytes, &patience) && errno == ECONNRESET);
+    CHECK(!yd__socket_receive_all(fd, bytes, sizeof bytes, &patience));
+    CHECK_EQ(errno, ECONNRESET);
 }
 
 TEST(rank_0_may_come_last_and_bind_the_port_itself)
@@ -102,7 +104,8 @@ TEST(a_loopback_address_is_the_only_one_listened_on)
     yd__socket_close(&first.launch.listener);
     pid_t host = test_start_rank(&first, join_and_sum);
     while (dial("127.0.0.1", first.launch.port) < 0) poll(NULL, 0, 5);
-    CHECK(dial("127.0.0.2", first.launch.port) < 0 && errno == ECONNREFUSED);
+    CHECK_LT(dial("127.0.0.2", first.launch.port), 0);
+    CHECK_EQ(errno, ECONNREFUSED);
     test_await_success(start_other(first, 1, join_and_sum));
     test_await_success(host);
 }
@@ -144,7 +147,7 @@ TEST(missing_ranks_are_named_to_those_that_came)
 TEST(a_missing_rank_0_is_named)
 {
     test_rank first = test_new_job(2), second = test_other_rank(first, 1);
-    CHECK(shutdown(first.launch.listener, SHUT_RD) == 0);
+    CHECK_EQ(shutdown(first.launch.listener, SHUT_RD), 0);
     second.settings.join_seconds = 0.2;
     expected_refusal = "rank 0 did not appear at 127.0.0.1";
     be_refused(&second);
@@ -178,7 +181,7 @@ TEST(ranks_of_other_jobs_are_told_why_and_the_job_goes_on)
                       "rank 1 (host visitor) runs yolodist 0.0.1?, but rank 0 runs");
     const int early = introduce(&first, hello_of(1, 3));
     check_turned_away(introduce(&first, hello_of(1, 3)), "rank 1 joined twice");
-    CHECK(shutdown(early, SHUT_WR) == 0);
+    CHECK_EQ(shutdown(early, SHUT_WR), 0);
     check_dropped(early); /* and its place is free again */
 
     const pid_t second = start_other(first, 1, join_and_sum);
@@ -213,15 +216,16 @@ TEST(time_in_suspension_is_not_waiting)
     CHECK(yd__patience_lasts(&part));
     int checks = 0;
     for (; yd__patience_lasts(&part); checks++) whole.checked_at -= 0.25;
-    CHECK(errno == ETIMEDOUT && checks <= 20);
+    CHECK_EQ(errno, ETIMEDOUT);
+    CHECK_LE(checks, 20);
 }
 
 /* The example in the SipHash paper: key 00 to 0f, message 00 to 0e. */
 TEST(proofs_are_siphash)
 {
     const yd__token token = {{0x0706050403020100, 0x0f0e0d0c0b0a0908}, true};
-    CHECK(yd__token_prove(&token, 0x0706050403020100, "\10\11\12\13\14\15\16", 7) ==
-          0xa129ca6149be45e5);
+    CHECK_EQ(yd__token_prove(&token, 0x0706050403020100, "\10\11\12\13\14\15\16", 7),
+             0xa129ca6149be45e5);
 }
 
 TEST(only_ranks_with_the_token_join_and_others_do_no_harm)
@@ -281,7 +285,8 @@ static size_t receive_string(int fd, char *text)
 {
     yd__patience patience = long_patience();
     uint64_t size = 0;
-    CHECK(yd__socket_receive_all(fd, &size, sizeof size, &patience) && size <= 64);
+    CHECK(yd__socket_receive_all(fd, &size, sizeof size, &patience));
+    CHECK_LE(size, 64);
     CHECK(yd__socket_receive_all(fd, text, size, &patience));
     return size;
 }
@@ -348,8 +353,6 @@ TEST(a_stop_request_ends_the_wait)
     yd__group *group = NULL;
     first.settings.stop_signal = &stop_signal;
     test_rank second = test_other_rank(first, 1);
-    CHECK_INT(yd__group_join(&second.launch, &second.settings, &group, &test_error),
-              YD__ERR_INTERRUPTED);
-    CHECK_INT(yd__group_join(&first.launch, &first.settings, &group, &test_error),
-              YD__ERR_INTERRUPTED);
+    CHECK_INT(yd__group_join(&second.launch, &second.settings, &group, &test_error), YD_STOPPED);
+    CHECK_INT(yd__group_join(&first.launch, &first.settings, &group, &test_error), YD_STOPPED);
 }

@@ -1,5 +1,5 @@
-#include "format/json.h"
 #include "support/test.h"
+#include "train/format/json.h"
 
 TEST(json_is_indented_and_escaped)
 {

@@ -8,11 +8,11 @@
 static yd__cluster flags = {0, -1, "", 0};
 
 /* Reads a launch from "NAME=value NAME=value" alone. */
-static yd__status read_launch(const char *variables, yd__launch *launch)
+static yd_status read_launch(const char *variables, yd__launch *launch)
 {
-    CHECK(clearenv() == 0);
+    CHECK_EQ(clearenv(), 0);
     for (char *pair = strtok(test_format("%s", variables), " "); pair; pair = strtok(NULL, " "))
-        CHECK(putenv(pair) == 0);
+        CHECK_EQ(putenv(pair), 0);
     return yd__launch_read(&flags, launch, &test_error);
 }
 
@@ -82,14 +82,22 @@ TEST(a_slurm_step_needs_no_other_variable)
 {
     yd__launch launch, other;
     CHECK_OK(read_launch(SRUN, &launch));
-    CHECK(launch.rank == 6 && launch.world_size == 7 && !launch.is_mpi);
-    CHECK(launch.local_rank == 0 && launch.local_size == 1);
+    CHECK_EQ(launch.rank, 6);
+    CHECK_EQ(launch.world_size, 7);
+    CHECK(!launch.is_mpi);
+    CHECK_EQ(launch.local_rank, 0);
+    CHECK_EQ(launch.local_size, 1);
     CHECK_TEXT(launch.address, "a01");
-    CHECK(launch.port >= 1024 && launch.port < 32768 && launch.port_rule == YD__PORT_OR_NEXT);
+    CHECK_GE(launch.port, 1024);
+    CHECK_LT(launch.port, 32768);
+    CHECK_EQ(launch.port_rule, YD__PORT_OR_NEXT);
     CHECK_OK(read_launch(SRUN "SLURM_STEP_ID=1", &other));
-    CHECK(other.ticket != launch.ticket && other.port != launch.port);
+    CHECK_NE(other.ticket, launch.ticket);
+    CHECK_NE(other.port, launch.port);
     CHECK_OK(read_launch(SRUN "MASTER_ADDR=b MASTER_PORT=99 PMI_RANK=6 PMI_SIZE=7", &other));
-    CHECK(other.port == 99 && other.port_rule == YD__PORT_FIXED && !other.is_mpi);
+    CHECK_EQ(other.port, 99);
+    CHECK_EQ(other.port_rule, YD__PORT_FIXED);
+    CHECK(!other.is_mpi);
     CHECK_TEXT(other.address, "b");
     CHECK_REFUSED(read_launch(SRUN "SLURM_STEP_NODELIST=a[", &other),
                   "SLURM_STEP_NODELIST is 'a['");
@@ -103,7 +111,8 @@ TEST(a_process_that_slurm_started_once_is_alone)
     yd__launch launch;
     for (int i = 0; i < YD__COUNT(cases); i++) {
         CHECK_OK(read_launch(cases[i], &launch));
-        CHECK(launch.launcher == YD__LAUNCHER_NONE && launch.world_size == 1);
+        CHECK_EQ(launch.launcher, YD__LAUNCHER_NONE);
+        CHECK_EQ(launch.world_size, 1);
     }
 }
 
@@ -111,17 +120,26 @@ TEST(the_innermost_launcher_gives_the_place)
 {
     yd__launch launch;
     CHECK_OK(read_launch(SRUN "PMI_RANK=1 PMI_SIZE=2 MPI_LOCALRANKID=0", &launch));
-    CHECK(launch.is_mpi && launch.rank == 1 && launch.world_size == 2 && !launch.address[0]);
+    CHECK(launch.is_mpi);
+    CHECK_EQ(launch.rank, 1);
+    CHECK_EQ(launch.world_size, 2);
+    CHECK(!launch.address[0]);
     CHECK_OK(read_launch(SRUN MPIRUN, &launch));
-    CHECK(launch.is_mpi && launch.rank == 3 && launch.world_size == 4 && launch.local_rank == 1);
+    CHECK(launch.is_mpi);
+    CHECK_EQ(launch.rank, 3);
+    CHECK_EQ(launch.world_size, 4);
+    CHECK_EQ(launch.local_rank, 1);
     CHECK_OK(read_launch(SRUN MPIRUN "RANK=1 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=a "
                                      "MASTER_PORT=5 TORCHELASTIC_USE_AGENT_STORE=True",
                          &launch));
-    CHECK(!launch.is_mpi && launch.rank == 1 && launch.port_rule == YD__PORT_OF_STORE);
+    CHECK(!launch.is_mpi);
+    CHECK_EQ(launch.rank, 1);
+    CHECK_EQ(launch.port_rule, YD__PORT_OF_STORE);
     CHECK_TEXT(launch.address, "127.0.0.1");
     flags = (yd__cluster){2, 1, "node0", 0};
     CHECK_OK(read_launch(SRUN, &launch));
-    CHECK(launch.launcher == YD__LAUNCHER_NONE && launch.port == 29500);
+    CHECK_EQ(launch.launcher, YD__LAUNCHER_NONE);
+    CHECK_EQ(launch.port, 29500);
     CHECK_TEXT(launch.address, "node0");
 }
 
@@ -132,7 +150,9 @@ TEST(open_mpis_ranks_share_a_ticket_inside_and_outside_a_slurm_step)
     CHECK_OK(read_launch("SLURM_JOB_ID=77 PMIX_NAMESPACE=5 " MPIRUN, &near));
     CHECK_OK(read_launch(SRUN "PMIX_NAMESPACE=5 " MPIRUN, &far));
     CHECK_OK(read_launch(SRUN "PMIX_NAMESPACE=6 " MPIRUN, &other));
-    CHECK(near.ticket == far.ticket && near.port == far.port && other.ticket != far.ticket);
+    CHECK_EQ(near.ticket, far.ticket);
+    CHECK_EQ(near.port, far.port);
+    CHECK_NE(other.ticket, far.ticket);
 }
 
 TEST(half_given_cluster_flags_are_named)

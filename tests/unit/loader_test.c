@@ -1,11 +1,11 @@
 #include "base/random.h"
-#include "data/loader.h"
-#include "data/resize.h"
-#include "data/sample.h"
+#include "infer/image/resize.h"
 #include "support/datasets.h"
 #include "support/devices.h"
 #include "support/ranks.h"
 #include "support/test.h"
+#include "train/data/loader.h"
+#include "train/data/sample.h"
 
 #include <stdio.h>
 
@@ -106,7 +106,7 @@ TEST(loader_stream_depends_on_seed_epoch_and_position_alone)
     settings.workers = 0;
     CHECK_INT(hash_stream(settings, stream, wanted), MOST);
     for (int i = 1; i < MOST; i++)
-        for (int k = 0; k < i; k++) CHECK(wanted[i] != wanted[k]);
+        for (int k = 0; k < i; k++) CHECK_NE(wanted[i], wanted[k]);
 
     size_t budget = 1 << 20;
     yd__cache *cache = NULL;
@@ -120,18 +120,18 @@ TEST(loader_stream_depends_on_seed_epoch_and_position_alone)
         stream.batch_size = cases[i][2];
         settings.cache = cases[i][3] ? cache : NULL;
         CHECK_INT(hash_stream(settings, stream, got), MOST);
-        CHECK(memcmp(got, wanted, sizeof got) == 0);
+        CHECK_BYTES(got, wanted, sizeof got);
     }
 
-    CHECK(rename("images", "gone") == 0); /* the cache has them all by now */
+    CHECK_EQ(rename("images", "gone"), 0); /* the cache has them all by now */
     stream.batch_size = 4;
     stream.first_epoch = 1;
     stream.first_batch = 2;
     CHECK_INT(hash_stream(settings, stream, got), MOST - 18);
-    CHECK(memcmp(got, wanted + 18, (MOST - 18) * sizeof *got) == 0);
+    CHECK_BYTES(got, wanted + 18, (MOST - 18) * sizeof *got);
     stream.seed++;
     hash_stream(settings, stream, got);
-    CHECK(got[0] != wanted[18]);
+    CHECK_NE(got[0], wanted[18]);
     yd__cache_destroy(cache);
 }
 
@@ -153,7 +153,7 @@ static void check_letterbox(const yd__batch *batch, int image, yd__picture pictu
         int y = i / 3 / batch->width - (int)pad_y;
         bool inside = x >= 0 && x < picture.size.width && y >= 0 && y < picture.size.height;
         int level = inside ? picture.pixels[(y * picture.size.width + x) * 3 + i % 3] : 114;
-        CHECK(out[i] == (float)level / 255);
+        CHECK_EQ(out[i], (float)level / 255);
     }
     CHECK_INT(batch->label_starts[image + 1], image + 1);
     CHECK_NEAR(batch->labels[image].x, 0.5, 1e-6);
@@ -187,7 +187,7 @@ TEST(loader_without_augmentation_gives_each_loaded_image_once)
         CHECK_INT(seen, (1 << IMAGES) - 1);
         yd__loader_release(loader);
     }
-    CHECK(memcmp(orders[0], orders[1], sizeof orders[0]) != 0);
+    CHECK_NE(memcmp(orders[0], orders[1], sizeof orders[0]), 0);
     CHECK(next(loader) == NULL);
     yd__loader_close(loader);
 }
@@ -282,14 +282,15 @@ TEST(loader_labels_land_on_their_objects)
                 double reach =
                     fmax(fabs(label.x - 0.5) + label.w / 2.0, fabs(label.y - 0.5) + label.h / 2.0);
                 double shortest = (double)fminf(label.w, label.h) * side;
-                CHECK(reach <= 0.5 + 1e-6 && shortest > 1.99);
+                CHECK_LE(reach, 0.5 + 1e-6);
+                CHECK_GT(shortest, 1.99);
                 if (reach > 0.48 || shortest < 12) continue;
                 check_box_on_block(out, side, label, upright);
                 checked++;
             }
             yd__loader_release(loader);
         }
-        CHECK(checked > 40);
+        CHECK_GT(checked, 40);
         yd__loader_close(loader);
     }
 }
@@ -337,10 +338,10 @@ TEST(loader_keeps_all_that_the_warp_can_see)
         whole_bytes += offset;
         whole.recipes = &recipe;
         whole.pixels = pixels;
-        CHECK(hash_sample(&whole, 0) == cropped);
+        CHECK_EQ(hash_sample(&whole, 0), cropped);
         yd__loader_release(loader);
     }
-    CHECK(kept_bytes < whole_bytes);
+    CHECK_LT(kept_bytes, whole_bytes);
     yd__sample_plan_free(&plan);
     yd__loader_close(loader);
 }
@@ -349,7 +350,7 @@ static int live_blocks, blocks_allowed;
 
 static void *counted_alloc(void *user, size_t bytes)
 {
-    CHECK(user == &live_blocks);
+    CHECK_EQ(user, &live_blocks);
     if (live_blocks == blocks_allowed) return NULL;
     live_blocks++;
     return yd__alloc(bytes, 1);
@@ -357,7 +358,7 @@ static void *counted_alloc(void *user, size_t bytes)
 
 static void counted_free(void *user, void *memory)
 {
-    CHECK(user == &live_blocks);
+    CHECK_EQ(user, &live_blocks);
     live_blocks--;
     yd__free(memory);
 }
@@ -372,7 +373,8 @@ TEST(loader_uses_the_callers_memory_and_stops_anywhere)
     yd__loader *loader = NULL;
     for (blocks_allowed = 2; blocks_allowed < 6; blocks_allowed++) {
         CHECK_OK(yd__loader_open_train(&settings, &stream, &loader, &test_error));
-        CHECK(next(loader) && next(loader));
+        CHECK(next(loader));
+        CHECK(next(loader));
         CHECK_INT(live_blocks, YD__MIN(blocks_allowed, 4));
         CHECK_REFUSED(yd__loader_next(loader, &batch, &test_error), "release a batch");
         yd__loader_release(loader);
@@ -415,8 +417,10 @@ TEST(loader_cache_stays_within_its_budget)
                               &test_error));
     CHECK_OK(yd__cache_create(test_lone_group(), dataset, SIDE, NULL, &budget, &test_log, &second,
                               &test_error));
-    CHECK(first && !second);
+    CHECK(first);
+    CHECK(!second);
     CHECK_CONTAINS(test_logged(), "warning: train: not caching");
-    CHECK(yd__cache_budget(1000) > 0 && yd__cache_budget(1000) < yd__cache_budget(1) / 100);
+    CHECK_GT(yd__cache_budget(1000), 0);
+    CHECK_LT(yd__cache_budget(1000), yd__cache_budget(1) / 100);
     yd__cache_destroy(first);
 }

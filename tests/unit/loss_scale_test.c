@@ -4,8 +4,8 @@
 #include "support/program.h"
 #include "support/sessions.h"
 
-#include "model/update_math.h"
 #include "train/trainer.h"
+#include "train/update_math.h"
 
 #include <float.h>
 #include <limits.h>
@@ -36,7 +36,7 @@ static void half_render(yd__device *device, const struct yd__recipe *recipes, co
 }
 
 /* Leaves the counters and the scale of the run's end in *state. */
-static yd__status train(yd__precision precision, const char *line, yd__train_state *state)
+static yd_status train(yd__precision precision, const char *line, yd__train_state *state)
 {
     yd__session session = test_session(test_cpu(NULL, 1));
     half.table = half.real = *session.device->ops;
@@ -47,7 +47,7 @@ static yd__status train(yd__precision precision, const char *line, yd__train_sta
     session.device->precision = precision;
     yd__trainer trainer;
     CHECK_OK(yd__trainer_open(&trainer, &session, test_options(line), &test_error));
-    yd__status status = yd__trainer_fit(&trainer, &test_error);
+    yd_status status = yd__trainer_fit(&trainer, &test_error);
     *state = trainer.state;
     yd__trainer_close(&trainer);
     yd__session_close(&session);
@@ -58,19 +58,26 @@ TEST(it_halves_down_to_one_and_doubles_after_clean_steps)
 {
     yd__step_state state = {.loss_scale = 4, .scales_loss = true};
     for (int i = 0; i < 1999; i++) yd__clip_decide(16, &state);
-    CHECK(state.loss_scale == 4 && state.clean_steps == 1999 && state.gradient_norm == 1);
+    CHECK_EQ(state.loss_scale, 4);
+    CHECK_EQ(state.clean_steps, 1999);
+    CHECK_EQ(state.gradient_norm, 1);
     yd__clip_decide(16, &state);
-    CHECK(state.loss_scale == 8 && state.clean_steps == 0);
+    CHECK_EQ(state.loss_scale, 8);
+    CHECK_EQ(state.clean_steps, 0);
     CHECK_NEAR(state.gradient_factor, 0.25, 0); /* of the scale that the gradient had */
 
     yd__clip_decide(16, &state);
     yd__clip_decide(NAN, &state);
-    CHECK(state.loss_scale == 4 && state.clean_steps == 0 && state.gradient_factor == 0);
+    CHECK_EQ(state.loss_scale, 4);
+    CHECK_EQ(state.clean_steps, 0);
+    CHECK_EQ(state.gradient_factor, 0);
     state.terms[1] = INFINITY;
     yd__clip_decide(16, &state);
-    CHECK(state.loss_scale == 2 && state.gradient_factor == 0);
+    CHECK_EQ(state.loss_scale, 2);
+    CHECK_EQ(state.gradient_factor, 0);
     for (int i = 0; i < 3; i++) yd__clip_decide(INFINITY, &state);
-    CHECK(state.loss_scale == 1 && state.updates == 2001);
+    CHECK_EQ(state.loss_scale, 1);
+    CHECK_EQ(state.updates, 2001);
 }
 
 TEST(it_stays_finite_and_other_precisions_have_none)
@@ -79,7 +86,9 @@ TEST(it_stays_finite_and_other_precisions_have_none)
     yd__step_state fixed = {.loss_scale = 1};
     yd__clip_decide(0, &huge);
     for (int i = 0; i < 2001; i++) yd__clip_decide(1, &fixed);
-    CHECK(huge.loss_scale == 0x1p127f && fixed.loss_scale == 1 && fixed.clean_steps == 0);
+    CHECK_EQ(huge.loss_scale, 0x1p127f);
+    CHECK_EQ(fixed.loss_scale, 1);
+    CHECK_EQ(fixed.clean_steps, 0);
 }
 
 /* Scaling by a power of two rounds nothing, so any trace of the search would show. */
@@ -90,9 +99,11 @@ TEST(finding_it_loses_no_step_and_changes_no_bit)
     CHECK_OK(train(YD__PRECISION_FP32, TRAIN "--epochs 2", &state));
     half.largest_scale = 1000;
     CHECK_OK(train(YD__PRECISION_FP16, TRAIN "--epochs 2", &state));
-    CHECK(state.loss_scale == 512 && state.clean_steps == 4 && state.optimizer_updates == 4);
-    CHECK(test_hash_state("runs/train/exp/weights/last.pt") ==
-          test_hash_state("runs/train/exp2/weights/last.pt"));
+    CHECK_EQ(state.loss_scale, 512);
+    CHECK_EQ(state.clean_steps, 4);
+    CHECK_EQ(state.optimizer_updates, 4);
+    CHECK_EQ(test_hash_state("runs/train/exp/weights/last.pt"),
+             test_hash_state("runs/train/exp2/weights/last.pt"));
 }
 
 TEST(it_is_restored_in_fp16_and_reset_by_another_precision)
@@ -103,11 +114,15 @@ TEST(it_is_restored_in_fp16_and_reset_by_another_precision)
     CHECK_OK(train(YD__PRECISION_FP16, TRAIN "--epochs 2 --batch-size 64", &state));
     half.largest_scale = FLT_MAX;
     CHECK_OK(train(YD__PRECISION_FP16, "train --resume --epochs 3", &state));
-    CHECK(state.loss_scale == 1 && state.clean_steps == 3);
+    CHECK_EQ(state.loss_scale, 1);
+    CHECK_EQ(state.clean_steps, 3);
     CHECK_OK(train(YD__PRECISION_FP32, "train --resume --epochs 4", &state));
-    CHECK(!state.scales_loss && state.clean_steps == 0);
+    CHECK(!state.scales_loss);
+    CHECK_EQ(state.clean_steps, 0);
     CHECK_OK(train(YD__PRECISION_FP16, "train --resume --epochs 5", &state));
-    CHECK(state.loss_scale == 65536 && state.clean_steps == 1 && state.optimizer_updates == 5);
+    CHECK_EQ(state.loss_scale, 65536);
+    CHECK_EQ(state.clean_steps, 1);
+    CHECK_EQ(state.optimizer_updates, 5);
 }
 
 /* Saving refuses values that are not finite, and BN's statistics are among them. */
@@ -118,10 +133,14 @@ TEST(a_forward_overflow_costs_its_step_and_nothing_else)
     test_make_tiny_job(12, 2);
     half.first_bad = 2, half.bad_count = 1;
     CHECK_OK(train(YD__PRECISION_FP16, TRAIN "--epochs 1", &state));
-    CHECK(state.optimizer_updates == 2 && state.loss_scale == 32768);
+    CHECK_EQ(state.optimizer_updates, 2);
+    CHECK_EQ(state.loss_scale, 32768);
     CHECK_CONTAINS(test_logged(), "warning: 1 of 3 batches overflowed in fp16");
     const yd__result_row *row = test_read_results("runs/train/exp/results.csv", &rows);
-    for (int i = 0; i < 3; i++) CHECK(row->train_loss[i] > 0 && row->val_loss[i] > 0);
+    for (int i = 0; i < 3; i++) {
+        CHECK_GT(row->train_loss[i], 0);
+        CHECK_GT(row->val_loss[i], 0);
+    }
 }
 
 /* Of the weights, BN's statistics, the EMA and the moments. */
@@ -140,16 +159,18 @@ TEST(a_bad_step_leaves_no_trace_in_any_precision)
     half.bad_count = 1;
     CHECK_OK(train(YD__PRECISION_FP32, "train --resume --epochs 3", &state));
     CHECK_CONTAINS(test_logged(), "the loss of 1 of 1 batches was not finite");
-    CHECK(hash_values("good") == before && state.next_epoch == 3);
+    CHECK_EQ(hash_values("good"), before);
+    CHECK_EQ(state.next_epoch, 3);
 
     /* The forward pass is sound here, and has moved the statistics. */
     half.bad_count = 0, half.largest_scale = 0;
     CHECK_OK(train(YD__PRECISION_BF16, "train --resume --epochs 4", &state));
     CHECK_CONTAINS(test_logged(), "1 step was skipped");
-    CHECK(hash_values("good") == before && state.optimizer_updates == 2);
+    CHECK_EQ(hash_values("good"), before);
+    CHECK_EQ(state.optimizer_updates, 2);
     half.largest_scale = FLT_MAX;
     CHECK_OK(train(YD__PRECISION_FP32, "train --resume --epochs 5", &state));
-    CHECK(hash_values("good") != before);
+    CHECK_NE(hash_values("good"), before);
 }
 
 TEST(training_stops_when_overflow_persists_at_a_scale_of_one)
@@ -169,8 +190,10 @@ TEST(training_that_stays_bad_stops_with_a_checkpoint_that_resumes)
     half.first_bad = 1, half.bad_count = INT_MAX;
     CHECK_REFUSED(train(YD__PRECISION_FP32, TRAIN "--epochs 2 --batch-size 4", &state),
                   "10 steps in a row were not finite");
-    CHECK(state.optimizer_updates == 1 && state.next_batch > 10);
+    CHECK_EQ(state.optimizer_updates, 1);
+    CHECK_GT(state.next_batch, 10);
     half.bad_count = 0;
     CHECK_OK(train(YD__PRECISION_FP32, "train --resume", &state));
-    CHECK(state.finished && state.optimizer_updates > 1);
+    CHECK(state.finished);
+    CHECK_GT(state.optimizer_updates, 1);
 }

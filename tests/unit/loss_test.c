@@ -1,9 +1,9 @@
 #include "base/random.h"
-#include "cpu/decode.h"
-#include "cpu/device.h"
-#include "cpu/loss.h"
-#include "model/loss.h"
+#include "infer/cpu/decode.h"
+#include "infer/cpu/device.h"
 #include "support/test.h"
+#include "train/cpu/loss.h"
+#include "train/loss/loss.h"
 
 enum { LEVELS = 3, ANCHORS = 2, SPARE_CHANNELS = 3 };
 
@@ -98,7 +98,7 @@ static void check_same_gradients(const yd__loss_op *a, const yd__loss_op *b)
     for (int level = 0; level < LEVELS; level++) {
         const yd__view *view = &a->gradients[level];
         size_t bytes = cell_count(view) * view->pitch * sizeof(float);
-        CHECK(memcmp(view->data, b->gradients[level].data, bytes) == 0);
+        CHECK_BYTES(view->data, b->gradients[level].data, bytes);
     }
 }
 
@@ -303,10 +303,10 @@ TEST(every_channel_is_written_and_threads_change_no_bit)
         const yd__view *view = &one.gradients[level];
         for (size_t cell = 0; cell < cell_count(view); cell++)
             for (int channel = 0; channel < view->pitch; channel++)
-                CHECK((channel < view->c) == !isnan(*element(view, cell, channel)));
+                CHECK_EQ((channel < view->c), !isnan(*element(view, cell, channel)));
         double candidates = 0;
         for (int i = 0; i < 3; i++) candidates += one.image_sums[i * LEVELS + level].candidates;
-        CHECK(candidates > 0);
+        CHECK_GT(candidates, 0);
         CHECK_NEAR(one.candidates[level], candidates, 0);
     }
 }

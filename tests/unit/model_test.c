@@ -1,4 +1,4 @@
-#include "model/builtin.h"
+#include "infer/model/builtin.h"
 #include "support/models.h"
 #include "support/test.h"
 
@@ -88,7 +88,7 @@ TEST(model_entries_tile_their_sections)
         ends[entry->section] += YD__ROUND_UP(entry->count, YD__ENTRY_ALIGN);
         counts[entry->section]++;
     }
-    CHECK(memcmp(ends, model->sections + 1, sizeof ends) == 0);
+    CHECK_BYTES(ends, model->sections + 1, sizeof ends);
     CHECK_INT(counts[YD__SECTION_BIASES], 60);
     CHECK_INT(counts[YD__SECTION_WEIGHTS], 60);
     CHECK_INT(counts[YD__SECTION_GAINS], 57);
@@ -110,8 +110,9 @@ TEST(model_graph_wires_every_module)
 
     const yd__node *chained = conv_node(model, "model.2.1.cv2.conv.weight");
     CHECK_INT(chained->conv.groups, 2);
-    CHECK(&model->nodes[chained->residual - 1] == conv_node(model, "model.2.0.cv2.conv.weight"));
-    CHECK(chained->activation.kind == YD__ACT_LEAKY_RELU && chained->activation.slope == 0.1f);
+    CHECK_EQ(&model->nodes[chained->residual - 1], conv_node(model, "model.2.0.cv2.conv.weight"));
+    CHECK_EQ(chained->activation.kind, YD__ACT_LEAKY_RELU);
+    CHECK_EQ(chained->activation.slope, 0.1f);
     CHECK_INT(conv_node(model, "model.3.conv.weight")->conv.padding, 2);
     CHECK_INT(conv_node(model, "model.3.conv.weight")->activation.kind, YD__ACT_HARDSWISH);
     CHECK_INT(conv_node(model, "model.5.conv.weight")->activation.kind, YD__ACT_NONE);
@@ -119,7 +120,7 @@ TEST(model_graph_wires_every_module)
 
     const yd__node *csp = input_node(model, conv_node(model, "model.4.cv4.conv.weight"), 0);
     size_t gain = test_model_entry(model, "model.4.bn.weight")->offset;
-    CHECK(input_node(model, csp, 0) == conv_node(model, "model.4.cv3.weight"));
+    CHECK_EQ(input_node(model, csp, 0), conv_node(model, "model.4.cv3.weight"));
     CHECK_INT(input_node(model, csp, 0)->gain, gain);
     CHECK_INT(input_node(model, csp, 1)->gain, gain + 6);
     CHECK_INT(input_node(model, csp, 1)->activation.kind, YD__ACT_SILU);
@@ -129,7 +130,9 @@ TEST(model_graph_wires_every_module)
     CHECK_INT(input_node(model, spp, 2)->window, 5);
     CHECK_INT(input_node(model, spp, 2)->inputs[0], spp->inputs[0]);
     CHECK_INT(input_node(model, sppf, 3)->inputs[0], sppf->inputs[2]);
-    CHECK(model->strides[0] == 8 && model->strides[1] == 16 && model->grid_size == 32);
+    CHECK_EQ(model->strides[0], 8);
+    CHECK_EQ(model->strides[1], 16);
+    CHECK_EQ(model->grid_size, 32);
     yd__model_free(model);
 }
 
@@ -141,24 +144,24 @@ TEST(model_initial_values_follow_yolov5)
     double bound = 1 / sqrt(128 * 9), squares = 0, sum = 0;
     for (size_t i = 0; i < weight->count; i++) {
         double value = values[weight->offset + i] / bound;
-        CHECK(fabs(value) <= 1.000001);
+        CHECK_LE(fabs(value), 1.000001);
         sum += value;
         squares += value * value;
     }
     CHECK_NEAR(sum / (double)weight->count, 0, 0.005);
     CHECK_NEAR(squares / (double)weight->count, 1.0 / 3, 0.005);
-    CHECK(values[test_model_entry(model, "model.7.bn.weight")->offset + 255] == 1);
-    CHECK(values[test_model_entry(model, "model.7.bn.running_var")->offset] == 0.9f);
+    CHECK_EQ(values[test_model_entry(model, "model.7.bn.weight")->offset + 255], 1);
+    CHECK_EQ(values[test_model_entry(model, "model.7.bn.running_var")->offset], 0.9f);
 
     const float *bias = values + test_model_entry(model, "model.24.m.2.bias")->offset;
     CHECK_NEAR(bias[170], 0, 1 / 16.0);
     CHECK_NEAR(bias[174], log(8.0 / 400), 1 / 16.0);
     CHECK_NEAR(bias[254], log(0.6 / 79), 1 / 16.0);
-    CHECK(bias[255] == 0);
-    CHECK(values[model->sections[YD__SECTION_ANCHORS] + 17] == 326.0f / 32);
+    CHECK_EQ(bias[255], 0);
+    CHECK_EQ(values[model->sections[YD__SECTION_ANCHORS] + 17], 326.0f / 32);
 
-    CHECK(test_initial_values(model, 1)[weight->offset] == values[weight->offset]);
-    CHECK(test_initial_values(model, 2)[weight->offset] != values[weight->offset]);
+    CHECK_EQ(test_initial_values(model, 1)[weight->offset], values[weight->offset]);
+    CHECK_NE(test_initial_values(model, 2)[weight->offset], values[weight->offset]);
     yd__model_free(model);
 }
 
@@ -167,14 +170,17 @@ TEST(model_anchors_are_matched_to_the_strides)
     yd__model *model = NULL;
     CHECK_OK(test_build_model(mixed_with("[[10, 7]", "[[7, 10]"), &model));
     const float *cells = test_initial_values(model, 0) + model->sections[YD__SECTION_ANCHORS];
-    CHECK(cells[0] == 30.0f / 16 && cells[7] == 30.0f / 8);
+    CHECK_EQ(cells[0], 30.0f / 16);
+    CHECK_EQ(cells[7], 30.0f / 8);
     yd__model_free(model);
 
     yd__model *original = test_builtin_model("yolov5n.yaml", 0);
     CHECK_OK(yd__model_build(original->yaml, "model", 1, 4, &model, &test_error));
     cells = test_initial_values(model, 0) + model->sections[YD__SECTION_ANCHORS];
     CHECK_INT(model->nodes[model->outputs[0] - 1].channels, 4 * 6);
-    CHECK(cells[7] == 7.0f / 8 && cells[8] == 0 && cells[23] == 7.0f / 32);
+    CHECK_EQ(cells[7], 7.0f / 8);
+    CHECK_EQ(cells[8], 0);
+    CHECK_EQ(cells[23], 7.0f / 32);
     yd__model_free(original);
     yd__model_free(model);
 }

@@ -13,11 +13,11 @@ enum { VALUES = 32 << 20 }; /* too many for memory that malloc already has */
 static void sum_without_memory(yd__group *group, float *values)
 {
     struct rlimit usual;
-    CHECK(getrlimit(RLIMIT_AS, &usual) == 0);
-    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){0, usual.rlim_max}) == 0);
-    const yd__status status = yd__group_sum_floats(group, values, VALUES, &test_error);
-    CHECK(setrlimit(RLIMIT_AS, &usual) == 0);
-    CHECK_INT(status, YD__ERR_MEMORY);
+    CHECK_EQ(getrlimit(RLIMIT_AS, &usual), 0);
+    CHECK_EQ(setrlimit(RLIMIT_AS, &(struct rlimit){0, usual.rlim_max}), 0);
+    const yd_status status = yd__group_sum_floats(group, values, VALUES, &test_error);
+    CHECK_EQ(setrlimit(RLIMIT_AS, &usual), 0);
+    CHECK_INT(status, YD_ERR_MEMORY);
     test_await_file("heard"); /* mpirun kills the rest when one rank ends */
 }
 
@@ -35,7 +35,7 @@ __attribute__((constructor)) static void act_as_rank(void)
     if (launch.rank == 1) {
         sum_without_memory(group, values);
     } else {
-        CHECK_INT(yd__group_sum_floats(group, values, VALUES, &test_error), YD__ERR_PEER);
+        CHECK_INT(yd__group_sum_floats(group, values, VALUES, &test_error), YD_ERR_PEER);
         test_write_file("fault", test_error.text);
         test_write_file("heard", "");
     }

@@ -1,8 +1,8 @@
 #include "support/devices.h"
 #include "support/models.h"
 
-#include "model/net.h"
-#include "model/plan.h"
+#include "infer/model/net.h"
+#include "infer/model/plan.h"
 
 enum { IMAGES = 2, HEIGHT = 32, WIDTH = 64 };
 
@@ -129,7 +129,8 @@ TEST(gradients_flow_through_shared_and_nested_concats)
 static void overwrite(char *text, const char *old, const char *replacement)
 {
     char *at = strstr(text, old);
-    CHECK(at && strlen(old) == strlen(replacement));
+    CHECK(at);
+    CHECK_EQ(strlen(old), strlen(replacement));
     while (*replacement) *at++ = *replacement++;
 }
 
@@ -174,10 +175,9 @@ static void check_frugal(const char *yaml, const bool *frozen)
     frugal.device->lavish_bytes = 1;
     CHECK_OK(yd__net_measure(frugal.net, &shape, &footprint, &test_error));
     CHECK_OK(yd__net_prepare(frugal.net, &shape, &test_error));
-    CHECK(memcmp(gradients_of(&lavish), gradients_of(&frugal),
-                 yd__model_learnt_count(lavish.model) * sizeof(float)) == 0);
-    CHECK(memcmp(lavish.values, frugal.values,
-                 yd__model_value_count(lavish.model) * sizeof(float)) == 0);
+    CHECK_BYTES(gradients_of(&lavish), gradients_of(&frugal),
+                yd__model_learnt_count(lavish.model) * sizeof(float));
+    CHECK_BYTES(lavish.values, frugal.values, yd__model_value_count(lavish.model) * sizeof(float));
     close_rig(&lavish);
     close_rig(&frugal);
 }
@@ -220,8 +220,8 @@ TEST(a_standard_model_copies_nothing_and_its_live_blocks_never_meet)
                       "does not fit images of 64x96");
         yd__plan_free(&plan);
     }
-    CHECK(bytes[YD__PLAN_INFERENCE] < bytes[YD__PLAN_TRAINING] / 8); /* it reuses its blocks */
-    CHECK(bytes[YD__PLAN_FRUGAL] < bytes[YD__PLAN_TRAINING] * 2 / 3);
+    CHECK_LT(bytes[YD__PLAN_INFERENCE], bytes[YD__PLAN_TRAINING] / 8); /* it reuses its blocks */
+    CHECK_LT(bytes[YD__PLAN_FRUGAL], bytes[YD__PLAN_TRAINING] * 2 / 3);
     yd__model_free(model);
     test_close_device(device);
 }

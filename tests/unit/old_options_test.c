@@ -1,7 +1,7 @@
 /* opt.yaml as YOLOv5's releases and forks wrote it. */
 #include "base/yaml.h"
-#include "checkpoint/python_run.h"
 #include "support/command_line.h"
+#include "train/checkpoint/python_run.h"
 
 static yd__arena arena;
 static yd__options options;
@@ -36,9 +36,14 @@ TEST(old_options_have_other_names)
 {
     resume("img_size:\n- 352\n- 352\nnotest: true\ncache_images: true\nadam: true\nfreeze: 10\n"
            "batch_size: 6\ntotal_batch_size: 24\nworld_size: 4\nlocal_rank: 2\nhyp: gone.yaml");
-    CHECK(options.imgsz == 352 && options.noval && options.optimizer == YD__ADAM);
-    CHECK(yd__options_freezes(&options, 9) && !yd__options_freezes(&options, 10));
-    CHECK(options.batch_size == 24 && options.local_rank == -1 && hyp.mixup == 0.1);
+    CHECK_EQ(options.imgsz, 352);
+    CHECK(options.noval);
+    CHECK_EQ(options.optimizer, YD__ADAM);
+    CHECK(yd__options_freezes(&options, 9));
+    CHECK(!yd__options_freezes(&options, 10));
+    CHECK_EQ(options.batch_size, 24);
+    CHECK_EQ(options.local_rank, -1);
+    CHECK_EQ(hyp.mixup, 0.1);
     CHECK_TEXT(test_logged(), "");
 }
 
@@ -64,7 +69,8 @@ TEST(old_options_hold_python_objects_and_stale_places)
         "freeze: &id001\n- 7\n- 9\nentity: null\nbbox_interval: -1\nupload_dataset: false" USUAL);
     CHECK_TEXT(options.weights, "");
     CHECK_TEXT(options.device, test_options("train --resume")->device);
-    CHECK(yd__options_freezes(&options, 7) && !yd__options_freezes(&options, 8));
+    CHECK(yd__options_freezes(&options, 7));
+    CHECK(!yd__options_freezes(&options, 8));
     CHECK_TEXT(test_logged(), "");
     resume("blur_p: 0.3" USUAL);
     CHECK_CONTAINS(test_logged(), "warning: run/opt.yaml");
@@ -76,5 +82,5 @@ TEST(old_options_may_hold_the_hyperparameters)
     char *entries = test_format("%s", hyp_text("hyp.VOC.yaml"));
     for (char *end = entries; (end = strchr(end, '\n')) != NULL;) *end = ',';
     resume(test_format("imgsz: 64\nbatch_size: 8\nhyp: {%s}", entries));
-    CHECK(hyp.lr0 == 0.00334);
+    CHECK_EQ(hyp.lr0, 0.00334);
 }

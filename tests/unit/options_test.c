@@ -21,7 +21,7 @@ static const char *opt_yaml(const char *line)
     return text;
 }
 
-static yd__status restore(const char *saved_text, yd__options *options)
+static yd_status restore(const char *saved_text, yd__options *options)
 {
     yd__value *saved = NULL;
     CHECK_OK(yd__yaml_parse(saved_text, strlen(saved_text), "opt.yaml", &arena, NULL, &saved,
@@ -34,16 +34,26 @@ TEST(options_default_by_command)
     yd__options *train = test_options("train"), *val = test_options("val");
     CHECK_TEXT(train->weights, "yolov5s.pt");
     CHECK_TEXT(train->project, "runs/train");
-    CHECK(train->batch_size == 16 && train->epochs == 100 && train->imgsz == 640);
-    CHECK(!train->resume && !train->help && train->local_rank == -1 && !train->nproc_per_node);
-    CHECK(train->optimizer == YD__SGD && train->cache == YD__CACHE_OPTION_NONE);
+    CHECK_EQ(train->batch_size, 16);
+    CHECK_EQ(train->epochs, 100);
+    CHECK_EQ(train->imgsz, 640);
+    CHECK(!train->resume);
+    CHECK(!train->help);
+    CHECK_EQ(train->local_rank, -1);
+    CHECK(!train->nproc_per_node);
+    CHECK_EQ(train->optimizer, YD__SGD);
+    CHECK_EQ(train->cache, YD__CACHE_OPTION_NONE);
     CHECK(!yd__options_given(train, "epochs"));
     CHECK_TEXT(val->project, "runs/val");
-    CHECK(val->batch_size == 32 && val->conf_thres == 0.001 && val->iou_thres == 0.6);
-    CHECK(val->max_det == 300 && val->task == YD__SPLIT_OPTION_VAL);
+    CHECK_EQ(val->batch_size, 32);
+    CHECK_EQ(val->conf_thres, 0.001);
+    CHECK_EQ(val->iou_thres, 0.6);
+    CHECK_EQ(val->max_det, 300);
+    CHECK_EQ(val->task, YD__SPLIT_OPTION_VAL);
     CHECK_TEXT(test_options("bench")->cfg, "yolov5s.yaml");
     CHECK_INT(test_options("bench")->steps, 10);
-    CHECK(train->precision == YD__PRECISION_AUTO && val->precision == YD__PRECISION_FP32);
+    CHECK_EQ(train->precision, YD__PRECISION_AUTO);
+    CHECK_EQ(val->precision, YD__PRECISION_FP32);
     CHECK_INT(test_options("val --half")->precision, YD__PRECISION_FP16);
 }
 
@@ -52,13 +62,20 @@ TEST(options_follow_argparse_syntax)
     yd__options *options = test_options(
         "train --batch 30 --img=320 --epoch 3 --epochs 4 --save-period -1 --weights '' --cfg=a=b "
         "--optimizer AdamW --cache --sync --label-smoothing 1e-1 --nproc_per_node 2 --workers 0");
-    CHECK(options->batch_size == 30 && options->imgsz == 320 && options->epochs == 4);
-    CHECK(options->save_period == -1 && options->label_smoothing == 0.1 && options->sync_bn);
-    CHECK(options->optimizer == YD__ADAMW && options->cache == YD__CACHE_OPTION_RAM);
-    CHECK(options->nproc_per_node == 2 && options->workers == 0);
+    CHECK_EQ(options->batch_size, 30);
+    CHECK_EQ(options->imgsz, 320);
+    CHECK_EQ(options->epochs, 4);
+    CHECK_EQ(options->save_period, -1);
+    CHECK_EQ(options->label_smoothing, 0.1);
+    CHECK(options->sync_bn);
+    CHECK_EQ(options->optimizer, YD__ADAMW);
+    CHECK_EQ(options->cache, YD__CACHE_OPTION_RAM);
+    CHECK_EQ(options->nproc_per_node, 2);
+    CHECK_EQ(options->workers, 0);
     CHECK_TEXT(options->weights, "");
     CHECK_TEXT(options->cfg, "a=b");
-    CHECK(yd__options_given(options, "batch-size") && !yd__options_given(options, "seed"));
+    CHECK(yd__options_given(options, "batch-size"));
+    CHECK(!yd__options_given(options, "seed"));
 
     CHECK_INT(test_options("train --cache val")->cache, YD__CACHE_OPTION_VAL);
     CHECK_TEXT(test_options("train --resume --seed 1")->resume, "");
@@ -84,7 +101,8 @@ TEST(options_of_our_own_must_be_spelt_out)
     REFUSES("detect --nproc 2", "if you mean --nproc-per-node, spell it out");
     REFUSES("val --nopl", "if you mean --noplots");
     REFUSES("val --master 1", "one of --master-addr, --master-port");
-    CHECK(test_options("train --nopl")->noplots && test_options("val --noplots")->noplots);
+    CHECK(test_options("train --nopl")->noplots);
+    CHECK(test_options("val --noplots")->noplots);
 }
 
 TEST(options_freeze_a_count_or_a_list)
@@ -92,18 +110,26 @@ TEST(options_freeze_a_count_or_a_list)
     yd__options *count = test_options("train --freeze 1 2 --freeze 10 --seed 1");
     yd__options *list = test_options("train --freeze 3 5");
     CHECK(!yd__options_freezes(test_options("train"), 0));
-    CHECK(yd__options_freezes(count, 9) && !yd__options_freezes(count, 10));
-    CHECK(yd__options_freezes(list, 3) && yd__options_freezes(list, 5));
-    CHECK(!yd__options_freezes(list, 0) && !yd__options_freezes(list, 4));
+    CHECK(yd__options_freezes(count, 9));
+    CHECK(!yd__options_freezes(count, 10));
+    CHECK(yd__options_freezes(list, 3));
+    CHECK(yd__options_freezes(list, 5));
+    CHECK(!yd__options_freezes(list, 0));
+    CHECK(!yd__options_freezes(list, 4));
 }
 
 TEST(options_take_old_spellings)
 {
     const yd__options *old = test_options("train --notest --cache-images --save_period 3 --adam "
                                           "--linear --logdir logs --img-size 320 320");
-    CHECK(old->noval && old->cache == YD__CACHE_OPTION_RAM && old->save_period == 3);
-    CHECK(old->optimizer == YD__ADAM && !old->cos_lr && old->imgsz == 320);
-    CHECK(yd__options_given(old, "cos-lr") && yd__options_given(old, "project"));
+    CHECK(old->noval);
+    CHECK_EQ(old->cache, YD__CACHE_OPTION_RAM);
+    CHECK_EQ(old->save_period, 3);
+    CHECK_EQ(old->optimizer, YD__ADAM);
+    CHECK(!old->cos_lr);
+    CHECK_EQ(old->imgsz, 320);
+    CHECK(yd__options_given(old, "cos-lr"));
+    CHECK(yd__options_given(old, "project"));
     CHECK_TEXT(old->project, "logs");
 }
 
@@ -111,14 +137,21 @@ TEST(options_of_one_name_may_differ_between_commands)
 {
     const yd__options *detect =
         test_options("detect --weights a.pt b.pt --img 384 640 --classes 0 2 --half");
-    CHECK(detect->ensemble.count == 2 && detect->imgsz == 384 && detect->img_width == 640);
-    CHECK(detect->classes.count == 2 && detect->conf_thres == 0.25 && !*detect->data);
+    CHECK_EQ(detect->ensemble.count, 2);
+    CHECK_EQ(detect->imgsz, 384);
+    CHECK_EQ(detect->img_width, 640);
+    CHECK_EQ(detect->classes.count, 2);
+    CHECK_EQ(detect->conf_thres, 0.25);
+    CHECK(!*detect->data);
     CHECK_TEXT(detect->weights, "a.pt");
     const yd__options *split = test_options("autosplit --weights 0.8 0.2 0 images");
-    CHECK(split->split_weights.items[1] == 0.2 && strcmp(split->path, "images") == 0);
+    CHECK_EQ(split->split_weights.items[1], 0.2);
+    CHECK_TEXT(split->path, "images");
     const yd__options *evolve = test_options("train --evolve");
-    CHECK(evolve->evolve == 300 && strcmp(evolve->project, "runs/evolve") == 0);
-    CHECK(test_options("--version")->version && test_options("val --save-hybrid")->save_txt);
+    CHECK_EQ(evolve->evolve, 300);
+    CHECK_TEXT(evolve->project, "runs/evolve");
+    CHECK(test_options("--version")->version);
+    CHECK(test_options("val --save-hybrid")->save_txt);
 }
 
 TEST(options_refuse_by_name)
@@ -174,14 +207,16 @@ TEST(options_check_values)
 
 TEST(options_help_lists_what_a_command_takes)
 {
-    CHECK(test_options("")->help && test_options("--help")->command == YD__COMMAND_NONE);
-    CHECK(test_options("val --bad -h")->help &&
-          test_options("help val")->command == YD__COMMAND_VAL);
+    CHECK(test_options("")->help);
+    CHECK_EQ(test_options("--help")->command, YD__COMMAND_NONE);
+    CHECK(test_options("val --bad -h")->help);
+    CHECK_EQ(test_options("help val")->command, YD__COMMAND_VAL);
     yd__options_help(YD__COMMAND_VAL, &test_log);
     CHECK_CONTAINS(test_logged(), "--conf-thres X");
     CHECK_CONTAINS(test_logged(), "(default 32)");
     CHECK_CONTAINS(test_logged(), "Examples:\n  yolodist val ");
-    CHECK(!strstr(test_logged(), "--epochs") && !strstr(test_logged(), "--dnn"));
+    CHECK_LACKS(test_logged(), "--epochs");
+    CHECK_LACKS(test_logged(), "--dnn");
 }
 
 TEST(options_help_fits_in_100_columns)
@@ -203,7 +238,7 @@ TEST(options_help_examples_parse)
         at += strlen("\n  yolodist ");
         test_options(test_format("%.*s", (int)strcspn(at, "\n"), at));
     }
-    CHECK(examples >= YD__COMMAND_NONE);
+    CHECK_GE(examples, YD__COMMAND_NONE);
 }
 
 TEST(options_save_the_opt_yaml_that_yolov5_saved)
@@ -217,7 +252,9 @@ TEST(options_save_the_opt_yaml_that_yolov5_saved)
                wanted);
     yd__options *options = test_options("train --resume");
     CHECK_OK(restore(wanted, options));
-    CHECK(options->epochs == 30 && options->noautoanchor && restored_hyp.mosaic == 0);
+    CHECK_EQ(options->epochs, 30);
+    CHECK(options->noautoanchor);
+    CHECK_EQ(restored_hyp.mosaic, 0);
     CHECK_TEXT(test_logged(), "");
 }
 
@@ -236,13 +273,23 @@ TEST(options_restore_run_settings_and_keep_placement)
 {
     yd__options *options = test_options("train --resume --threads 3 --local_rank 1");
     CHECK_OK(restore(opt_yaml(original), options));
-    CHECK(options->batch_size == 30 && options->imgsz == 320 && options->epochs == 5);
-    CHECK(options->optimizer == YD__ADAM && options->cos_lr && options->sync_bn);
-    CHECK(options->seed == 7 && options->label_smoothing == 0.1 && options->freeze.count == 2);
+    CHECK_EQ(options->batch_size, 30);
+    CHECK_EQ(options->imgsz, 320);
+    CHECK_EQ(options->epochs, 5);
+    CHECK_EQ(options->optimizer, YD__ADAM);
+    CHECK(options->cos_lr);
+    CHECK(options->sync_bn);
+    CHECK_EQ(options->seed, 7);
+    CHECK_EQ(options->label_smoothing, 0.1);
+    CHECK_EQ(options->freeze.count, 2);
     CHECK_TEXT(options->name, "12");
     CHECK_NEAR(restored_hyp.lr0, 0.00334, 0);
-    CHECK(options->threads == 3 && options->local_rank == 1 && options->workers == 8);
-    CHECK(!*options->device && options->cache == YD__CACHE_OPTION_NONE && options->resume);
+    CHECK_EQ(options->threads, 3);
+    CHECK_EQ(options->local_rank, 1);
+    CHECK_EQ(options->workers, 8);
+    CHECK(!*options->device);
+    CHECK_EQ(options->cache, YD__CACHE_OPTION_NONE);
+    CHECK(options->resume);
     CHECK_TEXT(test_logged(), "");
 }
 
@@ -263,7 +310,8 @@ TEST(options_restore_keeps_the_batch_size_that_was_chosen)
     yd__options *options = test_options("train --resume --batch-size -1 --precision bf16");
     CHECK_INT(options->batch_size, YD__BATCH_AUTO);
     CHECK_OK(restore(opt_yaml("train --batch 30 --precision fp16 --no-graph"), options));
-    CHECK(options->batch_size == 30 && options->precision == YD__PRECISION_BF16);
+    CHECK_EQ(options->batch_size, 30);
+    CHECK_EQ(options->precision, YD__PRECISION_BF16);
     CHECK(!options->no_graph);
 }
 
@@ -271,7 +319,8 @@ TEST(options_restore_logs_what_may_change)
 {
     yd__options *options = test_options("train --resume --epochs 9 --patience 3 --data e.yaml");
     CHECK_OK(restore(opt_yaml(original), options));
-    CHECK(options->epochs == 9 && options->patience == 3);
+    CHECK_EQ(options->epochs, 9);
+    CHECK_EQ(options->patience, 3);
     CHECK_TEXT(options->data, "e.yaml");
     CHECK_TEXT(test_logged(), "--data changes from d.yaml to e.yaml\n--epochs changes from 5 to 9\n"
                               "--patience changes from 100 to 3\n");
@@ -307,7 +356,9 @@ TEST(options_restore_checks_what_was_saved)
                                  "weights: ' '\nlocal_rank: 3",
                                  saved),
                      options));
-    CHECK(yd__options_freezes(options, 3) && !*options->weights && options->local_rank == -1);
+    CHECK(yd__options_freezes(options, 3));
+    CHECK(!*options->weights);
+    CHECK_EQ(options->local_rank, -1);
     CHECK_TEXT(test_logged(), "warning: opt.yaml: unknown option 'blur_p' is skipped\n");
 }
 
@@ -315,9 +366,11 @@ TEST(options_save_and_restore_the_intervals_between_saves)
 {
     const char *saved = opt_yaml("train --save-steps 50");
     yd__options *options = test_options("train --resume --save-minutes 0.5");
-    CHECK(strstr(saved, "save_steps: 50\n") && !strstr(saved, "save_minutes"));
+    CHECK_CONTAINS(saved, "save_steps: 50\n");
+    CHECK_LACKS(saved, "save_minutes");
     CHECK_OK(restore(saved, options));
-    CHECK(options->save_steps == 50 && options->save_minutes == 0.5);
+    CHECK_EQ(options->save_steps, 50);
+    CHECK_EQ(options->save_minutes, 0.5);
     CHECK_TEXT(test_logged(), "--save-minutes changes from 10.0 to 0.5\n");
     REFUSES("train --nosave --save-steps 5", "--nosave and --save-steps contradict");
     CHECK_REFUSED(

@@ -1,5 +1,5 @@
 #include "base/random.h"
-#include "format/torch.h"
+#include "infer/pt/torch.h"
 #include "support/test.h"
 
 /* Pickles, spelt instruction by instruction. */
@@ -25,7 +25,7 @@ static const char *find_storage(const void *context, const char *key, size_t *si
     return strcmp(key, "0") == 0 ? (const char *)context : NULL;
 }
 
-static yd__status read_pickle(const char *bytes, size_t size)
+static yd_status read_pickle(const char *bytes, size_t size)
 {
     static const float elements[6] = {0, 1, 2, 3, 4, 5};
     yd__pickle_storages storages = {find_storage, elements};
@@ -53,7 +53,8 @@ TEST(pickle_integers_keep_their_sign)
 TEST(pickle_memo_shares_a_container_that_is_filled_later)
 {
     CHECK_OK(READ("(]q\7h\7K\5at."));
-    CHECK(result->items[0] == result->items[1] && result->items[0]->items[0]->integer == 5);
+    CHECK_EQ(result->items[0], result->items[1]);
+    CHECK_EQ(result->items[0]->items[0]->integer, 5);
 }
 
 TEST(pickle_tensors_may_be_views)
@@ -83,7 +84,8 @@ TEST(pickle_tensors_stay_within_their_storage)
 TEST(pickle_knows_numpy_paths_sets_and_namespaces)
 {
     CHECK_OK(READ(SCALAR(DTYPE("f4", "<"), LATIN1("\5", "\0\0\xC3\x80?")) "."));
-    CHECK(result->kind == YD__VALUE_REAL && result->real == 1.5);
+    CHECK_EQ(result->kind, YD__VALUE_REAL);
+    CHECK_EQ(result->real, 1.5);
     CHECK_OK(READ(SCALAR(DTYPE("f4", ">"), LATIN1("\5", "?\xC3\x80\0\0")) "."));
     CHECK_INT(result->kind, YD__VALUE_OBJECT);
     CHECK_OK(READ(ARRAY("K\2K\2\x86" DTYPE("f2", "<") "\x88" LATIN1("\10", "\0<\0@\0B\0D")) "."));
@@ -94,9 +96,11 @@ TEST(pickle_knows_numpy_paths_sets_and_namespaces)
         READ("cpathlib\nPosixPath\n" TEXT("\1", "/") TEXT("\1", "x") TEXT("\1", "y") "\x87R."));
     CHECK_TEXT(result->text, "/x/y");
     CHECK_OK(READ("c__builtin__\nset\n]K\7a\x85R."));
-    CHECK(result->kind == YD__VALUE_LIST && result->items[0]->integer == 7);
+    CHECK_EQ(result->kind, YD__VALUE_LIST);
+    CHECK_EQ(result->items[0]->integer, 7);
     CHECK_OK(READ("cargparse\nNamespace\n)\x81}" TEXT("\4", "seed") "K\3sb."));
-    CHECK(result->kind == YD__VALUE_MAP && yd__value_get(result, "seed")->integer == 3);
+    CHECK_EQ(result->kind, YD__VALUE_MAP);
+    CHECK_EQ(yd__value_get(result, "seed")->integer, 3);
 }
 
 TEST(pickle_knows_numpy_strings)
@@ -105,11 +109,13 @@ TEST(pickle_knows_numpy_strings)
     CHECK_TEXT(result->text, "a\xE6\x9C\x82");
     CHECK_OK(READ(ARRAY(
         "K\2\x85" DTYPE("U2", "<") "\x89" LATIN1("\20", "x\0\0\0\0\0\0\0y\0\0\0z\0\0\0")) "."));
-    CHECK(result->kind == YD__VALUE_LIST && result->count == 2);
+    CHECK_EQ(result->kind, YD__VALUE_LIST);
+    CHECK_EQ(result->count, 2);
     CHECK_TEXT(result->items[0]->text, "x");
     CHECK_TEXT(result->items[1]->text, "yz");
     CHECK_OK(READ(ARRAY("K\1\x85" DTYPE("O8", "|") "\x89]" TEXT("\3", "owl") "a") "."));
-    CHECK(result->kind == YD__VALUE_LIST && result->count == 1);
+    CHECK_EQ(result->kind, YD__VALUE_LIST);
+    CHECK_EQ(result->count, 1);
     CHECK_TEXT(result->items[0]->text, "owl");
 }
 
@@ -168,9 +174,9 @@ TEST(pickle_survives_mutation)
         for (int edit = 0; edit <= round % 3; edit++)
             mutant[yd__random_below(&random, (int)size)] =
                 seed[yd__random_below(&random, (int)size)];
-        yd__status status = read_pickle(mutant, size);
-        CHECK(status == YD__OK || status == YD__ERR_INPUT);
-        if (status == YD__OK) read_every_tensor(result);
+        yd_status status = read_pickle(mutant, size);
+        CHECK(status == YD_OK || status == YD_ERR_INPUT);
+        if (status == YD_OK) read_every_tensor(result);
     }
     yd__free(mutant);
 }
@@ -195,8 +201,8 @@ TEST(torch_archive_round_trips)
     CHECK_OK(yd__torch_read(file.data, file.size, &arena, &result, &test_error));
     CHECK_TEXT(result->text, "some.module.Class");
     CHECK_TEXT(elements_of(yd__value_get(result, "halves")), " 0.0999756 -2 65504");
-    CHECK(yd__value_get(result, "least")->integer == INT64_MIN);
-    CHECK(yd__value_get(result, "third")->real == 1.0 / 3);
+    CHECK_EQ(yd__value_get(result, "least")->integer, INT64_MIN);
+    CHECK_EQ(yd__value_get(result, "third")->real, 1.0 / 3);
     CHECK_TEXT(yd__value_get(result, "path")->text, stray_bytes);
     CHECK_INT(yd__value_get(result, "again")->kind, YD__VALUE_TEXT);
     yd__buffer_free(&file);

@@ -1,10 +1,10 @@
 #include "base/random.h"
-#include "data/decode.h"
-#include "data/probe.h"
-#include "data/resize.h"
-#include "data/tiff.h"
+#include "infer/image/resize.h"
 #include "support/samples.h"
 #include "support/test.h"
+#include "train/data/decode.h"
+#include "train/data/probe.h"
+#include "train/data/tiff.h"
 
 #include <stdio.h>
 #include <sys/resource.h>
@@ -128,7 +128,9 @@ static void check_sample(test_sample_kind kind, double tolerance)
     const test_bytes file = test_sample(kind);
     yd__picture picture;
     check_every_cut_is_refused(file);
-    CHECK(probe_bytes(file.data, file.size) && probe.width == 12 && probe.height == 10);
+    CHECK(probe_bytes(file.data, file.size));
+    CHECK_EQ(probe.width, 12);
+    CHECK_EQ(probe.height, 10);
     CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &picture, &test_error));
     for (int k = 0; k < 12 * 10 * 3; k++) {
         const bool is_mark = kind >= TEST_LOSSLESS_WEBP && k / 3 % 12 < 4 && k / 3 / 12 < 2;
@@ -153,9 +155,12 @@ TEST(picture_reads_webp_under_any_name)
     check_sample(TEST_LOSSY_WEBP, 2);
     check_sample(TEST_LOSSLESS_WEBP, 0);
     test_bytes file = test_turn_webp(test_sample(TEST_LOSSLESS_WEBP), 6);
-    CHECK(probe_bytes(file.data, file.size) && probe.width == 10 && probe.height == 12);
+    CHECK(probe_bytes(file.data, file.size));
+    CHECK_EQ(probe.width, 10);
+    CHECK_EQ(probe.height, 12);
     CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &picture, &test_error));
-    CHECK(pixel_at(picture, 9, 3)[2] == 250 && pixel_at(picture, 0, 0)[2] == 50);
+    CHECK_EQ(pixel_at(picture, 9, 3)[2], 250);
+    CHECK_EQ(pixel_at(picture, 0, 0)[2], 50);
     yd__picture_free(&picture);
     memcpy(file.data + 12, "ANIM", 4);
     CHECK(!probe_bytes(file.data, file.size));
@@ -174,7 +179,8 @@ TEST(picture_reads_tiff_as_it_does_png)
         CHECK(probe_bytes(file.data, file.size));
         CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &got, &test_error));
         CHECK_OK(yd__picture_decode("stored.png", orientation, &wanted, &test_error));
-        CHECK(probe.width == wanted.size.width && got.size.width == wanted.size.width);
+        CHECK_EQ(probe.width, wanted.size.width);
+        CHECK_EQ(got.size.width, wanted.size.width);
         CHECK(!memcmp(got.pixels, wanted.pixels, yd__picture_bytes(stored.size)));
         yd__picture_free(&got);
         yd__picture_free(&wanted);
@@ -198,13 +204,16 @@ TEST(a_lack_of_descriptors_is_no_damage_to_a_tiff)
     const test_bytes file = test_encode_tiff(test_noise_picture(13, 10, 5), 1);
     CHECK(probe_bytes(file.data, file.size));
     const int next = dup(STDERR_FILENO);
-    CHECK(next >= 0 && close(next) == 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    CHECK_GE(next, 0);
+    CHECK_EQ(close(next), 0);
+    CHECK_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
     const struct rlimit one = {(rlim_t)next + 1, limit.rlim_max}, none = {0, limit.rlim_max};
-    CHECK(setrlimit(RLIMIT_NOFILE, &one) == 0);
-    CHECK(!yd__probe_image("image.jpg", &probe, &test_error) && probe.met_shortage);
-    CHECK(setrlimit(RLIMIT_NOFILE, &none) == 0);
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &one), 0);
+    CHECK(!yd__probe_image("image.jpg", &probe, &test_error));
+    CHECK(probe.met_shortage);
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
     CHECK_REFUSED(yd__tiff_decode("image.jpg", &picture, &test_error), "Too many open files");
-    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }
 
 TEST(a_lack_of_memory_in_libtiff_is_no_damage)
@@ -215,17 +224,19 @@ TEST(a_lack_of_memory_in_libtiff_is_no_damage)
     struct rlimit limit;
     yd__picture picture = YD__ZERO;
     const test_bytes file = test_encode_tiff(test_noise_picture(13, 10, 5), 1);
-    CHECK(probe_bytes(file.data, file.size) && getrlimit(RLIMIT_DATA, &limit) == 0);
+    CHECK(probe_bytes(file.data, file.size));
+    CHECK_EQ(getrlimit(RLIMIT_DATA, &limit), 0);
     const struct rlimit little = {1, limit.rlim_max};
-    CHECK(setrlimit(RLIMIT_DATA, &little) == 0);
+    CHECK_EQ(setrlimit(RLIMIT_DATA, &little), 0);
     int blocks = 1 << 16;
     while (blocks > 0 && yd__alloc(512, 1)) blocks--;
     const bool is_usable = yd__probe_image("image.jpg", &probe, &test_error);
-    const yd__status status = yd__tiff_decode("image.jpg", &picture, &test_error);
-    CHECK(setrlimit(RLIMIT_DATA, &limit) == 0);
+    const yd_status status = yd__tiff_decode("image.jpg", &picture, &test_error);
+    CHECK_EQ(setrlimit(RLIMIT_DATA, &limit), 0);
     if (blocks == 0) test_skip("needs a system that keeps to RLIMIT_DATA");
-    CHECK(!is_usable && probe.met_shortage);
-    CHECK_INT(status, YD__ERR_MEMORY);
+    CHECK(!is_usable);
+    CHECK(probe.met_shortage);
+    CHECK_INT(status, YD_ERR_MEMORY);
 }
 
 /* Decoding must refuse it too, since a file can change after the scan. */
@@ -242,7 +253,7 @@ TEST(picture_refuses_a_huffman_table_of_too_many_codes)
         tables++;
         CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
     }
-    CHECK(tables > 2);
+    CHECK_GT(tables, 2);
 }
 
 TEST(picture_refuses_a_scan_whose_huffman_table_is_absent)
@@ -251,9 +262,11 @@ TEST(picture_refuses_a_scan_whose_huffman_table_is_absent)
     const test_bytes file = test_sample(TEST_PROGRESSIVE_JPEG);
     CHECK(yd__probe_whole_jpeg(file.data, file.size));
     uint8_t *last_scan = file.data + file.size - 13;
-    CHECK(last_scan[0] == 0xFF && last_scan[1] == 0xDA);
+    CHECK_EQ(last_scan[0], 0xFF);
+    CHECK_EQ(last_scan[1], 0xDA);
     last_scan[6] = 3;
-    CHECK(!yd__probe_whole_jpeg(file.data, file.size) && !probe_bytes(file.data, file.size));
+    CHECK(!yd__probe_whole_jpeg(file.data, file.size));
+    CHECK(!probe_bytes(file.data, file.size));
     CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
 }
 
@@ -336,7 +349,7 @@ TEST(a_webp_canvas_that_claims_gigabytes_is_damage_and_costs_no_memory)
     enum { FLAGS = 20, ANIMATED = 2, CANVAS = 24 };
     const uint8_t sides[] = {0xF4, 0xFF, 0xFF, 0xF6, 0, 0};
     const test_bytes file = test_turn_webp(test_sample(TEST_LOSSLESS_WEBP), 1);
-    CHECK(memcmp(file.data + FLAGS - 8, "VP8X", 4) == 0);
+    CHECK_BYTES(file.data + FLAGS - 8, "VP8X", 4);
     file.data[FLAGS] |= ANIMATED;
     memcpy(file.data + CANVAS, sides, sizeof sides);
     check_cheap_damage(file);
@@ -346,7 +359,7 @@ TEST(a_png_chunk_that_claims_gigabytes_is_damage_and_costs_no_memory)
 {
     const test_bytes file = test_encode_png(test_noise_picture(11, 10, 1), 3);
     size_t name = 4;
-    while (memcmp(file.data + name, "IDAT", 4) != 0) CHECK(++name + 4 <= file.size);
+    while (memcmp(file.data + name, "IDAT", 4) != 0) CHECK_LE(++name + 4, file.size);
     file.data[name - 4] = 0x7F; /* the length's highest byte */
     check_cheap_damage(file);
 }
@@ -397,7 +410,7 @@ static void check_random_window(const yd__picture *whole, yd__random *random)
     uint8_t *got = test_alloc(bytes, 1), *wanted = test_alloc(bytes, 1);
     CHECK_OK(yd__resize(&part, size, YD__RESIZE_BILINEAR, window, got, &test_error));
     CHECK_OK(yd__resize(whole, size, YD__RESIZE_BILINEAR, window, wanted, &test_error));
-    CHECK(memcmp(got, wanted, bytes) == 0);
+    CHECK_BYTES(got, wanted, bytes);
     memset(part.pixels, 0, yd__picture_bytes(part.size)); /* the next one may get this memory */
     yd__picture_free(&part);
 }

@@ -6,7 +6,7 @@
 
 static yd__placement placement;
 
-static yd__status read_device(const char *device, const char *flags)
+static yd_status read_device(const char *device, const char *flags)
 {
     yd__options *options = test_options(test_format("train %s", flags));
     options->device = device;
@@ -27,8 +27,8 @@ static int gpu_for(const char *flags, int local_rank)
     const yd__launch launch = {YD__LAUNCHER_FOREIGN, .world_size = 4, .local_rank = local_rank};
     int index = -1;
     CHECK_OK(yd__placement_read(options, &placement, &test_error));
-    return yd__placement_gpu(&placement, options, &launch, &index, &test_error) == YD__OK ? index
-                                                                                          : -1;
+    return yd__placement_gpu(&placement, options, &launch, &index, &test_error) == YD_OK ? index
+                                                                                         : -1;
 }
 
 TEST(devices_are_spelt_as_yolov5_takes_them)
@@ -36,15 +36,18 @@ TEST(devices_are_spelt_as_yolov5_takes_them)
     static const char *const pairs[] = {"2,3", "2, 3", " 2 ,3 ", "cuda:2,3", "CUDA:2,cuda:3"};
     for (int i = 0; i < YD__COUNT(pairs); i++) {
         CHECK_OK(read_device(pairs[i], ""));
-        CHECK(placement.wish == YD__WISH_GPU && placement.gpu_count == 2);
-        CHECK(placement.gpus[0] == 2 && placement.gpus[1] == 3);
+        CHECK_EQ(placement.wish, YD__WISH_GPU);
+        CHECK_EQ(placement.gpu_count, 2);
+        CHECK_EQ(placement.gpus[0], 2);
+        CHECK_EQ(placement.gpus[1], 3);
     }
     CHECK_OK(read_device("", ""));
     CHECK_INT(placement.wish, YD__WISH_ANY);
     CHECK_OK(read_device("CPU", ""));
     CHECK_INT(placement.wish, YD__WISH_CPU);
     CHECK_OK(read_device("cuda", ""));
-    CHECK(placement.wish == YD__WISH_GPU && placement.gpu_count == 0);
+    CHECK_EQ(placement.wish, YD__WISH_GPU);
+    CHECK_EQ(placement.gpu_count, 0);
 }
 
 TEST(other_devices_are_refused)
@@ -105,10 +108,10 @@ TEST(an_allotted_gpu_is_told_from_the_variables)
                  {"CUDA_VISIBLE_DEVICES=NoDevFiles", true, ""},
                  {"CUDA_VISIBLE_DEVICES=0,1", false, ""}};
     for (int i = 0; i < YD__COUNT(cases); i++) {
-        CHECK(clearenv() == 0);
+        CHECK_EQ(clearenv(), 0);
         for (char *pair = strtok(test_format("%s", cases[i].variables), " "); pair;
              pair = strtok(NULL, " "))
-            CHECK(putenv(pair) == 0);
+            CHECK_EQ(putenv(pair), 0);
         const char *cause = yd__placement_gpu_allotment(cases[i].has_gpu_backend);
         CHECK_TEXT(cause ? cause : "", cases[i].cause);
     }

@@ -1,9 +1,9 @@
 /* The confusion matrix, the curves, and the charts that show them. */
-#include "checkpoint/results.h"
-#include "eval/chart.h"
-#include "eval/plots.h"
 #include "support/pictures.h"
 #include "support/test.h"
+#include "train/checkpoint/results.h"
+#include "train/plot/chart.h"
+#include "train/plot/plots.h"
 
 static const char *confusions(const yd__detection *detections, int detection_count,
                               const yd__truth *truths, int truth_count)
@@ -60,15 +60,20 @@ TEST(curves_follow_the_detections_and_change_no_figure)
 {
     yd__metrics plain = metrics_of(2, 3, false), traced = metrics_of(2, 3, true);
     CHECK(!plain.curves);
-    CHECK(plain.all.precision == traced.all.precision && plain.all.recall == traced.all.recall);
-    CHECK(plain.all.map50 == traced.all.map50 && plain.all.map50_95 == traced.all.map50_95);
+    CHECK_EQ(plain.all.precision, traced.all.precision);
+    CHECK_EQ(plain.all.recall, traced.all.recall);
+    CHECK_EQ(plain.all.map50, traced.all.map50);
+    CHECK_EQ(plain.all.map50_95, traced.all.map50_95);
 
     const yd__class_curves *curves = &traced.curves[1];
-    CHECK(curves->precision[900] == 1 && curves->recall[900] == 0 && curves->f1[900] == 0);
+    CHECK_EQ(curves->precision[900], 1);
+    CHECK_EQ(curves->recall[900], 0);
+    CHECK_EQ(curves->f1[900], 0);
     CHECK_NEAR(curves->precision[700], 0.5 + 0.5 * (700 / 999.0 - 0.6) / 0.2, 1e-6);
     CHECK_NEAR(curves->recall[700], 0.25, 1e-6);
     CHECK_NEAR(curves->f1[100], 4.0 / 7, 1e-6);
-    CHECK(curves->envelope[200] == 1 && curves->envelope[999] == 0);
+    CHECK_EQ(curves->envelope[200], 1);
+    CHECK_EQ(curves->envelope[999], 0);
     CHECK_NEAR(curves->envelope[400], 2.0 / 3, 1e-6);
     CHECK_NEAR(curves->envelope[666], 4.0 / 9, 1e-6);
     CHECK_REFUSED(yd__plot_curves(".", &plain, NULL, &test_error), "no curves");
@@ -115,7 +120,7 @@ TEST(the_mean_curve_is_drawn_at_its_height_for_any_number_of_classes)
     }
     const char *others[] = {"PR_curve.png", "F1_curve.png", "P_curve.png"};
     for (int i = 0; i < YD__COUNT(others); i++)
-        CHECK(test_color_count(load_chart(others[i]), mean) > 1000);
+        CHECK_GT(test_color_count(load_chart(others[i]), mean), 1000);
 }
 
 TEST(the_matrix_has_predictions_down_and_shares_of_columns)
@@ -130,9 +135,12 @@ TEST(the_matrix_has_predictions_down_and_shares_of_columns)
                        YD__WHITE); /* the scale */
         const yd__window found = test_color_bounds(page, yd__chart_shade(0.75), true);
         const yd__window missed = test_color_bounds(page, yd__chart_shade(0.25), true);
-        CHECK(found.width > 0 && found.width == found.height);
-        CHECK(missed.x == found.x && missed.width == found.width);
-        CHECK(missed.y + missed.height - found.y >= 1000 && missed.height >= 10);
+        CHECK_GT(found.width, 0);
+        CHECK_EQ(found.width, found.height);
+        CHECK_EQ(missed.x, found.x);
+        CHECK_EQ(missed.width, found.width);
+        CHECK_GE(missed.y + missed.height - found.y, 1000);
+        CHECK_GE(missed.height, 10);
     }
     const yd__buffer empty = YD__ZERO;
     CHECK_OK(yd__plot_confusion(".", &empty, awkward_names(3), 3, &test_error));
@@ -172,7 +180,8 @@ TEST(an_axis_holds_whatever_it_is_given)
         chart.x = yd__axis_empty("x");
         for (int k = 0; k < 2; k++) yd__axis_take(&chart.x, pairs[i][k]);
         yd__axis_settle(&chart.x);
-        CHECK(isfinite(chart.x.high - chart.x.low) && chart.x.low < chart.x.high);
+        CHECK(isfinite(chart.x.high - chart.x.low));
+        CHECK_LT(chart.x.low, chart.x.high);
         yd__chart_draw(&chart);
         for (int k = 0; k < 2; k++) {
             const float x = yd__chart_point(&chart, pairs[i][k], 0).x;
@@ -192,7 +201,7 @@ TEST(results_leave_out_lost_rows_and_nan)
 {
     yd__result_row rows[3] = YD__ZERO;
     const int legend = blue_in_results(rows, 0), dots = blue_in_results(rows, 1) - legend;
-    CHECK(dots > 500);
+    CHECK_GT(dots, 500);
     rows[0].train_loss[1] = rows[0].val_loss[2] = NAN;
     CHECK_INT(blue_in_results(rows, 1) - legend, dots / 10 * 8);
     rows[0].rates[0] = rows[2].rates[0] = NAN;
@@ -206,9 +215,10 @@ TEST(evolve_marks_the_fittest_trial)
     CHECK_OK(yd__plot_evolve("evolve.png", &gain, 1, &fitness, YD__COUNT(table), &test_error));
     const yd__window crosses =
         test_color_bounds(load_chart("evolve.png"), yd__class_color(0), true);
-    CHECK(crosses.y < 70 && crosses.x + crosses.width > 440); /* one is at the top right */
+    CHECK_LT(crosses.y, 70);
+    CHECK_GT(crosses.x + crosses.width, 440); /* one is at the top right */
     CHECK_OK(yd__plot_evolve("evolve.png", &gain, 1, &fitness, 0, &test_error));
-    CHECK(test_color_bounds(load_chart("evolve.png"), yd__class_color(0), true).y > 350);
+    CHECK_GT(test_color_bounds(load_chart("evolve.png"), yd__class_color(0), true).y, 350);
 }
 
 TEST(a_study_has_a_line_for_each_model)
@@ -219,6 +229,8 @@ TEST(a_study_has_a_line_for_each_model)
     const yd__picture page = load_chart("study.png");
     const yd__window first = test_color_bounds(page, yd__class_color(0), true);
     const yd__window second = test_color_bounds(page, yd__class_color(1), true);
-    CHECK(first.x < 600 && first.y + first.height > 900);
-    CHECK(second.x > 1400 && second.y + second.height < 200);
+    CHECK_LT(first.x, 600);
+    CHECK_GT(first.y + first.height, 900);
+    CHECK_GT(second.x, 1400);
+    CHECK_LT(second.y + second.height, 200);
 }

@@ -1,6 +1,6 @@
 /* Ensembles and --augment, through the commands that use them. */
-#include "command/detect.h"
-#include "command/val.h"
+#include "cli/detect.h"
+#include "cli/val.h"
 #include "support/command_line.h"
 #include "support/datasets.h"
 #include "support/detector.h"

@@ -1,8 +1,8 @@
-#include "cpu/device.h"
-#include "cpu/kernels.h"
-#include "data/warp.h"
+#include "infer/cpu/device.h"
+#include "infer/cpu/kernels.h"
 #include "support/datasets.h"
 #include "support/devices.h"
+#include "train/data/warp.h"
 
 enum { WIDTH = 270, HEIGHT = 37, PITCH = 4, CANVAS_WIDTH = 300, CANVAS_HEIGHT = 90 };
 
@@ -119,8 +119,10 @@ static void check_fast_paths(yd__device *device)
                 seen[k] = yd__pixel_sample(&recipe.scenes[k], pixels,
                                            yd__pixel_position(&recipe.scenes[k], x, y));
             yd__rgb pixel = yd__pixel_recolor(&palette, yd__pixel_mix(seen[0], seen[1], 30000));
-            CHECK(out[0] == (float)pixel.r / 255 && out[1] == (float)pixel.g / 255 &&
-                  out[2] == (float)pixel.b / 255 && out[3] == -1);
+            CHECK_EQ(out[0], (float)pixel.r / 255);
+            CHECK_EQ(out[1], (float)pixel.g / 255);
+            CHECK_EQ(out[2], (float)pixel.b / 255);
+            CHECK_EQ(out[3], -1);
         }
     }
 }
@@ -162,7 +164,9 @@ TEST(render_mix_truncates)
 {
     yd__rgb first = {255, 10, 114}, second = {0, 13, 114};
     yd__rgb mixed = yd__pixel_mix(first, second, 3 << (YD__MIX_BITS - 2));
-    CHECK(mixed.r == 191 && mixed.g == 10 && mixed.b == 114);
+    CHECK_EQ(mixed.r, 191);
+    CHECK_EQ(mixed.g, 10);
+    CHECK_EQ(mixed.b, 114);
 }
 
 static void exact_recolor(const yd__recipe *recipe, int r, int g, int b, double out[3])

@@ -1,8 +1,8 @@
 #include "base/file.h"
 #include "base/pool.h"
-#include "checkpoint/results.h"
-#include "run/run_folder.h"
 #include "support/command_line.h"
+#include "train/checkpoint/results.h"
+#include "train/checkpoint/run_folder.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -17,7 +17,7 @@ static const char *claimed(const char *line)
     return folder;
 }
 
-static yd__status find(const char *flags)
+static yd_status find(const char *flags)
 {
     return yd__run_folder_find(test_options(test_format("train --resume %s", flags)), &arena,
                                &checkpoint, &folder, &test_error);
@@ -35,7 +35,7 @@ static void make_run(const char *path, const char *name, time_t saved_at)
     const struct timespec times[2] = {{saved_at, 0}, {saved_at, 0}};
     test_write_file(last, "");
     test_write_file(test_format("%s/opt.yaml", path), test_format("name: %s", name));
-    CHECK(utimensat(AT_FDCWD, last, times, 0) == 0);
+    CHECK_EQ(utimensat(AT_FDCWD, last, times, 0), 0);
 }
 
 TEST(run_folder_takes_the_first_free_name)
@@ -57,9 +57,9 @@ static void claim_task(void *options, int task, int thread)
 {
     (void)task, (void)thread;
     yd__arena own = YD__ZERO;
-    yd__error err;
+    yd_error err;
     const char *path = NULL;
-    CHECK(yd__run_folder_claim(options, &own, &path, &err) == YD__OK);
+    CHECK_EQ(yd__run_folder_claim(options, &own, &path, &err), YD_OK);
     yd__arena_free(&own);
 }
 
@@ -80,9 +80,10 @@ TEST(run_folder_resumes_the_newest_run)
     CHECK_REFUSED(find(""), "found no run with a last.pt in the working directory");
     make_run("study/a", "a", 500);
     make_run("study/b", "b", 400);
-    CHECK(symlink(".", "study/loop") == 0 && symlink("study", "link") == 0);
+    CHECK_EQ(symlink(".", "study/loop"), 0);
+    CHECK_EQ(symlink("study", "link"), 0);
     CHECK_TEXT(yd__path_name(found("")), "a");
-    CHECK(unlink("study/loop") == 0);
+    CHECK_EQ(unlink("study/loop"), 0);
     make_run("runs/train/exp", "exp", 200);
     make_run("runs/train/exp2", "exp", 100);
     CHECK_TEXT(found(""), "runs/train/exp");
@@ -115,7 +116,7 @@ TEST(run_folder_resumes_a_path)
     CHECK_TEXT(found("alone/last.pt"), "alone");
     CHECK_REFUSED(find("a/c.pt"), "--resume a/c.pt: no such checkpoint");
     CHECK_REFUSED(find("a"), "no run with a last.pt in a;");
-    CHECK(chdir("a/b/weights") == 0);
+    CHECK_EQ(chdir("a/b/weights"), 0);
     CHECK_TEXT(found("last.pt"), yd__path_absolute(&arena, ".."));
 }
 
@@ -143,13 +144,16 @@ TEST(results_are_read_back_up_to_an_epoch_or_refused_by_line)
     yd__result_row rows[3] = {{.recall = 0.5}, {.train_loss = {-NAN, INFINITY, 1e-7}}}, got[3];
     CHECK_OK(yd__results_write("results.csv", rows, 2, &test_error));
     const char *text = test_read_file("results.csv", NULL);
-    CHECK(!strstr(text, "-nan"));
+    CHECK_LACKS(text, "-nan");
     test_write_file("results.csv",
                     test_format("%s0,1,2,3,4,5,6,7,8,9,10,11,12,13\r\n\n3, 0.", text));
     CHECK_OK(yd__results_read("results.csv", got, 3, &test_error));
-    CHECK(got[0].recall == 5 && got[0].rates[2] == 13 && isnan(got[2].rates[0]));
-    CHECK(isnan(got[1].train_loss[0]) && isinf(got[1].train_loss[1]) &&
-          got[1].train_loss[2] == 1e-7);
+    CHECK_EQ(got[0].recall, 5);
+    CHECK_EQ(got[0].rates[2], 13);
+    CHECK(isnan(got[2].rates[0]));
+    CHECK(isnan(got[1].train_loss[0]));
+    CHECK(isinf(got[1].train_loss[1]));
+    CHECK_EQ(got[1].train_loss[2], 1e-7);
 
     static const char *const bad[] = {"2,1,2", "2,1,2,3,4,5,6,7,8,9,10,11,12,13,14", "x", "-1",
                                       "0.5"};

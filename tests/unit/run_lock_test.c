@@ -1,6 +1,6 @@
 /* A lock whose holder is on another host may be a dead machine's. */
-#include "run/run_lock.h"
 #include "support/runs.h"
+#include "train/checkpoint/run_lock.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -11,7 +11,8 @@ static int hold_from_afar(void)
 {
     test_write_file(RUN_FOLDER "/.lock", "process 7 on host far-away\n");
     const int file = open(RUN_FOLDER "/.lock", O_RDWR | O_CLOEXEC);
-    CHECK(file >= 0 && flock(file, LOCK_EX) == 0);
+    CHECK_GE(file, 0);
+    CHECK_EQ(flock(file, LOCK_EX), 0);
     return file;
 }
 
@@ -27,7 +28,7 @@ TEST(a_job_waits_out_the_lease_of_another_host_unless_it_is_stopped)
         CHECK(ranks == 2 ? kill(job.id, SIGTERM) == 0 : close(file) == 0);
         const test_process ended = test_finish(job);
         CHECK_INT(ended.exit_code, ranks == 2 ? 128 + SIGTERM : 0);
-        CHECK(!strstr(ended.err, "error"));
+        CHECK_LACKS(ended.err, "error");
     }
 }
 
@@ -37,7 +38,7 @@ TEST(after_the_lease_it_says_what_to_do_if_that_machine_is_gone)
     hold_from_afar();
     CHECK_REFUSED(yd__run_lock_take(&lock, RUN_FOLDER, true, NULL, &test_error),
                   "If that machine is gone, remove .lock");
-    CHECK(unlink(RUN_FOLDER "/.lock") == 0);
+    CHECK_EQ(unlink(RUN_FOLDER "/.lock"), 0);
     CHECK_OK(yd__run_lock_take(&lock, RUN_FOLDER, true, NULL, &test_error));
     yd__run_lock_release(&lock);
 }

@@ -1,10 +1,10 @@
 /* What the scan makes of links, stray label files and splits that are partly away. */
 #include "base/file.h"
-#include "data/fingerprint.h"
-#include "data/listing.h"
 #include "support/datasets.h"
 #include "support/program.h"
 #include "support/ranks.h"
+#include "train/data/fingerprint.h"
+#include "train/data/listing.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -26,7 +26,7 @@ static void add(const char *stem, const char *labels)
     if (labels) test_write_file(test_format("labels/%s.txt", stem), labels);
 }
 
-static yd__status scan(const char *train)
+static yd_status scan(const char *train)
 {
     test_write_file("data.yaml", test_format("train: %s\nval: .\nnames: [ant, bee]\n", train));
     return test_scan("data.yaml", YD__DATA_TRAIN, false, &dataset);
@@ -46,9 +46,9 @@ TEST(labels_are_looked_for_beside_a_link_and_then_beside_its_target)
     }
     /* As git-annex keeps files: the folder's link leads to the labels, and the file's past them. */
     write_image("objects/1234");
-    CHECK(remove("store/images/c.jpg") == 0 &&
-          symlink("../../objects/1234", "store/images/c.jpg") == 0);
-    CHECK(symlink("store/images", "extra") == 0);
+    CHECK_EQ(remove("store/images/c.jpg"), 0);
+    CHECK_EQ(symlink("../../objects/1234", "store/images/c.jpg"), 0);
+    CHECK_EQ(symlink("store/images", "extra"), 0);
     CHECK_OK(scan("extra"));
     CHECK_INT(dataset->label_count, 3);
     CHECK_INT(logged("beside the target of a link: 3, such as "), 1);
@@ -56,8 +56,8 @@ TEST(labels_are_looked_for_beside_a_link_and_then_beside_its_target)
     test_write_file("labels/day/a.txt", "1 .1 .1 .1 .1\n");
     test_write_file("labels/day/b.txt", "");
     CHECK_OK(yd__make_folders("images", &test_error));
-    CHECK(symlink("../store/images", "images/day") == 0);
-    CHECK(symlink("../store/images/a.jpg", "images/single.jpg") == 0);
+    CHECK_EQ(symlink("../store/images", "images/day"), 0);
+    CHECK_EQ(symlink("../store/images/a.jpg", "images/single.jpg"), 0);
     CHECK_OK(scan("images"));
     const int counts[] = {1, 0, 1, 1};
     for (int i = 0; i < YD__COUNT(counts); i++)
@@ -131,7 +131,7 @@ TEST(a_lone_polygon_among_boxes_is_named)
 TEST(a_split_is_refused_when_over_a_tenth_and_over_three_images_are_skipped)
 {
     add("0", BOX);
-    for (int i = 0; i < 3; i++) CHECK(symlink("away", test_format("images/gone%d.jpg", i)) == 0);
+    for (int i = 0; i < 3; i++) CHECK_EQ(symlink("away", test_format("images/gone%d.jpg", i)), 0);
     CHECK_OK(scan("images"));
     add("bad", "0 .5");
     for (int i = 1; i < 35; i++) add(test_format("%d", i), BOX);
@@ -145,11 +145,11 @@ TEST(a_split_is_refused_when_over_a_tenth_and_over_three_images_are_skipped)
 TEST(a_split_is_refused_when_a_labelled_folder_is_out_of_reach)
 {
     add("a", BOX);
-    CHECK(symlink("/absent/images", "images/night") == 0);
+    CHECK_EQ(symlink("/absent/images", "images/night"), 0);
     CHECK_OK(scan("images"));
-    CHECK(symlink("/absent/labels", "labels/night") == 0);
+    CHECK_EQ(symlink("/absent/labels", "labels/night"), 0);
     CHECK_REFUSED(scan("images"), "images/night cannot be reached");
-    CHECK(unlink("labels/night") == 0);
+    CHECK_EQ(unlink("labels/night"), 0);
     test_write_file("labels/night/b.txt", BOX);
     CHECK_REFUSED(scan("images"), "images/night cannot be reached");
 }
@@ -183,8 +183,7 @@ TEST(a_request_to_stop_ends_the_listing_of_a_folder_or_a_list)
     CHECK_OK(yd__group_join(&launch, &settings, &listing.group, &test_error));
     for (int i = 0; i < YD__COUNT(places); i++) {
         const yd__data_sources sources = {"train", &places[i], 1, NULL, NULL, 0};
-        CHECK_INT(yd__list_images(&sources, &arena, NULL, &listing, &test_error),
-                  YD__ERR_INTERRUPTED);
+        CHECK_INT(yd__list_images(&sources, &arena, NULL, &listing, &test_error), YD_STOPPED);
     }
     yd__group_leave(listing.group);
     yd__arena_free(&arena);
@@ -237,6 +236,6 @@ TEST(a_fingerprint_says_what_has_changed)
     CHECK_TEXT(change(), "a label of `train` has another class or box");
     test_write_png("images/a.jpg", test_noise_picture(24, 16, 1));
     CHECK_TEXT(change(), "an image of `train` has another size");
-    CHECK(rename("images/a.jpg", "images/a.png") == 0);
+    CHECK_EQ(rename("images/a.jpg", "images/a.png"), 0);
     CHECK_TEXT(change(), "`train` has as many images, but under other names");
 }

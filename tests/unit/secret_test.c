@@ -33,7 +33,8 @@ static void check_pair_meets(test_rank first)
 
 static void move_home(const char *home)
 {
-    CHECK(unsetenv("XDG_CONFIG_HOME") == 0 && setenv("HOME", home, 1) == 0);
+    CHECK_EQ(unsetenv("XDG_CONFIG_HOME"), 0);
+    CHECK_EQ(setenv("HOME", home, 1), 0);
 }
 
 /* Not even root can make a folder under a file. */
@@ -55,7 +56,8 @@ static void read_secret_at_the_start(const test_rank *rank)
 {
     yd__token token;
     char byte = 0;
-    CHECK(close(start_line[1]) == 0 && read(start_line[0], &byte, 1) == 0);
+    CHECK_EQ(close(start_line[1]), 0);
+    CHECK_EQ(read(start_line[0], &byte, 1), 0);
     CHECK_OK(yd__secret_file_read(&token, &test_error));
     test_write_bytes(test_format("key%d", rank->launch.rank), token.key, sizeof token.key);
 }
@@ -65,33 +67,34 @@ TEST(ranks_that_start_at_once_make_one_private_file)
     pid_t children[16];
     struct stat facts;
     umask(0);
-    CHECK(pipe(start_line) == 0);
+    CHECK_EQ(pipe(start_line), 0);
     for (int i = 0; i < YD__COUNT(children); i++) {
         test_rank rank = {.launch = {.rank = i, .listener = -1}};
         children[i] = test_start_rank(&rank, read_secret_at_the_start);
     }
-    CHECK(close(start_line[1]) == 0);
+    CHECK_EQ(close(start_line[1]), 0);
     for (int i = 0; i < YD__COUNT(children); i++) test_await_success(children[i]);
     const yd__token saved = yd__token_of(test_read_file(SECRET_FILE, NULL));
     for (int i = 0; i < YD__COUNT(children); i++)
         CHECK(!memcmp(test_read_file(test_format("key%d", i), NULL), saved.key, sizeof saved.key));
-    CHECK(stat(SECRET_FILE, &facts) == 0);
+    CHECK_EQ(stat(SECRET_FILE, &facts), 0);
     CHECK_INT(facts.st_mode & 0777, 0600);
     CHECK_INT(facts.st_size, 33);
-    CHECK(unlink(SECRET_FILE) == 0 && rmdir(".config/yolodist") == 0); /* nothing else is there */
+    CHECK_EQ(unlink(SECRET_FILE), 0);
+    CHECK_EQ(rmdir(".config/yolodist"), 0); /* nothing else is there */
 }
 
 TEST(a_file_of_the_users_making_counts_unless_it_is_open_or_empty)
 {
     yd__token token;
-    CHECK(setenv("XDG_CONFIG_HOME", "relative", 1) == 0);
+    CHECK_EQ(setenv("XDG_CONFIG_HOME", "relative", 1), 0);
     test_write_file(SECRET_FILE, "my words\r\n");
-    CHECK(chmod(SECRET_FILE, 0640) == 0);
+    CHECK_EQ(chmod(SECRET_FILE, 0640), 0);
     CHECK_REFUSED(yd__secret_file_read(&token, &test_error), "token is open to other users");
-    CHECK(chmod(SECRET_FILE, 0600) == 0);
+    CHECK_EQ(chmod(SECRET_FILE, 0600), 0);
     CHECK_OK(yd__secret_file_read(&token, &test_error));
     CHECK(is_secret(token, "my words"));
-    CHECK(truncate(SECRET_FILE, 0) == 0);
+    CHECK_EQ(truncate(SECRET_FILE, 0), 0);
     CHECK_REFUSED(yd__secret_file_read(&token, &test_error), "token is empty");
 }
 
@@ -164,7 +167,9 @@ TEST(a_knock_that_is_relayed_to_another_port_is_refused)
     CHECK_INT(yd__handshake_greet(&launch, -1, &relayed, 9).verdict, YD__KNOCK_OTHER_JOB);
     relayed.ticket = direct.ticket;
     const yd__greeting refusal = yd__handshake_greet(&launch, -1, &relayed, 9);
-    CHECK(refusal.verdict == YD__KNOCK_OTHER_SECRET && refusal.nonce == 0 && refusal.mac == 0);
+    CHECK_EQ(refusal.verdict, YD__KNOCK_OTHER_SECRET);
+    CHECK_EQ(refusal.nonce, 0);
+    CHECK_EQ(refusal.mac, 0);
 }
 
 TEST(a_rank_0_that_cannot_prove_the_secret_is_not_followed)
@@ -186,7 +191,8 @@ static const char *listened_on(const char *name, const char *resolved)
     memcpy(launch.address, name, strlen(name));
     CHECK_OK(yd__address_resolve(resolved, 0, &address, &test_error));
     CHECK_OK(yd__venue_listen(&launch, &address, &port, &listener, &test_error));
-    CHECK(yd__socket_own_address(listener, &address) && close(listener) == 0);
+    CHECK(yd__socket_own_address(listener, &address));
+    CHECK_EQ(close(listener), 0);
     yd__address_format(&address, text);
     return text;
 }

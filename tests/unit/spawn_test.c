@@ -82,7 +82,7 @@ static int launch_ranks(const char *role)
 {
     char *argv[] = {test_format("the program's name"), NULL};
     int exit_code = -1;
-    CHECK(setenv(ROLE_VARIABLE, role, 1) == 0);
+    CHECK_EQ(setenv(ROLE_VARIABLE, role, 1), 0);
     const yd__spawn_settings settings = {.count = RANKS,
                                          .node_count = 1,
                                          .argv = argv,
@@ -95,7 +95,7 @@ static int launch_ranks(const char *role)
 static pid_t start_launcher(const char *role)
 {
     pid_t launcher = fork();
-    CHECK(launcher >= 0);
+    CHECK_GE(launcher, 0);
     if (launcher == 0) _exit(launch_ranks(role));
     await_all("ready");
     return launcher;
@@ -104,21 +104,24 @@ static pid_t start_launcher(const char *role)
 static int exit_code_of(pid_t child)
 {
     int status = 0;
-    CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status));
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK(WIFEXITED(status));
     return WEXITSTATUS(status);
 }
 
 TEST(ranks_meet_whatever_the_launcher_inherited)
 {
     sigset_t mask;
-    CHECK(setenv("MASTER_PORT", "stale", 1) == 0);
+    CHECK_EQ(setenv("MASTER_PORT", "stale", 1), 0);
     signal(SIGCHLD, SIG_IGN);
     signal(SIGTERM, note_signal);
     CHECK_INT(launch_ranks("meet"), 0);
     for (int rank = 0; rank < RANKS; rank++) CHECK(yd__is_file(test_format("met%d", rank)));
     CHECK_TEXT(test_logged(), "");
-    CHECK(signal(SIGCHLD, SIG_DFL) == SIG_IGN && signal(SIGTERM, SIG_DFL) == note_signal);
-    CHECK(sigprocmask(SIG_BLOCK, NULL, &mask) == 0 && !sigismember(&mask, SIGTERM));
+    CHECK_EQ(signal(SIGCHLD, SIG_DFL), SIG_IGN);
+    CHECK_EQ(signal(SIGTERM, SIG_DFL), note_signal);
+    CHECK_EQ(sigprocmask(SIG_BLOCK, NULL, &mask), 0);
+    CHECK(!sigismember(&mask, SIGTERM));
 }
 
 TEST(a_killed_rank_is_named_and_gives_the_exit_code)
@@ -130,7 +133,7 @@ TEST(a_killed_rank_is_named_and_gives_the_exit_code)
 static void stop_at_the_third_restart(void *user, yd__log_level level, const char *line)
 {
     test_log.write(user, level, line);
-    if (strstr(line, "restart 3 of")) CHECK(raise(SIGTERM) == 0);
+    if (strstr(line, "restart 3 of")) CHECK_EQ(raise(SIGTERM), 0);
 }
 
 TEST(the_pause_before_a_restart_grows_and_a_signal_ends_it)
@@ -139,9 +142,9 @@ TEST(the_pause_before_a_restart_grows_and_a_signal_ends_it)
     launcher_log = (yd__log){stop_at_the_third_restart, test_log.user};
     const double started = yd__seconds();
     CHECK_INT(launch_ranks("fail"), 128 + SIGTERM);
-    CHECK(yd__seconds() - started >= 0.5 + 1);
+    CHECK_GE(yd__seconds() - started, 0.5 + 1);
     CHECK_CONTAINS(test_logged(), "again in 2 s: restart 3 of 9");
-    CHECK(!strstr(test_logged(), "restart 4"));
+    CHECK_LACKS(test_logged(), "restart 4");
 }
 
 TEST(stragglers_are_ended_after_a_failure)
@@ -149,7 +152,8 @@ TEST(stragglers_are_ended_after_a_failure)
     CHECK_INT(launch_ranks("straggle"), 7);
     CHECK_CONTAINS(test_logged(), "killing rank 0");
     CHECK_CONTAINS(test_logged(), "killing rank 2");
-    CHECK(wait(NULL) < 0 && errno == ECHILD);
+    CHECK_LT(wait(NULL), 0);
+    CHECK_EQ(errno, ECHILD);
 }
 
 TEST(a_signal_to_the_launcher_lets_the_ranks_stop)
@@ -164,7 +168,8 @@ TEST(a_signal_to_the_whole_process_group_counts_once)
 {
     pid_t launcher = start_launcher("stop");
     signal(SIGINT, SIG_IGN);
-    CHECK(getpgrp() == getpid() && kill(0, SIGINT) == 0);
+    CHECK_EQ(getpgrp(), getpid());
+    CHECK_EQ(kill(0, SIGINT), 0);
     CHECK_INT(exit_code_of(launcher), 128 + SIGINT);
     for (int rank = 0; rank < RANKS; rank++) CHECK(yd__is_file(test_format("stopped%d", rank)));
 }
@@ -181,11 +186,13 @@ TEST(a_second_signal_kills_the_ranks)
 
 TEST(no_rank_outlives_a_killed_launcher)
 {
-    CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1UL) == 0);
+    CHECK_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1UL), 0);
     kill(start_launcher("refuse"), SIGKILL);
     for (int i = 0; i < 1 + RANKS; i++) {
         int status = 0;
-        CHECK(wait(&status) > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+        CHECK_GT(wait(&status), 0);
+        CHECK(WIFSIGNALED(status));
+        CHECK_EQ(WTERMSIG(status), SIGKILL);
     }
 }
 

@@ -1,9 +1,9 @@
 /* --rect, --multi-scale, --quad, --image-weights and copy-paste, as the loader gives them. */
-#include "data/loader.h"
-#include "data/preview.h"
 #include "support/datasets.h"
 #include "support/devices.h"
 #include "support/test.h"
+#include "train/data/loader.h"
+#include "train/data/preview.h"
 
 enum { IMAGES = 8, SIDE = 128, GRID = 32, RED = 250 };
 
@@ -88,7 +88,7 @@ static void check_image(const yd__batch *batch, int image)
     for (int i = 0; i < batch->height * batch->width; i++) {
         const int red = preview.pixels[3 * i], x = i % batch->width, y = i / batch->width;
         bool is_inside = false, is_near = false;
-        CHECK(drawn[3 * i] == (float)red / 255);
+        CHECK_EQ(drawn[3 * i], (float)red / 255);
         for (int k = first; k < end; k++) {
             is_inside |= is_within(&batch->labels[k], batch, x, y, -margin);
             is_near |= is_within(&batch->labels[k], batch, x, y, margin);
@@ -106,7 +106,8 @@ static void check_image(const yd__batch *batch, int image)
 static void check_batch(const yd__batch *batch)
 {
     const int side = YD__MAX(batch->width, batch->height);
-    CHECK(batch->width % GRID == 0 && batch->height % GRID == 0);
+    CHECK_EQ(batch->width % GRID, 0);
+    CHECK_EQ(batch->height % GRID, 0);
     for (int image = 0; image < batch->count; image++) check_image(batch, image);
     seen.batches++;
     seen.least_side = YD__MIN(seen.least_side, side);
@@ -130,7 +131,8 @@ TEST(multi_scale_runs_from_half_to_one_and_a_half_times_the_size)
     stream.multi_scale = stream.rect = true;
     stream.augment.fliplr = stream.augment.flipud = 0.5;
     for_each_batch(make_dataset(false), stream, check_batch);
-    CHECK(seen.least_side == SIDE / 2 && seen.largest_side == SIDE * 3 / 2);
+    CHECK_EQ(seen.least_side, SIDE / 2);
+    CHECK_EQ(seen.largest_side, SIDE * 3 / 2);
     CHECK_INT(yd__stream_largest_side(&stream, SIDE), seen.largest_side);
 }
 
@@ -140,8 +142,11 @@ TEST(a_quad_is_one_sample_enlarged_or_four_side_by_side)
     stream.quad = true;
     stream.augment.fliplr = stream.augment.flipud = 0.5;
     for_each_batch(make_dataset(false), stream, check_batch);
-    CHECK(seen.batches == 12 && seen.least_side == 2 * SIDE && seen.largest_side == 2 * SIDE);
-    CHECK(seen.fewest_labels == 1 && seen.most_labels == 4);
+    CHECK_EQ(seen.batches, 12);
+    CHECK_EQ(seen.least_side, 2 * SIDE);
+    CHECK_EQ(seen.largest_side, 2 * SIDE);
+    CHECK_EQ(seen.fewest_labels, 1);
+    CHECK_EQ(seen.most_labels, 4);
 }
 
 TEST(image_weights_favour_rare_classes_and_those_with_a_low_ap)
@@ -165,7 +170,8 @@ TEST(image_weights_favour_rare_classes_and_those_with_a_low_ap)
     stream.augment.mosaic = 1;
     may_drop_labels = true;
     for_each_batch(dataset, stream, check_batch);
-    CHECK(seen.labels > 0 && seen.rare_labels == seen.labels);
+    CHECK_GT(seen.labels, 0);
+    CHECK_EQ(seen.rare_labels, seen.labels);
 }
 
 TEST(copy_paste_adds_mirrored_objects_with_their_pixels)
@@ -179,7 +185,7 @@ TEST(copy_paste_adds_mirrored_objects_with_their_pixels)
     const int without = seen.labels;
     stream.augment.copy_paste = 1;
     for_each_batch(dataset, stream, check_batch);
-    CHECK(seen.labels - without > without * 5 / 4);
+    CHECK_GT(seen.labels - without, without * 5 / 4);
 }
 
 TEST(a_polygons_box_is_that_of_its_outline_after_the_warp)
@@ -195,8 +201,9 @@ TEST(a_polygons_box_is_that_of_its_outline_after_the_warp)
     warp = yd__warp_identity((yd__size){30, 100}); /* sees the left tip */
     box = (yd__extent){20, 20, 80, 80};
     CHECK(yd__warp_polygon(&warp, diamond, 4, &box));
-    CHECK(fabs(box.left - 20) + fabs(box.right - 30) + fabs(box.top - 40) + fabs(box.bottom - 60) <
-          1e-9);
+    CHECK_LT(fabs(box.left - 20) + fabs(box.right - 30) + fabs(box.top - 40) +
+                 fabs(box.bottom - 60),
+             1e-9);
     warp.output.width = 19;
     CHECK(!yd__warp_polygon(&warp, diamond, 4, &box));
 }

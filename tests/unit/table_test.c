@@ -1,5 +1,5 @@
-#include "format/table.h"
 #include "support/test.h"
+#include "train/format/table.h"
 
 TEST(a_table_reads_back_every_number_that_it_writes)
 {

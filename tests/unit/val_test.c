@@ -1,5 +1,5 @@
 #include "base/file.h"
-#include "command/val.h"
+#include "cli/val.h"
 #include "support/command_line.h"
 #include "support/datasets.h"
 #include "support/devices.h"
@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static yd__status run_val(yd__group *group, const char *flags)
+static yd_status run_val(yd__group *group, const char *flags)
 {
     yd__session session = {group, test_cpu(NULL, 1), &test_log, .workers = 1, .threads = 1};
-    yd__status status =
+    yd_status status =
         yd__val_command(&session, test_options(test_format("val %s", flags)), &test_error);
     test_close_device(session.device);
     return status;
@@ -19,8 +19,8 @@ static yd__status run_val(yd__group *group, const char *flags)
 
 static void link_shared_inputs(void)
 {
-    CHECK(symlink(test_shared_path("data/yolov5n.pt"), "yolov5n.pt") == 0);
-    CHECK(symlink(test_shared_path("data/parity"), "parity") == 0);
+    CHECK_EQ(symlink(test_shared_path("data/yolov5n.pt"), "yolov5n.pt"), 0);
+    CHECK_EQ(symlink(test_shared_path("data/parity"), "parity"), 0);
 }
 
 static double figure(const char *json, const char *key)

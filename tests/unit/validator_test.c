@@ -1,12 +1,12 @@
 #include "base/random.h"
 #include "base/thread.h"
-#include "cpu/device.h"
-#include "run/inputs.h"
-#include "run/validator.h"
+#include "infer/cpu/device.h"
 #include "support/datasets.h"
 #include "support/devices.h"
 #include "support/models.h"
 #include "support/ranks.h"
+#include "train/inputs.h"
+#include "train/val/validator.h"
 
 enum { IMAGES = 7, LABELS_PER_IMAGE = 4, CLASSES = 2, MAX_RANKS = 8 };
 
@@ -30,8 +30,8 @@ typedef struct rank_state {
     test_rank place;
     const yd__model *model;
     const float *values;
-    yd__status status;
-    yd__error error;
+    yd_status status;
+    yd_error error;
     yd__validation result;
 } rank_state;
 
@@ -120,16 +120,16 @@ static rank_state *run_job(job_plan job)
     for (int i = 0; i < job.ranks; i++) {
         test_rank place = i == 0 ? first : test_other_rank(first, i);
         ranks[i] = (rank_state){job, place, model, .values = values};
-        CHECK(pthread_create(&threads[i], NULL, run_rank, &ranks[i]) == 0);
+        CHECK_EQ(pthread_create(&threads[i], NULL, run_rank, &ranks[i]), 0);
     }
-    for (int i = 0; i < job.ranks; i++) CHECK(pthread_join(threads[i], NULL) == 0);
+    for (int i = 0; i < job.ranks; i++) CHECK_EQ(pthread_join(threads[i], NULL), 0);
     yd__model_free(model);
     return ranks;
 }
 
 static yd__validation *result_of(rank_state *rank)
 {
-    if (rank->status != YD__OK) FAIL("rank %d: %s", rank->place.launch.rank, rank->error.text);
+    if (rank->status != YD_OK) FAIL("rank %d: %s", rank->place.launch.rank, rank->error.text);
     return &rank->result;
 }
 
@@ -149,7 +149,8 @@ static void check_any_sharing(bool blank)
     CHECK_INT(alone->metrics.images, IMAGES);
     CHECK_INT(alone->metrics.classes[1].instances, IMAGES - 1);
     CHECK_INT(alone->metrics.all.instances, (IMAGES - 1) * LABELS_PER_IMAGE);
-    CHECK(alone->metrics.all.map50_95 > 0 && alone->loss[YD__LOSS_BOX] > 0);
+    CHECK_GT(alone->metrics.all.map50_95, 0);
+    CHECK_GT(alone->loss[YD__LOSS_BOX], 0);
 
     const job_plan jobs[] = {{1, 3, 2, SIZE_MAX / 2, .blank = blank},
                              {2, 2, 2, SIZE_MAX / 2, .blank = blank},
@@ -205,7 +206,7 @@ TEST(a_single_class_takes_all_labels)
         &result_of(run_job((job_plan){1, 1, 2, 1, .single_class = true}))->metrics;
     CHECK_INT(metrics->class_count, 1);
     CHECK_INT(metrics->classes[0].instances, (IMAGES - 1) * LABELS_PER_IMAGE);
-    CHECK(metrics->all.map50 > 0);
+    CHECK_GT(metrics->all.map50, 0);
     yd__metrics_free(metrics);
 }
 
@@ -214,7 +215,7 @@ TEST(one_rank_that_must_stop_stops_all)
     write_dataset();
     rank_state *ranks = run_job((job_plan){3, 2, 2, 1, .stopped_rank = 2});
     for (int i = 0; i < 3; i++) {
-        CHECK_INT(ranks[i].status, YD__ERR_INTERRUPTED);
+        CHECK_INT(ranks[i].status, YD_STOPPED);
         CHECK(!ranks[i].result.metrics.classes);
     }
 }

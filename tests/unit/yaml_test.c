@@ -5,7 +5,7 @@
 
 static yd__arena arena;
 
-static yd__status parse(const char *text, yd__value **value)
+static yd_status parse(const char *text, yd__value **value)
 {
     return yd__yaml_parse(text, strlen(text), "f.yaml", &arena, &test_log, value, &test_error);
 }
@@ -112,7 +112,7 @@ TEST(yaml_types_scalars_and_keeps_them_as_typed)
     yd__value *list = parsed("[no, 1, null, 007, 1.50]");
     CHECK_TEXT(through(show, list), "[false,1,null,<007>,1.5r]");
     for (int i = 0; i < YD__COUNT(typed); i++) CHECK_TEXT(list->items[i]->text, typed[i]);
-    CHECK(list->items[1]->real == 1);
+    CHECK_EQ(list->items[1]->real, 1);
 }
 
 TEST(yaml_records_lines)
@@ -302,15 +302,17 @@ TEST(yaml_reads_or_refuses_every_mutation)
                                     text + YD__MIN(at + cut, length));
         }
         yd__value *value = NULL;
-        if (yd__yaml_parse(text, strlen(text), "f", &arena, NULL, &value, &test_error) == YD__OK) {
+        if (yd__yaml_parse(text, strlen(text), "f", &arena, NULL, &value, &test_error) == YD_OK) {
             check_round_trip(value);
             accepted++;
         } else {
-            CHECK(yd__starts_with(test_error.text, "f:") && test_error.text[2] >= '1' &&
-                  test_error.text[2] <= '9');
+            CHECK(yd__starts_with(test_error.text, "f:"));
+            CHECK_GE(test_error.text[2], '1');
+            CHECK_LE(test_error.text[2], '9');
             refused++;
         }
         yd__arena_free(&arena);
     }
-    CHECK(accepted > 500 && refused > 500);
+    CHECK_GT(accepted, 500);
+    CHECK_GT(refused, 500);
 }

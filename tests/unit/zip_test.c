@@ -1,4 +1,4 @@
-#include "format/zip.h"
+#include "base/zip.h"
 #include "support/test.h"
 
 static void copy_bytes(const void *source, char *data, size_t size)
@@ -22,17 +22,19 @@ static yd__buffer numbered_archive(const char *prefix, int count)
 }
 
 /* Reads an exact copy, so that a sanitizer sees any overrun. What is read must be right. */
-static yd__status read_numbered(const char *bytes, size_t size, const char *prefix, int count)
+static yd_status read_numbered(const char *bytes, size_t size, const char *prefix, int count)
 {
     char *copy = (char *)yd__alloc(size, 1);
     yd__arena arena = YD__ZERO;
     yd__zip zip = YD__ZERO;
     memcpy(copy, bytes, size);
-    yd__status status = yd__zip_read(copy, size, &arena, &zip, &test_error);
-    for (int i = 0; status == YD__OK && i < count; i++) {
+    yd_status status = yd__zip_read(copy, size, &arena, &zip, &test_error);
+    for (int i = 0; status == YD_OK && i < count; i++) {
         const char *name = test_format("%s%d", prefix, i);
         const yd__zip_entry *entry = yd__zip_find(&zip, name);
-        CHECK(entry && entry->size == strlen(name) && memcmp(entry->data, name, entry->size) == 0);
+        CHECK(entry);
+        CHECK_EQ(entry->size, strlen(name));
+        CHECK_BYTES(entry->data, name, entry->size);
         CHECK_INT((entry->data - copy) % 64, 0);
     }
     yd__arena_free(&arena);
@@ -70,7 +72,7 @@ TEST(zip_with_any_bit_flipped_is_refused_or_read_right)
     yd__buffer file = numbered_archive("folder/entry", 3);
     for (size_t bit = 0; bit < 8 * file.size; bit++) {
         file.data[bit / 8] ^= (char)(1 << bit % 8);
-        yd__status status = read_numbered(file.data, file.size, "folder/entry", 3);
+        yd_status status = read_numbered(file.data, file.size, "folder/entry", 3);
         if (bit / 8 == 64) CHECK_REFUSED(status, "the checksum of folder/entry0 is wrong");
         file.data[bit / 8] ^= (char)(1 << bit % 8);
     }

@@ -1,10 +1,10 @@
 /* Zip, pickle, and the checkpoints made of them. */
-#include "checkpoint/python_run.h"
-#include "format/torch.h"
-#include "format/zip.h"
+#include "base/zip.h"
 #include "fuzz/fuzz.h"
+#include "infer/pt/torch.h"
 #include "support/command_line.h"
 #include "support/models.h"
+#include "train/checkpoint/python_run.h"
 
 /* For CHECKPOINT the input is the pickle alone, or the zip's CRC would refuse every mutation. */
 enum { ARCHIVE, PICKLE, CHECKPOINT, PARSERS, MOST_VALUES = 1 << 16 };

@@ -1,5 +1,5 @@
 /* TensorBoard's event files: whole, and one event under checksums that are made to fit it. */
-#include "format/events.h"
+#include "train/format/events.h"
 #include "fuzz/fuzz.h"
 
 enum { WHOLE_FILE, ONE_EVENT, PARSERS, HEAD = 12, TAIL = 4 };

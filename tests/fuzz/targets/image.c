@@ -1,9 +1,9 @@
 /* Image headers and EXIF. The decoders are not ours, and get only what the probe lets through. */
-#include "data/decode.h"
-#include "data/jpeg_codes.h"
-#include "data/probe.h"
 #include "fuzz/fuzz.h"
 #include "support/samples.h"
+#include "train/data/decode.h"
+#include "train/data/jpeg_codes.h"
+#include "train/data/probe.h"
 
 enum { MOST_DECODED_PIXELS = 1 << 14 };
 
@@ -34,7 +34,7 @@ static bool run(int parser, const char *bytes, size_t size)
     (void)parser;
     fuzz_accepted(yd__jpeg_codes_check(bytes, size, &fuzz_error)); /* whatever the build uses */
     fuzz_write_file("image", bytes, size);
-    if (!fuzz_accepted(yd__probe_image("image", &probe, &fuzz_error) ? YD__OK : YD__ERR_INPUT))
+    if (!fuzz_accepted(yd__probe_image("image", &probe, &fuzz_error) ? YD_OK : YD_ERR_INPUT))
         return false;
     const int64_t pixels = (int64_t)probe.width * probe.height;
     FUZZ_CHECK(YD__MIN(probe.width, probe.height) >= YD__IMAGE_MIN_SIDE);

@@ -157,10 +157,10 @@ static bool talk_over_loopback(int parser, exchange *talk)
     pthread_t player;
     char value[4];
     yd__patience patience = talk->patience;
-    FUZZ_CHECK(yd__address_resolve(YD__LOOPBACK, 0, &talk->address, &fuzz_error) == YD__OK);
+    FUZZ_CHECK(yd__address_resolve(YD__LOOPBACK, 0, &talk->address, &fuzz_error) == YD_OK);
     talk->listener = yd__socket_listen(&talk->address);
     FUZZ_CHECK(talk->listener >= 0);
-    FUZZ_CHECK(yd__thread_start(&player, players[parser], talk, &fuzz_error) == YD__OK);
+    FUZZ_CHECK(yd__thread_start(&player, players[parser], talk, &fuzz_error) == YD_OK);
     const bool accepted = parser == STORE
                               ? yd__store_get(&talk->address, "key", value, sizeof value,
                                               &patience) == YD__STORE_HAS_IT
@@ -182,9 +182,9 @@ static bool hear_heartbeats(exchange *talk)
     yd__watch *watch = NULL;
     FUZZ_CHECK(yd__socket_send_all(ends[1], talk->bytes, talk->size, &talk->patience));
     shutdown(ends[1], SHUT_WR);
-    FUZZ_CHECK(yd__watch_start(&roster, &settings, &watch, &fuzz_error) == YD__OK);
+    FUZZ_CHECK(yd__watch_start(&roster, &settings, &watch, &fuzz_error) == YD_OK);
     await_bytes(yd__watch_alarm(watch));
-    FUZZ_CHECK(yd__watch_check(watch, &fuzz_error) == YD__ERR_PEER);
+    FUZZ_CHECK(yd__watch_check(watch, &fuzz_error) == YD_ERR_PEER);
     yd__watch_stop(watch);
     close(ends[0]);
     close(ends[1]);

@@ -1,9 +1,9 @@
 /* Files of one row a line: labels, lists of images, and results.csv. */
-#include "checkpoint/results.h"
-#include "data/label_file.h"
-#include "data/listing.h"
 #include "fuzz/fuzz.h"
 #include "support/test.h"
+#include "train/checkpoint/results.h"
+#include "train/data/label_file.h"
+#include "train/data/listing.h"
 
 enum { LABELS, LIST, RESULTS, PARSERS, CLASSES = 3, EPOCHS = 3 };
 
@@ -46,7 +46,7 @@ static bool read_labels(yd__arena *arena)
 
     yd__label_file checked;
     FUZZ_CHECK(yd__label_file_check("rows.txt", &config, arena, &fuzz_log, &checked, &fuzz_error) ==
-               YD__OK);
+               YD_OK);
     FUZZ_CHECK(checked.state == file.state && checked.count == file.count);
     return file.state == YD__LABEL_FILE_READ;
 }

@@ -1,11 +1,11 @@
 /* YAML, and what is read from it: data, hyperparameters, models and a run's options. */
 #include "base/yaml.h"
 #include "base/file.h"
-#include "checkpoint/python_run.h"
-#include "data/config.h"
 #include "fuzz/fuzz.h"
 #include "support/command_line.h"
 #include "support/models.h"
+#include "train/checkpoint/python_run.h"
+#include "train/data/config.h"
 
 enum { DOCUMENT, DATA, HYP, MODEL, OPTIONS, PARSERS };
 
@@ -55,7 +55,7 @@ static void check_round_trip(const yd__value *value, yd__arena *arena)
     if (!yd__value_fits(value, 32, 1 << 16)) return;
     yd__yaml_write(value, &first);
     FUZZ_CHECK(yd__yaml_parse(first.data, first.size, "again", arena, NULL, &again, &fuzz_error) ==
-               YD__OK);
+               YD_OK);
     yd__yaml_write(again, &second);
     FUZZ_CHECK(strcmp(first.data, second.data) == 0);
     yd__buffer_free(&first);

@@ -1,4 +1,4 @@
-/* How src/cuda/libraries.cu finds the emulator's cuBLAS and NCCL, which are linked in. */
+/* How src/cuda/runtime/libraries.cu finds the emulator's cuBLAS and NCCL, which are linked in. */
 #ifndef TESTS_GPU_EMULATED_LIBRARIES_H
 #define TESTS_GPU_EMULATED_LIBRARIES_H
 
@@ -11,12 +11,10 @@ namespace emu
 
 bool is_library_missing(const char *file_name);
 
-static inline yd__status open_library(const char *name, const char *, void **library,
-                                      yd__error *err)
+static inline yd_status open_library(const char *name, const char *, void **library, yd_error *err)
 {
     *library = nullptr;
-    return is_library_missing(name) ? YD__FAIL(err, YD__ERR_DEVICE, "there is no %s", name)
-                                    : YD__OK;
+    return is_library_missing(name) ? YD__FAIL(err, YD_ERR_DEVICE, "there is no %s", name) : YD_OK;
 }
 
 } // namespace emu

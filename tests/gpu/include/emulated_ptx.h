@@ -1,4 +1,4 @@
-/* The functions of src/cuda/ptx.cuh, for a host compiler. */
+/* The functions of src/cuda/runtime/ptx.cuh, for a host compiler. */
 #ifndef TESTS_GPU_EMULATED_PTX_H
 #define TESTS_GPU_EMULATED_PTX_H
 

@@ -1,0 +1,148 @@
+#include "cli/autosplit.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/twister.h"
+#include "train/data/label_search.h"
+#include "train/data/listing.h"
+#include "train/data/path.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct yd__autosplit {
+    const yd__options *options;
+    const yd__log *log;
+    const char *parent; /* of the image folder, where the lists go */
+    yd__listing listing;
+    yd__buffer lists[YD__DATA_SPLITS];
+    int counts[YD__DATA_SPLITS], unlabelled;
+    yd__arena arena;
+} yd__autosplit;
+
+/* Folder by folder, as Python sorts paths: a/b comes before a.b. */
+static int yd__autosplit_compare(const void *left, const void *right)
+{
+    const unsigned char *a = *(const unsigned char *const *)left;
+    const unsigned char *b = *(const unsigned char *const *)right;
+    while (*a && *a == *b) a++, b++;
+    return (*a == '/' ? 1 : 2 * *a) - (*b == '/' ? 1 : 2 * *b);
+}
+
+static int yd__autosplit_draw(yd__twister *twister, const double *weights)
+{
+    const double bounds[] = {weights[0], weights[0] + weights[1]};
+    const double point = yd__twister_draw(twister) * (bounds[1] + weights[2]);
+    return (point >= bounds[0]) + (point >= bounds[1]);
+}
+
+/* Every image takes a draw, so that labelling more of them moves no other. */
+static void yd__autosplit_deal(yd__autosplit *job)
+{
+    const yd__listing *listing = &job->listing;
+    const size_t parent_length = strcmp(job->parent, "/") == 0 ? 0 : strlen(job->parent);
+    yd__twister twister;
+    yd__twister_seed(&twister, 0);
+    qsort(listing->paths, (size_t)listing->count, sizeof *listing->paths, yd__autosplit_compare);
+    for (int i = 0; i < listing->count && !job->arena.failed; i++) {
+        const char *path = listing->paths[i];
+        const int split = yd__autosplit_draw(&twister, job->options->split_weights.items);
+        const char *labels =
+            job->options->annotated_only ? yd__label_find(&job->arena, path) : NULL;
+        if (labels && access(labels, F_OK) != 0) {
+            job->unlabelled++;
+        } else if (strpbrk(path + parent_length, "\r\n\\")) {
+            YD__WARN(job->log, "%s: a list cannot hold a line break or backslash; image skipped",
+                     path);
+        } else {
+            yd__buffer_format(&job->lists[split], ".%s\n", path + parent_length);
+            job->counts[split]++;
+        }
+    }
+}
+
+static bool yd__autosplit_is_current(const char *path, const yd__buffer *list)
+{
+    yd__buffer old = YD__ZERO;
+    yd_error ignored;
+    const bool is_current = yd__file_read(path, list->size, &old, &ignored) == YD_OK &&
+                            old.size == list->size &&
+                            (old.size == 0 || memcmp(old.data, list->data, old.size) == 0);
+    yd__buffer_free(&old);
+    return is_current;
+}
+
+/* An earlier list may be the only record of what a model was trained on. */
+static yd_status yd__autosplit_set_aside(yd__autosplit *job, const char *path, yd_error *err)
+{
+    const char *kept = NULL;
+    for (int number = 1; !kept || access(kept, F_OK) == 0; number++) {
+        kept = yd__arena_format(&job->arena, "%s.%d", path, number);
+        if (!kept) return YD__FAIL_MEMORY(err);
+    }
+    if (rename(path, kept) != 0) return YD__FAIL_ERRNO(err, errno, "cannot replace %s", path);
+    YD__INFO(job->log, "The earlier list is kept as %s", kept);
+    return YD_OK;
+}
+
+static yd_status yd__autosplit_write(yd__autosplit *job, int split, yd_error *err)
+{
+    static const char *const names[YD__DATA_SPLITS] = {"autosplit_train.txt", "autosplit_val.txt",
+                                                       "autosplit_test.txt"};
+    const yd__buffer *list = &job->lists[split];
+    const char *path = yd__path_join(&job->arena, job->parent, names[split]);
+    if (job->arena.failed || list->failed) return YD__FAIL_MEMORY(err);
+    if (!yd__autosplit_is_current(path, list)) {
+        const mode_t mode = yd__file_inherited_mode(path);
+        if (yd__is_file(path)) YD__TRY(yd__autosplit_set_aside(job, path, err));
+        if (list->size > 0) YD__TRY(yd__file_write_mode(path, list, mode, err));
+    }
+    if (list->size > 0)
+        YD__INFO(job->log, "%s: %d image%s", path, job->counts[split],
+                 yd__plural(job->counts[split]));
+    else if (job->options->split_weights.items[split] > 0)
+        YD__WARN(job->log, "no image fell to %s, so it is not written", names[split]);
+    return YD_OK;
+}
+
+static yd_status yd__autosplit_run(yd__autosplit *job, yd_error *err)
+{
+    yd__arena *arena = &job->arena;
+    const char *folder = yd__data_path(arena, yd__path_absolute(arena, "."), job->options->path);
+    job->parent = yd__path_folder(arena, folder);
+    if (!job->parent) return YD__FAIL_MEMORY(err);
+    if (!yd__is_folder(folder))
+        return YD__FAIL(err, YD_ERR_ARG, "%s is not a folder; give the one that holds the images",
+                        job->options->path);
+    yd__data_sources sources = YD__ZERO;
+    sources.name = "autosplit";
+    sources.paths = &folder;
+    sources.count = 1;
+    YD__TRY(yd__list_images(&sources, arena, NULL, &job->listing, err));
+    yd__autosplit_deal(job);
+    if (job->unlabelled == job->listing.count) {
+        const char *tried = yd__label_path(arena, job->listing.paths[0]);
+        return tried ? YD__FAIL(err, YD_ERR_INPUT, "no image has labels; those of %s belong in %s",
+                                job->listing.paths[0], tried)
+                     : YD__FAIL_MEMORY(err);
+    }
+    for (int split = 0; split < YD__DATA_SPLITS; split++)
+        YD__TRY(yd__autosplit_write(job, split, err));
+    if (job->unlabelled > 0) YD__INFO(job->log, "Left out, without labels: %d", job->unlabelled);
+    return YD_OK;
+}
+
+yd_status yd__autosplit_command(const yd__options *options, const yd__log *log, yd_error *err)
+{
+    yd__autosplit job = YD__ZERO;
+    job.options = options;
+    job.log = log;
+    const yd_status status = yd__autosplit_run(&job, err);
+    for (int split = 0; split < YD__DATA_SPLITS; split++) yd__buffer_free(&job.lists[split]);
+    yd__free(job.listing.paths);
+    yd__arena_free(&job.arena);
+    return status;
+}

@@ -1,0 +1,168 @@
+#include "cli/bench.h"
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "cli/profile.h"
+#include "infer/cpu/device.h"
+#include "infer/model/builtin.h"
+#include "train/batch_fit.h"
+#include "train/inputs.h"
+
+#include <string.h>
+
+enum {
+    YD__BENCH_WARMUP_STEPS = 2,
+    YD__BENCH_LABELS = 14 /* per image: about what a COCO mosaic keeps */
+};
+
+typedef struct yd__bench {
+    const yd__session *session;
+    yd__options *options;
+    yd__hyp hyp;
+    yd__arena arena;
+    yd__model *model;
+    yd__session profiled; /* with --profile, the learner's: the same but for its device */
+    yd__learner learner;
+    yd__batch batch;
+    void *memory; /* from alloc_host: all that the batch points to */
+} yd__bench;
+
+static yd_status yd__bench_open_learner(yd__bench *bench, yd_error *err)
+{
+    yd__options *options = bench->options;
+    const yd__log *log = bench->session->log;
+    yd__value *yaml = NULL;
+    YD__TRY(yd__inputs_agree_on_settings(bench->session, options, NULL, err));
+    YD__TRY(yd__hyp_load("data/hyps/hyp.scratch-low.yaml", log, &bench->hyp, err));
+    YD__TRY(yd__model_yaml_read(options->cfg, &bench->arena, log, &yaml, err));
+    YD__TRY(yd__model_build(yaml, options->cfg, 0, 0, &bench->model, err));
+    options->imgsz = yd__inputs_image_size(bench->model->grid_size, options->imgsz, true, log);
+
+    float *values = YD__ARENA_NEW(&bench->arena, float, yd__model_value_count(bench->model));
+    if (!values) return YD__FAIL_MEMORY(err);
+    yd__model_initialise(bench->model, 0, values);
+    yd__train_state state = YD__ZERO;
+    state.values = state.ema = values;
+
+    const yd__size size = {options->imgsz, options->imgsz};
+    const yd__workload workload = {
+        bench->model, NULL, {yd__picture_bytes(size), YD__BENCH_LABELS}, 0, NULL};
+    const yd__session *session = bench->session;
+    YD__TRY(yd__batch_fit(session, &workload, options, err));
+    if (options->profile) {
+        yd__device *profile = NULL;
+        YD__TRY(yd__profile_open(session->device, bench->model, &profile, err));
+        bench->profiled = *session;
+        bench->profiled.device = profile;
+        session = &bench->profiled;
+    }
+    return yd__learner_open(&bench->learner, session, bench->model, options, &bench->hyp,
+                            &workload.bounds, &state, err);
+}
+
+static yd__label yd__bench_random_label(yd__random *random, int classes)
+{
+    yd__label label;
+    label.class_id = yd__random_below(random, classes);
+    label.x = (float)yd__random_uniform(random, 0.2, 0.8);
+    label.y = (float)yd__random_uniform(random, 0.2, 0.8);
+    label.w = (float)yd__random_uniform(random, 0.02, 0.4);
+    label.h = (float)yd__random_uniform(random, 0.02, 0.4);
+    return label;
+}
+
+static yd_status yd__bench_make_batch(yd__bench *bench, yd_error *err)
+{
+    yd__device *device = bench->session->device;
+    const int side = bench->options->imgsz;
+    const size_t count = (size_t)bench->learner.shape.images,
+                 label_count = count * YD__BENCH_LABELS;
+    const size_t image_bytes = (size_t)side * side * YD__IMAGE_CHANNELS;
+    bench->memory = device->ops->alloc_host(device, count * (sizeof(yd__recipe) + image_bytes) +
+                                                        label_count * sizeof(yd__label) +
+                                                        (count + 1) * sizeof(int32_t));
+    if (!bench->memory) return YD__FAIL_MEMORY(err);
+    yd__recipe *recipes = (yd__recipe *)bench->memory;
+    yd__label *labels = (yd__label *)(recipes + count);
+    int32_t *starts = (int32_t *)(labels + label_count);
+    uint8_t *pixels = (uint8_t *)(starts + count + 1);
+
+    yd__random random = yd__random_stream(0, YD__RANDOM_SYNTHETIC, 0,
+                                          (uint64_t)yd__group_rank(bench->session->group));
+    for (size_t i = 0; i < count; i++) recipes[i] = yd__recipe_plain(i * image_bytes, side, side);
+    for (size_t i = 0; i < label_count; i++)
+        labels[i] = yd__bench_random_label(&random, bench->model->class_count);
+    for (size_t i = 0; i <= count; i++) starts[i] = (int32_t)i * YD__BENCH_LABELS;
+    for (size_t i = 0; i < count * image_bytes; i++) pixels[i] = (uint8_t)yd__random_bits(&random);
+    yd__batch batch = {(int)count,          side,   side,   recipes, pixels,
+                       count * image_bytes, labels, starts, 1};
+    bench->batch = batch;
+    return YD_OK;
+}
+
+static yd_status yd__bench_collect(yd__bench *bench, yd_error *err)
+{
+    double terms[YD__LOSS_TERMS];
+    YD__TRY(yd__learner_collect(&bench->learner, terms, err));
+    if (yd__loss_is_finite(terms)) return YD_OK;
+    return YD__FAIL(err, YD_ERR_NUMERIC,
+                    "the loss is not finite, so the timing would mean nothing");
+}
+
+/* Returns once all of them have run. */
+static yd_status yd__bench_steps(yd__bench *bench, int steps, yd_error *err)
+{
+    yd__learner *learner = &bench->learner;
+    const double rate = bench->hyp.lr0;
+    const yd__schedule_point point = {{rate, rate, rate}, bench->hyp.momentum, 1};
+    for (int step = 0; step < steps; step++) {
+        YD__TRY(yd__group_check_stop(bench->session->group, err));
+        YD__TRY(yd__learner_queue(learner, &bench->batch, bench->options->batch_size, &point, err));
+        while (yd__learner_should_collect(learner)) YD__TRY(yd__bench_collect(bench, err));
+    }
+    while (learner->collected < learner->queued) YD__TRY(yd__bench_collect(bench, err));
+    return YD_OK;
+}
+
+static yd_status yd__bench_run(yd__bench *bench, yd_error *err)
+{
+    const yd__options *options = bench->options;
+    const yd__log *log = bench->session->log;
+    yd__group_set_phase(bench->session->group, "benchmarking");
+    YD__TRY(yd__bench_open_learner(bench, err));
+    YD__TRY(yd__bench_make_batch(bench, err));
+    YD__INFO(
+        log,
+        "%s at %d pixels in batches of %d: forward, loss, backward, SGD and EMA, on %zu parameters",
+        options->cfg, options->imgsz, options->batch_size, bench->model->parameter_count);
+    YD__TRY(yd__bench_steps(bench, YD__BENCH_WARMUP_STEPS, err));
+    if (options->profile) yd__profile_reset(bench->profiled.device);
+    const double started = yd__seconds();
+    YD__TRY(yd__bench_steps(bench, options->steps, err));
+    const double seconds = (yd__seconds() - started) / options->steps;
+    if (options->profile) {
+        YD__INFO(log, "Each op is waited for, so these times add up to more than a step takes");
+        yd__device *device = bench->session->device;
+        yd__profile_report(bench->profiled.device, options->steps, yd__cpu_peak(device), log);
+        return YD_OK;
+    }
+    YD__INFO(log, "%.1f ms per step, over %d step%s after %d to warm up", 1e3 * seconds,
+             options->steps, yd__plural(options->steps), YD__BENCH_WARMUP_STEPS);
+    YD__INFO(log, "%.2f img/s", options->batch_size / seconds);
+    return YD_OK;
+}
+
+yd_status yd__bench_command(const yd__session *session, yd__options *options, yd_error *err)
+{
+    yd__bench bench = YD__ZERO;
+    bench.session = session;
+    bench.options = options;
+    yd_status status = yd__bench_run(&bench, err);
+    yd__learner_close(&bench.learner);
+    if (bench.profiled.device) bench.profiled.device->ops->close(bench.profiled.device);
+    session->device->ops->free_host(session->device, bench.memory);
+    yd__model_free(bench.model);
+    yd__arena_free(&bench.arena);
+    return status;
+}

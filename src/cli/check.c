@@ -1,0 +1,109 @@
+#include "cli/check.h"
+
+#include "base/text.h"
+#include "train/data/dataset.h"
+
+#include <string.h>
+
+typedef struct yd__check {
+    const yd__session *session;
+    yd__data_config config;
+    yd__log log; /* counts what passes through it */
+    yd__data_split split;
+    int errors, warnings;
+    size_t *label_counts[YD__DATA_SPLITS]; /* by class; NULL for a split that gave no image */
+    yd__arena arena;
+} yd__check;
+
+/* Training does not read `test`, so nothing there is an error. */
+static void yd__check_count(void *user, yd__log_level level, const char *line)
+{
+    yd__check *check = (yd__check *)user;
+    if (level == YD__LOG_ERROR && check->split == YD__DATA_TEST) level = YD__LOG_WARNING;
+    check->errors += level == YD__LOG_ERROR;
+    check->warnings += level == YD__LOG_WARNING;
+    yd__say(check->session->log, level, "%s", line);
+}
+
+static yd_status yd__check_split(yd__check *check, yd_error *err)
+{
+    yd__data_sources *sources = &check->config.splits[check->split];
+    if (sources->problem && sources->missing_count == 0 && check->split != YD__DATA_TEST)
+        yd__say(&check->log, YD__LOG_ERROR, "%s", sources->problem);
+    for (int i = 0; i < sources->missing_count; i++)
+        yd__say(&check->log, YD__LOG_ERROR, "%s", sources->missing[i]);
+    if (sources->count == 0) return YD_OK;
+    sources->problem = NULL; /* the entries that were found are checked all the same */
+
+    yd__scan_settings settings = YD__ZERO;
+    settings.split = check->split;
+    settings.group = check->session->group;
+    settings.threads = check->session->threads;
+    settings.log = &check->log;
+    yd__dataset *dataset = NULL;
+    const yd_status status = yd__dataset_check(&check->config, &settings, &dataset, err);
+    if (status == YD_ERR_INPUT || status == YD_ERR_IO) {
+        yd__say(&check->log, YD__LOG_ERROR, "%s", err->text);
+        return YD_OK;
+    }
+    YD__TRY(status);
+    size_t *counts = YD__ARENA_NEW(&check->arena, size_t, check->config.class_count);
+    for (size_t i = 0; counts && i < dataset->label_count; i++)
+        counts[dataset->labels[i].class_id]++;
+    check->label_counts[check->split] = counts;
+    yd__dataset_free(dataset);
+    return counts ? YD_OK : YD__FAIL_MEMORY(err);
+}
+
+/* The name comes last, since its width on a terminal is not known. */
+static void yd__check_print_classes(const yd__check *check)
+{
+    const size_t *trained = check->label_counts[YD__DATA_TRAIN];
+    for (int id = -1; id < check->config.class_count; id++) {
+        char cells[YD__DATA_SPLITS * 32];
+        size_t length = 0;
+        for (int split = 0; split < YD__DATA_SPLITS; split++) {
+            const size_t *counts = check->label_counts[split], room = sizeof cells - length;
+            if (counts && id < 0)
+                length +=
+                    yd__format(cells + length, room, "%10s", check->config.splits[split].name);
+            if (counts && id >= 0) length += yd__format(cells + length, room, "%10zu", counts[id]);
+        }
+        if (length == 0) return;
+        if (id < 0)
+            YD__INFO(check->session->log, "class%s  name", cells);
+        else
+            YD__INFO(check->session->log, "%5d%s  %s%s", id, cells, check->config.names[id],
+                     trained && trained[id] == 0 ? " (nothing to learn from)" : "");
+    }
+}
+
+static yd_status yd__check_run(yd__check *check, const yd__options *options, yd_error *err)
+{
+    YD__TRY(yd__data_config_survey(options->data, options->single_cls, &check->arena, &check->log,
+                                   &check->config, err));
+    for (int split = 0; split < YD__DATA_SPLITS; split++) {
+        check->split = (yd__data_split)split;
+        YD__TRY(yd__check_split(check, err));
+    }
+    yd__check_print_classes(check);
+    const char *plural = yd__plural(check->warnings);
+    if (check->errors > 0)
+        return YD__FAIL(err, YD_ERR_INPUT, "%s cannot be trained on: %d error%s, %d warning%s",
+                        options->data, check->errors, yd__plural(check->errors), check->warnings,
+                        plural);
+    YD__INFO(check->session->log, "%s can be trained on: %d warning%s", options->data,
+             check->warnings, plural);
+    return YD_OK;
+}
+
+yd_status yd__check_command(const yd__session *session, yd__options *options, yd_error *err)
+{
+    yd__check check = YD__ZERO;
+    check.session = session;
+    check.log.write = yd__check_count;
+    check.log.user = &check;
+    const yd_status status = yd__check_run(&check, options, err);
+    yd__arena_free(&check.arena);
+    return status;
+}

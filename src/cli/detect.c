@@ -1,0 +1,284 @@
+/* The images go by in rounds. In each, every rank decodes a few, finds their objects and draws
+ * them; the ranks gather the reports, and rank 0 prints and writes them in the images' order. */
+#include "cli/detect.h"
+
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "cli/detect_files.h"
+#include "cli/detect_source.h"
+#include "cli/detect_update.h"
+#include "dist/split.h"
+#include "infer/detect/detect_settings.h"
+#include "train/data/decode.h"
+#include "train/data/probe.h"
+#include "train/inputs.h"
+
+#include <string.h>
+
+/* A rank holds a round's images whole in memory. */
+enum { YD__DETECT_IMAGES_PER_THREAD = 2, YD__DETECT_MOST_IMAGES = 32 };
+
+/* One of this rank's images of a round. */
+typedef struct yd__detect_item {
+    yd_status status; /* a failure that ends the command */
+    yd_error error;
+    yd__buffer report;
+} yd__detect_item;
+
+typedef struct yd__detect {
+    const yd__session *session;
+    yd__options *options;
+    yd__arena arena;
+    yd__listing images;
+    yd__weights weights;
+    const char *const *names;
+    int class_count;
+    yd__pool *pool;
+    yd__detector *detector;
+
+    int round_share; /* the most images that a rank has in a round */
+    yd__slice share; /* of the current one */
+    yd__detect_item *items;
+    yd__picture pictures[YD__DETECT_MOST_IMAGES];
+    yd__sighting sightings[YD__DETECT_MOST_IMAGES];
+    yd__buffer mine, all;
+
+    yd__detect_files files;
+    int *class_counts; /* all 0 between images */
+    int done, skipped;
+    yd__detect_time time; /* of all ranks */
+} yd__detect;
+
+/* Each rank lists for itself, since a machine may keep the images in a place of its own. */
+static yd_status yd__detect_list(yd__detect *d, yd_error *err)
+{
+    d->images.group = d->session->group;
+    const yd_status status =
+        yd__detect_source_list(d->options->source, &d->arena, d->session->log, &d->images, err);
+    if (status != YD_OK && status != YD_STOPPED) return status;
+    YD__TRY(yd__group_check_stop(d->session->group, err));
+    uint64_t names = 0;
+    for (int i = 0; i < d->images.count; i++) {
+        const char *name = yd__path_name(d->images.paths[i]);
+        names = yd__hash(names, name, strlen(name) + 1);
+    }
+    return yd__group_agree(d->session->group, names, "list of images", err);
+}
+
+static bool yd__detect_names_are_numbers(const yd__detect *d)
+{
+    for (int id = 0; id < d->class_count; id++) {
+        int64_t number = 0;
+        if (!yd__parse_int(d->names[id], strlen(d->names[id]), &number) || number != id)
+            return false;
+    }
+    return true;
+}
+
+static yd_status yd__detect_take_names(yd__detect *d, yd_error *err)
+{
+    d->names = d->weights.checkpoints[0]->names;
+    d->class_count = d->weights.checkpoints[0]->class_count;
+    if (!*d->options->data || !yd__detect_names_are_numbers(d)) return YD_OK;
+
+    const char *path = d->options->data;
+    yd__data_config config;
+    const yd_status status = yd__data_config_read(path, false, &d->arena, NULL, &config, err);
+    if (status != YD_OK && !config.splits[YD__DATA_VAL].problem) return status; /* needs no image */
+    if (config.class_count != d->class_count)
+        return YD__FAIL(err, YD_ERR_INPUT, "%s has %d classes but %s has %d; leave --data out",
+                        d->options->weights, d->class_count, path, config.class_count);
+    d->names = config.names;
+    return YD_OK;
+}
+
+static yd_status yd__detect_open_detector(yd__detect *d, yd_error *err)
+{
+    const yd__session *session = d->session;
+    yd__detector_settings settings;
+    YD__TRY(yd__detect_settings(d->options, &d->weights, &d->arena, session->log, &settings, err));
+
+    int64_t threads = session->threads;
+    YD__TRY(yd__group_max(session->group, &threads, 1, err));
+    const int64_t even = YD__CEIL_DIV(d->images.count, yd__group_size(session->group));
+    d->round_share = (int)YD__MIN(YD__MIN(threads * YD__DETECT_IMAGES_PER_THREAD, even),
+                                  (int64_t)YD__DETECT_MOST_IMAGES);
+    d->items = YD__ARENA_NEW(&d->arena, yd__detect_item, d->round_share);
+    d->class_counts = YD__ARENA_NEW(&d->arena, int, d->class_count);
+    if (!d->items || !d->class_counts) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__pool_create(YD__MIN(session->threads, d->round_share), &d->pool, err));
+
+    settings.most_pictures = d->round_share;
+    settings.pool = d->pool;
+    return yd__detector_create(session->device, &settings, &d->detector, err);
+}
+
+/* An image that cannot be read gets its report here, and stays without pixels. */
+static void yd__detect_decode(void *context, int index, int thread)
+{
+    (void)thread;
+    yd__detect *d = (yd__detect *)context;
+    yd__detect_item *item = &d->items[index];
+    const char *path = d->images.paths[d->share.first + index];
+    yd__probe probe = YD__ZERO;
+    item->report.size = 0;
+    if (yd__probe_image(path, &probe, &item->error)) {
+        item->status =
+            yd__picture_decode(path, probe.orientation, &d->pictures[index], &item->error);
+    } else {
+        yd__error_prefix(&item->error, "%s", path);
+        item->status = probe.met_shortage ? YD_ERR_IO : YD_ERR_INPUT;
+    }
+    if (probe.is_lfs_pointer || item->status != YD_ERR_INPUT) return;
+    yd__picture_free(&d->pictures[index]);
+    yd__detect_report_fault(item->error.text, &item->report);
+    item->status = YD_OK;
+}
+
+static void yd__detect_draw(void *context, int index, int thread)
+{
+    (void)thread;
+    yd__detect *d = (yd__detect *)context;
+    yd__detect_item *item = &d->items[index];
+    if (!d->pictures[index].pixels) return;
+    item->status = yd__detect_report_write(
+        d->options, d->names, d->images.paths[d->share.first + index], &d->pictures[index],
+        &d->sightings[index], &item->report, &item->error);
+    yd__picture_free(&d->pictures[index]);
+}
+
+static yd_status yd__detect_for_each(yd__detect *d, yd__task task, yd_error *err)
+{
+    yd__pool_run(d->pool, d->share.count, task, d);
+    for (const yd__detect_item *item = d->items; item < d->items + d->share.count; item++) {
+        if (item->status != YD_OK) return YD__FAIL(err, item->status, "%s", item->error.text);
+        if (item->report.failed) return YD__FAIL_MEMORY(err);
+    }
+    return yd__group_advance(d->session->group, err);
+}
+
+/* image 2/128 /photos/a.jpg: 448x640 1 person, 2 giraffes, 31.0ms */
+static void yd__detect_print(yd__detect *d, int image, const yd__sighting *sighting)
+{
+    yd__buffer found = YD__ZERO;
+    for (int i = 0; i < sighting->count; i++) d->class_counts[sighting->detections[i].class_id]++;
+    for (int id = 0; id < d->class_count; id++) {
+        const int count = d->class_counts[id];
+        if (count > 0)
+            yd__buffer_format(&found, "%d %s%s, ", count, d->names[id], count > 1 ? "s" : "");
+        d->class_counts[id] = 0;
+    }
+    if (sighting->count == 0) yd__buffer_format(&found, "(no detections), ");
+    YD__INFO(d->session->log, "image %d/%d %s: %dx%d %s%.1fms", image + 1, d->images.count,
+             d->images.paths[image], sighting->input.height, sighting->input.width,
+             found.data ? found.data : "", sighting->time.inference * 1e3);
+    yd__buffer_free(&found);
+}
+
+static yd_status yd__detect_read_reports(yd__detect *d, int count, yd_error *err)
+{
+    yd__report_part bytes = {d->all.data, d->all.size};
+    for (const int end = d->done + count; d->done < end; d->done++) {
+        yd__detect_report report;
+        YD__TRY(yd__detect_report_take(&bytes, d->class_count, &report, err));
+        if (report.fault) {
+            YD__WARN(d->session->log, "%s; image skipped", report.fault);
+            d->skipped++;
+        } else if (yd__group_rank(d->session->group) == 0) {
+            YD__TRY(yd__detect_files_add(&d->files, d->done, &report, err));
+            yd__detect_print(d, d->done, &report.sighting);
+            d->time.preparing += report.sighting.time.preparing;
+            d->time.inference += report.sighting.time.inference;
+            d->time.nms += report.sighting.time.nms;
+        }
+        YD__TRY(yd__group_advance(d->session->group, err));
+    }
+    return YD_OK;
+}
+
+static yd_status yd__detect_round(yd__detect *d, yd_error *err)
+{
+    yd__group *group = d->session->group;
+    const int ranks = yd__group_size(group);
+    const int count = YD__MIN(d->round_share * ranks, d->images.count - d->done);
+    d->share = yd__batch_split(count, yd__group_rank(group), ranks);
+    d->share.first += d->done;
+    YD__TRY(yd__group_check_stop(group, err));
+    YD__TRY(yd__detect_for_each(d, yd__detect_decode, err));
+    YD__TRY(yd__detector_run(d->detector, d->pictures, d->share.count, d->sightings, err));
+    YD__TRY(yd__detect_for_each(d, yd__detect_draw, err));
+
+    d->mine.size = 0;
+    for (int i = 0; i < d->share.count; i++)
+        yd__buffer_append(&d->mine, d->items[i].report.data, d->items[i].report.size);
+    YD__TRY(yd__group_gather(group, &d->mine, &d->all, NULL, err));
+    return yd__detect_read_reports(d, count, err);
+}
+
+static yd_status yd__detect_conclude(yd__detect *d, yd_error *err)
+{
+    const yd__log *log = d->session->log;
+    const yd__options *options = d->options;
+    if (d->skipped == d->images.count)
+        return YD__FAIL(err, YD_ERR_INPUT,
+                        "no image of --source %s can be used, for the reasons in the warnings",
+                        options->source);
+    if (yd__group_rank(d->session->group) != 0) return YD_OK;
+    const double to_ms = 1e3 / (d->images.count - d->skipped);
+    if (d->skipped > 0) YD__WARN(log, "images skipped: %d of %d", d->skipped, d->images.count);
+    YD__INFO(log,
+             "Speed: %.1fms pre-process, %.1fms inference, %.1fms NMS per image at shape "
+             "(1, 3, %d, %d)",
+             d->time.preparing * to_ms, d->time.inference * to_ms, d->time.nms * to_ms,
+             options->imgsz, options->img_width);
+    YD__INFO(log, "Results saved to %s", d->files.folder);
+    if (options->save_txt) yd__label_writer_report(&d->files.labels, log);
+    if (!options->update) return YD_OK;
+    return yd__detect_update(d->weights.checkpoints[0], d->weights.models[0], log, err);
+}
+
+static yd_status yd__detect_run(yd__detect *d, yd_error *err)
+{
+    const yd__session *session = d->session;
+    YD__TRY(yd__inputs_agree_on_settings(session, d->options, NULL, err));
+    YD__TRY(yd__detect_list(d, err));
+    YD__TRY(yd__weights_load(session, &d->options->ensemble, NULL, &d->weights, err));
+    YD__TRY(yd__detect_take_names(d, err));
+    YD__TRY(yd__detect_open_detector(d, err));
+    d->files.options = d->options;
+    d->files.images = &d->images;
+    d->files.names = d->names;
+    d->files.class_count = d->class_count;
+    d->files.log = session->log;
+
+    yd_status status = YD_OK;
+    yd__group_set_phase(session->group, "detecting");
+    while (status == YD_OK && d->done < d->images.count) status = yd__detect_round(d, err);
+    if (status == YD_STOPPED && d->files.folder)
+        yd__error_set(err, "interrupted after %d of %d images, whose results are in %s", d->done,
+                      d->images.count, d->files.folder);
+    return status == YD_OK ? yd__detect_conclude(d, err) : status;
+}
+
+yd_status yd__detect_command(const yd__session *session, yd__options *options, yd_error *err)
+{
+    yd__detect d = YD__ZERO;
+    d.session = session;
+    d.options = options;
+    const yd_status status = yd__detect_run(&d, err);
+
+    for (int i = 0; d.items && i < d.round_share; i++) {
+        yd__buffer_free(&d.items[i].report);
+        yd__picture_free(&d.pictures[i]);
+    }
+    yd__buffer_free(&d.mine);
+    yd__buffer_free(&d.all);
+    yd__detect_files_free(&d.files);
+    yd__detector_destroy(d.detector);
+    yd__pool_destroy(d.pool);
+    yd__weights_free(&d.weights, session->device);
+    yd__free(d.images.paths);
+    yd__arena_free(&d.arena);
+    return status;
+}

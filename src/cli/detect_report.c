@@ -1,0 +1,161 @@
+/* A report is a run of parts: the fault and, if that is empty, a heading, the detections, the crops
+ * and the picture. A part is its size, its bytes, and padding up to a multiple of 8. */
+#include "cli/detect_report.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "train/plot/annotate.h"
+#include "train/plot/picture_save.h"
+
+#include <string.h>
+
+typedef struct yd__report_heading {
+    yd__size size, input;
+    yd__detect_time time;
+} yd__report_heading;
+
+static void yd__report_part_put(yd__buffer *out, const void *bytes, size_t size)
+{
+    const uint64_t stated = size, padding = 0;
+    yd__buffer_append(out, &stated, sizeof stated);
+    yd__buffer_append(out, bytes, size);
+    yd__buffer_append(out, &padding, YD__ROUND_UP(size, sizeof stated) - size);
+}
+
+yd__report_part yd__report_part_take(yd__report_part *bytes)
+{
+    yd__report_part part = YD__ZERO;
+    uint64_t size = 0;
+    if (bytes->size < sizeof size) return part;
+    memcpy(&size, bytes->data, sizeof size);
+    if (size > (bytes->size - sizeof size) / sizeof size * sizeof size) return part;
+    part.data = bytes->data + sizeof size;
+    part.size = size;
+    const size_t taken = sizeof size + YD__ROUND_UP(size, sizeof size);
+    bytes->data += taken;
+    bytes->size -= taken;
+    return part;
+}
+
+const char *yd__detect_picture_suffix(const char *path)
+{
+    return yd__picture_can_save(path) ? yd__path_suffix(path) : ".jpg";
+}
+
+void yd__detect_report_fault(const char *fault, yd__buffer *out)
+{
+    yd__report_part_put(out, fault, strlen(fault) + 1);
+}
+
+static yd_status yd__report_put_picture(const yd__picture *picture, const char *name,
+                                        yd__buffer *out, yd_error *err)
+{
+    yd__buffer file = YD__ZERO;
+    const yd_status status = yd__picture_encode(picture, name, &file, err);
+    yd__report_part_put(out, file.data, file.size);
+    yd__buffer_free(&file);
+    return status;
+}
+
+/* One axis of a crop: the box, 2% and 10 pixels larger, within the picture. Never empty. */
+static void yd__report_crop_span(float low, float high, int side, int *first, int *count)
+{
+    const float centre = (low + high) / 2, half = (yd__rounded_product(high - low, 1.02f) + 10) / 2;
+    *first = centre - half > 0 ? (int)(centre - half) : 0;
+    *count = (centre + half < (float)side ? (int)(centre + half) : side) - *first;
+}
+
+static yd_status yd__report_put_crop(const yd__picture *picture, yd__corners box, yd__buffer *out,
+                                     yd_error *err)
+{
+    yd__picture crop = YD__ZERO;
+    yd__size size = YD__ZERO;
+    int left = 0, top = 0;
+    yd__report_crop_span(box.left, box.right, picture->size.width, &left, &size.width);
+    yd__report_crop_span(box.top, box.bottom, picture->size.height, &top, &size.height);
+    YD__TRY(yd__picture_create(size, &crop, err));
+    const size_t row = (size_t)size.width * 3;
+    for (int y = 0; y < size.height; y++)
+        memcpy(crop.pixels + y * row,
+               picture->pixels + ((size_t)(top + y) * picture->size.width + left) * 3, row);
+    const yd_status status = yd__report_put_picture(&crop, "crop.jpg", out, err);
+    yd__picture_free(&crop);
+    return status;
+}
+
+/* The best box is drawn last, so that nothing covers it. */
+static void yd__report_annotate(const yd__options *options, const char *const *names,
+                                const yd__sighting *sighting, yd__picture *picture)
+{
+    for (int i = sighting->count - 1; i >= 0; i--) {
+        const yd__detection *detection = &sighting->detections[i];
+        const char *name = names[detection->class_id];
+        char scored[256];
+        yd__format(scored, sizeof scored, "%.240s %.2f", name, (double)detection->score);
+        const char *caption = options->hide_conf ? name : scored;
+        yd__annotate_box(picture, detection->box, detection->class_id,
+                         options->hide_labels ? NULL : caption, options->line_thickness);
+    }
+}
+
+yd_status yd__detect_report_write(const yd__options *options, const char *const *names,
+                                  const char *path, yd__picture *picture,
+                                  const yd__sighting *sighting, yd__buffer *out, yd_error *err)
+{
+    const yd__report_heading heading = {picture->size, sighting->input, sighting->time};
+    yd__report_part_put(out, "", 0);
+    yd__report_part_put(out, &heading, sizeof heading);
+    yd__report_part_put(out, sighting->detections, sighting->count * sizeof(yd__detection));
+
+    yd__buffer crops = YD__ZERO;
+    yd_status status = YD_OK;
+    for (int i = sighting->count - 1; options->save_crop && status == YD_OK && i >= 0; i--)
+        status = yd__report_put_crop(picture, sighting->detections[i].box, &crops, err);
+    yd__report_part_put(out, crops.data, crops.size);
+    out->failed |= crops.failed;
+    yd__buffer_free(&crops);
+    YD__TRY(status);
+
+    if (options->nosave) {
+        yd__report_part_put(out, "", 0);
+    } else {
+        yd__report_annotate(options, names, sighting, picture);
+        status = yd__report_put_picture(picture, yd__picture_can_save(path) ? path : "copy.jpg",
+                                        out, err);
+        if (status != YD_OK) yd__error_prefix(err, "%s", path);
+    }
+    return out->failed ? YD__FAIL_MEMORY(err) : status;
+}
+
+static bool yd__detect_report_parse(yd__report_part *bytes, int class_count,
+                                    yd__detect_report *report)
+{
+    const yd__report_part fault = yd__report_part_take(bytes);
+    if (fault.size > 0) {
+        report->fault = fault.data;
+        return fault.data[fault.size - 1] == '\0';
+    }
+    const yd__report_part stated = yd__report_part_take(bytes);
+    const yd__report_part detections = yd__report_part_take(bytes);
+    report->crops = yd__report_part_take(bytes);
+    report->picture = yd__report_part_take(bytes);
+    yd__report_heading heading;
+    if (stated.size != sizeof heading || !report->picture.data) return false;
+    memcpy(&heading, stated.data, sizeof heading);
+    const yd__sighting sighting = {heading.input,
+                                   (const yd__detection *)(const void *)detections.data,
+                                   (int)(detections.size / sizeof(yd__detection)), heading.time};
+    report->size = heading.size;
+    report->sighting = sighting;
+    for (int i = 0; i < sighting.count; i++)
+        if ((uint32_t)sighting.detections[i].class_id >= (uint32_t)class_count) return false;
+    return true;
+}
+
+yd_status yd__detect_report_take(yd__report_part *bytes, int class_count, yd__detect_report *report,
+                                 yd_error *err)
+{
+    memset(report, 0, sizeof *report);
+    if (yd__detect_report_parse(bytes, class_count, report)) return YD_OK;
+    return YD__FAIL(err, YD_ERR_PEER, "a rank sent a malformed report of an image");
+}

@@ -1,0 +1,39 @@
+/* What a rank tells rank 0 of one image: the detections, and the pictures drawn from them. */
+#ifndef YD__CLI_DETECT_REPORT_H
+#define YD__CLI_DETECT_REPORT_H
+
+#include "infer/detect/detector.h"
+#include "options/options.h"
+
+/* A run of bytes that something else owns. */
+typedef struct yd__report_part {
+    const char *data;
+    size_t size;
+} yd__report_part;
+
+/* It points into the bytes that it was read from. */
+typedef struct yd__detect_report {
+    const char *fault; /* why the image was skipped, or NULL */
+    yd__size size;
+    yd__sighting sighting;
+    yd__report_part picture; /* a file's contents, or empty */
+    yd__report_part crops;   /* for yd__report_part_take: a JPEG for each detection, worst first */
+} yd__detect_report;
+
+/* The suffix that the annotated copy of an image has. */
+YD__SHARED const char *yd__detect_picture_suffix(const char *path);
+
+/* Both append a report. The second draws on the picture, which is that of the file `path`. */
+YD__SHARED void yd__detect_report_fault(const char *fault, yd__buffer *out);
+YD__SHARED yd_status yd__detect_report_write(const yd__options *options, const char *const *names,
+                                             const char *path, yd__picture *picture,
+                                             const yd__sighting *sighting, yd__buffer *out,
+                                             yd_error *err);
+
+/* Takes the first report from `bytes`, which begin at a multiple of 8. */
+YD__SHARED yd_status yd__detect_report_take(yd__report_part *bytes, int class_count,
+                                            yd__detect_report *report, yd_error *err);
+/* Takes the first part from `bytes`. Its data is NULL if they hold none. */
+YD__SHARED yd__report_part yd__report_part_take(yd__report_part *bytes);
+
+#endif

@@ -1,0 +1,240 @@
+/* Rank 0 has the search and its folder, and tells the others what to train. Each generation is an
+ * ordinary run in a folder of its own, which is resumed if it was stopped, and removed at its end.
+ */
+#include "cli/evolve.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/yaml.h"
+#include "cli/evolution.h"
+#include "cli/evolve_data.h"
+#include "cli/evolve_seeds.h"
+#include "dist/first_failure.h"
+#include "train/checkpoint/run_folder.h"
+#include "train/inputs.h"
+#include "train/trainer.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct yd__evolver {
+    const yd__session *session;
+    yd__options options;
+    yd__hyp hyp;
+    yd__arena arena;
+    yd__buffer message;
+    yd__search_data data;
+
+    /* On rank 0. */
+    const char *folder;
+    yd__run_lock lock;
+    yd__evolution evolution;
+    yd__buffer seeds; /* of yd__hyp: what the first generations train */
+} yd__evolver;
+
+/* What rank 0 has decided. */
+typedef struct yd__generation {
+    int number;
+    yd__hyp hyp;
+} yd__generation;
+
+/* The last of <name>, <name>2 and so on, which is the one that the same command made last. */
+static const char *yd__evolve_newest(const char *base, yd__arena *arena)
+{
+    const char *newest = base;
+    for (int number = 2; base; number++) {
+        const char *next = yd__arena_format(arena, "%s%d", base, number);
+        if (!next || !yd__is_folder(next)) break;
+        newest = next;
+    }
+    return newest;
+}
+
+/* Leaves the folder NULL for a search that is to claim a new one. */
+static yd_status yd__evolve_find_folder(yd__evolver *e, yd_error *err)
+{
+    const yd__options *options = &e->options;
+    const bool is_auto = yd__options_resume_auto(options);
+    uint64_t no_id = 0;
+    const char *noted = yd__run_note_read(yd__session_notebook(e->session), &e->arena, &no_id);
+    if (noted)
+        e->folder = noted;
+    else if (options->resume && *options->resume && !is_auto)
+        e->folder = options->resume;
+    else if (is_auto || options->exist_ok)
+        e->folder = yd__run_folder_base(options, &e->arena);
+    else if (options->resume)
+        e->folder = yd__evolve_newest(yd__run_folder_base(options, &e->arena), &e->arena);
+    if (e->folder && yd__run_files_has(e->folder, YD__LAST_PT, &e->arena) &&
+        !yd__run_files_has(e->folder, "evolve.csv", &e->arena))
+        return YD__FAIL(err, YD_ERR_RESUME,
+                        "%s holds a training run, whose opt.yaml a search would replace; choose "
+                        "another --name",
+                        e->folder);
+    if (e->arena.failed) return YD__FAIL_MEMORY(err);
+    if (!options->resume || is_auto || yd__is_folder(e->folder)) return YD_OK;
+    return YD__FAIL(err, YD_ERR_RESUME, "--resume: there is no folder %s with a search in it",
+                    e->folder);
+}
+
+/* A search keeps its settings as a run does, or its generations could not be compared. */
+static yd_status yd__evolve_settle_options(yd__evolver *e, yd_error *err)
+{
+    const yd__session *session = e->session;
+    const char *path = e->folder ? yd__path_join(&e->arena, e->folder, "opt.yaml") : NULL;
+    yd__value *saved = NULL;
+    if (path && yd__is_file(path)) YD__TRY(yd__file_read(path, SIZE_MAX, &e->message, err));
+    YD__TRY(yd__group_broadcast(session->group, &e->message, err));
+    if (!path) path = "opt.yaml";
+    if (e->message.size == 0) {
+        YD__TRY(yd__hyp_load(e->options.hyp, session->log, &e->hyp, err));
+    } else {
+        YD__TRY(
+            yd__yaml_parse(e->message.data, e->message.size, path, &e->arena, NULL, &saved, err));
+        YD__TRY(yd__options_restore(&e->options, &e->hyp, saved, path, session->log, err));
+    }
+    return yd__inputs_agree_on_settings(session, &e->options, &e->hyp, err);
+}
+
+static yd_status yd__evolve_open_folder(yd__evolver *e, yd_error *err)
+{
+    YD__TRY(yd__evolve_seeds(&e->options, &e->hyp, e->session->log, &e->seeds, err));
+    YD__TRY(e->folder ? yd__make_folders(e->folder, err)
+                      : yd__run_folder_claim(&e->options, &e->arena, &e->folder, err));
+    e->lock.lease_seconds = YD__RUN_LOCK_LEASE_SECONDS;
+    e->lock.group = e->session->group;
+    YD__TRY(yd__run_lock_take(&e->lock, e->folder, true, e->session->log, err));
+    YD__TRY(yd__evolution_read(&e->evolution, e->folder, err));
+    yd__run_note_write(yd__session_notebook(e->session), 0, e->folder);
+    if (yd__evolution_count(&e->evolution) >= e->options.evolve) return YD_OK;
+
+    const yd__value *settings = yd__options_to_value(&e->options, &e->hyp, e->folder, &e->arena);
+    const char *path = yd__path_join(&e->arena, e->folder, "opt.yaml");
+    if (!path || e->arena.failed) return YD__FAIL_MEMORY(err);
+    e->message.size = 0;
+    yd__yaml_write(settings, &e->message);
+    return yd__file_write(path, &e->message, err);
+}
+
+/* Before each write, since another search may have taken the folder's path. */
+static yd_status yd__evolve_follow_folder(yd__evolver *e, yd_error *err)
+{
+    if (!e->folder || yd__run_lock_is_at(&e->lock, e->folder)) return YD_OK;
+    const char *moved = yd__run_lock_find(&e->lock, &e->arena);
+    if (e->arena.failed) return YD__FAIL_MEMORY(err);
+    if (!moved) return YD__FAIL(err, YD_ERR_IO, "%s or its lock was removed", e->folder);
+    YD__WARN(e->session->log, "the search's folder %s was moved, so it goes on in %s", e->folder,
+             moved);
+    e->folder = moved;
+    yd__run_note_write(yd__session_notebook(e->session), 0, moved);
+    return YD_OK;
+}
+
+static yd_status yd__evolve_choose(yd__evolver *e, yd__generation *generation, yd_error *err)
+{
+    e->message.size = 0;
+    if (e->folder) {
+        const size_t number = (size_t)yd__evolution_count(&e->evolution);
+        generation->number = (int)number;
+        if (number < e->seeds.size / sizeof(yd__hyp))
+            memcpy(&generation->hyp, e->seeds.data + number * sizeof(yd__hyp), sizeof(yd__hyp));
+        else
+            generation->hyp = yd__evolution_mutate(&e->evolution, (uint64_t)e->options.seed);
+        yd__buffer_append(&e->message, generation, sizeof *generation);
+    }
+    YD__TRY(yd__group_broadcast(e->session->group, &e->message, err));
+    memcpy(generation, e->message.data, sizeof *generation);
+    return YD_OK;
+}
+
+/* A training that diverges has found a bad set, and is no fault of the search. */
+static yd_status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *trial, yd_error *err)
+{
+    yd__session session = *e->session;
+    yd__options options = e->options;
+    yd__trainer trainer;
+    session.launch = NULL; /* the notebook is the search's */
+    memset(options.given, 0, sizeof options.given);
+    options.evolve = 0;
+    options.resume = "auto";
+    options.project = e->folder ? e->folder : options.project;
+    options.name = name;
+    options.noval = options.nosave = options.noplots = true;
+    options.save_on_each_node = false;
+    yd_status status = yd__trainer_open_with(&trainer, &session, &options, &trial->hyp, err);
+    if (status == YD_OK) status = yd__evolve_follow_folder(e, err);
+    if (status == YD_OK)
+        status = yd__search_data_update(&e->data, e->folder, trainer.config, &trainer.state.dataset,
+                                        err);
+    if (status == YD_OK) status = yd__trainer_fit(&trainer, err);
+    if (status == YD_OK) {
+        trial->result = trainer.rows[trainer.state.next_epoch - 1];
+        trial->hyp = trainer.hyp;
+    } else if (status == YD_ERR_NUMERIC && trainer.learner.is_hopeless) {
+        YD__WARN(session.log, "%s diverged, and counts with a fitness of 0", name);
+        for (int term = 0; term < YD__LOSS_TERMS; term++) trial->result.val_loss[term] = NAN;
+        status = YD_OK;
+    } else if (status == YD_STOPPED) {
+        yd__error_set(err, "interrupted; to continue, repeat the command with --resume");
+    }
+    yd__session_share_failure(&session, status, err);
+    yd__trainer_close(&trainer);
+    return status;
+}
+
+static yd_status yd__evolve_run(yd__evolver *e, yd_error *err)
+{
+    const yd__log *log = e->session->log;
+    const bool leads = yd__group_rank(e->session->group) == 0;
+    if (leads) YD__TRY(yd__evolve_find_folder(e, err));
+    YD__TRY(yd__evolve_settle_options(e, err));
+    YD__TRY(yd__search_data_open(&e->data, e->folder, err));
+    const yd_status opened = leads ? yd__evolve_open_folder(e, err) : YD_OK;
+    YD__TRY(yd__share_interruption(e->session->group, opened, err));
+    for (;;) {
+        yd__generation generation = YD__ZERO;
+        yd__trial trial = YD__ZERO;
+        char name[32];
+        YD__TRY(yd__evolve_choose(e, &generation, err));
+        /* Only now, so that a kill never leaves a generation with neither its row nor its run. */
+        yd__format(name, sizeof name, "generation%d", generation.number - 1);
+        if (leads) yd__run_files_remove(yd__path_join(&e->arena, e->folder, name));
+        if (generation.number >= e->options.evolve) break;
+        YD__INFO(log, "Generation %d of 0 to %d", generation.number, e->options.evolve - 1);
+        yd__format(name, sizeof name, "generation%d", generation.number);
+        trial.hyp = generation.hyp;
+        YD__TRY(yd__evolve_train(e, name, &trial, err));
+        YD__TRY(yd__evolve_follow_folder(e, err));
+        if (leads)
+            YD__TRY(
+                yd__evolution_record(&e->evolution, &trial, e->folder, !e->options.noplots, err));
+    }
+    double fitness = 0;
+    const int best = yd__evolution_best(&e->evolution, &fitness);
+    const char *fittest =
+        yd__path_for_shell(&e->arena, yd__path_join(&e->arena, e->folder, "hyp_evolve.yaml"));
+    if (leads && !fittest) return YD__FAIL_MEMORY(err);
+    if (leads)
+        YD__INFO(log,
+                 "%d generations are done, and number %d is the fittest, with %.4f. To use it: "
+                 "train --hyp %s",
+                 yd__evolution_count(&e->evolution), best, fitness, fittest);
+    return YD_OK;
+}
+
+yd_status yd__evolve_command(const yd__session *session, const yd__options *options, yd_error *err)
+{
+    yd__evolver evolver = YD__ZERO;
+    evolver.session = session;
+    evolver.options = *options;
+    evolver.data.session = session;
+    evolver.data.options = &evolver.options;
+    evolver.data.arena = &evolver.arena;
+    const yd_status status = yd__evolve_run(&evolver, err);
+    yd__run_lock_release(&evolver.lock);
+    yd__buffer_free(&evolver.evolution.trials);
+    yd__buffer_free(&evolver.seeds);
+    yd__buffer_free(&evolver.message);
+    yd__arena_free(&evolver.arena);
+    return status;
+}

@@ -1,0 +1,106 @@
+#include "cli/export.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/export_graph.h"
+#include "cli/onnx.h"
+#include "train/inputs.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct yd__export {
+    const yd__options *options;
+    const yd__log *log;
+    yd__arena arena;
+    yd__checkpoint *checkpoint;
+    yd__model *model;
+    yd__buffer bytes; /* of the ONNX file */
+} yd__export;
+
+/* Beside the weights, with another suffix. */
+static yd_status yd__export_path(yd__export *job, const char **path, yd_error *err)
+{
+    const char *weights = job->options->weights, *suffix = yd__path_suffix(weights);
+    if (yd__equal_ignoring_case(suffix, ".onnx"))
+        return YD__FAIL(err, YD_ERR_ARG, "--weights %s: give the .pt file to export", weights);
+    *path = yd__arena_format(&job->arena, "%.*s.onnx", (int)(suffix - weights), weights);
+    return *path ? YD_OK : YD__FAIL_MEMORY(err);
+}
+
+static yd__export_settings yd__export_choose(const yd__export *job)
+{
+    yd__options sized = *job->options;
+    const yd__options *options = &sized;
+    yd__export_settings settings = YD__ZERO;
+    settings.images = options->batch_size;
+    settings.dynamic = options->dynamic;
+    settings.half = options->half;
+    settings.opset = options->opset;
+    const yd__log *log = options->dynamic ? NULL : job->log;
+    yd__inputs_default_image_size(&sized, &job->checkpoint, 1, log);
+    settings.height = yd__inputs_image_size(job->model->grid_size, options->imgsz, false, log);
+    settings.width = yd__inputs_image_size(job->model->grid_size, options->img_width, false,
+                                           options->img_width == options->imgsz ? NULL : log);
+    return settings;
+}
+
+static void yd__export_report(const yd__export *job, const yd__export_settings *settings,
+                              const char *path)
+{
+    const int columns = job->model->class_count + 5;
+    if (job->options->simplify)
+        YD__INFO(job->log, "--simplify changes nothing: the graph is already folded");
+    YD__INFO(job->log, "Saved %s (%.1f MB, %s, opset %d)", path, (double)job->bytes.size / 1e6,
+             settings->half ? "fp16" : "fp32", settings->opset);
+    if (settings->dynamic) {
+        YD__INFO(job->log, "  images:  (batch, 3, height, width), with sides in multiples of %d",
+                 job->model->grid_size);
+        YD__INFO(job->log, "  output0: (batch, anchors, %d)", columns);
+        return;
+    }
+    YD__INFO(job->log, "  images:  (%d, 3, %d, %d)", settings->images, settings->height,
+             settings->width);
+    YD__INFO(job->log, "  output0: (%d, %" PRId64 ", %d)", settings->images,
+             yd__export_rows(job->model, settings), columns);
+}
+
+static yd_status yd__export_run(yd__export *job, yd_error *err)
+{
+    const yd__options *options = job->options;
+    const char *path = NULL;
+    if (options->opset < YD__ONNX_FIRST_OPSET || options->opset > YD__ONNX_LAST_OPSET)
+        return YD__FAIL(err, YD_ERR_ARG, "--opset is %d, and must be from %d to %d", options->opset,
+                        YD__ONNX_FIRST_OPSET, YD__ONNX_LAST_OPSET);
+    YD__TRY(yd__export_path(job, &path, err));
+    YD__TRY(yd__checkpoint_open(options->weights, &job->checkpoint, err));
+    YD__TRY(yd__checkpoint_build_model(job->checkpoint, 0, 0, &job->model, err));
+    float *values = YD__ARENA_NEW(&job->arena, float, yd__model_value_count(job->model));
+    if (!values) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__checkpoint_load(job->checkpoint, job->model, values, err));
+
+    const yd__export_settings settings = yd__export_choose(job);
+    const yd_status status =
+        yd__export_graph(job->model, values, job->checkpoint->names, &settings, &job->bytes, err);
+    if (status != YD_OK) {
+        yd__error_prefix(err, "%s cannot be exported%s", options->weights,
+                         options->half ? " with --half" : "");
+        return status;
+    }
+    YD__TRY(yd__file_write_mode(path, &job->bytes, yd__file_inherited_mode(options->weights), err));
+    yd__export_report(job, &settings, path);
+    return YD_OK;
+}
+
+yd_status yd__export_command(const yd__options *options, const yd__log *log, yd_error *err)
+{
+    yd__export job = YD__ZERO;
+    job.options = options;
+    job.log = log;
+    const yd_status status = yd__export_run(&job, err);
+    yd__buffer_free(&job.bytes);
+    yd__model_free(job.model);
+    yd__checkpoint_close(job.checkpoint);
+    yd__arena_free(&job.arena);
+    return status;
+}

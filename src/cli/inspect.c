@@ -1,0 +1,279 @@
+#include "cli/inspect.h"
+
+#include "base/text.h"
+#include "cli/python_text.h"
+#include "infer/model/blueprint.h"
+#include "options/option_table.h"
+#include "train/checkpoint/python_run.h"
+#include "train/checkpoint/run_folder.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { YD__INSPECT_WIDTH = 84, YD__INSPECT_DEPTH = 4, YD__INSPECT_OPTION_BYTES = 1 << 20 };
+
+/* The report is rows of a heading and items, which wrap. */
+typedef struct yd__inspection {
+    const char *path;
+    const yd__log *log;
+    yd__arena arena;
+    yd__checkpoint *checkpoint;
+    yd__model *model;
+    const char *heading;
+    yd__buffer line, item;
+} yd__inspection;
+
+static void yd__inspect_flush(yd__inspection *in, const char *end)
+{
+    if (in->line.size == 0 || in->line.failed) return;
+    YD__INFO(in->log, "%-14s%s%s", in->heading, in->line.data, end);
+    in->line.size = 0;
+    in->heading = "";
+}
+
+static void yd__inspect_row(yd__inspection *in, const char *heading)
+{
+    yd__inspect_flush(in, "");
+    in->heading = heading;
+}
+
+/* Moves what has been put in `item` to the row. */
+static void yd__inspect_end_item(yd__inspection *in)
+{
+    if (in->line.size + in->item.size + 2 > YD__INSPECT_WIDTH) yd__inspect_flush(in, ",");
+    if (in->line.size > 0) yd__buffer_append(&in->line, ", ", 2);
+    yd__buffer_append(&in->line, in->item.data, in->item.size);
+    in->item.size = 0;
+}
+
+#define YD__INSPECT_ITEM(in, ...)                                                                  \
+    (yd__buffer_format(&(in)->item, __VA_ARGS__), yd__inspect_end_item(in))
+
+/* Text is in quotes unless it is a plain word or path. */
+static void yd__inspect_text(const char *text, yd__buffer *out)
+{
+    bool is_plain = *text != '\0';
+    for (const char *at = text; *at; at++)
+        is_plain = is_plain && (unsigned char)*at > ' ' && !strchr(",'\"[]{}=\x7F", *at);
+    if (is_plain)
+        yd__buffer_append(out, text, strlen(text));
+    else
+        yd__python_text_write(text, out);
+}
+
+static void yd__inspect_value(const yd__value *value, yd__buffer *out)
+{
+    if (value->kind == YD__VALUE_TEXT) {
+        yd__inspect_text(value->text, out);
+    } else if (value->kind == YD__VALUE_BOOL) {
+        yd__buffer_format(out, "%s", value->integer ? "true" : "false");
+    } else if (value->kind == YD__VALUE_INT) {
+        yd__buffer_format(out, "%" PRId64, value->integer);
+    } else if (value->kind == YD__VALUE_REAL) {
+        yd__buffer_format(out, "%g", value->real);
+    } else if (yd__value_is_sequence(value)) {
+        yd__buffer_append(out, "[", 1);
+        for (int i = 0; i < value->count; i++) {
+            if (i > 0) yd__buffer_append(out, " ", 1);
+            yd__inspect_value(value->items[i], out);
+        }
+        yd__buffer_append(out, "]", 1);
+    } else {
+        yd__buffer_format(out, "%s", value->kind == YD__VALUE_NULL ? "null" : "...");
+    }
+}
+
+/* Maps within it are left out, for rows of their own. */
+static void yd__inspect_map(yd__inspection *in, const char *heading, const yd__value *map)
+{
+    if (!yd__value_is(map, YD__VALUE_MAP)) return;
+    yd__inspect_row(in, heading);
+    for (int i = 0; i < map->count; i++) {
+        if (map->items[i]->kind == YD__VALUE_MAP) continue;
+        yd__inspect_value(map->keys[i], &in->item);
+        yd__buffer_append(&in->item, "=", 1);
+        yd__inspect_value(map->items[i], &in->item);
+        yd__inspect_end_item(in);
+    }
+}
+
+static void yd__inspect_options(yd__inspection *in)
+{
+    const yd__value *opt = in->checkpoint->opt;
+    if (!opt || !yd__value_fits(opt, YD__INSPECT_DEPTH, YD__INSPECT_OPTION_BYTES)) return;
+    yd__inspect_map(in, "Options", opt);
+    yd__inspect_map(in, "Hyp", yd__value_get(opt, "hyp"));
+}
+
+/* No file names its release, but each release added a key or changed Detect. */
+static const char *yd__inspect_writer(const yd__checkpoint *checkpoint)
+{
+    const yd__value *root = checkpoint->root, *git = yd__value_get(root, "git");
+    if (yd__value_get(root, "yolodist") || yd__value_is(git, YD__VALUE_NULL)) return "yolodist";
+    if (git) return "Python YOLOv5 v7.0 or later";
+    if (checkpoint->opt) return "Python YOLOv5 of about v6.2";
+    if (yd__value_get(root, "date")) return "Python YOLOv5 of about v6.1";
+    const yd__value *buffers = yd__value_get(yd__checkpoint_head(checkpoint), "_buffers");
+    return yd__value_get(buffers, "anchor_grid") ? "Python YOLOv5 before v6.0"
+                                                 : "Python YOLOv5 v6.0 or later";
+}
+
+static void yd__inspect_origin(yd__inspection *in)
+{
+    const yd__checkpoint *checkpoint = in->checkpoint;
+    const yd__value *date = yd__value_get(checkpoint->root, "date");
+    yd__inspect_row(in, "File");
+    YD__INSPECT_ITEM(in, "%s, %.1f MB", in->path, (double)checkpoint->bytes.size / 1e6);
+    yd__inspect_row(in, "Written by");
+    YD__INSPECT_ITEM(in, "%s", yd__inspect_writer(checkpoint));
+    if (yd__value_is(date, YD__VALUE_TEXT)) {
+        yd__inspect_text(date->text, &in->item);
+        yd__inspect_end_item(in);
+    }
+    yd__inspect_row(in, "Classes");
+    YD__INSPECT_ITEM(in, "%d", checkpoint->class_count);
+    yd__inspect_row(in, "Names");
+    for (int i = 0; i < checkpoint->class_count; i++) {
+        yd__buffer_format(&in->item, "%d ", i);
+        yd__inspect_text(checkpoint->names[i], &in->item);
+        yd__inspect_end_item(in);
+    }
+}
+
+static void yd__inspect_modules(yd__inspection *in)
+{
+    const yd__value *parts[] = {yd__value_get(in->model->yaml, "backbone"),
+                                yd__value_get(in->model->yaml, "head")};
+    const yd__blueprint *blueprint = in->model->blueprint;
+    bool is_listed[YD__MODULE_DETECT + 1] = YD__ZERO;
+    yd__inspect_row(in, "Modules");
+    for (int part = 0, layer = 0; part < YD__COUNT(parts); part++) {
+        for (int i = 0; i < parts[part]->count; i++) {
+            const yd__module_kind kind = blueprint->layers[layer++].kind;
+            if (!is_listed[kind]) YD__INSPECT_ITEM(in, "%s", parts[part]->items[i]->items[2]->text);
+            is_listed[kind] = true;
+        }
+    }
+}
+
+static yd_status yd__inspect_model(yd__inspection *in, yd_error *err)
+{
+    YD__TRY(yd__checkpoint_build_model(in->checkpoint, 0, 0, &in->model, err));
+    const yd__model *model = in->model;
+    yd__inspect_row(in, "Model");
+    YD__INSPECT_ITEM(in, "%d layers, depth %g, width %g, %zu parameters", model->layer_count,
+                     yd__value_get(model->yaml, "depth_multiple")->real,
+                     yd__value_get(model->yaml, "width_multiple")->real, model->parameter_count);
+    yd__inspect_modules(in);
+    yd__inspect_row(in, "Strides");
+    for (int level = 0; level < model->level_count; level++)
+        YD__INSPECT_ITEM(in, "%d", model->strides[level]);
+
+    float *values = YD__ARENA_NEW(&in->arena, float, yd__model_value_count(model));
+    if (!values) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__checkpoint_load(in->checkpoint, model, values, err));
+    const float *cells = values + model->sections[YD__SECTION_ANCHORS];
+    for (int level = 0; level < model->level_count; level++) {
+        const double stride = model->strides[level];
+        yd__inspect_row(in, level == 0 ? "Anchors" : "");
+        for (int i = 0; i < model->anchor_count; i++, cells += 2)
+            YD__INSPECT_ITEM(in, "%.4gx%.4g", cells[0] * stride, cells[1] * stride);
+    }
+    return YD_OK;
+}
+
+/* Gives the state that `train --resume` would start from, or its reason for refusing. */
+static yd_status yd__inspect_state(yd__inspection *in, yd__train_state *state, yd_error *err)
+{
+    if (yd__checkpoint_is_pythons(in->checkpoint)) {
+        yd__options launch;
+        const char *found = NULL, *folder = NULL;
+        YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &launch, err));
+        launch.resume = in->path;
+        YD__TRY(yd__run_folder_find(&launch, &in->arena, &found, &folder, err));
+        YD__TRY(yd__python_run_convert(&in->checkpoint, folder, &launch, NULL, err));
+    }
+    return yd__checkpoint_read_state(in->checkpoint, in->model, state, err);
+}
+
+static void yd__inspect_cursor(yd__inspection *in, const yd__train_state *state)
+{
+    const yd__value *epochs = yd__value_get(in->checkpoint->opt, "epochs");
+    const int64_t planned = yd__value_is(epochs, YD__VALUE_INT) ? epochs->integer : 0;
+    yd__inspect_row(in, "Progress");
+    YD__INSPECT_ITEM(in, "%d of %" PRId64 " epochs done", state->next_epoch, planned);
+    if (state->next_batch > 0)
+        YD__INSPECT_ITEM(in, "and %d batch%s of the next", state->next_batch,
+                         state->next_batch == 1 ? "" : "es");
+    if (state->world_size > 0)
+        YD__INSPECT_ITEM(in, "on %d rank%s", state->world_size, yd__plural(state->world_size));
+
+    yd__inspect_row(in, "Resumable");
+    if (state->finished)
+        YD__INSPECT_ITEM(in, "it is finished, but goes on with a larger %s:",
+                         state->next_epoch < planned ? "--patience" : "--epochs");
+    else
+        YD__INSPECT_ITEM(in, "%s", "yes:");
+    yd__inspect_row(in, "");
+    yd__buffer_format(&in->item, "yolodist train --resume ");
+    yd__inspect_text(in->path, &in->item);
+    yd__inspect_end_item(in);
+}
+
+static yd_status yd__inspect_run(yd__inspection *in, yd_error *err)
+{
+    const yd__value *root = in->checkpoint->root, *epoch = yd__value_get(root, "epoch");
+    const double fitness = yd__python_number(yd__value_get(root, "best_fitness"), NAN);
+    const bool is_pythons = yd__checkpoint_is_pythons(in->checkpoint);
+    const bool had_options = in->checkpoint->opt != NULL;
+    if (yd__value_is(epoch, YD__VALUE_INT) && epoch->integer >= 0) {
+        yd__inspect_row(in, "Epoch");
+        YD__INSPECT_ITEM(in, "%" PRId64 " is the last that ended, counting from 0", epoch->integer);
+    }
+    if (!isnan(fitness)) {
+        yd__inspect_row(in, "Best fitness");
+        YD__INSPECT_ITEM(in, "%.5g", fitness);
+    }
+
+    yd__train_state state = YD__ZERO;
+    const yd_status status = yd__inspect_state(in, &state, err);
+    if (status == YD_ERR_MEMORY) return status;
+    if (status != YD_OK) {
+        yd__inspect_row(in, "Resumable");
+        YD__INSPECT_ITEM(in, "no: %s", err->text);
+        return YD_OK;
+    }
+    if (!had_options) yd__inspect_options(in); /* those of an old run's opt.yaml */
+    yd__inspect_cursor(in, &state);
+    if (is_pythons) {
+        yd__inspect_row(in, "");
+        YD__INSPECT_ITEM(in, "%s", "(from the end of that epoch, and from weights in fp16)");
+    }
+    return YD_OK;
+}
+
+static yd_status yd__inspect_file(yd__inspection *in, yd_error *err)
+{
+    YD__TRY(yd__checkpoint_open(in->path, &in->checkpoint, err));
+    yd__inspect_origin(in);
+    YD__TRY(yd__inspect_model(in, err));
+    yd__inspect_options(in);
+    return yd__inspect_run(in, err);
+}
+
+yd_status yd__inspect_command(const yd__options *options, const yd__log *log, yd_error *err)
+{
+    yd__inspection in = YD__ZERO;
+    in.path = options->path;
+    in.log = log;
+    yd_status status = yd__inspect_file(&in, err);
+    yd__inspect_flush(&in, "");
+    if (status == YD_OK && (in.line.failed || in.item.failed)) status = YD__FAIL_MEMORY(err);
+    yd__buffer_free(&in.line);
+    yd__buffer_free(&in.item);
+    yd__model_free(in.model);
+    yd__checkpoint_close(in.checkpoint);
+    yd__arena_free(&in.arena);
+    return status;
+}

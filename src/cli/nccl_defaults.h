@@ -1,0 +1,11 @@
+/* The NCCL settings under which a sum repeats bit for bit. */
+#ifndef YD__CLI_NCCL_DEFAULTS_H
+#define YD__CLI_NCCL_DEFAULTS_H
+
+#include "base/common.h"
+
+/* NCCL takes them only from the environment, so call this before any thread starts. It leaves
+ * alone what the user has set, there or in NCCL's configuration files. */
+YD__SHARED void yd__nccl_set_defaults(void);
+
+#endif

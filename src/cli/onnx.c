@@ -1,0 +1,264 @@
+/* A message's fields may come in any order, so nodes and constants go out as they are made. */
+#include "cli/onnx.h"
+
+#include "base/bytes.h"
+#include "base/half.h"
+#include "base/text.h"
+#include "train/format/protobuf.h"
+
+#include <math.h>
+
+/* The numbers of the fields, by message. */
+enum {
+    YD__ONNX_MODEL_IR_VERSION = 1,
+    YD__ONNX_MODEL_PRODUCER = 2,
+    YD__ONNX_MODEL_GRAPH = 7,
+    YD__ONNX_MODEL_OPSET = 8,
+    YD__ONNX_MODEL_METADATA = 14,
+    YD__ONNX_OPSET_DOMAIN = 1,
+    YD__ONNX_OPSET_VERSION = 2,
+    YD__ONNX_PAIR_KEY = 1,
+    YD__ONNX_PAIR_VALUE = 2,
+    YD__ONNX_GRAPH_NODE = 1,
+    YD__ONNX_GRAPH_NAME = 2,
+    YD__ONNX_GRAPH_CONSTANT = 5,
+    YD__ONNX_GRAPH_INPUT = 11,
+    YD__ONNX_GRAPH_OUTPUT = 12,
+    YD__ONNX_NODE_INPUT = 1,
+    YD__ONNX_NODE_OUTPUT = 2,
+    YD__ONNX_NODE_NAME = 3,
+    YD__ONNX_NODE_OP = 4,
+    YD__ONNX_NODE_ATTRIBUTE = 5,
+    YD__ONNX_ATTRIBUTE_NAME = 1,
+    YD__ONNX_ATTRIBUTE_REAL = 2,
+    YD__ONNX_ATTRIBUTE_INT = 3,
+    YD__ONNX_ATTRIBUTE_TEXT = 4,
+    YD__ONNX_ATTRIBUTE_INTS = 8,
+    YD__ONNX_ATTRIBUTE_KIND = 20,
+    YD__ONNX_TENSOR_SIDE = 1,
+    YD__ONNX_TENSOR_TYPE = 2,
+    YD__ONNX_TENSOR_NAME = 8,
+    YD__ONNX_TENSOR_BYTES = 9,
+    YD__ONNX_PORT_NAME = 1,
+    YD__ONNX_PORT_TYPE = 2,
+    YD__ONNX_TYPE_TENSOR = 1,
+    YD__ONNX_TYPE_ELEMENT = 1,
+    YD__ONNX_TYPE_SHAPE = 2,
+    YD__ONNX_SHAPE_SIDE = 1,
+    YD__ONNX_SIDE_LENGTH = 1,
+    YD__ONNX_SIDE_SYMBOL = 2
+};
+
+enum { YD__ONNX_MAX_BYTES = INT32_MAX }; /* what a protobuf parser takes */
+
+/* The oldest that has the opset, since a runtime refuses a version newer than it knows. */
+static int yd__onnx_ir_version(int opset)
+{
+    static const int versions[YD__ONNX_LAST_OPSET - YD__ONNX_FIRST_OPSET + 1] = {
+        6, 7, 7, 7, 8, 8, 8, 8, 9, 9, 10, 10, 11};
+    return versions[opset - YD__ONNX_FIRST_OPSET];
+}
+
+void yd__onnx_start(yd__onnx *onnx, int opset, yd__buffer *file)
+{
+    memset(onnx, 0, sizeof *onnx);
+    onnx->file = file;
+    yd__proto_int(file, YD__ONNX_MODEL_IR_VERSION, yd__onnx_ir_version(opset));
+    yd__proto_text(file, YD__ONNX_MODEL_PRODUCER, "yolodist");
+    const size_t set = yd__proto_open(file, YD__ONNX_MODEL_OPSET);
+    yd__proto_text(file, YD__ONNX_OPSET_DOMAIN, "");
+    yd__proto_int(file, YD__ONNX_OPSET_VERSION, opset);
+    yd__proto_close(file, set);
+    onnx->graph = yd__proto_open(file, YD__ONNX_MODEL_GRAPH);
+    yd__proto_text(file, YD__ONNX_GRAPH_NAME, "main_graph");
+}
+
+static void yd__onnx_close_node(yd__onnx *onnx)
+{
+    if (onnx->node > 0) yd__proto_close(onnx->file, onnx->node);
+    onnx->node = 0;
+}
+
+static size_t yd__onnx_open_piece(yd__onnx *onnx, int field)
+{
+    yd__onnx_close_node(onnx);
+    return yd__proto_open(onnx->file, field);
+}
+
+static const char *yd__onnx_new_name(yd__onnx *onnx, const char *what)
+{
+    const char *name =
+        yd__arena_format(&onnx->arena, "/%s/%s_%d", onnx->scope, what, onnx->name_count++);
+    return name ? name : "";
+}
+
+void yd__onnx_port(yd__onnx *onnx, bool is_output, const char *name, yd__onnx_type type,
+                   const yd__onnx_shape *shape, const char *const *symbols)
+{
+    yd__buffer *file = onnx->file;
+    const size_t port =
+        yd__onnx_open_piece(onnx, is_output ? YD__ONNX_GRAPH_OUTPUT : YD__ONNX_GRAPH_INPUT);
+    yd__proto_text(file, YD__ONNX_PORT_NAME, name);
+    const size_t kind = yd__proto_open(file, YD__ONNX_PORT_TYPE);
+    const size_t tensor = yd__proto_open(file, YD__ONNX_TYPE_TENSOR);
+    yd__proto_int(file, YD__ONNX_TYPE_ELEMENT, type);
+    const size_t sides = yd__proto_open(file, YD__ONNX_TYPE_SHAPE);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const size_t side = yd__proto_open(file, YD__ONNX_SHAPE_SIDE);
+        if (symbols && symbols[axis])
+            yd__proto_text(file, YD__ONNX_SIDE_SYMBOL, symbols[axis]);
+        else
+            yd__proto_int(file, YD__ONNX_SIDE_LENGTH, shape->sides[axis]);
+        yd__proto_close(file, side);
+    }
+    yd__proto_close(file, sides);
+    yd__proto_close(file, tensor);
+    yd__proto_close(file, kind);
+    yd__proto_close(file, port);
+}
+
+/* In a double, which cannot overflow. */
+static double yd__onnx_count(const yd__onnx_shape *shape)
+{
+    double count = 1;
+    for (int axis = 0; axis < shape->rank; axis++) count *= (double)shape->sides[axis];
+    return count;
+}
+
+static size_t yd__onnx_element_size(yd__onnx_type type)
+{
+    return type == YD__ONNX_HALF ? 2 : type == YD__ONNX_FLOAT ? 4 : 8;
+}
+
+float *yd__onnx_scratch(yd__onnx *onnx, yd__onnx_type type, const yd__onnx_shape *shape)
+{
+    const double count = yd__onnx_count(shape);
+    const double size = (double)onnx->file->size + count * (double)yd__onnx_element_size(type);
+    if (size > (double)YD__ONNX_MAX_BYTES) onnx->too_large = true;
+    if (onnx->too_large || onnx->file->failed) return NULL;
+    float *scratch = YD__NEW(float, count);
+    if (!scratch) onnx->file->failed = true;
+    return scratch;
+}
+
+/* `values` are floats for a HALF too. */
+static const char *yd__onnx_constant(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                                     const yd__onnx_shape *shape, const void *values)
+{
+    yd__buffer *file = onnx->file;
+    const char *name = yd__onnx_new_name(onnx, what);
+    const size_t count = (size_t)yd__onnx_count(shape), size = count * yd__onnx_element_size(type);
+    const size_t tensor = yd__onnx_open_piece(onnx, YD__ONNX_GRAPH_CONSTANT);
+    for (int axis = 0; axis < shape->rank; axis++)
+        yd__proto_int(file, YD__ONNX_TENSOR_SIDE, shape->sides[axis]);
+    yd__proto_int(file, YD__ONNX_TENSOR_TYPE, type);
+    yd__proto_text(file, YD__ONNX_TENSOR_NAME, name);
+    const size_t bytes = yd__proto_open(file, YD__ONNX_TENSOR_BYTES);
+    char *data = yd__buffer_extend(file, size);
+    if (data && type == YD__ONNX_HALF)
+        yd__halves_from_floats(data, (const float *)values, count);
+    else if (data)
+        memcpy(data, values, size);
+    yd__proto_close(file, bytes);
+    yd__proto_close(file, tensor);
+    return name;
+}
+
+const char *yd__onnx_reals(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                           const yd__onnx_shape *shape, const float *values)
+{
+    if (!values) return "";
+    const char *name = yd__onnx_constant(onnx, what, type, shape, values);
+    const float overflow = type == YD__ONNX_HALF ? 65520 : INFINITY;
+    const size_t count = (size_t)yd__onnx_count(shape);
+    for (size_t i = 0; i < count && !onnx->not_finite; i++)
+        if (!(fabsf(values[i]) < overflow)) onnx->not_finite = name;
+    return name;
+}
+
+const char *yd__onnx_integers(yd__onnx *onnx, const char *what, int count, const int64_t *values)
+{
+    const yd__onnx_shape shape = {count > 0, {count, 0, 0, 0}};
+    return yd__onnx_constant(onnx, what, YD__ONNX_INT64, &shape, values);
+}
+
+const char *yd__onnx_node(yd__onnx *onnx, const char *op, const char *const *inputs,
+                          int input_count, const char *output)
+{
+    const char *name = yd__onnx_new_name(onnx, op);
+    /* A name of its own, since some importers keep nodes and tensors in one table. */
+    if (!output) output = yd__arena_format(&onnx->arena, "%s_output_0", name);
+    if (!output) return "";
+    onnx->node = yd__onnx_open_piece(onnx, YD__ONNX_GRAPH_NODE);
+    for (int i = 0; i < input_count; i++)
+        yd__proto_text(onnx->file, YD__ONNX_NODE_INPUT, inputs[i]);
+    yd__proto_text(onnx->file, YD__ONNX_NODE_OUTPUT, output);
+    yd__proto_text(onnx->file, YD__ONNX_NODE_NAME, name);
+    yd__proto_text(onnx->file, YD__ONNX_NODE_OP, op);
+    return output;
+}
+
+/* Each of our four kinds has the number before that of the field which holds its value. */
+static size_t yd__onnx_open_attribute(yd__onnx *onnx, const char *name, int value_field)
+{
+    const size_t attribute = yd__proto_open(onnx->file, YD__ONNX_NODE_ATTRIBUTE);
+    yd__proto_text(onnx->file, YD__ONNX_ATTRIBUTE_NAME, name);
+    yd__proto_int(onnx->file, YD__ONNX_ATTRIBUTE_KIND, value_field - 1);
+    return attribute;
+}
+
+void yd__onnx_set_int(yd__onnx *onnx, const char *name, int64_t value)
+{
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_INT);
+    yd__proto_int(onnx->file, YD__ONNX_ATTRIBUTE_INT, value);
+    yd__proto_close(onnx->file, attribute);
+}
+
+void yd__onnx_set_ints(yd__onnx *onnx, const char *name, int count, const int *values)
+{
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_INTS);
+    for (int i = 0; i < count; i++) yd__proto_int(onnx->file, YD__ONNX_ATTRIBUTE_INTS, values[i]);
+    yd__proto_close(onnx->file, attribute);
+}
+
+void yd__onnx_set_real(yd__onnx *onnx, const char *name, float value)
+{
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_REAL);
+    yd__proto_float(onnx->file, YD__ONNX_ATTRIBUTE_REAL, value);
+    yd__proto_close(onnx->file, attribute);
+}
+
+void yd__onnx_set_text(yd__onnx *onnx, const char *name, const char *value)
+{
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_TEXT);
+    yd__proto_text(onnx->file, YD__ONNX_ATTRIBUTE_TEXT, value);
+    yd__proto_close(onnx->file, attribute);
+}
+
+static yd_status yd__onnx_check(const yd__onnx *onnx, yd_error *err)
+{
+    if (onnx->too_large || onnx->file->size > YD__ONNX_MAX_BYTES)
+        return YD__FAIL(err, YD_ERR_INPUT, "it would be over the 2 GiB that an ONNX file can hold");
+    if (onnx->file->failed || onnx->arena.failed) return YD__FAIL_MEMORY(err);
+    if (onnx->not_finite)
+        return YD__FAIL(err, YD_ERR_NUMERIC, "%s has a value that its precision cannot hold",
+                        onnx->not_finite);
+    return YD_OK;
+}
+
+yd_status yd__onnx_finish(yd__onnx *onnx, const char *const *metadata, int count, yd_error *err)
+{
+    yd__buffer *file = onnx->file;
+    yd__onnx_close_node(onnx);
+    yd__proto_close(file, onnx->graph);
+    for (int i = 0; i < count; i++, metadata += 2) {
+        const size_t pair = yd__proto_open(file, YD__ONNX_MODEL_METADATA);
+        yd__proto_text(file, YD__ONNX_PAIR_KEY, metadata[0]);
+        yd__proto_text(file, YD__ONNX_PAIR_VALUE, metadata[1]);
+        yd__proto_close(file, pair);
+    }
+    const yd_status status = yd__onnx_check(onnx, err);
+    if (status != YD_OK) yd__buffer_free(file);
+    yd__arena_free(&onnx->arena);
+    return status;
+}

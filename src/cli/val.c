@@ -1,0 +1,236 @@
+#include "cli/val.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "infer/detect/weights.h"
+#include "train/checkpoint/run_folder.h"
+#include "train/inputs.h"
+#include "train/plot/plots.h"
+#include "train/val/image_files.h"
+#include "train/val/report.h"
+#include "train/val/val_outputs.h"
+
+/* From this many classes on, their rows take --verbose. */
+enum { YD__VAL_MANY_CLASSES = 50 };
+
+/* The image sizes of --task study. */
+enum { YD__STUDY_FIRST_SIZE = 256, YD__STUDY_SIZE_STEP = 128, YD__STUDY_SIZES = 11 };
+
+typedef struct yd__val {
+    const yd__session *session;
+    yd__options *options;
+    yd__arena arena;
+    yd__weights weights;
+    yd__data_config config;
+    yd__dataset *dataset;
+    const char *folder; /* NULL on all ranks but 0 */
+    yd__validation result;
+    yd__buffer study_table;
+} yd__val;
+
+static yd__data_split yd__val_split(yd__split_option task)
+{
+    switch (task) {
+    case YD__SPLIT_OPTION_TRAIN: return YD__DATA_TRAIN;
+    case YD__SPLIT_OPTION_TEST: return YD__DATA_TEST;
+    default: return YD__DATA_VAL;
+    }
+}
+
+static yd_status yd__val_take_inputs(yd__val *val, yd_error *err)
+{
+    const yd__session *session = val->session;
+    yd__options *options = val->options;
+    YD__TRY(yd__inputs_agree_on_settings(session, options, NULL, err));
+    YD__TRY(yd__data_config_read(options->data, options->single_cls, &val->arena, session->log,
+                                 &val->config, err));
+    YD__TRY(yd__weights_load(session, &options->ensemble, options->single_cls ? NULL : &val->config,
+                             &val->weights, err));
+    return yd__inputs_dataset(session, &val->config, yd__val_split(options->task), false,
+                              &val->dataset, err);
+}
+
+static yd_status yd__val_claim_folder(yd__val *val, yd_error *err)
+{
+    if (yd__group_rank(val->session->group) != 0) return YD_OK;
+    return yd__run_folder_claim(val->options, &val->arena, &val->folder, err);
+}
+
+/* They ask for no file. */
+static yd__validation_settings yd__val_settings(const yd__val *val, int image_size)
+{
+    const yd__options *options = val->options;
+    yd__validation_settings settings = YD__ZERO;
+    settings.dataset = val->dataset;
+    settings.image_size = yd__weights_image_size(&val->weights, image_size, val->session->log);
+    settings.batch_size = options->batch_size;
+    settings.nms.score_threshold = (float)options->conf_thres;
+    settings.nms.iou_threshold = options->iou_thres;
+    settings.nms.max_detections = options->max_det;
+    settings.nms.single_class = options->single_cls;
+    settings.is_hybrid = options->save_hybrid;
+    return settings;
+}
+
+/* Validates `count` of the weights together, and prints the figures. */
+static yd_status yd__val_measure(yd__val *val, int first, int count,
+                                 const yd__validation_settings *settings, yd_error *err)
+{
+    const yd__log *log = val->session->log;
+    const yd__ensemble ensemble = {val->weights.members + first, count, val->options->augment};
+    yd__metrics_free(&val->result.metrics);
+    YD__TRY(yd__validate(val->session, &ensemble, settings, &val->result, err));
+    if (!val->folder) return YD_OK;
+
+    const yd__metrics *metrics = &val->result.metrics;
+    yd__report_table(log, metrics, val->config.names,
+                     val->options->verbose || metrics->class_count < YD__VAL_MANY_CLASSES);
+    const yd__validation_time *time = &val->result.time;
+    const double to_ms = 1e3 / time->images; /* rank 0 always has one */
+    YD__INFO(log, "Speed: %.1f ms loading, %.1f ms inference, %.1f ms NMS per image%s",
+             time->loading * to_ms, time->inference * to_ms, time->nms * to_ms,
+             yd__group_size(val->session->group) > 1 ? " on each rank" : "");
+    return YD_OK;
+}
+
+/* The same, into a run folder of its own. */
+static yd_status yd__val_evaluate(yd__val *val, int first, int count, yd_error *err)
+{
+    yd__options *options = val->options;
+    const bool is_speed = options->task == YD__SPLIT_OPTION_SPEED;
+    yd__inputs_default_image_size(options, val->weights.checkpoints + first, count,
+                                  val->session->log);
+    yd__validation_settings settings = yd__val_settings(val, options->imgsz);
+    YD__TRY(yd__val_claim_folder(val, err));
+    settings.is_square = is_speed;
+    yd__validation_outputs *outputs = &settings.outputs;
+    outputs->plots = !options->noplots && !is_speed;
+    outputs->labels = options->save_txt;
+    outputs->json = options->save_json || (!is_speed && yd__ends_with(options->data, "coco.yaml"));
+    outputs->folder = val->folder;
+    outputs->names = val->config.names;
+    outputs->label_scores = options->save_conf;
+    outputs->weights = options->ensemble.items[first];
+    outputs->coco_ids = yd__is_coco(&val->config);
+    YD__TRY(yd__val_measure(val, first, count, &settings, err));
+    if (!val->folder) return YD_OK;
+    YD__TRY(yd__report_write(val->folder, &val->result.metrics, val->config.names, err));
+    YD__INFO(val->session->log, "Results saved to %s", val->folder);
+    return YD_OK;
+}
+
+static yd_status yd__val_speed(yd__val *val, yd_error *err)
+{
+    yd__options *options = val->options;
+    if (!yd__options_given(options, "conf-thres")) options->conf_thres = 0.25;
+    if (!yd__options_given(options, "iou-thres")) options->iou_thres = 0.45;
+    for (int i = 0; i < val->weights.count; i++) {
+        YD__INFO(val->session->log, "Timing %s", options->ensemble.items[i]);
+        YD__TRY(yd__val_evaluate(val, i, 1, err));
+    }
+    return YD_OK;
+}
+
+/* Adds the latest result to the table in `path`, whose columns are YOLOv5's, and to the chart. */
+static yd_status yd__val_study_record(yd__val *val, const char *path, yd__study_point *point,
+                                      yd_error *err)
+{
+    const yd__scores *all = &val->result.metrics.all;
+    const yd__validation_time *time = &val->result.time;
+    const double *loss = val->result.loss, to_ms = 1e3 / time->images;
+    const double row[] = {all->precision,
+                          all->recall,
+                          all->map50,
+                          all->map50_95,
+                          loss[0],
+                          loss[1],
+                          loss[2],
+                          time->loading * to_ms,
+                          time->inference * to_ms,
+                          time->nms * to_ms};
+    for (int i = 0; i < YD__COUNT(row); i++)
+        yd__buffer_format(&val->study_table, "%10.4g%c", row[i],
+                          i + 1 < YD__COUNT(row) ? ' ' : '\n');
+    point->milliseconds = time->inference * to_ms;
+    point->map50_95 = all->map50_95;
+    return path ? yd__file_write(path, &val->study_table, err) : YD__FAIL_MEMORY(err);
+}
+
+static yd_status yd__val_study_model(yd__val *val, int index, const char *stem, yd__study *study,
+                                     yd_error *err)
+{
+    yd__arena *arena = &val->arena;
+    yd__study_point *points = YD__ARENA_NEW(arena, yd__study_point, YD__STUDY_SIZES);
+    const char *data = yd__path_stem(arena, val->options->data);
+    if (!points || !data) return YD__FAIL_MEMORY(err);
+    const char *path =
+        yd__path_join(arena, val->folder, yd__arena_format(arena, "study_%s_%s.txt", data, stem));
+    study->name = stem;
+    study->points = points;
+    study->count = YD__STUDY_SIZES;
+    val->study_table.size = 0;
+    for (int i = 0; i < YD__STUDY_SIZES; i++) {
+        const yd__validation_settings settings =
+            yd__val_settings(val, YD__STUDY_FIRST_SIZE + i * YD__STUDY_SIZE_STEP);
+        points[i].image_size = settings.image_size;
+        YD__INFO(val->session->log, "Running %s --imgsz %d", val->options->ensemble.items[index],
+                 settings.image_size);
+        YD__TRY(yd__val_measure(val, index, 1, &settings, err));
+        if (val->folder) YD__TRY(yd__val_study_record(val, path, &points[i], err));
+    }
+    return YD_OK;
+}
+
+static yd_status yd__val_study(yd__val *val, yd_error *err)
+{
+    const yd__options *options = val->options;
+    const yd__log *log = val->session->log;
+    const int count = val->weights.count;
+    const char **stems = NULL;
+    yd__study studies[YD__ENSEMBLE_MAX];
+    if (options->save_txt || options->save_json)
+        YD__WARN(log, "--task study saves no detections; for those, validate at one --imgsz");
+    YD__TRY(yd__distinct_stems(options->ensemble.items, count, &val->arena, log, &stems, err));
+    YD__TRY(yd__val_claim_folder(val, err));
+    for (int i = 0; i < count; i++)
+        YD__TRY(yd__val_study_model(val, i, stems[i], &studies[i], err));
+    if (!val->folder) return YD_OK;
+    const char *path = yd__path_join(&val->arena, val->folder, "study.png");
+    if (!path) return YD__FAIL_MEMORY(err);
+    if (!options->noplots) YD__TRY(yd__plot_study(path, studies, count, err));
+    YD__INFO(log, "Results saved to %s", val->folder);
+    return YD_OK;
+}
+
+static yd_status yd__val_run(yd__val *val, yd_error *err)
+{
+    const yd__options *options = val->options;
+    const yd__log *log = val->session->log;
+    YD__TRY(yd__val_take_inputs(val, err));
+    if (options->save_hybrid)
+        YD__WARN(log, "--save-hybrid takes the labels for detections, so these figures say nothing "
+                      "of the model");
+    if (options->task == YD__SPLIT_OPTION_SPEED) return yd__val_speed(val, err);
+    if (options->conf_thres > 0.001)
+        YD__WARN(log,
+                 "--conf-thres %g cuts the precision-recall curves short, so this mAP cannot be "
+                 "compared with one at the usual 0.001",
+                 options->conf_thres);
+    if (options->task == YD__SPLIT_OPTION_STUDY) return yd__val_study(val, err);
+    return yd__val_evaluate(val, 0, val->weights.count, err);
+}
+
+yd_status yd__val_command(const yd__session *session, yd__options *options, yd_error *err)
+{
+    yd__val val = YD__ZERO;
+    val.session = session;
+    val.options = options;
+    yd_status status = yd__val_run(&val, err);
+
+    yd__metrics_free(&val.result.metrics);
+    yd__dataset_free(val.dataset);
+    yd__weights_free(&val.weights, session->device);
+    yd__buffer_free(&val.study_table);
+    yd__arena_free(&val.arena);
+    return status;
+}

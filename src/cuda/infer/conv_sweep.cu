@@ -1,0 +1,60 @@
+#include "cuda/infer/conv_sweep.cuh"
+
+static yd__cuda_sweep yd__conv_sweep_of(yd__sweep_axis y, yd__sweep_axis x, const yd__view &source,
+                                        const yd__view &target, int depth)
+{
+    const int rows = yd__sweep_cells(&y, target.h);
+    const int columns = yd__sweep_cells(&x, target.w);
+    yd__cuda_sweep sweep = {};
+    sweep.y = y;
+    sweep.x = x;
+    sweep.source = source;
+    sweep.target = target;
+    sweep.grid = yd__conv_radices_of(columns, rows);
+    sweep.cells = target.n * rows * columns;
+    sweep.depth = depth;
+    sweep.length = y.taps * x.taps * depth;
+    return sweep;
+}
+
+yd__cuda_sweep yd__conv_forward_sweep(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    const yd__sweep_axis y = yd__sweep_forward_axis(&op->conv);
+    yd__sweep_axis x = y;
+    yd__view source = op->x;
+    int depth = yd__conv_layout_of(cuda, op->conv).depth;
+    /* The image becomes one of half the width and eight channels. Its padding is zeros. */
+    if (yd__conv_reads_pairs(op->conv) && 2 * depth == yd__conv_pack_lanes(cuda) &&
+        source.pitch == depth && source.w % 2 == 0) {
+        x.taps /= 2;
+        x.source_start /= 2;
+        x.source_step /= 2;
+        source.w /= 2;
+        source.c = source.pitch = depth *= 2;
+    }
+    yd__cuda_sweep sweep = yd__conv_sweep_of(y, x, source, op->y, depth);
+    sweep.weights = (const char *)op->packed;
+    sweep.weight_pitch = sweep.length;
+    return sweep;
+}
+
+yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *op, int phase)
+{
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
+    const auto down = [op](int of) {
+        return yd__sweep_backward_axis(&op->conv, of / op->conv.stride);
+    };
+    const auto across = [op](int of) {
+        return yd__sweep_backward_axis(&op->conv, of % op->conv.stride);
+    };
+    size_t taps_before = 0;
+    for (int earlier = 0; earlier < phase; earlier++)
+        taps_before += down(earlier).taps * across(earlier).taps;
+    yd__cuda_sweep sweep =
+        yd__conv_sweep_of(down(phase), across(phase), op->y, op->x, layout.backward_depth);
+    if (op->packed)
+        sweep.weights = (const char *)op->packed + layout.backward_offset +
+                        taps_before * sweep.depth * cuda->device.element_bytes;
+    sweep.weight_pitch = layout.taps * sweep.depth;
+    return sweep;
+}

@@ -1,0 +1,113 @@
+/* Decoding takes two kernels. The first picks each image's slots in order, and leaves in each row a
+ * note of whose it is. The second fills the rows, and can spread one image over the whole card. */
+#include "cuda/infer/ops.cuh"
+#include "cuda/runtime/element.cuh"
+#include "infer/heads/slot.h"
+
+enum {
+    YD__PICK_THREADS = 1024,
+    YD__FILL_THREADS = 256,
+    YD__FILL_WARPS = YD__FILL_THREADS / YD__WARP,
+    YD__FILL_RESIDENT = 4 /* blocks per multiprocessor */
+};
+
+/* Where a row holds its note. */
+enum { YD__NOTE_LEVEL, YD__NOTE_ANCHOR, YD__NOTE_Y, YD__NOTE_X };
+
+YD__ON_DEVICE float *yd__decode_row(const yd__decode_op &op, int image, int row)
+{
+    return op.rows + (image * yd__image_slots(&op.heads) + row) * yd__slot_size(&op.heads);
+}
+
+template <typename T>
+YD__ON_DEVICE const T *yd__decode_logits(const yd__heads &heads, int image, int level, int anchor,
+                                         int y, int x)
+{
+    const yd__view *view = &heads.levels[level];
+    return (const T *)view->data + yd__slot_offset(&heads, view, image, anchor, y, x);
+}
+
+/* Numbers the block's threads that are `kept`, from `count` on, and moves that past them. */
+YD__ON_DEVICE int yd__decode_number(bool kept, int &count)
+{
+    static_assert(YD__PICK_THREADS == YD__WARP * YD__WARP, "a lane reads each warp's count");
+    int *counts = (int *)yd__shared_memory();
+    const unsigned lane = threadIdx.x % YD__WARP, warp = threadIdx.x / YD__WARP;
+    const unsigned lanes = __ballot_sync(YD__WHOLE_WARP, kept);
+    if (lane == 0) counts[warp] = __popc(lanes);
+    __syncthreads();
+    const int theirs = counts[lane];
+    __syncthreads();
+    const int number =
+        count + yd__warp_sum(lane < warp ? theirs : 0) + __popc(lanes & ((1u << lane) - 1));
+    count += yd__warp_sum(theirs);
+    return number;
+}
+
+/* A block per image. */
+template <typename T>
+static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kernel(yd__decode_op op)
+{
+    const int image = (int)blockIdx.x;
+    int count = 0;
+    for (int level = 0; level < op.heads.level_count; level++) {
+        const int height = op.heads.levels[level].h, width = op.heads.levels[level].w;
+        const int slots = (int)yd__level_slots(&op.heads, level);
+        for (int first = 0; first < slots; first += YD__PICK_THREADS) {
+            const int slot = first + (int)threadIdx.x;
+            const int anchor = slot / width / height, y = slot / width % height, x = slot % width;
+            bool kept = false;
+            if (slot < slots) {
+                const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
+                kept = yd__slot_sigmoid(yd__to_float(logits[YD__SLOT_OBJECT])) > op.threshold;
+            }
+            const int number = yd__decode_number(kept, count);
+            if (!kept) continue;
+            float *note = yd__decode_row(op, image, number);
+            note[YD__NOTE_LEVEL] = (float)level;
+            note[YD__NOTE_ANCHOR] = (float)anchor;
+            note[YD__NOTE_Y] = (float)y;
+            note[YD__NOTE_X] = (float)x;
+        }
+    }
+    if (threadIdx.x == 0) op.row_counts[image] = count;
+}
+
+/* The grid's x is the image, whose rows the warps take in turns. */
+template <typename T>
+static __global__ void __launch_bounds__(YD__FILL_THREADS) yd__decode_fill_kernel(yd__decode_op op)
+{
+    const int image = (int)blockIdx.x, lane = (int)threadIdx.x % YD__WARP,
+              count = op.row_counts[image];
+    for (int number = (int)(blockIdx.y * YD__FILL_WARPS + threadIdx.x / YD__WARP); number < count;
+         number += (int)gridDim.y * YD__FILL_WARPS) {
+        float *row = yd__decode_row(op, image, number);
+        const int level = (int)row[YD__NOTE_LEVEL], anchor = (int)row[YD__NOTE_ANCHOR];
+        const int y = (int)row[YD__NOTE_Y], x = (int)row[YD__NOTE_X];
+        const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
+        for (int i = YD__SLOT_OBJECT + lane; i < yd__slot_size(&op.heads); i += YD__WARP)
+            row[i] = yd__slot_sigmoid(yd__to_float(logits[i]));
+        __syncwarp(); /* the box replaces the note */
+        if (lane > 0) continue;
+        const float box[4] = {yd__to_float(logits[YD__SLOT_X]), yd__to_float(logits[YD__SLOT_Y]),
+                              yd__to_float(logits[YD__SLOT_W]), yd__to_float(logits[YD__SLOT_H])};
+        yd__slot_decode_box(box, yd__slot_anchor(&op.heads, level, anchor), op.heads.strides[level],
+                            y, x, row);
+    }
+}
+
+void yd__cuda_decode(yd__device *device, const yd__decode_op *op)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const int images = op->heads.levels[0].n;
+    if (images == 0) return;
+    const dim3 fill_grid(images,
+                         YD__CEIL_DIV(cuda->card.multiprocessors * YD__FILL_RESIDENT, images));
+    yd__cuda_by_element(cuda, [&](auto element) {
+        using T = decltype(element);
+        yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel<T>, dim3(images),
+                        YD__PICK_THREADS, YD__WARP * sizeof(int), *op);
+        yd__cuda_launch(cuda, "decode_fill", yd__decode_fill_kernel<T>, fill_grid, YD__FILL_THREADS,
+                        0, *op);
+    });
+}

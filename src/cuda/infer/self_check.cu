@@ -1,0 +1,297 @@
+/* The start-up check: runs every fast kernel that this card and precision can pick, and compares it
+ * with the simple path.
+ *
+ * All inputs are -1, 0 or 1. Every sum is then a small integer, exact in any order and in any of
+ * the element types, so results must be equal and there is no tolerance to argue about. */
+#include "cuda/infer/conv.cuh"
+#include "cuda/infer/conv_paths.cuh"
+
+#include <stdio.h>
+
+struct yd__check_case {
+    const char *name;
+    yd__conv conv;
+    int images, height, width;
+    bool every_tile; /* or only the one that its shape picks */
+};
+
+/* The first fills the largest tile and spills over its edges, and goes round the longest ring. */
+static const yd__check_case yd__check_cases[] = {
+    {"3x3", {16, 131, 3, 2, 1, 1, 1}, 2, 11, 21, true},
+    {"1x1", {40, 24, 1, 1, 0, 1, 1}, 2, 5, 7, false},
+    {"stem", {YD__IMAGE_CHANNELS, 16, 6, 2, 2, 1, 1}, 1, 12, 16, false},
+    {"3x3 stem", {YD__IMAGE_CHANNELS, 8, 3, 1, 1, 1, 1}, 1, 4, 5, false},
+};
+
+enum {
+    YD__CHECK_TRAINING,
+    YD__CHECK_INFERENCE,
+    YD__CHECK_DATA,
+    YD__CHECK_WEIGHTS,
+    YD__CHECK_TRIALS
+};
+
+static const struct {
+    const char *name;
+    yd__conv_pass pass;
+} yd__check_trials[YD__CHECK_TRIALS] = {
+    {"forward pass with BN's sums", YD__CONV_FORWARD},
+    {"forward pass with an activation", YD__CONV_FORWARD},
+    {"data gradient", YD__CONV_DATA},
+    {"weight gradient", YD__CONV_WEIGHTS},
+};
+
+template <typename T>
+static __global__ void yd__check_fill_kernel(T *values, int count, uint32_t seed)
+{
+    for (int item = yd__conv_first_item(); item < count; item += yd__conv_item_stride()) {
+        uint32_t bits = ((uint32_t)item + (seed << 24)) * 0x9e3779b1u;
+        bits = (bits ^ bits >> 15) * 0x85ebca6bu;
+        values[item] = yd__from_float<T>((float)__umulhi(bits, 3) - 1);
+    }
+}
+
+/* Compares values, not bits: a zero may have either sign. */
+template <typename T>
+static __global__ void yd__check_compare_kernel(const T *got, const T *wanted, int count,
+                                                int *differences)
+{
+    for (int item = yd__conv_first_item(); item < count; item += yd__conv_item_stride()) {
+        bool equal;
+        if constexpr (sizeof(T) == 2)
+            equal = yd__to_float(got[item]) == yd__to_float(wanted[item]);
+        else
+            equal = got[item] == wanted[item];
+        if (!equal) atomicAdd(differences, 1);
+    }
+}
+
+/* Device memory for one case. Of each result there are two: the simple path's, then the other's. */
+struct yd__check_bench {
+    yd__cuda *cuda;
+    yd__conv_op op;
+    int x_count, y_count, weight_count;
+    float *weights, *scale_and_shift;
+    void *residual, *activations[2];
+    float *gradients[2];
+    double *sums[2];
+    int *differences;
+};
+
+/* Points the bench into `memory`, unless that is NULL. Returns the bytes that it takes. */
+static size_t yd__check_lay_out(yd__check_bench *bench, char *memory)
+{
+    yd__device *device = &bench->cuda->device;
+    yd__conv_op &op = bench->op;
+    size_t end = 0;
+    const auto take = [&](size_t count, size_t size) {
+        void *block = memory ? memory + end : nullptr;
+        end += YD__ROUND_UP(count * size, 256);
+        return block;
+    };
+    op.workspace = take(yd__cuda_conv_workspace(device, &op, true), 1);
+    op.packed = take(yd__cuda_packed_bytes(device, &op.conv), 1);
+    op.x.data = take(bench->x_count, device->element_bytes);
+    op.y.data = take(bench->y_count, device->element_bytes);
+    bench->residual = take(bench->y_count, device->element_bytes);
+    bench->weights = (float *)take(bench->weight_count, sizeof(float));
+    bench->scale_and_shift = (float *)take(2 * op.y.c, sizeof(float));
+    for (int side = 0; side < 2; side++) {
+        bench->activations[side] =
+            take(YD__MAX(bench->x_count, bench->y_count), device->element_bytes);
+        bench->gradients[side] = (float *)take(bench->weight_count + op.y.c, sizeof(float));
+        bench->sums[side] = (double *)take(2 * op.y.c, sizeof(double));
+    }
+    bench->differences = (int *)take(1, sizeof(int));
+    return end;
+}
+
+static yd__check_bench yd__check_bench_of(yd__cuda *cuda, const yd__check_case &shape)
+{
+    const yd__conv &conv = shape.conv;
+    yd__check_bench bench = {};
+    bench.cuda = cuda;
+    bench.op.conv = conv;
+    bench.op.x = {nullptr,          shape.images,
+                  shape.height,     shape.width,
+                  conv.in_channels, YD__ROUND_UP(conv.in_channels, YD__CUDA_IMAGE_PITCH)};
+    bench.op.y = {nullptr,
+                  shape.images,
+                  yd__conv_output_side(&conv, shape.height),
+                  yd__conv_output_side(&conv, shape.width),
+                  conv.out_channels,
+                  YD__ROUND_UP(conv.out_channels, 8)};
+    bench.x_count = yd__conv_pixels(bench.op.x) * bench.op.x.pitch;
+    bench.y_count = yd__conv_pixels(bench.op.y) * bench.op.y.pitch;
+    bench.weight_count = conv.out_channels * conv.in_channels * conv.kernel * conv.kernel;
+    return bench;
+}
+
+/* A few items for each thread, since there are so few. */
+static dim3 yd__check_grid(const yd__cuda *cuda, int count)
+{
+    return yd__conv_grid(cuda, YD__CEIL_DIV(count, 16));
+}
+
+template <typename T>
+static void yd__check_fill(yd__cuda *cuda, T *values, int count, uint32_t seed)
+{
+    yd__cuda_launch(cuda, "the start-up check's inputs", yd__check_fill_kernel<T>,
+                    yd__check_grid(cuda, count), YD__CONV_THREADS, 0, values, count, seed);
+}
+
+static void yd__check_fill_elements(yd__cuda *cuda, void *values, int count, uint32_t seed)
+{
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__check_fill(cuda, (decltype(element) *)values, count, seed);
+    });
+}
+
+template <typename T>
+static void yd__check_compare(const yd__check_bench &bench, const T *got, const T *wanted,
+                              int count)
+{
+    yd__cuda_launch(bench.cuda, "the start-up check's comparison", yd__check_compare_kernel<T>,
+                    yd__check_grid(bench.cuda, count), YD__CONV_THREADS, 0, got, wanted, count,
+                    bench.differences);
+}
+
+/* Results start as the same noise on both sides, which shows what is added to or wrongly written.
+ */
+static void yd__check_run(const yd__check_bench &bench, int trial, yd__conv_route route)
+{
+    yd__cuda *cuda = bench.cuda;
+    const int side = route.path != YD__CONV_SIMPLE;
+    yd__conv_op op = bench.op;
+    if (trial == YD__CHECK_WEIGHTS) {
+        op.weight_gradient = bench.gradients[side];
+        op.bias_gradient = op.weight_gradient + bench.weight_count;
+        yd__check_fill(cuda, op.weight_gradient, bench.weight_count + op.y.c, 0);
+    } else if (trial == YD__CHECK_DATA) {
+        op.x.data = bench.activations[side];
+        op.accumulate = true;
+        yd__check_fill_elements(cuda, op.x.data, bench.x_count, 0);
+    } else {
+        op.y.data = bench.activations[side];
+        yd__check_fill_elements(cuda, op.y.data, bench.y_count, 0);
+    }
+    if (trial == YD__CHECK_TRAINING) op.sums = bench.sums[side];
+    if (trial == YD__CHECK_INFERENCE) {
+        op.scale = bench.scale_and_shift;
+        op.shift = op.scale + op.y.c;
+        op.activation = {YD__ACT_LEAKY_RELU, 0.5f};
+        op.residual = op.y;
+        op.residual.data = bench.residual;
+    }
+    /* So that no path can pass on partial sums that another left. */
+    yd__cuda_check(cuda,
+                   cudaMemsetAsync(op.workspace, 0xff,
+                                   (const char *)op.packed - (char *)op.workspace, cuda->stream),
+                   "the start-up check");
+    yd__conv_run(cuda, &op, yd__check_trials[trial].pass, route);
+}
+
+static int yd__check_count_differences(const yd__check_bench &bench, int trial)
+{
+    yd__cuda *cuda = bench.cuda;
+    const char *what = "the start-up check";
+    yd__cuda_check(cuda, cudaMemsetAsync(bench.differences, 0, sizeof(int), cuda->stream), what);
+    if (trial == YD__CHECK_WEIGHTS)
+        yd__check_compare(bench, bench.gradients[1], bench.gradients[0],
+                          bench.weight_count + bench.op.y.c);
+    else
+        yd__cuda_by_element(cuda, [&](auto element) {
+            using T = decltype(element);
+            yd__check_compare(bench, (const T *)bench.activations[1],
+                              (const T *)bench.activations[0],
+                              trial == YD__CHECK_DATA ? bench.x_count : bench.y_count);
+        });
+    if (trial == YD__CHECK_TRAINING)
+        yd__check_compare(bench, bench.sums[1], bench.sums[0], 2 * bench.op.y.c);
+    int differences = 0;
+    yd__cuda_check(cuda,
+                   cudaMemcpyAsync(&differences, bench.differences, sizeof(int),
+                                   cudaMemcpyDeviceToHost, cuda->stream),
+                   what);
+    yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), what);
+    return differences;
+}
+
+/* Gives up the route's path, or the device if that path was forced. */
+static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int trial,
+                             yd__conv_route route, const char *symptom)
+{
+    char kernel[48] = "cuBLAS", fault[512];
+    if (route.path == YD__CONV_TENSOR) {
+        const yd__conv_tile_shape tile =
+            (trial == YD__CHECK_WEIGHTS ? yd__tensor_weights_shape
+                                        : yd__tensor_sweep_shape)(route.tile);
+        snprintf(kernel, sizeof kernel, "the %dx%d tensor-core kernel", tile.rows, tile.columns);
+    }
+    snprintf(fault, sizeof fault,
+             "%s failed the start-up check on this sm_%d card, with %s in the %s of a %s "
+             "convolution",
+             kernel, cuda->card.architecture, symptom, yd__check_trials[trial].name, shape.name);
+    cuda->convolver->usable[route.path] = false;
+    if (cuda->convolver->forced)
+        yd__cuda_fail(cuda, YD_ERR_DEVICE,
+                      "%s; do not force these kernels, and slower ones will take over", fault);
+    else
+        YD__WARN(cuda->settings.log, "%s; falling back to the %s kernels", fault,
+                 yd__cuda_convolver_name(cuda));
+}
+
+/* If an error of cuBLAS's has harmed the card too, the next call to CUDA fails. */
+static void yd__check_route(const yd__check_bench &bench, const yd__check_case &shape, int trial,
+                            yd__conv_route route)
+{
+    yd__cuda *cuda = bench.cuda;
+    char symptom[256];
+    if (!cuda->convolver->usable[route.path] || cuda->status != YD_OK) return;
+    yd__check_run(bench, trial, route);
+    if (route.path == YD__CONV_CUBLAS && cuda->convolver->cublas_refused) {
+        snprintf(symptom, sizeof symptom, "an error (%.200s)", cuda->error.text);
+        yd__cuda_clear_failure(cuda);
+    } else {
+        const int differences = yd__check_count_differences(bench, trial);
+        if (differences == 0 || cuda->status != YD_OK) return;
+        snprintf(symptom, sizeof symptom, "%d wrong values", differences);
+    }
+    yd__check_reject(cuda, shape, trial, route, symptom);
+}
+
+static void yd__check_shape(yd__cuda *cuda, const yd__check_case &shape)
+{
+    yd__check_bench bench = yd__check_bench_of(cuda, shape);
+    void *memory = nullptr;
+    yd__cuda_check(cuda, cudaMalloc(&memory, yd__check_lay_out(&bench, nullptr)),
+                   "the start-up check's memory");
+    if (!memory) return;
+    yd__check_lay_out(&bench, (char *)memory);
+    const yd__conv_op &op = bench.op;
+    yd__check_fill_elements(cuda, op.x.data, bench.x_count, 1);
+    yd__check_fill_elements(cuda, op.y.data, bench.y_count, 2);
+    yd__check_fill_elements(cuda, bench.residual, bench.y_count, 3);
+    yd__check_fill(cuda, bench.weights, bench.weight_count, 4);
+    yd__check_fill(cuda, bench.scale_and_shift, 2 * op.y.c, 5);
+    yd__cuda_pack(&cuda->device, &op.conv, bench.weights, true, (void *)op.packed);
+
+    for (int trial = 0; trial < YD__CHECK_TRIALS; trial++) {
+        yd__check_run(bench, trial, {YD__CONV_SIMPLE, 0});
+        const yd__conv_route chosen = yd__conv_choose(cuda, &op, yd__check_trials[trial].pass);
+        for (int tile = 0; tile < YD__CONV_TILES; tile++)
+            if (chosen.path == YD__CONV_TENSOR && (shape.every_tile || tile == chosen.tile))
+                yd__check_route(bench, shape, trial, {YD__CONV_TENSOR, tile});
+        yd__check_route(bench, shape, trial, {YD__CONV_CUBLAS, 0});
+    }
+    yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), "the start-up check");
+    cudaFree(memory);
+}
+
+yd_status yd__conv_self_check(yd__cuda *cuda, yd_error *err)
+{
+    for (const yd__check_case &shape : yd__check_cases)
+        if (cuda->status == YD_OK) yd__check_shape(cuda, shape);
+    if (cuda->status != YD_OK) *err = cuda->error;
+    return cuda->status;
+}

@@ -1,0 +1,110 @@
+#include "cuda/runtime/card.cuh"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Never launched. All kernels are built for the same architectures, so it speaks for them. */
+static __global__ void yd__card_witness()
+{
+}
+
+static yd_status yd__card_explain_count(cudaError_t result, yd_error *err)
+{
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    if (driver == 0 || result == cudaErrorStubLibrary)
+        return YD__FAIL(err, YD_ERR_DEVICE,
+                        "there is no NVIDIA driver (a container needs --gpus all to see one)");
+    if (result == cudaErrorInsufficientDriver)
+        return YD__FAIL(err, YD_ERR_DEVICE,
+                        "the NVIDIA driver supports CUDA %d.%d, and this build needs CUDA %d; "
+                        "update the driver, or build with an older CUDA Toolkit",
+                        driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    if (result != cudaSuccess && result != cudaErrorNoDevice)
+        return YD__FAIL(err, YD_ERR_DEVICE, "CUDA cannot start: %s; see whether nvidia-smi works",
+                        cudaGetErrorString(result));
+    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
+    if (!mask) return YD__FAIL(err, YD_ERR_DEVICE, "the NVIDIA driver finds no GPU");
+    return YD__FAIL(err, YD_ERR_DEVICE, "no GPU is visible with CUDA_VISIBLE_DEVICES=%s", mask);
+}
+
+static yd_status yd__card_check_index(int index, yd_error *err)
+{
+    int count = 0;
+    const cudaError_t result = cudaGetDeviceCount(&count);
+    if (result != cudaSuccess || count == 0) return yd__card_explain_count(result, err);
+    if (index >= 0 && index < count) return YD_OK;
+    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
+    return YD__FAIL(err, YD_ERR_ARG, "there is no GPU %d: %d %s visible%s%s, numbered from 0",
+                    index, count, count == 1 ? "is" : "are",
+                    mask ? " with CUDA_VISIBLE_DEVICES=" : "", mask ? mask : "");
+}
+
+/* Code that was compiled for an older architecture lacks the newer instructions on any card. */
+static yd_status yd__card_find_code(const cudaDeviceProp *properties, int *architecture,
+                                    yd_error *err)
+{
+    const int own = 10 * properties->major + properties->minor;
+    cudaFuncAttributes code;
+    const cudaError_t result = cudaFuncGetAttributes(&code, yd__card_witness);
+    if (result == cudaSuccess) {
+        *architecture = YD__MIN(own, code.ptxVersion);
+        return YD_OK;
+    }
+    cudaGetLastError();
+    if (result != cudaErrorNoKernelImageForDevice && result != cudaErrorInvalidDeviceFunction &&
+        result != cudaErrorUnsupportedPtxVersion)
+        return YD__FAIL(err, YD_ERR_DEVICE, "cannot load the kernels on the %s: %s",
+                        properties->name, cudaGetErrorString(result));
+    return YD__FAIL(err, YD_ERR_DEVICE,
+                    "this build has no code for the %s (%s); build with CUDA_ARCHS=%d, or with "
+                    "nvcc -arch=sm_%d%s",
+                    properties->name, cudaGetErrorString(result), own, own,
+                    own < 75 ? ", using CUDA 12" : "");
+}
+
+/* The TU116 and TU117 chips have sm_75's instructions, but no tensor cores. Only the name tells. */
+static bool yd__card_has_tensor_cores(const cudaDeviceProp *properties, int architecture)
+{
+    const char *const without[] = {"GTX 16", "T400",  "T500",  "T550",  "T600",
+                                   "T1000",  "T1200", "T2000", "MX450", "MX550"};
+    if (properties->major == 7 && properties->minor == 5)
+        for (const char *model : without)
+            if (strstr(properties->name, model)) return false;
+    return architecture >= 70;
+}
+
+static yd_status yd__card_settle_precision(const cudaDeviceProp *properties, int architecture,
+                                           yd__precision *precision, yd_error *err)
+{
+    const bool has_tensor_cores = yd__card_has_tensor_cores(properties, architecture);
+    if (*precision == YD__PRECISION_AUTO)
+        *precision = has_tensor_cores ? YD__PRECISION_FP16 : YD__PRECISION_FP32;
+
+    const bool is_bf16 = *precision == YD__PRECISION_BF16;
+    const int needed = is_bf16 ? 80 : *precision == YD__PRECISION_FP16 ? 70 : 0;
+    if (architecture >= needed) return YD_OK;
+    const bool card_could = 10 * properties->major + properties->minor >= needed;
+    return YD__FAIL(err, YD_ERR_ARG,
+                    "--precision %s needs sm_%d or later, and %s %s is sm_%d; use --precision auto",
+                    is_bf16 ? "bf16" : "fp16", needed,
+                    card_could ? "this build's code for the" : "the", properties->name,
+                    architecture);
+}
+
+yd_status yd__card_select(int index, yd__precision *precision, yd__card *card,
+                          cudaDeviceProp *properties, yd_error *err)
+{
+    YD__TRY(yd__card_check_index(index, err));
+    cudaError_t result = cudaGetDeviceProperties(properties, index);
+    if (result == cudaSuccess) result = cudaSetDevice(index);
+    if (result != cudaSuccess)
+        return YD__FAIL(err, YD_ERR_DEVICE,
+                        "cannot open GPU %d: %s; nvidia-smi shows what else is using it", index,
+                        cudaGetErrorString(result));
+    card->multiprocessors = properties->multiProcessorCount;
+    card->shared_bytes = YD__MAX(properties->sharedMemPerBlockOptin, (size_t)48 << 10);
+    card->is_integrated = properties->integrated != 0;
+    YD__TRY(yd__card_find_code(properties, &card->architecture, err));
+    return yd__card_settle_precision(properties, card->architecture, precision, err);
+}

@@ -1,0 +1,78 @@
+/* The public API of the host logic. YOLODIST_ONLY_DIST builds it alone. */
+#ifndef YOLODIST_DIST_H
+#define YOLODIST_DIST_H
+
+#include "base/api.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- The host logic, for a model of one's own ------------------------------------------------ */
+
+/* Gives `rank` its slice [*first, *first + *count) of a batch. Slices differ by at most one, the
+ * larger first: 30 over 4 ranks is 8, 8, 7, 7. One is empty if there are more ranks than samples.
+ */
+YD_API yd_status yd_batch_split(int batch_size, int rank, int world_size, int *first, int *count,
+                                yd_error *error);
+
+/* These two are pure functions, the same on every machine and in every release. The first shuffles
+ * the numbers below `count` into `order`. The second gives the sample at a position of that order
+ * as many random numbers in [0, 1) as it needs, one for each `draw`. */
+YD_API yd_status yd_sample_order(uint64_t seed, int epoch, int *order, int count, yd_error *error);
+YD_API double yd_sample_random(uint64_t seed, int epoch, int position, int draw);
+
+/* The ranks of a job. Without a launcher, this process is the only one. */
+typedef struct yd_group yd_group;
+
+/* Returns when all ranks have met, and fails unless they have the same run and adjustable options.
+ * Collective, and so is destroying. */
+YD_API yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error *error);
+YD_API void yd_group_destroy(yd_group *group);
+
+YD_API int yd_group_rank(const yd_group *group);
+YD_API int yd_group_size(const yd_group *group);
+
+/* In place. All ranks get the same bits, which timing cannot change. Collective. */
+YD_API yd_status yd_group_sum_floats(yd_group *group, float *values, size_t count, yd_error *error);
+YD_API yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count,
+                                      yd_error *error);
+/* Gives all ranks the bytes of rank 0. Collective. */
+YD_API yd_status yd_group_broadcast(yd_group *group, void *data, size_t size, yd_error *error);
+
+/* Safe from any thread and in a signal handler, and accepts NULL. */
+YD_API void yd_group_request_stop(yd_group *group);
+/* Returns YD_STOPPED on all ranks once any was asked to stop. The group stays usable. Collective.
+ */
+YD_API yd_status yd_group_check_stop(yd_group *group, yd_error *error);
+/* Ends the job: the collectives of all ranks return YD_ERR_PEER, with this reason. Accepts NULL. */
+YD_API void yd_group_fail(yd_group *group, const char *reason);
+
+/* Named bytes of a model's state, which all ranks hold alike. */
+typedef struct yd_part {
+    const char *name;
+    void *data;
+    size_t size;
+} yd_part;
+
+typedef struct yd_checkpoint yd_checkpoint;
+
+/* Rank 0 writes its parts and options, with checksums. A crash at any moment leaves the old file or
+ * the new one. All ranks get rank 0's status, once the file is safe. Collective. */
+YD_API yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options *options,
+                                    const yd_part *parts, int part_count, yd_error *error);
+
+/* Rank 0 reads the file for all, and the options are restored by their kinds. If there is no such
+ * file, it succeeds with *checkpoint NULL. Collective. */
+YD_API yd_status yd_checkpoint_open(yd_group *group, const char *path, yd_options *options,
+                                    yd_checkpoint **checkpoint, yd_error *error);
+/* Fills all the parts, or none if one was not saved with that name and size. */
+YD_API yd_status yd_checkpoint_read(const yd_checkpoint *checkpoint, const yd_part *parts,
+                                    int part_count, yd_error *error);
+YD_API void yd_checkpoint_close(yd_checkpoint *checkpoint); /* accepts NULL */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,144 @@
+/* BN with its activation and residual. Nothing between z and y is stored: backward works it out
+ * again, which is cheaper than another trip through memory. */
+#include "infer/cpu/ops.h"
+#include "infer/cpu/slabs.h"
+#include "infer/model/bn_math.h"
+
+#include <string.h>
+
+/* The workspace is the slabs' partial sums and their total, then these per-channel arrays. */
+enum { YD__BN_SCALE, YD__BN_SHIFT, YD__BN_SLOPE, YD__BN_OFFSET, YD__BN_ARRAYS };
+
+/* A processor's own prefetching stops at each page, and does not run this far ahead. */
+enum { YD__BN_LEAD_FLOATS = 512 };
+
+typedef struct yd__bn_job {
+    const yd__bn_op *op;
+    yd__pointwise work;
+    int slabs;
+    void (*map)(const yd__pointwise *work);
+    void (*sum)(const yd__pointwise *work, double *first, double *second);
+} yd__bn_job;
+
+static size_t yd__bn_sums_bytes(const yd__view *z)
+{
+    size_t bytes = (yd__slab_count(yd__view_pixels(z)) + 1u) * sizeof(double) * 2 * z->c;
+    return YD__ROUND_UP(bytes, 64);
+}
+
+size_t yd__cpu_bn_workspace(const yd__view *z)
+{
+    return yd__bn_sums_bytes(z) + YD__BN_ARRAYS * sizeof(float) * z->c;
+}
+
+static float *yd__bn_array(const yd__bn_op *op, int array)
+{
+    return (float *)((char *)op->workspace + yd__bn_sums_bytes(&op->z)) + (size_t)array * op->z.c;
+}
+
+static void yd__bn_task(void *context, int slab, int thread)
+{
+    const yd__bn_job *job = (const yd__bn_job *)context;
+    const yd__bn_op *op = job->op;
+    const size_t pixels = yd__view_pixels(&op->z),
+                 stop = yd__slab_start(pixels, slab + 1, job->slabs);
+    double *sums = (double *)op->workspace + (size_t)slab * 2 * op->z.c;
+    yd__pointwise work = job->work;
+    (void)thread;
+    if (job->sum) memset(sums, 0, 2 * sizeof(double) * op->z.c);
+    for (size_t start = yd__slab_start(pixels, slab, job->slabs); start < stop;
+         start += YD__BLOCK_PIXELS) {
+        work.pixels = yd__block_pixels(start, stop);
+        work.z = yd__view_strip(&op->z, start, 0);
+        work.y = yd__view_strip(&op->y, start, 0);
+        work.residual = yd__view_strip(&op->residual, start, 0);
+        if (job->sum)
+            job->sum(&work, sums, sums + op->z.c);
+        else
+            job->map(&work);
+    }
+}
+
+static void yd__bn_run(yd__cpu *cpu, const yd__bn_op *op, yd__bn_job *job)
+{
+    job->op = op;
+    job->slabs = yd__slab_count(yd__view_pixels(&op->z));
+    job->work.channels = op->z.c;
+    job->work.lead = YD__ROUND_UP(YD__CEIL_DIV(YD__BN_LEAD_FLOATS, op->z.c), 4);
+    job->work.activation = op->activation;
+    job->work.scale = yd__bn_array(op, YD__BN_SCALE);
+    job->work.shift = yd__bn_array(op, YD__BN_SHIFT);
+    job->work.mean = op->moments;
+    job->work.slope = yd__bn_array(op, YD__BN_SLOPE);
+    job->work.offset = yd__bn_array(op, YD__BN_OFFSET);
+    job->work.accumulate = op->accumulate;
+    yd__pool_run(cpu->pool, job->slabs, yd__bn_task, job);
+    if (job->sum) yd__slab_totals((const double *)op->workspace, job->slabs, 2 * op->z.c, op->sums);
+}
+
+static void yd__bn_set_affine(const yd__bn_op *op)
+{
+    float *scale = yd__bn_array(op, YD__BN_SCALE), *shift = yd__bn_array(op, YD__BN_SHIFT);
+    for (int c = 0; c < op->z.c; c++) {
+        yd__bn_affine affine = yd__bn_kept_affine(op, c);
+        scale[c] = affine.scale;
+        shift[c] = affine.shift;
+    }
+}
+
+void yd__cpu_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift)
+{
+    (void)device;
+    for (int c = 0; c < op->z.c; c++) yd__bn_fold_channel(op, c, scale_and_shift);
+}
+
+void yd__cpu_bn_forward(yd__device *device, const yd__bn_op *op)
+{
+    yd__cpu *cpu = yd__cpu_of(device);
+    if (op->count == 0) return;
+    for (int c = 0; op->sums && c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
+    yd__bn_set_affine(op);
+    yd__bn_job job = YD__ZERO;
+    job.map = cpu->kernels->activate;
+    yd__bn_run(cpu, op, &job);
+}
+
+void yd__cpu_bn_backward_sums(yd__device *device, const yd__bn_op *op)
+{
+    yd__cpu *cpu = yd__cpu_of(device);
+    if (op->z.n > 0) yd__bn_set_affine(op);
+    yd__bn_job job = YD__ZERO;
+    job.sum = cpu->kernels->sum_gradients;
+    yd__bn_run(cpu, op, &job);
+    if (op->z.n == 0 || !op->gain_gradient) return;
+    for (int c = 0; c < op->z.c; c++) yd__bn_add_gradients(op, c);
+}
+
+void yd__cpu_bn_backward(yd__device *device, const yd__bn_op *op)
+{
+    yd__cpu *cpu = yd__cpu_of(device);
+    if (op->z.n == 0) return;
+    yd__bn_set_affine(op);
+    const float *scale = yd__bn_array(op, YD__BN_SCALE);
+    float *slope = yd__bn_array(op, YD__BN_SLOPE), *offset = yd__bn_array(op, YD__BN_OFFSET);
+    for (int c = 0; c < op->z.c; c++) {
+        yd__bn_feedback feedback = yd__bn_feedback_of(op, c, scale[c]);
+        slope[c] = feedback.slope;
+        offset[c] = feedback.offset;
+    }
+    yd__bn_job job = YD__ZERO;
+    job.map = cpu->kernels->propagate;
+    yd__bn_run(cpu, op, &job);
+}
+
+void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspace, float *totals)
+{
+    yd__bn_op op = YD__ZERO;
+    op.z = *view;
+    op.workspace = workspace;
+    op.sums = (double *)workspace + (size_t)yd__slab_count(yd__view_pixels(view)) * 2 * view->c;
+    yd__bn_job job = YD__ZERO;
+    job.sum = cpu->kernels->sum_moments;
+    yd__bn_run(cpu, &op, &job);
+    for (int c = 0; c < view->c; c++) totals[c] += (float)op.sums[c];
+}

@@ -1,0 +1,57 @@
+/* The convolution's entries: each shape goes the direct way or Winograd's. */
+#include "infer/cpu/direct.h"
+#include "infer/cpu/ops.h"
+#include "infer/cpu/winograd.h"
+
+size_t yd__cpu_packed_bytes(yd__device *device, const yd__conv *conv)
+{
+    const yd__cpu *cpu = yd__cpu_of(device);
+    return yd__winograd_suits(cpu, conv) ? yd__winograd_packed_bytes(conv)
+                                         : yd__direct_packed_bytes(cpu, conv);
+}
+
+void yd__cpu_pack(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
+                  void *packed)
+{
+    yd__cpu *cpu = yd__cpu_of(device);
+    (yd__winograd_suits(cpu, conv) ? yd__winograd_pack : yd__direct_pack)(
+        cpu, conv, weights, backward, (float *)packed);
+}
+
+size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op, bool backward)
+{
+    const yd__cpu *cpu = yd__cpu_of(device);
+    const size_t own = yd__winograd_suits(cpu, &op->conv)
+                           ? yd__winograd_workspace(cpu, op, backward)
+                           : yd__direct_workspace(cpu, op, backward);
+    return YD__MAX(own, yd__cpu_bn_workspace(&op->y));
+}
+
+void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *op)
+{
+    yd__cpu *cpu = yd__cpu_of(device);
+    if (yd__winograd_suits(cpu, &op->conv))
+        yd__winograd_convolve(cpu, op, false);
+    else
+        yd__direct_forward(cpu, op);
+}
+
+void yd__cpu_conv_backward_data(yd__device *device, const yd__conv_op *op)
+{
+    yd__cpu *cpu = yd__cpu_of(device);
+    if (yd__winograd_suits(cpu, &op->conv))
+        yd__winograd_convolve(cpu, op, true);
+    else
+        yd__direct_data_gradient(cpu, op);
+}
+
+void yd__cpu_conv_backward_weights(yd__device *device, const yd__conv_op *op)
+{
+    yd__cpu *cpu = yd__cpu_of(device);
+    if (op->y.n == 0) return;
+    if (yd__winograd_suits(cpu, &op->conv))
+        yd__winograd_weight_gradient(cpu, op);
+    else
+        yd__direct_weight_gradient(cpu, op);
+    if (op->bias_gradient) yd__cpu_add_channel_sums(cpu, &op->y, op->workspace, op->bias_gradient);
+}

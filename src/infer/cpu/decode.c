@@ -1,0 +1,42 @@
+#include "infer/cpu/decode.h"
+
+#include "infer/cpu/device.h"
+#include "infer/heads/slot.h"
+
+/* Returns the end of the rows that it wrote. */
+static float *yd__decode_anchor(const yd__decode_op *op, int image, int level, int anchor,
+                                float *row)
+{
+    const yd__heads *heads = &op->heads;
+    const yd__view *view = &heads->levels[level];
+    int size = yd__slot_size(heads);
+    for (int y = 0; y < view->h; y++)
+        for (int x = 0; x < view->w; x++) {
+            const float *logits =
+                (const float *)view->data + yd__slot_offset(heads, view, image, anchor, y, x);
+            if (!(yd__slot_sigmoid(logits[YD__SLOT_OBJECT]) > op->threshold)) continue;
+            yd__slot_decode_box(logits, yd__slot_anchor(heads, level, anchor),
+                                heads->strides[level], y, x, row);
+            for (int i = YD__SLOT_OBJECT; i < size; i++) row[i] = yd__slot_sigmoid(logits[i]);
+            row += size;
+        }
+    return row;
+}
+
+static void yd__decode_image(void *context, int image, int thread)
+{
+    (void)thread;
+    const yd__decode_op *op = (const yd__decode_op *)context;
+    int size = yd__slot_size(&op->heads);
+    float *first = op->rows + image * yd__image_slots(&op->heads) * size, *end = first;
+    for (int level = 0; level < op->heads.level_count; level++)
+        for (int anchor = 0; anchor < op->heads.anchor_count; anchor++)
+            end = yd__decode_anchor(op, image, level, anchor, end);
+    op->row_counts[image] = (int32_t)((end - first) / size);
+}
+
+void yd__cpu_decode(yd__device *device, const yd__decode_op *op)
+{
+    yd__decode_op context = *op;
+    yd__pool_run(yd__cpu_of(device)->pool, op->heads.levels[0].n, yd__decode_image, &context);
+}

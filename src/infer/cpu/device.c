@@ -1,0 +1,234 @@
+#include "infer/cpu/device.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "infer/cpu/decode.h"
+#include "infer/cpu/kernels.h"
+#include "infer/cpu/ops.h"
+#include "infer/cpu/render.h"
+#include "train/cpu/loss.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    YD__CPU_HUGE_PAGE = 2 << 20,
+    YD__CPU_PEAK_ROUNDS = 200000,
+    /* Past this, a few percent of the time are worth nearly half the memory. */
+    YD__CPU_LAVISH_BYTES = 1 << 30,
+    /* Few images at a time keep a layer's output in the cache for the next one. */
+    YD__CPU_CHUNK_BYTES_PER_THREAD = 16 << 20
+};
+
+static void yd__cpu_close(yd__device *device)
+{
+    yd__pool_destroy(yd__cpu_of(device)->pool);
+    yd__free(device);
+}
+
+static void *yd__cpu_alloc(yd__device *device, size_t bytes)
+{
+    char *memory = (char *)yd__alloc_aligned(bytes);
+    (void)device;
+#ifdef MADV_HUGEPAGE
+    /* A step sweeps hundreds of megabytes, far more than the TLB covers with small pages. */
+    size_t skip = -(uintptr_t)memory % YD__CPU_HUGE_PAGE;
+    if (memory && bytes > skip + YD__CPU_HUGE_PAGE)
+        madvise(memory + skip, (bytes - skip) / YD__CPU_HUGE_PAGE * YD__CPU_HUGE_PAGE,
+                MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+static void *yd__cpu_alloc_host(yd__device *device, size_t bytes)
+{
+    (void)device;
+    return yd__alloc_aligned(bytes);
+}
+
+static void yd__cpu_free(yd__device *device, void *memory)
+{
+    (void)device;
+    yd__free_aligned(memory);
+}
+
+static size_t yd__cpu_free_bytes(yd__device *device)
+{
+    (void)device;
+    return SIZE_MAX;
+}
+
+static void yd__cpu_copy(yd__device *device, void *to, const void *from, size_t bytes)
+{
+    (void)device;
+    if (bytes > 0) memcpy(to, from, bytes);
+}
+
+static void yd__cpu_copy_ahead(yd__device *device, void *to, const void *from, size_t bytes,
+                               uint64_t after)
+{
+    (void)after;
+    yd__cpu_copy(device, to, from, bytes);
+}
+
+static void yd__cpu_zero(yd__device *device, void *memory, size_t bytes)
+{
+    (void)device;
+    if (bytes > 0) memset(memory, 0, bytes);
+}
+
+static uint64_t yd__cpu_mark(yd__device *device)
+{
+    (void)device;
+    return 1;
+}
+
+static bool yd__cpu_reached(yd__device *device, uint64_t mark)
+{
+    (void)device;
+    (void)mark;
+    return true;
+}
+
+static yd_status yd__cpu_wait(yd__device *device, uint64_t mark, yd_error *err)
+{
+    const yd__cpu *cpu = yd__cpu_of(device);
+    (void)mark;
+    if (cpu->status != YD_OK) *err = cpu->error;
+    return cpu->status;
+}
+
+static void yd__cpu_replay(yd__device *device, uint64_t key, void (*work)(void *context),
+                           void *context)
+{
+    (void)device;
+    (void)key;
+    work(context);
+}
+
+/* Ops run as they are called, so there is nothing to forget or to join. */
+static void yd__cpu_do_nothing(yd__device *device)
+{
+    (void)device;
+}
+
+static void yd__cpu_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
+{
+    yd__cpu *cpu = yd__cpu_of(device);
+    if (cpu->status == YD_OK && cpu->settings.host_sum)
+        cpu->status = cpu->settings.host_sum(cpu->settings.group, data, count, type, &cpu->error);
+}
+
+static const yd__backend yd__cpu_backend = {
+    yd__cpu_close,
+    yd__cpu_alloc,
+    yd__cpu_free,
+    yd__cpu_alloc_host,
+    yd__cpu_free,
+    yd__cpu_free_bytes,
+    yd__cpu_copy,
+    yd__cpu_copy_ahead,
+    yd__cpu_copy,
+    yd__cpu_zero,
+    yd__cpu_mark,
+    yd__cpu_reached,
+    yd__cpu_wait,
+    yd__cpu_replay,
+    yd__cpu_do_nothing,
+    yd__cpu_all_reduce,
+    yd__cpu_all_reduce,
+    yd__cpu_do_nothing,
+    yd__cpu_render,
+    yd__cpu_packed_bytes,
+    yd__cpu_pack,
+    yd__cpu_conv_workspace,
+    yd__cpu_conv_forward,
+    yd__cpu_conv_backward_data,
+    yd__cpu_conv_backward_weights,
+    yd__cpu_bn_fold,
+    yd__cpu_bn_forward,
+    yd__cpu_bn_backward_sums,
+    yd__cpu_bn_backward,
+    yd__cpu_max_pool_forward,
+    yd__cpu_max_pool_backward,
+    yd__cpu_upsample_forward,
+    yd__cpu_upsample_backward,
+    yd__cpu_focus_forward,
+    yd__cpu_focus_backward,
+    yd__cpu_zero_view,
+    yd__cpu_loss_workspace,
+    yd__cpu_loss_count,
+    yd__cpu_loss,
+    yd__cpu_decode,
+    yd__cpu_clip,
+    yd__cpu_update,
+    yd__cpu_ema,
+    yd__cpu_settle,
+    yd__cpu_scale,
+};
+
+static yd_status yd__cpu_pick_kernels(const char *name, const yd__cpu_kernels **kernels,
+                                      yd_error *err)
+{
+    const yd__cpu_kernels *fastest_first[] = {yd__cpu_kernels_avx512(), yd__cpu_kernels_avx2(),
+                                              yd__cpu_kernels_neon(), yd__cpu_kernels_plain()};
+    char names[64] = "";
+    for (int i = 0; i < YD__COUNT(fastest_first); i++) {
+        *kernels = fastest_first[i];
+        if (!*kernels) continue;
+        if (!name || strcmp(name, (*kernels)->name) == 0) return YD_OK;
+        size_t used = strlen(names);
+        yd__format(names + used, sizeof names - used, "%s%s", used ? ", " : "", (*kernels)->name);
+    }
+    return YD__FAIL(err, YD_ERR_ARG, "this processor has no '%s' kernels; it has %s", name, names);
+}
+
+yd_status yd__cpu_open(const yd__device_settings *settings, yd__device **device, yd_error *err)
+{
+    const yd__cpu_kernels *kernels = NULL;
+    YD__TRY(yd__cpu_pick_kernels(settings->kernels, &kernels, err));
+    yd__cpu *cpu = YD__NEW(yd__cpu, 1);
+    if (!cpu) return YD__FAIL_MEMORY(err);
+    yd_status status = yd__pool_create(settings->threads, &cpu->pool, err);
+    if (status != YD_OK) {
+        yd__free(cpu);
+        return status;
+    }
+    int threads = yd__pool_size(cpu->pool);
+    cpu->kernels = kernels;
+    cpu->settings = *settings;
+    cpu->device.ops = &yd__cpu_backend;
+    cpu->device.precision = YD__PRECISION_FP32;
+    cpu->device.image_pitch = YD__IMAGE_CHANNELS;
+    cpu->device.element_bytes = sizeof(float);
+    cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;
+    cpu->device.lavish_bytes = YD__CPU_LAVISH_BYTES;
+    yd__format(cpu->device.description, sizeof cpu->device.description, "CPU (%s, %d thread%s)",
+               kernels->name, threads, yd__plural(threads));
+    *device = &cpu->device;
+    return YD_OK;
+}
+
+static void yd__cpu_saturate(void *context, int task, int thread)
+{
+    (void)thread;
+    ((const yd__cpu *)context)->kernels->saturate(YD__CPU_PEAK_ROUNDS, (float)(task + 1));
+}
+
+double yd__cpu_peak(yd__device *device)
+{
+    if (device->ops != &yd__cpu_backend) return 0;
+    yd__cpu *cpu = yd__cpu_of(device);
+    const int tasks = 64 * yd__pool_size(cpu->pool);
+    const double operations =
+        2.0 * (int)YD__TALLEST_TILE * cpu->kernels->lanes * (int)YD__CPU_PEAK_ROUNDS * tasks;
+    double peak = 0;
+    for (int trial = 0; trial < 10; trial++) {
+        const double started = yd__seconds();
+        yd__pool_run(cpu->pool, tasks, yd__cpu_saturate, cpu);
+        const double rate = operations / (yd__seconds() - started);
+        peak = YD__MAX(peak, rate);
+    }
+    return peak;
+}

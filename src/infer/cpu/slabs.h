@@ -1,0 +1,90 @@
+/* How the ops cut pixels into tasks. A slab is a run of whole blocks. The number of slabs follows
+ * from shapes alone, and their partial sums are added in order, so no sum depends on the threads.
+ */
+#ifndef YD__INFER_CPU_SLABS_H
+#define YD__INFER_CPU_SLABS_H
+
+#include "infer/backend.h"
+#include "infer/cpu/kernels.h"
+
+enum { YD__MAX_SLABS = 256 };
+
+static inline float *yd__view_at(const yd__view *view, size_t pixel, int channel)
+{
+    return (float *)view->data + pixel * view->pitch + channel;
+}
+
+/* Absent if the view is. */
+static inline yd__strip yd__view_strip(const yd__view *view, size_t pixel, int channel)
+{
+    yd__strip strip = {NULL, (size_t)view->pitch};
+    if (view->data) strip.data = yd__view_at(view, pixel, channel);
+    return strip;
+}
+
+static inline int yd__slab_count(size_t pixels)
+{
+    return (int)YD__MIN(YD__CEIL_DIV(pixels, YD__BLOCK_PIXELS), (size_t)YD__MAX_SLABS);
+}
+
+/* The first pixel of a slab; that of slab `slabs` is the end. */
+static inline size_t yd__slab_start(size_t pixels, int slab, int slabs)
+{
+    size_t start = YD__CEIL_DIV(pixels, YD__BLOCK_PIXELS) * slab / slabs * YD__BLOCK_PIXELS;
+    return YD__MIN(start, pixels);
+}
+
+static inline int yd__block_pixels(size_t start, size_t end)
+{
+    return (int)YD__MIN(end - start, (size_t)YD__BLOCK_PIXELS);
+}
+
+/* The channels [first, end). */
+typedef struct yd__span {
+    int first, end;
+} yd__span;
+
+/* One of `parts` even runs of whole panels. */
+static inline yd__span yd__panel_part(const yd__cpu_kernels *kernels, int channels, int part,
+                                      int parts)
+{
+    const int wide = kernels->panel_width, panels = YD__CEIL_DIV(channels, wide);
+    const yd__span span = {panels * part / parts * wide,
+                           YD__MIN(panels * (part + 1) / parts * wide, channels)};
+    return span;
+}
+
+/* About how many tiles a product takes. */
+static inline int yd__product_tiles(const yd__cpu_kernels *kernels, int rows, yd__span columns)
+{
+    const int width = columns.end - columns.first;
+    if (2 * width <= kernels->panel_width) return YD__CEIL_DIV(rows, YD__TALLEST_TILE);
+    return YD__CEIL_DIV(rows, YD__TALLEST_TILE / 2) * YD__CEIL_DIV(width, kernels->panel_width);
+}
+
+/* A pass moves through a view at an even pace. This is the part of it that comes `lead` rows after
+ * its block [first, first + count) of `cells`, which takes about `tiles` tiles of a product. */
+static inline yd__lookahead yd__lookahead_of(const yd__view *view, yd__span channels, int lead,
+                                             size_t first, int count, size_t cells, int tiles)
+{
+    const size_t pixels = yd__view_pixels(view);
+    const double pace = (double)pixels / (double)cells;
+    const size_t start = (size_t)((double)(first + count) * pace) + (size_t)lead * view->w;
+    yd__lookahead ahead = YD__ZERO;
+    if (start >= pixels || view->c < YD__LINE_FLOATS) return ahead;
+    ahead.strip = yd__view_strip(view, start, channels.first);
+    ahead.channels = channels.end - channels.first;
+    ahead.pixels = (int)(count * pace);
+    ahead.rate = YD__CEIL_DIV(ahead.pixels << 8, YD__MAX(tiles, 1));
+    return ahead;
+}
+
+/* `partials` is [slab][count]. */
+static inline void yd__slab_totals(const double *partials, int slabs, int count, double *totals)
+{
+    for (int i = 0; i < count; i++) totals[i] = 0;
+    for (int slab = 0; slab < slabs; slab++, partials += count)
+        for (int i = 0; i < count; i++) totals[i] += partials[i];
+}
+
+#endif

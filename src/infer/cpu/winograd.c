@@ -1,0 +1,195 @@
+/* A tiled convolution's forward pass and data gradient, which is the convolution by the mirrored
+ * filters. Packed weights are the forward pass's matrices, then the gradient's, each in panels. */
+#include "infer/cpu/winograd.h"
+
+#include "infer/cpu/epilogue.h"
+
+#include <string.h>
+
+enum {
+    /* Blocks are made of whole runs, which fill the kernels' registers. */
+    YD__WINOGRAD_RUN = 6,
+    /* A block's two stores should stay in the second-level cache, but if they cannot, many tiles
+     * should share each pass over the weights. */
+    YD__WINOGRAD_CACHED_FLOATS = 64 << 10,
+    YD__WINOGRAD_LEAST_RUNS = 2,
+    YD__WINOGRAD_STREAMING_RUNS = 8
+};
+
+size_t yd__winograd_packed_bytes(const yd__conv *conv)
+{
+    return 2 * yd__winograd_pass_floats(conv) * sizeof(float);
+}
+
+typedef struct yd__winograd_packing {
+    const yd__cpu_kernels *kernels;
+    const yd__conv *conv;
+    bool backward;
+    const float *weights;
+    float *packed;
+} yd__winograd_packing;
+
+static void yd__winograd_pack_panel(void *context, int panel, int thread)
+{
+    enum { TAPS = YD__WINOGRAD_TAPS * YD__WINOGRAD_TAPS };
+    const yd__winograd_packing *job = (const yd__winograd_packing *)context;
+    const size_t in = (size_t)job->conv->in_channels, out = (size_t)job->conv->out_channels;
+    const size_t depth = job->backward ? out : in, columns = job->backward ? in : out;
+    const size_t first = (size_t)panel * job->kernels->panel_width;
+    const size_t width = YD__MIN(columns - first, (size_t)job->kernels->panel_width);
+    const yd__winograd_kind kind = yd__winograd_kind_of(job->conv, job->backward);
+    const int side = yd__winograd_schemes[kind].weights;
+    float taps[TAPS][YD__WIDEST_PANEL], *from[TAPS], *to[YD__WINOGRAD_AREA];
+    (void)thread;
+    for (int tap = 0; tap < TAPS; tap++) from[tap] = taps[job->backward ? TAPS - 1 - tap : tap];
+    for (int matrix = 0; matrix < side * side; matrix++)
+        to[matrix] = job->packed + (matrix * columns + first) * depth;
+
+    for (size_t k = 0; k < depth; k++) {
+        for (size_t c = 0; c < width; c++) {
+            const size_t filter = job->backward ? k * in + first + c : (first + c) * in + k;
+            for (int tap = 0; tap < TAPS; tap++) taps[tap][c] = job->weights[filter * TAPS + tap];
+        }
+        const yd__transform work = {from, to, 0, k * width, (int)width, false};
+        job->kernels->transform(kind, YD__WINOGRAD_FILTER, &work);
+    }
+}
+
+void yd__winograd_pack(yd__cpu *cpu, const yd__conv *conv, const float *weights, bool backward,
+                       float *packed)
+{
+    const int wide = cpu->kernels->panel_width;
+    yd__winograd_packing job = {cpu->kernels, conv, false, weights, packed};
+    yd__pool_run(cpu->pool, YD__CEIL_DIV(conv->out_channels, wide), yd__winograd_pack_panel, &job);
+    if (!backward) return;
+    job.backward = true;
+    job.packed += yd__winograd_pass_floats(conv);
+    yd__pool_run(cpu->pool, YD__CEIL_DIV(conv->in_channels, wide), yd__winograd_pack_panel, &job);
+}
+
+typedef struct yd__winograd_job {
+    const yd__conv_op *op;
+    bool backward;
+    yd__tiling tiling;
+    int block_tiles;      /* at most */
+    size_t thread_floats; /* the workspace is each thread's two stores, then BN's partial sums */
+    size_t blocks;
+    int slabs, parts;
+    const float *weights;
+    double *partials;
+} yd__winograd_job;
+
+static yd__winograd_job yd__winograd_shape(const yd__cpu *cpu, const yd__conv_op *op, bool backward)
+{
+    yd__winograd_job job = YD__ZERO;
+    job.op = op;
+    job.backward = backward;
+    job.tiling = yd__tiling_of(cpu, op, backward);
+    const yd__tiling *tiling = &job.tiling;
+    const int run_floats = YD__WINOGRAD_RUN * tiling->places * (op->x.c + op->y.c);
+    const int cached =
+        YD__MIN(YD__WINOGRAD_CACHED_FLOATS / run_floats, YD__WINOGRAD_STREAMING_RUNS);
+    const int runs = cached >= YD__WINOGRAD_LEAST_RUNS ? cached & ~1 : YD__WINOGRAD_STREAMING_RUNS;
+    job.block_tiles = runs * YD__WINOGRAD_RUN;
+    job.thread_floats = yd__tile_store_floats(tiling, job.block_tiles, op->x.c) +
+                        yd__tile_store_floats(tiling, job.block_tiles, op->y.c);
+    job.blocks = YD__CEIL_DIV(tiling->count, (size_t)job.block_tiles);
+    job.slabs = (int)YD__MIN(job.blocks, (size_t)YD__MAX_SLABS);
+    return job;
+}
+
+size_t yd__winograd_workspace(const yd__cpu *cpu, const yd__conv_op *op, bool backward)
+{
+    const yd__winograd_job job = yd__winograd_shape(cpu, op, false);
+    const size_t bytes = yd__pool_size(cpu->pool) * job.thread_floats * sizeof(float) +
+                         (size_t)job.slabs * 2 * op->y.c * sizeof(double);
+    /* The data gradient's stores are as large, since it has as many places. */
+    const size_t gradient = backward ? yd__winograd_gradient_workspace(cpu, op) : 0;
+    return YD__MAX(bytes, gradient);
+}
+
+/* The blocks share the runs evenly. */
+static size_t yd__winograd_block_start(const yd__winograd_job *job, size_t block)
+{
+    const size_t runs = YD__CEIL_DIV(job->tiling.count, YD__WINOGRAD_RUN);
+    return YD__MIN(runs * block / job->blocks * YD__WINOGRAD_RUN, job->tiling.count);
+}
+
+/* The epilogue, on each row of pixels of the tiles [tile, end). */
+static void yd__winograd_finish(const yd__winograd_job *job, int slab, size_t tile, size_t end,
+                                yd__span channels)
+{
+    const yd__tiling *tiling = &job->tiling;
+    const yd__view *y = &tiling->target;
+    const int side = tiling->scheme->outputs;
+    for (int run = 0; tile < end; tile += run) {
+        const size_t line = tile / tiling->columns, image = line / tiling->rows;
+        const int column = (int)(tile % tiling->columns), top = (int)(line % tiling->rows) * side;
+        run = YD__MIN((int)(end - tile), tiling->columns - column);
+        const int pixels = YD__MIN(run * side, y->w - column * side);
+        for (int row = top; row < YD__MIN(top + side, y->h); row++)
+            yd__conv_epilogue(tiling->kernels, job->op, job->partials, slab,
+                              (image * y->h + row) * y->w + (size_t)column * side, pixels,
+                              channels);
+    }
+}
+
+static void yd__winograd_multiply(const yd__winograd_job *job, const yd__tile_store *sources,
+                                  const yd__tile_store *products, int count, int channel,
+                                  yd__lookahead *ahead)
+{
+    const yd__tiling *tiling = &job->tiling;
+    const int wide = tiling->kernels->panel_width;
+    const float *starts[YD__BLOCK_PIXELS];
+    float *targets[YD__BLOCK_PIXELS];
+    for (int place = 0; place < tiling->places; place++) {
+        yd__patches patches = yd__tile_store_patches(sources, place, count, starts);
+        patches.ahead = ahead;
+        const size_t column = yd__tiling_weights_of(tiling, place) * tiling->target.c + channel;
+        for (int tile = 0; tile < count; tile++)
+            targets[tile] = products->places[place] + (size_t)tile * products->channels;
+        for (int c = 0; c < products->channels; c += wide)
+            tiling->kernels->multiply(&patches, job->weights + (column + c) * patches.depth,
+                                      YD__MIN(products->channels - c, wide), targets, c, false);
+    }
+}
+
+static void yd__winograd_task(void *context, int task, int thread)
+{
+    const yd__winograd_job *job = (const yd__winograd_job *)context;
+    const yd__tiling *tiling = &job->tiling;
+    const int slab = task / job->parts;
+    const yd__span part =
+        yd__panel_part(tiling->kernels, tiling->target.c, task % job->parts, job->parts);
+    float *memory = (float *)job->op->workspace + thread * job->thread_floats;
+    const yd__tile_store sources =
+        yd__tile_store_at(tiling, job->block_tiles, tiling->source.c, &memory);
+    const yd__tile_store products =
+        yd__tile_store_at(tiling, job->block_tiles, part.end - part.first, &memory);
+
+    for (size_t block = job->blocks * slab / job->slabs;
+         block < job->blocks * (slab + 1) / job->slabs; block++) {
+        const size_t first = yd__winograd_block_start(job, block);
+        const int count = (int)(yd__winograd_block_start(job, block + 1) - first);
+        yd__tiling_read_source(tiling, first, count, &sources);
+        yd__lookahead ahead[2];
+        yd__tiling_look_ahead(tiling, first, count, part, count, ahead);
+        yd__winograd_multiply(job, &sources, &products, count, part.first, ahead);
+        yd__tiling_write_target(tiling, first, count, &products, part.first,
+                                job->backward && job->op->accumulate);
+        if (!job->backward) yd__winograd_finish(job, slab, first, first + count, part);
+    }
+}
+
+void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward)
+{
+    yd__winograd_job job = yd__winograd_shape(cpu, op, backward);
+    const bool sums = !backward && op->sums;
+    job.parts = yd__tiling_parts(cpu, &job.tiling, job.slabs);
+    job.weights = (const float *)op->packed + (backward ? yd__winograd_pass_floats(&op->conv) : 0);
+    job.partials =
+        (double *)(void *)((float *)op->workspace + yd__pool_size(cpu->pool) * job.thread_floats);
+    if (sums) memset(job.partials, 0, (size_t)job.slabs * 2 * op->y.c * sizeof(double));
+    yd__pool_run(cpu->pool, job.slabs * job.parts, yd__winograd_task, &job);
+    if (sums) yd__slab_totals(job.partials, job.slabs, 2 * op->y.c, op->sums);
+}

@@ -1,0 +1,14 @@
+/* What detect's options mean for a detector. */
+#ifndef YD__INFER_DETECT_DETECT_SETTINGS_H
+#define YD__INFER_DETECT_DETECT_SETTINGS_H
+
+#include "infer/detect/detector.h"
+#include "infer/detect/weights.h"
+
+/* Fills all but `most_pictures` and `pool`, and rounds --imgsz up to what the weights take. The
+ * settings point into `weights` and `arena`. */
+YD__SHARED yd_status yd__detect_settings(yd__options *options, const yd__weights *weights,
+                                         yd__arena *arena, const yd__log *log,
+                                         yd__detector_settings *settings, yd_error *err);
+
+#endif

@@ -1,0 +1,42 @@
+/* Finds the objects in pictures, as YOLOv5's detect does. It involves no other rank. */
+#ifndef YD__INFER_DETECT_DETECTOR_H
+#define YD__INFER_DETECT_DETECTOR_H
+
+#include "base/pool.h"
+#include "infer/detect/nms.h"
+#include "infer/detect/predictor.h"
+#include "infer/image/picture.h"
+
+typedef struct yd__detector yd__detector;
+
+/* What these point to must outlive the detector. */
+typedef struct yd__detector_settings {
+    yd__ensemble ensemble;
+    yd__size size; /* the largest input: multiples of the ensemble's grid */
+    yd__nms_settings nms;
+    int most_pictures; /* in one run */
+    yd__pool *pool;
+} yd__detector_settings;
+
+/* Seconds for one picture. */
+typedef struct yd__detect_time {
+    double preparing, inference, nms;
+} yd__detect_time;
+
+/* What was found in one picture. It does not depend on the others of the run. */
+typedef struct yd__sighting {
+    yd__size input;                  /* what the network saw */
+    const yd__detection *detections; /* best first, in whole pixels of the picture */
+    int count;
+    yd__detect_time time;
+} yd__sighting;
+
+YD__SHARED yd_status yd__detector_create(yd__device *device, const yd__detector_settings *settings,
+                                         yd__detector **detector, yd_error *err);
+YD__SHARED void yd__detector_destroy(yd__detector *detector); /* accepts NULL */
+
+/* Fills a sighting for each picture, valid until the next run. One without pixels has nothing. */
+YD__SHARED yd_status yd__detector_run(yd__detector *detector, const yd__picture *pictures,
+                                      int count, yd__sighting *sightings, yd_error *err);
+
+#endif

@@ -1,0 +1,59 @@
+/* From a batch to the rows that NMS takes, for val and detect alike. The rows of several models,
+ * and of --augment's three views of an image, are pooled. */
+#ifndef YD__INFER_DETECT_PREDICTOR_H
+#define YD__INFER_DETECT_PREDICTOR_H
+
+#include "infer/model/net.h"
+
+/* One model of an ensemble, on the device. */
+typedef struct yd__ensemble_member {
+    const yd__model *model;
+    yd__net *net;
+    float *values;
+} yd__ensemble_member;
+
+/* Models with one class count, and how they look at an image. It owns nothing. */
+typedef struct yd__ensemble {
+    const yd__ensemble_member *members;
+    int count;
+    bool augment;
+} yd__ensemble;
+
+static inline int yd__ensemble_classes(const yd__ensemble *ensemble)
+{
+    return ensemble->members[0].model->class_count;
+}
+
+/* The sides of its images are multiples of this. */
+YD__SHARED int yd__ensemble_grid(const yd__ensemble *ensemble);
+
+/* The heads for an input of this shape, without their data. */
+YD__SHARED yd__heads yd__head_shapes(const yd__model *model, int height, int width);
+
+/* How many images of the shape, which has one, the device does best with at a time; at least 1.
+ * The nets must be prepared after it. */
+YD__SHARED yd_status yd__ensemble_chunk(const yd__ensemble *ensemble, const yd__device *device,
+                                        const yd__net_shape *shape, int *images, yd_error *err);
+
+/* The device memory that a predictor takes for each image of this shape. */
+YD__SHARED size_t yd__ensemble_rows_bytes(const yd__ensemble *ensemble, int height, int width);
+
+typedef struct yd__predictor yd__predictor;
+
+/* Loads the nets for inference. A batch will have up to `most_images`, whose
+ * yd__ensemble_rows_bytes should add up to `rows_bytes` at most; if not, the memory grows. */
+YD__SHARED yd_status yd__predictor_create(const yd__ensemble *ensemble, yd__device *device,
+                                          float threshold, int most_images, size_t rows_bytes,
+                                          yd__predictor **predictor, yd_error *err);
+YD__SHARED void yd__predictor_destroy(yd__predictor *predictor); /* waits; accepts NULL */
+
+/* Queues the device's work on a batch whose recipes do not warp. `shape` is what the nets are
+ * prepared for. The rows of the batch before stay valid until the next fetch. */
+YD__SHARED yd_status yd__predictor_queue(yd__predictor *predictor, const yd__net_shape *shape,
+                                         const yd__batch *batch, yd_error *err);
+/* Waits for the queued batch, and downloads the rows whose objectness passed the threshold. */
+YD__SHARED yd_status yd__predictor_fetch(yd__predictor *predictor, yd_error *err);
+/* An image's rows, in the batch's pixels, by member and then by view. Safe from any thread. */
+YD__SHARED const float *yd__predictor_rows(const yd__predictor *predictor, int image, int *count);
+
+#endif

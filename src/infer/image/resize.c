@@ -1,0 +1,196 @@
+#include "infer/image/resize.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Loops over whole blocks of a fixed length are those that compilers vectorise at -O2. */
+enum { YD__RESIZE_ONE = 2048, YD__RESIZE_BLOCK = 32 };
+
+yd__size yd__loaded_size(int width, int height, int image_size)
+{
+    /* The rounding error that sometimes adds a pixel is YOLOv5's too. */
+    double ratio = (double)image_size / YD__MAX(width, height);
+    yd__size size = {(int)ceil(width * ratio), (int)ceil(height * ratio)};
+    return size;
+}
+
+/* The two neighbours that make one output column or row. */
+typedef struct yd__resize_tap {
+    int32_t first, second;
+    int16_t first_weight, second_weight;
+} yd__resize_tap;
+
+static yd__resize_tap yd__resize_tap_at(int index, int from_side, int to_side, bool is_column)
+{
+    double scale = 1 / ((double)to_side / from_side), centre = (index + 0.5) * scale;
+    float position = (float)(centre - 0.5);
+    int first = (int)floorf(position);
+    float share = position - (float)first;
+    if (is_column && (first < 0 || first >= from_side - 1)) share = 0;
+    yd__resize_tap tap = {YD__MAX(first, 0), YD__MIN(first + 1, from_side - 1),
+                          (int16_t)lrintf((1 - share) * (float)YD__RESIZE_ONE),
+                          (int16_t)lrintf(share * (float)YD__RESIZE_ONE)};
+    return tap;
+}
+
+yd__window yd__resize_reach(yd__size from, yd__size size, yd__window window)
+{
+    const int left = yd__resize_tap_at(window.x, from.width, size.width, true).first;
+    const int top = yd__resize_tap_at(window.y, from.height, size.height, false).first;
+    const int right =
+        yd__resize_tap_at(window.x + window.width - 1, from.width, size.width, true).second;
+    const int bottom =
+        yd__resize_tap_at(window.y + window.height - 1, from.height, size.height, false).second;
+    const yd__window reach = {left, top, right + 1 - left, bottom + 1 - top};
+    return reach;
+}
+
+static void yd__resize_across(const uint8_t *__restrict row, const yd__resize_tap *__restrict taps,
+                              int count, int16_t *__restrict out)
+{
+    for (int x = 0; x < count; x++, out += 3) {
+        const uint8_t *a = row + (size_t)taps[x].first * 3, *b = row + (size_t)taps[x].second * 3;
+        int a_weight = taps[x].first_weight, b_weight = taps[x].second_weight;
+        out[0] = (int16_t)((a[0] * a_weight + b[0] * b_weight) >> 4);
+        out[1] = (int16_t)((a[1] * a_weight + b[1] * b_weight) >> 4);
+        out[2] = (int16_t)((a[2] * a_weight + b[2] * b_weight) >> 4);
+    }
+}
+
+static inline uint8_t yd__resize_blend(int16_t upper, int16_t lower, yd__resize_tap tap)
+{
+    int16_t a = (int16_t)((upper * tap.first_weight) >> 16);
+    int16_t b = (int16_t)((lower * tap.second_weight) >> 16);
+    return (uint8_t)((int16_t)(a + b + 2) >> 2);
+}
+
+static void yd__resize_down(const int16_t *__restrict upper, const int16_t *__restrict lower,
+                            yd__resize_tap tap, size_t count, uint8_t *__restrict out)
+{
+    size_t i = 0;
+    for (; i + YD__RESIZE_BLOCK <= count; i += YD__RESIZE_BLOCK)
+        for (size_t k = 0; k < YD__RESIZE_BLOCK; k++)
+            out[i + k] = yd__resize_blend(upper[i + k], lower[i + k], tap);
+    for (; i < count; i++) out[i] = yd__resize_blend(upper[i], lower[i], tap);
+}
+
+static yd_status yd__resize_bilinear(const yd__picture *picture, yd__size size, yd__window window,
+                                     uint8_t *out, yd_error *err)
+{
+    size_t count = (size_t)window.width * 3, pitch = (size_t)picture->size.width * 3;
+    yd__resize_tap *taps = YD__NEW(yd__resize_tap, window.width);
+    int16_t *rows = YD__NEW(int16_t, 2 * count); /* source row r, resized across, is in r % 2 */
+    if (!taps || !rows) {
+        yd__free(taps);
+        yd__free(rows);
+        return YD__FAIL_MEMORY(err);
+    }
+    for (int x = 0; x < window.width; x++)
+        taps[x] = yd__resize_tap_at(window.x + x, picture->size.width, size.width, true);
+    int held[2] = {-1, -1};
+    for (int y = 0; y < window.height; y++, out += count) {
+        yd__resize_tap tap =
+            yd__resize_tap_at(window.y + y, picture->size.height, size.height, false);
+        for (int row = tap.first; row <= tap.second; row++) {
+            if (held[row % 2] == row) continue;
+            yd__resize_across(picture->pixels + row * pitch, taps, window.width,
+                              rows + row % 2 * count);
+            held[row % 2] = row;
+        }
+        yd__resize_down(rows + tap.first % 2 * count, rows + tap.second % 2 * count, tap, count,
+                        out);
+    }
+    yd__free(taps);
+    yd__free(rows);
+    return YD_OK;
+}
+
+/* The source columns or rows under one output column or row. Only the outer two are cut. */
+typedef struct yd__resize_cell {
+    int first, last;
+    float first_weight, inner_weight, last_weight; /* the last is 0 when it is also the first */
+} yd__resize_cell;
+
+static yd__resize_cell yd__resize_cell_at(int index, int from_side, int to_side)
+{
+    /* In units of 1 / to_side of a source pixel, the edges are whole numbers. */
+    int64_t start = (int64_t)index * from_side, end = start + from_side;
+    int64_t first = start / to_side, last = (end - 1) / to_side;
+    float total = (float)from_side;
+    yd__resize_cell cell = {
+        (int)first, (int)last, (float)(YD__MIN((first + 1) * to_side, end) - start) / total,
+        (float)to_side / total, last > first ? (float)(end - last * to_side) / total : 0};
+    return cell;
+}
+
+static void yd__resize_add_row(const uint8_t *__restrict row, float weight, size_t count,
+                               float *__restrict sums)
+{
+    size_t i = 0;
+    for (; i + YD__RESIZE_BLOCK <= count; i += YD__RESIZE_BLOCK)
+        for (size_t k = 0; k < YD__RESIZE_BLOCK; k++) sums[i + k] += (float)row[i + k] * weight;
+    for (; i < count; i++) sums[i] += (float)row[i] * weight;
+}
+
+static void yd__resize_average_across(const float *sums, const yd__resize_cell *cells, int count,
+                                      uint8_t *__restrict out)
+{
+    for (const yd__resize_cell *cell = cells; cell < cells + count; cell++, out += 3) {
+        const float *first = sums + (size_t)cell->first * 3, *last = sums + (size_t)cell->last * 3;
+        for (int k = 0; k < 3; k++) {
+            float inner = 0;
+            for (const float *at = first + 3; at < last; at += 3) inner += at[k];
+            float mean = first[k] * cell->first_weight + inner * cell->inner_weight +
+                         last[k] * cell->last_weight;
+            int rounded = (int)(mean + 0.5F); /* NOLINT(bugprone-incorrect-roundings): not < 0 */
+            out[k] = (uint8_t)YD__MIN(rounded, 255);
+        }
+    }
+}
+
+static yd_status yd__resize_area(const yd__picture *picture, yd__size size, yd__window window,
+                                 uint8_t *out, yd_error *err)
+{
+    size_t pitch = (size_t)picture->size.width * 3;
+    yd__resize_cell *cells = YD__NEW(yd__resize_cell, window.width);
+    float *sums = YD__NEW(float, pitch);
+    if (!cells || !sums) {
+        yd__free(cells);
+        yd__free(sums);
+        return YD__FAIL_MEMORY(err);
+    }
+    for (int x = 0; x < window.width; x++)
+        cells[x] = yd__resize_cell_at(window.x + x, picture->size.width, size.width);
+    for (int y = 0; y < window.height; y++, out += (size_t)window.width * 3) {
+        yd__resize_cell cell = yd__resize_cell_at(window.y + y, picture->size.height, size.height);
+        memset(sums, 0, pitch * sizeof *sums);
+        for (int row = cell.first; row <= cell.last; row++) {
+            float weight = row == cell.first  ? cell.first_weight
+                           : row == cell.last ? cell.last_weight
+                                              : cell.inner_weight;
+            yd__resize_add_row(picture->pixels + row * pitch, weight, pitch, sums);
+        }
+        yd__resize_average_across(sums, cells, window.width, out);
+    }
+    yd__free(cells);
+    yd__free(sums);
+    return YD_OK;
+}
+
+yd_status yd__resize(const yd__picture *picture, yd__size size, yd__resize_filter filter,
+                     yd__window window, uint8_t *out, yd_error *err)
+{
+    yd__size from = picture->size;
+    if (from.width == size.width && from.height == size.height) {
+        size_t count = (size_t)window.width * 3;
+        for (int y = 0; y < window.height; y++)
+            memcpy(out + y * count,
+                   picture->pixels + ((size_t)(window.y + y) * from.width + window.x) * 3, count);
+        return YD_OK;
+    }
+    if (filter == YD__RESIZE_AREA && from.width >= size.width && from.height >= size.height)
+        return yd__resize_area(picture, size, window, out, err);
+    return yd__resize_bilinear(picture, size, window, out, err);
+}

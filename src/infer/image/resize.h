@@ -1,0 +1,24 @@
+/* Resizing, with OpenCV's arithmetic. */
+#ifndef YD__INFER_IMAGE_RESIZE_H
+#define YD__INFER_IMAGE_RESIZE_H
+
+#include "infer/image/picture.h"
+#include "infer/image/recipe.h"
+
+typedef enum yd__resize_filter {
+    YD__RESIZE_BILINEAR, /* 11-bit weights, and no anti-aliasing */
+    YD__RESIZE_AREA      /* when shrinking; enlarging is bilinear */
+} yd__resize_filter;
+
+/* The size at which an image is loaded: its longer side is `image_size`, or one more. */
+YD__SHARED yd__size yd__loaded_size(int width, int height, int image_size);
+
+/* All that bilinear resizing reads of the source for `window`. */
+YD__SHARED yd__window yd__resize_reach(yd__size from, yd__size size, yd__window window);
+
+/* Writes only `window` of the picture resized to `size`, as rows with no gaps. Its pixels do not
+ * depend on the window. */
+YD__SHARED yd_status yd__resize(const yd__picture *picture, yd__size size, yd__resize_filter filter,
+                                yd__window window, uint8_t *out, yd_error *err);
+
+#endif

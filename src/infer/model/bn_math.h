@@ -1,0 +1,86 @@
+/* BN's arithmetic on one channel, for every backend. */
+#ifndef YD__INFER_MODEL_BN_MATH_H
+#define YD__INFER_MODEL_BN_MATH_H
+
+#include "infer/backend.h"
+
+#include <math.h>
+
+typedef struct yd__bn_batch {
+    double mean, variance;
+    float inverse_deviation;
+} yd__bn_batch;
+
+/* The activation's input is u = z * scale + shift. */
+typedef struct yd__bn_affine {
+    float scale, shift;
+} yd__bn_affine;
+
+/* What reaches z's gradient through the statistics is (z - mean) * slope + offset. */
+typedef struct yd__bn_feedback {
+    float slope, offset;
+} yd__bn_feedback;
+
+YD__PORTABLE yd__bn_batch yd__bn_batch_of(const yd__bn_op *op, int c)
+{
+    yd__bn_batch batch;
+    batch.mean = op->sums[c] / op->count;
+    batch.variance = op->sums[op->z.c + c] / op->count - batch.mean * batch.mean;
+    if (batch.variance < 0) batch.variance = 0;
+    batch.inverse_deviation = (float)(1 / sqrt(batch.variance + YD__BN_EPSILON));
+    return batch;
+}
+
+YD__PORTABLE void yd__bn_blend(float *running, double batch)
+{
+    *running = (float)((1 - YD__BN_MOMENTUM) * *running + YD__BN_MOMENTUM * batch);
+}
+
+/* Writes the moments, and moves the running statistics unless an overflow would ruin them for good.
+ */
+YD__PORTABLE void yd__bn_keep(const yd__bn_op *op, int c, yd__bn_batch batch)
+{
+    op->moments[c] = (float)batch.mean;
+    op->moments[op->z.c + c] = batch.inverse_deviation;
+    if (!(fabs(op->sums[c]) + fabs(op->sums[op->z.c + c]) < (double)INFINITY)) return;
+    yd__bn_blend(&op->running_mean[c], batch.mean);
+    yd__bn_blend(&op->running_variance[c], batch.variance * op->count / fmax(op->count - 1, 1.0));
+}
+
+YD__PORTABLE yd__bn_affine yd__bn_affine_of(const yd__bn_op *op, int c, float mean,
+                                            float inverse_deviation)
+{
+    yd__bn_affine affine;
+    affine.scale = op->gain[c] * inverse_deviation;
+    affine.shift = op->bias[c] - mean * affine.scale;
+    return affine;
+}
+
+YD__PORTABLE yd__bn_affine yd__bn_kept_affine(const yd__bn_op *op, int c)
+{
+    return yd__bn_affine_of(op, c, op->moments[c], op->moments[op->z.c + c]);
+}
+
+YD__PORTABLE void yd__bn_fold_channel(const yd__bn_op *op, int c, float *scale_and_shift)
+{
+    float scale = op->gain[c] / sqrtf(op->running_variance[c] + (float)YD__BN_EPSILON);
+    scale_and_shift[c] = scale;
+    scale_and_shift[op->z.c + c] = op->bias[c] - op->running_mean[c] * scale;
+}
+
+/* Backward, `sums` has those of u's gradient, then those of that gradient times z - mean. */
+YD__PORTABLE void yd__bn_add_gradients(const yd__bn_op *op, int c)
+{
+    op->bias_gradient[c] += (float)op->sums[c];
+    op->gain_gradient[c] += (float)(op->sums[op->z.c + c] * op->moments[op->z.c + c]);
+}
+
+YD__PORTABLE yd__bn_feedback yd__bn_feedback_of(const yd__bn_op *op, int c, float scale)
+{
+    double inverse = op->moments[op->z.c + c], share = -scale / op->count;
+    yd__bn_feedback feedback = {(float)(share * inverse * inverse * op->sums[op->z.c + c]),
+                                (float)(share * op->sums[c])};
+    return feedback;
+}
+
+#endif

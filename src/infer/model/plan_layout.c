@@ -1,0 +1,172 @@
+/* Sizes a plan's blocks for one shape, and packs them into an arena. */
+#include "infer/model/plan.h"
+
+#include <stdlib.h>
+
+enum {
+    YD__LAYOUT_ALIGN = 256, /* of blocks, in bytes: what cuBLAS likes */
+    YD__LAYOUT_PITCH_ALIGN = 8
+};
+
+static int yd__layout_pitch(const yd__plan *plan, const yd__device *device, int owner)
+{
+    int channels = yd__model_channels(plan->model, owner);
+    return owner == 0 ? device->image_pitch : YD__ROUND_UP(channels, YD__LAYOUT_PITCH_ALIGN);
+}
+
+yd__view yd__plan_view(const yd__plan *plan, const yd__device *device, void *arena, int images,
+                       yd__block_kind kind, yd__place place)
+{
+    const yd__plan_tensor *owner = &plan->tensors[place.owner];
+    yd__view view = {NULL,         images,      owner->height,
+                     owner->width, place.count, yd__layout_pitch(plan, device, place.owner)};
+    if (arena && place.count > 0)
+        view.data =
+            (char *)arena + owner->blocks[kind].offset + place.first * device->element_bytes;
+    return view;
+}
+
+yd__heads yd__plan_heads(const yd__plan *plan, const yd__device *device, void *arena, int images)
+{
+    const yd__model *model = plan->model;
+    yd__heads heads = YD__ZERO;
+    heads.level_count = model->level_count;
+    heads.anchor_count = model->anchor_count;
+    heads.class_count = model->class_count;
+    for (int level = 0; level < model->level_count; level++) {
+        heads.strides[level] = model->strides[level];
+        heads.levels[level] = yd__plan_view(plan, device, arena, images, YD__BLOCK_VALUE,
+                                            plan->tensors[model->outputs[level]].place);
+    }
+    return heads;
+}
+
+static int yd__layout_side(const yd__node *node, int side)
+{
+    switch (node->kind) {
+    case YD__NODE_CONV: return yd__conv_output_side(&node->conv, side);
+    case YD__NODE_UPSAMPLE: return side * node->window;
+    case YD__NODE_FOCUS: return side % 2 == 0 ? side / 2 : 0;
+    default: return side;
+    }
+}
+
+static bool yd__layout_same_size(const yd__plan_tensor *a, const yd__plan_tensor *b)
+{
+    return a->height == b->height && a->width == b->width;
+}
+
+/* Returns the first layer whose sizes do not work out, or -1. */
+static int yd__layout_trace(yd__plan *plan, int height, int width)
+{
+    const yd__model *model = plan->model;
+    yd__plan_tensor *tensors = plan->tensors;
+    tensors[0].height = height;
+    tensors[0].width = width;
+    for (int index = 0; index < model->node_count; index++) {
+        const yd__node *node = &model->nodes[index];
+        yd__plan_tensor *output = &tensors[index + 1];
+        output->height = yd__layout_side(node, tensors[node->inputs[0]].height);
+        output->width = yd__layout_side(node, tensors[node->inputs[0]].width);
+        bool fits = output->height > 0 && output->width > 0;
+        for (int i = 1; i < node->input_count; i++)
+            fits &= yd__layout_same_size(output, &tensors[node->inputs[i]]);
+        if (node->kind == YD__NODE_CONV && node->residual >= 0)
+            fits &= yd__layout_same_size(output, &tensors[node->residual]);
+        if (!fits) return node->layer;
+    }
+    for (int level = 0; level < model->level_count; level++) {
+        const yd__plan_tensor *head = &tensors[model->outputs[level]];
+        if (head->height * model->strides[level] != height ||
+            head->width * model->strides[level] != width)
+            return model->layer_count - 1;
+    }
+    return -1;
+}
+
+static size_t yd__layout_block_bytes(const yd__plan *plan, const yd__device *device, int tensor,
+                                     int kind)
+{
+    const yd__plan_tensor *shape = &plan->tensors[tensor];
+    size_t pixels = (size_t)plan->images * shape->height * shape->width;
+    if (kind != YD__BLOCK_KEPT)
+        return pixels * yd__layout_pitch(plan, device, tensor) * device->element_bytes;
+    const yd__node *node = &plan->model->nodes[tensor - 1];
+    return (node->kind == YD__NODE_CONV ? 2 * sizeof(float) : pixels) * node->channels;
+}
+
+static int yd__layout_larger_first(const void *a, const void *b)
+{
+    const yd__block *first = *(yd__block *const *)a, *second = *(yd__block *const *)b;
+    if (first->bytes != second->bytes) return first->bytes > second->bytes ? -1 : 1;
+    return first < second ? -1 : first > second;
+}
+
+/* Gives each block, the largest first, the lowest gap that is free for all its life. The blocks
+ * already placed are kept in order of offset. Returns the end of the highest. */
+static size_t yd__layout_pack(yd__block **blocks, int count)
+{
+    size_t end = 0;
+    qsort(blocks, (size_t)count, sizeof(yd__block *), yd__layout_larger_first);
+    for (int placed = 0; placed < count; placed++) {
+        yd__block *block = blocks[placed];
+        block->offset = 0;
+        for (int i = 0; i < placed && blocks[i]->offset < block->offset + block->bytes; i++)
+            if (blocks[i]->first_step <= block->last_step &&
+                block->first_step <= blocks[i]->last_step)
+                block->offset = YD__MAX(block->offset, blocks[i]->offset + blocks[i]->bytes);
+        int at = placed;
+        for (; at > 0 && blocks[at - 1]->offset > block->offset; at--) blocks[at] = blocks[at - 1];
+        blocks[at] = block;
+        end = YD__MAX(end, block->offset + block->bytes);
+    }
+    return end;
+}
+
+static void yd__layout_add_scratch(yd__plan *plan, yd__device *device)
+{
+    yd__heads heads = yd__plan_heads(plan, device, NULL, plan->images);
+    size_t workspace = device->ops->loss_workspace(device, &heads), channels = 0;
+    for (const yd__step *step = plan->steps; step < plan->steps + plan->loss_step; step++) {
+        const yd__node *node = &plan->model->nodes[step->node];
+        if (node->kind != YD__NODE_CONV) continue;
+        yd__conv_op op = YD__ZERO;
+        op.conv = node->conv;
+        op.x = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->x);
+        op.y = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->y);
+        size_t needed = device->ops->conv_workspace(device, &op, plan->training);
+        workspace = YD__MAX(workspace, needed);
+        channels = YD__MAX(channels, (size_t)node->channels);
+    }
+    plan->sums_offset = plan->bytes;
+    plan->workspace_offset =
+        plan->sums_offset + YD__ROUND_UP(2 * channels * sizeof(double), YD__LAYOUT_ALIGN);
+    plan->bytes = plan->workspace_offset + workspace;
+}
+
+yd_status yd__plan_lay_out(yd__plan *plan, yd__device *device, int images, int height, int width,
+                           yd_error *err)
+{
+    int misfit = yd__layout_trace(plan, height, width), count = 0;
+    if (misfit >= 0)
+        return YD__FAIL(err, YD_ERR_INPUT,
+                        "layer %d of the model does not fit images of %dx%d; check the kernels, "
+                        "strides and padding up to it",
+                        misfit, width, height);
+    yd__block **blocks = YD__NEW(yd__block *, (plan->model->node_count + 1) * YD__BLOCK_KINDS);
+    if (!blocks) return YD__FAIL_MEMORY(err);
+    plan->images = images;
+    for (int tensor = 0; tensor <= plan->model->node_count; tensor++) {
+        for (int kind = 0; kind < YD__BLOCK_KINDS; kind++) {
+            yd__block *block = &plan->tensors[tensor].blocks[kind];
+            if (block->first_step < 0) continue;
+            size_t bytes = yd__layout_block_bytes(plan, device, tensor, kind);
+            block->bytes = YD__ROUND_UP(bytes, YD__LAYOUT_ALIGN);
+            blocks[count++] = block;
+        }
+    }
+    plan->bytes = yd__layout_pack(blocks, count);
+    yd__free(blocks);
+    yd__layout_add_scratch(plan, device);
+    return YD_OK;
+}

@@ -1,0 +1,65 @@
+/* How a checkpoint names the training state, for the files that write it and read it. */
+#ifndef YD__INFER_PT_CHECKPOINT_LAYOUT_H
+#define YD__INFER_PT_CHECKPOINT_LAYOUT_H
+
+#include "infer/pt/checkpoint.h"
+
+#include <stddef.h>
+
+enum { YD__STATE_GROUPS = 3 }; /* of the optimiser's parameters */
+
+typedef enum yd__state_type {
+    YD__STATE_BOOL,
+    YD__STATE_INT,
+    YD__STATE_INT64, /* a uint64_t is stored as the int64_t of the same bits */
+    YD__STATE_REAL,
+    YD__STATE_REALS_3
+} yd__state_type;
+
+/* The plain fields of the `yolodist` dict. The keys are part of the file format. */
+typedef struct yd__state_field {
+    const char *key;
+    yd__state_type type;
+    size_t offset;
+    int64_t least; /* of an integer */
+} yd__state_field;
+
+static const yd__state_field yd__state_fields[] = {
+    {"rates", YD__STATE_REALS_3, offsetof(yd__train_state, rates), 0},
+    {"initial_rate", YD__STATE_REAL, offsetof(yd__train_state, initial_rate), 0},
+    {"momentum", YD__STATE_REAL, offsetof(yd__train_state, momentum), 0},
+    {"weight_decay", YD__STATE_REAL, offsetof(yd__train_state, weight_decay), 0},
+    {"next_epoch", YD__STATE_INT, offsetof(yd__train_state, next_epoch), 0},
+    {"next_batch", YD__STATE_INT, offsetof(yd__train_state, next_batch), 0},
+    {"last_step", YD__STATE_INT64, offsetof(yd__train_state, last_step), -1},
+    {"ema_updates", YD__STATE_INT64, offsetof(yd__train_state, ema_updates), 0},
+    {"optimizer_updates", YD__STATE_INT64, offsetof(yd__train_state, optimizer_updates), 0},
+    {"batches_tracked", YD__STATE_INT64, offsetof(yd__train_state, batches_tracked), 0},
+    {"scales_loss", YD__STATE_BOOL, offsetof(yd__train_state, scales_loss), 0},
+    {"loss_scale", YD__STATE_REAL, offsetof(yd__train_state, loss_scale), 0},
+    {"clean_steps", YD__STATE_INT, offsetof(yd__train_state, clean_steps), 0},
+    {"loss_sums", YD__STATE_REALS_3, offsetof(yd__train_state, loss_sums), 0},
+    {"loss_batches", YD__STATE_INT, offsetof(yd__train_state, loss_batches), 0},
+    {"best_fitness", YD__STATE_REAL, offsetof(yd__train_state, best_fitness), 0},
+    {"stopping_fitness", YD__STATE_REAL, offsetof(yd__train_state, stopping_fitness), 0},
+    {"stopping_epoch", YD__STATE_INT, offsetof(yd__train_state, stopping_epoch), -1},
+    {"dataset_fingerprint", YD__STATE_INT64, offsetof(yd__train_state, dataset.hash), INT64_MIN},
+    {"world_size", YD__STATE_INT, offsetof(yd__train_state, world_size), 0},
+    {"finished", YD__STATE_BOOL, offsetof(yd__train_state, finished), 0},
+};
+
+/* In the order of yd__optimizer_kind. */
+static const struct {
+    const char *name, *first_moment, *second_moment;
+} yd__state_optimizers[] = {
+    {"SGD", "momentum_buffer", NULL},
+    {"Adam", "exp_avg", "exp_avg_sq"},
+    {"AdamW", "exp_avg", "exp_avg_sq"},
+};
+
+static inline bool yd__state_is_frozen(const yd__train_state *state, int layer)
+{
+    return state->frozen && state->frozen[layer];
+}
+
+#endif

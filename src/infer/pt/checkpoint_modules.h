@@ -1,0 +1,22 @@
+/* Between a model's module tree and its pickled form. */
+#ifndef YD__INFER_PT_CHECKPOINT_MODULES_H
+#define YD__INFER_PT_CHECKPOINT_MODULES_H
+
+#include "infer/model/module.h"
+#include "infer/pt/checkpoint.h"
+#include "infer/pt/tensor.h"
+
+/* The dotted Python class. */
+YD__SHARED const char *yd__checkpoint_class(const yd__module *module);
+
+/* An fp32 tensor over the entry's part of `values`. */
+YD__SHARED yd__value *yd__checkpoint_tensor(yd__arena *arena, const yd__entry *entry,
+                                            const float *values);
+
+/* The whole model as YOLOv5 unpickles it, to be stored in fp16. It points into `values` and
+ * `state`. If memory runs out, the arena fails. */
+YD__SHARED yd__value *yd__checkpoint_pickle_model(yd__arena *arena, const yd__model *model,
+                                                  const float *values,
+                                                  const yd__train_state *state);
+
+#endif

@@ -1,0 +1,64 @@
+#include "train/anchors.h"
+
+#include "base/text.h"
+#include "infer/pt/tensor.h"
+
+/* The first placeholder has no width. */
+static bool yd__anchors_are_real(const yd__model *model, const float *values)
+{
+    return values[model->sections[YD__SECTION_ANCHORS]] > 0;
+}
+
+static bool yd__anchors_take_written(const yd__model *model, float *values)
+{
+    const yd__value *levels = model->written_anchors;
+    const int per_level = 2 * model->anchor_count;
+    float pixels[2 * YD__MAX_LEVELS * YD__MAX_ANCHORS];
+    if (!yd__value_is_sequence(levels) || levels->count != model->level_count) return false;
+    for (int level = 0; level < levels->count; level++) {
+        const yd__value *sides = levels->items[level];
+        if (!yd__value_is_sequence(sides) || sides->count != per_level) return false;
+        for (int i = 0; i < per_level; i++) {
+            if (!yd__value_is_number(sides->items[i]) || !(sides->items[i]->real > 0)) return false;
+            pixels[level * per_level + i] = (float)sides->items[i]->real;
+        }
+    }
+    yd__model_set_anchors(model, pixels, values);
+    return true;
+}
+
+static bool yd__anchors_take_stored(const yd__model *model, const yd__checkpoint *weights,
+                                    float *values)
+{
+    const int shape[] = {model->level_count, model->anchor_count, 2};
+    const yd__value *buffers = yd__value_get(yd__checkpoint_head(weights), "_buffers");
+    const yd__tensor_data *stored =
+        yd__tensor_of_shape(yd__value_get(buffers, "anchors"), YD__COUNT(shape), shape);
+    if (stored) yd__tensor_to_floats(stored, values + model->sections[YD__SECTION_ANCHORS]);
+    return yd__anchors_are_real(model, values);
+}
+
+yd_status yd__anchors_replace_placeholders(const yd__model *model, const yd__options *options,
+                                           const yd__checkpoint *weights, const yd__log *log,
+                                           float *values, yd_error *err)
+{
+    if (yd__value_is_sequence(yd__value_get(model->yaml, "anchors")) ||
+        yd__anchors_are_real(model, values))
+        return YD_OK;
+    const int count = model->anchor_count;
+    const char *source = NULL;
+    if (*options->cfg && yd__anchors_take_written(model, values))
+        source = options->cfg;
+    else if (weights && yd__anchors_take_stored(model, weights, values))
+        source = weights->source;
+    if (!source)
+        return YD__FAIL(err, YD_ERR_ARG,
+                        "`anchors: %d` asks for %d anchor%s a level, but %s does not list that "
+                        "many, and --noautoanchor fits none; leave that flag out, or list them in "
+                        "the model's YAML",
+                        count, count, yd__plural(count),
+                        *options->cfg ? options->cfg : options->weights);
+    YD__INFO(log, "--noautoanchor fits no anchors for `anchors: %d`, so those of %s are used",
+             count, source);
+    return YD_OK;
+}

@@ -1,0 +1,245 @@
+/* The public trainer: train/trainer.h behind checks of when it may be called. */
+#include "base/api_status.h"
+#include "train/api.h"
+#include "train/api_dataset.h"
+#include "train/api_rank.h"
+#include "train/trainer.h"
+
+typedef struct yd__api_listener {
+    yd_trainer_callback callback;
+    void *user;
+} yd__api_listener;
+
+struct yd_trainer {
+    yd__api_rank rank;
+    yd_dataset *dataset; /* may be NULL */
+    yd__trainer run;
+    yd_progress progress;
+    yd__api_listener on_batch, on_epoch;
+    bool is_busy;   /* atomic */
+    bool has_ended; /* by a stop or a failure, which `end` tells of */
+    yd_error end;
+};
+
+static yd_losses yd__api_losses(const double terms[YD__LOSS_TERMS])
+{
+    const yd_losses losses = {terms[YD__LOSS_BOX], terms[YD__LOSS_OBJECT], terms[YD__LOSS_CLASS]};
+    return losses;
+}
+
+static void yd__api_trainer_refresh(yd_trainer *trainer)
+{
+    const yd__trainer *run = &trainer->run;
+    yd_progress *progress = &trainer->progress;
+    progress->folder = run->folder;
+    progress->epoch = run->state.next_epoch;
+    progress->batch = run->epoch.is_open ? run->epoch.collected : run->state.next_batch;
+
+    yd__result_row row = YD__ZERO;
+    if (progress->epoch > 0) row = run->rows[progress->epoch - 1];
+    progress->learning_rate = row.rates[YD__SECTION_WEIGHTS];
+    if (progress->batch > 0) {
+        const int64_t latest = (int64_t)progress->epoch * progress->batches + progress->batch - 1;
+        progress->learning_rate =
+            yd__schedule_at(&run->schedule, latest).rates[YD__SECTION_WEIGHTS];
+        for (int term = 0; term < YD__LOSS_TERMS; term++)
+            row.train_loss[term] = yd__trainer_mean_loss(run, term);
+    }
+    const yd_scores scores = {row.precision, row.recall, row.map50, row.map50_95};
+    progress->train_loss = yd__api_losses(row.train_loss);
+    progress->val_loss = yd__api_losses(row.val_loss);
+    progress->scores = scores;
+}
+
+static void yd__api_trainer_tell(yd_trainer *trainer, const yd__api_listener *listener)
+{
+    yd__api_trainer_refresh(trainer);
+    listener->callback(listener->user, trainer, &trainer->progress);
+}
+
+static void yd__api_trainer_on_batch(void *user)
+{
+    yd__api_trainer_tell((yd_trainer *)user, &((yd_trainer *)user)->on_batch);
+}
+
+static void yd__api_trainer_on_epoch(void *user)
+{
+    yd__api_trainer_tell((yd_trainer *)user, &((yd_trainer *)user)->on_epoch);
+}
+
+static yd_status yd__api_trainer_use_dataset(yd_trainer *trainer, yd_dataset *dataset,
+                                             yd_error *err)
+{
+    yd__options *options = &trainer->rank.options;
+    if (yd__options_given(options, "data"))
+        return YD__FAIL(err, YD_ERR_ARG, "give --data or a dataset in memory, not both");
+    yd__api_dataset_retain(dataset);
+    trainer->dataset = dataset;
+    options->held_data = &dataset->held;
+    options->data = YD__HELD_NAME;
+    return YD_OK;
+}
+
+static yd_status yd__api_trainer_open(yd_trainer *trainer, const yd_options *options,
+                                      yd_dataset *dataset, yd_error *err)
+{
+    const yd__session *session = &trainer->rank.session;
+    yd__trainer *run = &trainer->run;
+    YD__TRY(yd__api_rank_open(&trainer->rank, options, YD_FOR_TRAINER, err));
+    if (dataset) YD__TRY(yd__api_trainer_use_dataset(trainer, dataset, err));
+    YD__TRY(yd__trainer_open(run, session, &trainer->rank.options, err));
+    YD__TRY(yd__group_barrier(session->group, err)); /* rank 0 may yet fail to make the folder */
+    run->observer.user = trainer;
+    yd_progress *progress = &trainer->progress;
+    progress->size = sizeof *progress;
+    progress->rank = yd__group_rank(session->group);
+    progress->world_size = yd__group_size(session->group);
+    progress->finished = run->state.finished;
+    progress->epochs = run->options.epochs;
+    progress->batches = run->schedule.epoch_batches;
+    yd__api_trainer_refresh(trainer);
+    return YD_OK;
+}
+
+yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset, yd_trainer **trainer,
+                            yd_error *error)
+{
+    YD__API_NEED(trainer);
+    *trainer = NULL;
+    YD__API_NEED(options);
+    yd_trainer *made = YD__NEW(yd_trainer, 1);
+    if (!made) return YD__API_FAIL_MEMORY(error);
+    yd_error why;
+    const yd_status status = yd__api_trainer_open(made, options, dataset, &why);
+    yd__session_share_failure(&made->rank.session, status, &why);
+    if (status == YD_OK)
+        *trainer = made;
+    else
+        yd_trainer_destroy(made);
+    return yd__api_report(status, &why, error);
+}
+
+void yd_trainer_destroy(yd_trainer *trainer)
+{
+    if (!trainer) return;
+    yd__session_select(&trainer->rank.session);
+    yd__trainer_close(&trainer->run);
+    yd__api_rank_close(&trainer->rank);
+    yd_dataset_destroy(trainer->dataset);
+    yd__free(trainer);
+}
+
+/* Succeeds if the caller may work on the run, and must then call yd__api_trainer_leave. */
+static yd_status yd__api_trainer_enter(yd_trainer *trainer, const char *call, yd_error *error)
+{
+    if (__atomic_exchange_n(&trainer->is_busy, true, __ATOMIC_ACQUIRE))
+        return yd__api_fail(error, YD_ERR_STATE,
+                            "%s: the trainer is busy; a callback or another thread may only ask it "
+                            "to stop",
+                            call);
+    yd__session_select(&trainer->rank.session);
+    if (!trainer->has_ended) return YD_OK;
+    __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
+    return yd__api_fail(error, YD_ERR_STATE, "%s: the trainer has ended: %s", call,
+                        trainer->end.text);
+}
+
+/* The message of a failure is in `end`. */
+static yd_status yd__api_trainer_leave(yd_trainer *trainer, yd_status status, yd_error *error)
+{
+    yd__session_share_failure(&trainer->rank.session, status, &trainer->end);
+    trainer->has_ended = status != YD_OK;
+    if (!trainer->has_ended) trainer->progress.finished = trainer->run.state.finished;
+    yd__api_trainer_refresh(trainer);
+    const yd_status result = yd__api_report(status, &trainer->end, error);
+    __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
+    return result;
+}
+
+/* No batch stays in flight, so that the progress does not depend on a device's timing. No rank
+ * takes the run for finished while rank 0 may yet fail to write it. */
+static yd_status yd__api_trainer_learn(yd__trainer *run, bool to_the_end, yd_error *err)
+{
+    if (run->state.finished) return YD_OK;
+    YD__TRY(to_the_end ? yd__trainer_fit(run, err) : yd__trainer_step(run, err));
+    YD__TRY(yd__trainer_collect_all(run, err));
+    return run->state.finished ? yd__group_barrier(run->session->group, err) : YD_OK;
+}
+
+yd_status yd_trainer_step(yd_trainer *trainer, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    return yd__api_trainer_leave(trainer,
+                                 yd__api_trainer_learn(&trainer->run, false, &trainer->end), error);
+}
+
+yd_status yd_trainer_fit(yd_trainer *trainer, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    return yd__api_trainer_leave(trainer, yd__api_trainer_learn(&trainer->run, true, &trainer->end),
+                                 error);
+}
+
+yd_status yd_trainer_validate(yd_trainer *trainer, yd_scores *scores, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    YD__API_NEED(scores);
+    yd__trainer *run = &trainer->run;
+    if (run->had_finished)
+        return yd__api_fail(
+            error, YD_ERR_STATE,
+            "%s: the run had finished before it was resumed, so no model is loaded; "
+            "its last scores are in yd_trainer_progress",
+            __func__);
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    yd__scores all = YD__ZERO;
+    const yd_status status = yd__trainer_validate_now(run, &all, &trainer->end);
+    const yd_scores measured = {all.precision, all.recall, all.map50, all.map50_95};
+    *scores = measured;
+    return yd__api_trainer_leave(trainer, yd__trainer_wind_up(run, status, &trainer->end), error);
+}
+
+yd_status yd_trainer_save(yd_trainer *trainer, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    yd__trainer *run = &trainer->run;
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    yd_status status = run->had_finished ? YD_OK : yd__trainer_save_now(run, &trainer->end);
+    if (status == YD_OK) status = yd__group_barrier(run->session->group, &trainer->end);
+    return yd__api_trainer_leave(trainer, status, error);
+}
+
+void yd_trainer_request_stop(yd_trainer *trainer)
+{
+    if (trainer) yd__api_rank_request_stop(&trainer->rank);
+}
+
+const yd_progress *yd_trainer_progress(const yd_trainer *trainer)
+{
+    return trainer ? &trainer->progress : NULL;
+}
+
+yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_trainer_callback callback,
+                                  void *user, yd_error *error)
+{
+    YD__API_NEED(trainer);
+    YD__API_RANGE(event, YD_EVENT_BATCH, YD_EVENT_EPOCH);
+    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
+    if (entered != YD_OK) return entered;
+    const yd__api_listener listener = {callback, user};
+    yd__trainer_observer *observer = &trainer->run.observer;
+    if (event == YD_EVENT_BATCH) {
+        trainer->on_batch = listener;
+        observer->on_batch = callback ? yd__api_trainer_on_batch : NULL;
+    } else {
+        trainer->on_epoch = listener;
+        observer->on_epoch = callback ? yd__api_trainer_on_epoch : NULL;
+    }
+    return yd__api_trainer_leave(trainer, YD_OK, error);
+}

@@ -1,0 +1,26 @@
+/* Sums the gradients over the ranks in pieces, while the backward pass works on earlier layers.
+ * The pieces depend only on the model and its frozen layers, so all ranks cut alike. */
+#ifndef YD__TRAIN_BUCKETS_H
+#define YD__TRAIN_BUCKETS_H
+
+#include "infer/backend.h"
+#include "infer/model/model.h"
+
+typedef struct yd__buckets {
+    const yd__model *model;
+    const bool *frozen;
+    yd__device *device;
+    float *gradients;
+    int entries_left;  /* the later ones have been taken */
+    size_t start, end; /* the weights that are whole, but not yet sent */
+} yd__buckets;
+
+/* `frozen` has one flag per layer, or is NULL. */
+YD__SHARED yd__buckets yd__buckets_begin(const yd__model *model, const bool *frozen,
+                                         yd__device *device, float *gradients);
+/* Tells that every op which adds to the gradients of the layers after `layer` is queued. */
+YD__SHARED void yd__buckets_reach(yd__buckets *buckets, int layer);
+/* Sends the rest. Later ops see all the sums. */
+YD__SHARED void yd__buckets_finish(yd__buckets *buckets);
+
+#endif

@@ -1,0 +1,243 @@
+/* Reading the training state back from a checkpoint. */
+#include "infer/pt/checkpoint_layout.h"
+
+#include "infer/pt/tensor.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+enum { YD__STATE_MAX_RESULTS = 1 << 20 };
+
+typedef struct yd__state_reader {
+    yd__checkpoint *checkpoint;
+    const yd__value *own;
+    const yd__model *model;
+    yd__train_state *state;
+    yd_error *err;
+} yd__state_reader;
+
+static yd_status yd__state_damaged(const yd__checkpoint *checkpoint, const char *key, yd_error *err)
+{
+    return YD__FAIL(err, YD_ERR_RESUME,
+                    "%s cannot be resumed: `%s` in its training state is missing or wrong",
+                    checkpoint->source, key);
+}
+
+static int64_t yd__state_integer(const yd__value *map, const char *key, int64_t otherwise)
+{
+    const yd__value *value = yd__value_get(map, key);
+    return yd__value_is(value, YD__VALUE_INT) ? value->integer : otherwise;
+}
+
+/* From keys that Python YOLOv5's files have too. */
+yd__run_position yd__checkpoint_position(const yd__checkpoint *checkpoint)
+{
+    const yd__value *root = checkpoint->root;
+    const yd__value *finished = yd__value_get(yd__value_get(root, "yolodist"), "finished");
+    yd__run_position position = YD__ZERO;
+    position.run_id = (uint64_t)yd__state_integer(root, "run_id", 0);
+    position.epochs = YD__MIN(yd__state_integer(root, "epoch", -1), (int64_t)INT_MAX) + 1;
+    position.steps = yd__state_integer(root, "updates", 0);
+    position.is_resumable = !yd__value_is_absent(yd__value_get(root, "optimizer"));
+    position.is_finished =
+        !position.is_resumable || (yd__value_is(finished, YD__VALUE_BOOL) && finished->integer);
+    return position;
+}
+
+bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint)
+{
+    return !yd__value_get(checkpoint->root, "yolodist") &&
+           !yd__value_is_absent(yd__value_get(checkpoint->root, "optimizer"));
+}
+
+yd_status yd__checkpoint_check_resumable(const yd__checkpoint *checkpoint, yd_error *err)
+{
+    const yd__value *own = yd__value_get(checkpoint->root, "yolodist");
+    const yd__value *format = yd__value_get(own, "format");
+    if (yd__value_is(format, YD__VALUE_INT) && format->integer > YD__CHECKPOINT_FORMAT)
+        return YD__FAIL(err, YD_ERR_RESUME,
+                        "%s has checkpoint format %" PRId64 ", and this yolodist reads format %d; "
+                        "resume it with a newer yolodist",
+                        checkpoint->source, format->integer, YD__CHECKPOINT_FORMAT);
+    if (yd__value_is_absent(yd__value_get(checkpoint->root, "optimizer")))
+        return YD__FAIL(err, YD_ERR_RESUME,
+                        "%s holds weights but no optimizer state; pass it to --weights to start a "
+                        "new run",
+                        checkpoint->source);
+    if (!yd__value_is(format, YD__VALUE_INT) || format->integer < 1)
+        return yd__state_damaged(checkpoint, "format", err);
+    return checkpoint->opt ? YD_OK : yd__state_damaged(checkpoint, "opt", err);
+}
+
+static bool yd__state_read_field(yd__train_state *state, const yd__state_field *field,
+                                 const yd__value *value)
+{
+    void *at = (char *)state + field->offset;
+    int three = 3;
+    bool is_integer = yd__value_is(value, YD__VALUE_INT) && value->integer >= field->least;
+    if (field->type == YD__STATE_BOOL && yd__value_is(value, YD__VALUE_BOOL))
+        *(bool *)at = value->integer != 0;
+    else if (field->type == YD__STATE_INT && is_integer && value->integer <= INT_MAX)
+        *(int *)at = (int)value->integer;
+    else if (field->type == YD__STATE_INT64 && is_integer)
+        *(int64_t *)at = value->integer;
+    else if (field->type == YD__STATE_REAL && yd__value_is_number(value))
+        *(double *)at = value->real;
+    else if (field->type == YD__STATE_REALS_3 && yd__tensor_of_shape(value, 1, &three))
+        yd__tensor_to_doubles(value->tensor, (double *)at);
+    else
+        return false;
+    return true;
+}
+
+static yd_status yd__state_read_kind(const yd__state_reader *reader)
+{
+    const yd__value *name = yd__value_get(reader->own, "optimizer");
+    for (int i = 0; i < YD__COUNT(yd__state_optimizers); i++) {
+        reader->state->optimizer = (yd__optimizer_kind)i;
+        if (yd__value_is(name, YD__VALUE_TEXT) &&
+            strcmp(name->text, yd__state_optimizers[i].name) == 0)
+            return YD_OK;
+    }
+    return yd__state_damaged(reader->checkpoint, "optimizer", reader->err);
+}
+
+static yd_status yd__state_read_frozen(const yd__state_reader *reader)
+{
+    const yd__value *layers = yd__value_get(reader->own, "frozen");
+    if (!yd__value_is_sequence(layers))
+        return yd__state_damaged(reader->checkpoint, "frozen", reader->err);
+    bool *frozen = YD__ARENA_NEW(&reader->checkpoint->arena, bool, reader->model->layer_count);
+    if (!frozen) return YD__FAIL_MEMORY(reader->err);
+    for (int i = 0; i < layers->count; i++) {
+        const yd__value *layer = layers->items[i];
+        if (layer->kind != YD__VALUE_INT || layer->integer < 0 ||
+            layer->integer >= reader->model->layer_count)
+            return yd__state_damaged(reader->checkpoint, "frozen", reader->err);
+        frozen[layer->integer] = true;
+    }
+    reader->state->frozen = frozen;
+    return YD_OK;
+}
+
+static yd_status yd__state_read_results(const yd__state_reader *reader)
+{
+    const yd__value *value = yd__value_get(reader->own, "results");
+    int rows = yd__value_is(value, YD__VALUE_TENSOR) ? value->tensor->shape[0] : 0;
+    int shape[] = {rows, YD__CHECKPOINT_RESULT_COLUMNS};
+    const yd__tensor_data *tensor = yd__tensor_of_shape(value, 2, shape);
+    if (!tensor || rows > YD__STATE_MAX_RESULTS)
+        return yd__state_damaged(reader->checkpoint, "results", reader->err);
+    double *results = YD__ARENA_NEW(&reader->checkpoint->arena, double, tensor->count);
+    if (!results) return YD__FAIL_MEMORY(reader->err);
+    yd__tensor_to_doubles(tensor, results);
+    reader->state->results = results;
+    reader->state->result_count = rows;
+    return YD_OK;
+}
+
+yd_status yd__checkpoint_read_results(yd__checkpoint *checkpoint, yd__train_state *state,
+                                      yd_error *err)
+{
+    const yd__state_reader reader = {checkpoint, yd__value_get(checkpoint->root, "yolodist"), NULL,
+                                     state, err};
+    return yd__state_read_results(&reader);
+}
+
+static yd_status yd__state_read_class_maps(const yd__state_reader *reader)
+{
+    const yd__value *value = yd__value_get(reader->own, "class_maps");
+    const yd__tensor_data *tensor = yd__tensor_of_shape(value, 1, &reader->model->class_count);
+    if (!value) return YD_OK;
+    if (!tensor) return yd__state_damaged(reader->checkpoint, "class_maps", reader->err);
+    double *maps = YD__ARENA_NEW(&reader->checkpoint->arena, double, tensor->count);
+    if (!maps) return YD__FAIL_MEMORY(reader->err);
+    yd__tensor_to_doubles(tensor, maps);
+    reader->state->class_maps = maps;
+    return YD_OK;
+}
+
+static yd_status yd__state_read_entry(const yd__state_reader *reader, const yd__value *value,
+                                      const yd__entry *entry, float *values)
+{
+    const yd__tensor_data *tensor = yd__tensor_of_shape(value, entry->rank, entry->shape);
+    if (!tensor || tensor->type != YD__ELEMENT_FLOAT)
+        return yd__state_damaged(reader->checkpoint, entry->key, reader->err);
+    yd__tensor_to_floats(tensor, values + entry->offset);
+    return YD_OK;
+}
+
+static yd_status yd__state_read_values(const yd__state_reader *reader, const char *key,
+                                       const float **out)
+{
+    const yd__model *model = reader->model;
+    const yd__value *dict = yd__value_get(reader->own, key);
+    float *values = YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_value_count(model));
+    if (!values) return YD__FAIL_MEMORY(reader->err);
+    for (const yd__entry *entry = model->entries; entry < model->entries + model->entry_count;
+         entry++)
+        YD__TRY(yd__state_read_entry(reader, yd__value_get(dict, entry->key), entry, values));
+    *out = values;
+    return YD_OK;
+}
+
+static yd_status yd__state_read_moments(const yd__state_reader *reader, const char *key,
+                                        const float **out)
+{
+    const yd__model *model = reader->model;
+    const yd__value *all =
+        yd__value_get(yd__value_get(reader->checkpoint->root, "optimizer"), "state");
+    float *moments =
+        YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_learnt_count(model));
+    if (!moments) return YD__FAIL_MEMORY(reader->err);
+    for (int group = 0, count = 0; group < YD__STATE_GROUPS; group++) {
+        for (int i = 0; i < model->entry_count; i++) {
+            const yd__entry *entry = &model->entries[i];
+            if ((int)entry->section != group) continue;
+            const yd__value *value = yd__value_get(yd__value_get_numbered(all, count++), key);
+            if (!yd__state_is_frozen(reader->state, entry->layer))
+                YD__TRY(yd__state_read_entry(reader, value, entry, moments));
+        }
+    }
+    *out = moments;
+    return YD_OK;
+}
+
+yd_status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model *model,
+                                    yd__train_state *state, yd_error *err)
+{
+    YD__TRY(yd__checkpoint_check_resumable(checkpoint, err));
+    const yd__value *own = yd__value_get(checkpoint->root, "yolodist");
+    yd__state_reader reader = {checkpoint, own, model, state, err};
+    memset(state, 0, sizeof *state);
+    state->names = checkpoint->names;
+    state->opt = checkpoint->opt;
+    state->run_id = yd__checkpoint_position(checkpoint).run_id;
+    const yd__value *dataset = yd__value_get(own, "dataset"); /* 0.1.0 wrote none */
+    if (dataset && dataset->kind != YD__VALUE_MAP)
+        return yd__state_damaged(checkpoint, "dataset", err);
+    yd__data_fingerprint_from_value(dataset, &state->dataset);
+    state->hyp = yd__value_get(checkpoint->model, "hyp");
+    if (!yd__value_is(state->hyp, YD__VALUE_MAP)) return yd__state_damaged(checkpoint, "hyp", err);
+    for (int i = 0; i < YD__COUNT(yd__state_fields); i++) {
+        const yd__state_field *field = &yd__state_fields[i];
+        if (!yd__state_read_field(state, field, yd__value_get(own, field->key)))
+            return yd__state_damaged(checkpoint, field->key, err);
+    }
+    if (state->scales_loss && !(state->loss_scale >= 1 && state->loss_scale <= FLT_MAX))
+        return yd__state_damaged(checkpoint, "loss_scale", err);
+    if (state->clean_steps >= YD__LOSS_SCALE_PATIENCE)
+        return yd__state_damaged(checkpoint, "clean_steps", err);
+    YD__TRY(yd__state_read_kind(&reader));
+    YD__TRY(yd__state_read_frozen(&reader));
+    YD__TRY(yd__state_read_results(&reader));
+    YD__TRY(yd__state_read_class_maps(&reader));
+    YD__TRY(yd__state_read_values(&reader, "weights", &state->values));
+    YD__TRY(yd__state_read_values(&reader, "ema", &state->ema));
+    const char *first = yd__state_optimizers[state->optimizer].first_moment;
+    const char *second = yd__state_optimizers[state->optimizer].second_moment;
+    YD__TRY(yd__state_read_moments(&reader, first, &state->first_moments));
+    return second ? yd__state_read_moments(&reader, second, &state->second_moments) : YD_OK;
+}

@@ -1,0 +1,187 @@
+/* From a training state to a checkpoint's top-level dict. */
+#include "infer/pt/checkpoint_layout.h"
+#include "infer/pt/checkpoint_modules.h"
+
+#include "base/path.h"
+#include "infer/pt/torch.h"
+
+#include <string.h>
+#include <time.h>
+
+static yd__value *yd__state_field_value(yd__arena *arena, const yd__train_state *state,
+                                        const yd__state_field *field)
+{
+    const void *at = (const char *)state + field->offset;
+    int three = 3;
+    switch (field->type) {
+    case YD__STATE_BOOL: return yd__value_bool(arena, *(const bool *)at);
+    case YD__STATE_INT: return yd__value_int(arena, *(const int *)at);
+    case YD__STATE_INT64: return yd__value_int(arena, *(const int64_t *)at);
+    case YD__STATE_REAL: return yd__value_real(arena, *(const double *)at);
+    default: return yd__tensor_new(arena, YD__ELEMENT_DOUBLE, at, 1, &three);
+    }
+}
+
+static yd__value *yd__state_dict(yd__arena *arena, const yd__model *model, const float *values)
+{
+    yd__value *dict = yd__value_new(arena, YD__VALUE_MAP);
+    for (int i = 0; i < model->entry_count; i++)
+        yd__value_pair(arena, dict, yd__value_text(arena, model->entries[i].key),
+                       yd__checkpoint_tensor(arena, &model->entries[i], values));
+    return dict;
+}
+
+static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
+                                     const yd__train_state *state)
+{
+    yd__value *own = yd__value_new(arena, YD__VALUE_MAP);
+    yd__value_set_int(arena, own, "format", YD__CHECKPOINT_FORMAT);
+    yd__value_set_text(arena, own, "optimizer", yd__state_optimizers[state->optimizer].name);
+    for (int i = 0; i < YD__COUNT(yd__state_fields); i++)
+        yd__value_set(arena, own, yd__state_fields[i].key,
+                      yd__state_field_value(arena, state, &yd__state_fields[i]));
+
+    yd__value_set(arena, own, "dataset", yd__data_fingerprint_to_value(&state->dataset, arena));
+    yd__value *frozen = yd__value_new(arena, YD__VALUE_LIST);
+    for (int layer = 0; layer < model->layer_count; layer++)
+        if (yd__state_is_frozen(state, layer))
+            yd__value_push(arena, frozen, yd__value_int(arena, layer));
+    yd__value_set(arena, own, "frozen", frozen);
+    int shape[] = {state->result_count, YD__CHECKPOINT_RESULT_COLUMNS};
+    yd__value_set(arena, own, "results",
+                  yd__tensor_new(arena, YD__ELEMENT_DOUBLE, state->results, 2, shape));
+    if (state->class_maps)
+        yd__value_set(
+            arena, own, "class_maps",
+            yd__tensor_new(arena, YD__ELEMENT_DOUBLE, state->class_maps, 1, &model->class_count));
+    yd__value_set(arena, own, "weights", yd__state_dict(arena, model, state->values));
+    yd__value_set(arena, own, "ema", yd__state_dict(arena, model, state->ema));
+    return own;
+}
+
+static yd__value *yd__state_group(yd__arena *arena, const yd__train_state *state, int group)
+{
+    yd__value *dict = yd__value_new(arena, YD__VALUE_MAP);
+    yd__value_set_real(arena, dict, "lr", state->rates[group]);
+    yd__value_set_real(arena, dict, "initial_lr", state->initial_rate);
+    yd__value_set_real(arena, dict, "weight_decay",
+                       group == YD__SECTION_WEIGHTS ? state->weight_decay : 0);
+    if (state->optimizer == YD__SGD) {
+        yd__value_set_real(arena, dict, "momentum", state->momentum);
+        yd__value_set_int(arena, dict, "dampening", 0);
+        yd__value_set_bool(arena, dict, "nesterov", true);
+        return dict;
+    }
+    yd__value *betas = yd__value_new(arena, YD__VALUE_TUPLE);
+    yd__value_push(arena, betas, yd__value_real(arena, state->momentum));
+    yd__value_push(arena, betas, yd__value_real(arena, YD__ADAM_BETA2));
+    yd__value_set(arena, dict, "betas", betas);
+    yd__value_set_real(arena, dict, "eps", YD__ADAM_EPSILON);
+    yd__value_set_bool(arena, dict, "amsgrad", false);
+    return dict;
+}
+
+static yd__value *yd__state_moments(yd__arena *arena, const yd__entry *entry,
+                                    const yd__train_state *state)
+{
+    yd__value *dict = yd__value_new(arena, YD__VALUE_MAP);
+    yd__value_set(arena, dict, yd__state_optimizers[state->optimizer].first_moment,
+                  yd__checkpoint_tensor(arena, entry, state->first_moments));
+    if (state->optimizer == YD__SGD) return dict;
+    yd__value_set(arena, dict, yd__state_optimizers[state->optimizer].second_moment,
+                  yd__checkpoint_tensor(arena, entry, state->second_moments));
+    yd__value_set_int(arena, dict, "step", state->optimizer_updates);
+    return dict;
+}
+
+/* As torch.optim has it: the parameters are numbered through the groups in turn. */
+static yd__value *yd__state_optimizer_dict(yd__arena *arena, const yd__model *model,
+                                           const yd__train_state *state)
+{
+    yd__value *optimizer = yd__value_new(arena, YD__VALUE_MAP);
+    yd__value *moments = yd__value_new(arena, YD__VALUE_MAP);
+    yd__value *groups = yd__value_new(arena, YD__VALUE_LIST);
+    for (int group = 0, count = 0; group < YD__STATE_GROUPS; group++) {
+        yd__value *dict = yd__state_group(arena, state, group);
+        yd__value *members = yd__value_new(arena, YD__VALUE_LIST);
+        for (int i = 0; i < model->entry_count; i++) {
+            const yd__entry *entry = &model->entries[i];
+            if ((int)entry->section != group) continue;
+            yd__value *number = yd__value_int(arena, count++);
+            yd__value_push(arena, members, number);
+            if (!yd__state_is_frozen(state, entry->layer))
+                yd__value_pair(arena, moments, number, yd__state_moments(arena, entry, state));
+        }
+        yd__value_set(arena, dict, "params", members);
+        yd__value_push(arena, groups, dict);
+    }
+    yd__value_set(arena, optimizer, "state", moments);
+    yd__value_set(arena, optimizer, "param_groups", groups);
+    return optimizer;
+}
+
+/* A stripped checkpoint's dict, to which a full one adds. */
+static yd__value *yd__state_root(yd__arena *arena, const yd__model *model, const float *values,
+                                 const yd__train_state *state)
+{
+    static const char *const unset[] = {"best_fitness", "ema", "updates",
+                                        "optimizer",    "git", "date"};
+    yd__value *root = yd__value_new(arena, YD__VALUE_MAP);
+    yd__value_set_int(arena, root, "epoch", -1);
+    yd__value_set(arena, root, "model", yd__checkpoint_pickle_model(arena, model, values, state));
+    for (int i = 0; i < YD__COUNT(unset); i++) yd__value_set_null(arena, root, unset[i]);
+    yd__value_set(arena, root, "opt", yd__value_copy(arena, state->opt));
+    if (state->run_id) yd__value_set_int(arena, root, "run_id", (int64_t)state->run_id);
+
+    char date[32];
+    struct tm parts;
+    time_t now = time(NULL);
+    if (gmtime_r(&now, &parts) &&
+        strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S+00:00", &parts) > 0)
+        yd__value_set_text(arena, root, "date", date);
+    return root;
+}
+
+/* A stripped file is given to others, and an absolute path would name its maker's folders. One from
+ * Windows keeps only its last part. */
+static void yd__state_make_paths_relative(yd__arena *arena, yd__value *opt)
+{
+    for (int i = 0; !arena->failed && yd__value_is(opt, YD__VALUE_MAP) && i < opt->count; i++) {
+        if (!yd__value_is(opt->items[i], YD__VALUE_TEXT)) continue;
+        const char *path = opt->items[i]->text;
+        const bool has_drive = path[0] && path[1] == ':' && (path[2] == '\\' || path[2] == '/');
+        if (path[0] == '/')
+            path = yd__path_relative(arena, path);
+        else if (has_drive || path[0] == '\\')
+            path = yd__path_name(strchr(path, '\\') ? strrchr(path, '\\') + 1 : path);
+        if (path) opt->items[i] = yd__value_text(arena, path);
+    }
+}
+
+yd_status yd__checkpoint_write_stripped(const yd__model *model, const yd__train_state *state,
+                                        yd__buffer *file, yd_error *err)
+{
+    yd__arena arena = YD__ZERO;
+    yd__value *root = yd__state_root(&arena, model, state->ema, state);
+    yd__state_make_paths_relative(&arena, yd__value_get(root, "opt"));
+    yd_status status = yd__torch_write(root, &arena, file, err);
+    yd__arena_free(&arena);
+    return status;
+}
+
+yd_status yd__checkpoint_write_full(const yd__model *model, const yd__train_state *state,
+                                    yd__buffer *file, yd_error *err)
+{
+    yd__arena arena = YD__ZERO;
+    yd__value *root = yd__state_root(&arena, model, state->values, state);
+    yd__value_set_int(&arena, root, "epoch", state->next_epoch - 1);
+    yd__value_set_real(&arena, root, "best_fitness", state->best_fitness);
+    yd__value_set(&arena, root, "ema",
+                  yd__checkpoint_pickle_model(&arena, model, state->ema, state));
+    yd__value_set_int(&arena, root, "updates", state->ema_updates);
+    yd__value_set(&arena, root, "optimizer", yd__state_optimizer_dict(&arena, model, state));
+    yd__value_set(&arena, root, "yolodist", yd__state_own_dict(&arena, model, state));
+    yd_status status = yd__torch_write(root, &arena, file, err);
+    yd__arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,11 @@
+#ifndef YD__TRAIN_DATA_AUGMENT_H
+#define YD__TRAIN_DATA_AUGMENT_H
+
+/* The hyperparameters of the same names. All 0 means no augmentation. */
+typedef struct yd__augment {
+    double hsv_h, hsv_s, hsv_v;
+    double degrees, translate, scale, shear, perspective;
+    double flipud, fliplr, mosaic, mixup, copy_paste;
+} yd__augment;
+
+#endif

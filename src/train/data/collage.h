@@ -1,0 +1,12 @@
+/* The pixels of a mosaic with pasted objects, which one worker puts together as a single tile. */
+#ifndef YD__TRAIN_DATA_COLLAGE_H
+#define YD__TRAIN_DATA_COLLAGE_H
+
+#include "train/data/fetch.h"
+
+/* As yd__fetch_tile, for a source of the plan whose image is YD__COLLAGE. */
+YD__SHARED yd_status yd__collage_fetch(const yd__fetcher *fetcher, const yd__sample_plan *plan,
+                                       const yd__tile_source *source, uint8_t *pixels,
+                                       yd_error *err);
+
+#endif

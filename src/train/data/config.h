@@ -1,0 +1,59 @@
+/* The data YAML: class names, and where each split's images are. */
+#ifndef YD__TRAIN_DATA_CONFIG_H
+#define YD__TRAIN_DATA_CONFIG_H
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "train/data/rules.h"
+
+enum { YD__DATA_MAX_CLASSES = 65536, YD__DATA_MAX_SOURCES = 65536 };
+
+typedef enum yd__data_split {
+    YD__DATA_TRAIN,
+    YD__DATA_VAL,
+    YD__DATA_TEST,
+    YD__DATA_SPLITS
+} yd__data_split;
+
+typedef struct yd__data_sources {
+    const char *name;   /* the split's key */
+    const char **paths; /* absolute, of folders and image lists */
+    int count;
+    const char *problem;  /* why the split cannot be used, or NULL. Scanning it reports this */
+    const char **missing; /* such a reason for each entry that is not on disk */
+    int missing_count;
+} yd__data_sources;
+
+typedef struct yd__data_config {
+    const char *path; /* of the YAML */
+    const char *const *names;
+    int class_count;
+    bool single_class; /* every label is read as class 0 */
+    yd__data_sources splits[YD__DATA_SPLITS];
+    const struct yd__held_data *held; /* in place of `splits`, or NULL; see train/data/held.h */
+    /* Set by a resumed run that goes on only if its fingerprint is the same. Its scans then follow
+     * these rules, and accept any share of skipped images. */
+    yd__data_rules saved_rules;
+} yd__data_config;
+
+static inline yd__data_rules yd__data_config_rules(const yd__data_config *config)
+{
+    return config->saved_rules != YD__DATA_RULES_NONE ? config->saved_rules : YD__DATA_RULES_NEWEST;
+}
+
+YD__SHARED const char *yd__data_split_name(yd__data_split split);
+/* Under `single_class`, leaves one class of several. */
+YD__SHARED void yd__data_config_merge_classes(yd__data_config *config);
+
+/* Reads the file or, when there is none, the built-in dataset of that name. All that `config`
+ * points to lives in `arena`. Of the splits, only `val` has to be on disk. */
+YD__SHARED yd_status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
+                                          const yd__log *log, yd__data_config *config,
+                                          yd_error *err);
+/* The same, but no split has to be on disk. */
+YD__SHARED yd_status yd__data_config_survey(const char *path, bool single_class, yd__arena *arena,
+                                            const yd__log *log, yd__data_config *config,
+                                            yd_error *err);
+
+#endif

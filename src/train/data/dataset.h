@@ -1,0 +1,54 @@
+/* One split's usable images and their labels. Never changes after the scan. */
+#ifndef YD__TRAIN_DATA_DATASET_H
+#define YD__TRAIN_DATA_DATASET_H
+
+#include "dist/group.h"
+#include "infer/image/label.h"
+#include "infer/image/picture.h"
+#include "train/data/config.h"
+
+typedef struct yd__dataset_image {
+    const char *path;
+    int width, height; /* upright */
+    int orientation;   /* EXIF's, from 1 to 8 */
+    int label_count;
+    size_t first_label;
+    int file_bytes; /* 0 if it is held in memory */
+} yd__dataset_image;
+
+typedef struct yd__dataset {
+    const char *name;          /* the split's */
+    yd__dataset_image *images; /* in the byte order of their paths */
+    int image_count;           /* at least 1 */
+    int skipped_count;         /* images that were listed, and cannot be used */
+    yd__label *labels;         /* as shares of their image's sides */
+    size_t label_count;
+    /* Label i's polygon is corners [corner_starts[i], corner_starts[i + 1]); a box has none. */
+    size_t *corner_starts;
+    yd__point *corners;
+    uint64_t fingerprint; /* of file names, sizes and labels: moving the dataset keeps it */
+    yd__data_rules rules;
+    const yd__picture *pictures; /* by image if they are held in memory, else NULL */
+    yd__arena arena;
+} yd__dataset;
+
+typedef struct yd__scan_settings {
+    yd__data_split split;
+    yd__group *group; /* every rank calls the scan; given equal files, all get the same result */
+    int threads;
+    bool copy_paste;    /* it was asked for, so a lack of polygons deserves a note */
+    const yd__log *log; /* only rank 0 writes to it */
+} yd__scan_settings;
+
+/* The dataset keeps no pointer into `config`. */
+YD__SHARED yd_status yd__dataset_scan(const yd__data_config *config,
+                                      const yd__scan_settings *settings, yd__dataset **dataset,
+                                      yd_error *err);
+/* The same, but it also decodes every image, names every bad row, and goes on after a file that
+ * would be refused, which it sends to the log as an error. */
+YD__SHARED yd_status yd__dataset_check(const yd__data_config *config,
+                                       const yd__scan_settings *settings, yd__dataset **dataset,
+                                       yd_error *err);
+YD__SHARED void yd__dataset_free(yd__dataset *dataset); /* accepts NULL */
+
+#endif

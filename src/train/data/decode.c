@@ -1,0 +1,120 @@
+#include "train/data/decode.h"
+
+#include "base/file.h"
+#include "train/data/host_decoder.h"
+#include "train/data/jpeg.h"
+#include "train/data/probe.h"
+#include "train/data/stb.h"
+#include "train/data/tiff.h"
+#include "train/data/webp.h"
+
+#include <string.h>
+
+static yd_status yd__picture_turn(const yd__picture *stored, int orientation, yd__picture *upright,
+                                  yd_error *err)
+{
+    bool transposed = orientation >= 5;
+    bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
+    bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+    yd__size size = stored->size, turned = {size.height, size.width};
+    YD__TRY(yd__picture_create(transposed ? turned : size, upright, err));
+
+    ptrdiff_t row = (ptrdiff_t)size.width * 3;
+    ptrdiff_t start = (from_right ? row - 3 : 0) + (from_bottom ? (size.height - 1) * row : 0);
+    ptrdiff_t across = from_right ? -3 : 3, down = from_bottom ? -row : row;
+    ptrdiff_t x_step = transposed ? down : across, y_step = transposed ? across : down;
+    /* Narrow strips keep a transposed read within the cache. */
+    const int strip = 64, width = upright->size.width;
+    for (int left = 0; left < width; left += strip)
+        for (int y = 0; y < upright->size.height; y++)
+            for (int x = left; x < YD__MIN(left + strip, width); x++)
+                memcpy(upright->pixels + ((size_t)y * width + x) * 3,
+                       stored->pixels + (start + y * y_step + x * x_step), 3);
+    return YD_OK;
+}
+
+/* Like the other decoders, leaves the picture empty if the file is damaged. */
+static yd_status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture *picture,
+                                           yd_error *err)
+{
+    int channels = 0;
+    if (yd__stb_flips())
+        return YD__FAIL(err, YD_ERR_ARG,
+                        "this program has set stb_image to flip images; define "
+                        "YOLODIST_IMPLEMENTATION in a file of its own, where it gets its own stb");
+    errno = 0;
+    picture->release = stbi_image_free;
+    picture->pixels =
+        stbi_load_from_memory((const stbi_uc *)file->data, (int)file->size, &picture->size.width,
+                              &picture->size.height, &channels, 3);
+    return !picture->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD_OK;
+}
+
+/* A file that libjpeg finds incomplete has changed since the scan, or belongs to a run of the first
+ * rules, by which it counts if stb_image accepts it. */
+static yd_status yd__picture_decode_jpeg(const yd__buffer *file, const yd__window *needed,
+                                         yd__picture *picture, yd_error *err)
+{
+    bool is_suspect = false;
+    YD__TRY(yd__jpeg_decode(file, needed, picture, &is_suspect, err));
+    if (picture->pixels && !is_suspect) return YD_OK;
+    yd__picture second = YD__ZERO;
+    const yd_status status = yd__probe_whole_jpeg(file->data, file->size)
+                                 ? yd__picture_decode_by_stb(file, &second, err)
+                                 : YD_OK;
+    if (picture->pixels && second.pixels) {
+        yd__picture_free(&second);
+    } else {
+        yd__picture_free(picture);
+        *picture = second;
+    }
+    return status;
+}
+
+static yd_status yd__picture_decode_bytes(const char *path, const yd__buffer *file,
+                                          const yd__window *needed, yd__picture *picture,
+                                          yd_error *err)
+{
+    switch (yd__image_format_of(file->data, file->size)) {
+    case YD__IMAGE_JPEG: return yd__picture_decode_jpeg(file, needed, picture, err);
+    case YD__IMAGE_PNG:
+        return yd__probe_whole_png(file->data, file->size)
+                   ? yd__picture_decode_by_stb(file, picture, err)
+                   : YD_OK;
+    case YD__IMAGE_WEBP: return yd__webp_decode(file, picture, err);
+    case YD__IMAGE_TIFF: return yd__tiff_decode(path, picture, err);
+    case YD__IMAGE_OTHER: return yd__host_decode(path, picture, err);
+    default: return yd__picture_decode_by_stb(file, picture, err);
+    }
+}
+
+static yd_status yd__picture_decode_stored(const char *path, const yd__window *needed,
+                                           yd__picture *picture, yd_error *err)
+{
+    yd__buffer file = YD__ZERO;
+    yd_status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
+    if (status == YD_OK) status = yd__picture_decode_bytes(path, &file, needed, picture, err);
+    yd__buffer_free(&file);
+    if (status == YD_ERR_MEMORY)
+        return YD__FAIL(err, status, "out of memory while decoding %s", path);
+    if (status != YD_OK || picture->pixels) return status;
+    return YD__FAIL(err, YD_ERR_INPUT, "%s is damaged and cannot be decoded; replace or remove it",
+                    path);
+}
+
+yd_status yd__picture_decode_part(const char *path, int orientation, const yd__window *needed,
+                                  yd__picture *picture, yd_error *err)
+{
+    memset(picture, 0, sizeof *picture);
+    if (orientation == 1) return yd__picture_decode_stored(path, needed, picture, err);
+    yd__picture stored = YD__ZERO;
+    yd_status status = yd__picture_decode_stored(path, NULL, &stored, err);
+    if (status == YD_OK) status = yd__picture_turn(&stored, orientation, picture, err);
+    yd__picture_free(&stored);
+    return status;
+}
+
+yd_status yd__picture_decode(const char *path, int orientation, yd__picture *picture, yd_error *err)
+{
+    return yd__picture_decode_part(path, orientation, NULL, picture, err);
+}

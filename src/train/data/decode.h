@@ -1,0 +1,16 @@
+/* From an image file to its picture, by the decoder that its contents call for. */
+#ifndef YD__TRAIN_DATA_DECODE_H
+#define YD__TRAIN_DATA_DECODE_H
+
+#include "infer/image/picture.h"
+
+/* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
+YD__SHARED yd_status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
+                                        yd_error *err);
+/* The same, but the pixels outside `needed` may be left undefined. Those within do not
+ * depend on it. */
+YD__SHARED yd_status yd__picture_decode_part(const char *path, int orientation,
+                                             const yd__window *needed, yd__picture *picture,
+                                             yd_error *err);
+
+#endif

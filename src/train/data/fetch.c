@@ -1,0 +1,53 @@
+#include "train/data/fetch.h"
+
+#include "train/data/decode.h"
+
+/* Writes `window` of the image at its loaded size. */
+static yd_status yd__fetch_load(const yd__fetcher *fetcher, const yd__dataset_image *image,
+                                yd__size loaded, yd__window window, uint8_t *out, yd_error *err)
+{
+    const yd__dataset *dataset = fetcher->dataset;
+    if (dataset->pictures)
+        return yd__resize(&dataset->pictures[image - dataset->images], loaded, fetcher->filter,
+                          window, out, err);
+    yd__picture picture;
+    const yd__size size = {image->width, image->height};
+    const yd__window reach = yd__resize_reach(size, loaded, window);
+    yd_status status = yd__picture_decode_part(
+        image->path, image->orientation, fetcher->filter == YD__RESIZE_BILINEAR ? &reach : NULL,
+        &picture, err);
+    if (status == YD_OK &&
+        (picture.size.width != image->width || picture.size.height != image->height))
+        status = YD__FAIL(err, YD_ERR_INPUT, "%s was %d x %d when scanned, and is now %d x %d",
+                          image->path, image->width, image->height, picture.size.width,
+                          picture.size.height);
+    if (status == YD_OK) status = yd__resize(&picture, loaded, fetcher->filter, window, out, err);
+    yd__picture_free(&picture);
+    return status;
+}
+
+yd_status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *source, uint8_t *pixels,
+                         yd_error *err)
+{
+    const yd__dataset_image *image = &fetcher->dataset->images[source->image];
+    yd__size size = yd__loaded_size(image->width, image->height, fetcher->image_size);
+    uint8_t *out = pixels + source->offset;
+    yd__picture loaded = {NULL, size, NULL};
+    const yd__cache_answer answer =
+        fetcher->cache ? yd__cache_find(fetcher->cache, source->image, &loaded.pixels)
+                       : YD__CACHE_BUSY;
+    const bool is_own = answer == YD__CACHE_BUSY;
+    if (is_own && size.width == source->size.width && size.height == source->size.height)
+        return yd__fetch_load(fetcher, image, size, source->window, out, err);
+
+    const yd__window whole = {0, 0, size.width, size.height};
+    yd_status status = is_own ? yd__picture_create(size, &loaded, err) : YD_OK;
+    if (status == YD_OK && answer != YD__CACHE_READY)
+        status = yd__fetch_load(fetcher, image, size, whole, loaded.pixels, err);
+    if (answer == YD__CACHE_CLAIMED)
+        yd__cache_settle(fetcher->cache, source->image, status == YD_OK);
+    if (status == YD_OK)
+        status = yd__resize(&loaded, source->size, YD__RESIZE_BILINEAR, source->window, out, err);
+    if (is_own) yd__picture_free(&loaded);
+    return status;
+}

@@ -1,0 +1,43 @@
+#include "train/data/host_decoder.h"
+
+#ifdef YOLODIST_DECODE_IMAGE
+
+#ifndef YOLODIST_FREE_IMAGE
+#error "YOLODIST_DECODE_IMAGE needs YOLODIST_FREE_IMAGE(pixels) too"
+#endif
+
+#include "base/file.h"
+
+#include <string.h>
+
+yd_status yd__host_decode(const char *path, yd__picture *picture, yd_error *err)
+{
+    yd__buffer file = YD__ZERO;
+    yd__size size = YD__ZERO;
+    unsigned char *pixels = NULL;
+    yd_status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
+    if (status == YD_OK) {
+        errno = 0;
+        pixels = YOLODIST_DECODE_IMAGE((const unsigned char *)file.data, file.size, &size.width,
+                                       &size.height);
+        if (!pixels && errno == ENOMEM) status = YD__FAIL_MEMORY(err);
+    }
+    yd__buffer_free(&file);
+    if (!pixels) return status;
+    if (size.width > 0 && size.height > 0) status = yd__picture_create(size, picture, err);
+    if (picture->pixels) memcpy(picture->pixels, pixels, yd__picture_bytes(size));
+    YOLODIST_FREE_IMAGE(pixels);
+    return status;
+}
+
+#else
+
+yd_status yd__host_decode(const char *path, yd__picture *picture, yd_error *err)
+{
+    (void)path;
+    (void)picture;
+    (void)err;
+    return YD_OK;
+}
+
+#endif

@@ -1,0 +1,11 @@
+/* The host program's own decoder, for formats that this build lacks. See docs/datasets.md. */
+#ifndef YD__TRAIN_DATA_HOST_DECODER_H
+#define YD__TRAIN_DATA_HOST_DECODER_H
+
+#include "infer/image/picture.h"
+
+/* Fills an empty picture, or leaves it empty if there is no such decoder or it declines. One
+ * that gives up with ENOMEM in errno, as malloc leaves it, has run out of memory. */
+YD__SHARED yd_status yd__host_decode(const char *path, yd__picture *picture, yd_error *err);
+
+#endif

@@ -1,0 +1,173 @@
+#include "train/data/jpeg.h"
+
+#include "train/data/jpeg_codes.h"
+
+#ifdef YOLODIST_LIBJPEG
+
+#include <setjmp.h>
+#include <stdio.h> /* jpeglib.h needs it first */
+
+#include <jerror.h>
+#include <jpeglib.h>
+
+typedef struct yd__jpeg_reader {
+    struct jpeg_decompress_struct decoder;
+    struct jpeg_error_mgr errors;
+    jmp_buf way_out;
+    bool lacks_pixels, lacks_end;
+} yd__jpeg_reader;
+
+static void yd__jpeg_give_up(j_common_ptr decoder)
+{
+    longjmp(((yd__jpeg_reader *)decoder)->way_out, 1);
+}
+
+/* After its other warnings, such as of stray bytes, the pixels are still the file's own. */
+static void yd__jpeg_on_message(j_common_ptr decoder, int level)
+{
+    yd__jpeg_reader *reader = (yd__jpeg_reader *)decoder;
+    const int code = level < 0 ? decoder->err->msg_code : JMSG_NOMESSAGE;
+    reader->lacks_end |= code == JWRN_JPEG_EOF;
+    reader->lacks_pixels |= code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
+                            code == JWRN_MUST_RESYNC || code == JWRN_BOGUS_PROGRESSION;
+}
+
+static void yd__jpeg_prepare(yd__jpeg_reader *reader)
+{
+    reader->decoder.err = jpeg_std_error(&reader->errors);
+    reader->errors.error_exit = yd__jpeg_give_up;
+    reader->errors.emit_message = yd__jpeg_on_message;
+}
+
+static void yd__jpeg_read_header(yd__jpeg_reader *reader, const char *bytes, size_t size)
+{
+    jpeg_create_decompress(&reader->decoder);
+    jpeg_mem_src(&reader->decoder, (const unsigned char *)bytes, size);
+    jpeg_read_header(&reader->decoder, TRUE);
+}
+
+/* Reads all of a file of several scans. One that ends between two draws no warning. */
+static void yd__jpeg_start(yd__jpeg_reader *reader)
+{
+    struct jpeg_decompress_struct *decoder = &reader->decoder;
+    decoder->out_color_space = JCS_RGB;
+    jpeg_start_decompress(decoder);
+    for (int i = 0; i < decoder->num_components; i++) {
+        reader->lacks_pixels |= decoder->comp_info[i].quant_table == NULL;
+        for (int k = 0; reader->lacks_end && decoder->coef_bits && k < DCTSIZE2; k++)
+            reader->lacks_pixels |= decoder->coef_bits[i][k] != 0;
+    }
+}
+
+/* Makes the decoder skip to the part that it needs, and returns that part. The Huffman codes before
+ * it must still be read, but none after its last row. */
+static yd__window yd__jpeg_narrow(struct jpeg_decompress_struct *decoder, const yd__window *needed)
+{
+    yd__window part = {0, 0, (int)decoder->output_width, (int)decoder->output_height};
+#if LIBJPEG_TURBO_VERSION_NUMBER >= 2001000 /* earlier ones skip wrongly */
+    if (!needed || jpeg_has_multiple_scans(decoder) || needed->x + needed->width > part.width ||
+        needed->y + needed->height > part.height)
+        return part;
+    /* Colour is interpolated, so the pixels at a cut differ. */
+    const int margin = 2 * decoder->max_h_samp_factor + 2;
+    JDIMENSION left = (JDIMENSION)YD__MAX(needed->x - margin, 0);
+    JDIMENSION width = (JDIMENSION)YD__MIN(needed->x + needed->width + margin, part.width) - left;
+    jpeg_crop_scanline(decoder, &left, &width);
+    jpeg_skip_scanlines(decoder, (JDIMENSION)needed->y);
+    part = *needed;
+    part.x = (int)left;
+    part.width = (int)width;
+#else
+    (void)needed;
+#endif
+    return part;
+}
+
+/* Apart from its caller, so that the jump back finds no local that has changed. */
+static yd_status yd__jpeg_read(yd__jpeg_reader *reader, const yd__buffer *file,
+                               const yd__window *needed, yd__picture *picture, yd_error *err)
+{
+    struct jpeg_decompress_struct *decoder = &reader->decoder;
+    if (setjmp(reader->way_out)) {
+        yd__picture_free(picture);
+        return reader->errors.msg_code == JERR_OUT_OF_MEMORY ? YD__FAIL_MEMORY(err) : YD_OK;
+    }
+    yd__jpeg_read_header(reader, file->data, file->size);
+    yd__jpeg_start(reader);
+    yd__size size = {(int)decoder->output_width, (int)decoder->output_height};
+    YD__TRY(yd__picture_create(size, picture, err));
+    const yd__window part = yd__jpeg_narrow(decoder, needed);
+    while (decoder->output_scanline < (JDIMENSION)(part.y + part.height)) {
+        JSAMPROW row =
+            picture->pixels + ((size_t)decoder->output_scanline * size.width + part.x) * 3;
+        jpeg_read_scanlines(decoder, &row, 1);
+    }
+    return YD_OK;
+}
+
+yd_status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__picture *picture,
+                          bool *is_suspect, yd_error *err)
+{
+    yd__jpeg_reader reader = YD__ZERO;
+    yd__jpeg_prepare(&reader);
+    yd_status status = yd__jpeg_read(&reader, file, needed, picture, err);
+    *is_suspect = reader.lacks_pixels;
+    jpeg_destroy_decompress(&reader.decoder);
+    return status;
+}
+
+/* At an eighth of the size, little but the Huffman codes is left to do. */
+static yd_status yd__jpeg_read_small(yd__jpeg_reader *reader, const yd__buffer *file, size_t size,
+                                     yd_error *err)
+{
+    struct jpeg_decompress_struct *decoder = &reader->decoder;
+    if (setjmp(reader->way_out)) {
+        char reason[JMSG_LENGTH_MAX];
+        if (reader->errors.msg_code == JERR_OUT_OF_MEMORY) return YD__FAIL_MEMORY(err);
+        if (reader->lacks_end) return YD__FAIL(err, YD_ERR_INPUT, "the JPEG is cut short");
+        reader->errors.format_message((j_common_ptr)decoder, reason);
+        return YD__FAIL(err, YD_ERR_INPUT, "the JPEG is damaged: %s", reason);
+    }
+    yd__jpeg_read_header(reader, file->data, size);
+    if (decoder->num_components == 4) return yd__jpeg_codes_check(file->data, file->size, err);
+    decoder->scale_num = 1;
+    decoder->scale_denom = 8;
+    yd__jpeg_start(reader);
+    JSAMPARRAY row = decoder->mem->alloc_sarray((j_common_ptr)decoder, JPOOL_IMAGE,
+                                                decoder->output_width * 3, 1);
+    while (decoder->output_scanline < decoder->output_height && !reader->lacks_pixels)
+        jpeg_read_scanlines(decoder, row, 1);
+    return reader->lacks_pixels ? YD__FAIL(err, YD_ERR_INPUT, YD__JPEG_LACKS_PIXELS) : YD_OK;
+}
+
+yd_status yd__jpeg_check(const yd__buffer *file, yd_error *err)
+{
+    /* The zeros that end half a download would pass for codes. */
+    size_t size = file->size;
+    while (size >= 2 && file->data[size - 1] == 0 && file->data[size - 2] == 0) size--;
+    yd__jpeg_reader reader = YD__ZERO;
+    yd__jpeg_prepare(&reader);
+    const yd_status status = yd__jpeg_read_small(&reader, file, size, err);
+    jpeg_destroy_decompress(&reader.decoder);
+    return status;
+}
+
+#else
+
+yd_status yd__jpeg_check(const yd__buffer *file, yd_error *err)
+{
+    return yd__jpeg_codes_check(file->data, file->size, err);
+}
+
+yd_status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__picture *picture,
+                          bool *is_suspect, yd_error *err)
+{
+    (void)file;
+    (void)needed;
+    (void)picture;
+    *is_suspect = false;
+    (void)err;
+    return YD_OK;
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* One image's label file: rows of `class x y w h`, or polygons `class x y x y x y ...`. */
+#ifndef YD__TRAIN_DATA_LABEL_FILE_H
+#define YD__TRAIN_DATA_LABEL_FILE_H
+
+#include "infer/image/label.h"
+#include "train/data/config.h"
+
+typedef enum yd__label_file_state {
+    YD__LABEL_FILE_READ,
+    YD__LABEL_FILE_ABSENT,
+    YD__LABEL_FILE_BAD /* it was warned of; its image must be skipped, or objects go unlabelled */
+} yd__label_file_state;
+
+typedef struct yd__label_file {
+    yd__label_file_state state;
+    yd__label *labels; /* in the file's order, without repeats; a polygon gives its extent */
+    int count;
+    int repeats; /* the rows that were warned of and skipped */
+    int polygons;
+    int polygon_line;       /* of the last */
+    int32_t *corner_counts; /* for each label; 0 for a box */
+    yd__point *corners;     /* of the polygons in turn */
+    int corner_count;
+} yd__label_file;
+
+/* False for a file that is there but cannot be reached, since that does not mean background. */
+YD__SHARED bool yd__label_file_is_absent(const char *path);
+/* Whether its first row is a box or a polygon. */
+YD__SHARED yd_status yd__label_file_recognise(const char *path, bool *has_labels, yd_error *err);
+
+/* The labels live in `arena`. Refuses a class that `config` does not have. */
+YD__SHARED yd_status yd__label_file_read(const char *path, const yd__data_config *config,
+                                         yd__arena *arena, const yd__log *log, yd__label_file *file,
+                                         yd_error *err);
+/* The same, but names every bad row and not only the first. A class that would be refused is sent
+ * to the log as an error, and makes the file bad. */
+YD__SHARED yd_status yd__label_file_check(const char *path, const yd__data_config *config,
+                                          yd__arena *arena, const yd__log *log,
+                                          yd__label_file *file, yd_error *err);
+
+#endif

@@ -1,0 +1,126 @@
+#include "train/data/lookup.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { YD__LOOKUP_MOST_MATCHES = 16 };
+
+/* A file or folder, by whichever path it was reached. */
+typedef struct yd__lookup_place {
+    dev_t device;
+    ino_t inode;
+    const struct yd__lookup_place *parent;
+} yd__lookup_place;
+
+typedef struct yd__lookup {
+    const char *name;
+    const yd__group *group;
+    yd__arena scratch;
+    int shortage; /* the errno that left a folder unsearched, or 0 */
+    const char *matches[YD__LOOKUP_MOST_MATCHES];
+    yd__lookup_place places[YD__LOOKUP_MOST_MATCHES];
+    int count;
+} yd__lookup;
+
+static bool yd__lookup_is_among(const yd__lookup_place *places, const struct stat *facts)
+{
+    for (; places; places = places->parent)
+        if (places->device == facts->st_dev && places->inode == facts->st_ino) return true;
+    return false;
+}
+
+static void yd__lookup_note(yd__lookup *lookup, const char *path, const struct stat *facts)
+{
+    const yd__lookup_place place = {facts->st_dev, facts->st_ino,
+                                    lookup->count > 0 ? &lookup->places[lookup->count - 1] : NULL};
+    if (lookup->count == YD__LOOKUP_MOST_MATCHES || yd__lookup_is_among(place.parent, facts))
+        return;
+    lookup->places[lookup->count] = place;
+    lookup->matches[lookup->count++] = path;
+}
+
+static bool yd__lookup_must_stop(const yd__lookup *lookup)
+{
+    return lookup->group && yd__group_stop_signal(lookup->group) > 0;
+}
+
+/* ./data often holds a whole dataset, so an ordinary file of another name costs no system call. */
+static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__lookup_place *parent)
+{
+    struct stat facts;
+    if (!path || stat(path, &facts) != 0 || yd__lookup_is_among(parent, &facts)) return;
+    if (S_ISREG(facts.st_mode) && strcmp(yd__path_name(path), lookup->name) == 0)
+        yd__lookup_note(lookup, path, &facts);
+    if (!S_ISDIR(facts.st_mode)) return;
+    DIR *folder = opendir(path);
+    if (!folder && yd__is_shortage(errno)) lookup->shortage = errno;
+    if (!folder) return;
+    const yd__lookup_place place = {facts.st_dev, facts.st_ino, parent};
+    for (const struct dirent *entry;
+         !yd__lookup_must_stop(lookup) && (entry = readdir(folder)) != NULL;)
+        if (entry->d_name[0] != '.' &&
+            (entry->d_type != DT_REG || strcmp(entry->d_name, lookup->name) == 0))
+            yd__lookup_visit(lookup, yd__path_join(&lookup->scratch, path, entry->d_name), &place);
+    closedir(folder);
+}
+
+static int yd__lookup_compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static yd_status yd__lookup_conclude(yd__lookup *lookup, const char *flag, const char *path,
+                                     const yd__log *log, yd_error *err)
+{
+    if (yd__lookup_must_stop(lookup)) return YD__FAIL(err, YD_STOPPED, "interrupted");
+    qsort(lookup->matches, (size_t)lookup->count, sizeof *lookup->matches, yd__lookup_compare);
+    const char *list = "";
+    for (int i = 0; list && i < lookup->count; i++)
+        list =
+            yd__arena_format(&lookup->scratch, "%s%s%s", list, i ? ", " : "", lookup->matches[i]);
+    if (lookup->scratch.failed) return YD__FAIL_MEMORY(err);
+    if (lookup->shortage) return YD__FAIL_ERRNO(err, lookup->shortage, "cannot look for %s", path);
+    if (lookup->count > 1)
+        return YD__FAIL(err, YD_ERR_ARG,
+                        "%s %s does not exist, and several files have that name; give one of %s",
+                        flag, path, list);
+    if (lookup->count == 1) YD__INFO(log, "%s %s does not exist; using %s", flag, path, list);
+    return YD_OK;
+}
+
+yd_status yd__lookup_file(const char *flag, const char *path, const yd__group *group,
+                          yd__arena *arena, const yd__log *log, const char **found, yd_error *err)
+{
+    *found = path;
+    if (strchr(path, '/') || access(path, F_OK) == 0) return YD_OK;
+    yd__lookup lookup = YD__ZERO;
+    lookup.name = path;
+    lookup.group = group;
+    yd__lookup_visit(&lookup, "data", NULL);
+    yd__lookup_visit(&lookup, "models", NULL);
+    yd_status status = yd__lookup_conclude(&lookup, flag, path, log, err);
+    if (status == YD_OK && lookup.count == 1) {
+        const char *match = yd__arena_text(arena, lookup.matches[0], strlen(lookup.matches[0]));
+        if (match) *found = match;
+        if (!match) status = YD__FAIL_MEMORY(err);
+    }
+    yd__arena_free(&lookup.scratch);
+    return status;
+}
+
+yd_status yd__lookup_check_builtin(const char *path, const char *folder, yd_error *err)
+{
+    const char *name = yd__path_name(path), *own = yd__starts_with(path, "./") ? path + 2 : path;
+    if (name == path || (yd__starts_with(own, folder) && own + strlen(folder) == name))
+        return YD_OK;
+    return YD__FAIL(err, YD_ERR_IO,
+                    "cannot open %s: no such file; correct the path, or for the built-in file give "
+                    "just %s",
+                    path, name);
+}

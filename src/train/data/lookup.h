@@ -1,0 +1,19 @@
+/* Finds a file that an option names, as YOLOv5 finds it in its own folders. */
+#ifndef YD__TRAIN_DATA_LOOKUP_H
+#define YD__TRAIN_DATA_LOOKUP_H
+
+#include "base/log.h"
+#include "dist/group.h"
+
+/* Only a bare name is looked for: a path with a folder that is not there may be mistyped, and any
+ * other file of its name another than was meant. `flag` is for messages: "--data". *found is `path`
+ * itself unless another file is to be read. `group`, which may be NULL, has the stop signal. */
+YD__SHARED yd_status yd__lookup_file(const char *flag, const char *path, const yd__group *group,
+                                     yd__arena *arena, const yd__log *log, const char **found,
+                                     yd_error *err);
+
+/* For a path that does not exist, and ends in the name of a built-in file. Fails unless it is that
+ * bare name, or has the `folder` in which YOLOv5 keeps the file. */
+YD__SHARED yd_status yd__lookup_check_builtin(const char *path, const char *folder, yd_error *err);
+
+#endif

@@ -1,0 +1,21 @@
+/* Paths as datasets write them. Functions that make one return NULL when memory ran out or given
+ * NULL. */
+#ifndef YD__TRAIN_DATA_PATH_H
+#define YD__TRAIN_DATA_PATH_H
+
+#include "base/memory.h"
+
+/* `written` as seen from `folder`, with backslashes read as slashes, and with one
+ * spelling for each file. Links are followed only as far as a `..` needs it, because the names of
+ * the folders tell where the labels are. */
+YD__SHARED char *yd__data_path(yd__arena *arena, const char *folder, const char *written);
+
+YD__SHARED bool yd__is_link(const char *path);
+/* Whether both exist, and are not the same file or folder. */
+YD__SHARED bool yd__are_two_places(const char *a, const char *b);
+
+/* The last `images` folder becomes `labels`, and the last suffix `.txt`. */
+YD__SHARED char *yd__label_path(yd__arena *arena, const char *image_path);
+YD__SHARED char *yd__label_folder(yd__arena *arena, const char *image_folder);
+
+#endif

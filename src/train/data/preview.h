@@ -1,0 +1,12 @@
+/* What the network is given, as a picture for people. */
+#ifndef YD__TRAIN_DATA_PREVIEW_H
+#define YD__TRAIN_DATA_PREVIEW_H
+
+#include "infer/image/batch.h"
+#include "infer/image/picture.h"
+
+/* Draws one image of the batch on the host, as a backend would. Free the picture. */
+YD__SHARED yd_status yd__batch_preview(const yd__batch *batch, int image, yd__picture *picture,
+                                       yd_error *err);
+
+#endif

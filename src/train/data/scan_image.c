@@ -1,0 +1,109 @@
+#include "train/data/scan_image.h"
+
+#include "train/data/decode.h"
+#include "train/data/label_search.h"
+#include "train/data/path.h"
+#include "train/data/probe.h"
+
+#include <string.h>
+
+#define YD__SCAN_OLD_RULES "as when this run began; --allow-data-change applies today's rules"
+
+static bool yd__scan_has_first_rules(const yd__image_scan *scan)
+{
+    return yd__data_config_rules(scan->config) == YD__DATA_RULES_1;
+}
+
+/* A check logs a refusal and goes on. */
+static yd_status yd__scan_weigh(const yd__image_scan *scan, yd_status status, bool *is_usable,
+                                const yd_error *err)
+{
+    if (status != YD_OK) *is_usable = false;
+    if (status == YD_OK || status == YD_ERR_MEMORY || !scan->is_check) return status;
+    yd__say(scan->log, YD__LOG_ERROR, "%s", err->text);
+    return YD_OK;
+}
+
+/* Warns where today's rules would read the image otherwise. */
+static bool yd__scan_probe_by_first_rules(const yd__image_scan *scan, const char *path,
+                                          yd__probe *probe, yd_error *err)
+{
+    yd__probe today;
+    if (!yd__probe_header(path, probe, err)) return false;
+    if (!yd__probe_image(path, &today, err)) {
+        probe->met_shortage = today.met_shortage;
+        if (today.met_shortage) return false;
+        YD__WARN(scan->log, "%s: %s. It is used, " YD__SCAN_OLD_RULES, path, err->text);
+    } else if (today.orientation != probe->orientation) {
+        YD__WARN(scan->log, "%s is not turned upright, " YD__SCAN_OLD_RULES, path);
+    }
+    return true;
+}
+
+static yd_status yd__scan_probe(const yd__image_scan *scan, int index, yd__probe *probe,
+                                bool *is_usable, yd_error *err)
+{
+    const yd__listing *listing = scan->listing;
+    const char *path = listing->paths[index];
+    *is_usable = yd__scan_has_first_rules(scan)
+                     ? yd__scan_probe_by_first_rules(scan, path, probe, err)
+                     : yd__probe_image(path, probe, err);
+    if (*is_usable) return YD_OK;
+    yd__error_prefix(err, "%s", path);
+    if (listing->origins && listing->origins[index].list)
+        yd__error_prefix(err, "%s:%d", listing->origins[index].list, listing->origins[index].line);
+    if (probe->is_lfs_pointer) return YD_ERR_INPUT;
+    if (probe->met_shortage) return YD_ERR_IO;
+    YD__WARN(scan->log, "%s; image skipped", err->text);
+    return YD_OK;
+}
+
+static yd_status yd__scan_labels(const yd__image_scan *scan, const char *image,
+                                 yd__scan_report *report, yd__label_file *file, yd_error *err)
+{
+    const char *beside = yd__label_path(scan->arena, image);
+    const char *path = yd__label_find(scan->arena, image);
+    if (!beside || !path) return YD__FAIL_MEMORY(err);
+    if (yd__scan_has_first_rules(scan) && strcmp(path, beside) != 0) {
+        YD__WARN(scan->log, "%s is not read, " YD__SCAN_OLD_RULES, path);
+        path = beside;
+    }
+    report->is_behind_link = strcmp(path, beside) != 0;
+    return scan->is_check
+               ? yd__label_file_check(path, scan->config, scan->arena, scan->log, file, err)
+               : yd__label_file_read(path, scan->config, scan->arena, scan->log, file, err);
+}
+
+static yd_status yd__scan_try_decoding(const char *path, yd_error *err)
+{
+    yd__picture picture;
+    const yd_status status = yd__picture_decode(path, 1, &picture, err);
+    yd__picture_free(&picture);
+    return status;
+}
+
+yd_status yd__scan_image(const yd__image_scan *scan, int index, yd__scan_report *report,
+                         yd__label_file *file, yd_error *err)
+{
+    const char *path = scan->listing->paths[index];
+    bool *is_usable = &report->is_usable;
+    yd__probe probe;
+    YD__TRY(
+        yd__scan_weigh(scan, yd__scan_probe(scan, index, &probe, is_usable, err), is_usable, err));
+    if (!*is_usable) return YD_OK;
+    YD__TRY(yd__scan_weigh(scan, yd__scan_labels(scan, path, report, file, err), is_usable, err));
+    if (file->state == YD__LABEL_FILE_BAD) *is_usable = false;
+    if (scan->is_check && *is_usable)
+        YD__TRY(yd__scan_weigh(scan, yd__scan_try_decoding(path, err), is_usable, err));
+    report->file_bytes = probe.file_bytes;
+    report->width = probe.width;
+    report->height = probe.height;
+    report->orientation = probe.orientation;
+    report->label_count = file->count;
+    report->corner_count = file->corner_count;
+    report->repeats = file->repeats;
+    report->polygons = file->polygons;
+    report->polygon_line = file->polygon_line;
+    report->has_label_file = file->state == YD__LABEL_FILE_READ;
+    return YD_OK;
+}

@@ -1,0 +1,154 @@
+#include "train/data/scan_summary.h"
+
+#include "base/text.h"
+#include "train/data/label_search.h"
+#include "train/data/path.h"
+
+enum {
+    YD__SUMMARY_NAMED_FILES = 10, /* of one kind of finding; a check names them all */
+    YD__SUMMARY_FEW_SKIPPED = 3
+};
+
+typedef struct yd__lone_polygon {
+    int image, line;
+} yd__lone_polygon;
+
+/* The findings of one kind. */
+typedef struct yd__summary_tally {
+    const yd__scan_summary *summary;
+    int count;
+} yd__summary_tally;
+
+void yd__scan_summary_add(yd__scan_summary *summary, int image, const yd__scan_report *report)
+{
+    const yd__lone_polygon lone = {image, report->polygon_line};
+    if (report->polygons == 1) yd__buffer_append(&summary->lone_polygons, &lone, sizeof lone);
+    if (report->is_behind_link && summary->behind_links++ == 0) summary->first_behind_link = image;
+    summary->label_files += report->has_label_file;
+    summary->backgrounds += report->label_count == 0;
+    summary->repeats += report->repeats;
+    summary->polygons += (size_t)report->polygons;
+}
+
+/* Counts one more, and tells whether to name it. */
+static bool yd__summary_count(yd__summary_tally *tally)
+{
+    return ++tally->count <= YD__SUMMARY_NAMED_FILES || tally->summary->is_check;
+}
+
+static void yd__summary_close(const yd__summary_tally *tally, const char *split, const char *what)
+{
+    if (tally->count > YD__SUMMARY_NAMED_FILES && !tally->summary->is_check)
+        YD__WARN(tally->summary->log, "%s: %d more %s; `yolodist check` names them all", split,
+                 tally->count - YD__SUMMARY_NAMED_FILES, what);
+}
+
+static void yd__summary_name_orphan(void *user, const char *path)
+{
+    yd__summary_tally *tally = (yd__summary_tally *)user;
+    if (yd__summary_count(tally))
+        YD__WARN(tally->summary->log,
+                 "%s matches no image, so it is not read; the labels of a.jpg belong in a.txt",
+                 path);
+}
+
+/* Two boxes on one line, or a box with a score and an id, have the columns of a polygon. */
+static void yd__summary_name_lone_polygons(const yd__scan_summary *summary, yd__dataset *dataset)
+{
+    const yd__lone_polygon *lone =
+        (const yd__lone_polygon *)(const void *)summary->lone_polygons.data;
+    const bool has_more_boxes = 2 * summary->polygons < dataset->label_count;
+    yd__summary_tally tally = {summary, 0};
+    for (size_t i = 0; i < summary->lone_polygons.size / sizeof *lone; i++) {
+        const yd__dataset_image *image = &dataset->images[lone[i].image];
+        if ((image->label_count == 1 && !has_more_boxes) || !yd__summary_count(&tally)) continue;
+        const char *path = yd__label_find(&dataset->arena, image->path);
+        if (!path) return;
+        YD__WARN(summary->log,
+                 "%s:%d: a lone polygon among boxes, read as the box around it; if it is two rows "
+                 "on one line, or a box with extra columns, correct it",
+                 path, lone[i].line);
+    }
+    yd__summary_close(&tally, dataset->name, "lone polygons");
+}
+
+static yd_status yd__summary_log(const yd__scan_summary *summary, yd__dataset *dataset,
+                                 yd_error *err)
+{
+    const yd__log *log = summary->log;
+    const int missing = dataset->image_count - summary->label_files;
+    if (summary->backgrounds > 0)
+        YD__INFO(log, "%s: backgrounds: %d without a label file, %d with an empty one",
+                 dataset->name, missing, summary->backgrounds - missing);
+    const char *linked =
+        summary->behind_links > 0
+            ? yd__label_find(&dataset->arena, dataset->images[summary->first_behind_link].path)
+            : NULL;
+    if (linked)
+        YD__INFO(log, "%s: label files found beside the target of a link: %d, such as %s",
+                 dataset->name, summary->behind_links, linked);
+    if (summary->repeats > 0)
+        YD__WARN(log, "%s: repeated label rows skipped: %d", dataset->name, summary->repeats);
+    if (summary->polygons == 0 && summary->settings->copy_paste)
+        YD__INFO(log, "%s: the labels have no polygons, so copy_paste has no effect",
+                 dataset->name);
+    yd__summary_name_lone_polygons(summary, dataset);
+    if (dataset->arena.failed || summary->lone_polygons.failed) return YD__FAIL_MEMORY(err);
+
+    yd__summary_tally orphans = {summary, 0};
+    YD__TRY(yd__label_find_orphans(summary->listing, yd__summary_name_orphan, &orphans, err));
+    yd__summary_close(&orphans, dataset->name, "label files match no image");
+    return YD_OK;
+}
+
+static yd_status yd__summary_check_skipped(const yd__scan_summary *summary,
+                                           const yd__dataset *dataset, yd_error *err)
+{
+    const int skipped = dataset->skipped_count, listed = summary->listing->count;
+    if (dataset->image_count == 0)
+        return YD__FAIL(err, YD_ERR_INPUT,
+                        "no `%s` image can be used: all %d were skipped, %s first, for the "
+                        "reasons above",
+                        dataset->name, skipped, summary->listing->paths[0]);
+    if (summary->config->saved_rules != YD__DATA_RULES_NONE) return YD_OK;
+    if (skipped > YD__SUMMARY_FEW_SKIPPED && skipped > listed / 10)
+        yd__error_set(
+            err,
+            "%d of the %d `%s` images cannot be used, for the reasons above, and at most a "
+            "tenth may be skipped; restore or correct them, or take them out of the split",
+            skipped, listed, dataset->name);
+    else if (summary->listing->lost_folder)
+        yd__error_set(err,
+                      "the `%s` images in %s cannot be reached, and may be most of the split; "
+                      "restore that folder, or remove the link to it",
+                      dataset->name, summary->listing->lost_folder);
+    else
+        return YD_OK;
+    if (!summary->is_check) return YD_ERR_INPUT;
+    yd__say(summary->log, YD__LOG_ERROR, "%s", err->text);
+    return YD_OK;
+}
+
+yd_status yd__scan_summary_conclude(const yd__scan_summary *summary, yd__dataset *dataset,
+                                    yd_error *err)
+{
+    const yd_status status = summary->log ? yd__summary_log(summary, dataset, err) : YD_OK;
+    if (status != YD_OK && status != YD_STOPPED) return status;
+    YD__TRY(yd__group_check_stop(summary->settings->group, err));
+    YD__TRY(yd__summary_check_skipped(summary, dataset, err));
+    if (dataset->label_count > 0) return YD_OK;
+
+    const char *tried = yd__label_path(&dataset->arena, dataset->images[0].path);
+    if (!tried) return YD__FAIL_MEMORY(err);
+    yd__error_set(err, "the `%s` images have no labels%s; those of %s belong in %s", dataset->name,
+                  summary->label_files > 0 ? ", only empty label files" : "",
+                  dataset->images[0].path, tried);
+    if (summary->settings->split == YD__DATA_TRAIN) return YD_ERR_INPUT;
+    YD__WARN(summary->log, "%s", err->text);
+    return YD_OK;
+}
+
+void yd__scan_summary_free(yd__scan_summary *summary)
+{
+    yd__buffer_free(&summary->lone_polygons);
+}

@@ -1,0 +1,31 @@
+/* What can be said of a split only once all its images have been scanned. */
+#ifndef YD__TRAIN_DATA_SCAN_SUMMARY_H
+#define YD__TRAIN_DATA_SCAN_SUMMARY_H
+
+#include "train/data/dataset.h"
+#include "train/data/scan_image.h"
+
+/* Set the first five, and leave the rest zero. */
+typedef struct yd__scan_summary {
+    const yd__data_config *config;
+    const yd__scan_settings *settings;
+    const yd__listing *listing;
+    const yd__log *log; /* NULL on all ranks but 0 */
+    bool is_check;
+
+    int label_files, backgrounds, repeats, behind_links;
+    int first_behind_link; /* an image */
+    size_t polygons;
+    yd__buffer lone_polygons; /* each the only one of its file */
+} yd__scan_summary;
+
+/* For each usable image, with its index in the dataset. */
+YD__SHARED void yd__scan_summary_add(yd__scan_summary *summary, int image,
+                                     const yd__scan_report *report);
+/* Logs the findings, and refuses a split that is mostly unusable or has nothing to train on. Every
+ * rank calls it. */
+YD__SHARED yd_status yd__scan_summary_conclude(const yd__scan_summary *summary,
+                                               yd__dataset *dataset, yd_error *err);
+YD__SHARED void yd__scan_summary_free(yd__scan_summary *summary);
+
+#endif

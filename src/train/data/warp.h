@@ -1,0 +1,45 @@
+/* The random warp of a training sample, and what it does to the canvas and to boxes. */
+#ifndef YD__TRAIN_DATA_WARP_H
+#define YD__TRAIN_DATA_WARP_H
+
+#include "base/random.h"
+#include "infer/image/label.h"
+#include "infer/image/picture.h"
+#include "infer/image/recipe.h"
+#include "train/data/augment.h"
+
+typedef struct yd__matrix {
+    double at[3][3];
+} yd__matrix;
+
+/* Corners, in pixels. */
+typedef struct yd__extent {
+    double left, top, right, bottom;
+} yd__extent;
+
+typedef struct yd__warp {
+    yd__matrix forward; /* from the canvas to the output, on column vectors */
+    double zoom;
+    yd__size canvas, output;
+} yd__warp;
+
+YD__SHARED yd__warp yd__warp_identity(yd__size size);
+YD__SHARED yd__warp yd__warp_draw(const yd__augment *augment, yd__size canvas, yd__size output,
+                                  yd__random *random);
+
+/* Gives `scene` its map, and returns a part of the canvas outside which the output sees nothing. */
+YD__SHARED yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene);
+
+/* Moves a box to the output. False when too little of it is left to learn from. */
+YD__SHARED bool yd__warp_box(const yd__warp *warp, yd__extent *box);
+/* The same for the box of a polygon, which becomes that of the part of its outline that is seen. */
+YD__SHARED bool yd__warp_polygon(const yd__warp *warp, const yd__point *corners, int count,
+                                 yd__extent *box);
+
+/* Makes a scene that was aimed at an output of size `from` draw that output resized to `to`, from
+ * the pixel (x, y) on. */
+YD__SHARED void yd__warp_resample(yd__scene *scene, yd__size from, yd__size to, int x, int y);
+
+YD__SHARED yd__extent yd__extent_clip(yd__extent box, double width, double height);
+
+#endif

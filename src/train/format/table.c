@@ -1,0 +1,69 @@
+#include "train/format/table.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+
+void yd__table_write_header(yd__buffer *out, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++)
+        yd__buffer_format(out, "%20s%c", names[i], i + 1 < count ? ',' : '\n');
+}
+
+void yd__table_write_numbers(yd__buffer *out, const double *numbers, int count)
+{
+    for (int i = 0; i < count; i++) /* Python prints no sign for a NaN */
+        yd__buffer_format(out, "%20.5g%c", isnan(numbers[i]) ? (double)NAN : numbers[i],
+                          i + 1 < count ? ',' : '\n');
+}
+
+const char *yd__table_next(const char *line)
+{
+    line += strcspn(line, "\n");
+    return line + (*line == '\n');
+}
+
+bool yd__table_is_blank(const char *line)
+{
+    return strcspn(line, "\n") <= strspn(line, " \r");
+}
+
+typedef struct yd__table_field {
+    char text[48]; /* without blanks; empty if it is too long, or has one inside */
+} yd__table_field;
+
+static yd__table_field yd__table_take_field(const char **at)
+{
+    yd__table_field field;
+    const char *start = *at + strspn(*at, " ");
+    const size_t length = strcspn(start, ", \r\n");
+    *at = start + length + strspn(start + length, " \r");
+    const bool is_whole = length < sizeof field.text && strchr(",\n", **at);
+    yd__format(field.text, sizeof field.text, "%.*s", is_whole ? (int)length : 0, start);
+    *at += **at == ',';
+    return field;
+}
+
+bool yd__table_is_header(const char *line, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(yd__table_take_field(&line).text, names[i]) != 0) return false;
+    return yd__table_is_blank(line);
+}
+
+int yd__table_read_row(const char *line, double *numbers, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const yd__table_field field = yd__table_take_field(&line);
+        if (strcmp(field.text, "inf") == 0)
+            numbers[i] = INFINITY;
+        else if (strcmp(field.text, "-inf") == 0)
+            numbers[i] = -INFINITY;
+        else if (strcmp(field.text, "nan") == 0)
+            numbers[i] = NAN;
+        else if (!yd__parse_real(field.text, strlen(field.text), &numbers[i]))
+            return i;
+    }
+    return count + !yd__table_is_blank(line);
+}

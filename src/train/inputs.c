@@ -1,0 +1,161 @@
+#include "train/inputs.h"
+
+#include "base/random.h"
+#include "base/text.h"
+#include "train/data/held.h"
+
+yd_status yd__inputs_agree_on_settings(const yd__session *session, const yd__options *options,
+                                       const yd__hyp *hyp, yd_error *err)
+{
+    yd__setting_digest digests[YD__OPTIONS_MAX_ROWS];
+    const int count = yd__options_digest(options, hyp, digests);
+    uint64_t all = 0;
+    for (int i = 0; i < count; i++) all = yd__hash(all, &digests[i].hash, sizeof(uint64_t));
+    const yd_status status = yd__group_agree(session->group, all, "settings", err);
+    for (int i = 0; status != YD_OK && i < count; i++) {
+        char what[64];
+        yd__format(what, sizeof what, "settings: %s", digests[i].name);
+        YD__TRY(yd__group_agree(session->group, digests[i].hash, what, err));
+    }
+    return status;
+}
+
+yd_status yd__inputs_checkpoint(const yd__session *session, const char *path,
+                                yd__checkpoint **checkpoint, yd_error *err)
+{
+    *checkpoint = NULL;
+    yd__buffer bytes = YD__ZERO;
+    yd_status status = YD_OK;
+    if (yd__group_rank(session->group) == 0) status = yd__checkpoint_read_file(path, &bytes, err);
+    if (status == YD_OK) status = yd__group_broadcast(session->group, &bytes, err);
+    if (status == YD_OK) status = yd__checkpoint_parse(&bytes, path, checkpoint, err);
+    yd__buffer_free(&bytes);
+    return status;
+}
+
+yd_status yd__inputs_dataset(const yd__session *session, const yd__data_config *config,
+                             yd__data_split split, bool copy_paste, yd__dataset **dataset,
+                             yd_error *err)
+{
+    *dataset = NULL;
+    yd__scan_settings settings = YD__ZERO;
+    settings.split = split;
+    settings.group = session->group;
+    settings.threads = session->threads;
+    settings.copy_paste = copy_paste;
+    settings.log = session->log;
+    YD__TRY(config->held ? yd__held_dataset(config, split, session->log, dataset, err)
+                         : yd__dataset_scan(config, &settings, dataset, err));
+
+    yd_status status = yd__group_agree(session->group, (*dataset)->fingerprint, "dataset", err);
+    if (status != YD_OK) {
+        yd__dataset_free(*dataset);
+        *dataset = NULL;
+    }
+    return status;
+}
+
+yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
+                                   const yd__options *options)
+{
+    yd__train_stream stream = YD__ZERO;
+    stream.seed = (uint64_t)options->seed;
+    stream.batch_size = options->batch_size;
+    stream.rank = yd__group_rank(session->group);
+    stream.world_size = yd__group_size(session->group);
+    stream.epochs = options->epochs;
+    stream.rect = options->rect && !options->image_weights; /* as in YOLOv5 */
+    stream.multi_scale = options->multi_scale;
+    stream.quad = options->quad;
+    stream.grid = model->grid_size;
+    stream.class_count = model->class_count;
+    return stream;
+}
+
+/* 0 if it records none that --imgsz would take. */
+static int yd__inputs_trained_size(const yd__checkpoint *checkpoint)
+{
+    const yd__value *size = yd__value_get(checkpoint->opt, "imgsz");
+    const bool is_usable = yd__value_is(size, YD__VALUE_INT) && size->integer >= YD__IMGSZ_LEAST &&
+                           size->integer <= YD__IMGSZ_MOST;
+    return is_usable ? (int)size->integer : 0;
+}
+
+void yd__inputs_default_image_size(yd__options *options, yd__checkpoint *const *checkpoints,
+                                   int count, const yd__log *log)
+{
+    if (yd__options_given(options, "imgsz")) return;
+    const yd__checkpoint *largest = checkpoints[0];
+    int most = 0;
+    for (int i = 0; i < count; i++) {
+        const int trained = yd__inputs_trained_size(checkpoints[i]);
+        const int size = trained > 0 ? trained : (int)YD__IMGSZ_USUAL;
+        if (size > most) largest = checkpoints[i];
+        most = YD__MAX(most, size);
+    }
+    options->imgsz = options->img_width = most;
+    YD__INFO(log, "Using --imgsz %d, since %s %s", most, largest->source,
+             yd__inputs_trained_size(largest) > 0 ? "was trained at that size" : "records no size");
+}
+
+int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log)
+{
+    int least = training ? 2 * grid : grid;
+    int size = YD__MAX(YD__ROUND_UP(requested, grid), least);
+    if (size != requested)
+        YD__WARN(log, "--imgsz %d becomes %d: this model takes multiples of %d, from %d up",
+                 requested, size, grid, least);
+    return size;
+}
+
+yd_status yd__inputs_to_device(yd__device *device, const void *host, size_t bytes, const char *what,
+                               void **memory, yd_error *err)
+{
+    *memory = device->ops->alloc(device, bytes);
+    if (!*memory)
+        return YD__FAIL(err, YD_ERR_MEMORY, "out of memory for the %s (%.1f MB) on %s", what,
+                        (double)bytes / 1e6, device->description);
+    if (host)
+        device->ops->upload(device, *memory, host, bytes);
+    else
+        device->ops->zero(device, *memory, bytes);
+    yd_status status = yd__device_finish(device, err);
+    if (status != YD_OK) {
+        device->ops->free(device, *memory);
+        *memory = NULL;
+    }
+    return status;
+}
+
+yd_status yd__inputs_inference_values(yd__device *device, const yd__checkpoint *checkpoint,
+                                      const yd__model *model, float **values, yd_error *err)
+{
+    size_t count = yd__model_value_count(model);
+    float *host = YD__NEW(float, count);
+    void *memory = NULL;
+    yd_status status =
+        host ? yd__checkpoint_load(checkpoint, model, host, err) : YD__FAIL_MEMORY(err);
+    if (status == YD_OK)
+        status = yd__inputs_to_device(device, host, count * sizeof *host, "weights", &memory, err);
+    yd__free(host);
+    *values = (float *)memory;
+    return status;
+}
+
+static void *yd__inputs_alloc_host(void *user, size_t bytes)
+{
+    yd__device *device = (yd__device *)user;
+    return device->ops->alloc_host(device, bytes);
+}
+
+static void yd__inputs_free_host(void *user, void *memory)
+{
+    yd__device *device = (yd__device *)user;
+    device->ops->free_host(device, memory);
+}
+
+yd__loader_memory yd__inputs_loader_memory(yd__device *device)
+{
+    yd__loader_memory memory = {yd__inputs_alloc_host, yd__inputs_free_host, device};
+    return memory;
+}

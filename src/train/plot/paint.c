@@ -1,0 +1,171 @@
+#include "train/plot/paint.h"
+
+#include <math.h>
+#include <string.h>
+
+yd__color yd__class_color(int class_id)
+{
+    static const yd__color colors[YD__CLASS_COLORS] = {
+        0xE8352E, 0x2D7FE0, 0xF59416, 0x22A84B, 0x9550DC, 0x12BCCB, 0xEE4FAE,
+        0xA9C41C, 0x96582C, 0x3743B8, 0xF7CE1E, 0x0C7F72, 0xFF9288, 0x7DB9FA,
+        0xA81945, 0x62DE96, 0xC9A2F5, 0x6B7A18, 0x6A1F86, 0x66798C};
+    return colors[(unsigned)class_id % YD__CLASS_COLORS];
+}
+
+static int yd__color_channel(yd__color color, int channel)
+{
+    return (int)(color >> (16 - 8 * channel) & 0xFF);
+}
+
+yd__color yd__color_on(yd__color ground)
+{
+    const int lightness = 3 * yd__color_channel(ground, 0) + 6 * yd__color_channel(ground, 1) +
+                          yd__color_channel(ground, 2);
+    return lightness > 1380 ? YD__INK : YD__WHITE;
+}
+
+yd__color yd__color_along(const yd__color *stops, int count, double share)
+{
+    const double place = (share > 0 ? YD__MIN(share, 1) : 0) * (count - 1);
+    const int stop = YD__MIN((int)place, count - 2);
+    yd__color color = 0;
+    for (int channel = 0; channel < 3; channel++) {
+        const int from = yd__color_channel(stops[stop], channel);
+        const int to = yd__color_channel(stops[stop + 1], channel);
+        color = color << 8 | (yd__color)lround(from + (place - stop) * (to - from));
+    }
+    return color;
+}
+
+yd_status yd__paint_blank(int width, int height, yd__picture *picture, yd_error *err)
+{
+    const yd__size size = {width, height};
+    YD__TRY(yd__picture_create(size, picture, err));
+    memset(picture->pixels, 0xFF, yd__picture_bytes(size));
+    return YD_OK;
+}
+
+static uint8_t *yd__paint_pixel(const yd__picture *picture, int x, int y)
+{
+    return picture->pixels + ((size_t)y * picture->size.width + x) * 3;
+}
+
+void yd__paint_fill(yd__picture *picture, yd__window window, yd__color color)
+{
+    const int left = YD__MAX(window.x, 0), top = YD__MAX(window.y, 0);
+    const int width = YD__MIN(window.x + window.width, picture->size.width) - left;
+    const int bottom = YD__MIN(window.y + window.height, picture->size.height);
+    if (width <= 0 || top >= bottom) return;
+    uint8_t *first = yd__paint_pixel(picture, left, top);
+    for (int x = 0; x < width; x++)
+        for (int channel = 0; channel < 3; channel++)
+            first[3 * x + channel] = (uint8_t)yd__color_channel(color, channel);
+    for (int y = top + 1; y < bottom; y++)
+        memcpy(yd__paint_pixel(picture, left, y), first, (size_t)width * 3);
+}
+
+void yd__paint_frame(yd__picture *picture, yd__window window, int thickness, yd__color color)
+{
+    const int x = window.x, y = window.y, width = window.width, height = window.height;
+    const int across = YD__MIN(thickness, width), down = YD__MIN(thickness, height);
+    yd__paint_fill(picture, yd__window_at(x, y, width, down), color);
+    yd__paint_fill(picture, yd__window_at(x, y + height - down, width, down), color);
+    yd__paint_fill(picture, yd__window_at(x, y, across, height), color);
+    yd__paint_fill(picture, yd__window_at(x + width - across, y, across, height), color);
+}
+
+typedef struct yd__paint_segment {
+    yd__spot start, step;
+    float per_square; /* 1 / its length squared, or 0 for a dot */
+    bool exists;
+} yd__paint_segment;
+
+static bool yd__paint_is_finite(yd__spot point)
+{
+    return isfinite(point.x) && isfinite(point.y);
+}
+
+/* From point `index` to the next. A point with no neighbour is a dot. */
+static yd__paint_segment yd__paint_segment_of(const yd__spot *points, int count, int index)
+{
+    yd__paint_segment segment = YD__ZERO;
+    if (index >= count || !yd__paint_is_finite(points[index])) return segment;
+    segment.start = points[index];
+    segment.exists = index == 0 || !yd__paint_is_finite(points[index - 1]);
+    if (index + 1 == count || !yd__paint_is_finite(points[index + 1])) return segment;
+    segment.step.x = points[index + 1].x - segment.start.x;
+    segment.step.y = points[index + 1].y - segment.start.y;
+    const float square = segment.step.x * segment.step.x + segment.step.y * segment.step.y;
+    segment.per_square = square > 1e-6f ? 1 / square : 0;
+    segment.exists = isfinite(square);
+    return segment;
+}
+
+static inline float yd__paint_share(float value)
+{
+    return value > 0 ? YD__MIN(value, 1.0f) : 0.0f;
+}
+
+static inline float yd__paint_distance_squared(const yd__paint_segment *segment, int x, int y)
+{
+    if (!segment->exists) return INFINITY;
+    float dx = (float)x + 0.5f - segment->start.x, dy = (float)y + 0.5f - segment->start.y;
+    const float along =
+        yd__paint_share((dx * segment->step.x + dy * segment->step.y) * segment->per_square);
+    dx -= along * segment->step.x;
+    dy -= along * segment->step.y;
+    return dx * dx + dy * dy;
+}
+
+/* The pixels [span[0], span[1]) of `limit` whose centres may lie within `reach` of [a, b]. */
+static void yd__paint_span(float a, float b, float reach, int limit, int span[2])
+{
+    const float ends[2] = {YD__MIN(a, b) - reach + 0.5f, YD__MAX(a, b) + reach + 0.5f};
+    for (int i = 0; i < 2; i++)
+        span[i] = ends[i] > 0 ? (ends[i] < (float)limit ? (int)ends[i] : limit) : 0;
+}
+
+/* Draws the middle one of three segments. It leaves a pixel that is nearer to a neighbour to that
+ * one, so that the soft edge of a joint is blended only once. */
+static void yd__paint_middle(yd__picture *picture, const yd__paint_segment three[3], float reach,
+                             yd__color color)
+{
+    const yd__spot start = three[1].start, step = three[1].step;
+    int rows[2], columns[2];
+    yd__paint_span(start.y, start.y + step.y, reach, picture->size.height, rows);
+    for (int y = rows[0]; y < rows[1]; y++) {
+        float from = 0, to = 1;
+        if (fabsf(step.y) > reach) {
+            from = yd__paint_share(((float)y + 0.5f - reach - start.y) / step.y);
+            to = yd__paint_share(((float)y + 0.5f + reach - start.y) / step.y);
+        }
+        yd__paint_span(start.x + from * step.x, start.x + to * step.x, reach, picture->size.width,
+                       columns);
+        for (int x = columns[0]; x < columns[1]; x++) {
+            const float square = yd__paint_distance_squared(&three[1], x, y);
+            if (!(square < reach * reach) ||
+                yd__paint_distance_squared(&three[0], x, y) <= square ||
+                yd__paint_distance_squared(&three[2], x, y) < square)
+                continue;
+            const int cover = (int)(256 * yd__paint_share(reach - sqrtf(square)));
+            uint8_t *pixel = yd__paint_pixel(picture, x, y);
+            for (int i = 0; i < 3; i++)
+                pixel[i] =
+                    (uint8_t)((yd__color_channel(color, i) * cover + pixel[i] * (256 - cover)) >>
+                              8);
+        }
+    }
+}
+
+void yd__paint_line(yd__picture *picture, const yd__spot *points, int count, float thickness,
+                    yd__color color)
+{
+    yd__paint_segment three[3] = YD__ZERO;
+    three[2] = yd__paint_segment_of(points, count, 0);
+    for (int i = 0; i < count; i++) {
+        three[0] = three[1];
+        three[1] = three[2];
+        three[2] = yd__paint_segment_of(points, count, i + 1);
+        if (three[1].exists) yd__paint_middle(picture, three, thickness / 2 + 0.5f, color);
+    }
+}

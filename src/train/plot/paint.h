@@ -1,0 +1,47 @@
+/* Shapes on a picture. Pixel (x, y) reaches from (x, y) to (x + 1, y + 1), and what lies outside
+ * the picture is left out. Nothing here allocates. */
+#ifndef YD__TRAIN_PLOT_PAINT_H
+#define YD__TRAIN_PLOT_PAINT_H
+
+#include "infer/image/picture.h"
+#include "infer/image/recipe.h"
+
+typedef uint32_t yd__color; /* 0xRRGGBB */
+enum { YD__WHITE = 0xFFFFFF, YD__INK = 0x202020 };
+
+typedef struct yd__spot {
+    float x, y;
+} yd__spot;
+
+static inline yd__spot yd__spot_at(double x, double y)
+{
+    yd__spot point = {(float)x, (float)y};
+    return point;
+}
+
+static inline yd__window yd__window_at(int x, int y, int width, int height)
+{
+    yd__window window = {x, y, width, height};
+    return window;
+}
+
+/* There are this many, and then they repeat. */
+enum { YD__CLASS_COLORS = 20 };
+YD__SHARED yd__color yd__class_color(int class_id);
+/* White or ink, whichever reads better on `ground`. */
+YD__SHARED yd__color yd__color_on(yd__color ground);
+/* Along a scale of evenly spaced `stops`, with `share` held to [0, 1]. */
+YD__SHARED yd__color yd__color_along(const yd__color *stops, int count, double share);
+
+/* A new, white picture. */
+YD__SHARED yd_status yd__paint_blank(int width, int height, yd__picture *picture, yd_error *err);
+YD__SHARED void yd__paint_fill(yd__picture *picture, yd__window window, yd__color color);
+/* Along the inside of the window's edges. */
+YD__SHARED void yd__paint_frame(yd__picture *picture, yd__window window, int thickness,
+                                yd__color color);
+/* Anti-aliased, with round ends and joints, so that one point makes a dot. Points that are not
+ * finite leave a gap. */
+YD__SHARED void yd__paint_line(yd__picture *picture, const yd__spot *points, int count,
+                               float thickness, yd__color color);
+
+#endif

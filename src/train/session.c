@@ -1,0 +1,306 @@
+#include "train/session.h"
+
+#include "base/text.h"
+#include "dist/machine.h"
+#include "dist/mpi_link.h"
+#include "infer/cpu/device.h"
+#include "train/api.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* However short --timeout is, processes take a while to start. */
+#define YD__SESSION_LEAST_JOIN_SECONDS 5.0
+
+/* The GPU that a rank will open, or why it has none. */
+typedef struct yd__session_gpu {
+    const yd__driver *driver;
+    int index;
+    yd__precision precision;
+    bool usable;
+    yd_error why_not;
+} yd__session_gpu;
+
+static const char yd__session_no_backend[] = "this build has no GPU backend";
+
+/* NULL in a build without one. */
+static const yd__driver *yd__session_driver(void)
+{
+#ifdef YOLODIST_CUDA
+    return yd_cuda_driver();
+#else
+    return NULL;
+#endif
+}
+
+bool yd__session_has_gpu_backend(void)
+{
+    return yd__session_driver() != NULL;
+}
+
+static yd_status yd__session_refuse_device(const yd__options *options, yd_status status,
+                                           const char *why, yd_error *err)
+{
+    return YD__FAIL(err, status, "--device %s: %s; to run without a GPU, use --device cpu",
+                    options->device, why);
+}
+
+yd_status yd__session_check_device(const yd__options *options, yd__placement *placement,
+                                   yd_error *err)
+{
+    const yd__driver *driver = yd__session_driver();
+    if (driver &&
+        (strcmp(driver->release, YOLODIST_VERSION) != 0 || driver->version != YD__BACKEND_VERSION))
+        return YD__FAIL(
+            err, YD_ERR_DEVICE,
+            "yolodist.h is release " YOLODIST_VERSION " (table %d), but yolodist_cuda.cu "
+            "is %s (table %d); take both files from one release, and compile both again",
+            (int)YD__BACKEND_VERSION, driver->release, driver->version);
+    YD__TRY(yd__placement_read(options, placement, err));
+    if (driver || placement->wish != YD__WISH_GPU) return YD_OK;
+    return yd__session_refuse_device(options, YD_ERR_ARG, yd__session_no_backend, err);
+}
+
+static bool yd__session_sees_second_gpu(const yd__driver *driver)
+{
+    yd__precision any = YD__PRECISION_AUTO;
+    yd_error ignored;
+    return driver->probe(1, &any, &ignored) == YD_OK;
+}
+
+static yd_status yd__session_find_gpu(const yd__placement *placement, const yd__launch *launch,
+                                      const yd__options *options, yd__session_gpu *gpu,
+                                      yd_error *err)
+{
+    const bool is_wanted = placement->wish != YD__WISH_CPU;
+    yd__error_set(&gpu->why_not, "%s",
+                  is_wanted ? yd__session_no_backend : "it was given --device cpu");
+    const yd__driver *driver = yd__session_driver();
+    if (!is_wanted || !driver) return YD_OK;
+    gpu->driver = driver;
+    YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
+    gpu->precision = options->precision;
+    yd_status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
+    /* A scheduler may show each rank only the GPU that is its own. */
+    if (status != YD_OK && launch->launcher == YD__LAUNCHER_FOREIGN && placement->gpu_count == 0 &&
+        gpu->index > 0 && !yd__session_sees_second_gpu(gpu->driver)) {
+        gpu->index = 0;
+        status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
+    }
+    gpu->usable = status == YD_OK;
+    if (gpu->usable || placement->wish == YD__WISH_ANY) return YD_OK;
+    return yd__session_refuse_device(options, status, gpu->why_not.text, err);
+}
+
+/* Before any rank opens its device, which all ranks with a GPU do together. */
+static yd_status yd__session_agree_on_device(const yd__session *session, const yd__options *options,
+                                             const yd__session_gpu *gpu, yd_error *err)
+{
+    yd__group *group = session->group;
+    double gpus = gpu->usable;
+    YD__TRY(yd__group_sum_doubles(group, &gpus, 1, err));
+    YD__TRY(yd__group_agree(group, (uint64_t)options->backend, "--backend", err));
+    if (gpu->usable) {
+        YD__TRY(yd__group_agree(group, (uint64_t)gpu->precision, "precision", err));
+        return yd__group_agree(group, options->no_graph, "use of --no-graph", err);
+    }
+    if (gpus > 0)
+        return YD__FAIL(err, YD_ERR_DEVICE,
+                        "other ranks have a GPU but this one has none: %s; start one rank for each "
+                        "GPU, or give all --device cpu",
+                        gpu->why_not.text);
+    const char *option = yd__placement_gpu_option(options);
+    return option ? YD__FAIL(err, YD_ERR_ARG, "%s needs a GPU, but %s", option, gpu->why_not.text)
+                  : YD_OK;
+}
+
+/* Training on the CPU would hold the job's GPUs idle for days. */
+static yd_status yd__session_check_allotment(const yd__placement *placement,
+                                             const yd__options *options, const yd__session_gpu *gpu,
+                                             yd_error *err)
+{
+    if (gpu->usable || placement->wish != YD__WISH_ANY || options->command != YD__COMMAND_TRAIN)
+        return YD_OK;
+    const char *variable = yd__placement_gpu_allotment(yd__session_has_gpu_backend());
+    if (!variable) return YD_OK;
+    return YD__FAIL(err, YD_ERR_DEVICE,
+                    "this job was given a GPU (%s=%s), but can open none: %s; to train without "
+                    "one, use --device cpu",
+                    variable, getenv(variable), gpu->why_not.text);
+}
+
+static yd_status yd__session_sum(void *group, void *data, size_t count, yd__sum_type type,
+                                 yd_error *err)
+{
+    if (type == YD__SUM_FLOAT)
+        return yd__group_sum_floats((yd__group *)group, (float *)data, count, err);
+    return yd__group_sum_doubles((yd__group *)group, (double *)data, count, err);
+}
+
+static yd_status yd__session_broadcast(void *group, void *data, size_t bytes, yd_error *err)
+{
+    return yd__group_broadcast_bytes((yd__group *)group, data, bytes, err);
+}
+
+static yd_status yd__session_check_peers(void *group, yd_error *err)
+{
+    return yd__group_check((const yd__group *)group, err);
+}
+
+static void yd__session_keep_warning(void *user, yd__log_level level, const char *line)
+{
+    yd__session *session = (yd__session *)user;
+    if (level == YD__LOG_WARNING)
+        yd__buffer_format(&session->warnings, "rank %d: %s\n", yd__group_rank(session->group),
+                          line);
+}
+
+/* Only rank 0 has a log, but what another's GPU reports of itself must be seen too. */
+static yd_status yd__session_pass_on_warnings(const yd__session *session, yd_error *err)
+{
+    yd__buffer all = YD__ZERO;
+    yd_status status = yd__group_gather(session->group, &session->warnings, &all, NULL, err);
+    for (const char *line = all.data; status == YD_OK && line && *line;) {
+        int length = (int)strcspn(line, "\n");
+        YD__WARN(session->log, "%.*s", length, line);
+        line += length + 1;
+    }
+    yd__buffer_free(&all);
+    return status;
+}
+
+static yd__device_settings yd__session_device_settings(yd__session *session,
+                                                       const yd__options *options)
+{
+    const char *kernels = getenv("YOLODIST_KERNELS");
+    yd__device_settings settings = YD__ZERO;
+    settings.replays = !options->no_graph;
+    settings.sums_on_host =
+        options->backend == YD__BACKEND_OPTION_TCP || options->backend == YD__BACKEND_OPTION_MPI;
+    settings.rank = yd__group_rank(session->group);
+    settings.world_size = yd__group_size(session->group);
+    session->warning_log.write = yd__session_keep_warning;
+    session->warning_log.user = session;
+    settings.log = settings.rank == 0 ? session->log : &session->warning_log;
+    settings.threads = session->threads;
+    settings.kernels = kernels && kernels[0] ? kernels : NULL;
+    settings.group = session->group;
+    if (settings.world_size == 1) return settings;
+    settings.host_sum = yd__session_sum;
+    settings.host_broadcast = yd__session_broadcast;
+    settings.check_peers = yd__session_check_peers;
+    return settings;
+}
+
+static yd_status yd__session_open_device(yd__session *session, const yd__options *options,
+                                         const yd__session_gpu *gpu, yd_error *err)
+{
+    yd__device_settings settings = yd__session_device_settings(session, options);
+    settings.index = gpu->index;
+    settings.precision = gpu->precision;
+    session->driver = gpu->usable ? gpu->driver : NULL;
+    session->gpu_index = gpu->index;
+    yd_status status = session->driver ? session->driver->open(&settings, &session->device, err)
+                                       : yd__cpu_open(&settings, &session->device, err);
+    if (status == YD_ERR_ARG && settings.kernels) yd__error_prefix(err, "YOLODIST_KERNELS");
+    session->overlaps_sums = gpu->usable && settings.world_size > 1 && !settings.sums_on_host;
+    return status == YD_OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
+}
+
+static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__options *options)
+{
+    if (launch->world_size == 1) return YD__MPI_UNUSED;
+    if (options->backend == YD__BACKEND_OPTION_MPI) return YD__MPI_TO_SUM;
+    if (!launch->is_mpi || !yd__mpi_is_built()) return YD__MPI_UNUSED;
+    if (options->backend == YD__BACKEND_OPTION_AUTO) return YD__MPI_TO_SUM; /* unless NCCL does */
+    return yd__launch_is_local(launch) && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
+}
+
+yd_status yd__session_join(yd__session *session, const yd__launch *launch,
+                           const yd__options *options, yd_error *err)
+{
+    session->launch = launch;
+    const bool one_timeout =
+        yd__options_given(options, "timeout") && !yd__options_given(options, "join-timeout");
+    yd__group_settings settings = YD__ZERO;
+    settings.join_seconds = one_timeout ? YD__MAX(options->timeout, YD__SESSION_LEAST_JOIN_SECONDS)
+                                        : options->join_timeout;
+    settings.silence_seconds = options->timeout;
+    settings.stall_seconds = options->stall_timeout;
+    settings.stop_signal = session->stop_signal;
+    settings.mpi = yd__session_mpi_use(launch, options);
+    settings.log = session->log;
+    settings.on_stuck = session->on_stuck;
+    settings.user = session->user;
+    if (launch->world_size > 1 && settings.mpi == YD__MPI_UNUSED &&
+        (!launch->address[0] || launch->port == 0))
+        return YD__FAIL(err, YD_ERR_ARG,
+                        "the ranks come from %s, but this build has no MPI to tell them where rank "
+                        "0 is; give --master-addr and --master-port",
+                        launch->launcher_name);
+    if (launch->launcher == YD__LAUNCHER_FOREIGN && launch->world_size > 1)
+        YD__INFO(session->log, "Joining %d ranks from %s", launch->world_size,
+                 launch->launcher_name);
+    return yd__group_join(launch, &settings, &session->group, err);
+}
+
+static const char *yd__session_transport(const yd__session *session, const yd__options *options)
+{
+    if (session->overlaps_sums) return ", summing through NCCL";
+    if (yd__group_size(session->group) == 1) return "";
+    return yd__session_mpi_use(session->launch, options) == YD__MPI_TO_SUM ? ", summing through MPI"
+                                                                           : ", summing over TCP";
+}
+
+yd_status yd__session_open(yd__session *session, const yd__launch *launch,
+                           const yd__options *options, yd_error *err)
+{
+    yd__placement placement;
+    int own_cores = 1;
+    session->has_default_placement = launch->world_size == 1 &&
+                                     launch->launcher != YD__LAUNCHER_FOREIGN &&
+                                     !*options->device && options->nproc_per_node == 0;
+    YD__TRY(yd__session_check_device(options, &placement, err));
+    YD__TRY(yd__session_join(session, launch, options, err));
+    YD__TRY(yd__machine_cores(session->group, &own_cores, err));
+    const int ranks = yd__group_size(session->group);
+    session->threads = options->threads > 0 ? options->threads : own_cores;
+    session->workers = yd__options_given(options, "workers") ? options->workers
+                                                             : YD__MIN(options->workers, own_cores);
+    if (options->command == YD__COMMAND_CHECK) return YD_OK;
+
+    yd__session_gpu gpu = YD__ZERO;
+    yd__group_set_phase(session->group, "opening its device");
+    YD__TRY(yd__session_find_gpu(&placement, launch, options, &gpu, err));
+    YD__TRY(yd__session_agree_on_device(session, options, &gpu, err));
+    YD__TRY(yd__session_check_allotment(&placement, options, &gpu, err));
+    YD__TRY(yd__session_open_device(session, options, &gpu, err));
+    YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s%s", ranks,
+             ranks == 1 ? "" : "s, each", session->device->description,
+             yd__session_transport(session, options));
+    if (!gpu.usable && placement.wish == YD__WISH_ANY)
+        YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
+    if (session->workers < options->workers &&
+        (options->command == YD__COMMAND_TRAIN || options->command == YD__COMMAND_VAL))
+        YD__INFO(session->log,
+                 "--workers is lowered from %d to %d, the cores that this rank may use",
+                 options->workers, session->workers);
+#ifndef __OPTIMIZE__
+    YD__INFO(session->log,
+             "yolodist.h was compiled without optimisation; -O2 is many times faster");
+#endif
+    return YD_OK;
+}
+
+void yd__session_close(yd__session *session)
+{
+    if (session->device) session->device->ops->close(session->device);
+    yd__group_leave(session->group);
+    yd__buffer_free(&session->warnings);
+}
+
+void yd__session_share_failure(const yd__session *session, yd_status status, const yd_error *err)
+{
+    if (session->group && status != YD_OK && status != YD_STOPPED)
+        yd__group_fail(session->group, err->text);
+}

@@ -1,0 +1,62 @@
+/* What a command works with on one rank. */
+#ifndef YD__TRAIN_SESSION_H
+#define YD__TRAIN_SESSION_H
+
+#include "base/log.h"
+#include "dist/group.h"
+#include "options/placement.h"
+
+#include <signal.h>
+
+typedef struct yd__session {
+    yd__group *group; /* of one, when there are no other ranks */
+    yd__device *device;
+    const yd__log *log;         /* silent on all ranks but 0 */
+    int workers;                /* loader threads */
+    int threads;                /* cores for other host work */
+    const yd__launch *launch;   /* may be NULL */
+    bool has_default_placement; /* neither a flag nor a launcher chose where it runs */
+    /* See yd__group_settings; all three may be NULL. */
+    volatile sig_atomic_t *stop_signal;
+    void (*on_stuck)(void *user, const char *fault);
+    void *user;
+    bool overlaps_sums; /* whether sums over the ranks can run beside the device's other work */
+    const yd__driver *driver; /* of the device if it is a GPU, else NULL */
+    int gpu_index;
+    yd__log warning_log; /* the device's log on all ranks but 0, which fills `warnings` */
+    yd__buffer warnings;
+} yd__session;
+
+YD__SHARED bool yd__session_has_gpu_backend(void);
+
+/* As yd__placement_read, and refuses a --device that this build does not have. It makes no CUDA
+ * call, so ranks can be started after it. */
+YD__SHARED yd_status yd__session_check_device(const yd__options *options, yd__placement *placement,
+                                              yd_error *err);
+
+/* Joins the other ranks and opens the device. The caller sets `log` and the group's three settings,
+ * leaves the rest zero, and closes the session whether or not this succeeds. Neither it nor the
+ * launch may move. */
+YD__SHARED yd_status yd__session_open(yd__session *session, const yd__launch *launch,
+                                      const yd__options *options, yd_error *err);
+/* The same without a device. */
+YD__SHARED yd_status yd__session_join(yd__session *session, const yd__launch *launch,
+                                      const yd__options *options, yd_error *err);
+YD__SHARED void yd__session_close(yd__session *session);
+
+/* Tells the other ranks if `status` is a failure that they may not know of. */
+YD__SHARED void yd__session_share_failure(const yd__session *session, yd_status status,
+                                          const yd_error *err);
+
+/* Before a thread uses the device, unless it has opened it and touched no other card since. */
+static inline void yd__session_select(const yd__session *session)
+{
+    if (session->driver) session->driver->select(session->gpu_index);
+}
+
+static inline int yd__session_notebook(const yd__session *session)
+{
+    return session->launch ? session->launch->notebook : -1;
+}
+
+#endif

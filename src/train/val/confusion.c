@@ -1,0 +1,63 @@
+#include "train/val/confusion.h"
+
+#define YD__CONFUSION_SCORE 0.25f
+#define YD__CONFUSION_IOU 0.45f
+
+/* The detection that overlaps a truth most, of those that overlap no other truth more. */
+typedef struct yd__confusion_claim {
+    int detection;
+    float iou; /* 0 without one */
+} yd__confusion_claim;
+
+static void yd__confusion_count(yd__buffer *list, int32_t predicted, int32_t actual)
+{
+    const yd__confusion cell = {predicted, actual};
+    yd__buffer_append(list, &cell, sizeof cell);
+}
+
+/* The truth that a detection overlaps most, or -1 if it overlaps none enough. */
+static int yd__confusion_nearest(const yd__detection *detection, const yd__truth *truths, int count,
+                                 float *best_iou)
+{
+    int best = -1;
+    *best_iou = YD__CONFUSION_IOU;
+    for (int i = 0; i < count; i++) {
+        const float iou = yd__corners_iou(truths[i].box, detection->box, 1e-7f);
+        if (iou > *best_iou) {
+            best = i;
+            *best_iou = iou;
+        }
+    }
+    return best;
+}
+
+void yd__confusion_add(yd__buffer *list, const yd__detection *detections, int detection_count,
+                       const yd__truth *truths, int truth_count)
+{
+    yd__confusion_claim *claims = YD__NEW(yd__confusion_claim, truth_count);
+    bool *is_matched = YD__NEW(bool, detection_count), has_match = false;
+    if (!claims || !is_matched) {
+        list->failed = true;
+        detection_count = truth_count = 0;
+    }
+    for (int i = 0; i < detection_count; i++) {
+        if (!(detections[i].score > YD__CONFUSION_SCORE)) continue;
+        yd__confusion_claim claim = {i, 0};
+        const int truth = yd__confusion_nearest(&detections[i], truths, truth_count, &claim.iou);
+        if (truth >= 0 && claim.iou > claims[truth].iou) claims[truth] = claim;
+    }
+    for (int i = 0; i < truth_count; i++) {
+        int32_t predicted = YD__BACKGROUND;
+        if (claims[i].iou > 0) {
+            predicted = detections[claims[i].detection].class_id;
+            is_matched[claims[i].detection] = has_match = true;
+        }
+        yd__confusion_count(list, predicted, truths[i].class_id);
+    }
+    /* As in YOLOv5, an image without any match counts no false positive. */
+    for (int i = 0; has_match && i < detection_count; i++)
+        if (detections[i].score > YD__CONFUSION_SCORE && !is_matched[i])
+            yd__confusion_count(list, detections[i].class_id, YD__BACKGROUND);
+    yd__free(claims);
+    yd__free(is_matched);
+}

@@ -1,0 +1,17 @@
+/* Metrics for people and for programs. `names` has one per class. */
+#ifndef YD__TRAIN_VAL_REPORT_H
+#define YD__TRAIN_VAL_REPORT_H
+
+#include "base/log.h"
+#include "train/val/metrics.h"
+
+/* YOLOv5's table: its heading, the row `all` and, if `per_class` and there are several classes, a
+ * row for each that has instances. */
+YD__SHARED void yd__report_table(const yd__log *log, const yd__metrics *metrics,
+                                 const char *const *names, bool per_class);
+
+/* Writes metrics.json into the folder. */
+YD__SHARED yd_status yd__report_write(const char *folder, const yd__metrics *metrics,
+                                      const char *const *names, yd_error *err);
+
+#endif

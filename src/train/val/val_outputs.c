@@ -1,0 +1,259 @@
+#include "train/val/val_outputs.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "train/data/loader.h"
+#include "train/data/preview.h"
+#include "train/format/json.h"
+#include "train/plot/plots.h"
+#include "train/plot/sheet.h"
+#include "train/val/image_files.h"
+
+#include <string.h>
+
+/* No picture shows a detection below this. */
+#define YD__VAL_PICTURED_SCORE 0.25f
+enum { YD__VAL_SHEETS = 3 };
+
+typedef struct yd__val_writer {
+    const yd__session *session;
+    const yd__validation_settings *settings;
+    const yd__validation_outputs *outputs;
+    const yd__dataset *dataset;
+    const yd__val_image *order;
+    int class_count;
+    yd__arena arena;
+    yd__findings *findings; /* in the order */
+    const char **stems;     /* by image */
+    yd__buffer text, confusions;
+} yd__val_writer;
+
+bool yd__is_coco(const yd__data_config *config)
+{
+    const yd__data_sources *val = &config->splits[YD__DATA_VAL];
+    return val->count == 1 && yd__ends_with(val->paths[0], "coco/val2017.txt");
+}
+
+void yd__findings_append(const yd__validation_outputs *outputs, yd__findings findings,
+                         yd__buffer *list)
+{
+    if (!yd__val_outputs_are_wanted(outputs)) return;
+    int32_t counts[2] = {findings.detection_count, findings.truth_count};
+    while (!outputs->labels && !outputs->json && counts[0] > 0 &&
+           findings.detections[counts[0] - 1].score < YD__VAL_PICTURED_SCORE)
+        counts[0]--;
+    yd__buffer_append(list, counts, sizeof counts);
+    yd__buffer_append(list, findings.detections, counts[0] * sizeof(yd__detection));
+    yd__buffer_append(list, findings.truths, counts[1] * sizeof(yd__truth));
+}
+
+static yd_status yd__val_writer_index(yd__val_writer *w, const yd__buffer *list, yd_error *err)
+{
+    w->findings = YD__ARENA_NEW(&w->arena, yd__findings, w->dataset->image_count);
+    if (!w->findings) return YD__FAIL_MEMORY(err);
+    size_t at = 0;
+    for (int i = 0; i < w->dataset->image_count; i++) {
+        uint32_t counts[2] = YD__ZERO;
+        if (list->size - at >= sizeof counts) memcpy(counts, list->data + at, sizeof counts);
+        const size_t detections = at + sizeof counts;
+        const size_t truths = detections + counts[0] * sizeof(yd__detection);
+        at = truths + counts[1] * sizeof(yd__truth);
+        if (at > list->size) return YD__FAIL(err, YD_ERR_PEER, "a rank sent malformed detections");
+        const yd__findings findings = {(const yd__detection *)(void *)(list->data + detections),
+                                       (const yd__truth *)(void *)(list->data + truths),
+                                       (int)counts[0], (int)counts[1]};
+        w->findings[i] = findings;
+    }
+    return YD_OK;
+}
+
+static yd_status yd__val_writer_name_images(yd__val_writer *w, yd_error *err)
+{
+    const int count = w->dataset->image_count;
+    const char **paths = YD__ARENA_NEW(&w->arena, const char *, count);
+    if (!paths) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < count; i++) paths[i] = w->dataset->images[i].path;
+    return yd__distinct_stems(paths, count, &w->arena, w->session->log, &w->stems, err);
+}
+
+static yd_status yd__val_write_labels(yd__val_writer *w, yd_error *err)
+{
+    yd__label_writer labels = YD__ZERO;
+    labels.with_scores = w->outputs->label_scores;
+    YD__TRY(yd__label_writer_open(&labels, w->outputs->folder, &w->arena, w->session->log, err));
+    for (int i = 0; i < w->dataset->image_count; i++) {
+        const int image = w->order[i].image;
+        const yd__size size = {w->dataset->images[image].width, w->dataset->images[image].height};
+        YD__TRY(yd__label_writer_add(&labels, w->stems[image], size, w->findings[i].detections,
+                                     w->findings[i].detection_count, err));
+        YD__TRY(yd__group_advance(w->session->group, err));
+    }
+    yd__label_writer_report(&labels, w->session->log);
+    return YD_OK;
+}
+
+/* COCO numbers its 80 classes from 1 to 90. */
+static int yd__coco_category(int class_id)
+{
+    static const int unused[] = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
+    int category = class_id + 1;
+    for (int i = 0; i < YD__COUNT(unused); i++) category += category >= unused[i];
+    return category;
+}
+
+static void yd__val_json_entry(yd__val_writer *w, const char *stem, const yd__detection *detection)
+{
+    yd__buffer *out = &w->text;
+    const yd__corners box = detection->box;
+    const int class_id = detection->class_id;
+    yd__buffer_format(out, "%s\n{\"image_id\": ", out->size > 1 ? "," : "");
+    if (stem[strspn(stem, "0123456789")] == '\0')
+        yd__buffer_format(out, "%s", stem + YD__MIN(strspn(stem, "0"), strlen(stem) - 1));
+    else
+        yd__json_text(stem, strlen(stem), out);
+    yd__buffer_format(out,
+                      ", \"category_id\": %d, \"bbox\": [%.3f, %.3f, %.3f, %.3f], \"score\": %.5f}",
+                      w->outputs->coco_ids ? yd__coco_category(class_id) : class_id,
+                      (double)box.left, (double)box.top, (double)(box.right - box.left),
+                      (double)(box.bottom - box.top), (double)detection->score);
+}
+
+static yd_status yd__val_write_json(yd__val_writer *w, yd_error *err)
+{
+    const char *stem = yd__path_stem(&w->arena, w->outputs->weights);
+    const char *name = yd__fitted_name(&w->arena, stem, "_predictions.json");
+    const char *path = yd__path_join(&w->arena, w->outputs->folder, name);
+    if (!path) return YD__FAIL_MEMORY(err);
+    yd__buffer_format(&w->text, "[");
+    for (int i = 0; i < w->dataset->image_count; i++) {
+        for (int k = 0; k < w->findings[i].detection_count; k++) {
+            const yd__detection *detection = &w->findings[i].detections[k];
+            const yd__corners box = detection->box;
+            /* JSON has no NaN, which weights that overflow can give. */
+            if (!isnan(box.left + box.top + box.right + box.bottom))
+                yd__val_json_entry(w, w->stems[w->order[i].image], detection);
+        }
+        YD__TRY(yd__group_advance(w->session->group, err));
+    }
+    yd__buffer_format(&w->text, "\n]\n");
+    YD__TRY(yd__file_write(path, &w->text, err));
+    YD__INFO(w->session->log, "Detections saved to %s%s", path,
+             w->outputs->coco_ids ? "; COCO's own mAP is pycocotools' to compute from it" : "");
+    return YD_OK;
+}
+
+/* Gives the item its labels or its detections, in the pixels of the network's input. */
+static bool yd__val_sheet_boxes(yd__val_writer *w, int place, bool is_predicted,
+                                yd__sheet_item *item)
+{
+    const yd__findings *findings = &w->findings[place];
+    const yd__val_image *entry = &w->order[place];
+    const int count = is_predicted ? findings->detection_count : findings->truth_count;
+    yd__detection *boxes = YD__ARENA_NEW(&w->arena, yd__detection, count);
+    for (int i = 0; boxes && i < count; i++) {
+        const yd__corners box =
+            is_predicted ? findings->detections[i].box : findings->truths[i].box;
+        const yd__corners placed = {
+            box.left * entry->gain + entry->pad_x, box.top * entry->gain + entry->pad_y,
+            box.right * entry->gain + entry->pad_x, box.bottom * entry->gain + entry->pad_y};
+        boxes[i].box = placed;
+        boxes[i].score = is_predicted ? findings->detections[i].score : 1;
+        boxes[i].class_id =
+            is_predicted ? findings->detections[i].class_id : findings->truths[i].class_id;
+    }
+    item->boxes = boxes;
+    item->box_count = count;
+    return boxes != NULL;
+}
+
+static yd_status yd__val_write_sheet_pair(yd__val_writer *w, const yd__batch *batch, int first,
+                                          yd__sheet *sheet, yd_error *err)
+{
+    sheet->item_count = batch->count;
+    sheet->names = w->outputs->names;
+    sheet->class_count = w->class_count;
+    for (int i = 0; i < batch->count; i++) {
+        sheet->items[i].title = yd__path_name(w->dataset->images[w->order[first + i].image].path);
+        YD__TRY(yd__batch_preview(batch, i, &sheet->items[i].picture, err));
+    }
+    for (int is_predicted = 0; is_predicted < 2; is_predicted++) {
+        const char *path =
+            yd__arena_format(&w->arena, "%s/val_batch%d_%s.jpg", w->outputs->folder,
+                             w->order[first].batch, is_predicted ? "pred" : "labels");
+        sheet->has_scores = is_predicted;
+        for (int i = 0; i < batch->count; i++)
+            if (!path || !yd__val_sheet_boxes(w, first + i, is_predicted, &sheet->items[i]))
+                return YD__FAIL_MEMORY(err);
+        YD__TRY(yd__sheet_write(sheet, path, err));
+    }
+    return yd__group_advance(w->session->group, err);
+}
+
+/* Rank 0 loads these few images itself, whichever rank validated them. */
+static yd_status yd__val_write_sheets(yd__val_writer *w, yd_error *err)
+{
+    const int images = w->dataset->image_count, batch_size = w->settings->batch_size;
+    const int count = YD__MIN(YD__CEIL_DIV(images, batch_size), (int)YD__VAL_SHEETS);
+    yd__val_chunk chunks[YD__VAL_SHEETS] = YD__ZERO;
+    for (int i = 0; i < count; i++) {
+        chunks[i].first = i * batch_size;
+        chunks[i].count =
+            YD__MIN(YD__MIN(batch_size, images - chunks[i].first), (int)YD__SHEET_MAX_ITEMS);
+    }
+    yd__loader_settings settings = YD__ZERO;
+    settings.dataset = w->dataset;
+    settings.image_size = w->settings->image_size;
+    settings.workers = w->session->workers;
+    yd__loader *loader = NULL;
+    yd_status status = yd__loader_open_val(&settings, w->order, chunks, count, &loader, err);
+    for (int i = 0; status == YD_OK && i < count; i++) {
+        const yd__batch *batch = NULL;
+        yd__sheet sheet = YD__ZERO;
+        status = yd__loader_next(loader, &batch, err);
+        if (status != YD_OK) break;
+        status = yd__val_write_sheet_pair(w, batch, chunks[i].first, &sheet, err);
+        for (int k = 0; k < sheet.item_count; k++) yd__picture_free(&sheet.items[k].picture);
+        yd__loader_release(loader);
+    }
+    yd__loader_close(loader);
+    return status;
+}
+
+static yd_status yd__val_write_pictures(yd__val_writer *w, const yd__metrics *metrics,
+                                        yd_error *err)
+{
+    const yd__validation_outputs *outputs = w->outputs;
+    for (const yd__findings *found = w->findings; found < w->findings + w->dataset->image_count;
+         found++)
+        yd__confusion_add(&w->confusions, found->detections, found->detection_count, found->truths,
+                          found->truth_count);
+    if (w->confusions.failed) return YD__FAIL_MEMORY(err);
+    YD__TRY(
+        yd__plot_confusion(outputs->folder, &w->confusions, outputs->names, w->class_count, err));
+    YD__TRY(yd__plot_curves(outputs->folder, metrics, outputs->names, err));
+    return yd__val_write_sheets(w, err);
+}
+
+yd_status yd__val_outputs_write(const yd__session *session, const yd__validation_settings *settings,
+                                const yd__val_image *order, const yd__buffer *list,
+                                const yd__metrics *metrics, yd_error *err)
+{
+    const yd__validation_outputs *outputs = &settings->outputs;
+    yd__val_writer w = YD__ZERO;
+    w.session = session;
+    w.settings = settings;
+    w.outputs = outputs;
+    w.dataset = settings->dataset;
+    w.order = order;
+    w.class_count = metrics->class_count;
+    yd_status status = yd__val_writer_index(&w, list, err);
+    if (status == YD_OK && (outputs->labels || outputs->json))
+        status = yd__val_writer_name_images(&w, err);
+    if (status == YD_OK && outputs->labels) status = yd__val_write_labels(&w, err);
+    if (status == YD_OK && outputs->json) status = yd__val_write_json(&w, err);
+    if (status == YD_OK && outputs->plots) status = yd__val_write_pictures(&w, metrics, err);
+    yd__buffer_free(&w.text);
+    yd__buffer_free(&w.confusions);
+    yd__arena_free(&w.arena);
+    return status;
+}

@@ -1,0 +1,457 @@
+/* A rank takes one run of the validation order and cuts it into chunks. The device works on a chunk
+ * while the host judges the one before. What the ranks gather is per image and in that order, so
+ * nothing after it can tell how the images were shared. */
+#include "train/val/validator.h"
+
+#include "base/clock.h"
+#include "base/pool.h"
+#include "base/progress.h"
+#include "dist/first_failure.h"
+#include "dist/split.h"
+#include "infer/image/picture.h"
+#include "train/inputs.h"
+#include "train/val/val_outputs.h"
+
+#include <string.h>
+
+/* What becomes of one image of a chunk. */
+typedef struct yd__validator_case {
+    yd__buffer hybrid_rows, verdicts, findings;
+} yd__validator_case;
+
+/* A chunk that has left the device. */
+typedef struct yd__validator_output {
+    const yd__batch *batch; /* held from the loader; NULL when there is no such chunk */
+    const yd__val_image *images;
+    yd__truth *truths; /* one per label of the batch */
+    size_t truth_capacity;
+    yd__validator_case *cases;
+} yd__validator_output;
+
+typedef struct yd__validator {
+    const yd__session *session;
+    const yd__ensemble *ensemble;
+    const yd__model *model; /* the first member's */
+    const yd__validation_settings *settings;
+    yd__device *device;
+    yd__arena arena;
+
+    yd__val_image *order;
+    yd__slice share;
+    yd__val_chunk *chunks;
+    int chunk_count, largest_chunk;
+    size_t rows_bytes; /* that a chunk can decode to */
+    yd__loader *loader;
+
+    yd__predictor *predictor;
+    yd__loss_sums *device_sums;
+    yd__loss_sums *sums; /* from alloc_host: (image of the share, level) */
+
+    yd__pool *pool;
+    yd__nms *nms; /* per thread */
+    yd__validator_output output;
+    yd__buffer verdicts, findings; /* of the share so far */
+    yd__validation_time time;
+} yd__validator;
+
+static bool yd__validator_must_stop(const yd__validator *v)
+{
+    return yd__group_stop_signal(v->session->group) > 0;
+}
+
+static yd__net_shape yd__validator_net_shape(const yd__validator *v, const yd__val_chunk *chunk)
+{
+    const yd__val_image *images = &v->order[chunk->first];
+    const yd__size size = {images->width, images->height};
+    yd__net_shape shape = {
+        false, chunk->count, size.height, size.width, chunk->count * yd__picture_bytes(size), 0};
+    for (int i = 0; i < chunk->count; i++)
+        shape.label_count += v->settings->dataset->images[images[i].image].label_count;
+    return shape;
+}
+
+/* Cuts `count` images of one shape into the fewest chunks that fit, as even as can be. */
+static yd_status yd__validator_add_chunks(yd__validator *v, int first, int count, yd_error *err)
+{
+    const yd__val_image *image = &v->order[first];
+    const yd__val_chunk single = {first, 1};
+    const yd__net_shape shape = yd__validator_net_shape(v, &single);
+    int fitting = 0;
+    YD__TRY(yd__ensemble_chunk(v->ensemble, v->device, &shape, &fitting, err));
+    fitting = YD__MIN(fitting, v->settings->batch_size);
+    const int chunks = YD__CEIL_DIV(count, fitting);
+    const size_t rows_bytes = yd__ensemble_rows_bytes(v->ensemble, image->height, image->width);
+    for (int i = 0; i < chunks; i++) {
+        yd__slice slice = yd__batch_split(count, i, chunks);
+        yd__val_chunk chunk = {first + slice.first, slice.count};
+        v->chunks[v->chunk_count++] = chunk;
+        v->largest_chunk = YD__MAX(v->largest_chunk, chunk.count);
+        v->rows_bytes = YD__MAX(v->rows_bytes, chunk.count * rows_bytes);
+    }
+    return YD_OK;
+}
+
+/* The order goes by shape, so equal counts would be unequal work. An image belongs to the rank in
+ * whose even part of all the pixels its middle lies. Rank 0, whose times are shown, has the first.
+ */
+static yd__slice yd__validator_share(const yd__validator *v)
+{
+    const int images = v->settings->dataset->image_count;
+    const int rank = yd__group_rank(v->session->group), ranks = yd__group_size(v->session->group);
+    double total = 0, before = 0;
+    for (int i = 0; i < images; i++) total += (double)v->order[i].width * v->order[i].height;
+    yd__slice share = {0, 0};
+    for (int i = 0; i < images; i++) {
+        const double pixels = (double)v->order[i].width * v->order[i].height;
+        const int owner =
+            i == 0 ? 0 : YD__MIN((int)((before + pixels / 2) / total * ranks), ranks - 1);
+        share.first += owner < rank;
+        share.count += owner == rank;
+        before += pixels;
+    }
+    return share;
+}
+
+static yd_status yd__validator_plan(yd__validator *v, yd_error *err)
+{
+    const yd__validation_settings *settings = v->settings;
+    if (settings->is_square)
+        YD__TRY(yd__val_order_square(settings->dataset, settings->image_size, settings->batch_size,
+                                     &v->order, err));
+    else
+        YD__TRY(yd__val_order(settings->dataset, settings->image_size,
+                              yd__ensemble_grid(v->ensemble), settings->batch_size, &v->order,
+                              err));
+    v->share = yd__validator_share(v);
+    v->chunks = YD__ARENA_NEW(&v->arena, yd__val_chunk, v->share.count);
+    if (!v->chunks) return YD__FAIL_MEMORY(err);
+
+    int end = v->share.first + v->share.count;
+    for (int first = v->share.first, next = first; first < end; first = next) {
+        while (next < end && v->order[next].height == v->order[first].height &&
+               v->order[next].width == v->order[first].width)
+            next++;
+        YD__TRY(yd__validator_add_chunks(v, first, next - first, err));
+    }
+    return YD_OK;
+}
+
+static yd_status yd__validator_allocate(yd__validator *v, yd_error *err)
+{
+    yd__device *device = v->device;
+    size_t images = (size_t)v->largest_chunk;
+    size_t sum_bytes = v->model->level_count * sizeof(yd__loss_sums);
+    YD__TRY(yd__predictor_create(v->ensemble, device, v->settings->nms.score_threshold,
+                                 v->largest_chunk, v->rows_bytes, &v->predictor, err));
+    YD__TRY(yd__pool_create(YD__MIN(v->session->threads, v->largest_chunk), &v->pool, err));
+    v->nms = YD__ARENA_NEW(&v->arena, yd__nms, yd__pool_size(v->pool));
+    v->output.cases = YD__ARENA_NEW(&v->arena, yd__validator_case, images);
+    v->device_sums = (yd__loss_sums *)device->ops->alloc(device, images * sum_bytes);
+    v->sums = (yd__loss_sums *)device->ops->alloc_host(device, v->share.count * sum_bytes);
+    return v->arena.failed || !v->device_sums || !v->sums ? YD__FAIL_MEMORY(err) : YD_OK;
+}
+
+static yd_status yd__validator_open_loader(yd__validator *v, yd_error *err)
+{
+    yd__loader_settings settings = YD__ZERO;
+    settings.dataset = v->settings->dataset;
+    settings.image_size = v->settings->image_size;
+    settings.workers = v->session->workers;
+    settings.cache = v->settings->cache;
+    settings.memory = yd__inputs_loader_memory(v->device);
+    return yd__loader_open_val(&settings, v->order, v->chunks, v->chunk_count, &v->loader, err);
+}
+
+static void yd__validator_close(yd__validator *v)
+{
+    /* These wait for the queue, which may still be reading the loader's batches. */
+    yd__device *device = v->device;
+    yd__predictor_destroy(v->predictor);
+    device->ops->free(device, v->device_sums);
+    device->ops->free_host(device, v->sums);
+    yd__loader_close(v->loader);
+
+    for (int i = 0; v->nms && i < yd__pool_size(v->pool); i++) yd__nms_free(&v->nms[i]);
+    for (int i = 0; v->output.cases && i < v->largest_chunk; i++) {
+        yd__buffer_free(&v->output.cases[i].hybrid_rows);
+        yd__buffer_free(&v->output.cases[i].verdicts);
+        yd__buffer_free(&v->output.cases[i].findings);
+    }
+    yd__pool_destroy(v->pool);
+    yd__buffer_free(&v->verdicts);
+    yd__buffer_free(&v->findings);
+    yd__free(v->output.truths);
+    yd__free(v->order);
+    yd__arena_free(&v->arena);
+}
+
+/* Queues all the device's work on a chunk, up to the download of its loss. */
+static yd_status yd__validator_queue(yd__validator *v, const yd__val_chunk *chunk,
+                                     const yd__batch *batch, yd_error *err)
+{
+    yd__device *device = v->device;
+    const yd__net_shape shape = yd__validator_net_shape(v, chunk);
+    YD__TRY(yd__predictor_queue(v->predictor, &shape, batch, err));
+    if (!v->settings->loss) return YD_OK;
+
+    const size_t levels = (size_t)v->model->level_count;
+    yd__loss_op loss = yd__net_loss_op(v->ensemble->members[0].net);
+    loss.settings = *v->settings->loss;
+    loss.image_sums = v->device_sums;
+    device->ops->loss(device, &loss);
+    device->ops->download(device, v->sums + (chunk->first - v->share.first) * levels,
+                          v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
+    return YD_OK;
+}
+
+static yd__truth yd__validator_truth(const yd__label *label, const yd__val_image *image,
+                                     const yd__frame *frame)
+{
+    float width = (float)image->width, height = (float)image->height;
+    yd__corners box = yd__corners_around(label->x * width, label->y * height, label->w * width,
+                                         label->h * height);
+    yd__truth truth = {yd__frame_restore(frame, box), label->class_id, 0};
+    return truth;
+}
+
+/* The predictor's rows, and under --save-hybrid one more for each label. NULL when memory ran out.
+ */
+static const float *yd__validator_rows(const yd__validator *v, int index, int *count)
+{
+    const float *predicted = yd__predictor_rows(v->predictor, index, count);
+    if (!v->settings->is_hybrid) return predicted;
+    const yd__batch *batch = v->output.batch;
+    const int first = batch->label_starts[index], labels = batch->label_starts[index + 1] - first;
+    const size_t row_size = YD__SLOT_CLASSES + (size_t)v->model->class_count;
+    yd__buffer *joined = &v->output.cases[index].hybrid_rows;
+    joined->size = 0;
+    yd__buffer_append(joined, predicted, *count * row_size * sizeof(float));
+    float *row = (float *)(void *)yd__buffer_extend(joined, labels * row_size * sizeof(float));
+    if (!row) return NULL;
+    for (const yd__label *label = batch->labels + first; label < batch->labels + first + labels;
+         label++, row += row_size) {
+        memset(row, 0, row_size * sizeof *row);
+        row[YD__SLOT_X] = label->x * (float)batch->width;
+        row[YD__SLOT_Y] = label->y * (float)batch->height;
+        row[YD__SLOT_W] = label->w * (float)batch->width;
+        row[YD__SLOT_H] = label->h * (float)batch->height;
+        row[YD__SLOT_OBJECT] = row[YD__SLOT_CLASSES + label->class_id] = 1;
+    }
+    *count += labels;
+    return (const float *)(void *)joined->data;
+}
+
+static void yd__validator_judge_image(void *context, int index, int thread)
+{
+    const yd__validator *v = (const yd__validator *)context;
+    const yd__validator_output *output = &v->output;
+    const yd__val_image *image = &output->images[index];
+    const yd__dataset_image *original = &v->settings->dataset->images[image->image];
+    yd__frame frame = {image->pad_x, image->pad_y, image->gain, (float)original->width,
+                       (float)original->height};
+    int first = output->batch->label_starts[index], end = output->batch->label_starts[index + 1];
+    for (int i = first; i < end; i++)
+        output->truths[i] = yd__validator_truth(&output->batch->labels[i], image, &frame);
+
+    yd__nms *nms = &v->nms[thread];
+    yd__validator_case *own = &output->cases[index];
+    int row_count = 0;
+    const float *rows = yd__validator_rows(v, index, &row_count);
+    own->verdicts.size = own->findings.size = 0;
+    own->verdicts.failed =
+        !rows || !yd__nms_run(nms, &v->settings->nms, rows, row_count, v->model->class_count);
+    if (own->verdicts.failed) return;
+    for (int i = 0; i < nms->count; i++) {
+        nms->detections[i].box = yd__frame_restore(&frame, nms->detections[i].box);
+        yd__verdict verdict = yd__match(&nms->detections[i], output->truths + first, end - first);
+        yd__buffer_append(&own->verdicts, &verdict, sizeof verdict);
+    }
+    const yd__findings findings = {nms->detections, output->truths + first, nms->count,
+                                   end - first};
+    yd__findings_append(&v->settings->outputs, findings, &own->findings);
+}
+
+/* Turns the output, if there is one, into verdicts, and gives its batch back. */
+static yd_status yd__validator_judge(yd__validator *v, yd_error *err)
+{
+    yd__validator_output *output = &v->output;
+    if (!output->batch) return YD_OK;
+    double started = yd__seconds();
+    int images = output->batch->count;
+    void *truths = yd__grow(output->truths, &output->truth_capacity,
+                            output->batch->label_starts[images], sizeof(yd__truth));
+    if (!truths) return YD__FAIL_MEMORY(err);
+    output->truths = (yd__truth *)truths;
+
+    yd__pool_run(v->pool, images, yd__validator_judge_image, v);
+    for (int i = 0; i < images; i++) {
+        const yd__validator_case *own = &output->cases[i];
+        yd__buffer_append(&v->verdicts, own->verdicts.data, own->verdicts.size);
+        yd__buffer_append(&v->findings, own->findings.data, own->findings.size);
+        if (own->verdicts.failed || own->findings.failed || v->verdicts.failed ||
+            v->findings.failed)
+            return YD__FAIL_MEMORY(err);
+    }
+    output->batch = NULL;
+    yd__loader_release(v->loader);
+    v->time.images += images;
+    v->time.nms += yd__seconds() - started;
+    return YD_OK;
+}
+
+/* The progress line takes this rank's pace for that of all, which spares a collective per chunk. */
+static yd_status yd__validator_run_share(yd__validator *v, yd__progress *progress, yd_error *err)
+{
+    YD__TRY(yd__validator_allocate(v, err));
+    YD__TRY(yd__validator_open_loader(v, err));
+    double started = yd__seconds();
+    for (int i = 0; i < v->chunk_count && !yd__validator_must_stop(v); i++) {
+        const yd__batch *batch = NULL;
+        double asked = yd__seconds();
+        YD__TRY(yd__loader_next(v->loader, &batch, err));
+        v->time.loading += yd__seconds() - asked;
+
+        const yd__val_chunk *chunk = &v->chunks[i];
+        YD__TRY(yd__validator_queue(v, chunk, batch, err));
+        YD__TRY(yd__validator_judge(v, err));
+        YD__TRY(yd__predictor_fetch(v->predictor, err));
+        v->output.batch = batch;
+        v->output.images = &v->order[chunk->first];
+        YD__TRY(yd__group_advance(v->session->group, err));
+        int done = chunk->first + chunk->count - v->share.first;
+        yd__progress_update(progress, progress->total * done / v->share.count, NULL);
+    }
+    YD__TRY(yd__validator_judge(v, err));
+    v->time.inference = yd__seconds() - started - v->time.loading - v->time.nms;
+    return YD_OK;
+}
+
+static yd_status yd__validator_gather_metrics(const yd__validator *v, yd__metrics *metrics,
+                                              yd_error *err)
+{
+    const yd__dataset *dataset = v->settings->dataset;
+    int classes = v->settings->nms.single_class ? 1 : v->model->class_count;
+    YD__TRY(yd__metrics_create(dataset->image_count, classes, metrics, err));
+    metrics->skipped = dataset->skipped_count;
+    if (v->settings->outputs.plots && yd__group_rank(v->session->group) == 0)
+        YD__TRY(yd__metrics_request_curves(metrics, err));
+    for (size_t i = 0; i < dataset->label_count; i++)
+        metrics->classes[dataset->labels[i].class_id].instances++;
+
+    yd__buffer all = YD__ZERO;
+    yd_status status = yd__group_gather(v->session->group, &v->verdicts, &all, NULL, err);
+    if (status == YD_OK)
+        status = yd__metrics_compute(metrics, (yd__verdict *)(void *)all.data,
+                                     all.size / sizeof(yd__verdict), err);
+    yd__buffer_free(&all);
+    return status;
+}
+
+/* `sums` is (image, level), for the whole validation order. */
+static void yd__validator_mean_loss(const yd__validator *v, const yd__loss_sums *sums,
+                                    double loss[YD__LOSS_TERMS])
+{
+    int images = v->settings->dataset->image_count, batches = 0;
+    for (int first = 0, next = 0; first < images; first = next, batches++) {
+        while (next < images && v->order[next].batch == v->order[first].batch) next++;
+        yd__heads heads = yd__head_shapes(v->model, v->order[first].height, v->order[first].width);
+        double terms[YD__LOSS_TERMS];
+        yd__loss_terms(v->settings->loss, &heads, sums + (size_t)first * heads.level_count,
+                       next - first, next - first, NULL, terms);
+        for (int term = 0; term < YD__LOSS_TERMS; term++) loss[term] += terms[term];
+    }
+    for (int term = 0; term < YD__LOSS_TERMS; term++) loss[term] /= batches;
+}
+
+static yd_status yd__validator_gather_loss(const yd__validator *v, double loss[YD__LOSS_TERMS],
+                                           yd_error *err)
+{
+    yd__buffer mine = YD__ZERO, all = YD__ZERO;
+    yd__buffer_append(&mine, v->sums,
+                      (size_t)v->share.count * v->model->level_count * sizeof(yd__loss_sums));
+    yd_status status = mine.failed ? YD__FAIL_MEMORY(err)
+                                   : yd__group_gather(v->session->group, &mine, &all, NULL, err);
+    if (status == YD_OK) yd__validator_mean_loss(v, (const yd__loss_sums *)(void *)all.data, loss);
+    yd__buffer_free(&mine);
+    yd__buffer_free(&all);
+    return status;
+}
+
+static yd_status yd__validator_write(const yd__validator *v, const yd__metrics *metrics,
+                                     yd_error *err)
+{
+    if (!yd__val_outputs_are_wanted(&v->settings->outputs)) return YD_OK;
+    yd__buffer all = YD__ZERO;
+    yd_status status = yd__group_gather(v->session->group, &v->findings, &all, NULL, err);
+    const bool writes = yd__group_rank(v->session->group) == 0;
+    if (status == YD_OK && writes && v->settings->before_writing)
+        status = v->settings->before_writing(v->settings->user, err);
+    if (status == YD_OK && writes)
+        status = yd__val_outputs_write(v->session, v->settings, v->order, &all, metrics, err);
+    yd__buffer_free(&all);
+    return status;
+}
+
+static yd_status yd__validator_run(yd__validator *v, yd__validation *result, yd_error *err)
+{
+    yd__progress progress;
+    yd__progress_start(&progress, v->session->log, "validating", 0,
+                       v->settings->dataset->image_count);
+    YD__TRY(yd__validator_plan(v, err));
+    const yd_status status =
+        v->share.count > 0 ? yd__validator_run_share(v, &progress, err) : YD_OK;
+    YD__TRY(yd__first_failure(v->session->group, status, err));
+    YD__TRY(yd__group_check_stop(v->session->group, err));
+    YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));
+    if (v->settings->loss) YD__TRY(yd__validator_gather_loss(v, result->loss, err));
+    result->time = v->time;
+    yd__progress_finish(&progress, NULL);
+    return yd__validator_write(v, &result->metrics, err);
+}
+
+static yd__validator yd__validator_of(const yd__session *session, const yd__ensemble *ensemble,
+                                      const yd__validation_settings *settings)
+{
+    yd__validator validator = YD__ZERO;
+    validator.session = session;
+    validator.ensemble = ensemble;
+    validator.model = ensemble->members[0].model;
+    validator.settings = settings;
+    validator.device = session->device;
+    return validator;
+}
+
+yd_status yd__validation_measure(const yd__session *session, const yd__model *model, yd__net *net,
+                                 const yd__validation_settings *settings, yd__footprint *footprint,
+                                 yd_error *err)
+{
+    const yd__ensemble_member member = {model, net, NULL};
+    const yd__ensemble ensemble = {&member, 1, false};
+    yd__validator v = yd__validator_of(session, &ensemble, settings);
+    yd_status status = yd__validator_plan(&v, err);
+    yd__net_shape measured = YD__ZERO;
+    for (int i = 0; status == YD_OK && i < v.chunk_count; i++) {
+        /* Of the chunks of one shape, the first is the largest. */
+        const yd__net_shape shape = yd__validator_net_shape(&v, &v.chunks[i]);
+        if (shape.height != measured.height || shape.width != measured.width)
+            status = yd__net_measure(net, &shape, footprint, err);
+        measured = shape;
+    }
+    footprint->own += v.rows_bytes;
+    yd__validator_close(&v);
+    return status;
+}
+
+yd_status yd__validate(const yd__session *session, const yd__ensemble *ensemble,
+                       const yd__validation_settings *settings, yd__validation *result,
+                       yd_error *err)
+{
+    yd__validator validator = yd__validator_of(session, ensemble, settings);
+    memset(result, 0, sizeof *result);
+    yd__group_set_phase(session->group, "validating");
+
+    yd_status status = yd__validator_run(&validator, result, err);
+    if (status != YD_OK) yd__metrics_free(&result->metrics);
+    yd__validator_close(&validator);
+    return status;
+}
