@@ -82,6 +82,7 @@ source scripts/gpu_bench.sh
 source scripts/release.sh
 source scripts/vendor_check.sh
 source scripts/vendor_header.sh
+source scripts/vendor_sizes.sh
 
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.
 clean() {

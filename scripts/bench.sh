@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The benchmarks of docs/performance.md. The two sides of a row take turns, and it shows medians.
 
-BENCH_PARTS=${BENCH_PARTS:-step train val loader ranks growth profile}
+BENCH_PARTS=${BENCH_PARTS:-step train val loader ranks growth compile profile}
 BENCH_ROUNDS=${BENCH_ROUNDS:-3}
 BENCH_STEPS=6
 
@@ -182,6 +182,28 @@ bench_growth() {
     row "Its peak memory" MB 2
     compare our_step large_step yolov5n
     row "Step of yolov5n at 640 | at 1280" img/s
+}
+
+compile_seconds() { # FILE FLAG...
+    local TIMEFORMAT='%U %S'
+    { time cc -O2 -isystem "$STB_DIR" -x c -c "$@" -o "$BENCH/compiled.o"; } 2>&1 | awk 'END { print $1 + $2 }'
+}
+
+compile_stb() {
+    compile_seconds "$STB_DIR/stb_image.h" -DSTB_IMAGE_IMPLEMENTATION
+}
+
+compile_header() { # FLAG...
+    compile_seconds "$BENCH/yolodist.h" -DYOLODIST_IMPLEMENTATION "$@"
+}
+
+bench_compile() {
+    local size
+    pack "$BENCH/yolodist.h"
+    for size in ONLY_DIST ONLY_DETECT ''; do
+        compare compile_stb compile_header ${size:+"-DYOLODIST_$size"}
+        row "cc -O2 of stb_image.h | of ${size:-the whole header}" s
+    done
 }
 
 bench_profile() {

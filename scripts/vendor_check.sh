@@ -4,7 +4,7 @@
 
 # Each runs in an empty folder. The slow ones come first, so that the others fill the time.
 VENDOR_PARTS=(manual_cc manual_nvcc host_apart host_stb_before host_stb_after static_mode
-    macros refusals cmake clone archive)
+    cuda_sizes only_dist only_detect dist_and_detect macros refusals cmake clone archive)
 VENDOR_SLOW_PARTS=(cmake_cuda optimised_compilers)
 
 # Prints the indented lines of the header's opening comment that begin as PATTERN does.
