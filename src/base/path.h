@@ -2,6 +2,7 @@
 #ifndef YD__BASE_PATH_H
 #define YD__BASE_PATH_H
 
+#include "base/error.h"
 #include "base/memory.h"
 
 /* The part after the last slash. */
@@ -20,5 +21,9 @@ YD__SHARED char *yd__path_absolute(yd__arena *arena, const char *path);
 YD__SHARED const char *yd__path_relative(yd__arena *arena, const char *path);
 /* As one argument of a shell command, in quotes if it needs them. */
 YD__SHARED const char *yd__path_for_shell(yd__arena *arena, const char *path);
+
+/* For a path that does not exist, and ends in the name of a built-in file. Fails unless it is that
+ * bare name, or has the `folder` that the file is known under. */
+YD__SHARED yd_status yd__lookup_check_builtin(const char *path, const char *folder, yd_error *err);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef YD__CLI_DETECT_UPDATE_H
 #define YD__CLI_DETECT_UPDATE_H
 
-#include "infer/pt/checkpoint.h"
+#include "train/checkpoint/train_state.h"
 
 /* Replaces the checkpoint's file by one that holds only what inference uses, in half precision. One
  * that is like that already is left alone, and so is one that a run still needs. */

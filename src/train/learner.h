@@ -4,8 +4,8 @@
 #define YD__TRAIN_LEARNER_H
 
 #include "infer/model/net.h"
-#include "infer/pt/checkpoint.h"
 #include "options/options.h"
+#include "train/checkpoint/train_state.h"
 #include "train/data/sample.h"
 #include "train/loss/loss.h"
 #include "train/schedule.h"

@@ -2,7 +2,7 @@
 #ifndef YD__TRAIN_RUN_OWNER_H
 #define YD__TRAIN_RUN_OWNER_H
 
-#include "infer/pt/checkpoint.h"
+#include "train/checkpoint/train_state.h"
 
 typedef enum yd__folder_kind {
     YD__FOLDER_OWN,    /* the run's, and it has nothing newer */

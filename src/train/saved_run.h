@@ -3,9 +3,9 @@
 #ifndef YD__TRAIN_SAVED_RUN_H
 #define YD__TRAIN_SAVED_RUN_H
 
-#include "infer/pt/checkpoint.h"
 #include "options/options.h"
 #include "train/checkpoint/run_lock.h"
+#include "train/checkpoint/train_state.h"
 
 /* Starts as YD__ZERO with the first three set. */
 typedef struct yd__saved_run {

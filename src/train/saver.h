@@ -2,9 +2,9 @@
 #ifndef YD__TRAIN_SAVER_H
 #define YD__TRAIN_SAVER_H
 
-#include "infer/pt/checkpoint.h"
 #include "train/checkpoint/results.h"
 #include "train/checkpoint/run_lock.h"
+#include "train/checkpoint/train_state.h"
 
 #include <pthread.h>
 #include <sys/types.h>

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "infer/pt/torch.h"
+#include "train/checkpoint/torch_write.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "infer/heads/slot.h"
-#include "infer/pt/checkpoint.h"
 #include "support/datasets.h"
 #include "support/models.h"
+#include "train/checkpoint/train_state.h"
 
 static const char model_yaml[] =
     "nc: 2\ndepth_multiple: 1\nwidth_multiple: 1\n"

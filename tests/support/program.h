@@ -2,9 +2,9 @@
 #ifndef TESTS_SUPPORT_PROGRAM_H
 #define TESTS_SUPPORT_PROGRAM_H
 
-#include "infer/pt/checkpoint.h"
 #include "support/test.h"
 #include "train/checkpoint/results.h"
+#include "train/checkpoint/train_state.h"
 
 #include <sys/types.h>
 

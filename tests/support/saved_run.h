@@ -2,8 +2,8 @@
 #ifndef TESTS_SUPPORT_SAVED_RUN_H
 #define TESTS_SUPPORT_SAVED_RUN_H
 
-#include "infer/pt/checkpoint.h"
 #include "support/test.h"
+#include "train/checkpoint/train_state.h"
 
 typedef struct test_tensor {
     const char *key;

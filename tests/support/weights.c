@@ -6,6 +6,7 @@
 #include "infer/pt/torch.h"
 #include "support/models.h"
 #include "support/test.h"
+#include "train/checkpoint/torch_write.h"
 
 static yd__arena arena;
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_WEIGHTS_H
 #define TESTS_SUPPORT_WEIGHTS_H
 
-#include "infer/pt/checkpoint.h"
+#include "train/checkpoint/train_state.h"
 
 /* Values that fp16 holds exactly, with BN unlike a new model's and logits of a lively size. */
 float *test_trained_values(const yd__model *model);

@@ -6,6 +6,7 @@
 #include "support/models.h"
 #include "support/test.h"
 #include "support/weights.h"
+#include "train/checkpoint/torch_write.h"
 
 static yd__arena arena;
 static yd__model *model, *loaded;

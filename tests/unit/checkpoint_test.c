@@ -1,10 +1,11 @@
 #include "base/half.h"
 #include "base/random.h"
-#include "infer/pt/checkpoint.h"
 #include "infer/pt/torch.h"
 #include "support/models.h"
 #include "support/test.h"
 #include "support/weights.h"
+#include "train/checkpoint/torch_write.h"
+#include "train/checkpoint/train_state.h"
 
 enum { FROZEN_LAYER = 2 };
 

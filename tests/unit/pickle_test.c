@@ -1,6 +1,7 @@
 #include "base/random.h"
 #include "infer/pt/torch.h"
 #include "support/test.h"
+#include "train/checkpoint/torch_write.h"
 
 /* Pickles, spelt instruction by instruction. */
 #define TEXT(length, text) "\x8C" length text

@@ -230,3 +230,34 @@ yd_status yd__module_build_tree(yd__model *model, yd_error *err)
         yd__module_list_entries(model, layer, index++);
     return arena->failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }
+
+const char *yd__checkpoint_class(const yd__module *module)
+{
+    switch (module->kind) {
+    case YD__MODULE_CONV: return "models.common.Conv";
+    case YD__MODULE_FOCUS: return "models.common.Focus";
+    case YD__MODULE_BOTTLENECK: return "models.common.Bottleneck";
+    case YD__MODULE_C3: return "models.common.C3";
+    case YD__MODULE_CSP: return "models.common.BottleneckCSP";
+    case YD__MODULE_SPPF: return "models.common.SPPF";
+    case YD__MODULE_SPP: return "models.common.SPP";
+    case YD__MODULE_CONCAT: return "models.common.Concat";
+    case YD__MODULE_UPSAMPLE: return "torch.nn.modules.upsampling.Upsample";
+    case YD__MODULE_DETECT: return "models.yolo.Detect";
+    case YD__MODULE_ROOT: return "models.yolo.Model"; /* the one name that every release knows */
+    case YD__MODULE_SEQUENTIAL: return "torch.nn.modules.container.Sequential";
+    case YD__MODULE_LIST: return "torch.nn.modules.container.ModuleList";
+    case YD__MODULE_CONV2D: return "torch.nn.modules.conv.Conv2d";
+    case YD__MODULE_BATCH_NORM: return "torch.nn.modules.batchnorm.BatchNorm2d";
+    case YD__MODULE_MAX_POOL: return "torch.nn.modules.pooling.MaxPool2d";
+    case YD__MODULE_ACTIVATION: break;
+    }
+    switch (module->activation.kind) {
+    case YD__ACT_NONE: return "torch.nn.modules.linear.Identity";
+    case YD__ACT_SILU: return "torch.nn.modules.activation.SiLU";
+    case YD__ACT_HARDSWISH: return "torch.nn.modules.activation.Hardswish";
+    case YD__ACT_LEAKY_RELU: break;
+    }
+    return module->activation.slope == 0 ? "torch.nn.modules.activation.ReLU"
+                                         : "torch.nn.modules.activation.LeakyReLU";
+}

@@ -30,4 +30,7 @@ YD__SHARED yd_status yd__module_trace(yd__model *model, yd_error *err);
 
 YD__SHARED int yd__module_count(const yd__module *module); /* itself and all below it */
 
+/* The dotted Python class. */
+YD__SHARED const char *yd__checkpoint_class(const yd__module *module);
+
 #endif

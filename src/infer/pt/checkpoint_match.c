@@ -1,6 +1,9 @@
 /* YOLOv5 runs the pickled modules, not the YAML beside them. The two can differ: in an old release,
  * in a fork, or after surgery. So a model built from that YAML is held against the modules. */
-#include "infer/pt/checkpoint_modules.h"
+#include "infer/pt/checkpoint.h"
+
+#include "infer/model/module.h"
+#include "infer/pt/tensor.h"
 
 #include <string.h>
 

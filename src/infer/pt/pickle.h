@@ -29,9 +29,4 @@ YD__SHARED yd_status yd__pickle_read(const char *bytes, size_t size,
 YD__SHARED yd__value *yd__pickle_instance(yd__arena *arena, yd__value_kind kind,
                                           const char *class_name);
 
-/* Appends protocol 2. Tensors must be dense. Each is pushed on the list `tensors`, and its place
- * there is its storage's key. BYTES are written as None. */
-YD__SHARED void yd__pickle_write(yd__value *value, yd__arena *arena, yd__value *tensors,
-                                 yd__buffer *out);
-
 #endif

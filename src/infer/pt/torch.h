@@ -1,4 +1,4 @@
-/* What torch.save writes: a zip of one pickle and the storages of its tensors. */
+/* Reads what torch.save writes: a zip of one pickle and the storages of its tensors. */
 #ifndef YD__INFER_PT_TORCH_H
 #define YD__INFER_PT_TORCH_H
 
@@ -7,11 +7,6 @@
 /* The value's tensors point into `bytes`. Errors do not name the file. */
 YD__SHARED yd_status yd__torch_read(const char *bytes, size_t size, yd__arena *arena,
                                     yd__value **value, yd_error *err);
-
-/* Fills an empty buffer, and on failure leaves it empty. `arena` is the one that holds the value:
- * if it has failed, so does this. */
-YD__SHARED yd_status yd__torch_write(yd__value *value, yd__arena *arena, yd__buffer *file,
-                                     yd_error *err);
 
 /* Refuses a large file whose first bytes yd__torch_read would refuse, so that it need not be read.
  * All other faults are left to reading it. */

@@ -3,10 +3,10 @@
 
 #include "base/file.h"
 #include "base/yaml.h"
-#include "infer/pt/checkpoint_layout.h"
 #include "infer/pt/tensor.h"
 #include "options/option_table.h"
 #include "train/checkpoint/results.h"
+#include "train/checkpoint/state_layout.h"
 #include "train/val/metrics.h"
 
 #include <math.h>

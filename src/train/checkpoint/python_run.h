@@ -2,8 +2,8 @@
 #ifndef YD__TRAIN_CHECKPOINT_PYTHON_RUN_H
 #define YD__TRAIN_CHECKPOINT_PYTHON_RUN_H
 
-#include "infer/pt/checkpoint.h"
 #include "options/options.h"
+#include "train/checkpoint/train_state.h"
 
 /* python_options.c: the options of any release's run as today's opt.yaml has them, with the
  * hyperparameters inline. They come from the folder's opt.yaml, else from the checkpoint; *source

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "base/yaml.h"
 #include "dist/notebook.h"
-#include "infer/pt/checkpoint.h"
 #include "train/checkpoint/run_lock.h"
+#include "train/checkpoint/train_state.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -113,14 +113,3 @@ yd_status yd__lookup_file(const char *flag, const char *path, const yd__group *g
     yd__arena_free(&lookup.scratch);
     return status;
 }
-
-yd_status yd__lookup_check_builtin(const char *path, const char *folder, yd_error *err)
-{
-    const char *name = yd__path_name(path), *own = yd__starts_with(path, "./") ? path + 2 : path;
-    if (name == path || (yd__starts_with(own, folder) && own + strlen(folder) == name))
-        return YD_OK;
-    return YD__FAIL(err, YD_ERR_IO,
-                    "cannot open %s: no such file; correct the path, or for the built-in file give "
-                    "just %s",
-                    path, name);
-}

@@ -12,8 +12,4 @@ YD__SHARED yd_status yd__lookup_file(const char *flag, const char *path, const y
                                      yd__arena *arena, const yd__log *log, const char **found,
                                      yd_error *err);
 
-/* For a path that does not exist, and ends in the name of a built-in file. Fails unless it is that
- * bare name, or has the `folder` in which YOLOv5 keeps the file. */
-YD__SHARED yd_status yd__lookup_check_builtin(const char *path, const char *folder, yd_error *err);
-
 #endif

@@ -5,6 +5,7 @@
 #include "support/command_line.h"
 #include "support/models.h"
 #include "train/checkpoint/python_run.h"
+#include "train/checkpoint/torch_write.h"
 
 /* For CHECKPOINT the input is the pickle alone, or the zip's CRC would refuse every mutation. */
 enum { ARCHIVE, PICKLE, CHECKPOINT, PARSERS, MOST_VALUES = 1 << 16 };

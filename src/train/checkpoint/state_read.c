@@ -1,5 +1,5 @@
 /* Reading the training state back from a checkpoint. */
-#include "infer/pt/checkpoint_layout.h"
+#include "train/checkpoint/state_layout.h"
 
 #include "infer/pt/tensor.h"
 

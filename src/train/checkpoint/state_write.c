@@ -1,9 +1,9 @@
 /* From a training state to a checkpoint's top-level dict. */
-#include "infer/pt/checkpoint_layout.h"
-#include "infer/pt/checkpoint_modules.h"
+#include "train/checkpoint/state_layout.h"
 
 #include "base/path.h"
-#include "infer/pt/torch.h"
+#include "train/checkpoint/pickle_model.h"
+#include "train/checkpoint/torch_write.h"
 
 #include <string.h>
 #include <time.h>

@@ -1,13 +1,10 @@
 /* Between a model's module tree and its pickled form. */
-#ifndef YD__INFER_PT_CHECKPOINT_MODULES_H
-#define YD__INFER_PT_CHECKPOINT_MODULES_H
+#ifndef YD__TRAIN_CHECKPOINT_PICKLE_MODEL_H
+#define YD__TRAIN_CHECKPOINT_PICKLE_MODEL_H
 
 #include "infer/model/module.h"
-#include "infer/pt/checkpoint.h"
 #include "infer/pt/tensor.h"
-
-/* The dotted Python class. */
-YD__SHARED const char *yd__checkpoint_class(const yd__module *module);
+#include "train/checkpoint/train_state.h"
 
 /* An fp32 tensor over the entry's part of `values`. */
 YD__SHARED yd__value *yd__checkpoint_tensor(yd__arena *arena, const yd__entry *entry,

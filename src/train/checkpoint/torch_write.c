@@ -1,9 +1,12 @@
-#include "infer/pt/pickle_machine.h"
+#include "train/checkpoint/torch_write.h"
 
 #include "base/bytes.h"
+#include "base/half.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "base/zip.h"
+#include "infer/pt/pickle_machine.h"
 
 /* A model repeats the same few names thousands of times, so the recent ones are memoised. */
 typedef struct yd__pickle_memo_slot {
@@ -206,4 +209,45 @@ void yd__pickle_write(yd__value *value, yd__arena *arena, yd__value *tensors, yd
     yd__pickle_put_with(&writer, YD__PICKLE_PROTO, 2, 1);
     yd__pickle_put_value(&writer, value);
     yd__pickle_put(&writer, YD__PICKLE_STOP);
+}
+
+static void yd__torch_fill_bytes(const void *source, char *data, size_t size)
+{
+    if (size > 0) memcpy(data, source, size);
+}
+
+static void yd__torch_fill_halves(const void *source, char *data, size_t size)
+{
+    yd__halves_from_floats(data, (const float *)source, size / 2);
+}
+
+static void yd__torch_put_archive(const yd__buffer *pickle, const yd__value *tensors,
+                                  yd__buffer *file)
+{
+    yd__zip_writer zip;
+    yd__zip_start(&zip, file);
+    yd__zip_add(&zip, "archive/data.pkl", pickle->size, yd__torch_fill_bytes, pickle->data);
+    for (int i = 0; i < tensors->count; i++) {
+        const yd__tensor_data *tensor = tensors->items[i]->tensor;
+        bool narrowed = tensor->stored_type != tensor->type;
+        char name[32];
+        yd__format(name, sizeof name, "archive/data/%d", i);
+        yd__zip_add(&zip, name, tensor->count * yd__element(tensor->stored_type)->size,
+                    narrowed ? yd__torch_fill_halves : yd__torch_fill_bytes, tensor->data);
+    }
+    yd__zip_add(&zip, "archive/version", 2, yd__torch_fill_bytes, "3\n");
+    yd__zip_finish(&zip);
+}
+
+yd_status yd__torch_write(yd__value *value, yd__arena *arena, yd__buffer *file, yd_error *err)
+{
+    yd__buffer pickle = YD__ZERO;
+    yd__value *tensors = yd__value_new(arena, YD__VALUE_LIST);
+    if (!arena->failed) yd__pickle_write(value, arena, tensors, &pickle);
+    bool pickled = !arena->failed && !pickle.failed;
+    if (pickled) yd__torch_put_archive(&pickle, tensors, file);
+    yd__buffer_free(&pickle);
+    if (pickled && !file->failed) return YD_OK;
+    yd__buffer_free(file);
+    return YD__FAIL_MEMORY(err);
 }

@@ -1,8 +1,8 @@
 /* How a checkpoint names the training state, for the files that write it and read it. */
-#ifndef YD__INFER_PT_CHECKPOINT_LAYOUT_H
-#define YD__INFER_PT_CHECKPOINT_LAYOUT_H
+#ifndef YD__TRAIN_CHECKPOINT_STATE_LAYOUT_H
+#define YD__TRAIN_CHECKPOINT_STATE_LAYOUT_H
 
-#include "infer/pt/checkpoint.h"
+#include "train/checkpoint/train_state.h"
 
 #include <stddef.h>
 

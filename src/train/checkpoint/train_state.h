@@ -1,0 +1,90 @@
+/* All that resuming needs, and how it is written to and read from a .pt file. */
+#ifndef YD__TRAIN_CHECKPOINT_TRAIN_STATE_H
+#define YD__TRAIN_CHECKPOINT_TRAIN_STATE_H
+
+#include "infer/backend.h"
+#include "infer/pt/checkpoint.h"
+#include "train/data/fingerprint.h"
+
+enum { YD__CHECKPOINT_FORMAT = 1, YD__CHECKPOINT_RESULT_COLUMNS = 13 };
+
+/* A run between two optimiser steps. It owns nothing. */
+typedef struct yd__train_state {
+    const float *values, *ema;                   /* yd__model_value_count floats each */
+    const float *first_moments, *second_moments; /* yd__model_learnt_count; SGD has no second */
+    const bool *frozen; /* per layer, or NULL. A frozen layer's moments are read back as zeros */
+
+    yd__optimizer_kind optimizer;
+    double rates[3]; /* per group, for the next batch */
+    double initial_rate;
+    double momentum;     /* Adam's beta 1 */
+    double weight_decay; /* scaled for the batch size */
+
+    int next_epoch;
+    int next_batch;    /* within next_epoch; the count of them if only its validation is left */
+    int64_t last_step; /* the iteration of the last optimiser step, or -1 */
+    int64_t ema_updates, optimizer_updates, batches_tracked;
+    bool scales_loss; /* whether it ran in fp16; if not, the next two mean nothing */
+    double loss_scale;
+    int clean_steps;     /* see yd__step_state */
+    double loss_sums[3]; /* over the batches of next_epoch so far */
+    int loss_batches;    /* those in the sums: not the ones whose loss was not finite */
+
+    double best_fitness;
+    double stopping_fitness; /* early stopping's own best, and its epoch */
+    int stopping_epoch;
+    const double *results; /* result_count rows of YD__CHECKPOINT_RESULT_COLUMNS */
+    int result_count;
+    const double *class_maps; /* one per class under --image-weights, else NULL */
+
+    uint64_t run_id; /* the identity that the run's folder has too, or 0 */
+    yd__data_fingerprint dataset;
+    int world_size; /* that wrote it, or 0; for a notice only */
+    bool finished;  /* its final validation is done too */
+
+    const char *const *names; /* one per class of the model */
+    const yd__value *opt;     /* the map of opt.yaml */
+    const yd__value *hyp;     /* with the gains and the decay scaled */
+} yd__train_state;
+
+/* These fill an empty buffer with a file, and on failure leave it empty. A stripped one (best.pt)
+ * uses only the state's ema, batches_tracked, run_id, names, opt and hyp, and gets no absolute
+ * path. */
+YD__SHARED yd_status yd__checkpoint_write_stripped(const yd__model *model,
+                                                   const yd__train_state *state, yd__buffer *file,
+                                                   yd_error *err);
+YD__SHARED yd_status yd__checkpoint_write_full(const yd__model *model, const yd__train_state *state,
+                                               yd__buffer *file, yd_error *err);
+
+/* Which run a file is of, and how far that had come. */
+typedef struct yd__run_position {
+    uint64_t run_id;       /* 0 for a run of 0.1.0 or of Python YOLOv5 */
+    int64_t epochs, steps; /* that are done; 0 in a stripped file */
+    bool is_resumable;     /* it is not stripped */
+    bool is_finished;      /* a stripped file counts as that */
+} yd__run_position;
+
+YD__SHARED yd__run_position yd__checkpoint_position(const yd__checkpoint *checkpoint);
+
+static inline bool yd__position_is_after(yd__run_position a, yd__run_position b)
+{
+    return a.steps != b.steps ? a.steps > b.steps : a.epochs > b.epochs;
+}
+
+/* Whether Python YOLOv5 wrote it in mid-run; see train/checkpoint/python_run.h. */
+YD__SHARED bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint);
+
+/* Refuses, with YD_ERR_RESUME, a stripped file, one of a newer format and one that is not ours.
+ * After it succeeds, `opt` is not NULL. */
+YD__SHARED yd_status yd__checkpoint_check_resumable(const yd__checkpoint *checkpoint,
+                                                    yd_error *err);
+
+/* Gives back exactly what was written, in memory that lives until the checkpoint is closed.
+ * `model` comes from yd__checkpoint_build_model, with both counts 0. */
+YD__SHARED yd_status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model *model,
+                                               yd__train_state *state, yd_error *err);
+/* The same for `results` and `result_count` alone. */
+YD__SHARED yd_status yd__checkpoint_read_results(yd__checkpoint *checkpoint, yd__train_state *state,
+                                                 yd_error *err);
+
+#endif
