@@ -32,4 +32,21 @@ static inline bool yd__is_shortage(int code)
         if (yd__tried != YD_OK) return yd__tried;                                                  \
     } while (0)
 
+/* A public function begins with this. Its caller's `error` may be NULL, but the `err` that this
+ * declares, like that of every private function, never is. */
+#define YD__API_BEGIN(error) yd_error yd__unread, *const err = (error) ? (error) : &yd__unread
+
+/* These two check an argument of a public function. */
+#define YD__API_NEED(pointer)                                                                      \
+    do {                                                                                           \
+        if (!(pointer)) return YD__FAIL(err, YD_ERR_ARG, "%s: %s is NULL", __func__, #pointer);    \
+    } while (0)
+
+#define YD__API_RANGE(value, low, high)                                                            \
+    do {                                                                                           \
+        if ((int)(value) < (int)(low) || (int)(value) > (int)(high))                               \
+            return YD__FAIL(err, YD_ERR_ARG, "%s: %s must be from %d to %d, not %d", __func__,     \
+                            #value, (int)(low), (int)(high), (int)(value));                        \
+    } while (0)
+
 #endif

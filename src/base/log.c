@@ -24,7 +24,7 @@ static void yd__log_escape(const char *text, char *line, size_t size)
     line[used] = '\0';
 }
 
-void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
+void yd__say(const yd__log *log, yd_log_level level, const char *format, ...)
 {
     if (!log || !log->write) return;
     char text[4096], line[YD__LOG_LINE_SIZE];

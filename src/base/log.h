@@ -2,29 +2,27 @@
 #ifndef YD__BASE_LOG_H
 #define YD__BASE_LOG_H
 
+#include "base/api.h"
 #include "base/common.h"
 
-typedef enum yd__log_level {
-    YD__LOG_INFO,
-    YD__LOG_PROGRESS, /* a passing state, which the next line of any level replaces */
-    YD__LOG_WARNING,
-    YD__LOG_ERROR
-} yd__log_level;
+/* One more level, for yd_main's console and the dataset check. A program's callback gets such a
+ * line as a warning. */
+#define YD__LOG_ERROR ((yd_log_level)0)
 
 enum { YD__LOG_LINE_SIZE = 8000 };
 
 /* `line` is printable UTF-8: newlines, other control codes and stray bytes are escapes, as \x0a. A
  * log that is NULL or has no `write` is silent. */
 typedef struct yd__log {
-    void (*write)(void *user, yd__log_level level, const char *line);
+    yd_log_callback write;
     void *user;
 } yd__log;
 
-YD__SHARED void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
+YD__SHARED void yd__say(const yd__log *log, yd_log_level level, const char *format, ...)
     YD__PRINTF(3);
 /* Information of several lines, such as --help. Only for the program's own text, never a name. */
 YD__SHARED void yd__say_lines(const yd__log *log, const char *format, ...) YD__PRINTF(2);
-#define YD__INFO(log, ...) yd__say(log, YD__LOG_INFO, __VA_ARGS__)
-#define YD__WARN(log, ...) yd__say(log, YD__LOG_WARNING, __VA_ARGS__)
+#define YD__INFO(log, ...) yd__say(log, YD_LOG_INFO, __VA_ARGS__)
+#define YD__WARN(log, ...) yd__say(log, YD_LOG_WARNING, __VA_ARGS__)
 
 #endif

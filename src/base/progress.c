@@ -28,12 +28,12 @@ static void yd__progress_clock(char *out, size_t size, double seconds)
 }
 
 /* The bar comes last, so that a narrow terminal cuts it and not the figures. */
-static void yd__progress_say(const yd__progress *progress, yd__log_level level, const char *detail,
+static void yd__progress_say(const yd__progress *progress, yd_log_level level, const char *detail,
                              double now)
 {
     double taken = now - progress->started, count = (double)(progress->done - progress->first);
     int64_t left = YD__MAX(progress->total - progress->done, 0);
-    bool passing = level == YD__LOG_PROGRESS;
+    bool passing = level == YD_LOG_PROGRESS;
     char clock[32], pace[96] = "", bar[YD__PROGRESS_BAR_WIDTH + 8] = "", total[24];
     if (count > 0 && taken > 0) {
         double rate = count / taken;
@@ -58,10 +58,10 @@ void yd__progress_update(yd__progress *progress, int64_t done, const char *detai
     progress->done = done;
     if (now - progress->shown < YD__PROGRESS_INTERVAL) return;
     progress->shown = now;
-    yd__progress_say(progress, YD__LOG_PROGRESS, detail, now);
+    yd__progress_say(progress, YD_LOG_PROGRESS, detail, now);
 }
 
 void yd__progress_finish(const yd__progress *progress, const char *detail)
 {
-    yd__progress_say(progress, YD__LOG_INFO, detail, yd__seconds());
+    yd__progress_say(progress, YD_LOG_INFO, detail, yd__seconds());
 }

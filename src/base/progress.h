@@ -14,9 +14,9 @@ typedef struct yd__progress {
 /* `done` is where the work starts, and counts toward no rate. Says nothing yet. */
 YD__SHARED void yd__progress_start(yd__progress *progress, const yd__log *log, const char *label,
                                    int64_t done, int64_t total);
-/* Sends a YD__LOG_PROGRESS line, at most ten a second. `detail` may be NULL. */
+/* Sends a YD_LOG_PROGRESS line, at most ten a second. `detail` may be NULL. */
 YD__SHARED void yd__progress_update(yd__progress *progress, int64_t done, const char *detail);
-/* Sends the YD__LOG_INFO line that stays: the last count, the mean rate and the time taken. */
+/* Sends the YD_LOG_INFO line that stays: the last count, the mean rate and the time taken. */
 YD__SHARED void yd__progress_finish(const yd__progress *progress, const char *detail);
 
 #endif

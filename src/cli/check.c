@@ -16,12 +16,12 @@ typedef struct yd__check {
 } yd__check;
 
 /* Training does not read `test`, so nothing there is an error. */
-static void yd__check_count(void *user, yd__log_level level, const char *line)
+static void yd__check_count(void *user, yd_log_level level, const char *line)
 {
     yd__check *check = (yd__check *)user;
-    if (level == YD__LOG_ERROR && check->split == YD__DATA_TEST) level = YD__LOG_WARNING;
+    if (level == YD__LOG_ERROR && check->split == YD__DATA_TEST) level = YD_LOG_WARNING;
     check->errors += level == YD__LOG_ERROR;
-    check->warnings += level == YD__LOG_WARNING;
+    check->warnings += level == YD_LOG_WARNING;
     yd__say(check->session->log, level, "%s", line);
 }
 

@@ -85,10 +85,10 @@ static void yd__console_redraw(yd__console *console, const char *text)
     console->progress_on_screen = true;
 }
 
-static void yd__console_print(yd__console *console, yd__log_level level, const char *text)
+static void yd__console_print(yd__console *console, yd_log_level level, const char *text)
 {
     yd__console_line line = YD__ZERO;
-    if (level == YD__LOG_WARNING)
+    if (level == YD_LOG_WARNING)
         line.size = yd__format(line.text, sizeof line.text, "warning: ");
     else if (level == YD__LOG_ERROR && console->world_size > 1)
         line.size = yd__format(line.text, sizeof line.text, "error on rank %d: ", console->rank);
@@ -99,18 +99,18 @@ static void yd__console_print(yd__console *console, yd__log_level level, const c
     yd__console_add(&line, text, strlen(text));
     line.text[line.size++] = '\n';
     yd__console_erase_progress(console);
-    bool trouble = level == YD__LOG_WARNING || level == YD__LOG_ERROR;
+    bool trouble = level == YD_LOG_WARNING || level == YD__LOG_ERROR;
     yd__console_send_line(console, trouble ? &console->errors : &console->out, &line);
 }
 
-static void yd__console_write(void *user, yd__log_level level, const char *text)
+static void yd__console_write(void *user, yd_log_level level, const char *text)
 {
     yd__console *console = (yd__console *)user;
     if (console->rank != 0 && level != YD__LOG_ERROR) return;
     pthread_mutex_lock(&console->lock);
-    if (level == YD__LOG_PROGRESS && console->terminal)
+    if (level == YD_LOG_PROGRESS && console->terminal)
         yd__console_redraw(console, text);
-    else if (level != YD__LOG_PROGRESS ||
+    else if (level != YD_LOG_PROGRESS ||
              yd__seconds() - console->quiet_since >= YD__CONSOLE_PLAIN_INTERVAL)
         yd__console_print(console, level, text);
     pthread_mutex_unlock(&console->lock);

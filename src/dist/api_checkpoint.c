@@ -1,6 +1,5 @@
 /* The checkpoint of somebody's own model: a zip of a YAML file with the options, and of the parts.
  */
-#include "base/api_status.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
@@ -124,12 +123,11 @@ static yd_status yd__parts_save(yd__group *ranks, const char *path, const yd_opt
 yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options *options,
                              const yd_part *parts, int part_count, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(group);
     YD__API_NEED(path);
     YD__API_NEED(options);
-    yd_error why;
-    return yd__api_report(
-        yd__parts_save(yd__api_ranks(group), path, options, parts, part_count, &why), &why, error);
+    return yd__parts_save(yd__api_ranks(group), path, options, parts, part_count, err);
 }
 
 /* Leaves the bytes empty only if there is no such file. */
@@ -184,20 +182,20 @@ static yd_status yd__parts_open(yd_group *group, const char *path, yd_options *o
 yd_status yd_checkpoint_open(yd_group *group, const char *path, yd_options *options,
                              yd_checkpoint **checkpoint, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(checkpoint);
     *checkpoint = NULL;
     YD__API_NEED(group);
     YD__API_NEED(path);
     YD__API_NEED(options);
     yd_checkpoint *made = YD__NEW(yd_checkpoint, 1);
-    if (!made) return YD__API_FAIL_MEMORY(error);
-    yd_error why;
-    const yd_status status = yd__parts_open(group, path, options, made, &why);
+    if (!made) return YD__FAIL_MEMORY(err);
+    const yd_status status = yd__parts_open(group, path, options, made, err);
     if (status == YD_OK && made->bytes.size > 0)
         *checkpoint = made;
     else
         yd_checkpoint_close(made);
-    return yd__api_report(status, &why, error);
+    return status;
 }
 
 static yd_status yd__parts_fill(const yd_checkpoint *checkpoint, const yd_part *parts, int count,
@@ -219,12 +217,12 @@ static yd_status yd__parts_fill(const yd_checkpoint *checkpoint, const yd_part *
 yd_status yd_checkpoint_read(const yd_checkpoint *checkpoint, const yd_part *parts, int part_count,
                              yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(checkpoint);
-    yd_error why;
-    yd_status status = yd__parts_check(parts, part_count, &why);
-    if (status == YD_OK) status = yd__parts_fill(checkpoint, parts, part_count, true, &why);
-    if (status == YD_OK) status = yd__parts_fill(checkpoint, parts, part_count, false, &why);
-    return yd__api_report(status, &why, error);
+    yd_status status = yd__parts_check(parts, part_count, err);
+    if (status == YD_OK) status = yd__parts_fill(checkpoint, parts, part_count, true, err);
+    if (status == YD_OK) status = yd__parts_fill(checkpoint, parts, part_count, false, err);
+    return status;
 }
 
 void yd_checkpoint_close(yd_checkpoint *checkpoint)

@@ -1,24 +1,22 @@
 #include "dist/api_group.h"
 
-#include "base/api_status.h"
-
 yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(group);
     *group = NULL;
     YD__API_NEED(options);
     yd_group *made = YD__NEW(yd_group, 1);
-    if (!made) return YD__API_FAIL_MEMORY(error);
-    yd_error why;
-    yd_status status = yd__api_rank_open(&made->rank, options, YD_FOR_GROUP, &why);
-    if (status == YD_OK) status = yd__own_options_agree(options->own, yd__api_ranks(made), &why);
+    if (!made) return YD__FAIL_MEMORY(err);
+    yd_status status = yd__api_rank_open(&made->rank, options, YD_FOR_GROUP, err);
+    if (status == YD_OK) status = yd__own_options_agree(options->own, yd__api_ranks(made), err);
     if (status == YD_OK) {
         yd__group_set_phase(yd__api_ranks(made), "running");
         *group = made;
     } else {
         yd_group_destroy(made);
     }
-    return yd__api_report(status, &why, error);
+    return status;
 }
 
 void yd_group_destroy(yd_group *group)
@@ -40,29 +38,26 @@ int yd_group_size(const yd_group *group)
 
 yd_status yd_group_sum_floats(yd_group *group, float *values, size_t count, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(group);
     if (count > 0) YD__API_NEED(values);
-    yd_error why;
-    return yd__api_report(yd__group_sum_floats(yd__api_ranks(group), values, count, &why), &why,
-                          error);
+    return yd__group_sum_floats(yd__api_ranks(group), values, count, err);
 }
 
 yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(group);
     if (count > 0) YD__API_NEED(values);
-    yd_error why;
-    return yd__api_report(yd__group_sum_doubles(yd__api_ranks(group), values, count, &why), &why,
-                          error);
+    return yd__group_sum_doubles(yd__api_ranks(group), values, count, err);
 }
 
 yd_status yd_group_broadcast(yd_group *group, void *data, size_t size, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(group);
     if (size > 0) YD__API_NEED(data);
-    yd_error why;
-    return yd__api_report(yd__group_broadcast_bytes(yd__api_ranks(group), data, size, &why), &why,
-                          error);
+    return yd__group_broadcast_bytes(yd__api_ranks(group), data, size, err);
 }
 
 void yd_group_request_stop(yd_group *group)
@@ -72,9 +67,9 @@ void yd_group_request_stop(yd_group *group)
 
 yd_status yd_group_check_stop(yd_group *group, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(group);
-    yd_error why;
-    return yd__api_report(yd__group_check_stop(yd__api_ranks(group), &why), &why, error);
+    return yd__group_check_stop(yd__api_ranks(group), err);
 }
 
 void yd_group_fail(yd_group *group, const char *reason)

@@ -1,5 +1,5 @@
 /* Which samples a rank takes, as the trainer decides it. */
-#include "base/api_status.h"
+#include "base/error.h"
 #include "base/random.h"
 #include "dist/api.h"
 #include "dist/split.h"
@@ -10,6 +10,7 @@
 yd_status yd_batch_split(int batch_size, int rank, int world_size, int *first, int *count,
                          yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(first);
     YD__API_NEED(count);
     YD__API_RANGE(batch_size, 0, INT_MAX);
@@ -23,6 +24,7 @@ yd_status yd_batch_split(int batch_size, int rank, int world_size, int *first, i
 
 yd_status yd_sample_order(uint64_t seed, int epoch, int *order, int count, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(order);
     YD__API_RANGE(epoch, 0, INT_MAX);
     YD__API_RANGE(count, 0, INT_MAX);

@@ -1,5 +1,4 @@
 /* The public detector: infer/detect/detector.h on one image at a time. */
-#include "base/api_status.h"
 #include "infer/api.h"
 #include "infer/api_image.h"
 #include "infer/detect/detect_settings.h"
@@ -33,18 +32,18 @@ static yd_status yd__api_detector_open(yd_detector *detector, const yd_options *
 
 yd_status yd_detector_create(const yd_options *options, yd_detector **detector, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(detector);
     *detector = NULL;
     YD__API_NEED(options);
     yd_detector *made = YD__NEW(yd_detector, 1);
-    if (!made) return YD__API_FAIL_MEMORY(error);
-    yd_error why;
-    const yd_status status = yd__api_detector_open(made, options, &why);
+    if (!made) return YD__FAIL_MEMORY(err);
+    const yd_status status = yd__api_detector_open(made, options, err);
     if (status == YD_OK)
         *detector = made;
     else
         yd_detector_destroy(made);
-    return yd__api_report(status, &why, error);
+    return status;
 }
 
 void yd_detector_destroy(yd_detector *detector)
@@ -61,20 +60,20 @@ void yd_detector_destroy(yd_detector *detector)
 yd_status yd_detector_run(yd_detector *detector, const yd_image *image,
                           const yd_detection **detections, int *count, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(detections);
     YD__API_NEED(count);
     *detections = NULL;
     *count = 0;
     YD__API_NEED(detector);
     YD__API_NEED(image);
-    yd_error why;
     yd__picture picture = YD__ZERO;
     yd__sighting sighting = YD__ZERO;
     yd__session_select(&detector->rank.session);
-    yd_status status = yd__api_image_copy(image, 1, &picture, &why);
-    if (status == YD_OK) status = yd__detector_run(detector->finder, &picture, 1, &sighting, &why);
+    yd_status status = yd__api_image_copy(image, 1, &picture, err);
+    if (status == YD_OK) status = yd__detector_run(detector->finder, &picture, 1, &sighting, err);
     yd__picture_free(&picture);
-    if (status != YD_OK) return yd__api_report(status, &why, error);
+    if (status != YD_OK) return status;
 
     for (int i = 0; i < sighting.count; i++) {
         const yd__detection *found = &sighting.detections[i];

@@ -1,7 +1,6 @@
 /* The public calls on options. */
 #include "options/api_options.h"
 
-#include "base/api_status.h"
 #include "base/text.h"
 #include "base/yaml.h"
 
@@ -11,20 +10,20 @@
 
 yd_status yd_options_create(yd_purpose purpose, yd_options **options, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(options);
     *options = NULL;
     YD__API_RANGE(purpose, YD_FOR_TRAINER, YD_FOR_GROUP);
     yd_options *made = YD__NEW(yd_options, 1);
-    if (!made) return YD__API_FAIL_MEMORY(error);
+    if (!made) return YD__FAIL_MEMORY(err);
     made->purpose = purpose;
-    yd_error why;
     const yd_status status = yd__options_defaults(
-        purpose == YD_FOR_DETECTOR ? YD__COMMAND_DETECT : YD__COMMAND_TRAIN, &made->table, &why);
+        purpose == YD_FOR_DETECTOR ? YD__COMMAND_DETECT : YD__COMMAND_TRAIN, &made->table, err);
     if (status == YD_OK)
         *options = made;
     else
         yd_options_destroy(made);
-    return yd__api_report(status, &why, error);
+    return status;
 }
 
 void yd_options_destroy(yd_options *options)
@@ -43,14 +42,12 @@ void yd_options_set_log(yd_options *options, yd_log_callback log, void *user)
 
 yd_status yd_options_set(yd_options *options, const char *name, const char *value, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(options);
     YD__API_NEED(name);
-    yd_error why;
     if (*name == '-')
-        return yd__api_fail(error, YD_ERR_ARG, "%s: give the name %s without its dashes", __func__,
-                            name);
-    return yd__api_report(yd__api_options_give(options, name, &value, value ? 1 : 0, &why), &why,
-                          error);
+        return YD__FAIL(err, YD_ERR_ARG, "%s: give the name %s without its dashes", __func__, name);
+    return yd__api_options_give(options, name, &value, value ? 1 : 0, err);
 }
 
 /* A flag and the `count` values that follow it. */
@@ -71,18 +68,18 @@ static yd_status yd__api_options_take_flag(yd_options *options, char *const *fla
 
 yd_status yd_options_parse(yd_options *options, int argc, char *const *argv, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(options);
     YD__API_NEED(argv);
     YD__API_RANGE(argc, 0, INT_MAX);
     for (int i = 1; i < argc; i++) YD__API_NEED(argv[i]);
-    yd_error why;
     yd_status status = YD_OK;
     for (int at = 1, end = 1; at < argc && status == YD_OK; at = end) {
         do end++;
         while (end < argc && !yd__starts_with(argv[end], "--"));
-        status = yd__api_options_take_flag(options, argv + at, end - at - 1, &why);
+        status = yd__api_options_take_flag(options, argv + at, end - at - 1, err);
     }
-    return yd__api_report(status, &why, error);
+    return status;
 }
 
 static yd_status yd__api_options_take_item(yd_options *options, const yd__value *key,
@@ -123,13 +120,13 @@ static yd_status yd__api_options_take_file(yd_options *options, const char *path
 
 yd_status yd_options_read(yd_options *options, const char *path, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(options);
     YD__API_NEED(path);
-    yd_error why;
     yd__arena arena = YD__ZERO;
-    const yd_status status = yd__api_options_take_file(options, path, &arena, &why);
+    const yd_status status = yd__api_options_take_file(options, path, &arena, err);
     yd__arena_free(&arena);
-    return yd__api_report(status, &why, error);
+    return status;
 }
 
 static bool yd__api_is_option_name(const char *name)
@@ -141,29 +138,29 @@ static bool yd__api_is_option_name(const char *name)
 
 /* `row` has the type and the range. */
 static yd_status yd__api_options_add(yd_options *options, const char *name, yd_option_kind kind,
-                                     yd__option row, void *variable, yd_error *error)
+                                     yd__option row, void *variable, yd_error *err)
 {
     if (!yd__api_is_option_name(name))
-        return yd__api_fail(error, YD_ERR_ARG,
-                            "'%s' is no name for an option: use up to 63 letters, digits, dots, "
-                            "dashes and underscores, and no leading dash",
-                            name);
+        return YD__FAIL(err, YD_ERR_ARG,
+                        "'%s' is no name for an option: use up to 63 letters, digits, dots, "
+                        "dashes and underscores, and no leading dash",
+                        name);
     if (yd__own_option_find(options->own, name))
-        return yd__api_fail(error, YD_ERR_ARG, "--%s has been added already", name);
+        return YD__FAIL(err, YD_ERR_ARG, "--%s has been added already", name);
     switch (kind) {
     case YD_OPTION_RUN: row.kind = YD__OPTION_RUN; break;
     case YD_OPTION_ADJUSTABLE: row.kind = YD__OPTION_ADJUSTABLE; break;
     case YD_OPTION_PLACEMENT: row.kind = YD__OPTION_PLACEMENT; break;
-    default: return yd__api_fail(error, YD_ERR_ARG, "--%s: %d is no kind", name, (int)kind);
+    default: return YD__FAIL(err, YD_ERR_ARG, "--%s: %d is no kind", name, (int)kind);
     }
     if (kind != YD_OPTION_PLACEMENT && options->purpose != YD_FOR_GROUP)
-        return yd__api_fail(error, YD_ERR_ARG,
-                            "--%s would not be saved, since these options are not YD_FOR_GROUP; "
-                            "add it as YD_OPTION_PLACEMENT",
-                            name);
+        return YD__FAIL(err, YD_ERR_ARG,
+                        "--%s would not be saved, since these options are not YD_FOR_GROUP; "
+                        "add it as YD_OPTION_PLACEMENT",
+                        name);
     yd__own_option *added = YD__ARENA_NEW(&options->arena, yd__own_option, 1);
     row.flags = yd__arena_text(&options->arena, name, strlen(name));
-    if (!added || !row.flags) return YD__API_FAIL_MEMORY(error);
+    if (!added || !row.flags) return YD__FAIL_MEMORY(err);
     added->row = row;
     added->variable = variable;
     yd__own_option **end = &options->own;
@@ -174,47 +171,49 @@ static yd_status yd__api_options_add(yd_options *options, const char *name, yd_o
 
 static yd_status yd__api_options_add_number(yd_options *options, const char *name,
                                             yd_option_kind kind, yd__option_type type,
-                                            void *variable, double low, double high,
-                                            yd_error *error)
+                                            void *variable, double low, double high, yd_error *err)
 {
     const double value = type == YD__OPTION_INT ? *(int *)variable : *(double *)variable;
     if (!(value >= low && value <= high) || !isfinite(value))
-        return yd__api_fail(error, YD_ERR_ARG, "the default of --%s is %g, and not from %g to %g",
-                            name, value, low, high);
+        return YD__FAIL(err, YD_ERR_ARG, "the default of --%s is %g, and not from %g to %g", name,
+                        value, low, high);
     yd__option row = YD__ZERO;
     row.type = type;
     row.low = low;
     row.high = high;
-    return yd__api_options_add(options, name, kind, row, variable, error);
+    return yd__api_options_add(options, name, kind, row, variable, err);
 }
 
 yd_status yd_options_add_int(yd_options *options, const char *name, yd_option_kind kind,
                              int *variable, int low, int high, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(options);
     YD__API_NEED(name);
     YD__API_NEED(variable);
     return yd__api_options_add_number(options, name, kind, YD__OPTION_INT, variable, low, high,
-                                      error);
+                                      err);
 }
 
 yd_status yd_options_add_real(yd_options *options, const char *name, yd_option_kind kind,
                               double *variable, double low, double high, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(options);
     YD__API_NEED(name);
     YD__API_NEED(variable);
     return yd__api_options_add_number(options, name, kind, YD__OPTION_REAL, variable, low, high,
-                                      error);
+                                      err);
 }
 
 yd_status yd_options_add_text(yd_options *options, const char *name, yd_option_kind kind,
                               const char **variable, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(options);
     YD__API_NEED(name);
     YD__API_NEED(variable);
     yd__option row = YD__ZERO;
     row.type = YD__OPTION_TEXT;
-    return yd__api_options_add(options, name, kind, row, (void *)variable, error);
+    return yd__api_options_add(options, name, kind, row, (void *)variable, err);
 }

@@ -152,7 +152,7 @@ YD__SHARED yd_status yd__options_check_model(const yd__options *options, yd_erro
 YD__SHARED bool yd__options_resume_auto(const yd__options *options);
 YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
 
-/* Sends the command's help, or for YD__COMMAND_NONE the overview, as YD__LOG_INFO lines. */
+/* Sends the command's help, or for YD__COMMAND_NONE the overview, as YD_LOG_INFO lines. */
 YD__SHARED void yd__options_help(yd__command command, const yd__log *log);
 
 /* A training run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order, and our

@@ -1,6 +1,5 @@
 #include "train/api_dataset.h"
 
-#include "base/api_status.h"
 #include "infer/api_image.h"
 #include "train/data/probe.h"
 
@@ -10,15 +9,16 @@
 yd_status yd_dataset_create(const char *const *class_names, int class_count, yd_dataset **dataset,
                             yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(dataset);
     *dataset = NULL;
     YD__API_NEED(class_names);
     YD__API_RANGE(class_count, 1, YD__DATA_MAX_CLASSES);
     for (int id = 0; id < class_count; id++)
         if (!class_names[id] || !*class_names[id])
-            return yd__api_fail(error, YD_ERR_ARG, "%s: class %d has no name", __func__, id);
+            return YD__FAIL(err, YD_ERR_ARG, "%s: class %d has no name", __func__, id);
     yd_dataset *made = YD__NEW(yd_dataset, 1);
-    if (!made) return YD__API_FAIL_MEMORY(error);
+    if (!made) return YD__FAIL_MEMORY(err);
     yd__held_data *held = &made->held;
     made->owners = 1;
     held->class_count = class_count;
@@ -27,7 +27,7 @@ yd_status yd_dataset_create(const char *const *class_names, int class_count, yd_
         held->names[id] = yd__arena_text(&held->arena, class_names[id], strlen(class_names[id]));
     if (held->arena.failed) {
         yd_dataset_destroy(made);
-        return YD__API_FAIL_MEMORY(error);
+        return YD__FAIL_MEMORY(err);
     }
     *dataset = made;
     return YD_OK;
@@ -65,27 +65,27 @@ static yd_status yd__api_take_labels(const yd_label *labels, int count, int clas
 yd_status yd_dataset_add(yd_dataset *dataset, yd_split split, const yd_image *image,
                          const yd_label *labels, int label_count, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(dataset);
     YD__API_NEED(image);
     YD__API_RANGE(split, YD_SPLIT_TRAIN, YD_SPLIT_VAL);
     YD__API_RANGE(label_count, 0, INT_MAX);
     if (label_count > 0) YD__API_NEED(labels);
     if (__atomic_load_n(&dataset->owners, __ATOMIC_ACQUIRE) > 1)
-        return yd__api_fail(error, YD_ERR_STATE,
-                            "%s: a trainer uses the dataset; add all images before creating it",
-                            __func__);
+        return YD__FAIL(err, YD_ERR_STATE,
+                        "%s: a trainer uses the dataset; add all images before creating it",
+                        __func__);
     yd__label *taken = YD__NEW(yd__label, label_count);
-    if (!taken) return YD__API_FAIL_MEMORY(error);
+    if (!taken) return YD__FAIL_MEMORY(err);
     yd__held_data *held = &dataset->held;
     const yd__data_split own_split = split == YD_SPLIT_TRAIN ? YD__DATA_TRAIN : YD__DATA_VAL;
-    yd_error why;
     yd__picture picture;
-    yd_status status = yd__api_take_labels(labels, label_count, held->class_count, taken, &why);
-    if (status == YD_OK) status = yd__api_image_copy(image, YD__IMAGE_MIN_SIDE, &picture, &why);
-    if (status == YD_OK) status = yd__held_add(held, own_split, &picture, taken, label_count, &why);
+    yd_status status = yd__api_take_labels(labels, label_count, held->class_count, taken, err);
+    if (status == YD_OK) status = yd__api_image_copy(image, YD__IMAGE_MIN_SIDE, &picture, err);
+    if (status == YD_OK) status = yd__held_add(held, own_split, &picture, taken, label_count, err);
     if (status != YD_OK)
-        yd__error_prefix(&why, "%s image %d", yd__data_split_name(own_split),
+        yd__error_prefix(err, "%s image %d", yd__data_split_name(own_split),
                          held->splits[own_split].image_count);
     yd__free(taken);
-    return yd__api_report(status, &why, error);
+    return status;
 }

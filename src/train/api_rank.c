@@ -1,13 +1,10 @@
 #include "train/api_rank.h"
 
-static void yd__api_rank_log(void *user, yd__log_level level, const char *line)
+static void yd__api_rank_log(void *user, yd_log_level level, const char *line)
 {
     yd__api_rank *rank = (yd__api_rank *)user;
-    yd_log_level shown = YD_LOG_WARNING;
-    if (level == YD__LOG_INFO) shown = YD_LOG_INFO;
-    if (level == YD__LOG_PROGRESS) shown = YD_LOG_PROGRESS;
     pthread_mutex_lock(&rank->log_lock);
-    rank->log_callback(rank->log_user, shown, line);
+    rank->log_callback(rank->log_user, level == YD__LOG_ERROR ? YD_LOG_WARNING : level, line);
     pthread_mutex_unlock(&rank->log_lock);
 }
 

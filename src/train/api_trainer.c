@@ -1,5 +1,4 @@
 /* The public trainer: train/trainer.h behind checks of when it may be called. */
-#include "base/api_status.h"
 #include "train/api.h"
 #include "train/api_dataset.h"
 #include "train/api_rank.h"
@@ -104,19 +103,19 @@ static yd_status yd__api_trainer_open(yd_trainer *trainer, const yd_options *opt
 yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset, yd_trainer **trainer,
                             yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(trainer);
     *trainer = NULL;
     YD__API_NEED(options);
     yd_trainer *made = YD__NEW(yd_trainer, 1);
-    if (!made) return YD__API_FAIL_MEMORY(error);
-    yd_error why;
-    const yd_status status = yd__api_trainer_open(made, options, dataset, &why);
-    yd__session_share_failure(&made->rank.session, status, &why);
+    if (!made) return YD__FAIL_MEMORY(err);
+    const yd_status status = yd__api_trainer_open(made, options, dataset, err);
+    yd__session_share_failure(&made->rank.session, status, err);
     if (status == YD_OK)
         *trainer = made;
     else
         yd_trainer_destroy(made);
-    return yd__api_report(status, &why, error);
+    return status;
 }
 
 void yd_trainer_destroy(yd_trainer *trainer)
@@ -130,30 +129,29 @@ void yd_trainer_destroy(yd_trainer *trainer)
 }
 
 /* Succeeds if the caller may work on the run, and must then call yd__api_trainer_leave. */
-static yd_status yd__api_trainer_enter(yd_trainer *trainer, const char *call, yd_error *error)
+static yd_status yd__api_trainer_enter(yd_trainer *trainer, const char *call, yd_error *err)
 {
     if (__atomic_exchange_n(&trainer->is_busy, true, __ATOMIC_ACQUIRE))
-        return yd__api_fail(error, YD_ERR_STATE,
-                            "%s: the trainer is busy; a callback or another thread may only ask it "
-                            "to stop",
-                            call);
+        return YD__FAIL(err, YD_ERR_STATE,
+                        "%s: the trainer is busy; a callback or another thread may only ask it "
+                        "to stop",
+                        call);
     yd__session_select(&trainer->rank.session);
     if (!trainer->has_ended) return YD_OK;
     __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
-    return yd__api_fail(error, YD_ERR_STATE, "%s: the trainer has ended: %s", call,
-                        trainer->end.text);
+    return YD__FAIL(err, YD_ERR_STATE, "%s: the trainer has ended: %s", call, trainer->end.text);
 }
 
 /* The message of a failure is in `end`. */
-static yd_status yd__api_trainer_leave(yd_trainer *trainer, yd_status status, yd_error *error)
+static yd_status yd__api_trainer_leave(yd_trainer *trainer, yd_status status, yd_error *err)
 {
     yd__session_share_failure(&trainer->rank.session, status, &trainer->end);
     trainer->has_ended = status != YD_OK;
     if (!trainer->has_ended) trainer->progress.finished = trainer->run.state.finished;
     yd__api_trainer_refresh(trainer);
-    const yd_status result = yd__api_report(status, &trainer->end, error);
+    if (trainer->has_ended) *err = trainer->end;
     __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
-    return result;
+    return status;
 }
 
 /* No batch stays in flight, so that the progress does not depend on a device's timing. No rank
@@ -168,51 +166,50 @@ static yd_status yd__api_trainer_learn(yd__trainer *run, bool to_the_end, yd_err
 
 yd_status yd_trainer_step(yd_trainer *trainer, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(trainer);
-    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
-    if (entered != YD_OK) return entered;
+    YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
     return yd__api_trainer_leave(trainer,
-                                 yd__api_trainer_learn(&trainer->run, false, &trainer->end), error);
+                                 yd__api_trainer_learn(&trainer->run, false, &trainer->end), err);
 }
 
 yd_status yd_trainer_fit(yd_trainer *trainer, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(trainer);
-    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
-    if (entered != YD_OK) return entered;
+    YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
     return yd__api_trainer_leave(trainer, yd__api_trainer_learn(&trainer->run, true, &trainer->end),
-                                 error);
+                                 err);
 }
 
 yd_status yd_trainer_validate(yd_trainer *trainer, yd_scores *scores, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(trainer);
     YD__API_NEED(scores);
     yd__trainer *run = &trainer->run;
     if (run->had_finished)
-        return yd__api_fail(
-            error, YD_ERR_STATE,
-            "%s: the run had finished before it was resumed, so no model is loaded; "
-            "its last scores are in yd_trainer_progress",
-            __func__);
-    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
-    if (entered != YD_OK) return entered;
+        return YD__FAIL(err, YD_ERR_STATE,
+                        "%s: the run had finished before it was resumed, so no model is loaded; "
+                        "its last scores are in yd_trainer_progress",
+                        __func__);
+    YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
     yd__scores all = YD__ZERO;
     const yd_status status = yd__trainer_validate_now(run, &all, &trainer->end);
     const yd_scores measured = {all.precision, all.recall, all.map50, all.map50_95};
     *scores = measured;
-    return yd__api_trainer_leave(trainer, yd__trainer_wind_up(run, status, &trainer->end), error);
+    return yd__api_trainer_leave(trainer, yd__trainer_wind_up(run, status, &trainer->end), err);
 }
 
 yd_status yd_trainer_save(yd_trainer *trainer, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(trainer);
     yd__trainer *run = &trainer->run;
-    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
-    if (entered != YD_OK) return entered;
+    YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
     yd_status status = run->had_finished ? YD_OK : yd__trainer_save_now(run, &trainer->end);
     if (status == YD_OK) status = yd__group_barrier(run->session->group, &trainer->end);
-    return yd__api_trainer_leave(trainer, status, error);
+    return yd__api_trainer_leave(trainer, status, err);
 }
 
 void yd_trainer_request_stop(yd_trainer *trainer)
@@ -228,10 +225,10 @@ const yd_progress *yd_trainer_progress(const yd_trainer *trainer)
 yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_trainer_callback callback,
                                   void *user, yd_error *error)
 {
+    YD__API_BEGIN(error);
     YD__API_NEED(trainer);
     YD__API_RANGE(event, YD_EVENT_BATCH, YD_EVENT_EPOCH);
-    const yd_status entered = yd__api_trainer_enter(trainer, __func__, error);
-    if (entered != YD_OK) return entered;
+    YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
     const yd__api_listener listener = {callback, user};
     yd__trainer_observer *observer = &trainer->run.observer;
     if (event == YD_EVENT_BATCH) {
@@ -241,5 +238,5 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
         trainer->on_epoch = listener;
         observer->on_epoch = callback ? yd__api_trainer_on_epoch : NULL;
     }
-    return yd__api_trainer_leave(trainer, YD_OK, error);
+    return yd__api_trainer_leave(trainer, YD_OK, err);
 }

@@ -147,10 +147,10 @@ static yd_status yd__session_check_peers(void *group, yd_error *err)
     return yd__group_check((const yd__group *)group, err);
 }
 
-static void yd__session_keep_warning(void *user, yd__log_level level, const char *line)
+static void yd__session_keep_warning(void *user, yd_log_level level, const char *line)
 {
     yd__session *session = (yd__session *)user;
-    if (level == YD__LOG_WARNING)
+    if (level == YD_LOG_WARNING)
         yd__buffer_format(&session->warnings, "rank %d: %s\n", yd__group_rank(session->group),
                           line);
 }

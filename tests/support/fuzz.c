@@ -22,11 +22,11 @@ bool fuzz_accepted(yd_status status)
     return status == YD_OK;
 }
 
-static void count_warning(void *user, yd__log_level level, const char *line)
+static void count_warning(void *user, yd_log_level level, const char *line)
 {
     (void)user;
     FUZZ_CHECK(strlen(line) > 0);
-    fuzz_warnings += level == YD__LOG_WARNING;
+    fuzz_warnings += level == YD_LOG_WARNING;
 }
 
 const yd__log fuzz_log = {count_warning, NULL};

@@ -70,10 +70,10 @@ void test_check_bytes(const char *file, int line, const char *what, const void *
                       right[i]);
 }
 
-static void collect_line(void *user, yd__log_level level, const char *line)
+static void collect_line(void *user, yd_log_level level, const char *line)
 {
     (void)user;
-    yd__buffer_format(&logged, "%s%s\n", level == YD__LOG_WARNING ? "warning: " : "", line);
+    yd__buffer_format(&logged, "%s%s\n", level == YD_LOG_WARNING ? "warning: " : "", line);
 }
 
 const yd__log test_log = {collect_line, NULL};

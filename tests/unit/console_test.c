@@ -27,7 +27,7 @@ static void check_printed(const char *out, const char *errors)
     CHECK_TEXT(test_read_file("errors", NULL), errors);
 }
 
-static void say(yd__log_level level, const char *text)
+static void say(yd_log_level level, const char *text)
 {
     yd__say(&console.log, level, "%s", text);
 }
@@ -35,8 +35,8 @@ static void say(yd__log_level level, const char *text)
 TEST(console_splits_streams_and_neutralises_control_codes)
 {
     open_console();
-    say(YD__LOG_INFO, "猫\033[2J\r\xC2\x9B\xE9\nnext");
-    say(YD__LOG_WARNING, "w");
+    say(YD_LOG_INFO, "猫\033[2J\r\xC2\x9B\xE9\nnext");
+    say(YD_LOG_WARNING, "w");
     say(YD__LOG_ERROR, "e");
     check_printed("猫\\x1b[2J\\x0d\\x9b\\xe9\\x0anext\n", "warning: w\nerror: e\n");
 }
@@ -47,7 +47,7 @@ TEST(console_of_another_rank_prints_errors_only)
     console.rank = 2;
     console.world_size = 4;
     console.terminal = true;
-    for (int level = YD__LOG_INFO; level <= YD__LOG_ERROR; level++) say((yd__log_level)level, "x");
+    for (int level = YD__LOG_ERROR; level <= YD_LOG_WARNING; level++) say((yd_log_level)level, "x");
     check_printed("", "error on rank 2: x\n");
 }
 
@@ -55,10 +55,10 @@ TEST(console_thins_out_progress_in_a_file)
 {
     open_console();
     console.quiet_since += 3600;
-    say(YD__LOG_PROGRESS, "too soon");
+    say(YD_LOG_PROGRESS, "too soon");
     console.quiet_since -= 3611;
-    say(YD__LOG_PROGRESS, "due");
-    say(YD__LOG_PROGRESS, "too soon again");
+    say(YD_LOG_PROGRESS, "due");
+    say(YD_LOG_PROGRESS, "too soon again");
     check_printed("due\n", "");
 }
 
@@ -66,10 +66,10 @@ TEST(console_redraws_progress_within_the_width_of_a_terminal)
 {
     open_console();
     console.terminal = true; /* of 80 columns, since a file reports no width */
-    say(YD__LOG_PROGRESS, test_format("%0200d", 0));
-    say(YD__LOG_PROGRESS, test_format("%078d猫", 0));
-    say(YD__LOG_INFO, "done");
-    say(YD__LOG_PROGRESS, "a\nb");
+    say(YD_LOG_PROGRESS, test_format("%0200d", 0));
+    say(YD_LOG_PROGRESS, test_format("%078d猫", 0));
+    say(YD_LOG_INFO, "done");
+    say(YD_LOG_PROGRESS, "a\nb");
     check_printed(
         test_format("\r\033[K%079d\r\033[K%078d\r\033[Kdone\n\r\033[Ka\\x0ab\r\033[K", 0, 0), "");
 }
@@ -92,9 +92,9 @@ TEST(console_marks_the_lines_that_a_full_pipe_lost)
     CHECK_EQ(fcntl(ends[0], F_SETFL, O_NONBLOCK), 0);
     say_until_one_is_dropped(ends[1]);
     console.may_drop = true;
-    say(YD__LOG_INFO, "lost too");
+    say(YD_LOG_INFO, "lost too");
     while (read(ends[0], text, sizeof text) > 0) continue;
-    say(YD__LOG_INFO, "next");
+    say(YD_LOG_INFO, "next");
     memset(text, 0, sizeof text);
     CHECK_GT(read(ends[0], text, sizeof text - 1), 0);
     CHECK_TEXT(text, "(2 lines could not be written here)\nnext\n");
@@ -113,10 +113,10 @@ TEST(a_terminal_that_is_not_read_holds_up_no_stop)
 }
 
 static int lines;
-static yd__log_level last_level;
+static yd_log_level last_level;
 static const char *last_line;
 
-static void record(void *user, yd__log_level level, const char *line)
+static void record(void *user, yd_log_level level, const char *line)
 {
     (void)user;
     lines++;
@@ -131,7 +131,7 @@ TEST(progress_shows_rate_and_time_left_and_is_throttled)
     yd__progress_start(&progress, &log, "epoch 1/3", 10000, 100000);
     progress.started -= 10000;
     yd__progress_update(&progress, 30000, "box 0.05");
-    CHECK_INT(last_level, YD__LOG_PROGRESS);
+    CHECK_INT(last_level, YD_LOG_PROGRESS);
     CHECK_CONTAINS(last_line, "epoch 1/3   30000/100000  box 0.05  2.0 img/s  9:43:");
     CHECK_CONTAINS(last_line, " left  [###-------]");
 
@@ -139,7 +139,7 @@ TEST(progress_shows_rate_and_time_left_and_is_throttled)
     yd__progress_update(&progress, 100000, NULL);
     CHECK_INT(lines, 1);
     yd__progress_finish(&progress, NULL);
-    CHECK_INT(last_level, YD__LOG_INFO);
+    CHECK_INT(last_level, YD_LOG_INFO);
     CHECK_CONTAINS(last_line, "epoch 1/3  100000/100000  9.0 img/s  2:46:");
 
     yd__progress_start(&progress, &log, "scan", 0, 0);

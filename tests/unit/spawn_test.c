@@ -130,7 +130,7 @@ TEST(a_killed_rank_is_named_and_gives_the_exit_code)
     CHECK_CONTAINS(test_logged(), "rank 1 was killed by signal 9");
 }
 
-static void stop_at_the_third_restart(void *user, yd__log_level level, const char *line)
+static void stop_at_the_third_restart(void *user, yd_log_level level, const char *line)
 {
     test_log.write(user, level, line);
     if (strstr(line, "restart 3 of")) CHECK_EQ(raise(SIGTERM), 0);

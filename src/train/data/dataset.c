@@ -35,7 +35,7 @@ typedef struct yd__scan {
     yd__scan_summary summary;
 } yd__scan;
 
-static void yd__scan_note(void *messages, yd__log_level level, const char *line)
+static void yd__scan_note(void *messages, yd_log_level level, const char *line)
 {
     yd__buffer_format((yd__buffer *)messages, "%c%s%c", level == YD__LOG_ERROR ? 'E' : 'W', line,
                       '\0');
@@ -145,7 +145,7 @@ static yd_status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd_error
         const char *labels = at + sizeof report, *message = at + before_messages;
         at = message + report.message_bytes;
         for (const char *next = NULL; message < at; message = next) {
-            const yd__log_level level = *message++ == 'E' ? YD__LOG_ERROR : YD__LOG_WARNING;
+            const yd_log_level level = *message++ == 'E' ? YD__LOG_ERROR : YD_LOG_WARNING;
             next = message + strlen(message) + 1;
             if (next >= at && report.status != YD_OK)
                 return YD__FAIL(err, (yd_status)report.status, "%s", message);

@@ -156,7 +156,7 @@ static yd_status yd__label_check_classes(yd__label_reader *reader, const yd__lab
 {
     const yd__data_config *config = reader->config;
     /* Training skips a file with a bad row, whatever its classes. */
-    const yd__log_level level = reader->is_bad ? YD__LOG_WARNING : YD__LOG_ERROR;
+    const yd_log_level level = reader->is_bad ? YD_LOG_WARNING : YD__LOG_ERROR;
     for (const yd__label_row *row = rows; row < rows + count && !config->single_class; row++) {
         if (row->values[0] < (float)config->class_count) continue;
         yd__error_set(err,
