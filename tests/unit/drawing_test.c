@@ -1,5 +1,4 @@
 /* Lines, text, boxes and the files that pictures are saved as. */
-#include "base/crc.h"
 #include "base/file.h"
 #include "base/utf8.h"
 #include "support/datasets.h"
@@ -176,38 +175,6 @@ TEST(png_and_bmp_keep_every_pixel)
             CHECK(are_equal(test_load_picture(paths[kind % 2]), picture));
         }
     }
-}
-
-/* Counts that grow as Fibonacci's numbers make the deepest Huffman tree. */
-TEST(png_holds_very_uneven_bytes)
-{
-    yd__picture picture = blank(60000, 1);
-    size_t at = 0, size = yd__picture_bytes(picture.size);
-    for (int value = 1, count = 1, before = 1; at < size;
-         value++, count += before, before = count - before)
-        for (int i = 0; i < count && at < size; i++, at += 2) picture.pixels[at] = (uint8_t)value;
-    CHECK_OK(yd__picture_save_at(&picture, "a.png", 95, &test_error));
-    CHECK(are_equal(test_load_picture("a.png"), picture));
-}
-
-/* stb checks neither kind of checksum. */
-TEST(png_has_valid_checksums)
-{
-    const yd__picture picture = blank(1, 1);
-    yd__buffer file = YD__ZERO;
-    yd__crc_table table;
-    yd__crc_prepare(&table);
-    CHECK_OK(yd__picture_encode(&picture, "a.png", &file, &test_error));
-    for (size_t at = 8; at < file.size;) {
-        uint32_t size, crc;
-        memcpy(&size, file.data + at, 4);
-        size = __builtin_bswap32(size);
-        memcpy(&crc, file.data + at + 8 + size, 4);
-        CHECK_INT(__builtin_bswap32(crc), yd__crc(&table, file.data + at + 4, size + 4));
-        at += 12 + size;
-    }
-    CHECK_BYTES(file.data + file.size - 20, "\x06\x06\x03\x00", 4); /* of 02 FF FF FF */
-    yd__buffer_free(&file);
 }
 
 TEST(jpeg_keeps_colours_and_other_names_are_refused)

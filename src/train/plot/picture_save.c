@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "train/format/png.h"
 #include "train/plot/stb_write.h"
 
 #include <limits.h>
@@ -40,13 +39,15 @@ static yd_status yd__picture_encode_at(const yd__picture *picture, const char *p
         return YD__FAIL(err, YD_ERR_INPUT, "cannot write %s: its format cannot hold %dx%d pixels",
                         path, width, height);
 
-    if (is_png)
-        yd__png_encode(out, picture->pixels, width, height);
-    else if (is_bmp)
+    if (is_png) {
+        if (!yd__stb_write_png(yd__picture_take_bytes, out, width, height, picture->pixels))
+            out->failed = true;
+    } else if (is_bmp) {
         stbi_write_bmp_to_func(yd__picture_take_bytes, out, width, height, 3, picture->pixels);
-    else
+    } else {
         stbi_write_jpg_to_func(yd__picture_take_bytes, out, width, height, 3, picture->pixels,
                                jpeg_quality);
+    }
     return out->failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }
 
