@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "train/data/dataset.h"
+#include "train/data/scan.h"
 
 #include <string.h>
 

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "train/data/held.h"
+#include "train/data/scan.h"
 
 yd_status yd__inputs_agree_on_settings(const yd__session *session, const yd__options *options,
                                        const yd__hyp *hyp, yd_error *err)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "infer/cpu/device.h"
 #include "options/hyp.h"
+#include "train/data/scan.h"
 
 #include <stdio.h>
 #include <stdlib.h>

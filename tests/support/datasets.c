@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "support/ranks.h"
+#include "train/data/scan.h"
 
 yd__picture test_noise_picture(int width, int height, uint64_t seed)
 {

@@ -6,6 +6,7 @@
 #include "train/data/label_file.h"
 #include "train/data/path.h"
 #include "train/data/probe.h"
+#include "train/data/scan.h"
 
 #include <netinet/in.h>
 #include <stdio.h>

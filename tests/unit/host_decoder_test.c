@@ -16,8 +16,7 @@
 #define yd__picture_decode_part hosted_picture_decode_part
 #define yd__probe_header hosted_probe_header
 #define yd__probe_image hosted_probe_image
-#define yd__probe_whole_jpeg hosted_probe_whole_jpeg
-#define yd__probe_whole_png hosted_probe_whole_png
+#define yd__probe_is_safe_for_stb hosted_is_safe_for_stb
 
 #include "support/samples.h"
 #include "support/test.h"

@@ -1,8 +1,9 @@
 /* Damage that leaves an image's header and end alone, and oddities that leave its pixels alone. */
+#include "base/crc.h"
 #include "support/samples.h"
 #include "support/test.h"
 #include "train/data/decode.h"
-#include "train/data/jpeg_codes.h"
+#include "train/data/jpeg_huffman.h"
 #include "train/data/probe.h"
 #include "train/plot/picture_save.h"
 
@@ -72,7 +73,13 @@ TEST(a_png_is_turned_by_exif_that_follows_its_pixels)
 TEST(a_png_too_wide_for_the_decoder_is_past_a_limit_and_not_damaged)
 {
     const test_bytes file = test_encode_png(test_noise_picture(11, 10, 1), -1);
-    file.data[find(file, "IHDR") + 4] = 1;
+    enum { NAME = 4, FIELDS = 13 };
+    uint8_t *header = file.data + find(file, "IHDR");
+    yd__crc_table table;
+    yd__crc_prepare(&table);
+    header[NAME] = 1; /* the width's highest byte */
+    const uint32_t crc = __builtin_bswap32(yd__crc(&table, (char *)header, NAME + FIELDS));
+    memcpy(header + NAME + FIELDS, &crc, sizeof crc);
     CHECK(!is_usable(file));
     CHECK_TEXT(test_error.text, "16777227 x 10 is past the limit of 16777216 pixels on a side");
 }
@@ -81,7 +88,7 @@ TEST(a_png_too_wide_for_the_decoder_is_past_a_limit_and_not_damaged)
 static void check_incomplete(test_bytes file)
 {
     CHECK(!is_usable(file));
-    CHECK_INT(yd__jpeg_codes_check(file.data, file.size, &test_error), YD_ERR_INPUT);
+    CHECK_INT(yd__jpeg_huffman_check(file.data, file.size, &test_error), YD_ERR_INPUT);
 }
 
 static test_bytes noise_jpeg(void)
@@ -99,7 +106,7 @@ TEST(a_jpeg_that_lacks_pixels_is_refused_however_it_ends)
     const test_bytes file = noise_jpeg();
     const size_t half = file.size / 2;
     CHECK(is_usable(file));
-    CHECK_OK(yd__jpeg_codes_check(file.data, file.size, &test_error));
+    CHECK_OK(yd__jpeg_huffman_check(file.data, file.size, &test_error));
     check_incomplete(spliced(file, half, file.size - half, NULL, 10 * half)); /* half a download */
     check_incomplete(spliced(file, half, half / 2, NULL, 0));
     check_incomplete(spliced(file, half, file.size - half, "\xFF\xD9", 2));
@@ -108,6 +115,27 @@ TEST(a_jpeg_that_lacks_pixels_is_refused_however_it_ends)
 }
 
 #ifdef YOLODIST_LIBJPEG
+static yd_status decode_by(yd__data_rules rules, test_bytes file)
+{
+    yd__picture picture;
+    test_write_bytes("image", file.data, file.size);
+    const yd_status status =
+        yd__picture_decode_part("image", 1, NULL, rules, &picture, &test_error);
+    yd__picture_free(&picture);
+    return status;
+}
+
+TEST(a_jpeg_that_loses_pixels_after_the_scan_is_decoded_only_as_0_1_0_would)
+{
+    const test_bytes file = noise_jpeg();
+    const size_t half = file.size / 2;
+    const test_bytes with_end = spliced(file, half, file.size - half, "\xFF\xD9", 2);
+    CHECK_REFUSED(decode_by(YD__DATA_RULES_NEWEST, with_end), "image is damaged");
+    CHECK_OK(decode_by(YD__DATA_RULES_1, with_end));
+    CHECK_REFUSED(decode_by(YD__DATA_RULES_1, spliced(file, half, file.size - half, NULL, 0)),
+                  "image is damaged");
+}
+
 typedef struct jpeg_form {
     int width, height, across, down;
     unsigned restart_interval;
@@ -155,10 +183,10 @@ TEST(the_check_for_stb_image_agrees_with_libjpeg_on_every_form_and_cut)
             10 + i, 60 - i, 1 + i % 2, 1 + i / 2 % 2, (unsigned)(i / 16 * 2), i / 4 % 2, i / 8 % 2};
         const test_bytes file = encode(form);
         CHECK(is_usable(file));
-        CHECK_OK(yd__jpeg_codes_check(file.data, file.size, &test_error));
+        CHECK_OK(yd__jpeg_huffman_check(file.data, file.size, &test_error));
         for (size_t size = find(file, "\xFF\xDA") + i % 17; size < file.size - 2; size += 17) {
             const test_bytes cut = spliced(file, size, file.size - size, "\xFF\xD9", 2);
-            const bool by_codes = yd__jpeg_codes_check(cut.data, cut.size, &test_error) == YD_OK;
+            const bool by_codes = yd__jpeg_huffman_check(cut.data, cut.size, &test_error) == YD_OK;
             /* A progressive file may end after any scan. */
             if (by_codes) {
                 CHECK(form.is_progressive);
@@ -196,12 +224,13 @@ TEST(a_jpeg_whose_pixels_are_complete_is_read_or_for_stb_image_refused_with_the_
             {spliced(file, file.size - 2, 2, NULL, 0), "no end marker"}};
         for (int i = 0; i < YD__COUNT(cases); i++) {
             check_same_pixels(cases[i].file, file);
-            CHECK_REFUSED(yd__jpeg_codes_check(cases[i].file.data, cases[i].file.size, &test_error),
-                          cases[i].reason);
+            CHECK_REFUSED(
+                yd__jpeg_huffman_check(cases[i].file.data, cases[i].file.size, &test_error),
+                cases[i].reason);
         }
         const test_bytes padded = spliced(file, file.size - 2, 0, NULL, 30);
         check_same_pixels(padded, file);
-        CHECK_OK(yd__jpeg_codes_check(padded.data, padded.size, &test_error));
+        CHECK_OK(yd__jpeg_huffman_check(padded.data, padded.size, &test_error));
 
         const size_t first = find(file, "\xFF\xD0");
         check_incomplete(spliced(file, first, find(file, "\xFF\xD1") - first, NULL, 0));

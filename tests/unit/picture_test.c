@@ -260,12 +260,12 @@ TEST(picture_refuses_a_scan_whose_huffman_table_is_absent)
 {
     yd__picture picture;
     const test_bytes file = test_sample(TEST_PROGRESSIVE_JPEG);
-    CHECK(yd__probe_whole_jpeg(file.data, file.size));
+    CHECK(yd__probe_is_safe_for_stb(file.data, file.size));
     uint8_t *last_scan = file.data + file.size - 13;
     CHECK_EQ(last_scan[0], 0xFF);
     CHECK_EQ(last_scan[1], 0xDA);
     last_scan[6] = 3;
-    CHECK(!yd__probe_whole_jpeg(file.data, file.size));
+    CHECK(!yd__probe_is_safe_for_stb(file.data, file.size));
     CHECK(!probe_bytes(file.data, file.size));
     CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
 }
@@ -405,7 +405,8 @@ static void check_random_window(const yd__picture *whole, yd__random *random)
     window.height = 1 + yd__random_below(random, size.height - window.y);
     const yd__window reach = yd__resize_reach(whole->size, size, window);
     yd__picture part;
-    CHECK_OK(yd__picture_decode_part("image.jpg", 1, &reach, &part, &test_error));
+    CHECK_OK(
+        yd__picture_decode_part("image.jpg", 1, &reach, YD__DATA_RULES_NEWEST, &part, &test_error));
     const size_t bytes = (size_t)window.width * window.height * 3;
     uint8_t *got = test_alloc(bytes, 1), *wanted = test_alloc(bytes, 1);
     CHECK_OK(yd__resize(&part, size, YD__RESIZE_BILINEAR, window, got, &test_error));

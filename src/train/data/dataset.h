@@ -32,23 +32,6 @@ typedef struct yd__dataset {
     yd__arena arena;
 } yd__dataset;
 
-typedef struct yd__scan_settings {
-    yd__data_split split;
-    yd__group *group; /* every rank calls the scan; given equal files, all get the same result */
-    int threads;
-    bool copy_paste;    /* it was asked for, so a lack of polygons deserves a note */
-    const yd__log *log; /* only rank 0 writes to it */
-} yd__scan_settings;
-
-/* The dataset keeps no pointer into `config`. */
-YD__SHARED yd_status yd__dataset_scan(const yd__data_config *config,
-                                      const yd__scan_settings *settings, yd__dataset **dataset,
-                                      yd_error *err);
-/* The same, but it also decodes every image, names every bad row, and goes on after a file that
- * would be refused, which it sends to the log as an error. */
-YD__SHARED yd_status yd__dataset_check(const yd__data_config *config,
-                                       const yd__scan_settings *settings, yd__dataset **dataset,
-                                       yd_error *err);
 YD__SHARED void yd__dataset_free(yd__dataset *dataset); /* accepts NULL */
 
 #endif

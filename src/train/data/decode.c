@@ -33,11 +33,11 @@ static yd_status yd__picture_turn(const yd__picture *stored, int orientation, yd
     return YD_OK;
 }
 
-/* Like the other decoders, leaves the picture empty if the file is damaged. */
 static yd_status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture *picture,
                                            yd_error *err)
 {
     int channels = 0;
+    if (!yd__probe_is_safe_for_stb(file->data, file->size)) return YD_OK;
     if (yd__stb_flips())
         return YD__FAIL(err, YD_ERR_ARG,
                         "this program has set stb_image to flip images; define "
@@ -50,50 +50,30 @@ static yd_status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture *
     return !picture->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD_OK;
 }
 
-/* A file that libjpeg finds incomplete has changed since the scan, or belongs to a run of the first
- * rules, by which it counts if stb_image accepts it. */
-static yd_status yd__picture_decode_jpeg(const yd__buffer *file, const yd__window *needed,
-                                         yd__picture *picture, yd_error *err)
-{
-    bool is_suspect = false;
-    YD__TRY(yd__jpeg_decode(file, needed, picture, &is_suspect, err));
-    if (picture->pixels && !is_suspect) return YD_OK;
-    yd__picture second = YD__ZERO;
-    const yd_status status = yd__probe_whole_jpeg(file->data, file->size)
-                                 ? yd__picture_decode_by_stb(file, &second, err)
-                                 : YD_OK;
-    if (picture->pixels && second.pixels) {
-        yd__picture_free(&second);
-    } else {
-        yd__picture_free(picture);
-        *picture = second;
-    }
-    return status;
-}
-
+/* Fills the picture with the file's pixels as stored, or leaves it empty if the file is damaged. */
 static yd_status yd__picture_decode_bytes(const char *path, const yd__buffer *file,
-                                          const yd__window *needed, yd__picture *picture,
-                                          yd_error *err)
+                                          const yd__window *needed, yd__data_rules rules,
+                                          yd__picture *picture, yd_error *err)
 {
-    switch (yd__image_format_of(file->data, file->size)) {
-    case YD__IMAGE_JPEG: return yd__picture_decode_jpeg(file, needed, picture, err);
-    case YD__IMAGE_PNG:
-        return yd__probe_whole_png(file->data, file->size)
-                   ? yd__picture_decode_by_stb(file, picture, err)
-                   : YD_OK;
-    case YD__IMAGE_WEBP: return yd__webp_decode(file, picture, err);
-    case YD__IMAGE_TIFF: return yd__tiff_decode(path, picture, err);
-    case YD__IMAGE_OTHER: return yd__host_decode(path, picture, err);
-    default: return yd__picture_decode_by_stb(file, picture, err);
+    const yd__image_format format = yd__image_format_of(file->data, file->size);
+    if (format == YD__IMAGE_WEBP) return yd__webp_decode(file, picture, err);
+    if (format == YD__IMAGE_TIFF) return yd__tiff_decode(path, picture, err);
+    if (format == YD__IMAGE_OTHER) return yd__host_decode(path, picture, err);
+    if (format == YD__IMAGE_JPEG) {
+        const yd_status status = yd__jpeg_decode(file, needed, rules, picture, err);
+        if (status != YD_OK || picture->pixels) return status == YD_ERR_INPUT ? YD_OK : status;
     }
+    return yd__picture_decode_by_stb(file, picture, err);
 }
 
 static yd_status yd__picture_decode_stored(const char *path, const yd__window *needed,
-                                           yd__picture *picture, yd_error *err)
+                                           yd__data_rules rules, yd__picture *picture,
+                                           yd_error *err)
 {
     yd__buffer file = YD__ZERO;
     yd_status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
-    if (status == YD_OK) status = yd__picture_decode_bytes(path, &file, needed, picture, err);
+    if (status == YD_OK)
+        status = yd__picture_decode_bytes(path, &file, needed, rules, picture, err);
     yd__buffer_free(&file);
     if (status == YD_ERR_MEMORY)
         return YD__FAIL(err, status, "out of memory while decoding %s", path);
@@ -103,12 +83,12 @@ static yd_status yd__picture_decode_stored(const char *path, const yd__window *n
 }
 
 yd_status yd__picture_decode_part(const char *path, int orientation, const yd__window *needed,
-                                  yd__picture *picture, yd_error *err)
+                                  yd__data_rules rules, yd__picture *picture, yd_error *err)
 {
     memset(picture, 0, sizeof *picture);
-    if (orientation == 1) return yd__picture_decode_stored(path, needed, picture, err);
+    if (orientation == 1) return yd__picture_decode_stored(path, needed, rules, picture, err);
     yd__picture stored = YD__ZERO;
-    yd_status status = yd__picture_decode_stored(path, NULL, &stored, err);
+    yd_status status = yd__picture_decode_stored(path, NULL, rules, &stored, err);
     if (status == YD_OK) status = yd__picture_turn(&stored, orientation, picture, err);
     yd__picture_free(&stored);
     return status;
@@ -116,5 +96,5 @@ yd_status yd__picture_decode_part(const char *path, int orientation, const yd__w
 
 yd_status yd__picture_decode(const char *path, int orientation, yd__picture *picture, yd_error *err)
 {
-    return yd__picture_decode_part(path, orientation, NULL, picture, err);
+    return yd__picture_decode_part(path, orientation, NULL, YD__DATA_RULES_NEWEST, picture, err);
 }

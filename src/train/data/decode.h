@@ -3,14 +3,15 @@
 #define YD__TRAIN_DATA_DECODE_H
 
 #include "infer/image/picture.h"
+#include "train/data/rules.h"
 
 /* Gives the upright picture, for an EXIF `orientation` from 1 to 8. Errors name the file. */
 YD__SHARED yd_status yd__picture_decode(const char *path, int orientation, yd__picture *picture,
                                         yd_error *err);
-/* The same, but the pixels outside `needed` may be left undefined. Those within do not
- * depend on it. */
+/* The same for an image of a dataset with these `rules`. The pixels outside `needed`, if it is
+ * given, may be left undefined. Those within do not depend on it. */
 YD__SHARED yd_status yd__picture_decode_part(const char *path, int orientation,
-                                             const yd__window *needed, yd__picture *picture,
-                                             yd_error *err);
+                                             const yd__window *needed, yd__data_rules rules,
+                                             yd__picture *picture, yd_error *err);
 
 #endif

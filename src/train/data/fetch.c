@@ -15,7 +15,7 @@ static yd_status yd__fetch_load(const yd__fetcher *fetcher, const yd__dataset_im
     const yd__window reach = yd__resize_reach(size, loaded, window);
     yd_status status = yd__picture_decode_part(
         image->path, image->orientation, fetcher->filter == YD__RESIZE_BILINEAR ? &reach : NULL,
-        &picture, err);
+        dataset->rules, &picture, err);
     if (status == YD_OK &&
         (picture.size.width != image->width || picture.size.height != image->height))
         status = YD__FAIL(err, YD_ERR_INPUT, "%s was %d x %d when scanned, and is now %d x %d",

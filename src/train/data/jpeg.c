@@ -1,6 +1,6 @@
 #include "train/data/jpeg.h"
 
-#include "train/data/jpeg_codes.h"
+#include "train/data/jpeg_huffman.h"
 
 #ifdef YOLODIST_LIBJPEG
 
@@ -13,16 +13,16 @@
 typedef struct yd__jpeg_reader {
     struct jpeg_decompress_struct decoder;
     struct jpeg_error_mgr errors;
-    jmp_buf way_out;
+    jmp_buf on_error;
     bool lacks_pixels, lacks_end;
 } yd__jpeg_reader;
 
-static void yd__jpeg_give_up(j_common_ptr decoder)
+static void yd__jpeg_error_exit(j_common_ptr decoder)
 {
-    longjmp(((yd__jpeg_reader *)decoder)->way_out, 1);
+    longjmp(((yd__jpeg_reader *)decoder)->on_error, 1);
 }
 
-/* After its other warnings, such as of stray bytes, the pixels are still the file's own. */
+/* The other warnings, such as those about stray bytes, leave the pixels correct. */
 static void yd__jpeg_on_message(j_common_ptr decoder, int level)
 {
     yd__jpeg_reader *reader = (yd__jpeg_reader *)decoder;
@@ -35,7 +35,7 @@ static void yd__jpeg_on_message(j_common_ptr decoder, int level)
 static void yd__jpeg_prepare(yd__jpeg_reader *reader)
 {
     reader->decoder.err = jpeg_std_error(&reader->errors);
-    reader->errors.error_exit = yd__jpeg_give_up;
+    reader->errors.error_exit = yd__jpeg_error_exit;
     reader->errors.emit_message = yd__jpeg_on_message;
 }
 
@@ -46,7 +46,8 @@ static void yd__jpeg_read_header(yd__jpeg_reader *reader, const char *bytes, siz
     jpeg_read_header(&reader->decoder, TRUE);
 }
 
-/* Reads all of a file of several scans. One that ends between two draws no warning. */
+/* For a file of several scans this reads them all. libjpeg gives no warning if such a file ends
+ * between two scans, so missing components and coefficients are looked for here. */
 static void yd__jpeg_start(yd__jpeg_reader *reader)
 {
     struct jpeg_decompress_struct *decoder = &reader->decoder;
@@ -61,7 +62,7 @@ static void yd__jpeg_start(yd__jpeg_reader *reader)
 
 /* Makes the decoder skip to the part that it needs, and returns that part. The Huffman codes before
  * it must still be read, but none after its last row. */
-static yd__window yd__jpeg_narrow(struct jpeg_decompress_struct *decoder, const yd__window *needed)
+static yd__window yd__jpeg_crop(struct jpeg_decompress_struct *decoder, const yd__window *needed)
 {
     yd__window part = {0, 0, (int)decoder->output_width, (int)decoder->output_height};
 #if LIBJPEG_TURBO_VERSION_NUMBER >= 2001000 /* earlier ones skip wrongly */
@@ -83,12 +84,12 @@ static yd__window yd__jpeg_narrow(struct jpeg_decompress_struct *decoder, const 
     return part;
 }
 
-/* Apart from its caller, so that the jump back finds no local that has changed. */
+/* A function of its own, so that longjmp cannot clobber its caller's locals. */
 static yd_status yd__jpeg_read(yd__jpeg_reader *reader, const yd__buffer *file,
                                const yd__window *needed, yd__picture *picture, yd_error *err)
 {
     struct jpeg_decompress_struct *decoder = &reader->decoder;
-    if (setjmp(reader->way_out)) {
+    if (setjmp(reader->on_error)) {
         yd__picture_free(picture);
         return reader->errors.msg_code == JERR_OUT_OF_MEMORY ? YD__FAIL_MEMORY(err) : YD_OK;
     }
@@ -96,7 +97,7 @@ static yd_status yd__jpeg_read(yd__jpeg_reader *reader, const yd__buffer *file,
     yd__jpeg_start(reader);
     yd__size size = {(int)decoder->output_width, (int)decoder->output_height};
     YD__TRY(yd__picture_create(size, picture, err));
-    const yd__window part = yd__jpeg_narrow(decoder, needed);
+    const yd__window part = yd__jpeg_crop(decoder, needed);
     while (decoder->output_scanline < (JDIMENSION)(part.y + part.height)) {
         JSAMPROW row =
             picture->pixels + ((size_t)decoder->output_scanline * size.width + part.x) * 3;
@@ -105,23 +106,25 @@ static yd_status yd__jpeg_read(yd__jpeg_reader *reader, const yd__buffer *file,
     return YD_OK;
 }
 
-yd_status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__picture *picture,
-                          bool *is_suspect, yd_error *err)
+yd_status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__data_rules rules,
+                          yd__picture *picture, yd_error *err)
 {
     yd__jpeg_reader reader = YD__ZERO;
     yd__jpeg_prepare(&reader);
-    yd_status status = yd__jpeg_read(&reader, file, needed, picture, err);
-    *is_suspect = reader.lacks_pixels;
+    const yd_status status = yd__jpeg_read(&reader, file, needed, picture, err);
     jpeg_destroy_decompress(&reader.decoder);
-    return status;
+    if (!picture->pixels || !reader.lacks_pixels) return status;
+    if (rules == YD__DATA_RULES_1 && !reader.lacks_end) return YD_OK;
+    yd__picture_free(picture);
+    return YD__FAIL(err, YD_ERR_INPUT, YD__JPEG_LACKS_PIXELS);
 }
 
-/* At an eighth of the size, little but the Huffman codes is left to do. */
+/* Decodes at an eighth of the size, which leaves little work besides the Huffman decoding. */
 static yd_status yd__jpeg_read_small(yd__jpeg_reader *reader, const yd__buffer *file, size_t size,
                                      yd_error *err)
 {
     struct jpeg_decompress_struct *decoder = &reader->decoder;
-    if (setjmp(reader->way_out)) {
+    if (setjmp(reader->on_error)) {
         char reason[JMSG_LENGTH_MAX];
         if (reader->errors.msg_code == JERR_OUT_OF_MEMORY) return YD__FAIL_MEMORY(err);
         if (reader->lacks_end) return YD__FAIL(err, YD_ERR_INPUT, "the JPEG is cut short");
@@ -129,7 +132,7 @@ static yd_status yd__jpeg_read_small(yd__jpeg_reader *reader, const yd__buffer *
         return YD__FAIL(err, YD_ERR_INPUT, "the JPEG is damaged: %s", reason);
     }
     yd__jpeg_read_header(reader, file->data, size);
-    if (decoder->num_components == 4) return yd__jpeg_codes_check(file->data, file->size, err);
+    if (decoder->num_components == 4) return yd__jpeg_huffman_check(file->data, file->size, err);
     decoder->scale_num = 1;
     decoder->scale_denom = 8;
     yd__jpeg_start(reader);
@@ -142,7 +145,7 @@ static yd_status yd__jpeg_read_small(yd__jpeg_reader *reader, const yd__buffer *
 
 yd_status yd__jpeg_check(const yd__buffer *file, yd_error *err)
 {
-    /* The zeros that end half a download would pass for codes. */
+    /* An interrupted download may be padded with zeros, which would decode as valid data. */
     size_t size = file->size;
     while (size >= 2 && file->data[size - 1] == 0 && file->data[size - 2] == 0) size--;
     yd__jpeg_reader reader = YD__ZERO;
@@ -156,16 +159,16 @@ yd_status yd__jpeg_check(const yd__buffer *file, yd_error *err)
 
 yd_status yd__jpeg_check(const yd__buffer *file, yd_error *err)
 {
-    return yd__jpeg_codes_check(file->data, file->size, err);
+    return yd__jpeg_huffman_check(file->data, file->size, err);
 }
 
-yd_status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__picture *picture,
-                          bool *is_suspect, yd_error *err)
+yd_status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__data_rules rules,
+                          yd__picture *picture, yd_error *err)
 {
     (void)file;
     (void)needed;
+    (void)rules;
     (void)picture;
-    *is_suspect = false;
     (void)err;
     return YD_OK;
 }

@@ -1,8 +1,10 @@
 #include "train/data/probe.h"
 
 #include "base/crc.h"
+#include "base/text.h"
 #include "train/data/host_decoder.h"
 #include "train/data/jpeg.h"
+#include "train/data/jpeg_huffman.h"
 #include "train/data/tiff.h"
 
 #include <errno.h>
@@ -12,48 +14,45 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define YD__PROBE_REJECT(fault, ...) (yd__error_set(fault, __VA_ARGS__), false)
+#define YD__PROBE_REJECT(err, ...) YD__FAIL(err, YD_ERR_INPUT, __VA_ARGS__)
 
 enum {
     YD__EXIF_ORIENTATION = 0x0112,
     YD__WEBP_SIDE_BITS = 14,
     YD__WEBP_SIDE_MASK = (1 << YD__WEBP_SIDE_BITS) - 1,
-    YD__PROBE_MARK_BYTES = 12
+    YD__PROBE_MAGIC_BYTES = 12,
+    YD__PROBE_HEADER_BYTES = 64 /* enough to tell the format, and for a BMP's header */
 };
 
-/* A file seen through a small window. Bytes past its end read as 0. */
+typedef enum yd__probe_mode {
+    YD__PROBE_VERIFY,  /* also checks a PNG's CRCs and a JPEG's coded data */
+    YD__PROBE_RULES_1, /* stops at the first pixels, if the file ends with its end marker */
+    YD__PROBE_FOR_STB  /* walks every segment or chunk, and checks no pixels */
+} yd__probe_mode;
+
 typedef struct yd__probe_file {
-    const char *path;
-    int descriptor;
-    int error_code; /* of a read that failed */
-    bool met_shortage;
-    uint64_t size, window_start, window_size;
-    const uint8_t *window; /* `storage`, or all of a file that is in memory */
-    uint8_t storage[4096];
-    bool is_in_memory;    /* so it is walked to its end */
-    bool is_read_through; /* after its header, by yd__probe_read_through */
-    yd__image_format format;
-    const yd__crc_table *crc; /* to check a PNG in memory with, or NULL */
-    int64_t width, height;    /* as stored */
+    yd__probe_mode mode;
+    const uint8_t *bytes;
+    uint64_t loaded, size; /* `bytes` may hold only the start of the file; the rest reads as 0 */
+    int64_t width, height; /* as stored */
     int orientation;
-    bool is_progressive; /* these two of a JPEG */
-    uint8_t tables;      /* a bit for each Huffman table so far: four for DC, then four for AC */
+    bool is_progressive; /* of a JPEG */
+    uint8_t tables; /* a bit for each of a JPEG's Huffman tables so far: four DC, then four AC */
 } yd__probe_file;
 
-static uint8_t yd__probe_byte(yd__probe_file *file, uint64_t at)
+static yd__probe_file yd__probe_file_of(yd__probe_mode mode, const void *bytes, size_t size)
 {
-    if (at - file->window_start < file->window_size) return file->window[at - file->window_start];
-    if (at >= file->size || file->error_code) return 0;
-    ssize_t got = 0;
-    do got = pread(file->descriptor, file->storage, sizeof file->storage, (off_t)at);
-    while (got < 0 && errno == EINTR);
-    if (got <= 0) file->error_code = got < 0 ? errno : EIO;
-    file->window_start = at;
-    file->window_size = (uint64_t)YD__MAX(got, 0);
-    return got > 0 ? file->window[0] : 0;
+    const yd__probe_file file = {mode, (const uint8_t *)bytes, size, size, 0, 0, 0, false, 0};
+    return file;
 }
 
-static uint32_t yd__probe_number(yd__probe_file *file, uint64_t at, int bytes, bool big_endian)
+static uint8_t yd__probe_byte(const yd__probe_file *file, uint64_t at)
+{
+    return at < file->loaded ? file->bytes[at] : 0;
+}
+
+static uint32_t yd__probe_number(const yd__probe_file *file, uint64_t at, int bytes,
+                                 bool big_endian)
 {
     uint32_t number = 0;
     for (int i = 0; i < bytes; i++)
@@ -61,7 +60,7 @@ static uint32_t yd__probe_number(yd__probe_file *file, uint64_t at, int bytes, b
     return number;
 }
 
-static bool yd__probe_has(yd__probe_file *file, uint64_t at, const char *text)
+static bool yd__probe_has(const yd__probe_file *file, uint64_t at, const char *text)
 {
     for (; *text; text++)
         if (yd__probe_byte(file, at++) != (uint8_t)*text) return false;
@@ -83,17 +82,17 @@ static void yd__probe_exif(yd__probe_file *file, uint64_t start, uint64_t end)
     }
 }
 
-static bool yd__probe_jpeg_frame(yd__probe_file *file, int kind, uint64_t at, yd_error *fault)
+static yd_status yd__probe_jpeg_frame(yd__probe_file *file, int kind, uint64_t at, yd_error *err)
 {
     int bits = yd__probe_byte(file, at), components = yd__probe_byte(file, at + 5);
     if (kind > YD__JPEG_PROGRESSIVE || bits != 8 || components < 1 || components == 2 ||
         components > 4)
-        return YD__PROBE_REJECT(fault, "a lossless, arithmetic or 12-bit JPEG; save it again as "
-                                       "an ordinary JPEG or a PNG");
+        return YD__PROBE_REJECT(err, "a lossless, arithmetic or 12-bit JPEG; save it again as "
+                                     "an ordinary JPEG or a PNG");
     file->is_progressive = kind == YD__JPEG_PROGRESSIVE;
     file->height = yd__probe_number(file, at + 1, 2, true);
     file->width = yd__probe_number(file, at + 3, 2, true);
-    return true;
+    return YD_OK;
 }
 
 /* Each table has a number, 16 counts of codes by length, and a byte for each code. */
@@ -110,12 +109,11 @@ static bool yd__probe_jpeg_tables(yd__probe_file *file, uint64_t at, uint64_t en
     return at == end;
 }
 
-/* libjpeg-turbo has standard tables for frames of video, which lack their own; stb_image has not.
- */
-static bool yd__probe_jpeg_scan_has_tables(yd__probe_file *file, uint64_t at)
+/* Motion JPEG frames omit their tables. libjpeg-turbo supplies them, but stb_image does not. */
+static bool yd__probe_jpeg_scan_has_tables(const yd__probe_file *file, uint64_t at)
 {
 #ifdef YOLODIST_LIBJPEG
-    if (!file->is_in_memory) return true;
+    if (file->mode != YD__PROBE_FOR_STB) return true;
 #endif
     const int components = yd__probe_byte(file, at);
     const uint64_t band = at + 1 + 2 * components;
@@ -129,71 +127,75 @@ static bool yd__probe_jpeg_scan_has_tables(yd__probe_file *file, uint64_t at)
     return true;
 }
 
-static bool yd__probe_jpeg(yd__probe_file *file, yd_error *fault)
+static yd_status yd__probe_jpeg(yd__probe_file *file, yd_error *err)
 {
     bool has_frame = false, has_scan = false;
-    for (uint64_t at = 2; at + 2 <= file->size && !file->error_code;) {
+    for (uint64_t at = 2; at + 2 <= file->size;) {
         int kind = yd__probe_byte(file, at) == 0xFF ? yd__probe_byte(file, at + 1) : 0;
         if (yd__jpeg_marker_is_bare(kind) || kind == 0xFF) { /* coded pixels, or filling */
             at++;
             continue;
         }
         if (kind == YD__JPEG_END)
-            return has_scan || YD__PROBE_REJECT(fault, "a JPEG without pixels");
+            return has_scan ? YD_OK : YD__PROBE_REJECT(err, "a JPEG without pixels");
         uint64_t body = at + 4, end = at + 2 + yd__probe_number(file, at + 2, 2, true);
         if (end > file->size) break;
         if (kind == YD__JPEG_EXIF && !has_scan && yd__probe_has(file, body, "Exif")) {
             yd__probe_exif(file, body + 6, end);
         } else if (kind == YD__JPEG_HUFFMAN_TABLES) {
             if (!yd__probe_jpeg_tables(file, body, end))
-                return YD__PROBE_REJECT(fault, "the JPEG has a damaged Huffman table");
+                return YD__PROBE_REJECT(err, "the JPEG has a damaged Huffman table");
         } else if (kind >= YD__JPEG_BASELINE && kind <= YD__JPEG_LAST_FRAME_KIND && !has_frame) {
-            if (!yd__probe_jpeg_frame(file, kind, body, fault)) return false;
+            YD__TRY(yd__probe_jpeg_frame(file, kind, body, err));
             has_frame = true;
         } else if (kind == YD__JPEG_SCAN && has_frame) {
             if (!yd__probe_jpeg_scan_has_tables(file, body))
-                return YD__PROBE_REJECT(fault, "the JPEG lacks a Huffman table; save it again");
-            if (file->is_read_through) return true;
-            /* Otherwise the file is cut, or a camera added to it: the walk goes on to tell. */
-            if (!file->is_in_memory && yd__probe_has(file, file->size - 2, "\xFF\xD9")) return true;
+                return YD__PROBE_REJECT(err, "the JPEG lacks a Huffman table; save it again");
+            if (file->mode == YD__PROBE_VERIFY) return YD_OK; /* yd__jpeg_check reads the rest */
+            /* Any other end means that the file is cut, or that a camera appended to it. */
+            if (file->mode == YD__PROBE_RULES_1 && yd__probe_has(file, file->size - 2, "\xFF\xD9"))
+                return YD_OK;
             has_scan = true;
         }
         at = end;
     }
-    return YD__PROBE_REJECT(fault, "the JPEG is cut short");
+    return YD__PROBE_REJECT(err, "the JPEG is cut short");
 }
 
-static bool yd__probe_png(yd__probe_file *file, yd_error *fault)
+static yd_status yd__probe_png(yd__probe_file *file, yd_error *err)
 {
+    const bool verifies = file->mode == YD__PROBE_VERIFY;
     bool has_pixels = false;
-    for (uint64_t at = 8; at + 12 <= file->size && !file->error_code;) {
+    yd__crc_table crc;
+    if (verifies) yd__crc_prepare(&crc);
+    for (uint64_t at = 8; at + 12 <= file->size;) {
         uint64_t body = at + 8, end = body + yd__probe_number(file, at, 4, true);
         if (end + 4 > file->size) break;
         if (yd__probe_has(file, at + 4, "IEND"))
-            return has_pixels || YD__PROBE_REJECT(fault, "a PNG without pixels");
-        if (file->crc && yd__crc(file->crc, (const char *)file->window + at + 4, end - at - 4) !=
-                             yd__probe_number(file, end, 4, true))
-            return YD__PROBE_REJECT(fault,
-                                    "the PNG is damaged: the chunk at byte %llu fails its CRC",
+            return has_pixels ? YD_OK : YD__PROBE_REJECT(err, "a PNG without pixels");
+        if (verifies && yd__crc(&crc, (const char *)file->bytes + at + 4, end - at - 4) !=
+                            yd__probe_number(file, end, 4, true))
+            return YD__PROBE_REJECT(err, "the PNG is damaged: the chunk at byte %llu fails its CRC",
                                     (unsigned long long)at);
         if (yd__probe_has(file, at + 4, "CgBI")) /* stb_image would swap its red and blue */
-            return YD__PROBE_REJECT(fault,
+            return YD__PROBE_REJECT(err,
                                     "Apple's variant of PNG; save it again as an ordinary PNG");
-        if (yd__probe_has(file, at + 4, "IHDR")) {
+        if (yd__probe_has(file, at + 4, "IHDR") && !has_pixels) {
             file->width = yd__probe_number(file, body, 4, true);
             file->height = yd__probe_number(file, body + 4, 4, true);
-        } else if (yd__probe_has(file, at + 4, "eXIf") && (!has_pixels || file->crc)) {
+        } else if (yd__probe_has(file, at + 4, "eXIf") && (!has_pixels || verifies)) {
             yd__probe_exif(file, body, end);
         } else if (yd__probe_has(file, at + 4, "IDAT") && !has_pixels) {
-            if (!file->is_in_memory && yd__probe_has(file, file->size - 8, "IEND")) return true;
+            if (file->mode == YD__PROBE_RULES_1 && yd__probe_has(file, file->size - 8, "IEND"))
+                return YD_OK;
             has_pixels = true;
         }
         at = end + 4;
     }
-    return YD__PROBE_REJECT(fault, "the PNG is cut short");
+    return YD__PROBE_REJECT(err, "the PNG is cut short");
 }
 
-static bool yd__probe_bmp(yd__probe_file *file, yd_error *fault)
+static yd_status yd__probe_bmp(yd__probe_file *file, yd_error *err)
 {
     uint32_t header = yd__probe_number(file, 14, 4, false);
     bool is_os2 = header == 12;
@@ -207,24 +209,24 @@ static bool yd__probe_bmp(yd__probe_file *file, yd_error *fault)
     bool has_masks = compression == 3 && (bits == 16 || bits == 32);
     bool known_bits = bits == 1 || bits == 4 || (bits > 0 && bits <= 32 && bits % 8 == 0);
     if (!known_header || !known_bits || (compression != 0 && !has_masks))
-        return YD__PROBE_REJECT(fault, "a compressed or unusual BMP; save it again as a PNG");
+        return YD__PROBE_REJECT(err, "a compressed or unusual BMP; save it again as a PNG");
     uint64_t row_bytes = YD__CEIL_DIV((uint64_t)file->width * bits, 32) * 4;
     uint64_t start = yd__probe_number(file, 10, 4, false);
     bool is_whole = start <= file->size &&
                     (row_bytes == 0 || (file->size - start) / row_bytes >= (uint64_t)file->height);
-    return is_whole || YD__PROBE_REJECT(fault, "the BMP is cut short");
+    return is_whole ? YD_OK : YD__PROBE_REJECT(err, "the BMP is cut short");
 }
 
-static bool yd__probe_webp(yd__probe_file *file, yd_error *fault)
+static yd_status yd__probe_webp(yd__probe_file *file, yd_error *err)
 {
     const uint64_t size = 8 + (uint64_t)yd__probe_number(file, 4, 4, false);
-    if (size > file->size) return YD__PROBE_REJECT(fault, "the WebP is cut short");
+    if (size > file->size) return YD__PROBE_REJECT(err, "the WebP is cut short");
     bool has_pixels = false;
-    for (uint64_t at = 12; at + 8 <= size && !file->error_code;) {
+    for (uint64_t at = 12; at + 8 <= size;) {
         const uint64_t body = at + 8, end = body + yd__probe_number(file, at + 4, 4, false);
         if (end > size) break;
         if (yd__probe_has(file, at, "ANIM"))
-            return YD__PROBE_REJECT(fault, "an animated WebP; save one frame as a PNG");
+            return YD__PROBE_REJECT(err, "an animated WebP; save one frame as a PNG");
         if (yd__probe_has(file, at, "EXIF")) {
             yd__probe_exif(file, yd__probe_has(file, body, "Exif") ? body + 6 : body, end);
         } else if (yd__probe_has(file, at, "VP8 ") && !has_pixels) {
@@ -239,31 +241,24 @@ static bool yd__probe_webp(yd__probe_file *file, yd_error *fault)
         }
         at = YD__ROUND_UP(end, 2);
     }
-    return has_pixels || YD__PROBE_REJECT(fault, "a WebP without pixels");
+    return has_pixels ? YD_OK : YD__PROBE_REJECT(err, "a WebP without pixels");
 }
 
-/* For the status of a decoder that opens the file for itself. */
-static bool yd__probe_succeeded(yd__probe_file *file, yd_status status)
-{
-    file->met_shortage = status == YD_ERR_MEMORY || (status == YD_ERR_IO && yd__is_shortage(errno));
-    return status == YD_OK;
-}
-
-static bool yd__probe_tiff(yd__probe_file *file, yd_error *fault)
+static yd_status yd__probe_tiff(yd__probe_file *file, const char *path, yd_error *err)
 {
     yd__tiff_header header = YD__ZERO;
-    if (!yd__probe_succeeded(file, yd__tiff_probe(file->path, &header, fault))) return false;
+    YD__TRY(yd__tiff_probe(path, &header, err));
     file->width = header.width;
     file->height = header.height;
     file->orientation = header.orientation;
-    return true;
+    return YD_OK;
 }
 
-static bool yd__probe_name_format(yd__probe_file *file, yd_error *fault)
+static yd_status yd__probe_name_format(const yd__probe_file *file, yd_error *err)
 {
     static const struct {
         int at;
-        const char *mark, *name, *package;
+        const char *magic, *name, *package;
     } others[] = {{8, "WEBP", "WebP", "libwebp-dev"},
                   {0, "II*", "TIFF", "libtiff-dev (4.5 or later)"},
                   {0, "II+", "TIFF", "libtiff-dev (4.5 or later)"},
@@ -274,32 +269,32 @@ static bool yd__probe_name_format(yd__probe_file *file, yd_error *fault)
                   {4, "ftypavif", "AVIF", NULL},
                   {4, "ftyphei", "HEIC", NULL}};
     for (int i = 0; i < YD__COUNT(others); i++) {
-        if (!yd__probe_has(file, (uint64_t)others[i].at, others[i].mark)) continue;
+        if (!yd__probe_has(file, (uint64_t)others[i].at, others[i].magic)) continue;
         const char *package = others[i].package;
-        return YD__PROBE_REJECT(fault,
+        return YD__PROBE_REJECT(err,
                                 "its format is %s, which is not built in; %s%s%sconvert it to JPEG "
                                 "or PNG",
                                 others[i].name, package ? "install " : "", package ? package : "",
                                 package ? " and build again, or " : "");
     }
-    return YD__PROBE_REJECT(fault, "not a JPEG, PNG, BMP, WebP or TIFF image");
+    return YD__PROBE_REJECT(err, "not a JPEG, PNG, BMP, WebP or TIFF image");
 }
 
 /* Only decoding tells the size. */
-static bool yd__probe_other(yd__probe_file *file, yd_error *fault)
+static yd_status yd__probe_other(yd__probe_file *file, const char *path, yd_error *err)
 {
     yd__picture picture = YD__ZERO;
-    if (!yd__probe_succeeded(file, yd__host_decode(file->path, &picture, fault))) return false;
-    if (!picture.pixels) return yd__probe_name_format(file, fault);
+    YD__TRY(yd__host_decode(path, &picture, err));
+    if (!picture.pixels) return yd__probe_name_format(file, err);
     file->width = picture.size.width;
     file->height = picture.size.height;
     yd__picture_free(&picture);
-    return true;
+    return YD_OK;
 }
 
 yd__image_format yd__image_format_of(const void *bytes, size_t size)
 {
-    char start[YD__PROBE_MARK_BYTES] = YD__ZERO;
+    char start[YD__PROBE_MAGIC_BYTES] = YD__ZERO;
     memcpy(start, bytes, YD__MIN(size, sizeof start));
     if (memcmp(start, "\xFF\xD8\xFF", 3) == 0) return YD__IMAGE_JPEG;
     if (memcmp(start, "\x89PNG\r\n\x1A\n", 8) == 0) return YD__IMAGE_PNG;
@@ -314,42 +309,13 @@ yd__image_format yd__image_format_of(const void *bytes, size_t size)
     return YD__IMAGE_OTHER;
 }
 
-static bool yd__probe_contents(yd__probe_file *file, yd__probe *probe, yd_error *fault)
+/* Extends `contents` to the file's first `size` bytes. */
+static yd_status yd__probe_read(int descriptor, uint64_t size, yd__buffer *contents, yd_error *err)
 {
-    if (file->size == 0) return YD__PROBE_REJECT(fault, "the file is empty");
-    if (file->size > YD__IMAGE_MAX_BYTES)
-        return YD__PROBE_REJECT(fault, "the file is past the limit of %d bytes",
-                                YD__IMAGE_MAX_BYTES);
-    probe->is_lfs_pointer = yd__probe_has(file, 0, "version https://git-lfs.");
-    if (probe->is_lfs_pointer)
-        return YD__PROBE_REJECT(fault, "a Git LFS pointer, not the image; run `git lfs pull`");
-    uint8_t start[YD__PROBE_MARK_BYTES];
-    for (int i = 0; i < YD__COUNT(start); i++) start[i] = yd__probe_byte(file, (uint64_t)i);
-    file->format = yd__image_format_of(start, sizeof start);
-    switch (file->format) {
-    case YD__IMAGE_JPEG: return yd__probe_jpeg(file, fault);
-    case YD__IMAGE_PNG: return yd__probe_png(file, fault);
-    case YD__IMAGE_BMP: return yd__probe_bmp(file, fault);
-    case YD__IMAGE_WEBP: return yd__probe_webp(file, fault);
-    case YD__IMAGE_TIFF: return yd__probe_tiff(file, fault);
-    default: return yd__probe_other(file, fault);
-    }
-}
-
-static void yd__probe_in_memory(yd__probe_file *file, const void *bytes, size_t size)
-{
-    file->is_in_memory = true;
-    file->window = (const uint8_t *)bytes;
-    file->window_start = 0;
-    file->size = file->window_size = size;
-}
-
-static yd_status yd__probe_read_all(const yd__probe_file *file, yd__buffer *bytes, yd_error *err)
-{
-    if (!yd__buffer_extend(bytes, file->size)) return YD__FAIL_MEMORY(err);
-    for (size_t done = 0; done < bytes->size;) {
-        const ssize_t got =
-            pread(file->descriptor, bytes->data + done, bytes->size - done, (off_t)done);
+    size_t done = contents->size;
+    if (!yd__buffer_extend(contents, size - done)) return YD__FAIL_MEMORY(err);
+    while (done < size) {
+        const ssize_t got = read(descriptor, contents->data + done, size - done);
         if (got > 0)
             done += (size_t)got;
         else if (got == 0 || errno != EINTR)
@@ -358,105 +324,97 @@ static yd_status yd__probe_read_all(const yd__probe_file *file, yd__buffer *byte
     return YD_OK;
 }
 
-/* For the formats whose decoders pass over damage. A PNG's EXIF may follow its pixels. */
-static bool yd__probe_read_through(yd__probe_file *file, yd_error *fault)
-{
-    if (file->format != YD__IMAGE_JPEG && file->format != YD__IMAGE_PNG) return true;
-    yd__buffer bytes = YD__ZERO;
-    yd_status status = yd__probe_read_all(file, &bytes, fault);
-    if (status == YD_OK && file->format == YD__IMAGE_JPEG) {
-        status = yd__jpeg_check(&bytes, fault);
-    } else if (status == YD_OK) {
-        yd__crc_table crc;
-        yd__crc_prepare(&crc);
-        yd__probe_file whole = YD__ZERO;
-        yd__probe_in_memory(&whole, bytes.data, bytes.size);
-        whole.crc = &crc;
-        if (!yd__probe_png(&whole, fault)) status = YD_ERR_INPUT;
-        file->orientation = whole.orientation;
-    }
-    const bool is_whole = yd__probe_succeeded(file, status);
-    yd__buffer_free(&bytes);
-    return is_whole;
-}
-
-static bool yd__probe_open_file(yd__probe_file *file, yd__probe *probe, yd_error *fault)
+static yd_status yd__probe_load(int descriptor, yd__probe *probe, yd__buffer *contents,
+                                yd_error *err)
 {
     struct stat facts;
-    if (fstat(file->descriptor, &facts) != 0 || !S_ISREG(facts.st_mode))
-        return YD__PROBE_REJECT(fault, "not an ordinary file");
-    file->size = probe->file_bytes = (uint64_t)facts.st_size;
-    bool is_usable = yd__probe_contents(file, probe, fault);
-    probe->met_shortage = file->met_shortage || yd__is_shortage(file->error_code);
-    if (file->error_code) yd__error_set_errno(fault, file->error_code, "cannot read it");
-    if (!is_usable || file->error_code) return false;
+    if (fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode))
+        return YD__PROBE_REJECT(err, "not an ordinary file");
+    const uint64_t size = probe->file_bytes = (uint64_t)facts.st_size;
+    if (size == 0) return YD__PROBE_REJECT(err, "the file is empty");
+    if (size > YD__IMAGE_MAX_BYTES)
+        return YD__PROBE_REJECT(err, "the file is past the limit of %d bytes", YD__IMAGE_MAX_BYTES);
+    YD__TRY(
+        yd__probe_read(descriptor, YD__MIN(size, (uint64_t)YD__PROBE_HEADER_BYTES), contents, err));
+    probe->is_lfs_pointer = yd__starts_with(contents->data, "version https://git-lfs.");
+    if (probe->is_lfs_pointer)
+        return YD__PROBE_REJECT(err, "a Git LFS pointer, not the image; run `git lfs pull`");
+    const yd__image_format format = yd__image_format_of(contents->data, contents->size);
+    const bool has_chunks =
+        format == YD__IMAGE_JPEG || format == YD__IMAGE_PNG || format == YD__IMAGE_WEBP;
+    return has_chunks ? yd__probe_read(descriptor, size, contents, err) : YD_OK;
+}
 
-    long long width = file->width, height = file->height;
+static yd_status yd__probe_parse(yd__probe_file *file, const char *path, yd_error *err)
+{
+    switch (yd__image_format_of(file->bytes, file->loaded)) {
+    case YD__IMAGE_JPEG: return yd__probe_jpeg(file, err);
+    case YD__IMAGE_PNG: return yd__probe_png(file, err);
+    case YD__IMAGE_BMP: return yd__probe_bmp(file, err);
+    case YD__IMAGE_WEBP: return yd__probe_webp(file, err);
+    case YD__IMAGE_TIFF: return yd__probe_tiff(file, path, err);
+    default: return yd__probe_other(file, path, err);
+    }
+}
+
+static yd_status yd__probe_contents(const char *path, yd__probe_mode mode,
+                                    const yd__buffer *contents, yd__probe *probe, yd_error *err)
+{
+    yd__probe_file file = yd__probe_file_of(mode, contents->data, contents->size);
+    file.size = probe->file_bytes;
+    YD__TRY(yd__probe_parse(&file, path, err));
+    const long long width = file.width, height = file.height;
     if (YD__MIN(width, height) < YD__IMAGE_MIN_SIDE)
-        return YD__PROBE_REJECT(fault, "%lld x %lld pixels, and a side needs at least %d", width,
+        return YD__PROBE_REJECT(err, "%lld x %lld pixels, and a side needs at least %d", width,
                                 height, YD__IMAGE_MIN_SIDE);
     if (width > YD__IMAGE_MAX_PIXELS / height)
-        return YD__PROBE_REJECT(fault, "%lld x %lld is past the limit of %d pixels", width, height,
+        return YD__PROBE_REJECT(err, "%lld x %lld is past the limit of %d pixels", width, height,
                                 YD__IMAGE_MAX_PIXELS);
-    if (file->is_read_through && YD__MAX(width, height) > YD__IMAGE_MAX_SIDE)
-        return YD__PROBE_REJECT(fault, "%lld x %lld is past the limit of %d pixels on a side",
-                                width, height, YD__IMAGE_MAX_SIDE);
-    if (file->is_read_through && !yd__probe_read_through(file, fault)) {
-        probe->met_shortage = file->met_shortage;
-        return false;
-    }
-    probe->orientation = YD__MAX(file->orientation, 1);
-    bool is_turned = probe->orientation >= 5;
-    probe->width = (int32_t)(is_turned ? height : width);
-    probe->height = (int32_t)(is_turned ? width : height);
-    return true;
+    if (mode == YD__PROBE_VERIFY && YD__MAX(width, height) > YD__IMAGE_MAX_SIDE)
+        return YD__PROBE_REJECT(err, "%lld x %lld is past the limit of %d pixels on a side", width,
+                                height, YD__IMAGE_MAX_SIDE);
+    if (mode == YD__PROBE_VERIFY && yd__image_format_of(file.bytes, file.loaded) == YD__IMAGE_JPEG)
+        YD__TRY(yd__jpeg_check(contents, err));
+    probe->orientation = YD__MAX(file.orientation, 1);
+    const bool is_transposed = probe->orientation >= 5;
+    probe->width = (int32_t)(is_transposed ? height : width);
+    probe->height = (int32_t)(is_transposed ? width : height);
+    return YD_OK;
 }
 
-static bool yd__probe_path(const char *path, bool is_read_through, yd__probe *probe,
-                           yd_error *fault)
+static bool yd__probe_path(const char *path, yd__probe_mode mode, yd__probe *probe, yd_error *err)
 {
     memset(probe, 0, sizeof *probe);
-    yd__probe_file file = YD__ZERO;
-    file.path = path;
-    file.is_read_through = is_read_through;
-    file.window = file.storage;
+    yd__buffer contents = YD__ZERO;
     /* Opening a named pipe would otherwise wait for a writer. */
-    file.descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (file.descriptor < 0) {
-        probe->met_shortage = yd__is_shortage(errno);
-        yd__error_set_errno(fault, errno, "cannot open it");
-        return false;
+    const int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    yd_status status = descriptor < 0 ? YD__FAIL_ERRNO(err, errno, "cannot open it")
+                                      : yd__probe_load(descriptor, probe, &contents, err);
+    if (status == YD_OK) status = yd__probe_contents(path, mode, &contents, probe, err);
+    probe->met_shortage =
+        status == YD_ERR_MEMORY || (status == YD_ERR_IO && yd__is_shortage(errno));
+    if (descriptor >= 0) close(descriptor);
+    yd__buffer_free(&contents);
+    return status == YD_OK;
+}
+
+bool yd__probe_image(const char *path, yd__probe *probe, yd_error *err)
+{
+    return yd__probe_path(path, YD__PROBE_VERIFY, probe, err);
+}
+
+bool yd__probe_header(const char *path, yd__probe *probe, yd_error *err)
+{
+    return yd__probe_path(path, YD__PROBE_RULES_1, probe, err);
+}
+
+bool yd__probe_is_safe_for_stb(const void *bytes, size_t size)
+{
+    yd__probe_file file = yd__probe_file_of(YD__PROBE_FOR_STB, bytes, size);
+    yd_error ignored;
+    switch (yd__image_format_of(bytes, size)) {
+    case YD__IMAGE_JPEG: return yd__probe_jpeg(&file, &ignored) == YD_OK;
+    case YD__IMAGE_PNG: return yd__probe_png(&file, &ignored) == YD_OK;
+    default: return true;
     }
-    bool is_usable = yd__probe_open_file(&file, probe, fault);
-    close(file.descriptor);
-    return is_usable;
-}
-
-bool yd__probe_image(const char *path, yd__probe *probe, yd_error *fault)
-{
-    return yd__probe_path(path, true, probe, fault);
-}
-
-bool yd__probe_header(const char *path, yd__probe *probe, yd_error *fault)
-{
-    return yd__probe_path(path, false, probe, fault);
-}
-
-static bool yd__probe_whole(bool (*walk)(yd__probe_file *, yd_error *), const void *bytes,
-                            size_t size)
-{
-    yd__probe_file file = YD__ZERO;
-    yd_error fault;
-    yd__probe_in_memory(&file, bytes, size);
-    return walk(&file, &fault);
-}
-
-bool yd__probe_whole_jpeg(const void *bytes, size_t size)
-{
-    return yd__probe_whole(yd__probe_jpeg, bytes, size);
-}
-
-bool yd__probe_whole_png(const void *bytes, size_t size)
-{
-    return yd__probe_whole(yd__probe_png, bytes, size);
 }

@@ -1,10 +1,10 @@
-/* What an image file is, from its contents and without making its pixels. */
+/* What an image file is, and whether it is intact, judged by its contents. */
 #ifndef YD__TRAIN_DATA_PROBE_H
 #define YD__TRAIN_DATA_PROBE_H
 
 #include "infer/image/picture.h"
 
-/* Those that this build has a decoder for. */
+/* A format that this build has no decoder for is YD__IMAGE_OTHER. */
 typedef enum yd__image_format {
     YD__IMAGE_JPEG,
     YD__IMAGE_PNG,
@@ -26,16 +26,15 @@ typedef struct yd__probe {
 } yd__probe;
 
 /* Reads the header, and all of a JPEG or PNG. When the image cannot be used, returns false and says
- * why, without the path, in `fault`. */
-YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd_error *fault);
-/* The same by YD__DATA_RULES_1: the header and the end, and all of the file only when that end is
- * not the format's own. */
-YD__SHARED bool yd__probe_header(const char *path, yd__probe *probe, yd_error *fault);
+ * why, without the path, in `err`. */
+YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd_error *err);
+/* The same by YD__DATA_RULES_1, which trust a JPEG or PNG that has a valid header and end marker.
+ */
+YD__SHARED bool yd__probe_header(const char *path, yd__probe *probe, yd_error *err);
 
-/* Whether all its segments are sound, those between scans too. stb_image goes out of bounds on
- * Huffman tables that are too long or absent. */
-YD__SHARED bool yd__probe_whole_jpeg(const void *bytes, size_t size);
-/* Whether all its chunks lie within it. stb_image allocates what one claims before it reads it. */
-YD__SHARED bool yd__probe_whole_png(const void *bytes, size_t size);
+/* Checks the structure of a file in memory, which may have changed since the scan. stb_image goes
+ * out of bounds on a JPEG whose Huffman tables are too long or absent, and allocates what a PNG's
+ * chunk claims before it reads it. */
+YD__SHARED bool yd__probe_is_safe_for_stb(const void *bytes, size_t size);
 
 #endif

@@ -89,7 +89,7 @@ static yd_status yd__summary_log(const yd__scan_summary *summary, yd__dataset *d
                  dataset->name, summary->behind_links, linked);
     if (summary->repeats > 0)
         YD__WARN(log, "%s: repeated label rows skipped: %d", dataset->name, summary->repeats);
-    if (summary->polygons == 0 && summary->settings->copy_paste)
+    if (summary->polygons == 0 && summary->copy_paste)
         YD__INFO(log, "%s: the labels have no polygons, so copy_paste has no effect",
                  dataset->name);
     yd__summary_name_lone_polygons(summary, dataset);
@@ -134,7 +134,7 @@ yd_status yd__scan_summary_conclude(const yd__scan_summary *summary, yd__dataset
 {
     const yd_status status = summary->log ? yd__summary_log(summary, dataset, err) : YD_OK;
     if (status != YD_OK && status != YD_STOPPED) return status;
-    YD__TRY(yd__group_check_stop(summary->settings->group, err));
+    YD__TRY(yd__group_check_stop(summary->listing->group, err));
     YD__TRY(yd__summary_check_skipped(summary, dataset, err));
     if (dataset->label_count > 0) return YD_OK;
 
@@ -143,7 +143,7 @@ yd_status yd__scan_summary_conclude(const yd__scan_summary *summary, yd__dataset
     yd__error_set(err, "the `%s` images have no labels%s; those of %s belong in %s", dataset->name,
                   summary->label_files > 0 ? ", only empty label files" : "",
                   dataset->images[0].path, tried);
-    if (summary->settings->split == YD__DATA_TRAIN) return YD_ERR_INPUT;
+    if (summary->split == YD__DATA_TRAIN) return YD_ERR_INPUT;
     YD__WARN(summary->log, "%s", err->text);
     return YD_OK;
 }

@@ -5,13 +5,13 @@
 #include "train/data/dataset.h"
 #include "train/data/scan_image.h"
 
-/* Set the first five, and leave the rest zero. */
+/* Set the fields from `config` to `copy_paste`, and leave the rest zero. */
 typedef struct yd__scan_summary {
     const yd__data_config *config;
-    const yd__scan_settings *settings;
+    yd__data_split split;
     const yd__listing *listing;
     const yd__log *log; /* NULL on all ranks but 0 */
-    bool is_check;
+    bool is_check, copy_paste;
 
     int label_files, backgrounds, repeats, behind_links;
     int first_behind_link; /* an image */

@@ -2,7 +2,7 @@
 #include "fuzz/fuzz.h"
 #include "support/samples.h"
 #include "train/data/decode.h"
-#include "train/data/jpeg_codes.h"
+#include "train/data/jpeg_huffman.h"
 #include "train/data/probe.h"
 
 enum { MOST_DECODED_PIXELS = 1 << 14 };
@@ -32,7 +32,7 @@ static bool run(int parser, const char *bytes, size_t size)
     yd__probe probe;
     yd__picture picture;
     (void)parser;
-    fuzz_accepted(yd__jpeg_codes_check(bytes, size, &fuzz_error)); /* whatever the build uses */
+    fuzz_accepted(yd__jpeg_huffman_check(bytes, size, &fuzz_error)); /* whatever the build uses */
     fuzz_write_file("image", bytes, size);
     if (!fuzz_accepted(yd__probe_image("image", &probe, &fuzz_error) ? YD_OK : YD_ERR_INPUT))
         return false;
