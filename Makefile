@@ -87,7 +87,7 @@ $(OUT)/emu-test-runner: $(call gpu_objects,$(LIBRARY) $(SUPPORT) $(call under,*.
 COUNTED := $(shell sed -n 's|^.include "\(.*\.cu\)"|src/\1|p' tests/bench/budget.cu)
 $(OUT)/gpu-budget: $(call gpu_objects,$(LIBRARY)) \
                    $(call emulated_objects,$(filter-out $(COUNTED),$(BACKEND)) tests/bench/budget.cu)
-	$(call link,CXX_COMMAND,-Xlinker --wrap=yd_cuda_driver)
+	$(call link,CXX_COMMAND,-Xlinker --wrap=yd_cuda_train_driver)
 
 # ---- With the objects that scripts/cuda.sh makes from the packed backend
 

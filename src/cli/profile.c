@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "infer/cpu/ops.h"
 
 #include <string.h>
 
@@ -22,7 +23,8 @@ typedef enum yd__profile_kind {
     YD__PROFILE_OPTIMIZER,
     YD__PROFILE_PACK,
     YD__PROFILE_ZERO,
-    YD__PROFILE_KINDS
+    YD__PROFILE_KINDS,
+    YD__PROFILE_UNTIMED
 } yd__profile_kind;
 
 enum { YD__PROFILE_NODE_KINDS = YD__PROFILE_POOL, YD__PROFILE_SLOWEST = 10 };
@@ -50,6 +52,8 @@ typedef struct yd__profile_node {
 
 typedef struct yd__profile {
     yd__device device;
+    yd__infer_ops ops;
+    yd__train_ops train;
     yd__device *timed;
     const yd__model *model;
     double seconds[YD__PROFILE_KINDS];
@@ -65,6 +69,7 @@ static yd__profile *yd__profile_of(yd__device *device)
 
 static void yd__profile_charge(yd__profile *profile, yd__profile_kind kind, double started)
 {
+    if (kind == YD__PROFILE_UNTIMED) return;
     yd_error ignored; /* a failure sticks, and the caller's next wait reports it */
     (void)yd__device_finish(profile->timed, &ignored);
     const double seconds = yd__seconds() - started;
@@ -75,116 +80,78 @@ static void yd__profile_charge(yd__profile *profile, yd__profile_kind kind, doub
     profile->nodes[profile->device.node].total += seconds;
 }
 
-/* Each defines yd__profile_<name>, whose parameters and arguments come in brackets. */
-#define YD__PROFILE_LIST(...) __VA_ARGS__
-#define YD__PROFILE_ASK(type, name, parameters, arguments)                                         \
-    static type yd__profile_##name(yd__device *device, YD__PROFILE_LIST parameters)                \
-    {                                                                                              \
-        yd__device *timed = yd__profile_of(device)->timed;                                         \
-        return timed->ops->name(timed, YD__PROFILE_LIST arguments);                                \
-    }
-#define YD__PROFILE_TIME(kind, name, parameters, arguments)                                        \
-    static void yd__profile_##name(yd__device *device, YD__PROFILE_LIST parameters)                \
+/* The row of the report that each op is charged to. */
+enum {
+    yd__profile_kind_close = YD__PROFILE_UNTIMED,
+    yd__profile_kind_free = YD__PROFILE_UNTIMED,
+    yd__profile_kind_free_host = YD__PROFILE_UNTIMED,
+    yd__profile_kind_graph_launch = YD__PROFILE_UNTIMED,
+    yd__profile_kind_graph_clear = YD__PROFILE_UNTIMED,
+    yd__profile_kind_all_reduce_async = YD__PROFILE_UNTIMED,
+    yd__profile_kind_all_reduce_wait = YD__PROFILE_UNTIMED,
+    yd__profile_kind_conv_forward = YD__PROFILE_CONV,
+    yd__profile_kind_conv_backward_data = YD__PROFILE_CONV_DATA,
+    yd__profile_kind_conv_backward_weights = YD__PROFILE_CONV_WEIGHTS,
+    yd__profile_kind_bn_forward = YD__PROFILE_BN,
+    yd__profile_kind_bn_backward_reduce = YD__PROFILE_BN_BACKWARD,
+    yd__profile_kind_bn_backward = YD__PROFILE_BN_BACKWARD,
+    yd__profile_kind_max_pool_forward = YD__PROFILE_POOL,
+    yd__profile_kind_max_pool_backward = YD__PROFILE_POOL,
+    yd__profile_kind_upsample_forward = YD__PROFILE_MOVE,
+    yd__profile_kind_upsample_backward = YD__PROFILE_MOVE,
+    yd__profile_kind_focus_forward = YD__PROFILE_MOVE,
+    yd__profile_kind_focus_backward = YD__PROFILE_MOVE,
+    yd__profile_kind_upload = YD__PROFILE_COPY,
+    yd__profile_kind_prefetch = YD__PROFILE_COPY,
+    yd__profile_kind_download = YD__PROFILE_COPY,
+    yd__profile_kind_render = YD__PROFILE_RENDER,
+    yd__profile_kind_loss_count = YD__PROFILE_LOSS,
+    yd__profile_kind_loss = YD__PROFILE_LOSS,
+    yd__profile_kind_decode = YD__PROFILE_LOSS,
+    yd__profile_kind_all_reduce = YD__PROFILE_SUM,
+    yd__profile_kind_clip = YD__PROFILE_OPTIMIZER,
+    yd__profile_kind_update = YD__PROFILE_OPTIMIZER,
+    yd__profile_kind_ema = YD__PROFILE_OPTIMIZER,
+    yd__profile_kind_commit_or_roll_back = YD__PROFILE_OPTIMIZER,
+    yd__profile_kind_scale = YD__PROFILE_OPTIMIZER,
+    yd__profile_kind_pack = YD__PROFILE_PACK,
+    yd__profile_kind_bn_fold = YD__PROFILE_PACK,
+    yd__profile_kind_zero = YD__PROFILE_ZERO,
+    yd__profile_kind_zero_view = YD__PROFILE_ZERO
+};
+
+/* Each defines yd__profile_<name>, which passes the call on to the timed device's table. */
+#define YD__PROFILE_OP(name, parameters, arguments)                                                \
+    static void yd__profile_##name parameters                                                      \
     {                                                                                              \
         yd__profile *profile = yd__profile_of(device);                                             \
         const double started = yd__seconds();                                                      \
-        profile->timed->ops->name(profile->timed, YD__PROFILE_LIST arguments);                     \
-        yd__profile_charge(profile, YD__PROFILE_##kind, started);                                  \
+        device = profile->timed;                                                                   \
+        device->YD__PROFILE_TABLE->name arguments;                                                 \
+        yd__profile_charge(profile, (yd__profile_kind)yd__profile_kind_##name, started);           \
     }
+#define YD__PROFILE_QUERY(type, name, parameters, arguments)                                       \
+    static type yd__profile_##name parameters                                                      \
+    {                                                                                              \
+        device = yd__profile_of(device)->timed;                                                    \
+        return device->YD__PROFILE_TABLE->name arguments;                                          \
+    }
+#define YD__PROFILE_OP_ENTRY(name, ...) yd__profile_##name,
+#define YD__PROFILE_QUERY_ENTRY(type, name, ...) yd__profile_##name,
 
-/* clang-format off */
-YD__PROFILE_ASK(void *, alloc, (size_t bytes), (bytes))
-YD__PROFILE_ASK(void *, alloc_host, (size_t bytes), (bytes))
-YD__PROFILE_ASK(bool, reached, (uint64_t mark), (mark))
-YD__PROFILE_ASK(yd_status, wait, (uint64_t mark, yd_error *err), (mark, err))
-YD__PROFILE_ASK(size_t, packed_bytes, (const yd__conv *conv), (conv))
-YD__PROFILE_ASK(size_t, conv_workspace, (const yd__conv_op *op, bool backward), (op, backward))
-YD__PROFILE_ASK(size_t, loss_workspace, (const yd__heads *heads), (heads))
-YD__PROFILE_TIME(COPY, upload, (void *to, const void *from, size_t bytes), (to, from, bytes))
-YD__PROFILE_TIME(COPY, upload_ahead, (void *to, const void *from, size_t bytes, uint64_t after),
-                 (to, from, bytes, after))
-YD__PROFILE_TIME(COPY, download, (void *to, const void *from, size_t bytes), (to, from, bytes))
-YD__PROFILE_TIME(ZERO, zero, (void *memory, size_t bytes), (memory, bytes))
-YD__PROFILE_TIME(ZERO, zero_view, (const yd__view *view), (view))
-YD__PROFILE_TIME(SUM, all_reduce, (void *data, size_t count, yd__sum_type type),
-                 (data, count, type))
-YD__PROFILE_TIME(RENDER, render,
-                 (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images, int panes),
-                 (recipes, pixels, images, panes))
-YD__PROFILE_TIME(PACK, pack, (const yd__conv *conv, const float *weights, bool backward, void *to),
-                 (conv, weights, backward, to))
-YD__PROFILE_TIME(PACK, bn_fold, (const yd__bn_op *op, float *folded), (op, folded))
-YD__PROFILE_TIME(BN, bn_forward, (const yd__bn_op *op), (op))
-YD__PROFILE_TIME(BN_BACKWARD, bn_backward_sums, (const yd__bn_op *op), (op))
-YD__PROFILE_TIME(BN_BACKWARD, bn_backward, (const yd__bn_op *op), (op))
-YD__PROFILE_TIME(POOL, max_pool_forward, (const yd__move_op *op), (op))
-YD__PROFILE_TIME(POOL, max_pool_backward, (const yd__move_op *op), (op))
-YD__PROFILE_TIME(MOVE, upsample_forward, (const yd__move_op *op), (op))
-YD__PROFILE_TIME(MOVE, upsample_backward, (const yd__move_op *op), (op))
-YD__PROFILE_TIME(MOVE, focus_forward, (const yd__move_op *op), (op))
-YD__PROFILE_TIME(MOVE, focus_backward, (const yd__move_op *op), (op))
-YD__PROFILE_TIME(LOSS, loss_count, (const yd__loss_op *op), (op))
-YD__PROFILE_TIME(LOSS, loss, (const yd__loss_op *op), (op))
-YD__PROFILE_TIME(LOSS, decode, (const yd__decode_op *op), (op))
-YD__PROFILE_TIME(OPTIMIZER, clip, (const float *gradients, size_t count, yd__step_state *state),
-                 (gradients, count, state))
-YD__PROFILE_TIME(OPTIMIZER, update, (const yd__update_op *op), (op))
-YD__PROFILE_TIME(OPTIMIZER, ema,
-                 (float *average, const float *values, size_t count, const yd__step_scalars *step,
-                  const yd__step_state *state),
-                 (average, values, count, step, state))
-YD__PROFILE_TIME(OPTIMIZER, settle,
-                 (float *values, float *kept, size_t count, const float *verdict),
-                 (values, kept, count, verdict))
-YD__PROFILE_TIME(OPTIMIZER, scale, (float *values, size_t count, float factor),
-                 (values, count, factor))
-/* clang-format on */
+#define YD__PROFILE_TABLE ops
+YD__INFER_OPS(YD__PROFILE_OP, YD__PROFILE_QUERY)
+#undef YD__PROFILE_TABLE
+#define YD__PROFILE_TABLE train
+YD__TRAIN_OPS(YD__PROFILE_OP, YD__PROFILE_QUERY)
 
-static void yd__profile_close(yd__device *device)
+static void yd__profile_destroy(yd__device *device)
 {
     yd__free(yd__profile_of(device)->nodes);
     yd__free(device);
 }
 
-static void yd__profile_free(yd__device *device, void *memory)
-{
-    yd__device *timed = yd__profile_of(device)->timed;
-    timed->ops->free(timed, memory);
-}
-
-static void yd__profile_free_host(yd__device *device, void *memory)
-{
-    yd__device *timed = yd__profile_of(device)->timed;
-    timed->ops->free_host(timed, memory);
-}
-
-static size_t yd__profile_free_bytes(yd__device *device)
-{
-    yd__device *timed = yd__profile_of(device)->timed;
-    return timed->ops->free_bytes(timed);
-}
-
-static uint64_t yd__profile_mark(yd__device *device)
-{
-    yd__device *timed = yd__profile_of(device)->timed;
-    return timed->ops->mark(timed);
-}
-
-static void yd__profile_replay(yd__device *device, uint64_t key, void (*work)(void *context),
-                               void *context)
-{
-    (void)device;
-    (void)key;
-    work(context);
-}
-
-static void yd__profile_do_nothing(yd__device *device)
-{
-    (void)device;
-}
-
-static void yd__profile_conv(yd__device *device, yd__profile_kind kind, const yd__conv_op *op,
-                             void (*pass)(yd__device *device, const yd__conv_op *op))
+static void yd__profile_count(yd__device *device, yd__profile_kind kind, const yd__conv_op *op)
 {
     yd__profile *profile = yd__profile_of(device);
     yd__profile_node *node = &profile->nodes[device->node];
@@ -195,68 +162,34 @@ static void yd__profile_conv(yd__device *device, yd__profile_kind kind, const yd
     node->width = op->y.w;
     node->operations += operations;
     profile->operations[kind] += operations;
-    const double started = yd__seconds();
-    pass(profile->timed, op);
-    yd__profile_charge(profile, kind, started);
 }
 
-#define YD__PROFILE_PASS(kind, name)                                                               \
-    static void yd__profile_##name(yd__device *device, const yd__conv_op *op)                      \
+#define YD__PROFILE_COUNTED(name)                                                                  \
+    static void yd__profile_counted_##name(yd__device *device, const yd__conv_op *op)              \
     {                                                                                              \
-        yd__profile_conv(device, YD__PROFILE_##kind, op,                                           \
-                         yd__profile_of(device)->timed->ops->name);                                \
+        yd__profile_count(device, (yd__profile_kind)yd__profile_kind_##name, op);                  \
+        yd__profile_##name(device, op);                                                            \
     }
-YD__PROFILE_PASS(CONV, conv_forward)
-YD__PROFILE_PASS(CONV_DATA, conv_backward_data)
-YD__PROFILE_PASS(CONV_WEIGHTS, conv_backward_weights)
+YD__PROFILE_COUNTED(conv_forward)
+YD__PROFILE_COUNTED(conv_backward_data)
+YD__PROFILE_COUNTED(conv_backward_weights)
 
-static const yd__backend yd__profile_backend = {
-    yd__profile_close,
-    yd__profile_alloc,
-    yd__profile_free,
-    yd__profile_alloc_host,
-    yd__profile_free_host,
-    yd__profile_free_bytes,
-    yd__profile_upload,
-    yd__profile_upload_ahead,
-    yd__profile_download,
-    yd__profile_zero,
-    yd__profile_mark,
-    yd__profile_reached,
-    yd__profile_wait,
-    yd__profile_replay,
-    yd__profile_do_nothing,
-    yd__profile_all_reduce,
-    yd__profile_all_reduce,
-    yd__profile_do_nothing,
-    yd__profile_render,
-    yd__profile_packed_bytes,
-    yd__profile_pack,
-    yd__profile_conv_workspace,
-    yd__profile_conv_forward,
-    yd__profile_conv_backward_data,
-    yd__profile_conv_backward_weights,
-    yd__profile_bn_fold,
-    yd__profile_bn_forward,
-    yd__profile_bn_backward_sums,
-    yd__profile_bn_backward,
-    yd__profile_max_pool_forward,
-    yd__profile_max_pool_backward,
-    yd__profile_upsample_forward,
-    yd__profile_upsample_backward,
-    yd__profile_focus_forward,
-    yd__profile_focus_backward,
-    yd__profile_zero_view,
-    yd__profile_loss_workspace,
-    yd__profile_loss_count,
-    yd__profile_loss,
-    yd__profile_decode,
-    yd__profile_clip,
-    yd__profile_update,
-    yd__profile_ema,
-    yd__profile_settle,
-    yd__profile_scale,
-};
+static void yd__profile_fill_tables(yd__profile *profile)
+{
+    const yd__infer_ops ops = {YD__INFER_OPS(YD__PROFILE_OP_ENTRY, YD__PROFILE_QUERY_ENTRY)};
+    const yd__train_ops train = {YD__TRAIN_OPS(YD__PROFILE_OP_ENTRY, YD__PROFILE_QUERY_ENTRY)};
+    profile->ops = ops;
+    profile->ops.close = yd__profile_destroy;
+    profile->ops.conv_forward = yd__profile_counted_conv_forward;
+    profile->train = train;
+    profile->train.conv_backward_data = yd__profile_counted_conv_backward_data;
+    profile->train.conv_backward_weights = yd__profile_counted_conv_backward_weights;
+    /* An op inside a graph, or beside another, could not be timed alone. */
+    profile->train.graph_launch = yd__cpu_graph_launch;
+    profile->train.all_reduce_async = yd__profile_all_reduce;
+    profile->device.ops = &profile->ops;
+    profile->device.train = &profile->train;
+}
 
 yd_status yd__profile_open(yd__device *timed, const yd__model *model, yd__device **profile,
                            yd_error *err)
@@ -268,7 +201,7 @@ yd_status yd__profile_open(yd__device *timed, const yd__model *model, yd__device
         return YD__FAIL_MEMORY(err);
     }
     made->device = *timed;
-    made->device.ops = &yd__profile_backend;
+    yd__profile_fill_tables(made);
     made->timed = timed;
     made->model = model;
     *profile = &made->device;

@@ -1,10 +1,10 @@
 /* A device that passes every op on to another, waits for it, and keeps the time that it took. So
- * nothing overlaps or is replayed, and on a GPU each time includes a launch and a wait. */
+ * nothing overlaps or runs as a graph, and on a GPU each time includes a launch and a wait. */
 #ifndef YD__CLI_PROFILE_H
 #define YD__CLI_PROFILE_H
 
-#include "infer/backend.h"
 #include "infer/model/model.h"
+#include "train/backend.h"
 
 /* `timed` and the model must outlive it. Closing it leaves `timed` open. */
 YD__SHARED yd_status yd__profile_open(yd__device *timed, const yd__model *model,

@@ -15,7 +15,7 @@ static void yd__cuda_close(yd__device *device)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     bool is_idle = yd__cuda_drain(cuda);
-    yd__cuda_forget(device);
+    yd__cuda_graph_clear(device);
     is_idle = yd__communicator_close(cuda) && is_idle;
     if (is_idle) {
         yd__cuda_convolver_close(cuda);
@@ -27,58 +27,11 @@ static void yd__cuda_close(yd__device *device)
     yd__cuda_delete(cuda);
 }
 
-static constexpr yd__backend yd__cuda_make_table()
-{
-    yd__backend table = {};
-    table.close = yd__cuda_close;
-    table.alloc = yd__cuda_alloc;
-    table.free = yd__cuda_free;
-    table.alloc_host = yd__cuda_alloc_host;
-    table.free_host = yd__cuda_free_host;
-    table.free_bytes = yd__cuda_free_bytes;
-    table.upload = yd__cuda_upload;
-    table.upload_ahead = yd__cuda_upload_ahead;
-    table.download = yd__cuda_download;
-    table.zero = yd__cuda_zero;
-    table.mark = yd__cuda_mark;
-    table.reached = yd__cuda_reached;
-    table.wait = yd__cuda_wait;
-    table.replay = yd__cuda_replay;
-    table.forget = yd__cuda_forget;
-    table.all_reduce = yd__cuda_all_reduce;
-    table.all_reduce_aside = yd__cuda_all_reduce_aside;
-    table.join = yd__cuda_join;
-    table.render = yd__cuda_render;
-    table.packed_bytes = yd__cuda_packed_bytes;
-    table.pack = yd__cuda_pack;
-    table.conv_workspace = yd__cuda_conv_workspace;
-    table.conv_forward = yd__cuda_conv_forward;
-    table.conv_backward_data = yd__cuda_conv_backward_data;
-    table.conv_backward_weights = yd__cuda_conv_backward_weights;
-    table.bn_fold = yd__cuda_bn_fold;
-    table.bn_forward = yd__cuda_bn_forward;
-    table.bn_backward_sums = yd__cuda_bn_backward_sums;
-    table.bn_backward = yd__cuda_bn_backward;
-    table.max_pool_forward = yd__cuda_max_pool_forward;
-    table.max_pool_backward = yd__cuda_max_pool_backward;
-    table.upsample_forward = yd__cuda_upsample_forward;
-    table.upsample_backward = yd__cuda_upsample_backward;
-    table.focus_forward = yd__cuda_focus_forward;
-    table.focus_backward = yd__cuda_focus_backward;
-    table.zero_view = yd__cuda_zero_view;
-    table.loss_workspace = yd__cuda_loss_workspace;
-    table.loss_count = yd__cuda_loss_count;
-    table.loss = yd__cuda_loss;
-    table.decode = yd__cuda_decode;
-    table.clip = yd__cuda_clip;
-    table.update = yd__cuda_update;
-    table.ema = yd__cuda_ema;
-    table.settle = yd__cuda_settle;
-    table.scale = yd__cuda_scale;
-    return table;
-}
-
-static constexpr yd__backend yd__cuda_table = yd__cuda_make_table();
+#define YD__CUDA_OP_ENTRY(name, ...) yd__cuda_##name,
+#define YD__CUDA_QUERY_ENTRY(type, name, ...) yd__cuda_##name,
+static const yd__infer_ops yd__cuda_ops = {YD__INFER_OPS(YD__CUDA_OP_ENTRY, YD__CUDA_QUERY_ENTRY)};
+static const yd__train_ops yd__cuda_train_ops = {
+    YD__TRAIN_OPS(YD__CUDA_OP_ENTRY, YD__CUDA_QUERY_ENTRY)};
 
 /* Each stage leaves its failure on the device. The collectives come last, so that their deadline
  * does not count the time that another rank takes to check its kernels. */
@@ -140,7 +93,7 @@ static yd_status yd__cuda_open(const yd__device_settings *settings, yd__device *
     cuda->card = card;
     if (settings->shared_bytes_limit > 0)
         cuda->card.shared_bytes = YD__MIN(card.shared_bytes, settings->shared_bytes_limit);
-    cuda->device.ops = &yd__cuda_table;
+    cuda->device.ops = &yd__cuda_ops;
     cuda->device.precision = precision;
     cuda->device.element_bytes = precision == YD__PRECISION_FP32 ? 4 : 2;
     /* Large passes fill a card best, but validation must fit beside training. */
@@ -169,5 +122,20 @@ const yd__driver *yd_cuda_driver(void)
 {
     static const yd__driver driver = {YOLODIST_VERSION, YD__BACKEND_VERSION, yd__cuda_probe,
                                       yd__cuda_open, yd__cuda_select};
+    return &driver;
+}
+
+static yd_status yd__cuda_train_open(const yd__device_settings *settings, yd__device **device,
+                                     yd_error *err)
+{
+    YD__TRY(yd__cuda_open(settings, device, err));
+    (*device)->train = &yd__cuda_train_ops;
+    return YD_OK;
+}
+
+const yd__driver *yd_cuda_train_driver(void)
+{
+    static const yd__driver driver = {YOLODIST_VERSION, YD__BACKEND_VERSION, yd__cuda_probe,
+                                      yd__cuda_train_open, yd__cuda_select};
     return &driver;
 }

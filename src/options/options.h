@@ -3,8 +3,8 @@
 #define YD__OPTIONS_OPTIONS_H
 
 #include "dist/launch.h"
-#include "infer/backend.h"
 #include "options/hyp.h"
+#include "train/backend.h"
 
 typedef enum yd__command {
     YD__COMMAND_TRAIN,

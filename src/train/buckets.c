@@ -16,8 +16,8 @@ yd__buckets yd__buckets_begin(const yd__model *model, const bool *frozen, yd__de
 static void yd__buckets_sum(const yd__buckets *buckets, size_t start, size_t end)
 {
     if (start < end)
-        buckets->device->ops->all_reduce_aside(buckets->device, buckets->gradients + start,
-                                               end - start, YD__SUM_FLOAT);
+        buckets->device->train->all_reduce_async(buckets->device, buckets->gradients + start,
+                                                 end - start, YD__REDUCE_FLOAT);
 }
 
 static void yd__buckets_send(yd__buckets *buckets)
@@ -56,5 +56,5 @@ void yd__buckets_finish(yd__buckets *buckets)
     yd__buckets_sum(buckets, sections[YD__SECTION_BIASES],
                     buckets->end == buckets->start ? sections[YD__SECTION_WEIGHTS] : buckets->end);
     yd__buckets_sum(buckets, sections[YD__SECTION_GAINS], sections[YD__SECTION_GAINS + 1]);
-    buckets->device->ops->join(buckets->device);
+    buckets->device->train->all_reduce_wait(buckets->device);
 }

@@ -3,8 +3,8 @@
 #ifndef YD__TRAIN_BUCKETS_H
 #define YD__TRAIN_BUCKETS_H
 
-#include "infer/backend.h"
 #include "infer/model/model.h"
+#include "train/backend.h"
 
 typedef struct yd__buckets {
     const yd__model *model;

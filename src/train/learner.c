@@ -147,7 +147,7 @@ void yd__learner_close(yd__learner *learner)
                       learner->gradients,  learner->first_moments,
                       learner->scalars,    learner->second_moments,
                       learner->image_sums, learner->kept_statistics};
-    device->ops->forget(device);
+    device->train->graph_clear(device);
     for (int i = 0; i < YD__COUNT(blocks); i++) device->ops->free(device, blocks[i]);
     device->ops->free_host(device, learner->slots);
     device->ops->free_host(device, learner->snapshot);
@@ -167,9 +167,9 @@ static void yd__learner_share_statistics(yd__learner *learner)
     const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
     if (yd__learner_has_peers(learner) && !learner->options->sync_bn && learner->all_images > 0) {
         float *statistics = learner->values + section[0];
-        device->ops->scale(device, statistics, section[1] - section[0],
-                           (float)learner->own_images / (float)learner->all_images);
-        device->ops->all_reduce(device, statistics, section[1] - section[0], YD__SUM_FLOAT);
+        device->train->scale(device, statistics, section[1] - section[0],
+                             (float)learner->own_images / (float)learner->all_images);
+        device->train->all_reduce(device, statistics, section[1] - section[0], YD__REDUCE_FLOAT);
     }
     learner->own_images = learner->all_images = 0;
 }
@@ -180,8 +180,9 @@ static void yd__learner_settle_statistics(const yd__learner *learner, const floa
     yd__device *device = learner->session->device;
     const size_t *section = &learner->model->sections[YD__SECTION_STATISTICS];
     if (section[1] > section[0])
-        device->ops->settle(device, learner->values + section[0], learner->kept_statistics,
-                            section[1] - section[0], verdict);
+        device->train->commit_or_roll_back(device, learner->values + section[0],
+                                           learner->kept_statistics, section[1] - section[0],
+                                           verdict);
 }
 
 static void yd__learner_update_run(const yd__learner *learner, yd__section group, size_t start,
@@ -199,7 +200,7 @@ static void yd__learner_update_run(const yd__learner *learner, yd__section group
     op.gradients = learner->gradients + start;
     op.scalars = &learner->scalars->step;
     op.state = &learner->scalars->state;
-    if (op.count > 0) device->ops->update(device, &op);
+    if (op.count > 0) device->train->update(device, &op);
 }
 
 /* Updates the runs of a group that lie between its frozen entries. */
@@ -244,9 +245,10 @@ static void yd__learner_loss(const yd__learner *learner, int global_images)
     op.global_images = global_images;
     op.loss_scale = &learner->scalars->state.loss_scale;
     op.terms = learner->scalars->state.terms;
-    device->ops->loss_count(device, &op);
-    device->ops->all_reduce(device, op.candidates, (size_t)op.heads.level_count, YD__SUM_DOUBLE);
-    device->ops->loss(device, &op);
+    device->train->loss_count(device, &op);
+    device->train->all_reduce(device, op.candidates, (size_t)op.heads.level_count,
+                              YD__REDUCE_DOUBLE);
+    device->train->loss(device, &op);
 }
 
 /* Both passes. Before a step it also sums the gradients over the ranks, and decides on them. */
@@ -268,9 +270,9 @@ static void yd__learner_passes(const yd__learner *learner, int global_images, bo
     if (overlaps)
         yd__buckets_finish(&buckets);
     else if (steps)
-        device->ops->all_reduce(device, learner->gradients, learnt, YD__SUM_FLOAT);
-    device->ops->all_reduce(device, state->terms, YD__LOSS_TERMS, YD__SUM_DOUBLE);
-    if (steps) device->ops->clip(device, learner->gradients, learnt, state);
+        device->train->all_reduce(device, learner->gradients, learnt, YD__REDUCE_FLOAT);
+    device->train->all_reduce(device, state->terms, YD__LOSS_TERMS, YD__REDUCE_DOUBLE);
+    if (steps) device->train->clip(device, learner->gradients, learnt, state);
 }
 
 static void yd__learner_do_work(void *context)
@@ -299,7 +301,7 @@ static yd_status yd__learner_load(yd__learner *learner, const yd__batch *batch, 
     YD__TRY(yd__net_prepare(learner->net, shape, err));
     double moved = yd__net_moves(learner->net) != learner->net_moves;
     YD__TRY(yd__group_sum_doubles(learner->session->group, &moved, 1, err));
-    if (moved > 0) device->ops->forget(device);
+    if (moved > 0) device->train->graph_clear(device);
     learner->net_moves = yd__net_moves(learner->net);
     if (!learner->loaded) yd__net_load(learner->net, learner->values, true);
     learner->loaded = true;
@@ -370,8 +372,9 @@ yd_status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int gl
     YD__TRY(yd__net_feed(learner->net, batch, err));
 
     const uint64_t sides = (uint64_t)batch->height << 20 | (uint64_t)batch->width;
-    device->ops->replay(device, sides << 24 | (uint64_t)global_images << 1 | (work.steps ? 1u : 0u),
-                        yd__learner_do_work, &work);
+    device->train->graph_launch(device,
+                                sides << 24 | (uint64_t)global_images << 1 | (work.steps ? 1u : 0u),
+                                yd__learner_do_work, &work);
     learner->batches_tracked++;
     learner->own_images += batch->count;
     learner->all_images += global_images;
@@ -379,14 +382,14 @@ yd_status yd__learner_queue(yd__learner *learner, const yd__batch *batch, int gl
         /* Not recorded, since a rank's weight in the statistics varies with the batches behind. */
         yd__learner_share_statistics(learner);
         yd__learner_settle_statistics(learner, &learner->scalars->state.gradient_factor);
-        device->ops->ema(device, learner->ema, learner->values,
-                         yd__model_value_count(learner->model), &learner->scalars->step,
-                         &learner->scalars->state);
+        device->train->ema(device, learner->ema, learner->values,
+                           yd__model_value_count(learner->model), &learner->scalars->step,
+                           &learner->scalars->state);
     }
     device->ops->download(device, &slot->scalars.state, &learner->scalars->state,
                           sizeof slot->scalars.state);
     slot->steps = work.steps;
-    slot->mark = device->ops->mark(device);
+    slot->mark = device->ops->event_record(device);
     learner->queued++;
     return YD_OK;
 }
@@ -401,7 +404,7 @@ bool yd__learner_should_collect(const yd__learner *learner)
     yd__device *device = learner->session->device;
     int64_t in_flight = learner->queued - learner->collected;
     return in_flight == YD__LEARNER_IN_FLIGHT ||
-           (in_flight > 0 && device->ops->reached(device, yd__learner_oldest(learner)->mark));
+           (in_flight > 0 && device->ops->event_query(device, yd__learner_oldest(learner)->mark));
 }
 
 yd_status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS], yd_error *err)
@@ -409,7 +412,7 @@ yd_status yd__learner_collect(yd__learner *learner, double terms[YD__LOSS_TERMS]
     yd__device *device = learner->session->device;
     const yd__learner_slot *slot = yd__learner_oldest(learner);
     yd__group_set_waiting(learner->session->group, true);
-    const yd_status status = device->ops->wait(device, slot->mark, err);
+    const yd_status status = device->ops->event_wait(device, slot->mark, err);
     yd__group_set_waiting(learner->session->group, false);
     YD__TRY(status);
     const yd__step_state *state = &slot->scalars.state;

@@ -5,6 +5,7 @@
 #include "dist/mpi_link.h"
 #include "infer/cpu/device.h"
 #include "train/api.h"
+#include "train/cpu/device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +28,7 @@ static const char yd__session_no_backend[] = "this build has no GPU backend";
 static const yd__driver *yd__session_driver(void)
 {
 #ifdef YOLODIST_CUDA
-    return yd_cuda_driver();
+    return yd_cuda_train_driver();
 #else
     return NULL;
 #endif
@@ -129,10 +130,10 @@ static yd_status yd__session_check_allotment(const yd__placement *placement,
                     variable, getenv(variable), gpu->why_not.text);
 }
 
-static yd_status yd__session_sum(void *group, void *data, size_t count, yd__sum_type type,
+static yd_status yd__session_sum(void *group, void *data, size_t count, yd__reduce_type type,
                                  yd_error *err)
 {
-    if (type == YD__SUM_FLOAT)
+    if (type == YD__REDUCE_FLOAT)
         return yd__group_sum_floats((yd__group *)group, (float *)data, count, err);
     return yd__group_sum_doubles((yd__group *)group, (double *)data, count, err);
 }
@@ -174,8 +175,8 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
 {
     const char *kernels = getenv("YOLODIST_KERNELS");
     yd__device_settings settings = YD__ZERO;
-    settings.replays = !options->no_graph;
-    settings.sums_on_host =
+    settings.use_graphs = !options->no_graph;
+    settings.reduces_on_host =
         options->backend == YD__BACKEND_OPTION_TCP || options->backend == YD__BACKEND_OPTION_MPI;
     settings.rank = yd__group_rank(session->group);
     settings.world_size = yd__group_size(session->group);
@@ -186,7 +187,7 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
     settings.kernels = kernels && kernels[0] ? kernels : NULL;
     settings.group = session->group;
     if (settings.world_size == 1) return settings;
-    settings.host_sum = yd__session_sum;
+    settings.host_all_reduce = yd__session_sum;
     settings.host_broadcast = yd__session_broadcast;
     settings.check_peers = yd__session_check_peers;
     return settings;
@@ -202,8 +203,9 @@ static yd_status yd__session_open_device(yd__session *session, const yd__options
     session->gpu_index = gpu->index;
     yd_status status = session->driver ? session->driver->open(&settings, &session->device, err)
                                        : yd__cpu_open(&settings, &session->device, err);
+    if (status == YD_OK && !session->driver) yd__cpu_enable_training(session->device);
     if (status == YD_ERR_ARG && settings.kernels) yd__error_prefix(err, "YOLODIST_KERNELS");
-    session->overlaps_sums = gpu->usable && settings.world_size > 1 && !settings.sums_on_host;
+    session->overlaps_sums = gpu->usable && settings.world_size > 1 && !settings.reduces_on_host;
     return status == YD_OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
 }
 

@@ -2,7 +2,7 @@
 #ifndef YD__TRAIN_UPDATE_MATH_H
 #define YD__TRAIN_UPDATE_MATH_H
 
-#include "infer/backend.h"
+#include "train/backend.h"
 
 #include <math.h>
 

@@ -172,7 +172,7 @@ void add_moves()
 {
     const auto move = [](dim3, const yd__move_op &op, auto...) {
         return (1 + op.accumulate) * bytes_of(op.x) + bytes_of(op.y) +
-               (op.winners ? bytes_of(op.y) / sizeof(Element) : 0);
+               (op.argmax ? bytes_of(op.y) / sizeof(Element) : 0);
     };
     counter.add(yd__move_pool_kernel<Element, LANES>, move);
     counter.add(yd__move_unpool_kernel<Element, LANES>, move);
@@ -213,48 +213,51 @@ void add_optimizer()
                 [](dim3, const yd__update_op &op) { return floats(7 * op.count); });
     counter.add(yd__run_ema_kernel,
                 [](dim3, auto, auto, size_t count, auto...) { return floats(3 * count); });
-    counter.add(yd__run_settle_kernel,
+    counter.add(yd__run_commit_kernel,
                 [](dim3, auto, auto, size_t count, auto) { return floats(2 * count); });
     counter.add(yd__run_scale_kernel,
                 [](dim3, auto, size_t count, auto) { return floats(2 * count); });
 }
 
-const yd__backend *real_ops;
+struct : yd__infer_ops, yd__train_ops {
+} real_ops;
 
 /* Runs one of the backend's ops, and books what it launches under a kind. */
 template <auto Op, Kind Of, typename... Parameters> void booked(Parameters... arguments)
 {
     counter.kind = Of;
-    (real_ops->*Op)(arguments...);
+    (real_ops.*Op)(arguments...);
     counter.kind = REST;
 }
 
 } // namespace
 
-extern "C" const yd__driver *__real_yd_cuda_driver(void);
+extern "C" const yd__driver *__real_yd_cuda_train_driver(void);
 
 static yd_status open_booked(const yd__device_settings *settings, yd__device **device,
                              yd_error *err)
 {
-    static yd__backend ops;
+    static yd__infer_ops ops;
+    static yd__train_ops train;
     yd__device_settings unchecked = *settings;
     unchecked.skips_self_check = true; /* it would fail, and leave only the simple kernels */
-    YD__TRY(__real_yd_cuda_driver()->open(&unchecked, device, err));
-    ops = *(real_ops = (*device)->ops);
-    ops.conv_forward = booked<&yd__backend::conv_forward, FORWARD>;
-    ops.conv_backward_data = booked<&yd__backend::conv_backward_data, DATA_GRADIENT>;
-    ops.conv_backward_weights = booked<&yd__backend::conv_backward_weights, WEIGHT_GRADIENT>;
-    ops.bn_forward = booked<&yd__backend::bn_forward, BN>;
-    ops.bn_backward_sums = booked<&yd__backend::bn_backward_sums, BN>;
-    ops.bn_backward = booked<&yd__backend::bn_backward, BN>;
+    YD__TRY(__real_yd_cuda_train_driver()->open(&unchecked, device, err));
+    real_ops = {ops = *(*device)->ops, train = *(*device)->train};
+    ops.conv_forward = booked<&yd__infer_ops::conv_forward, FORWARD>;
+    train.conv_backward_data = booked<&yd__train_ops::conv_backward_data, DATA_GRADIENT>;
+    train.conv_backward_weights = booked<&yd__train_ops::conv_backward_weights, WEIGHT_GRADIENT>;
+    train.bn_forward = booked<&yd__train_ops::bn_forward, BN>;
+    train.bn_backward_reduce = booked<&yd__train_ops::bn_backward_reduce, BN>;
+    train.bn_backward = booked<&yd__train_ops::bn_backward, BN>;
     (*device)->ops = &ops;
+    (*device)->train = &train;
     return YD_OK;
 }
 
-/* The linker sends the trainer's calls of yd_cuda_driver here. */
-extern "C" const yd__driver *__wrap_yd_cuda_driver(void)
+/* The linker sends the trainer's calls of yd_cuda_train_driver here. */
+extern "C" const yd__driver *__wrap_yd_cuda_train_driver(void)
 {
-    static yd__driver driver = *__real_yd_cuda_driver();
+    static yd__driver driver = *__real_yd_cuda_train_driver();
     driver.open = open_booked;
     return &driver;
 }

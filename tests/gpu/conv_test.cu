@@ -47,7 +47,7 @@ static yd_status try_card(const char *architecture, yd__precision precision, con
     settings.kernels = kernels;
     settings.world_size = 1;
     settings.log = &test_log;
-    return yd_cuda_driver()->open(&settings, device, &test_error);
+    return yd_cuda_train_driver()->open(&settings, device, &test_error);
 }
 
 static yd__cuda *open_card(const char *architecture, yd__precision precision, const char *kernels)
@@ -116,7 +116,8 @@ static yd__conv_op op_of(yd__device *device, const shape &of, const float *weigh
 {
     yd__conv_op op = shapes_of(of);
     op.x = (op.x.c == YD__IMAGE_CHANNELS ? image : slice)(device, 1, op.x);
-    op.workspace = test_to_device(device, nullptr, device->ops->conv_workspace(device, &op, true));
+    op.workspace =
+        test_to_device(device, nullptr, device->train->conv_backward_workspace(device, &op));
     void *packed = test_to_device(device, nullptr, device->ops->packed_bytes(device, &op.conv));
     device->ops->pack(device, &op.conv, weights, true, packed);
     op.packed = packed;
@@ -127,13 +128,13 @@ static yd__conv_op op_of(yd__device *device, const shape &of, const float *weigh
 static void run(yd__device *device, const yd__conv_op &op, yd__conv_pass pass,
                 const yd__conv_route *route)
 {
-    const yd__backend *ops = device->ops;
+    const yd__infer_ops *ops = device->ops;
     if (route)
         yd__conv_run(yd__cuda_of(device), &op, pass, *route);
     else
         (pass == YD__CONV_FORWARD ? ops->conv_forward
-         : pass == YD__CONV_DATA  ? ops->conv_backward_data
-                                  : ops->conv_backward_weights)(device, &op);
+         : pass == YD__CONV_DATA  ? device->train->conv_backward_data
+                                  : device->train->conv_backward_weights)(device, &op);
 }
 
 struct outcome {
@@ -166,10 +167,10 @@ static void run_for_training(yd__device *device, yd__conv_op op, const yd__conv_
                              outcome *out)
 {
     op.y = slice(device, 0, op.y);
-    op.sums = (double *)test_to_device(device, nullptr, 2 * op.y.c * sizeof(double));
+    op.stats = (double *)test_to_device(device, nullptr, 2 * op.y.c * sizeof(double));
     run(device, op, YD__CONV_FORWARD, route);
     out->keep(device, "z", op.y);
-    out->keep(device, "the sums", op.sums, 2 * op.y.c);
+    out->keep(device, "the sums", op.stats, 2 * op.y.c);
 }
 
 static outcome run_passes(yd__device *device, const shape &of, const yd__conv_route *route)

@@ -77,8 +77,8 @@ static void compare(yd__precision precision, const char *name, errors allowed)
         "", test_format(TRAIN "--epochs %d --name gpu --device 0 --precision %s", EPOCHS, name)));
     if (gpu.exit_code != 0) {
         yd__precision any = YD__PRECISION_AUTO;
-        CHECK_OK(yd_cuda_driver()->probe(0, &any, &test_error));
-        if (yd_cuda_driver()->probe(0, &precision, &test_error) != YD_OK)
+        CHECK_OK(yd_cuda_train_driver()->probe(0, &any, &test_error));
+        if (yd_cuda_train_driver()->probe(0, &precision, &test_error) != YD_OK)
             test_skip(test_error.text);
         FAIL("training ended with code %d: %s", gpu.exit_code, gpu.err);
     }

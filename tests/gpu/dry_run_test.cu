@@ -24,7 +24,7 @@ static yd__device *open_dry_card(const char *architecture, yd__precision precisi
     settings.world_size = 1;
     settings.skips_self_check = true; /* it cannot pass where most blocks never run */
     yd__device *device = nullptr;
-    CHECK_OK(yd_cuda_driver()->open(&settings, &device, &test_error));
+    CHECK_OK(yd_cuda_train_driver()->open(&settings, &device, &test_error));
     /* Some kernels give each block a multiprocessor's share of the work. Smaller shares are quicker
      * to emulate, reach the same addresses, and only bring the grids nearer to their limits. */
     yd__cuda_of(device)->card.multiprocessors *= 64;
@@ -65,8 +65,8 @@ static void queue_loss(yd__device *device, const yd__net *net, int images, yd__s
     op.global_images = images;
     op.loss_scale = &state->loss_scale;
     op.terms = state->terms;
-    device->ops->loss_count(device, &op);
-    device->ops->loss(device, &op);
+    device->train->loss_count(device, &op);
+    device->train->loss(device, &op);
 }
 
 static void queue_update(yd__device *device, size_t count, float *values, const float *gradients,
@@ -79,10 +79,11 @@ static void queue_update(yd__device *device, size_t count, float *values, const 
     op.gradients = gradients;
     op.scalars = zeros<yd__step_scalars>(device, 1);
     op.state = state;
-    device->ops->clip(device, gradients, count, state);
-    device->ops->update(device, &op);
-    device->ops->ema(device, zeros<float>(device, count), values, count, op.scalars, state);
-    device->ops->settle(device, values, op.first_moments, count, &state->gradient_factor);
+    device->train->clip(device, gradients, count, state);
+    device->train->update(device, &op);
+    device->train->ema(device, zeros<float>(device, count), values, count, op.scalars, state);
+    device->train->commit_or_roll_back(device, values, op.first_moments, count,
+                                       &state->gradient_factor);
 }
 
 static void dry_step(yd__device *device, const char *name, int images, int side)

@@ -65,10 +65,10 @@ static void conv_for_training(op_trial *trial, yd__conv_op op)
 {
     const size_t channels = (size_t)op.y.c, terms = filter_size(&op.conv),
                  pixels = yd__view_pixels(&op.y);
-    op.sums = test_to_device(trial->device, NULL, 2 * channels * sizeof(double));
+    op.stats = test_to_device(trial->device, NULL, 2 * channels * sizeof(double));
     trial->device->ops->conv_forward(trial->device, &op);
     op_keep_view(trial, "z", &op.y, conv_slack(trial, terms, 0));
-    op_keep_doubles(trial, "sums", op.sums, 2 * channels, conv_slack(trial, terms + pixels, 2));
+    op_keep_doubles(trial, "sums", op.stats, 2 * channels, conv_slack(trial, terms + pixels, 2));
 }
 
 /* As a layer with BN runs in inference, or else as Detect does. The product may be rounded before
@@ -93,7 +93,7 @@ static void conv_backward(op_trial *trial, yd__conv_op op)
     op.y = incoming_gradient(trial, &op.y);
     op.weight_gradient = random_array(trial, weights);
     op.bias_gradient = op_has(trial, OP_RESIDUAL) ? NULL : random_array(trial, (size_t)op.y.c);
-    trial->device->ops->conv_backward_weights(trial->device, &op);
+    trial->device->train->conv_backward_weights(trial->device, &op);
     op_keep_floats(trial, "weight gradient", op.weight_gradient, weights,
                    conv_slack(trial, pixels, 0));
     if (op.bias_gradient)
@@ -102,9 +102,9 @@ static void conv_backward(op_trial *trial, yd__conv_op op)
 
     op.x = outgoing_gradient(trial, &op.x);
     op.accumulate = op_has(trial, OP_ADDS);
-    op.workspace = test_to_device(trial->device, NULL,
-                                  trial->device->ops->conv_workspace(trial->device, &op, true));
-    trial->device->ops->conv_backward_data(trial->device, &op);
+    op.workspace = test_to_device(
+        trial->device, NULL, trial->device->train->conv_backward_workspace(trial->device, &op));
+    trial->device->train->conv_backward_data(trial->device, &op);
     op_keep_view(trial, "x gradient", &op.x, conv_slack(trial, weights / op.x.c, 1));
 }
 
@@ -117,7 +117,8 @@ void op_conv(op_trial *trial)
     op.x = input_view(trial, op_elements(trial, shape_count(trial), 1));
     op.y = op_view(trial, NULL, op.x.n, yd__conv_output_side(&op.conv, op.x.h),
                    yd__conv_output_side(&op.conv, op.x.w), op.conv.out_channels);
-    op.workspace = test_to_device(device, NULL, device->ops->conv_workspace(device, &op, true));
+    op.workspace =
+        test_to_device(device, NULL, device->train->conv_backward_workspace(device, &op));
 
     const size_t count = filter_size(&op.conv) * op.y.c;
     const float *weights = op_elements(trial, count, 1 / sqrt((double)filter_size(&op.conv)));
@@ -134,8 +135,8 @@ static void bn_parameters(op_trial *trial, yd__bn_op *op)
     const size_t channels = (size_t)op->z.c;
     float *variances = op_elements(trial, channels, 1);
     for (size_t c = 0; c < channels; c++) variances[c] *= variances[c];
-    op->gain = random_array(trial, channels);
-    op->bias = random_array(trial, channels);
+    op->gamma = random_array(trial, channels);
+    op->beta = random_array(trial, channels);
     op->running_mean = random_array(trial, channels);
     op->running_variance = op_array(trial, variances, channels);
 }
@@ -151,14 +152,14 @@ static void bn_statistics(op_trial *trial, const float *z, yd__bn_op *op)
     }
     for (int c = 0; c < 2 * channels; c++) sums[c] += theirs * (c < channels ? 0.3 : 1.5);
     if (op_has(trial, OP_OVERFLOWS)) sums[0] = sums[channels] = INFINITY;
-    op->sums = test_to_device(trial->device, sums, 2 * sizeof *sums * channels);
+    op->stats = test_to_device(trial->device, sums, 2 * sizeof *sums * channels);
     op->count = (double)yd__view_pixels(&op->z) + theirs;
 }
 
 static void *bn_workspace(yd__device *device, const yd__view *z)
 {
     const yd__conv_op op = {.conv = {z->c, z->c, 1, 1, 0, 1, 1}, .x = *z, .y = *z};
-    return test_to_device(device, NULL, device->ops->conv_workspace(device, &op, true));
+    return test_to_device(device, NULL, device->train->conv_backward_workspace(device, &op));
 }
 
 static void bn_backward(op_trial *trial, yd__bn_op op)
@@ -169,18 +170,18 @@ static void bn_backward(op_trial *trial, yd__bn_op op)
     if (op_has(trial, OP_RESIDUAL)) op.residual = outgoing_gradient(trial, &op.z);
     op.accumulate = op_has(trial, OP_ADDS);
     if (!op_has(trial, OP_FROZEN)) {
-        op.gain_gradient = random_array(trial, channels);
-        op.bias_gradient = random_array(trial, channels);
+        op.gamma_gradient = random_array(trial, channels);
+        op.beta_gradient = random_array(trial, channels);
     }
-    trial->device->ops->bn_backward_sums(trial->device, &op);
-    op_keep_doubles(trial, "backward sums", op.sums, 2 * channels, summed);
-    trial->device->ops->bn_backward(trial->device, &op);
+    trial->device->train->bn_backward_reduce(trial->device, &op);
+    op_keep_doubles(trial, "backward sums", op.stats, 2 * channels, summed);
+    trial->device->train->bn_backward(trial->device, &op);
     /* The sums reach it divided by their number of terms. */
     op_keep_view(trial, "z gradient", &op.z, OP_SUM_OF(3));
     if (op.residual.data) op_keep_view(trial, "residual gradient", &op.residual, OP_EXACT);
-    if (!op.gain_gradient) return;
-    op_keep_floats(trial, "gain gradient", op.gain_gradient, channels, summed);
-    op_keep_floats(trial, "bias gradient", op.bias_gradient, channels, summed);
+    if (!op.gamma_gradient) return;
+    op_keep_floats(trial, "gain gradient", op.gamma_gradient, channels, summed);
+    op_keep_floats(trial, "bias gradient", op.beta_gradient, channels, summed);
 }
 
 void op_bn(op_trial *trial)
@@ -194,14 +195,14 @@ void op_bn(op_trial *trial)
     if (op_has(trial, OP_RESIDUAL)) op.residual = random_view_like(trial, &op.z);
     bn_parameters(trial, &op);
     bn_statistics(trial, z, &op);
-    op.moments = op_array(trial, NULL, 2 * channels);
+    op.saved_stats = op_array(trial, NULL, 2 * channels);
     op.workspace = bn_workspace(trial->device, &op.z);
 
-    trial->device->ops->bn_forward(trial->device, &op);
+    trial->device->train->bn_forward(trial->device, &op);
     op_keep_view(trial, "y", &op.y, OP_SUM_OF(3));
     op_keep_floats(trial, "running mean", op.running_mean, channels, OP_SUM_OF(2));
     op_keep_floats(trial, "running variance", op.running_variance, channels, OP_SUM_OF(2));
-    if (op.count > 0) op_keep_floats(trial, "moments", op.moments, 2 * channels, OP_SUM_OF(2));
+    if (op.count > 0) op_keep_floats(trial, "moments", op.saved_stats, 2 * channels, OP_SUM_OF(2));
     bn_backward(trial, op);
 }
 
@@ -210,7 +211,9 @@ void op_bn_fold(op_trial *trial)
     yd__bn_op op = {.z.c = trial->of->shape.c};
     bn_parameters(trial, &op);
     float *folded = op_array(trial, NULL, 2 * (size_t)op.z.c);
-    trial->device->ops->bn_fold(trial->device, &op, folded);
+    const yd__bn_fold_op fold = {
+        op.z.c, op.gamma, op.beta, op.running_mean, op.running_variance, folded, folded + op.z.c};
+    trial->device->ops->bn_fold(trial->device, &fold);
     op_keep_floats(trial, "scale and shift", folded, 2 * (size_t)op.z.c, OP_SUM_OF(2));
 }
 
@@ -237,35 +240,35 @@ static yd__move_op move_from_input(op_trial *trial)
 
 void op_max_pool(op_trial *trial)
 {
-    const yd__backend *ops = trial->device->ops;
+    const yd__infer_ops *ops = trial->device->ops;
     yd__move_op op = move_from_input(trial);
     op.y = view_like(trial, NULL, &op.x);
     ops->max_pool_forward(trial->device, &op);
     op_keep_view(trial, "y in inference", &op.y, OP_EXACT);
     op.y = view_like(trial, NULL, &op.x);
-    op.winners = test_to_device(trial->device, NULL, shape_count(trial));
-    move_both_ways(trial, op, ops->max_pool_forward, ops->max_pool_backward);
+    op.argmax = test_to_device(trial->device, NULL, shape_count(trial));
+    move_both_ways(trial, op, ops->max_pool_forward, trial->device->train->max_pool_backward);
 }
 
 void op_upsample(op_trial *trial)
 {
-    const yd__backend *ops = trial->device->ops;
+    const yd__infer_ops *ops = trial->device->ops;
     yd__move_op op = move_from_input(trial);
     op.y = op_view(trial, NULL, op.x.n, op.x.h * op.window, op.x.w * op.window, op.x.c);
-    move_both_ways(trial, op, ops->upsample_forward, ops->upsample_backward);
+    move_both_ways(trial, op, ops->upsample_forward, trial->device->train->upsample_backward);
 }
 
 void op_focus(op_trial *trial)
 {
-    const yd__backend *ops = trial->device->ops;
+    const yd__infer_ops *ops = trial->device->ops;
     yd__move_op op = move_from_input(trial);
     op.y = op_view(trial, NULL, op.x.n, op.x.h / 2, op.x.w / 2, op.x.c * 4);
-    move_both_ways(trial, op, ops->focus_forward, ops->focus_backward);
+    move_both_ways(trial, op, ops->focus_forward, trial->device->train->focus_backward);
 }
 
 void op_zero_view(op_trial *trial)
 {
     const yd__view view = shaped_view(trial, NULL);
-    trial->device->ops->zero_view(trial->device, &view);
+    trial->device->train->zero_view(trial->device, &view);
     op_keep_view(trial, "view", &view, OP_EXACT);
 }

@@ -124,7 +124,7 @@ static void loss_and_its_sums(op_trial *trial, yd__loss_op *op)
                                         "class sums"};
     const size_t count = (size_t)op->heads.levels[0].n * op->heads.level_count;
     op->image_sums = test_to_device(trial->device, NULL, count * sizeof *op->image_sums);
-    trial->device->ops->loss(trial->device, op);
+    trial->device->train->loss(trial->device, op);
     const yd__loss_sums *sums =
         test_from_device(trial->device, op->image_sums, count * sizeof *sums);
     for (int kind = 0; kind < YD__COUNT(names); kind++) {
@@ -145,7 +145,7 @@ void op_loss(op_trial *trial)
     yd__loss_op op = {.settings = {0.05F, 1, 0.5F, 1.25F, 0.75F, 4, gamma, gamma > 0 ? 0.1F : 0},
                       .heads = random_heads(trial)};
     random_labels(trial, &op);
-    op.workspace = test_to_device(device, NULL, device->ops->loss_workspace(device, &op.heads));
+    op.workspace = test_to_device(device, NULL, device->train->loss_workspace(device, &op.heads));
     loss_and_its_sums(trial, &op);
 
     const size_t levels = (size_t)op.heads.level_count;
@@ -157,7 +157,7 @@ void op_loss(op_trial *trial)
         const yd__view *like = &op.heads.levels[level];
         op.gradients[level] = op_view(trial, NULL, like->n, like->h, like->w, like->c);
     }
-    device->ops->loss_count(device, &op);
+    device->train->loss_count(device, &op);
     op_keep_doubles(trial, "candidates", op.candidates, levels, OP_EXACT);
     loss_and_its_sums(trial, &op);
     op_keep_doubles(trial, "terms", op.terms, 3, loss_slack);
@@ -238,14 +238,14 @@ void op_optimize(op_trial *trial)
         if (step == 1 && op_has(trial, OP_OVERFLOWS))
             gradients[count - 1] = count % 2 ? NAN : INFINITY;
         op.gradients = op_array(trial, gradients, count);
-        device->ops->clip(device, op.gradients, count, state);
+        device->train->clip(device, op.gradients, count, state);
         keep_state(trial, state);
-        device->ops->update(device, &op);
-        device->ops->ema(device, average, op.values, count, op.scalars, state);
-        device->ops->settle(device, drifting, kept, count, &state->gradient_factor);
-        device->ops->scale(device, drifting, count, 1.5F);
+        device->train->update(device, &op);
+        device->train->ema(device, average, op.values, count, op.scalars, state);
+        device->train->commit_or_roll_back(device, drifting, kept, count, &state->gradient_factor);
+        device->train->scale(device, drifting, count, 1.5F);
     }
-    device->ops->scale(device, average, count, 0.375F);
+    device->train->scale(device, average, count, 0.375F);
     op_keep_floats(trial, "values", op.values, count, OP_SUM_OF(3));
     op_keep_floats(trial, "first moments", op.first_moments, count, OP_SUM_OF(3));
     if (op.second_moments)

@@ -170,7 +170,7 @@ static bool is_emulated(const yd__device *device)
 /* There must be a card, but it need not have the precision, nor the machine cuBLAS. */
 static yd__device *open_as(yd__device_settings settings)
 {
-    const yd__driver *driver = yd_cuda_driver();
+    const yd__driver *driver = yd_cuda_train_driver();
     yd__precision any = YD__PRECISION_AUTO;
     yd__device *device = NULL;
     settings.world_size = 1;

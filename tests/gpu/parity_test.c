@@ -21,7 +21,7 @@ static void check_step(yd__precision precision)
 {
     yd__device_settings settings = {.precision = precision, .world_size = 1, .log = &test_log};
     yd__device *device = NULL;
-    CHECK_OK(yd_cuda_driver()->open(&settings, &device, &test_error));
+    CHECK_OK(yd_cuda_train_driver()->open(&settings, &device, &test_error));
     CHECK_LACKS(test_logged(), "warning"); /* no kernel fell back */
     test_check_parity_step(device);
 }

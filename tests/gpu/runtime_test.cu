@@ -76,11 +76,11 @@ TEST(a_mark_outlives_its_event)
         values.fill(1);
         values.scale(2);
         device->ops->download(device, values.host, values.data, sizeof(float));
-        const uint64_t first = device->ops->mark(device);
-        CHECK(!device->ops->reached(device, first));
-        for (int i = 0; i < 1000; i++) device->ops->mark(device);
-        CHECK_OK(device->ops->wait(device, first, &test_error));
-        CHECK(device->ops->reached(device, first));
+        const uint64_t first = device->ops->event_record(device);
+        CHECK(!device->ops->event_query(device, first));
+        for (int i = 0; i < 1000; i++) device->ops->event_record(device);
+        CHECK_OK(device->ops->event_wait(device, first, &test_error));
+        CHECK(device->ops->event_query(device, first));
         CHECK_NEAR(values.host[0], 2, 0);
     });
 }
@@ -93,12 +93,12 @@ TEST(an_upload_ahead_follows_its_mark_and_precedes_later_ops)
         uint64_t read = 0;
         for (int i = 0; i < ROUNDS; i++) {
             sent.host[i] = (float)i;
-            device->ops->upload_ahead(device, buffer.data, &sent.host[i], sizeof(float), read);
+            device->ops->prefetch(device, buffer.data, &sent.host[i], sizeof(float), read);
             buffer.scale(3);
             device->ops->download(device, &seen.host[i], buffer.data, sizeof(float));
-            read = device->ops->mark(device);
+            read = device->ops->event_record(device);
         }
-        CHECK_OK(device->ops->wait(device, read, &test_error));
+        CHECK_OK(device->ops->event_wait(device, read, &test_error));
         for (int i = 0; i < ROUNDS; i++) CHECK_NEAR(seen.host[i], 3 * i, 0);
     });
 }
@@ -112,7 +112,7 @@ TEST(work_runs_once_plainly_and_then_as_a_graph)
         values.fill(1);
         const emulator_counters before = emulator_count();
         for (int i = 0; i < 5; i++) replay(device, 0, twice);
-        device->ops->forget(device); /* with the graph still queued */
+        device->train->graph_clear(device); /* with the graph still queued */
         values.check(32);
         const emulator_counters after = emulator_count();
         CHECK_INT(calls, 2);
@@ -128,7 +128,7 @@ TEST(work_runs_once_plainly_and_then_as_a_graph)
 TEST(graphs_can_be_turned_off)
 {
     yd__device_settings settings = lone_settings();
-    settings.replays = false;
+    settings.use_graphs = false;
     with_device(settings, [](yd__device *device) {
         int calls = 0;
         for (int i = 0; i < 5; i++) replay(device, 1, [&] { calls++; });
@@ -223,7 +223,7 @@ TEST(unlike_cards_clip_alike)
             *state.host = {};
             state.host->loss_scale = 1;
             device->ops->upload(device, state.data, state.host, sizeof *state.host);
-            device->ops->clip(device, gradients, COUNT, state.data);
+            device->train->clip(device, gradients, COUNT, state.data);
             device->ops->download(device, state.host, state.data, sizeof *state.host);
             CHECK_OK(yd__device_finish(device, &test_error));
             return state.host->gradient_norm;
@@ -242,7 +242,7 @@ static void check_sums(const yd__device_settings &settings)
     with_device(settings, [&](yd__device *device) {
         const int ranks = settings.world_size, all = ranks * (ranks + 1) / 2;
         Array<float> first(device, 1001), second(device, 3), own(device, 5);
-        Array<double> doubles(device, settings.sums_on_host ? 1200000 : 9); /* over one stage */
+        Array<double> doubles(device, settings.reduces_on_host ? 1200000 : 9); /* over one stage */
         const emulator_counters before = emulator_count();
         for (int step = 1; step <= 4; step++) {
             first.fill(step * (settings.rank + 1));
@@ -250,14 +250,15 @@ static void check_sums(const yd__device_settings &settings)
             own.fill(step);
             doubles.fill((settings.rank + 1) * 1e10 + step);
             replay(device, 1, [&] {
-                device->ops->join(device);
-                device->ops->all_reduce(device, doubles.data, doubles.count, YD__SUM_DOUBLE);
+                device->train->all_reduce_wait(device);
+                device->train->all_reduce(device, doubles.data, doubles.count, YD__REDUCE_DOUBLE);
                 first.scale(2);
-                device->ops->all_reduce_aside(device, first.data, first.count, YD__SUM_FLOAT);
+                device->train->all_reduce_async(device, first.data, first.count, YD__REDUCE_FLOAT);
                 second.scale(3);
-                device->ops->all_reduce_aside(device, second.data, second.count, YD__SUM_FLOAT);
+                device->train->all_reduce_async(device, second.data, second.count,
+                                                YD__REDUCE_FLOAT);
                 own.scale(5);
-                device->ops->join(device);
+                device->train->all_reduce_wait(device);
                 second.scale(-1);
             });
             first.check(2 * step * all);
@@ -266,8 +267,8 @@ static void check_sums(const yd__device_settings &settings)
             doubles.check(all * 1e10 + step * ranks);
         }
         const emulator_counters after = emulator_count();
-        CHECK_INT(after.graph_launches, settings.sums_on_host ? 0 : 3);
-        CHECK_INT(after.collectives - before.collectives, settings.sums_on_host ? 0 : 12);
+        CHECK_INT(after.graph_launches, settings.reduces_on_host ? 0 : 3);
+        CHECK_INT(after.collectives - before.collectives, settings.reduces_on_host ? 0 : 12);
         CHECK_INT(after.allocations, before.allocations);
         CHECK_INT(after.synchronizations, before.synchronizations);
     });
@@ -300,7 +301,7 @@ TEST(ranks_on_one_card_sum_through_the_host)
     test_run_group(2, [](yd__group *group) {
         yd__device_settings settings = rank_settings(group);
         settings.index = 0;
-        settings.sums_on_host = true;
+        settings.reduces_on_host = true;
         check_sums(settings);
     });
 }
@@ -364,8 +365,8 @@ static void lose_rank_in_step(yd__group *group, int steps, void (*meanwhile)())
     with_device(rank_settings(group), [&](yd__device *device) {
         Array<float> values(device, 10);
         const auto step = [&] {
-            device->ops->all_reduce_aside(device, values.data, values.count, YD__SUM_FLOAT);
-            device->ops->join(device);
+            device->train->all_reduce_async(device, values.data, values.count, YD__REDUCE_FLOAT);
+            device->train->all_reduce_wait(device);
         };
         values.fill(1);
         for (int i = 0; i < steps; i++) replay(device, 1, step);
@@ -376,10 +377,10 @@ static void lose_rank_in_step(yd__group *group, int steps, void (*meanwhile)())
             raise(SIGKILL);
         }
         replay(device, 1, step);
-        const uint64_t mark = device->ops->mark(device);
+        const uint64_t mark = device->ops->event_record(device);
         test_write_file(test_format("queued-%d", rank), "");
         meanwhile();
-        CHECK_INT(device->ops->wait(device, mark, &test_error), YD_ERR_PEER);
+        CHECK_INT(device->ops->event_wait(device, mark, &test_error), YD_ERR_PEER);
         CHECK_CONTAINS(test_error.text, "rank 1 ");
     });
     CHECK_LACKS(test_logged(), "warning");

@@ -14,7 +14,7 @@ extern "C" {
 
 static inline const yd__driver *driver()
 {
-    return yd_cuda_driver();
+    return yd_cuda_train_driver();
 }
 
 /* The emulator reads its variables when CUDA starts. */
@@ -38,7 +38,7 @@ static inline yd__precision choice_of_card(int index)
 static inline yd__device_settings lone_settings()
 {
     yd__device_settings settings = YD__ZERO;
-    settings.replays = true;
+    settings.use_graphs = true;
     settings.world_size = 1;
     settings.log = &test_log;
     settings.kernels = "simple"; /* which leaves the start-up check nothing to compare */
@@ -88,7 +88,7 @@ template <typename T> struct Array {
 
     void scale(float factor)
     {
-        device->ops->scale(device, data, count, factor);
+        device->train->scale(device, data, count, factor);
     }
 };
 
@@ -103,7 +103,7 @@ template <typename Run> static void with_device(const yd__device_settings &setti
 
 template <typename Work> static void replay(yd__device *device, uint64_t key, Work work)
 {
-    device->ops->replay(
+    device->train->graph_launch(
         device, key, [](void *context) { (*(Work *)context)(); }, &work);
 }
 
@@ -113,9 +113,9 @@ static inline yd__device_settings rank_settings(yd__group *group)
     settings.index = settings.rank = yd__group_rank(group);
     settings.world_size = yd__group_size(group);
     settings.group = group;
-    settings.host_sum = [](void *ranks, void *data, size_t count, yd__sum_type type,
-                           yd_error *err) {
-        return type == YD__SUM_FLOAT
+    settings.host_all_reduce = [](void *ranks, void *data, size_t count, yd__reduce_type type,
+                                  yd_error *err) {
+        return type == YD__REDUCE_FLOAT
                    ? yd__group_sum_floats((yd__group *)ranks, (float *)data, count, err)
                    : yd__group_sum_doubles((yd__group *)ranks, (double *)data, count, err);
     };

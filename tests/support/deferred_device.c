@@ -1,7 +1,7 @@
 #include "support/devices.h"
 
 #include "base/memory.h"
-#include "infer/cpu/device.h"
+#include "infer/cpu/ops.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -19,6 +19,7 @@ struct queued_op {
         yd__view view;
         yd__conv shape;
         yd__conv_op conv;
+        yd__bn_fold_op fold;
         yd__bn_op bn;
         yd__move_op move;
         yd__loss_op loss;
@@ -56,34 +57,34 @@ static void protect(int access)
         if (blocks[i].start) CHECK_EQ(mprotect(blocks[i].start, blocks[i].bytes, access), 0);
 }
 
-/* A mark is one more than the ops before it. Nothing past it runs. */
-static yd_status wait_for(yd__device *device, uint64_t mark, yd_error *err)
+/* An event is one more than the ops before it. Nothing past it runs. */
+static yd_status deferred_event_wait(yd__device *device, uint64_t event, yd_error *err)
 {
     const queued_op *ops = (const queued_op *)queue.data;
     uint64_t first = queued - queue.size / sizeof *ops;
     (void)device;
     CHECK(!is_recording);
     protect(PROT_READ | PROT_WRITE);
-    for (; done + 1 < mark; done++) ops[done - first].run(&ops[done - first]);
+    for (; done + 1 < event; done++) ops[done - first].run(&ops[done - first]);
     protect(PROT_NONE);
     if (done == queued) queue.size = 0;
     return yd__device_finish(cpu, err);
 }
 
-static uint64_t mark_now(yd__device *device)
+static uint64_t deferred_event_record(yd__device *device)
 {
     (void)device;
     CHECK(!is_recording);
     return queued + 1;
 }
 
-static bool reached(yd__device *device, uint64_t mark)
+static bool deferred_event_query(yd__device *device, uint64_t event)
 {
     (void)device;
-    return done + 1 >= mark;
+    return done + 1 >= event;
 }
 
-static void *alloc_closed(yd__device *device, size_t bytes)
+static void *deferred_alloc(yd__device *device, size_t bytes)
 {
     int slot = 0;
     (void)device;
@@ -96,7 +97,7 @@ static void *alloc_closed(yd__device *device, size_t bytes)
     return start;
 }
 
-static void free_closed(yd__device *device, void *memory)
+static void deferred_free(yd__device *device, void *memory)
 {
     CHECK_OK(yd__device_finish(device, &test_error));
     for (int i = 0; memory && i < MAX_BLOCKS; i++) {
@@ -106,13 +107,14 @@ static void free_closed(yd__device *device, void *memory)
     }
 }
 
-static void free_host(yd__device *device, void *memory)
+static void deferred_free_host(yd__device *device, void *memory)
 {
     CHECK_OK(yd__device_finish(device, &test_error));
     cpu->ops->free_host(cpu, memory);
 }
 
-static void replay(yd__device *device, uint64_t key, void (*work)(void *context), void *context)
+static void deferred_graph_launch(yd__device *device, uint64_t key, void (*work)(void *context),
+                                  void *context)
 {
     (void)device;
     for (int i = 0; i < recording_count; i++) {
@@ -130,15 +132,15 @@ static void replay(yd__device *device, uint64_t key, void (*work)(void *context)
     yd__buffer_append(&recordings[recording_count++].ops, queue.data + start, queue.size - start);
 }
 
-static void forget(yd__device *device)
+static void deferred_graph_clear(yd__device *device)
 {
     (void)device;
     while (recording_count > 0) yd__buffer_free(&recordings[--recording_count].ops);
 }
 
-static void close_device(yd__device *device)
+static void deferred_close(yd__device *device)
 {
-    forget(device);
+    deferred_graph_clear(device);
     for (int i = 0; i < MAX_BLOCKS; i++) CHECK(!blocks[i].start);
     yd__buffer_free(&queue);
     cpu->ops->close(cpu);
@@ -150,9 +152,9 @@ static void close_device(yd__device *device)
 #define DEFER(name, parameters, save, ...)                                                         \
     static void run_##name(const queued_op *op)                                                    \
     {                                                                                              \
-        cpu->ops->name(cpu, __VA_ARGS__);                                                          \
+        yd__cpu_##name(cpu, __VA_ARGS__);                                                          \
     }                                                                                              \
-    static void name(yd__device *device, UNWRAP parameters)                                        \
+    static void deferred_##name(yd__device *device, UNWRAP parameters)                             \
     {                                                                                              \
         void (*run)(const queued_op *) = run_##name;                                               \
         (void)device;                                                                              \
@@ -164,7 +166,7 @@ static void close_device(yd__device *device)
 /* clang-format off */
 DEFER(upload, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
       op->to, op->from, op->count)
-DEFER(upload_ahead, (void *to, const void *from, size_t bytes, uint64_t after),
+DEFER(prefetch, (void *to, const void *from, size_t bytes, uint64_t after),
       CHECK_LE(after, queued + 1); push(run, to, from, bytes), op->to, op->from, op->count, 0)
 DEFER(download, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
       op->to, op->from, op->count)
@@ -175,23 +177,22 @@ DEFER(render, (const struct yd__recipe *recipes, const uint8_t *pixels, const yd
 DEFER(pack, (const yd__conv *conv, const float *weights, bool backward, void *packed),
       push(run, packed, weights, backward)->as.shape = *conv,
       &op->as.shape, op->from, op->count, op->to)
-DEFER(bn_fold, (const yd__bn_op *bn, float *folded), push(run, folded, NULL, 0)->as.bn = *bn,
-      &op->as.bn, op->to)
 DEFER(clip, (const float *gradients, size_t count, yd__step_state *state),
       push(run, state, gradients, count), op->from, op->count, op->to)
 DEFER(ema, (float *average, const float *values, size_t count, const yd__step_scalars *scalars,
             const yd__step_state *state),
       queued_op *op = push(run, average, values, count); op->more = scalars; op->state = state,
       op->to, op->from, op->count, op->more, op->state)
-DEFER(settle, (float *values, float *kept, size_t count, const float *verdict),
-      push(run, values, verdict, count)->other = kept, op->to, op->other, op->count, op->from)
+DEFER(commit_or_roll_back, (float *values, float *backup, size_t count, const float *commit),
+      push(run, values, commit, count)->other = backup, op->to, op->other, op->count, op->from)
 DEFER(scale, (float *values, size_t count, float factor),
       push(run, values, NULL, count)->number = factor, op->to, op->count, (float)op->number)
 DEFER_OP(conv_forward, yd__conv_op, conv)
 DEFER_OP(conv_backward_data, yd__conv_op, conv)
 DEFER_OP(conv_backward_weights, yd__conv_op, conv)
+DEFER_OP(bn_fold, yd__bn_fold_op, fold)
 DEFER_OP(bn_forward, yd__bn_op, bn)
-DEFER_OP(bn_backward_sums, yd__bn_op, bn)
+DEFER_OP(bn_backward_reduce, yd__bn_op, bn)
 DEFER_OP(bn_backward, yd__bn_op, bn)
 DEFER_OP(max_pool_forward, yd__move_op, move)
 DEFER_OP(max_pool_backward, yd__move_op, move)
@@ -206,23 +207,28 @@ DEFER_OP(decode, yd__decode_op, decode)
 DEFER_OP(update, yd__update_op, update)
 /* clang-format on */
 
+/* These queue nothing, or have nothing to do for one rank. */
+#define deferred_alloc_host yd__cpu_alloc_host
+#define deferred_free_bytes yd__cpu_free_bytes
+#define deferred_packed_bytes yd__cpu_packed_bytes
+#define deferred_conv_workspace yd__cpu_conv_workspace
+#define deferred_conv_backward_workspace yd__cpu_conv_backward_workspace
+#define deferred_loss_workspace yd__cpu_loss_workspace
+#define deferred_all_reduce yd__cpu_all_reduce
+#define deferred_all_reduce_async yd__cpu_all_reduce_async
+#define deferred_all_reduce_wait yd__cpu_all_reduce_wait
+
+#define OP_ENTRY(name, ...) deferred_##name,
+#define QUERY_ENTRY(type, name, ...) deferred_##name,
+
 yd__device *test_deferred_device(void)
 {
-    static yd__backend table;
+    static const yd__infer_ops ops = {YD__INFER_OPS(OP_ENTRY, QUERY_ENTRY)};
+    static const yd__train_ops train = {YD__TRAIN_OPS(OP_ENTRY, QUERY_ENTRY)};
     static yd__cpu front; /* the ops that only measure read the CPU's state through it */
     cpu = test_cpu(NULL, 2);
     front = *yd__cpu_of(cpu);
-    front.device.ops = &table;
-    table = *cpu->ops;
-    table.close = close_device, table.alloc = alloc_closed, table.free = free_closed;
-    table.free_host = free_host;
-    table.mark = mark_now, table.reached = reached, table.wait = wait_for;
-#define USE(name) table.name = name
-    USE(upload), USE(download), USE(zero), USE(render), USE(pack), USE(bn_fold), USE(clip);
-    USE(upload_ahead), USE(replay), USE(forget), USE(settle);
-    USE(ema), USE(scale), USE(conv_forward), USE(conv_backward_data), USE(conv_backward_weights);
-    USE(bn_forward), USE(bn_backward_sums), USE(bn_backward), USE(max_pool_forward);
-    USE(max_pool_backward), USE(upsample_forward), USE(upsample_backward), USE(focus_forward);
-    USE(focus_backward), USE(zero_view), USE(loss_count), USE(loss), USE(decode), USE(update);
+    front.device.ops = &ops;
+    front.device.train = &train;
     return &front.device;
 }

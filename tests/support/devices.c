@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "infer/cpu/device.h"
 #include "infer/cpu/kernels.h"
+#include "train/cpu/device.h"
 
 #include <stdio.h>
 
@@ -16,6 +17,7 @@ yd__device *test_cpu(const char *kernels, int threads)
     settings.threads = threads;
     settings.kernels = kernels;
     CHECK_OK(yd__cpu_open(&settings, &device, &test_error));
+    yd__cpu_enable_training(device);
     return device;
 }
 

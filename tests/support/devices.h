@@ -3,8 +3,8 @@
 #define TESTS_SUPPORT_DEVICES_H
 
 #include "base/random.h"
-#include "infer/backend.h"
 #include "support/test.h"
+#include "train/backend.h"
 
 const struct yd__cpu_kernels *test_wide_kernels(void);
 

@@ -20,7 +20,8 @@ typedef struct tensor {
 
 /* The arena is reused, so each tensor is copied as the op that makes it returns. */
 static struct {
-    yd__backend real, table;
+    yd__infer_ops real, table;
+    yd__train_ops real_train, train;
     const yd__model *model;
     int node;
     tensor *tensors;
@@ -41,12 +42,12 @@ static void spy_conv(yd__device *device, const yd__conv_op *op)
 {
     spy.real.conv_forward(device, op);
     keep(device, current_node()->inputs[0], &op->x); /* the only sight of a concat */
-    if (!op->sums) keep(device, ++spy.node, &op->y);
+    if (!op->stats) keep(device, ++spy.node, &op->y);
 }
 
 static void spy_bn(yd__device *device, const yd__bn_op *op)
 {
-    spy.real.bn_forward(device, op);
+    spy.real_train.bn_forward(device, op);
     keep(device, ++spy.node, &op->y);
 }
 
@@ -61,12 +62,14 @@ static void start_spying(yd__device *device, const yd__model *model)
 {
     spy.table = spy.real = *device->ops;
     spy.table.conv_forward = spy_conv;
-    spy.table.bn_forward = spy_bn;
+    spy.train = spy.real_train = *device->train;
+    spy.train.bn_forward = spy_bn;
     spy.table.max_pool_forward = spy.table.upsample_forward = spy_move;
     spy.model = model;
     spy.node = 0;
     spy.tensors = test_alloc((size_t)model->node_count + 1, sizeof(tensor));
     device->ops = &spy.table;
+    device->train = &spy.train;
 }
 
 /* To (image, group, y, x, member), with the images in name order: groups of 1 give NCHW. */

@@ -61,14 +61,15 @@ static yd__bn_op pose(yd__device *device, problem *p, yd__random *random)
     yd__bn_op op = {
         .z = view(device, p, z), .y = view(device, p, NULL), .residual = view(device, p, residual)};
     op.activation = p->activation;
-    op.gain = channels_to_device(device, p, gain), op.bias = channels_to_device(device, p, bias);
+    op.gamma = channels_to_device(device, p, gain), op.beta = channels_to_device(device, p, bias);
     op.running_mean = channels_to_device(device, p, bias);
     op.running_variance = channels_to_device(device, p, gain);
-    op.sums = test_to_device(device, sums, 2 * sizeof(double) * p->c);
+    op.stats = test_to_device(device, sums, 2 * sizeof(double) * p->c);
     op.count = (double)p->n * p->h * p->w;
-    op.moments = test_to_device(device, NULL, 2 * sizeof(float) * p->c);
+    op.saved_stats = test_to_device(device, NULL, 2 * sizeof(float) * p->c);
     yd__conv_op conv = {.conv = {p->c, p->c, 1, 1, 0, 1, 1}, .x = op.z, .y = op.z};
-    op.workspace = test_to_device(device, NULL, device->ops->conv_workspace(device, &conv, true));
+    op.workspace =
+        test_to_device(device, NULL, device->train->conv_backward_workspace(device, &conv));
     return op;
 }
 
@@ -76,7 +77,7 @@ static void check_forward(yd__device *device, const problem *p, const yd__bn_op 
 {
     double *y = test_alloc(p->count, sizeof *y);
     forward(p, y);
-    device->ops->bn_forward(device, op);
+    device->train->bn_forward(device, op);
     oracle_check(device->description, test_view_values(device, &op->y), y, p->count, 2e-6);
     test_check_margins(device, &op->y);
     const float *means = channels_from_device(device, p, op->running_mean);
@@ -98,18 +99,18 @@ static void check_backward(yd__device *device, const problem *p, yd__bn_op op, y
     op.accumulate = p->margin > 0;
     op.y = view(device, p, dy);
     op.residual = view(device, p, op.accumulate ? start : NULL);
-    op.gain_gradient = channels_to_device(device, p, start);
-    op.bias_gradient = channels_to_device(device, p, start);
-    device->ops->bn_backward_sums(device, &op);
-    device->ops->bn_backward(device, &op);
+    op.gamma_gradient = channels_to_device(device, p, start);
+    op.beta_gradient = channels_to_device(device, p, start);
+    device->train->bn_backward_reduce(device, &op);
+    device->train->bn_backward(device, &op);
     test_check_margins(device, &op.z);
     test_check_margins(device, &op.residual);
 
     const float *residual = test_view_values(device, &op.residual);
     const float *gain =
-        oracle_added(channels_from_device(device, p, op.gain_gradient), start, p->c);
+        oracle_added(channels_from_device(device, p, op.gamma_gradient), start, p->c);
     const float *bias =
-        oracle_added(channels_from_device(device, p, op.bias_gradient), start, p->c);
+        oracle_added(channels_from_device(device, p, op.beta_gradient), start, p->c);
     if (op.accumulate) residual = oracle_added(residual, start, p->count);
     oracle_check_gradient(name, forward, p, dy, p->count, p->z, test_view_values(device, &op.z),
                           p->count);
@@ -146,12 +147,12 @@ static void check_no_image(yd__device *device)
     problem p = {{YD__ACT_SILU, 0}, .n = 0, .h = 2, .w = 2, .c = 5};
     yd__random random = yd__random_stream(2, YD__RANDOM_SYNTHETIC, 0, 0);
     yd__bn_op op = pose(device, &p, &random);
-    op.sums = test_to_device(device, NULL, 2 * sizeof(double) * p.c);
-    device->ops->bn_forward(device, &op);
-    device->ops->bn_backward_sums(device, &op);
-    device->ops->bn_backward(device, &op);
+    op.stats = test_to_device(device, NULL, 2 * sizeof(double) * p.c);
+    device->train->bn_forward(device, &op);
+    device->train->bn_backward_reduce(device, &op);
+    device->train->bn_backward(device, &op);
     oracle_check("running mean", channels_from_device(device, &p, op.running_mean), p.bias, p.c, 0);
-    const double *sums = test_from_device(device, op.sums, 2 * sizeof(double) * p.c);
+    const double *sums = test_from_device(device, op.stats, 2 * sizeof(double) * p.c);
     for (int i = 0; i < 2 * p.c; i++) CHECK_EQ(sums[i], 0);
 }
 
@@ -173,7 +174,7 @@ static void check_silu(yd__device *device)
     op.packed = packed;
     op.x = test_view(device, x, 1, 1, COUNT, 1, 0);
     op.y = test_view(device, NULL, 1, 1, COUNT, 1, 0);
-    op.workspace = test_to_device(device, NULL, device->ops->conv_workspace(device, &op, false));
+    op.workspace = test_to_device(device, NULL, device->ops->conv_workspace(device, &op));
     device->ops->conv_forward(device, &op);
     const float *y = test_view_values(device, &op.y);
     CHECK(isnan(y[0]));

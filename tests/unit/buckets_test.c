@@ -7,17 +7,17 @@
 
 /* What each gradient was when it was sent, and how often. */
 static struct {
-    yd__backend real, table;
+    yd__train_ops real, table;
     const float *gradients;
     float *sent;
     int *times, pieces, overlapped_ops;
 } spy;
 
-static void spy_sum(yd__device *device, void *data, size_t count, yd__sum_type type)
+static void spy_sum(yd__device *device, void *data, size_t count, yd__reduce_type type)
 {
     const size_t first = (size_t)((const float *)data - spy.gradients);
     (void)device;
-    CHECK_EQ(type, YD__SUM_FLOAT);
+    CHECK_EQ(type, YD__REDUCE_FLOAT);
     CHECK_GT(count, 0);
     memcpy(spy.sent + first, data, count * sizeof(float));
     for (size_t i = first; i < first + count; i++) spy.times[i]++;
@@ -47,11 +47,11 @@ static void check_buckets(const char *flags)
         test_options(test_format(TINY_TRAIN "--cfg yolov5n.yaml --batch-size 2 %s", flags)),
         &test_error));
     const yd__model *model = trainer.model;
-    spy.table = spy.real = *session.device->ops;
-    spy.table.all_reduce_aside = spy_sum;
+    spy.table = spy.real = *session.device->train;
+    spy.table.all_reduce_async = spy_sum;
     spy.table.conv_backward_weights = spy_weights;
     spy.table.clip = spy_clip;
-    session.device->ops = &spy.table;
+    session.device->train = &spy.table;
     spy.gradients = trainer.learner.gradients;
     spy.sent = test_alloc(yd__model_learnt_count(model), sizeof *spy.sent);
     spy.times = test_alloc(yd__model_learnt_count(model), sizeof *spy.times);
@@ -72,7 +72,7 @@ static void check_buckets(const char *flags)
             CHECK_INT(spy.times[e->offset + i], !passed_over);
     }
     yd__trainer_close(&trainer);
-    session.device->ops = &spy.real;
+    session.device->train = &spy.real;
     yd__session_close(&session);
 }
 

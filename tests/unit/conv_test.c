@@ -115,7 +115,8 @@ static problem pose(yd__device *device, const conv_case *c, yd__random *random)
     p.op.packed = packed;
     p.op.x = input_view(device, &p, p.x);
     p.op.y = output_view(device, &p, NULL);
-    p.op.workspace = test_to_device(device, NULL, device->ops->conv_workspace(device, &p.op, true));
+    p.op.workspace =
+        test_to_device(device, NULL, device->train->conv_backward_workspace(device, &p.op));
     return p;
 }
 
@@ -123,12 +124,12 @@ static void check_training_forward(yd__device *device, const problem *p, const d
 {
     const int channels = p->c.conv.out_channels;
     yd__conv_op op = p->op;
-    op.sums = test_to_device(device, NULL, 2 * sizeof(double) * channels);
+    op.stats = test_to_device(device, NULL, 2 * sizeof(double) * channels);
     device->ops->conv_forward(device, &op);
     oracle_check(p->name, test_view_values(device, &op.y), y, p->outputs, 2e-6);
     test_check_margins(device, &op.y);
 
-    const double *sums = test_from_device(device, op.sums, 2 * sizeof(double) * channels);
+    const double *sums = test_from_device(device, op.stats, 2 * sizeof(double) * channels);
     for (int c = 0; c < channels; c++) {
         double sum = 0, size = 0, squares = 0;
         for (size_t i = c; i < p->outputs; i += channels)
@@ -165,7 +166,7 @@ static float *data_gradient(yd__device *device, const problem *p, const float *s
     op.x = input_view(device, p, start);
     op.y = output_view(device, p, p->dy);
     op.accumulate = start != NULL;
-    device->ops->conv_backward_data(device, &op);
+    device->train->conv_backward_data(device, &op);
     test_check_margins(device, &op.x);
     float *got = test_view_values(device, &op.x);
     return start ? oracle_added(got, start, p->inputs) : got;
@@ -178,7 +179,7 @@ static float *weight_gradient(yd__device *device, const problem *p)
     op.y = output_view(device, p, p->dy);
     op.weight_gradient = test_to_device(device, p->weights, p->weight_count * sizeof(float));
     op.bias_gradient = test_to_device(device, p->weights, channels * sizeof(float));
-    device->ops->conv_backward_weights(device, &op);
+    device->train->conv_backward_weights(device, &op);
 
     double *bias = oracle_widen(p->weights, channels);
     for (size_t i = 0; i < p->outputs; i++) bias[i % channels] += p->dy[i];
@@ -239,10 +240,10 @@ static uint64_t hash_passes(int threads)
     for (int i = 0; i < YD__COUNT(large); i++) {
         problem p = pose(device, &large[i], &random);
         size_t sum_bytes = 2 * sizeof(double) * p.op.y.c;
-        p.op.sums = test_to_device(device, NULL, sum_bytes);
+        p.op.stats = test_to_device(device, NULL, sum_bytes);
         device->ops->conv_forward(device, &p.op);
         hash = yd__hash(hash, test_view_values(device, &p.op.y), p.outputs * sizeof(float));
-        hash = yd__hash(hash, test_from_device(device, p.op.sums, sum_bytes), sum_bytes);
+        hash = yd__hash(hash, test_from_device(device, p.op.stats, sum_bytes), sum_bytes);
         hash = yd__hash(hash, data_gradient(device, &p, NULL), p.inputs * sizeof(float));
         hash = yd__hash(hash, weight_gradient(device, &p), p.weight_count * sizeof(float));
     }

@@ -13,7 +13,8 @@
 #define TRAIN TINY_TRAIN "--batch-size 4 --noautoanchor "
 
 static struct {
-    yd__backend real, table;
+    yd__infer_ops real, table;
+    yd__train_ops real_train, train;
     float largest_scale;               /* above it, the gradient overflows */
     int renders, first_bad, bad_count; /* the batches whose forward pass does */
 } half = {.largest_scale = FLT_MAX};
@@ -24,7 +25,7 @@ static void half_clip(yd__device *device, const float *gradients, size_t count,
     if (state->loss_scale > half.largest_scale)
         yd__clip_decide(INFINITY, state);
     else
-        half.real.clip(device, gradients, count, state);
+        half.real_train.clip(device, gradients, count, state);
 }
 
 static void half_render(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
@@ -40,10 +41,12 @@ static yd_status train(yd__precision precision, const char *line, yd__train_stat
 {
     yd__session session = test_session(test_cpu(NULL, 1));
     half.table = half.real = *session.device->ops;
-    half.table.clip = half_clip;
+    half.train = half.real_train = *session.device->train;
+    half.train.clip = half_clip;
     half.table.render = half_render;
     half.renders = 0;
     session.device->ops = &half.table;
+    session.device->train = &half.train;
     session.device->precision = precision;
     yd__trainer trainer;
     CHECK_OK(yd__trainer_open(&trainer, &session, test_options(line), &test_error));

@@ -38,10 +38,12 @@ static void forward(const void *context, double *y)
 
 static void run(yd__device *device, move_kind kind, bool backward, const yd__move_op *op)
 {
-    const yd__backend *ops = device->ops;
-    if (kind == MAX_POOL) (backward ? ops->max_pool_backward : ops->max_pool_forward)(device, op);
-    if (kind == UPSAMPLE) (backward ? ops->upsample_backward : ops->upsample_forward)(device, op);
-    if (kind == FOCUS) (backward ? ops->focus_backward : ops->focus_forward)(device, op);
+    const yd__infer_ops *ops = device->ops;
+    if (kind == MAX_POOL)
+        (backward ? device->train->max_pool_backward : ops->max_pool_forward)(device, op);
+    if (kind == UPSAMPLE)
+        (backward ? device->train->upsample_backward : ops->upsample_forward)(device, op);
+    if (kind == FOCUS) (backward ? device->train->focus_backward : ops->focus_forward)(device, op);
     test_check_margins(device, backward ? &op->x : &op->y);
 }
 
@@ -59,7 +61,7 @@ static void check_case(yd__device *device, problem p, yd__random *random)
     p.x = oracle_widen(x, inputs);
     forward(&p, y);
 
-    yd__move_op op = {.window = p.window, .winners = test_to_device(device, NULL, outputs)};
+    yd__move_op op = {.window = p.window, .argmax = test_to_device(device, NULL, outputs)};
     op.x = test_view(device, x, p.n, p.h, p.w, p.c, p.margin);
     op.y = test_view(device, NULL, p.n, p.out_h, p.out_w, p.out_c, p.margin);
     run(device, p.kind, false, &op);
@@ -106,7 +108,7 @@ static void check_ties(yd__device *device)
                       3, test_to_device(device, NULL, 6), false};
     device->ops->max_pool_forward(device, &op);
     op.y = test_view(device, dy, 1, 2, 3, 1, 0);
-    device->ops->max_pool_backward(device, &op);
+    device->train->max_pool_backward(device, &op);
     oracle_check(device->description, test_view_values(device, &op.x), dx, 6, 0);
 }
 

@@ -172,7 +172,7 @@ static void check_frugal(const char *yaml, const bool *frozen)
     rig lavish = open_rig(yaml, frozen), frugal = open_rig(yaml, frozen);
     const yd__net_shape shape = {true, IMAGES, HEIGHT, WIDTH, lavish.batch.pixel_bytes, 0};
     yd__footprint footprint = YD__ZERO;
-    frugal.device->lavish_bytes = 1;
+    frugal.device->recompute_threshold = 1;
     CHECK_OK(yd__net_measure(frugal.net, &shape, &footprint, &test_error));
     CHECK_OK(yd__net_prepare(frugal.net, &shape, &test_error));
     CHECK_BYTES(gradients_of(&lavish), gradients_of(&frugal),

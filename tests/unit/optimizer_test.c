@@ -36,8 +36,8 @@ static void step(yd__device *device, yd__update_op *op, yd__step_state *state,
                  const float *gradients)
 {
     op->gradients = test_to_device(device, gradients, COUNT * sizeof(float));
-    device->ops->clip(device, op->gradients, COUNT, state);
-    device->ops->update(device, op);
+    device->train->clip(device, op->gradients, COUNT, state);
+    device->train->update(device, op);
 }
 
 static void check_optimizers(yd__device *device)

@@ -1,6 +1,5 @@
 #include "base/random.h"
 #include "base/thread.h"
-#include "infer/cpu/device.h"
 #include "support/datasets.h"
 #include "support/devices.h"
 #include "support/models.h"
@@ -97,8 +96,7 @@ static void *run_rank(void *context)
     if (job->deferred)
         session.device = test_deferred_device();
     else
-        CHECK_OK(yd__cpu_open(&(yd__device_settings){.threads = job->threads}, &session.device,
-                              &test_error));
+        session.device = test_cpu(NULL, job->threads);
     session.device->chunk_bytes = job->chunk_bytes;
     validate_on(self, &session);
     session.device->ops->close(session.device);

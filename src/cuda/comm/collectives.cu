@@ -10,9 +10,10 @@
 enum { YD__STAGE_BYTES = 8 << 20, YD__TRIAL_FLOATS = 1 << 16, YD__UUID_WORDS = 4 };
 
 /* The stream orders each download after the upload before it, so one stage is enough. */
-static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count, yd__sum_type type)
+static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count,
+                                        yd__reduce_type type)
 {
-    const size_t size = type == YD__SUM_FLOAT ? sizeof(float) : sizeof(double);
+    const size_t size = type == YD__REDUCE_FLOAT ? sizeof(float) : sizeof(double);
     const size_t most = YD__STAGE_BYTES / size;
     void *stage = cuda->sum_stage;
     yd_error unread;
@@ -21,27 +22,27 @@ static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count
         yd__cuda_download(&cuda->device, stage, data + first * size, part * size);
         if (yd__device_finish(&cuda->device, &unread) != YD_OK) return;
         cuda->status =
-            cuda->settings.host_sum(cuda->settings.group, stage, part, type, &cuda->error);
+            cuda->settings.host_all_reduce(cuda->settings.group, stage, part, type, &cuda->error);
         yd__cuda_upload(&cuda->device, data + first * size, stage, part * size);
     }
 }
 
-static void yd__collectives_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
+static void yd__collectives_sum(yd__cuda *cuda, void *data, size_t count, yd__reduce_type type,
                                 bool aside)
 {
     if (cuda->settings.world_size <= 1 || cuda->status != YD_OK || count == 0) return;
-    if (cuda->settings.sums_on_host)
+    if (cuda->settings.reduces_on_host)
         yd__collectives_sum_on_host(cuda, (char *)data, count, type);
     else
         yd__communicator_sum(cuda, data, count, type, aside ? yd__cuda_fork(cuda) : cuda->stream);
 }
 
-void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
+void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd__reduce_type type)
 {
     yd__collectives_sum(yd__cuda_of(device), data, count, type, false);
 }
 
-void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t count, yd__sum_type type)
+void yd__cuda_all_reduce_async(yd__device *device, void *data, size_t count, yd__reduce_type type)
 {
     yd__collectives_sum(yd__cuda_of(device), data, count, type, true);
 }
@@ -78,7 +79,8 @@ static yd_status yd__collectives_check_cards(const yd__device_settings *settings
     uint32_t own[YD__UUID_WORDS];
     memcpy(own, card->bytes, sizeof own);
     for (int i = 0; i < YD__UUID_WORDS; i++) words[settings->rank * YD__UUID_WORDS + i] = own[i];
-    yd_status status = settings->host_sum(settings->group, words, count, YD__SUM_DOUBLE, err);
+    yd_status status =
+        settings->host_all_reduce(settings->group, words, count, YD__REDUCE_DOUBLE, err);
     if (status == YD_OK && !yd__collectives_may_share_card())
         status = yd__collectives_find_twins(words, settings->world_size, err);
     yd__cuda_delete(words);
@@ -101,7 +103,7 @@ static void yd__collectives_try(yd__cuda *cuda, float *host, float *values)
 
     yd_error unread;
     yd__cuda_upload(&cuda->device, values, host, YD__TRIAL_FLOATS * sizeof(float));
-    yd__cuda_all_reduce(&cuda->device, values, YD__TRIAL_FLOATS, YD__SUM_FLOAT);
+    yd__cuda_all_reduce(&cuda->device, values, YD__TRIAL_FLOATS, YD__REDUCE_FLOAT);
     yd__cuda_download(&cuda->device, host, values, YD__TRIAL_FLOATS * sizeof(float));
     if (yd__device_finish(&cuda->device, &unread) != YD_OK) return;
     for (int i = 0; i < YD__TRIAL_FLOATS; i++)
@@ -127,7 +129,7 @@ static void yd__collectives_verify(yd__cuda *cuda)
 void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card)
 {
     if (cuda->settings.world_size <= 1) return;
-    if (cuda->settings.sums_on_host) {
+    if (cuda->settings.reduces_on_host) {
         cuda->sum_stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
         if (!cuda->sum_stage) yd__cuda_fail(cuda, YD_ERR_MEMORY, "out of memory");
     } else {

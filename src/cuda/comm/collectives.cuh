@@ -8,8 +8,8 @@
 YD__SHARED void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card);
 
 YD__SHARED void yd__cuda_all_reduce(yd__device *device, void *data, size_t count,
-                                    yd__sum_type type);
-YD__SHARED void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t count,
-                                          yd__sum_type type);
+                                    yd__reduce_type type);
+YD__SHARED void yd__cuda_all_reduce_async(yd__device *device, void *data, size_t count,
+                                          yd__reduce_type type);
 
 #endif

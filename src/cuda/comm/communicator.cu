@@ -230,13 +230,13 @@ void yd__communicator_confirm(yd__cuda *cuda)
                  settings->world_size);
 }
 
-void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
+void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__reduce_type type,
                           cudaStream_t stream)
 {
     yd__communicator *communicator = cuda->communicator;
     yd__communicator_call(communicator, [&] {
         return communicator->nccl.all_reduce(
-            data, data, count, type == YD__SUM_FLOAT ? YD__NCCL_FLOAT32 : YD__NCCL_FLOAT64,
+            data, data, count, type == YD__REDUCE_FLOAT ? YD__NCCL_FLOAT32 : YD__NCCL_FLOAT64,
             YD__NCCL_SUM, communicator->handle, stream);
     });
 }

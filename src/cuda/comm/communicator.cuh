@@ -21,7 +21,7 @@ YD__SHARED void yd__communicator_open(yd__cuda *cuda);
 YD__SHARED void yd__communicator_confirm(yd__cuda *cuda);
 
 /* Returns once the sum is on the stream. */
-YD__SHARED void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
+YD__SHARED void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__reduce_type type,
                                      cudaStream_t stream);
 
 /* These two do nothing on a device that has no communicator. */

@@ -287,8 +287,8 @@ static void yd__blas_sweep(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__conv
 
 void yd__blas_forward(yd__cuda *cuda, const yd__conv_op *op)
 {
-    yd__blas_sweep(cuda, yd__conv_forward_sweep(cuda, op), yd__conv_forward_epilogue(op), !op->sums,
-                   (char *)op->workspace);
+    yd__blas_sweep(cuda, yd__conv_forward_sweep(cuda, op), yd__conv_forward_epilogue(op),
+                   !op->stats, (char *)op->workspace);
 }
 
 void yd__blas_backward_data(yd__cuda *cuda, const yd__conv_op *op)

@@ -50,7 +50,7 @@ static void yd__conv_run_forward(yd__cuda *cuda, const yd__conv_op *op, yd__conv
 {
     if (route.path == YD__CONV_TENSOR) return yd__tensor_forward(cuda, op, route.tile);
     (route.path == YD__CONV_CUBLAS ? yd__blas_forward : yd__simple_forward)(cuda, op);
-    if (op->sums) yd__conv_sum_channels(cuda, op, YD__CONV_FORWARD);
+    if (op->stats) yd__conv_sum_channels(cuda, op, YD__CONV_FORWARD);
 }
 
 static void yd__conv_run_data(yd__cuda *cuda, const yd__conv_op *op, yd__conv_route route)
@@ -86,7 +86,7 @@ static bool yd__conv_is_countable(const yd__conv_op *op)
 }
 
 /* Alignment is not known yet, so it covers every path that is usable. */
-size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op, bool backward)
+static size_t yd__conv_workspace(yd__device *device, const yd__conv_op *op, bool backward)
 {
     const yd__cuda *cuda = yd__cuda_of(device);
     if (!yd__conv_is_countable(op)) return 0; /* the passes refuse it */
@@ -105,6 +105,16 @@ size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op, bool b
     return most;
 }
 
+size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op)
+{
+    return yd__conv_workspace(device, op, false);
+}
+
+size_t yd__cuda_conv_backward_workspace(yd__device *device, const yd__conv_op *op)
+{
+    return yd__conv_workspace(device, op, true);
+}
+
 static void yd__conv_queue(yd__device *device, const yd__conv_op *op, yd__conv_pass pass)
 {
     yd__cuda *cuda = yd__cuda_of(device);
@@ -115,7 +125,7 @@ static void yd__conv_queue(yd__device *device, const yd__conv_op *op, yd__conv_p
             op->x.n, op->x.w, op->x.h);
     else if (op->x.n > 0)
         yd__conv_run(cuda, op, pass, yd__conv_choose(cuda, op, pass));
-    else if (pass == YD__CONV_FORWARD && op->sums)
+    else if (pass == YD__CONV_FORWARD && op->stats)
         yd__conv_total_sums(cuda, op, 0);
 }
 

@@ -15,7 +15,8 @@ YD__SHARED const char *yd__cuda_convolver_name(const yd__cuda *cuda);
 YD__SHARED size_t yd__cuda_packed_bytes(yd__device *device, const yd__conv *conv);
 YD__SHARED void yd__cuda_pack(yd__device *device, const yd__conv *conv, const float *weights,
                               bool backward, void *packed);
-YD__SHARED size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op, bool backward);
+YD__SHARED size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op);
+YD__SHARED size_t yd__cuda_conv_backward_workspace(yd__device *device, const yd__conv_op *op);
 YD__SHARED void yd__cuda_conv_forward(yd__device *device, const yd__conv_op *op);
 YD__SHARED void yd__cuda_conv_backward_data(yd__device *device, const yd__conv_op *op);
 YD__SHARED void yd__cuda_conv_backward_weights(yd__device *device, const yd__conv_op *op);

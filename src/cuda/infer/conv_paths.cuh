@@ -78,9 +78,10 @@ YD__SHARED int yd__simple_backward_weights(yd__cuda *cuda, const yd__conv_op *op
 
 /* conv_sums.cu */
 YD__SHARED size_t yd__conv_channel_sums_workspace(const yd__cuda *cuda, const yd__view &y);
-/* Sums y's channels, for the paths that do not on their way: into op->sums or op->bias_gradient. */
+/* Sums y's channels, for the paths that do not on their way: into op->stats or op->bias_gradient.
+ */
 YD__SHARED void yd__conv_sum_channels(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass);
-/* Writes op->sums from rows of partial sums in the workspace. */
+/* Writes op->stats from rows of partial sums in the workspace. */
 YD__SHARED size_t yd__conv_total_sums_workspace(const yd__view &y, int rows);
 YD__SHARED void yd__conv_total_sums(yd__cuda *cuda, const yd__conv_op *op, int rows);
 /* Adds the workspace's rows to op->weight_gradient, and to `bias_gradient` unless that is NULL. */

@@ -295,9 +295,9 @@ void yd__tensor_forward(yd__cuda *cuda, const yd__conv_op *op, int tile)
     yd__tensor_job job = {};
     job.sweeps[0].sweep = yd__conv_forward_sweep(cuda, op);
     job.epilogue = yd__conv_forward_epilogue(op);
-    job.partial_sums = op->sums ? (float *)op->workspace : nullptr;
+    job.partial_sums = op->stats ? (float *)op->workspace : nullptr;
     yd__tensor_run(cuda, "conv_forward on tensor cores", &job, 1, tile);
-    if (op->sums)
+    if (op->stats)
         yd__conv_total_sums(
             cuda, op, YD__CEIL_DIV(yd__conv_pixels(op->y), yd__tensor_sweep_shape(tile).rows));
 }

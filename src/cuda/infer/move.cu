@@ -47,10 +47,10 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDEN
     if (!yd__move_take_seat<N>(op.x, seat)) return;
     const int top = -min(op.window / 2, seat.y), left = -min(op.window / 2, seat.x);
     float best[N];
-    int winners[N];
+    int argmax[N];
     yd__load_floats(yd__view_at<T>(op.x, seat.pixel + (top * op.x.w + left), seat.channel), best);
 #pragma unroll
-    for (int i = 0; i < N; i++) winners[i] = yd__winner_of(op.window, top, left);
+    for (int i = 0; i < N; i++) argmax[i] = yd__winner_of(op.window, top, left);
 
     yd__move_each_neighbour(op, seat, [&](size_t pixel, int dy, int dx) {
         float values[N];
@@ -58,19 +58,19 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDEN
 #pragma unroll
         for (int i = 0; i < N; i++) {
             const bool wins = values[i] > best[i];
-            winners[i] = wins ? yd__winner_of(op.window, dy, dx) : winners[i];
+            argmax[i] = wins ? yd__winner_of(op.window, dy, dx) : argmax[i];
             best[i] = wins ? values[i] : best[i];
         }
     });
     yd__store_floats(yd__view_at<T>(op.y, seat.pixel, seat.channel), best);
-    if (!op.winners) return;
+    if (!op.argmax) return;
 
     uint8_t bytes[N];
 #pragma unroll
-    for (int i = 0; i < N; i++) bytes[i] = (uint8_t)winners[i];
+    for (int i = 0; i < N; i++) bytes[i] = (uint8_t)argmax[i];
     yd__pack<uint8_t, N> pack;
     memcpy(&pack.bits, bytes, N);
-    yd__store_pack(op.winners + seat.pixel * op.x.c + seat.channel, pack);
+    yd__store_pack(op.argmax + seat.pixel * op.x.c + seat.channel, pack);
 }
 
 /* Takes the gradient of every window that this element won. */
@@ -84,14 +84,14 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDEN
     float sums[N] = {};
     if (op.accumulate) yd__load_floats(to, sums);
     yd__move_each_neighbour(op, seat, [&](size_t pixel, int dy, int dx) {
-        const auto pack = yd__load_pack<N>(op.winners + pixel * op.x.c + seat.channel);
+        const auto pack = yd__load_pack<N>(op.argmax + pixel * op.x.c + seat.channel);
         float gradient[N];
-        uint8_t winners[N];
+        uint8_t argmax[N];
         yd__load_floats(yd__view_at<T>(op.y, pixel, seat.channel), gradient);
-        memcpy(winners, &pack.bits, N);
+        memcpy(argmax, &pack.bits, N);
 #pragma unroll
         for (int i = 0; i < N; i++)
-            if (winners[i] == yd__winner_of(op.window, -dy, -dx)) sums[i] += gradient[i];
+            if (argmax[i] == yd__winner_of(op.window, -dy, -dx)) sums[i] += gradient[i];
     });
     yd__store_floats(to, sums);
 }
@@ -170,7 +170,7 @@ static void yd__move_launch(yd__device *device, const char *name, const yd__move
     const auto fits = [&](auto element) {
         using T = decltype(element);
         return yd__view_is_packed<T>(op->x) && yd__view_is_packed<T>(op->y) &&
-               (uintptr_t)op->winners % yd__pack_lanes<T> == 0;
+               (uintptr_t)op->argmax % yd__pack_lanes<T> == 0;
     };
     yd__cuda_by_packing(cuda, fits, [&](auto packing) {
         const int row_packs = small.w * (small.c / decltype(packing)::lanes);

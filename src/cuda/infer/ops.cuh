@@ -4,6 +4,7 @@
 #define YD__CUDA_INFER_OPS_CUH
 
 #include "cuda/runtime/device.cuh"
+#include "train/backend.h"
 
 /* The length of the device's `norm_parts`, which `clip` writes before it reads. */
 enum { YD__CUDA_NORM_PARTS = 1024 };
@@ -13,9 +14,9 @@ YD__SHARED void yd__cuda_render(yd__device *device, const struct yd__recipe *rec
 
 /* What the BN ops need for `z`, or for fewer of its images. Reads only its shape. */
 YD__SHARED size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z);
-YD__SHARED void yd__cuda_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift);
+YD__SHARED void yd__cuda_bn_fold(yd__device *device, const yd__bn_fold_op *op);
 YD__SHARED void yd__cuda_bn_forward(yd__device *device, const yd__bn_op *op);
-YD__SHARED void yd__cuda_bn_backward_sums(yd__device *device, const yd__bn_op *op);
+YD__SHARED void yd__cuda_bn_backward_reduce(yd__device *device, const yd__bn_op *op);
 YD__SHARED void yd__cuda_bn_backward(yd__device *device, const yd__bn_op *op);
 
 YD__SHARED void yd__cuda_max_pool_forward(yd__device *device, const yd__move_op *op);
@@ -36,8 +37,8 @@ YD__SHARED void yd__cuda_clip(yd__device *device, const float *gradients, size_t
 YD__SHARED void yd__cuda_update(yd__device *device, const yd__update_op *op);
 YD__SHARED void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
                              const yd__step_scalars *scalars, const yd__step_state *state);
-YD__SHARED void yd__cuda_settle(yd__device *device, float *values, float *kept, size_t count,
-                                const float *verdict);
+YD__SHARED void yd__cuda_commit_or_roll_back(yd__device *device, float *values, float *backup,
+                                             size_t count, const float *commit);
 YD__SHARED void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor);
 
 #endif

@@ -89,7 +89,7 @@ static size_t yd__check_lay_out(yd__check_bench *bench, char *memory)
         end += YD__ROUND_UP(count * size, 256);
         return block;
     };
-    op.workspace = take(yd__cuda_conv_workspace(device, &op, true), 1);
+    op.workspace = take(yd__cuda_conv_backward_workspace(device, &op), 1);
     op.packed = take(yd__cuda_packed_bytes(device, &op.conv), 1);
     op.x.data = take(bench->x_count, device->element_bytes);
     op.y.data = take(bench->y_count, device->element_bytes);
@@ -175,7 +175,7 @@ static void yd__check_run(const yd__check_bench &bench, int trial, yd__conv_rout
         op.y.data = bench.activations[side];
         yd__check_fill_elements(cuda, op.y.data, bench.y_count, 0);
     }
-    if (trial == YD__CHECK_TRAINING) op.sums = bench.sums[side];
+    if (trial == YD__CHECK_TRAINING) op.stats = bench.sums[side];
     if (trial == YD__CHECK_INFERENCE) {
         op.scale = bench.scale_and_shift;
         op.shift = op.scale + op.y.c;

@@ -70,9 +70,10 @@ bool yd__cuda_drain(yd__cuda *cuda)
     yd_error unread;
     if (!queue) return true;
     if (queue->stuck) return false;
-    yd__cuda_join(&cuda->device);
-    if (yd__cuda_wait(&cuda->device, yd__cuda_mark(&cuda->device), &unread) == YD_OK) return true;
-    yd__cuda_forget(&cuda->device);
+    yd__cuda_all_reduce_wait(&cuda->device);
+    if (yd__cuda_event_wait(&cuda->device, yd__cuda_event_record(&cuda->device), &unread) == YD_OK)
+        return true;
+    yd__cuda_graph_clear(&cuda->device);
     queue->stuck = !yd__communicator_close(cuda) || !yd__queue_falls_idle(cuda);
     if (queue->stuck) YD__WARN(cuda->settings.log, "GPU %d does not stop", cuda->settings.index);
     return !queue->stuck;
@@ -94,7 +95,7 @@ cudaStream_t yd__cuda_fork(yd__cuda *cuda)
 }
 
 /* While recording, to wait for a stream that is not part of the recording is an error. */
-void yd__cuda_join(yd__device *device)
+void yd__cuda_all_reduce_wait(yd__device *device)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     if (cuda->queue->forked) yd__queue_order(cuda, cuda->queue->aside, cuda->stream);
@@ -119,8 +120,7 @@ static cudaEvent_t yd__queue_event(const yd__cuda *cuda, uint64_t mark)
     return cuda->queue->events[mark % YD__QUEUE_MARKS];
 }
 
-void yd__cuda_upload_ahead(yd__device *device, void *to, const void *host, size_t bytes,
-                           uint64_t after)
+void yd__cuda_prefetch(yd__device *device, void *to, const void *host, size_t bytes, uint64_t after)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     const cudaStream_t uploads = cuda->queue->uploads;
@@ -144,7 +144,7 @@ void yd__cuda_zero(yd__device *device, void *memory, size_t bytes)
         yd__cuda_check(cuda, cudaMemsetAsync(memory, 0, bytes, cuda->stream), "clearing memory");
 }
 
-uint64_t yd__cuda_mark(yd__device *device)
+uint64_t yd__cuda_event_record(yd__device *device)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     const uint64_t mark = ++cuda->queue->last_mark;
@@ -154,7 +154,7 @@ uint64_t yd__cuda_mark(yd__device *device)
 }
 
 /* The collectives are asked last: an abort lets the event pass, but voids the results. */
-bool yd__cuda_reached(yd__device *device, uint64_t mark)
+bool yd__cuda_event_query(yd__device *device, uint64_t mark)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     if (cuda->status != YD_OK || mark <= cuda->queue->last_reached) return true;
@@ -166,11 +166,11 @@ bool yd__cuda_reached(yd__device *device, uint64_t mark)
 }
 
 /* It polls, because a collective whose peer has gone never ends. */
-yd_status yd__cuda_wait(yd__device *device, uint64_t mark, yd_error *err)
+yd_status yd__cuda_event_wait(yd__device *device, uint64_t mark, yd_error *err)
 {
     const yd__cuda *cuda = yd__cuda_of(device);
     const double start = yd__cuda_seconds();
-    while (!yd__cuda_reached(device, mark)) yd__cuda_pause(start);
+    while (!yd__cuda_event_query(device, mark)) yd__cuda_pause(start);
     if (cuda->status != YD_OK) *err = cuda->error;
     return cuda->status;
 }

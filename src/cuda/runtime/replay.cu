@@ -50,11 +50,12 @@ static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void 
 
 /* The first use runs plainly: it loads the kernels and lets NCCL connect, and work that comes only
  * once is not worth a recording. */
-void yd__cuda_replay(yd__device *device, uint64_t key, void (*work)(void *context), void *context)
+void yd__cuda_graph_launch(yd__device *device, uint64_t key, void (*work)(void *context),
+                           void *context)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     const yd__device_settings *settings = &cuda->settings;
-    if (!settings->replays || (settings->sums_on_host && settings->world_size > 1))
+    if (!settings->use_graphs || (settings->reduces_on_host && settings->world_size > 1))
         return work(context);
     if (cuda->status != YD_OK) return;
 
@@ -68,7 +69,7 @@ void yd__cuda_replay(yd__device *device, uint64_t key, void (*work)(void *contex
     yd__cuda_check(cuda, cudaGraphLaunch(recording->graph, cuda->stream), "replaying a graph");
 }
 
-void yd__cuda_forget(yd__device *device)
+void yd__cuda_graph_clear(yd__device *device)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     if (!cuda->recordings) return;

@@ -18,8 +18,8 @@ struct yd__cuda_recordings {
     yd__recording kept[YD__REPLAY_KEYS];
 };
 
-YD__SHARED void yd__cuda_replay(yd__device *device, uint64_t key, void (*work)(void *context),
-                                void *context);
-YD__SHARED void yd__cuda_forget(yd__device *device);
+YD__SHARED void yd__cuda_graph_launch(yd__device *device, uint64_t key, void (*work)(void *context),
+                                      void *context);
+YD__SHARED void yd__cuda_graph_clear(yd__device *device);
 
 #endif

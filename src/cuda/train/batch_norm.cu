@@ -142,7 +142,7 @@ static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_RESIDEN
     const yd__bn_seat seat = yd__bn_take_seat<N>(op.z, across);
     yd__bn_sum_coefficients of[N];
     yd__bn_share(seat, of, [&](int c) {
-        return yd__bn_sum_coefficients{yd__bn_kept_affine(&op, c), op.moments[c]};
+        return yd__bn_sum_coefficients{yd__bn_kept_affine(&op, c), op.saved_stats[c]};
     });
 
     float sums[2][N] = {};
@@ -190,10 +190,10 @@ static __global__ void __launch_bounds__(YD__BN_THREADS) yd__bn_total_kernel(yd_
     if (thread < Across && c < op.z.c) {
         for (int other = thread + Across; other < YD__BN_THREADS; other += Across)
             total += shared[other];
-        op.sums[index] = total;
+        op.stats[index] = total;
     }
     __syncthreads();
-    if (thread < Channels && c < op.z.c && rows > 0 && op.gain_gradient)
+    if (thread < Channels && c < op.z.c && rows > 0 && op.gamma_gradient)
         yd__bn_add_gradients(&op, c);
 }
 
@@ -214,7 +214,7 @@ static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_RESIDEN
         const yd__bn_affine affine = yd__bn_kept_affine(&op, c);
         const yd__bn_feedback feedback = yd__bn_feedback_of(&op, c, affine.scale);
         return yd__bn_backward_coefficients{affine, feedback.slope,
-                                            feedback.offset - op.moments[c] * feedback.slope};
+                                            feedback.offset - op.saved_stats[c] * feedback.slope};
     });
 
     const bool adds = op.residual.data && op.accumulate;
@@ -251,10 +251,10 @@ static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_RESIDEN
     }
 }
 
-static __global__ void yd__bn_fold_kernel(yd__bn_op op, float *scale_and_shift)
+static __global__ void yd__bn_fold_kernel(yd__bn_fold_op op)
 {
     const int c = (int)(blockIdx.x * blockDim.x + threadIdx.x);
-    if (c < op.z.c) yd__bn_fold_channel(&op, c, scale_and_shift);
+    if (c < op.channels) yd__bn_fold_channel(&op, c);
 }
 
 size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z)
@@ -290,11 +290,10 @@ static int yd__bn_launch(yd__cuda *cuda, const char *name, const yd__bn_op *op, 
     return (int)grid.x;
 }
 
-void yd__cuda_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift)
+void yd__cuda_bn_fold(yd__device *device, const yd__bn_fold_op *op)
 {
     yd__cuda_launch(yd__cuda_of(device), "bn_fold", yd__bn_fold_kernel,
-                    dim3(YD__CEIL_DIV(op->z.c, YD__BN_THREADS)), YD__BN_THREADS, 0, *op,
-                    scale_and_shift);
+                    dim3(YD__CEIL_DIV(op->channels, YD__BN_THREADS)), YD__BN_THREADS, 0, *op);
 }
 
 void yd__cuda_bn_forward(yd__device *device, const yd__bn_op *op)
@@ -305,13 +304,13 @@ void yd__cuda_bn_forward(yd__device *device, const yd__bn_op *op)
                   [](auto packing) { return YD__KERNEL_FOR(yd__bn_forward_kernel, packing); });
 }
 
-void yd__cuda_bn_backward_sums(yd__device *device, const yd__bn_op *op)
+void yd__cuda_bn_backward_reduce(yd__device *device, const yd__bn_op *op)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     int rows = 0;
     if (op->z.n > 0)
         rows = yd__bn_launch(
-            cuda, "bn_backward_sums", op, YD__BN_BACKWARD_RESIDENT, YD__BN_BACKWARD_DEPTH,
+            cuda, "bn_backward_reduce", op, YD__BN_BACKWARD_RESIDENT, YD__BN_BACKWARD_DEPTH,
             [](auto packing) { return YD__KERNEL_FOR(yd__bn_sums_kernel, packing); });
     yd__cuda_launch(cuda, "bn_backward_totals", yd__bn_total_kernel,
                     dim3(YD__CEIL_DIV(op->z.c, YD__BN_TOTAL_CHANNELS)), YD__BN_THREADS,

@@ -92,7 +92,7 @@ void yd__conv_total_sums(yd__cuda *cuda, const yd__conv_op *op, int rows)
         table.partials = folded;
         table.rows = YD__TOTALS_FOLDED_ROWS;
     }
-    yd__totals_launch(cuda, name, yd__totals_sums_kernel<double>, table, 1, op->sums);
+    yd__totals_launch(cuda, name, yd__totals_sums_kernel<double>, table, 1, op->stats);
 }
 
 /* The first `weight_columns` columns are (out channel, tap, depth), and go to a gradient that is

@@ -117,15 +117,15 @@ static __global__ void __launch_bounds__(YD__RUN_THREADS)
 }
 
 static __global__ void __launch_bounds__(YD__RUN_THREADS)
-    yd__run_settle_kernel(float *values, float *kept, size_t count, const float *verdict)
+    yd__run_commit_kernel(float *values, float *backup, size_t count, const float *commit)
 {
-    const bool keeps = *verdict != 0;
+    const bool keeps = *commit != 0;
     const auto copy = [&](auto packing, size_t at) {
         float moved[decltype(packing)::lanes];
-        yd__load_floats((keeps ? values : kept) + at, moved);
-        yd__store_floats((keeps ? kept : values) + at, moved);
+        yd__load_floats((keeps ? values : backup) + at, moved);
+        yd__store_floats((keeps ? backup : values) + at, moved);
     };
-    yd__run_each(count, copy, values, kept);
+    yd__run_each(count, copy, values, backup);
 }
 
 static __global__ void __launch_bounds__(YD__RUN_THREADS)
@@ -175,12 +175,13 @@ void yd__cuda_ema(yd__device *device, float *average, const float *values, size_
                     YD__RUN_THREADS, 0, average, values, count, scalars, state);
 }
 
-void yd__cuda_settle(yd__device *device, float *values, float *kept, size_t count,
-                     const float *verdict)
+void yd__cuda_commit_or_roll_back(yd__device *device, float *values, float *backup, size_t count,
+                                  const float *commit)
 {
     yd__cuda *cuda = yd__cuda_of(device);
-    yd__cuda_launch(cuda, "settle", yd__run_settle_kernel, dim3(yd__run_blocks(cuda, count)),
-                    YD__RUN_THREADS, 0, values, kept, count, verdict);
+    yd__cuda_launch(cuda, "commit_or_roll_back", yd__run_commit_kernel,
+                    dim3(yd__run_blocks(cuda, count)), YD__RUN_THREADS, 0, values, backup, count,
+                    commit);
 }
 
 void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor)

@@ -68,12 +68,13 @@ static void yd__bn_run(yd__cpu *cpu, const yd__bn_op *op, yd__bn_job *job)
     job->work.activation = op->activation;
     job->work.scale = yd__bn_array(op, YD__BN_SCALE);
     job->work.shift = yd__bn_array(op, YD__BN_SHIFT);
-    job->work.mean = op->moments;
+    job->work.mean = op->saved_stats;
     job->work.slope = yd__bn_array(op, YD__BN_SLOPE);
     job->work.offset = yd__bn_array(op, YD__BN_OFFSET);
     job->work.accumulate = op->accumulate;
     yd__pool_run(cpu->pool, job->slabs, yd__bn_task, job);
-    if (job->sum) yd__slab_totals((const double *)op->workspace, job->slabs, 2 * op->z.c, op->sums);
+    if (job->sum)
+        yd__slab_totals((const double *)op->workspace, job->slabs, 2 * op->z.c, op->stats);
 }
 
 static void yd__bn_set_affine(const yd__bn_op *op)
@@ -86,31 +87,25 @@ static void yd__bn_set_affine(const yd__bn_op *op)
     }
 }
 
-void yd__cpu_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift)
-{
-    (void)device;
-    for (int c = 0; c < op->z.c; c++) yd__bn_fold_channel(op, c, scale_and_shift);
-}
-
 void yd__cpu_bn_forward(yd__device *device, const yd__bn_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
     if (op->count == 0) return;
-    for (int c = 0; op->sums && c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
+    for (int c = 0; op->stats && c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
     yd__bn_set_affine(op);
     yd__bn_job job = YD__ZERO;
     job.map = cpu->kernels->activate;
     yd__bn_run(cpu, op, &job);
 }
 
-void yd__cpu_bn_backward_sums(yd__device *device, const yd__bn_op *op)
+void yd__cpu_bn_backward_reduce(yd__device *device, const yd__bn_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
     if (op->z.n > 0) yd__bn_set_affine(op);
     yd__bn_job job = YD__ZERO;
     job.sum = cpu->kernels->sum_gradients;
     yd__bn_run(cpu, op, &job);
-    if (op->z.n == 0 || !op->gain_gradient) return;
+    if (op->z.n == 0 || !op->gamma_gradient) return;
     for (int c = 0; c < op->z.c; c++) yd__bn_add_gradients(op, c);
 }
 
@@ -136,9 +131,9 @@ void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspac
     yd__bn_op op = YD__ZERO;
     op.z = *view;
     op.workspace = workspace;
-    op.sums = (double *)workspace + (size_t)yd__slab_count(yd__view_pixels(view)) * 2 * view->c;
+    op.stats = (double *)workspace + (size_t)yd__slab_count(yd__view_pixels(view)) * 2 * view->c;
     yd__bn_job job = YD__ZERO;
     job.sum = cpu->kernels->sum_moments;
     yd__bn_run(cpu, &op, &job);
-    for (int c = 0; c < view->c; c++) totals[c] += (float)op.sums[c];
+    for (int c = 0; c < view->c; c++) totals[c] += (float)op.stats[c];
 }

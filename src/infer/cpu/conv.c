@@ -18,13 +18,25 @@ void yd__cpu_pack(yd__device *device, const yd__conv *conv, const float *weights
         cpu, conv, weights, backward, (float *)packed);
 }
 
-size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op, bool backward)
+size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    const size_t own = yd__winograd_suits(cpu, &op->conv)
-                           ? yd__winograd_workspace(cpu, op, backward)
-                           : yd__direct_workspace(cpu, op, backward);
+    return yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op, false)
+                                              : yd__direct_workspace(cpu, op, false);
+}
+
+size_t yd__cpu_conv_backward_workspace(yd__device *device, const yd__conv_op *op)
+{
+    const yd__cpu *cpu = yd__cpu_of(device);
+    const size_t own = yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op, true)
+                                                          : yd__direct_workspace(cpu, op, true);
     return YD__MAX(own, yd__cpu_bn_workspace(&op->y));
+}
+
+void yd__cpu_bn_fold(yd__device *device, const yd__bn_fold_op *op)
+{
+    (void)device;
+    for (int c = 0; c < op->channels; c++) yd__bn_fold_channel(op, c);
 }
 
 void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *op)

@@ -3,11 +3,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "infer/cpu/decode.h"
 #include "infer/cpu/kernels.h"
 #include "infer/cpu/ops.h"
-#include "infer/cpu/render.h"
-#include "train/cpu/loss.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -16,18 +13,18 @@ enum {
     YD__CPU_HUGE_PAGE = 2 << 20,
     YD__CPU_PEAK_ROUNDS = 200000,
     /* Past this, a few percent of the time are worth nearly half the memory. */
-    YD__CPU_LAVISH_BYTES = 1 << 30,
+    YD__CPU_RECOMPUTE_THRESHOLD = 1 << 30,
     /* Few images at a time keep a layer's output in the cache for the next one. */
     YD__CPU_CHUNK_BYTES_PER_THREAD = 16 << 20
 };
 
-static void yd__cpu_close(yd__device *device)
+void yd__cpu_close(yd__device *device)
 {
     yd__pool_destroy(yd__cpu_of(device)->pool);
     yd__free(device);
 }
 
-static void *yd__cpu_alloc(yd__device *device, size_t bytes)
+void *yd__cpu_alloc(yd__device *device, size_t bytes)
 {
     char *memory = (char *)yd__alloc_aligned(bytes);
     (void)device;
@@ -41,132 +38,74 @@ static void *yd__cpu_alloc(yd__device *device, size_t bytes)
     return memory;
 }
 
-static void *yd__cpu_alloc_host(yd__device *device, size_t bytes)
+void *yd__cpu_alloc_host(yd__device *device, size_t bytes)
 {
     (void)device;
     return yd__alloc_aligned(bytes);
 }
 
-static void yd__cpu_free(yd__device *device, void *memory)
+void yd__cpu_free(yd__device *device, void *memory)
 {
     (void)device;
     yd__free_aligned(memory);
 }
 
-static size_t yd__cpu_free_bytes(yd__device *device)
+void yd__cpu_free_host(yd__device *device, void *memory)
+{
+    yd__cpu_free(device, memory);
+}
+
+size_t yd__cpu_free_bytes(yd__device *device)
 {
     (void)device;
     return SIZE_MAX;
 }
 
-static void yd__cpu_copy(yd__device *device, void *to, const void *from, size_t bytes)
+void yd__cpu_upload(yd__device *device, void *to, const void *from, size_t bytes)
 {
     (void)device;
     if (bytes > 0) memcpy(to, from, bytes);
 }
 
-static void yd__cpu_copy_ahead(yd__device *device, void *to, const void *from, size_t bytes,
-                               uint64_t after)
+void yd__cpu_prefetch(yd__device *device, void *to, const void *from, size_t bytes, uint64_t after)
 {
     (void)after;
-    yd__cpu_copy(device, to, from, bytes);
+    yd__cpu_upload(device, to, from, bytes);
 }
 
-static void yd__cpu_zero(yd__device *device, void *memory, size_t bytes)
+void yd__cpu_download(yd__device *device, void *to, const void *from, size_t bytes)
+{
+    yd__cpu_upload(device, to, from, bytes);
+}
+
+void yd__cpu_zero(yd__device *device, void *memory, size_t bytes)
 {
     (void)device;
     if (bytes > 0) memset(memory, 0, bytes);
 }
 
-static uint64_t yd__cpu_mark(yd__device *device)
+uint64_t yd__cpu_event_record(yd__device *device)
 {
     (void)device;
     return 1;
 }
 
-static bool yd__cpu_reached(yd__device *device, uint64_t mark)
+bool yd__cpu_event_query(yd__device *device, uint64_t event)
 {
     (void)device;
-    (void)mark;
+    (void)event;
     return true;
 }
 
-static yd_status yd__cpu_wait(yd__device *device, uint64_t mark, yd_error *err)
+yd_status yd__cpu_event_wait(yd__device *device, uint64_t event, yd_error *err)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    (void)mark;
+    (void)event;
     if (cpu->status != YD_OK) *err = cpu->error;
     return cpu->status;
 }
 
-static void yd__cpu_replay(yd__device *device, uint64_t key, void (*work)(void *context),
-                           void *context)
-{
-    (void)device;
-    (void)key;
-    work(context);
-}
-
-/* Ops run as they are called, so there is nothing to forget or to join. */
-static void yd__cpu_do_nothing(yd__device *device)
-{
-    (void)device;
-}
-
-static void yd__cpu_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
-{
-    yd__cpu *cpu = yd__cpu_of(device);
-    if (cpu->status == YD_OK && cpu->settings.host_sum)
-        cpu->status = cpu->settings.host_sum(cpu->settings.group, data, count, type, &cpu->error);
-}
-
-static const yd__backend yd__cpu_backend = {
-    yd__cpu_close,
-    yd__cpu_alloc,
-    yd__cpu_free,
-    yd__cpu_alloc_host,
-    yd__cpu_free,
-    yd__cpu_free_bytes,
-    yd__cpu_copy,
-    yd__cpu_copy_ahead,
-    yd__cpu_copy,
-    yd__cpu_zero,
-    yd__cpu_mark,
-    yd__cpu_reached,
-    yd__cpu_wait,
-    yd__cpu_replay,
-    yd__cpu_do_nothing,
-    yd__cpu_all_reduce,
-    yd__cpu_all_reduce,
-    yd__cpu_do_nothing,
-    yd__cpu_render,
-    yd__cpu_packed_bytes,
-    yd__cpu_pack,
-    yd__cpu_conv_workspace,
-    yd__cpu_conv_forward,
-    yd__cpu_conv_backward_data,
-    yd__cpu_conv_backward_weights,
-    yd__cpu_bn_fold,
-    yd__cpu_bn_forward,
-    yd__cpu_bn_backward_sums,
-    yd__cpu_bn_backward,
-    yd__cpu_max_pool_forward,
-    yd__cpu_max_pool_backward,
-    yd__cpu_upsample_forward,
-    yd__cpu_upsample_backward,
-    yd__cpu_focus_forward,
-    yd__cpu_focus_backward,
-    yd__cpu_zero_view,
-    yd__cpu_loss_workspace,
-    yd__cpu_loss_count,
-    yd__cpu_loss,
-    yd__cpu_decode,
-    yd__cpu_clip,
-    yd__cpu_update,
-    yd__cpu_ema,
-    yd__cpu_settle,
-    yd__cpu_scale,
-};
+static const yd__infer_ops yd__cpu_ops = {YD__INFER_OPS(YD__CPU_OP_ENTRY, YD__CPU_QUERY_ENTRY)};
 
 static yd_status yd__cpu_pick_kernels(const char *name, const yd__cpu_kernels **kernels,
                                       yd_error *err)
@@ -198,12 +137,12 @@ yd_status yd__cpu_open(const yd__device_settings *settings, yd__device **device,
     int threads = yd__pool_size(cpu->pool);
     cpu->kernels = kernels;
     cpu->settings = *settings;
-    cpu->device.ops = &yd__cpu_backend;
+    cpu->device.ops = &yd__cpu_ops;
     cpu->device.precision = YD__PRECISION_FP32;
     cpu->device.image_pitch = YD__IMAGE_CHANNELS;
     cpu->device.element_bytes = sizeof(float);
     cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;
-    cpu->device.lavish_bytes = YD__CPU_LAVISH_BYTES;
+    cpu->device.recompute_threshold = YD__CPU_RECOMPUTE_THRESHOLD;
     yd__format(cpu->device.description, sizeof cpu->device.description, "CPU (%s, %d thread%s)",
                kernels->name, threads, yd__plural(threads));
     *device = &cpu->device;
@@ -218,7 +157,7 @@ static void yd__cpu_saturate(void *context, int task, int thread)
 
 double yd__cpu_peak(yd__device *device)
 {
-    if (device->ops != &yd__cpu_backend) return 0;
+    if (device->ops != &yd__cpu_ops) return 0;
     yd__cpu *cpu = yd__cpu_of(device);
     const int tasks = 64 * yd__pool_size(cpu->pool);
     const double operations =

@@ -180,14 +180,14 @@ void yd__direct_forward(yd__cpu *cpu, const yd__conv_op *op)
     job.forward = true;
     job.sweep_count = 1;
     job.partials = (double *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
-    if (op->sums) memset(job.partials, 0, (size_t)slabs * 2 * op->y.c * sizeof(double));
+    if (op->stats) memset(job.partials, 0, (size_t)slabs * 2 * op->y.c * sizeof(double));
     for (job.group = 0; job.group < conv->groups; job.group++) {
         job.sweeps[0] = yd__sweep_make(axis, axis, &op->x, &op->y, job.group, conv->groups);
         job.panels[0] =
             (const float *)op->packed + yd__conv_panels_start(cpu, conv, job.group, false);
         yd__conv_run(cpu, &job);
     }
-    if (op->sums) yd__slab_totals(job.partials, slabs, 2 * op->y.c, op->sums);
+    if (op->stats) yd__slab_totals(job.partials, slabs, 2 * op->y.c, op->stats);
 }
 
 void yd__direct_data_gradient(yd__cpu *cpu, const yd__conv_op *op)

@@ -13,7 +13,7 @@ static inline void yd__conv_epilogue(const yd__cpu_kernels *kernels, const yd__c
     work.pixels = pixels;
     work.channels = channels.end - channels.first;
     work.z = work.y = yd__view_strip(&op->y, start, channels.first);
-    if (op->sums) {
+    if (op->stats) {
         double *sums = partials + (size_t)slab * 2 * op->y.c + channels.first;
         kernels->sum_moments(&work, sums, sums + op->y.c);
     } else if (op->scale || op->shift || op->residual.data || op->activation.kind != YD__ACT_NONE) {

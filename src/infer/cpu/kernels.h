@@ -101,7 +101,7 @@ typedef struct yd__cpu_kernels {
     void (*transfer)(yd__strip y, yd__strip z, int pixels, int channels, bool accumulate);
     /* The largest of `count` pixels per channel, and the tag of the first pixel that has it. */
     void (*maximum)(const float *const *pixels, const uint8_t *tags, int count, int channels,
-                    float *largest, uint8_t *winners);
+                    float *largest, uint8_t *argmax);
 
     void (*blend)(const yd__neighbours *neighbours, int count, uint32_t *out);
     void (*recolor)(const yd__recipe *recipe, uint32_t *run, int count);

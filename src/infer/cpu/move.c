@@ -39,7 +39,7 @@ static void yd__move_pool_row(void *context, int line, int thread)
             }
         }
         job->kernels->maximum(pixels, tags, count, op->x.c, yd__view_at(&op->y, centre, 0),
-                              op->winners ? op->winners + centre * op->x.c : NULL);
+                              op->argmax ? op->argmax + centre * op->x.c : NULL);
     }
 }
 
@@ -59,10 +59,10 @@ static void yd__move_pool_scatter(void *context, int task, int thread)
     (void)thread;
     for (size_t pixel = start; pixel < start + area; pixel++) {
         const float *from = yd__view_at(&op->y, pixel, first);
-        const uint8_t *winners = op->winners + pixel * op->x.c + first;
+        const uint8_t *argmax = op->argmax + pixel * op->x.c + first;
         float *centre = yd__view_at(&op->x, pixel, first);
         for (int c = 0; c < channels; c++) {
-            ptrdiff_t away = yd__winner_offset(window, winners[c], op->x.w);
+            ptrdiff_t away = yd__winner_offset(window, argmax[c], op->x.w);
             centre[away * op->x.pitch + c] += from[c];
         }
     }

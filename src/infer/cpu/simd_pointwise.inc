@@ -141,7 +141,7 @@ YD__KERNEL void YD__SIMD(transfer)(yd__strip y, yd__strip z, int pixels, int cha
 }
 
 YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tags, int count,
-                                  int channels, float *largest, uint8_t *winners)
+                                  int channels, float *largest, uint8_t *argmax)
 {
     for (int c = 0; c < channels; c += YD__LANES) {
         const int lanes = YD__MIN(channels - c, YD__LANES);
@@ -152,7 +152,7 @@ YD__KERNEL void YD__SIMD(maximum)(const float *const *pixels, const uint8_t *tag
             best = YD__SIMD(if_above)(value, best, value, best);
         }
         YD__SIMD(store)(largest + c, best, lanes);
-        if (!winners) continue;
-        for (int lane = 0; lane < lanes; lane++) winners[c + lane] = (uint8_t)tag[lane];
+        if (!argmax) continue;
+        for (int lane = 0; lane < lanes; lane++) argmax[c + lane] = (uint8_t)tag[lane];
     }
 }

@@ -184,12 +184,12 @@ static void yd__winograd_task(void *context, int task, int thread)
 void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward)
 {
     yd__winograd_job job = yd__winograd_shape(cpu, op, backward);
-    const bool sums = !backward && op->sums;
+    const bool sums = !backward && op->stats;
     job.parts = yd__tiling_parts(cpu, &job.tiling, job.slabs);
     job.weights = (const float *)op->packed + (backward ? yd__winograd_pass_floats(&op->conv) : 0);
     job.partials =
         (double *)(void *)((float *)op->workspace + yd__pool_size(cpu->pool) * job.thread_floats);
     if (sums) memset(job.partials, 0, (size_t)job.slabs * 2 * op->y.c * sizeof(double));
     yd__pool_run(cpu->pool, job.slabs * job.parts, yd__winograd_task, &job);
-    if (sums) yd__slab_totals(job.partials, job.slabs, 2 * op->y.c, op->sums);
+    if (sums) yd__slab_totals(job.partials, job.slabs, 2 * op->y.c, op->stats);
 }

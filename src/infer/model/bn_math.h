@@ -2,7 +2,7 @@
 #ifndef YD__INFER_MODEL_BN_MATH_H
 #define YD__INFER_MODEL_BN_MATH_H
 
-#include "infer/backend.h"
+#include "train/backend.h"
 
 #include <math.h>
 
@@ -24,8 +24,8 @@ typedef struct yd__bn_feedback {
 YD__PORTABLE yd__bn_batch yd__bn_batch_of(const yd__bn_op *op, int c)
 {
     yd__bn_batch batch;
-    batch.mean = op->sums[c] / op->count;
-    batch.variance = op->sums[op->z.c + c] / op->count - batch.mean * batch.mean;
+    batch.mean = op->stats[c] / op->count;
+    batch.variance = op->stats[op->z.c + c] / op->count - batch.mean * batch.mean;
     if (batch.variance < 0) batch.variance = 0;
     batch.inverse_deviation = (float)(1 / sqrt(batch.variance + YD__BN_EPSILON));
     return batch;
@@ -40,9 +40,9 @@ YD__PORTABLE void yd__bn_blend(float *running, double batch)
  */
 YD__PORTABLE void yd__bn_keep(const yd__bn_op *op, int c, yd__bn_batch batch)
 {
-    op->moments[c] = (float)batch.mean;
-    op->moments[op->z.c + c] = batch.inverse_deviation;
-    if (!(fabs(op->sums[c]) + fabs(op->sums[op->z.c + c]) < (double)INFINITY)) return;
+    op->saved_stats[c] = (float)batch.mean;
+    op->saved_stats[op->z.c + c] = batch.inverse_deviation;
+    if (!(fabs(op->stats[c]) + fabs(op->stats[op->z.c + c]) < (double)INFINITY)) return;
     yd__bn_blend(&op->running_mean[c], batch.mean);
     yd__bn_blend(&op->running_variance[c], batch.variance * op->count / fmax(op->count - 1, 1.0));
 }
@@ -51,35 +51,28 @@ YD__PORTABLE yd__bn_affine yd__bn_affine_of(const yd__bn_op *op, int c, float me
                                             float inverse_deviation)
 {
     yd__bn_affine affine;
-    affine.scale = op->gain[c] * inverse_deviation;
-    affine.shift = op->bias[c] - mean * affine.scale;
+    affine.scale = op->gamma[c] * inverse_deviation;
+    affine.shift = op->beta[c] - mean * affine.scale;
     return affine;
 }
 
 YD__PORTABLE yd__bn_affine yd__bn_kept_affine(const yd__bn_op *op, int c)
 {
-    return yd__bn_affine_of(op, c, op->moments[c], op->moments[op->z.c + c]);
+    return yd__bn_affine_of(op, c, op->saved_stats[c], op->saved_stats[op->z.c + c]);
 }
 
-YD__PORTABLE void yd__bn_fold_channel(const yd__bn_op *op, int c, float *scale_and_shift)
-{
-    float scale = op->gain[c] / sqrtf(op->running_variance[c] + (float)YD__BN_EPSILON);
-    scale_and_shift[c] = scale;
-    scale_and_shift[op->z.c + c] = op->bias[c] - op->running_mean[c] * scale;
-}
-
-/* Backward, `sums` has those of u's gradient, then those of that gradient times z - mean. */
+/* Backward, `stats` has those of u's gradient, then those of that gradient times z - mean. */
 YD__PORTABLE void yd__bn_add_gradients(const yd__bn_op *op, int c)
 {
-    op->bias_gradient[c] += (float)op->sums[c];
-    op->gain_gradient[c] += (float)(op->sums[op->z.c + c] * op->moments[op->z.c + c]);
+    op->beta_gradient[c] += (float)op->stats[c];
+    op->gamma_gradient[c] += (float)(op->stats[op->z.c + c] * op->saved_stats[op->z.c + c]);
 }
 
 YD__PORTABLE yd__bn_feedback yd__bn_feedback_of(const yd__bn_op *op, int c, float scale)
 {
-    double inverse = op->moments[op->z.c + c], share = -scale / op->count;
-    yd__bn_feedback feedback = {(float)(share * inverse * inverse * op->sums[op->z.c + c]),
-                                (float)(share * op->sums[c])};
+    double inverse = op->saved_stats[op->z.c + c], share = -scale / op->count;
+    yd__bn_feedback feedback = {(float)(share * inverse * inverse * op->stats[op->z.c + c]),
+                                (float)(share * op->stats[c])};
     return feedback;
 }
 

@@ -53,7 +53,7 @@ static yd_status yd__net_set_up(yd__net *net, const bool *frozen, yd_error *err)
 {
     const yd__model *model = net->model;
     for (int mode = 0; mode < YD__PLAN_MODES; mode++)
-        if (mode != YD__PLAN_FRUGAL || net->device->lavish_bytes > 0)
+        if (mode != YD__PLAN_FRUGAL || net->device->recompute_threshold > 0)
             YD__TRY(yd__plan_compile(model, frozen, (yd__plan_mode)mode, &net->plans[mode], err));
     net->weights = YD__NEW(yd__net_weights, model->node_count);
     if (!net->weights) return YD__FAIL_MEMORY(err);
@@ -109,7 +109,7 @@ static size_t yd__net_input_bytes(const yd__net_shape *shape, int panes, int inp
 static yd_status yd__net_lay_out(yd__net *net, const yd__net_shape *shape, yd__plan **plan,
                                  yd_error *err)
 {
-    const size_t lavish = net->device->lavish_bytes;
+    const size_t lavish = net->device->recompute_threshold;
     net->plan = NULL;
     *plan = &net->plans[shape->training ? YD__PLAN_TRAINING : YD__PLAN_INFERENCE];
     YD__TRY(yd__plan_lay_out(*plan, net->device, shape->images, shape->height, shape->width, err));
@@ -159,8 +159,8 @@ static yd__bn_op yd__net_bn_values(const yd__net *net, const yd__node *node)
 {
     yd__bn_op op = YD__ZERO;
     op.z.c = node->channels;
-    op.gain = net->values + node->gain;
-    op.bias = net->values + node->bias;
+    op.gamma = net->values + node->gain;
+    op.beta = net->values + node->bias;
     op.running_mean = net->values + node->mean;
     op.running_variance = net->values + node->variance;
     return op;
@@ -178,8 +178,12 @@ void yd__net_load(yd__net *net, float *values, bool training)
                           plan->tensors[node->inputs[0]].needs_gradient,
                           net->derived.data + net->weights[index].packed);
         if (training || !node->has_bn) continue;
-        yd__bn_op bn = yd__net_bn_values(net, node);
-        device->ops->bn_fold(device, &bn, yd__net_folded(net, index));
+        float *folded = yd__net_folded(net, index);
+        const yd__bn_fold_op fold = {node->channels,          values + node->gain,
+                                     values + node->bias,     values + node->mean,
+                                     values + node->variance, folded,
+                                     folded + node->channels};
+        device->ops->bn_fold(device, &fold);
     }
 }
 
@@ -204,7 +208,7 @@ yd_status yd__net_feed(yd__net *net, const yd__batch *batch, yd_error *err)
         if (bytes > stores[i].bytes || batch->count > net->plan->images)
             return YD__FAIL(err, YD_ERR_ARG, "a batch is larger than the net was prepared for");
         if (i == YD__NET_PIXELS)
-            device->ops->upload_ahead(device, stores[i].data, hosts[i], bytes, net->rendered);
+            device->ops->prefetch(device, stores[i].data, hosts[i], bytes, net->rendered);
         else
             device->ops->upload(device, stores[i].data, hosts[i], bytes);
     }
@@ -213,7 +217,7 @@ yd_status yd__net_feed(yd__net *net, const yd__batch *batch, yd_error *err)
     device->ops->render(device, (const yd__recipe *)(void *)stores[YD__NET_RECIPES].data,
                         (const uint8_t *)stores[YD__NET_PIXELS].data, &images,
                         yd__batch_panes(batch));
-    net->rendered = device->ops->mark(device);
+    net->rendered = device->ops->event_record(device);
     return YD_OK;
 }
 
@@ -243,9 +247,9 @@ static yd__bn_op yd__net_bn_op(const yd__net *net, const yd__step *step, yd__blo
     op.y = yd__net_view(net, kind, step->y);
     op.residual = yd__net_view(net, kind, step->residual);
     op.activation = node->activation;
-    op.sums = (double *)(void *)(net->arena.data + net->plan->sums_offset);
+    op.stats = (double *)(void *)(net->arena.data + net->plan->sums_offset);
     op.count = (double)(synced_images > 0 ? synced_images : net->images) * op.z.h * op.z.w;
-    op.moments = (float *)yd__net_kept(net, step);
+    op.saved_stats = (float *)yd__net_kept(net, step);
     op.workspace = net->arena.data + net->plan->workspace_offset;
     op.accumulate = step->adds_to_residual;
     return op;
@@ -254,7 +258,8 @@ static yd__bn_op yd__net_bn_op(const yd__net *net, const yd__step *step, yd__blo
 static void yd__net_sync_sums(const yd__net *net, const yd__bn_op *bn, int synced_images)
 {
     if (synced_images > 0)
-        net->device->ops->all_reduce(net->device, bn->sums, 2 * (size_t)bn->z.c, YD__SUM_DOUBLE);
+        net->device->train->all_reduce(net->device, bn->stats, 2 * (size_t)bn->z.c,
+                                       YD__REDUCE_DOUBLE);
 }
 
 static void yd__net_conv_forward(const yd__net *net, const yd__step *step, int synced_images)
@@ -266,10 +271,10 @@ static void yd__net_conv_forward(const yd__net *net, const yd__step *step, int s
     if (node->has_bn && net->plan->training) {
         yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_VALUE, synced_images);
         conv.y = bn.z;
-        conv.sums = bn.sums;
+        conv.stats = bn.stats;
         device->ops->conv_forward(device, &conv);
         yd__net_sync_sums(net, &bn, synced_images);
-        device->ops->bn_forward(device, &bn);
+        device->train->bn_forward(device, &bn);
         return;
     }
     if (node->has_bn) {
@@ -293,29 +298,30 @@ static void yd__net_conv_backward(const yd__net *net, const yd__step *step, int 
     if (node->has_bn) {
         yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_GRADIENT, synced_images);
         if (step->learns) {
-            bn.gain_gradient = gradients + node->gain;
-            bn.bias_gradient = gradients + node->bias;
+            bn.gamma_gradient = gradients + node->gain;
+            bn.beta_gradient = gradients + node->bias;
         }
-        device->ops->bn_backward_sums(device, &bn);
+        device->train->bn_backward_reduce(device, &bn);
         yd__net_sync_sums(net, &bn, synced_images);
-        device->ops->bn_backward(device, &bn);
+        device->train->bn_backward(device, &bn);
         conv.y = bn.z;
     }
     if (step->learns) {
         conv.weight_gradient = gradients + node->weight;
         conv.bias_gradient = node->has_bn ? NULL : gradients + node->bias;
-        device->ops->conv_backward_weights(device, &conv);
+        device->train->conv_backward_weights(device, &conv);
     }
     if (step->reaches_x) {
         conv.x = yd__net_view(net, YD__BLOCK_GRADIENT, step->x);
         conv.accumulate = step->adds_to_x;
-        device->ops->conv_backward_data(device, &conv);
+        device->train->conv_backward_data(device, &conv);
     }
 }
 
 static void yd__net_move(const yd__net *net, const yd__step *step, yd__block_kind kind)
 {
-    const yd__backend *ops = net->device->ops;
+    const yd__infer_ops *ops = net->device->ops;
+    const yd__train_ops *train = net->device->train;
     const yd__node *node = &net->model->nodes[step->node];
     const bool forward = kind == YD__BLOCK_VALUE;
     yd__move_op op = YD__ZERO;
@@ -324,12 +330,12 @@ static void yd__net_move(const yd__net *net, const yd__step *step, yd__block_kin
     op.window = node->kind == YD__NODE_CONCAT ? 1 : node->window;
     op.accumulate = step->adds_to_x;
     if (node->kind == YD__NODE_MAX_POOL) {
-        op.winners = net->plan->training ? (uint8_t *)yd__net_kept(net, step) : NULL;
-        (forward ? ops->max_pool_forward : ops->max_pool_backward)(net->device, &op);
+        op.argmax = net->plan->training ? (uint8_t *)yd__net_kept(net, step) : NULL;
+        (forward ? ops->max_pool_forward : train->max_pool_backward)(net->device, &op);
     } else if (node->kind == YD__NODE_FOCUS) {
-        (forward ? ops->focus_forward : ops->focus_backward)(net->device, &op);
+        (forward ? ops->focus_forward : train->focus_backward)(net->device, &op);
     } else {
-        (forward ? ops->upsample_forward : ops->upsample_backward)(net->device, &op);
+        (forward ? ops->upsample_forward : train->upsample_backward)(net->device, &op);
     }
 }
 
@@ -346,9 +352,9 @@ static void yd__net_redo(const yd__net *net, const yd__step *step)
     }
     yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_REDONE, 0);
     bn.residual = yd__net_view(net, step->residual_value, step->residual);
-    bn.sums = NULL;
+    bn.stats = NULL;
     device->node = step->node;
-    device->ops->bn_forward(device, &bn);
+    device->train->bn_forward(device, &bn);
 }
 
 void yd__net_forward(yd__net *net, int synced_images)
@@ -383,7 +389,7 @@ void yd__net_backward(yd__net *net, int synced_images, float *gradients, yd__buc
         const yd__step *step = &net->plan->steps[i];
         if (step->kind == YD__STEP_ZERO) {
             yd__view gap = yd__net_view(net, YD__BLOCK_GRADIENT, step->x);
-            net->device->ops->zero_view(net->device, &gap);
+            net->device->train->zero_view(net->device, &gap);
         } else if (step->kind == YD__STEP_REDO) {
             yd__net_redo(net, step);
         } else if (net->model->nodes[step->node].kind == YD__NODE_CONV) {

@@ -1,5 +1,6 @@
 /* Sizes a plan's blocks for one shape, and packs them into an arena. */
 #include "infer/model/plan.h"
+#include "train/backend.h"
 
 #include <stdlib.h>
 
@@ -126,7 +127,7 @@ static size_t yd__layout_pack(yd__block **blocks, int count)
 static void yd__layout_add_scratch(yd__plan *plan, yd__device *device)
 {
     yd__heads heads = yd__plan_heads(plan, device, NULL, plan->images);
-    size_t workspace = device->ops->loss_workspace(device, &heads), channels = 0;
+    size_t workspace = device->train->loss_workspace(device, &heads), channels = 0;
     for (const yd__step *step = plan->steps; step < plan->steps + plan->loss_step; step++) {
         const yd__node *node = &plan->model->nodes[step->node];
         if (node->kind != YD__NODE_CONV) continue;
@@ -134,7 +135,8 @@ static void yd__layout_add_scratch(yd__plan *plan, yd__device *device)
         op.conv = node->conv;
         op.x = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->x);
         op.y = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->y);
-        size_t needed = device->ops->conv_workspace(device, &op, plan->training);
+        size_t needed = (plan->training ? device->train->conv_backward_workspace
+                                        : device->ops->conv_workspace)(device, &op);
         workspace = YD__MAX(workspace, needed);
         channels = YD__MAX(channels, (size_t)node->channels);
     }

@@ -2,8 +2,8 @@
 #ifndef YD__TRAIN_CHECKPOINT_TRAIN_STATE_H
 #define YD__TRAIN_CHECKPOINT_TRAIN_STATE_H
 
-#include "infer/backend.h"
 #include "infer/pt/checkpoint.h"
+#include "train/backend.h"
 #include "train/data/fingerprint.h"
 
 enum { YD__CHECKPOINT_FORMAT = 1, YD__CHECKPOINT_RESULT_COLUMNS = 13 };

@@ -2,7 +2,7 @@
 #ifndef YD__TRAIN_CPU_LOSS_H
 #define YD__TRAIN_CPU_LOSS_H
 
-#include "infer/backend.h"
+#include "train/backend.h"
 
 YD__SHARED size_t yd__cpu_loss_workspace(yd__device *device, const yd__heads *heads);
 YD__SHARED void yd__cpu_loss_count(yd__device *device, const yd__loss_op *op);

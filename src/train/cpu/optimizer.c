@@ -90,11 +90,11 @@ void yd__cpu_ema(yd__device *device, float *average, const float *values, size_t
     yd__pool_run(yd__cpu_of(device)->pool, yd__flat_slabs(count), yd__flat_ema_task, &job);
 }
 
-void yd__cpu_settle(yd__device *device, float *values, float *kept, size_t count,
-                    const float *verdict)
+void yd__cpu_commit_or_roll_back(yd__device *device, float *values, float *backup, size_t count,
+                                 const float *commit)
 {
     (void)device;
-    memcpy(*verdict != 0 ? kept : values, *verdict != 0 ? values : kept, count * sizeof(float));
+    memcpy(*commit != 0 ? backup : values, *commit != 0 ? values : backup, count * sizeof(float));
 }
 
 void yd__cpu_scale(yd__device *device, float *values, size_t count, float factor)

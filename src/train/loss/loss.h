@@ -2,6 +2,7 @@
 #ifndef YD__TRAIN_LOSS_LOSS_H
 #define YD__TRAIN_LOSS_LOSS_H
 
+#include "train/backend.h"
 #include "train/loss/assign.h"
 #include "train/loss/ciou.h"
 

@@ -198,7 +198,7 @@ static yd_status yd__validator_queue(yd__validator *v, const yd__val_chunk *chun
     yd__loss_op loss = yd__net_loss_op(v->ensemble->members[0].net);
     loss.settings = *v->settings->loss;
     loss.image_sums = v->device_sums;
-    device->ops->loss(device, &loss);
+    device->train->loss(device, &loss);
     device->ops->download(device, v->sums + (chunk->first - v->share.first) * levels,
                           v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
     return YD_OK;

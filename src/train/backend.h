@@ -1,0 +1,156 @@
+/* The ops that a backend adds for training, under the rules in infer/backend.h.
+ *
+ * Every rank repeats `clip`, so its order of addition is the same on all GPUs. An image's share of
+ * the loss does not depend on the rest of its batch. */
+#ifndef YD__TRAIN_BACKEND_H
+#define YD__TRAIN_BACKEND_H
+
+#include "infer/backend.h"
+
+/* Training-mode BN of a convolution's output z, with its activation and residual. */
+typedef struct yd__bn_op {
+    yd__view z;
+    yd__view y, residual; /* backward: their gradients */
+    yd__activation activation;
+    const float *gamma, *beta;
+    double *stats;      /* 2 sums per channel; SyncBN all-reduces them between the ops */
+    double count;       /* the values per channel that are behind `stats` */
+    float *saved_stats; /* the batch's means, then its inverse deviations, for backward */
+    void *workspace;
+
+    /* bn_forward updates them, unless count is 0 or the channel's stats are not finite. */
+    float *running_mean, *running_variance;
+    float *gamma_gradient, *beta_gradient; /* bn_backward_reduce adds to them, if given */
+    bool accumulate;                       /* bn_backward adds to `residual`, or writes it */
+} yd__bn_op;
+
+/* The gains are those already scaled for the levels, classes and image size. */
+typedef struct yd__loss_settings {
+    float box_gain, object_gain, class_gain;
+    float object_positive_weight, class_positive_weight;
+    float anchor_threshold, focal_gamma, label_smoothing;
+} yd__loss_settings;
+
+/* One image's share of one level's loss, before any denominator, gain or level weight. */
+typedef struct yd__loss_sums {
+    double candidates, box, object, classes;
+} yd__loss_sums;
+
+typedef struct yd__loss_op {
+    yd__loss_settings settings;
+    yd__heads heads;
+    const yd__label *labels;
+    const int32_t *label_starts; /* image i has labels [starts[i], starts[i + 1]) */
+    yd__loss_sums *image_sums;   /* written: (image, level) */
+    void *workspace;
+
+    /* Training only; validation leaves `candidates` NULL. */
+    double *candidates; /* per level: loss_count writes them, the ranks add them, loss reads them */
+    int global_images;
+    const float *loss_scale;
+    yd__view gradients[YD__MAX_LEVELS]; /* written: of total * global_images * loss_scale */
+    double *terms;                      /* written: this rank's share of box, object and class */
+} yd__loss_op;
+
+typedef enum yd__optimizer_kind { YD__SGD, YD__ADAM, YD__ADAMW } yd__optimizer_kind;
+
+/* What changes from step to step lives on the device, so that a step can be a CUDA graph. */
+typedef struct yd__step_scalars {
+    float rates[3];             /* per group */
+    float momentum;             /* Adam's beta 1 */
+    float ema_decay, ema_share; /* the share is 1 - decay, taken in double */
+} yd__step_scalars;
+
+typedef struct yd__step_state {
+    float loss_scale;
+    float gradient_factor; /* unscales and clips; 0 when the gradient is not finite */
+    double gradient_norm;
+    int64_t updates;     /* those not skipped: Adam's t */
+    int32_t clean_steps; /* since the scale last changed or a step was skipped */
+    bool scales_loss;    /* whether `clip` moves the scale; if not, it stays as it is */
+    double terms[3];     /* the latest batch's loss: a step is also skipped unless it is finite */
+} yd__step_state;
+
+#define YD__LOSS_SCALE_START 65536.0f
+enum { YD__LOSS_SCALE_PATIENCE = 2000 }; /* the clean steps after which it doubles */
+
+#define YD__CLIP_NORM 10.0
+#define YD__ADAM_BETA2 0.999
+#define YD__ADAM_EPSILON 1e-8
+
+/* Updates one run of parameters of one group, unless gradient_factor is 0. */
+typedef struct yd__update_op {
+    yd__optimizer_kind optimizer;
+    int group;
+    float weight_decay;
+    size_t count;
+    float *values, *first_moments, *second_moments; /* SGD has no second */
+    const float *gradients;
+    const yd__step_scalars *scalars;
+    const yd__step_state *state;
+} yd__update_op;
+
+/* clang-format off */
+#define YD__TRAIN_OPS(OP, QUERY)                                                                   \
+    /* Queues what `work` queues. The backend may capture that as a graph under `key`, and from    \
+     * then on launch the graph without calling `work`. So `work` changes nothing on the host, and \
+     * queues the same ops with the same arguments whenever the key is the same. It allocates      \
+     * nothing, copies nothing to or from the host, and uses no event. All ranks call these two    \
+     * alike, with the same keys, and so must capture alike. */                                    \
+    OP(graph_launch, (yd__device *device, uint64_t key, void (*work)(void *context),               \
+                      void *context), (device, key, work, context))                                \
+    /* Drops all graphs. Those that are queued still run. Freeing memory drops none. */            \
+    OP(graph_clear, (yd__device *device), (device))                                                \
+    /* Sums over the ranks, in place. All get the same bits. */                                    \
+    OP(all_reduce, (yd__device *device, void *data, size_t count, yd__reduce_type type),           \
+       (device, data, count, type))                                                                \
+    /* The same, but later ops wait for it only from all_reduce_wait on. That comes before the     \
+     * next all_reduce or event and before a graph's end, and is legal with nothing pending. */    \
+    OP(all_reduce_async, (yd__device *device, void *data, size_t count, yd__reduce_type type),     \
+       (device, data, count, type))                                                                \
+    OP(all_reduce_wait, (yd__device *device), (device))                                            \
+    /* As conv_workspace, but enough for all three passes and their BN ops. */                     \
+    QUERY(size_t, conv_backward_workspace, (yd__device *device, const yd__conv_op *op),            \
+          (device, op))                                                                            \
+    OP(conv_backward_data, (yd__device *device, const yd__conv_op *op), (device, op))              \
+    OP(conv_backward_weights, (yd__device *device, const yd__conv_op *op), (device, op))           \
+    /* Without `stats` it only recomputes y from saved_stats; see recompute_threshold. */          \
+    OP(bn_forward, (yd__device *device, const yd__bn_op *op), (device, op))                        \
+    OP(bn_backward_reduce, (yd__device *device, const yd__bn_op *op), (device, op))                \
+    /* Overwrites z with its gradient. */                                                          \
+    OP(bn_backward, (yd__device *device, const yd__bn_op *op), (device, op))                       \
+    OP(max_pool_backward, (yd__device *device, const yd__move_op *op), (device, op))               \
+    OP(upsample_backward, (yd__device *device, const yd__move_op *op), (device, op))               \
+    OP(focus_backward, (yd__device *device, const yd__move_op *op), (device, op))                  \
+    OP(zero_view, (yd__device *device, const yd__view *view), (device, view))                      \
+    /* Reads only shapes. */                                                                       \
+    QUERY(size_t, loss_workspace, (yd__device *device, const yd__heads *heads), (device, heads))   \
+    OP(loss_count, (yd__device *device, const yd__loss_op *op), (device, op))                      \
+    OP(loss, (yd__device *device, const yd__loss_op *op), (device, op))                            \
+    /* Gives the gradients' sum of squares to yd__clip_decide. */                                  \
+    OP(clip, (yd__device *device, const float *gradients, size_t count, yd__step_state *state),    \
+       (device, gradients, count, state))                                                          \
+    OP(update, (yd__device *device, const yd__update_op *op), (device, op))                        \
+    /* Does nothing if the step is skipped. */                                                     \
+    OP(ema, (yd__device *device, float *average, const float *values, size_t count,                \
+             const yd__step_scalars *scalars, const yd__step_state *state),                        \
+       (device, average, values, count, scalars, state))                                           \
+    /* Copies `values` over `backup`, or `backup` over `values` if *commit is 0. */                \
+    OP(commit_or_roll_back, (yd__device *device, float *values, float *backup, size_t count,       \
+                             const float *commit), (device, values, backup, count, commit))        \
+    OP(scale, (yd__device *device, float *values, size_t count, float factor),                     \
+       (device, values, count, factor))
+/* clang-format on */
+
+typedef struct yd__train_ops {
+    YD__TRAIN_OPS(YD__OP_FIELD, YD__QUERY_FIELD)
+} yd__train_ops;
+
+/* As yd_cuda_driver, but the devices that it opens also have `train`. */
+#ifdef __cplusplus
+extern "C" const yd__driver *yd_cuda_train_driver(void);
+#else
+const yd__driver *yd_cuda_train_driver(void);
+#endif
+
+#endif

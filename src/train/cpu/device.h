@@ -1,0 +1,10 @@
+/* The CPU backend's training ops. */
+#ifndef YD__TRAIN_CPU_DEVICE_H
+#define YD__TRAIN_CPU_DEVICE_H
+
+#include "train/backend.h"
+
+/* Gives `train` to a device from yd__cpu_open. */
+YD__SHARED void yd__cpu_enable_training(yd__device *device);
+
+#endif
