@@ -41,6 +41,15 @@ double yd__random_normal(yd__random *random)
     return radius * cos(yd__random_uniform(random, 0, 2 * YD__PI));
 }
 
+void yd__random_shuffle(yd__random *random, int *items, int count)
+{
+    for (int i = count - 1; i > 0; i--) {
+        int other = yd__random_below(random, i + 1), item = items[i];
+        items[i] = items[other];
+        items[other] = item;
+    }
+}
+
 uint64_t yd__hash(uint64_t hash, const void *bytes, size_t size)
 {
     const unsigned char *at = (const unsigned char *)bytes;

@@ -26,6 +26,7 @@ YD__SHARED uint64_t yd__random_bits(yd__random *random);
 YD__SHARED int yd__random_below(yd__random *random, int bound);                    /* [0, bound) */
 YD__SHARED double yd__random_uniform(yd__random *random, double low, double high); /* [low, high) */
 YD__SHARED double yd__random_normal(yd__random *random);
+YD__SHARED void yd__random_shuffle(yd__random *random, int *items, int count);
 
 /* Folds bytes into a running hash, for fingerprints. Start with 0. Not cryptographic. */
 YD__SHARED uint64_t yd__hash(uint64_t hash, const void *bytes, size_t size);

@@ -8,7 +8,7 @@
 #include "cli/detect_files.h"
 #include "cli/detect_source.h"
 #include "cli/detect_update.h"
-#include "dist/split.h"
+#include "dist/sampler.h"
 #include "infer/detect/detect_settings.h"
 #include "train/data/decode.h"
 #include "train/data/probe.h"

@@ -9,7 +9,7 @@
 #include "cli/evolution.h"
 #include "cli/evolve_data.h"
 #include "cli/evolve_seeds.h"
-#include "dist/first_failure.h"
+#include "dist/collectives.h"
 #include "train/checkpoint/run_folder.h"
 #include "train/inputs.h"
 #include "train/trainer.h"

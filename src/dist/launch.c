@@ -14,20 +14,20 @@ enum { YD__LAUNCH_FIRST_PORT = 15000, YD__LAUNCH_PORTS = 14000 };
 /* Slurm's batch, extern and interactive steps have ids from here up, and start one process. */
 #define YD__LAUNCH_SPECIAL_STEPS INT64_C(0xfffffff0)
 
-/* The variables by which one kind of launcher places a process. */
-typedef struct yd__launch_family {
+/* The names of one launcher's environment variables. */
+typedef struct yd__launcher_variables {
     const char *name, *rank, *size, *local_rank, *local_size;
-} yd__launch_family;
+} yd__launcher_variables;
 
-static const yd__launch_family yd__launch_plain = {"RANK and WORLD_SIZE", "RANK", "WORLD_SIZE",
-                                                   "LOCAL_RANK", "LOCAL_WORLD_SIZE"};
-static const yd__launch_family yd__launch_open_mpi = {
+static const yd__launcher_variables yd__launch_plain = {"RANK and WORLD_SIZE", "RANK", "WORLD_SIZE",
+                                                        "LOCAL_RANK", "LOCAL_WORLD_SIZE"};
+static const yd__launcher_variables yd__launch_open_mpi = {
     "Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
     "OMPI_COMM_WORLD_LOCAL_SIZE"};
-static const yd__launch_family yd__launch_pmi = {"an MPI launcher (PMI)", "PMI_RANK", "PMI_SIZE",
-                                                 "MPI_LOCALRANKID", "MPI_LOCALNRANKS"};
-static const yd__launch_family yd__launch_slurm = {"Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
-                                                   "SLURM_LOCALID", NULL};
+static const yd__launcher_variables yd__launch_pmi = {
+    "an MPI launcher (PMI)", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"};
+static const yd__launcher_variables yd__launch_slurm = {
+    "Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", NULL};
 
 /* "" when it is unset. */
 static const char *yd__launch_variable(const char *name)
@@ -80,7 +80,7 @@ static bool yd__launch_is_slurm_step(void)
     return yd__launch_has(yd__launch_slurm.size) && yd__launch_has(yd__launch_slurm.rank);
 }
 
-static const yd__launch_family *yd__launch_find_family(void)
+static const yd__launcher_variables *yd__launch_find_variables(void)
 {
     if (yd__launch_has("RANK") || yd__launch_has("WORLD_SIZE")) return &yd__launch_plain;
     if (yd__launch_has(yd__launch_open_mpi.rank)) return &yd__launch_open_mpi;
@@ -94,15 +94,16 @@ static const yd__launch_family *yd__launch_find_family(void)
     return in_step && !is_single ? &yd__launch_slurm : NULL;
 }
 
-static yd_status yd__launch_read_place(const yd__launch_family *family, yd__launch *launch,
+static yd_status yd__launch_read_ranks(const yd__launcher_variables *variables, yd__launch *launch,
                                        yd_error *err)
 {
-    YD__TRY(yd__launch_require(family->size, family->rank, err));
-    YD__TRY(yd__launch_require(family->rank, family->size, err));
-    YD__TRY(yd__launch_number(family->size, 1, YD__MAX_RANKS, &launch->world_size, err));
-    YD__TRY(yd__launch_number(family->rank, 0, launch->world_size - 1, &launch->rank, err));
-    YD__TRY(yd__launch_number(family->local_size, 1, launch->world_size, &launch->local_size, err));
-    if (family == &yd__launch_slurm) {
+    YD__TRY(yd__launch_require(variables->size, variables->rank, err));
+    YD__TRY(yd__launch_require(variables->rank, variables->size, err));
+    YD__TRY(yd__launch_number(variables->size, 1, YD__MAX_RANKS, &launch->world_size, err));
+    YD__TRY(yd__launch_number(variables->rank, 0, launch->world_size - 1, &launch->rank, err));
+    YD__TRY(
+        yd__launch_number(variables->local_size, 1, launch->world_size, &launch->local_size, err));
+    if (variables == &yd__launch_slurm) {
         int node = 0;
         YD__TRY(yd__launch_number("SLURM_NODEID", 0, INT_MAX, &node, err));
         const int tasks =
@@ -110,7 +111,7 @@ static yd_status yd__launch_read_place(const yd__launch_family *family, yd__laun
         launch->local_size = YD__MIN(tasks, launch->world_size);
     }
     const int local_limit = launch->local_size > 0 ? launch->local_size : launch->world_size;
-    return yd__launch_number(family->local_rank, 0, local_limit - 1, &launch->local_rank, err);
+    return yd__launch_number(variables->local_rank, 0, local_limit - 1, &launch->local_rank, err);
 }
 
 static yd_status yd__launch_read_own(yd__launch *launch, yd_error *err)
@@ -118,26 +119,26 @@ static yd_status yd__launch_read_own(yd__launch *launch, yd_error *err)
     launch->launcher = YD__LAUNCHER_OWN;
     YD__TRY(yd__launch_number(YD__LAUNCHER_VARIABLE, 1, INT_MAX, &launch->launcher_pid, err));
     YD__TRY(yd__launch_number(YD__LISTENER_VARIABLE, 0, INT_MAX, &launch->listener, err));
-    return yd__launch_number(YD__NOTEBOOK_VARIABLE, 0, INT_MAX, &launch->notebook, err);
+    return yd__launch_number(YD__RESTART_STATE_VARIABLE, 0, INT_MAX, &launch->restart_state, err);
 }
 
 /* 0 if the launcher gives the job no id. */
-static uint64_t yd__launch_ticket(const yd__launch_family *family)
+static uint64_t yd__launch_job_id(const yd__launcher_variables *variables)
 {
     static const char *const names[] = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT",
                                         "PMIX_NAMESPACE"};
     const int last = YD__COUNT(names) - 1;
     /* Open MPI puts only the other nodes' ranks in a Slurm step, so its own id alone is shared. */
-    const bool is_last_alone = family == &yd__launch_open_mpi && yd__launch_has(names[last]);
-    uint64_t ticket = 0;
+    const bool is_last_alone = variables == &yd__launch_open_mpi && yd__launch_has(names[last]);
+    uint64_t job_id = 0;
     for (int i = is_last_alone ? last : 0; i <= last; i++) {
         const char *text = yd__launch_variable(names[i]);
-        if (*text) ticket = yd__hash(ticket, text, strlen(text) + 1) | 1;
+        if (*text) job_id = yd__hash(job_id, text, strlen(text) + 1) | 1;
     }
-    return ticket;
+    return job_id;
 }
 
-static yd_status yd__launch_read_address(const yd__launch_family *family,
+static yd_status yd__launch_read_address(const yd__launcher_variables *variables,
                                          const yd__cluster *cluster, yd__launch *launch,
                                          yd_error *err)
 {
@@ -148,7 +149,8 @@ static yd_status yd__launch_read_address(const yd__launch_family *family,
         return YD__FAIL(err, YD_ERR_ARG, "%s is too long for a host name",
                         *cluster->address ? "--master-addr" : "the variable MASTER_ADDR");
     if (*address || launch->is_mpi) return YD_OK;
-    if (family == &yd__launch_plain) return yd__launch_missing("MASTER_ADDR", family->size, err);
+    if (variables == &yd__launch_plain)
+        return yd__launch_missing("MASTER_ADDR", variables->size, err);
     const char *nodes = yd__launch_variable("SLURM_STEP_NODELIST");
     if (yd__slurm_first_host(nodes, launch->address, sizeof launch->address)) return YD_OK;
     return YD__FAIL(err, YD_ERR_ARG,
@@ -157,25 +159,25 @@ static yd_status yd__launch_read_address(const yd__launch_family *family,
                     nodes);
 }
 
-static yd_status yd__launch_read_port(const yd__launch_family *family, const yd__cluster *cluster,
-                                      yd__launch *launch, yd_error *err)
+static yd_status yd__launch_read_port(const yd__launcher_variables *variables,
+                                      const yd__cluster *cluster, yd__launch *launch, yd_error *err)
 {
     launch->port = cluster->port;
     if (launch->port == 0)
         YD__TRY(yd__launch_number("MASTER_PORT", 1, UINT16_MAX, &launch->port, err));
-    if (family == &yd__launch_plain) {
+    if (variables == &yd__launch_plain) {
         if (launch->launcher == YD__LAUNCHER_FOREIGN && cluster->port == 0 &&
             strcmp(yd__launch_variable("TORCHELASTIC_USE_AGENT_STORE"), "True") == 0)
             launch->port_rule = YD__PORT_OF_STORE;
-        return launch->port > 0 ? YD_OK : yd__launch_missing("MASTER_PORT", family->size, err);
+        return launch->port > 0 ? YD_OK : yd__launch_missing("MASTER_PORT", variables->size, err);
     }
-    launch->ticket = yd__launch_ticket(family);
-    if (launch->port == 0 && (launch->ticket != 0 || !launch->is_mpi)) {
-        launch->port = YD__LAUNCH_FIRST_PORT + (int)((launch->ticket >> 1) % YD__LAUNCH_PORTS);
+    launch->job_id = yd__launch_job_id(variables);
+    if (launch->port == 0 && (launch->job_id != 0 || !launch->is_mpi)) {
+        launch->port = YD__LAUNCH_FIRST_PORT + (int)((launch->job_id >> 1) % YD__LAUNCH_PORTS);
         launch->port_rule = YD__PORT_OR_NEXT;
     }
     /* Jobs that share a machine often share a script, and with it a port. */
-    if (launch->ticket != 0 && yd__launch_is_local(launch)) launch->port_rule = YD__PORT_OR_NEXT;
+    if (launch->job_id != 0 && yd__launch_is_local(launch)) launch->port_rule = YD__PORT_OR_NEXT;
     return YD_OK;
 }
 
@@ -208,7 +210,7 @@ void yd__launch_alone(yd__launch *launch)
 {
     memset(launch, 0, sizeof *launch);
     launch->world_size = 1;
-    launch->local_rank = launch->listener = launch->notebook = -1;
+    launch->local_rank = launch->listener = launch->restart_state = -1;
 }
 
 yd_status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd_error *err)
@@ -224,17 +226,18 @@ yd_status yd__launch_read(const yd__cluster *cluster, yd__launch *launch, yd_err
     if (cluster->node_count == 1) return YD_OK;
     if (cluster->node_count > 1) return yd__launch_read_for_spawning(cluster, launch, err);
 
-    const yd__launch_family *family = yd__launch_find_family();
-    if (!family) {
+    const yd__launcher_variables *variables = yd__launch_find_variables();
+    if (!variables) {
         YD__TRY(yd__launch_require("RANK", "LOCAL_RANK", err));
         return yd__launch_require("RANK", "LOCAL_WORLD_SIZE", err);
     }
     if (launch->launcher == YD__LAUNCHER_NONE) launch->launcher = YD__LAUNCHER_FOREIGN;
-    const bool is_torchrun = family == &yd__launch_plain && yd__launch_has("TORCHELASTIC_RUN_ID");
-    launch->launcher_name = is_torchrun ? "torchrun" : family->name;
-    launch->is_mpi = family == &yd__launch_open_mpi || family == &yd__launch_pmi;
-    YD__TRY(yd__launch_read_place(family, launch, err));
+    const bool is_torchrun =
+        variables == &yd__launch_plain && yd__launch_has("TORCHELASTIC_RUN_ID");
+    launch->launcher_name = is_torchrun ? "torchrun" : variables->name;
+    launch->is_mpi = variables == &yd__launch_open_mpi || variables == &yd__launch_pmi;
+    YD__TRY(yd__launch_read_ranks(variables, launch, err));
     if (launch->world_size == 1) return YD_OK;
-    YD__TRY(yd__launch_read_address(family, cluster, launch, err));
-    return yd__launch_read_port(family, cluster, launch, err);
+    YD__TRY(yd__launch_read_address(variables, cluster, launch, err));
+    return yd__launch_read_port(variables, cluster, launch, err);
 }

@@ -1,5 +1,4 @@
-/* This process's place in its job, as its flags and its launcher's environment variables give it.
- */
+/* The rank, world size and master address, from flags and the launcher's environment variables. */
 #ifndef YD__DIST_LAUNCH_H
 #define YD__DIST_LAUNCH_H
 
@@ -13,10 +12,10 @@ enum { YD__MAX_RANKS = 4096, YD__DEFAULT_MASTER_PORT = 29500 };
 /* What our own launcher adds to the usual variables. */
 #define YD__LAUNCHER_VARIABLE "YOLODIST_LAUNCHER_PID"
 #define YD__LISTENER_VARIABLE "YOLODIST_LISTENER_FD"
-#define YD__NOTEBOOK_VARIABLE "YOLODIST_NOTEBOOK_FD"
+#define YD__RESTART_STATE_VARIABLE "YOLODIST_RESTART_STATE_FD"
 
-/* What the command line says of the machines. What it leaves out is 0, -1 for `node_rank`, or "".
- */
+/* --nnodes, --node-rank, --master-addr and --master-port. One that is not given is 0, "", or -1 for
+ * `node_rank`. */
 typedef struct yd__cluster {
     int node_count, node_rank;
     const char *address;
@@ -32,7 +31,7 @@ typedef enum yd__launcher {
 typedef enum yd__port_rule {
     YD__PORT_FIXED,
     YD__PORT_OR_NEXT, /* nobody reserved it, so rank 0 takes the first free one from there on */
-    YD__PORT_OF_STORE /* torchrun's store holds it, and rank 0 leaves its own port there */
+    YD__PORT_OF_STORE /* torchrun's TCPStore has it, and rank 0 publishes its own port there */
 } yd__port_rule;
 
 typedef struct yd__launch {
@@ -47,12 +46,12 @@ typedef struct yd__launch {
     char address[256];
     int port;
     yd__port_rule port_rule;
-    uint64_t ticket; /* tells this job's rank 0 from another's; may be 0 */
+    uint64_t job_id; /* tells this job's rank 0 from another's; may be 0 */
     yd__token token; /* of YOLODIST_TOKEN; joining may find another */
 
-    int launcher_pid; /* of YD__LAUNCHER_OWN */
-    int listener;     /* rank 0's socket on that port if it has one already, else -1 */
-    int notebook;     /* see dist/notebook.h; -1 without one */
+    int launcher_pid;  /* of YD__LAUNCHER_OWN */
+    int listener;      /* rank 0's socket on that port if it has one already, else -1 */
+    int restart_state; /* see dist/restart_state.h; -1 without one */
 } yd__launch;
 
 /* Takes rank and size from the first of these that has them: our own launcher, --nnodes (which

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* A longer time between two checks of a wait means that the process was suspended. */
-#define YD__PATIENCE_LONGEST_GAP_SECONDS 0.5
+#define YD__DEADLINE_LONGEST_GAP_SECONDS 0.5
 
 static bool yd__address_is_v4(const yd__address *address)
 {
@@ -68,25 +68,25 @@ void yd__address_set_port(yd__address *address, int port)
     *field = htons((uint16_t)port);
 }
 
-yd__patience yd__patience_of(double seconds, const volatile sig_atomic_t *stop_signal)
+yd__deadline yd__deadline_after(double seconds, const volatile sig_atomic_t *stop_signal)
 {
-    const yd__patience patience = {seconds, yd__seconds(), stop_signal, NULL};
-    return patience;
+    const yd__deadline deadline = {seconds, yd__seconds(), stop_signal, NULL};
+    return deadline;
 }
 
-yd__patience yd__patience_within(yd__patience *outer, double seconds)
+yd__deadline yd__deadline_within(yd__deadline *outer, double seconds)
 {
-    const yd__patience patience = {seconds, yd__seconds(), outer->stop_signal, outer};
-    return patience;
+    const yd__deadline deadline = {seconds, yd__seconds(), outer->stop_signal, outer};
+    return deadline;
 }
 
-bool yd__patience_lasts(yd__patience *patience)
+bool yd__deadline_has_time(yd__deadline *deadline)
 {
     const double now = yd__seconds();
-    const bool stopped = yd__stop_signal(patience->stop_signal) > 0;
+    const bool stopped = yd__stop_signal(deadline->stop_signal) > 0;
     bool has_time = true;
-    for (yd__patience *wait = patience; wait; wait = wait->outer) {
-        wait->seconds_left -= YD__MIN(now - wait->checked_at, YD__PATIENCE_LONGEST_GAP_SECONDS);
+    for (yd__deadline *wait = deadline; wait; wait = wait->outer) {
+        wait->seconds_left -= YD__MIN(now - wait->checked_at, YD__DEADLINE_LONGEST_GAP_SECONDS);
         wait->checked_at = now;
         has_time &= wait->seconds_left > 0;
     }
@@ -95,11 +95,11 @@ bool yd__patience_lasts(yd__patience *patience)
     return false;
 }
 
-static bool yd__socket_wait(int fd, short events, yd__patience *patience)
+static bool yd__socket_wait(int fd, short events, yd__deadline *deadline)
 {
     struct pollfd wait = {fd, events, 0};
-    while (yd__patience_lasts(patience))
-        if (poll(&wait, 1, YD__PATIENCE_STEP_MS) > 0) return true;
+    while (yd__deadline_has_time(deadline))
+        if (poll(&wait, 1, YD__DEADLINE_POLL_MS) > 0) return true;
     return false;
 }
 
@@ -175,20 +175,19 @@ static bool yd__socket_finish_connecting(int fd, const yd__address *address)
     if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &reason, &reason_size) != 0 ||
         !yd__socket_own_address(fd, &own))
         return false;
-    /* A socket that dials a free port of its own machine may be given that port, and meet itself.
-     */
+    /* Connecting to a free local port can pick that same port as the source: a self-connect. */
     if (reason == 0 && memcmp(&own, address, yd__address_size(address)) == 0) reason = ECONNREFUSED;
     errno = reason;
     return reason == 0;
 }
 
-int yd__socket_connect(const yd__address *address, yd__patience *patience)
+int yd__socket_connect(const yd__address *address, yd__deadline *deadline)
 {
     int fd = yd__socket_open(address);
     if (fd < 0) return -1;
-    bool dialled =
+    bool started =
         connect(fd, &address->any, yd__address_size(address)) == 0 || errno == EINPROGRESS;
-    if (!dialled || !yd__socket_wait(fd, POLLOUT, patience) ||
+    if (!started || !yd__socket_wait(fd, POLLOUT, deadline) ||
         !yd__socket_finish_connecting(fd, address))
         yd__socket_close(&fd);
     return fd;
@@ -213,21 +212,21 @@ ssize_t yd__socket_receive(int fd, void *bytes, size_t size)
     return -1;
 }
 
-bool yd__socket_send_all(int fd, const void *bytes, size_t size, yd__patience *patience)
+bool yd__socket_send_all(int fd, const void *bytes, size_t size, yd__deadline *deadline)
 {
     for (size_t done = 0; done < size;) {
         ssize_t moved = yd__socket_send(fd, (const char *)bytes + done, size - done);
-        if (moved < 0 || (moved == 0 && !yd__socket_wait(fd, POLLOUT, patience))) return false;
+        if (moved < 0 || (moved == 0 && !yd__socket_wait(fd, POLLOUT, deadline))) return false;
         done += moved;
     }
     return true;
 }
 
-bool yd__socket_receive_all(int fd, void *bytes, size_t size, yd__patience *patience)
+bool yd__socket_receive_all(int fd, void *bytes, size_t size, yd__deadline *deadline)
 {
     for (size_t done = 0; done < size;) {
         ssize_t moved = yd__socket_receive(fd, (char *)bytes + done, size - done);
-        if (moved < 0 || (moved == 0 && !yd__socket_wait(fd, POLLIN, patience))) return false;
+        if (moved < 0 || (moved == 0 && !yd__socket_wait(fd, POLLIN, deadline))) return false;
         done += moved;
     }
     return true;

@@ -46,7 +46,7 @@ typedef struct yd__spawn_plan {
     sigset_t mask; /* the caller's, for the ranks */
     int port;
     const char *secret;
-    int listener, notebook; /* for rank 0; either may be -1 */
+    int listener, restart_state; /* for rank 0; either may be -1 */
 } yd__spawn_plan;
 
 bool yd__stop_signal_is_heeded(int number)
@@ -83,8 +83,8 @@ static char **yd__spawn_environment(const yd__spawn_plan *plan, int local_rank, 
     list[used++] = yd__arena_format(arena, YD__TOKEN_VARIABLE "=%s", plan->secret);
     list[used++] = yd__spawn_descriptor_variable(arena, YD__LISTENER_VARIABLE,
                                                  rank == 0 ? plan->listener : -1);
-    list[used++] = yd__spawn_descriptor_variable(arena, YD__NOTEBOOK_VARIABLE,
-                                                 rank == 0 ? plan->notebook : -1);
+    list[used++] = yd__spawn_descriptor_variable(arena, YD__RESTART_STATE_VARIABLE,
+                                                 rank == 0 ? plan->restart_state : -1);
     if (arena->failed) return NULL;
     for (size_t i = 0; i < inherited; i++) {
         bool hidden = false;
@@ -108,11 +108,12 @@ static int yd__spawn_process(const yd__spawn_plan *plan, char **environment, pid
     return code;
 }
 
-/* There is no other thread, which could start a program meanwhile. */
-static void yd__spawn_hand_down(const yd__spawn_plan *plan, bool is_inherited)
+/* Clears close-on-exec for rank 0's spawn. No other thread exists that could exec meanwhile. */
+static void yd__spawn_set_inherited(const yd__spawn_plan *plan, bool is_inherited)
 {
     if (plan->listener >= 0) fcntl(plan->listener, F_SETFD, is_inherited ? 0 : FD_CLOEXEC);
-    if (plan->notebook >= 0) fcntl(plan->notebook, F_SETFD, is_inherited ? 0 : FD_CLOEXEC);
+    if (plan->restart_state >= 0)
+        fcntl(plan->restart_state, F_SETFD, is_inherited ? 0 : FD_CLOEXEC);
 }
 
 static yd_status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan, int local_rank,
@@ -122,9 +123,9 @@ static yd_status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan, 
     yd__arena arena = YD__ZERO;
     pid_t pid = 0;
     char **environment = yd__spawn_environment(plan, local_rank, &arena);
-    yd__spawn_hand_down(plan, rank == 0);
+    yd__spawn_set_inherited(plan, rank == 0);
     int code = environment ? yd__spawn_process(plan, environment, &pid) : ENOMEM;
-    yd__spawn_hand_down(plan, false);
+    yd__spawn_set_inherited(plan, false);
     yd__arena_free(&arena);
     if (code != 0)
         return YD__FAIL_ERRNO(err, code, "cannot run %s as rank %d", plan->program, rank);
@@ -252,7 +253,7 @@ static void yd__spawn_wait(yd__spawn_job *job, const sigset_t *signals)
         job->stopping |= late != SIGCHLD;
 }
 
-static bool yd__spawn_deserves_restart(const yd__spawn_job *job)
+static bool yd__spawn_should_restart(const yd__spawn_job *job)
 {
     if (job->exit_code == 0 || job->stopping) return false;
     return job->rank_was_killed ||
@@ -285,8 +286,7 @@ static yd_status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const si
         if (status != YD_OK) yd__spawn_kill_all(&job);
         yd__spawn_wait(&job, signals);
         *exit_code = job.exit_code;
-        if (status != YD_OK || restart > settings->max_restarts ||
-            !yd__spawn_deserves_restart(&job))
+        if (status != YD_OK || restart > settings->max_restarts || !yd__spawn_should_restart(&job))
             return status;
         YD__WARN(settings->log,
                  "starting the ranks again in %g s: restart %d of %d (--max-restarts)", pause,
@@ -301,8 +301,8 @@ static yd_status yd__spawn_attempts(yd__spawn_plan *plan, pid_t *ranks, const si
 }
 
 /* Signals are blocked and then waited for, which needs no handler and no global. */
-static yd_status yd__spawn_under_signals(yd__spawn_plan *plan, pid_t *ranks, int *exit_code,
-                                         yd_error *err)
+static yd_status yd__spawn_with_signals_blocked(yd__spawn_plan *plan, pid_t *ranks, int *exit_code,
+                                                yd_error *err)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -338,13 +338,14 @@ yd_status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code, yd
     if (settings->node_count > 1) plan.secret = given ? given : "";
     plan.settings = settings;
     plan.listener = -1;
-    plan.notebook = settings->max_restarts > 0 ? yd__file_in_memory("yolodist-notebook") : -1;
-    if (settings->max_restarts > 0 && plan.notebook < 0)
+    plan.restart_state =
+        settings->max_restarts > 0 ? yd__file_in_memory("yolodist-restart-state") : -1;
+    if (settings->max_restarts > 0 && plan.restart_state < 0)
         return YD__FAIL_ERRNO(err, errno, "--max-restarts cannot keep track of the run");
     pid_t *ranks = YD__NEW(pid_t, settings->count);
     const yd_status status =
-        ranks ? yd__spawn_under_signals(&plan, ranks, exit_code, err) : YD__FAIL_MEMORY(err);
-    if (plan.notebook >= 0) close(plan.notebook);
+        ranks ? yd__spawn_with_signals_blocked(&plan, ranks, exit_code, err) : YD__FAIL_MEMORY(err);
+    if (plan.restart_state >= 0) close(plan.restart_state);
     yd__free(ranks);
     return status;
 }

@@ -1,5 +1,5 @@
-/* Starts the ranks of one machine as copies of this program. Only for yd_main: it runs the host's
- * main again, and takes over signals while it waits. */
+/* The launcher: starts the local ranks as copies of this program. Only for yd_main, since it runs
+ * the program's main again, and takes over signals while it waits. */
 #ifndef YD__DIST_SPAWN_H
 #define YD__DIST_SPAWN_H
 
@@ -24,8 +24,8 @@ enum { YD__STOP_SIGNALS = 6, YD__EXIT_USAGE = 2, YD__EXIT_SIGNAL = 128 };
 static const int yd__stop_signals[YD__STOP_SIGNALS] = {SIGINT, SIGTERM, SIGUSR1,
                                                        SIGHUP, SIGUSR2, SIGXCPU};
 
-/* The last three stay ignored if they were, as under nohup. The first three always count: a shell
- * ignores SIGINT for its background jobs, unasked. */
+/* SIGHUP, SIGUSR2 and SIGXCPU stay ignored if they were, as under nohup. The others are always
+ * handled, since a shell ignores SIGINT for its background jobs without being asked. */
 YD__SHARED bool yd__stop_signal_is_heeded(int number);
 
 /* timeout(1) and others signal both a process and its group, which is one request. */

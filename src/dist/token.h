@@ -1,4 +1,4 @@
-/* The job's shared secret, and proofs of knowing it that do not give it away. */
+/* The job's shared secret, and MACs under it. */
 #ifndef YD__DIST_TOKEN_H
 #define YD__DIST_TOKEN_H
 
@@ -24,10 +24,15 @@ typedef struct yd__token_text {
 YD__SHARED yd_status yd__token_generate(yd__token_text *secret, yd_error *err);
 
 /* SipHash-2-4 of the nonce's 8 bytes, low first, and then the message. */
-YD__SHARED uint64_t yd__token_prove(const yd__token *token, uint64_t nonce, const void *message,
-                                    size_t size);
+YD__SHARED uint64_t yd__token_mac(const yd__token *token, uint64_t nonce, const void *message,
+                                  size_t size);
 
 /* A number that no other process can foresee. Never 0. */
 YD__SHARED yd_status yd__token_nonce(uint64_t *nonce, yd_error *err);
+
+/* Reads the user's default secret from yolodist/token under $XDG_CONFIG_HOME or $HOME/.config.
+ * Makes the file if there is none; processes that do so at once all get the same secret. Returns
+ * YD_ERR_IO if it can be neither read nor made, and YD_ERR_INPUT if it is empty or not private. */
+YD__SHARED yd_status yd__secret_file_read(yd__token *token, yd_error *err);
 
 #endif

@@ -3,7 +3,7 @@
 #define YD__OPTIONS_API_OWN_OPTIONS_H
 
 #include "base/api.h"
-#include "dist/group.h"
+#include "dist/collectives.h"
 #include "options/option_table.h"
 
 typedef struct yd__own_option {

@@ -1,7 +1,7 @@
 #include "options/placement.h"
 
 #include "base/text.h"
-#include "dist/mpi_link.h"
+#include "dist/transport/mpi.h"
 
 #include <stdlib.h>
 #include <string.h>

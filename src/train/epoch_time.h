@@ -2,7 +2,7 @@
 #ifndef YD__TRAIN_EPOCH_TIME_H
 #define YD__TRAIN_EPOCH_TIME_H
 
-#include "dist/group.h"
+#include "dist/collectives.h"
 
 /* One rank's seconds. */
 typedef struct yd__epoch_time {

@@ -1,6 +1,6 @@
 #include "train/learner.h"
 
-#include "dist/split.h"
+#include "dist/sampler.h"
 #include "train/inputs.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "train/session.h"
 
 #include "base/text.h"
-#include "dist/machine.h"
-#include "dist/mpi_link.h"
+#include "dist/node.h"
+#include "dist/transport/mpi.h"
 #include "infer/cpu/device.h"
 #include "train/api.h"
 #include "train/cpu/device.h"
@@ -212,10 +212,11 @@ static yd_status yd__session_open_device(yd__session *session, const yd__options
 static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__options *options)
 {
     if (launch->world_size == 1) return YD__MPI_UNUSED;
-    if (options->backend == YD__BACKEND_OPTION_MPI) return YD__MPI_TO_SUM;
+    if (options->backend == YD__BACKEND_OPTION_MPI) return YD__MPI_FOR_ALL_REDUCE;
     if (!launch->is_mpi || !yd__mpi_is_built()) return YD__MPI_UNUSED;
-    if (options->backend == YD__BACKEND_OPTION_AUTO) return YD__MPI_TO_SUM; /* unless NCCL does */
-    return yd__launch_is_local(launch) && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_TO_MEET;
+    if (options->backend == YD__BACKEND_OPTION_AUTO)
+        return YD__MPI_FOR_ALL_REDUCE; /* unless NCCL does */
+    return yd__launch_is_local(launch) && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_FOR_BOOTSTRAP;
 }
 
 yd_status yd__session_join(yd__session *session, const yd__launch *launch,
@@ -225,10 +226,10 @@ yd_status yd__session_join(yd__session *session, const yd__launch *launch,
     const bool one_timeout =
         yd__options_given(options, "timeout") && !yd__options_given(options, "join-timeout");
     yd__group_settings settings = YD__ZERO;
-    settings.join_seconds = one_timeout ? YD__MAX(options->timeout, YD__SESSION_LEAST_JOIN_SECONDS)
+    settings.join_timeout = one_timeout ? YD__MAX(options->timeout, YD__SESSION_LEAST_JOIN_SECONDS)
                                         : options->join_timeout;
-    settings.silence_seconds = options->timeout;
-    settings.stall_seconds = options->stall_timeout;
+    settings.heartbeat_timeout = options->timeout;
+    settings.stall_timeout = options->stall_timeout;
     settings.stop_signal = session->stop_signal;
     settings.mpi = yd__session_mpi_use(launch, options);
     settings.log = session->log;
@@ -248,10 +249,11 @@ yd_status yd__session_join(yd__session *session, const yd__launch *launch,
 
 static const char *yd__session_transport(const yd__session *session, const yd__options *options)
 {
-    if (session->overlaps_sums) return ", summing through NCCL";
+    if (session->overlaps_sums) return ", all-reduce through NCCL";
     if (yd__group_size(session->group) == 1) return "";
-    return yd__session_mpi_use(session->launch, options) == YD__MPI_TO_SUM ? ", summing through MPI"
-                                                                           : ", summing over TCP";
+    return yd__session_mpi_use(session->launch, options) == YD__MPI_FOR_ALL_REDUCE
+               ? ", all-reduce through MPI"
+               : ", all-reduce over TCP";
 }
 
 yd_status yd__session_open(yd__session *session, const yd__launch *launch,

@@ -3,7 +3,7 @@
 #define YD__TRAIN_SESSION_H
 
 #include "base/log.h"
-#include "dist/group.h"
+#include "dist/join.h"
 #include "options/placement.h"
 
 #include <signal.h>
@@ -56,7 +56,7 @@ static inline void yd__session_select(const yd__session *session)
 
 static inline int yd__session_notebook(const yd__session *session)
 {
-    return session->launch ? session->launch->notebook : -1;
+    return session->launch ? session->launch->restart_state : -1;
 }
 
 #endif

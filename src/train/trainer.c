@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "dist/first_failure.h"
+#include "dist/collectives.h"
 
 #include <math.h>
 #include <string.h>

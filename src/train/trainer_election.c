@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "dist/first_failure.h"
+#include "dist/collectives.h"
 #include "train/checkpoint/run_folder.h"
 #include "train/run_owner.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "dist/first_failure.h"
+#include "dist/collectives.h"
 #include "dist/token.h"
 #include "train/checkpoint/run_folder.h"
 

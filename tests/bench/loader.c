@@ -5,6 +5,7 @@
  * A GPU renders for itself, so `unrendered` is the host's part in feeding one. */
 #include "train/data/loader.h"
 #include "base/clock.h"
+#include "dist/join.h"
 #include "infer/cpu/device.h"
 #include "options/hyp.h"
 #include "train/data/scan.h"
@@ -43,7 +44,7 @@ int main(int argc, char **argv)
     if (argc != 4)
         return fputs("usage: bench-loader DATA files|cache rendered|unrendered\n", stderr), 2;
     const yd__launch alone = {.world_size = 1, .listener = -1};
-    const yd__group_settings patience = {.join_seconds = 60, .silence_seconds = 60};
+    const yd__group_settings patience = {.join_timeout = 60, .heartbeat_timeout = 60};
     yd__scan_settings scan = {.split = YD__DATA_TRAIN, .threads = 1};
     yd__arena arena = YD__ZERO;
     yd__data_config config;

@@ -3,7 +3,7 @@
 #include "support/ranks.h"
 
 #include "base/file.h"
-#include "dist/mpi_link.h"
+#include "dist/transport/mpi.h"
 
 #include <linux/sched.h>
 #include <signal.h>
@@ -112,7 +112,7 @@ TEST(rank_0_waits_for_its_name_listens_there_alone_and_outlasts_a_stranger)
     CHECK_INT(test_finish(start_by_name(on_second, "", 1)).exit_code, 0);
     first = test_finish(first);
     CHECK_INT(first.exit_code, 0);
-    CHECK_CONTAINS(first.err, "refused a caller from 10.9.0.2");
+    CHECK_CONTAINS(first.err, "refused a connection from 10.9.0.2");
 }
 
 static void check_cut(const char *cut, const char *first_says, const char *second_says)

@@ -133,7 +133,7 @@ static void check_against_file(const yd__model *model, const double *terms, cons
     }
     int images[IMAGES], rows = 0;
     double errors[OUTPUT_ROWS + GRADIENT_ROWS];
-    yd__sample_order(0, 0, images, IMAGES);
+    CHECK_OK(yd_sample_order(0, 0, images, IMAGES, &test_error));
     for (char *lines = NULL, *line = strtok_r(text, "\n", &lines); line;
          line = strtok_r(NULL, "\n", &lines)) {
         char *fields = NULL, *kind = strtok_r(line, " ", &fields),

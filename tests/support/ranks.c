@@ -15,7 +15,7 @@ static int *joined_count; /* shared by the ranks' processes */
 
 yd__group_settings test_patient_settings(void)
 {
-    const yd__group_settings settings = {.join_seconds = 300, .silence_seconds = 60};
+    const yd__group_settings settings = {.join_timeout = 300, .heartbeat_timeout = 60};
     return settings;
 }
 

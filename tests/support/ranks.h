@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_RANKS_H
 #define TESTS_SUPPORT_RANKS_H
 
-#include "dist/group.h"
+#include "dist/join.h"
 #include "support/test.h"
 
 #include <sys/types.h>

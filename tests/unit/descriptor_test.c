@@ -43,19 +43,19 @@ TEST(an_unnamed_file_is_never_inheritable)
 
 TEST(an_accepted_socket_is_never_inheritable)
 {
-    yd__patience patience = yd__patience_of(300, NULL);
+    yd__deadline deadline = yd__deadline_after(300, NULL);
     const yd__launch host = test_new_job(1).launch;
     yd__address address, peer;
     CHECK_OK(yd__address_resolve(host.address, host.port, &address, &test_error));
     watch_next_descriptor();
     for (int i = 0; i < ROUNDS; i++) {
-        const int caller = yd__socket_connect(&address, &patience);
+        const int caller = yd__socket_connect(&address, &deadline);
         const int moved = fcntl(caller, F_DUPFD_CLOEXEC, 0);
         CHECK_EQ(caller, watched);
         CHECK_GE(moved, 0);
         CHECK_EQ(close(caller), 0);
         while (yd__socket_accept(host.listener, &peer) != watched)
-            CHECK(yd__patience_lasts(&patience));
+            CHECK(yd__deadline_has_time(&deadline));
         close(watched);
         close(moved);
     }

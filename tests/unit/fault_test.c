@@ -47,7 +47,7 @@ static bool begin_as_culprit(yd__group *group)
 static test_rank impatient_job(void)
 {
     test_rank first = test_new_job(RANKS);
-    first.settings.silence_seconds = SHORT_SILENCE_MS / 1000.0;
+    first.settings.heartbeat_timeout = SHORT_SILENCE_MS / 1000.0;
     return first;
 }
 
@@ -150,7 +150,7 @@ static void expect_out_of_step(yd_status status, const char *odd_call)
 static void sum_another_count(yd__group *group)
 {
     sum_count = yd__group_rank(group) == culprit ? 500000 : 300;
-    expect_out_of_step(sum_something(group), "a sum of floats (500000)");
+    expect_out_of_step(sum_something(group), "an all-reduce of floats (500000)");
 }
 
 static void call_something_else(yd__group *group)

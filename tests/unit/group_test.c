@@ -1,7 +1,7 @@
 #include "base/file.h"
 #include "base/random.h"
-#include "dist/machine.h"
-#include "dist/mesh.h"
+#include "dist/node.h"
+#include "dist/transport/mesh.h"
 #include "support/ranks.h"
 
 #include <poll.h>
@@ -45,7 +45,7 @@ static void sum_many_sizes(yd__group *group)
     for (int i = 0; i < YD__COUNT(counts); i++) check_exact_sums(group, counts[i]);
 }
 
-TEST(sums_are_right_at_every_size)
+TEST(all_reduces_are_right_at_every_size)
 {
     on_one_to_five_ranks(sum_many_sizes);
     test_run_group(11, sum_many_sizes);
@@ -56,7 +56,7 @@ static void sum_tens_of_megabytes(yd__group *group)
     check_exact_sums(group, 5000011);
 }
 
-TEST(sums_far_larger_than_socket_buffers_do_not_deadlock)
+TEST(all_reduces_far_larger_than_socket_buffers_do_not_deadlock)
 {
     test_run_group(2, sum_tens_of_megabytes);
     test_run_group(3, sum_tens_of_megabytes);
@@ -148,7 +148,7 @@ static void gather_uneven_sizes(yd__group *group)
     }
 }
 
-TEST(a_gather_joins_uneven_buffers_in_rank_order)
+TEST(an_all_gather_joins_uneven_buffers_in_rank_order)
 {
     on_one_to_five_ranks(gather_uneven_sizes);
 }
@@ -218,14 +218,15 @@ static void cut_link_under_a_timer(const test_rank *rank)
     CHECK_OK(yd__mesh_open(&mesh, &launch, &rank->settings, &test_error));
     if (launch.rank == 1) {
         yd__socket_close(&mesh.links[0]);
-        CHECK_EQ(poll(&(struct pollfd){yd__watch_alarm(mesh.watch), POLLIN, 0}, 1, 60000), 1);
-        CHECK_INT(yd__watch_check(mesh.watch, &test_error), YD_ERR_PEER);
+        CHECK_EQ(poll(&(struct pollfd){yd__watchdog_abort_fd(mesh.watchdog), POLLIN, 0}, 1, 60000),
+                 1);
+        CHECK_INT(yd__watchdog_check(mesh.watchdog, &test_error), YD_ERR_PEER);
     } else {
         char byte = 0;
-        yd__flow out = {1, NULL, 0}, in = {1, &byte, 1};
+        yd__transfer out = {1, NULL, 0}, in = {1, &byte, 1};
         CHECK_EQ(sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL), 0);
         CHECK_EQ(setitimer(ITIMER_REAL, &(struct itimerval){{0, 50000}, {0, 50000}}, NULL), 0);
-        CHECK_INT(yd__mesh_finish(&mesh, &out, &in, &test_error), YD_ERR_PEER);
+        CHECK_INT(yd__mesh_sendrecv(&mesh, &out, &in, &test_error), YD_ERR_PEER);
     }
     CHECK_CONTAINS(test_error.text, "cannot reach rank 1");
     yd__mesh_close(&mesh);
@@ -243,13 +244,13 @@ TEST(shared_memory_over_the_limit_on_files_is_refused_without_a_signal)
 {
     const size_t limit = 1 << 20;
     size_t budget = 4 * limit;
-    yd__commons commons;
+    yd__commons shared;
     signal(SIGXFSZ, SIG_DFL);
     CHECK_EQ(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit}), 0);
     for (int i = 0; i < 4; i++) {
         CHECK_OK(yd__commons_open(test_lone_group(), limit + i % 2, i < 2 ? NULL : ".", &budget,
-                                  &commons, &test_error));
-        CHECK_INT(!commons.memory, i % 2);
-        yd__commons_close(&commons);
+                                  &shared, &test_error));
+        CHECK_INT(!shared.memory, i % 2);
+        yd__commons_close(&shared);
     }
 }

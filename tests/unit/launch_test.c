@@ -1,6 +1,6 @@
 #include "dist/launch.h"
+#include "dist/sampler.h"
 #include "dist/slurm.h"
-#include "dist/split.h"
 #include "support/test.h"
 
 #include <stdlib.h>
@@ -92,7 +92,7 @@ TEST(a_slurm_step_needs_no_other_variable)
     CHECK_LT(launch.port, 32768);
     CHECK_EQ(launch.port_rule, YD__PORT_OR_NEXT);
     CHECK_OK(read_launch(SRUN "SLURM_STEP_ID=1", &other));
-    CHECK_NE(other.ticket, launch.ticket);
+    CHECK_NE(other.job_id, launch.job_id);
     CHECK_NE(other.port, launch.port);
     CHECK_OK(read_launch(SRUN "MASTER_ADDR=b MASTER_PORT=99 PMI_RANK=6 PMI_SIZE=7", &other));
     CHECK_EQ(other.port, 99);
@@ -144,15 +144,15 @@ TEST(the_innermost_launcher_gives_the_place)
 }
 
 /* In a batch script, mpirun starts the first node's ranks itself, and the rest within a step. */
-TEST(open_mpis_ranks_share_a_ticket_inside_and_outside_a_slurm_step)
+TEST(open_mpis_ranks_share_a_job_id_inside_and_outside_a_slurm_step)
 {
     yd__launch near, far, other;
     CHECK_OK(read_launch("SLURM_JOB_ID=77 PMIX_NAMESPACE=5 " MPIRUN, &near));
     CHECK_OK(read_launch(SRUN "PMIX_NAMESPACE=5 " MPIRUN, &far));
     CHECK_OK(read_launch(SRUN "PMIX_NAMESPACE=6 " MPIRUN, &other));
-    CHECK_EQ(near.ticket, far.ticket);
+    CHECK_EQ(near.job_id, far.job_id);
     CHECK_EQ(near.port, far.port);
-    CHECK_NE(other.ticket, far.ticket);
+    CHECK_NE(other.job_id, far.job_id);
 }
 
 TEST(half_given_cluster_flags_are_named)

@@ -313,7 +313,7 @@ TEST(loader_keeps_all_that_the_warp_can_see)
     for (int i = 0; i < MOST; i++) {
         int order[IMAGES];
         yd__recipe recipe;
-        yd__sample_order(stream.seed, i / IMAGES, order, IMAGES);
+        CHECK_OK(yd_sample_order(stream.seed, i / IMAGES, order, IMAGES, &test_error));
         plan.sources.size = 0;
         yd__sample_train(&plan, &augment, stream.seed, i / IMAGES, i % IMAGES, order[i % IMAGES],
                          &recipe);

@@ -1,5 +1,5 @@
 /* The ranks that mpirun starts here are copies of the test runner, which act_as_rank takes over. */
-#include "dist/mpi_link.h"
+#include "dist/transport/mpi.h"
 #include "support/program.h"
 #include "support/ranks.h"
 
@@ -28,8 +28,8 @@ __attribute__((constructor)) static void act_as_rank(void)
     yd__launch launch;
     yd__group *group = NULL;
     float *values = test_alloc(VALUES, sizeof *values);
-    settings.mpi = YD__MPI_TO_SUM;
-    settings.stall_seconds = 30;
+    settings.mpi = YD__MPI_FOR_ALL_REDUCE;
+    settings.stall_timeout = 30;
     CHECK_OK(yd__launch_read(&(yd__cluster){0, -1, "", 0}, &launch, &test_error));
     CHECK_OK(yd__group_join(&launch, &settings, &group, &test_error));
     if (launch.rank == 1) {

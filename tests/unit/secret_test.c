@@ -1,7 +1,7 @@
 /* Who may join a job: where its secret comes from, and what holds without one. */
 #include "base/file.h"
-#include "dist/secret_file.h"
-#include "dist/venue.h"
+#include "dist/bootstrap/master.h"
+#include "dist/token.h"
 #include "support/ranks.h"
 
 #include <stdlib.h>
@@ -119,7 +119,8 @@ TEST(several_machines_need_the_same_home_or_variable)
     join(&second);
     test_await_success(host);
     const char *log = test_read_file("log", NULL);
-    CHECK_CONTAINS(log, "warning: refused a caller from 127.0.0.1, which lacks this job's secret");
+    CHECK_CONTAINS(log,
+                   "warning: refused a connection from 127.0.0.1, which lacks this job's secret");
     CHECK_TEXT(strchr(log, '\n'), "\n"); /* once */
 }
 
@@ -157,17 +158,17 @@ TEST(on_one_machine_another_user_cannot_join)
     test_await_success(host);
 }
 
-TEST(a_knock_that_is_relayed_to_another_port_is_refused)
+TEST(a_request_that_is_relayed_to_another_port_is_refused)
 {
     const yd__launch launch = {
-        .port = 20001, .port_rule = YD__PORT_OR_NEXT, .ticket = 7, .token = yd__token_of("s")};
-    const yd__knock direct = yd__handshake_knock(&launch, 20001, 5);
-    yd__knock relayed = yd__handshake_knock(&launch, 20000, 5);
-    CHECK_INT(yd__handshake_greet(&launch, -1, &direct, 9).verdict, YD__KNOCK_ACCEPTED);
-    CHECK_INT(yd__handshake_greet(&launch, -1, &relayed, 9).verdict, YD__KNOCK_OTHER_JOB);
-    relayed.ticket = direct.ticket;
-    const yd__greeting refusal = yd__handshake_greet(&launch, -1, &relayed, 9);
-    CHECK_EQ(refusal.verdict, YD__KNOCK_OTHER_SECRET);
+        .port = 20001, .port_rule = YD__PORT_OR_NEXT, .job_id = 7, .token = yd__token_of("s")};
+    const yd__auth_request direct = yd__handshake_request(&launch, 20001, 5);
+    yd__auth_request relayed = yd__handshake_request(&launch, 20000, 5);
+    CHECK_INT(yd__handshake_reply(&launch, -1, &direct, 9).result, YD__AUTH_ACCEPTED);
+    CHECK_INT(yd__handshake_reply(&launch, -1, &relayed, 9).result, YD__AUTH_OTHER_JOB);
+    relayed.job_id = direct.job_id;
+    const yd__auth_reply refusal = yd__handshake_reply(&launch, -1, &relayed, 9);
+    CHECK_EQ(refusal.result, YD__AUTH_OTHER_SECRET);
     CHECK_EQ(refusal.nonce, 0);
     CHECK_EQ(refusal.mac, 0);
 }
@@ -175,11 +176,11 @@ TEST(a_knock_that_is_relayed_to_another_port_is_refused)
 TEST(a_rank_0_that_cannot_prove_the_secret_is_not_followed)
 {
     const yd__launch launch = {.token = yd__token_of("s")};
-    const yd__knock knock = yd__handshake_knock(&launch, 1, 5);
-    const yd__knock later = yd__handshake_knock(&launch, 1, 7);
-    const yd__greeting greeting = yd__handshake_greet(&launch, -1, &knock, 9);
-    CHECK_INT(yd__handshake_check(&launch, -1, &knock, &greeting), YD__KNOCK_ACCEPTED);
-    CHECK_INT(yd__handshake_check(&launch, -1, &later, &greeting), YD__KNOCK_OTHER_JOB);
+    const yd__auth_request request = yd__handshake_request(&launch, 1, 5);
+    const yd__auth_request later = yd__handshake_request(&launch, 1, 7);
+    const yd__auth_reply reply = yd__handshake_reply(&launch, -1, &request, 9);
+    CHECK_INT(yd__handshake_check(&launch, -1, &request, &reply), YD__AUTH_ACCEPTED);
+    CHECK_INT(yd__handshake_check(&launch, -1, &later, &reply), YD__AUTH_OTHER_JOB);
 }
 
 static const char *listened_on(const char *name, const char *resolved)
@@ -190,7 +191,7 @@ static const char *listened_on(const char *name, const char *resolved)
     char *text = test_alloc(INET6_ADDRSTRLEN, 1);
     memcpy(launch.address, name, strlen(name));
     CHECK_OK(yd__address_resolve(resolved, 0, &address, &test_error));
-    CHECK_OK(yd__venue_listen(&launch, &address, &port, &listener, &test_error));
+    CHECK_OK(yd__master_listen(&launch, &address, &port, &listener, &test_error));
     CHECK(yd__socket_own_address(listener, &address));
     CHECK_EQ(close(listener), 0);
     yd__address_format(&address, text);

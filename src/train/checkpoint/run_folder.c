@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "dist/notebook.h"
+#include "dist/restart_state.h"
 #include "train/checkpoint/run_lock.h"
 #include "train/checkpoint/train_state.h"
 

@@ -3,7 +3,7 @@
 #include "base/cgroup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "dist/machine.h"
+#include "dist/node.h"
 #include "infer/image/resize.h"
 
 #include <string.h>

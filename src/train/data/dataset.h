@@ -2,7 +2,7 @@
 #ifndef YD__TRAIN_DATA_DATASET_H
 #define YD__TRAIN_DATA_DATASET_H
 
-#include "dist/group.h"
+#include "dist/collectives.h"
 #include "infer/image/label.h"
 #include "infer/image/picture.h"
 #include "train/data/config.h"

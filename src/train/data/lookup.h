@@ -3,7 +3,7 @@
 #define YD__TRAIN_DATA_LOOKUP_H
 
 #include "base/log.h"
-#include "dist/group.h"
+#include "dist/collectives.h"
 
 /* Only a bare name is looked for: a path with a folder that is not there may be mistyped, and any
  * other file of its name another than was meant. `flag` is for messages: "--data". *found is `path`

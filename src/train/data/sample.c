@@ -1,6 +1,7 @@
 /* A saved run replays this stream, so the order of the random draws is part of its format. */
 #include "train/data/sample.h"
 
+#include "dist/sampler.h"
 #include "infer/image/resize.h"
 #include "train/data/warp.h"
 
@@ -52,22 +53,6 @@ bool yd__sample_plan_failed(yd__sample_plan *plan)
 void yd__sample_plan_free(yd__sample_plan *plan)
 {
     for (int i = 0; i < YD__SAMPLE_BUFFERS; i++) yd__buffer_free(yd__sample_buffer(plan, i));
-}
-
-static void yd__sample_shuffle(yd__random *random, int *items, int count)
-{
-    for (int i = count - 1; i > 0; i--) {
-        int other = yd__random_below(random, i + 1), item = items[i];
-        items[i] = items[other];
-        items[other] = item;
-    }
-}
-
-void yd__sample_order(uint64_t seed, int epoch, int *order, int count)
-{
-    yd__random random = yd__random_stream(seed, YD__RANDOM_ORDER, (uint64_t)epoch, 0);
-    for (int i = 0; i < count; i++) order[i] = i;
-    yd__sample_shuffle(&random, order, count);
 }
 
 yd__letterbox yd__letterbox_fit(const yd__dataset_image *image, int image_size, yd__size shape,
@@ -202,7 +187,7 @@ static void yd__sample_mosaic(yd__sample_plan *plan, const yd__augment *augment,
     int centre_y = (int)yd__random_uniform(random, side / 2.0, side * 1.5);
     int centre_x = (int)yd__random_uniform(random, side / 2.0, side * 1.5);
     for (int i = 1; i < YD__MAX_TILES; i++) images[i] = yd__sample_partner(plan, random);
-    yd__sample_shuffle(random, images, YD__MAX_TILES);
+    yd__random_shuffle(random, images, YD__MAX_TILES);
     yd__size canvas = {2 * side, 2 * side};
     yd__sample_stage stage =
         yd__sample_begin_scene(plan, recipe, yd__warp_draw(augment, canvas, plan->shape, random));
@@ -250,8 +235,7 @@ static float yd__sample_gain(yd__random *random, double limit)
 void yd__sample_train(yd__sample_plan *plan, const yd__augment *augment, uint64_t seed, int epoch,
                       int position, int image, yd__recipe *recipe)
 {
-    yd__random random =
-        yd__random_stream(seed, YD__RANDOM_SAMPLE, (uint64_t)epoch, (uint64_t)position);
+    yd__random random = yd__sample_stream(seed, epoch, position);
     memset(recipe, 0, sizeof *recipe);
     recipe->recolor = augment->hsv_h != 0 || augment->hsv_s != 0 || augment->hsv_v != 0;
     recipe->hue_gain = yd__sample_gain(&random, augment->hsv_h);

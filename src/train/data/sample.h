@@ -64,9 +64,6 @@ typedef struct yd__sample_bounds {
 YD__SHARED yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size,
                                                   const yd__augment *augment);
 
-/* Writes the `count` images in the order of an epoch. */
-YD__SHARED void yd__sample_order(uint64_t seed, int epoch, int *order, int count);
-
 /* Both add a sample's tiles and labels to the plan, and write all of its recipe. A training sample
  * is decided by its seed, epoch and position; `image` is the one that the epoch's order has there.
  */

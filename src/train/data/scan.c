@@ -10,8 +10,8 @@
 #include "base/progress.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "dist/machine.h"
-#include "dist/split.h"
+#include "dist/node.h"
+#include "dist/sampler.h"
 #include "train/data/scan_summary.h"
 
 #include <string.h>

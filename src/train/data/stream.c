@@ -82,8 +82,7 @@ yd_status yd__stream_order(const yd__train_stream *stream, const yd__dataset *da
 {
     if (stream->class_maps) return yd__stream_draw_order(stream, dataset, epoch, order, err);
     if (stream->rect) return yd__order_by_aspect(dataset, order, err);
-    yd__sample_order(stream->seed, epoch, order, dataset->image_count);
-    return YD_OK;
+    return yd_sample_order(stream->seed, epoch, order, dataset->image_count, err);
 }
 
 /* That in which each sample is made. */

@@ -3,7 +3,7 @@
 #ifndef YD__TRAIN_DATA_STREAM_H
 #define YD__TRAIN_DATA_STREAM_H
 
-#include "dist/split.h"
+#include "dist/sampler.h"
 #include "train/data/sample.h"
 
 enum { YD__QUAD_PANES = 2, YD__QUAD_SAMPLES = 4 };

@@ -1,0 +1,25 @@
+/* The fields of a process group, for the files of dist/ that implement it. */
+#ifndef YD__DIST_GROUP_STATE_H
+#define YD__DIST_GROUP_STATE_H
+
+#include "dist/group.h"
+#include "dist/transport/mpi.h"
+
+/* What the ranks compare at the start of every collective. */
+typedef struct yd__collective_header {
+    uint64_t sequence, kind, count; /* must be the same on all ranks */
+    char phase[YD__PHASE_SIZE];
+} yd__collective_header;
+
+struct yd__group {
+    int rank, size;
+    yd__group_settings settings;
+    yd__mesh mesh;
+    yd__mpi *mpi; /* or NULL */
+    double seconds;
+    yd__collective_header header; /* of the current collective */
+    uint64_t *words;              /* one for each rank, and one more */
+    char *scratch; /* for the ring; its halves hold the two messages of a header exchange */
+};
+
+#endif

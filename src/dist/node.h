@@ -1,0 +1,28 @@
+/* What the local ranks of one node share: cores, files and memory. All calls but the last are
+ * collectives. */
+#ifndef YD__DIST_NODE_H
+#define YD__DIST_NODE_H
+
+#include "dist/collectives.h"
+
+/* This rank's share of the cores that it may use; a launcher may have bound it to its own. */
+YD__SHARED yd_status yd__machine_cores(yd__group *group, int *cores, yd_error *err);
+
+/* Sets, for each rank, whether it is on this machine and gave the same key. */
+YD__SHARED yd_status yd__machine_find_alike(yd__group *group, uint64_t key, bool *is_alike,
+                                            yd_error *err);
+
+/* Zeroed memory that all ranks of a machine see. The system provides a page when it is written. */
+typedef struct yd__commons {
+    void *memory; /* NULL if there is none */
+    size_t bytes;
+    size_t allowance; /* the sum of the local ranks' budgets */
+} yd__commons;
+
+/* Takes this rank's part of `bytes` out of *budget. If the allowance is too small, or the system
+ * refuses, it succeeds without memory. With a `folder`, a file there holds the pages instead. */
+YD__SHARED yd_status yd__commons_open(yd__group *group, size_t bytes, const char *folder,
+                                      size_t *budget, yd__commons *shared, yd_error *err);
+YD__SHARED void yd__commons_close(yd__commons *shared); /* accepts YD__ZERO */
+
+#endif
