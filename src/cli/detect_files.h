@@ -1,4 +1,4 @@
-/* What detect writes into its run folder, on rank 0. See docs/detect.md. */
+/* What detect writes into its run folder, on rank 0. See docs/reference.md. */
 #ifndef YD__CLI_DETECT_FILES_H
 #define YD__CLI_DETECT_FILES_H
 

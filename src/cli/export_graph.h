@@ -1,4 +1,4 @@
-/* A model as an ONNX graph from images to decoded boxes. See docs/export.md. */
+/* A model as an ONNX graph from images to decoded boxes. See docs/reference.md. */
 #ifndef YD__CLI_EXPORT_GRAPH_H
 #define YD__CLI_EXPORT_GRAPH_H
 

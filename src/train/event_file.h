@@ -1,4 +1,4 @@
-/* A run's file for TensorBoard. See docs/outputs.md. */
+/* A run's file for TensorBoard. See docs/reference.md. */
 #ifndef YD__TRAIN_EVENT_FILE_H
 #define YD__TRAIN_EVENT_FILE_H
 

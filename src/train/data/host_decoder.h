@@ -1,4 +1,4 @@
-/* The host program's own decoder, for formats that this build lacks. See docs/datasets.md. */
+/* The host program's own decoder, for formats that this build lacks. See docs/vendoring.md. */
 #ifndef YD__TRAIN_DATA_HOST_DECODER_H
 #define YD__TRAIN_DATA_HOST_DECODER_H
 

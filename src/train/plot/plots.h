@@ -1,5 +1,5 @@
-/* The charts of a run. See docs/outputs.md. `names` are UTF-8, by class. Values that are not finite
- * leave gaps. Every file is replaced atomically, and all is safe from any thread. */
+/* The charts of a run. See docs/reference.md. `names` are UTF-8, by class. Values that are not
+ * finite leave gaps. Every file is replaced atomically, and all is safe from any thread. */
 #ifndef YD__TRAIN_PLOT_PLOTS_H
 #define YD__TRAIN_PLOT_PLOTS_H
 

@@ -1,4 +1,4 @@
-/* Precision, recall and mAP as YOLOv5 defines them. See docs/validation.md. */
+/* Precision, recall and mAP as YOLOv5 defines them. See docs/reference.md. */
 #ifndef YD__TRAIN_VAL_METRICS_H
 #define YD__TRAIN_VAL_METRICS_H
 

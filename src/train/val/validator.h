@@ -1,4 +1,4 @@
-/* Validation, shared among all ranks. See docs/validation.md. */
+/* Validation, shared among all ranks. See docs/reference.md. */
 #ifndef YD__TRAIN_VAL_VALIDATOR_H
 #define YD__TRAIN_VAL_VALIDATOR_H
 

@@ -1,4 +1,4 @@
-/* What tests can ask of the emulator, from C or C++. docs/emulator.md lists its variables. */
+/* What tests can ask of the emulator, from C or C++. docs/design.md lists its variables. */
 #ifndef TESTS_GPU_EMULATOR_H
 #define TESTS_GPU_EMULATOR_H
 
