@@ -38,8 +38,7 @@
 #define YD__ROUND_UP(value, unit) (YD__CEIL_DIV(value, unit) * (unit))
 #define YD__PI 3.14159265358979323846
 
-/* A product that no compiler fuses with an addition: for where one bit decides a cell or a pixel.
- */
+/* A product that is never contracted into an FMA, for where one bit decides a cell or a pixel. */
 YD__PORTABLE float yd__rounded_product(float a, float b)
 {
 #ifdef __CUDA_ARCH__

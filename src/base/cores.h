@@ -4,11 +4,11 @@
 
 #include "base/common.h"
 
-/* What limits them. */
+/* The limits from CPU affinity and cgroups. */
 typedef struct yd__cores {
-    int in_mask;        /* of its affinity */
-    uint64_t mask_hash; /* equal for processes that are bound alike */
-    int quota;          /* of its cgroup, or INT_MAX */
+    int in_mask;        /* cores in the affinity mask */
+    uint64_t mask_hash; /* equal for processes with the same mask */
+    int quota;          /* the cgroup's, or INT_MAX */
 } yd__cores;
 
 YD__SHARED yd__cores yd__allowed_cores(void);

@@ -13,7 +13,8 @@ YD__SHARED int yd__error_set_errno(yd_error *err, int code, const char *format, 
 /* Puts context and ": " before the message that is already there. */
 YD__SHARED void yd__error_prefix(yd_error *err, const char *format, ...) YD__PRINTF(2);
 
-/* Such an errno says nothing about the file, which must not be taken for absent or damaged. */
+/* Whether the errno means that memory or descriptors ran out. It then says nothing about the file,
+ * which must not be treated as absent or damaged. */
 static inline bool yd__is_shortage(int code)
 {
     return code == ENOMEM || code == EMFILE || code == ENFILE;

@@ -14,21 +14,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* A stem leaves room in a file's name for what a draft's adds. */
+/* A stem leaves room in a file name for the temp file's prefix and suffix. */
 enum { YD__FILE_STEM_SIZE = NAME_MAX - 32, YD__FILE_NAME_ATTEMPTS = 100 };
 
 static yd_status yd__file_read_open(int file, const char *path, size_t limit, yd__buffer *contents,
                                     yd_error *err)
 {
-    struct stat facts;
-    if (fstat(file, &facts) != 0) return YD__FAIL_ERRNO(err, errno, "cannot read %s", path);
-    if (S_ISDIR(facts.st_mode))
+    struct stat info;
+    if (fstat(file, &info) != 0) return YD__FAIL_ERRNO(err, errno, "cannot read %s", path);
+    if (S_ISDIR(info.st_mode))
         return YD__FAIL(err, YD_ERR_INPUT, "%s is a folder, not a file", path);
 
     /* The size is only a hint: a pipe has none. One spare byte lets a read find the end. */
-    size_t start = contents->size, filled = 0, room = 0, more = (size_t)facts.st_size + 1;
+    size_t start = contents->size, filled = 0, room = 0, more = (size_t)info.st_size + 1;
     for (ssize_t got = -1; got != 0;) {
-        if (YD__MAX(filled, (size_t)facts.st_size) > limit)
+        if (YD__MAX(filled, (size_t)info.st_size) > limit)
             return YD__FAIL(err, YD_ERR_INPUT, "%s is larger than the limit of %zu bytes", path,
                             limit);
         if (filled == room) {
@@ -58,15 +58,15 @@ yd_status yd__file_read(const char *path, size_t limit, yd__buffer *contents, yd
 }
 
 /* A file to write. */
-typedef struct yd__file_job {
+typedef struct yd__file_request {
     const char *path, *bytes;
     size_t size;
     mode_t mode; /* if it is new */
     bool syncs;
-} yd__file_job;
+} yd__file_request;
 
-/* Where the group cannot be kept, another one must not get its rights. A file system without modes
- * refuses these calls, which is no failure. */
+/* If the group cannot be kept, the new group gets no more rights than others have. Failure is
+ * ignored, since some file systems have no modes. */
 static void yd__file_copy_access(int file, const struct stat *old)
 {
     const bool has_group =
@@ -76,33 +76,34 @@ static void yd__file_copy_access(int file, const struct stat *old)
 }
 
 /* This and the next three return 0 or an errno. `old` is the file that it will replace, or NULL. */
-static int yd__file_put(const char *path, int flags, const yd__file_job *job,
+static int yd__file_put(const char *path, int flags, const yd__file_request *request,
                         const struct stat *old)
 {
     int file =
-        open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | flags, old ? 0600 : job->mode);
+        open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | flags, old ? 0600 : request->mode);
     if (file < 0) return errno;
     int code = 0;
-    for (size_t done = 0; done < job->size && code == 0;) {
-        ssize_t wrote = write(file, job->bytes + done, job->size - done);
+    for (size_t done = 0; done < request->size && code == 0;) {
+        ssize_t wrote = write(file, request->bytes + done, request->size - done);
         if (wrote >= 0)
             done += (size_t)wrote;
         else if (errno != EINTR)
             code = errno;
     }
     if (old) yd__file_copy_access(file, old);
-    /* Neither is ever retried: after a failure the data may be gone, though a retry succeeds. */
-    if (code == 0 && job->syncs && fsync(file) != 0) code = errno;
+    /* fsync and close are never retried: after a failure the data may be lost even if a retry
+     * succeeds. */
+    if (code == 0 && request->syncs && fsync(file) != 0) code = errno;
     if (close(file) != 0 && code == 0) code = errno;
     return code;
 }
 
-static int yd__file_put_draft(const char *draft, const yd__file_job *job)
+static int yd__file_put_temp(const char *temp, const yd__file_request *request)
 {
     struct stat old;
-    const bool replaces = stat(job->path, &old) == 0 && S_ISREG(old.st_mode);
-    unlink(draft); /* a killed writer's may be a link that must not be written through */
-    return yd__file_put(draft, O_EXCL, job, replaces ? &old : NULL);
+    const bool replaces = stat(request->path, &old) == 0 && S_ISREG(old.st_mode);
+    unlink(temp); /* one left by a killed writer may be a link to another file */
+    return yd__file_put(temp, O_EXCL, request, replaces ? &old : NULL);
 }
 
 static int yd__file_sync_folder(const char *path)
@@ -115,7 +116,7 @@ static int yd__file_sync_folder(const char *path)
 }
 
 /* The name itself, or its hash if it is too long. */
-static void yd__file_draft_stem(const char *name, char stem[YD__FILE_STEM_SIZE])
+static void yd__file_temp_stem(const char *name, char stem[YD__FILE_STEM_SIZE])
 {
     const size_t length = yd__format(stem, YD__FILE_STEM_SIZE, "%s", name);
     if (length >= YD__FILE_STEM_SIZE)
@@ -123,56 +124,57 @@ static void yd__file_draft_stem(const char *name, char stem[YD__FILE_STEM_SIZE])
 }
 
 /* .STEM.THREAD.tmp, so that no two writers share one. */
-static const char *yd__file_draft_path(yd__arena *arena, const char *path)
+static const char *yd__file_temp_path(yd__arena *arena, const char *path)
 {
     char stem[YD__FILE_STEM_SIZE];
-    yd__file_draft_stem(yd__path_name(path), stem);
+    yd__file_temp_stem(yd__path_name(path), stem);
     return yd__path_join(arena, yd__path_folder(arena, path),
                          yd__arena_format(arena, ".%s.%ld.tmp", stem, syscall(SYS_gettid)));
 }
 
-/* `kept` is replaced last, so that it is never the same file as `path`, to be damaged with it. It
- * ends up as private as both were. */
-static int yd__file_commit(const char *draft, const char *path, const char *kept_draft,
-                           const char *kept, const yd__buffer *old)
+/* Renames the temp file into place. `backup` is replaced last, so that it is never a hard link to
+ * the current `path`, whose damage it would share. It gets only the permissions that both files
+ * had. */
+static int yd__file_commit(const char *temp, const char *path, const char *backup_temp,
+                           const char *backup, const yd__buffer *old)
 {
     struct stat before, after;
-    if (!kept) return rename(draft, path) == 0 ? 0 : errno;
-    const yd__file_job copy = {path, old->data, old->size, YD__FILE_DEFAULT_MODE, true};
-    int code = link(path, kept_draft) == 0 ? 0 : yd__file_put_draft(kept_draft, &copy);
-    if (code == 0 && rename(draft, path) != 0) code = errno;
-    if (code == 0 && stat(kept, &before) == 0 && lstat(kept_draft, &after) == 0 &&
+    if (!backup) return rename(temp, path) == 0 ? 0 : errno;
+    const yd__file_request copy = {path, old->data, old->size, YD__FILE_DEFAULT_MODE, true};
+    int code = link(path, backup_temp) == 0 ? 0 : yd__file_put_temp(backup_temp, &copy);
+    if (code == 0 && rename(temp, path) != 0) code = errno;
+    if (code == 0 && stat(backup, &before) == 0 && lstat(backup_temp, &after) == 0 &&
         S_ISREG(after.st_mode))
-        chmod(kept_draft, before.st_mode & after.st_mode & 0777);
-    if (code == 0 && rename(kept_draft, kept) != 0) code = errno;
-    if (code != 0) unlink(kept_draft);
+        chmod(backup_temp, before.st_mode & after.st_mode & 0777);
+    if (code == 0 && rename(backup_temp, backup) != 0) code = errno;
+    if (code != 0) unlink(backup_temp);
     return code;
 }
 
-static yd_status yd__file_write_job(const yd__file_job *job, const char *kept,
-                                    const yd__buffer *old, yd_error *err)
+static yd_status yd__file_write_atomic(const yd__file_request *request, const char *backup,
+                                       const yd__buffer *old, yd_error *err)
 {
     yd__arena arena = YD__ZERO;
-    const char *path = job->path;
-    const char *folder = yd__path_folder(&arena, path), *draft = yd__file_draft_path(&arena, path);
-    const char *kept_draft = kept ? yd__file_draft_path(&arena, kept) : draft;
+    const char *path = request->path;
+    const char *folder = yd__path_folder(&arena, path), *temp = yd__file_temp_path(&arena, path);
+    const char *backup_temp = backup ? yd__file_temp_path(&arena, backup) : temp;
     int code = ENOMEM;
-    if (folder && draft && kept_draft) {
-        code = yd__file_put_draft(draft, job);
-        if (code == 0) code = yd__file_commit(draft, path, kept_draft, kept, old);
-        if (code != 0) unlink(draft);
-        if (code == 0 && job->syncs) code = yd__file_sync_folder(folder);
+    if (folder && temp && backup_temp) {
+        code = yd__file_put_temp(temp, request);
+        if (code == 0) code = yd__file_commit(temp, path, backup_temp, backup, old);
+        if (code != 0) unlink(temp);
+        if (code == 0 && request->syncs) code = yd__file_sync_folder(folder);
     }
     yd__arena_free(&arena);
     return code == 0 ? YD_OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
 static yd_status yd__file_write_synced(const char *path, const yd__buffer *contents, mode_t mode,
-                                       const char *kept, const yd__buffer *old, yd_error *err)
+                                       const char *backup, const yd__buffer *old, yd_error *err)
 {
-    const yd__file_job job = {path, contents->data, contents->size, mode, true};
+    const yd__file_request request = {path, contents->data, contents->size, mode, true};
     if (contents->failed) return YD__FAIL_ERRNO(err, ENOMEM, "cannot write %s", path);
-    return yd__file_write_job(&job, kept, old, err);
+    return yd__file_write_atomic(&request, backup, old, err);
 }
 
 yd_status yd__file_write(const char *path, const yd__buffer *contents, yd_error *err)
@@ -186,32 +188,33 @@ yd_status yd__file_write_mode(const char *path, const yd__buffer *contents, mode
     return yd__file_write_synced(path, contents, mode, NULL, NULL, err);
 }
 
-yd_status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *kept,
+yd_status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *backup,
                                  const yd__buffer *old, yd_error *err)
 {
-    return yd__file_write_synced(path, contents, YD__FILE_DEFAULT_MODE, kept, old, err);
+    return yd__file_write_synced(path, contents, YD__FILE_DEFAULT_MODE, backup, old, err);
 }
 
 /* Only the right to read is passed on, so that a read-only source gives an ordinary file. */
 mode_t yd__file_inherited_mode(const char *path)
 {
-    struct stat facts;
-    if (stat(path, &facts) != 0) return YD__FILE_DEFAULT_MODE;
-    const mode_t readers = (facts.st_mode & 0444) | S_IRUSR;
+    struct stat info;
+    if (stat(path, &info) != 0) return YD__FILE_DEFAULT_MODE;
+    const mode_t readers = (info.st_mode & 0444) | S_IRUSR;
     return readers | readers >> 1;
 }
 
 yd_status yd__file_replace(const char *path, const char *bytes, size_t size, yd_error *err)
 {
-    const yd__file_job job = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
-    return path ? yd__file_write_job(&job, NULL, NULL, err) : YD__FAIL_MEMORY(err);
+    const yd__file_request request = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
+    return path ? yd__file_write_atomic(&request, NULL, NULL, err) : YD__FAIL_MEMORY(err);
 }
 
 yd_status yd__file_append(const char *path, const yd__buffer *contents, yd_error *err)
 {
     if (!path || contents->failed) return YD__FAIL_MEMORY(err);
-    const yd__file_job job = {path, contents->data, contents->size, YD__FILE_DEFAULT_MODE, false};
-    const int code = yd__file_put(path, O_APPEND, &job, NULL);
+    const yd__file_request request = {path, contents->data, contents->size, YD__FILE_DEFAULT_MODE,
+                                      false};
+    const int code = yd__file_put(path, O_APPEND, &request, NULL);
     return code == 0 ? YD_OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
@@ -219,14 +222,14 @@ yd_status yd__file_create(const char *path, const char *bytes, size_t size, bool
                           yd_error *err)
 {
     if (!path) return YD__FAIL_MEMORY(err);
-    const yd__file_job job = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
-    const int code = yd__file_put(path, O_EXCL, &job, NULL);
+    const yd__file_request request = {path, bytes, size, YD__FILE_DEFAULT_MODE, false};
+    const int code = yd__file_put(path, O_EXCL, &request, NULL);
     *was_there = code == EEXIST;
     return code == 0 || *was_there ? YD_OK : YD__FAIL_ERRNO(err, code, "cannot write %s", path);
 }
 
-/* False if `name` is not that of a draft. */
-static bool yd__file_stem_of_draft(const char *name, char stem[NAME_MAX + 1])
+/* False if `name` is not that of a temp file. */
+static bool yd__file_stem_of_temp(const char *name, char stem[NAME_MAX + 1])
 {
     if (name[0] != '.' || !yd__ends_with(name, ".tmp")) return false;
     const char *end = name + strlen(name) - strlen(".tmp"), *digits = end;
@@ -244,7 +247,7 @@ void yd__file_remove_matching_drafts(const char *folder,
     DIR *listing = opendir(folder);
     if (!listing) return;
     for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-        if (yd__file_stem_of_draft(entry->d_name, stem) && matches(stem, user))
+        if (yd__file_stem_of_temp(entry->d_name, stem) && matches(stem, user))
             unlinkat(dirfd(listing), entry->d_name, 0);
     closedir(listing);
 }
@@ -257,7 +260,7 @@ static bool yd__file_is_stem(const char *name, const void *stem)
 void yd__file_remove_drafts(const char *folder, const char *name)
 {
     char stem[YD__FILE_STEM_SIZE];
-    yd__file_draft_stem(name, stem);
+    yd__file_temp_stem(name, stem);
     yd__file_remove_matching_drafts(folder, yd__file_is_stem, stem);
 }
 
@@ -268,7 +271,8 @@ int yd__file_in_memory(const char *label)
     return (int)syscall(SYS_memfd_create, label, close_on_exec);
 }
 
-/* Not by mkstemp, whose file a program that another thread starts could inherit. */
+/* mkstemp does not set close-on-exec, so a program that another thread starts could inherit its
+ * file. */
 int yd__file_unnamed(const char *folder)
 {
     char path[PATH_MAX];
@@ -283,8 +287,8 @@ int yd__file_unnamed(const char *folder)
 
 bool yd__is_file(const char *path)
 {
-    struct stat facts;
-    return stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
+    struct stat info;
+    return stat(path, &info) == 0 && !S_ISDIR(info.st_mode);
 }
 
 bool yd__is_same_file(const char *a, const char *b)
@@ -296,8 +300,8 @@ bool yd__is_same_file(const char *a, const char *b)
 
 bool yd__is_folder(const char *path)
 {
-    struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
 yd_status yd__make_folders(const char *path, yd_error *err)

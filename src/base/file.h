@@ -21,13 +21,14 @@ YD__SHARED yd_status yd__file_write(const char *path, const yd__buffer *contents
 /* The same, with the mode for a file that does not exist yet. */
 YD__SHARED yd_status yd__file_write_mode(const char *path, const yd__buffer *contents, mode_t mode,
                                          yd_error *err);
-/* The mode for a new file that holds what this one does, and so must be as private. */
+/* The mode for a file derived from this one: readable by the same users. */
 YD__SHARED mode_t yd__file_inherited_mode(const char *path);
 
-/* As yd__file_write, and the old file lives on as `kept`, in the same folder, without `path` ever
- * being absent. `old` holds its contents, for file systems that have no hard links. */
+/* As yd__file_write, and keeps the old file as `backup`, in the same folder. `path` exists
+ * throughout. `old` holds its contents, for file systems that have no hard links. */
 YD__SHARED yd_status yd__file_write_keeping(const char *path, const yd__buffer *contents,
-                                            const char *kept, const yd__buffer *old, yd_error *err);
+                                            const char *backup, const yd__buffer *old,
+                                            yd_error *err);
 
 /* Unlike yd__file_write these do not wait for the disk, since there may be millions of files.
  * Creating leaves a file that exists alone, and says so in *was_there. */
@@ -37,8 +38,8 @@ YD__SHARED yd_status yd__file_append(const char *path, const yd__buffer *content
 YD__SHARED yd_status yd__file_create(const char *path, const char *bytes, size_t size,
                                      bool *was_there, yd_error *err);
 
-/* Removes what killed writers left half done of the file `name`. No other process may be writing
- * that. */
+/* Removes the temp files that killed writers of the file `name` left behind. No other process may
+ * be writing that file. */
 YD__SHARED void yd__file_remove_drafts(const char *folder, const char *name);
 /* The same for each file whose name `matches`. */
 YD__SHARED void yd__file_remove_matching_drafts(const char *folder,

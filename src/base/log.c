@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A name in a dataset must not be able to forge a line or steer the terminal. */
+/* Escapes control codes, so that a file name cannot forge a line or send terminal commands. */
 static void yd__log_escape(const char *text, char *line, size_t size)
 {
     enum { LONGEST = 4 }; /* of an escape, and of a character */
@@ -49,4 +49,27 @@ void yd__say_lines(const yd__log *log, const char *format, ...)
         line += length;
         if (!*line) return;
     }
+}
+
+static void yd__user_log_write(void *context, yd_log_level level, const char *line)
+{
+    yd__user_log *user_log = (yd__user_log *)context;
+    if (level == YD__LOG_ERROR) level = YD_LOG_WARNING;
+    pthread_mutex_lock(&user_log->lock);
+    user_log->callback.write(user_log->callback.user, level, line);
+    pthread_mutex_unlock(&user_log->lock);
+}
+
+void yd__user_log_open(yd__user_log *user_log, yd_log_callback callback, void *user)
+{
+    user_log->log.write = callback ? yd__user_log_write : NULL;
+    user_log->log.user = user_log;
+    user_log->callback.write = callback;
+    user_log->callback.user = user;
+    pthread_mutex_init(&user_log->lock, NULL);
+}
+
+void yd__user_log_close(yd__user_log *user_log)
+{
+    pthread_mutex_destroy(&user_log->lock);
 }

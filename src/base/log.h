@@ -5,6 +5,8 @@
 #include "base/api.h"
 #include "base/common.h"
 
+#include <pthread.h>
+
 /* One more level, for yd_main's console and the dataset check. A program's callback gets such a
  * line as a warning. */
 #define YD__LOG_ERROR ((yd_log_level)0)
@@ -24,5 +26,15 @@ YD__SHARED void yd__say(const yd__log *log, yd_log_level level, const char *form
 YD__SHARED void yd__say_lines(const yd__log *log, const char *format, ...) YD__PRINTF(2);
 #define YD__INFO(log, ...) yd__say(log, YD_LOG_INFO, __VA_ARGS__)
 #define YD__WARN(log, ...) yd__say(log, YD_LOG_WARNING, __VA_ARGS__)
+
+/* The log of a public handle. It calls the program's callback from one thread at a time. */
+typedef struct yd__user_log {
+    yd__log log, callback;
+    pthread_mutex_t lock;
+} yd__user_log;
+
+/* `callback` may be NULL. The struct must not move until it is closed. */
+YD__SHARED void yd__user_log_open(yd__user_log *user_log, yd_log_callback callback, void *user);
+YD__SHARED void yd__user_log_close(yd__user_log *user_log);
 
 #endif

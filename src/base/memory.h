@@ -19,8 +19,8 @@ YD__SHARED void *yd__grow(void *items, size_t *capacity, size_t needed, size_t s
 YD__SHARED void *yd__alloc_aligned(size_t bytes);
 YD__SHARED void yd__free_aligned(void *block);
 
-/* Many small blocks that die together. Starts as YD__ZERO. A failed allocation returns NULL and
- * sets `failed` for good, so a builder may check once, at its end. */
+/* An arena: many small blocks that are freed together. Starts as YD__ZERO. A failed allocation
+ * returns NULL and `failed` stays set, so one check at the end is enough. */
 typedef struct yd__arena {
     struct yd__arena_block *blocks;
     bool failed;
@@ -32,8 +32,9 @@ YD__SHARED void yd__arena_free(yd__arena *arena); /* leaves it empty and usable 
 #define YD__ARENA_NEW(arena, type, count)                                                          \
     ((type *)yd__arena_alloc(arena, (size_t)(count), sizeof(type)))
 
-/* Growing bytes. Starts as YD__ZERO. A zero byte always follows `size` bytes of `data`, which is
- * NULL until the first append. After a failure appends do nothing and `failed` stays set. */
+/* A growable byte buffer. Starts as YD__ZERO. A zero byte always follows `size` bytes of `data`,
+ * which is NULL until the first append. After a failure appends do nothing and `failed` stays set.
+ */
 typedef struct yd__buffer {
     char *data;
     size_t size, capacity;

@@ -6,9 +6,9 @@
 
 #include <sched.h>
 
-/* Ops follow each other within microseconds, so a thread looks for work this long before it
- * sleeps. It yields while it looks, which keeps that harmless when threads outnumber cores. */
-#define YD__POOL_LINGER_SECONDS 200e-6
+/* Ops follow each other within microseconds, so a thread spins this long before it sleeps. It
+ * yields while spinning, in case threads outnumber cores. */
+#define YD__POOL_SPIN_SECONDS 200e-6
 
 typedef struct yd__pool_worker {
     yd__pool *pool;
@@ -16,10 +16,10 @@ typedef struct yd__pool_worker {
     int index;
 } yd__pool_worker;
 
-/* A run ends when its tasks are done, not when every worker has seen it, so a worker that has no
- * core delays nobody unless it holds a task. */
+/* A run ends when its tasks are done, not when every worker has seen it, so a descheduled worker
+ * delays the run only if it holds a task. */
 struct yd__pool {
-    yd__pool_worker *workers; /* 0 is the caller's place */
+    yd__pool_worker *workers; /* worker 0 is the calling thread */
     int size;
     int shares; /* a claim takes one in this many of the tasks that are left */
     pthread_mutex_t lock;
@@ -43,7 +43,7 @@ static void yd__pool_wake(yd__pool *pool, pthread_cond_t *sleepers)
 
 static void yd__pool_await(yd__pool *pool, const int *counter, bool zero, pthread_cond_t *sleepers)
 {
-    double deadline = yd__seconds() + YD__POOL_LINGER_SECONDS;
+    double deadline = yd__seconds() + YD__POOL_SPIN_SECONDS;
     do {
         if ((__atomic_load_n(counter, __ATOMIC_ACQUIRE) == 0) == zero) return;
         sched_yield();
@@ -55,8 +55,8 @@ static void yd__pool_await(yd__pool *pool, const int *counter, bool zero, pthrea
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* Returns false once the pool is closed. A thread claims neighbouring tasks, whose memory is
- * neighbouring too, and ever fewer of them, so that all finish together. */
+/* Runs tasks until none is left; false once the pool is closed. Guided scheduling: a thread claims
+ * adjacent tasks, for locality, in ever smaller chunks, so that all finish together. */
 static bool yd__pool_drain(yd__pool *pool, int thread)
 {
     int left = __atomic_load_n(&pool->unclaimed, __ATOMIC_RELAXED);

@@ -1,4 +1,4 @@
-/* Threads that share out numbered tasks. */
+/* A thread pool for parallel loops over numbered tasks. */
 #ifndef YD__BASE_POOL_H
 #define YD__BASE_POOL_H
 

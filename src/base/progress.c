@@ -28,20 +28,20 @@ static void yd__progress_clock(char *out, size_t size, double seconds)
 }
 
 /* The bar comes last, so that a narrow terminal cuts it and not the figures. */
-static void yd__progress_say(const yd__progress *progress, yd_log_level level, const char *detail,
+static void yd__progress_log(const yd__progress *progress, yd_log_level level, const char *detail,
                              double now)
 {
     double taken = now - progress->started, count = (double)(progress->done - progress->first);
     int64_t left = YD__MAX(progress->total - progress->done, 0);
-    bool passing = level == YD_LOG_PROGRESS;
+    bool is_running = level == YD_LOG_PROGRESS;
     char clock[32], pace[96] = "", bar[YD__PROGRESS_BAR_WIDTH + 8] = "", total[24];
     if (count > 0 && taken > 0) {
         double rate = count / taken;
-        yd__progress_clock(clock, sizeof clock, passing ? (double)left / rate : taken);
+        yd__progress_clock(clock, sizeof clock, is_running ? (double)left / rate : taken);
         yd__format(pace, sizeof pace, "  %.*f img/s  %s%s", rate < 100, rate, clock,
-                   passing ? " left" : "");
+                   is_running ? " left" : "");
     }
-    if (passing && progress->total > 0) {
+    if (is_running && progress->total > 0) {
         int empty = (int)YD__CEIL_DIV(left * YD__PROGRESS_BAR_WIDTH, progress->total);
         yd__format(bar, sizeof bar, "  [%.*s%.*s]", YD__PROGRESS_BAR_WIDTH - empty, "##########",
                    empty, "----------");
@@ -58,10 +58,10 @@ void yd__progress_update(yd__progress *progress, int64_t done, const char *detai
     progress->done = done;
     if (now - progress->shown < YD__PROGRESS_INTERVAL) return;
     progress->shown = now;
-    yd__progress_say(progress, YD_LOG_PROGRESS, detail, now);
+    yd__progress_log(progress, YD_LOG_PROGRESS, detail, now);
 }
 
 void yd__progress_finish(const yd__progress *progress, const char *detail)
 {
-    yd__progress_say(progress, YD_LOG_INFO, detail, yd__seconds());
+    yd__progress_log(progress, YD_LOG_INFO, detail, yd__seconds());
 }

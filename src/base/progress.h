@@ -11,7 +11,7 @@ typedef struct yd__progress {
     double started, shown;      /* yd__seconds */
 } yd__progress;
 
-/* `done` is where the work starts, and counts toward no rate. Says nothing yet. */
+/* `done` is the count at the start, which the rate leaves out. Logs nothing yet. */
 YD__SHARED void yd__progress_start(yd__progress *progress, const yd__log *log, const char *label,
                                    int64_t done, int64_t total);
 /* Sends a YD_LOG_PROGRESS line, at most ten a second. `detail` may be NULL. */

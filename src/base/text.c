@@ -123,7 +123,7 @@ static bool yd__text_is_decimal(const char *text, size_t length)
 
 bool yd__parse_real(const char *text, size_t length, double *value)
 {
-    char copy[512]; /* strtod needs an end mark */
+    char copy[512]; /* strtod needs a terminating zero */
     if (length >= sizeof copy || !yd__text_is_decimal(text, length)) return false;
     memcpy(copy, text, length);
     copy[length] = '\0';

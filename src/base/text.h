@@ -22,7 +22,7 @@ YD__SHARED void yd__format_real(char out[YD__REAL_TEXT_SIZE], double value);
 YD__SHARED bool yd__parse_real(const char *text, size_t length, double *value);
 YD__SHARED bool yd__parse_int(const char *text, size_t length, int64_t *value);
 
-/* The ending of a noun that follows the count. */
+/* The plural ending for a count: "s" or "". */
 static inline const char *yd__plural(int64_t count)
 {
     return count == 1 ? "" : "s";

@@ -27,7 +27,8 @@ yd_status yd__thread_start(pthread_t *thread, void (*run)(void *context), void *
     job->run = run;
     job->context = context;
 
-    /* The thread's own doings raise these. A blocked fault would kill, past the host's handler. */
+    /* These are raised by the thread itself. If they were blocked, a fault would kill the process
+     * without running the program's handler. */
     static const int own[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF};
     sigset_t blocked, previous;
     sigfillset(&blocked);

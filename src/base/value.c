@@ -10,10 +10,10 @@ yd__value *yd__value_new(yd__arena *arena, yd__value_kind kind)
     return value;
 }
 
-yd__value *yd__value_bool(yd__arena *arena, bool truth)
+yd__value *yd__value_bool(yd__arena *arena, bool flag)
 {
     yd__value *value = yd__value_new(arena, YD__VALUE_BOOL);
-    if (value) value->integer = truth;
+    if (value) value->integer = flag;
     return value;
 }
 
@@ -42,7 +42,7 @@ yd__value *yd__value_text(yd__arena *arena, const char *text)
     return value->text ? value : NULL;
 }
 
-static yd__value **yd__value_moved(yd__arena *arena, yd__value **old, int count, int capacity)
+static yd__value **yd__value_copy_array(yd__arena *arena, yd__value **old, int count, int capacity)
 {
     yd__value **moved = YD__ARENA_NEW(arena, yd__value *, capacity);
     if (moved && old) memcpy(moved, old, (size_t)count * sizeof(yd__value *));
@@ -57,8 +57,9 @@ static bool yd__value_make_room(yd__arena *arena, yd__value *value, bool keyed)
         return false;
     }
     int capacity = YD__MAX(4, 2 * value->capacity);
-    yd__value **items = yd__value_moved(arena, value->items, value->count, capacity);
-    yd__value **keys = keyed ? yd__value_moved(arena, value->keys, value->count, capacity) : NULL;
+    yd__value **items = yd__value_copy_array(arena, value->items, value->count, capacity);
+    yd__value **keys =
+        keyed ? yd__value_copy_array(arena, value->keys, value->count, capacity) : NULL;
     if (!items || (keyed && !keys)) return false;
     value->items = items;
     value->keys = keys;
@@ -103,9 +104,9 @@ void yd__value_set_null(yd__arena *arena, yd__value *map, const char *key)
     yd__value_set(arena, map, key, yd__value_new(arena, YD__VALUE_NULL));
 }
 
-void yd__value_set_bool(yd__arena *arena, yd__value *map, const char *key, bool truth)
+void yd__value_set_bool(yd__arena *arena, yd__value *map, const char *key, bool flag)
 {
-    yd__value_set(arena, map, key, yd__value_bool(arena, truth));
+    yd__value_set(arena, map, key, yd__value_bool(arena, flag));
 }
 
 void yd__value_set_int(yd__arena *arena, yd__value *map, const char *key, int64_t integer)
@@ -157,21 +158,21 @@ bool yd__value_is_sequence(const yd__value *value)
     return yd__value_is(value, YD__VALUE_LIST) || yd__value_is(value, YD__VALUE_TUPLE);
 }
 
-static bool yd__value_spend(const yd__value *value, int depth, size_t *bytes)
+static bool yd__value_fits_budget(const yd__value *value, int depth, size_t *bytes)
 {
     size_t size = sizeof *value + value->length;
     if (depth < 1 || size > *bytes) return false;
     *bytes -= size;
     for (int i = 0; i < value->count; i++) {
-        if (value->keys && !yd__value_spend(value->keys[i], depth - 1, bytes)) return false;
-        if (!yd__value_spend(value->items[i], depth - 1, bytes)) return false;
+        if (value->keys && !yd__value_fits_budget(value->keys[i], depth - 1, bytes)) return false;
+        if (!yd__value_fits_budget(value->items[i], depth - 1, bytes)) return false;
     }
     return true;
 }
 
 bool yd__value_fits(const yd__value *value, int depth, size_t bytes)
 {
-    return yd__value_spend(value, depth, &bytes);
+    return yd__value_fits_budget(value, depth, &bytes);
 }
 
 yd__value *yd__value_copy(yd__arena *arena, const yd__value *value)

@@ -35,7 +35,7 @@ typedef struct yd__value {
 
 /* Builders return NULL when memory ran out and accept NULL, so check arena->failed once. */
 YD__SHARED yd__value *yd__value_new(yd__arena *arena, yd__value_kind kind);
-YD__SHARED yd__value *yd__value_bool(yd__arena *arena, bool truth);
+YD__SHARED yd__value *yd__value_bool(yd__arena *arena, bool flag);
 YD__SHARED yd__value *yd__value_int(yd__arena *arena, int64_t integer);
 YD__SHARED yd__value *yd__value_real(yd__arena *arena, double real);
 YD__SHARED yd__value *yd__value_text(yd__arena *arena, const char *text); /* copies it */
@@ -45,7 +45,7 @@ YD__SHARED void yd__value_pair(yd__arena *arena, yd__value *map, yd__value *key,
 /* Replaces the key's item, or appends the pair. */
 YD__SHARED void yd__value_set(yd__arena *arena, yd__value *map, const char *key, yd__value *item);
 YD__SHARED void yd__value_set_null(yd__arena *arena, yd__value *map, const char *key);
-YD__SHARED void yd__value_set_bool(yd__arena *arena, yd__value *map, const char *key, bool truth);
+YD__SHARED void yd__value_set_bool(yd__arena *arena, yd__value *map, const char *key, bool flag);
 YD__SHARED void yd__value_set_int(yd__arena *arena, yd__value *map, const char *key,
                                   int64_t integer);
 YD__SHARED void yd__value_set_real(yd__arena *arena, yd__value *map, const char *key, double real);

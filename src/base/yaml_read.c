@@ -12,9 +12,9 @@ enum {
     YD__YAML_MAX_BYTES = 16 << 20,
     YD__YAML_MAX_DEPTH = 64,
     YD__YAML_MAX_ANCHORS = 1024,
-    /* A tree's weight is its text plus a fixed amount per value, with aliases written out. */
-    YD__YAML_VALUE_WEIGHT = 64,
-    YD__YAML_MAX_WEIGHT = 64 << 20
+    /* A tree's cost is its text plus a fixed amount per value, with aliases expanded. */
+    YD__YAML_VALUE_COST = 64,
+    YD__YAML_MAX_COST = 64 << 20
 };
 
 typedef struct yd__yaml_word {
@@ -25,19 +25,19 @@ typedef struct yd__yaml_word {
 typedef struct yd__yaml_anchor {
     yd__yaml_word name;
     yd__value *value;
-    int weight, height;
+    int cost, height;
 } yd__yaml_anchor;
 
 typedef struct yd__yaml_reader {
     yd__yaml_cursor cursor;
     yd__arena *arena;
     const yd__log *log;
-    int depth, deepest, weight;
+    int depth, deepest, cost;
     yd__yaml_anchor *anchors;
     size_t anchor_count, anchor_capacity;
 } yd__yaml_reader;
 
-static yd_status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_place place, int indent,
+static yd_status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_context context, int indent,
                                yd__value **value);
 
 static int yd__yaml_column(const yd__yaml_cursor *cursor)
@@ -54,7 +54,7 @@ static bool yd__yaml_begins_line(const yd__yaml_cursor *cursor)
 
 static bool yd__yaml_at_end(const yd__yaml_cursor *cursor)
 {
-    return *cursor->at == '\0' || yd__yaml_at_document_mark(cursor);
+    return *cursor->at == '\0' || yd__yaml_at_document_marker(cursor);
 }
 
 /* Skips blanks, comments and line breaks. */
@@ -93,15 +93,15 @@ static yd_status yd__yaml_expected(yd__yaml_cursor *cursor, const char *what)
                          cursor->at);
 }
 
-static yd_status yd__yaml_account(yd__yaml_reader *reader, size_t weight, int height)
+static yd_status yd__yaml_account(yd__yaml_reader *reader, size_t cost, int height)
 {
     reader->deepest = YD__MAX(reader->deepest, reader->depth + height);
     if (reader->deepest > YD__YAML_MAX_DEPTH)
         return YD__YAML_FAIL(&reader->cursor, "nested more than %d deep", YD__YAML_MAX_DEPTH);
-    if (weight > (size_t)(YD__YAML_MAX_WEIGHT - reader->weight))
+    if (cost > (size_t)(YD__YAML_MAX_COST - reader->cost))
         return YD__YAML_FAIL(&reader->cursor,
                              "too large: about a million values at most, aliases written out");
-    reader->weight += (int)weight;
+    reader->cost += (int)cost;
     return YD_OK;
 }
 
@@ -109,7 +109,7 @@ static yd_status yd__yaml_account(yd__yaml_reader *reader, size_t weight, int he
 static yd_status yd__yaml_new(yd__yaml_reader *reader, yd__value_kind kind, const char *text,
                               size_t length, yd__value **value)
 {
-    YD__TRY(yd__yaml_account(reader, YD__YAML_VALUE_WEIGHT + length, 0));
+    YD__TRY(yd__yaml_account(reader, YD__YAML_VALUE_COST + length, 0));
     *value = yd__value_new(reader->arena, kind);
     const char *copy = text ? yd__arena_text(reader->arena, text, length) : NULL;
     if (!*value || reader->arena->failed || reader->cursor.scalar.failed)
@@ -136,12 +136,12 @@ static yd_status yd__yaml_missing(yd__yaml_reader *reader, int line, yd__value *
     return YD_OK;
 }
 
-static yd_status yd__yaml_scalar(yd__yaml_reader *reader, yd__yaml_place place, int indent,
+static yd_status yd__yaml_scalar(yd__yaml_reader *reader, yd__yaml_context context, int indent,
                                  bool is_key, yd__value **value)
 {
     int line = reader->cursor.line;
     bool plain = false;
-    YD__TRY(yd__yaml_scan_scalar(&reader->cursor, place, indent, &plain));
+    YD__TRY(yd__yaml_scan_scalar(&reader->cursor, context, indent, &plain));
     YD__TRY(yd__yaml_new_scanned(reader, line, value));
     if (plain) yd__yaml_resolve(*value);
     if (plain && is_key && strcmp((*value)->text, "<<") == 0)
@@ -155,8 +155,8 @@ static bool yd__yaml_same_key(const yd__value *a, const yd__value *b)
            (a->kind == YD__VALUE_INT ? a->integer == b->integer : strcmp(a->text, b->text) == 0);
 }
 
-/* Hashes, since a map of class names may have tens of thousands of keys. */
-static yd_status yd__yaml_drop_repeats(yd__yaml_reader *reader, yd__value *map)
+/* Uses a hash table, since a map of class names may have tens of thousands of keys. */
+static yd_status yd__yaml_drop_duplicate_keys(yd__yaml_reader *reader, yd__value *map)
 {
     size_t size = 2 * (size_t)map->count + 1;
     int *slots = YD__NEW(int, size); /* a key's index plus one */
@@ -204,7 +204,7 @@ static yd_status yd__yaml_block_list(yd__yaml_reader *reader, yd__value **list)
     yd__yaml_cursor *cursor = &reader->cursor;
     int indent = yd__yaml_column(cursor);
     YD__TRY(yd__yaml_new(reader, YD__VALUE_LIST, NULL, 0, list));
-    for (bool more = true; more && yd__yaml_is_sign(cursor->at, '-');) {
+    for (bool more = true; more && yd__yaml_is_indicator(cursor->at, '-');) {
         yd__value *item = NULL;
         cursor->at++;
         YD__TRY(yd__yaml_node(reader, YD__YAML_LIST_ITEM, indent, &item));
@@ -229,7 +229,7 @@ static yd_status yd__yaml_block_map(yd__yaml_reader *reader, yd__value **map)
         yd__value_pair(reader->arena, *map, key, item);
         YD__TRY(yd__yaml_next_entry(cursor, indent, &more));
     }
-    return yd__yaml_drop_repeats(reader, *map);
+    return yd__yaml_drop_duplicate_keys(reader, *map);
 }
 
 static yd_status yd__yaml_flow_entry(yd__yaml_reader *reader, yd__value *collection)
@@ -277,7 +277,7 @@ static yd_status yd__yaml_flow(yd__yaml_reader *reader, yd__value **collection)
                                  close, open, line, yd__yaml_excerpt(cursor), cursor->at);
     }
     cursor->at++;
-    return open == '{' ? yd__yaml_drop_repeats(reader, *collection) : YD_OK;
+    return open == '{' ? yd__yaml_drop_duplicate_keys(reader, *collection) : YD_OK;
 }
 
 /* The name after &, * or !. */
@@ -297,7 +297,7 @@ static yd_status yd__yaml_alias(yd__yaml_reader *reader, yd__value **value)
             memcmp(anchor->name.text, name.text, (size_t)name.length) != 0)
             continue;
         *value = anchor->value;
-        return yd__yaml_account(reader, (size_t)anchor->weight, anchor->height);
+        return yd__yaml_account(reader, (size_t)anchor->cost, anchor->height);
     }
     return YD__YAML_FAIL(&reader->cursor,
                          "*%.*s names no earlier anchor; if it is text, put it in quotes",
@@ -349,24 +349,25 @@ static yd_status yd__yaml_apply_tag(yd__yaml_reader *reader, yd__yaml_word tag, 
 }
 
 /* Whether the next token belongs to an outer block, which leaves this value out. */
-static bool yd__yaml_at_outer_token(const yd__yaml_cursor *cursor, yd__yaml_place place, int indent)
+static bool yd__yaml_at_outer_token(const yd__yaml_cursor *cursor, yd__yaml_context context,
+                                    int indent)
 {
     if (yd__yaml_at_end(cursor)) return true;
     if (!yd__yaml_begins_line(cursor)) return false;
-    bool may_be_level = place == YD__YAML_MAP_ITEM && yd__yaml_is_sign(cursor->at, '-');
+    bool may_be_level = context == YD__YAML_MAP_ITEM && yd__yaml_is_indicator(cursor->at, '-');
     return yd__yaml_column(cursor) + may_be_level <= indent;
 }
 
 /* `compact` lets a block begin in mid-line, as it may after a dash. */
-static yd_status yd__yaml_content(yd__yaml_reader *reader, yd__yaml_place place, int indent,
+static yd_status yd__yaml_content(yd__yaml_reader *reader, yd__yaml_context context, int indent,
                                   bool compact, yd__value **value)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     if (*cursor->at == '*') return yd__yaml_alias(reader, value);
     if (*cursor->at == '[' || *cursor->at == '{') return yd__yaml_flow(reader, value);
-    if (place != YD__YAML_FLOW) {
+    if (context != YD__YAML_FLOW) {
         bool block_fits = compact || yd__yaml_begins_line(cursor);
-        if (block_fits && yd__yaml_is_sign(cursor->at, '-'))
+        if (block_fits && yd__yaml_is_indicator(cursor->at, '-'))
             return yd__yaml_block_list(reader, value);
         if (yd__yaml_at_key(cursor))
             return block_fits
@@ -374,38 +375,38 @@ static yd_status yd__yaml_content(yd__yaml_reader *reader, yd__yaml_place place,
                        : YD__YAML_FAIL(cursor, "a second key on this line; give it a line of "
                                                "its own, or put the value in quotes");
     }
-    return yd__yaml_scalar(reader, place, indent, false, value);
+    return yd__yaml_scalar(reader, context, indent, false, value);
 }
 
 /* A value with its anchor and tag. `indent` is that of the block around it, or -1. */
-static yd_status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_place place, int indent,
+static yd_status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_context context, int indent,
                                yd__value **value)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     yd__yaml_anchor anchor = YD__ZERO;
     yd__yaml_word tag = YD__ZERO;
-    int line = cursor->line, weight_before = reader->weight, deepest_before = reader->deepest;
+    int line = cursor->line, cost_before = reader->cost, deepest_before = reader->deepest;
     reader->deepest = ++reader->depth;
 
     bool missing = false;
     for (;;) {
-        if (place == YD__YAML_FLOW)
+        if (context == YD__YAML_FLOW)
             yd__yaml_skip(cursor);
         else
             YD__TRY(yd__yaml_skip_in_block(cursor));
-        missing = yd__yaml_at_outer_token(cursor, place, indent);
+        missing = yd__yaml_at_outer_token(cursor, context, indent);
         yd__yaml_word *word = *cursor->at == '&' ? &anchor.name : &tag;
         if (missing || word->text || (*cursor->at != '&' && *cursor->at != '!')) break;
         line = cursor->line;
         *word = yd__yaml_scan_word(cursor);
     }
-    bool compact = place == YD__YAML_LIST_ITEM && !anchor.name.text && !tag.text;
+    bool compact = context == YD__YAML_LIST_ITEM && !anchor.name.text && !tag.text;
     YD__TRY(missing ? yd__yaml_missing(reader, line, value)
-                    : yd__yaml_content(reader, place, indent, compact, value));
+                    : yd__yaml_content(reader, context, indent, compact, value));
     if (tag.text) YD__TRY(yd__yaml_apply_tag(reader, tag, line, value));
 
     anchor.value = *value;
-    anchor.weight = reader->weight - weight_before;
+    anchor.cost = reader->cost - cost_before;
     anchor.height = reader->deepest - reader->depth--;
     reader->deepest = YD__MAX(reader->deepest, deepest_before);
     return anchor.name.text ? yd__yaml_add_anchor(reader, &anchor) : YD_OK;
@@ -415,12 +416,12 @@ static yd_status yd__yaml_document(yd__yaml_reader *reader, yd__value **value)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     yd__yaml_skip(cursor);
-    if (yd__yaml_at_document_mark(cursor)) cursor->at += 3;
+    if (yd__yaml_at_document_marker(cursor)) cursor->at += 3;
     YD__TRY(yd__yaml_node(reader, YD__YAML_DOCUMENT, -1, value));
     yd__yaml_skip(cursor);
     if (!yd__yaml_at_end(cursor))
         return yd__yaml_expected(cursor, "the end of the file, or indentation like that above");
-    for (; yd__yaml_at_document_mark(cursor); yd__yaml_skip(cursor)) cursor->at += 3;
+    for (; yd__yaml_at_document_marker(cursor); yd__yaml_skip(cursor)) cursor->at += 3;
     if (*cursor->at != '\0')
         return YD__YAML_FAIL(cursor, "a second document begins; remove the --- or ... above");
     return reader->arena->failed ? YD__FAIL_MEMORY(cursor->err) : YD_OK;

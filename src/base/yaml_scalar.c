@@ -6,11 +6,11 @@
 #include <math.h>
 #include <string.h>
 
-bool yd__yaml_at_document_mark(const yd__yaml_cursor *cursor)
+bool yd__yaml_at_document_marker(const yd__yaml_cursor *cursor)
 {
     const char *at = cursor->at;
     return at == cursor->line_start && (at[0] == '-' || at[0] == '.') && at[1] == at[0] &&
-           yd__yaml_is_sign(at + 2, at[0]);
+           yd__yaml_is_indicator(at + 2, at[0]);
 }
 
 static bool yd__yaml_is_one_of(char c, const char *set)
@@ -22,7 +22,7 @@ static bool yd__yaml_is_one_of(char c, const char *set)
 static const char *yd__yaml_plain_end(const char *at, bool flow)
 {
     const char *end = at;
-    for (; !yd__yaml_ends_line(*at) && !yd__yaml_is_sign(at, ':'); at++) {
+    for (; !yd__yaml_ends_line(*at) && !yd__yaml_is_indicator(at, ':'); at++) {
         if (flow && yd__yaml_is_one_of(at[*at == ':'], ",[]{}")) break;
         if (!yd__yaml_is_blank(*at))
             end = at + 1;
@@ -50,7 +50,7 @@ bool yd__yaml_at_key(const yd__yaml_cursor *cursor)
     const char *at = cursor->at;
     if (yd__yaml_is_one_of(*at, "[{|>")) return false;
     at = yd__yaml_is_one_of(*at, "'\"") ? yd__yaml_quoted_end(at) : yd__yaml_plain_end(at, false);
-    return yd__yaml_is_sign(at + strspn(at, " \t"), ':');
+    return yd__yaml_is_indicator(at + strspn(at, " \t"), ':');
 }
 
 /* Moves the character under the cursor into the scalar. */
@@ -91,7 +91,7 @@ static int yd__yaml_skip_breaks(yd__yaml_cursor *cursor)
 static bool yd__yaml_line_continues(const yd__yaml_cursor *cursor, int indent)
 {
     return *cursor->at != '\0' && (int)strspn(cursor->line_start, " ") > indent &&
-           !yd__yaml_at_document_mark(cursor);
+           !yd__yaml_at_document_marker(cursor);
 }
 
 /* Characters that word processors and input methods put in place of syntax. */
@@ -132,13 +132,13 @@ static int yd__yaml_plain_advance(yd__yaml_cursor *cursor, bool flow, int indent
     return breaks;
 }
 
-static yd_status yd__yaml_scan_plain(yd__yaml_cursor *cursor, yd__yaml_place place, int indent)
+static yd_status yd__yaml_scan_plain(yd__yaml_cursor *cursor, yd__yaml_context context, int indent)
 {
-    bool flow = place == YD__YAML_FLOW;
+    bool flow = context == YD__YAML_FLOW;
     int first_line = cursor->line;
     const char *start = cursor->at;
-    if (yd__yaml_is_one_of(*start, ",[]{}&*!|>%@`") || yd__yaml_is_sign(start, '-') ||
-        yd__yaml_is_sign(start, '?') || yd__yaml_plain_end(start, flow) == start)
+    if (yd__yaml_is_one_of(*start, ",[]{}&*!|>%@`") || yd__yaml_is_indicator(start, '-') ||
+        yd__yaml_is_indicator(start, '?') || yd__yaml_plain_end(start, flow) == start)
         return YD__YAML_FAIL(cursor, "unexpected '%c'; if it is text, put the text in quotes",
                              *start);
     for (;;) {
@@ -154,7 +154,7 @@ static yd_status yd__yaml_scan_plain(yd__yaml_cursor *cursor, yd__yaml_place pla
                                  "and that a plain space follows each colon",
                                  first_line);
         /* Legal YAML, but it would join two items into one without a word. */
-        if (place == YD__YAML_LIST_ITEM && yd__yaml_is_sign(cursor->at, '-'))
+        if (context == YD__YAML_LIST_ITEM && yd__yaml_is_indicator(cursor->at, '-'))
             return YD__YAML_FAIL(cursor, "this item is indented more than the one on line %d",
                                  first_line);
         yd__yaml_fold(cursor, breaks);
@@ -289,16 +289,16 @@ static yd_status yd__yaml_scan_block(yd__yaml_cursor *cursor, int indent)
     return YD_OK;
 }
 
-yd_status yd__yaml_scan_scalar(yd__yaml_cursor *cursor, yd__yaml_place place, int indent,
+yd_status yd__yaml_scan_scalar(yd__yaml_cursor *cursor, yd__yaml_context context, int indent,
                                bool *plain)
 {
     cursor->scalar.size = 0;
     *plain = false;
     if (yd__yaml_is_one_of(*cursor->at, "'\"")) return yd__yaml_scan_quoted(cursor, indent);
-    if (yd__yaml_is_one_of(*cursor->at, "|>") && place != YD__YAML_FLOW)
+    if (yd__yaml_is_one_of(*cursor->at, "|>") && context != YD__YAML_FLOW)
         return yd__yaml_scan_block(cursor, indent);
     *plain = true;
-    return yd__yaml_scan_plain(cursor, place, indent);
+    return yd__yaml_scan_plain(cursor, context, indent);
 }
 
 /* `words` are separated by single spaces. */

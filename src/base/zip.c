@@ -72,7 +72,7 @@ static bool yd__zip_find_directory(yd__zip_reader *reader, uint64_t *count)
 }
 
 /* Of the size, the stored size and the offset, those that are all ones are in the zip64 field. */
-static void yd__zip_widen(const char *extra, size_t size, uint64_t numbers[3])
+static void yd__zip_read_zip64_extra(const char *extra, size_t size, uint64_t numbers[3])
 {
     while (size >= 4) {
         size_t length = YD__MIN((size_t)yd__bytes_get(extra + 2, 2), size - 4), used = 0;
@@ -112,7 +112,7 @@ static yd_status yd__zip_read_entry(yd__zip_reader *reader, yd__arena *arena, yd
 
     uint64_t numbers[3] = {yd__bytes_get(central + 24, 4), yd__bytes_get(central + 20, 4),
                            yd__bytes_get(central + 42, 4)};
-    yd__zip_widen(central + YD__ZIP_CENTRAL_SIZE + name_size, extra_size, numbers);
+    yd__zip_read_zip64_extra(central + YD__ZIP_CENTRAL_SIZE + name_size, extra_size, numbers);
     const char *local = yd__zip_record(reader, numbers[2], YD__ZIP_LOCAL, YD__ZIP_LOCAL_SIZE);
     if (!local || numbers[0] != numbers[1] || numbers[0] > reader->unclaimed ||
         yd__bytes_get(local + 26, 2) != name_size)
@@ -179,35 +179,35 @@ void yd__zip_start(yd__zip_writer *writer, yd__buffer *file)
     yd__crc_prepare(&writer->crc);
 }
 
-/* What the local and the central record share. A `wide` one has its sizes in the zip64 field. */
+/* What the local and the central record share. A zip64 entry has its sizes in an extra field. */
 static void yd__zip_put_fields(yd__buffer *out, const char *name, size_t size, uint32_t crc,
-                               bool wide, size_t extra_size)
+                               bool is_zip64, size_t extra_size)
 {
-    yd__bytes_put(out, wide ? YD__ZIP_VERSION_64 : YD__ZIP_VERSION, 2);
+    yd__bytes_put(out, is_zip64 ? YD__ZIP_VERSION_64 : YD__ZIP_VERSION, 2);
     yd__bytes_put(out, 0, 6);    /* flags, method, time */
     yd__bytes_put(out, 0x21, 2); /* 1980-01-01 */
     yd__bytes_put(out, crc, 4);
-    for (int i = 0; i < 2; i++) yd__bytes_put(out, wide ? UINT32_MAX : size, 4);
+    for (int i = 0; i < 2; i++) yd__bytes_put(out, is_zip64 ? UINT32_MAX : size, 4);
     yd__bytes_put(out, strlen(name), 2);
     yd__bytes_put(out, extra_size, 2);
 }
 
-static void yd__zip_put_wide_sizes(yd__buffer *out, size_t field_size, size_t size)
+static void yd__zip_put_zip64_sizes(yd__buffer *out, size_t field_size, size_t size)
 {
     yd__bytes_put(out, YD__ZIP_EXTRA_64, 2);
     yd__bytes_put(out, field_size - 4, 2);
     for (int i = 0; i < 2; i++) yd__bytes_put(out, size, 8);
 }
 
-static void yd__zip_put_local(yd__buffer *out, const char *name, size_t size, bool wide)
+static void yd__zip_put_local(yd__buffer *out, const char *name, size_t size, bool is_zip64)
 {
-    size_t wide_size = wide ? 20 : 0;
-    size_t end = out->size + YD__ZIP_LOCAL_SIZE + strlen(name) + wide_size + 4;
+    size_t zip64_size = is_zip64 ? 20 : 0;
+    size_t end = out->size + YD__ZIP_LOCAL_SIZE + strlen(name) + zip64_size + 4;
     size_t padding = YD__ROUND_UP(end, YD__ZIP_ALIGN) - end;
     yd__bytes_put(out, YD__ZIP_LOCAL, 4);
-    yd__zip_put_fields(out, name, size, 0, wide, wide_size + 4 + padding);
+    yd__zip_put_fields(out, name, size, 0, is_zip64, zip64_size + 4 + padding);
     yd__buffer_append(out, name, strlen(name));
-    if (wide) yd__zip_put_wide_sizes(out, wide_size, size);
+    if (is_zip64) yd__zip_put_zip64_sizes(out, zip64_size, size);
     yd__bytes_put(out, YD__ZIP_EXTRA_PADDING, 2);
     yd__bytes_put(out, padding, 2);
     char *room = yd__buffer_extend(out, padding);
@@ -215,18 +215,18 @@ static void yd__zip_put_local(yd__buffer *out, const char *name, size_t size, bo
 }
 
 static void yd__zip_put_central(yd__buffer *out, const char *name, size_t size, uint32_t crc,
-                                bool wide, size_t offset)
+                                bool is_zip64, size_t offset)
 {
-    size_t wide_size = wide ? 28 : 0;
+    size_t zip64_size = is_zip64 ? 28 : 0;
     yd__bytes_put(out, YD__ZIP_CENTRAL, 4);
     yd__bytes_put(out, YD__ZIP_VERSION_64, 2);
-    yd__zip_put_fields(out, name, size, crc, wide, wide_size);
+    yd__zip_put_fields(out, name, size, crc, is_zip64, zip64_size);
     yd__bytes_put(out, 0, 4); /* comment size, disk */
     yd__bytes_put(out, 0, 6); /* attributes */
-    yd__bytes_put(out, wide ? UINT32_MAX : offset, 4);
+    yd__bytes_put(out, is_zip64 ? UINT32_MAX : offset, 4);
     yd__buffer_append(out, name, strlen(name));
-    if (!wide) return;
-    yd__zip_put_wide_sizes(out, wide_size, size);
+    if (!is_zip64) return;
+    yd__zip_put_zip64_sizes(out, zip64_size, size);
     yd__bytes_put(out, offset, 8);
 }
 
@@ -234,14 +234,14 @@ void yd__zip_add(yd__zip_writer *writer, const char *name, size_t size, yd__zip_
                  const void *source)
 {
     size_t offset = writer->file->size;
-    bool wide = size >= UINT32_MAX || offset >= UINT32_MAX;
-    yd__zip_put_local(writer->file, name, size, wide);
+    bool is_zip64 = size >= UINT32_MAX || offset >= UINT32_MAX;
+    yd__zip_put_local(writer->file, name, size, is_zip64);
     char *data = yd__buffer_extend(writer->file, size);
     if (!data) return;
     fill(source, data, size);
     uint32_t crc = yd__crc(&writer->crc, data, size);
     memcpy(writer->file->data + offset + 14, &crc, sizeof crc);
-    yd__zip_put_central(&writer->directory, name, size, crc, wide, offset);
+    yd__zip_put_central(&writer->directory, name, size, crc, is_zip64, offset);
     writer->count++;
 }
 

@@ -23,13 +23,15 @@ typedef enum yd__collective_kind {
     YD__COLLECTIVE_KINDS
 } yd__collective_kind;
 
-static const char *const yd__collective_names[YD__COLLECTIVE_KINDS] = {"an all-reduce of floats",
-                                                                       "an all-reduce of doubles",
-                                                                       "an all-reduce of maxima",
-                                                                       "a broadcast",
-                                                                       "an all-gather",
-                                                                       "a comparison",
-                                                                       "leaving"};
+static const char *const yd__collective_names[YD__COLLECTIVE_KINDS] = {
+    "an all-reduce of floats",
+    "an all-reduce of doubles",
+    "an all-reduce of maxima",
+    "a broadcast",
+    "an all-gather",
+    "a comparison",
+    "leaving",
+};
 
 /* The most data that the header exchange carries: a word from each rank must fit. */
 enum { YD__COLLECTIVE_SMALL_BYTES = YD__MAX_RANKS * sizeof(uint64_t) };

@@ -332,8 +332,7 @@ void yd__watchdog_stop(yd__watchdog *watchdog)
     eventfd_write(watchdog->abort_fd, 1);
     pthread_join(watchdog->thread, NULL);
     if (watchdog->has_wait_logger) pthread_join(watchdog->wait_logger, NULL);
-    /* Closing with heartbeats unread would reset the connection, and could lose an abort message.
-     */
+    /* Closing with heartbeats unread resets the connection, which could lose an abort. */
     yd__deadline deadline = yd__deadline_after(YD__WATCHDOG_DRAIN_SECONDS, NULL);
     for (int i = 0; i < watchdog->peer_count; i++) {
         yd__watchdog_peer *peer = &watchdog->peers[i];

@@ -44,12 +44,12 @@ int main(int argc, char **argv)
     if (argc != 4)
         return fputs("usage: bench-loader DATA files|cache rendered|unrendered\n", stderr), 2;
     const yd__launch alone = {.world_size = 1, .listener = -1};
-    const yd__group_settings patience = {.join_timeout = 60, .heartbeat_timeout = 60};
+    const yd__group_settings timeouts = {.join_timeout = 60, .heartbeat_timeout = 60};
     yd__scan_settings scan = {.split = YD__DATA_TRAIN, .threads = 1};
     yd__arena arena = YD__ZERO;
     yd__data_config config;
     yd__dataset *dataset = NULL;
-    require(yd__group_join(&alone, &patience, &scan.group, &error));
+    require(yd__group_join(&alone, &timeouts, &scan.group, &error));
     require(yd__data_config_read(argv[1], false, &arena, NULL, &config, &error));
     require(yd__dataset_scan(&config, &scan, &dataset, &error));
 

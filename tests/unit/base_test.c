@@ -116,7 +116,7 @@ TEST(a_pool_runs_each_task_once)
     for (int task = 0; task < 37; task++) CHECK_INT(runs[task], 50 * (37 - task));
 }
 
-TEST(a_failed_write_leaves_the_old_file_and_no_draft)
+TEST(a_failed_write_leaves_the_old_file_and_no_temp_file)
 {
     yd__buffer contents = YD__ZERO;
     yd__buffer_format(&contents, "old");
@@ -172,7 +172,7 @@ TEST(two_threads_may_replace_one_file)
     pthread_join(other, NULL);
 }
 
-TEST(a_file_with_the_longest_name_is_written_and_its_draft_is_known)
+TEST(a_file_with_the_longest_name_is_written_and_its_temp_file_is_known)
 {
     const yd__buffer contents = {test_format("too long"), 8, 0, 0};
     const char *name = test_format("%0*d", NAME_MAX, 0);
