@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/python_text.h"
-#include "infer/model/blueprint.h"
+#include "infer/model/module.h"
 #include "options/option_table.h"
 #include "train/checkpoint/python_run.h"
 #include "train/checkpoint/run_folder.h"
@@ -143,17 +143,12 @@ static void yd__inspect_origin(yd__inspection *in)
 
 static void yd__inspect_modules(yd__inspection *in)
 {
-    const yd__value *parts[] = {yd__value_get(in->model->yaml, "backbone"),
-                                yd__value_get(in->model->yaml, "head")};
-    const yd__blueprint *blueprint = in->model->blueprint;
-    bool is_listed[YD__MODULE_DETECT + 1] = YD__ZERO;
+    const yd__layer *layers = in->model->layers;
     yd__inspect_row(in, "Modules");
-    for (int part = 0, layer = 0; part < YD__COUNT(parts); part++) {
-        for (int i = 0; i < parts[part]->count; i++) {
-            const yd__module_kind kind = blueprint->layers[layer++].kind;
-            if (!is_listed[kind]) YD__INSPECT_ITEM(in, "%s", parts[part]->items[i]->items[2]->text);
-            is_listed[kind] = true;
-        }
+    for (int i = 0; i < in->model->layer_count; i++) {
+        int first = 0;
+        while (layers[first].type != layers[i].type) first++;
+        if (first == i) YD__INSPECT_ITEM(in, "%s", layers[i].type->name);
     }
 }
 

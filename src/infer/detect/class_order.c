@@ -1,6 +1,6 @@
 #include "infer/detect/class_order.h"
 
-#include "infer/heads/slot.h"
+#include "infer/heads/head.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,20 +38,6 @@ static const int *yd__class_order_find(const char *const *own, const char *const
     return order;
 }
 
-/* `rows` has `width` floats for each output channel of one level. */
-static void yd__class_order_apply(const yd__model *model, const int *order, float *rows,
-                                  size_t width, yd__arena *arena)
-{
-    const size_t classes = (size_t)model->class_count;
-    float *before = YD__ARENA_NEW(arena, float, classes *width);
-    for (int anchor = 0; before && anchor < model->anchor_count; anchor++) {
-        float *own = rows + (anchor * (YD__SLOT_CLASSES + classes) + YD__SLOT_CLASSES) * width;
-        memcpy(before, own, classes * width * sizeof *own);
-        for (size_t id = 0; id < classes; id++)
-            memcpy(own + id * width, before + order[id] * width, width * sizeof *own);
-    }
-}
-
 yd_status yd__class_order_match(const yd__checkpoint *checkpoint, const yd__model *model,
                                 const char *const *names, const char *source, const yd__log *log,
                                 float *values, yd_error *err)
@@ -62,12 +48,7 @@ yd_status yd__class_order_match(const yd__checkpoint *checkpoint, const yd__mode
 
     yd__arena arena = YD__ZERO;
     const int *order = yd__class_order_find(checkpoint->names, names, model->class_count, &arena);
-    for (int level = 0; order && level < model->level_count; level++) {
-        const yd__node *head = &model->nodes[model->outputs[level] - 1]; /* a 1x1 convolution */
-        const size_t inputs = (size_t)yd__model_channels(model, head->inputs[0]);
-        yd__class_order_apply(model, order, values + head->weight, inputs, &arena);
-        yd__class_order_apply(model, order, values + head->bias, 1, &arena);
-    }
+    if (order) model->head->reorder_classes(model, order, values, &arena);
     const yd_status status = arena.failed ? YD__FAIL_MEMORY(err) : YD_OK;
     if (status == YD_OK && order)
         YD__INFO(log,

@@ -2,6 +2,7 @@
  * device's rows, so all of them are queued without a wait. */
 #include "infer/detect/predictor.h"
 
+#include "infer/heads/head.h"
 #include "infer/heads/slot.h"
 
 #include <limits.h>
@@ -243,7 +244,7 @@ yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, cons
         const yd__decode_op decode = {
             yd__predictor_kept_levels(yd__net_loss_op(net).heads, pass.view), p->threshold, rows,
             p->device_counts + first};
-        device->ops->decode(device, &decode);
+        pass.member->model->head->decode(device, &decode);
         device->ops->download(device, p->counts + first, p->device_counts + first,
                               p->images * sizeof(int32_t));
         rows += p->images * pass.slots * yd__predictor_row_size(&p->ensemble);

@@ -1,36 +1,91 @@
-/* The tree of modules that PyTorch would hold. It fixes the names and the order of the tensors. */
+/* The tree of modules that PyTorch would hold, which fixes the names and the order of the tensors,
+ * and the row that describes each kind of module. The rows are in infer/modules. */
 #ifndef YD__INFER_MODEL_MODULE_H
 #define YD__INFER_MODEL_MODULE_H
 
-#include "infer/model/blueprint.h"
-#include "infer/model/model.h"
+#include "infer/model/cfg_reader.h"
 
 typedef struct yd__module {
-    yd__module_kind kind;
+    const struct yd__module_type *type;
+    const char *class_name; /* its type's, except in an activation function */
+    yd__model *model;
     const char *name; /* among its parent's children */
     const char *path; /* model.2.m.0; empty for the root */
+    int layer;
     struct yd__module *first_child, *last_child, *next;
+    int child_count;
     int first_entry, entry_count; /* its own tensors, without its children's */
 
-    yd__conv conv;             /* CONV2D */
-    bool has_bias;             /* CONV2D */
-    bool adds_input;           /* BOTTLENECK */
-    int size;                  /* BATCH_NORM: channels. MAX_POOL: the side. UPSAMPLE: the factor */
-    yd__activation activation; /* ACTIVATION */
+    yd__conv conv;       /* Conv2d */
+    bool counts_batches; /* it has num_batches_tracked, which is not among the tensors */
+    bool adds_input;     /* Bottleneck */
+    int size;            /* BatchNorm2d: channels. MaxPool2d: the side. Upsample: the factor */
+    yd__activation activation; /* an activation function */
 } yd__module;
 
-/* The order of a BATCH_NORM's entries. */
-enum { YD__BN_GAIN, YD__BN_BIAS, YD__BN_MEAN, YD__BN_VARIANCE };
+/* Runs the modules' forward passes once, to record the graph. */
+typedef struct yd__tracer {
+    yd__model *model;
+    int layer;
+    const int *inputs; /* all of the layer's */
+    int input_count;
+    yd__node discarded; /* takes the writes to a node for which memory ran out */
+} yd__tracer;
 
-/* Makes the model's root and entries from its blueprint, leaving the offsets at 0. */
-YD__SHARED yd_status yd__module_build_tree(yd__model *model, yd_error *err);
+/* Where a module sets its Python attributes. A checkpoint that is written gets both maps. One that
+ * is read must agree with `checked`, and `others` is then NULL. */
+typedef struct yd__attributes {
+    yd__arena *arena;
+    yd__value *checked, *others;
+} yd__attributes;
 
-/* Makes the model's nodes and outputs from its tree. Call it again after changing an activation. */
-YD__SHARED yd_status yd__module_trace(yd__model *model, yd_error *err);
+typedef enum yd__layer_form {
+    YD__LAYER_CHAINED,        /* `repeats` copies of it run in sequence */
+    YD__LAYER_REPEATS_INSIDE, /* `build` uses layer->repeats itself */
+    YD__LAYER_MANY_INPUTS     /* `from` is a list, and it cannot be repeated */
+} yd__layer_form;
 
-YD__SHARED int yd__module_count(const yd__module *module); /* itself and all below it */
+typedef struct yd__module_type {
+    const char *name;       /* in a YAML; NULL if it is only ever part of another module */
+    const char *class_name; /* in a pickle */
+    int max_args;
+    yd__layer_form form;
 
-/* The dotted Python class. */
-YD__SHARED const char *yd__checkpoint_class(const yd__module *module);
+    /* Reads the YAML's arguments, and adds the children in PyTorch's order. It sets the layer's
+     * out_channels and stride, where they differ from those of the input. */
+    yd_status (*build)(yd__cfg_reader *reader, yd__module *module);
+    /* Adds the nodes that turn activation x into the one that it returns. */
+    int (*forward)(yd__tracer *tracer, const yd__module *module, int x);
+    /* Optional: the attributes that its Python class needs. */
+    void (*attributes)(const yd__attributes *out, const yd__module *module);
+    /* Optional: replaces yd__module_match_class when a checkpoint is read. */
+    yd_status (*match)(yd__module *module, const yd__value *stored, yd_error *err);
+} yd__module_type;
+
+/* Building. A child without a name gets its index. These accept NULL, and return it when memory has
+ * run out, so only the model's arena needs checking. */
+YD__SHARED yd__module *yd__module_add(yd__module *parent, const char *name,
+                                      const yd__module_type *type);
+/* Add a module's tensors before its children. The result is valid until the next call. */
+YD__SHARED yd__entry *yd__module_add_tensor(yd__module *module, const char *name,
+                                            yd__section section, int rank, const int *shape);
+
+YD__SHARED const yd__module *yd__module_child(const yd__module *module, const char *name);
+
+/* Tracing. A new node has as many channels as its inputs together. Returns its output. */
+YD__SHARED int yd__trace_node(yd__tracer *tracer, yd__node_kind kind, const int *inputs, int count);
+/* The node that makes activation y, valid until the next one is added. */
+YD__SHARED yd__node *yd__trace_producer(yd__tracer *tracer, int y);
+/* The forward pass of the child of that name. */
+YD__SHARED int yd__trace_child(yd__tracer *tracer, const yd__module *module, const char *name,
+                               int x);
+
+/* Only the last parts of the dotted names count, since releases and forks move classes. */
+YD__SHARED bool yd__module_is_class(const yd__value *stored, const char *class_name);
+YD__SHARED yd_status yd__module_match_class(yd__module *module, const yd__value *stored,
+                                            yd_error *err);
+
+/* The model's strides as a pickled tensor. NULL when memory ran out. */
+YD__SHARED yd__value *yd__module_strides(yd__arena *arena, const yd__model *model);
 
 #endif

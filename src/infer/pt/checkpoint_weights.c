@@ -55,7 +55,7 @@ static yd_status yd__transfer_module(yd__transfer *transfer, const yd__module *m
     for (int i = 0; i < module->entry_count; i++)
         YD__TRY(yd__transfer_entry(transfer, &transfer->model->entries[module->first_entry + i],
                                    stored));
-    if (module->kind == YD__MODULE_BATCH_NORM) {
+    if (module->counts_batches) {
         transfer->count.total++;
         transfer->count.copied += yd__transfer_find(stored, "num_batches_tracked") != NULL;
     }

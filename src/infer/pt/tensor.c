@@ -51,7 +51,7 @@ static bool yd__tensor_is_dense(const yd__tensor_data *tensor)
     return true;
 }
 
-static double yd__tensor_element(const yd__tensor_data *tensor, size_t index)
+double yd__tensor_element(const yd__tensor_data *tensor, size_t index)
 {
     size_t offset = 0;
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {

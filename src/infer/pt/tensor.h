@@ -41,7 +41,8 @@ YD__SHARED yd__value *yd__tensor_new(yd__arena *arena, yd__element_type type, co
 YD__SHARED const yd__tensor_data *yd__tensor_of_shape(const yd__value *value, int rank,
                                                       const int *shape);
 
-/* Each gives all the elements, in row-major order. */
+/* One element, or all of them, in row-major order. */
+YD__SHARED double yd__tensor_element(const yd__tensor_data *tensor, size_t index);
 YD__SHARED void yd__tensor_to_floats(const yd__tensor_data *tensor, float *floats);
 YD__SHARED void yd__tensor_to_doubles(const yd__tensor_data *tensor, double *doubles);
 
