@@ -17,13 +17,13 @@ static void skip_unless_asked(void)
     if (!getenv("YOLODIST_SLOW_TESTS")) test_skip("takes minutes; ./build.sh emu-parity runs it");
 }
 
-static void check_step(yd__precision precision)
+static void check_step(test_parity parity, yd__precision precision)
 {
     yd__device_settings settings = {.precision = precision, .world_size = 1, .log = &test_log};
     yd__device *device = NULL;
     CHECK_OK(yd_cuda_train_driver()->open(&settings, &device, &test_error));
     CHECK_LACKS(test_logged(), "warning"); /* no kernel fell back */
-    test_check_parity_step(device);
+    test_check_parity_step(parity, device);
 }
 
 static bool has_ended(test_process process)
@@ -37,7 +37,7 @@ static bool has_ended(test_process process)
 static void check_two_epochs(const char *flags, double tolerance)
 {
     skip_unless_asked();
-    test_process run = test_start("", test_format("%s %s", test_parity_command(), flags));
+    test_process run = test_start("", test_format("%s %s", test_parity_yolov5n().command, flags));
     const yd__result_row *got = NULL;
     for (int rows = 0; rows < 2; usleep(100000)) {
         if (has_ended(run)) FAIL("the run ended early: %s", test_finish(run).err);
@@ -62,15 +62,25 @@ static void check_two_epochs(const char *flags, double tolerance)
     printf("    the worst of 12 losses is off by %.1e\n", worst);
 }
 
+TEST(the_golden_step_in_fp32)
+{
+    check_step(test_parity_golden(), YD__PRECISION_FP32);
+}
+
+TEST(the_golden_step_in_fp16)
+{
+    check_step(test_parity_golden(), YD__PRECISION_FP16);
+}
+
 TEST(one_step_in_fp32)
 {
-    check_step(YD__PRECISION_FP32);
+    check_step(test_parity_yolov5n(), YD__PRECISION_FP32);
 }
 
 TEST(one_step_in_fp16)
 {
     skip_unless_asked();
-    check_step(YD__PRECISION_FP16);
+    check_step(test_parity_yolov5n(), YD__PRECISION_FP16);
 }
 
 TEST(two_epochs_in_fp32)

@@ -11,8 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { IMAGES = 8, OUTPUT_ROWS = 27, GRADIENT_ROWS = 177 };
-
 typedef struct tensor {
     yd__view shape;
     const float *values;
@@ -41,7 +39,7 @@ static const yd__node *current_node(void)
 static void spy_conv(yd__device *device, const yd__conv_op *op)
 {
     spy.real.conv_forward(device, op);
-    keep(device, current_node()->inputs[0], &op->x); /* the only sight of a concat */
+    keep(device, current_node()->inputs[0], &op->x); /* a concat has no op of its own */
     if (!op->stats) keep(device, ++spy.node, &op->y);
 }
 
@@ -53,8 +51,10 @@ static void spy_bn(yd__device *device, const yd__bn_op *op)
 
 static void spy_move(yd__device *device, const yd__move_op *op)
 {
-    bool pools = current_node()->kind == YD__NODE_MAX_POOL;
-    (pools ? spy.real.max_pool_forward : spy.real.upsample_forward)(device, op);
+    const yd__node_kind kind = current_node()->kind;
+    if (kind == YD__NODE_MAX_POOL) spy.real.max_pool_forward(device, op);
+    if (kind == YD__NODE_UPSAMPLE) spy.real.upsample_forward(device, op);
+    if (kind == YD__NODE_FOCUS) spy.real.focus_forward(device, op);
     keep(device, ++spy.node, &op->y);
 }
 
@@ -64,7 +64,7 @@ static void start_spying(yd__device *device, const yd__model *model)
     spy.table.conv_forward = spy_conv;
     spy.train = spy.real_train = *device->train;
     spy.train.bn_forward = spy_bn;
-    spy.table.max_pool_forward = spy.table.upsample_forward = spy_move;
+    spy.table.max_pool_forward = spy.table.upsample_forward = spy.table.focus_forward = spy_move;
     spy.model = model;
     spy.node = 0;
     spy.tensors = test_alloc((size_t)model->node_count + 1, sizeof(tensor));
@@ -122,18 +122,19 @@ static int smaller_first(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static void check_against_file(const yd__model *model, const double *terms, const float *gradients,
-                               bool exact)
+static void check_against_file(const test_parity *parity, const yd__model *model,
+                               const double *terms, const float *gradients, bool exact)
 {
-    char *text = test_read_file(test_shared_path("expected/parity-step.txt"), NULL);
+    char *text = test_read_file(parity->expected, NULL);
     static const char *const term_names[] = {" box ", " obj ", " cls "};
     for (int i = 0; i < 3; i++) {
         double wanted = strtod(strstr(strstr(text, "\nloss"), term_names[i]) + 5, NULL);
         CHECK_NEAR(terms[i], wanted, (exact ? 1e-3 : 0.03) * wanted);
     }
-    int images[IMAGES], rows = 0;
-    double errors[OUTPUT_ROWS + GRADIENT_ROWS];
-    CHECK_OK(yd_sample_order(0, 0, images, IMAGES, &test_error));
+    const int wanted_rows = parity->gradient_rows + (exact ? parity->output_rows : 0);
+    int *images = test_alloc((size_t)parity->images, sizeof *images), rows = 0;
+    double *errors = test_alloc((size_t)wanted_rows, sizeof *errors);
+    CHECK_OK(yd_sample_order(0, 0, images, parity->images, &test_error));
     for (char *lines = NULL, *line = strtok_r(text, "\n", &lines); line;
          line = strtok_r(NULL, "\n", &lines)) {
         char *fields = NULL, *kind = strtok_r(line, " ", &fields),
@@ -147,43 +148,60 @@ static void check_against_file(const yd__model *model, const double *terms, cons
             count = test_model_entry(model, name)->count;
         }
         if (!values) continue;
-        CHECK_LT(rows, YD__COUNT(errors));
+        CHECK_LT(rows, wanted_rows);
         errors[rows++] = check_row(name, fields, values, count, exact);
     }
-    CHECK_INT(rows, GRADIENT_ROWS + (exact ? OUTPUT_ROWS : 0));
+    CHECK_INT(rows, wanted_rows);
     qsort(errors, (size_t)rows, sizeof *errors, smaller_first);
     printf("    of %d norms, the worst is off by %.1e and the median by %.1e\n", rows,
            errors[rows - 1], errors[rows / 2]);
     CHECK_LE(errors[rows / 2], 0.03);
 }
 
-const char *test_parity_command(void)
+test_parity test_parity_yolov5n(void)
 {
     const char *data = test_shared_path("data");
-    return test_format("train --data %s/parity/data.yaml --hyp %s/parity/hyp.yaml --weights "
-                       "%s/yolov5n.pt --img 192 --batch-size 8 --epochs 30 --noautoanchor",
-                       data, data, data);
+    return (test_parity){.command = test_format(
+                             "train --data %s/parity/data.yaml --hyp %s/parity/hyp.yaml --weights "
+                             "%s/yolov5n.pt --img 192 --batch-size 8 --epochs 30 --noautoanchor",
+                             data, data, data),
+                         .expected = test_shared_path("expected/parity-step.txt"),
+                         .images = 8,
+                         .output_rows = 27,
+                         .gradient_rows = 177};
 }
 
-void test_check_parity_step(yd__device *device)
+test_parity test_parity_golden(void)
+{
+    const char *folder = test_repo_path("tests/fixtures/golden");
+    return (test_parity){.command =
+                             test_format("train --data %s/data.yaml --hyp %s/hyp.yaml --weights "
+                                         "%s/weights.pt --img 64 --batch-size 4 --noautoanchor",
+                                         folder, folder, folder),
+                         .expected = test_format("%s/expected.txt", folder),
+                         .images = 4,
+                         .output_rows = 14,
+                         .gradient_rows = 67};
+}
+
+void test_check_parity_step(test_parity parity, yd__device *device)
 {
     const bool exact = device->precision == YD__PRECISION_FP32;
     yd__session session = test_session(device);
     yd__trainer trainer;
-    CHECK_OK(
-        yd__trainer_open(&trainer, &session, test_options(test_parity_command()), &test_error));
+    CHECK_OK(yd__trainer_open(&trainer, &session, test_options(parity.command), &test_error));
     if (exact) start_spying(device, trainer.model);
     const yd__batch *batch = NULL;
     double terms[YD__LOSS_TERMS];
     CHECK_OK(yd__loader_next(trainer.loader, &batch, &test_error));
-    CHECK_OK(yd__learner_queue(&trainer.learner, batch, IMAGES, NULL, &test_error));
+    CHECK_OK(yd__learner_queue(&trainer.learner, batch, parity.images, NULL, &test_error));
     CHECK_OK(yd__learner_collect(&trainer.learner, terms, &test_error));
 
     const size_t count = yd__model_learnt_count(trainer.model);
     float *gradients = test_from_device(device, trainer.learner.gradients, count * sizeof(float));
     for (size_t i = 0; i < count; i++) gradients[i] /= trainer.learner.known_scale;
     if (!exact) printf("    the loss scale is %g\n", trainer.learner.known_scale);
-    check_against_file(trainer.model, terms, gradients, exact);
+    check_against_file(&parity, trainer.model, terms, gradients, exact);
     yd__trainer_close(&trainer);
     yd__session_close(&session);
 }

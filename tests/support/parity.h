@@ -1,15 +1,23 @@
-/* yolov5n on eight images, against the figures that YOLOv5 itself gives. */
+/* A training step, against the figures that YOLOv5 itself gives. */
 #ifndef TESTS_SUPPORT_PARITY_H
 #define TESTS_SUPPORT_PARITY_H
 
 #include "infer/backend.h"
 
-/* The run of thirty epochs whose results YOLOv5 recorded. */
-const char *test_parity_command(void);
+typedef struct test_parity {
+    const char *command;  /* of a run whose one batch is the whole dataset */
+    const char *expected; /* the file of YOLOv5's figures */
+    int images, output_rows, gradient_rows;
+} test_parity;
+
+/* yolov5n on eight photographs. Skips the test without ../shared. */
+test_parity test_parity_yolov5n(void);
+/* The tiny model and drawn images of tests/fixtures/golden. */
+test_parity test_parity_golden(void);
 
 /* One forward and backward pass, on a device that does not replay, which it closes. In fp32 every
  * layer's output and every gradient must have its norm within 0.1%. In half precision every
  * gradient's must be within 15%, and their median within 3%. */
-void test_check_parity_step(yd__device *device);
+void test_check_parity_step(test_parity parity, yd__device *device);
 
 #endif

@@ -3,10 +3,20 @@
 
 TEST(one_step_matches_yolov5)
 {
-    test_check_parity_step(test_cpu(NULL, 2));
+    test_check_parity_step(test_parity_yolov5n(), test_cpu(NULL, 2));
 }
 
 TEST(one_step_matches_yolov5_on_the_plain_kernels)
 {
-    test_check_parity_step(test_cpu("plain", 2));
+    test_check_parity_step(test_parity_yolov5n(), test_cpu("plain", 2));
+}
+
+TEST(the_golden_step_matches_yolov5)
+{
+    test_check_parity_step(test_parity_golden(), test_cpu(NULL, 2));
+}
+
+TEST(the_golden_step_matches_yolov5_on_the_plain_kernels)
+{
+    test_check_parity_step(test_parity_golden(), test_cpu("plain", 2));
 }
