@@ -8,6 +8,7 @@
 #include "infer/model/builtin.h"
 #include "train/batch_fit.h"
 #include "train/inputs.h"
+#include "train/trainer.h"
 
 #include <string.h>
 
@@ -22,13 +23,13 @@ typedef struct yd__bench {
     yd__hyp hyp;
     yd__arena arena;
     yd__model *model;
-    yd__session profiled; /* with --profile, the learner's: the same but for its device */
-    yd__learner learner;
+    yd__session profiled; /* with --profile, the replica's: the same but for its device */
+    yd__replica replica;
     yd__batch batch;
     void *memory; /* from alloc_host: all that the batch points to */
 } yd__bench;
 
-static yd_status yd__bench_open_learner(yd__bench *bench, yd_error *err)
+static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
 {
     yd__options *options = bench->options;
     const yd__log *log = bench->session->log;
@@ -57,7 +58,7 @@ static yd_status yd__bench_open_learner(yd__bench *bench, yd_error *err)
         bench->profiled.device = profile;
         session = &bench->profiled;
     }
-    return yd__learner_open(&bench->learner, session, bench->model, options, &bench->hyp,
+    return yd__replica_open(&bench->replica, session, bench->model, options, &bench->hyp,
                             &workload.bounds, &state, err);
 }
 
@@ -76,7 +77,7 @@ static yd_status yd__bench_make_batch(yd__bench *bench, yd_error *err)
 {
     yd__device *device = bench->session->device;
     const int side = bench->options->imgsz;
-    const size_t count = (size_t)bench->learner.shape.images,
+    const size_t count = (size_t)bench->replica.shape.images,
                  label_count = count * YD__BENCH_LABELS;
     const size_t image_bytes = (size_t)side * side * YD__IMAGE_CHANNELS;
     bench->memory = device->ops->alloc_host(device, count * (sizeof(yd__recipe) + image_bytes) +
@@ -104,7 +105,7 @@ static yd_status yd__bench_make_batch(yd__bench *bench, yd_error *err)
 static yd_status yd__bench_collect(yd__bench *bench, yd_error *err)
 {
     double terms[YD__LOSS_TERMS];
-    YD__TRY(yd__learner_collect(&bench->learner, terms, err));
+    YD__TRY(yd__replica_collect(&bench->replica, terms, err));
     if (yd__loss_is_finite(terms)) return YD_OK;
     return YD__FAIL(err, YD_ERR_NUMERIC,
                     "the loss is not finite, so the timing would mean nothing");
@@ -113,15 +114,16 @@ static yd_status yd__bench_collect(yd__bench *bench, yd_error *err)
 /* Returns once all of them have run. */
 static yd_status yd__bench_steps(yd__bench *bench, int steps, yd_error *err)
 {
-    yd__learner *learner = &bench->learner;
+    yd__replica *replica = &bench->replica;
     const double rate = bench->hyp.lr0;
     const yd__schedule_point point = {{rate, rate, rate}, bench->hyp.momentum, 1};
     for (int step = 0; step < steps; step++) {
         YD__TRY(yd__group_check_stop(bench->session->group, err));
-        YD__TRY(yd__learner_queue(learner, &bench->batch, bench->options->batch_size, &point, err));
-        while (yd__learner_should_collect(learner)) YD__TRY(yd__bench_collect(bench, err));
+        YD__TRY(yd__replica_launch(replica, yd__trainer_compute, &bench->batch,
+                                   bench->options->batch_size, &point, err));
+        while (yd__replica_should_collect(replica)) YD__TRY(yd__bench_collect(bench, err));
     }
-    while (learner->collected < learner->queued) YD__TRY(yd__bench_collect(bench, err));
+    while (replica->collected < replica->queued) YD__TRY(yd__bench_collect(bench, err));
     return YD_OK;
 }
 
@@ -130,7 +132,7 @@ static yd_status yd__bench_run(yd__bench *bench, yd_error *err)
     const yd__options *options = bench->options;
     const yd__log *log = bench->session->log;
     yd__group_set_phase(bench->session->group, "benchmarking");
-    YD__TRY(yd__bench_open_learner(bench, err));
+    YD__TRY(yd__bench_open_replica(bench, err));
     YD__TRY(yd__bench_make_batch(bench, err));
     YD__INFO(
         log,
@@ -159,7 +161,7 @@ yd_status yd__bench_command(const yd__session *session, yd__options *options, yd
     bench.session = session;
     bench.options = options;
     yd_status status = yd__bench_run(&bench, err);
-    yd__learner_close(&bench.learner);
+    yd__replica_close(&bench.replica);
     if (bench.profiled.device) bench.profiled.device->ops->close(bench.profiled.device);
     session->device->ops->free_host(session->device, bench.memory);
     yd__model_free(bench.model);

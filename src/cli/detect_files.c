@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/utf8.h"
-#include "train/checkpoint/run_folder.h"
+#include "train/checkpoint/run_path.h"
 
 #include <string.h>
 
@@ -68,7 +68,7 @@ static yd_status yd__detect_files_open(yd__detect_files *files, yd_error *err)
     static const char heading[] = "Image Name,Prediction,Confidence\r\n";
     const yd__options *options = files->options;
     yd__arena *arena = &files->arena;
-    YD__TRY(yd__run_folder_claim(options, arena, &files->folder, err));
+    YD__TRY(yd__run_path_claim(options, arena, &files->folder, err));
     if (options->exist_ok && !options->nosave) YD__TRY(yd__detect_files_spare_source(files, err));
     YD__TRY(yd__distinct_stems(files->images->paths, files->images->count, arena, files->log,
                                &files->stems, err));

@@ -10,7 +10,7 @@
 #include "cli/evolve_data.h"
 #include "cli/evolve_seeds.h"
 #include "dist/collectives.h"
-#include "train/checkpoint/run_folder.h"
+#include "train/checkpoint/run_path.h"
 #include "train/inputs.h"
 #include "train/trainer.h"
 
@@ -62,9 +62,9 @@ static yd_status yd__evolve_find_folder(yd__evolver *e, yd_error *err)
     else if (options->resume && *options->resume && !is_auto)
         e->folder = options->resume;
     else if (is_auto || options->exist_ok)
-        e->folder = yd__run_folder_base(options, &e->arena);
+        e->folder = yd__run_path_base(options, &e->arena);
     else if (options->resume)
-        e->folder = yd__evolve_newest(yd__run_folder_base(options, &e->arena), &e->arena);
+        e->folder = yd__evolve_newest(yd__run_path_base(options, &e->arena), &e->arena);
     if (e->folder && yd__run_files_has(e->folder, YD__LAST_PT, &e->arena) &&
         !yd__run_files_has(e->folder, "evolve.csv", &e->arena))
         return YD__FAIL(err, YD_ERR_RESUME,
@@ -100,7 +100,7 @@ static yd_status yd__evolve_open_folder(yd__evolver *e, yd_error *err)
 {
     YD__TRY(yd__evolve_seeds(&e->options, &e->hyp, e->session->log, &e->seeds, err));
     YD__TRY(e->folder ? yd__make_folders(e->folder, err)
-                      : yd__run_folder_claim(&e->options, &e->arena, &e->folder, err));
+                      : yd__run_path_claim(&e->options, &e->arena, &e->folder, err));
     e->lock.lease_seconds = YD__RUN_LOCK_LEASE_SECONDS;
     e->lock.group = e->session->group;
     YD__TRY(yd__run_lock_take(&e->lock, e->folder, true, e->session->log, err));
@@ -164,13 +164,13 @@ static yd_status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *t
     yd_status status = yd__trainer_open_with(&trainer, &session, &options, &trial->hyp, err);
     if (status == YD_OK) status = yd__evolve_follow_folder(e, err);
     if (status == YD_OK)
-        status = yd__search_data_update(&e->data, e->folder, trainer.config, &trainer.state.dataset,
-                                        err);
+        status = yd__search_data_update(&e->data, e->folder, trainer.run.config,
+                                        &trainer.run.state.dataset, err);
     if (status == YD_OK) status = yd__trainer_fit(&trainer, err);
     if (status == YD_OK) {
-        trial->result = trainer.rows[trainer.state.next_epoch - 1];
-        trial->hyp = trainer.hyp;
-    } else if (status == YD_ERR_NUMERIC && trainer.learner.is_hopeless) {
+        trial->result = trainer.run.rows[trainer.run.state.next_epoch - 1];
+        trial->hyp = trainer.run.hyp;
+    } else if (status == YD_ERR_NUMERIC && trainer.replica.has_diverged) {
         YD__WARN(session.log, "%s diverged, and counts with a fitness of 0", name);
         for (int term = 0; term < YD__LOSS_TERMS; term++) trial->result.val_loss[term] = NAN;
         status = YD_OK;

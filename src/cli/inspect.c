@@ -5,7 +5,7 @@
 #include "infer/model/module.h"
 #include "options/option_table.h"
 #include "train/checkpoint/python_run.h"
-#include "train/checkpoint/run_folder.h"
+#include "train/checkpoint/run_path.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -186,7 +186,7 @@ static yd_status yd__inspect_state(yd__inspection *in, yd__train_state *state, y
         const char *found = NULL, *folder = NULL;
         YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &launch, err));
         launch.resume = in->path;
-        YD__TRY(yd__run_folder_find(&launch, &in->arena, &found, &folder, err));
+        YD__TRY(yd__run_path_find(&launch, &in->arena, &found, &folder, err));
         YD__TRY(yd__python_run_convert(&in->checkpoint, folder, &launch, NULL, err));
     }
     return yd__checkpoint_read_state(in->checkpoint, in->model, state, err);

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "infer/detect/weights.h"
-#include "train/checkpoint/run_folder.h"
+#include "train/checkpoint/run_path.h"
 #include "train/inputs.h"
 #include "train/plot/plots.h"
 #include "train/val/image_files.h"
@@ -53,7 +53,7 @@ static yd_status yd__val_take_inputs(yd__val *val, yd_error *err)
 static yd_status yd__val_claim_folder(yd__val *val, yd_error *err)
 {
     if (yd__group_rank(val->session->group) != 0) return YD_OK;
-    return yd__run_folder_claim(val->options, &val->arena, &val->folder, err);
+    return yd__run_path_claim(val->options, &val->arena, &val->folder, err);
 }
 
 /* They ask for no file. */

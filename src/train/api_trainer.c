@@ -2,6 +2,7 @@
 #include "train/api.h"
 #include "train/api_dataset.h"
 #include "train/api_rank.h"
+#include "train/control.h"
 #include "train/trainer.h"
 
 typedef struct yd__api_listener {
@@ -12,11 +13,11 @@ typedef struct yd__api_listener {
 struct yd_trainer {
     yd__api_rank rank;
     yd_dataset *dataset; /* may be NULL */
-    yd__trainer run;
+    yd__trainer loop;
     yd_progress progress;
     yd__api_listener on_batch, on_epoch;
     bool is_busy;   /* atomic */
-    bool has_ended; /* by a stop or a failure, which `end` tells of */
+    bool has_ended; /* by a stop or a failure, whose message is in `end` */
     yd_error end;
 };
 
@@ -28,11 +29,12 @@ static yd_losses yd__api_losses(const double terms[YD__LOSS_TERMS])
 
 static void yd__api_trainer_refresh(yd_trainer *trainer)
 {
-    const yd__trainer *run = &trainer->run;
+    const yd__run *run = &trainer->loop.run;
     yd_progress *progress = &trainer->progress;
-    progress->folder = run->folder;
+    progress->folder = trainer->loop.folder.path;
     progress->epoch = run->state.next_epoch;
-    progress->batch = run->epoch.is_open ? run->epoch.collected : run->state.next_batch;
+    progress->batch =
+        trainer->loop.epoch.is_open ? trainer->loop.epoch.collected : run->state.next_batch;
 
     yd__result_row row = YD__ZERO;
     if (progress->epoch > 0) row = run->rows[progress->epoch - 1];
@@ -42,7 +44,7 @@ static void yd__api_trainer_refresh(yd_trainer *trainer)
         progress->learning_rate =
             yd__schedule_at(&run->schedule, latest).rates[YD__SECTION_WEIGHTS];
         for (int term = 0; term < YD__LOSS_TERMS; term++)
-            row.train_loss[term] = yd__trainer_mean_loss(run, term);
+            row.train_loss[term] = yd__run_mean_loss(run, term);
     }
     const yd_scores scores = {row.precision, row.recall, row.map50, row.map50_95};
     progress->train_loss = yd__api_losses(row.train_loss);
@@ -50,7 +52,7 @@ static void yd__api_trainer_refresh(yd_trainer *trainer)
     progress->scores = scores;
 }
 
-static void yd__api_trainer_tell(yd_trainer *trainer, const yd__api_listener *listener)
+static void yd__api_trainer_notify(yd_trainer *trainer, const yd__api_listener *listener)
 {
     yd__api_trainer_refresh(trainer);
     listener->callback(listener->user, trainer, &trainer->progress);
@@ -58,12 +60,12 @@ static void yd__api_trainer_tell(yd_trainer *trainer, const yd__api_listener *li
 
 static void yd__api_trainer_on_batch(void *user)
 {
-    yd__api_trainer_tell((yd_trainer *)user, &((yd_trainer *)user)->on_batch);
+    yd__api_trainer_notify((yd_trainer *)user, &((yd_trainer *)user)->on_batch);
 }
 
 static void yd__api_trainer_on_epoch(void *user)
 {
-    yd__api_trainer_tell((yd_trainer *)user, &((yd_trainer *)user)->on_epoch);
+    yd__api_trainer_notify((yd_trainer *)user, &((yd_trainer *)user)->on_epoch);
 }
 
 static yd_status yd__api_trainer_use_dataset(yd_trainer *trainer, yd_dataset *dataset,
@@ -83,12 +85,12 @@ static yd_status yd__api_trainer_open(yd_trainer *trainer, const yd_options *opt
                                       yd_dataset *dataset, yd_error *err)
 {
     const yd__session *session = &trainer->rank.session;
-    yd__trainer *run = &trainer->run;
+    yd__run *run = &trainer->loop.run;
     YD__TRY(yd__api_rank_open(&trainer->rank, options, YD_FOR_TRAINER, err));
     if (dataset) YD__TRY(yd__api_trainer_use_dataset(trainer, dataset, err));
-    YD__TRY(yd__trainer_open(run, session, &trainer->rank.options, err));
+    YD__TRY(yd__trainer_open(&trainer->loop, session, &trainer->rank.options, err));
     YD__TRY(yd__group_barrier(session->group, err)); /* rank 0 may yet fail to make the folder */
-    run->observer.user = trainer;
+    run->callbacks.user = trainer;
     yd_progress *progress = &trainer->progress;
     progress->size = sizeof *progress;
     progress->rank = yd__group_rank(session->group);
@@ -122,7 +124,7 @@ void yd_trainer_destroy(yd_trainer *trainer)
 {
     if (!trainer) return;
     yd__session_select(&trainer->rank.session);
-    yd__trainer_close(&trainer->run);
+    yd__trainer_close(&trainer->loop);
     yd__api_rank_close(&trainer->rank);
     yd_dataset_destroy(trainer->dataset);
     yd__free(trainer);
@@ -147,7 +149,7 @@ static yd_status yd__api_trainer_leave(yd_trainer *trainer, yd_status status, yd
 {
     yd__session_share_failure(&trainer->rank.session, status, &trainer->end);
     trainer->has_ended = status != YD_OK;
-    if (!trainer->has_ended) trainer->progress.finished = trainer->run.state.finished;
+    if (!trainer->has_ended) trainer->progress.finished = trainer->loop.run.state.finished;
     yd__api_trainer_refresh(trainer);
     if (trainer->has_ended) *err = trainer->end;
     __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
@@ -156,12 +158,12 @@ static yd_status yd__api_trainer_leave(yd_trainer *trainer, yd_status status, yd
 
 /* No batch stays in flight, so that the progress does not depend on a device's timing. No rank
  * takes the run for finished while rank 0 may yet fail to write it. */
-static yd_status yd__api_trainer_learn(yd__trainer *run, bool to_the_end, yd_error *err)
+static yd_status yd__api_trainer_train(yd__trainer *loop, bool to_the_end, yd_error *err)
 {
-    if (run->state.finished) return YD_OK;
-    YD__TRY(to_the_end ? yd__trainer_fit(run, err) : yd__trainer_step(run, err));
-    YD__TRY(yd__trainer_collect_all(run, err));
-    return run->state.finished ? yd__group_barrier(run->session->group, err) : YD_OK;
+    if (loop->run.state.finished) return YD_OK;
+    YD__TRY(to_the_end ? yd__trainer_fit(loop, err) : yd__trainer_step(loop, err));
+    YD__TRY(yd__epoch_collect_all(&loop->epoch, err));
+    return loop->run.state.finished ? yd__group_barrier(loop->run.session->group, err) : YD_OK;
 }
 
 yd_status yd_trainer_step(yd_trainer *trainer, yd_error *error)
@@ -170,7 +172,7 @@ yd_status yd_trainer_step(yd_trainer *trainer, yd_error *error)
     YD__API_NEED(trainer);
     YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
     return yd__api_trainer_leave(trainer,
-                                 yd__api_trainer_learn(&trainer->run, false, &trainer->end), err);
+                                 yd__api_trainer_train(&trainer->loop, false, &trainer->end), err);
 }
 
 yd_status yd_trainer_fit(yd_trainer *trainer, yd_error *error)
@@ -178,8 +180,8 @@ yd_status yd_trainer_fit(yd_trainer *trainer, yd_error *error)
     YD__API_BEGIN(error);
     YD__API_NEED(trainer);
     YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
-    return yd__api_trainer_leave(trainer, yd__api_trainer_learn(&trainer->run, true, &trainer->end),
-                                 err);
+    return yd__api_trainer_leave(trainer,
+                                 yd__api_trainer_train(&trainer->loop, true, &trainer->end), err);
 }
 
 yd_status yd_trainer_validate(yd_trainer *trainer, yd_scores *scores, yd_error *error)
@@ -187,27 +189,29 @@ yd_status yd_trainer_validate(yd_trainer *trainer, yd_scores *scores, yd_error *
     YD__API_BEGIN(error);
     YD__API_NEED(trainer);
     YD__API_NEED(scores);
-    yd__trainer *run = &trainer->run;
-    if (run->had_finished)
+    if (trainer->loop.resume.had_finished)
         return YD__FAIL(err, YD_ERR_STATE,
                         "%s: the run had finished before it was resumed, so no model is loaded; "
                         "its last scores are in yd_trainer_progress",
                         __func__);
     YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
     yd__scores all = YD__ZERO;
-    const yd_status status = yd__trainer_validate_now(run, &all, &trainer->end);
+    yd_status status = yd__run_validate_now(&trainer->loop.validator, &all, &trainer->end);
     const yd_scores measured = {all.precision, all.recall, all.map50, all.map50_95};
     *scores = measured;
-    return yd__api_trainer_leave(trainer, yd__trainer_wind_up(run, status, &trainer->end), err);
+    status = yd__control_handle_failure(&trainer->loop.saver, status, &trainer->end);
+    return yd__api_trainer_leave(trainer, status, err);
 }
 
 yd_status yd_trainer_save(yd_trainer *trainer, yd_error *error)
 {
     YD__API_BEGIN(error);
     YD__API_NEED(trainer);
-    yd__trainer *run = &trainer->run;
+    yd__run *run = &trainer->loop.run;
     YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
-    yd_status status = run->had_finished ? YD_OK : yd__trainer_save_now(run, &trainer->end);
+    yd_status status = trainer->loop.resume.had_finished
+                           ? YD_OK
+                           : yd__saver_flush(&trainer->loop.saver, &trainer->end);
     if (status == YD_OK) status = yd__group_barrier(run->session->group, &trainer->end);
     return yd__api_trainer_leave(trainer, status, err);
 }
@@ -230,13 +234,13 @@ yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_traine
     YD__API_RANGE(event, YD_EVENT_BATCH, YD_EVENT_EPOCH);
     YD__TRY(yd__api_trainer_enter(trainer, __func__, err));
     const yd__api_listener listener = {callback, user};
-    yd__trainer_observer *observer = &trainer->run.observer;
+    yd__run_callbacks *callbacks = &trainer->loop.run.callbacks;
     if (event == YD_EVENT_BATCH) {
         trainer->on_batch = listener;
-        observer->on_batch = callback ? yd__api_trainer_on_batch : NULL;
+        callbacks->on_batch = callback ? yd__api_trainer_on_batch : NULL;
     } else {
         trainer->on_epoch = listener;
-        observer->on_epoch = callback ? yd__api_trainer_on_epoch : NULL;
+        callbacks->on_epoch = callback ? yd__api_trainer_on_epoch : NULL;
     }
     return yd__api_trainer_leave(trainer, YD_OK, err);
 }

@@ -28,7 +28,7 @@ static yd_status yd__fit_measure(const yd__fitter *fitter, size_t *bytes, yd_err
 {
     const yd__workload *workload = fitter->workload;
     yd__footprint training = YD__ZERO, validation = YD__ZERO;
-    YD__TRY(yd__learner_measure(fitter->session, workload->model, fitter->net, &fitter->options,
+    YD__TRY(yd__replica_measure(fitter->session, workload->model, fitter->net, &fitter->options,
                                 &workload->bounds, &training, err));
     if (workload->validation) {
         yd__validation_settings settings = *workload->validation;

@@ -2,7 +2,7 @@
 #ifndef YD__TRAIN_BATCH_FIT_H
 #define YD__TRAIN_BATCH_FIT_H
 
-#include "train/learner.h"
+#include "train/replica.h"
 #include "train/val/validator.h"
 
 /* What will be on the device at once. */

@@ -1,6 +1,23 @@
 #include "train/epoch_time.h"
 
+#include "base/clock.h"
 #include "base/text.h"
+
+/* Reads two clocks: one that runs in collectives, and one that runs only while computing. */
+yd__epoch_time yd__epoch_time_start(const yd__epoch_time *time, const yd__group *group)
+{
+    yd__epoch_time now = YD__ZERO;
+    now.communication = yd__group_seconds(group);
+    now.compute = yd__seconds() - now.communication - time->data - time->saving;
+    return now;
+}
+
+void yd__epoch_time_stop(yd__epoch_time *time, const yd__group *group, yd__epoch_time started)
+{
+    const yd__epoch_time now = yd__epoch_time_start(time, group);
+    time->communication += now.communication - started.communication;
+    time->compute += now.compute - started.compute;
+}
 
 static void yd__epoch_time_say(const yd__group *group, const yd__epoch_time *all,
                                const yd__log *log)

@@ -5,9 +5,11 @@
 #include "base/file.h"
 #include "base/half.h"
 #include "base/random.h"
+#include "base/yaml.h"
 #include "infer/model/builtin.h"
 #include "train/anchors.h"
 #include "train/batch_fit.h"
+#include "train/checkpoint/run_path.h"
 #include "train/data/autoanchor.h"
 #include "train/data/held.h"
 #include "train/inputs.h"
@@ -18,39 +20,42 @@
 
 static yd_status yd__setup_read_data_config(yd__trainer *t, yd_error *err)
 {
-    if (t->options.held_data) {
-        yd__held_config(t->options.held_data, t->options.single_cls, &t->config);
+    yd__run *run = &t->run;
+    if (run->options.held_data) {
+        yd__held_config(run->options.held_data, run->options.single_cls, &run->config);
         return YD_OK;
     }
-    if (t->checkpoint && strcmp(t->options.data, YD__HELD_NAME) == 0)
+    if (t->resume.checkpoint && strcmp(run->options.data, YD__HELD_NAME) == 0)
         return YD__FAIL(err, YD_ERR_RESUME,
                         "%s was trained on images held in memory; resume it from the program that "
                         "holds them",
-                        t->checkpoint->source);
-    const yd_status status = yd__data_config_read(t->options.data, t->options.single_cls, &t->arena,
-                                                  t->session->log, &t->config, err);
-    if (status == YD_OK || status == YD_ERR_MEMORY || !t->checkpoint ||
-        yd__is_file(t->options.data))
+                        t->resume.checkpoint->source);
+    const yd_status status =
+        yd__data_config_read(run->options.data, run->options.single_cls, &run->arena,
+                             run->session->log, &run->config, err);
+    if (status == YD_OK || status == YD_ERR_MEMORY || !t->resume.checkpoint ||
+        yd__is_file(run->options.data))
         return status;
     const yd_error reason = *err;
     return YD__FAIL(err, status, "%s. If the run's dataset has moved, give its YAML with --data",
                     reason.text);
 }
 
-static yd_status yd__setup_scan(yd__trainer *t, yd_error *err)
+static yd_status yd__setup_scan(yd__run *run, yd_error *err)
 {
-    YD__TRY(yd__inputs_dataset(t->session, &t->config, YD__DATA_TRAIN, t->hyp.copy_paste > 0,
-                               &t->train_set, err));
-    YD__TRY(yd__inputs_dataset(t->session, &t->config, YD__DATA_VAL, false, &t->val_set, err));
-    yd__group_set_phase(t->session->group, "setting up");
+    YD__TRY(yd__inputs_dataset(run->session, &run->config, YD__DATA_TRAIN, run->hyp.copy_paste > 0,
+                               &run->train_set, err));
+    YD__TRY(
+        yd__inputs_dataset(run->session, &run->config, YD__DATA_VAL, false, &run->val_set, err));
+    yd__group_set_phase(run->session->group, "setting up");
     return YD_OK;
 }
 
-static yd_status yd__setup_freeze(yd__trainer *t, yd_error *err)
+static yd_status yd__setup_freeze(yd__run *run, yd_error *err)
 {
-    const yd__numbers *freeze = &t->options.freeze;
-    const int layers = t->model->layer_count;
-    bool *frozen = YD__ARENA_NEW(&t->arena, bool, layers);
+    const yd__numbers *freeze = &run->options.freeze;
+    const int layers = run->model->layer_count;
+    bool *frozen = YD__ARENA_NEW(&run->arena, bool, layers);
     if (!frozen) return YD__FAIL_MEMORY(err);
     for (int i = 0; freeze->count > 1 && i < freeze->count; i++)
         if (freeze->items[i] >= layers)
@@ -58,62 +63,64 @@ static yd_status yd__setup_freeze(yd__trainer *t, yd_error *err)
                             freeze->items[i], layers - 1);
     size_t learning = 0;
     for (int layer = 0; layer < layers; layer++)
-        frozen[layer] = yd__options_freezes(&t->options, layer);
-    for (const yd__entry *entry = t->model->entries;
-         entry < t->model->entries + t->model->entry_count; entry++)
+        frozen[layer] = yd__options_freezes(&run->options, layer);
+    for (const yd__entry *entry = run->model->entries;
+         entry < run->model->entries + run->model->entry_count; entry++)
         if (entry->section < YD__SECTION_STATISTICS && !frozen[entry->layer])
             learning += entry->count;
     if (learning == 0)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--freeze leaves nothing to train: the model has %d layers", layers);
-    t->state.frozen = frozen;
-    YD__INFO(t->session->log, "Model: %d layers, %d class%s, %zu parameters, %zu of them trained",
-             layers, t->model->class_count, t->model->class_count == 1 ? "" : "es",
-             t->model->parameter_count, learning);
+    run->state.frozen = frozen;
+    YD__INFO(run->session->log, "Model: %d layers, %d class%s, %zu parameters, %zu of them trained",
+             layers, run->model->class_count, run->model->class_count == 1 ? "" : "es",
+             run->model->parameter_count, learning);
     return YD_OK;
 }
 
 static yd_status yd__setup_build_model(yd__trainer *t, yd_error *err)
 {
-    const yd__options *options = &t->options;
-    const int classes = t->config.class_count, anchors = (int)rint(t->hyp.anchors);
+    yd__run *run = &t->run;
+    const yd__options *options = &run->options;
+    const int classes = run->config.class_count, anchors = (int)rint(run->hyp.anchors);
     const yd__value *yaml = NULL;
     YD__TRY(yd__options_check_model(options, err)); /* --resume auto may have found no run */
     if (options->weights[0])
-        YD__TRY(yd__inputs_checkpoint(t->session, options->weights, &t->checkpoint, err));
+        YD__TRY(yd__inputs_checkpoint(run->session, options->weights, &t->weights, err));
     if (options->cfg[0]) {
         yd__value *read = NULL;
-        YD__TRY(yd__model_yaml_read(options->cfg, &t->arena, t->session->log, &read, err));
-        YD__TRY(yd__model_build(read, options->cfg, classes, anchors, &t->model, err));
+        YD__TRY(yd__model_yaml_read(options->cfg, &run->arena, run->session->log, &read, err));
+        YD__TRY(yd__model_build(read, options->cfg, classes, anchors, &run->model, err));
         yaml = read;
     } else {
-        YD__TRY(yd__checkpoint_build_model(t->checkpoint, classes, anchors, &t->model, err));
-        yaml = t->checkpoint->yaml;
+        YD__TRY(yd__checkpoint_build_model(t->weights, classes, anchors, &run->model, err));
+        yaml = t->weights->yaml;
     }
     const yd__value *written = yd__value_get(yaml, "nc");
     if (yd__value_is_number(written) && written->real != classes)
-        YD__INFO(t->session->log, "The dataset's nc=%d replaces the model's nc=%g", classes,
+        YD__INFO(run->session->log, "The dataset's nc=%d replaces the model's nc=%g", classes,
                  written->real);
-    return yd__group_agree(t->session->group, yd__model_value_count(t->model), "model", err);
+    return yd__group_agree(run->session->group, yd__model_value_count(run->model), "model", err);
 }
 
 static yd_status yd__setup_transfer(const yd__trainer *t, float *values, yd_error *err)
 {
-    const yd__options *options = &t->options;
+    const yd__run *run = &t->run;
+    const yd__options *options = &run->options;
     yd__transfer_count count = YD__ZERO;
-    YD__TRY(yd__checkpoint_transfer(t->checkpoint, t->model, options->cfg[0] || t->hyp.anchors != 0,
-                                    values, &count, err));
-    YD__INFO(t->session->log, "Transferred %d/%d items from %s", count.copied, count.total,
+    YD__TRY(yd__checkpoint_transfer(t->weights, run->model,
+                                    options->cfg[0] || run->hyp.anchors != 0, values, &count, err));
+    YD__INFO(run->session->log, "Transferred %d/%d items from %s", count.copied, count.total,
              options->weights);
     if (2 * count.copied < count.total)
-        YD__WARN(t->session->log, "most of %s does not fit the model %s, and starts from scratch",
+        YD__WARN(run->session->log, "most of %s does not fit the model %s, and starts from scratch",
                  options->weights, options->cfg);
     return YD_OK;
 }
 
-static yd_status yd__setup_fit_anchors(const yd__trainer *t, float *values, yd_error *err)
+static yd_status yd__setup_fit_anchors(const yd__run *run, float *values, yd_error *err)
 {
-    const yd__model *model = t->model;
+    const yd__model *model = run->model;
     const float *cells = values + model->sections[YD__SECTION_ANCHORS];
     const int count = model->level_count * model->anchor_count;
     float pixels[2 * YD__MAX_LEVELS * YD__MAX_ANCHORS];
@@ -121,107 +128,113 @@ static yd_status yd__setup_fit_anchors(const yd__trainer *t, float *values, yd_e
         int stride = model->strides[i / (2 * model->anchor_count)];
         pixels[i] = cells[i] * (float)stride;
     }
-    yd__autoanchor_settings settings = {t->options.imgsz, t->hyp.anchor_t,
-                                        (uint64_t)t->options.seed, t->session->log};
+    yd__autoanchor_settings settings = {run->options.imgsz, run->hyp.anchor_t,
+                                        (uint64_t)run->options.seed, run->session->log};
     bool replaced = false;
-    YD__TRY(yd__autoanchor(t->train_set, &settings, pixels, count, &replaced, err));
+    YD__TRY(yd__autoanchor(run->train_set, &settings, pixels, count, &replaced, err));
     if (replaced) yd__model_set_anchors(model, pixels, values);
     return YD_OK;
 }
 
 static yd_status yd__setup_replace_placeholders(const yd__trainer *t, float *values, yd_error *err)
 {
-    return yd__anchors_replace_placeholders(t->model, &t->options, t->checkpoint, t->session->log,
-                                            values, err);
+    const yd__run *run = &t->run;
+    return yd__anchors_replace_placeholders(run->model, &run->options, t->weights,
+                                            run->session->log, values, err);
 }
 
 /* Appends the values and then their EMA. As in YOLOv5, the EMA is copied before AutoAnchor and the
  * rounding. */
 static yd_status yd__setup_first_values(const yd__trainer *t, yd__buffer *both, yd_error *err)
 {
-    const size_t count = yd__model_value_count(t->model);
+    const yd__run *run = &t->run;
+    const size_t count = yd__model_value_count(run->model);
     float *values = (float *)(void *)yd__buffer_extend(both, 2 * count * sizeof(float));
     if (!values) return YD__FAIL_MEMORY(err);
-    yd__model_initialise(t->model, (uint64_t)t->options.seed, values);
-    if (t->checkpoint) YD__TRY(yd__setup_transfer(t, values, err));
-    if (t->options.noautoanchor) YD__TRY(yd__setup_replace_placeholders(t, values, err));
+    yd__model_initialise(run->model, (uint64_t)run->options.seed, values);
+    if (t->weights) YD__TRY(yd__setup_transfer(t, values, err));
+    if (run->options.noautoanchor) YD__TRY(yd__setup_replace_placeholders(t, values, err));
     memcpy(values + count, values, count * sizeof(float));
-    if (!t->options.noautoanchor) YD__TRY(yd__setup_fit_anchors(t, values, err));
+    if (!run->options.noautoanchor) YD__TRY(yd__setup_fit_anchors(run, values, err));
     YD__TRY(yd__setup_replace_placeholders(t, values, err));
     yd__round_through_half(values, count);
     return YD_OK;
 }
 
-static yd_status yd__setup_check_quads(const yd__trainer *t, yd_error *err)
+static yd_status yd__setup_check_quads(const yd__run *run, yd_error *err)
 {
-    const int batch = t->options.batch_size, images = t->train_set->image_count;
-    if (!t->options.quad) return YD_OK;
+    const int batch = run->options.batch_size, images = run->train_set->image_count;
+    if (!run->options.quad) return YD_OK;
     if (batch < YD__QUAD_SAMPLES || batch > images)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--quad trains on whole batches of whole fours, so --batch-size %d must be "
                         "from 4 to the %d training images",
                         batch, images);
     if (batch % YD__QUAD_SAMPLES != 0)
-        YD__WARN(t->session->log,
+        YD__WARN(run->session->log,
                  "--quad leaves out %d of each batch's %d samples; give a --batch-size "
                  "that 4 divides",
                  batch % YD__QUAD_SAMPLES, batch);
     return YD_OK;
 }
 
-static yd_status yd__setup_open_learner(yd__trainer *t, yd_error *err)
+static yd_status yd__setup_open_replica(yd__trainer *t, yd_error *err)
 {
+    yd__run *run = &t->run;
     yd__validation_settings validation = YD__ZERO;
-    validation.dataset = t->val_set;
-    validation.image_size = t->options.imgsz;
-    const yd__augment augment = yd__hyp_augment(&t->hyp);
-    const yd__sample_bounds bounds = yd__sample_bounds_of(t->train_set, t->options.imgsz, &augment);
-    const yd__workload workload = {t->model, t->state.frozen, bounds, t->train_set->image_count,
-                                   &validation};
-    YD__TRY(yd__batch_fit(t->session, &workload, &t->options, err));
-    YD__TRY(yd__setup_check_quads(t, err));
-    return yd__learner_open(&t->learner, t->session, t->model, &t->options, &t->hyp, &bounds,
-                            &t->state, err);
+    validation.dataset = run->val_set;
+    validation.image_size = run->options.imgsz;
+    const yd__augment augment = yd__hyp_augment(&run->hyp);
+    const yd__sample_bounds bounds =
+        yd__sample_bounds_of(run->train_set, run->options.imgsz, &augment);
+    const yd__workload workload = {run->model, run->state.frozen, bounds,
+                                   run->train_set->image_count, &validation};
+    YD__TRY(yd__batch_fit(run->session, &workload, &run->options, err));
+    YD__TRY(yd__setup_check_quads(run, err));
+    return yd__replica_open(&t->replica, run->session, run->model, &run->options, &run->hyp,
+                            &bounds, &run->state, err);
 }
 
-/* It is several times the model's size, on every rank. */
-static void yd__setup_drop_checkpoint(yd__trainer *t)
+/* A checkpoint is several times the model's size, on every rank. */
+static void yd__setup_close_checkpoints(yd__trainer *t)
 {
-    yd__checkpoint_close(t->checkpoint);
-    t->checkpoint = NULL;
+    yd__checkpoint_close(t->resume.checkpoint);
+    yd__checkpoint_close(t->weights);
+    t->resume.checkpoint = t->weights = NULL;
 }
 
 static yd_status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd_error *err)
 {
-    const yd__session *session = t->session;
+    yd__run *run = &t->run;
+    const yd__session *session = run->session;
     if (hyp)
-        t->hyp = *hyp;
+        run->hyp = *hyp;
     else
-        YD__TRY(yd__hyp_load(t->options.hyp, session->log, &t->hyp, err));
-    yd__hyp_apply(&t->options.hyp_changes, &t->hyp);
-    YD__TRY(yd__inputs_agree_on_settings(session, &t->options, &t->hyp, err));
+        YD__TRY(yd__hyp_load(run->options.hyp, session->log, &run->hyp, err));
+    yd__hyp_apply(&run->options.hyp_changes, &run->hyp);
+    YD__TRY(yd__inputs_agree_on_settings(session, &run->options, &run->hyp, err));
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_build_model(t, err));
-    YD__TRY(yd__setup_freeze(t, err));
-    t->options.imgsz =
-        yd__inputs_image_size(t->model->grid_size, t->options.imgsz, true, session->log);
-    YD__TRY(yd__setup_scan(t, err));
-    t->state.last_step = -1;
-    t->state.batches_tracked = 1;
-    t->state.stopping_fitness = -1;
-    t->state.dataset = yd__data_fingerprint_of(t->train_set, t->val_set);
+    YD__TRY(yd__setup_freeze(run, err));
+    run->options.imgsz =
+        yd__inputs_image_size(run->model->grid_size, run->options.imgsz, true, session->log);
+    YD__TRY(yd__setup_scan(run, err));
+    run->state.last_step = -1;
+    run->state.batches_tracked = 1;
+    run->state.stopping_fitness = -1;
+    run->state.dataset = yd__data_fingerprint_of(run->train_set, run->val_set);
 
     /* One rank decides, since two machines' maths libraries may round differently. */
     yd__buffer both = YD__ZERO;
-    yd_status status = yd__trainer_leads(t) ? yd__setup_first_values(t, &both, err) : YD_OK;
+    yd_status status = yd__run_is_root(run) ? yd__setup_first_values(t, &both, err) : YD_OK;
     if (status == YD_OK) status = yd__group_broadcast(session->group, &both, err);
     if (status == YD_OK) {
-        t->state.values = (const float *)(void *)both.data;
-        t->state.ema = t->state.values + yd__model_value_count(t->model);
-        status = yd__setup_open_learner(t, err);
+        run->state.values = (const float *)(void *)both.data;
+        run->state.ema = run->state.values + yd__model_value_count(run->model);
+        status = yd__setup_open_replica(t, err);
     }
     yd__buffer_free(&both);
-    yd__setup_drop_checkpoint(t);
+    yd__setup_close_checkpoints(t);
     return status;
 }
 
@@ -229,68 +242,117 @@ static yd_status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd_error *e
  * dataset need not be there any more. */
 static yd_status yd__setup_resume(yd__trainer *t, yd_error *err)
 {
-    const yd__options *options = &t->options;
-    YD__TRY(yd__trainer_restore(t, err));
-    if (!t->had_finished || options->held_data || yd__options_given(options, "data") ||
+    yd__run *run = &t->run;
+    const yd__options *options = &run->options;
+    YD__TRY(yd__resume_restore(&t->resume, err));
+    if (!t->resume.had_finished || options->held_data || yd__options_given(options, "data") ||
         yd__is_file(options->data)) {
         YD__TRY(yd__setup_read_data_config(t, err));
-        YD__TRY(yd__trainer_check_classes(t, err));
-        YD__TRY(yd__setup_scan(t, err));
-        YD__TRY(yd__trainer_accept_dataset(t, err));
+        YD__TRY(yd__resume_check_classes(&t->resume, err));
+        YD__TRY(yd__setup_scan(run, err));
+        YD__TRY(yd__resume_accept_dataset(&t->resume, err));
     }
-    yd__trainer_announce_resume(t);
-    if (t->had_finished) return YD_OK;
-    t->state.finished = false;
-    YD__TRY(yd__setup_freeze(t, err));
-    return yd__setup_open_learner(t, err);
+    yd__resume_announce(&t->resume);
+    if (t->resume.had_finished) return YD_OK;
+    run->state.finished = false;
+    YD__TRY(yd__setup_freeze(run, err));
+    return yd__setup_open_replica(t, err);
 }
 
-static yd_status yd__setup_caches(yd__trainer *t, yd_error *err)
+static yd_status yd__setup_caches(yd__run *run, yd_error *err)
 {
-    const yd__options *options = &t->options;
-    size_t budget = yd__cache_budget(yd__group_local_size(t->session->group));
-    YD__TRY(yd__group_agree(t->session->group, (uint64_t)options->cache, "--cache", err));
+    const yd__options *options = &run->options;
+    size_t budget = yd__cache_budget(yd__group_local_size(run->session->group));
+    YD__TRY(yd__group_agree(run->session->group, (uint64_t)options->cache, "--cache", err));
     const char *folder = NULL, *temporary = getenv("TMPDIR");
     if (options->cache == YD__CACHE_OPTION_DISK) /* /tmp is often in memory */
         folder = temporary && *temporary ? temporary : "/var/tmp";
     if (options->cache == YD__CACHE_OPTION_RAM || folder)
-        YD__TRY(yd__cache_create(t->session->group, t->train_set, options->imgsz, folder, &budget,
-                                 t->session->log, &t->train_cache, err));
+        YD__TRY(yd__cache_create(run->session->group, run->train_set, options->imgsz, folder,
+                                 &budget, run->session->log, &run->train_cache, err));
     if (options->cache != YD__CACHE_OPTION_NONE && !options->noval)
-        YD__TRY(yd__cache_create(t->session->group, t->val_set, options->imgsz, folder, &budget,
-                                 t->session->log, &t->val_cache, err));
+        YD__TRY(yd__cache_create(run->session->group, run->val_set, options->imgsz, folder, &budget,
+                                 run->session->log, &run->val_cache, err));
     return YD_OK;
 }
 
-static yd_status yd__setup_stream(yd__trainer *t, yd_error *err)
+static yd_status yd__setup_stream(yd__run *run, yd_error *err)
 {
-    const size_t classes = (size_t)t->model->class_count;
-    t->stream = yd__inputs_stream(t->session, t->model, &t->options);
-    t->stream.augment = yd__hyp_augment(&t->hyp);
-    const double *saved = t->state.class_maps;
-    t->state.class_maps = NULL;
-    if (!t->options.image_weights) return YD_OK;
-    if (t->options.rect)
-        YD__WARN(t->session->log, "--rect has no effect with --image-weights, which draws the "
-                                  "images of each batch at random");
-    t->class_maps = YD__ARENA_NEW(&t->arena, double, classes);
-    if (!t->class_maps) return YD__FAIL_MEMORY(err);
-    if (saved) memcpy(t->class_maps, saved, classes * sizeof(double));
-    t->stream.class_maps = t->state.class_maps = t->class_maps;
+    const size_t classes = (size_t)run->model->class_count;
+    run->stream = yd__inputs_stream(run->session, run->model, &run->options);
+    run->stream.augment = yd__hyp_augment(&run->hyp);
+    const double *saved = run->state.class_maps;
+    run->state.class_maps = NULL;
+    if (!run->options.image_weights) return YD_OK;
+    if (run->options.rect)
+        YD__WARN(run->session->log, "--rect has no effect with --image-weights, which draws the "
+                                    "images of each batch at random");
+    run->class_maps = YD__ARENA_NEW(&run->arena, double, classes);
+    if (!run->class_maps) return YD__FAIL_MEMORY(err);
+    if (saved) memcpy(run->class_maps, saved, classes * sizeof(double));
+    run->stream.class_maps = run->state.class_maps = run->class_maps;
     return YD_OK;
 }
 
-yd_status yd__trainer_open_loader(yd__trainer *t, yd_error *err)
+static yd__value *yd__setup_scaled_hyp(yd__trainer *t)
 {
-    yd__loader_settings settings = {t->train_set, t->options.imgsz, t->session->workers,
-                                    t->train_cache, yd__inputs_loader_memory(t->session->device)};
-    yd__train_stream stream = t->stream;
-    stream.first_epoch = (int)(yd__trainer_iteration(t) / t->schedule.epoch_batches);
-    stream.first_batch = (int)(yd__trainer_iteration(t) % t->schedule.epoch_batches);
-    /* The next epoch's images depend on this one's validation. */
-    if (stream.class_maps) stream.epochs = YD__MIN(stream.epochs, t->state.next_epoch + 1);
-    yd__loader_close(t->loader);
-    return yd__loader_open_train(&settings, &stream, &t->loader, err);
+    yd__run *run = &t->run;
+    yd__hyp hyp = run->hyp;
+    hyp.box = t->replica.loss.box_gain;
+    hyp.obj = t->replica.loss.object_gain;
+    hyp.cls = t->replica.loss.class_gain;
+    hyp.weight_decay = t->replica.weight_decay;
+    yd__value *map = yd__hyp_to_value(&hyp, &run->arena);
+    yd__value_set(&run->arena, map, "label_smoothing",
+                  yd__value_real(&run->arena, run->options.label_smoothing));
+    return map;
+}
+
+static bool yd__setup_same_yaml(const yd__value *a, const yd__value *b)
+{
+    yd__buffer first = YD__ZERO, second = YD__ZERO;
+    yd__yaml_write(a, &first);
+    yd__yaml_write(b, &second);
+    const bool is_same = !first.failed && !second.failed && strcmp(first.data, second.data) == 0;
+    yd__buffer_free(&first);
+    yd__buffer_free(&second);
+    return is_same;
+}
+
+static yd_status yd__setup_take_settings(yd__trainer *t, yd_error *err)
+{
+    yd__run *run = &t->run;
+    run->state.opt = yd__options_to_value(&run->options, &run->hyp, t->folder.path, &run->arena);
+    run->state.hyp = yd__setup_scaled_hyp(t);
+    run->state.names = run->config.names;
+    run->state.optimizer = run->options.optimizer;
+    run->state.initial_rate = run->hyp.lr0;
+    run->state.weight_decay = t->replica.weight_decay;
+    run->state.world_size = yd__group_size(run->session->group);
+    return run->arena.failed ? YD__FAIL_MEMORY(err) : YD_OK;
+}
+
+/* Makes the folder's files agree with the run that is about to go on. */
+static yd_status yd__setup_write_start(yd__trainer *t, yd_error *err)
+{
+    yd__run *run = &t->run;
+    if (!t->folder.path) return YD_OK;
+    t->saver.mode = yd__file_inherited_mode(t->resume.saved.path ? t->resume.saved.path : "");
+    YD__TRY(yd__setup_take_settings(t, err));
+    /* A changed setting is saved at once, or the next --resume would undo it. Else only the rows
+     * are: a run that was killed may have written one that its checkpoint lacks. */
+    run->has_unsaved_state |= !t->resume.checkpoint || t->resume.saved.is_fallback ||
+                              !yd__setup_same_yaml(run->state.opt, t->resume.checkpoint->opt);
+    /* A restart would not find --weights that were moved aside with the earlier run. */
+    const char *weights = run->options.weights;
+    if (t->resume.checkpoint || (yd__run_is_root(run) && *weights && !yd__is_file(weights))) {
+        YD__TRY(yd__saver_start(&t->saver,
+                                run->has_unsaved_state ? YD__SAVE_LAST : YD__SAVE_RESULTS, err));
+        YD__TRY(yd__saver_wait(&t->saver, err));
+    }
+    yd__run_note_write(yd__session_notebook(run->session), run->state.run_id, t->folder.path);
+    YD__TRY(yd__run_folder_follow(&t->folder, err));
+    return yd__run_folder_write_settings(&t->folder, err);
 }
 
 yd_status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd__options *options,
@@ -302,52 +364,51 @@ yd_status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd_
 yd_status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
                                 const yd__options *options, const yd__hyp *hyp, yd_error *err)
 {
+    yd__run *run = &t->run;
     memset(t, 0, sizeof *t);
-    t->session = session;
-    t->options = *options;
-    t->is_trial = hyp != NULL;
-    t->lock.lease_seconds = YD__RUN_LOCK_LEASE_SECONDS;
-    t->lock.group = session->group;
-    t->saved.options = &t->options;
-    t->saved.log = session->log;
-    t->saved.arena = &t->arena;
+    t->epoch.run = t->resume.run = t->folder.run = t->saver.run = t->validator.run = run;
+    t->epoch.replica = t->saver.replica = t->validator.replica = &t->replica;
+    t->saver.folder = t->validator.folder = &t->folder;
+    run->session = session;
+    run->options = *options;
+    run->is_trial = hyp != NULL;
+    t->folder.lock.lease_seconds = YD__RUN_LOCK_LEASE_SECONDS;
+    t->folder.lock.group = session->group;
+    t->resume.saved.options = &run->options;
+    t->resume.saved.log = session->log;
+    t->resume.saved.arena = &run->arena;
     yd__group_set_phase(session->group, "setting up");
-    YD__TRY(yd__trainer_find_saved_run(t, err));
-    YD__TRY(t->checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, hyp, err));
-    if (t->had_finished) return YD_OK;
+    YD__TRY(yd__resume_search(&t->resume, &t->folder.lock, err));
+    if (t->resume.checkpoint && yd__run_is_root(run)) t->folder.path = t->resume.saved.folder;
+    YD__TRY(t->resume.checkpoint ? yd__setup_resume(t, err) : yd__setup_start(t, hyp, err));
+    if (t->resume.had_finished) return YD_OK;
 
-    YD__TRY(yd__setup_stream(t, err));
-    t->schedule.hyp = &t->hyp;
-    t->schedule.epochs = t->options.epochs;
-    t->schedule.epoch_batches = yd__stream_batches(&t->stream, t->train_set->image_count);
-    t->schedule.batch_size = t->options.batch_size;
-    t->schedule.cosine = t->options.cos_lr;
-    t->schedule.warms_momentum = t->options.optimizer == YD__SGD;
-    if (t->state.next_batch > t->schedule.epoch_batches)
+    YD__TRY(yd__setup_stream(run, err));
+    run->schedule.hyp = &run->hyp;
+    run->schedule.epochs = run->options.epochs;
+    run->schedule.epoch_batches = yd__stream_batches(&run->stream, run->train_set->image_count);
+    run->schedule.batch_size = run->options.batch_size;
+    run->schedule.cosine = run->options.cos_lr;
+    run->schedule.warms_momentum = run->options.optimizer == YD__SGD;
+    if (run->state.next_batch > run->schedule.epoch_batches)
         return YD__FAIL(err, YD_ERR_RESUME, "the checkpoint is at batch %d of an epoch that has %d",
-                        t->state.next_batch, t->schedule.epoch_batches);
-    YD__TRY(yd__trainer_open_folder(t, err));
-    if (t->has_new_val_set) YD__TRY(yd__trainer_rescore_best(t, err));
-    YD__TRY(yd__trainer_write_start(t, err));
+                        run->state.next_batch, run->schedule.epoch_batches);
+    YD__TRY(yd__run_folder_open(&t->folder, &t->resume, err));
+    if (t->resume.has_new_val_set) YD__TRY(yd__run_rescore_best(&t->validator, err));
+    YD__TRY(yd__setup_write_start(t, err));
     yd__group_set_phase(session->group, "setting up");
-    yd__setup_drop_checkpoint(t);
-    YD__TRY(yd__setup_caches(t, err));
-    return yd__trainer_open_loader(t, err);
+    yd__setup_close_checkpoints(t);
+    YD__TRY(yd__setup_caches(run, err));
+    return yd__run_open_loader(run, err);
 }
 
 void yd__trainer_close(yd__trainer *t)
 {
     yd__saver_close(&t->saver);
-    yd__run_lock_release(&t->lock);
-    yd__learner_close(&t->learner); /* before the loader: the device may still be reading a batch */
-    yd__loader_close(t->loader);
-    yd__cache_destroy(t->train_cache);
-    yd__cache_destroy(t->val_cache);
-    yd__dataset_free(t->train_set);
-    yd__dataset_free(t->val_set);
-    yd__model_free(t->model);
-    yd__checkpoint_close(t->checkpoint);
-    yd__buffer_free(&t->best_file);
-    yd__free(t->rows);
-    yd__arena_free(&t->arena);
+    yd__run_lock_release(&t->folder.lock);
+    yd__replica_close(&t->replica); /* before the loader: the device may still be reading a batch */
+    yd__run_close(&t->run);
+    yd__checkpoint_close(t->resume.checkpoint);
+    yd__checkpoint_close(t->weights);
+    yd__buffer_free(&t->resume.best_file);
 }

@@ -109,17 +109,18 @@ TEST(a_step_is_one_graph_with_no_allocation_and_no_wait)
     yd__trainer trainer;
     CHECK_OK(yd__session_open(&session, &alone, options, &test_error));
     CHECK_OK(yd__trainer_open(&trainer, &session, options, &test_error));
-    const yd__schedule_point point = yd__schedule_at(&trainer.schedule, 0);
+    const yd__schedule_point point = yd__schedule_at(&trainer.run.schedule, 0);
     for (int step = 0; step < 4; step++) {
         const yd__batch *batch = NULL;
         double terms[YD__LOSS_TERMS];
-        CHECK_OK(yd__loader_next(trainer.loader, &batch, &test_error));
+        CHECK_OK(yd__loader_next(trainer.run.loader, &batch, &test_error));
         const emulator_counters before = emulator_count();
-        CHECK_OK(yd__learner_queue(&trainer.learner, batch, 2, &point, &test_error));
+        CHECK_OK(yd__replica_launch(&trainer.replica, yd__trainer_compute, batch, 2, &point,
+                                    &test_error));
         const emulator_counters after = emulator_count();
-        CHECK_OK(yd__learner_collect(&trainer.learner, terms, &test_error));
+        CHECK_OK(yd__replica_collect(&trainer.replica, terms, &test_error));
         CHECK(yd__loss_is_finite(terms));
-        yd__loader_release(trainer.loader);
+        yd__loader_release(trainer.run.loader);
         if (step < 2) continue;
         CHECK_INT(after.graph_launches - before.graph_launches, 1);
         /* Rendering, settling BN's statistics, and the EMA. */

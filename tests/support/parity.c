@@ -190,18 +190,19 @@ void test_check_parity_step(test_parity parity, yd__device *device)
     yd__session session = test_session(device);
     yd__trainer trainer;
     CHECK_OK(yd__trainer_open(&trainer, &session, test_options(parity.command), &test_error));
-    if (exact) start_spying(device, trainer.model);
+    if (exact) start_spying(device, trainer.run.model);
     const yd__batch *batch = NULL;
     double terms[YD__LOSS_TERMS];
-    CHECK_OK(yd__loader_next(trainer.loader, &batch, &test_error));
-    CHECK_OK(yd__learner_queue(&trainer.learner, batch, parity.images, NULL, &test_error));
-    CHECK_OK(yd__learner_collect(&trainer.learner, terms, &test_error));
+    CHECK_OK(yd__loader_next(trainer.run.loader, &batch, &test_error));
+    CHECK_OK(yd__replica_launch(&trainer.replica, yd__trainer_compute, batch, parity.images, NULL,
+                                &test_error));
+    CHECK_OK(yd__replica_collect(&trainer.replica, terms, &test_error));
 
-    const size_t count = yd__model_learnt_count(trainer.model);
-    float *gradients = test_from_device(device, trainer.learner.gradients, count * sizeof(float));
-    for (size_t i = 0; i < count; i++) gradients[i] /= trainer.learner.known_scale;
-    if (!exact) printf("    the loss scale is %g\n", trainer.learner.known_scale);
-    check_against_file(&parity, trainer.model, terms, gradients, exact);
+    const size_t count = yd__model_learnt_count(trainer.run.model);
+    float *gradients = test_from_device(device, trainer.replica.gradients, count * sizeof(float));
+    for (size_t i = 0; i < count; i++) gradients[i] /= trainer.replica.known_scale;
+    if (!exact) printf("    the loss scale is %g\n", trainer.replica.known_scale);
+    check_against_file(&parity, trainer.run.model, terms, gradients, exact);
     yd__trainer_close(&trainer);
     yd__session_close(&session);
 }

@@ -46,28 +46,30 @@ static void check_buckets(const char *flags)
         &trainer, &session,
         test_options(test_format(TINY_TRAIN "--cfg yolov5n.yaml --batch-size 2 %s", flags)),
         &test_error));
-    const yd__model *model = trainer.model;
+    const yd__model *model = trainer.run.model;
     spy.table = spy.real = *session.device->train;
     spy.table.all_reduce_async = spy_sum;
     spy.table.conv_backward_weights = spy_weights;
     spy.table.clip = spy_clip;
     session.device->train = &spy.table;
-    spy.gradients = trainer.learner.gradients;
+    spy.gradients = trainer.replica.gradients;
     spy.sent = test_alloc(yd__model_learnt_count(model), sizeof *spy.sent);
     spy.times = test_alloc(yd__model_learnt_count(model), sizeof *spy.times);
     spy.pieces = spy.overlapped_ops = 0;
 
     const yd__batch *batch = NULL;
-    const yd__schedule_point point = yd__schedule_at(&trainer.schedule, 0);
-    CHECK_OK(yd__loader_next(trainer.loader, &batch, &test_error));
-    CHECK_OK(yd__learner_queue(&trainer.learner, batch, 2, NULL, &test_error));
+    const yd__schedule_point point = yd__schedule_at(&trainer.run.schedule, 0);
+    CHECK_OK(yd__loader_next(trainer.run.loader, &batch, &test_error));
+    CHECK_OK(
+        yd__replica_launch(&trainer.replica, yd__trainer_compute, batch, 2, NULL, &test_error));
     CHECK_INT(spy.pieces, 0);
-    CHECK_OK(yd__learner_queue(&trainer.learner, batch, 2, &point, &test_error));
+    CHECK_OK(
+        yd__replica_launch(&trainer.replica, yd__trainer_compute, batch, 2, &point, &test_error));
     CHECK_GE(spy.pieces, 4);
     CHECK_LE(spy.pieces, 12);
     CHECK_GT(spy.overlapped_ops, 0);
     for (const yd__entry *e = model->entries; e < model->entries + model->entry_count; e++) {
-        bool passed_over = e->section == YD__SECTION_WEIGHTS && trainer.state.frozen[e->layer];
+        bool passed_over = e->section == YD__SECTION_WEIGHTS && trainer.run.state.frozen[e->layer];
         for (size_t i = 0; e->section < YD__SECTION_STATISTICS && i < e->count; i++)
             CHECK_INT(spy.times[e->offset + i], !passed_over);
     }

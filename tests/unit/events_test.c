@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "support/datasets.h"
 #include "support/test.h"
-#include "train/event_file.h"
+#include "train/checkpoint/event_file.h"
 #include "train/format/events.h"
 
 #include <sys/stat.h>

@@ -51,7 +51,7 @@ static yd_status train(yd__precision precision, const char *line, yd__train_stat
     yd__trainer trainer;
     CHECK_OK(yd__trainer_open(&trainer, &session, test_options(line), &test_error));
     yd_status status = yd__trainer_fit(&trainer, &test_error);
-    *state = trainer.state;
+    *state = trainer.run.state;
     yd__trainer_close(&trainer);
     yd__session_close(&session);
     return status;
@@ -183,7 +183,7 @@ TEST(training_stops_when_overflow_persists_at_a_scale_of_one)
     half.bad_count = INT_MAX;
     CHECK_REFUSED(train(YD__PRECISION_FP16, TRAIN "--batch-size 64 --noval --nosave", &state),
                   "even at a loss scale of 1");
-    CHECK_INT(state.last_step + 1, 16 + YD__LEARNER_HOPELESS_STEPS);
+    CHECK_INT(state.last_step + 1, 16 + YD__REPLICA_DIVERGED_STEPS);
 }
 
 TEST(training_that_stays_bad_stops_with_a_checkpoint_that_resumes)

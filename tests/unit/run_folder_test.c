@@ -2,7 +2,7 @@
 #include "base/pool.h"
 #include "support/command_line.h"
 #include "train/checkpoint/results.h"
-#include "train/checkpoint/run_folder.h"
+#include "train/checkpoint/run_path.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -13,14 +13,14 @@ static const char *checkpoint, *folder;
 
 static const char *claimed(const char *line)
 {
-    CHECK_OK(yd__run_folder_claim(test_options(line), &arena, &folder, &test_error));
+    CHECK_OK(yd__run_path_claim(test_options(line), &arena, &folder, &test_error));
     return folder;
 }
 
 static yd_status find(const char *flags)
 {
-    return yd__run_folder_find(test_options(test_format("train --resume %s", flags)), &arena,
-                               &checkpoint, &folder, &test_error);
+    return yd__run_path_find(test_options(test_format("train --resume %s", flags)), &arena,
+                             &checkpoint, &folder, &test_error);
 }
 
 static const char *found(const char *flags)
@@ -48,8 +48,8 @@ TEST(run_folder_takes_the_first_free_name)
     CHECK_TEXT(claimed("train --project p/ --name a/b"), "p/a/b");
     CHECK_TEXT(claimed("train --name cfg --cfg models/v5.n.yaml"), "runs/train/v5.n");
     CHECK_TEXT(claimed("val"), "runs/val/exp");
-    CHECK_REFUSED(yd__run_folder_claim(test_options("train --project runs/train/exp3"), &arena,
-                                       &folder, &test_error),
+    CHECK_REFUSED(yd__run_path_claim(test_options("train --project runs/train/exp3"), &arena,
+                                     &folder, &test_error),
                   "runs/train/exp3");
 }
 
@@ -59,7 +59,7 @@ static void claim_task(void *options, int task, int thread)
     yd__arena own = YD__ZERO;
     yd_error err;
     const char *path = NULL;
-    CHECK_EQ(yd__run_folder_claim(options, &own, &path, &err), YD_OK);
+    CHECK_EQ(yd__run_path_claim(options, &own, &path, &err), YD_OK);
     yd__arena_free(&own);
 }
 

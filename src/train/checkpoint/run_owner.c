@@ -1,4 +1,4 @@
-#include "train/run_owner.h"
+#include "train/checkpoint/run_owner.h"
 
 #include "base/file.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* Whether a folder is that of a checkpoint's run, and what resuming there would replace. */
-#ifndef YD__TRAIN_RUN_OWNER_H
-#define YD__TRAIN_RUN_OWNER_H
+#ifndef YD__TRAIN_CHECKPOINT_RUN_OWNER_H
+#define YD__TRAIN_CHECKPOINT_RUN_OWNER_H
 
 #include "train/checkpoint/train_state.h"
 

@@ -1,7 +1,7 @@
 /* TensorBoard reads a folder's event files in the order of their names, and keeps the last one open
  * to follow it. So we append to our file while it agrees with the rows. When it does not, we write
  * it anew and give it a later name. Other programs' files are only read. */
-#include "train/event_file.h"
+#include "train/checkpoint/event_file.h"
 
 #include "base/file.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* A run's file for TensorBoard. See docs/reference.md. */
-#ifndef YD__TRAIN_EVENT_FILE_H
-#define YD__TRAIN_EVENT_FILE_H
+#ifndef YD__TRAIN_CHECKPOINT_EVENT_FILE_H
+#define YD__TRAIN_CHECKPOINT_EVENT_FILE_H
 
 #include "train/checkpoint/results.h"
 

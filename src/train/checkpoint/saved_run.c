@@ -1,10 +1,10 @@
-#include "train/saved_run.h"
+#include "train/checkpoint/saved_run.h"
 
 #include "base/file.h"
 #include "base/text.h"
 #include "train/checkpoint/python_run.h"
-#include "train/checkpoint/run_folder.h"
-#include "train/run_owner.h"
+#include "train/checkpoint/run_owner.h"
+#include "train/checkpoint/run_path.h"
 
 #include <string.h>
 
@@ -22,7 +22,7 @@ static yd_status yd__saved_run_locate_automatic(yd__saved_run *run, yd__run_lock
                                                 yd_error *err)
 {
     uint64_t id = 0;
-    if (!run->restarted_id) run->folder = yd__run_folder_base(run->options, run->arena);
+    if (!run->restarted_id) run->folder = yd__run_path_base(run->options, run->arena);
     if (!run->folder) return YD__FAIL_MEMORY(err);
     if (lock) YD__TRY(yd__run_lock_take(lock, run->folder, false, run->log, err));
     YD__TRY(yd__run_id_read(run->folder, run->arena, &id, err));
@@ -42,7 +42,7 @@ yd_status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *l
     if (yd__saved_run_is_automatic(run)) {
         YD__TRY(yd__saved_run_locate_automatic(run, lock, err));
     } else if (run->options->resume && lock) {
-        YD__TRY(yd__run_folder_find(run->options, run->arena, &run->path, &run->folder, err));
+        YD__TRY(yd__run_path_find(run->options, run->arena, &run->path, &run->folder, err));
         /* Any other file may branch from a run that is live. */
         if (yd__is_last_or_previous(run->path, run->arena))
             YD__TRY(yd__run_lock_take(lock, run->folder, false, run->log, err));
@@ -60,14 +60,14 @@ static yd_status yd__saved_run_read_file(yd__saved_run *run, yd__checkpoint **ch
                                          yd_error *err)
 {
     const yd_status status = yd__saved_run_parse(run->path, checkpoint, err);
-    run->is_stand_in = strcmp(yd__path_name(run->path), "last.pt") != 0 ||
+    run->is_fallback = strcmp(yd__path_name(run->path), "last.pt") != 0 ||
                        !yd__is_last_or_previous(run->path, run->arena);
-    if (status != YD_ERR_INPUT || run->is_stand_in || !yd__saved_run_has(run, YD__PREVIOUS_PT))
+    if (status != YD_ERR_INPUT || run->is_fallback || !yd__saved_run_has(run, YD__PREVIOUS_PT))
         return status;
     run->path = yd__path_join(run->arena, run->folder, YD__PREVIOUS_PT);
     if (!run->path) return YD__FAIL_MEMORY(err);
     YD__WARN(run->log, "%s. Falling back to the previous checkpoint, %s", err->text, run->path);
-    run->is_stand_in = true;
+    run->is_fallback = true;
     return yd__saved_run_parse(run->path, checkpoint, err);
 }
 
@@ -99,7 +99,7 @@ yd_status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint, yd
     YD__TRY(yd__saved_run_read_file(run, checkpoint, err));
     if (!yd__checkpoint_is_pythons(*checkpoint))
         return yd__saved_run_check_resumable(run, *checkpoint, err);
-    run->is_stand_in = run->is_pythons = true;
+    run->is_fallback = run->is_pythons = true;
     run->is_pythons_folder = yd__python_run_is_in(*checkpoint, run->folder, run->arena);
     if (run->arena->failed) return YD__FAIL_MEMORY(err);
     return yd__python_run_convert(checkpoint, run->folder, run->options, run->log, err);
@@ -116,7 +116,7 @@ yd_status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpo
     const bool may_be_home = !run->path || (!yd__checkpoint_position(checkpoint).run_id &&
                                             yd__is_last_or_previous(run->path, run->arena));
     if (match.kind == YD__FOLDER_OWN) return YD_OK;
-    run->is_stand_in = true;
+    run->is_fallback = true;
     if (match.kind == YD__FOLDER_FREE && (never_branches || may_be_home)) return YD_OK;
     if (never_branches)
         return YD__FAIL(err, YD_ERR_RESUME,

@@ -1,7 +1,7 @@
 /* One machine's choice between starting a run and resuming one: the checkpoint to resume from, and
  * whether the run may go on in the folder where that lies. Nothing here writes. */
-#ifndef YD__TRAIN_SAVED_RUN_H
-#define YD__TRAIN_SAVED_RUN_H
+#ifndef YD__TRAIN_CHECKPOINT_SAVED_RUN_H
+#define YD__TRAIN_CHECKPOINT_SAVED_RUN_H
 
 #include "options/options.h"
 #include "train/checkpoint/run_lock.h"
@@ -16,7 +16,7 @@ typedef struct yd__saved_run {
     const char *folder;        /* NULL if a new one is to be claimed */
     const char *path;          /* of the checkpoint on this machine, or NULL */
     uint64_t restarted_id;     /* of the run that the launcher has restarted, or 0 */
-    bool is_stand_in;          /* the checkpoint is not what the folder's last.pt holds */
+    bool is_fallback;          /* the checkpoint is not what the folder's last.pt holds */
     bool is_pythons;           /* Python YOLOv5 wrote it */
     bool is_pythons_folder;    /* see yd__python_run_is_in */
     const char *branch_reason; /* why the run goes on in a new folder, or NULL */

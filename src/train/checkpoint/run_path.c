@@ -1,0 +1,290 @@
+#include "train/checkpoint/run_path.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/yaml.h"
+#include "dist/restart_state.h"
+#include "train/checkpoint/run_lock.h"
+#include "train/checkpoint/train_state.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    YD__RUN_FOLDER_MAX_NUMBER = 100000,
+    YD__RUN_SEARCH_DEPTH = 6,
+    YD__RUN_SEARCH_ENTRIES = 1000000
+};
+
+const char *yd__run_path_base(const yd__options *options, yd__arena *arena)
+{
+    const bool is_cfgs = strcmp(options->name, "cfg") == 0 && *options->cfg;
+    const char *name = is_cfgs ? yd__path_name(options->cfg) : options->name;
+    size_t length = is_cfgs ? (size_t)(yd__path_suffix(name) - name) : strlen(name);
+    while (length > 1 && name[length - 1] == '/') length--;
+    return yd__path_join(arena, options->project, yd__arena_text(arena, name, length));
+}
+
+/* mkdir is the lock: of all who try one name, on any machine, one succeeds. */
+yd_status yd__run_path_make_new(const char *base, yd__arena *arena, const char **folder,
+                                yd_error *err)
+{
+    size_t length = strlen(base), size = length + 16;
+    const char *parent = yd__path_folder(arena, base);
+    char *path = YD__ARENA_NEW(arena, char, size);
+    if (!parent || !path) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__make_folders(parent, err));
+    memcpy(path, base, length + 1);
+    *folder = path;
+    for (int next = 2; mkdir(path, 0777) != 0; next++) {
+        if (errno != EEXIST || next > YD__RUN_FOLDER_MAX_NUMBER)
+            return YD__FAIL_ERRNO(err, errno, "cannot make the run folder %s", path);
+        yd__format(path + length, size - length, "%d", next);
+    }
+    return YD_OK;
+}
+
+yd_status yd__run_path_claim(const yd__options *options, yd__arena *arena, const char **folder,
+                             yd_error *err)
+{
+    *folder = yd__run_path_base(options, arena);
+    if (!*folder) return YD__FAIL_MEMORY(err);
+    return options->exist_ok ? yd__make_folders(*folder, err)
+                             : yd__run_path_make_new(*folder, arena, folder, err);
+}
+
+typedef struct yd__run_found {
+    const char *checkpoint;
+    struct timespec time;
+} yd__run_found;
+
+typedef struct yd__run_search {
+    yd__arena *arena;
+    yd__buffer found; /* of yd__run_found */
+    int entries_left;
+    int shortage; /* the errno that left a folder unsearched, or 0 */
+    char path[4096];
+} yd__run_search;
+
+/* The previous checkpoint stands for a last.pt that is missing. */
+static bool yd__run_search_stat(const char *checkpoint, struct stat *file)
+{
+    const char *name = yd__path_name(checkpoint);
+    char previous[4096];
+    if (stat(checkpoint, file) == 0) return S_ISREG(file->st_mode);
+    yd__format(previous, sizeof previous, "%.*sprevious.pt", (int)(name - checkpoint), checkpoint);
+    return strcmp(name, "last.pt") == 0 && stat(previous, file) == 0 && S_ISREG(file->st_mode);
+}
+
+static void yd__run_search_consider(yd__run_search *search, const char *checkpoint)
+{
+    struct stat file;
+    if (!checkpoint || !yd__run_search_stat(checkpoint, &file)) return;
+    const yd__run_found found = {yd__arena_text(search->arena, checkpoint, strlen(checkpoint)),
+                                 file.st_mtim};
+    if (found.checkpoint) yd__buffer_append(&search->found, &found, sizeof found);
+}
+
+/* The newest first. The name settles a tie, so that the order of a folder's entries does not. */
+static int yd__run_search_compare(const void *first, const void *second)
+{
+    const yd__run_found *a = (const yd__run_found *)first, *b = (const yd__run_found *)second;
+    if (a->time.tv_sec != b->time.tv_sec) return a->time.tv_sec > b->time.tv_sec ? -1 : 1;
+    if (a->time.tv_nsec != b->time.tv_nsec) return a->time.tv_nsec > b->time.tv_nsec ? -1 : 1;
+    return strcmp(b->checkpoint, a->checkpoint);
+}
+
+/* One that cannot be read counts as unfinished, since its previous checkpoint may be. */
+static yd_status yd__run_search_choose(yd__run_search *search, const yd__options *options,
+                                       const char **chosen, yd_error *err)
+{
+    yd__run_found *found = (yd__run_found *)(void *)search->found.data;
+    const size_t count = search->found.size / sizeof *found;
+    if (search->found.failed) return YD__FAIL_MEMORY(err);
+    if (count == 0) return YD_OK;
+    qsort(found, count, sizeof *found, yd__run_search_compare);
+    *chosen = found[0].checkpoint;
+    if (count == 1 || yd__options_given(options, "epochs") ||
+        yd__options_given(options, "patience"))
+        return YD_OK;
+    for (size_t i = 0; i < count; i++) {
+        yd__checkpoint *checkpoint = NULL;
+        if (yd__checkpoint_open(found[i].checkpoint, &checkpoint, err) == YD_ERR_MEMORY)
+            return YD_ERR_MEMORY;
+        const bool is_finished = checkpoint && yd__checkpoint_position(checkpoint).is_finished;
+        yd__checkpoint_close(checkpoint);
+        if (is_finished) continue;
+        *chosen = found[i].checkpoint;
+        break;
+    }
+    return YD_OK;
+}
+
+/* Follows links, since runs/ often is one; the two bounds end a loop. Reads entries as they come,
+ * without a stat for each, because a dataset may lie here too. */
+static void yd__run_search_walk(yd__run_search *search, int depth)
+{
+    size_t length = strlen(search->path), room = sizeof search->path - length;
+    DIR *folder = opendir(length > 0 ? search->path : ".");
+    if (!folder && yd__is_shortage(errno)) search->shortage = errno;
+    if (!folder) return;
+    const char *slash = length > 0 && search->path[length - 1] != '/' ? "/" : "";
+    const struct dirent *entry = NULL;
+    while ((entry = readdir(folder)) != NULL && --search->entries_left > 0) {
+        bool is_last =
+            strcmp(entry->d_name, "last.pt") == 0 || strcmp(entry->d_name, "previous.pt") == 0;
+        const char *name = is_last ? "last.pt" : entry->d_name;
+        if (!is_last && (entry->d_name[0] == '.' || entry->d_type == DT_REG)) continue;
+        if (yd__run_files_is_inner_run(name) &&
+            faccessat(dirfd(folder), YD__RUN_LOCK_FILE, F_OK, 0) == 0)
+            continue;
+        if (yd__format(search->path + length, room, "%s%s", slash, name) >= room) continue;
+        if (is_last)
+            yd__run_search_consider(search, search->path);
+        else if (depth < YD__RUN_SEARCH_DEPTH)
+            yd__run_search_walk(search, depth + 1);
+    }
+    closedir(folder);
+}
+
+static yd_status yd__run_search_under(yd__run_search *search, const char *root, yd_error *err)
+{
+    yd__format(search->path, sizeof search->path, "%s", root);
+    search->entries_left = YD__RUN_SEARCH_ENTRIES;
+    yd__run_search_walk(search, 0);
+    if (search->shortage)
+        return YD__FAIL_ERRNO(err, search->shortage, "--resume: cannot search for the newest run");
+    if (search->entries_left > 0) return YD_OK;
+    return YD__FAIL(err, YD_ERR_RESUME,
+                    "--resume: %s holds too many files to search; give the path of the run",
+                    *root ? root : "the working directory");
+}
+
+static void yd__run_search_consider_run(yd__run_search *search, const char *folder)
+{
+    yd__run_search_consider(search, yd__path_join(search->arena, folder, YD__LAST_PT));
+}
+
+/* Tells the second run named "run1" from the first named "run12". */
+static bool yd__run_path_was_named(const char *folder, const char *name, yd__arena *arena)
+{
+    const char *path = yd__path_join(arena, folder, "opt.yaml");
+    yd__value *saved = NULL;
+    yd_error unreadable;
+    if (!path || yd__yaml_read(path, arena, NULL, &saved, &unreadable) != YD_OK) return false;
+    const yd__value *saved_name = yd__value_get(saved, "name");
+    return saved_name && saved_name->text && strcmp(saved_name->text, name) == 0;
+}
+
+/* The command that is repeated with --resume may have been given <name>2 or later. */
+static yd_status yd__run_search_named(yd__run_search *search, const yd__options *options,
+                                      const char *base, yd_error *err)
+{
+    const char *parent = yd__path_folder(search->arena, base), *stem = yd__path_name(base);
+    if (!parent) return YD__FAIL_MEMORY(err);
+    yd__run_search_consider_run(search, base);
+    if (options->exist_ok || !yd__is_folder(parent)) return YD_OK;
+    const char **names = NULL;
+    int count = 0;
+    YD__TRY(yd__list_folder(parent, search->arena, &names, &count, err));
+    for (int i = 0; i < count; i++) {
+        if (!yd__starts_with(names[i], stem)) continue;
+        const char *number = names[i] + strlen(stem);
+        const char *folder = yd__path_join(search->arena, parent, names[i]);
+        if (*number && number[strspn(number, "0123456789")] == '\0' &&
+            yd__run_path_was_named(folder, options->name, search->arena))
+            yd__run_search_consider_run(search, folder);
+    }
+    return YD_OK;
+}
+
+/* *place says where it looked. */
+static yd_status yd__run_search_for(yd__run_search *search, const yd__options *options,
+                                    const char **place, yd_error *err)
+{
+    *place = options->resume;
+    if (yd__is_folder(*place)) {
+        yd__run_search_consider_run(search, *place);
+        if (search->found.size == 0)
+            yd__run_search_consider(search, yd__path_join(search->arena, *place, "last.pt"));
+        return YD_OK;
+    }
+    if (**place) {
+        yd__run_search_consider(search, *place);
+        if (search->found.size > 0 || search->found.failed || search->arena->failed) return YD_OK;
+        return YD__FAIL(err, YD_ERR_RESUME, "--resume %s: no such checkpoint or run folder",
+                        *place);
+    }
+    if (yd__options_given(options, "name")) {
+        *place = yd__run_path_base(options, search->arena);
+        return *place ? yd__run_search_named(search, options, *place, err) : YD__FAIL_MEMORY(err);
+    }
+    bool in_project = yd__options_given(options, "project");
+    *place = in_project ? options->project : "the working directory";
+    YD__TRY(yd__run_search_under(search, in_project ? options->project : "runs", err));
+    return in_project || search->found.size > 0 ? YD_OK : yd__run_search_under(search, "", err);
+}
+
+static const char *yd__run_path_of(const char *checkpoint, yd__arena *arena)
+{
+    const char *holder = yd__path_folder(arena, checkpoint);
+    if (holder && strcmp(yd__path_name(holder), "weights") == 0)
+        return yd__path_folder(arena, holder);
+    const char *absolute = yd__path_absolute(arena, holder);
+    if (absolute && strcmp(yd__path_name(absolute), "weights") == 0)
+        return yd__path_folder(arena, absolute);
+    return holder;
+}
+
+static bool yd__run_path_holds_search(const char *folder, yd__arena *arena)
+{
+    const char *table = yd__path_join(arena, folder, "evolve.csv");
+    const char *first = yd__path_join(arena, folder, "generation0");
+    return table && first && (yd__is_file(table) || yd__is_folder(first));
+}
+
+yd_status yd__run_path_find(const yd__options *options, yd__arena *arena, const char **checkpoint,
+                            const char **folder, yd_error *err)
+{
+    yd__run_search search = YD__ZERO;
+    search.arena = arena;
+    const char *place = NULL;
+    *checkpoint = NULL;
+    yd_status status = yd__run_search_for(&search, options, &place, err);
+    if (status == YD_OK) status = yd__run_search_choose(&search, options, checkpoint, err);
+    yd__buffer_free(&search.found);
+    YD__TRY(status);
+    *folder = yd__run_path_of(*checkpoint, arena);
+    if (arena->failed) return YD__FAIL_MEMORY(err);
+    if (*checkpoint) return YD_OK;
+    if (yd__run_path_holds_search(place, arena))
+        return YD__FAIL(
+            err, YD_ERR_RESUME,
+            "--resume: %s holds a search for hyperparameters; to continue it, add --evolve N",
+            place);
+    return YD__FAIL(err, YD_ERR_RESUME,
+                    "--resume: found no run with a last.pt in %s; give the path of a checkpoint or "
+                    "of a run folder",
+                    place);
+}
+
+void yd__run_note_write(int notebook, uint64_t run_id, const char *folder)
+{
+    char note[YD__NOTEBOOK_SIZE + 1];
+    yd__format(note, sizeof note, "%016" PRIx64 " %s", run_id, folder);
+    yd__notebook_write(notebook, note);
+}
+
+const char *yd__run_note_read(int notebook, yd__arena *arena, uint64_t *run_id)
+{
+    char note[YD__NOTEBOOK_SIZE], *end = NULL;
+    yd__notebook_read(notebook, note);
+    *run_id = strtoull(note, &end, 16);
+    return *end == ' ' ? yd__arena_text(arena, end + 1, strlen(end + 1)) : NULL;
+}

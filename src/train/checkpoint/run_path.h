@@ -1,0 +1,32 @@
+/* Where a run keeps its files. */
+#ifndef YD__TRAIN_CHECKPOINT_RUN_PATH_H
+#define YD__TRAIN_CHECKPOINT_RUN_PATH_H
+
+#include "options/options.h"
+#include "train/checkpoint/run_files.h"
+
+/* <project>/<name>, before any number is added. NULL when memory ran out. */
+YD__SHARED const char *yd__run_path_base(const yd__options *options, yd__arena *arena);
+
+/* Makes the first free one of <project>/<name>, <name>2, ..., or under --exist-ok takes the first
+ * as it is. Jobs that start together get different folders. */
+YD__SHARED yd_status yd__run_path_claim(const yd__options *options, yd__arena *arena,
+                                        const char **folder, yd_error *err);
+
+/* Makes the first free one of `base`, `base`2, ... */
+YD__SHARED yd_status yd__run_path_make_new(const char *base, yd__arena *arena, const char **folder,
+                                           yd_error *err);
+
+/* Finds the checkpoint that --resume means, and the run folder that holds it: the one above
+ * weights/, or for a checkpoint that lies anywhere else, its own. A last.pt may be missing if the
+ * previous checkpoint is there. Of several runs it takes the newest, and unless --epochs or
+ * --patience is given, an unfinished one before any finished one. Creates nothing. */
+YD__SHARED yd_status yd__run_path_find(const yd__options *options, yd__arena *arena,
+                                       const char **checkpoint, const char **folder, yd_error *err);
+
+/* The run's identity and folder, which the launcher keeps so that --max-restarts resumes the same
+ * run. Reading gives NULL and an identity of 0 if there is no note. Check arena->failed. */
+YD__SHARED void yd__run_note_write(int notebook, uint64_t run_id, const char *folder);
+YD__SHARED const char *yd__run_note_read(int notebook, yd__arena *arena, uint64_t *run_id);
+
+#endif

@@ -1,0 +1,126 @@
+/* One rank's copy of the weights, gradients, optimiser state and EMA, on its device. The host
+ * launches one batch ahead of the last loss that it has seen. Every rank makes the same calls. */
+#ifndef YD__TRAIN_REPLICA_H
+#define YD__TRAIN_REPLICA_H
+
+#include "infer/model/net.h"
+#include "options/options.h"
+#include "train/checkpoint/train_state.h"
+#include "train/data/sample.h"
+#include "train/loss/loss.h"
+#include "train/schedule.h"
+#include "train/session.h"
+
+#include <math.h>
+
+enum {
+    YD__REPLICA_IN_FLIGHT = 2,
+    YD__REPLICA_DIVERGED_STEPS = 10 /* skipped in a row, at a loss scale of 1 */
+};
+
+/* On the device, so that a graph can be launched again with other values. */
+typedef struct yd__replica_scalars {
+    yd__step_state state;
+    yd__step_scalars step;
+    double candidates[YD__MAX_LEVELS];
+    float roll_back, commit; /* the constants 0 and 1, as conditions for BN's statistics */
+} yd__replica_scalars;
+
+typedef struct yd__replica {
+    const yd__session *session;
+    const yd__model *model;
+    const yd__options *options;
+    const bool *frozen;
+    yd__net *net;
+    yd__net_shape shape;
+    yd__loss_settings loss;
+    double weight_decay;
+
+    float *values, *ema, *gradients, *first_moments, *second_moments; /* on the device */
+    float *kept_statistics;         /* on the device: BN's, as of the last step that was taken */
+    yd__replica_scalars *scalars;   /* on the device */
+    yd__loss_sums *image_sums;      /* on the device */
+    struct yd__replica_slot *slots; /* from alloc_host, one per batch in flight */
+    float *snapshot;                /* from alloc_host */
+
+    int64_t queued, collected; /* batches */
+    int64_t ema_updates, batches_tracked;
+    int own_images, all_images; /* since the ranks last averaged BN's statistics */
+    bool loaded;                /* whether the net is prepared and loaded for training */
+    int64_t net_moves;          /* when it last was */
+
+    bool scales_loss;  /* in fp16 */
+    bool has_scale;    /* if not, the next batch calibrates one */
+    float known_scale; /* after the latest batch that was collected */
+    int64_t skipped_steps;
+    int failed_steps;
+    bool has_diverged;  /* there have been YD__REPLICA_DIVERGED_STEPS, so training should stop */
+    bool has_bad_batch; /* among those collected since the last step */
+} yd__replica;
+
+/* With the batch's shape, this identifies a graph. A rank's share of the images follows from their
+ * number, and whatever else changes is in device memory or is queued outside the graph. */
+typedef struct yd__replica_work {
+    const yd__replica *replica;
+    int global_images;
+    bool steps;      /* if not, the gradients only accumulate */
+    bool is_dry_run; /* to calibrate the loss scale: the weights are not updated */
+} yd__replica_work;
+
+/* Queues a batch's device work, given a yd__replica_work. It is yd__trainer_compute. */
+typedef void (*yd__replica_compute)(void *work);
+
+/* Starts from the values, EMA, moments (NULL for zeros), frozen layers, counters and loss scale of
+ * `state`. Of `options` it reads the sizes, optimiser, smoothing and --sync-bn. All but `hyp`,
+ * `bounds` and `state` itself must outlive the replica. */
+YD__SHARED yd_status yd__replica_open(yd__replica *replica, const yd__session *session,
+                                      const yd__model *model, const yd__options *options,
+                                      const yd__hyp *hyp, const yd__sample_bounds *bounds,
+                                      const yd__train_state *state, yd_error *err);
+YD__SHARED void yd__replica_close(yd__replica *replica); /* accepts YD__ZERO, and one that failed */
+
+/* The device memory that yd__replica_open would need, besides that of a new net such as `net`. */
+YD__SHARED yd_status yd__replica_measure(const yd__session *session, const yd__model *model,
+                                         yd__net *net, const yd__options *options,
+                                         const yd__sample_bounds *bounds, yd__footprint *footprint,
+                                         yd_error *err);
+
+/* The parts of a yd__replica_compute. The first writes the loss terms and the head's gradient. */
+YD__SHARED void yd__replica_loss(const yd__replica *replica, int global_images);
+YD__SHARED void yd__replica_update(const yd__replica *replica);
+YD__SHARED void yd__replica_zero_gradients(const yd__replica *replica);
+
+/* Uploads this rank's slice of a batch of `global_images`, and launches `compute` as one graph.
+ * With an `update` that includes an optimiser step, and the EMA's update follows. Fewer than
+ * YD__REPLICA_IN_FLIGHT batches may be uncollected. Only an epoch's first batch, and one of another
+ * shape than the last, can allocate or wait. */
+YD__SHARED yd_status yd__replica_launch(yd__replica *replica, yd__replica_compute compute,
+                                        const yd__batch *batch, int global_images,
+                                        const yd__schedule_point *update, yd_error *err);
+/* Whether to collect now: there is no room for another batch, or the oldest is done anyway. */
+YD__SHARED bool yd__replica_should_collect(const yd__replica *replica);
+/* Waits for the oldest batch, whose memory is then free, and gives the global batch's loss. If that
+ * is not finite, the step that the batch belongs to is skipped, and leaves no trace in the weights,
+ * the EMA or BN's statistics. */
+YD__SHARED yd_status yd__replica_collect(yd__replica *replica, double terms[YD__LOSS_TERMS],
+                                         yd_error *err);
+
+static inline bool yd__loss_is_finite(const double terms[YD__LOSS_TERMS])
+{
+    return isfinite(terms[YD__LOSS_BOX] + terms[YD__LOSS_OBJECT] + terms[YD__LOSS_CLASS]);
+}
+
+/* With no batch in flight. Drops pending gradients, as YOLOv5 does, and makes all ranks' state the
+ * same. The net is then free for validation. */
+YD__SHARED void yd__replica_end_epoch(yd__replica *replica);
+
+/* With no batch in flight. Takes back the batches since the last step, so that a snapshot is of
+ * that step. Only a snapshot and closing are left. */
+YD__SHARED void yd__replica_roll_back(yd__replica *replica, int batches);
+
+/* Fills in what yd__replica_open reads. The arrays last until the next snapshot. One rank may call
+ * it alone, when no batch is in flight. */
+YD__SHARED yd_status yd__replica_snapshot(yd__replica *replica, yd__train_state *state,
+                                          yd_error *err);
+
+#endif
