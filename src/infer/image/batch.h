@@ -1,3 +1,4 @@
+/* A batch of input images as recipes, source pixels and labels. */
 #ifndef YD__INFER_IMAGE_BATCH_H
 #define YD__INFER_IMAGE_BATCH_H
 
@@ -6,16 +7,16 @@
 
 enum { YD__MAX_PANES = 2 };
 
-/* One rank's share of a batch, in host memory, ready to upload. */
+/* One rank's slice of a batch, in host memory, ready to upload. */
 typedef struct yd__batch {
     int count; /* may be 0 */
     int height, width;
     const yd__recipe *recipes; /* for each image, one per pane in reading order */
     const uint8_t *pixels;     /* what the recipes point into, by offset */
     size_t pixel_bytes;
-    const yd__label *labels;     /* as shares of this batch's height and width */
+    const yd__label *labels;     /* normalised to this batch's height and width */
     const int32_t *label_starts; /* count + 1: image i has labels [starts[i], starts[i + 1]) */
-    int panes;                   /* an image is a grid of this many by this many; 0 means 1 */
+    int panes; /* with --quad an image is a grid with this many cells on a side; 0 means 1 */
 } yd__batch;
 
 static inline int yd__batch_panes(const yd__batch *batch)

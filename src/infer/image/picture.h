@@ -1,4 +1,4 @@
-/* Pictures in memory. */
+/* Decoded images. */
 #ifndef YD__INFER_IMAGE_PICTURE_H
 #define YD__INFER_IMAGE_PICTURE_H
 

@@ -1,5 +1,5 @@
 /* The arithmetic of one rendered pixel, for every backend. It is in integers, and rounds to 8 bits
- * after the warp, the mix and the colour change, as YOLOv5's separate passes do. */
+ * after the warp, the mixup and the HSV gains, as YOLOv5's separate passes do. */
 #ifndef YD__INFER_IMAGE_PIXEL_H
 #define YD__INFER_IMAGE_PIXEL_H
 
@@ -48,12 +48,12 @@ YD__PORTABLE yd__position yd__pixel_position(const yd__scene *scene, int x, int 
             yd__rounded_product(row[0], (float)x) + yd__rounded_product(row[1], (float)y) + row[2];
     }
     const float limit = (float)YD__POSITION_LIMIT, one = (float)((int64_t)1 << YD__POSITION_BITS);
-    float nearness = mapped[2] > 0 ? 1 / mapped[2] : 0;
-    float u = mapped[0] * nearness, v = mapped[1] * nearness;
+    float inverse_depth = mapped[2] > 0 ? 1 / mapped[2] : 0;
+    float u = mapped[0] * inverse_depth, v = mapped[1] * inverse_depth;
     /* Beyond the horizon there is only grey. */
-    bool is_seen = nearness > 0 && u > -limit && u < limit && v > -limit && v < limit;
-    at.x = (int64_t)((is_seen ? u : limit) * one);
-    at.y = (int64_t)((is_seen ? v : limit) * one);
+    bool is_visible = inverse_depth > 0 && u > -limit && u < limit && v > -limit && v < limit;
+    at.x = (int64_t)((is_visible ? u : limit) * one);
+    at.y = (int64_t)((is_visible ? v : limit) * one);
     return at;
 }
 
@@ -148,10 +148,10 @@ YD__PORTABLE yd__rgb yd__pixel_mix(yd__rgb first, yd__rgb second, int32_t first_
     return pixel;
 }
 
-/* A recipe's tables, which take every division out of the work on a pixel. */
+/* A recipe's HSV lookup tables, which take every division out of the work on a pixel. */
 typedef struct yd__palette {
     int32_t saturation_scale[256], hue_scale[256]; /* OpenCV's reciprocals */
-    /* For a hue before its gain: the share of value that a unit of saturation takes from each
+    /* For a hue before its gain: the fraction of value that a unit of saturation takes from each
      * channel, with 24 binary places. */
     uint32_t fade[256][3];
     uint8_t saturation[256], value[256]; /* after their gains */

@@ -1,5 +1,5 @@
 /* How to draw one input image from loaded pixels. Plain data, since it is uploaded to a device.
- * infer/image/pixel.h holds the arithmetic that gives it meaning. */
+ * infer/image/pixel.h has the arithmetic that renders it. */
 #ifndef YD__INFER_IMAGE_RECIPE_H
 #define YD__INFER_IMAGE_RECIPE_H
 
@@ -34,11 +34,11 @@ typedef struct yd__scene {
     float projective[3][3];
 } yd__scene;
 
-/* In order: warp each scene, mix them, change the colours, flip. */
+/* In order: warp each scene, blend them (mixup), apply the HSV gains, flip. */
 typedef struct yd__recipe {
     yd__scene scenes[YD__MAX_SCENES];
     int32_t scene_count;
-    int32_t first_share; /* of two scenes, out of 1 << YD__MIX_BITS */
+    int32_t first_share; /* the weight of scenes[0] in mixup, out of 1 << YD__MIX_BITS */
     float hue_gain, saturation_gain, value_gain;
     bool recolor, flip_x, flip_y;
 } yd__recipe;

@@ -27,11 +27,11 @@ static yd__resize_tap yd__resize_tap_at(int index, int from_side, int to_side, b
     double scale = 1 / ((double)to_side / from_side), centre = (index + 0.5) * scale;
     float position = (float)(centre - 0.5);
     int first = (int)floorf(position);
-    float share = position - (float)first;
-    if (is_column && (first < 0 || first >= from_side - 1)) share = 0;
+    float fraction = position - (float)first;
+    if (is_column && (first < 0 || first >= from_side - 1)) fraction = 0;
     yd__resize_tap tap = {YD__MAX(first, 0), YD__MIN(first + 1, from_side - 1),
-                          (int16_t)lrintf((1 - share) * (float)YD__RESIZE_ONE),
-                          (int16_t)lrintf(share * (float)YD__RESIZE_ONE)};
+                          (int16_t)lrintf((1 - fraction) * (float)YD__RESIZE_ONE),
+                          (int16_t)lrintf(fraction * (float)YD__RESIZE_ONE)};
     return tap;
 }
 
@@ -89,15 +89,15 @@ static yd_status yd__resize_bilinear(const yd__picture *picture, yd__size size, 
     }
     for (int x = 0; x < window.width; x++)
         taps[x] = yd__resize_tap_at(window.x + x, picture->size.width, size.width, true);
-    int held[2] = {-1, -1};
+    int cached_rows[2] = {-1, -1};
     for (int y = 0; y < window.height; y++, out += count) {
         yd__resize_tap tap =
             yd__resize_tap_at(window.y + y, picture->size.height, size.height, false);
         for (int row = tap.first; row <= tap.second; row++) {
-            if (held[row % 2] == row) continue;
+            if (cached_rows[row % 2] == row) continue;
             yd__resize_across(picture->pixels + row * pitch, taps, window.width,
                               rows + row % 2 * count);
-            held[row % 2] = row;
+            cached_rows[row % 2] = row;
         }
         yd__resize_down(rows + tap.first % 2 * count, rows + tap.second % 2 * count, tap, count,
                         out);

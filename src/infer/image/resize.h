@@ -13,7 +13,7 @@ typedef enum yd__resize_filter {
 /* The size at which an image is loaded: its longer side is `image_size`, or one more. */
 YD__SHARED yd__size yd__loaded_size(int width, int height, int image_size);
 
-/* All that bilinear resizing reads of the source for `window`. */
+/* The source pixels that bilinear resizing reads to make `window`. */
 YD__SHARED yd__window yd__resize_reach(yd__size from, yd__size size, yd__window window);
 
 /* Writes only `window` of the picture resized to `size`, as rows with no gaps. Its pixels do not

@@ -35,10 +35,10 @@ yd_status yd__order_by_aspect(const yd__dataset *dataset, int *order, yd_error *
     return YD_OK;
 }
 
-yd__size yd__batch_shape(const yd__dataset_image *flattest, const yd__dataset_image *tallest,
+yd__size yd__batch_shape(const yd__dataset_image *widest, const yd__dataset_image *tallest,
                          int image_size, int grid, double pad)
 {
-    const double width = fmin(1 / yd__aspect_of(flattest), 1),
+    const double width = fmin(1 / yd__aspect_of(widest), 1),
                  height = fmin(yd__aspect_of(tallest), 1);
     const yd__size shape = {(int)ceil(width * image_size / grid + pad) * grid,
                             (int)ceil(height * image_size / grid + pad) * grid};

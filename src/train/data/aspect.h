@@ -5,11 +5,12 @@
 #include "infer/image/picture.h"
 #include "train/data/dataset.h"
 
-/* Writes the dataset's images from the flattest to the tallest, and else by index. */
+/* Writes the dataset's images sorted by height / width, with ties by index. */
 YD__SHARED yd_status yd__order_by_aspect(const yd__dataset *dataset, int *order, yd_error *err);
 
-/* The least shape, in multiples of `grid`, that has `pad` cells around each image of a batch. */
-YD__SHARED yd__size yd__batch_shape(const yd__dataset_image *flattest,
+/* The smallest shape, in multiples of `grid`, that fits every image of a batch with `pad` grid
+ * cells to spare. */
+YD__SHARED yd__size yd__batch_shape(const yd__dataset_image *widest,
                                     const yd__dataset_image *tallest, int image_size, int grid,
                                     double pad);
 

@@ -1,3 +1,4 @@
+/* The augmentation settings of a run. */
 #ifndef YD__TRAIN_DATA_AUGMENT_H
 #define YD__TRAIN_DATA_AUGMENT_H
 

@@ -35,7 +35,7 @@ typedef struct yd__anchor_labels {
 
 /* Means over the labels. */
 typedef struct yd__anchor_score {
-    double recall;  /* has an anchor within the threshold */
+    double recall;  /* 1 if the label has an anchor within the threshold */
     double fitness; /* the best ratio, if it is within the threshold */
     double matches; /* the number of anchors within it */
 } yd__anchor_score;
@@ -88,7 +88,7 @@ static void yd__anchor_collect(yd__anchor_search *search, const yd__dataset *dat
             float w = label->w * (float)image->width * scale;
             float h = label->h * (float)image->height * scale;
             yd__anchor_add_label(&search->jittered, w * jitter, h * jitter);
-            /* This picks `wanted` of the labels, each set being as likely as any other. */
+            /* Selection sampling: a uniform sample of `wanted` labels. */
             if (yd__random_bits(&search->random) % left >= wanted) continue;
             wanted--;
             if (YD__MAX(w, h) >= YD__ANCHOR_MIN_SIDE) yd__anchor_add_label(&search->fitted, w, h);
@@ -132,7 +132,7 @@ static yd__anchor_score yd__anchor_measure(const yd__anchor_search *search,
 
 /* One pass of k-means over the trial centres, with each axis multiplied by `weight`. Returns the
  * mean distance to them before they moved, or infinity if one has no member. */
-static double yd__anchor_move_centres(yd__anchor_search *search, yd__anchor weight)
+static double yd__anchor_kmeans_step(yd__anchor_search *search, yd__anchor weight)
 {
     const yd__anchor_labels *labels = &search->fitted;
     memset(search->clusters, 0, (size_t)search->count * sizeof *search->clusters);
@@ -185,7 +185,7 @@ static yd__anchor yd__anchor_axis_weights(const yd__anchor_labels *labels)
 }
 
 /* False when the labels have too few different sizes to give every anchor a cluster. */
-static bool yd__anchor_cluster_labels(yd__anchor_search *search)
+static bool yd__anchor_kmeans(yd__anchor_search *search)
 {
     const yd__anchor_labels *labels = &search->fitted;
     if (labels->count < (size_t)search->count) return false;
@@ -198,7 +198,7 @@ static bool yd__anchor_cluster_labels(yd__anchor_search *search)
         double distance = INFINITY;
         for (int pass = 0; pass < YD__ANCHOR_MAX_PASSES; pass++) {
             double before = distance;
-            distance = yd__anchor_move_centres(search, weight);
+            distance = yd__anchor_kmeans_step(search, weight);
             if (isinf(distance) || fabs(before - distance) <= 1e-5) break;
         }
         if (distance >= least) continue;
@@ -208,8 +208,8 @@ static bool yd__anchor_cluster_labels(yd__anchor_search *search)
     return !isinf(least);
 }
 
-/* Rising uniform draws, made in order: each is the least of those that are left. */
-static void yd__anchor_scatter(yd__anchor_search *search)
+/* Sorted uniform samples, generated in order: each is the minimum of those still to come. */
+static void yd__anchor_randomize(yd__anchor_search *search)
 {
     double above = 1;
     for (int i = 0; i < 2 * search->count; i++) {
@@ -250,7 +250,7 @@ static int yd__anchor_by_area(const void *left, const void *right)
     return (a->w > b->w) - (a->w < b->w);
 }
 
-static void yd__anchor_show(const yd__anchor_search *search, yd__anchor_score score)
+static void yd__anchor_log(const yd__anchor_search *search, yd__anchor_score score)
 {
     char sizes[1024] = "";
     size_t length = 0;
@@ -262,7 +262,7 @@ static void yd__anchor_show(const yd__anchor_search *search, yd__anchor_score sc
              score.recall, sizes);
 }
 
-/* Takes the model's anchors in search->best, and tells whether it has left better ones there. */
+/* search->best starts as the model's anchors. Returns true if it ends as better ones. */
 static bool yd__anchor_improve(yd__anchor_search *search)
 {
     const yd__log *log = search->settings->log;
@@ -283,14 +283,14 @@ static bool yd__anchor_improve(yd__anchor_search *search)
         YD__WARN(log,
                  "AutoAnchor: %zu of %zu labels are under about 3 pixels; --img may be too low",
                  tiny, search->jittered.count);
-    if (!yd__anchor_cluster_labels(search)) {
+    if (!yd__anchor_kmeans(search)) {
         YD__INFO(log, "AutoAnchor: too few sizes for k-means, so starting from random anchors");
-        yd__anchor_scatter(search);
+        yd__anchor_randomize(search);
     }
     yd__anchor_evolve(search);
     qsort(search->best, (size_t)search->count, sizeof *search->best, yd__anchor_by_area);
     yd__anchor_score after = yd__anchor_measure(search, &search->jittered, search->best);
-    yd__anchor_show(search, after);
+    yd__anchor_log(search, after);
     bool is_better = are_placeholders || after.recall > before.recall;
     YD__INFO(log, "AutoAnchor: %s",
              is_better ? "using the new anchors; put them in the model YAML to keep them"

@@ -11,7 +11,7 @@
 enum { YD__CACHE_EMPTY, YD__CACHE_FILLING, YD__CACHE_FILLED };
 
 struct yd__cache {
-    yd__commons commons; /* holds the next two */
+    yd__commons commons; /* holds `states` and `pixels` */
     uint8_t *states;     /* atomic */
     uint8_t *pixels;
     size_t *offsets;
@@ -36,7 +36,7 @@ size_t yd__cache_budget(int local_ranks)
     int64_t available = yd__cache_system_number("/proc/meminfo", "MemAvailable:", 0) * 1024;
     const int64_t room = yd__cgroup_free_bytes("");
     available = YD__MIN(available, room);
-    /* The rest is for training itself, which has yet to touch its memory. */
+    /* The rest is for training itself, whose memory is not in use yet. */
     return (size_t)(YD__MAX(available, 0) / 3 * 2 / local_ranks);
 }
 
@@ -95,7 +95,7 @@ void yd__cache_destroy(yd__cache *cache)
     yd__free(cache);
 }
 
-yd__cache_answer yd__cache_find(yd__cache *cache, int image, uint8_t **pixels)
+yd__cache_result yd__cache_find(yd__cache *cache, int image, uint8_t **pixels)
 {
     uint8_t state = YD__CACHE_EMPTY;
     *pixels = cache->pixels + cache->offsets[image];
@@ -105,7 +105,7 @@ yd__cache_answer yd__cache_find(yd__cache *cache, int image, uint8_t **pixels)
     return state == YD__CACHE_FILLED ? YD__CACHE_READY : YD__CACHE_BUSY;
 }
 
-void yd__cache_settle(yd__cache *cache, int image, bool filled)
+void yd__cache_publish(yd__cache *cache, int image, bool filled)
 {
     const uint8_t state = filled ? YD__CACHE_FILLED : YD__CACHE_EMPTY;
     __atomic_store_n(&cache->states[image], state, __ATOMIC_RELEASE);

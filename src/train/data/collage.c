@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Pictures that each cover a window of the canvas. */
+/* Pixels that cover a rectangle of the canvas. */
 typedef struct yd__collage_layer {
     uint8_t *pixels;
     yd__window place;
@@ -23,7 +23,8 @@ static void yd__collage_copy(const yd__collage_layer *from, const yd__collage_la
                (size_t)part.width * 3);
 }
 
-/* Marks where the outline crosses the middle of a row: the pixel from which on a side changes. */
+/* Even-odd scanline fill: marks the pixels of row `y` at which the polygon's inside begins or ends.
+ */
 static void yd__collage_cross(const yd__point *corners, int count, int y, yd__window place,
                               uint8_t *changes)
 {

@@ -1,4 +1,5 @@
-/* The pixels of a mosaic with pasted objects, which one worker puts together as a single tile. */
+/* The pixels of copy-paste augmentation. One worker renders the mosaic and its pasted objects as a
+ * single tile. */
 #ifndef YD__TRAIN_DATA_COLLAGE_H
 #define YD__TRAIN_DATA_COLLAGE_H
 

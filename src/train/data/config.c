@@ -38,7 +38,7 @@ void yd__data_config_merge_classes(yd__data_config *config)
     config->names = merged;
 }
 
-static bool yd__config_is_word(const yd__value *value)
+static bool yd__config_is_scalar(const yd__value *value)
 {
     return value->kind <= YD__VALUE_TEXT && value->text && value->text[0] != '\0';
 }
@@ -50,14 +50,14 @@ static yd_status yd__config_place_name(const yd__config_reader *reader, const yd
     int64_t index = entry;
     if (names->kind == YD__VALUE_MAP) {
         const yd__value *key = names->keys[entry];
-        if (!yd__config_is_word(key) || !yd__parse_int(key->text, strlen(key->text), &index) ||
+        if (!yd__config_is_scalar(key) || !yd__parse_int(key->text, strlen(key->text), &index) ||
             index < 0 || index >= names->count || placed[index])
             return YD__FAIL(err, YD_ERR_INPUT,
                             "%s:%d: the keys of `names` must be the numbers 0 to %d with no gap, "
                             "and `%s` is not one of them",
                             reader->path, key->line, names->count - 1, key->text ? key->text : "");
     }
-    if (!yd__config_is_word(name))
+    if (!yd__config_is_scalar(name))
         return YD__FAIL(err, YD_ERR_INPUT,
                         "%s:%d: class %d needs a name that is one piece of text; put it in quotes "
                         "if it holds `:` or brackets",
@@ -91,7 +91,7 @@ static yd_status yd__config_read_names(const yd__config_reader *reader, yd__data
     const yd__value *stated = yd__value_get(reader->root, "nc");
     double count = 0;
     if (!yd__value_is_absent(stated) &&
-        !(yd__config_is_word(stated) &&
+        !(yd__config_is_scalar(stated) &&
           yd__parse_real(stated->text, strlen(stated->text), &count) && count == names->count))
         YD__WARN(reader->log, "%s:%d: `nc` is skipped, because `names` lists %d class%s",
                  reader->path, stated->line, names->count, names->count == 1 ? "" : "es");
@@ -102,7 +102,7 @@ static yd_status yd__config_read_names(const yd__config_reader *reader, yd__data
 static yd_status yd__config_check_path(const yd__config_reader *reader, const char *key,
                                        const yd__value *value, yd_error *err)
 {
-    if (!yd__config_is_word(value))
+    if (!yd__config_is_scalar(value))
         return YD__FAIL(err, YD_ERR_INPUT, "%s:%d: `%s` holds something that is not a path",
                         reader->path, value->line, key);
     if (value->length >= PATH_MAX)
@@ -154,32 +154,34 @@ static const char *yd__config_find(const yd__config_reader *reader, const yd__va
     yd__arena *arena = reader->arena;
     /* Roboflow writes ../train/images for folders that lie beside the YAML. */
     const char *written = entry->text;
-    bool climbs = yd__starts_with(written, "../") || yd__starts_with(written, "..\\");
-    const char *beside = climbs ? written + 2 + strspn(written + 2, "/\\") : written;
-    const char *places[] = {
+    bool goes_up = yd__starts_with(written, "../") || yd__starts_with(written, "..\\");
+    const char *beside = goes_up ? written + 2 + strspn(written + 2, "/\\") : written;
+    const char *candidates[] = {
         yd__data_path(arena, reader->bases[0], written),
         yd__data_path(arena, reader->bases[0], beside),
         yd__data_path(arena, reader->bases[1], written),
         yd__data_path(arena, reader->bases[1], beside),
-        yd__data_path(arena, climbs ? reader->yaml_folder : reader->bases[0], beside)};
+        yd__data_path(arena, goes_up ? reader->yaml_folder : reader->bases[0], beside)};
     const char *tried = "";
-    for (int i = 0; i < YD__COUNT(places) && !arena->failed; i++) {
-        if (yd__is_folder(places[i]) || yd__is_file(places[i])) {
+    for (int i = 0; i < YD__COUNT(candidates) && !arena->failed; i++) {
+        if (yd__is_folder(candidates[i]) || yd__is_file(candidates[i])) {
             int other = i + 1;
-            while (other < YD__COUNT(places) && !yd__are_two_places(places[i], places[other]))
+            while (other < YD__COUNT(candidates) &&
+                   !yd__are_different_files(candidates[i], candidates[other]))
                 other++;
-            if (other < YD__COUNT(places))
+            if (other < YD__COUNT(candidates))
                 YD__WARN(reader->log,
                          "%s:%d: %s matches both %s and %s; using the first. For the second, write "
                          "its whole path",
-                         reader->path, entry->line, written, places[i], places[other]);
+                         reader->path, entry->line, written, candidates[i], candidates[other]);
             else if (i > 0)
-                YD__INFO(reader->log, "%s: using %s for %s", sources->name, places[i], written);
-            return places[i];
+                YD__INFO(reader->log, "%s: using %s for %s", sources->name, candidates[i], written);
+            return candidates[i];
         }
         int first = 0;
-        while (strcmp(places[first], places[i]) != 0) first++;
-        if (first == i) tried = yd__arena_format(arena, "%s%s%s", tried, i ? ", " : "", places[i]);
+        while (strcmp(candidates[first], candidates[i]) != 0) first++;
+        if (first == i)
+            tried = yd__arena_format(arena, "%s%s%s", tried, i ? ", " : "", candidates[i]);
     }
     if (arena->failed) return NULL;
     sources->missing[sources->missing_count++] =

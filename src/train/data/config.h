@@ -21,7 +21,7 @@ typedef struct yd__data_sources {
     const char **paths; /* absolute, of folders and image lists */
     int count;
     const char *problem;  /* why the split cannot be used, or NULL. Scanning it reports this */
-    const char **missing; /* such a reason for each entry that is not on disk */
+    const char **missing; /* one such message for each entry that is not on disk */
     int missing_count;
 } yd__data_sources;
 
@@ -32,8 +32,8 @@ typedef struct yd__data_config {
     bool single_class; /* every label is read as class 0 */
     yd__data_sources splits[YD__DATA_SPLITS];
     const struct yd__held_data *held; /* in place of `splits`, or NULL; see train/data/held.h */
-    /* Set by a resumed run that goes on only if its fingerprint is the same. Its scans then follow
-     * these rules, and accept any share of skipped images. */
+    /* The rules of the run being resumed, if its fingerprint must match. The scan then follows
+     * them, and accepts any number of skipped images. */
     yd__data_rules saved_rules;
 } yd__data_config;
 
@@ -43,7 +43,7 @@ static inline yd__data_rules yd__data_config_rules(const yd__data_config *config
 }
 
 YD__SHARED const char *yd__data_split_name(yd__data_split split);
-/* Under `single_class`, leaves one class of several. */
+/* With `single_class`, replaces several classes by one, named "item". */
 YD__SHARED void yd__data_config_merge_classes(yd__data_config *config);
 
 /* Reads the file or, when there is none, the built-in dataset of that name. All that `config`

@@ -13,7 +13,7 @@ typedef struct yd__dataset_image {
     int orientation;   /* EXIF's, from 1 to 8 */
     int label_count;
     size_t first_label;
-    int file_bytes; /* 0 if it is held in memory */
+    int file_bytes; /* 0 for an in-memory image */
 } yd__dataset_image;
 
 typedef struct yd__dataset {
@@ -21,14 +21,14 @@ typedef struct yd__dataset {
     yd__dataset_image *images; /* in the byte order of their paths */
     int image_count;           /* at least 1 */
     int skipped_count;         /* images that were listed, and cannot be used */
-    yd__label *labels;         /* as shares of their image's sides */
+    yd__label *labels;         /* normalised to their image's size */
     size_t label_count;
     /* Label i's polygon is corners [corner_starts[i], corner_starts[i + 1]); a box has none. */
     size_t *corner_starts;
     yd__point *corners;
     uint64_t fingerprint; /* of file names, sizes and labels: moving the dataset keeps it */
     yd__data_rules rules;
-    const yd__picture *pictures; /* by image if they are held in memory, else NULL */
+    const yd__picture *pictures; /* the pixels of an in-memory dataset, else NULL */
     yd__arena arena;
 } yd__dataset;
 

@@ -12,9 +12,9 @@ static yd_status yd__fetch_load(const yd__fetcher *fetcher, const yd__dataset_im
                           window, out, err);
     yd__picture picture;
     const yd__size size = {image->width, image->height};
-    const yd__window reach = yd__resize_reach(size, loaded, window);
+    const yd__window needed = yd__resize_reach(size, loaded, window);
     yd_status status = yd__picture_decode_part(
-        image->path, image->orientation, fetcher->filter == YD__RESIZE_BILINEAR ? &reach : NULL,
+        image->path, image->orientation, fetcher->filter == YD__RESIZE_BILINEAR ? &needed : NULL,
         dataset->rules, &picture, err);
     if (status == YD_OK &&
         (picture.size.width != image->width || picture.size.height != image->height))
@@ -33,21 +33,21 @@ yd_status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *sour
     yd__size size = yd__loaded_size(image->width, image->height, fetcher->image_size);
     uint8_t *out = pixels + source->offset;
     yd__picture loaded = {NULL, size, NULL};
-    const yd__cache_answer answer =
+    const yd__cache_result result =
         fetcher->cache ? yd__cache_find(fetcher->cache, source->image, &loaded.pixels)
                        : YD__CACHE_BUSY;
-    const bool is_own = answer == YD__CACHE_BUSY;
-    if (is_own && size.width == source->size.width && size.height == source->size.height)
+    const bool is_uncached = result == YD__CACHE_BUSY;
+    if (is_uncached && size.width == source->size.width && size.height == source->size.height)
         return yd__fetch_load(fetcher, image, size, source->window, out, err);
 
     const yd__window whole = {0, 0, size.width, size.height};
-    yd_status status = is_own ? yd__picture_create(size, &loaded, err) : YD_OK;
-    if (status == YD_OK && answer != YD__CACHE_READY)
+    yd_status status = is_uncached ? yd__picture_create(size, &loaded, err) : YD_OK;
+    if (status == YD_OK && result != YD__CACHE_READY)
         status = yd__fetch_load(fetcher, image, size, whole, loaded.pixels, err);
-    if (answer == YD__CACHE_CLAIMED)
-        yd__cache_settle(fetcher->cache, source->image, status == YD_OK);
+    if (result == YD__CACHE_CLAIMED)
+        yd__cache_publish(fetcher->cache, source->image, status == YD_OK);
     if (status == YD_OK)
         status = yd__resize(&loaded, source->size, YD__RESIZE_BILINEAR, source->window, out, err);
-    if (is_own) yd__picture_free(&loaded);
+    if (is_uncached) yd__picture_free(&loaded);
     return status;
 }

@@ -72,7 +72,7 @@ static int64_t yd__fingerprint_number(const yd__value *map, const char *key)
 
 void yd__data_fingerprint_from_value(const yd__value *value, yd__data_fingerprint *fingerprint)
 {
-    /* The nearest to a later release's rules are the newest here. */
+    /* Rules from a later release are read as the newest that this one knows. */
     const int64_t rules =
         YD__MIN(yd__fingerprint_number(value, "rules"), (int64_t)YD__DATA_RULES_NEWEST);
     fingerprint->rules = (yd__data_rules)YD__MAX(rules, (int64_t)YD__DATA_RULES_1);
@@ -86,7 +86,8 @@ void yd__data_fingerprint_from_value(const yd__value *value, yd__data_fingerprin
     }
 }
 
-/* Other images bring other sizes and labels, so only the first difference is told. */
+/* Reports only the first difference, since different images also mean different sizes and labels.
+ */
 static void yd__summary_describe(const char *split, const yd__split_summary *saved,
                                  const yd__split_summary *now, const char *before, yd__buffer *text)
 {

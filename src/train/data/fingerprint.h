@@ -13,7 +13,7 @@ typedef struct yd__split_summary {
 } yd__split_summary;
 
 typedef struct yd__data_fingerprint {
-    uint64_t hash;               /* of both splits; it alone decides. 0 if unknown */
+    uint64_t hash;               /* of both splits, and all that is compared; 0 if unknown */
     yd__data_rules rules;        /* by which they were scanned */
     yd__split_summary splits[2]; /* train and val; all 0 if unknown */
 } yd__data_fingerprint;
@@ -28,7 +28,8 @@ YD__SHARED yd__value *yd__data_fingerprint_to_value(const yd__data_fingerprint *
 YD__SHARED void yd__data_fingerprint_from_value(const yd__value *value,
                                                 yd__data_fingerprint *fingerprint);
 
-/* Of two whose hashes differ: "`train` had 48 images and now has 47; the labels of `val` differ".
+/* Describes how two with different hashes differ: "`train` had 48 images and now has 47; the labels
+ * of `val` differ".
  */
 YD__SHARED void yd__data_fingerprint_describe(const yd__data_fingerprint *saved,
                                               const yd__data_fingerprint *now, yd__buffer *text);

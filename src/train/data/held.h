@@ -1,10 +1,11 @@
-/* Images and labels that a program hands over in memory, in place of a data YAML and its files. */
+/* An in-memory dataset: images and labels that a program hands over, in place of a data YAML and
+ * its files. */
 #ifndef YD__TRAIN_DATA_HELD_H
 #define YD__TRAIN_DATA_HELD_H
 
 #include "train/data/dataset.h"
 
-/* What such a run has for --data. */
+/* The value of --data in such a run. */
 #define YD__HELD_NAME "(memory)"
 
 typedef struct yd__held_split {
@@ -21,13 +22,13 @@ typedef struct yd__held_data {
     yd__arena arena;
 } yd__held_data;
 
-/* Copies the labels, and takes the picture over. After a failure it holds what it held before. */
+/* Copies the labels, and takes the picture over. A failure leaves the dataset unchanged. */
 YD__SHARED yd_status yd__held_add(yd__held_data *held, yd__data_split split, yd__picture *picture,
                                   const yd__label *labels, int label_count, yd_error *err);
 YD__SHARED void yd__held_free(yd__held_data *held);
 
-/* These two stand for yd__data_config_read and yd__dataset_scan. What they make points into `held`,
- * which must not change while that lives. */
+/* The in-memory forms of yd__data_config_read and yd__dataset_scan. Their result points into
+ * `held`, which must not change while that is in use. */
 YD__SHARED void yd__held_config(const yd__held_data *held, bool single_class,
                                 yd__data_config *config);
 YD__SHARED yd_status yd__held_dataset(const yd__data_config *config, yd__data_split split,

@@ -4,8 +4,8 @@
 
 #include "infer/image/picture.h"
 
-/* Fills an empty picture, or leaves it empty if there is no such decoder or it declines. One
- * that gives up with ENOMEM in errno, as malloc leaves it, has run out of memory. */
+/* Fills an empty picture, or leaves it empty if there is no such decoder or it declines. If it
+ * returns NULL with ENOMEM in errno, memory ran out. */
 YD__SHARED yd_status yd__host_decode(const char *path, yd__picture *picture, yd_error *err);
 
 #endif

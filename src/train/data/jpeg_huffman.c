@@ -16,7 +16,7 @@ typedef struct yd__huffman_table {
 
 typedef struct yd__huffman_component {
     int id, across, down; /* its blocks in an interleaved MCU */
-    int blocks;           /* in a scan of its own */
+    int blocks;           /* in a scan of its component */
     const yd__huffman_table *dc, *ac;
     uint64_t *nonzero; /* progressive only: for each block, a bit for each coefficient */
     bool has_dc;
@@ -24,9 +24,9 @@ typedef struct yd__huffman_component {
 
 typedef struct yd__huffman {
     const uint8_t *at, *end;
-    uint64_t bits; /* the next is the highest */
+    uint64_t bits; /* the next bit is the most significant */
     int bit_count;
-    int padding; /* how many bits were made up, after a marker */
+    int padding; /* how many zero bits were supplied after reaching a marker */
     bool is_damaged;
 
     yd__huffman_table tables[8]; /* four for DC, then four for AC */
@@ -35,7 +35,7 @@ typedef struct yd__huffman {
     bool is_progressive;
     int first, last; /* the scan's band of coefficients */
     bool refines;
-    int empty_blocks; /* left of an end-of-band run */
+    int empty_blocks; /* the rest of an end-of-band run (EOBRUN) */
     yd__arena arena;
 } yd__huffman;
 
@@ -63,7 +63,7 @@ static inline void yd__huffman_fill(yd__huffman *c)
 }
 
 /* From 0 to 16 bits. */
-static inline int yd__huffman_take(yd__huffman *c, int count)
+static inline int yd__huffman_read_bits(yd__huffman *c, int count)
 {
     yd__huffman_fill(c);
     const int value = (int)(c->bits >> 48) >> (16 - count);
@@ -77,12 +77,12 @@ static inline int yd__huffman_symbol(yd__huffman *c, const yd__huffman_table *ta
     yd__huffman_fill(c);
     const int known = table->lookup[c->bits >> (64 - YD__HUFFMAN_LOOKUP_BITS)];
     if (known) {
-        yd__huffman_take(c, known >> 8);
+        yd__huffman_read_bits(c, known >> 8);
         return known & 0xFF;
     }
     for (int length = YD__HUFFMAN_LOOKUP_BITS + 1; length <= YD__HUFFMAN_LONGEST; length++)
         if ((int32_t)(c->bits >> (64 - length)) < table->ends[length])
-            return table->symbols[yd__huffman_take(c, length) + table->offsets[length]];
+            return table->symbols[yd__huffman_read_bits(c, length) + table->offsets[length]];
     c->is_damaged = true;
     return 0;
 }
@@ -118,20 +118,22 @@ static void yd__huffman_read_frame(yd__huffman *c, const uint8_t *at, const uint
     const int height = yd__huffman_word(at + 1), width = yd__huffman_word(at + 3);
     c->component_count = at[5];
     for (int i = 0; i < c->component_count; i++) {
-        yd__huffman_component *own = &c->components[i];
-        own->id = at[6 + 3 * i];
-        own->across = at[7 + 3 * i] >> 4;
-        own->down = at[7 + 3 * i] & 15;
-        most_across = YD__MAX(most_across, own->across);
-        most_down = YD__MAX(most_down, own->down);
-        c->is_damaged |= own->across < 1 || own->down < 1 || most_across > 4 || most_down > 4;
+        yd__huffman_component *component = &c->components[i];
+        component->id = at[6 + 3 * i];
+        component->across = at[7 + 3 * i] >> 4;
+        component->down = at[7 + 3 * i] & 15;
+        most_across = YD__MAX(most_across, component->across);
+        most_down = YD__MAX(most_down, component->down);
+        c->is_damaged |=
+            component->across < 1 || component->down < 1 || most_across > 4 || most_down > 4;
     }
     c->mcus = YD__CEIL_DIV(width, 8 * most_across) * YD__CEIL_DIV(height, 8 * most_down);
-    for (yd__huffman_component *own = c->components; own < c->components + c->component_count;
-         own++) {
-        own->blocks = YD__CEIL_DIV(width * own->across, 8 * most_across) *
-                      YD__CEIL_DIV(height * own->down, 8 * most_down);
-        if (c->is_progressive) own->nonzero = YD__ARENA_NEW(&c->arena, uint64_t, own->blocks);
+    for (yd__huffman_component *component = c->components;
+         component < c->components + c->component_count; component++) {
+        component->blocks = YD__CEIL_DIV(width * component->across, 8 * most_across) *
+                            YD__CEIL_DIV(height * component->down, 8 * most_down);
+        if (c->is_progressive)
+            component->nonzero = YD__ARENA_NEW(&c->arena, uint64_t, component->blocks);
     }
 }
 
@@ -142,30 +144,32 @@ static uint64_t yd__huffman_first_pass(yd__huffman *c, const yd__huffman_table *
     for (int k = YD__MAX(c->first, 1); k <= c->last && c->empty_blocks == 0; k++) {
         const int symbol = yd__huffman_symbol(c, table), zeros = symbol >> 4, size = symbol & 15;
         if (size == 0 && zeros < 15)
-            c->empty_blocks = c->is_progressive ? (1 << zeros) + yd__huffman_take(c, zeros) : 1;
+            c->empty_blocks =
+                c->is_progressive ? (1 << zeros) + yd__huffman_read_bits(c, zeros) : 1;
         k += zeros;
-        yd__huffman_take(c, size);
+        yd__huffman_read_bits(c, size);
         nonzero |= (uint64_t)(size > 0) << YD__MIN(k, (int)YD__HUFFMAN_LAST);
     }
     return nonzero;
 }
 
 /* A later pass has a bit for each coefficient that is set, and runs that count only the others. */
-static uint64_t yd__huffman_later_pass(yd__huffman *c, const yd__huffman_table *table,
-                                       uint64_t nonzero)
+static uint64_t yd__huffman_refinement_pass(yd__huffman *c, const yd__huffman_table *table,
+                                            uint64_t nonzero)
 {
     for (int k = c->first; k <= c->last; k++) {
         const int symbol = c->empty_blocks > 0 ? 0 : yd__huffman_symbol(c, table);
         const bool sets = (symbol & 15) != 0;
         int zeros = symbol >> 4;
         if (!sets && zeros < 15) {
-            if (c->empty_blocks == 0) c->empty_blocks = (1 << zeros) + yd__huffman_take(c, zeros);
+            if (c->empty_blocks == 0)
+                c->empty_blocks = (1 << zeros) + yd__huffman_read_bits(c, zeros);
             zeros = YD__HUFFMAN_LAST + 1;
         }
-        yd__huffman_take(c, sets);
+        yd__huffman_read_bits(c, sets);
         for (; k <= c->last; k++) {
             if (nonzero >> k & 1)
-                yd__huffman_take(c, 1);
+                yd__huffman_read_bits(c, 1);
             else if (zeros-- == 0)
                 break;
         }
@@ -175,17 +179,18 @@ static uint64_t yd__huffman_later_pass(yd__huffman *c, const yd__huffman_table *
 }
 
 /* `index` counts only in a progressive scan of AC coefficients, which has one component. */
-static void yd__huffman_block(yd__huffman *c, const yd__huffman_component *own, int index)
+static void yd__huffman_block(yd__huffman *c, const yd__huffman_component *component, int index)
 {
     if (c->first == 0) {
-        const int size = c->refines ? 1 : yd__huffman_symbol(c, own->dc);
+        const int size = c->refines ? 1 : yd__huffman_symbol(c, component->dc);
         c->is_damaged |= size > 15;
-        yd__huffman_take(c, size & 15);
-        yd__huffman_first_pass(c, own->ac);
+        yd__huffman_read_bits(c, size & 15);
+        yd__huffman_first_pass(c, component->ac);
     } else if (c->refines) {
-        own->nonzero[index] = yd__huffman_later_pass(c, own->ac, own->nonzero[index]);
+        component->nonzero[index] =
+            yd__huffman_refinement_pass(c, component->ac, component->nonzero[index]);
     } else {
-        own->nonzero[index] |= yd__huffman_first_pass(c, own->ac);
+        component->nonzero[index] |= yd__huffman_first_pass(c, component->ac);
     }
     c->empty_blocks -= c->empty_blocks > 0;
 }
@@ -228,13 +233,13 @@ static int yd__huffman_read_scan_header(yd__huffman *c, const uint8_t *at, const
                           : c->first > 0 || end[-1] != 0)
         return 0;
     for (int i = 0; i < count; i++, at += 2) {
-        yd__huffman_component *own = c->components;
-        while (own->id != at[0])
-            if (++own == c->components + c->component_count) return 0;
-        own->dc = &c->tables[at[1] >> 4 & 3];
-        own->ac = &c->tables[4 + (at[1] & 3)];
-        own->has_dc |= c->first == 0;
-        scanned[i] = own;
+        yd__huffman_component *component = c->components;
+        while (component->id != at[0])
+            if (++component == c->components + c->component_count) return 0;
+        component->dc = &c->tables[at[1] >> 4 & 3];
+        component->ac = &c->tables[4 + (at[1] & 3)];
+        component->has_dc |= c->first == 0;
+        scanned[i] = component;
     }
     return count;
 }
@@ -255,7 +260,7 @@ static yd_status yd__huffman_read_scan(yd__huffman *c, const uint8_t *header, yd
                 yd__huffman_block(c, scanned[i], mcu);
         if (c->bit_count < c->padding) return YD__FAIL(err, YD_ERR_INPUT, YD__JPEG_LACKS_PIXELS);
     }
-    /* stb_image passes over what a camera adds here, up to the first 0xFF. */
+    /* stb_image skips what a camera adds here, up to the first 0xFF. */
     while (c->at < c->end && *c->at != 0xFF) c->at++;
     return YD_OK;
 }

@@ -33,12 +33,12 @@ typedef struct yd__label_reader {
     const char *path;
     const yd__data_config *config;
     const yd__log *log;
-    bool names_every_fault;
+    bool reports_every_row;
     yd__buffer text, rows, corners; /* yd__label_rows, and their yd__points */
     bool is_bad;
 } yd__label_reader;
 
-static bool yd__label_reject_token(const char *token, size_t length, yd_error *fault)
+static bool yd__label_reject_token(const char *token, size_t length, yd_error *reason)
 {
     char shown[YD__LABEL_SHOWN_BYTES + 1] = YD__ZERO;
     for (size_t i = 0; i < YD__MIN(length, (size_t)YD__LABEL_SHOWN_BYTES); i++)
@@ -46,12 +46,12 @@ static bool yd__label_reject_token(const char *token, size_t length, yd_error *f
     const char *hint = memchr(token, '\0', length)  ? " (save the file as UTF-8)"
                        : memchr(token, ',', length) ? " (use blanks and decimal points, no commas)"
                                                     : "";
-    yd__error_set(fault, "`%s` is not a number%s", shown, hint);
+    yd__error_set(reason, "`%s` is not a number%s", shown, hint);
     return false;
 }
 
 static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__buffer *corners,
-                                yd_error *fault)
+                                yd_error *reason)
 {
     const size_t start = corners->size;
     float low[2] = {INFINITY, INFINITY}, high[2] = {-INFINITY, -INFINITY};
@@ -61,7 +61,7 @@ static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__b
         while (at < end && !yd__lines_is_blank(*at)) at++;
         double number = 0;
         if (!yd__parse_real(token, (size_t)(at - token), &number))
-            return yd__label_reject_token(token, (size_t)(at - token), fault);
+            return yd__label_reject_token(token, (size_t)(at - token), reason);
         while (at < end && yd__lines_is_blank(*at)) at++;
 
         float value = (float)number;
@@ -73,7 +73,7 @@ static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__b
         high[axis] = YD__MAX(high[axis], value);
     }
     if (fields < YD__LABEL_BOX_FIELDS || fields % 2 == 0) {
-        yd__error_set(fault,
+        yd__error_set(reason,
                       "%d column%s, where a box has 5 (class x y w h) and a polygon a class and 3 "
                       "or more pairs",
                       fields, yd__plural(fields));
@@ -90,8 +90,9 @@ static bool yd__label_split_row(const yd__lines *line, yd__label_row *row, yd__b
     return true;
 }
 
-/* With the fewest digits that tell it from its neighbours, so that 1.0000001 does not read as 1. */
-static const char *yd__label_spell(char out[YD__REAL_TEXT_SIZE], float value)
+/* Formats with the fewest digits that read back as the same float, so that 1.0000001 does not read
+ * as 1. */
+static const char *yd__label_format(char out[YD__REAL_TEXT_SIZE], float value)
 {
     for (int digits = FLT_DIG; digits <= FLT_DECIMAL_DIG; digits++) {
         double back = 0;
@@ -101,21 +102,21 @@ static const char *yd__label_spell(char out[YD__REAL_TEXT_SIZE], float value)
     return out;
 }
 
-static bool yd__label_check_row(const yd__label_row *row, yd_error *fault)
+static bool yd__label_check_row(const yd__label_row *row, yd_error *reason)
 {
     static const char *const names[YD__LABEL_BOX_FIELDS] = {"class", "x", "y", "width", "height"};
     char text[YD__REAL_TEXT_SIZE];
     float class_id = row->values[0];
     if (class_id < 0 || class_id != floorf(class_id)) {
-        yd__error_set(fault, "class %s is not a whole number from 0 up",
-                      yd__label_spell(text, class_id));
+        yd__error_set(reason, "class %s is not a whole number from 0 up",
+                      yd__label_format(text, class_id));
         return false;
     }
     for (int i = 1; i < YD__LABEL_BOX_FIELDS; i++) {
         if (row->values[i] >= 0 && row->values[i] <= 1) continue;
-        yd__error_set(fault, "%s%s %s is outside 0 to 1 (it is a share of the image, not pixels)",
+        yd__error_set(reason, "%s%s %s is outside 0 to 1 (it is a share of the image, not pixels)",
                       row->is_polygon ? "the polygon's " : "", names[i],
-                      yd__label_spell(text, row->values[i]));
+                      yd__label_format(text, row->values[i]));
         return false;
     }
     return true;
@@ -164,7 +165,7 @@ static yd_status yd__label_check_classes(yd__label_reader *reader, const yd__lab
                       "correct the row, or add the name",
                       reader->path, row->line, (double)row->values[0], config->path,
                       config->class_count - 1);
-        if (!reader->names_every_fault) return YD_ERR_INPUT;
+        if (!reader->reports_every_row) return YD_ERR_INPUT;
         yd__say(reader->log, level, "%s", err->text);
         reader->is_bad = true;
     }
@@ -202,19 +203,19 @@ static yd_status yd__label_parse_rows(yd__label_reader *reader, yd_error *err)
     yd__lines lines = yd__lines_of(reader->text.data, reader->text.size);
     for (int count = 0; yd__lines_advance(&lines); count++) {
         yd__label_row row = YD__ZERO;
-        yd_error fault;
+        yd_error reason;
         if (count == YD__LABEL_FILE_MAX_ROWS)
             return YD__FAIL(err, YD_ERR_INPUT, "%s:%d: past the limit of %d rows for one image",
                             reader->path, lines.number, YD__LABEL_FILE_MAX_ROWS);
         row.line = lines.number;
-        if (yd__label_split_row(&lines, &row, &reader->corners, &fault) &&
-            yd__label_check_row(&row, &fault)) {
+        if (yd__label_split_row(&lines, &row, &reader->corners, &reason) &&
+            yd__label_check_row(&row, &reason)) {
             yd__buffer_append(&reader->rows, &row, sizeof row);
             continue;
         }
-        YD__WARN(reader->log, "%s:%d: %s; image skipped", reader->path, lines.number, fault.text);
+        YD__WARN(reader->log, "%s:%d: %s; image skipped", reader->path, lines.number, reason.text);
         reader->is_bad = true;
-        if (!reader->names_every_fault) break;
+        if (!reader->reports_every_row) break;
     }
     return reader->rows.failed || reader->corners.failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }
@@ -225,7 +226,7 @@ static yd_status yd__label_parse(yd__label_reader *reader, yd__arena *arena, yd_
     YD__TRY(yd__label_parse_rows(reader, err));
     yd__label_row *rows = (yd__label_row *)(void *)reader->rows.data;
     const size_t count = reader->rows.size / sizeof *rows;
-    if (count == 0 || (reader->is_bad && !reader->names_every_fault)) return YD_OK;
+    if (count == 0 || (reader->is_bad && !reader->reports_every_row)) return YD_OK;
     YD__TRY(yd__label_check_classes(reader, rows, count, err));
     yd__label_mark_repeats(rows, count);
     for (const yd__label_row *row = rows; row < rows + count; row++)
@@ -235,8 +236,8 @@ static yd_status yd__label_parse(yd__label_reader *reader, yd__arena *arena, yd_
     return reader->is_bad ? YD_OK : yd__label_keep_rows(reader, rows, count, arena, file, err);
 }
 
-/* A closed folder hides labels, and so does not mean background. Nor does a broken link, be it the
- * file or a folder on the way. */
+/* An unreadable folder or a broken link on the path may hide labels, so neither counts as absent.
+ */
 bool yd__label_file_is_absent(const char *path)
 {
     struct stat facts;

@@ -8,16 +8,16 @@
 typedef enum yd__label_file_state {
     YD__LABEL_FILE_READ,
     YD__LABEL_FILE_ABSENT,
-    YD__LABEL_FILE_BAD /* it was warned of; its image must be skipped, or objects go unlabelled */
+    YD__LABEL_FILE_BAD /* a warning was logged; skip the image, or objects go unlabelled */
 } yd__label_file_state;
 
 typedef struct yd__label_file {
     yd__label_file_state state;
     yd__label *labels; /* in the file's order, without repeats; a polygon gives its extent */
     int count;
-    int repeats; /* the rows that were warned of and skipped */
+    int repeats; /* duplicate rows, which were skipped with a warning */
     int polygons;
-    int polygon_line;       /* of the last */
+    int polygon_line;       /* the line of the last polygon */
     int32_t *corner_counts; /* for each label; 0 for a box */
     yd__point *corners;     /* of the polygons in turn */
     int corner_count;

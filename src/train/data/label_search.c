@@ -34,7 +34,7 @@ typedef struct yd__orphan_search {
 } yd__orphan_search;
 
 typedef struct yd__folder_pair {
-    const char *labels, *images; /* the first without links */
+    const char *labels, *images; /* `labels` has its links resolved */
 } yd__folder_pair;
 
 static int yd__orphan_compare(const void *a, const void *b)
@@ -52,7 +52,7 @@ static yd_status yd__orphan_list(yd__orphan_search *search, const char *folder, 
     return status == YD_ERR_MEMORY ? status : yd__listing_advance(search->images, err);
 }
 
-/* Where labels lie among the images, so may lists and notes. */
+/* In a folder that holds both images and labels, a .txt file may also be a list or a note. */
 static yd_status yd__orphan_report(yd__orphan_search *search, yd__folder_pair pair,
                                    const char *path, yd_error *err)
 {

@@ -4,13 +4,13 @@
 
 #include "train/data/listing.h"
 
-/* The image's label file: that of its path as it is written or, failing that, of the path with its
- * links followed, one more at a time from the left. The first of these if there is none. NULL when
+/* Finds the image's label file. It tries the path as written, and then with each link in it
+ * resolved, from the left. If no such file exists, it returns the first that it tried. NULL when
  * memory ran out. */
 YD__SHARED const char *yd__label_find(yd__arena *arena, const char *image_path);
 
 /* Calls `found` for each label file, in the label folders of these images, that has no image on
- * disk. An image of another split will do, since lists can share a folder. */
+ * disk. An image of another split counts, since lists can share a folder. */
 YD__SHARED yd_status yd__label_find_orphans(const yd__listing *images,
                                             void (*found)(void *user, const char *path), void *user,
                                             yd_error *err);

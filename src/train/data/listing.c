@@ -21,7 +21,7 @@ typedef struct yd__lister {
     yd__listing_entry *entries;
     size_t capacity;
     int count;
-    bool has_lists, has_warned_of_places;
+    bool has_lists, has_warned_of_ambiguity;
     yd__listing *listing;
     yd__arena *arena;
     yd__arena scratch;
@@ -29,10 +29,10 @@ typedef struct yd__lister {
 } yd__lister;
 
 /* The folders that the walk is inside, so that a link back to one of them ends it. */
-typedef struct yd__listing_trail {
+typedef struct yd__listing_ancestor {
     struct stat facts;
-    const struct yd__listing_trail *parent;
-} yd__listing_trail;
+    const struct yd__listing_ancestor *parent;
+} yd__listing_ancestor;
 
 bool yd__listing_has_image_suffix(const char *path)
 {
@@ -104,10 +104,10 @@ static yd_status yd__listing_add(yd__lister *lister, const char *path, const cha
     return entry.path ? YD_OK : YD__FAIL_MEMORY(err);
 }
 
-/* What cannot be looked at may be a folder of images, such as a link to a disk that is not there.
+/* An entry that cannot be read may be a folder of images, such as a link to an unmounted disk.
  */
-static yd_status yd__listing_pass_over(yd__lister *lister, const char *path, int code,
-                                       yd_error *err)
+static yd_status yd__listing_skip_unreadable(yd__lister *lister, const char *path, int code,
+                                             yd_error *err)
 {
     const yd_status status = YD__FAIL_ERRNO(err, code, "cannot look into %s", path);
     if (yd__is_shortage(code)) return status;
@@ -119,15 +119,16 @@ static yd_status yd__listing_pass_over(yd__lister *lister, const char *path, int
 }
 
 static yd_status yd__listing_walk(yd__lister *lister, const char *folder,
-                                  const yd__listing_trail *parent, yd_error *err)
+                                  const yd__listing_ancestor *parent, yd_error *err)
 {
-    yd__listing_trail trail;
-    trail.parent = parent;
-    if (stat(folder, &trail.facts) != 0) return yd__listing_pass_over(lister, folder, errno, err);
-    if (!S_ISDIR(trail.facts.st_mode)) return YD_OK;
+    yd__listing_ancestor ancestor;
+    ancestor.parent = parent;
+    if (stat(folder, &ancestor.facts) != 0)
+        return yd__listing_skip_unreadable(lister, folder, errno, err);
+    if (!S_ISDIR(ancestor.facts.st_mode)) return YD_OK;
     for (; parent; parent = parent->parent)
-        if (parent->facts.st_dev == trail.facts.st_dev &&
-            parent->facts.st_ino == trail.facts.st_ino)
+        if (parent->facts.st_dev == ancestor.facts.st_dev &&
+            parent->facts.st_ino == ancestor.facts.st_ino)
             return YD_OK;
 
     DIR *entries = opendir(folder);
@@ -146,7 +147,7 @@ static yd_status yd__listing_walk(yd__lister *lister, const char *folder,
         else if (yd__listing_has_image_suffix(entry->d_name))
             status = yd__listing_add(lister, path, NULL, 0, err);
         else if (entry->d_type != DT_REG)
-            status = yd__listing_walk(lister, path, &trail, err);
+            status = yd__listing_walk(lister, path, &ancestor, err);
     }
     closedir(entries);
     return status;
@@ -169,12 +170,12 @@ static const char *yd__listing_resolve(yd__lister *lister, const yd__listing_lis
     const char *from_here = yd__data_path(scratch, list->working_folder, written);
     if (!from_here || strcmp(from_here, beside) == 0 || !yd__is_file(beside)) return from_here;
     if (!yd__is_file(from_here)) return beside;
-    if (!lister->has_warned_of_places && yd__are_two_places(from_here, beside)) {
+    if (!lister->has_warned_of_ambiguity && yd__are_different_files(from_here, beside)) {
         YD__WARN(lister->log,
                  "%s:%d: %s matches both %s and %s; using the first, as for all such lines. Begin "
                  "them with ./ for the second",
                  list->path, line->number, written, from_here, beside);
-        lister->has_warned_of_places = true;
+        lister->has_warned_of_ambiguity = true;
     }
     return from_here;
 }
@@ -185,7 +186,7 @@ static yd_status yd__listing_add_lines(yd__lister *lister, const char *path, yd_
     const yd__listing_list list = {path, yd__path_folder(&lister->scratch, path),
                                    yd__path_absolute(&lister->scratch, ".")};
     yd_status status = YD_OK;
-    lister->has_warned_of_places = false;
+    lister->has_warned_of_ambiguity = false;
     yd__arena scratch = YD__ZERO;
     for (int count = 1; status == YD_OK && yd__lines_advance(&lines); count++) {
         const char *image = yd__listing_resolve(lister, &list, &lines, &scratch);
@@ -230,8 +231,8 @@ static int yd__listing_compare(const void *left, const void *right)
     return order != 0 ? order : a->origin.line - b->origin.line;
 }
 
-static yd_status yd__listing_gather(yd__lister *lister, const yd__data_sources *sources,
-                                    yd__listing *listing, yd_error *err)
+static yd_status yd__listing_collect(yd__lister *lister, const yd__data_sources *sources,
+                                     yd__listing *listing, yd_error *err)
 {
     for (int i = 0; i < sources->count; i++)
         YD__TRY(yd__listing_add_source(lister, sources->paths[i], err));
@@ -263,7 +264,7 @@ yd_status yd__list_images(const yd__data_sources *sources, yd__arena *arena, con
     lister.arena = arena;
     lister.log = log;
     lister.listing = listing;
-    const yd_status status = yd__listing_gather(&lister, sources, listing, err);
+    const yd_status status = yd__listing_collect(&lister, sources, listing, err);
     yd__free(lister.entries);
     return status;
 }

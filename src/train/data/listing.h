@@ -1,3 +1,4 @@
+/* Finds the image files of a split, in its folders and image lists. */
 #ifndef YD__TRAIN_DATA_LISTING_H
 #define YD__TRAIN_DATA_LISTING_H
 
@@ -24,8 +25,8 @@ typedef struct yd__listing {
 
 YD__SHARED bool yd__listing_has_image_suffix(const char *path);
 
-/* Between two steps of a listing, which may take minutes. YD_STOPPED if this rank was
- * asked to stop; it involves no other rank. */
+/* Call it often, since listing may take minutes. It records progress, and returns YD_STOPPED if
+ * this rank was asked to stop. It is not a collective. */
 YD__SHARED yd_status yd__listing_advance(const yd__listing *listing, yd_error *err);
 
 /* Reads a list of images into `text`, for the caller to free. Refuses one that is past a limit, or

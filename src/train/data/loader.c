@@ -9,8 +9,8 @@
 #include <string.h>
 
 enum {
-    YD__LOADER_AHEAD = 2, /* batches, besides those held */
-    YD__LOADER_SLOTS = YD__LOADER_MAX_HELD + YD__LOADER_AHEAD,
+    YD__LOADER_PREFETCH = 2, /* batches, besides those in use */
+    YD__LOADER_SLOTS = YD__LOADER_MAX_HELD + YD__LOADER_PREFETCH,
     YD__LOADER_ALIGN = 64
 };
 
@@ -32,7 +32,7 @@ struct yd__loader {
     yd__loader_memory memory;
 
     /* What to plan next. Only the caller's thread touches these. */
-    yd__train_stream stream; /* its first epoch and batch move on */
+    yd__train_stream stream; /* first_epoch and first_batch are the cursor */
     int *order, order_epoch; /* NULL in validation */
     const yd__val_image *val_order;
     const yd__val_chunk *chunks;
@@ -248,7 +248,7 @@ static yd__loader *yd__loader_create(const yd__loader_settings *settings, yd__re
     yd__loader_memory heap = {yd__loader_heap_alloc, yd__loader_heap_free, NULL};
     loader->fetcher = fetcher;
     loader->memory = settings->memory.alloc ? settings->memory : heap;
-    loader->slot_count = YD__LOADER_MAX_HELD + (settings->workers > 0 ? YD__LOADER_AHEAD : 0);
+    loader->slot_count = YD__LOADER_MAX_HELD + (settings->workers > 0 ? YD__LOADER_PREFETCH : 0);
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->has_work, NULL);
     pthread_cond_init(&loader->has_batch, NULL);

@@ -12,8 +12,8 @@ enum { YD__LOADER_MAX_HELD = 2 };
 
 typedef struct yd__loader yd__loader;
 
-/* Where all that a batch points to comes from, so that it can be pinned. Called only on the
- * caller's thread, and seldom after the first batches. With `alloc` NULL, the heap serves. */
+/* The allocator of the batches' memory, so that it can be pinned. Called only on the
+ * caller's thread, and seldom after the first batches. If `alloc` is NULL, the heap is used. */
 typedef struct yd__loader_memory {
     void *(*alloc)(void *user, size_t bytes);
     void (*free)(void *user, void *memory);
@@ -45,11 +45,11 @@ YD__SHARED yd_status yd__loader_open_val(const yd__loader_settings *settings,
                                          int chunk_count, yd__loader **loader, yd_error *err);
 
 /* Waits for the next batch, which stays valid until it is released; NULL after the last one. The
- * caller may hold YD__LOADER_MAX_HELD at once. After a failure, only closing is left. */
+ * caller may hold YD__LOADER_MAX_HELD at once. After a failure, the loader can only be closed. */
 YD__SHARED yd_status yd__loader_next(yd__loader *loader, const yd__batch **batch, yd_error *err);
-/* Gives back the oldest batch that is held. */
+/* Releases the oldest batch that is in use. */
 YD__SHARED void yd__loader_release(yd__loader *loader);
-/* At any point of the stream; held batches go with it. Accepts NULL. */
+/* May be called at any point, and also frees the batches in use. Accepts NULL. */
 YD__SHARED void yd__loader_close(yd__loader *loader);
 
 #endif

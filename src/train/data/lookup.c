@@ -12,36 +12,35 @@
 enum { YD__LOOKUP_MOST_MATCHES = 16 };
 
 /* A file or folder, by whichever path it was reached. */
-typedef struct yd__lookup_place {
+typedef struct yd__lookup_inode {
     dev_t device;
     ino_t inode;
-    const struct yd__lookup_place *parent;
-} yd__lookup_place;
+    const struct yd__lookup_inode *parent;
+} yd__lookup_inode;
 
 typedef struct yd__lookup {
     const char *name;
     const yd__group *group;
     yd__arena scratch;
-    int shortage; /* the errno that left a folder unsearched, or 0 */
+    int search_errno; /* the errno that left a folder unsearched, or 0 */
     const char *matches[YD__LOOKUP_MOST_MATCHES];
-    yd__lookup_place places[YD__LOOKUP_MOST_MATCHES];
+    yd__lookup_inode inodes[YD__LOOKUP_MOST_MATCHES];
     int count;
 } yd__lookup;
 
-static bool yd__lookup_is_among(const yd__lookup_place *places, const struct stat *facts)
+static bool yd__lookup_is_among(const yd__lookup_inode *inodes, const struct stat *facts)
 {
-    for (; places; places = places->parent)
-        if (places->device == facts->st_dev && places->inode == facts->st_ino) return true;
+    for (; inodes; inodes = inodes->parent)
+        if (inodes->device == facts->st_dev && inodes->inode == facts->st_ino) return true;
     return false;
 }
 
-static void yd__lookup_note(yd__lookup *lookup, const char *path, const struct stat *facts)
+static void yd__lookup_add_match(yd__lookup *lookup, const char *path, const struct stat *facts)
 {
-    const yd__lookup_place place = {facts->st_dev, facts->st_ino,
-                                    lookup->count > 0 ? &lookup->places[lookup->count - 1] : NULL};
-    if (lookup->count == YD__LOOKUP_MOST_MATCHES || yd__lookup_is_among(place.parent, facts))
-        return;
-    lookup->places[lookup->count] = place;
+    const yd__lookup_inode self = {facts->st_dev, facts->st_ino,
+                                   lookup->count > 0 ? &lookup->inodes[lookup->count - 1] : NULL};
+    if (lookup->count == YD__LOOKUP_MOST_MATCHES || yd__lookup_is_among(self.parent, facts)) return;
+    lookup->inodes[lookup->count] = self;
     lookup->matches[lookup->count++] = path;
 }
 
@@ -51,22 +50,22 @@ static bool yd__lookup_must_stop(const yd__lookup *lookup)
 }
 
 /* ./data often holds a whole dataset, so an ordinary file of another name costs no system call. */
-static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__lookup_place *parent)
+static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__lookup_inode *parent)
 {
     struct stat facts;
     if (!path || stat(path, &facts) != 0 || yd__lookup_is_among(parent, &facts)) return;
     if (S_ISREG(facts.st_mode) && strcmp(yd__path_name(path), lookup->name) == 0)
-        yd__lookup_note(lookup, path, &facts);
+        yd__lookup_add_match(lookup, path, &facts);
     if (!S_ISDIR(facts.st_mode)) return;
     DIR *folder = opendir(path);
-    if (!folder && yd__is_shortage(errno)) lookup->shortage = errno;
+    if (!folder && yd__is_shortage(errno)) lookup->search_errno = errno;
     if (!folder) return;
-    const yd__lookup_place place = {facts.st_dev, facts.st_ino, parent};
+    const yd__lookup_inode self = {facts.st_dev, facts.st_ino, parent};
     for (const struct dirent *entry;
          !yd__lookup_must_stop(lookup) && (entry = readdir(folder)) != NULL;)
         if (entry->d_name[0] != '.' &&
             (entry->d_type != DT_REG || strcmp(entry->d_name, lookup->name) == 0))
-            yd__lookup_visit(lookup, yd__path_join(&lookup->scratch, path, entry->d_name), &place);
+            yd__lookup_visit(lookup, yd__path_join(&lookup->scratch, path, entry->d_name), &self);
     closedir(folder);
 }
 
@@ -75,8 +74,8 @@ static int yd__lookup_compare(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static yd_status yd__lookup_conclude(yd__lookup *lookup, const char *flag, const char *path,
-                                     const yd__log *log, yd_error *err)
+static yd_status yd__lookup_report(yd__lookup *lookup, const char *flag, const char *path,
+                                   const yd__log *log, yd_error *err)
 {
     if (yd__lookup_must_stop(lookup)) return YD__FAIL(err, YD_STOPPED, "interrupted");
     qsort(lookup->matches, (size_t)lookup->count, sizeof *lookup->matches, yd__lookup_compare);
@@ -85,7 +84,8 @@ static yd_status yd__lookup_conclude(yd__lookup *lookup, const char *flag, const
         list =
             yd__arena_format(&lookup->scratch, "%s%s%s", list, i ? ", " : "", lookup->matches[i]);
     if (lookup->scratch.failed) return YD__FAIL_MEMORY(err);
-    if (lookup->shortage) return YD__FAIL_ERRNO(err, lookup->shortage, "cannot look for %s", path);
+    if (lookup->search_errno)
+        return YD__FAIL_ERRNO(err, lookup->search_errno, "cannot look for %s", path);
     if (lookup->count > 1)
         return YD__FAIL(err, YD_ERR_ARG,
                         "%s %s does not exist, and several files have that name; give one of %s",
@@ -104,7 +104,7 @@ yd_status yd__lookup_file(const char *flag, const char *path, const yd__group *g
     lookup.group = group;
     yd__lookup_visit(&lookup, "data", NULL);
     yd__lookup_visit(&lookup, "models", NULL);
-    yd_status status = yd__lookup_conclude(&lookup, flag, path, log, err);
+    yd_status status = yd__lookup_report(&lookup, flag, path, log, err);
     if (status == YD_OK && lookup.count == 1) {
         const char *match = yd__arena_text(arena, lookup.matches[0], strlen(lookup.matches[0]));
         if (match) *found = match;

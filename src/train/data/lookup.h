@@ -5,9 +5,10 @@
 #include "base/log.h"
 #include "dist/collectives.h"
 
-/* Only a bare name is looked for: a path with a folder that is not there may be mistyped, and any
- * other file of its name another than was meant. `flag` is for messages: "--data". *found is `path`
- * itself unless another file is to be read. `group`, which may be NULL, has the stop signal. */
+/* Only a bare name is looked for: a missing path with a folder may be a typing mistake, and a file
+ * of the same name elsewhere may be the wrong one. `flag` is for messages: "--data". *found is
+ * `path` itself unless another file is to be read. `group`, which may be NULL, has the stop signal.
+ */
 YD__SHARED yd_status yd__lookup_file(const char *flag, const char *path, const yd__group *group,
                                      yd__arena *arena, const yd__log *log, const char **found,
                                      yd_error *err);

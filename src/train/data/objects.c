@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-/* A paste may hide less than this share of any other box. */
-#define YD__PASTE_MOST_HIDDEN 0.3
+/* A pasted object must cover less than this fraction of every other box. */
+#define YD__PASTE_MAX_OVERLAP 0.3
 
 static void yd__objects_add_polygon(yd__objects *objects, const yd__dataset *dataset, size_t label,
                                     yd__extent area, const yd__size *canvas)
@@ -64,7 +64,7 @@ static bool yd__objects_has_room(const yd__objects *objects, yd__extent box)
         const double width = fmin(box.right, other.right) - fmax(box.left, other.left);
         const double height = fmin(box.bottom, other.bottom) - fmax(box.top, other.top);
         const double area = (other.right - other.left) * (other.bottom - other.top) + 1e-7;
-        if (fmax(width, 0) * fmax(height, 0) >= YD__PASTE_MOST_HIDDEN * area) return false;
+        if (fmax(width, 0) * fmax(height, 0) >= YD__PASTE_MAX_OVERLAP * area) return false;
     }
     return true;
 }
@@ -85,9 +85,9 @@ static void yd__objects_mirror(yd__objects *objects, yd__object object, int canv
 }
 
 /* Selection sampling: each is taken with the chance that leaves the right number. */
-void yd__objects_paste(yd__objects *objects, double share, int canvas_width, yd__random *random)
+void yd__objects_paste(yd__objects *objects, double fraction, int canvas_width, yd__random *random)
 {
-    int left = yd__objects_polygon_count(objects), wanted = (int)rint(share * left);
+    int left = yd__objects_polygon_count(objects), wanted = (int)rint(fraction * left);
     for (int i = 0; wanted > 0; i++) {
         const yd__object object = yd__objects_at(objects, i);
         if (object.corner_count == 0 || yd__random_below(random, left--) >= wanted) continue;

@@ -39,9 +39,9 @@ YD__SHARED void yd__objects_add(yd__objects *objects, const yd__dataset *dataset
                                 yd__extent area, const yd__size *canvas);
 YD__SHARED bool yd__objects_are_polygons(const yd__objects *objects); /* all, and at least one */
 
-/* Copy-paste: appends the mirror images of about `share` of the polygons, where they hide little.
- * It draws nothing from `random` if there is none to pick. */
-YD__SHARED void yd__objects_paste(yd__objects *objects, double share, int canvas_width,
+/* Copy-paste: appends mirrored copies of about `fraction` of the polygons, unless they would cover
+ * other boxes. It draws nothing from `random` if there is none to pick. */
+YD__SHARED void yd__objects_paste(yd__objects *objects, double fraction, int canvas_width,
                                   yd__random *random);
 
 #endif

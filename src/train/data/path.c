@@ -8,10 +8,10 @@
 
 /* Drops, in place, the empty and `.` parts of a path. Returns the length of the path up to its last
  * `..` part, or 0. */
-static size_t yd__data_path_tidy(char *path)
+static size_t yd__data_path_normalize(char *path)
 {
     const size_t root = path[0] == '/';
-    size_t kept = root, climbed = 0;
+    size_t kept = root, parent_end = 0;
     for (const char *part = path; *part;) {
         part += strspn(part, "/");
         size_t length = strcspn(part, "/");
@@ -21,11 +21,11 @@ static size_t yd__data_path_tidy(char *path)
             memmove(path + kept, part, length);
             kept += length;
         }
-        if (is_parent) climbed = kept;
+        if (is_parent) parent_end = kept;
         part += length;
     }
     path[YD__MAX(kept, 1)] = '\0'; /* with no part kept, it begins with `/` or `.` */
-    return climbed;
+    return parent_end;
 }
 
 char *yd__data_path(yd__arena *arena, const char *folder, const char *written)
@@ -36,12 +36,12 @@ char *yd__data_path(yd__arena *arena, const char *folder, const char *written)
     if (!path) return NULL;
     for (char *at = path + strlen(path) - strlen(written); *at; at++)
         if (*at == '\\') *at = '/';
-    size_t climbed = yd__data_path_tidy(path);
-    if (climbed == 0) return path;
+    size_t parent_end = yd__data_path_normalize(path);
+    if (parent_end == 0) return path;
 
-    const char *top = yd__path_absolute(arena, yd__arena_text(arena, path, climbed));
-    path = top ? yd__arena_format(arena, "%s%s", top, path + climbed) : NULL;
-    if (path) yd__data_path_tidy(path);
+    const char *top = yd__path_absolute(arena, yd__arena_text(arena, path, parent_end));
+    path = top ? yd__arena_format(arena, "%s%s", top, path + parent_end) : NULL;
+    if (path) yd__data_path_normalize(path);
     return path;
 }
 
@@ -51,7 +51,7 @@ bool yd__is_link(const char *path)
     return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
 }
 
-bool yd__are_two_places(const char *a, const char *b)
+bool yd__are_different_files(const char *a, const char *b)
 {
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 &&

@@ -5,14 +5,14 @@
 
 #include "base/memory.h"
 
-/* `written` as seen from `folder`, with backslashes read as slashes, and with one
- * spelling for each file. Links are followed only as far as a `..` needs it, because the names of
- * the folders tell where the labels are. */
+/* Resolves `written` against `folder` to a normalised path, reading backslashes as slashes. Links
+ * are followed only as far as a `..` needs it, because the names of the folders tell where the
+ * labels are. */
 YD__SHARED char *yd__data_path(yd__arena *arena, const char *folder, const char *written);
 
 YD__SHARED bool yd__is_link(const char *path);
 /* Whether both exist, and are not the same file or folder. */
-YD__SHARED bool yd__are_two_places(const char *a, const char *b);
+YD__SHARED bool yd__are_different_files(const char *a, const char *b);
 
 /* The last `images` folder becomes `labels`, and the last suffix `.txt`. */
 YD__SHARED char *yd__label_path(yd__arena *arena, const char *image_path);

@@ -1,4 +1,4 @@
-/* What the network is given, as a picture for people. */
+/* Renders the network's input on the host, for the batch plots. */
 #ifndef YD__TRAIN_DATA_PREVIEW_H
 #define YD__TRAIN_DATA_PREVIEW_H
 

@@ -1,7 +1,6 @@
 /* Which images and labels count is decided by numbered rules. A run keeps those that it began with,
  * so that unchanged files give it the same samples and the same fingerprint under every later
- * release. A change that alters what any dataset gives must therefore ask for a number that no
- * release has used. */
+ * release. So a change that alters the result of any scan needs a new number. */
 #ifndef YD__TRAIN_DATA_RULES_H
 #define YD__TRAIN_DATA_RULES_H
 
@@ -10,7 +9,7 @@
 typedef enum yd__data_rules {
     YD__DATA_RULES_NONE,
     YD__DATA_RULES_1, /* release 0.1.0: an image is judged by its header and its end */
-    YD__DATA_RULES_2, /* JPEGs and PNGs are read through; labels are also found behind links */
+    YD__DATA_RULES_2, /* JPEGs and PNGs are verified whole; labels are also found behind links */
     YD__DATA_RULES_NEWEST = YD__DATA_RULES_2
 } yd__data_rules;
 

@@ -8,14 +8,14 @@
 #include <math.h>
 #include <string.h>
 
-/* A scene while its tiles are laid. */
-typedef struct yd__sample_stage {
+/* A scene that is being built. */
+typedef struct yd__scene_builder {
     yd__sample_plan *plan;
     const yd__recipe *recipe;
     yd__scene *scene;
     yd__warp warp;
-    yd__window seen;
-} yd__sample_stage;
+    yd__window visible;
+} yd__scene_builder;
 
 /* All of a plan's buffers. */
 enum { YD__SAMPLE_BUFFERS = 9 };
@@ -70,21 +70,23 @@ yd__letterbox yd__letterbox_fit(const yd__dataset_image *image, int image_size, 
     return fit;
 }
 
-static yd__sample_stage yd__sample_begin_scene(yd__sample_plan *plan, yd__recipe *recipe,
-                                               yd__warp warp)
+static yd__scene_builder yd__sample_begin_scene(yd__sample_plan *plan, yd__recipe *recipe,
+                                                yd__warp warp)
 {
     yd__scene *scene = &recipe->scenes[recipe->scene_count++];
     plan->scene.items.size = plan->scene.corners.size = 0;
-    yd__sample_stage stage = {plan, recipe, scene, warp, yd__warp_aim(&warp, scene)};
-    return stage;
+    yd__scene_builder builder = {plan, recipe, scene, warp, yd__warp_aim(&warp, scene)};
+    return builder;
 }
 
-/* Cuts an image of `size` at (x, y) down to what lies in `seen`. False if that is nothing. */
-static bool yd__sample_crop(int image, yd__size size, int x, int y, yd__window seen,
+/* Cuts an image of `size` at (x, y) down to what lies in `visible`. False if that is nothing. */
+static bool yd__sample_crop(int image, yd__size size, int x, int y, yd__window visible,
                             yd__tile_source *source, yd__window *place)
 {
-    const int left = YD__MAX(x, seen.x), right = YD__MIN(x + size.width, seen.x + seen.width);
-    const int top = YD__MAX(y, seen.y), bottom = YD__MIN(y + size.height, seen.y + seen.height);
+    const int left = YD__MAX(x, visible.x),
+              right = YD__MIN(x + size.width, visible.x + visible.width);
+    const int top = YD__MAX(y, visible.y),
+              bottom = YD__MIN(y + size.height, visible.y + visible.height);
     const yd__window kept = {left, top, right - left, bottom - top};
     const yd__tile_source cut = {image, size, {left - x, top - y, kept.width, kept.height}, 0, 0};
     *source = cut;
@@ -93,67 +95,68 @@ static bool yd__sample_crop(int image, yd__size size, int x, int y, yd__window s
 }
 
 /* Only the part that the warp can see is kept, and an image that it cannot see is never decoded. */
-static void yd__sample_add_tile(yd__sample_stage *stage, int image, yd__size size, int x, int y)
+static void yd__sample_add_tile(yd__scene_builder *builder, int image, yd__size size, int x, int y)
 {
-    yd__sample_plan *plan = stage->plan;
+    yd__sample_plan *plan = builder->plan;
     yd__tile_source source;
     yd__tile tile;
-    if (!yd__sample_crop(image, size, x, y, stage->seen, &source, &tile.place)) return;
+    if (!yd__sample_crop(image, size, x, y, builder->visible, &source, &tile.place)) return;
     const yd__size kept = {tile.place.width, tile.place.height};
     source.offset = tile.offset = plan->pixel_bytes;
     source.collage = (int)(plan->collages.size / sizeof(yd__collage));
-    stage->scene->tiles[stage->scene->tile_count++] = tile;
+    builder->scene->tiles[builder->scene->tile_count++] = tile;
     yd__buffer_append(&plan->sources, &source, sizeof source);
     plan->pixel_bytes += yd__picture_bytes(kept);
 }
 
-static void yd__sample_add_label(yd__sample_stage *stage, int32_t class_id, yd__extent box)
+static void yd__sample_add_label(yd__scene_builder *builder, int32_t class_id, yd__extent box)
 {
-    const double inset = 1e-3, width = stage->plan->shape.width, height = stage->plan->shape.height;
+    const double inset = 1e-3, width = builder->plan->shape.width,
+                 height = builder->plan->shape.height;
     box = yd__extent_clip(box, width - inset, height - inset);
     double x = (box.left + box.right) / 2 / width, y = (box.top + box.bottom) / 2 / height;
-    yd__label label = {class_id, (float)(stage->recipe->flip_x ? 1 - x : x),
-                       (float)(stage->recipe->flip_y ? 1 - y : y),
+    yd__label label = {class_id, (float)(builder->recipe->flip_x ? 1 - x : x),
+                       (float)(builder->recipe->flip_y ? 1 - y : y),
                        (float)((box.right - box.left) / width),
                        (float)((box.bottom - box.top) / height)};
-    yd__buffer_append(&stage->plan->labels, &label, sizeof label);
+    yd__buffer_append(&builder->plan->labels, &label, sizeof label);
 }
 
 /* Turns the scene's objects into labels. Training warps them, and drops what is too small. */
-static void yd__sample_add_labels(yd__sample_stage *stage, bool is_training)
+static void yd__sample_add_labels(yd__scene_builder *builder, bool is_training)
 {
-    const yd__objects *objects = &stage->plan->scene;
+    const yd__objects *objects = &builder->plan->scene;
     const bool by_outline = yd__objects_are_polygons(objects);
     for (int i = 0; i < yd__objects_count(objects); i++) {
         yd__object object = yd__objects_at(objects, i);
         if (!is_training ||
-            (by_outline ? yd__warp_polygon(&stage->warp, yd__objects_polygon(objects, &object),
+            (by_outline ? yd__warp_polygon(&builder->warp, yd__objects_polygon(objects, &object),
                                            object.corner_count, &object.box)
-                        : yd__warp_box(&stage->warp, &object.box)))
-            yd__sample_add_label(stage, object.class_id, object.box);
+                        : yd__warp_box(&builder->warp, &object.box)))
+            yd__sample_add_label(builder, object.class_id, object.box);
     }
 }
 
 static void yd__sample_letterbox(yd__sample_plan *plan, int image, yd__warp warp, bool is_training,
                                  yd__recipe *recipe)
 {
-    yd__sample_stage stage = yd__sample_begin_scene(plan, recipe, warp);
+    yd__scene_builder builder = yd__sample_begin_scene(plan, recipe, warp);
     yd__letterbox fit = yd__letterbox_fit(&plan->dataset->images[image], plan->image_size,
                                           plan->shape, is_training);
     yd__extent area = {fit.pad_x, fit.pad_y, fit.pad_x + fit.loaded.width * fit.ratio,
                        fit.pad_y + fit.loaded.height * fit.ratio};
-    yd__sample_add_tile(&stage, image, fit.resized, (int)fit.pad_x, (int)fit.pad_y);
+    yd__sample_add_tile(&builder, image, fit.resized, (int)fit.pad_x, (int)fit.pad_y);
     yd__objects_add(&plan->scene, plan->dataset, image, area, NULL);
-    yd__sample_add_labels(&stage, is_training);
+    yd__sample_add_labels(&builder, is_training);
 }
 
 /* The scene's objects from `first_paste` on are pasted ones. A paste's pixels may come from where
- * the warp does not look, so the collage has the whole canvas. */
-static void yd__sample_add_collage(yd__sample_stage *stage, const int *images,
+ * the warp does not look, so the copy-paste tile is made from the whole canvas. */
+static void yd__sample_add_collage(yd__scene_builder *builder, const int *images,
                                    const yd__window *places, int first_paste)
 {
-    yd__sample_plan *plan = stage->plan;
-    const yd__window canvas = {0, 0, stage->warp.canvas.width, stage->warp.canvas.height};
+    yd__sample_plan *plan = builder->plan;
+    const yd__window canvas = {0, 0, builder->warp.canvas.width, builder->warp.canvas.height};
     yd__collage collage = YD__ZERO;
     for (int i = 0; i < YD__MAX_TILES; i++) {
         const yd__size size = {places[i].width, places[i].height};
@@ -170,7 +173,7 @@ static void yd__sample_add_collage(yd__sample_stage *stage, const int *images,
         yd__buffer_append(&plan->pastes.corners, corners, paste.corner_count * sizeof *corners);
         yd__buffer_append(&plan->pastes.items, &paste, sizeof paste);
     }
-    yd__sample_add_tile(stage, YD__COLLAGE, stage->warp.canvas, 0, 0);
+    yd__sample_add_tile(builder, YD__COLLAGE, builder->warp.canvas, 0, 0);
     yd__buffer_append(&plan->collages, &collage, sizeof collage);
 }
 
@@ -189,13 +192,13 @@ static void yd__sample_mosaic(yd__sample_plan *plan, const yd__augment *augment,
     for (int i = 1; i < YD__MAX_TILES; i++) images[i] = yd__sample_partner(plan, random);
     yd__random_shuffle(random, images, YD__MAX_TILES);
     yd__size canvas = {2 * side, 2 * side};
-    yd__sample_stage stage =
+    yd__scene_builder builder =
         yd__sample_begin_scene(plan, recipe, yd__warp_draw(augment, canvas, plan->shape, random));
 
     yd__window places[YD__MAX_TILES];
     for (int i = 0; i < YD__MAX_TILES; i++) {
-        const yd__dataset_image *facts = &plan->dataset->images[images[i]];
-        yd__size size = yd__loaded_size(facts->width, facts->height, side);
+        const yd__dataset_image *info = &plan->dataset->images[images[i]];
+        yd__size size = yd__loaded_size(info->width, info->height, side);
         int x = i & 1 ? centre_x : centre_x - size.width;
         int y = i & 2 ? centre_y : centre_y - size.height;
         yd__extent area = {(double)x, (double)y, (double)x + size.width, (double)y + size.height};
@@ -206,16 +209,16 @@ static void yd__sample_mosaic(yd__sample_plan *plan, const yd__augment *augment,
     const int originals = yd__objects_count(&plan->scene);
     yd__objects_paste(&plan->scene, augment->copy_paste, canvas.width, random);
     const bool has_pastes = yd__objects_count(&plan->scene) > originals;
-    if (has_pastes) yd__sample_add_collage(&stage, images, places, originals);
+    if (has_pastes) yd__sample_add_collage(&builder, images, places, originals);
     for (int i = 0; !has_pastes && i < YD__MAX_TILES; i++) {
         const yd__size size = {places[i].width, places[i].height};
-        yd__sample_add_tile(&stage, images[i], size, places[i].x, places[i].y);
+        yd__sample_add_tile(&builder, images[i], size, places[i].x, places[i].y);
     }
-    yd__sample_add_labels(&stage, true);
+    yd__sample_add_labels(&builder, true);
 }
 
-/* Beta(32, 32): of two sums of 32 exponentials, the first one's share. */
-static double yd__sample_mix_share(yd__random *random)
+/* Samples Beta(32, 32) as X / (X + Y), where X and Y are each a sum of 32 exponentials. */
+static double yd__sample_mixup_ratio(yd__random *random)
 {
     double products[2] = {1, 1};
     for (int i = 0; i < 64; i++) products[i % 2] *= 1 - yd__random_uniform(random, 0, 1);
@@ -252,7 +255,7 @@ void yd__sample_train(yd__sample_plan *plan, const yd__augment *augment, uint64_
     yd__sample_mosaic(plan, augment, image, &random, recipe);
     if (!yd__sample_happens(&random, augment->mixup)) return;
     yd__sample_mosaic(plan, augment, yd__sample_partner(plan, &random), &random, recipe);
-    recipe->first_share = (int32_t)lrint(ldexp(yd__sample_mix_share(&random), YD__MIX_BITS));
+    recipe->first_share = (int32_t)lrint(ldexp(yd__sample_mixup_ratio(&random), YD__MIX_BITS));
 }
 
 yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size,

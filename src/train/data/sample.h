@@ -18,14 +18,14 @@ typedef struct yd__tile_source {
     int collage;     /* its index in the plan */
 } yd__tile_source;
 
-/* A mosaic with objects pasted in from its own mirror image. */
+/* Copy-paste augmentation: a mosaic with objects pasted in from its own mirror image. */
 typedef struct yd__collage {
     yd__tile_source parts[YD__MAX_TILES];
     yd__window places[YD__MAX_TILES];
     int part_count, first_paste, paste_count;
 } yd__collage;
 
-/* Collects the images of one batch. Starts as YD__ZERO with the first two set. */
+/* Collects the images of one batch. Starts as YD__ZERO with `dataset` and `image_size` set. */
 typedef struct yd__sample_plan {
     const yd__dataset *dataset;
     int image_size;

@@ -1,8 +1,8 @@
 /* The scan goes in rounds. In each, every rank's threads write a report on each of their images,
  * the ranks gather the reports, and all read them in the same order.
  *
- * Only ranks that read the very same files share the work, as a team. Another machine's copy may
- * differ, and is scanned whole by its own team, so that the fingerprints can tell. */
+ * Only ranks that read the very same files split the work, as a subgroup. Another machine's copy
+ * may differ, so its own subgroup scans all of it, and the fingerprints show any difference. */
 #include "train/data/scan.h"
 
 #include "base/file.h"
@@ -27,15 +27,15 @@ typedef struct yd__scan {
     size_t label_capacity, start_capacity, corner_capacity;
     yd__listing listing;
     yd__pool *pool;
-    bool *is_in_team; /* these two for each rank */
+    bool *is_in_subgroup; /* by rank, as is `report_sizes` */
     size_t *report_sizes;
-    int team_size, place_in_team;
-    yd__slice share; /* this rank's images of this round */
-    yd__buffer task_reports[YD__SCAN_TASKS], mine, all;
+    int subgroup_size, subgroup_rank;
+    yd__slice slice; /* this rank's images of this round */
+    yd__buffer task_reports[YD__SCAN_TASKS], sent, gathered;
     yd__scan_summary summary;
 } yd__scan;
 
-static void yd__scan_note(void *messages, yd_log_level level, const char *line)
+static void yd__scan_record_message(void *messages, yd_log_level level, const char *line)
 {
     yd__buffer_format((yd__buffer *)messages, "%c%s%c", level == YD__LOG_ERROR ? 'E' : 'W', line,
                       '\0');
@@ -47,19 +47,19 @@ static void yd__scan_task(void *context, int task, int thread)
     yd__scan *scan = (yd__scan *)context;
     yd__buffer *out = &scan->task_reports[task], messages = YD__ZERO;
     yd__arena arena = YD__ZERO;
-    yd__log log = {yd__scan_note, &messages};
-    yd__slice images = yd__batch_split(scan->share.count, task, YD__SCAN_TASKS);
+    yd__log log = {yd__scan_record_message, &messages};
+    yd__slice images = yd__batch_split(scan->slice.count, task, YD__SCAN_TASKS);
     out->size = 0;
     const yd__image_scan image_scan = {scan->config, &scan->listing, scan->is_check, &arena, &log};
     for (int i = 0; i < images.count && yd__group_stop_signal(scan->settings->group) == 0; i++) {
-        const int index = scan->share.first + images.first + i;
+        const int index = scan->slice.first + images.first + i;
         yd__scan_report report;
         memset(&report, 0, sizeof report); /* its padding is sent too */
         yd__label_file file = YD__ZERO;
         yd_error err;
         messages.size = 0;
         report.status = yd__scan_image(&image_scan, index, &report, &file, &err);
-        if (report.status != YD_OK) yd__scan_note(&messages, YD__LOG_ERROR, err.text);
+        if (report.status != YD_OK) yd__scan_record_message(&messages, YD__LOG_ERROR, err.text);
         report.message_bytes = messages.size;
         yd__buffer_append(out, &report, sizeof report);
         yd__buffer_append(out, file.labels, (size_t)report.label_count * sizeof(yd__label));
@@ -72,7 +72,8 @@ static void yd__scan_task(void *context, int task, int thread)
     yd__arena_free(&arena);
 }
 
-/* Before the labels are counted in. `bytes` are those that follow them in the report. */
+/* Call it before adding the image's labels to label_count. `bytes` follow those labels in the
+ * report. */
 static yd_status yd__scan_keep_corners(yd__scan *scan, const yd__scan_report *report,
                                        const char *bytes, yd_error *err)
 {
@@ -132,7 +133,7 @@ static yd_status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan_
 
 static yd_status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd_error *err)
 {
-    const char *at = scan->all.data, *end = at + scan->all.size;
+    const char *at = scan->gathered.data, *end = at + scan->gathered.size;
     for (int i = 0; i < round.count; i++) {
         yd__scan_report report = YD__ZERO;
         size_t left = (size_t)(end - at);
@@ -160,15 +161,15 @@ static yd_status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd_error
     return YD_OK;
 }
 
-static void yd__scan_keep_teams_reports(yd__scan *scan)
+static void yd__scan_keep_subgroup_reports(yd__scan *scan)
 {
-    const char *from = scan->all.data;
-    scan->all.size = 0;
+    const char *from = scan->gathered.data;
+    scan->gathered.size = 0;
     for (int rank = 0; rank < yd__group_size(scan->settings->group); rank++) {
         const size_t size = scan->report_sizes[rank];
-        if (scan->is_in_team[rank]) {
-            memmove(scan->all.data + scan->all.size, from, size);
-            scan->all.size += size;
+        if (scan->is_in_subgroup[rank]) {
+            memmove(scan->gathered.data + scan->gathered.size, from, size);
+            scan->gathered.size += size;
         }
         from += size;
     }
@@ -177,18 +178,18 @@ static void yd__scan_keep_teams_reports(yd__scan *scan)
 static yd_status yd__scan_round(yd__scan *scan, yd__slice round, yd_error *err)
 {
     yd__group *group = scan->settings->group;
-    scan->share = yd__batch_split(round.count, scan->place_in_team, scan->team_size);
-    scan->share.first += round.first;
+    scan->slice = yd__batch_split(round.count, scan->subgroup_rank, scan->subgroup_size);
+    scan->slice.first += round.first;
     yd__pool_run(scan->pool, YD__SCAN_TASKS, yd__scan_task, scan);
-    scan->mine.size = 0;
+    scan->sent.size = 0;
     for (int task = 0; task < YD__SCAN_TASKS; task++) {
         const yd__buffer *reports = &scan->task_reports[task];
-        yd__buffer_append(&scan->mine, reports->data, reports->size);
-        if (reports->failed || scan->mine.failed) return YD__FAIL_MEMORY(err);
+        yd__buffer_append(&scan->sent, reports->data, reports->size);
+        if (reports->failed || scan->sent.failed) return YD__FAIL_MEMORY(err);
     }
     YD__TRY(yd__group_check_stop(group, err));
-    YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, scan->report_sizes, err));
-    yd__scan_keep_teams_reports(scan);
+    YD__TRY(yd__group_gather(group, &scan->sent, &scan->gathered, scan->report_sizes, err));
+    yd__scan_keep_subgroup_reports(scan);
     return yd__scan_read_reports(scan, round, err);
 }
 
@@ -198,12 +199,12 @@ static yd_status yd__scan_list(yd__scan *scan, yd_error *err)
     yd__group *group = scan->settings->group;
     yd_status status = yd__list_images(&scan->config->splits[scan->settings->split],
                                        &scan->dataset->arena, scan->log, &scan->listing, err);
-    if (status != YD_OK) yd__buffer_format(&scan->mine, "%c%s%c", (char)status, err->text, '\0');
-    if (scan->mine.failed) return YD__FAIL_MEMORY(err);
+    if (status != YD_OK) yd__buffer_format(&scan->sent, "%c%s%c", (char)status, err->text, '\0');
+    if (scan->sent.failed) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__group_check_stop(group, err));
-    YD__TRY(yd__group_gather(group, &scan->mine, &scan->all, NULL, err));
-    if (scan->all.size > 0)
-        return YD__FAIL(err, (yd_status)scan->all.data[0], "%s", scan->all.data + 1);
+    YD__TRY(yd__group_gather(group, &scan->sent, &scan->gathered, NULL, err));
+    if (scan->gathered.size > 0)
+        return YD__FAIL(err, (yd_status)scan->gathered.data[0], "%s", scan->gathered.data + 1);
 
     uint64_t names = 0;
     for (int i = 0; i < scan->listing.count; i++) {
@@ -213,21 +214,21 @@ static yd_status yd__scan_list(yd__scan *scan, yd_error *err)
     return yd__group_agree(group, names, "list of images", err);
 }
 
-static yd_status yd__scan_form_team(yd__scan *scan, yd_error *err)
+static yd_status yd__scan_form_subgroup(yd__scan *scan, yd_error *err)
 {
     yd__group *group = scan->settings->group;
     yd__arena *arena = &scan->dataset->arena;
     const char *here = yd__path_absolute(arena, ".");
-    scan->is_in_team = YD__ARENA_NEW(arena, bool, yd__group_size(group));
+    scan->is_in_subgroup = YD__ARENA_NEW(arena, bool, yd__group_size(group));
     scan->report_sizes = YD__ARENA_NEW(arena, size_t, yd__group_size(group));
-    if (!here || !scan->is_in_team || !scan->report_sizes) return YD__FAIL_MEMORY(err);
+    if (!here || !scan->is_in_subgroup || !scan->report_sizes) return YD__FAIL_MEMORY(err);
     uint64_t paths = yd__hash(0, here, strlen(here));
     for (int i = 0; i < scan->listing.count; i++)
         paths = yd__hash(paths, scan->listing.paths[i], strlen(scan->listing.paths[i]));
-    YD__TRY(yd__machine_find_alike(group, paths, scan->is_in_team, err));
+    YD__TRY(yd__machine_find_alike(group, paths, scan->is_in_subgroup, err));
     for (int rank = 0; rank < yd__group_size(group); rank++) {
-        scan->team_size += scan->is_in_team[rank];
-        scan->place_in_team += scan->is_in_team[rank] && rank < yd__group_rank(group);
+        scan->subgroup_size += scan->is_in_subgroup[rank];
+        scan->subgroup_rank += scan->is_in_subgroup[rank] && rank < yd__group_rank(group);
     }
     return YD_OK;
 }
@@ -261,14 +262,14 @@ static yd_status yd__scan_run(yd__scan *scan, yd_error *err)
     yd__group_set_phase(scan->settings->group, "scanning");
     dataset->rules = yd__data_config_rules(scan->config);
     YD__TRY(yd__scan_list(scan, err));
-    YD__TRY(yd__scan_form_team(scan, err));
+    YD__TRY(yd__scan_form_subgroup(scan, err));
     dataset->name = yd__arena_text(&dataset->arena, name, strlen(name));
     dataset->images = YD__ARENA_NEW(&dataset->arena, yd__dataset_image, scan->listing.count);
     if (!dataset->name || !dataset->images) return YD__FAIL_MEMORY(err);
     int threads = YD__MIN(scan->settings->threads, (int)YD__SCAN_TASKS);
     YD__TRY(yd__pool_create(YD__MAX(threads, 1), &scan->pool, err));
     YD__TRY(yd__scan_all_rounds(scan, err));
-    return yd__scan_summary_conclude(&scan->summary, dataset, err);
+    return yd__scan_summary_finish(&scan->summary, dataset, err);
 }
 
 static yd_status yd__scan_split(const yd__data_config *config, const yd__scan_settings *settings,
@@ -291,8 +292,8 @@ static yd_status yd__scan_split(const yd__data_config *config, const yd__scan_se
 
     yd__pool_destroy(scan.pool);
     for (int task = 0; task < YD__SCAN_TASKS; task++) yd__buffer_free(&scan.task_reports[task]);
-    yd__buffer_free(&scan.mine);
-    yd__buffer_free(&scan.all);
+    yd__buffer_free(&scan.sent);
+    yd__buffer_free(&scan.gathered);
     yd__scan_summary_free(&scan.summary);
     yd__free(scan.listing.paths);
     if (status != YD_OK) yd__dataset_free(scan.dataset);

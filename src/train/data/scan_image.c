@@ -14,9 +14,9 @@ static bool yd__scan_has_first_rules(const yd__image_scan *scan)
     return yd__data_config_rules(scan->config) == YD__DATA_RULES_1;
 }
 
-/* A check logs a refusal and goes on. */
-static yd_status yd__scan_weigh(const yd__image_scan *scan, yd_status status, bool *is_usable,
-                                const yd_error *err)
+/* `yolodist check` logs an error and goes on, where any other scan stops. */
+static yd_status yd__scan_handle_failure(const yd__image_scan *scan, yd_status status,
+                                         bool *is_usable, const yd_error *err)
 {
     if (status != YD_OK) *is_usable = false;
     if (status == YD_OK || status == YD_ERR_MEMORY || !scan->is_check) return status;
@@ -88,13 +88,14 @@ yd_status yd__scan_image(const yd__image_scan *scan, int index, yd__scan_report 
     const char *path = scan->listing->paths[index];
     bool *is_usable = &report->is_usable;
     yd__probe probe;
-    YD__TRY(
-        yd__scan_weigh(scan, yd__scan_probe(scan, index, &probe, is_usable, err), is_usable, err));
+    YD__TRY(yd__scan_handle_failure(scan, yd__scan_probe(scan, index, &probe, is_usable, err),
+                                    is_usable, err));
     if (!*is_usable) return YD_OK;
-    YD__TRY(yd__scan_weigh(scan, yd__scan_labels(scan, path, report, file, err), is_usable, err));
+    YD__TRY(yd__scan_handle_failure(scan, yd__scan_labels(scan, path, report, file, err), is_usable,
+                                    err));
     if (file->state == YD__LABEL_FILE_BAD) *is_usable = false;
     if (scan->is_check && *is_usable)
-        YD__TRY(yd__scan_weigh(scan, yd__scan_try_decoding(path, err), is_usable, err));
+        YD__TRY(yd__scan_handle_failure(scan, yd__scan_try_decoding(path, err), is_usable, err));
     report->file_bytes = probe.file_bytes;
     report->width = probe.width;
     report->height = probe.height;

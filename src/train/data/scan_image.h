@@ -5,11 +5,11 @@
 #include "train/data/label_file.h"
 #include "train/data/listing.h"
 
-/* Between ranks it is followed by the labels, their counts of corners, the corners, and then the
- * messages, each with a letter for its level before it and an end mark after. */
+/* The result for one image. Between ranks it is followed by the labels, their corner counts, the
+ * corners and the messages. Each message is a letter for its level, its text and a zero byte. */
 typedef struct yd__scan_report {
     uint64_t file_bytes, message_bytes;
-    int32_t status; /* of a refusal, which is the last message */
+    int32_t status; /* if it is not YD_OK, the last message is the error */
     int32_t width, height, orientation;
     int32_t label_count, corner_count, repeats;
     int32_t polygons, polygon_line; /* see yd__label_file */
@@ -24,8 +24,8 @@ typedef struct yd__image_scan {
     const yd__log *log;
 } yd__image_scan;
 
-/* Fills a cleared report, but for its status and messages, and a cleared `file`. Fails if the
- * dataset is to be refused. */
+/* Fills `file` and all of `report` but its status and messages; both must start zeroed. Fails if
+ * the dataset is to be refused. */
 YD__SHARED yd_status yd__scan_image(const yd__image_scan *scan, int index, yd__scan_report *report,
                                     yd__label_file *file, yd_error *err);
 

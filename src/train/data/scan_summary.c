@@ -5,7 +5,7 @@
 #include "train/data/path.h"
 
 enum {
-    YD__SUMMARY_NAMED_FILES = 10, /* of one kind of finding; a check names them all */
+    YD__SUMMARY_NAMED_FILES = 10, /* for each kind of warning; `yolodist check` names them all */
     YD__SUMMARY_FEW_SKIPPED = 3
 };
 
@@ -13,7 +13,7 @@ typedef struct yd__lone_polygon {
     int image, line;
 } yd__lone_polygon;
 
-/* The findings of one kind. */
+/* Counts the warnings of one kind. */
 typedef struct yd__summary_tally {
     const yd__scan_summary *summary;
     int count;
@@ -129,8 +129,8 @@ static yd_status yd__summary_check_skipped(const yd__scan_summary *summary,
     return YD_OK;
 }
 
-yd_status yd__scan_summary_conclude(const yd__scan_summary *summary, yd__dataset *dataset,
-                                    yd_error *err)
+yd_status yd__scan_summary_finish(const yd__scan_summary *summary, yd__dataset *dataset,
+                                  yd_error *err)
 {
     const yd_status status = summary->log ? yd__summary_log(summary, dataset, err) : YD_OK;
     if (status != YD_OK && status != YD_STOPPED) return status;

@@ -1,4 +1,4 @@
-/* What can be said of a split only once all its images have been scanned. */
+/* The warnings and errors that concern a whole split, given after all its images are scanned. */
 #ifndef YD__TRAIN_DATA_SCAN_SUMMARY_H
 #define YD__TRAIN_DATA_SCAN_SUMMARY_H
 
@@ -14,18 +14,18 @@ typedef struct yd__scan_summary {
     bool is_check, copy_paste;
 
     int label_files, backgrounds, repeats, behind_links;
-    int first_behind_link; /* an image */
+    int first_behind_link; /* the index of the first such image */
     size_t polygons;
-    yd__buffer lone_polygons; /* each the only one of its file */
+    yd__buffer lone_polygons; /* polygons that are the only one in their label file */
 } yd__scan_summary;
 
 /* For each usable image, with its index in the dataset. */
 YD__SHARED void yd__scan_summary_add(yd__scan_summary *summary, int image,
                                      const yd__scan_report *report);
-/* Logs the findings, and refuses a split that is mostly unusable or has nothing to train on. Every
+/* Logs the warnings, and refuses a split that is mostly unusable or has nothing to train on. Every
  * rank calls it. */
-YD__SHARED yd_status yd__scan_summary_conclude(const yd__scan_summary *summary,
-                                               yd__dataset *dataset, yd_error *err);
+YD__SHARED yd_status yd__scan_summary_finish(const yd__scan_summary *summary, yd__dataset *dataset,
+                                             yd_error *err);
 YD__SHARED void yd__scan_summary_free(yd__scan_summary *summary);
 
 #endif

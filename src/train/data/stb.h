@@ -17,8 +17,9 @@
 #include <stb_image.h>
 #pragma pop_macro("STB_IMAGE_IMPLEMENTATION")
 
-/* Hosts that draw with OpenGL often make stb flip all images, which would part them from their
- * labels. It cannot be asked, so it gets a PNG of a black pixel above a white one. */
+/* Hosts that draw with OpenGL often make stb flip all images, which would no longer match their
+ * labels. stb has no way to query that, so this decodes a PNG of a black pixel above a white one.
+ */
 static inline bool yd__stb_flips(void)
 {
     static const stbi_uc png[] = {137, 80,  78,  71,  13,  10, 26, 10, 0,  0,   0,  13, 73,  72,

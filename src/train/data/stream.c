@@ -23,7 +23,7 @@ int yd__stream_images(const yd__train_stream *stream, int dataset_images, int ba
     return stream->quad ? samples / YD__QUAD_SAMPLES : samples;
 }
 
-/* Multi-scale draws a longer side from half of the size up to, and without, this. */
+/* Multi-scale draws the longer side from [image_size / 2, this limit). */
 static int yd__stream_scale_limit(const yd__train_stream *stream, int image_size)
 {
     return image_size * 3 / 2 + stream->grid;
@@ -85,7 +85,7 @@ yd_status yd__stream_order(const yd__train_stream *stream, const yd__dataset *da
     return yd_sample_order(stream->seed, epoch, order, dataset->image_count, err);
 }
 
-/* That in which each sample is made. */
+/* The shape of each sample, before --quad and --multi-scale. */
 static yd__size yd__stream_sample_shape(const yd__train_stream *stream, const int *images,
                                         int count, const yd__sample_plan *plan)
 {
@@ -110,7 +110,7 @@ static yd__size yd__stream_rescale(const yd__train_stream *stream, int image_siz
     return scaled;
 }
 
-/* One image while it is planned. */
+/* An image that is being planned. */
 typedef struct yd__stream_image {
     const yd__train_stream *stream;
     const int *order;
@@ -129,7 +129,7 @@ static yd__recipe yd__stream_sample(const yd__stream_image *image, int position)
     return recipe;
 }
 
-/* Adds a pane that shows the sample, cut into `parts` by `parts`, at the given part. */
+/* Cuts the sample into `parts` x `parts`, and adds a quad cell that shows the given part. */
 static void yd__stream_add_pane(const yd__stream_image *image, yd__recipe recipe, int parts,
                                 int part)
 {
@@ -156,7 +156,7 @@ static void yd__stream_move_labels(yd__buffer *labels, size_t first_byte, int pa
     }
 }
 
-/* Half of the time the first of the four samples alone, enlarged; else all four. */
+/* --quad: with equal chance, the first of four samples enlarged, or all four in a grid. */
 static void yd__stream_add_quad(const yd__stream_image *image, int position)
 {
     const yd__train_stream *stream = image->stream;

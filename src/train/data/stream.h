@@ -16,7 +16,7 @@ typedef struct yd__train_stream {
     int first_epoch, first_batch; /* where to start */
     int epochs;                   /* the stream ends before this one */
 
-    /* YOLOv5's flags; the first two need `grid`, of which all sides are multiples. */
+    /* YOLOv5's flags. `rect` and `multi_scale` make every side a multiple of `grid`. */
     bool rect, multi_scale, quad;
     int grid;
     /* For --image-weights, each class's latest AP; else NULL. It must not change before the epoch
@@ -25,11 +25,11 @@ typedef struct yd__train_stream {
     int class_count;
 } yd__train_stream;
 
-/* Of an epoch. Its last may be short, or under `quad` is dropped if it is. */
+/* The number of batches in an epoch. The last may be short; with `quad`, a short one is dropped. */
 YD__SHARED int yd__stream_batches(const yd__train_stream *stream, int dataset_images);
-/* What the network gets of a global batch: under `quad`, one image for four samples. */
+/* The number of images in a global batch. With `quad`, four samples make one image. */
 YD__SHARED int yd__stream_images(const yd__train_stream *stream, int dataset_images, int batch);
-/* No batch's images have a longer side. */
+/* An upper bound on the sides of every batch's images. */
 YD__SHARED int yd__stream_largest_side(const yd__train_stream *stream, int image_size);
 
 /* Writes the dataset's images in the order of an epoch. */

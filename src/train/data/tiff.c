@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 /* Keeps the library from printing. */
-static int yd__tiff_hush(TIFF *tiff, void *user, const char *module, const char *format,
-                         va_list args)
+static int yd__tiff_ignore_message(TIFF *tiff, void *user, const char *module, const char *format,
+                                   va_list args)
 {
     (void)tiff;
     (void)user;
@@ -22,7 +22,7 @@ static int yd__tiff_hush(TIFF *tiff, void *user, const char *module, const char 
 }
 
 /* Leaves *tiff NULL if the library refuses the file. The library does not tell damage from a lack
- * of memory, so this clears errno, in which malloc does. */
+ * of memory, so this clears errno, which a failed malloc then sets. */
 static yd_status yd__tiff_open(const char *path, TIFF **tiff, yd_error *err)
 {
     const int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -31,8 +31,8 @@ static yd_status yd__tiff_open(const char *path, TIFF **tiff, yd_error *err)
     TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
     if (options) {
         TIFFOpenOptionsSetMaxSingleMemAlloc(options, YD__IMAGE_MAX_BYTES);
-        TIFFOpenOptionsSetErrorHandlerExtR(options, yd__tiff_hush, NULL);
-        TIFFOpenOptionsSetWarningHandlerExtR(options, yd__tiff_hush, NULL);
+        TIFFOpenOptionsSetErrorHandlerExtR(options, yd__tiff_ignore_message, NULL);
+        TIFFOpenOptionsSetWarningHandlerExtR(options, yd__tiff_ignore_message, NULL);
         *tiff = TIFFFdOpenExt(file, path, "rm", options); /* a mapped file may raise SIGBUS */
         TIFFOpenOptionsFree(options);
     }
@@ -54,7 +54,7 @@ static bool yd__tiff_is_whole(TIFF *tiff)
     return true;
 }
 
-/* Why the pixels cannot be had, or NULL. */
+/* Returns why the file cannot be decoded, or NULL. */
 static const char *yd__tiff_read_header(TIFF *tiff, yd__tiff_header *header)
 {
     char reason[1024];
@@ -86,7 +86,7 @@ yd_status yd__tiff_probe(const char *path, yd__tiff_header *header, yd_error *er
     return errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD__FAIL(err, YD_ERR_INPUT, "%s", reason);
 }
 
-/* The library blends with black unless it is told that this has been done. */
+/* The library blends with black unless the alpha is marked as premultiplied. */
 static void yd__tiff_ignore_alpha(TIFF *tiff)
 {
     uint16_t count = 0, *kinds = NULL;

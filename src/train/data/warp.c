@@ -43,7 +43,7 @@ yd__warp yd__warp_identity(yd__size size)
     return warp;
 }
 
-static double yd__warp_within(yd__random *random, double limit)
+static double yd__warp_uniform(yd__random *random, double limit)
 {
     return yd__random_uniform(random, -limit, limit);
 }
@@ -52,19 +52,19 @@ yd__warp yd__warp_draw(const yd__augment *augment, yd__size canvas, yd__size out
                        yd__random *random)
 {
     const double radians = YD__PI / 180;
-    yd__matrix tilt = yd__warp_shift(0, 0), shear = tilt;
-    tilt.at[2][0] = yd__warp_within(random, augment->perspective);
-    tilt.at[2][1] = yd__warp_within(random, augment->perspective);
-    double angle = yd__warp_within(random, augment->degrees) * radians;
-    double zoom = 1 + yd__warp_within(random, augment->scale);
+    yd__matrix perspective = yd__warp_shift(0, 0), shear = perspective;
+    perspective.at[2][0] = yd__warp_uniform(random, augment->perspective);
+    perspective.at[2][1] = yd__warp_uniform(random, augment->perspective);
+    double angle = yd__warp_uniform(random, augment->degrees) * radians;
+    double zoom = 1 + yd__warp_uniform(random, augment->scale);
     double cosine = zoom * cos(angle), sine = zoom * sin(angle);
-    yd__matrix turn = {{{cosine, sine, 0}, {-sine, cosine, 0}, {0, 0, 1}}};
-    shear.at[0][1] = tan(yd__warp_within(random, augment->shear) * radians);
-    shear.at[1][0] = tan(yd__warp_within(random, augment->shear) * radians);
-    double x = (0.5 + yd__warp_within(random, augment->translate)) * output.width;
-    double y = (0.5 + yd__warp_within(random, augment->translate)) * output.height;
+    yd__matrix rotation = {{{cosine, sine, 0}, {-sine, cosine, 0}, {0, 0, 1}}};
+    shear.at[0][1] = tan(yd__warp_uniform(random, augment->shear) * radians);
+    shear.at[1][0] = tan(yd__warp_uniform(random, augment->shear) * radians);
+    double x = (0.5 + yd__warp_uniform(random, augment->translate)) * output.width;
+    double y = (0.5 + yd__warp_uniform(random, augment->translate)) * output.height;
 
-    yd__matrix steps[] = {tilt, turn, shear, yd__warp_shift(x, y)};
+    yd__matrix steps[] = {perspective, rotation, shear, yd__warp_shift(x, y)};
     yd__warp warp = {yd__warp_shift(-canvas.width / 2.0, -canvas.height / 2.0), zoom, canvas,
                      output};
     for (int i = 0; i < YD__COUNT(steps); i++)
@@ -109,9 +109,9 @@ static bool yd__warp_is_drawable(const yd__matrix *inverse)
 
 yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene)
 {
-    yd__window seen = {0, 0, 0, 0};
+    yd__window visible = {0, 0, 0, 0};
     yd__matrix inverse = yd__warp_inverse(&warp->forward);
-    if (!yd__warp_is_drawable(&inverse)) return seen;
+    if (!yd__warp_is_drawable(&inverse)) return visible;
     scene->has_perspective = warp->forward.at[2][0] != 0 || warp->forward.at[2][1] != 0;
     for (int i = 0; i < 3; i++) {
         for (int j = 0; j < 3; j++) {
@@ -130,22 +130,22 @@ yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene)
     yd__extent grown = {floor(view.left) - margin, floor(view.top) - margin,
                         ceil(view.right) + margin, ceil(view.bottom) + margin};
     view = yd__extent_clip(grown, width, height);
-    seen.x = (int32_t)view.left;
-    seen.y = (int32_t)view.top;
-    seen.width = (int32_t)view.right - seen.x;
-    seen.height = (int32_t)view.bottom - seen.y;
-    return seen;
+    visible.x = (int32_t)view.left;
+    visible.y = (int32_t)view.top;
+    visible.width = (int32_t)view.right - visible.x;
+    visible.height = (int32_t)view.bottom - visible.y;
+    return visible;
 }
 
-static bool yd__warp_is_worth_keeping(const yd__warp *warp, yd__extent before, yd__extent after,
-                                      double min_area_share)
+static bool yd__warp_keeps_box(const yd__warp *warp, yd__extent before, yd__extent after,
+                               double min_area_ratio)
 {
     const double min_side = 2, max_aspect = 100;
     const double area =
         (before.right - before.left) * (before.bottom - before.top) * warp->zoom * warp->zoom;
     const double width = after.right - after.left, height = after.bottom - after.top;
     return width > min_side && height > min_side && width < max_aspect * height &&
-           height < max_aspect * width && width * height > min_area_share * area;
+           height < max_aspect * width && width * height > min_area_ratio * area;
 }
 
 bool yd__warp_box(const yd__warp *warp, yd__extent *box)
@@ -153,7 +153,7 @@ bool yd__warp_box(const yd__warp *warp, yd__extent *box)
     const yd__extent before = *box;
     if (!yd__warp_corners(&warp->forward, box)) return false;
     *box = yd__extent_clip(*box, warp->output.width, warp->output.height);
-    return yd__warp_is_worth_keeping(warp, before, *box, 0.1);
+    return yd__warp_keeps_box(warp, before, *box, 0.1);
 }
 
 /* Grows `box` by the part of the line from a to b that lies in the output. */
@@ -180,7 +180,7 @@ static void yd__warp_add_edge(const double a[2], const double b[2], yd__size out
 
 bool yd__warp_polygon(const yd__warp *warp, const yd__point *corners, int count, yd__extent *box)
 {
-    yd__extent seen = {INFINITY, INFINITY, -INFINITY, -INFINITY};
+    yd__extent visible = {INFINITY, INFINITY, -INFINITY, -INFINITY};
     double ends[2][2];
     for (int i = 0; i <= count; i++) {
         const yd__point corner = corners[i % count];
@@ -188,11 +188,11 @@ bool yd__warp_polygon(const yd__warp *warp, const yd__point *corners, int count,
         if (!yd__warp_corners(&warp->forward, &mapped)) return false;
         ends[i % 2][0] = mapped.left;
         ends[i % 2][1] = mapped.top;
-        if (i > 0) yd__warp_add_edge(ends[0], ends[1], warp->output, &seen);
+        if (i > 0) yd__warp_add_edge(ends[0], ends[1], warp->output, &visible);
     }
     const yd__extent before = *box;
-    *box = yd__extent_clip(seen, warp->output.width, warp->output.height);
-    return yd__warp_is_worth_keeping(warp, before, *box, 0.01);
+    *box = yd__extent_clip(visible, warp->output.width, warp->output.height);
+    return yd__warp_keeps_box(warp, before, *box, 0.01);
 }
 
 void yd__warp_resample(yd__scene *scene, yd__size from, yd__size to, int x, int y)

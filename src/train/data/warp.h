@@ -1,4 +1,5 @@
-/* The random warp of a training sample, and what it does to the canvas and to boxes. */
+/* The random affine or perspective warp of a training sample, and what it does to the canvas and to
+ * boxes. */
 #ifndef YD__TRAIN_DATA_WARP_H
 #define YD__TRAIN_DATA_WARP_H
 
@@ -27,7 +28,8 @@ YD__SHARED yd__warp yd__warp_identity(yd__size size);
 YD__SHARED yd__warp yd__warp_draw(const yd__augment *augment, yd__size canvas, yd__size output,
                                   yd__random *random);
 
-/* Gives `scene` its map, and returns a part of the canvas outside which the output sees nothing. */
+/* Stores the inverse map in `scene`, and returns a rectangle that holds all of the canvas that is
+ * visible in the output. */
 YD__SHARED yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene);
 
 /* Moves a box to the output. False when too little of it is left to learn from. */
@@ -36,8 +38,8 @@ YD__SHARED bool yd__warp_box(const yd__warp *warp, yd__extent *box);
 YD__SHARED bool yd__warp_polygon(const yd__warp *warp, const yd__point *corners, int count,
                                  yd__extent *box);
 
-/* Makes a scene that was aimed at an output of size `from` draw that output resized to `to`, from
- * the pixel (x, y) on. */
+/* Changes a scene whose output has the size `from`, so that it draws that output resized to `to`,
+ * starting at pixel (x, y). */
 YD__SHARED void yd__warp_resample(yd__scene *scene, yd__size from, yd__size to, int x, int y);
 
 YD__SHARED yd__extent yd__extent_clip(yd__extent box, double width, double height);

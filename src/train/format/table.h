@@ -1,4 +1,4 @@
-/* YOLOv5's tables of numbers: comma-separated lines with fields 20 wide, under one header. */
+/* YOLOv5's CSV files of numbers: comma-separated lines with fields 20 wide, under one header. */
 #ifndef YD__TRAIN_FORMAT_TABLE_H
 #define YD__TRAIN_FORMAT_TABLE_H
 

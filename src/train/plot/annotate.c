@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-/* An edge far outside is brought near, where it is still out of sight and fits an int. */
+/* Clamps an edge to just outside the image, so that it fits an int. */
 static int yd__annotate_edge(float edge, int side, int thickness)
 {
     return (int)lroundf(fminf(fmaxf(edge, (float)(-2 * thickness)), (float)(side + 2 * thickness)));
@@ -15,10 +15,10 @@ static void yd__annotate_caption(yd__picture *picture, yd__window frame, int cla
                                  const char *caption, int thickness)
 {
     const yd__class_text shown = yd__font_class_text(class_id, caption);
-    const yd__color ground = yd__class_color(class_id);
+    const yd__color background = yd__class_color(class_id);
     yd__font font = yd__font_of((float)(6 + 6 * thickness), YD__TEXT_START);
     const float margin = font.size / 8;
-    font.color = yd__color_on(ground);
+    font.color = yd__color_on(background);
     font.room = fmaxf((float)picture->size.width - 2 * margin, 1);
 
     yd__window tab = YD__ZERO;
@@ -27,7 +27,7 @@ static void yd__annotate_caption(yd__picture *picture, yd__window frame, int cla
     tab.x = YD__MAX(YD__MIN(frame.x, picture->size.width - tab.width), 0);
     tab.y = frame.y + thickness - tab.height;
     if (tab.y < 0) tab.y = YD__MAX(frame.y, 0);
-    yd__paint_fill(picture, tab, ground);
+    yd__paint_fill(picture, tab, background);
     yd__font_draw(picture, &font, yd__spot_at((float)tab.x + margin, tab.y + 0.45 * tab.height),
                   shown.text);
 }

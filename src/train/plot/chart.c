@@ -70,15 +70,17 @@ static yd__ticks yd__ticks_at_most(const yd__axis *axis, int most, const yd__fon
     return ticks;
 }
 
-/* As many as `length` pixels have room for. */
-static yd__ticks yd__ticks_of(const yd__axis *axis, int length, bool is_level, const yd__font *font)
+/* As many ticks as fit in `length` pixels. */
+static yd__ticks yd__ticks_of(const yd__axis *axis, int length, bool is_horizontal,
+                              const yd__font *font)
 {
     yd__ticks ticks = YD__ZERO;
     for (int most = YD__CHART_MAX_TICKS; !axis->hides_ticks && most >= 2; most--) {
         ticks = yd__ticks_at_most(axis, most, font);
         const double apart =
             (ticks.values[1] - ticks.values[0]) / (axis->high - axis->low) * length;
-        if (ticks.count < 2 || apart >= (is_level ? ticks.widest : font->size) + font->size) break;
+        if (ticks.count < 2 || apart >= (is_horizontal ? ticks.widest : font->size) + font->size)
+            break;
     }
     return ticks;
 }
@@ -178,10 +180,10 @@ void yd__chart_legend(const yd__chart *chart, yd__window place, const yd__legend
     }
 }
 
-yd__color yd__chart_shade(double share)
+yd__color yd__chart_shade(double fraction)
 {
     static const yd__color stops[] = {0xF2F7FD, 0xBCD7EE, 0x68A9D8, 0x226CB2, 0x0A2C66};
-    return yd__color_along(stops, YD__COUNT(stops), share);
+    return yd__color_along(stops, YD__COUNT(stops), fraction);
 }
 
 yd_status yd__chart_finish(yd__picture *picture, const char *folder, const char *name,

@@ -40,7 +40,7 @@ YD__SHARED void yd__axis_settle(yd__axis *axis);
 YD__SHARED yd__chart yd__chart_of(yd__picture *picture, yd__window area, float font_size);
 /* A value that cannot be shown gives a point that is not finite. */
 YD__SHARED yd__spot yd__chart_point(const yd__chart *chart, double x, double y);
-/* The grid, the frame and all the text. It comes before the data. */
+/* Draws the grid, the frame and all the text. Call it before drawing the data. */
 YD__SHARED void yd__chart_draw(const yd__chart *chart);
 
 typedef struct yd__legend_key {
@@ -54,7 +54,7 @@ YD__SHARED void yd__chart_legend(const yd__chart *chart, yd__window place,
                                  const yd__legend_key *keys, int count);
 
 /* From nearly white at 0 to dark blue at 1. */
-YD__SHARED yd__color yd__chart_shade(double share);
+YD__SHARED yd__color yd__chart_shade(double fraction);
 
 /* Saves the picture as folder/name, or as `name` if the folder is "", and frees it. */
 YD__SHARED yd_status yd__chart_finish(yd__picture *picture, const char *folder, const char *name,

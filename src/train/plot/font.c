@@ -114,7 +114,8 @@ static int yd__font_take_stroke(const char **at, yd__spot points[YD__FONT_MAX_PO
     return count;
 }
 
-/* In pixels, of which a unit of the grid has `unit`. A pen under one pixel would draw faintly. */
+/* The stroke width in pixels, for `unit` pixels to a grid unit. Under one pixel it would be faint.
+ */
 static float yd__font_pen(float unit)
 {
     return fmaxf(YD__FONT_PEN * unit, 1.1f);
@@ -157,7 +158,7 @@ static float yd__font_advance(const char *text)
     return cursor.advance;
 }
 
-/* Names tend to differ at their ends, so it is the middle that gives way. */
+/* Names tend to differ at their ends, so text that is too wide loses its middle. */
 static void yd__font_put_fitted(yd__font_cursor *cursor, const char *text)
 {
     const float room = cursor->font->room * YD__FONT_EM / cursor->font->size;
@@ -165,15 +166,15 @@ static void yd__font_put_fitted(yd__font_cursor *cursor, const char *text)
     if (room > 0 && whole > room + 0.01f) {
         const char *dots = "...";
         const float spare = room - yd__font_advance(dots);
-        yd__font_cursor scout = YD__ZERO;
+        yd__font_cursor probe = YD__ZERO;
         for (const char *next = text; *text; text = next) {
-            yd__font_put(&scout, &next);
-            if (scout.advance > spare / 2) break;
+            yd__font_put(&probe, &next);
+            if (probe.advance > spare / 2) break;
             yd__font_put(cursor, &text);
         }
         const float tail = spare - cursor->advance;
-        scout.advance = cursor->advance;
-        while (*text && whole - scout.advance > tail) yd__font_put(&scout, &text);
+        probe.advance = cursor->advance;
+        while (*text && whole - probe.advance > tail) yd__font_put(&probe, &text);
         while (*dots) yd__font_put(cursor, &dots);
     }
     while (*text) yd__font_put(cursor, &text);
@@ -191,7 +192,7 @@ void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at, cons
 {
     const float back = yd__font_width(font, text) * (float)font->anchor / 2;
     const float unit = font->size / YD__FONT_EM, pen = yd__font_pen(unit);
-    /* The letters' feet end on the edge of a pixel, which keeps them sharp. */
+    /* The baseline is aligned to a pixel's edge, which keeps the letters sharp. */
     const float middle = font->is_upward ? at.x : at.y;
     const float baseline = roundf(middle + (YD__FONT_CAPITAL * unit + pen) / 2) - pen / 2;
     yd__font_cursor cursor = {picture, font, yd__spot_at(at.x - back, baseline), 0};

@@ -12,11 +12,11 @@ typedef struct yd__font {
     float size; /* of the em, in pixels; capitals are 0.7 of it */
     yd__color color;
     yd__text_anchor anchor;
-    bool is_upward; /* turned to be read from below */
+    bool is_upward; /* rotated to read from bottom to top */
     float room;     /* longer text loses its middle to "..."; 0 for no limit */
 } yd__font;
 
-/* In ink, level and without a limit. */
+/* Dark and horizontal, with no limit on its width. */
 static inline yd__font yd__font_of(float size, yd__text_anchor anchor)
 {
     yd__font font = {size, YD__INK, anchor, false, 0};
@@ -28,7 +28,7 @@ YD__SHARED float yd__font_width(const yd__font *font, const char *text);
 YD__SHARED void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at,
                               const char *text);
 
-/* Text that tells a class from the others. */
+/* A class's caption. */
 typedef struct yd__class_text {
     char text[256];
 } yd__class_text;

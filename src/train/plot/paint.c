@@ -17,16 +17,16 @@ static int yd__color_channel(yd__color color, int channel)
     return (int)(color >> (16 - 8 * channel) & 0xFF);
 }
 
-yd__color yd__color_on(yd__color ground)
+yd__color yd__color_on(yd__color background)
 {
-    const int lightness = 3 * yd__color_channel(ground, 0) + 6 * yd__color_channel(ground, 1) +
-                          yd__color_channel(ground, 2);
+    const int lightness = 3 * yd__color_channel(background, 0) +
+                          6 * yd__color_channel(background, 1) + yd__color_channel(background, 2);
     return lightness > 1380 ? YD__INK : YD__WHITE;
 }
 
-yd__color yd__color_along(const yd__color *stops, int count, double share)
+yd__color yd__color_along(const yd__color *stops, int count, double fraction)
 {
-    const double place = (share > 0 ? YD__MIN(share, 1) : 0) * (count - 1);
+    const double place = (fraction > 0 ? YD__MIN(fraction, 1) : 0) * (count - 1);
     const int stop = YD__MIN((int)place, count - 2);
     yd__color color = 0;
     for (int channel = 0; channel < 3; channel++) {
@@ -101,7 +101,7 @@ static yd__paint_segment yd__paint_segment_of(const yd__spot *points, int count,
     return segment;
 }
 
-static inline float yd__paint_share(float value)
+static inline float yd__paint_clamp(float value)
 {
     return value > 0 ? YD__MIN(value, 1.0f) : 0.0f;
 }
@@ -111,48 +111,48 @@ static inline float yd__paint_distance_squared(const yd__paint_segment *segment,
     if (!segment->exists) return INFINITY;
     float dx = (float)x + 0.5f - segment->start.x, dy = (float)y + 0.5f - segment->start.y;
     const float along =
-        yd__paint_share((dx * segment->step.x + dy * segment->step.y) * segment->per_square);
+        yd__paint_clamp((dx * segment->step.x + dy * segment->step.y) * segment->per_square);
     dx -= along * segment->step.x;
     dy -= along * segment->step.y;
     return dx * dx + dy * dy;
 }
 
-/* The pixels [span[0], span[1]) of `limit` whose centres may lie within `reach` of [a, b]. */
-static void yd__paint_span(float a, float b, float reach, int limit, int span[2])
+/* The pixels [span[0], span[1]) of `limit` whose centres may lie within `radius` of [a, b]. */
+static void yd__paint_span(float a, float b, float radius, int limit, int span[2])
 {
-    const float ends[2] = {YD__MIN(a, b) - reach + 0.5f, YD__MAX(a, b) + reach + 0.5f};
+    const float ends[2] = {YD__MIN(a, b) - radius + 0.5f, YD__MAX(a, b) + radius + 0.5f};
     for (int i = 0; i < 2; i++)
         span[i] = ends[i] > 0 ? (ends[i] < (float)limit ? (int)ends[i] : limit) : 0;
 }
 
-/* Draws the middle one of three segments. It leaves a pixel that is nearer to a neighbour to that
- * one, so that the soft edge of a joint is blended only once. */
-static void yd__paint_middle(yd__picture *picture, const yd__paint_segment three[3], float reach,
-                             yd__color color)
+/* Draws the middle one of segments segments. It leaves a pixel that is nearer to a neighbour to
+ * that one, so that the soft edge of a joint is blended only once. */
+static void yd__paint_middle(yd__picture *picture, const yd__paint_segment segments[3],
+                             float radius, yd__color color)
 {
-    const yd__spot start = three[1].start, step = three[1].step;
+    const yd__spot start = segments[1].start, step = segments[1].step;
     int rows[2], columns[2];
-    yd__paint_span(start.y, start.y + step.y, reach, picture->size.height, rows);
+    yd__paint_span(start.y, start.y + step.y, radius, picture->size.height, rows);
     for (int y = rows[0]; y < rows[1]; y++) {
         float from = 0, to = 1;
-        if (fabsf(step.y) > reach) {
-            from = yd__paint_share(((float)y + 0.5f - reach - start.y) / step.y);
-            to = yd__paint_share(((float)y + 0.5f + reach - start.y) / step.y);
+        if (fabsf(step.y) > radius) {
+            from = yd__paint_clamp(((float)y + 0.5f - radius - start.y) / step.y);
+            to = yd__paint_clamp(((float)y + 0.5f + radius - start.y) / step.y);
         }
-        yd__paint_span(start.x + from * step.x, start.x + to * step.x, reach, picture->size.width,
+        yd__paint_span(start.x + from * step.x, start.x + to * step.x, radius, picture->size.width,
                        columns);
         for (int x = columns[0]; x < columns[1]; x++) {
-            const float square = yd__paint_distance_squared(&three[1], x, y);
-            if (!(square < reach * reach) ||
-                yd__paint_distance_squared(&three[0], x, y) <= square ||
-                yd__paint_distance_squared(&three[2], x, y) < square)
+            const float square = yd__paint_distance_squared(&segments[1], x, y);
+            if (!(square < radius * radius) ||
+                yd__paint_distance_squared(&segments[0], x, y) <= square ||
+                yd__paint_distance_squared(&segments[2], x, y) < square)
                 continue;
-            const int cover = (int)(256 * yd__paint_share(reach - sqrtf(square)));
+            const int coverage = (int)(256 * yd__paint_clamp(radius - sqrtf(square)));
             uint8_t *pixel = yd__paint_pixel(picture, x, y);
             for (int i = 0; i < 3; i++)
-                pixel[i] =
-                    (uint8_t)((yd__color_channel(color, i) * cover + pixel[i] * (256 - cover)) >>
-                              8);
+                pixel[i] = (uint8_t)((yd__color_channel(color, i) * coverage +
+                                      pixel[i] * (256 - coverage)) >>
+                                     8);
         }
     }
 }
@@ -160,12 +160,12 @@ static void yd__paint_middle(yd__picture *picture, const yd__paint_segment three
 void yd__paint_line(yd__picture *picture, const yd__spot *points, int count, float thickness,
                     yd__color color)
 {
-    yd__paint_segment three[3] = YD__ZERO;
-    three[2] = yd__paint_segment_of(points, count, 0);
+    yd__paint_segment segments[3] = YD__ZERO;
+    segments[2] = yd__paint_segment_of(points, count, 0);
     for (int i = 0; i < count; i++) {
-        three[0] = three[1];
-        three[1] = three[2];
-        three[2] = yd__paint_segment_of(points, count, i + 1);
-        if (three[1].exists) yd__paint_middle(picture, three, thickness / 2 + 0.5f, color);
+        segments[0] = segments[1];
+        segments[1] = segments[2];
+        segments[2] = yd__paint_segment_of(points, count, i + 1);
+        if (segments[1].exists) yd__paint_middle(picture, segments, thickness / 2 + 0.5f, color);
     }
 }

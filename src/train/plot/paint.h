@@ -25,18 +25,18 @@ static inline yd__window yd__window_at(int x, int y, int width, int height)
     return window;
 }
 
-/* There are this many, and then they repeat. */
+/* Class colours repeat after this many. */
 enum { YD__CLASS_COLORS = 20 };
 YD__SHARED yd__color yd__class_color(int class_id);
-/* White or ink, whichever reads better on `ground`. */
-YD__SHARED yd__color yd__color_on(yd__color ground);
-/* Along a scale of evenly spaced `stops`, with `share` held to [0, 1]. */
-YD__SHARED yd__color yd__color_along(const yd__color *stops, int count, double share);
+/* White or dark, whichever reads better on `background`. */
+YD__SHARED yd__color yd__color_on(yd__color background);
+/* Interpolates among evenly spaced `stops`, with `fraction` clamped to [0, 1]. */
+YD__SHARED yd__color yd__color_along(const yd__color *stops, int count, double fraction);
 
 /* A new, white picture. */
 YD__SHARED yd_status yd__paint_blank(int width, int height, yd__picture *picture, yd_error *err);
 YD__SHARED void yd__paint_fill(yd__picture *picture, yd__window window, yd__color color);
-/* Along the inside of the window's edges. */
+/* An outline, inside the rectangle's edges. */
 YD__SHARED void yd__paint_frame(yd__picture *picture, yd__window window, int thickness,
                                 yd__color color);
 /* Anti-aliased, with round ends and joints, so that one point makes a dot. Points that are not

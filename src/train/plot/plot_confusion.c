@@ -16,7 +16,7 @@ typedef struct yd__matrix_plot {
     uint32_t *counts;    /* [predicted][actual] */
     yd__font font;       /* of the names */
     int name_width;
-    bool has_level_names; /* below the columns */
+    bool has_horizontal_names; /* below the columns */
     yd__window area;
     yd__picture page;
 } yd__matrix_plot;
@@ -60,13 +60,13 @@ static void yd__matrix_lay_out(yd__matrix_plot *m)
         const yd__class_text name = yd__matrix_name(m, i);
         m->name_width = YD__MAX(m->name_width, (int)yd__font_width(&m->font, name.text) + 1);
     }
-    m->has_level_names = m->name_width + 10 < m->cell;
+    m->has_horizontal_names = m->name_width + 10 < m->cell;
     m->last_cell = YD__MAX(m->cell, (int)m->font.size);
     const int side = (m->size - 1) * m->cell + m->last_cell;
     m->area = yd__window_at(m->name_width + 90, 90, side, side);
 }
 
-/* Each column as shares of its sum. Those that would read 0.00 stay blank. */
+/* Each column is normalised by its sum. Cells that would read 0.00 stay blank. */
 static void yd__matrix_draw_cells(yd__matrix_plot *m)
 {
     yd__font font = yd__font_of(fminf(0.36f * (float)m->cell, 34), YD__TEXT_MIDDLE);
@@ -94,8 +94,8 @@ static void yd__matrix_draw_names(yd__matrix_plot *m)
     const yd__window area = m->area;
     const int bottom = area.y + area.height, faint = 0xEEEEEE;
     yd__font below = m->font;
-    below.is_upward = !m->has_level_names;
-    if (m->has_level_names) below.anchor = YD__TEXT_MIDDLE;
+    below.is_upward = !m->has_horizontal_names;
+    if (m->has_horizontal_names) below.anchor = YD__TEXT_MIDDLE;
     for (int i = 0; i < m->size; i++) {
         if (!yd__matrix_is_named(m, i)) continue;
         const yd__class_text name = yd__matrix_name(m, i);
@@ -108,8 +108,8 @@ static void yd__matrix_draw_names(yd__matrix_plot *m)
         yd__paint_fill(&m->page, yd__window_at(area.x - 8, y - 1, 8, 2), YD__INK);
         yd__paint_fill(&m->page, yd__window_at(x - 1, bottom, 2, 8), YD__INK);
         yd__font_draw(&m->page, &m->font, yd__spot_at(area.x - 12, y), name.text);
-        yd__font_draw(&m->page, &below, yd__spot_at(x, bottom + (m->has_level_names ? 28 : 12)),
-                      name.text);
+        yd__font_draw(&m->page, &below,
+                      yd__spot_at(x, bottom + (m->has_horizontal_names ? 28 : 12)), name.text);
     }
 }
 
@@ -119,7 +119,7 @@ static void yd__matrix_draw_surroundings(yd__matrix_plot *m)
     char title[80] = "Confusion Matrix";
     if (m->group > 1)
         yd__format(title, sizeof title, "Confusion Matrix (%d classes to a cell)", m->group);
-    /* The frame stands off, so that it covers no cell. */
+    /* The frame is a pixel outside, so that it covers no cell. */
     yd__chart chart = yd__chart_of(
         &m->page, yd__window_at(area.x - 1, area.y - 1, area.width + 2, area.height + 2),
         YD__MATRIX_FONT);
@@ -152,7 +152,7 @@ yd_status yd__plot_confusion(const char *folder, const yd__buffer *list, const c
     m.size = YD__CEIL_DIV(class_count, m.group) + 1;
     yd__matrix_lay_out(&m);
     m.counts = YD__NEW(uint32_t, m.size * m.size);
-    const int height = m.area.y + m.area.height + (m.has_level_names ? 30 : m.name_width) + 90;
+    const int height = m.area.y + m.area.height + (m.has_horizontal_names ? 30 : m.name_width) + 90;
     const yd_status status =
         m.counts && !list->failed
             ? yd__paint_blank(m.area.x + m.area.width + 230, height, &m.page, err)

@@ -75,7 +75,7 @@ static void yd__curve_mean(const yd__metrics *metrics, yd__curve_kind kind, int 
     }
 }
 
-/* Returns the room for the key's figure. */
+/* Returns the buffer for the key's figure. */
 static char *yd__curve_add_key(yd__curve_legend *legend, yd__class_text name, yd__color color,
                                float thickness)
 {
@@ -92,7 +92,8 @@ static void yd__curve_draw_classes(const yd__chart *chart, const yd__metrics *me
                                    yd__curve_legend *legend)
 {
     const bool has_colors = present <= YD__CLASS_COLORS;
-    const int every = YD__MAX(present - 1, 0) / YD__CURVE_MOST_LINES + 1; /* more would be a blot */
+    const int every =
+        YD__MAX(present - 1, 0) / YD__CURVE_MOST_LINES + 1; /* more would be unreadable */
     if (!has_colors) {
         yd__class_text name = {"each class"};
         if (every > 1) yd__format(name.text, sizeof name.text, "one class in %d", every);

@@ -22,9 +22,9 @@ static double yd__label_measure(const yd__label *label, int measure)
 
 static int yd__label_bin(const yd__label_plot *plot, size_t index, int measure)
 {
-    const double share =
+    const double fraction =
         yd__label_measure(&plot->dataset->labels[index], measure) / plot->axes[measure].high;
-    return share > 0 ? (int)YD__MIN(share * (int)YD__LABEL_BINS, YD__LABEL_BINS - 1) : 0;
+    return fraction > 0 ? (int)YD__MIN(fraction * (int)YD__LABEL_BINS, YD__LABEL_BINS - 1) : 0;
 }
 
 /* Where part `index` of `count` begins, within the frame around `length` pixels. */
@@ -51,8 +51,8 @@ static void yd__label_draw_density(const yd__label_plot *plot, yd__chart *chart,
             const yd__window cell = {area.x + left, area.y + top,
                                      yd__label_edge(area.width, column + 1, YD__LABEL_BINS) - left,
                                      yd__label_edge(area.height, row + 1, YD__LABEL_BINS) - top};
-            const double share = sqrt((double)counts[row][column] / (double)most);
-            yd__paint_fill(chart->picture, cell, yd__chart_shade(0.1 + 0.9 * share));
+            const double fraction = sqrt((double)counts[row][column] / (double)most);
+            yd__paint_fill(chart->picture, cell, yd__chart_shade(0.1 + 0.9 * fraction));
         }
     }
 }

@@ -96,32 +96,33 @@ yd_status yd__plot_results(const char *path, const yd__column *columns, int colu
     return status == YD_OK ? yd__chart_finish(&page, "", path, err) : status;
 }
 
-enum { YD__CROWD_BINS = 20 };
+enum { YD__DENSITY_BINS = 20 };
 
-static int *yd__plot_crowd(const yd__chart *chart, int crowds[][YD__CROWD_BINS], yd__spot point)
+static int *yd__plot_density_bin(const yd__chart *chart, int counts[][YD__DENSITY_BINS],
+                                 yd__spot point)
 {
     const yd__window area = chart->area;
-    return &crowds[((int)point.y - area.y) * YD__CROWD_BINS / area.height]
-                  [((int)point.x - area.x) * YD__CROWD_BINS / area.width];
+    return &counts[((int)point.y - area.y) * YD__DENSITY_BINS / area.height]
+                  [((int)point.x - area.x) * YD__DENSITY_BINS / area.width];
 }
 
-/* Trials are lighter where they crowd. */
+/* A scatter plot, coloured by density. */
 static void yd__plot_trials(const yd__chart *chart, const yd__column *column,
                             const yd__column *fitness, int count)
 {
     static const yd__color stops[] = {0x46237A, 0x2F6C99, 0x25A584, 0x8CD045, 0xF5DC28};
-    int crowds[YD__CROWD_BINS][YD__CROWD_BINS] = YD__ZERO, most = 2;
+    int counts[YD__DENSITY_BINS][YD__DENSITY_BINS] = YD__ZERO, most = 2;
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < count; i++) {
             const yd__spot point =
                 yd__chart_point(chart, yd__column_value(column, i), yd__column_value(fitness, i));
             if (isnan(point.x)) continue;
-            int *crowd = yd__plot_crowd(chart, crowds, point);
-            *crowd += pass == 0;
-            most = YD__MAX(most, *crowd);
+            int *bin = yd__plot_density_bin(chart, counts, point);
+            *bin += pass == 0;
+            most = YD__MAX(most, *bin);
             if (pass == 1)
                 yd__paint_line(chart->picture, &point, 1, 9,
-                               yd__color_along(stops, YD__COUNT(stops), log(*crowd) / log(most)));
+                               yd__color_along(stops, YD__COUNT(stops), log(*bin) / log(most)));
         }
     }
 }

@@ -1,4 +1,4 @@
-/* A contact sheet: train_batchN.jpg, val_batchN_labels.jpg and val_batchN_pred.jpg. */
+/* A grid of annotated images: train_batchN.jpg, val_batchN_labels.jpg and val_batchN_pred.jpg. */
 #ifndef YD__TRAIN_PLOT_SHEET_H
 #define YD__TRAIN_PLOT_SHEET_H
 
