@@ -72,7 +72,7 @@ $(OUT)/allocation-runner: $(call objects,$(filter-out src/base/memory.c,$(LIBRAR
 $(OUT)/fuzzer: $(call objects,$(LIBRARY) $(SUPPORT) $(call under,*.c,tests/fuzz))
 	$(call link,C_COMMAND)
 ifdef FUZZING
-$(filter %.o,$(call objects,$(call under,kernels_*.c,src tests/support))): C_COMMAND := $(value C_COMMAND) -fno-sanitize=all
+$(filter %.o,$(call objects,$(call under,kernels*.c,src tests/support))): C_COMMAND := $(value C_COMMAND) -fno-sanitize=all
 endif
 
 # ---- With the emulator

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "infer/cpu/ops.h"
+#include "train/cpu/ops.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
  * It knows the backend table and nothing behind it, so it runs alike on the emulator and on a card.
  */
 #include "gpu/op_table_trial.h"
-#include "infer/cpu/device.h"
 #include "infer/cpu/kernels.h"
+#include "infer/cpu/ops.h"
 
 #include <stdio.h>
 #include <stdlib.h>

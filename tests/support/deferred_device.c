@@ -1,7 +1,7 @@
 #include "support/devices.h"
 
 #include "base/memory.h"
-#include "infer/cpu/ops.h"
+#include "train/cpu/ops.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

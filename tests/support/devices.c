@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "infer/cpu/device.h"
 #include "infer/cpu/kernels.h"
+#include "infer/cpu/ops.h"
 #include "train/cpu/device.h"
 
 #include <stdio.h>
@@ -36,14 +37,13 @@ void test_close_device(yd__device *device)
 
 void test_each_device(void (*run)(yd__device *device))
 {
-    const yd__cpu_kernels *sets[] = {yd__cpu_kernels_plain(), yd__cpu_kernels_neon(),
-                                     yd__cpu_kernels_avx2(), yd__cpu_kernels_avx512(),
-                                     test_wide_kernels()};
-    for (int i = 0; i < YD__COUNT(sets); i++) {
-        if (!sets[i]) continue;
-        yd__device *device = test_cpu(NULL, 3);
-        yd__cpu_of(device)->kernels = sets[i];
-        snprintf(device->description, sizeof device->description, "%s", sets[i]->name);
+    const yd__cpu_kernels *sets[YD__CPU_MAX_KERNEL_SETS];
+    const int count = yd__cpu_kernel_sets(sets);
+    for (int i = 0; i <= count; i++) {
+        yd__device *device = test_cpu(i < count ? sets[i]->name : NULL, 3);
+        if (i == count) test_use_wide_kernels(device);
+        snprintf(device->description, sizeof device->description, "%s",
+                 yd__cpu_of(device)->kernels->name);
         run(device);
         test_close_device(device);
     }

@@ -6,7 +6,7 @@
 #include "support/test.h"
 #include "train/backend.h"
 
-const struct yd__cpu_kernels *test_wide_kernels(void);
+void test_use_wide_kernels(yd__device *cpu);
 
 /* A CPU device with the named kernels; NULL picks the fastest. */
 yd__device *test_cpu(const char *kernels, int threads);

@@ -1,8 +1,6 @@
 #include "base/random.h"
-#include "infer/cpu/decode.h"
-#include "infer/cpu/device.h"
 #include "support/test.h"
-#include "train/cpu/loss.h"
+#include "train/cpu/ops.h"
 #include "train/loss/loss.h"
 
 enum { LEVELS = 3, ANCHORS = 2, SPARE_CHANNELS = 3 };

@@ -1,5 +1,5 @@
-#include "infer/cpu/device.h"
 #include "infer/cpu/kernels.h"
+#include "infer/cpu/ops.h"
 #include "support/datasets.h"
 #include "support/devices.h"
 #include "train/data/warp.h"

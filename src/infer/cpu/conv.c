@@ -1,4 +1,4 @@
-/* The convolution's entries: each shape goes the direct way or Winograd's. */
+/* The forward convolution's ops. Each shape runs as an implicit GEMM or by Winograd's method. */
 #include "infer/cpu/direct.h"
 #include "infer/cpu/ops.h"
 #include "infer/cpu/winograd.h"
@@ -21,16 +21,8 @@ void yd__cpu_pack(yd__device *device, const yd__conv *conv, const float *weights
 size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    return yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op, false)
-                                              : yd__direct_workspace(cpu, op, false);
-}
-
-size_t yd__cpu_conv_backward_workspace(yd__device *device, const yd__conv_op *op)
-{
-    const yd__cpu *cpu = yd__cpu_of(device);
-    const size_t own = yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op, true)
-                                                          : yd__direct_workspace(cpu, op, true);
-    return YD__MAX(own, yd__cpu_bn_workspace(&op->y));
+    return yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op)
+                                              : yd__direct_workspace(cpu, op);
 }
 
 void yd__cpu_bn_fold(yd__device *device, const yd__bn_fold_op *op)
@@ -45,25 +37,5 @@ void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *op)
     if (yd__winograd_suits(cpu, &op->conv))
         yd__winograd_convolve(cpu, op, false);
     else
-        yd__direct_forward(cpu, op);
-}
-
-void yd__cpu_conv_backward_data(yd__device *device, const yd__conv_op *op)
-{
-    yd__cpu *cpu = yd__cpu_of(device);
-    if (yd__winograd_suits(cpu, &op->conv))
-        yd__winograd_convolve(cpu, op, true);
-    else
-        yd__direct_data_gradient(cpu, op);
-}
-
-void yd__cpu_conv_backward_weights(yd__device *device, const yd__conv_op *op)
-{
-    yd__cpu *cpu = yd__cpu_of(device);
-    if (op->y.n == 0) return;
-    if (yd__winograd_suits(cpu, &op->conv))
-        yd__winograd_weight_gradient(cpu, op);
-    else
-        yd__direct_weight_gradient(cpu, op);
-    if (op->bias_gradient) yd__cpu_add_channel_sums(cpu, &op->y, op->workspace, op->bias_gradient);
+        yd__direct_fprop(cpu, op);
 }

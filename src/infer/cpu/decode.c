@@ -1,6 +1,6 @@
 #include "infer/cpu/decode.h"
 
-#include "infer/cpu/device.h"
+#include "infer/cpu/ops.h"
 #include "infer/heads/slot.h"
 
 /* Returns the end of the rows that it wrote. */

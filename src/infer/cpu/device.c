@@ -1,9 +1,7 @@
 #include "infer/cpu/device.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "infer/cpu/kernels.h"
 #include "infer/cpu/ops.h"
 
 #include <string.h>
@@ -11,9 +9,6 @@
 
 enum {
     YD__CPU_HUGE_PAGE = 2 << 20,
-    YD__CPU_PEAK_ROUNDS = 200000,
-    /* Past this, a few percent of the time are worth nearly half the memory. */
-    YD__CPU_RECOMPUTE_THRESHOLD = 1 << 30,
     /* Few images at a time keep a layer's output in the cache for the next one. */
     YD__CPU_CHUNK_BYTES_PER_THREAD = 16 << 20
 };
@@ -29,7 +24,7 @@ void *yd__cpu_alloc(yd__device *device, size_t bytes)
     char *memory = (char *)yd__alloc_aligned(bytes);
     (void)device;
 #ifdef MADV_HUGEPAGE
-    /* A step sweeps hundreds of megabytes, far more than the TLB covers with small pages. */
+    /* A step touches hundreds of megabytes, far more than the TLB covers with small pages. */
     size_t skip = -(uintptr_t)memory % YD__CPU_HUGE_PAGE;
     if (memory && bytes > skip + YD__CPU_HUGE_PAGE)
         madvise(memory + skip, (bytes - skip) / YD__CPU_HUGE_PAGE * YD__CPU_HUGE_PAGE,
@@ -110,12 +105,10 @@ static const yd__infer_ops yd__cpu_ops = {YD__INFER_OPS(YD__CPU_OP_ENTRY, YD__CP
 static yd_status yd__cpu_pick_kernels(const char *name, const yd__cpu_kernels **kernels,
                                       yd_error *err)
 {
-    const yd__cpu_kernels *fastest_first[] = {yd__cpu_kernels_avx512(), yd__cpu_kernels_avx2(),
-                                              yd__cpu_kernels_neon(), yd__cpu_kernels_plain()};
+    const yd__cpu_kernels *sets[YD__CPU_MAX_KERNEL_SETS];
     char names[64] = "";
-    for (int i = 0; i < YD__COUNT(fastest_first); i++) {
-        *kernels = fastest_first[i];
-        if (!*kernels) continue;
+    for (int i = 0, count = yd__cpu_kernel_sets(sets); i < count; i++) {
+        *kernels = sets[i];
         if (!name || strcmp(name, (*kernels)->name) == 0) return YD_OK;
         size_t used = strlen(names);
         yd__format(names + used, sizeof names - used, "%s%s", used ? ", " : "", (*kernels)->name);
@@ -142,32 +135,8 @@ yd_status yd__cpu_open(const yd__device_settings *settings, yd__device **device,
     cpu->device.image_pitch = YD__IMAGE_CHANNELS;
     cpu->device.element_bytes = sizeof(float);
     cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;
-    cpu->device.recompute_threshold = YD__CPU_RECOMPUTE_THRESHOLD;
     yd__format(cpu->device.description, sizeof cpu->device.description, "CPU (%s, %d thread%s)",
                kernels->name, threads, yd__plural(threads));
     *device = &cpu->device;
     return YD_OK;
-}
-
-static void yd__cpu_saturate(void *context, int task, int thread)
-{
-    (void)thread;
-    ((const yd__cpu *)context)->kernels->saturate(YD__CPU_PEAK_ROUNDS, (float)(task + 1));
-}
-
-double yd__cpu_peak(yd__device *device)
-{
-    if (device->ops != &yd__cpu_ops) return 0;
-    yd__cpu *cpu = yd__cpu_of(device);
-    const int tasks = 64 * yd__pool_size(cpu->pool);
-    const double operations =
-        2.0 * (int)YD__TALLEST_TILE * cpu->kernels->lanes * (int)YD__CPU_PEAK_ROUNDS * tasks;
-    double peak = 0;
-    for (int trial = 0; trial < 10; trial++) {
-        const double started = yd__seconds();
-        yd__pool_run(cpu->pool, tasks, yd__cpu_saturate, cpu);
-        const double rate = operations / (yd__seconds() - started);
-        peak = YD__MAX(peak, rate);
-    }
-    return peak;
 }

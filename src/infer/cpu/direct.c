@@ -1,28 +1,19 @@
-/* Convolution forward and its data gradient: sweeps over packed weights.
- *
- * Packed weights are, for each group, the forward sweep's panels, then those of each phase of the
- * data gradient. */
+/* Packed weights are, for each group, the panels of the forward pass, then those of each phase of
+ * the data gradient. */
 #include "infer/cpu/direct.h"
 
 #include "infer/cpu/epilogue.h"
-#include "infer/cpu/sweep.h"
 
 #include <string.h>
 
-/* The phases of a stride of 2 share their source and interleave their targets, so they run
- * together. */
-enum { YD__CONV_JOINT_SWEEPS = 4 };
-
-/* The floats of one tap of one group's forward or backward panels. */
-static size_t yd__conv_tap_floats(const yd__cpu *cpu, const yd__conv *conv, bool backward)
+size_t yd__conv_tap_floats(const yd__cpu *cpu, const yd__conv *conv, bool backward)
 {
     size_t in = (size_t)(conv->in_channels / conv->groups), lanes = (size_t)cpu->kernels->lanes;
     size_t out = (size_t)(conv->out_channels / conv->groups);
     return backward ? out * YD__ROUND_UP(in, lanes) : in * YD__ROUND_UP(out, lanes);
 }
 
-static size_t yd__conv_panels_start(const yd__cpu *cpu, const yd__conv *conv, int group,
-                                    bool backward)
+size_t yd__conv_panels_start(const yd__cpu *cpu, const yd__conv *conv, int group, bool backward)
 {
     size_t forward = yd__conv_tap_floats(cpu, conv, false);
     size_t both = forward + yd__conv_tap_floats(cpu, conv, true);
@@ -66,7 +57,7 @@ static void yd__conv_pack_panel(void *context, int panel, int thread)
     }
 }
 
-static void yd__conv_pack_sweeps(yd__cpu *cpu, const yd__conv *conv, int group, bool backward,
+static void yd__conv_pack_igemms(yd__cpu *cpu, const yd__conv *conv, int group, bool backward,
                                  const float *weights, float *packed)
 {
     const int in = conv->in_channels / conv->groups, out = conv->out_channels / conv->groups;
@@ -96,118 +87,82 @@ void yd__direct_pack(yd__cpu *cpu, const yd__conv *conv, const float *weights, b
                      float *packed)
 {
     for (int group = 0; group < conv->groups; group++) {
-        yd__conv_pack_sweeps(cpu, conv, group, false, weights, packed);
-        if (backward) yd__conv_pack_sweeps(cpu, conv, group, true, weights, packed);
+        yd__conv_pack_igemms(cpu, conv, group, false, weights, packed);
+        if (backward) yd__conv_pack_igemms(cpu, conv, group, true, weights, packed);
     }
 }
 
-/* The workspace is each thread's scratch, then partial sums. */
-static size_t yd__conv_scratch_bytes(const yd__cpu *cpu, const yd__conv *conv)
+size_t yd__conv_scratch_bytes(const yd__cpu *cpu, const yd__conv *conv)
 {
-    return yd__pool_size(cpu->pool) * yd__sweep_scratch_bytes(conv, cpu->kernels->panel_width);
+    return yd__pool_size(cpu->pool) * yd__igemm_scratch_bytes(conv, cpu->kernels->panel_width);
 }
 
-size_t yd__direct_workspace(const yd__cpu *cpu, const yd__conv_op *op, bool backward)
+size_t yd__direct_workspace(const yd__cpu *cpu, const yd__conv_op *op)
 {
-    size_t sums = yd__slab_count(yd__view_pixels(&op->y)) * sizeof(double) * 2 * op->y.c;
-    size_t gradients = backward ? yd__direct_gradient_bytes(cpu, op) : 0;
-    return yd__conv_scratch_bytes(cpu, &op->conv) + YD__MAX(sums, gradients);
+    size_t sums = yd__shard_count(yd__view_pixels(&op->y)) * sizeof(double) * 2 * op->y.c;
+    return yd__conv_scratch_bytes(cpu, &op->conv) + sums;
 }
-
-typedef struct yd__conv_job {
-    const yd__cpu_kernels *kernels;
-    const yd__conv_op *op;
-    bool forward;
-    int group;
-    yd__sweep sweeps[YD__CONV_JOINT_SWEEPS];
-    const float *panels[YD__CONV_JOINT_SWEEPS];
-    int sweep_count;
-    int slabs, parts;
-    double *partials;
-} yd__conv_job;
 
 static void yd__conv_task(void *context, int task, int thread)
 {
     const yd__conv_job *job = (const yd__conv_job *)context;
     const yd__conv_op *op = job->op;
-    const int slab = task / job->parts, wide = job->kernels->panel_width;
-    const int channels = job->sweeps[0].target.c, before = job->group * channels;
+    const int shard = task / job->parts, wide = job->kernels->panel_width;
+    const int channels = job->igemms[0].target.c, before = job->group * channels;
     const yd__span part = yd__panel_part(job->kernels, channels, task % job->parts, job->parts);
     const yd__span among_groups = {before + part.first, before + part.end};
-    const int tiles = job->sweep_count * yd__product_tiles(job->kernels, YD__BLOCK_PIXELS, part);
-    /* The first sweep has the most cells. */
-    const size_t stop = yd__slab_start(job->sweeps[0].cells, slab + 1, job->slabs);
-    yd__sweep_scratch scratch = yd__sweep_scratch_of(&op->conv, wide, op->workspace, thread);
+    const int tiles = job->igemm_count * yd__gemm_tiles(job->kernels, YD__BLOCK_PIXELS, part);
+    /* The first GEMM has the most cells. */
+    const size_t stop = yd__shard_start(job->igemms[0].cells, shard + 1, job->shards);
+    yd__igemm_scratch scratch = yd__igemm_scratch_of(&op->conv, wide, op->workspace, thread);
 
-    for (size_t start = yd__slab_start(job->sweeps[0].cells, slab, job->slabs); start < stop;
+    for (size_t start = yd__shard_start(job->igemms[0].cells, shard, job->shards); start < stop;
          start += YD__BLOCK_PIXELS) {
-        yd__lookahead ahead[2];
-        yd__sweep_look_ahead(job->sweeps, start, YD__BLOCK_PIXELS, part, tiles, ahead);
-        for (int i = 0; i < job->sweep_count; i++) {
-            const yd__sweep *sweep = &job->sweeps[i];
-            if (start >= sweep->cells) continue;
-            int pixels = yd__block_pixels(start, sweep->cells);
-            yd__patches patches = yd__sweep_gather(sweep, start, pixels, &scratch);
+        yd__prefetcher ahead[2];
+        yd__igemm_plan_prefetch(job->igemms, start, YD__BLOCK_PIXELS, part, tiles, ahead);
+        for (int i = 0; i < job->igemm_count; i++) {
+            const yd__igemm *igemm = &job->igemms[i];
+            if (start >= igemm->cells) continue;
+            int pixels = yd__block_pixels(start, igemm->cells);
+            yd__patches patches = yd__igemm_gather(igemm, start, pixels, &scratch);
             patches.ahead = ahead;
             for (int c = part.first; c < part.end; c += wide)
-                job->kernels->multiply(&patches,
-                                       job->panels[i] + (size_t)c * sweep->segments * sweep->depth,
-                                       YD__MIN(part.end - c, wide), scratch.targets, c,
-                                       !job->forward && op->accumulate);
+                job->kernels->gemm(&patches,
+                                   job->panels[i] + (size_t)c * igemm->segments * igemm->depth,
+                                   YD__MIN(part.end - c, wide), scratch.targets, c,
+                                   !job->forward && op->accumulate);
             if (job->forward)
-                yd__conv_epilogue(job->kernels, op, job->partials, slab, start, pixels,
+                yd__conv_epilogue(job->kernels, op, job->partials, shard, start, pixels,
                                   among_groups);
         }
     }
 }
 
-static void yd__conv_run(yd__cpu *cpu, yd__conv_job *job)
+void yd__conv_run(yd__cpu *cpu, yd__conv_job *job)
 {
-    int panels = YD__CEIL_DIV(job->sweeps[0].target.c, cpu->kernels->panel_width);
+    int panels = YD__CEIL_DIV(job->igemms[0].target.c, cpu->kernels->panel_width);
     job->kernels = cpu->kernels;
-    job->slabs = yd__slab_count(job->sweeps[0].cells);
-    job->parts = yd__direct_parts(cpu, job->slabs, panels);
-    yd__pool_run(cpu->pool, job->slabs * job->parts, yd__conv_task, job);
+    job->shards = yd__shard_count(job->igemms[0].cells);
+    job->parts = yd__direct_parts(cpu, job->shards, panels);
+    yd__pool_run(cpu->pool, job->shards * job->parts, yd__conv_task, job);
 }
 
-void yd__direct_forward(yd__cpu *cpu, const yd__conv_op *op)
+void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op)
 {
     const yd__conv *conv = &op->conv;
     const yd__sweep_axis axis = yd__sweep_forward_axis(conv);
-    const int slabs = yd__slab_count(yd__view_pixels(&op->y));
+    const int shards = yd__shard_count(yd__view_pixels(&op->y));
     yd__conv_job job = YD__ZERO;
     job.op = op;
     job.forward = true;
-    job.sweep_count = 1;
+    job.igemm_count = 1;
     job.partials = (double *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
-    if (op->stats) memset(job.partials, 0, (size_t)slabs * 2 * op->y.c * sizeof(double));
+    if (op->stats) memset(job.partials, 0, (size_t)shards * 2 * op->y.c * sizeof(double));
     for (job.group = 0; job.group < conv->groups; job.group++) {
-        job.sweeps[0] = yd__sweep_make(axis, axis, &op->x, &op->y, job.group, conv->groups);
+        job.igemms[0] = yd__igemm_make(axis, axis, &op->x, &op->y, job.group, conv->groups);
         job.panels[0] =
             (const float *)op->packed + yd__conv_panels_start(cpu, conv, job.group, false);
         yd__conv_run(cpu, &job);
     }
-    if (op->stats) yd__slab_totals(job.partials, slabs, 2 * op->y.c, op->stats);
-}
-
-void yd__direct_data_gradient(yd__cpu *cpu, const yd__conv_op *op)
-{
-    const yd__conv *conv = &op->conv;
-    const int phases = conv->stride * conv->stride, joint = conv->stride == 2 ? phases : 1;
-    yd__conv_job job = YD__ZERO;
-    job.op = op;
-    for (int group = 0; group < conv->groups; group++) {
-        const float *panels =
-            (const float *)op->packed + yd__conv_panels_start(cpu, conv, group, true);
-        for (int phase = 0; phase < phases; phase++) {
-            yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
-            yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
-            job.sweeps[job.sweep_count] = yd__sweep_make(y, x, &op->y, &op->x, group, conv->groups);
-            job.panels[job.sweep_count++] = panels;
-            panels += yd__conv_tap_floats(cpu, conv, true) * y.taps * x.taps;
-            if (job.sweep_count < joint) continue;
-            yd__conv_run(cpu, &job);
-            job.sweep_count = 0;
-        }
-    }
+    if (op->stats) yd__shard_totals(job.partials, shards, 2 * op->y.c, op->stats);
 }

@@ -2,11 +2,11 @@
 #ifndef YD__INFER_CPU_EPILOGUE_H
 #define YD__INFER_CPU_EPILOGUE_H
 
-#include "infer/cpu/slabs.h"
+#include "infer/cpu/shards.h"
 
-/* On `pixels` from `start`. BN's sums go to the slab's share of `partials`. */
+/* On `pixels` from `start`. BN's sums go to the shard's share of `partials`. */
 static inline void yd__conv_epilogue(const yd__cpu_kernels *kernels, const yd__conv_op *op,
-                                     double *partials, int slab, size_t start, int pixels,
+                                     double *partials, int shard, size_t start, int pixels,
                                      yd__span channels)
 {
     yd__pointwise work = YD__ZERO;
@@ -14,8 +14,8 @@ static inline void yd__conv_epilogue(const yd__cpu_kernels *kernels, const yd__c
     work.channels = channels.end - channels.first;
     work.z = work.y = yd__view_strip(&op->y, start, channels.first);
     if (op->stats) {
-        double *sums = partials + (size_t)slab * 2 * op->y.c + channels.first;
-        kernels->sum_moments(&work, sums, sums + op->y.c);
+        double *sums = partials + (size_t)shard * 2 * op->y.c + channels.first;
+        kernels->channel_stats(&work, sums, sums + op->y.c);
     } else if (op->scale || op->shift || op->residual.data || op->activation.kind != YD__ACT_NONE) {
         work.residual = yd__view_strip(&op->residual, start, channels.first);
         work.activation = op->activation;

@@ -1,4 +1,4 @@
-/* The inner loops, compiled once per instruction set from the templates (simd*.inc). Each call does
+/* The inner loops, compiled once per instruction set from simd_forward.inc. Each call does
  * one thread's piece; the ops decide how work is cut. */
 #ifndef YD__INFER_CPU_KERNELS_H
 #define YD__INFER_CPU_KERNELS_H
@@ -23,30 +23,34 @@ static inline __attribute__((always_inline)) void yd__prefetch(const float *base
     __builtin_prefetch((const void *)((uintptr_t)base + floats * sizeof(float)));
 }
 
-/* Pixels that the next block will need. A product asks for a few with each tile, so that they come
+/* Pixels that the next block will need. A GEMM prefetches a few with each tile, so that they come
  * from memory while it works. */
-typedef struct yd__lookahead {
+typedef struct yd__prefetcher {
     yd__strip strip;
     int channels;
     int next, pixels;
-    int owed, rate; /* in 1/256 of a pixel; the rate is per tile */
-} yd__lookahead;
+    int due, rate; /* in 1/256 of a pixel; the rate is per tile */
+} yd__prefetcher;
 
 /* A block of the matrix that im2col would build, as pointers into the source: each pixel's row of
  * that matrix is `segments` runs of `depth` floats. */
 typedef struct yd__patches {
     const float **starts; /* [segment][YD__BLOCK_PIXELS]; readable even past `pixels` */
     int pixels, segments, depth;
-    yd__lookahead *ahead; /* NULL, or two: of the source and the target */
+    yd__prefetcher *ahead; /* NULL, or two: of the source and the target */
 } yd__patches;
 
-/* From one square of pixels to another, each in reading order, of whole vectors of channels. */
+/* A Winograd transform from one square of pixels to another, each in reading order, of whole
+ * vectors of channels. */
 typedef struct yd__transform {
     float *const *from, *const *to;
     size_t from_offset, to_offset; /* added to each pointer */
     int channels;
     bool accumulate;
 } yd__transform;
+
+typedef void yd__transform_kernel(yd__winograd_kind kind, yd__winograd_stage stage,
+                                  const yd__transform *work);
 
 /* The pointwise work around BN, on u = z * scale + shift. The arrays have one entry per channel. */
 typedef struct yd__pointwise {
@@ -67,7 +71,7 @@ enum { YD__RUN_PIXELS = 256, YD__MOST_LANES = 16 };
 typedef struct yd__neighbours {
     uint32_t left[2][YD__RUN_PIXELS];  /* in the low three bytes */
     uint32_t right[2][YD__RUN_PIXELS]; /* in the high three */
-    /* The binary places of the first position, and what each step adds to them. */
+    /* The fractional bits of the first position, and what each step adds to them. */
     uint32_t across, down, across_step, down_step;
 } yd__neighbours;
 
@@ -78,42 +82,30 @@ typedef struct yd__cpu_kernels {
      * width rounded up to whole vectors. */
     int panel_width;
 
-    /* targets[pixel][first + c] is set to, or gains, the pixel's patch times the panel's column c.
-     */
-    void (*multiply)(const yd__patches *patches, const float *panel, int width,
-                     float *const *targets, int first, bool accumulate);
-    /* panel += patches transposed, times `gradient`. `scratch` holds a block of the panel's width.
-     */
-    void (*correlate)(const yd__patches *patches, yd__strip gradient, int width, float *panel,
-                      float *scratch);
+    /* targets[pixel][first + c] = or += the pixel's patch times the panel's column c. */
+    void (*gemm)(const yd__patches *patches, const float *panel, int width, float *const *targets,
+                 int first, bool accumulate);
     /* NULL in a set that convolves only directly. */
-    void (*transform)(yd__winograd_kind kind, yd__winograd_stage stage, const yd__transform *work);
+    yd__transform_kernel *transform;
 
     /* y = activation(u) + residual; scale and shift may each be NULL. */
     void (*activate)(const yd__pointwise *work);
-    /* These two add to `first` and `second`: z and its square; g = y * activation'(u), and
-     * g * (z - mean). */
-    void (*sum_moments)(const yd__pointwise *work, double *first, double *second);
-    void (*sum_gradients)(const yd__pointwise *work, double *first, double *second);
-    /* z = g * scale + (z - mean) * slope + offset, and the residual takes y. */
-    void (*propagate)(const yd__pointwise *work);
-    /* y takes, or gains, z. */
-    void (*transfer)(yd__strip y, yd__strip z, int pixels, int channels, bool accumulate);
+    /* Adds each channel's sum of z to `first`, and that of its square to `second`. */
+    void (*channel_stats)(const yd__pointwise *work, double *first, double *second);
+    /* y = z, or y += z. */
+    void (*copy)(yd__strip y, yd__strip z, int pixels, int channels, bool accumulate);
     /* The largest of `count` pixels per channel, and the tag of the first pixel that has it. */
-    void (*maximum)(const float *const *pixels, const uint8_t *tags, int count, int channels,
-                    float *largest, uint8_t *argmax);
+    void (*max_pool)(const float *const *pixels, const uint8_t *tags, int count, int channels,
+                     float *largest, uint8_t *argmax);
 
-    void (*blend)(const yd__neighbours *neighbours, int count, uint32_t *out);
+    /* Rendering: bilinear interpolation, and the HSV gains. */
+    void (*bilinear)(const yd__neighbours *neighbours, int count, uint32_t *out);
     void (*recolor)(const yd__recipe *recipe, uint32_t *run, int count);
-
-    /* Does YD__TALLEST_TILE independent FMAs of vectors in each round, to measure their peak. */
-    float (*saturate)(int rounds, float start);
 } yd__cpu_kernels;
 
-/* Each returns NULL when this build or this processor lacks the instructions. */
-YD__SHARED const yd__cpu_kernels *yd__cpu_kernels_avx512(void);
-YD__SHARED const yd__cpu_kernels *yd__cpu_kernels_avx2(void);
-YD__SHARED const yd__cpu_kernels *yd__cpu_kernels_neon(void);
-YD__SHARED const yd__cpu_kernels *yd__cpu_kernels_plain(void);
+enum { YD__CPU_MAX_KERNEL_SETS = 3 };
+
+/* Lists the sets that this processor can run, the fastest first, and returns how many. */
+YD__SHARED int yd__cpu_kernel_sets(const yd__cpu_kernels *sets[YD__CPU_MAX_KERNEL_SETS]);
 
 #endif

@@ -1,9 +1,25 @@
-/* The CPU's entries in the backend table, which has their contracts. */
+/* The CPU backend's state, and its ops for inference. infer/backend.h has their contracts. */
 #ifndef YD__INFER_CPU_OPS_H
 #define YD__INFER_CPU_OPS_H
 
-#include "infer/cpu/device.h"
-#include "train/backend.h"
+#include "base/pool.h"
+#include "infer/backend.h"
+#include "infer/cpu/kernels.h"
+
+typedef struct yd__cpu {
+    yd__device device;
+    yd__pool *pool;
+    const yd__cpu_kernels *kernels;
+    const struct yd__cpu_train_kernels *train_kernels; /* NULL unless `device.train` is set */
+    yd__device_settings settings;
+    yd_status status; /* the first failure */
+    yd_error error;
+} yd__cpu;
+
+static inline yd__cpu *yd__cpu_of(yd__device *device)
+{
+    return (yd__cpu *)device;
+}
 
 #define YD__CPU_OP(name, parameters, arguments) YD__SHARED void yd__cpu_##name parameters;
 #define YD__CPU_QUERY(type, name, parameters, arguments) YD__SHARED type yd__cpu_##name parameters;
@@ -11,12 +27,5 @@
 #define YD__CPU_QUERY_ENTRY(type, name, ...) yd__cpu_##name,
 
 YD__INFER_OPS(YD__CPU_OP, YD__CPU_QUERY)
-YD__TRAIN_OPS(YD__CPU_OP, YD__CPU_QUERY)
-
-/* What the convolution's files take from their neighbours. */
-YD__SHARED size_t yd__cpu_bn_workspace(const yd__view *z);
-/* Adds each channel's sum over the view's pixels to `totals`, in a BN workspace. */
-YD__SHARED void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspace,
-                                         float *totals);
 
 #endif

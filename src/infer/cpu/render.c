@@ -1,8 +1,5 @@
 /* A row is drawn in short runs that stay in the first-level cache from warp to output. */
-#include "infer/cpu/render.h"
-
-#include "infer/cpu/device.h"
-#include "infer/cpu/kernels.h"
+#include "infer/cpu/ops.h"
 
 #include <string.h>
 
@@ -16,13 +13,13 @@ typedef struct yd__render_job {
     int panes, tasks_per_pane;
 } yd__render_job;
 
-/* One thread's room. */
-typedef struct yd__render_room {
+/* One thread's scratch. */
+typedef struct yd__render_scratch {
     const yd__render_job *job;
     yd__neighbours neighbours;
     uint32_t runs[YD__MAX_SCENES][YD__RUN_PIXELS + YD__MOST_LANES];
     float unit[256]; /* level / 255 */
-} yd__render_room;
+} yd__render_scratch;
 
 /* The steps [first, end) of a run. */
 typedef struct yd__render_span {
@@ -99,11 +96,11 @@ static inline void yd__render_gather(yd__neighbours *around, int i, const uint8_
 }
 
 /* For positions whose four neighbours are all in the tile. It writes on past `count`. */
-static void yd__render_inside(yd__render_room *room, const yd__tile *tile, yd__position at,
+static void yd__render_inside(yd__render_scratch *scratch, const yd__tile *tile, yd__position at,
                               yd__position stride, int count, uint32_t *out)
 {
-    yd__neighbours *__restrict around = &room->neighbours;
-    const uint8_t *pixels = room->job->pixels + tile->offset;
+    yd__neighbours *__restrict around = &scratch->neighbours;
+    const uint8_t *pixels = scratch->job->pixels + tile->offset;
     const int64_t pitch = (int64_t)tile->place.width * 3;
     at.x -= yd__render_fixed(tile->place.x);
     at.y -= yd__render_fixed(tile->place.y);
@@ -118,7 +115,7 @@ static void yd__render_inside(yd__render_room *room, const yd__tile *tile, yd__p
     else
         for (int i = 0; i < count; i++, at.x += stride.x, at.y += stride.y)
             yd__render_gather(around, i, pixels + (at.y >> YD__POSITION_BITS) * pitch, pitch, at.x);
-    room->job->kernels->blend(around, count, out);
+    scratch->job->kernels->bilinear(around, count, out);
 }
 
 static void yd__render_anywhere(const yd__scene *scene, const uint8_t *pixels, yd__position start,
@@ -129,11 +126,11 @@ static void yd__render_anywhere(const yd__scene *scene, const uint8_t *pixels, y
             yd__render_packed(yd__pixel_sample(scene, pixels, yd__render_step(start, stride, i)));
 }
 
-static void yd__render_tile(yd__render_room *room, const yd__scene *scene, yd__tile tile,
+static void yd__render_tile(yd__render_scratch *scratch, const yd__scene *scene, yd__tile tile,
                             yd__position start, yd__position stride, int count,
                             uint32_t *__restrict out)
 {
-    const uint8_t *pixels = room->job->pixels;
+    const uint8_t *pixels = scratch->job->pixels;
     const int64_t one = yd__render_fixed(1);
     if (stride.x == one && stride.y == 0 && start.x % one == 0 && start.y % one == 0) {
         yd__render_span copied = yd__render_crossing(&tile.place, 0, 0, start, stride, count);
@@ -148,7 +145,7 @@ static void yd__render_tile(yd__render_room *room, const yd__scene *scene, yd__t
     if (inner.first < inner.end) {
         uint32_t after[YD__MOST_LANES];
         memcpy(after, out + inner.end, sizeof after);
-        yd__render_inside(room, &tile, yd__render_step(start, stride, inner.first), stride,
+        yd__render_inside(scratch, &tile, yd__render_step(start, stride, inner.first), stride,
                           inner.end - inner.first, out + inner.first);
         memcpy(out + inner.end, after, sizeof after);
     } else {
@@ -158,41 +155,41 @@ static void yd__render_tile(yd__render_room *room, const yd__scene *scene, yd__t
     yd__render_anywhere(scene, pixels, start, stride, inner.end, touched.end, out);
 }
 
-static void yd__render_scene(yd__render_room *room, const yd__scene *scene, int x, int y, int count,
-                             uint32_t *__restrict out)
+static void yd__render_scene(yd__render_scratch *scratch, const yd__scene *scene, int x, int y,
+                             int count, uint32_t *__restrict out)
 {
     if (scene->has_perspective) {
         for (int i = 0; i < count; i++)
             out[i] = yd__render_packed(
-                yd__pixel_sample(scene, room->job->pixels, yd__pixel_position(scene, x + i, y)));
+                yd__pixel_sample(scene, scratch->job->pixels, yd__pixel_position(scene, x + i, y)));
         return;
     }
     yd__position start = yd__pixel_position(scene, x, y);
     yd__position stride = {scene->affine[0][0], scene->affine[1][0]};
     for (int i = 0; i < YD__RUN_PIXELS; i++) out[i] = yd__render_packed(yd__pixel_grey());
     for (int i = 0; i < scene->tile_count; i++)
-        yd__render_tile(room, scene, scene->tiles[i], start, stride, count, out);
+        yd__render_tile(scratch, scene, scene->tiles[i], start, stride, count, out);
 }
 
 /* Writes `count` pixels, `pitch` floats apart, from the pixel (x, y) before any flip. */
-static void yd__render_run(yd__render_room *room, const yd__recipe *recipe, int x, int y, int count,
-                           float *__restrict out, ptrdiff_t pitch)
+static void yd__render_run(yd__render_scratch *scratch, const yd__recipe *recipe, int x, int y,
+                           int count, float *__restrict out, ptrdiff_t pitch)
 {
-    uint32_t *run = room->runs[0], *second = room->runs[1];
-    yd__render_scene(room, &recipe->scenes[0], x, y, count, run);
+    uint32_t *run = scratch->runs[0], *second = scratch->runs[1];
+    yd__render_scene(scratch, &recipe->scenes[0], x, y, count, run);
     if (recipe->scene_count > 1) {
-        yd__render_scene(room, &recipe->scenes[1], x, y, count, second);
+        yd__render_scene(scratch, &recipe->scenes[1], x, y, count, second);
         for (int i = 0; i < count; i++)
             run[i] = yd__render_packed(yd__pixel_mix(
                 yd__render_unpacked(run[i]), yd__render_unpacked(second[i]), recipe->first_share));
     }
     for (int i = 0; i < count; i += YD__LINE_FLOATS / 4) __builtin_prefetch(out + i * pitch, 1);
-    if (recipe->recolor) room->job->kernels->recolor(recipe, run, count);
+    if (recipe->recolor) scratch->job->kernels->recolor(recipe, run, count);
     for (int i = 0; i < count; i++) {
         const yd__rgb pixel = yd__render_unpacked(run[i]);
-        out[i * pitch] = room->unit[pixel.r];
-        out[i * pitch + 1] = room->unit[pixel.g];
-        out[i * pitch + 2] = room->unit[pixel.b];
+        out[i * pitch] = scratch->unit[pixel.r];
+        out[i * pitch + 1] = scratch->unit[pixel.g];
+        out[i * pitch + 2] = scratch->unit[pixel.b];
     }
 }
 
@@ -206,9 +203,9 @@ static void yd__render_task(void *context, int task, int thread)
     const int top = task % job->tasks_per_pane * YD__RENDER_TASK_ROWS;
     const size_t corner = yd__view_pane_corner(view, panes, index);
     const yd__recipe *recipe = &job->recipes[index];
-    yd__render_room room = YD__ZERO;
-    room.job = job;
-    for (int level = 0; level < 256; level++) room.unit[level] = (float)level / 255;
+    yd__render_scratch scratch = YD__ZERO;
+    scratch.job = job;
+    for (int level = 0; level < 256; level++) scratch.unit[level] = (float)level / 255;
 
     ptrdiff_t pitch = recipe->flip_x ? -view->pitch : view->pitch;
     for (int y = top; y < YD__MIN(top + YD__RENDER_TASK_ROWS, height); y++) {
@@ -216,7 +213,7 @@ static void yd__render_task(void *context, int task, int thread)
         size_t first = corner + row * view->w + (recipe->flip_x ? width - 1 : 0);
         float *out = (float *)view->data + first * view->pitch;
         for (int x = 0; x < width; x += YD__RUN_PIXELS)
-            yd__render_run(&room, recipe, x, y, YD__MIN(width - x, (int)YD__RUN_PIXELS),
+            yd__render_run(&scratch, recipe, x, y, YD__MIN(width - x, (int)YD__RUN_PIXELS),
                            out + x * pitch, pitch);
     }
 }

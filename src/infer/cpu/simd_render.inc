@@ -16,7 +16,7 @@ YD__SIMD_INLINE YD__INTS YD__SIMD(weight)(YD__BITS fraction)
     return (YD__INTS)(((fraction >> (YD__POSITION_BITS - YD__WEIGHT_BITS - 1)) + 1) >> 1);
 }
 
-YD__KERNEL void YD__SIMD(blend)(const yd__neighbours *neighbours, int count, uint32_t *out)
+YD__KERNEL void YD__SIMD(bilinear)(const yd__neighbours *neighbours, int count, uint32_t *out)
 {
     const int32_t one = 1 << YD__WEIGHT_BITS;
     const uint32_t x_step = neighbours->across_step, y_step = neighbours->down_step;

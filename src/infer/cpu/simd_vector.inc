@@ -88,9 +88,9 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
     return YD__SIMD(lower)(YD__SIMD(higher)(x, YD__SIMD(splat)(low)), YD__SIMD(splat)(high));
 }
 
-/* The sigmoid is one long chain, and a processor overlaps too few of those by itself. So what
- * follows works on up to this many vectors in step. */
-#define YD__BUNCH 4
+/* The sigmoid is one long dependency chain, and a processor overlaps too few of those by itself. So
+ * the pointwise kernels interleave up to this many vectors. */
+#define YD__INTERLEAVE 4
 #define YD__EACH_OF(count) YD__UNROLL for (int i = 0; i < (count); i++)
 
 /* Within 3e-7. The clamp keeps what follows clear of denormals, which are slow. */
@@ -99,7 +99,7 @@ YD__SIMD_INLINE void YD__SIMD(sigmoid)(int count, const YD__VECTOR *u, YD__VECTO
     /* exp(-x) = 2^n / exp(r). Adding 1.5 * 2^23 rounds n and leaves it in the low bits. */
     static const float terms[] = {-1.0f / 120, 1.0f / 24, -1.0f / 6, 0.5f, -1, 1};
     const YD__VECTOR rounder = YD__SIMD(splat)(12582912.0f);
-    YD__VECTOR shifted[YD__BUNCH], r[YD__BUNCH];
+    YD__VECTOR shifted[YD__INTERLEAVE], r[YD__INTERLEAVE];
     YD__EACH_OF(count) r[i] = YD__SIMD(clamp)(u[i], -40, 40);
     YD__EACH_OF(count) shifted[i] = YD__SIMD(fma)(r[i], YD__SIMD(splat)(-1.44269504f), rounder);
     YD__EACH_OF(count)
@@ -113,34 +113,4 @@ YD__SIMD_INLINE void YD__SIMD(sigmoid)(int count, const YD__VECTOR *u, YD__VECTO
     YD__EACH_OF(count)
     out[i] = 1.0f + (YD__VECTOR)((YD__BITS)out[i] + ((YD__BITS)shifted[i] << 23));
     YD__EACH_OF(count) out[i] = 1.0f / out[i];
-}
-
-/* Both replace `u`. */
-YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, YD__VECTOR *u)
-{
-    YD__VECTOR zero = YD__SIMD(splat)(0), s[YD__BUNCH];
-    if (activation.kind == YD__ACT_SILU) {
-        YD__SIMD(sigmoid)(count, u, s);
-        YD__EACH_OF(count) u[i] *= s[i];
-    } else if (activation.kind == YD__ACT_HARDSWISH) {
-        YD__EACH_OF(count) u[i] = u[i] * YD__SIMD(clamp)(u[i] + 3.0f, 0, 6) / 6.0f;
-    } else if (activation.kind == YD__ACT_LEAKY_RELU) {
-        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, u[i], u[i] * activation.slope);
-    }
-}
-
-YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
-{
-    YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__BUNCH];
-    if (activation.kind == YD__ACT_SILU) {
-        YD__SIMD(sigmoid)(count, u, s);
-        YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
-    } else if (activation.kind == YD__ACT_HARDSWISH) {
-        YD__EACH_OF(count)
-        s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
-        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
-    } else {
-        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
-        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
-    }
 }

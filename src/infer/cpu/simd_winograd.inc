@@ -48,31 +48,3 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
         }
     }
 }
-
-YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
-                                               yd__winograd_stage stage, const yd__transform *work)
-{
-    if (stage == YD__WINOGRAD_INPUT)
-        YD__SIMD(transform_by)(scheme->input, false, scheme->products, scheme->inputs, work);
-    else if (stage == YD__WINOGRAD_OUTPUT)
-        YD__SIMD(transform_by)(scheme->output, false, scheme->outputs, scheme->products, work);
-    else if (stage == YD__WINOGRAD_FILTER)
-        YD__SIMD(transform_by)(scheme->filter, false, scheme->weights, YD__WINOGRAD_TAPS, work);
-    else if (stage == YD__WINOGRAD_OUTPUT_TRANSPOSED)
-        YD__SIMD(transform_by)(scheme->output, true, scheme->products, scheme->outputs, work);
-    else
-        YD__SIMD(transform_by)(scheme->filter, true, YD__WINOGRAD_TAPS, scheme->weights, work);
-}
-
-YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage stage,
-                                    const yd__transform *work)
-{
-    if (kind == YD__WINOGRAD_LARGE)
-        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_LARGE], stage, work);
-    else if (kind == YD__WINOGRAD_SMALL)
-        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_SMALL], stage, work);
-    else if (kind == YD__WINOGRAD_HALVING)
-        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_HALVING], stage, work);
-    else
-        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_DOUBLING], stage, work);
-}

@@ -1,20 +1,35 @@
-/* A tiled convolution's forward pass and data gradient, which is the convolution by the mirrored
+/* The forward pass, and the data gradient, which is the convolution by the mirrored
  * filters. Packed weights are the forward pass's matrices, then the gradient's, each in panels. */
 #include "infer/cpu/winograd.h"
 
 #include "infer/cpu/epilogue.h"
+#include "infer/cpu/winograd_tiles.h"
 
 #include <string.h>
 
 enum {
+    /* Below these widths, the transforms cost more than they save. */
+    YD__WINOGRAD_LEAST_CHANNELS = 16,
+    YD__WINOGRAD_LEAST_STRIDE2_CHANNELS = 64,
     /* Blocks are made of whole runs, which fill the kernels' registers. */
     YD__WINOGRAD_RUN = 6,
-    /* A block's two stores should stay in the second-level cache, but if they cannot, many tiles
+    /* A block's two buffers should stay in the second-level cache, but if they cannot, many tiles
      * should share each pass over the weights. */
     YD__WINOGRAD_CACHED_FLOATS = 64 << 10,
     YD__WINOGRAD_LEAST_RUNS = 2,
     YD__WINOGRAD_STREAMING_RUNS = 8
 };
+
+bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv)
+{
+    const int lanes = cpu->kernels->lanes;
+    const int least =
+        conv->stride == 1 ? YD__WINOGRAD_LEAST_CHANNELS : YD__WINOGRAD_LEAST_STRIDE2_CHANNELS;
+    return cpu->kernels->transform && conv->kernel == YD__WINOGRAD_TAPS && conv->stride <= 2 &&
+           conv->padding == 1 && conv->dilation == 1 && conv->groups == 1 &&
+           conv->in_channels % lanes == 0 && conv->out_channels % lanes == 0 &&
+           YD__MIN(conv->in_channels, conv->out_channels) >= least;
+}
 
 size_t yd__winograd_packed_bytes(const yd__conv *conv)
 {
@@ -72,9 +87,9 @@ typedef struct yd__winograd_job {
     bool backward;
     yd__tiling tiling;
     int block_tiles;      /* at most */
-    size_t thread_floats; /* the workspace is each thread's two stores, then BN's partial sums */
+    size_t thread_floats; /* the workspace is each thread's two buffers, then BN's partial sums */
     size_t blocks;
-    int slabs, parts;
+    int shards, parts;
     const float *weights;
     double *partials;
 } yd__winograd_job;
@@ -91,21 +106,19 @@ static yd__winograd_job yd__winograd_shape(const yd__cpu *cpu, const yd__conv_op
         YD__MIN(YD__WINOGRAD_CACHED_FLOATS / run_floats, YD__WINOGRAD_STREAMING_RUNS);
     const int runs = cached >= YD__WINOGRAD_LEAST_RUNS ? cached & ~1 : YD__WINOGRAD_STREAMING_RUNS;
     job.block_tiles = runs * YD__WINOGRAD_RUN;
-    job.thread_floats = yd__tile_store_floats(tiling, job.block_tiles, op->x.c) +
-                        yd__tile_store_floats(tiling, job.block_tiles, op->y.c);
+    job.thread_floats = yd__tile_buffer_floats(tiling, job.block_tiles, op->x.c) +
+                        yd__tile_buffer_floats(tiling, job.block_tiles, op->y.c);
     job.blocks = YD__CEIL_DIV(tiling->count, (size_t)job.block_tiles);
-    job.slabs = (int)YD__MIN(job.blocks, (size_t)YD__MAX_SLABS);
+    job.shards = (int)YD__MIN(job.blocks, (size_t)YD__MAX_SHARDS);
     return job;
 }
 
-size_t yd__winograd_workspace(const yd__cpu *cpu, const yd__conv_op *op, bool backward)
+/* The data gradient's buffers are as large, since its tiles have as many places. */
+size_t yd__winograd_workspace(const yd__cpu *cpu, const yd__conv_op *op)
 {
     const yd__winograd_job job = yd__winograd_shape(cpu, op, false);
-    const size_t bytes = yd__pool_size(cpu->pool) * job.thread_floats * sizeof(float) +
-                         (size_t)job.slabs * 2 * op->y.c * sizeof(double);
-    /* The data gradient's stores are as large, since it has as many places. */
-    const size_t gradient = backward ? yd__winograd_gradient_workspace(cpu, op) : 0;
-    return YD__MAX(bytes, gradient);
+    return yd__pool_size(cpu->pool) * job.thread_floats * sizeof(float) +
+           (size_t)job.shards * 2 * op->y.c * sizeof(double);
 }
 
 /* The blocks share the runs evenly. */
@@ -116,8 +129,8 @@ static size_t yd__winograd_block_start(const yd__winograd_job *job, size_t block
 }
 
 /* The epilogue, on each row of pixels of the tiles [tile, end). */
-static void yd__winograd_finish(const yd__winograd_job *job, int slab, size_t tile, size_t end,
-                                yd__span channels)
+static void yd__winograd_epilogue(const yd__winograd_job *job, int shard, size_t tile, size_t end,
+                                  yd__span channels)
 {
     const yd__tiling *tiling = &job->tiling;
     const yd__view *y = &tiling->target;
@@ -128,29 +141,29 @@ static void yd__winograd_finish(const yd__winograd_job *job, int slab, size_t ti
         run = YD__MIN((int)(end - tile), tiling->columns - column);
         const int pixels = YD__MIN(run * side, y->w - column * side);
         for (int row = top; row < YD__MIN(top + side, y->h); row++)
-            yd__conv_epilogue(tiling->kernels, job->op, job->partials, slab,
+            yd__conv_epilogue(tiling->kernels, job->op, job->partials, shard,
                               (image * y->h + row) * y->w + (size_t)column * side, pixels,
                               channels);
     }
 }
 
-static void yd__winograd_multiply(const yd__winograd_job *job, const yd__tile_store *sources,
-                                  const yd__tile_store *products, int count, int channel,
-                                  yd__lookahead *ahead)
+static void yd__winograd_gemm(const yd__winograd_job *job, const yd__tile_buffer *sources,
+                              const yd__tile_buffer *products, int count, int channel,
+                              yd__prefetcher *ahead)
 {
     const yd__tiling *tiling = &job->tiling;
     const int wide = tiling->kernels->panel_width;
     const float *starts[YD__BLOCK_PIXELS];
     float *targets[YD__BLOCK_PIXELS];
     for (int place = 0; place < tiling->places; place++) {
-        yd__patches patches = yd__tile_store_patches(sources, place, count, starts);
+        yd__patches patches = yd__tile_buffer_patches(sources, place, count, starts);
         patches.ahead = ahead;
         const size_t column = yd__tiling_weights_of(tiling, place) * tiling->target.c + channel;
         for (int tile = 0; tile < count; tile++)
             targets[tile] = products->places[place] + (size_t)tile * products->channels;
         for (int c = 0; c < products->channels; c += wide)
-            tiling->kernels->multiply(&patches, job->weights + (column + c) * patches.depth,
-                                      YD__MIN(products->channels - c, wide), targets, c, false);
+            tiling->kernels->gemm(&patches, job->weights + (column + c) * patches.depth,
+                                  YD__MIN(products->channels - c, wide), targets, c, false);
     }
 }
 
@@ -158,26 +171,26 @@ static void yd__winograd_task(void *context, int task, int thread)
 {
     const yd__winograd_job *job = (const yd__winograd_job *)context;
     const yd__tiling *tiling = &job->tiling;
-    const int slab = task / job->parts;
+    const int shard = task / job->parts;
     const yd__span part =
         yd__panel_part(tiling->kernels, tiling->target.c, task % job->parts, job->parts);
     float *memory = (float *)job->op->workspace + thread * job->thread_floats;
-    const yd__tile_store sources =
-        yd__tile_store_at(tiling, job->block_tiles, tiling->source.c, &memory);
-    const yd__tile_store products =
-        yd__tile_store_at(tiling, job->block_tiles, part.end - part.first, &memory);
+    const yd__tile_buffer sources =
+        yd__tile_buffer_at(tiling, job->block_tiles, tiling->source.c, &memory);
+    const yd__tile_buffer products =
+        yd__tile_buffer_at(tiling, job->block_tiles, part.end - part.first, &memory);
 
-    for (size_t block = job->blocks * slab / job->slabs;
-         block < job->blocks * (slab + 1) / job->slabs; block++) {
+    for (size_t block = job->blocks * shard / job->shards;
+         block < job->blocks * (shard + 1) / job->shards; block++) {
         const size_t first = yd__winograd_block_start(job, block);
         const int count = (int)(yd__winograd_block_start(job, block + 1) - first);
         yd__tiling_read_source(tiling, first, count, &sources);
-        yd__lookahead ahead[2];
-        yd__tiling_look_ahead(tiling, first, count, part, count, ahead);
-        yd__winograd_multiply(job, &sources, &products, count, part.first, ahead);
+        yd__prefetcher ahead[2];
+        yd__tiling_plan_prefetch(tiling, first, count, part, count, ahead);
+        yd__winograd_gemm(job, &sources, &products, count, part.first, ahead);
         yd__tiling_write_target(tiling, first, count, &products, part.first,
                                 job->backward && job->op->accumulate);
-        if (!job->backward) yd__winograd_finish(job, slab, first, first + count, part);
+        if (!job->backward) yd__winograd_epilogue(job, shard, first, first + count, part);
     }
 }
 
@@ -185,11 +198,11 @@ void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward)
 {
     yd__winograd_job job = yd__winograd_shape(cpu, op, backward);
     const bool sums = !backward && op->stats;
-    job.parts = yd__tiling_parts(cpu, &job.tiling, job.slabs);
+    job.parts = yd__tiling_parts(cpu, &job.tiling, job.shards);
     job.weights = (const float *)op->packed + (backward ? yd__winograd_pass_floats(&op->conv) : 0);
     job.partials =
         (double *)(void *)((float *)op->workspace + yd__pool_size(cpu->pool) * job.thread_floats);
-    if (sums) memset(job.partials, 0, (size_t)job.slabs * 2 * op->y.c * sizeof(double));
-    yd__pool_run(cpu->pool, job.slabs * job.parts, yd__winograd_task, &job);
-    if (sums) yd__slab_totals(job.partials, job.slabs, 2 * op->y.c, op->stats);
+    if (sums) memset(job.partials, 0, (size_t)job.shards * 2 * op->y.c * sizeof(double));
+    yd__pool_run(cpu->pool, job.shards * job.parts, yd__winograd_task, &job);
+    if (sums) yd__shard_totals(job.partials, job.shards, 2 * op->y.c, op->stats);
 }

@@ -1,4 +1,4 @@
-/* Minimal filtering (Toom-Cook, as Winograd applied it) for kernels of 3 with a padding of 1. Along
+/* Winograd's minimal filtering (Toom-Cook) for kernels of 3 with a padding of 1. Along
  * one axis, a tile is  y = output * ((filter * g) . (input * d)),  where `.` multiplies by element.
  * In two dimensions each matrix acts on rows and on columns. */
 #ifndef YD__INFER_CPU_WINOGRAD_SCHEMES_H
@@ -7,19 +7,16 @@
 enum { YD__WINOGRAD_TAPS = 3, YD__WINOGRAD_SIDE = 6 /* of the largest matrix */ };
 
 typedef enum yd__winograd_kind {
-    YD__WINOGRAD_LARGE,   /* stride 1: 16 pixels for 36 products, in place of 144 */
-    YD__WINOGRAD_SMALL,   /* stride 1: 4 pixels for 16 products, in place of 36 */
-    YD__WINOGRAD_HALVING, /* stride 2: 4 pixels for 25 products, in place of 36 */
-    YD__WINOGRAD_DOUBLING /* the data gradient of that, with as many */
+    YD__WINOGRAD_F4X3,         /* stride 1: 16 pixels for 36 products, in place of 144 */
+    YD__WINOGRAD_F2X3,         /* stride 1: 4 pixels for 16 products, in place of 36 */
+    YD__WINOGRAD_STRIDE2,      /* stride 2: 4 pixels for 25 products, in place of 36 */
+    YD__WINOGRAD_STRIDE2_DGRAD /* the data gradient of that, with as many */
 } yd__winograd_kind;
 
-/* The weight gradient takes the transposes. */
 typedef enum yd__winograd_stage {
     YD__WINOGRAD_INPUT,
     YD__WINOGRAD_OUTPUT,
-    YD__WINOGRAD_FILTER,
-    YD__WINOGRAD_OUTPUT_TRANSPOSED,
-    YD__WINOGRAD_FILTER_TRANSPOSED
+    YD__WINOGRAD_FILTER
 } yd__winograd_stage;
 
 typedef float yd__winograd_matrix[YD__WINOGRAD_SIDE][YD__WINOGRAD_SIDE];

@@ -1,34 +1,19 @@
-/* Which convolutions are tiled, how, and the way between their pixels and transformed tiles. */
-#include "infer/cpu/winograd.h"
+#include "infer/cpu/winograd_tiles.h"
 
 #include <string.h>
 
 enum {
-    /* Below these widths, the transforms cost more than they save. */
-    YD__WINOGRAD_LEAST_CHANNELS = 16,
-    YD__WINOGRAD_LEAST_HALVING_CHANNELS = 64,
     /* Large tiles make the weights four times the size, and the widest layers have few pixels. */
-    YD__WINOGRAD_MOST_LARGE_FILTERS = 256 * 256,
+    YD__WINOGRAD_MOST_F4X3_FILTERS = 256 * 256,
     /* Transforming a tile's source takes about as long as making this many target channels. */
     YD__WINOGRAD_SOURCE_COST = 12
 };
 
-bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv)
-{
-    const int lanes = cpu->kernels->lanes;
-    const int least =
-        conv->stride == 1 ? YD__WINOGRAD_LEAST_CHANNELS : YD__WINOGRAD_LEAST_HALVING_CHANNELS;
-    return cpu->kernels->transform && conv->kernel == YD__WINOGRAD_TAPS && conv->stride <= 2 &&
-           conv->padding == 1 && conv->dilation == 1 && conv->groups == 1 &&
-           conv->in_channels % lanes == 0 && conv->out_channels % lanes == 0 &&
-           YD__MIN(conv->in_channels, conv->out_channels) >= least;
-}
-
 yd__winograd_kind yd__winograd_kind_of(const yd__conv *conv, bool backward)
 {
-    if (conv->stride == 2) return backward ? YD__WINOGRAD_DOUBLING : YD__WINOGRAD_HALVING;
+    if (conv->stride == 2) return backward ? YD__WINOGRAD_STRIDE2_DGRAD : YD__WINOGRAD_STRIDE2;
     const int64_t filters = (int64_t)conv->in_channels * conv->out_channels;
-    return filters <= YD__WINOGRAD_MOST_LARGE_FILTERS ? YD__WINOGRAD_LARGE : YD__WINOGRAD_SMALL;
+    return filters <= YD__WINOGRAD_MOST_F4X3_FILTERS ? YD__WINOGRAD_F4X3 : YD__WINOGRAD_F2X3;
 }
 
 yd__tiling yd__tiling_of(const yd__cpu *cpu, const yd__conv_op *op, bool backward)
@@ -47,28 +32,29 @@ yd__tiling yd__tiling_of(const yd__cpu *cpu, const yd__conv_op *op, bool backwar
 }
 
 /* An odd number of lines, so that a tile's places fall into different sets of the cache. */
-static size_t yd__tile_store_pitch(int tiles, int channels)
+static size_t yd__tile_buffer_pitch(int tiles, int channels)
 {
     return (YD__CEIL_DIV((size_t)tiles * channels, YD__LINE_FLOATS) | 1) * YD__LINE_FLOATS;
 }
 
-size_t yd__tile_store_floats(const yd__tiling *tiling, int tiles, int channels)
+size_t yd__tile_buffer_floats(const yd__tiling *tiling, int tiles, int channels)
 {
-    return tiling->places * yd__tile_store_pitch(tiles, channels) +
-           yd__tile_store_pitch(1, channels);
+    return tiling->places * yd__tile_buffer_pitch(tiles, channels) +
+           yd__tile_buffer_pitch(1, channels);
 }
 
-yd__tile_store yd__tile_store_at(const yd__tiling *tiling, int tiles, int channels, float **memory)
+yd__tile_buffer yd__tile_buffer_at(const yd__tiling *tiling, int tiles, int channels,
+                                   float **memory)
 {
-    const size_t pitch = yd__tile_store_pitch(tiles, channels);
-    yd__tile_store store = YD__ZERO;
+    const size_t pitch = yd__tile_buffer_pitch(tiles, channels);
+    yd__tile_buffer buffer = YD__ZERO;
     for (int place = 0; place < tiling->places; place++)
-        store.places[place] = *memory + place * pitch;
-    store.channels = channels;
-    store.outside = *memory + tiling->places * pitch;
-    memset(store.outside, 0, channels * sizeof(float));
-    *memory += yd__tile_store_floats(tiling, tiles, channels);
-    return store;
+        buffer.places[place] = *memory + place * pitch;
+    buffer.channels = channels;
+    buffer.outside = *memory + tiling->places * pitch;
+    memset(buffer.outside, 0, channels * sizeof(float));
+    *memory += yd__tile_buffer_floats(tiling, tiles, channels);
+    return buffer;
 }
 
 static void yd__tiling_point(const yd__view *view, size_t image, int top, int left, int side,
@@ -86,12 +72,14 @@ static void yd__tiling_point(const yd__view *view, size_t image, int top, int le
     }
 }
 
-static void yd__tiling_transform(const yd__tiling *tiling, yd__winograd_stage stage, size_t first,
-                                 int count, const yd__tile_store *store, int channel,
-                                 bool accumulate)
+/* `transposed` is NULL, or the kernel that takes the place of the forward one. */
+static void yd__tiling_transform(const yd__tiling *tiling, yd__winograd_stage stage,
+                                 yd__transform_kernel *transposed, size_t first, int count,
+                                 const yd__tile_buffer *buffer, int channel, bool accumulate)
 {
     const yd__winograd_scheme *scheme = tiling->scheme;
-    const bool is_source = stage == YD__WINOGRAD_INPUT, writes = stage == YD__WINOGRAD_OUTPUT;
+    yd__transform_kernel *transform = transposed ? transposed : tiling->kernels->transform;
+    const bool is_source = stage == YD__WINOGRAD_INPUT, writes = !is_source && !transposed;
     const int side = is_source ? scheme->inputs : scheme->outputs;
     const int step = is_source ? scheme->step : scheme->outputs;
     const int lead = is_source ? scheme->lead : 0;
@@ -100,17 +88,17 @@ static void yd__tiling_transform(const yd__tiling *tiling, yd__winograd_stage st
         column = (int)(first % tiling->columns);
 
     float *pixels[YD__WINOGRAD_AREA];
-    yd__transform work = {writes ? store->places : pixels,
-                          writes ? pixels : store->places,
+    yd__transform work = {writes ? buffer->places : pixels,
+                          writes ? pixels : buffer->places,
                           0,
                           0,
-                          store->channels,
+                          buffer->channels,
                           accumulate};
     for (int tile = 0; tile < count; tile++) {
         yd__tiling_point(is_source ? &tiling->source : &tiling->target, image, row * step - lead,
-                         column * step - lead, side, channel, store->outside, pixels);
-        *(writes ? &work.from_offset : &work.to_offset) = (size_t)tile * store->channels;
-        tiling->kernels->transform(tiling->kind, stage, &work);
+                         column * step - lead, side, channel, buffer->outside, pixels);
+        *(writes ? &work.from_offset : &work.to_offset) = (size_t)tile * buffer->channels;
+        transform(tiling->kind, stage, &work);
         if (++column < tiling->columns) continue;
         column = 0;
         if (++row < tiling->rows) continue;
@@ -120,51 +108,52 @@ static void yd__tiling_transform(const yd__tiling *tiling, yd__winograd_stage st
 }
 
 void yd__tiling_read_source(const yd__tiling *tiling, size_t first, int count,
-                            const yd__tile_store *store)
+                            const yd__tile_buffer *buffer)
 {
-    yd__tiling_transform(tiling, YD__WINOGRAD_INPUT, first, count, store, 0, false);
+    yd__tiling_transform(tiling, YD__WINOGRAD_INPUT, NULL, first, count, buffer, 0, false);
 }
 
 void yd__tiling_write_target(const yd__tiling *tiling, size_t first, int count,
-                             const yd__tile_store *store, int channel, bool accumulate)
+                             const yd__tile_buffer *buffer, int channel, bool accumulate)
 {
-    yd__tiling_transform(tiling, YD__WINOGRAD_OUTPUT, first, count, store, channel, accumulate);
+    yd__tiling_transform(tiling, YD__WINOGRAD_OUTPUT, NULL, first, count, buffer, channel,
+                         accumulate);
 }
 
-void yd__tiling_read_target(const yd__tiling *tiling, size_t first, int count,
-                            const yd__tile_store *store, int channel)
+void yd__tiling_read_target(const yd__tiling *tiling, yd__transform_kernel *transposed,
+                            size_t first, int count, const yd__tile_buffer *buffer, int channel)
 {
-    yd__tiling_transform(tiling, YD__WINOGRAD_OUTPUT_TRANSPOSED, first, count, store, channel,
+    yd__tiling_transform(tiling, YD__WINOGRAD_OUTPUT, transposed, first, count, buffer, channel,
                          false);
 }
 
-yd__patches yd__tile_store_patches(const yd__tile_store *store, int place, int count,
-                                   const float **starts)
+yd__patches yd__tile_buffer_patches(const yd__tile_buffer *buffer, int place, int count,
+                                    const float **starts)
 {
     for (int tile = 0; tile < YD__ROUND_UP(count, YD__TALLEST_TILE); tile++)
-        starts[tile] = store->places[place] + (size_t)YD__MIN(tile, count - 1) * store->channels;
-    const yd__patches patches = {starts, count, 1, store->channels, NULL};
+        starts[tile] = buffer->places[place] + (size_t)YD__MIN(tile, count - 1) * buffer->channels;
+    const yd__patches patches = {starts, count, 1, buffer->channels, NULL};
     return patches;
 }
 
-void yd__tiling_look_ahead(const yd__tiling *tiling, size_t first, int count, yd__span channels,
-                           int rows, yd__lookahead *ahead)
+void yd__tiling_plan_prefetch(const yd__tiling *tiling, size_t first, int count, yd__span channels,
+                              int rows, yd__prefetcher *ahead)
 {
     const yd__winograd_scheme *scheme = tiling->scheme;
-    const int tiles = tiling->places * yd__product_tiles(tiling->kernels, rows, channels);
+    const int tiles = tiling->places * yd__gemm_tiles(tiling->kernels, rows, channels);
     const yd__span all = {0, tiling->source.c};
-    ahead[0] = yd__lookahead_of(&tiling->source, all, scheme->inputs - scheme->lead, first, count,
-                                tiling->count, tiles);
-    ahead[1] = yd__lookahead_of(&tiling->target, channels, scheme->outputs, first, count,
-                                tiling->count, tiles);
+    ahead[0] = yd__prefetcher_of(&tiling->source, all, scheme->inputs - scheme->lead, first, count,
+                                 tiling->count, tiles);
+    ahead[1] = yd__prefetcher_of(&tiling->target, channels, scheme->outputs, first, count,
+                                 tiling->count, tiles);
 }
 
-int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, int slabs)
+int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, int shards)
 {
     const int wide = cpu->kernels->panel_width, panels = YD__CEIL_DIV(tiling->target.c, wide);
     int best = 1, least = INT32_MAX;
     for (int parts = 1; parts <= panels; parts++) {
-        const int rounds = YD__CEIL_DIV(slabs * parts, yd__pool_size(cpu->pool));
+        const int rounds = YD__CEIL_DIV(shards * parts, yd__pool_size(cpu->pool));
         const int cost = rounds * (YD__CEIL_DIV(panels, parts) * wide + YD__WINOGRAD_SOURCE_COST);
         if (cost >= least) continue;
         least = cost;

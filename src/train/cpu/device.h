@@ -7,4 +7,8 @@
 /* Gives `train` to a device from yd__cpu_open. */
 YD__SHARED void yd__cpu_enable_training(yd__device *device);
 
+/* Measures the floating-point operations per second of all its threads, on FMAs alone. Gives 0 for
+ * a device of another kind. */
+YD__SHARED double yd__cpu_peak(yd__device *device);
+
 #endif

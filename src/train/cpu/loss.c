@@ -2,7 +2,7 @@
  * term. So every gradient element has one writer, and is still in cache when it is added to. */
 #include "train/cpu/loss.h"
 
-#include "infer/cpu/device.h"
+#include "train/cpu/ops.h"
 #include "train/loss/loss.h"
 
 #include <string.h>

@@ -1,54 +1,54 @@
 /* The ops on flat arrays of values. */
-#include "infer/cpu/ops.h"
-#include "infer/cpu/slabs.h"
+#include "infer/cpu/shards.h"
+#include "train/cpu/ops.h"
 #include "train/update_math.h"
 
 #include <string.h>
 
-enum { YD__FLAT_SLAB_VALUES = 8192 };
+enum { YD__FLAT_SHARD_VALUES = 8192 };
 
-static int yd__flat_slabs(size_t count)
+static int yd__flat_shards(size_t count)
 {
-    return (int)YD__MIN(YD__CEIL_DIV(count, YD__FLAT_SLAB_VALUES), (size_t)YD__MAX_SLABS);
+    return (int)YD__MIN(YD__CEIL_DIV(count, YD__FLAT_SHARD_VALUES), (size_t)YD__MAX_SHARDS);
 }
 
-static size_t yd__flat_start(size_t count, int slab)
+static size_t yd__flat_start(size_t count, int shard)
 {
-    return yd__slab_start(count, slab, yd__flat_slabs(count));
+    return yd__shard_start(count, shard, yd__flat_shards(count));
 }
 
 typedef struct yd__flat_norm_job {
     const float *gradients;
     size_t count;
-    double squares[YD__MAX_SLABS];
+    double squares[YD__MAX_SHARDS];
 } yd__flat_norm_job;
 
-static void yd__flat_norm_task(void *context, int slab, int thread)
+static void yd__flat_norm_task(void *context, int shard, int thread)
 {
     yd__flat_norm_job *job = (yd__flat_norm_job *)context;
     double sum = 0;
     (void)thread;
-    for (size_t i = yd__flat_start(job->count, slab), end = yd__flat_start(job->count, slab + 1);
+    for (size_t i = yd__flat_start(job->count, shard), end = yd__flat_start(job->count, shard + 1);
          i < end; i++)
         sum += (double)job->gradients[i] * job->gradients[i];
-    job->squares[slab] = sum;
+    job->squares[shard] = sum;
 }
 
 void yd__cpu_clip(yd__device *device, const float *gradients, size_t count, yd__step_state *state)
 {
     yd__flat_norm_job job = {gradients, count, YD__ZERO};
     double total = 0;
-    yd__pool_run(yd__cpu_of(device)->pool, yd__flat_slabs(count), yd__flat_norm_task, &job);
-    yd__slab_totals(job.squares, yd__flat_slabs(count), 1, &total);
+    yd__pool_run(yd__cpu_of(device)->pool, yd__flat_shards(count), yd__flat_norm_task, &job);
+    yd__shard_totals(job.squares, yd__flat_shards(count), 1, &total);
     yd__clip_decide(total, state);
 }
 
-static void yd__flat_update_task(void *context, int slab, int thread)
+static void yd__flat_update_task(void *context, int shard, int thread)
 {
     const yd__update_op op = *(const yd__update_op *)context;
     const yd__update_terms terms = yd__update_terms_of(&op);
     (void)thread;
-    for (size_t i = yd__flat_start(op.count, slab), end = yd__flat_start(op.count, slab + 1);
+    for (size_t i = yd__flat_start(op.count, shard), end = yd__flat_start(op.count, shard + 1);
          i < end; i++) {
         if (op.optimizer == YD__SGD)
             yd__update_sgd(&terms, op.gradients[i], &op.values[i], &op.first_moments[i]);
@@ -62,7 +62,7 @@ void yd__cpu_update(yd__device *device, const yd__update_op *op)
 {
     yd__update_op context = *op;
     if (op->state->gradient_factor == 0) return;
-    yd__pool_run(yd__cpu_of(device)->pool, yd__flat_slabs(op->count), yd__flat_update_task,
+    yd__pool_run(yd__cpu_of(device)->pool, yd__flat_shards(op->count), yd__flat_update_task,
                  &context);
 }
 
@@ -73,11 +73,11 @@ typedef struct yd__flat_ema_job {
     yd__step_scalars scalars;
 } yd__flat_ema_job;
 
-static void yd__flat_ema_task(void *context, int slab, int thread)
+static void yd__flat_ema_task(void *context, int shard, int thread)
 {
     const yd__flat_ema_job job = *(const yd__flat_ema_job *)context;
     (void)thread;
-    for (size_t i = yd__flat_start(job.count, slab), end = yd__flat_start(job.count, slab + 1);
+    for (size_t i = yd__flat_start(job.count, shard), end = yd__flat_start(job.count, shard + 1);
          i < end; i++)
         job.average[i] = yd__update_average(&job.scalars, job.average[i], job.values[i]);
 }
@@ -87,7 +87,7 @@ void yd__cpu_ema(yd__device *device, float *average, const float *values, size_t
 {
     if (state->gradient_factor == 0) return;
     yd__flat_ema_job job = {average, values, count, *scalars};
-    yd__pool_run(yd__cpu_of(device)->pool, yd__flat_slabs(count), yd__flat_ema_task, &job);
+    yd__pool_run(yd__cpu_of(device)->pool, yd__flat_shards(count), yd__flat_ema_task, &job);
 }
 
 void yd__cpu_commit_or_roll_back(yd__device *device, float *values, float *backup, size_t count,

@@ -1,8 +1,4 @@
-#include "infer/cpu/kernels.h"
-
-#ifdef __x86_64__
 #include <immintrin.h>
-#include <string.h>
 
 #define YD__ISA avx512
 #define YD__LANES 16
@@ -15,14 +11,3 @@
 #define YD__AVX512_MASK(count) ((__mmask16)((1u << (count)) - 1))
 #define YD__LOAD_PART(from, count) _mm512_maskz_loadu_ps(YD__AVX512_MASK(count), from)
 #define YD__STORE_PART(to, value, count) _mm512_mask_storeu_ps(to, YD__AVX512_MASK(count), value)
-#include "infer/cpu/simd.inc"
-#endif
-
-const yd__cpu_kernels *yd__cpu_kernels_avx512(void)
-{
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
-        return &yd__simd_kernels_avx512;
-#endif
-    return NULL;
-}

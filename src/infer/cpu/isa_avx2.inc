@@ -1,8 +1,4 @@
-#include "infer/cpu/kernels.h"
-
-#ifdef __x86_64__
 #include <immintrin.h>
-#include <string.h>
 
 #define YD__ISA avx2
 #define YD__LANES 8
@@ -15,14 +11,3 @@
     _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
 #define YD__LOAD_PART(from, count) _mm256_maskload_ps(from, YD__AVX2_MASK(count))
 #define YD__STORE_PART(to, value, count) _mm256_maskstore_ps(to, YD__AVX2_MASK(count), value)
-#include "infer/cpu/simd.inc"
-#endif
-
-const yd__cpu_kernels *yd__cpu_kernels_avx2(void)
-{
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return &yd__simd_kernels_avx2;
-#endif
-    return NULL;
-}

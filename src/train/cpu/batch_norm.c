@@ -1,12 +1,12 @@
 /* BN with its activation and residual. Nothing between z and y is stored: backward works it out
  * again, which is cheaper than another trip through memory. */
-#include "infer/cpu/ops.h"
-#include "infer/cpu/slabs.h"
+#include "infer/cpu/shards.h"
 #include "infer/model/bn_math.h"
+#include "train/cpu/ops.h"
 
 #include <string.h>
 
-/* The workspace is the slabs' partial sums and their total, then these per-channel arrays. */
+/* The workspace is the shards' partial sums and their total, then these per-channel arrays. */
 enum { YD__BN_SCALE, YD__BN_SHIFT, YD__BN_SLOPE, YD__BN_OFFSET, YD__BN_ARRAYS };
 
 /* A processor's own prefetching stops at each page, and does not run this far ahead. */
@@ -15,14 +15,14 @@ enum { YD__BN_LEAD_FLOATS = 512 };
 typedef struct yd__bn_job {
     const yd__bn_op *op;
     yd__pointwise work;
-    int slabs;
+    int shards;
     void (*map)(const yd__pointwise *work);
     void (*sum)(const yd__pointwise *work, double *first, double *second);
 } yd__bn_job;
 
 static size_t yd__bn_sums_bytes(const yd__view *z)
 {
-    size_t bytes = (yd__slab_count(yd__view_pixels(z)) + 1u) * sizeof(double) * 2 * z->c;
+    size_t bytes = (yd__shard_count(yd__view_pixels(z)) + 1u) * sizeof(double) * 2 * z->c;
     return YD__ROUND_UP(bytes, 64);
 }
 
@@ -36,17 +36,17 @@ static float *yd__bn_array(const yd__bn_op *op, int array)
     return (float *)((char *)op->workspace + yd__bn_sums_bytes(&op->z)) + (size_t)array * op->z.c;
 }
 
-static void yd__bn_task(void *context, int slab, int thread)
+static void yd__bn_task(void *context, int shard, int thread)
 {
     const yd__bn_job *job = (const yd__bn_job *)context;
     const yd__bn_op *op = job->op;
     const size_t pixels = yd__view_pixels(&op->z),
-                 stop = yd__slab_start(pixels, slab + 1, job->slabs);
-    double *sums = (double *)op->workspace + (size_t)slab * 2 * op->z.c;
+                 stop = yd__shard_start(pixels, shard + 1, job->shards);
+    double *sums = (double *)op->workspace + (size_t)shard * 2 * op->z.c;
     yd__pointwise work = job->work;
     (void)thread;
     if (job->sum) memset(sums, 0, 2 * sizeof(double) * op->z.c);
-    for (size_t start = yd__slab_start(pixels, slab, job->slabs); start < stop;
+    for (size_t start = yd__shard_start(pixels, shard, job->shards); start < stop;
          start += YD__BLOCK_PIXELS) {
         work.pixels = yd__block_pixels(start, stop);
         work.z = yd__view_strip(&op->z, start, 0);
@@ -62,7 +62,7 @@ static void yd__bn_task(void *context, int slab, int thread)
 static void yd__bn_run(yd__cpu *cpu, const yd__bn_op *op, yd__bn_job *job)
 {
     job->op = op;
-    job->slabs = yd__slab_count(yd__view_pixels(&op->z));
+    job->shards = yd__shard_count(yd__view_pixels(&op->z));
     job->work.channels = op->z.c;
     job->work.lead = YD__ROUND_UP(YD__CEIL_DIV(YD__BN_LEAD_FLOATS, op->z.c), 4);
     job->work.activation = op->activation;
@@ -72,9 +72,9 @@ static void yd__bn_run(yd__cpu *cpu, const yd__bn_op *op, yd__bn_job *job)
     job->work.slope = yd__bn_array(op, YD__BN_SLOPE);
     job->work.offset = yd__bn_array(op, YD__BN_OFFSET);
     job->work.accumulate = op->accumulate;
-    yd__pool_run(cpu->pool, job->slabs, yd__bn_task, job);
+    yd__pool_run(cpu->pool, job->shards, yd__bn_task, job);
     if (job->sum)
-        yd__slab_totals((const double *)op->workspace, job->slabs, 2 * op->z.c, op->stats);
+        yd__shard_totals((const double *)op->workspace, job->shards, 2 * op->z.c, op->stats);
 }
 
 static void yd__bn_set_affine(const yd__bn_op *op)
@@ -103,7 +103,7 @@ void yd__cpu_bn_backward_reduce(yd__device *device, const yd__bn_op *op)
     yd__cpu *cpu = yd__cpu_of(device);
     if (op->z.n > 0) yd__bn_set_affine(op);
     yd__bn_job job = YD__ZERO;
-    job.sum = cpu->kernels->sum_gradients;
+    job.sum = cpu->train_kernels->bn_backward_reduce;
     yd__bn_run(cpu, op, &job);
     if (op->z.n == 0 || !op->gamma_gradient) return;
     for (int c = 0; c < op->z.c; c++) yd__bn_add_gradients(op, c);
@@ -122,7 +122,7 @@ void yd__cpu_bn_backward(yd__device *device, const yd__bn_op *op)
         offset[c] = feedback.offset;
     }
     yd__bn_job job = YD__ZERO;
-    job.map = cpu->kernels->propagate;
+    job.map = cpu->train_kernels->bn_backward;
     yd__bn_run(cpu, op, &job);
 }
 
@@ -131,9 +131,9 @@ void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspac
     yd__bn_op op = YD__ZERO;
     op.z = *view;
     op.workspace = workspace;
-    op.stats = (double *)workspace + (size_t)yd__slab_count(yd__view_pixels(view)) * 2 * view->c;
+    op.stats = (double *)workspace + (size_t)yd__shard_count(yd__view_pixels(view)) * 2 * view->c;
     yd__bn_job job = YD__ZERO;
-    job.sum = cpu->kernels->sum_moments;
+    job.sum = cpu->kernels->channel_stats;
     yd__bn_run(cpu, &op, &job);
     for (int c = 0; c < view->c; c++) totals[c] += (float)op.stats[c];
 }

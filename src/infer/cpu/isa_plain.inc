@@ -1,16 +1,6 @@
 /* No intrinsics and no extra instructions: runs wherever the compiler's output does. Tests hold the
  * other kernels to it, so its convolutions follow the definition. */
-#include "infer/cpu/kernels.h"
-
-#include <string.h>
-
 #define YD__ISA plain
 #define YD__LANES 4
 #define YD__TILE_VECTORS 2
 #define YD__DIRECT_ONLY
-#include "infer/cpu/simd.inc"
-
-const yd__cpu_kernels *yd__cpu_kernels_plain(void)
-{
-    return &yd__simd_kernels_plain;
-}

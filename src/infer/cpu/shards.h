@@ -1,13 +1,13 @@
-/* How the ops cut pixels into tasks. A slab is a run of whole blocks. The number of slabs follows
+/* How the ops cut pixels into tasks. A shard is a run of whole blocks. The number of shards follows
  * from shapes alone, and their partial sums are added in order, so no sum depends on the threads.
  */
-#ifndef YD__INFER_CPU_SLABS_H
-#define YD__INFER_CPU_SLABS_H
+#ifndef YD__INFER_CPU_SHARDS_H
+#define YD__INFER_CPU_SHARDS_H
 
 #include "infer/backend.h"
 #include "infer/cpu/kernels.h"
 
-enum { YD__MAX_SLABS = 256 };
+enum { YD__MAX_SHARDS = 256 };
 
 static inline float *yd__view_at(const yd__view *view, size_t pixel, int channel)
 {
@@ -22,15 +22,15 @@ static inline yd__strip yd__view_strip(const yd__view *view, size_t pixel, int c
     return strip;
 }
 
-static inline int yd__slab_count(size_t pixels)
+static inline int yd__shard_count(size_t pixels)
 {
-    return (int)YD__MIN(YD__CEIL_DIV(pixels, YD__BLOCK_PIXELS), (size_t)YD__MAX_SLABS);
+    return (int)YD__MIN(YD__CEIL_DIV(pixels, YD__BLOCK_PIXELS), (size_t)YD__MAX_SHARDS);
 }
 
-/* The first pixel of a slab; that of slab `slabs` is the end. */
-static inline size_t yd__slab_start(size_t pixels, int slab, int slabs)
+/* The first pixel of a shard; that of shard `shards` is the end. */
+static inline size_t yd__shard_start(size_t pixels, int shard, int shards)
 {
-    size_t start = YD__CEIL_DIV(pixels, YD__BLOCK_PIXELS) * slab / slabs * YD__BLOCK_PIXELS;
+    size_t start = YD__CEIL_DIV(pixels, YD__BLOCK_PIXELS) * shard / shards * YD__BLOCK_PIXELS;
     return YD__MIN(start, pixels);
 }
 
@@ -54,23 +54,24 @@ static inline yd__span yd__panel_part(const yd__cpu_kernels *kernels, int channe
     return span;
 }
 
-/* About how many tiles a product takes. */
-static inline int yd__product_tiles(const yd__cpu_kernels *kernels, int rows, yd__span columns)
+/* About how many register tiles a GEMM takes. */
+static inline int yd__gemm_tiles(const yd__cpu_kernels *kernels, int rows, yd__span columns)
 {
     const int width = columns.end - columns.first;
     if (2 * width <= kernels->panel_width) return YD__CEIL_DIV(rows, YD__TALLEST_TILE);
     return YD__CEIL_DIV(rows, YD__TALLEST_TILE / 2) * YD__CEIL_DIV(width, kernels->panel_width);
 }
 
-/* A pass moves through a view at an even pace. This is the part of it that comes `lead` rows after
- * its block [first, first + count) of `cells`, which takes about `tiles` tiles of a product. */
-static inline yd__lookahead yd__lookahead_of(const yd__view *view, yd__span channels, int lead,
-                                             size_t first, int count, size_t cells, int tiles)
+/* Plans the prefetch of a view, which a pass reads at an even pace. The pass is at the block
+ * [first, first + count) of its `cells`. The pixels begin `lead` rows after that block, and are
+ * spread over `tiles` register tiles. */
+static inline yd__prefetcher yd__prefetcher_of(const yd__view *view, yd__span channels, int lead,
+                                               size_t first, int count, size_t cells, int tiles)
 {
     const size_t pixels = yd__view_pixels(view);
     const double pace = (double)pixels / (double)cells;
     const size_t start = (size_t)((double)(first + count) * pace) + (size_t)lead * view->w;
-    yd__lookahead ahead = YD__ZERO;
+    yd__prefetcher ahead = YD__ZERO;
     if (start >= pixels || view->c < YD__LINE_FLOATS) return ahead;
     ahead.strip = yd__view_strip(view, start, channels.first);
     ahead.channels = channels.end - channels.first;
@@ -79,11 +80,11 @@ static inline yd__lookahead yd__lookahead_of(const yd__view *view, yd__span chan
     return ahead;
 }
 
-/* `partials` is [slab][count]. */
-static inline void yd__slab_totals(const double *partials, int slabs, int count, double *totals)
+/* `partials` is [shard][count]. */
+static inline void yd__shard_totals(const double *partials, int shards, int count, double *totals)
 {
     for (int i = 0; i < count; i++) totals[i] = 0;
-    for (int slab = 0; slab < slabs; slab++, partials += count)
+    for (int shard = 0; shard < shards; shard++, partials += count)
         for (int i = 0; i < count; i++) totals[i] += partials[i];
 }
 

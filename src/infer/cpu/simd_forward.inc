@@ -1,0 +1,55 @@
+/* The template of one instruction set's yd__cpu_kernels. */
+#define YD__PASS forward
+#include "infer/cpu/simd_begin.inc"
+
+#include "infer/cpu/simd_conv.inc"
+#include "infer/cpu/simd_pointwise.inc"
+#include "infer/cpu/simd_render.inc"
+
+#ifndef YD__DIRECT_ONLY
+#include "infer/cpu/simd_winograd.inc"
+
+YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
+                                               yd__winograd_stage stage, const yd__transform *work)
+{
+    if (stage == YD__WINOGRAD_INPUT)
+        YD__SIMD(transform_by)(scheme->input, false, scheme->products, scheme->inputs, work);
+    else if (stage == YD__WINOGRAD_OUTPUT)
+        YD__SIMD(transform_by)(scheme->output, false, scheme->outputs, scheme->products, work);
+    else
+        YD__SIMD(transform_by)(scheme->filter, false, scheme->weights, YD__WINOGRAD_TAPS, work);
+}
+
+YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage stage,
+                                    const yd__transform *work)
+{
+    if (kind == YD__WINOGRAD_F4X3)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_F4X3], stage, work);
+    else if (kind == YD__WINOGRAD_F2X3)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_F2X3], stage, work);
+    else if (kind == YD__WINOGRAD_STRIDE2)
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2], stage, work);
+    else
+        YD__SIMD(transform_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2_DGRAD], stage, work);
+}
+#endif
+
+static const yd__cpu_kernels YD__SIMD(kernels) = {
+    YD__QUOTE(YD__ISA),
+    YD__LANES,
+    (YD__TILE_VECTORS * YD__LANES),
+    YD__SIMD(gemm),
+#ifdef YD__DIRECT_ONLY
+    NULL,
+#else
+    YD__SIMD(transform),
+#endif
+    YD__SIMD(activate),
+    YD__SIMD(channel_stats),
+    YD__SIMD(copy),
+    YD__SIMD(max_pool),
+    YD__SIMD(bilinear),
+    YD__SIMD(recolor),
+};
+
+#include "infer/cpu/simd_end.inc"

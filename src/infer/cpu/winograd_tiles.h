@@ -1,0 +1,76 @@
+/* What Winograd's passes share: the tiles of an image, and their transforms. */
+#ifndef YD__INFER_CPU_WINOGRAD_TILES_H
+#define YD__INFER_CPU_WINOGRAD_TILES_H
+
+#include "infer/cpu/ops.h"
+#include "infer/cpu/shards.h"
+
+enum { YD__WINOGRAD_AREA = YD__WINOGRAD_SIDE * YD__WINOGRAD_SIDE };
+
+YD__SHARED yd__winograd_kind yd__winograd_kind_of(const yd__conv *conv, bool backward);
+
+/* Of one pass's transformed weights, or of their gradient. */
+static inline size_t yd__winograd_pass_floats(const yd__conv *conv)
+{
+    const size_t side = (size_t)yd__winograd_schemes[yd__winograd_kind_of(conv, false)].weights;
+    return side * side * conv->in_channels * conv->out_channels;
+}
+
+/* A pass's tiles, in the order image, row, column. */
+typedef struct yd__tiling {
+    const yd__cpu_kernels *kernels;
+    yd__winograd_kind kind;
+    const yd__winograd_scheme *scheme;
+    yd__view source, target;
+    int rows, columns; /* of one image */
+    size_t count;
+    int places; /* the products of a tile */
+} yd__tiling;
+
+YD__SHARED yd__tiling yd__tiling_of(const yd__cpu *cpu, const yd__conv_op *op, bool backward);
+
+/* Which of the transformed weights' matrices serves a place. */
+static inline size_t yd__tiling_weights_of(const yd__tiling *tiling, int place)
+{
+    const yd__winograd_scheme *scheme = tiling->scheme;
+    return (size_t)scheme->weight_of[place / scheme->products] * scheme->weights +
+           scheme->weight_of[place % scheme->products];
+}
+
+/* One thread's transformed tiles: for each place a matrix of tiles by channels. */
+typedef struct yd__tile_buffer {
+    float *places[YD__WINOGRAD_AREA];
+    int channels;
+    float *outside; /* stands in for the pixels beyond the border */
+} yd__tile_buffer;
+
+/* A multiple of the cache line. */
+YD__SHARED size_t yd__tile_buffer_floats(const yd__tiling *tiling, int tiles, int channels);
+/* Lays a buffer out at *memory, which it moves on. */
+YD__SHARED yd__tile_buffer yd__tile_buffer_at(const yd__tiling *tiling, int tiles, int channels,
+                                              float **memory);
+
+/* The transforms of tiles [first, first + count). The first reads the source. The other two write
+ * and read the buffer's channels of the target, from `channel` on. */
+YD__SHARED void yd__tiling_read_source(const yd__tiling *tiling, size_t first, int count,
+                                       const yd__tile_buffer *buffer);
+YD__SHARED void yd__tiling_write_target(const yd__tiling *tiling, size_t first, int count,
+                                        const yd__tile_buffer *buffer, int channel,
+                                        bool accumulate);
+YD__SHARED void yd__tiling_read_target(const yd__tiling *tiling, yd__transform_kernel *transposed,
+                                       size_t first, int count, const yd__tile_buffer *buffer,
+                                       int channel);
+
+/* The first `count` tiles of one place, as the rows of a product. `starts` holds a block. */
+YD__SHARED yd__patches yd__tile_buffer_patches(const yd__tile_buffer *buffer, int place, int count,
+                                               const float **starts);
+
+/* Fills both prefetchers, for the block after this one. `rows` are those of each place's product.
+ */
+YD__SHARED void yd__tiling_plan_prefetch(const yd__tiling *tiling, size_t first, int count,
+                                         yd__span channels, int rows, yd__prefetcher *ahead);
+
+/* Into how many parts to cut the target's panels. Each part transforms the source again. */
+YD__SHARED int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, int shards);
+
+#endif

@@ -1,0 +1,31 @@
+#include "train/cpu/kernels.h"
+
+#include <string.h>
+
+/* clang-format off */
+#ifdef __x86_64__
+#include "infer/cpu/isa_avx512.inc"
+#include "train/cpu/simd_backward.inc"
+#include "infer/cpu/isa_avx2.inc"
+#include "train/cpu/simd_backward.inc"
+#endif
+#ifdef __aarch64__
+#include "infer/cpu/isa_neon.inc"
+#include "train/cpu/simd_backward.inc"
+#endif
+#include "infer/cpu/isa_plain.inc"
+#include "train/cpu/simd_backward.inc"
+/* clang-format on */
+
+const yd__cpu_train_kernels *yd__cpu_train_kernels_for(const yd__cpu_kernels *forward)
+{
+#ifdef __x86_64__
+    if (strcmp(forward->name, "avx512") == 0) return &yd__backward_kernels_avx512;
+    if (strcmp(forward->name, "avx2") == 0) return &yd__backward_kernels_avx2;
+#endif
+#ifdef __aarch64__
+    if (strcmp(forward->name, "neon") == 0) return &yd__backward_kernels_neon;
+#endif
+    (void)forward;
+    return &yd__backward_kernels_plain;
+}

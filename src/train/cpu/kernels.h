@@ -1,0 +1,28 @@
+/* The inner loops of the backward pass, compiled once per instruction set from simd_backward.inc.
+ */
+#ifndef YD__TRAIN_CPU_KERNELS_H
+#define YD__TRAIN_CPU_KERNELS_H
+
+#include "infer/cpu/kernels.h"
+
+typedef struct yd__cpu_train_kernels {
+    /* panel += patches transposed, times `gradient`. `scratch` holds a block of that width. */
+    void (*wgrad)(const yd__patches *patches, yd__strip gradient, int width, float *panel,
+                  float *scratch);
+    /* The transposes of the output's and the filter's transform. NULL where `transform` is. */
+    yd__transform_kernel *transform_transposed;
+
+    /* With g = y * activation'(u), adds each channel's sum of g to `first`, and that of
+     * g * (z - mean) to `second`. */
+    void (*bn_backward_reduce)(const yd__pointwise *work, double *first, double *second);
+    /* z = g * scale + (z - mean) * slope + offset, and the residual takes y. */
+    void (*bn_backward)(const yd__pointwise *work);
+
+    /* Does YD__TALLEST_TILE independent FMAs of vectors in each round, to measure peak FLOPs. */
+    float (*peak_flops)(int rounds, float start);
+} yd__cpu_train_kernels;
+
+/* Those of the same instruction set. */
+YD__SHARED const yd__cpu_train_kernels *yd__cpu_train_kernels_for(const yd__cpu_kernels *forward);
+
+#endif

@@ -1,0 +1,84 @@
+/* The backward pass of max pool, upsample and Focus. */
+#include "infer/cpu/move.h"
+#include "infer/model/winner.h"
+#include "train/cpu/ops.h"
+
+#include <string.h>
+
+enum { YD__MOVE_SCATTER_CHANNELS = 32 };
+
+/* Windows overlap, so a task takes some channels of a whole image. */
+static void yd__move_pool_scatter(void *context, int task, int thread)
+{
+    const yd__move_op *op = ((const yd__move_job *)context)->op;
+    const int parts = YD__CEIL_DIV(op->x.c, YD__MOVE_SCATTER_CHANNELS), window = op->window;
+    const int first = task % parts * YD__MOVE_SCATTER_CHANNELS;
+    const int channels = YD__MIN(op->x.c - first, YD__MOVE_SCATTER_CHANNELS);
+    const size_t area = (size_t)op->x.h * op->x.w, start = (size_t)(task / parts) * area;
+    (void)thread;
+    for (size_t pixel = start; pixel < start + area; pixel++) {
+        const float *from = yd__view_at(&op->y, pixel, first);
+        const uint8_t *argmax = op->argmax + pixel * op->x.c + first;
+        float *centre = yd__view_at(&op->x, pixel, first);
+        for (int c = 0; c < channels; c++) {
+            ptrdiff_t away = yd__winner_offset(window, argmax[c], op->x.w);
+            centre[away * op->x.pitch + c] += from[c];
+        }
+    }
+}
+
+void yd__cpu_max_pool_backward(yd__device *device, const yd__move_op *op)
+{
+    if (!op->accumulate) yd__cpu_zero_view(device, &op->x);
+    yd__move_run(device, op, op->x.n * YD__CEIL_DIV(op->x.c, YD__MOVE_SCATTER_CHANNELS),
+                 yd__move_pool_scatter);
+}
+
+static void yd__move_upsample_backward_row(void *context, int line, int thread)
+{
+    const yd__move_job *job = (const yd__move_job *)context;
+    const yd__move_op *op = job->op;
+    const yd__strip x = yd__view_strip(&op->x, (size_t)line * op->x.w, 0);
+    (void)thread;
+    for (int copy = 0; copy < op->window * op->window; copy++) {
+        yd__strip y =
+            yd__move_strided_row(&op->y, line, op->window, copy / op->window, copy % op->window);
+        job->kernels->copy(x, y, op->x.w, op->x.c, op->accumulate || copy > 0);
+    }
+}
+
+void yd__cpu_upsample_backward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_run(device, op, op->x.n * op->x.h, yd__move_upsample_backward_row);
+}
+
+static void yd__move_focus_backward_row(void *context, int line, int thread)
+{
+    const yd__move_job *job = (const yd__move_job *)context;
+    const yd__move_op *op = job->op;
+    (void)thread;
+    for (int corner = 0; corner < 4; corner++) {
+        yd__strip x = yd__move_strided_row(&op->x, line, 2, corner % 2, corner / 2);
+        yd__strip y = yd__view_strip(&op->y, (size_t)line * op->y.w, corner * op->x.c);
+        job->kernels->copy(x, y, op->y.w, op->x.c, op->accumulate);
+    }
+}
+
+void yd__cpu_focus_backward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_run(device, op, op->y.n * op->y.h, yd__move_focus_backward_row);
+}
+
+static void yd__move_zero_row(void *context, int line, int thread)
+{
+    const yd__view *view = (const yd__view *)context;
+    (void)thread;
+    for (int x = 0; x < view->w; x++)
+        memset(yd__view_at(view, (size_t)line * view->w + x, 0), 0, view->c * sizeof(float));
+}
+
+void yd__cpu_zero_view(yd__device *device, const yd__view *view)
+{
+    yd__view context = *view;
+    yd__pool_run(yd__cpu_of(device)->pool, view->n * view->h, yd__move_zero_row, &context);
+}

@@ -1,0 +1,118 @@
+/* A convolution's weight gradient. Each shard of pixels sums into panels of its own, which are then
+ * added in order and turned to PyTorch's layout. */
+#include "infer/cpu/direct.h"
+#include "train/cpu/wgrad.h"
+
+#include <string.h>
+
+enum {
+    /* With this many pixels, clearing and adding a shard's panels is about 1% of its work. */
+    YD__WGRAD_SHARD_PIXELS = 16 * YD__BLOCK_PIXELS,
+    YD__WGRAD_MAX_SHARDS = 64,
+    YD__WGRAD_MAX_FLOATS = 16 << 20,   /* over all shards */
+    YD__WGRAD_CACHED_FLOATS = 48 << 10 /* a task's panels stay in its L2 cache up to here */
+};
+
+typedef struct yd__wgrad_job {
+    const yd__cpu_kernels *kernels;
+    const yd__cpu_train_kernels *train_kernels;
+    const yd__conv_op *op;
+    yd__igemm igemm;
+    size_t filter;       /* weights per output channel */
+    size_t shard_floats; /* of all panels */
+    int shards, parts;
+    float *partials, *gradient;
+} yd__wgrad_job;
+
+static yd__wgrad_job yd__wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    const yd__conv *conv = &op->conv;
+    yd__wgrad_job job = YD__ZERO;
+    job.kernels = cpu->kernels;
+    job.train_kernels = cpu->train_kernels;
+    job.op = op;
+    job.filter = (size_t)(conv->in_channels / conv->groups) * conv->kernel * conv->kernel;
+    job.shard_floats =
+        job.filter * YD__ROUND_UP(conv->out_channels / conv->groups, cpu->kernels->lanes);
+    size_t shards = YD__MIN(yd__view_pixels(&op->y) / YD__WGRAD_SHARD_PIXELS,
+                            YD__WGRAD_MAX_FLOATS / job.shard_floats);
+    job.shards = (int)YD__MAX(1, YD__MIN(shards, (size_t)YD__WGRAD_MAX_SHARDS));
+    return job;
+}
+
+size_t yd__direct_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    yd__wgrad_job job = yd__wgrad_shape(cpu, op);
+    return yd__conv_scratch_bytes(cpu, &op->conv) + job.shards * job.shard_floats * sizeof(float);
+}
+
+static void yd__wgrad_sum_shard(void *context, int task, int thread)
+{
+    const yd__wgrad_job *job = (const yd__wgrad_job *)context;
+    const yd__igemm *igemm = &job->igemm;
+    const int shard = task / job->parts, wide = job->kernels->panel_width;
+    const yd__span part =
+        yd__panel_part(job->kernels, igemm->target.c, task % job->parts, job->parts);
+    const int first = part.first, end = part.end;
+    const int tiles = igemm->segments * yd__gemm_tiles(job->kernels, igemm->depth, part);
+    const size_t stop = yd__shard_start(igemm->cells, shard + 1, job->shards);
+    yd__igemm_scratch scratch =
+        yd__igemm_scratch_of(&job->op->conv, wide, job->op->workspace, thread);
+    float *sums = job->partials + shard * job->shard_floats;
+    memset(sums + first * job->filter, 0,
+           YD__ROUND_UP(end - first, job->kernels->lanes) * job->filter * sizeof(float));
+
+    for (size_t start = yd__shard_start(igemm->cells, shard, job->shards); start < stop;
+         start += YD__BLOCK_PIXELS) {
+        yd__patches patches =
+            yd__igemm_gather(igemm, start, yd__block_pixels(start, stop), &scratch);
+        yd__prefetcher ahead[2];
+        yd__igemm_plan_prefetch(igemm, start, YD__BLOCK_PIXELS, part, tiles, patches.ahead = ahead);
+        for (int c = first; c < end; c += wide)
+            job->train_kernels->wgrad(&patches, yd__view_strip(&igemm->target, start, c),
+                                      YD__MIN(end - c, wide), sums + c * job->filter,
+                                      scratch.panel);
+    }
+}
+
+static void yd__wgrad_add_panel(void *context, int panel, int thread)
+{
+    const yd__wgrad_job *job = (const yd__wgrad_job *)context;
+    const int first = panel * job->kernels->panel_width;
+    const int width = YD__MIN(job->igemm.target.c - first, job->kernels->panel_width);
+    const size_t padded = (size_t)YD__ROUND_UP(width, job->kernels->lanes);
+    const size_t channels = (size_t)job->igemm.source.c, taps = job->filter / channels;
+    const yd__strip total = {job->partials + first * job->filter, padded};
+    (void)thread;
+    for (int shard = 1; shard < job->shards; shard++) {
+        yd__strip part = {total.data + shard * job->shard_floats, padded};
+        job->kernels->copy(total, part, (int)job->filter, (int)padded, true);
+    }
+    for (size_t k = 0; k < channels; k++) {
+        for (int c = 0; c < width; c++) {
+            float *to = job->gradient + (first + c) * job->filter + k * taps;
+            const float *from = total.data + k * padded + c;
+            for (size_t tap = 0; tap < taps; tap++) to[tap] += from[tap * channels * padded];
+        }
+    }
+}
+
+void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op)
+{
+    const yd__conv *conv = &op->conv;
+    const yd__sweep_axis axis = yd__sweep_forward_axis(conv);
+    const int wide = cpu->kernels->panel_width, out = conv->out_channels / conv->groups;
+    const int panels = YD__CEIL_DIV(out, wide);
+
+    yd__wgrad_job job = yd__wgrad_shape(cpu, op);
+    int cached_parts =
+        (int)YD__MIN(YD__CEIL_DIV(job.shard_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
+    job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.shards, panels));
+    job.partials = (float *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
+    for (int group = 0; group < conv->groups; group++) {
+        job.igemm = yd__igemm_make(axis, axis, &op->x, &op->y, group, conv->groups);
+        job.gradient = op->weight_gradient + group * job.filter * out;
+        yd__pool_run(cpu->pool, job.shards * job.parts, yd__wgrad_sum_shard, &job);
+        yd__pool_run(cpu->pool, panels, yd__wgrad_add_panel, &job);
+    }
+}
