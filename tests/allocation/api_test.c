@@ -73,7 +73,7 @@ static int detect_in_memory(const char *weights)
     THEN(yd_options_set(options, "conf-thres", "0.001", &error));
     THEN(yd_detector_create(options, &detector, &error));
     for (int i = 0; i < 2; i++) THEN(yd_detector_run(detector, &image, &found, &count, &error));
-    CHECK(status != YD_OK || count > 0);
+    if (status == YD_OK) CHECK_GT(count, 0);
     yd_detector_destroy(detector);
     yd_options_destroy(options);
     return report(status);
@@ -102,7 +102,7 @@ static int save_and_restore(const char *path)
     THEN(yd_group_broadcast(group, order, sizeof order, &error));
     THEN(yd_checkpoint_save(group, path, options, &part, 1, &error));
     THEN(yd_checkpoint_open(group, path, options, &saved, &error));
-    CHECK(status != YD_OK || saved);
+    if (status == YD_OK) CHECK(saved);
     THEN(yd_checkpoint_read(saved, &part, 1, &error));
     yd_checkpoint_close(saved);
     yd_group_destroy(group);

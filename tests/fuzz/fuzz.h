@@ -3,9 +3,8 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include "base/error.h"
-#include "base/log.h"
 #include "base/memory.h"
+#include "support/test.h"
 
 /* An input's first byte chooses among the target's parsers, and the rest is what that one reads. */
 typedef void (*fuzz_seed_sink)(int parser, const void *bytes, size_t size);
@@ -13,7 +12,7 @@ typedef void (*fuzz_seed_sink)(int parser, const void *bytes, size_t size);
 typedef struct fuzz_target {
     const char *name;
     void (*prepare)(fuzz_seed_sink add); /* once, before any run; gives inputs that are good */
-    /* Aborts if a promise is broken, and returns whether the input was accepted. */
+    /* Fails a check if a promise is broken, and returns whether the input was accepted. */
     bool (*run)(int parser, const char *bytes, size_t size);
 } fuzz_target;
 
@@ -22,12 +21,7 @@ extern const fuzz_target fuzz_checkpoint, fuzz_command, fuzz_events, fuzz_image,
 
 #define FUZZ_ADD_LITERAL(add, parser, literal) add(parser, literal, sizeof(literal) - 1)
 
-/* A macro of our own, since libFuzzer keeps the input only if the process ends by a signal. */
-#define FUZZ_CHECK(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
-__attribute__((noreturn)) void fuzz_fail(const char *file, int line, const char *condition);
-
-/* Pass &fuzz_error to the call. Checks that a refusal says why. */
-extern yd_error fuzz_error;
+/* Pass &test_error to the call. Checks that a refusal says why. */
 bool fuzz_accepted(yd_status status);
 
 /* Counts the warnings. */

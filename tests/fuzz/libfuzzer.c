@@ -29,6 +29,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     for (int i = 0; name && i < YD__COUNT(targets); i++)
         if (strcmp(targets[i]->name, name) == 0) target = targets[i];
     if (!target) FAIL("set YOLODIST_FUZZ_TARGET to the name of a file in tests/fuzz/targets");
+    test_failure_aborts = true;
     target->prepare(write_seed);
     return 0;
 }

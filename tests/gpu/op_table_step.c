@@ -68,7 +68,7 @@ void op_render(op_trial *trial)
     images.c = device->image_pitch;
     const float *padded = test_view_values(device, &images);
     for (size_t i = 0; i < test_view_count(&images); i++)
-        CHECK(i % images.c < YD__IMAGE_CHANNELS || padded[i] == 0);
+        if (i % images.c >= YD__IMAGE_CHANNELS) CHECK_EQ(padded[i], 0);
 }
 
 static yd__heads random_heads(op_trial *trial)

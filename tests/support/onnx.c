@@ -21,7 +21,7 @@ proto proto_field(proto message, int field, int index)
 {
     while (message.size > 0) {
         const uint64_t tag = take_varint(&message), wire = tag & 7;
-        CHECK(wire == 0 || wire == 2 || wire == 5);
+        if (wire != 0 && wire != 2 && wire != 5) FAIL("unknown wire type %d", (int)wire);
         const uint64_t number = wire == 5 ? 4 : take_varint(&message);
         const proto found = {message.data, wire == 0 ? 0 : number, (int64_t)number};
         CHECK_LE(found.size, message.size);
@@ -88,7 +88,7 @@ static onnx_tensor read_constant(proto message)
     const int64_t type = proto_field(message, 2, 0).number;
     const size_t size = type == 1 ? 4 : type == 7 ? 8 : 2;
     const proto bytes = proto_field(message, 9, 0);
-    CHECK((type == 1 || type == 7 || type == 10));
+    if (type != 1 && type != 7 && type != 10) FAIL("unknown tensor type %d", (int)type);
     CHECK_EQ(bytes.size, tensor.count * size);
     for (size_t i = 0; i < tensor.count; i++) {
         float real = 0;
@@ -158,7 +158,7 @@ static double *at(const onnx_tensor *tensor, const int place[4])
     size_t index = 0;
     for (int axis = 0; axis < tensor->rank; axis++) {
         const int side = tensor->sides[axis], wanted = place[axis + 4 - tensor->rank];
-        CHECK(side == 1 || wanted < side);
+        if (side != 1) CHECK_LT(wanted, side);
         index = index * side + (side == 1 ? 0 : wanted);
     }
     return &tensor->values[index];
@@ -177,7 +177,11 @@ static onnx_tensor slide(proto node, const onnx_tensor *x, const onnx_tensor *w,
         sides[2 + i] = (padded - gap[i] * (kernel[i] - 1) - 1) / step[i] + 1;
     }
     const int groups = w ? int_of(node, "group", 1) : sides[1], depth = x->sides[1] / groups;
-    CHECK(!w || (w->sides[1] == depth && w->sides[2] == kernel[0] && w->sides[3] == kernel[1]));
+    if (w) {
+        CHECK_EQ(w->sides[1], depth);
+        CHECK_EQ(w->sides[2], kernel[0]);
+        CHECK_EQ(w->sides[3], kernel[1]);
+    }
     const onnx_tensor y = onnx_new_tensor(4, sides);
     for (size_t i = 0; i < y.count; i++) {
         place_of(&y, i, place);
@@ -247,8 +251,11 @@ static onnx_tensor pick(proto node, char op, const onnx_tensor *const *in)
 {
     int order[4], factor[4] = {1, 1, 1, 1}, start[4] = {0}, sides[4], place[4], from[4];
     CHECK_EQ(in[0]->rank, 4);
-    CHECK((op == 'T' || in[2]));
-    CHECK((op != 'S' || (in[1] && in[3])));
+    if (op != 'T') CHECK(in[2]);
+    if (op == 'S') {
+        CHECK(in[1]);
+        CHECK(in[3]);
+    }
     for (int axis = 0; axis < 4; axis++) {
         order[axis] = nth_of(node, "perm", axis, op == 'T' ? 3 - axis : axis);
         if (op == 'R') factor[axis] = (int)in[2]->values[axis];
@@ -293,7 +300,7 @@ static onnx_tensor run_node(proto node, int opset, const onnx_tensor *const *in)
     if (IS("Conv") || IS("MaxPool")) return slide(node, in[0], in[1], in[2]);
     if (IS("Concat")) return concat(int_of(node, "axis", 0), in);
     if (IS("Resize")) {
-        CHECK(in[1] || opset >= 13);
+        if (!in[1]) CHECK_GE(opset, 13);
         check_word(node, "mode", "nearest");
         check_word(node, "coordinate_transformation_mode", "asymmetric");
         check_word(node, "nearest_mode", "floor");
@@ -310,7 +317,12 @@ static onnx_tensor run_node(proto node, int opset, const onnx_tensor *const *in)
     CHECK_EQ(in[1]->rank, 0);
     const int second = (int)in[1]->values[0];
     const onnx_tensor y = onnx_new_tensor(IS("Range"), &second);
-    CHECK(IS("Gather") || (IS("Range") && in[2] && in[0]->values[0] == 0 && in[2]->values[0] == 1));
+    if (!IS("Gather")) {
+        CHECK(IS("Range"));
+        CHECK(in[2]);
+        CHECK_EQ(in[0]->values[0], 0);
+        CHECK_EQ(in[2]->values[0], 1);
+    }
     for (size_t i = 0; i < y.count; i++)
         y.values[i] = IS("Range") ? (double)i : in[0]->values[second];
     return y;
@@ -342,7 +354,7 @@ onnx_tensor onnx_run(proto model, onnx_tensor input)
         const onnx_tensor *inputs[MAX_INPUTS + 1] = {0};
         for (int j = 0; j < MAX_INPUTS && proto_field(node, 1, j).data; j++) {
             inputs[j] = find(tensors, count, proto_text(node, 1, j));
-            CHECK(inputs[j] || proto_field(node, 1, j).size == 0);
+            if (!inputs[j]) CHECK_EQ(proto_field(node, 1, j).size, 0);
         }
         CHECK_LT(count, MAX_TENSORS);
         CHECK(!find(tensors, count, proto_text(node, 2, 0)));

@@ -119,7 +119,7 @@ static void start(const test *chosen, bool holds_output)
                temporary ? temporary : "/tmp");
     CHECK(mkdtemp(own->scratch));
     own->held_output = holds_output ? tmpfile() : NULL;
-    CHECK(own->held_output || !holds_output);
+    if (holds_output) CHECK(own->held_output);
     own->test = chosen;
     own->started = yd__seconds();
     fflush(NULL);
@@ -147,7 +147,7 @@ static outcome finish_one(void)
     job *own = NULL;
     while (!own) {
         const pid_t child = wait(&status);
-        CHECK(child > 0 || errno == EINTR);
+        if (child <= 0) CHECK_EQ(errno, EINTR);
         own = job_of(child);
     }
     kill(-own->process, SIGKILL); /* whatever a failed test left running */

@@ -13,6 +13,7 @@ static yd__buffer logged;
 
 yd_error test_error;
 const char *test_context;
+bool test_failure_aborts;
 
 void test_fail(const char *file, int line, const char *format, ...)
 {
@@ -24,6 +25,7 @@ void test_fail(const char *file, int line, const char *format, ...)
     printf("    %s:%d: %s\n", file, line, message);
     if (test_context) printf("    in %s\n", test_context);
     fflush(NULL);
+    if (test_failure_aborts) abort();
     _exit(EXIT_FAILURE);
 }
 
@@ -137,7 +139,7 @@ void test_write_bytes(const char *path, const void *bytes, size_t size)
     CHECK_OK(yd__make_folders(yd__path_folder(&test_arena, path), &test_error));
     FILE *file = fopen(path, "wb");
     if (!file) FAIL("cannot write %s", path);
-    CHECK(size == 0 || fwrite(bytes, 1, size, file) == size);
+    if (size > 0) CHECK_EQ(fwrite(bytes, 1, size, file), size);
     CHECK_EQ(fclose(file), 0);
 }
 

@@ -38,6 +38,9 @@ void test_register(const char *file, const char *name, void (*run)(void));
 /* What the test is at, for its failure to name; or NULL. */
 extern const char *test_context;
 
+/* Makes a failure call abort, since libFuzzer keeps an input only after a signal. */
+extern bool test_failure_aborts;
+
 /* Both end the test. */
 __attribute__((noreturn)) void test_fail(const char *file, int line, const char *format, ...)
     YD__PRINTF(3);

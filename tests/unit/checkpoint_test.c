@@ -348,7 +348,7 @@ TEST(checkpoint_survives_values_in_the_wrong_places)
         if (status == YD_OK) status = yd__checkpoint_load(checkpoint, model, values, &test_error);
         if (status == YD_OK)
             status = yd__checkpoint_read_state(checkpoint, rebuilt, &read, &test_error);
-        CHECK(status == YD_OK || status == YD_ERR_INPUT || status == YD_ERR_RESUME);
+        if (status != YD_OK && status != YD_ERR_RESUME) CHECK_EQ(status, YD_ERR_INPUT);
         *places[0] = original;
     }
 }

@@ -188,7 +188,7 @@ TEST(loader_without_augmentation_gives_each_loaded_image_once)
         yd__loader_release(loader);
     }
     CHECK_NE(memcmp(orders[0], orders[1], sizeof orders[0]), 0);
-    CHECK(next(loader) == NULL);
+    CHECK(!next(loader));
     yd__loader_close(loader);
 }
 
@@ -221,7 +221,7 @@ TEST(loader_validates_in_sorted_rectangular_batches)
         }
         yd__loader_release(loader);
     }
-    CHECK(next(loader) == NULL);
+    CHECK(!next(loader));
     yd__loader_close(loader);
     yd__free(order);
 }

@@ -176,7 +176,7 @@ TEST(pickle_survives_mutation)
             mutant[yd__random_below(&random, (int)size)] =
                 seed[yd__random_below(&random, (int)size)];
         yd_status status = read_pickle(mutant, size);
-        CHECK(status == YD_OK || status == YD_ERR_INPUT);
+        if (status != YD_OK) CHECK_EQ(status, YD_ERR_INPUT);
         if (status == YD_OK) read_every_tensor(result);
     }
     yd__free(mutant);

@@ -58,7 +58,7 @@ TEST(picture_is_turned_upright)
                                           {right, below}, {x, below},     {y, x},
                                           {below, x},     {below, right}, {y, right}};
                 const int *place = places[orientation];
-                CHECK(!memcmp(pixel_at(upright, place[0], place[1]), pixel_at(stored, x, y), 3));
+                CHECK_BYTES(pixel_at(upright, place[0], place[1]), pixel_at(stored, x, y), 3);
             }
         }
         yd__picture_free(&upright);
@@ -181,7 +181,7 @@ TEST(picture_reads_tiff_as_it_does_png)
         CHECK_OK(yd__picture_decode("stored.png", orientation, &wanted, &test_error));
         CHECK_EQ(probe.width, wanted.size.width);
         CHECK_EQ(got.size.width, wanted.size.width);
-        CHECK(!memcmp(got.pixels, wanted.pixels, yd__picture_bytes(stored.size)));
+        CHECK_BYTES(got.pixels, wanted.pixels, yd__picture_bytes(stored.size));
         yd__picture_free(&got);
         yd__picture_free(&wanted);
     }
@@ -326,7 +326,7 @@ TEST(picture_resize_matches_exact_arithmetic_in_any_window)
                 by_area ? 0.501 : 0.9);
         yd__picture cut = resized(from, size, filter, part);
         for (int y = 0; y < part.height; y++)
-            CHECK(!memcmp(pixel_at(cut, 0, y), pixel_at(whole, 5, y + 3), (size_t)part.width * 3));
+            CHECK_BYTES(pixel_at(cut, 0, y), pixel_at(whole, 5, y + 3), (size_t)part.width * 3);
     }
 }
 

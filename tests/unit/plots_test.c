@@ -185,7 +185,10 @@ TEST(an_axis_holds_whatever_it_is_given)
         yd__chart_draw(&chart);
         for (int k = 0; k < 2; k++) {
             const float x = yd__chart_point(&chart, pairs[i][k], 0).x;
-            CHECK(yd__chart_shows(pairs[i][k]) ? x > 100 && x < 250 : isnan(x));
+            CHECK_EQ(!isnan(x), yd__chart_shows(pairs[i][k]));
+            if (isnan(x)) continue;
+            CHECK_GT(x, 100);
+            CHECK_LT(x, 250);
         }
     }
     yd__picture_free(&page);

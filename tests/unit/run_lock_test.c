@@ -25,7 +25,7 @@ TEST(a_job_waits_out_the_lease_of_another_host_unless_it_is_stopped)
             "",
             test_format("train " SMALL_RUN "--epochs 1 --resume auto --nproc-per-node %d", ranks));
         test_await_output(job, "process 7 on host far-away. Waiting up to 120 seconds");
-        CHECK(ranks == 2 ? kill(job.id, SIGTERM) == 0 : close(file) == 0);
+        CHECK_EQ(ranks == 2 ? kill(job.id, SIGTERM) : close(file), 0);
         const test_process ended = test_finish(job);
         CHECK_INT(ended.exit_code, ranks == 2 ? 128 + SIGTERM : 0);
         CHECK_LACKS(ended.err, "error");

@@ -76,7 +76,7 @@ TEST(ranks_that_start_at_once_make_one_private_file)
     for (int i = 0; i < YD__COUNT(children); i++) test_await_success(children[i]);
     const yd__token saved = yd__token_of(test_read_file(SECRET_FILE, NULL));
     for (int i = 0; i < YD__COUNT(children); i++)
-        CHECK(!memcmp(test_read_file(test_format("key%d", i), NULL), saved.key, sizeof saved.key));
+        CHECK_BYTES(test_read_file(test_format("key%d", i), NULL), saved.key, sizeof saved.key);
     CHECK_EQ(stat(SECRET_FILE, &facts), 0);
     CHECK_INT(facts.st_mode & 0777, 0600);
     CHECK_INT(facts.st_size, 33);

@@ -9,6 +9,6 @@ TEST(a_table_reads_back_every_number_that_it_writes)
     yd__table_write_numbers(&line, written, YD__COUNT(written));
     CHECK_INT(yd__table_read_row(line.data, read, YD__COUNT(read)), YD__COUNT(read));
     for (int i = 0; i < YD__COUNT(read); i++)
-        CHECK(isnan(written[i]) ? isnan(read[i]) : read[i] == written[i]);
+        if (!isnan(written[i]) || !isnan(read[i])) CHECK_EQ(read[i], written[i]);
     yd__buffer_free(&line);
 }

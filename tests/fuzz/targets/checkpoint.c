@@ -75,8 +75,9 @@ static void prepare(fuzz_seed_sink add)
 /* Touches all that a reader of the value might. */
 static void walk(const yd__value *value, int depth)
 {
-    FUZZ_CHECK(value && depth <= YD__PICKLE_MAX_DEPTH);
-    if (value->kind == YD__VALUE_TEXT) FUZZ_CHECK(value->text[value->length] == '\0');
+    CHECK(value);
+    CHECK_LE(depth, YD__PICKLE_MAX_DEPTH);
+    if (value->kind == YD__VALUE_TEXT) CHECK_EQ(value->text[value->length], '\0');
     if (value->kind == YD__VALUE_TENSOR && value->tensor->count <= MOST_VALUES) {
         float *floats = YD__NEW(float, value->tensor->count);
         yd__tensor_to_floats(value->tensor, floats);
@@ -104,9 +105,9 @@ static bool load_weights(const yd__checkpoint *checkpoint, const yd__model *mode
     float *values = YD__NEW(float, yd__model_value_count(model));
     yd__transfer_count count;
     if (fuzz_accepted(
-            yd__checkpoint_transfer(checkpoint, model, false, values, &count, &fuzz_error)))
-        FUZZ_CHECK(count.copied <= count.total);
-    const bool loaded = fuzz_accepted(yd__checkpoint_load(checkpoint, model, values, &fuzz_error));
+            yd__checkpoint_transfer(checkpoint, model, false, values, &count, &test_error)))
+        CHECK_LE(count.copied, count.total);
+    const bool loaded = fuzz_accepted(yd__checkpoint_load(checkpoint, model, values, &test_error));
     yd__free(values);
     return loaded;
 }
@@ -117,13 +118,16 @@ static void resume(yd__checkpoint **checkpoint, const yd__model *model)
     yd__train_state state;
     yd__hyp hyp;
     if (yd__checkpoint_is_pythons(*checkpoint) &&
-        !fuzz_accepted(yd__python_run_convert(checkpoint, "run", launch, &fuzz_log, &fuzz_error)))
+        !fuzz_accepted(yd__python_run_convert(checkpoint, "run", launch, &fuzz_log, &test_error)))
         return;
-    if (!fuzz_accepted(yd__checkpoint_check_resumable(*checkpoint, &fuzz_error))) return;
+    if (!fuzz_accepted(yd__checkpoint_check_resumable(*checkpoint, &test_error))) return;
     fuzz_accepted(
-        yd__options_restore(&options, &hyp, (*checkpoint)->opt, "opt", &fuzz_log, &fuzz_error));
-    if (fuzz_accepted(yd__checkpoint_read_state(*checkpoint, model, &state, &fuzz_error)))
-        FUZZ_CHECK(state.next_epoch >= 0 && state.next_batch >= 0 && state.result_count >= 0);
+        yd__options_restore(&options, &hyp, (*checkpoint)->opt, "opt", &fuzz_log, &test_error));
+    if (fuzz_accepted(yd__checkpoint_read_state(*checkpoint, model, &state, &test_error))) {
+        CHECK_GE(state.next_epoch, 0);
+        CHECK_GE(state.next_batch, 0);
+        CHECK_GE(state.result_count, 0);
+    }
 }
 
 static bool read_checkpoint(const char *pickle, size_t size)
@@ -141,10 +145,10 @@ static bool read_checkpoint(const char *pickle, size_t size)
     yd__checkpoint *checkpoint = NULL;
     yd__model *model = NULL;
     const bool accepted =
-        fuzz_accepted(yd__checkpoint_parse(&file, "last.pt", &checkpoint, &fuzz_error)) &&
-        fuzz_accepted(yd__checkpoint_build_model(checkpoint, 0, 0, &model, &fuzz_error)) &&
+        fuzz_accepted(yd__checkpoint_parse(&file, "last.pt", &checkpoint, &test_error)) &&
+        fuzz_accepted(yd__checkpoint_build_model(checkpoint, 0, 0, &model, &test_error)) &&
         yd__model_value_count(model) <= MOST_VALUES && load_weights(checkpoint, model);
-    for (int i = 0; accepted && i < checkpoint->class_count; i++) FUZZ_CHECK(checkpoint->names[i]);
+    for (int i = 0; accepted && i < checkpoint->class_count; i++) CHECK(checkpoint->names[i]);
     if (accepted) resume(&checkpoint, model);
     yd__model_free(model);
     yd__checkpoint_close(checkpoint);
@@ -159,8 +163,8 @@ static bool run(int parser, const char *bytes, size_t size)
     parser %= PARSERS;
     if (parser == CHECKPOINT) return read_checkpoint(bytes, size);
     const bool accepted = fuzz_accepted(
-        parser == ARCHIVE ? yd__torch_read(bytes, size, &arena, &value, &fuzz_error)
-                          : yd__pickle_read(bytes, size, &storages, &arena, &value, &fuzz_error));
+        parser == ARCHIVE ? yd__torch_read(bytes, size, &arena, &value, &test_error)
+                          : yd__pickle_read(bytes, size, &storages, &arena, &value, &test_error));
     if (accepted) walk(value, 0);
     yd__arena_free(&arena);
     return accepted;

@@ -68,14 +68,18 @@ static bool place(const yd__options *options)
 {
     yd__placement placement;
     yd__launch launch;
-    if (!fuzz_accepted(yd__placement_read(options, &placement, &fuzz_error)) ||
-        !fuzz_accepted(yd__launch_read(&options->cluster, &launch, &fuzz_error)))
+    if (!fuzz_accepted(yd__placement_read(options, &placement, &test_error)) ||
+        !fuzz_accepted(yd__launch_read(&options->cluster, &launch, &test_error)))
         return false;
-    FUZZ_CHECK(placement.gpu_count >= 0 && placement.gpu_count <= YD__MAX_GPUS);
-    FUZZ_CHECK(launch.rank >= 0 && launch.rank < launch.world_size);
-    FUZZ_CHECK(launch.world_size <= YD__MAX_RANKS && launch.port >= 0 && launch.port <= UINT16_MAX);
+    CHECK_GE(placement.gpu_count, 0);
+    CHECK_LE(placement.gpu_count, YD__MAX_GPUS);
+    CHECK_GE(launch.rank, 0);
+    CHECK_LT(launch.rank, launch.world_size);
+    CHECK_LE(launch.world_size, YD__MAX_RANKS);
+    CHECK_GE(launch.port, 0);
+    CHECK_LE(launch.port, UINT16_MAX);
     return fuzz_accepted(
-        yd__placement_check_launch(&placement, options, &launch, &fuzz_log, &fuzz_error));
+        yd__placement_check_launch(&placement, options, &launch, &fuzz_log, &test_error));
 }
 
 static bool run(int parser, const char *bytes, size_t size)
@@ -87,12 +91,12 @@ static bool run(int parser, const char *bytes, size_t size)
     for (size_t start = 0, end = 0; start <= size && block_count < MOST_WORDS; start = ++end) {
         while (end < size && bytes[end] != '\n') end++;
         char *word = blocks[block_count++] = strndup(bytes + start, end - start);
-        FUZZ_CHECK(word);
+        CHECK(word);
         if (!set_variable(word)) argv[argc++] = word;
     }
     yd__options options;
     const bool accepted =
-        fuzz_accepted(yd__options_parse(argc, argv, &options, &fuzz_error)) &&
+        fuzz_accepted(yd__options_parse(argc, argv, &options, &test_error)) &&
         (options.help || options.version || !has_ranks(options.command) || place(&options));
     for (int i = 0; i < YD__COUNT(variables); i++) unsetenv(variables[i]);
     for (int i = 0; i < block_count; i++) free(blocks[i]);

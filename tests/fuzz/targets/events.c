@@ -12,7 +12,7 @@ static void prepare(fuzz_seed_sink add)
     yd__events_put_header(&events, 1.5, 0);
     const size_t start = events.bytes.size + HEAD;
     yd__events_put(&events, &event);
-    FUZZ_CHECK(!events.bytes.failed);
+    CHECK(!events.bytes.failed);
     add(WHOLE_FILE, events.bytes.data, events.bytes.size);
     add(ONE_EVENT, events.bytes.data + start, events.bytes.size - start - TAIL);
     yd__buffer_free(&events.bytes);
@@ -40,15 +40,16 @@ static bool run(int parser, const char *bytes, size_t size)
         yd__buffer_append(&events.bytes, bytes, size);
     }
     for (yd__event event; yd__events_next(&events, &event); accepted = true) {
-        FUZZ_CHECK(event.scalar_count > 0 && event.scalar_count <= YD__EVENT_MAX_SCALARS);
+        CHECK_GT(event.scalar_count, 0);
+        CHECK_LE(event.scalar_count, YD__EVENT_MAX_SCALARS);
         for (int i = 0; i < event.scalar_count; i++) {
             const yd__event_scalar *scalar = &event.scalars[i];
-            FUZZ_CHECK(scalar->tag >= events.bytes.data + HEAD);
-            FUZZ_CHECK(scalar->tag + scalar->tag_length <=
-                       events.bytes.data + events.offset - TAIL);
+            CHECK_GE(scalar->tag, events.bytes.data + HEAD);
+            CHECK_LE(scalar->tag + scalar->tag_length, events.bytes.data + events.offset - TAIL);
         }
     }
-    FUZZ_CHECK(is_one_event ? events.offset == events.bytes.size : events.offset <= size);
+    if (is_one_event) CHECK_EQ(events.offset, events.bytes.size);
+    if (!is_one_event) CHECK_LE(events.offset, size);
     yd__buffer_free(&events.bytes);
     return accepted;
 }

@@ -32,17 +32,20 @@ static bool run(int parser, const char *bytes, size_t size)
     yd__probe probe;
     yd__picture picture;
     (void)parser;
-    fuzz_accepted(yd__jpeg_huffman_check(bytes, size, &fuzz_error)); /* whatever the build uses */
+    fuzz_accepted(yd__jpeg_huffman_check(bytes, size, &test_error)); /* whatever the build uses */
     fuzz_write_file("image", bytes, size);
-    if (!fuzz_accepted(yd__probe_image("image", &probe, &fuzz_error) ? YD_OK : YD_ERR_INPUT))
+    if (!fuzz_accepted(yd__probe_image("image", &probe, &test_error) ? YD_OK : YD_ERR_INPUT))
         return false;
     const int64_t pixels = (int64_t)probe.width * probe.height;
-    FUZZ_CHECK(YD__MIN(probe.width, probe.height) >= YD__IMAGE_MIN_SIDE);
-    FUZZ_CHECK(pixels <= YD__IMAGE_MAX_PIXELS && probe.orientation >= 1 && probe.orientation <= 8);
+    CHECK_GE(YD__MIN(probe.width, probe.height), YD__IMAGE_MIN_SIDE);
+    CHECK_LE(pixels, YD__IMAGE_MAX_PIXELS);
+    CHECK_GE(probe.orientation, 1);
+    CHECK_LE(probe.orientation, 8);
     if (pixels > MOST_DECODED_PIXELS ||
-        !fuzz_accepted(yd__picture_decode("image", probe.orientation, &picture, &fuzz_error)))
+        !fuzz_accepted(yd__picture_decode("image", probe.orientation, &picture, &test_error)))
         return false;
-    FUZZ_CHECK(picture.size.width == probe.width && picture.size.height == probe.height);
+    CHECK_EQ(picture.size.width, probe.width);
+    CHECK_EQ(picture.size.height, probe.height);
     yd__picture_free(&picture);
     return true;
 }

@@ -59,7 +59,7 @@ static void await_bytes(int fd)
 {
     struct pollfd wait = {fd, POLLIN, 0};
     while (poll(&wait, 1, WAIT_MS) < 0) continue; /* libFuzzer's timer interrupts it */
-    FUZZ_CHECK(wait.revents);
+    CHECK(wait.revents);
 }
 
 static int accept_peer(const exchange *talk)
@@ -67,7 +67,7 @@ static int accept_peer(const exchange *talk)
     yd__address peer;
     await_bytes(talk->listener);
     const int fd = yd__socket_accept(talk->listener, &peer);
-    FUZZ_CHECK(fd >= 0);
+    CHECK_GE(fd, 0);
     return fd;
 }
 
@@ -99,8 +99,9 @@ static void play_joining_rank(void *context)
     const yd__launch launch = launch_of(talk, 1);
     const yd__auth_request request = yd__handshake_request(&launch, launch.port, 1);
     const int fd = yd__socket_connect(&talk->address, &talk->deadline);
-    FUZZ_CHECK(fd >= 0 && yd__socket_send_all(fd, &request, sizeof request, &talk->deadline));
-    FUZZ_CHECK(yd__socket_receive_all(fd, &reply, sizeof reply, &talk->deadline));
+    CHECK_GE(fd, 0);
+    CHECK(yd__socket_send_all(fd, &request, sizeof request, &talk->deadline));
+    CHECK(yd__socket_receive_all(fd, &reply, sizeof reply, &talk->deadline));
     memcpy(&hello, talk->bytes, size);
     hello.mac ^= yd__hello_mac(&hello, &launch.token, reply.nonce);
     yd__socket_send_all(fd, &hello, size, &talk->deadline);
@@ -123,7 +124,7 @@ static void play_rank_0(void *context)
     const size_t size = YD__MIN(talk->size, sizeof words), first = sizeof words.reply;
     const int fd = accept_peer(talk);
     memcpy(&words, talk->bytes, size);
-    FUZZ_CHECK(yd__socket_receive_all(fd, &request, sizeof request, &talk->deadline));
+    CHECK(yd__socket_receive_all(fd, &request, sizeof request, &talk->deadline));
     words.reply.mac ^= yd__auth_reply_mac(&words.reply, &token, &request);
     if (yd__socket_send_all(fd, &words.reply, first, &talk->deadline) &&
         yd__socket_receive_all(fd, &hello, sizeof hello, &talk->deadline)) {
@@ -147,8 +148,8 @@ static bool join(exchange *talk, int rank)
     const yd__group_settings settings = {WAIT_MS / 1000.0, 60, .stop_signal = &talk->stop_signal};
     yd__launch launch = launch_of(talk, rank);
     yd__world world;
-    const bool joined = fuzz_accepted(yd__bootstrap(&launch, &settings, &world, &fuzz_error));
-    if (joined) FUZZ_CHECK(strlen(world.members[1 - rank].host) < YD__HOST_SIZE);
+    const bool joined = fuzz_accepted(yd__bootstrap(&launch, &settings, &world, &test_error));
+    if (joined) CHECK_LT(strlen(world.members[1 - rank].host), YD__HOST_SIZE);
     yd__world_free(&world);
     return joined;
 }
@@ -159,10 +160,10 @@ static bool talk_over_loopback(int parser, exchange *talk)
     pthread_t player;
     char value[4];
     yd__deadline deadline = talk->deadline;
-    FUZZ_CHECK(yd__address_resolve(YD__LOOPBACK, 0, &talk->address, &fuzz_error) == YD_OK);
+    CHECK_OK(yd__address_resolve(YD__LOOPBACK, 0, &talk->address, &test_error));
     talk->listener = yd__socket_listen(&talk->address);
-    FUZZ_CHECK(talk->listener >= 0);
-    FUZZ_CHECK(yd__thread_start(&player, players[parser], talk, &fuzz_error) == YD_OK);
+    CHECK_GE(talk->listener, 0);
+    CHECK_OK(yd__thread_start(&player, players[parser], talk, &test_error));
     const bool accepted = parser == STORE
                               ? yd__store_get(&talk->address, "key", value, sizeof value,
                                               &deadline) == YD__STORE_FOUND
@@ -176,17 +177,17 @@ static bool talk_over_loopback(int parser, exchange *talk)
 static bool receive_heartbeats(exchange *talk)
 {
     int ends[2];
-    FUZZ_CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    CHECK_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     int control[2] = {-1, ends[0]};
     yd__member members[2] = {{.host = "a"}, {.host = "b"}};
     const yd__world world = {0, 2, members, control, .heartbeat_timeout = 60};
     const yd__group_settings settings = {1, 60, .stop_signal = &talk->stop_signal};
     yd__watchdog *watchdog = NULL;
-    FUZZ_CHECK(yd__socket_send_all(ends[1], talk->bytes, talk->size, &talk->deadline));
+    CHECK(yd__socket_send_all(ends[1], talk->bytes, talk->size, &talk->deadline));
     shutdown(ends[1], SHUT_WR);
-    FUZZ_CHECK(yd__watchdog_start(&world, &settings, &watchdog, &fuzz_error) == YD_OK);
+    CHECK_OK(yd__watchdog_start(&world, &settings, &watchdog, &test_error));
     await_bytes(yd__watchdog_abort_fd(watchdog));
-    FUZZ_CHECK(yd__watchdog_check(watchdog, &fuzz_error) == YD_ERR_PEER);
+    CHECK_EQ(yd__watchdog_check(watchdog, &test_error), YD_ERR_PEER);
     yd__watchdog_stop(watchdog);
     close(ends[0]);
     close(ends[1]);
@@ -198,7 +199,7 @@ static bool receive_heartbeats(exchange *talk)
     yd__rank_status_update(&statuses[1], &heartbeat);
     statuses[0].idle = statuses[1].idle = 100;
     yd__rank_status_describe_wait(&world, statuses, 1, line, sizeof line);
-    FUZZ_CHECK(!fuzz_accepted(yd__rank_status_check_stall(&world, statuses, 1, &fuzz_error)));
+    CHECK(!fuzz_accepted(yd__rank_status_check_stall(&world, statuses, 1, &test_error)));
     return talk->size >= MESSAGE_BYTES;
 }
 

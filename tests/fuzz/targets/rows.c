@@ -30,24 +30,30 @@ static bool read_labels(yd__arena *arena)
     yd__label_file file;
     fuzz_warnings = 0;
     if (!fuzz_accepted(
-            yd__label_file_read("rows.txt", &config, arena, &fuzz_log, &file, &fuzz_error)))
+            yd__label_file_read("rows.txt", &config, arena, &fuzz_log, &file, &test_error)))
         return false;
-    FUZZ_CHECK(file.state != YD__LABEL_FILE_ABSENT);
-    if (file.state == YD__LABEL_FILE_BAD) FUZZ_CHECK(fuzz_warnings > 0 && file.count == 0);
+    CHECK_NE(file.state, YD__LABEL_FILE_ABSENT);
+    if (file.state == YD__LABEL_FILE_BAD) {
+        CHECK_GT(fuzz_warnings, 0);
+        CHECK_EQ(file.count, 0);
+    }
     for (int i = 0; i < file.count; i++) {
         const yd__label label = file.labels[i];
-        FUZZ_CHECK(label.class_id >= 0 && label.class_id < CLASSES);
-        FUZZ_CHECK(is_share(label.x) && is_share(label.y));
-        FUZZ_CHECK(is_share(label.w) && is_share(label.h));
+        CHECK_GE(label.class_id, 0);
+        CHECK_LT(label.class_id, CLASSES);
+        CHECK(is_share(label.x));
+        CHECK(is_share(label.y));
+        CHECK(is_share(label.w));
+        CHECK(is_share(label.h));
     }
     int corners = 0;
     for (int i = 0; i < file.count; i++) corners += file.corner_counts[i];
-    FUZZ_CHECK(corners == file.corner_count);
+    CHECK_EQ(corners, file.corner_count);
 
     yd__label_file checked;
-    FUZZ_CHECK(yd__label_file_check("rows.txt", &config, arena, &fuzz_log, &checked, &fuzz_error) ==
-               YD_OK);
-    FUZZ_CHECK(checked.state == file.state && checked.count == file.count);
+    CHECK_OK(yd__label_file_check("rows.txt", &config, arena, &fuzz_log, &checked, &test_error));
+    CHECK_EQ(checked.state, file.state);
+    CHECK_EQ(checked.count, file.count);
     return file.state == YD__LABEL_FILE_READ;
 }
 
@@ -57,10 +63,10 @@ static bool read_list(yd__arena *arena)
     const yd__data_sources sources = {.name = "train", .paths = &path, .count = 1};
     yd__listing listing = YD__ZERO;
     const bool accepted =
-        fuzz_accepted(yd__list_images(&sources, arena, &fuzz_log, &listing, &fuzz_error));
+        fuzz_accepted(yd__list_images(&sources, arena, &fuzz_log, &listing, &test_error));
     for (int i = 0; accepted && i < listing.count; i++) {
-        FUZZ_CHECK(listing.paths[i][0] == '/');
-        FUZZ_CHECK(i == 0 || strcmp(listing.paths[i - 1], listing.paths[i]) < 0);
+        CHECK_EQ(listing.paths[i][0], '/');
+        if (i > 0) CHECK_LT(strcmp(listing.paths[i - 1], listing.paths[i]), 0);
     }
     yd__free(listing.paths);
     return accepted;
@@ -75,7 +81,7 @@ static bool run(int parser, const char *bytes, size_t size)
     switch (parser % PARSERS) {
     case LABELS: accepted = read_labels(&arena); break;
     case LIST: accepted = read_list(&arena); break;
-    default: accepted = fuzz_accepted(yd__results_read("rows.txt", rows, EPOCHS, &fuzz_error));
+    default: accepted = fuzz_accepted(yd__results_read("rows.txt", rows, EPOCHS, &test_error));
     }
     yd__arena_free(&arena);
     return accepted;

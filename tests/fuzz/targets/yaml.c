@@ -54,10 +54,9 @@ static void check_round_trip(const yd__value *value, yd__arena *arena)
     yd__value *again = NULL;
     if (!yd__value_fits(value, 32, 1 << 16)) return;
     yd__yaml_write(value, &first);
-    FUZZ_CHECK(yd__yaml_parse(first.data, first.size, "again", arena, NULL, &again, &fuzz_error) ==
-               YD_OK);
+    CHECK_OK(yd__yaml_parse(first.data, first.size, "again", arena, NULL, &again, &test_error));
     yd__yaml_write(again, &second);
-    FUZZ_CHECK(strcmp(first.data, second.data) == 0);
+    CHECK_TEXT(first.data, second.data);
     yd__buffer_free(&first);
     yd__buffer_free(&second);
 }
@@ -66,12 +65,13 @@ static bool read_data(yd__arena *arena)
 {
     yd__data_config config;
     if (!fuzz_accepted(
-            yd__data_config_read("set/data.yaml", false, arena, &fuzz_log, &config, &fuzz_error)))
+            yd__data_config_read("set/data.yaml", false, arena, &fuzz_log, &config, &test_error)))
         return false;
-    FUZZ_CHECK(config.class_count > 0 && config.splits[YD__DATA_VAL].count > 0);
-    for (int i = 0; i < config.class_count; i++) FUZZ_CHECK(strlen(config.names[i]) > 0);
+    CHECK_GT(config.class_count, 0);
+    CHECK_GT(config.splits[YD__DATA_VAL].count, 0);
+    for (int i = 0; i < config.class_count; i++) CHECK_GT(strlen(config.names[i]), 0);
     for (int i = 0; i < YD__DATA_SPLITS; i++)
-        FUZZ_CHECK(config.splits[i].problem || config.splits[i].count > 0);
+        if (!config.splits[i].problem) CHECK_GT(config.splits[i].count, 0);
     return true;
 }
 
@@ -83,10 +83,12 @@ static bool read_options(yd__arena *arena)
     const char *source = NULL;
     yd__hyp hyp;
     if (!fuzz_accepted(yd__python_options(&without_options, "run", launch, &fuzz_log, arena, &saved,
-                                          &source, &fuzz_error)) ||
-        !fuzz_accepted(yd__options_restore(&options, &hyp, saved, source, &fuzz_log, &fuzz_error)))
+                                          &source, &test_error)) ||
+        !fuzz_accepted(yd__options_restore(&options, &hyp, saved, source, &fuzz_log, &test_error)))
         return false;
-    FUZZ_CHECK(options.epochs > 0 && options.imgsz > 0 && options.batch_size != 0);
+    CHECK_GT(options.epochs, 0);
+    CHECK_GT(options.imgsz, 0);
+    CHECK_NE(options.batch_size, 0);
     return true;
 }
 
@@ -98,16 +100,17 @@ static bool read_value(int parser, const yd__value *value, yd__arena *arena)
     }
     if (parser == HYP) {
         yd__hyp hyp;
-        if (!fuzz_accepted(yd__hyp_from_value(value, "hyp", &fuzz_log, &hyp, &fuzz_error)))
+        if (!fuzz_accepted(yd__hyp_from_value(value, "hyp", &fuzz_log, &hyp, &test_error)))
             return false;
-        FUZZ_CHECK(hyp.lr0 >= 0 && hyp.anchor_t > 1 && hyp.mosaic <= 1);
+        CHECK_GE(hyp.lr0, 0);
+        CHECK_GT(hyp.anchor_t, 1);
+        CHECK_LE(hyp.mosaic, 1);
         return true;
     }
     yd__model *model = NULL;
-    if (!fuzz_accepted(yd__model_build(value, "model", 0, 0, &model, &fuzz_error))) return false;
+    if (!fuzz_accepted(yd__model_build(value, "model", 0, 0, &model, &test_error))) return false;
     for (int i = 0; i < model->entry_count; i++)
-        FUZZ_CHECK(model->entries[i].offset + model->entries[i].count <=
-                   yd__model_value_count(model));
+        CHECK_LE(model->entries[i].offset + model->entries[i].count, yd__model_value_count(model));
     yd__model_free(model);
     return true;
 }
@@ -122,7 +125,7 @@ static bool run(int parser, const char *bytes, size_t size)
         fuzz_write_file(parser == DATA ? "set/data.yaml" : "run/opt.yaml", bytes, size);
         accepted = parser == DATA ? read_data(&arena) : read_options(&arena);
     } else if (fuzz_accepted(
-                   yd__yaml_parse(bytes, size, "text", &arena, &fuzz_log, &value, &fuzz_error))) {
+                   yd__yaml_parse(bytes, size, "text", &arena, &fuzz_log, &value, &test_error))) {
         accepted = read_value(parser, value, &arena);
     }
     yd__arena_free(&arena);
