@@ -28,7 +28,7 @@ static yd_status yd__export_path(yd__export *job, const char **path, yd_error *e
     return *path ? YD_OK : YD__FAIL_MEMORY(err);
 }
 
-static yd__export_settings yd__export_choose(const yd__export *job)
+static yd__export_settings yd__export_settings_of(const yd__export *job)
 {
     yd__options sized = *job->options;
     const yd__options *options = &sized;
@@ -48,21 +48,26 @@ static yd__export_settings yd__export_choose(const yd__export *job)
 static void yd__export_report(const yd__export *job, const yd__export_settings *settings,
                               const char *path)
 {
-    const int columns = job->model->class_count + 5;
+    const yd__export_head *head = yd__export_head_of(job->model);
+    const yd__onnx_shape shape = head->output_shape(job->model, settings);
+    char dims[YD__ONNX_MAX_RANK][24] = YD__ZERO;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (settings->dynamic && head->dynamic_axes[axis])
+            yd__format(dims[axis], sizeof dims[axis], "%s", head->dynamic_axes[axis]);
+        else
+            yd__format(dims[axis], sizeof dims[axis], "%" PRId64, shape.dims[axis]);
+    }
     if (job->options->simplify)
         YD__INFO(job->log, "--simplify changes nothing: the graph is already folded");
     YD__INFO(job->log, "Saved %s (%.1f MB, %s, opset %d)", path, (double)job->bytes.size / 1e6,
              settings->half ? "fp16" : "fp32", settings->opset);
-    if (settings->dynamic) {
+    if (settings->dynamic)
         YD__INFO(job->log, "  images:  (batch, 3, height, width), with sides in multiples of %d",
                  job->model->grid_size);
-        YD__INFO(job->log, "  output0: (batch, anchors, %d)", columns);
-        return;
-    }
-    YD__INFO(job->log, "  images:  (%d, 3, %d, %d)", settings->images, settings->height,
-             settings->width);
-    YD__INFO(job->log, "  output0: (%d, %" PRId64 ", %d)", settings->images,
-             yd__export_rows(job->model, settings), columns);
+    else
+        YD__INFO(job->log, "  images:  (%d, 3, %d, %d)", settings->images, settings->height,
+                 settings->width);
+    YD__INFO(job->log, "  output0: (%s, %s, %s)", dims[0], dims[1], dims[2]);
 }
 
 static yd_status yd__export_run(yd__export *job, yd_error *err)
@@ -75,13 +80,13 @@ static yd_status yd__export_run(yd__export *job, yd_error *err)
     YD__TRY(yd__export_path(job, &path, err));
     YD__TRY(yd__checkpoint_open(options->weights, &job->checkpoint, err));
     YD__TRY(yd__checkpoint_build_model(job->checkpoint, 0, 0, &job->model, err));
-    float *values = YD__ARENA_NEW(&job->arena, float, yd__model_value_count(job->model));
-    if (!values) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__checkpoint_load(job->checkpoint, job->model, values, err));
+    float *params = YD__ARENA_NEW(&job->arena, float, yd__model_value_count(job->model));
+    if (!params) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__checkpoint_load(job->checkpoint, job->model, params, err));
 
-    const yd__export_settings settings = yd__export_choose(job);
+    const yd__export_settings settings = yd__export_settings_of(job);
     const yd_status status =
-        yd__export_graph(job->model, values, job->checkpoint->names, &settings, &job->bytes, err);
+        yd__export_graph(job->model, params, job->checkpoint->names, &settings, &job->bytes, err);
     if (status != YD_OK) {
         yd__error_prefix(err, "%s cannot be exported%s", options->weights,
                          options->half ? " with --half" : "");

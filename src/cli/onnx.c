@@ -1,4 +1,4 @@
-/* A message's fields may come in any order, so nodes and constants go out as they are made. */
+/* Protobuf fields may come in any order, so nodes and initializers are written as they are made. */
 #include "cli/onnx.h"
 
 #include "base/bytes.h"
@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-/* The numbers of the fields, by message. */
+/* The field numbers of onnx.proto, by message. */
 enum {
     YD__ONNX_MODEL_IR_VERSION = 1,
     YD__ONNX_MODEL_PRODUCER = 2,
@@ -21,7 +21,7 @@ enum {
     YD__ONNX_PAIR_VALUE = 2,
     YD__ONNX_GRAPH_NODE = 1,
     YD__ONNX_GRAPH_NAME = 2,
-    YD__ONNX_GRAPH_CONSTANT = 5,
+    YD__ONNX_GRAPH_INITIALIZER = 5,
     YD__ONNX_GRAPH_INPUT = 11,
     YD__ONNX_GRAPH_OUTPUT = 12,
     YD__ONNX_NODE_INPUT = 1,
@@ -30,28 +30,29 @@ enum {
     YD__ONNX_NODE_OP = 4,
     YD__ONNX_NODE_ATTRIBUTE = 5,
     YD__ONNX_ATTRIBUTE_NAME = 1,
-    YD__ONNX_ATTRIBUTE_REAL = 2,
+    YD__ONNX_ATTRIBUTE_FLOAT = 2,
     YD__ONNX_ATTRIBUTE_INT = 3,
-    YD__ONNX_ATTRIBUTE_TEXT = 4,
+    YD__ONNX_ATTRIBUTE_STRING = 4,
     YD__ONNX_ATTRIBUTE_INTS = 8,
-    YD__ONNX_ATTRIBUTE_KIND = 20,
-    YD__ONNX_TENSOR_SIDE = 1,
+    YD__ONNX_ATTRIBUTE_TYPE = 20,
+    YD__ONNX_TENSOR_DIMS = 1,
     YD__ONNX_TENSOR_TYPE = 2,
     YD__ONNX_TENSOR_NAME = 8,
-    YD__ONNX_TENSOR_BYTES = 9,
-    YD__ONNX_PORT_NAME = 1,
-    YD__ONNX_PORT_TYPE = 2,
+    YD__ONNX_TENSOR_RAW_DATA = 9,
+    YD__ONNX_VALUE_INFO_NAME = 1,
+    YD__ONNX_VALUE_INFO_TYPE = 2,
     YD__ONNX_TYPE_TENSOR = 1,
     YD__ONNX_TYPE_ELEMENT = 1,
     YD__ONNX_TYPE_SHAPE = 2,
-    YD__ONNX_SHAPE_SIDE = 1,
-    YD__ONNX_SIDE_LENGTH = 1,
-    YD__ONNX_SIDE_SYMBOL = 2
+    YD__ONNX_SHAPE_DIM = 1,
+    YD__ONNX_DIM_VALUE = 1,
+    YD__ONNX_DIM_PARAM = 2
 };
 
 enum { YD__ONNX_MAX_BYTES = INT32_MAX }; /* what a protobuf parser takes */
 
-/* The oldest that has the opset, since a runtime refuses a version newer than it knows. */
+/* The oldest IR version that has the opset, since a runtime refuses a version newer than it knows.
+ */
 static int yd__onnx_ir_version(int opset)
 {
     static const int versions[YD__ONNX_LAST_OPSET - YD__ONNX_FIRST_OPSET + 1] = {
@@ -79,7 +80,7 @@ static void yd__onnx_close_node(yd__onnx *onnx)
     onnx->node = 0;
 }
 
-static size_t yd__onnx_open_piece(yd__onnx *onnx, int field)
+static size_t yd__onnx_open_graph_field(yd__onnx *onnx, int field)
 {
     yd__onnx_close_node(onnx);
     return yd__proto_open(onnx->file, field);
@@ -92,36 +93,36 @@ static const char *yd__onnx_new_name(yd__onnx *onnx, const char *what)
     return name ? name : "";
 }
 
-void yd__onnx_port(yd__onnx *onnx, bool is_output, const char *name, yd__onnx_type type,
-                   const yd__onnx_shape *shape, const char *const *symbols)
+void yd__onnx_value_info(yd__onnx *onnx, bool is_output, const char *name, yd__onnx_type type,
+                         const yd__onnx_shape *shape, const char *const *symbols)
 {
     yd__buffer *file = onnx->file;
-    const size_t port =
-        yd__onnx_open_piece(onnx, is_output ? YD__ONNX_GRAPH_OUTPUT : YD__ONNX_GRAPH_INPUT);
-    yd__proto_text(file, YD__ONNX_PORT_NAME, name);
-    const size_t kind = yd__proto_open(file, YD__ONNX_PORT_TYPE);
+    const size_t info =
+        yd__onnx_open_graph_field(onnx, is_output ? YD__ONNX_GRAPH_OUTPUT : YD__ONNX_GRAPH_INPUT);
+    yd__proto_text(file, YD__ONNX_VALUE_INFO_NAME, name);
+    const size_t kind = yd__proto_open(file, YD__ONNX_VALUE_INFO_TYPE);
     const size_t tensor = yd__proto_open(file, YD__ONNX_TYPE_TENSOR);
     yd__proto_int(file, YD__ONNX_TYPE_ELEMENT, type);
-    const size_t sides = yd__proto_open(file, YD__ONNX_TYPE_SHAPE);
+    const size_t dims = yd__proto_open(file, YD__ONNX_TYPE_SHAPE);
     for (int axis = 0; axis < shape->rank; axis++) {
-        const size_t side = yd__proto_open(file, YD__ONNX_SHAPE_SIDE);
+        const size_t dim = yd__proto_open(file, YD__ONNX_SHAPE_DIM);
         if (symbols && symbols[axis])
-            yd__proto_text(file, YD__ONNX_SIDE_SYMBOL, symbols[axis]);
+            yd__proto_text(file, YD__ONNX_DIM_PARAM, symbols[axis]);
         else
-            yd__proto_int(file, YD__ONNX_SIDE_LENGTH, shape->sides[axis]);
-        yd__proto_close(file, side);
+            yd__proto_int(file, YD__ONNX_DIM_VALUE, shape->dims[axis]);
+        yd__proto_close(file, dim);
     }
-    yd__proto_close(file, sides);
+    yd__proto_close(file, dims);
     yd__proto_close(file, tensor);
     yd__proto_close(file, kind);
-    yd__proto_close(file, port);
+    yd__proto_close(file, info);
 }
 
 /* In a double, which cannot overflow. */
 static double yd__onnx_count(const yd__onnx_shape *shape)
 {
     double count = 1;
-    for (int axis = 0; axis < shape->rank; axis++) count *= (double)shape->sides[axis];
+    for (int axis = 0; axis < shape->rank; axis++) count *= (double)shape->dims[axis];
     return count;
 }
 
@@ -142,18 +143,18 @@ float *yd__onnx_scratch(yd__onnx *onnx, yd__onnx_type type, const yd__onnx_shape
 }
 
 /* `values` are floats for a HALF too. */
-static const char *yd__onnx_constant(yd__onnx *onnx, const char *what, yd__onnx_type type,
-                                     const yd__onnx_shape *shape, const void *values)
+static const char *yd__onnx_initializer(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                                        const yd__onnx_shape *shape, const void *values)
 {
     yd__buffer *file = onnx->file;
     const char *name = yd__onnx_new_name(onnx, what);
     const size_t count = (size_t)yd__onnx_count(shape), size = count * yd__onnx_element_size(type);
-    const size_t tensor = yd__onnx_open_piece(onnx, YD__ONNX_GRAPH_CONSTANT);
+    const size_t tensor = yd__onnx_open_graph_field(onnx, YD__ONNX_GRAPH_INITIALIZER);
     for (int axis = 0; axis < shape->rank; axis++)
-        yd__proto_int(file, YD__ONNX_TENSOR_SIDE, shape->sides[axis]);
+        yd__proto_int(file, YD__ONNX_TENSOR_DIMS, shape->dims[axis]);
     yd__proto_int(file, YD__ONNX_TENSOR_TYPE, type);
     yd__proto_text(file, YD__ONNX_TENSOR_NAME, name);
-    const size_t bytes = yd__proto_open(file, YD__ONNX_TENSOR_BYTES);
+    const size_t bytes = yd__proto_open(file, YD__ONNX_TENSOR_RAW_DATA);
     char *data = yd__buffer_extend(file, size);
     if (data && type == YD__ONNX_HALF)
         yd__halves_from_floats(data, (const float *)values, count);
@@ -164,11 +165,11 @@ static const char *yd__onnx_constant(yd__onnx *onnx, const char *what, yd__onnx_
     return name;
 }
 
-const char *yd__onnx_reals(yd__onnx *onnx, const char *what, yd__onnx_type type,
-                           const yd__onnx_shape *shape, const float *values)
+const char *yd__onnx_floats(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                            const yd__onnx_shape *shape, const float *values)
 {
     if (!values) return "";
-    const char *name = yd__onnx_constant(onnx, what, type, shape, values);
+    const char *name = yd__onnx_initializer(onnx, what, type, shape, values);
     const float overflow = type == YD__ONNX_HALF ? 65520 : INFINITY;
     const size_t count = (size_t)yd__onnx_count(shape);
     for (size_t i = 0; i < count && !onnx->not_finite; i++)
@@ -176,10 +177,18 @@ const char *yd__onnx_reals(yd__onnx *onnx, const char *what, yd__onnx_type type,
     return name;
 }
 
-const char *yd__onnx_integers(yd__onnx *onnx, const char *what, int count, const int64_t *values)
+const char *yd__onnx_from_scratch(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                                  const yd__onnx_shape *shape, float *scratch)
+{
+    const char *name = yd__onnx_floats(onnx, what, type, shape, scratch);
+    yd__free(scratch);
+    return name;
+}
+
+const char *yd__onnx_ints(yd__onnx *onnx, const char *what, int count, const int64_t *values)
 {
     const yd__onnx_shape shape = {count > 0, {count, 0, 0, 0}};
-    return yd__onnx_constant(onnx, what, YD__ONNX_INT64, &shape, values);
+    return yd__onnx_initializer(onnx, what, YD__ONNX_INT64, &shape, values);
 }
 
 const char *yd__onnx_node(yd__onnx *onnx, const char *op, const char *const *inputs,
@@ -189,7 +198,7 @@ const char *yd__onnx_node(yd__onnx *onnx, const char *op, const char *const *inp
     /* A name of its own, since some importers keep nodes and tensors in one table. */
     if (!output) output = yd__arena_format(&onnx->arena, "%s_output_0", name);
     if (!output) return "";
-    onnx->node = yd__onnx_open_piece(onnx, YD__ONNX_GRAPH_NODE);
+    onnx->node = yd__onnx_open_graph_field(onnx, YD__ONNX_GRAPH_NODE);
     for (int i = 0; i < input_count; i++)
         yd__proto_text(onnx->file, YD__ONNX_NODE_INPUT, inputs[i]);
     yd__proto_text(onnx->file, YD__ONNX_NODE_OUTPUT, output);
@@ -198,12 +207,37 @@ const char *yd__onnx_node(yd__onnx *onnx, const char *op, const char *const *inp
     return output;
 }
 
-/* Each of our four kinds has the number before that of the field which holds its value. */
+const char *yd__onnx_unary(yd__onnx *onnx, const char *op, const char *x)
+{
+    return yd__onnx_node(onnx, op, &x, 1, NULL);
+}
+
+const char *yd__onnx_binary(yd__onnx *onnx, const char *op, const char *a, const char *b)
+{
+    const char *inputs[] = {a, b};
+    return yd__onnx_node(onnx, op, inputs, 2, NULL);
+}
+
+const char *yd__onnx_concat(yd__onnx *onnx, const char *const *parts, int count, int axis,
+                            const char *output)
+{
+    output = yd__onnx_node(onnx, "Concat", parts, count, output);
+    yd__onnx_set_int(onnx, "axis", axis);
+    return output;
+}
+
+const char *yd__onnx_reshape(yd__onnx *onnx, const char *x, yd__onnx_shape shape)
+{
+    return yd__onnx_binary(onnx, "Reshape", x,
+                           yd__onnx_ints(onnx, "shape", shape.rank, shape.dims));
+}
+
+/* For these four kinds of attribute, the AttributeType is the value's field number less 1. */
 static size_t yd__onnx_open_attribute(yd__onnx *onnx, const char *name, int value_field)
 {
     const size_t attribute = yd__proto_open(onnx->file, YD__ONNX_NODE_ATTRIBUTE);
     yd__proto_text(onnx->file, YD__ONNX_ATTRIBUTE_NAME, name);
-    yd__proto_int(onnx->file, YD__ONNX_ATTRIBUTE_KIND, value_field - 1);
+    yd__proto_int(onnx->file, YD__ONNX_ATTRIBUTE_TYPE, value_field - 1);
     return attribute;
 }
 
@@ -221,17 +255,17 @@ void yd__onnx_set_ints(yd__onnx *onnx, const char *name, int count, const int *v
     yd__proto_close(onnx->file, attribute);
 }
 
-void yd__onnx_set_real(yd__onnx *onnx, const char *name, float value)
+void yd__onnx_set_float(yd__onnx *onnx, const char *name, float value)
 {
-    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_REAL);
-    yd__proto_float(onnx->file, YD__ONNX_ATTRIBUTE_REAL, value);
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_FLOAT);
+    yd__proto_float(onnx->file, YD__ONNX_ATTRIBUTE_FLOAT, value);
     yd__proto_close(onnx->file, attribute);
 }
 
-void yd__onnx_set_text(yd__onnx *onnx, const char *name, const char *value)
+void yd__onnx_set_string(yd__onnx *onnx, const char *name, const char *value)
 {
-    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_TEXT);
-    yd__proto_text(onnx->file, YD__ONNX_ATTRIBUTE_TEXT, value);
+    const size_t attribute = yd__onnx_open_attribute(onnx, name, YD__ONNX_ATTRIBUTE_STRING);
+    yd__proto_text(onnx->file, YD__ONNX_ATTRIBUTE_STRING, value);
     yd__proto_close(onnx->file, attribute);
 }
 

@@ -1,5 +1,5 @@
-/* Writes an ONNX model of one graph, piece by piece. Tensors go by their names, which live until
- * yd__onnx_finish. Faults are kept until then too, so no other call needs checking. */
+/* Writes an ONNX model of one graph, node by node. Tensors are passed by name, and the names live
+ * until yd__onnx_finish. That also reports any fault, so no other call needs checking. */
 #ifndef YD__CLI_ONNX_H
 #define YD__CLI_ONNX_H
 
@@ -17,47 +17,63 @@ typedef enum yd__onnx_type {
 
 typedef struct yd__onnx_shape {
     int rank;
-    int64_t sides[YD__ONNX_MAX_RANK];
+    int64_t dims[YD__ONNX_MAX_RANK];
 } yd__onnx_shape;
 
+static inline yd__onnx_shape yd__onnx_dims(int rank, int64_t a, int64_t b, int64_t c, int64_t d)
+{
+    const yd__onnx_shape shape = {rank, {a, b, c, d}};
+    return shape;
+}
+
 typedef struct yd__onnx {
-    char scope[32]; /* the caller's: what the names that follow begin with */
+    char scope[32]; /* set by the caller: the prefix of new names */
 
     yd__buffer *file;
     yd__arena arena;
-    size_t graph, node; /* where the open ones began; `node` is 0 for none */
+    size_t graph, node; /* offsets of the open messages; `node` is 0 for none */
     int name_count;
     bool too_large;
-    const char *not_finite; /* the first such constant */
+    const char *not_finite; /* the first initializer with such a value */
 } yd__onnx;
 
 /* `file` must be empty. */
 YD__SHARED void yd__onnx_start(yd__onnx *onnx, int opset, yd__buffer *file);
 
-/* Declares an input or output of the graph. A side that has a symbol may have any length;
+/* Declares an input or output of the graph. An axis that has a symbol is dynamic;
  * `symbols` may be NULL. */
-YD__SHARED void yd__onnx_port(yd__onnx *onnx, bool is_output, const char *name, yd__onnx_type type,
-                              const yd__onnx_shape *shape, const char *const *symbols);
+YD__SHARED void yd__onnx_value_info(yd__onnx *onnx, bool is_output, const char *name,
+                                    yd__onnx_type type, const yd__onnx_shape *shape,
+                                    const char *const *symbols);
 
-/* Zeros for the caller to fill, pass to yd__onnx_reals and free; NULL after a fault. */
+/* Initializers. `what` is a word for the name. */
+YD__SHARED const char *yd__onnx_floats(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                                       const yd__onnx_shape *shape, const float *values);
+/* For a large one: zeros for the caller to fill, or NULL after a fault. The second function adds
+ * them as an initializer, and frees them. */
 YD__SHARED float *yd__onnx_scratch(yd__onnx *onnx, yd__onnx_type type, const yd__onnx_shape *shape);
-
-/* Constants. `what` is a word for the name. */
-YD__SHARED const char *yd__onnx_reals(yd__onnx *onnx, const char *what, yd__onnx_type type,
-                                      const yd__onnx_shape *shape, const float *values);
+YD__SHARED const char *yd__onnx_from_scratch(yd__onnx *onnx, const char *what, yd__onnx_type type,
+                                             const yd__onnx_shape *shape, float *scratch);
 /* A vector; or, with a `count` of 0, the scalar values[0]. */
-YD__SHARED const char *yd__onnx_integers(yd__onnx *onnx, const char *what, int count,
-                                         const int64_t *values);
+YD__SHARED const char *yd__onnx_ints(yd__onnx *onnx, const char *what, int count,
+                                     const int64_t *values);
 
 /* Returns the node's one output, which gets a new name if `output` is NULL. */
 YD__SHARED const char *yd__onnx_node(yd__onnx *onnx, const char *op, const char *const *inputs,
                                      int input_count, const char *output);
+YD__SHARED const char *yd__onnx_unary(yd__onnx *onnx, const char *op, const char *x);
+YD__SHARED const char *yd__onnx_binary(yd__onnx *onnx, const char *op, const char *a,
+                                       const char *b);
+YD__SHARED const char *yd__onnx_concat(yd__onnx *onnx, const char *const *parts, int count,
+                                       int axis, const char *output);
+/* A dimension of 0 is the input's own, and one of -1 is inferred. */
+YD__SHARED const char *yd__onnx_reshape(yd__onnx *onnx, const char *x, yd__onnx_shape shape);
 
 /* Attributes, which directly follow their node. */
 YD__SHARED void yd__onnx_set_int(yd__onnx *onnx, const char *name, int64_t value);
 YD__SHARED void yd__onnx_set_ints(yd__onnx *onnx, const char *name, int count, const int *values);
-YD__SHARED void yd__onnx_set_real(yd__onnx *onnx, const char *name, float value);
-YD__SHARED void yd__onnx_set_text(yd__onnx *onnx, const char *name, const char *value);
+YD__SHARED void yd__onnx_set_float(yd__onnx *onnx, const char *name, float value);
+YD__SHARED void yd__onnx_set_string(yd__onnx *onnx, const char *name, const char *value);
 
 /* `metadata` is `count` keys, each followed by its value. Failure leaves the file empty. */
 YD__SHARED yd_status yd__onnx_finish(yd__onnx *onnx, const char *const *metadata, int count,

@@ -14,7 +14,7 @@ static const struct {
     {'l', "1.0", "1.0"},   {'x', "1.33", "1.25"},
 };
 
-/* Down to stride 16, where the two families part. */
+/* Down to stride 16, where P5 and P6 models start to differ. */
 static const char yd__builtin_stem[] = "backbone:\n"
                                        "- [-1, 1, Conv, [64, 6, 2, 2]]\n"
                                        "- [-1, 1, Conv, [128, 3, 2]]\n"

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "infer/model/module.h"
+#include "infer/model/graph.h"
 #include "infer/pt/torch.h"
 
 #include <inttypes.h>
@@ -33,8 +33,8 @@ const yd__value *yd__checkpoint_head(const yd__checkpoint *checkpoint)
     return yd__value_is(last, YD__VALUE_OBJECT) ? last : NULL;
 }
 
-/* NULL for YOLOv5's detector. A fork may give that any class name, and other families may have its
- * own, so the last layer counts too. */
+/* NULL for YOLOv5's detector. The root's class does not tell: a fork may rename it, and other
+ * families may reuse its name. So the last layer's class is checked too. */
 static const char *yd__checkpoint_other_family(const yd__checkpoint *checkpoint)
 {
     static const struct {
@@ -99,7 +99,7 @@ static int64_t yd__checkpoint_class_of(const yd__value *key)
                                                                                          : -1;
 }
 
-/* A class without a usable name goes by its number. */
+/* A class without a usable name is named by its number. */
 static yd_status yd__checkpoint_read_names(yd__checkpoint *checkpoint, yd_error *err)
 {
     yd__arena *arena = &checkpoint->arena;

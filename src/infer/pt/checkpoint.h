@@ -22,10 +22,11 @@ typedef struct yd__checkpoint {
 
 /* Appends the file to `bytes`. For an absent one, says where to get weights. */
 YD__SHARED yd_status yd__checkpoint_read_file(const char *path, yd__buffer *bytes, yd_error *err);
-/* Takes the bytes over and leaves the buffer empty, also on failure. Refuses other families. */
+/* Takes ownership of the bytes and leaves the buffer empty, also on failure. Refuses other
+ * families. */
 YD__SHARED yd_status yd__checkpoint_parse(yd__buffer *bytes, const char *source,
                                           yd__checkpoint **checkpoint, yd_error *err);
-/* Both of those. */
+/* Reads and parses. */
 YD__SHARED yd_status yd__checkpoint_open(const char *path, yd__checkpoint **checkpoint,
                                          yd_error *err);
 YD__SHARED void yd__checkpoint_close(yd__checkpoint *checkpoint); /* accepts NULL */
@@ -33,24 +34,24 @@ YD__SHARED void yd__checkpoint_close(yd__checkpoint *checkpoint); /* accepts NUL
 /* The pickled last layer of `inference_model`. */
 YD__SHARED const yd__value *yd__checkpoint_head(const yd__checkpoint *checkpoint);
 
-/* As yd__model_build on the checkpoint's YAML, which must not be used alone: the model takes its
- * activations from the stored modules, and is refused if they differ from it in another way. */
+/* As yd__model_build on the checkpoint's YAML, but the activation functions are those of the stored
+ * modules. Fails if those modules differ from the YAML in any other way. */
 YD__SHARED yd_status yd__checkpoint_build_model(const yd__checkpoint *checkpoint, int class_count,
                                                 int anchor_count, yd__model **model, yd_error *err);
 
-/* State dict entries, BN's counters included, as YOLOv5 counts them: 343 of 349. */
+/* State dict tensors, BN's counters included, as YOLOv5 counts them: 343 of 349. */
 typedef struct yd__transfer_count {
     int copied, total;
 } yd__transfer_count;
 
-/* For training: overwrites the values whose key and shape agree with those of `model`. */
+/* For training: overwrites the tensors whose key and shape agree with those of `model`. */
 YD__SHARED yd_status yd__checkpoint_transfer(const yd__checkpoint *checkpoint,
                                              const yd__model *model, bool skip_anchors,
-                                             float *values, yd__transfer_count *count,
+                                             float *params, yd__transfer_count *count,
                                              yd_error *err);
 
-/* For inference: fills all the values from `inference_model`, as YOLOv5 would see them. */
+/* For inference: fills all the params from `inference_model`, as YOLOv5 would see them. */
 YD__SHARED yd_status yd__checkpoint_load(const yd__checkpoint *checkpoint, const yd__model *model,
-                                         float *values, yd_error *err);
+                                         float *params, yd_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* The Python classes that mean something to the reader. */
+/* Handlers for the Python classes that the reader understands. */
 #include "infer/pt/pickle_machine.h"
 
 #include "base/bytes.h"
@@ -14,11 +14,11 @@ yd__value *yd__pickle_instance(yd__arena *arena, yd__value_kind kind, const char
     return value;
 }
 
-yd_status yd__pickle_spend(yd__pickle_context *context, size_t bytes)
+yd_status yd__pickle_charge(yd__pickle_context *context, size_t bytes)
 {
-    if (bytes > context->allowance)
+    if (bytes > context->budget)
         return YD__PICKLE_FAIL(context, "its values take over %d MiB", YD__PICKLE_MAX_BYTES >> 20);
-    context->allowance -= bytes;
+    context->budget -= bytes;
     return YD_OK;
 }
 
@@ -50,7 +50,7 @@ static yd_status yd__pickle_shaped(yd__pickle_context *context, const yd__value 
             return YD__PICKLE_FAIL(context, "a tensor has an impossible shape");
         shape[axis] = (int)side->integer;
     }
-    YD__TRY(yd__pickle_spend(context, sizeof(yd__tensor_data)));
+    YD__TRY(yd__pickle_charge(context, sizeof(yd__tensor_data)));
     *made = yd__tensor_new(context->arena, type, data, sizes->count, shape);
     return *made ? YD_OK : YD__FAIL_MEMORY(context->err);
 }
@@ -72,7 +72,7 @@ yd_status yd__pickle_storage(yd__pickle_context *context, const yd__value *id, y
         if (!data || size / element->size < (size_t)length)
             return YD__PICKLE_FAIL(context, "storage %.100s is missing or too short", key->text);
         *made = yd__tensor_new(context->arena, (yd__element_type)i, data, 1, &length);
-        return yd__pickle_spend(context, sizeof(yd__tensor_data));
+        return yd__pickle_charge(context, sizeof(yd__tensor_data));
     }
     *made = yd__pickle_instance(context->arena, YD__VALUE_OBJECT, kind->text);
     return YD_OK;
@@ -85,7 +85,7 @@ static yd_status yd__pickle_make_tensor(yd__pickle_context *context, const yd__v
     const yd__value *storage = yd__pickle_item(args, 0, YD__VALUE_TENSOR);
     const yd__value *offset = yd__pickle_item(args, 1, YD__VALUE_INT);
     const yd__value *strides = yd__pickle_item(args, 3, YD__VALUE_TUPLE);
-    if (!storage) return YD_OK; /* its elements are of a type that we have no use for */
+    if (!storage) return YD_OK; /* its elements are of a type that is not supported */
     const yd__tensor_data *whole = storage->tensor;
     if (whole->rank != 1 || whole->strides[0] != 1 || !strides ||
         !yd__pickle_is_size(offset, (int64_t)whole->count))
@@ -139,7 +139,7 @@ static yd_status yd__pickle_make_bytes(yd__pickle_context *context, const yd__va
     const yd__value *text = yd__pickle_item(args, 0, YD__VALUE_TEXT);
     const yd__value *codec = yd__pickle_item(args, 1, YD__VALUE_TEXT);
     if (!text || !codec || strcmp(codec->text, "latin1") != 0) return YD_OK;
-    YD__TRY(yd__pickle_spend(context, text->length));
+    YD__TRY(yd__pickle_charge(context, text->length));
     char *bytes = YD__ARENA_NEW(context->arena, char, text->length + 1);
     *made = yd__value_new(context->arena, YD__VALUE_BYTES);
     if (!bytes || !*made) return YD__FAIL_MEMORY(context->err);
@@ -161,7 +161,7 @@ static yd_status yd__pickle_make_path(yd__pickle_context *context, const yd__val
     for (int i = 0; i < args->count; i++) {
         const yd__value *part = yd__pickle_item(args, i, YD__VALUE_TEXT);
         if (!part) return YD_OK;
-        YD__TRY(yd__pickle_spend(context, 2 * (strlen(path) + part->length + 1)));
+        YD__TRY(yd__pickle_charge(context, 2 * (strlen(path) + part->length + 1)));
         bool ended = !*path || yd__ends_with(path, "/") || yd__ends_with(path, "\\");
         path = yd__arena_format(context->arena, "%s%s%s", path, ended ? "" : "/", part->text);
         if (!path) return YD__FAIL_MEMORY(context->err);
@@ -175,7 +175,7 @@ static yd_status yd__pickle_make_dtype(yd__pickle_context *context, const yd__va
 {
     *made = yd__pickle_instance(context->arena, YD__VALUE_OBJECT, "numpy.dtype");
     yd__value_set(context->arena, *made, "code", yd__pickle_item(args, 0, YD__VALUE_TEXT));
-    return yd__pickle_spend(context, 4 * sizeof(yd__value));
+    return yd__pickle_charge(context, 4 * sizeof(yd__value));
 }
 
 /* Empty for anything but a little-endian dtype. */
@@ -198,7 +198,7 @@ static bool yd__pickle_element_type(const char *code, yd__element_type *type)
 static yd_status yd__pickle_wide_text(yd__pickle_context *context, const char *bytes, size_t size,
                                       yd__value **made)
 {
-    YD__TRY(yd__pickle_spend(context, size + 2 * sizeof(yd__value)));
+    YD__TRY(yd__pickle_charge(context, size + 2 * sizeof(yd__value)));
     yd__buffer text = YD__ZERO;
     for (size_t at = 0; at + 4 <= size; at += 4) {
         const uint32_t code = (uint32_t)yd__bytes_get(bytes + at, 4);
@@ -242,7 +242,7 @@ static yd_status yd__pickle_make_array(yd__pickle_context *context, const yd__va
     return YD_OK;
 }
 
-/* One that leaves *made NULL gets an opaque object. */
+/* If a handler leaves *made NULL, the result is an opaque object. */
 static const struct {
     const char *name;
     yd_status (*make)(yd__pickle_context *context, const yd__value *args, yd__value **made);
@@ -310,7 +310,7 @@ static yd_status yd__pickle_build_array(yd__pickle_context *context, yd__value *
     if (is_vector && bytes && code[0] == 'U')
         return yd__pickle_build_texts(context, array, code + 1, bytes);
     if (is_vector && objects) {
-        YD__TRY(yd__pickle_spend(context, (size_t)objects->count * sizeof(yd__value)));
+        YD__TRY(yd__pickle_charge(context, (size_t)objects->count * sizeof(yd__value)));
         yd__value list = YD__ZERO;
         list.kind = YD__VALUE_LIST;
         for (int i = 0; i < objects->count; i++)
@@ -346,7 +346,7 @@ yd_status yd__pickle_build(yd__pickle_context *context, yd__value *object, const
         return YD_OK;
     }
     if (state->kind != YD__VALUE_MAP) return YD_OK;
-    YD__TRY(yd__pickle_spend(context, (size_t)state->count * sizeof(yd__value)));
+    YD__TRY(yd__pickle_charge(context, (size_t)state->count * sizeof(yd__value)));
     for (int i = 0; i < state->count; i++)
         yd__value_pair(context->arena, object, state->keys[i], state->items[i]);
     if (strcmp(object->text, "argparse.Namespace") == 0) {

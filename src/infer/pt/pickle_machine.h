@@ -1,4 +1,5 @@
-/* What the pickle reader, the meanings that it gives to Python's classes, and the writer share. */
+/* The opcodes and state that the pickle reader, its handlers for Python classes, and the writer
+ * share. */
 #ifndef YD__INFER_PT_PICKLE_MACHINE_H
 #define YD__INFER_PT_PICKLE_MACHINE_H
 
@@ -51,12 +52,12 @@ typedef struct yd__pickle_context {
     const yd__pickle_storages *storages;
     yd__arena *arena;
     yd_error *err;
-    size_t allowance; /* of bytes: a short pickle could otherwise copy one long value many times */
+    size_t budget; /* bytes left; a short pickle could otherwise copy one long value many times */
 } yd__pickle_context;
 
 #define YD__PICKLE_FAIL(context, ...) YD__FAIL((context)->err, YD_ERR_INPUT, __VA_ARGS__)
 
-YD__SHARED yd_status yd__pickle_spend(yd__pickle_context *context, size_t bytes);
+YD__SHARED yd_status yd__pickle_charge(yd__pickle_context *context, size_t bytes);
 
 /* What REDUCE or NEWOBJ, BINPERSID and BUILD mean. *made is NULL when memory ran out. */
 YD__SHARED yd_status yd__pickle_call(yd__pickle_context *context, const yd__value *callable,

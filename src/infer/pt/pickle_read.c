@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
-/* Each instruction is charged for one value and its places on the stack and in a container. */
+/* Each opcode costs the memory budget one value, one stack entry and one container entry. */
 enum {
     YD__PICKLE_STEP_BYTES = 128,
     YD__PICKLE_MAX_MEMO = YD__PICKLE_MAX_BYTES / YD__PICKLE_STEP_BYTES,
@@ -128,7 +128,7 @@ static yd_status yd__pickle_read_string(yd__pickle_reader *reader, yd__value_kin
     const char *bytes = NULL;
     YD__TRY(yd__pickle_number(reader, length_size, &length));
     YD__TRY(yd__pickle_take(reader, length, &bytes));
-    YD__TRY(yd__pickle_spend(&reader->context, length));
+    YD__TRY(yd__pickle_charge(&reader->context, length));
     char *text = yd__arena_text(reader->context.arena, bytes, length);
     yd__value *value = yd__value_new(reader->context.arena, kind);
     if (!text || !value) return YD__FAIL_MEMORY(reader->context.err);
@@ -143,7 +143,7 @@ static yd_status yd__pickle_push_global(yd__pickle_reader *reader, const char *c
     yd__arena *arena = reader->context.arena;
     if (lengths[0] + lengths[1] > YD__PICKLE_MAX_NAME)
         return YD__PICKLE_FAIL(&reader->context, "a class's name is too long");
-    YD__TRY(yd__pickle_spend(&reader->context, lengths[0] + lengths[1]));
+    YD__TRY(yd__pickle_charge(&reader->context, lengths[0] + lengths[1]));
     const char *name =
         yd__arena_format(arena, "%.*s.%.*s", (int)lengths[0], parts[0], (int)lengths[1], parts[1]);
     return yd__pickle_push(reader, yd__pickle_instance(arena, YD__VALUE_OBJECT, name));
@@ -173,8 +173,8 @@ static yd_status yd__pickle_stack_global(yd__pickle_reader *reader)
     return yd__pickle_push_global(reader, parts, lengths);
 }
 
-/* With an `index_size` of 0, takes the next free place. */
-static yd_status yd__pickle_remember(yd__pickle_reader *reader, int index_size)
+/* With an `index_size` of 0, uses the next free memo index. */
+static yd_status yd__pickle_memoize(yd__pickle_reader *reader, int index_size)
 {
     uint64_t index = reader->memo_count;
     yd__value *top = NULL;
@@ -191,7 +191,7 @@ static yd_status yd__pickle_remember(yd__pickle_reader *reader, int index_size)
     return YD_OK;
 }
 
-static yd_status yd__pickle_recall(yd__pickle_reader *reader, int index_size)
+static yd_status yd__pickle_get_memo(yd__pickle_reader *reader, int index_size)
 {
     uint64_t index = 0;
     YD__TRY(yd__pickle_number(reader, index_size, &index));
@@ -287,11 +287,11 @@ static yd_status yd__pickle_step(yd__pickle_reader *reader, int opcode)
     case YD__PICKLE_NEWOBJ:
     case YD__PICKLE_BUILD:
     case YD__PICKLE_BINPERSID: return yd__pickle_apply(reader, opcode);
-    case YD__PICKLE_MEMOIZE: return yd__pickle_remember(reader, 0);
-    case YD__PICKLE_BINPUT: return yd__pickle_remember(reader, 1);
-    case YD__PICKLE_LONG_BINPUT: return yd__pickle_remember(reader, 4);
-    case YD__PICKLE_BINGET: return yd__pickle_recall(reader, 1);
-    case YD__PICKLE_LONG_BINGET: return yd__pickle_recall(reader, 4);
+    case YD__PICKLE_MEMOIZE: return yd__pickle_memoize(reader, 0);
+    case YD__PICKLE_BINPUT: return yd__pickle_memoize(reader, 1);
+    case YD__PICKLE_LONG_BINPUT: return yd__pickle_memoize(reader, 4);
+    case YD__PICKLE_BINGET: return yd__pickle_get_memo(reader, 1);
+    case YD__PICKLE_LONG_BINGET: return yd__pickle_get_memo(reader, 4);
     default:
         return YD__PICKLE_FAIL(&reader->context, "instruction 0x%02x is not supported", opcode);
     }
@@ -303,7 +303,7 @@ static yd_status yd__pickle_run(yd__pickle_reader *reader, yd__value **value)
         uint64_t opcode = 0;
         YD__TRY(yd__pickle_number(reader, 1, &opcode));
         if (opcode == YD__PICKLE_STOP) break;
-        YD__TRY(yd__pickle_spend(&reader->context, YD__PICKLE_STEP_BYTES));
+        YD__TRY(yd__pickle_charge(&reader->context, YD__PICKLE_STEP_BYTES));
         YD__TRY(yd__pickle_step(reader, (int)opcode));
         if (reader->context.arena->failed) return YD__FAIL_MEMORY(reader->context.err);
     }

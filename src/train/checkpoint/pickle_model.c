@@ -11,10 +11,9 @@ typedef struct yd__model_pickler {
     const yd__train_state *state;
 } yd__model_pickler;
 
-yd__value *yd__checkpoint_tensor(yd__arena *arena, const yd__entry *entry, const float *params)
+yd__value *yd__checkpoint_tensor(yd__arena *arena, const yd__entry *info, const float *params)
 {
-    return yd__tensor_new(arena, YD__ELEMENT_FLOAT, params + entry->offset, entry->rank,
-                          entry->shape);
+    return yd__tensor_new(arena, YD__ELEMENT_FLOAT, params + info->offset, info->rank, info->shape);
 }
 
 static yd__value *yd__pickled_dict(yd__arena *arena, yd__value *object, const char *name)
@@ -24,7 +23,7 @@ static yd__value *yd__pickled_dict(yd__arena *arena, yd__value *object, const ch
     return dict;
 }
 
-/* What torch.nn.Module itself holds, but for the children. */
+/* The attributes of torch.nn.Module itself, except the children. */
 static void yd__pickled_base(const yd__model_pickler *pickler, const yd__module *module,
                              yd__value *object)
 {
@@ -40,13 +39,13 @@ static void yd__pickled_base(const yd__model_pickler *pickler, const yd__module 
     yd__value *parameters = yd__pickled_dict(arena, object, "_parameters");
     yd__value *buffers = yd__pickled_dict(arena, object, "_buffers");
     for (int i = 0; i < module->entry_count; i++) {
-        const yd__entry *entry = &pickler->model->entries[module->first_entry + i];
-        yd__value *value = yd__checkpoint_tensor(arena, entry, pickler->params);
+        const yd__entry *info = &pickler->model->entries[module->first_entry + i];
+        yd__value *value = yd__checkpoint_tensor(arena, info, pickler->params);
         if (!value) return;
         value->tensor->stored_type = YD__ELEMENT_HALF;
-        value->tensor->is_parameter = entry->section < YD__SECTION_STATISTICS;
+        value->tensor->is_parameter = info->section < YD__SECTION_STATISTICS;
         yd__value_set(arena, value->tensor->is_parameter ? parameters : buffers,
-                      strrchr(entry->key, '.') + 1, value);
+                      strrchr(info->key, '.') + 1, value);
     }
     if (module->counts_batches)
         yd__value_set(

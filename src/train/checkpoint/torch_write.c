@@ -9,17 +9,17 @@
 #include "infer/pt/pickle_machine.h"
 
 /* A model repeats the same few names thousands of times, so the recent ones are memoised. */
-typedef struct yd__pickle_memo_slot {
+typedef struct yd__pickle_memo_entry {
     const char *text;
     bool is_class;
     uint32_t index;
-} yd__pickle_memo_slot;
+} yd__pickle_memo_entry;
 
 typedef struct yd__pickle_writer {
     yd__buffer *out;
     yd__arena *arena;
     yd__value *tensors;
-    yd__pickle_memo_slot slots[1024];
+    yd__pickle_memo_entry memo[1024];
     uint32_t memo_count;
 } yd__pickle_writer;
 
@@ -73,12 +73,12 @@ static void yd__pickle_put_unicode(yd__pickle_writer *writer, const char *text)
 /* A text, or the class of that dotted name. It must outlive the writer. */
 static void yd__pickle_put_name(yd__pickle_writer *writer, const char *text, bool is_class)
 {
-    yd__pickle_memo_slot *slot =
-        &writer->slots[yd__hash(is_class, text, strlen(text)) % YD__COUNT(writer->slots)];
-    if (slot->text && slot->is_class == is_class && strcmp(slot->text, text) == 0) {
-        bool small = slot->index <= UINT8_MAX;
-        yd__pickle_put_with(writer, small ? YD__PICKLE_BINGET : YD__PICKLE_LONG_BINGET, slot->index,
-                            small ? 1 : 4);
+    yd__pickle_memo_entry *cached =
+        &writer->memo[yd__hash(is_class, text, strlen(text)) % YD__COUNT(writer->memo)];
+    if (cached->text && cached->is_class == is_class && strcmp(cached->text, text) == 0) {
+        bool small = cached->index <= UINT8_MAX;
+        yd__pickle_put_with(writer, small ? YD__PICKLE_BINGET : YD__PICKLE_LONG_BINGET,
+                            cached->index, small ? 1 : 4);
         return;
     }
     if (is_class) {
@@ -88,10 +88,10 @@ static void yd__pickle_put_name(yd__pickle_writer *writer, const char *text, boo
     } else {
         yd__pickle_put_unicode(writer, text);
     }
-    slot->text = text;
-    slot->is_class = is_class;
-    slot->index = writer->memo_count++;
-    yd__pickle_put_with(writer, YD__PICKLE_LONG_BINPUT, slot->index, 4);
+    cached->text = text;
+    cached->is_class = is_class;
+    cached->index = writer->memo_count++;
+    yd__pickle_put_with(writer, YD__PICKLE_LONG_BINPUT, cached->index, 4);
 }
 
 /* `how` is REDUCE or NEWOBJ, without arguments. */
