@@ -7,10 +7,12 @@ include_pairs() {
 }
 
 check_parts() {
-    local file included status=0
-    while read -r file included; do
-        [[ $file != */* || " ${file%%/*} ${PART_USES[${file%%/*}]:-} " == *" ${included%%/*} "* ]] && continue
-        echo "src/$file must not include $included"
+    local user used status=0
+    while read -r user used; do
+        [[ $user =~ ^(cuda/)?[a-z]+/ ]] || continue
+        local part=${BASH_REMATCH[0]%/}
+        [[ $used =~ ^(cuda/)?[a-z]+ && " $part ${PART_USES[$part]:-} " == *" ${BASH_REMATCH[0]} "* ]] && continue
+        echo "src/$user must not include $used"
         status=1
     done < <(include_pairs)
     return "$status"

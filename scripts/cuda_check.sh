@@ -50,7 +50,7 @@ check_declarations() { # FOLDER
         echo "skip the check of our declarations: it needs cublas_v2.h, and nccl.h or NCCL_DIR"
         return 0
     fi
-    for source in tests/cuda/declarations_check.cu src/cuda/{libraries,library_search,support}.cu; do
+    for source in tests/cuda/declarations_check.cu src/cuda/{base/*,comm/nccl,infer/cublas}.cu; do
         objects+=("$1/${source##*/}.o")
         with_library_headers -Isrc -c "$source" -o "${objects[-1]}" ||
             die "our declarations of cuBLAS or NCCL differ from their headers"
@@ -69,7 +69,7 @@ cuda_check() {
     compile_cuda "$folder" "${flags[@]}" -I"$folder/hidden" -Werror all-warnings -Xptxas -warn-spills \
         -Xcompiler "-Wall,-Wextra,-Wshadow,-Werror"
     leaked=$(nm --extern-only --defined-only --demangle "$folder/yolodist_cuda.o" |
-        awk '$2 !~ /^[VWu]$/ && $3 != "yd_cuda_driver" { print $3 }')
+        awk '$2 !~ /^[VWu]$/ && $3 !~ /^yd_cuda(_train)?_driver$/ { print $3 }')
     [[ -z $leaked ]] || die "the packed backend exports private names: $leaked"
 
     pack "$folder/yolodist.h"

@@ -12,13 +12,25 @@ licence_comment() {
     printf ' */\n'
 }
 
-# Which sizes of the header have a part. Both macros together give both parts.
-declare -A PART_CONDITIONS=(
-    [base]="1"
-    [dist]="defined(YOLODIST_ONLY_DIST) || !defined(YOLODIST_ONLY_DETECT)"
-    [infer]="defined(YOLODIST_ONLY_DETECT) || !defined(YOLODIST_ONLY_DIST)"
-)
+# Which sizes have a part. Both macros together give both parts.
+WITH_DIST="defined(YOLODIST_ONLY_DIST) || !defined(YOLODIST_ONLY_DETECT)"
+WITH_DETECT="defined(YOLODIST_ONLY_DETECT) || !defined(YOLODIST_ONLY_DIST)"
 WHOLE_ONLY="!defined(YOLODIST_ONLY_DIST) && !defined(YOLODIST_ONLY_DETECT)"
+declare -A PART_CONDITIONS=([base]=1 [dist]=$WITH_DIST [infer]=$WITH_DETECT
+    [cuda/base]=1 [cuda/comm]=$WITH_DIST [cuda/runtime]=$WITH_DETECT [cuda/infer]=$WITH_DETECT)
+
+linkage() {
+    cat <<EOF
+
+/* A smaller size leaves out the callers of some functions. */
+#if $WHOLE_ONLY
+#define YD__SHARED static
+#else
+#define YD__SHARED static __attribute__((unused))
+#endif
+
+EOF
+}
 
 packed_api() {
     local part
@@ -30,18 +42,16 @@ packed_api() {
     done
 }
 
-# A part's headers follow its sources, so that none is left for a later part to bring in.
-packed_parts() {
-    local part files=()
-    for part in "${PARTS[@]}"; do
-        files+=("#if ${PART_CONDITIONS[$part]:-$WHOLE_ONLY}")
-        mapfile -t -O "${#files[@]}" files < <(files_under '*.c' "src/$part")
-        [[ -z ${PART_CONDITIONS[$part]:-} ]] ||
-            mapfile -t -O "${#files[@]}" files < <(files_under '*.h' "src/$part")
-        files+=("#endif /* $part */")
+# Prints pack.awk's arguments. A part's headers follow its sources, so that none is left for a later
+# part to bring in under that part's condition.
+part_files() { # SOURCE_PATTERN HEADER_PATTERN PART...
+    local part
+    for part in "${@:3}"; do
+        echo "#if ${PART_CONDITIONS[$part]:-$WHOLE_ONLY}"
+        files_under "$1" "src/$part"
+        [[ -z ${PART_CONDITIONS[$part]:-} ]] || files_under "$2" "src/$part"
+        echo "#endif /* $part */"
     done
-    mapfile -t -O "${#files[@]}" files < <(find src -maxdepth 1 -name '*.c' | LC_ALL=C sort)
-    awk -v has_api=1 -f scripts/pack.awk "${files[@]}"
 }
 
 packed_header() {
@@ -63,16 +73,12 @@ EOF
 #ifndef DT_DIR
 #error "a header came before yolodist.h and hid POSIX from it: compile with -D_DEFAULT_SOURCE"
 #endif
-
-/* A smaller size leaves out the callers of some functions. */
-#if $WHOLE_ONLY
-#define YD__SHARED static
-#else
-#define YD__SHARED static __attribute__((unused))
-#endif
-
 EOF
-    packed_parts || return 1
+    linkage
+    {
+        part_files '*.c' '*.h' "${PARTS[@]}"
+        find src -maxdepth 1 -name '*.c' | LC_ALL=C sort
+    } | xargs -d '\n' awk -v has_api=1 -f scripts/pack.awk || return 1
     printf '\n#endif /* YOLODIST_IMPLEMENTATION */\n'
     licence_comment
 }
@@ -81,11 +87,11 @@ EOF
 # declare unused, which is no fault of theirs.
 packed_cuda() {
     local sources shared
-    mapfile -t sources < <(cuda_sources)
+    mapfile -t sources < <(part_files '*.cu' '*.cuh' "${CUDA_PARTS[@]}")
     mapfile -t shared < <(files_under '*.cu*' src/cuda |
         xargs sed -n 's|^#include "\([a-z]*/.*\.h\)"|src/\1|p' | LC_ALL=C sort -u)
     cat src/cuda/manual.cuh || return 1
-    printf '\n#define YD__SHARED static\n\n'
+    linkage
     awk -f scripts/pack.awk \
         '#pragma nv_diag_suppress declared_but_not_referenced' \
         '#pragma GCC diagnostic push' '#pragma GCC diagnostic ignored "-Wunused-function"' \

@@ -1,10 +1,18 @@
 # shellcheck shell=bash
 # Which files make up what. Lists are one path a line, in the same order everywhere.
 
-# The parts of src/, and those that each may use. base, dist and infer need no stb.
-PARTS=(base dist infer options train cli)
-declare -A PART_USES=([base]="" [dist]="base" [infer]="base" [train]="base dist infer"
-    [cli]="base dist infer train" [cuda]="base infer train")
+# The parts of src/ in the order of packing, and those that each may use.
+# shellcheck disable=SC2034 # for pack.sh and check.sh
+{
+    PARTS=(base dist infer options train cli)
+    CUDA_PARTS=(cuda/base cuda/comm cuda/runtime cuda/infer cuda/train)
+    declare -A PART_USES=(
+        [dist]="base" [infer]="base" [train]="base dist infer" [cli]="base dist infer train"
+        [cuda/base]="base" [cuda/comm]="base cuda/base" [cuda/runtime]="base infer cuda/base"
+        [cuda/infer]="base infer cuda/base cuda/runtime"
+        [cuda/train]="base infer train cuda/base cuda/comm cuda/runtime cuda/infer"
+    )
+}
 
 files_under() { # PATTERN FOLDER...
     local folder
@@ -15,10 +23,6 @@ files_under() { # PATTERN FOLDER...
 
 library_sources() {
     files_under '*.c' src
-}
-
-cuda_sources() {
-    files_under '*.cu' src/cuda
 }
 
 # Templates (.inc) are not among these: they compile only inside the file that includes them.

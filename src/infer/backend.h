@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/reduce_type.h"
 #include "infer/image/label.h"
 #include "infer/model/layer.h"
 
@@ -103,8 +104,6 @@ typedef struct yd__decode_op {
     float *rows; /* image i's begin at row i * (its number of slots) */
     int32_t *row_counts;
 } yd__decode_op;
-
-typedef enum yd__reduce_type { YD__REDUCE_FLOAT, YD__REDUCE_DOUBLE } yd__reduce_type;
 
 /* The element type of activations and their gradients. Weights, their gradients and all statistics
  * are single precision or wider. A device that is open is never on AUTO. */

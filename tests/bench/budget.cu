@@ -3,16 +3,17 @@
  *
  * A launch is a kernel or a call of cuBLAS. Its bytes count each operand and each result once, and
  * so twice what is both. A kernel that the table lacks is an error, so no work can go uncounted. */
-#include "cuda/infer/blas.cu"
 #include "cuda/infer/conv_packing.cu"
+#include "cuda/infer/conv_reduce.cu"
 #include "cuda/infer/conv_tensor.cu"
 #include "cuda/infer/move.cu"
 #include "cuda/infer/render.cu"
 #include "cuda/train/batch_norm.cu"
-#include "cuda/train/conv_sums.cu"
-#include "cuda/train/conv_tensor_weights.cu"
 #include "cuda/train/loss.cu"
+#include "cuda/train/move_backward.cu"
 #include "cuda/train/optimizer.cu"
+#include "cuda/train/wgrad_reduce.cu"
+#include "cuda/train/wgrad_tensor.cu"
 
 #include "api.h"
 
@@ -72,7 +73,7 @@ struct Counter : emu::Observer {
 
     void kernel(void (*address)(), dim3 grid, void *const *arguments) override
     {
-        if (address == (void (*)())yd__draw_kernel<Element>) steps.push_back({});
+        if (address == (void (*)())yd__render_gpu_kernel<Element>) steps.push_back({});
         const auto row = table.find(address);
         steps.back().launches[kind]++;
         if (row == table.end())
@@ -104,42 +105,42 @@ struct Counter : emu::Observer {
     }
 } counter;
 
-/* The sweeps of one launch share their source, and together fill their target. */
-size_t sweep_bytes(dim3, const yd__tensor_job &job)
+/* The implicit GEMMs of one launch share their source, and together fill their target. */
+size_t igemm_bytes(dim3, const yd__tensor_job &job)
 {
-    const yd__cuda_sweep &first = job.sweeps[0].sweep;
+    const yd__cuda_igemm &first = job.igemms[0].igemm;
     size_t bytes = bytes_of(first.source);
     for (int i = 0; i < job.blocks.middle.value; i++) {
-        const yd__cuda_sweep &sweep = job.sweeps[i].sweep;
+        const yd__cuda_igemm &igemm = job.igemms[i].igemm;
         const size_t passes = job.epilogue.residual.data ? 2 : 1;
-        bytes += (passes * sweep.cells + sweep.length) * sweep.target.c * sizeof(Element);
+        bytes += (passes * igemm.cells + igemm.length) * igemm.target.c * sizeof(Element);
     }
     return bytes;
 }
 
 void add_convolutions()
 {
-    for (const auto &tile : yd__tensor_sweep_kernels)
+    for (const auto &tile : yd__tensor_igemm_kernels)
         counter.add(tile.fp16, [&tile](dim3 grid, const yd__tensor_job &job) {
-            const yd__cuda_sweep &sweep = job.sweeps[0].sweep;
-            const size_t rows = job.partial_sums ? YD__CEIL_DIV(sweep.cells, tile.shape.rows) : 0;
-            return sweep_bytes(grid, job) + floats(rows * 2 * sweep.target.c);
+            const yd__cuda_igemm &igemm = job.igemms[0].igemm;
+            const size_t rows = job.partial_sums ? YD__CEIL_DIV(igemm.cells, tile.shape.rows) : 0;
+            return igemm_bytes(grid, job) + floats(rows * 2 * igemm.target.c);
         });
-    for (const auto &tile : yd__split_kernels)
-        counter.add(tile.fp16, [](dim3, const yd__split_job &job) {
-            const size_t splits = YD__CEIL_DIV(job.sweep.cells, job.split_cells);
-            return bytes_of(job.sweep.source) + bytes_of(job.sweep.target) +
-                   floats(splits * job.sweep.target.c * (job.sweep.length + job.sums_bias));
+    for (const auto &tile : yd__wgrad_kernels)
+        counter.add(tile.fp16, [](dim3, const yd__wgrad_job &job) {
+            const size_t splits = YD__CEIL_DIV(job.igemm.cells, job.split_cells);
+            return bytes_of(job.igemm.source) + bytes_of(job.igemm.target) +
+                   floats(splits * job.igemm.target.c * (job.igemm.length + job.sums_bias));
         });
-    const auto totals = [](dim3 grid, const yd__totals_table &table, auto *sums) {
+    const auto totals = [](dim3 grid, const yd__reduce_table &table, auto *sums) {
         return floats((size_t)table.rows * table.columns) + sizeof *sums * grid.y * table.columns;
     };
-    counter.add(yd__totals_sums_kernel<float>, totals);
-    counter.add(yd__totals_sums_kernel<double>, totals);
-    counter.add(yd__totals_gradients_kernel, [](dim3, const yd__totals_table &table, auto) {
+    counter.add(yd__reduce_sums_kernel<float>, totals);
+    counter.add(yd__reduce_sums_kernel<double>, totals);
+    counter.add(yd__reduce_gradients_kernel, [](dim3, const yd__reduce_table &table, auto) {
         return floats((size_t)(table.rows + 2) * table.columns);
     });
-    counter.add(yd__totals_channels_kernel<Element, LANES>,
+    counter.add(yd__reduce_channels_kernel<Element, LANES>,
                 [](dim3 grid, const yd__view &view, auto...) {
                     return bytes_of(view) + floats((size_t)grid.x * 2 * view.c);
                 });
@@ -157,10 +158,10 @@ void add_batch_norm()
     counter.add(yd__bn_forward_kernel<Element, LANES>, [](dim3, const yd__bn_op &op, int) {
         return bytes_of(op.z) + bytes_of(op.y) + bytes_of(op.residual);
     });
-    counter.add(yd__bn_sums_kernel<Element, LANES>, [](dim3 grid, const yd__bn_op &op, int) {
+    counter.add(yd__bn_reduce_kernel<Element, LANES>, [](dim3 grid, const yd__bn_op &op, int) {
         return bytes_of(op.z) + bytes_of(op.y) + floats((size_t)grid.x * 2 * op.z.c);
     });
-    counter.add(yd__bn_total_kernel, [](dim3, const yd__bn_op &op, int rows) {
+    counter.add(yd__bn_finalize_kernel, [](dim3, const yd__bn_op &op, int rows) {
         return (floats(rows) + sizeof(double)) * 2 * op.z.c;
     });
     counter.add(yd__bn_backward_kernel<Element, LANES>, [](dim3, const yd__bn_op &op, int) {
@@ -180,7 +181,7 @@ void add_moves()
     counter.add(yd__move_collect_kernel<Element, LANES>, move);
     counter.add(yd__move_zero_kernel<Element>,
                 [](dim3, const yd__view &view) { return bytes_of(view); });
-    counter.add(yd__draw_kernel<Element>, [](dim3, auto, auto, const yd__view &images, int) {
+    counter.add(yd__render_gpu_kernel<Element>, [](dim3, auto, auto, const yd__view &images, int) {
         return yd__view_pixels(&images) * (YD__IMAGE_CHANNELS + images.pitch * sizeof(Element));
     });
 }
@@ -188,34 +189,36 @@ void add_moves()
 /* Of the logits, the loss reads each slot's objectness, and the rest only where a label is. */
 void add_loss()
 {
-    counter.add(yd__band_kernel<Element>, [](dim3 grid, const yd__loss_op &op, auto) {
-        size_t bytes = grid.x * sizeof(yd__band_sums);
+    counter.add(yd__loss_tile_kernel<Element>, [](dim3 grid, const yd__loss_op &op, auto) {
+        size_t bytes = grid.x * sizeof(yd__loss_tile_sums);
         for (int level = 0; level < op.heads.level_count; level++)
             bytes += bytes_of(op.gradients[level]) + yd__view_pixels(&op.heads.levels[level]) *
                                                          op.heads.anchor_count * sizeof(Element);
         return bytes;
     });
-    counter.add(yd__band_total_kernel, [](dim3, const yd__loss_op &op, const yd__bands &bands) {
-        return op.heads.levels[0].n * bands.starts[YD__MAX_LEVELS] * sizeof(yd__band_sums);
-    });
-    counter.add(yd__band_count_kernel, [](dim3 grid, auto) { return grid.x * sizeof(double); });
+    counter.add(
+        yd__loss_tile_total_kernel, [](dim3, const yd__loss_op &op, const yd__loss_tiles &tiles) {
+            return op.heads.levels[0].n * tiles.starts[YD__MAX_LEVELS] * sizeof(yd__loss_tile_sums);
+        });
+    counter.add(yd__loss_tile_count_kernel,
+                [](dim3 grid, auto) { return grid.x * sizeof(double); });
 }
 
 void add_optimizer()
 {
-    counter.add(yd__run_squares_kernel,
+    counter.add(yd__flat_squares_kernel,
                 [](dim3, auto, size_t count, auto) { return floats(count); });
-    counter.add(yd__run_decide_kernel,
+    counter.add(yd__flat_decide_kernel,
                 [](dim3, auto, int count, auto) { return count * sizeof(double); });
-    counter.add(yd__run_sgd_kernel,
+    counter.add(yd__flat_sgd_kernel,
                 [](dim3, const yd__update_op &op) { return floats(5 * op.count); });
-    counter.add(yd__run_adam_kernel,
+    counter.add(yd__flat_adam_kernel,
                 [](dim3, const yd__update_op &op) { return floats(7 * op.count); });
-    counter.add(yd__run_ema_kernel,
+    counter.add(yd__flat_ema_kernel,
                 [](dim3, auto, auto, size_t count, auto...) { return floats(3 * count); });
-    counter.add(yd__run_commit_kernel,
+    counter.add(yd__flat_commit_kernel,
                 [](dim3, auto, auto, size_t count, auto) { return floats(2 * count); });
-    counter.add(yd__run_scale_kernel,
+    counter.add(yd__flat_scale_kernel,
                 [](dim3, auto, size_t count, auto) { return floats(2 * count); });
 }
 
@@ -271,7 +274,7 @@ static int report(FILE *out, const Step &step)
                 emu::function_name(step.unknown_kernel).c_str());
         return EXIT_FAILURE;
     }
-    fprintf(out, "Counted on an emulated card; nothing was timed.\n%-20s %8s %6s\n", "Kind",
+    fprintf(out, "Counted on an emulated GPU; nothing was timed.\n%-20s %8s %6s\n", "Kind",
             "Launches", "GB");
     for (int kind = 0; kind < KINDS; kind++) {
         fprintf(out, "%-20s %8d %6.1f\n", kind_names[kind], step.launches[kind],

@@ -1,6 +1,7 @@
 /* Holds our declarations of cuBLAS and NCCL to their real headers, as it compiles. When it runs, it
  * loads the real libraries and prints their versions, which needs no GPU. */
-#include "cuda/runtime/libraries.cuh"
+#include "cuda/comm/nccl.cuh"
+#include "cuda/infer/cublas.cuh"
 
 #include <cublas_v2.h>
 #include <nccl.h>

@@ -1,7 +1,6 @@
-/* Every path and tile of the CUDA convolutions, against the CPU. Inputs are -1, 0 and 1, so that
- * all results are exact. */
-#include "cuda/infer/conv.cuh"
-#include "cuda/infer/conv_paths.cuh"
+/* Every algorithm and tile of the CUDA convolutions, against the CPU. Inputs are -1, 0 and 1, so
+ * that all results are exact. */
+#include "cuda/train/conv_backward.cuh"
 
 #include <emulator.h>
 #include <stdio.h>
@@ -38,8 +37,8 @@ static const shape slow_shapes[] = {
 };
 /* clang-format on */
 
-static yd_status try_card(const char *architecture, yd__precision precision, const char *kernels,
-                          yd__device **device)
+static yd_status try_gpu(const char *architecture, yd__precision precision, const char *kernels,
+                         yd__device **device)
 {
     setenv("YOLODIST_EMU_ARCH", architecture, 1);
     yd__device_settings settings = {};
@@ -50,10 +49,10 @@ static yd_status try_card(const char *architecture, yd__precision precision, con
     return yd_cuda_train_driver()->open(&settings, device, &test_error);
 }
 
-static yd__cuda *open_card(const char *architecture, yd__precision precision, const char *kernels)
+static yd__cuda *open_gpu(const char *architecture, yd__precision precision, const char *kernels)
 {
     yd__device *device = nullptr;
-    CHECK_OK(try_card(architecture, precision, kernels, &device));
+    CHECK_OK(try_gpu(architecture, precision, kernels, &device));
     return yd__cuda_of(device);
 }
 
@@ -124,16 +123,18 @@ static yd__conv_op op_of(yd__device *device, const shape &of, const float *weigh
     return op;
 }
 
-/* With no route, it goes through the table. */
+static const yd__conv_runner runners[] = {yd__conv_fprop(), yd__conv_dgrad(), yd__conv_wgrad()};
+
+/* With no choice, it goes through the table. */
 static void run(yd__device *device, const yd__conv_op &op, yd__conv_pass pass,
-                const yd__conv_route *route)
+                const yd__conv_choice *choice)
 {
     const yd__infer_ops *ops = device->ops;
-    if (route)
-        yd__conv_run(yd__cuda_of(device), &op, pass, *route);
+    if (choice)
+        runners[pass].run(yd__cuda_of(device), &op, *choice);
     else
-        (pass == YD__CONV_FORWARD ? ops->conv_forward
-         : pass == YD__CONV_DATA  ? device->train->conv_backward_data
+        (pass == YD__CONV_FPROP   ? ops->conv_forward
+         : pass == YD__CONV_DGRAD ? device->train->conv_backward_data
                                   : device->train->conv_backward_weights)(device, &op);
 }
 
@@ -163,21 +164,21 @@ struct outcome {
     }
 };
 
-static void run_for_training(yd__device *device, yd__conv_op op, const yd__conv_route *route,
+static void run_for_training(yd__device *device, yd__conv_op op, const yd__conv_choice *choice,
                              outcome *out)
 {
     op.y = slice(device, 0, op.y);
     op.stats = (double *)test_to_device(device, nullptr, 2 * op.y.c * sizeof(double));
-    run(device, op, YD__CONV_FORWARD, route);
+    run(device, op, YD__CONV_FPROP, choice);
     out->keep(device, "z", op.y);
     out->keep(device, "the sums", op.stats, 2 * op.y.c);
 }
 
-static outcome run_passes(yd__device *device, const shape &of, const yd__conv_route *route)
+static outcome run_passes(yd__device *device, const shape &of, const yd__conv_choice *choice)
 {
     const yd__conv_op base = op_of(device, of, trits_on(device, 2, weight_count(of.conv)));
     outcome out = {};
-    run_for_training(device, base, route, &out);
+    run_for_training(device, base, choice, &out);
 
     yd__conv_op op = base;
     op.y = slice(device, 0, op.y);
@@ -185,20 +186,20 @@ static outcome run_passes(yd__device *device, const shape &of, const yd__conv_ro
     op.shift = trits_on(device, 4, op.y.c);
     op.activation = {YD__ACT_LEAKY_RELU, 0.5f};
     op.residual = slice(device, 5, op.y);
-    run(device, op, YD__CONV_FORWARD, route);
+    run(device, op, YD__CONV_FPROP, choice);
     out.keep(device, "y", op.y);
 
     op = base;
     op.y = slice(device, 6, op.y);
     op.weight_gradient = trits_on(device, 7, weight_count(op.conv));
     op.bias_gradient = trits_on(device, 8, op.y.c);
-    run(device, op, YD__CONV_WEIGHTS, route);
+    run(device, op, YD__CONV_WGRAD, choice);
     out.keep(device, "the weight gradient", op.weight_gradient, weight_count(op.conv));
     out.keep(device, "the bias gradient", op.bias_gradient, op.y.c);
     for (int adds = 0; adds < 2; adds++) {
         op.x = slice(device, adds ? 9 : 0, op.x);
         op.accumulate = adds;
-        run(device, op, YD__CONV_DATA, route);
+        run(device, op, YD__CONV_DGRAD, choice);
         out.keep(device, adds ? "the added data gradient" : "the data gradient", op.x);
     }
     return out;
@@ -220,18 +221,19 @@ static outcome on_the_cpu(const shape &of)
     return run_passes(cpu, of, nullptr);
 }
 
-static void check_shape(yd__cuda *cuda, const shape &of, const yd__conv_route *route)
+static void check_shape(yd__cuda *cuda, const shape &of, const yd__conv_choice *choice)
 {
-    check_equal(route ? test_format("%s, tile %d", of.name, route->tile) : of.name,
-                run_passes(&cuda->device, of, route), on_the_cpu(of));
+    check_equal(choice ? test_format("%s, tile %d", of.name, choice->tile) : of.name,
+                run_passes(&cuda->device, of, choice), on_the_cpu(of));
 }
 
 static void check_tiles(const char *architecture, yd__precision precision, int shapes)
 {
-    yd__cuda *cuda = open_card(architecture, precision, "tensor");
+    yd__cuda *cuda = open_gpu(architecture, precision, "tensor");
     for (int i = 0; i < shapes; i++)
-        for (yd__conv_route route = {YD__CONV_TENSOR, 0}; route.tile < YD__CONV_TILES; route.tile++)
-            check_shape(cuda, awkward_shapes[i], &route);
+        for (yd__conv_choice choice = {YD__CONV_TENSOR, 0}; choice.tile < YD__CONV_TILES;
+             choice.tile++)
+            check_shape(cuda, awkward_shapes[i], &choice);
     CHECK_INT(emulator_count().gemms, 0);
 }
 
@@ -258,7 +260,7 @@ TEST(tiles_with_two_stages)
 
 TEST(cublas_on_sm_70)
 {
-    check_table(open_card("70", YD__PRECISION_FP16, nullptr));
+    check_table(open_gpu("70", YD__PRECISION_FP16, nullptr));
     CHECK_LACKS(test_logged(), "warning");
     CHECK_INT(emulator_count().mma, 0);
 }
@@ -266,17 +268,17 @@ TEST(cublas_on_sm_70)
 /* Chunks of several images, of a part of one, and of a single cell. */
 TEST(cublas_in_small_chunks_on_sm_61)
 {
-    yd__cuda *cuda = open_card("61", YD__PRECISION_FP32, nullptr);
-    cuda->convolver->patch_bytes = 5000;
+    yd__cuda *cuda = open_gpu("61", YD__PRECISION_FP32, nullptr);
+    cuda->algos->patch_bytes = 5000;
     check_table(cuda);
-    cuda->convolver->patch_bytes = 1;
+    cuda->algos->patch_bytes = 1;
     check_shape(cuda, slow_shapes[1], nullptr);
     CHECK_LACKS(test_logged(), "warning");
 }
 
 TEST(the_simple_path)
 {
-    yd__cuda *cuda = open_card("90", YD__PRECISION_BF16, "simple");
+    yd__cuda *cuda = open_gpu("90", YD__PRECISION_BF16, "simple");
     check_table(cuda);
     check_shape(cuda, {"groups", {6, 9, 3, 2, 1, 1, 3}, 2, 40, 3}, nullptr);
     CHECK_INT(emulator_count().mma + emulator_count().gemms, 0);
@@ -285,15 +287,15 @@ TEST(the_simple_path)
 TEST(a_long_table_of_sums_is_folded)
 {
     const shape of = {"1,030 tiles", {8, 8, 1, 1, 0, 1, 1}, 1, 1030, 64};
-    const yd__conv_route route = {YD__CONV_TENSOR, 3};
-    CHECK_INT(yd__tensor_sweep_shape(route.tile).rows, of.w);
-    yd__device *devices[] = {&open_card("89", YD__PRECISION_FP16, "tensor")->device,
+    const yd__conv_choice choice = {YD__CONV_TENSOR, 3};
+    CHECK_INT(yd__tensor_igemm_shape(choice.tile).rows, of.w);
+    yd__device *devices[] = {&open_gpu("89", YD__PRECISION_FP16, "tensor")->device,
                              test_cpu(nullptr, 1)};
     outcome outcomes[2] = {};
     for (int i = 0; i < 2; i++)
         run_for_training(devices[i],
                          op_of(devices[i], of, trits_on(devices[i], 2, weight_count(of.conv))),
-                         i == 0 ? &route : nullptr, &outcomes[i]);
+                         i == 0 ? &choice : nullptr, &outcomes[i]);
     check_equal(of.name, outcomes[0], outcomes[1]);
 }
 
@@ -301,7 +303,7 @@ TEST(a_long_table_of_sums_is_folded)
 TEST(an_image_does_not_depend_on_its_batch)
 {
     const shape of = {"three images", {24, 16, 3, 1, 1, 1, 1}, 3, 7, 9};
-    yd__device *device = &open_card("90", YD__PRECISION_FP16, nullptr)->device;
+    yd__device *device = &open_gpu("90", YD__PRECISION_FP16, nullptr)->device;
     yd__random random = yd__random_stream(1, YD__RANDOM_SYNTHETIC, 0, 0);
     const size_t count = weight_count(of.conv), pixels = (size_t)of.h * of.w,
                  values = pixels * of.conv.out_channels;
@@ -314,18 +316,19 @@ TEST(an_image_does_not_depend_on_its_batch)
     alone.x.data = (char *)batch.x.data + 2 * pixels * batch.x.pitch * device->element_bytes;
     alone.x.n = alone.y.n = 1;
     alone.y = slice(device, 0, alone.y);
-    run(device, alone, YD__CONV_FORWARD, nullptr);
-    for (yd__conv_route route = {YD__CONV_TENSOR, 0}; route.tile < YD__CONV_TILES; route.tile++) {
+    run(device, alone, YD__CONV_FPROP, nullptr);
+    for (yd__conv_choice choice = {YD__CONV_TENSOR, 0}; choice.tile < YD__CONV_TILES;
+         choice.tile++) {
         batch.y = slice(device, 0, batch.y);
-        run(device, batch, YD__CONV_FORWARD, &route);
+        run(device, batch, YD__CONV_FPROP, &choice);
         const void *in_batch = test_view_values(device, &batch.y) + 2 * values;
         const void *by_itself = test_view_values(device, &alone.y);
         CHECK_BYTES(in_batch, by_itself, values * sizeof(float));
     }
 
     const uint64_t before = emulator_count().gemms;
-    const yd__conv_route cublas = {YD__CONV_CUBLAS, 0};
-    run(device, batch, YD__CONV_FORWARD, &cublas);
+    const yd__conv_choice cublas = {YD__CONV_CUBLAS, 0};
+    run(device, batch, YD__CONV_FPROP, &cublas);
     CHECK_OK(yd__device_finish(device, &test_error));
     CHECK_INT(emulator_count().gemms - before, of.n);
 }
@@ -334,48 +337,46 @@ TEST(an_image_does_not_depend_on_its_batch)
 TEST(an_absent_residual_leaves_the_epilogue_its_packs)
 {
     const shape of = {"a pack for each thread", {8, 8, 1, 1, 0, 1, 1}, 1, 1, YD__CONV_THREADS};
-    yd__device *device = &open_card("70", YD__PRECISION_FP16, "cublas")->device;
+    yd__device *device = &open_gpu("70", YD__PRECISION_FP16, "cublas")->device;
     yd__conv_op op = op_of(device, of, trits_on(device, 2, weight_count(of.conv)));
     op.y = slice(device, 0, op.y);
     op.activation.kind = YD__ACT_SILU;
     op.residual.pitch = device->image_pitch;
     CHECK_OK(yd__device_finish(device, &test_error));
     const uint64_t before = emulator_count().blocks_run;
-    run(device, op, YD__CONV_FORWARD, nullptr);
+    run(device, op, YD__CONV_FPROP, nullptr);
     CHECK_OK(yd__device_finish(device, &test_error));
     CHECK_INT(emulator_count().blocks_run - before, 1);
 }
 
-/* The paths of the three passes, with their tiles. */
-static const char *routes(const yd__cuda *cuda, yd__conv conv, int images, int side)
+/* The algorithms of the three passes, with their tiles. */
+static const char *choices(const yd__cuda *cuda, yd__conv conv, int images, int side)
 {
     const yd__conv_op op = shapes_of({"", conv, images, side, side});
     const char *text = "";
     for (int pass = 0; pass < YD__CONV_PASSES; pass++) {
-        const yd__conv_route route = yd__conv_choose(cuda, &op, (yd__conv_pass)pass);
-        const yd__conv_tile_shape tile =
-            (pass == YD__CONV_WEIGHTS ? yd__tensor_weights_shape
-                                      : yd__tensor_sweep_shape)(route.tile);
+        const yd__conv_choice choice = yd__conv_choose(cuda, &op, runners[pass]);
+        const yd__conv_tile_shape tile = runners[pass].tile_shape(choice.tile);
         text = test_format("%s%s%s", text, pass > 0 ? " " : "",
-                           route.path == YD__CONV_TENSOR
+                           choice.algo == YD__CONV_TENSOR
                                ? test_format("%dx%d", tile.rows, tile.columns)
-                           : route.path == YD__CONV_CUBLAS ? "cublas"
-                                                           : "simple");
+                           : choice.algo == YD__CONV_CUBLAS ? "cublas"
+                                                            : "simple");
     }
     return text;
 }
 
-TEST(routes_follow_the_shape)
+TEST(choices_follow_the_shape)
 {
-    yd__cuda *cuda = open_card("90", YD__PRECISION_BF16, nullptr);
-    cuda->card.multiprocessors = 132;
-    CHECK_TEXT(routes(cuda, {3, 32, 6, 2, 2, 1, 1}, 64, 640), "128x32 cublas 32x160");
-    CHECK_TEXT(routes(cuda, {32, 64, 3, 2, 1, 1, 1}, 64, 320), "128x64 128x32 64x128");
-    CHECK_TEXT(routes(cuda, {128, 128, 3, 1, 1, 1, 1}, 64, 40), "128x128 128x128 128x128");
-    CHECK_TEXT(routes(cuda, {128, 128, 3, 1, 1, 1, 1}, 1, 40), "64x64 64x64 128x128");
-    CHECK_TEXT(routes(cuda, {128, 255, 1, 1, 0, 1, 1}, 64, 80), "128x128 128x128 128x128");
-    CHECK_TEXT(routes(cuda, {512, 256, 1, 1, 0, 1, 1}, 64, 40), "128x128 cublas cublas");
-    CHECK_TEXT(routes(cuda, {64, 64, 3, 1, 1, 1, 64}, 64, 40), "simple simple simple");
+    yd__cuda *cuda = open_gpu("90", YD__PRECISION_BF16, nullptr);
+    cuda->gpu.multiprocessors = 132;
+    CHECK_TEXT(choices(cuda, {3, 32, 6, 2, 2, 1, 1}, 64, 640), "128x32 cublas 32x160");
+    CHECK_TEXT(choices(cuda, {32, 64, 3, 2, 1, 1, 1}, 64, 320), "128x64 128x32 64x128");
+    CHECK_TEXT(choices(cuda, {128, 128, 3, 1, 1, 1, 1}, 64, 40), "128x128 128x128 128x128");
+    CHECK_TEXT(choices(cuda, {128, 128, 3, 1, 1, 1, 1}, 1, 40), "64x64 64x64 128x128");
+    CHECK_TEXT(choices(cuda, {128, 255, 1, 1, 0, 1, 1}, 64, 80), "128x128 128x128 128x128");
+    CHECK_TEXT(choices(cuda, {512, 256, 1, 1, 0, 1, 1}, 64, 40), "128x128 cublas cublas");
+    CHECK_TEXT(choices(cuda, {64, 64, 3, 1, 1, 1, 64}, 64, 40), "simple simple simple");
 }
 
 TEST(division_is_exact)
@@ -392,7 +393,7 @@ TEST(division_is_exact)
 TEST(a_wrong_mma_falls_back)
 {
     setenv("YOLODIST_EMU_CORRUPT", "mma", 1);
-    yd__cuda *cuda = open_card("80", YD__PRECISION_FP16, nullptr);
+    yd__cuda *cuda = open_gpu("80", YD__PRECISION_FP16, nullptr);
     CHECK_CONTAINS(test_logged(),
                    "warning: the 128x128 tensor-core kernel failed the start-up check");
     CHECK_CONTAINS(test_logged(), "falling back to the cublas kernels");
@@ -404,7 +405,7 @@ TEST(a_wrong_mma_stops_when_forced)
 {
     setenv("YOLODIST_EMU_CORRUPT", "mma", 1);
     yd__device *device = nullptr;
-    CHECK_REFUSED(try_card("80", YD__PRECISION_BF16, "tensor", &device),
+    CHECK_REFUSED(try_gpu("80", YD__PRECISION_BF16, "tensor", &device),
                   "the 128x128 tensor-core kernel failed the start-up check");
     CHECK_INT(emulator_count().live_objects, 0);
 }
@@ -412,7 +413,7 @@ TEST(a_wrong_mma_stops_when_forced)
 TEST(a_wrong_cublas_falls_back)
 {
     setenv("YOLODIST_EMU_CORRUPT", "cublas", 1);
-    yd__cuda *cuda = open_card("70", YD__PRECISION_FP16, nullptr);
+    yd__cuda *cuda = open_gpu("70", YD__PRECISION_FP16, nullptr);
     CHECK_CONTAINS(test_logged(), "warning: cuBLAS failed the start-up check");
     CHECK_CONTAINS(test_logged(), "falling back to the simple kernels");
     check_shape(cuda, awkward_shapes[1], nullptr);
@@ -421,7 +422,7 @@ TEST(a_wrong_cublas_falls_back)
 TEST(a_cublas_that_returns_an_error_falls_back)
 {
     setenv("YOLODIST_EMU_FAIL", "cublas", 1);
-    yd__cuda *cuda = open_card("80", YD__PRECISION_FP32, nullptr);
+    yd__cuda *cuda = open_gpu("80", YD__PRECISION_FP32, nullptr);
     CHECK_CONTAINS(test_logged(), "warning: cuBLAS failed the start-up check");
     CHECK_CONTAINS(test_logged(), "not supported");
     check_shape(cuda, awkward_shapes[1], nullptr);
@@ -430,14 +431,14 @@ TEST(a_cublas_that_returns_an_error_falls_back)
 TEST(kernels_that_cannot_be_had_are_refused)
 {
     yd__device *device = nullptr;
-    CHECK_REFUSED(try_card("70", YD__PRECISION_FP16, "tensor", &device), "this card is sm_70");
-    CHECK_REFUSED(try_card("70", YD__PRECISION_FP16, "avx2", &device),
+    CHECK_REFUSED(try_gpu("70", YD__PRECISION_FP16, "tensor", &device), "this GPU is sm_70");
+    CHECK_REFUSED(try_gpu("70", YD__PRECISION_FP16, "avx2", &device),
                   "choose tensor, cublas or simple");
 }
 
 TEST(too_many_pixels_are_refused)
 {
-    yd__device *device = &open_card("70", YD__PRECISION_FP32, "simple")->device;
+    yd__device *device = &open_gpu("70", YD__PRECISION_FP32, "simple")->device;
     const yd__conv_op op = shapes_of({"", {3, 16, 6, 2, 2, 1, 1}, 2000, 1280, 1280});
     device->ops->conv_forward(device, &op);
     CHECK_REFUSED(yd__device_finish(device, &test_error), "too many pixels");

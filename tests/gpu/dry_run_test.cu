@@ -1,8 +1,8 @@
 /* Whole training steps far too large to emulate. In a dry run the emulator checks each launch
- * against the card's limits, and runs only its first and last blocks, which reach the lowest and
+ * against the GPU's limits, and runs only its first and last blocks, which reach the lowest and
  * the highest addresses. An index that overflowed lands outside the allocation, and ends the test.
  */
-#include "cuda/infer/conv_paths.cuh"
+#include "cuda/infer/conv_algos.cuh"
 
 #include <emulator.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@ extern "C" {
 #include "train/loss/loss.h"
 }
 
-static yd__device *open_dry_card(const char *architecture, yd__precision precision)
+static yd__device *open_dry_gpu(const char *architecture, yd__precision precision)
 {
     setenv("YOLODIST_EMU_DRY", "1", 1);
     setenv("YOLODIST_EMU_ARCH", architecture, 1);
@@ -27,7 +27,7 @@ static yd__device *open_dry_card(const char *architecture, yd__precision precisi
     CHECK_OK(yd_cuda_train_driver()->open(&settings, &device, &test_error));
     /* Some kernels give each block a multiprocessor's share of the work. Smaller shares are quicker
      * to emulate, reach the same addresses, and only bring the grids nearer to their limits. */
-    yd__cuda_of(device)->card.multiprocessors *= 64;
+    yd__cuda_of(device)->gpu.multiprocessors *= 64;
     return device;
 }
 
@@ -123,10 +123,10 @@ static void dry_step(yd__device *device, const char *name, int images, int side)
 
 TEST(yolov5x6_at_1280)
 {
-    dry_step(open_dry_card("80", YD__PRECISION_FP16), "yolov5x6.yaml", 48, 1280);
+    dry_step(open_dry_gpu("80", YD__PRECISION_FP16), "yolov5x6.yaml", 48, 1280);
 }
 
 TEST(yolov5s_at_batch_512)
 {
-    dry_step(open_dry_card("90", YD__PRECISION_BF16), "yolov5s.yaml", 512, 640);
+    dry_step(open_dry_gpu("90", YD__PRECISION_BF16), "yolov5s.yaml", 512, 640);
 }

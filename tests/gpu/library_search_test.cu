@@ -1,5 +1,5 @@
 /* The search for NVIDIA's libraries, with copies of the C library's libm in their place. */
-#include "cuda/runtime/library_search.cuh"
+#include "cuda/base/library.cuh"
 
 #include "support/test.h"
 

@@ -83,7 +83,7 @@ static const char *bench_on(const char *name, const char *architecture)
     return test_run(0, "bench --cfg tiny.yaml --img 64 --batch-size 1 --steps 1 --device 0").out;
 }
 
-TEST(cards_without_tensor_cores_take_fp32)
+TEST(gpus_without_tensor_cores_take_fp32)
 {
     test_make_tiny_job(1, 1);
     for (const char *name : {"NVIDIA GeForce GTX 1660 Ti", "NVIDIA T400 4GB", "Quadro T2000",

@@ -1,4 +1,4 @@
-/* The CUDA backend's cards, queue, graphs and collectives, with ranks as real processes. */
+/* The CUDA backend's GPUs, queue, graphs and collectives, with ranks as real processes. */
 #include "gpu/runtime_trial.h"
 
 #include <poll.h>
@@ -18,13 +18,13 @@ TEST(an_old_driver_is_explained)
     CHECK_REFUSED(probe(0, YD__PRECISION_AUTO), "supports CUDA 12.4, and this build needs CUDA 13");
 }
 
-TEST(no_card_is_explained)
+TEST(no_gpu_is_explained)
 {
     set("YOLODIST_EMU_CARDS", "0");
     CHECK_REFUSED(probe(0, YD__PRECISION_AUTO), "finds no GPU");
 }
 
-TEST(an_index_counts_the_visible_cards)
+TEST(an_index_counts_the_visible_gpus)
 {
     set("CUDA_VISIBLE_DEVICES", "3,1");
     CHECK_OK(probe(1, YD__PRECISION_AUTO));
@@ -32,12 +32,12 @@ TEST(an_index_counts_the_visible_cards)
                   "there is no GPU 2: 2 are visible with CUDA_VISIBLE_DEVICES=3,1");
 }
 
-TEST(precision_follows_the_card)
+TEST(precision_follows_the_gpu)
 {
     set("YOLODIST_EMU_ARCH", "61,70,75,80");
-    CHECK_INT(choice_of_card(0), YD__PRECISION_FP32);
-    CHECK_INT(choice_of_card(1), YD__PRECISION_FP16);
-    CHECK_INT(choice_of_card(3), YD__PRECISION_FP16);
+    CHECK_INT(choice_of_gpu(0), YD__PRECISION_FP32);
+    CHECK_INT(choice_of_gpu(1), YD__PRECISION_FP16);
+    CHECK_INT(choice_of_gpu(3), YD__PRECISION_FP16);
     CHECK_REFUSED(probe(0, YD__PRECISION_FP16), "fp16 needs sm_70 or later");
     CHECK_REFUSED(probe(2, YD__PRECISION_BF16), "and the Emulated GPU is sm_75");
     CHECK_OK(probe(3, YD__PRECISION_BF16));
@@ -52,7 +52,7 @@ TEST(a_build_for_another_architecture_is_explained)
     CHECK_REFUSED(probe(1, YD__PRECISION_BF16), "this build's code for the Emulated GPU is sm_75");
 }
 
-TEST(running_out_of_memory_leaves_the_card_usable)
+TEST(running_out_of_memory_leaves_the_gpu_usable)
 {
     set("YOLODIST_EMU_MEMORY", "64M");
     with_device(lone_settings(), [](yd__device *device) {
@@ -209,7 +209,7 @@ TEST(a_spoilt_capture_among_ranks_names_the_way_out)
 }
 
 /* Each rank clips the summed gradient by itself, and all must then take the same step. */
-TEST(unlike_cards_clip_alike)
+TEST(unlike_gpus_clip_alike)
 {
     enum { COUNT = 200000 };
     yd__device *device = open_device(lone_settings());
@@ -219,7 +219,7 @@ TEST(unlike_cards_clip_alike)
         const float *gradients = (const float *)test_to_device(
             device, test_random_floats(&random, COUNT, 1), COUNT * sizeof(float));
         const auto norm_on = [&](int multiprocessors) {
-            yd__cuda_of(device)->card.multiprocessors = multiprocessors;
+            yd__cuda_of(device)->gpu.multiprocessors = multiprocessors;
             *state.host = {};
             state.host->loss_scale = 1;
             device->ops->upload(device, state.data, state.host, sizeof *state.host);
@@ -296,7 +296,7 @@ TEST(the_users_nccl_settings_hold)
     });
 }
 
-TEST(ranks_on_one_card_sum_through_the_host)
+TEST(ranks_on_one_gpu_sum_through_the_host)
 {
     test_run_group(2, [](yd__group *group) {
         yd__device_settings settings = rank_settings(group);
@@ -306,7 +306,7 @@ TEST(ranks_on_one_card_sum_through_the_host)
     });
 }
 
-TEST(ranks_share_a_card_only_if_nccl_was_told)
+TEST(ranks_share_a_gpu_only_if_nccl_was_told)
 {
     test_run_group(3, [](yd__group *group) {
         yd__device_settings settings = rank_settings(group);

@@ -28,7 +28,7 @@ static inline yd_status probe(int index, yd__precision precision)
     return driver()->probe(index, &precision, &test_error);
 }
 
-static inline yd__precision choice_of_card(int index)
+static inline yd__precision choice_of_gpu(int index)
 {
     yd__precision precision = YD__PRECISION_AUTO;
     CHECK_OK(driver()->probe(index, &precision, &test_error));

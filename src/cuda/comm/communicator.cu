@@ -1,6 +1,6 @@
 #include "cuda/comm/communicator.cuh"
 
-#include "cuda/runtime/libraries.cuh"
+#include "cuda/comm/nccl.cuh"
 
 #include <pthread.h>
 #include <signal.h>
@@ -12,34 +12,35 @@
 #define YD__NCCL_ABORT_SECONDS 15.0
 #define YD__NCCL_BLAME_SECONDS 1.0 /* for the control connection to name the rank at fault */
 #define YD__NCCL_GRACE_SECONDS 3.0 /* for the issuing thread to notice a fault by itself */
-#define YD__NCCL_GUARD_SECONDS 0.02
-#define YD__NCCL_WAY_OUT "NCCL_DEBUG=INFO tells more, and --backend tcp works without NCCL"
+#define YD__NCCL_POLL_SECONDS 0.02
+#define YD__NCCL_ADVICE "NCCL_DEBUG=INFO tells more, and --backend tcp works without NCCL"
 
-enum yd__nccl_fate { YD__NCCL_KEEP, YD__NCCL_DESTROY, YD__NCCL_ABORT };
+/* What the issuing thread asks of the watchdog. */
+enum yd__nccl_request { YD__NCCL_KEEP, YD__NCCL_DESTROY, YD__NCCL_ABORT };
 
-struct yd__communicator {
-    yd__cuda *cuda; /* the guard reads only its settings, and only until the fate is sealed */
+struct yd__comm {
+    yd__comm_settings settings;
     yd__nccl nccl;
-    pthread_t guard;
+    pthread_t watchdog;
     double deadline; /* 0 when there is none */
 
     pthread_mutex_t lock; /* over the rest, and over every use of the handle */
     yd__nccl_comm handle;
-    yd__nccl_fate fate;
-    bool is_gone;
+    yd__nccl_request request;
+    bool is_closed;
     yd_status status;
     yd_error error;
 };
 
-template <typename Run> static void yd__communicator_locked(yd__communicator *communicator, Run run)
+template <typename Run> static void yd__comm_locked(yd__comm *comm, Run run)
 {
-    pthread_mutex_lock(&communicator->lock);
+    pthread_mutex_lock(&comm->lock);
     run();
-    pthread_mutex_unlock(&communicator->lock);
+    pthread_mutex_unlock(&comm->lock);
 }
 
 /* Under device cgroups a rank cannot open the GPU that NCCL picks for a peer-to-peer transfer. */
-static const char *yd__communicator_advice(const char *detail)
+static const char *yd__comm_advice(const char *detail)
 {
     if (!strstr(detail, "invalid device ordinal") && !getenv("SLURM_GPUS_PER_TASK")) return "";
     return "each rank must see all the GPUs of its machine, so under Slurm ask for "
@@ -47,179 +48,170 @@ static const char *yd__communicator_advice(const char *detail)
 }
 
 /* Under the lock. */
-static void yd__communicator_note(yd__communicator *communicator, yd__nccl_result result)
+static void yd__comm_note(yd__comm *comm, yd__nccl_result result)
 {
-    if (result == YD__NCCL_SUCCESS || result == YD__NCCL_IN_PROGRESS ||
-        communicator->status != YD_OK)
+    if (result == YD__NCCL_SUCCESS || result == YD__NCCL_IN_PROGRESS || comm->status != YD_OK)
         return;
-    const char *detail = communicator->nccl.get_last_error(nullptr);
+    const char *detail = comm->nccl.get_last_error(nullptr);
     if (!detail) detail = "";
-    communicator->status =
-        YD__FAIL(&communicator->error, YD_ERR_DEVICE, "NCCL failed: %s%s%s; %s" YD__NCCL_WAY_OUT,
-                 communicator->nccl.get_error_string(result), detail[0] ? ": " : "", detail,
-                 yd__communicator_advice(detail));
+    comm->status = YD__FAIL(&comm->error, YD_ERR_DEVICE, "NCCL failed: %s%s%s; %s" YD__NCCL_ADVICE,
+                            comm->nccl.get_error_string(result), detail[0] ? ": " : "", detail,
+                            yd__comm_advice(detail));
 }
 
 /* Under the lock. Returns whether NCCL is still at work on the last call. */
-static bool yd__communicator_poll(yd__communicator *communicator)
+static bool yd__comm_update(yd__comm *comm)
 {
-    const yd__device_settings *settings = &communicator->cuda->settings;
-    if (communicator->status == YD_OK)
-        communicator->status = settings->check_peers(settings->group, &communicator->error);
-    if (!communicator->handle) return false;
+    const yd__comm_settings *settings = &comm->settings;
+    if (comm->status == YD_OK) comm->status = settings->check_peers(settings->group, &comm->error);
+    if (!comm->handle) return false;
     yd__nccl_result state = YD__NCCL_SUCCESS;
-    yd__communicator_note(communicator,
-                          communicator->nccl.comm_get_async_error(communicator->handle, &state));
-    yd__communicator_note(communicator, state);
+    yd__comm_note(comm, comm->nccl.comm_get_async_error(comm->handle, &state));
+    yd__comm_note(comm, state);
     return state == YD__NCCL_IN_PROGRESS;
 }
 
-static void *yd__communicator_guard(void *context)
+static void *yd__comm_watchdog(void *context)
 {
-    yd__communicator *communicator = (yd__communicator *)context;
-    cudaSetDevice(communicator->cuda->settings.index);
-    double last_well = yd__cuda_seconds();
-    pthread_mutex_lock(&communicator->lock);
-    while (communicator->fate == YD__NCCL_KEEP) {
-        yd__communicator_poll(communicator);
-        if (communicator->status == YD_OK) last_well = yd__cuda_seconds();
-        if (yd__cuda_seconds() - last_well > YD__NCCL_GRACE_SECONDS) break;
-        pthread_mutex_unlock(&communicator->lock);
-        yd__cuda_sleep(YD__NCCL_GUARD_SECONDS);
-        pthread_mutex_lock(&communicator->lock);
+    yd__comm *comm = (yd__comm *)context;
+    cudaSetDevice(comm->settings.gpu_index);
+    double last_ok = yd__cuda_seconds();
+    pthread_mutex_lock(&comm->lock);
+    while (comm->request == YD__NCCL_KEEP) {
+        yd__comm_update(comm);
+        if (comm->status == YD_OK) last_ok = yd__cuda_seconds();
+        if (yd__cuda_seconds() - last_ok > YD__NCCL_GRACE_SECONDS) break;
+        pthread_mutex_unlock(&comm->lock);
+        yd__cuda_sleep(YD__NCCL_POLL_SECONDS);
+        pthread_mutex_lock(&comm->lock);
     }
-    const yd__nccl_comm handle = communicator->handle;
-    const auto end = communicator->fate == YD__NCCL_DESTROY ? communicator->nccl.comm_destroy
-                                                            : communicator->nccl.comm_abort;
-    communicator->handle = nullptr;
-    pthread_mutex_unlock(&communicator->lock);
+    const yd__nccl_comm handle = comm->handle;
+    const auto end =
+        comm->request == YD__NCCL_DESTROY ? comm->nccl.comm_destroy : comm->nccl.comm_abort;
+    comm->handle = nullptr;
+    pthread_mutex_unlock(&comm->lock);
 
     if (handle) end(handle);
-    yd__communicator_locked(communicator, [&] { communicator->is_gone = true; });
+    yd__comm_locked(comm, [&] { comm->is_closed = true; });
     return nullptr;
 }
 
-/* NCCL sees a closed socket; the control connection knows who closed it, and why. */
-static void yd__communicator_report(yd__cuda *cuda, yd_status status, yd_error *error)
+/* NCCL sees only a closed socket. The control connection knows who closed it, and why. */
+static yd_status yd__comm_blame(const yd__comm *comm, yd_status status, yd_error *err)
 {
     const double start = yd__cuda_seconds();
     while (status != YD_ERR_PEER && yd__cuda_seconds() - start < YD__NCCL_BLAME_SECONDS) {
-        if (cuda->settings.check_peers(cuda->settings.group, error) != YD_OK) status = YD_ERR_PEER;
+        if (comm->settings.check_peers(comm->settings.group, err) != YD_OK) status = YD_ERR_PEER;
         yd__cuda_pause(start);
     }
-    yd__cuda_fail(cuda, status, "%s", error->text);
+    return status;
 }
 
-/* Returns whether to ask again. A call in progress may yet touch its stream, so a fault is reported
- * only once that call has settled, or the guard has ended it. */
-static bool yd__communicator_is_busy(yd__communicator *communicator)
+/* A call in progress may yet touch its stream, so a failure is reported only once that call has
+ * ended, or the watchdog has ended it. */
+static yd_status yd__comm_progress(yd__comm *comm, bool *in_progress, yd_error *err)
 {
-    yd__cuda *cuda = communicator->cuda;
-    if (cuda->status != YD_OK) return false;
-    bool is_busy = false;
     yd_status status = YD_OK;
-    yd_error error;
-    yd__communicator_locked(communicator, [&] {
-        is_busy = yd__communicator_poll(communicator);
-        status = communicator->status;
-        if (status != YD_OK) error = communicator->error;
+    yd__comm_locked(comm, [&] {
+        *in_progress = yd__comm_update(comm);
+        if (!*in_progress) status = comm->status;
+        if (status != YD_OK) *err = comm->error;
     });
-    if (status != YD_OK && !is_busy) yd__communicator_report(cuda, status, &error);
-    if (communicator->deadline > 0 && yd__cuda_seconds() > communicator->deadline)
-        yd__cuda_fail(cuda, YD_ERR_PEER,
-                      "NCCL did not connect the ranks in %d s. Between machines, set "
-                      "NCCL_SOCKET_IFNAME and open the firewall; within one, try "
-                      "NCCL_P2P_DISABLE=1. " YD__NCCL_WAY_OUT,
-                      (int)YD__NCCL_JOIN_SECONDS);
-    return is_busy && cuda->status == YD_OK;
+    if (status != YD_OK) return yd__comm_blame(comm, status, err);
+    if (comm->deadline == 0 || yd__cuda_seconds() <= comm->deadline) return YD_OK;
+    return YD__FAIL(err, YD_ERR_PEER,
+                    "NCCL did not connect the ranks in %d s. Between machines, set "
+                    "NCCL_SOCKET_IFNAME and open the firewall; within one, try "
+                    "NCCL_P2P_DISABLE=1. " YD__NCCL_ADVICE,
+                    (int)YD__NCCL_JOIN_SECONDS);
 }
 
-void yd__communicator_check(yd__cuda *cuda)
+yd_status yd__comm_poll(yd__comm *comm, yd_error *err)
 {
-    if (cuda->communicator) yd__communicator_is_busy(cuda->communicator);
+    bool in_progress = false;
+    return yd__comm_progress(comm, &in_progress, err);
 }
 
 /* Until a call has left ncclInProgress, neither its stream nor the communicator may be used. */
-template <typename Call>
-static void yd__communicator_call(yd__communicator *communicator, Call call)
+template <typename Call> static yd_status yd__comm_call(yd__comm *comm, yd_error *err, Call call)
 {
-    if (communicator->cuda->status != YD_OK) return;
-    yd__communicator_locked(communicator, [&] {
-        if (communicator->status == YD_OK) yd__communicator_note(communicator, call());
+    yd__comm_locked(comm, [&] {
+        if (comm->status == YD_OK) yd__comm_note(comm, call());
     });
     const double start = yd__cuda_seconds();
-    while (yd__communicator_is_busy(communicator)) yd__cuda_pause(start);
+    for (bool in_progress = false;; yd__cuda_pause(start)) {
+        YD__TRY(yd__comm_progress(comm, &in_progress, err));
+        if (!in_progress) return YD_OK;
+    }
 }
 
-static bool yd__communicator_start_guard(yd__communicator *communicator)
+static bool yd__comm_start_watchdog(yd__comm *comm)
 {
     sigset_t all, before;
     sigfillset(&all);
-    if (pthread_mutex_init(&communicator->lock, nullptr) != 0) return false;
+    if (pthread_mutex_init(&comm->lock, nullptr) != 0) return false;
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    const int code =
-        pthread_create(&communicator->guard, nullptr, yd__communicator_guard, communicator);
+    const int code = pthread_create(&comm->watchdog, nullptr, yd__comm_watchdog, comm);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (code != 0) pthread_mutex_destroy(&communicator->lock);
+    if (code != 0) pthread_mutex_destroy(&comm->lock);
     return code == 0;
 }
 
-static yd_status yd__communicator_prepare(yd__communicator *communicator, yd_error *err)
+static yd_status yd__comm_prepare(yd__comm *comm, yd_error *err)
 {
-    const yd__log *log = communicator->cuda->settings.log;
-    if (yd__nccl_load(&communicator->nccl, err) != YD_OK) {
+    const yd__log *log = comm->settings.log;
+    if (yd__nccl_load(&comm->nccl, err) != YD_OK) {
         const yd_error cause = *err;
         return YD__FAIL(err, YD_ERR_DEVICE,
                         "cannot load NCCL: %s; install NCCL 2.26 or later, as PyTorch's wheels do, "
                         "or use --backend tcp",
                         cause.text);
     }
-    const yd__library_origin &origin = communicator->nccl.origin;
+    const yd__library_origin &origin = comm->nccl.origin;
     YD__INFO(log, "NCCL %d.%d.%d from %s", origin.major, origin.minor, origin.patch, origin.path);
     const char *blocking = getenv("NCCL_COMM_BLOCKING");
     if (blocking && blocking[0] == '1')
         YD__WARN(log,
                  "with NCCL_COMM_BLOCKING=1, a rank that is lost can leave the others hanging");
-    if (yd__communicator_start_guard(communicator)) return YD_OK;
+    if (yd__comm_start_watchdog(comm)) return YD_OK;
     return YD__FAIL(err, YD_ERR_IO, "cannot start a thread");
 }
 
-static void yd__communicator_join(yd__communicator *communicator)
+static yd_status yd__comm_join(yd__comm *comm, yd_error *err)
 {
-    yd__cuda *cuda = communicator->cuda;
-    const yd__device_settings *settings = &cuda->settings;
-    const yd__nccl *nccl = &communicator->nccl;
+    const yd__comm_settings *settings = &comm->settings;
     yd__nccl_unique_id id = {};
-    if (settings->rank == 0)
-        yd__communicator_call(communicator, [&] { return nccl->get_unique_id(&id); });
-    if (cuda->status == YD_OK)
-        cuda->status = settings->host_broadcast(settings->group, &id, sizeof id, &cuda->error);
-
     yd__nccl_config config;
-    communicator->deadline = yd__cuda_seconds() + YD__NCCL_JOIN_SECONDS;
-    yd__communicator_call(communicator, [&] {
-        return nccl->comm_init_rank_config(&communicator->handle, settings->world_size, id,
-                                           settings->rank, &config);
+    if (settings->rank == 0)
+        YD__TRY(yd__comm_call(comm, err, [&] { return comm->nccl.get_unique_id(&id); }));
+    YD__TRY(settings->host_broadcast(settings->group, &id, sizeof id, err));
+    comm->deadline = yd__cuda_seconds() + YD__NCCL_JOIN_SECONDS;
+    return yd__comm_call(comm, err, [&] {
+        return comm->nccl.comm_init_rank_config(&comm->handle, settings->world_size, id,
+                                                settings->rank, &config);
     });
 }
 
-void yd__communicator_open(yd__cuda *cuda)
+yd_status yd__comm_init(const yd__comm_settings *settings, yd__comm **comm, yd_error *err)
 {
-    yd__communicator *communicator = YD__CUDA_NEW(yd__communicator, 1);
-    if (!communicator) return yd__cuda_fail(cuda, YD_ERR_MEMORY, "out of memory");
-    communicator->cuda = cuda;
-    cuda->status = yd__communicator_prepare(communicator, &cuda->error);
-    if (cuda->status != YD_OK) return yd__cuda_delete(communicator);
-    cuda->communicator = communicator;
-    yd__communicator_join(communicator);
+    yd__comm *made = YD__CUDA_NEW(yd__comm, 1);
+    if (!made) return YD__FAIL_MEMORY(err);
+    made->settings = *settings;
+    const yd_status status = yd__comm_prepare(made, err);
+    if (status != YD_OK) {
+        yd__cuda_delete(made);
+        return status;
+    }
+    *comm = made;
+    return yd__comm_join(made, err);
 }
 
 /* By now NCCL has copied its configuration files into the environment. */
-void yd__communicator_confirm(yd__cuda *cuda)
+void yd__comm_connected(yd__comm *comm)
 {
-    const yd__device_settings *settings = &cuda->settings;
+    const yd__comm_settings *settings = &comm->settings;
     const char *algorithm = getenv("NCCL_ALGO");
-    cuda->communicator->deadline = 0;
+    comm->deadline = 0;
     if (algorithm)
         YD__INFO(settings->log, "NCCL joins %d ranks, with NCCL_ALGO=%s", settings->world_size,
                  algorithm);
@@ -230,42 +222,40 @@ void yd__communicator_confirm(yd__cuda *cuda)
                  settings->world_size);
 }
 
-void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__reduce_type type,
-                          cudaStream_t stream)
+yd_status yd__comm_all_reduce(yd__comm *comm, void *data, size_t count, yd__reduce_type type,
+                              cudaStream_t stream, yd_error *err)
 {
-    yd__communicator *communicator = cuda->communicator;
-    yd__communicator_call(communicator, [&] {
-        return communicator->nccl.all_reduce(
-            data, data, count, type == YD__REDUCE_FLOAT ? YD__NCCL_FLOAT32 : YD__NCCL_FLOAT64,
-            YD__NCCL_SUM, communicator->handle, stream);
+    return yd__comm_call(comm, err, [&] {
+        return comm->nccl.all_reduce(data, data, count,
+                                     type == YD__REDUCE_FLOAT ? YD__NCCL_FLOAT32 : YD__NCCL_FLOAT64,
+                                     YD__NCCL_SUM, comm->handle, stream);
     });
 }
 
-/* Our sums have all run by now, so an abort after the deadline loses nothing. */
-bool yd__communicator_close(yd__cuda *cuda)
+/* The collectives have all run by the time it finalizes, so an abort after that loses nothing. */
+bool yd__comm_close(yd__comm *comm, bool aborts)
 {
-    yd__communicator *communicator = cuda->communicator;
-    if (!communicator) return true;
-    cuda->communicator = nullptr;
-    communicator->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
-    yd__communicator_call(communicator,
-                          [&] { return communicator->nccl.comm_finalize(communicator->handle); });
-    yd__communicator_locked(communicator, [&] {
-        communicator->fate = cuda->status == YD_OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
-    });
+    yd_error unread;
+    if (!comm) return true;
+    comm->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
+    const bool is_finalized = !aborts && yd__comm_call(comm, &unread, [&] {
+                                             return comm->nccl.comm_finalize(comm->handle);
+                                         }) == YD_OK;
+    yd__comm_locked(comm,
+                    [&] { comm->request = is_finalized ? YD__NCCL_DESTROY : YD__NCCL_ABORT; });
 
     const double start = yd__cuda_seconds();
-    bool is_gone = false;
-    while (!is_gone && yd__cuda_seconds() - start < YD__NCCL_ABORT_SECONDS) {
+    bool is_closed = false;
+    while (!is_closed && yd__cuda_seconds() - start < YD__NCCL_ABORT_SECONDS) {
         yd__cuda_pause(start);
-        yd__communicator_locked(communicator, [&] { is_gone = communicator->is_gone; });
+        yd__comm_locked(comm, [&] { is_closed = comm->is_closed; });
     }
-    if (!is_gone) {
-        pthread_detach(communicator->guard); /* it keeps the memory, in case it ever returns */
+    if (!is_closed) {
+        pthread_detach(comm->watchdog); /* it keeps the memory, in case it ever returns */
         return false;
     }
-    pthread_join(communicator->guard, nullptr);
-    pthread_mutex_destroy(&communicator->lock);
-    yd__cuda_delete(communicator);
+    pthread_join(comm->watchdog, nullptr);
+    pthread_mutex_destroy(&comm->lock);
+    yd__cuda_delete(comm);
     return true;
 }

@@ -1,24 +1,33 @@
-/* The CUDA backend's convolutions, as the table in infer/backend.h describes them. */
+/* Chooses an algorithm for each pass of a convolution: by shape and GPU, never by timing. */
 #ifndef YD__CUDA_INFER_CONV_CUH
 #define YD__CUDA_INFER_CONV_CUH
 
-#include "cuda/runtime/device.cuh"
+#include "cuda/infer/conv_algos.cuh"
 
-/* Needs the card, the precision, the stream and the table. Sets `convolver` and the device's
- * image_pitch, and runs the start-up check, which also loads every kernel that it may pick. */
-YD__SHARED yd_status yd__cuda_convolver_open(yd__cuda *cuda, yd_error *err);
-/* Also after an open that failed, or none. The stream must be idle. */
-YD__SHARED void yd__cuda_convolver_close(yd__cuda *cuda);
-/* The fastest path that passed the check: "tensor", "cublas" or "simple". */
-YD__SHARED const char *yd__cuda_convolver_name(const yd__cuda *cuda);
+/* One of the three passes. */
+struct yd__conv_runner {
+    yd__conv_pass pass;
+    int (*choose_tile)(const yd__cuda *cuda, const yd__conv_op *op);
+    yd__conv_tile_shape (*tile_shape)(int tile);
+    void (*run)(yd__cuda *cuda, const yd__conv_op *op, yd__conv_choice choice);
+};
 
-YD__SHARED size_t yd__cuda_packed_bytes(yd__device *device, const yd__conv *conv);
-YD__SHARED void yd__cuda_pack(yd__device *device, const yd__conv *conv, const float *weights,
-                              bool backward, void *packed);
-YD__SHARED size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op);
-YD__SHARED size_t yd__cuda_conv_backward_workspace(yd__device *device, const yd__conv_op *op);
-YD__SHARED void yd__cuda_conv_forward(yd__device *device, const yd__conv_op *op);
-YD__SHARED void yd__cuda_conv_backward_data(yd__device *device, const yd__conv_op *op);
-YD__SHARED void yd__cuda_conv_backward_weights(yd__device *device, const yd__conv_op *op);
+YD__SHARED yd__conv_runner yd__conv_fprop();
+
+YD__SHARED yd__conv_choice yd__conv_choose(const yd__cuda *cuda, const yd__conv_op *op,
+                                           const yd__conv_runner &runner);
+/* Runs the pass as chosen, or fails the device if the batch is too large. */
+YD__SHARED void yd__conv_queue(yd__cuda *cuda, const yd__conv_op *op,
+                               const yd__conv_runner &runner);
+YD__SHARED bool yd__conv_fits_int_indices(const yd__conv_op *op);
+
+static inline bool yd__conv_may_take(const yd__cuda *cuda, const yd__conv_op *op,
+                                     yd__conv_algo algo)
+{
+    return cuda->algos->usable[algo] && op->conv.groups == 1;
+}
+
+/* The fastest algorithm that passed the start-up check: "tensor", "cublas" or "simple". */
+YD__SHARED const char *yd__conv_best_algo_name(const yd__cuda *cuda);
 
 #endif

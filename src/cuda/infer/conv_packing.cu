@@ -1,6 +1,5 @@
 /* Packs a convolution's weights, into the layout that conv_sweep.cuh describes. */
-#include "cuda/infer/conv.cuh"
-#include "cuda/infer/conv_paths.cuh"
+#include "cuda/infer/conv_algos.cuh"
 
 /* Every depth is a multiple of this. */
 enum { YD__PACKING_LANES = YD__CUDA_IMAGE_PITCH };

@@ -7,7 +7,7 @@
 #ifndef YD__CUDA_INFER_CONV_TILE_CUH
 #define YD__CUDA_INFER_CONV_TILE_CUH
 
-#include "cuda/infer/conv_paths.cuh"
+#include "cuda/infer/conv_algos.cuh"
 
 enum {
     YD__TILE_THREADS = 128,
@@ -23,7 +23,7 @@ enum { YD__TILE_OUTSIDE = -(1 << 29) };
 
 /* `Residents` is how many blocks share a multiprocessor's registers. */
 template <int Rows, int Columns, int WarpsDown, int Residents> struct yd__tiling {
-    static constexpr int rows = Rows, columns = Columns, residents = Residents;
+    static constexpr int rows = Rows, columns = Columns, min_blocks = Residents;
     static constexpr int warps_down = WarpsDown;
     static constexpr int warp_rows = Rows / WarpsDown, warp_columns = Columns * WarpsDown / 4;
     static constexpr int row_panels = Rows / YD__TILE_STEP, column_panels = Columns / YD__TILE_STEP;
@@ -127,11 +127,11 @@ YD__ON_DEVICE void yd__tile_wait(int stages)
 /* Adds `steps` steps to `sums`, each term in order. Copies run stages - 1 steps ahead, and operands
  * half a step ahead, so that the tensor cores have work across the one barrier of a step.
  *
- * `feeder.fetch(to)` starts the copies of the next step, this thread's pack of panel p going to
- * to + p * YD__TILE_PANEL_BYTES. `feeder.inspect(stage)` may read a stage that has arrived.
+ * `loader.fetch(to)` starts the copies of the next step, this thread's pack of panel p going to
+ * to + p * YD__TILE_PANEL_BYTES. `loader.inspect(stage)` may read a stage that has arrived.
  * Shared memory holds min(stages, steps) stages. It must be free before, and is free after. */
 template <typename T, typename Tile, bool Transposed, typename Feeder>
-YD__ON_DEVICE void yd__tile_multiply(Feeder &feeder, int steps, int stages,
+YD__ON_DEVICE void yd__tile_mainloop(Feeder &loader, int steps, int stages,
                                      typename Tile::sums &sums)
 {
     if (steps == 0) return;
@@ -140,7 +140,7 @@ YD__ON_DEVICE void yd__tile_multiply(Feeder &feeder, int steps, int stages,
         ring + yd__tile_offset<YD__TILE_LINE_PACKS>(yd__tile_own_line(), yd__tile_own_pack());
 #pragma unroll 1
     for (int step = 0; step < stages - 1; step++) {
-        if (step < steps) feeder.fetch(own + step * Tile::stage_bytes);
+        if (step < steps) loader.fetch(own + step * Tile::stage_bytes);
         yd__copy_commit();
     }
     yd__tile_wait(stages);
@@ -152,10 +152,10 @@ YD__ON_DEVICE void yd__tile_multiply(Feeder &feeder, int steps, int stages,
 #pragma unroll 1
     for (int left = steps; left > 0; left--) {
         second.load(ring + reading, 1);
-        if (left >= stages) feeder.fetch(own + writing);
+        if (left >= stages) loader.fetch(own + writing);
         yd__copy_commit();
         first.multiply(sums);
-        feeder.inspect(ring + reading);
+        loader.inspect(ring + reading);
         yd__tile_wait(stages);
         writing = reading;
         reading = reading == last ? 0 : reading + Tile::stage_bytes;
@@ -167,7 +167,7 @@ YD__ON_DEVICE void yd__tile_multiply(Feeder &feeder, int steps, int stages,
 /* One kernel, for both element types. */
 template <typename Job> struct yd__tile_kernel {
     yd__conv_tile_shape shape;
-    int residents;
+    int min_blocks;
     void (*fp16)(Job), (*bf16)(Job);
 };
 
@@ -184,7 +184,7 @@ static void yd__tile_launch(yd__cuda *cuda, const char *name, const yd__tile_ker
  * are not asynchronous anyway, 3 on sm_86 and sm_89, and 4 on sm_80 and sm_90. */
 static inline int yd__tile_stages(const yd__cuda *cuda)
 {
-    const size_t fit = cuda->card.shared_bytes / (2 * 256 * YD__TILE_LINE_BYTES);
+    const size_t fit = cuda->gpu.shared_bytes / (2 * 256 * YD__TILE_LINE_BYTES);
     return fit < 3 ? 2 : fit < 4 ? 3 : 4;
 }
 

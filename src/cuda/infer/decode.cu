@@ -1,6 +1,5 @@
 /* Decoding takes two kernels. The first picks each image's slots in order, and leaves in each row a
- * note of whose it is. The second fills the rows, and can spread one image over the whole card. */
-#include "cuda/infer/ops.cuh"
+ * note of whose it is. The second fills the rows, and can spread one image over the whole GPU. */
 #include "cuda/runtime/element.cuh"
 #include "infer/heads/slot.h"
 
@@ -8,7 +7,7 @@ enum {
     YD__PICK_THREADS = 1024,
     YD__FILL_THREADS = 256,
     YD__FILL_WARPS = YD__FILL_THREADS / YD__WARP,
-    YD__FILL_RESIDENT = 4 /* blocks per multiprocessor */
+    YD__FILL_MIN_BLOCKS = 4 /* blocks per multiprocessor */
 };
 
 /* Where a row holds its note. */
@@ -102,7 +101,7 @@ void yd__cuda_decode(yd__device *device, const yd__decode_op *op)
     const int images = op->heads.levels[0].n;
     if (images == 0) return;
     const dim3 fill_grid(images,
-                         YD__CEIL_DIV(cuda->card.multiprocessors * YD__FILL_RESIDENT, images));
+                         YD__CEIL_DIV(cuda->gpu.multiprocessors * YD__FILL_MIN_BLOCKS, images));
     yd__cuda_by_element(cuda, [&](auto element) {
         using T = decltype(element);
         yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel<T>, dim3(images),

@@ -1,24 +1,25 @@
 /* Augmentation: each thread takes pixels from the resized images all the way to the network's
  * input. */
-#include "cuda/infer/ops.cuh"
 #include "cuda/runtime/element.cuh"
 #include "infer/image/pixel.h"
 
 enum {
-    YD__DRAW_THREADS = 256, /* one per entry of the palette */
-    YD__DRAW_RESIDENT = 4,  /* blocks per multiprocessor; left to choose, ptxas spills for more */
-    YD__DRAW_WIDTH = 64,    /* of a block's patch, which is square so that its source is compact */
-    YD__DRAW_HEIGHT = 64
+    YD__RENDER_GPU_THREADS = 256, /* one per entry of the palette */
+    YD__RENDER_GPU_MIN_BLOCKS =
+        4, /* blocks per multiprocessor; left to choose, ptxas spills for more */
+    YD__RENDER_GPU_WIDTH =
+        64, /* of a block's patch, which is square so that its source is compact */
+    YD__RENDER_GPU_HEIGHT = 64
 };
 
-struct yd__draw_tables {
+struct yd__render_gpu_tables {
     yd__recipe recipe;
     yd__palette palette;
 };
 
 /* Writes a whole pixel, padding included, N elements at a time. */
 template <int N, typename T>
-YD__ON_DEVICE void yd__draw_store(T *to, int pitch, float r, float g, float b)
+YD__ON_DEVICE void yd__render_gpu_store(T *to, int pitch, float r, float g, float b)
 {
     if constexpr (N < YD__IMAGE_CHANNELS) {
         for (int c = 0; c < pitch; c++)
@@ -32,25 +33,26 @@ YD__ON_DEVICE void yd__draw_store(T *to, int pitch, float r, float g, float b)
 
 /* The grid is (pane of an image, patch down, patch across). */
 template <typename T>
-static __global__ void __launch_bounds__(YD__DRAW_THREADS, YD__DRAW_RESIDENT)
-    yd__draw_kernel(const yd__recipe *__restrict__ recipes, const uint8_t *__restrict__ pixels,
-                    yd__view images, int panes)
+static __global__ void __launch_bounds__(YD__RENDER_GPU_THREADS, YD__RENDER_GPU_MIN_BLOCKS)
+    yd__render_gpu_kernel(const yd__recipe *__restrict__ recipes,
+                          const uint8_t *__restrict__ pixels, yd__view images, int panes)
 {
-    yd__draw_tables &tables = *(yd__draw_tables *)yd__shared_memory();
+    yd__render_gpu_tables &tables = *(yd__render_gpu_tables *)yd__shared_memory();
     const yd__recipe *recipe = &recipes[blockIdx.x];
-    static_assert(sizeof *recipe <= YD__DRAW_THREADS * sizeof(uint32_t), "a word per thread");
+    static_assert(sizeof *recipe <= YD__RENDER_GPU_THREADS * sizeof(uint32_t), "a word per thread");
     if (threadIdx.x < sizeof *recipe / sizeof(uint32_t))
         ((uint32_t *)&tables.recipe)[threadIdx.x] = ((const uint32_t *)recipe)[threadIdx.x];
     yd__palette_fill(&tables.palette, recipe, (int)threadIdx.x);
     __syncthreads();
 
-    const int x = (int)(blockIdx.z * YD__DRAW_WIDTH + threadIdx.x % YD__DRAW_WIDTH);
+    const int x = (int)(blockIdx.z * YD__RENDER_GPU_WIDTH + threadIdx.x % YD__RENDER_GPU_WIDTH);
     const int height = images.h / panes, width = images.w / panes;
-    const int top = (int)blockIdx.y * YD__DRAW_HEIGHT, bottom = min(top + YD__DRAW_HEIGHT, height);
+    const int top = (int)blockIdx.y * YD__RENDER_GPU_HEIGHT,
+              bottom = min(top + YD__RENDER_GPU_HEIGHT, height);
     if (x >= width) return;
     const size_t corner = yd__view_pane_corner(&images, panes, (int)blockIdx.x);
-    for (int y = top + (int)threadIdx.x / YD__DRAW_WIDTH; y < bottom;
-         y += YD__DRAW_THREADS / YD__DRAW_WIDTH) {
+    for (int y = top + (int)threadIdx.x / YD__RENDER_GPU_WIDTH; y < bottom;
+         y += YD__RENDER_GPU_THREADS / YD__RENDER_GPU_WIDTH) {
         const yd__rgb color = yd__pixel_draw(&tables.recipe, &tables.palette, pixels,
                                              tables.recipe.flip_x ? width - 1 - x : x,
                                              tables.recipe.flip_y ? height - 1 - y : y);
@@ -58,11 +60,11 @@ static __global__ void __launch_bounds__(YD__DRAW_THREADS, YD__DRAW_RESIDENT)
                     b = unit[color.b];
         T *to = yd__view_at<T>(images, corner + (size_t)y * images.w + x, 0);
         if (yd__view_is_aligned<T>(images))
-            yd__draw_store<yd__pack_lanes<T>>(to, images.pitch, r, g, b);
+            yd__render_gpu_store<yd__pack_lanes<T>>(to, images.pitch, r, g, b);
         else if (yd__view_is_aligned<T>(images, 4))
-            yd__draw_store<4>(to, images.pitch, r, g, b);
+            yd__render_gpu_store<4>(to, images.pitch, r, g, b);
         else
-            yd__draw_store<1>(to, images.pitch, r, g, b);
+            yd__render_gpu_store<1>(to, images.pitch, r, g, b);
     }
 }
 
@@ -70,10 +72,12 @@ void yd__cuda_render(yd__device *device, const yd__recipe *recipes, const uint8_
                      const yd__view *images, int panes)
 {
     yd__cuda *cuda = yd__cuda_of(device);
-    const dim3 grid(images->n * panes * panes, YD__CEIL_DIV(images->h / panes, YD__DRAW_HEIGHT),
-                    YD__CEIL_DIV(images->w / panes, YD__DRAW_WIDTH));
+    const dim3 grid(images->n * panes * panes,
+                    YD__CEIL_DIV(images->h / panes, YD__RENDER_GPU_HEIGHT),
+                    YD__CEIL_DIV(images->w / panes, YD__RENDER_GPU_WIDTH));
     yd__cuda_by_element(cuda, [&](auto element) {
-        yd__cuda_launch(cuda, "render", yd__draw_kernel<decltype(element)>, grid, YD__DRAW_THREADS,
-                        sizeof(yd__draw_tables), recipes, pixels, *images, panes);
+        yd__cuda_launch(cuda, "render", yd__render_gpu_kernel<decltype(element)>, grid,
+                        YD__RENDER_GPU_THREADS, sizeof(yd__render_gpu_tables), recipes, pixels,
+                        *images, panes);
     });
 }

@@ -1,10 +1,4 @@
-/* The start-up check: runs every fast kernel that this card and precision can pick, and compares it
- * with the simple path.
- *
- * All inputs are -1, 0 or 1. Every sum is then a small integer, exact in any order and in any of
- * the element types, so results must be equal and there is no tolerance to argue about. */
-#include "cuda/infer/conv.cuh"
-#include "cuda/infer/conv_paths.cuh"
+#include "cuda/infer/self_check.cuh"
 
 #include <stdio.h>
 
@@ -26,8 +20,8 @@ static const yd__check_case yd__check_cases[] = {
 enum {
     YD__CHECK_TRAINING,
     YD__CHECK_INFERENCE,
-    YD__CHECK_DATA,
-    YD__CHECK_WEIGHTS,
+    YD__CHECK_DGRAD,
+    YD__CHECK_WGRAD,
     YD__CHECK_TRIALS
 };
 
@@ -35,10 +29,10 @@ static const struct {
     const char *name;
     yd__conv_pass pass;
 } yd__check_trials[YD__CHECK_TRIALS] = {
-    {"forward pass with BN's sums", YD__CONV_FORWARD},
-    {"forward pass with an activation", YD__CONV_FORWARD},
-    {"data gradient", YD__CONV_DATA},
-    {"weight gradient", YD__CONV_WEIGHTS},
+    {"forward pass with BN's sums", YD__CONV_FPROP},
+    {"forward pass with an activation", YD__CONV_FPROP},
+    {"data gradient", YD__CONV_DGRAD},
+    {"weight gradient", YD__CONV_WGRAD},
 };
 
 template <typename T>
@@ -66,9 +60,12 @@ static __global__ void yd__check_compare_kernel(const T *got, const T *wanted, i
     }
 }
 
-/* Device memory for one case. Of each result there are two: the simple path's, then the other's. */
-struct yd__check_bench {
+/* Device memory for one case. Of each result there are two: the simple algorithm's, then the
+ * other's. */
+struct yd__check_buffers {
     yd__cuda *cuda;
+    yd__conv_runner runner;
+    size_t workspace_bytes;
     yd__conv_op op;
     int x_count, y_count, weight_count;
     float *weights, *scale_and_shift;
@@ -79,52 +76,52 @@ struct yd__check_bench {
 };
 
 /* Points the bench into `memory`, unless that is NULL. Returns the bytes that it takes. */
-static size_t yd__check_lay_out(yd__check_bench *bench, char *memory)
+static size_t yd__check_lay_out(yd__check_buffers *buffers, char *memory)
 {
-    yd__device *device = &bench->cuda->device;
-    yd__conv_op &op = bench->op;
+    yd__device *device = &buffers->cuda->device;
+    yd__conv_op &op = buffers->op;
     size_t end = 0;
     const auto take = [&](size_t count, size_t size) {
         void *block = memory ? memory + end : nullptr;
         end += YD__ROUND_UP(count * size, 256);
         return block;
     };
-    op.workspace = take(yd__cuda_conv_backward_workspace(device, &op), 1);
+    op.workspace = take(buffers->workspace_bytes, 1);
     op.packed = take(yd__cuda_packed_bytes(device, &op.conv), 1);
-    op.x.data = take(bench->x_count, device->element_bytes);
-    op.y.data = take(bench->y_count, device->element_bytes);
-    bench->residual = take(bench->y_count, device->element_bytes);
-    bench->weights = (float *)take(bench->weight_count, sizeof(float));
-    bench->scale_and_shift = (float *)take(2 * op.y.c, sizeof(float));
+    op.x.data = take(buffers->x_count, device->element_bytes);
+    op.y.data = take(buffers->y_count, device->element_bytes);
+    buffers->residual = take(buffers->y_count, device->element_bytes);
+    buffers->weights = (float *)take(buffers->weight_count, sizeof(float));
+    buffers->scale_and_shift = (float *)take(2 * op.y.c, sizeof(float));
     for (int side = 0; side < 2; side++) {
-        bench->activations[side] =
-            take(YD__MAX(bench->x_count, bench->y_count), device->element_bytes);
-        bench->gradients[side] = (float *)take(bench->weight_count + op.y.c, sizeof(float));
-        bench->sums[side] = (double *)take(2 * op.y.c, sizeof(double));
+        buffers->activations[side] =
+            take(YD__MAX(buffers->x_count, buffers->y_count), device->element_bytes);
+        buffers->gradients[side] = (float *)take(buffers->weight_count + op.y.c, sizeof(float));
+        buffers->sums[side] = (double *)take(2 * op.y.c, sizeof(double));
     }
-    bench->differences = (int *)take(1, sizeof(int));
+    buffers->differences = (int *)take(1, sizeof(int));
     return end;
 }
 
-static yd__check_bench yd__check_bench_of(yd__cuda *cuda, const yd__check_case &shape)
+static yd__check_buffers yd__check_buffers_of(yd__cuda *cuda, const yd__check_case &shape)
 {
     const yd__conv &conv = shape.conv;
-    yd__check_bench bench = {};
-    bench.cuda = cuda;
-    bench.op.conv = conv;
-    bench.op.x = {nullptr,          shape.images,
-                  shape.height,     shape.width,
-                  conv.in_channels, YD__ROUND_UP(conv.in_channels, YD__CUDA_IMAGE_PITCH)};
-    bench.op.y = {nullptr,
-                  shape.images,
-                  yd__conv_output_side(&conv, shape.height),
-                  yd__conv_output_side(&conv, shape.width),
-                  conv.out_channels,
-                  YD__ROUND_UP(conv.out_channels, 8)};
-    bench.x_count = yd__conv_pixels(bench.op.x) * bench.op.x.pitch;
-    bench.y_count = yd__conv_pixels(bench.op.y) * bench.op.y.pitch;
-    bench.weight_count = conv.out_channels * conv.in_channels * conv.kernel * conv.kernel;
-    return bench;
+    yd__check_buffers buffers = {};
+    buffers.cuda = cuda;
+    buffers.op.conv = conv;
+    buffers.op.x = {nullptr,          shape.images,
+                    shape.height,     shape.width,
+                    conv.in_channels, YD__ROUND_UP(conv.in_channels, YD__CUDA_IMAGE_PITCH)};
+    buffers.op.y = {nullptr,
+                    shape.images,
+                    yd__conv_output_side(&conv, shape.height),
+                    yd__conv_output_side(&conv, shape.width),
+                    conv.out_channels,
+                    YD__ROUND_UP(conv.out_channels, 8)};
+    buffers.x_count = yd__conv_pixels(buffers.op.x) * buffers.op.x.pitch;
+    buffers.y_count = yd__conv_pixels(buffers.op.y) * buffers.op.y.pitch;
+    buffers.weight_count = conv.out_channels * conv.in_channels * conv.kernel * conv.kernel;
+    return buffers;
 }
 
 /* A few items for each thread, since there are so few. */
@@ -148,150 +145,154 @@ static void yd__check_fill_elements(yd__cuda *cuda, void *values, int count, uin
 }
 
 template <typename T>
-static void yd__check_compare(const yd__check_bench &bench, const T *got, const T *wanted,
+static void yd__check_compare(const yd__check_buffers &buffers, const T *got, const T *wanted,
                               int count)
 {
-    yd__cuda_launch(bench.cuda, "the start-up check's comparison", yd__check_compare_kernel<T>,
-                    yd__check_grid(bench.cuda, count), YD__CONV_THREADS, 0, got, wanted, count,
-                    bench.differences);
+    yd__cuda_launch(buffers.cuda, "the start-up check's comparison", yd__check_compare_kernel<T>,
+                    yd__check_grid(buffers.cuda, count), YD__CONV_THREADS, 0, got, wanted, count,
+                    buffers.differences);
 }
 
 /* Results start as the same noise on both sides, which shows what is added to or wrongly written.
  */
-static void yd__check_run(const yd__check_bench &bench, int trial, yd__conv_route route)
+static void yd__check_run(const yd__check_buffers &buffers, int trial, yd__conv_choice choice)
 {
-    yd__cuda *cuda = bench.cuda;
-    const int side = route.path != YD__CONV_SIMPLE;
-    yd__conv_op op = bench.op;
-    if (trial == YD__CHECK_WEIGHTS) {
-        op.weight_gradient = bench.gradients[side];
-        op.bias_gradient = op.weight_gradient + bench.weight_count;
-        yd__check_fill(cuda, op.weight_gradient, bench.weight_count + op.y.c, 0);
-    } else if (trial == YD__CHECK_DATA) {
-        op.x.data = bench.activations[side];
+    yd__cuda *cuda = buffers.cuda;
+    const int side = choice.algo != YD__CONV_SIMPLE;
+    yd__conv_op op = buffers.op;
+    if (trial == YD__CHECK_WGRAD) {
+        op.weight_gradient = buffers.gradients[side];
+        op.bias_gradient = op.weight_gradient + buffers.weight_count;
+        yd__check_fill(cuda, op.weight_gradient, buffers.weight_count + op.y.c, 0);
+    } else if (trial == YD__CHECK_DGRAD) {
+        op.x.data = buffers.activations[side];
         op.accumulate = true;
-        yd__check_fill_elements(cuda, op.x.data, bench.x_count, 0);
+        yd__check_fill_elements(cuda, op.x.data, buffers.x_count, 0);
     } else {
-        op.y.data = bench.activations[side];
-        yd__check_fill_elements(cuda, op.y.data, bench.y_count, 0);
+        op.y.data = buffers.activations[side];
+        yd__check_fill_elements(cuda, op.y.data, buffers.y_count, 0);
     }
-    if (trial == YD__CHECK_TRAINING) op.stats = bench.sums[side];
+    if (trial == YD__CHECK_TRAINING) op.stats = buffers.sums[side];
     if (trial == YD__CHECK_INFERENCE) {
-        op.scale = bench.scale_and_shift;
+        op.scale = buffers.scale_and_shift;
         op.shift = op.scale + op.y.c;
         op.activation = {YD__ACT_LEAKY_RELU, 0.5f};
         op.residual = op.y;
-        op.residual.data = bench.residual;
+        op.residual.data = buffers.residual;
     }
-    /* So that no path can pass on partial sums that another left. */
+    /* So that no algorithm can pass on partial sums that another left. */
     yd__cuda_check(cuda,
                    cudaMemsetAsync(op.workspace, 0xff,
                                    (const char *)op.packed - (char *)op.workspace, cuda->stream),
                    "the start-up check");
-    yd__conv_run(cuda, &op, yd__check_trials[trial].pass, route);
+    buffers.runner.run(cuda, &op, choice);
 }
 
-static int yd__check_count_differences(const yd__check_bench &bench, int trial)
+static int yd__check_count_differences(const yd__check_buffers &buffers, int trial)
 {
-    yd__cuda *cuda = bench.cuda;
+    yd__cuda *cuda = buffers.cuda;
     const char *what = "the start-up check";
-    yd__cuda_check(cuda, cudaMemsetAsync(bench.differences, 0, sizeof(int), cuda->stream), what);
-    if (trial == YD__CHECK_WEIGHTS)
-        yd__check_compare(bench, bench.gradients[1], bench.gradients[0],
-                          bench.weight_count + bench.op.y.c);
+    yd__cuda_check(cuda, cudaMemsetAsync(buffers.differences, 0, sizeof(int), cuda->stream), what);
+    if (trial == YD__CHECK_WGRAD)
+        yd__check_compare(buffers, buffers.gradients[1], buffers.gradients[0],
+                          buffers.weight_count + buffers.op.y.c);
     else
         yd__cuda_by_element(cuda, [&](auto element) {
             using T = decltype(element);
-            yd__check_compare(bench, (const T *)bench.activations[1],
-                              (const T *)bench.activations[0],
-                              trial == YD__CHECK_DATA ? bench.x_count : bench.y_count);
+            yd__check_compare(buffers, (const T *)buffers.activations[1],
+                              (const T *)buffers.activations[0],
+                              trial == YD__CHECK_DGRAD ? buffers.x_count : buffers.y_count);
         });
     if (trial == YD__CHECK_TRAINING)
-        yd__check_compare(bench, bench.sums[1], bench.sums[0], 2 * bench.op.y.c);
+        yd__check_compare(buffers, buffers.sums[1], buffers.sums[0], 2 * buffers.op.y.c);
     int differences = 0;
     yd__cuda_check(cuda,
-                   cudaMemcpyAsync(&differences, bench.differences, sizeof(int),
+                   cudaMemcpyAsync(&differences, buffers.differences, sizeof(int),
                                    cudaMemcpyDeviceToHost, cuda->stream),
                    what);
     yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), what);
     return differences;
 }
 
-/* Gives up the route's path, or the device if that path was forced. */
-static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int trial,
-                             yd__conv_route route, const char *symptom)
+/* Gives up the choice's algorithm, or the device if that algorithm was forced. */
+static void yd__check_reject(const yd__check_buffers &buffers, const yd__check_case &shape,
+                             int trial, yd__conv_choice choice, const char *symptom)
 {
+    yd__cuda *cuda = buffers.cuda;
     char kernel[48] = "cuBLAS", fault[512];
-    if (route.path == YD__CONV_TENSOR) {
-        const yd__conv_tile_shape tile =
-            (trial == YD__CHECK_WEIGHTS ? yd__tensor_weights_shape
-                                        : yd__tensor_sweep_shape)(route.tile);
+    if (choice.algo == YD__CONV_TENSOR) {
+        const yd__conv_tile_shape tile = buffers.runner.tile_shape(choice.tile);
         snprintf(kernel, sizeof kernel, "the %dx%d tensor-core kernel", tile.rows, tile.columns);
     }
     snprintf(fault, sizeof fault,
-             "%s failed the start-up check on this sm_%d card, with %s in the %s of a %s "
+             "%s failed the start-up check on this sm_%d GPU, with %s in the %s of a %s "
              "convolution",
-             kernel, cuda->card.architecture, symptom, yd__check_trials[trial].name, shape.name);
-    cuda->convolver->usable[route.path] = false;
-    if (cuda->convolver->forced)
+             kernel, cuda->gpu.architecture, symptom, yd__check_trials[trial].name, shape.name);
+    cuda->algos->usable[choice.algo] = false;
+    if (cuda->algos->forced)
         yd__cuda_fail(cuda, YD_ERR_DEVICE,
                       "%s; do not force these kernels, and slower ones will take over", fault);
     else
         YD__WARN(cuda->settings.log, "%s; falling back to the %s kernels", fault,
-                 yd__cuda_convolver_name(cuda));
+                 yd__conv_best_algo_name(cuda));
 }
 
-/* If an error of cuBLAS's has harmed the card too, the next call to CUDA fails. */
-static void yd__check_route(const yd__check_bench &bench, const yd__check_case &shape, int trial,
-                            yd__conv_route route)
+/* If an error of cuBLAS's has harmed the GPU too, the next call to CUDA fails. */
+static void yd__check_choice(const yd__check_buffers &buffers, const yd__check_case &shape,
+                             int trial, yd__conv_choice choice)
 {
-    yd__cuda *cuda = bench.cuda;
+    yd__cuda *cuda = buffers.cuda;
     char symptom[256];
-    if (!cuda->convolver->usable[route.path] || cuda->status != YD_OK) return;
-    yd__check_run(bench, trial, route);
-    if (route.path == YD__CONV_CUBLAS && cuda->convolver->cublas_refused) {
+    if (!cuda->algos->usable[choice.algo] || cuda->status != YD_OK) return;
+    yd__check_run(buffers, trial, choice);
+    if (choice.algo == YD__CONV_CUBLAS && cuda->algos->cublas_refused) {
         snprintf(symptom, sizeof symptom, "an error (%.200s)", cuda->error.text);
         yd__cuda_clear_failure(cuda);
     } else {
-        const int differences = yd__check_count_differences(bench, trial);
+        const int differences = yd__check_count_differences(buffers, trial);
         if (differences == 0 || cuda->status != YD_OK) return;
         snprintf(symptom, sizeof symptom, "%d wrong values", differences);
     }
-    yd__check_reject(cuda, shape, trial, route, symptom);
+    yd__check_reject(buffers, shape, trial, choice, symptom);
 }
 
-static void yd__check_shape(yd__cuda *cuda, const yd__check_case &shape)
+static void yd__check_shape(yd__check_buffers buffers, const yd__check_case &shape)
 {
-    yd__check_bench bench = yd__check_bench_of(cuda, shape);
+    yd__cuda *cuda = buffers.cuda;
     void *memory = nullptr;
-    yd__cuda_check(cuda, cudaMalloc(&memory, yd__check_lay_out(&bench, nullptr)),
+    yd__cuda_check(cuda, cudaMalloc(&memory, yd__check_lay_out(&buffers, nullptr)),
                    "the start-up check's memory");
     if (!memory) return;
-    yd__check_lay_out(&bench, (char *)memory);
-    const yd__conv_op &op = bench.op;
-    yd__check_fill_elements(cuda, op.x.data, bench.x_count, 1);
-    yd__check_fill_elements(cuda, op.y.data, bench.y_count, 2);
-    yd__check_fill_elements(cuda, bench.residual, bench.y_count, 3);
-    yd__check_fill(cuda, bench.weights, bench.weight_count, 4);
-    yd__check_fill(cuda, bench.scale_and_shift, 2 * op.y.c, 5);
-    yd__cuda_pack(&cuda->device, &op.conv, bench.weights, true, (void *)op.packed);
+    yd__check_lay_out(&buffers, (char *)memory);
+    const yd__conv_op &op = buffers.op;
+    yd__check_fill_elements(cuda, op.x.data, buffers.x_count, 1);
+    yd__check_fill_elements(cuda, op.y.data, buffers.y_count, 2);
+    yd__check_fill_elements(cuda, buffers.residual, buffers.y_count, 3);
+    yd__check_fill(cuda, buffers.weights, buffers.weight_count, 4);
+    yd__check_fill(cuda, buffers.scale_and_shift, 2 * op.y.c, 5);
+    yd__cuda_pack(&cuda->device, &op.conv, buffers.weights, true, (void *)op.packed);
 
     for (int trial = 0; trial < YD__CHECK_TRIALS; trial++) {
-        yd__check_run(bench, trial, {YD__CONV_SIMPLE, 0});
-        const yd__conv_route chosen = yd__conv_choose(cuda, &op, yd__check_trials[trial].pass);
+        if (yd__check_trials[trial].pass != buffers.runner.pass) continue;
+        yd__check_run(buffers, trial, {YD__CONV_SIMPLE, 0});
+        const yd__conv_choice chosen = yd__conv_choose(cuda, &op, buffers.runner);
         for (int tile = 0; tile < YD__CONV_TILES; tile++)
-            if (chosen.path == YD__CONV_TENSOR && (shape.every_tile || tile == chosen.tile))
-                yd__check_route(bench, shape, trial, {YD__CONV_TENSOR, tile});
-        yd__check_route(bench, shape, trial, {YD__CONV_CUBLAS, 0});
+            if (chosen.algo == YD__CONV_TENSOR && (shape.every_tile || tile == chosen.tile))
+                yd__check_choice(buffers, shape, trial, {YD__CONV_TENSOR, tile});
+        yd__check_choice(buffers, shape, trial, {YD__CONV_CUBLAS, 0});
     }
     yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), "the start-up check");
     cudaFree(memory);
 }
 
-yd_status yd__conv_self_check(yd__cuda *cuda, yd_error *err)
+void yd__conv_self_check(yd__cuda *cuda, const yd__conv_runner &runner,
+                         size_t (*workspace)(yd__device *device, const yd__conv_op *op))
 {
-    for (const yd__check_case &shape : yd__check_cases)
-        if (cuda->status == YD_OK) yd__check_shape(cuda, shape);
-    if (cuda->status != YD_OK) *err = cuda->error;
-    return cuda->status;
+    for (const yd__check_case &shape : yd__check_cases) {
+        if (cuda->settings.skips_self_check || cuda->status != YD_OK) return;
+        yd__check_buffers buffers = yd__check_buffers_of(cuda, shape);
+        buffers.runner = runner;
+        buffers.workspace_bytes = workspace(&cuda->device, &buffers.op);
+        yd__check_shape(buffers, shape);
+    }
 }

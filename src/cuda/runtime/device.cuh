@@ -2,12 +2,12 @@
 #ifndef YD__CUDA_RUNTIME_DEVICE_CUH
 #define YD__CUDA_RUNTIME_DEVICE_CUH
 
+#include "cuda/base/support.cuh"
 #include "cuda/runtime/ptx.cuh"
-#include "cuda/runtime/support.cuh"
 #include "infer/backend.h"
 
 /* Kernels are chosen by these and by shapes, never by timing. */
-struct yd__card {
+struct yd__gpu {
     int architecture; /* 86 for sm_86; less, if the build has only code for an older one */
     int multiprocessors;
     size_t shared_bytes; /* the most that one block may ask for */
@@ -17,18 +17,26 @@ struct yd__card {
 struct yd__cuda {
     yd__device device;
     yd__device_settings settings;
-    yd__card card;
+    yd__gpu gpu;
     cudaStream_t stream; /* all kernels run on it */
     yd_status status;    /* the first failure */
     yd_error error;
-    double *norm_parts;                  /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
-    void *sum_stage;                     /* from alloc_host, if sums go through the host */
     struct yd__pageable_block *pageable; /* what alloc_host could not pin */
     bool has_warned_of_pinning;
-    struct yd__cuda_queue *queue;
-    struct yd__cuda_recordings *recordings;
-    struct yd__communicator *communicator; /* NULL unless sums go through NCCL */
-    struct yd__cuda_convolver *convolver;
+    struct yd__cuda_streams *streams;
+    struct yd__conv_algos *algos;
+    /* Both NULL unless it was opened for training. */
+    struct yd__cuda_training *training;
+    const struct yd__cuda_training_hooks *hooks;
+};
+
+/* How the runtime reaches what training adds, which a detector's build lacks. */
+struct yd__cuda_training_hooks {
+    void (*poll)(yd__cuda *cuda); /* for a lost peer, while the host waits */
+    /* Drops the graphs and closes the communicator, by an abort if the device has failed. Returns
+     * false if NCCL did not let go in time. */
+    bool (*disconnect)(yd__cuda *cuda);
+    void (*release)(yd__cuda *cuda, bool is_idle);
 };
 
 static inline yd__cuda *yd__cuda_of(yd__device *device)
@@ -36,12 +44,23 @@ static inline yd__cuda *yd__cuda_of(yd__device *device)
     return (yd__cuda *)device;
 }
 
+/* These declare a backend's entries from the lists of ops, which have their contracts. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are declarators */
+#define YD__CUDA_DECLARE_OP(name, parameters, arguments) YD__SHARED void yd__cuda_##name parameters;
+#define YD__CUDA_DECLARE_QUERY(type, name, parameters, arguments)                                  \
+    YD__SHARED type yd__cuda_##name parameters;
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define YD__CUDA_OP_ENTRY(name, parameters, arguments) yd__cuda_##name,
+#define YD__CUDA_QUERY_ENTRY(type, name, parameters, arguments) yd__cuda_##name,
+
+YD__INFER_OPS(YD__CUDA_DECLARE_OP, YD__CUDA_DECLARE_QUERY)
+
 /* Keeps the first failure, for `wait` to report. Returns whether all is still well. */
 YD__SHARED bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what);
 /* The same for a failure that is not CUDA's. */
 YD__SHARED void yd__cuda_fail(yd__cuda *cuda, yd_status status, const char *format, ...)
     YD__PRINTF(3);
-/* For a failure that leaves the card usable, once the caller has another way. */
+/* For a failure that leaves the GPU usable, once the caller has another way. */
 YD__SHARED void yd__cuda_clear_failure(yd__cuda *cuda);
 
 template <typename T> struct yd__exactly {

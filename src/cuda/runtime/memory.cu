@@ -1,6 +1,6 @@
 #include "cuda/runtime/memory.cuh"
 
-#include "cuda/runtime/queue.cuh"
+#include "cuda/runtime/streams.cuh"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -93,7 +93,7 @@ size_t yd__cuda_free_bytes(yd__device *device)
     size_t available = 0, total = 0;
     if (!yd__cuda_check(cuda, cudaMemGetInfo(&available, &total), "sizing memory")) return SIZE_MAX;
     /* There CUDA counts the page cache as used, though the system gives it up on demand. */
-    if (cuda->card.is_integrated) {
+    if (cuda->gpu.is_integrated) {
         const size_t reclaimable = yd__cuda_host_available_bytes();
         available = YD__MAX(available, YD__MIN(reclaimable, total));
     }

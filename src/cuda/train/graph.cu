@@ -1,32 +1,33 @@
-#include "cuda/runtime/replay.cuh"
+/* Work that repeats, as CUDA graphs. */
+#include "cuda/train/ops.cuh"
 
 /* CUDA keeps a graph that is queued until it has run. */
-static void yd__replay_drop(yd__recording *recording)
+static void yd__graph_drop(yd__graph_entry *entry)
 {
-    if (recording->graph) cudaGraphExecDestroy(recording->graph);
-    *recording = yd__recording();
+    if (entry->graph) cudaGraphExecDestroy(entry->graph);
+    *entry = yd__graph_entry();
 }
 
 /* The key's place; failing that, the least recently used, emptied. */
-static yd__recording *yd__replay_place(yd__cuda_recordings *recordings, uint64_t key)
+static yd__graph_entry *yd__graph_find(yd__graph_cache *cache, uint64_t key)
 {
-    yd__recording *oldest = recordings->kept;
-    for (yd__recording &recording : recordings->kept) {
-        if (recording.last_use > 0 && recording.key == key) return &recording;
-        if (recording.last_use < oldest->last_use) oldest = &recording;
+    yd__graph_entry *oldest = cache->kept;
+    for (yd__graph_entry &entry : cache->kept) {
+        if (entry.last_use > 0 && entry.key == key) return &entry;
+        if (entry.last_use < oldest->last_use) oldest = &entry;
     }
-    yd__replay_drop(oldest);
+    yd__graph_drop(oldest);
     oldest->key = key;
     return oldest;
 }
 
 /* Thread-local, so that the host program's other threads stay free to call CUDA. One that waits for
- * the whole card still invalidates the capture. A lone rank then leaves *recorded NULL; among
+ * the whole GPU still invalidates the capture. A lone rank then leaves *recorded NULL; among
  * several, the others would replay collectives that this one has not captured. */
-static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void *context,
-                              cudaGraphExec_t *recorded)
+static void yd__graph_capture(yd__cuda *cuda, void (*work)(void *context), void *context,
+                              cudaGraphExec_t *captured)
 {
-    const char *what = "recording a CUDA graph (--no-graph turns them off)";
+    const char *what = "capturing a CUDA graph (--no-graph turns them off)";
     if (!yd__cuda_check(
             cuda, cudaStreamBeginCapture(cuda->stream, cudaStreamCaptureModeThreadLocal), what))
         return;
@@ -43,13 +44,13 @@ static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void 
                           "cudaDeviceSynchronize; --no-graph turns graphs off%s%s",
                           has_failed ? ". " : "", has_failed ? first.text : "");
     } else if (yd__cuda_check(cuda, result, what)) {
-        yd__cuda_check(cuda, cudaGraphInstantiate(recorded, graph, 0), what);
+        yd__cuda_check(cuda, cudaGraphInstantiate(captured, graph, 0), what);
     }
     if (graph) cudaGraphDestroy(graph);
 }
 
 /* The first use runs plainly: it loads the kernels and lets NCCL connect, and work that comes only
- * once is not worth a recording. */
+ * once is not worth a capture. */
 void yd__cuda_graph_launch(yd__device *device, uint64_t key, void (*work)(void *context),
                            void *context)
 {
@@ -59,19 +60,18 @@ void yd__cuda_graph_launch(yd__device *device, uint64_t key, void (*work)(void *
         return work(context);
     if (cuda->status != YD_OK) return;
 
-    yd__recording *recording = yd__replay_place(cuda->recordings, key);
-    const bool is_new = recording->last_use == 0;
-    recording->last_use = ++cuda->recordings->uses;
+    yd__graph_entry *entry = yd__graph_find(&cuda->training->graphs, key);
+    const bool is_new = entry->last_use == 0;
+    entry->last_use = ++cuda->training->graphs.uses;
     if (is_new) return work(context);
-    if (!recording->graph) yd__replay_record(cuda, work, context, &recording->graph);
+    if (!entry->graph) yd__graph_capture(cuda, work, context, &entry->graph);
     if (cuda->status != YD_OK) return;
-    if (!recording->graph) return work(context);
-    yd__cuda_check(cuda, cudaGraphLaunch(recording->graph, cuda->stream), "replaying a graph");
+    if (!entry->graph) return work(context);
+    yd__cuda_check(cuda, cudaGraphLaunch(entry->graph, cuda->stream), "launching a graph");
 }
 
 void yd__cuda_graph_clear(yd__device *device)
 {
     yd__cuda *cuda = yd__cuda_of(device);
-    if (!cuda->recordings) return;
-    for (yd__recording &recording : cuda->recordings->kept) yd__replay_drop(&recording);
+    for (yd__graph_entry &entry : cuda->training->graphs.kept) yd__graph_drop(&entry);
 }

@@ -1,23 +1,23 @@
-#include "cuda/infer/conv_sweep.cuh"
+#include "cuda/infer/conv_igemm.cuh"
 
-static yd__cuda_sweep yd__conv_sweep_of(yd__sweep_axis y, yd__sweep_axis x, const yd__view &source,
+static yd__cuda_igemm yd__conv_igemm_of(yd__sweep_axis y, yd__sweep_axis x, const yd__view &source,
                                         const yd__view &target, int depth)
 {
     const int rows = yd__sweep_cells(&y, target.h);
     const int columns = yd__sweep_cells(&x, target.w);
-    yd__cuda_sweep sweep = {};
-    sweep.y = y;
-    sweep.x = x;
-    sweep.source = source;
-    sweep.target = target;
-    sweep.grid = yd__conv_radices_of(columns, rows);
-    sweep.cells = target.n * rows * columns;
-    sweep.depth = depth;
-    sweep.length = y.taps * x.taps * depth;
-    return sweep;
+    yd__cuda_igemm igemm = {};
+    igemm.y = y;
+    igemm.x = x;
+    igemm.source = source;
+    igemm.target = target;
+    igemm.grid = yd__conv_radices_of(columns, rows);
+    igemm.cells = target.n * rows * columns;
+    igemm.depth = depth;
+    igemm.length = y.taps * x.taps * depth;
+    return igemm;
 }
 
-yd__cuda_sweep yd__conv_forward_sweep(const yd__cuda *cuda, const yd__conv_op *op)
+yd__cuda_igemm yd__conv_forward_igemm(const yd__cuda *cuda, const yd__conv_op *op)
 {
     const yd__sweep_axis y = yd__sweep_forward_axis(&op->conv);
     yd__sweep_axis x = y;
@@ -32,13 +32,13 @@ yd__cuda_sweep yd__conv_forward_sweep(const yd__cuda *cuda, const yd__conv_op *o
         source.w /= 2;
         source.c = source.pitch = depth *= 2;
     }
-    yd__cuda_sweep sweep = yd__conv_sweep_of(y, x, source, op->y, depth);
-    sweep.weights = (const char *)op->packed;
-    sweep.weight_pitch = sweep.length;
-    return sweep;
+    yd__cuda_igemm igemm = yd__conv_igemm_of(y, x, source, op->y, depth);
+    igemm.weights = (const char *)op->packed;
+    igemm.weight_pitch = igemm.length;
+    return igemm;
 }
 
-yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *op, int phase)
+yd__cuda_igemm yd__conv_backward_igemm(const yd__cuda *cuda, const yd__conv_op *op, int phase)
 {
     const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
     const auto down = [op](int of) {
@@ -50,11 +50,11 @@ yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *
     size_t taps_before = 0;
     for (int earlier = 0; earlier < phase; earlier++)
         taps_before += down(earlier).taps * across(earlier).taps;
-    yd__cuda_sweep sweep =
-        yd__conv_sweep_of(down(phase), across(phase), op->y, op->x, layout.backward_depth);
+    yd__cuda_igemm igemm =
+        yd__conv_igemm_of(down(phase), across(phase), op->y, op->x, layout.backward_depth);
     if (op->packed)
-        sweep.weights = (const char *)op->packed + layout.backward_offset +
-                        taps_before * sweep.depth * cuda->device.element_bytes;
-    sweep.weight_pitch = layout.taps * sweep.depth;
-    return sweep;
+        igemm.weights = (const char *)op->packed + layout.backward_offset +
+                        taps_before * igemm.depth * cuda->device.element_bytes;
+    igemm.weight_pitch = layout.taps * igemm.depth;
+    return igemm;
 }

@@ -1,6 +1,5 @@
-#include "cuda/runtime/library_search.cuh"
+#include "cuda/base/library.cuh"
 
-#include <dlfcn.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>

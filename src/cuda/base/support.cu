@@ -1,4 +1,4 @@
-#include "cuda/runtime/support.cuh"
+#include "cuda/base/support.cuh"
 
 #include "base/allocator.h"
 

@@ -1,14 +1,14 @@
-#include "cuda/runtime/card.cuh"
+#include "cuda/runtime/gpu.cuh"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Never launched. All kernels are built for the same architectures, so it speaks for them. */
-static __global__ void yd__card_witness()
+static __global__ void yd__gpu_probe_kernel()
 {
 }
 
-static yd_status yd__card_explain_count(cudaError_t result, yd_error *err)
+static yd_status yd__gpu_explain_count(cudaError_t result, yd_error *err)
 {
     int driver = 0;
     cudaDriverGetVersion(&driver);
@@ -28,11 +28,11 @@ static yd_status yd__card_explain_count(cudaError_t result, yd_error *err)
     return YD__FAIL(err, YD_ERR_DEVICE, "no GPU is visible with CUDA_VISIBLE_DEVICES=%s", mask);
 }
 
-static yd_status yd__card_check_index(int index, yd_error *err)
+static yd_status yd__gpu_check_index(int index, yd_error *err)
 {
     int count = 0;
     const cudaError_t result = cudaGetDeviceCount(&count);
-    if (result != cudaSuccess || count == 0) return yd__card_explain_count(result, err);
+    if (result != cudaSuccess || count == 0) return yd__gpu_explain_count(result, err);
     if (index >= 0 && index < count) return YD_OK;
     const char *mask = getenv("CUDA_VISIBLE_DEVICES");
     return YD__FAIL(err, YD_ERR_ARG, "there is no GPU %d: %d %s visible%s%s, numbered from 0",
@@ -40,13 +40,13 @@ static yd_status yd__card_check_index(int index, yd_error *err)
                     mask ? " with CUDA_VISIBLE_DEVICES=" : "", mask ? mask : "");
 }
 
-/* Code that was compiled for an older architecture lacks the newer instructions on any card. */
-static yd_status yd__card_find_code(const cudaDeviceProp *properties, int *architecture,
-                                    yd_error *err)
+/* Code that was compiled for an older architecture lacks the newer instructions on any GPU. */
+static yd_status yd__gpu_find_code(const cudaDeviceProp *properties, int *architecture,
+                                   yd_error *err)
 {
     const int own = 10 * properties->major + properties->minor;
     cudaFuncAttributes code;
-    const cudaError_t result = cudaFuncGetAttributes(&code, yd__card_witness);
+    const cudaError_t result = cudaFuncGetAttributes(&code, yd__gpu_probe_kernel);
     if (result == cudaSuccess) {
         *architecture = YD__MIN(own, code.ptxVersion);
         return YD_OK;
@@ -64,7 +64,7 @@ static yd_status yd__card_find_code(const cudaDeviceProp *properties, int *archi
 }
 
 /* The TU116 and TU117 chips have sm_75's instructions, but no tensor cores. Only the name tells. */
-static bool yd__card_has_tensor_cores(const cudaDeviceProp *properties, int architecture)
+static bool yd__gpu_has_tensor_cores(const cudaDeviceProp *properties, int architecture)
 {
     const char *const without[] = {"GTX 16", "T400",  "T500",  "T550",  "T600",
                                    "T1000",  "T1200", "T2000", "MX450", "MX550"};
@@ -74,37 +74,37 @@ static bool yd__card_has_tensor_cores(const cudaDeviceProp *properties, int arch
     return architecture >= 70;
 }
 
-static yd_status yd__card_settle_precision(const cudaDeviceProp *properties, int architecture,
+static yd_status yd__gpu_resolve_precision(const cudaDeviceProp *properties, int architecture,
                                            yd__precision *precision, yd_error *err)
 {
-    const bool has_tensor_cores = yd__card_has_tensor_cores(properties, architecture);
+    const bool has_tensor_cores = yd__gpu_has_tensor_cores(properties, architecture);
     if (*precision == YD__PRECISION_AUTO)
         *precision = has_tensor_cores ? YD__PRECISION_FP16 : YD__PRECISION_FP32;
 
     const bool is_bf16 = *precision == YD__PRECISION_BF16;
     const int needed = is_bf16 ? 80 : *precision == YD__PRECISION_FP16 ? 70 : 0;
     if (architecture >= needed) return YD_OK;
-    const bool card_could = 10 * properties->major + properties->minor >= needed;
+    const bool gpu_could = 10 * properties->major + properties->minor >= needed;
     return YD__FAIL(err, YD_ERR_ARG,
                     "--precision %s needs sm_%d or later, and %s %s is sm_%d; use --precision auto",
                     is_bf16 ? "bf16" : "fp16", needed,
-                    card_could ? "this build's code for the" : "the", properties->name,
+                    gpu_could ? "this build's code for the" : "the", properties->name,
                     architecture);
 }
 
-yd_status yd__card_select(int index, yd__precision *precision, yd__card *card,
-                          cudaDeviceProp *properties, yd_error *err)
+yd_status yd__gpu_select(int index, yd__precision *precision, yd__gpu *gpu,
+                         cudaDeviceProp *properties, yd_error *err)
 {
-    YD__TRY(yd__card_check_index(index, err));
+    YD__TRY(yd__gpu_check_index(index, err));
     cudaError_t result = cudaGetDeviceProperties(properties, index);
     if (result == cudaSuccess) result = cudaSetDevice(index);
     if (result != cudaSuccess)
         return YD__FAIL(err, YD_ERR_DEVICE,
                         "cannot open GPU %d: %s; nvidia-smi shows what else is using it", index,
                         cudaGetErrorString(result));
-    card->multiprocessors = properties->multiProcessorCount;
-    card->shared_bytes = YD__MAX(properties->sharedMemPerBlockOptin, (size_t)48 << 10);
-    card->is_integrated = properties->integrated != 0;
-    YD__TRY(yd__card_find_code(properties, &card->architecture, err));
-    return yd__card_settle_precision(properties, card->architecture, precision, err);
+    gpu->multiprocessors = properties->multiProcessorCount;
+    gpu->shared_bytes = YD__MAX(properties->sharedMemPerBlockOptin, (size_t)48 << 10);
+    gpu->is_integrated = properties->integrated != 0;
+    YD__TRY(yd__gpu_find_code(properties, &gpu->architecture, err));
+    return yd__gpu_resolve_precision(properties, gpu->architecture, precision, err);
 }

@@ -2,8 +2,8 @@
  *
  * support.cu defines yd__error_set and yd__say again, so YD__FAIL, YD__INFO and YD__WARN work here
  * as they do elsewhere. No other function of base/ may be called. */
-#ifndef YD__CUDA_RUNTIME_SUPPORT_CUH
-#define YD__CUDA_RUNTIME_SUPPORT_CUH
+#ifndef YD__CUDA_BASE_SUPPORT_CUH
+#define YD__CUDA_BASE_SUPPORT_CUH
 
 #include "base/error.h"
 #include "base/log.h"

@@ -2,9 +2,10 @@
  * a patch, and the terms are cells. There are few tiles and many terms, so the cells are split
  * among blocks, whose sums a second kernel adds in order. */
 #include "cuda/infer/conv_tile.cuh"
+#include "cuda/train/wgrad.cuh"
 
-struct yd__split_job {
-    yd__cuda_sweep sweep;    /* the forward one, with a gradient as its target */
+struct yd__wgrad_job {
+    yd__cuda_igemm igemm;    /* the forward one, with a gradient as its target */
     yd__conv_radices patch;  /* the packs of a tap, then the taps of a row */
     yd__conv_radices blocks; /* tiles across, then down; the high digit is the split */
     int split_cells, stages;
@@ -13,21 +14,21 @@ struct yd__split_job {
     size_t partials_pitch;
 };
 
-template <typename T, typename Tile> struct yd__split_feeder {
-    const yd__cuda_sweep &sweep;
+template <typename T, typename Tile> struct yd__wgrad_loader {
+    const yd__cuda_igemm &igemm;
     int cell, end, first_channel;
     yd__conv_digits at, step; /* of this thread's cell */
     int down[Tile::column_panels], across[Tile::column_panels], channel[Tile::column_panels];
     bool sums_bias;
     float bias; /* of the tile's row threadIdx.x */
 
-    __device__ __forceinline__ yd__split_feeder(const yd__split_job &job,
+    __device__ __forceinline__ yd__wgrad_loader(const yd__wgrad_job &job,
                                                 const yd__conv_digits &block)
-        : sweep(job.sweep), cell(block.high * job.split_cells + yd__tile_own_line()),
-          end(min((block.high + 1) * job.split_cells, sweep.cells)),
+        : igemm(job.igemm), cell(block.high * job.split_cells + yd__tile_own_line()),
+          end(min((block.high + 1) * job.split_cells, igemm.cells)),
           first_channel(block.middle * Tile::rows + yd__tile_own_pack() * YD__TILE_LANES),
-          at(yd__conv_digits_of(cell, sweep.grid)),
-          step(yd__conv_digits_of(YD__TILE_STEP, sweep.grid)),
+          at(yd__conv_digits_of(cell, igemm.grid)),
+          step(yd__conv_digits_of(YD__TILE_STEP, igemm.grid)),
           sums_bias(job.sums_bias && block.low == 0 && (int)threadIdx.x < Tile::rows), bias(0)
     {
 #pragma unroll
@@ -35,9 +36,9 @@ template <typename T, typename Tile> struct yd__split_feeder {
             const int pack =
                 (block.low * Tile::column_panels + p) * YD__TILE_LINE_PACKS + yd__tile_own_pack();
             const yd__conv_digits tap = yd__conv_digits_of(pack, job.patch);
-            down[p] = tap.high < sweep.y.taps ? sweep.y.source_start + tap.high * sweep.y.tap_reach
+            down[p] = tap.high < igemm.y.taps ? igemm.y.source_start + tap.high * igemm.y.tap_reach
                                               : (int)YD__TILE_OUTSIDE;
-            across[p] = sweep.x.source_start + tap.middle * sweep.x.tap_reach;
+            across[p] = igemm.x.source_start + tap.middle * igemm.x.tap_reach;
             channel[p] = tap.low * YD__TILE_LANES;
         }
     }
@@ -48,26 +49,26 @@ template <typename T, typename Tile> struct yd__split_feeder {
     {
         const bool live = cell < end;
         const T *gradient =
-            yd__tile_row((const T *)sweep.target.data, live ? cell : 0, sweep.target.pitch);
+            yd__tile_row((const T *)igemm.target.data, live ? cell : 0, igemm.target.pitch);
 #pragma unroll
         for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
             const int first = first_channel + p * YD__TILE_STEP;
-            yd__copy_async(to, gradient + (uint32_t)(first < sweep.target.c ? first : 0),
+            yd__copy_async(to, gradient + (uint32_t)(first < igemm.target.c ? first : 0),
                            live ? YD__PACK_BYTES : 0);
         }
-        const int top = at.middle * sweep.y.source_step, left = at.low * sweep.x.source_step;
-        const int corner = (at.high * sweep.source.h + top) * sweep.source.w + left;
+        const int top = at.middle * igemm.y.source_step, left = at.low * igemm.x.source_step;
+        const int corner = (at.high * igemm.source.h + top) * igemm.source.w + left;
         const int y = live ? top : (int)YD__TILE_OUTSIDE;
 #pragma unroll
         for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES) {
-            const bool inside = yd__conv_is_inside(sweep.source, y + down[p], left + across[p]);
-            const int pixel = inside ? corner + down[p] * sweep.source.w + across[p] : 0;
+            const bool inside = yd__conv_is_inside(igemm.source, y + down[p], left + across[p]);
+            const int pixel = inside ? corner + down[p] * igemm.source.w + across[p] : 0;
             yd__copy_async_cached(to,
-                                  yd__tile_row((const T *)sweep.source.data + (uint32_t)channel[p],
-                                               pixel, sweep.source.pitch),
+                                  yd__tile_row((const T *)igemm.source.data + (uint32_t)channel[p],
+                                               pixel, igemm.source.pitch),
                                   inside ? YD__PACK_BYTES : 0);
         }
-        yd__conv_digits_add(at, step, sweep.grid);
+        yd__conv_digits_add(at, step, igemm.grid);
         cell += YD__TILE_STEP;
     }
 
@@ -92,19 +93,19 @@ template <typename T, typename Tile> struct yd__split_feeder {
  * Launch:  x is (split, tile), so that blocks which read the same pixels run together.
  *          Shared memory holds the ring.
  * Repeats: bit for bit, since every partial sum has one writer and a fixed order.
- * Checked: against the simple path at start-up, and against the CPU in the op table. */
+ * Checked: against the simple algorithm at start-up, and against the CPU in the op table. */
 template <typename T, typename Tile>
-static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::residents)
-    yd__split_kernel(const yd__split_job job)
+static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::min_blocks)
+    yd__wgrad_kernel(const yd__wgrad_job job)
 {
     const yd__conv_digits block = yd__conv_digits_of((int)blockIdx.x, job.blocks);
-    const int cells = min(job.split_cells, job.sweep.cells - block.high * job.split_cells);
+    const int cells = min(job.split_cells, job.igemm.cells - block.high * job.split_cells);
     typename Tile::sums sums = {};
-    yd__split_feeder<T, Tile> feeder(job, block);
-    yd__tile_multiply<T, Tile, true>(feeder, YD__CEIL_DIV(cells, YD__TILE_STEP), job.stages, sums);
+    yd__wgrad_loader<T, Tile> loader(job, block);
+    yd__tile_mainloop<T, Tile, true>(loader, YD__CEIL_DIV(cells, YD__TILE_STEP), job.stages, sums);
 
-    const int lane = (int)threadIdx.x % YD__WARP, channels = job.sweep.target.c,
-              length = job.sweep.length;
+    const int lane = (int)threadIdx.x % YD__WARP, channels = job.igemm.target.c,
+              length = job.igemm.length;
     const int first_row = block.middle * Tile::rows + Tile::warp_row() + lane / 4;
     const int first_column = block.low * Tile::columns + Tile::warp_column() + lane % 4 * 2;
     float *partials = job.partials + block.high * job.partials_pitch;
@@ -119,74 +120,74 @@ static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::residents)
                     make_float2(sums[row / 2][j][row % 2 * 2], sums[row / 2][j][row % 2 * 2 + 1]);
     }
     const int channel = block.middle * Tile::rows + (int)threadIdx.x;
-    if (feeder.sums_bias && channel < channels)
-        partials[(size_t)channels * length + channel] = feeder.bias;
+    if (loader.sums_bias && channel < channels)
+        partials[(size_t)channels * length + channel] = loader.bias;
 }
 
-template <typename Tile> static constexpr yd__tile_kernel<yd__split_job> yd__split_entry()
+template <typename Tile> static constexpr yd__tile_kernel<yd__wgrad_job> yd__wgrad_entry()
 {
     return {{Tile::rows, Tile::columns},
-            Tile::residents,
-            yd__split_kernel<__half, Tile>,
-            yd__split_kernel<__nv_bfloat16, Tile>};
+            Tile::min_blocks,
+            yd__wgrad_kernel<__half, Tile>,
+            yd__wgrad_kernel<__nv_bfloat16, Tile>};
 }
 
 /* The last holds the whole patch of the stem, or of a 3x3 kernel on 16 channels. */
-static const yd__tile_kernel<yd__split_job> yd__split_kernels[YD__CONV_TILES] = {
-    yd__split_entry<yd__tiling<128, 128, 2, 2>>(),
-    yd__split_entry<yd__tiling<64, 128, 2, 3>>(),
-    yd__split_entry<yd__tiling<64, 64, 2, 4>>(),
-    yd__split_entry<yd__tiling<32, 160, 2, 3>>(),
+static const yd__tile_kernel<yd__wgrad_job> yd__wgrad_kernels[YD__CONV_TILES] = {
+    yd__wgrad_entry<yd__tiling<128, 128, 2, 2>>(),
+    yd__wgrad_entry<yd__tiling<64, 128, 2, 3>>(),
+    yd__wgrad_entry<yd__tiling<64, 64, 2, 4>>(),
+    yd__wgrad_entry<yd__tiling<32, 160, 2, 3>>(),
 };
 
-static int yd__split_length(const yd__cuda *cuda, const yd__conv &conv)
+static int yd__wgrad_length(const yd__cuda *cuda, const yd__conv &conv)
 {
     const yd__conv_layout layout = yd__conv_layout_of(cuda, conv);
     return layout.taps * layout.depth;
 }
 
-int yd__tensor_weights_tile(const yd__cuda *cuda, const yd__conv &conv)
+int yd__tensor_wgrad_tile(const yd__cuda *cuda, const yd__conv_op *op)
 {
-    return yd__tile_choose(yd__split_kernels, conv.out_channels, yd__split_length(cuda, conv), 1);
+    return yd__tile_choose(yd__wgrad_kernels, op->y.c, yd__wgrad_length(cuda, op->conv), 1);
 }
 
-yd__conv_tile_shape yd__tensor_weights_shape(int tile)
+yd__conv_tile_shape yd__tensor_wgrad_shape(int tile)
 {
-    return yd__split_kernels[tile].shape;
+    return yd__wgrad_kernels[tile].shape;
 }
 
 /* A block's start, its partial sums and their adding up cost about as much as this many steps. */
 enum { YD__SPLIT_OVERHEAD = 8, YD__SPLIT_MOST_WAVES = 3 };
 
-struct yd__split_work {
+struct yd__wgrad_work {
     int tiles, steps;
-    int wave; /* the blocks that the card runs at once */
+    int wave; /* the blocks that the GPU runs at once */
 };
 
-static yd__split_work yd__split_work_of(const yd__cuda *cuda, const yd__conv_op *op, int tile)
+static yd__wgrad_work yd__wgrad_work_of(const yd__cuda *cuda, const yd__conv_op *op, int tile)
 {
-    const yd__tile_kernel<yd__split_job> &kernel = yd__split_kernels[tile];
+    const yd__tile_kernel<yd__wgrad_job> &kernel = yd__wgrad_kernels[tile];
     const int fit =
-        (int)(cuda->card.shared_bytes / yd__tile_ring_bytes(cuda, kernel.shape, INT32_MAX));
-    return {yd__tile_count(kernel.shape, op->y.c, yd__split_length(cuda, op->conv)),
+        (int)(cuda->gpu.shared_bytes / yd__tile_ring_bytes(cuda, kernel.shape, INT32_MAX));
+    return {yd__tile_count(kernel.shape, op->y.c, yd__wgrad_length(cuda, op->conv)),
             YD__CEIL_DIV(yd__conv_pixels(op->y), YD__TILE_STEP),
-            YD__MIN(kernel.residents, fit) * cuda->card.multiprocessors};
+            YD__MIN(kernel.min_blocks, fit) * cuda->gpu.multiprocessors};
 }
 
 /* The most splits that fit in `waves`. It never falls as the batch grows. */
-static int yd__split_count(const yd__split_work &work, int waves)
+static int yd__wgrad_count(const yd__wgrad_work &work, int waves)
 {
     const int splits = YD__MIN(waves * work.wave / work.tiles, work.steps / YD__SPLIT_OVERHEAD);
     return YD__MAX(splits, 1);
 }
 
 /* The steps of a split, for the number of waves that ends soonest. */
-static int yd__split_steps(const yd__split_work &work)
+static int yd__wgrad_steps(const yd__wgrad_work &work)
 {
     int best = 0;
     int64_t least = INT64_MAX;
     for (int waves = 1; waves <= YD__SPLIT_MOST_WAVES; waves++) {
-        const int splits = yd__split_count(work, waves), steps = YD__CEIL_DIV(work.steps, splits);
+        const int splits = yd__wgrad_count(work, waves), steps = YD__CEIL_DIV(work.steps, splits);
         const int64_t time =
             (int64_t)YD__CEIL_DIV(splits * work.tiles, work.wave) * (steps + YD__SPLIT_OVERHEAD);
         if (time >= least) continue;
@@ -196,24 +197,24 @@ static int yd__split_steps(const yd__split_work &work)
     return best;
 }
 
-size_t yd__tensor_weights_workspace(const yd__cuda *cuda, const yd__conv_op *op)
+size_t yd__tensor_wgrad_workspace(const yd__cuda *cuda, const yd__conv_op *op)
 {
     int splits = 0;
     for (int tile = 0; tile < YD__CONV_TILES; tile++)
         splits = YD__MAX(splits,
-                         yd__split_count(yd__split_work_of(cuda, op, tile), YD__SPLIT_MOST_WAVES));
+                         yd__wgrad_count(yd__wgrad_work_of(cuda, op, tile), YD__SPLIT_MOST_WAVES));
     return splits * yd__conv_partials_pitch(cuda, op->conv) * sizeof(float);
 }
 
-int yd__tensor_backward_weights(yd__cuda *cuda, const yd__conv_op *op, int tile)
+int yd__tensor_wgrad(yd__cuda *cuda, const yd__conv_op *op, int tile)
 {
-    const yd__tile_kernel<yd__split_job> &kernel = yd__split_kernels[tile];
-    const yd__split_work work = yd__split_work_of(cuda, op, tile);
-    const int steps = yd__split_steps(work), splits = YD__CEIL_DIV(work.steps, steps);
-    yd__split_job job = {};
-    job.sweep = yd__conv_forward_sweep(cuda, op);
-    job.patch = yd__conv_radices_of(job.sweep.depth / YD__TILE_LANES, job.sweep.x.taps);
-    job.blocks = yd__conv_radices_of(YD__CEIL_DIV(job.sweep.length, kernel.shape.columns),
+    const yd__tile_kernel<yd__wgrad_job> &kernel = yd__wgrad_kernels[tile];
+    const yd__wgrad_work work = yd__wgrad_work_of(cuda, op, tile);
+    const int steps = yd__wgrad_steps(work), splits = YD__CEIL_DIV(work.steps, steps);
+    yd__wgrad_job job = {};
+    job.igemm = yd__conv_forward_igemm(cuda, op);
+    job.patch = yd__conv_radices_of(job.igemm.depth / YD__TILE_LANES, job.igemm.x.taps);
+    job.blocks = yd__conv_radices_of(YD__CEIL_DIV(job.igemm.length, kernel.shape.columns),
                                      YD__CEIL_DIV(op->y.c, kernel.shape.rows));
     job.split_cells = steps * YD__TILE_STEP;
     job.stages = yd__tile_stages(cuda);

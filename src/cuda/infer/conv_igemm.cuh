@@ -1,7 +1,7 @@
-/* A convolution's passes as matrix products: the geometry that the fast paths share, and the layout
- * of packed weights. infer/model/sweep_axis.h says what a sweep is. */
-#ifndef YD__CUDA_INFER_CONV_SWEEP_CUH
-#define YD__CUDA_INFER_CONV_SWEEP_CUH
+/* A convolution's passes as matrix products: the geometry that the fast algorithms share, and the
+ * layout of packed weights. infer/model/sweep_axis.h says what an implicit GEMM is. */
+#ifndef YD__CUDA_INFER_CONV_IGEMM_CUH
+#define YD__CUDA_INFER_CONV_IGEMM_CUH
 
 #include "cuda/runtime/element.cuh"
 #include "infer/model/sweep_axis.h"
@@ -106,7 +106,7 @@ static inline yd__conv_layout yd__conv_layout_of(const yd__cuda *cuda, const yd_
 
 /* Cell i of the target gets the product of its patch, which is `length` elements, with a row of
  * weights per channel. */
-struct yd__cuda_sweep {
+struct yd__cuda_igemm {
     yd__sweep_axis y, x;
     yd__view source, target;
     yd__conv_radices grid; /* columns, then rows */
@@ -134,14 +134,14 @@ static inline bool yd__conv_residual_is_aligned(const yd__cuda *cuda, const yd__
 }
 
 /* Whether every tap of every patch is whole packs in the source. */
-static inline bool yd__conv_reads_packs(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
+static inline bool yd__conv_reads_packs(const yd__cuda *cuda, const yd__cuda_igemm &igemm)
 {
-    return yd__conv_is_aligned(cuda, sweep.source) && sweep.depth % yd__conv_pack_lanes(cuda) == 0;
+    return yd__conv_is_aligned(cuda, igemm.source) && igemm.depth % yd__conv_pack_lanes(cuda) == 0;
 }
 
-YD__SHARED yd__cuda_sweep yd__conv_forward_sweep(const yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED yd__cuda_igemm yd__conv_forward_igemm(const yd__cuda *cuda, const yd__conv_op *op);
 /* There are stride * stride phases. One may have no cells, or no taps. */
-YD__SHARED yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *op,
+YD__SHARED yd__cuda_igemm yd__conv_backward_igemm(const yd__cuda *cuda, const yd__conv_op *op,
                                                   int phase);
 
 YD__ON_DEVICE bool yd__conv_is_inside(const yd__view &view, int y, int x)
@@ -150,13 +150,13 @@ YD__ON_DEVICE bool yd__conv_is_inside(const yd__view &view, int y, int x)
     return down & across; /* `&&` would compile to twice the instructions */
 }
 
-YD__ON_DEVICE int yd__conv_target_pixel(const yd__cuda_sweep &sweep, int cell)
+YD__ON_DEVICE int yd__conv_target_pixel(const yd__cuda_igemm &igemm, int cell)
 {
-    if (sweep.x.target_step == 1) return cell;
-    const yd__conv_digits at = yd__conv_digits_of(cell, sweep.grid);
-    const int y = sweep.y.target_start + at.middle * sweep.y.target_step;
-    const int x = sweep.x.target_start + at.low * sweep.x.target_step;
-    return (at.high * sweep.target.h + y) * sweep.target.w + x;
+    if (igemm.x.target_step == 1) return cell;
+    const yd__conv_digits at = yd__conv_digits_of(cell, igemm.grid);
+    const int y = igemm.y.target_start + at.middle * igemm.y.target_step;
+    const int x = igemm.x.target_start + at.low * igemm.x.target_step;
+    return (at.high * igemm.target.h + y) * igemm.target.w + x;
 }
 
 /* target = activation(product * scale + shift) + residual, each part optional. A data gradient that

@@ -1,0 +1,81 @@
+/* The three algorithms for a convolution, on batches of one image or more. Each runs fprop and
+ * dgrad with the same kernels; wgrad is in cuda/train. */
+#ifndef YD__CUDA_INFER_CONV_ALGOS_CUH
+#define YD__CUDA_INFER_CONV_ALGOS_CUH
+
+#include "cuda/infer/conv_igemm.cuh"
+
+enum yd__conv_pass { YD__CONV_FPROP, YD__CONV_DGRAD, YD__CONV_WGRAD, YD__CONV_PASSES };
+enum yd__conv_algo { YD__CONV_TENSOR, YD__CONV_CUBLAS, YD__CONV_SIMPLE, YD__CONV_ALGOS };
+
+static inline const char *yd__conv_algo_name(int algo)
+{
+    return algo == YD__CONV_TENSOR ? "tensor" : algo == YD__CONV_CUBLAS ? "cublas" : "simple";
+}
+
+/* Each pass has this many shapes of tile on tensor cores. */
+enum { YD__CONV_TILES = 4 };
+
+struct yd__conv_choice {
+    yd__conv_algo algo;
+    int tile; /* on tensor cores */
+};
+
+struct yd__conv_algos {
+    bool usable[YD__CONV_ALGOS];
+    bool forced;
+    bool cublas_refused; /* a product, with the error that is the device's failure */
+    struct yd__blas *blas;
+    size_t patch_bytes; /* about the most that cuBLAS's algorithm unfolds at once */
+};
+
+/* The floats of one split's partial weight gradient. It is laid out as the forward weights are, and
+ * the bias gradient follows. */
+static inline size_t yd__conv_partials_pitch(const yd__cuda *cuda, const yd__conv &conv)
+{
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, conv);
+    return YD__ROUND_UP((size_t)conv.out_channels * (layout.taps * layout.depth + 1), 64);
+}
+
+/* conv_tensor.cu */
+struct yd__conv_tile_shape {
+    int rows, columns;
+};
+
+YD__SHARED int yd__tensor_igemm_tile(const yd__cuda *cuda, const yd__view &target);
+YD__SHARED yd__conv_tile_shape yd__tensor_igemm_shape(int tile);
+YD__SHARED size_t yd__tensor_fprop_workspace(const yd__conv_op *op);
+YD__SHARED void yd__tensor_fprop(yd__cuda *cuda, const yd__conv_op *op, int tile);
+YD__SHARED void yd__tensor_dgrad(yd__cuda *cuda, const yd__conv_op *op, int tile);
+
+/* blas.cu: needs no groups, and an aligned y. */
+YD__SHARED yd_status yd__blas_open(yd__cuda *cuda, yd_error *err);
+YD__SHARED void yd__blas_close(yd__cuda *cuda);
+YD__SHARED size_t yd__blas_workspace(const yd__cuda *cuda, const yd__conv_op *op, bool backward);
+YD__SHARED void yd__blas_fprop(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED void yd__blas_dgrad(yd__cuda *cuda, const yd__conv_op *op);
+
+/* conv_simple.cu */
+YD__SHARED void yd__simple_fprop(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED void yd__simple_dgrad(yd__cuda *cuda, const yd__conv_op *op);
+
+/* The launch of a kernel that strides over `items`. */
+enum { YD__CONV_THREADS = 256 };
+
+static inline dim3 yd__conv_grid(const yd__cuda *cuda, size_t items)
+{
+    const size_t most = 32 * (size_t)cuda->gpu.multiprocessors;
+    return dim3((unsigned)YD__MIN(YD__CEIL_DIV(items, YD__CONV_THREADS), most));
+}
+
+YD__ON_DEVICE int yd__conv_first_item()
+{
+    return (int)(blockIdx.x * blockDim.x + threadIdx.x);
+}
+
+YD__ON_DEVICE int yd__conv_item_stride()
+{
+    return (int)(gridDim.x * blockDim.x);
+}
+
+#endif
