@@ -4,9 +4,9 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "cli/profile.h"
-#include "infer/cpu/device.h"
 #include "infer/model/builtin.h"
 #include "train/batch_fit.h"
+#include "train/cpu/device.h"
 #include "train/inputs.h"
 #include "train/trainer.h"
 

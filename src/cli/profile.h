@@ -5,7 +5,6 @@
 
 #include "infer/model/model.h"
 #include "train/backend.h"
-#include "train/cpu/device.h"
 
 /* `timed` and the model must outlive it. Closing it leaves `timed` open. */
 YD__SHARED yd_status yd__profile_open(yd__device *timed, const yd__model *model,

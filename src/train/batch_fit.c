@@ -1,6 +1,7 @@
 #include "train/batch_fit.h"
 
 #include "base/text.h"
+#include "train/net.h"
 
 enum {
     /* As in YOLOv5. */
@@ -131,7 +132,7 @@ yd_status yd__batch_fit(const yd__session *session, const yd__workload *workload
     }
     /* What a net takes when it is created is then no longer free, and need not be counted. */
     yd__fitter fitter = {session, workload, *options, NULL, 0};
-    YD__TRY(yd__net_create(workload->model, device, workload->frozen, &fitter.net, err));
+    YD__TRY(yd__net_create_training(workload->model, device, workload->frozen, &fitter.net, err));
     fitter.free_bytes = device->ops->free_bytes(device);
     yd_status status = chooses ? yd__fit_choose(&fitter, &options->batch_size, err)
                                : yd__fit_check(&fitter, options->batch_size, err);

@@ -2,6 +2,7 @@
 
 #include "dist/sampler.h"
 #include "train/inputs.h"
+#include "train/net.h"
 
 #include <string.h>
 
@@ -118,7 +119,7 @@ yd_status yd__replica_open(yd__replica *replica, const yd__session *session, con
     replica->has_scale = !replica->scales_loss || state->scales_loss;
     replica->known_scale = replica->scales_loss ? YD__LOSS_SCALE_START : 1;
     if (replica->scales_loss && state->scales_loss) replica->known_scale = (float)state->loss_scale;
-    YD__TRY(yd__net_create(model, session->device, state->frozen, &replica->net, err));
+    YD__TRY(yd__net_create_training(model, session->device, state->frozen, &replica->net, err));
     YD__TRY(yd__net_prepare(replica->net, &replica->shape, err));
     return yd__replica_allocate(replica, state, err);
 }
@@ -251,10 +252,10 @@ static yd_status yd__replica_prepare(yd__replica *replica, const yd__batch *batc
     shape->height = batch->height;
     shape->width = batch->width;
     YD__TRY(yd__net_prepare(replica->net, shape, err));
-    double moved = yd__net_moves(replica->net) != replica->net_moves;
+    double moved = replica->net->reallocations != replica->net_moves;
     YD__TRY(yd__group_sum_doubles(replica->session->group, &moved, 1, err));
     if (moved > 0) device->train->graph_clear(device);
-    replica->net_moves = yd__net_moves(replica->net);
+    replica->net_moves = replica->net->reallocations;
     if (!replica->loaded) yd__net_load(replica->net, replica->values, true);
     replica->loaded = true;
     return YD_OK;

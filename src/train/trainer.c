@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "train/buckets.h"
 #include "train/control.h"
+#include "train/net.h"
 #include "train/run_plots.h"
 
 /* Trains up to the next optimiser step, or to the end of the epoch's batches. */
@@ -49,7 +50,7 @@ void yd__trainer_compute(void *context)
     yd__buckets buckets = yd__buckets_begin(replica->model, replica->frozen, device, gradients);
 
     /* Forward, loss, backward. The gradients add to those of earlier batches. */
-    yd__net_forward(replica->net, sync_bn_images);
+    yd__net_forward_training(replica->net, sync_bn_images);
     yd__replica_loss(replica, work->global_images);
     yd__net_backward(replica->net, sync_bn_images, gradients, overlaps ? &buckets : NULL);
 

@@ -99,12 +99,12 @@ static void check_against_our_net(proto file, int images, int height, int width,
         .images = images, .height = height, .width = width, .pixel_bytes = batch.pixel_bytes};
     yd__device *device = test_cpu(NULL, 1);
     yd__net *net = NULL;
-    CHECK_OK(yd__net_create(model, device, NULL, &net, &test_error));
+    CHECK_OK(yd__net_create(model, device, &net, &test_error));
     CHECK_OK(yd__net_prepare(net, &shape, &test_error));
     yd__net_load(net, values, false);
     CHECK_OK(yd__net_feed(net, &batch, &test_error));
-    yd__net_forward(net, 0);
-    const yd__heads heads = yd__net_loss_op(net).heads;
+    yd__net_forward(net);
+    const yd__heads heads = yd__net_heads(net);
 
     const onnx_tensor output = onnx_run(file, input);
     CHECK_EQ(output.rank, 3);

@@ -1,8 +1,8 @@
 #include "support/devices.h"
 #include "support/models.h"
 
-#include "infer/model/net.h"
-#include "infer/model/plan.h"
+#include "train/net.h"
+#include "train/plan.h"
 
 enum { IMAGES = 2, HEIGHT = 32, WIDTH = 64 };
 
@@ -51,7 +51,7 @@ static rig open_rig(const char *yaml, const bool *frozen)
     rig r = {.device = test_cpu(NULL, 2), .batch = noise_batch()};
     yd__net_shape shape = {true, IMAGES, HEIGHT, WIDTH, r.batch.pixel_bytes, 0};
     CHECK_OK(test_build_model(yaml, &r.model));
-    CHECK_OK(yd__net_create(r.model, r.device, frozen, &r.net, &test_error));
+    CHECK_OK(yd__net_create_training(r.model, r.device, frozen, &r.net, &test_error));
     CHECK_OK(yd__net_prepare(r.net, &shape, &test_error));
     r.values = test_initial_values(r.model, 1);
     return r;
@@ -69,7 +69,7 @@ static double score(const rig *r)
 {
     yd__net_load(r->net, r->values, true);
     CHECK_OK(yd__net_feed(r->net, &r->batch, &test_error));
-    yd__net_forward(r->net, 0);
+    yd__net_forward_training(r->net, 0);
     yd__loss_op op = yd__net_loss_op(r->net);
     yd__random random = yd__random_stream(6, YD__RANDOM_SYNTHETIC, 0, 0);
     double sum = 0;
@@ -167,27 +167,28 @@ TEST(freezing_removes_only_the_frozen_gradients)
     close_rig(&whole);
 }
 
-static void check_frugal(const char *yaml, const bool *frozen)
+static void check_recomputing(const char *yaml, const bool *frozen)
 {
-    rig lavish = open_rig(yaml, frozen), frugal = open_rig(yaml, frozen);
-    const yd__net_shape shape = {true, IMAGES, HEIGHT, WIDTH, lavish.batch.pixel_bytes, 0};
+    rig saving = open_rig(yaml, frozen), recomputing = open_rig(yaml, frozen);
+    const yd__net_shape shape = {true, IMAGES, HEIGHT, WIDTH, saving.batch.pixel_bytes, 0};
     yd__footprint footprint = YD__ZERO;
-    frugal.device->recompute_threshold = 1;
-    CHECK_OK(yd__net_measure(frugal.net, &shape, &footprint, &test_error));
-    CHECK_OK(yd__net_prepare(frugal.net, &shape, &test_error));
-    CHECK_BYTES(gradients_of(&lavish), gradients_of(&frugal),
-                yd__model_learnt_count(lavish.model) * sizeof(float));
-    CHECK_BYTES(lavish.values, frugal.values, yd__model_value_count(lavish.model) * sizeof(float));
-    close_rig(&lavish);
-    close_rig(&frugal);
+    recomputing.device->recompute_threshold = 1;
+    CHECK_OK(yd__net_measure(recomputing.net, &shape, &footprint, &test_error));
+    CHECK_OK(yd__net_prepare(recomputing.net, &shape, &test_error));
+    CHECK_BYTES(gradients_of(&saving), gradients_of(&recomputing),
+                yd__model_learnt_count(saving.model) * sizeof(float));
+    CHECK_BYTES(saving.values, recomputing.values,
+                yd__model_value_count(saving.model) * sizeof(float));
+    close_rig(&saving);
+    close_rig(&recomputing);
 }
 
-TEST(redoing_activations_changes_no_gradient_and_no_statistic)
+TEST(recomputing_activations_changes_no_gradient_and_no_statistic)
 {
     static const bool frozen[11] = {1, 0, 1, 0, 0, 1};
-    check_frugal(tangled_yaml, NULL);
-    check_frugal(tangled_yaml, frozen);
-    check_frugal(test_mixed_model_yaml, NULL);
+    check_recomputing(tangled_yaml, NULL);
+    check_recomputing(tangled_yaml, frozen);
+    check_recomputing(test_mixed_model_yaml, NULL);
 }
 
 static bool overlap(const yd__block *a, const yd__block *b)
@@ -204,12 +205,19 @@ TEST(a_standard_model_copies_nothing_and_its_live_blocks_never_meet)
     size_t bytes[YD__PLAN_MODES];
     for (int mode = 0; mode < YD__PLAN_MODES; mode++) {
         yd__plan plan;
-        CHECK_OK(yd__plan_compile(model, NULL, mode, &plan, &test_error));
+        CHECK_OK(mode == YD__PLAN_INFERENCE
+                     ? yd__plan_compile(model, &plan, &test_error)
+                     : yd__plan_compile_training(model, NULL, mode == YD__PLAN_RECOMPUTING, &plan,
+                                                 &test_error));
         CHECK_OK(yd__plan_lay_out(&plan, device, 64, 1280, 768, &test_error));
         for (const yd__step *step = plan.steps; step < plan.steps + plan.step_count; step++)
-            CHECK(
-                step->kind == YD__STEP_LOSS || step->kind == YD__STEP_REDO ||
-                (step->kind == YD__STEP_NODE && model->nodes[step->node].kind != YD__NODE_CONCAT));
+            CHECK_NE(model->nodes[step->node].kind, YD__NODE_CONCAT);
+        size_t count = 0;
+        const yd__backward_step *backward = yd__plan_backward_steps(&plan, &count);
+        for (size_t i = 0; i < count; i++) {
+            CHECK_NE(backward[i].kind, YD__STEP_ZERO);
+            CHECK_NE(model->nodes[backward[i].forward.node].kind, YD__NODE_CONCAT);
+        }
         const int blocks = (model->node_count + 1) * YD__BLOCK_KINDS;
         for (int a = 0; a < blocks; a++)
             for (int b = 0; b < a; b++)
@@ -221,7 +229,7 @@ TEST(a_standard_model_copies_nothing_and_its_live_blocks_never_meet)
         yd__plan_free(&plan);
     }
     CHECK_LT(bytes[YD__PLAN_INFERENCE], bytes[YD__PLAN_TRAINING] / 8); /* it reuses its blocks */
-    CHECK_LT(bytes[YD__PLAN_FRUGAL], bytes[YD__PLAN_TRAINING] * 2 / 3);
+    CHECK_LT(bytes[YD__PLAN_RECOMPUTING], bytes[YD__PLAN_TRAINING] * 2 / 3);
     yd__model_free(model);
     test_close_device(device);
 }

@@ -5,6 +5,7 @@
 #include "support/models.h"
 #include "support/ranks.h"
 #include "train/inputs.h"
+#include "train/net.h"
 #include "train/val/validator.h"
 
 enum { IMAGES = 7, LABELS_PER_IMAGE = 4, CLASSES = 2, MAX_RANKS = 8 };
@@ -63,7 +64,7 @@ static void validate_on(rank_state *self, const yd__session *session)
     CHECK_OK(
         yd__data_config_read("data.yaml", job->single_class, &arena, NULL, &config, &test_error));
     CHECK_OK(yd__inputs_dataset(session, &config, YD__DATA_VAL, false, &dataset, &test_error));
-    CHECK_OK(yd__net_create(self->model, session->device, NULL, &net, &test_error));
+    CHECK_OK(yd__net_create_training(self->model, session->device, NULL, &net, &test_error));
     CHECK_OK(yd__inputs_to_device(session->device, self->values,
                                   yd__model_value_count(self->model) * sizeof(float), "weights",
                                   &values, &test_error));

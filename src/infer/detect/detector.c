@@ -24,9 +24,8 @@ struct yd__detector {
     yd__sighting *sightings;
 
     int *batched;    /* the picture behind each image of the batch */
-    uint8_t *pixels; /* these three from alloc_host */
+    uint8_t *pixels; /* these two from alloc_host */
     yd__recipe *recipes;
-    int32_t *label_starts;
 };
 
 static yd_status yd__detector_allocate(yd__detector *d, yd_error *err)
@@ -39,10 +38,7 @@ static yd_status yd__detector_allocate(yd__detector *d, yd_error *err)
     d->pixels =
         (uint8_t *)device->ops->alloc_host(device, most * yd__picture_bytes(settings->size));
     d->recipes = (yd__recipe *)device->ops->alloc_host(device, most * sizeof(yd__recipe));
-    d->label_starts = (int32_t *)device->ops->alloc_host(device, (most + 1) * sizeof(int32_t));
-    if (!d->jobs || !d->batched || !d->pixels || !d->recipes || !d->label_starts)
-        return YD__FAIL_MEMORY(err);
-    memset(d->label_starts, 0, (most + 1) * sizeof(int32_t));
+    if (!d->jobs || !d->batched || !d->pixels || !d->recipes) return YD__FAIL_MEMORY(err);
     return yd__predictor_create(
         &settings->ensemble, device, settings->nms.score_threshold, settings->most_pictures,
         yd__ensemble_rows_bytes(&settings->ensemble, settings->size.height, settings->size.width),
@@ -71,7 +67,6 @@ void yd__detector_destroy(yd__detector *detector)
     yd__predictor_destroy(detector->predictor);
     device->ops->free_host(device, detector->pixels);
     device->ops->free_host(device, detector->recipes);
-    device->ops->free_host(device, detector->label_starts);
     for (int i = 0; detector->jobs && i < detector->settings.most_pictures; i++)
         yd__nms_free(&detector->jobs[i].nms);
     yd__free(detector->jobs);
@@ -169,8 +164,6 @@ static yd_status yd__detector_run_batch(yd__detector *d, int first, int end, yd_
     batch.recipes = d->recipes;
     batch.pixels = d->pixels;
     batch.pixel_bytes = shape.pixel_bytes *= (size_t)batch.count;
-    batch.labels = (const yd__label *)(void *)d->label_starts; /* none is read */
-    batch.label_starts = d->label_starts;
     shape.images = batch.count;
 
     const double started = yd__seconds();

@@ -240,10 +240,9 @@ yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, cons
         room.width = pass.width;
         YD__TRY(yd__net_prepare(net, &room, err));
         YD__TRY(yd__net_feed(net, &seen, err));
-        yd__net_forward(net, 0);
-        const yd__decode_op decode = {
-            yd__predictor_kept_levels(yd__net_loss_op(net).heads, pass.view), p->threshold, rows,
-            p->device_counts + first};
+        yd__net_forward(net);
+        const yd__decode_op decode = {yd__predictor_kept_levels(yd__net_heads(net), pass.view),
+                                      p->threshold, rows, p->device_counts + first};
         pass.member->model->head->decode(device, &decode);
         device->ops->download(device, p->counts + first, p->device_counts + first,
                               p->images * sizeof(int32_t));

@@ -35,7 +35,7 @@ static yd_status yd__weights_add(const yd__session *session, const char *path,
     yd__ensemble_member *member = &weights->members[index];
     YD__TRY(yd__checkpoint_build_model(checkpoint, 0, 0, &weights->models[index], err));
     member->model = weights->models[index];
-    YD__TRY(yd__net_create(member->model, session->device, NULL, &member->net, err));
+    YD__TRY(yd__net_create(member->model, session->device, &member->net, err));
 
     const size_t count = yd__model_value_count(member->model);
     float *host = YD__NEW(float, count);

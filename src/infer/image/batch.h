@@ -15,7 +15,7 @@ typedef struct yd__batch {
     const uint8_t *pixels;     /* what the recipes point into, by offset */
     size_t pixel_bytes;
     const yd__label *labels;     /* normalised to this batch's height and width */
-    const int32_t *label_starts; /* count + 1: image i has labels [starts[i], starts[i + 1]) */
+    const int32_t *label_starts; /* image i has labels [starts[i], starts[i + 1]); or NULL */
     int panes; /* with --quad an image is a grid with this many cells on a side; 0 means 1 */
 } yd__batch;
 

@@ -4,13 +4,51 @@
 #define YD__INFER_MODEL_NET_H
 
 #include "infer/image/batch.h"
-#include "train/buckets.h"
+#include "infer/model/plan.h"
 
-typedef struct yd__net yd__net;
+/* Device memory that only grows. */
+typedef struct yd__net_buffer {
+    char *data;
+    size_t bytes;
+} yd__net_buffer;
 
-/* `frozen` has one flag per layer, or is NULL. The model and the device must outlive the net. */
-YD__SHARED yd_status yd__net_create(const yd__model *model, yd__device *device, const bool *frozen,
-                                    yd__net **net, yd_error *err);
+/* Where a convolution's packed weights and folded BN lie in `derived`. */
+typedef struct yd__net_weights {
+    size_t packed, folded;
+} yd__net_weights;
+
+typedef enum yd__net_input {
+    YD__NET_PIXELS,
+    YD__NET_RECIPES,
+    YD__NET_LABELS,
+    YD__NET_LABEL_STARTS,
+    YD__NET_INPUTS
+} yd__net_input;
+
+/* Only train/net.h compiles the last two, which share the first one's arena. */
+typedef enum yd__plan_mode {
+    YD__PLAN_INFERENCE,
+    YD__PLAN_TRAINING,
+    YD__PLAN_RECOMPUTING, /* training with activation checkpointing */
+    YD__PLAN_MODES
+} yd__plan_mode;
+
+typedef struct yd__net {
+    const yd__model *model;
+    yd__device *device;
+    yd__plan plans[YD__PLAN_MODES];
+    yd__plan *plan;           /* the one that it is prepared for */
+    yd__net_weights *weights; /* per node */
+    yd__net_buffer derived, arena, inputs[YD__NET_INPUTS];
+    int64_t reallocations; /* each makes the graphs captured so far void */
+    float *values;
+    int images;        /* that were fed */
+    uint64_t rendered; /* the event after which their pixels are no longer read */
+} yd__net;
+
+/* A net for inference. The model and the device must outlive the net. */
+YD__SHARED yd_status yd__net_create(const yd__model *model, yd__device *device, yd__net **net,
+                                    yd_error *err);
 YD__SHARED void yd__net_destroy(yd__net *net); /* accepts NULL */
 
 typedef struct yd__net_shape {
@@ -22,8 +60,6 @@ typedef struct yd__net_shape {
 
 /* Lays the plan out, and grows the memory if it must. Costs nothing when the shape is unchanged. */
 YD__SHARED yd_status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd_error *err);
-/* How often yd__net_prepare has moved memory, which makes recorded work void. */
-YD__SHARED int64_t yd__net_moves(const yd__net *net);
 
 /* Device memory, in bytes. Uses of one net share its arena and its inputs. */
 typedef struct yd__footprint {
@@ -39,21 +75,30 @@ YD__SHARED yd_status yd__net_measure(yd__net *net, const yd__net_shape *shape,
  * change, and between training and inference. */
 YD__SHARED void yd__net_load(yd__net *net, float *values, bool training);
 
-/* Uploads and renders a batch, which must stay untouched until a later mark has been waited for.
- * Its pixels travel while the device still works on the batch before. Refuses one that is larger
- * than the net was prepared for. */
+/* Uploads and renders a batch, which must stay untouched until a later event has been waited for.
+ * Its pixels are prefetched while the device still works on the batch before. Refuses one that is
+ * larger than the net was prepared for. */
 YD__SHARED yd_status yd__net_feed(yd__net *net, const yd__batch *batch, yd_error *err);
 
-/* In training, BN takes its statistics over `synced_images` on all ranks, or with 0 over this
- * rank's batch. */
-YD__SHARED void yd__net_forward(yd__net *net, int synced_images);
+/* The forward pass of inference. */
+YD__SHARED void yd__net_forward(yd__net *net);
+/* The outputs of the batch that was fed. */
+YD__SHARED yd__heads yd__net_heads(const yd__net *net);
 
-/* The loss op for the batch that was fed, with its heads, labels, workspace and, in training,
- * gradients filled in. */
-YD__SHARED yd__loss_op yd__net_loss_op(const yd__net *net);
+/* The rest is shared with the passes of training. */
 
-/* Adds to `gradients`, from those that the loss left. Tells `buckets`, if given, how far it is. */
-YD__SHARED void yd__net_backward(yd__net *net, int synced_images, float *gradients,
-                                 yd__buckets *buckets);
+YD__SHARED yd__view yd__net_view(const yd__net *net, yd__block_kind kind, yd__place place);
+/* A step's op, with the blocks of one kind: values forward, gradients backward. */
+YD__SHARED yd__conv_op yd__net_conv_op(const yd__net *net, const yd__step *step,
+                                       yd__block_kind kind);
+YD__SHARED yd__move_op yd__net_move_op(const yd__net *net, const yd__step *step,
+                                       yd__block_kind kind);
+/* Runs one step, with any BN folded into its convolution. */
+YD__SHARED void yd__net_forward_step(const yd__net *net, const yd__step *step);
+
+static inline void *yd__net_saved(const yd__net *net, const yd__step *step)
+{
+    return net->arena.data + net->plan->tensors[step->node + 1].blocks[YD__BLOCK_SAVED].offset;
+}
 
 #endif

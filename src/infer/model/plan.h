@@ -6,18 +6,19 @@
 #include "infer/backend.h"
 #include "infer/model/model.h"
 
-/* Each tensor may have one block of each kind, but one that lies in a concat only the last two. */
+/* Each tensor may have one block of each kind, but one that lies in a concat has only PRE_BN and
+ * SAVED. Inference uses only VALUE. */
 typedef enum yd__block_kind {
     YD__BLOCK_VALUE,
     YD__BLOCK_GRADIENT,
-    YD__BLOCK_REDONE, /* the value once more, if it was given up after the forward pass */
-    YD__BLOCK_RAW,    /* a convolution's output before BN, and later its gradient */
-    YD__BLOCK_KEPT,   /* BN's moments, or a max pool's winners */
+    YD__BLOCK_RECOMPUTED, /* the value again, with activation checkpointing */
+    YD__BLOCK_PRE_BN,     /* a convolution's output before BN, and later its gradient */
+    YD__BLOCK_SAVED,      /* BN's saved_stats, or a max pool's argmax */
     YD__BLOCK_KINDS
 } yd__block_kind;
 
 typedef struct yd__block {
-    int first_step, last_step; /* when it holds something; -1 for never */
+    int first_step, last_step; /* its lifetime; -1 if it is never used */
     size_t offset, bytes;
 } yd__block;
 
@@ -33,46 +34,40 @@ typedef struct yd__plan_tensor {
     yd__block blocks[YD__BLOCK_KINDS];
 } yd__plan_tensor;
 
-typedef enum yd__step_kind {
-    YD__STEP_NODE, /* for a concat, the copy of one input that could not be placed in it */
-    YD__STEP_LOSS, /* the caller's turn, between the passes */
-    YD__STEP_ZERO, /* clears the gradient `x`, so that a wider one can be added to */
-    YD__STEP_REDO  /* repeats a node's BN or upsampling, into a REDONE block */
-} yd__step_kind;
-
+/* Runs one node. For a concat, it copies one input that could not be placed in it. */
 typedef struct yd__step {
-    yd__step_kind kind;
     int node;
     yd__place x, y, residual; /* a count of 0 is absent */
-    /* Backward. */
-    bool learns, reaches_x; /* whether the parameters, and the input, get gradients */
-    bool adds_to_x, adds_to_residual;
-    yd__block_kind x_value, residual_value; /* where those values are by then */
 } yd__step;
 
-typedef enum yd__plan_mode {
-    YD__PLAN_INFERENCE,
-    YD__PLAN_TRAINING,
-    YD__PLAN_FRUGAL, /* training that redoes BN's outputs in the backward pass, to the same bits */
-    YD__PLAN_MODES
-} yd__plan_mode;
-
-typedef struct yd__plan {
+typedef struct yd__plan yd__plan;
+struct yd__plan {
     const yd__model *model;
     bool training;
     yd__plan_tensor *tensors; /* node_count + 1 */
     yd__step *steps;
-    int step_count, loss_step;
+    int step_count;
 
-    /* From yd__plan_lay_out. The sums of a BN layer and the ops' workspace serve every step. */
+    /* Set by train/plan.h; zero for a detector. */
+    yd__buffer backward_steps;
+    size_t (*train_workspace)(const yd__plan *plan, yd__device *device);
+
+    /* From yd__plan_lay_out. The stats of a BN layer and the ops' workspace serve every step. */
     int images;
-    size_t sums_offset, workspace_offset, bytes;
-} yd__plan;
+    size_t stats_offset, workspace_offset, bytes;
+};
 
-YD__SHARED yd_status yd__plan_compile(const yd__model *model, const bool *frozen,
-                                      yd__plan_mode mode, yd__plan *plan, yd_error *err);
+/* Plans the forward pass. */
+YD__SHARED yd_status yd__plan_compile(const yd__model *model, yd__plan *plan, yd_error *err);
 YD__SHARED void yd__plan_free(yd__plan *plan); /* accepts YD__ZERO */
 
+/* The step that brings input `input` to its node; false for one that already lies in its concat. */
+YD__SHARED bool yd__plan_step_of(const yd__plan *plan, int index, int input, yd__step *step);
+/* Extends a block's lifetime to a step. The outputs are read at step_count, and the backward pass
+ * counts on from there. */
+YD__SHARED void yd__plan_touch(yd__plan *plan, yd__block_kind kind, yd__place place, int step);
+
+/* Sizes the blocks for one shape, and packs them into an arena. */
 YD__SHARED yd_status yd__plan_lay_out(yd__plan *plan, yd__device *device, int images, int height,
                                       int width, yd_error *err);
 
@@ -81,6 +76,11 @@ YD__SHARED yd__view yd__plan_view(const yd__plan *plan, const yd__device *device
                                   int images, yd__block_kind kind, yd__place place);
 YD__SHARED yd__heads yd__plan_heads(const yd__plan *plan, const yd__device *device, void *arena,
                                     int images);
+
+/* The largest workspace that `need` gives for any of the convolutions, once they are laid out. */
+YD__SHARED size_t yd__plan_conv_workspace(const yd__plan *plan, yd__device *device,
+                                          size_t (*need)(yd__device *device,
+                                                         const yd__conv_op *op));
 
 /* All of a tensor, in its own blocks. */
 static inline yd__place yd__plan_whole(const yd__plan *plan, int tensor)

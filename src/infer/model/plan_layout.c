@@ -1,6 +1,5 @@
 /* Sizes a plan's blocks for one shape, and packs them into an arena. */
 #include "infer/model/plan.h"
-#include "train/backend.h"
 
 #include <stdlib.h>
 
@@ -90,7 +89,7 @@ static size_t yd__layout_block_bytes(const yd__plan *plan, const yd__device *dev
 {
     const yd__plan_tensor *shape = &plan->tensors[tensor];
     size_t pixels = (size_t)plan->images * shape->height * shape->width;
-    if (kind != YD__BLOCK_KEPT)
+    if (kind != YD__BLOCK_SAVED)
         return pixels * yd__layout_pitch(plan, device, tensor) * device->element_bytes;
     const yd__node *node = &plan->model->nodes[tensor - 1];
     return (node->kind == YD__NODE_CONV ? 2 * sizeof(float) : pixels) * node->channels;
@@ -124,26 +123,35 @@ static size_t yd__layout_pack(yd__block **blocks, int count)
     return end;
 }
 
-static void yd__layout_add_scratch(yd__plan *plan, yd__device *device)
+size_t yd__plan_conv_workspace(const yd__plan *plan, yd__device *device,
+                               size_t (*need)(yd__device *device, const yd__conv_op *op))
 {
-    yd__heads heads = yd__plan_heads(plan, device, NULL, plan->images);
-    size_t workspace = device->train->loss_workspace(device, &heads), channels = 0;
-    for (const yd__step *step = plan->steps; step < plan->steps + plan->loss_step; step++) {
+    size_t most = 0;
+    for (const yd__step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         const yd__node *node = &plan->model->nodes[step->node];
         if (node->kind != YD__NODE_CONV) continue;
         yd__conv_op op = YD__ZERO;
         op.conv = node->conv;
         op.x = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->x);
         op.y = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->y);
-        size_t needed = (plan->training ? device->train->conv_backward_workspace
-                                        : device->ops->conv_workspace)(device, &op);
-        workspace = YD__MAX(workspace, needed);
-        channels = YD__MAX(channels, (size_t)node->channels);
+        const size_t bytes = need(device, &op);
+        most = YD__MAX(most, bytes);
     }
-    plan->sums_offset = plan->bytes;
+    return most;
+}
+
+static void yd__layout_add_scratch(yd__plan *plan, yd__device *device)
+{
+    const size_t forward = yd__plan_conv_workspace(plan, device, device->ops->conv_workspace);
+    const size_t training = plan->train_workspace ? plan->train_workspace(plan, device) : 0;
+    size_t channels = 0;
+    for (const yd__node *node = plan->model->nodes;
+         node < plan->model->nodes + plan->model->node_count; node++)
+        if (node->kind == YD__NODE_CONV) channels = YD__MAX(channels, (size_t)node->channels);
+    plan->stats_offset = plan->bytes;
     plan->workspace_offset =
-        plan->sums_offset + YD__ROUND_UP(2 * channels * sizeof(double), YD__LAYOUT_ALIGN);
-    plan->bytes = plan->workspace_offset + workspace;
+        plan->stats_offset + YD__ROUND_UP(2 * channels * sizeof(double), YD__LAYOUT_ALIGN);
+    plan->bytes = plan->workspace_offset + YD__MAX(forward, training);
 }
 
 yd_status yd__plan_lay_out(yd__plan *plan, yd__device *device, int images, int height, int width,

@@ -10,6 +10,7 @@
 #include "dist/sampler.h"
 #include "infer/image/picture.h"
 #include "train/inputs.h"
+#include "train/net.h"
 #include "train/val/val_outputs.h"
 
 #include <string.h>

@@ -1,0 +1,172 @@
+#include "train/net.h"
+
+#include "train/plan.h"
+
+yd_status yd__net_create_training(const yd__model *model, yd__device *device, const bool *frozen,
+                                  yd__net **net, yd_error *err)
+{
+    YD__TRY(yd__net_create(model, device, net, err));
+    yd__plan *plans = (*net)->plans;
+    plans[YD__PLAN_INFERENCE].train_workspace =
+        yd__plan_train_workspace; /* for validation's loss */
+    yd_status status =
+        yd__plan_compile_training(model, frozen, false, &plans[YD__PLAN_TRAINING], err);
+    if (status == YD_OK && device->recompute_threshold > 0)
+        status = yd__plan_compile_training(model, frozen, true, &plans[YD__PLAN_RECOMPUTING], err);
+    if (status != YD_OK) {
+        yd__net_destroy(*net);
+        *net = NULL;
+    }
+    return status;
+}
+
+static yd__bn_op yd__net_bn_op(const yd__net *net, const yd__step *step, yd__block_kind kind,
+                               int synced_images)
+{
+    const yd__node *node = &net->model->nodes[step->node];
+    yd__bn_op op = YD__ZERO;
+    op.gamma = net->values + node->gain;
+    op.beta = net->values + node->bias;
+    op.running_mean = net->values + node->mean;
+    op.running_variance = net->values + node->variance;
+    op.z = yd__net_view(net, YD__BLOCK_PRE_BN, yd__plan_whole(net->plan, step->node + 1));
+    op.y = yd__net_view(net, kind, step->y);
+    op.residual = yd__net_view(net, kind, step->residual);
+    op.activation = node->activation;
+    op.stats = (double *)(void *)(net->arena.data + net->plan->stats_offset);
+    op.count = (double)(synced_images > 0 ? synced_images : net->images) * op.z.h * op.z.w;
+    op.saved_stats = (float *)yd__net_saved(net, step);
+    op.workspace = net->arena.data + net->plan->workspace_offset;
+    return op;
+}
+
+static void yd__net_sync_stats(const yd__net *net, const yd__bn_op *bn, int synced_images)
+{
+    if (synced_images > 0)
+        net->device->train->all_reduce(net->device, bn->stats, 2 * (size_t)bn->z.c,
+                                       YD__REDUCE_DOUBLE);
+}
+
+static void yd__net_conv_bn_forward(const yd__net *net, const yd__step *step, int synced_images)
+{
+    yd__device *device = net->device;
+    const yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_VALUE, synced_images);
+    yd__conv_op conv = yd__net_conv_op(net, step, YD__BLOCK_VALUE);
+    conv.y = bn.z;
+    conv.stats = bn.stats;
+    device->node = step->node;
+    device->ops->conv_forward(device, &conv);
+    yd__net_sync_stats(net, &bn, synced_images);
+    device->train->bn_forward(device, &bn);
+}
+
+void yd__net_forward_training(yd__net *net, int synced_images)
+{
+    for (int i = 0; i < net->plan->step_count; i++) {
+        const yd__step *step = &net->plan->steps[i];
+        const yd__node *node = &net->model->nodes[step->node];
+        if (node->kind == YD__NODE_CONV && node->has_bn)
+            yd__net_conv_bn_forward(net, step, synced_images);
+        else
+            yd__net_forward_step(net, step);
+    }
+}
+
+yd__loss_op yd__net_loss_op(const yd__net *net)
+{
+    const yd__plan *plan = net->plan;
+    yd__loss_op op = YD__ZERO;
+    op.heads = yd__net_heads(net);
+    op.labels = (const yd__label *)(void *)net->inputs[YD__NET_LABELS].data;
+    op.label_starts = (const int32_t *)(void *)net->inputs[YD__NET_LABEL_STARTS].data;
+    op.workspace = net->arena.data + plan->workspace_offset;
+    for (int level = 0; plan->training && level < net->model->level_count; level++)
+        op.gradients[level] =
+            yd__net_view(net, YD__BLOCK_GRADIENT, plan->tensors[net->model->outputs[level]].place);
+    return op;
+}
+
+static void yd__net_conv_backward(const yd__net *net, const yd__backward_step *back,
+                                  int synced_images, float *gradients)
+{
+    yd__device *device = net->device;
+    const yd__step *step = &back->forward;
+    const yd__node *node = &net->model->nodes[step->node];
+    yd__conv_op conv = yd__net_conv_op(net, step, YD__BLOCK_GRADIENT);
+    device->node = step->node;
+    if (node->has_bn) {
+        yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_GRADIENT, synced_images);
+        bn.accumulate = back->adds_to_residual;
+        if (back->needs_wgrad) {
+            bn.gamma_gradient = gradients + node->gain;
+            bn.beta_gradient = gradients + node->bias;
+        }
+        device->train->bn_backward_reduce(device, &bn);
+        yd__net_sync_stats(net, &bn, synced_images);
+        device->train->bn_backward(device, &bn);
+        conv.y = bn.z;
+    }
+    if (back->needs_wgrad) {
+        conv.x = yd__net_view(net, back->x_value, step->x);
+        conv.weight_gradient = gradients + node->weight;
+        conv.bias_gradient = node->has_bn ? NULL : gradients + node->bias;
+        device->train->conv_backward_weights(device, &conv);
+    }
+    if (back->needs_dgrad) {
+        conv.x = yd__net_view(net, YD__BLOCK_GRADIENT, step->x);
+        conv.accumulate = back->adds_to_x;
+        device->train->conv_backward_data(device, &conv);
+    }
+}
+
+static void yd__net_backward_step(const yd__net *net, const yd__backward_step *back,
+                                  int synced_images, float *gradients, yd__buckets *buckets)
+{
+    yd__device *device = net->device;
+    const yd__node *node = &net->model->nodes[back->forward.node];
+    yd__move_op op = yd__net_move_op(net, &back->forward, YD__BLOCK_GRADIENT);
+    op.accumulate = back->adds_to_x;
+    switch (node->kind) {
+    case YD__NODE_CONV:
+        if (buckets) yd__buckets_reach(buckets, node->layer);
+        yd__net_conv_backward(net, back, synced_images, gradients);
+        break;
+    case YD__NODE_MAX_POOL: device->train->max_pool_backward(device, &op); break;
+    case YD__NODE_FOCUS: device->train->focus_backward(device, &op); break;
+    case YD__NODE_UPSAMPLE:
+    case YD__NODE_CONCAT: device->train->upsample_backward(device, &op); break;
+    }
+}
+
+static void yd__net_recompute(const yd__net *net, const yd__backward_step *back)
+{
+    yd__device *device = net->device;
+    const yd__step *step = &back->forward;
+    if (net->model->nodes[step->node].kind == YD__NODE_UPSAMPLE) {
+        yd__move_op op = yd__net_move_op(net, step, YD__BLOCK_RECOMPUTED);
+        op.x = yd__net_view(net, back->x_value, step->x);
+        device->ops->upsample_forward(device, &op);
+        return;
+    }
+    yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_RECOMPUTED, 0);
+    bn.residual = yd__net_view(net, back->residual_value, step->residual);
+    bn.stats = NULL;
+    device->node = step->node;
+    device->train->bn_forward(device, &bn);
+}
+
+void yd__net_backward(yd__net *net, int synced_images, float *gradients, yd__buckets *buckets)
+{
+    size_t count = 0;
+    const yd__backward_step *steps = yd__plan_backward_steps(net->plan, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (steps[i].kind == YD__STEP_ZERO) {
+            const yd__view gap = yd__net_view(net, YD__BLOCK_GRADIENT, steps[i].forward.x);
+            net->device->train->zero_view(net->device, &gap);
+        } else if (steps[i].kind == YD__STEP_RECOMPUTE) {
+            yd__net_recompute(net, &steps[i]);
+        } else {
+            yd__net_backward_step(net, &steps[i], synced_images, gradients, buckets);
+        }
+    }
+}

@@ -1,0 +1,218 @@
+#include "train/plan.h"
+
+#include <string.h>
+
+typedef struct yd__planner {
+    yd__plan *plan;
+    const bool *frozen;
+    int now; /* the step that is being planned, as yd__plan_touch counts */
+    yd__arena arena;
+    bool **written;        /* per owner and channel: whether the gradient holds anything yet */
+    bool *is_recomputable; /* per owner */
+    bool *is_recomputed;   /* per tensor */
+} yd__planner;
+
+static bool yd__plan_is_trainable(const yd__planner *planner, const yd__node *node)
+{
+    return node->kind == YD__NODE_CONV && !(planner->frozen && planner->frozen[node->layer]);
+}
+
+static void yd__plan_find_gradients(const yd__planner *planner)
+{
+    yd__plan_tensor *tensors = planner->plan->tensors;
+    for (int index = 0; index < planner->plan->model->node_count; index++) {
+        const yd__node *node = &planner->plan->model->nodes[index];
+        bool needed = yd__plan_is_trainable(planner, node);
+        for (int i = 0; i < node->input_count; i++)
+            needed |= tensors[node->inputs[i]].needs_gradient;
+        if (node->kind == YD__NODE_CONV && node->residual >= 0)
+            needed |= tensors[node->residual].needs_gradient;
+        tensors[index + 1].needs_gradient = needed;
+    }
+}
+
+/* Keeps a block alive for the step that is pushed next. */
+static void yd__planner_touch(yd__planner *planner, yd__block_kind kind, yd__place place)
+{
+    yd__plan_touch(planner->plan, kind, place, planner->now);
+}
+
+static void yd__plan_push(yd__planner *planner, const yd__backward_step *step)
+{
+    yd__buffer_append(&planner->plan->backward_steps, step, sizeof *step);
+    planner->now++;
+}
+
+/* What a node saves in the forward pass for the backward one. */
+static void yd__planner_touch_saved(yd__planner *planner, int index)
+{
+    const yd__node *node = &planner->plan->model->nodes[index];
+    const yd__place whole = yd__plan_whole(planner->plan, index + 1);
+    const bool bn = node->kind == YD__NODE_CONV && node->has_bn;
+    if (bn) yd__planner_touch(planner, YD__BLOCK_PRE_BN, whole);
+    if (bn || node->kind == YD__NODE_MAX_POOL) yd__planner_touch(planner, YD__BLOCK_SAVED, whole);
+}
+
+static bool yd__plan_has_gradient(const yd__planner *planner, yd__place place)
+{
+    return memchr(planner->written[place.owner] + place.first, true, (size_t)place.count) != NULL;
+}
+
+/* Clears those channels of a gradient that nothing has written. */
+static void yd__plan_zero_gaps(yd__planner *planner, yd__place place)
+{
+    const bool *written = planner->written[place.owner];
+    for (int first = place.first, end = first; first < place.first + place.count; first = end) {
+        while (end < place.first + place.count && written[end] == written[first]) end++;
+        if (written[first]) continue;
+        yd__backward_step step = YD__ZERO;
+        step.kind = YD__STEP_ZERO;
+        step.forward.x.owner = place.owner;
+        step.forward.x.first = first;
+        step.forward.x.count = end - first;
+        yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.x);
+        yd__plan_push(planner, &step);
+    }
+}
+
+/* Notes that the next step writes a gradient. Returns true if some of it was written before: then
+ * the rest is cleared, and that step must accumulate. So no gradient is cleared needlessly. */
+static bool yd__plan_write_gradient(yd__planner *planner, yd__place place)
+{
+    bool held = yd__plan_has_gradient(planner, place);
+    if (held) yd__plan_zero_gaps(planner, place);
+    memset(planner->written[place.owner] + place.first, true, (size_t)place.count);
+    return held;
+}
+
+/* Activation checkpointing drops a block if all that is written into it is cheap to recompute. */
+static void yd__plan_find_recomputable(yd__planner *planner)
+{
+    const yd__plan *plan = planner->plan;
+    for (int tensor = 1; tensor <= plan->model->node_count; tensor++)
+        planner->is_recomputable[tensor] = true;
+    for (int index = 0; index < plan->model->node_count; index++) {
+        const yd__node *node = &plan->model->nodes[index];
+        const bool is_cheap =
+            node->kind == YD__NODE_UPSAMPLE || (node->kind == YD__NODE_CONV && node->has_bn &&
+                                                plan->tensors[index + 1].needs_gradient);
+        yd__step step;
+        for (int input = 0; !is_cheap && input < node->input_count; input++)
+            if (yd__plan_step_of(plan, index, input, &step))
+                planner->is_recomputable[step.y.owner] = false;
+    }
+}
+
+/* Makes a tensor's value readable in the backward pass, and returns the block that has it. All that
+ * this reads belongs to nodes whose own backward step is still to come. */
+static yd__block_kind yd__plan_recompute(yd__planner *planner, int tensor)
+{
+    yd__plan *plan = planner->plan;
+    if (!planner->is_recomputable[plan->tensors[tensor].place.owner]) return YD__BLOCK_VALUE;
+    if (planner->is_recomputed[tensor]) return YD__BLOCK_RECOMPUTED;
+    planner->is_recomputed[tensor] = true;
+    const yd__node *node = &plan->model->nodes[tensor - 1];
+    if (node->kind == YD__NODE_CONCAT) {
+        for (int i = 0; i < node->input_count; i++) yd__plan_recompute(planner, node->inputs[i]);
+        return YD__BLOCK_RECOMPUTED;
+    }
+    yd__backward_step step = YD__ZERO;
+    yd__plan_step_of(plan, tensor - 1, 0, &step.forward);
+    step.kind = YD__STEP_RECOMPUTE;
+    if (node->kind == YD__NODE_UPSAMPLE) {
+        step.x_value = yd__plan_recompute(planner, node->inputs[0]);
+        yd__planner_touch(planner, step.x_value, step.forward.x);
+    } else if (node->residual >= 0) {
+        step.residual_value = yd__plan_recompute(planner, node->residual);
+        yd__planner_touch(planner, step.residual_value, step.forward.residual);
+    }
+    yd__planner_touch(planner, YD__BLOCK_RECOMPUTED, step.forward.y);
+    yd__planner_touch_saved(planner, tensor - 1);
+    yd__plan_push(planner, &step);
+    return YD__BLOCK_RECOMPUTED;
+}
+
+static void yd__plan_backward_step(yd__planner *planner, int index, int input)
+{
+    yd__plan *plan = planner->plan;
+    const yd__node *node = &plan->model->nodes[index];
+    yd__backward_step step = YD__ZERO;
+    if (!yd__plan_step_of(plan, index, input, &step.forward)) return;
+    step.needs_wgrad = yd__plan_is_trainable(planner, node);
+    step.needs_dgrad = plan->tensors[node->inputs[input]].needs_gradient;
+    if (step.forward.residual.count > 0 && !plan->tensors[node->residual].needs_gradient)
+        step.forward.residual.count = 0;
+    if (!step.needs_wgrad && !step.needs_dgrad && step.forward.residual.count == 0) return;
+    if (!yd__plan_has_gradient(planner, step.forward.y)) return; /* no head depends on it */
+
+    if (step.needs_wgrad) step.x_value = yd__plan_recompute(planner, node->inputs[0]);
+    yd__plan_write_gradient(planner, step.forward.y);
+    step.adds_to_residual = yd__plan_write_gradient(planner, step.forward.residual);
+    if (step.needs_dgrad) step.adds_to_x = yd__plan_write_gradient(planner, step.forward.x);
+    yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.y);
+    yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.residual);
+    if (step.needs_dgrad) yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.x);
+    if (step.needs_wgrad) yd__planner_touch(planner, step.x_value, step.forward.x);
+    yd__planner_touch_saved(planner, index);
+    yd__plan_push(planner, &step);
+}
+
+static bool yd__planner_allocate(yd__planner *planner)
+{
+    const yd__model *model = planner->plan->model;
+    const int count = model->node_count + 1;
+    planner->written = YD__ARENA_NEW(&planner->arena, bool *, count);
+    planner->is_recomputable = YD__ARENA_NEW(&planner->arena, bool, count);
+    planner->is_recomputed = YD__ARENA_NEW(&planner->arena, bool, count);
+    for (int tensor = 0; planner->written && tensor < count; tensor++)
+        planner->written[tensor] =
+            YD__ARENA_NEW(&planner->arena, bool, yd__model_channels(model, tensor));
+    return !planner->arena.failed;
+}
+
+static void yd__planner_run(yd__planner *planner, bool recomputes)
+{
+    const yd__plan *plan = planner->plan;
+    const yd__model *model = plan->model;
+    yd__plan_find_gradients(planner);
+    if (recomputes) yd__plan_find_recomputable(planner);
+    for (; planner->now < plan->step_count; planner->now++)
+        yd__planner_touch_saved(planner, plan->steps[planner->now].node);
+    for (int level = 0; level < model->level_count; level++) { /* the loss writes these */
+        const yd__place head = plan->tensors[model->outputs[level]].place;
+        yd__plan_write_gradient(planner, head);
+        yd__planner_touch(planner, YD__BLOCK_GRADIENT, head);
+    }
+    planner->now++;
+    for (int index = model->node_count - 1; index >= 0; index--)
+        for (int input = 0; input < model->nodes[index].input_count; input++)
+            yd__plan_backward_step(planner, index, input);
+}
+
+size_t yd__plan_train_workspace(const yd__plan *plan, yd__device *device)
+{
+    const yd__heads heads = yd__plan_heads(plan, device, NULL, plan->images);
+    const size_t loss = device->train->loss_workspace(device, &heads);
+    const size_t backward =
+        plan->training
+            ? yd__plan_conv_workspace(plan, device, device->train->conv_backward_workspace)
+            : 0;
+    return YD__MAX(loss, backward);
+}
+
+yd_status yd__plan_compile_training(const yd__model *model, const bool *frozen, bool recomputes,
+                                    yd__plan *plan, yd_error *err)
+{
+    YD__TRY(yd__plan_compile(model, plan, err));
+    plan->training = true;
+    plan->train_workspace = yd__plan_train_workspace;
+    yd__planner planner = YD__ZERO;
+    planner.plan = plan;
+    planner.frozen = frozen;
+    const bool allocated = yd__planner_allocate(&planner);
+    if (allocated) yd__planner_run(&planner, recomputes);
+    yd__arena_free(&planner.arena);
+    if (allocated && !plan->backward_steps.failed) return YD_OK;
+    yd__plan_free(plan);
+    return YD__FAIL_MEMORY(err);
+}

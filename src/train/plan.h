@@ -1,0 +1,36 @@
+/* Adds the backward pass to a model's plan. */
+#ifndef YD__TRAIN_PLAN_H
+#define YD__TRAIN_PLAN_H
+
+#include "infer/model/plan.h"
+#include "train/backend.h"
+
+typedef enum yd__step_kind {
+    YD__STEP_NODE,
+    YD__STEP_ZERO,     /* clears the gradient `x`, so that a wider one can be added to */
+    YD__STEP_RECOMPUTE /* repeats a node's BN or upsampling, into a RECOMPUTED block */
+} yd__step_kind;
+
+typedef struct yd__backward_step {
+    yd__step_kind kind;
+    yd__step forward;              /* the node and its tensors */
+    bool needs_wgrad, needs_dgrad; /* whether the parameters, and the input, get gradients */
+    bool adds_to_x, adds_to_residual;
+    yd__block_kind x_value, residual_value; /* where those values are by then */
+} yd__backward_step;
+
+/* `frozen` has one flag per layer, or is NULL. With `recomputes`, the plan does activation
+ * checkpointing: it recomputes BN's outputs in the backward pass, to the same bits. */
+YD__SHARED yd_status yd__plan_compile_training(const yd__model *model, const bool *frozen,
+                                               bool recomputes, yd__plan *plan, yd_error *err);
+
+/* The workspace that the loss needs and, if the plan has one, the backward pass. */
+YD__SHARED size_t yd__plan_train_workspace(const yd__plan *plan, yd__device *device);
+
+static inline const yd__backward_step *yd__plan_backward_steps(const yd__plan *plan, size_t *count)
+{
+    *count = plan->backward_steps.size / sizeof(yd__backward_step);
+    return (const yd__backward_step *)(const void *)plan->backward_steps.data;
+}
+
+#endif
