@@ -48,7 +48,7 @@ YD__SHARED size_t yd__tensor_fprop_workspace(const yd__conv_op *op);
 YD__SHARED void yd__tensor_fprop(yd__cuda *cuda, const yd__conv_op *op, int tile);
 YD__SHARED void yd__tensor_dgrad(yd__cuda *cuda, const yd__conv_op *op, int tile);
 
-/* blas.cu: needs no groups, and an aligned y. */
+/* conv_cublas.cu: needs no groups, and an aligned y. */
 YD__SHARED yd_status yd__blas_open(yd__cuda *cuda, yd_error *err);
 YD__SHARED void yd__blas_close(yd__cuda *cuda);
 YD__SHARED size_t yd__blas_workspace(const yd__cuda *cuda, const yd__conv_op *op, bool backward);
