@@ -1,6 +1,6 @@
 #include "cli/export_anchor.h"
 
-#include "infer/heads/slot.h"
+#include "infer/heads/prediction.h"
 
 static int64_t yd__export_cells(const yd__export_settings *settings, int stride)
 {

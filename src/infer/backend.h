@@ -88,7 +88,7 @@ typedef struct yd__move_op {
     bool accumulate;
 } yd__move_op;
 
-/* Detect's raw outputs: channel a * (5 + class_count) + j of each level. */
+/* A head's logits. The anchor head has channel a * (5 + class_count) + j of each level. */
 typedef struct yd__heads {
     int level_count, anchor_count, class_count;
     int strides[YD__MAX_LEVELS];
@@ -96,12 +96,12 @@ typedef struct yd__heads {
     const float *anchors; /* (level, anchor, 2), in cells */
 } yd__heads;
 
-/* Keeps the slots whose objectness is above `threshold`, in the order level, anchor, y, x. A row is
- * centre and size in pixels, objectness, and the class probabilities. */
+/* Keeps the predictions whose objectness is above `threshold`, in the order level, anchor, y, x. A
+ * row is centre and size in pixels, objectness, and the class probabilities. */
 typedef struct yd__decode_op {
     yd__heads heads;
     float threshold;
-    float *rows; /* image i's begin at row i * (its number of slots) */
+    float *rows; /* image i's begin at row i * (its number of predictions) */
     int32_t *row_counts;
 } yd__decode_op;
 

@@ -33,7 +33,7 @@ typedef struct yd__loss_settings {
 
 /* One image's share of one level's loss, before any denominator, gain or level weight. */
 typedef struct yd__loss_sums {
-    double candidates, box, object, classes;
+    double positives, box, object, classes;
 } yd__loss_sums;
 
 typedef struct yd__loss_op {
@@ -44,8 +44,8 @@ typedef struct yd__loss_op {
     yd__loss_sums *image_sums;   /* written: (image, level) */
     void *workspace;
 
-    /* Training only; validation leaves `candidates` NULL. */
-    double *candidates; /* per level: loss_count writes them, the ranks add them, loss reads them */
+    /* Training only; validation leaves `positives` NULL. */
+    double *positives; /* per level: loss_count writes them, the ranks add them, loss reads them */
     int global_images;
     const float *loss_scale;
     yd__view gradients[YD__MAX_LEVELS]; /* written: of total * global_images * loss_scale */

@@ -224,12 +224,12 @@ void yd__replica_loss(const yd__replica *replica, int global_images)
     op.settings.object_gain *= weight;
     op.settings.class_gain *= weight;
     op.image_sums = replica->image_sums;
-    op.candidates = replica->scalars->candidates;
+    op.positives = replica->scalars->positives;
     op.global_images = global_images;
     op.loss_scale = &replica->scalars->state.loss_scale;
     op.terms = replica->scalars->state.terms;
     device->train->loss_count(device, &op);
-    device->train->all_reduce(device, op.candidates, (size_t)op.heads.level_count,
+    device->train->all_reduce(device, op.positives, (size_t)op.heads.level_count,
                               YD__REDUCE_DOUBLE);
     device->train->loss(device, &op);
 }

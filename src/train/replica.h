@@ -22,7 +22,7 @@ enum {
 typedef struct yd__replica_scalars {
     yd__step_state state;
     yd__step_scalars step;
-    double candidates[YD__MAX_LEVELS];
+    double positives[YD__MAX_LEVELS];
     float roll_back, commit; /* the constants 0 and 1, as conditions for BN's statistics */
 } yd__replica_scalars;
 

@@ -1,7 +1,7 @@
 /* The op table's trials of what comes before and after the network: rendering, the loss, decoding
  * and the optimiser. */
 #include "gpu/op_table_trial.h"
-#include "infer/heads/slot.h"
+#include "infer/heads/prediction.h"
 #include "train/data/warp.h"
 
 static float uniform(op_trial *trial, double low, double high)
@@ -120,7 +120,7 @@ static const op_slack loss_slack = {256, 0};
 
 static void loss_and_its_sums(op_trial *trial, yd__loss_op *op)
 {
-    static const char *const names[] = {"candidates of images", "box sums", "object sums",
+    static const char *const names[] = {"positives of images", "box sums", "object sums",
                                         "class sums"};
     const size_t count = (size_t)op->heads.levels[0].n * op->heads.level_count;
     op->image_sums = test_to_device(trial->device, NULL, count * sizeof *op->image_sums);
@@ -131,7 +131,7 @@ static void loss_and_its_sums(op_trial *trial, yd__loss_op *op)
         double *values = test_alloc(count, sizeof *values);
         for (size_t i = 0; i < count; i++)
             values[i] =
-                (double[]){sums[i].candidates, sums[i].box, sums[i].object, sums[i].classes}[kind];
+                (double[]){sums[i].positives, sums[i].box, sums[i].object, sums[i].classes}[kind];
         op_keep(trial, names[kind], values, count, kind == 0 ? OP_EXACT : loss_slack);
     }
 }
@@ -149,7 +149,7 @@ void op_loss(op_trial *trial)
     loss_and_its_sums(trial, &op);
 
     const size_t levels = (size_t)op.heads.level_count;
-    op.candidates = test_to_device(device, NULL, levels * sizeof(double));
+    op.positives = test_to_device(device, NULL, levels * sizeof(double));
     op.terms = test_to_device(device, NULL, 3 * sizeof(double));
     op.loss_scale = op_array(trial, &scale, 1);
     op.global_images = op.heads.levels[0].n + 3;
@@ -158,7 +158,7 @@ void op_loss(op_trial *trial)
         op.gradients[level] = op_view(trial, NULL, like->n, like->h, like->w, like->c);
     }
     device->train->loss_count(device, &op);
-    op_keep_doubles(trial, "candidates", op.candidates, levels, OP_EXACT);
+    op_keep_doubles(trial, "positives", op.positives, levels, OP_EXACT);
     loss_and_its_sums(trial, &op);
     op_keep_doubles(trial, "terms", op.terms, 3, loss_slack);
     for (size_t level = 0; level < levels; level++)
@@ -170,23 +170,24 @@ void op_decode(op_trial *trial)
 {
     yd__decode_op op = {.heads = random_heads(trial), .threshold = trial->of->heads.threshold};
     const size_t images = (size_t)trial->of->shape.n, size = (size_t)yd__slot_size(&op.heads);
-    const size_t slots = yd__image_slots(&op.heads);
-    op.rows = op_array(trial, NULL, images * slots * size);
+    const size_t predictions = yd__image_slots(&op.heads);
+    op.rows = op_array(trial, NULL, images * predictions * size);
     op.row_counts = test_to_device(trial->device, NULL, images * sizeof *op.row_counts);
     trial->device->ops->decode(trial->device, &op);
 
     const float *rows =
-        test_from_device(trial->device, op.rows, images * slots * size * sizeof *rows);
+        test_from_device(trial->device, op.rows, images * predictions * size * sizeof *rows);
     const int32_t *counts = test_from_device(trial->device, op.row_counts, images * sizeof *counts);
     double *row_counts = test_alloc(images, sizeof(double));
-    double *boxes = test_alloc(images * slots * YD__SLOT_OBJECT, sizeof(double)), *box = boxes;
-    double *scores = test_alloc(images * slots * size, sizeof(double)), *score = scores;
+    double *boxes = test_alloc(images * predictions * YD__SLOT_OBJECT, sizeof(double)),
+           *box = boxes;
+    double *scores = test_alloc(images * predictions * size, sizeof(double)), *score = scores;
     for (size_t image = 0; image < images; image++) {
         CHECK_GE(counts[image], 0);
-        CHECK_LE((size_t)counts[image], slots);
+        CHECK_LE((size_t)counts[image], predictions);
         row_counts[image] = counts[image];
         for (size_t i = 0; i < counts[image] * size; i++)
-            *(i % size < YD__SLOT_OBJECT ? box++ : score++) = rows[image * slots * size + i];
+            *(i % size < YD__SLOT_OBJECT ? box++ : score++) = rows[image * predictions * size + i];
     }
     op_keep(trial, "row counts", row_counts, images, OP_EXACT);
     op_keep(trial, "boxes", boxes, (size_t)(box - boxes), OP_SUM_OF(2));

@@ -1,7 +1,7 @@
 #include "support/detector.h"
 
 #include "base/file.h"
-#include "infer/heads/slot.h"
+#include "infer/heads/prediction.h"
 #include "support/datasets.h"
 #include "support/models.h"
 #include "train/checkpoint/train_state.h"

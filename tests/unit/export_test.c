@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "cli/export.h"
-#include "infer/heads/slot.h"
+#include "infer/heads/anchor_box.h"
 #include "infer/model/net.h"
 #include "support/command_line.h"
 #include "support/devices.h"
@@ -75,17 +75,17 @@ static const double *check_level(const yd__heads *heads, int image, int level, c
                                  double tolerance)
 {
     const yd__view *view = &heads->levels[level];
-    for (size_t slot = 0; slot < yd__level_slots(heads, level); slot++) {
-        const int x = (int)(slot % view->w), y = (int)(slot / view->w % view->h);
-        const int anchor = (int)(slot / view->w / view->h);
+    for (size_t prediction = 0; prediction < yd__level_slots(heads, level); prediction++) {
+        const int x = (int)(prediction % view->w), y = (int)(prediction / view->w % view->h);
+        const int anchor = (int)(prediction / view->w / view->h);
         const float *logits =
-            (const float *)view->data + yd__slot_offset(heads, view, image, anchor, y, x);
+            (const float *)view->data + yd__anchor_offset(heads, view, image, anchor, y, x);
         float box[4];
-        yd__slot_decode_box(logits, yd__slot_anchor(heads, level, anchor), heads->strides[level], y,
-                            x, box);
+        yd__anchor_decode_box(logits, yd__slot_anchor(heads, level, anchor), heads->strides[level],
+                              y, x, box);
         for (int i = 0; i < 4; i++) CHECK_NEAR(*got++, box[i], 100 * tolerance);
         for (int i = 4; i < yd__slot_size(heads); i++)
-            CHECK_NEAR(*got++, yd__slot_sigmoid(logits[i]), tolerance);
+            CHECK_NEAR(*got++, yd__sigmoid(logits[i]), tolerance);
     }
     return got;
 }

@@ -29,7 +29,7 @@ static yd__loss_op new_op(int images, int classes, int height, int width)
     op.label_starts = test_alloc(images + 1, sizeof(int32_t));
     op.image_sums = test_alloc((size_t)images * LEVELS, sizeof(yd__loss_sums));
     op.workspace = test_alloc(yd__cpu_loss_workspace(NULL, &op.heads), 1);
-    op.candidates = test_alloc(LEVELS, sizeof(double));
+    op.positives = test_alloc(LEVELS, sizeof(double));
     op.terms = test_alloc(YD__LOSS_TERMS, sizeof(double));
     return op;
 }
@@ -146,14 +146,14 @@ TEST(gains_scale_with_levels_classes_and_size)
 
 TEST(cross_entropy_by_hand_and_at_extremes)
 {
-    float slope, three_to_one = logf(3);
-    CHECK_NEAR(yd__loss_bce(three_to_one, 0.5f, 2, 0, &slope), -log(0.75) - log(0.25) / 2, 1e-6);
-    CHECK_NEAR(slope, 0.125, 1e-6);
-    CHECK_NEAR(yd__loss_bce(three_to_one, 0, 1, 2, &slope), -log(0.25) * 0.75 * 0.75 * 0.75, 1e-6);
-    CHECK_NEAR(yd__loss_bce(-200, 1, 1, 0, &slope), 200, 0);
-    CHECK_NEAR(slope, -1, 0);
-    CHECK_NEAR(yd__loss_bce(200, 1, 1, 0.5f, &slope), 0, 0);
-    CHECK_NEAR(slope, 0, 0);
+    float grad, three_to_one = logf(3);
+    CHECK_NEAR(yd__loss_bce(three_to_one, 0.5f, 2, 0, &grad), -log(0.75) - log(0.25) / 2, 1e-6);
+    CHECK_NEAR(grad, 0.125, 1e-6);
+    CHECK_NEAR(yd__loss_bce(three_to_one, 0, 1, 2, &grad), -log(0.25) * 0.75 * 0.75 * 0.75, 1e-6);
+    CHECK_NEAR(yd__loss_bce(-200, 1, 1, 0, &grad), 200, 0);
+    CHECK_NEAR(grad, -1, 0);
+    CHECK_NEAR(yd__loss_bce(200, 1, 1, 0.5f, &grad), 0, 0);
+    CHECK_NEAR(grad, 0, 0);
 }
 
 /* CIoU in double, straight from its definition. A negative *alpha is set; another is used. */
@@ -171,43 +171,42 @@ static double plain_ciou(const double logits[4], const float anchor[2], yd__box 
     return iou - distance * distance - *alpha * v;
 }
 
-TEST(box_slopes_match_finite_differences)
+TEST(box_grads_match_finite_differences)
 {
     yd__random random = yd__random_stream(2, YD__RANDOM_SYNTHETIC, 0, 0);
     const float anchor[2] = {1.5f, 0.8f};
     for (int trial = 0; trial < 500; trial++) {
-        float logits[4], slopes[4], label[4];
+        float logits[4], grads[4], label[4];
         double exact[4], alpha = -1, step = 1e-6;
         for (int i = 0; i < 4; i++) {
             exact[i] = logits[i] = uniform(&random, -2, 2);
             label[i] = i < 2 ? uniform(&random, -0.5, 1.5) : uniform(&random, 0.2, 4);
         }
         yd__box box = {label[0], label[1], label[2], label[3]};
-        CHECK_NEAR(yd__loss_box(logits, anchor, box, 0, 0, slopes),
+        CHECK_NEAR(yd__loss_box(logits, anchor, box, 0, 0, grads),
                    plain_ciou(exact, anchor, box, &alpha), 1e-5);
         for (int i = 0; i < 4; i++) {
             exact[i] = logits[i] - step;
             double below = plain_ciou(exact, anchor, box, &alpha);
             exact[i] = logits[i] + step;
-            CHECK_NEAR(slopes[i], (below - plain_ciou(exact, anchor, box, &alpha)) / 2 / step,
-                       1e-5);
+            CHECK_NEAR(grads[i], (below - plain_ciou(exact, anchor, box, &alpha)) / 2 / step, 1e-5);
             exact[i] = logits[i];
         }
     }
 }
 
-TEST(equal_and_vanished_boxes_have_finite_slopes)
+TEST(equal_and_vanished_boxes_have_finite_grads)
 {
-    yd__box box = {0.5f, 0.5f, 2, 1}, slopes;
-    CHECK_NEAR(yd__ciou(box, box, &slopes), 1, 1e-6);
-    CHECK_NEAR(fabsf(slopes.x) + fabsf(slopes.y) + fabsf(slopes.w) + fabsf(slopes.h), 0, 1e-6);
-    CHECK(isfinite(yd__ciou((yd__box){0, 0, 0, 0}, box, &slopes)));
-    CHECK(isfinite(slopes.x + slopes.y + slopes.w + slopes.h));
+    yd__box box = {0.5f, 0.5f, 2, 1}, grads;
+    CHECK_NEAR(yd__ciou(box, box, &grads), 1, 1e-6);
+    CHECK_NEAR(fabsf(grads.x) + fabsf(grads.y) + fabsf(grads.w) + fabsf(grads.h), 0, 1e-6);
+    CHECK(isfinite(yd__ciou((yd__box){0, 0, 0, 0}, box, &grads)));
+    CHECK(isfinite(grads.x + grads.y + grads.w + grads.h));
 }
 
 /* Zero logits predict the anchor, centred on the cell. Labels of half a cell and of one cell fit
  * only the first anchor of the first level, where their CIoUs are 1/4 and 1. */
-TEST(the_last_candidate_sets_a_shared_objectness)
+TEST(the_last_positive_sets_a_shared_objectness)
 {
     const yd__label small = {0, 2.5f / 8, 1.5f / 4, 0.5f / 8, 0.5f / 4};
     const yd__label exact = {1, 2.5f / 8, 1.5f / 4, 1.0f / 8, 1.0f / 4};
@@ -219,8 +218,8 @@ TEST(the_last_candidate_sets_a_shared_objectness)
         op.label_starts = starts;
         op.settings.anchor_threshold = 3;
         train(&op, 1);
-        CHECK_NEAR(op.candidates[0], 2, 0);
-        CHECK_NEAR(op.candidates[1] + op.candidates[2], 0, 0);
+        CHECK_NEAR(op.positives[0], 2, 0);
+        CHECK_NEAR(op.positives[1] + op.positives[2], 0, 0);
         CHECK_NEAR(op.terms[YD__LOSS_BOX], 0.75 / 2, 1e-6);
         CHECK_NEAR(op.terms[YD__LOSS_OBJECT], (4 + 1 + 0.4) * log(2), 1e-6);
         CHECK_NEAR(op.terms[YD__LOSS_CLASS], log(2), 1e-6);
@@ -245,7 +244,7 @@ TEST(a_later_pass_beats_a_later_label)
     CHECK_NEAR(op.terms[YD__LOSS_CLASS], 0, 0);
 }
 
-/* Over the parts [first, end) of every slot. */
+/* Over the parts [first, end) of every prediction. */
 static void check_differences(const yd__loss_op *op, int first, int end)
 {
     const float step = 0.004f;
@@ -259,11 +258,11 @@ static void check_differences(const yd__loss_op *op, int first, int end)
             *logit = kept + step;
             double above = train(op, 1);
             *logit = kept - step;
-            double slope = (above - train(op, 1)) / (2 * step);
+            double grad = (above - train(op, 1)) / (2 * step);
             *logit = kept;
             train(op, 1);
-            error += pow(*element(&op->gradients[level], i / view->c, channel) - slope, 2);
-            norm += slope * slope;
+            error += pow(*element(&op->gradients[level], i / view->c, channel) - grad, 2);
+            norm += grad * grad;
         }
     }
     CHECK_NEAR(sqrt(error / norm), 0, 1e-3);
@@ -287,8 +286,9 @@ TEST(box_gradients_match_finite_differences)
     op.settings.object_gain = 0;
     for (const yd__view *view = op.heads.levels; view < op.heads.levels + LEVELS; view++)
         for (size_t cell = 0; cell < cell_count(view); cell++)
-            for (int slot = 0; slot < view->c; slot += yd__slot_size(&op.heads))
-                *element(view, cell, slot + YD__SLOT_H) = *element(view, cell, slot + YD__SLOT_W);
+            for (int prediction = 0; prediction < view->c; prediction += yd__slot_size(&op.heads))
+                *element(view, cell, prediction + YD__SLOT_H) =
+                    *element(view, cell, prediction + YD__SLOT_W);
     check_differences(&op, YD__SLOT_X, YD__SLOT_OBJECT);
 }
 
@@ -302,10 +302,10 @@ TEST(every_channel_is_written_and_threads_change_no_bit)
         for (size_t cell = 0; cell < cell_count(view); cell++)
             for (int channel = 0; channel < view->pitch; channel++)
                 CHECK_EQ((channel < view->c), !isnan(*element(view, cell, channel)));
-        double candidates = 0;
-        for (int i = 0; i < 3; i++) candidates += one.image_sums[i * LEVELS + level].candidates;
-        CHECK_GT(candidates, 0);
-        CHECK_NEAR(one.candidates[level], candidates, 0);
+        double positives = 0;
+        for (int i = 0; i < 3; i++) positives += one.image_sums[i * LEVELS + level].positives;
+        CHECK_GT(positives, 0);
+        CHECK_NEAR(one.positives[level], positives, 0);
     }
 }
 
@@ -329,13 +329,13 @@ TEST(the_shares_of_a_batch_add_up_to_it)
     /* The second has no label, and the last no image. */
     yd__loss_op shares[] = {share_of(split, 0, 1), share_of(split, 1, 1), share_of(split, 2, 3),
                             share_of(split, 5, 0)};
-    double candidates[LEVELS] = {0}, terms[YD__LOSS_TERMS] = {0};
+    double positives[LEVELS] = {0}, terms[YD__LOSS_TERMS] = {0};
     for (int i = 0; i < YD__COUNT(shares); i++) {
         yd__cpu_loss_count(NULL, &shares[i]);
-        for (int level = 0; level < LEVELS; level++) candidates[level] += split.candidates[level];
+        for (int level = 0; level < LEVELS; level++) positives[level] += split.positives[level];
     }
     for (int i = 0; i < YD__COUNT(shares); i++) {
-        shares[i].candidates = candidates;
+        shares[i].positives = positives;
         run_loss(&shares[i], 2);
         for (int term = 0; term < YD__LOSS_TERMS; term++) terms[term] += split.terms[term];
     }
@@ -355,7 +355,7 @@ TEST(validation_gives_the_same_terms_without_gradients)
 {
     yd__loss_op trained = random_op(3, 3, 8, 12, 5), op = random_op(3, 3, 8, 12, 5);
     train(&trained, 1);
-    op.candidates = op.terms = NULL;
+    op.positives = op.terms = NULL;
     op.loss_scale = NULL;
     memset(op.gradients, 0, sizeof op.gradients);
     run_loss(&op, 1);
@@ -365,9 +365,9 @@ TEST(validation_gives_the_same_terms_without_gradients)
         CHECK_NEAR(terms[term], trained.terms[term], 0);
 }
 
-TEST(decoding_keeps_the_likely_slots_in_order)
+TEST(decoding_keeps_the_likely_predictions_in_order)
 {
-    enum { SIZE = YD__SLOT_CLASSES + 1, SLOTS = ANCHORS * (32 + 8 + 2) };
+    enum { SIZE = YD__SLOT_CLASSES + 1, PREDICTIONS = ANCHORS * (32 + 8 + 2) };
     yd__heads heads = new_op(2, 1, 4, 8).heads;
     const float sure = logf(3);
     /* All in the second image. Elsewhere the objectness is exactly the threshold. */
@@ -377,7 +377,7 @@ TEST(decoding_keeps_the_likely_slots_in_order)
     const float wanted[3][SIZE] = {
         {52, 28, 8, 8, 0.75f, 0.5f}, {12, 4, 40, 40, 0.75f, 0.5f}, {48, 16, 72, 72, 0.75f, 0.75f}};
 
-    float rows[2 * SLOTS][SIZE];
+    float rows[2 * PREDICTIONS][SIZE];
     int32_t counts[2] = {-1, -1};
     yd__cpu cpu = {0};
     CHECK_OK(yd__pool_create(2, &cpu.pool, &test_error));
@@ -386,5 +386,5 @@ TEST(decoding_keeps_the_likely_slots_in_order)
     CHECK_INT(counts[0], 0);
     CHECK_INT(counts[1], 3);
     for (int row = 0; row < 3; row++)
-        for (int i = 0; i < SIZE; i++) CHECK_NEAR(rows[SLOTS + row][i], wanted[row][i], 1e-4);
+        for (int i = 0; i < SIZE; i++) CHECK_NEAR(rows[PREDICTIONS + row][i], wanted[row][i], 1e-4);
 }

@@ -1,7 +1,8 @@
-/* Decoding takes two kernels. The first picks each image's slots in order, and leaves in each row a
- * note of whose it is. The second fills the rows, and can spread one image over the whole GPU. */
+/* Decoding takes two kernels. The first picks each image's predictions in order, and leaves in each
+ * row a note of whose it is. The second fills the rows, and can spread one image over the whole
+ * GPU. */
 #include "cuda/runtime/element.cuh"
-#include "infer/heads/slot.h"
+#include "infer/heads/anchor_box.h"
 
 enum {
     YD__PICK_THREADS = 1024,
@@ -23,7 +24,7 @@ YD__ON_DEVICE const T *yd__decode_logits(const yd__heads &heads, int image, int 
                                          int y, int x)
 {
     const yd__view *view = &heads.levels[level];
-    return (const T *)view->data + yd__slot_offset(&heads, view, image, anchor, y, x);
+    return (const T *)view->data + yd__anchor_offset(&heads, view, image, anchor, y, x);
 }
 
 /* Numbers the block's threads that are `kept`, from `count` on, and moves that past them. */
@@ -51,14 +52,15 @@ static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kerne
     int count = 0;
     for (int level = 0; level < op.heads.level_count; level++) {
         const int height = op.heads.levels[level].h, width = op.heads.levels[level].w;
-        const int slots = (int)yd__level_slots(&op.heads, level);
-        for (int first = 0; first < slots; first += YD__PICK_THREADS) {
-            const int slot = first + (int)threadIdx.x;
-            const int anchor = slot / width / height, y = slot / width % height, x = slot % width;
+        const int predictions = (int)yd__level_slots(&op.heads, level);
+        for (int first = 0; first < predictions; first += YD__PICK_THREADS) {
+            const int prediction = first + (int)threadIdx.x;
+            const int anchor = prediction / width / height, y = prediction / width % height,
+                      x = prediction % width;
             bool kept = false;
-            if (slot < slots) {
+            if (prediction < predictions) {
                 const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
-                kept = yd__slot_sigmoid(yd__to_float(logits[YD__SLOT_OBJECT])) > op.threshold;
+                kept = yd__sigmoid(yd__to_float(logits[YD__SLOT_OBJECT])) > op.threshold;
             }
             const int number = yd__decode_number(kept, count);
             if (!kept) continue;
@@ -85,13 +87,13 @@ static __global__ void __launch_bounds__(YD__FILL_THREADS) yd__decode_fill_kerne
         const int y = (int)row[YD__NOTE_Y], x = (int)row[YD__NOTE_X];
         const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
         for (int i = YD__SLOT_OBJECT + lane; i < yd__slot_size(&op.heads); i += YD__WARP)
-            row[i] = yd__slot_sigmoid(yd__to_float(logits[i]));
+            row[i] = yd__sigmoid(yd__to_float(logits[i]));
         __syncwarp(); /* the box replaces the note */
         if (lane > 0) continue;
         const float box[4] = {yd__to_float(logits[YD__SLOT_X]), yd__to_float(logits[YD__SLOT_Y]),
                               yd__to_float(logits[YD__SLOT_W]), yd__to_float(logits[YD__SLOT_H])};
-        yd__slot_decode_box(box, yd__slot_anchor(&op.heads, level, anchor), op.heads.strides[level],
-                            y, x, row);
+        yd__anchor_decode_box(box, yd__slot_anchor(&op.heads, level, anchor),
+                              op.heads.strides[level], y, x, row);
     }
 }
 

@@ -1,10 +1,10 @@
 /* Target assignment, the loss and its gradient.
  *
- * A block has a tile of cells of one level of one image, with a thread for each slot. It clears the
- * tile's gradient, and goes through the image's labels to find each slot's first and last
- * candidate. Then a whole warp works on each slot that has any, a lane for each logit, and takes
- * its candidates in order. So a gradient element is summed in a register and rounded once, and
- * nothing is sized by the number of labels. */
+ * A block has a tile of cells of one level of one image, with a thread for each prediction. It
+ * clears the tile's gradient, and goes through the image's labels to find each prediction's first
+ * and last positive. Then a whole warp works on each prediction that has any, a lane for each
+ * logit, and takes its positives in order. So a gradient element is summed in a register and
+ * rounded once, and nothing is sized by the number of labels. */
 #include "cuda/runtime/element.cuh"
 #include "cuda/train/ops.cuh"
 #include "train/loss/loss.h"
@@ -16,10 +16,11 @@ struct yd__loss_tiles {
     int starts[YD__MAX_LEVELS + 1];
 };
 
-/* A candidate's turn is pass * (the image's labels) + label. */
+/* A positive's turn is pass * (the image's labels) + label. */
 struct yd__loss_tile_shared {
-    int first_matches[YD__LOSS_TILE_THREADS], last_matches[YD__LOSS_TILE_THREADS]; /* per slot */
-    float factors[YD__LOSS_TERMS]; /* from a sum's slope to a gradient */
+    int first_matches[YD__LOSS_TILE_THREADS],
+        last_matches[YD__LOSS_TILE_THREADS]; /* per prediction */
+    float factors[YD__LOSS_TERMS];           /* from a sum's derivative to the gradient */
     float warp_sums[YD__LOSS_TILE_WARPS];
 };
 
@@ -33,7 +34,7 @@ struct yd__loss_tile {
 
 /* A thread's share of the tile's sums. */
 struct yd__loss_tile_sums {
-    float candidates, box, object, classes;
+    float positives, box, object, classes;
 };
 
 YD__PORTABLE int yd__loss_tile_cells(const yd__heads *heads)
@@ -62,7 +63,7 @@ YD__ON_DEVICE yd__loss_tile yd__loss_tile_of_block(const yd__loss_op &op,
         start = tiles.starts[level];
     }
     tile.logits = yd__loss_tile_image<T>(op.heads.levels[tile.level], image);
-    if (op.candidates) tile.gradient = yd__loss_tile_image<T>(op.gradients[tile.level], image);
+    if (op.positives) tile.gradient = yd__loss_tile_image<T>(op.gradients[tile.level], image);
     tile.first_cell = (index - start) * yd__loss_tile_cells(&op.heads);
     tile.cells =
         min(yd__loss_tile_cells(&op.heads), tile.logits.h * tile.logits.w - tile.first_cell);
@@ -89,7 +90,7 @@ YD__ON_DEVICE bool yd__loss_tile_fits(const yd__loss_op &op, const yd__loss_tile
                            op.settings.anchor_threshold);
 }
 
-/* Leaves a last turn of -1 in the slots that have no candidate. */
+/* Leaves a last turn of -1 in the predictions that have no positive. */
 YD__ON_DEVICE void yd__loss_tile_assign(const yd__loss_op &op, const yd__loss_tile &tile)
 {
     const int turns = YD__ASSIGN_PASSES * tile.label_count;
@@ -116,57 +117,58 @@ template <typename Visit> YD__ON_DEVICE void yd__loss_tile_each_lane(bool chosen
         visit(__ffs((int)lanes) - 1);
 }
 
-/* A whole warp calls `visit(label)` for each candidate of a slot, in turn. */
+/* A whole warp calls `visit(label)` for each positive of a prediction, in turn. */
 template <typename Visit>
-YD__ON_DEVICE void yd__loss_tile_each_candidate(const yd__loss_op &op, const yd__loss_tile &tile,
-                                                int slot, Visit visit)
+YD__ON_DEVICE void yd__loss_tile_each_positive(const yd__loss_op &op, const yd__loss_tile &tile,
+                                               int prediction, Visit visit)
 {
-    const int cell = tile.first_cell + slot / op.heads.anchor_count,
-              last = tile.shared->last_matches[slot];
-    for (int first = tile.shared->first_matches[slot]; first <= last; first += YD__WARP) {
+    const int cell = tile.first_cell + prediction / op.heads.anchor_count,
+              last = tile.shared->last_matches[prediction];
+    for (int first = tile.shared->first_matches[prediction]; first <= last; first += YD__WARP) {
         const int turn = first + (int)threadIdx.x % YD__WARP;
         yd__box box;
         const bool lands = turn <= last && yd__loss_tile_cell_of(tile, turn, &box) == cell &&
-                           yd__loss_tile_fits(op, tile, box, slot % op.heads.anchor_count);
+                           yd__loss_tile_fits(op, tile, box, prediction % op.heads.anchor_count);
         yd__loss_tile_each_lane(
             lands, [&](int lane) { visit(tile.labels[(first + lane) % tile.label_count]); });
     }
 }
 
 template <typename T>
-YD__ON_DEVICE T *yd__loss_tile_slot(const yd__loss_op &op, const yd__loss_tile &tile,
-                                    const yd__view &view, int slot)
+YD__ON_DEVICE T *yd__loss_tile_logits(const yd__loss_op &op, const yd__loss_tile &tile,
+                                      const yd__view &view, int prediction)
 {
-    return yd__view_at<T>(view, tile.first_cell + slot / op.heads.anchor_count,
-                          slot % op.heads.anchor_count * yd__slot_size(&op.heads));
+    return yd__view_at<T>(view, tile.first_cell + prediction / op.heads.anchor_count,
+                          prediction % op.heads.anchor_count * yd__slot_size(&op.heads));
 }
 
-/* A whole warp does the box of a slot that has candidates. Returns the CIoU of the last. */
+/* A whole warp does the box of a prediction that has positives. Returns the CIoU of the last. */
 template <typename T>
 YD__ON_DEVICE float yd__loss_tile_add_box(const yd__loss_op &op, const yd__loss_tile &tile,
-                                          int slot, yd__loss_tile_sums &sums)
+                                          int prediction, yd__loss_tile_sums &sums)
 {
-    const int cell = tile.first_cell + slot / op.heads.anchor_count;
+    const int cell = tile.first_cell + prediction / op.heads.anchor_count;
     const bool leads = threadIdx.x % YD__WARP == 0;
-    const float *anchor = yd__slot_anchor(&op.heads, tile.level, slot % op.heads.anchor_count);
+    const float *anchor =
+        yd__slot_anchor(&op.heads, tile.level, prediction % op.heads.anchor_count);
     float logits[4], totals[4] = {}, ciou = 0;
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        logits[i] = yd__to_float(yd__loss_tile_slot<T>(op, tile, tile.logits, slot)[i]);
-    yd__loss_tile_each_candidate(op, tile, slot, [&](const yd__label &label) {
-        float slopes[4];
+        logits[i] = yd__to_float(yd__loss_tile_logits<T>(op, tile, tile.logits, prediction)[i]);
+    yd__loss_tile_each_positive(op, tile, prediction, [&](const yd__label &label) {
+        float grads[4];
         ciou = yd__loss_box(logits, anchor, yd__assign_box(&label, &tile.logits),
-                            cell / tile.logits.w, cell % tile.logits.w, slopes);
+                            cell / tile.logits.w, cell % tile.logits.w, grads);
 #pragma unroll
-        for (int i = 0; i < 4; i++) totals[i] += slopes[i];
+        for (int i = 0; i < 4; i++) totals[i] += grads[i];
         if (!leads) return;
-        sums.candidates += 1;
+        sums.positives += 1;
         sums.box += 1 - ciou;
     });
     if (leads && tile.gradient.data) {
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            yd__loss_tile_slot<T>(op, tile, tile.gradient, slot)[i] =
+            yd__loss_tile_logits<T>(op, tile, tile.gradient, prediction)[i] =
                 yd__from_float<T>(tile.shared->factors[YD__LOSS_BOX] * totals[i]);
     }
     return ciou;
@@ -175,22 +177,23 @@ YD__ON_DEVICE float yd__loss_tile_add_box(const yd__loss_op &op, const yd__loss_
 /* The same for its classes. */
 template <typename T>
 YD__ON_DEVICE void yd__loss_tile_add_classes(const yd__loss_op &op, const yd__loss_tile &tile,
-                                             int slot, yd__loss_tile_sums &sums)
+                                             int prediction, yd__loss_tile_sums &sums)
 {
-    const T *logits = yd__loss_tile_slot<T>(op, tile, tile.logits, slot) + YD__SLOT_CLASSES;
+    const T *logits = yd__loss_tile_logits<T>(op, tile, tile.logits, prediction) + YD__SLOT_CLASSES;
     for (int first = 0; first < op.heads.class_count; first += YD__WARP) {
         const int class_id = first + (int)threadIdx.x % YD__WARP;
         const bool exists = class_id < op.heads.class_count;
         const float logit = exists ? yd__to_float(logits[class_id]) : 0;
         float total = 0;
-        yd__loss_tile_each_candidate(op, tile, slot, [&](const yd__label &label) {
+        yd__loss_tile_each_positive(op, tile, prediction, [&](const yd__label &label) {
             if (!exists) return;
-            float slope;
-            sums.classes += yd__loss_class(&op.settings, logit, class_id == label.class_id, &slope);
-            total += slope;
+            float grad;
+            sums.classes += yd__loss_class(&op.settings, logit, class_id == label.class_id, &grad);
+            total += grad;
         });
         if (exists && tile.gradient.data)
-            yd__loss_tile_slot<T>(op, tile, tile.gradient, slot)[YD__SLOT_CLASSES + class_id] =
+            yd__loss_tile_logits<T>(op, tile, tile.gradient,
+                                    prediction)[YD__SLOT_CLASSES + class_id] =
                 yd__from_float<T>(tile.shared->factors[YD__LOSS_CLASS] * total);
     }
 }
@@ -202,36 +205,36 @@ static __global__ void __launch_bounds__(YD__LOSS_TILE_THREADS, 2)
     yd__loss_tile_kernel(yd__loss_op op, yd__loss_tiles tiles)
 {
     const yd__loss_tile tile = yd__loss_tile_of_block<T>(op, tiles);
-    const int slot = (int)threadIdx.x, lane = slot % YD__WARP;
-    const bool exists = slot < tile.cells * op.heads.anchor_count;
-    const float logit =
-        exists ? yd__to_float(yd__loss_tile_slot<T>(op, tile, tile.logits, slot)[YD__SLOT_OBJECT])
-               : 0;
+    const int prediction = (int)threadIdx.x, lane = prediction % YD__WARP;
+    const bool exists = prediction < tile.cells * op.heads.anchor_count;
+    const float logit = exists ? yd__to_float(yd__loss_tile_logits<T>(op, tile, tile.logits,
+                                                                      prediction)[YD__SLOT_OBJECT])
+                               : 0;
     if (tile.gradient.data) {
         yd__clear_pixels<T>(tile.gradient, tile.first_cell, tile.cells);
-        if (slot == 0) yd__loss_gradient_factors(&op, tile.level, tile.shared->factors);
+        if (prediction == 0) yd__loss_gradient_factors(&op, tile.level, tile.shared->factors);
     }
     yd__loss_tile_assign(op, tile);
 
     yd__loss_tile_sums sums = {};
-    float overlap = 0, slope;
-    yd__loss_tile_each_lane(tile.shared->last_matches[slot] >= 0, [&](int owner) {
-        const float ciou = yd__loss_tile_add_box<T>(op, tile, slot - lane + owner, sums);
-        if (lane == owner) overlap = ciou;
+    float ciou_target = 0, grad;
+    yd__loss_tile_each_lane(tile.shared->last_matches[prediction] >= 0, [&](int owner) {
+        const float ciou = yd__loss_tile_add_box<T>(op, tile, prediction - lane + owner, sums);
+        if (lane == owner) ciou_target = ciou;
         if (op.heads.class_count > 1)
-            yd__loss_tile_add_classes<T>(op, tile, slot - lane + owner, sums);
+            yd__loss_tile_add_classes<T>(op, tile, prediction - lane + owner, sums);
     });
     if (exists) {
-        sums.object = yd__loss_object(&op.settings, logit, overlap, &slope);
+        sums.object = yd__loss_object(&op.settings, logit, ciou_target, &grad);
         if (tile.gradient.data)
-            yd__loss_tile_slot<T>(op, tile, tile.gradient, slot)[YD__SLOT_OBJECT] =
-                yd__from_float<T>(tile.shared->factors[YD__LOSS_OBJECT] * slope);
+            yd__loss_tile_logits<T>(op, tile, tile.gradient, prediction)[YD__SLOT_OBJECT] =
+                yd__from_float<T>(tile.shared->factors[YD__LOSS_OBJECT] * grad);
     }
 
     float *shared = tile.shared->warp_sums;
-    sums = {yd__block_sum(sums.candidates, shared), yd__block_sum(sums.box, shared),
+    sums = {yd__block_sum(sums.positives, shared), yd__block_sum(sums.box, shared),
             yd__block_sum(sums.object, shared), yd__block_sum(sums.classes, shared)};
-    if (slot == 0) ((yd__loss_tile_sums *)op.workspace)[blockIdx.x] = sums;
+    if (prediction == 0) ((yd__loss_tile_sums *)op.workspace)[blockIdx.x] = sums;
 }
 
 /* One block adds the tiles' sums per image and level, and in training weighs those into the terms.
@@ -245,16 +248,16 @@ static __global__ void __launch_bounds__(YD__LOSS_TILE_THREADS)
                                           (size_t)(i / levels) * tiles.starts[YD__MAX_LEVELS];
         yd__loss_sums total = {};
         for (int k = tiles.starts[i % levels]; k < tiles.starts[i % levels + 1]; k++) {
-            const yd__loss_sums part = {parts[k].candidates, parts[k].box, parts[k].object,
+            const yd__loss_sums part = {parts[k].positives, parts[k].box, parts[k].object,
                                         parts[k].classes};
             yd__loss_add_sums(&total, &part);
         }
         op.image_sums[i] = total;
     }
     __syncthreads();
-    if (threadIdx.x == 0 && op.candidates)
+    if (threadIdx.x == 0 && op.positives)
         yd__loss_terms(&op.settings, &op.heads, op.image_sums, images, op.global_images,
-                       op.candidates, op.terms);
+                       op.positives, op.terms);
 }
 
 /* A block per level. */
@@ -269,7 +272,7 @@ static __global__ void __launch_bounds__(YD__LOSS_TILE_THREADS)
         count += yd__assign_count(&op.labels[i], &op.heads, (int)blockIdx.x,
                                   op.settings.anchor_threshold);
     const double total = yd__block_sum((double)count, (double *)yd__shared_memory());
-    if (threadIdx.x == 0) op.candidates[blockIdx.x] = total;
+    if (threadIdx.x == 0) op.positives[blockIdx.x] = total;
 }
 
 static yd__loss_tiles yd__loss_tiles_of(const yd__heads *heads)

@@ -3,7 +3,7 @@
 #include "infer/detect/nms.h"
 
 #include "base/memory.h"
-#include "infer/heads/slot.h"
+#include "infer/heads/prediction.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "infer/detect/predictor.h"
 
 #include "infer/heads/head.h"
-#include "infer/heads/slot.h"
+#include "infer/heads/prediction.h"
 
 #include <limits.h>
 
@@ -22,8 +22,8 @@ static const yd__predictor_view yd__predictor_views[] = {
 typedef struct yd__predictor_pass {
     const yd__ensemble_member *member;
     const yd__predictor_view *view;
-    int height, width; /* of the net's input */
-    size_t slots;      /* of one image, on the levels that count */
+    int height, width;  /* of the net's input */
+    size_t predictions; /* of one image, on the levels that count */
 } yd__predictor_pass;
 
 struct yd__predictor {
@@ -33,7 +33,7 @@ struct yd__predictor {
     int most_images, pass_count;
     int images, height, width; /* of the queued batch */
 
-    float *device_rows; /* (pass, image, slot) */
+    float *device_rows; /* (pass, image, prediction) */
     size_t device_rows_bytes;
     int32_t *device_counts; /* (pass, most_images) */
     int32_t *counts;        /* from alloc_host: the same */
@@ -113,16 +113,16 @@ static yd__predictor_pass yd__predictor_pass_of(const yd__ensemble *ensemble, in
     pass.width = (int)ceil(width * pass.view->scale / grid) * grid;
     const yd__heads heads = yd__predictor_kept_levels(
         yd__head_shapes(pass.member->model, pass.height, pass.width), pass.view);
-    pass.slots = yd__image_slots(&heads);
+    pass.predictions = yd__image_slots(&heads);
     return pass;
 }
 
 size_t yd__ensemble_rows_bytes(const yd__ensemble *ensemble, int height, int width)
 {
-    size_t slots = 0;
+    size_t predictions = 0;
     for (int i = 0; i < ensemble->count * yd__predictor_view_count(ensemble); i++)
-        slots += yd__predictor_pass_of(ensemble, i, height, width).slots;
-    return slots * yd__predictor_row_size(ensemble) * sizeof(float);
+        predictions += yd__predictor_pass_of(ensemble, i, height, width).predictions;
+    return predictions * yd__predictor_row_size(ensemble) * sizeof(float);
 }
 
 static yd_status yd__predictor_reserve(yd__predictor *p, size_t rows_bytes, yd_error *err)
@@ -232,7 +232,7 @@ yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, cons
         const yd__predictor_pass pass =
             yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
         const size_t first = (size_t)index * p->most_images;
-        if (pass.slots == 0) continue; /* a model of one level */
+        if (pass.predictions == 0) continue; /* a model of one level */
         const yd__batch seen = yd__predictor_view_of(p, index, &pass, batch);
         yd__net *net = pass.member->net;
         yd__net_shape room = *shape;
@@ -246,7 +246,7 @@ yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, cons
         pass.member->model->head->decode(device, &decode);
         device->ops->download(device, p->counts + first, p->device_counts + first,
                               p->images * sizeof(int32_t));
-        rows += p->images * pass.slots * yd__predictor_row_size(&p->ensemble);
+        rows += p->images * pass.predictions * yd__predictor_row_size(&p->ensemble);
     }
     return YD_OK;
 }
@@ -276,17 +276,17 @@ static void yd__predictor_walk(yd__predictor *p, yd__predictor_step step)
         for (int index = 0; index < p->pass_count; index++) {
             const yd__predictor_pass pass =
                 yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
-            if (pass.slots == 0) continue;
+            if (pass.predictions == 0) continue;
             const size_t count = (size_t)p->counts[(size_t)index * p->most_images + image];
             if (step == YD__PREDICTOR_DOWNLOAD)
                 p->device->ops->download(p->device, p->rows + end * row_size,
                                          p->device_rows +
-                                             (pass_start + image * pass.slots) * row_size,
+                                             (pass_start + image * pass.predictions) * row_size,
                                          count * row_size * sizeof(float));
             if (step == YD__PREDICTOR_UNDO_VIEWS)
                 yd__predictor_undo_view(p, pass.view, p->rows + end * row_size, count);
             end += count;
-            pass_start += p->images * pass.slots;
+            pass_start += p->images * pass.predictions;
         }
         p->starts[image + 1] = end;
     }

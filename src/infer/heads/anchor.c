@@ -1,6 +1,6 @@
 #include "infer/heads/anchor.h"
 
-#include "infer/heads/slot.h"
+#include "infer/heads/prediction.h"
 #include "infer/modules/torch_nn.h"
 #include "infer/pt/tensor.h"
 

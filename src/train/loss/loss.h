@@ -1,9 +1,9 @@
-/* YOLOv5's loss: what each logit adds, and how the sums are weighed. A backend brings the loops. */
+/* YOLOv5's loss: what each logit adds, and how the sums are weighted. For both backends. */
 #ifndef YD__TRAIN_LOSS_LOSS_H
 #define YD__TRAIN_LOSS_LOSS_H
 
 #include "train/backend.h"
-#include "train/loss/assign.h"
+#include "train/loss/anchor_assign.h"
 #include "train/loss/ciou.h"
 
 /* The three logged terms, whose sum is the loss. */
@@ -14,59 +14,58 @@ enum { YD__LOSS_BOX, YD__LOSS_OBJECT, YD__LOSS_CLASS, YD__LOSS_TERMS };
 YD__SHARED yd__loss_settings yd__loss_scale_gains(yd__loss_settings settings, int level_count,
                                                   int class_count, int image_size);
 
-/* Binary cross-entropy of a logit, with the focal factor if `gamma` is above 0. `slope` gets its
+/* Binary cross-entropy of a logit, with the focal factor if `gamma` is above 0. `grad` gets its
  * derivative. */
 YD__PORTABLE float yd__loss_bce(float logit, float target, float positive_weight, float gamma,
-                                float *slope)
+                                float *grad)
 {
-    /* The sigmoid, its complement and both logarithms, in forms that neither overflow nor cancel.
-     */
-    float odds = expf(-fabsf(logit)), tail = log1pf(odds);
-    float likelier = 1 / (1 + odds), rarer = odds * likelier;
-    float yes = logit >= 0 ? likelier : rarer, no = logit >= 0 ? rarer : likelier;
+    /* p = sigmoid(logit) and q = 1 - p, in forms that neither overflow nor cancel. */
+    float e = expf(-fabsf(logit)), tail = log1pf(e);
+    float larger = 1 / (1 + e), smaller = e * larger;
+    float p = logit >= 0 ? larger : smaller, q = logit >= 0 ? smaller : larger;
     float positive = positive_weight * target, negative = 1 - target;
     float loss = (positive + negative) * tail + (logit >= 0 ? negative : -positive) * logit;
-    *slope = negative * yes - positive * no;
+    *grad = negative * p - positive * q;
     if (gamma <= 0) return loss;
 
-    float miss = target * no + negative * yes;
+    float miss = target * q + negative * p;
     float factor = (0.25f * target + 0.75f * negative) * powf(miss, gamma);
-    float log_miss_slope = miss > 0 ? (negative - target) * yes * no / miss : 0;
-    *slope = factor * (*slope + loss * gamma * log_miss_slope);
+    float log_miss_grad = miss > 0 ? (negative - target) * p * q / miss : 0;
+    *grad = factor * (*grad + loss * gamma * log_miss_grad);
     return factor * loss;
 }
 
-/* The CIoU of a candidate: it adds 1 - CIoU to the box sum, whose derivatives by the four logits go
- * to `slopes`. `label` is in cells, and (y, x) is the candidate's cell. */
+/* The CIoU of a positive: it adds 1 - CIoU to the box sum, whose derivatives by the four logits go
+ * to `grads`. `label` is in cells, and (y, x) is the positive's cell. */
 YD__PORTABLE float yd__loss_box(const float logits[4], const float anchor[2], yd__box label, int y,
-                                int x, float slopes[4])
+                                int x, float grads[4])
 {
     yd__box by_logit, by_box;
     label.x -= (float)x;
     label.y -= (float)y;
-    float ciou = yd__ciou(yd__slot_box(logits, anchor, &by_logit), label, &by_box);
-    slopes[YD__SLOT_X] = -by_box.x * by_logit.x;
-    slopes[YD__SLOT_Y] = -by_box.y * by_logit.y;
-    slopes[YD__SLOT_W] = -by_box.w * by_logit.w;
-    slopes[YD__SLOT_H] = -by_box.h * by_logit.h;
+    float ciou = yd__ciou(yd__anchor_box(logits, anchor, &by_logit), label, &by_box);
+    grads[YD__SLOT_X] = -by_box.x * by_logit.x;
+    grads[YD__SLOT_Y] = -by_box.y * by_logit.y;
+    grads[YD__SLOT_W] = -by_box.w * by_logit.w;
+    grads[YD__SLOT_H] = -by_box.h * by_logit.h;
     return ciou;
 }
 
-/* What one slot adds to the object sum. `ciou` is that of its last candidate, or 0. */
+/* What one prediction adds to the object sum. `ciou` is that of its last positive, or 0. */
 YD__PORTABLE float yd__loss_object(const yd__loss_settings *settings, float logit, float ciou,
-                                   float *slope)
+                                   float *grad)
 {
     return yd__loss_bce(logit, YD__MAX(ciou, 0.0f), settings->object_positive_weight,
-                        settings->focal_gamma, slope);
+                        settings->focal_gamma, grad);
 }
 
-/* What one class of a candidate adds to the class sum. A model of one class has no such sum. */
+/* What one class of a positive adds to the class sum. A model of one class has no such sum. */
 YD__PORTABLE float yd__loss_class(const yd__loss_settings *settings, float logit, bool is_labelled,
-                                  float *slope)
+                                  float *grad)
 {
-    float doubt = settings->label_smoothing / 2;
-    return yd__loss_bce(logit, is_labelled ? 1 - doubt : doubt, settings->class_positive_weight,
-                        settings->focal_gamma, slope);
+    float smoothing = settings->label_smoothing / 2;
+    return yd__loss_bce(logit, is_labelled ? 1 - smoothing : smoothing,
+                        settings->class_positive_weight, settings->focal_gamma, grad);
 }
 
 YD__PORTABLE double yd__loss_level_weight(int level, int level_count)
@@ -80,43 +79,44 @@ YD__PORTABLE double yd__loss_level_weight(int level, int level_count)
     }
 }
 
-/* What turns a level's three sums into its share of the terms, for a batch of `images` that has
- * `candidates` on that level. Reads only the shapes of `heads`. */
+/* The factors that turn a level's three sums into its share of the terms, for a batch of `images`
+ * that has `positives` on that level. Reads only the shapes of `heads`. */
 YD__PORTABLE void yd__loss_factors(const yd__loss_settings *settings, const yd__heads *heads,
-                                   int level, int images, double candidates,
+                                   int level, int images, double positives,
                                    double factors[YD__LOSS_TERMS])
 {
-    double slots = (double)images * (double)yd__level_slots(heads, level);
+    double predictions = (double)images * (double)yd__level_slots(heads, level);
     double object_gain = settings->object_gain * yd__loss_level_weight(level, heads->level_count);
-    factors[YD__LOSS_BOX] = candidates > 0 ? settings->box_gain / candidates : 0;
-    factors[YD__LOSS_OBJECT] = slots > 0 ? object_gain / slots : 0;
+    factors[YD__LOSS_BOX] = positives > 0 ? settings->box_gain / positives : 0;
+    factors[YD__LOSS_OBJECT] = predictions > 0 ? object_gain / predictions : 0;
     factors[YD__LOSS_CLASS] =
-        candidates > 0 ? settings->class_gain / (candidates * heads->class_count) : 0;
+        positives > 0 ? settings->class_gain / (positives * heads->class_count) : 0;
 }
 
-/* What turns the slopes of a level's three sums into the gradient that the op writes. */
+/* The factors that turn the derivatives of a level's three sums into the gradient that the op
+ * writes. */
 YD__PORTABLE void yd__loss_gradient_factors(const yd__loss_op *op, int level,
                                             float factors[YD__LOSS_TERMS])
 {
     double scale = (double)op->global_images * *op->loss_scale, shares[YD__LOSS_TERMS];
-    yd__loss_factors(&op->settings, &op->heads, level, op->global_images, op->candidates[level],
+    yd__loss_factors(&op->settings, &op->heads, level, op->global_images, op->positives[level],
                      shares);
     for (int term = 0; term < YD__LOSS_TERMS; term++) factors[term] = (float)(shares[term] * scale);
 }
 
 YD__PORTABLE void yd__loss_add_sums(yd__loss_sums *total, const yd__loss_sums *part)
 {
-    total->candidates += part->candidates;
+    total->positives += part->positives;
     total->box += part->box;
     total->object += part->object;
     total->classes += part->classes;
 }
 
 /* The terms, from the sums (image, level) of `count` images. When those are only a share of a batch
- * of `images`, `candidates` has the whole batch's per level; otherwise it is NULL. */
+ * of `images`, `positives` has the whole batch's per level; otherwise it is NULL. */
 YD__PORTABLE void yd__loss_terms(const yd__loss_settings *settings, const yd__heads *heads,
                                  const yd__loss_sums *image_sums, int count, int images,
-                                 const double *candidates, double terms[YD__LOSS_TERMS])
+                                 const double *positives, double terms[YD__LOSS_TERMS])
 {
     terms[YD__LOSS_BOX] = terms[YD__LOSS_OBJECT] = terms[YD__LOSS_CLASS] = 0;
     for (int level = 0; level < heads->level_count; level++) {
@@ -125,7 +125,7 @@ YD__PORTABLE void yd__loss_terms(const yd__loss_settings *settings, const yd__he
             yd__loss_add_sums(&sums, &image_sums[(size_t)image * heads->level_count + level]);
         double factors[YD__LOSS_TERMS];
         yd__loss_factors(settings, heads, level, images,
-                         candidates ? candidates[level] : sums.candidates, factors);
+                         positives ? positives[level] : sums.positives, factors);
         terms[YD__LOSS_BOX] += factors[YD__LOSS_BOX] * sums.box;
         terms[YD__LOSS_OBJECT] += factors[YD__LOSS_OBJECT] * sums.object;
         terms[YD__LOSS_CLASS] += factors[YD__LOSS_CLASS] * sums.classes;

@@ -1,11 +1,12 @@
-/* Which slots answer for a label: those of the anchors that fit its size, in its own cell and in
- * the nearest neighbours. Each such pair of a label and a slot is a "candidate". */
-#ifndef YD__TRAIN_LOSS_ASSIGN_H
-#define YD__TRAIN_LOSS_ASSIGN_H
+/* YOLOv5's target assignment. A label is matched with the anchors that fit its size, in its own
+ * cell and in the nearest neighbours. Each such pair of a label and a prediction is a positive. */
+#ifndef YD__TRAIN_LOSS_ANCHOR_ASSIGN_H
+#define YD__TRAIN_LOSS_ANCHOR_ASSIGN_H
 
-#include "infer/heads/slot.h"
+#include "infer/heads/anchor_box.h"
 
-/* Of the candidates that share a slot, the last in the order (pass, label) sets its objectness. */
+/* One pass for each cell that a label can match. When positives share a prediction, the last in the
+ * order (pass, label) sets its objectness target. */
 typedef enum yd__assign_pass {
     YD__ASSIGN_CENTRE,
     YD__ASSIGN_LEFT,
@@ -30,8 +31,9 @@ YD__PORTABLE bool yd__assign_fits(yd__box box, const float anchor[2], float thre
     return wide < threshold && 1 / wide < threshold && high < threshold && 1 / high < threshold;
 }
 
-/* Whether a centre this far from an edge of the grid has a near neighbour towards that edge. */
-YD__PORTABLE bool yd__assign_leans(float distance)
+/* Whether a centre this far from an edge of the grid also matches the next cell towards that edge.
+ */
+YD__PORTABLE bool yd__assign_has_neighbour(float distance)
 {
     return distance > 1 && distance - floorf(distance) < 0.5f;
 }
@@ -41,35 +43,35 @@ YD__PORTABLE int yd__assign_index(float position, int side)
     return position >= (float)side ? side - 1 : position > 0 ? (int)position : 0;
 }
 
-/* Finds the cell that a pass gives to a box; false when it gives none. */
+/* Finds the cell that a box matches in this pass; false when there is none. */
 YD__PORTABLE bool yd__assign_cell(yd__box box, const yd__view *level, int pass, int *y, int *x)
 {
-    bool given = true;
+    bool found = true;
     switch (pass) {
     case YD__ASSIGN_LEFT:
-        given = yd__assign_leans(box.x);
+        found = yd__assign_has_neighbour(box.x);
         box.x -= 0.5f;
         break;
     case YD__ASSIGN_ABOVE:
-        given = yd__assign_leans(box.y);
+        found = yd__assign_has_neighbour(box.y);
         box.y -= 0.5f;
         break;
     case YD__ASSIGN_RIGHT:
-        given = yd__assign_leans((float)level->w - box.x);
+        found = yd__assign_has_neighbour((float)level->w - box.x);
         box.x += 0.5f;
         break;
     case YD__ASSIGN_BELOW:
-        given = yd__assign_leans((float)level->h - box.y);
+        found = yd__assign_has_neighbour((float)level->h - box.y);
         box.y += 0.5f;
         break;
     default: break;
     }
     *y = yd__assign_index(box.y, level->h);
     *x = yd__assign_index(box.x, level->w);
-    return given;
+    return found;
 }
 
-/* How many candidates a label has on a level. */
+/* How many positives a label has on a level. */
 YD__PORTABLE int yd__assign_count(const yd__label *label, const yd__heads *heads, int level,
                                   float threshold)
 {

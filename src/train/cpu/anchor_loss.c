@@ -1,7 +1,5 @@
 /* One task does a band of rows of one level of one image, from clearing its gradient to its last
  * term. So every gradient element has one writer, and is still in cache when it is added to. */
-#include "train/cpu/loss.h"
-
 #include "train/cpu/ops.h"
 #include "train/loss/loss.h"
 
@@ -13,16 +11,16 @@ typedef struct yd__loss_job {
     const yd__loss_op *op;
     int band_starts[YD__MAX_LEVELS + 1];           /* among an image's bands */
     int bands;                                     /* per image */
-    float factors[YD__MAX_LEVELS][YD__LOSS_TERMS]; /* from a sum's slope to a gradient */
+    float factors[YD__MAX_LEVELS][YD__LOSS_TERMS]; /* from a sum's derivative to the gradient */
     yd__loss_sums *band_sums;
-    float *overlaps[YD__MAX_LEVELS]; /* (image, y, x, anchor): the last candidate's CIoU */
+    float *ciou_targets[YD__MAX_LEVELS]; /* (image, y, x, anchor): the last positive's CIoU */
 } yd__loss_job;
 
 typedef struct yd__loss_band {
     const yd__loss_op *op;
     int image, level, top, bottom;
     const float *factors;
-    float *overlaps; /* from its first row on */
+    float *ciou_targets; /* from its first row on */
     yd__loss_sums sums;
 } yd__loss_band;
 
@@ -40,22 +38,23 @@ static const float *yd__loss_logits(const yd__loss_band *band, int anchor, int y
 {
     const yd__heads *heads = &band->op->heads;
     const yd__view *view = &heads->levels[band->level];
-    return (const float *)view->data + yd__slot_offset(heads, view, band->image, anchor, y, x);
+    return (const float *)view->data + yd__anchor_offset(heads, view, band->image, anchor, y, x);
 }
 
 /* NULL in validation. */
 static float *yd__loss_gradient(const yd__loss_band *band, int anchor, int y, int x)
 {
-    if (!band->op->candidates) return NULL;
+    if (!band->op->positives) return NULL;
     const yd__view *view = &band->op->gradients[band->level];
-    return (float *)view->data + yd__slot_offset(&band->op->heads, view, band->image, anchor, y, x);
+    return (float *)view->data +
+           yd__anchor_offset(&band->op->heads, view, band->image, anchor, y, x);
 }
 
 static void yd__loss_clear(const yd__loss_band *band)
 {
     const yd__heads *heads = &band->op->heads;
     size_t cells = (size_t)(band->bottom - band->top) * heads->levels[band->level].w;
-    memset(band->overlaps, 0, cells * heads->anchor_count * sizeof(float));
+    memset(band->ciou_targets, 0, cells * heads->anchor_count * sizeof(float));
 
     float *gradient = yd__loss_gradient(band, 0, band->top, 0);
     if (!gradient) return;
@@ -64,28 +63,28 @@ static void yd__loss_clear(const yd__loss_band *band)
         memset(gradient + cell * view->pitch, 0, view->c * sizeof(float));
 }
 
-static void yd__loss_add_candidate(yd__loss_band *band, yd__box box, int class_id, int anchor,
-                                   int y, int x)
+static void yd__loss_add_positive(yd__loss_band *band, yd__box box, int class_id, int anchor, int y,
+                                  int x)
 {
     const yd__heads *heads = &band->op->heads;
     const float *logits = yd__loss_logits(band, anchor, y, x);
     float *gradient = yd__loss_gradient(band, anchor, y, x);
 
-    float slopes[4];
+    float grads[4];
     float ciou =
-        yd__loss_box(logits, yd__slot_anchor(heads, band->level, anchor), box, y, x, slopes);
+        yd__loss_box(logits, yd__slot_anchor(heads, band->level, anchor), box, y, x, grads);
     size_t cell = (size_t)(y - band->top) * heads->levels[band->level].w + x;
-    band->overlaps[cell * heads->anchor_count + anchor] = ciou;
-    band->sums.candidates += 1;
+    band->ciou_targets[cell * heads->anchor_count + anchor] = ciou;
+    band->sums.positives += 1;
     band->sums.box += 1 - ciou;
-    for (int i = 0; gradient && i < 4; i++) gradient[i] += band->factors[YD__LOSS_BOX] * slopes[i];
+    for (int i = 0; gradient && i < 4; i++) gradient[i] += band->factors[YD__LOSS_BOX] * grads[i];
 
     if (heads->class_count == 1) return;
     for (int i = 0; i < heads->class_count; i++) {
-        float slope;
-        band->sums.classes += yd__loss_class(&band->op->settings, logits[YD__SLOT_CLASSES + i],
-                                             i == class_id, &slope);
-        if (gradient) gradient[YD__SLOT_CLASSES + i] += band->factors[YD__LOSS_CLASS] * slope;
+        float grad;
+        band->sums.classes +=
+            yd__loss_class(&band->op->settings, logits[YD__SLOT_CLASSES + i], i == class_id, &grad);
+        if (gradient) gradient[YD__SLOT_CLASSES + i] += band->factors[YD__LOSS_CLASS] * grad;
     }
 }
 
@@ -101,22 +100,22 @@ static void yd__loss_add_pass(yd__loss_band *band, int pass)
         for (int anchor = 0; anchor < op->heads.anchor_count; anchor++)
             if (yd__assign_fits(box, yd__slot_anchor(&op->heads, band->level, anchor),
                                 op->settings.anchor_threshold))
-                yd__loss_add_candidate(band, box, op->labels[i].class_id, anchor, y, x);
+                yd__loss_add_positive(band, box, op->labels[i].class_id, anchor, y, x);
     }
 }
 
 static void yd__loss_add_objects(yd__loss_band *band)
 {
     const yd__heads *heads = &band->op->heads;
-    const float *overlap = band->overlaps;
+    const float *ciou_target = band->ciou_targets;
     for (int y = band->top; y < band->bottom; y++)
         for (int x = 0; x < heads->levels[band->level].w; x++)
             for (int anchor = 0; anchor < heads->anchor_count; anchor++) {
-                float logit = yd__loss_logits(band, anchor, y, x)[YD__SLOT_OBJECT], slope;
+                float logit = yd__loss_logits(band, anchor, y, x)[YD__SLOT_OBJECT], grad;
                 band->sums.object +=
-                    yd__loss_object(&band->op->settings, logit, *overlap++, &slope);
+                    yd__loss_object(&band->op->settings, logit, *ciou_target++, &grad);
                 float *gradient = yd__loss_gradient(band, anchor, y, x);
-                if (gradient) gradient[YD__SLOT_OBJECT] = band->factors[YD__LOSS_OBJECT] * slope;
+                if (gradient) gradient[YD__SLOT_OBJECT] = band->factors[YD__LOSS_OBJECT] * grad;
             }
 }
 
@@ -136,7 +135,7 @@ static void yd__loss_band_task(void *context, int task, int thread)
     band.bottom = YD__MIN(band.top + rows, level->h);
     band.factors = job->factors[band.level];
     size_t cell = ((size_t)band.image * level->h + band.top) * level->w;
-    band.overlaps = job->overlaps[band.level] + cell * job->op->heads.anchor_count;
+    band.ciou_targets = job->ciou_targets[band.level] + cell * job->op->heads.anchor_count;
 
     yd__loss_clear(&band);
     for (int pass = 0; pass < YD__ASSIGN_PASSES; pass++) yd__loss_add_pass(&band, pass);
@@ -144,7 +143,7 @@ static void yd__loss_band_task(void *context, int task, int thread)
     job->band_sums[task] = band.sums;
 }
 
-/* The workspace holds the bands' sums, then each level's overlaps. */
+/* The workspace holds the bands' sums, then each level's CIoU targets. */
 static void yd__loss_lay_out(yd__loss_job *job, int images)
 {
     const yd__heads *heads = &job->op->heads;
@@ -153,10 +152,10 @@ static void yd__loss_lay_out(yd__loss_job *job, int images)
         job->band_starts[level + 1] = job->bands;
     }
     job->band_sums = (yd__loss_sums *)job->op->workspace;
-    float *overlaps = (float *)(job->band_sums + (size_t)images * job->bands);
+    float *ciou_targets = (float *)(job->band_sums + (size_t)images * job->bands);
     for (int level = 0; level < heads->level_count; level++) {
-        job->overlaps[level] = overlaps;
-        overlaps += images * yd__level_slots(heads, level);
+        job->ciou_targets[level] = ciou_targets;
+        ciou_targets += images * yd__level_slots(heads, level);
     }
 }
 
@@ -193,7 +192,7 @@ void yd__cpu_loss_count(yd__device *device, const yd__loss_op *op)
         for (int i = first; i < end; i++)
             count +=
                 yd__assign_count(&op->labels[i], &op->heads, level, op->settings.anchor_threshold);
-        op->candidates[level] = (double)count;
+        op->positives[level] = (double)count;
     }
 }
 
@@ -204,12 +203,12 @@ void yd__cpu_loss(yd__device *device, const yd__loss_op *op)
         yd__loss_job job = YD__ZERO;
         job.op = op;
         yd__loss_lay_out(&job, images);
-        for (int level = 0; op->candidates && level < op->heads.level_count; level++)
+        for (int level = 0; op->positives && level < op->heads.level_count; level++)
             yd__loss_gradient_factors(op, level, job.factors[level]);
         yd__pool_run(yd__cpu_of(device)->pool, images * job.bands, yd__loss_band_task, &job);
         yd__loss_sum_bands(&job, images);
     }
-    if (op->candidates)
+    if (op->positives)
         yd__loss_terms(&op->settings, &op->heads, op->image_sums, images, op->global_images,
-                       op->candidates, op->terms);
+                       op->positives, op->terms);
 }

@@ -1,7 +1,6 @@
-#include "infer/cpu/decode.h"
-
+/* The decode op of the anchor head. */
 #include "infer/cpu/ops.h"
-#include "infer/heads/slot.h"
+#include "infer/heads/anchor_box.h"
 
 /* Returns the end of the rows that it wrote. */
 static float *yd__decode_anchor(const yd__decode_op *op, int image, int level, int anchor,
@@ -13,11 +12,11 @@ static float *yd__decode_anchor(const yd__decode_op *op, int image, int level, i
     for (int y = 0; y < view->h; y++)
         for (int x = 0; x < view->w; x++) {
             const float *logits =
-                (const float *)view->data + yd__slot_offset(heads, view, image, anchor, y, x);
-            if (!(yd__slot_sigmoid(logits[YD__SLOT_OBJECT]) > op->threshold)) continue;
-            yd__slot_decode_box(logits, yd__slot_anchor(heads, level, anchor),
-                                heads->strides[level], y, x, row);
-            for (int i = YD__SLOT_OBJECT; i < size; i++) row[i] = yd__slot_sigmoid(logits[i]);
+                (const float *)view->data + yd__anchor_offset(heads, view, image, anchor, y, x);
+            if (!(yd__sigmoid(logits[YD__SLOT_OBJECT]) > op->threshold)) continue;
+            yd__anchor_decode_box(logits, yd__slot_anchor(heads, level, anchor),
+                                  heads->strides[level], y, x, row);
+            for (int i = YD__SLOT_OBJECT; i < size; i++) row[i] = yd__sigmoid(logits[i]);
             row += size;
         }
     return row;
