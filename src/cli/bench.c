@@ -35,9 +35,9 @@ static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
     const yd__log *log = bench->session->log;
     yd__value *yaml = NULL;
     YD__TRY(yd__inputs_agree_on_settings(bench->session, options, NULL, err));
-    YD__TRY(yd__hyp_load("data/hyps/hyp.scratch-low.yaml", log, &bench->hyp, err));
     YD__TRY(yd__model_yaml_read(options->cfg, &bench->arena, log, &yaml, err));
     YD__TRY(yd__model_build(yaml, options->cfg, 0, 0, &bench->model, err));
+    YD__TRY(yd__hyp_load(yd__family_of(bench->model)->hyp, log, &bench->hyp, err));
     options->imgsz = yd__inputs_image_size(bench->model->grid_size, options->imgsz, true, log);
 
     float *values = YD__ARENA_NEW(&bench->arena, float, yd__model_value_count(bench->model));
@@ -104,7 +104,7 @@ static yd_status yd__bench_make_batch(yd__bench *bench, yd_error *err)
 
 static yd_status yd__bench_collect(yd__bench *bench, yd_error *err)
 {
-    double terms[YD__LOSS_TERMS];
+    double terms[YD__MAX_LOSS_TERMS];
     YD__TRY(yd__replica_collect(&bench->replica, terms, err));
     if (yd__loss_is_finite(terms)) return YD_OK;
     return YD__FAIL(err, YD_ERR_NUMERIC,
@@ -115,8 +115,9 @@ static yd_status yd__bench_collect(yd__bench *bench, yd_error *err)
 static yd_status yd__bench_steps(yd__bench *bench, int steps, yd_error *err)
 {
     yd__replica *replica = &bench->replica;
-    const double rate = bench->hyp.lr0;
-    const yd__schedule_point point = {{rate, rate, rate}, bench->hyp.momentum, 1};
+    yd__schedule_point point = {{0}, bench->hyp.momentum, 1};
+    for (int group = 0; group < replica->groups->count; group++)
+        point.rates[group] = bench->hyp.lr0;
     for (int step = 0; step < steps; step++) {
         YD__TRY(yd__group_check_stop(bench->session->group, err));
         YD__TRY(yd__replica_launch(replica, yd__trainer_compute, &bench->batch,

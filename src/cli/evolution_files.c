@@ -6,11 +6,13 @@
 #include "base/yaml.h"
 #include "train/format/table.h"
 #include "train/plot/plots.h"
+#include "train/yolov5/results.h"
 
 #include <math.h>
 #include <string.h>
 
-/* The columns of a result from `precision` to the last of `val_loss`, and then the genes. */
+/* YOLOv5's evolve.csv: its result columns from `precision` to the last of `val_loss`, and then the
+ * genes. */
 enum {
     YD__TRIAL_RESULTS = 7,
     YD__TRIAL_COLUMNS = YD__TRIAL_RESULTS + YD__GENES,
@@ -19,8 +21,9 @@ enum {
 
 static void yd__trial_names(const char *names[YD__TRIAL_COLUMNS])
 {
+    const yd__result_column *results = yd__yolov5_columns(YD__SGD).items;
     for (int i = 0; i < YD__TRIAL_COLUMNS; i++)
-        names[i] = i < YD__TRIAL_RESULTS ? yd__results_column(YD__TRIAL_FIRST_RESULT + i)
+        names[i] = i < YD__TRIAL_RESULTS ? results[YD__TRIAL_FIRST_RESULT + i].name
                                          : yd__gene_at(i - YD__TRIAL_RESULTS)->name;
 }
 

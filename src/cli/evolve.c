@@ -172,7 +172,7 @@ static yd_status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *t
         trial->hyp = trainer.run.hyp;
     } else if (status == YD_ERR_NUMERIC && trainer.replica.has_diverged) {
         YD__WARN(session.log, "%s diverged, and counts with a fitness of 0", name);
-        for (int term = 0; term < YD__LOSS_TERMS; term++) trial->result.val_loss[term] = NAN;
+        for (int term = 0; term < YD__MAX_LOSS_TERMS; term++) trial->result.val_loss[term] = NAN;
         status = YD_OK;
     } else if (status == YD_STOPPED) {
         yd__error_set(err, "interrupted; to continue, repeat the command with --resume");

@@ -4,6 +4,7 @@
 
 #include "cli/evolution.h"
 #include "train/val/metrics.h"
+#include "train/yolov5/results.h"
 
 enum { YD__GENES = sizeof(yd__hyp) / sizeof(double), YD__PARENTS = 5 };
 
@@ -29,7 +30,7 @@ static inline yd__trial yd__evolution_trial(const yd__evolution *evolution, int 
 static inline double yd__trial_fitness(const yd__evolution *evolution, int index)
 {
     const yd__trial trial = yd__evolution_trial(evolution, index);
-    return yd__fitness(trial.result.map50, trial.result.map50_95);
+    return yd__yolov5_fitness(trial.result.map50, trial.result.map50_95);
 }
 
 /* The number as it reads back from five digits. */

@@ -4,8 +4,9 @@
 #include "cli/python_text.h"
 #include "infer/model/module.h"
 #include "options/option_table.h"
-#include "train/checkpoint/python_run.h"
 #include "train/checkpoint/run_path.h"
+#include "train/checkpoint/saved_run.h"
+#include "train/yolov5/python_run.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -183,11 +184,12 @@ static yd_status yd__inspect_state(yd__inspection *in, yd__train_state *state, y
 {
     if (yd__checkpoint_is_pythons(in->checkpoint)) {
         yd__options launch;
-        const char *found = NULL, *folder = NULL;
+        yd__saved_run saved = YD__ZERO;
+        saved.options = &launch;
         YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &launch, err));
         launch.resume = in->path;
-        YD__TRY(yd__run_path_find(&launch, &in->arena, &found, &folder, err));
-        YD__TRY(yd__python_run_convert(&in->checkpoint, folder, &launch, NULL, err));
+        YD__TRY(yd__run_path_find(&launch, &in->arena, &saved.path, &saved.folder, err));
+        YD__TRY(yd__saved_run_import(&saved, &in->checkpoint, err));
     }
     return yd__checkpoint_read_state(in->checkpoint, in->model, state, err);
 }

@@ -5,6 +5,8 @@
 #include "train/control.h"
 #include "train/trainer.h"
 
+#include <string.h>
+
 typedef struct yd__api_listener {
     yd_trainer_callback callback;
     void *user;
@@ -21,9 +23,17 @@ struct yd_trainer {
     yd_error end;
 };
 
-static yd_losses yd__api_losses(const double terms[YD__LOSS_TERMS])
+/* A term that the model's loss does not have is 0. */
+static yd_losses yd__api_losses(const yd__model *model, const double *terms)
 {
-    const yd_losses losses = {terms[YD__LOSS_BOX], terms[YD__LOSS_OBJECT], terms[YD__LOSS_CLASS]};
+    const yd__criterion *criterion = yd__criterion_of(model);
+    yd_losses losses = YD__ZERO;
+    for (int term = 0; term < criterion->term_count; term++) {
+        const char *name = criterion->term_names[term];
+        if (strcmp(name, "box") == 0) losses.box = terms[term];
+        if (strcmp(name, "obj") == 0) losses.objectness = terms[term];
+        if (strcmp(name, "cls") == 0) losses.classes = terms[term];
+    }
     return losses;
 }
 
@@ -36,19 +46,19 @@ static void yd__api_trainer_refresh(yd_trainer *trainer)
     progress->batch =
         trainer->loop.epoch.is_open ? trainer->loop.epoch.collected : run->state.next_batch;
 
+    const int group = run->family->param_groups(run->options.optimizer)->reported;
     yd__result_row row = YD__ZERO;
     if (progress->epoch > 0) row = run->rows[progress->epoch - 1];
-    progress->learning_rate = row.rates[YD__SECTION_WEIGHTS];
+    progress->learning_rate = row.rates[group];
     if (progress->batch > 0) {
         const int64_t latest = (int64_t)progress->epoch * progress->batches + progress->batch - 1;
-        progress->learning_rate =
-            yd__schedule_at(&run->schedule, latest).rates[YD__SECTION_WEIGHTS];
-        for (int term = 0; term < YD__LOSS_TERMS; term++)
+        progress->learning_rate = run->family->schedule_at(&run->schedule, latest).rates[group];
+        for (int term = 0; term < YD__MAX_LOSS_TERMS; term++)
             row.train_loss[term] = yd__run_mean_loss(run, term);
     }
     const yd_scores scores = {row.precision, row.recall, row.map50, row.map50_95};
-    progress->train_loss = yd__api_losses(row.train_loss);
-    progress->val_loss = yd__api_losses(row.val_loss);
+    progress->train_loss = yd__api_losses(run->model, row.train_loss);
+    progress->val_loss = yd__api_losses(run->model, row.val_loss);
     progress->scores = scores;
 }
 

@@ -7,6 +7,9 @@
 
 #include "infer/backend.h"
 
+/* Array sizes. A model family may use fewer, and the rest are then 0. */
+enum { YD__MAX_LOSS_TERMS = 3, YD__MAX_PARAM_GROUPS = 8 };
+
 /* Training-mode BN of a convolution's output z, with its activation and residual. */
 typedef struct yd__bn_op {
     yd__view z;
@@ -56,9 +59,9 @@ typedef enum yd__optimizer_kind { YD__SGD, YD__ADAM, YD__ADAMW } yd__optimizer_k
 
 /* What changes from step to step lives on the device, so that a step can be a CUDA graph. */
 typedef struct yd__step_scalars {
-    float rates[3];             /* per group */
-    float momentum;             /* Adam's beta 1 */
-    float ema_decay, ema_share; /* the share is 1 - decay, taken in double */
+    float rates[YD__MAX_PARAM_GROUPS]; /* per group */
+    float momentum;                    /* Adam's beta 1 */
+    float ema_decay, ema_share;        /* the share is 1 - decay, taken in double */
 } yd__step_scalars;
 
 typedef struct yd__step_state {
@@ -68,7 +71,8 @@ typedef struct yd__step_state {
     int64_t updates;     /* those not skipped: Adam's t */
     int32_t clean_steps; /* since the scale last changed or a step was skipped */
     bool scales_loss;    /* whether `clip` moves the scale; if not, it stays as it is */
-    double terms[3];     /* the latest batch's loss: a step is also skipped unless it is finite */
+    double terms[YD__MAX_LOSS_TERMS]; /* the latest batch's loss: a step is also skipped unless it
+                                         is finite */
 } yd__step_state;
 
 #define YD__LOSS_SCALE_START 65536.0f

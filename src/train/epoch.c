@@ -10,12 +10,14 @@ static int yd__epoch_images_before(const yd__epoch *epoch, int batch)
     return (int)YD__MIN((int64_t)batch * run->options.batch_size, run->train_set->image_count);
 }
 
-static void yd__epoch_show_losses(yd__epoch *epoch)
+static void yd__epoch_format_losses(yd__epoch *epoch)
 {
-    yd__run *run = epoch->run;
-    yd__format(epoch->losses, sizeof epoch->losses, "box %.4f  obj %.4f  cls %.4f",
-               yd__run_mean_loss(run, YD__LOSS_BOX), yd__run_mean_loss(run, YD__LOSS_OBJECT),
-               yd__run_mean_loss(run, YD__LOSS_CLASS));
+    const yd__criterion *criterion = epoch->replica->criterion;
+    for (int term = 0; term < criterion->term_count; term++) {
+        const size_t at = term > 0 ? strlen(epoch->losses) : 0;
+        yd__format(epoch->losses + at, sizeof epoch->losses - at, "%s%s %.4f", term > 0 ? "  " : "",
+                   criterion->term_names[term], yd__run_mean_loss(epoch->run, term));
+    }
 }
 
 static void yd__epoch_remember_step(yd__epoch *epoch)
@@ -52,18 +54,19 @@ yd_status yd__epoch_open(yd__epoch *epoch, yd_error *err)
 static yd_status yd__epoch_collect(yd__epoch *epoch, yd_error *err)
 {
     yd__run *run = epoch->run;
-    double terms[YD__LOSS_TERMS];
+    double terms[YD__MAX_LOSS_TERMS];
     YD__TRY(yd__replica_collect(epoch->replica, terms, err));
     yd__loader_release(run->loader);
     epoch->collected++;
     if (yd__loss_is_finite(terms)) {
-        for (int term = 0; term < YD__LOSS_TERMS; term++) run->state.loss_sums[term] += terms[term];
+        for (int term = 0; term < YD__MAX_LOSS_TERMS; term++)
+            run->state.loss_sums[term] += terms[term];
         run->state.loss_batches++;
     }
     const int in_flight = run->state.next_batch - epoch->collected;
     if (run->state.last_step == yd__run_iteration(run) - 1 - in_flight)
         yd__epoch_remember_step(epoch);
-    yd__epoch_show_losses(epoch);
+    yd__epoch_format_losses(epoch);
     yd__progress_update(&epoch->progress, yd__epoch_images_before(epoch, epoch->collected),
                         epoch->losses);
     if (run->callbacks.on_batch) run->callbacks.on_batch(run->callbacks.user);
@@ -124,7 +127,7 @@ yd_status yd__epoch_end_training(yd__epoch *epoch, yd_error *err)
 {
     YD__TRY(yd__epoch_collect_all(epoch, err));
     yd__replica_end_epoch(epoch->replica);
-    yd__epoch_show_losses(epoch);
+    yd__epoch_format_losses(epoch);
     yd__progress_finish(&epoch->progress, epoch->losses);
     yd__epoch_warn_of_skips(epoch, epoch->replica->skipped_steps - epoch->skipped_before);
     return YD_OK;

@@ -18,7 +18,7 @@ typedef struct yd__epoch {
     int64_t skipped_before;
     /* The cursor and the sums as of the last optimiser step that was collected. */
     int step_batch, step_loss_batches;
-    double step_loss_sums[YD__LOSS_TERMS];
+    double step_loss_sums[YD__MAX_LOSS_TERMS];
 } yd__epoch;
 
 /* Opens the epoch at the cursor, which after a resume may be in its middle. */

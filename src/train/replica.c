@@ -12,21 +12,6 @@ typedef struct yd__replica_slot {
     bool steps;
 } yd__replica_slot;
 
-static yd__loss_settings yd__replica_loss_settings(const yd__replica *replica, const yd__hyp *hyp)
-{
-    yd__loss_settings loss = YD__ZERO;
-    loss.box_gain = (float)hyp->box;
-    loss.object_gain = (float)hyp->obj;
-    loss.class_gain = (float)hyp->cls;
-    loss.object_positive_weight = (float)hyp->obj_pw;
-    loss.class_positive_weight = (float)hyp->cls_pw;
-    loss.anchor_threshold = (float)hyp->anchor_t;
-    loss.focal_gamma = (float)hyp->fl_gamma;
-    loss.label_smoothing = (float)replica->options->label_smoothing;
-    return yd__loss_scale_gains(loss, replica->model->level_count, replica->model->class_count,
-                                replica->options->imgsz);
-}
-
 static yd_status yd__replica_floats(const yd__replica *replica, const float *host, size_t count,
                                     const char *what, float **floats, yd_error *err)
 {
@@ -111,8 +96,12 @@ yd_status yd__replica_open(yd__replica *replica, const yd__session *session, con
     replica->options = options;
     replica->frozen = state->frozen;
     replica->shape = yd__replica_shape(session, model, options, bounds);
-    replica->loss = yd__replica_loss_settings(replica, hyp);
-    replica->weight_decay = yd__schedule_weight_decay(hyp, options->batch_size);
+    const yd__family *family = yd__family_of(model);
+    replica->groups = family->param_groups(options->optimizer);
+    replica->criterion = yd__criterion_of(model);
+    replica->loss =
+        replica->criterion->settings(model, hyp, options->label_smoothing, options->imgsz);
+    replica->weight_decay = family->weight_decay(hyp, options->batch_size);
     replica->ema_updates = state->ema_updates;
     replica->batches_tracked = state->batches_tracked;
     replica->scales_loss = session->device->precision == YD__PRECISION_FP16;
@@ -168,14 +157,14 @@ static void yd__replica_commit_statistics_if(const yd__replica *replica, const f
                                            condition);
 }
 
-static void yd__replica_update_run(const yd__replica *replica, yd__section group, size_t start,
-                                   size_t end)
+static void yd__replica_update_range(const yd__replica *replica, int group, size_t start,
+                                     size_t end)
 {
     yd__device *device = replica->session->device;
     yd__update_op op = YD__ZERO;
     op.optimizer = replica->options->optimizer;
-    op.group = (int)group;
-    op.weight_decay = group == YD__SECTION_WEIGHTS ? (float)replica->weight_decay : 0;
+    op.group = group;
+    op.weight_decay = replica->groups->has_weight_decay[group] ? (float)replica->weight_decay : 0;
     op.count = end - start;
     op.values = replica->values + start;
     op.first_moments = replica->first_moments + start;
@@ -184,20 +173,6 @@ static void yd__replica_update_run(const yd__replica *replica, yd__section group
     op.scalars = &replica->scalars->step;
     op.state = &replica->scalars->state;
     if (op.count > 0) device->train->update(device, &op);
-}
-
-/* Updates the runs of a group that lie between its frozen entries. */
-static void yd__replica_update_group(const yd__replica *replica, yd__section group)
-{
-    const yd__model *model = replica->model;
-    size_t start = model->sections[group];
-    for (int i = 0; replica->frozen && i < model->entry_count; i++) {
-        const yd__entry *entry = &model->entries[i];
-        if (entry->section != group || !replica->frozen[entry->layer]) continue;
-        yd__replica_update_run(replica, group, start, entry->offset);
-        start = entry->offset + YD__ROUND_UP(entry->count, YD__ENTRY_ALIGN);
-    }
-    yd__replica_update_run(replica, group, start, model->sections[group + 1]);
 }
 
 void yd__replica_zero_gradients(const yd__replica *replica)
@@ -213,32 +188,37 @@ static float yd__replica_image_weight(const yd__replica *replica)
     return replica->options->quad ? (float)YD__QUAD_SAMPLES : 1;
 }
 
-/* The denominators are the global batch's, so the ranks' terms and gradients simply add. */
 void yd__replica_loss(const yd__replica *replica, int global_images)
 {
     yd__device *device = replica->session->device;
     yd__loss_op op = yd__net_loss_op(replica->net);
-    const float weight = yd__replica_image_weight(replica);
     op.settings = replica->loss;
-    op.settings.box_gain *= weight;
-    op.settings.object_gain *= weight;
-    op.settings.class_gain *= weight;
     op.image_sums = replica->image_sums;
     op.positives = replica->scalars->positives;
     op.global_images = global_images;
     op.loss_scale = &replica->scalars->state.loss_scale;
     op.terms = replica->scalars->state.terms;
-    device->train->loss_count(device, &op);
-    device->train->all_reduce(device, op.positives, (size_t)op.heads.level_count,
-                              YD__REDUCE_DOUBLE);
-    device->train->loss(device, &op);
+    replica->criterion->forward_backward(device, &op, yd__replica_image_weight(replica));
 }
 
+/* One op for each contiguous range of parameters that are in one group and are not frozen. */
 void yd__replica_update(const yd__replica *replica)
 {
-    yd__replica_update_group(replica, YD__SECTION_BIASES);
-    yd__replica_update_group(replica, YD__SECTION_WEIGHTS);
-    yd__replica_update_group(replica, YD__SECTION_GAINS);
+    const yd__model *model = replica->model;
+    for (int group = 0; group < replica->groups->count; group++) {
+        size_t start = 0, end = 0;
+        for (int i = 0; i < model->entry_count; i++) {
+            const yd__entry *entry = &model->entries[i];
+            if (replica->groups->group_of(model, entry) != group) continue;
+            if (replica->frozen && replica->frozen[entry->layer]) continue;
+            if (entry->offset != end) {
+                yd__replica_update_range(replica, group, start, end);
+                start = entry->offset;
+            }
+            end = entry->offset + YD__ROUND_UP(entry->count, YD__ENTRY_ALIGN);
+        }
+        yd__replica_update_range(replica, group, start, end);
+    }
 }
 
 /* Lays the net out for the batch's shape, and reloads the weights after a validation. That may move
@@ -310,7 +290,8 @@ static void yd__replica_upload_scalars(yd__replica *replica, const yd__schedule_
 {
     yd__device *device = replica->session->device;
     const double decay = 0.9999 * (1 - exp((double)-++replica->ema_updates / 2000));
-    for (int group = 0; group < 3; group++) staged->rates[group] = (float)point->rates[group];
+    for (int group = 0; group < YD__MAX_PARAM_GROUPS; group++)
+        staged->rates[group] = (float)point->rates[group];
     staged->momentum = (float)point->momentum;
     staged->ema_decay = (float)decay;
     staged->ema_share = (float)(1 - decay);
@@ -366,7 +347,7 @@ bool yd__replica_should_collect(const yd__replica *replica)
            (in_flight > 0 && device->ops->event_query(device, yd__replica_oldest(replica)->mark));
 }
 
-yd_status yd__replica_collect(yd__replica *replica, double terms[YD__LOSS_TERMS], yd_error *err)
+yd_status yd__replica_collect(yd__replica *replica, double terms[YD__MAX_LOSS_TERMS], yd_error *err)
 {
     yd__device *device = replica->session->device;
     const yd__replica_slot *slot = yd__replica_oldest(replica);
@@ -375,7 +356,7 @@ yd_status yd__replica_collect(yd__replica *replica, double terms[YD__LOSS_TERMS]
     yd__group_set_waiting(replica->session->group, false);
     YD__TRY(status);
     const yd__step_state *state = &slot->scalars.state;
-    for (int term = 0; term < YD__LOSS_TERMS; term++)
+    for (int term = 0; term < YD__MAX_LOSS_TERMS; term++)
         terms[term] = state->terms[term] / yd__replica_image_weight(replica);
     replica->collected++;
     replica->has_bad_batch = !slot->steps && (replica->has_bad_batch || !yd__loss_is_finite(terms));

@@ -7,8 +7,8 @@
 #include "options/options.h"
 #include "train/checkpoint/train_state.h"
 #include "train/data/sample.h"
-#include "train/loss/loss.h"
-#include "train/schedule.h"
+#include "train/families.h"
+#include "train/loss/criterion.h"
 #include "train/session.h"
 
 #include <math.h>
@@ -29,6 +29,8 @@ typedef struct yd__replica_scalars {
 typedef struct yd__replica {
     const yd__session *session;
     const yd__model *model;
+    const yd__criterion *criterion;
+    const yd__param_groups *groups;
     const yd__options *options;
     const bool *frozen;
     yd__net *net;
@@ -102,12 +104,14 @@ YD__SHARED bool yd__replica_should_collect(const yd__replica *replica);
 /* Waits for the oldest batch, whose memory is then free, and gives the global batch's loss. If that
  * is not finite, the step that the batch belongs to is skipped, and leaves no trace in the weights,
  * the EMA or BN's statistics. */
-YD__SHARED yd_status yd__replica_collect(yd__replica *replica, double terms[YD__LOSS_TERMS],
+YD__SHARED yd_status yd__replica_collect(yd__replica *replica, double terms[YD__MAX_LOSS_TERMS],
                                          yd_error *err);
 
-static inline bool yd__loss_is_finite(const double terms[YD__LOSS_TERMS])
+static inline bool yd__loss_is_finite(const double terms[YD__MAX_LOSS_TERMS])
 {
-    return isfinite(terms[YD__LOSS_BOX] + terms[YD__LOSS_OBJECT] + terms[YD__LOSS_CLASS]);
+    double loss = 0;
+    for (int term = 0; term < YD__MAX_LOSS_TERMS; term++) loss += terms[term];
+    return isfinite(loss);
 }
 
 /* With no batch in flight. Drops pending gradients, as YOLOv5 does, and makes all ranks' state the

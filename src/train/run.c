@@ -1,8 +1,6 @@
 #include "train/run.h"
 
 #include "train/inputs.h"
-#include "train/loss/loss.h"
-#include "train/val/metrics.h"
 
 #include <math.h>
 #include <string.h>
@@ -15,8 +13,10 @@ yd_status yd__run_open_loader(yd__run *run, yd_error *err)
     yd__train_stream stream = run->stream;
     stream.first_epoch = (int)(yd__run_iteration(run) / run->schedule.epoch_batches);
     stream.first_batch = (int)(yd__run_iteration(run) % run->schedule.epoch_batches);
-    /* The next epoch's images depend on this one's validation. */
+    stream.augment = run->family->augment(&run->hyp, stream.first_epoch, &stream.epochs);
+    /* Under --image-weights, the next epoch's images depend on this one's validation. */
     if (stream.class_maps) stream.epochs = YD__MIN(stream.epochs, run->state.next_epoch + 1);
+    run->loader_end = stream.epochs;
     yd__loader_close(run->loader);
     return yd__loader_open_train(&settings, &stream, &run->loader, err);
 }
@@ -43,9 +43,10 @@ yd__result_row yd__run_epoch_row(const yd__run *run)
 {
     yd__result_row row = YD__ZERO;
     if (run->state.next_epoch > 0) row = run->rows[run->state.next_epoch - 1];
-    for (int term = 0; term < YD__LOSS_TERMS; term++)
+    for (int term = 0; term < YD__MAX_LOSS_TERMS; term++)
         row.train_loss[term] = yd__run_mean_loss(run, term);
-    const yd__schedule_point last = yd__schedule_at(&run->schedule, yd__run_iteration(run) - 1);
+    const yd__schedule_point last =
+        run->family->schedule_at(&run->schedule, yd__run_iteration(run) - 1);
     memcpy(row.rates, last.rates, sizeof row.rates);
     return row;
 }
@@ -60,7 +61,7 @@ bool yd__run_may_end_now(const yd__run *run)
 bool yd__run_record_epoch(yd__run *run, const yd__result_row *row)
 {
     yd__train_state *state = &run->state;
-    const double fitness = yd__fitness(row->map50, row->map50_95);
+    const double fitness = run->family->fitness(row->map50, row->map50_95);
     state->best_fitness = fmax(state->best_fitness, fitness);
     if (fitness > state->stopping_fitness) {
         state->stopping_fitness = fitness;

@@ -6,7 +6,7 @@
 #include "train/checkpoint/train_state.h"
 #include "train/data/loader.h"
 #include "train/epoch_time.h"
-#include "train/schedule.h"
+#include "train/families.h"
 #include "train/session.h"
 
 /* Called when a batch's loss is known, and when an epoch's files are written. */
@@ -24,12 +24,14 @@ typedef struct yd__run {
     yd__arena arena;
 
     yd__model *model;
+    const yd__family *family;
     yd__schedule schedule;
     yd__data_config config;
     yd__dataset *train_set, *val_set;
     yd__cache *train_cache, *val_cache;
     yd__train_stream stream;
     yd__loader *loader;
+    int loader_end; /* the first epoch that needs a new loader */
 
     /* The cursor, the early stopping and the settings are always current. The arrays and the
      * replica's counters are filled in only for a save. */
@@ -42,7 +44,7 @@ typedef struct yd__run {
     bool has_load_failure;  /* an image failed to load, and all ranks can still save */
 } yd__run;
 
-/* Replaces the loader by one that begins at the cursor. */
+/* Replaces the loader by one that runs from the cursor up to `loader_end`. */
 YD__SHARED yd_status yd__run_open_loader(yd__run *run, yd_error *err);
 YD__SHARED void yd__run_close(yd__run *run);
 

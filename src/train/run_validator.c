@@ -24,9 +24,9 @@ static yd__validation_settings yd__run_validation_settings(const yd__run *run)
     settings.cache = run->val_cache;
     settings.image_size = run->options.imgsz;
     settings.batch_size = YD__VALIDATION_BATCH_FACTOR * run->options.batch_size;
-    settings.nms.score_threshold = 0.001f;
-    settings.nms.iou_threshold = 0.6;
-    settings.nms.max_detections = 300;
+    settings.nms.score_threshold = run->family->validation.score_threshold;
+    settings.nms.iou_threshold = run->family->validation.iou_threshold;
+    settings.nms.max_detections = run->family->validation.max_detections;
     settings.nms.single_class = run->options.single_cls;
     return settings;
 }
@@ -111,7 +111,7 @@ static yd_status yd__run_validate_file(yd__run_validator *validator,
     yd_status status = yd__inputs_inference_values(session->device, best, run->model, &values, err);
     yd__checkpoint_close(best);
     if (status == YD_OK) status = yd__run_validate(validator, values, settings, true, &result, err);
-    *fitness = yd__fitness(result.metrics.all.map50, result.metrics.all.map50_95);
+    *fitness = run->family->fitness(result.metrics.all.map50, result.metrics.all.map50_95);
     yd__metrics_free(&result.metrics);
     session->device->ops->free(session->device, values);
     return status;
@@ -140,7 +140,7 @@ yd_status yd__run_validate_best(yd__run_validator *validator, yd_error *err)
     YD__TRY(yd__group_max(run->session->group, &is_coco, 1, err));
     yd__final_validation validation = {validator->folder, yd__run_validation_settings(run)};
     yd__validation_settings *settings = &validation.settings;
-    if (is_coco) settings->nms.iou_threshold = 0.65;
+    if (is_coco) settings->nms.iou_threshold = run->family->validation.coco_iou_threshold;
     settings->outputs.plots = !run->options.noplots;
     settings->outputs.json = settings->outputs.coco_ids = is_coco != 0;
     settings->outputs.names = run->config.names;

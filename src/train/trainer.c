@@ -21,7 +21,7 @@ static yd_status yd__trainer_train(yd__trainer *t, yd_error *err)
 
         /* Launch yd__trainer_compute on it, and go on while the device works. */
         const int64_t iteration = yd__run_iteration(run);
-        const yd__schedule_point point = yd__schedule_at(&run->schedule, iteration);
+        const yd__schedule_point point = run->family->schedule_at(&run->schedule, iteration);
         const int images =
             yd__stream_images(&run->stream, run->train_set->image_count, run->state.next_batch);
         steps = iteration - run->state.last_step >= point.accumulate;
@@ -59,7 +59,8 @@ void yd__trainer_compute(void *context)
         yd__buckets_finish(&buckets);
     else if (work->steps)
         device->train->all_reduce(device, gradients, count, YD__REDUCE_FLOAT);
-    device->train->all_reduce(device, state->terms, YD__LOSS_TERMS, YD__REDUCE_DOUBLE);
+    device->train->all_reduce(device, state->terms, (size_t)replica->criterion->term_count,
+                              YD__REDUCE_DOUBLE);
     if (!work->steps) return;
 
     /* Step. If `clip` finds a gradient or loss that is not finite, the update does nothing. */
@@ -90,7 +91,8 @@ static yd_status yd__trainer_end_epoch(yd__trainer *t, yd_error *err)
     YD__TRY(
         yd__saver_start(&t->saver, !options->nosave || may_end ? kinds : YD__SAVE_RESULTS, err));
 
-    if (run->class_maps && !yd__run_is_done(run)) YD__TRY(yd__run_open_loader(run, err));
+    if (run->state.next_epoch == run->loader_end && !yd__run_is_done(run))
+        YD__TRY(yd__run_open_loader(run, err));
     YD__TRY(yd__epoch_time_report(run->session->group, &run->time, run->session->log, err));
     if (!run->callbacks.on_epoch) return YD_OK;
     YD__TRY(yd__saver_wait(&t->saver, err));

@@ -3,14 +3,11 @@
 #include "train/trainer.h"
 
 #include "base/file.h"
-#include "base/half.h"
 #include "base/random.h"
 #include "base/yaml.h"
 #include "infer/model/builtin.h"
-#include "train/anchors.h"
 #include "train/batch_fit.h"
 #include "train/checkpoint/run_path.h"
-#include "train/data/autoanchor.h"
 #include "train/data/held.h"
 #include "train/inputs.h"
 
@@ -118,33 +115,7 @@ static yd_status yd__setup_transfer(const yd__trainer *t, float *values, yd_erro
     return YD_OK;
 }
 
-static yd_status yd__setup_fit_anchors(const yd__run *run, float *values, yd_error *err)
-{
-    const yd__model *model = run->model;
-    const float *cells = values + model->sections[YD__SECTION_ANCHORS];
-    const int count = model->level_count * model->anchor_count;
-    float pixels[2 * YD__MAX_LEVELS * YD__MAX_ANCHORS];
-    for (int i = 0; i < 2 * count; i++) {
-        int stride = model->strides[i / (2 * model->anchor_count)];
-        pixels[i] = cells[i] * (float)stride;
-    }
-    yd__autoanchor_settings settings = {run->options.imgsz, run->hyp.anchor_t,
-                                        (uint64_t)run->options.seed, run->session->log};
-    bool replaced = false;
-    YD__TRY(yd__autoanchor(run->train_set, &settings, pixels, count, &replaced, err));
-    if (replaced) yd__model_set_anchors(model, pixels, values);
-    return YD_OK;
-}
-
-static yd_status yd__setup_replace_placeholders(const yd__trainer *t, float *values, yd_error *err)
-{
-    const yd__run *run = &t->run;
-    return yd__anchors_replace_placeholders(run->model, &run->options, t->weights,
-                                            run->session->log, values, err);
-}
-
-/* Appends the values and then their EMA. As in YOLOv5, the EMA is copied before AutoAnchor and the
- * rounding. */
+/* Appends the weights and then their EMA. */
 static yd_status yd__setup_first_values(const yd__trainer *t, yd__buffer *both, yd_error *err)
 {
     const yd__run *run = &t->run;
@@ -153,12 +124,9 @@ static yd_status yd__setup_first_values(const yd__trainer *t, yd__buffer *both, 
     if (!values) return YD__FAIL_MEMORY(err);
     yd__model_initialise(run->model, (uint64_t)run->options.seed, values);
     if (t->weights) YD__TRY(yd__setup_transfer(t, values, err));
-    if (run->options.noautoanchor) YD__TRY(yd__setup_replace_placeholders(t, values, err));
-    memcpy(values + count, values, count * sizeof(float));
-    if (!run->options.noautoanchor) YD__TRY(yd__setup_fit_anchors(run, values, err));
-    YD__TRY(yd__setup_replace_placeholders(t, values, err));
-    yd__round_through_half(values, count);
-    return YD_OK;
+    const yd__run_start start = {run->model,     &run->options, &run->hyp,
+                                 run->train_set, t->weights,    run->session->log};
+    return run->family->prepare_weights(&start, values, values + count, err);
 }
 
 static yd_status yd__setup_check_quads(const yd__run *run, yd_error *err)
@@ -184,7 +152,8 @@ static yd_status yd__setup_open_replica(yd__trainer *t, yd_error *err)
     yd__validation_settings validation = YD__ZERO;
     validation.dataset = run->val_set;
     validation.image_size = run->options.imgsz;
-    const yd__augment augment = yd__hyp_augment(&run->hyp);
+    int epochs = run->options.epochs;
+    const yd__augment augment = run->family->augment(&run->hyp, 0, &epochs);
     const yd__sample_bounds bounds =
         yd__sample_bounds_of(run->train_set, run->options.imgsz, &augment);
     const yd__workload workload = {run->model, run->state.frozen, bounds,
@@ -215,12 +184,13 @@ static yd_status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd_error *e
     YD__TRY(yd__inputs_agree_on_settings(session, &run->options, &run->hyp, err));
     YD__TRY(yd__setup_read_data_config(t, err));
     YD__TRY(yd__setup_build_model(t, err));
+    run->family = yd__family_of(run->model);
     YD__TRY(yd__setup_freeze(run, err));
     run->options.imgsz =
         yd__inputs_image_size(run->model->grid_size, run->options.imgsz, true, session->log);
     YD__TRY(yd__setup_scan(run, err));
     run->state.last_step = -1;
-    run->state.batches_tracked = 1;
+    run->state.batches_tracked = run->family->batches_tracked;
     run->state.stopping_fitness = -1;
     run->state.dataset = yd__data_fingerprint_of(run->train_set, run->val_set);
 
@@ -280,9 +250,7 @@ static yd_status yd__setup_stream(yd__run *run, yd_error *err)
 {
     const size_t classes = (size_t)run->model->class_count;
     run->stream = yd__inputs_stream(run->session, run->model, &run->options);
-    run->stream.augment = yd__hyp_augment(&run->hyp);
     const double *saved = run->state.class_maps;
-    run->state.class_maps = NULL;
     if (!run->options.image_weights) return YD_OK;
     if (run->options.rect)
         YD__WARN(run->session->log, "--rect has no effect with --image-weights, which draws the "
@@ -290,22 +258,8 @@ static yd_status yd__setup_stream(yd__run *run, yd_error *err)
     run->class_maps = YD__ARENA_NEW(&run->arena, double, classes);
     if (!run->class_maps) return YD__FAIL_MEMORY(err);
     if (saved) memcpy(run->class_maps, saved, classes * sizeof(double));
-    run->stream.class_maps = run->state.class_maps = run->class_maps;
+    run->stream.class_maps = run->class_maps;
     return YD_OK;
-}
-
-static yd__value *yd__setup_scaled_hyp(yd__trainer *t)
-{
-    yd__run *run = &t->run;
-    yd__hyp hyp = run->hyp;
-    hyp.box = t->replica.loss.box_gain;
-    hyp.obj = t->replica.loss.object_gain;
-    hyp.cls = t->replica.loss.class_gain;
-    hyp.weight_decay = t->replica.weight_decay;
-    yd__value *map = yd__hyp_to_value(&hyp, &run->arena);
-    yd__value_set(&run->arena, map, "label_smoothing",
-                  yd__value_real(&run->arena, run->options.label_smoothing));
-    return map;
 }
 
 static bool yd__setup_same_yaml(const yd__value *a, const yd__value *b)
@@ -323,7 +277,8 @@ static yd_status yd__setup_take_settings(yd__trainer *t, yd_error *err)
 {
     yd__run *run = &t->run;
     run->state.opt = yd__options_to_value(&run->options, &run->hyp, t->folder.path, &run->arena);
-    run->state.hyp = yd__setup_scaled_hyp(t);
+    run->state.hyp =
+        run->family->stored_hyp(&run->hyp, &t->replica.loss, &run->options, &run->arena);
     run->state.names = run->config.names;
     run->state.optimizer = run->options.optimizer;
     run->state.initial_rate = run->hyp.lr0;

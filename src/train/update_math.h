@@ -25,7 +25,8 @@ YD__PORTABLE void yd__loss_scale_adjust(bool finite, yd__step_state *state)
 YD__PORTABLE void yd__clip_decide(double sum_of_squares, yd__step_state *state)
 {
     state->gradient_norm = sqrt(sum_of_squares) / state->loss_scale;
-    double loss = state->terms[0] + state->terms[1] + state->terms[2];
+    double loss = 0;
+    for (int term = 0; term < YD__MAX_LOSS_TERMS; term++) loss += state->terms[term];
     bool finite = state->gradient_norm + fabs(loss) < (double)INFINITY;
     double clip = fmin(1.0, YD__CLIP_NORM / (state->gradient_norm + 1e-6));
     state->gradient_factor = finite ? (float)(clip / state->loss_scale) : 0.0f;

@@ -109,10 +109,10 @@ TEST(a_step_is_one_graph_with_no_allocation_and_no_wait)
     yd__trainer trainer;
     CHECK_OK(yd__session_open(&session, &alone, options, &test_error));
     CHECK_OK(yd__trainer_open(&trainer, &session, options, &test_error));
-    const yd__schedule_point point = yd__schedule_at(&trainer.run.schedule, 0);
+    const yd__schedule_point point = trainer.run.family->schedule_at(&trainer.run.schedule, 0);
     for (int step = 0; step < 4; step++) {
         const yd__batch *batch = NULL;
-        double terms[YD__LOSS_TERMS];
+        double terms[YD__MAX_LOSS_TERMS];
         CHECK_OK(yd__loader_next(trainer.run.loader, &batch, &test_error));
         const emulator_counters before = emulator_count();
         CHECK_OK(yd__replica_launch(&trainer.replica, yd__trainer_compute, batch, 2, &point,

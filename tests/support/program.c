@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "dist/socket.h"
+#include "train/yolov5/results.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -182,7 +183,7 @@ void test_make_tiny_job(int train_images, int val_images)
 
 const yd__result_row *test_read_results(const char *path, int *count)
 {
-    enum { COLUMNS = sizeof(yd__result_row) / sizeof(double) };
+    enum { COLUMNS = 13 };
     size_t size = 0;
     char *at = strchr(test_read_file(path, &size), '\n');
     yd__result_row *rows = test_alloc(size / COLUMNS, sizeof *rows);
@@ -192,7 +193,7 @@ const yd__result_row *test_read_results(const char *path, int *count)
         CHECK_INT(strtol(at, &at, 10), *count);
         for (int i = 0; i < COLUMNS; i++) numbers[i] = strtod(at + 1, &at);
         CHECK_EQ(*at, '\n');
-        memcpy(&rows[*count], numbers, sizeof numbers);
+        rows[*count] = yd__row_from_numbers(yd__yolov5_columns(YD__SGD), numbers);
     }
     return rows;
 }

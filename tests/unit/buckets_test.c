@@ -58,7 +58,7 @@ static void check_buckets(const char *flags)
     spy.pieces = spy.overlapped_ops = 0;
 
     const yd__batch *batch = NULL;
-    const yd__schedule_point point = yd__schedule_at(&trainer.run.schedule, 0);
+    const yd__schedule_point point = trainer.run.family->schedule_at(&trainer.run.schedule, 0);
     CHECK_OK(yd__loader_next(trainer.run.loader, &batch, &test_error));
     CHECK_OK(
         yd__replica_launch(&trainer.replica, yd__trainer_compute, batch, 2, NULL, &test_error));

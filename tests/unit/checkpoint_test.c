@@ -30,8 +30,9 @@ static void start_run(yd__optimizer_kind optimizer)
 {
     static const char *const names[] = {"ant", "\xE8\x9C\x82"};
     static const bool frozen[12] = {false, false, true};
-    static double results[2 * YD__CHECKPOINT_RESULT_COLUMNS];
-    for (int i = 0; i < YD__COUNT(results); i++) results[i] = i / 7.0;
+    static const yd__result_row results[] = {
+        {{1 / 7.0, 2, 3}, 4, 5, 6, 7, {8, 9, 10}, {11, 12, 13}},
+        {{14, 15, 16}, 17, 18, 19, 20, {21, 22, 23}, {24, 25, 26 / 7.0}}};
     yd__value *opt = yd__value_new(&arena, YD__VALUE_MAP),
               *hyp = yd__value_new(&arena, YD__VALUE_MAP);
     yd__value_set_int(&arena, opt, "epochs", 30);
@@ -142,7 +143,7 @@ static void check_state_comes_back(void)
     CHECK_SAME_ARRAY(frozen, (size_t)model->layer_count);
     for (int i = 0; i < 3; i++) CHECK_SAME(rates[i]);
     for (int i = 0; i < 3; i++) CHECK_SAME(loss_sums[i]);
-    CHECK_SAME_ARRAY(results, (size_t)state.result_count * YD__CHECKPOINT_RESULT_COLUMNS);
+    CHECK_SAME_ARRAY(results, (size_t)state.result_count);
     CHECK_SAME(optimizer);
     CHECK_SAME(initial_rate);
     CHECK_SAME(momentum);

@@ -2,6 +2,7 @@
 #include "infer/detect/nms.h"
 #include "support/test.h"
 #include "train/val/report.h"
+#include "train/yolov5/results.h"
 
 #include <stdlib.h>
 
@@ -178,7 +179,7 @@ TEST(means_and_reports_cover_the_classes_that_have_labels)
     yd__verdict verdicts[] = {{0.95f, 1, 0}, {0.9f, 0, 0x01f}};
     yd__metrics metrics = measure((int[]){1, 0, 4}, 3, verdicts, 2);
     CHECK_NEAR(metrics.all.map50, 0.995 / 2, 1e-12);
-    CHECK_NEAR(yd__fitness(metrics.all.map50, metrics.all.map50_95),
+    CHECK_NEAR(yd__yolov5_fitness(metrics.all.map50, metrics.all.map50_95),
                0.1 * 0.995 / 2 + 0.9 * 0.995 / 4, 1e-12);
 
     yd__report_table(&test_log, &metrics, names, false);

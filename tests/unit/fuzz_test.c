@@ -97,11 +97,6 @@ TEST(command_line_readers_keep_their_promises)
     CHECK_LT(refused, seed_count);
 }
 
-TEST(event_readers_keep_their_promises)
-{
-    CHECK_INT(exercise(&fuzz_events, 4000), 0);
-}
-
 TEST(network_readers_keep_their_promises)
 {
     CHECK_INT(exercise(&fuzz_network, 200), 0);

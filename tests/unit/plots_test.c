@@ -4,6 +4,7 @@
 #include "train/checkpoint/results.h"
 #include "train/plot/chart.h"
 #include "train/plot/plots.h"
+#include "train/yolov5/results.h"
 
 static const char *confusions(const yd__detection *detections, int detection_count,
                               const yd__truth *truths, int truth_count)
@@ -196,7 +197,7 @@ TEST(an_axis_holds_whatever_it_is_given)
 
 static int blue_in_results(const yd__result_row *rows, int count)
 {
-    CHECK_OK(yd__results_plot(".", rows, count, &test_error));
+    CHECK_OK(yd__results_plot(".", yd__yolov5_columns(YD__SGD), rows, count, &test_error));
     return test_color_count(load_chart("results.png"), YD__CHART_BLUE);
 }
 

@@ -5,6 +5,7 @@
 #include "support/models.h"
 #include "support/ranks.h"
 #include "train/inputs.h"
+#include "train/loss/loss.h"
 #include "train/net.h"
 #include "train/val/validator.h"
 
@@ -164,7 +165,7 @@ static void check_any_sharing(bool blank)
             images += shared->time.images;
             for (int id = 0; id < CLASSES; id++)
                 check_same_scores(&shared->metrics.classes[id], &alone->metrics.classes[id]);
-            for (int term = 0; term < YD__LOSS_TERMS; term++)
+            for (int term = 0; term < YD__MAX_LOSS_TERMS; term++)
                 CHECK_NEAR(shared->loss[term], alone->loss[term], 0);
             yd__metrics_free(&shared->metrics);
         }

@@ -1,23 +1,37 @@
-/* A run's rows of results, and results.csv and results.png as YOLOv5 writes them. */
+/* A run's results, one row for each epoch. The model's family says which columns files have. */
 #ifndef YD__TRAIN_CHECKPOINT_RESULTS_H
 #define YD__TRAIN_CHECKPOINT_RESULTS_H
 
-#include "base/error.h"
+#include "train/backend.h"
 
 #include <math.h>
+#include <stddef.h>
 
-/* The columns after `epoch`, in order. Losses are box, obj, cls; rates are by parameter group. */
 typedef struct yd__result_row {
-    double train_loss[3];
+    double train_loss[YD__MAX_LOSS_TERMS];
     double precision, recall, map50, map50_95;
-    double val_loss[3];
-    double rates[3];
+    double val_loss[YD__MAX_LOSS_TERMS];
+    double rates[YD__MAX_PARAM_GROUPS];
 } yd__result_row;
 
-enum { YD__RESULTS_NUMBERS = sizeof(yd__result_row) / sizeof(double) };
+enum { YD__MAX_RESULT_COLUMNS = sizeof(yd__result_row) / sizeof(double) };
 
-/* The name of a row's number, from 0. */
-YD__SHARED const char *yd__results_column(int number);
+typedef struct yd__result_column {
+    const char *name;
+    size_t offset; /* of its field in a yd__result_row */
+    int panel;     /* its place in results.png, from 0, or -1 */
+} yd__result_column;
+
+/* Those after `epoch`, in order. */
+typedef struct yd__result_columns {
+    const yd__result_column *items;
+    int count;
+} yd__result_columns;
+
+/* Between a row and one number for each column. The second zeroes fields that have no column. */
+YD__SHARED void yd__row_to_numbers(yd__result_columns columns, const yd__result_row *row,
+                                   double *numbers);
+YD__SHARED yd__result_row yd__row_from_numbers(yd__result_columns columns, const double *numbers);
 
 /* A row that was lost with its file has NaN as its first rate, and is not written. */
 static inline bool yd__row_is_lost(const yd__result_row *row)
@@ -25,14 +39,8 @@ static inline bool yd__row_is_lost(const yd__result_row *row)
     return isnan(row->rates[0]);
 }
 
-/* Replaces the file atomically. rows[i] is epoch i. */
-YD__SHARED yd_status yd__results_write(const char *path, const yd__result_row *rows, int count,
-                                       yd_error *err);
-/* Fills the rows of the first `count` epochs. Without the file, all are lost ones. */
-YD__SHARED yd_status yd__results_read(const char *path, yd__result_row *rows, int count,
-                                      yd_error *err);
-
-YD__SHARED yd_status yd__results_plot(const char *folder, const yd__result_row *rows, int count,
-                                      yd_error *err);
+/* Writes results.png. rows[i] is epoch i. */
+YD__SHARED yd_status yd__results_plot(const char *folder, yd__result_columns columns,
+                                      const yd__result_row *rows, int count, yd_error *err);
 
 #endif

@@ -78,8 +78,10 @@ static void yd__resume_warn_if_edited(yd__resume *resume, const char *name, cons
 static void yd__resume_check_settings_files(yd__resume *resume)
 {
     if (!yd__run_is_root(resume->run) || !resume->saved.folder) return;
-    yd__resume_warn_if_edited(resume, "opt.yaml", resume->checkpoint->opt);
-    yd__resume_warn_if_edited(resume, "hyp.yaml", yd__value_get(resume->checkpoint->opt, "hyp"));
+    const yd__value *opt = resume->checkpoint->opt;
+    for (const yd__settings_file *file = resume->run->family->settings_files; file->name; file++)
+        yd__resume_warn_if_edited(resume, file->name,
+                                  file->key ? yd__value_get(opt, file->key) : opt);
 }
 
 void yd__resume_announce(const yd__resume *resume)
@@ -123,6 +125,7 @@ yd_status yd__resume_restore(yd__resume *resume, yd_error *err)
     /* As with a bare --resume, --project and --name then need not be the run's. */
     if (resume->branches) run->options.resume = "";
     YD__TRY(yd__checkpoint_build_model(resume->checkpoint, 0, 0, &run->model, err));
+    run->family = yd__family_of(run->model);
     /* The run saved the size that it used, which a repeated command must be compared with. */
     run->options.imgsz =
         yd__inputs_image_size(run->model->grid_size, run->options.imgsz, true, NULL);

@@ -157,23 +157,19 @@ yd_status yd__run_folder_open(yd__run_folder *folder, yd__resume *resume, yd_err
     return YD_OK;
 }
 
-static yd_status yd__folder_put_yaml(yd__run_folder *folder, const char *name,
-                                     const yd__value *value, yd_error *err)
-{
-    const char *path = yd__path_join(&folder->run->arena, folder->path, name);
-    yd__buffer text = YD__ZERO;
-    yd__yaml_write(value, &text);
-    const yd_status status = path ? yd__file_write(path, &text, err) : YD__FAIL_MEMORY(err);
-    yd__buffer_free(&text);
-    return status;
-}
-
 yd_status yd__run_folder_write_settings(yd__run_folder *folder, yd_error *err)
 {
     yd__run *run = folder->run;
-    if (!folder->path) return YD_OK;
-    YD__TRY(yd__folder_put_yaml(folder, "hyp.yaml", yd__value_get(run->state.opt, "hyp"), err));
-    return yd__folder_put_yaml(folder, "opt.yaml", run->state.opt, err);
+    const yd__value *opt = run->state.opt;
+    for (const yd__settings_file *file = run->family->settings_files; file->name; file++) {
+        const char *path = yd__path_join(&run->arena, folder->path, file->name);
+        yd__buffer text = YD__ZERO;
+        yd__yaml_write(file->key ? yd__value_get(opt, file->key) : opt, &text);
+        const yd_status status = path ? yd__file_write(path, &text, err) : YD__FAIL_MEMORY(err);
+        yd__buffer_free(&text);
+        YD__TRY(status);
+    }
+    return YD_OK;
 }
 
 /* The lock file is gone. If the folder still has the run's id, the run stays there. */

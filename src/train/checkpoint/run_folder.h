@@ -16,6 +16,7 @@ typedef struct yd__run_folder {
 YD__SHARED yd_status yd__run_folder_open(yd__run_folder *folder, yd__resume *resume, yd_error *err);
 /* Follows a folder that was moved, and replaces one that was removed. No save may be running. */
 YD__SHARED yd_status yd__run_folder_follow(yd__run_folder *folder, yd_error *err);
+/* Writes the family's settings files, such as opt.yaml. Only on a rank that has a folder. */
 YD__SHARED yd_status yd__run_folder_write_settings(yd__run_folder *folder, yd_error *err);
 
 #endif

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "train/checkpoint/results.h"
 #include "train/checkpoint/run_files.h"
+#include "train/families.h"
 
 #include <string.h>
 
@@ -87,12 +87,18 @@ static yd_status yd__owner_match_contents(yd__owner_check *check, yd_error *err)
 {
     const yd__folder_query *query = check->query;
     yd__train_state state = YD__ZERO;
-    YD__TRY(yd__checkpoint_read_results(query->checkpoint, &state, err));
-    const yd__result_row *saved = (const yd__result_row *)(const void *)state.results;
+    yd__model *model = NULL;
+    YD__TRY(yd__checkpoint_build_model(query->checkpoint, 0, 0, &model, err));
+    const yd__family *family = yd__family_of(model);
+    yd_status status = yd__checkpoint_read_results(query->checkpoint, model, &state, err);
+    yd__model_free(model);
+    YD__TRY(status);
+    const yd__result_row *saved = state.results;
     yd__result_row *found = YD__ARENA_NEW(check->arena, yd__result_row, state.result_count);
     const char *path = yd__path_join(check->arena, query->folder, "results.csv");
     if (!found || !path) return YD__FAIL_MEMORY(err);
-    const yd_status status = yd__results_read(path, found, state.result_count, err);
+    status = family->read_results(path, family->columns(state.optimizer), found, state.result_count,
+                                  err);
     if (status == YD_ERR_MEMORY) return status;
     int epoch = status == YD_OK ? state.result_count - 1 : -1;
     while (epoch >= 0 && (yd__row_is_lost(&found[epoch]) || yd__row_is_lost(&saved[epoch])))

@@ -20,7 +20,7 @@ typedef struct yd__folder_query {
     const char *folder;
     yd__checkpoint *checkpoint; /* in our own format */
     const char *path;           /* of the checkpoint, or NULL if another machine has it */
-    /* Python YOLOv5 wrote it, and if so, what yd__python_run_is_in has found. */
+    /* Whether its family's Python trainer wrote it, and if so, whether in this folder. */
     bool is_pythons, is_pythons_folder;
 } yd__folder_query;
 

@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "train/checkpoint/python_run.h"
 #include "train/checkpoint/run_owner.h"
 #include "train/checkpoint/run_path.h"
+#include "train/families.h"
 
 #include <string.h>
 
@@ -92,6 +92,29 @@ static yd_status yd__saved_run_check_resumable(const yd__saved_run *run,
         run->path, last);
 }
 
+yd_status yd__saved_run_import(yd__saved_run *run, yd__checkpoint **checkpoint, yd_error *err)
+{
+    yd__checkpoint *original = *checkpoint;
+    yd__model *model = NULL;
+    YD__TRY(yd__checkpoint_build_model(original, 0, 0, &model, err));
+    yd__run_import request = YD__ZERO;
+    request.checkpoint = original;
+    request.model = model;
+    request.folder = run->folder;
+    request.launch = run->options;
+    request.log = run->log;
+    yd__buffer file = YD__ZERO;
+    *checkpoint = NULL;
+    yd_status status = yd__family_of(model)->import_run(&request, err);
+    run->is_pythons_folder = request.is_in_folder;
+    if (status == YD_OK) status = yd__checkpoint_write_full(model, &request.state, &file, err);
+    if (status == YD_OK) status = yd__checkpoint_parse(&file, original->source, checkpoint, err);
+    yd__arena_free(&request.arena);
+    yd__model_free(model);
+    yd__checkpoint_close(original);
+    return status;
+}
+
 yd_status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint, yd_error *err)
 {
     *checkpoint = NULL;
@@ -100,9 +123,7 @@ yd_status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint, yd
     if (!yd__checkpoint_is_pythons(*checkpoint))
         return yd__saved_run_check_resumable(run, *checkpoint, err);
     run->is_fallback = run->is_pythons = true;
-    run->is_pythons_folder = yd__python_run_is_in(*checkpoint, run->folder, run->arena);
-    if (run->arena->failed) return YD__FAIL_MEMORY(err);
-    return yd__python_run_convert(checkpoint, run->folder, run->options, run->log, err);
+    return yd__saved_run_import(run, checkpoint, err);
 }
 
 yd_status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint, yd_error *err)

@@ -17,8 +17,8 @@ typedef struct yd__saved_run {
     const char *path;          /* of the checkpoint on this machine, or NULL */
     uint64_t restarted_id;     /* of the run that the launcher has restarted, or 0 */
     bool is_fallback;          /* the checkpoint is not what the folder's last.pt holds */
-    bool is_pythons;           /* Python YOLOv5 wrote it */
-    bool is_pythons_folder;    /* see yd__python_run_is_in */
+    bool is_pythons;           /* its family's Python trainer wrote it */
+    bool is_pythons_folder;    /* and the folder is that of its run */
     const char *branch_reason; /* why the run goes on in a new folder, or NULL */
 } yd__saved_run;
 
@@ -31,6 +31,10 @@ static inline bool yd__saved_run_is_automatic(const yd__saved_run *run)
 /* Sets the folder and the path from the launcher's notebook if a restarted job has left a note
  * there, and else from --resume. With a `lock`, it takes the folder's before it looks inside. */
 YD__SHARED yd_status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock,
+                                          yd_error *err);
+/* Replaces a checkpoint of the family's Python trainer by one in our own format. It reads the
+ * options, the log and the folder. */
+YD__SHARED yd_status yd__saved_run_import(yd__saved_run *run, yd__checkpoint **checkpoint,
                                           yd_error *err);
 /* Gives the checkpoint in our own format, or NULL if there is no path. */
 YD__SHARED yd_status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint,

@@ -8,12 +8,8 @@
 #include "train/checkpoint/event_file.h"
 #include "train/checkpoint/run_files.h"
 
-#include <assert.h>
 #include <math.h>
 #include <string.h>
-
-static_assert(sizeof(yd__result_row) == YD__CHECKPOINT_RESULT_COLUMNS * sizeof(double),
-              "a checkpoint holds the rows as plain numbers");
 
 typedef struct yd__save {
     const yd__saver *saver;
@@ -74,12 +70,13 @@ static yd_status yd__save_all(yd__save *save, yd_error *err)
     save->last = yd__path_join(&save->arena, saver->path, YD__LAST_PT);
     const char *weights = yd__path_folder(&save->arena, save->last);
     if (!results || !weights) return YD__FAIL_MEMORY(err);
-    const yd__result_row *rows = (const yd__result_row *)(const void *)state->results;
+    const yd__family *family = saver->run->family;
+    const yd__result_columns columns = family->columns(state->optimizer);
     YD__TRY(yd__save_check_folder(saver, err));
     YD__TRY(yd__make_folders(weights, err));
-    YD__TRY(yd__results_write(results, rows, state->result_count, err));
+    YD__TRY(family->write_results(results, columns, state->results, state->result_count, err));
     YD__TRY(yd__save_check_folder(saver, err));
-    YD__TRY(yd__event_file_update(saver->path, rows, state->result_count, err));
+    YD__TRY(yd__event_file_update(saver->path, columns, state->results, state->result_count, err));
     if (!(saver->kinds & YD__SAVE_LAST)) return YD_OK;
 
     YD__TRY(yd__save_check_finite(saver, err));
@@ -148,7 +145,8 @@ static yd_status yd__saver_snapshot(yd__saver *saver, yd_error *err)
     yd__run *run = saver->run;
     yd__train_state *state = &run->state;
     if (saver->kinds & YD__SAVE_LAST) {
-        const yd__schedule_point next = yd__schedule_at(&run->schedule, yd__run_iteration(run));
+        const yd__schedule_point next =
+            run->family->schedule_at(&run->schedule, yd__run_iteration(run));
         memcpy(state->rates, next.rates, sizeof state->rates);
         state->momentum = next.momentum;
         run->has_unsaved_state = false;
@@ -160,7 +158,7 @@ static yd_status yd__saver_snapshot(yd__saver *saver, yd_error *err)
         yd__buffer_append(&saver->class_maps, run->class_maps,
                           run->model->class_count * sizeof *run->class_maps);
     saver->state = *state;
-    saver->state.results = (const double *)(const void *)saver->rows.data;
+    saver->state.results = (const yd__result_row *)(const void *)saver->rows.data;
     saver->state.result_count = state->next_epoch;
     saver->state.class_maps = (const double *)(const void *)saver->class_maps.data;
     return saver->rows.failed || saver->class_maps.failed ? YD__FAIL_MEMORY(err) : YD_OK;

@@ -3,17 +3,17 @@
 #define YD__TRAIN_CHECKPOINT_STATE_LAYOUT_H
 
 #include "train/checkpoint/train_state.h"
+#include "train/families.h"
 
 #include <stddef.h>
-
-enum { YD__STATE_GROUPS = 3 }; /* of the optimiser's parameters */
 
 typedef enum yd__state_type {
     YD__STATE_BOOL,
     YD__STATE_INT,
     YD__STATE_INT64, /* a uint64_t is stored as the int64_t of the same bits */
     YD__STATE_REAL,
-    YD__STATE_REALS_3
+    YD__STATE_GROUP_REALS, /* one for each parameter group */
+    YD__STATE_TERM_REALS   /* one for each loss term */
 } yd__state_type;
 
 /* The plain fields of the `yolodist` dict. The keys are part of the file format. */
@@ -25,7 +25,7 @@ typedef struct yd__state_field {
 } yd__state_field;
 
 static const yd__state_field yd__state_fields[] = {
-    {"rates", YD__STATE_REALS_3, offsetof(yd__train_state, rates), 0},
+    {"rates", YD__STATE_GROUP_REALS, offsetof(yd__train_state, rates), 0},
     {"initial_rate", YD__STATE_REAL, offsetof(yd__train_state, initial_rate), 0},
     {"momentum", YD__STATE_REAL, offsetof(yd__train_state, momentum), 0},
     {"weight_decay", YD__STATE_REAL, offsetof(yd__train_state, weight_decay), 0},
@@ -38,7 +38,7 @@ static const yd__state_field yd__state_fields[] = {
     {"scales_loss", YD__STATE_BOOL, offsetof(yd__train_state, scales_loss), 0},
     {"loss_scale", YD__STATE_REAL, offsetof(yd__train_state, loss_scale), 0},
     {"clean_steps", YD__STATE_INT, offsetof(yd__train_state, clean_steps), 0},
-    {"loss_sums", YD__STATE_REALS_3, offsetof(yd__train_state, loss_sums), 0},
+    {"loss_sums", YD__STATE_TERM_REALS, offsetof(yd__train_state, loss_sums), 0},
     {"loss_batches", YD__STATE_INT, offsetof(yd__train_state, loss_batches), 0},
     {"best_fitness", YD__STATE_REAL, offsetof(yd__train_state, best_fitness), 0},
     {"stopping_fitness", YD__STATE_REAL, offsetof(yd__train_state, stopping_fitness), 0},
@@ -56,6 +56,20 @@ static const struct {
     {"Adam", "exp_avg", "exp_avg_sq"},
     {"AdamW", "exp_avg", "exp_avg_sq"},
 };
+
+static inline const yd__param_groups *yd__state_groups(const yd__model *model,
+                                                       const yd__train_state *state)
+{
+    return yd__family_of(model)->param_groups(state->optimizer);
+}
+
+/* Of a field that is an array. */
+static inline int yd__state_length(const yd__model *model, const yd__train_state *state,
+                                   const yd__state_field *field)
+{
+    return field->type == YD__STATE_GROUP_REALS ? yd__state_groups(model, state)->count
+                                                : yd__criterion_of(model)->term_count;
+}
 
 static inline bool yd__state_is_frozen(const yd__train_state *state, int layer)
 {

@@ -71,11 +71,11 @@ yd_status yd__checkpoint_check_resumable(const yd__checkpoint *checkpoint, yd_er
     return checkpoint->opt ? YD_OK : yd__state_damaged(checkpoint, "opt", err);
 }
 
-static bool yd__state_read_field(yd__train_state *state, const yd__state_field *field,
-                                 const yd__value *value)
+static bool yd__state_read_field(const yd__model *model, yd__train_state *state,
+                                 const yd__state_field *field, const yd__value *value)
 {
     void *at = (char *)state + field->offset;
-    int three = 3;
+    const int length = yd__state_length(model, state, field);
     bool is_integer = yd__value_is(value, YD__VALUE_INT) && value->integer >= field->least;
     if (field->type == YD__STATE_BOOL && yd__value_is(value, YD__VALUE_BOOL))
         *(bool *)at = value->integer != 0;
@@ -85,7 +85,7 @@ static bool yd__state_read_field(yd__train_state *state, const yd__state_field *
         *(int64_t *)at = value->integer;
     else if (field->type == YD__STATE_REAL && yd__value_is_number(value))
         *(double *)at = value->real;
-    else if (field->type == YD__STATE_REALS_3 && yd__tensor_of_shape(value, 1, &three))
+    else if (field->type >= YD__STATE_GROUP_REALS && yd__tensor_of_shape(value, 1, &length))
         yd__tensor_to_doubles(value->tensor, (double *)at);
     else
         return false;
@@ -126,23 +126,29 @@ static yd_status yd__state_read_results(const yd__state_reader *reader)
 {
     const yd__value *value = yd__value_get(reader->own, "results");
     int rows = yd__value_is(value, YD__VALUE_TENSOR) ? value->tensor->shape[0] : 0;
-    int shape[] = {rows, YD__CHECKPOINT_RESULT_COLUMNS};
+    const yd__result_columns columns =
+        yd__family_of(reader->model)->columns(reader->state->optimizer);
+    int shape[] = {rows, columns.count};
     const yd__tensor_data *tensor = yd__tensor_of_shape(value, 2, shape);
     if (!tensor || rows > YD__STATE_MAX_RESULTS)
         return yd__state_damaged(reader->checkpoint, "results", reader->err);
-    double *results = YD__ARENA_NEW(&reader->checkpoint->arena, double, tensor->count);
-    if (!results) return YD__FAIL_MEMORY(reader->err);
-    yd__tensor_to_doubles(tensor, results);
+    double *numbers = YD__ARENA_NEW(&reader->checkpoint->arena, double, tensor->count);
+    yd__result_row *results = YD__ARENA_NEW(&reader->checkpoint->arena, yd__result_row, rows);
+    if (!numbers || !results) return YD__FAIL_MEMORY(reader->err);
+    yd__tensor_to_doubles(tensor, numbers);
+    for (int i = 0; i < rows; i++)
+        results[i] = yd__row_from_numbers(columns, numbers + (size_t)i * columns.count);
     reader->state->results = results;
     reader->state->result_count = rows;
     return YD_OK;
 }
 
-yd_status yd__checkpoint_read_results(yd__checkpoint *checkpoint, yd__train_state *state,
-                                      yd_error *err)
+yd_status yd__checkpoint_read_results(yd__checkpoint *checkpoint, const yd__model *model,
+                                      yd__train_state *state, yd_error *err)
 {
-    const yd__state_reader reader = {checkpoint, yd__value_get(checkpoint->root, "yolodist"), NULL,
+    const yd__state_reader reader = {checkpoint, yd__value_get(checkpoint->root, "yolodist"), model,
                                      state, err};
+    YD__TRY(yd__state_read_kind(&reader));
     return yd__state_read_results(&reader);
 }
 
@@ -192,10 +198,11 @@ static yd_status yd__state_read_moments(const yd__state_reader *reader, const ch
     float *moments =
         YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_learnt_count(model));
     if (!moments) return YD__FAIL_MEMORY(reader->err);
-    for (int group = 0, count = 0; group < YD__STATE_GROUPS; group++) {
+    const yd__param_groups *param_groups = yd__state_groups(model, reader->state);
+    for (int group = 0, count = 0; group < param_groups->count; group++) {
         for (int i = 0; i < model->entry_count; i++) {
             const yd__entry *entry = &model->entries[i];
-            if ((int)entry->section != group) continue;
+            if (param_groups->group_of(model, entry) != group) continue;
             const yd__value *value = yd__value_get(yd__value_get_numbered(all, count++), key);
             if (!yd__state_is_frozen(reader->state, entry->layer))
                 YD__TRY(yd__state_read_entry(reader, value, entry, moments));
@@ -221,16 +228,16 @@ yd_status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model 
     yd__data_fingerprint_from_value(dataset, &state->dataset);
     state->hyp = yd__value_get(checkpoint->model, "hyp");
     if (!yd__value_is(state->hyp, YD__VALUE_MAP)) return yd__state_damaged(checkpoint, "hyp", err);
+    YD__TRY(yd__state_read_kind(&reader));
     for (int i = 0; i < YD__COUNT(yd__state_fields); i++) {
         const yd__state_field *field = &yd__state_fields[i];
-        if (!yd__state_read_field(state, field, yd__value_get(own, field->key)))
+        if (!yd__state_read_field(model, state, field, yd__value_get(own, field->key)))
             return yd__state_damaged(checkpoint, field->key, err);
     }
     if (state->scales_loss && !(state->loss_scale >= 1 && state->loss_scale <= FLT_MAX))
         return yd__state_damaged(checkpoint, "loss_scale", err);
     if (state->clean_steps >= YD__LOSS_SCALE_PATIENCE)
         return yd__state_damaged(checkpoint, "clean_steps", err);
-    YD__TRY(yd__state_read_kind(&reader));
     YD__TRY(yd__state_read_frozen(&reader));
     YD__TRY(yd__state_read_results(&reader));
     YD__TRY(yd__state_read_class_maps(&reader));

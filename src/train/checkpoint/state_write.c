@@ -8,17 +8,17 @@
 #include <string.h>
 #include <time.h>
 
-static yd__value *yd__state_field_value(yd__arena *arena, const yd__train_state *state,
-                                        const yd__state_field *field)
+static yd__value *yd__state_field_value(yd__arena *arena, const yd__model *model,
+                                        const yd__train_state *state, const yd__state_field *field)
 {
     const void *at = (const char *)state + field->offset;
-    int three = 3;
+    const int length = yd__state_length(model, state, field);
     switch (field->type) {
     case YD__STATE_BOOL: return yd__value_bool(arena, *(const bool *)at);
     case YD__STATE_INT: return yd__value_int(arena, *(const int *)at);
     case YD__STATE_INT64: return yd__value_int(arena, *(const int64_t *)at);
     case YD__STATE_REAL: return yd__value_real(arena, *(const double *)at);
-    default: return yd__tensor_new(arena, YD__ELEMENT_DOUBLE, at, 1, &three);
+    default: return yd__tensor_new(arena, YD__ELEMENT_DOUBLE, at, 1, &length);
     }
 }
 
@@ -31,6 +31,18 @@ static yd__value *yd__state_dict(yd__arena *arena, const yd__model *model, const
     return dict;
 }
 
+static yd__value *yd__state_results(yd__arena *arena, const yd__model *model,
+                                    const yd__train_state *state)
+{
+    const yd__result_columns columns = yd__family_of(model)->columns(state->optimizer);
+    const int shape[] = {state->result_count, columns.count};
+    double *numbers = YD__ARENA_NEW(arena, double, (size_t)shape[0] * columns.count);
+    if (!numbers) return NULL;
+    for (int i = 0; i < shape[0]; i++)
+        yd__row_to_numbers(columns, &state->results[i], numbers + (size_t)i * columns.count);
+    return yd__tensor_new(arena, YD__ELEMENT_DOUBLE, numbers, 2, shape);
+}
+
 static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
                                      const yd__train_state *state)
 {
@@ -39,7 +51,7 @@ static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
     yd__value_set_text(arena, own, "optimizer", yd__state_optimizers[state->optimizer].name);
     for (int i = 0; i < YD__COUNT(yd__state_fields); i++)
         yd__value_set(arena, own, yd__state_fields[i].key,
-                      yd__state_field_value(arena, state, &yd__state_fields[i]));
+                      yd__state_field_value(arena, model, state, &yd__state_fields[i]));
 
     yd__value_set(arena, own, "dataset", yd__data_fingerprint_to_value(&state->dataset, arena));
     yd__value *frozen = yd__value_new(arena, YD__VALUE_LIST);
@@ -47,9 +59,7 @@ static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
         if (yd__state_is_frozen(state, layer))
             yd__value_push(arena, frozen, yd__value_int(arena, layer));
     yd__value_set(arena, own, "frozen", frozen);
-    int shape[] = {state->result_count, YD__CHECKPOINT_RESULT_COLUMNS};
-    yd__value_set(arena, own, "results",
-                  yd__tensor_new(arena, YD__ELEMENT_DOUBLE, state->results, 2, shape));
+    yd__value_set(arena, own, "results", yd__state_results(arena, model, state));
     if (state->class_maps)
         yd__value_set(
             arena, own, "class_maps",
@@ -59,13 +69,13 @@ static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
     return own;
 }
 
-static yd__value *yd__state_group(yd__arena *arena, const yd__train_state *state, int group)
+static yd__value *yd__state_group(yd__arena *arena, const yd__train_state *state, int group,
+                                  bool has_weight_decay)
 {
     yd__value *dict = yd__value_new(arena, YD__VALUE_MAP);
     yd__value_set_real(arena, dict, "lr", state->rates[group]);
     yd__value_set_real(arena, dict, "initial_lr", state->initial_rate);
-    yd__value_set_real(arena, dict, "weight_decay",
-                       group == YD__SECTION_WEIGHTS ? state->weight_decay : 0);
+    yd__value_set_real(arena, dict, "weight_decay", has_weight_decay ? state->weight_decay : 0);
     if (state->optimizer == YD__SGD) {
         yd__value_set_real(arena, dict, "momentum", state->momentum);
         yd__value_set_int(arena, dict, "dampening", 0);
@@ -101,12 +111,14 @@ static yd__value *yd__state_optimizer_dict(yd__arena *arena, const yd__model *mo
     yd__value *optimizer = yd__value_new(arena, YD__VALUE_MAP);
     yd__value *moments = yd__value_new(arena, YD__VALUE_MAP);
     yd__value *groups = yd__value_new(arena, YD__VALUE_LIST);
-    for (int group = 0, count = 0; group < YD__STATE_GROUPS; group++) {
-        yd__value *dict = yd__state_group(arena, state, group);
+    const yd__param_groups *param_groups = yd__state_groups(model, state);
+    for (int group = 0, count = 0; group < param_groups->count; group++) {
+        yd__value *dict =
+            yd__state_group(arena, state, group, param_groups->has_weight_decay[group]);
         yd__value *members = yd__value_new(arena, YD__VALUE_LIST);
         for (int i = 0; i < model->entry_count; i++) {
             const yd__entry *entry = &model->entries[i];
-            if ((int)entry->section != group) continue;
+            if (param_groups->group_of(model, entry) != group) continue;
             yd__value *number = yd__value_int(arena, count++);
             yd__value_push(arena, members, number);
             if (!yd__state_is_frozen(state, entry->layer))

@@ -4,9 +4,10 @@
 
 #include "infer/pt/checkpoint.h"
 #include "train/backend.h"
+#include "train/checkpoint/results.h"
 #include "train/data/fingerprint.h"
 
-enum { YD__CHECKPOINT_FORMAT = 1, YD__CHECKPOINT_RESULT_COLUMNS = 13 };
+enum { YD__CHECKPOINT_FORMAT = 1 };
 
 /* A run between two optimiser steps. It owns nothing. */
 typedef struct yd__train_state {
@@ -15,7 +16,7 @@ typedef struct yd__train_state {
     const bool *frozen; /* per layer, or NULL. A frozen layer's moments are read back as zeros */
 
     yd__optimizer_kind optimizer;
-    double rates[3]; /* per group, for the next batch */
+    double rates[YD__MAX_PARAM_GROUPS]; /* per group, for the next batch */
     double initial_rate;
     double momentum;     /* Adam's beta 1 */
     double weight_decay; /* scaled for the batch size */
@@ -26,14 +27,14 @@ typedef struct yd__train_state {
     int64_t ema_updates, optimizer_updates, batches_tracked;
     bool scales_loss; /* whether it ran in fp16; if not, the next two mean nothing */
     double loss_scale;
-    int clean_steps;     /* see yd__step_state */
-    double loss_sums[3]; /* over the batches of next_epoch so far */
-    int loss_batches;    /* those in the sums: not the ones whose loss was not finite */
+    int clean_steps;                      /* see yd__step_state */
+    double loss_sums[YD__MAX_LOSS_TERMS]; /* over the batches of next_epoch so far */
+    int loss_batches; /* those in the sums: not the ones whose loss was not finite */
 
     double best_fitness;
     double stopping_fitness; /* early stopping's own best, and its epoch */
     int stopping_epoch;
-    const double *results; /* result_count rows of YD__CHECKPOINT_RESULT_COLUMNS */
+    const yd__result_row *results;
     int result_count;
     const double *class_maps; /* one per class under --image-weights, else NULL */
 
@@ -71,7 +72,7 @@ static inline bool yd__position_is_after(yd__run_position a, yd__run_position b)
     return a.steps != b.steps ? a.steps > b.steps : a.epochs > b.epochs;
 }
 
-/* Whether Python YOLOv5 wrote it in mid-run; see train/checkpoint/python_run.h. */
+/* Whether its family's Python trainer wrote it in mid-run; see yd__run_import. */
 YD__SHARED bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint);
 
 /* Refuses, with YD_ERR_RESUME, a stripped file, one of a newer format and one that is not ours.
@@ -83,8 +84,8 @@ YD__SHARED yd_status yd__checkpoint_check_resumable(const yd__checkpoint *checkp
  * `model` comes from yd__checkpoint_build_model, with both counts 0. */
 YD__SHARED yd_status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model *model,
                                                yd__train_state *state, yd_error *err);
-/* The same for `results` and `result_count` alone. */
-YD__SHARED yd_status yd__checkpoint_read_results(yd__checkpoint *checkpoint, yd__train_state *state,
-                                                 yd_error *err);
+/* The same for `optimizer`, `results` and `result_count` alone. */
+YD__SHARED yd_status yd__checkpoint_read_results(yd__checkpoint *checkpoint, const yd__model *model,
+                                                 yd__train_state *state, yd_error *err);
 
 #endif

@@ -6,8 +6,6 @@
 #include "options/hyp.h"
 #include "train/backend.h"
 
-enum { YD__MAX_LOSS_TERMS = 3 };
-
 typedef struct yd__criterion {
     /* The logged terms, whose sum is the loss. The name "box" gives the column train/box_loss. */
     int term_count;

@@ -41,10 +41,4 @@ YD__SHARED yd_status yd__metrics_request_curves(yd__metrics *metrics, yd_error *
 YD__SHARED yd_status yd__metrics_compute(yd__metrics *metrics, yd__verdict *verdicts, size_t count,
                                          yd_error *err);
 
-/* What best.pt and early stopping go by. */
-static inline double yd__fitness(double map50, double map50_95)
-{
-    return 0.1 * map50 + 0.9 * map50_95;
-}
-
 #endif

@@ -8,7 +8,9 @@
 #include "base/progress.h"
 #include "dist/collectives.h"
 #include "dist/sampler.h"
+#include "infer/heads/prediction.h"
 #include "infer/image/picture.h"
+#include "train/families.h"
 #include "train/inputs.h"
 #include "train/net.h"
 #include "train/val/val_outputs.h"
@@ -33,6 +35,7 @@ typedef struct yd__validator {
     const yd__session *session;
     const yd__ensemble *ensemble;
     const yd__model *model; /* the first member's */
+    const yd__family *family;
     const yd__validation_settings *settings;
     yd__device *device;
     yd__arena arena;
@@ -199,7 +202,7 @@ static yd_status yd__validator_queue(yd__validator *v, const yd__val_chunk *chun
     yd__loss_op loss = yd__net_loss_op(v->ensemble->members[0].net);
     loss.settings = *v->settings->loss;
     loss.image_sums = v->device_sums;
-    device->train->loss(device, &loss);
+    yd__criterion_of(v->model)->evaluate(device, &loss);
     device->ops->download(device, v->sums + (chunk->first - v->share.first) * levels,
                           v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
     return YD_OK;
@@ -264,7 +267,8 @@ static void yd__validator_judge_image(void *context, int index, int thread)
     if (own->verdicts.failed) return;
     for (int i = 0; i < nms->count; i++) {
         nms->detections[i].box = yd__frame_restore(&frame, nms->detections[i].box);
-        yd__verdict verdict = yd__match(&nms->detections[i], output->truths + first, end - first);
+        yd__verdict verdict =
+            v->family->match(&nms->detections[i], output->truths + first, end - first);
         yd__buffer_append(&own->verdicts, &verdict, sizeof verdict);
     }
     const yd__findings findings = {nms->detections, output->truths + first, nms->count,
@@ -342,29 +346,30 @@ static yd_status yd__validator_gather_metrics(const yd__validator *v, yd__metric
     yd__buffer all = YD__ZERO;
     yd_status status = yd__group_gather(v->session->group, &v->verdicts, &all, NULL, err);
     if (status == YD_OK)
-        status = yd__metrics_compute(metrics, (yd__verdict *)(void *)all.data,
-                                     all.size / sizeof(yd__verdict), err);
+        status = v->family->compute_metrics(metrics, (yd__verdict *)(void *)all.data,
+                                            all.size / sizeof(yd__verdict), err);
     yd__buffer_free(&all);
     return status;
 }
 
 /* `sums` is (image, level), for the whole validation order. */
 static void yd__validator_mean_loss(const yd__validator *v, const yd__loss_sums *sums,
-                                    double loss[YD__LOSS_TERMS])
+                                    double loss[YD__MAX_LOSS_TERMS])
 {
     int images = v->settings->dataset->image_count, batches = 0;
     for (int first = 0, next = 0; first < images; first = next, batches++) {
         while (next < images && v->order[next].batch == v->order[first].batch) next++;
         yd__heads heads = yd__head_shapes(v->model, v->order[first].height, v->order[first].width);
-        double terms[YD__LOSS_TERMS];
-        yd__loss_terms(v->settings->loss, &heads, sums + (size_t)first * heads.level_count,
-                       next - first, next - first, NULL, terms);
-        for (int term = 0; term < YD__LOSS_TERMS; term++) loss[term] += terms[term];
+        double terms[YD__MAX_LOSS_TERMS] = YD__ZERO;
+        yd__criterion_of(v->model)->terms(v->settings->loss, &heads,
+                                          sums + (size_t)first * heads.level_count, next - first,
+                                          terms);
+        for (int term = 0; term < YD__MAX_LOSS_TERMS; term++) loss[term] += terms[term];
     }
-    for (int term = 0; term < YD__LOSS_TERMS; term++) loss[term] /= batches;
+    for (int term = 0; term < YD__MAX_LOSS_TERMS; term++) loss[term] /= batches;
 }
 
-static yd_status yd__validator_gather_loss(const yd__validator *v, double loss[YD__LOSS_TERMS],
+static yd_status yd__validator_gather_loss(const yd__validator *v, double loss[YD__MAX_LOSS_TERMS],
                                            yd_error *err)
 {
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
@@ -417,6 +422,7 @@ static yd__validator yd__validator_of(const yd__session *session, const yd__ense
     validator.session = session;
     validator.ensemble = ensemble;
     validator.model = ensemble->members[0].model;
+    validator.family = yd__family_of(validator.model);
     validator.settings = settings;
     validator.device = session->device;
     return validator;

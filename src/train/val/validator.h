@@ -5,7 +5,7 @@
 #include "infer/detect/nms.h"
 #include "infer/detect/predictor.h"
 #include "train/data/cache.h"
-#include "train/loss/loss.h"
+#include "train/loss/criterion.h"
 #include "train/session.h"
 #include "train/val/metrics.h"
 
@@ -48,8 +48,8 @@ typedef struct yd__validation_time {
 /* All but `time` has the same bits on every rank, however many there are. Only rank 0 has curves.
  */
 typedef struct yd__validation {
-    yd__metrics metrics;         /* the caller frees them; YD__ZERO after a failure */
-    double loss[YD__LOSS_TERMS]; /* the mean over batches */
+    yd__metrics metrics;             /* the caller frees them; YD__ZERO after a failure */
+    double loss[YD__MAX_LOSS_TERMS]; /* the mean over batches */
     yd__validation_time time;
 } yd__validation;
 

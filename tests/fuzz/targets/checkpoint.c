@@ -4,7 +4,7 @@
 #include "infer/pt/torch.h"
 #include "support/command_line.h"
 #include "support/models.h"
-#include "train/checkpoint/python_run.h"
+#include "train/checkpoint/saved_run.h"
 #include "train/checkpoint/torch_write.h"
 
 /* For CHECKPOINT the input is the pickle alone, or the zip's CRC would refuse every mutation. */
@@ -25,7 +25,7 @@ static const yd__options *launch;
 static void write_good_file(void)
 {
     static const char *const names[] = {"ant"};
-    static const double results[YD__CHECKPOINT_RESULT_COLUMNS];
+    static const yd__result_row results[1];
     yd__model *model = NULL;
     yd__hyp hyp;
     CHECK_OK(test_build_model(small_model, &model));
@@ -117,8 +117,9 @@ static void resume(yd__checkpoint **checkpoint, const yd__model *model)
     yd__options options = *launch;
     yd__train_state state;
     yd__hyp hyp;
+    yd__saved_run saved = {.options = launch, .log = &fuzz_log, .folder = "run"};
     if (yd__checkpoint_is_pythons(*checkpoint) &&
-        !fuzz_accepted(yd__python_run_convert(checkpoint, "run", launch, &fuzz_log, &test_error)))
+        !fuzz_accepted(yd__saved_run_import(&saved, checkpoint, &test_error)))
         return;
     if (!fuzz_accepted(yd__checkpoint_check_resumable(*checkpoint, &test_error))) return;
     fuzz_accepted(

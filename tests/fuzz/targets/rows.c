@@ -4,6 +4,7 @@
 #include "train/checkpoint/results.h"
 #include "train/data/label_file.h"
 #include "train/data/listing.h"
+#include "train/yolov5/results.h"
 
 enum { LABELS, LIST, RESULTS, PARSERS, CLASSES = 3, EPOCHS = 3 };
 
@@ -11,7 +12,8 @@ static void prepare(fuzz_seed_sink add)
 {
     const yd__result_row rows[EPOCHS] = {{.map50 = 0.25}, {.recall = 1e-5}, {.rates = {0.01}}};
     size_t size = 0;
-    CHECK_OK(yd__results_write("rows.txt", rows, EPOCHS, &test_error));
+    CHECK_OK(yd__yolov5_write_results("rows.txt", yd__yolov5_columns(YD__SGD), rows, EPOCHS,
+                                      &test_error));
     const char *results = test_read_file("rows.txt", &size);
     add(RESULTS, results, size);
     FUZZ_ADD_LITERAL(add, LABELS, "0 .5 .5 .2 .2\n1 0.1 0.1 0.4 0.1 0.3 0.6\n0 .5 .5 .2 .2\n");
@@ -81,7 +83,9 @@ static bool run(int parser, const char *bytes, size_t size)
     switch (parser % PARSERS) {
     case LABELS: accepted = read_labels(&arena); break;
     case LIST: accepted = read_list(&arena); break;
-    default: accepted = fuzz_accepted(yd__results_read("rows.txt", rows, EPOCHS, &test_error));
+    default:
+        accepted = fuzz_accepted(yd__yolov5_read_results("rows.txt", yd__yolov5_columns(YD__SGD),
+                                                         rows, EPOCHS, &test_error));
     }
     yd__arena_free(&arena);
     return accepted;

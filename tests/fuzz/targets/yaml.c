@@ -4,8 +4,8 @@
 #include "fuzz/fuzz.h"
 #include "support/command_line.h"
 #include "support/models.h"
-#include "train/checkpoint/python_run.h"
 #include "train/data/config.h"
+#include "train/yolov5/python_options.h"
 
 enum { DOCUMENT, DATA, HYP, MODEL, OPTIONS, PARSERS };
 

@@ -1,27 +1,25 @@
-/* From YOLOv5's checkpoint to our training state. */
-#include "train/checkpoint/python_run.h"
+#include "train/yolov5/python_run.h"
 
 #include "base/file.h"
 #include "base/yaml.h"
 #include "infer/pt/tensor.h"
 #include "options/option_table.h"
-#include "train/checkpoint/results.h"
 #include "train/checkpoint/state_layout.h"
-#include "train/val/metrics.h"
+#include "train/yolov5/python_options.h"
+#include "train/yolov5/results.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { YD__PYTHON_MAX_EPOCH = 1000000 };
+enum { YD__PYTHON_GROUPS = 3, YD__PYTHON_MAX_EPOCH = 1000000 };
 
 typedef struct yd__python_run {
     const yd__checkpoint *checkpoint;
-    yd__arena arena;
-    yd__model *model;
+    yd__arena *arena;
+    const yd__model *model;
     yd__options options;
     yd__train_state state;
     float *moments[2];
-    yd__buffer file;
 } yd__python_run;
 
 static yd_status yd__python_refuse(const yd__python_run *run, const char *what, yd_error *err)
@@ -47,10 +45,10 @@ static yd_status yd__python_read_options(yd__python_run *run, const char *folder
     const char *source = NULL;
     yd__hyp hyp;
     YD__TRY(
-        yd__python_options(run->checkpoint, folder, launch, log, &run->arena, &map, &source, err));
+        yd__python_options(run->checkpoint, folder, launch, log, run->arena, &map, &source, err));
     YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &run->options, err));
     YD__TRY(yd__options_restore(&run->options, &hyp, map, source, log, err));
-    run->state.opt = yd__options_to_value(&run->options, &hyp, folder ? folder : "", &run->arena);
+    run->state.opt = yd__options_to_value(&run->options, &hyp, folder ? folder : "", run->arena);
     run->state.hyp = yd__value_get(run->state.opt, "hyp");
     run->state.optimizer = run->options.optimizer;
     return YD_OK;
@@ -59,9 +57,9 @@ static yd_status yd__python_read_options(yd__python_run *run, const char *folder
 static yd_status yd__python_read_weights(yd__python_run *run, yd_error *err)
 {
     const yd__model *model = run->model;
-    float *values = YD__ARENA_NEW(&run->arena, float, yd__model_value_count(model));
-    float *ema = YD__ARENA_NEW(&run->arena, float, yd__model_value_count(model));
-    bool *frozen = YD__ARENA_NEW(&run->arena, bool, model->layer_count);
+    float *values = YD__ARENA_NEW(run->arena, float, yd__model_value_count(model));
+    float *ema = YD__ARENA_NEW(run->arena, float, yd__model_value_count(model));
+    bool *frozen = YD__ARENA_NEW(run->arena, bool, model->layer_count);
     if (!values || !ema || !frozen) return YD__FAIL_MEMORY(err);
     yd__transfer_count count = YD__ZERO;
     YD__TRY(yd__checkpoint_load(run->checkpoint, model, ema, err));
@@ -125,10 +123,10 @@ static yd_status yd__python_read_optimizer(yd__python_run *run, yd_error *err)
 {
     const yd__value *optimizer = yd__value_get(run->checkpoint->root, "optimizer");
     const yd__value *groups = yd__value_get(optimizer, "param_groups");
-    if (!yd__value_is_sequence(groups) || groups->count != YD__STATE_GROUPS)
+    if (!yd__value_is_sequence(groups) || groups->count != YD__PYTHON_GROUPS)
         return yd__python_refuse(run, "its optimizer's groups are not YOLOv5's", err);
     for (int i = 0; i < YD__COUNT(run->moments); i++) {
-        run->moments[i] = YD__ARENA_NEW(&run->arena, float, yd__model_learnt_count(run->model));
+        run->moments[i] = YD__ARENA_NEW(run->arena, float, yd__model_learnt_count(run->model));
         if (!run->moments[i]) return YD__FAIL_MEMORY(err);
     }
     run->state.first_moments = run->moments[0];
@@ -137,9 +135,9 @@ static yd_status yd__python_read_optimizer(yd__python_run *run, yd_error *err)
     const yd__value *first = yd__value_get(groups->items[0], "params");
     const bool is_reversed =
         first && first->count == yd__python_section_size(run->model, YD__SECTION_GAINS);
-    for (int section = 0; section < YD__STATE_GROUPS; section++) {
+    for (int section = 0; section < YD__PYTHON_GROUPS; section++) {
         const yd__value *group =
-            groups->items[is_reversed ? YD__STATE_GROUPS - 1 - section : section];
+            groups->items[is_reversed ? YD__PYTHON_GROUPS - 1 - section : section];
         YD__TRY(yd__python_read_group(run, optimizer, group, section, err));
     }
     return YD_OK;
@@ -162,47 +160,41 @@ static yd_status yd__python_read_progress(yd__python_run *run, const char *folde
     state->stopping_epoch = (int)epoch;
     state->names = run->checkpoint->names;
 
-    yd__result_row *rows = YD__ARENA_NEW(&run->arena, yd__result_row, state->result_count);
-    const char *path = folder ? yd__path_join(&run->arena, folder, "results.csv") : "";
+    yd__result_row *rows = YD__ARENA_NEW(run->arena, yd__result_row, state->result_count);
+    const char *path = folder ? yd__path_join(run->arena, folder, "results.csv") : "";
     if (!rows || !path) return YD__FAIL_MEMORY(err);
-    state->results = (const double *)(const void *)rows;
-    return yd__results_read(path, rows, state->result_count, err);
-}
-
-static yd_status yd__python_run_read(yd__python_run *run, const char *folder,
-                                     const yd__options *launch, const yd__log *log, yd_error *err)
-{
-    YD__TRY(yd__python_read_options(run, folder, launch, log, err));
-    YD__TRY(yd__checkpoint_build_model(run->checkpoint, 0, 0, &run->model, err));
-    YD__TRY(yd__python_read_progress(run, folder, err));
-    YD__TRY(yd__python_read_weights(run, err));
-    YD__TRY(yd__python_read_optimizer(run, err));
-    if (run->arena.failed) return YD__FAIL_MEMORY(err);
-    return yd__checkpoint_write_full(run->model, &run->state, &run->file, err);
+    state->results = rows;
+    return yd__yolov5_read_results(path, yd__yolov5_columns(YD__SGD), rows, state->result_count,
+                                   err);
 }
 
 /* Of the checkpoint's epochs in the folder's results.csv; NaN unless that has them all. */
 static double yd__python_best_fitness_in(const yd__checkpoint *checkpoint, const char *folder,
                                          yd__arena *arena)
 {
-    const int64_t epochs = yd__checkpoint_position(checkpoint).epochs;
+    const int64_t epochs =
+        (int64_t)yd__python_number(yd__value_get(checkpoint->root, "epoch"), -1) + 1;
     if (epochs < 1 || epochs > YD__PYTHON_MAX_EPOCH) return NAN;
     yd__result_row *rows = YD__ARENA_NEW(arena, yd__result_row, epochs);
     const char *path = yd__path_join(arena, folder, "results.csv");
     yd_error unreadable;
-    const yd_status status =
-        rows && path ? yd__results_read(path, rows, (int)epochs, &unreadable) : YD_ERR_MEMORY;
+    const yd_status status = rows && path
+                                 ? yd__yolov5_read_results(path, yd__yolov5_columns(YD__SGD), rows,
+                                                           (int)epochs, &unreadable)
+                                 : YD_ERR_MEMORY;
     arena->failed |= status == YD_ERR_MEMORY;
     if (status != YD_OK) return NAN;
     double best = 0;
     for (int epoch = 0; epoch < epochs; epoch++) {
         if (yd__row_is_lost(&rows[epoch])) return NAN;
-        best = fmax(best, yd__fitness(rows[epoch].map50, rows[epoch].map50_95));
+        best = fmax(best, yd__yolov5_fitness(rows[epoch].map50, rows[epoch].map50_95));
     }
     return best;
 }
 
-bool yd__python_run_is_in(const yd__checkpoint *checkpoint, const char *folder, yd__arena *arena)
+/* Whether the folder is that of the checkpoint's run, as far as its best fitness and name tell. */
+static bool yd__python_run_is_in(const yd__checkpoint *checkpoint, const char *folder,
+                                 yd__arena *arena)
 {
     const double saved = yd__python_number(yd__value_get(checkpoint->root, "best_fitness"), NAN);
     const double found = yd__python_best_fitness_in(checkpoint, folder, arena);
@@ -219,22 +211,22 @@ bool yd__python_run_is_in(const yd__checkpoint *checkpoint, const char *folder, 
            strcmp(ours->text, theirs->text) == 0;
 }
 
-yd_status yd__python_run_convert(yd__checkpoint **checkpoint, const char *folder,
-                                 const yd__options *launch, const yd__log *log, yd_error *err)
+yd_status yd__python_run_import(yd__run_import *request, yd_error *err)
 {
     yd__python_run run = YD__ZERO;
-    yd__checkpoint *original = *checkpoint;
-    run.checkpoint = original;
-    *checkpoint = NULL;
-    const bool is_home = yd__python_run_is_in(original, folder, &run.arena);
-    yd_status status = yd__python_run_read(&run, is_home ? folder : NULL, launch, log, err);
-    if (status == YD_OK)
-        status = yd__checkpoint_parse(&run.file, original->source, checkpoint, err);
-    if (status == YD_OK)
-        YD__INFO(log, "%s is from Python YOLOv5, which keeps its weights in half precision",
-                 original->source);
-    yd__model_free(run.model);
-    yd__arena_free(&run.arena);
-    yd__checkpoint_close(original);
-    return status;
+    run.checkpoint = request->checkpoint;
+    run.model = request->model;
+    run.arena = &request->arena;
+    request->is_in_folder = yd__python_run_is_in(run.checkpoint, request->folder, run.arena);
+    if (run.arena->failed) return YD__FAIL_MEMORY(err);
+    const char *folder = request->is_in_folder ? request->folder : NULL;
+    YD__TRY(yd__python_read_options(&run, folder, request->launch, request->log, err));
+    YD__TRY(yd__python_read_progress(&run, folder, err));
+    YD__TRY(yd__python_read_weights(&run, err));
+    YD__TRY(yd__python_read_optimizer(&run, err));
+    if (run.arena->failed) return YD__FAIL_MEMORY(err);
+    request->state = run.state;
+    YD__INFO(request->log, "%s is from Python YOLOv5, which keeps its weights in half precision",
+             run.checkpoint->source);
+    return YD_OK;
 }

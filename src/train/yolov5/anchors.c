@@ -1,7 +1,8 @@
-#include "train/anchors.h"
+#include "train/yolov5/anchors.h"
 
 #include "base/text.h"
 #include "infer/pt/tensor.h"
+#include "train/data/autoanchor.h"
 
 /* The first placeholder has no width. */
 static bool yd__anchors_are_real(const yd__model *model, const float *values)
@@ -38,10 +39,29 @@ static bool yd__anchors_take_stored(const yd__model *model, const yd__checkpoint
     return yd__anchors_are_real(model, values);
 }
 
-yd_status yd__anchors_replace_placeholders(const yd__model *model, const yd__options *options,
-                                           const yd__checkpoint *weights, const yd__log *log,
-                                           float *values, yd_error *err)
+yd_status yd__anchors_fit(const yd__run_start *start, float *values, yd_error *err)
 {
+    const yd__model *model = start->model;
+    const float *cells = values + model->sections[YD__SECTION_ANCHORS];
+    const int count = model->level_count * model->anchor_count;
+    float pixels[2 * YD__MAX_LEVELS * YD__MAX_ANCHORS];
+    for (int i = 0; i < 2 * count; i++) {
+        int stride = model->strides[i / (2 * model->anchor_count)];
+        pixels[i] = cells[i] * (float)stride;
+    }
+    yd__autoanchor_settings settings = {start->options->imgsz, start->hyp->anchor_t,
+                                        (uint64_t)start->options->seed, start->log};
+    bool replaced = false;
+    YD__TRY(yd__autoanchor(start->train_set, &settings, pixels, count, &replaced, err));
+    if (replaced) yd__model_set_anchors(model, pixels, values);
+    return YD_OK;
+}
+
+yd_status yd__anchors_replace_placeholders(const yd__run_start *start, float *values, yd_error *err)
+{
+    const yd__model *model = start->model;
+    const yd__options *options = start->options;
+    const yd__checkpoint *weights = start->weights;
     if (yd__value_is_sequence(yd__value_get(model->yaml, "anchors")) ||
         yd__anchors_are_real(model, values))
         return YD_OK;
@@ -58,7 +78,8 @@ yd_status yd__anchors_replace_placeholders(const yd__model *model, const yd__opt
                         "the model's YAML",
                         count, count, yd__plural(count),
                         *options->cfg ? options->cfg : options->weights);
-    YD__INFO(log, "--noautoanchor fits no anchors for `anchors: %d`, so those of %s are used",
-             count, source);
+    YD__INFO(start->log,
+             "--noautoanchor fits no anchors for `anchors: %d`, so those of %s are used", count,
+             source);
     return YD_OK;
 }

@@ -1,4 +1,4 @@
-#include "train/schedule.h"
+#include "train/yolov5/schedule.h"
 
 #include <math.h>
 
@@ -21,7 +21,7 @@ static double yd__schedule_ramp(double at, double end, double from, double to)
     return rise + from;
 }
 
-yd__schedule_point yd__schedule_at(const yd__schedule *schedule, int64_t iteration)
+yd__schedule_point yd__yolov5_schedule_at(const yd__schedule *schedule, int64_t iteration)
 {
     const yd__hyp *hyp = schedule->hyp;
     double warmup =
@@ -32,9 +32,10 @@ yd__schedule_point yd__schedule_at(const yd__schedule *schedule, int64_t iterati
     bool lags = (double)(epoch * schedule->epoch_batches) > warmup;
     double rate = hyp->lr0 * yd__schedule_factor(schedule, lags ? epoch - 1 : epoch);
 
-    yd__schedule_point point;
-    point.rates[0] = yd__schedule_ramp(at, warmup, hyp->warmup_bias_lr, rate);
-    point.rates[1] = point.rates[2] = yd__schedule_ramp(at, warmup, 0, rate);
+    yd__schedule_point point = YD__ZERO;
+    point.rates[YD__SECTION_BIASES] = yd__schedule_ramp(at, warmup, hyp->warmup_bias_lr, rate);
+    point.rates[YD__SECTION_WEIGHTS] = point.rates[YD__SECTION_GAINS] =
+        yd__schedule_ramp(at, warmup, 0, rate);
     point.momentum = schedule->warms_momentum
                          ? yd__schedule_ramp(at, warmup, hyp->warmup_momentum, hyp->momentum)
                          : hyp->momentum;
@@ -44,7 +45,7 @@ yd__schedule_point yd__schedule_at(const yd__schedule *schedule, int64_t iterati
     return point;
 }
 
-double yd__schedule_weight_decay(const yd__hyp *hyp, int batch_size)
+double yd__yolov5_weight_decay(const yd__hyp *hyp, int batch_size)
 {
     double accumulate = fmax(1, rint(YD__SCHEDULE_NOMINAL_BATCH / batch_size));
     return hyp->weight_decay * (batch_size * accumulate / YD__SCHEDULE_NOMINAL_BATCH);

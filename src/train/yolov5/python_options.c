@@ -1,5 +1,4 @@
-/* The options of YOLOv5's releases since v2.0, brought to today's keys. */
-#include "train/checkpoint/python_run.h"
+#include "train/yolov5/python_options.h"
 
 #include "base/file.h"
 #include "base/yaml.h"

@@ -1,0 +1,11 @@
+#include "train/families.h"
+
+#include "train/yolov5/family.h"
+
+const yd__family *yd__family_of(const yd__model *model)
+{
+    const yd__family *const families[] = {yd__yolov5_family()};
+    int row = 0;
+    while (row + 1 < YD__COUNT(families) && families[row]->head != model->head->kind) row++;
+    return families[row];
+}

@@ -1,0 +1,113 @@
+/* What differs between model families in training. Each family is one yd__family, defined in a
+ * folder of its own and listed in families.c. The loss belongs to the head: see loss/criterion.h.
+ */
+#ifndef YD__TRAIN_FAMILY_H
+#define YD__TRAIN_FAMILY_H
+
+#include "options/options.h"
+#include "train/checkpoint/train_state.h"
+#include "train/data/dataset.h"
+#include "train/loss/criterion.h"
+#include "train/val/metrics.h"
+
+typedef struct yd__schedule {
+    const yd__hyp *hyp;
+    int epochs, epoch_batches;
+    int batch_size; /* over all ranks */
+    bool cosine;
+    bool warms_momentum; /* SGD does, Adam does not */
+} yd__schedule;
+
+typedef struct yd__schedule_point {
+    double rates[YD__MAX_PARAM_GROUPS];
+    double momentum;
+    int accumulate; /* batches from one optimiser step to the next */
+} yd__schedule_point;
+
+/* The optimiser's param_groups, numbered as in the family's checkpoints and results. */
+typedef struct yd__param_groups {
+    int count;
+    int (*group_of)(const yd__model *model, const yd__entry *entry); /* -1 if it is not trainable */
+    bool has_weight_decay[YD__MAX_PARAM_GROUPS];
+    int reported; /* the group whose learning rate yd_progress gives */
+} yd__param_groups;
+
+/* The inputs of a run that starts. */
+typedef struct yd__run_start {
+    const yd__model *model;
+    const yd__options *options;
+    const yd__hyp *hyp;
+    const yd__dataset *train_set;
+    const yd__checkpoint *weights; /* of --weights, or NULL */
+    const yd__log *log;
+} yd__run_start;
+
+/* A YAML file in the run folder. It holds the saved options, or the map under `key` in them. */
+typedef struct yd__settings_file {
+    const char *name, *key;
+} yd__settings_file;
+
+/* An unfinished run of the family's Python trainer. The last three are outputs. */
+typedef struct yd__run_import {
+    const yd__checkpoint *checkpoint;
+    const yd__model *model;
+    const char *folder; /* around the checkpoint */
+    const yd__options *launch;
+    const yd__log *log;
+
+    yd__arena arena; /* holds what the state points to */
+    yd__train_state state;
+    bool is_in_folder; /* the folder is that run's; if not, its files were not read */
+} yd__run_import;
+
+/* NMS for the validations in training. */
+typedef struct yd__val_defaults {
+    float score_threshold;
+    double iou_threshold, coco_iou_threshold; /* the second for the final one on COCO */
+    int max_detections;
+} yd__val_defaults;
+
+typedef struct yd__family {
+    yd__head_kind head; /* a model with this head is of this family */
+
+    /* Defaults. */
+    const char *hyp; /* a built-in set of hyperparameters */
+    yd__val_defaults validation;
+    int64_t batches_tracked; /* BN's counter in a new model */
+    /* On rank 0. Takes the initialised and transferred weights, and fills `ema` too. */
+    yd_status (*prepare_weights)(const yd__run_start *start, float *values, float *ema,
+                                 yd_error *err);
+
+    /* Schedule and optimiser. `iteration` counts batches from the start of the run. */
+    yd__schedule_point (*schedule_at)(const yd__schedule *schedule, int64_t iteration);
+    double (*weight_decay)(const yd__hyp *hyp, int batch_size);
+    const yd__param_groups *(*param_groups)(yd__optimizer_kind optimizer);
+
+    /* The augmentation of an epoch. *end_epoch comes in as the run's length, and is lowered if the
+     * augmentation changes before that. Epoch 0 must make the largest samples. */
+    yd__augment (*augment)(const yd__hyp *hyp, int epoch, int *end_epoch);
+
+    /* Metrics. Fitness is what best.pt and early stopping go by. */
+    yd__verdict (*match)(const yd__detection *detection, yd__truth *truths, int count);
+    yd_status (*compute_metrics)(yd__metrics *metrics, yd__verdict *verdicts, size_t count,
+                                 yd_error *err);
+    double (*fitness)(double map50, double map50_95);
+
+    /* Results. The columns are those of results.csv, TensorBoard and the checkpoint. */
+    yd__result_columns (*columns)(yd__optimizer_kind optimizer);
+    /* Replaces results.csv atomically. rows[i] is epoch i, and lost rows are left out. */
+    yd_status (*write_results)(const char *path, yd__result_columns columns,
+                               const yd__result_row *rows, int count, yd_error *err);
+    /* Fills the rows of the first `count` epochs. Those that the file lacks are lost ones. */
+    yd_status (*read_results)(const char *path, yd__result_columns columns, yd__result_row *rows,
+                              int count, yd_error *err);
+
+    /* Other files. */
+    const yd__settings_file *settings_files; /* ends with a NULL name */
+    /* The `hyp` attribute of a checkpoint's model. Check arena->failed. */
+    yd__value *(*stored_hyp)(const yd__hyp *hyp, const yd__loss_settings *loss,
+                             const yd__options *options, yd__arena *arena);
+    yd_status (*import_run)(yd__run_import *run, yd_error *err);
+} yd__family;
+
+#endif
