@@ -1,7 +1,5 @@
 #include "infer/api_image.h"
 
-#include "train/data/probe.h"
-
 #include <string.h>
 
 /* A pixel's bytes, and which of them are red, green and blue. */

@@ -52,8 +52,8 @@ typedef struct yd__conv_op {
     void *workspace;
 
     /* conv_forward: y = activation(conv(x) * scale + shift) + residual, each part optional. Or, for
-     * BN in training, y = conv(x) and stats = each channel's sum, then each one's sum of squares.
-     */
+     * BN in training, y = conv(x), and `stats` gets each channel's sum, then each one's sum of
+     * squares. */
     const float *scale, *shift;
     yd__activation activation;
     yd__view residual;
@@ -206,7 +206,7 @@ struct yd__device {
     yd__precision precision;
     int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
     size_t element_bytes; /* of activations */
-    size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
+    size_t chunk_bytes;   /* the activation memory that suits one pass of inference */
     /* Activation checkpointing: training that would take more bytes than this recomputes BN's
      * outputs in the backward pass. With 0 it never does. */
     size_t recompute_threshold;
@@ -214,7 +214,7 @@ struct yd__device {
     int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };
 
-/* The way into a backend that is compiled apart. */
+/* The entry points of a backend that is compiled separately. */
 typedef struct yd__driver {
     /* What it was compiled with. These two never move, so that any release can refuse any other. */
     const char *release; /* YOLODIST_VERSION */

@@ -9,10 +9,10 @@
 #include <stdlib.h>
 
 extern "C" {
-#include "infer/model/net.h"
 #include "support/devices.h"
 #include "support/models.h"
 #include "train/loss/loss.h"
+#include "train/net.h"
 }
 
 static yd__device *open_dry_gpu(const char *architecture, yd__precision precision)
@@ -93,7 +93,7 @@ static void dry_step(yd__device *device, const char *name, int images, int side)
     const yd__net_shape shape = {true, images, side, side, batch.pixel_bytes, (size_t)images};
     yd__net *net = nullptr;
     yd__footprint footprint = {};
-    CHECK_OK(yd__net_create(model, device, nullptr, &net, &test_error));
+    CHECK_OK(yd__net_create_training(model, device, nullptr, &net, &test_error));
     CHECK_OK(yd__net_measure(net, &shape, &footprint, &test_error));
     CHECK_GT(footprint.arena, (size_t)16 << 30);
     CHECK_OK(yd__net_prepare(net, &shape, &test_error));
@@ -107,7 +107,7 @@ static void dry_step(yd__device *device, const char *name, int images, int side)
     const emulator_counters before = emulator_count();
     yd__net_load(net, values, true);
     CHECK_OK(yd__net_feed(net, &batch, &test_error));
-    yd__net_forward(net, 0);
+    yd__net_forward_training(net, 0);
     queue_loss(device, net, images, state);
     yd__net_backward(net, 0, gradients, nullptr);
     queue_update(device, learnt, values, gradients, state);

@@ -142,7 +142,7 @@ char *yd__blas_pixel(const yd__cuda *cuda, const yd__view &view, int pixel)
 
 bool yd__blas_reads_in_place(const yd__cuda *cuda, const yd__cuda_igemm &igemm)
 {
-    const auto is_identity = [](const yd__sweep_axis &axis) {
+    const auto is_identity = [](const yd__igemm_axis &axis) {
         return axis.taps == 1 && axis.source_start == 0 && axis.source_step == 1;
     };
     return is_identity(igemm.y) && is_identity(igemm.x) && igemm.grid.low.value == igemm.source.w &&

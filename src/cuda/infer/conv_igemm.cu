@@ -1,10 +1,10 @@
 #include "cuda/infer/conv_igemm.cuh"
 
-static yd__cuda_igemm yd__conv_igemm_of(yd__sweep_axis y, yd__sweep_axis x, const yd__view &source,
+static yd__cuda_igemm yd__conv_igemm_of(yd__igemm_axis y, yd__igemm_axis x, const yd__view &source,
                                         const yd__view &target, int depth)
 {
-    const int rows = yd__sweep_cells(&y, target.h);
-    const int columns = yd__sweep_cells(&x, target.w);
+    const int rows = yd__igemm_cells(&y, target.h);
+    const int columns = yd__igemm_cells(&x, target.w);
     yd__cuda_igemm igemm = {};
     igemm.y = y;
     igemm.x = x;
@@ -19,8 +19,8 @@ static yd__cuda_igemm yd__conv_igemm_of(yd__sweep_axis y, yd__sweep_axis x, cons
 
 yd__cuda_igemm yd__conv_forward_igemm(const yd__cuda *cuda, const yd__conv_op *op)
 {
-    const yd__sweep_axis y = yd__sweep_forward_axis(&op->conv);
-    yd__sweep_axis x = y;
+    const yd__igemm_axis y = yd__igemm_forward_axis(&op->conv);
+    yd__igemm_axis x = y;
     yd__view source = op->x;
     int depth = yd__conv_layout_of(cuda, op->conv).depth;
     /* The image becomes one of half the width and eight channels. Its padding is zeros. */
@@ -42,10 +42,10 @@ yd__cuda_igemm yd__conv_backward_igemm(const yd__cuda *cuda, const yd__conv_op *
 {
     const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
     const auto down = [op](int of) {
-        return yd__sweep_backward_axis(&op->conv, of / op->conv.stride);
+        return yd__igemm_backward_axis(&op->conv, of / op->conv.stride);
     };
     const auto across = [op](int of) {
-        return yd__sweep_backward_axis(&op->conv, of % op->conv.stride);
+        return yd__igemm_backward_axis(&op->conv, of % op->conv.stride);
     };
     size_t taps_before = 0;
     for (int earlier = 0; earlier < phase; earlier++)

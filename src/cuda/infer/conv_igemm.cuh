@@ -1,10 +1,10 @@
 /* A convolution's passes as matrix products: the geometry that the fast algorithms share, and the
- * layout of packed weights. infer/model/sweep_axis.h says what an implicit GEMM is. */
+ * layout of packed weights. infer/model/igemm_axis.h says what an implicit GEMM is. */
 #ifndef YD__CUDA_INFER_CONV_IGEMM_CUH
 #define YD__CUDA_INFER_CONV_IGEMM_CUH
 
 #include "cuda/runtime/element.cuh"
-#include "infer/model/sweep_axis.h"
+#include "infer/model/igemm_axis.h"
 
 /* With this pitch, two pixels of a 16-bit image are one pack. */
 enum { YD__CUDA_IMAGE_PITCH = 4 };
@@ -107,7 +107,7 @@ static inline yd__conv_layout yd__conv_layout_of(const yd__cuda *cuda, const yd_
 /* Cell i of the target gets the product of its patch, which is `length` elements, with a row of
  * weights per channel. */
 struct yd__cuda_igemm {
-    yd__sweep_axis y, x;
+    yd__igemm_axis y, x;
     yd__view source, target;
     yd__conv_radices grid; /* columns, then rows */
     int cells;             /* over all images */

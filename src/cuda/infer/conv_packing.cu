@@ -1,4 +1,4 @@
-/* Packs a convolution's weights, into the layout that conv_sweep.cuh describes. */
+/* Packs a convolution's weights, into the layout that conv_igemm.cuh describes. */
 #include "cuda/infer/conv_algos.cuh"
 
 /* Every depth is a multiple of this. */
@@ -49,10 +49,10 @@ static void yd__packing_place_taps(const yd__conv *conv, uint8_t *places)
 {
     uint8_t place = 0;
     for (int phase = 0; phase < conv->stride * conv->stride; phase++) {
-        const yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
-        const yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
+        const yd__igemm_axis y = yd__igemm_backward_axis(conv, phase / conv->stride);
+        const yd__igemm_axis x = yd__igemm_backward_axis(conv, phase % conv->stride);
         for (int tap = 0; tap < y.taps * x.taps; tap++)
-            places[yd__sweep_filter_place(&y, &x, conv->kernel, tap)] = place++;
+            places[yd__igemm_filter_place(&y, &x, conv->kernel, tap)] = place++;
     }
 }
 

@@ -13,7 +13,7 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_MIN_BLO
     yd__load_floats(yd__view_at<T>(op.x, coords.pixel + (top * op.x.w + left), coords.channel),
                     best);
 #pragma unroll
-    for (int i = 0; i < N; i++) argmax[i] = yd__winner_of(op.window, top, left);
+    for (int i = 0; i < N; i++) argmax[i] = yd__argmax_of(op.window, top, left);
 
     yd__move_each_neighbour(op, coords, [&](size_t pixel, int dy, int dx) {
         float values[N];
@@ -21,7 +21,7 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_MIN_BLO
 #pragma unroll
         for (int i = 0; i < N; i++) {
             const bool wins = values[i] > best[i];
-            argmax[i] = wins ? yd__winner_of(op.window, dy, dx) : argmax[i];
+            argmax[i] = wins ? yd__argmax_of(op.window, dy, dx) : argmax[i];
             best[i] = wins ? values[i] : best[i];
         }
     });

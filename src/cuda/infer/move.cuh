@@ -5,7 +5,7 @@
 #define YD__CUDA_INFER_MOVE_CUH
 
 #include "cuda/runtime/element.cuh"
-#include "infer/model/winner.h"
+#include "infer/model/argmax.h"
 
 enum { YD__MOVE_THREADS = 128, YD__MOVE_POOL_MIN_BLOCKS = 8 };
 

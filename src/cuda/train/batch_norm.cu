@@ -7,7 +7,7 @@
  * that left in the L2 cache. */
 #include "cuda/runtime/element.cuh"
 #include "cuda/train/ops.cuh"
-#include "infer/model/bn_math.h"
+#include "train/bn_math.h"
 
 enum {
     YD__BN_THREADS = 256,
@@ -70,7 +70,7 @@ static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_FORWARD_MIN_BLOC
     yd__bn_affine affine[N];
     yd__bn_share(coords, affine, [&](int c) {
         const yd__bn_batch batch = yd__bn_batch_of(&op, c);
-        if (blockIdx.x == 0) yd__bn_keep(&op, c, batch);
+        if (blockIdx.x == 0) yd__bn_save_stats(&op, c, batch);
         return yd__bn_affine_of(&op, c, (float)batch.mean, batch.inverse_deviation);
     });
 
@@ -144,7 +144,7 @@ static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_MIN_BLO
     const yd__bn_coords coords = yd__bn_locate_thread<N>(op.z, across);
     yd__bn_sum_coefficients of[N];
     yd__bn_share(coords, of, [&](int c) {
-        return yd__bn_sum_coefficients{yd__bn_kept_affine(&op, c), op.saved_stats[c]};
+        return yd__bn_sum_coefficients{yd__bn_saved_affine(&op, c), op.saved_stats[c]};
     });
 
     float sums[2][N] = {};
@@ -202,7 +202,7 @@ static __global__ void __launch_bounds__(YD__BN_THREADS)
 
 struct yd__bn_backward_coefficients {
     yd__bn_affine affine;
-    float slope, intercept; /* of the feedback, as a line in z */
+    float slope, intercept; /* of the through_stats, as a line in z */
 };
 
 /* Replaces z by its gradient, and passes y's on to the residual. */
@@ -214,10 +214,11 @@ static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_MIN_BLO
     const yd__bn_coords coords = yd__bn_locate_thread<N>(op.z, across);
     yd__bn_backward_coefficients of[N];
     yd__bn_share(coords, of, [&](int c) {
-        const yd__bn_affine affine = yd__bn_kept_affine(&op, c);
-        const yd__bn_feedback feedback = yd__bn_feedback_of(&op, c, affine.scale);
-        return yd__bn_backward_coefficients{affine, feedback.slope,
-                                            feedback.offset - op.saved_stats[c] * feedback.slope};
+        const yd__bn_affine affine = yd__bn_saved_affine(&op, c);
+        const yd__bn_stats_gradient through_stats = yd__bn_stats_gradient_of(&op, c, affine.scale);
+        return yd__bn_backward_coefficients{affine, through_stats.slope,
+                                            through_stats.offset -
+                                                op.saved_stats[c] * through_stats.slope};
     });
 
     const bool adds = op.residual.data && op.accumulate;

@@ -22,7 +22,7 @@ static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_MIN_BLO
         memcpy(argmax, &pack.bits, N);
 #pragma unroll
         for (int i = 0; i < N; i++)
-            if (argmax[i] == yd__winner_of(op.window, -dy, -dx)) sums[i] += gradient[i];
+            if (argmax[i] == yd__argmax_of(op.window, -dy, -dx)) sums[i] += gradient[i];
     });
     yd__store_floats(to, sums);
 }

@@ -27,7 +27,7 @@ size_t yd__direct_packed_bytes(const yd__cpu *cpu, const yd__conv *conv)
 
 typedef struct yd__conv_packing {
     const yd__cpu_kernels *kernels;
-    yd__sweep_axis y, x;
+    yd__igemm_axis y, x;
     int kernel, depth, width;
     size_t depth_stride, width_stride; /* in the weights */
     const float *weights;
@@ -44,7 +44,7 @@ static void yd__conv_pack_panel(void *context, int panel, int thread)
     int places[YD__MAX_KERNEL * YD__MAX_KERNEL];
     (void)thread;
     for (int tap = 0; tap < taps; tap++)
-        places[tap] = yd__sweep_filter_place(&job->y, &job->x, job->kernel, tap);
+        places[tap] = yd__igemm_filter_place(&job->y, &job->x, job->kernel, tap);
 
     for (size_t k = 0; k < (size_t)job->depth; k++) {
         for (int tap = 0; tap < taps; tap++) {
@@ -64,7 +64,7 @@ static void yd__conv_pack_igemms(yd__cpu *cpu, const yd__conv *conv, int group, 
     const size_t taps = (size_t)conv->kernel * conv->kernel, filter = in * taps;
     yd__conv_packing job = YD__ZERO;
     job.kernels = cpu->kernels;
-    job.y = job.x = yd__sweep_forward_axis(conv);
+    job.y = job.x = yd__igemm_forward_axis(conv);
     job.kernel = conv->kernel;
     job.depth = backward ? out : in;
     job.width = backward ? in : out;
@@ -74,8 +74,8 @@ static void yd__conv_pack_igemms(yd__cpu *cpu, const yd__conv *conv, int group, 
     job.panels = packed + yd__conv_panels_start(cpu, conv, group, backward);
     for (int phase = 0; phase < (backward ? conv->stride * conv->stride : 1); phase++) {
         if (backward) {
-            job.y = yd__sweep_backward_axis(conv, phase / conv->stride);
-            job.x = yd__sweep_backward_axis(conv, phase % conv->stride);
+            job.y = yd__igemm_backward_axis(conv, phase / conv->stride);
+            job.x = yd__igemm_backward_axis(conv, phase % conv->stride);
         }
         yd__pool_run(cpu->pool, YD__CEIL_DIV(job.width, cpu->kernels->panel_width),
                      yd__conv_pack_panel, &job);
@@ -150,7 +150,7 @@ void yd__conv_run(yd__cpu *cpu, yd__conv_job *job)
 void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op)
 {
     const yd__conv *conv = &op->conv;
-    const yd__sweep_axis axis = yd__sweep_forward_axis(conv);
+    const yd__igemm_axis axis = yd__igemm_forward_axis(conv);
     const int shards = yd__shard_count(yd__view_pixels(&op->y));
     yd__conv_job job = YD__ZERO;
     job.op = op;

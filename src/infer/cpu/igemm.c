@@ -14,7 +14,7 @@ static yd__view yd__igemm_group_view(const yd__view *view, int group, int groups
     return part;
 }
 
-yd__igemm yd__igemm_make(yd__sweep_axis y, yd__sweep_axis x, const yd__view *source,
+yd__igemm yd__igemm_make(yd__igemm_axis y, yd__igemm_axis x, const yd__view *source,
                          const yd__view *target, int group, int groups)
 {
     yd__igemm igemm = YD__ZERO;
@@ -22,8 +22,8 @@ yd__igemm yd__igemm_make(yd__sweep_axis y, yd__sweep_axis x, const yd__view *sou
     igemm.x = x;
     igemm.source = yd__igemm_group_view(source, group, groups);
     igemm.target = yd__igemm_group_view(target, group, groups);
-    igemm.rows = yd__sweep_cells(&y, target->h);
-    igemm.columns = yd__sweep_cells(&x, target->w);
+    igemm.rows = yd__igemm_cells(&y, target->h);
+    igemm.columns = yd__igemm_cells(&x, target->w);
     igemm.cells = (size_t)target->n * igemm.rows * igemm.columns;
     igemm.whole_rows = x.taps > 1 && x.tap_reach == 1 && source->pitch == igemm.source.c &&
                        x.taps * igemm.source.c <= YD__IGEMM_WHOLE_ROW;
@@ -102,7 +102,7 @@ static float *yd__igemm_row(const yd__view *view, size_t image, int y)
 yd__patches yd__igemm_gather(const yd__igemm *igemm, size_t first, int count,
                              const yd__igemm_scratch *scratch)
 {
-    const yd__sweep_axis *y = &igemm->y, *x = &igemm->x;
+    const yd__igemm_axis *y = &igemm->y, *x = &igemm->x;
     const int across = igemm->whole_rows ? 1 : x->taps;
     float *edges = scratch->edges;
     for (int done = 0, run = 0; done < count; done += run) {

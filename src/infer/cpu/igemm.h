@@ -4,10 +4,10 @@
 #define YD__INFER_CPU_IGEMM_H
 
 #include "infer/cpu/shards.h"
-#include "infer/model/sweep_axis.h"
+#include "infer/model/igemm_axis.h"
 
 typedef struct yd__igemm {
-    yd__sweep_axis y, x;
+    yd__igemm_axis y, x;
     yd__view source, target; /* of one group */
     int rows, columns;
     size_t cells; /* over all images */
@@ -23,7 +23,7 @@ typedef struct yd__igemm_scratch {
 } yd__igemm_scratch;
 
 /* Takes group `group` of `groups` from the channels of both views. */
-YD__SHARED yd__igemm yd__igemm_make(yd__sweep_axis y, yd__sweep_axis x, const yd__view *source,
+YD__SHARED yd__igemm yd__igemm_make(yd__igemm_axis y, yd__igemm_axis x, const yd__view *source,
                                     const yd__view *target, int group, int groups);
 
 /* Enough for any GEMM of the convolution; a multiple of the cache line. */

@@ -1,7 +1,7 @@
 /* The ops without weights: max pool, upsample and Focus. A task is one row of the smaller side. */
 #include "infer/cpu/move.h"
 
-#include "infer/model/winner.h"
+#include "infer/model/argmax.h"
 
 static void yd__move_pool_row(void *context, int line, int thread)
 {
@@ -17,7 +17,7 @@ static void yd__move_pool_row(void *context, int line, int thread)
         for (int dy = -YD__MIN(reach, y); dy <= YD__MIN(reach, op->x.h - 1 - y); dy++) {
             for (int dx = -YD__MIN(reach, x); dx <= YD__MIN(reach, width - 1 - x); dx++) {
                 pixels[count] = yd__view_at(&op->x, centre + (dy * width + dx), 0);
-                tags[count++] = (uint8_t)yd__winner_of(window, dy, dx);
+                tags[count++] = (uint8_t)yd__argmax_of(window, dy, dx);
             }
         }
         job->kernels->max_pool(pixels, tags, count, op->x.c, yd__view_at(&op->y, centre, 0),

@@ -30,4 +30,28 @@ static inline float yd__corners_iou(yd__corners a, yd__corners b, float epsilon)
     return w * h / (areas - w * h + epsilon);
 }
 
+/* Where an original image lies in the network's input. */
+typedef struct yd__frame {
+    float left, top;     /* half the padding */
+    float scale;         /* input pixels per original pixel */
+    float width, height; /* of the original */
+} yd__frame;
+
+static inline float yd__frame_restore_edge(float edge, float padding, float scale, float side)
+{
+    float restored = (edge - padding) / scale;
+    return restored < 0 ? 0 : restored > side ? side : restored;
+}
+
+/* From the input's pixels to the original's, clipped to it. */
+static inline yd__corners yd__frame_restore(const yd__frame *frame, yd__corners box)
+{
+    yd__corners restored = {
+        yd__frame_restore_edge(box.left, frame->left, frame->scale, frame->width),
+        yd__frame_restore_edge(box.top, frame->top, frame->scale, frame->height),
+        yd__frame_restore_edge(box.right, frame->left, frame->scale, frame->width),
+        yd__frame_restore_edge(box.bottom, frame->top, frame->scale, frame->height)};
+    return restored;
+}
+
 #endif

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "infer/image/resize.h"
-#include "train/val/match.h"
 
 #include <math.h>
 #include <string.h>
@@ -21,7 +20,7 @@ struct yd__detector {
     yd__predictor *predictor;
     yd__detector_job *jobs;
     const yd__picture *pictures; /* these two of the current run */
-    yd__sighting *sightings;
+    yd__sighting *results;
 
     int *batched;    /* the picture behind each image of the batch */
     uint8_t *pixels; /* these two from alloc_host */
@@ -74,22 +73,22 @@ void yd__detector_destroy(yd__detector *detector)
     yd__free(detector);
 }
 
-static double yd__detector_gain(yd__size picture, yd__size input)
+static double yd__detector_scale(yd__size picture, yd__size input)
 {
     return fmin((double)input.width / picture.width, (double)input.height / picture.height);
 }
 
-/* The picture fills the largest input one way, and is padded up to the grid the other way. */
+/* The picture fills the largest input one way, and is padded to the stride the other way. */
 static void yd__detector_fit(yd__detector *d, int index)
 {
     const yd__size picture = d->pictures[index].size;
-    const double gain = yd__detector_gain(picture, d->settings.size);
+    const double scale = yd__detector_scale(picture, d->settings.size);
     const int grid = yd__ensemble_grid(&d->settings.ensemble);
-    const yd__size resized = {(int)fmax(rint(picture.width * gain), 1),
-                              (int)fmax(rint(picture.height * gain), 1)};
+    const yd__size resized = {(int)fmax(rint(picture.width * scale), 1),
+                              (int)fmax(rint(picture.height * scale), 1)};
     const yd__size input = {YD__ROUND_UP(resized.width, grid), YD__ROUND_UP(resized.height, grid)};
     d->jobs[index].resized = resized;
-    d->sightings[index].input = input;
+    d->results[index].input = input;
 }
 
 static void yd__detector_letterbox(void *context, int image, int thread)
@@ -97,7 +96,7 @@ static void yd__detector_letterbox(void *context, int image, int thread)
     (void)thread;
     const yd__detector *d = (const yd__detector *)context;
     const int index = d->batched[image];
-    const yd__size input = d->sightings[index].input, resized = d->jobs[index].resized;
+    const yd__size input = d->results[index].input, resized = d->jobs[index].resized;
     const size_t offset = image * yd__picture_bytes(input);
     const yd__window whole = {0, 0, resized.width, resized.height};
     yd__recipe *recipe = &d->recipes[image];
@@ -114,17 +113,17 @@ static void yd__detector_suppress(void *context, int image, int thread)
     (void)thread;
     const yd__detector *d = (const yd__detector *)context;
     const int index = d->batched[image];
-    yd__sighting *sighting = &d->sightings[index];
+    yd__sighting *result = &d->results[index];
     yd__nms *nms = &d->jobs[index].nms;
     int row_count = 0;
     const float *rows = yd__predictor_rows(d->predictor, image, &row_count);
     d->jobs[index].ran_out_of_memory = !yd__nms_run(nms, &d->settings.nms, rows, row_count,
                                                     yd__ensemble_classes(&d->settings.ensemble));
 
-    const yd__size picture = d->pictures[index].size, input = sighting->input;
-    const double gain = yd__detector_gain(picture, input);
-    const yd__frame frame = {(float)((input.width - picture.width * gain) / 2),
-                             (float)((input.height - picture.height * gain) / 2), (float)gain,
+    const yd__size picture = d->pictures[index].size, input = result->input;
+    const double scale = yd__detector_scale(picture, input);
+    const yd__frame frame = {(float)((input.width - picture.width * scale) / 2),
+                             (float)((input.height - picture.height * scale) / 2), (float)scale,
                              (float)picture.width, (float)picture.height};
     for (int i = 0; i < nms->count; i++) {
         const yd__corners box = yd__frame_restore(&frame, nms->detections[i].box);
@@ -132,8 +131,8 @@ static void yd__detector_suppress(void *context, int image, int thread)
                                    rintf(box.bottom)};
         nms->detections[i].box = whole;
     }
-    sighting->detections = nms->detections;
-    sighting->count = nms->count;
+    result->detections = nms->detections;
+    result->count = nms->count;
 }
 
 static yd_status yd__detector_for_each(yd__detector *d, int images, yd__task task, yd_error *err)
@@ -147,13 +146,13 @@ static yd_status yd__detector_for_each(yd__detector *d, int images, yd__task tas
 /* Runs picture `first`, and as many later ones of its shape as suit the device. */
 static yd_status yd__detector_run_batch(yd__detector *d, int first, int end, yd_error *err)
 {
-    const yd__size input = d->sightings[first].input;
+    const yd__size input = d->results[first].input;
     yd__net_shape shape = {false, 1, input.height, input.width, yd__picture_bytes(input), 0};
     int most = 0;
     YD__TRY(yd__ensemble_chunk(&d->settings.ensemble, d->device, &shape, &most, err));
     yd__batch batch = YD__ZERO;
     for (int i = first; i < end && batch.count < most; i++) {
-        const yd__size other = d->sightings[i].input;
+        const yd__size other = d->results[i].input;
         if (!d->jobs[i].is_waiting || other.width != input.width || other.height != input.height)
             continue;
         d->jobs[i].is_waiting = false;
@@ -176,16 +175,16 @@ static yd_status yd__detector_run_batch(yd__detector *d, int first, int end, yd_
     const yd__detect_time each = {(prepared - started) / batch.count,
                                   (predicted - prepared) / batch.count,
                                   (yd__seconds() - predicted) / batch.count};
-    for (int i = 0; i < batch.count; i++) d->sightings[d->batched[i]].time = each;
+    for (int i = 0; i < batch.count; i++) d->results[d->batched[i]].time = each;
     return YD_OK;
 }
 
 yd_status yd__detector_run(yd__detector *d, const yd__picture *pictures, int count,
-                           yd__sighting *sightings, yd_error *err)
+                           yd__sighting *results, yd_error *err)
 {
     d->pictures = pictures;
-    d->sightings = sightings;
-    memset(sightings, 0, count * sizeof *sightings);
+    d->results = results;
+    memset(results, 0, count * sizeof *results);
     for (int i = 0; i < count; i++) {
         d->jobs[i].is_waiting = pictures[i].pixels != NULL;
         if (d->jobs[i].is_waiting) yd__detector_fit(d, i);

@@ -35,8 +35,8 @@ YD__SHARED yd_status yd__detector_create(yd__device *device, const yd__detector_
                                          yd__detector **detector, yd_error *err);
 YD__SHARED void yd__detector_destroy(yd__detector *detector); /* accepts NULL */
 
-/* Fills a sighting for each picture, valid until the next run. One without pixels has nothing. */
+/* Fills a result for each picture, valid until the next run. One without pixels has no boxes. */
 YD__SHARED yd_status yd__detector_run(yd__detector *detector, const yd__picture *pictures,
-                                      int count, yd__sighting *sightings, yd_error *err);
+                                      int count, yd__sighting *results, yd_error *err);
 
 #endif

@@ -7,15 +7,15 @@
 
 #include <string.h>
 
-/* YOLOv5 keeps classes apart by moving each this many pixels further. That rounds the corners, so
- * getting its decisions takes the same move. */
+/* YOLOv5 keeps classes apart by offsetting their boxes by this many pixels each. That rounds the
+ * corners, so the same offset is needed to reach the same decisions. */
 #define YD__NMS_CLASS_SHIFT 7680.0f
 
-/* A detection as later candidates meet it. */
-typedef struct yd__nms_rival {
+/* A kept box, which suppresses later candidates. */
+typedef struct yd__nms_kept_box {
     yd__corners shifted;
     int previous; /* of the same class, or -1 */
-} yd__nms_rival;
+} yd__nms_kept_box;
 
 /* Positive floats order as their bits do, so the larger key has the higher score or, at a tie, the
  * lower index. */
@@ -73,12 +73,12 @@ static bool yd__nms_reserve(yd__nms *nms, size_t detections, int classes)
         yd__grow(nms->detections, &nms->detection_capacity, detections, sizeof(yd__detection));
     if (!grown) return false;
     nms->detections = (yd__detection *)grown;
-    grown = yd__grow(nms->rivals, &nms->rival_capacity, detections, sizeof(yd__nms_rival));
+    grown = yd__grow(nms->kept_boxes, &nms->kept_capacity, detections, sizeof(yd__nms_kept_box));
     if (!grown) return false;
-    nms->rivals = (yd__nms_rival *)grown;
-    grown = yd__grow(nms->newest_rivals, &nms->class_capacity, classes, sizeof(int));
+    nms->kept_boxes = (yd__nms_kept_box *)grown;
+    grown = yd__grow(nms->last_kept, &nms->class_capacity, classes, sizeof(int));
     if (!grown) return false;
-    nms->newest_rivals = (int *)grown;
+    nms->last_kept = (int *)grown;
     return true;
 }
 
@@ -93,24 +93,24 @@ static void yd__nms_sift_down(uint64_t *heap, size_t count, size_t at)
     heap[at] = key;
 }
 
-static void yd__nms_offer(yd__nms *nms, const yd__nms_settings *settings, const float *row,
-                          int class_id)
+static void yd__nms_consider(yd__nms *nms, const yd__nms_settings *settings, const float *row,
+                             int class_id)
 {
     yd__detection detection = {
         yd__corners_around(row[YD__SLOT_X], row[YD__SLOT_Y], row[YD__SLOT_W], row[YD__SLOT_H]),
         yd__nms_score(row, class_id), settings->single_class ? 0 : class_id};
-    int league = settings->agnostic ? 0 : detection.class_id;
-    float shift = (float)league * YD__NMS_CLASS_SHIFT;
+    int group = settings->agnostic ? 0 : detection.class_id;
+    float shift = (float)group * YD__NMS_CLASS_SHIFT;
     yd__corners box = detection.box;
-    yd__nms_rival rival = {
+    yd__nms_kept_box kept = {
         {box.left + shift, box.top + shift, box.right + shift, box.bottom + shift},
-        nms->newest_rivals[league]};
+        nms->last_kept[group]};
 
-    for (int i = rival.previous; i >= 0; i = nms->rivals[i].previous)
-        if (yd__corners_iou(nms->rivals[i].shifted, rival.shifted, 0) > settings->iou_threshold)
+    for (int i = kept.previous; i >= 0; i = nms->kept_boxes[i].previous)
+        if (yd__corners_iou(nms->kept_boxes[i].shifted, kept.shifted, 0) > settings->iou_threshold)
             return;
-    nms->newest_rivals[league] = nms->count;
-    nms->rivals[nms->count] = rival;
+    nms->last_kept[group] = nms->count;
+    nms->kept_boxes[nms->count] = kept;
     nms->detections[nms->count++] = detection;
 }
 
@@ -123,7 +123,7 @@ bool yd__nms_run(yd__nms *nms, const yd__nms_settings *settings, const float *ro
     int considered = (int)YD__MIN(left, (size_t)YD__NMS_MAX_CANDIDATES);
     if (!yd__nms_reserve(nms, YD__MIN(considered, settings->max_detections), class_count))
         return false;
-    for (int i = 0; i < class_count; i++) nms->newest_rivals[i] = -1;
+    for (int i = 0; i < class_count; i++) nms->last_kept[i] = -1;
 
     uint64_t *heap = nms->candidates;
     for (size_t i = left / 2; i > 0; i--) yd__nms_sift_down(heap, left, i - 1);
@@ -132,7 +132,7 @@ bool yd__nms_run(yd__nms *nms, const yd__nms_settings *settings, const float *ro
         heap[0] = heap[--left];
         yd__nms_sift_down(heap, left, 0);
         const float *row = rows + (size_t)(index / class_count) * (YD__SLOT_CLASSES + class_count);
-        yd__nms_offer(nms, settings, row, (int)(index % class_count));
+        yd__nms_consider(nms, settings, row, (int)(index % class_count));
     }
     return true;
 }
@@ -141,7 +141,7 @@ void yd__nms_free(yd__nms *nms)
 {
     yd__free(nms->detections);
     yd__free(nms->candidates);
-    yd__free(nms->rivals);
-    yd__free(nms->newest_rivals);
+    yd__free(nms->kept_boxes);
+    yd__free(nms->last_kept);
     memset(nms, 0, sizeof *nms);
 }

@@ -23,9 +23,9 @@ typedef struct yd__nms {
     int count;
 
     uint64_t *candidates;
-    struct yd__nms_rival *rivals;
-    int *newest_rivals;
-    size_t detection_capacity, candidate_capacity, rival_capacity, class_capacity;
+    struct yd__nms_kept_box *kept_boxes;
+    int *last_kept;
+    size_t detection_capacity, candidate_capacity, kept_capacity, class_capacity;
 } yd__nms;
 
 /* `rows` are those of a yd__decode_op. A candidate is a class of a row that scores above the

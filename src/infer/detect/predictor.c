@@ -1,5 +1,5 @@
-/* A pass is one member's look at one view of a batch. Each decodes into a part of its own of the
- * device's rows, so all of them are queued without a wait. */
+/* A pass runs one model on one view of a batch; test-time augmentation has three views. Each pass
+ * decodes into its own part of the device's rows, so all of them are queued without a wait. */
 #include "infer/detect/predictor.h"
 
 #include "infer/heads/head.h"
@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-/* The largest view is poor at large objects and the smallest at small ones, so each loses a level.
+/* The largest view is poor at large objects and the smallest at small ones, so each drops a level.
  */
 typedef struct yd__predictor_view {
     double scale;
@@ -142,14 +142,14 @@ static yd_status yd__predictor_reserve(yd__predictor *p, size_t rows_bytes, yd_e
 static yd_status yd__predictor_allocate(yd__predictor *p, size_t rows_bytes, yd_error *err)
 {
     yd__device *device = p->device;
-    const size_t places = (size_t)p->pass_count * p->most_images;
-    p->device_counts = (int32_t *)device->ops->alloc(device, places * sizeof(int32_t));
+    const size_t entries = (size_t)p->pass_count * p->most_images;
+    p->device_counts = (int32_t *)device->ops->alloc(device, entries * sizeof(int32_t));
     YD__TRY(yd__predictor_reserve(p, rows_bytes, err));
-    p->counts = (int32_t *)device->ops->alloc_host(device, places * sizeof(int32_t));
+    p->counts = (int32_t *)device->ops->alloc_host(device, entries * sizeof(int32_t));
     p->starts = YD__NEW(size_t, p->most_images + 1);
     if (!p->counts || !p->starts) return YD__FAIL_MEMORY(err);
     if (!p->ensemble.augment) return YD_OK;
-    p->recipes = (yd__recipe *)device->ops->alloc_host(device, places * sizeof(yd__recipe));
+    p->recipes = (yd__recipe *)device->ops->alloc_host(device, entries * sizeof(yd__recipe));
     return p->recipes ? YD_OK : YD__FAIL_MEMORY(err);
 }
 
@@ -189,9 +189,9 @@ void yd__predictor_destroy(yd__predictor *predictor)
     yd__free(predictor);
 }
 
-/* Shrinks one axis of the canvas into the output's first pixels. Past them, the warp sees grey. */
-static void yd__predictor_aim_axis(yd__scene *scene, int axis, int side, double scale,
-                                   bool is_mirrored)
+/* Scales one axis of the image into the output's first pixels. The rest is padded with grey. */
+static void yd__predictor_scale_axis(yd__scene *scene, int axis, int side, double scale,
+                                     bool is_mirrored)
 {
     const double step = (double)side / (int)(side * scale), start = step / 2 - 0.5;
     scene->affine[axis][axis] = llround(ldexp(is_mirrored ? -step : step, YD__POSITION_BITS));
@@ -202,19 +202,20 @@ static void yd__predictor_aim_axis(yd__scene *scene, int axis, int side, double 
 static yd__batch yd__predictor_view_of(yd__predictor *p, int index, const yd__predictor_pass *pass,
                                        const yd__batch *batch)
 {
-    yd__batch seen = *batch;
-    if (pass->view->scale == 1) return seen;
+    yd__batch view_batch = *batch;
+    if (pass->view->scale == 1) return view_batch;
     yd__recipe *recipes = p->recipes + (size_t)index * p->most_images;
     for (int i = 0; i < batch->count; i++) {
         recipes[i] = batch->recipes[i];
         yd__scene *scene = &recipes[i].scenes[0];
-        yd__predictor_aim_axis(scene, 0, batch->width, pass->view->scale, pass->view->is_mirrored);
-        yd__predictor_aim_axis(scene, 1, batch->height, pass->view->scale, false);
+        yd__predictor_scale_axis(scene, 0, batch->width, pass->view->scale,
+                                 pass->view->is_mirrored);
+        yd__predictor_scale_axis(scene, 1, batch->height, pass->view->scale, false);
     }
-    seen.recipes = recipes;
-    seen.height = pass->height;
-    seen.width = pass->width;
-    return seen;
+    view_batch.recipes = recipes;
+    view_batch.height = pass->height;
+    view_batch.width = pass->width;
+    return view_batch;
 }
 
 yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
@@ -233,13 +234,13 @@ yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, cons
             yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
         const size_t first = (size_t)index * p->most_images;
         if (pass.predictions == 0) continue; /* a model of one level */
-        const yd__batch seen = yd__predictor_view_of(p, index, &pass, batch);
+        const yd__batch view_batch = yd__predictor_view_of(p, index, &pass, batch);
         yd__net *net = pass.member->net;
-        yd__net_shape room = *shape;
-        room.height = pass.height;
-        room.width = pass.width;
-        YD__TRY(yd__net_prepare(net, &room, err));
-        YD__TRY(yd__net_feed(net, &seen, err));
+        yd__net_shape view_shape = *shape;
+        view_shape.height = pass.height;
+        view_shape.width = pass.width;
+        YD__TRY(yd__net_prepare(net, &view_shape, err));
+        YD__TRY(yd__net_feed(net, &view_batch, err));
         yd__net_forward(net);
         const yd__decode_op decode = {yd__predictor_kept_levels(yd__net_heads(net), pass.view),
                                       p->threshold, rows, p->device_counts + first};
@@ -267,7 +268,7 @@ typedef enum yd__predictor_step {
     YD__PREDICTOR_UNDO_VIEWS
 } yd__predictor_step;
 
-/* Takes a step for the rows that each pass has of each image. */
+/* Applies one step of the fetch to the rows of each image and pass. */
 static void yd__predictor_walk(yd__predictor *p, yd__predictor_step step)
 {
     const size_t row_size = yd__predictor_row_size(&p->ensemble);

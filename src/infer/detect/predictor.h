@@ -12,7 +12,7 @@ typedef struct yd__ensemble_member {
     float *values;
 } yd__ensemble_member;
 
-/* Models with one class count, and how they look at an image. It owns nothing. */
+/* Models with one class count, and whether they use test-time augmentation. It owns nothing. */
 typedef struct yd__ensemble {
     const yd__ensemble_member *members;
     int count;
@@ -30,8 +30,8 @@ YD__SHARED int yd__ensemble_grid(const yd__ensemble *ensemble);
 /* The heads for an input of this shape, without their data. */
 YD__SHARED yd__heads yd__head_shapes(const yd__model *model, int height, int width);
 
-/* How many images of the shape, which has one, the device does best with at a time; at least 1.
- * The nets must be prepared after it. */
+/* The batch size that suits the device, at least 1, for a `shape` of one image. The nets must be
+ * prepared again after it. */
 YD__SHARED yd_status yd__ensemble_chunk(const yd__ensemble *ensemble, const yd__device *device,
                                         const yd__net_shape *shape, int *images, yd_error *err);
 

@@ -1,7 +1,7 @@
-/* BN with its activation and residual. Nothing between z and y is stored: backward works it out
- * again, which is cheaper than another trip through memory. */
+/* BN with its activation and residual. Nothing between z and y is stored: backward recomputes
+ * it, which is cheaper than another trip through memory. */
 #include "infer/cpu/shards.h"
-#include "infer/model/bn_math.h"
+#include "train/bn_math.h"
 #include "train/cpu/ops.h"
 
 #include <string.h>
@@ -81,7 +81,7 @@ static void yd__bn_set_affine(const yd__bn_op *op)
 {
     float *scale = yd__bn_array(op, YD__BN_SCALE), *shift = yd__bn_array(op, YD__BN_SHIFT);
     for (int c = 0; c < op->z.c; c++) {
-        yd__bn_affine affine = yd__bn_kept_affine(op, c);
+        yd__bn_affine affine = yd__bn_saved_affine(op, c);
         scale[c] = affine.scale;
         shift[c] = affine.shift;
     }
@@ -91,7 +91,7 @@ void yd__cpu_bn_forward(yd__device *device, const yd__bn_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
     if (op->count == 0) return;
-    for (int c = 0; op->stats && c < op->z.c; c++) yd__bn_keep(op, c, yd__bn_batch_of(op, c));
+    for (int c = 0; op->stats && c < op->z.c; c++) yd__bn_save_stats(op, c, yd__bn_batch_of(op, c));
     yd__bn_set_affine(op);
     yd__bn_job job = YD__ZERO;
     job.map = cpu->kernels->activate;
@@ -117,9 +117,9 @@ void yd__cpu_bn_backward(yd__device *device, const yd__bn_op *op)
     const float *scale = yd__bn_array(op, YD__BN_SCALE);
     float *slope = yd__bn_array(op, YD__BN_SLOPE), *offset = yd__bn_array(op, YD__BN_OFFSET);
     for (int c = 0; c < op->z.c; c++) {
-        yd__bn_feedback feedback = yd__bn_feedback_of(op, c, scale[c]);
-        slope[c] = feedback.slope;
-        offset[c] = feedback.offset;
+        yd__bn_stats_gradient through_stats = yd__bn_stats_gradient_of(op, c, scale[c]);
+        slope[c] = through_stats.slope;
+        offset[c] = through_stats.offset;
     }
     yd__bn_job job = YD__ZERO;
     job.map = cpu->train_kernels->bn_backward;

@@ -24,8 +24,8 @@ static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op)
         const float *panels =
             (const float *)op->packed + yd__conv_panels_start(cpu, conv, group, true);
         for (int phase = 0; phase < phases; phase++) {
-            yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
-            yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
+            yd__igemm_axis y = yd__igemm_backward_axis(conv, phase / conv->stride);
+            yd__igemm_axis x = yd__igemm_backward_axis(conv, phase % conv->stride);
             job.igemms[job.igemm_count] = yd__igemm_make(y, x, &op->y, &op->x, group, conv->groups);
             job.panels[job.igemm_count++] = panels;
             panels += yd__conv_tap_floats(cpu, conv, true) * y.taps * x.taps;

@@ -1,6 +1,6 @@
 /* The backward pass of max pool, upsample and Focus. */
 #include "infer/cpu/move.h"
-#include "infer/model/winner.h"
+#include "infer/model/argmax.h"
 #include "train/cpu/ops.h"
 
 #include <string.h>
@@ -21,7 +21,7 @@ static void yd__move_pool_scatter(void *context, int task, int thread)
         const uint8_t *argmax = op->argmax + pixel * op->x.c + first;
         float *centre = yd__view_at(&op->x, pixel, first);
         for (int c = 0; c < channels; c++) {
-            ptrdiff_t away = yd__winner_offset(window, argmax[c], op->x.w);
+            ptrdiff_t away = yd__argmax_offset(window, argmax[c], op->x.w);
             centre[away * op->x.pitch + c] += from[c];
         }
     }

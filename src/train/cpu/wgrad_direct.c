@@ -100,7 +100,7 @@ static void yd__wgrad_add_panel(void *context, int panel, int thread)
 void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op)
 {
     const yd__conv *conv = &op->conv;
-    const yd__sweep_axis axis = yd__sweep_forward_axis(conv);
+    const yd__igemm_axis axis = yd__igemm_forward_axis(conv);
     const int wide = cpu->kernels->panel_width, out = conv->out_channels / conv->groups;
     const int panels = YD__CEIL_DIV(out, wide);
 

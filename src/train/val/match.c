@@ -2,22 +2,6 @@
 
 #define YD__MATCH_EPSILON 1e-7f
 
-static float yd__frame_restore_edge(float edge, float padding, float scale, float side)
-{
-    float restored = (edge - padding) / scale;
-    return restored < 0 ? 0 : restored > side ? side : restored;
-}
-
-yd__corners yd__frame_restore(const yd__frame *frame, yd__corners box)
-{
-    yd__corners restored = {
-        yd__frame_restore_edge(box.left, frame->left, frame->scale, frame->width),
-        yd__frame_restore_edge(box.top, frame->top, frame->scale, frame->height),
-        yd__frame_restore_edge(box.right, frame->left, frame->scale, frame->width),
-        yd__frame_restore_edge(box.bottom, frame->top, frame->scale, frame->height)};
-    return restored;
-}
-
 static uint32_t yd__match_steps_reached(float iou)
 {
     uint32_t steps = 0;

@@ -7,16 +7,6 @@
 /* The IoUs 0.50, 0.55, ... 0.95. */
 enum { YD__IOU_STEPS = 10 };
 
-/* Where an original image lies in the network's input. */
-typedef struct yd__frame {
-    float left, top;     /* half the padding */
-    float scale;         /* input pixels per original pixel */
-    float width, height; /* of the original */
-} yd__frame;
-
-/* From the input's pixels to the original's, clipped to it. */
-YD__SHARED yd__corners yd__frame_restore(const yd__frame *frame, yd__corners box);
-
 /* A label, in the same pixels as the detections. */
 typedef struct yd__truth {
     yd__corners box;

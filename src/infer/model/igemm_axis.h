@@ -1,29 +1,30 @@
-/* A sweep is one implicit matrix product: a grid of cells, each of which reads a window of taps
- * from a source and owns one pixel of a target. The forward pass is one sweep. The data gradient is
- * one per phase of the stride, so that it multiplies no inserted zeros. */
-#ifndef YD__INFER_MODEL_SWEEP_AXIS_H
-#define YD__INFER_MODEL_SWEEP_AXIS_H
+/* One axis of an implicit GEMM. The GEMM's rows are a grid of cells: each reads a window of taps
+ * from a source, and writes one pixel of a target. The forward pass (fprop) is one GEMM. The data
+ * gradient (dgrad) is one per phase of the stride, so that it multiplies no inserted zeros. */
+#ifndef YD__INFER_MODEL_IGEMM_AXIS_H
+#define YD__INFER_MODEL_IGEMM_AXIS_H
 
 #include "infer/model/layer.h"
 
-typedef struct yd__sweep_axis {
+typedef struct yd__igemm_axis {
     int taps;
     int first_tap, tap_step;                  /* which of the kernel's taps, in the order read */
     int source_start, source_step, tap_reach; /* tap t of cell i: start + i * step + t * reach */
     int target_start, target_step;
-} yd__sweep_axis;
+} yd__igemm_axis;
 
-YD__PORTABLE yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv)
+YD__PORTABLE yd__igemm_axis yd__igemm_forward_axis(const yd__conv *conv)
 {
-    yd__sweep_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
+    yd__igemm_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
     return axis;
 }
 
 /* Input position phase + i * stride was read by tap t of output i + (phase + padding -
- * t * dilation) / stride, where that divides. Falling taps are rising positions. */
-YD__PORTABLE yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase)
+ * t * dilation) / stride, where that divides. Taps are listed last first, so that positions rise.
+ */
+YD__PORTABLE yd__igemm_axis yd__igemm_backward_axis(const yd__conv *conv, int phase)
 {
-    yd__sweep_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
+    yd__igemm_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
     for (int tap = conv->kernel - 1; tap >= 0; tap--) {
         int distance = phase + conv->padding - tap * conv->dilation;
         if (distance % conv->stride != 0) continue;
@@ -40,13 +41,13 @@ YD__PORTABLE yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int ph
 }
 
 /* How many cells lie along a side of the target. */
-YD__PORTABLE int yd__sweep_cells(const yd__sweep_axis *axis, int side)
+YD__PORTABLE int yd__igemm_cells(const yd__igemm_axis *axis, int side)
 {
     return YD__CEIL_DIV(side - axis->target_start, axis->target_step);
 }
 
-/* Where, in a filter of side `kernel`, lies the weight of the tap that a sweep reads `nth`. */
-YD__PORTABLE int yd__sweep_filter_place(const yd__sweep_axis *y, const yd__sweep_axis *x,
+/* The index, in a filter of side `kernel`, of the `nth` tap that the GEMM reads. */
+YD__PORTABLE int yd__igemm_filter_place(const yd__igemm_axis *y, const yd__igemm_axis *x,
                                         int kernel, int nth)
 {
     return (y->first_tap + nth / x->taps * y->tap_step) * kernel + x->first_tap +

@@ -1,6 +1,6 @@
 /* BN's arithmetic on one channel, for every backend. */
-#ifndef YD__INFER_MODEL_BN_MATH_H
-#define YD__INFER_MODEL_BN_MATH_H
+#ifndef YD__TRAIN_BN_MATH_H
+#define YD__TRAIN_BN_MATH_H
 
 #include "train/backend.h"
 
@@ -16,10 +16,11 @@ typedef struct yd__bn_affine {
     float scale, shift;
 } yd__bn_affine;
 
-/* What reaches z's gradient through the statistics is (z - mean) * slope + offset. */
-typedef struct yd__bn_feedback {
+/* The part of z's gradient that comes through the batch's mean and variance is (z - mean) * slope +
+ * offset. */
+typedef struct yd__bn_stats_gradient {
     float slope, offset;
-} yd__bn_feedback;
+} yd__bn_stats_gradient;
 
 YD__PORTABLE yd__bn_batch yd__bn_batch_of(const yd__bn_op *op, int c)
 {
@@ -31,20 +32,20 @@ YD__PORTABLE yd__bn_batch yd__bn_batch_of(const yd__bn_op *op, int c)
     return batch;
 }
 
-YD__PORTABLE void yd__bn_blend(float *running, double batch)
+YD__PORTABLE void yd__bn_update_running(float *running, double batch)
 {
     *running = (float)((1 - YD__BN_MOMENTUM) * *running + YD__BN_MOMENTUM * batch);
 }
 
-/* Writes the moments, and moves the running statistics unless an overflow would ruin them for good.
- */
-YD__PORTABLE void yd__bn_keep(const yd__bn_op *op, int c, yd__bn_batch batch)
+/* Writes saved_stats, and updates the running statistics unless an overflow would ruin them. */
+YD__PORTABLE void yd__bn_save_stats(const yd__bn_op *op, int c, yd__bn_batch batch)
 {
     op->saved_stats[c] = (float)batch.mean;
     op->saved_stats[op->z.c + c] = batch.inverse_deviation;
     if (!(fabs(op->stats[c]) + fabs(op->stats[op->z.c + c]) < (double)INFINITY)) return;
-    yd__bn_blend(&op->running_mean[c], batch.mean);
-    yd__bn_blend(&op->running_variance[c], batch.variance * op->count / fmax(op->count - 1, 1.0));
+    yd__bn_update_running(&op->running_mean[c], batch.mean);
+    yd__bn_update_running(&op->running_variance[c],
+                          batch.variance * op->count / fmax(op->count - 1, 1.0));
 }
 
 YD__PORTABLE yd__bn_affine yd__bn_affine_of(const yd__bn_op *op, int c, float mean,
@@ -56,7 +57,7 @@ YD__PORTABLE yd__bn_affine yd__bn_affine_of(const yd__bn_op *op, int c, float me
     return affine;
 }
 
-YD__PORTABLE yd__bn_affine yd__bn_kept_affine(const yd__bn_op *op, int c)
+YD__PORTABLE yd__bn_affine yd__bn_saved_affine(const yd__bn_op *op, int c)
 {
     return yd__bn_affine_of(op, c, op->saved_stats[c], op->saved_stats[op->z.c + c]);
 }
@@ -68,12 +69,12 @@ YD__PORTABLE void yd__bn_add_gradients(const yd__bn_op *op, int c)
     op->gamma_gradient[c] += (float)(op->stats[op->z.c + c] * op->saved_stats[op->z.c + c]);
 }
 
-YD__PORTABLE yd__bn_feedback yd__bn_feedback_of(const yd__bn_op *op, int c, float scale)
+YD__PORTABLE yd__bn_stats_gradient yd__bn_stats_gradient_of(const yd__bn_op *op, int c, float scale)
 {
     double inverse = op->saved_stats[op->z.c + c], share = -scale / op->count;
-    yd__bn_feedback feedback = {(float)(share * inverse * inverse * op->stats[op->z.c + c]),
-                                (float)(share * op->stats[c])};
-    return feedback;
+    yd__bn_stats_gradient through_stats = {
+        (float)(share * inverse * inverse * op->stats[op->z.c + c]), (float)(share * op->stats[c])};
+    return through_stats;
 }
 
 #endif
