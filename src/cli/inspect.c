@@ -170,7 +170,7 @@ static yd_status yd__inspect_model(yd__inspection *in, yd_error *err)
     if (!values) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__checkpoint_load(in->checkpoint, model, values, err));
     const float *cells = values + model->sections[YD__SECTION_ANCHORS];
-    for (int level = 0; level < model->level_count; level++) {
+    for (int level = 0; model->initial_anchors && level < model->level_count; level++) {
         const double stride = model->strides[level];
         yd__inspect_row(in, level == 0 ? "Anchors" : "");
         for (int i = 0; i < model->anchor_count; i++, cells += 2)

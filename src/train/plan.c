@@ -1,5 +1,7 @@
 #include "train/plan.h"
 
+#include "train/loss/criterion.h"
+
 #include <string.h>
 
 typedef struct yd__planner {
@@ -192,7 +194,7 @@ static void yd__planner_run(yd__planner *planner, bool recomputes)
 size_t yd__plan_train_workspace(const yd__plan *plan, yd__device *device)
 {
     const yd__heads heads = yd__plan_heads(plan, device, NULL, plan->images);
-    const size_t loss = device->train->loss_workspace(device, &heads);
+    const size_t loss = yd__criterion_of(plan->model)->workspace(device, &heads);
     const size_t backward =
         plan->training
             ? yd__plan_conv_workspace(plan, device, device->train->conv_backward_workspace)

@@ -11,7 +11,7 @@
 extern "C" {
 #include "support/devices.h"
 #include "support/models.h"
-#include "train/loss/loss.h"
+#include "train/loss/anchor_loss.h"
 #include "train/net.h"
 }
 

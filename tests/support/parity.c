@@ -6,7 +6,7 @@
 #include "support/sessions.h"
 
 #include "train/data/sample.h"
-#include "train/loss/loss.h"
+#include "train/loss/anchor_loss.h"
 #include "train/trainer.h"
 
 #include <stdio.h>

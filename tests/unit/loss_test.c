@@ -1,7 +1,9 @@
 #include "base/random.h"
+#include "infer/heads/anchor.h"
 #include "support/test.h"
 #include "train/cpu/ops.h"
-#include "train/loss/loss.h"
+#include "train/loss/anchor_loss.h"
+#include "train/loss/criterion.h"
 
 enum { LEVELS = 3, ANCHORS = 2, SPARE_CHANNELS = 3 };
 
@@ -134,8 +136,9 @@ TEST(an_anchor_fits_strictly_within_the_threshold)
 
 TEST(gains_scale_with_levels_classes_and_size)
 {
-    yd__loss_settings raw = {0.05f, 1, 0.5f, 2, 3, 4, 1.5f, 0.1f};
-    yd__loss_settings scaled = yd__loss_scale_gains(raw, 4, 20, 1280);
+    const yd__model model = {.head = yd__anchor_head(), .level_count = 4, .class_count = 20};
+    const yd__hyp hyp = {.box = 0.05, .obj = 1, .cls = 0.5, .obj_pw = 2, .cls_pw = 3};
+    const yd__loss_settings scaled = yd__criterion_of(&model)->settings(&model, &hyp, 0.1, 1280);
     CHECK_NEAR(scaled.box_gain, 0.0375, 1e-8);
     CHECK_NEAR(scaled.object_gain, 3, 0);
     CHECK_NEAR(scaled.class_gain, 0.09375, 0);

@@ -5,7 +5,7 @@
 #include "support/models.h"
 #include "support/ranks.h"
 #include "train/inputs.h"
-#include "train/loss/loss.h"
+#include "train/loss/anchor_loss.h"
 #include "train/net.h"
 #include "train/val/validator.h"
 

@@ -7,7 +7,7 @@
  * rounded once, and nothing is sized by the number of labels. */
 #include "cuda/runtime/element.cuh"
 #include "cuda/train/ops.cuh"
-#include "train/loss/loss.h"
+#include "train/loss/anchor_loss.h"
 
 enum { YD__LOSS_TILE_THREADS = 256, YD__LOSS_TILE_WARPS = YD__LOSS_TILE_THREADS / YD__WARP };
 

@@ -93,7 +93,7 @@ typedef struct yd__model {
     int grid_size; /* image sides are multiples of it */
 
     const yd__value *written_anchors; /* the YAML's `anchors`, before a count replaced them */
-    const float *initial_anchors;     /* in pixels, as (level, anchor, 2) */
+    const float *initial_anchors;     /* in pixels, as (level, anchor, 2), or NULL */
 } yd__model;
 
 static inline int yd__model_channels(const yd__model *model, int tensor)

@@ -2,7 +2,6 @@
 #ifndef YD__INFER_MODEL_MODEL_H
 #define YD__INFER_MODEL_MODEL_H
 
-#include "infer/heads/anchor.h"
 #include "infer/model/graph.h"
 
 /* `source` names the YAML in errors. A `class_count` or `anchor_count` above 0 replaces the

@@ -1,7 +1,7 @@
 /* One task does a band of rows of one level of one image, from clearing its gradient to its last
  * term. So every gradient element has one writer, and is still in cache when it is added to. */
+#include "train/loss/anchor_loss.h"
 #include "train/cpu/ops.h"
-#include "train/loss/loss.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "train/loss/criterion.h"
 
-#include "train/loss/loss.h"
+#include "train/loss/anchor_loss.h"
 
 /* ---- The anchor head */
 
@@ -20,6 +20,11 @@ static yd__loss_settings yd__anchor_loss_settings(const yd__model *model, const 
     settings.focal_gamma = (float)hyp->fl_gamma;
     settings.label_smoothing = (float)label_smoothing;
     return settings;
+}
+
+static size_t yd__anchor_loss_workspace(yd__device *device, const yd__heads *heads)
+{
+    return device->train->loss_workspace(device, heads);
 }
 
 static void yd__anchor_loss_forward_backward(yd__device *device, const yd__loss_op *unweighted,
@@ -53,6 +58,7 @@ const yd__criterion *yd__criterion_of(const yd__model *model)
         {YD__LOSS_TERMS,
          {"box", "obj", "cls"},
          yd__anchor_loss_settings,
+         yd__anchor_loss_workspace,
          yd__anchor_loss_forward_backward,
          yd__anchor_loss_evaluate,
          yd__anchor_loss_terms},

@@ -14,6 +14,8 @@ typedef struct yd__criterion {
     /* The gains and other settings for this model. */
     yd__loss_settings (*settings)(const yd__model *model, const yd__hyp *hyp,
                                   double label_smoothing, int image_size);
+    /* The bytes of op->workspace. Reads only the shapes of `heads`. */
+    size_t (*workspace)(yd__device *device, const yd__heads *heads);
     /* Training: queues the terms and the gradient, each times `image_weight`. All ranks call it,
      * because the denominators are all-reduced; so the ranks' terms and gradients simply add. */
     void (*forward_backward)(yd__device *device, const yd__loss_op *op, float image_weight);

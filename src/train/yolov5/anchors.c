@@ -1,6 +1,7 @@
 #include "train/yolov5/anchors.h"
 
 #include "base/text.h"
+#include "infer/heads/anchor.h"
 #include "infer/pt/tensor.h"
 #include "train/data/autoanchor.h"
 

@@ -1,6 +1,6 @@
 /* YOLOv5's loss: what each logit adds, and how the sums are weighted. For both backends. */
-#ifndef YD__TRAIN_LOSS_LOSS_H
-#define YD__TRAIN_LOSS_LOSS_H
+#ifndef YD__TRAIN_LOSS_ANCHOR_LOSS_H
+#define YD__TRAIN_LOSS_ANCHOR_LOSS_H
 
 #include "train/backend.h"
 #include "train/loss/anchor_assign.h"
@@ -8,11 +8,6 @@
 
 /* The three logged terms, whose sum is the loss. */
 enum { YD__LOSS_BOX, YD__LOSS_OBJECT, YD__LOSS_CLASS, YD__LOSS_TERMS };
-
-/* Turns the gains of a hyp file, which are meant for 3 levels, 80 classes and 640 pixels, into
- * those of this model. The other settings pass through. */
-YD__SHARED yd__loss_settings yd__loss_scale_gains(yd__loss_settings settings, int level_count,
-                                                  int class_count, int image_size);
 
 /* Binary cross-entropy of a logit, with the focal factor if `gamma` is above 0. `grad` gets its
  * derivative. */
