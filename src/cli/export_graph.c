@@ -51,7 +51,7 @@ static void yd__export_fold(const yd__node *node, const float *params, float *we
     for (size_t out = 0; out < (size_t)conv->out_channels; out++) {
         double scale = 1, bias = params[node->bias + out];
         if (node->has_bn) {
-            scale = params[node->gain + out] / sqrt(params[node->variance + out] + YD__BN_EPSILON);
+            scale = params[node->gamma + out] / sqrt(params[node->variance + out] + YD__BN_EPSILON);
             bias -= scale * params[node->mean + out];
         }
         biases[out] = (float)bias;

@@ -9,7 +9,7 @@ yd__buckets yd__buckets_begin(const yd__model *model, const bool *frozen, yd__de
                               float *gradients)
 {
     const size_t end = model->sections[YD__SECTION_WEIGHTS + 1];
-    yd__buckets buckets = {model, frozen, device, gradients, model->entry_count, end, end};
+    yd__buckets buckets = {model, frozen, device, gradients, model->tensor_count, end, end};
     return buckets;
 }
 
@@ -29,15 +29,15 @@ static void yd__buckets_send(yd__buckets *buckets)
 /* Frozen weights have no gradient, and are passed over. */
 static void yd__buckets_take(yd__buckets *buckets, int layer)
 {
-    for (; buckets->entries_left > 0; buckets->entries_left--) {
-        const yd__entry *entry = &buckets->model->entries[buckets->entries_left - 1];
-        if (entry->layer <= layer) return;
-        if (entry->section != YD__SECTION_WEIGHTS) continue;
-        if (buckets->frozen && buckets->frozen[entry->layer]) {
+    for (; buckets->tensors_left > 0; buckets->tensors_left--) {
+        const yd__entry *tensor = &buckets->model->tensors[buckets->tensors_left - 1];
+        if (tensor->layer <= layer) return;
+        if (tensor->section != YD__SECTION_WEIGHTS) continue;
+        if (buckets->frozen && buckets->frozen[tensor->layer]) {
             yd__buckets_send(buckets);
-            buckets->end = entry->offset;
+            buckets->end = tensor->offset;
         }
-        buckets->start = entry->offset;
+        buckets->start = tensor->offset;
     }
 }
 

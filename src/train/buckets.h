@@ -11,7 +11,7 @@ typedef struct yd__buckets {
     const bool *frozen;
     yd__device *device;
     float *gradients;
-    int entries_left;  /* the later ones have been taken */
+    int tensors_left;  /* the later ones have been taken */
     size_t start, end; /* the weights that are whole, but not yet sent */
 } yd__buckets;
 

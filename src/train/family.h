@@ -27,7 +27,8 @@ typedef struct yd__schedule_point {
 /* The optimiser's param_groups, numbered as in the family's checkpoints and results. */
 typedef struct yd__param_groups {
     int count;
-    int (*group_of)(const yd__model *model, const yd__entry *entry); /* -1 if it is not trainable */
+    int (*group_of)(const yd__model *model,
+                    const yd__entry *tensor); /* -1 if it is not trainable */
     bool has_weight_decay[YD__MAX_PARAM_GROUPS];
     int reported; /* the group whose learning rate yd_progress gives */
 } yd__param_groups;

@@ -25,7 +25,7 @@ static yd__bn_op yd__net_bn_op(const yd__net *net, const yd__step *step, yd__blo
 {
     const yd__node *node = &net->model->nodes[step->node];
     yd__bn_op op = YD__ZERO;
-    op.gamma = net->values + node->gain;
+    op.gamma = net->values + node->gamma;
     op.beta = net->values + node->bias;
     op.running_mean = net->values + node->mean;
     op.running_variance = net->values + node->variance;
@@ -98,7 +98,7 @@ static void yd__net_conv_backward(const yd__net *net, const yd__backward_step *b
         yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_GRADIENT, synced_images);
         bn.accumulate = back->adds_to_residual;
         if (back->needs_wgrad) {
-            bn.gamma_gradient = gradients + node->gain;
+            bn.gamma_gradient = gradients + node->gamma;
             bn.beta_gradient = gradients + node->bias;
         }
         device->train->bn_backward_reduce(device, &bn);

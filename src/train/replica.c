@@ -207,15 +207,15 @@ void yd__replica_update(const yd__replica *replica)
     const yd__model *model = replica->model;
     for (int group = 0; group < replica->groups->count; group++) {
         size_t start = 0, end = 0;
-        for (int i = 0; i < model->entry_count; i++) {
-            const yd__entry *entry = &model->entries[i];
-            if (replica->groups->group_of(model, entry) != group) continue;
-            if (replica->frozen && replica->frozen[entry->layer]) continue;
-            if (entry->offset != end) {
+        for (int i = 0; i < model->tensor_count; i++) {
+            const yd__entry *tensor = &model->tensors[i];
+            if (replica->groups->group_of(model, tensor) != group) continue;
+            if (replica->frozen && replica->frozen[tensor->layer]) continue;
+            if (tensor->offset != end) {
                 yd__replica_update_range(replica, group, start, end);
-                start = entry->offset;
+                start = tensor->offset;
             }
-            end = entry->offset + YD__ROUND_UP(entry->count, YD__ENTRY_ALIGN);
+            end = tensor->offset + YD__ROUND_UP(tensor->count, YD__ENTRY_ALIGN);
         }
         yd__replica_update_range(replica, group, start, end);
     }

@@ -61,10 +61,10 @@ static yd_status yd__setup_freeze(yd__run *run, yd_error *err)
     size_t learning = 0;
     for (int layer = 0; layer < layers; layer++)
         frozen[layer] = yd__options_freezes(&run->options, layer);
-    for (const yd__entry *entry = run->model->entries;
-         entry < run->model->entries + run->model->entry_count; entry++)
-        if (entry->section < YD__SECTION_STATISTICS && !frozen[entry->layer])
-            learning += entry->count;
+    for (const yd__entry *tensor = run->model->tensors;
+         tensor < run->model->tensors + run->model->tensor_count; tensor++)
+        if (tensor->section < YD__SECTION_STATISTICS && !frozen[tensor->layer])
+            learning += tensor->count;
     if (learning == 0)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--freeze leaves nothing to train: the model has %d layers", layers);

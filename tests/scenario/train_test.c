@@ -109,7 +109,7 @@ TEST(frozen_layers_keep_their_weights_but_not_their_statistics)
     const float *before = test_from_device(session.device, trainer.replica.values,
                                            yd__model_value_count(model) * sizeof(float));
     CHECK_OK(yd__trainer_fit(&trainer, &test_error));
-    for (const yd__entry *e = model->entries; e < model->entries + model->entry_count; e++) {
+    for (const yd__entry *e = model->tensors; e < model->tensors + model->tensor_count; e++) {
         bool frozen = (e->layer == 0 || e->layer == 3 || e->layer == 8) &&
                       e->section != YD__SECTION_STATISTICS;
         bool kept = true;

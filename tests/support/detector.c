@@ -42,8 +42,8 @@ void test_write_grid_weights(const char *path, const char *first_name, const cha
     CHECK_OK(test_build_model(model_yaml, &model));
     float *values = test_initial_values(model, 0);
     memset(values, 0, yd__model_learnt_count(model) * sizeof *values);
-    float *fine = values + test_model_entry(model, "model.4.m.0.bias")->offset;
-    float *coarse = values + test_model_entry(model, "model.4.m.1.bias")->offset;
+    float *fine = values + test_model_tensor(model, "model.4.m.0.bias")->offset;
+    float *coarse = values + test_model_tensor(model, "model.4.m.1.bias")->offset;
     const int second_anchor = YD__SLOT_CLASSES + 2;
     fine[YD__SLOT_OBJECT] = fine[second_anchor + YD__SLOT_OBJECT] = -30;
     coarse[second_anchor + YD__SLOT_OBJECT] = coarse[YD__SLOT_CLASSES] = -30;

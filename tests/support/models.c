@@ -47,10 +47,10 @@ yd__model *test_builtin_model(const char *name, int class_count)
     return model;
 }
 
-const yd__entry *test_model_entry(const yd__model *model, const char *key)
+const yd__entry *test_model_tensor(const yd__model *model, const char *key)
 {
-    for (int i = 0; i < model->entry_count; i++)
-        if (strcmp(model->entries[i].key, key) == 0) return &model->entries[i];
+    for (int i = 0; i < model->tensor_count; i++)
+        if (strcmp(model->tensors[i].key, key) == 0) return &model->tensors[i];
     FAIL("the model has no %s", key);
 }
 

@@ -145,8 +145,8 @@ static void check_against_file(const test_parity *parity, const yd__model *model
         if (exact && strcmp(kind, "output") == 0) {
             values = output_named(name, images, &count);
         } else if (strcmp(kind, "gradient") == 0) {
-            values = gradients + test_model_entry(model, name)->offset;
-            count = test_model_entry(model, name)->count;
+            values = gradients + test_model_tensor(model, name)->offset;
+            count = test_model_tensor(model, name)->count;
         }
         if (!values) continue;
         CHECK_LT(rows, wanted_rows);

@@ -7,12 +7,12 @@ static const float *copy_floats(const float *floats, size_t count)
 
 static const test_tensor *learnt_tensors(const yd__model *model)
 {
-    test_tensor *tensors = test_alloc((size_t)model->entry_count + 1, sizeof *tensors);
-    for (int i = 0, count = 0; i < model->entry_count; i++) {
-        const yd__entry *entry = &model->entries[i];
-        if (entry->offset < yd__model_learnt_count(model))
+    test_tensor *tensors = test_alloc((size_t)model->tensor_count + 1, sizeof *tensors);
+    for (int i = 0, count = 0; i < model->tensor_count; i++) {
+        const yd__entry *tensor = &model->tensors[i];
+        if (tensor->offset < yd__model_learnt_count(model))
             tensors[count++] =
-                (test_tensor){test_format("%s", entry->key), entry->offset, entry->count};
+                (test_tensor){test_format("%s", tensor->key), tensor->offset, tensor->count};
     }
     return tensors;
 }

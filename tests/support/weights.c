@@ -14,15 +14,15 @@ float *test_trained_values(const yd__model *model)
 {
     float *values = test_initial_values(model, 1);
     yd__random random = yd__random_stream(2, YD__RANDOM_SYNTHETIC, 0, 0);
-    for (int i = 0; i < model->entry_count; i++) {
-        const yd__entry *entry = &model->entries[i];
+    for (int i = 0; i < model->tensor_count; i++) {
+        const yd__entry *tensor = &model->tensors[i];
         const bool scales =
-            entry->section == YD__SECTION_GAINS || yd__ends_with(entry->key, "_var");
-        for (float *value = values + entry->offset; value < values + entry->offset + entry->count;
-             value++) {
-            if (entry->section == YD__SECTION_WEIGHTS)
+            tensor->section == YD__SECTION_GAINS || yd__ends_with(tensor->key, "_var");
+        for (float *value = values + tensor->offset;
+             value < values + tensor->offset + tensor->count; value++) {
+            if (tensor->section == YD__SECTION_WEIGHTS)
                 *value *= 2;
-            else if (entry->section != YD__SECTION_ANCHORS)
+            else if (tensor->section != YD__SECTION_ANCHORS)
                 *value = (float)yd__random_uniform(&random, -0.3, 0.3) + (float)scales;
         }
     }

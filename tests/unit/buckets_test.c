@@ -68,7 +68,7 @@ static void check_buckets(const char *flags)
     CHECK_GE(spy.pieces, 4);
     CHECK_LE(spy.pieces, 12);
     CHECK_GT(spy.overlapped_ops, 0);
-    for (const yd__entry *e = model->entries; e < model->entries + model->entry_count; e++) {
+    for (const yd__entry *e = model->tensors; e < model->tensors + model->tensor_count; e++) {
         bool passed_over = e->section == YD__SECTION_WEIGHTS && trainer.run.state.frozen[e->layer];
         for (size_t i = 0; e->section < YD__SECTION_STATISTICS && i < e->count; i++)
             CHECK_INT(spy.times[e->offset + i], !passed_over);

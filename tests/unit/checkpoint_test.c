@@ -19,10 +19,10 @@ static float *random_values(uint64_t seed, bool moments)
 {
     float *values = (float *)test_alloc(yd__model_value_count(model), sizeof *values);
     yd__random random = yd__random_stream(seed, YD__RANDOM_SYNTHETIC, 0, 0);
-    for (const yd__entry *entry = model->entries; entry < model->entries + model->entry_count;
-         entry++)
-        for (size_t i = 0; i < entry->count && !(moments && entry->layer == FROZEN_LAYER); i++)
-            values[entry->offset + i] = (float)yd__random_normal(&random);
+    for (const yd__entry *info = model->tensors; info < model->tensors + model->tensor_count;
+         info++)
+        for (size_t i = 0; i < info->count && !(moments && info->layer == FROZEN_LAYER); i++)
+            values[info->offset + i] = (float)yd__random_normal(&random);
     return values;
 }
 
@@ -315,7 +315,7 @@ TEST(checkpoint_with_nan_or_a_wrong_shape_does_not_load)
 {
     start_run(YD__SGD);
     float *values = random_values(5, false);
-    values[test_model_entry(model, "model.3.bn.bias")->offset + 1] = NAN;
+    values[test_model_tensor(model, "model.3.bn.bias")->offset + 1] = NAN;
     state.ema = values;
     save_and_open();
     CHECK_REFUSED(yd__checkpoint_load(checkpoint, model, values, &test_error),
@@ -362,7 +362,7 @@ TEST(released_weights_transfer_as_yolov5_counts)
     CHECK_TEXT(checkpoint->names[79], "toothbrush");
     CHECK_OK(rebuild(3));
     float *values = test_initial_values(rebuilt, 0);
-    size_t head = test_model_entry(rebuilt, "model.24.m.0.weight")->offset;
+    size_t head = test_model_tensor(rebuilt, "model.24.m.0.weight")->offset;
     float fresh = values[head];
     CHECK_OK(yd__checkpoint_transfer(checkpoint, rebuilt, true, values, &count, &test_error));
     CHECK_EQ(count.copied, 342);

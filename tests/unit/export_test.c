@@ -186,8 +186,8 @@ TEST(export_that_cannot_be_right_writes_nothing)
     CHECK_REFUSED(try_export("--weights w/best.onnx"), "give the .pt file");
     CHECK_REFUSED(try_export("--weights absent.pt"), "there is no such file");
 
-    values[test_model_entry(model, "model.2.bn.weight")->offset] = 60000;
-    values[test_model_entry(model, "model.2.bn.running_var")->offset] = 0;
+    values[test_model_tensor(model, "model.2.bn.weight")->offset] = 60000;
+    values[test_model_tensor(model, "model.2.bn.running_var")->offset] = 0;
     test_write_weights("w/best.pt", model, values, plain_names);
     CHECK_REFUSED(try_export("--half"),
                   "w/best.pt cannot be exported with --half: /model.2/weight");

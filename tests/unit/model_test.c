@@ -11,7 +11,7 @@ static int count_nodes(const yd__model *model, yd__node_kind kind)
 
 static const yd__node *conv_node(const yd__model *model, const char *weight_key)
 {
-    size_t weight = test_model_entry(model, weight_key)->offset;
+    size_t weight = test_model_tensor(model, weight_key)->offset;
     for (int i = 0; i < model->node_count; i++)
         if (model->nodes[i].kind == YD__NODE_CONV && model->nodes[i].weight == weight)
             return &model->nodes[i];
@@ -76,17 +76,17 @@ TEST(a_model_file_wins_over_the_builtin_of_its_name)
                   "yolov5s7.yaml: there is no such model file; built in are yolov5n.yaml");
 }
 
-TEST(model_entries_tile_their_sections)
+TEST(model_tensors_tile_their_sections)
 {
     yd__model *model = test_builtin_model("yolov5n.yaml", 3);
     size_t ends[YD__SECTION_COUNT];
     int counts[YD__SECTION_COUNT] = YD__ZERO;
     memcpy(ends, model->sections, sizeof ends);
-    for (int i = 0; i < model->entry_count; i++) {
-        const yd__entry *entry = &model->entries[i];
-        CHECK_INT(entry->offset, ends[entry->section]);
-        ends[entry->section] += YD__ROUND_UP(entry->count, YD__ENTRY_ALIGN);
-        counts[entry->section]++;
+    for (int i = 0; i < model->tensor_count; i++) {
+        const yd__entry *tensor = &model->tensors[i];
+        CHECK_INT(tensor->offset, ends[tensor->section]);
+        ends[tensor->section] += YD__ROUND_UP(tensor->count, YD__ENTRY_ALIGN);
+        counts[tensor->section]++;
     }
     CHECK_BYTES(ends, model->sections + 1, sizeof ends);
     CHECK_INT(counts[YD__SECTION_BIASES], 60);
@@ -119,10 +119,10 @@ TEST(model_graph_wires_every_module)
     CHECK_INT(conv_node(model, "model.10.m.0.cv2.conv.weight")->residual, -1);
 
     const yd__node *csp = input_node(model, conv_node(model, "model.4.cv4.conv.weight"), 0);
-    size_t gain = test_model_entry(model, "model.4.bn.weight")->offset;
+    size_t gamma = test_model_tensor(model, "model.4.bn.weight")->offset;
     CHECK_EQ(input_node(model, csp, 0), conv_node(model, "model.4.cv3.weight"));
-    CHECK_INT(input_node(model, csp, 0)->gain, gain);
-    CHECK_INT(input_node(model, csp, 1)->gain, gain + 6);
+    CHECK_INT(input_node(model, csp, 0)->gamma, gamma);
+    CHECK_INT(input_node(model, csp, 1)->gamma, gamma + 6);
     CHECK_INT(input_node(model, csp, 1)->activation.kind, YD__ACT_SILU);
 
     const yd__node *spp = input_node(model, conv_node(model, "model.6.cv2.conv.weight"), 0);
@@ -140,7 +140,7 @@ TEST(model_initial_values_follow_yolov5)
 {
     yd__model *model = test_builtin_model("yolov5n.yaml", 0);
     const float *values = test_initial_values(model, 1);
-    const yd__entry *weight = test_model_entry(model, "model.7.conv.weight");
+    const yd__entry *weight = test_model_tensor(model, "model.7.conv.weight");
     double bound = 1 / sqrt(128 * 9), squares = 0, sum = 0;
     for (size_t i = 0; i < weight->count; i++) {
         double value = values[weight->offset + i] / bound;
@@ -150,10 +150,10 @@ TEST(model_initial_values_follow_yolov5)
     }
     CHECK_NEAR(sum / (double)weight->count, 0, 0.005);
     CHECK_NEAR(squares / (double)weight->count, 1.0 / 3, 0.005);
-    CHECK_EQ(values[test_model_entry(model, "model.7.bn.weight")->offset + 255], 1);
-    CHECK_EQ(values[test_model_entry(model, "model.7.bn.running_var")->offset], 0.9f);
+    CHECK_EQ(values[test_model_tensor(model, "model.7.bn.weight")->offset + 255], 1);
+    CHECK_EQ(values[test_model_tensor(model, "model.7.bn.running_var")->offset], 0.9f);
 
-    const float *bias = values + test_model_entry(model, "model.24.m.2.bias")->offset;
+    const float *bias = values + test_model_tensor(model, "model.24.m.2.bias")->offset;
     CHECK_NEAR(bias[170], 0, 1 / 16.0);
     CHECK_NEAR(bias[174], log(8.0 / 400), 1 / 16.0);
     CHECK_NEAR(bias[254], log(0.6 / 79), 1 / 16.0);
@@ -188,8 +188,8 @@ TEST(model_anchors_are_matched_to_the_strides)
 TEST(model_width_equal_to_detects_is_not_scaled)
 {
     yd__model *model = test_builtin_model("yolov5n6.yaml", 251);
-    CHECK_INT(test_model_entry(model, "model.7.conv.weight")->shape[0], 768);
-    CHECK_INT(test_model_entry(model, "model.9.conv.weight")->shape[0], 256);
+    CHECK_INT(test_model_tensor(model, "model.7.conv.weight")->shape[0], 768);
+    CHECK_INT(test_model_tensor(model, "model.9.conv.weight")->shape[0], 256);
     yd__model_free(model);
 }
 

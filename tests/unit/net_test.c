@@ -100,7 +100,7 @@ static void check_differences(const char *yaml)
     const double rounding = 1e-3; /* of the scores, over the step; a bias before BN has slope 0 */
     rig r = open_rig(yaml, NULL);
     const float *gradients = gradients_of(&r);
-    for (const yd__entry *e = r.model->entries; e < r.model->entries + r.model->entry_count; e++) {
+    for (const yd__entry *e = r.model->tensors; e < r.model->tensors + r.model->tensor_count; e++) {
         if (e->section >= YD__SECTION_STATISTICS) continue;
         float *values = r.values + e->offset, *saved = test_alloc(e->count, sizeof *saved);
         const float *gradient = gradients + e->offset;
@@ -156,7 +156,7 @@ TEST(freezing_removes_only_the_frozen_gradients)
     for (int p = 0; p < YD__COUNT(patterns); p++) {
         rig r = open_rig(tangled_yaml, patterns[p]);
         const float *some = gradients_of(&r);
-        for (const yd__entry *e = r.model->entries; e < r.model->entries + r.model->entry_count;
+        for (const yd__entry *e = r.model->tensors; e < r.model->tensors + r.model->tensor_count;
              e++)
             for (size_t i = e->offset;
                  e->section < YD__SECTION_STATISTICS && i < e->offset + e->count; i++)

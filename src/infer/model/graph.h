@@ -57,7 +57,7 @@ typedef struct yd__node {
     yd__activation activation;
     int residual; /* added after the activation, or -1 */
     bool has_bn;  /* without it, only `weight` and `bias` count, and there is no activation */
-    size_t weight, bias, gain, mean, variance; /* offsets into the params */
+    size_t weight, bias, gamma, mean, variance; /* offsets into the params */
 } yd__node;
 
 /* One row of the YAML's `backbone` or `head`, after scaling. */
@@ -79,9 +79,9 @@ typedef struct yd__model {
     struct yd__module *root; /* the module tree, as a .pt file holds it */
 
     yd__node *nodes;
-    yd__entry *entries; /* in state dict order */
-    int node_count, entry_count;
-    size_t node_capacity, entry_capacity;
+    yd__entry *tensors; /* in state dict order */
+    int node_count, tensor_count;
+    size_t node_capacity, tensor_capacity;
     size_t sections[YD__SECTION_COUNT + 1]; /* where each starts; the last is the total */
     size_t parameter_count;                 /* the trainable ones, without the gaps */
 

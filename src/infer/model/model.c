@@ -47,8 +47,8 @@ static yd_status yd__model_lay_out(yd__model *model, const char *source, yd_erro
 {
     size_t offset = 0;
     for (int section = 0; section < YD__SECTION_COUNT; section++) {
-        for (int i = 0; i < model->entry_count; i++) {
-            yd__entry *tensor = &model->entries[i];
+        for (int i = 0; i < model->tensor_count; i++) {
+            yd__entry *tensor = &model->tensors[i];
             if ((int)tensor->section != section) continue;
             tensor->offset = offset;
             offset += YD__ROUND_UP(tensor->count, YD__ENTRY_ALIGN);
@@ -106,7 +106,7 @@ void yd__model_free(yd__model *model)
 {
     if (!model) return;
     yd__free(model->nodes);
-    yd__free(model->entries);
+    yd__free(model->tensors);
     yd__arena_free(&model->arena);
     yd__free(model);
 }
@@ -114,8 +114,8 @@ void yd__model_free(yd__model *model)
 void yd__model_initialise(const yd__model *model, uint64_t seed, float *params)
 {
     memset(params, 0, yd__model_value_count(model) * sizeof *params);
-    for (int index = 0; index < model->entry_count; index++) {
-        const yd__entry *tensor = &model->entries[index];
+    for (int index = 0; index < model->tensor_count; index++) {
+        const yd__entry *tensor = &model->tensors[index];
         yd__random random = yd__random_stream(seed, YD__RANDOM_WEIGHTS, 0, (uint64_t)index);
         const double bound = tensor->fan_in > 0 ? 1 / sqrt(tensor->fan_in) : 0;
         for (size_t i = 0; i < tensor->count; i++)

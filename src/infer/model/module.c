@@ -40,12 +40,12 @@ yd__entry *yd__module_add_tensor(yd__module *module, const char *name, yd__secti
 {
     if (!module) return NULL;
     yd__model *model = module->model;
-    void *grown = yd__module_grow(model, model->entries, &model->entry_capacity, model->entry_count,
-                                  sizeof(yd__entry));
+    void *grown = yd__module_grow(model, model->tensors, &model->tensor_capacity,
+                                  model->tensor_count, sizeof(yd__entry));
     if (!grown) return NULL;
-    model->entries = (yd__entry *)grown;
-    if (module->entry_count++ == 0) module->first_entry = model->entry_count;
-    yd__entry *tensor = &model->entries[model->entry_count++];
+    model->tensors = (yd__entry *)grown;
+    if (module->tensor_count++ == 0) module->first_tensor = model->tensor_count;
+    yd__entry *tensor = &model->tensors[model->tensor_count++];
     tensor->key = yd__arena_format(&model->arena, "%s.%s", module->path, name);
     tensor->section = section;
     tensor->layer = module->layer;

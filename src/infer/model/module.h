@@ -14,7 +14,7 @@ typedef struct yd__module {
     int layer;
     struct yd__module *first_child, *last_child, *next;
     int child_count;
-    int first_entry, entry_count; /* its own tensors, without its children's */
+    int first_tensor, tensor_count; /* its own tensors, without its children's */
 
     yd__conv conv;       /* Conv2d */
     bool counts_batches; /* it has num_batches_tracked, which is not among the tensors */

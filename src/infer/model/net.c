@@ -126,7 +126,7 @@ void yd__net_load(yd__net *net, float *values, bool training)
                           net->derived.data + net->weights[index].packed);
         if (training || !node->has_bn) continue;
         float *folded = yd__net_folded(net, index);
-        const yd__bn_fold_op fold = {node->channels,          values + node->gain,
+        const yd__bn_fold_op fold = {node->channels,          values + node->gamma,
                                      values + node->bias,     values + node->mean,
                                      values + node->variance, folded,
                                      folded + node->channels};

@@ -2,7 +2,7 @@
 
 static size_t yd__nn_offset(const yd__module *module, int tensor)
 {
-    return module->model->entries[module->first_entry + tensor].offset;
+    return module->model->tensors[module->first_tensor + tensor].offset;
 }
 
 /* ---- Sequential and ModuleList */
@@ -38,7 +38,7 @@ enum { YD__CONV2D_WEIGHT, YD__CONV2D_BIAS }; /* the order of its tensors */
 
 static bool yd__conv2d_has_bias(const yd__module *module)
 {
-    return module->entry_count > YD__CONV2D_BIAS;
+    return module->tensor_count > YD__CONV2D_BIAS;
 }
 
 static int yd__conv2d_forward(yd__tracer *tracer, const yd__module *module, int x)
@@ -124,7 +124,7 @@ int yd__trace_conv_bn_act(yd__tracer *tracer, const yd__module *owner, const cha
     const int y = yd__trace_child(tracer, owner, name, x);
     yd__node *node = yd__trace_producer(tracer, y);
     node->has_bn = true;
-    node->gain = yd__nn_offset(bn, YD__NN_BN_GAMMA) + first;
+    node->gamma = yd__nn_offset(bn, YD__NN_BN_GAMMA) + first;
     node->bias = yd__nn_offset(bn, YD__NN_BN_BIAS) + first;
     node->mean = yd__nn_offset(bn, YD__NN_BN_MEAN) + first;
     node->variance = yd__nn_offset(bn, YD__NN_BN_VARIANCE) + first;

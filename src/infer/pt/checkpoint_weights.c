@@ -52,9 +52,9 @@ static yd_status yd__weight_copy_tensor(yd__weight_copy *copy, const yd__entry *
 static yd_status yd__weight_copy_module(yd__weight_copy *copy, const yd__module *module,
                                         const yd__value *stored)
 {
-    for (int i = 0; i < module->entry_count; i++)
+    for (int i = 0; i < module->tensor_count; i++)
         YD__TRY(
-            yd__weight_copy_tensor(copy, &copy->model->entries[module->first_entry + i], stored));
+            yd__weight_copy_tensor(copy, &copy->model->tensors[module->first_tensor + i], stored));
     if (module->counts_batches) {
         copy->count.total++;
         copy->count.copied += yd__weight_copy_find(stored, "num_batches_tracked") != NULL;

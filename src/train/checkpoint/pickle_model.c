@@ -38,8 +38,8 @@ static void yd__pickled_base(const yd__model_pickler *pickler, const yd__module 
 
     yd__value *parameters = yd__pickled_dict(arena, object, "_parameters");
     yd__value *buffers = yd__pickled_dict(arena, object, "_buffers");
-    for (int i = 0; i < module->entry_count; i++) {
-        const yd__entry *info = &pickler->model->entries[module->first_entry + i];
+    for (int i = 0; i < module->tensor_count; i++) {
+        const yd__entry *info = &pickler->model->tensors[module->first_tensor + i];
         yd__value *value = yd__checkpoint_tensor(arena, info, pickler->params);
         if (!value) return;
         value->tensor->stored_type = YD__ELEMENT_HALF;
@@ -92,9 +92,9 @@ static void yd__pickled_layer(yd__arena *arena, const yd__model *model, int inde
                               yd__value *object)
 {
     size_t parameters = 0;
-    for (int i = 0; i < model->entry_count; i++)
-        if (model->entries[i].layer == index && model->entries[i].section < YD__SECTION_STATISTICS)
-            parameters += model->entries[i].count;
+    for (int i = 0; i < model->tensor_count; i++)
+        if (model->tensors[i].layer == index && model->tensors[i].section < YD__SECTION_STATISTICS)
+            parameters += model->tensors[i].count;
     yd__value_set_int(arena, object, "i", index);
     yd__value_set(arena, object, "f", yd__value_copy(arena, model->layers[index].from));
     yd__value_set_text(arena, object, "type", model->layers[index].type->class_name);

@@ -165,13 +165,13 @@ static yd_status yd__state_read_class_maps(const yd__state_reader *reader)
     return YD_OK;
 }
 
-static yd_status yd__state_read_entry(const yd__state_reader *reader, const yd__value *value,
-                                      const yd__entry *entry, float *values)
+static yd_status yd__state_read_tensor(const yd__state_reader *reader, const yd__value *value,
+                                       const yd__entry *info, float *values)
 {
-    const yd__tensor_data *tensor = yd__tensor_of_shape(value, entry->rank, entry->shape);
+    const yd__tensor_data *tensor = yd__tensor_of_shape(value, info->rank, info->shape);
     if (!tensor || tensor->type != YD__ELEMENT_FLOAT)
-        return yd__state_damaged(reader->checkpoint, entry->key, reader->err);
-    yd__tensor_to_floats(tensor, values + entry->offset);
+        return yd__state_damaged(reader->checkpoint, info->key, reader->err);
+    yd__tensor_to_floats(tensor, values + info->offset);
     return YD_OK;
 }
 
@@ -182,9 +182,9 @@ static yd_status yd__state_read_values(const yd__state_reader *reader, const cha
     const yd__value *dict = yd__value_get(reader->own, key);
     float *values = YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_value_count(model));
     if (!values) return YD__FAIL_MEMORY(reader->err);
-    for (const yd__entry *entry = model->entries; entry < model->entries + model->entry_count;
-         entry++)
-        YD__TRY(yd__state_read_entry(reader, yd__value_get(dict, entry->key), entry, values));
+    for (const yd__entry *info = model->tensors; info < model->tensors + model->tensor_count;
+         info++)
+        YD__TRY(yd__state_read_tensor(reader, yd__value_get(dict, info->key), info, values));
     *out = values;
     return YD_OK;
 }
@@ -200,12 +200,12 @@ static yd_status yd__state_read_moments(const yd__state_reader *reader, const ch
     if (!moments) return YD__FAIL_MEMORY(reader->err);
     const yd__param_groups *param_groups = yd__state_groups(model, reader->state);
     for (int group = 0, count = 0; group < param_groups->count; group++) {
-        for (int i = 0; i < model->entry_count; i++) {
-            const yd__entry *entry = &model->entries[i];
-            if (param_groups->group_of(model, entry) != group) continue;
+        for (int i = 0; i < model->tensor_count; i++) {
+            const yd__entry *info = &model->tensors[i];
+            if (param_groups->group_of(model, info) != group) continue;
             const yd__value *value = yd__value_get(yd__value_get_numbered(all, count++), key);
-            if (!yd__state_is_frozen(reader->state, entry->layer))
-                YD__TRY(yd__state_read_entry(reader, value, entry, moments));
+            if (!yd__state_is_frozen(reader->state, info->layer))
+                YD__TRY(yd__state_read_tensor(reader, value, info, moments));
         }
     }
     *out = moments;

@@ -25,9 +25,9 @@ static yd__value *yd__state_field_value(yd__arena *arena, const yd__model *model
 static yd__value *yd__state_dict(yd__arena *arena, const yd__model *model, const float *values)
 {
     yd__value *dict = yd__value_new(arena, YD__VALUE_MAP);
-    for (int i = 0; i < model->entry_count; i++)
-        yd__value_pair(arena, dict, yd__value_text(arena, model->entries[i].key),
-                       yd__checkpoint_tensor(arena, &model->entries[i], values));
+    for (int i = 0; i < model->tensor_count; i++)
+        yd__value_pair(arena, dict, yd__value_text(arena, model->tensors[i].key),
+                       yd__checkpoint_tensor(arena, &model->tensors[i], values));
     return dict;
 }
 
@@ -91,15 +91,15 @@ static yd__value *yd__state_group(yd__arena *arena, const yd__train_state *state
     return dict;
 }
 
-static yd__value *yd__state_moments(yd__arena *arena, const yd__entry *entry,
+static yd__value *yd__state_moments(yd__arena *arena, const yd__entry *tensor,
                                     const yd__train_state *state)
 {
     yd__value *dict = yd__value_new(arena, YD__VALUE_MAP);
     yd__value_set(arena, dict, yd__state_optimizers[state->optimizer].first_moment,
-                  yd__checkpoint_tensor(arena, entry, state->first_moments));
+                  yd__checkpoint_tensor(arena, tensor, state->first_moments));
     if (state->optimizer == YD__SGD) return dict;
     yd__value_set(arena, dict, yd__state_optimizers[state->optimizer].second_moment,
-                  yd__checkpoint_tensor(arena, entry, state->second_moments));
+                  yd__checkpoint_tensor(arena, tensor, state->second_moments));
     yd__value_set_int(arena, dict, "step", state->optimizer_updates);
     return dict;
 }
@@ -116,13 +116,13 @@ static yd__value *yd__state_optimizer_dict(yd__arena *arena, const yd__model *mo
         yd__value *dict =
             yd__state_group(arena, state, group, param_groups->has_weight_decay[group]);
         yd__value *members = yd__value_new(arena, YD__VALUE_LIST);
-        for (int i = 0; i < model->entry_count; i++) {
-            const yd__entry *entry = &model->entries[i];
-            if (param_groups->group_of(model, entry) != group) continue;
+        for (int i = 0; i < model->tensor_count; i++) {
+            const yd__entry *tensor = &model->tensors[i];
+            if (param_groups->group_of(model, tensor) != group) continue;
             yd__value *number = yd__value_int(arena, count++);
             yd__value_push(arena, members, number);
-            if (!yd__state_is_frozen(state, entry->layer))
-                yd__value_pair(arena, moments, number, yd__state_moments(arena, entry, state));
+            if (!yd__state_is_frozen(state, tensor->layer))
+                yd__value_pair(arena, moments, number, yd__state_moments(arena, tensor, state));
         }
         yd__value_set(arena, dict, "params", members);
         yd__value_push(arena, groups, dict);

@@ -22,10 +22,10 @@ static yd_status yd__yolov5_prepare_weights(const yd__run_start *start, float *v
     return YD_OK;
 }
 
-static int yd__yolov5_group_of(const yd__model *model, const yd__entry *entry)
+static int yd__yolov5_group_of(const yd__model *model, const yd__entry *tensor)
 {
     (void)model;
-    return entry->section < YD__SECTION_STATISTICS ? (int)entry->section : -1;
+    return tensor->section < YD__SECTION_STATISTICS ? (int)tensor->section : -1;
 }
 
 /* Biases, weights and BN's gamma, for every optimiser. */

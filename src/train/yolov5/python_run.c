@@ -76,13 +76,14 @@ static yd_status yd__python_read_weights(yd__python_run *run, yd_error *err)
 static int yd__python_section_size(const yd__model *model, int section)
 {
     int count = 0;
-    for (int i = 0; i < model->entry_count; i++) count += (int)model->entries[i].section == section;
+    for (int i = 0; i < model->tensor_count; i++)
+        count += (int)model->tensors[i].section == section;
     return count;
 }
 
 /* A parameter that no step has reached has no state, which is the same as zeros. */
 static yd_status yd__python_read_parameter(yd__python_run *run, const yd__value *stored,
-                                           const yd__entry *entry, yd_error *err)
+                                           const yd__entry *info, yd_error *err)
 {
     const bool is_sgd = run->state.optimizer == YD__SGD;
     const char *const keys[] = {yd__state_optimizers[run->state.optimizer].first_moment,
@@ -90,12 +91,12 @@ static yd_status yd__python_read_parameter(yd__python_run *run, const yd__value 
     if (!stored || stored->count == 0) return YD_OK;
     for (int i = 0; i < (is_sgd ? 1 : 2); i++) {
         const yd__value *value = yd__value_get(stored, keys[i]);
-        const yd__tensor_data *tensor = yd__tensor_of_shape(value, entry->rank, entry->shape);
+        const yd__tensor_data *tensor = yd__tensor_of_shape(value, info->rank, info->shape);
         if (yd__value_is(value, YD__VALUE_NULL)) continue;
         if (!tensor)
             return yd__python_refuse(
                 run, "its optimizer's state does not fit its model and its --optimizer", err);
-        yd__tensor_to_floats(tensor, run->moments[i] + entry->offset);
+        yd__tensor_to_floats(tensor, run->moments[i] + info->offset);
     }
     if (!is_sgd)
         run->state.optimizer_updates = (int64_t)yd__python_number(yd__value_get(stored, "step"), 0);
@@ -110,11 +111,11 @@ static yd_status yd__python_read_group(yd__python_run *run, const yd__value *opt
     if (!yd__value_is_sequence(members) ||
         members->count != yd__python_section_size(model, section))
         return yd__python_refuse(run, "its optimizer's groups are not YOLOv5's", err);
-    for (int i = 0, member = 0; i < model->entry_count; i++) {
-        if ((int)model->entries[i].section != section) continue;
+    for (int i = 0, member = 0; i < model->tensor_count; i++) {
+        if ((int)model->tensors[i].section != section) continue;
         const yd__value *stored = yd__value_get_numbered(yd__value_get(optimizer, "state"),
                                                          members->items[member++]->integer);
-        YD__TRY(yd__python_read_parameter(run, stored, &model->entries[i], err));
+        YD__TRY(yd__python_read_parameter(run, stored, &model->tensors[i], err));
     }
     return YD_OK;
 }

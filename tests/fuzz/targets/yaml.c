@@ -109,8 +109,8 @@ static bool read_value(int parser, const yd__value *value, yd__arena *arena)
     }
     yd__model *model = NULL;
     if (!fuzz_accepted(yd__model_build(value, "model", 0, 0, &model, &test_error))) return false;
-    for (int i = 0; i < model->entry_count; i++)
-        CHECK_LE(model->entries[i].offset + model->entries[i].count, yd__model_value_count(model));
+    for (int i = 0; i < model->tensor_count; i++)
+        CHECK_LE(model->tensors[i].offset + model->tensors[i].count, yd__model_value_count(model));
     yd__model_free(model);
     return true;
 }
