@@ -9,6 +9,7 @@
 #include "train/val/image_files.h"
 #include "train/val/report.h"
 #include "train/val/val_outputs.h"
+#include "train/val/validator.h"
 
 /* From this many classes on, their rows take --verbose. */
 enum { YD__VAL_MANY_CLASSES = 50 };

@@ -21,9 +21,9 @@ typedef struct yd__fitter {
 } yd__fitter;
 
 /* A rank's memory for one batch size. */
-typedef struct yd__fit_verdict {
+typedef struct yd__fit_memory {
     double needed, available;
-} yd__fit_verdict;
+} yd__fit_memory;
 
 static yd_status yd__fit_measure(const yd__fitter *fitter, size_t *bytes, yd_error *err)
 {
@@ -43,18 +43,18 @@ static yd_status yd__fit_measure(const yd__fitter *fitter, size_t *bytes, yd_err
     return YD_OK;
 }
 
-/* Gives every rank the verdict of the one that has the least left over. */
+/* Gives every rank the figures of the rank that has the least to spare. */
 static yd_status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
-                             yd__fit_verdict *worst, yd_error *err)
+                             yd__fit_memory *worst, yd_error *err)
 {
     size_t bytes = 0;
     fitter->options.batch_size = batch_size;
     YD__TRY(yd__fit_measure(fitter, &bytes, err));
-    const yd__fit_verdict own = {(double)bytes, share * (double)fitter->free_bytes};
+    const yd__fit_memory own = {(double)bytes, share * (double)fitter->free_bytes};
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     yd__buffer_append(&mine, &own, sizeof own);
     yd_status status = yd__group_gather(fitter->session->group, &mine, &all, NULL, err);
-    const yd__fit_verdict *ranks = (const yd__fit_verdict *)(void *)all.data;
+    const yd__fit_memory *ranks = (const yd__fit_memory *)(void *)all.data;
     for (size_t i = 0; status == YD_OK && i < all.size / sizeof own; i++)
         if (i == 0 || ranks[i].available - ranks[i].needed < worst->available - worst->needed)
             *worst = ranks[i];
@@ -71,9 +71,9 @@ static yd_status yd__fit_search(yd__fitter *fitter, int limit, double share, int
     int fitting = 0, too_many = YD__CEIL_DIV(limit, ranks) + 1; /* images per rank */
     while (too_many - fitting > 1) {
         const int images = fitting + (too_many - fitting) / 2;
-        yd__fit_verdict verdict = YD__ZERO;
-        YD__TRY(yd__fit_try(fitter, YD__MIN(images * ranks, limit), share, &verdict, err));
-        *(verdict.needed <= verdict.available ? &fitting : &too_many) = images;
+        yd__fit_memory memory = YD__ZERO;
+        YD__TRY(yd__fit_try(fitter, YD__MIN(images * ranks, limit), share, &memory, err));
+        *(memory.needed <= memory.available ? &fitting : &too_many) = images;
     }
     *batch_size = YD__MIN(fitting * ranks, limit);
     return YD_OK;
@@ -81,9 +81,9 @@ static yd_status yd__fit_search(yd__fitter *fitter, int limit, double share, int
 
 static yd_status yd__fit_check(yd__fitter *fitter, int batch_size, yd_error *err)
 {
-    yd__fit_verdict verdict = YD__ZERO;
-    YD__TRY(yd__fit_try(fitter, batch_size, 1, &verdict, err));
-    if (verdict.needed <= verdict.available) return YD_OK;
+    yd__fit_memory memory = YD__ZERO;
+    YD__TRY(yd__fit_try(fitter, batch_size, 1, &memory, err));
+    if (memory.needed <= memory.available) return YD_OK;
 
     int fitting = 0;
     char advice[128];
@@ -97,8 +97,8 @@ static yd_status yd__fit_check(yd__fitter *fitter, int batch_size, yd_error *err
                    fitting);
     return YD__FAIL(err, YD_ERR_MEMORY,
                     "a batch of %d at %d pixels needs %.0f MB on a GPU that has %.0f MB free; %s",
-                    batch_size, fitter->options.imgsz, verdict.needed / 1e6,
-                    verdict.available / 1e6, advice);
+                    batch_size, fitter->options.imgsz, memory.needed / 1e6, memory.available / 1e6,
+                    advice);
 }
 
 static yd_status yd__fit_choose(yd__fitter *fitter, int *batch_size, yd_error *err)
@@ -110,11 +110,11 @@ static yd_status yd__fit_choose(yd__fitter *fitter, int *batch_size, yd_error *e
         *batch_size = YD__MIN(yd__group_size(fitter->session->group), limit);
         YD__TRY(yd__fit_check(fitter, *batch_size, err));
     }
-    yd__fit_verdict verdict = YD__ZERO;
-    YD__TRY(yd__fit_try(fitter, *batch_size, 1, &verdict, err));
+    yd__fit_memory memory = YD__ZERO;
+    YD__TRY(yd__fit_try(fitter, *batch_size, 1, &memory, err));
     YD__INFO(fitter->session->log,
              "--batch-size -1 becomes %d, which takes %.0f of the %.0f MB that a GPU has free",
-             *batch_size, verdict.needed / 1e6, verdict.available / 1e6);
+             *batch_size, memory.needed / 1e6, memory.available / 1e6);
     return YD_OK;
 }
 

@@ -89,8 +89,8 @@ typedef struct yd__family {
     yd__augment (*augment)(const yd__hyp *hyp, int epoch, int *end_epoch);
 
     /* Metrics. Fitness is what best.pt and early stopping go by. */
-    yd__verdict (*match)(const yd__detection *detection, yd__truth *truths, int count);
-    yd_status (*compute_metrics)(yd__metrics *metrics, yd__verdict *verdicts, size_t count,
+    yd__match (*match)(const yd__detection *detection, yd__ground_truth *ground_truths, int count);
+    yd_status (*compute_metrics)(yd__metrics *metrics, yd__match *matches, size_t count,
                                  yd_error *err);
     double (*fitness)(double map50, double map50_95);
 

@@ -5,6 +5,7 @@
 #include "train/inputs.h"
 #include "train/val/report.h"
 #include "train/val/val_outputs.h"
+#include "train/val/validator.h"
 
 #include <string.h>
 

@@ -99,35 +99,35 @@ TEST(boxes_return_to_the_original_clipped)
     CHECK_EQ(box.bottom, 60);
 }
 
-static uint32_t hits_of(float right, int class_id, yd__truth *truths, int count)
+static uint32_t hits_of(float right, int class_id, yd__ground_truth *labels, int count)
 {
-    return yd__match(&(yd__detection){{0, 0, right, 1}, 1, class_id}, truths, count).hits;
+    return yd__match_detection(&(yd__detection){{0, 0, right, 1}, 1, class_id}, labels, count).hits;
 }
 
 TEST(a_label_goes_to_the_best_detection_that_reaches_each_step)
 {
-    yd__truth truths[] = {{{0, 0, 100, 1}, 0, 0}, {{0, 0, 130, 1}, 0, 0}};
-    CHECK_INT(hits_of(100, 1, truths, 2), 0);
-    CHECK_INT(hits_of(49, 0, truths, 2), 0);
-    CHECK_INT(hits_of(62, 0, truths, 2), 0x007);
-    CHECK_INT(hits_of(100, 0, truths, 2), 0x3f8);
-    CHECK_INT(hits_of(100, 0, truths, 2), 0); /* no second choice, though the other is free */
-    CHECK_INT(hits_of(130, 0, truths, 2), 0x3ff);
-    CHECK_INT(hits_of(100, 0, truths, 0), 0);
+    yd__ground_truth labels[] = {{{0, 0, 100, 1}, 0, 0}, {{0, 0, 130, 1}, 0, 0}};
+    CHECK_INT(hits_of(100, 1, labels, 2), 0);
+    CHECK_INT(hits_of(49, 0, labels, 2), 0);
+    CHECK_INT(hits_of(62, 0, labels, 2), 0x007);
+    CHECK_INT(hits_of(100, 0, labels, 2), 0x3f8);
+    CHECK_INT(hits_of(100, 0, labels, 2), 0); /* no second choice, though the other is free */
+    CHECK_INT(hits_of(130, 0, labels, 2), 0x3ff);
+    CHECK_INT(hits_of(100, 0, labels, 0), 0);
 }
 
-static yd__metrics measure(const int *instances, int classes, yd__verdict *verdicts, size_t count)
+static yd__metrics measure(const int *instances, int classes, yd__match *matches, size_t count)
 {
     yd__metrics metrics;
     CHECK_OK(yd__metrics_create(7, classes, &metrics, &test_error));
     for (int id = 0; id < classes; id++) metrics.classes[id].instances = instances[id];
-    CHECK_OK(yd__metrics_compute(&metrics, verdicts, count, &test_error));
+    CHECK_OK(yd__metrics_compute(&metrics, matches, count, &test_error));
     return metrics;
 }
 
-static yd__scores one_class(int instances, yd__verdict *verdicts, size_t count)
+static yd__scores one_class(int instances, yd__match *matches, size_t count)
 {
-    yd__metrics metrics = measure(&instances, 1, verdicts, count);
+    yd__metrics metrics = measure(&instances, 1, matches, count);
     yd__scores scores = metrics.all;
     yd__metrics_free(&metrics);
     return scores;
@@ -135,40 +135,40 @@ static yd__scores one_class(int instances, yd__verdict *verdicts, size_t count)
 
 TEST(average_precision_by_hand)
 {
-    yd__scores perfect = one_class(1, (yd__verdict[]){{0.9f, 0, 0x01f}}, 1);
+    yd__scores perfect = one_class(1, (yd__match[]){{0.9f, 0, 0x01f}}, 1);
     CHECK_NEAR(perfect.map50, 0.995, 1e-12);
     CHECK_NEAR(perfect.map50_95, 0.995 / 2, 1e-12);
     CHECK_EQ(perfect.precision, 1);
     CHECK_EQ(perfect.recall, 1);
 
     /* Level up to a recall of a half, then a ramp down to (1, 0). */
-    CHECK_NEAR(one_class(2, (yd__verdict[]){{0.9f, 0, 1}}, 1).map50, 0.75, 1e-12);
+    CHECK_NEAR(one_class(2, (yd__match[]){{0.9f, 0, 1}}, 1).map50, 0.75, 1e-12);
 
     /* Hit, miss, hit: 1 up to 0.49, 2/3 from 0.5 to 0.99, and 0 at 1. */
-    yd__verdict shuffled[] = {{0.3f, 0, 1}, {0.9f, 0, 1}, {0.6f, 0, 0}};
+    yd__match shuffled[] = {{0.3f, 0, 1}, {0.9f, 0, 1}, {0.6f, 0, 0}};
     CHECK_NEAR(one_class(2, shuffled, 3).map50, 0.495 + 0.5 * 2 / 3, 1e-12);
 }
 
 TEST(equal_scores_rank_in_the_order_given)
 {
-    CHECK_NEAR(one_class(1, (yd__verdict[]){{0.5f, 0, 1}, {0.5f, 0, 0}}, 2).map50, 0.995, 1e-12);
-    CHECK_NEAR(one_class(1, (yd__verdict[]){{0.5f, 0, 0}, {0.5f, 0, 1}}, 2).map50, 0.4975, 1e-12);
+    CHECK_NEAR(one_class(1, (yd__match[]){{0.5f, 0, 1}, {0.5f, 0, 0}}, 2).map50, 0.995, 1e-12);
+    CHECK_NEAR(one_class(1, (yd__match[]){{0.5f, 0, 0}, {0.5f, 0, 1}}, 2).map50, 0.4975, 1e-12);
 }
 
 TEST(precision_and_recall_are_read_where_f1_peaks)
 {
     /* Between the scores 0.3 and 0.8, F1 rises towards the second hit. Smoothing moves the peak up
      * to 50 points of 999 below it. */
-    yd__verdict verdicts[] = {{0.8001f, 0, 1}, {0.8f, 0, 1}, {0.3f, 0, 0}, {0.2f, 0, 0}};
-    yd__scores scores = one_class(4, verdicts, 4);
+    yd__match matches[] = {{0.8001f, 0, 1}, {0.8f, 0, 1}, {0.3f, 0, 0}, {0.2f, 0, 0}};
+    yd__scores scores = one_class(4, matches, 4);
     CHECK_NEAR(scores.recall, 0.5, 0);
     CHECK_NEAR(scores.precision, 1 - (0.8 - 749.0 / 999) / 0.5 / 3, 1e-6);
 }
 
 TEST(without_a_hit_or_a_label_all_is_zero)
 {
-    yd__scores cases[] = {one_class(3, (yd__verdict[]){{0.9f, 0, 0}}, 1), one_class(3, NULL, 0),
-                          one_class(0, (yd__verdict[]){{0.9f, 0, 0}}, 1)};
+    yd__scores cases[] = {one_class(3, (yd__match[]){{0.9f, 0, 0}}, 1), one_class(3, NULL, 0),
+                          one_class(0, (yd__match[]){{0.9f, 0, 0}}, 1)};
     for (int i = 0; i < YD__COUNT(cases); i++)
         CHECK_NEAR(cases[i].precision + cases[i].recall + cases[i].map50 + cases[i].map50_95, 0, 0);
 }
@@ -176,8 +176,8 @@ TEST(without_a_hit_or_a_label_all_is_zero)
 TEST(means_and_reports_cover_the_classes_that_have_labels)
 {
     const char *names[] = {"caf\xc3\xa9", "unlabelled", "missed"};
-    yd__verdict verdicts[] = {{0.95f, 1, 0}, {0.9f, 0, 0x01f}};
-    yd__metrics metrics = measure((int[]){1, 0, 4}, 3, verdicts, 2);
+    yd__match matches[] = {{0.95f, 1, 0}, {0.9f, 0, 0x01f}};
+    yd__metrics metrics = measure((int[]){1, 0, 4}, 3, matches, 2);
     CHECK_NEAR(metrics.all.map50, 0.995 / 2, 1e-12);
     CHECK_NEAR(yd__yolov5_fitness(metrics.all.map50, metrics.all.map50_95),
                0.1 * 0.995 / 2 + 0.9 * 0.995 / 4, 1e-12);

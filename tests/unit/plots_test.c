@@ -7,11 +7,11 @@
 #include "train/yolov5/results.h"
 
 static const char *confusions(const yd__detection *detections, int detection_count,
-                              const yd__truth *truths, int truth_count)
+                              const yd__ground_truth *labels, int label_count)
 {
     yd__buffer list = YD__ZERO;
     const char *text = "";
-    yd__confusion_add(&list, detections, detection_count, truths, truth_count);
+    yd__confusion_add(&list, detections, detection_count, labels, label_count);
     for (size_t at = 0; at < list.size; at += sizeof(yd__confusion)) {
         yd__confusion pair;
         memcpy(&pair, list.data + at, sizeof pair);
@@ -23,17 +23,17 @@ static const char *confusions(const yd__detection *detections, int detection_cou
 
 TEST(a_label_keeps_the_closest_detection_of_any_class)
 {
-    const yd__truth truths[] = {{{0, 0, 10, 10}, 0, 0}, {{0, 0, 10, 6}, 1, 0}};
+    const yd__ground_truth labels[] = {{{0, 0, 10, 10}, 0, 0}, {{0, 0, 10, 6}, 1, 0}};
     /* The first overlaps both enough, but loses the nearer and gets no second choice. */
     const yd__detection detections[] = {
         {{0, 0, 10, 9}, 0.9f, 0}, {{0, 0, 10, 10}, 0.3f, 2}, {{0, 0, 10, 6}, 0.25f, 1}};
-    CHECK_TEXT(confusions(detections, 3, truths, 2), "[2 0][-1 1][0 -1]");
-    CHECK_TEXT(confusions(detections, 1, truths, 2), "[0 0][-1 1]");
+    CHECK_TEXT(confusions(detections, 3, labels, 2), "[2 0][-1 1][0 -1]");
+    CHECK_TEXT(confusions(detections, 1, labels, 2), "[0 0][-1 1]");
 }
 
 TEST(an_image_without_a_match_counts_only_its_labels)
 {
-    const yd__truth truth = {{0, 0, 10, 10}, 1, 0};
+    const yd__ground_truth truth = {{0, 0, 10, 10}, 1, 0};
     const yd__detection poor = {{0, 0, 10, 4.4f}, 0.9f, 1}, enough = {{0, 0, 10, 4.6f}, 0.9f, 1};
     CHECK_TEXT(confusions(&poor, 1, &truth, 1), "[-1 1]");
     CHECK_TEXT(confusions(&enough, 1, &truth, 1), "[1 1]");
@@ -45,15 +45,15 @@ TEST(an_image_without_a_match_counts_only_its_labels)
 static yd__metrics metrics_of(int class_count, uint32_t hits, bool has_curves)
 {
     yd__metrics metrics;
-    yd__verdict *verdicts = test_alloc(3 * (size_t)class_count, sizeof *verdicts);
+    yd__match *matches = test_alloc(3 * (size_t)class_count, sizeof *matches);
     CHECK_OK(yd__metrics_create(1, class_count, &metrics, &test_error));
     if (has_curves) CHECK_OK(yd__metrics_request_curves(&metrics, &test_error));
     for (int i = 0; i < 3 * class_count; i++) {
-        const yd__verdict verdict = {0.8f - 0.2f * (float)(i % 3), i / 3, i % 3 == 1 ? 0 : hits};
-        verdicts[i] = verdict;
+        const yd__match match = {0.8f - 0.2f * (float)(i % 3), i / 3, i % 3 == 1 ? 0 : hits};
+        matches[i] = match;
         metrics.classes[i / 3].instances = 4;
     }
-    CHECK_OK(yd__metrics_compute(&metrics, verdicts, 3 * (size_t)class_count, &test_error));
+    CHECK_OK(yd__metrics_compute(&metrics, matches, 3 * (size_t)class_count, &test_error));
     return metrics;
 }
 

@@ -48,15 +48,6 @@ static const yd__state_field yd__state_fields[] = {
     {"finished", YD__STATE_BOOL, offsetof(yd__train_state, finished), 0},
 };
 
-/* In the order of yd__optimizer_kind. */
-static const struct {
-    const char *name, *first_moment, *second_moment;
-} yd__state_optimizers[] = {
-    {"SGD", "momentum_buffer", NULL},
-    {"Adam", "exp_avg", "exp_avg_sq"},
-    {"AdamW", "exp_avg", "exp_avg_sq"},
-};
-
 static inline const yd__param_groups *yd__state_groups(const yd__model *model,
                                                        const yd__train_state *state)
 {

@@ -9,6 +9,15 @@
 
 enum { YD__CHECKPOINT_FORMAT = 1 };
 
+/* torch.optim's names for each yd__optimizer_kind and its state. */
+static const struct {
+    const char *name, *first_moment, *second_moment;
+} yd__state_optimizers[] = {
+    {"SGD", "momentum_buffer", NULL},
+    {"Adam", "exp_avg", "exp_avg_sq"},
+    {"AdamW", "exp_avg", "exp_avg_sq"},
+};
+
 /* A run between two optimiser steps. It owns nothing. */
 typedef struct yd__train_state {
     const float *values, *ema;                   /* yd__model_value_count floats each */

@@ -14,8 +14,9 @@ typedef struct yd__confusion {
 } yd__confusion;
 
 /* Appends one image's yd__confusion values to `list`, which is marked `failed` if memory runs out.
- * Takes all that NMS kept, in the same pixels as the truths, whose `found` plays no part. */
+ * Takes all that NMS kept, in the same pixels as the ground truth, whose `matched` is not read. */
 YD__SHARED void yd__confusion_add(yd__buffer *list, const yd__detection *detections,
-                                  int detection_count, const yd__truth *truths, int truth_count);
+                                  int detection_count, const yd__ground_truth *ground_truths,
+                                  int ground_truth_count);
 
 #endif

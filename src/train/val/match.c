@@ -9,22 +9,23 @@ static uint32_t yd__match_steps_reached(float iou)
     return steps;
 }
 
-yd__verdict yd__match(const yd__detection *detection, yd__truth *truths, int count)
+yd__match yd__match_detection(const yd__detection *detection, yd__ground_truth *ground_truths,
+                              int count)
 {
-    yd__truth *nearest = NULL;
+    yd__ground_truth *nearest = NULL;
     float nearest_iou = 0;
     for (int i = 0; i < count; i++) {
-        if (truths[i].class_id != detection->class_id) continue;
-        float iou = yd__corners_iou(truths[i].box, detection->box, YD__MATCH_EPSILON);
+        if (ground_truths[i].class_id != detection->class_id) continue;
+        float iou = yd__corners_iou(ground_truths[i].box, detection->box, YD__MATCH_EPSILON);
         if (iou >= nearest_iou) {
-            nearest = &truths[i];
+            nearest = &ground_truths[i];
             nearest_iou = iou;
         }
     }
-    yd__verdict verdict = {detection->score, detection->class_id, 0};
+    yd__match match = {detection->score, detection->class_id, 0};
     if (nearest) {
-        verdict.hits = yd__match_steps_reached(nearest_iou) & ~nearest->found;
-        nearest->found |= verdict.hits;
+        match.hits = yd__match_steps_reached(nearest_iou) & ~nearest->matched;
+        nearest->matched |= match.hits;
     }
-    return verdict;
+    return match;
 }

@@ -1,4 +1,4 @@
-/* Judges one image's detections against its labels. */
+/* Matches one image's detections to its ground truth. */
 #ifndef YD__TRAIN_VAL_MATCH_H
 #define YD__TRAIN_VAL_MATCH_H
 
@@ -8,21 +8,22 @@
 enum { YD__IOU_STEPS = 10 };
 
 /* A label, in the same pixels as the detections. */
-typedef struct yd__truth {
+typedef struct yd__ground_truth {
     yd__corners box;
     int32_t class_id;
-    uint32_t found; /* bit i: a detection has claimed it at IoU step i. Starts as 0 */
-} yd__truth;
+    uint32_t matched; /* bit i: a detection has matched it at IoU step i. Starts as 0 */
+} yd__ground_truth;
 
 /* All that the metrics need of a detection. */
-typedef struct yd__verdict {
+typedef struct yd__match {
     float score;
     int32_t class_id;
     uint32_t hits; /* bit i: a true positive at IoU step i */
-} yd__verdict;
+} yd__match;
 
-/* Call it for an image's detections in turn, best first. Each may claim only the label of its class
- * that it overlaps most, and is a false positive at the steps where that one is taken. */
-YD__SHARED yd__verdict yd__match(const yd__detection *detection, yd__truth *truths, int count);
+/* Call it for an image's detections in turn, best first. Each can match only the label of its class
+ * that it overlaps most, and is a false positive at the steps where that one is already matched. */
+YD__SHARED yd__match yd__match_detection(const yd__detection *detection,
+                                         yd__ground_truth *ground_truths, int count);
 
 #endif

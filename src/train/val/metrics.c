@@ -6,9 +6,9 @@
 
 enum { YD__METRICS_RECALL_STEPS = 100, YD__METRICS_SMOOTHING_RADIUS = 50 };
 
-/* One class's verdicts, best first. */
+/* One class's matches, best first. */
 typedef struct yd__ranking {
-    const yd__verdict *verdicts;
+    const yd__match *matches;
     size_t count;
     double instances;
 } yd__ranking;
@@ -19,19 +19,19 @@ typedef struct yd__score_curves {
 } yd__score_curves;
 
 /* Positive floats order as their bits do. Inverted, so that the best come first. */
-static uint32_t yd__metrics_score_digit(const yd__verdict *verdict, int digit)
+static uint32_t yd__metrics_score_digit(const yd__match *match, int digit)
 {
     uint32_t bits;
-    memcpy(&bits, &verdict->score, sizeof bits);
+    memcpy(&bits, &match->score, sizeof bits);
     return ~bits >> 8 * digit & 0xff;
 }
 
-/* A radix sort, since it is stable. Its four passes end in `verdicts`. */
-static void yd__metrics_sort_by_score(yd__verdict *verdicts, yd__verdict *spare, size_t count)
+/* A radix sort, since it is stable. Its four passes end in `matches`. */
+static void yd__metrics_sort_by_score(yd__match *matches, yd__match *spare, size_t count)
 {
     for (int digit = 0; digit < 4; digit++) {
-        const yd__verdict *from = digit % 2 ? spare : verdicts;
-        yd__verdict *to = digit % 2 ? verdicts : spare;
+        const yd__match *from = digit % 2 ? spare : matches;
+        yd__match *to = digit % 2 ? matches : spare;
         size_t starts[256 + 1] = YD__ZERO;
         for (size_t i = 0; i < count; i++) starts[yd__metrics_score_digit(&from[i], digit) + 1]++;
         for (int i = 1; i < YD__COUNT(starts); i++) starts[i] += starts[i - 1];
@@ -41,21 +41,21 @@ static void yd__metrics_sort_by_score(yd__verdict *verdicts, yd__verdict *spare,
 }
 
 /* Fills the cleared `rankings`, which point into `grouped`. */
-static void yd__metrics_rank(const yd__metrics *metrics, yd__verdict *verdicts, size_t count,
-                             yd__verdict *grouped, yd__ranking *rankings)
+static void yd__metrics_rank(const yd__metrics *metrics, yd__match *matches, size_t count,
+                             yd__match *grouped, yd__ranking *rankings)
 {
-    yd__metrics_sort_by_score(verdicts, grouped, count);
-    for (size_t i = 0; i < count; i++) rankings[verdicts[i].class_id].count++;
+    yd__metrics_sort_by_score(matches, grouped, count);
+    for (size_t i = 0; i < count; i++) rankings[matches[i].class_id].count++;
     size_t start = 0;
     for (int id = 0; id < metrics->class_count; id++) {
-        rankings[id].verdicts = grouped + start;
+        rankings[id].matches = grouped + start;
         rankings[id].instances = (double)metrics->classes[id].instances;
         start += rankings[id].count;
         rankings[id].count = 0;
     }
     for (size_t i = 0; i < count; i++) {
-        yd__ranking *ranking = &rankings[verdicts[i].class_id];
-        grouped[ranking->verdicts - grouped + ranking->count++] = verdicts[i];
+        yd__ranking *ranking = &rankings[matches[i].class_id];
+        grouped[ranking->matches - grouped + ranking->count++] = matches[i];
     }
 }
 
@@ -66,7 +66,7 @@ static void yd__metrics_envelope(const yd__ranking *ranking, int iou_step, int s
 {
     const double spacing = 1.0 / (double)steps;
     size_t hits = 0;
-    for (size_t i = 0; i < ranking->count; i++) hits += ranking->verdicts[i].hits >> iou_step & 1;
+    for (size_t i = 0; i < ranking->count; i++) hits += ranking->matches[i].hits >> iou_step & 1;
 
     double next_recall = 1, next_precision = 0;
     int sample = steps - 1;
@@ -81,7 +81,7 @@ static void yd__metrics_envelope(const yd__ranking *ranking, int iou_step, int s
         if (taken == 0) break;
         next_recall = recall;
         next_precision = precision;
-        hits -= ranking->verdicts[taken - 1].hits >> iou_step & 1;
+        hits -= ranking->matches[taken - 1].hits >> iou_step & 1;
     }
 }
 
@@ -96,17 +96,17 @@ static double yd__metrics_average_precision(const yd__ranking *ranking, int iou_
 
 static void yd__metrics_curves(const yd__ranking *ranking, yd__score_curves *curves)
 {
-    const yd__verdict *verdicts = ranking->verdicts;
+    const yd__match *matches = ranking->matches;
     size_t taken = 0;
     double hits = 0;
     for (int point = YD__METRICS_CURVE_POINTS - 1; point >= 0; point--) {
         double least = (double)point / (YD__METRICS_CURVE_POINTS - 1);
-        while (taken < ranking->count && verdicts[taken].score >= least)
-            hits += verdicts[taken++].hits & 1;
+        while (taken < ranking->count && matches[taken].score >= least)
+            hits += matches[taken++].hits & 1;
         double precision = taken > 0 ? hits / (double)taken : 1, found = hits;
         if (taken > 0 && taken < ranking->count) {
-            double above = verdicts[taken - 1].score, hit = verdicts[taken].hits & 1;
-            double along = (above - least) / (above - verdicts[taken].score);
+            double above = matches[taken - 1].score, hit = matches[taken].hits & 1;
+            double along = (above - least) / (above - matches[taken].score);
             precision += along * ((hits + hit) / (double)(taken + 1) - precision);
             found += along * hit;
         }
@@ -224,14 +224,13 @@ yd_status yd__metrics_request_curves(yd__metrics *metrics, yd_error *err)
     return metrics->curves ? YD_OK : YD__FAIL_MEMORY(err);
 }
 
-yd_status yd__metrics_compute(yd__metrics *metrics, yd__verdict *verdicts, size_t count,
-                              yd_error *err)
+yd_status yd__metrics_compute(yd__metrics *metrics, yd__match *matches, size_t count, yd_error *err)
 {
-    yd__verdict *grouped = YD__NEW(yd__verdict, count);
+    yd__match *grouped = YD__NEW(yd__match, count);
     yd__ranking *rankings = YD__NEW(yd__ranking, metrics->class_count);
     yd_status status = grouped && rankings ? YD_OK : YD__FAIL_MEMORY(err);
     if (status == YD_OK) {
-        yd__metrics_rank(metrics, verdicts, count, grouped, rankings);
+        yd__metrics_rank(metrics, matches, count, grouped, rankings);
         int point = yd__metrics_best_point(rankings, metrics->class_count);
         for (int id = 0; id < metrics->class_count; id++) {
             if (!yd__metrics_is_scored(&rankings[id])) continue;

@@ -37,8 +37,8 @@ YD__SHARED void yd__metrics_free(yd__metrics *metrics); /* accepts YD__ZERO */
 YD__SHARED yd_status yd__metrics_request_curves(yd__metrics *metrics, yd_error *err);
 
 /* Fills in the rest, once the caller has counted each class's `instances`. Scores are above 0, and
- * of two equal ones the earlier ranks higher. Leaves the verdicts in another order. */
-YD__SHARED yd_status yd__metrics_compute(yd__metrics *metrics, yd__verdict *verdicts, size_t count,
+ * of two equal ones the earlier ranks higher. Leaves the matches in another order. */
+YD__SHARED yd_status yd__metrics_compute(yd__metrics *metrics, yd__match *matches, size_t count,
                                          yd_error *err);
 
 #endif

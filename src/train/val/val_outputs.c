@@ -23,8 +23,8 @@ typedef struct yd__val_writer {
     const yd__val_image *order;
     int class_count;
     yd__arena arena;
-    yd__findings *findings; /* in the order */
-    const char **stems;     /* by image */
+    yd__image_results *image_results; /* in the order */
+    const char **stems;               /* by image */
     yd__buffer text, confusions;
 } yd__val_writer;
 
@@ -34,35 +34,36 @@ bool yd__is_coco(const yd__data_config *config)
     return val->count == 1 && yd__ends_with(val->paths[0], "coco/val2017.txt");
 }
 
-void yd__findings_append(const yd__validation_outputs *outputs, yd__findings findings,
-                         yd__buffer *list)
+void yd__image_results_append(const yd__validation_outputs *outputs,
+                              yd__image_results image_results, yd__buffer *list)
 {
     if (!yd__val_outputs_are_wanted(outputs)) return;
-    int32_t counts[2] = {findings.detection_count, findings.truth_count};
+    int32_t counts[2] = {image_results.detection_count, image_results.ground_truth_count};
     while (!outputs->labels && !outputs->json && counts[0] > 0 &&
-           findings.detections[counts[0] - 1].score < YD__VAL_PICTURED_SCORE)
+           image_results.detections[counts[0] - 1].score < YD__VAL_PICTURED_SCORE)
         counts[0]--;
     yd__buffer_append(list, counts, sizeof counts);
-    yd__buffer_append(list, findings.detections, counts[0] * sizeof(yd__detection));
-    yd__buffer_append(list, findings.truths, counts[1] * sizeof(yd__truth));
+    yd__buffer_append(list, image_results.detections, counts[0] * sizeof(yd__detection));
+    yd__buffer_append(list, image_results.ground_truths, counts[1] * sizeof(yd__ground_truth));
 }
 
 static yd_status yd__val_writer_index(yd__val_writer *w, const yd__buffer *list, yd_error *err)
 {
-    w->findings = YD__ARENA_NEW(&w->arena, yd__findings, w->dataset->image_count);
-    if (!w->findings) return YD__FAIL_MEMORY(err);
+    w->image_results = YD__ARENA_NEW(&w->arena, yd__image_results, w->dataset->image_count);
+    if (!w->image_results) return YD__FAIL_MEMORY(err);
     size_t at = 0;
     for (int i = 0; i < w->dataset->image_count; i++) {
         uint32_t counts[2] = YD__ZERO;
         if (list->size - at >= sizeof counts) memcpy(counts, list->data + at, sizeof counts);
         const size_t detections = at + sizeof counts;
-        const size_t truths = detections + counts[0] * sizeof(yd__detection);
-        at = truths + counts[1] * sizeof(yd__truth);
+        const size_t ground_truths = detections + counts[0] * sizeof(yd__detection);
+        at = ground_truths + counts[1] * sizeof(yd__ground_truth);
         if (at > list->size) return YD__FAIL(err, YD_ERR_PEER, "a rank sent malformed detections");
-        const yd__findings findings = {(const yd__detection *)(void *)(list->data + detections),
-                                       (const yd__truth *)(void *)(list->data + truths),
-                                       (int)counts[0], (int)counts[1]};
-        w->findings[i] = findings;
+        const yd__image_results image_results = {
+            (const yd__detection *)(void *)(list->data + detections),
+            (const yd__ground_truth *)(void *)(list->data + ground_truths), (int)counts[0],
+            (int)counts[1]};
+        w->image_results[i] = image_results;
     }
     return YD_OK;
 }
@@ -84,8 +85,8 @@ static yd_status yd__val_write_labels(yd__val_writer *w, yd_error *err)
     for (int i = 0; i < w->dataset->image_count; i++) {
         const int image = w->order[i].image;
         const yd__size size = {w->dataset->images[image].width, w->dataset->images[image].height};
-        YD__TRY(yd__label_writer_add(&labels, w->stems[image], size, w->findings[i].detections,
-                                     w->findings[i].detection_count, err));
+        YD__TRY(yd__label_writer_add(&labels, w->stems[image], size, w->image_results[i].detections,
+                                     w->image_results[i].detection_count, err));
         YD__TRY(yd__group_advance(w->session->group, err));
     }
     yd__label_writer_report(&labels, w->session->log);
@@ -126,8 +127,8 @@ static yd_status yd__val_write_json(yd__val_writer *w, yd_error *err)
     if (!path) return YD__FAIL_MEMORY(err);
     yd__buffer_format(&w->text, "[");
     for (int i = 0; i < w->dataset->image_count; i++) {
-        for (int k = 0; k < w->findings[i].detection_count; k++) {
-            const yd__detection *detection = &w->findings[i].detections[k];
+        for (int k = 0; k < w->image_results[i].detection_count; k++) {
+            const yd__detection *detection = &w->image_results[i].detections[k];
             const yd__corners box = detection->box;
             /* JSON has no NaN, which weights that overflow can give. */
             if (!isnan(box.left + box.top + box.right + box.bottom))
@@ -146,20 +147,21 @@ static yd_status yd__val_write_json(yd__val_writer *w, yd_error *err)
 static bool yd__val_sheet_boxes(yd__val_writer *w, int place, bool is_predicted,
                                 yd__sheet_item *item)
 {
-    const yd__findings *findings = &w->findings[place];
+    const yd__image_results *image_results = &w->image_results[place];
     const yd__val_image *entry = &w->order[place];
-    const int count = is_predicted ? findings->detection_count : findings->truth_count;
+    const int count =
+        is_predicted ? image_results->detection_count : image_results->ground_truth_count;
     yd__detection *boxes = YD__ARENA_NEW(&w->arena, yd__detection, count);
     for (int i = 0; boxes && i < count; i++) {
         const yd__corners box =
-            is_predicted ? findings->detections[i].box : findings->truths[i].box;
+            is_predicted ? image_results->detections[i].box : image_results->ground_truths[i].box;
         const yd__corners placed = {
             box.left * entry->gain + entry->pad_x, box.top * entry->gain + entry->pad_y,
             box.right * entry->gain + entry->pad_x, box.bottom * entry->gain + entry->pad_y};
         boxes[i].box = placed;
-        boxes[i].score = is_predicted ? findings->detections[i].score : 1;
-        boxes[i].class_id =
-            is_predicted ? findings->detections[i].class_id : findings->truths[i].class_id;
+        boxes[i].score = is_predicted ? image_results->detections[i].score : 1;
+        boxes[i].class_id = is_predicted ? image_results->detections[i].class_id
+                                         : image_results->ground_truths[i].class_id;
     }
     item->boxes = boxes;
     item->box_count = count;
@@ -223,10 +225,10 @@ static yd_status yd__val_write_pictures(yd__val_writer *w, const yd__metrics *me
                                         yd_error *err)
 {
     const yd__validation_outputs *outputs = w->outputs;
-    for (const yd__findings *found = w->findings; found < w->findings + w->dataset->image_count;
-         found++)
-        yd__confusion_add(&w->confusions, found->detections, found->detection_count, found->truths,
-                          found->truth_count);
+    for (const yd__image_results *results = w->image_results;
+         results < w->image_results + w->dataset->image_count; results++)
+        yd__confusion_add(&w->confusions, results->detections, results->detection_count,
+                          results->ground_truths, results->ground_truth_count);
     if (w->confusions.failed) return YD__FAIL_MEMORY(err);
     YD__TRY(
         yd__plot_confusion(outputs->folder, &w->confusions, outputs->names, w->class_count, err));

@@ -1,6 +1,6 @@
-/* A rank takes one run of the validation order and cuts it into chunks. The device works on a chunk
- * while the host judges the one before. What the ranks gather is per image and in that order, so
- * nothing after it can tell how the images were shared. */
+/* Each rank takes a contiguous shard of the validation order and cuts it into chunks. The device
+ * runs a chunk while the host does NMS and matching on the one before. Results are all-gathered per
+ * image and in that order, so the metrics do not depend on the world size. */
 #include "train/val/validator.h"
 
 #include "base/clock.h"
@@ -17,18 +17,18 @@
 
 #include <string.h>
 
-/* What becomes of one image of a chunk. */
-typedef struct yd__validator_case {
-    yd__buffer hybrid_rows, verdicts, findings;
-} yd__validator_case;
+/* The buffers of one image of a chunk. */
+typedef struct yd__validator_image {
+    yd__buffer hybrid_rows, matches, image_results;
+} yd__validator_image;
 
 /* A chunk that has left the device. */
 typedef struct yd__validator_output {
     const yd__batch *batch; /* held from the loader; NULL when there is no such chunk */
     const yd__val_image *images;
-    yd__truth *truths; /* one per label of the batch */
-    size_t truth_capacity;
-    yd__validator_case *cases;
+    yd__ground_truth *ground_truths; /* one per label of the batch */
+    size_t ground_truth_capacity;
+    yd__validator_image *per_image;
 } yd__validator_output;
 
 typedef struct yd__validator {
@@ -41,7 +41,7 @@ typedef struct yd__validator {
     yd__arena arena;
 
     yd__val_image *order;
-    yd__slice share;
+    yd__slice shard;
     yd__val_chunk *chunks;
     int chunk_count, largest_chunk;
     size_t rows_bytes; /* that a chunk can decode to */
@@ -49,12 +49,12 @@ typedef struct yd__validator {
 
     yd__predictor *predictor;
     yd__loss_sums *device_sums;
-    yd__loss_sums *sums; /* from alloc_host: (image of the share, level) */
+    yd__loss_sums *sums; /* from alloc_host: (image of the shard, level) */
 
     yd__pool *pool;
     yd__nms *nms; /* per thread */
     yd__validator_output output;
-    yd__buffer verdicts, findings; /* of the share so far */
+    yd__buffer matches, image_results; /* of the shard so far */
     yd__validation_time time;
 } yd__validator;
 
@@ -95,25 +95,24 @@ static yd_status yd__validator_add_chunks(yd__validator *v, int first, int count
     return YD_OK;
 }
 
-/* The order goes by shape, so equal counts would be unequal work. An image belongs to the rank in
- * whose even part of all the pixels its middle lies. Rank 0, whose times are shown, has the first.
- */
-static yd__slice yd__validator_share(const yd__validator *v)
+/* Images are sorted by shape, so shards are balanced by pixels and not by count. Rank 0, whose
+ * times are logged, always gets the first image. */
+static yd__slice yd__validator_shard(const yd__validator *v)
 {
     const int images = v->settings->dataset->image_count;
     const int rank = yd__group_rank(v->session->group), ranks = yd__group_size(v->session->group);
     double total = 0, before = 0;
     for (int i = 0; i < images; i++) total += (double)v->order[i].width * v->order[i].height;
-    yd__slice share = {0, 0};
+    yd__slice shard = {0, 0};
     for (int i = 0; i < images; i++) {
         const double pixels = (double)v->order[i].width * v->order[i].height;
         const int owner =
             i == 0 ? 0 : YD__MIN((int)((before + pixels / 2) / total * ranks), ranks - 1);
-        share.first += owner < rank;
-        share.count += owner == rank;
+        shard.first += owner < rank;
+        shard.count += owner == rank;
         before += pixels;
     }
-    return share;
+    return shard;
 }
 
 static yd_status yd__validator_plan(yd__validator *v, yd_error *err)
@@ -126,12 +125,12 @@ static yd_status yd__validator_plan(yd__validator *v, yd_error *err)
         YD__TRY(yd__val_order(settings->dataset, settings->image_size,
                               yd__ensemble_grid(v->ensemble), settings->batch_size, &v->order,
                               err));
-    v->share = yd__validator_share(v);
-    v->chunks = YD__ARENA_NEW(&v->arena, yd__val_chunk, v->share.count);
+    v->shard = yd__validator_shard(v);
+    v->chunks = YD__ARENA_NEW(&v->arena, yd__val_chunk, v->shard.count);
     if (!v->chunks) return YD__FAIL_MEMORY(err);
 
-    int end = v->share.first + v->share.count;
-    for (int first = v->share.first, next = first; first < end; first = next) {
+    int end = v->shard.first + v->shard.count;
+    for (int first = v->shard.first, next = first; first < end; first = next) {
         while (next < end && v->order[next].height == v->order[first].height &&
                v->order[next].width == v->order[first].width)
             next++;
@@ -149,9 +148,9 @@ static yd_status yd__validator_allocate(yd__validator *v, yd_error *err)
                                  v->largest_chunk, v->rows_bytes, &v->predictor, err));
     YD__TRY(yd__pool_create(YD__MIN(v->session->threads, v->largest_chunk), &v->pool, err));
     v->nms = YD__ARENA_NEW(&v->arena, yd__nms, yd__pool_size(v->pool));
-    v->output.cases = YD__ARENA_NEW(&v->arena, yd__validator_case, images);
+    v->output.per_image = YD__ARENA_NEW(&v->arena, yd__validator_image, images);
     v->device_sums = (yd__loss_sums *)device->ops->alloc(device, images * sum_bytes);
-    v->sums = (yd__loss_sums *)device->ops->alloc_host(device, v->share.count * sum_bytes);
+    v->sums = (yd__loss_sums *)device->ops->alloc_host(device, v->shard.count * sum_bytes);
     return v->arena.failed || !v->device_sums || !v->sums ? YD__FAIL_MEMORY(err) : YD_OK;
 }
 
@@ -176,15 +175,15 @@ static void yd__validator_close(yd__validator *v)
     yd__loader_close(v->loader);
 
     for (int i = 0; v->nms && i < yd__pool_size(v->pool); i++) yd__nms_free(&v->nms[i]);
-    for (int i = 0; v->output.cases && i < v->largest_chunk; i++) {
-        yd__buffer_free(&v->output.cases[i].hybrid_rows);
-        yd__buffer_free(&v->output.cases[i].verdicts);
-        yd__buffer_free(&v->output.cases[i].findings);
+    for (int i = 0; v->output.per_image && i < v->largest_chunk; i++) {
+        yd__buffer_free(&v->output.per_image[i].hybrid_rows);
+        yd__buffer_free(&v->output.per_image[i].matches);
+        yd__buffer_free(&v->output.per_image[i].image_results);
     }
     yd__pool_destroy(v->pool);
-    yd__buffer_free(&v->verdicts);
-    yd__buffer_free(&v->findings);
-    yd__free(v->output.truths);
+    yd__buffer_free(&v->matches);
+    yd__buffer_free(&v->image_results);
+    yd__free(v->output.ground_truths);
     yd__free(v->order);
     yd__arena_free(&v->arena);
 }
@@ -203,19 +202,20 @@ static yd_status yd__validator_queue(yd__validator *v, const yd__val_chunk *chun
     loss.settings = *v->settings->loss;
     loss.image_sums = v->device_sums;
     yd__criterion_of(v->model)->evaluate(device, &loss);
-    device->ops->download(device, v->sums + (chunk->first - v->share.first) * levels,
+    device->ops->download(device, v->sums + (chunk->first - v->shard.first) * levels,
                           v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
     return YD_OK;
 }
 
-static yd__truth yd__validator_truth(const yd__label *label, const yd__val_image *image,
-                                     const yd__frame *frame)
+static yd__ground_truth yd__validator_ground_truth(const yd__label *label,
+                                                   const yd__val_image *image,
+                                                   const yd__frame *frame)
 {
     float width = (float)image->width, height = (float)image->height;
     yd__corners box = yd__corners_around(label->x * width, label->y * height, label->w * width,
                                          label->h * height);
-    yd__truth truth = {yd__frame_restore(frame, box), label->class_id, 0};
-    return truth;
+    yd__ground_truth ground_truth = {yd__frame_restore(frame, box), label->class_id, 0};
+    return ground_truth;
 }
 
 /* The predictor's rows, and under --save-hybrid one more for each label. NULL when memory ran out.
@@ -227,7 +227,7 @@ static const float *yd__validator_rows(const yd__validator *v, int index, int *c
     const yd__batch *batch = v->output.batch;
     const int first = batch->label_starts[index], labels = batch->label_starts[index + 1] - first;
     const size_t row_size = YD__SLOT_CLASSES + (size_t)v->model->class_count;
-    yd__buffer *joined = &v->output.cases[index].hybrid_rows;
+    yd__buffer *joined = &v->output.per_image[index].hybrid_rows;
     joined->size = 0;
     yd__buffer_append(joined, predicted, *count * row_size * sizeof(float));
     float *row = (float *)(void *)yd__buffer_extend(joined, labels * row_size * sizeof(float));
@@ -245,7 +245,7 @@ static const float *yd__validator_rows(const yd__validator *v, int index, int *c
     return (const float *)(void *)joined->data;
 }
 
-static void yd__validator_judge_image(void *context, int index, int thread)
+static void yd__validator_match_image(void *context, int index, int thread)
 {
     const yd__validator *v = (const yd__validator *)context;
     const yd__validator_output *output = &v->output;
@@ -255,46 +255,47 @@ static void yd__validator_judge_image(void *context, int index, int thread)
                        (float)original->height};
     int first = output->batch->label_starts[index], end = output->batch->label_starts[index + 1];
     for (int i = first; i < end; i++)
-        output->truths[i] = yd__validator_truth(&output->batch->labels[i], image, &frame);
+        output->ground_truths[i] =
+            yd__validator_ground_truth(&output->batch->labels[i], image, &frame);
 
     yd__nms *nms = &v->nms[thread];
-    yd__validator_case *own = &output->cases[index];
+    yd__validator_image *own = &output->per_image[index];
     int row_count = 0;
     const float *rows = yd__validator_rows(v, index, &row_count);
-    own->verdicts.size = own->findings.size = 0;
-    own->verdicts.failed =
+    own->matches.size = own->image_results.size = 0;
+    own->matches.failed =
         !rows || !yd__nms_run(nms, &v->settings->nms, rows, row_count, v->model->class_count);
-    if (own->verdicts.failed) return;
+    if (own->matches.failed) return;
     for (int i = 0; i < nms->count; i++) {
         nms->detections[i].box = yd__frame_restore(&frame, nms->detections[i].box);
-        yd__verdict verdict =
-            v->family->match(&nms->detections[i], output->truths + first, end - first);
-        yd__buffer_append(&own->verdicts, &verdict, sizeof verdict);
+        yd__match match =
+            v->family->match(&nms->detections[i], output->ground_truths + first, end - first);
+        yd__buffer_append(&own->matches, &match, sizeof match);
     }
-    const yd__findings findings = {nms->detections, output->truths + first, nms->count,
-                                   end - first};
-    yd__findings_append(&v->settings->outputs, findings, &own->findings);
+    const yd__image_results image_results = {nms->detections, output->ground_truths + first,
+                                             nms->count, end - first};
+    yd__image_results_append(&v->settings->outputs, image_results, &own->image_results);
 }
 
-/* Turns the output, if there is one, into verdicts, and gives its batch back. */
-static yd_status yd__validator_judge(yd__validator *v, yd_error *err)
+/* Runs NMS and matching on the output, if there is one, and releases its batch. */
+static yd_status yd__validator_match_chunk(yd__validator *v, yd_error *err)
 {
     yd__validator_output *output = &v->output;
     if (!output->batch) return YD_OK;
     double started = yd__seconds();
     int images = output->batch->count;
-    void *truths = yd__grow(output->truths, &output->truth_capacity,
-                            output->batch->label_starts[images], sizeof(yd__truth));
-    if (!truths) return YD__FAIL_MEMORY(err);
-    output->truths = (yd__truth *)truths;
+    void *ground_truths = yd__grow(output->ground_truths, &output->ground_truth_capacity,
+                                   output->batch->label_starts[images], sizeof(yd__ground_truth));
+    if (!ground_truths) return YD__FAIL_MEMORY(err);
+    output->ground_truths = (yd__ground_truth *)ground_truths;
 
-    yd__pool_run(v->pool, images, yd__validator_judge_image, v);
+    yd__pool_run(v->pool, images, yd__validator_match_image, v);
     for (int i = 0; i < images; i++) {
-        const yd__validator_case *own = &output->cases[i];
-        yd__buffer_append(&v->verdicts, own->verdicts.data, own->verdicts.size);
-        yd__buffer_append(&v->findings, own->findings.data, own->findings.size);
-        if (own->verdicts.failed || own->findings.failed || v->verdicts.failed ||
-            v->findings.failed)
+        const yd__validator_image *own = &output->per_image[i];
+        yd__buffer_append(&v->matches, own->matches.data, own->matches.size);
+        yd__buffer_append(&v->image_results, own->image_results.data, own->image_results.size);
+        if (own->matches.failed || own->image_results.failed || v->matches.failed ||
+            v->image_results.failed)
             return YD__FAIL_MEMORY(err);
     }
     output->batch = NULL;
@@ -304,8 +305,8 @@ static yd_status yd__validator_judge(yd__validator *v, yd_error *err)
     return YD_OK;
 }
 
-/* The progress line takes this rank's pace for that of all, which spares a collective per chunk. */
-static yd_status yd__validator_run_share(yd__validator *v, yd__progress *progress, yd_error *err)
+/* The progress line extrapolates from this rank, which saves a collective per chunk. */
+static yd_status yd__validator_run_shard(yd__validator *v, yd__progress *progress, yd_error *err)
 {
     YD__TRY(yd__validator_allocate(v, err));
     YD__TRY(yd__validator_open_loader(v, err));
@@ -318,15 +319,15 @@ static yd_status yd__validator_run_share(yd__validator *v, yd__progress *progres
 
         const yd__val_chunk *chunk = &v->chunks[i];
         YD__TRY(yd__validator_queue(v, chunk, batch, err));
-        YD__TRY(yd__validator_judge(v, err));
+        YD__TRY(yd__validator_match_chunk(v, err));
         YD__TRY(yd__predictor_fetch(v->predictor, err));
         v->output.batch = batch;
         v->output.images = &v->order[chunk->first];
         YD__TRY(yd__group_advance(v->session->group, err));
-        int done = chunk->first + chunk->count - v->share.first;
-        yd__progress_update(progress, progress->total * done / v->share.count, NULL);
+        int done = chunk->first + chunk->count - v->shard.first;
+        yd__progress_update(progress, progress->total * done / v->shard.count, NULL);
     }
-    YD__TRY(yd__validator_judge(v, err));
+    YD__TRY(yd__validator_match_chunk(v, err));
     v->time.inference = yd__seconds() - started - v->time.loading - v->time.nms;
     return YD_OK;
 }
@@ -344,10 +345,10 @@ static yd_status yd__validator_gather_metrics(const yd__validator *v, yd__metric
         metrics->classes[dataset->labels[i].class_id].instances++;
 
     yd__buffer all = YD__ZERO;
-    yd_status status = yd__group_gather(v->session->group, &v->verdicts, &all, NULL, err);
+    yd_status status = yd__group_gather(v->session->group, &v->matches, &all, NULL, err);
     if (status == YD_OK)
-        status = v->family->compute_metrics(metrics, (yd__verdict *)(void *)all.data,
-                                            all.size / sizeof(yd__verdict), err);
+        status = v->family->compute_metrics(metrics, (yd__match *)(void *)all.data,
+                                            all.size / sizeof(yd__match), err);
     yd__buffer_free(&all);
     return status;
 }
@@ -374,7 +375,7 @@ static yd_status yd__validator_gather_loss(const yd__validator *v, double loss[Y
 {
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     yd__buffer_append(&mine, v->sums,
-                      (size_t)v->share.count * v->model->level_count * sizeof(yd__loss_sums));
+                      (size_t)v->shard.count * v->model->level_count * sizeof(yd__loss_sums));
     yd_status status = mine.failed ? YD__FAIL_MEMORY(err)
                                    : yd__group_gather(v->session->group, &mine, &all, NULL, err);
     if (status == YD_OK) yd__validator_mean_loss(v, (const yd__loss_sums *)(void *)all.data, loss);
@@ -388,7 +389,7 @@ static yd_status yd__validator_write(const yd__validator *v, const yd__metrics *
 {
     if (!yd__val_outputs_are_wanted(&v->settings->outputs)) return YD_OK;
     yd__buffer all = YD__ZERO;
-    yd_status status = yd__group_gather(v->session->group, &v->findings, &all, NULL, err);
+    yd_status status = yd__group_gather(v->session->group, &v->image_results, &all, NULL, err);
     const bool writes = yd__group_rank(v->session->group) == 0;
     if (status == YD_OK && writes && v->settings->before_writing)
         status = v->settings->before_writing(v->settings->user, err);
@@ -405,7 +406,7 @@ static yd_status yd__validator_run(yd__validator *v, yd__validation *result, yd_
                        v->settings->dataset->image_count);
     YD__TRY(yd__validator_plan(v, err));
     const yd_status status =
-        v->share.count > 0 ? yd__validator_run_share(v, &progress, err) : YD_OK;
+        v->shard.count > 0 ? yd__validator_run_shard(v, &progress, err) : YD_OK;
     YD__TRY(yd__first_failure(v->session->group, status, err));
     YD__TRY(yd__group_check_stop(v->session->group, err));
     YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));

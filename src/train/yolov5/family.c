@@ -72,7 +72,7 @@ const yd__family *yd__yolov5_family(void)
         yd__yolov5_weight_decay,
         yd__yolov5_param_groups,
         yd__yolov5_augment,
-        yd__match,
+        yd__match_detection,
         yd__metrics_compute,
         yd__yolov5_fitness,
         yd__yolov5_columns,

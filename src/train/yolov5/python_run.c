@@ -4,7 +4,6 @@
 #include "base/yaml.h"
 #include "infer/pt/tensor.h"
 #include "options/option_table.h"
-#include "train/checkpoint/state_layout.h"
 #include "train/yolov5/python_options.h"
 #include "train/yolov5/results.h"
 
