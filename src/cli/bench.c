@@ -44,7 +44,7 @@ static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
     if (!values) return YD__FAIL_MEMORY(err);
     yd__model_initialise(bench->model, 0, values);
     yd__train_state state = YD__ZERO;
-    state.values = state.ema = values;
+    state.params = state.ema = values;
 
     const yd__size size = {options->imgsz, options->imgsz};
     const yd__workload workload = {

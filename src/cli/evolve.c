@@ -56,7 +56,7 @@ static yd_status yd__evolve_find_folder(yd__evolver *e, yd_error *err)
     const yd__options *options = &e->options;
     const bool is_auto = yd__options_resume_auto(options);
     uint64_t no_id = 0;
-    const char *noted = yd__run_note_read(yd__session_notebook(e->session), &e->arena, &no_id);
+    const char *noted = yd__run_restart_read(yd__session_notebook(e->session), &e->arena, &no_id);
     if (noted)
         e->folder = noted;
     else if (options->resume && *options->resume && !is_auto)
@@ -105,7 +105,7 @@ static yd_status yd__evolve_open_folder(yd__evolver *e, yd_error *err)
     e->lock.group = e->session->group;
     YD__TRY(yd__run_lock_take(&e->lock, e->folder, true, e->session->log, err));
     YD__TRY(yd__evolution_read(&e->evolution, e->folder, err));
-    yd__run_note_write(yd__session_notebook(e->session), 0, e->folder);
+    yd__run_restart_write(yd__session_notebook(e->session), 0, e->folder);
     if (yd__evolution_count(&e->evolution) >= e->options.evolve) return YD_OK;
 
     const yd__value *settings = yd__options_to_value(&e->options, &e->hyp, e->folder, &e->arena);
@@ -126,7 +126,7 @@ static yd_status yd__evolve_follow_folder(yd__evolver *e, yd_error *err)
     YD__WARN(e->session->log, "the search's folder %s was moved, so it goes on in %s", e->folder,
              moved);
     e->folder = moved;
-    yd__run_note_write(yd__session_notebook(e->session), 0, moved);
+    yd__run_restart_write(yd__session_notebook(e->session), 0, moved);
     return YD_OK;
 }
 

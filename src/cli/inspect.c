@@ -182,7 +182,7 @@ static yd_status yd__inspect_model(yd__inspection *in, yd_error *err)
 /* Gives the state that `train --resume` would start from, or its reason for refusing. */
 static yd_status yd__inspect_state(yd__inspection *in, yd__train_state *state, yd_error *err)
 {
-    if (yd__checkpoint_is_pythons(in->checkpoint)) {
+    if (yd__checkpoint_is_from_python(in->checkpoint)) {
         yd__options launch;
         yd__saved_run saved = YD__ZERO;
         saved.options = &launch;
@@ -222,7 +222,7 @@ static yd_status yd__inspect_run(yd__inspection *in, yd_error *err)
 {
     const yd__value *root = in->checkpoint->root, *epoch = yd__value_get(root, "epoch");
     const double fitness = yd__python_number(yd__value_get(root, "best_fitness"), NAN);
-    const bool is_pythons = yd__checkpoint_is_pythons(in->checkpoint);
+    const bool is_from_python = yd__checkpoint_is_from_python(in->checkpoint);
     const bool had_options = in->checkpoint->opt != NULL;
     if (yd__value_is(epoch, YD__VALUE_INT) && epoch->integer >= 0) {
         yd__inspect_row(in, "Epoch");
@@ -243,7 +243,7 @@ static yd_status yd__inspect_run(yd__inspection *in, yd_error *err)
     }
     if (!had_options) yd__inspect_options(in); /* those of an old run's opt.yaml */
     yd__inspect_cursor(in, &state);
-    if (is_pythons) {
+    if (is_from_python) {
         yd__inspect_row(in, "");
         YD__INSPECT_ITEM(in, "%s", "(from the end of that epoch, and from weights in fp16)");
     }

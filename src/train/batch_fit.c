@@ -9,13 +9,13 @@ enum {
     YD__FIT_LARGEST = 1024
 };
 
-/* A chosen size leaves the rest to whatever else comes to the GPU during the run. */
+/* The share of free memory that --batch-size -1 uses. The rest is headroom. */
 #define YD__FIT_CHOSEN_SHARE 0.9
 
 typedef struct yd__fitter {
     const yd__session *session;
     const yd__workload *workload;
-    yd__options options; /* with the batch size on trial */
+    yd__options options; /* with the batch size that is being tried */
     yd__net *net;
     size_t free_bytes;
 } yd__fitter;
@@ -63,7 +63,8 @@ static yd_status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
     return status;
 }
 
-/* The largest size up to `limit` that fits, or 0. Below the limit it gives all ranks as many. */
+/* The largest size up to `limit` that fits, or 0. Below the limit it is a multiple of the world
+ * size. */
 static yd_status yd__fit_search(yd__fitter *fitter, int limit, double share, int *batch_size,
                                 yd_error *err)
 {
@@ -124,7 +125,7 @@ yd_status yd__batch_fit(const yd__session *session, const yd__workload *workload
     yd__device *device = session->device;
     const bool chooses = options->batch_size == YD__BATCH_AUTO;
     if (device->ops->free_bytes(device) == SIZE_MAX) {
-        YD__TRY(yd__device_finish(device, err)); /* a GPU that has failed cannot tell either */
+        YD__TRY(yd__device_finish(device, err)); /* a failed GPU also reports SIZE_MAX */
         if (!chooses) return YD_OK;
         options->batch_size = YD__FIT_WITHOUT_MEASURE;
         YD__INFO(session->log, "--batch-size -1 becomes %d on the CPU", options->batch_size);

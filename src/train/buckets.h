@@ -1,5 +1,5 @@
-/* Sums the gradients over the ranks in pieces, while the backward pass works on earlier layers.
- * The pieces depend only on the model and its frozen layers, so all ranks cut alike. */
+/* Gradient buckets, as in DDP: each is all-reduced while the backward pass works on earlier layers.
+ * They depend only on the model and its frozen layers, so all ranks have the same. */
 #ifndef YD__TRAIN_BUCKETS_H
 #define YD__TRAIN_BUCKETS_H
 
@@ -12,15 +12,15 @@ typedef struct yd__buckets {
     yd__device *device;
     float *gradients;
     int tensors_left;  /* the later ones have been taken */
-    size_t start, end; /* the weights that are whole, but not yet sent */
+    size_t start, end; /* the weight gradients that are complete, but not yet all-reduced */
 } yd__buckets;
 
 /* `frozen` has one flag per layer, or is NULL. */
 YD__SHARED yd__buckets yd__buckets_begin(const yd__model *model, const bool *frozen,
                                          yd__device *device, float *gradients);
-/* Tells that every op which adds to the gradients of the layers after `layer` is queued. */
+/* Call it when every op which adds to the gradients of the layers after `layer` is queued. */
 YD__SHARED void yd__buckets_reach(yd__buckets *buckets, int layer);
-/* Sends the rest. Later ops see all the sums. */
+/* All-reduces the rest. Later ops see all the sums. */
 YD__SHARED void yd__buckets_finish(yd__buckets *buckets);
 
 #endif

@@ -14,7 +14,8 @@ typedef struct yd__saved_data {
 } yd__saved_data;
 
 /* These refuse a change, or under --allow-data-change warn of it. Another number or order of
- * classes is always refused. The first goes before the scan, and sets the rules for that. */
+ * classes is always refused. Check the classes before the scan, since that also sets the rules by
+ * which the scan reads labels. */
 YD__SHARED yd_status yd__data_check_classes(const yd__saved_data *saved, yd__data_config *config,
                                             const yd__options *options, const yd__log *log,
                                             yd_error *err);

@@ -10,7 +10,7 @@ typedef struct yd__epoch_time {
     double compute;       /* the rest of the batches' time */
     double communication; /* in the host's collectives, waiting for slower ranks included */
     double validation;
-    double saving; /* what holds up training; the files are written beside it */
+    double saving; /* the part that blocks training; files are written in the background */
 } yd__epoch_time;
 
 /* Bracket the training batches. What is not spent on data, collectives or saving between the two

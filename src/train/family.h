@@ -76,7 +76,7 @@ typedef struct yd__family {
     yd__val_defaults validation;
     int64_t batches_tracked; /* BN's counter in a new model */
     /* On rank 0. Takes the initialised and transferred weights, and fills `ema` too. */
-    yd_status (*prepare_weights)(const yd__run_start *start, float *values, float *ema,
+    yd_status (*prepare_weights)(const yd__run_start *start, float *params, float *ema,
                                  yd_error *err);
 
     /* Schedule and optimiser. `iteration` counts batches from the start of the run. */

@@ -8,7 +8,7 @@
 
 typedef struct yd__replica_slot {
     yd__replica_scalars scalars; /* the host's side of the copies */
-    uint64_t mark;
+    uint64_t event;
     bool steps;
 } yd__replica_slot;
 
@@ -27,22 +27,22 @@ static yd_status yd__replica_allocate(yd__replica *replica, const yd__train_stat
 {
     yd__device *device = replica->session->device;
     size_t all = yd__model_value_count(replica->model),
-           learnt = yd__model_learnt_count(replica->model);
-    YD__TRY(yd__replica_floats(replica, state->values, all, "weights", &replica->values, err));
+           trainable = yd__model_learnt_count(replica->model);
+    YD__TRY(yd__replica_floats(replica, state->params, all, "weights", &replica->params, err));
     YD__TRY(yd__replica_floats(replica, state->ema, all, "EMA", &replica->ema, err));
-    YD__TRY(yd__replica_floats(replica, NULL, learnt, "gradients", &replica->gradients, err));
-    YD__TRY(yd__replica_floats(replica, state->first_moments, learnt, "optimiser",
+    YD__TRY(yd__replica_floats(replica, NULL, trainable, "gradients", &replica->gradients, err));
+    YD__TRY(yd__replica_floats(replica, state->first_moments, trainable, "optimiser",
                                &replica->first_moments, err));
     const size_t *section = &replica->model->sections[YD__SECTION_STATISTICS];
-    YD__TRY(yd__replica_floats(replica, state->values + section[0], section[1] - section[0],
-                               "weights", &replica->kept_statistics, err));
+    YD__TRY(yd__replica_floats(replica, state->params + section[0], section[1] - section[0],
+                               "weights", &replica->committed_statistics, err));
     if (replica->options->optimizer != YD__SGD)
-        YD__TRY(yd__replica_floats(replica, state->second_moments, learnt, "optimiser",
+        YD__TRY(yd__replica_floats(replica, state->second_moments, trainable, "optimiser",
                                    &replica->second_moments, err));
 
     yd__replica_scalars scalars = YD__ZERO;
     scalars.state.scales_loss = replica->scales_loss;
-    scalars.state.loss_scale = replica->known_scale;
+    scalars.state.loss_scale = replica->loss_scale;
     scalars.state.clean_steps = replica->scales_loss && state->scales_loss ? state->clean_steps : 0;
     scalars.commit = 1;
     scalars.state.updates = state->optimizer_updates;
@@ -105,9 +105,9 @@ yd_status yd__replica_open(yd__replica *replica, const yd__session *session, con
     replica->ema_updates = state->ema_updates;
     replica->batches_tracked = state->batches_tracked;
     replica->scales_loss = session->device->precision == YD__PRECISION_FP16;
-    replica->has_scale = !replica->scales_loss || state->scales_loss;
-    replica->known_scale = replica->scales_loss ? YD__LOSS_SCALE_START : 1;
-    if (replica->scales_loss && state->scales_loss) replica->known_scale = (float)state->loss_scale;
+    replica->is_calibrated = !replica->scales_loss || state->scales_loss;
+    replica->loss_scale = replica->scales_loss ? YD__LOSS_SCALE_START : 1;
+    if (replica->scales_loss && state->scales_loss) replica->loss_scale = (float)state->loss_scale;
     YD__TRY(yd__net_create_training(model, session->device, state->frozen, &replica->net, err));
     YD__TRY(yd__net_prepare(replica->net, &replica->shape, err));
     return yd__replica_allocate(replica, state, err);
@@ -117,10 +117,10 @@ void yd__replica_close(yd__replica *replica)
 {
     if (!replica->session) return;
     yd__device *device = replica->session->device;
-    void *blocks[] = {replica->values,     replica->ema,
+    void *blocks[] = {replica->params,     replica->ema,
                       replica->gradients,  replica->first_moments,
                       replica->scalars,    replica->second_moments,
-                      replica->image_sums, replica->kept_statistics};
+                      replica->image_sums, replica->committed_statistics};
     device->train->graph_clear(device);
     for (int i = 0; i < YD__COUNT(blocks); i++) device->ops->free(device, blocks[i]);
     device->ops->free_host(device, replica->slots);
@@ -136,13 +136,13 @@ static void yd__replica_average_statistics(yd__replica *replica)
     yd__device *device = replica->session->device;
     const size_t *section = &replica->model->sections[YD__SECTION_STATISTICS];
     if (yd__group_size(replica->session->group) > 1 && !replica->options->sync_bn &&
-        replica->all_images > 0) {
-        float *statistics = replica->values + section[0];
+        replica->total_images > 0) {
+        float *statistics = replica->params + section[0];
         device->train->scale(device, statistics, section[1] - section[0],
-                             (float)replica->own_images / (float)replica->all_images);
+                             (float)replica->local_images / (float)replica->total_images);
         device->train->all_reduce(device, statistics, section[1] - section[0], YD__REDUCE_FLOAT);
     }
-    replica->own_images = replica->all_images = 0;
+    replica->local_images = replica->total_images = 0;
 }
 
 /* Commits the changes to BN's running statistics since the last call, or rolls them back if
@@ -152,8 +152,8 @@ static void yd__replica_commit_statistics_if(const yd__replica *replica, const f
     yd__device *device = replica->session->device;
     const size_t *section = &replica->model->sections[YD__SECTION_STATISTICS];
     if (section[1] > section[0])
-        device->train->commit_or_roll_back(device, replica->values + section[0],
-                                           replica->kept_statistics, section[1] - section[0],
+        device->train->commit_or_roll_back(device, replica->params + section[0],
+                                           replica->committed_statistics, section[1] - section[0],
                                            condition);
 }
 
@@ -166,7 +166,7 @@ static void yd__replica_update_range(const yd__replica *replica, int group, size
     op.group = group;
     op.weight_decay = replica->groups->has_weight_decay[group] ? (float)replica->weight_decay : 0;
     op.count = end - start;
-    op.values = replica->values + start;
+    op.values = replica->params + start;
     op.first_moments = replica->first_moments + start;
     op.second_moments = replica->second_moments ? replica->second_moments + start : NULL;
     op.gradients = replica->gradients + start;
@@ -232,11 +232,11 @@ static yd_status yd__replica_prepare(yd__replica *replica, const yd__batch *batc
     shape->height = batch->height;
     shape->width = batch->width;
     YD__TRY(yd__net_prepare(replica->net, shape, err));
-    double moved = replica->net->reallocations != replica->net_moves;
+    double moved = replica->net->reallocations != replica->net_reallocations;
     YD__TRY(yd__group_sum_doubles(replica->session->group, &moved, 1, err));
     if (moved > 0) device->train->graph_clear(device);
-    replica->net_moves = replica->net->reallocations;
-    if (!replica->loaded) yd__net_load(replica->net, replica->values, true);
+    replica->net_reallocations = replica->net->reallocations;
+    if (!replica->loaded) yd__net_load(replica->net, replica->params, true);
     replica->loaded = true;
     return YD_OK;
 }
@@ -256,10 +256,10 @@ static yd_status yd__replica_dry_run(yd__replica *replica, yd__replica_compute c
         device->ops->download(device, seen, &replica->scalars->state, sizeof *seen);
         YD__TRY(yd__device_finish(device, err));
         /* Stop if the loss itself is not finite: the loss scale affects only gradients. */
-        if (seen->gradient_factor != 0 || replica->known_scale == 1 ||
+        if (seen->gradient_factor != 0 || replica->loss_scale == 1 ||
             !yd__loss_is_finite(seen->terms))
             return YD_OK;
-        replica->known_scale = seen->loss_scale;
+        replica->loss_scale = seen->loss_scale;
     }
 }
 
@@ -276,10 +276,10 @@ static yd_status yd__replica_calibrate_scale(yd__replica *replica, yd__replica_c
     device->ops->download(device, states, &replica->scalars->state, sizeof *states);
     yd_status status = yd__replica_dry_run(replica, compute, batch, global_images, &states[1], err);
     if (status == YD_OK) {
-        states->loss_scale = replica->known_scale;
+        states->loss_scale = replica->loss_scale;
         device->ops->upload(device, &replica->scalars->state, states, sizeof *states);
         yd__replica_commit_statistics_if(replica, &replica->scalars->roll_back);
-        replica->has_scale = true;
+        replica->is_calibrated = true;
     }
     device->ops->free_host(device, states);
     return status;
@@ -306,7 +306,7 @@ yd_status yd__replica_launch(yd__replica *replica, yd__replica_compute compute,
     yd__replica_slot *slot = &replica->slots[replica->queued % YD__REPLICA_IN_FLIGHT];
     yd__replica_work work = {replica, global_images, update != NULL, false};
     YD__TRY(yd__replica_prepare(replica, batch, err));
-    if (!replica->has_scale)
+    if (!replica->is_calibrated)
         YD__TRY(yd__replica_calibrate_scale(replica, compute, batch, global_images, err));
     if (update) yd__replica_upload_scalars(replica, update, &slot->scalars.step);
     YD__TRY(yd__net_feed(replica->net, batch, err));
@@ -316,20 +316,20 @@ yd_status yd__replica_launch(yd__replica *replica, yd__replica_compute compute,
                                 sides << 24 | (uint64_t)global_images << 1 | (work.steps ? 1u : 0u),
                                 compute, &work);
     replica->batches_tracked++;
-    replica->own_images += batch->count;
-    replica->all_images += global_images;
+    replica->local_images += batch->count;
+    replica->total_images += global_images;
     if (update) {
         /* Outside the graph, since a rank's weight in the average varies from step to step. */
         yd__replica_average_statistics(replica);
         yd__replica_commit_statistics_if(replica, &replica->scalars->state.gradient_factor);
-        device->train->ema(device, replica->ema, replica->values,
+        device->train->ema(device, replica->ema, replica->params,
                            yd__model_value_count(replica->model), &replica->scalars->step,
                            &replica->scalars->state);
     }
     device->ops->download(device, &slot->scalars.state, &replica->scalars->state,
                           sizeof slot->scalars.state);
     slot->steps = work.steps;
-    slot->mark = device->ops->event_record(device);
+    slot->event = device->ops->event_record(device);
     replica->queued++;
     return YD_OK;
 }
@@ -344,7 +344,7 @@ bool yd__replica_should_collect(const yd__replica *replica)
     yd__device *device = replica->session->device;
     int64_t in_flight = replica->queued - replica->collected;
     return in_flight == YD__REPLICA_IN_FLIGHT ||
-           (in_flight > 0 && device->ops->event_query(device, yd__replica_oldest(replica)->mark));
+           (in_flight > 0 && device->ops->event_query(device, yd__replica_oldest(replica)->event));
 }
 
 yd_status yd__replica_collect(yd__replica *replica, double terms[YD__MAX_LOSS_TERMS], yd_error *err)
@@ -352,7 +352,7 @@ yd_status yd__replica_collect(yd__replica *replica, double terms[YD__MAX_LOSS_TE
     yd__device *device = replica->session->device;
     const yd__replica_slot *slot = yd__replica_oldest(replica);
     yd__group_set_waiting(replica->session->group, true);
-    const yd_status status = device->ops->event_wait(device, slot->mark, err);
+    const yd_status status = device->ops->event_wait(device, slot->event, err);
     yd__group_set_waiting(replica->session->group, false);
     YD__TRY(status);
     const yd__step_state *state = &slot->scalars.state;
@@ -361,11 +361,11 @@ yd_status yd__replica_collect(yd__replica *replica, double terms[YD__MAX_LOSS_TE
     replica->collected++;
     replica->has_bad_batch = !slot->steps && (replica->has_bad_batch || !yd__loss_is_finite(terms));
     if (!slot->steps) return YD_OK;
-    const bool has_failed = state->gradient_factor == 0 && replica->known_scale == 1;
+    const bool has_failed = state->gradient_factor == 0 && replica->loss_scale == 1;
     replica->failed_steps = has_failed ? replica->failed_steps + 1 : 0;
     replica->has_diverged |= replica->failed_steps >= YD__REPLICA_DIVERGED_STEPS;
     replica->skipped_steps += state->gradient_factor == 0;
-    replica->known_scale = state->loss_scale;
+    replica->loss_scale = state->loss_scale;
     return YD_OK;
 }
 
@@ -398,22 +398,22 @@ yd_status yd__replica_snapshot(yd__replica *replica, yd__train_state *state, yd_
 {
     yd__device *device = replica->session->device;
     size_t all = yd__model_value_count(replica->model),
-           learnt = yd__model_learnt_count(replica->model);
-    size_t floats = 2 * all + (replica->second_moments ? 2 : 1) * learnt;
+           trainable = yd__model_learnt_count(replica->model);
+    size_t floats = 2 * all + (replica->second_moments ? 2 : 1) * trainable;
     if (!replica->snapshot)
         replica->snapshot = (float *)device->ops->alloc_host(device, floats * sizeof(float));
     if (!replica->snapshot) return YD__FAIL_MEMORY(err);
 
     float *end = replica->snapshot;
     yd__step_state *step_state = &replica->slots[0].scalars.state;
-    state->values = yd__replica_download(device, &end, replica->values, all);
+    state->params = yd__replica_download(device, &end, replica->params, all);
     state->ema = yd__replica_download(device, &end, replica->ema, all);
-    state->first_moments = yd__replica_download(device, &end, replica->first_moments, learnt);
-    state->second_moments = yd__replica_download(device, &end, replica->second_moments, learnt);
+    state->first_moments = yd__replica_download(device, &end, replica->first_moments, trainable);
+    state->second_moments = yd__replica_download(device, &end, replica->second_moments, trainable);
     device->ops->download(device, step_state, &replica->scalars->state, sizeof *step_state);
     YD__TRY(yd__device_finish(device, err));
     state->optimizer_updates = step_state->updates;
-    state->scales_loss = replica->scales_loss && replica->has_scale;
+    state->scales_loss = replica->scales_loss && replica->is_calibrated;
     state->loss_scale = step_state->loss_scale;
     state->clean_steps = step_state->clean_steps;
     state->ema_updates = replica->ema_updates;

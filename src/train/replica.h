@@ -38,8 +38,8 @@ typedef struct yd__replica {
     yd__loss_settings loss;
     double weight_decay;
 
-    float *values, *ema, *gradients, *first_moments, *second_moments; /* on the device */
-    float *kept_statistics;         /* on the device: BN's, as of the last step that was taken */
+    float *params, *ema, *gradients, *first_moments, *second_moments; /* on the device */
+    float *committed_statistics;    /* on the device: BN's, as of the last step that was taken */
     yd__replica_scalars *scalars;   /* on the device */
     yd__loss_sums *image_sums;      /* on the device */
     struct yd__replica_slot *slots; /* from alloc_host, one per batch in flight */
@@ -47,16 +47,16 @@ typedef struct yd__replica {
 
     int64_t queued, collected; /* batches */
     int64_t ema_updates, batches_tracked;
-    int own_images, all_images; /* since the ranks last averaged BN's statistics */
-    bool loaded;                /* whether the net is prepared and loaded for training */
-    int64_t net_moves;          /* when it last was */
+    int local_images, total_images; /* since the ranks last averaged BN's statistics */
+    bool loaded;                    /* the net is laid out and loaded for training */
+    int64_t net_reallocations;      /* the net's count at that time */
 
-    bool scales_loss;  /* in fp16 */
-    bool has_scale;    /* if not, the next batch calibrates one */
-    float known_scale; /* after the latest batch that was collected */
+    bool scales_loss;   /* in fp16 */
+    bool is_calibrated; /* if not, the next batch calibrates one */
+    float loss_scale;   /* after the latest batch that was collected */
     int64_t skipped_steps;
     int failed_steps;
-    bool has_diverged;  /* there have been YD__REPLICA_DIVERGED_STEPS, so training should stop */
+    bool has_diverged;  /* failed_steps has reached its limit, so training should stop */
     bool has_bad_batch; /* among those collected since the last step */
 } yd__replica;
 
@@ -72,7 +72,7 @@ typedef struct yd__replica_work {
 /* Queues a batch's device work, given a yd__replica_work. It is yd__trainer_compute. */
 typedef void (*yd__replica_compute)(void *work);
 
-/* Starts from the values, EMA, moments (NULL for zeros), frozen layers, counters and loss scale of
+/* Starts from the params, EMA, moments (NULL for zeros), frozen layers, counters and loss scale of
  * `state`. Of `options` it reads the sizes, optimiser, smoothing and --sync-bn. All but `hyp`,
  * `bounds` and `state` itself must outlive the replica. */
 YD__SHARED yd_status yd__replica_open(yd__replica *replica, const yd__session *session,
@@ -87,7 +87,7 @@ YD__SHARED yd_status yd__replica_measure(const yd__session *session, const yd__m
                                          const yd__sample_bounds *bounds, yd__footprint *footprint,
                                          yd_error *err);
 
-/* The parts of a yd__replica_compute. The first writes the loss terms and the head's gradient. */
+/* The parts of a yd__replica_compute. The loss writes the loss terms and the head's gradient. */
 YD__SHARED void yd__replica_loss(const yd__replica *replica, int global_images);
 YD__SHARED void yd__replica_update(const yd__replica *replica);
 YD__SHARED void yd__replica_zero_gradients(const yd__replica *replica);
@@ -118,8 +118,8 @@ static inline bool yd__loss_is_finite(const double terms[YD__MAX_LOSS_TERMS])
  * same. The net is then free for validation. */
 YD__SHARED void yd__replica_end_epoch(yd__replica *replica);
 
-/* With no batch in flight. Takes back the batches since the last step, so that a snapshot is of
- * that step. Only a snapshot and closing are left. */
+/* With no batch in flight. Rolls back the batches since the last step, so that a snapshot is of
+ * that step. After this, only a snapshot and closing are allowed. */
 YD__SHARED void yd__replica_roll_back(yd__replica *replica, int batches);
 
 /* Fills in what yd__replica_open reads. The arrays last until the next snapshot. One rank may call

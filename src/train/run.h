@@ -88,6 +88,7 @@ static inline bool yd__run_is_done(const yd__run *run)
            (patience > 0 && yd__run_idle_epochs(run) >= patience);
 }
 
+/* Whether the latest batch of this epoch was followed by an optimiser step. */
 static inline bool yd__run_has_just_stepped(const yd__run *run)
 {
     return run->state.next_batch > 0 && run->state.last_step == yd__run_iteration(run) - 1;

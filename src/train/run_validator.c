@@ -33,12 +33,12 @@ static yd__validation_settings yd__run_validation_settings(const yd__run *run)
 }
 
 /* Prints the table. The caller frees the metrics. */
-static yd_status yd__run_validate(const yd__run_validator *validator, float *values,
+static yd_status yd__run_validate(const yd__run_validator *validator, float *params,
                                   const yd__validation_settings *settings, bool per_class,
                                   yd__validation *result, yd_error *err)
 {
     yd__run *run = validator->run;
-    const yd__ensemble_member member = {run->model, validator->replica->net, values};
+    const yd__ensemble_member member = {run->model, validator->replica->net, params};
     const yd__ensemble ensemble = {&member, 1, false};
     YD__TRY(yd__validate(run->session, &ensemble, settings, result, err));
     yd__report_table(run->session->log, &result->metrics, run->config.names, per_class);
@@ -106,15 +106,15 @@ static yd_status yd__run_validate_file(yd__run_validator *validator,
 
     YD__INFO(session->log, "Validating %s", path);
     yd__checkpoint *best = NULL;
-    float *values = NULL;
+    float *params = NULL;
     yd__validation result = YD__ZERO;
     YD__TRY(yd__inputs_checkpoint(session, path, &best, err));
-    yd_status status = yd__inputs_inference_values(session->device, best, run->model, &values, err);
+    yd_status status = yd__inputs_inference_values(session->device, best, run->model, &params, err);
     yd__checkpoint_close(best);
-    if (status == YD_OK) status = yd__run_validate(validator, values, settings, true, &result, err);
+    if (status == YD_OK) status = yd__run_validate(validator, params, settings, true, &result, err);
     *fitness = run->family->fitness(result.metrics.all.map50, result.metrics.all.map50_95);
     yd__metrics_free(&result.metrics);
-    session->device->ops->free(session->device, values);
+    session->device->ops->free(session->device, params);
     return status;
 }
 

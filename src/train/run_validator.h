@@ -8,7 +8,7 @@
 
 typedef struct yd__run_validator {
     yd__run *run;
-    yd__replica *replica;   /* whose net it borrows */
+    yd__replica *replica;   /* validation runs on its net */
     yd__run_folder *folder; /* has best.pt, and gets the plots */
 } yd__run_validator;
 

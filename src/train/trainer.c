@@ -68,7 +68,7 @@ void yd__trainer_compute(void *context)
     if (work->is_dry_run) return;
     yd__replica_update(replica);
     yd__replica_zero_gradients(replica);
-    yd__net_load(replica->net, replica->values, true);
+    yd__net_load(replica->net, replica->params, true);
 }
 
 /* An epoch that may be the run's last is validated and saved, whatever --noval and --nosave say. */

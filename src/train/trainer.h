@@ -23,8 +23,8 @@ typedef struct yd__trainer {
     double began_at;
 } yd__trainer;
 
-/* trainer_setup.c: starts a run or, with options->resume, continues one. The second is for a trial
- * of --evolve, which takes `hyp` in place of its --hyp. */
+/* trainer_setup.c: starts a run or, with options->resume, continues one. yd__trainer_open_with is
+ * for a trial of --evolve, which takes `hyp` in place of its --hyp. */
 YD__SHARED yd_status yd__trainer_open(yd__trainer *trainer, const yd__session *session,
                                       const yd__options *options, yd_error *err);
 YD__SHARED yd_status yd__trainer_open_with(yd__trainer *trainer, const yd__session *session,

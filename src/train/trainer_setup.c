@@ -58,20 +58,20 @@ static yd_status yd__setup_freeze(yd__run *run, yd_error *err)
         if (freeze->items[i] >= layers)
             return YD__FAIL(err, YD_ERR_ARG, "--freeze names layer %d, but the model's last is %d",
                             freeze->items[i], layers - 1);
-    size_t learning = 0;
+    size_t trained = 0;
     for (int layer = 0; layer < layers; layer++)
         frozen[layer] = yd__options_freezes(&run->options, layer);
     for (const yd__entry *tensor = run->model->tensors;
          tensor < run->model->tensors + run->model->tensor_count; tensor++)
         if (tensor->section < YD__SECTION_STATISTICS && !frozen[tensor->layer])
-            learning += tensor->count;
-    if (learning == 0)
+            trained += tensor->count;
+    if (trained == 0)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--freeze leaves nothing to train: the model has %d layers", layers);
     run->state.frozen = frozen;
     YD__INFO(run->session->log, "Model: %d layers, %d class%s, %zu parameters, %zu of them trained",
              layers, run->model->class_count, run->model->class_count == 1 ? "" : "es",
-             run->model->parameter_count, learning);
+             run->model->parameter_count, trained);
     return YD_OK;
 }
 
@@ -100,13 +100,13 @@ static yd_status yd__setup_build_model(yd__trainer *t, yd_error *err)
     return yd__group_agree(run->session->group, yd__model_value_count(run->model), "model", err);
 }
 
-static yd_status yd__setup_transfer(const yd__trainer *t, float *values, yd_error *err)
+static yd_status yd__setup_transfer(const yd__trainer *t, float *params, yd_error *err)
 {
     const yd__run *run = &t->run;
     const yd__options *options = &run->options;
     yd__transfer_count count = YD__ZERO;
     YD__TRY(yd__checkpoint_transfer(t->weights, run->model,
-                                    options->cfg[0] || run->hyp.anchors != 0, values, &count, err));
+                                    options->cfg[0] || run->hyp.anchors != 0, params, &count, err));
     YD__INFO(run->session->log, "Transferred %d/%d items from %s", count.copied, count.total,
              options->weights);
     if (2 * count.copied < count.total)
@@ -116,17 +116,17 @@ static yd_status yd__setup_transfer(const yd__trainer *t, float *values, yd_erro
 }
 
 /* Appends the weights and then their EMA. */
-static yd_status yd__setup_first_values(const yd__trainer *t, yd__buffer *both, yd_error *err)
+static yd_status yd__setup_first_params(const yd__trainer *t, yd__buffer *both, yd_error *err)
 {
     const yd__run *run = &t->run;
     const size_t count = yd__model_value_count(run->model);
-    float *values = (float *)(void *)yd__buffer_extend(both, 2 * count * sizeof(float));
-    if (!values) return YD__FAIL_MEMORY(err);
-    yd__model_initialise(run->model, (uint64_t)run->options.seed, values);
-    if (t->weights) YD__TRY(yd__setup_transfer(t, values, err));
+    float *params = (float *)(void *)yd__buffer_extend(both, 2 * count * sizeof(float));
+    if (!params) return YD__FAIL_MEMORY(err);
+    yd__model_initialise(run->model, (uint64_t)run->options.seed, params);
+    if (t->weights) YD__TRY(yd__setup_transfer(t, params, err));
     const yd__run_start start = {run->model,     &run->options, &run->hyp,
                                  run->train_set, t->weights,    run->session->log};
-    return run->family->prepare_weights(&start, values, values + count, err);
+    return run->family->prepare_weights(&start, params, params + count, err);
 }
 
 static yd_status yd__setup_check_quads(const yd__run *run, yd_error *err)
@@ -194,13 +194,14 @@ static yd_status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd_error *e
     run->state.stopping_fitness = -1;
     run->state.dataset = yd__data_fingerprint_of(run->train_set, run->val_set);
 
-    /* One rank decides, since two machines' maths libraries may round differently. */
+    /* Rank 0 initialises and broadcasts, since two machines' maths libraries may round differently.
+     */
     yd__buffer both = YD__ZERO;
-    yd_status status = yd__run_is_root(run) ? yd__setup_first_values(t, &both, err) : YD_OK;
+    yd_status status = yd__run_is_root(run) ? yd__setup_first_params(t, &both, err) : YD_OK;
     if (status == YD_OK) status = yd__group_broadcast(session->group, &both, err);
     if (status == YD_OK) {
-        run->state.values = (const float *)(void *)both.data;
-        run->state.ema = run->state.values + yd__model_value_count(run->model);
+        run->state.params = (const float *)(void *)both.data;
+        run->state.ema = run->state.params + yd__model_value_count(run->model);
         status = yd__setup_open_replica(t, err);
     }
     yd__buffer_free(&both);
@@ -294,18 +295,20 @@ static yd_status yd__setup_write_start(yd__trainer *t, yd_error *err)
     if (!t->folder.path) return YD_OK;
     t->saver.mode = yd__file_inherited_mode(t->resume.saved.path ? t->resume.saved.path : "");
     YD__TRY(yd__setup_take_settings(t, err));
-    /* A changed setting is saved at once, or the next --resume would undo it. Else only the rows
-     * are: a run that was killed may have written one that its checkpoint lacks. */
+    /* A changed setting is saved at once, or the next --resume would undo it. Otherwise only the
+     * results are rewritten: a run that was killed may have written one that its checkpoint lacks.
+     */
     run->has_unsaved_state |= !t->resume.checkpoint || t->resume.saved.is_fallback ||
                               !yd__setup_same_yaml(run->state.opt, t->resume.checkpoint->opt);
-    /* A restart would not find --weights that were moved aside with the earlier run. */
+    /* A new run is saved at once if --exist-ok has moved its --weights: a restart would not find
+     * them. */
     const char *weights = run->options.weights;
     if (t->resume.checkpoint || (yd__run_is_root(run) && *weights && !yd__is_file(weights))) {
         YD__TRY(yd__saver_start(&t->saver,
                                 run->has_unsaved_state ? YD__SAVE_LAST : YD__SAVE_RESULTS, err));
         YD__TRY(yd__saver_wait(&t->saver, err));
     }
-    yd__run_note_write(yd__session_notebook(run->session), run->state.run_id, t->folder.path);
+    yd__run_restart_write(yd__session_notebook(run->session), run->state.run_id, t->folder.path);
     YD__TRY(yd__run_folder_follow(&t->folder, err));
     return yd__run_folder_write_settings(&t->folder, err);
 }

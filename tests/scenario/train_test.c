@@ -106,7 +106,7 @@ TEST(frozen_layers_keep_their_weights_but_not_their_statistics)
                               test_options(TINY_TRAIN "--epochs 2 --batch-size 2 --freeze 0 3 8"),
                               &test_error));
     const yd__model *model = trainer.run.model;
-    const float *before = test_from_device(session.device, trainer.replica.values,
+    const float *before = test_from_device(session.device, trainer.replica.params,
                                            yd__model_value_count(model) * sizeof(float));
     CHECK_OK(yd__trainer_fit(&trainer, &test_error));
     for (const yd__entry *e = model->tensors; e < model->tensors + model->tensor_count; e++) {
@@ -114,7 +114,7 @@ TEST(frozen_layers_keep_their_weights_but_not_their_statistics)
                       e->section != YD__SECTION_STATISTICS;
         bool kept = true;
         for (size_t i = e->offset; i < e->offset + e->count; i++)
-            kept &= trainer.replica.values[i] == before[i];
+            kept &= trainer.replica.params[i] == before[i];
         if (kept != (frozen || e->section == YD__SECTION_ANCHORS)) FAIL("%s", e->key);
     }
     yd__trainer_close(&trainer);

@@ -201,8 +201,8 @@ void test_check_parity_step(test_parity parity, yd__device *device)
 
     const size_t count = yd__model_learnt_count(trainer.run.model);
     float *gradients = test_from_device(device, trainer.replica.gradients, count * sizeof(float));
-    for (size_t i = 0; i < count; i++) gradients[i] /= trainer.replica.known_scale;
-    if (!exact) printf("    the loss scale is %g\n", trainer.replica.known_scale);
+    for (size_t i = 0; i < count; i++) gradients[i] /= trainer.replica.loss_scale;
+    if (!exact) printf("    the loss scale is %g\n", trainer.replica.loss_scale);
     check_against_file(&parity, trainer.run.model, terms, gradients, exact);
     yd__trainer_close(&trainer);
     yd__session_close(&session);

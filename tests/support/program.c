@@ -225,7 +225,7 @@ static yd__train_state read_state(const char *path, uint64_t hashes[2])
     CHECK_OK(yd__checkpoint_read_state(file.checkpoint, file.model, &state, &test_error));
     const size_t all = yd__model_value_count(file.model) * sizeof(float);
     const size_t learnt = yd__model_learnt_count(file.model) * sizeof(float);
-    uint64_t hash = yd__hash(yd__hash(0, state.values, all), state.ema, all);
+    uint64_t hash = yd__hash(yd__hash(0, state.params, all), state.ema, all);
     hash = yd__hash(hash, state.first_moments, learnt);
     hashes[0] = state.second_moments ? yd__hash(hash, state.second_moments, learnt) : hash;
     hashes[1] = yd__hash(hashes[0], state.results, state.result_count * sizeof(yd__result_row));

@@ -29,7 +29,7 @@ test_saved_run test_read_run(const char *path)
     CHECK_OK(yd__checkpoint_read_state(checkpoint, model, &run.state, &test_error));
     run.value_count = yd__model_value_count(model);
     run.moment_count = yd__model_learnt_count(model);
-    run.values = copy_floats(run.state.values, run.value_count);
+    run.values = copy_floats(run.state.params, run.value_count);
     run.moments = copy_floats(run.state.first_moments, run.moment_count);
     run.tensors = learnt_tensors(model);
     yd__model_free(model);

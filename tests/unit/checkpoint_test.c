@@ -39,7 +39,7 @@ static void start_run(yd__optimizer_kind optimizer)
     yd__value_set_real(&arena, hyp, "box", 0.075);
     if (!model) CHECK_OK(test_build_model(test_mixed_model_yaml, &model));
 
-    state.values = random_values(1, false);
+    state.params = random_values(1, false);
     state.ema = random_values(2, false);
     state.first_moments = random_values(3, true);
     state.second_moments = optimizer == YD__SGD ? NULL : random_values(4, true);
@@ -136,7 +136,7 @@ static void check_state_comes_back(void)
     save_and_open();
     CHECK_OK(rebuild(0));
     CHECK_OK(yd__checkpoint_read_state(checkpoint, rebuilt, &read, &test_error));
-    CHECK_SAME_ARRAY(values, yd__model_value_count(model));
+    CHECK_SAME_ARRAY(params, yd__model_value_count(model));
     CHECK_SAME_ARRAY(ema, yd__model_value_count(model));
     CHECK_SAME_ARRAY(first_moments, yd__model_learnt_count(model));
     if (state.second_moments) CHECK_SAME_ARRAY(second_moments, yd__model_learnt_count(model));
@@ -188,7 +188,7 @@ TEST(checkpoint_gives_its_model_to_training_and_its_ema_to_inference)
     float *values = test_initial_values(model, 0);
     CHECK_OK(yd__checkpoint_transfer(checkpoint, model, false, values, &count, &test_error));
     CHECK_EQ(count.copied, count.total);
-    CHECK(is_rounded(values, state.values));
+    CHECK(is_rounded(values, state.params));
     CHECK_OK(yd__checkpoint_load(checkpoint, model, values, &test_error));
     CHECK(is_rounded(values, state.ema));
 }
@@ -198,7 +198,7 @@ TEST(stripped_checkpoint_holds_the_ema_and_cannot_be_resumed)
     yd__buffer file = YD__ZERO;
     yd__transfer_count count = YD__ZERO;
     start_run(YD__SGD);
-    state.values = state.first_moments = NULL;
+    state.params = state.first_moments = NULL;
     CHECK_OK(yd__checkpoint_write_stripped(model, &state, &file, &test_error));
     CHECK_OK(open_bytes(&file));
     CHECK_INT(yd__value_get(checkpoint->root, "epoch")->integer, -1);
@@ -390,5 +390,5 @@ TEST(checkpoint_of_a_python_run_loads_but_is_not_resumed)
     CHECK_OK(rebuild(0));
     CHECK_OK(
         yd__checkpoint_load(checkpoint, rebuilt, test_initial_values(rebuilt, 0), &test_error));
-    CHECK(yd__checkpoint_is_pythons(checkpoint));
+    CHECK(yd__checkpoint_is_from_python(checkpoint));
 }

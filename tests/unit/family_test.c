@@ -20,7 +20,7 @@ static void open_trainer(void)
 
 static const float *params(void)
 {
-    return test_from_device(session.device, trainer.replica.values,
+    return test_from_device(session.device, trainer.replica.params,
                             yd__model_value_count(trainer.run.model) * sizeof(float));
 }
 

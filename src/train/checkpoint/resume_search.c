@@ -33,16 +33,17 @@ static yd_status yd__resume_read_own(yd__resume *resume, yd__run_lock *lock, yd_
 {
     yd__run *run = resume->run;
     yd__saved_run *saved = &resume->saved;
-    const int notebook = yd__session_notebook(run->session);
+    const int restart_state = yd__session_notebook(run->session);
     const bool is_root = yd__run_is_root(run);
-    const yd_status located = is_root ? yd__saved_run_locate(saved, notebook, lock, err) : YD_OK;
+    const yd_status located =
+        is_root ? yd__saved_run_locate(saved, restart_state, lock, err) : YD_OK;
     YD__TRY(yd__share_interruption(run->session->group, located, err));
     struct {
         uint64_t is_automatic, stamp;
     } root = {yd__saved_run_is_automatic(saved) && !run->is_trial, yd__resume_stamp(saved->path)};
     YD__TRY(yd__group_broadcast_bytes(run->session->group, &root, sizeof root, err));
     if (!is_root && root.is_automatic && yd__run_is_local_root(run)) {
-        YD__TRY(yd__saved_run_locate(saved, notebook, NULL, err));
+        YD__TRY(yd__saved_run_locate(saved, restart_state, NULL, err));
         if (root.stamp && yd__resume_stamp(saved->path) == root.stamp) saved->path = NULL;
     }
     return yd__saved_run_read(saved, &resume->checkpoint, err);
@@ -122,7 +123,7 @@ static yd_status yd__resume_receive(yd__resume *resume, const yd__resume_candida
     resume->checkpoint = NULL;
     resume->saved.path = NULL;
     resume->saved.is_fallback = true;
-    resume->saved.is_pythons = resume->saved.is_pythons_folder = false;
+    resume->saved.is_from_python = resume->saved.is_python_run_folder = false;
     yd_status status = yd__resume_send(resume->run->session->group, newest->rank, &bytes, err);
     if (status == YD_OK) status = yd__checkpoint_parse(&bytes, source, &resume->checkpoint, err);
     yd__buffer_free(&bytes);

@@ -108,7 +108,7 @@ yd_status yd__run_files_move_aside(const char *folder, yd__arena *arena, const c
     return yd__run_files_move(folder, *aside, YD__RUN_ID_FILE, arena, err);
 }
 
-void yd__run_files_remove_drafts(const char *folder, yd__arena *arena)
+void yd__run_files_remove_temps(const char *folder, yd__arena *arena)
 {
     const char *weights = yd__path_join(arena, folder, "weights");
     yd__file_remove_matching_drafts(folder, yd__run_files_match_any, yd__run_files_at_top);
@@ -123,7 +123,7 @@ void yd__run_files_remove(const char *folder)
     yd__run_files files;
     yd_error unlisted;
     if (folder && yd__run_files_list(folder, &arena, &files, &unlisted) == YD_OK) {
-        yd__run_files_remove_drafts(folder, &arena);
+        yd__run_files_remove_temps(folder, &arena);
         for (int i = 0; i < files.count + YD__COUNT(rest); i++) {
             const char *name = i < files.count ? files.names[i] : rest[i - files.count];
             const char *path = yd__path_join(&arena, folder, name);

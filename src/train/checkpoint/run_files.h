@@ -15,7 +15,7 @@ typedef struct yd__run_files {
     int count;
 } yd__run_files;
 
-/* Those that the folder has now, but for its identity and its lock. It need not exist. */
+/* The run's files that the folder has now, except its run id and its lock. It need not exist. */
 YD__SHARED yd_status yd__run_files_list(const char *folder, yd__arena *arena, yd__run_files *files,
                                         yd_error *err);
 /* False too when memory ran out, which the arena records. */
@@ -29,10 +29,10 @@ YD__SHARED bool yd__run_files_is_inner_run(const char *name);
 
 /* Removes them, and the folder if that is all it held. Accepts NULL. */
 YD__SHARED void yd__run_files_remove(const char *folder);
-/* Removes what killed writers left half done of them. */
-YD__SHARED void yd__run_files_remove_drafts(const char *folder, yd__arena *arena);
+/* Removes the temp files that killed writers left behind. */
+YD__SHARED void yd__run_files_remove_temps(const char *folder, yd__arena *arena);
 
-/* The identity of the run that the folder belongs to, or 0 if it has none. */
+/* The id of the run that the folder belongs to, or 0 if it has none. */
 YD__SHARED yd_status yd__run_id_read(const char *folder, yd__arena *arena, uint64_t *id,
                                      yd_error *err);
 YD__SHARED yd_status yd__run_id_write(const char *folder, yd__arena *arena, uint64_t id,

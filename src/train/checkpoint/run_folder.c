@@ -49,7 +49,7 @@ static yd_status yd__folder_lock(yd__run_folder *folder, yd_error *err)
     return yd__run_lock_take(&folder->lock, folder->path, true, folder->run->session->log, err);
 }
 
-/* The identity is written before any checkpoint that carries it. */
+/* The run id is written before any checkpoint that carries it. */
 static yd_status yd__folder_take(yd__run_folder *folder, yd__resume *resume, yd_error *err)
 {
     yd__run *run = folder->run;
@@ -58,7 +58,7 @@ static yd_status yd__folder_take(yd__run_folder *folder, yd__resume *resume, yd_
     if (is_automatic) YD__TRY(yd__folder_check_start(folder, resume, err));
     YD__TRY(yd__folder_lock(folder, err));
     if (!resume->checkpoint && !is_automatic) YD__TRY(yd__folder_move_earlier_run(folder, err));
-    yd__run_files_remove_drafts(folder->path, &run->arena);
+    yd__run_files_remove_temps(folder->path, &run->arena);
     YD__TRY(yd__run_id_read(folder->path, &run->arena, &folder_id, err));
     if (!run->state.run_id) {
         const bool keeps_id =
@@ -81,8 +81,7 @@ static yd_status yd__folder_take(yd__run_folder *folder, yd__resume *resume, yd_
 static yd_status yd__folder_open_on_root(yd__run_folder *folder, yd__resume *resume, yd_error *err)
 {
     yd__run *run = folder->run;
-    YD__TRY(
-        yd__token_nonce(&folder->lock.job, err)); /* also the identity of a run that it starts */
+    YD__TRY(yd__token_nonce(&folder->lock.job, err)); /* also the id of a run that it starts */
     folder->path = resume->saved.folder;
     if (!folder->path) YD__TRY(yd__run_path_claim(&run->options, &run->arena, &folder->path, err));
     if (resume->branches)
@@ -100,7 +99,7 @@ static yd_status yd__folder_open_copy(yd__run_folder *folder, yd__resume *resume
     yd__run_files files;
     const bool is_fixed = saved->folder != NULL;
     const char *path = is_fixed ? saved->folder : first;
-    /* Listing it also makes NFS forget that it had no lock a moment ago. */
+    /* Listing it also refreshes NFS's cache, which may say that there is no lock file. */
     YD__TRY(yd__make_folders(path, err));
     YD__TRY(yd__run_files_list(path, &run->arena, &files, err));
     if (yd__run_lock_is_of_job(path, folder->lock.job)) return YD_OK;
@@ -180,7 +179,7 @@ static yd_status yd__folder_replace(yd__run_folder *folder, yd_error *err)
     uint64_t id = 0;
     yd__run_lock_release(&folder->lock);
     folder->lock.lease_seconds = 0;
-    folder->lock.group = NULL; /* a stop must not cut short the save that it has asked for */
+    folder->lock.group = NULL; /* a stop signal must not interrupt the save that it causes */
     YD__TRY(yd__run_id_read(old, &run->arena, &id, err));
     if (id == run->state.run_id && yd__run_lock_take(&folder->lock, old, true, NULL, err) == YD_OK)
         return YD_OK;
@@ -209,6 +208,6 @@ yd_status yd__run_folder_follow(yd__run_folder *folder, yd_error *err)
     } else {
         YD__TRY(yd__folder_replace(folder, err));
     }
-    yd__run_note_write(yd__session_notebook(run->session), run->state.run_id, folder->path);
+    yd__run_restart_write(yd__session_notebook(run->session), run->state.run_id, folder->path);
     return YD_OK;
 }

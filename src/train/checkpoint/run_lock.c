@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A job that was just killed takes a moment to let go. */
+/* A job that was just killed takes a moment to release its lock. */
 #define YD__RUN_LOCK_EXIT_SECONDS 3.0
 
 /* What the file holds: "process 12 on host a", and on a second line the job's number. */

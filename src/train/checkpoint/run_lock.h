@@ -27,7 +27,8 @@ YD__SHARED yd_status yd__run_lock_take(yd__run_lock *lock, const char *folder, b
                                        const yd__log *log, yd_error *err);
 YD__SHARED void yd__run_lock_release(yd__run_lock *lock);
 
-/* Whether a rank of this job has taken the folder to write. It holds without working locks too. */
+/* Whether a rank of this job has taken the folder to write. This works on file systems without
+ * locks too. */
 YD__SHARED bool yd__run_lock_is_of_job(const char *folder, uint64_t job);
 
 /* Whether this path still leads to the folder that is locked. Safe from any thread. */

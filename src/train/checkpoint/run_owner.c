@@ -16,7 +16,7 @@ typedef struct yd__owner_check {
     bool is_in_rotation; /* the checkpoint is the folder's last.pt or previous.pt */
 } yd__owner_check;
 
-/* Equal for all that one run has saved of its options. */
+/* The settings that cannot change on resuming, as text. */
 static const char *yd__owner_fixed_settings(const yd__value *opt, yd__arena *arena)
 {
     static const char *const keys[] = {"weights",   "cfg",   "hyp",  "batch_size", "imgsz",
@@ -75,14 +75,15 @@ yd_status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows,
 
 bool yd__is_last_or_previous(const char *path, yd__arena *arena)
 {
-    const char *holder = yd__path_folder(arena, path), *name = yd__path_name(path);
-    const char *absolute = yd__path_absolute(arena, holder);
+    const char *parent = yd__path_folder(arena, path), *name = yd__path_name(path);
+    const char *absolute = yd__path_absolute(arena, parent);
     return absolute && (strcmp(name, "last.pt") == 0 || strcmp(name, "previous.pt") == 0) &&
-           (strcmp(yd__path_name(holder), "weights") == 0 ||
+           (strcmp(yd__path_name(parent), "weights") == 0 ||
             strcmp(yd__path_name(absolute), "weights") == 0);
 }
 
-/* The training losses of the last epoch that both have decide. Without one, the settings do. */
+/* Compares the training losses of the last epoch that both the checkpoint and results.csv have. If
+ * there is none, it compares the settings. */
 static yd_status yd__owner_match_contents(yd__owner_check *check, yd_error *err)
 {
     const yd__folder_query *query = check->query;
@@ -112,7 +113,8 @@ static yd_status yd__owner_match_contents(yd__owner_check *check, yd_error *err)
     return YD_OK;
 }
 
-static void yd__owner_object(const yd__owner_check *check, yd__folder_kind kind, const char *path)
+static void yd__owner_set_conflict(const yd__owner_check *check, yd__folder_kind kind,
+                                   const char *path)
 {
     check->match->kind = kind;
     check->match->reason = yd__arena_format(check->arena, "%s is %s", path,
@@ -127,13 +129,13 @@ static void yd__owner_compare_checkpoint(const yd__owner_check *check, const yd_
     const yd__run_position theirs = yd__checkpoint_position(other);
     const bool is_last = strcmp(name, YD__LAST_PT) == 0;
     const bool is_same = yd__is_same_run(checkpoint, other, check->arena);
-    /* Without identities, one run's settings differ between YOLOv5's files and ours. */
+    /* Without run ids, one run's settings differ between YOLOv5's files and ours. */
     const bool may_be_same = is_same || (check->is_own && !(ours.run_id && theirs.run_id));
     if (!may_be_same)
-        yd__owner_object(check, YD__FOLDER_FOREIGN, other->source);
+        yd__owner_set_conflict(check, YD__FOLDER_FOREIGN, other->source);
     else if (is_last ? !theirs.is_resumable || yd__position_is_after(theirs, ours)
                      : is_same && yd__position_is_after(theirs, ours))
-        yd__owner_object(check, YD__FOLDER_NEWER, other->source);
+        yd__owner_set_conflict(check, YD__FOLDER_NEWER, other->source);
 }
 
 static yd_status yd__owner_check_file(const yd__owner_check *check, const char *name, yd_error *err)
@@ -153,13 +155,13 @@ static yd_status yd__owner_check_file(const yd__owner_check *check, const char *
     else if (status != YD_ERR_INPUT)
         return status;
     else if (!rotates || !(check->is_own || check->is_in_rotation))
-        yd__owner_object(check, YD__FOLDER_FOREIGN, path);
+        yd__owner_set_conflict(check, YD__FOLDER_FOREIGN, path);
     yd__checkpoint_close(other);
     return YD_OK;
 }
 
-/* Later rows stand for a later best.pt and later epoch<N>.pt files. A kill can leave those one
- * save ahead of last.pt, and resuming makes them again. */
+/* If results.csv has later rows, the folder also has a later best.pt and epoch<N>.pt files. A kill
+ * can leave those one save ahead of last.pt, and resuming makes them again. */
 static yd_status yd__owner_check_rows(const yd__owner_check *check, yd_error *err)
 {
     const yd__folder_query *query = check->query;
@@ -167,15 +169,15 @@ static yd_status yd__owner_check_rows(const yd__owner_check *check, yd_error *er
     if (!query->path || check->is_in_rotation) return YD_OK;
     YD__TRY(yd__folder_count_rows(query->folder, check->arena, &rows, err));
     if (rows > yd__checkpoint_position(query->checkpoint).epochs)
-        yd__owner_object(check, YD__FOLDER_NEWER,
-                         yd__path_join(check->arena, query->folder, "results.csv"));
+        yd__owner_set_conflict(check, YD__FOLDER_NEWER,
+                               yd__path_join(check->arena, query->folder, "results.csv"));
     return YD_OK;
 }
 
 yd_status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
                              yd__folder_match *match, yd_error *err)
 {
-    yd__owner_check check = {query, arena, match, query->is_pythons_folder,
+    yd__owner_check check = {query, arena, match, query->is_python_run_folder,
                              query->path && yd__is_last_or_previous(query->path, arena)};
     const uint64_t run_id = yd__checkpoint_position(query->checkpoint).run_id;
     uint64_t folder_id = 0;
@@ -184,13 +186,13 @@ yd_status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
     YD__TRY(yd__run_files_list(query->folder, arena, &files, err));
     if (run_id && folder_id)
         check.is_own = run_id == folder_id;
-    else if (!query->is_pythons)
+    else if (!query->is_from_python)
         YD__TRY(yd__owner_match_contents(&check, err));
 
-    const yd__folder_kind unopposed = check.is_own ? YD__FOLDER_OWN : YD__FOLDER_FREE;
-    match->kind = unopposed;
+    const yd__folder_kind no_conflict = check.is_own ? YD__FOLDER_OWN : YD__FOLDER_FREE;
+    match->kind = no_conflict;
     match->reason = yd__arena_format(arena, "%s is not this run's folder", query->folder);
-    for (int i = 0; i < files.count && match->kind == unopposed; i++)
+    for (int i = 0; i < files.count && match->kind == no_conflict; i++)
         YD__TRY(yd__owner_check_file(&check, files.names[i], err));
     if (match->kind == YD__FOLDER_OWN) YD__TRY(yd__owner_check_rows(&check, err));
     return arena->failed ? YD__FAIL_MEMORY(err) : YD_OK;

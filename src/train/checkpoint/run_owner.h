@@ -21,10 +21,10 @@ typedef struct yd__folder_query {
     yd__checkpoint *checkpoint; /* in our own format */
     const char *path;           /* of the checkpoint, or NULL if another machine has it */
     /* Whether its family's Python trainer wrote it, and if so, whether in this folder. */
-    bool is_pythons, is_pythons_folder;
+    bool is_from_python, is_python_run_folder;
 } yd__folder_query;
 
-/* Goes by the run's identity, and where the folder or the checkpoint has none, by whether
+/* Goes by the run's id, and where the folder or the checkpoint has none, by whether
  * results.csv and opt.yaml agree with the checkpoint. Writes nothing. */
 YD__SHARED yd_status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
                                         yd__folder_match *match, yd_error *err);
@@ -35,7 +35,7 @@ YD__SHARED bool yd__folder_has_settings(const char *folder, const yd__value *opt
 YD__SHARED yd_status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows,
                                            yd_error *err);
 
-/* By their identities, or if one has none, by their settings. */
+/* By their run ids, or if one has none, by their settings. */
 YD__SHARED bool yd__is_same_run(const yd__checkpoint *a, const yd__checkpoint *b, yd__arena *arena);
 /* Whether it is a weights/last.pt or a weights/previous.pt. */
 YD__SHARED bool yd__is_last_or_previous(const char *path, yd__arena *arena);

@@ -31,7 +31,7 @@ const char *yd__run_path_base(const yd__options *options, yd__arena *arena)
     return yd__path_join(arena, options->project, yd__arena_text(arena, name, length));
 }
 
-/* mkdir is the lock: of all who try one name, on any machine, one succeeds. */
+/* mkdir is atomic: if several processes on any machines try one name, exactly one succeeds. */
 yd_status yd__run_path_make_new(const char *base, yd__arena *arena, const char **folder,
                                 yd_error *err)
 {
@@ -68,11 +68,11 @@ typedef struct yd__run_search {
     yd__arena *arena;
     yd__buffer found; /* of yd__run_found */
     int entries_left;
-    int shortage; /* the errno that left a folder unsearched, or 0 */
+    int resource_error; /* the errno that left a folder unsearched, or 0 */
     char path[4096];
 } yd__run_search;
 
-/* The previous checkpoint stands for a last.pt that is missing. */
+/* previous.pt counts in place of a missing last.pt. */
 static bool yd__run_search_stat(const char *checkpoint, struct stat *file)
 {
     const char *name = yd__path_name(checkpoint);
@@ -91,7 +91,8 @@ static void yd__run_search_consider(yd__run_search *search, const char *checkpoi
     if (found.checkpoint) yd__buffer_append(&search->found, &found, sizeof found);
 }
 
-/* The newest first. The name settles a tie, so that the order of a folder's entries does not. */
+/* The newest first. Ties are broken by name, so the result does not depend on the order of a
+ * folder's entries. */
 static int yd__run_search_compare(const void *first, const void *second)
 {
     const yd__run_found *a = (const yd__run_found *)first, *b = (const yd__run_found *)second;
@@ -132,7 +133,7 @@ static void yd__run_search_walk(yd__run_search *search, int depth)
 {
     size_t length = strlen(search->path), room = sizeof search->path - length;
     DIR *folder = opendir(length > 0 ? search->path : ".");
-    if (!folder && yd__is_shortage(errno)) search->shortage = errno;
+    if (!folder && yd__is_shortage(errno)) search->resource_error = errno;
     if (!folder) return;
     const char *slash = length > 0 && search->path[length - 1] != '/' ? "/" : "";
     const struct dirent *entry = NULL;
@@ -158,8 +159,9 @@ static yd_status yd__run_search_under(yd__run_search *search, const char *root, 
     yd__format(search->path, sizeof search->path, "%s", root);
     search->entries_left = YD__RUN_SEARCH_ENTRIES;
     yd__run_search_walk(search, 0);
-    if (search->shortage)
-        return YD__FAIL_ERRNO(err, search->shortage, "--resume: cannot search for the newest run");
+    if (search->resource_error)
+        return YD__FAIL_ERRNO(err, search->resource_error,
+                              "--resume: cannot search for the newest run");
     if (search->entries_left > 0) return YD_OK;
     return YD__FAIL(err, YD_ERR_RESUME,
                     "--resume: %s holds too many files to search; give the path of the run",
@@ -171,7 +173,7 @@ static void yd__run_search_consider_run(yd__run_search *search, const char *fold
     yd__run_search_consider(search, yd__path_join(search->arena, folder, YD__LAST_PT));
 }
 
-/* Tells the second run named "run1" from the first named "run12". */
+/* Distinguishes the second run named "run1" from the first named "run12". */
 static bool yd__run_path_was_named(const char *folder, const char *name, yd__arena *arena)
 {
     const char *path = yd__path_join(arena, folder, "opt.yaml");
@@ -233,13 +235,13 @@ static yd_status yd__run_search_for(yd__run_search *search, const yd__options *o
 
 static const char *yd__run_path_of(const char *checkpoint, yd__arena *arena)
 {
-    const char *holder = yd__path_folder(arena, checkpoint);
-    if (holder && strcmp(yd__path_name(holder), "weights") == 0)
-        return yd__path_folder(arena, holder);
-    const char *absolute = yd__path_absolute(arena, holder);
+    const char *parent = yd__path_folder(arena, checkpoint);
+    if (parent && strcmp(yd__path_name(parent), "weights") == 0)
+        return yd__path_folder(arena, parent);
+    const char *absolute = yd__path_absolute(arena, parent);
     if (absolute && strcmp(yd__path_name(absolute), "weights") == 0)
         return yd__path_folder(arena, absolute);
-    return holder;
+    return parent;
 }
 
 static bool yd__run_path_holds_search(const char *folder, yd__arena *arena)
@@ -274,17 +276,17 @@ yd_status yd__run_path_find(const yd__options *options, yd__arena *arena, const 
                     place);
 }
 
-void yd__run_note_write(int notebook, uint64_t run_id, const char *folder)
+void yd__run_restart_write(int restart_state, uint64_t run_id, const char *folder)
 {
-    char note[YD__NOTEBOOK_SIZE + 1];
-    yd__format(note, sizeof note, "%016" PRIx64 " %s", run_id, folder);
-    yd__notebook_write(notebook, note);
+    char text[YD__NOTEBOOK_SIZE + 1];
+    yd__format(text, sizeof text, "%016" PRIx64 " %s", run_id, folder);
+    yd__notebook_write(restart_state, text);
 }
 
-const char *yd__run_note_read(int notebook, yd__arena *arena, uint64_t *run_id)
+const char *yd__run_restart_read(int restart_state, yd__arena *arena, uint64_t *run_id)
 {
-    char note[YD__NOTEBOOK_SIZE], *end = NULL;
-    yd__notebook_read(notebook, note);
-    *run_id = strtoull(note, &end, 16);
+    char text[YD__NOTEBOOK_SIZE], *end = NULL;
+    yd__notebook_read(restart_state, text);
+    *run_id = strtoull(text, &end, 16);
     return *end == ' ' ? yd__arena_text(arena, end + 1, strlen(end + 1)) : NULL;
 }

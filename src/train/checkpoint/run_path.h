@@ -1,4 +1,4 @@
-/* Where a run keeps its files. */
+/* The path of a run's folder: choosing a new one, and finding the one that --resume means. */
 #ifndef YD__TRAIN_CHECKPOINT_RUN_PATH_H
 #define YD__TRAIN_CHECKPOINT_RUN_PATH_H
 
@@ -24,9 +24,9 @@ YD__SHARED yd_status yd__run_path_make_new(const char *base, yd__arena *arena, c
 YD__SHARED yd_status yd__run_path_find(const yd__options *options, yd__arena *arena,
                                        const char **checkpoint, const char **folder, yd_error *err);
 
-/* The run's identity and folder, which the launcher keeps so that --max-restarts resumes the same
- * run. Reading gives NULL and an identity of 0 if there is no note. Check arena->failed. */
-YD__SHARED void yd__run_note_write(int notebook, uint64_t run_id, const char *folder);
-YD__SHARED const char *yd__run_note_read(int notebook, yd__arena *arena, uint64_t *run_id);
+/* The run's id and folder, which the launcher keeps so that --max-restarts resumes the same
+ * run. Reading gives NULL and a run id of 0 if the job was not restarted. Check arena->failed. */
+YD__SHARED void yd__run_restart_write(int restart_state, uint64_t run_id, const char *folder);
+YD__SHARED const char *yd__run_restart_read(int restart_state, yd__arena *arena, uint64_t *run_id);
 
 #endif

@@ -36,14 +36,15 @@ static yd_status yd__saved_run_locate_automatic(yd__saved_run *run, yd__run_lock
     return YD_OK;
 }
 
-yd_status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock, yd_error *err)
+yd_status yd__saved_run_locate(yd__saved_run *run, int restart_state, yd__run_lock *lock,
+                               yd_error *err)
 {
-    run->folder = yd__run_note_read(notebook, run->arena, &run->restarted_id);
+    run->folder = yd__run_restart_read(restart_state, run->arena, &run->restarted_id);
     if (yd__saved_run_is_automatic(run)) {
         YD__TRY(yd__saved_run_locate_automatic(run, lock, err));
     } else if (run->options->resume && lock) {
         YD__TRY(yd__run_path_find(run->options, run->arena, &run->path, &run->folder, err));
-        /* Any other file may branch from a run that is live. */
+        /* Other checkpoints need no lock: they may branch from a run that is still training. */
         if (yd__is_last_or_previous(run->path, run->arena))
             YD__TRY(yd__run_lock_take(lock, run->folder, false, run->log, err));
     }
@@ -71,7 +72,8 @@ static yd_status yd__saved_run_read_file(yd__saved_run *run, yd__checkpoint **ch
     return yd__saved_run_parse(run->path, checkpoint, err);
 }
 
-/* best.pt is the file that people know, and the one that cannot be resumed. */
+/* People often pass best.pt, which cannot be resumed, so the message names the last.pt beside it.
+ */
 static yd_status yd__saved_run_check_resumable(const yd__saved_run *run,
                                                const yd__checkpoint *checkpoint, yd_error *err)
 {
@@ -106,7 +108,7 @@ yd_status yd__saved_run_import(yd__saved_run *run, yd__checkpoint **checkpoint, 
     yd__buffer file = YD__ZERO;
     *checkpoint = NULL;
     yd_status status = yd__family_of(model)->import_run(&request, err);
-    run->is_pythons_folder = request.is_in_folder;
+    run->is_python_run_folder = request.is_in_folder;
     if (status == YD_OK) status = yd__checkpoint_write_full(model, &request.state, &file, err);
     if (status == YD_OK) status = yd__checkpoint_parse(&file, original->source, checkpoint, err);
     yd__arena_free(&request.arena);
@@ -120,25 +122,25 @@ yd_status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **checkpoint, yd
     *checkpoint = NULL;
     if (!run->path) return YD_OK;
     YD__TRY(yd__saved_run_read_file(run, checkpoint, err));
-    if (!yd__checkpoint_is_pythons(*checkpoint))
+    if (!yd__checkpoint_is_from_python(*checkpoint))
         return yd__saved_run_check_resumable(run, *checkpoint, err);
-    run->is_fallback = run->is_pythons = true;
+    run->is_fallback = run->is_from_python = true;
     return yd__saved_run_import(run, checkpoint, err);
 }
 
 yd_status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint, yd_error *err)
 {
-    const yd__folder_query query = {run->folder, checkpoint, run->path, run->is_pythons,
-                                    run->is_pythons_folder};
+    const yd__folder_query query = {run->folder, checkpoint, run->path, run->is_from_python,
+                                    run->is_python_run_folder};
     yd__folder_match match;
     YD__TRY(yd__folder_compare(&query, run->arena, &match, err));
     const bool never_branches = yd__saved_run_is_automatic(run) || run->options->max_restarts > 0;
-    /* A run without an identity may have nothing else to know its folder by. */
-    const bool may_be_home = !run->path || (!yd__checkpoint_position(checkpoint).run_id &&
-                                            yd__is_last_or_previous(run->path, run->arena));
+    /* A run without a run id may leave no other sign that the folder is its own. */
+    const bool may_be_own = !run->path || (!yd__checkpoint_position(checkpoint).run_id &&
+                                           yd__is_last_or_previous(run->path, run->arena));
     if (match.kind == YD__FOLDER_OWN) return YD_OK;
     run->is_fallback = true;
-    if (match.kind == YD__FOLDER_FREE && (never_branches || may_be_home)) return YD_OK;
+    if (match.kind == YD__FOLDER_FREE && (never_branches || may_be_own)) return YD_OK;
     if (never_branches)
         return YD__FAIL(err, YD_ERR_RESUME,
                         "%s, and resuming %s in %s would replace it; %s never makes a new run "
@@ -162,11 +164,11 @@ yd_status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *o
     /* A kill can leave weights without a last.pt only in a run's first save. */
     const bool was_saved =
         yd__saved_run_has_checkpoint(run) || (has_weights && rows > 1 && !run->options->nosave);
-    const bool is_worthless = !has_weights && rows == 0;
+    const bool has_no_results = !has_weights && rows == 0;
     const bool is_same_run = !opt || yd__folder_has_settings(run->folder, opt, run->arena);
     const bool is_run_folder = yd__saved_run_has(run, YD__RUN_LOCK_FILE);
     if (run->arena->failed) return YD__FAIL_MEMORY(err);
-    if (is_run_folder && !was_saved && (is_worthless || is_same_run) &&
+    if (is_run_folder && !was_saved && (has_no_results || is_same_run) &&
         !yd__saved_run_has(run, "evolve.csv"))
         return YD_OK;
     return YD__FAIL(err, YD_ERR_RESUME,

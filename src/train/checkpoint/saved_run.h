@@ -17,8 +17,8 @@ typedef struct yd__saved_run {
     const char *path;          /* of the checkpoint on this machine, or NULL */
     uint64_t restarted_id;     /* of the run that the launcher has restarted, or 0 */
     bool is_fallback;          /* the checkpoint is not what the folder's last.pt holds */
-    bool is_pythons;           /* its family's Python trainer wrote it */
-    bool is_pythons_folder;    /* and the folder is that of its run */
+    bool is_from_python;       /* its family's Python trainer wrote it */
+    bool is_python_run_folder; /* and the folder is that of its run */
     const char *branch_reason; /* why the run goes on in a new folder, or NULL */
 } yd__saved_run;
 
@@ -28,9 +28,9 @@ static inline bool yd__saved_run_is_automatic(const yd__saved_run *run)
     return run->restarted_id || yd__options_resume_auto(run->options);
 }
 
-/* Sets the folder and the path from the launcher's notebook if a restarted job has left a note
- * there, and else from --resume. With a `lock`, it takes the folder's before it looks inside. */
-YD__SHARED yd_status yd__saved_run_locate(yd__saved_run *run, int notebook, yd__run_lock *lock,
+/* Sets the folder and the path from the launcher's restart state if the job was restarted, and else
+ * from --resume. With a `lock`, it takes the folder's before it looks inside. */
+YD__SHARED yd_status yd__saved_run_locate(yd__saved_run *run, int restart_state, yd__run_lock *lock,
                                           yd_error *err);
 /* Replaces a checkpoint of the family's Python trainer by one in our own format. It reads the
  * options, the log and the folder. */
@@ -44,8 +44,8 @@ YD__SHARED yd_status yd__saved_run_read(yd__saved_run *run, yd__checkpoint **che
  * or fails if the job is one that never branches. */
 YD__SHARED yd_status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpoint,
                                                 yd_error *err);
-/* Fails unless a run with these settings may start in the folder of `--resume auto`, which it may
- * over the remains of a start that never saved. With `opt` NULL, it fails only if none may. */
+/* Fails unless a run with these settings may start in the folder of `--resume auto`. That must be
+ * empty, or left by a start that never saved. With `opt` NULL, the settings are not compared. */
 YD__SHARED yd_status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *opt,
                                                yd_error *err);
 

@@ -23,7 +23,7 @@ static yd_status yd__save_check_finite(const yd__saver *saver, yd_error *err)
 {
     const yd__train_state *state = &saver->state;
     for (size_t i = 0; i < yd__model_value_count(saver->run->model); i++)
-        if (!isfinite(state->values[i]) || !isfinite(state->ema[i]))
+        if (!isfinite(state->params[i]) || !isfinite(state->ema[i]))
             return YD__FAIL(err, YD_ERR_NUMERIC,
                             "the weights are no longer finite in epoch %d, and were not saved; try "
                             "a lower lr0",

@@ -46,7 +46,7 @@ yd__run_position yd__checkpoint_position(const yd__checkpoint *checkpoint)
     return position;
 }
 
-bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint)
+bool yd__checkpoint_is_from_python(const yd__checkpoint *checkpoint)
 {
     return !yd__value_get(checkpoint->root, "yolodist") &&
            !yd__value_is_absent(yd__value_get(checkpoint->root, "optimizer"));
@@ -166,26 +166,26 @@ static yd_status yd__state_read_class_maps(const yd__state_reader *reader)
 }
 
 static yd_status yd__state_read_tensor(const yd__state_reader *reader, const yd__value *value,
-                                       const yd__entry *info, float *values)
+                                       const yd__entry *info, float *params)
 {
     const yd__tensor_data *tensor = yd__tensor_of_shape(value, info->rank, info->shape);
     if (!tensor || tensor->type != YD__ELEMENT_FLOAT)
         return yd__state_damaged(reader->checkpoint, info->key, reader->err);
-    yd__tensor_to_floats(tensor, values + info->offset);
+    yd__tensor_to_floats(tensor, params + info->offset);
     return YD_OK;
 }
 
-static yd_status yd__state_read_values(const yd__state_reader *reader, const char *key,
+static yd_status yd__state_read_params(const yd__state_reader *reader, const char *key,
                                        const float **out)
 {
     const yd__model *model = reader->model;
     const yd__value *dict = yd__value_get(reader->own, key);
-    float *values = YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_value_count(model));
-    if (!values) return YD__FAIL_MEMORY(reader->err);
+    float *params = YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_value_count(model));
+    if (!params) return YD__FAIL_MEMORY(reader->err);
     for (const yd__entry *info = model->tensors; info < model->tensors + model->tensor_count;
          info++)
-        YD__TRY(yd__state_read_tensor(reader, yd__value_get(dict, info->key), info, values));
-    *out = values;
+        YD__TRY(yd__state_read_tensor(reader, yd__value_get(dict, info->key), info, params));
+    *out = params;
     return YD_OK;
 }
 
@@ -241,8 +241,8 @@ yd_status yd__checkpoint_read_state(yd__checkpoint *checkpoint, const yd__model 
     YD__TRY(yd__state_read_frozen(&reader));
     YD__TRY(yd__state_read_results(&reader));
     YD__TRY(yd__state_read_class_maps(&reader));
-    YD__TRY(yd__state_read_values(&reader, "weights", &state->values));
-    YD__TRY(yd__state_read_values(&reader, "ema", &state->ema));
+    YD__TRY(yd__state_read_params(&reader, "weights", &state->params));
+    YD__TRY(yd__state_read_params(&reader, "ema", &state->ema));
     const char *first = yd__state_optimizers[state->optimizer].first_moment;
     const char *second = yd__state_optimizers[state->optimizer].second_moment;
     YD__TRY(yd__state_read_moments(&reader, first, &state->first_moments));

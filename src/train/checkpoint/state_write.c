@@ -22,12 +22,12 @@ static yd__value *yd__state_field_value(yd__arena *arena, const yd__model *model
     }
 }
 
-static yd__value *yd__state_dict(yd__arena *arena, const yd__model *model, const float *values)
+static yd__value *yd__state_dict(yd__arena *arena, const yd__model *model, const float *params)
 {
     yd__value *dict = yd__value_new(arena, YD__VALUE_MAP);
     for (int i = 0; i < model->tensor_count; i++)
         yd__value_pair(arena, dict, yd__value_text(arena, model->tensors[i].key),
-                       yd__checkpoint_tensor(arena, &model->tensors[i], values));
+                       yd__checkpoint_tensor(arena, &model->tensors[i], params));
     return dict;
 }
 
@@ -64,7 +64,7 @@ static yd__value *yd__state_own_dict(yd__arena *arena, const yd__model *model,
         yd__value_set(
             arena, own, "class_maps",
             yd__tensor_new(arena, YD__ELEMENT_DOUBLE, state->class_maps, 1, &model->class_count));
-    yd__value_set(arena, own, "weights", yd__state_dict(arena, model, state->values));
+    yd__value_set(arena, own, "weights", yd__state_dict(arena, model, state->params));
     yd__value_set(arena, own, "ema", yd__state_dict(arena, model, state->ema));
     return own;
 }
@@ -133,14 +133,14 @@ static yd__value *yd__state_optimizer_dict(yd__arena *arena, const yd__model *mo
 }
 
 /* A stripped checkpoint's dict, to which a full one adds. */
-static yd__value *yd__state_root(yd__arena *arena, const yd__model *model, const float *values,
+static yd__value *yd__state_root(yd__arena *arena, const yd__model *model, const float *params,
                                  const yd__train_state *state)
 {
     static const char *const unset[] = {"best_fitness", "ema", "updates",
                                         "optimizer",    "git", "date"};
     yd__value *root = yd__value_new(arena, YD__VALUE_MAP);
     yd__value_set_int(arena, root, "epoch", -1);
-    yd__value_set(arena, root, "model", yd__checkpoint_pickle_model(arena, model, values, state));
+    yd__value_set(arena, root, "model", yd__checkpoint_pickle_model(arena, model, params, state));
     for (int i = 0; i < YD__COUNT(unset); i++) yd__value_set_null(arena, root, unset[i]);
     yd__value_set(arena, root, "opt", yd__value_copy(arena, state->opt));
     if (state->run_id) yd__value_set_int(arena, root, "run_id", (int64_t)state->run_id);
@@ -185,7 +185,7 @@ yd_status yd__checkpoint_write_full(const yd__model *model, const yd__train_stat
                                     yd__buffer *file, yd_error *err)
 {
     yd__arena arena = YD__ZERO;
-    yd__value *root = yd__state_root(&arena, model, state->values, state);
+    yd__value *root = yd__state_root(&arena, model, state->params, state);
     yd__value_set_int(&arena, root, "epoch", state->next_epoch - 1);
     yd__value_set_real(&arena, root, "best_fitness", state->best_fitness);
     yd__value_set(&arena, root, "ema",

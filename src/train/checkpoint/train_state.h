@@ -20,7 +20,7 @@ static const struct {
 
 /* A run between two optimiser steps. It owns nothing. */
 typedef struct yd__train_state {
-    const float *values, *ema;                   /* yd__model_value_count floats each */
+    const float *params, *ema;                   /* yd__model_value_count floats each */
     const float *first_moments, *second_moments; /* yd__model_learnt_count; SGD has no second */
     const bool *frozen; /* per layer, or NULL. A frozen layer's moments are read back as zeros */
 
@@ -34,7 +34,7 @@ typedef struct yd__train_state {
     int next_batch;    /* within next_epoch; the count of them if only its validation is left */
     int64_t last_step; /* the iteration of the last optimiser step, or -1 */
     int64_t ema_updates, optimizer_updates, batches_tracked;
-    bool scales_loss; /* whether it ran in fp16; if not, the next two mean nothing */
+    bool scales_loss; /* it ran in fp16; if not, loss_scale and clean_steps are unused */
     double loss_scale;
     int clean_steps;                      /* see yd__step_state */
     double loss_sums[YD__MAX_LOSS_TERMS]; /* over the batches of next_epoch so far */
@@ -47,7 +47,7 @@ typedef struct yd__train_state {
     int result_count;
     const double *class_maps; /* one per class under --image-weights, else NULL */
 
-    uint64_t run_id; /* the identity that the run's folder has too, or 0 */
+    uint64_t run_id; /* the id that the run's folder has too, or 0 */
     yd__data_fingerprint dataset;
     int world_size; /* that wrote it, or 0; for a notice only */
     bool finished;  /* its final validation is done too */
@@ -82,7 +82,7 @@ static inline bool yd__position_is_after(yd__run_position a, yd__run_position b)
 }
 
 /* Whether its family's Python trainer wrote it in mid-run; see yd__run_import. */
-YD__SHARED bool yd__checkpoint_is_pythons(const yd__checkpoint *checkpoint);
+YD__SHARED bool yd__checkpoint_is_from_python(const yd__checkpoint *checkpoint);
 
 /* Refuses, with YD_ERR_RESUME, a stripped file, one of a newer format and one that is not ours.
  * After it succeeds, `opt` is not NULL. */

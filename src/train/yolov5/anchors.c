@@ -6,12 +6,12 @@
 #include "train/data/autoanchor.h"
 
 /* The first placeholder has no width. */
-static bool yd__anchors_are_real(const yd__model *model, const float *values)
+static bool yd__anchors_are_real(const yd__model *model, const float *params)
 {
-    return values[model->sections[YD__SECTION_ANCHORS]] > 0;
+    return params[model->sections[YD__SECTION_ANCHORS]] > 0;
 }
 
-static bool yd__anchors_take_written(const yd__model *model, float *values)
+static bool yd__anchors_take_written(const yd__model *model, float *params)
 {
     const yd__value *levels = model->written_anchors;
     const int per_level = 2 * model->anchor_count;
@@ -25,25 +25,25 @@ static bool yd__anchors_take_written(const yd__model *model, float *values)
             pixels[level * per_level + i] = (float)sides->items[i]->real;
         }
     }
-    yd__model_set_anchors(model, pixels, values);
+    yd__model_set_anchors(model, pixels, params);
     return true;
 }
 
 static bool yd__anchors_take_stored(const yd__model *model, const yd__checkpoint *weights,
-                                    float *values)
+                                    float *params)
 {
     const int shape[] = {model->level_count, model->anchor_count, 2};
     const yd__value *buffers = yd__value_get(yd__checkpoint_head(weights), "_buffers");
     const yd__tensor_data *stored =
         yd__tensor_of_shape(yd__value_get(buffers, "anchors"), YD__COUNT(shape), shape);
-    if (stored) yd__tensor_to_floats(stored, values + model->sections[YD__SECTION_ANCHORS]);
-    return yd__anchors_are_real(model, values);
+    if (stored) yd__tensor_to_floats(stored, params + model->sections[YD__SECTION_ANCHORS]);
+    return yd__anchors_are_real(model, params);
 }
 
-yd_status yd__anchors_fit(const yd__run_start *start, float *values, yd_error *err)
+yd_status yd__anchors_fit(const yd__run_start *start, float *params, yd_error *err)
 {
     const yd__model *model = start->model;
-    const float *cells = values + model->sections[YD__SECTION_ANCHORS];
+    const float *cells = params + model->sections[YD__SECTION_ANCHORS];
     const int count = model->level_count * model->anchor_count;
     float pixels[2 * YD__MAX_LEVELS * YD__MAX_ANCHORS];
     for (int i = 0; i < 2 * count; i++) {
@@ -54,23 +54,23 @@ yd_status yd__anchors_fit(const yd__run_start *start, float *values, yd_error *e
                                         (uint64_t)start->options->seed, start->log};
     bool replaced = false;
     YD__TRY(yd__autoanchor(start->train_set, &settings, pixels, count, &replaced, err));
-    if (replaced) yd__model_set_anchors(model, pixels, values);
+    if (replaced) yd__model_set_anchors(model, pixels, params);
     return YD_OK;
 }
 
-yd_status yd__anchors_replace_placeholders(const yd__run_start *start, float *values, yd_error *err)
+yd_status yd__anchors_replace_placeholders(const yd__run_start *start, float *params, yd_error *err)
 {
     const yd__model *model = start->model;
     const yd__options *options = start->options;
     const yd__checkpoint *weights = start->weights;
     if (yd__value_is_sequence(yd__value_get(model->yaml, "anchors")) ||
-        yd__anchors_are_real(model, values))
+        yd__anchors_are_real(model, params))
         return YD_OK;
     const int count = model->anchor_count;
     const char *source = NULL;
-    if (*options->cfg && yd__anchors_take_written(model, values))
+    if (*options->cfg && yd__anchors_take_written(model, params))
         source = options->cfg;
-    else if (weights && yd__anchors_take_stored(model, weights, values))
+    else if (weights && yd__anchors_take_stored(model, weights, params))
         source = weights->source;
     if (!source)
         return YD__FAIL(err, YD_ERR_ARG,

@@ -5,11 +5,11 @@
 
 #include "train/family.h"
 
-/* AutoAnchor: replaces the anchors in `values` if they fit the training labels badly. */
-YD__SHARED yd_status yd__anchors_fit(const yd__run_start *start, float *values, yd_error *err);
-/* Replaces placeholders that are left in `values` by the anchors of --cfg or else of --weights.
+/* AutoAnchor: replaces the anchors in `params` if they fit the training labels badly. */
+YD__SHARED yd_status yd__anchors_fit(const yd__run_start *start, float *params, yd_error *err);
+/* Replaces placeholders that are left in `params` by the anchors of --cfg or else of --weights.
  * Fails if neither has that many. */
-YD__SHARED yd_status yd__anchors_replace_placeholders(const yd__run_start *start, float *values,
+YD__SHARED yd_status yd__anchors_replace_placeholders(const yd__run_start *start, float *params,
                                                       yd_error *err);
 
 #endif

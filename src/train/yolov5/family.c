@@ -9,16 +9,16 @@
 #include <string.h>
 
 /* The EMA is copied before AutoAnchor and before the rounding, as in YOLOv5. */
-static yd_status yd__yolov5_prepare_weights(const yd__run_start *start, float *values, float *ema,
+static yd_status yd__yolov5_prepare_weights(const yd__run_start *start, float *params, float *ema,
                                             yd_error *err)
 {
     const size_t count = yd__model_value_count(start->model);
     const bool fits_anchors = !start->options->noautoanchor;
-    if (!fits_anchors) YD__TRY(yd__anchors_replace_placeholders(start, values, err));
-    memcpy(ema, values, count * sizeof(float));
-    if (fits_anchors) YD__TRY(yd__anchors_fit(start, values, err));
-    YD__TRY(yd__anchors_replace_placeholders(start, values, err));
-    yd__round_through_half(values, count);
+    if (!fits_anchors) YD__TRY(yd__anchors_replace_placeholders(start, params, err));
+    memcpy(ema, params, count * sizeof(float));
+    if (fits_anchors) YD__TRY(yd__anchors_fit(start, params, err));
+    YD__TRY(yd__anchors_replace_placeholders(start, params, err));
+    yd__round_through_half(params, count);
     return YD_OK;
 }
 

@@ -31,7 +31,7 @@ static void write_good_file(void)
     CHECK_OK(test_build_model(small_model, &model));
     CHECK_OK(yd__hyp_load("hyp.VOC.yaml", NULL, &hyp, &test_error));
     yd__train_state state = {.next_epoch = 1, .results = results, .result_count = 1};
-    state.values = state.ema = state.first_moments = test_initial_values(model, 1);
+    state.params = state.ema = state.first_moments = test_initial_values(model, 1);
     state.names = names;
     state.opt = yd__options_to_value(test_options("train --data a.yaml"), &hyp, "run", &lasting);
     state.hyp = yd__hyp_to_value(&hyp, &lasting);
@@ -118,7 +118,7 @@ static void resume(yd__checkpoint **checkpoint, const yd__model *model)
     yd__train_state state;
     yd__hyp hyp;
     yd__saved_run saved = {.options = launch, .log = &fuzz_log, .folder = "run"};
-    if (yd__checkpoint_is_pythons(*checkpoint) &&
+    if (yd__checkpoint_is_from_python(*checkpoint) &&
         !fuzz_accepted(yd__saved_run_import(&saved, checkpoint, &test_error)))
         return;
     if (!fuzz_accepted(yd__checkpoint_check_resumable(*checkpoint, &test_error))) return;
