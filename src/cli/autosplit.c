@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 typedef struct yd__autosplit {
-    const yd__options *options;
+    const yd__autosplit_options *options;
     const yd__log *log;
     const char *parent; /* of the image folder, where the lists go */
     yd__listing listing;
@@ -135,8 +135,9 @@ static yd_status yd__autosplit_run(yd__autosplit *job, yd_error *err)
     return YD_OK;
 }
 
-yd_status yd__autosplit_command(const yd__options *options, const yd__log *log, yd_error *err)
+static yd_status yd__autosplit_main(const void *fields, const yd__log *log, yd_error *err)
 {
+    const yd__autosplit_options *options = (const yd__autosplit_options *)fields;
     yd__autosplit job = YD__ZERO;
     job.options = options;
     job.log = log;
@@ -145,4 +146,41 @@ yd_status yd__autosplit_command(const yd__options *options, const yd__log *log, 
     yd__free(job.listing.paths);
     yd__arena_free(&job.arena);
     return status;
+}
+
+/* clang-format off */
+#define YD__AUTOSPLIT_FIELD(field) offsetof(yd__autosplit_options, field)
+static const yd__option yd__autosplit_rows[] = {
+    YD__POSITIONAL_ROW(YD__AUTOSPLIT_FIELD(path), "FOLDER"),
+    YD__ROW("weights|split", OURS, RUN, SHARES, YD__AUTOSPLIT_FIELD(split_weights), "",
+            0, 1e9, "TRAIN VAL TEST", "the splits' shares (default 0.9 0.1 0)"),
+    YD__SWITCH_ROW("annotated-only|annotated_only", OURS, RUN, YD__AUTOSPLIT_FIELD(annotated_only),
+                   "leave out images that have no label file"),
+};
+/* clang-format on */
+
+static yd_status yd__autosplit_validate(void *fields, yd_error *err)
+{
+    yd__autosplit_options *options = (yd__autosplit_options *)fields;
+    const yd__shares usual = {3, {0.9, 0.1, 0}};
+    yd__shares *shares = &options->split_weights;
+    if (shares->count == 0) *shares = usual;
+    if (shares->count != 3 || shares->items[0] + shares->items[1] + shares->items[2] == 0)
+        return YD__FAIL(
+            err, YD_ERR_ARG,
+            "--weights takes three shares, for train, val and test, such as 0.8 0.1 0.1");
+    return *options->path ? YD_OK : YD__FAIL(err, YD_ERR_ARG, "autosplit needs a folder of images");
+}
+
+yd__command yd__autosplit_command(void)
+{
+    static const yd__option_table table = {"autosplit", yd__autosplit_rows,
+                                           YD__COUNT(yd__autosplit_rows),
+                                           sizeof(yd__autosplit_options), yd__autosplit_validate};
+    const yd__command command = {
+        &table, "Divide a folder of images into lists for train, val and test",
+        "  yolodist autosplit dataset/images\n"
+        "  yolodist autosplit dataset/images --weights 0.8 0.1 0.1 --annotated-only",
+        NULL, yd__autosplit_main};
+    return command;
 }

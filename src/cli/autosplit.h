@@ -2,9 +2,15 @@
 #ifndef YD__CLI_AUTOSPLIT_H
 #define YD__CLI_AUTOSPLIT_H
 
-#include "options/options.h"
+#include "cli/command.h"
 
-YD__SHARED yd_status yd__autosplit_command(const yd__options *options, const yd__log *log,
-                                           yd_error *err);
+typedef struct yd__autosplit_options {
+    yd__option_header header;
+    const char *path;
+    yd__shares split_weights; /* train, val and test */
+    bool annotated_only;
+} yd__autosplit_options;
+
+YD__SHARED yd__command yd__autosplit_command(void);
 
 #endif

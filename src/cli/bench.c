@@ -20,6 +20,8 @@ enum {
 typedef struct yd__bench {
     const yd__session *session;
     yd__options *options;
+    int steps;
+    bool profile;
     yd__hyp hyp;
     yd__arena arena;
     yd__model *model;
@@ -34,7 +36,7 @@ static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
     yd__options *options = bench->options;
     const yd__log *log = bench->session->log;
     yd__value *yaml = NULL;
-    YD__TRY(yd__inputs_agree_on_settings(bench->session, options, NULL, err));
+    YD__TRY(yd__options_agree(bench->session->group, options, NULL, err));
     YD__TRY(yd__model_yaml_read(options->cfg, &bench->arena, log, &yaml, err));
     YD__TRY(yd__model_build(yaml, options->cfg, 0, 0, &bench->model, err));
     YD__TRY(yd__hyp_load(yd__family_of(bench->model)->hyp, log, &bench->hyp, err));
@@ -51,7 +53,7 @@ static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
         bench->model, NULL, {yd__picture_bytes(size), YD__BENCH_LABELS}, 0, NULL};
     const yd__session *session = bench->session;
     YD__TRY(yd__batch_fit(session, &workload, options, err));
-    if (options->profile) {
+    if (bench->profile) {
         yd__device *profile = NULL;
         YD__TRY(yd__profile_open(session->device, bench->model, &profile, err));
         bench->profiled = *session;
@@ -140,27 +142,30 @@ static yd_status yd__bench_run(yd__bench *bench, yd_error *err)
         "%s at %d pixels in batches of %d: forward, loss, backward, SGD and EMA, on %zu parameters",
         options->cfg, options->imgsz, options->batch_size, bench->model->parameter_count);
     YD__TRY(yd__bench_steps(bench, YD__BENCH_WARMUP_STEPS, err));
-    if (options->profile) yd__profile_reset(bench->profiled.device);
+    if (bench->profile) yd__profile_reset(bench->profiled.device);
     const double started = yd__seconds();
-    YD__TRY(yd__bench_steps(bench, options->steps, err));
-    const double seconds = (yd__seconds() - started) / options->steps;
-    if (options->profile) {
+    YD__TRY(yd__bench_steps(bench, bench->steps, err));
+    const double seconds = (yd__seconds() - started) / bench->steps;
+    if (bench->profile) {
         YD__INFO(log, "Each op is waited for, so these times add up to more than a step takes");
         yd__device *device = bench->session->device;
-        yd__profile_report(bench->profiled.device, options->steps, yd__cpu_peak(device), log);
+        yd__profile_report(bench->profiled.device, bench->steps, yd__cpu_peak(device), log);
         return YD_OK;
     }
     YD__INFO(log, "%.1f ms per step, over %d step%s after %d to warm up", 1e3 * seconds,
-             options->steps, yd__plural(options->steps), YD__BENCH_WARMUP_STEPS);
+             bench->steps, yd__plural(bench->steps), YD__BENCH_WARMUP_STEPS);
     YD__INFO(log, "%.2f img/s", options->batch_size / seconds);
     return YD_OK;
 }
 
-yd_status yd__bench_command(const yd__session *session, yd__options *options, yd_error *err)
+static yd_status yd__bench_main(const yd__session *session, void *fields, yd_error *err)
 {
+    yd__bench_options *options = (yd__bench_options *)fields;
     yd__bench bench = YD__ZERO;
     bench.session = session;
-    bench.options = options;
+    bench.options = &options->train;
+    bench.steps = options->steps;
+    bench.profile = options->profile;
     yd_status status = yd__bench_run(&bench, err);
     yd__replica_close(&bench.replica);
     if (bench.profiled.device) bench.profiled.device->ops->close(bench.profiled.device);
@@ -168,4 +173,45 @@ yd_status yd__bench_command(const yd__session *session, yd__options *options, yd
     yd__model_free(bench.model);
     yd__arena_free(&bench.arena);
     return status;
+}
+
+/* clang-format off */
+#define YD__BENCH_FIELD(field) offsetof(yd__bench_options, field)
+static const yd__option yd__bench_rows[] = {
+    YD__CFG_ROW("yolov5s.yaml"),
+    YD__BATCH_SIZE_ROW,
+    YD__IMGSZ_ROW(NULL),
+    YD__DEVICE_ROW(YD__DEVICE_AT),
+    YD__SYNC_BN_ROW,
+    YD__LOCAL_RANK_ROW(YD__GROUP_AT, OURS),
+    YD__ROW("steps", OURS, RUN, INT, YD__BENCH_FIELD(steps), "10", 1, 1e6, "N", "training steps to time"),
+    YD__SWITCH_ROW("profile", OURS, RUN, YD__BENCH_FIELD(profile),
+                   "time each kind of op, and list the slowest layers"),
+    YD__PRECISION_ROW(YD__DEVICE_AT, "auto"),
+    YD__BACKEND_ROW(YD__GROUP_AT),
+    YD__NO_GRAPH_ROW(YD__DEVICE_AT),
+    YD__NODE_ROWS(YD__GROUP_AT),
+    YD__MASTER_ROWS(YD__GROUP_AT),
+    YD__TIMEOUT_ROWS(YD__GROUP_AT),
+    YD__THREADS_ROW(YD__DEVICE_AT),
+};
+/* clang-format on */
+
+static yd_status yd__bench_validate(void *fields, yd_error *err)
+{
+    yd__bench_options *options = (yd__bench_options *)fields;
+    if (!*options->train.cfg) return YD__FAIL(err, YD_ERR_ARG, "--cfg cannot be empty");
+    return yd__rank_options_resolve(&options->train.rank, err);
+}
+
+yd__command yd__bench_command(void)
+{
+    static const yd__option_table table = {"bench", yd__bench_rows, YD__COUNT(yd__bench_rows),
+                                           sizeof(yd__bench_options), yd__bench_validate};
+    const yd__command command = {
+        &table, "Time training steps on random pixels",
+        "  yolodist bench --cfg yolov5n.yaml --img 640 --batch-size 8 --device cpu\n"
+        "  yolodist bench --cfg yolov5s.yaml --batch-size 64 --device 0 --profile",
+        yd__bench_main, NULL};
+    return command;
 }

@@ -1,11 +1,15 @@
-/* The `bench` command: times whole training steps on random pixels. */
+/* The bench command: times whole training steps on random pixels. */
 #ifndef YD__CLI_BENCH_H
 #define YD__CLI_BENCH_H
 
-#include "train/session.h"
+#include "cli/command.h"
 
-/* Every rank calls it. */
-YD__SHARED yd_status yd__bench_command(const yd__session *session, yd__options *options,
-                                       yd_error *err);
+typedef struct yd__bench_options {
+    yd__options train; /* zero, but for the fields that bench has rows for */
+    int steps;
+    bool profile;
+} yd__bench_options;
+
+YD__SHARED yd__command yd__bench_command(void);
 
 #endif

@@ -79,7 +79,7 @@ static void yd__check_print_classes(const yd__check *check)
     }
 }
 
-static yd_status yd__check_run(yd__check *check, const yd__options *options, yd_error *err)
+static yd_status yd__check_run(yd__check *check, const yd__check_options *options, yd_error *err)
 {
     YD__TRY(yd__data_config_survey(options->data, options->single_cls, &check->arena, &check->log,
                                    &check->config, err));
@@ -98,8 +98,9 @@ static yd_status yd__check_run(yd__check *check, const yd__options *options, yd_
     return YD_OK;
 }
 
-yd_status yd__check_command(const yd__session *session, yd__options *options, yd_error *err)
+static yd_status yd__check_main(const yd__session *session, void *fields, yd_error *err)
 {
+    yd__check_options *options = (yd__check_options *)fields;
     yd__check check = YD__ZERO;
     check.session = session;
     check.log.write = yd__check_count;
@@ -107,4 +108,33 @@ yd_status yd__check_command(const yd__session *session, yd__options *options, yd
     const yd_status status = yd__check_run(&check, options, err);
     yd__arena_free(&check.arena);
     return status;
+}
+
+/* clang-format off */
+#define YD__CHECK_FIELD(field) offsetof(yd__check_options, field)
+static const yd__option yd__check_rows[] = {
+    YD__DATA_ROW(YD__CHECK_FIELD(data)),
+    YD__SINGLE_CLS_ROW(YD__CHECK_FIELD(single_cls)),
+    YD__THREADS_ROW(YD__DEVICE_AT),
+};
+/* clang-format on */
+
+static yd_status yd__check_validate(void *fields, yd_error *err)
+{
+    yd__check_options *options = (yd__check_options *)fields;
+    (void)err;
+    yd__group_options_alone(&options->rank.group);
+    options->rank.device.device = "";
+    options->rank.needs_no_device = true;
+    return YD_OK;
+}
+
+yd__command yd__check_command(void)
+{
+    static const yd__option_table table = {"check", yd__check_rows, YD__COUNT(yd__check_rows),
+                                           sizeof(yd__check_options), yd__check_validate};
+    const yd__command command = {
+        &table, "List a dataset's problems and count its classes, without training",
+        "  yolodist check --data data.yaml", yd__check_main, NULL};
+    return command;
 }

@@ -2,9 +2,14 @@
 #ifndef YD__CLI_CHECK_H
 #define YD__CLI_CHECK_H
 
-#include "train/session.h"
+#include "cli/command.h"
 
-YD__SHARED yd_status yd__check_command(const yd__session *session, yd__options *options,
-                                       yd_error *err);
+typedef struct yd__check_options {
+    yd__rank_options rank;
+    const char *data;
+    bool single_cls;
+} yd__check_options;
+
+YD__SHARED yd__command yd__check_command(void);
 
 #endif

@@ -28,7 +28,7 @@ typedef struct yd__detect_item {
 
 typedef struct yd__detect {
     const yd__session *session;
-    yd__options *options;
+    yd__detect_options *options;
     yd__arena arena;
     yd__listing images;
     yd__weights weights;
@@ -88,7 +88,7 @@ static yd_status yd__detect_take_names(yd__detect *d, yd_error *err)
     if (status != YD_OK && !config.splits[YD__DATA_VAL].problem) return status; /* needs no image */
     if (config.class_count != d->class_count)
         return YD__FAIL(err, YD_ERR_INPUT, "%s has %d classes but %s has %d; leave --data out",
-                        d->options->weights, d->class_count, path, config.class_count);
+                        d->options->detector.weights, d->class_count, path, config.class_count);
     d->names = config.names;
     return YD_OK;
 }
@@ -97,7 +97,8 @@ static yd_status yd__detect_open_detector(yd__detect *d, yd_error *err)
 {
     const yd__session *session = d->session;
     yd__detector_settings settings;
-    YD__TRY(yd__detect_settings(d->options, &d->weights, &d->arena, session->log, &settings, err));
+    YD__TRY(yd__detect_settings(&d->options->detector, &d->weights, &d->arena, session->log,
+                                &settings, err));
 
     int64_t threads = session->threads;
     YD__TRY(yd__group_max(session->group, &threads, 1, err));
@@ -219,7 +220,7 @@ static yd_status yd__detect_round(yd__detect *d, yd_error *err)
 static yd_status yd__detect_conclude(yd__detect *d, yd_error *err)
 {
     const yd__log *log = d->session->log;
-    const yd__options *options = d->options;
+    const yd__detect_options *options = d->options;
     if (d->skipped == d->images.count)
         return YD__FAIL(err, YD_ERR_INPUT,
                         "no image of --source %s can be used, for the reasons in the warnings",
@@ -231,7 +232,7 @@ static yd_status yd__detect_conclude(yd__detect *d, yd_error *err)
              "Speed: %.1fms pre-process, %.1fms inference, %.1fms NMS per image at shape "
              "(1, 3, %d, %d)",
              d->time.preparing * to_ms, d->time.inference * to_ms, d->time.nms * to_ms,
-             options->imgsz, options->img_width);
+             options->detector.imgsz, options->detector.img_width);
     YD__INFO(log, "Results saved to %s", d->files.folder);
     if (options->save_txt) yd__label_writer_report(&d->files.labels, log);
     if (!options->update) return YD_OK;
@@ -241,9 +242,9 @@ static yd_status yd__detect_conclude(yd__detect *d, yd_error *err)
 static yd_status yd__detect_run(yd__detect *d, yd_error *err)
 {
     const yd__session *session = d->session;
-    YD__TRY(yd__inputs_agree_on_settings(session, d->options, NULL, err));
+    YD__TRY(yd__options_agree(session->group, d->options, NULL, err));
     YD__TRY(yd__detect_list(d, err));
-    YD__TRY(yd__weights_load(session, &d->options->ensemble, NULL, &d->weights, err));
+    YD__TRY(yd__weights_load(session, &d->options->detector.ensemble, NULL, &d->weights, err));
     YD__TRY(yd__detect_take_names(d, err));
     YD__TRY(yd__detect_open_detector(d, err));
     d->files.options = d->options;
@@ -261,8 +262,9 @@ static yd_status yd__detect_run(yd__detect *d, yd_error *err)
     return status == YD_OK ? yd__detect_conclude(d, err) : status;
 }
 
-yd_status yd__detect_command(const yd__session *session, yd__options *options, yd_error *err)
+static yd_status yd__detect_main(const yd__session *session, void *fields, yd_error *err)
 {
+    yd__detect_options *options = (yd__detect_options *)fields;
     yd__detect d = YD__ZERO;
     d.session = session;
     d.options = options;
@@ -281,4 +283,54 @@ yd_status yd__detect_command(const yd__session *session, yd__options *options, y
     yd__free(d.images.paths);
     yd__arena_free(&d.arena);
     return status;
+}
+
+/* clang-format off */
+#define YD__DETECT_FIELD(field) offsetof(yd__detect_options, field)
+static const yd__option yd__detect_rows[] = {
+    YD__DEVICE_ROW(YD__DEVICE_AT),
+    YD__FOLDER_ROWS(YD__DETECT_FIELD(project), YD__DETECT_FIELD(name), "runs/detect"),
+    YD__ENSEMBLE_ROW(YD__DETECT_FIELD(detector)),
+    YD__ROW("source", YOLOV5, RUN, PATH, YD__DETECT_FIELD(source), "data/images",
+            1, 0, "PATH", "an image, a folder, a glob or a .txt list"),
+    YD__ROW("data", YOLOV5, RUN, PATH, YD__DETECT_FIELD(data), "",
+            1, 0, "FILE", "a dataset YAML, for class names if the weights have none"),
+    YD__DETECTOR_ROWS(YD__DETECT_FIELD(detector)),
+    YD__SAVE_TXT_ROW(YD__DETECT_FIELD(save_txt)),
+    YD__ROW("save-format", YOLOV5, RUN, INT, YD__DETECT_FIELD(save_format), "0",
+            0, 1, "0|1", "boxes in those files as centre and size, or as corners"),
+    YD__SAVE_CONF_ROW(YD__DETECT_FIELD(save_conf)),
+    YD__SWITCH_ROW("save-csv", YOLOV5, RUN, YD__DETECT_FIELD(save_csv), "write predictions.csv"),
+    YD__SWITCH_ROW("save-crop", YOLOV5, RUN, YD__DETECT_FIELD(save_crop), "write each object into crops/<class>/"),
+    YD__SWITCH_ROW("nosave", YOLOV5, RUN, YD__DETECT_FIELD(nosave), "write no annotated pictures"),
+    YD__ROW("line-thickness", YOLOV5, RUN, INT, YD__DETECT_FIELD(line_thickness), "3",
+            1, 1000, "PIXELS", "of the boxes"),
+    YD__SWITCH_ROW("hide-labels", YOLOV5, RUN, YD__DETECT_FIELD(hide_labels), "draw boxes without captions"),
+    YD__SWITCH_ROW("hide-conf", YOLOV5, RUN, YD__DETECT_FIELD(hide_conf), "draw captions without scores"),
+    YD__SWITCH_ROW("update", YOLOV5, RUN, YD__DETECT_FIELD(update), "strip the training state from --weights"),
+    YD__INFERENCE_ROWS(YD__DETECT_FIELD(exist_ok)),
+    YD__REFUSED_ROW("view-img", YOLOV5, "open the pictures in the run folder"),
+    YD__REFUSED_ROW("vid-stride", YOLOV5, "there is no video input; write frames to a folder with ffmpeg"),
+    YD__REFUSED_ROW("visualize", OLD_YOLOV5,
+                    "feature maps are not drawn; an ONNX viewer shows the exported model"),
+};
+/* clang-format on */
+
+static yd_status yd__detect_validate(void *fields, yd_error *err)
+{
+    yd__detect_options *options = (yd__detect_options *)fields;
+    YD__TRY(yd__detector_options_resolve(&options->detector, err));
+    return yd__rank_options_resolve(&options->rank, err);
+}
+
+yd__command yd__detect_command(void)
+{
+    static const yd__option_table table = {"detect", yd__detect_rows, YD__COUNT(yd__detect_rows),
+                                           sizeof(yd__detect_options), yd__detect_validate};
+    const yd__command command = {&table, "Find objects in images",
+                                 "  yolodist detect --weights best.pt --source photos\n"
+                                 "  yolodist detect --weights yolov5s.pt --source list.txt "
+                                 "--classes 0 2 --save-txt --save-crop",
+                                 yd__detect_main, NULL};
+    return command;
 }

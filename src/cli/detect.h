@@ -1,10 +1,10 @@
-/* The detect command. Every rank calls it. */
+/* The detect command. */
 #ifndef YD__CLI_DETECT_H
 #define YD__CLI_DETECT_H
 
-#include "train/session.h"
+#include "cli/command.h"
+#include "cli/detect_options.h"
 
-YD__SHARED yd_status yd__detect_command(const yd__session *session, yd__options *options,
-                                        yd_error *err);
+YD__SHARED yd__command yd__detect_command(void);
 
 #endif

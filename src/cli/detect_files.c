@@ -66,9 +66,10 @@ static yd_status yd__detect_files_spare_source(yd__detect_files *files, yd_error
 static yd_status yd__detect_files_open(yd__detect_files *files, yd_error *err)
 {
     static const char heading[] = "Image Name,Prediction,Confidence\r\n";
-    const yd__options *options = files->options;
+    const yd__detect_options *options = files->options;
     yd__arena *arena = &files->arena;
-    YD__TRY(yd__run_path_claim(options, arena, &files->folder, err));
+    YD__TRY(yd__run_path_make(options->project, options->name, options->exist_ok, arena,
+                              &files->folder, err));
     if (options->exist_ok && !options->nosave) YD__TRY(yd__detect_files_spare_source(files, err));
     YD__TRY(yd__distinct_stems(files->images->paths, files->images->count, arena, files->log,
                                &files->stems, err));
@@ -154,7 +155,7 @@ static yd_status yd__detect_files_add_picture(const yd__detect_files *files, int
 yd_status yd__detect_files_add(yd__detect_files *files, int image, const yd__detect_report *report,
                                yd_error *err)
 {
-    const yd__options *options = files->options;
+    const yd__detect_options *options = files->options;
     const yd__sighting *sighting = &report->sighting;
     if (!files->folder) YD__TRY(yd__detect_files_open(files, err));
     if (options->save_txt)

@@ -8,7 +8,7 @@
 
 /* Set the first five, and leave the rest zero. */
 typedef struct yd__detect_files {
-    const yd__options *options;
+    const yd__detect_options *options;
     const yd__listing *images;
     const char *const *names;
     int class_count;

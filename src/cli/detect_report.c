@@ -84,7 +84,7 @@ static yd_status yd__report_put_crop(const yd__picture *picture, yd__corners box
 }
 
 /* The best box is drawn last, so that nothing covers it. */
-static void yd__report_annotate(const yd__options *options, const char *const *names,
+static void yd__report_annotate(const yd__detect_options *options, const char *const *names,
                                 const yd__sighting *sighting, yd__picture *picture)
 {
     for (int i = sighting->count - 1; i >= 0; i--) {
@@ -98,7 +98,7 @@ static void yd__report_annotate(const yd__options *options, const char *const *n
     }
 }
 
-yd_status yd__detect_report_write(const yd__options *options, const char *const *names,
+yd_status yd__detect_report_write(const yd__detect_options *options, const char *const *names,
                                   const char *path, yd__picture *picture,
                                   const yd__sighting *sighting, yd__buffer *out, yd_error *err)
 {

@@ -2,8 +2,8 @@
 #ifndef YD__CLI_DETECT_REPORT_H
 #define YD__CLI_DETECT_REPORT_H
 
+#include "cli/detect_options.h"
 #include "infer/detect/detector.h"
-#include "options/options.h"
 
 /* A run of bytes that something else owns. */
 typedef struct yd__report_part {
@@ -25,10 +25,10 @@ YD__SHARED const char *yd__detect_picture_suffix(const char *path);
 
 /* Both append a report. The second draws on the picture, which is that of the file `path`. */
 YD__SHARED void yd__detect_report_fault(const char *fault, yd__buffer *out);
-YD__SHARED yd_status yd__detect_report_write(const yd__options *options, const char *const *names,
-                                             const char *path, yd__picture *picture,
-                                             const yd__sighting *sighting, yd__buffer *out,
-                                             yd_error *err);
+YD__SHARED yd_status yd__detect_report_write(const yd__detect_options *options,
+                                             const char *const *names, const char *path,
+                                             yd__picture *picture, const yd__sighting *sighting,
+                                             yd__buffer *out, yd_error *err);
 
 /* Takes the first report from `bytes`, which begin at a multiple of 8. */
 YD__SHARED yd_status yd__detect_report_take(yd__report_part *bytes, int class_count,

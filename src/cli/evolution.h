@@ -3,8 +3,8 @@
 #ifndef YD__CLI_EVOLUTION_H
 #define YD__CLI_EVOLUTION_H
 
-#include "options/hyp.h"
 #include "train/checkpoint/results.h"
+#include "train/hyp.h"
 
 typedef struct yd__trial {
     yd__result_row result; /* only its metrics and validation losses are kept */

@@ -93,7 +93,7 @@ static yd_status yd__evolve_settle_options(yd__evolver *e, yd_error *err)
             yd__yaml_parse(e->message.data, e->message.size, path, &e->arena, NULL, &saved, err));
         YD__TRY(yd__options_restore(&e->options, &e->hyp, saved, path, session->log, err));
     }
-    return yd__inputs_agree_on_settings(session, &e->options, &e->hyp, err);
+    return yd__options_agree(session->group, &e->options, &e->hyp, err);
 }
 
 static yd_status yd__evolve_open_folder(yd__evolver *e, yd_error *err)
@@ -154,7 +154,7 @@ static yd_status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *t
     yd__options options = e->options;
     yd__trainer trainer;
     session.launch = NULL; /* the notebook is the search's */
-    memset(options.given, 0, sizeof options.given);
+    memset(options.rank.header.given, 0, sizeof options.rank.header.given);
     options.evolve = 0;
     options.resume = "auto";
     options.project = e->folder ? e->folder : options.project;
@@ -222,7 +222,7 @@ static yd_status yd__evolve_run(yd__evolver *e, yd_error *err)
     return YD_OK;
 }
 
-yd_status yd__evolve_command(const yd__session *session, const yd__options *options, yd_error *err)
+yd_status yd__evolve_search(const yd__session *session, const yd__options *options, yd_error *err)
 {
     yd__evolver evolver = YD__ZERO;
     evolver.session = session;

@@ -2,7 +2,7 @@
 #ifndef YD__CLI_EVOLVE_SEEDS_H
 #define YD__CLI_EVOLVE_SEEDS_H
 
-#include "options/options.h"
+#include "train/options.h"
 
 /* Appends yd__hyp values: `base`, then the files of a given --evolve_population, then the entries
  * of --resume_evolve. A file or entry takes the keys that it lacks from `base`. */

@@ -4,13 +4,14 @@
 #include "base/text.h"
 #include "cli/export_graph.h"
 #include "cli/onnx.h"
+#include "infer/detect/detect_settings.h"
 #include "train/inputs.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 typedef struct yd__export {
-    const yd__options *options;
+    const yd__export_options *options;
     const yd__log *log;
     yd__arena arena;
     yd__checkpoint *checkpoint;
@@ -30,18 +31,18 @@ static yd_status yd__export_path(yd__export *job, const char **path, yd_error *e
 
 static yd__export_settings yd__export_settings_of(const yd__export *job)
 {
-    yd__options sized = *job->options;
-    const yd__options *options = &sized;
+    const yd__export_options *options = job->options;
     yd__export_settings settings = YD__ZERO;
     settings.images = options->batch_size;
     settings.dynamic = options->dynamic;
     settings.half = options->half;
     settings.opset = options->opset;
     const yd__log *log = options->dynamic ? NULL : job->log;
-    yd__inputs_default_image_size(&sized, &job->checkpoint, 1, log);
-    settings.height = yd__inputs_image_size(job->model->grid_size, options->imgsz, false, log);
-    settings.width = yd__inputs_image_size(job->model->grid_size, options->img_width, false,
-                                           options->img_width == options->imgsz ? NULL : log);
+    int height = options->imgsz, width = options->img_width;
+    if (height == 0) height = width = yd__default_image_size(&job->checkpoint, 1, log);
+    settings.height = yd__inputs_image_size(job->model->grid_size, height, false, log);
+    settings.width =
+        yd__inputs_image_size(job->model->grid_size, width, false, width == height ? NULL : log);
     return settings;
 }
 
@@ -72,7 +73,7 @@ static void yd__export_report(const yd__export *job, const yd__export_settings *
 
 static yd_status yd__export_run(yd__export *job, yd_error *err)
 {
-    const yd__options *options = job->options;
+    const yd__export_options *options = job->options;
     const char *path = NULL;
     if (options->opset < YD__ONNX_FIRST_OPSET || options->opset > YD__ONNX_LAST_OPSET)
         return YD__FAIL(err, YD_ERR_ARG, "--opset is %d, and must be from %d to %d", options->opset,
@@ -97,8 +98,9 @@ static yd_status yd__export_run(yd__export *job, yd_error *err)
     return YD_OK;
 }
 
-yd_status yd__export_command(const yd__options *options, const yd__log *log, yd_error *err)
+static yd_status yd__export_main(const void *fields, const yd__log *log, yd_error *err)
 {
+    const yd__export_options *options = (const yd__export_options *)fields;
     yd__export job = YD__ZERO;
     job.options = options;
     job.log = log;
@@ -108,4 +110,49 @@ yd_status yd__export_command(const yd__options *options, const yd__log *log, yd_
     yd__checkpoint_close(job.checkpoint);
     yd__arena_free(&job.arena);
     return status;
+}
+
+/* clang-format off */
+#define YD__EXPORT_FIELD(field) offsetof(yd__export_options, field)
+static const yd__option yd__export_rows[] = {
+    YD__SIZES_ROW(YD__EXPORT_FIELD(sizes)),
+    YD__ROW("weights", YOLOV5, RUN, PATH, YD__EXPORT_FIELD(weights), "yolov5s.pt", 1, 0, "FILE", "a YOLOv5 .pt"),
+    YD__ROW("include", YOLOV5, RUN, CHOICE, YD__EXPORT_FIELD(format), "onnx", 0, 0,
+            "onnx;torchscript|openvino|engine|coreml|saved_model|pb|tflite|edgetpu|tfjs|paddle",
+            "the format; TensorRT, OpenVINO and OpenCV read ONNX"),
+    YD__ROW("batch-size", YOLOV5, RUN, INT_OR_AUTO, YD__EXPORT_FIELD(batch_size), "1",
+            1, 65536, "N", "images in the input"),
+    YD__SWITCH_ROW("dynamic", YOLOV5, RUN, YD__EXPORT_FIELD(dynamic), "leave the input's size open"),
+    YD__SWITCH_ROW("half", YOLOV5, RUN, YD__EXPORT_FIELD(half), "write fp16"),
+    YD__ROW("opset", YOLOV5, RUN, INT, YD__EXPORT_FIELD(opset), "17", 1, 100, "N", "ONNX's operator set"),
+    YD__SWITCH_ROW("simplify", YOLOV5, RUN, YD__EXPORT_FIELD(simplify), "accepted; the graph is always folded"),
+    YD__SWITCH_ROW("inplace", YOLOV5, RUN, YD__EXPORT_FIELD(inplace), "accepted; ONNX has no such choice"),
+    YD__ROW("device", YOLOV5, PLACEMENT, TEXT, YD__EXPORT_FIELD(device), "",
+            0, 0, "DEVICE", "accepted; exporting needs no GPU"),
+    YD__ROW("data", YOLOV5, RUN, PATH, YD__EXPORT_FIELD(data), "",
+            0, 0, "FILE", "accepted; the class names are those of the weights"),
+    YD__REFUSED_ROW("nms|agnostic-nms|topk-per-class|topk-all|iou-thres|conf-thres", YOLOV5,
+                    "the graph gives all boxes, and NMS is the caller's"),
+    YD__REFUSED_ROW("int8|per-tensor|keras|optimize|mlmodel|cache|workspace|verbose", YOLOV5,
+                    "it is for another format, so use it when converting the ONNX file"),
+};
+/* clang-format on */
+
+static yd_status yd__export_validate(void *fields, yd_error *err)
+{
+    yd__export_options *options = (yd__export_options *)fields;
+    YD__TRY(yd__command_check_batch(options, options->batch_size, err));
+    return yd__sizes_resolve(&options->sizes, &options->imgsz, &options->img_width, err);
+}
+
+yd__command yd__export_command(void)
+{
+    static const yd__option_table table = {"export", yd__export_rows, YD__COUNT(yd__export_rows),
+                                           sizeof(yd__export_options), yd__export_validate};
+    const yd__command command = {
+        &table, "Write a model as ONNX",
+        "  yolodist export --weights best.pt --include onnx\n"
+        "  yolodist export --weights best.pt --include onnx --imgsz 384 640 --dynamic",
+        NULL, yd__export_main};
+    return command;
 }

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "cli/python_text.h"
 #include "infer/model/module.h"
-#include "options/option_table.h"
 #include "train/checkpoint/run_path.h"
 #include "train/checkpoint/saved_run.h"
 #include "train/yolov5/python_run.h"
@@ -99,7 +98,7 @@ static void yd__inspect_map(yd__inspection *in, const char *heading, const yd__v
     }
 }
 
-static void yd__inspect_options(yd__inspection *in)
+static void yd__inspect_saved_options(yd__inspection *in)
 {
     const yd__value *opt = in->checkpoint->opt;
     if (!opt || !yd__value_fits(opt, YD__INSPECT_DEPTH, YD__INSPECT_OPTION_BYTES)) return;
@@ -186,7 +185,7 @@ static yd_status yd__inspect_state(yd__inspection *in, yd__train_state *state, y
         yd__options launch;
         yd__saved_run saved = YD__ZERO;
         saved.options = &launch;
-        YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &launch, err));
+        YD__TRY(yd__options_init(yd__train_table(), &launch, err));
         launch.resume = in->path;
         YD__TRY(yd__run_path_find(&launch, &in->arena, &saved.path, &saved.folder, err));
         YD__TRY(yd__saved_run_import(&saved, &in->checkpoint, err));
@@ -241,7 +240,7 @@ static yd_status yd__inspect_run(yd__inspection *in, yd_error *err)
         YD__INSPECT_ITEM(in, "no: %s", err->text);
         return YD_OK;
     }
-    if (!had_options) yd__inspect_options(in); /* those of an old run's opt.yaml */
+    if (!had_options) yd__inspect_saved_options(in); /* those of an old run's opt.yaml */
     yd__inspect_cursor(in, &state);
     if (is_from_python) {
         yd__inspect_row(in, "");
@@ -255,12 +254,13 @@ static yd_status yd__inspect_file(yd__inspection *in, yd_error *err)
     YD__TRY(yd__checkpoint_open(in->path, &in->checkpoint, err));
     yd__inspect_origin(in);
     YD__TRY(yd__inspect_model(in, err));
-    yd__inspect_options(in);
+    yd__inspect_saved_options(in);
     return yd__inspect_run(in, err);
 }
 
-yd_status yd__inspect_command(const yd__options *options, const yd__log *log, yd_error *err)
+static yd_status yd__inspect_main(const void *fields, const yd__log *log, yd_error *err)
 {
+    const yd__inspect_options *options = (const yd__inspect_options *)fields;
     yd__inspection in = YD__ZERO;
     in.path = options->path;
     in.log = log;
@@ -273,4 +273,27 @@ yd_status yd__inspect_command(const yd__options *options, const yd__log *log, yd
     yd__checkpoint_close(in.checkpoint);
     yd__arena_free(&in.arena);
     return status;
+}
+
+/* clang-format off */
+#define YD__INSPECT_FIELD(field) offsetof(yd__inspect_options, field)
+static const yd__option yd__inspect_rows[] = {
+    YD__POSITIONAL_ROW(YD__INSPECT_FIELD(path), "FILE"),
+};
+/* clang-format on */
+
+static yd_status yd__inspect_validate(void *fields, yd_error *err)
+{
+    const yd__inspect_options *options = (const yd__inspect_options *)fields;
+    return *options->path ? YD_OK : YD__FAIL(err, YD_ERR_ARG, "inspect needs a .pt file");
+}
+
+yd__command yd__inspect_command(void)
+{
+    static const yd__option_table table = {"inspect", yd__inspect_rows, YD__COUNT(yd__inspect_rows),
+                                           sizeof(yd__inspect_options), yd__inspect_validate};
+    const yd__command command = {&table, "Say what a .pt file holds",
+                                 "  yolodist inspect runs/train/exp/weights/last.pt", NULL,
+                                 yd__inspect_main};
+    return command;
 }

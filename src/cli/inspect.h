@@ -2,9 +2,13 @@
 #ifndef YD__CLI_INSPECT_H
 #define YD__CLI_INSPECT_H
 
-#include "options/options.h"
+#include "cli/command.h"
 
-YD__SHARED yd_status yd__inspect_command(const yd__options *options, const yd__log *log,
-                                         yd_error *err);
+typedef struct yd__inspect_options {
+    yd__option_header header;
+    const char *path;
+} yd__inspect_options;
+
+YD__SHARED yd__command yd__inspect_command(void);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "infer/detect/weights.h"
+#include "infer/detect/detect_settings.h"
 #include "train/checkpoint/run_path.h"
 #include "train/inputs.h"
 #include "train/plot/plots.h"
@@ -19,7 +19,7 @@ enum { YD__STUDY_FIRST_SIZE = 256, YD__STUDY_SIZE_STEP = 128, YD__STUDY_SIZES = 
 
 typedef struct yd__val {
     const yd__session *session;
-    yd__options *options;
+    yd__val_options *options;
     yd__arena arena;
     yd__weights weights;
     yd__data_config config;
@@ -29,11 +29,11 @@ typedef struct yd__val {
     yd__buffer study_table;
 } yd__val;
 
-static yd__data_split yd__val_split(yd__split_option task)
+static yd__data_split yd__val_split(yd__val_task task)
 {
     switch (task) {
-    case YD__SPLIT_OPTION_TRAIN: return YD__DATA_TRAIN;
-    case YD__SPLIT_OPTION_TEST: return YD__DATA_TEST;
+    case YD__TASK_TRAIN: return YD__DATA_TRAIN;
+    case YD__TASK_TEST: return YD__DATA_TEST;
     default: return YD__DATA_VAL;
     }
 }
@@ -41,12 +41,12 @@ static yd__data_split yd__val_split(yd__split_option task)
 static yd_status yd__val_take_inputs(yd__val *val, yd_error *err)
 {
     const yd__session *session = val->session;
-    yd__options *options = val->options;
-    YD__TRY(yd__inputs_agree_on_settings(session, options, NULL, err));
+    yd__val_options *options = val->options;
+    YD__TRY(yd__options_agree(session->group, options, NULL, err));
     YD__TRY(yd__data_config_read(options->data, options->single_cls, &val->arena, session->log,
                                  &val->config, err));
-    YD__TRY(yd__weights_load(session, &options->ensemble, options->single_cls ? NULL : &val->config,
-                             &val->weights, err));
+    YD__TRY(yd__weights_load(session, &options->detector.ensemble,
+                             options->single_cls ? NULL : &val->config, &val->weights, err));
     return yd__inputs_dataset(session, &val->config, yd__val_split(options->task), false,
                               &val->dataset, err);
 }
@@ -54,20 +54,22 @@ static yd_status yd__val_take_inputs(yd__val *val, yd_error *err)
 static yd_status yd__val_claim_folder(yd__val *val, yd_error *err)
 {
     if (yd__group_rank(val->session->group) != 0) return YD_OK;
-    return yd__run_path_claim(val->options, &val->arena, &val->folder, err);
+    const yd__val_options *options = val->options;
+    return yd__run_path_make(options->project, options->name, options->exist_ok, &val->arena,
+                             &val->folder, err);
 }
 
 /* They ask for no file. */
 static yd__validation_settings yd__val_settings(const yd__val *val, int image_size)
 {
-    const yd__options *options = val->options;
+    const yd__val_options *options = val->options;
     yd__validation_settings settings = YD__ZERO;
     settings.dataset = val->dataset;
     settings.image_size = yd__weights_image_size(&val->weights, image_size, val->session->log);
     settings.batch_size = options->batch_size;
-    settings.nms.score_threshold = (float)options->conf_thres;
-    settings.nms.iou_threshold = options->iou_thres;
-    settings.nms.max_detections = options->max_det;
+    settings.nms.score_threshold = (float)options->detector.conf_thres;
+    settings.nms.iou_threshold = options->detector.iou_thres;
+    settings.nms.max_detections = options->detector.max_det;
     settings.nms.single_class = options->single_cls;
     settings.is_hybrid = options->save_hybrid;
     return settings;
@@ -78,7 +80,8 @@ static yd_status yd__val_measure(yd__val *val, int first, int count,
                                  const yd__validation_settings *settings, yd_error *err)
 {
     const yd__log *log = val->session->log;
-    const yd__ensemble ensemble = {val->weights.members + first, count, val->options->augment};
+    const yd__ensemble ensemble = {val->weights.members + first, count,
+                                   val->options->detector.augment};
     yd__metrics_free(&val->result.metrics);
     YD__TRY(yd__validate(val->session, &ensemble, settings, &val->result, err));
     if (!val->folder) return YD_OK;
@@ -97,11 +100,12 @@ static yd_status yd__val_measure(yd__val *val, int first, int count,
 /* The same, into a run folder of its own. */
 static yd_status yd__val_evaluate(yd__val *val, int first, int count, yd_error *err)
 {
-    yd__options *options = val->options;
-    const bool is_speed = options->task == YD__SPLIT_OPTION_SPEED;
-    yd__inputs_default_image_size(options, val->weights.checkpoints + first, count,
-                                  val->session->log);
-    yd__validation_settings settings = yd__val_settings(val, options->imgsz);
+    yd__val_options *options = val->options;
+    const bool is_speed = options->task == YD__TASK_SPEED;
+    int size = options->detector.imgsz;
+    if (size == 0)
+        size = yd__default_image_size(val->weights.checkpoints + first, count, val->session->log);
+    yd__validation_settings settings = yd__val_settings(val, size);
     YD__TRY(yd__val_claim_folder(val, err));
     settings.is_square = is_speed;
     yd__validation_outputs *outputs = &settings.outputs;
@@ -111,7 +115,7 @@ static yd_status yd__val_evaluate(yd__val *val, int first, int count, yd_error *
     outputs->folder = val->folder;
     outputs->names = val->config.names;
     outputs->label_scores = options->save_conf;
-    outputs->weights = options->ensemble.items[first];
+    outputs->weights = options->detector.ensemble.items[first];
     outputs->coco_ids = yd__is_coco(&val->config);
     YD__TRY(yd__val_measure(val, first, count, &settings, err));
     if (!val->folder) return YD_OK;
@@ -122,11 +126,11 @@ static yd_status yd__val_evaluate(yd__val *val, int first, int count, yd_error *
 
 static yd_status yd__val_speed(yd__val *val, yd_error *err)
 {
-    yd__options *options = val->options;
-    if (!yd__options_given(options, "conf-thres")) options->conf_thres = 0.25;
-    if (!yd__options_given(options, "iou-thres")) options->iou_thres = 0.45;
+    yd__val_options *options = val->options;
+    if (!yd__options_given(options, "conf-thres")) options->detector.conf_thres = 0.25;
+    if (!yd__options_given(options, "iou-thres")) options->detector.iou_thres = 0.45;
     for (int i = 0; i < val->weights.count; i++) {
-        YD__INFO(val->session->log, "Timing %s", options->ensemble.items[i]);
+        YD__INFO(val->session->log, "Timing %s", options->detector.ensemble.items[i]);
         YD__TRY(yd__val_evaluate(val, i, 1, err));
     }
     return YD_OK;
@@ -174,8 +178,8 @@ static yd_status yd__val_study_model(yd__val *val, int index, const char *stem, 
         const yd__validation_settings settings =
             yd__val_settings(val, YD__STUDY_FIRST_SIZE + i * YD__STUDY_SIZE_STEP);
         points[i].image_size = settings.image_size;
-        YD__INFO(val->session->log, "Running %s --imgsz %d", val->options->ensemble.items[index],
-                 settings.image_size);
+        YD__INFO(val->session->log, "Running %s --imgsz %d",
+                 val->options->detector.ensemble.items[index], settings.image_size);
         YD__TRY(yd__val_measure(val, index, 1, &settings, err));
         if (val->folder) YD__TRY(yd__val_study_record(val, path, &points[i], err));
     }
@@ -184,14 +188,15 @@ static yd_status yd__val_study_model(yd__val *val, int index, const char *stem, 
 
 static yd_status yd__val_study(yd__val *val, yd_error *err)
 {
-    const yd__options *options = val->options;
+    const yd__val_options *options = val->options;
     const yd__log *log = val->session->log;
     const int count = val->weights.count;
     const char **stems = NULL;
     yd__study studies[YD__ENSEMBLE_MAX];
     if (options->save_txt || options->save_json)
         YD__WARN(log, "--task study saves no detections; for those, validate at one --imgsz");
-    YD__TRY(yd__distinct_stems(options->ensemble.items, count, &val->arena, log, &stems, err));
+    YD__TRY(
+        yd__distinct_stems(options->detector.ensemble.items, count, &val->arena, log, &stems, err));
     YD__TRY(yd__val_claim_folder(val, err));
     for (int i = 0; i < count; i++)
         YD__TRY(yd__val_study_model(val, i, stems[i], &studies[i], err));
@@ -205,24 +210,25 @@ static yd_status yd__val_study(yd__val *val, yd_error *err)
 
 static yd_status yd__val_run(yd__val *val, yd_error *err)
 {
-    const yd__options *options = val->options;
+    const yd__val_options *options = val->options;
     const yd__log *log = val->session->log;
     YD__TRY(yd__val_take_inputs(val, err));
     if (options->save_hybrid)
         YD__WARN(log, "--save-hybrid takes the labels for detections, so these figures say nothing "
                       "of the model");
-    if (options->task == YD__SPLIT_OPTION_SPEED) return yd__val_speed(val, err);
-    if (options->conf_thres > 0.001)
+    if (options->task == YD__TASK_SPEED) return yd__val_speed(val, err);
+    if (options->detector.conf_thres > 0.001)
         YD__WARN(log,
                  "--conf-thres %g cuts the precision-recall curves short, so this mAP cannot be "
                  "compared with one at the usual 0.001",
-                 options->conf_thres);
-    if (options->task == YD__SPLIT_OPTION_STUDY) return yd__val_study(val, err);
+                 options->detector.conf_thres);
+    if (options->task == YD__TASK_STUDY) return yd__val_study(val, err);
     return yd__val_evaluate(val, 0, val->weights.count, err);
 }
 
-yd_status yd__val_command(const yd__session *session, yd__options *options, yd_error *err)
+static yd_status yd__val_main(const yd__session *session, void *fields, yd_error *err)
 {
+    yd__val_options *options = (yd__val_options *)fields;
     yd__val val = YD__ZERO;
     val.session = session;
     val.options = options;
@@ -234,4 +240,53 @@ yd_status yd__val_command(const yd__session *session, yd__options *options, yd_e
     yd__buffer_free(&val.study_table);
     yd__arena_free(&val.arena);
     return status;
+}
+
+/* clang-format off */
+#define YD__VAL_FIELD(field) offsetof(yd__val_options, field)
+static const yd__option yd__val_rows[] = {
+    YD__DATA_ROW(YD__VAL_FIELD(data)),
+    YD__DEVICE_ROW(YD__DEVICE_AT),
+    YD__SINGLE_CLS_ROW(YD__VAL_FIELD(single_cls)),
+    YD__WORKERS_ROW,
+    YD__FOLDER_ROWS(YD__VAL_FIELD(project), YD__VAL_FIELD(name), "runs/val"),
+    YD__ENSEMBLE_ROW(YD__VAL_FIELD(detector)),
+    YD__ROW("batch-size", YOLOV5, RUN, INT_OR_AUTO, YD__VAL_FIELD(batch_size), "32",
+            1, 65536, "N", "images that are padded to one shape"),
+    YD__ROW("imgsz|img|img-size", YOLOV5, RUN, INT, YD__VAL_FIELD(detector.imgsz), "",
+            (double)YD__IMGSZ_LEAST, (double)YD__IMGSZ_MOST, "PIXELS",
+            "side of the model's input; by default as it was trained"),
+    YD__NMS_ROWS(YD__VAL_FIELD(detector), "0.001", "0.6", "300"),
+    YD__ROW("task", YOLOV5, RUN, CHOICE, YD__VAL_FIELD(task), "val",
+            0, 0, "val|train|test|speed|study", "the split to measure, or a study of speed or of sizes"),
+    YD__AUGMENT_ROW(YD__VAL_FIELD(detector)),
+    YD__SWITCH_ROW("verbose", YOLOV5, PLACEMENT, YD__VAL_FIELD(verbose), "print a row for every class"),
+    YD__SAVE_TXT_ROW(YD__VAL_FIELD(save_txt)),
+    YD__SAVE_CONF_ROW(YD__VAL_FIELD(save_conf)),
+    YD__SWITCH_ROW("save-hybrid", YOLOV5, RUN, YD__VAL_FIELD(save_hybrid), "add the true labels to those files"),
+    YD__SWITCH_ROW("save-json", YOLOV5, RUN, YD__VAL_FIELD(save_json), "write the detections as COCO's JSON"),
+    YD__SWITCH_ROW("noplots", OURS, RUN, YD__VAL_FIELD(noplots), "draw no pictures"),
+    YD__INFERENCE_ROWS(YD__VAL_FIELD(exist_ok)),
+};
+/* clang-format on */
+
+static yd_status yd__val_validate(void *fields, yd_error *err)
+{
+    yd__val_options *options = (yd__val_options *)fields;
+    options->save_txt |= options->save_hybrid;
+    YD__TRY(yd__command_check_batch(options, options->batch_size, err));
+    YD__TRY(yd__detector_options_resolve(&options->detector, err));
+    return yd__rank_options_resolve(&options->rank, err);
+}
+
+yd__command yd__val_command(void)
+{
+    static const yd__option_table table = {"val", yd__val_rows, YD__COUNT(yd__val_rows),
+                                           sizeof(yd__val_options), yd__val_validate};
+    const yd__command command = {
+        &table, "Measure a model's precision, recall and mAP on a dataset",
+        "  yolodist val --data data.yaml --weights runs/train/exp/weights/best.pt\n"
+        "  yolodist val --data data.yaml --weights yolov5s.pt --task test --nproc-per-node 2",
+        yd__val_main, NULL};
+    return command;
 }

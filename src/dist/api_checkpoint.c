@@ -5,6 +5,7 @@
 #include "base/yaml.h"
 #include "base/zip.h"
 #include "dist/api_group.h"
+#include "dist/resume_options.h"
 
 #include <errno.h>
 #include <string.h>

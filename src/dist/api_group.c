@@ -1,5 +1,7 @@
 #include "dist/api_group.h"
 
+#include "dist/resume_options.h"
+
 yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error *error)
 {
     YD__API_BEGIN(error);

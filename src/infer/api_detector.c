@@ -16,7 +16,7 @@ static yd_status yd__api_detector_open(yd_detector *detector, const yd_options *
                                        yd_error *err)
 {
     yd__api_rank *rank = &detector->rank;
-    yd__options *options = &rank->options;
+    yd__detector_options *options = &rank->detector.detector;
     yd__detector_settings settings;
     YD__TRY(yd__api_rank_open(rank, given, YD_FOR_DETECTOR, err));
     YD__TRY(yd__weights_load(&rank->session, &options->ensemble, NULL, &detector->weights, err));

@@ -8,38 +8,46 @@ static void yd__api_rank_log(void *user, yd_log_level level, const char *line)
     pthread_mutex_unlock(&rank->log_lock);
 }
 
-static yd_status yd__api_rank_take_options(yd__api_rank *rank, const yd_options *options,
+static yd_status yd__api_rank_take_options(yd__api_rank *rank, const yd_options *given,
                                            yd_purpose purpose, yd_error *err)
 {
-    static const char *const names[] = {NULL, "YD_FOR_TRAINER", "YD_FOR_DETECTOR", "YD_FOR_GROUP"};
-    if (options->purpose != purpose)
-        return YD__FAIL(err, YD_ERR_ARG, "the options were created %s, not %s",
-                        names[options->purpose], names[purpose]);
-    rank->options = options->table;
-    yd__options_keep_texts(&rank->options, &rank->arena);
-    return rank->arena.failed ? YD__FAIL_MEMORY(err) : yd__options_settle(&rank->options, err);
+    yd__rank_options *options = &rank->options.rank;
+    if (purpose == YD_FOR_TRAINER)
+        return yd__api_options_copy(given, purpose, &rank->options, &rank->arena, err);
+    if (purpose == YD_FOR_DETECTOR) {
+        YD__TRY(yd__api_options_copy(given, purpose, &rank->detector, &rank->arena, err));
+        options->header = rank->detector.header;
+        options->device = rank->detector.device;
+        yd__group_options_alone(&options->group);
+        return YD_OK;
+    }
+    yd__api_group_options group;
+    YD__TRY(yd__api_options_copy(given, purpose, &group, &rank->arena, err));
+    options->group = group.group;
+    options->device.device = "";
+    return YD_OK;
 }
 
 static yd_status yd__api_rank_find_place(yd__api_rank *rank, yd_purpose purpose, yd_error *err)
 {
-    yd__options *options = &rank->options;
+    yd__rank_options *options = &rank->options.rank;
     yd__launch *launch = &rank->launch;
     yd__placement placement;
     if (purpose == YD_FOR_DETECTOR)
         yd__launch_alone(launch);
     else
-        YD__TRY(yd__launch_read(&options->cluster, launch, err));
+        YD__TRY(yd__launch_read(&options->group.cluster, launch, err));
     rank->session.log = launch->rank == 0 && rank->log_callback ? &rank->log : NULL;
     /* The program may leave a handle idle for as long as it likes, if no other rank is waiting. */
-    if (launch->world_size == 1) options->stall_timeout = 0;
+    if (launch->world_size == 1) options->group.stall_timeout = 0;
 
     YD__TRY(yd__session_check_device(options, &placement, err));
     if (launch->launcher == YD__LAUNCHER_NONE && placement.gpu_count > 1)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--device %s names several GPUs, but a process uses one; to train on them "
                         "all, start a rank for each with torchrun, mpirun or srun",
-                        options->device);
-    if (purpose == YD_FOR_GROUP && options->backend == YD__BACKEND_OPTION_NCCL)
+                        options->device.device);
+    if (purpose == YD_FOR_GROUP && options->group.backend == YD__BACKEND_OPTION_NCCL)
         return YD__FAIL(err, YD_ERR_ARG, "--backend nccl: a group sums host memory, by tcp or mpi");
     return yd__placement_check_launch(&placement, options, launch, rank->session.log, err);
 }
@@ -56,8 +64,8 @@ yd_status yd__api_rank_open(yd__api_rank *rank, const yd_options *options, yd_pu
     YD__TRY(yd__api_rank_take_options(rank, options, purpose, err));
     YD__TRY(yd__api_rank_find_place(rank, purpose, err));
     return purpose == YD_FOR_GROUP
-               ? yd__session_join(&rank->session, &rank->launch, &rank->options, err)
-               : yd__session_open(&rank->session, &rank->launch, &rank->options, err);
+               ? yd__session_join(&rank->session, &rank->launch, &rank->options.rank, err)
+               : yd__session_open(&rank->session, &rank->launch, &rank->options.rank, err);
 }
 
 void yd__api_rank_close(yd__api_rank *rank)

@@ -2,13 +2,14 @@
 #ifndef YD__TRAIN_API_RANK_H
 #define YD__TRAIN_API_RANK_H
 
-#include "options/api_options.h"
+#include "train/options.h"
 #include "train/session.h"
 
 #include <pthread.h>
 
 typedef struct yd__api_rank {
     yd__options options;
+    yd__api_detector_options detector;
     yd__arena arena;
     yd__launch launch;
     yd__session session;

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "options/placement.h"
 #include "train/checkpoint/run_files.h"
+#include "train/placement.h"
 
 /* All-reduced with max, so that any one rank can raise each. */
 enum { YD__FLAG_STOP_SIGNAL, YD__FLAG_DIVERGED, YD__FLAG_SAVE, YD__FLAG_LOAD_FAILED, YD__FLAGS };
@@ -67,7 +67,7 @@ static yd_status yd__control_save_for_stop(yd__saver *saver, const char **last,
     yd__run *run = saver->run;
     char placement[256];
     YD__TRY(yd__saver_flush(saver, err));
-    yd__placement_as_typed(&run->options, placement, sizeof placement);
+    yd__placement_as_typed(&run->options.rank, placement, sizeof placement);
     yd__buffer path = YD__ZERO;
     if (yd__run_is_root(run)) {
         const char *own = yd__path_join(&run->arena, saver->folder->path, YD__LAST_PT);

@@ -2,8 +2,8 @@
 #ifndef YD__TRAIN_DATA_CHECK_H
 #define YD__TRAIN_DATA_CHECK_H
 
-#include "options/options.h"
 #include "train/data/fingerprint.h"
+#include "train/options.h"
 
 /* What a run has saved of its dataset. */
 typedef struct yd__saved_data {

@@ -4,10 +4,10 @@
 #ifndef YD__TRAIN_FAMILY_H
 #define YD__TRAIN_FAMILY_H
 
-#include "options/options.h"
 #include "train/checkpoint/train_state.h"
 #include "train/data/dataset.h"
 #include "train/loss/criterion.h"
+#include "train/options.h"
 #include "train/val/metrics.h"
 
 typedef struct yd__schedule {

@@ -1,25 +1,7 @@
 #include "train/inputs.h"
 
-#include "base/random.h"
-#include "base/text.h"
 #include "train/data/held.h"
 #include "train/data/scan.h"
-
-yd_status yd__inputs_agree_on_settings(const yd__session *session, const yd__options *options,
-                                       const yd__hyp *hyp, yd_error *err)
-{
-    yd__setting_digest digests[YD__OPTIONS_MAX_ROWS];
-    const int count = yd__options_digest(options, hyp, digests);
-    uint64_t all = 0;
-    for (int i = 0; i < count; i++) all = yd__hash(all, &digests[i].hash, sizeof(uint64_t));
-    const yd_status status = yd__group_agree(session->group, all, "settings", err);
-    for (int i = 0; status != YD_OK && i < count; i++) {
-        char what[64];
-        yd__format(what, sizeof what, "settings: %s", digests[i].name);
-        YD__TRY(yd__group_agree(session->group, digests[i].hash, what, err));
-    }
-    return status;
-}
 
 yd_status yd__inputs_checkpoint(const yd__session *session, const char *path,
                                 yd__checkpoint **checkpoint, yd_error *err)
@@ -71,32 +53,6 @@ yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *
     stream.grid = model->grid_size;
     stream.class_count = model->class_count;
     return stream;
-}
-
-/* 0 if it records none that --imgsz would take. */
-static int yd__inputs_trained_size(const yd__checkpoint *checkpoint)
-{
-    const yd__value *size = yd__value_get(checkpoint->opt, "imgsz");
-    const bool is_usable = yd__value_is(size, YD__VALUE_INT) && size->integer >= YD__IMGSZ_LEAST &&
-                           size->integer <= YD__IMGSZ_MOST;
-    return is_usable ? (int)size->integer : 0;
-}
-
-void yd__inputs_default_image_size(yd__options *options, yd__checkpoint *const *checkpoints,
-                                   int count, const yd__log *log)
-{
-    if (yd__options_given(options, "imgsz")) return;
-    const yd__checkpoint *largest = checkpoints[0];
-    int most = 0;
-    for (int i = 0; i < count; i++) {
-        const int trained = yd__inputs_trained_size(checkpoints[i]);
-        const int size = trained > 0 ? trained : (int)YD__IMGSZ_USUAL;
-        if (size > most) largest = checkpoints[i];
-        most = YD__MAX(most, size);
-    }
-    options->imgsz = options->img_width = most;
-    YD__INFO(log, "Using --imgsz %d, since %s %s", most, largest->source,
-             yd__inputs_trained_size(largest) > 0 ? "was trained at that size" : "records no size");
 }
 
 int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log)

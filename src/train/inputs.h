@@ -6,11 +6,6 @@
 #include "train/data/loader.h"
 #include "train/session.h"
 
-/* Fails, naming a flag, unless all ranks have the same run settings. `hyp` may be NULL. */
-YD__SHARED yd_status yd__inputs_agree_on_settings(const yd__session *session,
-                                                  const yd__options *options, const yd__hyp *hyp,
-                                                  yd_error *err);
-
 /* Only rank 0 needs the file: the others get its bytes. */
 YD__SHARED yd_status yd__inputs_checkpoint(const yd__session *session, const char *path,
                                            yd__checkpoint **checkpoint, yd_error *err);
@@ -23,12 +18,6 @@ YD__SHARED yd_status yd__inputs_dataset(const yd__session *session, const yd__da
 /* The stream of a run's training batches, but for its augmentation, its cursor and its APs. */
 YD__SHARED yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
                                               const yd__options *options);
-
-/* Unless --imgsz is given, sets `imgsz` and `img_width` to the largest size that these checkpoints
- * were trained at, and says so. One that records no size counts as 640. */
-YD__SHARED void yd__inputs_default_image_size(yd__options *options,
-                                              yd__checkpoint *const *checkpoints, int count,
-                                              const yd__log *log);
 
 /* Rounds --imgsz up to a size that a model with this grid takes, and warns if that changes it. */
 YD__SHARED int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log);

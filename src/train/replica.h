@@ -4,11 +4,11 @@
 #define YD__TRAIN_REPLICA_H
 
 #include "infer/model/net.h"
-#include "options/options.h"
 #include "train/checkpoint/train_state.h"
 #include "train/data/sample.h"
 #include "train/families.h"
 #include "train/loss/criterion.h"
+#include "train/options.h"
 #include "train/session.h"
 
 #include <math.h>

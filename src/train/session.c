@@ -10,9 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* However short --timeout is, processes take a while to start. */
-#define YD__SESSION_LEAST_JOIN_SECONDS 5.0
-
 /* The GPU that a rank will open, or why it has none. */
 typedef struct yd__session_gpu {
     const yd__driver *driver;
@@ -39,14 +36,14 @@ bool yd__session_has_gpu_backend(void)
     return yd__session_driver() != NULL;
 }
 
-static yd_status yd__session_refuse_device(const yd__options *options, yd_status status,
+static yd_status yd__session_refuse_device(const yd__rank_options *options, yd_status status,
                                            const char *why, yd_error *err)
 {
     return YD__FAIL(err, status, "--device %s: %s; to run without a GPU, use --device cpu",
-                    options->device, why);
+                    options->device.device, why);
 }
 
-yd_status yd__session_check_device(const yd__options *options, yd__placement *placement,
+yd_status yd__session_check_device(const yd__rank_options *options, yd__placement *placement,
                                    yd_error *err)
 {
     const yd__driver *driver = yd__session_driver();
@@ -70,7 +67,7 @@ static bool yd__session_sees_second_gpu(const yd__driver *driver)
 }
 
 static yd_status yd__session_find_gpu(const yd__placement *placement, const yd__launch *launch,
-                                      const yd__options *options, yd__session_gpu *gpu,
+                                      const yd__rank_options *options, yd__session_gpu *gpu,
                                       yd_error *err)
 {
     const bool is_wanted = placement->wish != YD__WISH_CPU;
@@ -80,7 +77,7 @@ static yd_status yd__session_find_gpu(const yd__placement *placement, const yd__
     if (!is_wanted || !driver) return YD_OK;
     gpu->driver = driver;
     YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
-    gpu->precision = options->precision;
+    gpu->precision = options->device.precision;
     yd_status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
     /* A scheduler may show each rank only the GPU that is its own. */
     if (status != YD_OK && launch->launcher == YD__LAUNCHER_FOREIGN && placement->gpu_count == 0 &&
@@ -94,16 +91,17 @@ static yd_status yd__session_find_gpu(const yd__placement *placement, const yd__
 }
 
 /* Before any rank opens its device, which all ranks with a GPU do together. */
-static yd_status yd__session_agree_on_device(const yd__session *session, const yd__options *options,
+static yd_status yd__session_agree_on_device(const yd__session *session,
+                                             const yd__rank_options *options,
                                              const yd__session_gpu *gpu, yd_error *err)
 {
     yd__group *group = session->group;
     double gpus = gpu->usable;
     YD__TRY(yd__group_sum_doubles(group, &gpus, 1, err));
-    YD__TRY(yd__group_agree(group, (uint64_t)options->backend, "--backend", err));
+    YD__TRY(yd__group_agree(group, (uint64_t)options->group.backend, "--backend", err));
     if (gpu->usable) {
         YD__TRY(yd__group_agree(group, (uint64_t)gpu->precision, "precision", err));
-        return yd__group_agree(group, options->no_graph, "use of --no-graph", err);
+        return yd__group_agree(group, options->device.no_graph, "use of --no-graph", err);
     }
     if (gpus > 0)
         return YD__FAIL(err, YD_ERR_DEVICE,
@@ -117,11 +115,10 @@ static yd_status yd__session_agree_on_device(const yd__session *session, const y
 
 /* Training on the CPU would hold the job's GPUs idle for days. */
 static yd_status yd__session_check_allotment(const yd__placement *placement,
-                                             const yd__options *options, const yd__session_gpu *gpu,
-                                             yd_error *err)
+                                             const yd__rank_options *options,
+                                             const yd__session_gpu *gpu, yd_error *err)
 {
-    if (gpu->usable || placement->wish != YD__WISH_ANY || options->command != YD__COMMAND_TRAIN)
-        return YD_OK;
+    if (gpu->usable || placement->wish != YD__WISH_ANY || !options->trains) return YD_OK;
     const char *variable = yd__placement_gpu_allotment(yd__session_has_gpu_backend());
     if (!variable) return YD_OK;
     return YD__FAIL(err, YD_ERR_DEVICE,
@@ -171,13 +168,13 @@ static yd_status yd__session_pass_on_warnings(const yd__session *session, yd_err
 }
 
 static yd__device_settings yd__session_device_settings(yd__session *session,
-                                                       const yd__options *options)
+                                                       const yd__rank_options *options)
 {
     const char *kernels = getenv("YOLODIST_KERNELS");
     yd__device_settings settings = YD__ZERO;
-    settings.use_graphs = !options->no_graph;
-    settings.reduces_on_host =
-        options->backend == YD__BACKEND_OPTION_TCP || options->backend == YD__BACKEND_OPTION_MPI;
+    settings.use_graphs = !options->device.no_graph;
+    settings.reduces_on_host = options->group.backend == YD__BACKEND_OPTION_TCP ||
+                               options->group.backend == YD__BACKEND_OPTION_MPI;
     settings.rank = yd__group_rank(session->group);
     settings.world_size = yd__group_size(session->group);
     session->warning_log.write = yd__session_keep_warning;
@@ -193,7 +190,7 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
     return settings;
 }
 
-static yd_status yd__session_open_device(yd__session *session, const yd__options *options,
+static yd_status yd__session_open_device(yd__session *session, const yd__rank_options *options,
                                          const yd__session_gpu *gpu, yd_error *err)
 {
     yd__device_settings settings = yd__session_device_settings(session, options);
@@ -209,27 +206,24 @@ static yd_status yd__session_open_device(yd__session *session, const yd__options
     return status == YD_OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
 }
 
-static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__options *options)
+static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__rank_options *options)
 {
     if (launch->world_size == 1) return YD__MPI_UNUSED;
-    if (options->backend == YD__BACKEND_OPTION_MPI) return YD__MPI_FOR_ALL_REDUCE;
+    if (options->group.backend == YD__BACKEND_OPTION_MPI) return YD__MPI_FOR_ALL_REDUCE;
     if (!launch->is_mpi || !yd__mpi_is_built()) return YD__MPI_UNUSED;
-    if (options->backend == YD__BACKEND_OPTION_AUTO)
+    if (options->group.backend == YD__BACKEND_OPTION_AUTO)
         return YD__MPI_FOR_ALL_REDUCE; /* unless NCCL does */
     return yd__launch_is_local(launch) && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_FOR_BOOTSTRAP;
 }
 
 yd_status yd__session_join(yd__session *session, const yd__launch *launch,
-                           const yd__options *options, yd_error *err)
+                           const yd__rank_options *options, yd_error *err)
 {
     session->launch = launch;
-    const bool one_timeout =
-        yd__options_given(options, "timeout") && !yd__options_given(options, "join-timeout");
     yd__group_settings settings = YD__ZERO;
-    settings.join_timeout = one_timeout ? YD__MAX(options->timeout, YD__SESSION_LEAST_JOIN_SECONDS)
-                                        : options->join_timeout;
-    settings.heartbeat_timeout = options->timeout;
-    settings.stall_timeout = options->stall_timeout;
+    settings.join_timeout = options->group.join_timeout;
+    settings.heartbeat_timeout = options->group.timeout;
+    settings.stall_timeout = options->group.stall_timeout;
     settings.stop_signal = session->stop_signal;
     settings.mpi = yd__session_mpi_use(launch, options);
     settings.log = session->log;
@@ -247,7 +241,8 @@ yd_status yd__session_join(yd__session *session, const yd__launch *launch,
     return yd__group_join(launch, &settings, &session->group, err);
 }
 
-static const char *yd__session_transport(const yd__session *session, const yd__options *options)
+static const char *yd__session_transport(const yd__session *session,
+                                         const yd__rank_options *options)
 {
     if (session->overlaps_sums) return ", all-reduce through NCCL";
     if (yd__group_size(session->group) == 1) return "";
@@ -257,21 +252,21 @@ static const char *yd__session_transport(const yd__session *session, const yd__o
 }
 
 yd_status yd__session_open(yd__session *session, const yd__launch *launch,
-                           const yd__options *options, yd_error *err)
+                           const yd__rank_options *options, yd_error *err)
 {
     yd__placement placement;
     int own_cores = 1;
     session->has_default_placement = launch->world_size == 1 &&
                                      launch->launcher != YD__LAUNCHER_FOREIGN &&
-                                     !*options->device && options->nproc_per_node == 0;
+                                     !*options->device.device && options->group.nproc_per_node == 0;
     YD__TRY(yd__session_check_device(options, &placement, err));
     YD__TRY(yd__session_join(session, launch, options, err));
     YD__TRY(yd__machine_cores(session->group, &own_cores, err));
     const int ranks = yd__group_size(session->group);
-    session->threads = options->threads > 0 ? options->threads : own_cores;
+    session->threads = options->device.threads > 0 ? options->device.threads : own_cores;
     session->workers = yd__options_given(options, "workers") ? options->workers
                                                              : YD__MIN(options->workers, own_cores);
-    if (options->command == YD__COMMAND_CHECK) return YD_OK;
+    if (options->needs_no_device) return YD_OK;
 
     yd__session_gpu gpu = YD__ZERO;
     yd__group_set_phase(session->group, "opening its device");
@@ -284,8 +279,7 @@ yd_status yd__session_open(yd__session *session, const yd__launch *launch,
              yd__session_transport(session, options));
     if (!gpu.usable && placement.wish == YD__WISH_ANY)
         YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
-    if (session->workers < options->workers &&
-        (options->command == YD__COMMAND_TRAIN || options->command == YD__COMMAND_VAL))
+    if (session->workers < options->workers)
         YD__INFO(session->log,
                  "--workers is lowered from %d to %d, the cores that this rank may use",
                  options->workers, session->workers);

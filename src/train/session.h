@@ -4,7 +4,8 @@
 
 #include "base/log.h"
 #include "dist/join.h"
-#include "options/placement.h"
+#include "train/options.h"
+#include "train/placement.h"
 
 #include <signal.h>
 
@@ -31,17 +32,17 @@ YD__SHARED bool yd__session_has_gpu_backend(void);
 
 /* As yd__placement_read, and refuses a --device that this build does not have. It makes no CUDA
  * call, so ranks can be started after it. */
-YD__SHARED yd_status yd__session_check_device(const yd__options *options, yd__placement *placement,
-                                              yd_error *err);
+YD__SHARED yd_status yd__session_check_device(const yd__rank_options *options,
+                                              yd__placement *placement, yd_error *err);
 
 /* Joins the other ranks and opens the device. The caller sets `log` and the group's three settings,
  * leaves the rest zero, and closes the session whether or not this succeeds. Neither it nor the
  * launch may move. */
 YD__SHARED yd_status yd__session_open(yd__session *session, const yd__launch *launch,
-                                      const yd__options *options, yd_error *err);
+                                      const yd__rank_options *options, yd_error *err);
 /* The same without a device. */
 YD__SHARED yd_status yd__session_join(yd__session *session, const yd__launch *launch,
-                                      const yd__options *options, yd_error *err);
+                                      const yd__rank_options *options, yd_error *err);
 YD__SHARED void yd__session_close(yd__session *session);
 
 /* Tells the other ranks if `status` is a failure that they may not know of. */

@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "dist/join.h"
 #include "infer/cpu/device.h"
-#include "options/hyp.h"
 #include "train/data/scan.h"
+#include "train/hyp.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -107,7 +107,7 @@ TEST(a_step_is_one_graph_with_no_allocation_and_no_wait)
     const yd__launch alone = {.world_size = 1, .local_rank = -1, .listener = -1};
     yd__session session = {.log = &test_log};
     yd__trainer trainer;
-    CHECK_OK(yd__session_open(&session, &alone, options, &test_error));
+    CHECK_OK(yd__session_open(&session, &alone, &options->rank, &test_error));
     CHECK_OK(yd__trainer_open(&trainer, &session, options, &test_error));
     const yd__schedule_point point = trainer.run.family->schedule_at(&trainer.run.schedule, 0);
     for (int step = 0; step < 4; step++) {

@@ -2,11 +2,12 @@
 #ifndef TESTS_SUPPORT_COMMAND_LINE_H
 #define TESTS_SUPPORT_COMMAND_LINE_H
 
-#include "options/options.h"
+#include "cli/commands.h"
 #include "support/test.h"
 
-static inline yd_status test_parse_options(const char *line, yd__options *options)
+static inline yd_status test_parse_line(const char *line, yd__command_line *parsed)
 {
+    static yd__arena arena;
     char *argv[64], *rest = NULL;
     int argc = 0;
     for (char *word = strtok_r(test_format("yolodist %s", line), " ", &rest); word;
@@ -14,14 +15,26 @@ static inline yd_status test_parse_options(const char *line, yd__options *option
         CHECK_LT(argc, YD__COUNT(argv));
         argv[argc++] = strcmp(word, "''") == 0 ? word + 2 : word;
     }
-    return yd__options_parse(argc, argv, options, &test_error);
+    return yd__command_line_parse(argc, argv, &arena, parsed, &test_error);
 }
 
+static inline yd__command_line test_line(const char *line)
+{
+    yd__command_line parsed;
+    CHECK_OK(test_parse_line(line, &parsed));
+    return parsed;
+}
+
+/* A command's struct: TEST_OPTIONS(val, "--half"). */
+#define TEST_OPTIONS(command, flags)                                                               \
+    ((yd__##command##_options *)test_line(#command " " flags).options)
+
+/* `line` begins with "train". */
 static inline yd__options *test_options(const char *line)
 {
-    yd__options *options = test_alloc(1, sizeof *options);
-    CHECK_OK(test_parse_options(line, options));
-    return options;
+    const yd__command_line parsed = test_line(line);
+    CHECK_TEXT(parsed.command.table->name, "train");
+    return parsed.options;
 }
 
 #endif

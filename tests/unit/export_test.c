@@ -1,5 +1,4 @@
 #include "base/file.h"
-#include "cli/export.h"
 #include "infer/heads/anchor_box.h"
 #include "infer/model/net.h"
 #include "support/command_line.h"
@@ -35,8 +34,8 @@ static void make_weights(const char *yaml, const char *const *names)
 
 static yd_status try_export(const char *flags)
 {
-    return yd__export_command(test_options(test_format("export --weights w/best.pt %s", flags)),
-                              &test_log, &test_error);
+    const yd__command_line line = test_line(test_format("export --weights w/best.pt %s", flags));
+    return line.command.run_alone(line.options, &test_log, &test_error);
 }
 
 static proto export_with(const char *flags)

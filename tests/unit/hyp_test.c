@@ -1,6 +1,6 @@
 #include "base/yaml.h"
-#include "options/hyp.h"
 #include "support/test.h"
+#include "train/hyp.h"
 
 static yd__hyp hyp;
 

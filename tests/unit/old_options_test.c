@@ -42,7 +42,7 @@ TEST(old_options_have_other_names)
     CHECK(yd__options_freezes(&options, 9));
     CHECK(!yd__options_freezes(&options, 10));
     CHECK_EQ(options.batch_size, 24);
-    CHECK_EQ(options.local_rank, -1);
+    CHECK_EQ(options.rank.group.local_rank, -1);
     CHECK_EQ(hyp.mixup, 0.1);
     CHECK_TEXT(test_logged(), "");
 }
@@ -68,7 +68,7 @@ TEST(old_options_hold_python_objects_and_stale_places)
         "save_dir: !!python/object/apply:pathlib.PosixPath\n- out\n- a\n"
         "freeze: &id001\n- 7\n- 9\nentity: null\nbbox_interval: -1\nupload_dataset: false" USUAL);
     CHECK_TEXT(options.weights, "");
-    CHECK_TEXT(options.device, test_options("train --resume")->device);
+    CHECK_TEXT(options.rank.device.device, test_options("train --resume")->rank.device.device);
     CHECK(yd__options_freezes(&options, 7));
     CHECK(!yd__options_freezes(&options, 8));
     CHECK_TEXT(test_logged(), "");

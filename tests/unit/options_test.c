@@ -1,13 +1,19 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "cli/autosplit.h"
+#include "cli/bench.h"
+#include "cli/detect.h"
+#include "cli/export.h"
+#include "cli/val.h"
 #include "support/command_line.h"
+#include "support/ranks.h"
 
 static yd__arena arena;
-static yd__options refused;
+static yd__command_line refused;
 static yd__hyp restored_hyp;
 
-#define REFUSES(line, part) CHECK_REFUSED(test_parse_options(line, &refused), part)
+#define REFUSES(line, part) CHECK_REFUSED(test_parse_line(line, &refused), part)
 
 static const char *opt_yaml(const char *line)
 {
@@ -31,30 +37,31 @@ static yd_status restore(const char *saved_text, yd__options *options)
 
 TEST(options_default_by_command)
 {
-    yd__options *train = test_options("train"), *val = test_options("val");
+    const yd__options *train = test_options("train");
+    const yd__val_options *val = TEST_OPTIONS(val, "");
     CHECK_TEXT(train->weights, "yolov5s.pt");
     CHECK_TEXT(train->project, "runs/train");
     CHECK_EQ(train->batch_size, 16);
     CHECK_EQ(train->epochs, 100);
     CHECK_EQ(train->imgsz, 640);
     CHECK(!train->resume);
-    CHECK(!train->help);
-    CHECK_EQ(train->local_rank, -1);
-    CHECK(!train->nproc_per_node);
+    CHECK(!test_line("train").help);
+    CHECK_EQ(train->rank.group.local_rank, -1);
+    CHECK(!train->rank.group.nproc_per_node);
     CHECK_EQ(train->optimizer, YD__SGD);
     CHECK_EQ(train->cache, YD__CACHE_OPTION_NONE);
     CHECK(!yd__options_given(train, "epochs"));
     CHECK_TEXT(val->project, "runs/val");
     CHECK_EQ(val->batch_size, 32);
-    CHECK_EQ(val->conf_thres, 0.001);
-    CHECK_EQ(val->iou_thres, 0.6);
-    CHECK_EQ(val->max_det, 300);
-    CHECK_EQ(val->task, YD__SPLIT_OPTION_VAL);
-    CHECK_TEXT(test_options("bench")->cfg, "yolov5s.yaml");
-    CHECK_INT(test_options("bench")->steps, 10);
-    CHECK_EQ(train->precision, YD__PRECISION_AUTO);
-    CHECK_EQ(val->precision, YD__PRECISION_FP32);
-    CHECK_INT(test_options("val --half")->precision, YD__PRECISION_FP16);
+    CHECK_EQ(val->detector.conf_thres, 0.001);
+    CHECK_EQ(val->detector.iou_thres, 0.6);
+    CHECK_EQ(val->detector.max_det, 300);
+    CHECK_EQ(val->task, YD__TASK_VAL);
+    CHECK_TEXT(TEST_OPTIONS(bench, "")->train.cfg, "yolov5s.yaml");
+    CHECK_INT(TEST_OPTIONS(bench, "")->steps, 10);
+    CHECK_EQ(train->rank.device.precision, YD__PRECISION_AUTO);
+    CHECK_EQ(val->rank.device.precision, YD__PRECISION_FP32);
+    CHECK_INT(TEST_OPTIONS(val, "--half")->rank.device.precision, YD__PRECISION_FP16);
 }
 
 TEST(options_follow_argparse_syntax)
@@ -70,8 +77,8 @@ TEST(options_follow_argparse_syntax)
     CHECK(options->sync_bn);
     CHECK_EQ(options->optimizer, YD__ADAMW);
     CHECK_EQ(options->cache, YD__CACHE_OPTION_RAM);
-    CHECK_EQ(options->nproc_per_node, 2);
-    CHECK_EQ(options->workers, 0);
+    CHECK_EQ(options->rank.group.nproc_per_node, 2);
+    CHECK_EQ(options->rank.workers, 0);
     CHECK_TEXT(options->weights, "");
     CHECK_TEXT(options->cfg, "a=b");
     CHECK(yd__options_given(options, "batch-size"));
@@ -81,16 +88,16 @@ TEST(options_follow_argparse_syntax)
     CHECK_TEXT(test_options("train --resume --seed 1")->resume, "");
     CHECK_TEXT(test_options("train --resume a/last.pt")->resume, "a/last.pt");
     CHECK(!test_options("train --resume ''")->resume);
-    CHECK_INT(test_options("--local-rank=1 train")->local_rank, 1);
-    CHECK_INT(test_options("val --local_rank 2")->local_rank, 2);
-    CHECK_NEAR(test_options("val --conf 0.25 --iou .5")->conf_thres, 0.25, 0);
+    CHECK_INT(test_options("--local-rank=1 train")->rank.group.local_rank, 1);
+    CHECK_INT(TEST_OPTIONS(val, "--local_rank 2")->rank.group.local_rank, 2);
+    CHECK_NEAR(TEST_OPTIONS(val, "--conf 0.25 --iou .5")->detector.conf_thres, 0.25, 0);
 }
 
 TEST(options_judge_prefixes_as_yolov5_does)
 {
-    CHECK_INT(test_options("val --t test")->task, YD__SPLIT_OPTION_TEST); /* not --threads */
-    CHECK_TEXT(test_options("val --n a")->name, "a");                     /* not --noplots */
-    CHECK_INT(test_options("train --save 5")->save_period, 5); /* not the old --save_period */
+    CHECK_INT(TEST_OPTIONS(val, "--t test")->task, YD__TASK_TEST); /* not --threads */
+    CHECK_TEXT(TEST_OPTIONS(val, "--n a")->name, "a");             /* not --noplots */
+    CHECK_INT(test_options("train --save 5")->save_period, 5);     /* not the old --save_period */
     REFUSES("train --re", "--re is ambiguous: it could be --rect, --resume, --resume_evolve");
     REFUSES("train --im 320", "--imgsz, --image-weights");
 }
@@ -102,7 +109,7 @@ TEST(options_of_our_own_must_be_spelt_out)
     REFUSES("val --nopl", "if you mean --noplots");
     REFUSES("val --master 1", "one of --master-addr, --master-port");
     CHECK(test_options("train --nopl")->noplots);
-    CHECK(test_options("val --noplots")->noplots);
+    CHECK(TEST_OPTIONS(val, "--noplots")->noplots);
 }
 
 TEST(options_freeze_a_count_or_a_list)
@@ -135,23 +142,23 @@ TEST(options_take_old_spellings)
 
 TEST(options_of_one_name_may_differ_between_commands)
 {
-    const yd__options *detect =
-        test_options("detect --weights a.pt b.pt --img 384 640 --classes 0 2 --half");
-    CHECK_EQ(detect->ensemble.count, 2);
-    CHECK_EQ(detect->imgsz, 384);
-    CHECK_EQ(detect->img_width, 640);
-    CHECK_EQ(detect->classes.count, 2);
-    CHECK_EQ(detect->conf_thres, 0.25);
+    const yd__detect_options *detect =
+        TEST_OPTIONS(detect, "--weights a.pt b.pt --img 384 640 --classes 0 2 --half");
+    CHECK_EQ(detect->detector.ensemble.count, 2);
+    CHECK_EQ(detect->detector.imgsz, 384);
+    CHECK_EQ(detect->detector.img_width, 640);
+    CHECK_EQ(detect->detector.classes.count, 2);
+    CHECK_EQ(detect->detector.conf_thres, 0.25);
     CHECK(!*detect->data);
-    CHECK_TEXT(detect->weights, "a.pt");
-    const yd__options *split = test_options("autosplit --weights 0.8 0.2 0 images");
+    CHECK_TEXT(detect->detector.weights, "a.pt");
+    const yd__autosplit_options *split = TEST_OPTIONS(autosplit, "--weights 0.8 0.2 0 images");
     CHECK_EQ(split->split_weights.items[1], 0.2);
     CHECK_TEXT(split->path, "images");
     const yd__options *evolve = test_options("train --evolve");
     CHECK_EQ(evolve->evolve, 300);
     CHECK_TEXT(evolve->project, "runs/evolve");
-    CHECK(test_options("--version")->version);
-    CHECK(test_options("val --save-hybrid")->save_txt);
+    CHECK(test_line("--version").version);
+    CHECK(TEST_OPTIONS(val, "--save-hybrid")->save_txt);
 }
 
 TEST(options_refuse_by_name)
@@ -160,7 +167,7 @@ TEST(options_refuse_by_name)
     REFUSES("segmentation", "begin with train, val");
     REFUSES("export --nms", "--nms is not supported; the graph gives all boxes");
     REFUSES("export --workspace 4", "--workspace is not supported; it is for another format");
-    CHECK(test_options("export --data a.yaml --inplace --device 0 --include onnx")->inplace);
+    CHECK(TEST_OPTIONS(export, "--data a.yaml --inplace --device 0 --include onnx")->inplace);
     REFUSES("train --bucket b", "--bucket is not supported; copy");
     REFUSES("train --entity me", "TensorBoard");
     REFUSES("train --log-imgs 4", "--log-imgs is not supported");
@@ -207,11 +214,12 @@ TEST(options_check_values)
 
 TEST(options_help_lists_what_a_command_takes)
 {
-    CHECK(test_options("")->help);
-    CHECK_EQ(test_options("--help")->command, YD__COMMAND_NONE);
-    CHECK(test_options("val --bad -h")->help);
-    CHECK_EQ(test_options("help val")->command, YD__COMMAND_VAL);
-    yd__options_help(YD__COMMAND_VAL, &test_log);
+    CHECK(test_line("").help);
+    CHECK(!test_line("--help").command.table);
+    CHECK(test_line("val --bad -h").help);
+    const yd__command_line line = test_line("help val");
+    CHECK_TEXT(line.command.table->name, "val");
+    yd__command_help(&line.command, &test_log);
     CHECK_CONTAINS(test_logged(), "--conf-thres X");
     CHECK_CONTAINS(test_logged(), "(default 32)");
     CHECK_CONTAINS(test_logged(), "Examples:\n  yolodist val ");
@@ -219,10 +227,19 @@ TEST(options_help_lists_what_a_command_takes)
     CHECK_LACKS(test_logged(), "--dnn");
 }
 
+/* Returns the number of commands. */
+static int log_all_help(void)
+{
+    yd__command command = YD__ZERO;
+    int count = 0;
+    do yd__command_help(&command, &test_log);
+    while (yd__commands_get(count++, &command));
+    return count - 1;
+}
+
 TEST(options_help_fits_in_100_columns)
 {
-    for (int command = 0; command <= YD__COMMAND_NONE; command++)
-        yd__options_help((yd__command)command, &test_log);
+    log_all_help();
     for (const char *line = test_logged(); *line; line += strcspn(line, "\n") + 1) {
         const int length = (int)strcspn(line, "\n");
         if (length > 100 || (length > 0 && line[length - 1] == ' ')) FAIL("'%.*s'", length, line);
@@ -231,14 +248,13 @@ TEST(options_help_fits_in_100_columns)
 
 TEST(options_help_examples_parse)
 {
-    for (int command = 0; command <= YD__COMMAND_NONE; command++)
-        yd__options_help((yd__command)command, &test_log);
+    const int commands = log_all_help();
     int examples = 0;
     for (const char *at = test_logged(); (at = strstr(at, "\n  yolodist ")) != NULL; examples++) {
         at += strlen("\n  yolodist ");
-        test_options(test_format("%.*s", (int)strcspn(at, "\n"), at));
+        test_line(test_format("%.*s", (int)strcspn(at, "\n"), at));
     }
-    CHECK_GE(examples, YD__COMMAND_NONE);
+    CHECK_GE(examples, commands);
 }
 
 TEST(options_save_the_opt_yaml_that_yolov5_saved)
@@ -284,10 +300,10 @@ TEST(options_restore_run_settings_and_keep_placement)
     CHECK_EQ(options->freeze.count, 2);
     CHECK_TEXT(options->name, "12");
     CHECK_NEAR(restored_hyp.lr0, 0.00334, 0);
-    CHECK_EQ(options->threads, 3);
-    CHECK_EQ(options->local_rank, 1);
-    CHECK_EQ(options->workers, 8);
-    CHECK(!*options->device);
+    CHECK_EQ(options->rank.device.threads, 3);
+    CHECK_EQ(options->rank.group.local_rank, 1);
+    CHECK_EQ(options->rank.workers, 8);
+    CHECK(!*options->rank.device.device);
     CHECK_EQ(options->cache, YD__CACHE_OPTION_NONE);
     CHECK(options->resume);
     CHECK_TEXT(test_logged(), "");
@@ -311,8 +327,8 @@ TEST(options_restore_keeps_the_batch_size_that_was_chosen)
     CHECK_INT(options->batch_size, YD__BATCH_AUTO);
     CHECK_OK(restore(opt_yaml("train --batch 30 --precision fp16 --no-graph"), options));
     CHECK_EQ(options->batch_size, 30);
-    CHECK_EQ(options->precision, YD__PRECISION_BF16);
-    CHECK(!options->no_graph);
+    CHECK_EQ(options->rank.device.precision, YD__PRECISION_BF16);
+    CHECK(!options->rank.device.no_graph);
 }
 
 TEST(options_restore_logs_what_may_change)
@@ -358,7 +374,7 @@ TEST(options_restore_checks_what_was_saved)
                      options));
     CHECK(yd__options_freezes(options, 3));
     CHECK(!*options->weights);
-    CHECK_EQ(options->local_rank, -1);
+    CHECK_EQ(options->rank.group.local_rank, -1);
     CHECK_TEXT(test_logged(), "warning: opt.yaml: unknown option 'blur_p' is skipped\n");
 }
 
@@ -378,30 +394,35 @@ TEST(options_save_and_restore_the_intervals_between_saves)
         "--save-steps: the run has --nosave, this command 5");
 }
 
-/* The names of the settings in which a command differs from a bare `train`. */
-static const char *differences(const char *line, const yd__hyp *hyp)
+/* Rank 0 runs a bare `train`. `named` is the setting in the error, or NULL if they agree. */
+static void compare(yd__group *group, const char *second_line, double copy_paste, const char *named)
 {
-    yd__setting_digest plain[YD__OPTIONS_MAX_ROWS], other[YD__OPTIONS_MAX_ROWS];
-    const yd__hyp zeros = YD__ZERO;
-    const int count = yd__options_digest(test_options("train"), &zeros, plain);
-    const char *names = "";
-    CHECK_INT(yd__options_digest(test_options(line), hyp, other), count);
-    for (int i = 0; i < count; i++)
-        if (plain[i].hash != other[i].hash) names = test_format("%s%s ", names, other[i].name);
-    return names;
+    const bool is_second = yd__group_rank(group) == 1;
+    const yd__hyp hyp = {.copy_paste = is_second ? copy_paste : 0};
+    const void *options = test_line(is_second ? second_line : "train").options;
+    const yd_status status = yd__options_agree(group, options, &hyp, &test_error);
+    if (named)
+        CHECK_REFUSED(status, test_format("settings: %s", named));
+    else
+        CHECK_OK(status);
 }
 
-TEST(options_digest_covers_run_settings_only)
+static void compare_settings(yd__group *group)
 {
-    yd__hyp hyp = YD__ZERO;
-    CHECK_TEXT(differences("train --device cpu --workers 1 --local_rank 3 --cache --name b --data "
-                           "/mnt/coco128.yaml --node-rank 1 --timeout 5",
-                           &hyp),
-               "");
-    CHECK_TEXT(differences("train --seed 1 --epochs 2 --freeze 0 1 --sync-bn --data b.yaml "
-                           "--optimizer Adam --save-steps 3",
-                           &hyp),
-               "--data --epochs --optimizer --sync-bn --freeze --seed --save-steps ");
-    hyp.copy_paste = 0.5;
-    CHECK_TEXT(differences("train", &hyp), "--hyp ");
+    static const char *const flags[][2] = {
+        {"--seed", "1"},      {"--epochs", "2"},       {"--freeze", "0 1"},   {"--sync-bn", ""},
+        {"--data", "b.yaml"}, {"--optimizer", "Adam"}, {"--save-steps", "3"}, {"--evolve", "2"}};
+    compare(group,
+            "train --device cpu --workers 1 --local_rank 3 --cache --name b --data "
+            "/mnt/coco128.yaml --node-rank 1 --timeout 5",
+            0, NULL);
+    for (int i = 0; i < YD__COUNT(flags); i++)
+        compare(group, test_format("train %s %s", flags[i][0], flags[i][1]), 0, flags[i][0]);
+    compare(group, "train", 0.5, "--hyp");
+    compare(group, "val", 0, "the command");
+}
+
+TEST(options_of_the_ranks_must_agree_in_run_settings_only)
+{
+    test_run_group(2, compare_settings);
 }

@@ -2,20 +2,20 @@
 
 #include <stdlib.h>
 
-#include "options/placement.h"
+#include "train/placement.h"
 
 static yd__placement placement;
 
 static yd_status read_device(const char *device, const char *flags)
 {
-    yd__options *options = test_options(test_format("train %s", flags));
-    options->device = device;
+    yd__rank_options *options = &test_options(test_format("train %s", flags))->rank;
+    options->device.device = device;
     return yd__placement_read(options, &placement, &test_error);
 }
 
 static int ranks_for(const char *flags)
 {
-    const yd__options *options = test_options(test_format("train %s", flags));
+    const yd__rank_options *options = &test_options(test_format("train %s", flags))->rank;
     CHECK_OK(yd__placement_read(options, &placement, &test_error));
     return yd__placement_ranks(&placement, options);
 }
@@ -23,7 +23,7 @@ static int ranks_for(const char *flags)
 /* As one of four ranks; -1 when it is refused. */
 static int gpu_for(const char *flags, int local_rank)
 {
-    const yd__options *options = test_options(test_format("train %s", flags));
+    const yd__rank_options *options = &test_options(test_format("train %s", flags))->rank;
     const yd__launch launch = {YD__LAUNCHER_FOREIGN, .world_size = 4, .local_rank = local_rank};
     int index = -1;
     CHECK_OK(yd__placement_read(options, &placement, &test_error));

@@ -1,6 +1,4 @@
 /* Ensembles and --augment, through the commands that use them. */
-#include "cli/detect.h"
-#include "cli/val.h"
 #include "support/command_line.h"
 #include "support/datasets.h"
 #include "support/detector.h"
@@ -11,10 +9,9 @@
 static void run_on(yd__device *device, size_t chunk_bytes, const char *line)
 {
     yd__session session = test_session(device);
-    yd__options *options = test_options(line);
+    const yd__command_line parsed = test_line(line);
     device->chunk_bytes = chunk_bytes;
-    CHECK_OK((options->command == YD__COMMAND_VAL ? yd__val_command : yd__detect_command)(
-        &session, options, &test_error));
+    CHECK_OK(parsed.command.run_on_rank(&session, parsed.options, &test_error));
     yd__session_close(&session);
 }
 

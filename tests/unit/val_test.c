@@ -1,5 +1,4 @@
 #include "base/file.h"
-#include "cli/val.h"
 #include "support/command_line.h"
 #include "support/datasets.h"
 #include "support/devices.h"
@@ -11,8 +10,8 @@
 static yd_status run_val(yd__group *group, const char *flags)
 {
     yd__session session = {group, test_cpu(NULL, 1), &test_log, .workers = 1, .threads = 1};
-    yd_status status =
-        yd__val_command(&session, test_options(test_format("val %s", flags)), &test_error);
+    const yd__command_line line = test_line(test_format("val %s", flags));
+    yd_status status = line.command.run_on_rank(&session, line.options, &test_error);
     test_close_device(session.device);
     return status;
 }

@@ -1,10 +1,32 @@
 #include "infer/detect/detect_settings.h"
 
-#include "train/inputs.h"
-
 #include <string.h>
 
-static yd_status yd__detect_wanted_classes(const yd__options *options, int class_count,
+/* 0 if it records none that --imgsz would take. */
+static int yd__trained_image_size(const yd__checkpoint *checkpoint)
+{
+    const yd__value *size = yd__value_get(checkpoint->opt, "imgsz");
+    const bool is_usable = yd__value_is(size, YD__VALUE_INT) && size->integer >= YD__IMGSZ_LEAST &&
+                           size->integer <= YD__IMGSZ_MOST;
+    return is_usable ? (int)size->integer : 0;
+}
+
+int yd__default_image_size(yd__checkpoint *const *checkpoints, int count, const yd__log *log)
+{
+    const yd__checkpoint *largest = checkpoints[0];
+    int most = 0;
+    for (int i = 0; i < count; i++) {
+        const int trained = yd__trained_image_size(checkpoints[i]);
+        const int size = trained > 0 ? trained : (int)YD__IMGSZ_USUAL;
+        if (size > most) largest = checkpoints[i];
+        most = YD__MAX(most, size);
+    }
+    YD__INFO(log, "Using --imgsz %d, since %s %s", most, largest->source,
+             yd__trained_image_size(largest) > 0 ? "was trained at that size" : "records no size");
+    return most;
+}
+
+static yd_status yd__detect_wanted_classes(const yd__detector_options *options, int class_count,
                                            yd__arena *arena, const bool **classes, yd_error *err)
 {
     const yd__numbers *listed = &options->classes;
@@ -21,10 +43,13 @@ static yd_status yd__detect_wanted_classes(const yd__options *options, int class
     return YD_OK;
 }
 
-yd_status yd__detect_settings(yd__options *options, const yd__weights *weights, yd__arena *arena,
-                              const yd__log *log, yd__detector_settings *settings, yd_error *err)
+yd_status yd__detect_settings(yd__detector_options *options, const yd__weights *weights,
+                              yd__arena *arena, const yd__log *log, yd__detector_settings *settings,
+                              yd_error *err)
 {
-    yd__inputs_default_image_size(options, weights->checkpoints, weights->count, log);
+    if (options->imgsz == 0)
+        options->imgsz = options->img_width =
+            yd__default_image_size(weights->checkpoints, weights->count, log);
     const bool is_square = options->img_width == options->imgsz;
     options->imgsz = yd__weights_image_size(weights, options->imgsz, log);
     options->img_width =

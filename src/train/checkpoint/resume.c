@@ -136,7 +136,7 @@ yd_status yd__resume_restore(yd__resume *resume, yd_error *err)
     run->options.imgsz =
         yd__inputs_image_size(run->model->grid_size, run->options.imgsz, true, log);
     YD__TRY(yd__resume_read_state(resume, err));
-    YD__TRY(yd__inputs_agree_on_settings(run->session, &run->options, &run->hyp, err));
+    YD__TRY(yd__options_agree(run->session->group, &run->options, &run->hyp, err));
     if (!resume->saved.is_fallback) yd__resume_check_settings_files(resume);
     if (resume->branches) yd__resume_branch(resume, &launch);
 

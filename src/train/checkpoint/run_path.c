@@ -22,13 +22,24 @@ enum {
     YD__RUN_SEARCH_ENTRIES = 1000000
 };
 
-const char *yd__run_path_base(const yd__options *options, yd__arena *arena)
+static const char *yd__run_path_join(const char *project, const char *name, yd__arena *arena)
+{
+    if (!name) return NULL;
+    size_t length = strlen(name);
+    while (length > 1 && name[length - 1] == '/') length--;
+    return yd__path_join(arena, project, yd__arena_text(arena, name, length));
+}
+
+/* --name cfg stands for the name of the model's file. */
+static const char *yd__run_path_name(const yd__options *options, yd__arena *arena)
 {
     const bool is_cfgs = strcmp(options->name, "cfg") == 0 && *options->cfg;
-    const char *name = is_cfgs ? yd__path_name(options->cfg) : options->name;
-    size_t length = is_cfgs ? (size_t)(yd__path_suffix(name) - name) : strlen(name);
-    while (length > 1 && name[length - 1] == '/') length--;
-    return yd__path_join(arena, options->project, yd__arena_text(arena, name, length));
+    return is_cfgs ? yd__path_stem(arena, options->cfg) : options->name;
+}
+
+const char *yd__run_path_base(const yd__options *options, yd__arena *arena)
+{
+    return yd__run_path_join(options->project, yd__run_path_name(options, arena), arena);
 }
 
 /* mkdir is atomic: if several processes on any machines try one name, exactly one succeeds. */
@@ -50,13 +61,20 @@ yd_status yd__run_path_make_new(const char *base, yd__arena *arena, const char *
     return YD_OK;
 }
 
+yd_status yd__run_path_make(const char *project, const char *name, bool exist_ok, yd__arena *arena,
+                            const char **folder, yd_error *err)
+{
+    *folder = yd__run_path_join(project, name, arena);
+    if (!*folder) return YD__FAIL_MEMORY(err);
+    return exist_ok ? yd__make_folders(*folder, err)
+                    : yd__run_path_make_new(*folder, arena, folder, err);
+}
+
 yd_status yd__run_path_claim(const yd__options *options, yd__arena *arena, const char **folder,
                              yd_error *err)
 {
-    *folder = yd__run_path_base(options, arena);
-    if (!*folder) return YD__FAIL_MEMORY(err);
-    return options->exist_ok ? yd__make_folders(*folder, err)
-                             : yd__run_path_make_new(*folder, arena, folder, err);
+    return yd__run_path_make(options->project, yd__run_path_name(options, arena), options->exist_ok,
+                             arena, folder, err);
 }
 
 typedef struct yd__run_found {

@@ -2,14 +2,17 @@
 #ifndef YD__TRAIN_CHECKPOINT_RUN_PATH_H
 #define YD__TRAIN_CHECKPOINT_RUN_PATH_H
 
-#include "options/options.h"
 #include "train/checkpoint/run_files.h"
+#include "train/options.h"
 
 /* <project>/<name>, before any number is added. NULL when memory ran out. */
 YD__SHARED const char *yd__run_path_base(const yd__options *options, yd__arena *arena);
 
 /* Makes the first free one of <project>/<name>, <name>2, ..., or under --exist-ok takes the first
  * as it is. Jobs that start together get different folders. */
+YD__SHARED yd_status yd__run_path_make(const char *project, const char *name, bool exist_ok,
+                                       yd__arena *arena, const char **folder, yd_error *err);
+/* The same for a training run. */
 YD__SHARED yd_status yd__run_path_claim(const yd__options *options, yd__arena *arena,
                                         const char **folder, yd_error *err);
 

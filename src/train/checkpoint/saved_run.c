@@ -134,7 +134,8 @@ yd_status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpo
                                     run->is_python_run_folder};
     yd__folder_match match;
     YD__TRY(yd__folder_compare(&query, run->arena, &match, err));
-    const bool never_branches = yd__saved_run_is_automatic(run) || run->options->max_restarts > 0;
+    const bool never_branches =
+        yd__saved_run_is_automatic(run) || run->options->rank.group.max_restarts > 0;
     /* A run without a run id may leave no other sign that the folder is its own. */
     const bool may_be_own = !run->path || (!yd__checkpoint_position(checkpoint).run_id &&
                                            yd__is_last_or_previous(run->path, run->arena));

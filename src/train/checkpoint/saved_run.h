@@ -3,9 +3,9 @@
 #ifndef YD__TRAIN_CHECKPOINT_SAVED_RUN_H
 #define YD__TRAIN_CHECKPOINT_SAVED_RUN_H
 
-#include "options/options.h"
 #include "train/checkpoint/run_lock.h"
 #include "train/checkpoint/train_state.h"
+#include "train/options.h"
 
 /* Starts as YD__ZERO with the first three set. */
 typedef struct yd__saved_run {

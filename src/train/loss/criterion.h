@@ -3,8 +3,8 @@
 #define YD__TRAIN_LOSS_CRITERION_H
 
 #include "infer/heads/head.h"
-#include "options/hyp.h"
 #include "train/backend.h"
+#include "train/hyp.h"
 
 typedef struct yd__criterion {
     /* The logged terms, whose sum is the loss. The name "box" gives the column train/box_loss. */

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/yaml.h"
-#include "options/option_table.h"
+#include "train/options.h"
 
 #include <string.h>
 
@@ -114,7 +114,7 @@ yd_status yd__python_options(const yd__checkpoint *checkpoint, const char *folde
     yd__value *old = NULL;
     yd__options defaults;
     YD__TRY(yd__python_find_options(checkpoint, folder, log, arena, &old, source, err));
-    YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &defaults, err));
+    YD__TRY(yd__options_init(yd__train_table(), &defaults, err));
     yd__value *map = *options = yd__options_to_value(&defaults, &no_hyp, "", arena);
     for (int i = 0; i < old->count; i++) {
         const char *key = old->keys[i]->text;

@@ -3,7 +3,7 @@
 #define YD__TRAIN_YOLOV5_PYTHON_OPTIONS_H
 
 #include "infer/pt/checkpoint.h"
-#include "options/options.h"
+#include "train/options.h"
 
 /* The options of any release's run as today's opt.yaml has them, with the
  * hyperparameters inline. They come from the folder's opt.yaml, else from the checkpoint; *source

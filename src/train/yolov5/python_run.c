@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/yaml.h"
 #include "infer/pt/tensor.h"
-#include "options/option_table.h"
+#include "train/options.h"
 #include "train/yolov5/python_options.h"
 #include "train/yolov5/results.h"
 
@@ -45,7 +45,7 @@ static yd_status yd__python_read_options(yd__python_run *run, const char *folder
     yd__hyp hyp;
     YD__TRY(
         yd__python_options(run->checkpoint, folder, launch, log, run->arena, &map, &source, err));
-    YD__TRY(yd__options_defaults(YD__COMMAND_TRAIN, &run->options, err));
+    YD__TRY(yd__options_init(yd__train_table(), &run->options, err));
     YD__TRY(yd__options_restore(&run->options, &hyp, map, source, log, err));
     run->state.opt = yd__options_to_value(&run->options, &hyp, folder ? folder : "", run->arena);
     run->state.hyp = yd__value_get(run->state.opt, "hyp");

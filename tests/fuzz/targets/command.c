@@ -1,9 +1,9 @@
 /* The command line, and the launchers' variables with Slurm's lists. An input has a word a line;
  * one such as `RANK=2` sets that variable. Nothing is started or connected to. */
+#include "cli/commands.h"
 #include "fuzz/fuzz.h"
-#include "options/option_table.h"
-#include "options/placement.h"
 #include "support/test.h"
+#include "train/placement.h"
 
 #include <stdlib.h>
 
@@ -27,12 +27,12 @@ static void add_line(fuzz_seed_sink add, const char *line)
 
 static void prepare(fuzz_seed_sink add)
 {
-    const yd__option *row = NULL;
-    for (int i = 0; (row = yd__option_row(i)) != NULL; i++) {
-        int command = 0;
-        while (command + 1 < YD__COMMAND_NONE && !row->defaults[command]) command++;
-        add_line(add, test_format("%s --data a.yaml --%s 1", yd__command_name((yd__command)command),
-                                  yd__option_name(row).text));
+    yd__command command;
+    for (int i = 0; yd__commands_get(i, &command); i++) {
+        const yd__option_table *table = command.table;
+        for (int row = 0; row < table->count; row++)
+            add_line(add, test_format("%s --%s 1", table->name,
+                                      yd__option_name(&table->rows[row]).text));
     }
     add_line(add,
              "train --data=a.yaml --batch 8 --img 64 --freeze 1 2 --device 0,1 --cos --resume");
@@ -58,18 +58,12 @@ static bool set_variable(const char *word)
     return false;
 }
 
-static bool has_ranks(yd__command command)
-{
-    return command != YD__COMMAND_EXPORT && command != YD__COMMAND_AUTOSPLIT &&
-           command != YD__COMMAND_INSPECT;
-}
-
-static bool place(const yd__options *options)
+static bool place(const yd__rank_options *options)
 {
     yd__placement placement;
     yd__launch launch;
     if (!fuzz_accepted(yd__placement_read(options, &placement, &test_error)) ||
-        !fuzz_accepted(yd__launch_read(&options->cluster, &launch, &test_error)))
+        !fuzz_accepted(yd__launch_read(&options->group.cluster, &launch, &test_error)))
         return false;
     CHECK_GE(placement.gpu_count, 0);
     CHECK_LE(placement.gpu_count, YD__MAX_GPUS);
@@ -94,10 +88,12 @@ static bool run(int parser, const char *bytes, size_t size)
         CHECK(word);
         if (!set_variable(word)) argv[argc++] = word;
     }
-    yd__options options;
+    yd__arena arena = YD__ZERO;
+    yd__command_line line;
     const bool accepted =
-        fuzz_accepted(yd__options_parse(argc, argv, &options, &test_error)) &&
-        (options.help || options.version || !has_ranks(options.command) || place(&options));
+        fuzz_accepted(yd__command_line_parse(argc, argv, &arena, &line, &test_error)) &&
+        (!line.options || !line.command.run_on_rank || place(line.options));
+    yd__arena_free(&arena);
     for (int i = 0; i < YD__COUNT(variables); i++) unsetenv(variables[i]);
     for (int i = 0; i < block_count; i++) free(blocks[i]);
     return accepted;

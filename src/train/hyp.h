@@ -1,6 +1,6 @@
 /* Hyperparameters, named as in YOLOv5's files and unscaled. */
-#ifndef YD__OPTIONS_HYP_H
-#define YD__OPTIONS_HYP_H
+#ifndef YD__TRAIN_HYP_H
+#define YD__TRAIN_HYP_H
 
 #include "base/error.h"
 #include "base/log.h"

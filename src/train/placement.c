@@ -1,4 +1,4 @@
-#include "options/placement.h"
+#include "train/placement.h"
 
 #include "base/text.h"
 #include "dist/transport/mpi.h"
@@ -48,48 +48,52 @@ static bool yd__placement_parse(const char *list, yd__placement *placement)
     return true;
 }
 
-void yd__placement_as_typed(const yd__options *options, char *text, size_t size)
+void yd__placement_as_typed(const yd__rank_options *options, char *text, size_t size)
 {
     char ranks[32] = "";
-    if (options->nproc_per_node > 0)
-        yd__format(ranks, sizeof ranks, " --nproc-per-node %d", options->nproc_per_node);
-    yd__format(text, size, "%s%s%s%s", *options->device ? " --device " : "", options->device, ranks,
-               options->cluster.node_count > 1 ? ", on each machine with its flags for the job"
-                                               : "");
+    if (options->group.nproc_per_node > 0)
+        yd__format(ranks, sizeof ranks, " --nproc-per-node %d", options->group.nproc_per_node);
+    yd__format(text, size, "%s%s%s%s", *options->device.device ? " --device " : "",
+               options->device.device, ranks,
+               options->group.cluster.node_count > 1
+                   ? ", on each machine with its flags for the job"
+                   : "");
 }
 
-const char *yd__placement_gpu_option(const yd__options *options)
+const char *yd__placement_gpu_option(const yd__rank_options *options)
 {
-    if (options->half) return "--half";
-    if (options->precision == YD__PRECISION_FP16) return "--precision fp16";
-    if (options->precision == YD__PRECISION_BF16) return "--precision bf16";
-    return options->backend == YD__BACKEND_OPTION_NCCL ? "--backend nccl" : NULL;
+    if (options->device.half) return "--half";
+    if (options->device.precision == YD__PRECISION_FP16) return "--precision fp16";
+    if (options->device.precision == YD__PRECISION_BF16) return "--precision bf16";
+    return options->group.backend == YD__BACKEND_OPTION_NCCL ? "--backend nccl" : NULL;
 }
 
-yd_status yd__placement_read(const yd__options *options, yd__placement *placement, yd_error *err)
+yd_status yd__placement_read(const yd__rank_options *options, yd__placement *placement,
+                             yd_error *err)
 {
-    if (!yd__placement_parse(options->device, placement))
+    if (!yd__placement_parse(options->device.device, placement))
         return YD__FAIL(err, YD_ERR_ARG,
                         "--device must be cpu, cuda, or up to %d GPUs by number, such as 0 or "
                         "0,1,2,3; not '%s'",
-                        YD__MAX_GPUS, options->device);
-    const int gpus = placement->gpu_count, ranks = options->nproc_per_node;
+                        YD__MAX_GPUS, options->device.device);
+    const int gpus = placement->gpu_count, ranks = options->group.nproc_per_node;
     if (gpus > 0 && ranks > 0 && gpus != ranks)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--device %s names %d GPU%s but --nproc-per-node is %d; each rank takes "
                         "one GPU, so either option is enough",
-                        options->device, gpus, yd__plural(gpus), ranks);
+                        options->device.device, gpus, yd__plural(gpus), ranks);
     const char *option = yd__placement_gpu_option(options);
     if (option && placement->wish == YD__WISH_CPU)
         return YD__FAIL(err, YD_ERR_ARG, "%s needs a GPU; leave it out with --device cpu", option);
     return YD_OK;
 }
 
-static void yd__placement_note_foreign(const yd__placement *placement, const yd__options *options,
-                                       const yd__launch *launch, const yd__log *log)
+static void yd__placement_note_foreign(const yd__placement *placement,
+                                       const yd__rank_options *options, const yd__launch *launch,
+                                       const yd__log *log)
 {
     const int local_ranks = launch->local_size > 0 ? launch->local_size : launch->world_size;
-    if (options->nproc_per_node > 0)
+    if (options->group.nproc_per_node > 0)
         YD__WARN(log,
                  "--nproc-per-node starts nothing here, since the ranks come from %s; add "
                  "--nnodes to start them here all the same",
@@ -99,19 +103,20 @@ static void yd__placement_note_foreign(const yd__placement *placement, const yd_
                  "--device names %d GPUs, but the ranks come from %s, with at most %d on this "
                  "machine; start one rank for each GPU",
                  placement->gpu_count, launch->launcher_name, local_ranks);
-    if (options->max_restarts > 0)
+    if (options->group.max_restarts > 0)
         YD__WARN(log,
                  "--max-restarts restarts nothing here, since the ranks come from %s; let that "
                  "restart them, and add --resume auto",
                  launch->launcher_name);
 }
 
-yd_status yd__placement_check_launch(const yd__placement *placement, const yd__options *options,
-                                     const yd__launch *launch, const yd__log *log, yd_error *err)
+yd_status yd__placement_check_launch(const yd__placement *placement,
+                                     const yd__rank_options *options, const yd__launch *launch,
+                                     const yd__log *log, yd_error *err)
 {
-    const yd__cluster *cluster = &options->cluster;
+    const yd__cluster *cluster = &options->group.cluster;
     const int ranks = yd__placement_ranks(placement, options) * YD__MAX(cluster->node_count, 1);
-    if (options->backend == YD__BACKEND_OPTION_MPI && !yd__mpi_is_built())
+    if (options->group.backend == YD__BACKEND_OPTION_MPI && !yd__mpi_is_built())
         return YD__FAIL(err, YD_ERR_ARG,
                         "--backend mpi: this build has no MPI; install it and build again, or use "
                         "--backend tcp");
@@ -119,7 +124,7 @@ yd_status yd__placement_check_launch(const yd__placement *placement, const yd__o
         yd__placement_note_foreign(placement, options, launch, log);
     if (launch->launcher != YD__LAUNCHER_NONE) return YD_OK;
 
-    if (options->backend == YD__BACKEND_OPTION_MPI && ranks > 1)
+    if (options->group.backend == YD__BACKEND_OPTION_MPI && ranks > 1)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--backend mpi needs MPI to start the ranks: run mpirun -n %d yolodist, "
                         "without --nproc-per-node and --nnodes",
@@ -131,9 +136,9 @@ yd_status yd__placement_check_launch(const yd__placement *placement, const yd__o
     return YD_OK;
 }
 
-int yd__placement_ranks(const yd__placement *placement, const yd__options *options)
+int yd__placement_ranks(const yd__placement *placement, const yd__rank_options *options)
 {
-    return YD__MAX(1, YD__MAX(placement->gpu_count, options->nproc_per_node));
+    return YD__MAX(1, YD__MAX(placement->gpu_count, options->group.nproc_per_node));
 }
 
 const char *yd__placement_gpu_allotment(bool has_gpu_backend)
@@ -157,22 +162,22 @@ const char *yd__placement_gpu_allotment(bool has_gpu_backend)
     return has_gpu_backend && names_gpu ? visible_name : NULL;
 }
 
-yd_status yd__placement_gpu(const yd__placement *placement, const yd__options *options,
+yd_status yd__placement_gpu(const yd__placement *placement, const yd__rank_options *options,
                             const yd__launch *launch, int *index, yd_error *err)
 {
     const int gpus = placement->gpu_count;
-    int local_rank = launch->local_rank >= 0 ? launch->local_rank : options->local_rank;
+    int local_rank = launch->local_rank >= 0 ? launch->local_rank : options->group.local_rank;
     if (local_rank < 0 && gpus > 1 && launch->world_size > 1)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--device %s names several GPUs, and the variable LOCAL_RANK does not say "
                         "which is this rank's; set it, or give each rank its own --device",
-                        options->device);
+                        options->device.device);
     local_rank = YD__MAX(local_rank, 0);
     if (gpus > 0 && local_rank >= gpus)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--device %s has no GPU for local rank %d; list one for each rank on this "
                         "machine, or leave --device out",
-                        options->device, local_rank);
+                        options->device.device, local_rank);
     *index = gpus > 0 ? placement->gpus[local_rank] : local_rank;
     return YD_OK;
 }

@@ -1,4 +1,4 @@
-#include "options/hyp.h"
+#include "train/hyp.h"
 
 #include "base/file.h"
 #include "base/text.h"

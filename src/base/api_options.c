@@ -1,5 +1,5 @@
 /* The public calls on options. */
-#include "options/api_options.h"
+#include "base/api_options.h"
 
 #include "base/text.h"
 #include "base/yaml.h"
@@ -8,22 +8,22 @@
 #include <math.h>
 #include <string.h>
 
-yd_status yd_options_create(yd_purpose purpose, yd_options **options, yd_error *error)
+const char *yd__purpose_name(yd_purpose purpose)
 {
-    YD__API_BEGIN(error);
-    YD__API_NEED(options);
-    *options = NULL;
-    YD__API_RANGE(purpose, YD_FOR_TRAINER, YD_FOR_GROUP);
-    yd_options *made = YD__NEW(yd_options, 1);
-    if (!made) return YD__FAIL_MEMORY(err);
-    made->purpose = purpose;
-    const yd_status status = yd__options_defaults(
-        purpose == YD_FOR_DETECTOR ? YD__COMMAND_DETECT : YD__COMMAND_TRAIN, &made->table, err);
-    if (status == YD_OK)
-        *options = made;
-    else
-        yd_options_destroy(made);
-    return status;
+    static const char *const names[] = {"YD_FOR_TRAINER", "YD_FOR_DETECTOR", "YD_FOR_GROUP"};
+    return names[purpose - YD_FOR_TRAINER];
+}
+
+yd_status yd__api_options_copy(const yd_options *options, yd_purpose purpose, void *copy,
+                               yd__arena *arena, yd_error *err)
+{
+    const yd__option_table *table = yd__options_table(options->fields);
+    if (options->purpose != purpose)
+        return YD__FAIL(err, YD_ERR_ARG, "the options were created %s, not %s",
+                        yd__purpose_name(options->purpose), yd__purpose_name(purpose));
+    memcpy(copy, options->fields, table->size);
+    yd__options_keep_texts(copy, arena);
+    return arena->failed ? YD__FAIL_MEMORY(err) : table->validate(copy, err);
 }
 
 void yd_options_destroy(yd_options *options)
@@ -40,6 +40,118 @@ void yd_options_set_log(yd_options *options, yd_log_callback log, void *user)
     options->log_user = user;
 }
 
+/* ---- Setting by name ---- */
+
+const yd__option *yd__api_options_find(const yd_options *options, const char *name)
+{
+    const yd__option_table *table = yd__options_table(options->fields);
+    const yd__option *row = yd__options_find(table, name);
+    return row ? row : yd__options_find(table, yd__option_respell(name, '_', '-').text);
+}
+
+/* Appends copies to a buffer of pointers. A list of numbers may come as one text, with blanks. */
+static void yd__api_keep_values(yd__arguments values, bool splits, yd__arena *arena,
+                                yd__buffer *kept)
+{
+    while (values.next < values.end) {
+        const char *at = *values.next++;
+        do {
+            const size_t length = splits ? strcspn(at, " ") : strlen(at);
+            const char *copy = yd__arena_text(arena, at, length);
+            yd__buffer_append(kept, &copy, sizeof copy);
+            kept->failed |= !copy;
+            at += length + strspn(at + length, " ");
+        } while (*at);
+    }
+}
+
+/* Beyond the command line's syntax, a switch takes true or false. So does an optional path, which
+ * opt.yaml holds as a switch. */
+static yd_status yd__api_take_values(void *fields, const yd__option *row, yd__arguments values,
+                                     yd_error *err)
+{
+    const char *first = values.next < values.end ? *values.next++ : NULL;
+    if (row->type == YD__OPTION_OPTIONAL_PATH && first && strcmp(first, "false") == 0) first = "";
+    if (row->type == YD__OPTION_OPTIONAL_PATH && first && strcmp(first, "true") == 0 &&
+        values.next == values.end)
+        first = NULL;
+    const bool is_switch = row->type == YD__OPTION_SWITCH;
+    YD__TRY(yd__options_take(fields, row, is_switch ? NULL : first, &values, err));
+    if (is_switch && first)
+        YD__TRY(yd__option_set(row, first, yd__options_setting(fields, row).field, err));
+    if (values.next == values.end) return YD_OK;
+    return YD__FAIL(err, YD_ERR_ARG, "cannot also take '%s'", *values.next);
+}
+
+yd_status yd__api_options_try(yd_options *options, const yd__option *row, const char *name,
+                              yd__arguments values, yd_error *err)
+{
+    yd__buffer kept = YD__ZERO;
+    yd_error fault;
+    yd__api_keep_values(values, row->type == YD__OPTION_NUMBERS, &options->arena, &kept);
+    if (kept.size > 0) {
+        values.next = (char *const *)(const void *)kept.data;
+        values.end = values.next + kept.size / sizeof *values.next;
+    }
+    memcpy(options->scratch, options->fields, yd__options_table(options->fields)->size);
+    yd_status status = YD_OK;
+    if (kept.failed)
+        status = YD__FAIL_MEMORY(err);
+    else if (yd__api_take_values(options->scratch, row, values, &fault) != YD_OK)
+        status = YD__FAIL(err, YD_ERR_ARG, "--%s %s", name, fault.text);
+    yd__buffer_free(&kept);
+    return status;
+}
+
+static yd_status yd__api_refuse_name(const yd_options *options, const char *name, yd_error *err)
+{
+    const yd__option_table *table = yd__options_table(options->fields);
+    yd__buffer known = YD__ZERO;
+    for (const yd__own_option *own = options->own; own; own = own->next)
+        yd__buffer_format(&known, " --%s", own->row.flags);
+    for (int i = 0; i < table->count; i++)
+        yd__buffer_format(&known, " --%s", yd__option_name(&table->rows[i]).text);
+    const yd_status status =
+        known.failed
+            ? YD__FAIL_MEMORY(err)
+            : YD__FAIL(err, YD_ERR_ARG, "unknown option --%s; there are%s", name, known.data);
+    yd__buffer_free(&known);
+    return status;
+}
+
+yd_status yd__api_options_set_row(yd_options *options, const char *name, yd__arguments values,
+                                  yd_error *err)
+{
+    const yd__option *row = yd__api_options_find(options, name);
+    if (!row) return yd__api_refuse_name(options, name, err);
+    YD__TRY(yd__api_options_try(options, row, name, values, err));
+    memcpy(options->fields, options->scratch, yd__options_table(options->fields)->size);
+    return YD_OK;
+}
+
+static yd__own_option *yd__own_option_find(yd__own_option *first, const char *name)
+{
+    while (first && strcmp(first->row.flags, name) != 0) first = first->next;
+    return first;
+}
+
+/* A program's own name hides one that a later release adds to the table. */
+static yd_status yd__api_options_give(yd_options *options, const char *name,
+                                      const char *const *texts, int count, yd_error *err)
+{
+    const yd__arguments values = {(char *const *)texts, (char *const *)texts + count};
+    yd__own_option *own = yd__own_option_find(options->own, name);
+    if (!own) return options->set(options, name, values, err);
+    if (count != 1) return YD__FAIL(err, YD_ERR_ARG, "--%s takes one value", name);
+    const char *text = yd__arena_text(&options->arena, texts[0], strlen(texts[0]));
+    if (!text) return YD__FAIL_MEMORY(err);
+    yd_error fault;
+    if (yd__option_set(&own->row, text, own->setting.field, &fault) != YD_OK)
+        return YD__FAIL(err, YD_ERR_ARG, "--%s %s", name, fault.text);
+    own->setting.is_given = true;
+    return YD_OK;
+}
+
 yd_status yd_options_set(yd_options *options, const char *name, const char *value, yd_error *error)
 {
     YD__API_BEGIN(error);
@@ -50,22 +162,6 @@ yd_status yd_options_set(yd_options *options, const char *name, const char *valu
     return yd__api_options_give(options, name, &value, value ? 1 : 0, err);
 }
 
-/* A flag and the `count` values that follow it. */
-static yd_status yd__api_options_take_flag(yd_options *options, char *const *flag, int count,
-                                           yd_error *err)
-{
-    const char *equals = strchr(*flag, '=');
-    char name[64];
-    if (!yd__starts_with(*flag, "--") || (equals && count > 0))
-        return YD__FAIL(err, YD_ERR_ARG, "unexpected '%s'; options begin with two dashes",
-                        yd__starts_with(*flag, "--") ? flag[1] : flag[0]);
-    yd__format(name, sizeof name, "%.*s", (int)strcspn(*flag + 2, "="), *flag + 2);
-    if (!equals)
-        return yd__api_options_give(options, name, (const char *const *)(flag + 1), count, err);
-    const char *attached = equals + 1;
-    return yd__api_options_give(options, name, &attached, 1, err);
-}
-
 yd_status yd_options_parse(yd_options *options, int argc, char *const *argv, yd_error *error)
 {
     YD__API_BEGIN(error);
@@ -73,13 +169,20 @@ yd_status yd_options_parse(yd_options *options, int argc, char *const *argv, yd_
     YD__API_NEED(argv);
     YD__API_RANGE(argc, 0, INT_MAX);
     for (int i = 1; i < argc; i++) YD__API_NEED(argv[i]);
-    yd_status status = YD_OK;
-    for (int at = 1, end = 1; at < argc && status == YD_OK; at = end) {
-        do end++;
-        while (end < argc && !yd__starts_with(argv[end], "--"));
-        status = yd__api_options_take_flag(options, argv + at, end - at - 1, err);
+    yd__arguments arguments = {argv + (argc > 0), argv + argc};
+    while (arguments.next < arguments.end) {
+        yd__flag flag;
+        if (!yd__arguments_take_flag(&arguments, &flag))
+            return YD__FAIL(err, YD_ERR_ARG, "unexpected '%s'; options begin with two dashes",
+                            arguments.next[-1]);
+        const char *const *values =
+            flag.attached ? &flag.attached : (const char *const *)arguments.next;
+        int count = flag.attached ? 1 : 0;
+        for (; !flag.attached && arguments.next < arguments.end; arguments.next++, count++)
+            if (yd__starts_with(*arguments.next, "--")) break;
+        YD__TRY(yd__api_options_give(options, flag.name.text, values, count, err));
     }
-    return status;
+    return YD_OK;
 }
 
 static yd_status yd__api_options_take_item(yd_options *options, const yd__value *key,
@@ -129,6 +232,8 @@ yd_status yd_options_read(yd_options *options, const char *path, yd_error *error
     return status;
 }
 
+/* ---- A program's own options ---- */
+
 static bool yd__api_is_option_name(const char *name)
 {
     const size_t length =
@@ -162,7 +267,9 @@ static yd_status yd__api_options_add(yd_options *options, const char *name, yd_o
     row.flags = yd__arena_text(&options->arena, name, strlen(name));
     if (!added || !row.flags) return YD__FAIL_MEMORY(err);
     added->row = row;
-    added->variable = variable;
+    added->row.origin = YD__OPTION_PROGRAM;
+    added->setting.row = &added->row;
+    added->setting.field = variable;
     yd__own_option **end = &options->own;
     while (*end) end = &(*end)->next;
     *end = added;

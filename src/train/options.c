@@ -1,0 +1,196 @@
+#include "train/options.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+/* Up to v5.0, --img-size took one size for training and one for validation. */
+static yd_status yd__train_take_second_size(const void *imgsz, yd__arguments *arguments,
+                                            yd_error *err)
+{
+    int64_t size = 0;
+    if (arguments->next == arguments->end ||
+        !yd__parse_int(*arguments->next, strlen(*arguments->next), &size))
+        return YD_OK;
+    arguments->next++;
+    if (size == *(const int *)imgsz) return YD_OK;
+    return YD__FAIL(err, YD_ERR_ARG,
+                    "takes one size, for training and its validation; measure at %lld afterwards "
+                    "with `yolodist val`, or use --rect for images that are not square",
+                    (long long)size);
+}
+
+#define YD__NO_LOGGER "nothing is uploaded; a logger can follow the run's TensorBoard file"
+
+/* YOLOv5's options come first, in the order of its opt.yaml. */
+/* clang-format off */
+static const yd__option yd__train_rows[] = {
+    /* flags, origin, resume rule, type, field, default; range, form, help */
+    YD__ROW("weights", YOLOV5, RUN, PATH, YD__TRAIN_FIELD(weights), "yolov5s.pt",
+            0, 0, "FILE", "a YOLOv5 .pt; '' starts from scratch"),
+    YD__CFG_ROW(""),
+    YD__DATA_ROW(YD__TRAIN_FIELD(data)),
+    YD__ROW("hyp", YOLOV5, RUN, PATH, YD__TRAIN_FIELD(hyp), "data/hyps/hyp.scratch-low.yaml",
+            1, 0, "FILE", "hyperparameters, or a built-in set"),
+    YD__ROW("epochs", YOLOV5, ADJUSTABLE, INT, YD__TRAIN_FIELD(epochs), "100",
+            1, 1e6, "N", "passes over the training images"),
+    YD__BATCH_SIZE_ROW,
+    YD__IMGSZ_ROW(yd__train_take_second_size),
+    YD__SWITCH_ROW("rect", YOLOV5, RUN, YD__TRAIN_FIELD(rect),
+                   "batch images of like shape, with no shuffling or mosaic"),
+    {YD__ROW_HEAD("resume", YOLOV5, LAUNCH, OPTIONAL_PATH), YD__TRAIN_FIELD(resume), "",
+     0, 0, "PATH|auto", "continue the newest run, or this one; auto: that of --name, if any", "", NULL},
+    YD__SWITCH_ROW("nosave", YOLOV5, RUN, YD__TRAIN_FIELD(nosave), "save the last epoch only"),
+    YD__SWITCH_ROW("noval", YOLOV5, RUN, YD__TRAIN_FIELD(noval), "validate the last epoch only"),
+    YD__SWITCH_ROW("noautoanchor", YOLOV5, RUN, YD__TRAIN_FIELD(noautoanchor),
+                   "keep the model's anchors, however they fit the labels"),
+    YD__SWITCH_ROW("noplots", YOLOV5, RUN, YD__TRAIN_FIELD(noplots), "draw no pictures"),
+    {YD__ROW_HEAD("evolve", YOLOV5, LAUNCH, INT), YD__TRAIN_FIELD(evolve), "",
+     1, 1e6, "N", "search for hyperparameters over N trainings; bare, 300", "300", NULL},
+    YD__ROW("evolve_population", YOLOV5, PLACEMENT, PATH, YD__TRAIN_FIELD(evolve_population), "",
+            1, 0, "FOLDER", "hyp files that --evolve tries first"),
+    YD__ROW("resume_evolve", YOLOV5, LAUNCH, PATH, YD__TRAIN_FIELD(resume_evolve), "",
+            1, 0, "FILE", "an evolve_population.yaml, whose entries --evolve tries first"),
+    YD__REFUSED_ROW("bucket", YOLOV5, "copy the run folder yourself"),
+    {YD__ROW_HEAD("cache", YOLOV5, PLACEMENT, CHOICE), YD__TRAIN_FIELD(cache), "", 0, 0, "none|ram|val|disk",
+     "keep resized images: in memory (ram, or bare), only val's, or on disk", "ram", NULL},
+    YD__SWITCH_ROW("image-weights", YOLOV5, RUN, YD__TRAIN_FIELD(image_weights),
+                   "draw more images of rare classes, and of those with a low AP"),
+    YD__DEVICE_ROW(YD__DEVICE_AT),
+    YD__SWITCH_ROW("multi-scale", YOLOV5, RUN, YD__TRAIN_FIELD(multi_scale),
+                   "vary each batch's size by up to half of --imgsz"),
+    YD__SINGLE_CLS_ROW(YD__TRAIN_FIELD(single_cls)),
+    YD__ROW("optimizer", YOLOV5, RUN, CHOICE, YD__TRAIN_FIELD(optimizer), "SGD",
+            0, 0, "SGD|Adam|AdamW", "the update rule"),
+    YD__SYNC_BN_ROW,
+    YD__WORKERS_ROW,
+    YD__FOLDER_ROWS(YD__TRAIN_FIELD(project), YD__TRAIN_FIELD(name), "runs/train"),
+    YD__SWITCH_ROW("exist-ok", YOLOV5, PLACEMENT, YD__TRAIN_FIELD(exist_ok),
+                   "use the run folder even if it exists; an earlier run is moved aside"),
+    YD__SWITCH_ROW("quad", YOLOV5, RUN, YD__TRAIN_FIELD(quad), "make one image of twice the size from each four"),
+    YD__SWITCH_ROW("cos-lr", YOLOV5, RUN, YD__TRAIN_FIELD(cos_lr), "lower the rate on a cosine, not a line"),
+    YD__ROW("label-smoothing", YOLOV5, RUN, REAL, YD__TRAIN_FIELD(label_smoothing), "0.0",
+            0, 1, "X", "soften class targets by this much"),
+    YD__ROW("patience", YOLOV5, ADJUSTABLE, INT, YD__TRAIN_FIELD(patience), "100",
+            0, 1e9, "N", "stop after N epochs without gain; 0 never stops"),
+    YD__ROW("freeze", YOLOV5, RUN, NUMBERS, YD__TRAIN_FIELD(freeze), "0",
+            0, 4096, "N...", "freeze the first N layers, or the listed ones"),
+    YD__ROW("save-period", YOLOV5, ADJUSTABLE, INT, YD__TRAIN_FIELD(save_period), "-1",
+            -1, 1e9, "N", "also keep a checkpoint every N epochs, if N > 0"),
+    YD__ROW("seed", YOLOV5, RUN, INT, YD__TRAIN_FIELD(seed), "0",
+            0, 2147483647, "N", "seeds weights, order and augmentation"),
+    YD__LOCAL_RANK_ROW(YD__GROUP_AT, YOLOV5),
+    YD__REFUSED_ROW("entity", YOLOV5, YD__NO_LOGGER),
+    YD__REFUSED_ROW("upload_dataset", YOLOV5, YD__NO_LOGGER),
+    YD__REFUSED_ROW("bbox_interval", YOLOV5, YD__NO_LOGGER),
+
+    YD__ROW("save-minutes", OURS, ADJUSTABLE, REAL, YD__TRAIN_FIELD(save_minutes), "10",
+            0, 1e6, "X", "also save last.pt this often within an epoch; 0 never"),
+    YD__ROW("save-steps", OURS, ADJUSTABLE, INT, YD__TRAIN_FIELD(save_steps), "0",
+            0, 1e9, "N", "also save last.pt every N optimiser steps; 0 never"),
+    YD__SWITCH_ROW("save-on-each-node", OURS, PLACEMENT, YD__TRAIN_FIELD(save_on_each_node),
+                   "keep a copy of the checkpoint on each machine"),
+    YD__SWITCH_ROW("allow-data-change", OURS, LAUNCH, YD__TRAIN_FIELD(allow_data_change),
+                   "resume although images, labels or class names have changed"),
+    YD__PRECISION_ROW(YD__DEVICE_AT, "auto"),
+    YD__BACKEND_ROW(YD__GROUP_AT),
+    YD__NO_GRAPH_ROW(YD__DEVICE_AT),
+    YD__NODE_ROWS(YD__GROUP_AT),
+    YD__MASTER_ROWS(YD__GROUP_AT),
+    YD__ROW("max-restarts|max_restarts", OURS, PLACEMENT, INT, YD__TRAIN_FIELD(rank.group.max_restarts), "0",
+            0, 1e6, "N", "after a failure, go on from the last checkpoint, N times at most"),
+    YD__TIMEOUT_ROWS(YD__GROUP_AT),
+    YD__THREADS_ROW(YD__DEVICE_AT),
+
+    YD__SYNONYM_ROW("notest", "noval"),
+    YD__SYNONYM_ROW("cache-images", "cache"),
+    YD__SYNONYM_ROW("save_period", "save-period"),
+    YD__SYNONYM_ROW("adam", "optimizer=Adam"),
+    YD__SYNONYM_ROW("linear-lr", "cos-lr=false"),
+    YD__SYNONYM_ROW("logdir", "project"),
+    YD__REFUSED_ROW("log-imgs|log-artifacts|artifact_alias", OLD_YOLOV5, YD__NO_LOGGER),
+};
+/* clang-format on */
+
+yd_status yd__options_check_model(const yd__options *options, yd_error *err)
+{
+    if (*options->weights || *options->cfg) return YD_OK;
+    return YD__FAIL(err, YD_ERR_ARG,
+                    "--weights '' trains from scratch, which needs a model: add --cfg, such as "
+                    "--cfg yolov5s.yaml");
+}
+
+static yd_status yd__train_validate(void *fields, yd_error *err)
+{
+    static const char *const evolve_flags[] = {"evolve_population", "resume_evolve"};
+    yd__options *options = (yd__options *)fields;
+    const bool has_steps = yd__options_given(options, "save-steps") && options->save_steps > 0;
+    const bool has_minutes =
+        yd__options_given(options, "save-minutes") && options->save_minutes > 0;
+    if (options->nosave && (has_steps || has_minutes))
+        return YD__FAIL(err, YD_ERR_ARG, "--nosave and --%s contradict each other",
+                        has_steps ? "save-steps" : "save-minutes");
+    for (int i = 0; options->evolve == 0 && i < YD__COUNT(evolve_flags); i++)
+        if (yd__options_given(options, evolve_flags[i]))
+            return YD__FAIL(err, YD_ERR_ARG, "--%s needs --evolve", evolve_flags[i]);
+    if (options->evolve > 0 && !yd__options_given(options, "project"))
+        options->project = "runs/evolve";
+    options->rank.trains = true;
+    YD__TRY(yd__rank_options_resolve(&options->rank, err));
+    return options->resume ? YD_OK : yd__options_check_model(options, err);
+}
+
+const yd__option_table *yd__train_table(void)
+{
+    static const yd__option_table table = {"train", yd__train_rows, YD__COUNT(yd__train_rows),
+                                           sizeof(yd__options), yd__train_validate};
+    return &table;
+}
+
+/* These flags start processes, or a search of many runs. */
+static bool yd__train_needs_main(const yd__options *options)
+{
+    static const char *const flags[] = {"nproc-per-node", "node-rank",         "max-restarts",
+                                        "evolve",         "evolve_population", "resume_evolve"};
+    for (int i = 0; i < YD__COUNT(flags); i++)
+        if (yd__options_given(options, flags[i])) return true;
+    return options->rank.group.cluster.node_count > 1;
+}
+
+yd_status yd__api_train_set(yd_options *options, const char *name, yd__arguments values,
+                            yd__flag_test exists, yd_error *err)
+{
+    yd__options *train = (yd__options *)options->fields;
+    const yd__option *row = yd__api_options_find(options, name);
+    if (!row) {
+        const yd__option_word key = yd__option_respell(name, '-', '_');
+        if (!yd__hyp_has_key(key.text))
+            return yd__options_unknown(yd__train_table(), name, exists, err);
+        if (values.end - values.next != 1)
+            return YD__FAIL(err, YD_ERR_ARG, "--%s takes one value", name);
+        return yd__hyp_change(&train->hyp_changes, key.text, *values.next, err);
+    }
+    const yd__options *changed = (const yd__options *)options->scratch;
+    YD__TRY(yd__api_options_try(options, row, name, values, err));
+    if (yd__train_needs_main(changed))
+        return YD__FAIL(err, YD_ERR_ARG,
+                        "--%s is only for yd_main; a trainer is one run, whose ranks come from "
+                        "torchrun, mpirun, srun or a script",
+                        name);
+    *train = *changed;
+    return YD_OK;
+}
+
+bool yd__options_resume_auto(const yd__options *options)
+{
+    return options->resume && strcmp(options->resume, "auto") == 0;
+}
+
+bool yd__options_freezes(const yd__options *options, int layer)
+{
+    const yd__numbers *freeze = &options->freeze;
+    if (freeze->count == 1) return layer < freeze->items[0];
+    for (int i = 0; i < freeze->count; i++)
+        if (freeze->items[i] == layer) return true;
+    return false;
+}
