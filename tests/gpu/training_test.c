@@ -69,11 +69,10 @@ TEST(fp32_equals_the_cpu_and_a_run_moves_between_them)
                    "1 rank on Emulated GPU");
     check_same_up_to_rounding("gpu", "cpu");
 
-    size_t size = 0;
-    const char *first = test_read_file("runs/train/cpu/weights/epoch0.pt", &size);
-    test_write_bytes(last_of("moved"), first, size);
-    test_run(0, "train --resume %s --device cuda:1 --precision fp32", last_of("moved"));
-    test_run(0, "train --resume runs/train/moved/weights/epoch1.pt --device cpu");
+    test_run(0, "train --resume runs/train/cpu/weights/epoch0.pt --name moved --device cuda:1 "
+                "--precision fp32");
+    test_run(0, "train --resume runs/train/moved/weights/epoch1.pt --name back --device cpu");
+    check_same_up_to_rounding("back", "cpu");
     check_same_up_to_rounding("moved", "cpu");
 }
 
@@ -90,9 +89,9 @@ TEST(graphs_and_resuming_change_no_bit_in_fp16)
     check_same_bits("graph", "plain");
 
     const test_saved_run whole = test_read_run(last_of("graph"));
-    test_run(0, "train --resume runs/train/graph/weights/epoch1.pt");
-    const test_saved_run resumed = test_read_run(last_of("graph"));
-    check_same_bits("graph", "plain");
+    test_run(0, "train --resume runs/train/graph/weights/epoch1.pt --name resumed");
+    const test_saved_run resumed = test_read_run(last_of("resumed"));
+    check_same_bits("resumed", "plain");
     CHECK(whole.state.scales_loss);
     CHECK_GT(whole.state.loss_scale, 1);
     CHECK_GT(whole.state.clean_steps, 0);
