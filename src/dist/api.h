@@ -22,18 +22,18 @@ YD_API yd_status yd_batch_split(int batch_size, int rank, int world_size, int *f
 YD_API yd_status yd_sample_order(uint64_t seed, int epoch, int *order, int count, yd_error *error);
 YD_API double yd_sample_random(uint64_t seed, int epoch, int position, int draw);
 
-/* The ranks of a job. Without a launcher, this process is the only one. */
+/* A process group: the ranks of a job. Without a launcher, this process is the only one. */
 typedef struct yd_group yd_group;
 
-/* Returns when all ranks have met, and fails unless they have the same run and adjustable options.
- * Collective, and so is destroying. */
+/* Returns when all ranks have joined, and fails unless they have the same run and adjustable
+ * options. Collective, and so is destroying. */
 YD_API yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error *error);
 YD_API void yd_group_destroy(yd_group *group);
 
 YD_API int yd_group_rank(const yd_group *group);
 YD_API int yd_group_size(const yd_group *group);
 
-/* In place. All ranks get the same bits, which timing cannot change. Collective. */
+/* An all-reduce, in place. All ranks get the same bits, which timing cannot change. Collective. */
 YD_API yd_status yd_group_sum_floats(yd_group *group, float *values, size_t count, yd_error *error);
 YD_API yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count,
                                       yd_error *error);
@@ -48,7 +48,7 @@ YD_API yd_status yd_group_check_stop(yd_group *group, yd_error *error);
 /* Ends the job: the collectives of all ranks return YD_ERR_PEER, with this reason. Accepts NULL. */
 YD_API void yd_group_fail(yd_group *group, const char *reason);
 
-/* Named bytes of a model's state, which all ranks hold alike. */
+/* A named piece of a model's state, which is the same on all ranks. */
 typedef struct yd_part {
     const char *name;
     void *data;

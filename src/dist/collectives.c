@@ -59,7 +59,7 @@ static void yd__op_max_reduce(void *largest, const void *others, size_t count)
 
 static const yd__reduce_op yd__op_max = {sizeof(int64_t), yd__op_max_reduce};
 
-static void yd__collective_describe(const yd__group *group, int rank,
+static void yd__collective_describe(const yd_group *group, int rank,
                                     const yd__collective_header *header, char *text, size_t size)
 {
     yd__rank_name name;
@@ -72,7 +72,7 @@ static void yd__collective_describe(const yd__group *group, int rank,
         yd__format(text + length, size - length, " (%llu)", (unsigned long long)header->count);
 }
 
-static yd_status yd__collective_check_header(const yd__group *group, int partner,
+static yd_status yd__collective_check_header(const yd_group *group, int partner,
                                              const char *message, yd_error *err)
 {
     if (memcmp(message, &group->header, offsetof(yd__collective_header, phase)) == 0) return YD_OK;
@@ -89,7 +89,7 @@ static yd_status yd__collective_check_header(const yd__group *group, int partner
 
 /* Sends a message, receives one, or both; the other is then NULL. The header is checked as soon as
  * it is in, since a partner that is out of step may never send the rest. */
-static yd_status yd__collective_sendrecv(yd__group *group, int partner, char *sent, char *received,
+static yd_status yd__collective_sendrecv(yd_group *group, int partner, char *sent, char *received,
                                          size_t payload, yd_error *err)
 {
     size_t size = sizeof group->header + payload;
@@ -104,7 +104,7 @@ static yd_status yd__collective_sendrecv(yd__group *group, int partner, char *se
 }
 
 /* All-reduces `count` values over the ranks below pow2. *mine and *theirs are whole messages. */
-static yd_status yd__collective_recursive_doubling(yd__group *group, const yd__reduce_op *op,
+static yd_status yd__collective_recursive_doubling(yd_group *group, const yd__reduce_op *op,
                                                    size_t count, char **mine, char **theirs,
                                                    yd_error *err)
 {
@@ -121,7 +121,7 @@ static yd_status yd__collective_recursive_doubling(yd__group *group, const yd__r
     return YD_OK;
 }
 
-static yd_status yd__collective_exchange(yd__group *group, const yd__reduce_op *op, void *values,
+static yd_status yd__collective_exchange(yd_group *group, const yd__reduce_op *op, void *values,
                                          size_t count, yd_error *err)
 {
     size_t payload = count * op->size, header = sizeof group->header;
@@ -146,9 +146,9 @@ static yd_status yd__collective_exchange(yd__group *group, const yd__reduce_op *
 }
 
 /* Checks that all ranks are at this `kind` and `total_count`, and all-reduces `count` values. */
-static yd_status yd__collective_begin(yd__group *group, yd__collective_kind kind,
-                                      size_t total_count, const yd__reduce_op *op, void *values,
-                                      size_t count, yd_error *err)
+static yd_status yd__collective_begin(yd_group *group, yd__collective_kind kind, size_t total_count,
+                                      const yd__reduce_op *op, void *values, size_t count,
+                                      yd_error *err)
 {
     YD__TRY(yd__group_advance(group, err));
     if (group->size == 1) return YD_OK;
@@ -162,7 +162,7 @@ static yd_status yd__collective_begin(yd__group *group, yd__collective_kind kind
 }
 
 /* Begins a collective with an all-gather of one word from each rank, into group->words. */
-static yd_status yd__collective_begin_with_word(yd__group *group, yd__collective_kind kind,
+static yd_status yd__collective_begin_with_word(yd_group *group, yd__collective_kind kind,
                                                 uint64_t word, yd_error *err)
 {
     memset(group->words, 0, group->size * sizeof *group->words);
@@ -170,7 +170,7 @@ static yd_status yd__collective_begin_with_word(yd__group *group, yd__collective
     return yd__collective_begin(group, kind, 0, &yd__op_sum_words, group->words, group->size, err);
 }
 
-static yd_status yd__collective_all_reduce(yd__group *group, yd__collective_kind kind,
+static yd_status yd__collective_all_reduce(yd_group *group, yd__collective_kind kind,
                                            const yd__reduce_op *op, void *values, size_t count,
                                            yd_error *err)
 {
@@ -179,38 +179,46 @@ static yd_status yd__collective_all_reduce(yd__group *group, yd__collective_kind
     if (is_small || group->size == 1) return YD_OK;
     const double started = yd__seconds();
     const yd_status status =
-        group->settings.mpi == YD__MPI_FOR_ALL_REDUCE
+        yd__group_reduces_by_mpi(group)
             ? yd__mpi_all_reduce(group->mpi, &group->mesh, op, values, count, err)
             : yd__ring_all_reduce(&group->mesh, op, values, count, group->scratch, err);
     group->seconds += yd__seconds() - started;
-    if (status != YD_OK) yd__group_fail(group, err->text); /* or the others would stay in MPI */
+    if (status != YD_OK) yd_group_fail(group, err->text); /* or the others would stay in MPI */
     return status;
 }
 
-yd_status yd__group_sum_floats(yd__group *group, float *values, size_t count, yd_error *err)
+yd_status yd_group_sum_floats(yd_group *group, float *values, size_t count, yd_error *error)
 {
+    YD__API_BEGIN(error);
+    YD__API_NEED(group);
+    if (count > 0) YD__API_NEED(values);
     return yd__collective_all_reduce(group, YD__ALL_REDUCE_FLOATS, &yd__op_sum_floats, values,
                                      count, err);
 }
 
-yd_status yd__group_sum_doubles(yd__group *group, double *values, size_t count, yd_error *err)
+yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count, yd_error *error)
 {
+    YD__API_BEGIN(error);
+    YD__API_NEED(group);
+    if (count > 0) YD__API_NEED(values);
     return yd__collective_all_reduce(group, YD__ALL_REDUCE_DOUBLES, &yd__op_sum_doubles, values,
                                      count, err);
 }
 
-yd_status yd__group_max(yd__group *group, int64_t *values, int count, yd_error *err)
+yd_status yd__group_max(yd_group *group, int64_t *values, int count, yd_error *err)
 {
     return yd__collective_begin(group, YD__ALL_REDUCE_MAX, count, &yd__op_max, values, count, err);
 }
 
-yd_status yd__group_barrier(yd__group *group, yd_error *err)
+yd_status yd__group_barrier(yd_group *group, yd_error *err)
 {
     return yd__group_max(group, NULL, 0, err);
 }
 
-yd_status yd__group_check_stop(yd__group *group, yd_error *err)
+yd_status yd_group_check_stop(yd_group *group, yd_error *error)
 {
+    YD__API_BEGIN(error);
+    YD__API_NEED(group);
     int64_t number = yd__group_stop_signal(group);
     YD__TRY(yd__group_max(group, &number, 1, err));
     if (number == 0) return YD_OK;
@@ -224,7 +232,7 @@ static bool yd__collective_resize(yd__buffer *buffer, size_t size)
     return yd__buffer_extend(buffer, size) != NULL;
 }
 
-yd_status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd_error *err)
+yd_status yd__group_broadcast(yd_group *group, yd__buffer *buffer, yd_error *err)
 {
     if (buffer->failed) return yd__group_out_of_memory(group, err);
     if (group->size == 1) return YD_OK;
@@ -234,13 +242,16 @@ yd_status yd__group_broadcast(yd__group *group, yd__buffer *buffer, yd_error *er
     return yd__ring_broadcast(&group->mesh, buffer->data, buffer->size, err);
 }
 
-yd_status yd__group_broadcast_bytes(yd__group *group, void *data, size_t size, yd_error *err)
+yd_status yd_group_broadcast(yd_group *group, void *data, size_t size, yd_error *error)
 {
+    YD__API_BEGIN(error);
+    YD__API_NEED(group);
+    if (size > 0) YD__API_NEED(data);
     YD__TRY(yd__group_agree(group, size, "size of a broadcast", err));
     return group->size == 1 ? YD_OK : yd__ring_broadcast(&group->mesh, (char *)data, size, err);
 }
 
-yd_status yd__group_gather(yd__group *group, const yd__buffer *mine, yd__buffer *all, size_t *sizes,
+yd_status yd__group_gather(yd_group *group, const yd__buffer *mine, yd__buffer *all, size_t *sizes,
                            yd_error *err)
 {
     if (mine->failed) return yd__group_out_of_memory(group, err);
@@ -258,7 +269,7 @@ yd_status yd__group_gather(yd__group *group, const yd__buffer *mine, yd__buffer 
     return group->size == 1 ? YD_OK : yd__ring_all_gather(&group->mesh, all->data, offsets, err);
 }
 
-yd_status yd__group_agree(yd__group *group, uint64_t value, const char *what, yd_error *err)
+yd_status yd__group_agree(yd_group *group, uint64_t value, const char *what, yd_error *err)
 {
     const yd__world *world = &group->mesh.world;
     yd__rank_name first, other;
@@ -271,11 +282,11 @@ yd_status yd__group_agree(yd__group *group, uint64_t value, const char *what, yd
     return YD_OK;
 }
 
-yd_status yd__first_failure(yd__group *group, yd_status status, yd_error *err)
+yd_status yd__first_failure(yd_group *group, yd_status status, yd_error *err)
 {
-    if (status == YD_ERR_PEER || yd__group_size(group) == 1) return status;
+    if (status == YD_ERR_PEER || yd_group_size(group) == 1) return status;
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
-    const int rank = yd__group_rank(group);
+    const int rank = yd_group_rank(group);
     if (status != YD_OK)
         yd__buffer_format(&mine, "%crank %d (host %s) failed: %s%c", (char)status, rank,
                           yd__group_host(group, rank), err->text, '\0');
@@ -287,15 +298,15 @@ yd_status yd__first_failure(yd__group *group, yd_status status, yd_error *err)
     return status;
 }
 
-yd_status yd__share_interruption(yd__group *group, yd_status status, yd_error *err)
+yd_status yd__share_interruption(yd_group *group, yd_status status, yd_error *err)
 {
     int64_t is_interrupted = status == YD_STOPPED;
     if (status != YD_OK && !is_interrupted) return status;
     YD__TRY(yd__group_max(group, &is_interrupted, 1, err));
-    return is_interrupted ? yd__group_check_stop(group, err) : YD_OK;
+    return is_interrupted ? yd_group_check_stop(group, err) : YD_OK;
 }
 
-yd_status yd__group_leave_barrier(yd__group *group, yd_error *err)
+yd_status yd__group_leave_barrier(yd_group *group, yd_error *err)
 {
     return yd__collective_begin_with_word(group, YD__LEAVE, 0, err);
 }

@@ -11,7 +11,7 @@ typedef struct yd__collective_header {
     char phase[YD__PHASE_SIZE];
 } yd__collective_header;
 
-struct yd__group {
+struct yd_group {
     int rank, size;
     yd__group_settings settings;
     yd__mesh mesh;
@@ -20,6 +20,10 @@ struct yd__group {
     yd__collective_header header; /* of the current collective */
     uint64_t *words;              /* one for each rank, and one more */
     char *scratch; /* for the ring; its halves hold the two messages of a header exchange */
+
+    /* What `settings` points to in a group from yd_group_create. */
+    yd__user_log user_log;
+    volatile sig_atomic_t stop_request;
 };
 
 #endif

@@ -1,14 +1,24 @@
-/* Joining and leaving a process group. */
+/* Creating a process group. The trainer takes these three steps, as yd_group_create does, and ends
+ * with yd_group_destroy. */
 #ifndef YD__DIST_JOIN_H
 #define YD__DIST_JOIN_H
 
 #include "dist/collectives.h"
+#include "dist/group_options.h"
 
-/* Returns when all ranks have met. Takes over launch->listener. A world of one opens no socket. */
+/* Refuses flags that contradict how the process was started, and logs those that have no use. A
+ * process without a launcher is about to start `local_ranks`. */
+YD__SHARED yd_status yd__group_check_launch(const yd__group_options *options,
+                                            const yd__launch *launch, int local_ranks,
+                                            const yd__log *log, yd_error *err);
+
+/* Sets the timeouts and the use of MPI from the flags. The caller has set the log and the hooks. */
+YD__SHARED yd_status yd__group_configure(const yd__group_options *options, const yd__launch *launch,
+                                         yd__group_settings *settings, yd_error *err);
+
+/* Returns when all ranks have joined. Takes over launch->listener. A world of one opens no socket.
+ */
 YD__SHARED yd_status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
-                                    yd__group **group, yd_error *err);
-/* Waits until all ranks leave or one fails, so that none exits while another is still saving, and
- * frees the group. Accepts NULL. */
-YD__SHARED void yd__group_leave(yd__group *group);
+                                    yd_group **group, yd_error *err);
 
 #endif

@@ -39,7 +39,7 @@ static uint64_t yd__node_id(void)
 }
 
 /* Leaves every rank's yd__node_info in `all`, which is to be freed whatever the result. */
-static yd_status yd__node_all_gather(yd__group *group, yd__node_info *self, yd__buffer *all,
+static yd_status yd__node_all_gather(yd_group *group, yd__node_info *self, yd__buffer *all,
                                      yd_error *err)
 {
     yd__buffer mine = YD__ZERO;
@@ -55,13 +55,13 @@ static const yd__node_info *yd__node_info_of(const yd__buffer *all, int rank)
     return (const yd__node_info *)(const void *)all->data + rank;
 }
 
-yd_status yd__machine_find_alike(yd__group *group, uint64_t key, bool *is_alike, yd_error *err)
+yd_status yd__machine_find_alike(yd_group *group, uint64_t key, bool *is_alike, yd_error *err)
 {
     yd__node_info self = YD__ZERO;
     yd__buffer all = YD__ZERO;
     self.key = key;
     const yd_status status = yd__node_all_gather(group, &self, &all, err);
-    for (int rank = 0; status == YD_OK && rank < yd__group_size(group); rank++) {
+    for (int rank = 0; status == YD_OK && rank < yd_group_size(group); rank++) {
         const yd__node_info *other = yd__node_info_of(&all, rank);
         is_alike[rank] = other->node == self.node && other->key == key;
     }
@@ -69,7 +69,7 @@ yd_status yd__machine_find_alike(yd__group *group, uint64_t key, bool *is_alike,
     return status;
 }
 
-yd_status yd__machine_cores(yd__group *group, int *cores, yd_error *err)
+yd_status yd__machine_cores(yd_group *group, int *cores, yd_error *err)
 {
     const yd__cores allowed = yd__allowed_cores();
     yd__node_info self = YD__ZERO;
@@ -77,7 +77,7 @@ yd_status yd__machine_cores(yd__group *group, int *cores, yd_error *err)
     int local_ranks = 0, same_mask = 0;
     self.key = allowed.mask_hash;
     const yd_status status = yd__node_all_gather(group, &self, &all, err);
-    for (int rank = 0; status == YD_OK && rank < yd__group_size(group); rank++) {
+    for (int rank = 0; status == YD_OK && rank < yd_group_size(group); rank++) {
         const yd__node_info *other = yd__node_info_of(&all, rank);
         local_ranks += other->node == self.node;
         same_mask += other->node == self.node && other->key == self.key;
@@ -128,7 +128,7 @@ static void *yd__shared_memory_map(const yd__node_info *owner, int file, size_t 
 }
 
 /* The lowest local rank creates the memory. */
-yd_status yd__commons_open(yd__group *group, size_t bytes, const char *folder, size_t *budget,
+yd_status yd__commons_open(yd_group *group, size_t bytes, const char *folder, size_t *budget,
                            yd__commons *shared, yd_error *err)
 {
     yd__node_info self = YD__ZERO;
@@ -137,13 +137,13 @@ yd_status yd__commons_open(yd__group *group, size_t bytes, const char *folder, s
     memset(shared, 0, sizeof *shared);
     self.budget = *budget;
     yd_status status = yd__node_all_gather(group, &self, &all, err);
-    for (int rank = yd__group_size(group) - 1; status == YD_OK && rank >= 0; rank--) {
+    for (int rank = yd_group_size(group) - 1; status == YD_OK && rank >= 0; rank--) {
         if (yd__node_info_of(&all, rank)->node != self.node) continue;
         shared->allowance += yd__node_info_of(&all, rank)->budget;
         owner = rank;
         local_ranks++;
     }
-    if (status == YD_OK && owner == yd__group_rank(group) && (folder || bytes <= shared->allowance))
+    if (status == YD_OK && owner == yd_group_rank(group) && (folder || bytes <= shared->allowance))
         file = yd__shared_memory_create(bytes, folder, &self);
     if (status == YD_OK) status = yd__node_all_gather(group, &self, &all, err);
     if (status == YD_OK) {

@@ -6,10 +6,10 @@
 #include "dist/collectives.h"
 
 /* This rank's share of the cores that it may use; a launcher may have bound it to its own. */
-YD__SHARED yd_status yd__machine_cores(yd__group *group, int *cores, yd_error *err);
+YD__SHARED yd_status yd__machine_cores(yd_group *group, int *cores, yd_error *err);
 
 /* Sets, for each rank, whether it is on this machine and gave the same key. */
-YD__SHARED yd_status yd__machine_find_alike(yd__group *group, uint64_t key, bool *is_alike,
+YD__SHARED yd_status yd__machine_find_alike(yd_group *group, uint64_t key, bool *is_alike,
                                             yd_error *err);
 
 /* Zeroed memory that all ranks of a machine see. The system provides a page when it is written. */
@@ -21,7 +21,7 @@ typedef struct yd__commons {
 
 /* Takes this rank's part of `bytes` out of *budget. If the allowance is too small, or the system
  * refuses, it succeeds without memory. With a `folder`, a file there holds the pages instead. */
-YD__SHARED yd_status yd__commons_open(yd__group *group, size_t bytes, const char *folder,
+YD__SHARED yd_status yd__commons_open(yd_group *group, size_t bytes, const char *folder,
                                       size_t *budget, yd__commons *shared, yd_error *err);
 YD__SHARED void yd__commons_close(yd__commons *shared); /* accepts YD__ZERO */
 

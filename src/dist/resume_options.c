@@ -11,7 +11,7 @@ typedef struct yd__restore_change {
     size_t size;
 } yd__restore_change;
 
-yd_status yd__setting_agree(yd__group *group, const yd__option *row, uint64_t hash, yd_error *err)
+yd_status yd__setting_agree(yd_group *group, const yd__option *row, uint64_t hash, yd_error *err)
 {
     char what[96];
     yd__format(what, sizeof what, "settings: --%s", yd__option_name(row).text);
@@ -149,7 +149,7 @@ yd_status yd__restore_finish(yd__restore *restore, yd_status status, const char 
     return status;
 }
 
-yd_status yd__own_options_agree(const yd__own_option *first, yd__group *group, yd_error *err)
+yd_status yd__own_options_agree(const yd__own_option *first, yd_group *group, yd_error *err)
 {
     for (const yd__own_option *own = first; own; own = own->next) {
         if (yd__option_is_placement(&own->row)) continue;

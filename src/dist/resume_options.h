@@ -6,7 +6,7 @@
 #include "dist/collectives.h"
 
 /* Collective. Fails, naming the row, unless all ranks have the same hash of its value. */
-YD__SHARED yd_status yd__setting_agree(yd__group *group, const yd__option *row, uint64_t hash,
+YD__SHARED yd_status yd__setting_agree(yd_group *group, const yd__option *row, uint64_t hash,
                                        yd_error *err);
 
 /* Takes saved values up again. No field changes before yd__restore_finish, and then all or none
@@ -44,7 +44,7 @@ YD__SHARED yd_status yd__restore_finish(yd__restore *restore, yd_status status, 
 
 /* ---- A program's own options. Those of the kind YD_OPTION_PLACEMENT take no part. ---- */
 
-YD__SHARED yd_status yd__own_options_agree(const yd__own_option *first, yd__group *group,
+YD__SHARED yd_status yd__own_options_agree(const yd__own_option *first, yd_group *group,
                                            yd_error *err);
 /* A map. Check arena->failed. */
 YD__SHARED yd__value *yd__own_options_to_value(const yd__own_option *first, yd__arena *arena);

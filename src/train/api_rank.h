@@ -1,11 +1,9 @@
-/* What a trainer, a detector and a group each have: options of their own, a log and a session. */
+/* What a trainer and a detector each have: options of their own, a log and a session. */
 #ifndef YD__TRAIN_API_RANK_H
 #define YD__TRAIN_API_RANK_H
 
 #include "train/options.h"
 #include "train/session.h"
-
-#include <pthread.h>
 
 typedef struct yd__api_rank {
     yd__options options;
@@ -14,15 +12,11 @@ typedef struct yd__api_rank {
     yd__launch launch;
     yd__session session;
     volatile sig_atomic_t stop_signal;
-
-    yd__log log;
-    yd_log_callback log_callback;
-    void *log_user;
-    pthread_mutex_t log_lock;
+    yd__user_log log;
 } yd__api_rank;
 
 /* Starts as YD__ZERO, must not move, and is closed whether or not this succeeds. A detector is a
- * rank on its own, and a group has no device. */
+ * rank on its own. */
 YD__SHARED yd_status yd__api_rank_open(yd__api_rank *rank, const yd_options *options,
                                        yd_purpose purpose, yd_error *err);
 YD__SHARED void yd__api_rank_close(yd__api_rank *rank);

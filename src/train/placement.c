@@ -1,7 +1,7 @@
 #include "train/placement.h"
 
 #include "base/text.h"
-#include "dist/transport/mpi.h"
+#include "dist/join.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -114,25 +114,10 @@ yd_status yd__placement_check_launch(const yd__placement *placement,
                                      const yd__rank_options *options, const yd__launch *launch,
                                      const yd__log *log, yd_error *err)
 {
-    const yd__cluster *cluster = &options->group.cluster;
-    const int ranks = yd__placement_ranks(placement, options) * YD__MAX(cluster->node_count, 1);
-    if (options->group.backend == YD__BACKEND_OPTION_MPI && !yd__mpi_is_built())
-        return YD__FAIL(err, YD_ERR_ARG,
-                        "--backend mpi: this build has no MPI; install it and build again, or use "
-                        "--backend tcp");
+    YD__TRY(yd__group_check_launch(&options->group, launch, yd__placement_ranks(placement, options),
+                                   log, err));
     if (launch->launcher == YD__LAUNCHER_FOREIGN)
         yd__placement_note_foreign(placement, options, launch, log);
-    if (launch->launcher != YD__LAUNCHER_NONE) return YD_OK;
-
-    if (options->group.backend == YD__BACKEND_OPTION_MPI && ranks > 1)
-        return YD__FAIL(err, YD_ERR_ARG,
-                        "--backend mpi needs MPI to start the ranks: run mpirun -n %d yolodist, "
-                        "without --nproc-per-node and --nnodes",
-                        ranks);
-    if (cluster->node_count <= 1 && *cluster->address)
-        YD__INFO(log, "--master-addr is not needed: on one machine the ranks meet on loopback");
-    if (ranks == 1 && cluster->port > 0)
-        YD__INFO(log, "--master-port is not needed: one rank listens on no port");
     return YD_OK;
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "dist/node.h"
-#include "dist/transport/mpi.h"
 #include "infer/cpu/device.h"
 #include "train/api.h"
 #include "train/cpu/device.h"
@@ -95,9 +94,9 @@ static yd_status yd__session_agree_on_device(const yd__session *session,
                                              const yd__rank_options *options,
                                              const yd__session_gpu *gpu, yd_error *err)
 {
-    yd__group *group = session->group;
+    yd_group *group = session->group;
     double gpus = gpu->usable;
-    YD__TRY(yd__group_sum_doubles(group, &gpus, 1, err));
+    YD__TRY(yd_group_sum_doubles(group, &gpus, 1, err));
     YD__TRY(yd__group_agree(group, (uint64_t)options->group.backend, "--backend", err));
     if (gpu->usable) {
         YD__TRY(yd__group_agree(group, (uint64_t)gpu->precision, "precision", err));
@@ -131,26 +130,25 @@ static yd_status yd__session_sum(void *group, void *data, size_t count, yd__redu
                                  yd_error *err)
 {
     if (type == YD__REDUCE_FLOAT)
-        return yd__group_sum_floats((yd__group *)group, (float *)data, count, err);
-    return yd__group_sum_doubles((yd__group *)group, (double *)data, count, err);
+        return yd_group_sum_floats((yd_group *)group, (float *)data, count, err);
+    return yd_group_sum_doubles((yd_group *)group, (double *)data, count, err);
 }
 
 static yd_status yd__session_broadcast(void *group, void *data, size_t bytes, yd_error *err)
 {
-    return yd__group_broadcast_bytes((yd__group *)group, data, bytes, err);
+    return yd_group_broadcast((yd_group *)group, data, bytes, err);
 }
 
 static yd_status yd__session_check_peers(void *group, yd_error *err)
 {
-    return yd__group_check((const yd__group *)group, err);
+    return yd__group_check((const yd_group *)group, err);
 }
 
 static void yd__session_keep_warning(void *user, yd_log_level level, const char *line)
 {
     yd__session *session = (yd__session *)user;
     if (level == YD_LOG_WARNING)
-        yd__buffer_format(&session->warnings, "rank %d: %s\n", yd__group_rank(session->group),
-                          line);
+        yd__buffer_format(&session->warnings, "rank %d: %s\n", yd_group_rank(session->group), line);
 }
 
 /* Only rank 0 has a log, but what another's GPU reports of itself must be seen too. */
@@ -175,8 +173,8 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
     settings.use_graphs = !options->device.no_graph;
     settings.reduces_on_host = options->group.backend == YD__BACKEND_OPTION_TCP ||
                                options->group.backend == YD__BACKEND_OPTION_MPI;
-    settings.rank = yd__group_rank(session->group);
-    settings.world_size = yd__group_size(session->group);
+    settings.rank = yd_group_rank(session->group);
+    settings.world_size = yd_group_size(session->group);
     session->warning_log.write = yd__session_keep_warning;
     session->warning_log.user = session;
     settings.log = settings.rank == 0 ? session->log : &session->warning_log;
@@ -206,49 +204,24 @@ static yd_status yd__session_open_device(yd__session *session, const yd__rank_op
     return status == YD_OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
 }
 
-static yd__mpi_use yd__session_mpi_use(const yd__launch *launch, const yd__rank_options *options)
+static yd_status yd__session_join(yd__session *session, const yd__group_options *options,
+                                  yd_error *err)
 {
-    if (launch->world_size == 1) return YD__MPI_UNUSED;
-    if (options->group.backend == YD__BACKEND_OPTION_MPI) return YD__MPI_FOR_ALL_REDUCE;
-    if (!launch->is_mpi || !yd__mpi_is_built()) return YD__MPI_UNUSED;
-    if (options->group.backend == YD__BACKEND_OPTION_AUTO)
-        return YD__MPI_FOR_ALL_REDUCE; /* unless NCCL does */
-    return yd__launch_is_local(launch) && launch->port > 0 ? YD__MPI_UNUSED : YD__MPI_FOR_BOOTSTRAP;
-}
-
-yd_status yd__session_join(yd__session *session, const yd__launch *launch,
-                           const yd__rank_options *options, yd_error *err)
-{
-    session->launch = launch;
     yd__group_settings settings = YD__ZERO;
-    settings.join_timeout = options->group.join_timeout;
-    settings.heartbeat_timeout = options->group.timeout;
-    settings.stall_timeout = options->group.stall_timeout;
-    settings.stop_signal = session->stop_signal;
-    settings.mpi = yd__session_mpi_use(launch, options);
     settings.log = session->log;
+    settings.stop_signal = session->stop_signal;
     settings.on_stuck = session->on_stuck;
     settings.user = session->user;
-    if (launch->world_size > 1 && settings.mpi == YD__MPI_UNUSED &&
-        (!launch->address[0] || launch->port == 0))
-        return YD__FAIL(err, YD_ERR_ARG,
-                        "the ranks come from %s, but this build has no MPI to tell them where rank "
-                        "0 is; give --master-addr and --master-port",
-                        launch->launcher_name);
-    if (launch->launcher == YD__LAUNCHER_FOREIGN && launch->world_size > 1)
-        YD__INFO(session->log, "Joining %d ranks from %s", launch->world_size,
-                 launch->launcher_name);
-    return yd__group_join(launch, &settings, &session->group, err);
+    YD__TRY(yd__group_configure(options, session->launch, &settings, err));
+    return yd__group_join(session->launch, &settings, &session->group, err);
 }
 
-static const char *yd__session_transport(const yd__session *session,
-                                         const yd__rank_options *options)
+static const char *yd__session_transport(const yd__session *session)
 {
     if (session->overlaps_sums) return ", all-reduce through NCCL";
-    if (yd__group_size(session->group) == 1) return "";
-    return yd__session_mpi_use(session->launch, options) == YD__MPI_FOR_ALL_REDUCE
-               ? ", all-reduce through MPI"
-               : ", all-reduce over TCP";
+    if (yd_group_size(session->group) == 1) return "";
+    return yd__group_reduces_by_mpi(session->group) ? ", all-reduce through MPI"
+                                                    : ", all-reduce over TCP";
 }
 
 yd_status yd__session_open(yd__session *session, const yd__launch *launch,
@@ -256,13 +229,14 @@ yd_status yd__session_open(yd__session *session, const yd__launch *launch,
 {
     yd__placement placement;
     int own_cores = 1;
+    session->launch = launch;
     session->has_default_placement = launch->world_size == 1 &&
                                      launch->launcher != YD__LAUNCHER_FOREIGN &&
                                      !*options->device.device && options->group.nproc_per_node == 0;
     YD__TRY(yd__session_check_device(options, &placement, err));
-    YD__TRY(yd__session_join(session, launch, options, err));
+    YD__TRY(yd__session_join(session, &options->group, err));
     YD__TRY(yd__machine_cores(session->group, &own_cores, err));
-    const int ranks = yd__group_size(session->group);
+    const int ranks = yd_group_size(session->group);
     session->threads = options->device.threads > 0 ? options->device.threads : own_cores;
     session->workers = yd__options_given(options, "workers") ? options->workers
                                                              : YD__MIN(options->workers, own_cores);
@@ -276,7 +250,7 @@ yd_status yd__session_open(yd__session *session, const yd__launch *launch,
     YD__TRY(yd__session_open_device(session, options, &gpu, err));
     YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s%s", ranks,
              ranks == 1 ? "" : "s, each", session->device->description,
-             yd__session_transport(session, options));
+             yd__session_transport(session));
     if (!gpu.usable && placement.wish == YD__WISH_ANY)
         YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
     if (session->workers < options->workers)
@@ -293,12 +267,12 @@ yd_status yd__session_open(yd__session *session, const yd__launch *launch,
 void yd__session_close(yd__session *session)
 {
     if (session->device) session->device->ops->close(session->device);
-    yd__group_leave(session->group);
+    yd_group_destroy(session->group);
     yd__buffer_free(&session->warnings);
 }
 
 void yd__session_share_failure(const yd__session *session, yd_status status, const yd_error *err)
 {
     if (session->group && status != YD_OK && status != YD_STOPPED)
-        yd__group_fail(session->group, err->text);
+        yd_group_fail(session->group, err->text);
 }

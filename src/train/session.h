@@ -10,7 +10,7 @@
 #include <signal.h>
 
 typedef struct yd__session {
-    yd__group *group; /* of one, when there are no other ranks */
+    yd_group *group; /* of one, when there are no other ranks */
     yd__device *device;
     const yd__log *log;         /* silent on all ranks but 0 */
     int workers;                /* loader threads */
@@ -39,9 +39,6 @@ YD__SHARED yd_status yd__session_check_device(const yd__rank_options *options,
  * leaves the rest zero, and closes the session whether or not this succeeds. Neither it nor the
  * launch may move. */
 YD__SHARED yd_status yd__session_open(yd__session *session, const yd__launch *launch,
-                                      const yd__rank_options *options, yd_error *err);
-/* The same without a device. */
-YD__SHARED yd_status yd__session_join(yd__session *session, const yd__launch *launch,
                                       const yd__rank_options *options, yd_error *err);
 YD__SHARED void yd__session_close(yd__session *session);
 

@@ -1,10 +1,9 @@
-/* The checkpoint of somebody's own model: a zip of a YAML file with the options, and of the parts.
- */
+/* The checkpoint of a program's own model: a zip file with the options, as YAML, and the parts. */
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
 #include "base/zip.h"
-#include "dist/api_group.h"
+#include "dist/group_state.h"
 #include "dist/resume_options.h"
 
 #include <errno.h>
@@ -59,13 +58,13 @@ static yd_status yd__parts_check_options(const yd_options *options, yd_error *er
 }
 
 /* Gives all ranks the status and the message of rank 0. */
-static yd_status yd__parts_follow_leader(yd__group *ranks, yd_status status, yd_error *err)
+static yd_status yd__parts_broadcast_status(yd_group *group, yd_status status, yd_error *err)
 {
     yd_error message = YD__ZERO;
     if (status != YD_OK) yd__error_set(&message, "%s", err->text);
-    YD__TRY(yd__group_broadcast_bytes(ranks, &status, sizeof status, err));
+    YD__TRY(yd_group_broadcast(group, &status, sizeof status, err));
     if (status == YD_OK) return YD_OK;
-    YD__TRY(yd__group_broadcast_bytes(ranks, &message, sizeof message, err));
+    YD__TRY(yd_group_broadcast(group, &message, sizeof message, err));
     *err = message;
     return status;
 }
@@ -111,16 +110,6 @@ static yd_status yd__parts_write(const char *path, const yd_options *options, co
     return status;
 }
 
-static yd_status yd__parts_save(yd__group *ranks, const char *path, const yd_options *options,
-                                const yd_part *parts, int count, yd_error *err)
-{
-    YD__TRY(yd__parts_check_options(options, err));
-    YD__TRY(yd__parts_check(parts, count, err));
-    const yd_status status =
-        yd__group_rank(ranks) == 0 ? yd__parts_write(path, options, parts, count, err) : YD_OK;
-    return yd__parts_follow_leader(ranks, status, err);
-}
-
 yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options *options,
                              const yd_part *parts, int part_count, yd_error *error)
 {
@@ -128,7 +117,11 @@ yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options
     YD__API_NEED(group);
     YD__API_NEED(path);
     YD__API_NEED(options);
-    return yd__parts_save(yd__api_ranks(group), path, options, parts, part_count, err);
+    YD__TRY(yd__parts_check_options(options, err));
+    YD__TRY(yd__parts_check(parts, part_count, err));
+    const yd_status status =
+        yd_group_rank(group) == 0 ? yd__parts_write(path, options, parts, part_count, err) : YD_OK;
+    return yd__parts_broadcast_status(group, status, err);
 }
 
 /* Leaves the bytes empty only if there is no such file. */
@@ -165,19 +158,18 @@ static yd_status yd__parts_unpack(yd_checkpoint *checkpoint, const yd__value **s
 static yd_status yd__parts_open(yd_group *group, const char *path, yd_options *options,
                                 yd_checkpoint *checkpoint, yd_error *err)
 {
-    yd__group *ranks = yd__api_ranks(group);
     const yd__value *saved = NULL;
     YD__TRY(yd__parts_check_options(options, err));
     checkpoint->path = yd__arena_text(&checkpoint->arena, path, strlen(path));
     if (!checkpoint->path) return YD__FAIL_MEMORY(err);
     const yd_status status =
-        yd__group_rank(ranks) == 0 ? yd__parts_read_file(path, &checkpoint->bytes, err) : YD_OK;
-    YD__TRY(yd__parts_follow_leader(ranks, status, err));
-    YD__TRY(yd__group_broadcast(ranks, &checkpoint->bytes, err));
+        yd_group_rank(group) == 0 ? yd__parts_read_file(path, &checkpoint->bytes, err) : YD_OK;
+    YD__TRY(yd__parts_broadcast_status(group, status, err));
+    YD__TRY(yd__group_broadcast(group, &checkpoint->bytes, err));
     if (checkpoint->bytes.size == 0) return YD_OK;
     YD__TRY(yd__parts_unpack(checkpoint, &saved, err));
-    return yd__own_options_restore(options->own, saved, path, &options->arena,
-                                   group->rank.session.log, err);
+    return yd__own_options_restore(options->own, saved, path, &options->arena, group->settings.log,
+                                   err);
 }
 
 yd_status yd_checkpoint_open(yd_group *group, const char *path, yd_options *options,
@@ -200,7 +192,7 @@ yd_status yd_checkpoint_open(yd_group *group, const char *path, yd_options *opti
 }
 
 static yd_status yd__parts_fill(const yd_checkpoint *checkpoint, const yd_part *parts, int count,
-                                bool is_trial, yd_error *err)
+                                bool is_dry_run, yd_error *err)
 {
     for (const yd_part *part = parts; count > 0; part++, count--) {
         const yd__zip_entry *entry = yd__zip_find(&checkpoint->zip, yd__parts_entry_of(part).text);
@@ -210,7 +202,7 @@ static yd_status yd__parts_fill(const yd_checkpoint *checkpoint, const yd_part *
         if (entry->size != part->size)
             return YD__FAIL(err, YD_ERR_RESUME, "the part '%s' has %zu bytes in %s, not %zu",
                             part->name, entry->size, checkpoint->path, part->size);
-        if (!is_trial) yd__parts_copy(entry->data, (char *)part->data, part->size);
+        if (!is_dry_run) yd__parts_copy(entry->data, (char *)part->data, part->size);
     }
     return YD_OK;
 }
