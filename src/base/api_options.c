@@ -172,15 +172,17 @@ yd_status yd_options_parse(yd_options *options, int argc, char *const *argv, yd_
     yd__arguments arguments = {argv + (argc > 0), argv + argc};
     while (arguments.next < arguments.end) {
         yd__flag flag;
-        if (!yd__arguments_take_flag(&arguments, &flag))
+        const bool is_flag = yd__arguments_take_flag(&arguments, &flag);
+        const char *const *values = (const char *const *)arguments.next;
+        int count = 0;
+        for (; arguments.next < arguments.end && !yd__starts_with(*arguments.next, "--"); count++)
+            arguments.next++;
+        if (!is_flag || (flag.attached && count > 0))
             return YD__FAIL(err, YD_ERR_ARG, "unexpected '%s'; options begin with two dashes",
-                            arguments.next[-1]);
-        const char *const *values =
-            flag.attached ? &flag.attached : (const char *const *)arguments.next;
-        int count = flag.attached ? 1 : 0;
-        for (; !flag.attached && arguments.next < arguments.end; arguments.next++, count++)
-            if (yd__starts_with(*arguments.next, "--")) break;
-        YD__TRY(yd__api_options_give(options, flag.name.text, values, count, err));
+                            is_flag ? values[0] : values[-1]);
+        YD__TRY(flag.attached
+                    ? yd__api_options_give(options, flag.name.text, &flag.attached, 1, err)
+                    : yd__api_options_give(options, flag.name.text, values, count, err));
     }
     return YD_OK;
 }

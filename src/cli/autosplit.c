@@ -39,8 +39,8 @@ static int yd__autosplit_draw(yd__twister *twister, const double *weights)
     return (point >= bounds[0]) + (point >= bounds[1]);
 }
 
-/* Every image takes a draw, so that labelling more of them moves no other. */
-static void yd__autosplit_deal(yd__autosplit *job)
+/* Every image draws a random number, so that labelling more images moves none to another split. */
+static void yd__autosplit_assign(yd__autosplit *job)
 {
     const yd__listing *listing = &job->listing;
     const size_t parent_length = strcmp(job->parent, "/") == 0 ? 0 : strlen(job->parent);
@@ -76,7 +76,7 @@ static bool yd__autosplit_is_current(const char *path, const yd__buffer *list)
 }
 
 /* An earlier list may be the only record of what a model was trained on. */
-static yd_status yd__autosplit_set_aside(yd__autosplit *job, const char *path, yd_error *err)
+static yd_status yd__autosplit_back_up(yd__autosplit *job, const char *path, yd_error *err)
 {
     const char *kept = NULL;
     for (int number = 1; !kept || access(kept, F_OK) == 0; number++) {
@@ -97,7 +97,7 @@ static yd_status yd__autosplit_write(yd__autosplit *job, int split, yd_error *er
     if (job->arena.failed || list->failed) return YD__FAIL_MEMORY(err);
     if (!yd__autosplit_is_current(path, list)) {
         const mode_t mode = yd__file_inherited_mode(path);
-        if (yd__is_file(path)) YD__TRY(yd__autosplit_set_aside(job, path, err));
+        if (yd__is_file(path)) YD__TRY(yd__autosplit_back_up(job, path, err));
         if (list->size > 0) YD__TRY(yd__file_write_mode(path, list, mode, err));
     }
     if (list->size > 0)
@@ -122,7 +122,7 @@ static yd_status yd__autosplit_run(yd__autosplit *job, yd_error *err)
     sources.paths = &folder;
     sources.count = 1;
     YD__TRY(yd__list_images(&sources, arena, NULL, &job->listing, err));
-    yd__autosplit_deal(job);
+    yd__autosplit_assign(job);
     if (job->unlabelled == job->listing.count) {
         const char *tried = yd__label_path(arena, job->listing.paths[0]);
         return tried ? YD__FAIL(err, YD_ERR_INPUT, "no image has labels; those of %s belong in %s",

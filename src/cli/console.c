@@ -95,12 +95,12 @@ static void yd__console_print(yd__console *console, yd_log_level level, const ch
     else if (level == YD__LOG_ERROR)
         line.size = yd__format(line.text, sizeof line.text, "error: ");
     else
-        console->quiet_since = yd__seconds();
+        console->last_line_time = yd__seconds();
     yd__console_add(&line, text, strlen(text));
     line.text[line.size++] = '\n';
     yd__console_erase_progress(console);
-    bool trouble = level == YD_LOG_WARNING || level == YD__LOG_ERROR;
-    yd__console_send_line(console, trouble ? &console->errors : &console->out, &line);
+    bool is_stderr = level == YD_LOG_WARNING || level == YD__LOG_ERROR;
+    yd__console_send_line(console, is_stderr ? &console->errors : &console->out, &line);
 }
 
 static void yd__console_write(void *user, yd_log_level level, const char *text)
@@ -111,7 +111,7 @@ static void yd__console_write(void *user, yd_log_level level, const char *text)
     if (level == YD_LOG_PROGRESS && console->terminal)
         yd__console_redraw(console, text);
     else if (level != YD_LOG_PROGRESS ||
-             yd__seconds() - console->quiet_since >= YD__CONSOLE_PLAIN_INTERVAL)
+             yd__seconds() - console->last_line_time >= YD__CONSOLE_PLAIN_INTERVAL)
         yd__console_print(console, level, text);
     pthread_mutex_unlock(&console->lock);
 }
@@ -126,7 +126,7 @@ void yd__console_open(yd__console *console, FILE *out, FILE *errors)
     yd__output_open(&console->out.output, out);
     yd__output_open(&console->errors.output, errors);
     console->terminal = isatty(fileno(out)) && !(kind && strcmp(kind, "dumb") == 0);
-    console->quiet_since = yd__seconds();
+    console->last_line_time = yd__seconds();
     pthread_mutex_init(&console->lock, NULL);
 }
 

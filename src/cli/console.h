@@ -16,13 +16,13 @@ typedef struct yd__console_stream {
  * Only rank 0 prints, except errors, which carry their rank. Any thread may write to `log`. */
 typedef struct yd__console {
     yd__log log;
-    int rank, world_size; /* 0 and 1 until the owner, before it starts threads, sets them */
-    /* See yd__output_write; false and NULL until the owner sets them likewise. */
+    int rank, world_size; /* the caller may set these four before it starts threads */
+    /* These two are passed to yd__output_write. */
     bool may_drop;
     const volatile sig_atomic_t *stop_signal;
     yd__console_stream out, errors;
     bool terminal, progress_on_screen;
-    double quiet_since; /* yd__seconds of the last line on `out` */
+    double last_line_time; /* yd__seconds of the last line on `out` */
     pthread_mutex_t lock;
 } yd__console;
 

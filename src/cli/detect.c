@@ -1,5 +1,6 @@
-/* The images go by in rounds. In each, every rank decodes a few, finds their objects and draws
- * them; the ranks gather the reports, and rank 0 prints and writes them in the images' order. */
+/* The images are processed in rounds. In each, every rank decodes a few, finds their objects and
+ * draws them; the ranks all-gather the reports, and rank 0 prints and writes them in the images'
+ * order. */
 #include "cli/detect.h"
 
 #include "base/file.h"
@@ -17,7 +18,7 @@
 #include <string.h>
 
 /* A rank holds a round's images whole in memory. */
-enum { YD__DETECT_IMAGES_PER_THREAD = 2, YD__DETECT_MOST_IMAGES = 32 };
+enum { YD__DETECT_IMAGES_PER_THREAD = 2, YD__DETECT_MAX_IMAGES = 32 };
 
 /* One of this rank's images of a round. */
 typedef struct yd__detect_item {
@@ -37,12 +38,12 @@ typedef struct yd__detect {
     yd__pool *pool;
     yd__detector *detector;
 
-    int round_share; /* the most images that a rank has in a round */
-    yd__slice share; /* of the current one */
+    int images_per_rank; /* at most, in a round */
+    yd__slice slice;     /* this rank's images of the current round */
     yd__detect_item *items;
-    yd__picture pictures[YD__DETECT_MOST_IMAGES];
-    yd__sighting sightings[YD__DETECT_MOST_IMAGES];
-    yd__buffer mine, all;
+    yd__picture pictures[YD__DETECT_MAX_IMAGES];
+    yd__sighting sightings[YD__DETECT_MAX_IMAGES];
+    yd__buffer sent, gathered;
 
     yd__detect_files files;
     int *class_counts; /* all 0 between images */
@@ -76,7 +77,7 @@ static bool yd__detect_names_are_numbers(const yd__detect *d)
     return true;
 }
 
-static yd_status yd__detect_take_names(yd__detect *d, yd_error *err)
+static yd_status yd__detect_load_names(yd__detect *d, yd_error *err)
 {
     d->names = d->weights.checkpoints[0]->names;
     d->class_count = d->weights.checkpoints[0]->class_count;
@@ -103,14 +104,14 @@ static yd_status yd__detect_open_detector(yd__detect *d, yd_error *err)
     int64_t threads = session->threads;
     YD__TRY(yd__group_max(session->group, &threads, 1, err));
     const int64_t even = YD__CEIL_DIV(d->images.count, yd__group_size(session->group));
-    d->round_share = (int)YD__MIN(YD__MIN(threads * YD__DETECT_IMAGES_PER_THREAD, even),
-                                  (int64_t)YD__DETECT_MOST_IMAGES);
-    d->items = YD__ARENA_NEW(&d->arena, yd__detect_item, d->round_share);
+    d->images_per_rank = (int)YD__MIN(YD__MIN(threads * YD__DETECT_IMAGES_PER_THREAD, even),
+                                      (int64_t)YD__DETECT_MAX_IMAGES);
+    d->items = YD__ARENA_NEW(&d->arena, yd__detect_item, d->images_per_rank);
     d->class_counts = YD__ARENA_NEW(&d->arena, int, d->class_count);
     if (!d->items || !d->class_counts) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__pool_create(YD__MIN(session->threads, d->round_share), &d->pool, err));
+    YD__TRY(yd__pool_create(YD__MIN(session->threads, d->images_per_rank), &d->pool, err));
 
-    settings.most_pictures = d->round_share;
+    settings.most_pictures = d->images_per_rank;
     settings.pool = d->pool;
     return yd__detector_create(session->device, &settings, &d->detector, err);
 }
@@ -121,7 +122,7 @@ static void yd__detect_decode(void *context, int index, int thread)
     (void)thread;
     yd__detect *d = (yd__detect *)context;
     yd__detect_item *item = &d->items[index];
-    const char *path = d->images.paths[d->share.first + index];
+    const char *path = d->images.paths[d->slice.first + index];
     yd__probe probe = YD__ZERO;
     item->report.size = 0;
     if (yd__probe_image(path, &probe, &item->error)) {
@@ -133,7 +134,7 @@ static void yd__detect_decode(void *context, int index, int thread)
     }
     if (probe.is_lfs_pointer || item->status != YD_ERR_INPUT) return;
     yd__picture_free(&d->pictures[index]);
-    yd__detect_report_fault(item->error.text, &item->report);
+    yd__detect_report_skipped(item->error.text, &item->report);
     item->status = YD_OK;
 }
 
@@ -144,15 +145,15 @@ static void yd__detect_draw(void *context, int index, int thread)
     yd__detect_item *item = &d->items[index];
     if (!d->pictures[index].pixels) return;
     item->status = yd__detect_report_write(
-        d->options, d->names, d->images.paths[d->share.first + index], &d->pictures[index],
+        d->options, d->names, d->images.paths[d->slice.first + index], &d->pictures[index],
         &d->sightings[index], &item->report, &item->error);
     yd__picture_free(&d->pictures[index]);
 }
 
 static yd_status yd__detect_for_each(yd__detect *d, yd__task task, yd_error *err)
 {
-    yd__pool_run(d->pool, d->share.count, task, d);
-    for (const yd__detect_item *item = d->items; item < d->items + d->share.count; item++) {
+    yd__pool_run(d->pool, d->slice.count, task, d);
+    for (const yd__detect_item *item = d->items; item < d->items + d->slice.count; item++) {
         if (item->status != YD_OK) return YD__FAIL(err, item->status, "%s", item->error.text);
         if (item->report.failed) return YD__FAIL_MEMORY(err);
     }
@@ -179,12 +180,12 @@ static void yd__detect_print(yd__detect *d, int image, const yd__sighting *sight
 
 static yd_status yd__detect_read_reports(yd__detect *d, int count, yd_error *err)
 {
-    yd__report_part bytes = {d->all.data, d->all.size};
+    yd__report_part bytes = {d->gathered.data, d->gathered.size};
     for (const int end = d->done + count; d->done < end; d->done++) {
         yd__detect_report report;
         YD__TRY(yd__detect_report_take(&bytes, d->class_count, &report, err));
-        if (report.fault) {
-            YD__WARN(d->session->log, "%s; image skipped", report.fault);
+        if (report.skip_reason) {
+            YD__WARN(d->session->log, "%s; image skipped", report.skip_reason);
             d->skipped++;
         } else if (yd__group_rank(d->session->group) == 0) {
             YD__TRY(yd__detect_files_add(&d->files, d->done, &report, err));
@@ -202,22 +203,22 @@ static yd_status yd__detect_round(yd__detect *d, yd_error *err)
 {
     yd__group *group = d->session->group;
     const int ranks = yd__group_size(group);
-    const int count = YD__MIN(d->round_share * ranks, d->images.count - d->done);
-    d->share = yd__batch_split(count, yd__group_rank(group), ranks);
-    d->share.first += d->done;
+    const int count = YD__MIN(d->images_per_rank * ranks, d->images.count - d->done);
+    d->slice = yd__batch_split(count, yd__group_rank(group), ranks);
+    d->slice.first += d->done;
     YD__TRY(yd__group_check_stop(group, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_decode, err));
-    YD__TRY(yd__detector_run(d->detector, d->pictures, d->share.count, d->sightings, err));
+    YD__TRY(yd__detector_run(d->detector, d->pictures, d->slice.count, d->sightings, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_draw, err));
 
-    d->mine.size = 0;
-    for (int i = 0; i < d->share.count; i++)
-        yd__buffer_append(&d->mine, d->items[i].report.data, d->items[i].report.size);
-    YD__TRY(yd__group_gather(group, &d->mine, &d->all, NULL, err));
+    d->sent.size = 0;
+    for (int i = 0; i < d->slice.count; i++)
+        yd__buffer_append(&d->sent, d->items[i].report.data, d->items[i].report.size);
+    YD__TRY(yd__group_gather(group, &d->sent, &d->gathered, NULL, err));
     return yd__detect_read_reports(d, count, err);
 }
 
-static yd_status yd__detect_conclude(yd__detect *d, yd_error *err)
+static yd_status yd__detect_finish(yd__detect *d, yd_error *err)
 {
     const yd__log *log = d->session->log;
     const yd__detect_options *options = d->options;
@@ -245,7 +246,7 @@ static yd_status yd__detect_run(yd__detect *d, yd_error *err)
     YD__TRY(yd__options_agree(session->group, d->options, NULL, err));
     YD__TRY(yd__detect_list(d, err));
     YD__TRY(yd__weights_load(session, &d->options->detector.ensemble, NULL, &d->weights, err));
-    YD__TRY(yd__detect_take_names(d, err));
+    YD__TRY(yd__detect_load_names(d, err));
     YD__TRY(yd__detect_open_detector(d, err));
     d->files.options = d->options;
     d->files.images = &d->images;
@@ -259,7 +260,7 @@ static yd_status yd__detect_run(yd__detect *d, yd_error *err)
     if (status == YD_STOPPED && d->files.folder)
         yd__error_set(err, "interrupted after %d of %d images, whose results are in %s", d->done,
                       d->images.count, d->files.folder);
-    return status == YD_OK ? yd__detect_conclude(d, err) : status;
+    return status == YD_OK ? yd__detect_finish(d, err) : status;
 }
 
 static yd_status yd__detect_main(const yd__session *session, void *fields, yd_error *err)
@@ -270,12 +271,12 @@ static yd_status yd__detect_main(const yd__session *session, void *fields, yd_er
     d.options = options;
     const yd_status status = yd__detect_run(&d, err);
 
-    for (int i = 0; d.items && i < d.round_share; i++) {
+    for (int i = 0; d.items && i < d.images_per_rank; i++) {
         yd__buffer_free(&d.items[i].report);
         yd__picture_free(&d.pictures[i]);
     }
-    yd__buffer_free(&d.mine);
-    yd__buffer_free(&d.all);
+    yd__buffer_free(&d.sent);
+    yd__buffer_free(&d.gathered);
     yd__detect_files_free(&d.files);
     yd__detector_destroy(d.detector);
     yd__pool_destroy(d.pool);

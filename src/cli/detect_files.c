@@ -42,7 +42,7 @@ static yd_status yd__detect_files_name_crops(yd__detect_files *files, yd_error *
 }
 
 /* Under --exist-ok the run folder can be the source's, whose images the copies would replace. */
-static yd_status yd__detect_files_spare_source(yd__detect_files *files, yd_error *err)
+static yd_status yd__detect_files_check_overwrite(yd__detect_files *files, yd_error *err)
 {
     const char *target = yd__path_absolute(&files->arena, files->folder);
     yd_status status = YD_OK;
@@ -70,7 +70,8 @@ static yd_status yd__detect_files_open(yd__detect_files *files, yd_error *err)
     yd__arena *arena = &files->arena;
     YD__TRY(yd__run_path_make(options->project, options->name, options->exist_ok, arena,
                               &files->folder, err));
-    if (options->exist_ok && !options->nosave) YD__TRY(yd__detect_files_spare_source(files, err));
+    if (options->exist_ok && !options->nosave)
+        YD__TRY(yd__detect_files_check_overwrite(files, err));
     YD__TRY(yd__distinct_stems(files->images->paths, files->images->count, arena, files->log,
                                &files->stems, err));
     if (options->save_crop) YD__TRY(yd__detect_files_name_crops(files, err));

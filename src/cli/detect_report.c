@@ -1,5 +1,6 @@
-/* A report is a run of parts: the fault and, if that is empty, a heading, the detections, the crops
- * and the picture. A part is its size, its bytes, and padding up to a multiple of 8. */
+/* A report is a sequence of parts: the reason for skipping the image and, if that is empty, a
+ * header, the detections, the crops and the picture. A part is its size, its bytes, and padding up
+ * to a multiple of 8. */
 #include "cli/detect_report.h"
 
 #include "base/path.h"
@@ -9,10 +10,10 @@
 
 #include <string.h>
 
-typedef struct yd__report_heading {
+typedef struct yd__report_header {
     yd__size size, input;
     yd__detect_time time;
-} yd__report_heading;
+} yd__report_header;
 
 static void yd__report_part_put(yd__buffer *out, const void *bytes, size_t size)
 {
@@ -42,9 +43,9 @@ const char *yd__detect_picture_suffix(const char *path)
     return yd__picture_can_save(path) ? yd__path_suffix(path) : ".jpg";
 }
 
-void yd__detect_report_fault(const char *fault, yd__buffer *out)
+void yd__detect_report_skipped(const char *skip_reason, yd__buffer *out)
 {
-    yd__report_part_put(out, fault, strlen(fault) + 1);
+    yd__report_part_put(out, skip_reason, strlen(skip_reason) + 1);
 }
 
 static yd_status yd__report_put_picture(const yd__picture *picture, const char *name,
@@ -102,9 +103,9 @@ yd_status yd__detect_report_write(const yd__detect_options *options, const char 
                                   const char *path, yd__picture *picture,
                                   const yd__sighting *sighting, yd__buffer *out, yd_error *err)
 {
-    const yd__report_heading heading = {picture->size, sighting->input, sighting->time};
+    const yd__report_header header = {picture->size, sighting->input, sighting->time};
     yd__report_part_put(out, "", 0);
-    yd__report_part_put(out, &heading, sizeof heading);
+    yd__report_part_put(out, &header, sizeof header);
     yd__report_part_put(out, sighting->detections, sighting->count * sizeof(yd__detection));
 
     yd__buffer crops = YD__ZERO;
@@ -130,22 +131,22 @@ yd_status yd__detect_report_write(const yd__detect_options *options, const char 
 static bool yd__detect_report_parse(yd__report_part *bytes, int class_count,
                                     yd__detect_report *report)
 {
-    const yd__report_part fault = yd__report_part_take(bytes);
-    if (fault.size > 0) {
-        report->fault = fault.data;
-        return fault.data[fault.size - 1] == '\0';
+    const yd__report_part skip_reason = yd__report_part_take(bytes);
+    if (skip_reason.size > 0) {
+        report->skip_reason = skip_reason.data;
+        return skip_reason.data[skip_reason.size - 1] == '\0';
     }
     const yd__report_part stated = yd__report_part_take(bytes);
     const yd__report_part detections = yd__report_part_take(bytes);
     report->crops = yd__report_part_take(bytes);
     report->picture = yd__report_part_take(bytes);
-    yd__report_heading heading;
-    if (stated.size != sizeof heading || !report->picture.data) return false;
-    memcpy(&heading, stated.data, sizeof heading);
-    const yd__sighting sighting = {heading.input,
+    yd__report_header header;
+    if (stated.size != sizeof header || !report->picture.data) return false;
+    memcpy(&header, stated.data, sizeof header);
+    const yd__sighting sighting = {header.input,
                                    (const yd__detection *)(const void *)detections.data,
-                                   (int)(detections.size / sizeof(yd__detection)), heading.time};
-    report->size = heading.size;
+                                   (int)(detections.size / sizeof(yd__detection)), header.time};
+    report->size = header.size;
     report->sighting = sighting;
     for (int i = 0; i < sighting.count; i++)
         if ((uint32_t)sighting.detections[i].class_id >= (uint32_t)class_count) return false;

@@ -5,7 +5,7 @@
 #include "cli/detect_options.h"
 #include "infer/detect/detector.h"
 
-/* A run of bytes that something else owns. */
+/* A view of bytes that something else owns. */
 typedef struct yd__report_part {
     const char *data;
     size_t size;
@@ -13,7 +13,7 @@ typedef struct yd__report_part {
 
 /* It points into the bytes that it was read from. */
 typedef struct yd__detect_report {
-    const char *fault; /* why the image was skipped, or NULL */
+    const char *skip_reason; /* why the image was skipped, or NULL */
     yd__size size;
     yd__sighting sighting;
     yd__report_part picture; /* a file's contents, or empty */
@@ -24,7 +24,7 @@ typedef struct yd__detect_report {
 YD__SHARED const char *yd__detect_picture_suffix(const char *path);
 
 /* Both append a report. The second draws on the picture, which is that of the file `path`. */
-YD__SHARED void yd__detect_report_fault(const char *fault, yd__buffer *out);
+YD__SHARED void yd__detect_report_skipped(const char *skip_reason, yd__buffer *out);
 YD__SHARED yd_status yd__detect_report_write(const yd__detect_options *options,
                                              const char *const *names, const char *path,
                                              yd__picture *picture, const yd__sighting *sighting,

@@ -165,7 +165,7 @@ static yd_status yd__source_add_list(yd__source_walk *walk, const char *list, yd
     return status;
 }
 
-static yd_status yd__source_walk_all(yd__source_walk *walk, const char *source, yd_error *err)
+static yd_status yd__source_scan(yd__source_walk *walk, const char *source, yd_error *err)
 {
     YD__TRY(yd__source_refuse_stream(source, err));
     if (!yd__source_exists(source) && !yd__source_is_pattern(source) &&
@@ -209,7 +209,7 @@ yd_status yd__detect_source_list(const char *source, yd__arena *arena, const yd_
     walk.log = log;
     walk.working_folder = yd__path_absolute(arena, ".");
     walk.listing = listing;
-    const yd_status status = yd__source_walk_all(&walk, source, err);
+    const yd_status status = yd__source_scan(&walk, source, err);
     yd__arena_free(&walk.scratch);
     YD__TRY(status);
 

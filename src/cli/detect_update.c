@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* The count that the module's first BN has, or -1 if it has none. */
+/* The num_batches_tracked of the module's first BN, or -1 if it has none. */
 static int64_t yd__update_batches_tracked(const yd__value *module)
 {
     const yd__value *stored =
@@ -44,8 +44,8 @@ static yd_status yd__update_write_stripped(const yd__checkpoint *checkpoint, con
 
 /* Takes the run's lock if --resume would look for this file. YD_ERR_RESUME, with the reason, if
  * the run needs it. */
-static yd_status yd__update_spare_run(const yd__checkpoint *checkpoint, const char *path,
-                                      yd__arena *arena, yd__run_lock *lock, yd_error *err)
+static yd_status yd__update_lock_run(const yd__checkpoint *checkpoint, const char *path,
+                                     yd__arena *arena, yd__run_lock *lock, yd_error *err)
 {
     const char *name = yd__path_name(path);
     if (strcmp(name, "last.pt") != 0 && strcmp(name, "previous.pt") != 0) return YD_OK;
@@ -58,9 +58,9 @@ static yd_status yd__update_spare_run(const yd__checkpoint *checkpoint, const ch
     return YD__FAIL(err, YD_ERR_RESUME, "a job is training its run further");
 }
 
-/* Detecting may have taken hours. */
-static yd_status yd__update_spare_newer(const yd__checkpoint *checkpoint, const char *path,
-                                        yd_error *err)
+/* Detecting may have taken hours, in which the file may have been saved again. */
+static yd_status yd__update_check_unchanged(const yd__checkpoint *checkpoint, const char *path,
+                                            yd_error *err)
 {
     yd__buffer now = YD__ZERO;
     yd_status status = yd__checkpoint_read_file(path, &now, err);
@@ -84,8 +84,8 @@ yd_status yd__detect_update(const yd__checkpoint *checkpoint, const yd__model *m
     yd__run_lock lock = YD__ZERO;
     const char *path = yd__path_absolute(&arena, checkpoint->source); /* a link stays a link */
     yd_status status =
-        path ? yd__update_spare_run(checkpoint, path, &arena, &lock, err) : YD__FAIL_MEMORY(err);
-    if (status == YD_OK) status = yd__update_spare_newer(checkpoint, path, err);
+        path ? yd__update_lock_run(checkpoint, path, &arena, &lock, err) : YD__FAIL_MEMORY(err);
+    if (status == YD_OK) status = yd__update_check_unchanged(checkpoint, path, err);
     if (status == YD_OK)
         status = yd__update_write_stripped(checkpoint, model, path, &arena, &file, err);
     if (status == YD_OK)

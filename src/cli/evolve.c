@@ -1,4 +1,4 @@
-/* Rank 0 has the search and its folder, and tells the others what to train. Each generation is an
+/* Rank 0 runs the search, owns its folder, and broadcasts what to train. Each generation is an
  * ordinary run in a folder of its own, which is resumed if it was stopped, and removed at its end.
  */
 #include "cli/evolve.h"
@@ -32,7 +32,7 @@ typedef struct yd__evolver {
     yd__buffer seeds; /* of yd__hyp: what the first generations train */
 } yd__evolver;
 
-/* What rank 0 has decided. */
+/* What rank 0 broadcasts before each training. */
 typedef struct yd__generation {
     int number;
     yd__hyp hyp;
@@ -50,15 +50,16 @@ static const char *yd__evolve_newest(const char *base, yd__arena *arena)
     return newest;
 }
 
-/* Leaves the folder NULL for a search that is to claim a new one. */
+/* Leaves the folder NULL if the search is new, and needs a new folder. */
 static yd_status yd__evolve_find_folder(yd__evolver *e, yd_error *err)
 {
     const yd__options *options = &e->options;
     const bool is_auto = yd__options_resume_auto(options);
     uint64_t no_id = 0;
-    const char *noted = yd__run_restart_read(yd__session_notebook(e->session), &e->arena, &no_id);
-    if (noted)
-        e->folder = noted;
+    const char *restarted =
+        yd__run_restart_read(yd__session_notebook(e->session), &e->arena, &no_id);
+    if (restarted)
+        e->folder = restarted;
     else if (options->resume && *options->resume && !is_auto)
         e->folder = options->resume;
     else if (is_auto || options->exist_ok)
@@ -78,7 +79,7 @@ static yd_status yd__evolve_find_folder(yd__evolver *e, yd_error *err)
 }
 
 /* A search keeps its settings as a run does, or its generations could not be compared. */
-static yd_status yd__evolve_settle_options(yd__evolver *e, yd_error *err)
+static yd_status yd__evolve_restore_options(yd__evolver *e, yd_error *err)
 {
     const yd__session *session = e->session;
     const char *path = e->folder ? yd__path_join(&e->arena, e->folder, "opt.yaml") : NULL;
@@ -116,7 +117,7 @@ static yd_status yd__evolve_open_folder(yd__evolver *e, yd_error *err)
     return yd__file_write(path, &e->message, err);
 }
 
-/* Before each write, since another search may have taken the folder's path. */
+/* Called before each write: the folder may have been moved, and another search may use its path. */
 static yd_status yd__evolve_follow_folder(yd__evolver *e, yd_error *err)
 {
     if (!e->folder || yd__run_lock_is_at(&e->lock, e->folder)) return YD_OK;
@@ -130,7 +131,8 @@ static yd_status yd__evolve_follow_folder(yd__evolver *e, yd_error *err)
     return YD_OK;
 }
 
-static yd_status yd__evolve_choose(yd__evolver *e, yd__generation *generation, yd_error *err)
+static yd_status yd__evolve_next_generation(yd__evolver *e, yd__generation *generation,
+                                            yd_error *err)
 {
     e->message.size = 0;
     if (e->folder) {
@@ -147,13 +149,13 @@ static yd_status yd__evolve_choose(yd__evolver *e, yd__generation *generation, y
     return YD_OK;
 }
 
-/* A training that diverges has found a bad set, and is no fault of the search. */
+/* If the training diverges, its hyperparameters get a fitness of 0 and the search goes on. */
 static yd_status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *trial, yd_error *err)
 {
     yd__session session = *e->session;
     yd__options options = e->options;
     yd__trainer trainer;
-    session.launch = NULL; /* the notebook is the search's */
+    session.launch = NULL; /* the launcher's restart state names the search, not this run */
     memset(options.rank.header.given, 0, sizeof options.rank.header.given);
     options.evolve = 0;
     options.resume = "auto";
@@ -185,27 +187,28 @@ static yd_status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *t
 static yd_status yd__evolve_run(yd__evolver *e, yd_error *err)
 {
     const yd__log *log = e->session->log;
-    const bool leads = yd__group_rank(e->session->group) == 0;
-    if (leads) YD__TRY(yd__evolve_find_folder(e, err));
-    YD__TRY(yd__evolve_settle_options(e, err));
+    const bool is_rank0 = yd__group_rank(e->session->group) == 0;
+    if (is_rank0) YD__TRY(yd__evolve_find_folder(e, err));
+    YD__TRY(yd__evolve_restore_options(e, err));
     YD__TRY(yd__search_data_open(&e->data, e->folder, err));
-    const yd_status opened = leads ? yd__evolve_open_folder(e, err) : YD_OK;
+    const yd_status opened = is_rank0 ? yd__evolve_open_folder(e, err) : YD_OK;
     YD__TRY(yd__share_interruption(e->session->group, opened, err));
     for (;;) {
         yd__generation generation = YD__ZERO;
         yd__trial trial = YD__ZERO;
         char name[32];
-        YD__TRY(yd__evolve_choose(e, &generation, err));
-        /* Only now, so that a kill never leaves a generation with neither its row nor its run. */
+        YD__TRY(yd__evolve_next_generation(e, &generation, err));
+        /* The previous run folder is removed only after its row is recorded, so a kill loses
+         * nothing. */
         yd__format(name, sizeof name, "generation%d", generation.number - 1);
-        if (leads) yd__run_files_remove(yd__path_join(&e->arena, e->folder, name));
+        if (is_rank0) yd__run_files_remove(yd__path_join(&e->arena, e->folder, name));
         if (generation.number >= e->options.evolve) break;
         YD__INFO(log, "Generation %d of 0 to %d", generation.number, e->options.evolve - 1);
         yd__format(name, sizeof name, "generation%d", generation.number);
         trial.hyp = generation.hyp;
         YD__TRY(yd__evolve_train(e, name, &trial, err));
         YD__TRY(yd__evolve_follow_folder(e, err));
-        if (leads)
+        if (is_rank0)
             YD__TRY(
                 yd__evolution_record(&e->evolution, &trial, e->folder, !e->options.noplots, err));
     }
@@ -213,8 +216,8 @@ static yd_status yd__evolve_run(yd__evolver *e, yd_error *err)
     const int best = yd__evolution_best(&e->evolution, &fitness);
     const char *fittest =
         yd__path_for_shell(&e->arena, yd__path_join(&e->arena, e->folder, "hyp_evolve.yaml"));
-    if (leads && !fittest) return YD__FAIL_MEMORY(err);
-    if (leads)
+    if (is_rank0 && !fittest) return YD__FAIL_MEMORY(err);
+    if (is_rank0)
         YD__INFO(log,
                  "%d generations are done, and number %d is the fittest, with %.4f. To use it: "
                  "train --hyp %s",

@@ -5,8 +5,8 @@
 #include "train/checkpoint/run_files.h"
 #include "train/inputs.h"
 
-static yd_status yd__search_data_take(yd__search_data *data, const yd__value *record,
-                                      const char *path, yd_error *err)
+static yd_status yd__search_data_parse(yd__search_data *data, const yd__value *record,
+                                       const char *path, yd_error *err)
 {
     const yd__value *hash = yd__value_get(record, "hash"), *list = yd__value_get(record, "names");
     if (!yd__value_is(hash, YD__VALUE_INT) || !yd__value_is(list, YD__VALUE_LIST))
@@ -36,7 +36,7 @@ static yd_status yd__search_data_write(yd__search_data *data, const char *folder
     yd__value_set(arena, record, "names", names);
     const char *path = yd__path_join(arena, folder ? folder : ".", YD__SEARCH_DATASET);
     if (arena->failed) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__search_data_take(data, record, path, err));
+    YD__TRY(yd__search_data_parse(data, record, path, err));
     if (!folder) return YD_OK;
     yd__buffer text = YD__ZERO;
     yd__yaml_write(record, &text);
@@ -60,7 +60,7 @@ yd_status yd__search_data_update(yd__search_data *data, const char *folder, yd__
     return yd__search_data_write(data, folder, &config, now, err);
 }
 
-/* It is checked before anything is written, and also if no generation is left to train. */
+/* Checks the dataset before anything is written, even if no generation is left to train. */
 static yd_status yd__search_data_scan(yd__search_data *data, yd_error *err)
 {
     const yd__session *session = data->session;
@@ -96,6 +96,6 @@ yd_status yd__search_data_open(yd__search_data *data, const char *folder, yd_err
         status = yd__yaml_parse(text.data, text.size, path, data->arena, NULL, &record, err);
     yd__buffer_free(&text);
     if (status != YD_OK || !record) return status;
-    YD__TRY(yd__search_data_take(data, record, path, err));
+    YD__TRY(yd__search_data_parse(data, record, path, err));
     return yd__search_data_scan(data, err);
 }

@@ -13,12 +13,12 @@ typedef struct yd__seeder {
     yd__arena arena;
 } yd__seeder;
 
-/* The number of anchors is searched too, unless nothing would fit new ones. */
+/* The number of anchors is searched too, unless --noautoanchor keeps new ones from being fitted. */
 static void yd__seeder_add(yd__seeder *seeder, yd__hyp hyp)
 {
     if (hyp.anchors == 0) hyp.anchors = 3;
     if (seeder->options->noautoanchor) hyp.anchors = 0;
-    hyp = yd__evolution_confine(hyp);
+    hyp = yd__evolution_clamp(hyp);
     yd__buffer_append(seeder->seeds, &hyp, sizeof hyp);
 }
 

@@ -56,8 +56,8 @@ static int yd__main_rank(const yd__command *command, const yd__launch *launch,
     yd__arena arena = YD__ZERO;
     yd__session session = YD__ZERO;
     session.log = launch->rank == 0 ? log : NULL;
-    /* Our launcher counts the signals itself. */
-    session.stop_signal = yd__signals_catch(launch->launcher != YD__LAUNCHER_OWN, &previous);
+    /* Under our launcher, that handles a second Ctrl-C. */
+    session.stop_signal = yd__signals_install(launch->launcher != YD__LAUNCHER_OWN, &previous);
     console->stop_signal = session.stop_signal;
     session.on_stuck = yd__main_on_stuck;
     session.user = log;
@@ -104,13 +104,14 @@ static yd_status yd__main_run(int argc, char **argv, yd__arena *arena, yd__conso
     yd__rank_options *options = (yd__rank_options *)line.options;
     yd__launch launch;
     yd__placement placement;
-    /* Training goes on without its log. What the other commands print is their result. */
+    /* Training drops log lines if stdout blocks. The other commands wait, since they print results.
+     */
     console->may_drop = options->trains;
     YD__TRY(yd__launch_read(&options->group.cluster, &launch, err));
     console->rank = launch.rank;
     console->world_size = launch.world_size;
     if (launch.is_mpi)
-        console->terminal = false; /* mpirun lends one, wherever its own output goes */
+        console->terminal = false; /* mpirun gives a pty even if its own output is a file */
     YD__TRY(yd__spawn_follow_launcher(&launch, err));
     YD__TRY(yd__session_check_device(options, &placement, err));
     YD__TRY(yd__placement_check_launch(&placement, options, &launch, &console->log, err));

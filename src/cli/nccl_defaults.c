@@ -12,7 +12,7 @@ enum { YD__NCCL_CONF_LIMIT = 1 << 20 };
 static bool yd__nccl_conf_sets(const char *path, const char *name)
 {
     yd__buffer text = YD__ZERO;
-    yd_error unreadable; /* NCCL passes over such a file too */
+    yd_error unreadable; /* NCCL ignores such a file too */
     bool sets = false;
     if (yd__file_read(path, YD__NCCL_CONF_LIMIT, &text, &unreadable) == YD_OK)
         for (const char *at = text.data; !sets && (at = strstr(at, name)) != NULL; at++)
@@ -31,8 +31,8 @@ static bool yd__nccl_user_sets(const char *name)
            yd__nccl_conf_sets("/etc/nccl.conf", name);
 }
 
-/* Left to itself, NCCL picks among algorithms that add in different orders, and NVLS, which adds in
- * the switch, does not repeat. */
+/* By default NCCL picks among algorithms that add in different orders, and NVLS, which adds in the
+ * switch, is not deterministic. */
 void yd__nccl_set_defaults(void)
 {
     if (yd__nccl_user_sets("NCCL_ALGO")) return;

@@ -1,4 +1,4 @@
-/* The NCCL settings under which a sum repeats bit for bit. */
+/* The NCCL settings that make all-reduce deterministic. */
 #ifndef YD__CLI_NCCL_DEFAULTS_H
 #define YD__CLI_NCCL_DEFAULTS_H
 

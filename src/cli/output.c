@@ -14,7 +14,7 @@
 #define YD__OUTPUT_WAIT_SECONDS 1.0
 enum { YD__OUTPUT_POLL_MS = 50 };
 
-/* open takes the lowest free number. Read-only, so that a write still fails. */
+/* open returns the lowest free descriptor. It is read-only, so that a write still fails. */
 void yd__output_reserve_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

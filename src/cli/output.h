@@ -10,8 +10,8 @@
 typedef struct yd__output {
     int fd;
     bool owns_fd;
-    bool is_stalled; /* the reader was given up on, and is not waited for until it reads again */
-    bool is_cut;     /* what was dropped began in mid-text */
+    bool is_stalled; /* a write timed out; later ones do not wait until one succeeds */
+    bool is_cut;     /* a text was written only in part */
     int error;       /* the errno of the first write that failed, or 0 */
 } yd__output;
 

@@ -1,4 +1,4 @@
-/* Text as a literal of Python's. */
+/* Text as a Python string literal. */
 #ifndef YD__CLI_PYTHON_TEXT_H
 #define YD__CLI_PYTHON_TEXT_H
 

@@ -9,7 +9,7 @@
 /* A handler can reach nothing but a global. */
 static struct {
     volatile sig_atomic_t number; /* the group sets it too, for another rank's signal */
-    bool counts_signals;
+    bool exits_on_second_sigint;
     double first_time; /* of this process's own first signal, or 0 */
 } yd__signals;
 
@@ -18,16 +18,17 @@ static void yd__signals_on_stop(int number)
     if (yd__stop_signal(&yd__signals.number) == 0) yd__stop_signal_set(&yd__signals.number, number);
     if (yd__signals.first_time == 0)
         yd__signals.first_time = yd__seconds();
-    else if (number == SIGINT && yd__signals.counts_signals &&
+    else if (number == SIGINT && yd__signals.exits_on_second_sigint &&
              yd__seconds() > yd__signals.first_time + YD__SIGNAL_ECHO_SECONDS)
         _exit(YD__EXIT_SIGNAL + SIGINT);
 }
 
-volatile sig_atomic_t *yd__signals_catch(bool counts_signals, yd__signal_handlers *previous)
+volatile sig_atomic_t *yd__signals_install(bool exits_on_second_sigint,
+                                           yd__signal_handlers *previous)
 {
     struct sigaction action;
     yd__signals.number = 0;
-    yd__signals.counts_signals = counts_signals;
+    yd__signals.exits_on_second_sigint = exits_on_second_sigint;
     yd__signals.first_time = 0;
     memset(&action, 0, sizeof action);
     action.sa_handler = yd__signals_on_stop;

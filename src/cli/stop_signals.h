@@ -8,10 +8,10 @@ typedef struct yd__signal_handlers {
     struct sigaction stopping[YD__STOP_SIGNALS];
 } yd__signal_handlers;
 
-/* Returns the variable that gets the first signal's number. With `counts_signals`, a SIGINT after
- * that ends the process at once. */
-YD__SHARED volatile sig_atomic_t *yd__signals_catch(bool counts_signals,
-                                                    yd__signal_handlers *previous);
+/* Returns the variable that gets the first signal's number. With `exits_on_second_sigint`, a SIGINT
+ * after that ends the process at once. */
+YD__SHARED volatile sig_atomic_t *yd__signals_install(bool exits_on_second_sigint,
+                                                      yd__signal_handlers *previous);
 YD__SHARED void yd__signals_restore(const yd__signal_handlers *previous);
 
 typedef struct yd__write_signals {

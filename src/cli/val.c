@@ -38,7 +38,7 @@ static yd__data_split yd__val_split(yd__val_task task)
     }
 }
 
-static yd_status yd__val_take_inputs(yd__val *val, yd_error *err)
+static yd_status yd__val_load_inputs(yd__val *val, yd_error *err)
 {
     const yd__session *session = val->session;
     yd__val_options *options = val->options;
@@ -51,7 +51,7 @@ static yd_status yd__val_take_inputs(yd__val *val, yd_error *err)
                               &val->dataset, err);
 }
 
-static yd_status yd__val_claim_folder(yd__val *val, yd_error *err)
+static yd_status yd__val_make_folder(yd__val *val, yd_error *err)
 {
     if (yd__group_rank(val->session->group) != 0) return YD_OK;
     const yd__val_options *options = val->options;
@@ -59,7 +59,7 @@ static yd_status yd__val_claim_folder(yd__val *val, yd_error *err)
                              &val->folder, err);
 }
 
-/* They ask for no file. */
+/* The settings that all tasks share, with no output files. */
 static yd__validation_settings yd__val_settings(const yd__val *val, int image_size)
 {
     const yd__val_options *options = val->options;
@@ -106,7 +106,7 @@ static yd_status yd__val_evaluate(yd__val *val, int first, int count, yd_error *
     if (size == 0)
         size = yd__default_image_size(val->weights.checkpoints + first, count, val->session->log);
     yd__validation_settings settings = yd__val_settings(val, size);
-    YD__TRY(yd__val_claim_folder(val, err));
+    YD__TRY(yd__val_make_folder(val, err));
     settings.is_square = is_speed;
     yd__validation_outputs *outputs = &settings.outputs;
     outputs->plots = !options->noplots && !is_speed;
@@ -197,7 +197,7 @@ static yd_status yd__val_study(yd__val *val, yd_error *err)
         YD__WARN(log, "--task study saves no detections; for those, validate at one --imgsz");
     YD__TRY(
         yd__distinct_stems(options->detector.ensemble.items, count, &val->arena, log, &stems, err));
-    YD__TRY(yd__val_claim_folder(val, err));
+    YD__TRY(yd__val_make_folder(val, err));
     for (int i = 0; i < count; i++)
         YD__TRY(yd__val_study_model(val, i, stems[i], &studies[i], err));
     if (!val->folder) return YD_OK;
@@ -212,7 +212,7 @@ static yd_status yd__val_run(yd__val *val, yd_error *err)
 {
     const yd__val_options *options = val->options;
     const yd__log *log = val->session->log;
-    YD__TRY(yd__val_take_inputs(val, err));
+    YD__TRY(yd__val_load_inputs(val, err));
     if (options->save_hybrid)
         YD__WARN(log, "--save-hybrid takes the labels for detections, so these figures say nothing "
                       "of the model");

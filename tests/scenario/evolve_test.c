@@ -2,7 +2,7 @@
 #include "support/ranks.h"
 
 #include "base/file.h"
-#include "cli/genes.h"
+#include "cli/evolution.h"
 
 #include <signal.h>
 

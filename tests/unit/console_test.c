@@ -54,9 +54,9 @@ TEST(console_of_another_rank_prints_errors_only)
 TEST(console_thins_out_progress_in_a_file)
 {
     open_console();
-    console.quiet_since += 3600;
+    console.last_line_time += 3600;
     say(YD_LOG_PROGRESS, "too soon");
-    console.quiet_since -= 3611;
+    console.last_line_time -= 3611;
     say(YD_LOG_PROGRESS, "due");
     say(YD_LOG_PROGRESS, "too soon again");
     check_printed("due\n", "");
