@@ -40,7 +40,7 @@ static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
     YD__TRY(yd__model_yaml_read(options->cfg, &bench->arena, log, &yaml, err));
     YD__TRY(yd__model_build(yaml, options->cfg, 0, 0, &bench->model, err));
     YD__TRY(yd__hyp_load(yd__family_of(bench->model)->hyp, log, &bench->hyp, err));
-    options->imgsz = yd__inputs_image_size(bench->model->grid_size, options->imgsz, true, log);
+    options->imgsz = yd__round_image_size(bench->model->grid_size, options->imgsz, true, log);
 
     float *values = YD__ARENA_NEW(&bench->arena, float, yd__model_value_count(bench->model));
     if (!values) return YD__FAIL_MEMORY(err);

@@ -245,7 +245,7 @@ static yd_status yd__detect_run(yd__detect *d, yd_error *err)
     const yd__session *session = d->session;
     YD__TRY(yd__options_agree(session->group, d->options, NULL, err));
     YD__TRY(yd__detect_list(d, err));
-    YD__TRY(yd__weights_load(session, &d->options->detector.ensemble, NULL, &d->weights, err));
+    YD__TRY(yd__inputs_weights(session, &d->options->detector.ensemble, NULL, &d->weights, err));
     YD__TRY(yd__detect_load_names(d, err));
     YD__TRY(yd__detect_open_detector(d, err));
     d->files.options = d->options;

@@ -40,9 +40,9 @@ static yd__export_settings yd__export_settings_of(const yd__export *job)
     const yd__log *log = options->dynamic ? NULL : job->log;
     int height = options->imgsz, width = options->img_width;
     if (height == 0) height = width = yd__default_image_size(&job->checkpoint, 1, log);
-    settings.height = yd__inputs_image_size(job->model->grid_size, height, false, log);
+    settings.height = yd__round_image_size(job->model->grid_size, height, false, log);
     settings.width =
-        yd__inputs_image_size(job->model->grid_size, width, false, width == height ? NULL : log);
+        yd__round_image_size(job->model->grid_size, width, false, width == height ? NULL : log);
     return settings;
 }
 

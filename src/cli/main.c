@@ -103,7 +103,7 @@ static yd_status yd__main_run(int argc, char **argv, yd__arena *arena, yd__conso
 
     yd__rank_options *options = (yd__rank_options *)line.options;
     yd__launch launch;
-    yd__placement placement;
+    yd__device_request placement;
     /* Training drops log lines if stdout blocks. The other commands wait, since they print results.
      */
     console->may_drop = options->trains;

@@ -45,8 +45,8 @@ static yd_status yd__val_load_inputs(yd__val *val, yd_error *err)
     YD__TRY(yd__options_agree(session->group, options, NULL, err));
     YD__TRY(yd__data_config_read(options->data, options->single_cls, &val->arena, session->log,
                                  &val->config, err));
-    YD__TRY(yd__weights_load(session, &options->detector.ensemble,
-                             options->single_cls ? NULL : &val->config, &val->weights, err));
+    YD__TRY(yd__inputs_weights(session, &options->detector.ensemble,
+                               options->single_cls ? NULL : &val->config, &val->weights, err));
     return yd__inputs_dataset(session, &val->config, yd__val_split(options->task), false,
                               &val->dataset, err);
 }

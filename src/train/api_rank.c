@@ -1,27 +1,11 @@
 #include "train/api_rank.h"
 
-static yd_status yd__api_rank_take_options(yd__api_rank *rank, const yd_options *given,
-                                           yd_purpose purpose, yd_error *err)
-{
-    yd__rank_options *options = &rank->options.rank;
-    if (purpose == YD_FOR_TRAINER)
-        return yd__api_options_copy(given, purpose, &rank->options, &rank->arena, err);
-    YD__TRY(yd__api_options_copy(given, purpose, &rank->detector, &rank->arena, err));
-    options->header = rank->detector.header;
-    options->device = rank->detector.device;
-    yd__group_options_alone(&options->group);
-    return YD_OK;
-}
-
-static yd_status yd__api_rank_find_place(yd__api_rank *rank, yd_purpose purpose, yd_error *err)
+static yd_status yd__api_rank_find_place(yd__api_rank *rank, yd_error *err)
 {
     yd__rank_options *options = &rank->options.rank;
     yd__launch *launch = &rank->launch;
-    yd__placement placement;
-    if (purpose == YD_FOR_DETECTOR)
-        yd__launch_alone(launch);
-    else
-        YD__TRY(yd__launch_read(&options->group.cluster, launch, err));
+    yd__device_request placement;
+    YD__TRY(yd__launch_read(&options->group.cluster, launch, err));
     rank->session.log = launch->rank == 0 && rank->log.log.write ? &rank->log.log : NULL;
 
     YD__TRY(yd__session_check_device(options, &placement, err));
@@ -33,13 +17,12 @@ static yd_status yd__api_rank_find_place(yd__api_rank *rank, yd_purpose purpose,
     return yd__placement_check_launch(&placement, options, launch, rank->session.log, err);
 }
 
-yd_status yd__api_rank_open(yd__api_rank *rank, const yd_options *options, yd_purpose purpose,
-                            yd_error *err)
+yd_status yd__api_rank_open(yd__api_rank *rank, const yd_options *options, yd_error *err)
 {
     yd__user_log_open(&rank->log, options->log, options->log_user);
     rank->session.stop_signal = &rank->stop_signal;
-    YD__TRY(yd__api_rank_take_options(rank, options, purpose, err));
-    YD__TRY(yd__api_rank_find_place(rank, purpose, err));
+    YD__TRY(yd__api_options_copy(options, YD_FOR_TRAINER, &rank->options, &rank->arena, err));
+    YD__TRY(yd__api_rank_find_place(rank, err));
     return yd__session_open(&rank->session, &rank->launch, &rank->options.rank, err);
 }
 

@@ -1,4 +1,4 @@
-/* What a trainer and a detector each have: options of their own, a log and a session. */
+/* What a trainer has: options of its own, a log and a session. */
 #ifndef YD__TRAIN_API_RANK_H
 #define YD__TRAIN_API_RANK_H
 
@@ -7,7 +7,6 @@
 
 typedef struct yd__api_rank {
     yd__options options;
-    yd__api_detector_options detector;
     yd__arena arena;
     yd__launch launch;
     yd__session session;
@@ -15,10 +14,9 @@ typedef struct yd__api_rank {
     yd__user_log log;
 } yd__api_rank;
 
-/* Starts as YD__ZERO, must not move, and is closed whether or not this succeeds. A detector is a
- * rank on its own. */
+/* Starts as YD__ZERO, must not move, and is closed whether or not this succeeds. */
 YD__SHARED yd_status yd__api_rank_open(yd__api_rank *rank, const yd_options *options,
-                                       yd_purpose purpose, yd_error *err);
+                                       yd_error *err);
 YD__SHARED void yd__api_rank_close(yd__api_rank *rank);
 
 static inline void yd__api_rank_request_stop(yd__api_rank *rank)

@@ -96,7 +96,7 @@ static yd_status yd__api_trainer_open(yd_trainer *trainer, const yd_options *opt
 {
     const yd__session *session = &trainer->rank.session;
     yd__run *run = &trainer->loop.run;
-    YD__TRY(yd__api_rank_open(&trainer->rank, options, YD_FOR_TRAINER, err));
+    YD__TRY(yd__api_rank_open(&trainer->rank, options, err));
     if (dataset) YD__TRY(yd__api_trainer_use_dataset(trainer, dataset, err));
     YD__TRY(yd__trainer_open(&trainer->loop, session, &trainer->rank.options, err));
     YD__TRY(yd__group_barrier(session->group, err)); /* rank 0 may yet fail to make the folder */
@@ -133,7 +133,7 @@ yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset, yd_t
 void yd_trainer_destroy(yd_trainer *trainer)
 {
     if (!trainer) return;
-    yd__session_select(&trainer->rank.session);
+    yd__gpu_select(&trainer->rank.session.gpu);
     yd__trainer_close(&trainer->loop);
     yd__api_rank_close(&trainer->rank);
     yd_dataset_destroy(trainer->dataset);
@@ -148,7 +148,7 @@ static yd_status yd__api_trainer_enter(yd_trainer *trainer, const char *call, yd
                         "%s: the trainer is busy; a callback or another thread may only ask it "
                         "to stop",
                         call);
-    yd__session_select(&trainer->rank.session);
+    yd__gpu_select(&trainer->rank.session.gpu);
     if (!trainer->has_ended) return YD_OK;
     __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
     return YD__FAIL(err, YD_ERR_STATE, "%s: the trainer has ended: %s", call, trainer->end.text);

@@ -16,6 +16,24 @@ yd_status yd__inputs_checkpoint(const yd__session *session, const char *path,
     return status;
 }
 
+yd_status yd__inputs_weights(const yd__session *session, const yd__paths *paths,
+                             const yd__data_config *data, yd__weights *weights, yd_error *err)
+{
+    yd__class_names classes = YD__ZERO;
+    if (data) {
+        classes.source = data->path;
+        classes.names = data->names;
+        classes.count = data->class_count;
+    }
+    for (int i = 0; i < paths->count; i++) {
+        yd__checkpoint *checkpoint = NULL;
+        YD__TRY(yd__inputs_checkpoint(session, paths->items[i], &checkpoint, err));
+        YD__TRY(yd__weights_add(weights, session->device, checkpoint, data ? &classes : NULL,
+                                session->log, err));
+    }
+    return YD_OK;
+}
+
 yd_status yd__inputs_dataset(const yd__session *session, const yd__data_config *config,
                              yd__data_split split, bool copy_paste, yd__dataset **dataset,
                              yd_error *err)
@@ -53,50 +71,6 @@ yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *
     stream.grid = model->grid_size;
     stream.class_count = model->class_count;
     return stream;
-}
-
-int yd__inputs_image_size(int grid, int requested, bool training, const yd__log *log)
-{
-    int least = training ? 2 * grid : grid;
-    int size = YD__MAX(YD__ROUND_UP(requested, grid), least);
-    if (size != requested)
-        YD__WARN(log, "--imgsz %d becomes %d: this model takes multiples of %d, from %d up",
-                 requested, size, grid, least);
-    return size;
-}
-
-yd_status yd__inputs_to_device(yd__device *device, const void *host, size_t bytes, const char *what,
-                               void **memory, yd_error *err)
-{
-    *memory = device->ops->alloc(device, bytes);
-    if (!*memory)
-        return YD__FAIL(err, YD_ERR_MEMORY, "out of memory for the %s (%.1f MB) on %s", what,
-                        (double)bytes / 1e6, device->description);
-    if (host)
-        device->ops->upload(device, *memory, host, bytes);
-    else
-        device->ops->zero(device, *memory, bytes);
-    yd_status status = yd__device_finish(device, err);
-    if (status != YD_OK) {
-        device->ops->free(device, *memory);
-        *memory = NULL;
-    }
-    return status;
-}
-
-yd_status yd__inputs_inference_values(yd__device *device, const yd__checkpoint *checkpoint,
-                                      const yd__model *model, float **values, yd_error *err)
-{
-    size_t count = yd__model_value_count(model);
-    float *host = YD__NEW(float, count);
-    void *memory = NULL;
-    yd_status status =
-        host ? yd__checkpoint_load(checkpoint, model, host, err) : YD__FAIL_MEMORY(err);
-    if (status == YD_OK)
-        status = yd__inputs_to_device(device, host, count * sizeof *host, "weights", &memory, err);
-    yd__free(host);
-    *values = (float *)memory;
-    return status;
 }
 
 static void *yd__inputs_alloc_host(void *user, size_t bytes)

@@ -6,48 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Takes the next item of a list separated by commas, without its blanks. False after the last. */
-static bool yd__placement_next_item(const char **list, char *item, size_t size)
-{
-    if (!*list) return false;
-    const char *start = *list + strspn(*list, " "), *comma = strchr(start, ',');
-    size_t length = comma ? (size_t)(comma - start) : strlen(start);
-    while (length > 0 && start[length - 1] == ' ') length--;
-    if (yd__format(item, size, "%.*s", (int)length, start) >= size) item[0] = '\0';
-    *list = comma ? comma + 1 : NULL;
-    return true;
-}
-
-static bool yd__placement_add_gpu(yd__placement *placement, const char *item)
-{
-    char prefix[sizeof "cuda:"];
-    int64_t index = 0;
-    yd__format(prefix, sizeof prefix, "%s", item);
-    if (yd__equal_ignoring_case(prefix, "cuda:")) item += strlen(prefix);
-    if (!yd__parse_int(item, strlen(item), &index) || index < 0 || index > INT16_MAX ||
-        placement->gpu_count == YD__MAX_GPUS)
-        return false;
-    placement->gpus[placement->gpu_count++] = (int)index;
-    return true;
-}
-
-static bool yd__placement_parse(const char *list, yd__placement *placement)
-{
-    char item[32];
-    memset(placement, 0, sizeof *placement);
-    if (!*list) return true;
-    placement->wish = YD__WISH_GPU;
-    while (yd__placement_next_item(&list, item, sizeof item)) {
-        bool alone = !list && placement->gpu_count == 0;
-        if (alone && yd__equal_ignoring_case(item, "cpu"))
-            placement->wish = YD__WISH_CPU;
-        else if (!(alone && yd__equal_ignoring_case(item, "cuda")) &&
-                 !yd__placement_add_gpu(placement, item))
-            return false;
-    }
-    return true;
-}
-
 void yd__placement_as_typed(const yd__rank_options *options, char *text, size_t size)
 {
     char ranks[32] = "";
@@ -60,35 +18,23 @@ void yd__placement_as_typed(const yd__rank_options *options, char *text, size_t 
                    : "");
 }
 
-const char *yd__placement_gpu_option(const yd__rank_options *options)
-{
-    if (options->device.half) return "--half";
-    if (options->device.precision == YD__PRECISION_FP16) return "--precision fp16";
-    if (options->device.precision == YD__PRECISION_BF16) return "--precision bf16";
-    return options->group.backend == YD__BACKEND_OPTION_NCCL ? "--backend nccl" : NULL;
-}
-
-yd_status yd__placement_read(const yd__rank_options *options, yd__placement *placement,
+yd_status yd__placement_read(const yd__rank_options *options, yd__device_request *placement,
                              yd_error *err)
 {
-    if (!yd__placement_parse(options->device.device, placement))
-        return YD__FAIL(err, YD_ERR_ARG,
-                        "--device must be cpu, cuda, or up to %d GPUs by number, such as 0 or "
-                        "0,1,2,3; not '%s'",
-                        YD__MAX_GPUS, options->device.device);
+    const char *gpu_option = yd__device_gpu_option(&options->device);
+    if (!gpu_option && options->group.backend == YD__BACKEND_OPTION_NCCL)
+        gpu_option = "--backend nccl";
+    YD__TRY(yd__device_request_read(options->device.device, gpu_option, placement, err));
     const int gpus = placement->gpu_count, ranks = options->group.nproc_per_node;
     if (gpus > 0 && ranks > 0 && gpus != ranks)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--device %s names %d GPU%s but --nproc-per-node is %d; each rank takes "
                         "one GPU, so either option is enough",
                         options->device.device, gpus, yd__plural(gpus), ranks);
-    const char *option = yd__placement_gpu_option(options);
-    if (option && placement->wish == YD__WISH_CPU)
-        return YD__FAIL(err, YD_ERR_ARG, "%s needs a GPU; leave it out with --device cpu", option);
     return YD_OK;
 }
 
-static void yd__placement_note_foreign(const yd__placement *placement,
+static void yd__placement_note_foreign(const yd__device_request *placement,
                                        const yd__rank_options *options, const yd__launch *launch,
                                        const yd__log *log)
 {
@@ -110,7 +56,7 @@ static void yd__placement_note_foreign(const yd__placement *placement,
                  launch->launcher_name);
 }
 
-yd_status yd__placement_check_launch(const yd__placement *placement,
+yd_status yd__placement_check_launch(const yd__device_request *placement,
                                      const yd__rank_options *options, const yd__launch *launch,
                                      const yd__log *log, yd_error *err)
 {
@@ -121,7 +67,7 @@ yd_status yd__placement_check_launch(const yd__placement *placement,
     return YD_OK;
 }
 
-int yd__placement_ranks(const yd__placement *placement, const yd__rank_options *options)
+int yd__placement_ranks(const yd__device_request *placement, const yd__rank_options *options)
 {
     return YD__MAX(1, YD__MAX(placement->gpu_count, options->group.nproc_per_node));
 }
@@ -147,7 +93,7 @@ const char *yd__placement_gpu_allotment(bool has_gpu_backend)
     return has_gpu_backend && names_gpu ? visible_name : NULL;
 }
 
-yd_status yd__placement_gpu(const yd__placement *placement, const yd__rank_options *options,
+yd_status yd__placement_gpu(const yd__device_request *placement, const yd__rank_options *options,
                             const yd__launch *launch, int *index, yd_error *err)
 {
     const int gpus = placement->gpu_count;

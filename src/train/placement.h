@@ -1,49 +1,34 @@
-/* What --device asks for, and which GPU that leaves to a rank. Nothing here touches a GPU. */
+/* Which GPU --device leaves to each rank. Nothing here touches a GPU. */
 #ifndef YD__TRAIN_PLACEMENT_H
 #define YD__TRAIN_PLACEMENT_H
 
+#include "infer/device.h"
 #include "train/rank_options.h"
 
-enum { YD__MAX_GPUS = 64 };
-
-typedef enum yd__device_wish {
-    YD__WISH_ANY, /* a GPU if there is one */
-    YD__WISH_CPU,
-    YD__WISH_GPU
-} yd__device_wish;
-
-typedef struct yd__placement {
-    yd__device_wish wish;
-    int gpu_count; /* 0 stands for 0, 1, 2 and so on */
-    int gpus[YD__MAX_GPUS];
-} yd__placement;
-
 /* Reads --device, and refuses options that contradict it. */
-YD__SHARED yd_status yd__placement_read(const yd__rank_options *options, yd__placement *placement,
-                                        yd_error *err);
+YD__SHARED yd_status yd__placement_read(const yd__rank_options *options,
+                                        yd__device_request *placement, yd_error *err);
 
 /* Refuses flags that contradict how the process was started, and says which have no use there. */
-YD__SHARED yd_status yd__placement_check_launch(const yd__placement *placement,
+YD__SHARED yd_status yd__placement_check_launch(const yd__device_request *placement,
                                                 const yd__rank_options *options,
                                                 const yd__launch *launch, const yd__log *log,
                                                 yd_error *err);
 
 /* How many ranks a process that has no launcher is to start; it is the only one if that is 1. */
-YD__SHARED int yd__placement_ranks(const yd__placement *placement, const yd__rank_options *options);
+YD__SHARED int yd__placement_ranks(const yd__device_request *placement,
+                                   const yd__rank_options *options);
 
 /* The variable by which this job was given a GPU, or NULL. CUDA_VISIBLE_DEVICES gives one only to a
  * build that has a GPU backend; empty or -1, it asks for the CPU. */
 YD__SHARED const char *yd__placement_gpu_allotment(bool has_gpu_backend);
 
 /* This rank's index among the visible GPUs. */
-YD__SHARED yd_status yd__placement_gpu(const yd__placement *placement,
+YD__SHARED yd_status yd__placement_gpu(const yd__device_request *placement,
                                        const yd__rank_options *options, const yd__launch *launch,
                                        int *index, yd_error *err);
 
 /* The flags that chose this machine's ranks, each after a blank; "" if there were none. */
 YD__SHARED void yd__placement_as_typed(const yd__rank_options *options, char *text, size_t size);
-
-/* The option, as typed, that the CPU cannot honour; NULL if there is none. */
-YD__SHARED const char *yd__placement_gpu_option(const yd__rank_options *options);
 
 #endif

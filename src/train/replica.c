@@ -16,8 +16,8 @@ static yd_status yd__replica_floats(const yd__replica *replica, const float *hos
                                     const char *what, float **floats, yd_error *err)
 {
     void *memory = NULL;
-    yd_status status = yd__inputs_to_device(replica->session->device, host, count * sizeof(float),
-                                            what, &memory, err);
+    yd_status status = yd__device_alloc_copy(replica->session->device, host, count * sizeof(float),
+                                             what, &memory, err);
     *floats = (float *)memory;
     return status;
 }
@@ -47,10 +47,11 @@ static yd_status yd__replica_allocate(yd__replica *replica, const yd__train_stat
     scalars.commit = 1;
     scalars.state.updates = state->optimizer_updates;
     void *memory = NULL;
-    YD__TRY(yd__inputs_to_device(device, &scalars, sizeof scalars, "optimiser", &memory, err));
+    YD__TRY(yd__device_alloc_copy(device, &scalars, sizeof scalars, "optimiser", &memory, err));
     replica->scalars = (yd__replica_scalars *)memory;
     size_t sums = (size_t)replica->shape.images * replica->model->level_count;
-    YD__TRY(yd__inputs_to_device(device, NULL, sums * sizeof(yd__loss_sums), "loss", &memory, err));
+    YD__TRY(
+        yd__device_alloc_copy(device, NULL, sums * sizeof(yd__loss_sums), "loss", &memory, err));
     replica->image_sums = (yd__loss_sums *)memory;
     replica->slots = (yd__replica_slot *)device->ops->alloc_host(
         device, YD__REPLICA_IN_FLIGHT * sizeof(yd__replica_slot));

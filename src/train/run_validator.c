@@ -109,7 +109,8 @@ static yd_status yd__run_validate_file(yd__run_validator *validator,
     float *params = NULL;
     yd__validation result = YD__ZERO;
     YD__TRY(yd__inputs_checkpoint(session, path, &best, err));
-    yd_status status = yd__inputs_inference_values(session->device, best, run->model, &params, err);
+    yd_status status =
+        yd__weights_upload(session->device, best, run->model, NULL, NULL, &params, err);
     yd__checkpoint_close(best);
     if (status == YD_OK) status = yd__run_validate(validator, params, settings, true, &result, err);
     *fitness = run->family->fitness(result.metrics.all.map50, result.metrics.all.map50_95);

@@ -2,23 +2,11 @@
 
 #include "base/text.h"
 #include "dist/node.h"
-#include "infer/cpu/device.h"
 #include "train/api.h"
 #include "train/cpu/device.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* The GPU that a rank will open, or why it has none. */
-typedef struct yd__session_gpu {
-    const yd__driver *driver;
-    int index;
-    yd__precision precision;
-    bool usable;
-    yd_error why_not;
-} yd__session_gpu;
-
-static const char yd__session_no_backend[] = "this build has no GPU backend";
 
 /* NULL in a build without one. */
 static const yd__driver *yd__session_driver(void)
@@ -35,70 +23,36 @@ bool yd__session_has_gpu_backend(void)
     return yd__session_driver() != NULL;
 }
 
-static yd_status yd__session_refuse_device(const yd__rank_options *options, yd_status status,
-                                           const char *why, yd_error *err)
-{
-    return YD__FAIL(err, status, "--device %s: %s; to run without a GPU, use --device cpu",
-                    options->device.device, why);
-}
-
-yd_status yd__session_check_device(const yd__rank_options *options, yd__placement *placement,
+yd_status yd__session_check_device(const yd__rank_options *options, yd__device_request *placement,
                                    yd_error *err)
 {
-    const yd__driver *driver = yd__session_driver();
-    if (driver &&
-        (strcmp(driver->release, YOLODIST_VERSION) != 0 || driver->version != YD__BACKEND_VERSION))
-        return YD__FAIL(
-            err, YD_ERR_DEVICE,
-            "yolodist.h is release " YOLODIST_VERSION " (table %d), but yolodist_cuda.cu "
-            "is %s (table %d); take both files from one release, and compile both again",
-            (int)YD__BACKEND_VERSION, driver->release, driver->version);
     YD__TRY(yd__placement_read(options, placement, err));
-    if (driver || placement->wish != YD__WISH_GPU) return YD_OK;
-    return yd__session_refuse_device(options, YD_ERR_ARG, yd__session_no_backend, err);
+    return yd__device_request_check(placement, yd__session_driver(), err);
 }
 
-static bool yd__session_sees_second_gpu(const yd__driver *driver)
+static yd_status yd__session_find_gpu(yd__session *session, const yd__device_request *placement,
+                                      const yd__rank_options *options, yd_error *err)
 {
-    yd__precision any = YD__PRECISION_AUTO;
-    yd_error ignored;
-    return driver->probe(1, &any, &ignored) == YD_OK;
-}
-
-static yd_status yd__session_find_gpu(const yd__placement *placement, const yd__launch *launch,
-                                      const yd__rank_options *options, yd__session_gpu *gpu,
-                                      yd_error *err)
-{
-    const bool is_wanted = placement->wish != YD__WISH_CPU;
-    yd__error_set(&gpu->why_not, "%s",
-                  is_wanted ? yd__session_no_backend : "it was given --device cpu");
     const yd__driver *driver = yd__session_driver();
-    if (!is_wanted || !driver) return YD_OK;
-    gpu->driver = driver;
-    YD__TRY(yd__placement_gpu(placement, options, launch, &gpu->index, err));
-    gpu->precision = options->device.precision;
-    yd_status status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
+    if (driver && placement->kind != YD__DEVICE_CPU)
+        YD__TRY(yd__placement_gpu(placement, options, session->launch, &session->gpu.index, err));
+    session->gpu.precision = options->device.precision;
     /* A scheduler may show each rank only the GPU that is its own. */
-    if (status != YD_OK && launch->launcher == YD__LAUNCHER_FOREIGN && placement->gpu_count == 0 &&
-        gpu->index > 0 && !yd__session_sees_second_gpu(gpu->driver)) {
-        gpu->index = 0;
-        status = gpu->driver->probe(gpu->index, &gpu->precision, &gpu->why_not);
-    }
-    gpu->usable = status == YD_OK;
-    if (gpu->usable || placement->wish == YD__WISH_ANY) return YD_OK;
-    return yd__session_refuse_device(options, status, gpu->why_not.text, err);
+    const bool may_be_alone =
+        session->launch->launcher == YD__LAUNCHER_FOREIGN && placement->gpu_count == 0;
+    return yd__gpu_probe(placement, driver, may_be_alone, &session->gpu, err);
 }
 
 /* Before any rank opens its device, which all ranks with a GPU do together. */
 static yd_status yd__session_agree_on_device(const yd__session *session,
-                                             const yd__rank_options *options,
-                                             const yd__session_gpu *gpu, yd_error *err)
+                                             const yd__rank_options *options, const yd__gpu *gpu,
+                                             yd_error *err)
 {
     yd_group *group = session->group;
-    double gpus = gpu->usable;
+    double gpus = gpu->driver != NULL;
     YD__TRY(yd_group_sum_doubles(group, &gpus, 1, err));
     YD__TRY(yd__group_agree(group, (uint64_t)options->group.backend, "--backend", err));
-    if (gpu->usable) {
+    if (gpu->driver) {
         YD__TRY(yd__group_agree(group, (uint64_t)gpu->precision, "precision", err));
         return yd__group_agree(group, options->device.no_graph, "use of --no-graph", err);
     }
@@ -107,17 +61,15 @@ static yd_status yd__session_agree_on_device(const yd__session *session,
                         "other ranks have a GPU but this one has none: %s; start one rank for each "
                         "GPU, or give all --device cpu",
                         gpu->why_not.text);
-    const char *option = yd__placement_gpu_option(options);
-    return option ? YD__FAIL(err, YD_ERR_ARG, "%s needs a GPU, but %s", option, gpu->why_not.text)
-                  : YD_OK;
+    return YD_OK;
 }
 
 /* Training on the CPU would hold the job's GPUs idle for days. */
-static yd_status yd__session_check_allotment(const yd__placement *placement,
-                                             const yd__rank_options *options,
-                                             const yd__session_gpu *gpu, yd_error *err)
+static yd_status yd__session_check_allotment(const yd__device_request *placement,
+                                             const yd__rank_options *options, const yd__gpu *gpu,
+                                             yd_error *err)
 {
-    if (gpu->usable || placement->wish != YD__WISH_ANY || !options->trains) return YD_OK;
+    if (gpu->driver || placement->kind != YD__DEVICE_ANY || !options->trains) return YD_OK;
     const char *variable = yd__placement_gpu_allotment(yd__session_has_gpu_backend());
     if (!variable) return YD_OK;
     return YD__FAIL(err, YD_ERR_DEVICE,
@@ -168,7 +120,6 @@ static yd_status yd__session_pass_on_warnings(const yd__session *session, yd_err
 static yd__device_settings yd__session_device_settings(yd__session *session,
                                                        const yd__rank_options *options)
 {
-    const char *kernels = getenv("YOLODIST_KERNELS");
     yd__device_settings settings = YD__ZERO;
     settings.use_graphs = !options->device.no_graph;
     settings.reduces_on_host = options->group.backend == YD__BACKEND_OPTION_TCP ||
@@ -179,7 +130,6 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
     session->warning_log.user = session;
     settings.log = settings.rank == 0 ? session->log : &session->warning_log;
     settings.threads = session->threads;
-    settings.kernels = kernels && kernels[0] ? kernels : NULL;
     settings.group = session->group;
     if (settings.world_size == 1) return settings;
     settings.host_all_reduce = yd__session_sum;
@@ -188,20 +138,15 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
     return settings;
 }
 
-static yd_status yd__session_open_device(yd__session *session, const yd__rank_options *options,
-                                         const yd__session_gpu *gpu, yd_error *err)
+static yd_status yd__session_open_device(yd__session *session, const yd__device_request *placement,
+                                         const yd__rank_options *options, yd_error *err)
 {
-    yd__device_settings settings = yd__session_device_settings(session, options);
-    settings.index = gpu->index;
-    settings.precision = gpu->precision;
-    session->driver = gpu->usable ? gpu->driver : NULL;
-    session->gpu_index = gpu->index;
-    yd_status status = session->driver ? session->driver->open(&settings, &session->device, err)
-                                       : yd__cpu_open(&settings, &session->device, err);
-    if (status == YD_OK && !session->driver) yd__cpu_enable_training(session->device);
-    if (status == YD_ERR_ARG && settings.kernels) yd__error_prefix(err, "YOLODIST_KERNELS");
-    session->overlaps_sums = gpu->usable && settings.world_size > 1 && !settings.reduces_on_host;
-    return status == YD_OK && gpu->usable ? yd__session_pass_on_warnings(session, err) : status;
+    const yd__gpu *gpu = &session->gpu;
+    const yd__device_settings settings = yd__session_device_settings(session, options);
+    YD__TRY(yd__device_open(placement, gpu, settings, &session->device, err));
+    if (!gpu->driver) yd__cpu_enable_training(session->device);
+    session->overlaps_sums = gpu->driver && settings.world_size > 1 && !settings.reduces_on_host;
+    return gpu->driver ? yd__session_pass_on_warnings(session, err) : YD_OK;
 }
 
 static yd_status yd__session_join(yd__session *session, const yd__group_options *options,
@@ -227,7 +172,7 @@ static const char *yd__session_transport(const yd__session *session)
 yd_status yd__session_open(yd__session *session, const yd__launch *launch,
                            const yd__rank_options *options, yd_error *err)
 {
-    yd__placement placement;
+    yd__device_request placement;
     int own_cores = 1;
     session->launch = launch;
     session->has_default_placement = launch->world_size == 1 &&
@@ -242,25 +187,19 @@ yd_status yd__session_open(yd__session *session, const yd__launch *launch,
                                                              : YD__MIN(options->workers, own_cores);
     if (options->needs_no_device) return YD_OK;
 
-    yd__session_gpu gpu = YD__ZERO;
     yd__group_set_phase(session->group, "opening its device");
-    YD__TRY(yd__session_find_gpu(&placement, launch, options, &gpu, err));
-    YD__TRY(yd__session_agree_on_device(session, options, &gpu, err));
-    YD__TRY(yd__session_check_allotment(&placement, options, &gpu, err));
-    YD__TRY(yd__session_open_device(session, options, &gpu, err));
+    YD__TRY(yd__session_find_gpu(session, &placement, options, err));
+    YD__TRY(yd__session_agree_on_device(session, options, &session->gpu, err));
+    YD__TRY(yd__session_check_allotment(&placement, options, &session->gpu, err));
+    YD__TRY(yd__session_open_device(session, &placement, options, err));
     YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s%s", ranks,
              ranks == 1 ? "" : "s, each", session->device->description,
              yd__session_transport(session));
-    if (!gpu.usable && placement.wish == YD__WISH_ANY)
-        YD__INFO(session->log, "No GPU is used: %s", gpu.why_not.text);
+    yd__device_explain(&placement, &session->gpu, session->log);
     if (session->workers < options->workers)
         YD__INFO(session->log,
                  "--workers is lowered from %d to %d, the cores that this rank may use",
                  options->workers, session->workers);
-#ifndef __OPTIMIZE__
-    YD__INFO(session->log,
-             "yolodist.h was compiled without optimisation; -O2 is many times faster");
-#endif
     return YD_OK;
 }
 

@@ -22,8 +22,7 @@ typedef struct yd__session {
     void (*on_stuck)(void *user, const char *fault);
     void *user;
     bool overlaps_sums; /* whether sums over the ranks can run beside the device's other work */
-    const yd__driver *driver; /* of the device if it is a GPU, else NULL */
-    int gpu_index;
+    yd__gpu gpu;
     yd__log warning_log; /* the device's log on all ranks but 0, which fills `warnings` */
     yd__buffer warnings;
 } yd__session;
@@ -33,7 +32,7 @@ YD__SHARED bool yd__session_has_gpu_backend(void);
 /* As yd__placement_read, and refuses a --device that this build does not have. It makes no CUDA
  * call, so ranks can be started after it. */
 YD__SHARED yd_status yd__session_check_device(const yd__rank_options *options,
-                                              yd__placement *placement, yd_error *err);
+                                              yd__device_request *placement, yd_error *err);
 
 /* Joins the other ranks and opens the device. The caller sets `log` and the group's three settings,
  * leaves the rest zero, and closes the session whether or not this succeeds. Neither it nor the
@@ -45,12 +44,6 @@ YD__SHARED void yd__session_close(yd__session *session);
 /* Tells the other ranks if `status` is a failure that they may not know of. */
 YD__SHARED void yd__session_share_failure(const yd__session *session, yd_status status,
                                           const yd_error *err);
-
-/* Before a thread uses the device, unless it has opened it and touched no other card since. */
-static inline void yd__session_select(const yd__session *session)
-{
-    if (session->driver) session->driver->select(session->gpu_index);
-}
 
 static inline int yd__session_notebook(const yd__session *session)
 {

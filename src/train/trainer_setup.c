@@ -187,7 +187,7 @@ static yd_status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd_error *e
     run->family = yd__family_of(run->model);
     YD__TRY(yd__setup_freeze(run, err));
     run->options.imgsz =
-        yd__inputs_image_size(run->model->grid_size, run->options.imgsz, true, session->log);
+        yd__round_image_size(run->model->grid_size, run->options.imgsz, true, session->log);
     YD__TRY(yd__setup_scan(run, err));
     run->state.last_step = -1;
     run->state.batches_tracked = run->family->batches_tracked;

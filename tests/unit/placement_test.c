@@ -4,7 +4,7 @@
 
 #include "train/placement.h"
 
-static yd__placement placement;
+static yd__device_request placement;
 
 static yd_status read_device(const char *device, const char *flags)
 {
@@ -36,17 +36,17 @@ TEST(devices_are_spelt_as_yolov5_takes_them)
     static const char *const pairs[] = {"2,3", "2, 3", " 2 ,3 ", "cuda:2,3", "CUDA:2,cuda:3"};
     for (int i = 0; i < YD__COUNT(pairs); i++) {
         CHECK_OK(read_device(pairs[i], ""));
-        CHECK_EQ(placement.wish, YD__WISH_GPU);
+        CHECK_EQ(placement.kind, YD__DEVICE_GPU);
         CHECK_EQ(placement.gpu_count, 2);
         CHECK_EQ(placement.gpus[0], 2);
         CHECK_EQ(placement.gpus[1], 3);
     }
     CHECK_OK(read_device("", ""));
-    CHECK_INT(placement.wish, YD__WISH_ANY);
+    CHECK_INT(placement.kind, YD__DEVICE_ANY);
     CHECK_OK(read_device("CPU", ""));
-    CHECK_INT(placement.wish, YD__WISH_CPU);
+    CHECK_INT(placement.kind, YD__DEVICE_CPU);
     CHECK_OK(read_device("cuda", ""));
-    CHECK_EQ(placement.wish, YD__WISH_GPU);
+    CHECK_EQ(placement.kind, YD__DEVICE_GPU);
     CHECK_EQ(placement.gpu_count, 0);
 }
 

@@ -66,9 +66,9 @@ static void validate_on(rank_state *self, const yd__session *session)
         yd__data_config_read("data.yaml", job->single_class, &arena, NULL, &config, &test_error));
     CHECK_OK(yd__inputs_dataset(session, &config, YD__DATA_VAL, false, &dataset, &test_error));
     CHECK_OK(yd__net_create_training(self->model, session->device, NULL, &net, &test_error));
-    CHECK_OK(yd__inputs_to_device(session->device, self->values,
-                                  yd__model_value_count(self->model) * sizeof(float), "weights",
-                                  &values, &test_error));
+    CHECK_OK(yd__device_alloc_copy(session->device, self->values,
+                                   yd__model_value_count(self->model) * sizeof(float), "weights",
+                                   &values, &test_error));
 
     const yd__loss_settings loss = {1, 1, 1, 1, 1, 4, 0, 0};
     yd__validation_settings settings = {
@@ -222,9 +222,9 @@ TEST(one_rank_that_must_stop_stops_all)
 
 TEST(the_image_size_is_rounded_up_with_a_warning)
 {
-    CHECK_INT(yd__inputs_image_size(64, 64, false, &test_log), 64);
+    CHECK_INT(yd__round_image_size(64, 64, false, &test_log), 64);
     CHECK_TEXT(test_logged(), "");
-    CHECK_INT(yd__inputs_image_size(64, 64, true, &test_log), 128);
-    CHECK_INT(yd__inputs_image_size(64, 416, false, &test_log), 448);
+    CHECK_INT(yd__round_image_size(64, 64, true, &test_log), 128);
+    CHECK_INT(yd__round_image_size(64, 416, false, &test_log), 448);
     CHECK_CONTAINS(test_logged(), "warning: --imgsz 416 becomes 448");
 }

@@ -10,6 +10,16 @@ yd_status yd__sizes_resolve(const yd__numbers *sizes, int *height, int *width, y
     return YD_OK;
 }
 
+int yd__round_image_size(int grid, int requested, bool training, const yd__log *log)
+{
+    int least = training ? 2 * grid : grid;
+    int size = YD__MAX(YD__ROUND_UP(requested, grid), least);
+    if (size != requested)
+        YD__WARN(log, "--imgsz %d becomes %d: this model takes multiples of %d, from %d up",
+                 requested, size, grid, least);
+    return size;
+}
+
 yd_status yd__detector_options_resolve(yd__detector_options *detector, yd_error *err)
 {
     detector->weights = detector->ensemble.items[0];

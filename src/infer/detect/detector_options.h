@@ -56,6 +56,8 @@ typedef struct yd__detector_options {
 /* Takes a height and a width from --imgsz, if that was given. */
 YD__SHARED yd_status yd__sizes_resolve(const yd__numbers *sizes, int *height, int *width,
                                        yd_error *err);
+/* Rounds --imgsz up to a size that a model with this grid takes, and warns if that changes it. */
+YD__SHARED int yd__round_image_size(int grid, int requested, bool training, const yd__log *log);
 /* Sets the fields that follow from the flags. */
 YD__SHARED yd_status yd__detector_options_resolve(yd__detector_options *detector, yd_error *err);
 

@@ -1,12 +1,12 @@
 #include "infer/detect/weights.h"
 
 #include "infer/detect/class_order.h"
-#include "train/inputs.h"
+#include "infer/device.h"
 
 #include <string.h>
 
 static yd_status yd__weights_check_classes(const yd__checkpoint *checkpoint,
-                                           const yd__checkpoint *first, const yd__data_config *data,
+                                           const yd__checkpoint *first, const yd__class_names *data,
                                            yd_error *err)
 {
     if (checkpoint->class_count != first->class_count)
@@ -15,50 +15,48 @@ static yd_status yd__weights_check_classes(const yd__checkpoint *checkpoint,
                         "the same classes",
                         checkpoint->source, checkpoint->class_count, first->source,
                         first->class_count);
-    if (data && data->class_count != checkpoint->class_count)
+    if (data && data->count != checkpoint->class_count)
         return YD__FAIL(err, YD_ERR_INPUT,
                         "%s has %d classes but %s has %d; pass the --data that these weights were "
                         "trained on, or --single-cls to ignore classes",
-                        checkpoint->source, checkpoint->class_count, data->path, data->class_count);
+                        checkpoint->source, checkpoint->class_count, data->source, data->count);
     return YD_OK;
 }
 
-static yd_status yd__weights_add(const yd__session *session, const char *path,
-                                 const yd__data_config *data, yd__weights *weights, yd_error *err)
+yd_status yd__weights_upload(yd__device *device, const yd__checkpoint *checkpoint,
+                             const yd__model *model, const yd__class_names *classes,
+                             const yd__log *log, float **params, yd_error *err)
+{
+    const size_t count = yd__model_value_count(model);
+    float *host = YD__NEW(float, count);
+    void *memory = NULL;
+    yd_status status =
+        host ? yd__checkpoint_load(checkpoint, model, host, err) : YD__FAIL_MEMORY(err);
+    if (status == YD_OK && classes)
+        status = yd__class_order_match(checkpoint, model, classes->names, classes->source, log,
+                                       host, err);
+    if (status == YD_OK)
+        status = yd__device_alloc_copy(device, host, count * sizeof *host, "weights", &memory, err);
+    yd__free(host);
+    *params = (float *)memory;
+    return status;
+}
+
+yd_status yd__weights_add(yd__weights *weights, yd__device *device, yd__checkpoint *checkpoint,
+                          const yd__class_names *data, const yd__log *log, yd_error *err)
 {
     const int index = weights->count++;
-    YD__TRY(yd__inputs_checkpoint(session, path, &weights->checkpoints[index], err));
-    const yd__checkpoint *checkpoint = weights->checkpoints[index],
-                         *first = weights->checkpoints[0];
+    weights->checkpoints[index] = checkpoint;
+    const yd__checkpoint *first = weights->checkpoints[0];
     YD__TRY(yd__weights_check_classes(checkpoint, first, data, err));
 
     yd__ensemble_member *member = &weights->members[index];
     YD__TRY(yd__checkpoint_build_model(checkpoint, 0, 0, &weights->models[index], err));
     member->model = weights->models[index];
-    YD__TRY(yd__net_create(member->model, session->device, &member->net, err));
-
-    const size_t count = yd__model_value_count(member->model);
-    float *host = YD__NEW(float, count);
-    void *memory = NULL;
-    yd_status status =
-        host ? yd__checkpoint_load(checkpoint, member->model, host, err) : YD__FAIL_MEMORY(err);
-    if (status == YD_OK)
-        status = yd__class_order_match(checkpoint, member->model, data ? data->names : first->names,
-                                       data ? data->path : first->source, session->log, host, err);
-    if (status == YD_OK)
-        status = yd__inputs_to_device(session->device, host, count * sizeof *host, "weights",
-                                      &memory, err);
-    yd__free(host);
-    member->values = (float *)memory;
-    return status;
-}
-
-yd_status yd__weights_load(const yd__session *session, const yd__paths *paths,
-                           const yd__data_config *data, yd__weights *weights, yd_error *err)
-{
-    for (int i = 0; i < paths->count; i++)
-        YD__TRY(yd__weights_add(session, paths->items[i], data, weights, err));
-    return YD_OK;
+    YD__TRY(yd__net_create(member->model, device, &member->net, err));
+    const yd__class_names of_first = {first->source, first->names, first->class_count};
+    return yd__weights_upload(device, checkpoint, member->model, data ? data : &of_first, log,
+                              &member->values, err);
 }
 
 void yd__weights_free(yd__weights *weights, yd__device *device)
@@ -75,5 +73,5 @@ void yd__weights_free(yd__weights *weights, yd__device *device)
 int yd__weights_image_size(const yd__weights *weights, int requested, const yd__log *log)
 {
     const yd__ensemble ensemble = {weights->members, weights->count, false};
-    return yd__inputs_image_size(yd__ensemble_grid(&ensemble), requested, false, log);
+    return yd__round_image_size(yd__ensemble_grid(&ensemble), requested, false, log);
 }

@@ -2,10 +2,9 @@
 #ifndef YD__INFER_DETECT_WEIGHTS_H
 #define YD__INFER_DETECT_WEIGHTS_H
 
+#include "infer/detect/detector_options.h"
 #include "infer/detect/predictor.h"
 #include "infer/pt/checkpoint.h"
-#include "train/data/config.h"
-#include "train/session.h"
 
 /* Starts as YD__ZERO. Its members have one class count. */
 typedef struct yd__weights {
@@ -15,11 +14,24 @@ typedef struct yd__weights {
     yd__ensemble_member members[YD__ENSEMBLE_MAX];
 } yd__weights;
 
-/* Every rank calls it, and only rank 0 needs the files. Free the weights after a failure too. The
- * members number their classes as `data` does or, if that is NULL, as the first file does. */
-YD__SHARED yd_status yd__weights_load(const yd__session *session, const yd__paths *paths,
-                                      const yd__data_config *data, yd__weights *weights,
-                                      yd_error *err);
+/* The classes of a dataset, or of a model. */
+typedef struct yd__class_names {
+    const char *source; /* the file, for messages */
+    const char *const *names;
+    int count;
+} yd__class_names;
+
+/* New device memory with the checkpoint's weights for inference; NULL in *params on failure. Unless
+ * `classes` is NULL, the model's classes are numbered as there. */
+YD__SHARED yd_status yd__weights_upload(yd__device *device, const yd__checkpoint *checkpoint,
+                                        const yd__model *model, const yd__class_names *classes,
+                                        const yd__log *log, float **params, yd_error *err);
+
+/* Adds a member, and owns the checkpoint from then on, even after a failure. Its classes are
+ * numbered as in `data` or, if that is NULL, as in the first member. */
+YD__SHARED yd_status yd__weights_add(yd__weights *weights, yd__device *device,
+                                     yd__checkpoint *checkpoint, const yd__class_names *data,
+                                     const yd__log *log, yd_error *err);
 YD__SHARED void yd__weights_free(yd__weights *weights, yd__device *device); /* leaves YD__ZERO */
 
 /* Rounds a side of --imgsz up to one that all members take, and warns if that changes it. */

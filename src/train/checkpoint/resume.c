@@ -128,13 +128,12 @@ yd_status yd__resume_restore(yd__resume *resume, yd_error *err)
     run->family = yd__family_of(run->model);
     /* The run saved the size that it used, which a repeated command must be compared with. */
     run->options.imgsz =
-        yd__inputs_image_size(run->model->grid_size, run->options.imgsz, true, NULL);
+        yd__round_image_size(run->model->grid_size, run->options.imgsz, true, NULL);
     YD__TRY(
         yd__options_restore(&run->options, &run->hyp, resume->checkpoint->opt, source, log, err));
     yd__options_keep_texts(&run->options, &run->arena); /* they outlive the checkpoint */
     if (run->arena.failed) return YD__FAIL_MEMORY(err);
-    run->options.imgsz =
-        yd__inputs_image_size(run->model->grid_size, run->options.imgsz, true, log);
+    run->options.imgsz = yd__round_image_size(run->model->grid_size, run->options.imgsz, true, log);
     YD__TRY(yd__resume_read_state(resume, err));
     YD__TRY(yd__options_agree(run->session->group, &run->options, &run->hyp, err));
     if (!resume->saved.is_fallback) yd__resume_check_settings_files(resume);

@@ -60,7 +60,7 @@ static bool set_variable(const char *word)
 
 static bool place(const yd__rank_options *options)
 {
-    yd__placement placement;
+    yd__device_request placement;
     yd__launch launch;
     if (!fuzz_accepted(yd__placement_read(options, &placement, &test_error)) ||
         !fuzz_accepted(yd__launch_read(&options->group.cluster, &launch, &test_error)))
