@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "base/twister.h"
+#include "cli/mt19937.h"
 #include "train/data/label_search.h"
 #include "train/data/listing.h"
 #include "train/data/path.h"
@@ -32,10 +32,10 @@ static int yd__autosplit_compare(const void *left, const void *right)
     return (*a == '/' ? 1 : 2 * *a) - (*b == '/' ? 1 : 2 * *b);
 }
 
-static int yd__autosplit_draw(yd__twister *twister, const double *weights)
+static int yd__autosplit_draw(yd__mt19937 *random, const double *weights)
 {
     const double bounds[] = {weights[0], weights[0] + weights[1]};
-    const double point = yd__twister_draw(twister) * (bounds[1] + weights[2]);
+    const double point = yd__mt19937_draw(random) * (bounds[1] + weights[2]);
     return (point >= bounds[0]) + (point >= bounds[1]);
 }
 
@@ -44,12 +44,12 @@ static void yd__autosplit_assign(yd__autosplit *job)
 {
     const yd__listing *listing = &job->listing;
     const size_t parent_length = strcmp(job->parent, "/") == 0 ? 0 : strlen(job->parent);
-    yd__twister twister;
-    yd__twister_seed(&twister, 0);
+    yd__mt19937 random;
+    yd__mt19937_seed(&random, 0);
     qsort(listing->paths, (size_t)listing->count, sizeof *listing->paths, yd__autosplit_compare);
     for (int i = 0; i < listing->count && !job->arena.failed; i++) {
         const char *path = listing->paths[i];
-        const int split = yd__autosplit_draw(&twister, job->options->split_weights.items);
+        const int split = yd__autosplit_draw(&random, job->options->split_weights.items);
         const char *labels =
             job->options->annotated_only ? yd__label_find(&job->arena, path) : NULL;
         if (labels && access(labels, F_OK) != 0) {

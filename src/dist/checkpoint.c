@@ -57,18 +57,6 @@ static yd_status yd__parts_check_options(const yd_options *options, yd_error *er
     return YD__FAIL(err, YD_ERR_ARG, "a checkpoint takes options that were created YD_FOR_GROUP");
 }
 
-/* Gives all ranks the status and the message of rank 0. */
-static yd_status yd__parts_broadcast_status(yd_group *group, yd_status status, yd_error *err)
-{
-    yd_error message = YD__ZERO;
-    if (status != YD_OK) yd__error_set(&message, "%s", err->text);
-    YD__TRY(yd_group_broadcast(group, &status, sizeof status, err));
-    if (status == YD_OK) return YD_OK;
-    YD__TRY(yd_group_broadcast(group, &message, sizeof message, err));
-    *err = message;
-    return status;
-}
-
 static void yd__parts_copy(const void *source, char *data, size_t size)
 {
     if (size > 0) memcpy(data, source, size);
@@ -121,7 +109,7 @@ yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options
     YD__TRY(yd__parts_check(parts, part_count, err));
     const yd_status status =
         yd_group_rank(group) == 0 ? yd__parts_write(path, options, parts, part_count, err) : YD_OK;
-    return yd__parts_broadcast_status(group, status, err);
+    return yd__group_share_status(group, status, err);
 }
 
 /* Leaves the bytes empty only if there is no such file. */
@@ -164,7 +152,7 @@ static yd_status yd__parts_open(yd_group *group, const char *path, yd_options *o
     if (!checkpoint->path) return YD__FAIL_MEMORY(err);
     const yd_status status =
         yd_group_rank(group) == 0 ? yd__parts_read_file(path, &checkpoint->bytes, err) : YD_OK;
-    YD__TRY(yd__parts_broadcast_status(group, status, err));
+    YD__TRY(yd__group_share_status(group, status, err));
     YD__TRY(yd__group_broadcast(group, &checkpoint->bytes, err));
     if (checkpoint->bytes.size == 0) return YD_OK;
     YD__TRY(yd__parts_unpack(checkpoint, &saved, err));

@@ -19,18 +19,16 @@ typedef enum yd__collective_kind {
     YD__BROADCAST,
     YD__ALL_GATHER,
     YD__AGREE,
+    YD__SHARE_STATUS,
     YD__LEAVE,
     YD__COLLECTIVE_KINDS
 } yd__collective_kind;
 
 static const char *const yd__collective_names[YD__COLLECTIVE_KINDS] = {
-    "an all-reduce of floats",
-    "an all-reduce of doubles",
-    "an all-reduce of maxima",
-    "a broadcast",
-    "an all-gather",
-    "a comparison",
-    "leaving",
+    "an all-reduce of floats", "an all-reduce of doubles",
+    "an all-reduce of maxima", "a broadcast",
+    "an all-gather",           "a comparison",
+    "an exchange of statuses", "leaving",
 };
 
 /* The most data that the header exchange carries: a word from each rank must fit. */
@@ -282,20 +280,30 @@ yd_status yd__group_agree(yd_group *group, uint64_t value, const char *what, yd_
     return YD_OK;
 }
 
+yd_status yd__group_share_status(yd_group *group, yd_status status, yd_error *err)
+{
+    if (group->size == 1) return status;
+    YD__TRY(yd__collective_begin_with_word(group, YD__SHARE_STATUS, (uint64_t)status, err));
+    int first = 0;
+    while (first < group->size && group->words[first] == YD_OK) first++;
+    if (first == group->size) return YD_OK;
+
+    /* The other ranks add zeros, which needs no allocation: memory may be what ran out. */
+    yd_error message = YD__ZERO;
+    if (group->rank == first) yd__error_set(&message, "%s", err->text);
+    YD__TRY(yd__collective_begin(group, YD__SHARE_STATUS, 0, &yd__op_sum_words, &message,
+                                 sizeof message / sizeof(uint64_t), err));
+    *err = message;
+    return (yd_status)group->words[first];
+}
+
 yd_status yd__first_failure(yd_group *group, yd_status status, yd_error *err)
 {
-    if (status == YD_ERR_PEER || yd_group_size(group) == 1) return status;
-    yd__buffer mine = YD__ZERO, all = YD__ZERO;
-    const int rank = yd_group_rank(group);
+    if (status == YD_ERR_PEER || group->size == 1) return status;
     if (status != YD_OK)
-        yd__buffer_format(&mine, "%crank %d (host %s) failed: %s%c", (char)status, rank,
-                          yd__group_host(group, rank), err->text, '\0');
-    status = yd__group_gather(group, &mine, &all, NULL, err);
-    if (status == YD_OK && all.size > 0)
-        status = YD__FAIL(err, (yd_status)all.data[0], "%s", all.data + 1);
-    yd__buffer_free(&mine);
-    yd__buffer_free(&all);
-    return status;
+        yd__error_prefix(err, "rank %d (host %s) failed", group->rank,
+                         yd__group_host(group, group->rank));
+    return yd__group_share_status(group, status, err);
 }
 
 yd_status yd__share_interruption(yd_group *group, yd_status status, yd_error *err)

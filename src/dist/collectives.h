@@ -36,8 +36,10 @@ YD__SHARED yd_status yd__group_agree(yd_group *group, uint64_t value, const char
                                      yd_error *err);
 
 /* Lets all ranks fail together, so that the group stays usable and a run can still be saved. Each
- * gives its own status, with the message in `err`, and gets those of the lowest rank that failed,
- * which the message names. */
+ * gives its own status, with the message in `err`, and gets those of the lowest rank that failed.
+ */
+YD__SHARED yd_status yd__group_share_status(yd_group *group, yd_status status, yd_error *err);
+/* The same, with that rank and its host named in the message. */
 YD__SHARED yd_status yd__first_failure(yd_group *group, yd_status status, yd_error *err);
 
 /* For after work that a stop signal may have ended on some ranks: all then return YD_STOPPED. Any

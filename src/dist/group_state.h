@@ -2,7 +2,7 @@
 #ifndef YD__DIST_GROUP_STATE_H
 #define YD__DIST_GROUP_STATE_H
 
-#include "dist/group.h"
+#include "dist/api.h"
 #include "dist/transport/mpi.h"
 
 /* What the ranks compare at the start of every collective. */

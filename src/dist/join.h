@@ -16,8 +16,7 @@ YD__SHARED yd_status yd__group_check_launch(const yd__group_options *options,
 YD__SHARED yd_status yd__group_configure(const yd__group_options *options, const yd__launch *launch,
                                          yd__group_settings *settings, yd_error *err);
 
-/* Returns when all ranks have joined. Takes over launch->listener. A world of one opens no socket.
- */
+/* Returns once all ranks have joined. Takes over launch->listener. One rank opens no socket. */
 YD__SHARED yd_status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
                                     yd_group **group, yd_error *err);
 

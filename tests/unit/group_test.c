@@ -254,3 +254,18 @@ TEST(shared_memory_over_the_limit_on_files_is_refused_without_a_signal)
         yd__commons_close(&shared);
     }
 }
+
+static void fail_from_rank_1_on(yd_group *group)
+{
+    const int rank = yd_group_rank(group);
+    yd_status status = YD_OK;
+    if (rank > 0) status = YD__FAIL(&test_error, rank == 1 ? YD_ERR_IO : YD_ERR_ARG, "on %d", rank);
+    CHECK_EQ(yd__group_share_status(group, status, &test_error), YD_ERR_IO);
+    CHECK_TEXT(test_error.text, "on 1");
+    CHECK_OK(yd__group_share_status(group, YD_OK, &test_error));
+}
+
+TEST(all_ranks_get_the_failure_of_the_lowest_and_can_go_on)
+{
+    for (int size = 2; size <= 5; size++) test_run_group(size, fail_from_rank_1_on);
+}

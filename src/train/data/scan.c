@@ -199,12 +199,8 @@ static yd_status yd__scan_list(yd__scan *scan, yd_error *err)
     yd__group *group = scan->settings->group;
     yd_status status = yd__list_images(&scan->config->splits[scan->settings->split],
                                        &scan->dataset->arena, scan->log, &scan->listing, err);
-    if (status != YD_OK) yd__buffer_format(&scan->sent, "%c%s%c", (char)status, err->text, '\0');
-    if (scan->sent.failed) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__group_check_stop(group, err));
-    YD__TRY(yd__group_gather(group, &scan->sent, &scan->gathered, NULL, err));
-    if (scan->gathered.size > 0)
-        return YD__FAIL(err, (yd_status)scan->gathered.data[0], "%s", scan->gathered.data + 1);
+    YD__TRY(yd_group_check_stop(group, err));
+    YD__TRY(yd__group_share_status(group, status, err));
 
     uint64_t names = 0;
     for (int i = 0; i < scan->listing.count; i++) {
