@@ -50,7 +50,7 @@ static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
 
     const yd__size size = {options->imgsz, options->imgsz};
     const yd__workload workload = {
-        bench->model, NULL, {yd__picture_bytes(size), YD__BENCH_LABELS}, 0, NULL};
+        bench->model, NULL, {yd__image_bytes(size), YD__BENCH_LABELS}, 0, NULL};
     const yd__session *session = bench->session;
     YD__TRY(yd__batch_fit(session, &workload, options, err));
     if (bench->profile) {

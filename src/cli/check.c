@@ -81,8 +81,8 @@ static void yd__check_print_classes(const yd__check *check)
 
 static yd_status yd__check_run(yd__check *check, const yd__check_options *options, yd_error *err)
 {
-    YD__TRY(yd__data_config_survey(options->data, options->single_cls, &check->arena, &check->log,
-                                   &check->config, err));
+    YD__TRY(yd__data_config_parse(options->data, options->single_cls, &check->arena, &check->log,
+                                  &check->config, err));
     for (int split = 0; split < YD__DATA_SPLITS; split++) {
         check->split = (yd__data_split)split;
         YD__TRY(yd__check_split(check, err));

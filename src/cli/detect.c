@@ -41,7 +41,7 @@ typedef struct yd__detect {
     int images_per_rank; /* at most, in a round */
     yd__slice slice;     /* this rank's images of the current round */
     yd__detect_item *items;
-    yd__picture pictures[YD__DETECT_MAX_IMAGES];
+    yd__rgb_image rgb_images[YD__DETECT_MAX_IMAGES];
     yd__sighting sightings[YD__DETECT_MAX_IMAGES];
     yd__buffer sent, gathered;
 
@@ -111,7 +111,7 @@ static yd_status yd__detect_open_detector(yd__detect *d, yd_error *err)
     if (!d->items || !d->class_counts) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__pool_create(YD__MIN(session->threads, d->images_per_rank), &d->pool, err));
 
-    settings.most_pictures = d->images_per_rank;
+    settings.max_images = d->images_per_rank;
     settings.pool = d->pool;
     return yd__detector_create(session->device, &settings, &d->detector, err);
 }
@@ -127,13 +127,13 @@ static void yd__detect_decode(void *context, int index, int thread)
     item->report.size = 0;
     if (yd__probe_image(path, &probe, &item->error)) {
         item->status =
-            yd__picture_decode(path, probe.orientation, &d->pictures[index], &item->error);
+            yd__image_decode(path, probe.orientation, &d->rgb_images[index], &item->error);
     } else {
         yd__error_prefix(&item->error, "%s", path);
-        item->status = probe.met_shortage ? YD_ERR_IO : YD_ERR_INPUT;
+        item->status = probe.is_resource_exhausted ? YD_ERR_IO : YD_ERR_INPUT;
     }
     if (probe.is_lfs_pointer || item->status != YD_ERR_INPUT) return;
-    yd__picture_free(&d->pictures[index]);
+    yd__image_free(&d->rgb_images[index]);
     yd__detect_report_skipped(item->error.text, &item->report);
     item->status = YD_OK;
 }
@@ -143,11 +143,11 @@ static void yd__detect_draw(void *context, int index, int thread)
     (void)thread;
     yd__detect *d = (yd__detect *)context;
     yd__detect_item *item = &d->items[index];
-    if (!d->pictures[index].pixels) return;
+    if (!d->rgb_images[index].pixels) return;
     item->status = yd__detect_report_write(
-        d->options, d->names, d->images.paths[d->slice.first + index], &d->pictures[index],
+        d->options, d->names, d->images.paths[d->slice.first + index], &d->rgb_images[index],
         &d->sightings[index], &item->report, &item->error);
-    yd__picture_free(&d->pictures[index]);
+    yd__image_free(&d->rgb_images[index]);
 }
 
 static yd_status yd__detect_for_each(yd__detect *d, yd__task task, yd_error *err)
@@ -208,7 +208,7 @@ static yd_status yd__detect_round(yd__detect *d, yd_error *err)
     d->slice.first += d->done;
     YD__TRY(yd__group_check_stop(group, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_decode, err));
-    YD__TRY(yd__detector_run(d->detector, d->pictures, d->slice.count, d->sightings, err));
+    YD__TRY(yd__detector_run(d->detector, d->rgb_images, d->slice.count, d->sightings, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_draw, err));
 
     d->sent.size = 0;
@@ -273,7 +273,7 @@ static yd_status yd__detect_main(const yd__session *session, void *fields, yd_er
 
     for (int i = 0; d.items && i < d.images_per_rank; i++) {
         yd__buffer_free(&d.items[i].report);
-        yd__picture_free(&d.pictures[i]);
+        yd__image_free(&d.rgb_images[i]);
     }
     yd__buffer_free(&d.sent);
     yd__buffer_free(&d.gathered);

@@ -144,13 +144,12 @@ static yd_status yd__detect_files_add_crops(const yd__detect_files *files, const
     return YD_OK;
 }
 
-static yd_status yd__detect_files_add_picture(const yd__detect_files *files, int image,
-                                              yd__report_part picture, yd__arena *scratch,
-                                              yd_error *err)
+static yd_status yd__detect_files_add_image(const yd__detect_files *files, int image,
+                                            yd__report_part rgb, yd__arena *scratch, yd_error *err)
 {
     const char *path = yd__arena_format(scratch, "%s/%s%s", files->folder, files->stems[image],
-                                        yd__detect_picture_suffix(files->images->paths[image]));
-    return yd__file_replace(path, picture.data, picture.size, err);
+                                        yd__detect_image_suffix(files->images->paths[image]));
+    return yd__file_replace(path, rgb.data, rgb.size, err);
 }
 
 yd_status yd__detect_files_add(yd__detect_files *files, int image, const yd__detect_report *report,
@@ -169,7 +168,7 @@ yd_status yd__detect_files_add(yd__detect_files *files, int image, const yd__det
     if (options->save_crop && status == YD_OK)
         status = yd__detect_files_add_crops(files, files->stems[image], report, &scratch, err);
     if (!options->nosave && status == YD_OK)
-        status = yd__detect_files_add_picture(files, image, report->picture, &scratch, err);
+        status = yd__detect_files_add_image(files, image, report->image, &scratch, err);
     yd__arena_free(&scratch);
     return status;
 }

@@ -1,12 +1,12 @@
 /* A report is a sequence of parts: the reason for skipping the image and, if that is empty, a
- * header, the detections, the crops and the picture. A part is its size, its bytes, and padding up
+ * header, the detections, the crops and the image. A part is its size, its bytes, and padding up
  * to a multiple of 8. */
 #include "cli/detect_report.h"
 
 #include "base/path.h"
 #include "base/text.h"
 #include "train/plot/annotate.h"
-#include "train/plot/picture_save.h"
+#include "train/plot/image_write.h"
 
 #include <string.h>
 
@@ -38,9 +38,9 @@ yd__report_part yd__report_part_take(yd__report_part *bytes)
     return part;
 }
 
-const char *yd__detect_picture_suffix(const char *path)
+const char *yd__detect_image_suffix(const char *path)
 {
-    return yd__picture_can_save(path) ? yd__path_suffix(path) : ".jpg";
+    return yd__image_can_save(path) ? yd__path_suffix(path) : ".jpg";
 }
 
 void yd__detect_report_skipped(const char *skip_reason, yd__buffer *out)
@@ -48,17 +48,17 @@ void yd__detect_report_skipped(const char *skip_reason, yd__buffer *out)
     yd__report_part_put(out, skip_reason, strlen(skip_reason) + 1);
 }
 
-static yd_status yd__report_put_picture(const yd__picture *picture, const char *name,
-                                        yd__buffer *out, yd_error *err)
+static yd_status yd__report_put_image(const yd__rgb_image *image, const char *name, yd__buffer *out,
+                                      yd_error *err)
 {
     yd__buffer file = YD__ZERO;
-    const yd_status status = yd__picture_encode(picture, name, &file, err);
+    const yd_status status = yd__image_encode(image, name, &file, err);
     yd__report_part_put(out, file.data, file.size);
     yd__buffer_free(&file);
     return status;
 }
 
-/* One axis of a crop: the box, 2% and 10 pixels larger, within the picture. Never empty. */
+/* One axis of a crop: the box, 2% and 10 pixels larger, within the image. Never empty. */
 static void yd__report_crop_span(float low, float high, int side, int *first, int *count)
 {
     const float centre = (low + high) / 2, half = (yd__rounded_product(high - low, 1.02f) + 10) / 2;
@@ -66,27 +66,27 @@ static void yd__report_crop_span(float low, float high, int side, int *first, in
     *count = (centre + half < (float)side ? (int)(centre + half) : side) - *first;
 }
 
-static yd_status yd__report_put_crop(const yd__picture *picture, yd__corners box, yd__buffer *out,
+static yd_status yd__report_put_crop(const yd__rgb_image *image, yd__corners box, yd__buffer *out,
                                      yd_error *err)
 {
-    yd__picture crop = YD__ZERO;
+    yd__rgb_image crop = YD__ZERO;
     yd__size size = YD__ZERO;
     int left = 0, top = 0;
-    yd__report_crop_span(box.left, box.right, picture->size.width, &left, &size.width);
-    yd__report_crop_span(box.top, box.bottom, picture->size.height, &top, &size.height);
-    YD__TRY(yd__picture_create(size, &crop, err));
+    yd__report_crop_span(box.left, box.right, image->size.width, &left, &size.width);
+    yd__report_crop_span(box.top, box.bottom, image->size.height, &top, &size.height);
+    YD__TRY(yd__image_create(size, &crop, err));
     const size_t row = (size_t)size.width * 3;
     for (int y = 0; y < size.height; y++)
         memcpy(crop.pixels + y * row,
-               picture->pixels + ((size_t)(top + y) * picture->size.width + left) * 3, row);
-    const yd_status status = yd__report_put_picture(&crop, "crop.jpg", out, err);
-    yd__picture_free(&crop);
+               image->pixels + ((size_t)(top + y) * image->size.width + left) * 3, row);
+    const yd_status status = yd__report_put_image(&crop, "crop.jpg", out, err);
+    yd__image_free(&crop);
     return status;
 }
 
 /* The best box is drawn last, so that nothing covers it. */
 static void yd__report_annotate(const yd__detect_options *options, const char *const *names,
-                                const yd__sighting *sighting, yd__picture *picture)
+                                const yd__sighting *sighting, yd__rgb_image *image)
 {
     for (int i = sighting->count - 1; i >= 0; i--) {
         const yd__detection *detection = &sighting->detections[i];
@@ -94,16 +94,16 @@ static void yd__report_annotate(const yd__detect_options *options, const char *c
         char scored[256];
         yd__format(scored, sizeof scored, "%.240s %.2f", name, (double)detection->score);
         const char *caption = options->hide_conf ? name : scored;
-        yd__annotate_box(picture, detection->box, detection->class_id,
+        yd__annotate_box(image, detection->box, detection->class_id,
                          options->hide_labels ? NULL : caption, options->line_thickness);
     }
 }
 
 yd_status yd__detect_report_write(const yd__detect_options *options, const char *const *names,
-                                  const char *path, yd__picture *picture,
+                                  const char *path, yd__rgb_image *image,
                                   const yd__sighting *sighting, yd__buffer *out, yd_error *err)
 {
-    const yd__report_header header = {picture->size, sighting->input, sighting->time};
+    const yd__report_header header = {image->size, sighting->input, sighting->time};
     yd__report_part_put(out, "", 0);
     yd__report_part_put(out, &header, sizeof header);
     yd__report_part_put(out, sighting->detections, sighting->count * sizeof(yd__detection));
@@ -111,7 +111,7 @@ yd_status yd__detect_report_write(const yd__detect_options *options, const char 
     yd__buffer crops = YD__ZERO;
     yd_status status = YD_OK;
     for (int i = sighting->count - 1; options->save_crop && status == YD_OK && i >= 0; i--)
-        status = yd__report_put_crop(picture, sighting->detections[i].box, &crops, err);
+        status = yd__report_put_crop(image, sighting->detections[i].box, &crops, err);
     yd__report_part_put(out, crops.data, crops.size);
     out->failed |= crops.failed;
     yd__buffer_free(&crops);
@@ -120,9 +120,9 @@ yd_status yd__detect_report_write(const yd__detect_options *options, const char 
     if (options->nosave) {
         yd__report_part_put(out, "", 0);
     } else {
-        yd__report_annotate(options, names, sighting, picture);
-        status = yd__report_put_picture(picture, yd__picture_can_save(path) ? path : "copy.jpg",
-                                        out, err);
+        yd__report_annotate(options, names, sighting, image);
+        status =
+            yd__report_put_image(image, yd__image_can_save(path) ? path : "copy.jpg", out, err);
         if (status != YD_OK) yd__error_prefix(err, "%s", path);
     }
     return out->failed ? YD__FAIL_MEMORY(err) : status;
@@ -139,9 +139,9 @@ static bool yd__detect_report_parse(yd__report_part *bytes, int class_count,
     const yd__report_part stated = yd__report_part_take(bytes);
     const yd__report_part detections = yd__report_part_take(bytes);
     report->crops = yd__report_part_take(bytes);
-    report->picture = yd__report_part_take(bytes);
+    report->image = yd__report_part_take(bytes);
     yd__report_header header;
-    if (stated.size != sizeof header || !report->picture.data) return false;
+    if (stated.size != sizeof header || !report->image.data) return false;
     memcpy(&header, stated.data, sizeof header);
     const yd__sighting sighting = {header.input,
                                    (const yd__detection *)(const void *)detections.data,

@@ -97,7 +97,7 @@ static yd_status yd__source_glob(yd__source_walk *walk, const char *path, const 
     const size_t length = strcspn(pattern, "/");
     const char *part = yd__arena_text(&walk->scratch, pattern, length), *rest = pattern + length;
     if (!path || !part) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__listing_advance(walk->listing, err));
+    YD__TRY(yd__listing_poll(walk->listing, err));
     if (length == 0) return yd__is_file(path) ? yd__source_add_file(walk, path, err) : YD_OK;
     if (!yd__is_folder(path)) return YD_OK;
     const char *literal = yd__path_join(&walk->scratch, path, part);
@@ -134,7 +134,7 @@ static yd_status yd__source_add_line(yd__source_walk *walk, const char *list, co
                                      yd_error *err)
 {
     yd__arena *scratch = &walk->scratch;
-    YD__TRY(yd__listing_advance(walk->listing, err));
+    YD__TRY(yd__listing_poll(walk->listing, err));
     YD__TRY(yd__source_refuse_stream(line, err));
     const char *folder =
         yd__data_path(scratch, walk->working_folder, yd__path_folder(scratch, list));

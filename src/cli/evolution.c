@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "train/format/table.h"
+#include "train/format/csv.h"
 #include "train/plot/plots.h"
 #include "train/val/metrics.h"
 #include "train/yolov5/results.h"
@@ -181,8 +181,8 @@ static bool yd__evolution_read_row(yd__evolution *evolution, const char *line)
 {
     double numbers[YD__TRIAL_COLUMNS];
     yd__trial trial = YD__ZERO;
-    if (yd__table_is_blank(line)) return true;
-    if (yd__table_read_row(line, numbers, YD__TRIAL_COLUMNS) != YD__TRIAL_COLUMNS) return false;
+    if (yd__csv_is_blank(line)) return true;
+    if (yd__csv_read_row(line, numbers, YD__TRIAL_COLUMNS) != YD__TRIAL_COLUMNS) return false;
     for (int i = 0; i < YD__TRIAL_COLUMNS; i++) *yd__trial_column(&trial, i) = numbers[i];
     trial.hyp = yd__evolution_clamp(trial.hyp);
     yd__buffer_append(&evolution->trials, &trial, sizeof trial);
@@ -199,8 +199,8 @@ yd_status yd__evolution_read(yd__evolution *evolution, const char *folder, yd_er
     if (path && yd__is_file(path)) status = yd__file_read(path, SIZE_MAX, &text, err);
     yd__trial_names(names);
     const char *line = text.data;
-    for (int number = 1; status == YD_OK && line && *line; number++, line = yd__table_next(line))
-        if (number == 1 ? !yd__table_is_header(line, names, YD__TRIAL_COLUMNS)
+    for (int number = 1; status == YD_OK && line && *line; number++, line = yd__csv_next(line))
+        if (number == 1 ? !yd__csv_is_header(line, names, YD__TRIAL_COLUMNS)
                         : !yd__evolution_read_row(evolution, line))
             status = YD__FAIL(
                 err, YD_ERR_INPUT,
@@ -259,12 +259,12 @@ static yd_status yd__evolution_write_csv(yd__evolution_writer *writer, yd_error 
 {
     const char *names[YD__TRIAL_COLUMNS];
     yd__trial_names(names);
-    yd__table_write_header(&writer->text, names, YD__TRIAL_COLUMNS);
+    yd__csv_write_header(&writer->text, names, YD__TRIAL_COLUMNS);
     for (int row = 0; row < yd__evolution_count(writer->evolution); row++) {
         yd__trial trial = yd__evolution_trial(writer->evolution, row);
         double numbers[YD__TRIAL_COLUMNS];
         for (int i = 0; i < YD__TRIAL_COLUMNS; i++) numbers[i] = *yd__trial_column(&trial, i);
-        yd__table_write_numbers(&writer->text, numbers, YD__TRIAL_COLUMNS);
+        yd__csv_write_numbers(&writer->text, numbers, YD__TRIAL_COLUMNS);
     }
     return yd__evolution_write_file(writer, "evolve.csv", err);
 }

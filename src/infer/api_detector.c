@@ -72,7 +72,7 @@ static yd_status yd__api_detector_open(yd_detector *detector, const yd_options *
     YD__TRY(yd__pool_create(1, &detector->pool, err));
     detector->detections = YD__ARENA_NEW(&detector->arena, yd_detection, options->max_det);
     if (!detector->detections) return YD__FAIL_MEMORY(err);
-    settings.most_pictures = 1;
+    settings.max_images = 1;
     settings.pool = detector->pool;
     return yd__detector_create(detector->device, &settings, &detector->finder, err);
 }
@@ -116,12 +116,12 @@ yd_status yd_detector_run(yd_detector *detector, const yd_image *image,
     *count = 0;
     YD__API_NEED(detector);
     YD__API_NEED(image);
-    yd__picture picture = YD__ZERO;
+    yd__rgb_image rgb = YD__ZERO;
     yd__sighting result = YD__ZERO;
     yd__gpu_select(&detector->gpu);
-    yd_status status = yd__api_image_copy(image, 1, &picture, err);
-    if (status == YD_OK) status = yd__detector_run(detector->finder, &picture, 1, &result, err);
-    yd__picture_free(&picture);
+    yd_status status = yd__api_image_copy(image, 1, &rgb, err);
+    if (status == YD_OK) status = yd__detector_run(detector->finder, &rgb, 1, &result, err);
+    yd__image_free(&rgb);
     if (status != YD_OK) return status;
 
     for (int i = 0; i < result.count; i++) {

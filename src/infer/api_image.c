@@ -19,7 +19,7 @@ static void yd__api_image_copy_row(const yd__api_pixel_layout *layout, const uin
     }
 }
 
-yd_status yd__api_image_copy(const yd_image *image, int least_side, yd__picture *picture,
+yd_status yd__api_image_copy(const yd_image *image, int least_side, yd__rgb_image *rgb,
                              yd_error *err)
 {
     static const yd__api_pixel_layout layouts[] = {
@@ -42,10 +42,10 @@ yd_status yd__api_image_copy(const yd_image *image, int least_side, yd__picture 
         return YD__FAIL(err, YD_ERR_ARG, "the image's stride is %zu bytes, but a row takes %zu",
                         stride, row_bytes);
 
-    YD__TRY(yd__picture_create(size, picture, err));
+    YD__TRY(yd__image_create(size, rgb, err));
     for (size_t y = 0; y < (size_t)size.height; y++) {
         const uint8_t *from = (const uint8_t *)image->pixels + y * stride;
-        uint8_t *to = picture->pixels + y * (size_t)size.width * 3;
+        uint8_t *to = rgb->pixels + y * (size_t)size.width * 3;
         if (image->format == YD_PIXELS_RGB)
             memcpy(to, from, row_bytes);
         else

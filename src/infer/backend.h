@@ -36,11 +36,12 @@ YD__PORTABLE size_t yd__view_pixels(const yd__view *view)
     return (size_t)view->n * view->h * view->w;
 }
 
-/* The top left pixel of the pane that recipe `index` draws; see `render`. */
-YD__PORTABLE size_t yd__view_pane_corner(const yd__view *view, int panes, int index)
+/* The top left pixel of the quad cell that recipe `index` draws; see `render`. */
+YD__PORTABLE size_t yd__view_cell_corner(const yd__view *view, int quad_side, int index)
 {
-    const int image = index / (panes * panes), pane = index % (panes * panes);
-    const int top = pane / panes * (view->h / panes), left = pane % panes * (view->w / panes);
+    const int image = index / (quad_side * quad_side), cell = index % (quad_side * quad_side);
+    const int top = cell / quad_side * (view->h / quad_side),
+              left = cell % quad_side * (view->w / quad_side);
     return ((size_t)image * view->h + top) * view->w + left;
 }
 
@@ -170,9 +171,9 @@ typedef struct yd__device_settings {
           (device, event, err))
 
 #define YD__FORWARD_OPS(OP, QUERY)                                                                 \
-    /* Draws RGB / 255. Each image is a grid of `panes` by `panes` recipes, in reading order. */   \
+    /* Draws RGB / 255. Each image is a grid of `quad_side` by `quad_side` recipes, in reading order. */   \
     OP(render, (yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,       \
-                const yd__view *images, int panes), (device, recipes, pixels, images, panes))      \
+                const yd__view *images, int quad_side), (device, recipes, pixels, images, quad_side))      \
     QUERY(size_t, packed_bytes, (yd__device *device, const yd__conv *conv), (device, conv))        \
     /* Without `backward`, the result does not serve conv_backward_data. */                        \
     OP(pack, (yd__device *device, const yd__conv *conv, const float *weights, bool backward,       \

@@ -19,13 +19,14 @@ yd_status yd_dataset_create(const char *const *class_names, int class_count, yd_
             return YD__FAIL(err, YD_ERR_ARG, "%s: class %d has no name", __func__, id);
     yd_dataset *made = YD__NEW(yd_dataset, 1);
     if (!made) return YD__FAIL_MEMORY(err);
-    yd__held_data *held = &made->held;
+    yd__memory_dataset *in_memory = &made->in_memory;
     made->owners = 1;
-    held->class_count = class_count;
-    held->names = YD__ARENA_NEW(&held->arena, const char *, class_count);
-    for (int id = 0; held->names && id < class_count; id++)
-        held->names[id] = yd__arena_text(&held->arena, class_names[id], strlen(class_names[id]));
-    if (held->arena.failed) {
+    in_memory->class_count = class_count;
+    in_memory->names = YD__ARENA_NEW(&in_memory->arena, const char *, class_count);
+    for (int id = 0; in_memory->names && id < class_count; id++)
+        in_memory->names[id] =
+            yd__arena_text(&in_memory->arena, class_names[id], strlen(class_names[id]));
+    if (in_memory->arena.failed) {
         yd_dataset_destroy(made);
         return YD__FAIL_MEMORY(err);
     }
@@ -36,7 +37,7 @@ yd_status yd_dataset_create(const char *const *class_names, int class_count, yd_
 void yd_dataset_destroy(yd_dataset *dataset)
 {
     if (!dataset || __atomic_sub_fetch(&dataset->owners, 1, __ATOMIC_ACQ_REL) > 0) return;
-    yd__held_free(&dataset->held);
+    yd__memory_dataset_free(&dataset->in_memory);
     yd__free(dataset);
 }
 
@@ -77,15 +78,16 @@ yd_status yd_dataset_add(yd_dataset *dataset, yd_split split, const yd_image *im
                         __func__);
     yd__label *taken = YD__NEW(yd__label, label_count);
     if (!taken) return YD__FAIL_MEMORY(err);
-    yd__held_data *held = &dataset->held;
+    yd__memory_dataset *in_memory = &dataset->in_memory;
     const yd__data_split own_split = split == YD_SPLIT_TRAIN ? YD__DATA_TRAIN : YD__DATA_VAL;
-    yd__picture picture;
-    yd_status status = yd__api_take_labels(labels, label_count, held->class_count, taken, err);
-    if (status == YD_OK) status = yd__api_image_copy(image, YD__IMAGE_MIN_SIDE, &picture, err);
-    if (status == YD_OK) status = yd__held_add(held, own_split, &picture, taken, label_count, err);
+    yd__rgb_image rgb;
+    yd_status status = yd__api_take_labels(labels, label_count, in_memory->class_count, taken, err);
+    if (status == YD_OK) status = yd__api_image_copy(image, YD__IMAGE_MIN_SIDE, &rgb, err);
+    if (status == YD_OK)
+        status = yd__memory_dataset_add(in_memory, own_split, &rgb, taken, label_count, err);
     if (status != YD_OK)
         yd__error_prefix(err, "%s image %d", yd__data_split_name(own_split),
-                         held->splits[own_split].image_count);
+                         in_memory->splits[own_split].image_count);
     yd__free(taken);
     return status;
 }

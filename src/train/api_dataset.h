@@ -3,10 +3,10 @@
 #define YD__TRAIN_API_DATASET_H
 
 #include "train/api.h"
-#include "train/data/held.h"
+#include "train/data/memory_dataset.h"
 
 struct yd_dataset {
-    yd__held_data held;
+    yd__memory_dataset in_memory;
     int owners; /* atomic: the program, and each trainer. All let go by yd_dataset_destroy */
 };
 

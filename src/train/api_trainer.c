@@ -86,8 +86,8 @@ static yd_status yd__api_trainer_use_dataset(yd_trainer *trainer, yd_dataset *da
         return YD__FAIL(err, YD_ERR_ARG, "give --data or a dataset in memory, not both");
     yd__api_dataset_retain(dataset);
     trainer->dataset = dataset;
-    options->held_data = &dataset->held;
-    options->data = YD__HELD_NAME;
+    options->memory_dataset = &dataset->in_memory;
+    options->data = YD__MEMORY_DATASET_NAME;
     return YD_OK;
 }
 

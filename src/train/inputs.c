@@ -1,6 +1,6 @@
 #include "train/inputs.h"
 
-#include "train/data/held.h"
+#include "train/data/memory_dataset.h"
 #include "train/data/scan.h"
 
 yd_status yd__inputs_checkpoint(const yd__session *session, const char *path,
@@ -45,8 +45,8 @@ yd_status yd__inputs_dataset(const yd__session *session, const yd__data_config *
     settings.threads = session->threads;
     settings.copy_paste = copy_paste;
     settings.log = session->log;
-    YD__TRY(config->held ? yd__held_dataset(config, split, session->log, dataset, err)
-                         : yd__dataset_scan(config, &settings, dataset, err));
+    YD__TRY(config->in_memory ? yd__memory_dataset_open(config, split, session->log, dataset, err)
+                              : yd__dataset_scan(config, &settings, dataset, err));
 
     yd_status status = yd__group_agree(session->group, (*dataset)->fingerprint, "dataset", err);
     if (status != YD_OK) {

@@ -38,7 +38,7 @@ typedef struct yd__options {
     bool exist_ok, save_on_each_node, allow_data_change;
 
     /* Only a program that uses the library sets these. */
-    const struct yd__held_data *held_data; /* in place of `data` */
+    const struct yd__memory_dataset *memory_dataset; /* in place of `data` */
     yd__hyp_changes hyp_changes;
 } yd__options;
 

@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 #include "train/data/preview.h"
+#include "train/plot/image_grid.h"
 #include "train/plot/plots.h"
-#include "train/plot/sheet.h"
 
-enum { YD__TRAIN_SHEETS = 3 };
+enum { YD__TRAIN_BATCH_PLOTS = 3 };
 
 static bool yd__run_has_plots(const yd__run_folder *folder)
 {
@@ -22,12 +22,12 @@ yd_status yd__run_plot_labels(const yd__run_folder *folder, yd_error *err)
                            err);
 }
 
-static yd_status yd__run_fill_sheet(const yd__batch *batch, yd__arena *arena, yd__sheet *sheet,
-                                    yd_error *err)
+static yd_status yd__run_fill_grid(const yd__batch *batch, yd__arena *arena, yd__image_grid *grid,
+                                   yd_error *err)
 {
     const float width = (float)batch->width, height = (float)batch->height;
-    for (int image = 0; image < YD__MIN(batch->count, (int)YD__SHEET_MAX_ITEMS); image++) {
-        yd__sheet_item *item = &sheet->items[image];
+    for (int image = 0; image < YD__MIN(batch->count, (int)YD__IMAGE_GRID_MAX_ITEMS); image++) {
+        yd__image_grid_item *item = &grid->items[image];
         const yd__label *labels = batch->labels + batch->label_starts[image];
         item->box_count = batch->label_starts[image + 1] - batch->label_starts[image];
         yd__detection *boxes = YD__ARENA_NEW(arena, yd__detection, item->box_count);
@@ -38,8 +38,8 @@ static yd_status yd__run_fill_sheet(const yd__batch *batch, yd__arena *arena, yd
                                               labels[i].w * width, labels[i].h * height);
         }
         item->boxes = boxes;
-        YD__TRY(yd__batch_preview(batch, image, &item->picture, err));
-        sheet->item_count++;
+        YD__TRY(yd__batch_preview(batch, image, &item->image, err));
+        grid->item_count++;
     }
     return YD_OK;
 }
@@ -48,16 +48,16 @@ yd_status yd__run_plot_batch(const yd__run_folder *folder, const yd__batch *batc
 {
     const yd__run *run = folder->run;
     const int64_t iteration = yd__run_iteration(run);
-    if (iteration >= YD__TRAIN_SHEETS || !yd__run_has_plots(folder)) return YD_OK;
+    if (iteration >= YD__TRAIN_BATCH_PLOTS || !yd__run_has_plots(folder)) return YD_OK;
     yd__arena arena = YD__ZERO;
-    yd__sheet sheet = YD__ZERO;
-    sheet.names = run->config.names;
-    sheet.class_count = run->config.class_count;
+    yd__image_grid grid = YD__ZERO;
+    grid.names = run->config.names;
+    grid.class_count = run->config.class_count;
     const char *path =
         yd__arena_format(&arena, "%s/train_batch%d.jpg", folder->path, (int)iteration);
-    yd_status status = path ? yd__run_fill_sheet(batch, &arena, &sheet, err) : YD__FAIL_MEMORY(err);
-    if (status == YD_OK) status = yd__sheet_write(&sheet, path, err);
-    for (int i = 0; i < sheet.item_count; i++) yd__picture_free(&sheet.items[i].picture);
+    yd_status status = path ? yd__run_fill_grid(batch, &arena, &grid, err) : YD__FAIL_MEMORY(err);
+    if (status == YD_OK) status = yd__image_grid_write(&grid, path, err);
+    for (int i = 0; i < grid.item_count; i++) yd__image_free(&grid.items[i].image);
     yd__arena_free(&arena);
     return status;
 }

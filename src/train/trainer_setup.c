@@ -8,7 +8,7 @@
 #include "infer/model/builtin.h"
 #include "train/batch_fit.h"
 #include "train/checkpoint/run_path.h"
-#include "train/data/held.h"
+#include "train/data/memory_dataset.h"
 #include "train/inputs.h"
 
 #include <math.h>
@@ -18,11 +18,12 @@
 static yd_status yd__setup_read_data_config(yd__trainer *t, yd_error *err)
 {
     yd__run *run = &t->run;
-    if (run->options.held_data) {
-        yd__held_config(run->options.held_data, run->options.single_cls, &run->config);
+    if (run->options.memory_dataset) {
+        yd__memory_dataset_config(run->options.memory_dataset, run->options.single_cls,
+                                  &run->config);
         return YD_OK;
     }
-    if (t->resume.checkpoint && strcmp(run->options.data, YD__HELD_NAME) == 0)
+    if (t->resume.checkpoint && strcmp(run->options.data, YD__MEMORY_DATASET_NAME) == 0)
         return YD__FAIL(err, YD_ERR_RESUME,
                         "%s was trained on images held in memory; resume it from the program that "
                         "holds them",
@@ -216,7 +217,7 @@ static yd_status yd__setup_resume(yd__trainer *t, yd_error *err)
     yd__run *run = &t->run;
     const yd__options *options = &run->options;
     YD__TRY(yd__resume_restore(&t->resume, err));
-    if (!t->resume.had_finished || options->held_data || yd__options_given(options, "data") ||
+    if (!t->resume.had_finished || options->memory_dataset || yd__options_given(options, "data") ||
         yd__is_file(options->data)) {
         YD__TRY(yd__setup_read_data_config(t, err));
         YD__TRY(yd__resume_check_classes(&t->resume, err));

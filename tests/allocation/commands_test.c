@@ -28,7 +28,7 @@ static void prepare_weights(void)
     sweep_prepare(SWEEP_TRAIN "--epochs 1 --noplots");
 }
 
-TEST(train_with_pictures)
+TEST(train_with_plots)
 {
     sweep_prepare(NULL);
     sweep_allocations(run_command, SWEEP_TRAIN "--epochs 1 --hyp busy.yaml" PLACE, 40);

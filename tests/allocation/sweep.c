@@ -37,7 +37,7 @@ void sweep_prepare(const char *command)
     CHECK_EQ(chdir("start"), 0);
     test_make_tiny_job(4, 1);
     const test_bytes jpeg = test_encode_grey_jpeg(24, 16, 6);
-    const test_bytes bmp = test_encode_bmp(test_noise_picture(16, 24, 1));
+    const test_bytes bmp = test_encode_bmp(test_noise_image(16, 24, 1));
     test_write_bytes("shapes/images/val/turned.jpg", jpeg.data, jpeg.size);
     test_write_bytes("shapes/images/val/noise.bmp", bmp.data, bmp.size);
     if (command) test_run(0, "%s", command);

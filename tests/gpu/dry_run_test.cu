@@ -39,19 +39,19 @@ template <typename T> static T *zeros(yd__device *device, size_t count)
     return (T *)memory;
 }
 
-/* Every image is the same small picture on a grey canvas, with one object. */
+/* Every image is the same small image on a grey canvas, with one object. */
 static yd__batch batch_of(int images, int side)
 {
-    enum { PICTURE = 8 };
+    enum { IMAGE = 8 };
     yd__recipe *recipes = (yd__recipe *)test_alloc(images, sizeof *recipes);
     yd__label *labels = (yd__label *)test_alloc(images, sizeof *labels);
     int32_t *starts = (int32_t *)test_alloc(images + 1, sizeof *starts);
     for (int i = 0; i < images; i++) {
-        recipes[i] = yd__recipe_plain(0, PICTURE, PICTURE);
+        recipes[i] = yd__recipe_plain(0, IMAGE, IMAGE);
         labels[i] = {79, 0.95f, 0.95f, 0.1f, 0.1f};
         starts[i + 1] = i + 1;
     }
-    const size_t bytes = PICTURE * PICTURE * YD__IMAGE_CHANNELS;
+    const size_t bytes = IMAGE * IMAGE * YD__IMAGE_CHANNELS;
     return {images, side,   side,   recipes, (const uint8_t *)test_alloc(bytes, 1),
             bytes,  labels, starts, 1};
 }

@@ -13,16 +13,16 @@ static float uniform(op_trial *trial, double low, double high)
 static yd__scene random_scene(op_trial *trial, yd__size size, bool has_perspective)
 {
     const int w = size.width, h = size.height;
-    const yd__window places[] = {
+    const yd__rect places[] = {
         {0, 0, w, h}, {w, h / 2, 1, h - h / 2}, {w / 3, h, w - w / 3, h}, {w, h, w, h / 2}};
     const yd__augment augment = {.degrees = 30,
                                  .translate = 0.2,
                                  .scale = 0.5,
                                  .shear = 5,
                                  .perspective = has_perspective ? 2e-3 : 0};
-    const yd__warp warp = yd__warp_draw(&augment, (yd__size){2 * w, 2 * h}, size, &trial->random);
+    const yd__warp warp = yd__warp_random(&augment, (yd__size){2 * w, 2 * h}, size, &trial->random);
     yd__scene scene = {.tile_count = YD__MAX_TILES};
-    yd__warp_aim(&warp, &scene);
+    yd__warp_to_scene(&warp, &scene);
     for (int i = 0; i < YD__MAX_TILES; i++) scene.tiles[i] = (yd__tile){(uint64_t)i * 7, places[i]};
     return scene;
 }
@@ -35,7 +35,7 @@ static yd__recipe random_recipe(op_trial *trial, yd__size size, int image)
     recipe.scene_count = 1 + image % 2;
     for (int i = 0; i < recipe.scene_count; i++)
         recipe.scenes[i] = random_scene(trial, size, image % 3 == i);
-    recipe.first_share = yd__random_below(&trial->random, 1 << YD__MIX_BITS);
+    recipe.mixup_weight = yd__random_below(&trial->random, 1 << YD__MIX_BITS);
     recipe.hue_gain = uniform(trial, 0.9, 1.1);
     recipe.saturation_gain = uniform(trial, 0.3, 1.7);
     recipe.value_gain = uniform(trial, 0.6, 1.4);
@@ -50,8 +50,8 @@ void op_render(op_trial *trial)
     const op_case *of = trial->of;
     yd__device *device = trial->device;
     const yd__size size = {of->shape.w, of->shape.h};
-    const int panes = op_has(trial, OP_PANES) ? 2 : 1;
-    const size_t count = (size_t)of->shape.n * panes * panes;
+    const int quad_side = op_has(trial, OP_QUAD) ? 2 : 1;
+    const size_t count = (size_t)of->shape.n * quad_side * quad_side;
     const size_t bytes = (size_t)size.width * size.height * 3;
     uint8_t *pixels = test_alloc(bytes, 1);
     yd__recipe *recipes = test_alloc(count, sizeof *recipes);
@@ -62,7 +62,7 @@ void op_render(op_trial *trial)
                        size.width, YD__IMAGE_CHANNELS, of->pitch ? of->pitch : device->image_pitch};
     images = test_slice(device, NULL, images, 0);
     device->ops->render(device, test_to_device(device, recipes, count * sizeof *recipes),
-                        test_to_device(device, pixels, bytes), &images, panes);
+                        test_to_device(device, pixels, bytes), &images, quad_side);
     op_keep_view(trial, "images", &images, OP_EXACT);
 
     images.c = device->image_pitch;

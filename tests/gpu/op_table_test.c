@@ -77,7 +77,7 @@ static const op_case cases[] = {
     {op_zero_view, "zero_view, no image", {0, 3, 3, 8}, OP_WHOLE, 0, {{0}}},
 
     {op_render, "render", {6, 67, 70, 3}, OP_WHOLE, 0, .pitch = 0},
-    {op_render, "render in panes", {2, 134, 140, 3}, OP_WHOLE, OP_PANES, .pitch = 0},
+    {op_render, "render in quad cells", {2, 134, 140, 3}, OP_WHOLE, OP_QUAD, .pitch = 0},
     {op_render, "render, pitch 12", {3, 9, 8, 3}, OP_WHOLE, OP_BRIEF, .pitch = 12},
     {op_render, "render, pitch 16", {2, 9, 8, 3}, OP_WHOLE, 0, .pitch = 16},
     {op_render, "render, pitch 9", {2, 9, 8, 3}, OP_WHOLE, 0, .pitch = 9},

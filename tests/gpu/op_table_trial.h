@@ -23,7 +23,7 @@ enum {
     OP_PEERS = 16,    /* other ranks add to the statistics */
     OP_FROZEN = 32,
     OP_BRIEF = 64, /* also in the short runs: on older cards, and on the slower convolutions */
-    OP_PANES = 256,
+    OP_QUAD = 256,
     OP_LARGE = 128 /* fills a real card, and is too slow to emulate */
 };
 

@@ -10,7 +10,7 @@
 
 static void add_image(const char *stem, const char *labels)
 {
-    test_write_png(test_format("set/images/%s.png", stem), test_noise_picture(12, 10, 1));
+    test_write_png(test_format("set/images/%s.png", stem), test_noise_image(12, 10, 1));
     if (labels) test_write_file(test_format("set/labels/%s.txt", stem), labels);
 }
 
@@ -42,7 +42,7 @@ TEST(check_counts_classes_and_passes_what_training_would)
 
 TEST(check_names_every_problem)
 {
-    test_bytes damaged = test_encode_png(test_noise_picture(12, 10, 1), -1);
+    test_bytes damaged = test_encode_png(test_noise_image(12, 10, 1), -1);
     damaged.data[41] = 0; /* the first byte of the compressed rows */
     /* With a CRC that fits, only decoding finds it. */
     const size_t chunk = 37, end = damaged.size - 16;

@@ -20,7 +20,7 @@ static const char *text_of(const char *path)
 /* At --img 64 it is halved, and the grid's two boxes are (20, 24, 44, 40) and (84, 24, 108, 40). */
 static void write_wide(const char *path)
 {
-    test_write_png(path, test_noise_picture(128, 64, 0));
+    test_write_png(path, test_noise_image(128, 64, 0));
 }
 
 static void prepare_grid(void)
@@ -29,23 +29,23 @@ static void prepare_grid(void)
     write_wide("in/a.png");
 }
 
-static yd__picture decoded(const char *path, int width, int height)
+static yd__rgb_image decoded(const char *path, int width, int height)
 {
-    yd__picture picture;
-    CHECK_OK(yd__picture_decode(path, 1, &picture, &test_error));
-    CHECK_INT(picture.size.width, width);
-    CHECK_INT(picture.size.height, height);
-    const size_t bytes = yd__picture_bytes(picture.size);
-    const yd__picture kept = {memcpy(test_alloc(bytes, 1), picture.pixels, bytes), picture.size,
-                              NULL};
-    yd__picture_free(&picture);
+    yd__rgb_image image;
+    CHECK_OK(yd__image_decode(path, 1, &image, &test_error));
+    CHECK_INT(image.size.width, width);
+    CHECK_INT(image.size.height, height);
+    const size_t bytes = yd__image_bytes(image.size);
+    const yd__rgb_image kept = {memcpy(test_alloc(bytes, 1), image.pixels, bytes), image.size,
+                                NULL};
+    yd__image_free(&image);
     return kept;
 }
 
 static bool is_painted(const char *path, int x, int y)
 {
     const size_t at = ((size_t)y * 128 + x) * 3;
-    return memcmp(decoded(path, 128, 64).pixels + at, test_noise_picture(128, 64, 0).pixels + at,
+    return memcmp(decoded(path, 128, 64).pixels + at, test_noise_image(128, 64, 0).pixels + at,
                   3) != 0;
 }
 
@@ -92,7 +92,7 @@ TEST(its_flags_choose_the_boxes_and_their_form)
 TEST(padding_and_exif_are_undone)
 {
     test_write_grid_weights("grid.pt", "cat", "dog");
-    const test_bytes turned = test_encode_png(test_noise_picture(40, 128, 0), 6);
+    const test_bytes turned = test_encode_png(test_noise_image(40, 128, 0), 6);
     test_write_bytes("a.webp", turned.data, turned.size);
     test_run(0, GRID "--source a.webp --save-txt --save-format 1 --max-det 1");
     CHECK_TEXT(text_of(EXP "labels/a.txt"), "1 0.15625 0.3 0.34375 0.7\n");

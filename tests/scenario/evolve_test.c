@@ -32,7 +32,7 @@ TEST(a_search_on_two_ranks_goes_on_after_kills_as_if_unbroken)
     test_run(0, TINY_TRAIN "--epochs 1 --hyp runs/evolve/whole/hyp_evolve.yaml");
 }
 
-TEST(a_search_tries_its_seeds_first_and_draws_its_picture)
+TEST(a_search_tries_its_seeds_first_and_draws_its_image)
 {
     yd__evolution evolution = YD__ZERO;
     test_make_tiny_job(8, 2);

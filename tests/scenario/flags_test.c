@@ -17,8 +17,8 @@ static void make_job(void)
 {
     test_make_tiny_job(1, 4);
     for (int i = 0; i < 26; i++) {
-        const yd__picture noise =
-            test_noise_picture(20 + i * 37 % 60, 20 + i * 23 % 70, (uint64_t)i);
+        const yd__rgb_image noise =
+            test_noise_image(20 + i * 37 % 60, 20 + i * 23 % 70, (uint64_t)i);
         test_write_png(test_format("shapes/images/train/%06d.png", i), noise);
         test_write_file(test_format("shapes/labels/train/%06d.txt", i),
                         test_format("%d .1 .2 .%d .1 .5 .8 .2 .6\n", i % 7 % 3, 4 + i % 5));
@@ -129,7 +129,7 @@ TEST(a_cache_on_disk_changes_no_bit_and_leaves_no_file)
     CHECK_CONTAINS(test_finish(test_start("TMPDIR=gone", JOB "--cache disk")).err, "set TMPDIR");
 }
 
-TEST(a_run_draws_its_pictures_even_without_a_true_positive)
+TEST(a_run_draws_its_images_even_without_a_true_positive)
 {
     static const char *const names[] = {
         "labels.jpg",  "labels_correlogram.jpg", "train_batch0.jpg",     "train_batch2.jpg",
@@ -138,10 +138,10 @@ TEST(a_run_draws_its_pictures_even_without_a_true_positive)
     test_run(0, TINY_TRAIN_WITH_PLOTS "--epochs 1 --batch-size 8 --quad --nproc-per-node 2");
     test_run(0, TINY_TRAIN "--epochs 1");
     for (int i = 0; i < YD__COUNT(names); i++) {
-        yd__picture picture;
-        CHECK_OK(yd__picture_decode(test_format("runs/train/exp/%s", names[i]), 1, &picture,
-                                    &test_error));
-        yd__picture_free(&picture);
+        yd__rgb_image image;
+        CHECK_OK(
+            yd__image_decode(test_format("runs/train/exp/%s", names[i]), 1, &image, &test_error));
+        yd__image_free(&image);
         CHECK(!yd__is_file(test_format("runs/train/exp2/%s", names[i])));
     }
     CHECK_INT(

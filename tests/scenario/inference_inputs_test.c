@@ -59,7 +59,7 @@ TEST(weights_that_record_no_size_get_640)
 static const char *metrics_for(const char *names, int dog, const char *flags, test_process *job)
 {
     test_write_file("data.yaml", test_format("train: images\nval: images\nnames: %s\n", names));
-    test_write_png("images/a.png", test_noise_picture(64, 64, 0));
+    test_write_png("images/a.png", test_noise_image(64, 64, 0));
     test_write_file("labels/a.txt", test_format("%d 0.5 0.5 0.1875 0.125\n", dog));
     *job = test_run(0, "val --data data.yaml --img 64 --noplots --exist-ok %s", flags);
     return test_read_file("runs/val/exp/metrics.json", NULL);
@@ -114,7 +114,7 @@ TEST(the_members_of_an_ensemble_are_matched_by_name)
 {
     test_write_grid_weights("a.pt", "cat", "dog");
     test_write_grid_weights("b.pt", "dog", "cat");
-    test_write_png("a.png", test_noise_picture(64, 64, 0));
+    test_write_png("a.png", test_noise_image(64, 64, 0));
     CHECK_CONTAINS(test_run(0, "detect --weights a.pt b.pt --source a.png --img 64 --nosave").out,
                    "4 cats, 4 dogs");
 }

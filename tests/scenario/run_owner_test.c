@@ -168,7 +168,7 @@ TEST(a_live_run_whose_lock_is_removed_yields_to_the_run_that_took_it)
     CHECK_TEXT(lose_folder("rm " RUN_FOLDER "/.lock"), RUN_FOLDER "2");
 }
 
-TEST(a_folder_that_is_moved_in_the_final_validation_gets_its_pictures)
+TEST(a_folder_that_is_moved_in_the_final_validation_gets_its_images)
 {
     test_make_tiny_job(4, 1);
     test_run(0, TINY_TRAIN_WITH_PLOTS "--epochs 1");

@@ -12,15 +12,15 @@ static const char *text_of(const char *path)
     return test_read_file(path, NULL);
 }
 
-static void check_pictures(const char *folder, int sheets, bool are_there)
+static void check_plots(const char *folder, int grids, bool are_there)
 {
     static const char *const charts[] = {"PR_curve", "F1_curve", "P_curve", "R_curve",
                                          "confusion_matrix"};
     for (int i = 0; i < YD__COUNT(charts); i++)
         CHECK_INT(yd__is_file(test_format("%s%s.png", folder, charts[i])), are_there);
     for (int i = 0; i < 4; i++) {
-        CHECK_INT(yd__is_file(test_format("%sval_batch%d_labels.jpg", folder, i)), i < sheets);
-        CHECK_INT(yd__is_file(test_format("%sval_batch%d_pred.jpg", folder, i)), i < sheets);
+        CHECK_INT(yd__is_file(test_format("%sval_batch%d_labels.jpg", folder, i)), i < grids);
+        CHECK_INT(yd__is_file(test_format("%sval_batch%d_pred.jpg", folder, i)), i < grids);
     }
 }
 
@@ -33,7 +33,7 @@ TEST(any_number_of_ranks_writes_the_same_files)
         VAL "--weights a.pt b.pt --augment --batch 2 --save-txt --save-conf --save-json";
     test_run(0, "%s", job);
     test_run(0, "%s --nproc-per-node 3", job);
-    check_pictures(EXP, 3, true);
+    check_plots(EXP, 3, true);
     CHECK_INT(test_check_same_files("runs/val/exp2", EXP), 7 + 2 + 5 + 6);
 }
 
@@ -43,10 +43,10 @@ TEST(detections_are_saved_in_the_images_own_pixels)
 {
     test_write_grid_weights("grid.pt", "cat", "dog");
     test_write_file("data.yaml", "train: images\nval: images\nnames: [cat, dog]\n");
-    test_write_png("images/007.png", test_noise_picture(128, 64, 0));
-    test_write_png("images/a\"b.png", test_noise_picture(128, 64, 0));
+    test_write_png("images/007.png", test_noise_image(128, 64, 0));
+    test_write_png("images/a\"b.png", test_noise_image(128, 64, 0));
     test_run(0, VAL "--weights grid.pt --max-det 2 --save-txt --save-json --noplots");
-    check_pictures(EXP, 0, false);
+    check_plots(EXP, 0, false);
     CHECK_TEXT(text_of(EXP "labels/007.txt"),
                "1 0.046875 0.0625 0.09375 0.125\n1 0.5 0.0625 0.1875 0.125\n");
     const char *json = text_of(EXP "grid_predictions.json");
@@ -77,12 +77,12 @@ TEST(coco_has_json_with_its_own_ids_in_val_and_in_training)
         "coco.yaml",
         test_format("train: shapes/images/train\nval: coco/val2017.txt\nnames: [%s]\n", names));
     test_write_file("coco/val2017.txt", "./images/000000000139.png\n");
-    test_write_png("coco/images/000000000139.png", test_noise_picture(64, 64, 0));
+    test_write_png("coco/images/000000000139.png", test_noise_image(64, 64, 0));
     test_write_file("coco/labels/000000000139.txt",
                     "10 0.2 0.2 0.2 0.2\n11 0.5 0.5 0.2 0.2\n79 0.8 0.8 0.2 0.2\n");
     test_run(0,
              TINY_TRAIN_WITH_PLOTS "--data coco.yaml --epochs 1 --noautoanchor --nproc-per-node 2");
-    check_pictures("runs/train/exp/", 1, true);
+    check_plots("runs/train/exp/", 1, true);
     CHECK_CONTAINS(text_of("runs/train/exp/_predictions.json"), "]\n");
 
     test_run(0, "val --data coco.yaml --weights runs/train/exp/weights/best.pt --img 64 --noplots "
@@ -93,11 +93,11 @@ TEST(coco_has_json_with_its_own_ids_in_val_and_in_training)
     CHECK_CONTAINS(json, "\"category_id\": 90,");
 }
 
-TEST(training_on_other_data_writes_neither_json_nor_unwanted_pictures)
+TEST(training_on_other_data_writes_neither_json_nor_unwanted_images)
 {
     test_make_tiny_job(4, 1);
     test_run(0, TINY_TRAIN "--epochs 1 --noautoanchor --noplots");
-    check_pictures("runs/train/exp/", 0, false);
+    check_plots("runs/train/exp/", 0, false);
     CHECK(!yd__is_file("runs/train/exp/_predictions.json"));
 }
 
@@ -112,7 +112,7 @@ TEST(speed_times_each_file_on_squares)
     CHECK_INT(test_occurrences(text_of(EXP "labels/0.txt"), "\n"), 4);
     CHECK(yd__is_file("runs/val/exp2/metrics.json"));
     CHECK_LACKS(run.err, "--conf-thres");
-    check_pictures(EXP, 0, false);
+    check_plots(EXP, 0, false);
 }
 
 TEST(a_study_has_a_row_for_each_size)

@@ -4,14 +4,14 @@
 #include "support/ranks.h"
 #include "train/data/scan.h"
 
-yd__picture test_noise_picture(int width, int height, uint64_t seed)
+yd__rgb_image test_noise_image(int width, int height, uint64_t seed)
 {
-    yd__picture picture = {NULL, {width, height}, NULL};
-    size_t bytes = yd__picture_bytes(picture.size);
-    picture.pixels = (uint8_t *)test_alloc(bytes, 1);
+    yd__rgb_image image = {NULL, {width, height}, NULL};
+    size_t bytes = yd__image_bytes(image.size);
+    image.pixels = (uint8_t *)test_alloc(bytes, 1);
     yd__random random = yd__random_stream(seed, YD__RANDOM_SYNTHETIC, 0, 0);
-    for (size_t i = 0; i < bytes; i++) picture.pixels[i] = (uint8_t)yd__random_bits(&random);
-    return picture;
+    for (size_t i = 0; i < bytes; i++) image.pixels[i] = (uint8_t)yd__random_bits(&random);
+    return image;
 }
 
 static test_bytes with_room(size_t size)
@@ -64,18 +64,18 @@ static void put_chunk(test_bytes *out, const char *kind, test_bytes body)
 }
 
 /* A zlib stream with one stored block for each unfiltered row. */
-static test_bytes stored_rows(yd__picture picture)
+static test_bytes stored_rows(yd__rgb_image image)
 {
-    size_t row = (size_t)picture.size.width * 3 + 1;
-    test_bytes out = with_room((row + 5) * picture.size.height + 6);
+    size_t row = (size_t)image.size.width * 3 + 1;
+    test_bytes out = with_room((row + 5) * image.size.height + 6);
     uint32_t sum = 1, sum_of_sums = 0;
     put_big(&out, 0x7801, 2);
-    for (int y = 0; y < picture.size.height; y++) {
-        put_big(&out, y == picture.size.height - 1, 1);
+    for (int y = 0; y < image.size.height; y++) {
+        put_big(&out, y == image.size.height - 1, 1);
         put_little(&out, row, 2);
         put_little(&out, ~row, 2);
         put_big(&out, 0, 1);
-        put(&out, picture.pixels + y * (row - 1), row - 1);
+        put(&out, image.pixels + y * (row - 1), row - 1);
         for (size_t i = out.size - row; i < out.size; i++) {
             sum = (sum + out.data[i]) % 65521;
             sum_of_sums = (sum_of_sums + sum) % 65521;
@@ -85,11 +85,11 @@ static test_bytes stored_rows(yd__picture picture)
     return out;
 }
 
-test_bytes test_encode_png(yd__picture picture, int orientation)
+test_bytes test_encode_png(yd__rgb_image image, int orientation)
 {
-    test_bytes header = with_room(13), rows = stored_rows(picture);
-    put_big(&header, (size_t)picture.size.width, 4);
-    put_big(&header, (size_t)picture.size.height, 4);
+    test_bytes header = with_room(13), rows = stored_rows(image);
+    put_big(&header, (size_t)image.size.width, 4);
+    put_big(&header, (size_t)image.size.height, 4);
     put(&header, "\x08\x02\0\0\0", 5);
     test_bytes out = with_room(rows.size + 128);
     put(&out, "\x89PNG\r\n\x1A\n", 8);
@@ -132,9 +132,9 @@ test_bytes test_encode_grey_jpeg(int width, int height, int orientation)
     return out;
 }
 
-test_bytes test_encode_bmp(yd__picture picture)
+test_bytes test_encode_bmp(yd__rgb_image image)
 {
-    size_t width = (size_t)picture.size.width, height = (size_t)picture.size.height;
+    size_t width = (size_t)image.size.width, height = (size_t)image.size.height;
     size_t row = YD__ROUND_UP(width * 3, 4), size = 54 + row * height;
     const size_t fields[] = {size, 0, 54, 40, width, height, 24 << 16 | 1};
     test_bytes out = with_room(size);
@@ -144,14 +144,14 @@ test_bytes test_encode_bmp(yd__picture picture)
         for (size_t x = 0; x < width; x++)
             for (size_t k = 0; k < 3; k++)
                 out.data[size - (y + 1) * row + x * 3 + 2 - k] =
-                    picture.pixels[(y * width + x) * 3 + k];
+                    image.pixels[(y * width + x) * 3 + k];
     out.size = size;
     return out;
 }
 
-void test_write_png(const char *path, yd__picture picture)
+void test_write_png(const char *path, yd__rgb_image image)
 {
-    test_bytes file = test_encode_png(picture, -1);
+    test_bytes file = test_encode_png(image, -1);
     test_write_bytes(path, file.data, file.size);
 }
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_DATASETS_H
 #define TESTS_SUPPORT_DATASETS_H
 
-#include "infer/image/picture.h"
+#include "infer/image/rgb_image.h"
 #include "train/data/dataset.h"
 
 typedef struct test_bytes {
@@ -10,13 +10,13 @@ typedef struct test_bytes {
     size_t size;
 } test_bytes;
 
-yd__picture test_noise_picture(int width, int height, uint64_t seed);
+yd__rgb_image test_noise_image(int width, int height, uint64_t seed);
 
 /* `orientation` is EXIF's, or -1 for a file without EXIF. */
-test_bytes test_encode_png(yd__picture picture, int orientation);
+test_bytes test_encode_png(yd__rgb_image image, int orientation);
 test_bytes test_encode_grey_jpeg(int width, int height, int orientation); /* all of level 128 */
-test_bytes test_encode_bmp(yd__picture picture);
-void test_write_png(const char *path, yd__picture picture);
+test_bytes test_encode_bmp(yd__rgb_image image);
+void test_write_png(const char *path, yd__rgb_image image);
 
 /* Scans a split of the data YAML at `path` on one rank, logging to test_log. */
 yd_status test_scan(const char *path, yd__data_split split, bool single_class,

@@ -171,8 +171,8 @@ DEFER(prefetch, (void *to, const void *from, size_t bytes, uint64_t after),
 DEFER(download, (void *to, const void *from, size_t bytes), push(run, to, from, bytes),
       op->to, op->from, op->count)
 DEFER(zero, (void *to, size_t bytes), push(run, to, NULL, bytes), op->to, op->count)
-DEFER(render, (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images, int panes),
-      queued_op *op = push(run, NULL, recipes, panes); op->more = pixels; op->as.view = *images,
+DEFER(render, (const struct yd__recipe *recipes, const uint8_t *pixels, const yd__view *images, int quad_side),
+      queued_op *op = push(run, NULL, recipes, quad_side); op->more = pixels; op->as.view = *images,
       op->from, op->more, &op->as.view, (int)op->count)
 DEFER(pack, (const yd__conv *conv, const float *weights, bool backward, void *packed),
       push(run, packed, weights, backward)->as.shape = *conv,

@@ -58,7 +58,7 @@ void test_write_noise_dataset(int count)
     test_write_file("data.yaml", "train: images\nval: images\nnames: [cat, dog]\n");
     for (int i = 0; i < count; i++) {
         const int *side = sides[i % YD__COUNT(sides)];
-        test_write_png(test_format("images/%d.png", i), test_noise_picture(side[0], side[1], i));
+        test_write_png(test_format("images/%d.png", i), test_noise_image(side[0], side[1], i));
         test_write_file(test_format("labels/%d.txt", i),
                         "0 0.5 0.5 0.5 0.5\n1 0.25 0.375 0.25 0.25\n");
     }

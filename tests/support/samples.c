@@ -68,10 +68,10 @@ static void put_directory(test_bytes *out, const int (*fields)[2], int count)
     put_number(out, 0, 4);
 }
 
-test_bytes test_encode_tiff(yd__picture picture, int orientation)
+test_bytes test_encode_tiff(yd__rgb_image image, int orientation)
 {
     enum { FIELDS = 9, START = 14 + 12 * FIELDS };
-    const int width = picture.size.width, height = picture.size.height, bytes = 4 * width * height;
+    const int width = image.size.width, height = image.size.height, bytes = 4 * width * height;
     /* Sides, bits, RGB, where the strip starts, orientation, channels, its size, kind of alpha. */
     const int fields[FIELDS][2] = {{256, width}, {257, height}, {258, 8},
                                    {262, 2},     {273, START},  {274, orientation},
@@ -79,7 +79,7 @@ test_bytes test_encode_tiff(yd__picture picture, int orientation)
     test_bytes out = {(uint8_t *)test_alloc((size_t)START + bytes, 1), 0};
     put_directory(&out, fields, FIELDS);
     for (int i = 0; i < width * height; i++) {
-        put(&out, picture.pixels + 3 * i, 3);
+        put(&out, image.pixels + 3 * i, 3);
         put_number(&out, 128, 1);
     }
     return out;

@@ -34,24 +34,24 @@ static void check_against_file(yd_detector *detector, const yd_image *image, con
 }
 
 /* `channels` spells a pixel. Rows have a gap. */
-static yd_image image_of(yd__picture picture, const char *channels, yd_pixel_format format)
+static yd_image image_of(yd__rgb_image image, const char *channels, yd_pixel_format format)
 {
-    const size_t bytes = strlen(channels), stride = picture.size.width * bytes + 7;
-    uint8_t *pixels = test_alloc(picture.size.height, stride);
-    for (int y = 0; y < picture.size.height; y++)
-        for (int x = 0; x < picture.size.width; x++)
+    const size_t bytes = strlen(channels), stride = image.size.width * bytes + 7;
+    uint8_t *pixels = test_alloc(image.size.height, stride);
+    for (int y = 0; y < image.size.height; y++)
+        for (int x = 0; x < image.size.width; x++)
             for (int channel = 0; channel < 3; channel++)
                 pixels[y * stride + x * bytes + (strchr(channels, "rgb"[channel]) - channels)] =
-                    picture.pixels[(y * picture.size.width + x) * 3 + channel];
-    return (yd_image){pixels, picture.size.width, picture.size.height, stride, format};
+                    image.pixels[(y * image.size.width + x) * 3 + channel];
+    return (yd_image){pixels, image.size.width, image.size.height, stride, format};
 }
 
 #define SETTINGS "--weights a.pt b.pt --img 64 96 --conf-thres 0.2 --iou-thres 0.3 --max-det 20 "
 
 TEST(it_finds_what_detect_finds_in_every_pixel_format)
 {
-    const yd__picture wide = test_noise_picture(150, 70, 1), tall = test_noise_picture(40, 90, 2);
-    const size_t grey_count = yd__picture_bytes(tall.size) / 3;
+    const yd__rgb_image wide = test_noise_image(150, 70, 1), tall = test_noise_image(40, 90, 2);
+    const size_t grey_count = yd__image_bytes(tall.size) / 3;
     uint8_t *grey = test_alloc(grey_count, 1);
     for (size_t i = 0; i < grey_count; i++)
         memset(tall.pixels + 3 * i, grey[i] = tall.pixels[3 * i], 3);

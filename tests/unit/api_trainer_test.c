@@ -221,12 +221,12 @@ static void add_split(yd_dataset *dataset, yd__data_split split)
         const yd__dataset_image *file = &scanned->images[i];
         const size_t stride = (size_t)file->width * 4 + 5;
         uint8_t *pixels = test_alloc(file->height, stride);
-        yd__picture picture;
-        CHECK_OK(yd__picture_decode(file->path, 1, &picture, &test_error));
+        yd__rgb_image rgb;
+        CHECK_OK(yd__image_decode(file->path, 1, &rgb, &test_error));
         for (int at = 0; at < file->width * file->height * 3; at++)
             pixels[at / 3 / file->width * stride + at / 3 % file->width * 4 + 2 - at % 3] =
-                picture.pixels[at];
-        yd__picture_free(&picture);
+                rgb.pixels[at];
+        yd__image_free(&rgb);
         yd_label *labels = test_alloc(file->label_count, sizeof *labels);
         for (int k = 0; k < file->label_count; k++) {
             const yd__label *label = &scanned->labels[file->first_label + k];

@@ -158,7 +158,7 @@ TEST(data_config_names_cocos_classes_as_the_released_weights_do)
     yd__checkpoint *weights = NULL;
     CHECK_OK(yd__checkpoint_read_file(test_shared_path("data/yolov5n.pt"), &bytes, &test_error));
     CHECK_OK(yd__checkpoint_parse(&bytes, "yolov5n.pt", &weights, &test_error));
-    CHECK_OK(yd__data_config_survey("coco.yaml", false, &arena, NULL, &config, &test_error));
+    CHECK_OK(yd__data_config_parse("coco.yaml", false, &arena, NULL, &config, &test_error));
     CHECK_INT(config.class_count, weights->class_count);
     for (int i = 0; i < config.class_count; i++) CHECK_TEXT(config.names[i], weights->names[i]);
     yd__checkpoint_close(weights);

@@ -246,7 +246,7 @@ TEST(a_lack_of_descriptors_is_no_reason_to_skip_an_image)
     const struct rlimit none = {0, limit.rlim_max};
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
     CHECK(!yd__probe_image("set/images/a.jpg", &probe, &test_error));
-    CHECK(probe.met_shortage);
+    CHECK(probe.is_resource_exhausted);
     CHECK_REFUSED(
         yd__label_file_read("set/labels/a.txt", &config, &arena, &test_log, &file, &test_error),
         "Too many open files");

@@ -9,12 +9,12 @@
 #define yd__host_decode hosted_decode
 #define yd__image_format_of hosted_format_of
 #define yd__list_images hosted_list_images
-#define yd__listing_advance hosted_listing_advance
+#define yd__listing_poll hosted_listing_advance
 #define yd__listing_has_image_suffix hosted_has_image_suffix
 #define yd__listing_read_list hosted_read_list
-#define yd__picture_decode hosted_picture_decode
-#define yd__picture_decode_part hosted_picture_decode_part
-#define yd__probe_header hosted_probe_header
+#define yd__image_decode hosted_image_decode
+#define yd__image_decode_part hosted_image_decode_part
+#define yd__probe_by_rules_1 hosted_probe_by_rules_1
 #define yd__probe_image hosted_probe_image
 #define yd__probe_is_safe_for_stb hosted_is_safe_for_stb
 
@@ -54,16 +54,16 @@ TEST(a_programs_own_decoder_gets_the_formats_that_we_lack)
     const yd__data_sources sources = {.name = "train", .paths = &folder, .count = 1};
     yd__listing listing = YD__ZERO;
     yd__probe probe;
-    yd__picture picture;
+    yd__rgb_image image;
     test_write_file("a.square", "square\x0C\x4D");
     CHECK_OK(yd__list_images(&sources, &arena, NULL, &listing, &test_error));
     CHECK(yd__probe_image(listing.paths[0], &probe, &test_error));
     CHECK_EQ(probe.width, 12);
     CHECK_EQ(probe.height, 12);
     CHECK_EQ(probe.orientation, 1);
-    CHECK_OK(yd__picture_decode(listing.paths[0], 1, &picture, &test_error));
-    for (int i = 0; i < 12 * 12 * 3; i++) CHECK_INT(picture.pixels[i], 0x4D);
-    yd__picture_free(&picture);
+    CHECK_OK(yd__image_decode(listing.paths[0], 1, &image, &test_error));
+    for (int i = 0; i < 12 * 12 * 3; i++) CHECK_INT(image.pixels[i], 0x4D);
+    yd__image_free(&image);
     yd__free(listing.paths);
     yd__arena_free(&arena);
 
@@ -76,7 +76,7 @@ TEST(a_shortage_around_a_programs_own_decoder_is_no_reason_to_skip_an_image)
 {
     struct rlimit limit;
     yd__probe probe;
-    yd__picture picture;
+    yd__rgb_image image;
     test_write_file("a.square", "square\x0C\x4D");
     const int next = dup(STDERR_FILENO);
     CHECK_GE(next, 0);
@@ -85,19 +85,19 @@ TEST(a_shortage_around_a_programs_own_decoder_is_no_reason_to_skip_an_image)
     const struct rlimit one = {(rlim_t)next + 1, limit.rlim_max};
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &one), 0);
     CHECK(!yd__probe_image("a.square", &probe, &test_error));
-    CHECK(probe.met_shortage);
+    CHECK(probe.is_resource_exhausted);
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
 
     lacks_memory = true;
     CHECK(!yd__probe_image("a.square", &probe, &test_error));
-    CHECK(probe.met_shortage);
-    CHECK_INT(yd__picture_decode("a.square", 1, &picture, &test_error), YD_ERR_MEMORY);
+    CHECK(probe.is_resource_exhausted);
+    CHECK_INT(yd__image_decode("a.square", 1, &image, &test_error), YD_ERR_MEMORY);
 }
 
 TEST(a_missing_library_is_named_with_its_package)
 {
     const test_bytes files[] = {test_sample(TEST_LOSSY_WEBP),
-                                test_encode_tiff(test_noise_picture(10, 10, 1), 1)};
+                                test_encode_tiff(test_noise_image(10, 10, 1), 1)};
     const char *advice[] = {"WebP, which is not built in; install libwebp-dev and build again",
                             "TIFF, which is not built in; install libtiff-dev"};
     for (int i = 0; i < YD__COUNT(files); i++) {

@@ -5,7 +5,7 @@
 #include "train/data/decode.h"
 #include "train/data/jpeg_huffman.h"
 #include "train/data/probe.h"
-#include "train/plot/picture_save.h"
+#include "train/plot/image_write.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,7 +45,7 @@ static size_t find(test_bytes file, const char *mark)
 TEST(a_png_with_any_flipped_bit_is_refused)
 {
     enum { END_CRC = 4, END_LENGTH = 12 };
-    const test_bytes file = test_encode_png(test_noise_picture(11, 10, 1), 3);
+    const test_bytes file = test_encode_png(test_noise_image(11, 10, 1), 3);
     CHECK(is_usable(file));
     for (size_t at = 0; at < file.size - END_LENGTH; at++) {
         file.data[at] ^= (uint8_t)(1 << at % 8);
@@ -59,20 +59,20 @@ TEST(a_png_with_any_flipped_bit_is_refused)
 
 TEST(a_png_is_turned_by_exif_that_follows_its_pixels)
 {
-    const test_bytes early = test_encode_png(test_noise_picture(20, 10, 1), 6);
+    const test_bytes early = test_encode_png(test_noise_image(20, 10, 1), 6);
     const size_t start = find(early, "eXIf") - 4, length = find(early, "IDAT") - 4 - start;
     const test_bytes plain = spliced(early, start, length, NULL, 0);
     CHECK(is_usable(spliced(plain, plain.size - 12, 0, early.data + start, length)));
     CHECK_EQ(probe.orientation, 6);
     CHECK_EQ(probe.width, 10);
     CHECK_EQ(probe.height, 20);
-    CHECK(yd__probe_header("image", &probe, &test_error));
+    CHECK(yd__probe_by_rules_1("image", &probe, &test_error));
     CHECK_EQ(probe.width, 20);
 }
 
 TEST(a_png_too_wide_for_the_decoder_is_past_a_limit_and_not_damaged)
 {
-    const test_bytes file = test_encode_png(test_noise_picture(11, 10, 1), -1);
+    const test_bytes file = test_encode_png(test_noise_image(11, 10, 1), -1);
     enum { NAME = 4, FIELDS = 13 };
     uint8_t *header = file.data + find(file, "IHDR");
     yd__crc_table table;
@@ -93,9 +93,9 @@ static void check_incomplete(test_bytes file)
 
 static test_bytes noise_jpeg(void)
 {
-    const yd__picture picture = test_noise_picture(50, 37, 1);
+    const yd__rgb_image image = test_noise_image(50, 37, 1);
     yd__buffer bytes = YD__ZERO;
-    CHECK_OK(yd__picture_encode(&picture, "a.jpg", &bytes, &test_error));
+    CHECK_OK(yd__image_encode(&image, "a.jpg", &bytes, &test_error));
     const test_bytes own = {(uint8_t *)bytes.data, bytes.size}, file = spliced(own, 0, 0, NULL, 0);
     yd__buffer_free(&bytes);
     return file;
@@ -111,17 +111,16 @@ TEST(a_jpeg_that_lacks_pixels_is_refused_however_it_ends)
     check_incomplete(spliced(file, half, half / 2, NULL, 0));
     check_incomplete(spliced(file, half, file.size - half, "\xFF\xD9", 2));
     CHECK_CONTAINS(test_error.text, "part of the JPEG's pixels is missing");
-    CHECK(yd__probe_header("image", &probe, &test_error));
+    CHECK(yd__probe_by_rules_1("image", &probe, &test_error));
 }
 
 #ifdef YOLODIST_LIBJPEG
 static yd_status decode_by(yd__data_rules rules, test_bytes file)
 {
-    yd__picture picture;
+    yd__rgb_image image;
     test_write_bytes("image", file.data, file.size);
-    const yd_status status =
-        yd__picture_decode_part("image", 1, NULL, rules, &picture, &test_error);
-    yd__picture_free(&picture);
+    const yd_status status = yd__image_decode_part("image", 1, NULL, rules, &image, &test_error);
+    yd__image_free(&image);
     return status;
 }
 
@@ -149,7 +148,7 @@ static test_bytes encode(jpeg_form form)
     struct jpeg_error_mgr errors;
     unsigned char *bytes = NULL;
     unsigned long size = 0;
-    const yd__picture picture = test_noise_picture(form.width, form.height, 2);
+    const yd__rgb_image image = test_noise_image(form.width, form.height, 2);
     encoder.err = jpeg_std_error(&errors);
     jpeg_create_compress(&encoder);
     jpeg_mem_dest(&encoder, &bytes, &size);
@@ -165,7 +164,7 @@ static test_bytes encode(jpeg_form form)
     if (form.is_progressive) jpeg_simple_progression(&encoder);
     jpeg_start_compress(&encoder, TRUE);
     for (size_t y = 0, width = (size_t)form.width; y < encoder.image_height; y++) {
-        JSAMPROW row = picture.pixels + y * width * 3;
+        JSAMPROW row = image.pixels + y * width * 3;
         memset(row + width / 2 * 3, 90, width / 2 * 3);
         jpeg_write_scanlines(&encoder, &row, 1);
     }
@@ -198,14 +197,14 @@ TEST(the_check_for_stb_image_agrees_with_libjpeg_on_every_form_and_cut)
 
 static void check_same_pixels(test_bytes odd, test_bytes clean)
 {
-    yd__picture got, wanted;
+    yd__rgb_image got, wanted;
     CHECK(is_usable(clean));
-    CHECK_OK(yd__picture_decode("image", 1, &wanted, &test_error));
+    CHECK_OK(yd__image_decode("image", 1, &wanted, &test_error));
     CHECK(is_usable(odd));
-    CHECK_OK(yd__picture_decode("image", 1, &got, &test_error));
-    CHECK_BYTES(got.pixels, wanted.pixels, yd__picture_bytes(wanted.size));
-    yd__picture_free(&got);
-    yd__picture_free(&wanted);
+    CHECK_OK(yd__image_decode("image", 1, &got, &test_error));
+    CHECK_BYTES(got.pixels, wanted.pixels, yd__image_bytes(wanted.size));
+    yd__image_free(&got);
+    yd__image_free(&wanted);
 }
 
 TEST(a_jpeg_whose_pixels_are_complete_is_read_or_for_stb_image_refused_with_the_reason)

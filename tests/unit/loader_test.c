@@ -17,11 +17,11 @@ static const yd__augment all_augment = {0.02, 0.7, 0.4, 30,  0.2, 0.6, 5,
 /* A longer side of 147 is loaded one pixel too long at 160. */
 static const yd__size sizes[IMAGES] = {{64, 64}, {64, 41}, {47, 64}, {100, 50}, {30, 40},
                                        {80, 40}, {90, 70}, {50, 90}, {147, 99}, {64, 50}};
-static yd__picture pictures[IMAGES];
+static yd__rgb_image rgb_images[IMAGES];
 
 static void write_image(int index, const char *labels)
 {
-    test_write_png(test_format("images/%d.png", index), pictures[index]);
+    test_write_png(test_format("images/%d.png", index), rgb_images[index]);
     test_write_file(test_format("labels/%d.txt", index), labels);
 }
 
@@ -39,7 +39,7 @@ static yd__loader_settings scanned(void)
 static yd__loader_settings noise_dataset(void)
 {
     for (int i = 0; i < IMAGES; i++) {
-        pictures[i] = test_noise_picture(sizes[i].width, sizes[i].height, (uint64_t)i);
+        rgb_images[i] = test_noise_image(sizes[i].width, sizes[i].height, (uint64_t)i);
         write_image(i, test_format("%d .5 .25 .5 .25\n", i));
     }
     return scanned();
@@ -58,8 +58,8 @@ static const float *render(const yd__batch *batch, int image)
     static yd__device *device;
     if (!device) device = test_cpu(NULL, 1);
     yd__view view = {out, 1, batch->height, batch->width, 3, 3};
-    device->ops->render(device, batch->recipes + image * batch->panes * batch->panes, batch->pixels,
-                        &view, batch->panes);
+    device->ops->render(device, batch->recipes + image * batch->quad_side * batch->quad_side,
+                        batch->pixels, &view, batch->quad_side);
     return out;
 }
 
@@ -135,24 +135,24 @@ TEST(loader_stream_depends_on_seed_epoch_and_position_alone)
     yd__cache_destroy(cache);
 }
 
-static yd__picture resized(yd__picture from, yd__size size, yd__resize_filter filter)
+static yd__rgb_image resized(yd__rgb_image from, yd__size size, yd__resize_filter filter)
 {
-    yd__picture out = test_noise_picture(size.width, size.height, 0);
-    yd__window whole = {0, 0, size.width, size.height};
+    yd__rgb_image out = test_noise_image(size.width, size.height, 0);
+    yd__rect whole = {0, 0, size.width, size.height};
     CHECK_OK(yd__resize(&from, size, filter, whole, out.pixels, &test_error));
     return out;
 }
 
-/* The image must be `picture` / 255 in the middle of grey, and its label where it was put. */
-static void check_letterbox(const yd__batch *batch, int image, yd__picture picture, double height)
+/* The image must be `image` / 255 in the middle of grey, and its label where it was put. */
+static void check_letterbox(const yd__batch *batch, int image, yd__rgb_image rgb, double height)
 {
     const float *out = render(batch, image);
-    double pad_y = (batch->height - picture.size.height) / 2.0;
+    double pad_y = (batch->height - rgb.size.height) / 2.0;
     for (int i = 0; i < batch->height * batch->width * 3; i++) {
-        int x = i / 3 % batch->width - (batch->width - picture.size.width) / 2;
+        int x = i / 3 % batch->width - (batch->width - rgb.size.width) / 2;
         int y = i / 3 / batch->width - (int)pad_y;
-        bool inside = x >= 0 && x < picture.size.width && y >= 0 && y < picture.size.height;
-        int level = inside ? picture.pixels[(y * picture.size.width + x) * 3 + i % 3] : 114;
+        bool inside = x >= 0 && x < rgb.size.width && y >= 0 && y < rgb.size.height;
+        int level = inside ? rgb.pixels[(y * rgb.size.width + x) * 3 + i % 3] : 114;
         CHECK_EQ(out[i], (float)level / 255);
     }
     CHECK_INT(batch->label_starts[image + 1], image + 1);
@@ -175,7 +175,7 @@ TEST(loader_without_augmentation_gives_each_loaded_image_once)
         for (int i = 0; i < batch->count; i++) {
             int image = orders[epoch][i] = batch->labels[i].class_id;
             yd__size size = yd__loaded_size(sizes[image].width, sizes[image].height, 160);
-            yd__picture loaded = resized(pictures[image], size, YD__RESIZE_BILINEAR);
+            yd__rgb_image loaded = resized(rgb_images[image], size, YD__RESIZE_BILINEAR);
             yd__size fitted = {160, 107};
             if (image == 8)
                 check_letterbox(batch, i, resized(loaded, fitted, YD__RESIZE_BILINEAR),
@@ -213,7 +213,7 @@ TEST(loader_validates_in_sorted_rectangular_batches)
             CHECK_INT(batch->height, shapes[place / 4].height);
             yd__size original = sizes[entry->image];
             yd__size size = yd__loaded_size(original.width, original.height, SIDE);
-            check_letterbox(batch, i, resized(pictures[entry->image], size, YD__RESIZE_AREA),
+            check_letterbox(batch, i, resized(rgb_images[entry->image], size, YD__RESIZE_AREA),
                             size.height);
             CHECK_NEAR(((double)batch->labels[i].y * batch->height - entry->pad_y) / entry->gain,
                        original.height / 4.0, 1e-4);
@@ -230,10 +230,11 @@ TEST(loader_validates_in_sorted_rectangular_batches)
 static yd__loader_settings block_dataset(void)
 {
     for (int i = 0; i < 3; i++) {
-        pictures[i] = test_noise_picture(100, 80, 0);
+        rgb_images[i] = test_noise_image(100, 80, 0);
         for (int k = 0; k < 100 * 80 * 3; k++) {
             int x = k / 3 % 100, y = k / 300;
-            pictures[i].pixels[k] = k % 3 == i && x >= 20 && x < 50 && y >= 40 && y < 64 ? 255 : 0;
+            rgb_images[i].pixels[k] =
+                k % 3 == i && x >= 20 && x < 50 && y >= 40 && y < 64 ? 255 : 0;
         }
         write_image(i, test_format("%d .35 .65 .3 .3\n", i));
     }
@@ -308,7 +309,7 @@ TEST(loader_keeps_all_that_the_warp_can_see)
     yd__sample_plan plan = YD__ZERO;
     plan.dataset = settings.dataset;
     plan.image_size = plan.shape.width = plan.shape.height = SIDE;
-    uint8_t *pixels = test_noise_picture(2 * SIDE + 2, 2 * SIDE + 2, 0).pixels;
+    uint8_t *pixels = test_noise_image(2 * SIDE + 2, 2 * SIDE + 2, 0).pixels;
     size_t kept_bytes = 0, whole_bytes = 0;
     for (int i = 0; i < MOST; i++) {
         int order[IMAGES];
@@ -322,11 +323,11 @@ TEST(loader_keeps_all_that_the_warp_can_see)
             yd__tile_source source = ((const yd__tile_source *)(void *)plan.sources.data)[k];
             yd__tile *tile = &recipe.scenes[0].tiles[k];
             int x = tile->place.x - source.window.x, y = tile->place.y - source.window.y;
-            yd__window place = {YD__MAX(x, 0), YD__MAX(y, 0), 0, 0};
+            yd__rect place = {YD__MAX(x, 0), YD__MAX(y, 0), 0, 0};
             place.width = YD__MIN(x + source.size.width, 2 * SIDE) - place.x;
             place.height = YD__MIN(y + source.size.height, 2 * SIDE) - place.y;
-            yd__window window = {place.x - x, place.y - y, place.width, place.height};
-            CHECK_OK(yd__resize(&pictures[source.image], source.size, YD__RESIZE_BILINEAR, window,
+            yd__rect window = {place.x - x, place.y - y, place.width, place.height};
+            CHECK_OK(yd__resize(&rgb_images[source.image], source.size, YD__RESIZE_BILINEAR, window,
                                 pixels + offset, &test_error));
             tile->place = place;
             tile->offset = offset;
@@ -403,7 +404,7 @@ TEST(loader_names_a_file_that_went_bad)
         CHECK_OK(yd__loader_open_train(&settings, &stream, &loader, &test_error));
         CHECK_REFUSED(yd__loader_next(loader, &batch, &test_error), messages[i]);
         yd__loader_close(loader);
-        test_write_png("images/3.png", pictures[0]);
+        test_write_png("images/3.png", rgb_images[0]);
     }
     yd__cache_destroy(settings.cache);
 }

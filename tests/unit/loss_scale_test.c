@@ -29,9 +29,9 @@ static void half_clip(yd__device *device, const float *gradients, size_t count,
 }
 
 static void half_render(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
-                        const yd__view *images, int panes)
+                        const yd__view *images, int quad_side)
 {
-    half.real.render(device, recipes, pixels, images, panes);
+    half.real.render(device, recipes, pixels, images, quad_side);
     int late = half.renders++ - half.first_bad;
     if (late >= 0 && late < half.bad_count) *(float *)images->data = INFINITY;
 }

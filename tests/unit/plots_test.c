@@ -1,5 +1,5 @@
 /* The confusion matrix, the curves, and the charts that show them. */
-#include "support/pictures.h"
+#include "support/images.h"
 #include "support/test.h"
 #include "train/checkpoint/results.h"
 #include "train/plot/chart.h"
@@ -91,9 +91,9 @@ static const char *const *awkward_names(int count)
 }
 
 /* A white border shows that no text ran off the page. */
-static yd__picture load_chart(const char *path)
+static yd__rgb_image load_chart(const char *path)
 {
-    const yd__picture page = test_load_picture(path);
+    const yd__rgb_image page = test_load_image(path);
     const int width = page.size.width, height = page.size.height;
     for (int i = 0; i < width + height; i++) {
         const int x = i < width ? i : 0, y = i < width ? 0 : i - width;
@@ -112,7 +112,7 @@ TEST(the_mean_curve_is_drawn_at_its_height_for_any_number_of_classes)
         const bool has_hits = i < 2;
         yd__metrics metrics = metrics_of(counts[i], has_hits, true);
         CHECK_OK(yd__plot_curves(".", &metrics, awkward_names(counts[i]), &test_error));
-        const yd__picture page = load_chart("R_curve.png");
+        const yd__rgb_image page = load_chart("R_curve.png");
         int y = 0;
         while (y < page.size.height && test_color_at(page, 300, y) != mean) y++;
         CHECK_NEAR(y, has_hits ? 580 : 1080, 4); /* the axis runs from 1080 up to 80 */
@@ -131,11 +131,11 @@ TEST(the_matrix_has_predictions_down_and_shares_of_columns)
         const yd__confusion pairs[] = {{0, 0}, {0, 0}, {0, 0}, {YD__BACKGROUND, 0}};
         const yd__buffer list = {(char *)pairs, sizeof pairs, 0, false};
         CHECK_OK(yd__plot_confusion(".", &list, awkward_names(counts[i]), counts[i], &test_error));
-        yd__picture page = load_chart("confusion_matrix.png");
-        yd__paint_fill(&page, yd__window_at(page.size.width - 200, 0, 200, page.size.height),
+        yd__rgb_image page = load_chart("confusion_matrix.png");
+        yd__paint_fill(&page, yd__rect_at(page.size.width - 200, 0, 200, page.size.height),
                        YD__WHITE); /* the scale */
-        const yd__window found = test_color_bounds(page, yd__chart_shade(0.75), true);
-        const yd__window missed = test_color_bounds(page, yd__chart_shade(0.25), true);
+        const yd__rect found = test_color_bounds(page, yd__chart_colormap(0.75), true);
+        const yd__rect missed = test_color_bounds(page, yd__chart_colormap(0.25), true);
         CHECK_GT(found.width, 0);
         CHECK_EQ(found.width, found.height);
         CHECK_EQ(missed.x, found.x);
@@ -159,7 +159,7 @@ TEST(labels_are_counted_by_class_and_place)
     CHECK_OK(yd__plot_labels(".", &dataset, awkward_names(3), 3, &test_error));
     load_chart("labels_correlogram.jpg");
 
-    const yd__picture page = load_chart("labels.jpg");
+    const yd__rgb_image page = load_chart("labels.jpg");
     for (int id = 0; id < 3; id++) {
         int height = 0;
         for (int y = 70; y < 700; y++)
@@ -167,32 +167,33 @@ TEST(labels_are_counted_by_class_and_place)
                                            yd__class_color(id), 40);
         CHECK_NEAR(height, 300 * (2 - id), 4);
     }
-    CHECK(test_colors_are_near(test_color_at(page, 150 + 132, 940 + 120), yd__chart_shade(1), 30));
+    CHECK(
+        test_colors_are_near(test_color_at(page, 150 + 132, 940 + 120), yd__chart_colormap(1), 30));
 }
 
 TEST(an_axis_holds_whatever_it_is_given)
 {
     const double pairs[][2] = {{NAN, INFINITY}, {0, 0},         {5, 5},     {-3, 1e99},
                                {1e-300, 0},     {1, 1 + 1e-15}, {1e308, 2}, {1e-9, 2e-9}};
-    yd__picture page;
+    yd__rgb_image page;
     CHECK_OK(yd__paint_blank(300, 300, &page, &test_error));
     for (int i = 0; i < YD__COUNT(pairs); i++) {
-        yd__chart chart = yd__chart_of(&page, yd__window_at(100, 50, 150, 150), 14);
+        yd__chart chart = yd__chart_of(&page, yd__rect_at(100, 50, 150, 150), 14);
         chart.x = yd__axis_empty("x");
-        for (int k = 0; k < 2; k++) yd__axis_take(&chart.x, pairs[i][k]);
-        yd__axis_settle(&chart.x);
+        for (int k = 0; k < 2; k++) yd__axis_include(&chart.x, pairs[i][k]);
+        yd__axis_add_margins(&chart.x);
         CHECK(isfinite(chart.x.high - chart.x.low));
         CHECK_LT(chart.x.low, chart.x.high);
         yd__chart_draw(&chart);
         for (int k = 0; k < 2; k++) {
             const float x = yd__chart_point(&chart, pairs[i][k], 0).x;
-            CHECK_EQ(!isnan(x), yd__chart_shows(pairs[i][k]));
+            CHECK_EQ(!isnan(x), yd__chart_can_show(pairs[i][k]));
             if (isnan(x)) continue;
             CHECK_GT(x, 100);
             CHECK_LT(x, 250);
         }
     }
-    yd__picture_free(&page);
+    yd__image_free(&page);
 }
 
 static int blue_in_results(const yd__result_row *rows, int count)
@@ -217,8 +218,7 @@ TEST(evolve_marks_the_fittest_trial)
     const double table[][2] = {{1, 0.1}, {2, NAN}, {NAN, 0.2}, {3, 0.5}, {2, 0.3}};
     const yd__column gain = {"gain", &table[0][0], 2}, fitness = {"fitness", &table[0][1], 2};
     CHECK_OK(yd__plot_evolve("evolve.png", &gain, 1, &fitness, YD__COUNT(table), &test_error));
-    const yd__window crosses =
-        test_color_bounds(load_chart("evolve.png"), yd__class_color(0), true);
+    const yd__rect crosses = test_color_bounds(load_chart("evolve.png"), yd__class_color(0), true);
     CHECK_LT(crosses.y, 70);
     CHECK_GT(crosses.x + crosses.width, 440); /* one is at the top right */
     CHECK_OK(yd__plot_evolve("evolve.png", &gain, 1, &fitness, 0, &test_error));
@@ -230,9 +230,9 @@ TEST(a_study_has_a_line_for_each_model)
     const yd__study_point points[] = {{256, 1, 0.2}, {384, 2, 0.3}, {512, NAN, 0.4}, {256, 4, 0.5}};
     const yd__study studies[] = {{"small", points, 3}, {awkward_names(2)[1], points + 3, 1}};
     CHECK_OK(yd__plot_study("study.png", studies, 2, &test_error));
-    const yd__picture page = load_chart("study.png");
-    const yd__window first = test_color_bounds(page, yd__class_color(0), true);
-    const yd__window second = test_color_bounds(page, yd__class_color(1), true);
+    const yd__rgb_image page = load_chart("study.png");
+    const yd__rect first = test_color_bounds(page, yd__class_color(0), true);
+    const yd__rect second = test_color_bounds(page, yd__class_color(1), true);
     CHECK_LT(first.x, 600);
     CHECK_GT(first.y + first.height, 900);
     CHECK_GT(second.x, 1400);

@@ -44,7 +44,7 @@ static const char *boxes_of(const char *name, const char *flags)
 
 TEST(an_ensemble_pools_its_members_boxes)
 {
-    test_write_png("a.png", test_noise_picture(64, 64, 0));
+    test_write_png("a.png", test_noise_image(64, 64, 0));
     test_write_random_weights("a.pt", 1);
     test_write_grid_weights("grid.pt", "cat", "dog");
     const char *first = boxes_of("a", "--iou 1 --weights a.pt");
@@ -57,7 +57,7 @@ TEST(an_ensemble_pools_its_members_boxes)
  * is (37, 14, 52, 24) when seen mirrored at 0.83, and (15, 18, 33, 30) at 0.67. */
 TEST(the_views_are_mapped_back)
 {
-    test_write_png("a.png", test_noise_picture(64, 64, 0));
+    test_write_png("a.png", test_noise_image(64, 64, 0));
     test_write_grid_weights("grid.pt", "cat", "dog");
     const char *boxes = boxes_of("views", "--iou 1 --weights grid.pt --augment");
     CHECK_INT(test_occurrences(boxes, "\n"), 2 * 4);

@@ -20,11 +20,11 @@ static const float *render(yd__device *device, const yd__recipe *recipe)
 /* Four tiles of noise around one point; one is a single column. */
 static yd__scene tiled_scene(const yd__warp *warp)
 {
-    const yd__window places[] = {
+    const yd__rect places[] = {
         {30, 5, 120, 40}, {150, 20, 1, 25}, {60, 45, 90, 30}, {150, 45, 140, 41}};
-    if (!pixels) pixels = test_noise_picture(CANVAS_WIDTH, CANVAS_HEIGHT, 1).pixels;
+    if (!pixels) pixels = test_noise_image(CANVAS_WIDTH, CANVAS_HEIGHT, 1).pixels;
     yd__scene scene = YD__ZERO;
-    yd__warp_aim(warp, &scene);
+    yd__warp_to_scene(warp, &scene);
     uint64_t offset = 0;
     for (; scene.tile_count < 4; scene.tile_count++) {
         yd__tile tile = {offset, places[scene.tile_count]};
@@ -44,7 +44,7 @@ static yd__warp random_warp(int trial)
     yd__random random = yd__random_stream(1, YD__RANDOM_SYNTHETIC, 0, (uint64_t)trial);
     /* With nothing to draw, an even difference of sides makes the warp a shift by whole pixels. */
     yd__size canvas = {CANVAS_WIDTH, CANVAS_HEIGHT + (trial % 8 == 0)}, output = {WIDTH, HEIGHT};
-    return yd__warp_draw(&augment, canvas, output, &random);
+    return yd__warp_random(&augment, canvas, output, &random);
 }
 
 static double canvas_green(const yd__scene *scene, int x, int y)
@@ -108,8 +108,8 @@ static void check_fast_paths(yd__device *device)
                              true,
                              trial % 3 == 0,
                              trial % 5 == 0};
-        yd__palette palette;
-        for (int level = 0; level < 256; level++) yd__palette_fill(&palette, &recipe, level);
+        yd__hsv_lut lut;
+        for (int level = 0; level < 256; level++) yd__hsv_lut_fill(&lut, &recipe, level);
         const float *out = render(device, &recipe);
         for (int i = 0; i < WIDTH * HEIGHT; i++, out += PITCH) {
             int x = recipe.flip_x ? WIDTH - 1 - i % WIDTH : i % WIDTH;
@@ -118,7 +118,7 @@ static void check_fast_paths(yd__device *device)
             for (int k = 0; k < 2; k++)
                 seen[k] = yd__pixel_sample(&recipe.scenes[k], pixels,
                                            yd__pixel_position(&recipe.scenes[k], x, y));
-            yd__rgb pixel = yd__pixel_recolor(&palette, yd__pixel_mix(seen[0], seen[1], 30000));
+            yd__rgb pixel = yd__pixel_recolor(&lut, yd__pixel_mix(seen[0], seen[1], 30000));
             CHECK_EQ(out[0], (float)pixel.r / 255);
             CHECK_EQ(out[1], (float)pixel.g / 255);
             CHECK_EQ(out[2], (float)pixel.b / 255);
@@ -132,7 +132,7 @@ TEST(render_fast_paths_equal_the_portable_pixel)
     test_each_device(check_fast_paths);
 }
 
-/* Every red and green, which gives every entry of the palette, with each eighth blue. */
+/* Every red and green, which gives every entry of the HSV LUT, with each eighth blue. */
 static void check_colors(yd__device *device)
 {
     const float hue_gains[] = {1.015F, 0.985F, 2.5F, -0.7F};
@@ -142,20 +142,20 @@ static void check_colors(yd__device *device)
                              .saturation_gain = 0.07F * (float)trial - 0.1F,
                              .value_gain = 1.4F - 0.025F * (float)trial,
                              .recolor = true};
-        yd__palette palette;
-        for (int level = 0; level < 256; level++) yd__palette_fill(&palette, &recipe, level);
+        yd__hsv_lut lut;
+        for (int level = 0; level < 256; level++) yd__hsv_lut_fill(&lut, &recipe, level);
         for (yd__rgb in = {0, 0, trial * 255 / 31}; in.g < 256; in.g++) {
             for (int r = 0; r < 256; r++) run[r] = (uint32_t)(r | in.g << 8 | in.b << 16);
             yd__cpu_of(device)->kernels->recolor(&recipe, run, 256);
             for (in.r = 0; in.r < 256; in.r++) {
-                const yd__rgb out = yd__pixel_recolor(&palette, in);
+                const yd__rgb out = yd__pixel_recolor(&lut, in);
                 CHECK_INT(run[in.r], out.r | out.g << 8 | out.b << 16);
             }
         }
     }
 }
 
-TEST(render_recolors_vectors_as_the_palette_does)
+TEST(render_recolors_vectors_as_the_hsv_lut_does)
 {
     test_each_device(check_colors);
 }
@@ -189,21 +189,21 @@ static void exact_recolor(const yd__recipe *recipe, int r, int g, int b, double 
 TEST(render_recolors_through_8_bit_hsv)
 {
     const float gains[][3] = {{1, 1, 1}, {1.0625F, 1.625F, 0.625F}, {0.875F, 0.375F, 1.375F}};
-    const uint8_t *colors = test_noise_picture(200, 100, 2).pixels;
+    const uint8_t *colors = test_noise_image(200, 100, 2).pixels;
     for (int trial = 0; trial < YD__COUNT(gains); trial++) {
         yd__recipe recipe = YD__ZERO;
         recipe.recolor = true;
         recipe.hue_gain = gains[trial][0];
         recipe.saturation_gain = gains[trial][1];
         recipe.value_gain = gains[trial][2];
-        yd__palette palette;
-        for (int level = 0; level < 256; level++) yd__palette_fill(&palette, &recipe, level);
+        yd__hsv_lut lut;
+        for (int level = 0; level < 256; level++) yd__hsv_lut_fill(&lut, &recipe, level);
         for (size_t i = 0; i < 20000; i++) {
             yd__rgb grey = {(int)i, (int)i, (int)i};
             yd__rgb color = i < 256 ? grey : yd__pixel_load(colors + i * 3);
             double wanted[3];
             exact_recolor(&recipe, color.r, color.g, color.b, wanted);
-            yd__rgb got = yd__pixel_recolor(&palette, color);
+            yd__rgb got = yd__pixel_recolor(&lut, color);
             const int levels[] = {got.r, got.g, got.b};
             /* Truncation takes up to a level; the tables' 24 bits give back up to 0.004. */
             for (int k = 0; k < 3; k++) CHECK_NEAR(levels[k], wanted[k] - 0.498, 0.502);

@@ -234,7 +234,7 @@ TEST(a_fingerprint_says_what_has_changed)
     CHECK_CONTAINS(change(), "a polygon's outline");
     add("a", "1 .5 .5 .2 .2\n");
     CHECK_TEXT(change(), "a label of `train` has another class or box");
-    test_write_png("images/a.jpg", test_noise_picture(24, 16, 1));
+    test_write_png("images/a.jpg", test_noise_image(24, 16, 1));
     CHECK_TEXT(change(), "an image of `train` has another size");
     CHECK_EQ(rename("images/a.jpg", "images/a.png"), 0);
     CHECK_TEXT(change(), "`train` has as many images, but under other names");

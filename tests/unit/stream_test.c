@@ -17,11 +17,11 @@ static const yd__dataset *make_dataset(bool polygons)
     const yd__dataset *dataset = NULL;
     for (int i = 0; i < IMAGES; i++) {
         const yd__size size = sizes[i];
-        yd__picture picture = {test_alloc(yd__picture_bytes(size), 1), size, NULL};
+        yd__rgb_image image = {test_alloc(yd__image_bytes(size), 1), size, NULL};
         for (int y = size.height / 5; y < YD__CEIL_DIV(size.height * 7, 10); y++)
             for (int x = size.width / 10; x < YD__CEIL_DIV(size.width * 2, 5); x++)
-                picture.pixels[(y * size.width + x) * 3] = RED;
-        test_write_png(test_format("images/%d.png", i), picture);
+                image.pixels[(y * size.width + x) * 3] = RED;
+        test_write_png(test_format("images/%d.png", i), image);
         test_write_file(test_format("labels/%d.txt", i),
                         test_format("%d %s\n", i == IMAGES - 1,
                                     polygons ? ".1 .2 .4 .2 .4 .7 .1 .7" : ".25 .45 .3 .5"));
@@ -80,10 +80,10 @@ static void check_image(const yd__batch *batch, int image)
     const yd__view view = {drawn, 1, batch->height, batch->width, 3, 3};
     const int first = batch->label_starts[image], end = batch->label_starts[image + 1];
     const double margin = 1.5 * YD__MAX(1.0, (double)YD__MAX(batch->width, batch->height) / SIDE);
-    yd__picture preview;
+    yd__rgb_image preview;
     if (!device) device = test_cpu(NULL, 1);
-    device->ops->render(device, batch->recipes + image * batch->panes * batch->panes, batch->pixels,
-                        &view, batch->panes);
+    device->ops->render(device, batch->recipes + image * batch->quad_side * batch->quad_side,
+                        batch->pixels, &view, batch->quad_side);
     CHECK_OK(yd__batch_preview(batch, image, &preview, &test_error));
     for (int i = 0; i < batch->height * batch->width; i++) {
         const int red = preview.pixels[3 * i], x = i % batch->width, y = i / batch->width;
@@ -96,7 +96,7 @@ static void check_image(const yd__batch *batch, int image)
         if (is_inside ? red != RED : red == RED && !is_near && !may_drop_labels)
             FAIL("pixel (%d, %d) of batch %d, image %d is %d", x, y, seen.batches, image, red);
     }
-    yd__picture_free(&preview);
+    yd__image_free(&preview);
     for (int k = first; k < end; k++) seen.rare_labels += batch->labels[k].class_id;
     seen.labels += end - first;
     seen.fewest_labels = YD__MIN(seen.fewest_labels, end - first);

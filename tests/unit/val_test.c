@@ -80,7 +80,7 @@ TEST(refused_inputs_leave_no_run_folder)
 {
     link_shared_inputs();
     test_write_file("pets.yaml", "train: images\nval: images\nnames: [cat, dog]\n");
-    test_write_png("images/a.png", test_noise_picture(32, 32, 0));
+    test_write_png("images/a.png", test_noise_image(32, 32, 0));
     test_write_file("labels/a.txt", "1 0.5 0.5 0.5 0.5\n");
     test_run_group(1, refuse_then_accept);
 }

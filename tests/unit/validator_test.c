@@ -45,7 +45,7 @@ static void write_dataset(void)
     test_write_file("data.yaml", "train: images\nval: images\nnames: [a, b]\n");
     for (int i = 0; i < IMAGES; i++) {
         test_write_png(test_format("images/%d.png", i),
-                       test_noise_picture(sides[i][0], sides[i][1], i));
+                       test_noise_image(sides[i][0], sides[i][1], i));
         const char *text = "";
         for (int k = 0; i < IMAGES - 1 && k < LABELS_PER_IMAGE; k++)
             text = test_format("%s%d %g %g 0.4 0.5\n", text, k == 0,

@@ -10,7 +10,7 @@ typedef struct yd__render_job {
     const yd__recipe *recipes;
     const uint8_t *pixels;
     const yd__view *images;
-    int panes, tasks_per_pane;
+    int quad_side, tasks_per_cell;
 } yd__render_job;
 
 /* One thread's scratch. */
@@ -57,7 +57,7 @@ static void yd__render_narrow(yd__render_span *span, int64_t start, int64_t stri
 }
 
 /* The steps whose top left neighbour lies in `place`, grown by `before` and `after` pixels. */
-static yd__render_span yd__render_crossing(const yd__window *place, int before, int after,
+static yd__render_span yd__render_crossing(const yd__rect *place, int before, int after,
                                            yd__position start, yd__position stride, int count)
 {
     yd__render_span span = {0, count};
@@ -181,7 +181,7 @@ static void yd__render_run(yd__render_scratch *scratch, const yd__recipe *recipe
         yd__render_scene(scratch, &recipe->scenes[1], x, y, count, second);
         for (int i = 0; i < count; i++)
             run[i] = yd__render_packed(yd__pixel_mix(
-                yd__render_unpacked(run[i]), yd__render_unpacked(second[i]), recipe->first_share));
+                yd__render_unpacked(run[i]), yd__render_unpacked(second[i]), recipe->mixup_weight));
     }
     for (int i = 0; i < count; i += YD__LINE_FLOATS / 4) __builtin_prefetch(out + i * pitch, 1);
     if (recipe->recolor) scratch->job->kernels->recolor(recipe, run, count);
@@ -198,10 +198,10 @@ static void yd__render_task(void *context, int task, int thread)
     (void)thread;
     const yd__render_job *job = (const yd__render_job *)context;
     const yd__view *view = job->images;
-    const int panes = job->panes, index = task / job->tasks_per_pane;
-    const int height = view->h / panes, width = view->w / panes;
-    const int top = task % job->tasks_per_pane * YD__RENDER_TASK_ROWS;
-    const size_t corner = yd__view_pane_corner(view, panes, index);
+    const int quad_side = job->quad_side, index = task / job->tasks_per_cell;
+    const int height = view->h / quad_side, width = view->w / quad_side;
+    const int top = task % job->tasks_per_cell * YD__RENDER_TASK_ROWS;
+    const size_t corner = yd__view_cell_corner(view, quad_side, index);
     const yd__recipe *recipe = &job->recipes[index];
     yd__render_scratch scratch = YD__ZERO;
     scratch.job = job;
@@ -219,14 +219,14 @@ static void yd__render_task(void *context, int task, int thread)
 }
 
 void yd__cpu_render(yd__device *device, const yd__recipe *recipes, const uint8_t *pixels,
-                    const yd__view *images, int panes)
+                    const yd__view *images, int quad_side)
 {
     yd__render_job job = {yd__cpu_of(device)->kernels,
                           recipes,
                           pixels,
                           images,
-                          panes,
-                          YD__CEIL_DIV(images->h / panes, YD__RENDER_TASK_ROWS)};
-    yd__pool_run(yd__cpu_of(device)->pool, images->n * panes * panes * job.tasks_per_pane,
+                          quad_side,
+                          YD__CEIL_DIV(images->h / quad_side, YD__RENDER_TASK_ROWS)};
+    yd__pool_run(yd__cpu_of(device)->pool, images->n * quad_side * quad_side * job.tasks_per_cell,
                  yd__render_task, &job);
 }

@@ -1,5 +1,5 @@
 /* The arithmetic of infer/image/pixel.h on vectors of packed pixels, to the same bits. It works the
- * palette's entries out, which is faster than gathering them. */
+ * HSV LUT's entries out, which is faster than gathering them. */
 
 #define YD__INTS YD__SIMD(ints)
 typedef int32_t YD__INTS __attribute__((vector_size(4 * YD__LANES)));
@@ -58,7 +58,7 @@ YD__SIMD_INLINE YD__BITS YD__SIMD(gain)(YD__VECTOR level, float gain)
     return (YD__BITS)YD__TRUNCATED(YD__SIMD(clamp)(level * gain, 0, 255));
 }
 
-/* The palette's `fade` for a hue that is `ahead` of the channel's own, by less than a turn. */
+/* The HSV LUT's `fade` for a hue that is `ahead` of the channel's own, by less than a turn. */
 YD__SIMD_INLINE YD__BITS YD__SIMD(fade)(YD__VECTOR ahead)
 {
     const float turn = YD__HUES, sector = turn / 6;

@@ -11,7 +11,7 @@
 YD__SHARED int yd__default_image_size(yd__checkpoint *const *checkpoints, int count,
                                       const yd__log *log);
 
-/* Fills all but `most_pictures` and `pool`, and rounds --imgsz up to what the weights take. The
+/* Fills all but `max_images` and `pool`, and rounds --imgsz up to what the weights take. The
  * settings point into `weights` and `arena`. */
 YD__SHARED yd_status yd__detect_settings(yd__detector_options *options, const yd__weights *weights,
                                          yd__arena *arena, const yd__log *log,

@@ -1,4 +1,4 @@
-/* Each picture has the input shape that it would have alone. Those of one shape share a batch. */
+/* Each image has the input shape that it would have alone. Those of one shape share a batch. */
 #include "infer/detect/detector.h"
 
 #include "base/clock.h"
@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-/* One picture of a run. */
+/* One image of a run. */
 typedef struct yd__detector_job {
     yd__size resized;
     bool is_waiting, ran_out_of_memory;
@@ -19,10 +19,10 @@ struct yd__detector {
     yd__detector_settings settings;
     yd__predictor *predictor;
     yd__detector_job *jobs;
-    const yd__picture *pictures; /* these two of the current run */
+    const yd__rgb_image *rgb_images; /* these two of the current run */
     yd__sighting *results;
 
-    int *batched;    /* the picture behind each image of the batch */
+    int *batched;    /* the index in `rgb_images` of each image of the batch */
     uint8_t *pixels; /* these two from alloc_host */
     yd__recipe *recipes;
 };
@@ -31,15 +31,14 @@ static yd_status yd__detector_allocate(yd__detector *d, yd_error *err)
 {
     yd__device *device = d->device;
     const yd__detector_settings *settings = &d->settings;
-    const size_t most = (size_t)settings->most_pictures;
+    const size_t most = (size_t)settings->max_images;
     d->jobs = YD__NEW(yd__detector_job, most);
     d->batched = YD__NEW(int, most);
-    d->pixels =
-        (uint8_t *)device->ops->alloc_host(device, most * yd__picture_bytes(settings->size));
+    d->pixels = (uint8_t *)device->ops->alloc_host(device, most * yd__image_bytes(settings->size));
     d->recipes = (yd__recipe *)device->ops->alloc_host(device, most * sizeof(yd__recipe));
     if (!d->jobs || !d->batched || !d->pixels || !d->recipes) return YD__FAIL_MEMORY(err);
     return yd__predictor_create(
-        &settings->ensemble, device, settings->nms.score_threshold, settings->most_pictures,
+        &settings->ensemble, device, settings->nms.score_threshold, settings->max_images,
         yd__ensemble_rows_bytes(&settings->ensemble, settings->size.height, settings->size.width),
         &d->predictor, err);
 }
@@ -66,26 +65,26 @@ void yd__detector_destroy(yd__detector *detector)
     yd__predictor_destroy(detector->predictor);
     device->ops->free_host(device, detector->pixels);
     device->ops->free_host(device, detector->recipes);
-    for (int i = 0; detector->jobs && i < detector->settings.most_pictures; i++)
+    for (int i = 0; detector->jobs && i < detector->settings.max_images; i++)
         yd__nms_free(&detector->jobs[i].nms);
     yd__free(detector->jobs);
     yd__free(detector->batched);
     yd__free(detector);
 }
 
-static double yd__detector_scale(yd__size picture, yd__size input)
+static double yd__detector_scale(yd__size image, yd__size input)
 {
-    return fmin((double)input.width / picture.width, (double)input.height / picture.height);
+    return fmin((double)input.width / image.width, (double)input.height / image.height);
 }
 
-/* The picture fills the largest input one way, and is padded to the stride the other way. */
+/* The image fills the largest input one way, and is padded to the stride the other way. */
 static void yd__detector_fit(yd__detector *d, int index)
 {
-    const yd__size picture = d->pictures[index].size;
-    const double scale = yd__detector_scale(picture, d->settings.size);
+    const yd__size image = d->rgb_images[index].size;
+    const double scale = yd__detector_scale(image, d->settings.size);
     const int grid = yd__ensemble_grid(&d->settings.ensemble);
-    const yd__size resized = {(int)fmax(rint(picture.width * scale), 1),
-                              (int)fmax(rint(picture.height * scale), 1)};
+    const yd__size resized = {(int)fmax(rint(image.width * scale), 1),
+                              (int)fmax(rint(image.height * scale), 1)};
     const yd__size input = {YD__ROUND_UP(resized.width, grid), YD__ROUND_UP(resized.height, grid)};
     d->jobs[index].resized = resized;
     d->results[index].input = input;
@@ -97,15 +96,16 @@ static void yd__detector_letterbox(void *context, int image, int thread)
     const yd__detector *d = (const yd__detector *)context;
     const int index = d->batched[image];
     const yd__size input = d->results[index].input, resized = d->jobs[index].resized;
-    const size_t offset = image * yd__picture_bytes(input);
-    const yd__window whole = {0, 0, resized.width, resized.height};
+    const size_t offset = image * yd__image_bytes(input);
+    const yd__rect whole = {0, 0, resized.width, resized.height};
     yd__recipe *recipe = &d->recipes[image];
     *recipe = yd__recipe_plain(offset, resized.width, resized.height);
     recipe->scenes[0].tiles[0].place.x = (input.width - resized.width) / 2;
     recipe->scenes[0].tiles[0].place.y = (input.height - resized.height) / 2;
     yd_error err;
-    d->jobs[index].ran_out_of_memory = yd__resize(&d->pictures[index], resized, YD__RESIZE_BILINEAR,
-                                                  whole, d->pixels + offset, &err) != YD_OK;
+    d->jobs[index].ran_out_of_memory =
+        yd__resize(&d->rgb_images[index], resized, YD__RESIZE_BILINEAR, whole, d->pixels + offset,
+                   &err) != YD_OK;
 }
 
 static void yd__detector_suppress(void *context, int image, int thread)
@@ -120,11 +120,11 @@ static void yd__detector_suppress(void *context, int image, int thread)
     d->jobs[index].ran_out_of_memory = !yd__nms_run(nms, &d->settings.nms, rows, row_count,
                                                     yd__ensemble_classes(&d->settings.ensemble));
 
-    const yd__size picture = d->pictures[index].size, input = result->input;
-    const double scale = yd__detector_scale(picture, input);
-    const yd__frame frame = {(float)((input.width - picture.width * scale) / 2),
-                             (float)((input.height - picture.height * scale) / 2), (float)scale,
-                             (float)picture.width, (float)picture.height};
+    const yd__size original = d->rgb_images[index].size, input = result->input;
+    const double scale = yd__detector_scale(original, input);
+    const yd__frame frame = {(float)((input.width - original.width * scale) / 2),
+                             (float)((input.height - original.height * scale) / 2), (float)scale,
+                             (float)original.width, (float)original.height};
     for (int i = 0; i < nms->count; i++) {
         const yd__corners box = yd__frame_restore(&frame, nms->detections[i].box);
         const yd__corners whole = {rintf(box.left), rintf(box.top), rintf(box.right),
@@ -143,11 +143,11 @@ static yd_status yd__detector_for_each(yd__detector *d, int images, yd__task tas
     return YD_OK;
 }
 
-/* Runs picture `first`, and as many later ones of its shape as suit the device. */
+/* Runs image `first`, and as many later ones of its shape as suit the device. */
 static yd_status yd__detector_run_batch(yd__detector *d, int first, int end, yd_error *err)
 {
     const yd__size input = d->results[first].input;
-    yd__net_shape shape = {false, 1, input.height, input.width, yd__picture_bytes(input), 0};
+    yd__net_shape shape = {false, 1, input.height, input.width, yd__image_bytes(input), 0};
     int most = 0;
     YD__TRY(yd__ensemble_chunk(&d->settings.ensemble, d->device, &shape, &most, err));
     yd__batch batch = YD__ZERO;
@@ -179,14 +179,14 @@ static yd_status yd__detector_run_batch(yd__detector *d, int first, int end, yd_
     return YD_OK;
 }
 
-yd_status yd__detector_run(yd__detector *d, const yd__picture *pictures, int count,
+yd_status yd__detector_run(yd__detector *d, const yd__rgb_image *rgb_images, int count,
                            yd__sighting *results, yd_error *err)
 {
-    d->pictures = pictures;
+    d->rgb_images = rgb_images;
     d->results = results;
     memset(results, 0, count * sizeof *results);
     for (int i = 0; i < count; i++) {
-        d->jobs[i].is_waiting = pictures[i].pixels != NULL;
+        d->jobs[i].is_waiting = rgb_images[i].pixels != NULL;
         if (d->jobs[i].is_waiting) yd__detector_fit(d, i);
     }
     for (int i = 0; i < count; i++)

@@ -1,11 +1,11 @@
-/* Finds the objects in pictures, as YOLOv5's detect does. It involves no other rank. */
+/* Finds the objects in images, as YOLOv5's detect does. It involves no other rank. */
 #ifndef YD__INFER_DETECT_DETECTOR_H
 #define YD__INFER_DETECT_DETECTOR_H
 
 #include "base/pool.h"
 #include "infer/detect/nms.h"
 #include "infer/detect/predictor.h"
-#include "infer/image/picture.h"
+#include "infer/image/rgb_image.h"
 
 typedef struct yd__detector yd__detector;
 
@@ -14,19 +14,19 @@ typedef struct yd__detector_settings {
     yd__ensemble ensemble;
     yd__size size; /* the largest input: multiples of the ensemble's grid */
     yd__nms_settings nms;
-    int most_pictures; /* in one run */
+    int max_images; /* in one run */
     yd__pool *pool;
 } yd__detector_settings;
 
-/* Seconds for one picture. */
+/* Seconds for one image. */
 typedef struct yd__detect_time {
     double preparing, inference, nms;
 } yd__detect_time;
 
-/* What was found in one picture. It does not depend on the others of the run. */
+/* What was found in one image. It does not depend on the others of the run. */
 typedef struct yd__sighting {
     yd__size input;                  /* what the network saw */
-    const yd__detection *detections; /* best first, in whole pixels of the picture */
+    const yd__detection *detections; /* best first, in whole pixels of the image */
     int count;
     yd__detect_time time;
 } yd__sighting;
@@ -35,8 +35,8 @@ YD__SHARED yd_status yd__detector_create(yd__device *device, const yd__detector_
                                          yd__detector **detector, yd_error *err);
 YD__SHARED void yd__detector_destroy(yd__detector *detector); /* accepts NULL */
 
-/* Fills a result for each picture, valid until the next run. One without pixels has no boxes. */
-YD__SHARED yd_status yd__detector_run(yd__detector *detector, const yd__picture *pictures,
+/* Fills a result for each image, valid until the next run. One without pixels has no boxes. */
+YD__SHARED yd_status yd__detector_run(yd__detector *detector, const yd__rgb_image *rgb_images,
                                       int count, yd__sighting *results, yd_error *err);
 
 #endif

@@ -5,23 +5,23 @@
 #include "infer/image/label.h"
 #include "infer/image/recipe.h"
 
-enum { YD__MAX_PANES = 2 };
+enum { YD__QUAD_SIDE = 2 }; /* --quad makes each image a grid of 2 x 2 cells */
 
 /* One rank's slice of a batch, in host memory, ready to upload. */
 typedef struct yd__batch {
     int count; /* may be 0 */
     int height, width;
-    const yd__recipe *recipes; /* for each image, one per pane in reading order */
+    const yd__recipe *recipes; /* for each image, one per quad cell in reading order */
     const uint8_t *pixels;     /* what the recipes point into, by offset */
     size_t pixel_bytes;
     const yd__label *labels;     /* normalised to this batch's height and width */
     const int32_t *label_starts; /* image i has labels [starts[i], starts[i + 1]); or NULL */
-    int panes; /* with --quad an image is a grid with this many cells on a side; 0 means 1 */
+    int quad_side;               /* cells on a side: YD__QUAD_SIDE or 1; 0 means 1 */
 } yd__batch;
 
-static inline int yd__batch_panes(const yd__batch *batch)
+static inline int yd__batch_quad_side(const yd__batch *batch)
 {
-    return YD__MAX(batch->panes, 1);
+    return YD__MAX(batch->quad_side, 1);
 }
 
 #endif

@@ -100,7 +100,7 @@ YD__PORTABLE const uint8_t *yd__pixel_address(const yd__tile *tile, const uint8_
 /* Whether the square of `side` pixels from (x, y) lies wholly in the tile. */
 YD__PORTABLE bool yd__pixel_is_inside(const yd__tile *tile, int x, int y, int side)
 {
-    const yd__window *place = &tile->place;
+    const yd__rect *place = &tile->place;
     return x >= place->x && y >= place->y && x <= place->x + place->width - side &&
            y <= place->y + place->height - side;
 }
@@ -139,40 +139,40 @@ YD__PORTABLE yd__rgb yd__pixel_sample(const yd__scene *scene, const uint8_t *pix
                            yd__pixel_of_canvas(scene, pixels, x + 1, y + 1), at);
 }
 
-YD__PORTABLE yd__rgb yd__pixel_mix(yd__rgb first, yd__rgb second, int32_t first_share)
+YD__PORTABLE yd__rgb yd__pixel_mix(yd__rgb first, yd__rgb second, int32_t mixup_weight)
 {
-    int32_t second_share = (1 << YD__MIX_BITS) - first_share;
-    yd__rgb pixel = {(first.r * first_share + second.r * second_share) >> YD__MIX_BITS,
-                     (first.g * first_share + second.g * second_share) >> YD__MIX_BITS,
-                     (first.b * first_share + second.b * second_share) >> YD__MIX_BITS};
+    int32_t second_weight = (1 << YD__MIX_BITS) - mixup_weight;
+    yd__rgb pixel = {(first.r * mixup_weight + second.r * second_weight) >> YD__MIX_BITS,
+                     (first.g * mixup_weight + second.g * second_weight) >> YD__MIX_BITS,
+                     (first.b * mixup_weight + second.b * second_weight) >> YD__MIX_BITS};
     return pixel;
 }
 
 /* A recipe's HSV lookup tables, which take every division out of the work on a pixel. */
-typedef struct yd__palette {
+typedef struct yd__hsv_lut {
     int32_t saturation_scale[256], hue_scale[256]; /* OpenCV's reciprocals */
     /* For a hue before its gain: the fraction of value that a unit of saturation takes from each
      * channel, with 24 binary places. */
     uint32_t fade[256][3];
     uint8_t saturation[256], value[256]; /* after their gains */
     float unit[256];                     /* level / 255 */
-} yd__palette;
+} yd__hsv_lut;
 
-YD__PORTABLE uint8_t yd__palette_gain(int level, float gain)
+YD__PORTABLE uint8_t yd__hsv_lut_gain(int level, float gain)
 {
     float scaled = (float)level * gain;
     return (uint8_t)(scaled < 0 ? 0 : YD__MIN(scaled, 255));
 }
 
 /* Fills entry `level`, from 0 to 255, of each table. */
-YD__PORTABLE void yd__palette_fill(yd__palette *palette, const yd__recipe *recipe, int level)
+YD__PORTABLE void yd__hsv_lut_fill(yd__hsv_lut *lut, const yd__recipe *recipe, int level)
 {
-    palette->unit[level] = (float)level / 255;
+    lut->unit[level] = (float)level / 255;
     if (!recipe->recolor) return;
-    palette->saturation_scale[level] = level ? (2 * 255 * 4096 + level) / (2 * level) : 0;
-    palette->hue_scale[level] = level ? (2 * 30 * 4096 + level) / (2 * level) : 0;
-    palette->saturation[level] = yd__palette_gain(level, recipe->saturation_gain);
-    palette->value[level] = yd__palette_gain(level, recipe->value_gain);
+    lut->saturation_scale[level] = level ? (2 * 255 * 4096 + level) / (2 * level) : 0;
+    lut->hue_scale[level] = level ? (2 * 30 * 4096 + level) / (2 * level) : 0;
+    lut->saturation[level] = yd__hsv_lut_gain(level, recipe->saturation_gain);
+    lut->value[level] = yd__hsv_lut_gain(level, recipe->value_gain);
 
     const int sector = YD__HUES / 6;
     int hue = ((int)((float)level * recipe->hue_gain) % YD__HUES + YD__HUES) % YD__HUES;
@@ -181,12 +181,12 @@ YD__PORTABLE void yd__palette_fill(yd__palette *palette, const yd__recipe *recip
         int ahead = (hue + YD__HUES - 2 * sector * channel) % YD__HUES;
         int faded = YD__MIN(ahead, YD__HUES - ahead) - sector;
         faded = YD__MAX(0, YD__MIN(faded, sector));
-        palette->fade[level][channel] = ((uint32_t)faded << 24) / (uint32_t)(255 * sector);
+        lut->fade[level][channel] = ((uint32_t)faded << 24) / (uint32_t)(255 * sector);
     }
 }
 
 /* To OpenCV's 8-bit HSV, through the gains, and back with truncation. */
-YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel)
+YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__hsv_lut *lut, yd__rgb pixel)
 {
     int32_t r = pixel.r, g = pixel.g, b = pixel.b;
     int32_t high = YD__MAX(r, g), low = YD__MIN(r, g);
@@ -196,12 +196,12 @@ YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel
     int32_t is_red = -(int32_t)(high == r), is_green = -(int32_t)(high == g);
     int32_t turn = (is_green & (b - r + 2 * range)) | (~is_green & (r - g + 4 * range));
     turn = (is_red & (g - b)) | (~is_red & turn);
-    int32_t hue = (turn * palette->hue_scale[range] + 2048) >> 12;
+    int32_t hue = (turn * lut->hue_scale[range] + 2048) >> 12;
     hue += (hue >> 31) & YD__HUES;
-    int32_t saturation = (range * palette->saturation_scale[high] + 2048) >> 12;
+    int32_t saturation = (range * lut->saturation_scale[high] + 2048) >> 12;
 
-    uint32_t value = palette->value[high], depth = value * palette->saturation[saturation];
-    const uint32_t *fade = palette->fade[hue];
+    uint32_t value = lut->value[high], depth = value * lut->saturation[saturation];
+    const uint32_t *fade = lut->fade[hue];
     yd__rgb out = {(int32_t)(((value << 24) - depth * fade[0]) >> 24),
                    (int32_t)(((value << 24) - depth * fade[1]) >> 24),
                    (int32_t)(((value << 24) - depth * fade[2]) >> 24)};
@@ -209,7 +209,7 @@ YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel
 }
 
 /* All of a recipe, for the pixel (x, y) before any flip. */
-YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__palette *palette,
+YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__hsv_lut *lut,
                                     const uint8_t *pixels, int x, int y)
 {
     const yd__scene *first = &recipe->scenes[0], *second = &recipe->scenes[1];
@@ -217,8 +217,8 @@ YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__palette 
     if (recipe->scene_count > 1)
         color =
             yd__pixel_mix(color, yd__pixel_sample(second, pixels, yd__pixel_position(second, x, y)),
-                          recipe->first_share);
-    return recipe->recolor ? yd__pixel_recolor(palette, color) : color;
+                          recipe->mixup_weight);
+    return recipe->recolor ? yd__pixel_recolor(lut, color) : color;
 }
 
 #endif

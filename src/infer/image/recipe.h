@@ -14,13 +14,13 @@ enum {
 };
 
 /* A rectangle of whole pixels. */
-typedef struct yd__window {
+typedef struct yd__rect {
     int32_t x, y, width, height;
-} yd__window;
+} yd__rect;
 
 typedef struct yd__tile {
-    uint64_t offset;  /* in the batch's pixels, of rows of RGB bytes with no gaps */
-    yd__window place; /* on the canvas */
+    uint64_t offset; /* in the batch's pixels, of rows of RGB bytes with no gaps */
+    yd__rect place;  /* on the canvas */
 } yd__tile;
 
 /* An endless grey canvas with tiles that do not overlap, and the warp through which it is seen. */
@@ -38,7 +38,7 @@ typedef struct yd__scene {
 typedef struct yd__recipe {
     yd__scene scenes[YD__MAX_SCENES];
     int32_t scene_count;
-    int32_t first_share; /* the weight of scenes[0] in mixup, out of 1 << YD__MIX_BITS */
+    int32_t mixup_weight; /* the weight of scenes[0] in mixup, out of 1 << YD__MIX_BITS */
     float hue_gain, saturation_gain, value_gain;
     bool recolor, flip_x, flip_y;
 } yd__recipe;

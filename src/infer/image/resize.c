@@ -35,7 +35,7 @@ static yd__resize_tap yd__resize_tap_at(int index, int from_side, int to_side, b
     return tap;
 }
 
-yd__window yd__resize_reach(yd__size from, yd__size size, yd__window window)
+yd__rect yd__resize_source_rect(yd__size from, yd__size size, yd__rect window)
 {
     const int left = yd__resize_tap_at(window.x, from.width, size.width, true).first;
     const int top = yd__resize_tap_at(window.y, from.height, size.height, false).first;
@@ -43,7 +43,7 @@ yd__window yd__resize_reach(yd__size from, yd__size size, yd__window window)
         yd__resize_tap_at(window.x + window.width - 1, from.width, size.width, true).second;
     const int bottom =
         yd__resize_tap_at(window.y + window.height - 1, from.height, size.height, false).second;
-    const yd__window reach = {left, top, right + 1 - left, bottom + 1 - top};
+    const yd__rect reach = {left, top, right + 1 - left, bottom + 1 - top};
     return reach;
 }
 
@@ -76,10 +76,10 @@ static void yd__resize_down(const int16_t *__restrict upper, const int16_t *__re
     for (; i < count; i++) out[i] = yd__resize_blend(upper[i], lower[i], tap);
 }
 
-static yd_status yd__resize_bilinear(const yd__picture *picture, yd__size size, yd__window window,
+static yd_status yd__resize_bilinear(const yd__rgb_image *image, yd__size size, yd__rect window,
                                      uint8_t *out, yd_error *err)
 {
-    size_t count = (size_t)window.width * 3, pitch = (size_t)picture->size.width * 3;
+    size_t count = (size_t)window.width * 3, pitch = (size_t)image->size.width * 3;
     yd__resize_tap *taps = YD__NEW(yd__resize_tap, window.width);
     int16_t *rows = YD__NEW(int16_t, 2 * count); /* source row r, resized across, is in r % 2 */
     if (!taps || !rows) {
@@ -88,14 +88,14 @@ static yd_status yd__resize_bilinear(const yd__picture *picture, yd__size size, 
         return YD__FAIL_MEMORY(err);
     }
     for (int x = 0; x < window.width; x++)
-        taps[x] = yd__resize_tap_at(window.x + x, picture->size.width, size.width, true);
+        taps[x] = yd__resize_tap_at(window.x + x, image->size.width, size.width, true);
     int cached_rows[2] = {-1, -1};
     for (int y = 0; y < window.height; y++, out += count) {
         yd__resize_tap tap =
-            yd__resize_tap_at(window.y + y, picture->size.height, size.height, false);
+            yd__resize_tap_at(window.y + y, image->size.height, size.height, false);
         for (int row = tap.first; row <= tap.second; row++) {
             if (cached_rows[row % 2] == row) continue;
-            yd__resize_across(picture->pixels + row * pitch, taps, window.width,
+            yd__resize_across(image->pixels + row * pitch, taps, window.width,
                               rows + row % 2 * count);
             cached_rows[row % 2] = row;
         }
@@ -150,10 +150,10 @@ static void yd__resize_average_across(const float *sums, const yd__resize_cell *
     }
 }
 
-static yd_status yd__resize_area(const yd__picture *picture, yd__size size, yd__window window,
+static yd_status yd__resize_area(const yd__rgb_image *image, yd__size size, yd__rect window,
                                  uint8_t *out, yd_error *err)
 {
-    size_t pitch = (size_t)picture->size.width * 3;
+    size_t pitch = (size_t)image->size.width * 3;
     yd__resize_cell *cells = YD__NEW(yd__resize_cell, window.width);
     float *sums = YD__NEW(float, pitch);
     if (!cells || !sums) {
@@ -162,15 +162,15 @@ static yd_status yd__resize_area(const yd__picture *picture, yd__size size, yd__
         return YD__FAIL_MEMORY(err);
     }
     for (int x = 0; x < window.width; x++)
-        cells[x] = yd__resize_cell_at(window.x + x, picture->size.width, size.width);
+        cells[x] = yd__resize_cell_at(window.x + x, image->size.width, size.width);
     for (int y = 0; y < window.height; y++, out += (size_t)window.width * 3) {
-        yd__resize_cell cell = yd__resize_cell_at(window.y + y, picture->size.height, size.height);
+        yd__resize_cell cell = yd__resize_cell_at(window.y + y, image->size.height, size.height);
         memset(sums, 0, pitch * sizeof *sums);
         for (int row = cell.first; row <= cell.last; row++) {
             float weight = row == cell.first  ? cell.first_weight
                            : row == cell.last ? cell.last_weight
                                               : cell.inner_weight;
-            yd__resize_add_row(picture->pixels + row * pitch, weight, pitch, sums);
+            yd__resize_add_row(image->pixels + row * pitch, weight, pitch, sums);
         }
         yd__resize_average_across(sums, cells, window.width, out);
     }
@@ -179,18 +179,18 @@ static yd_status yd__resize_area(const yd__picture *picture, yd__size size, yd__
     return YD_OK;
 }
 
-yd_status yd__resize(const yd__picture *picture, yd__size size, yd__resize_filter filter,
-                     yd__window window, uint8_t *out, yd_error *err)
+yd_status yd__resize(const yd__rgb_image *image, yd__size size, yd__resize_filter filter,
+                     yd__rect window, uint8_t *out, yd_error *err)
 {
-    yd__size from = picture->size;
+    yd__size from = image->size;
     if (from.width == size.width && from.height == size.height) {
         size_t count = (size_t)window.width * 3;
         for (int y = 0; y < window.height; y++)
             memcpy(out + y * count,
-                   picture->pixels + ((size_t)(window.y + y) * from.width + window.x) * 3, count);
+                   image->pixels + ((size_t)(window.y + y) * from.width + window.x) * 3, count);
         return YD_OK;
     }
     if (filter == YD__RESIZE_AREA && from.width >= size.width && from.height >= size.height)
-        return yd__resize_area(picture, size, window, out, err);
-    return yd__resize_bilinear(picture, size, window, out, err);
+        return yd__resize_area(image, size, window, out, err);
+    return yd__resize_bilinear(image, size, window, out, err);
 }

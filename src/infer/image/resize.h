@@ -2,8 +2,8 @@
 #ifndef YD__INFER_IMAGE_RESIZE_H
 #define YD__INFER_IMAGE_RESIZE_H
 
-#include "infer/image/picture.h"
 #include "infer/image/recipe.h"
+#include "infer/image/rgb_image.h"
 
 typedef enum yd__resize_filter {
     YD__RESIZE_BILINEAR, /* 11-bit weights, and no anti-aliasing */
@@ -14,11 +14,11 @@ typedef enum yd__resize_filter {
 YD__SHARED yd__size yd__loaded_size(int width, int height, int image_size);
 
 /* The source pixels that bilinear resizing reads to make `window`. */
-YD__SHARED yd__window yd__resize_reach(yd__size from, yd__size size, yd__window window);
+YD__SHARED yd__rect yd__resize_source_rect(yd__size from, yd__size size, yd__rect window);
 
-/* Writes only `window` of the picture resized to `size`, as rows with no gaps. Its pixels do not
+/* Writes only `window` of the image resized to `size`, as rows with no gaps. Its pixels do not
  * depend on the window. */
-YD__SHARED yd_status yd__resize(const yd__picture *picture, yd__size size, yd__resize_filter filter,
-                                yd__window window, uint8_t *out, yd_error *err);
+YD__SHARED yd_status yd__resize(const yd__rgb_image *image, yd__size size, yd__resize_filter filter,
+                                yd__rect window, uint8_t *out, yd_error *err);
 
 #endif

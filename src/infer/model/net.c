@@ -59,11 +59,11 @@ void yd__net_destroy(yd__net *net)
     yd__free(net);
 }
 
-static size_t yd__net_input_bytes(const yd__net_shape *shape, int panes, int input)
+static size_t yd__net_input_bytes(const yd__net_shape *shape, int quad_side, int input)
 {
     switch (input) {
     case YD__NET_PIXELS: return shape->pixel_bytes;
-    case YD__NET_RECIPES: return (size_t)shape->images * panes * panes * sizeof(yd__recipe);
+    case YD__NET_RECIPES: return (size_t)shape->images * quad_side * quad_side * sizeof(yd__recipe);
     case YD__NET_LABELS: return shape->label_count * sizeof(yd__label);
     default: return ((size_t)shape->images + 1) * sizeof(int32_t);
     }
@@ -87,7 +87,7 @@ yd_status yd__net_measure(yd__net *net, const yd__net_shape *shape, yd__footprin
     size_t inputs = 0;
     yd__plan *plan = NULL;
     YD__TRY(yd__net_lay_out(net, shape, &plan, err));
-    for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, YD__MAX_PANES, i);
+    for (int i = 0; i < YD__NET_INPUTS; i++) inputs += yd__net_input_bytes(shape, YD__QUAD_SIDE, i);
     footprint->arena = YD__MAX(footprint->arena, plan->bytes);
     footprint->inputs = YD__MAX(footprint->inputs, inputs);
     return YD_OK;
@@ -97,7 +97,7 @@ yd_status yd__net_prepare(yd__net *net, const yd__net_shape *shape, yd_error *er
 {
     yd__plan *plan = net->plan;
     for (int i = 0; i < YD__NET_INPUTS; i++)
-        YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, YD__MAX_PANES, i),
+        YD__TRY(yd__net_reserve(net, &net->inputs[i], yd__net_input_bytes(shape, YD__QUAD_SIDE, i),
                                 err));
     if (plan && plan->training == shape->training && plan->images == shape->images &&
         plan->tensors[0].height == shape->height && plan->tensors[0].width == shape->width)
@@ -151,7 +151,7 @@ yd_status yd__net_feed(yd__net *net, const yd__batch *batch, yd_error *err)
     shape.pixel_bytes = batch->pixel_bytes;
     shape.label_count = batch->label_starts ? (size_t)batch->label_starts[batch->count] : 0;
     for (int i = 0; i < YD__NET_INPUTS; i++) {
-        const size_t bytes = yd__net_input_bytes(&shape, yd__batch_panes(batch), i);
+        const size_t bytes = yd__net_input_bytes(&shape, yd__batch_quad_side(batch), i);
         if (bytes > buffers[i].bytes || batch->count > net->plan->images)
             return YD__FAIL(err, YD_ERR_ARG, "a batch is larger than the net was prepared for");
         if (i == YD__NET_PIXELS)
@@ -163,7 +163,7 @@ yd_status yd__net_feed(yd__net *net, const yd__batch *batch, yd_error *err)
     yd__view images = yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[0].place);
     device->ops->render(device, (const yd__recipe *)(void *)buffers[YD__NET_RECIPES].data,
                         (const uint8_t *)buffers[YD__NET_PIXELS].data, &images,
-                        yd__batch_panes(batch));
+                        yd__batch_quad_side(batch));
     net->rendered = device->ops->event_record(device);
     return YD_OK;
 }

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "train/data/held.h"
+#include "train/data/memory_dataset.h"
 #include "train/data_check.h"
 #include "train/inputs.h"
 
@@ -29,8 +29,9 @@ static void yd__resume_follow_data(yd__resume *resume)
 {
     yd__run *run = resume->run;
     const char *saved = run->options.data;
-    if (run->options.held_data) run->options.data = YD__HELD_NAME;
-    if (run->options.held_data || yd__options_given(&run->options, "data") || yd__is_file(saved))
+    if (run->options.memory_dataset) run->options.data = YD__MEMORY_DATASET_NAME;
+    if (run->options.memory_dataset || yd__options_given(&run->options, "data") ||
+        yd__is_file(saved))
         return;
     for (const char *tail = strchr(saved, '/'); tail; tail = strchr(tail + 1, '/')) {
         if (!yd__is_file(tail + 1)) continue;

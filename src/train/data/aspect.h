@@ -2,7 +2,7 @@
 #ifndef YD__TRAIN_DATA_ASPECT_H
 #define YD__TRAIN_DATA_ASPECT_H
 
-#include "infer/image/picture.h"
+#include "infer/image/rgb_image.h"
 #include "train/data/dataset.h"
 
 /* Writes the dataset's images sorted by height / width, with ties by index. */

@@ -42,7 +42,7 @@ size_t yd__cache_budget(int local_ranks)
 
 static size_t yd__cache_image_bytes(const yd__dataset_image *image, int image_size)
 {
-    return yd__picture_bytes(yd__loaded_size(image->width, image->height, image_size));
+    return yd__image_bytes(yd__loaded_size(image->width, image->height, image_size));
 }
 
 yd_status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,

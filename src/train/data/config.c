@@ -255,8 +255,8 @@ static yd_status yd__config_read_root(yd__config_reader *reader, yd_error *err)
     return YD_OK;
 }
 
-yd_status yd__data_config_survey(const char *path, bool single_class, yd__arena *arena,
-                                 const yd__log *log, yd__data_config *config, yd_error *err)
+yd_status yd__data_config_parse(const char *path, bool single_class, yd__arena *arena,
+                                const yd__log *log, yd__data_config *config, yd_error *err)
 {
     memset(config, 0, sizeof *config);
     config->single_class = single_class;
@@ -279,7 +279,7 @@ yd_status yd__data_config_survey(const char *path, bool single_class, yd__arena 
 yd_status yd__data_config_read(const char *path, bool single_class, yd__arena *arena,
                                const yd__log *log, yd__data_config *config, yd_error *err)
 {
-    YD__TRY(yd__data_config_survey(path, single_class, arena, log, config, err));
+    YD__TRY(yd__data_config_parse(path, single_class, arena, log, config, err));
     const char *problem = config->splits[YD__DATA_VAL].problem;
     return problem ? YD__FAIL(err, YD_ERR_INPUT, "%s", problem) : YD_OK;
 }

@@ -31,7 +31,8 @@ typedef struct yd__data_config {
     int class_count;
     bool single_class; /* every label is read as class 0 */
     yd__data_sources splits[YD__DATA_SPLITS];
-    const struct yd__held_data *held; /* in place of `splits`, or NULL; see train/data/held.h */
+    const struct yd__memory_dataset
+        *in_memory; /* in place of `splits`, or NULL; see train/data/memory_dataset.h */
     /* The rules of the run being resumed, if its fingerprint must match. The scan then follows
      * them, and accepts any number of skipped images. */
     yd__data_rules saved_rules;
@@ -52,8 +53,8 @@ YD__SHARED yd_status yd__data_config_read(const char *path, bool single_class, y
                                           const yd__log *log, yd__data_config *config,
                                           yd_error *err);
 /* The same, but no split has to be on disk. */
-YD__SHARED yd_status yd__data_config_survey(const char *path, bool single_class, yd__arena *arena,
-                                            const yd__log *log, yd__data_config *config,
-                                            yd_error *err);
+YD__SHARED yd_status yd__data_config_parse(const char *path, bool single_class, yd__arena *arena,
+                                           const yd__log *log, yd__data_config *config,
+                                           yd_error *err);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "dist/collectives.h"
 #include "infer/image/label.h"
-#include "infer/image/picture.h"
+#include "infer/image/rgb_image.h"
 #include "train/data/config.h"
 
 typedef struct yd__dataset_image {
@@ -28,7 +28,7 @@ typedef struct yd__dataset {
     yd__point *corners;
     uint64_t fingerprint; /* of file names, sizes and labels: moving the dataset keeps it */
     yd__data_rules rules;
-    const yd__picture *pictures; /* the pixels of an in-memory dataset, else NULL */
+    const yd__rgb_image *rgb_images; /* the pixels of an in-memory dataset, else NULL */
     yd__arena arena;
 } yd__dataset;
 

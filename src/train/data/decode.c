@@ -10,14 +10,14 @@
 
 #include <string.h>
 
-static yd_status yd__picture_turn(const yd__picture *stored, int orientation, yd__picture *upright,
-                                  yd_error *err)
+static yd_status yd__image_orient(const yd__rgb_image *stored, int orientation,
+                                  yd__rgb_image *upright, yd_error *err)
 {
     bool transposed = orientation >= 5;
     bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
     bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
     yd__size size = stored->size, turned = {size.height, size.width};
-    YD__TRY(yd__picture_create(transposed ? turned : size, upright, err));
+    YD__TRY(yd__image_create(transposed ? turned : size, upright, err));
 
     ptrdiff_t row = (ptrdiff_t)size.width * 3;
     ptrdiff_t start = (from_right ? row - 3 : 0) + (from_bottom ? (size.height - 1) * row : 0);
@@ -33,8 +33,8 @@ static yd_status yd__picture_turn(const yd__picture *stored, int orientation, yd
     return YD_OK;
 }
 
-static yd_status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture *picture,
-                                           yd_error *err)
+static yd_status yd__image_decode_by_stb(const yd__buffer *file, yd__rgb_image *image,
+                                         yd_error *err)
 {
     int channels = 0;
     if (!yd__probe_is_safe_for_stb(file->data, file->size)) return YD_OK;
@@ -43,58 +43,55 @@ static yd_status yd__picture_decode_by_stb(const yd__buffer *file, yd__picture *
                         "this program has set stb_image to flip images; define "
                         "YOLODIST_IMPLEMENTATION in a file of its own, where it gets its own stb");
     errno = 0;
-    picture->release = stbi_image_free;
-    picture->pixels =
-        stbi_load_from_memory((const stbi_uc *)file->data, (int)file->size, &picture->size.width,
-                              &picture->size.height, &channels, 3);
-    return !picture->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD_OK;
+    image->release = stbi_image_free;
+    image->pixels = stbi_load_from_memory((const stbi_uc *)file->data, (int)file->size,
+                                          &image->size.width, &image->size.height, &channels, 3);
+    return !image->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : YD_OK;
 }
 
-/* Fills the picture with the file's pixels as stored, or leaves it empty if the file is damaged. */
-static yd_status yd__picture_decode_bytes(const char *path, const yd__buffer *file,
-                                          const yd__window *needed, yd__data_rules rules,
-                                          yd__picture *picture, yd_error *err)
+/* Fills the image with the file's pixels as stored, or leaves it empty if the file is damaged. */
+static yd_status yd__image_decode_bytes(const char *path, const yd__buffer *file,
+                                        const yd__rect *needed, yd__data_rules rules,
+                                        yd__rgb_image *image, yd_error *err)
 {
     const yd__image_format format = yd__image_format_of(file->data, file->size);
-    if (format == YD__IMAGE_WEBP) return yd__webp_decode(file, picture, err);
-    if (format == YD__IMAGE_TIFF) return yd__tiff_decode(path, picture, err);
-    if (format == YD__IMAGE_OTHER) return yd__host_decode(path, picture, err);
+    if (format == YD__IMAGE_WEBP) return yd__webp_decode(file, image, err);
+    if (format == YD__IMAGE_TIFF) return yd__tiff_decode(path, image, err);
+    if (format == YD__IMAGE_OTHER) return yd__host_decode(path, image, err);
     if (format == YD__IMAGE_JPEG) {
-        const yd_status status = yd__jpeg_decode(file, needed, rules, picture, err);
-        if (status != YD_OK || picture->pixels) return status == YD_ERR_INPUT ? YD_OK : status;
+        const yd_status status = yd__jpeg_decode(file, needed, rules, image, err);
+        if (status != YD_OK || image->pixels) return status == YD_ERR_INPUT ? YD_OK : status;
     }
-    return yd__picture_decode_by_stb(file, picture, err);
+    return yd__image_decode_by_stb(file, image, err);
 }
 
-static yd_status yd__picture_decode_stored(const char *path, const yd__window *needed,
-                                           yd__data_rules rules, yd__picture *picture,
-                                           yd_error *err)
+static yd_status yd__image_decode_stored(const char *path, const yd__rect *needed,
+                                         yd__data_rules rules, yd__rgb_image *image, yd_error *err)
 {
     yd__buffer file = YD__ZERO;
     yd_status status = yd__file_read(path, YD__IMAGE_MAX_BYTES, &file, err);
-    if (status == YD_OK)
-        status = yd__picture_decode_bytes(path, &file, needed, rules, picture, err);
+    if (status == YD_OK) status = yd__image_decode_bytes(path, &file, needed, rules, image, err);
     yd__buffer_free(&file);
     if (status == YD_ERR_MEMORY)
         return YD__FAIL(err, status, "out of memory while decoding %s", path);
-    if (status != YD_OK || picture->pixels) return status;
+    if (status != YD_OK || image->pixels) return status;
     return YD__FAIL(err, YD_ERR_INPUT, "%s is damaged and cannot be decoded; replace or remove it",
                     path);
 }
 
-yd_status yd__picture_decode_part(const char *path, int orientation, const yd__window *needed,
-                                  yd__data_rules rules, yd__picture *picture, yd_error *err)
+yd_status yd__image_decode_part(const char *path, int orientation, const yd__rect *needed,
+                                yd__data_rules rules, yd__rgb_image *image, yd_error *err)
 {
-    memset(picture, 0, sizeof *picture);
-    if (orientation == 1) return yd__picture_decode_stored(path, needed, rules, picture, err);
-    yd__picture stored = YD__ZERO;
-    yd_status status = yd__picture_decode_stored(path, NULL, rules, &stored, err);
-    if (status == YD_OK) status = yd__picture_turn(&stored, orientation, picture, err);
-    yd__picture_free(&stored);
+    memset(image, 0, sizeof *image);
+    if (orientation == 1) return yd__image_decode_stored(path, needed, rules, image, err);
+    yd__rgb_image stored = YD__ZERO;
+    yd_status status = yd__image_decode_stored(path, NULL, rules, &stored, err);
+    if (status == YD_OK) status = yd__image_orient(&stored, orientation, image, err);
+    yd__image_free(&stored);
     return status;
 }
 
-yd_status yd__picture_decode(const char *path, int orientation, yd__picture *picture, yd_error *err)
+yd_status yd__image_decode(const char *path, int orientation, yd__rgb_image *image, yd_error *err)
 {
-    return yd__picture_decode_part(path, orientation, NULL, YD__DATA_RULES_NEWEST, picture, err);
+    return yd__image_decode_part(path, orientation, NULL, YD__DATA_RULES_NEWEST, image, err);
 }

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-yd_status yd__host_decode(const char *path, yd__picture *picture, yd_error *err)
+yd_status yd__host_decode(const char *path, yd__rgb_image *image, yd_error *err)
 {
     yd__buffer file = YD__ZERO;
     yd__size size = YD__ZERO;
@@ -24,18 +24,18 @@ yd_status yd__host_decode(const char *path, yd__picture *picture, yd_error *err)
     }
     yd__buffer_free(&file);
     if (!pixels) return status;
-    if (size.width > 0 && size.height > 0) status = yd__picture_create(size, picture, err);
-    if (picture->pixels) memcpy(picture->pixels, pixels, yd__picture_bytes(size));
+    if (size.width > 0 && size.height > 0) status = yd__image_create(size, image, err);
+    if (image->pixels) memcpy(image->pixels, pixels, yd__image_bytes(size));
     YOLODIST_FREE_IMAGE(pixels);
     return status;
 }
 
 #else
 
-yd_status yd__host_decode(const char *path, yd__picture *picture, yd_error *err)
+yd_status yd__host_decode(const char *path, yd__rgb_image *image, yd_error *err)
 {
     (void)path;
-    (void)picture;
+    (void)image;
     (void)err;
     return YD_OK;
 }

@@ -62,9 +62,9 @@ static void yd__jpeg_start(yd__jpeg_reader *reader)
 
 /* Makes the decoder skip to the part that it needs, and returns that part. The Huffman codes before
  * it must still be read, but none after its last row. */
-static yd__window yd__jpeg_crop(struct jpeg_decompress_struct *decoder, const yd__window *needed)
+static yd__rect yd__jpeg_crop(struct jpeg_decompress_struct *decoder, const yd__rect *needed)
 {
-    yd__window part = {0, 0, (int)decoder->output_width, (int)decoder->output_height};
+    yd__rect part = {0, 0, (int)decoder->output_width, (int)decoder->output_height};
 #if LIBJPEG_TURBO_VERSION_NUMBER >= 2001000 /* earlier ones skip wrongly */
     if (!needed || jpeg_has_multiple_scans(decoder) || needed->x + needed->width > part.width ||
         needed->y + needed->height > part.height)
@@ -86,36 +86,35 @@ static yd__window yd__jpeg_crop(struct jpeg_decompress_struct *decoder, const yd
 
 /* A function of its own, so that longjmp cannot clobber its caller's locals. */
 static yd_status yd__jpeg_read(yd__jpeg_reader *reader, const yd__buffer *file,
-                               const yd__window *needed, yd__picture *picture, yd_error *err)
+                               const yd__rect *needed, yd__rgb_image *image, yd_error *err)
 {
     struct jpeg_decompress_struct *decoder = &reader->decoder;
     if (setjmp(reader->on_error)) {
-        yd__picture_free(picture);
+        yd__image_free(image);
         return reader->errors.msg_code == JERR_OUT_OF_MEMORY ? YD__FAIL_MEMORY(err) : YD_OK;
     }
     yd__jpeg_read_header(reader, file->data, file->size);
     yd__jpeg_start(reader);
     yd__size size = {(int)decoder->output_width, (int)decoder->output_height};
-    YD__TRY(yd__picture_create(size, picture, err));
-    const yd__window part = yd__jpeg_crop(decoder, needed);
+    YD__TRY(yd__image_create(size, image, err));
+    const yd__rect part = yd__jpeg_crop(decoder, needed);
     while (decoder->output_scanline < (JDIMENSION)(part.y + part.height)) {
-        JSAMPROW row =
-            picture->pixels + ((size_t)decoder->output_scanline * size.width + part.x) * 3;
+        JSAMPROW row = image->pixels + ((size_t)decoder->output_scanline * size.width + part.x) * 3;
         jpeg_read_scanlines(decoder, &row, 1);
     }
     return YD_OK;
 }
 
-yd_status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__data_rules rules,
-                          yd__picture *picture, yd_error *err)
+yd_status yd__jpeg_decode(const yd__buffer *file, const yd__rect *needed, yd__data_rules rules,
+                          yd__rgb_image *image, yd_error *err)
 {
     yd__jpeg_reader reader = YD__ZERO;
     yd__jpeg_prepare(&reader);
-    const yd_status status = yd__jpeg_read(&reader, file, needed, picture, err);
+    const yd_status status = yd__jpeg_read(&reader, file, needed, image, err);
     jpeg_destroy_decompress(&reader.decoder);
-    if (!picture->pixels || !reader.lacks_pixels) return status;
+    if (!image->pixels || !reader.lacks_pixels) return status;
     if (rules == YD__DATA_RULES_1 && !reader.lacks_end) return YD_OK;
-    yd__picture_free(picture);
+    yd__image_free(image);
     return YD__FAIL(err, YD_ERR_INPUT, YD__JPEG_LACKS_PIXELS);
 }
 
@@ -162,13 +161,13 @@ yd_status yd__jpeg_check(const yd__buffer *file, yd_error *err)
     return yd__jpeg_huffman_check(file->data, file->size, err);
 }
 
-yd_status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed, yd__data_rules rules,
-                          yd__picture *picture, yd_error *err)
+yd_status yd__jpeg_decode(const yd__buffer *file, const yd__rect *needed, yd__data_rules rules,
+                          yd__rgb_image *image, yd_error *err)
 {
     (void)file;
     (void)needed;
     (void)rules;
-    (void)picture;
+    (void)image;
     (void)err;
     return YD_OK;
 }

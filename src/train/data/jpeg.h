@@ -4,14 +4,14 @@
 #define YD__TRAIN_DATA_JPEG_H
 
 #include "base/memory.h"
-#include "infer/image/picture.h"
+#include "infer/image/rgb_image.h"
 #include "train/data/rules.h"
 
-/* Fills an empty picture, or only its `needed` part if that is given. It stays empty if the library
+/* Fills an empty image, or only its `needed` part if that is given. It stays empty if the library
  * is absent or cannot read the file, as with CMYK. A file that lacks pixels is YD_ERR_INPUT, unless
  * `rules` are the first and it has its end marker. */
-YD__SHARED yd_status yd__jpeg_decode(const yd__buffer *file, const yd__window *needed,
-                                     yd__data_rules rules, yd__picture *picture, yd_error *err);
+YD__SHARED yd_status yd__jpeg_decode(const yd__buffer *file, const yd__rect *needed,
+                                     yd__data_rules rules, yd__rgb_image *image, yd_error *err);
 
 /* YD_ERR_INPUT, without the path, unless the file's decoder will find all its pixels. */
 YD__SHARED yd_status yd__jpeg_check(const yd__buffer *file, yd_error *err);

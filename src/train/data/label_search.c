@@ -49,7 +49,7 @@ static yd_status yd__orphan_list(yd__orphan_search *search, const char *folder, 
     if (!folder) return YD__FAIL_MEMORY(err);
     const yd_status status = yd__list_folder(folder, &search->scratch, names, count, err);
     if (status != YD_OK) *count = 0;
-    return status == YD_ERR_MEMORY ? status : yd__listing_advance(search->images, err);
+    return status == YD_ERR_MEMORY ? status : yd__listing_poll(search->images, err);
 }
 
 /* In a folder that holds both images and labels, a .txt file may also be a list or a note. */
@@ -90,7 +90,7 @@ static yd_status yd__orphan_search_pair(yd__orphan_search *search, yd__folder_pa
         else if (yd__is_folder(inner.labels) && !yd__is_link(inner.labels) &&
                  !yd__is_folder(inner.images))
             YD__TRY(yd__orphan_search_pair(search, inner, err));
-        YD__TRY(yd__listing_advance(search->images, err));
+        YD__TRY(yd__listing_poll(search->images, err));
     }
     return YD_OK;
 }
@@ -117,7 +117,7 @@ static yd_status yd__orphan_collect_pairs(const yd__listing *images, yd__arena *
                    *target = yd__path_absolute(arena, folder);
         yd__orphan_add_pair(arena, folder, pairs);
         if (target && strcmp(target, folder) != 0) yd__orphan_add_pair(arena, target, pairs);
-        YD__TRY(yd__listing_advance(images, err));
+        YD__TRY(yd__listing_poll(images, err));
     }
     return arena->failed || pairs->failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }

@@ -56,7 +56,7 @@ bool yd__listing_has_image_suffix(const char *path)
     return false;
 }
 
-yd_status yd__listing_advance(const yd__listing *listing, yd_error *err)
+yd_status yd__listing_poll(const yd__listing *listing, yd_error *err)
 {
     if (!listing->group) return YD_OK;
     if (yd__group_stop_signal(listing->group) > 0) return YD__FAIL(err, YD_STOPPED, "interrupted");
@@ -82,7 +82,7 @@ yd_status yd__listing_read_list(const yd__listing *listing, const char *path, yd
                             "%s:%d: the line is past the limit of %d bytes; a list has one path a "
                             "line",
                             path, ahead.number, PATH_MAX - 1);
-        if (count % (1 << 16) == 0) YD__TRY(yd__listing_advance(listing, err));
+        if (count % (1 << 16) == 0) YD__TRY(yd__listing_poll(listing, err));
     }
     return YD_OK;
 }
@@ -134,7 +134,7 @@ static yd_status yd__listing_walk(yd__lister *lister, const char *folder,
     DIR *entries = opendir(folder);
     if (!entries) return YD__FAIL_ERRNO(err, errno, "cannot list %s", folder);
     yd_status status = YD_OK;
-    while (status == YD_OK && (status = yd__listing_advance(lister->listing, err)) == YD_OK) {
+    while (status == YD_OK && (status = yd__listing_poll(lister->listing, err)) == YD_OK) {
         errno = 0;
         const struct dirent *entry = readdir(entries);
         if (!entry && errno != 0) status = YD__FAIL_ERRNO(err, errno, "cannot list %s", folder);
@@ -198,7 +198,7 @@ static yd_status yd__listing_add_lines(yd__lister *lister, const char *path, yd_
             YD__WARN(lister->log, "%s:%d: not the path of an image; line skipped", path,
                      lines.number);
         if (count % 128 == 0) yd__arena_free(&scratch);
-        if (status == YD_OK) status = yd__listing_advance(lister->listing, err);
+        if (status == YD_OK) status = yd__listing_poll(lister->listing, err);
     }
     yd__arena_free(&scratch);
     return status;

@@ -27,7 +27,7 @@ YD__SHARED bool yd__listing_has_image_suffix(const char *path);
 
 /* Call it often, since listing may take minutes. It records progress, and returns YD_STOPPED if
  * this rank was asked to stop. It is not a collective. */
-YD__SHARED yd_status yd__listing_advance(const yd__listing *listing, yd_error *err);
+YD__SHARED yd_status yd__listing_poll(const yd__listing *listing, yd_error *err);
 
 /* Reads a list of images into `text`, for the caller to free. Refuses one that is past a limit, or
  * is not text, before any of its paths is looked for. */

@@ -4,13 +4,13 @@
 
 #include "base/cores.h"
 #include "base/thread.h"
-#include "train/data/collage.h"
+#include "train/data/copy_paste.h"
 
 #include <string.h>
 
 enum {
     YD__LOADER_PREFETCH = 2, /* batches, besides those in use */
-    YD__LOADER_SLOTS = YD__LOADER_MAX_HELD + YD__LOADER_PREFETCH,
+    YD__LOADER_SLOTS = YD__LOADER_MAX_IN_USE + YD__LOADER_PREFETCH,
     YD__LOADER_ALIGN = 64
 };
 
@@ -132,7 +132,7 @@ static yd_status yd__loader_lay_out(yd__loader *loader, yd__loader_slot *slot, y
     yd__batch *batch = &slot->batch;
     uint8_t *cursor = slot->block + yd__loader_padded(plan->pixel_bytes);
     batch->count = (int)(plan->label_starts.size / sizeof(int32_t)) - 1;
-    batch->panes = plan->panes;
+    batch->quad_side = plan->quad_side;
     batch->height = plan->shape.height;
     batch->width = plan->shape.width;
     batch->pixels = slot->block;
@@ -187,8 +187,8 @@ static bool yd__loader_fetch_one(yd__loader *loader, yd__loader_slot *slot)
     memcpy(&source, slot->plan.sources.data + tile * sizeof source, sizeof source);
     yd_error error;
     yd_status status =
-        source.image == YD__COLLAGE
-            ? yd__collage_fetch(&loader->fetcher, &slot->plan, &source, slot->block, &error)
+        source.image == YD__COPY_PASTE_TILE
+            ? yd__copy_paste_fetch(&loader->fetcher, &slot->plan, &source, slot->block, &error)
             : yd__fetch_tile(&loader->fetcher, &source, slot->block, &error);
     pthread_mutex_lock(&loader->lock);
     if (status != YD_OK && tile < slot->failed_tile) {
@@ -217,7 +217,7 @@ yd_status yd__loader_next(yd__loader *loader, const yd__batch **batch, yd_error 
 {
     *batch = NULL;
     if (loader->taken == loader->planned && !yd__loader_has_more(loader)) return YD_OK;
-    if (loader->taken - loader->released == YD__LOADER_MAX_HELD)
+    if (loader->taken - loader->released == YD__LOADER_MAX_IN_USE)
         return YD__FAIL(err, YD_ERR_ARG, "release a batch before taking another");
     yd__loader_slot *slot = yd__loader_slot_of(loader, loader->taken);
     pthread_mutex_lock(&loader->lock);
@@ -248,7 +248,7 @@ static yd__loader *yd__loader_create(const yd__loader_settings *settings, yd__re
     yd__loader_memory heap = {yd__loader_heap_alloc, yd__loader_heap_free, NULL};
     loader->fetcher = fetcher;
     loader->memory = settings->memory.alloc ? settings->memory : heap;
-    loader->slot_count = YD__LOADER_MAX_HELD + (settings->workers > 0 ? YD__LOADER_PREFETCH : 0);
+    loader->slot_count = YD__LOADER_MAX_IN_USE + (settings->workers > 0 ? YD__LOADER_PREFETCH : 0);
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->has_work, NULL);
     pthread_cond_init(&loader->has_batch, NULL);

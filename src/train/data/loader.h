@@ -8,7 +8,7 @@
 #include "train/data/stream.h"
 #include "train/data/val_order.h"
 
-enum { YD__LOADER_MAX_HELD = 2 };
+enum { YD__LOADER_MAX_IN_USE = 2 };
 
 typedef struct yd__loader yd__loader;
 
@@ -45,7 +45,7 @@ YD__SHARED yd_status yd__loader_open_val(const yd__loader_settings *settings,
                                          int chunk_count, yd__loader **loader, yd_error *err);
 
 /* Waits for the next batch, which stays valid until it is released; NULL after the last one. The
- * caller may hold YD__LOADER_MAX_HELD at once. After a failure, the loader can only be closed. */
+ * caller may hold YD__LOADER_MAX_IN_USE at once. After a failure, the loader can only be closed. */
 YD__SHARED yd_status yd__loader_next(yd__loader *loader, const yd__batch **batch, yd_error *err);
 /* Releases the oldest batch that is in use. */
 YD__SHARED void yd__loader_release(yd__loader *loader);

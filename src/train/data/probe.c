@@ -283,12 +283,12 @@ static yd_status yd__probe_name_format(const yd__probe_file *file, yd_error *err
 /* Only decoding tells the size. */
 static yd_status yd__probe_other(yd__probe_file *file, const char *path, yd_error *err)
 {
-    yd__picture picture = YD__ZERO;
-    YD__TRY(yd__host_decode(path, &picture, err));
-    if (!picture.pixels) return yd__probe_name_format(file, err);
-    file->width = picture.size.width;
-    file->height = picture.size.height;
-    yd__picture_free(&picture);
+    yd__rgb_image image = YD__ZERO;
+    YD__TRY(yd__host_decode(path, &image, err));
+    if (!image.pixels) return yd__probe_name_format(file, err);
+    file->width = image.size.width;
+    file->height = image.size.height;
+    yd__image_free(&image);
     return YD_OK;
 }
 
@@ -391,7 +391,7 @@ static bool yd__probe_path(const char *path, yd__probe_mode mode, yd__probe *pro
     yd_status status = descriptor < 0 ? YD__FAIL_ERRNO(err, errno, "cannot open it")
                                       : yd__probe_load(descriptor, probe, &contents, err);
     if (status == YD_OK) status = yd__probe_contents(path, mode, &contents, probe, err);
-    probe->met_shortage =
+    probe->is_resource_exhausted =
         status == YD_ERR_MEMORY || (status == YD_ERR_IO && yd__is_shortage(errno));
     if (descriptor >= 0) close(descriptor);
     yd__buffer_free(&contents);
@@ -403,7 +403,7 @@ bool yd__probe_image(const char *path, yd__probe *probe, yd_error *err)
     return yd__probe_path(path, YD__PROBE_VERIFY, probe, err);
 }
 
-bool yd__probe_header(const char *path, yd__probe *probe, yd_error *err)
+bool yd__probe_by_rules_1(const char *path, yd__probe *probe, yd_error *err)
 {
     return yd__probe_path(path, YD__PROBE_RULES_1, probe, err);
 }

@@ -2,7 +2,7 @@
 #ifndef YD__TRAIN_DATA_PROBE_H
 #define YD__TRAIN_DATA_PROBE_H
 
-#include "infer/image/picture.h"
+#include "infer/image/rgb_image.h"
 
 /* A format that this build has no decoder for is YD__IMAGE_OTHER. */
 typedef enum yd__image_format {
@@ -22,7 +22,7 @@ typedef struct yd__probe {
     int32_t width, height; /* upright */
     int32_t orientation;   /* EXIF's, from 1 to 8 */
     bool is_lfs_pointer;
-    bool met_shortage; /* of memory or descriptors, which is no reason to skip the image */
+    bool is_resource_exhausted; /* of memory or descriptors, which is no reason to skip the image */
 } yd__probe;
 
 /* Reads the header, and all of a JPEG or PNG. When the image cannot be used, returns false and says
@@ -30,7 +30,7 @@ typedef struct yd__probe {
 YD__SHARED bool yd__probe_image(const char *path, yd__probe *probe, yd_error *err);
 /* The same by YD__DATA_RULES_1, which trust a JPEG or PNG that has a valid header and end marker.
  */
-YD__SHARED bool yd__probe_header(const char *path, yd__probe *probe, yd_error *err);
+YD__SHARED bool yd__probe_by_rules_1(const char *path, yd__probe *probe, yd_error *err);
 
 /* Checks the structure of a file in memory, which may have changed since the scan. stb_image goes
  * out of bounds on a JPEG whose Huffman tables are too long or absent, and allocates what a PNG's

@@ -14,7 +14,7 @@ typedef struct yd__scene_builder {
     const yd__recipe *recipe;
     yd__scene *scene;
     yd__warp warp;
-    yd__window visible;
+    yd__rect visible;
 } yd__scene_builder;
 
 /* All of a plan's buffers. */
@@ -24,7 +24,7 @@ static yd__buffer *yd__sample_buffer(yd__sample_plan *plan, int index)
 {
     yd__buffer *buffers[YD__SAMPLE_BUFFERS] = {
         &plan->sources,        &plan->recipes,     &plan->labels,
-        &plan->label_starts,   &plan->collages,    &plan->pastes.items,
+        &plan->label_starts,   &plan->copy_pastes, &plan->pastes.items,
         &plan->pastes.corners, &plan->scene.items, &plan->scene.corners};
     return buffers[index];
 }
@@ -39,7 +39,7 @@ void yd__sample_plan_clear(yd__sample_plan *plan)
 {
     for (int i = 0; i < YD__SAMPLE_BUFFERS; i++) yd__sample_buffer(plan, i)->size = 0;
     plan->pixel_bytes = 0;
-    plan->panes = 1;
+    plan->quad_side = 1;
     yd__sample_end_image(plan);
 }
 
@@ -75,19 +75,19 @@ static yd__scene_builder yd__sample_begin_scene(yd__sample_plan *plan, yd__recip
 {
     yd__scene *scene = &recipe->scenes[recipe->scene_count++];
     plan->scene.items.size = plan->scene.corners.size = 0;
-    yd__scene_builder builder = {plan, recipe, scene, warp, yd__warp_aim(&warp, scene)};
+    yd__scene_builder builder = {plan, recipe, scene, warp, yd__warp_to_scene(&warp, scene)};
     return builder;
 }
 
 /* Cuts an image of `size` at (x, y) down to what lies in `visible`. False if that is nothing. */
-static bool yd__sample_crop(int image, yd__size size, int x, int y, yd__window visible,
-                            yd__tile_source *source, yd__window *place)
+static bool yd__sample_crop(int image, yd__size size, int x, int y, yd__rect visible,
+                            yd__tile_source *source, yd__rect *place)
 {
     const int left = YD__MAX(x, visible.x),
               right = YD__MIN(x + size.width, visible.x + visible.width);
     const int top = YD__MAX(y, visible.y),
               bottom = YD__MIN(y + size.height, visible.y + visible.height);
-    const yd__window kept = {left, top, right - left, bottom - top};
+    const yd__rect kept = {left, top, right - left, bottom - top};
     const yd__tile_source cut = {image, size, {left - x, top - y, kept.width, kept.height}, 0, 0};
     *source = cut;
     *place = kept;
@@ -103,10 +103,10 @@ static void yd__sample_add_tile(yd__scene_builder *builder, int image, yd__size 
     if (!yd__sample_crop(image, size, x, y, builder->visible, &source, &tile.place)) return;
     const yd__size kept = {tile.place.width, tile.place.height};
     source.offset = tile.offset = plan->pixel_bytes;
-    source.collage = (int)(plan->collages.size / sizeof(yd__collage));
+    source.copy_paste = (int)(plan->copy_pastes.size / sizeof(yd__copy_paste));
     builder->scene->tiles[builder->scene->tile_count++] = tile;
     yd__buffer_append(&plan->sources, &source, sizeof source);
-    plan->pixel_bytes += yd__picture_bytes(kept);
+    plan->pixel_bytes += yd__image_bytes(kept);
 }
 
 static void yd__sample_add_label(yd__scene_builder *builder, int32_t class_id, yd__extent box)
@@ -152,29 +152,29 @@ static void yd__sample_letterbox(yd__sample_plan *plan, int image, yd__warp warp
 
 /* The scene's objects from `first_paste` on are pasted ones. A paste's pixels may come from where
  * the warp does not look, so the copy-paste tile is made from the whole canvas. */
-static void yd__sample_add_collage(yd__scene_builder *builder, const int *images,
-                                   const yd__window *places, int first_paste)
+static void yd__sample_add_copy_paste(yd__scene_builder *builder, const int *images,
+                                      const yd__rect *places, int first_paste)
 {
     yd__sample_plan *plan = builder->plan;
-    const yd__window canvas = {0, 0, builder->warp.canvas.width, builder->warp.canvas.height};
-    yd__collage collage = YD__ZERO;
+    const yd__rect canvas = {0, 0, builder->warp.canvas.width, builder->warp.canvas.height};
+    yd__copy_paste copy_paste = YD__ZERO;
     for (int i = 0; i < YD__MAX_TILES; i++) {
         const yd__size size = {places[i].width, places[i].height};
-        collage.part_count += yd__sample_crop(images[i], size, places[i].x, places[i].y, canvas,
-                                              &collage.parts[collage.part_count],
-                                              &collage.places[collage.part_count]);
+        copy_paste.part_count += yd__sample_crop(images[i], size, places[i].x, places[i].y, canvas,
+                                                 &copy_paste.parts[copy_paste.part_count],
+                                                 &copy_paste.places[copy_paste.part_count]);
     }
-    collage.first_paste = yd__objects_count(&plan->pastes);
-    collage.paste_count = yd__objects_count(&plan->scene) - first_paste;
-    for (int i = 0; i < collage.paste_count; i++) {
+    copy_paste.first_paste = yd__objects_count(&plan->pastes);
+    copy_paste.paste_count = yd__objects_count(&plan->scene) - first_paste;
+    for (int i = 0; i < copy_paste.paste_count; i++) {
         yd__object paste = yd__objects_at(&plan->scene, first_paste + i);
         const yd__point *corners = yd__objects_polygon(&plan->scene, &paste);
         paste.first_corner = (int)(plan->pastes.corners.size / sizeof *corners);
         yd__buffer_append(&plan->pastes.corners, corners, paste.corner_count * sizeof *corners);
         yd__buffer_append(&plan->pastes.items, &paste, sizeof paste);
     }
-    yd__sample_add_tile(builder, YD__COLLAGE, builder->warp.canvas, 0, 0);
-    yd__buffer_append(&plan->collages, &collage, sizeof collage);
+    yd__sample_add_tile(builder, YD__COPY_PASTE_TILE, builder->warp.canvas, 0, 0);
+    yd__buffer_append(&plan->copy_pastes, &copy_paste, sizeof copy_paste);
 }
 
 static int yd__sample_partner(const yd__sample_plan *plan, yd__random *random)
@@ -193,23 +193,23 @@ static void yd__sample_mosaic(yd__sample_plan *plan, const yd__augment *augment,
     yd__random_shuffle(random, images, YD__MAX_TILES);
     yd__size canvas = {2 * side, 2 * side};
     yd__scene_builder builder =
-        yd__sample_begin_scene(plan, recipe, yd__warp_draw(augment, canvas, plan->shape, random));
+        yd__sample_begin_scene(plan, recipe, yd__warp_random(augment, canvas, plan->shape, random));
 
-    yd__window places[YD__MAX_TILES];
+    yd__rect places[YD__MAX_TILES];
     for (int i = 0; i < YD__MAX_TILES; i++) {
         const yd__dataset_image *info = &plan->dataset->images[images[i]];
         yd__size size = yd__loaded_size(info->width, info->height, side);
         int x = i & 1 ? centre_x : centre_x - size.width;
         int y = i & 2 ? centre_y : centre_y - size.height;
         yd__extent area = {(double)x, (double)y, (double)x + size.width, (double)y + size.height};
-        const yd__window place = {x, y, size.width, size.height};
+        const yd__rect place = {x, y, size.width, size.height};
         places[i] = place;
         yd__objects_add(&plan->scene, plan->dataset, images[i], area, &canvas);
     }
     const int originals = yd__objects_count(&plan->scene);
     yd__objects_paste(&plan->scene, augment->copy_paste, canvas.width, random);
     const bool has_pastes = yd__objects_count(&plan->scene) > originals;
-    if (has_pastes) yd__sample_add_collage(&builder, images, places, originals);
+    if (has_pastes) yd__sample_add_copy_paste(&builder, images, places, originals);
     for (int i = 0; !has_pastes && i < YD__MAX_TILES; i++) {
         const yd__size size = {places[i].width, places[i].height};
         yd__sample_add_tile(&builder, images[i], size, places[i].x, places[i].y);
@@ -248,14 +248,14 @@ void yd__sample_train(yd__sample_plan *plan, const yd__augment *augment, uint64_
     recipe->flip_x = yd__sample_happens(&random, augment->fliplr);
 
     if (!yd__sample_happens(&random, augment->mosaic)) {
-        yd__warp warp = yd__warp_draw(augment, plan->shape, plan->shape, &random);
+        yd__warp warp = yd__warp_random(augment, plan->shape, plan->shape, &random);
         yd__sample_letterbox(plan, image, warp, true, recipe);
         return;
     }
     yd__sample_mosaic(plan, augment, image, &random, recipe);
     if (!yd__sample_happens(&random, augment->mixup)) return;
     yd__sample_mosaic(plan, augment, yd__sample_partner(plan, &random), &random, recipe);
-    recipe->first_share = (int32_t)lrint(ldexp(yd__sample_mixup_ratio(&random), YD__MIX_BITS));
+    recipe->mixup_weight = (int32_t)lrint(ldexp(yd__sample_mixup_ratio(&random), YD__MIX_BITS));
 }
 
 yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_size,
@@ -268,8 +268,7 @@ yd__sample_bounds yd__sample_bounds_of(const yd__dataset *dataset, int image_siz
     int labels = 0;
     for (int i = 0; i < dataset->image_count; i++)
         labels = YD__MAX(labels, dataset->images[i].label_count);
-    yd__sample_bounds bounds = {tiles * yd__picture_bytes(largest),
-                                tiles * copies * (size_t)labels};
+    yd__sample_bounds bounds = {tiles * yd__image_bytes(largest), tiles * copies * (size_t)labels};
     return bounds;
 }
 

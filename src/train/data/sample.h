@@ -2,39 +2,39 @@
 #ifndef YD__TRAIN_DATA_SAMPLE_H
 #define YD__TRAIN_DATA_SAMPLE_H
 
-#include "infer/image/picture.h"
 #include "infer/image/recipe.h"
+#include "infer/image/rgb_image.h"
 #include "train/data/augment.h"
 #include "train/data/objects.h"
 
-enum { YD__COLLAGE = -1 };
+enum { YD__COPY_PASTE_TILE = -1 };
 
 /* A tile's pixels are `window` of an image that was loaded, and then resized to `size`. */
 typedef struct yd__tile_source {
-    int image;     /* or YD__COLLAGE, whose size is that of its canvas */
+    int image;     /* or YD__COPY_PASTE_TILE, whose size is that of its canvas */
     yd__size size; /* the loaded size, unless a letterbox has to resize again */
-    yd__window window;
+    yd__rect window;
     uint64_t offset; /* the tile's */
-    int collage;     /* its index in the plan */
+    int copy_paste;  /* its index in the plan */
 } yd__tile_source;
 
 /* Copy-paste augmentation: a mosaic with objects pasted in from its own mirror image. */
-typedef struct yd__collage {
+typedef struct yd__copy_paste {
     yd__tile_source parts[YD__MAX_TILES];
-    yd__window places[YD__MAX_TILES];
+    yd__rect places[YD__MAX_TILES];
     int part_count, first_paste, paste_count;
-} yd__collage;
+} yd__copy_paste;
 
 /* Collects the images of one batch. Starts as YD__ZERO with `dataset` and `image_size` set. */
 typedef struct yd__sample_plan {
     const yd__dataset *dataset;
     int image_size;
     yd__size shape;      /* of the rendered images */
-    int panes;           /* see yd__batch */
+    int quad_side;       /* see yd__batch */
     const int *partners; /* one image per position, for mosaics to draw on; NULL for the dataset */
     yd__buffer sources;  /* of yd__tile_source */
     yd__buffer recipes, labels, label_starts; /* as a yd__batch has them */
-    yd__buffer collages;
+    yd__buffer copy_pastes;
     yd__objects pastes;
     yd__objects scene;  /* scratch */
     size_t pixel_bytes; /* of all tiles so far */

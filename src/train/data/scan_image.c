@@ -29,10 +29,10 @@ static bool yd__scan_probe_by_first_rules(const yd__image_scan *scan, const char
                                           yd__probe *probe, yd_error *err)
 {
     yd__probe today;
-    if (!yd__probe_header(path, probe, err)) return false;
+    if (!yd__probe_by_rules_1(path, probe, err)) return false;
     if (!yd__probe_image(path, &today, err)) {
-        probe->met_shortage = today.met_shortage;
-        if (today.met_shortage) return false;
+        probe->is_resource_exhausted = today.is_resource_exhausted;
+        if (today.is_resource_exhausted) return false;
         YD__WARN(scan->log, "%s: %s. It is used, " YD__SCAN_OLD_RULES, path, err->text);
     } else if (today.orientation != probe->orientation) {
         YD__WARN(scan->log, "%s is not turned upright, " YD__SCAN_OLD_RULES, path);
@@ -53,7 +53,7 @@ static yd_status yd__scan_probe(const yd__image_scan *scan, int index, yd__probe
     if (listing->origins && listing->origins[index].list)
         yd__error_prefix(err, "%s:%d", listing->origins[index].list, listing->origins[index].line);
     if (probe->is_lfs_pointer) return YD_ERR_INPUT;
-    if (probe->met_shortage) return YD_ERR_IO;
+    if (probe->is_resource_exhausted) return YD_ERR_IO;
     YD__WARN(scan->log, "%s; image skipped", err->text);
     return YD_OK;
 }
@@ -76,9 +76,9 @@ static yd_status yd__scan_labels(const yd__image_scan *scan, const char *image,
 
 static yd_status yd__scan_try_decoding(const char *path, yd_error *err)
 {
-    yd__picture picture;
-    const yd_status status = yd__picture_decode(path, 1, &picture, err);
-    yd__picture_free(&picture);
+    yd__rgb_image image;
+    const yd_status status = yd__image_decode(path, 1, &image, err);
+    yd__image_free(&image);
     return status;
 }
 

@@ -31,7 +31,7 @@ static int yd__stream_scale_limit(const yd__train_stream *stream, int image_size
 
 int yd__stream_largest_side(const yd__train_stream *stream, int image_size)
 {
-    if (!stream->multi_scale) return stream->quad ? YD__QUAD_PANES * image_size : image_size;
+    if (!stream->multi_scale) return stream->quad ? YD__QUAD_SIDE * image_size : image_size;
     return (yd__stream_scale_limit(stream, image_size) - 1) / stream->grid * stream->grid;
 }
 
@@ -115,7 +115,7 @@ typedef struct yd__stream_image {
     const yd__train_stream *stream;
     const int *order;
     yd__sample_plan *plan;
-    yd__size pane;
+    yd__size cell;
 } yd__stream_image;
 
 static yd__recipe yd__stream_sample(const yd__stream_image *image, int position)
@@ -130,23 +130,23 @@ static yd__recipe yd__stream_sample(const yd__stream_image *image, int position)
 }
 
 /* Cuts the sample into `parts` x `parts`, and adds a quad cell that shows the given part. */
-static void yd__stream_add_pane(const yd__stream_image *image, yd__recipe recipe, int parts,
+static void yd__stream_add_cell(const yd__stream_image *image, yd__recipe recipe, int parts,
                                 int part)
 {
     const yd__size sample = image->plan->shape,
-                   whole = {parts * image->pane.width, parts * image->pane.height};
+                   whole = {parts * image->cell.width, parts * image->cell.height};
     const int column = recipe.flip_x ? parts - 1 - part % parts : part % parts;
     const int row = recipe.flip_y ? parts - 1 - part / parts : part / parts;
     if (whole.width != sample.width || whole.height != sample.height)
         for (int i = 0; i < recipe.scene_count; i++)
-            yd__warp_resample(&recipe.scenes[i], sample, whole, column * image->pane.width,
-                              row * image->pane.height);
+            yd__warp_resample(&recipe.scenes[i], sample, whole, column * image->cell.width,
+                              row * image->cell.height);
     yd__buffer_append(&image->plan->recipes, &recipe, sizeof recipe);
 }
 
-static void yd__stream_move_labels(yd__buffer *labels, size_t first_byte, int pane)
+static void yd__stream_move_labels(yd__buffer *labels, size_t first_byte, int cell)
 {
-    const int column = pane % YD__QUAD_PANES, row = pane / YD__QUAD_PANES;
+    const int column = cell % YD__QUAD_SIDE, row = cell / YD__QUAD_SIDE;
     for (size_t at = first_byte; at < labels->size; at += sizeof(yd__label)) {
         yd__label *label = (yd__label *)(void *)(labels->data + at);
         label->x = (label->x + (float)column) / 2;
@@ -164,38 +164,38 @@ static void yd__stream_add_quad(const yd__stream_image *image, int position)
                                           (uint64_t)stream->first_epoch, (uint64_t)position);
     if (yd__random_below(&random, 2) == 0) {
         const yd__recipe recipe = yd__stream_sample(image, position);
-        for (int pane = 0; pane < YD__QUAD_SAMPLES; pane++)
-            yd__stream_add_pane(image, recipe, YD__QUAD_PANES, pane);
+        for (int cell = 0; cell < YD__QUAD_SAMPLES; cell++)
+            yd__stream_add_cell(image, recipe, YD__QUAD_SIDE, cell);
         return;
     }
-    for (int pane = 0; pane < YD__QUAD_SAMPLES; pane++) {
+    for (int cell = 0; cell < YD__QUAD_SAMPLES; cell++) {
         const size_t before = image->plan->labels.size;
-        yd__stream_add_pane(image, yd__stream_sample(image, position + pane), 1, 0);
-        yd__stream_move_labels(&image->plan->labels, before, pane);
+        yd__stream_add_cell(image, yd__stream_sample(image, position + cell), 1, 0);
+        yd__stream_move_labels(&image->plan->labels, before, cell);
     }
 }
 
 void yd__stream_plan(const yd__train_stream *stream, const int *order, yd__sample_plan *plan)
 {
     const int dataset_images = plan->dataset->image_count, batch = stream->first_batch;
-    const int first = batch * stream->batch_size, panes = stream->quad ? YD__QUAD_PANES : 1;
+    const int first = batch * stream->batch_size, quad_side = stream->quad ? YD__QUAD_SIDE : 1;
     const yd__slice slice = yd__batch_split(yd__stream_images(stream, dataset_images, batch),
                                             stream->rank, stream->world_size);
     plan->shape = yd__stream_sample_shape(stream, order + first,
                                           yd__stream_samples(stream, dataset_images, batch), plan);
     plan->partners = stream->class_maps ? order : NULL;
-    yd__size shape = {panes * plan->shape.width, panes * plan->shape.height};
+    yd__size shape = {quad_side * plan->shape.width, quad_side * plan->shape.height};
     if (stream->multi_scale) shape = yd__stream_rescale(stream, plan->image_size, shape);
 
     const yd__stream_image image = {
-        stream, order, plan, {shape.width / panes, shape.height / panes}};
+        stream, order, plan, {shape.width / quad_side, shape.height / quad_side}};
     for (int i = slice.first; i < slice.first + slice.count; i++) {
         if (stream->quad)
             yd__stream_add_quad(&image, first + i * YD__QUAD_SAMPLES);
         else
-            yd__stream_add_pane(&image, yd__stream_sample(&image, first + i), 1, 0);
+            yd__stream_add_cell(&image, yd__stream_sample(&image, first + i), 1, 0);
         yd__sample_end_image(plan);
     }
     plan->shape = shape;
-    plan->panes = panes;
+    plan->quad_side = quad_side;
 }

@@ -4,9 +4,10 @@
 #define YD__TRAIN_DATA_STREAM_H
 
 #include "dist/sampler.h"
+#include "infer/image/batch.h"
 #include "train/data/sample.h"
 
-enum { YD__QUAD_PANES = 2, YD__QUAD_SAMPLES = 4 };
+enum { YD__QUAD_SAMPLES = YD__QUAD_SIDE * YD__QUAD_SIDE };
 
 typedef struct yd__train_stream {
     yd__augment augment;

@@ -94,7 +94,7 @@ static void yd__tiff_ignore_alpha(TIFF *tiff)
         kinds[0] = EXTRASAMPLE_ASSOCALPHA;
 }
 
-static yd_status yd__tiff_read_pixels(TIFF *tiff, yd__picture *picture, yd_error *err)
+static yd_status yd__tiff_read_pixels(TIFF *tiff, yd__rgb_image *image, yd_error *err)
 {
     yd__tiff_header header = YD__ZERO;
     if (yd__tiff_read_header(tiff, &header)) return YD_OK;
@@ -106,20 +106,20 @@ static yd_status yd__tiff_read_pixels(TIFF *tiff, yd__picture *picture, yd_error
     const yd__size size = {(int)header.width, (int)header.height};
     yd_status status = YD_OK;
     if (TIFFReadRGBAImageOriented(tiff, header.width, header.height, words, header.orientation, 1))
-        status = yd__picture_create(size, picture, err);
-    for (size_t i = 0; picture->pixels && i < count; i++)
-        for (int k = 0; k < 3; k++) picture->pixels[3 * i + k] = (uint8_t)(words[i] >> 8 * k);
+        status = yd__image_create(size, image, err);
+    for (size_t i = 0; image->pixels && i < count; i++)
+        for (int k = 0; k < 3; k++) image->pixels[3 * i + k] = (uint8_t)(words[i] >> 8 * k);
     yd__free(words);
     return status;
 }
 
-yd_status yd__tiff_decode(const char *path, yd__picture *picture, yd_error *err)
+yd_status yd__tiff_decode(const char *path, yd__rgb_image *image, yd_error *err)
 {
     TIFF *tiff = NULL;
     YD__TRY(yd__tiff_open(path, &tiff, err));
-    const yd_status status = tiff ? yd__tiff_read_pixels(tiff, picture, err) : YD_OK;
+    const yd_status status = tiff ? yd__tiff_read_pixels(tiff, image, err) : YD_OK;
     if (tiff) TIFFClose(tiff);
-    return !picture->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : status;
+    return !image->pixels && errno == ENOMEM ? YD__FAIL_MEMORY(err) : status;
 }
 
 #else
@@ -131,10 +131,10 @@ yd_status yd__tiff_probe(const char *path, yd__tiff_header *header, yd_error *er
     return YD__FAIL(err, YD_ERR_INPUT, "this build has no libtiff");
 }
 
-yd_status yd__tiff_decode(const char *path, yd__picture *picture, yd_error *err)
+yd_status yd__tiff_decode(const char *path, yd__rgb_image *image, yd_error *err)
 {
     (void)path;
-    (void)picture;
+    (void)image;
     (void)err;
     return YD_OK;
 }

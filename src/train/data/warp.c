@@ -48,8 +48,8 @@ static double yd__warp_uniform(yd__random *random, double limit)
     return yd__random_uniform(random, -limit, limit);
 }
 
-yd__warp yd__warp_draw(const yd__augment *augment, yd__size canvas, yd__size output,
-                       yd__random *random)
+yd__warp yd__warp_random(const yd__augment *augment, yd__size canvas, yd__size output,
+                         yd__random *random)
 {
     const double radians = YD__PI / 180;
     yd__matrix perspective = yd__warp_shift(0, 0), shear = perspective;
@@ -107,9 +107,9 @@ static bool yd__warp_is_drawable(const yd__matrix *inverse)
     return true;
 }
 
-yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene)
+yd__rect yd__warp_to_scene(const yd__warp *warp, yd__scene *scene)
 {
-    yd__window visible = {0, 0, 0, 0};
+    yd__rect visible = {0, 0, 0, 0};
     yd__matrix inverse = yd__warp_inverse(&warp->forward);
     if (!yd__warp_is_drawable(&inverse)) return visible;
     scene->has_perspective = warp->forward.at[2][0] != 0 || warp->forward.at[2][1] != 0;

@@ -5,8 +5,8 @@
 
 #include "base/random.h"
 #include "infer/image/label.h"
-#include "infer/image/picture.h"
 #include "infer/image/recipe.h"
+#include "infer/image/rgb_image.h"
 #include "train/data/augment.h"
 
 typedef struct yd__matrix {
@@ -25,12 +25,12 @@ typedef struct yd__warp {
 } yd__warp;
 
 YD__SHARED yd__warp yd__warp_identity(yd__size size);
-YD__SHARED yd__warp yd__warp_draw(const yd__augment *augment, yd__size canvas, yd__size output,
-                                  yd__random *random);
+YD__SHARED yd__warp yd__warp_random(const yd__augment *augment, yd__size canvas, yd__size output,
+                                    yd__random *random);
 
 /* Stores the inverse map in `scene`, and returns a rectangle that holds all of the canvas that is
  * visible in the output. */
-YD__SHARED yd__window yd__warp_aim(const yd__warp *warp, yd__scene *scene);
+YD__SHARED yd__rect yd__warp_to_scene(const yd__warp *warp, yd__scene *scene);
 
 /* Moves a box to the output. False when too little of it is left to learn from. */
 YD__SHARED bool yd__warp_box(const yd__warp *warp, yd__extent *box);

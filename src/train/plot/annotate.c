@@ -11,7 +11,7 @@ static int yd__annotate_edge(float edge, int side, int thickness)
 }
 
 /* The tab sits on the frame, or inside it where there is no room above. */
-static void yd__annotate_caption(yd__picture *picture, yd__window frame, int class_id,
+static void yd__annotate_caption(yd__rgb_image *image, yd__rect frame, int class_id,
                                  const char *caption, int thickness)
 {
     const yd__class_text shown = yd__font_class_text(class_id, caption);
@@ -19,23 +19,23 @@ static void yd__annotate_caption(yd__picture *picture, yd__window frame, int cla
     yd__font font = yd__font_of((float)(6 + 6 * thickness), YD__TEXT_START);
     const float margin = font.size / 8;
     font.color = yd__color_on(background);
-    font.room = fmaxf((float)picture->size.width - 2 * margin, 1);
+    font.max_width = fmaxf((float)image->size.width - 2 * margin, 1);
 
-    yd__window tab = YD__ZERO;
+    yd__rect tab = YD__ZERO;
     tab.width = (int)ceilf(yd__font_width(&font, shown.text) + 2 * margin);
     tab.height = (int)ceilf(1.2f * font.size);
-    tab.x = YD__MAX(YD__MIN(frame.x, picture->size.width - tab.width), 0);
+    tab.x = YD__MAX(YD__MIN(frame.x, image->size.width - tab.width), 0);
     tab.y = frame.y + thickness - tab.height;
     if (tab.y < 0) tab.y = YD__MAX(frame.y, 0);
-    yd__paint_fill(picture, tab, background);
-    yd__font_draw(picture, &font, yd__spot_at((float)tab.x + margin, tab.y + 0.45 * tab.height),
+    yd__paint_fill(image, tab, background);
+    yd__font_draw(image, &font, yd__point_at((float)tab.x + margin, tab.y + 0.45 * tab.height),
                   shown.text);
 }
 
-void yd__annotate_box(yd__picture *picture, yd__corners box, int class_id, const char *caption,
+void yd__annotate_box(yd__rgb_image *image, yd__corners box, int class_id, const char *caption,
                       int thickness)
 {
-    const int width = picture->size.width, height = picture->size.height;
+    const int width = image->size.width, height = image->size.height;
     if (!isfinite(box.left) || !isfinite(box.top) || !isfinite(box.right) || !isfinite(box.bottom))
         return;
     if (box.right < 0 || box.bottom < 0 || box.left > (float)width || box.top > (float)height)
@@ -44,9 +44,9 @@ void yd__annotate_box(yd__picture *picture, yd__corners box, int class_id, const
 
     const int left = yd__annotate_edge(box.left, width, thickness);
     const int top = yd__annotate_edge(box.top, height, thickness);
-    const yd__window frame = {left - thickness / 2, top - thickness / 2,
-                              yd__annotate_edge(box.right, width, thickness) - left + thickness,
-                              yd__annotate_edge(box.bottom, height, thickness) - top + thickness};
-    yd__paint_frame(picture, frame, thickness, yd__class_color(class_id));
-    if (caption && caption[0]) yd__annotate_caption(picture, frame, class_id, caption, thickness);
+    const yd__rect frame = {left - thickness / 2, top - thickness / 2,
+                            yd__annotate_edge(box.right, width, thickness) - left + thickness,
+                            yd__annotate_edge(box.bottom, height, thickness) - top + thickness};
+    yd__paint_frame(image, frame, thickness, yd__class_color(class_id));
+    if (caption && caption[0]) yd__annotate_caption(image, frame, class_id, caption, thickness);
 }

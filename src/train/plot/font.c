@@ -22,10 +22,10 @@ typedef struct yd__glyph {
 
 /* Where the next glyph goes. */
 typedef struct yd__font_cursor {
-    yd__picture *picture;
+    yd__rgb_image *image;
     const yd__font *font;
-    yd__spot origin; /* on the baseline */
-    float advance;   /* from there, in units of the grid */
+    yd__point origin; /* on the baseline */
+    float advance;    /* from there, in units of the grid */
 } yd__font_cursor;
 
 static float yd__font_take_number(const char **at)
@@ -36,9 +36,9 @@ static float yd__font_take_number(const char **at)
     return (float)(is_negative ? -number : number);
 }
 
-static yd__spot yd__font_take_point(const char **at)
+static yd__point yd__font_take_point(const char **at)
 {
-    yd__spot point;
+    yd__point point;
     *at += strspn(*at, " ~|");
     point.x = yd__font_take_number(at);
     ++*at;
@@ -80,33 +80,33 @@ static yd__glyph yd__font_take_glyph(const char **text)
 }
 
 /* Adds a bend from the last point to `end`: a quarter of an ellipse, a little squared. */
-static int yd__font_bend(yd__spot *points, int count, yd__spot corner, yd__spot end)
+static int yd__font_bend(yd__point *points, int count, yd__point corner, yd__point end)
 {
-    const yd__spot start = points[count - 1];
+    const yd__point start = points[count - 1];
     for (int step = 1; step <= YD__FONT_BEND_STEPS; step++) {
         const float t = (float)step / (float)YD__FONT_BEND_STEPS;
         const float a = (1 - t) * (1 - t), b = 1.6f * t * (1 - t), c = t * t;
-        points[count++] = yd__spot_at((a * start.x + b * corner.x + c * end.x) / (a + b + c),
-                                      (a * start.y + b * corner.y + c * end.y) / (a + b + c));
+        points[count++] = yd__point_at((a * start.x + b * corner.x + c * end.x) / (a + b + c),
+                                       (a * start.y + b * corner.y + c * end.y) / (a + b + c));
     }
     return count;
 }
 
-static int yd__font_take_stroke(const char **at, yd__spot points[YD__FONT_MAX_POINTS])
+static int yd__font_take_stroke(const char **at, yd__point points[YD__FONT_MAX_POINTS])
 {
     int count = 1;
     points[0] = yd__font_take_point(at);
     while (**at == ' ' && count + YD__FONT_BEND_STEPS <= YD__FONT_MAX_POINTS) {
         const bool is_corner = (*at)[1] == '~';
-        const yd__spot point = yd__font_take_point(at);
+        const yd__point point = yd__font_take_point(at);
         if (!is_corner) {
             points[count++] = point;
             continue;
         }
         const char *after = *at;
-        yd__spot end = yd__font_take_point(&after);
+        yd__point end = yd__font_take_point(&after);
         if ((*at)[1] == '~')
-            end = yd__spot_at((point.x + end.x) / 2, (point.y + end.y) / 2);
+            end = yd__point_at((point.x + end.x) / 2, (point.y + end.y) / 2);
         else
             *at = after;
         count = yd__font_bend(points, count, point, end);
@@ -127,7 +127,7 @@ static void yd__font_draw_strokes(const yd__font_cursor *cursor, const char *str
     const yd__font *font = cursor->font;
     const float unit = font->size / YD__FONT_EM, pen = yd__font_pen(unit);
     while (*strokes) {
-        yd__spot points[YD__FONT_MAX_POINTS];
+        yd__point points[YD__FONT_MAX_POINTS];
         const int count = yd__font_take_stroke(&strokes, points);
         for (int i = 0; i < count; i++) {
             const float x = (cursor->advance + right + points[i].x) * unit;
@@ -135,16 +135,16 @@ static void yd__font_draw_strokes(const yd__font_cursor *cursor, const char *str
             points[i].x = cursor->origin.x + (font->is_upward ? -y : x);
             points[i].y = cursor->origin.y - (font->is_upward ? x : y);
         }
-        yd__paint_line(cursor->picture, points, count, count == 1 ? 1.4f * pen : pen, font->color);
+        yd__paint_line(cursor->image, points, count, count == 1 ? 1.4f * pen : pen, font->color);
     }
 }
 
-/* Only advances, if the cursor has no picture. */
+/* Only advances, if the cursor has no image. */
 static void yd__font_put(yd__font_cursor *cursor, const char **text)
 {
     const yd__glyph glyph = yd__font_take_glyph(text);
     cursor->advance += glyph.bearing;
-    if (cursor->picture) {
+    if (cursor->image) {
         yd__font_draw_strokes(cursor, glyph.strokes, 0, 0);
         yd__font_draw_strokes(cursor, glyph.accent, glyph.width / 2, glyph.accent_lift);
     }
@@ -161,11 +161,11 @@ static float yd__font_advance(const char *text)
 /* Names tend to differ at their ends, so text that is too wide loses its middle. */
 static void yd__font_put_fitted(yd__font_cursor *cursor, const char *text)
 {
-    const float room = cursor->font->room * YD__FONT_EM / cursor->font->size;
+    const float max_width = cursor->font->max_width * YD__FONT_EM / cursor->font->size;
     const float whole = yd__font_advance(text);
-    if (room > 0 && whole > room + 0.01f) {
+    if (max_width > 0 && whole > max_width + 0.01f) {
         const char *dots = "...";
-        const float spare = room - yd__font_advance(dots);
+        const float spare = max_width - yd__font_advance(dots);
         yd__font_cursor probe = YD__ZERO;
         for (const char *next = text; *text; text = next) {
             yd__font_put(&probe, &next);
@@ -188,15 +188,15 @@ float yd__font_width(const yd__font *font, const char *text)
     return cursor.advance * font->size / YD__FONT_EM;
 }
 
-void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at, const char *text)
+void yd__font_draw(yd__rgb_image *image, const yd__font *font, yd__point at, const char *text)
 {
     const float back = yd__font_width(font, text) * (float)font->anchor / 2;
     const float unit = font->size / YD__FONT_EM, pen = yd__font_pen(unit);
     /* The baseline is aligned to a pixel's edge, which keeps the letters sharp. */
     const float middle = font->is_upward ? at.x : at.y;
     const float baseline = roundf(middle + (YD__FONT_CAPITAL * unit + pen) / 2) - pen / 2;
-    yd__font_cursor cursor = {picture, font, yd__spot_at(at.x - back, baseline), 0};
-    if (font->is_upward) cursor.origin = yd__spot_at(baseline, at.y + back);
+    yd__font_cursor cursor = {image, font, yd__point_at(at.x - back, baseline), 0};
+    if (font->is_upward) cursor.origin = yd__point_at(baseline, at.y + back);
     yd__font_put_fitted(&cursor, text);
 }
 

@@ -1,4 +1,4 @@
-/* One line of UTF-8 text on a picture. The font has ASCII and accented Latin letters, and shows any
+/* One line of UTF-8 text on an image. The font has ASCII and accented Latin letters, and shows any
  * other character as a hollow box. */
 #ifndef YD__TRAIN_PLOT_FONT_H
 #define YD__TRAIN_PLOT_FONT_H
@@ -12,20 +12,20 @@ typedef struct yd__font {
     float size; /* of the em, in pixels; capitals are 0.7 of it */
     yd__color color;
     yd__text_anchor anchor;
-    bool is_upward; /* rotated to read from bottom to top */
-    float room;     /* longer text loses its middle to "..."; 0 for no limit */
+    bool is_upward;  /* rotated to read from bottom to top */
+    float max_width; /* longer text loses its middle to "..."; 0 for no limit */
 } yd__font;
 
 /* Dark and horizontal, with no limit on its width. */
 static inline yd__font yd__font_of(float size, yd__text_anchor anchor)
 {
-    yd__font font = {size, YD__INK, anchor, false, 0};
+    yd__font font = {size, YD__DARK, anchor, false, 0};
     return font;
 }
 
 YD__SHARED float yd__font_width(const yd__font *font, const char *text);
 /* `at` is level with the middle of the capitals. */
-YD__SHARED void yd__font_draw(yd__picture *picture, const yd__font *font, yd__spot at,
+YD__SHARED void yd__font_draw(yd__rgb_image *image, const yd__font *font, yd__point at,
                               const char *text);
 
 /* A class's caption. */

@@ -21,7 +21,7 @@ yd__color yd__color_on(yd__color background)
 {
     const int lightness = 3 * yd__color_channel(background, 0) +
                           6 * yd__color_channel(background, 1) + yd__color_channel(background, 2);
-    return lightness > 1380 ? YD__INK : YD__WHITE;
+    return lightness > 1380 ? YD__DARK : YD__WHITE;
 }
 
 yd__color yd__color_along(const yd__color *stops, int count, double fraction)
@@ -37,56 +37,56 @@ yd__color yd__color_along(const yd__color *stops, int count, double fraction)
     return color;
 }
 
-yd_status yd__paint_blank(int width, int height, yd__picture *picture, yd_error *err)
+yd_status yd__paint_blank(int width, int height, yd__rgb_image *image, yd_error *err)
 {
     const yd__size size = {width, height};
-    YD__TRY(yd__picture_create(size, picture, err));
-    memset(picture->pixels, 0xFF, yd__picture_bytes(size));
+    YD__TRY(yd__image_create(size, image, err));
+    memset(image->pixels, 0xFF, yd__image_bytes(size));
     return YD_OK;
 }
 
-static uint8_t *yd__paint_pixel(const yd__picture *picture, int x, int y)
+static uint8_t *yd__paint_pixel(const yd__rgb_image *image, int x, int y)
 {
-    return picture->pixels + ((size_t)y * picture->size.width + x) * 3;
+    return image->pixels + ((size_t)y * image->size.width + x) * 3;
 }
 
-void yd__paint_fill(yd__picture *picture, yd__window window, yd__color color)
+void yd__paint_fill(yd__rgb_image *image, yd__rect window, yd__color color)
 {
     const int left = YD__MAX(window.x, 0), top = YD__MAX(window.y, 0);
-    const int width = YD__MIN(window.x + window.width, picture->size.width) - left;
-    const int bottom = YD__MIN(window.y + window.height, picture->size.height);
+    const int width = YD__MIN(window.x + window.width, image->size.width) - left;
+    const int bottom = YD__MIN(window.y + window.height, image->size.height);
     if (width <= 0 || top >= bottom) return;
-    uint8_t *first = yd__paint_pixel(picture, left, top);
+    uint8_t *first = yd__paint_pixel(image, left, top);
     for (int x = 0; x < width; x++)
         for (int channel = 0; channel < 3; channel++)
             first[3 * x + channel] = (uint8_t)yd__color_channel(color, channel);
     for (int y = top + 1; y < bottom; y++)
-        memcpy(yd__paint_pixel(picture, left, y), first, (size_t)width * 3);
+        memcpy(yd__paint_pixel(image, left, y), first, (size_t)width * 3);
 }
 
-void yd__paint_frame(yd__picture *picture, yd__window window, int thickness, yd__color color)
+void yd__paint_frame(yd__rgb_image *image, yd__rect window, int thickness, yd__color color)
 {
     const int x = window.x, y = window.y, width = window.width, height = window.height;
     const int across = YD__MIN(thickness, width), down = YD__MIN(thickness, height);
-    yd__paint_fill(picture, yd__window_at(x, y, width, down), color);
-    yd__paint_fill(picture, yd__window_at(x, y + height - down, width, down), color);
-    yd__paint_fill(picture, yd__window_at(x, y, across, height), color);
-    yd__paint_fill(picture, yd__window_at(x + width - across, y, across, height), color);
+    yd__paint_fill(image, yd__rect_at(x, y, width, down), color);
+    yd__paint_fill(image, yd__rect_at(x, y + height - down, width, down), color);
+    yd__paint_fill(image, yd__rect_at(x, y, across, height), color);
+    yd__paint_fill(image, yd__rect_at(x + width - across, y, across, height), color);
 }
 
 typedef struct yd__paint_segment {
-    yd__spot start, step;
+    yd__point start, step;
     float per_square; /* 1 / its length squared, or 0 for a dot */
     bool exists;
 } yd__paint_segment;
 
-static bool yd__paint_is_finite(yd__spot point)
+static bool yd__paint_is_finite(yd__point point)
 {
     return isfinite(point.x) && isfinite(point.y);
 }
 
 /* From point `index` to the next. A point with no neighbour is a dot. */
-static yd__paint_segment yd__paint_segment_of(const yd__spot *points, int count, int index)
+static yd__paint_segment yd__paint_segment_of(const yd__point *points, int count, int index)
 {
     yd__paint_segment segment = YD__ZERO;
     if (index >= count || !yd__paint_is_finite(points[index])) return segment;
@@ -127,19 +127,19 @@ static void yd__paint_span(float a, float b, float radius, int limit, int span[2
 
 /* Draws the middle one of segments segments. It leaves a pixel that is nearer to a neighbour to
  * that one, so that the soft edge of a joint is blended only once. */
-static void yd__paint_middle(yd__picture *picture, const yd__paint_segment segments[3],
+static void yd__paint_middle(yd__rgb_image *image, const yd__paint_segment segments[3],
                              float radius, yd__color color)
 {
-    const yd__spot start = segments[1].start, step = segments[1].step;
+    const yd__point start = segments[1].start, step = segments[1].step;
     int rows[2], columns[2];
-    yd__paint_span(start.y, start.y + step.y, radius, picture->size.height, rows);
+    yd__paint_span(start.y, start.y + step.y, radius, image->size.height, rows);
     for (int y = rows[0]; y < rows[1]; y++) {
         float from = 0, to = 1;
         if (fabsf(step.y) > radius) {
             from = yd__paint_clamp(((float)y + 0.5f - radius - start.y) / step.y);
             to = yd__paint_clamp(((float)y + 0.5f + radius - start.y) / step.y);
         }
-        yd__paint_span(start.x + from * step.x, start.x + to * step.x, radius, picture->size.width,
+        yd__paint_span(start.x + from * step.x, start.x + to * step.x, radius, image->size.width,
                        columns);
         for (int x = columns[0]; x < columns[1]; x++) {
             const float square = yd__paint_distance_squared(&segments[1], x, y);
@@ -148,7 +148,7 @@ static void yd__paint_middle(yd__picture *picture, const yd__paint_segment segme
                 yd__paint_distance_squared(&segments[2], x, y) < square)
                 continue;
             const int coverage = (int)(256 * yd__paint_clamp(radius - sqrtf(square)));
-            uint8_t *pixel = yd__paint_pixel(picture, x, y);
+            uint8_t *pixel = yd__paint_pixel(image, x, y);
             for (int i = 0; i < 3; i++)
                 pixel[i] = (uint8_t)((yd__color_channel(color, i) * coverage +
                                       pixel[i] * (256 - coverage)) >>
@@ -157,7 +157,7 @@ static void yd__paint_middle(yd__picture *picture, const yd__paint_segment segme
     }
 }
 
-void yd__paint_line(yd__picture *picture, const yd__spot *points, int count, float thickness,
+void yd__paint_line(yd__rgb_image *image, const yd__point *points, int count, float thickness,
                     yd__color color)
 {
     yd__paint_segment segments[3] = YD__ZERO;
@@ -166,6 +166,6 @@ void yd__paint_line(yd__picture *picture, const yd__spot *points, int count, flo
         segments[0] = segments[1];
         segments[1] = segments[2];
         segments[2] = yd__paint_segment_of(points, count, i + 1);
-        if (segments[1].exists) yd__paint_middle(picture, segments, thickness / 2 + 0.5f, color);
+        if (segments[1].exists) yd__paint_middle(image, segments, thickness / 2 + 0.5f, color);
     }
 }

@@ -1,27 +1,24 @@
-/* Shapes on a picture. Pixel (x, y) reaches from (x, y) to (x + 1, y + 1), and what lies outside
- * the picture is left out. Nothing here allocates. */
+/* Shapes on an image. Pixel (x, y) reaches from (x, y) to (x + 1, y + 1), and what lies outside
+ * the image is left out. Nothing here allocates. */
 #ifndef YD__TRAIN_PLOT_PAINT_H
 #define YD__TRAIN_PLOT_PAINT_H
 
-#include "infer/image/picture.h"
+#include "infer/image/label.h"
 #include "infer/image/recipe.h"
+#include "infer/image/rgb_image.h"
 
 typedef uint32_t yd__color; /* 0xRRGGBB */
-enum { YD__WHITE = 0xFFFFFF, YD__INK = 0x202020 };
+enum { YD__WHITE = 0xFFFFFF, YD__DARK = 0x202020 };
 
-typedef struct yd__spot {
-    float x, y;
-} yd__spot;
-
-static inline yd__spot yd__spot_at(double x, double y)
+static inline yd__point yd__point_at(double x, double y)
 {
-    yd__spot point = {(float)x, (float)y};
+    yd__point point = {(float)x, (float)y};
     return point;
 }
 
-static inline yd__window yd__window_at(int x, int y, int width, int height)
+static inline yd__rect yd__rect_at(int x, int y, int width, int height)
 {
-    yd__window window = {x, y, width, height};
+    yd__rect window = {x, y, width, height};
     return window;
 }
 
@@ -33,15 +30,15 @@ YD__SHARED yd__color yd__color_on(yd__color background);
 /* Interpolates among evenly spaced `stops`, with `fraction` clamped to [0, 1]. */
 YD__SHARED yd__color yd__color_along(const yd__color *stops, int count, double fraction);
 
-/* A new, white picture. */
-YD__SHARED yd_status yd__paint_blank(int width, int height, yd__picture *picture, yd_error *err);
-YD__SHARED void yd__paint_fill(yd__picture *picture, yd__window window, yd__color color);
+/* A new, white image. */
+YD__SHARED yd_status yd__paint_blank(int width, int height, yd__rgb_image *image, yd_error *err);
+YD__SHARED void yd__paint_fill(yd__rgb_image *image, yd__rect window, yd__color color);
 /* An outline, inside the rectangle's edges. */
-YD__SHARED void yd__paint_frame(yd__picture *picture, yd__window window, int thickness,
+YD__SHARED void yd__paint_frame(yd__rgb_image *image, yd__rect window, int thickness,
                                 yd__color color);
 /* Anti-aliased, with round ends and joints, so that one point makes a dot. Points that are not
  * finite leave a gap. */
-YD__SHARED void yd__paint_line(yd__picture *picture, const yd__spot *points, int count,
+YD__SHARED void yd__paint_line(yd__rgb_image *image, const yd__point *points, int count,
                                float thickness, yd__color color);
 
 #endif

@@ -17,8 +17,8 @@ typedef struct yd__matrix_plot {
     yd__font font;       /* of the names */
     int name_width;
     bool has_horizontal_names; /* below the columns */
-    yd__window area;
-    yd__picture page;
+    yd__rect area;
+    yd__rgb_image page;
 } yd__matrix_plot;
 
 static void yd__matrix_count(yd__matrix_plot *m, const yd__buffer *list, int class_count)
@@ -53,7 +53,7 @@ static void yd__matrix_lay_out(yd__matrix_plot *m)
 {
     m->cell = YD__CEIL_DIV(m->size < 10 ? YD__MATRIX_SIDE * 3 / 4 : YD__MATRIX_SIDE, m->size);
     m->font = yd__font_of(fminf(fmaxf(0.85f * (float)m->cell, 14), 26), YD__TEXT_END);
-    m->font.room = 12 * m->font.size;
+    m->font.max_width = 12 * m->font.size;
     m->every = YD__CEIL_DIV((int)m->font.size, m->cell);
     for (int i = 0; i < m->size; i++) {
         if (!yd__matrix_is_named(m, i)) continue;
@@ -63,7 +63,7 @@ static void yd__matrix_lay_out(yd__matrix_plot *m)
     m->has_horizontal_names = m->name_width + 10 < m->cell;
     m->last_cell = YD__MAX(m->cell, (int)m->font.size);
     const int side = (m->size - 1) * m->cell + m->last_cell;
-    m->area = yd__window_at(m->name_width + 90, 90, side, side);
+    m->area = yd__rect_at(m->name_width + 90, 90, side, side);
 }
 
 /* Each column is normalised by its sum. Cells that would read 0.00 stay blank. */
@@ -76,22 +76,22 @@ static void yd__matrix_draw_cells(yd__matrix_plot *m)
         for (int row = 0; row < m->size; row++) {
             const double share = m->counts[row * m->size + column] / sum;
             if (share < 0.005) continue;
-            const yd__window cell = {m->area.x + column * m->cell, m->area.y + row * m->cell,
-                                     yd__matrix_extent(m, column), yd__matrix_extent(m, row)};
-            yd__paint_fill(&m->page, cell, yd__chart_shade(share));
+            const yd__rect cell = {m->area.x + column * m->cell, m->area.y + row * m->cell,
+                                   yd__matrix_extent(m, column), yd__matrix_extent(m, row)};
+            yd__paint_fill(&m->page, cell, yd__chart_colormap(share));
             if (m->size > YD__MATRIX_MOST_WITH_FIGURES) continue;
             char figure[YD__REAL_TEXT_SIZE];
             yd__format(figure, sizeof figure, "%.2f", share);
-            font.color = yd__color_on(yd__chart_shade(share));
+            font.color = yd__color_on(yd__chart_colormap(share));
             yd__font_draw(&m->page, &font,
-                          yd__spot_at(cell.x + m->cell / 2.0, cell.y + m->cell / 2.0), figure);
+                          yd__point_at(cell.x + m->cell / 2.0, cell.y + m->cell / 2.0), figure);
         }
     }
 }
 
 static void yd__matrix_draw_names(yd__matrix_plot *m)
 {
-    const yd__window area = m->area;
+    const yd__rect area = m->area;
     const int bottom = area.y + area.height, faint = 0xEEEEEE;
     yd__font below = m->font;
     below.is_upward = !m->has_horizontal_names;
@@ -102,45 +102,45 @@ static void yd__matrix_draw_names(yd__matrix_plot *m)
         const int edge = i * m->cell, x = area.x + edge + yd__matrix_extent(m, i) / 2;
         const int y = x - area.x + area.y;
         if (i > 0 && (m->every == 1 || i == m->size - 1)) {
-            yd__paint_fill(&m->page, yd__window_at(area.x + edge, area.y, 1, area.height), faint);
-            yd__paint_fill(&m->page, yd__window_at(area.x, area.y + edge, area.width, 1), faint);
+            yd__paint_fill(&m->page, yd__rect_at(area.x + edge, area.y, 1, area.height), faint);
+            yd__paint_fill(&m->page, yd__rect_at(area.x, area.y + edge, area.width, 1), faint);
         }
-        yd__paint_fill(&m->page, yd__window_at(area.x - 8, y - 1, 8, 2), YD__INK);
-        yd__paint_fill(&m->page, yd__window_at(x - 1, bottom, 2, 8), YD__INK);
-        yd__font_draw(&m->page, &m->font, yd__spot_at(area.x - 12, y), name.text);
+        yd__paint_fill(&m->page, yd__rect_at(area.x - 8, y - 1, 8, 2), YD__DARK);
+        yd__paint_fill(&m->page, yd__rect_at(x - 1, bottom, 2, 8), YD__DARK);
+        yd__font_draw(&m->page, &m->font, yd__point_at(area.x - 12, y), name.text);
         yd__font_draw(&m->page, &below,
-                      yd__spot_at(x, bottom + (m->has_horizontal_names ? 28 : 12)), name.text);
+                      yd__point_at(x, bottom + (m->has_horizontal_names ? 28 : 12)), name.text);
     }
 }
 
 static void yd__matrix_draw_surroundings(yd__matrix_plot *m)
 {
-    const yd__window area = m->area;
+    const yd__rect area = m->area;
     char title[80] = "Confusion Matrix";
     if (m->group > 1)
         yd__format(title, sizeof title, "Confusion Matrix (%d classes to a cell)", m->group);
     /* The frame is a pixel outside, so that it covers no cell. */
-    yd__chart chart = yd__chart_of(
-        &m->page, yd__window_at(area.x - 1, area.y - 1, area.width + 2, area.height + 2),
-        YD__MATRIX_FONT);
+    yd__chart chart =
+        yd__chart_of(&m->page, yd__rect_at(area.x - 1, area.y - 1, area.width + 2, area.height + 2),
+                     YD__MATRIX_FONT);
     chart.title = title;
     chart.x.hides_ticks = chart.y.hides_ticks = true;
     yd__chart_draw(&chart);
 
     yd__font font = yd__font_of(YD__MATRIX_FONT, YD__TEXT_MIDDLE);
-    yd__font_draw(&m->page, &font, yd__spot_at(area.x + area.width / 2.0, m->page.size.height - 42),
-                  "True");
+    yd__font_draw(&m->page, &font,
+                  yd__point_at(area.x + area.width / 2.0, m->page.size.height - 42), "True");
     font.is_upward = true;
-    yd__font_draw(&m->page, &font, yd__spot_at(42, area.y + area.height / 2.0), "Predicted");
+    yd__font_draw(&m->page, &font, yd__point_at(42, area.y + area.height / 2.0), "Predicted");
 
-    const yd__window bar = {area.x + area.width + 150, area.y, 44, area.height};
+    const yd__rect bar = {area.x + area.width + 150, area.y, 44, area.height};
     chart = yd__chart_of(&m->page, bar, 26);
     chart.x.hides_ticks = true;
     chart.y.label = "share of the column";
     yd__chart_draw(&chart);
     for (int y = 1; y < bar.height - 1; y++)
-        yd__paint_fill(&m->page, yd__window_at(bar.x + 1, bar.y + y, bar.width - 2, 1),
-                       yd__chart_shade(1 - (double)y / bar.height));
+        yd__paint_fill(&m->page, yd__rect_at(bar.x + 1, bar.y + y, bar.width - 2, 1),
+                       yd__chart_colormap(1 - (double)y / bar.height));
 }
 
 yd_status yd__plot_confusion(const char *folder, const yd__buffer *list, const char *const *names,

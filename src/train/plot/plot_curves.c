@@ -43,7 +43,7 @@ static const float *yd__curve_values(const yd__class_curves *curves, yd__curve_k
 static void yd__curve_draw(const yd__chart *chart, const float *values, const yd__legend_key *key)
 {
     const int last = YD__METRICS_CURVE_POINTS - 1;
-    yd__spot points[YD__METRICS_CURVE_POINTS];
+    yd__point points[YD__METRICS_CURVE_POINTS];
     int count = 0;
     for (int i = 0, kept = 0; i <= last; i++) {
         if (i > 0 && i < last) {
@@ -54,7 +54,7 @@ static void yd__curve_draw(const yd__chart *chart, const float *values, const yd
         kept = i;
         points[count++] = yd__chart_point(chart, (double)i / last, values[i]);
     }
-    yd__paint_line(chart->picture, points, count, key->thickness, key->color);
+    yd__paint_line(chart->image, points, count, key->thickness, key->color);
 }
 
 /* Over the `present` classes that have labels. Against confidence it is smoothed too. */
@@ -116,9 +116,9 @@ static void yd__curve_draw_classes(const yd__chart *chart, const yd__metrics *me
 static yd_status yd__curve_plot(const char *folder, const yd__metrics *metrics,
                                 const char *const *names, yd__curve_kind kind, yd_error *err)
 {
-    yd__picture page = YD__ZERO;
+    yd__rgb_image page = YD__ZERO;
     YD__TRY(yd__paint_blank(1950, 1200, &page, err));
-    yd__chart chart = yd__chart_of(&page, yd__window_at(140, 80, 1260, 1000), 28);
+    yd__chart chart = yd__chart_of(&page, yd__rect_at(140, 80, 1260, 1000), 28);
     chart.title = yd__curve_texts[kind].title;
     chart.x.label = yd__curve_texts[kind].x;
     chart.y.label = yd__curve_texts[kind].y;
@@ -140,7 +140,7 @@ static yd_status yd__curve_plot(const char *folder, const yd__metrics *metrics,
         yd__format(figure, YD__REAL_TEXT_SIZE, "%.2f at %.3f", (double)mean[peak],
                    (double)peak / (YD__METRICS_CURVE_POINTS - 1));
     yd__curve_draw(&chart, mean, &legend.keys[legend.count - 1]);
-    yd__chart_legend(&chart, yd__window_at(1435, 80, 490, 0), legend.keys, legend.count);
+    yd__chart_legend(&chart, yd__rect_at(1435, 80, 490, 0), legend.keys, legend.count);
     return yd__chart_finish(&page, folder, yd__curve_texts[kind].file, err);
 }
 

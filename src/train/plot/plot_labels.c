@@ -11,7 +11,7 @@ static const char *const yd__label_measure_names[YD__LABEL_MEASURES] = {"x", "y"
 typedef struct yd__label_plot {
     const yd__dataset *dataset;
     yd__axis axes[YD__LABEL_MEASURES];
-    yd__picture page;
+    yd__rgb_image page;
 } yd__label_plot;
 
 static double yd__label_measure(const yd__label *label, int measure)
@@ -35,7 +35,7 @@ static int yd__label_edge(int length, int index, int count)
 
 static void yd__label_draw_density(const yd__label_plot *plot, yd__chart *chart, int across, int up)
 {
-    const yd__window area = chart->area;
+    const yd__rect area = chart->area;
     size_t counts[YD__LABEL_BINS][YD__LABEL_BINS] = YD__ZERO, most = 1;
     for (size_t i = 0; i < plot->dataset->label_count; i++) {
         const size_t count = ++counts[YD__LABEL_BINS - 1 - yd__label_bin(plot, i, up)]
@@ -48,11 +48,11 @@ static void yd__label_draw_density(const yd__label_plot *plot, yd__chart *chart,
             if (counts[row][column] == 0) continue;
             const int left = yd__label_edge(area.width, column, YD__LABEL_BINS);
             const int top = yd__label_edge(area.height, row, YD__LABEL_BINS);
-            const yd__window cell = {area.x + left, area.y + top,
-                                     yd__label_edge(area.width, column + 1, YD__LABEL_BINS) - left,
-                                     yd__label_edge(area.height, row + 1, YD__LABEL_BINS) - top};
+            const yd__rect cell = {area.x + left, area.y + top,
+                                   yd__label_edge(area.width, column + 1, YD__LABEL_BINS) - left,
+                                   yd__label_edge(area.height, row + 1, YD__LABEL_BINS) - top};
             const double fraction = sqrt((double)counts[row][column] / (double)most);
-            yd__paint_fill(chart->picture, cell, yd__chart_shade(0.1 + 0.9 * fraction));
+            yd__paint_fill(chart->image, cell, yd__chart_colormap(0.1 + 0.9 * fraction));
         }
     }
 }
@@ -60,7 +60,7 @@ static void yd__label_draw_density(const yd__label_plot *plot, yd__chart *chart,
 /* Sets the vertical range, and draws the chart with its bars. */
 static void yd__label_draw_bars(yd__chart *chart, const size_t *counts, int count, bool by_class)
 {
-    const yd__window area = chart->area;
+    const yd__rect area = chart->area;
     for (int i = 0; i < count; i++) chart->y.high = fmax(chart->y.high, (double)counts[i]);
     chart->y.high *= 1.05;
     chart->y.is_whole = true;
@@ -71,29 +71,28 @@ static void yd__label_draw_bars(yd__chart *chart, const size_t *counts, int coun
         const int left = yd__label_edge(area.width, i, count) + gap;
         const int width = yd__label_edge(area.width, i + 1, count) - left - (by_class ? gap : 0);
         const int height = (int)ceil((double)counts[i] / chart->y.high * area.height);
-        yd__paint_fill(chart->picture,
-                       yd__window_at(area.x + left, area.y + area.height - 1 - height,
-                                     YD__MAX(width, 1), height),
+        yd__paint_fill(chart->image,
+                       yd__rect_at(area.x + left, area.y + area.height - 1 - height,
+                                   YD__MAX(width, 1), height),
                        by_class ? yd__class_color(i) : (yd__color)YD__CHART_BLUE);
     }
 }
 
 static void yd__label_draw_names(const yd__chart *chart, const char *const *names, int class_count)
 {
-    const yd__window area = chart->area;
+    const yd__rect area = chart->area;
     const double pitch = (double)area.width / class_count;
     yd__font font = yd__font_of(fminf(0.9f * chart->font_size, 0.85f * (float)pitch), YD__TEXT_END);
     for (int id = 0; id < class_count; id++) {
         const yd__class_text name = yd__font_class_text(id, names[id]);
         if (yd__font_width(&font, name.text) > 0.9 * pitch) font.is_upward = class_count > 2;
     }
-    font.room = font.is_upward ? 165 : 0.9f * (float)pitch;
+    font.max_width = font.is_upward ? 165 : 0.9f * (float)pitch;
     if (!font.is_upward) font.anchor = YD__TEXT_MIDDLE;
     const int y = area.y + area.height + (font.is_upward ? 8 : 24);
     for (int id = 0; id < class_count; id++) {
         const yd__class_text name = yd__font_class_text(id, names[id]);
-        yd__font_draw(chart->picture, &font, yd__spot_at(area.x + (id + 0.5) * pitch, y),
-                      name.text);
+        yd__font_draw(chart->image, &font, yd__point_at(area.x + (id + 0.5) * pitch, y), name.text);
     }
 }
 
@@ -114,7 +113,7 @@ static void yd__label_draw_classes(yd__chart *chart, const size_t *counts, const
 /* An even sample of the boxes, around one centre. */
 static void yd__label_draw_outlines(yd__chart *chart, const yd__dataset *dataset)
 {
-    const yd__window area = chart->area;
+    const yd__rect area = chart->area;
     const size_t stride = dataset->label_count / YD__LABEL_MOST_OUTLINES + 1;
     chart->title = "Box shapes";
     chart->x.hides_ticks = chart->y.hides_ticks = true;
@@ -122,9 +121,9 @@ static void yd__label_draw_outlines(yd__chart *chart, const yd__dataset *dataset
         const yd__label *label = &dataset->labels[i];
         const int width = (int)(fminf(fmaxf(label->w, 0), 1) * (float)area.width);
         const int height = (int)(fminf(fmaxf(label->h, 0), 1) * (float)area.height);
-        yd__paint_frame(chart->picture,
-                        yd__window_at(area.x + (area.width - width) / 2,
-                                      area.y + (area.height - height) / 2, width, height),
+        yd__paint_frame(chart->image,
+                        yd__rect_at(area.x + (area.width - width) / 2,
+                                    area.y + (area.height - height) / 2, width, height),
                         1, yd__class_color(label->class_id));
     }
     yd__chart_draw(chart);
@@ -136,7 +135,7 @@ static void yd__label_draw_overview(yd__label_plot *plot, const size_t *counts,
     yd__chart charts[4];
     for (int i = 0; i < YD__COUNT(charts); i++)
         charts[i] = yd__chart_of(&plot->page,
-                                 yd__window_at(150 + i % 2 * 780, 70 + i / 2 * 870, 630, 630), 24);
+                                 yd__rect_at(150 + i % 2 * 780, 70 + i / 2 * 870, 630, 630), 24);
     yd__label_draw_classes(&charts[0], counts, names, class_count);
     yd__label_draw_outlines(&charts[1], plot->dataset);
     for (int i = 2, across = YD__LABEL_X; i < YD__COUNT(charts); i++, across += 2) {
@@ -153,7 +152,7 @@ static void yd__label_draw_pairs(yd__label_plot *plot)
     for (int row = 0; row < YD__LABEL_MEASURES; row++) {
         for (int column = 0; column <= row; column++) {
             yd__chart chart = yd__chart_of(
-                &plot->page, yd__window_at(130 + column * 390, 30 + row * 390, 352, 352), 22);
+                &plot->page, yd__rect_at(130 + column * 390, 30 + row * 390, 352, 352), 22);
             chart.x = plot->axes[column];
             if (column < row) chart.y = plot->axes[row];
             if (row == 0) chart.y.label = "instances";

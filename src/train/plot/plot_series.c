@@ -7,15 +7,15 @@
 enum { YD__PANEL_FONT = 22, YD__PANEL_WIDTH = 460, YD__PANELS_ACROSS = 5 };
 
 /* Panel `index` of a page that is filled row by row. */
-static yd__chart yd__plot_panel(yd__picture *page, int index, int height)
+static yd__chart yd__plot_panel(yd__rgb_image *page, int index, int height)
 {
-    const yd__window area = {index % YD__PANELS_ACROSS * YD__PANEL_WIDTH + 110,
-                             index / YD__PANELS_ACROSS * height + 60, YD__PANEL_WIDTH - 120,
-                             height - 135};
+    const yd__rect area = {index % YD__PANELS_ACROSS * YD__PANEL_WIDTH + 110,
+                           index / YD__PANELS_ACROSS * height + 60, YD__PANEL_WIDTH - 120,
+                           height - 135};
     return yd__chart_of(page, area, YD__PANEL_FONT);
 }
 
-static yd_status yd__plot_panel_page(int count, int height, yd__picture *page, yd_error *err)
+static yd_status yd__plot_panel_page(int count, int height, yd__rgb_image *page, yd_error *err)
 {
     count = YD__MAX(count, 1);
     return yd__paint_blank(YD__MIN(count, (int)YD__PANELS_ACROSS) * YD__PANEL_WIDTH + 40,
@@ -25,8 +25,8 @@ static yd_status yd__plot_panel_page(int count, int height, yd__picture *page, y
 static yd__axis yd__plot_column_axis(const yd__column *column, int count, const char *label)
 {
     yd__axis axis = yd__axis_empty(label);
-    for (int i = 0; i < count; i++) yd__axis_take(&axis, yd__column_value(column, i));
-    yd__axis_settle(&axis);
+    for (int i = 0; i < count; i++) yd__axis_include(&axis, yd__column_value(column, i));
+    yd__axis_add_margins(&axis);
     return axis;
 }
 
@@ -35,11 +35,11 @@ static double yd__plot_smoothed(const yd__column *column, int epochs, int epoch)
 {
     const int sigma = 3;
     double sum = 0, weights = 0;
-    if (!yd__chart_shows(yd__column_value(column, epoch))) return NAN;
+    if (!yd__chart_can_show(yd__column_value(column, epoch))) return NAN;
     for (int i = YD__MAX(epoch - 4 * sigma, 0); i < YD__MIN(epoch + 4 * sigma + 1, epochs); i++) {
         const double value = yd__column_value(column, i);
         const double weight = exp(-0.5 * (i - epoch) * (i - epoch) / (sigma * sigma));
-        if (!yd__chart_shows(value)) continue;
+        if (!yd__chart_can_show(value)) continue;
         sum += weight * value;
         weights += weight;
     }
@@ -47,7 +47,7 @@ static double yd__plot_smoothed(const yd__column *column, int epochs, int epoch)
 }
 
 static void yd__plot_epochs(yd__chart *chart, const yd__column *column, int epochs,
-                            yd__spot *points)
+                            yd__point *points)
 {
     chart->title = column->name;
     chart->y = yd__plot_column_axis(column, epochs, NULL);
@@ -59,12 +59,12 @@ static void yd__plot_epochs(yd__chart *chart, const yd__column *column, int epoc
 
     for (int i = 0; i < epochs; i++)
         points[i] = yd__chart_point(chart, i, yd__plot_smoothed(column, epochs, i));
-    yd__paint_line(chart->picture, points, epochs, 2.5f, YD__CHART_ORANGE);
+    yd__paint_line(chart->image, points, epochs, 2.5f, YD__CHART_ORANGE);
     for (int i = 0; i < epochs; i++)
         points[i] = yd__chart_point(chart, i, yd__column_value(column, i));
-    yd__paint_line(chart->picture, points, epochs, epochs > 100 ? 2 : 3, YD__CHART_BLUE);
+    yd__paint_line(chart->image, points, epochs, epochs > 100 ? 2 : 3, YD__CHART_BLUE);
     for (int i = 0; i < epochs; i++)
-        yd__paint_line(chart->picture, &points[i], 1,
+        yd__paint_line(chart->image, &points[i], 1,
                        epochs > 100  ? 3
                        : epochs > 40 ? 6
                                      : 10,
@@ -77,14 +77,14 @@ yd_status yd__plot_results(const char *path, const yd__column *columns, int colu
     static const yd__legend_key keys[] = {{"results", NULL, YD__CHART_BLUE, 3},
                                           {"smooth", NULL, YD__CHART_ORANGE, 2.5f}};
     const int height = 580, legend_width = 150;
-    yd__picture page = YD__ZERO;
-    yd__spot *points = YD__NEW(yd__spot, epochs);
+    yd__rgb_image page = YD__ZERO;
+    yd__point *points = YD__NEW(yd__point, epochs);
     const yd_status status =
         points ? yd__plot_panel_page(column_count, height, &page, err) : YD__FAIL_MEMORY(err);
     for (int i = 0; status == YD_OK && i < column_count; i++) {
         yd__chart chart = yd__plot_panel(&page, i, height);
-        yd__window legend = {chart.area.x + chart.area.width - legend_width - 10, chart.area.y + 10,
-                             legend_width, 0};
+        yd__rect legend = {chart.area.x + chart.area.width - legend_width - 10, chart.area.y + 10,
+                           legend_width, 0};
         yd__plot_epochs(&chart, &columns[i], epochs, points);
         if (i > 0) continue;
         /* In the corner that the line does not end in. */
@@ -99,9 +99,9 @@ yd_status yd__plot_results(const char *path, const yd__column *columns, int colu
 enum { YD__DENSITY_BINS = 20 };
 
 static int *yd__plot_density_bin(const yd__chart *chart, int counts[][YD__DENSITY_BINS],
-                                 yd__spot point)
+                                 yd__point point)
 {
-    const yd__window area = chart->area;
+    const yd__rect area = chart->area;
     return &counts[((int)point.y - area.y) * YD__DENSITY_BINS / area.height]
                   [((int)point.x - area.x) * YD__DENSITY_BINS / area.width];
 }
@@ -114,25 +114,25 @@ static void yd__plot_trials(const yd__chart *chart, const yd__column *column,
     int counts[YD__DENSITY_BINS][YD__DENSITY_BINS] = YD__ZERO, most = 2;
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < count; i++) {
-            const yd__spot point =
+            const yd__point point =
                 yd__chart_point(chart, yd__column_value(column, i), yd__column_value(fitness, i));
             if (isnan(point.x)) continue;
             int *bin = yd__plot_density_bin(chart, counts, point);
             *bin += pass == 0;
             most = YD__MAX(most, *bin);
             if (pass == 1)
-                yd__paint_line(chart->picture, &point, 1, 9,
+                yd__paint_line(chart->image, &point, 1, 9,
                                yd__color_along(stops, YD__COUNT(stops), log(*bin) / log(most)));
         }
     }
 }
 
-static void yd__plot_cross(yd__picture *picture, yd__spot at)
+static void yd__plot_cross(yd__rgb_image *image, yd__point at)
 {
-    const yd__spot across[2] = {{at.x - 14, at.y}, {at.x + 14, at.y}};
-    const yd__spot down[2] = {{at.x, at.y - 14}, {at.x, at.y + 14}};
-    yd__paint_line(picture, across, 2, 3, yd__class_color(0));
-    yd__paint_line(picture, down, 2, 3, yd__class_color(0));
+    const yd__point across[2] = {{at.x - 14, at.y}, {at.x + 14, at.y}};
+    const yd__point down[2] = {{at.x, at.y - 14}, {at.x, at.y + 14}};
+    yd__paint_line(image, across, 2, 3, yd__class_color(0));
+    yd__paint_line(image, down, 2, 3, yd__class_color(0));
 }
 
 yd_status yd__plot_evolve(const char *path, const yd__column *columns, int column_count,
@@ -142,10 +142,10 @@ yd_status yd__plot_evolve(const char *path, const yd__column *columns, int colum
     int best = -1;
     for (int i = 0; i < count; i++) {
         const double value = yd__column_value(fitness, i);
-        if (yd__chart_shows(value) && (best < 0 || value > yd__column_value(fitness, best)))
+        if (yd__chart_can_show(value) && (best < 0 || value > yd__column_value(fitness, best)))
             best = i;
     }
-    yd__picture page = YD__ZERO;
+    yd__rgb_image page = YD__ZERO;
     YD__TRY(yd__plot_panel_page(column_count, height, &page, err));
     for (int i = 0; i < column_count; i++) {
         const double chosen = best < 0 ? (double)NAN : yd__column_value(&columns[i], best);
@@ -162,9 +162,9 @@ yd_status yd__plot_evolve(const char *path, const yd__column *columns, int colum
             yd__plot_cross(&page, yd__chart_point(&chart, chosen, yd__column_value(fitness, best)));
     }
     const yd__font font = yd__font_of(YD__PANEL_FONT, YD__TEXT_START);
-    const yd__spot key = yd__spot_at(124, page.size.height - 30);
+    const yd__point key = yd__point_at(124, page.size.height - 30);
     yd__plot_cross(&page, key);
-    yd__font_draw(&page, &font, yd__spot_at(key.x + 24, key.y),
+    yd__font_draw(&page, &font, yd__point_at(key.x + 24, key.y),
                   "fittest trial; crowds are lighter");
     return yd__chart_finish(&page, "", path, err);
 }
@@ -172,38 +172,38 @@ yd_status yd__plot_evolve(const char *path, const yd__column *columns, int colum
 static void yd__plot_study_line(const yd__chart *chart, const yd__study *study, yd__color color)
 {
     yd__font font = yd__font_of(0.7f * chart->font_size, YD__TEXT_END);
-    yd__spot ends[2] = {{NAN, NAN}, {NAN, NAN}};
+    yd__point ends[2] = {{NAN, NAN}, {NAN, NAN}};
     font.color = color;
     for (int i = 0; i < study->count; i++) {
         const yd__study_point *point = &study->points[i];
         char size[16];
         ends[0] = ends[1];
         ends[1] = yd__chart_point(chart, point->milliseconds, 100 * point->map50_95);
-        yd__paint_line(chart->picture, ends, 2, 3.5f, color);
-        yd__paint_line(chart->picture, &ends[1], 1, 14, color);
+        yd__paint_line(chart->image, ends, 2, 3.5f, color);
+        yd__paint_line(chart->image, &ends[1], 1, 14, color);
         yd__format(size, sizeof size, "%d", point->image_size);
-        yd__font_draw(chart->picture, &font, yd__spot_at(ends[1].x - 4, ends[1].y - font.size),
+        yd__font_draw(chart->image, &font, yd__point_at(ends[1].x - 4, ends[1].y - font.size),
                       size);
     }
 }
 
 yd_status yd__plot_study(const char *path, const yd__study *studies, int count, yd_error *err)
 {
-    yd__picture page = YD__ZERO;
+    yd__rgb_image page = YD__ZERO;
     YD__TRY(yd__paint_blank(2000, 1100, &page, err));
-    yd__chart chart = yd__chart_of(&page, yd__window_at(150, 80, 1380, 900), 28);
+    yd__chart chart = yd__chart_of(&page, yd__rect_at(150, 80, 1380, 900), 28);
     chart.title = "Accuracy and speed by image size";
     chart.x = yd__axis_empty("Time (ms per image)");
     chart.y = yd__axis_empty("mAP50-95 (%)");
-    yd__axis_take(&chart.x, 0);
+    yd__axis_include(&chart.x, 0);
     for (int i = 0; i < count; i++) {
         for (int point = 0; point < studies[i].count; point++) {
-            yd__axis_take(&chart.x, studies[i].points[point].milliseconds);
-            yd__axis_take(&chart.y, 100 * studies[i].points[point].map50_95);
+            yd__axis_include(&chart.x, studies[i].points[point].milliseconds);
+            yd__axis_include(&chart.y, 100 * studies[i].points[point].map50_95);
         }
     }
-    yd__axis_settle(&chart.x);
-    yd__axis_settle(&chart.y);
+    yd__axis_add_margins(&chart.x);
+    yd__axis_add_margins(&chart.y);
     yd__chart_draw(&chart);
 
     yd__legend_key keys[YD__CLASS_COLORS];
@@ -212,7 +212,6 @@ yd_status yd__plot_study(const char *path, const yd__study *studies, int count, 
         yd__plot_study_line(&chart, &studies[i], key.color);
         if (i < YD__COUNT(keys)) keys[i] = key;
     }
-    yd__chart_legend(&chart, yd__window_at(1560, 80, 410, 0), keys,
-                     YD__MIN(count, YD__COUNT(keys)));
+    yd__chart_legend(&chart, yd__rect_at(1560, 80, 410, 0), keys, YD__MIN(count, YD__COUNT(keys)));
     return yd__chart_finish(&page, "", path, err);
 }

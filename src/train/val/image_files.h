@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "infer/detect/detection.h"
-#include "infer/image/picture.h"
+#include "infer/image/rgb_image.h"
 
 /* The two joined, with as much cut from the stem's end as a file's name needs. `ending` is short.
  * NULL when memory ran out, and when given NULL. */

@@ -5,15 +5,15 @@
 #include "train/data/loader.h"
 #include "train/data/preview.h"
 #include "train/format/json.h"
+#include "train/plot/image_grid.h"
 #include "train/plot/plots.h"
-#include "train/plot/sheet.h"
 #include "train/val/image_files.h"
 
 #include <string.h>
 
-/* No picture shows a detection below this. */
-#define YD__VAL_PICTURED_SCORE 0.25f
-enum { YD__VAL_SHEETS = 3 };
+/* No image shows a detection below this. */
+#define YD__VAL_PLOTTED_SCORE 0.25f
+enum { YD__VAL_BATCH_PLOTS = 3 };
 
 typedef struct yd__val_writer {
     const yd__session *session;
@@ -40,7 +40,7 @@ void yd__image_results_append(const yd__validation_outputs *outputs,
     if (!yd__val_outputs_are_wanted(outputs)) return;
     int32_t counts[2] = {image_results.detection_count, image_results.ground_truth_count};
     while (!outputs->labels && !outputs->json && counts[0] > 0 &&
-           image_results.detections[counts[0] - 1].score < YD__VAL_PICTURED_SCORE)
+           image_results.detections[counts[0] - 1].score < YD__VAL_PLOTTED_SCORE)
         counts[0]--;
     yd__buffer_append(list, counts, sizeof counts);
     yd__buffer_append(list, image_results.detections, counts[0] * sizeof(yd__detection));
@@ -144,8 +144,8 @@ static yd_status yd__val_write_json(yd__val_writer *w, yd_error *err)
 }
 
 /* Gives the item its labels or its detections, in the pixels of the network's input. */
-static bool yd__val_sheet_boxes(yd__val_writer *w, int place, bool is_predicted,
-                                yd__sheet_item *item)
+static bool yd__val_grid_boxes(yd__val_writer *w, int place, bool is_predicted,
+                               yd__image_grid_item *item)
 {
     const yd__image_results *image_results = &w->image_results[place];
     const yd__val_image *entry = &w->order[place];
@@ -168,39 +168,39 @@ static bool yd__val_sheet_boxes(yd__val_writer *w, int place, bool is_predicted,
     return boxes != NULL;
 }
 
-static yd_status yd__val_write_sheet_pair(yd__val_writer *w, const yd__batch *batch, int first,
-                                          yd__sheet *sheet, yd_error *err)
+static yd_status yd__val_write_grid_pair(yd__val_writer *w, const yd__batch *batch, int first,
+                                         yd__image_grid *grid, yd_error *err)
 {
-    sheet->item_count = batch->count;
-    sheet->names = w->outputs->names;
-    sheet->class_count = w->class_count;
+    grid->item_count = batch->count;
+    grid->names = w->outputs->names;
+    grid->class_count = w->class_count;
     for (int i = 0; i < batch->count; i++) {
-        sheet->items[i].title = yd__path_name(w->dataset->images[w->order[first + i].image].path);
-        YD__TRY(yd__batch_preview(batch, i, &sheet->items[i].picture, err));
+        grid->items[i].title = yd__path_name(w->dataset->images[w->order[first + i].image].path);
+        YD__TRY(yd__batch_preview(batch, i, &grid->items[i].image, err));
     }
     for (int is_predicted = 0; is_predicted < 2; is_predicted++) {
         const char *path =
             yd__arena_format(&w->arena, "%s/val_batch%d_%s.jpg", w->outputs->folder,
                              w->order[first].batch, is_predicted ? "pred" : "labels");
-        sheet->has_scores = is_predicted;
+        grid->has_scores = is_predicted;
         for (int i = 0; i < batch->count; i++)
-            if (!path || !yd__val_sheet_boxes(w, first + i, is_predicted, &sheet->items[i]))
+            if (!path || !yd__val_grid_boxes(w, first + i, is_predicted, &grid->items[i]))
                 return YD__FAIL_MEMORY(err);
-        YD__TRY(yd__sheet_write(sheet, path, err));
+        YD__TRY(yd__image_grid_write(grid, path, err));
     }
     return yd__group_advance(w->session->group, err);
 }
 
 /* Rank 0 loads these few images itself, whichever rank validated them. */
-static yd_status yd__val_write_sheets(yd__val_writer *w, yd_error *err)
+static yd_status yd__val_write_grids(yd__val_writer *w, yd_error *err)
 {
     const int images = w->dataset->image_count, batch_size = w->settings->batch_size;
-    const int count = YD__MIN(YD__CEIL_DIV(images, batch_size), (int)YD__VAL_SHEETS);
-    yd__val_chunk chunks[YD__VAL_SHEETS] = YD__ZERO;
+    const int count = YD__MIN(YD__CEIL_DIV(images, batch_size), (int)YD__VAL_BATCH_PLOTS);
+    yd__val_chunk chunks[YD__VAL_BATCH_PLOTS] = YD__ZERO;
     for (int i = 0; i < count; i++) {
         chunks[i].first = i * batch_size;
         chunks[i].count =
-            YD__MIN(YD__MIN(batch_size, images - chunks[i].first), (int)YD__SHEET_MAX_ITEMS);
+            YD__MIN(YD__MIN(batch_size, images - chunks[i].first), (int)YD__IMAGE_GRID_MAX_ITEMS);
     }
     yd__loader_settings settings = YD__ZERO;
     settings.dataset = w->dataset;
@@ -210,19 +210,18 @@ static yd_status yd__val_write_sheets(yd__val_writer *w, yd_error *err)
     yd_status status = yd__loader_open_val(&settings, w->order, chunks, count, &loader, err);
     for (int i = 0; status == YD_OK && i < count; i++) {
         const yd__batch *batch = NULL;
-        yd__sheet sheet = YD__ZERO;
+        yd__image_grid grid = YD__ZERO;
         status = yd__loader_next(loader, &batch, err);
         if (status != YD_OK) break;
-        status = yd__val_write_sheet_pair(w, batch, chunks[i].first, &sheet, err);
-        for (int k = 0; k < sheet.item_count; k++) yd__picture_free(&sheet.items[k].picture);
+        status = yd__val_write_grid_pair(w, batch, chunks[i].first, &grid, err);
+        for (int k = 0; k < grid.item_count; k++) yd__image_free(&grid.items[k].image);
         yd__loader_release(loader);
     }
     yd__loader_close(loader);
     return status;
 }
 
-static yd_status yd__val_write_pictures(yd__val_writer *w, const yd__metrics *metrics,
-                                        yd_error *err)
+static yd_status yd__val_write_plots(yd__val_writer *w, const yd__metrics *metrics, yd_error *err)
 {
     const yd__validation_outputs *outputs = w->outputs;
     for (const yd__image_results *results = w->image_results;
@@ -233,7 +232,7 @@ static yd_status yd__val_write_pictures(yd__val_writer *w, const yd__metrics *me
     YD__TRY(
         yd__plot_confusion(outputs->folder, &w->confusions, outputs->names, w->class_count, err));
     YD__TRY(yd__plot_curves(outputs->folder, metrics, outputs->names, err));
-    return yd__val_write_sheets(w, err);
+    return yd__val_write_grids(w, err);
 }
 
 yd_status yd__val_outputs_write(const yd__session *session, const yd__validation_settings *settings,
@@ -253,7 +252,7 @@ yd_status yd__val_outputs_write(const yd__session *session, const yd__validation
         status = yd__val_writer_name_images(&w, err);
     if (status == YD_OK && outputs->labels) status = yd__val_write_labels(&w, err);
     if (status == YD_OK && outputs->json) status = yd__val_write_json(&w, err);
-    if (status == YD_OK && outputs->plots) status = yd__val_write_pictures(&w, metrics, err);
+    if (status == YD_OK && outputs->plots) status = yd__val_write_plots(&w, metrics, err);
     yd__buffer_free(&w.text);
     yd__buffer_free(&w.confusions);
     yd__arena_free(&w.arena);

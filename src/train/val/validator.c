@@ -9,7 +9,7 @@
 #include "dist/collectives.h"
 #include "dist/sampler.h"
 #include "infer/heads/prediction.h"
-#include "infer/image/picture.h"
+#include "infer/image/rgb_image.h"
 #include "train/families.h"
 #include "train/inputs.h"
 #include "train/net.h"
@@ -68,7 +68,7 @@ static yd__net_shape yd__validator_net_shape(const yd__validator *v, const yd__v
     const yd__val_image *images = &v->order[chunk->first];
     const yd__size size = {images->width, images->height};
     yd__net_shape shape = {
-        false, chunk->count, size.height, size.width, chunk->count * yd__picture_bytes(size), 0};
+        false, chunk->count, size.height, size.width, chunk->count * yd__image_bytes(size), 0};
     for (int i = 0; i < chunk->count; i++)
         shape.label_count += v->settings->dataset->images[images[i].image].label_count;
     return shape;

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "train/format/table.h"
+#include "train/format/csv.h"
 
 #include <string.h>
 
@@ -41,13 +41,13 @@ yd_status yd__yolov5_write_results(const char *path, yd__result_columns columns,
     const char *names[1 + YD__MAX_RESULT_COLUMNS];
     const int name_count = yd__yolov5_header(columns, names);
     yd__buffer out = YD__ZERO;
-    yd__table_write_header(&out, names, name_count);
+    yd__csv_write_header(&out, names, name_count);
     for (int epoch = 0; epoch < count; epoch++) {
         double numbers[YD__MAX_RESULT_COLUMNS];
         if (yd__row_is_lost(&rows[epoch])) continue;
         yd__row_to_numbers(columns, &rows[epoch], numbers);
         yd__buffer_format(&out, "%20d,", epoch);
-        yd__table_write_numbers(&out, numbers, columns.count);
+        yd__csv_write_numbers(&out, numbers, columns.count);
     }
     yd_status status = yd__file_write(path, &out, err);
     yd__buffer_free(&out);
@@ -59,8 +59,8 @@ static bool yd__yolov5_read_row(const char *line, yd__result_columns columns, yd
                                 int count)
 {
     double numbers[1 + YD__MAX_RESULT_COLUMNS];
-    const int read = yd__table_read_row(line, numbers, 1 + columns.count);
-    if (read == 0) return yd__table_is_blank(line);
+    const int read = yd__csv_read_row(line, numbers, 1 + columns.count);
+    if (read == 0) return yd__csv_is_blank(line);
     if (!(numbers[0] >= 0) || numbers[0] != floor(numbers[0])) return false;
     if (numbers[0] >= count) return true;
     if (read != 1 + columns.count) return false;
@@ -79,14 +79,14 @@ yd_status yd__yolov5_read_results(const char *path, yd__result_columns columns,
     yd_status status = yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD_OK;
     const char *line = text.data;
     for (int number = 1; status == YD_OK && line && *line; number++) {
-        if (number == 1 ? !yd__table_is_header(line, names, name_count)
+        if (number == 1 ? !yd__csv_is_header(line, names, name_count)
                         : !yd__yolov5_read_row(line, columns, rows, count))
             status =
                 YD__FAIL(err, YD_ERR_INPUT,
                          "%s:%d: expected YOLOv5's %d columns. Resuming writes this file anew, "
                          "so correct it or move it away",
                          path, number, name_count);
-        line = yd__table_next(line);
+        line = yd__csv_next(line);
     }
     yd__buffer_free(&text);
     return status;

@@ -9,9 +9,9 @@ enum { MOST_DECODED_PIXELS = 1 << 14 };
 
 static void prepare(fuzz_seed_sink add)
 {
-    const yd__picture picture = test_noise_picture(11, 10, 1);
-    const test_bytes files[] = {test_encode_png(picture, 3), test_encode_grey_jpeg(24, 16, 6),
-                                test_encode_grey_jpeg(10, 10, -1), test_encode_bmp(picture)};
+    const yd__rgb_image image = test_noise_image(11, 10, 1);
+    const test_bytes files[] = {test_encode_png(image, 3), test_encode_grey_jpeg(24, 16, 6),
+                                test_encode_grey_jpeg(10, 10, -1), test_encode_bmp(image)};
     for (int i = 0; i < YD__COUNT(files); i++) add(0, files[i].data, files[i].size);
     const test_bytes progressive = test_sample(TEST_PROGRESSIVE_JPEG);
     add(0, progressive.data, progressive.size);
@@ -22,7 +22,7 @@ static void prepare(fuzz_seed_sink add)
     add(0, turned.data, turned.size);
 #endif
 #ifdef YOLODIST_TIFF
-    const test_bytes tiff = test_encode_tiff(picture, 8);
+    const test_bytes tiff = test_encode_tiff(image, 8);
     add(0, tiff.data, tiff.size);
 #endif
 }
@@ -30,7 +30,7 @@ static void prepare(fuzz_seed_sink add)
 static bool run(int parser, const char *bytes, size_t size)
 {
     yd__probe probe;
-    yd__picture picture;
+    yd__rgb_image image;
     (void)parser;
     fuzz_accepted(yd__jpeg_huffman_check(bytes, size, &test_error)); /* whatever the build uses */
     fuzz_write_file("image", bytes, size);
@@ -42,11 +42,11 @@ static bool run(int parser, const char *bytes, size_t size)
     CHECK_GE(probe.orientation, 1);
     CHECK_LE(probe.orientation, 8);
     if (pixels > MOST_DECODED_PIXELS ||
-        !fuzz_accepted(yd__picture_decode("image", probe.orientation, &picture, &test_error)))
+        !fuzz_accepted(yd__image_decode("image", probe.orientation, &image, &test_error)))
         return false;
-    CHECK_EQ(picture.size.width, probe.width);
-    CHECK_EQ(picture.size.height, probe.height);
-    yd__picture_free(&picture);
+    CHECK_EQ(image.size.width, probe.width);
+    CHECK_EQ(image.size.height, probe.height);
+    yd__image_free(&image);
     return true;
 }
 

@@ -33,21 +33,21 @@ static void check_every_cut_is_refused(test_bytes file)
     CHECK_CONTAINS(test_error.text, "is cut short");
 }
 
-static const uint8_t *pixel_at(yd__picture picture, int x, int y)
+static const uint8_t *pixel_at(yd__rgb_image image, int x, int y)
 {
-    return picture.pixels + ((size_t)y * picture.size.width + x) * 3;
+    return image.pixels + ((size_t)y * image.size.width + x) * 3;
 }
 
-TEST(picture_is_turned_upright)
+TEST(image_is_turned_upright)
 {
-    yd__picture stored = test_noise_picture(70, 11, 1), upright;
+    yd__rgb_image stored = test_noise_image(70, 11, 1), upright;
     for (int orientation = 0; orientation <= 8; orientation++) {
         test_bytes jpeg = test_encode_grey_jpeg(70, 11, orientation);
         CHECK(probe_bytes(jpeg.data, jpeg.size));
         CHECK_INT(probe.orientation, YD__MAX(orientation, 1));
         test_bytes png = test_encode_png(stored, orientation);
         CHECK(probe_bytes(png.data, png.size));
-        CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &upright, &test_error));
+        CHECK_OK(yd__image_decode("image.jpg", probe.orientation, &upright, &test_error));
         CHECK_INT(probe.width, orientation >= 5 ? 11 : 70);
         CHECK_INT(upright.size.width, probe.width);
         CHECK_INT(upright.size.height, probe.height);
@@ -61,30 +61,30 @@ TEST(picture_is_turned_upright)
                 CHECK_BYTES(pixel_at(upright, place[0], place[1]), pixel_at(stored, x, y), 3);
             }
         }
-        yd__picture_free(&upright);
+        yd__image_free(&upright);
     }
 }
 
-TEST(picture_probe_tells_a_cut_file_from_a_long_one)
+TEST(the_probe_tells_a_cut_file_from_a_long_one)
 {
-    yd__picture noise = test_noise_picture(13, 10, 2), decoded;
+    yd__rgb_image noise = test_noise_image(13, 10, 2), decoded;
     test_bytes files[] = {test_encode_grey_jpeg(13, 10, 1), test_encode_png(noise, 1),
                           test_encode_bmp(noise)};
     for (int i = 0; i < YD__COUNT(files); i++) {
         check_every_cut_is_refused(files[i]);
 
-        uint8_t *longer = test_noise_picture(100, 20, 3).pixels;
+        uint8_t *longer = test_noise_image(100, 20, 3).pixels;
         memcpy(longer, files[i].data, files[i].size);
         CHECK(probe_bytes(longer, 6000));
-        CHECK_OK(yd__picture_decode("image.jpg", 1, &decoded, &test_error));
+        CHECK_OK(yd__image_decode("image.jpg", 1, &decoded, &test_error));
         CHECK_INT(decoded.size.width, 13);
         for (int k = 0; k < 13 * 10 * 3; k++)
             CHECK_INT(decoded.pixels[k], i == 0 ? 128 : noise.pixels[k]);
-        yd__picture_free(&decoded);
+        yd__image_free(&decoded);
     }
 }
 
-TEST(picture_probe_names_what_it_cannot_use)
+TEST(the_probe_names_what_it_cannot_use)
 {
     const char *cases[][2] = {{"RIFF....WEBPVP8 ", "WebP"},
                               {"II*.....", "TIFF"},
@@ -108,11 +108,11 @@ TEST(picture_probe_names_what_it_cannot_use)
 }
 
 /* stb_image would give its red and blue swapped. */
-TEST(picture_probe_refuses_apples_png)
+TEST(the_probe_refuses_apples_png)
 {
     enum { SIGNATURE = 8 };
     const char mark[] = "\0\0\0\4CgBI\x50\0\x20\6\x2C\xB8\x77\x66";
-    const test_bytes png = test_encode_png(test_noise_picture(11, 10, 1), -1);
+    const test_bytes png = test_encode_png(test_noise_image(11, 10, 1), -1);
     const size_t added = sizeof mark - 1;
     uint8_t *bytes = test_alloc(png.size + added, 1);
     memcpy(bytes, png.data, SIGNATURE);
@@ -126,64 +126,64 @@ static void check_sample(test_sample_kind kind, double tolerance)
 {
     const uint8_t orange[] = {200, 100, 50}, blue[] = {10, 20, 250};
     const test_bytes file = test_sample(kind);
-    yd__picture picture;
+    yd__rgb_image image;
     check_every_cut_is_refused(file);
     CHECK(probe_bytes(file.data, file.size));
     CHECK_EQ(probe.width, 12);
     CHECK_EQ(probe.height, 10);
-    CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &picture, &test_error));
+    CHECK_OK(yd__image_decode("image.jpg", probe.orientation, &image, &test_error));
     for (int k = 0; k < 12 * 10 * 3; k++) {
         const bool is_mark = kind >= TEST_LOSSLESS_WEBP && k / 3 % 12 < 4 && k / 3 / 12 < 2;
-        CHECK_NEAR(picture.pixels[k], (is_mark ? blue : orange)[k % 3], tolerance);
+        CHECK_NEAR(image.pixels[k], (is_mark ? blue : orange)[k % 3], tolerance);
     }
-    yd__picture_free(&picture);
+    yd__image_free(&image);
 }
 
-TEST(picture_is_rgb_with_alpha_dropped)
+TEST(image_is_rgb_with_alpha_dropped)
 {
     check_sample(TEST_PROGRESSIVE_JPEG, 1);
     check_sample(TEST_RGBA_PNG, 0);
     check_sample(TEST_PALETTE_PNG, 0);
 }
 
-TEST(picture_reads_webp_under_any_name)
+TEST(image_reads_webp_under_any_name)
 {
 #ifndef YOLODIST_WEBP
     test_skip("needs libwebp");
 #endif
-    yd__picture picture;
+    yd__rgb_image image;
     check_sample(TEST_LOSSY_WEBP, 2);
     check_sample(TEST_LOSSLESS_WEBP, 0);
     test_bytes file = test_turn_webp(test_sample(TEST_LOSSLESS_WEBP), 6);
     CHECK(probe_bytes(file.data, file.size));
     CHECK_EQ(probe.width, 10);
     CHECK_EQ(probe.height, 12);
-    CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &picture, &test_error));
-    CHECK_EQ(pixel_at(picture, 9, 3)[2], 250);
-    CHECK_EQ(pixel_at(picture, 0, 0)[2], 50);
-    yd__picture_free(&picture);
+    CHECK_OK(yd__image_decode("image.jpg", probe.orientation, &image, &test_error));
+    CHECK_EQ(pixel_at(image, 9, 3)[2], 250);
+    CHECK_EQ(pixel_at(image, 0, 0)[2], 50);
+    yd__image_free(&image);
     memcpy(file.data + 12, "ANIM", 4);
     CHECK(!probe_bytes(file.data, file.size));
     CHECK_CONTAINS(test_error.text, "an animated WebP");
 }
 
-TEST(picture_reads_tiff_as_it_does_png)
+TEST(image_reads_tiff_as_it_does_png)
 {
 #ifndef YOLODIST_TIFF
     test_skip("needs libtiff");
 #endif
-    yd__picture stored = test_noise_picture(13, 10, 5), got, wanted;
+    yd__rgb_image stored = test_noise_image(13, 10, 5), got, wanted;
     test_write_png("stored.png", stored);
     for (int orientation = 1; orientation <= 8; orientation++) {
         const test_bytes file = test_encode_tiff(stored, orientation);
         CHECK(probe_bytes(file.data, file.size));
-        CHECK_OK(yd__picture_decode("image.jpg", probe.orientation, &got, &test_error));
-        CHECK_OK(yd__picture_decode("stored.png", orientation, &wanted, &test_error));
+        CHECK_OK(yd__image_decode("image.jpg", probe.orientation, &got, &test_error));
+        CHECK_OK(yd__image_decode("stored.png", orientation, &wanted, &test_error));
         CHECK_EQ(probe.width, wanted.size.width);
         CHECK_EQ(got.size.width, wanted.size.width);
-        CHECK_BYTES(got.pixels, wanted.pixels, yd__picture_bytes(stored.size));
-        yd__picture_free(&got);
-        yd__picture_free(&wanted);
+        CHECK_BYTES(got.pixels, wanted.pixels, yd__image_bytes(stored.size));
+        yd__image_free(&got);
+        yd__image_free(&wanted);
     }
     const test_bytes file = test_encode_tiff(stored, 1);
     for (size_t size = 0; size < file.size; size++) CHECK(!probe_bytes(file.data, size));
@@ -200,8 +200,8 @@ TEST(a_lack_of_descriptors_is_no_damage_to_a_tiff)
     test_skip("needs libtiff");
 #endif
     struct rlimit limit;
-    yd__picture picture = YD__ZERO;
-    const test_bytes file = test_encode_tiff(test_noise_picture(13, 10, 5), 1);
+    yd__rgb_image image = YD__ZERO;
+    const test_bytes file = test_encode_tiff(test_noise_image(13, 10, 5), 1);
     CHECK(probe_bytes(file.data, file.size));
     const int next = dup(STDERR_FILENO);
     CHECK_GE(next, 0);
@@ -210,9 +210,9 @@ TEST(a_lack_of_descriptors_is_no_damage_to_a_tiff)
     const struct rlimit one = {(rlim_t)next + 1, limit.rlim_max}, none = {0, limit.rlim_max};
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &one), 0);
     CHECK(!yd__probe_image("image.jpg", &probe, &test_error));
-    CHECK(probe.met_shortage);
+    CHECK(probe.is_resource_exhausted);
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
-    CHECK_REFUSED(yd__tiff_decode("image.jpg", &picture, &test_error), "Too many open files");
+    CHECK_REFUSED(yd__tiff_decode("image.jpg", &image, &test_error), "Too many open files");
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }
 
@@ -222,8 +222,8 @@ TEST(a_lack_of_memory_in_libtiff_is_no_damage)
     test_skip("needs libtiff, and the system's allocator");
 #endif
     struct rlimit limit;
-    yd__picture picture = YD__ZERO;
-    const test_bytes file = test_encode_tiff(test_noise_picture(13, 10, 5), 1);
+    yd__rgb_image image = YD__ZERO;
+    const test_bytes file = test_encode_tiff(test_noise_image(13, 10, 5), 1);
     CHECK(probe_bytes(file.data, file.size));
     CHECK_EQ(getrlimit(RLIMIT_DATA, &limit), 0);
     const struct rlimit little = {1, limit.rlim_max};
@@ -231,18 +231,18 @@ TEST(a_lack_of_memory_in_libtiff_is_no_damage)
     int blocks = 1 << 16;
     while (blocks > 0 && yd__alloc(512, 1)) blocks--;
     const bool is_usable = yd__probe_image("image.jpg", &probe, &test_error);
-    const yd_status status = yd__tiff_decode("image.jpg", &picture, &test_error);
+    const yd_status status = yd__tiff_decode("image.jpg", &image, &test_error);
     CHECK_EQ(setrlimit(RLIMIT_DATA, &limit), 0);
     if (blocks == 0) test_skip("needs a system that keeps to RLIMIT_DATA");
     CHECK(!is_usable);
-    CHECK(probe.met_shortage);
+    CHECK(probe.is_resource_exhausted);
     CHECK_INT(status, YD_ERR_MEMORY);
 }
 
 /* Decoding must refuse it too, since a file can change after the scan. */
-TEST(picture_refuses_a_huffman_table_of_too_many_codes)
+TEST(image_refuses_a_huffman_table_of_too_many_codes)
 {
-    yd__picture picture;
+    yd__rgb_image image;
     const size_t size = test_sample(TEST_PROGRESSIVE_JPEG).size;
     int tables = 0;
     for (size_t at = 0; at + 1 < size; at++) {
@@ -251,14 +251,14 @@ TEST(picture_refuses_a_huffman_table_of_too_many_codes)
         memset(bytes + at + 12, 0xFE, 8);
         CHECK(!probe_bytes(bytes, size));
         tables++;
-        CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
+        CHECK_REFUSED(yd__image_decode("image.jpg", 1, &image, &test_error), "is damaged");
     }
     CHECK_GT(tables, 2);
 }
 
-TEST(picture_refuses_a_scan_whose_huffman_table_is_absent)
+TEST(image_refuses_a_scan_whose_huffman_table_is_absent)
 {
-    yd__picture picture;
+    yd__rgb_image image;
     const test_bytes file = test_sample(TEST_PROGRESSIVE_JPEG);
     CHECK(yd__probe_is_safe_for_stb(file.data, file.size));
     uint8_t *last_scan = file.data + file.size - 13;
@@ -267,20 +267,20 @@ TEST(picture_refuses_a_scan_whose_huffman_table_is_absent)
     last_scan[6] = 3;
     CHECK(!yd__probe_is_safe_for_stb(file.data, file.size));
     CHECK(!probe_bytes(file.data, file.size));
-    CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
+    CHECK_REFUSED(yd__image_decode("image.jpg", 1, &image, &test_error), "is damaged");
 }
 
-TEST(picture_loaded_size_rounds_up_in_double)
+TEST(image_loaded_size_rounds_up_in_double)
 {
     CHECK_INT(yd__loaded_size(147, 100, 640).width, 641);
     CHECK_INT(yd__loaded_size(147, 100, 640).height, 436);
     CHECK_INT(yd__loaded_size(480, 640, 320).width, 240);
 }
 
-static yd__picture resized(yd__picture from, yd__size size, yd__resize_filter filter,
-                           yd__window window)
+static yd__rgb_image resized(yd__rgb_image from, yd__size size, yd__resize_filter filter,
+                             yd__rect window)
 {
-    yd__picture out = test_noise_picture(window.width, window.height, 0);
+    yd__rgb_image out = test_noise_image(window.width, window.height, 0);
     CHECK_OK(yd__resize(&from, size, filter, window, out.pixels, &test_error));
     return out;
 }
@@ -295,7 +295,8 @@ static double exact_weight(bool by_area, int source, int from_side, int index, i
     return fmax(1 - fabs(position - source), 0);
 }
 
-static double exact_level(yd__picture from, yd__size size, bool by_area, int x, int y, int channel)
+static double exact_level(yd__rgb_image from, yd__size size, bool by_area, int x, int y,
+                          int channel)
 {
     double level = 0;
     for (int row = 0; row < from.size.height; row++) {
@@ -307,24 +308,24 @@ static double exact_level(yd__picture from, yd__size size, bool by_area, int x, 
     return level;
 }
 
-TEST(picture_resize_matches_exact_arithmetic_in_any_window)
+TEST(image_resize_matches_exact_arithmetic_in_any_window)
 {
-    yd__picture from = test_noise_picture(46, 30, 4);
+    yd__rgb_image from = test_noise_image(46, 30, 4);
     const yd__size sizes[] = {{23, 15}, {13, 9}, {45, 30}, {46, 30}, {71, 47}};
     for (int i = 0; i < 2 * YD__COUNT(sizes); i++) {
         yd__size size = sizes[i / 2];
         yd__resize_filter filter = i % 2 ? YD__RESIZE_AREA : YD__RESIZE_BILINEAR;
         bool by_area = filter == YD__RESIZE_AREA && size.width <= 46;
-        yd__window all = {0, 0, size.width, size.height};
-        yd__window part = {5, 3, size.width - 5, size.height - 4};
-        yd__picture whole = resized(from, size, filter, all);
+        yd__rect all = {0, 0, size.width, size.height};
+        yd__rect part = {5, 3, size.width - 5, size.height - 4};
+        yd__rgb_image whole = resized(from, size, filter, all);
         /* OpenCV's bilinear drops two quarter levels before it rounds. */
         for (int k = 0; k < size.width * size.height * 3; k++)
             CHECK_NEAR(
                 whole.pixels[k],
                 exact_level(from, size, by_area, k / 3 % size.width, k / 3 / size.width, k % 3),
                 by_area ? 0.501 : 0.9);
-        yd__picture cut = resized(from, size, filter, part);
+        yd__rgb_image cut = resized(from, size, filter, part);
         for (int y = 0; y < part.height; y++)
             CHECK_BYTES(pixel_at(cut, 0, y), pixel_at(whole, 5, y + 3), (size_t)part.width * 3);
     }
@@ -337,8 +338,8 @@ static void check_cheap_damage(test_bytes file)
     const struct rlimit limit = {1 << 30, 1 << 30};
     CHECK_INT(setrlimit(RLIMIT_AS, &limit), 0);
 #endif
-    yd__picture picture;
-    CHECK_REFUSED(yd__picture_decode("image.jpg", 1, &picture, &test_error), "is damaged");
+    yd__rgb_image image;
+    CHECK_REFUSED(yd__image_decode("image.jpg", 1, &image, &test_error), "is damaged");
 }
 
 TEST(a_webp_canvas_that_claims_gigabytes_is_damage_and_costs_no_memory)
@@ -357,7 +358,7 @@ TEST(a_webp_canvas_that_claims_gigabytes_is_damage_and_costs_no_memory)
 
 TEST(a_png_chunk_that_claims_gigabytes_is_damage_and_costs_no_memory)
 {
-    const test_bytes file = test_encode_png(test_noise_picture(11, 10, 1), 3);
+    const test_bytes file = test_encode_png(test_noise_image(11, 10, 1), 3);
     size_t name = 4;
     while (memcmp(file.data + name, "IDAT", 4) != 0) CHECK_LE(++name + 4, file.size);
     file.data[name - 4] = 0x7F; /* the length's highest byte */
@@ -365,7 +366,7 @@ TEST(a_png_chunk_that_claims_gigabytes_is_damage_and_costs_no_memory)
 }
 
 #ifdef YOLODIST_LIBJPEG
-static void write_subsampled_jpeg(const char *path, yd__picture picture, int across, int down,
+static void write_subsampled_jpeg(const char *path, yd__rgb_image image, int across, int down,
                                   unsigned restart_interval)
 {
     struct jpeg_compress_struct encoder;
@@ -375,8 +376,8 @@ static void write_subsampled_jpeg(const char *path, yd__picture picture, int acr
     encoder.err = jpeg_std_error(&errors);
     jpeg_create_compress(&encoder);
     jpeg_stdio_dest(&encoder, file);
-    encoder.image_width = (JDIMENSION)picture.size.width;
-    encoder.image_height = (JDIMENSION)picture.size.height;
+    encoder.image_width = (JDIMENSION)image.size.width;
+    encoder.image_height = (JDIMENSION)image.size.height;
     encoder.input_components = 3;
     encoder.in_color_space = JCS_RGB;
     jpeg_set_defaults(&encoder);
@@ -385,7 +386,7 @@ static void write_subsampled_jpeg(const char *path, yd__picture picture, int acr
     encoder.restart_interval = restart_interval;
     jpeg_start_compress(&encoder, TRUE);
     for (size_t y = 0; y < encoder.image_height; y++) {
-        JSAMPROW row = picture.pixels + y * picture.size.width * 3;
+        JSAMPROW row = image.pixels + y * image.size.width * 3;
         jpeg_write_scanlines(&encoder, &row, 1);
     }
     jpeg_finish_compress(&encoder);
@@ -393,27 +394,27 @@ static void write_subsampled_jpeg(const char *path, yd__picture picture, int acr
     CHECK_INT(fclose(file), 0);
 }
 
-static void check_random_window(const yd__picture *whole, yd__random *random)
+static void check_random_window(const yd__rgb_image *whole, yd__random *random)
 {
     const yd__size size = yd__random_below(random, 2)
                               ? whole->size
                               : yd__loaded_size(whole->size.width, whole->size.height,
                                                 20 + yd__random_below(random, 200));
-    yd__window window = {yd__random_below(random, size.width),
-                         yd__random_below(random, size.height), 0, 0};
+    yd__rect window = {yd__random_below(random, size.width), yd__random_below(random, size.height),
+                       0, 0};
     window.width = 1 + yd__random_below(random, size.width - window.x);
     window.height = 1 + yd__random_below(random, size.height - window.y);
-    const yd__window reach = yd__resize_reach(whole->size, size, window);
-    yd__picture part;
+    const yd__rect reach = yd__resize_source_rect(whole->size, size, window);
+    yd__rgb_image part;
     CHECK_OK(
-        yd__picture_decode_part("image.jpg", 1, &reach, YD__DATA_RULES_NEWEST, &part, &test_error));
+        yd__image_decode_part("image.jpg", 1, &reach, YD__DATA_RULES_NEWEST, &part, &test_error));
     const size_t bytes = (size_t)window.width * window.height * 3;
     uint8_t *got = test_alloc(bytes, 1), *wanted = test_alloc(bytes, 1);
     CHECK_OK(yd__resize(&part, size, YD__RESIZE_BILINEAR, window, got, &test_error));
     CHECK_OK(yd__resize(whole, size, YD__RESIZE_BILINEAR, window, wanted, &test_error));
     CHECK_BYTES(got, wanted, bytes);
-    memset(part.pixels, 0, yd__picture_bytes(part.size)); /* the next one may get this memory */
-    yd__picture_free(&part);
+    memset(part.pixels, 0, yd__image_bytes(part.size)); /* the next one may get this memory */
+    yd__image_free(&part);
 }
 
 TEST(a_part_of_a_jpeg_has_the_pixels_of_the_whole)
@@ -424,12 +425,12 @@ TEST(a_part_of_a_jpeg_has_the_pixels_of_the_whole)
         const int *sampling = samplings[trial % YD__COUNT(samplings)];
         const int width = 10 + yd__random_below(&random, 90),
                   height = 10 + yd__random_below(&random, 90);
-        write_subsampled_jpeg("image.jpg", test_noise_picture(width, height, 1), sampling[0],
+        write_subsampled_jpeg("image.jpg", test_noise_image(width, height, 1), sampling[0],
                               sampling[1], (unsigned)trial % 2 * 3);
-        yd__picture whole;
-        CHECK_OK(yd__picture_decode("image.jpg", 1, &whole, &test_error));
+        yd__rgb_image whole;
+        CHECK_OK(yd__image_decode("image.jpg", 1, &whole, &test_error));
         for (int i = 0; i < 200; i++) check_random_window(&whole, &random);
-        yd__picture_free(&whole);
+        yd__image_free(&whole);
     }
 }
 #endif

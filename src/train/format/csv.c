@@ -1,41 +1,41 @@
-#include "train/format/table.h"
+#include "train/format/csv.h"
 
 #include "base/text.h"
 
 #include <math.h>
 #include <string.h>
 
-void yd__table_write_header(yd__buffer *out, const char *const *names, int count)
+void yd__csv_write_header(yd__buffer *out, const char *const *names, int count)
 {
     for (int i = 0; i < count; i++)
         yd__buffer_format(out, "%20s%c", names[i], i + 1 < count ? ',' : '\n');
 }
 
-void yd__table_write_numbers(yd__buffer *out, const double *numbers, int count)
+void yd__csv_write_numbers(yd__buffer *out, const double *numbers, int count)
 {
     for (int i = 0; i < count; i++) /* Python prints no sign for a NaN */
         yd__buffer_format(out, "%20.5g%c", isnan(numbers[i]) ? (double)NAN : numbers[i],
                           i + 1 < count ? ',' : '\n');
 }
 
-const char *yd__table_next(const char *line)
+const char *yd__csv_next(const char *line)
 {
     line += strcspn(line, "\n");
     return line + (*line == '\n');
 }
 
-bool yd__table_is_blank(const char *line)
+bool yd__csv_is_blank(const char *line)
 {
     return strcspn(line, "\n") <= strspn(line, " \r");
 }
 
-typedef struct yd__table_field {
+typedef struct yd__csv_field {
     char text[48]; /* without blanks; empty if it is too long, or has one inside */
-} yd__table_field;
+} yd__csv_field;
 
-static yd__table_field yd__table_take_field(const char **at)
+static yd__csv_field yd__csv_take_field(const char **at)
 {
-    yd__table_field field;
+    yd__csv_field field;
     const char *start = *at + strspn(*at, " ");
     const size_t length = strcspn(start, ", \r\n");
     *at = start + length + strspn(start + length, " \r");
@@ -45,17 +45,17 @@ static yd__table_field yd__table_take_field(const char **at)
     return field;
 }
 
-bool yd__table_is_header(const char *line, const char *const *names, int count)
+bool yd__csv_is_header(const char *line, const char *const *names, int count)
 {
     for (int i = 0; i < count; i++)
-        if (strcmp(yd__table_take_field(&line).text, names[i]) != 0) return false;
-    return yd__table_is_blank(line);
+        if (strcmp(yd__csv_take_field(&line).text, names[i]) != 0) return false;
+    return yd__csv_is_blank(line);
 }
 
-int yd__table_read_row(const char *line, double *numbers, int count)
+int yd__csv_read_row(const char *line, double *numbers, int count)
 {
     for (int i = 0; i < count; i++) {
-        const yd__table_field field = yd__table_take_field(&line);
+        const yd__csv_field field = yd__csv_take_field(&line);
         if (strcmp(field.text, "inf") == 0)
             numbers[i] = INFINITY;
         else if (strcmp(field.text, "-inf") == 0)
@@ -65,5 +65,5 @@ int yd__table_read_row(const char *line, double *numbers, int count)
         else if (!yd__parse_real(field.text, strlen(field.text), &numbers[i]))
             return i;
     }
-    return count + !yd__table_is_blank(line);
+    return count + !yd__csv_is_blank(line);
 }

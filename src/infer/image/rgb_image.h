@@ -1,6 +1,6 @@
 /* Decoded images. */
-#ifndef YD__INFER_IMAGE_PICTURE_H
-#define YD__INFER_IMAGE_PICTURE_H
+#ifndef YD__INFER_IMAGE_RGB_IMAGE_H
+#define YD__INFER_IMAGE_RGB_IMAGE_H
 
 #include "base/error.h"
 #include "infer/image/recipe.h"
@@ -17,20 +17,20 @@ typedef struct yd__size {
 } yd__size;
 
 /* Rows of RGB bytes, with no gaps. */
-typedef struct yd__picture {
+typedef struct yd__rgb_image {
     uint8_t *pixels;
     yd__size size;
     void (*release)(void *pixels); /* of the decoder that allocated them; NULL for yd__free */
-} yd__picture;
+} yd__rgb_image;
 
-static inline size_t yd__picture_bytes(yd__size size)
+static inline size_t yd__image_bytes(yd__size size)
 {
     return (size_t)size.width * (size_t)size.height * 3;
 }
 
 /* Its pixels are not cleared. */
-YD__SHARED yd_status yd__picture_create(yd__size size, yd__picture *picture, yd_error *err);
-/* Leaves it empty. Accepts a picture that is YD__ZERO. */
-YD__SHARED void yd__picture_free(yd__picture *picture);
+YD__SHARED yd_status yd__image_create(yd__size size, yd__rgb_image *image, yd_error *err);
+/* Leaves it empty. Accepts an image that is YD__ZERO. */
+YD__SHARED void yd__image_free(yd__rgb_image *image);
 
 #endif

@@ -1,0 +1,116 @@
+#include "train/plot/image_grid.h"
+
+#include "base/text.h"
+#include "infer/image/resize.h"
+#include "train/plot/annotate.h"
+#include "train/plot/font.h"
+#include "train/plot/image_write.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Tiles shrink to fit the grid, and grow if they are too small for their captions. */
+enum { YD__IMAGE_GRID_MAX_SIDE = 1920, YD__IMAGE_GRID_MIN_TILE = 320, YD__IMAGE_GRID_GAP = 4 };
+#define YD__IMAGE_GRID_LEAST_SCORE 0.25f
+
+typedef struct yd__image_grid_layout {
+    int rows, columns, title_height, thickness;
+    yd__size tile;
+    double scale;
+} yd__image_grid_layout;
+
+static int yd__image_grid_scaled(int side, double scale)
+{
+    return YD__MAX((int)lround(side * scale), 1);
+}
+
+static yd__image_grid_layout yd__image_grid_lay_out(const yd__image_grid *grid, int count)
+{
+    yd__image_grid_layout layout = YD__ZERO;
+    yd__size largest = {1, 1};
+    for (int i = 0; i < count; i++) {
+        largest.width = YD__MAX(largest.width, grid->items[i].image.size.width);
+        largest.height = YD__MAX(largest.height, grid->items[i].image.size.height);
+    }
+    for (layout.rows = 1; layout.rows * layout.rows < count;) layout.rows++;
+    layout.columns = YD__MAX(YD__CEIL_DIV(count, layout.rows), 1);
+    const int side = YD__MAX(largest.width, largest.height);
+    const int shown =
+        YD__MIN(YD__MAX(side, YD__IMAGE_GRID_MIN_TILE), YD__IMAGE_GRID_MAX_SIDE / layout.rows);
+    layout.scale = (double)shown / side;
+    layout.tile.width = yd__image_grid_scaled(largest.width, layout.scale);
+    layout.tile.height = yd__image_grid_scaled(largest.height, layout.scale);
+    layout.thickness = YD__MAX(shown / 240, 2);
+    layout.title_height = 14 + 6 * layout.thickness;
+    return layout;
+}
+
+/* From the last to the first, so that the best prediction lies on top. */
+static void yd__image_grid_draw_boxes(const yd__image_grid *grid, const yd__image_grid_item *item,
+                                      const yd__image_grid_layout *layout, yd__rgb_image *tile)
+{
+    const float scale = (float)layout->scale;
+    for (int i = item->box_count - 1; i >= 0; i--) {
+        const yd__detection *box = &item->boxes[i];
+        if (grid->has_scores && !(box->score > YD__IMAGE_GRID_LEAST_SCORE)) continue;
+        const int id = box->class_id;
+        const bool is_named = grid->names && id >= 0 && id < grid->class_count;
+        const yd__class_text name = yd__font_class_text(id, is_named ? grid->names[id] : NULL);
+        char caption[sizeof name.text + 16];
+        if (grid->has_scores)
+            yd__format(caption, sizeof caption, "%s %.1f", name.text, (double)box->score);
+        const yd__corners corners = {box->box.left * scale, box->box.top * scale,
+                                     box->box.right * scale, box->box.bottom * scale};
+        yd__annotate_box(tile, corners, id, grid->has_scores ? caption : name.text,
+                         layout->thickness);
+    }
+}
+
+/* Boxes are drawn on the tile alone, so that they cannot reach into a neighbour. */
+static yd_status yd__image_grid_draw_item(const yd__image_grid *grid, int index,
+                                          const yd__image_grid_layout *layout, yd__rgb_image *page,
+                                          yd_error *err)
+{
+    const yd__image_grid_item *item = &grid->items[index];
+    const int left =
+        YD__IMAGE_GRID_GAP + index / layout->rows * (layout->tile.width + YD__IMAGE_GRID_GAP);
+    const int top =
+        layout->title_height + index % layout->rows * (layout->tile.height + layout->title_height);
+    yd__font font = yd__font_of(0.65f * (float)layout->title_height, YD__TEXT_START);
+    font.max_width = (float)layout->tile.width;
+    if (item->title)
+        yd__font_draw(page, &font, yd__point_at(left, top - 0.48 * layout->title_height),
+                      item->title);
+    if (!item->image.pixels) return YD_OK;
+
+    const yd__size size = {yd__image_grid_scaled(item->image.size.width, layout->scale),
+                           yd__image_grid_scaled(item->image.size.height, layout->scale)};
+    yd__rgb_image tile = YD__ZERO;
+    YD__TRY(yd__image_create(size, &tile, err));
+    const yd_status status =
+        yd__resize(&item->image, size, layout->scale < 0.5 ? YD__RESIZE_AREA : YD__RESIZE_BILINEAR,
+                   yd__rect_at(0, 0, size.width, size.height), tile.pixels, err);
+    if (status == YD_OK) {
+        yd__image_grid_draw_boxes(grid, item, layout, &tile);
+        for (int y = 0; y < size.height; y++)
+            memcpy(page->pixels + ((size_t)(top + y) * page->size.width + left) * 3,
+                   tile.pixels + (size_t)y * size.width * 3, (size_t)size.width * 3);
+    }
+    yd__image_free(&tile);
+    return status;
+}
+
+yd_status yd__image_grid_write(const yd__image_grid *grid, const char *path, yd_error *err)
+{
+    const int count = YD__MIN(grid->item_count, (int)YD__IMAGE_GRID_MAX_ITEMS);
+    const yd__image_grid_layout layout = yd__image_grid_lay_out(grid, count);
+    yd__rgb_image page = YD__ZERO;
+    yd_status status = yd__paint_blank(
+        YD__IMAGE_GRID_GAP + layout.columns * (layout.tile.width + YD__IMAGE_GRID_GAP),
+        YD__IMAGE_GRID_GAP + layout.rows * (layout.tile.height + layout.title_height), &page, err);
+    for (int i = 0; status == YD_OK && i < count; i++)
+        status = yd__image_grid_draw_item(grid, i, &layout, &page, err);
+    if (status == YD_OK) status = yd__image_save(&page, path, 85, err);
+    yd__image_free(&page);
+    return status;
+}
