@@ -282,7 +282,8 @@ static onnx_tensor map(proto node, const char *op, const onnx_tensor *x)
 {
     const onnx_tensor y = onnx_new_tensor(x->rank, x->sides);
     const double alpha = real_of(node, "alpha", 0), beta = real_of(node, "beta", 0);
-    CHECK(IS("Sigmoid") || IS("HardSigmoid") || IS("Relu") || IS("LeakyRelu") || IS("Cast"));
+    if (!IS("Sigmoid") && !IS("HardSigmoid") && !IS("Relu") && !IS("LeakyRelu") && !IS("Cast"))
+        FAIL("unknown op %s", op);
     for (size_t i = 0; i < y.count; i++) {
         const double u = x->values[i];
         y.values[i] = IS("Sigmoid")         ? 1 / (1 + exp(-u))
