@@ -1,7 +1,6 @@
 /* The public trainer: train/trainer.h behind checks of when it may be called. */
 #include "train/api.h"
 #include "train/api_dataset.h"
-#include "train/api_rank.h"
 #include "train/control.h"
 #include "train/trainer.h"
 
@@ -13,7 +12,12 @@ typedef struct yd__api_listener {
 } yd__api_listener;
 
 struct yd_trainer {
-    yd__api_rank rank;
+    yd__options options;
+    yd__arena arena; /* for their texts */
+    yd__user_log log;
+    volatile sig_atomic_t stop_signal;
+    yd__launch launch;
+    yd__session session;
     yd_dataset *dataset; /* may be NULL */
     yd__trainer loop;
     yd_progress progress;
@@ -81,7 +85,7 @@ static void yd__api_trainer_on_epoch(void *user)
 static yd_status yd__api_trainer_use_dataset(yd_trainer *trainer, yd_dataset *dataset,
                                              yd_error *err)
 {
-    yd__options *options = &trainer->rank.options;
+    yd__options *options = &trainer->options;
     if (yd__options_given(options, "data"))
         return YD__FAIL(err, YD_ERR_ARG, "give --data or a dataset in memory, not both");
     yd__api_dataset_retain(dataset);
@@ -91,14 +95,35 @@ static yd_status yd__api_trainer_use_dataset(yd_trainer *trainer, yd_dataset *da
     return YD_OK;
 }
 
+static yd_status yd__api_trainer_open_session(yd_trainer *trainer, yd_error *err)
+{
+    const yd__rank_options *options = &trainer->options.rank;
+    yd__session *session = &trainer->session;
+    yd__launch *launch = &trainer->launch;
+    yd__device_request request;
+    YD__TRY(yd__launch_read(&options->group.cluster, launch, err));
+    session->log = launch->rank == 0 && trainer->log.callback.write ? &trainer->log.log : NULL;
+    session->stop_signal = &trainer->stop_signal;
+    YD__TRY(yd__session_check_device(options, &request, err));
+    if (launch->launcher == YD__LAUNCHER_NONE && request.gpu_count > 1)
+        return YD__FAIL(err, YD_ERR_ARG,
+                        "--device %s names several GPUs, but a process uses one; to train on them "
+                        "all, start a rank for each with torchrun, mpirun or srun",
+                        options->device.device);
+    YD__TRY(yd__placement_check_launch(&request, options, launch, session->log, err));
+    return yd__session_open(session, launch, options, err);
+}
+
 static yd_status yd__api_trainer_open(yd_trainer *trainer, const yd_options *options,
                                       yd_dataset *dataset, yd_error *err)
 {
-    const yd__session *session = &trainer->rank.session;
+    const yd__session *session = &trainer->session;
     yd__run *run = &trainer->loop.run;
-    YD__TRY(yd__api_rank_open(&trainer->rank, options, err));
+    yd__user_log_open(&trainer->log, options->log, options->log_user);
+    YD__TRY(yd__api_options_copy(options, YD_FOR_TRAINER, &trainer->options, &trainer->arena, err));
+    YD__TRY(yd__api_trainer_open_session(trainer, err));
     if (dataset) YD__TRY(yd__api_trainer_use_dataset(trainer, dataset, err));
-    YD__TRY(yd__trainer_open(&trainer->loop, session, &trainer->rank.options, err));
+    YD__TRY(yd__trainer_open(&trainer->loop, session, &trainer->options, err));
     YD__TRY(yd__group_barrier(session->group, err)); /* rank 0 may yet fail to make the folder */
     run->callbacks.user = trainer;
     yd_progress *progress = &trainer->progress;
@@ -122,7 +147,7 @@ yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset, yd_t
     yd_trainer *made = YD__NEW(yd_trainer, 1);
     if (!made) return YD__FAIL_MEMORY(err);
     const yd_status status = yd__api_trainer_open(made, options, dataset, err);
-    yd__session_share_failure(&made->rank.session, status, err);
+    yd__session_share_failure(&made->session, status, err);
     if (status == YD_OK)
         *trainer = made;
     else
@@ -133,9 +158,11 @@ yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset, yd_t
 void yd_trainer_destroy(yd_trainer *trainer)
 {
     if (!trainer) return;
-    yd__gpu_select(&trainer->rank.session.gpu);
+    yd__gpu_select(&trainer->session.gpu);
     yd__trainer_close(&trainer->loop);
-    yd__api_rank_close(&trainer->rank);
+    yd__session_close(&trainer->session);
+    yd__arena_free(&trainer->arena);
+    yd__user_log_close(&trainer->log);
     yd_dataset_destroy(trainer->dataset);
     yd__free(trainer);
 }
@@ -148,7 +175,7 @@ static yd_status yd__api_trainer_enter(yd_trainer *trainer, const char *call, yd
                         "%s: the trainer is busy; a callback or another thread may only ask it "
                         "to stop",
                         call);
-    yd__gpu_select(&trainer->rank.session.gpu);
+    yd__gpu_select(&trainer->session.gpu);
     if (!trainer->has_ended) return YD_OK;
     __atomic_store_n(&trainer->is_busy, false, __ATOMIC_RELEASE);
     return YD__FAIL(err, YD_ERR_STATE, "%s: the trainer has ended: %s", call, trainer->end.text);
@@ -157,7 +184,7 @@ static yd_status yd__api_trainer_enter(yd_trainer *trainer, const char *call, yd
 /* The message of a failure is in `end`. */
 static yd_status yd__api_trainer_leave(yd_trainer *trainer, yd_status status, yd_error *err)
 {
-    yd__session_share_failure(&trainer->rank.session, status, &trainer->end);
+    yd__session_share_failure(&trainer->session, status, &trainer->end);
     trainer->has_ended = status != YD_OK;
     if (!trainer->has_ended) trainer->progress.finished = trainer->loop.run.state.finished;
     yd__api_trainer_refresh(trainer);
@@ -228,7 +255,7 @@ yd_status yd_trainer_save(yd_trainer *trainer, yd_error *error)
 
 void yd_trainer_request_stop(yd_trainer *trainer)
 {
-    if (trainer) yd__api_rank_request_stop(&trainer->rank);
+    if (trainer) yd_group_request_stop(trainer->session.group);
 }
 
 const yd_progress *yd_trainer_progress(const yd_trainer *trainer)

@@ -18,14 +18,14 @@ void yd__placement_as_typed(const yd__rank_options *options, char *text, size_t 
                    : "");
 }
 
-yd_status yd__placement_read(const yd__rank_options *options, yd__device_request *placement,
+yd_status yd__placement_read(const yd__rank_options *options, yd__device_request *request,
                              yd_error *err)
 {
     const char *gpu_option = yd__device_gpu_option(&options->device);
     if (!gpu_option && options->group.backend == YD__BACKEND_OPTION_NCCL)
         gpu_option = "--backend nccl";
-    YD__TRY(yd__device_request_read(options->device.device, gpu_option, placement, err));
-    const int gpus = placement->gpu_count, ranks = options->group.nproc_per_node;
+    YD__TRY(yd__device_request_read(options->device.device, gpu_option, request, err));
+    const int gpus = request->gpu_count, ranks = options->group.nproc_per_node;
     if (gpus > 0 && ranks > 0 && gpus != ranks)
         return YD__FAIL(err, YD_ERR_ARG,
                         "--device %s names %d GPU%s but --nproc-per-node is %d; each rank takes "
@@ -34,7 +34,7 @@ yd_status yd__placement_read(const yd__rank_options *options, yd__device_request
     return YD_OK;
 }
 
-static void yd__placement_note_foreign(const yd__device_request *placement,
+static void yd__placement_warn_foreign(const yd__device_request *request,
                                        const yd__rank_options *options, const yd__launch *launch,
                                        const yd__log *log)
 {
@@ -44,11 +44,11 @@ static void yd__placement_note_foreign(const yd__device_request *placement,
                  "--nproc-per-node starts nothing here, since the ranks come from %s; add "
                  "--nnodes to start them here all the same",
                  launch->launcher_name);
-    else if (placement->gpu_count > local_ranks)
+    else if (request->gpu_count > local_ranks)
         YD__WARN(log,
                  "--device names %d GPUs, but the ranks come from %s, with at most %d on this "
                  "machine; start one rank for each GPU",
-                 placement->gpu_count, launch->launcher_name, local_ranks);
+                 request->gpu_count, launch->launcher_name, local_ranks);
     if (options->group.max_restarts > 0)
         YD__WARN(log,
                  "--max-restarts restarts nothing here, since the ranks come from %s; let that "
@@ -56,23 +56,23 @@ static void yd__placement_note_foreign(const yd__device_request *placement,
                  launch->launcher_name);
 }
 
-yd_status yd__placement_check_launch(const yd__device_request *placement,
+yd_status yd__placement_check_launch(const yd__device_request *request,
                                      const yd__rank_options *options, const yd__launch *launch,
                                      const yd__log *log, yd_error *err)
 {
-    YD__TRY(yd__group_check_launch(&options->group, launch, yd__placement_ranks(placement, options),
+    YD__TRY(yd__group_check_launch(&options->group, launch, yd__placement_ranks(request, options),
                                    log, err));
     if (launch->launcher == YD__LAUNCHER_FOREIGN)
-        yd__placement_note_foreign(placement, options, launch, log);
+        yd__placement_warn_foreign(request, options, launch, log);
     return YD_OK;
 }
 
-int yd__placement_ranks(const yd__device_request *placement, const yd__rank_options *options)
+int yd__placement_ranks(const yd__device_request *request, const yd__rank_options *options)
 {
-    return YD__MAX(1, YD__MAX(placement->gpu_count, options->group.nproc_per_node));
+    return YD__MAX(1, YD__MAX(request->gpu_count, options->group.nproc_per_node));
 }
 
-const char *yd__placement_gpu_allotment(bool has_gpu_backend)
+const char *yd__placement_gpu_allocation(bool has_gpu_backend)
 {
     static const char visible_name[] = "CUDA_VISIBLE_DEVICES";
     const char *visible = getenv(visible_name), *count = getenv("SLURM_GPUS_ON_NODE");
@@ -93,10 +93,10 @@ const char *yd__placement_gpu_allotment(bool has_gpu_backend)
     return has_gpu_backend && names_gpu ? visible_name : NULL;
 }
 
-yd_status yd__placement_gpu(const yd__device_request *placement, const yd__rank_options *options,
+yd_status yd__placement_gpu(const yd__device_request *request, const yd__rank_options *options,
                             const yd__launch *launch, int *index, yd_error *err)
 {
-    const int gpus = placement->gpu_count;
+    const int gpus = request->gpu_count;
     int local_rank = launch->local_rank >= 0 ? launch->local_rank : options->group.local_rank;
     if (local_rank < 0 && gpus > 1 && launch->world_size > 1)
         return YD__FAIL(err, YD_ERR_ARG,
@@ -109,6 +109,6 @@ yd_status yd__placement_gpu(const yd__device_request *placement, const yd__rank_
                         "--device %s has no GPU for local rank %d; list one for each rank on this "
                         "machine, or leave --device out",
                         options->device.device, local_rank);
-    *index = gpus > 0 ? placement->gpus[local_rank] : local_rank;
+    *index = gpus > 0 ? request->gpus[local_rank] : local_rank;
     return YD_OK;
 }

@@ -7,24 +7,24 @@
 
 /* Reads --device, and refuses options that contradict it. */
 YD__SHARED yd_status yd__placement_read(const yd__rank_options *options,
-                                        yd__device_request *placement, yd_error *err);
+                                        yd__device_request *request, yd_error *err);
 
 /* Refuses flags that contradict how the process was started, and says which have no use there. */
-YD__SHARED yd_status yd__placement_check_launch(const yd__device_request *placement,
+YD__SHARED yd_status yd__placement_check_launch(const yd__device_request *request,
                                                 const yd__rank_options *options,
                                                 const yd__launch *launch, const yd__log *log,
                                                 yd_error *err);
 
 /* How many ranks a process that has no launcher is to start; it is the only one if that is 1. */
-YD__SHARED int yd__placement_ranks(const yd__device_request *placement,
+YD__SHARED int yd__placement_ranks(const yd__device_request *request,
                                    const yd__rank_options *options);
 
-/* The variable by which this job was given a GPU, or NULL. CUDA_VISIBLE_DEVICES gives one only to a
- * build that has a GPU backend; empty or -1, it asks for the CPU. */
-YD__SHARED const char *yd__placement_gpu_allotment(bool has_gpu_backend);
+/* The variable that shows that this job was allocated a GPU, or NULL. CUDA_VISIBLE_DEVICES counts
+ * only in a build with a GPU backend; empty or -1, it asks for the CPU. */
+YD__SHARED const char *yd__placement_gpu_allocation(bool has_gpu_backend);
 
 /* This rank's index among the visible GPUs. */
-YD__SHARED yd_status yd__placement_gpu(const yd__device_request *placement,
+YD__SHARED yd_status yd__placement_gpu(const yd__device_request *request,
                                        const yd__rank_options *options, const yd__launch *launch,
                                        int *index, yd_error *err);
 

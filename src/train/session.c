@@ -23,27 +23,27 @@ bool yd__session_has_gpu_backend(void)
     return yd__session_driver() != NULL;
 }
 
-yd_status yd__session_check_device(const yd__rank_options *options, yd__device_request *placement,
+yd_status yd__session_check_device(const yd__rank_options *options, yd__device_request *request,
                                    yd_error *err)
 {
-    YD__TRY(yd__placement_read(options, placement, err));
-    return yd__device_request_check(placement, yd__session_driver(), err);
+    YD__TRY(yd__placement_read(options, request, err));
+    return yd__device_request_check(request, yd__session_driver(), err);
 }
 
-static yd_status yd__session_find_gpu(yd__session *session, const yd__device_request *placement,
+static yd_status yd__session_find_gpu(yd__session *session, const yd__device_request *request,
                                       const yd__rank_options *options, yd_error *err)
 {
     const yd__driver *driver = yd__session_driver();
-    if (driver && placement->kind != YD__DEVICE_CPU)
-        YD__TRY(yd__placement_gpu(placement, options, session->launch, &session->gpu.index, err));
+    if (driver && request->kind != YD__DEVICE_CPU)
+        YD__TRY(yd__placement_gpu(request, options, session->launch, &session->gpu.index, err));
     session->gpu.precision = options->device.precision;
     /* A scheduler may show each rank only the GPU that is its own. */
     const bool may_be_alone =
-        session->launch->launcher == YD__LAUNCHER_FOREIGN && placement->gpu_count == 0;
-    return yd__gpu_probe(placement, driver, may_be_alone, &session->gpu, err);
+        session->launch->launcher == YD__LAUNCHER_FOREIGN && request->gpu_count == 0;
+    return yd__gpu_probe(request, driver, may_be_alone, &session->gpu, err);
 }
 
-/* Before any rank opens its device, which all ranks with a GPU do together. */
+/* Runs before any rank opens its device, since creating the NCCL communicator is collective. */
 static yd_status yd__session_agree_on_device(const yd__session *session,
                                              const yd__rank_options *options, const yd__gpu *gpu,
                                              yd_error *err)
@@ -65,12 +65,12 @@ static yd_status yd__session_agree_on_device(const yd__session *session,
 }
 
 /* Training on the CPU would hold the job's GPUs idle for days. */
-static yd_status yd__session_check_allotment(const yd__device_request *placement,
-                                             const yd__rank_options *options, const yd__gpu *gpu,
-                                             yd_error *err)
+static yd_status yd__session_check_allocation(const yd__device_request *request,
+                                              const yd__rank_options *options, const yd__gpu *gpu,
+                                              yd_error *err)
 {
-    if (gpu->driver || placement->kind != YD__DEVICE_ANY || !options->trains) return YD_OK;
-    const char *variable = yd__placement_gpu_allotment(yd__session_has_gpu_backend());
+    if (gpu->driver || request->kind != YD__DEVICE_ANY || !options->trains) return YD_OK;
+    const char *variable = yd__placement_gpu_allocation(yd__session_has_gpu_backend());
     if (!variable) return YD_OK;
     return YD__FAIL(err, YD_ERR_DEVICE,
                     "this job was given a GPU (%s=%s), but can open none: %s; to train without "
@@ -78,8 +78,8 @@ static yd_status yd__session_check_allotment(const yd__device_request *placement
                     variable, getenv(variable), gpu->why_not.text);
 }
 
-static yd_status yd__session_sum(void *group, void *data, size_t count, yd__reduce_type type,
-                                 yd_error *err)
+static yd_status yd__session_all_reduce(void *group, void *data, size_t count, yd__reduce_type type,
+                                        yd_error *err)
 {
     if (type == YD__REDUCE_FLOAT)
         return yd_group_sum_floats((yd_group *)group, (float *)data, count, err);
@@ -103,8 +103,8 @@ static void yd__session_keep_warning(void *user, yd_log_level level, const char 
         yd__buffer_format(&session->warnings, "rank %d: %s\n", yd_group_rank(session->group), line);
 }
 
-/* Only rank 0 has a log, but what another's GPU reports of itself must be seen too. */
-static yd_status yd__session_pass_on_warnings(const yd__session *session, yd_error *err)
+/* Only rank 0 has a log, so it gathers and logs the warnings of the other ranks' devices. */
+static yd_status yd__session_gather_warnings(const yd__session *session, yd_error *err)
 {
     yd__buffer all = YD__ZERO;
     yd_status status = yd__group_gather(session->group, &session->warnings, &all, NULL, err);
@@ -132,21 +132,22 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
     settings.threads = session->threads;
     settings.group = session->group;
     if (settings.world_size == 1) return settings;
-    settings.host_all_reduce = yd__session_sum;
+    settings.host_all_reduce = yd__session_all_reduce;
     settings.host_broadcast = yd__session_broadcast;
     settings.check_peers = yd__session_check_peers;
     return settings;
 }
 
-static yd_status yd__session_open_device(yd__session *session, const yd__device_request *placement,
+static yd_status yd__session_open_device(yd__session *session, const yd__device_request *request,
                                          const yd__rank_options *options, yd_error *err)
 {
     const yd__gpu *gpu = &session->gpu;
     const yd__device_settings settings = yd__session_device_settings(session, options);
-    YD__TRY(yd__device_open(placement, gpu, settings, &session->device, err));
+    YD__TRY(yd__device_open(request, gpu, settings, &session->device, err));
     if (!gpu->driver) yd__cpu_enable_training(session->device);
-    session->overlaps_sums = gpu->driver && settings.world_size > 1 && !settings.reduces_on_host;
-    return gpu->driver ? yd__session_pass_on_warnings(session, err) : YD_OK;
+    session->overlaps_all_reduce =
+        gpu->driver && settings.world_size > 1 && !settings.reduces_on_host;
+    return gpu->driver ? yd__session_gather_warnings(session, err) : YD_OK;
 }
 
 static yd_status yd__session_join(yd__session *session, const yd__group_options *options,
@@ -163,7 +164,7 @@ static yd_status yd__session_join(yd__session *session, const yd__group_options 
 
 static const char *yd__session_transport(const yd__session *session)
 {
-    if (session->overlaps_sums) return ", all-reduce through NCCL";
+    if (session->overlaps_all_reduce) return ", all-reduce through NCCL";
     if (yd_group_size(session->group) == 1) return "";
     return yd__group_reduces_by_mpi(session->group) ? ", all-reduce through MPI"
                                                     : ", all-reduce over TCP";
@@ -172,13 +173,13 @@ static const char *yd__session_transport(const yd__session *session)
 yd_status yd__session_open(yd__session *session, const yd__launch *launch,
                            const yd__rank_options *options, yd_error *err)
 {
-    yd__device_request placement;
+    yd__device_request request;
     int own_cores = 1;
     session->launch = launch;
     session->has_default_placement = launch->world_size == 1 &&
                                      launch->launcher != YD__LAUNCHER_FOREIGN &&
                                      !*options->device.device && options->group.nproc_per_node == 0;
-    YD__TRY(yd__session_check_device(options, &placement, err));
+    YD__TRY(yd__session_check_device(options, &request, err));
     YD__TRY(yd__session_join(session, &options->group, err));
     YD__TRY(yd__machine_cores(session->group, &own_cores, err));
     const int ranks = yd_group_size(session->group);
@@ -188,14 +189,14 @@ yd_status yd__session_open(yd__session *session, const yd__launch *launch,
     if (options->needs_no_device) return YD_OK;
 
     yd__group_set_phase(session->group, "opening its device");
-    YD__TRY(yd__session_find_gpu(session, &placement, options, err));
+    YD__TRY(yd__session_find_gpu(session, &request, options, err));
     YD__TRY(yd__session_agree_on_device(session, options, &session->gpu, err));
-    YD__TRY(yd__session_check_allotment(&placement, options, &session->gpu, err));
-    YD__TRY(yd__session_open_device(session, &placement, options, err));
+    YD__TRY(yd__session_check_allocation(&request, options, &session->gpu, err));
+    YD__TRY(yd__session_open_device(session, &request, options, err));
     YD__INFO(session->log, "yolodist " YOLODIST_VERSION ": %d rank%s on %s%s", ranks,
              ranks == 1 ? "" : "s, each", session->device->description,
              yd__session_transport(session));
-    yd__device_explain(&placement, &session->gpu, session->log);
+    yd__device_explain(&request, &session->gpu, session->log);
     if (session->workers < options->workers)
         YD__INFO(session->log,
                  "--workers is lowered from %d to %d, the cores that this rank may use",

@@ -1,4 +1,4 @@
-/* What a command works with on one rank. */
+/* One rank's process group, device and log: what every command runs on. */
 #ifndef YD__TRAIN_SESSION_H
 #define YD__TRAIN_SESSION_H
 
@@ -21,7 +21,7 @@ typedef struct yd__session {
     volatile sig_atomic_t *stop_signal;
     void (*on_stuck)(void *user, const char *fault);
     void *user;
-    bool overlaps_sums; /* whether sums over the ranks can run beside the device's other work */
+    bool overlaps_all_reduce; /* with NCCL, which runs beside the backward pass */
     yd__gpu gpu;
     yd__log warning_log; /* the device's log on all ranks but 0, which fills `warnings` */
     yd__buffer warnings;
@@ -32,11 +32,11 @@ YD__SHARED bool yd__session_has_gpu_backend(void);
 /* As yd__placement_read, and refuses a --device that this build does not have. It makes no CUDA
  * call, so ranks can be started after it. */
 YD__SHARED yd_status yd__session_check_device(const yd__rank_options *options,
-                                              yd__device_request *placement, yd_error *err);
+                                              yd__device_request *request, yd_error *err);
 
-/* Joins the other ranks and opens the device. The caller sets `log` and the group's three settings,
- * leaves the rest zero, and closes the session whether or not this succeeds. Neither it nor the
- * launch may move. */
+/* Joins the group and opens the device. The caller sets `log`, `stop_signal`, `on_stuck` and
+ * `user`, leaves the rest zero, and closes the session even if this fails. Neither the session nor
+ * the launch may move. */
 YD__SHARED yd_status yd__session_open(yd__session *session, const yd__launch *launch,
                                       const yd__rank_options *options, yd_error *err);
 YD__SHARED void yd__session_close(yd__session *session);

@@ -46,7 +46,7 @@ void yd__trainer_compute(void *context)
     const bool sync_bn = replica->options->sync_bn && yd__group_size(replica->session->group) > 1;
     const int sync_bn_images = sync_bn ? work->global_images : 0;
     /* All-reduces run in order, so each of SyncBN's would have to wait for a bucket. */
-    const bool overlaps = work->steps && replica->session->overlaps_sums && !sync_bn;
+    const bool overlaps = work->steps && replica->session->overlaps_all_reduce && !sync_bn;
     yd__buckets buckets = yd__buckets_begin(replica->model, replica->frozen, device, gradients);
 
     /* Forward, loss, backward. The gradients add to those of earlier batches. */

@@ -1,6 +1,7 @@
 #include "support/test.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/pool.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -209,4 +210,22 @@ TEST(a_thread_leaves_its_own_faults_to_the_hosts_handlers)
     CHECK(!sigismember(&mask, SIGSEGV));
     CHECK(!sigismember(&mask, SIGTRAP));
     CHECK(!sigismember(&mask, SIGSYS));
+}
+
+static void keep_level(void *kept, yd_log_level level, const char *line)
+{
+    (void)line;
+    *(yd_log_level *)kept = level;
+}
+
+TEST(a_programs_log_gets_only_the_public_levels)
+{
+    yd_log_level level = YD_LOG_INFO;
+    yd__user_log user_log;
+    yd__user_log_open(&user_log, keep_level, &level);
+    yd__say(&user_log.log, YD__LOG_ERROR, "a bad label");
+    CHECK_EQ(level, YD_LOG_WARNING);
+    yd__say(&user_log.log, YD_LOG_PROGRESS, "1/2");
+    CHECK_EQ(level, YD_LOG_PROGRESS);
+    yd__user_log_close(&user_log);
 }

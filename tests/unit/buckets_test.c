@@ -41,7 +41,7 @@ static void check_buckets(const char *flags)
 {
     yd__session session = test_session(test_cpu(NULL, 1));
     yd__trainer trainer;
-    session.overlaps_sums = true;
+    session.overlaps_all_reduce = true;
     CHECK_OK(yd__trainer_open(
         &trainer, &session,
         test_options(test_format(TINY_TRAIN "--cfg yolov5n.yaml --batch-size 2 %s", flags)),

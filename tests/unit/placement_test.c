@@ -112,7 +112,7 @@ TEST(an_allotted_gpu_is_told_from_the_variables)
         for (char *pair = strtok(test_format("%s", cases[i].variables), " "); pair;
              pair = strtok(NULL, " "))
             CHECK_EQ(putenv(pair), 0);
-        const char *cause = yd__placement_gpu_allotment(cases[i].has_gpu_backend);
+        const char *cause = yd__placement_gpu_allocation(cases[i].has_gpu_backend);
         CHECK_TEXT(cause ? cause : "", cases[i].cause);
     }
 }
