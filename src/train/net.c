@@ -25,10 +25,10 @@ static yd__bn_op yd__net_bn_op(const yd__net *net, const yd__step *step, yd__blo
 {
     const yd__node *node = &net->model->nodes[step->node];
     yd__bn_op op = YD__ZERO;
-    op.gamma = net->values + node->gamma;
-    op.beta = net->values + node->bias;
-    op.running_mean = net->values + node->mean;
-    op.running_variance = net->values + node->variance;
+    op.gamma = net->params + node->gamma;
+    op.beta = net->params + node->bias;
+    op.running_mean = net->params + node->mean;
+    op.running_variance = net->params + node->variance;
     op.z = yd__net_view(net, YD__BLOCK_PRE_BN, yd__plan_whole(net->plan, step->node + 1));
     op.y = yd__net_view(net, kind, step->y);
     op.residual = yd__net_view(net, kind, step->residual);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { MAX_BLOCKS = 256, MAX_RECORDINGS = 64 };
+enum { MAX_BLOCKS = 256, MAX_GRAPHS = 64 };
 
 typedef struct queued_op queued_op;
 struct queued_op {
@@ -38,9 +38,9 @@ static struct {
 static struct {
     uint64_t key;
     yd__buffer ops;
-} recordings[MAX_RECORDINGS];
-static int recording_count;
-static bool is_recording;
+} graphs[MAX_GRAPHS];
+static int graph_count;
+static bool is_capturing;
 
 static queued_op *push(void (*run)(const queued_op *op), void *to, const void *from, size_t count)
 {
@@ -63,7 +63,7 @@ static yd_status deferred_event_wait(yd__device *device, uint64_t event, yd_erro
     const queued_op *ops = (const queued_op *)queue.data;
     uint64_t first = queued - queue.size / sizeof *ops;
     (void)device;
-    CHECK(!is_recording);
+    CHECK(!is_capturing);
     protect(PROT_READ | PROT_WRITE);
     for (; done + 1 < event; done++) ops[done - first].run(&ops[done - first]);
     protect(PROT_NONE);
@@ -74,7 +74,7 @@ static yd_status deferred_event_wait(yd__device *device, uint64_t event, yd_erro
 static uint64_t deferred_event_record(yd__device *device)
 {
     (void)device;
-    CHECK(!is_recording);
+    CHECK(!is_capturing);
     return queued + 1;
 }
 
@@ -117,25 +117,25 @@ static void deferred_graph_launch(yd__device *device, uint64_t key, void (*work)
                                   void *context)
 {
     (void)device;
-    for (int i = 0; i < recording_count; i++) {
-        if (recordings[i].key != key) continue;
-        yd__buffer_append(&queue, recordings[i].ops.data, recordings[i].ops.size);
-        queued += recordings[i].ops.size / sizeof(queued_op);
+    for (int i = 0; i < graph_count; i++) {
+        if (graphs[i].key != key) continue;
+        yd__buffer_append(&queue, graphs[i].ops.data, graphs[i].ops.size);
+        queued += graphs[i].ops.size / sizeof(queued_op);
         return;
     }
     const size_t start = queue.size;
-    is_recording = true;
+    is_capturing = true;
     work(context);
-    is_recording = false;
-    CHECK_LT(recording_count, MAX_RECORDINGS);
-    recordings[recording_count].key = key;
-    yd__buffer_append(&recordings[recording_count++].ops, queue.data + start, queue.size - start);
+    is_capturing = false;
+    CHECK_LT(graph_count, MAX_GRAPHS);
+    graphs[graph_count].key = key;
+    yd__buffer_append(&graphs[graph_count++].ops, queue.data + start, queue.size - start);
 }
 
 static void deferred_graph_clear(yd__device *device)
 {
     (void)device;
-    while (recording_count > 0) yd__buffer_free(&recordings[--recording_count].ops);
+    while (graph_count > 0) yd__buffer_free(&graphs[--graph_count].ops);
 }
 
 static void deferred_close(yd__device *device)

@@ -18,8 +18,8 @@ void test_close_device(yd__device *device);
 /* Calls `run` with each set of kernels that this processor has. */
 void test_each_device(void (*run)(yd__device *device));
 
-/* A CPU device that behaves as a GPU does: nothing runs until it is waited for, recorded work is
- * replayed, and the host faults if it touches the memory. */
+/* A CPU device that behaves as a GPU does: nothing runs until it is waited for, graphs are
+ * captured and launched, and the host faults if it touches the memory. */
 yd__device *test_deferred_device(void);
 
 /* With `host` NULL, the block is full of NaN. */

@@ -4,6 +4,7 @@
 #include "infer/cpu/ops.h"
 #include "train/cpu/kernels.h"
 
+#undef YD__UNROLL
 #define YD__UNROLL /* unrolled, it takes a minute to compile under the sanitizers */
 
 #define YD__ISA wide
@@ -14,6 +15,7 @@
 #define YD__ISA wide
 #define YD__LANES 16
 #define YD__TILE_VECTORS 4
+#include "infer/cpu/simd.h"
 #include "train/cpu/simd_backward.inc"
 
 void test_use_wide_kernels(yd__device *cpu)

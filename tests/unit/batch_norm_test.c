@@ -4,7 +4,7 @@ typedef struct problem {
     yd__activation activation;
     int n, h, w, c, margin;
     size_t count;
-    double *z, *gain, *bias, *residual;
+    double *z, *gamma, *beta, *residual;
 } problem;
 
 static void moments(const problem *p, int c, double *mean, double *variance)
@@ -22,9 +22,9 @@ static void forward(const void *context, double *y)
     for (int c = 0; c < p->c; c++) {
         double mean, variance;
         moments(p, c, &mean, &variance);
-        double scale = p->gain[c] / sqrt(variance + 1e-3);
+        double scale = p->gamma[c] / sqrt(variance + 1e-3);
         for (size_t i = c; i < p->count; i += p->c)
-            y[i] = oracle_activation(p->activation, (p->z[i] - mean) * scale + p->bias[c]) +
+            y[i] = oracle_activation(p->activation, (p->z[i] - mean) * scale + p->beta[c]) +
                    p->residual[i];
     }
 }
@@ -44,16 +44,17 @@ static float *channels_from_device(yd__device *device, const problem *p, const f
     return test_from_device(device, values, p->c * sizeof(float));
 }
 
-/* Draws the problem's arrays. The running mean starts as the bias, and the variance as the gain. */
+/* Draws the problem's arrays. The running mean starts as the beta, and the variance as the gamma.
+ */
 static yd__bn_op pose(yd__device *device, problem *p, yd__random *random)
 {
     p->count = (size_t)p->n * p->h * p->w * p->c;
     const float *z = test_random_floats(random, p->count, 3),
                 *residual = test_random_floats(random, p->count, 1);
-    const float *gain = test_random_floats(random, p->c, 2),
-                *bias = test_random_floats(random, p->c, 1);
+    const float *gamma = test_random_floats(random, p->c, 2),
+                *beta = test_random_floats(random, p->c, 1);
     p->z = oracle_widen(z, p->count), p->residual = oracle_widen(residual, p->count);
-    p->gain = oracle_widen(gain, p->c), p->bias = oracle_widen(bias, p->c);
+    p->gamma = oracle_widen(gamma, p->c), p->beta = oracle_widen(beta, p->c);
     double *sums = test_alloc(2 * (size_t)p->c, sizeof *sums);
     for (size_t i = 0; i < p->count; i++)
         sums[i % p->c] += p->z[i], sums[p->c + i % p->c] += p->z[i] * p->z[i];
@@ -61,9 +62,9 @@ static yd__bn_op pose(yd__device *device, problem *p, yd__random *random)
     yd__bn_op op = {
         .z = view(device, p, z), .y = view(device, p, NULL), .residual = view(device, p, residual)};
     op.activation = p->activation;
-    op.gamma = channels_to_device(device, p, gain), op.beta = channels_to_device(device, p, bias);
-    op.running_mean = channels_to_device(device, p, bias);
-    op.running_variance = channels_to_device(device, p, gain);
+    op.gamma = channels_to_device(device, p, gamma), op.beta = channels_to_device(device, p, beta);
+    op.running_mean = channels_to_device(device, p, beta);
+    op.running_variance = channels_to_device(device, p, gamma);
     op.stats = test_to_device(device, sums, 2 * sizeof(double) * p->c);
     op.count = (double)p->n * p->h * p->w;
     op.saved_stats = test_to_device(device, NULL, 2 * sizeof(float) * p->c);
@@ -85,8 +86,8 @@ static void check_forward(yd__device *device, const problem *p, const yd__bn_op 
     for (int c = 0; c < p->c; c++) {
         double mean, variance;
         moments(p, c, &mean, &variance);
-        CHECK_NEAR(means[c], 0.97 * p->bias[c] + 0.03 * mean, 1e-6);
-        CHECK_NEAR(variances[c], 0.97 * p->gain[c] + 0.03 * variance * op->count / (op->count - 1),
+        CHECK_NEAR(means[c], 0.97 * p->beta[c] + 0.03 * mean, 1e-6);
+        CHECK_NEAR(variances[c], 0.97 * p->gamma[c] + 0.03 * variance * op->count / (op->count - 1),
                    1e-6);
     }
 }
@@ -107,16 +108,16 @@ static void check_backward(yd__device *device, const problem *p, yd__bn_op op, y
     test_check_margins(device, &op.residual);
 
     const float *residual = test_view_values(device, &op.residual);
-    const float *gain =
+    const float *gamma =
         oracle_added(channels_from_device(device, p, op.gamma_gradient), start, p->c);
-    const float *bias =
+    const float *beta =
         oracle_added(channels_from_device(device, p, op.beta_gradient), start, p->c);
     if (op.accumulate) residual = oracle_added(residual, start, p->count);
     oracle_check_gradient(name, forward, p, dy, p->count, p->z, test_view_values(device, &op.z),
                           p->count);
     oracle_check_gradient(name, forward, p, dy, p->count, p->residual, residual, p->count);
-    oracle_check_gradient(name, forward, p, dy, p->count, p->gain, gain, p->c);
-    oracle_check_gradient(name, forward, p, dy, p->count, p->bias, bias, p->c);
+    oracle_check_gradient(name, forward, p, dy, p->count, p->gamma, gamma, p->c);
+    oracle_check_gradient(name, forward, p, dy, p->count, p->beta, beta, p->c);
 }
 
 static void check_cases(yd__device *device)
@@ -151,7 +152,7 @@ static void check_no_image(yd__device *device)
     device->train->bn_forward(device, &op);
     device->train->bn_backward_reduce(device, &op);
     device->train->bn_backward(device, &op);
-    oracle_check("running mean", channels_from_device(device, &p, op.running_mean), p.bias, p.c, 0);
+    oracle_check("running mean", channels_from_device(device, &p, op.running_mean), p.beta, p.c, 0);
     const double *sums = test_from_device(device, op.stats, 2 * sizeof(double) * p.c);
     for (int i = 0; i < 2 * p.c; i++) CHECK_EQ(sums[i], 0);
 }

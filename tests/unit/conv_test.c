@@ -17,7 +17,7 @@ static const conv_case awkward[] = {
     {{4, 3, 3, 4, 3, 3, 1}, 1, 9, 10, 0},
 };
 
-/* Every tile shape, and several blocks and slabs. */
+/* Every tile shape, and several blocks and shards. */
 static const conv_case large[] = {
     {{16, 16, 3, 1, 1, 1, 1}, 3, 33, 35, 0},
     {{32, 64, 3, 2, 1, 1, 1}, 2, 13, 15, 8},

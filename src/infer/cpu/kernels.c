@@ -1,6 +1,6 @@
 #include "infer/cpu/kernels.h"
 
-#include <string.h>
+#include "infer/cpu/simd.h"
 
 /* clang-format off */
 #ifdef __x86_64__

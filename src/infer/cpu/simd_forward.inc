@@ -1,6 +1,8 @@
 /* The template of one instruction set's yd__cpu_kernels. */
 #define YD__PASS forward
-#include "infer/cpu/simd_begin.inc"
+#include "infer/cpu/simd_vector.inc"
+
+#include "infer/cpu/simd_tile.inc"
 
 #include "infer/cpu/simd_conv.inc"
 #include "infer/cpu/simd_pointwise.inc"

@@ -1,8 +1,8 @@
 /* Vector arithmetic. A partial vector takes the same instructions as a whole one, so an element's
  * bits never depend on where a piece of work begins or ends. */
 
-#ifndef YD__UNROLL
-#define YD__UNROLL _Pragma("GCC unroll 12")
+#ifndef YD__TARGET
+#define YD__TARGET
 #endif
 
 typedef float YD__VECTOR __attribute__((vector_size(4 * YD__LANES)));
@@ -87,11 +87,6 @@ YD__SIMD_INLINE YD__VECTOR YD__SIMD(clamp)(YD__VECTOR x, float low, float high)
 {
     return YD__SIMD(lower)(YD__SIMD(higher)(x, YD__SIMD(splat)(low)), YD__SIMD(splat)(high));
 }
-
-/* The sigmoid is one long dependency chain, and a processor overlaps too few of those by itself. So
- * the pointwise kernels interleave up to this many vectors. */
-#define YD__INTERLEAVE 4
-#define YD__EACH_OF(count) YD__UNROLL for (int i = 0; i < (count); i++)
 
 /* Within 3e-7. The clamp keeps what follows clear of denormals, which are slow. */
 YD__SIMD_INLINE void YD__SIMD(sigmoid)(int count, const YD__VECTOR *u, YD__VECTOR *out)

@@ -5,7 +5,7 @@
 
 #include "infer/cpu/ops.h"
 
-/* Whether a convolution runs this way. The weights are packed for it, so no image size counts. */
+/* Whether a convolution runs this way. It ignores the image size, since weights are packed once. */
 YD__SHARED bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv);
 
 YD__SHARED size_t yd__winograd_packed_bytes(const yd__conv *conv);

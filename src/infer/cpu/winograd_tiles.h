@@ -41,7 +41,7 @@ static inline size_t yd__tiling_weights_of(const yd__tiling *tiling, int place)
 typedef struct yd__tile_buffer {
     float *places[YD__WINOGRAD_AREA];
     int channels;
-    float *outside; /* stands in for the pixels beyond the border */
+    float *outside; /* zeros, or a sink, for the pixels beyond the border */
 } yd__tile_buffer;
 
 /* A multiple of the cache line. */

@@ -113,22 +113,22 @@ static float *yd__net_folded(const yd__net *net, int index)
     return (float *)(void *)(net->derived.data + net->weights[index].folded);
 }
 
-void yd__net_load(yd__net *net, float *values, bool training)
+void yd__net_load(yd__net *net, float *params, bool training)
 {
     yd__device *device = net->device;
     const yd__plan *plan = &net->plans[training ? YD__PLAN_TRAINING : YD__PLAN_INFERENCE];
-    net->values = values;
+    net->params = params;
     for (int index = 0; index < net->model->node_count; index++) {
         const yd__node *node = &net->model->nodes[index];
         if (node->kind != YD__NODE_CONV) continue;
-        device->ops->pack(device, &node->conv, values + node->weight,
+        device->ops->pack(device, &node->conv, params + node->weight,
                           plan->tensors[node->inputs[0]].needs_gradient,
                           net->derived.data + net->weights[index].packed);
         if (training || !node->has_bn) continue;
         float *folded = yd__net_folded(net, index);
-        const yd__bn_fold_op fold = {node->channels,          values + node->gamma,
-                                     values + node->bias,     values + node->mean,
-                                     values + node->variance, folded,
+        const yd__bn_fold_op fold = {node->channels,          params + node->gamma,
+                                     params + node->bias,     params + node->mean,
+                                     params + node->variance, folded,
                                      folded + node->channels};
         device->ops->bn_fold(device, &fold);
     }
@@ -203,7 +203,7 @@ static void yd__net_conv_forward(const yd__net *net, const yd__step *step)
         conv.activation = node->activation;
         conv.residual = yd__net_view(net, YD__BLOCK_VALUE, step->residual);
     } else {
-        conv.shift = net->values + node->bias;
+        conv.shift = net->params + node->bias;
     }
     device->ops->conv_forward(device, &conv);
 }
@@ -229,6 +229,6 @@ void yd__net_forward(yd__net *net)
 yd__heads yd__net_heads(const yd__net *net)
 {
     yd__heads heads = yd__plan_heads(net->plan, net->device, net->arena.data, net->images);
-    heads.anchors = net->values + net->model->sections[YD__SECTION_ANCHORS];
+    heads.anchors = net->params + net->model->sections[YD__SECTION_ANCHORS];
     return heads;
 }

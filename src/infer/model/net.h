@@ -41,12 +41,12 @@ typedef struct yd__net {
     yd__net_weights *weights; /* per node */
     yd__net_buffer derived, arena, inputs[YD__NET_INPUTS];
     int64_t reallocations; /* each makes the graphs captured so far void */
-    float *values;
+    float *params;
     int images;        /* that were fed */
     uint64_t rendered; /* the event after which their pixels are no longer read */
 } yd__net;
 
-/* A net for inference. The model and the device must outlive the net. */
+/* A net for inference. The model and the device must outlive it. */
 YD__SHARED yd_status yd__net_create(const yd__model *model, yd__device *device, yd__net **net,
                                     yd_error *err);
 YD__SHARED void yd__net_destroy(yd__net *net); /* accepts NULL */
@@ -71,9 +71,9 @@ typedef struct yd__footprint {
 YD__SHARED yd_status yd__net_measure(yd__net *net, const yd__net_shape *shape,
                                      yd__footprint *footprint, yd_error *err);
 
-/* Takes the values (on the device) that passes use from now on. Call it again when the weights
+/* Takes the params (on the device) that passes use from now on. Call it again when the weights
  * change, and between training and inference. */
-YD__SHARED void yd__net_load(yd__net *net, float *values, bool training);
+YD__SHARED void yd__net_load(yd__net *net, float *params, bool training);
 
 /* Uploads and renders a batch, which must stay untouched until a later event has been waited for.
  * Its pixels are prefetched while the device still works on the batch before. Refuses one that is

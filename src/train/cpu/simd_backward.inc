@@ -1,6 +1,8 @@
 /* The template of one instruction set's yd__cpu_train_kernels. */
 #define YD__PASS backward
-#include "infer/cpu/simd_begin.inc"
+#include "infer/cpu/simd_vector.inc"
+
+#include "infer/cpu/simd_tile.inc"
 
 #include "train/cpu/simd_batch_norm.inc"
 #include "train/cpu/simd_wgrad.inc"

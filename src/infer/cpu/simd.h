@@ -1,51 +1,42 @@
-/* The loops that the forward and backward kernels share.
+/* Macros for the kernel templates, simd_forward.inc and train/cpu/simd_backward.inc. Each is
+ * included once per instruction set, after an isa_*.inc file that defines:
  *
- * Both GEMM kernels keep a tile of `rows` x `vectors`
- * sums in registers, and feed it `rows` broadcasts and `vectors` loads per step. Both counts are
- * constants after inlining, and the loops over them must unroll for the tile to be registers. */
+ *   YD__ISA           its name, which ends every symbol
+ *   YD__LANES         floats per vector
+ *   YD__TILE_VECTORS  the widest tile, in vectors: 2 with 16 registers, 4 with 32
+ *
+ * and may give YD__DIRECT_ONLY (no Winograd), YD__TARGET (a function attribute) and intrinsics for
+ * YD__FMA, YD__LOWER, YD__HIGHER, YD__LOAD_PART and YD__STORE_PART. The rest is the compiler's
+ * generic vectors. The template defines YD__PASS, which begins every symbol. */
+#ifndef YD__INFER_CPU_SIMD_H
+#define YD__INFER_CPU_SIMD_H
+
+#include "infer/cpu/kernels.h"
+
+#include <string.h>
+
+#define YD__PASTE_NOW(pass, name, isa) yd__##pass##_##name##_##isa
+#define YD__PASTE(pass, name, isa) YD__PASTE_NOW(pass, name, isa)
+#define YD__SIMD(name) YD__PASTE(YD__PASS, name, YD__ISA)
+#define YD__QUOTE_NOW(isa) #isa
+#define YD__QUOTE(isa) YD__QUOTE_NOW(isa)
+#define YD__KERNEL static YD__TARGET
+#define YD__SIMD_INLINE static inline __attribute__((always_inline)) YD__TARGET
+#define YD__VECTOR YD__SIMD(vector)
+#define YD__BITS YD__SIMD(bits)
+
+#define YD__UNROLL _Pragma("GCC unroll 12")
+
+/* The sigmoid is one long dependency chain, and a processor overlaps too few of those by itself. So
+ * the pointwise kernels interleave up to this many vectors. */
+#define YD__INTERLEAVE 4
+#define YD__EACH_OF(count) YD__UNROLL for (int i = 0; i < (count); i++)
 
 /* Narrow panels get taller tiles, so that enough sums are in flight to hide the FMA's latency. */
 #define YD__TILE_ROWS(vectors)                                                                     \
     (2 * (vectors) <= YD__TILE_VECTORS ? YD__TALLEST_TILE : YD__TALLEST_TILE / 2)
 
-YD__SIMD_INLINE void YD__SIMD(tile_step)(YD__VECTOR sums[YD__TILE_VECTORS], int vectors,
-                                         float scalar, const YD__VECTOR row[YD__TILE_VECTORS])
-{
-    YD__VECTOR broadcast = YD__SIMD(splat)(scalar);
-    YD__UNROLL
-    for (int v = 0; v < vectors; v++) sums[v] = YD__SIMD(fma)(broadcast, row[v], sums[v]);
-}
-
-YD__SIMD_INLINE void YD__SIMD(tile_load)(YD__VECTOR row[YD__TILE_VECTORS], int vectors,
-                                         const float *from)
-{
-    YD__UNROLL
-    for (int v = 0; v < vectors; v++)
-        row[v] = YD__SIMD(load)(from + (size_t)v * YD__LANES, YD__LANES);
-}
-
-YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE_VECTORS],
-                                        int vectors, int width, bool accumulate)
-{
-    YD__UNROLL
-    for (int v = 0; v < vectors; v++) {
-        int count = v + 1 < vectors ? YD__LANES : width - v * YD__LANES;
-        YD__SIMD(put)(to + (size_t)v * YD__LANES, row[v], count, accumulate);
-    }
-}
-
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
-{
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
-        ahead->due += ahead->rate;
-        const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
-        for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
-            for (int c = 0; c < ahead->channels; c += YD__LINE_FLOATS)
-                yd__prefetch(ahead->strip.data, pixel * ahead->strip.pitch + c);
-        ahead->next = end;
-    }
-}
-
+/* Calls `tiles` with the number of vectors that `width` channels take, as a constant. */
 #define YD__BY_WIDTH(tiles, width, ...)                                                            \
     do {                                                                                           \
         if ((width) > (YD__TILE_VECTORS - 1) * YD__LANES)                                          \
@@ -58,8 +49,7 @@ YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
             tiles(YD__TILE_VECTORS - 1, __VA_ARGS__);                                              \
     } while (0)
 
-/* Runs `step(pixel, ways, c, count, ...)` on each vector of channels, for `ways` pixels at once.
- */
+/* Runs `step(pixel, ways, c, count, ...)` on each vector of channels of `ways` pixels at once. */
 #define YD__EACH_VECTOR(pixels, channels, step, ...)                                               \
     for (size_t pixel = 0, whole = (size_t)(channels) / YD__LANES * YD__LANES;                     \
          pixel < (size_t)(pixels);) {                                                              \
@@ -75,7 +65,7 @@ YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
 /* Sums are kept as floats for this many channels at a time. */
 #define YD__SUM_CHANNELS 256
 
-/* Loads from a strip of `w`, and asks for the same channels of a later pixel. */
+/* Loads from a strip of `w`, and prefetches the same channels of a later pixel. */
 #define YD__READ(strip)                                                                            \
     (yd__prefetch(YD__AT(w->strip), w->lead * w->strip.pitch),                                     \
      YD__SIMD(load)(YD__AT(w->strip), count))
@@ -92,3 +82,5 @@ YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
             (second)[start + c] += sums[c / YD__LANES][1][c % YD__LANES];                          \
         }                                                                                          \
     }
+
+#endif
