@@ -247,3 +247,24 @@ TEST(a_rank_that_differs_fails_or_dies_is_an_error_on_the_others)
     api_run_ranks(2, fail_as_rank);
     api_run_ranks(2, die_as_rank);
 }
+
+/* These fail deep inside, where the message is read again to add a prefix or to pass it on. */
+TEST(the_error_may_be_null_in_calls_that_fail)
+{
+    yd_options *options = NULL;
+    yd_group *group = NULL;
+    yd_checkpoint *checkpoint = NULL;
+    double value = 1;
+    test_write_file("damaged", "timeout: soon\n");
+    CHECK_EQ(yd_options_create(YD_FOR_GROUP, &options, NULL), YD_OK);
+    CHECK_EQ(yd_options_read(options, "damaged", NULL), YD_ERR_ARG);
+    CHECK_EQ(yd_group_create(options, &group, NULL), YD_OK);
+    CHECK_EQ(yd_checkpoint_open(group, "damaged", options, &checkpoint, NULL), YD_ERR_INPUT);
+    CHECK_EQ(yd_checkpoint_save(group, "damaged/below", options, NULL, 0, NULL), YD_ERR_IO);
+    yd_group_request_stop(group);
+    CHECK_EQ(yd_group_check_stop(group, NULL), YD_STOPPED);
+    yd_group_fail(group, "on purpose");
+    CHECK_EQ(yd_group_sum_doubles(group, &value, 1, NULL), YD_ERR_PEER);
+    yd_group_destroy(group);
+    yd_options_destroy(options);
+}
