@@ -2,6 +2,7 @@
 #include "support/devices.h"
 
 #include "infer/cpu/ops.h"
+#include "infer/cpu/simd.h"
 #include "train/cpu/kernels.h"
 
 #undef YD__UNROLL
@@ -15,7 +16,6 @@
 #define YD__ISA wide
 #define YD__LANES 16
 #define YD__TILE_VECTORS 4
-#include "infer/cpu/simd.h"
 #include "train/cpu/simd_backward.inc"
 
 void test_use_wide_kernels(yd__device *cpu)

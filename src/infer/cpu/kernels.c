@@ -2,6 +2,7 @@
 
 #include "infer/cpu/simd.h"
 
+/* NOLINTBEGIN(readability-duplicate-include): it is a template */
 /* clang-format off */
 #ifdef __x86_64__
 #include "infer/cpu/isa_avx512.inc"
@@ -16,6 +17,7 @@
 #include "infer/cpu/isa_plain.inc"
 #include "infer/cpu/simd_forward.inc"
 /* clang-format on */
+/* NOLINTEND(readability-duplicate-include) */
 
 int yd__cpu_kernel_sets(const yd__cpu_kernels *sets[YD__CPU_MAX_KERNEL_SETS])
 {

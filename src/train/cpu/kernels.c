@@ -2,6 +2,7 @@
 
 #include "infer/cpu/simd.h"
 
+/* NOLINTBEGIN(readability-duplicate-include): it is a template */
 /* clang-format off */
 #ifdef __x86_64__
 #include "infer/cpu/isa_avx512.inc"
@@ -16,6 +17,7 @@
 #include "infer/cpu/isa_plain.inc"
 #include "train/cpu/simd_backward.inc"
 /* clang-format on */
+/* NOLINTEND(readability-duplicate-include) */
 
 const yd__cpu_train_kernels *yd__cpu_train_kernels_for(const yd__cpu_kernels *forward)
 {
