@@ -13,6 +13,7 @@ typedef struct yd__collective_header {
 
 struct yd_group {
     int rank, size;
+    int local_size; /* 0 if the launcher does not say */
     yd__group_settings settings;
     yd__mesh mesh;
     yd__mpi *mpi; /* or NULL */

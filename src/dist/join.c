@@ -78,6 +78,7 @@ static yd_status yd__group_connect(yd_group *group, yd__launch *launch,
 {
     group->rank = launch->rank;
     group->size = launch->world_size;
+    group->local_size = launch->local_size;
     group->settings = *settings;
     if (settings->mpi != YD__MPI_UNUSED) YD__TRY(yd__mpi_open(launch, settings, &group->mpi, err));
     YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));

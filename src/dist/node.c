@@ -42,12 +42,9 @@ static uint64_t yd__node_id(void)
 static yd_status yd__node_all_gather(yd_group *group, yd__node_info *self, yd__buffer *all,
                                      yd_error *err)
 {
-    yd__buffer mine = YD__ZERO;
+    const yd__buffer mine = {(char *)self, sizeof *self, 0, false};
     self->node = yd__node_id();
-    yd__buffer_append(&mine, self, sizeof *self);
-    const yd_status status = yd__group_gather(group, &mine, all, NULL, err);
-    yd__buffer_free(&mine);
-    return status;
+    return yd__group_gather(group, &mine, all, NULL, err);
 }
 
 static const yd__node_info *yd__node_info_of(const yd__buffer *all, int rank)

@@ -42,7 +42,6 @@ typedef struct yd__hello {
 
 /* Each MAC covers the fields before it. A hello's nonce is that of the reply or, between
  * neighbours, the comm_id. */
-YD__SHARED uint64_t yd__auth_request_mac(const yd__auth_request *request, const yd__token *token);
 YD__SHARED uint64_t yd__auth_reply_mac(const yd__auth_reply *reply, const yd__token *token,
                                        const yd__auth_request *request);
 YD__SHARED uint64_t yd__hello_mac(const yd__hello *hello, const yd__token *token, uint64_t nonce);

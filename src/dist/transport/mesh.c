@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <string.h>
 
 /* A wait first spins for about what sleeping and waking would cost. A spin that fails may have kept
  * the awaited rank off this very core, so the next waits go straight to sleep. */
@@ -87,21 +86,11 @@ static yd_status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *setting
     return YD_OK;
 }
 
-static int yd__mesh_count_local(const yd__world *world)
-{
-    int count = 0;
-    for (int rank = 0; rank < world->size; rank++)
-        count += strcmp(world->members[rank].host, world->members[world->rank].host) == 0;
-    return count;
-}
-
 yd_status yd__mesh_open(yd__mesh *mesh, yd__launch *launch, const yd__group_settings *settings,
                         yd_error *err)
 {
     YD__TRY(yd__bootstrap(launch, settings, &mesh->world, err));
     YD__TRY(yd__watchdog_start(&mesh->world, settings, &mesh->watchdog, err));
-    mesh->local_size =
-        launch->local_size > 0 ? launch->local_size : yd__mesh_count_local(&mesh->world);
     yd_status status = yd__mesh_link(mesh, settings, err);
     if (status != YD_OK) yd__watchdog_abort(mesh->watchdog, err);
     return status;

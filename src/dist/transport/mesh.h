@@ -12,7 +12,6 @@ typedef struct yd__mesh {
     /* The largest power of two up to the world size. Ranks below it that differ in one bit are
      * partners; each other rank is the partner of rank - pow2. */
     int pow2;
-    int local_size;
     int waits_without_spin; /* still to come */
 } yd__mesh;
 
