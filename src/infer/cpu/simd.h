@@ -11,7 +11,7 @@
 #ifndef YD__INFER_CPU_SIMD_H
 #define YD__INFER_CPU_SIMD_H
 
-#include "infer/cpu/kernels.h"
+#include "base/common.h"
 
 #include <string.h>
 
