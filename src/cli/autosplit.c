@@ -1,4 +1,5 @@
-#include "cli/autosplit.h"
+/* The autosplit command. */
+#include "cli/command.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -12,6 +13,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+typedef struct yd__autosplit_options {
+    yd__option_header header;
+    const char *path;
+    yd__shares split_weights; /* train, val and test */
+    bool annotated_only;
+} yd__autosplit_options;
 
 typedef struct yd__autosplit {
     const yd__autosplit_options *options;

@@ -1,4 +1,5 @@
-#include "cli/bench.h"
+/* The bench command: times whole training steps on random pixels. */
+#include "cli/command.h"
 
 #include "base/clock.h"
 #include "base/random.h"
@@ -11,6 +12,12 @@
 #include "train/trainer.h"
 
 #include <string.h>
+
+typedef struct yd__bench_options {
+    yd__options train; /* zero, but for the fields that bench has rows for */
+    int steps;
+    bool profile;
+} yd__bench_options;
 
 enum {
     YD__BENCH_WARMUP_STEPS = 2,

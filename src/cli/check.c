@@ -1,10 +1,17 @@
-#include "cli/check.h"
+/* The check command, which has one rank and no device. */
+#include "cli/command.h"
 
 #include "base/text.h"
 #include "train/data/dataset.h"
 #include "train/data/scan.h"
 
 #include <string.h>
+
+typedef struct yd__check_options {
+    yd__rank_options rank;
+    const char *data;
+    bool single_cls;
+} yd__check_options;
 
 typedef struct yd__check {
     const yd__session *session;

@@ -1,4 +1,5 @@
-/* What a command consists of. Each has a file of its own, and a line in the table of commands.c. */
+/* What a command consists of. Each has one file with its options and rows, a declaration below, and
+ * an entry in the table of commands.c. */
 #ifndef YD__CLI_COMMAND_H
 #define YD__CLI_COMMAND_H
 
@@ -13,6 +14,15 @@ typedef struct yd__command {
     yd_status (*run_on_rank)(const yd__session *session, void *options, yd_error *err);
     yd_status (*run_alone)(const void *options, const yd__log *log, yd_error *err);
 } yd__command;
+
+YD__SHARED yd__command yd__train_command(void);
+YD__SHARED yd__command yd__val_command(void);
+YD__SHARED yd__command yd__bench_command(void);
+YD__SHARED yd__command yd__detect_command(void);
+YD__SHARED yd__command yd__export_command(void);
+YD__SHARED yd__command yd__check_command(void);
+YD__SHARED yd__command yd__autosplit_command(void);
+YD__SHARED yd__command yd__inspect_command(void);
 
 /* Rows that val and detect share. */
 /* clang-format off */

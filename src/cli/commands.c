@@ -1,14 +1,6 @@
 #include "cli/commands.h"
 
 #include "base/text.h"
-#include "cli/autosplit.h"
-#include "cli/bench.h"
-#include "cli/check.h"
-#include "cli/detect.h"
-#include "cli/export.h"
-#include "cli/inspect.h"
-#include "cli/train.h"
-#include "cli/val.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-/* The images are processed in rounds. In each, every rank decodes a few, finds their objects and
- * draws them; the ranks all-gather the reports, and rank 0 prints and writes them in the images'
- * order. */
-#include "cli/detect.h"
+/* The detect command. The images are processed in rounds. In each, every rank decodes a few, finds
+ * their objects and draws them; the ranks all-gather the reports, and rank 0 prints and writes them
+ * in the images' order. */
+#include "cli/command.h"
 
 #include "base/file.h"
 #include "base/random.h"

@@ -1,4 +1,5 @@
-#include "cli/export.h"
+/* The export command. */
+#include "cli/command.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -9,6 +10,20 @@
 
 #include <inttypes.h>
 #include <string.h>
+
+typedef struct yd__export_options {
+    yd__option_header header;
+    const char *weights;
+    yd__numbers sizes;    /* --imgsz as typed */
+    int imgsz, img_width; /* height and width; 0 when not given */
+    int batch_size, opset;
+    bool dynamic, half;
+
+    /* These are accepted, so that YOLOv5's commands work, and change nothing. */
+    int format;
+    const char *device, *data;
+    bool simplify, inplace;
+} yd__export_options;
 
 typedef struct yd__export {
     const yd__export_options *options;

@@ -1,4 +1,5 @@
-#include "cli/inspect.h"
+/* The inspect command. */
+#include "cli/command.h"
 
 #include "base/text.h"
 #include "cli/python_text.h"
@@ -10,6 +11,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+
+typedef struct yd__inspect_options {
+    yd__option_header header;
+    const char *path;
+} yd__inspect_options;
 
 enum { YD__INSPECT_WIDTH = 84, YD__INSPECT_DEPTH = 4, YD__INSPECT_OPTION_BYTES = 1 << 20 };
 

@@ -1,4 +1,5 @@
-#include "cli/train.h"
+/* The train command. Its options are those of train/options.h. */
+#include "cli/command.h"
 
 #include "cli/evolve.h"
 #include "train/trainer.h"

@@ -1,4 +1,5 @@
-#include "cli/val.h"
+/* The val command. */
+#include "cli/command.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -10,6 +11,24 @@
 #include "train/val/report.h"
 #include "train/val/val_outputs.h"
 #include "train/val/validator.h"
+
+typedef enum yd__val_task {
+    YD__TASK_VAL,
+    YD__TASK_TRAIN,
+    YD__TASK_TEST,
+    YD__TASK_SPEED,
+    YD__TASK_STUDY
+} yd__val_task;
+
+typedef struct yd__val_options {
+    yd__rank_options rank;
+    yd__detector_options detector;
+    const char *data, *project, *name;
+    int batch_size;
+    yd__val_task task;
+    bool single_cls, verbose, noplots, exist_ok;
+    bool save_txt, save_conf, save_hybrid, save_json;
+} yd__val_options;
 
 /* From this many classes on, their rows take --verbose. */
 enum { YD__VAL_MANY_CLASSES = 50 };

@@ -25,10 +25,6 @@ static inline yd__command_line test_line(const char *line)
     return parsed;
 }
 
-/* A command's struct: TEST_OPTIONS(val, "--half"). */
-#define TEST_OPTIONS(command, flags)                                                               \
-    ((yd__##command##_options *)test_line(#command " " flags).options)
-
 /* `line` begins with "train". */
 static inline yd__options *test_options(const char *line)
 {

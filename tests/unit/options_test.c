@@ -1,11 +1,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "cli/autosplit.h"
-#include "cli/bench.h"
-#include "cli/detect.h"
-#include "cli/export.h"
-#include "cli/val.h"
+#include "cli/detect_options.h"
 #include "support/command_line.h"
 #include "support/ranks.h"
 
@@ -14,6 +10,16 @@ static yd__command_line refused;
 static yd__hyp restored_hyp;
 
 #define REFUSES(line, part) CHECK_REFUSED(test_parse_line(line, &refused), part)
+
+static const void *field_of(const char *line, const char *flag)
+{
+    void *options = test_line(line).options;
+    const yd__option *row = yd__options_find(yd__options_table(options), flag);
+    CHECK(row);
+    return yd__options_setting(options, row).field;
+}
+
+#define FIELD(type, line, flag) (*(type const *)field_of(line, flag))
 
 static const char *opt_yaml(const char *line)
 {
@@ -38,7 +44,6 @@ static yd_status restore(const char *saved_text, yd__options *options)
 TEST(options_default_by_command)
 {
     const yd__options *train = test_options("train");
-    const yd__val_options *val = TEST_OPTIONS(val, "");
     CHECK_TEXT(train->weights, "yolov5s.pt");
     CHECK_TEXT(train->project, "runs/train");
     CHECK_EQ(train->batch_size, 16);
@@ -51,17 +56,17 @@ TEST(options_default_by_command)
     CHECK_EQ(train->optimizer, YD__SGD);
     CHECK_EQ(train->cache, YD__CACHE_OPTION_NONE);
     CHECK(!yd__options_given(train, "epochs"));
-    CHECK_TEXT(val->project, "runs/val");
-    CHECK_EQ(val->batch_size, 32);
-    CHECK_EQ(val->detector.conf_thres, 0.001);
-    CHECK_EQ(val->detector.iou_thres, 0.6);
-    CHECK_EQ(val->detector.max_det, 300);
-    CHECK_EQ(val->task, YD__TASK_VAL);
-    CHECK_TEXT(TEST_OPTIONS(bench, "")->train.cfg, "yolov5s.yaml");
-    CHECK_INT(TEST_OPTIONS(bench, "")->steps, 10);
+    CHECK_TEXT(FIELD(const char *, "val", "project"), "runs/val");
+    CHECK_EQ(FIELD(int, "val", "batch-size"), 32);
+    CHECK_EQ(FIELD(double, "val", "conf-thres"), 0.001);
+    CHECK_EQ(FIELD(double, "val", "iou-thres"), 0.6);
+    CHECK_EQ(FIELD(int, "val", "max-det"), 300);
+    CHECK_EQ(FIELD(int, "val", "task"), 0); /* the first choice */
+    CHECK_TEXT(FIELD(const char *, "bench", "cfg"), "yolov5s.yaml");
+    CHECK_INT(FIELD(int, "bench", "steps"), 10);
     CHECK_EQ(train->rank.device.precision, YD__PRECISION_AUTO);
-    CHECK_EQ(val->rank.device.precision, YD__PRECISION_FP32);
-    CHECK_INT(TEST_OPTIONS(val, "--half")->rank.device.precision, YD__PRECISION_FP16);
+    CHECK_EQ(FIELD(yd__precision, "val", "precision"), YD__PRECISION_FP32);
+    CHECK_INT(FIELD(yd__precision, "val --half", "precision"), YD__PRECISION_FP16);
 }
 
 TEST(options_follow_argparse_syntax)
@@ -89,15 +94,15 @@ TEST(options_follow_argparse_syntax)
     CHECK_TEXT(test_options("train --resume a/last.pt")->resume, "a/last.pt");
     CHECK(!test_options("train --resume ''")->resume);
     CHECK_INT(test_options("--local-rank=1 train")->rank.group.local_rank, 1);
-    CHECK_INT(TEST_OPTIONS(val, "--local_rank 2")->rank.group.local_rank, 2);
-    CHECK_NEAR(TEST_OPTIONS(val, "--conf 0.25 --iou .5")->detector.conf_thres, 0.25, 0);
+    CHECK_INT(FIELD(int, "val --local_rank 2", "local_rank"), 2);
+    CHECK_NEAR(FIELD(double, "val --conf 0.25 --iou .5", "conf-thres"), 0.25, 0);
 }
 
 TEST(options_judge_prefixes_as_yolov5_does)
 {
-    CHECK_INT(TEST_OPTIONS(val, "--t test")->task, YD__TASK_TEST); /* not --threads */
-    CHECK_TEXT(TEST_OPTIONS(val, "--n a")->name, "a");             /* not --noplots */
-    CHECK_INT(test_options("train --save 5")->save_period, 5);     /* not the old --save_period */
+    CHECK_INT(FIELD(int, "val --t test", "task"), 2);          /* not --threads */
+    CHECK_TEXT(FIELD(const char *, "val --n a", "name"), "a"); /* not --noplots */
+    CHECK_INT(test_options("train --save 5")->save_period, 5); /* not the old --save_period */
     REFUSES("train --re", "--re is ambiguous: it could be --rect, --resume, --resume_evolve");
     REFUSES("train --im 320", "--imgsz, --image-weights");
 }
@@ -109,7 +114,7 @@ TEST(options_of_our_own_must_be_spelt_out)
     REFUSES("val --nopl", "if you mean --noplots");
     REFUSES("val --master 1", "one of --master-addr, --master-port");
     CHECK(test_options("train --nopl")->noplots);
-    CHECK(TEST_OPTIONS(val, "--noplots")->noplots);
+    CHECK(FIELD(bool, "val --noplots", "noplots"));
 }
 
 TEST(options_freeze_a_count_or_a_list)
@@ -143,7 +148,7 @@ TEST(options_take_old_spellings)
 TEST(options_of_one_name_may_differ_between_commands)
 {
     const yd__detect_options *detect =
-        TEST_OPTIONS(detect, "--weights a.pt b.pt --img 384 640 --classes 0 2 --half");
+        test_line("detect --weights a.pt b.pt --img 384 640 --classes 0 2 --half").options;
     CHECK_EQ(detect->detector.ensemble.count, 2);
     CHECK_EQ(detect->detector.imgsz, 384);
     CHECK_EQ(detect->detector.img_width, 640);
@@ -151,14 +156,16 @@ TEST(options_of_one_name_may_differ_between_commands)
     CHECK_EQ(detect->detector.conf_thres, 0.25);
     CHECK(!*detect->data);
     CHECK_TEXT(detect->detector.weights, "a.pt");
-    const yd__autosplit_options *split = TEST_OPTIONS(autosplit, "--weights 0.8 0.2 0 images");
-    CHECK_EQ(split->split_weights.items[1], 0.2);
-    CHECK_TEXT(split->path, "images");
+    const char *split = "autosplit --weights 0.8 0.2 0 images";
+    CHECK_EQ(FIELD(yd__shares, split, "weights").items[1], 0.2);
+    const yd__command_line line = test_line(split);
+    CHECK_TEXT(*(const char **)yd__options_setting(line.options, line.command.table->rows).field,
+               "images");
     const yd__options *evolve = test_options("train --evolve");
     CHECK_EQ(evolve->evolve, 300);
     CHECK_TEXT(evolve->project, "runs/evolve");
     CHECK(test_line("--version").version);
-    CHECK(TEST_OPTIONS(val, "--save-hybrid")->save_txt);
+    CHECK(FIELD(bool, "val --save-hybrid", "save-txt"));
 }
 
 TEST(options_refuse_by_name)
@@ -167,7 +174,7 @@ TEST(options_refuse_by_name)
     REFUSES("segmentation", "begin with train, val");
     REFUSES("export --nms", "--nms is not supported; the graph gives all boxes");
     REFUSES("export --workspace 4", "--workspace is not supported; it is for another format");
-    CHECK(TEST_OPTIONS(export, "--data a.yaml --inplace --device 0 --include onnx")->inplace);
+    CHECK(FIELD(bool, "export --data a.yaml --inplace --device 0 --include onnx", "inplace"));
     REFUSES("train --bucket b", "--bucket is not supported; copy");
     REFUSES("train --entity me", "TensorBoard");
     REFUSES("train --log-imgs 4", "--log-imgs is not supported");
