@@ -92,12 +92,12 @@ $(OUT)/gpu-budget: $(call gpu_objects,$(LIBRARY)) \
 # ---- With the objects that scripts/cuda.sh makes from the packed backend
 
 ifdef CUDA_LIBS
-CARD_TESTS := $(LIBRARY) $(SUPPORT) $(call under,op_table*.c,tests/gpu) tests/gpu/cpu_comparison_test.c
+GPU_TESTS := $(LIBRARY) $(SUPPORT) $(call under,op_table*.c,tests/gpu) tests/gpu/cpu_comparison_test.c
 $(OUT)/yolodist: $(call gpu_objects,$(LIBRARY) examples/yolodist.c) $(OUT)/cuda/yolodist_cuda.o
 	$(call link,C_COMMAND,$(value CUDA_LIBS))
-$(OUT)/gpu-test-runner: $(call gpu_objects,$(CARD_TESTS)) $(OUT)/cuda/yolodist_cuda.o
+$(OUT)/gpu-test-runner: $(call gpu_objects,$(GPU_TESTS)) $(OUT)/cuda/yolodist_cuda.o
 	$(call link,C_COMMAND,$(value CUDA_LIBS))
-$(OUT)/gpu-test-runner-sm75: $(call gpu_objects,$(CARD_TESTS)) $(OUT)/cuda-sm75/yolodist_cuda.o
+$(OUT)/gpu-test-runner-sm75: $(call gpu_objects,$(GPU_TESTS)) $(OUT)/cuda-sm75/yolodist_cuda.o
 	$(call link,C_COMMAND,$(value CUDA_LIBS))
 else
 $(OUT)/yolodist: $(call objects,$(LIBRARY) examples/yolodist.c)

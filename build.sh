@@ -42,7 +42,7 @@ DESTDIR (goes before the PREFIX of install), YOLODIST_TEST_JOBS (tests at a time
 Relative paths start at the repository's root.
 
 For GPUs: CUDA=0 leaves them out, and CUDA=1 fails if it must. CUDA_ARCHS="80 90" names the
-architectures, which are otherwise those of the cards here. NVCC is the compiler, and NCCL_DIR the
+architectures, which are otherwise those of the GPUs here. NVCC is the compiler, and NCCL_DIR the
 folder of NCCL's include and lib, if they are in no usual place. PYTHON is gpu-bench's, with torch.
 EOF
 }

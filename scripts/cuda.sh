@@ -41,7 +41,7 @@ known_archs() {
     "${NVCC_COMMAND[0]}" --list-gpu-code | sed 's/sm_//'
 }
 
-# Prints those of the cards here; failing that, one of each generation, since an old driver cannot
+# Prints those of the GPUs here; failing that, one of each generation, since an old driver cannot
 # compile a new toolkit's PTX. Code for 80 runs on 86 and 89.
 chosen_archs() {
     local known wanted
@@ -99,7 +99,7 @@ compile_cuda() { # FOLDER NVCC_FLAG...
     "${command[@]}" --threads "$JOBS" || die "nvcc failed; CUDA=0 builds for the CPU alone"
 }
 
-compile_for_these_cards() {
+compile_for_these_gpus() {
     local flags
     mapfile -t GPU_ARCHS < <(chosen_archs)
     mapfile -t flags < <(arch_flags "${GPU_ARCHS[@]}")
@@ -118,8 +118,8 @@ build_yolodist() {
         echo "built $program for the CPU alone ($NO_CUDA_REASON)"
         return 0
     fi
-    compile_for_these_cards
+    compile_for_these_gpus
     build_with_cuda yolodist
     echo "built $program for the CPU and for GPUs" \
-        "(CUDA $CUDA_RELEASE: ${GPU_ARCHS[*]/#/sm_}, and PTX for later cards)"
+        "(CUDA $CUDA_RELEASE: ${GPU_ARCHS[*]/#/sm_}, and PTX for later GPUs)"
 }

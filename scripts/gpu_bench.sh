@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What a step costs on a GPU: timed beside PyTorch on a card, or counted without one.
+# What a step costs on a GPU: timed beside PyTorch on a GPU, or counted without one.
 
 # Starts the peer, which keeps its compiled model between rounds. Fails if there is no torch.
 start_torch_peer() { # MODEL
@@ -75,7 +75,7 @@ gpu_bench_epoch() { # MODEL
     }'
 }
 
-# Both sides hold memory at once, so a smaller card gets a smaller batch.
+# Both sides hold memory at once, so a smaller GPU gets a smaller batch.
 default_gpu_batch() {
     { nvidia-smi --query-gpu=memory.total --format=csv,noheader,nounits 2>/dev/null || true; } |
         awk 'NR == 1 { mebibytes = $1 + 0 } END { print (mebibytes > 38000 ? 64 : 16) }'

@@ -83,15 +83,15 @@ run_part() { # NAME SECONDS FUNCTION ARGUMENT...
     write_report
 }
 
-# The second object has the code of sm_75, assembled for the card that is here.
-build_for_card() {
+# The second object has the code of sm_75, assembled for the GPU that is here.
+build_for_gpu() {
     local own older
     need_cuda
     own=$(chosen_archs | tail -n 1)
     compile_cuda "$BUILD_DIR/cuda-sm75" "-gencode=arch=compute_75,code=sm_$((own > 75 ? own : 75))" \
         -gencode=arch=compute_75,code=compute_75 &
     older=$!
-    compile_for_these_cards
+    compile_for_these_gpus
     wait "$older"
     build_with_cuda yolodist shapes gpu-test-runner{,-sm75}
     echo "built with CUDA $CUDA_RELEASE for ${GPU_ARCHS[*]/#/sm_}"
@@ -116,7 +116,7 @@ gpu_check() { # [emu]
     export LC_NUMERIC=C TMPDIR=${TMPDIR:-/tmp}
     machine=$(describe_machine)
 
-    if $is_rehearsal; then run_part build 0 build_for_rehearsal; else run_part build 0 build_for_card; fi
+    if $is_rehearsal; then run_part build 0 build_for_rehearsal; else run_part build 0 build_for_gpu; fi
     ((${#failed[@]} > 0)) || run_gpu_check_parts
 
     outcomes+=("${totals[passed]} passed, ${totals[failed]} failed, ${totals[skipped]} skipped")

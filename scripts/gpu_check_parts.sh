@@ -50,7 +50,7 @@ part_start() {
     echo "a step runs, and ${gpus:-no} GPU(s) are visible"
 }
 
-# One at a time, since a card in exclusive mode takes one process.
+# One at a time, since a GPU in exclusive mode takes one process.
 part_tests() { # RUNNER FILTER...
     local log=$folder/tests.out status=0
     YOLODIST_TEST_JOBS=1 YOLODIST_PROGRAM=$program within_time "$@" 2>&1 | tee "$log" || status=$?
@@ -209,7 +209,7 @@ run_gpu_check_parts() {
     local sm75_runner=$runner-sm75 model=yolov5n.yaml side=160 batch=16 epochs=20 images=96
     local timed=(--cfg yolov5s.yaml --img 640 --batch-size 16 --steps 20)
     local demo_device=0 demo_epochs=30
-    if $is_rehearsal; then # The emulator is thousands of times slower than a card.
+    if $is_rehearsal; then # The emulator is thousands of times slower than a GPU.
         program=$BUILD_DIR/yolodist-emu runner=$BUILD_DIR/emu-test-runner sm75_runner=$BUILD_DIR/emu-test-runner
         model=tests/gpu/tiny.yaml side=64 batch=4 epochs=4 images=12 demo_device=cpu
         timed=(--cfg "$model" --img 64 --batch-size 2 --steps 1)

@@ -4,7 +4,7 @@
 # The parts of src/ in the order of packing, and those that each may use.
 # shellcheck disable=SC2034 # for pack.sh and check.sh
 {
-    PARTS=(base dist infer options train cli)
+    PARTS=(base dist infer train cli)
     CUDA_PARTS=(cuda/base cuda/comm cuda/runtime cuda/infer cuda/train)
     declare -A PART_USES=(
         [dist]="base" [infer]="base" [train]="base dist infer" [cli]="base dist infer train"

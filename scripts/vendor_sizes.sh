@@ -32,7 +32,7 @@ run_own_model() {
 }
 
 run_detect_frames() {
-    head -c $((64 * 48 * 3)) /dev/zero | ./detect_frames --width 64 --height 48 --conf-thres 0.0001 \
+    head -c $((64 * 48 * 3)) /dev/zero | ./detect_frames --width 64 --height 48 --conf-thres 0.000001 \
         --weights "$CHECKOUT/tests/fixtures/release-0.1.0/run/weights/best.pt" --device cpu >found
     grep -m 1 '^frame 0: ' found
 }

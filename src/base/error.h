@@ -15,7 +15,7 @@ YD__SHARED void yd__error_prefix(yd_error *err, const char *format, ...) YD__PRI
 
 /* Whether the errno means that memory or descriptors ran out. It then says nothing about the file,
  * which must not be treated as absent or damaged. */
-static inline bool yd__is_shortage(int code)
+static inline bool yd__is_resource_exhausted(int code)
 {
     return code == ENOMEM || code == EMFILE || code == ENFILE;
 }

@@ -188,8 +188,8 @@ yd_status yd__file_write_mode(const char *path, const yd__buffer *contents, mode
     return yd__file_write_synced(path, contents, mode, NULL, NULL, err);
 }
 
-yd_status yd__file_write_keeping(const char *path, const yd__buffer *contents, const char *backup,
-                                 const yd__buffer *old, yd_error *err)
+yd_status yd__file_write_with_backup(const char *path, const yd__buffer *contents,
+                                     const char *backup, const yd__buffer *old, yd_error *err)
 {
     return yd__file_write_synced(path, contents, YD__FILE_DEFAULT_MODE, backup, old, err);
 }
@@ -239,9 +239,9 @@ static bool yd__file_stem_of_temp(const char *name, char stem[NAME_MAX + 1])
     return true;
 }
 
-void yd__file_remove_matching_drafts(const char *folder,
-                                     bool (*matches)(const char *name, const void *user),
-                                     const void *user)
+void yd__file_remove_matching_temps(const char *folder,
+                                    bool (*matches)(const char *name, const void *user),
+                                    const void *user)
 {
     char stem[NAME_MAX + 1];
     DIR *listing = opendir(folder);
@@ -257,11 +257,11 @@ static bool yd__file_is_stem(const char *name, const void *stem)
     return strcmp(name, (const char *)stem) == 0;
 }
 
-void yd__file_remove_drafts(const char *folder, const char *name)
+void yd__file_remove_temps(const char *folder, const char *name)
 {
     char stem[YD__FILE_STEM_SIZE];
     yd__file_temp_stem(name, stem);
-    yd__file_remove_matching_drafts(folder, yd__file_is_stem, stem);
+    yd__file_remove_matching_temps(folder, yd__file_is_stem, stem);
 }
 
 int yd__file_in_memory(const char *label)

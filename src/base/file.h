@@ -26,9 +26,9 @@ YD__SHARED mode_t yd__file_inherited_mode(const char *path);
 
 /* As yd__file_write, and keeps the old file as `backup`, in the same folder. `path` exists
  * throughout. `old` holds its contents, for file systems that have no hard links. */
-YD__SHARED yd_status yd__file_write_keeping(const char *path, const yd__buffer *contents,
-                                            const char *backup, const yd__buffer *old,
-                                            yd_error *err);
+YD__SHARED yd_status yd__file_write_with_backup(const char *path, const yd__buffer *contents,
+                                                const char *backup, const yd__buffer *old,
+                                                yd_error *err);
 
 /* Unlike yd__file_write these do not wait for the disk, since there may be millions of files.
  * Creating leaves a file that exists alone, and says so in *was_there. */
@@ -40,11 +40,11 @@ YD__SHARED yd_status yd__file_create(const char *path, const char *bytes, size_t
 
 /* Removes the temp files that killed writers of the file `name` left behind. No other process may
  * be writing that file. */
-YD__SHARED void yd__file_remove_drafts(const char *folder, const char *name);
+YD__SHARED void yd__file_remove_temps(const char *folder, const char *name);
 /* The same for each file whose name `matches`. */
-YD__SHARED void yd__file_remove_matching_drafts(const char *folder,
-                                                bool (*matches)(const char *name, const void *user),
-                                                const void *user);
+YD__SHARED void yd__file_remove_matching_temps(const char *folder,
+                                               bool (*matches)(const char *name, const void *user),
+                                               const void *user);
 
 /* The descriptor of a new, empty file that has no path and lies in memory; -1 on failure. */
 YD__SHARED int yd__file_in_memory(const char *label);

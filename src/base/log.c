@@ -24,7 +24,7 @@ static void yd__log_escape(const char *text, char *line, size_t size)
     line[used] = '\0';
 }
 
-void yd__say(const yd__log *log, yd_log_level level, const char *format, ...)
+void yd__log_printf(const yd__log *log, yd_log_level level, const char *format, ...)
 {
     if (!log || !log->write) return;
     char text[4096], line[YD__LOG_LINE_SIZE];
@@ -36,7 +36,7 @@ void yd__say(const yd__log *log, yd_log_level level, const char *format, ...)
     log->write(log->user, level, line);
 }
 
-void yd__say_lines(const yd__log *log, const char *format, ...)
+void yd__log_lines(const yd__log *log, const char *format, ...)
 {
     char text[4096];
     va_list args;

@@ -20,12 +20,12 @@ typedef struct yd__log {
     void *user;
 } yd__log;
 
-YD__SHARED void yd__say(const yd__log *log, yd_log_level level, const char *format, ...)
+YD__SHARED void yd__log_printf(const yd__log *log, yd_log_level level, const char *format, ...)
     YD__PRINTF(3);
 /* Information of several lines, such as --help. Only for the program's own text, never a name. */
-YD__SHARED void yd__say_lines(const yd__log *log, const char *format, ...) YD__PRINTF(2);
-#define YD__INFO(log, ...) yd__say(log, YD_LOG_INFO, __VA_ARGS__)
-#define YD__WARN(log, ...) yd__say(log, YD_LOG_WARNING, __VA_ARGS__)
+YD__SHARED void yd__log_lines(const yd__log *log, const char *format, ...) YD__PRINTF(2);
+#define YD__INFO(log, ...) yd__log_printf(log, YD_LOG_INFO, __VA_ARGS__)
+#define YD__WARN(log, ...) yd__log_printf(log, YD_LOG_WARNING, __VA_ARGS__)
 
 /* The log of a public handle. It calls the program's callback from one thread at a time. */
 typedef struct yd__user_log {

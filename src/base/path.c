@@ -78,7 +78,7 @@ const char *yd__path_for_shell(yd__arena *arena, const char *path)
     return quoted ? yd__arena_format(arena, "%s%s'", quoted, path) : NULL;
 }
 
-yd_status yd__lookup_check_builtin(const char *path, const char *folder, yd_error *err)
+yd_status yd__path_check_builtin(const char *path, const char *folder, yd_error *err)
 {
     const char *name = yd__path_name(path), *own = yd__starts_with(path, "./") ? path + 2 : path;
     if (name == path || (yd__starts_with(own, folder) && own + strlen(folder) == name))

@@ -24,6 +24,6 @@ YD__SHARED const char *yd__path_for_shell(yd__arena *arena, const char *path);
 
 /* For a path that does not exist, and ends in the name of a built-in file. Fails unless it is that
  * bare name, or has the `folder` that the file is known under. */
-YD__SHARED yd_status yd__lookup_check_builtin(const char *path, const char *folder, yd_error *err);
+YD__SHARED yd_status yd__path_check_builtin(const char *path, const char *folder, yd_error *err);
 
 #endif

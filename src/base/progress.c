@@ -47,9 +47,9 @@ static void yd__progress_log(const yd__progress *progress, yd_log_level level, c
                    empty, "----------");
     }
     int digits = (int)yd__format(total, sizeof total, "%lld", (long long)progress->total);
-    yd__say(progress->log, level, "%s  %*lld/%s%s%s%s%s", progress->label, digits,
-            (long long)progress->done, total, detail && *detail ? "  " : "", detail ? detail : "",
-            pace, bar);
+    yd__log_printf(progress->log, level, "%s  %*lld/%s%s%s%s%s", progress->label, digits,
+                   (long long)progress->done, total, detail && *detail ? "  " : "",
+                   detail ? detail : "", pace, bar);
 }
 
 void yd__progress_update(yd__progress *progress, int64_t done, const char *detail)

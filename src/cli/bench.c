@@ -14,7 +14,7 @@
 #include <string.h>
 
 typedef struct yd__bench_options {
-    yd__options train; /* zero, but for the fields that bench has rows for */
+    yd__train_options train; /* zero, but for the fields that bench has rows for */
     int steps;
     bool profile;
 } yd__bench_options;
@@ -26,7 +26,7 @@ enum {
 
 typedef struct yd__bench {
     const yd__session *session;
-    yd__options *options;
+    yd__train_options *options;
     int steps;
     bool profile;
     yd__hyp hyp;
@@ -40,7 +40,7 @@ typedef struct yd__bench {
 
 static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
 {
-    yd__options *options = bench->options;
+    yd__train_options *options = bench->options;
     const yd__log *log = bench->session->log;
     yd__value *yaml = NULL;
     YD__TRY(yd__options_agree(bench->session->group, options, NULL, err));
@@ -49,7 +49,7 @@ static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
     YD__TRY(yd__hyp_load(yd__family_of(bench->model)->hyp, log, &bench->hyp, err));
     options->imgsz = yd__round_image_size(bench->model->grid_size, options->imgsz, true, log);
 
-    float *values = YD__ARENA_NEW(&bench->arena, float, yd__model_value_count(bench->model));
+    float *values = YD__ARENA_NEW(&bench->arena, float, yd__model_param_count(bench->model));
     if (!values) return YD__FAIL_MEMORY(err);
     yd__model_initialise(bench->model, 0, values);
     yd__train_state state = YD__ZERO;
@@ -99,7 +99,7 @@ static yd_status yd__bench_make_batch(yd__bench *bench, yd_error *err)
     uint8_t *pixels = (uint8_t *)(starts + count + 1);
 
     yd__random random = yd__random_stream(0, YD__RANDOM_SYNTHETIC, 0,
-                                          (uint64_t)yd__group_rank(bench->session->group));
+                                          (uint64_t)yd_group_rank(bench->session->group));
     for (size_t i = 0; i < count; i++) recipes[i] = yd__recipe_plain(i * image_bytes, side, side);
     for (size_t i = 0; i < label_count; i++)
         labels[i] = yd__bench_random_label(&random, bench->model->class_count);
@@ -128,7 +128,7 @@ static yd_status yd__bench_steps(yd__bench *bench, int steps, yd_error *err)
     for (int group = 0; group < replica->groups->count; group++)
         point.rates[group] = bench->hyp.lr0;
     for (int step = 0; step < steps; step++) {
-        YD__TRY(yd__group_check_stop(bench->session->group, err));
+        YD__TRY(yd_group_check_stop(bench->session->group, err));
         YD__TRY(yd__replica_launch(replica, yd__trainer_compute, &bench->batch,
                                    bench->options->batch_size, &point, err));
         while (yd__replica_should_collect(replica)) YD__TRY(yd__bench_collect(bench, err));
@@ -139,7 +139,7 @@ static yd_status yd__bench_steps(yd__bench *bench, int steps, yd_error *err)
 
 static yd_status yd__bench_run(yd__bench *bench, yd_error *err)
 {
-    const yd__options *options = bench->options;
+    const yd__train_options *options = bench->options;
     const yd__log *log = bench->session->log;
     yd__group_set_phase(bench->session->group, "benchmarking");
     YD__TRY(yd__bench_open_replica(bench, err));

@@ -30,16 +30,16 @@ static void yd__check_count(void *user, yd_log_level level, const char *line)
     if (level == YD__LOG_ERROR && check->split == YD__DATA_TEST) level = YD_LOG_WARNING;
     check->errors += level == YD__LOG_ERROR;
     check->warnings += level == YD_LOG_WARNING;
-    yd__say(check->session->log, level, "%s", line);
+    yd__log_printf(check->session->log, level, "%s", line);
 }
 
 static yd_status yd__check_split(yd__check *check, yd_error *err)
 {
     yd__data_sources *sources = &check->config.splits[check->split];
     if (sources->problem && sources->missing_count == 0 && check->split != YD__DATA_TEST)
-        yd__say(&check->log, YD__LOG_ERROR, "%s", sources->problem);
+        yd__log_printf(&check->log, YD__LOG_ERROR, "%s", sources->problem);
     for (int i = 0; i < sources->missing_count; i++)
-        yd__say(&check->log, YD__LOG_ERROR, "%s", sources->missing[i]);
+        yd__log_printf(&check->log, YD__LOG_ERROR, "%s", sources->missing[i]);
     if (sources->count == 0) return YD_OK;
     sources->problem = NULL; /* the entries that were found are checked all the same */
 
@@ -51,7 +51,7 @@ static yd_status yd__check_split(yd__check *check, yd_error *err)
     yd__dataset *dataset = NULL;
     const yd_status status = yd__dataset_check(&check->config, &settings, &dataset, err);
     if (status == YD_ERR_INPUT || status == YD_ERR_IO) {
-        yd__say(&check->log, YD__LOG_ERROR, "%s", err->text);
+        yd__log_printf(&check->log, YD__LOG_ERROR, "%s", err->text);
         return YD_OK;
     }
     YD__TRY(status);

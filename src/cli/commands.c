@@ -70,11 +70,11 @@ yd_status yd__command_line_parse(int argc, char *const *argv, yd__arena *arena,
 static void yd__commands_overview(const yd__log *log)
 {
     yd__command command;
-    yd__say_lines(log, "yolodist trains YOLOv5 on one rank or many.\n\n"
+    yd__log_lines(log, "yolodist trains YOLOv5 on one rank or many.\n\n"
                        "Usage: yolodist COMMAND [OPTION...]\n\nCommands:");
     for (int i = 0; yd__commands_get(i, &command); i++)
         YD__INFO(log, "  %-11s%s", command.table->name, command.summary);
-    yd__say_lines(
+    yd__log_lines(
         log,
         "\nyolodist COMMAND --help lists its options, with examples; --version gives the version.");
 }
@@ -88,16 +88,16 @@ void yd__command_help(const yd__command *command, const yd__log *log)
     }
     const bool has_positional = table->rows[0].type == YD__OPTION_POSITIONAL;
     const bool has_flags = table->count > (has_positional ? 1 : 0);
-    yd__say_lines(log, "%s.\n\nUsage: yolodist %s%s%s%s", command->summary, table->name,
+    yd__log_lines(log, "%s.\n\nUsage: yolodist %s%s%s%s", command->summary, table->name,
                   has_positional ? " " : "", has_positional ? table->rows[0].form : "",
                   has_flags ? " [OPTION...]" : "");
     if (has_flags) {
         const bool resumes = yd__options_find(table, "resume") != NULL;
-        yd__say_lines(log, "\n%s", resumes ? "Run settings, which --resume restores:" : "Options:");
+        yd__log_lines(log, "\n%s", resumes ? "Run settings, which --resume restores:" : "Options:");
         yd__options_help(table, false, log);
-        if (resumes) yd__say_lines(log, "\nPlacement, which always comes from this command line:");
+        if (resumes) yd__log_lines(log, "\nPlacement, which always comes from this command line:");
         yd__options_help(table, true, log);
-        yd__say_lines(log, "\nFlags that YOLOv5 has may be shortened to an unambiguous prefix.");
+        yd__log_lines(log, "\nFlags that YOLOv5 has may be shortened to an unambiguous prefix.");
     }
-    yd__say_lines(log, "\nExamples:\n%s", command->examples);
+    yd__log_lines(log, "\nExamples:\n%s", command->examples);
 }

@@ -42,7 +42,7 @@ typedef struct yd__detect {
     yd__slice slice;     /* this rank's images of the current round */
     yd__detect_item *items;
     yd__rgb_image rgb_images[YD__DETECT_MAX_IMAGES];
-    yd__sighting sightings[YD__DETECT_MAX_IMAGES];
+    yd__image_result sightings[YD__DETECT_MAX_IMAGES];
     yd__buffer sent, gathered;
 
     yd__detect_files files;
@@ -58,7 +58,7 @@ static yd_status yd__detect_list(yd__detect *d, yd_error *err)
     const yd_status status =
         yd__detect_source_list(d->options->source, &d->arena, d->session->log, &d->images, err);
     if (status != YD_OK && status != YD_STOPPED) return status;
-    YD__TRY(yd__group_check_stop(d->session->group, err));
+    YD__TRY(yd_group_check_stop(d->session->group, err));
     uint64_t names = 0;
     for (int i = 0; i < d->images.count; i++) {
         const char *name = yd__path_name(d->images.paths[i]);
@@ -102,8 +102,8 @@ static yd_status yd__detect_open_detector(yd__detect *d, yd_error *err)
                                 &settings, err));
 
     int64_t threads = session->threads;
-    YD__TRY(yd__group_max(session->group, &threads, 1, err));
-    const int64_t even = YD__CEIL_DIV(d->images.count, yd__group_size(session->group));
+    YD__TRY(yd__group_all_reduce_max(session->group, &threads, 1, err));
+    const int64_t even = YD__CEIL_DIV(d->images.count, yd_group_size(session->group));
     d->images_per_rank = (int)YD__MIN(YD__MIN(threads * YD__DETECT_IMAGES_PER_THREAD, even),
                                       (int64_t)YD__DETECT_MAX_IMAGES);
     d->items = YD__ARENA_NEW(&d->arena, yd__detect_item, d->images_per_rank);
@@ -161,7 +161,7 @@ static yd_status yd__detect_for_each(yd__detect *d, yd__task task, yd_error *err
 }
 
 /* image 2/128 /photos/a.jpg: 448x640 1 person, 2 giraffes, 31.0ms */
-static void yd__detect_print(yd__detect *d, int image, const yd__sighting *sighting)
+static void yd__detect_print(yd__detect *d, int image, const yd__image_result *sighting)
 {
     yd__buffer found = YD__ZERO;
     for (int i = 0; i < sighting->count; i++) d->class_counts[sighting->detections[i].class_id]++;
@@ -187,7 +187,7 @@ static yd_status yd__detect_read_reports(yd__detect *d, int count, yd_error *err
         if (report.skip_reason) {
             YD__WARN(d->session->log, "%s; image skipped", report.skip_reason);
             d->skipped++;
-        } else if (yd__group_rank(d->session->group) == 0) {
+        } else if (yd_group_rank(d->session->group) == 0) {
             YD__TRY(yd__detect_files_add(&d->files, d->done, &report, err));
             yd__detect_print(d, d->done, &report.sighting);
             d->time.preparing += report.sighting.time.preparing;
@@ -201,12 +201,12 @@ static yd_status yd__detect_read_reports(yd__detect *d, int count, yd_error *err
 
 static yd_status yd__detect_round(yd__detect *d, yd_error *err)
 {
-    yd__group *group = d->session->group;
-    const int ranks = yd__group_size(group);
+    yd_group *group = d->session->group;
+    const int ranks = yd_group_size(group);
     const int count = YD__MIN(d->images_per_rank * ranks, d->images.count - d->done);
-    d->slice = yd__batch_split(count, yd__group_rank(group), ranks);
+    d->slice = yd__batch_split(count, yd_group_rank(group), ranks);
     d->slice.first += d->done;
-    YD__TRY(yd__group_check_stop(group, err));
+    YD__TRY(yd_group_check_stop(group, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_decode, err));
     YD__TRY(yd__detector_run(d->detector, d->rgb_images, d->slice.count, d->sightings, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_draw, err));
@@ -214,7 +214,7 @@ static yd_status yd__detect_round(yd__detect *d, yd_error *err)
     d->sent.size = 0;
     for (int i = 0; i < d->slice.count; i++)
         yd__buffer_append(&d->sent, d->items[i].report.data, d->items[i].report.size);
-    YD__TRY(yd__group_gather(group, &d->sent, &d->gathered, NULL, err));
+    YD__TRY(yd__group_all_gather(group, &d->sent, &d->gathered, NULL, err));
     return yd__detect_read_reports(d, count, err);
 }
 
@@ -226,7 +226,7 @@ static yd_status yd__detect_finish(yd__detect *d, yd_error *err)
         return YD__FAIL(err, YD_ERR_INPUT,
                         "no image of --source %s can be used, for the reasons in the warnings",
                         options->source);
-    if (yd__group_rank(d->session->group) != 0) return YD_OK;
+    if (yd_group_rank(d->session->group) != 0) return YD_OK;
     const double to_ms = 1e3 / (d->images.count - d->skipped);
     if (d->skipped > 0) YD__WARN(log, "images skipped: %d of %d", d->skipped, d->images.count);
     YD__INFO(log,

@@ -102,7 +102,7 @@ static void yd__detect_csv_field(const char *text, yd__buffer *out)
 }
 
 static yd_status yd__detect_files_add_rows(const yd__detect_files *files, int image,
-                                           const yd__sighting *sighting, yd__arena *scratch,
+                                           const yd__image_result *sighting, yd__arena *scratch,
                                            yd_error *err)
 {
     const char *name = yd__arena_format(scratch, "%s%s", files->stems[image],
@@ -124,7 +124,7 @@ static yd_status yd__detect_files_add_crops(const yd__detect_files *files, const
                                             const yd__detect_report *report, yd__arena *scratch,
                                             yd_error *err)
 {
-    const yd__sighting *sighting = &report->sighting;
+    const yd__image_result *sighting = &report->sighting;
     yd__report_part crops = report->crops;
     for (int i = 0; i < sighting->count; i++)
         files->crop_numbers[sighting->detections[i].class_id] = 0;
@@ -156,7 +156,7 @@ yd_status yd__detect_files_add(yd__detect_files *files, int image, const yd__det
                                yd_error *err)
 {
     const yd__detect_options *options = files->options;
-    const yd__sighting *sighting = &report->sighting;
+    const yd__image_result *sighting = &report->sighting;
     if (!files->folder) YD__TRY(yd__detect_files_open(files, err));
     if (options->save_txt)
         YD__TRY(yd__label_writer_add(&files->labels, files->stems[image], report->size,

@@ -86,7 +86,7 @@ static yd_status yd__report_put_crop(const yd__rgb_image *image, yd__corners box
 
 /* The best box is drawn last, so that nothing covers it. */
 static void yd__report_annotate(const yd__detect_options *options, const char *const *names,
-                                const yd__sighting *sighting, yd__rgb_image *image)
+                                const yd__image_result *sighting, yd__rgb_image *image)
 {
     for (int i = sighting->count - 1; i >= 0; i--) {
         const yd__detection *detection = &sighting->detections[i];
@@ -101,7 +101,7 @@ static void yd__report_annotate(const yd__detect_options *options, const char *c
 
 yd_status yd__detect_report_write(const yd__detect_options *options, const char *const *names,
                                   const char *path, yd__rgb_image *image,
-                                  const yd__sighting *sighting, yd__buffer *out, yd_error *err)
+                                  const yd__image_result *sighting, yd__buffer *out, yd_error *err)
 {
     const yd__report_header header = {image->size, sighting->input, sighting->time};
     yd__report_part_put(out, "", 0);
@@ -143,9 +143,9 @@ static bool yd__detect_report_parse(yd__report_part *bytes, int class_count,
     yd__report_header header;
     if (stated.size != sizeof header || !report->image.data) return false;
     memcpy(&header, stated.data, sizeof header);
-    const yd__sighting sighting = {header.input,
-                                   (const yd__detection *)(const void *)detections.data,
-                                   (int)(detections.size / sizeof(yd__detection)), header.time};
+    const yd__image_result sighting = {header.input,
+                                       (const yd__detection *)(const void *)detections.data,
+                                       (int)(detections.size / sizeof(yd__detection)), header.time};
     report->size = header.size;
     report->sighting = sighting;
     for (int i = 0; i < sighting.count; i++)

@@ -15,7 +15,7 @@ typedef struct yd__report_part {
 typedef struct yd__detect_report {
     const char *skip_reason; /* why the image was skipped, or NULL */
     yd__size size;
-    yd__sighting sighting;
+    yd__image_result sighting;
     yd__report_part image; /* a file's contents, or empty */
     yd__report_part crops; /* for yd__report_part_take: a JPEG for each detection, worst first */
 } yd__detect_report;
@@ -27,7 +27,7 @@ YD__SHARED const char *yd__detect_image_suffix(const char *path);
 YD__SHARED void yd__detect_report_skipped(const char *skip_reason, yd__buffer *out);
 YD__SHARED yd_status yd__detect_report_write(const yd__detect_options *options,
                                              const char *const *names, const char *path,
-                                             yd__rgb_image *image, const yd__sighting *sighting,
+                                             yd__rgb_image *image, const yd__image_result *sighting,
                                              yd__buffer *out, yd_error *err);
 
 /* Takes the first report from `bytes`, which begin at a multiple of 8. */

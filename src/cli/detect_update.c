@@ -26,7 +26,7 @@ static yd_status yd__update_write_stripped(const yd__checkpoint *checkpoint, con
 {
     const yd__value *hyp = yd__value_get(checkpoint->inference_model, "hyp");
     const yd__value *none = yd__value_new(arena, YD__VALUE_NULL);
-    float *values = YD__ARENA_NEW(arena, float, yd__model_value_count(model));
+    float *values = YD__ARENA_NEW(arena, float, yd__model_param_count(model));
     if (!none || !values) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__checkpoint_load(checkpoint, model, values, err));
 

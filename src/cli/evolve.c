@@ -19,7 +19,7 @@
 
 typedef struct yd__evolver {
     const yd__session *session;
-    yd__options options;
+    yd__train_options options;
     yd__hyp hyp;
     yd__arena arena;
     yd__buffer message;
@@ -53,11 +53,11 @@ static const char *yd__evolve_newest(const char *base, yd__arena *arena)
 /* Leaves the folder NULL if the search is new, and needs a new folder. */
 static yd_status yd__evolve_find_folder(yd__evolver *e, yd_error *err)
 {
-    const yd__options *options = &e->options;
-    const bool is_auto = yd__options_resume_auto(options);
+    const yd__train_options *options = &e->options;
+    const bool is_auto = yd__train_options_resume_auto(options);
     uint64_t no_id = 0;
     const char *restarted =
-        yd__run_restart_read(yd__session_notebook(e->session), &e->arena, &no_id);
+        yd__run_restart_read(yd__session_restart_state(e->session), &e->arena, &no_id);
     if (restarted)
         e->folder = restarted;
     else if (options->resume && *options->resume && !is_auto)
@@ -85,14 +85,14 @@ static yd_status yd__evolve_restore_options(yd__evolver *e, yd_error *err)
     const char *path = e->folder ? yd__path_join(&e->arena, e->folder, "opt.yaml") : NULL;
     yd__value *saved = NULL;
     if (path && yd__is_file(path)) YD__TRY(yd__file_read(path, SIZE_MAX, &e->message, err));
-    YD__TRY(yd__group_broadcast(session->group, &e->message, err));
+    YD__TRY(yd__group_broadcast_buffer(session->group, &e->message, err));
     if (!path) path = "opt.yaml";
     if (e->message.size == 0) {
         YD__TRY(yd__hyp_load(e->options.hyp, session->log, &e->hyp, err));
     } else {
         YD__TRY(
             yd__yaml_parse(e->message.data, e->message.size, path, &e->arena, NULL, &saved, err));
-        YD__TRY(yd__options_restore(&e->options, &e->hyp, saved, path, session->log, err));
+        YD__TRY(yd__train_options_restore(&e->options, &e->hyp, saved, path, session->log, err));
     }
     return yd__options_agree(session->group, &e->options, &e->hyp, err);
 }
@@ -106,10 +106,11 @@ static yd_status yd__evolve_open_folder(yd__evolver *e, yd_error *err)
     e->lock.group = e->session->group;
     YD__TRY(yd__run_lock_take(&e->lock, e->folder, true, e->session->log, err));
     YD__TRY(yd__evolution_read(&e->evolution, e->folder, err));
-    yd__run_restart_write(yd__session_notebook(e->session), 0, e->folder);
+    yd__run_restart_write(yd__session_restart_state(e->session), 0, e->folder);
     if (yd__evolution_count(&e->evolution) >= e->options.evolve) return YD_OK;
 
-    const yd__value *settings = yd__options_to_value(&e->options, &e->hyp, e->folder, &e->arena);
+    const yd__value *settings =
+        yd__train_options_to_value(&e->options, &e->hyp, e->folder, &e->arena);
     const char *path = yd__path_join(&e->arena, e->folder, "opt.yaml");
     if (!path || e->arena.failed) return YD__FAIL_MEMORY(err);
     e->message.size = 0;
@@ -127,7 +128,7 @@ static yd_status yd__evolve_follow_folder(yd__evolver *e, yd_error *err)
     YD__WARN(e->session->log, "the search's folder %s was moved, so it goes on in %s", e->folder,
              moved);
     e->folder = moved;
-    yd__run_restart_write(yd__session_notebook(e->session), 0, moved);
+    yd__run_restart_write(yd__session_restart_state(e->session), 0, moved);
     return YD_OK;
 }
 
@@ -144,7 +145,7 @@ static yd_status yd__evolve_next_generation(yd__evolver *e, yd__generation *gene
             generation->hyp = yd__evolution_mutate(&e->evolution, (uint64_t)e->options.seed);
         yd__buffer_append(&e->message, generation, sizeof *generation);
     }
-    YD__TRY(yd__group_broadcast(e->session->group, &e->message, err));
+    YD__TRY(yd__group_broadcast_buffer(e->session->group, &e->message, err));
     memcpy(generation, e->message.data, sizeof *generation);
     return YD_OK;
 }
@@ -153,7 +154,7 @@ static yd_status yd__evolve_next_generation(yd__evolver *e, yd__generation *gene
 static yd_status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *trial, yd_error *err)
 {
     yd__session session = *e->session;
-    yd__options options = e->options;
+    yd__train_options options = e->options;
     yd__trainer trainer;
     session.launch = NULL; /* the launcher's restart state names the search, not this run */
     memset(options.rank.header.given, 0, sizeof options.rank.header.given);
@@ -187,12 +188,12 @@ static yd_status yd__evolve_train(yd__evolver *e, const char *name, yd__trial *t
 static yd_status yd__evolve_run(yd__evolver *e, yd_error *err)
 {
     const yd__log *log = e->session->log;
-    const bool is_rank0 = yd__group_rank(e->session->group) == 0;
+    const bool is_rank0 = yd_group_rank(e->session->group) == 0;
     if (is_rank0) YD__TRY(yd__evolve_find_folder(e, err));
     YD__TRY(yd__evolve_restore_options(e, err));
     YD__TRY(yd__search_data_open(&e->data, e->folder, err));
     const yd_status opened = is_rank0 ? yd__evolve_open_folder(e, err) : YD_OK;
-    YD__TRY(yd__share_interruption(e->session->group, opened, err));
+    YD__TRY(yd__group_share_stop(e->session->group, opened, err));
     for (;;) {
         yd__generation generation = YD__ZERO;
         yd__trial trial = YD__ZERO;
@@ -225,7 +226,8 @@ static yd_status yd__evolve_run(yd__evolver *e, yd_error *err)
     return YD_OK;
 }
 
-yd_status yd__evolve_search(const yd__session *session, const yd__options *options, yd_error *err)
+yd_status yd__evolve_search(const yd__session *session, const yd__train_options *options,
+                            yd_error *err)
 {
     yd__evolver evolver = YD__ZERO;
     evolver.session = session;

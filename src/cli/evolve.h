@@ -5,7 +5,7 @@
 #include "train/session.h"
 
 /* Every rank calls it. */
-YD__SHARED yd_status yd__evolve_search(const yd__session *session, const yd__options *options,
+YD__SHARED yd_status yd__evolve_search(const yd__session *session, const yd__train_options *options,
                                        yd_error *err);
 
 #endif

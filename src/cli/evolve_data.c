@@ -64,7 +64,7 @@ yd_status yd__search_data_update(yd__search_data *data, const char *folder, yd__
 static yd_status yd__search_data_scan(yd__search_data *data, yd_error *err)
 {
     const yd__session *session = data->session;
-    const yd__options *options = data->options;
+    const yd__train_options *options = data->options;
     yd__dataset *train = NULL, *val = NULL;
     yd__data_config config;
     YD__TRY(yd__data_config_read(options->data, options->single_cls, data->arena, session->log,
@@ -91,7 +91,7 @@ yd_status yd__search_data_open(yd__search_data *data, const char *folder, yd_err
     if (!path) return YD__FAIL_MEMORY(err);
     yd_status status =
         folder && yd__is_file(path) ? yd__file_read(path, SIZE_MAX, &text, err) : YD_OK;
-    if (status == YD_OK) status = yd__group_broadcast(data->session->group, &text, err);
+    if (status == YD_OK) status = yd__group_broadcast_buffer(data->session->group, &text, err);
     if (status == YD_OK && text.size > 0)
         status = yd__yaml_parse(text.data, text.size, path, data->arena, NULL, &record, err);
     yd__buffer_free(&text);

@@ -9,7 +9,7 @@
 /* Starts as YD__ZERO with the first three set. */
 typedef struct yd__search_data {
     const yd__session *session;
-    const yd__options *options;
+    const yd__train_options *options;
     yd__arena *arena;
     yd__saved_data saved; /* its hash is 0 until there is a record */
 } yd__search_data;

@@ -6,7 +6,7 @@
 #include "cli/evolution.h"
 
 typedef struct yd__seeder {
-    const yd__options *options;
+    const yd__train_options *options;
     const yd__hyp *base;
     const yd__log *log;
     yd__buffer *seeds;
@@ -56,7 +56,7 @@ static yd_status yd__seeder_add_folder(yd__seeder *seeder, const char *folder, y
 
 static yd_status yd__seeder_add_all(yd__seeder *seeder, yd_error *err)
 {
-    const yd__options *options = seeder->options;
+    const yd__train_options *options = seeder->options;
     yd__value *population = NULL;
     yd__seeder_add(seeder, *seeder->base);
     if (yd__options_given(options, "evolve_population"))
@@ -73,8 +73,8 @@ static yd_status yd__seeder_add_all(yd__seeder *seeder, yd_error *err)
     return YD_OK;
 }
 
-yd_status yd__evolve_seeds(const yd__options *options, const yd__hyp *base, const yd__log *log,
-                           yd__buffer *seeds, yd_error *err)
+yd_status yd__evolve_seeds(const yd__train_options *options, const yd__hyp *base,
+                           const yd__log *log, yd__buffer *seeds, yd_error *err)
 {
     yd__seeder seeder = {options, base, log, seeds, YD__ZERO};
     const yd_status status = yd__seeder_add_all(&seeder, err);

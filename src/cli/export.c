@@ -96,7 +96,7 @@ static yd_status yd__export_run(yd__export *job, yd_error *err)
     YD__TRY(yd__export_path(job, &path, err));
     YD__TRY(yd__checkpoint_open(options->weights, &job->checkpoint, err));
     YD__TRY(yd__checkpoint_build_model(job->checkpoint, 0, 0, &job->model, err));
-    float *params = YD__ARENA_NEW(&job->arena, float, yd__model_value_count(job->model));
+    float *params = YD__ARENA_NEW(&job->arena, float, yd__model_param_count(job->model));
     if (!params) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__checkpoint_load(job->checkpoint, job->model, params, err));
 

@@ -14,7 +14,7 @@ static yd__onnx_shape yd__export_anchor_shape(const yd__model *model,
     for (int level = 0; level < model->level_count; level++)
         cells += yd__export_cells(settings, model->strides[level]);
     return yd__onnx_dims(3, settings->images, cells * model->anchor_count,
-                         YD__SLOT_CLASSES + model->class_count, 0);
+                         YD__PRED_CLASSES + model->class_count, 0);
 }
 
 /* The grid: the offset of each cell's box centres, in pixels, as (image, anchor, cell, 2). They are
@@ -102,7 +102,7 @@ static const char *yd__export_decode(yd__exporter *ex, int level)
 {
     static const int cells_first[] = {0, 1, 3, 2};
     const yd__model *model = ex->model;
-    const int stride = model->strides[level], columns = YD__SLOT_CLASSES + model->class_count;
+    const int stride = model->strides[level], columns = YD__PRED_CLASSES + model->class_count;
     const int images = ex->settings->dynamic ? 0 : ex->settings->images;
     const char *head = ex->tensors[model->outputs[level]];
     const char *x = yd__onnx_reshape(&ex->onnx, head,

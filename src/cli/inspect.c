@@ -171,7 +171,7 @@ static yd_status yd__inspect_model(yd__inspection *in, yd_error *err)
     for (int level = 0; level < model->level_count; level++)
         YD__INSPECT_ITEM(in, "%d", model->strides[level]);
 
-    float *values = YD__ARENA_NEW(&in->arena, float, yd__model_value_count(model));
+    float *values = YD__ARENA_NEW(&in->arena, float, yd__model_param_count(model));
     if (!values) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__checkpoint_load(in->checkpoint, model, values, err));
     const float *cells = values + model->sections[YD__SECTION_ANCHORS];
@@ -188,7 +188,7 @@ static yd_status yd__inspect_model(yd__inspection *in, yd_error *err)
 static yd_status yd__inspect_state(yd__inspection *in, yd__train_state *state, yd_error *err)
 {
     if (yd__checkpoint_is_from_python(in->checkpoint)) {
-        yd__options launch;
+        yd__train_options launch;
         yd__saved_run saved = YD__ZERO;
         saved.options = &launch;
         YD__TRY(yd__options_init(yd__train_table(), &launch, err));

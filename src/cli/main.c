@@ -19,14 +19,14 @@ static int yd__main_report(const yd__log *log, yd_status status, int stop_signal
         YD__WARN(log, "%s", err->text);
         return YD__EXIT_SIGNAL + stop_signal;
     }
-    yd__say(log, YD__LOG_ERROR, "%s", err->text);
+    yd__log_printf(log, YD__LOG_ERROR, "%s", err->text);
     return status == YD_ERR_ARG ? (int)YD__EXIT_USAGE : (int)YD__EXIT_FAILURE;
 }
 
 static void yd__main_on_stuck(void *log, const char *fault)
 {
     alarm(1); /* the log may be what is stuck */
-    yd__say((const yd__log *)log, YD__LOG_ERROR, "%s", fault);
+    yd__log_printf((const yd__log *)log, YD__LOG_ERROR, "%s", fault);
     _exit(YD__EXIT_FAILURE);
 }
 

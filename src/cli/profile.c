@@ -243,7 +243,7 @@ static void yd__profile_report_kinds(const yd__profile *profile, int steps, doub
         total += profile->seconds[kind];
         operations += profile->operations[kind];
     }
-    yd__say_lines(log, "\n%-30s %6s %9s %7s%s", "Op", "Calls", "ms", "Share",
+    yd__log_lines(log, "\n%-30s %6s %9s %7s%s", "Op", "Calls", "ms", "Share",
                   yd__profile_rate_heading(peak));
     for (int kind = 0; kind < YD__PROFILE_KINDS; kind++) {
         const double seconds = profile->seconds[kind];
@@ -267,7 +267,7 @@ static void yd__profile_report_nodes(const yd__profile *profile, int steps, doub
 {
     const yd__profile_node *end = profile->nodes + profile->model->node_count, *previous = NULL;
     const double to_ms = 1e3 / steps;
-    yd__say_lines(log, "\n%5s  %-30s %9s %9s %9s %9s %9s%s", "Layer", "Slowest convolutions",
+    yd__log_lines(log, "\n%5s  %-30s %9s %9s %9s %9s %9s%s", "Layer", "Slowest convolutions",
                   "Forward", "Data", "Weights", "BN", "All ms", yd__profile_rate_heading(peak));
     for (int row = 0; row < YD__PROFILE_SLOWEST; row++) {
         const yd__profile_node *times = NULL;

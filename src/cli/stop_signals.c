@@ -36,7 +36,7 @@ volatile sig_atomic_t *yd__signals_install(bool exits_on_second_sigint,
     sigfillset(&action.sa_mask);
     for (int i = 0; i < YD__STOP_SIGNALS; i++)
         sigaction(yd__stop_signals[i],
-                  yd__stop_signal_is_heeded(yd__stop_signals[i]) ? &action : NULL,
+                  yd__stop_signal_is_handled(yd__stop_signals[i]) ? &action : NULL,
                   &previous->stopping[i]);
     return &yd__signals.number;
 }

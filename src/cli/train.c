@@ -6,7 +6,7 @@
 
 static yd_status yd__train_main(const yd__session *session, void *fields, yd_error *err)
 {
-    const yd__options *options = (const yd__options *)fields;
+    const yd__train_options *options = (const yd__train_options *)fields;
     if (options->evolve > 0) return yd__evolve_search(session, options, err);
     yd__trainer trainer;
     yd_status status = yd__trainer_open(&trainer, session, options, err);

@@ -72,7 +72,7 @@ static yd_status yd__val_load_inputs(yd__val *val, yd_error *err)
 
 static yd_status yd__val_make_folder(yd__val *val, yd_error *err)
 {
-    if (yd__group_rank(val->session->group) != 0) return YD_OK;
+    if (yd_group_rank(val->session->group) != 0) return YD_OK;
     const yd__val_options *options = val->options;
     return yd__run_path_make(options->project, options->name, options->exist_ok, &val->arena,
                              &val->folder, err);
@@ -112,7 +112,7 @@ static yd_status yd__val_measure(yd__val *val, int first, int count,
     const double to_ms = 1e3 / time->images; /* rank 0 always has one */
     YD__INFO(log, "Speed: %.1f ms loading, %.1f ms inference, %.1f ms NMS per image%s",
              time->loading * to_ms, time->inference * to_ms, time->nms * to_ms,
-             yd__group_size(val->session->group) > 1 ? " on each rank" : "");
+             yd_group_size(val->session->group) > 1 ? " on each rank" : "");
     return YD_OK;
 }
 

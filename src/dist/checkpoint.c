@@ -89,7 +89,7 @@ static yd_status yd__parts_write(const char *path, const yd_options *options, co
     const char *folder = yd__path_folder(&arena, path);
     yd_status status = folder ? yd__make_folders(folder, err) : YD__FAIL_MEMORY(err);
     if (status == YD_OK) {
-        yd__file_remove_drafts(folder, yd__path_name(path));
+        yd__file_remove_temps(folder, yd__path_name(path));
         yd__parts_pack(options, parts, count, &arena, &file);
         status = yd__file_write(path, &file, err);
     }
@@ -153,7 +153,7 @@ static yd_status yd__parts_open(yd_group *group, const char *path, yd_options *o
     const yd_status status =
         yd_group_rank(group) == 0 ? yd__parts_read_file(path, &checkpoint->bytes, err) : YD_OK;
     YD__TRY(yd__group_share_status(group, status, err));
-    YD__TRY(yd__group_broadcast(group, &checkpoint->bytes, err));
+    YD__TRY(yd__group_broadcast_buffer(group, &checkpoint->bytes, err));
     if (checkpoint->bytes.size == 0) return YD_OK;
     YD__TRY(yd__parts_unpack(checkpoint, &saved, err));
     return yd__own_options_restore(options->own, saved, path, &options->arena, group->settings.log,

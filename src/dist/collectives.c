@@ -203,14 +203,14 @@ yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count, yd
                                      count, err);
 }
 
-yd_status yd__group_max(yd_group *group, int64_t *values, int count, yd_error *err)
+yd_status yd__group_all_reduce_max(yd_group *group, int64_t *values, int count, yd_error *err)
 {
     return yd__collective_begin(group, YD__ALL_REDUCE_MAX, count, &yd__op_max, values, count, err);
 }
 
 yd_status yd__group_barrier(yd_group *group, yd_error *err)
 {
-    return yd__group_max(group, NULL, 0, err);
+    return yd__group_all_reduce_max(group, NULL, 0, err);
 }
 
 yd_status yd_group_check_stop(yd_group *group, yd_error *error)
@@ -218,7 +218,7 @@ yd_status yd_group_check_stop(yd_group *group, yd_error *error)
     YD__API_BEGIN(error);
     YD__API_NEED(group);
     int64_t number = yd__group_stop_signal(group);
-    YD__TRY(yd__group_max(group, &number, 1, err));
+    YD__TRY(yd__group_all_reduce_max(group, &number, 1, err));
     if (number == 0) return YD_OK;
     yd__stop_signal_set(group->settings.stop_signal, (int)number);
     return YD__FAIL(err, YD_STOPPED, "interrupted");
@@ -230,7 +230,7 @@ static bool yd__collective_resize(yd__buffer *buffer, size_t size)
     return yd__buffer_extend(buffer, size) != NULL;
 }
 
-yd_status yd__group_broadcast(yd_group *group, yd__buffer *buffer, yd_error *err)
+yd_status yd__group_broadcast_buffer(yd_group *group, yd__buffer *buffer, yd_error *err)
 {
     if (buffer->failed) return yd__group_out_of_memory(group, err);
     if (group->size == 1) return YD_OK;
@@ -249,8 +249,8 @@ yd_status yd_group_broadcast(yd_group *group, void *data, size_t size, yd_error 
     return group->size == 1 ? YD_OK : yd__ring_broadcast(&group->mesh, (char *)data, size, err);
 }
 
-yd_status yd__group_gather(yd_group *group, const yd__buffer *mine, yd__buffer *all, size_t *sizes,
-                           yd_error *err)
+yd_status yd__group_all_gather(yd_group *group, const yd__buffer *mine, yd__buffer *all,
+                               size_t *sizes, yd_error *err)
 {
     if (mine->failed) return yd__group_out_of_memory(group, err);
     YD__TRY(yd__collective_begin_with_word(group, YD__ALL_GATHER, mine->size, err));
@@ -297,7 +297,7 @@ yd_status yd__group_share_status(yd_group *group, yd_status status, yd_error *er
     return (yd_status)group->words[first];
 }
 
-yd_status yd__first_failure(yd_group *group, yd_status status, yd_error *err)
+yd_status yd__group_first_failure(yd_group *group, yd_status status, yd_error *err)
 {
     if (status == YD_ERR_PEER || group->size == 1) return status;
     if (status != YD_OK)
@@ -306,11 +306,11 @@ yd_status yd__first_failure(yd_group *group, yd_status status, yd_error *err)
     return yd__group_share_status(group, status, err);
 }
 
-yd_status yd__share_interruption(yd_group *group, yd_status status, yd_error *err)
+yd_status yd__group_share_stop(yd_group *group, yd_status status, yd_error *err)
 {
     int64_t is_interrupted = status == YD_STOPPED;
     if (status != YD_OK && !is_interrupted) return status;
-    YD__TRY(yd__group_max(group, &is_interrupted, 1, err));
+    YD__TRY(yd__group_all_reduce_max(group, &is_interrupted, 1, err));
     return is_interrupted ? yd_group_check_stop(group, err) : YD_OK;
 }
 

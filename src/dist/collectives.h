@@ -20,16 +20,17 @@
  * except for the largest one so far through MPI. */
 
 /* An all-reduce that takes the maximum, of at most YD__MAX_RANKS values. */
-YD__SHARED yd_status yd__group_max(yd_group *group, int64_t *values, int count, yd_error *err);
+YD__SHARED yd_status yd__group_all_reduce_max(yd_group *group, int64_t *values, int count,
+                                              yd_error *err);
 YD__SHARED yd_status yd__group_barrier(yd_group *group, yd_error *err);
 
 /* Replaces the contents of every other rank's buffer with rank 0's. */
-YD__SHARED yd_status yd__group_broadcast(yd_group *group, yd__buffer *buffer, yd_error *err);
+YD__SHARED yd_status yd__group_broadcast_buffer(yd_group *group, yd__buffer *buffer, yd_error *err);
 
 /* Replaces the contents of `all`, which is not `mine`, with every rank's bytes in rank order and
  * with no padding. `sizes` gets one size for each rank, and may be NULL. */
-YD__SHARED yd_status yd__group_gather(yd_group *group, const yd__buffer *mine, yd__buffer *all,
-                                      size_t *sizes, yd_error *err);
+YD__SHARED yd_status yd__group_all_gather(yd_group *group, const yd__buffer *mine, yd__buffer *all,
+                                          size_t *sizes, yd_error *err);
 
 /* Fails on all ranks unless all give the same value. `what` is a noun: "dataset". */
 YD__SHARED yd_status yd__group_agree(yd_group *group, uint64_t value, const char *what,
@@ -40,11 +41,11 @@ YD__SHARED yd_status yd__group_agree(yd_group *group, uint64_t value, const char
  */
 YD__SHARED yd_status yd__group_share_status(yd_group *group, yd_status status, yd_error *err);
 /* The same, with that rank and its host named in the message. */
-YD__SHARED yd_status yd__first_failure(yd_group *group, yd_status status, yd_error *err);
+YD__SHARED yd_status yd__group_first_failure(yd_group *group, yd_status status, yd_error *err);
 
 /* For after work that a stop signal may have ended on some ranks: all then return YD_STOPPED. Any
  * other failure is returned at once, without a collective. */
-YD__SHARED yd_status yd__share_interruption(yd_group *group, yd_status status, yd_error *err);
+YD__SHARED yd_status yd__group_share_stop(yd_group *group, yd_status status, yd_error *err);
 
 /* A barrier that matches no other collective, so that a rank which leaves early is reported. */
 YD__SHARED yd_status yd__group_leave_barrier(yd_group *group, yd_error *err);

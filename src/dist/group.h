@@ -8,17 +8,6 @@
 #include "dist/group_settings.h"
 #include "dist/launch.h"
 
-/* Former names, until the last of their users is renamed. */
-#define yd__group yd_group
-#define yd__group_rank yd_group_rank
-#define yd__group_size yd_group_size
-#define yd__group_fail yd_group_fail
-#define yd__group_leave yd_group_destroy
-#define yd__group_sum_floats yd_group_sum_floats
-#define yd__group_sum_doubles yd_group_sum_doubles
-#define yd__group_broadcast_bytes yd_group_broadcast
-#define yd__group_check_stop yd_group_check_stop
-
 /* The signal that asked this rank to stop, here or through a heartbeat; or 0. */
 YD__SHARED int yd__group_stop_signal(const yd_group *group);
 /* The ranks on this machine: as the launcher said, else those with this host name. */

@@ -44,7 +44,7 @@ static yd_status yd__node_all_gather(yd_group *group, yd__node_info *self, yd__b
 {
     const yd__buffer mine = {(char *)self, sizeof *self, 0, false};
     self->node = yd__node_id();
-    return yd__group_gather(group, &mine, all, NULL, err);
+    return yd__group_all_gather(group, &mine, all, NULL, err);
 }
 
 static const yd__node_info *yd__node_info_of(const yd__buffer *all, int rank)
@@ -52,7 +52,7 @@ static const yd__node_info *yd__node_info_of(const yd__buffer *all, int rank)
     return (const yd__node_info *)(const void *)all->data + rank;
 }
 
-yd_status yd__machine_find_alike(yd_group *group, uint64_t key, bool *is_alike, yd_error *err)
+yd_status yd__node_find_same_key(yd_group *group, uint64_t key, bool *is_alike, yd_error *err)
 {
     yd__node_info self = YD__ZERO;
     yd__buffer all = YD__ZERO;
@@ -66,7 +66,7 @@ yd_status yd__machine_find_alike(yd_group *group, uint64_t key, bool *is_alike, 
     return status;
 }
 
-yd_status yd__machine_cores(yd_group *group, int *cores, yd_error *err)
+yd_status yd__node_cores(yd_group *group, int *cores, yd_error *err)
 {
     const yd__cores allowed = yd__allowed_cores();
     yd__node_info self = YD__ZERO;
@@ -125,8 +125,8 @@ static void *yd__shared_memory_map(const yd__node_info *owner, int file, size_t 
 }
 
 /* The lowest local rank creates the memory. */
-yd_status yd__commons_open(yd_group *group, size_t bytes, const char *folder, size_t *budget,
-                           yd__commons *shared, yd_error *err)
+yd_status yd__shm_open(yd_group *group, size_t bytes, const char *folder, size_t *budget,
+                       yd__shm *shared, yd_error *err)
 {
     yd__node_info self = YD__ZERO;
     yd__buffer all = YD__ZERO;
@@ -150,12 +150,12 @@ yd_status yd__commons_open(yd_group *group, size_t bytes, const char *folder, si
         status = yd__group_barrier(group, err); /* the file stays open until all have it */
     }
     if (file >= 0) close(file);
-    if (status != YD_OK) yd__commons_close(shared);
+    if (status != YD_OK) yd__shm_close(shared);
     yd__buffer_free(&all);
     return status;
 }
 
-void yd__commons_close(yd__commons *shared)
+void yd__shm_close(yd__shm *shared)
 {
     if (shared->memory) munmap(shared->memory, shared->bytes);
     shared->memory = NULL;

@@ -6,23 +6,23 @@
 #include "dist/collectives.h"
 
 /* This rank's share of the cores that it may use; a launcher may have bound it to its own. */
-YD__SHARED yd_status yd__machine_cores(yd_group *group, int *cores, yd_error *err);
+YD__SHARED yd_status yd__node_cores(yd_group *group, int *cores, yd_error *err);
 
 /* Sets, for each rank, whether it is on this machine and gave the same key. */
-YD__SHARED yd_status yd__machine_find_alike(yd_group *group, uint64_t key, bool *is_alike,
+YD__SHARED yd_status yd__node_find_same_key(yd_group *group, uint64_t key, bool *is_alike,
                                             yd_error *err);
 
 /* Zeroed memory that all ranks of a machine see. The system provides a page when it is written. */
-typedef struct yd__commons {
+typedef struct yd__shm {
     void *memory; /* NULL if there is none */
     size_t bytes;
     size_t allowance; /* the sum of the local ranks' budgets */
-} yd__commons;
+} yd__shm;
 
 /* Takes this rank's part of `bytes` out of *budget. If the allowance is too small, or the system
  * refuses, it succeeds without memory. With a `folder`, a file there holds the pages instead. */
-YD__SHARED yd_status yd__commons_open(yd_group *group, size_t bytes, const char *folder,
-                                      size_t *budget, yd__commons *shared, yd_error *err);
-YD__SHARED void yd__commons_close(yd__commons *shared); /* accepts YD__ZERO */
+YD__SHARED yd_status yd__shm_open(yd_group *group, size_t bytes, const char *folder, size_t *budget,
+                                  yd__shm *shared, yd_error *err);
+YD__SHARED void yd__shm_close(yd__shm *shared); /* accepts YD__ZERO */
 
 #endif

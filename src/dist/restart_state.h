@@ -6,10 +6,10 @@
 
 #include "base/common.h"
 
-enum { YD__NOTEBOOK_SIZE = 4096 };
+enum { YD__RESTART_STATE_SIZE = 4096 };
 
 /* Replaces the text, which is dropped if it is too long. */
-YD__SHARED void yd__notebook_write(int fd, const char *text);
-YD__SHARED void yd__notebook_read(int fd, char text[YD__NOTEBOOK_SIZE]);
+YD__SHARED void yd__restart_state_write(int fd, const char *text);
+YD__SHARED void yd__restart_state_read(int fd, char text[YD__RESTART_STATE_SIZE]);
 
 #endif

@@ -49,7 +49,7 @@ typedef struct yd__spawn_plan {
     int listener, restart_state; /* for rank 0; either may be -1 */
 } yd__spawn_plan;
 
-bool yd__stop_signal_is_heeded(int number)
+bool yd__stop_signal_is_handled(int number)
 {
     struct sigaction inherited;
     if (number == SIGINT || number == SIGTERM || number == SIGUSR1) return true;
@@ -198,8 +198,8 @@ static void yd__spawn_record(yd__spawn_job *job, int rank, int status)
         return;
     }
     int signal_number = WTERMSIG(status);
-    yd__say(job->log, YD__LOG_ERROR, "rank %d was killed by signal %d (%s)", rank, signal_number,
-            strsignal(signal_number));
+    yd__log_printf(job->log, YD__LOG_ERROR, "rank %d was killed by signal %d (%s)", rank,
+                   signal_number, strsignal(signal_number));
     if (!job->rank_was_killed) job->exit_code = YD__EXIT_SIGNAL + signal_number;
     job->rank_was_killed = true;
 }
@@ -307,7 +307,7 @@ static yd_status yd__spawn_with_signals_blocked(yd__spawn_plan *plan, pid_t *ran
     sigset_t signals;
     sigemptyset(&signals);
     for (int i = 0; i < YD__STOP_SIGNALS; i++)
-        if (yd__stop_signal_is_heeded(yd__stop_signals[i]))
+        if (yd__stop_signal_is_handled(yd__stop_signals[i]))
             sigaddset(&signals, yd__stop_signals[i]);
     sigaddset(&signals, SIGCHLD);
     pthread_sigmask(SIG_BLOCK, &signals, &plan->mask);

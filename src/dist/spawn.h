@@ -26,7 +26,7 @@ static const int yd__stop_signals[YD__STOP_SIGNALS] = {SIGINT, SIGTERM, SIGUSR1,
 
 /* SIGHUP, SIGUSR2 and SIGXCPU stay ignored if they were, as under nohup. The others are always
  * handled, since a shell ignores SIGINT for its background jobs without being asked. */
-YD__SHARED bool yd__stop_signal_is_heeded(int number);
+YD__SHARED bool yd__stop_signal_is_handled(int number);
 
 /* timeout(1) and others signal both a process and its group, which is one request. */
 #define YD__SIGNAL_ECHO_SECONDS 0.2

@@ -117,7 +117,7 @@ yd_status yd_detector_run(yd_detector *detector, const yd_image *image,
     YD__API_NEED(detector);
     YD__API_NEED(image);
     yd__rgb_image rgb = YD__ZERO;
-    yd__sighting result = YD__ZERO;
+    yd__image_result result = YD__ZERO;
     yd__gpu_select(&detector->gpu);
     yd_status status = yd__api_image_copy(image, 1, &rgb, err);
     if (status == YD_OK) status = yd__detector_run(detector->finder, &rgb, 1, &result, err);

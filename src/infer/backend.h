@@ -90,17 +90,17 @@ typedef struct yd__move_op {
 } yd__move_op;
 
 /* A head's logits. The anchor head has channel a * (5 + class_count) + j of each level. */
-typedef struct yd__heads {
+typedef struct yd__head_outputs {
     int level_count, anchor_count, class_count;
     int strides[YD__MAX_LEVELS];
     yd__view levels[YD__MAX_LEVELS];
     const float *anchors; /* (level, anchor, 2), in cells */
-} yd__heads;
+} yd__head_outputs;
 
 /* Keeps the predictions whose objectness is above `threshold`, in the order level, anchor, y, x. A
  * row is centre and size in pixels, objectness, and the class probabilities. */
 typedef struct yd__decode_op {
-    yd__heads heads;
+    yd__head_outputs heads;
     float threshold;
     float *rows; /* image i's begin at row i * (its number of predictions) */
     int32_t *row_counts;

@@ -12,7 +12,7 @@ typedef struct yd__api_listener {
 } yd__api_listener;
 
 struct yd_trainer {
-    yd__options options;
+    yd__train_options options;
     yd__arena arena; /* for their texts */
     yd__user_log log;
     volatile sig_atomic_t stop_signal;
@@ -85,7 +85,7 @@ static void yd__api_trainer_on_epoch(void *user)
 static yd_status yd__api_trainer_use_dataset(yd_trainer *trainer, yd_dataset *dataset,
                                              yd_error *err)
 {
-    yd__options *options = &trainer->options;
+    yd__train_options *options = &trainer->options;
     if (yd__options_given(options, "data"))
         return YD__FAIL(err, YD_ERR_ARG, "give --data or a dataset in memory, not both");
     yd__api_dataset_retain(dataset);
@@ -128,8 +128,8 @@ static yd_status yd__api_trainer_open(yd_trainer *trainer, const yd_options *opt
     run->callbacks.user = trainer;
     yd_progress *progress = &trainer->progress;
     progress->size = sizeof *progress;
-    progress->rank = yd__group_rank(session->group);
-    progress->world_size = yd__group_size(session->group);
+    progress->rank = yd_group_rank(session->group);
+    progress->world_size = yd_group_size(session->group);
     progress->finished = run->state.finished;
     progress->epochs = run->options.epochs;
     progress->batches = run->schedule.epoch_batches;

@@ -41,7 +41,7 @@ typedef struct yd__loss_sums {
 
 typedef struct yd__loss_op {
     yd__loss_settings settings;
-    yd__heads heads;
+    yd__head_outputs heads;
     const yd__label *labels;
     const int32_t *label_starts; /* image i has labels [starts[i], starts[i + 1]) */
     yd__loss_sums *image_sums;   /* written: (image, level) */
@@ -128,7 +128,7 @@ typedef struct yd__update_op {
     OP(focus_backward, (yd__device *device, const yd__move_op *op), (device, op))                  \
     OP(zero_view, (yd__device *device, const yd__view *view), (device, view))                      \
     /* Reads only shapes. */                                                                       \
-    QUERY(size_t, loss_workspace, (yd__device *device, const yd__heads *heads), (device, heads))   \
+    QUERY(size_t, loss_workspace, (yd__device *device, const yd__head_outputs *heads), (device, heads))   \
     OP(loss_count, (yd__device *device, const yd__loss_op *op), (device, op))                      \
     OP(loss, (yd__device *device, const yd__loss_op *op), (device, op))                            \
     /* Gives the gradients' sum of squares to yd__clip_decide. */                                  \

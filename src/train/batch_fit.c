@@ -15,7 +15,7 @@ enum {
 typedef struct yd__fitter {
     const yd__session *session;
     const yd__workload *workload;
-    yd__options options; /* with the batch size that is being tried */
+    yd__train_options options; /* with the batch size that is being tried */
     yd__net *net;
     size_t free_bytes;
 } yd__fitter;
@@ -36,7 +36,7 @@ static yd_status yd__fit_measure(const yd__fitter *fitter, size_t *bytes, yd_err
         settings.batch_size = YD__VALIDATION_BATCH_FACTOR * fitter->options.batch_size;
         YD__TRY(yd__validation_measure(fitter->session, workload->model, fitter->net, &settings,
                                        &validation, err));
-        validation.own += yd__model_value_count(workload->model) * sizeof(float); /* best.pt's */
+        validation.own += yd__model_param_count(workload->model) * sizeof(float); /* best.pt's */
     }
     *bytes = YD__MAX(training.arena, validation.arena) +
              YD__MAX(training.inputs, validation.inputs) + training.own + validation.own;
@@ -53,7 +53,7 @@ static yd_status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
     const yd__fit_memory own = {(double)bytes, share * (double)fitter->free_bytes};
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     yd__buffer_append(&mine, &own, sizeof own);
-    yd_status status = yd__group_gather(fitter->session->group, &mine, &all, NULL, err);
+    yd_status status = yd__group_all_gather(fitter->session->group, &mine, &all, NULL, err);
     const yd__fit_memory *ranks = (const yd__fit_memory *)(void *)all.data;
     for (size_t i = 0; status == YD_OK && i < all.size / sizeof own; i++)
         if (i == 0 || ranks[i].available - ranks[i].needed < worst->available - worst->needed)
@@ -68,7 +68,7 @@ static yd_status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
 static yd_status yd__fit_search(yd__fitter *fitter, int limit, double share, int *batch_size,
                                 yd_error *err)
 {
-    const int ranks = yd__group_size(fitter->session->group);
+    const int ranks = yd_group_size(fitter->session->group);
     int fitting = 0, too_many = YD__CEIL_DIV(limit, ranks) + 1; /* images per rank */
     while (too_many - fitting > 1) {
         const int images = fitting + (too_many - fitting) / 2;
@@ -108,7 +108,7 @@ static yd_status yd__fit_choose(yd__fitter *fitter, int *batch_size, yd_error *e
     const int limit = images > 0 ? YD__MIN(images, YD__FIT_LARGEST) : YD__FIT_LARGEST;
     YD__TRY(yd__fit_search(fitter, limit, YD__FIT_CHOSEN_SHARE, batch_size, err));
     if (*batch_size == 0) {
-        *batch_size = YD__MIN(yd__group_size(fitter->session->group), limit);
+        *batch_size = YD__MIN(yd_group_size(fitter->session->group), limit);
         YD__TRY(yd__fit_check(fitter, *batch_size, err));
     }
     yd__fit_memory memory = YD__ZERO;
@@ -120,7 +120,7 @@ static yd_status yd__fit_choose(yd__fitter *fitter, int *batch_size, yd_error *e
 }
 
 yd_status yd__batch_fit(const yd__session *session, const yd__workload *workload,
-                        yd__options *options, yd_error *err)
+                        yd__train_options *options, yd_error *err)
 {
     yd__device *device = session->device;
     const bool chooses = options->batch_size == YD__BATCH_AUTO;

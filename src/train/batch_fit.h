@@ -17,6 +17,6 @@ typedef struct yd__workload {
 /* Replaces a batch size of YD__BATCH_AUTO by the largest that fits with some room to spare. Refuses
  * any other that does not fit, naming one that does. Every rank calls it, and gets the same. */
 YD__SHARED yd_status yd__batch_fit(const yd__session *session, const yd__workload *workload,
-                                   yd__options *options, yd_error *err);
+                                   yd__train_options *options, yd_error *err);
 
 #endif

@@ -30,7 +30,7 @@ static void yd__buckets_flush(yd__buckets *buckets)
 static void yd__buckets_take(yd__buckets *buckets, int layer)
 {
     for (; buckets->tensors_left > 0; buckets->tensors_left--) {
-        const yd__entry *tensor = &buckets->model->tensors[buckets->tensors_left - 1];
+        const yd__tensor_info *tensor = &buckets->model->tensors[buckets->tensors_left - 1];
         if (tensor->layer <= layer) return;
         if (tensor->section != YD__SECTION_WEIGHTS) continue;
         if (buckets->frozen && buckets->frozen[tensor->layer]) {
@@ -43,7 +43,7 @@ static void yd__buckets_take(yd__buckets *buckets, int layer)
 
 void yd__buckets_reach(yd__buckets *buckets, int layer)
 {
-    const size_t bucket_size = yd__model_learnt_count(buckets->model) / YD__MAX_BUCKETS;
+    const size_t bucket_size = yd__model_trainable_count(buckets->model) / YD__MAX_BUCKETS;
     yd__buckets_take(buckets, layer);
     if (buckets->end - buckets->start >= bucket_size) yd__buckets_flush(buckets);
 }
@@ -57,6 +57,6 @@ void yd__buckets_finish(yd__buckets *buckets)
     yd__buckets_all_reduce(buckets, sections[YD__SECTION_BIASES],
                            buckets->end == buckets->start ? sections[YD__SECTION_WEIGHTS]
                                                           : buckets->end);
-    yd__buckets_all_reduce(buckets, sections[YD__SECTION_GAINS], sections[YD__SECTION_GAINS + 1]);
+    yd__buckets_all_reduce(buckets, sections[YD__SECTION_GAMMAS], sections[YD__SECTION_GAMMAS + 1]);
     buckets->device->train->all_reduce_wait(buckets->device);
 }

@@ -23,7 +23,7 @@ static yd_status yd__control_roll_back(yd__epoch *epoch, yd_status loaded, yd_er
     yd_error cause = YD__ZERO;
     if (loaded != YD_OK) cause = *err;
     YD__TRY(yd__epoch_roll_back(epoch, err));
-    const yd_status status = yd__first_failure(epoch->run->session->group, loaded, &cause);
+    const yd_status status = yd__group_first_failure(epoch->run->session->group, loaded, &cause);
     epoch->run->has_load_failure = status != YD_ERR_PEER;
     *err = cause;
     return status;
@@ -33,7 +33,7 @@ yd_status yd__control_next_batch(yd__epoch *epoch, yd__saver *saver, const yd__b
                                  yd_error *err)
 {
     yd__run *run = epoch->run;
-    yd__group *group = run->session->group;
+    yd_group *group = run->session->group;
     const bool may_save = run->state.next_batch == 0 || !batch || yd__run_has_just_stepped(run);
     YD__TRY(yd__saver_poll(saver, err));
     const bool will_stop = may_save && yd__group_stop_signal(group);
@@ -44,7 +44,7 @@ yd_status yd__control_next_batch(yd__epoch *epoch, yd__saver *saver, const yd__b
     flags[YD__FLAG_DIVERGED] = may_save && epoch->replica->has_diverged;
     flags[YD__FLAG_SAVE] = may_save && yd__saver_is_due(saver);
     flags[YD__FLAG_LOAD_FAILED] = loaded != YD_OK;
-    YD__TRY(yd__group_max(group, flags, YD__FLAGS, err));
+    YD__TRY(yd__group_all_reduce_max(group, flags, YD__FLAGS, err));
     const bool stops = flags[YD__FLAG_STOP_SIGNAL] || flags[YD__FLAG_DIVERGED];
     if (!stops && flags[YD__FLAG_LOAD_FAILED]) return yd__control_roll_back(epoch, loaded, err);
     if (!stops && !flags[YD__FLAG_SAVE]) return YD_OK;
@@ -74,7 +74,7 @@ static yd_status yd__control_save_for_stop(yd__saver *saver, const char **last,
         if (!own) return YD__FAIL_MEMORY(err);
         yd__buffer_format(&path, "%s", own);
     }
-    const yd_status status = yd__group_broadcast(run->session->group, &path, err);
+    const yd_status status = yd__group_broadcast_buffer(run->session->group, &path, err);
     if (status == YD_OK) *last = yd__arena_text(&run->arena, path.data, path.size);
     yd__buffer_free(&path);
     YD__TRY(status);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static yd_status yd__data_check_report(const yd__saved_data *saved, const char *change,
-                                       const yd__options *options, const yd__log *log,
+                                       const yd__train_options *options, const yd__log *log,
                                        yd_error *err)
 {
     if (!options->allow_data_change)
@@ -18,7 +18,7 @@ static yd_status yd__data_check_report(const yd__saved_data *saved, const char *
 }
 
 static yd_status yd__data_check_refuse_classes(const yd__saved_data *saved, const char *change,
-                                               const yd__options *options, yd_error *err)
+                                               const yd__train_options *options, yd_error *err)
 {
     return YD__FAIL(err, YD_ERR_RESUME,
                     "%s does not have the classes that %s was trained on: %s. Their number and "
@@ -28,7 +28,8 @@ static yd_status yd__data_check_refuse_classes(const yd__saved_data *saved, cons
 }
 
 yd_status yd__data_check_classes(const yd__saved_data *saved, yd__data_config *config,
-                                 const yd__options *options, const yd__log *log, yd_error *err)
+                                 const yd__train_options *options, const yd__log *log,
+                                 yd_error *err)
 {
     char change[512];
     int renamed = -1;
@@ -57,7 +58,7 @@ yd_status yd__data_check_classes(const yd__saved_data *saved, yd__data_config *c
 }
 
 yd_status yd__data_check_files(const yd__saved_data *saved, const yd__data_fingerprint *now,
-                               const yd__options *options, const yd__log *log, yd_error *err)
+                               const yd__train_options *options, const yd__log *log, yd_error *err)
 {
     if (saved->fingerprint.hash == 0 || saved->fingerprint.hash == now->hash) return YD_OK;
     yd__buffer change = YD__ZERO;

@@ -17,11 +17,11 @@ typedef struct yd__saved_data {
  * classes is always refused. Check the classes before the scan, since that also sets the rules by
  * which the scan reads labels. */
 YD__SHARED yd_status yd__data_check_classes(const yd__saved_data *saved, yd__data_config *config,
-                                            const yd__options *options, const yd__log *log,
+                                            const yd__train_options *options, const yd__log *log,
                                             yd_error *err);
 YD__SHARED yd_status yd__data_check_files(const yd__saved_data *saved,
                                           const yd__data_fingerprint *now,
-                                          const yd__options *options, const yd__log *log,
+                                          const yd__train_options *options, const yd__log *log,
                                           yd_error *err);
 
 #endif

@@ -4,7 +4,7 @@
 #include "base/text.h"
 
 /* Reads two clocks: one that runs in collectives, and one that runs only while computing. */
-yd__epoch_time yd__epoch_time_start(const yd__epoch_time *time, const yd__group *group)
+yd__epoch_time yd__epoch_time_start(const yd__epoch_time *time, const yd_group *group)
 {
     yd__epoch_time now = YD__ZERO;
     now.communication = yd__group_seconds(group);
@@ -12,17 +12,16 @@ yd__epoch_time yd__epoch_time_start(const yd__epoch_time *time, const yd__group 
     return now;
 }
 
-void yd__epoch_time_stop(yd__epoch_time *time, const yd__group *group, yd__epoch_time started)
+void yd__epoch_time_stop(yd__epoch_time *time, const yd_group *group, yd__epoch_time started)
 {
     const yd__epoch_time now = yd__epoch_time_start(time, group);
     time->communication += now.communication - started.communication;
     time->compute += now.compute - started.compute;
 }
 
-static void yd__epoch_time_say(const yd__group *group, const yd__epoch_time *all,
-                               const yd__log *log)
+static void yd__epoch_time_say(const yd_group *group, const yd__epoch_time *all, const yd__log *log)
 {
-    const int ranks = yd__group_size(group);
+    const int ranks = yd_group_size(group);
     yd__epoch_time mean = YD__ZERO;
     int slowest = 0;
     char rank_text[192] = "";
@@ -44,12 +43,12 @@ static void yd__epoch_time_say(const yd__group *group, const yd__epoch_time *all
              mean.data, mean.compute, mean.communication, mean.validation, mean.saving, rank_text);
 }
 
-yd_status yd__epoch_time_report(yd__group *group, const yd__epoch_time *own, const yd__log *log,
+yd_status yd__epoch_time_report(yd_group *group, const yd__epoch_time *own, const yd__log *log,
                                 yd_error *err)
 {
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     yd__buffer_append(&mine, own, sizeof *own);
-    const yd_status status = yd__group_gather(group, &mine, &all, NULL, err);
+    const yd_status status = yd__group_all_gather(group, &mine, &all, NULL, err);
     if (status == YD_OK) yd__epoch_time_say(group, (const yd__epoch_time *)(void *)all.data, log);
     yd__buffer_free(&mine);
     yd__buffer_free(&all);

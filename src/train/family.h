@@ -28,7 +28,7 @@ typedef struct yd__schedule_point {
 typedef struct yd__param_groups {
     int count;
     int (*group_of)(const yd__model *model,
-                    const yd__entry *tensor); /* -1 if it is not trainable */
+                    const yd__tensor_info *tensor); /* -1 if it is not trainable */
     bool has_weight_decay[YD__MAX_PARAM_GROUPS];
     int reported; /* the group whose learning rate yd_progress gives */
 } yd__param_groups;
@@ -36,7 +36,7 @@ typedef struct yd__param_groups {
 /* The inputs of a run that starts. */
 typedef struct yd__run_start {
     const yd__model *model;
-    const yd__options *options;
+    const yd__train_options *options;
     const yd__hyp *hyp;
     const yd__dataset *train_set;
     const yd__checkpoint *weights; /* of --weights, or NULL */
@@ -53,7 +53,7 @@ typedef struct yd__run_import {
     const yd__checkpoint *checkpoint;
     const yd__model *model;
     const char *folder; /* around the checkpoint */
-    const yd__options *launch;
+    const yd__train_options *launch;
     const yd__log *log;
 
     yd__arena arena; /* holds what the state points to */
@@ -107,7 +107,7 @@ typedef struct yd__family {
     const yd__settings_file *settings_files; /* ends with a NULL name */
     /* The `hyp` attribute of a checkpoint's model. Check arena->failed. */
     yd__value *(*stored_hyp)(const yd__hyp *hyp, const yd__loss_settings *loss,
-                             const yd__options *options, yd__arena *arena);
+                             const yd__train_options *options, yd__arena *arena);
     yd_status (*import_run)(yd__run_import *run, yd_error *err);
 } yd__family;
 

@@ -177,7 +177,7 @@ static yd_status yd__hyp_built_in(const char *path, yd__hyp *hyp, yd_error *err)
         const char *name = yd__hyp_set_names[set];
         length += yd__format(names + length, sizeof names - length, "%s%s", set ? ", " : "", name);
         if (strcmp(yd__path_name(path), name) != 0) continue;
-        YD__TRY(yd__lookup_check_builtin(path, "data/hyps/", err));
+        YD__TRY(yd__path_check_builtin(path, "data/hyps/", err));
         for (int i = 0; i < YD__COUNT(yd__hyp_keys); i++)
             yd__hyp_set(hyp, &yd__hyp_keys[i], yd__hyp_keys[i].sets[set]);
         return YD_OK;

@@ -9,8 +9,8 @@ yd_status yd__inputs_checkpoint(const yd__session *session, const char *path,
     *checkpoint = NULL;
     yd__buffer bytes = YD__ZERO;
     yd_status status = YD_OK;
-    if (yd__group_rank(session->group) == 0) status = yd__checkpoint_read_file(path, &bytes, err);
-    if (status == YD_OK) status = yd__group_broadcast(session->group, &bytes, err);
+    if (yd_group_rank(session->group) == 0) status = yd__checkpoint_read_file(path, &bytes, err);
+    if (status == YD_OK) status = yd__group_broadcast_buffer(session->group, &bytes, err);
     if (status == YD_OK) status = yd__checkpoint_parse(&bytes, path, checkpoint, err);
     yd__buffer_free(&bytes);
     return status;
@@ -57,13 +57,13 @@ yd_status yd__inputs_dataset(const yd__session *session, const yd__data_config *
 }
 
 yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
-                                   const yd__options *options)
+                                   const yd__train_options *options)
 {
     yd__train_stream stream = YD__ZERO;
     stream.seed = (uint64_t)options->seed;
     stream.batch_size = options->batch_size;
-    stream.rank = yd__group_rank(session->group);
-    stream.world_size = yd__group_size(session->group);
+    stream.rank = yd_group_rank(session->group);
+    stream.world_size = yd_group_size(session->group);
     stream.epochs = options->epochs;
     stream.rect = options->rect && !options->image_weights; /* as in YOLOv5 */
     stream.multi_scale = options->multi_scale;

@@ -112,7 +112,7 @@ static const yd__option yd__train_rows[] = {
 };
 /* clang-format on */
 
-yd_status yd__options_check_model(const yd__options *options, yd_error *err)
+yd_status yd__train_options_check_model(const yd__train_options *options, yd_error *err)
 {
     if (*options->weights || *options->cfg) return YD_OK;
     return YD__FAIL(err, YD_ERR_ARG,
@@ -123,7 +123,7 @@ yd_status yd__options_check_model(const yd__options *options, yd_error *err)
 static yd_status yd__train_validate(void *fields, yd_error *err)
 {
     static const char *const evolve_flags[] = {"evolve_population", "resume_evolve"};
-    yd__options *options = (yd__options *)fields;
+    yd__train_options *options = (yd__train_options *)fields;
     const bool has_steps = yd__options_given(options, "save-steps") && options->save_steps > 0;
     const bool has_minutes =
         yd__options_given(options, "save-minutes") && options->save_minutes > 0;
@@ -137,18 +137,18 @@ static yd_status yd__train_validate(void *fields, yd_error *err)
         options->project = "runs/evolve";
     options->rank.trains = true;
     YD__TRY(yd__rank_options_resolve(&options->rank, err));
-    return options->resume ? YD_OK : yd__options_check_model(options, err);
+    return options->resume ? YD_OK : yd__train_options_check_model(options, err);
 }
 
 const yd__option_table *yd__train_table(void)
 {
     static const yd__option_table table = {"train", yd__train_rows, YD__COUNT(yd__train_rows),
-                                           sizeof(yd__options), yd__train_validate};
+                                           sizeof(yd__train_options), yd__train_validate};
     return &table;
 }
 
 /* These flags start processes, or a search of many runs. */
-static bool yd__train_needs_main(const yd__options *options)
+static bool yd__train_needs_main(const yd__train_options *options)
 {
     static const char *const flags[] = {"nproc-per-node", "node-rank",         "max-restarts",
                                         "evolve",         "evolve_population", "resume_evolve"};
@@ -160,7 +160,7 @@ static bool yd__train_needs_main(const yd__options *options)
 yd_status yd__api_train_set(yd_options *options, const char *name, yd__arguments values,
                             yd__flag_test exists, yd_error *err)
 {
-    yd__options *train = (yd__options *)options->fields;
+    yd__train_options *train = (yd__train_options *)options->fields;
     const yd__option *row = yd__api_options_find(options, name);
     if (!row) {
         const yd__option_word key = yd__option_respell(name, '-', '_');
@@ -170,7 +170,7 @@ yd_status yd__api_train_set(yd_options *options, const char *name, yd__arguments
             return YD__FAIL(err, YD_ERR_ARG, "--%s takes one value", name);
         return yd__hyp_change(&train->hyp_changes, key.text, *values.next, err);
     }
-    const yd__options *changed = (const yd__options *)options->scratch;
+    const yd__train_options *changed = (const yd__train_options *)options->scratch;
     YD__TRY(yd__api_options_try(options, row, name, values, err));
     if (yd__train_needs_main(changed))
         return YD__FAIL(err, YD_ERR_ARG,
@@ -181,12 +181,12 @@ yd_status yd__api_train_set(yd_options *options, const char *name, yd__arguments
     return YD_OK;
 }
 
-bool yd__options_resume_auto(const yd__options *options)
+bool yd__train_options_resume_auto(const yd__train_options *options)
 {
     return options->resume && strcmp(options->resume, "auto") == 0;
 }
 
-bool yd__options_freezes(const yd__options *options, int layer)
+bool yd__train_options_freezes(const yd__train_options *options, int layer)
 {
     const yd__numbers *freeze = &options->freeze;
     if (freeze->count == 1) return layer < freeze->items[0];

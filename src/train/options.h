@@ -18,14 +18,14 @@ typedef enum yd__cache_option {
     YD__CACHE_OPTION_DISK
 } yd__cache_option;
 
-typedef struct yd__options {
+typedef struct yd__train_options {
     yd__rank_options rank;
 
     /* Run settings say what is learnt. They are saved, and restored on resuming. */
     const char *weights, *cfg, *data, *hyp, *project, *name;
     int epochs, batch_size, imgsz, patience, save_period, save_steps, seed;
     yd__optimizer_kind optimizer;
-    yd__numbers freeze; /* as typed; see yd__options_freezes */
+    yd__numbers freeze; /* as typed; see yd__train_options_freezes */
     double label_smoothing, save_minutes;
     bool cos_lr, sync_bn, single_cls, noautoanchor, nosave, noval, noplots;
     bool rect, multi_scale, image_weights, quad;
@@ -40,11 +40,11 @@ typedef struct yd__options {
     /* Only a program that uses the library sets these. */
     const struct yd__memory_dataset *memory_dataset; /* in place of `data` */
     yd__hyp_changes hyp_changes;
-} yd__options;
+} yd__train_options;
 
 /* Rows that bench shares. */
 /* clang-format off */
-#define YD__TRAIN_FIELD(field) offsetof(yd__options, field)
+#define YD__TRAIN_FIELD(field) offsetof(yd__train_options, field)
 #define YD__CFG_ROW(preset) \
     YD__ROW("cfg", YOLOV5, RUN, PATH, YD__TRAIN_FIELD(cfg), preset, \
             0, 0, "FILE", "model YAML; yolov5n/s/m/l/x and their P6 forms are built in")
@@ -66,28 +66,29 @@ YD__SHARED yd_status yd__api_train_set(yd_options *options, const char *name, yd
                                        yd__flag_test exists, yd_error *err);
 
 /* Refuses a new run that has neither --weights nor --cfg. */
-YD__SHARED yd_status yd__options_check_model(const yd__options *options, yd_error *err);
-YD__SHARED bool yd__options_resume_auto(const yd__options *options);
-YD__SHARED bool yd__options_freezes(const yd__options *options, int layer);
+YD__SHARED yd_status yd__train_options_check_model(const yd__train_options *options, yd_error *err);
+YD__SHARED bool yd__train_options_resume_auto(const yd__train_options *options);
+YD__SHARED bool yd__train_options_freezes(const yd__train_options *options, int layer);
 
 /* ---- options_saved.c ---- */
 
 /* A run's opt.yaml, and its checkpoints' `opt`: YOLOv5's keys in its order, and our own run
  * settings where they are not the defaults. `data` is made absolute, so that the run resumes from
  * any folder. Check arena->failed. */
-YD__SHARED yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
-                                           const char *save_dir, yd__arena *arena);
+YD__SHARED yd__value *yd__train_options_to_value(const yd__train_options *options,
+                                                 const yd__hyp *hyp, const char *save_dir,
+                                                 yd__arena *arena);
 
 /* Replaces the run settings of this launch's `options` with those of `saved`, whose text it then
  * points into, and fills `hyp`. A run setting that was given and differs is refused, except
  * --epochs, --patience, the save intervals and --data, which are kept and logged. */
-YD__SHARED yd_status yd__options_restore(yd__options *options, yd__hyp *hyp, const yd__value *saved,
-                                         const char *source_name, const yd__log *log,
-                                         yd_error *err);
+YD__SHARED yd_status yd__train_options_restore(yd__train_options *options, yd__hyp *hyp,
+                                               const yd__value *saved, const char *source_name,
+                                               const yd__log *log, yd_error *err);
 
 /* Collective, for any command's options. Fails, naming the first difference, unless all ranks have
  * the same command and run settings. The run folder does not count. `hyp` may be NULL. */
-YD__SHARED yd_status yd__options_agree(yd__group *group, const void *options, const yd__hyp *hyp,
+YD__SHARED yd_status yd__options_agree(yd_group *group, const void *options, const yd__hyp *hyp,
                                        yd_error *err);
 
 #endif

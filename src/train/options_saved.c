@@ -16,7 +16,8 @@ static yd__option_word yd__saved_key(const char *flag)
 }
 
 /* Where YOLOv5's opt.yaml has something other than the field. Each key keeps its place. */
-static void yd__saved_follow_yolov5(const yd__options *options, yd__value *map, yd__arena *arena)
+static void yd__saved_follow_yolov5(const yd__train_options *options, yd__value *map,
+                                    yd__arena *arena)
 {
     yd__value_set_null(arena, map, "evolve");
     yd__value_set_null(arena, map, "resume_evolve");
@@ -28,12 +29,12 @@ static void yd__saved_follow_yolov5(const yd__options *options, yd__value *map, 
     if (options->cache == YD__CACHE_OPTION_NONE) yd__value_set_null(arena, map, "cache");
 }
 
-yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
-                                const char *save_dir, yd__arena *arena)
+yd__value *yd__train_options_to_value(const yd__train_options *options, const yd__hyp *hyp,
+                                      const char *save_dir, yd__arena *arena)
 {
     const yd__option_table *table = yd__train_table();
     yd__value *map = yd__value_new(arena, YD__VALUE_MAP);
-    yd__options defaults;
+    yd__train_options defaults;
     yd_error ignored;
     arena->failed |= yd__options_init(table, &defaults, &ignored) != YD_OK;
     for (const yd__option *row = table->rows; row < table->rows + table->count; row++) {
@@ -56,7 +57,7 @@ yd__value *yd__options_to_value(const yd__options *options, const yd__hyp *hyp,
 }
 
 /* A repeated --hyp is judged by what the file holds now, wherever it lies. */
-static yd_status yd__saved_restore_hyp(yd__restore *restore, const yd__options *options,
+static yd_status yd__saved_restore_hyp(yd__restore *restore, const yd__train_options *options,
                                        const yd__value *value, yd__hyp *saved, yd_error *err)
 {
     YD__TRY(yd__hyp_from_value(value, restore->source_name, restore->log, saved, err));
@@ -85,21 +86,21 @@ static const char *yd__saved_data_path(const char *path)
     const char *name = yd__path_name(path);
     yd_error ignored;
     const bool is_builtin = *path != '/' && !yd__is_file(path) && yd__builtin_data_named(name) &&
-                            yd__lookup_check_builtin(path, "data/", &ignored) != YD_OK;
+                            yd__path_check_builtin(path, "data/", &ignored) != YD_OK;
     return is_builtin ? name : path;
 }
 
 /* Whether a flag that was given yields to the saved value, with no comparison. */
-static bool yd__saved_overrules(const yd__options *options, const yd__option *row)
+static bool yd__saved_overrules(const yd__train_options *options, const yd__option *row)
 {
     /* --project and --name chose the run, which may have been moved or renamed since. */
     if (row->kind == YD__OPTION_FOLDER)
-        return options->resume && (!*options->resume || yd__options_resume_auto(options));
+        return options->resume && (!*options->resume || yd__train_options_resume_auto(options));
     /* The run has chosen its batch size already. */
     return row->offset == YD__TRAIN_FIELD(batch_size) && options->batch_size == YD__BATCH_AUTO;
 }
 
-static yd_status yd__saved_restore_row(yd__restore *restore, yd__options *options,
+static yd_status yd__saved_restore_row(yd__restore *restore, yd__train_options *options,
                                        const yd__option *row, yd__hyp *hyp, yd_error *err)
 {
     const yd__option_word key = yd__saved_key(yd__option_name(row).text);
@@ -129,8 +130,9 @@ static yd_status yd__saved_restore_row(yd__restore *restore, yd__options *option
                                err);
 }
 
-yd_status yd__options_restore(yd__options *options, yd__hyp *hyp, const yd__value *saved,
-                              const char *source_name, const yd__log *log, yd_error *err)
+yd_status yd__train_options_restore(yd__train_options *options, yd__hyp *hyp,
+                                    const yd__value *saved, const char *source_name,
+                                    const yd__log *log, yd_error *err)
 {
     if (!yd__value_is(saved, YD__VALUE_MAP))
         return YD__FAIL(err, YD_ERR_RESUME,
@@ -154,8 +156,7 @@ yd_status yd__options_restore(yd__options *options, yd__hyp *hyp, const yd__valu
         err);
 }
 
-yd_status yd__options_agree(yd__group *group, const void *options, const yd__hyp *hyp,
-                            yd_error *err)
+yd_status yd__options_agree(yd_group *group, const void *options, const yd__hyp *hyp, yd_error *err)
 {
     const yd__option_table *table = yd__options_table(options);
     YD__TRY(yd__group_agree(group, yd__hash(0, table->name, strlen(table->name)),

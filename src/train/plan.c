@@ -193,7 +193,7 @@ static void yd__planner_run(yd__planner *planner, bool recomputes)
 
 size_t yd__plan_train_workspace(const yd__plan *plan, yd__device *device)
 {
-    const yd__heads heads = yd__plan_heads(plan, device, NULL, plan->images);
+    const yd__head_outputs heads = yd__plan_heads(plan, device, NULL, plan->images);
     const size_t loss = yd__criterion_of(plan->model)->workspace(device, &heads);
     const size_t backward =
         plan->training

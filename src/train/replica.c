@@ -26,8 +26,8 @@ static yd_status yd__replica_allocate(yd__replica *replica, const yd__train_stat
                                       yd_error *err)
 {
     yd__device *device = replica->session->device;
-    size_t all = yd__model_value_count(replica->model),
-           trainable = yd__model_learnt_count(replica->model);
+    size_t all = yd__model_param_count(replica->model),
+           trainable = yd__model_trainable_count(replica->model);
     YD__TRY(yd__replica_floats(replica, state->params, all, "weights", &replica->params, err));
     YD__TRY(yd__replica_floats(replica, state->ema, all, "EMA", &replica->ema, err));
     YD__TRY(yd__replica_floats(replica, NULL, trainable, "gradients", &replica->gradients, err));
@@ -59,7 +59,8 @@ static yd_status yd__replica_allocate(yd__replica *replica, const yd__train_stat
 }
 
 static yd__net_shape yd__replica_shape(const yd__session *session, const yd__model *model,
-                                       const yd__options *options, const yd__sample_bounds *bounds)
+                                       const yd__train_options *options,
+                                       const yd__sample_bounds *bounds)
 {
     const yd__train_stream stream = yd__inputs_stream(session, model, options);
     const int samples = stream.quad ? YD__QUAD_SAMPLES : 1; /* in each image */
@@ -75,19 +76,19 @@ static yd__net_shape yd__replica_shape(const yd__session *session, const yd__mod
 }
 
 yd_status yd__replica_measure(const yd__session *session, const yd__model *model, yd__net *net,
-                              const yd__options *options, const yd__sample_bounds *bounds,
+                              const yd__train_options *options, const yd__sample_bounds *bounds,
                               yd__footprint *footprint, yd_error *err)
 {
     const yd__net_shape shape = yd__replica_shape(session, model, options, bounds);
     const size_t moments = options->optimizer == YD__SGD ? 1 : 2;
     const size_t *section = &model->sections[YD__SECTION_STATISTICS];
-    footprint->own += sizeof(float) * (2 * yd__model_value_count(model) + section[1] - section[0] +
-                                       (1 + moments) * yd__model_learnt_count(model));
+    footprint->own += sizeof(float) * (2 * yd__model_param_count(model) + section[1] - section[0] +
+                                       (1 + moments) * yd__model_trainable_count(model));
     return yd__net_measure(net, &shape, footprint, err);
 }
 
 yd_status yd__replica_open(yd__replica *replica, const yd__session *session, const yd__model *model,
-                           const yd__options *options, const yd__hyp *hyp,
+                           const yd__train_options *options, const yd__hyp *hyp,
                            const yd__sample_bounds *bounds, const yd__train_state *state,
                            yd_error *err)
 {
@@ -136,7 +137,7 @@ static void yd__replica_average_statistics(yd__replica *replica)
 {
     yd__device *device = replica->session->device;
     const size_t *section = &replica->model->sections[YD__SECTION_STATISTICS];
-    if (yd__group_size(replica->session->group) > 1 && !replica->options->sync_bn &&
+    if (yd_group_size(replica->session->group) > 1 && !replica->options->sync_bn &&
         replica->total_images > 0) {
         float *statistics = replica->params + section[0];
         device->train->scale(device, statistics, section[1] - section[0],
@@ -180,7 +181,7 @@ void yd__replica_zero_gradients(const yd__replica *replica)
 {
     yd__device *device = replica->session->device;
     device->ops->zero(device, replica->gradients,
-                      yd__model_learnt_count(replica->model) * sizeof(float));
+                      yd__model_trainable_count(replica->model) * sizeof(float));
 }
 
 /* A quad counts for its four samples in the gradient, but not in the loss that is logged. */
@@ -209,14 +210,14 @@ void yd__replica_update(const yd__replica *replica)
     for (int group = 0; group < replica->groups->count; group++) {
         size_t start = 0, end = 0;
         for (int i = 0; i < model->tensor_count; i++) {
-            const yd__entry *tensor = &model->tensors[i];
+            const yd__tensor_info *tensor = &model->tensors[i];
             if (replica->groups->group_of(model, tensor) != group) continue;
             if (replica->frozen && replica->frozen[tensor->layer]) continue;
             if (tensor->offset != end) {
                 yd__replica_update_range(replica, group, start, end);
                 start = tensor->offset;
             }
-            end = tensor->offset + YD__ROUND_UP(tensor->count, YD__ENTRY_ALIGN);
+            end = tensor->offset + YD__ROUND_UP(tensor->count, YD__TENSOR_ALIGN);
         }
         yd__replica_update_range(replica, group, start, end);
     }
@@ -234,7 +235,7 @@ static yd_status yd__replica_prepare(yd__replica *replica, const yd__batch *batc
     shape->width = batch->width;
     YD__TRY(yd__net_prepare(replica->net, shape, err));
     double moved = replica->net->reallocations != replica->net_reallocations;
-    YD__TRY(yd__group_sum_doubles(replica->session->group, &moved, 1, err));
+    YD__TRY(yd_group_sum_doubles(replica->session->group, &moved, 1, err));
     if (moved > 0) device->train->graph_clear(device);
     replica->net_reallocations = replica->net->reallocations;
     if (!replica->loaded) yd__net_load(replica->net, replica->params, true);
@@ -324,7 +325,7 @@ yd_status yd__replica_launch(yd__replica *replica, yd__replica_compute compute,
         yd__replica_average_statistics(replica);
         yd__replica_commit_statistics_if(replica, &replica->scalars->state.gradient_factor);
         device->train->ema(device, replica->ema, replica->params,
-                           yd__model_value_count(replica->model), &replica->scalars->step,
+                           yd__model_param_count(replica->model), &replica->scalars->step,
                            &replica->scalars->state);
     }
     device->ops->download(device, &slot->scalars.state, &replica->scalars->state,
@@ -398,8 +399,8 @@ static const float *yd__replica_download(yd__device *device, float **end, const 
 yd_status yd__replica_snapshot(yd__replica *replica, yd__train_state *state, yd_error *err)
 {
     yd__device *device = replica->session->device;
-    size_t all = yd__model_value_count(replica->model),
-           trainable = yd__model_learnt_count(replica->model);
+    size_t all = yd__model_param_count(replica->model),
+           trainable = yd__model_trainable_count(replica->model);
     size_t floats = 2 * all + (replica->second_moments ? 2 : 1) * trainable;
     if (!replica->snapshot)
         replica->snapshot = (float *)device->ops->alloc_host(device, floats * sizeof(float));

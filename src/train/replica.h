@@ -31,7 +31,7 @@ typedef struct yd__replica {
     const yd__model *model;
     const yd__criterion *criterion;
     const yd__param_groups *groups;
-    const yd__options *options;
+    const yd__train_options *options;
     const bool *frozen;
     yd__net *net;
     yd__net_shape shape;
@@ -76,14 +76,14 @@ typedef void (*yd__replica_compute)(void *work);
  * `state`. Of `options` it reads the sizes, optimiser, smoothing and --sync-bn. All but `hyp`,
  * `bounds` and `state` itself must outlive the replica. */
 YD__SHARED yd_status yd__replica_open(yd__replica *replica, const yd__session *session,
-                                      const yd__model *model, const yd__options *options,
+                                      const yd__model *model, const yd__train_options *options,
                                       const yd__hyp *hyp, const yd__sample_bounds *bounds,
                                       const yd__train_state *state, yd_error *err);
 YD__SHARED void yd__replica_close(yd__replica *replica); /* accepts YD__ZERO, and one that failed */
 
 /* The device memory that yd__replica_open would need, besides that of a new net such as `net`. */
 YD__SHARED yd_status yd__replica_measure(const yd__session *session, const yd__model *model,
-                                         yd__net *net, const yd__options *options,
+                                         yd__net *net, const yd__train_options *options,
                                          const yd__sample_bounds *bounds, yd__footprint *footprint,
                                          yd_error *err);
 

@@ -17,7 +17,7 @@ typedef struct yd__run_callbacks {
 
 typedef struct yd__run {
     const yd__session *session;
-    yd__options options;
+    yd__train_options options;
     yd__hyp hyp;
     bool is_trial; /* of --evolve, which removes its folder */
     yd__run_callbacks callbacks;
@@ -59,7 +59,7 @@ YD__SHARED bool yd__run_record_epoch(yd__run *run, const yd__result_row *row);
 
 static inline bool yd__run_is_root(const yd__run *run)
 {
-    return yd__group_rank(run->session->group) == 0;
+    return yd_group_rank(run->session->group) == 0;
 }
 
 /* Local rank 0, or any rank if the launcher gives no local rank. */

@@ -101,7 +101,7 @@ static yd_status yd__run_validate_file(yd__run_validator *validator,
     if (!path) return YD__FAIL_MEMORY(err);
     int64_t exists = yd__run_is_root(run) && yd__is_file(path);
     *fitness = -1;
-    YD__TRY(yd__group_max(session->group, &exists, 1, err));
+    YD__TRY(yd__group_all_reduce_max(session->group, &exists, 1, err));
     if (!exists) return YD_OK;
 
     YD__INFO(session->log, "Validating %s", path);
@@ -139,7 +139,7 @@ yd_status yd__run_validate_best(yd__run_validator *validator, yd_error *err)
     /* Rank 0 decides whether the dataset is COCO, since another machine may keep the dataset under
      * another name. */
     int64_t is_coco = yd__run_is_root(run) && yd__is_coco(&run->config);
-    YD__TRY(yd__group_max(run->session->group, &is_coco, 1, err));
+    YD__TRY(yd__group_all_reduce_max(run->session->group, &is_coco, 1, err));
     yd__final_validation validation = {validator->folder, yd__run_validation_settings(run)};
     yd__validation_settings *settings = &validation.settings;
     if (is_coco) settings->nms.iou_threshold = run->family->validation.coco_iou_threshold;

@@ -107,7 +107,7 @@ static void yd__session_keep_warning(void *user, yd_log_level level, const char 
 static yd_status yd__session_gather_warnings(const yd__session *session, yd_error *err)
 {
     yd__buffer all = YD__ZERO;
-    yd_status status = yd__group_gather(session->group, &session->warnings, &all, NULL, err);
+    yd_status status = yd__group_all_gather(session->group, &session->warnings, &all, NULL, err);
     for (const char *line = all.data; status == YD_OK && line && *line;) {
         int length = (int)strcspn(line, "\n");
         YD__WARN(session->log, "%.*s", length, line);
@@ -181,7 +181,7 @@ yd_status yd__session_open(yd__session *session, const yd__launch *launch,
                                      !*options->device.device && options->group.nproc_per_node == 0;
     YD__TRY(yd__session_check_device(options, &request, err));
     YD__TRY(yd__session_join(session, &options->group, err));
-    YD__TRY(yd__machine_cores(session->group, &own_cores, err));
+    YD__TRY(yd__node_cores(session->group, &own_cores, err));
     const int ranks = yd_group_size(session->group);
     session->threads = options->device.threads > 0 ? options->device.threads : own_cores;
     session->workers = yd__options_given(options, "workers") ? options->workers

@@ -45,7 +45,7 @@ YD__SHARED void yd__session_close(yd__session *session);
 YD__SHARED void yd__session_share_failure(const yd__session *session, yd_status status,
                                           const yd_error *err);
 
-static inline int yd__session_notebook(const yd__session *session)
+static inline int yd__session_restart_state(const yd__session *session)
 {
     return session->launch ? session->launch->restart_state : -1;
 }

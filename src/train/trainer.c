@@ -42,8 +42,8 @@ void yd__trainer_compute(void *context)
     yd__device *device = replica->session->device;
     yd__step_state *state = &replica->scalars->state;
     float *gradients = replica->gradients;
-    const size_t count = yd__model_learnt_count(replica->model);
-    const bool sync_bn = replica->options->sync_bn && yd__group_size(replica->session->group) > 1;
+    const size_t count = yd__model_trainable_count(replica->model);
+    const bool sync_bn = replica->options->sync_bn && yd_group_size(replica->session->group) > 1;
     const int sync_bn_images = sync_bn ? work->global_images : 0;
     /* All-reduces run in order, so each of SyncBN's would have to wait for a bucket. */
     const bool overlaps = work->steps && replica->session->overlaps_all_reduce && !sync_bn;
@@ -75,7 +75,7 @@ void yd__trainer_compute(void *context)
 static yd_status yd__trainer_end_epoch(yd__trainer *t, yd_error *err)
 {
     yd__run *run = &t->run;
-    const yd__options *options = &run->options;
+    const yd__train_options *options = &run->options;
     const bool may_end = yd__run_may_end_now(run);
 
     /* Validate. */
@@ -137,7 +137,7 @@ static yd_status yd__trainer_finish(yd__trainer *t, yd_error *err)
 static yd_status yd__trainer_advance(yd__trainer *t, yd_error *err)
 {
     yd__run *run = &t->run;
-    yd__group *group = run->session->group;
+    yd_group *group = run->session->group;
     if (!t->has_begun) YD__TRY(yd__trainer_begin(t, err));
     if (!yd__run_is_done(run)) {
         if (!t->epoch.is_open) YD__TRY(yd__epoch_open(&t->epoch, err));

@@ -26,9 +26,9 @@ typedef struct yd__trainer {
 /* trainer_setup.c: starts a run or, with options->resume, continues one. yd__trainer_open_with is
  * for a trial of --evolve, which takes `hyp` in place of its --hyp. */
 YD__SHARED yd_status yd__trainer_open(yd__trainer *trainer, const yd__session *session,
-                                      const yd__options *options, yd_error *err);
+                                      const yd__train_options *options, yd_error *err);
 YD__SHARED yd_status yd__trainer_open_with(yd__trainer *trainer, const yd__session *session,
-                                           const yd__options *options, const yd__hyp *hyp,
+                                           const yd__train_options *options, const yd__hyp *hyp,
                                            yd_error *err);
 YD__SHARED void yd__trainer_close(yd__trainer *trainer); /* accepts one that failed to open */
 

@@ -61,8 +61,8 @@ static yd_status yd__setup_freeze(yd__run *run, yd_error *err)
                             freeze->items[i], layers - 1);
     size_t trained = 0;
     for (int layer = 0; layer < layers; layer++)
-        frozen[layer] = yd__options_freezes(&run->options, layer);
-    for (const yd__entry *tensor = run->model->tensors;
+        frozen[layer] = yd__train_options_freezes(&run->options, layer);
+    for (const yd__tensor_info *tensor = run->model->tensors;
          tensor < run->model->tensors + run->model->tensor_count; tensor++)
         if (tensor->section < YD__SECTION_STATISTICS && !frozen[tensor->layer])
             trained += tensor->count;
@@ -79,10 +79,10 @@ static yd_status yd__setup_freeze(yd__run *run, yd_error *err)
 static yd_status yd__setup_build_model(yd__trainer *t, yd_error *err)
 {
     yd__run *run = &t->run;
-    const yd__options *options = &run->options;
+    const yd__train_options *options = &run->options;
     const int classes = run->config.class_count, anchors = (int)rint(run->hyp.anchors);
     const yd__value *yaml = NULL;
-    YD__TRY(yd__options_check_model(options, err)); /* --resume auto may have found no run */
+    YD__TRY(yd__train_options_check_model(options, err)); /* --resume auto may have found no run */
     if (options->weights[0])
         YD__TRY(yd__inputs_checkpoint(run->session, options->weights, &t->weights, err));
     if (options->cfg[0]) {
@@ -98,13 +98,13 @@ static yd_status yd__setup_build_model(yd__trainer *t, yd_error *err)
     if (yd__value_is_number(written) && written->real != classes)
         YD__INFO(run->session->log, "The dataset's nc=%d replaces the model's nc=%g", classes,
                  written->real);
-    return yd__group_agree(run->session->group, yd__model_value_count(run->model), "model", err);
+    return yd__group_agree(run->session->group, yd__model_param_count(run->model), "model", err);
 }
 
 static yd_status yd__setup_transfer(const yd__trainer *t, float *params, yd_error *err)
 {
     const yd__run *run = &t->run;
-    const yd__options *options = &run->options;
+    const yd__train_options *options = &run->options;
     yd__transfer_count count = YD__ZERO;
     YD__TRY(yd__checkpoint_transfer(t->weights, run->model,
                                     options->cfg[0] || run->hyp.anchors != 0, params, &count, err));
@@ -120,7 +120,7 @@ static yd_status yd__setup_transfer(const yd__trainer *t, float *params, yd_erro
 static yd_status yd__setup_first_params(const yd__trainer *t, yd__buffer *both, yd_error *err)
 {
     const yd__run *run = &t->run;
-    const size_t count = yd__model_value_count(run->model);
+    const size_t count = yd__model_param_count(run->model);
     float *params = (float *)(void *)yd__buffer_extend(both, 2 * count * sizeof(float));
     if (!params) return YD__FAIL_MEMORY(err);
     yd__model_initialise(run->model, (uint64_t)run->options.seed, params);
@@ -199,10 +199,10 @@ static yd_status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd_error *e
      */
     yd__buffer both = YD__ZERO;
     yd_status status = yd__run_is_root(run) ? yd__setup_first_params(t, &both, err) : YD_OK;
-    if (status == YD_OK) status = yd__group_broadcast(session->group, &both, err);
+    if (status == YD_OK) status = yd__group_broadcast_buffer(session->group, &both, err);
     if (status == YD_OK) {
         run->state.params = (const float *)(void *)both.data;
-        run->state.ema = run->state.params + yd__model_value_count(run->model);
+        run->state.ema = run->state.params + yd__model_param_count(run->model);
         status = yd__setup_open_replica(t, err);
     }
     yd__buffer_free(&both);
@@ -215,7 +215,7 @@ static yd_status yd__setup_start(yd__trainer *t, const yd__hyp *hyp, yd_error *e
 static yd_status yd__setup_resume(yd__trainer *t, yd_error *err)
 {
     yd__run *run = &t->run;
-    const yd__options *options = &run->options;
+    const yd__train_options *options = &run->options;
     YD__TRY(yd__resume_restore(&t->resume, err));
     if (!t->resume.had_finished || options->memory_dataset || yd__options_given(options, "data") ||
         yd__is_file(options->data)) {
@@ -233,7 +233,7 @@ static yd_status yd__setup_resume(yd__trainer *t, yd_error *err)
 
 static yd_status yd__setup_caches(yd__run *run, yd_error *err)
 {
-    const yd__options *options = &run->options;
+    const yd__train_options *options = &run->options;
     size_t budget = yd__cache_budget(yd__group_local_size(run->session->group));
     YD__TRY(yd__group_agree(run->session->group, (uint64_t)options->cache, "--cache", err));
     const char *folder = NULL, *temporary = getenv("TMPDIR");
@@ -278,14 +278,15 @@ static bool yd__setup_same_yaml(const yd__value *a, const yd__value *b)
 static yd_status yd__setup_take_settings(yd__trainer *t, yd_error *err)
 {
     yd__run *run = &t->run;
-    run->state.opt = yd__options_to_value(&run->options, &run->hyp, t->folder.path, &run->arena);
+    run->state.opt =
+        yd__train_options_to_value(&run->options, &run->hyp, t->folder.path, &run->arena);
     run->state.hyp =
         run->family->stored_hyp(&run->hyp, &t->replica.loss, &run->options, &run->arena);
     run->state.names = run->config.names;
     run->state.optimizer = run->options.optimizer;
     run->state.initial_rate = run->hyp.lr0;
     run->state.weight_decay = t->replica.weight_decay;
-    run->state.world_size = yd__group_size(run->session->group);
+    run->state.world_size = yd_group_size(run->session->group);
     return run->arena.failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }
 
@@ -309,19 +310,20 @@ static yd_status yd__setup_write_start(yd__trainer *t, yd_error *err)
                                 run->has_unsaved_state ? YD__SAVE_LAST : YD__SAVE_RESULTS, err));
         YD__TRY(yd__saver_wait(&t->saver, err));
     }
-    yd__run_restart_write(yd__session_notebook(run->session), run->state.run_id, t->folder.path);
+    yd__run_restart_write(yd__session_restart_state(run->session), run->state.run_id,
+                          t->folder.path);
     YD__TRY(yd__run_folder_follow(&t->folder, err));
     return yd__run_folder_write_settings(&t->folder, err);
 }
 
-yd_status yd__trainer_open(yd__trainer *t, const yd__session *session, const yd__options *options,
-                           yd_error *err)
+yd_status yd__trainer_open(yd__trainer *t, const yd__session *session,
+                           const yd__train_options *options, yd_error *err)
 {
     return yd__trainer_open_with(t, session, options, NULL, err);
 }
 
 yd_status yd__trainer_open_with(yd__trainer *t, const yd__session *session,
-                                const yd__options *options, const yd__hyp *hyp, yd_error *err)
+                                const yd__train_options *options, const yd__hyp *hyp, yd_error *err)
 {
     yd__run *run = &t->run;
     memset(t, 0, sizeof *t);

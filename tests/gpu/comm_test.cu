@@ -6,7 +6,7 @@
 
 TEST(ranks_all_reduce_with_no_device_open)
 {
-    test_run_group(3, [](yd__group *group) {
+    test_run_group(3, [](yd_group *group) {
         const yd__device_settings own = rank_settings(group);
         const yd__comm_settings settings = {
             own.index,           own.rank,           own.world_size, own.log, own.group,

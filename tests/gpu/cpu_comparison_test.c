@@ -1,5 +1,5 @@
 /* A few epochs on a GPU beside the same on the CPU. It knows the program alone, so it runs alike on
- * the emulator and on a card. */
+ * the emulator and on a GPU. */
 #include "support/program.h"
 #include "support/saved_run.h"
 

@@ -98,8 +98,8 @@ static void dry_step(yd__device *device, const char *name, int images, int side)
     CHECK_GT(footprint.arena, (size_t)16 << 30);
     CHECK_OK(yd__net_prepare(net, &shape, &test_error));
 
-    const size_t learnt = yd__model_learnt_count(model);
-    float *values = zeros<float>(device, yd__model_value_count(model)),
+    const size_t learnt = yd__model_trainable_count(model);
+    float *values = zeros<float>(device, yd__model_param_count(model)),
           *gradients = zeros<float>(device, learnt);
     yd__step_state start = {};
     start.loss_scale = 1;

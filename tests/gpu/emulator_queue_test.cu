@@ -236,14 +236,14 @@ struct member {
 
 /* Runs `body` in a process for each rank, and returns what rank 0 said. */
 template <typename Body>
-static const char *on_ranks(int count, int exit_code, Body body, bool on_one_card = false)
+static const char *on_ranks(int count, int exit_code, Body body, bool on_one_gpu = false)
 {
     ncclUniqueId id;
     CHECK_INT(ncclGetUniqueId(&id), ncclSuccess);
     pid_t *children = (pid_t *)test_alloc(count, sizeof *children);
     for (int rank = 0; rank < count; rank++)
         children[rank] = start_child([&] {
-            CUDA(cudaSetDevice(on_one_card ? 0 : rank));
+            CUDA(cudaSetDevice(on_one_gpu ? 0 : rank));
             member self = {rank, NULL, new_stream(), ncclSuccess};
             ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
             config.blocking = 0;
@@ -319,7 +319,7 @@ TEST(nccl_never_finishes_without_a_peer_until_it_is_aborted)
     });
 }
 
-TEST(nccl_refuses_two_ranks_on_one_card)
+TEST(nccl_refuses_two_ranks_on_one_gpu)
 {
     auto body = [](member self) {
         CHECK_INT(self.joined, ncclInvalidUsage);

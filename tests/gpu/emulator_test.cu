@@ -216,7 +216,7 @@ TEST(host_and_device_keep_to_their_own_memory)
     CHECK_CONTAINS(REPORT_OF(run(store_at, {1, 1}, pageable, 0)), "pageable host memory");
     CHECK_CONTAINS(REPORT_OF(float *memory = on_device<float>(8); CUDA(cudaSetDevice(1));
                              run(store_at, {1, 1}, memory, 0)),
-                   "on card 0");
+                   "on GPU 0");
     float *pinned;
     CUDA(cudaMallocHost(&pinned, sizeof *pinned));
     run(store_at, {1, 1}, pinned, 0);
@@ -305,7 +305,7 @@ static int wrong_products(const char *architecture, bool bfloat)
     return wrong;
 }
 
-TEST(tensor_cores_multiply_on_the_cards_that_have_them)
+TEST(tensor_cores_multiply_on_the_gpus_that_have_them)
 {
     PASSES(CHECK_INT(wrong_products("75", false), 0));
     PASSES(CHECK_INT(wrong_products("80", true), 0));
@@ -343,7 +343,7 @@ static void check_rounding(float sum, bool maths_is_exact, int multiprocessors)
     CHECK_INT(properties.multiProcessorCount, multiprocessors);
 }
 
-TEST(a_realistic_card_rounds_as_cards_do)
+TEST(a_realistic_gpu_rounds_as_gpus_do)
 {
     PASSES(check_rounding(1 + 0x1p-23F, true, 4));
     setenv("YOLODIST_EMU_REALISTIC", "1", 1);
@@ -393,12 +393,12 @@ static void launch_at_the_limits()
     CUDA(cudaGetLastError());
 }
 
-TEST(launches_keep_to_the_cards_limits)
+TEST(launches_keep_to_the_gpus_limits)
 {
     CHECK_CONTAINS(PASSES(launch_at_the_limits()), "store_shared_at(long) asks for 65536 bytes");
 }
 
-TEST(cards_follow_the_environment)
+TEST(gpus_follow_the_environment)
 {
     int count = -1;
     PASSES(setenv("CUDA_VISIBLE_DEVICES", "", 1);

@@ -48,7 +48,7 @@ TEST(the_log_names_each_librarys_file_and_version)
 TEST(a_peer_that_a_cgroup_hides_gets_advice)
 {
     set("YOLODIST_EMU_FAIL", "p2p");
-    test_run_group(2, [](yd__group *group) {
+    test_run_group(2, [](yd_group *group) {
         yd__device *device = nullptr;
         const yd__device_settings settings = rank_settings(group);
         CHECK_REFUSED(driver()->open(&settings, &device, &test_error), "invalid device ordinal");

@@ -71,11 +71,11 @@ void op_render(op_trial *trial)
         if (i % images.c >= YD__IMAGE_CHANNELS) CHECK_EQ(padded[i], 0);
 }
 
-static yd__heads random_heads(op_trial *trial)
+static yd__head_outputs random_heads(op_trial *trial)
 {
     const op_case *of = trial->of;
-    yd__heads heads = {of->heads.levels, of->heads.anchors, of->shape.c, {0}, {{0}}, NULL};
-    const int channels = heads.anchor_count * yd__slot_size(&heads);
+    yd__head_outputs heads = {of->heads.levels, of->heads.anchors, of->shape.c, {0}, {{0}}, NULL};
+    const int channels = heads.anchor_count * yd__prediction_size(&heads);
     for (int level = 0; level < heads.level_count; level++) {
         const int h = YD__MAX(of->shape.h >> level, 1), w = YD__MAX(of->shape.w >> level, 1);
         const float *logits = op_elements(trial, (size_t)of->shape.n * h * w * channels, 1.5);
@@ -169,8 +169,8 @@ void op_loss(op_trial *trial)
 void op_decode(op_trial *trial)
 {
     yd__decode_op op = {.heads = random_heads(trial), .threshold = trial->of->heads.threshold};
-    const size_t images = (size_t)trial->of->shape.n, size = (size_t)yd__slot_size(&op.heads);
-    const size_t predictions = yd__image_slots(&op.heads);
+    const size_t images = (size_t)trial->of->shape.n, size = (size_t)yd__prediction_size(&op.heads);
+    const size_t predictions = yd__image_predictions(&op.heads);
     op.rows = op_array(trial, NULL, images * predictions * size);
     op.row_counts = test_to_device(trial->device, NULL, images * sizeof *op.row_counts);
     trial->device->ops->decode(trial->device, &op);
@@ -179,7 +179,7 @@ void op_decode(op_trial *trial)
         test_from_device(trial->device, op.rows, images * predictions * size * sizeof *rows);
     const int32_t *counts = test_from_device(trial->device, op.row_counts, images * sizeof *counts);
     double *row_counts = test_alloc(images, sizeof(double));
-    double *boxes = test_alloc(images * predictions * YD__SLOT_OBJECT, sizeof(double)),
+    double *boxes = test_alloc(images * predictions * YD__PRED_OBJECT, sizeof(double)),
            *box = boxes;
     double *scores = test_alloc(images * predictions * size, sizeof(double)), *score = scores;
     for (size_t image = 0; image < images; image++) {
@@ -187,7 +187,7 @@ void op_decode(op_trial *trial)
         CHECK_LE((size_t)counts[image], predictions);
         row_counts[image] = counts[image];
         for (size_t i = 0; i < counts[image] * size; i++)
-            *(i % size < YD__SLOT_OBJECT ? box++ : score++) = rows[image * predictions * size + i];
+            *(i % size < YD__PRED_OBJECT ? box++ : score++) = rows[image * predictions * size + i];
     }
     op_keep(trial, "row counts", row_counts, images, OP_EXACT);
     op_keep(trial, "boxes", boxes, (size_t)(box - boxes), OP_SUM_OF(2));

@@ -1,5 +1,5 @@
 /* One table of op cases, run on every backend against the plain CPU path, and twice for equal bits.
- * It knows the backend table and nothing behind it, so it runs alike on the emulator and on a card.
+ * It knows the backend table and nothing behind it, so it runs alike on the emulator and on a GPU.
  */
 #include "gpu/op_table_trial.h"
 #include "infer/cpu/kernels.h"
@@ -156,7 +156,7 @@ static void run_table(yd__device *device, case_filter *is_chosen)
     test_close_device(device);
 }
 
-/* The emulator reads its variables when CUDA starts, and a real card is what it is. */
+/* The emulator reads its variables when CUDA starts, and a real GPU is what it is. */
 static void emulate(const char *variable, const char *value)
 {
     CHECK_EQ(setenv(test_format("YOLODIST_EMU_%s", variable), value, 1), 0);
@@ -167,7 +167,7 @@ static bool is_emulated(const yd__device *device)
     return strstr(device->description, "Emulated") != NULL;
 }
 
-/* There must be a card, but it need not have the precision, nor the machine cuBLAS. */
+/* There must be a GPU, but it need not have the precision, nor the machine cuBLAS. */
 static yd__device *open_as(yd__device_settings settings)
 {
     const yd__driver *driver = yd_cuda_train_driver();
@@ -183,13 +183,13 @@ static yd__device *open_as(yd__device_settings settings)
 }
 
 /* A start-up check that fell back would hide the kernels that it found wrong. */
-static yd__device *open_card(yd__precision precision, const char *kernels)
+static yd__device *open_gpu(yd__precision precision, const char *kernels)
 {
     return open_as((yd__device_settings){
         .precision = precision, .kernels = kernels, .skips_self_check = true});
 }
 
-/* A card's shared memory decides how many stages the tensor kernels have. */
+/* A GPU's shared memory decides how many stages the tensor kernels have. */
 static yd__device *open_with_shared_memory(yd__precision precision, size_t kibibytes)
 {
     return open_as((yd__device_settings){
@@ -209,15 +209,15 @@ static void skip_device(yd__device *device, const char *reason)
 
 static void run_large_cases(yd__precision precision)
 {
-    yd__device *device = open_card(precision, NULL);
-    if (is_emulated(device)) skip_device(device, "needs a real card");
+    yd__device *device = open_gpu(precision, NULL);
+    if (is_emulated(device)) skip_device(device, "needs a real GPU");
     run_table(device, is_large);
 }
 
-static void run_on_a_realistic_card(yd__precision precision)
+static void run_on_a_realistic_gpu(yd__precision precision)
 {
     emulate("REALISTIC", "1");
-    run_table(open_card(precision, NULL), is_small);
+    run_table(open_gpu(precision, NULL), is_small);
 }
 
 /* The table's convolutions are of whole numbers and must be exact, which Winograd's fractions
@@ -233,42 +233,42 @@ TEST(on_the_cpu)
 
 TEST(in_fp32)
 {
-    run_table(open_card(YD__PRECISION_FP32, NULL), is_small);
+    run_table(open_gpu(YD__PRECISION_FP32, NULL), is_small);
 }
 
 TEST(in_fp16)
 {
-    run_table(open_card(YD__PRECISION_FP16, NULL), is_small);
+    run_table(open_gpu(YD__PRECISION_FP16, NULL), is_small);
 }
 
 TEST(in_bf16)
 {
-    run_table(open_card(YD__PRECISION_BF16, NULL), is_small);
+    run_table(open_gpu(YD__PRECISION_BF16, NULL), is_small);
 }
 
-TEST(card_like_in_fp32)
+TEST(gpu_like_in_fp32)
 {
-    run_on_a_realistic_card(YD__PRECISION_FP32);
+    run_on_a_realistic_gpu(YD__PRECISION_FP32);
 }
 
-TEST(card_like_in_fp16)
+TEST(gpu_like_in_fp16)
 {
-    run_on_a_realistic_card(YD__PRECISION_FP16);
+    run_on_a_realistic_gpu(YD__PRECISION_FP16);
 }
 
-TEST(card_like_in_bf16)
+TEST(gpu_like_in_bf16)
 {
-    run_on_a_realistic_card(YD__PRECISION_BF16);
+    run_on_a_realistic_gpu(YD__PRECISION_BF16);
 }
 
 TEST(on_the_simple_convolutions)
 {
-    run_table(open_card(YD__PRECISION_AUTO, "simple"), is_brief_conv);
+    run_table(open_gpu(YD__PRECISION_AUTO, "simple"), is_brief_conv);
 }
 
 TEST(on_the_cublas_convolutions)
 {
-    run_table(open_card(YD__PRECISION_AUTO, "cublas"), is_brief_conv);
+    run_table(open_gpu(YD__PRECISION_AUTO, "cublas"), is_brief_conv);
 }
 
 TEST(on_the_start_up_check)
@@ -277,7 +277,7 @@ TEST(on_the_start_up_check)
     if (strstr(test_logged(), "start-up check")) FAIL("%s", test_logged());
 }
 
-/* On a newer card, this needs a program whose code was compiled from PTX for sm_75. */
+/* On a newer GPU, this needs a program whose code was compiled from PTX for sm_75. */
 TEST(as_a_t4)
 {
     emulate("BUILT_FOR", "75");
@@ -286,7 +286,7 @@ TEST(as_a_t4)
     run_what_time_allows(device);
 }
 
-/* It has the code of sm_80 and sm_90, and bf16 comes first so that an older card skips. */
+/* It has the code of sm_80 and sm_90, and bf16 comes first so that an older GPU skips. */
 TEST(as_an_rtx_4090)
 {
     run_what_time_allows(open_with_shared_memory(YD__PRECISION_BF16, 99));
@@ -296,7 +296,7 @@ TEST(as_an_rtx_4090)
 TEST(emulated_sm_70)
 {
     emulate("ARCH", "70");
-    run_table(open_card(YD__PRECISION_FP16, NULL), is_brief);
+    run_table(open_gpu(YD__PRECISION_FP16, NULL), is_brief);
 }
 
 TEST(large_in_fp32)

@@ -22,9 +22,9 @@ enum {
     OP_OVERFLOWS = 8, /* some results are not finite */
     OP_PEERS = 16,    /* other ranks add to the statistics */
     OP_FROZEN = 32,
-    OP_BRIEF = 64, /* also in the short runs: on older cards, and on the slower convolutions */
+    OP_BRIEF = 64, /* also in the short runs: on older GPUs, and on the slower convolutions */
     OP_QUAD = 256,
-    OP_LARGE = 128 /* fills a real card, and is too slow to emulate */
+    OP_LARGE = 128 /* fills a real GPU, and is too slow to emulate */
 };
 
 typedef struct op_trial op_trial;

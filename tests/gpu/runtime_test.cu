@@ -199,7 +199,7 @@ TEST(a_capture_that_another_thread_spoils_runs_without_a_graph)
 
 TEST(a_spoilt_capture_among_ranks_names_the_way_out)
 {
-    test_run_group(2, [](yd__group *group) {
+    test_run_group(2, [](yd_group *group) {
         with_device(rank_settings(group), [](yd__device *device) {
             Array<float> values(device, 10);
             double_beside_another_thread(device, values);
@@ -278,7 +278,7 @@ static void check_sums(const yd__device_settings &settings)
 TEST(ranks_sum_through_nccl)
 {
     CHECK_EQ(unsetenv("NCCL_ALGO"), 0);
-    test_run_group(3, [](yd__group *group) {
+    test_run_group(3, [](yd_group *group) {
         check_sums(rank_settings(group));
         CHECK(!getenv("NCCL_ALGO"));
         CHECK_CONTAINS(test_logged(), "start the program with NCCL_ALGO=Ring");
@@ -289,7 +289,7 @@ TEST(the_users_nccl_settings_hold)
 {
     set("NCCL_ALGO", "Tree");
     set("NCCL_COMM_BLOCKING", "1");
-    test_run_group(2, [](yd__group *group) {
+    test_run_group(2, [](yd_group *group) {
         check_sums(rank_settings(group));
         CHECK_TEXT(getenv("NCCL_ALGO"), "Tree");
         CHECK_CONTAINS(test_logged(), "warning: with NCCL_COMM_BLOCKING=1");
@@ -298,7 +298,7 @@ TEST(the_users_nccl_settings_hold)
 
 TEST(ranks_on_one_gpu_sum_through_the_host)
 {
-    test_run_group(2, [](yd__group *group) {
+    test_run_group(2, [](yd_group *group) {
         yd__device_settings settings = rank_settings(group);
         settings.index = 0;
         settings.reduces_on_host = true;
@@ -308,7 +308,7 @@ TEST(ranks_on_one_gpu_sum_through_the_host)
 
 TEST(ranks_share_a_gpu_only_if_nccl_was_told)
 {
-    test_run_group(3, [](yd__group *group) {
+    test_run_group(3, [](yd_group *group) {
         yd__device_settings settings = rank_settings(group);
         settings.index = settings.rank % 2;
         check_open_fails(settings, "ranks 0 and 2 are on the same GPU");
@@ -322,13 +322,13 @@ TEST(ranks_share_a_gpu_only_if_nccl_was_told)
 TEST(a_wrong_trial_sum_stops_the_run)
 {
     set("YOLODIST_EMU_CORRUPT", "all-reduce");
-    test_run_group(2, [](yd__group *group) {
+    test_run_group(2, [](yd_group *group) {
         check_open_fails(rank_settings(group), "a trial sum over the GPUs came out wrong");
     });
 }
 
 /* Rank 1 of 3 is expected to end by SIGKILL. */
-static void run_group_that_loses_a_rank(void (*run)(yd__group *group))
+static void run_group_that_loses_a_rank(void (*run)(yd_group *group))
 {
     pid_t children[3];
     int status = 0;
@@ -342,7 +342,7 @@ static void run_group_that_loses_a_rank(void (*run)(yd__group *group))
 
 TEST(a_rank_lost_while_joining_ends_the_others)
 {
-    run_group_that_loses_a_rank([](yd__group *group) {
+    run_group_that_loses_a_rank([](yd_group *group) {
         static const yd__device_settings sound = rank_settings(group);
         yd__device_settings settings = sound;
         settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd_error *err) {
@@ -359,9 +359,9 @@ TEST(a_rank_lost_while_joining_ends_the_others)
 }
 
 /* After `steps` in common, the survivors queue one more, and then call `meanwhile`. */
-static void lose_rank_in_step(yd__group *group, int steps, void (*meanwhile)())
+static void lose_rank_in_step(yd_group *group, int steps, void (*meanwhile)())
 {
-    const int rank = yd__group_rank(group);
+    const int rank = yd_group_rank(group);
     with_device(rank_settings(group), [&](yd__device *device) {
         Array<float> values(device, 10);
         const auto step = [&] {
@@ -388,19 +388,19 @@ static void lose_rank_in_step(yd__group *group, int steps, void (*meanwhile)())
 
 TEST(a_rank_lost_in_a_plain_step_ends_the_others)
 {
-    run_group_that_loses_a_rank([](yd__group *group) { lose_rank_in_step(group, 0, [] {}); });
+    run_group_that_loses_a_rank([](yd_group *group) { lose_rank_in_step(group, 0, [] {}); });
 }
 
 TEST(a_rank_lost_in_a_graph_ends_the_others)
 {
-    run_group_that_loses_a_rank([](yd__group *group) { lose_rank_in_step(group, 3, [] {}); });
+    run_group_that_loses_a_rank([](yd_group *group) { lose_rank_in_step(group, 3, [] {}); });
 }
 
 /* As when the driver holds the issuing thread behind the collective. The abort lets the step end,
  * and the wait must not take that for success. */
 TEST(the_guard_aborts_while_the_issuing_thread_is_away)
 {
-    run_group_that_loses_a_rank([](yd__group *group) {
+    run_group_that_loses_a_rank([](yd_group *group) {
         lose_rank_in_step(group, 3, [] {
             while (emulator_count().aborts == 0) poll(nullptr, 0, 20);
         });

@@ -107,28 +107,28 @@ template <typename Work> static void replay(yd__device *device, uint64_t key, Wo
         device, key, [](void *context) { (*(Work *)context)(); }, &work);
 }
 
-static inline yd__device_settings rank_settings(yd__group *group)
+static inline yd__device_settings rank_settings(yd_group *group)
 {
     yd__device_settings settings = lone_settings();
-    settings.index = settings.rank = yd__group_rank(group);
-    settings.world_size = yd__group_size(group);
+    settings.index = settings.rank = yd_group_rank(group);
+    settings.world_size = yd_group_size(group);
     settings.group = group;
     settings.host_all_reduce = [](void *ranks, void *data, size_t count, yd__reduce_type type,
                                   yd_error *err) {
         return type == YD__REDUCE_FLOAT
-                   ? yd__group_sum_floats((yd__group *)ranks, (float *)data, count, err)
-                   : yd__group_sum_doubles((yd__group *)ranks, (double *)data, count, err);
+                   ? yd_group_sum_floats((yd_group *)ranks, (float *)data, count, err)
+                   : yd_group_sum_doubles((yd_group *)ranks, (double *)data, count, err);
     };
     settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd_error *err) {
         yd__buffer buffer = YD__ZERO;
         yd__buffer_append(&buffer, data, bytes);
-        const yd_status status = yd__group_broadcast((yd__group *)ranks, &buffer, err);
+        const yd_status status = yd__group_broadcast_buffer((yd_group *)ranks, &buffer, err);
         if (status == YD_OK) memcpy(data, buffer.data, bytes);
         yd__buffer_free(&buffer);
         return status;
     };
     settings.check_peers = [](void *ranks, yd_error *err) {
-        return yd__group_check((yd__group *)ranks, err);
+        return yd__group_check((yd_group *)ranks, err);
     };
     return settings;
 }

@@ -102,7 +102,7 @@ TEST(graphs_and_resuming_change_no_bit_in_fp16)
 TEST(a_step_is_one_graph_with_no_allocation_and_no_wait)
 {
     test_make_tiny_job(16, 1);
-    const yd__options *options = test_options(TRAIN "--batch-size 2 --precision bf16");
+    const yd__train_options *options = test_options(TRAIN "--batch-size 2 --precision bf16");
     const yd__launch alone = {.world_size = 1, .local_rank = -1, .listener = -1};
     yd__session session = {.log = &test_log};
     yd__trainer trainer;

@@ -33,7 +33,7 @@ static void check_anchors(const char *run, const float *wanted)
     CHECK_OK(
         yd__checkpoint_open(test_format("runs/train/%s/weights/best.pt", run), &best, &test_error));
     CHECK_OK(yd__checkpoint_build_model(best, 0, 0, &model, &test_error));
-    float *values = test_alloc(yd__model_value_count(model), sizeof(float));
+    float *values = test_alloc(yd__model_param_count(model), sizeof(float));
     CHECK_OK(yd__checkpoint_load(best, model, values, &test_error));
     for (int i = 0; i < 4; i++)
         CHECK_NEAR(values[model->sections[YD__SECTION_ANCHORS] + i] * 8, wanted[i], 0.02);

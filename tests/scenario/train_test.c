@@ -107,9 +107,9 @@ TEST(frozen_layers_keep_their_weights_but_not_their_statistics)
                               &test_error));
     const yd__model *model = trainer.run.model;
     const float *before = test_from_device(session.device, trainer.replica.params,
-                                           yd__model_value_count(model) * sizeof(float));
+                                           yd__model_param_count(model) * sizeof(float));
     CHECK_OK(yd__trainer_fit(&trainer, &test_error));
-    for (const yd__entry *e = model->tensors; e < model->tensors + model->tensor_count; e++) {
+    for (const yd__tensor_info *e = model->tensors; e < model->tensors + model->tensor_count; e++) {
         bool frozen = (e->layer == 0 || e->layer == 3 || e->layer == 8) &&
                       e->section != YD__SECTION_STATISTICS;
         bool kept = true;

@@ -26,7 +26,7 @@ static inline yd__command_line test_line(const char *line)
 }
 
 /* `line` begins with "train". */
-static inline yd__options *test_options(const char *line)
+static inline yd__train_options *test_options(const char *line)
 {
     const yd__command_line parsed = test_line(line);
     CHECK_TEXT(parsed.command.table->name, "train");

@@ -175,6 +175,6 @@ yd_status test_scan(const char *path, yd__data_split split, bool single_class,
         status = yd__dataset_scan(&config, &settings, &kept[kept_count], &test_error);
     *dataset = status == YD_OK ? kept[kept_count++] : NULL;
     yd__arena_free(&arena);
-    yd__group_leave(settings.group);
+    yd_group_destroy(settings.group);
     return status;
 }

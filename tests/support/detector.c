@@ -31,7 +31,7 @@ void test_write_random_weights(const char *path, uint64_t seed)
     CHECK_OK(test_build_model(model_yaml, &model));
     float *values = test_initial_values(model, seed);
     memset(values, 0, model->sections[YD__SECTION_WEIGHTS] * sizeof *values);
-    for (size_t i = model->sections[YD__SECTION_GAINS]; i < yd__model_learnt_count(model); i++)
+    for (size_t i = model->sections[YD__SECTION_GAMMAS]; i < yd__model_trainable_count(model); i++)
         values[i] *= 3; /* or little of the image would reach the last layer */
     write_weights(path, model, values, (const char *[]){"cat", "dog"});
 }
@@ -41,14 +41,14 @@ void test_write_grid_weights(const char *path, const char *first_name, const cha
     yd__model *model;
     CHECK_OK(test_build_model(model_yaml, &model));
     float *values = test_initial_values(model, 0);
-    memset(values, 0, yd__model_learnt_count(model) * sizeof *values);
+    memset(values, 0, yd__model_trainable_count(model) * sizeof *values);
     float *fine = values + test_model_tensor(model, "model.4.m.0.bias")->offset;
     float *coarse = values + test_model_tensor(model, "model.4.m.1.bias")->offset;
-    const int second_anchor = YD__SLOT_CLASSES + 2;
-    fine[YD__SLOT_OBJECT] = fine[second_anchor + YD__SLOT_OBJECT] = -30;
-    coarse[second_anchor + YD__SLOT_OBJECT] = coarse[YD__SLOT_CLASSES] = -30;
-    coarse[YD__SLOT_OBJECT] = 30;
-    coarse[YD__SLOT_CLASSES + 1] = logf(3);
+    const int second_anchor = YD__PRED_CLASSES + 2;
+    fine[YD__PRED_OBJECT] = fine[second_anchor + YD__PRED_OBJECT] = -30;
+    coarse[second_anchor + YD__PRED_OBJECT] = coarse[YD__PRED_CLASSES] = -30;
+    coarse[YD__PRED_OBJECT] = 30;
+    coarse[YD__PRED_CLASSES + 1] = logf(3);
     write_weights(path, model, values, (const char *[]){first_name, second_name});
 }
 

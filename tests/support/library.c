@@ -57,7 +57,7 @@ yd_status api_try_trainer(const char *line, yd_dataset *dataset)
 void api_log(void *user, yd_log_level level, const char *line)
 {
     (void)user;
-    if (level != YD_LOG_PROGRESS) yd__say(&test_log, level, "%s", line);
+    if (level != YD_LOG_PROGRESS) yd__log_printf(&test_log, level, "%s", line);
 }
 
 void api_run_ranks(int size, void (*run)(int rank))

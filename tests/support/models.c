@@ -47,7 +47,7 @@ yd__model *test_builtin_model(const char *name, int class_count)
     return model;
 }
 
-const yd__entry *test_model_tensor(const yd__model *model, const char *key)
+const yd__tensor_info *test_model_tensor(const yd__model *model, const char *key)
 {
     for (int i = 0; i < model->tensor_count; i++)
         if (strcmp(model->tensors[i].key, key) == 0) return &model->tensors[i];
@@ -56,7 +56,7 @@ const yd__entry *test_model_tensor(const yd__model *model, const char *key)
 
 float *test_initial_values(const yd__model *model, uint64_t seed)
 {
-    float *values = (float *)test_alloc(yd__model_value_count(model), sizeof *values);
+    float *values = (float *)test_alloc(yd__model_param_count(model), sizeof *values);
     yd__model_initialise(model, seed, values);
     return values;
 }

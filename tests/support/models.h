@@ -12,7 +12,7 @@ yd_status test_build_model(const char *yaml_text, yd__model **model);
 /* A `class_count` of 0 keeps the 80. */
 yd__model *test_builtin_model(const char *name, int class_count);
 
-const yd__entry *test_model_tensor(const yd__model *model, const char *key);
+const yd__tensor_info *test_model_tensor(const yd__model *model, const char *key);
 float *test_initial_values(const yd__model *model, uint64_t seed); /* lives until the test ends */
 
 #endif

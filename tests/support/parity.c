@@ -199,7 +199,7 @@ void test_check_parity_step(test_parity parity, yd__device *device)
                                 &test_error));
     CHECK_OK(yd__replica_collect(&trainer.replica, terms, &test_error));
 
-    const size_t count = yd__model_learnt_count(trainer.run.model);
+    const size_t count = yd__model_trainable_count(trainer.run.model);
     float *gradients = test_from_device(device, trainer.replica.gradients, count * sizeof(float));
     for (size_t i = 0; i < count; i++) gradients[i] /= trainer.replica.loss_scale;
     if (!exact) printf("    the loss scale is %g\n", trainer.replica.loss_scale);

@@ -223,8 +223,8 @@ static yd__train_state read_state(const char *path, uint64_t hashes[2])
     const opened_file file = open_file(path);
     yd__train_state state = YD__ZERO;
     CHECK_OK(yd__checkpoint_read_state(file.checkpoint, file.model, &state, &test_error));
-    const size_t all = yd__model_value_count(file.model) * sizeof(float);
-    const size_t learnt = yd__model_learnt_count(file.model) * sizeof(float);
+    const size_t all = yd__model_param_count(file.model) * sizeof(float);
+    const size_t learnt = yd__model_trainable_count(file.model) * sizeof(float);
     uint64_t hash = yd__hash(yd__hash(0, state.params, all), state.ema, all);
     hash = yd__hash(hash, state.first_moments, learnt);
     hashes[0] = state.second_moments ? yd__hash(hash, state.second_moments, learnt) : hash;
@@ -258,7 +258,7 @@ yd__train_state test_read_cursor(const char *path)
 static uint64_t hash_best(const char *folder)
 {
     const opened_file file = open_file(test_format("%s/weights/best.pt", folder));
-    const size_t count = yd__model_value_count(file.model);
+    const size_t count = yd__model_param_count(file.model);
     float *values = test_alloc(count, sizeof *values);
     CHECK_OK(yd__checkpoint_load(file.checkpoint, file.model, values, &test_error));
     close_file(file);

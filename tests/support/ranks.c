@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void (*group_body)(yd__group *group);
+static void (*group_body)(yd_group *group);
 static int *joined_count; /* shared by the ranks' processes */
 
 yd__group_settings test_patient_settings(void)
@@ -19,9 +19,9 @@ yd__group_settings test_patient_settings(void)
     return settings;
 }
 
-yd__group *test_lone_group(void)
+yd_group *test_lone_group(void)
 {
-    static yd__group *group;
+    static yd_group *group;
     const yd__launch alone = {.world_size = 1, .listener = -1};
     const yd__group_settings settings = test_patient_settings();
     if (!group) CHECK_OK(yd__group_join(&alone, &settings, &group, &test_error));
@@ -73,17 +73,17 @@ void test_await_success(pid_t child)
 
 static void join_run_and_leave(const test_rank *rank)
 {
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     CHECK_OK(yd__group_join(&rank->launch, &rank->settings, &group, &test_error));
     /* Or a fault that the body provokes could fail the join of a slower rank. */
     __atomic_add_fetch(joined_count, 1, __ATOMIC_SEQ_CST);
     while (__atomic_load_n(joined_count, __ATOMIC_SEQ_CST) < rank->launch.world_size)
         poll(NULL, 0, 1);
     group_body(group);
-    yd__group_leave(group);
+    yd_group_destroy(group);
 }
 
-void test_start_group(test_rank first, void (*run)(yd__group *group), pid_t *children)
+void test_start_group(test_rank first, void (*run)(yd_group *group), pid_t *children)
 {
     group_body = run;
     joined_count = (int *)mmap(NULL, sizeof *joined_count, PROT_READ | PROT_WRITE,
@@ -95,7 +95,7 @@ void test_start_group(test_rank first, void (*run)(yd__group *group), pid_t *chi
     }
 }
 
-void test_run_group(int size, void (*run)(yd__group *group))
+void test_run_group(int size, void (*run)(yd_group *group))
 {
     pid_t *children = (pid_t *)test_alloc(size, sizeof *children);
     test_start_group(test_new_job(size), run, children);

@@ -16,7 +16,7 @@ typedef struct test_rank {
 /* With timeouts that a test never reaches. */
 yd__group_settings test_patient_settings(void);
 /* A group of one, which lasts until the test ends. */
-yd__group *test_lone_group(void);
+yd_group *test_lone_group(void);
 
 /* Rank 0 of a new job, with a listener on a free port and patient settings. */
 test_rank test_new_job(int size);
@@ -27,9 +27,9 @@ pid_t test_start_rank(test_rank *rank, void (*run)(const test_rank *rank));
 void test_await_success(pid_t child);
 
 /* Joins each rank of the job in a process of its own, calls `run`, and leaves. */
-void test_start_group(test_rank first, void (*run)(yd__group *group), pid_t *children);
+void test_start_group(test_rank first, void (*run)(yd_group *group), pid_t *children);
 /* The same for a new job, all of whose ranks must succeed. */
-void test_run_group(int size, void (*run)(yd__group *group));
+void test_run_group(int size, void (*run)(yd_group *group));
 
 void test_await_file(const char *path);
 

@@ -9,8 +9,8 @@ static const test_tensor *learnt_tensors(const yd__model *model)
 {
     test_tensor *tensors = test_alloc((size_t)model->tensor_count + 1, sizeof *tensors);
     for (int i = 0, count = 0; i < model->tensor_count; i++) {
-        const yd__entry *tensor = &model->tensors[i];
-        if (tensor->offset < yd__model_learnt_count(model))
+        const yd__tensor_info *tensor = &model->tensors[i];
+        if (tensor->offset < yd__model_trainable_count(model))
             tensors[count++] =
                 (test_tensor){test_format("%s", tensor->key), tensor->offset, tensor->count};
     }
@@ -27,8 +27,8 @@ test_saved_run test_read_run(const char *path)
     CHECK_OK(yd__checkpoint_parse(&bytes, path, &checkpoint, &test_error));
     CHECK_OK(yd__checkpoint_build_model(checkpoint, 0, 0, &model, &test_error));
     CHECK_OK(yd__checkpoint_read_state(checkpoint, model, &run.state, &test_error));
-    run.value_count = yd__model_value_count(model);
-    run.moment_count = yd__model_learnt_count(model);
+    run.value_count = yd__model_param_count(model);
+    run.moment_count = yd__model_trainable_count(model);
     run.values = copy_floats(run.state.params, run.value_count);
     run.moments = copy_floats(run.state.first_moments, run.moment_count);
     run.tensors = learnt_tensors(model);

@@ -15,9 +15,9 @@ float *test_trained_values(const yd__model *model)
     float *values = test_initial_values(model, 1);
     yd__random random = yd__random_stream(2, YD__RANDOM_SYNTHETIC, 0, 0);
     for (int i = 0; i < model->tensor_count; i++) {
-        const yd__entry *tensor = &model->tensors[i];
+        const yd__tensor_info *tensor = &model->tensors[i];
         const bool scales =
-            tensor->section == YD__SECTION_GAINS || yd__ends_with(tensor->key, "_var");
+            tensor->section == YD__SECTION_GAMMAS || yd__ends_with(tensor->key, "_var");
         for (float *value = values + tensor->offset;
              value < values + tensor->offset + tensor->count; value++) {
             if (tensor->section == YD__SECTION_WEIGHTS)
@@ -26,7 +26,7 @@ float *test_trained_values(const yd__model *model)
                 *value = (float)yd__random_uniform(&random, -0.3, 0.3) + (float)scales;
         }
     }
-    yd__round_through_half(values, yd__model_value_count(model));
+    yd__round_through_half(values, yd__model_param_count(model));
     return values;
 }
 

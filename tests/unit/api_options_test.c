@@ -11,7 +11,7 @@ TEST(names_arguments_and_files_fill_the_one_table)
 {
     yd_options *options = api_options(
         YD_FOR_TRAINER, "--img 96 --freeze 1 2 --cos-lr --name=a=b --save-period -1 --cache");
-    const yd__options *table = options->fields;
+    const yd__train_options *table = options->fields;
     CHECK_EQ(table->imgsz, 96);
     CHECK_EQ(table->freeze.count, 2);
     CHECK(table->cos_lr);
@@ -72,7 +72,7 @@ TEST(a_refused_value_is_named_and_changes_nothing)
     API_REFUSED(yd_options_read(options, "o.yaml", &api_error), YD_ERR_INPUT, "expected options");
     API_REFUSED(yd_options_read(options, "absent.yaml", &api_error), YD_ERR_IO, "absent.yaml");
 
-    const yd__options *table = options->fields;
+    const yd__train_options *table = options->fields;
     CHECK_EQ(table->epochs, 5);
     CHECK_EQ(table->freeze.count, 2);
     CHECK_EQ(table->freeze.items[0], 1);
@@ -110,8 +110,8 @@ TEST(a_programs_own_options_live_in_its_variables)
     API_OK(api_parse(options, "--epochs -2 --seed 4 --gain=1e3 --title hello"));
     CHECK_EQ(epochs, -2);
     CHECK_EQ(gain, 1000);
-    CHECK_EQ(((const yd__options *)options->fields)->seed, 4);
-    CHECK_EQ(((const yd__options *)options->fields)->epochs, 100);
+    CHECK_EQ(((const yd__train_options *)options->fields)->seed, 4);
+    CHECK_EQ(((const yd__train_options *)options->fields)->epochs, 100);
     CHECK_TEXT(title, "hello");
 
     API_REFUSED(set(options, "epochs", "6"), YD_ERR_ARG, "from -5 to 5, not '6'");

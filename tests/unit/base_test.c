@@ -186,9 +186,9 @@ TEST(a_file_with_the_longest_name_is_written_and_its_temp_file_is_known)
         _exit(yd__file_write(test_format("a/%s", name), &contents, &test_error));
     }
     CHECK_EQ(waitpid(writer, NULL, 0), writer);
-    yd__file_remove_drafts("a", test_format("%0*d", NAME_MAX, 1));
+    yd__file_remove_temps("a", test_format("%0*d", NAME_MAX, 1));
     CHECK_NE(rmdir("a"), 0);
-    yd__file_remove_drafts("a", name);
+    yd__file_remove_temps("a", name);
     CHECK_EQ(rmdir("a"), 0);
 
     CHECK_OK(yd__file_write(name, &contents, &test_error));
@@ -223,9 +223,9 @@ TEST(a_programs_log_gets_only_the_public_levels)
     yd_log_level level = YD_LOG_INFO;
     yd__user_log user_log;
     yd__user_log_open(&user_log, keep_level, &level);
-    yd__say(&user_log.log, YD__LOG_ERROR, "a bad label");
+    yd__log_printf(&user_log.log, YD__LOG_ERROR, "a bad label");
     CHECK_EQ(level, YD_LOG_WARNING);
-    yd__say(&user_log.log, YD_LOG_PROGRESS, "1/2");
+    yd__log_printf(&user_log.log, YD_LOG_PROGRESS, "1/2");
     CHECK_EQ(level, YD_LOG_PROGRESS);
     yd__user_log_close(&user_log);
 }

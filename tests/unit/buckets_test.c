@@ -53,8 +53,8 @@ static void check_buckets(const char *flags)
     spy.table.clip = spy_clip;
     session.device->train = &spy.table;
     spy.gradients = trainer.replica.gradients;
-    spy.sent = test_alloc(yd__model_learnt_count(model), sizeof *spy.sent);
-    spy.times = test_alloc(yd__model_learnt_count(model), sizeof *spy.times);
+    spy.sent = test_alloc(yd__model_trainable_count(model), sizeof *spy.sent);
+    spy.times = test_alloc(yd__model_trainable_count(model), sizeof *spy.times);
     spy.pieces = spy.overlapped_ops = 0;
 
     const yd__batch *batch = NULL;
@@ -68,7 +68,7 @@ static void check_buckets(const char *flags)
     CHECK_GE(spy.pieces, 4);
     CHECK_LE(spy.pieces, 12);
     CHECK_GT(spy.overlapped_ops, 0);
-    for (const yd__entry *e = model->tensors; e < model->tensors + model->tensor_count; e++) {
+    for (const yd__tensor_info *e = model->tensors; e < model->tensors + model->tensor_count; e++) {
         bool passed_over = e->section == YD__SECTION_WEIGHTS && trainer.run.state.frozen[e->layer];
         for (size_t i = 0; e->section < YD__SECTION_STATISTICS && i < e->count; i++)
             CHECK_INT(spy.times[e->offset + i], !passed_over);

@@ -53,8 +53,8 @@ static yd_status load(void)
     YD__TRY(yd__checkpoint_build_model(checkpoint, 0, 0, &loaded, &test_error));
     float *got = test_initial_values(loaded, 7);
     YD__TRY(yd__checkpoint_load(checkpoint, loaded, got, &test_error));
-    CHECK_INT(yd__model_value_count(loaded), yd__model_value_count(model));
-    CHECK_BYTES(got, values, yd__model_value_count(model) * sizeof *got);
+    CHECK_INT(yd__model_param_count(loaded), yd__model_param_count(model));
+    CHECK_BYTES(got, values, yd__model_param_count(model) * sizeof *got);
     CHECK_TEXT(checkpoint->names[1], "bee");
     return YD_OK;
 }

@@ -17,9 +17,9 @@ static yd__checkpoint *checkpoint;
 
 static float *random_values(uint64_t seed, bool moments)
 {
-    float *values = (float *)test_alloc(yd__model_value_count(model), sizeof *values);
+    float *values = (float *)test_alloc(yd__model_param_count(model), sizeof *values);
     yd__random random = yd__random_stream(seed, YD__RANDOM_SYNTHETIC, 0, 0);
-    for (const yd__entry *info = model->tensors; info < model->tensors + model->tensor_count;
+    for (const yd__tensor_info *info = model->tensors; info < model->tensors + model->tensor_count;
          info++)
         for (size_t i = 0; i < info->count && !(moments && info->layer == FROZEN_LAYER); i++)
             values[info->offset + i] = (float)yd__random_normal(&random);
@@ -119,7 +119,7 @@ static yd__value *stored_module(const char *path)
 
 static bool is_rounded(const float *got, const float *exact)
 {
-    size_t count = yd__model_value_count(model);
+    size_t count = yd__model_param_count(model);
     float *rounded = (float *)test_alloc(count, sizeof *rounded);
     memcpy(rounded, exact, count * sizeof *rounded);
     yd__round_through_half(rounded, count);
@@ -136,10 +136,10 @@ static void check_state_comes_back(void)
     save_and_open();
     CHECK_OK(rebuild(0));
     CHECK_OK(yd__checkpoint_read_state(checkpoint, rebuilt, &read, &test_error));
-    CHECK_SAME_ARRAY(params, yd__model_value_count(model));
-    CHECK_SAME_ARRAY(ema, yd__model_value_count(model));
-    CHECK_SAME_ARRAY(first_moments, yd__model_learnt_count(model));
-    if (state.second_moments) CHECK_SAME_ARRAY(second_moments, yd__model_learnt_count(model));
+    CHECK_SAME_ARRAY(params, yd__model_param_count(model));
+    CHECK_SAME_ARRAY(ema, yd__model_param_count(model));
+    CHECK_SAME_ARRAY(first_moments, yd__model_trainable_count(model));
+    if (state.second_moments) CHECK_SAME_ARRAY(second_moments, yd__model_trainable_count(model));
     CHECK_SAME_ARRAY(frozen, (size_t)model->layer_count);
     for (int i = 0; i < 3; i++) CHECK_SAME(rates[i]);
     for (int i = 0; i < 3; i++) CHECK_SAME(loss_sums[i]);

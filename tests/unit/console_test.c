@@ -29,7 +29,7 @@ static void check_printed(const char *out, const char *errors)
 
 static void say(yd_log_level level, const char *text)
 {
-    yd__say(&console.log, level, "%s", text);
+    yd__log_printf(&console.log, level, "%s", text);
 }
 
 TEST(console_splits_streams_and_neutralises_control_codes)

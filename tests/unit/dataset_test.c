@@ -291,7 +291,7 @@ static void scan_as_rank(void *context)
     run->status = yd__group_join(&run->launch, &patience, &settings.group, &run->error);
     if (run->status == YD_OK)
         run->status = yd__dataset_scan(&run->config, &settings, &run->dataset, &run->error);
-    yd__group_leave(settings.group);
+    yd_group_destroy(settings.group);
 }
 
 /* The last rank reads `last_yaml`. */

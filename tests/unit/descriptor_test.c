@@ -65,7 +65,7 @@ TEST(an_accepted_socket_is_never_inheritable)
 TEST(a_stale_variable_does_not_close_the_hosts_file)
 {
     test_rank first = test_new_job(2);
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     first.launch.listener = dup(STDERR_FILENO);
     CHECK_REFUSED(yd__group_join(&first.launch, &first.settings, &group, &test_error),
                   YD__LISTENER_VARIABLE);

@@ -70,20 +70,20 @@ static yd__batch make_batch(const onnx_tensor *planes)
 }
 
 /* Returns the rows that follow. */
-static const double *check_level(const yd__heads *heads, int image, int level, const double *got,
-                                 double tolerance)
+static const double *check_level(const yd__head_outputs *heads, int image, int level,
+                                 const double *got, double tolerance)
 {
     const yd__view *view = &heads->levels[level];
-    for (size_t prediction = 0; prediction < yd__level_slots(heads, level); prediction++) {
+    for (size_t prediction = 0; prediction < yd__level_predictions(heads, level); prediction++) {
         const int x = (int)(prediction % view->w), y = (int)(prediction / view->w % view->h);
         const int anchor = (int)(prediction / view->w / view->h);
         const float *logits =
             (const float *)view->data + yd__anchor_offset(heads, view, image, anchor, y, x);
         float box[4];
-        yd__anchor_decode_box(logits, yd__slot_anchor(heads, level, anchor), heads->strides[level],
+        yd__anchor_decode_box(logits, yd__anchor_size(heads, level, anchor), heads->strides[level],
                               y, x, box);
         for (int i = 0; i < 4; i++) CHECK_NEAR(*got++, box[i], 100 * tolerance);
-        for (int i = 4; i < yd__slot_size(heads); i++)
+        for (int i = 4; i < yd__prediction_size(heads); i++)
             CHECK_NEAR(*got++, yd__sigmoid(logits[i]), tolerance);
     }
     return got;
@@ -103,13 +103,13 @@ static void check_against_our_net(proto file, int images, int height, int width,
     yd__net_load(net, values, false);
     CHECK_OK(yd__net_feed(net, &batch, &test_error));
     yd__net_forward(net);
-    const yd__heads heads = yd__net_heads(net);
+    const yd__head_outputs heads = yd__net_heads(net);
 
     const onnx_tensor output = onnx_run(file, input);
     CHECK_EQ(output.rank, 3);
     CHECK_EQ(output.sides[0], images);
     CHECK_EQ(output.sides[2], 7);
-    CHECK_INT(output.sides[1], yd__image_slots(&heads));
+    CHECK_INT(output.sides[1], yd__image_predictions(&heads));
     const double *got = output.values;
     for (int image = 0; image < images; image++)
         for (int level = 0; level < heads.level_count; level++)

@@ -21,7 +21,7 @@ static void open_trainer(void)
 static const float *params(void)
 {
     return test_from_device(session.device, trainer.replica.params,
-                            yd__model_value_count(trainer.run.model) * sizeof(float));
+                            yd__model_param_count(trainer.run.model) * sizeof(float));
 }
 
 static void close_trainer(void)
@@ -31,7 +31,7 @@ static void close_trainer(void)
 }
 
 /* The head's biases, weights and gammas are groups 5 to 7. */
-static int head_apart(const yd__model *model, const yd__entry *tensor)
+static int head_apart(const yd__model *model, const yd__tensor_info *tensor)
 {
     if (tensor->section >= YD__SECTION_STATISTICS) return -1;
     return (int)tensor->section + (tensor->layer == model->layer_count - 1 ? 5 : 0);
@@ -55,7 +55,7 @@ TEST(each_of_eight_groups_takes_its_own_rate)
     CHECK_OK(yd__trainer_step(&trainer, &test_error));
     const float *after = params();
     const yd__model *model = trainer.run.model;
-    for (const yd__entry *e = model->tensors; e < model->tensors + model->tensor_count; e++) {
+    for (const yd__tensor_info *e = model->tensors; e < model->tensors + model->tensor_count; e++) {
         const bool moved = memcmp(before + e->offset, after + e->offset, e->count * sizeof(float));
         if (head_apart(model, e) >= 0) CHECK_EQ(moved, head_apart(model, e) >= 5);
     }

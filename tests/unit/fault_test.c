@@ -11,17 +11,17 @@ enum { RANKS = 4, SHORT_SILENCE_MS = 1000 };
 static int culprit;
 static size_t sum_count = 1;
 
-static yd_status sum_something(yd__group *group)
+static yd_status sum_something(yd_group *group)
 {
     float *values = YD__NEW(float, sum_count);
     CHECK(values);
-    yd_status status = yd__group_sum_floats(group, values, sum_count, &test_error);
+    yd_status status = yd_group_sum_floats(group, values, sum_count, &test_error);
     yd__free(values);
     return status;
 }
 
 /* Sums until the fault arrives, which must then stay. */
-static void expect_fault(yd__group *group, const char *what)
+static void expect_fault(yd_group *group, const char *what)
 {
     char host[256] = "";
     CHECK_EQ(gethostname(host, sizeof host - 1), 0);
@@ -30,15 +30,15 @@ static void expect_fault(yd__group *group, const char *what)
     while (status == YD_OK) status = sum_something(group);
     CHECK_INT(status, YD_ERR_PEER);
     CHECK_CONTAINS(test_error.text, wanted);
-    yd__group_fail(group, "only an echo");
+    yd_group_fail(group, "only an echo");
     test_error.text[0] = '\0';
     CHECK_REFUSED(sum_something(group), wanted);
 }
 
-static bool begin_as_culprit(yd__group *group)
+static bool begin_as_culprit(yd_group *group)
 {
     yd__group_set_phase(group, "training");
-    if (yd__group_rank(group) != culprit) return false;
+    if (yd_group_rank(group) != culprit) return false;
     CHECK_OK(sum_something(group));
     yd__group_set_phase(group, "saving");
     return true;
@@ -51,7 +51,7 @@ static test_rank impatient_job(void)
     return first;
 }
 
-static void run_with_lost_culprit(test_rank first, void (*run)(yd__group *group))
+static void run_with_lost_culprit(test_rank first, void (*run)(yd_group *group))
 {
     pid_t children[RANKS];
     test_start_group(first, run, children);
@@ -61,7 +61,7 @@ static void run_with_lost_culprit(test_rank first, void (*run)(yd__group *group)
     CHECK_GT(waitpid(children[culprit], NULL, 0), 0);
 }
 
-static void die_or_watch(yd__group *group)
+static void die_or_watch(yd_group *group)
 {
     if (begin_as_culprit(group)) raise(SIGKILL);
     expect_fault(group, "died");
@@ -74,10 +74,10 @@ TEST(a_killed_rank_is_named_by_all)
             run_with_lost_culprit(test_new_job(RANKS), die_or_watch);
 }
 
-static void fail_or_watch(yd__group *group)
+static void fail_or_watch(yd_group *group)
 {
     if (begin_as_culprit(group))
-        yd__group_fail(group, "the disk is full");
+        yd_group_fail(group, "the disk is full");
     else
         expect_fault(group, "failed: the disk is full");
 }
@@ -87,7 +87,7 @@ TEST(a_failed_rank_gives_its_reason_to_all)
     for (culprit = 0; culprit < RANKS; culprit++) test_run_group(RANKS, fail_or_watch);
 }
 
-static void freeze_or_watch(yd__group *group)
+static void freeze_or_watch(yd_group *group)
 {
     if (begin_as_culprit(group)) raise(SIGSTOP);
     expect_fault(group, "has sent no heartbeat for 1 s");
@@ -104,9 +104,9 @@ TEST(a_frozen_rank_0_is_named_by_all)
     run_with_lost_culprit(impatient_job(), freeze_or_watch);
 }
 
-static void dawdle_or_wait(yd__group *group)
+static void dawdle_or_wait(yd_group *group)
 {
-    if (yd__group_rank(group) < 2) poll(NULL, 0, 2 * SHORT_SILENCE_MS);
+    if (yd_group_rank(group) < 2) poll(NULL, 0, 2 * SHORT_SILENCE_MS);
     CHECK_OK(sum_something(group));
 }
 
@@ -117,9 +117,9 @@ TEST(slow_is_not_dead)
     for (int rank = 0; rank < RANKS; rank++) test_await_success(children[rank]);
 }
 
-static void sum_after_suspension(yd__group *group)
+static void sum_after_suspension(yd_group *group)
 {
-    test_write_file(test_format("joined%d", yd__group_rank(group)), "");
+    test_write_file(test_format("joined%d", yd_group_rank(group)), "");
     test_await_file("resumed");
     CHECK_OK(sum_something(group));
 }
@@ -147,24 +147,24 @@ static void expect_out_of_step(yd_status status, const char *odd_call)
     CHECK_CONTAINS(test_error.text, test_format("is at collective 1, %s", odd_call));
 }
 
-static void sum_another_count(yd__group *group)
+static void sum_another_count(yd_group *group)
 {
-    sum_count = yd__group_rank(group) == culprit ? 500000 : 300;
+    sum_count = yd_group_rank(group) == culprit ? 500000 : 300;
     expect_out_of_step(sum_something(group), "an all-reduce of floats (500000)");
 }
 
-static void call_something_else(yd__group *group)
+static void call_something_else(yd_group *group)
 {
     yd__buffer buffer = YD__ZERO;
-    bool is_odd = yd__group_rank(group) == culprit;
-    expect_out_of_step(is_odd ? yd__group_broadcast(group, &buffer, &test_error)
+    bool is_odd = yd_group_rank(group) == culprit;
+    expect_out_of_step(is_odd ? yd__group_broadcast_buffer(group, &buffer, &test_error)
                               : sum_something(group),
                        "a broadcast");
 }
 
-static void leave_early(yd__group *group)
+static void leave_early(yd_group *group)
 {
-    if (yd__group_rank(group) != culprit) expect_out_of_step(sum_something(group), "leaving");
+    if (yd_group_rank(group) != culprit) expect_out_of_step(sum_something(group), "leaving");
 }
 
 TEST(a_rank_out_of_step_is_named_by_all)
@@ -176,10 +176,10 @@ TEST(a_rank_out_of_step_is_named_by_all)
     }
 }
 
-static void save_before_leaving(yd__group *group)
+static void save_before_leaving(yd_group *group)
 {
     CHECK_OK(sum_something(group));
-    if (yd__group_rank(group) != 0) return;
+    if (yd_group_rank(group) != 0) return;
     poll(NULL, 0, 200);
     test_write_file("saved", "");
 }

@@ -54,7 +54,7 @@ TEST(a_kept_or_derived_file_is_as_private_as_its_source)
     for (int is_kept_private = 0; is_kept_private < 2; is_kept_private++) {
         make_file("last", is_kept_private ? 0644 : 0600);
         make_file("previous", is_kept_private ? 0600 : 0644);
-        CHECK_OK(yd__file_write_keeping("last", &contents, "previous", &contents, &test_error));
+        CHECK_OK(yd__file_write_with_backup("last", &contents, "previous", &contents, &test_error));
         CHECK_INT(mode_of("last"), is_kept_private ? 0644 : 0600);
         CHECK_INT(mode_of("previous"), 0600);
     }

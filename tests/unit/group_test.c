@@ -10,23 +10,23 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-static void on_one_to_five_ranks(void (*run)(yd__group *group))
+static void on_one_to_five_ranks(void (*run)(yd_group *group))
 {
     for (int size = 1; size <= 5; size++) test_run_group(size, run);
 }
 
 /* Whole numbers, whose sums are exact in any order. One value past the end must stay as it is. */
-static void check_exact_sums(yd__group *group, size_t count)
+static void check_exact_sums(yd_group *group, size_t count)
 {
-    int rank = yd__group_rank(group), size = yd__group_size(group);
+    int rank = yd_group_rank(group), size = yd_group_size(group);
     float *floats = YD__NEW(float, count + 1);
     double *doubles = YD__NEW(double, count + 1);
     CHECK(floats);
     CHECK(doubles);
     for (size_t i = 0; i < count; i++) doubles[i] = floats[i] = (float)((i % 4099 + 1) << rank);
     doubles[count] = floats[count] = -1;
-    CHECK_OK(yd__group_sum_floats(group, floats, count, &test_error));
-    CHECK_OK(yd__group_sum_doubles(group, doubles, count, &test_error));
+    CHECK_OK(yd_group_sum_floats(group, floats, count, &test_error));
+    CHECK_OK(yd_group_sum_doubles(group, doubles, count, &test_error));
     for (size_t i = 0; i <= count; i++) {
         double wanted = i < count ? (double)((i % 4099 + 1) * ((1u << size) - 1)) : -1;
         if (floats[i] != wanted || doubles[i] != wanted)
@@ -37,11 +37,11 @@ static void check_exact_sums(yd__group *group, size_t count)
     yd__free(doubles);
 }
 
-static void sum_many_sizes(yd__group *group)
+static void sum_many_sizes(yd_group *group)
 {
     static const size_t counts[] = {0, 1, 3, 17, 513, 4096, 4097, 8192, 8193, 400003};
-    CHECK_INT(yd__group_local_size(group), yd__group_size(group));
-    CHECK_OK(yd__group_sum_floats(group, NULL, 0, &test_error));
+    CHECK_INT(yd__group_local_size(group), yd_group_size(group));
+    CHECK_OK(yd_group_sum_floats(group, NULL, 0, &test_error));
     for (int i = 0; i < YD__COUNT(counts); i++) check_exact_sums(group, counts[i]);
 }
 
@@ -51,7 +51,7 @@ TEST(all_reduces_are_right_at_every_size)
     test_run_group(11, sum_many_sizes);
 }
 
-static void sum_tens_of_megabytes(yd__group *group)
+static void sum_tens_of_megabytes(yd_group *group)
 {
     check_exact_sums(group, 5000011);
 }
@@ -63,25 +63,25 @@ TEST(all_reduces_far_larger_than_socket_buffers_do_not_deadlock)
 }
 
 /* Of values whose sum depends on the order, and of NaNs that tell which rank they came from. */
-static uint64_t hash_of_rounded_sum(yd__group *group, size_t count, int late_rank)
+static uint64_t hash_of_rounded_sum(yd_group *group, size_t count, int late_rank)
 {
-    int rank = yd__group_rank(group);
+    int rank = yd_group_rank(group);
     yd__random random = yd__random_stream(1, YD__RANDOM_SYNTHETIC, 0, rank);
     float *values = (float *)test_alloc(count, sizeof *values);
     for (size_t i = 0; i < count; i++) values[i] = (float)exp(yd__random_uniform(&random, -9, 9));
     uint32_t marked_nan = 0x7fc00001u + rank;
     memcpy(values, &marked_nan, sizeof marked_nan);
     if (rank == late_rank) poll(NULL, 0, 5);
-    CHECK_OK(yd__group_sum_floats(group, values, count, &test_error));
+    CHECK_OK(yd_group_sum_floats(group, values, count, &test_error));
     return yd__hash(0, values, count * sizeof *values);
 }
 
-static void compare_bits(yd__group *group)
+static void compare_bits(yd_group *group)
 {
     for (size_t count = 500; count <= 50000; count *= 100) {
         uint64_t hash = hash_of_rounded_sum(group, count, -1);
         CHECK_OK(yd__group_agree(group, hash, "sum", &test_error));
-        for (int late_rank = 0; late_rank < yd__group_size(group); late_rank++)
+        for (int late_rank = 0; late_rank < yd_group_size(group); late_rank++)
             CHECK_EQ(hash_of_rounded_sum(group, count, late_rank), hash);
     }
 }
@@ -109,19 +109,19 @@ static void check_same_bytes(yd__buffer *got, yd__buffer *wanted)
     yd__buffer_free(wanted);
 }
 
-static void broadcast_many_sizes(yd__group *group)
+static void broadcast_many_sizes(yd_group *group)
 {
     static const size_t sizes[] = {0, 1, 1000, 12000001};
-    int rank = yd__group_rank(group);
+    int rank = yd_group_rank(group);
     for (int i = 0; i < YD__COUNT(sizes); i++) {
         yd__buffer buffer = YD__ZERO, wanted = YD__ZERO;
         append_pattern(&buffer, rank == 0 ? sizes[i] : 77, rank);
         append_pattern(&wanted, sizes[i], 0);
-        CHECK_OK(yd__group_broadcast(group, &buffer, &test_error));
+        CHECK_OK(yd__group_broadcast_buffer(group, &buffer, &test_error));
         check_same_bytes(&buffer, &wanted);
     }
     yd__buffer untouched = YD__ZERO;
-    CHECK_OK(yd__group_broadcast(group, &untouched, &test_error));
+    CHECK_OK(yd__group_broadcast_buffer(group, &untouched, &test_error));
     CHECK_INT(untouched.size, 0);
     yd__buffer_free(&untouched);
 }
@@ -131,17 +131,17 @@ TEST(a_broadcast_replaces_every_buffer_with_that_of_rank_0)
     on_one_to_five_ranks(broadcast_many_sizes);
 }
 
-static void gather_uneven_sizes(yd__group *group)
+static void gather_uneven_sizes(yd_group *group)
 {
     static const size_t cases[][5] = {{0, 0, 0, 0, 0}, {3, 0, 1, 70000, 2}, {0, 9000001, 5, 0, 9}};
-    int rank = yd__group_rank(group), size = yd__group_size(group);
+    int rank = yd_group_rank(group), size = yd_group_size(group);
     for (int i = 0; i < YD__COUNT(cases); i++) {
         yd__buffer mine = YD__ZERO, all = YD__ZERO, wanted = YD__ZERO;
         size_t sizes[5];
         if (cases[i][rank] > 0) append_pattern(&mine, cases[i][rank], rank);
         append_pattern(&all, 9, 100);
         for (int other = 0; other < size; other++) append_pattern(&wanted, cases[i][other], other);
-        CHECK_OK(yd__group_gather(group, &mine, &all, sizes, &test_error));
+        CHECK_OK(yd__group_all_gather(group, &mine, &all, sizes, &test_error));
         CHECK_BYTES(sizes, cases[i], size * sizeof *sizes);
         check_same_bytes(&all, &wanted);
         yd__buffer_free(&mine);
@@ -153,9 +153,9 @@ TEST(an_all_gather_joins_uneven_buffers_in_rank_order)
     on_one_to_five_ranks(gather_uneven_sizes);
 }
 
-static void disagree_on_rank_2(yd__group *group)
+static void disagree_on_rank_2(yd_group *group)
 {
-    uint64_t value = yd__group_rank(group) == 2 ? UINT64_MAX - 1 : UINT64_MAX;
+    uint64_t value = yd_group_rank(group) == 2 ? UINT64_MAX - 1 : UINT64_MAX;
     CHECK_REFUSED(yd__group_agree(group, value, "dataset", &test_error), "rank 2 (host ");
     CHECK_CONTAINS(test_error.text, "differ in their dataset");
     CHECK_OK(yd__group_agree(group, UINT64_MAX, "dataset", &test_error));
@@ -198,7 +198,7 @@ static void exit_as_stuck(void *user, const char *fault)
 TEST(a_profilers_signal_does_not_make_a_rank_seem_stuck)
 {
     test_rank lone = test_new_job(1);
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     sigset_t profiler;
     lone.settings.on_stuck = exit_as_stuck;
     CHECK_OK(yd__group_join(&lone.launch, &lone.settings, &group, &test_error));
@@ -206,9 +206,9 @@ TEST(a_profilers_signal_does_not_make_a_rank_seem_stuck)
     sigemptyset(&profiler);
     sigaddset(&profiler, SIGPROF);
     pthread_sigmask(SIG_BLOCK, &profiler, NULL); /* which leaves it to the group's thread */
-    yd__group_fail(group, "the disk is full");
+    yd_group_fail(group, "the disk is full");
     for (int i = 0; i < 20; i++, poll(NULL, 0, 10)) kill(getpid(), SIGPROF);
-    yd__group_leave(group);
+    yd_group_destroy(group);
 }
 
 static void cut_link_under_a_timer(const test_rank *rank)
@@ -244,14 +244,14 @@ TEST(shared_memory_over_the_limit_on_files_is_refused_without_a_signal)
 {
     const size_t limit = 1 << 20;
     size_t budget = 4 * limit;
-    yd__commons shared;
+    yd__shm shared;
     signal(SIGXFSZ, SIG_DFL);
     CHECK_EQ(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit}), 0);
     for (int i = 0; i < 4; i++) {
-        CHECK_OK(yd__commons_open(test_lone_group(), limit + i % 2, i < 2 ? NULL : ".", &budget,
-                                  &shared, &test_error));
+        CHECK_OK(yd__shm_open(test_lone_group(), limit + i % 2, i < 2 ? NULL : ".", &budget,
+                              &shared, &test_error));
         CHECK_INT(!shared.memory, i % 2);
-        yd__commons_close(&shared);
+        yd__shm_close(&shared);
     }
 }
 

@@ -9,18 +9,18 @@ static const char *expected_refusal;
 
 static void join_and_sum(const test_rank *rank)
 {
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     double one = 1;
     CHECK_OK(yd__group_join(&rank->launch, &rank->settings, &group, &test_error));
-    CHECK_INT(yd__group_rank(group), rank->launch.rank);
-    CHECK_OK(yd__group_sum_doubles(group, &one, 1, &test_error));
+    CHECK_INT(yd_group_rank(group), rank->launch.rank);
+    CHECK_OK(yd_group_sum_doubles(group, &one, 1, &test_error));
     CHECK_NEAR(one, rank->launch.world_size, 0);
-    yd__group_leave(group);
+    yd_group_destroy(group);
 }
 
 static void be_refused(const test_rank *rank)
 {
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     CHECK_REFUSED(yd__group_join(&rank->launch, &rank->settings, &group, &test_error),
                   expected_refusal);
     CHECK(!group);
@@ -350,7 +350,7 @@ TEST(a_stop_request_ends_the_wait)
 {
     static volatile sig_atomic_t stop_signal = SIGINT;
     test_rank first = test_new_job(2);
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     first.settings.stop_signal = &stop_signal;
     test_rank second = test_other_rank(first, 1);
     CHECK_INT(yd__group_join(&second.launch, &second.settings, &group, &test_error), YD_STOPPED);

@@ -17,7 +17,7 @@ static yd__loss_op new_op(int images, int classes, int height, int width)
                       .heads = {LEVELS, ANCHORS, classes, {8, 16, 32}, .anchors = anchors},
                       .global_images = images,
                       .loss_scale = &unscaled};
-    int channels = ANCHORS * (YD__SLOT_CLASSES + classes);
+    int channels = ANCHORS * (YD__PRED_CLASSES + classes);
     for (int level = 0; level < LEVELS; level++) {
         yd__view view = {NULL, images, height >> level, width >> level, channels, channels + 1};
         size_t cells = (size_t)images * view.h * view.w;
@@ -227,7 +227,7 @@ TEST(the_last_positive_sets_a_shared_objectness)
         CHECK_NEAR(op.terms[YD__LOSS_OBJECT], (4 + 1 + 0.4) * log(2), 1e-6);
         CHECK_NEAR(op.terms[YD__LOSS_CLASS], log(2), 1e-6);
         double target = first == 0 ? 0.25 : 1;
-        CHECK_NEAR(*element(&op.gradients[0], 8 + 2, YD__SLOT_OBJECT), (0.5 - target) * 4 / 64,
+        CHECK_NEAR(*element(&op.gradients[0], 8 + 2, YD__PRED_OBJECT), (0.5 - target) * 4 / 64,
                    1e-7);
     }
 }
@@ -243,7 +243,7 @@ TEST(a_later_pass_beats_a_later_label)
     op.label_starts = starts;
     train(&op, 1);
     double ciou = 0.25 / 1.75 - 0.75 * 0.75 / (1.75 * 1.75 + 1); /* just above 0 */
-    CHECK_NEAR(*element(&op.gradients[0], 8 + 2, YD__SLOT_OBJECT), (0.5 - ciou) * 4 / 64, 1e-7);
+    CHECK_NEAR(*element(&op.gradients[0], 8 + 2, YD__PRED_OBJECT), (0.5 - ciou) * 4 / 64, 1e-7);
     CHECK_NEAR(op.terms[YD__LOSS_CLASS], 0, 0);
 }
 
@@ -255,7 +255,7 @@ static void check_differences(const yd__loss_op *op, int first, int end)
     for (int level = 0; level < LEVELS; level++) {
         const yd__view *view = &op->heads.levels[level];
         for (size_t i = 0; i < cell_count(view) * view->c; i++) {
-            int channel = (int)(i % view->c), part = channel % yd__slot_size(&op->heads);
+            int channel = (int)(i % view->c), part = channel % yd__prediction_size(&op->heads);
             if (part < first || part >= end) continue;
             float *logit = element(view, i / view->c, channel), kept = *logit;
             *logit = kept + step;
@@ -276,9 +276,9 @@ TEST(object_and_class_gradients_match_finite_differences)
     const float loss_scale = 8;
     yd__loss_op op = random_op(2, 3, 4, 4, 3);
     op.loss_scale = &loss_scale;
-    check_differences(&op, YD__SLOT_OBJECT, yd__slot_size(&op.heads));
+    check_differences(&op, YD__PRED_OBJECT, yd__prediction_size(&op.heads));
     op.settings.focal_gamma = 1.5f;
-    check_differences(&op, YD__SLOT_OBJECT, yd__slot_size(&op.heads));
+    check_differences(&op, YD__PRED_OBJECT, yd__prediction_size(&op.heads));
 }
 
 /* The objectness target and CIoU's alpha are constants for the gradient. So the object term is off,
@@ -289,10 +289,11 @@ TEST(box_gradients_match_finite_differences)
     op.settings.object_gain = 0;
     for (const yd__view *view = op.heads.levels; view < op.heads.levels + LEVELS; view++)
         for (size_t cell = 0; cell < cell_count(view); cell++)
-            for (int prediction = 0; prediction < view->c; prediction += yd__slot_size(&op.heads))
-                *element(view, cell, prediction + YD__SLOT_H) =
-                    *element(view, cell, prediction + YD__SLOT_W);
-    check_differences(&op, YD__SLOT_X, YD__SLOT_OBJECT);
+            for (int prediction = 0; prediction < view->c;
+                 prediction += yd__prediction_size(&op.heads))
+                *element(view, cell, prediction + YD__PRED_H) =
+                    *element(view, cell, prediction + YD__PRED_W);
+    check_differences(&op, YD__PRED_X, YD__PRED_OBJECT);
 }
 
 TEST(every_channel_is_written_and_threads_change_no_bit)
@@ -351,7 +352,7 @@ TEST(a_batch_without_labels_has_only_an_object_term)
 {
     yd__loss_op op = new_op(2, 3, 8, 8);
     CHECK_NEAR(train(&op, 1), 2 * 5.4 * log(2), 1e-6);
-    CHECK_NEAR(*element(&op.gradients[1], 5, YD__SLOT_X), 0, 0);
+    CHECK_NEAR(*element(&op.gradients[1], 5, YD__PRED_X), 0, 0);
 }
 
 TEST(validation_gives_the_same_terms_without_gradients)
@@ -370,12 +371,12 @@ TEST(validation_gives_the_same_terms_without_gradients)
 
 TEST(decoding_keeps_the_likely_predictions_in_order)
 {
-    enum { SIZE = YD__SLOT_CLASSES + 1, PREDICTIONS = ANCHORS * (32 + 8 + 2) };
-    yd__heads heads = new_op(2, 1, 4, 8).heads;
+    enum { SIZE = YD__PRED_CLASSES + 1, PREDICTIONS = ANCHORS * (32 + 8 + 2) };
+    yd__head_outputs heads = new_op(2, 1, 4, 8).heads;
     const float sure = logf(3);
     /* All in the second image. Elsewhere the objectness is exactly the threshold. */
-    *element(&heads.levels[0], 32 + 1, SIZE + YD__SLOT_OBJECT) = sure;
-    *element(&heads.levels[0], 32 + 3 * 8 + 6, YD__SLOT_OBJECT) = sure;
+    *element(&heads.levels[0], 32 + 1, SIZE + YD__PRED_OBJECT) = sure;
+    *element(&heads.levels[0], 32 + 3 * 8 + 6, YD__PRED_OBJECT) = sure;
     for (int i = 0; i < SIZE; i++) *element(&heads.levels[1], 8 + 4 + 2, i) = i == 1 ? -sure : sure;
     const float wanted[3][SIZE] = {
         {52, 28, 8, 8, 0.75f, 0.5f}, {12, 4, 40, 40, 0.75f, 0.5f}, {48, 16, 72, 72, 0.75f, 0.75f}};

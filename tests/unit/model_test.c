@@ -83,15 +83,15 @@ TEST(model_tensors_tile_their_sections)
     int counts[YD__SECTION_COUNT] = YD__ZERO;
     memcpy(ends, model->sections, sizeof ends);
     for (int i = 0; i < model->tensor_count; i++) {
-        const yd__entry *tensor = &model->tensors[i];
+        const yd__tensor_info *tensor = &model->tensors[i];
         CHECK_INT(tensor->offset, ends[tensor->section]);
-        ends[tensor->section] += YD__ROUND_UP(tensor->count, YD__ENTRY_ALIGN);
+        ends[tensor->section] += YD__ROUND_UP(tensor->count, YD__TENSOR_ALIGN);
         counts[tensor->section]++;
     }
     CHECK_BYTES(ends, model->sections + 1, sizeof ends);
     CHECK_INT(counts[YD__SECTION_BIASES], 60);
     CHECK_INT(counts[YD__SECTION_WEIGHTS], 60);
-    CHECK_INT(counts[YD__SECTION_GAINS], 57);
+    CHECK_INT(counts[YD__SECTION_GAMMAS], 57);
     CHECK_INT(yd__value_get(model->yaml, "nc")->integer, 3);
     CHECK_INT(yd__value_get(model->yaml, "ch")->integer, 3);
     yd__model_free(model);
@@ -140,7 +140,7 @@ TEST(model_initial_values_follow_yolov5)
 {
     yd__model *model = test_builtin_model("yolov5n.yaml", 0);
     const float *values = test_initial_values(model, 1);
-    const yd__entry *weight = test_model_tensor(model, "model.7.conv.weight");
+    const yd__tensor_info *weight = test_model_tensor(model, "model.7.conv.weight");
     double bound = 1 / sqrt(128 * 9), squares = 0, sum = 0;
     for (size_t i = 0; i < weight->count; i++) {
         double value = values[weight->offset + i] / bound;

@@ -10,12 +10,12 @@
 #define RANK_VARIABLE "MPI_TEST_RANK"
 enum { VALUES = 32 << 20 }; /* too many for memory that malloc already has */
 
-static void sum_without_memory(yd__group *group, float *values)
+static void sum_without_memory(yd_group *group, float *values)
 {
     struct rlimit usual;
     CHECK_EQ(getrlimit(RLIMIT_AS, &usual), 0);
     CHECK_EQ(setrlimit(RLIMIT_AS, &(struct rlimit){0, usual.rlim_max}), 0);
-    const yd_status status = yd__group_sum_floats(group, values, VALUES, &test_error);
+    const yd_status status = yd_group_sum_floats(group, values, VALUES, &test_error);
     CHECK_EQ(setrlimit(RLIMIT_AS, &usual), 0);
     CHECK_INT(status, YD_ERR_MEMORY);
     test_await_file("heard"); /* mpirun kills the rest when one rank ends */
@@ -26,7 +26,7 @@ __attribute__((constructor)) static void act_as_rank(void)
     if (!getenv(RANK_VARIABLE)) return;
     yd__group_settings settings = test_patient_settings();
     yd__launch launch;
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     float *values = test_alloc(VALUES, sizeof *values);
     settings.mpi = YD__MPI_FOR_ALL_REDUCE;
     settings.stall_timeout = 30;
@@ -35,7 +35,7 @@ __attribute__((constructor)) static void act_as_rank(void)
     if (launch.rank == 1) {
         sum_without_memory(group, values);
     } else {
-        CHECK_INT(yd__group_sum_floats(group, values, VALUES, &test_error), YD_ERR_PEER);
+        CHECK_INT(yd_group_sum_floats(group, values, VALUES, &test_error), YD_ERR_PEER);
         test_write_file("fault", test_error.text);
         test_write_file("heard", "");
     }

@@ -87,7 +87,7 @@ static double score(const rig *r)
 
 static float *gradients_of(const rig *r)
 {
-    float *gradients = test_alloc(yd__model_learnt_count(r->model), sizeof *gradients);
+    float *gradients = test_alloc(yd__model_trainable_count(r->model), sizeof *gradients);
     score(r);
     yd__net_backward(r->net, 0, gradients, NULL);
     return gradients;
@@ -100,7 +100,8 @@ static void check_differences(const char *yaml)
     const double rounding = 1e-3; /* of the scores, over the step; a bias before BN has slope 0 */
     rig r = open_rig(yaml, NULL);
     const float *gradients = gradients_of(&r);
-    for (const yd__entry *e = r.model->tensors; e < r.model->tensors + r.model->tensor_count; e++) {
+    for (const yd__tensor_info *e = r.model->tensors; e < r.model->tensors + r.model->tensor_count;
+         e++) {
         if (e->section >= YD__SECTION_STATISTICS) continue;
         float *values = r.values + e->offset, *saved = test_alloc(e->count, sizeof *saved);
         const float *gradient = gradients + e->offset;
@@ -156,8 +157,8 @@ TEST(freezing_removes_only_the_frozen_gradients)
     for (int p = 0; p < YD__COUNT(patterns); p++) {
         rig r = open_rig(tangled_yaml, patterns[p]);
         const float *some = gradients_of(&r);
-        for (const yd__entry *e = r.model->tensors; e < r.model->tensors + r.model->tensor_count;
-             e++)
+        for (const yd__tensor_info *e = r.model->tensors;
+             e < r.model->tensors + r.model->tensor_count; e++)
             for (size_t i = e->offset;
                  e->section < YD__SECTION_STATISTICS && i < e->offset + e->count; i++)
                 if (some[i] != (patterns[p][e->layer] ? 0 : all[i]))
@@ -176,9 +177,9 @@ static void check_recomputing(const char *yaml, const bool *frozen)
     CHECK_OK(yd__net_measure(recomputing.net, &shape, &footprint, &test_error));
     CHECK_OK(yd__net_prepare(recomputing.net, &shape, &test_error));
     CHECK_BYTES(gradients_of(&saving), gradients_of(&recomputing),
-                yd__model_learnt_count(saving.model) * sizeof(float));
+                yd__model_trainable_count(saving.model) * sizeof(float));
     CHECK_BYTES(saving.values, recomputing.values,
-                yd__model_value_count(saving.model) * sizeof(float));
+                yd__model_param_count(saving.model) * sizeof(float));
     close_rig(&saving);
     close_rig(&recomputing);
 }

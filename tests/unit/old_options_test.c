@@ -4,7 +4,7 @@
 #include "train/yolov5/python_options.h"
 
 static yd__arena arena;
-static yd__options options;
+static yd__train_options options;
 static yd__hyp hyp;
 
 static const char *hyp_text(const char *name)
@@ -27,7 +27,7 @@ static void resume(const char *keys)
     options = *test_options("train --resume");
     CHECK_OK(yd__python_options(&checkpoint, "run", &options, &test_log, &arena, &saved, &source,
                                 &test_error));
-    CHECK_OK(yd__options_restore(&options, &hyp, saved, source, &test_log, &test_error));
+    CHECK_OK(yd__train_options_restore(&options, &hyp, saved, source, &test_log, &test_error));
 }
 
 #define USUAL "\nimgsz: 64\nbatch_size: 8\nhyp: ''"
@@ -39,8 +39,8 @@ TEST(old_options_have_other_names)
     CHECK_EQ(options.imgsz, 352);
     CHECK(options.noval);
     CHECK_EQ(options.optimizer, YD__ADAM);
-    CHECK(yd__options_freezes(&options, 9));
-    CHECK(!yd__options_freezes(&options, 10));
+    CHECK(yd__train_options_freezes(&options, 9));
+    CHECK(!yd__train_options_freezes(&options, 10));
     CHECK_EQ(options.batch_size, 24);
     CHECK_EQ(options.rank.group.local_rank, -1);
     CHECK_EQ(hyp.mixup, 0.1);
@@ -69,8 +69,8 @@ TEST(old_options_hold_python_objects_and_stale_places)
         "freeze: &id001\n- 7\n- 9\nentity: null\nbbox_interval: -1\nupload_dataset: false" USUAL);
     CHECK_TEXT(options.weights, "");
     CHECK_TEXT(options.rank.device.device, test_options("train --resume")->rank.device.device);
-    CHECK(yd__options_freezes(&options, 7));
-    CHECK(!yd__options_freezes(&options, 8));
+    CHECK(yd__train_options_freezes(&options, 7));
+    CHECK(!yd__train_options_freezes(&options, 8));
     CHECK_TEXT(test_logged(), "");
     resume("blur_p: 0.3" USUAL);
     CHECK_CONTAINS(test_logged(), "warning: run/opt.yaml");

@@ -23,27 +23,28 @@ static const void *field_of(const char *line, const char *flag)
 
 static const char *opt_yaml(const char *line)
 {
-    const yd__options *options = test_options(line);
+    const yd__train_options *options = test_options(line);
     yd__hyp hyp;
     CHECK_OK(yd__hyp_load(options->hyp, NULL, &hyp, &test_error));
     yd__buffer out = YD__ZERO;
-    yd__yaml_write(yd__options_to_value(options, &hyp, "runs/train/exp", &arena), &out);
+    yd__yaml_write(yd__train_options_to_value(options, &hyp, "runs/train/exp", &arena), &out);
     const char *text = test_format("%s", out.data);
     yd__buffer_free(&out);
     return text;
 }
 
-static yd_status restore(const char *saved_text, yd__options *options)
+static yd_status restore(const char *saved_text, yd__train_options *options)
 {
     yd__value *saved = NULL;
     CHECK_OK(yd__yaml_parse(saved_text, strlen(saved_text), "opt.yaml", &arena, NULL, &saved,
                             &test_error));
-    return yd__options_restore(options, &restored_hyp, saved, "opt.yaml", &test_log, &test_error);
+    return yd__train_options_restore(options, &restored_hyp, saved, "opt.yaml", &test_log,
+                                     &test_error);
 }
 
 TEST(options_default_by_command)
 {
-    const yd__options *train = test_options("train");
+    const yd__train_options *train = test_options("train");
     CHECK_TEXT(train->weights, "yolov5s.pt");
     CHECK_TEXT(train->project, "runs/train");
     CHECK_EQ(train->batch_size, 16);
@@ -71,7 +72,7 @@ TEST(options_default_by_command)
 
 TEST(options_follow_argparse_syntax)
 {
-    yd__options *options = test_options(
+    yd__train_options *options = test_options(
         "train --batch 30 --img=320 --epoch 3 --epochs 4 --save-period -1 --weights '' --cfg=a=b "
         "--optimizer AdamW --cache --sync --label-smoothing 1e-1 --nproc_per_node 2 --workers 0");
     CHECK_EQ(options->batch_size, 30);
@@ -119,21 +120,22 @@ TEST(options_of_our_own_must_be_spelt_out)
 
 TEST(options_freeze_a_count_or_a_list)
 {
-    yd__options *count = test_options("train --freeze 1 2 --freeze 10 --seed 1");
-    yd__options *list = test_options("train --freeze 3 5");
-    CHECK(!yd__options_freezes(test_options("train"), 0));
-    CHECK(yd__options_freezes(count, 9));
-    CHECK(!yd__options_freezes(count, 10));
-    CHECK(yd__options_freezes(list, 3));
-    CHECK(yd__options_freezes(list, 5));
-    CHECK(!yd__options_freezes(list, 0));
-    CHECK(!yd__options_freezes(list, 4));
+    yd__train_options *count = test_options("train --freeze 1 2 --freeze 10 --seed 1");
+    yd__train_options *list = test_options("train --freeze 3 5");
+    CHECK(!yd__train_options_freezes(test_options("train"), 0));
+    CHECK(yd__train_options_freezes(count, 9));
+    CHECK(!yd__train_options_freezes(count, 10));
+    CHECK(yd__train_options_freezes(list, 3));
+    CHECK(yd__train_options_freezes(list, 5));
+    CHECK(!yd__train_options_freezes(list, 0));
+    CHECK(!yd__train_options_freezes(list, 4));
 }
 
 TEST(options_take_old_spellings)
 {
-    const yd__options *old = test_options("train --notest --cache-images --save_period 3 --adam "
-                                          "--linear --logdir logs --img-size 320 320");
+    const yd__train_options *old =
+        test_options("train --notest --cache-images --save_period 3 --adam "
+                     "--linear --logdir logs --img-size 320 320");
     CHECK(old->noval);
     CHECK_EQ(old->cache, YD__CACHE_OPTION_RAM);
     CHECK_EQ(old->save_period, 3);
@@ -161,7 +163,7 @@ TEST(options_of_one_name_may_differ_between_commands)
     const yd__command_line line = test_line(split);
     CHECK_TEXT(*(const char **)yd__options_setting(line.options, line.command.table->rows).field,
                "images");
-    const yd__options *evolve = test_options("train --evolve");
+    const yd__train_options *evolve = test_options("train --evolve");
     CHECK_EQ(evolve->evolve, 300);
     CHECK_TEXT(evolve->project, "runs/evolve");
     CHECK(test_line("--version").version);
@@ -273,7 +275,7 @@ TEST(options_save_the_opt_yaml_that_yolov5_saved)
                         "--epochs 30 --batch 8 --img 192 --noautoanchor --noplots --device cpu "
                         "--workers 0 --exist-ok --save-period 14"),
                wanted);
-    yd__options *options = test_options("train --resume");
+    yd__train_options *options = test_options("train --resume");
     CHECK_OK(restore(wanted, options));
     CHECK_EQ(options->epochs, 30);
     CHECK(options->noautoanchor);
@@ -294,7 +296,7 @@ static const char original[] =
 
 TEST(options_restore_run_settings_and_keep_placement)
 {
-    yd__options *options = test_options("train --resume --threads 3 --local_rank 1");
+    yd__train_options *options = test_options("train --resume --threads 3 --local_rank 1");
     CHECK_OK(restore(opt_yaml(original), options));
     CHECK_EQ(options->batch_size, 30);
     CHECK_EQ(options->imgsz, 320);
@@ -330,7 +332,7 @@ TEST(options_restore_accepts_the_original_command)
 
 TEST(options_restore_keeps_the_batch_size_that_was_chosen)
 {
-    yd__options *options = test_options("train --resume --batch-size -1 --precision bf16");
+    yd__train_options *options = test_options("train --resume --batch-size -1 --precision bf16");
     CHECK_INT(options->batch_size, YD__BATCH_AUTO);
     CHECK_OK(restore(opt_yaml("train --batch 30 --precision fp16 --no-graph"), options));
     CHECK_EQ(options->batch_size, 30);
@@ -340,7 +342,8 @@ TEST(options_restore_keeps_the_batch_size_that_was_chosen)
 
 TEST(options_restore_logs_what_may_change)
 {
-    yd__options *options = test_options("train --resume --epochs 9 --patience 3 --data e.yaml");
+    yd__train_options *options =
+        test_options("train --resume --epochs 9 --patience 3 --data e.yaml");
     CHECK_OK(restore(opt_yaml(original), options));
     CHECK_EQ(options->epochs, 9);
     CHECK_EQ(options->patience, 3);
@@ -351,7 +354,7 @@ TEST(options_restore_logs_what_may_change)
 
 TEST(options_restore_refuses_every_difference_with_both_values)
 {
-    yd__options *options =
+    yd__train_options *options =
         test_options("train --resume p/12 --batch 16 --noval --freeze 1 --name b "
                      "--weights x.pt --hyp hyp.scratch-low.yaml");
     CHECK_REFUSED(restore(opt_yaml(original), options),
@@ -368,7 +371,7 @@ TEST(options_restore_refuses_every_difference_with_both_values)
 TEST(options_restore_checks_what_was_saved)
 {
     const char *saved = opt_yaml("train");
-    yd__options *options = test_options("train --resume");
+    yd__train_options *options = test_options("train --resume");
     CHECK_REFUSED(restore(test_format("%sbatch_size: 0", saved), options),
                   "opt.yaml: batch_size must");
     CHECK_REFUSED(restore(test_format("%sdata: [a]", saved), options), "data must be one plain");
@@ -379,7 +382,7 @@ TEST(options_restore_checks_what_was_saved)
                                  "weights: ' '\nlocal_rank: 3",
                                  saved),
                      options));
-    CHECK(yd__options_freezes(options, 3));
+    CHECK(yd__train_options_freezes(options, 3));
     CHECK(!*options->weights);
     CHECK_EQ(options->rank.group.local_rank, -1);
     CHECK_TEXT(test_logged(), "warning: opt.yaml: unknown option 'blur_p' is skipped\n");
@@ -388,7 +391,7 @@ TEST(options_restore_checks_what_was_saved)
 TEST(options_save_and_restore_the_intervals_between_saves)
 {
     const char *saved = opt_yaml("train --save-steps 50");
-    yd__options *options = test_options("train --resume --save-minutes 0.5");
+    yd__train_options *options = test_options("train --resume --save-minutes 0.5");
     CHECK_CONTAINS(saved, "save_steps: 50\n");
     CHECK_LACKS(saved, "save_minutes");
     CHECK_OK(restore(saved, options));
@@ -402,9 +405,9 @@ TEST(options_save_and_restore_the_intervals_between_saves)
 }
 
 /* Rank 0 runs a bare `train`. `named` is the setting in the error, or NULL if they agree. */
-static void compare(yd__group *group, const char *second_line, double copy_paste, const char *named)
+static void compare(yd_group *group, const char *second_line, double copy_paste, const char *named)
 {
-    const bool is_second = yd__group_rank(group) == 1;
+    const bool is_second = yd_group_rank(group) == 1;
     const yd__hyp hyp = {.copy_paste = is_second ? copy_paste : 0};
     const void *options = test_line(is_second ? second_line : "train").options;
     const yd_status status = yd__options_agree(group, options, &hyp, &test_error);
@@ -414,7 +417,7 @@ static void compare(yd__group *group, const char *second_line, double copy_paste
         CHECK_OK(status);
 }
 
-static void compare_settings(yd__group *group)
+static void compare_settings(yd_group *group)
 {
     static const char *const flags[][2] = {
         {"--seed", "1"},      {"--epochs", "2"},       {"--freeze", "0 1"},   {"--sync-bn", ""},

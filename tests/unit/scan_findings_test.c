@@ -185,7 +185,7 @@ TEST(a_request_to_stop_ends_the_listing_of_a_folder_or_a_list)
         const yd__data_sources sources = {"train", &places[i], 1, NULL, NULL, 0};
         CHECK_INT(yd__list_images(&sources, &arena, NULL, &listing, &test_error), YD_STOPPED);
     }
-    yd__group_leave(listing.group);
+    yd_group_destroy(listing.group);
     yd__arena_free(&arena);
 }
 

@@ -12,14 +12,14 @@
 
 static void join(const test_rank *rank)
 {
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     CHECK_OK(yd__group_join(&rank->launch, &rank->settings, &group, &test_error));
-    yd__group_leave(group);
+    yd_group_destroy(group);
 }
 
 static void check_refused(test_rank rank, const char *reason)
 {
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     CHECK_REFUSED(yd__group_join(&rank.launch, &rank.settings, &group, &test_error), reason);
 }
 

@@ -36,7 +36,7 @@ static void await_all(const char *event)
 static int meet(const yd__launch *launch)
 {
     yd__group_settings settings = test_patient_settings();
-    yd__group *group = NULL;
+    yd_group *group = NULL;
     double sum = 1 << launch->rank;
     CHECK_INT(launch->launcher, YD__LAUNCHER_OWN);
     CHECK_INT(launch->local_rank, launch->rank);
@@ -44,9 +44,9 @@ static int meet(const yd__launch *launch)
     CHECK(launch->token.is_set);
     CHECK_CONTAINS(test_read_file("/proc/self/cmdline", NULL), "the program's name");
     CHECK_OK(yd__group_join(launch, &settings, &group, &test_error));
-    CHECK_OK(yd__group_sum_doubles(group, &sum, 1, &test_error));
+    CHECK_OK(yd_group_sum_doubles(group, &sum, 1, &test_error));
     CHECK_NEAR(sum, (1 << RANKS) - 1, 0);
-    yd__group_leave(group);
+    yd_group_destroy(group);
     announce(launch, "met");
     return 0;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static yd_status run_val(yd__group *group, const char *flags)
+static yd_status run_val(yd_group *group, const char *flags)
 {
     yd__session session = {group, test_cpu(NULL, 1), &test_log, .workers = 1, .threads = 1};
     const yd__command_line line = test_line(test_format("val %s", flags));
@@ -29,13 +29,13 @@ static double figure(const char *json, const char *key)
     return strtod(strstr(json, quoted) + strlen(quoted), NULL);
 }
 
-static void validate_parity(yd__group *group)
+static void validate_parity(yd_group *group)
 {
-    const char *weights = yd__group_rank(group) == 0 ? "yolov5n.pt" : "not/here/yolov5n.pt";
+    const char *weights = yd_group_rank(group) == 0 ? "yolov5n.pt" : "not/here/yolov5n.pt";
     CHECK_OK(
         run_val(group, test_format("--data parity/data.yaml --weights %s --img 190", weights)));
     CHECK_CONTAINS(test_logged(), "190 becomes 192");
-    if (yd__group_rank(group) == 0) CHECK_CONTAINS(test_logged(), "all          8         28");
+    if (yd_group_rank(group) == 0) CHECK_CONTAINS(test_logged(), "all          8         28");
 }
 
 /* The figures are those of YOLOv5's val.py at commit 5081342f. */
@@ -64,7 +64,7 @@ TEST(it_agrees_with_yolov5_under_augment)
     CHECK_NEAR(figure(json, "mAP50-95"), 0.37367, 1e-3);
 }
 
-static void refuse_then_accept(yd__group *group)
+static void refuse_then_accept(yd_group *group)
 {
     CHECK_REFUSED(run_val(group, "--data pets.yaml --weights absent.pt"), "absent.pt");
     CHECK_REFUSED(run_val(group, "--data pets.yaml --weights yolov5n.pt"),

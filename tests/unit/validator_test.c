@@ -67,7 +67,7 @@ static void validate_on(rank_state *self, const yd__session *session)
     CHECK_OK(yd__inputs_dataset(session, &config, YD__DATA_VAL, false, &dataset, &test_error));
     CHECK_OK(yd__net_create_training(self->model, session->device, NULL, &net, &test_error));
     CHECK_OK(yd__device_alloc_copy(session->device, self->values,
-                                   yd__model_value_count(self->model) * sizeof(float), "weights",
+                                   yd__model_param_count(self->model) * sizeof(float), "weights",
                                    &values, &test_error));
 
     const yd__loss_settings loss = {1, 1, 1, 1, 1, 4, 0, 0};
@@ -102,7 +102,7 @@ static void *run_rank(void *context)
     session.device->chunk_bytes = job->chunk_bytes;
     validate_on(self, &session);
     session.device->ops->close(session.device);
-    yd__group_leave(session.group);
+    yd_group_destroy(session.group);
     return NULL;
 }
 
@@ -112,7 +112,7 @@ static rank_state *run_job(job_plan job)
     yd__model *model;
     CHECK_OK(test_build_model(model_yaml, &model));
     float *values = test_initial_values(model, 0);
-    if (job.blank) memset(values, 0, yd__model_learnt_count(model) * sizeof *values);
+    if (job.blank) memset(values, 0, yd__model_trainable_count(model) * sizeof *values);
 
     test_rank first = test_new_job(job.ranks);
     rank_state *ranks = test_alloc(job.ranks, sizeof *ranks);

@@ -15,7 +15,7 @@ void yd__error_set(yd_error *err, const char *format, ...)
     va_end(args);
 }
 
-void yd__say(const yd__log *log, yd_log_level level, const char *format, ...)
+void yd__log_printf(const yd__log *log, yd_log_level level, const char *format, ...)
 {
     if (!log || !log->write) return;
     char line[4096];

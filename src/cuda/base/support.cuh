@@ -1,7 +1,7 @@
 /* What the backend needs of base/, whose functions are private to the header's translation unit.
  *
- * support.cu defines yd__error_set and yd__say again, so YD__FAIL, YD__INFO and YD__WARN work here
- * as they do elsewhere. No other function of base/ may be called. */
+ * support.cu defines yd__error_set and yd__log_printf again, so YD__FAIL, YD__INFO and YD__WARN
+ * work here as they do elsewhere. No other function of base/ may be called. */
 #ifndef YD__CUDA_BASE_SUPPORT_CUH
 #define YD__CUDA_BASE_SUPPORT_CUH
 

@@ -16,12 +16,13 @@ enum { YD__NOTE_LEVEL, YD__NOTE_ANCHOR, YD__NOTE_Y, YD__NOTE_X };
 
 YD__ON_DEVICE float *yd__decode_row(const yd__decode_op &op, int image, int row)
 {
-    return op.rows + (image * yd__image_slots(&op.heads) + row) * yd__slot_size(&op.heads);
+    return op.rows +
+           (image * yd__image_predictions(&op.heads) + row) * yd__prediction_size(&op.heads);
 }
 
 template <typename T>
-YD__ON_DEVICE const T *yd__decode_logits(const yd__heads &heads, int image, int level, int anchor,
-                                         int y, int x)
+YD__ON_DEVICE const T *yd__decode_logits(const yd__head_outputs &heads, int image, int level,
+                                         int anchor, int y, int x)
 {
     const yd__view *view = &heads.levels[level];
     return (const T *)view->data + yd__anchor_offset(&heads, view, image, anchor, y, x);
@@ -52,7 +53,7 @@ static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kerne
     int count = 0;
     for (int level = 0; level < op.heads.level_count; level++) {
         const int height = op.heads.levels[level].h, width = op.heads.levels[level].w;
-        const int predictions = (int)yd__level_slots(&op.heads, level);
+        const int predictions = (int)yd__level_predictions(&op.heads, level);
         for (int first = 0; first < predictions; first += YD__PICK_THREADS) {
             const int prediction = first + (int)threadIdx.x;
             const int anchor = prediction / width / height, y = prediction / width % height,
@@ -60,7 +61,7 @@ static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kerne
             bool kept = false;
             if (prediction < predictions) {
                 const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
-                kept = yd__sigmoid(yd__to_float(logits[YD__SLOT_OBJECT])) > op.threshold;
+                kept = yd__sigmoid(yd__to_float(logits[YD__PRED_OBJECT])) > op.threshold;
             }
             const int number = yd__decode_number(kept, count);
             if (!kept) continue;
@@ -86,13 +87,13 @@ static __global__ void __launch_bounds__(YD__FILL_THREADS) yd__decode_fill_kerne
         const int level = (int)row[YD__NOTE_LEVEL], anchor = (int)row[YD__NOTE_ANCHOR];
         const int y = (int)row[YD__NOTE_Y], x = (int)row[YD__NOTE_X];
         const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
-        for (int i = YD__SLOT_OBJECT + lane; i < yd__slot_size(&op.heads); i += YD__WARP)
+        for (int i = YD__PRED_OBJECT + lane; i < yd__prediction_size(&op.heads); i += YD__WARP)
             row[i] = yd__sigmoid(yd__to_float(logits[i]));
         __syncwarp(); /* the box replaces the note */
         if (lane > 0) continue;
-        const float box[4] = {yd__to_float(logits[YD__SLOT_X]), yd__to_float(logits[YD__SLOT_Y]),
-                              yd__to_float(logits[YD__SLOT_W]), yd__to_float(logits[YD__SLOT_H])};
-        yd__anchor_decode_box(box, yd__slot_anchor(&op.heads, level, anchor),
+        const float box[4] = {yd__to_float(logits[YD__PRED_X]), yd__to_float(logits[YD__PRED_Y]),
+                              yd__to_float(logits[YD__PRED_W]), yd__to_float(logits[YD__PRED_H])};
+        yd__anchor_decode_box(box, yd__anchor_size(&op.heads, level, anchor),
                               op.heads.strides[level], y, x, row);
     }
 }

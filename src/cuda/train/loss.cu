@@ -37,7 +37,7 @@ struct yd__loss_tile_sums {
     float positives, box, object, classes;
 };
 
-YD__PORTABLE int yd__loss_tile_cells(const yd__heads *heads)
+YD__PORTABLE int yd__loss_tile_cells(const yd__head_outputs *heads)
 {
     return YD__LOSS_TILE_THREADS / heads->anchor_count;
 }
@@ -86,7 +86,7 @@ YD__ON_DEVICE int yd__loss_tile_cell_of(const yd__loss_tile &tile, int turn, yd_
 YD__ON_DEVICE bool yd__loss_tile_fits(const yd__loss_op &op, const yd__loss_tile &tile, yd__box box,
                                       int anchor)
 {
-    return yd__assign_fits(box, yd__slot_anchor(&op.heads, tile.level, anchor),
+    return yd__assign_fits(box, yd__anchor_size(&op.heads, tile.level, anchor),
                            op.settings.anchor_threshold);
 }
 
@@ -139,7 +139,7 @@ YD__ON_DEVICE T *yd__loss_tile_logits(const yd__loss_op &op, const yd__loss_tile
                                       const yd__view &view, int prediction)
 {
     return yd__view_at<T>(view, tile.first_cell + prediction / op.heads.anchor_count,
-                          prediction % op.heads.anchor_count * yd__slot_size(&op.heads));
+                          prediction % op.heads.anchor_count * yd__prediction_size(&op.heads));
 }
 
 /* A whole warp does the box of a prediction that has positives. Returns the CIoU of the last. */
@@ -150,7 +150,7 @@ YD__ON_DEVICE float yd__loss_tile_add_box(const yd__loss_op &op, const yd__loss_
     const int cell = tile.first_cell + prediction / op.heads.anchor_count;
     const bool leads = threadIdx.x % YD__WARP == 0;
     const float *anchor =
-        yd__slot_anchor(&op.heads, tile.level, prediction % op.heads.anchor_count);
+        yd__anchor_size(&op.heads, tile.level, prediction % op.heads.anchor_count);
     float logits[4], totals[4] = {}, ciou = 0;
 #pragma unroll
     for (int i = 0; i < 4; i++)
@@ -179,7 +179,7 @@ template <typename T>
 YD__ON_DEVICE void yd__loss_tile_add_classes(const yd__loss_op &op, const yd__loss_tile &tile,
                                              int prediction, yd__loss_tile_sums &sums)
 {
-    const T *logits = yd__loss_tile_logits<T>(op, tile, tile.logits, prediction) + YD__SLOT_CLASSES;
+    const T *logits = yd__loss_tile_logits<T>(op, tile, tile.logits, prediction) + YD__PRED_CLASSES;
     for (int first = 0; first < op.heads.class_count; first += YD__WARP) {
         const int class_id = first + (int)threadIdx.x % YD__WARP;
         const bool exists = class_id < op.heads.class_count;
@@ -193,7 +193,7 @@ YD__ON_DEVICE void yd__loss_tile_add_classes(const yd__loss_op &op, const yd__lo
         });
         if (exists && tile.gradient.data)
             yd__loss_tile_logits<T>(op, tile, tile.gradient,
-                                    prediction)[YD__SLOT_CLASSES + class_id] =
+                                    prediction)[YD__PRED_CLASSES + class_id] =
                 yd__from_float<T>(tile.shared->factors[YD__LOSS_CLASS] * total);
     }
 }
@@ -208,7 +208,7 @@ static __global__ void __launch_bounds__(YD__LOSS_TILE_THREADS, 2)
     const int prediction = (int)threadIdx.x, lane = prediction % YD__WARP;
     const bool exists = prediction < tile.cells * op.heads.anchor_count;
     const float logit = exists ? yd__to_float(yd__loss_tile_logits<T>(op, tile, tile.logits,
-                                                                      prediction)[YD__SLOT_OBJECT])
+                                                                      prediction)[YD__PRED_OBJECT])
                                : 0;
     if (tile.gradient.data) {
         yd__clear_pixels<T>(tile.gradient, tile.first_cell, tile.cells);
@@ -227,7 +227,7 @@ static __global__ void __launch_bounds__(YD__LOSS_TILE_THREADS, 2)
     if (exists) {
         sums.object = yd__loss_object(&op.settings, logit, ciou_target, &grad);
         if (tile.gradient.data)
-            yd__loss_tile_logits<T>(op, tile, tile.gradient, prediction)[YD__SLOT_OBJECT] =
+            yd__loss_tile_logits<T>(op, tile, tile.gradient, prediction)[YD__PRED_OBJECT] =
                 yd__from_float<T>(tile.shared->factors[YD__LOSS_OBJECT] * grad);
     }
 
@@ -275,7 +275,7 @@ static __global__ void __launch_bounds__(YD__LOSS_TILE_THREADS)
     if (threadIdx.x == 0) op.positives[blockIdx.x] = total;
 }
 
-static yd__loss_tiles yd__loss_tiles_of(const yd__heads *heads)
+static yd__loss_tiles yd__loss_tiles_of(const yd__head_outputs *heads)
 {
     yd__loss_tiles tiles = {};
     for (int level = 0; level < YD__MAX_LEVELS; level++) {
@@ -287,7 +287,7 @@ static yd__loss_tiles yd__loss_tiles_of(const yd__heads *heads)
     return tiles;
 }
 
-size_t yd__cuda_loss_workspace(yd__device *, const yd__heads *heads)
+size_t yd__cuda_loss_workspace(yd__device *, const yd__head_outputs *heads)
 {
     return (size_t)heads->levels[0].n * yd__loss_tiles_of(heads).starts[YD__MAX_LEVELS] *
            sizeof(yd__loss_tile_sums);

@@ -6,17 +6,17 @@
 static float *yd__decode_anchor(const yd__decode_op *op, int image, int level, int anchor,
                                 float *row)
 {
-    const yd__heads *heads = &op->heads;
+    const yd__head_outputs *heads = &op->heads;
     const yd__view *view = &heads->levels[level];
-    int size = yd__slot_size(heads);
+    int size = yd__prediction_size(heads);
     for (int y = 0; y < view->h; y++)
         for (int x = 0; x < view->w; x++) {
             const float *logits =
                 (const float *)view->data + yd__anchor_offset(heads, view, image, anchor, y, x);
-            if (!(yd__sigmoid(logits[YD__SLOT_OBJECT]) > op->threshold)) continue;
-            yd__anchor_decode_box(logits, yd__slot_anchor(heads, level, anchor),
+            if (!(yd__sigmoid(logits[YD__PRED_OBJECT]) > op->threshold)) continue;
+            yd__anchor_decode_box(logits, yd__anchor_size(heads, level, anchor),
                                   heads->strides[level], y, x, row);
-            for (int i = YD__SLOT_OBJECT; i < size; i++) row[i] = yd__sigmoid(logits[i]);
+            for (int i = YD__PRED_OBJECT; i < size; i++) row[i] = yd__sigmoid(logits[i]);
             row += size;
         }
     return row;
@@ -26,8 +26,8 @@ static void yd__decode_image(void *context, int image, int thread)
 {
     (void)thread;
     const yd__decode_op *op = (const yd__decode_op *)context;
-    int size = yd__slot_size(&op->heads);
-    float *first = op->rows + image * yd__image_slots(&op->heads) * size, *end = first;
+    int size = yd__prediction_size(&op->heads);
+    float *first = op->rows + image * yd__image_predictions(&op->heads) * size, *end = first;
     for (int level = 0; level < op->heads.level_count; level++)
         for (int anchor = 0; anchor < op->heads.anchor_count; anchor++)
             end = yd__decode_anchor(op, image, level, anchor, end);

@@ -20,7 +20,7 @@ struct yd__detector {
     yd__predictor *predictor;
     yd__detector_job *jobs;
     const yd__rgb_image *rgb_images; /* these two of the current run */
-    yd__sighting *results;
+    yd__image_result *results;
 
     int *batched;    /* the index in `rgb_images` of each image of the batch */
     uint8_t *pixels; /* these two from alloc_host */
@@ -113,7 +113,7 @@ static void yd__detector_suppress(void *context, int image, int thread)
     (void)thread;
     const yd__detector *d = (const yd__detector *)context;
     const int index = d->batched[image];
-    yd__sighting *result = &d->results[index];
+    yd__image_result *result = &d->results[index];
     yd__nms *nms = &d->jobs[index].nms;
     int row_count = 0;
     const float *rows = yd__predictor_rows(d->predictor, image, &row_count);
@@ -180,7 +180,7 @@ static yd_status yd__detector_run_batch(yd__detector *d, int first, int end, yd_
 }
 
 yd_status yd__detector_run(yd__detector *d, const yd__rgb_image *rgb_images, int count,
-                           yd__sighting *results, yd_error *err)
+                           yd__image_result *results, yd_error *err)
 {
     d->rgb_images = rgb_images;
     d->results = results;

@@ -24,12 +24,12 @@ typedef struct yd__detect_time {
 } yd__detect_time;
 
 /* What was found in one image. It does not depend on the others of the run. */
-typedef struct yd__sighting {
+typedef struct yd__image_result {
     yd__size input;                  /* what the network saw */
     const yd__detection *detections; /* best first, in whole pixels of the image */
     int count;
     yd__detect_time time;
-} yd__sighting;
+} yd__image_result;
 
 YD__SHARED yd_status yd__detector_create(yd__device *device, const yd__detector_settings *settings,
                                          yd__detector **detector, yd_error *err);
@@ -37,6 +37,6 @@ YD__SHARED void yd__detector_destroy(yd__detector *detector); /* accepts NULL */
 
 /* Fills a result for each image, valid until the next run. One without pixels has no boxes. */
 YD__SHARED yd_status yd__detector_run(yd__detector *detector, const yd__rgb_image *rgb_images,
-                                      int count, yd__sighting *results, yd_error *err);
+                                      int count, yd__image_result *results, yd_error *err);
 
 #endif

@@ -33,7 +33,7 @@ static uint32_t yd__nms_key_index(uint64_t key)
 
 static float yd__nms_score(const float *row, int class_id)
 {
-    return row[YD__SLOT_OBJECT] * row[YD__SLOT_CLASSES + class_id];
+    return row[YD__PRED_OBJECT] * row[YD__PRED_CLASSES + class_id];
 }
 
 static int yd__nms_best_class(const float *row, int class_count)
@@ -49,7 +49,7 @@ static bool yd__nms_collect(yd__nms *nms, const yd__nms_settings *settings, cons
 {
     if ((uint64_t)row_count * class_count > UINT32_MAX) return false;
     size_t found = 0;
-    for (int i = 0; i < row_count; i++, rows += YD__SLOT_CLASSES + class_count) {
+    for (int i = 0; i < row_count; i++, rows += YD__PRED_CLASSES + class_count) {
         uint64_t *keys = (uint64_t *)yd__grow(nms->candidates, &nms->candidate_capacity,
                                               found + class_count, sizeof *keys);
         if (!keys) return false;
@@ -97,7 +97,7 @@ static void yd__nms_consider(yd__nms *nms, const yd__nms_settings *settings, con
                              int class_id)
 {
     yd__detection detection = {
-        yd__corners_around(row[YD__SLOT_X], row[YD__SLOT_Y], row[YD__SLOT_W], row[YD__SLOT_H]),
+        yd__corners_around(row[YD__PRED_X], row[YD__PRED_Y], row[YD__PRED_W], row[YD__PRED_H]),
         yd__nms_score(row, class_id), settings->single_class ? 0 : class_id};
     int group = settings->agnostic ? 0 : detection.class_id;
     float shift = (float)group * YD__NMS_CLASS_SHIFT;
@@ -131,7 +131,7 @@ bool yd__nms_run(yd__nms *nms, const yd__nms_settings *settings, const float *ro
         uint32_t index = yd__nms_key_index(heap[0]);
         heap[0] = heap[--left];
         yd__nms_sift_down(heap, left, 0);
-        const float *row = rows + (size_t)(index / class_count) * (YD__SLOT_CLASSES + class_count);
+        const float *row = rows + (size_t)(index / class_count) * (YD__PRED_CLASSES + class_count);
         yd__nms_consider(nms, settings, row, (int)(index % class_count));
     }
     return true;

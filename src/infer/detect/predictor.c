@@ -53,9 +53,9 @@ int yd__ensemble_grid(const yd__ensemble *ensemble)
     return grid;
 }
 
-yd__heads yd__head_shapes(const yd__model *model, int height, int width)
+yd__head_outputs yd__head_shapes(const yd__model *model, int height, int width)
 {
-    yd__heads heads = YD__ZERO;
+    yd__head_outputs heads = YD__ZERO;
     heads.level_count = model->level_count;
     heads.anchor_count = model->anchor_count;
     heads.class_count = model->class_count;
@@ -87,17 +87,18 @@ static int yd__predictor_view_count(const yd__ensemble *ensemble)
 
 static size_t yd__predictor_row_size(const yd__ensemble *ensemble)
 {
-    return YD__SLOT_CLASSES + (size_t)yd__ensemble_classes(ensemble);
+    return YD__PRED_CLASSES + (size_t)yd__ensemble_classes(ensemble);
 }
 
-static yd__heads yd__predictor_kept_levels(yd__heads heads, const yd__predictor_view *view)
+static yd__head_outputs yd__predictor_kept_levels(yd__head_outputs heads,
+                                                  const yd__predictor_view *view)
 {
     heads.level_count -= view->finest_dropped + view->coarsest_dropped;
     for (int level = 0; level < heads.level_count; level++) {
         heads.levels[level] = heads.levels[level + view->finest_dropped];
         heads.strides[level] = heads.strides[level + view->finest_dropped];
     }
-    if (heads.anchors) heads.anchors = yd__slot_anchor(&heads, view->finest_dropped, 0);
+    if (heads.anchors) heads.anchors = yd__anchor_size(&heads, view->finest_dropped, 0);
     return heads;
 }
 
@@ -111,9 +112,9 @@ static yd__predictor_pass yd__predictor_pass_of(const yd__ensemble *ensemble, in
     const int grid = pass.member->model->grid_size;
     pass.height = (int)ceil(height * pass.view->scale / grid) * grid;
     pass.width = (int)ceil(width * pass.view->scale / grid) * grid;
-    const yd__heads heads = yd__predictor_kept_levels(
+    const yd__head_outputs heads = yd__predictor_kept_levels(
         yd__head_shapes(pass.member->model, pass.height, pass.width), pass.view);
-    pass.predictions = yd__image_slots(&heads);
+    pass.predictions = yd__image_predictions(&heads);
     return pass;
 }
 
@@ -257,8 +258,8 @@ static void yd__predictor_undo_view(const yd__predictor *p, const yd__predictor_
 {
     if (view->scale == 1) return;
     for (size_t i = 0; i < count; i++, row += yd__predictor_row_size(&p->ensemble)) {
-        for (int k = YD__SLOT_X; k <= YD__SLOT_H; k++) row[k] /= (float)view->scale;
-        if (view->is_mirrored) row[YD__SLOT_X] = (float)p->width - row[YD__SLOT_X];
+        for (int k = YD__PRED_X; k <= YD__PRED_H; k++) row[k] /= (float)view->scale;
+        if (view->is_mirrored) row[YD__PRED_X] = (float)p->width - row[YD__PRED_X];
     }
 }
 

@@ -28,7 +28,7 @@ static inline int yd__ensemble_classes(const yd__ensemble *ensemble)
 YD__SHARED int yd__ensemble_grid(const yd__ensemble *ensemble);
 
 /* The heads for an input of this shape, without their data. */
-YD__SHARED yd__heads yd__head_shapes(const yd__model *model, int height, int width);
+YD__SHARED yd__head_outputs yd__head_shapes(const yd__model *model, int height, int width);
 
 /* The batch size that suits the device, at least 1, for a `shape` of one image. The nets must be
  * prepared again after it. */

@@ -27,7 +27,7 @@ yd_status yd__weights_upload(yd__device *device, const yd__checkpoint *checkpoin
                              const yd__model *model, const yd__class_names *classes,
                              const yd__log *log, float **params, yd_error *err)
 {
-    const size_t count = yd__model_value_count(model);
+    const size_t count = yd__model_param_count(model);
     float *host = YD__NEW(float, count);
     void *memory = NULL;
     yd_status status =

@@ -10,7 +10,7 @@
 /* The logits of one prediction. */
 static int yd__anchor_logits(const yd__model *model)
 {
-    return YD__SLOT_CLASSES + model->class_count;
+    return YD__PRED_CLASSES + model->class_count;
 }
 
 /* Sets the model's level_count too. */
@@ -144,8 +144,8 @@ static void yd__anchor_initialise(const yd__model *model, float *params)
         const double cells = 640.0 / model->strides[level];
         float *bias = params + model->nodes[model->outputs[level] - 1].bias;
         for (int anchor = 0; anchor < model->anchor_count; anchor++) {
-            bias[YD__SLOT_OBJECT] += (float)log(8 / (cells * cells));
-            for (int i = 0; i < model->class_count; i++) bias[YD__SLOT_CLASSES + i] += class_prior;
+            bias[YD__PRED_OBJECT] += (float)log(8 / (cells * cells));
+            for (int i = 0; i < model->class_count; i++) bias[YD__PRED_CLASSES + i] += class_prior;
             bias += yd__anchor_logits(model);
         }
     }
@@ -159,7 +159,7 @@ static void yd__anchor_reorder_rows(const yd__model *model, const int *order, fl
     const size_t count = width * model->class_count;
     float *before = YD__ARENA_NEW(scratch, float, count);
     for (int anchor = 0; before && anchor < model->anchor_count; anchor++) {
-        float *own = rows + width * (anchor * yd__anchor_logits(model) + YD__SLOT_CLASSES);
+        float *own = rows + width * (anchor * yd__anchor_logits(model) + YD__PRED_CLASSES);
         memcpy(before, own, count * sizeof *own);
         for (int id = 0; id < model->class_count; id++)
             memcpy(own + id * width, before + order[id] * width, width * sizeof *own);

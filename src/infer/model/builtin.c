@@ -112,7 +112,7 @@ yd_status yd__model_yaml_read(const char *path, yd__arena *arena, const yd__log 
                         "yolov5x6.yaml",
                         path);
     const bool is_p6 = yd__ends_with(name, "6.yaml");
-    YD__TRY(yd__lookup_check_builtin(path, is_p6 ? "models/hub/" : "models/", err));
+    YD__TRY(yd__path_check_builtin(path, is_p6 ? "models/hub/" : "models/", err));
     if (name != path) YD__INFO(log, "%s does not exist, so the built-in %s is used", path, name);
     return yd__yaml_parse(text, strlen(text), name, arena, log, value, err);
 }

@@ -14,17 +14,17 @@ enum { YD__MAX_LAYERS = 512, YD__MAX_CHANNELS = 65536, YD__MAX_CLASSES = 65536 }
 typedef enum yd__section {
     YD__SECTION_BIASES,     /* BN's and the head's */
     YD__SECTION_WEIGHTS,    /* (out, in / groups, kernel, kernel), as PyTorch has them */
-    YD__SECTION_GAINS,      /* BN's weight */
+    YD__SECTION_GAMMAS,     /* BN's weight */
     YD__SECTION_STATISTICS, /* BN's running mean and variance */
     YD__SECTION_ANCHORS,    /* (level, anchor, 2), in cells of the level */
     YD__SECTION_COUNT
 } yd__section;
 
 /* Tensors start at a multiple of this many floats. The gaps hold zeros. */
-enum { YD__ENTRY_ALIGN = 8 };
+enum { YD__TENSOR_ALIGN = 8 };
 
 /* One floating-point tensor of the state dict. Within a section they lie in module order. */
-typedef struct yd__entry {
+typedef struct yd__tensor_info {
     const char *key; /* model.2.m.0.cv1.conv.weight */
     yd__section section;
     int layer;
@@ -32,7 +32,7 @@ typedef struct yd__entry {
     size_t offset, count; /* in floats */
     int fan_in;           /* if above 0, it starts uniform within 1 / sqrt(fan_in) */
     float fill;           /* otherwise it starts at this */
-} yd__entry;
+} yd__tensor_info;
 
 typedef enum yd__node_kind {
     YD__NODE_CONV,     /* convolution, then a bias or BN, the activation, and the residual */
@@ -79,7 +79,7 @@ typedef struct yd__model {
     struct yd__module *root; /* the module tree, as a .pt file holds it */
 
     yd__node *nodes;
-    yd__entry *tensors; /* in state dict order */
+    yd__tensor_info *tensors; /* in state dict order */
     int node_count, tensor_count;
     size_t node_capacity, tensor_capacity;
     size_t sections[YD__SECTION_COUNT + 1]; /* where each starts; the last is the total */
@@ -101,13 +101,13 @@ static inline int yd__model_channels(const yd__model *model, int tensor)
     return tensor == 0 ? YD__IMAGE_CHANNELS : model->nodes[tensor - 1].channels;
 }
 
-static inline size_t yd__model_value_count(const yd__model *model)
+static inline size_t yd__model_param_count(const yd__model *model)
 {
     return model->sections[YD__SECTION_COUNT];
 }
 
 /* The leading params, which have gradients and optimiser state. */
-static inline size_t yd__model_learnt_count(const yd__model *model)
+static inline size_t yd__model_trainable_count(const yd__model *model)
 {
     return model->sections[YD__SECTION_STATISTICS];
 }

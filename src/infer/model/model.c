@@ -48,10 +48,10 @@ static yd_status yd__model_lay_out(yd__model *model, const char *source, yd_erro
     size_t offset = 0;
     for (int section = 0; section < YD__SECTION_COUNT; section++) {
         for (int i = 0; i < model->tensor_count; i++) {
-            yd__entry *tensor = &model->tensors[i];
+            yd__tensor_info *tensor = &model->tensors[i];
             if ((int)tensor->section != section) continue;
             tensor->offset = offset;
-            offset += YD__ROUND_UP(tensor->count, YD__ENTRY_ALIGN);
+            offset += YD__ROUND_UP(tensor->count, YD__TENSOR_ALIGN);
             if (section < YD__SECTION_STATISTICS) model->parameter_count += tensor->count;
         }
         model->sections[section + 1] = offset;
@@ -113,9 +113,9 @@ void yd__model_free(yd__model *model)
 
 void yd__model_initialise(const yd__model *model, uint64_t seed, float *params)
 {
-    memset(params, 0, yd__model_value_count(model) * sizeof *params);
+    memset(params, 0, yd__model_param_count(model) * sizeof *params);
     for (int index = 0; index < model->tensor_count; index++) {
-        const yd__entry *tensor = &model->tensors[index];
+        const yd__tensor_info *tensor = &model->tensors[index];
         yd__random random = yd__random_stream(seed, YD__RANDOM_WEIGHTS, 0, (uint64_t)index);
         const double bound = tensor->fan_in > 0 ? 1 / sqrt(tensor->fan_in) : 0;
         for (size_t i = 0; i < tensor->count; i++)

@@ -35,17 +35,17 @@ static void *yd__module_grow(yd__model *model, void *items, size_t *capacity, in
     return grown;
 }
 
-yd__entry *yd__module_add_tensor(yd__module *module, const char *name, yd__section section,
-                                 int rank, const int *shape)
+yd__tensor_info *yd__module_add_tensor(yd__module *module, const char *name, yd__section section,
+                                       int rank, const int *shape)
 {
     if (!module) return NULL;
     yd__model *model = module->model;
     void *grown = yd__module_grow(model, model->tensors, &model->tensor_capacity,
-                                  model->tensor_count, sizeof(yd__entry));
+                                  model->tensor_count, sizeof(yd__tensor_info));
     if (!grown) return NULL;
-    model->tensors = (yd__entry *)grown;
+    model->tensors = (yd__tensor_info *)grown;
     if (module->tensor_count++ == 0) module->first_tensor = model->tensor_count;
-    yd__entry *tensor = &model->tensors[model->tensor_count++];
+    yd__tensor_info *tensor = &model->tensors[model->tensor_count++];
     tensor->key = yd__arena_format(&model->arena, "%s.%s", module->path, name);
     tensor->section = section;
     tensor->layer = module->layer;

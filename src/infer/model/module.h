@@ -67,8 +67,8 @@ typedef struct yd__module_type {
 YD__SHARED yd__module *yd__module_add(yd__module *parent, const char *name,
                                       const yd__module_type *type);
 /* Add a module's tensors before its children. The result is valid until the next call. */
-YD__SHARED yd__entry *yd__module_add_tensor(yd__module *module, const char *name,
-                                            yd__section section, int rank, const int *shape);
+YD__SHARED yd__tensor_info *yd__module_add_tensor(yd__module *module, const char *name,
+                                                  yd__section section, int rank, const int *shape);
 
 YD__SHARED const yd__module *yd__module_child(const yd__module *module, const char *name);
 

@@ -226,9 +226,9 @@ void yd__net_forward(yd__net *net)
     for (int i = 0; i < net->plan->step_count; i++) yd__net_forward_step(net, &net->plan->steps[i]);
 }
 
-yd__heads yd__net_heads(const yd__net *net)
+yd__head_outputs yd__net_heads(const yd__net *net)
 {
-    yd__heads heads = yd__plan_heads(net->plan, net->device, net->arena.data, net->images);
+    yd__head_outputs heads = yd__plan_heads(net->plan, net->device, net->arena.data, net->images);
     heads.anchors = net->params + net->model->sections[YD__SECTION_ANCHORS];
     return heads;
 }

@@ -83,7 +83,7 @@ YD__SHARED yd_status yd__net_feed(yd__net *net, const yd__batch *batch, yd_error
 /* The forward pass of inference. */
 YD__SHARED void yd__net_forward(yd__net *net);
 /* The outputs of the batch that was fed. */
-YD__SHARED yd__heads yd__net_heads(const yd__net *net);
+YD__SHARED yd__head_outputs yd__net_heads(const yd__net *net);
 
 /* The rest is shared with the passes of training. */
 

@@ -26,10 +26,11 @@ yd__view yd__plan_view(const yd__plan *plan, const yd__device *device, void *are
     return view;
 }
 
-yd__heads yd__plan_heads(const yd__plan *plan, const yd__device *device, void *arena, int images)
+yd__head_outputs yd__plan_heads(const yd__plan *plan, const yd__device *device, void *arena,
+                                int images)
 {
     const yd__model *model = plan->model;
-    yd__heads heads = YD__ZERO;
+    yd__head_outputs heads = YD__ZERO;
     heads.level_count = model->level_count;
     heads.anchor_count = model->anchor_count;
     heads.class_count = model->class_count;

@@ -106,10 +106,11 @@ void yd__add_conv2d(yd__module *parent, const char *name, yd__conv conv, bool ha
     const int shape[] = {conv.out_channels, conv.in_channels / conv.groups, conv.kernel,
                          conv.kernel};
     const int fan_in = shape[1] * shape[2] * shape[3];
-    yd__entry *weight = yd__module_add_tensor(module, "weight", YD__SECTION_WEIGHTS, 4, shape);
+    yd__tensor_info *weight =
+        yd__module_add_tensor(module, "weight", YD__SECTION_WEIGHTS, 4, shape);
     if (weight) weight->fan_in = fan_in;
     if (!has_bias) return;
-    yd__entry *bias = yd__module_add_tensor(module, "bias", YD__SECTION_BIASES, 1, shape);
+    yd__tensor_info *bias = yd__module_add_tensor(module, "bias", YD__SECTION_BIASES, 1, shape);
     if (bias) bias->fan_in = fan_in;
 }
 
@@ -162,11 +163,12 @@ void yd__add_batch_norm(yd__module *parent, const char *name, int channels)
     if (!module) return;
     module->size = channels;
     module->counts_batches = true;
-    yd__entry *gamma = yd__module_add_tensor(module, "weight", YD__SECTION_GAINS, 1, &channels);
+    yd__tensor_info *gamma =
+        yd__module_add_tensor(module, "weight", YD__SECTION_GAMMAS, 1, &channels);
     if (gamma) gamma->fill = 1;
     yd__module_add_tensor(module, "bias", YD__SECTION_BIASES, 1, &channels);
     yd__module_add_tensor(module, "running_mean", YD__SECTION_STATISTICS, 1, &channels);
-    yd__entry *variance =
+    yd__tensor_info *variance =
         yd__module_add_tensor(module, "running_var", YD__SECTION_STATISTICS, 1, &channels);
     /* Not 1, because YOLOv5 measures its strides with one training pass over a black image. */
     if (variance) variance->fill = 0.9f;

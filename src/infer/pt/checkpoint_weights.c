@@ -22,7 +22,7 @@ static const yd__value *yd__weight_copy_find(const yd__value *stored, const char
     return parameter ? parameter : yd__value_get(yd__value_get(stored, "_buffers"), name);
 }
 
-static yd_status yd__weight_copy_tensor(yd__weight_copy *copy, const yd__entry *info,
+static yd_status yd__weight_copy_tensor(yd__weight_copy *copy, const yd__tensor_info *info,
                                         const yd__value *stored)
 {
     const yd__value *value = yd__weight_copy_find(stored, strrchr(info->key, '.') + 1);
@@ -79,6 +79,6 @@ yd_status yd__checkpoint_load(const yd__checkpoint *checkpoint, const yd__model 
                               float *params, yd_error *err)
 {
     yd__weight_copy copy = {checkpoint->source, model, false, true, params, {0, 0}, err};
-    memset(params, 0, yd__model_value_count(model) * sizeof *params);
+    memset(params, 0, yd__model_param_count(model) * sizeof *params);
     return yd__weight_copy_module(&copy, model->root, checkpoint->inference_model);
 }

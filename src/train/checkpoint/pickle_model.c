@@ -11,7 +11,7 @@ typedef struct yd__model_pickler {
     const yd__train_state *state;
 } yd__model_pickler;
 
-yd__value *yd__checkpoint_tensor(yd__arena *arena, const yd__entry *info, const float *params)
+yd__value *yd__checkpoint_tensor(yd__arena *arena, const yd__tensor_info *info, const float *params)
 {
     return yd__tensor_new(arena, YD__ELEMENT_FLOAT, params + info->offset, info->rank, info->shape);
 }
@@ -39,7 +39,7 @@ static void yd__pickled_base(const yd__model_pickler *pickler, const yd__module 
     yd__value *parameters = yd__pickled_dict(arena, object, "_parameters");
     yd__value *buffers = yd__pickled_dict(arena, object, "_buffers");
     for (int i = 0; i < module->tensor_count; i++) {
-        const yd__entry *info = &pickler->model->tensors[module->first_tensor + i];
+        const yd__tensor_info *info = &pickler->model->tensors[module->first_tensor + i];
         yd__value *value = yd__checkpoint_tensor(arena, info, pickler->params);
         if (!value) return;
         value->tensor->stored_type = YD__ELEMENT_HALF;

@@ -7,7 +7,7 @@
 #include "train/checkpoint/train_state.h"
 
 /* An fp32 tensor over that tensor's part of `params`. */
-YD__SHARED yd__value *yd__checkpoint_tensor(yd__arena *arena, const yd__entry *info,
+YD__SHARED yd__value *yd__checkpoint_tensor(yd__arena *arena, const yd__tensor_info *info,
                                             const float *params);
 
 /* The whole model as YOLOv5 unpickles it, to be stored in fp16. It points into `params` and

@@ -11,7 +11,7 @@
 
 /* A branch is a new run: its folder is this command's <project>/<name>, with the old run's name
  * unless one is given, and its best.pt is the best of its own epochs. */
-static void yd__resume_branch(yd__resume *resume, const yd__options *launch)
+static void yd__resume_branch(yd__resume *resume, const yd__train_options *launch)
 {
     yd__run *run = resume->run;
     const char *name = yd__path_name(run->options.name);
@@ -90,7 +90,7 @@ void yd__resume_announce(const yd__resume *resume)
     yd__run *run = resume->run;
     const yd__session *session = run->session;
     const yd__train_state *state = &run->state;
-    const int ranks = yd__group_size(session->group);
+    const int ranks = yd_group_size(session->group);
     const char *source = resume->checkpoint->source;
     char batches[48] = "";
     if (resume->had_finished) {
@@ -122,7 +122,7 @@ yd_status yd__resume_restore(yd__resume *resume, yd_error *err)
     const yd__log *log = run->session->log;
     const char *source = resume->checkpoint->source;
     const yd__train_state *state = &run->state;
-    const yd__options launch = run->options;
+    const yd__train_options launch = run->options;
     /* As with a bare --resume, --project and --name then need not be the run's. */
     if (resume->branches) run->options.resume = "";
     YD__TRY(yd__checkpoint_build_model(resume->checkpoint, 0, 0, &run->model, err));
@@ -130,8 +130,8 @@ yd_status yd__resume_restore(yd__resume *resume, yd_error *err)
     /* The run saved the size that it used, which a repeated command must be compared with. */
     run->options.imgsz =
         yd__round_image_size(run->model->grid_size, run->options.imgsz, true, NULL);
-    YD__TRY(
-        yd__options_restore(&run->options, &run->hyp, resume->checkpoint->opt, source, log, err));
+    YD__TRY(yd__train_options_restore(&run->options, &run->hyp, resume->checkpoint->opt, source,
+                                      log, err));
     yd__options_keep_texts(&run->options, &run->arena); /* they outlive the checkpoint */
     if (run->arena.failed) return YD__FAIL_MEMORY(err);
     run->options.imgsz = yd__round_image_size(run->model->grid_size, run->options.imgsz, true, log);

@@ -33,15 +33,15 @@ static yd_status yd__resume_read_own(yd__resume *resume, yd__run_lock *lock, yd_
 {
     yd__run *run = resume->run;
     yd__saved_run *saved = &resume->saved;
-    const int restart_state = yd__session_notebook(run->session);
+    const int restart_state = yd__session_restart_state(run->session);
     const bool is_root = yd__run_is_root(run);
     const yd_status located =
         is_root ? yd__saved_run_locate(saved, restart_state, lock, err) : YD_OK;
-    YD__TRY(yd__share_interruption(run->session->group, located, err));
+    YD__TRY(yd__group_share_stop(run->session->group, located, err));
     struct {
         uint64_t is_automatic, stamp;
     } root = {yd__saved_run_is_automatic(saved) && !run->is_trial, yd__resume_stamp(saved->path)};
-    YD__TRY(yd__group_broadcast_bytes(run->session->group, &root, sizeof root, err));
+    YD__TRY(yd_group_broadcast(run->session->group, &root, sizeof root, err));
     if (!is_root && root.is_automatic && yd__run_is_local_root(run)) {
         YD__TRY(yd__saved_run_locate(saved, restart_state, NULL, err));
         if (root.stamp && yd__resume_stamp(saved->path) == root.stamp) saved->path = NULL;
@@ -89,12 +89,12 @@ static yd_status yd__resume_find_newest(yd__resume *resume, yd__resume_candidate
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     if (resume->checkpoint) {
         own.position = yd__checkpoint_position(resume->checkpoint);
-        own.rank = yd__group_rank(run->session->group);
+        own.rank = yd_group_rank(run->session->group);
         yd__format(own.path, sizeof own.path, "%s", resume->checkpoint->source);
         yd__buffer_append(&mine, &own, sizeof own);
     }
     newest->rank = -1;
-    yd_status status = yd__group_gather(run->session->group, &mine, &all, NULL, err);
+    yd_status status = yd__group_all_gather(run->session->group, &mine, &all, NULL, err);
     if (status == YD_OK) status = yd__resume_choose(resume, &all, newest, err);
     yd__buffer_free(&mine);
     yd__buffer_free(&all);
@@ -102,13 +102,14 @@ static yd_status yd__resume_find_newest(yd__resume *resume, yd__resume_candidate
 }
 
 /* Gives the other ranks the contents of the buffer of rank `from`. */
-static yd_status yd__resume_send(yd__group *group, int from, yd__buffer *bytes, yd_error *err)
+static yd_status yd__resume_send(yd_group *group, int from, yd__buffer *bytes, yd_error *err)
 {
     const yd__buffer nothing = YD__ZERO;
-    if (from == 0) return yd__group_broadcast(group, bytes, err);
-    if (yd__group_rank(group) != from) return yd__group_gather(group, &nothing, bytes, NULL, err);
+    if (from == 0) return yd__group_broadcast_buffer(group, bytes, err);
+    if (yd_group_rank(group) != from)
+        return yd__group_all_gather(group, &nothing, bytes, NULL, err);
     yd__buffer echo = YD__ZERO;
-    const yd_status status = yd__group_gather(group, bytes, &echo, NULL, err);
+    const yd_status status = yd__group_all_gather(group, bytes, &echo, NULL, err);
     yd__buffer_free(&echo);
     return status;
 }
@@ -134,8 +135,8 @@ static yd_status yd__resume_receive(yd__resume *resume, const yd__resume_candida
 static yd_status yd__resume_send_best(yd__resume *resume, int from, yd_error *err)
 {
     yd__run *run = resume->run;
-    yd__group *group = run->session->group;
-    if (yd__group_rank(group) != from) return yd__resume_send(group, from, &resume->best_file, err);
+    yd_group *group = run->session->group;
+    if (yd_group_rank(group) != from) return yd__resume_send(group, from, &resume->best_file, err);
     const char *path = yd__path_join(&run->arena, resume->saved.folder, YD__BEST_PT);
     yd__checkpoint *best = NULL;
     yd__buffer nothing = YD__ZERO;
@@ -168,7 +169,7 @@ static yd_status yd__resume_check_folder(yd__resume *resume, yd__run_lock *lock,
 yd_status yd__resume_search(yd__resume *resume, yd__run_lock *lock, yd_error *err)
 {
     yd__run *run = resume->run;
-    yd__group *group = run->session->group;
+    yd_group *group = run->session->group;
     yd__resume_candidate newest = YD__ZERO;
     YD__TRY(yd__group_agree(group, run->options.resume != NULL, "use of --resume", err));
     YD__TRY(
@@ -177,7 +178,7 @@ yd_status yd__resume_search(yd__resume *resume, yd__run_lock *lock, yd_error *er
         yd__group_agree(group, run->options.allow_data_change, "use of --allow-data-change", err));
     YD__TRY(yd__resume_read_own(resume, lock, err));
     YD__TRY(yd__resume_find_newest(resume, &newest, err));
-    if (newest.rank == yd__group_rank(group))
+    if (newest.rank == yd_group_rank(group))
         YD__TRY(yd__resume_send(group, newest.rank, &resume->checkpoint->bytes, err));
     else if (newest.rank >= 0)
         YD__TRY(yd__resume_receive(resume, &newest, err));
@@ -186,7 +187,7 @@ yd_status yd__resume_search(yd__resume *resume, yd__run_lock *lock, yd_error *er
 
     const yd_status checked =
         yd__run_is_root(run) ? yd__resume_check_folder(resume, lock, err) : YD_OK;
-    YD__TRY(yd__share_interruption(group, checked, err));
+    YD__TRY(yd__group_share_stop(group, checked, err));
     resume->branches = resume->saved.branch_reason != NULL;
-    return yd__group_broadcast_bytes(group, &resume->branches, sizeof resume->branches, err);
+    return yd_group_broadcast(group, &resume->branches, sizeof resume->branches, err);
 }

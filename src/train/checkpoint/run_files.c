@@ -111,9 +111,9 @@ yd_status yd__run_files_move_aside(const char *folder, yd__arena *arena, const c
 void yd__run_files_remove_temps(const char *folder, yd__arena *arena)
 {
     const char *weights = yd__path_join(arena, folder, "weights");
-    yd__file_remove_matching_drafts(folder, yd__run_files_match_any, yd__run_files_at_top);
+    yd__file_remove_matching_temps(folder, yd__run_files_match_any, yd__run_files_at_top);
     if (weights)
-        yd__file_remove_matching_drafts(weights, yd__run_files_match_any, yd__run_files_in_weights);
+        yd__file_remove_matching_temps(weights, yd__run_files_match_any, yd__run_files_in_weights);
 }
 
 void yd__run_files_remove(const char *folder)

@@ -25,7 +25,7 @@ static yd_status yd__folder_check_start(yd__run_folder *folder, yd__resume *resu
     yd__run *run = folder->run;
     if (resume->checkpoint || resume->saved.restarted_id || run->is_trial) return YD_OK;
     const yd__value *opt =
-        yd__options_to_value(&run->options, &run->hyp, folder->path, &run->arena);
+        yd__train_options_to_value(&run->options, &run->hyp, folder->path, &run->arena);
     return run->arena.failed ? YD__FAIL_MEMORY(err)
                              : yd__saved_run_check_start(&resume->saved, opt, err);
 }
@@ -118,15 +118,15 @@ static yd_status yd__folder_open_copy(yd__run_folder *folder, yd__resume *resume
 static yd_status yd__folder_open_copies(yd__run_folder *folder, yd__resume *resume, yd_error *err)
 {
     yd__run *run = folder->run;
-    yd__group *group = run->session->group;
+    yd_group *group = run->session->group;
     yd__folder_root root = {run->state.run_id, folder->lock.job};
     yd__buffer path = YD__ZERO;
-    YD__TRY(yd__group_broadcast_bytes(group, &root, sizeof root, err));
+    YD__TRY(yd_group_broadcast(group, &root, sizeof root, err));
     run->has_unsaved_state |= run->state.run_id != root.run_id;
     run->state.run_id = root.run_id;
     folder->lock.job = root.job;
     if (folder->path) yd__buffer_format(&path, "%s", folder->path);
-    const yd_status status = yd__group_broadcast(group, &path, err);
+    const yd_status status = yd__group_broadcast_buffer(group, &path, err);
     const char *first = status == YD_OK ? yd__arena_text(&run->arena, path.data, path.size) : NULL;
     yd__buffer_free(&path);
     YD__TRY(status);
@@ -134,13 +134,13 @@ static yd_status yd__folder_open_copies(yd__run_folder *folder, yd__resume *resu
 
     bool is_waiting = !yd__run_is_root(run) && yd__run_is_local_root(run);
     for (;;) {
-        const int64_t own_turn = yd__group_size(group) - yd__group_rank(group);
+        const int64_t own_turn = yd_group_size(group) - yd_group_rank(group);
         int64_t turn = is_waiting ? own_turn : 0;
-        YD__TRY(yd__group_max(group, &turn, 1, err));
+        YD__TRY(yd__group_all_reduce_max(group, &turn, 1, err));
         if (turn == 0) return YD_OK;
         const yd_status opened =
             turn == own_turn ? yd__folder_open_copy(folder, resume, first, err) : YD_OK;
-        YD__TRY(yd__share_interruption(group, opened, err));
+        YD__TRY(yd__group_share_stop(group, opened, err));
         is_waiting &= turn != own_turn;
     }
 }
@@ -150,7 +150,7 @@ yd_status yd__run_folder_open(yd__run_folder *folder, yd__resume *resume, yd_err
     yd__run *run = folder->run;
     const yd_status opened =
         yd__run_is_root(run) ? yd__folder_open_on_root(folder, resume, err) : YD_OK;
-    YD__TRY(yd__share_interruption(run->session->group, opened, err));
+    YD__TRY(yd__group_share_stop(run->session->group, opened, err));
     if (run->options.save_on_each_node) YD__TRY(yd__folder_open_copies(folder, resume, err));
     yd__buffer_free(&resume->best_file);
     return YD_OK;
@@ -208,6 +208,6 @@ yd_status yd__run_folder_follow(yd__run_folder *folder, yd_error *err)
     } else {
         YD__TRY(yd__folder_replace(folder, err));
     }
-    yd__run_restart_write(yd__session_notebook(run->session), run->state.run_id, folder->path);
+    yd__run_restart_write(yd__session_restart_state(run->session), run->state.run_id, folder->path);
     return YD_OK;
 }

@@ -13,7 +13,7 @@
 /* Starts as YD__ZERO, and the first three may then be set. */
 typedef struct yd__run_lock {
     double lease_seconds; /* to wait for a holder on another host */
-    yd__group *group;     /* whose stop signal or failure ends that wait */
+    yd_group *group;      /* whose stop signal or failure ends that wait */
     uint64_t job;         /* a number that the ranks of one job share */
 
     int file;

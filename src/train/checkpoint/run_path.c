@@ -31,13 +31,13 @@ static const char *yd__run_path_join(const char *project, const char *name, yd__
 }
 
 /* --name cfg stands for the name of the model's file. */
-static const char *yd__run_path_name(const yd__options *options, yd__arena *arena)
+static const char *yd__run_path_name(const yd__train_options *options, yd__arena *arena)
 {
     const bool is_cfgs = strcmp(options->name, "cfg") == 0 && *options->cfg;
     return is_cfgs ? yd__path_stem(arena, options->cfg) : options->name;
 }
 
-const char *yd__run_path_base(const yd__options *options, yd__arena *arena)
+const char *yd__run_path_base(const yd__train_options *options, yd__arena *arena)
 {
     return yd__run_path_join(options->project, yd__run_path_name(options, arena), arena);
 }
@@ -70,8 +70,8 @@ yd_status yd__run_path_make(const char *project, const char *name, bool exist_ok
                     : yd__run_path_make_new(*folder, arena, folder, err);
 }
 
-yd_status yd__run_path_claim(const yd__options *options, yd__arena *arena, const char **folder,
-                             yd_error *err)
+yd_status yd__run_path_claim(const yd__train_options *options, yd__arena *arena,
+                             const char **folder, yd_error *err)
 {
     return yd__run_path_make(options->project, yd__run_path_name(options, arena), options->exist_ok,
                              arena, folder, err);
@@ -120,7 +120,7 @@ static int yd__run_search_compare(const void *first, const void *second)
 }
 
 /* One that cannot be read counts as unfinished, since its previous checkpoint may be. */
-static yd_status yd__run_search_choose(yd__run_search *search, const yd__options *options,
+static yd_status yd__run_search_choose(yd__run_search *search, const yd__train_options *options,
                                        const char **chosen, yd_error *err)
 {
     yd__run_found *found = (yd__run_found *)(void *)search->found.data;
@@ -151,7 +151,7 @@ static void yd__run_search_walk(yd__run_search *search, int depth)
 {
     size_t length = strlen(search->path), room = sizeof search->path - length;
     DIR *folder = opendir(length > 0 ? search->path : ".");
-    if (!folder && yd__is_shortage(errno)) search->resource_error = errno;
+    if (!folder && yd__is_resource_exhausted(errno)) search->resource_error = errno;
     if (!folder) return;
     const char *slash = length > 0 && search->path[length - 1] != '/' ? "/" : "";
     const struct dirent *entry = NULL;
@@ -203,7 +203,7 @@ static bool yd__run_path_was_named(const char *folder, const char *name, yd__are
 }
 
 /* The command that is repeated with --resume may have been given <name>2 or later. */
-static yd_status yd__run_search_named(yd__run_search *search, const yd__options *options,
+static yd_status yd__run_search_named(yd__run_search *search, const yd__train_options *options,
                                       const char *base, yd_error *err)
 {
     const char *parent = yd__path_folder(search->arena, base), *stem = yd__path_name(base);
@@ -225,7 +225,7 @@ static yd_status yd__run_search_named(yd__run_search *search, const yd__options 
 }
 
 /* *place says where it looked. */
-static yd_status yd__run_search_for(yd__run_search *search, const yd__options *options,
+static yd_status yd__run_search_for(yd__run_search *search, const yd__train_options *options,
                                     const char **place, yd_error *err)
 {
     *place = options->resume;
@@ -269,8 +269,8 @@ static bool yd__run_path_holds_search(const char *folder, yd__arena *arena)
     return table && first && (yd__is_file(table) || yd__is_folder(first));
 }
 
-yd_status yd__run_path_find(const yd__options *options, yd__arena *arena, const char **checkpoint,
-                            const char **folder, yd_error *err)
+yd_status yd__run_path_find(const yd__train_options *options, yd__arena *arena,
+                            const char **checkpoint, const char **folder, yd_error *err)
 {
     yd__run_search search = YD__ZERO;
     search.arena = arena;
@@ -296,15 +296,15 @@ yd_status yd__run_path_find(const yd__options *options, yd__arena *arena, const 
 
 void yd__run_restart_write(int restart_state, uint64_t run_id, const char *folder)
 {
-    char text[YD__NOTEBOOK_SIZE + 1];
+    char text[YD__RESTART_STATE_SIZE + 1];
     yd__format(text, sizeof text, "%016" PRIx64 " %s", run_id, folder);
-    yd__notebook_write(restart_state, text);
+    yd__restart_state_write(restart_state, text);
 }
 
 const char *yd__run_restart_read(int restart_state, yd__arena *arena, uint64_t *run_id)
 {
-    char text[YD__NOTEBOOK_SIZE], *end = NULL;
-    yd__notebook_read(restart_state, text);
+    char text[YD__RESTART_STATE_SIZE], *end = NULL;
+    yd__restart_state_read(restart_state, text);
     *run_id = strtoull(text, &end, 16);
     return *end == ' ' ? yd__arena_text(arena, end + 1, strlen(end + 1)) : NULL;
 }

@@ -6,14 +6,14 @@
 #include "train/options.h"
 
 /* <project>/<name>, before any number is added. NULL when memory ran out. */
-YD__SHARED const char *yd__run_path_base(const yd__options *options, yd__arena *arena);
+YD__SHARED const char *yd__run_path_base(const yd__train_options *options, yd__arena *arena);
 
 /* Makes the first free one of <project>/<name>, <name>2, ..., or under --exist-ok takes the first
  * as it is. Jobs that start together get different folders. */
 YD__SHARED yd_status yd__run_path_make(const char *project, const char *name, bool exist_ok,
                                        yd__arena *arena, const char **folder, yd_error *err);
 /* The same for a training run. */
-YD__SHARED yd_status yd__run_path_claim(const yd__options *options, yd__arena *arena,
+YD__SHARED yd_status yd__run_path_claim(const yd__train_options *options, yd__arena *arena,
                                         const char **folder, yd_error *err);
 
 /* Makes the first free one of `base`, `base`2, ... */
@@ -24,7 +24,7 @@ YD__SHARED yd_status yd__run_path_make_new(const char *base, yd__arena *arena, c
  * weights/, or for a checkpoint that lies anywhere else, its own. A last.pt may be missing if the
  * previous checkpoint is there. Of several runs it takes the newest, and unless --epochs or
  * --patience is given, an unfinished one before any finished one. Creates nothing. */
-YD__SHARED yd_status yd__run_path_find(const yd__options *options, yd__arena *arena,
+YD__SHARED yd_status yd__run_path_find(const yd__train_options *options, yd__arena *arena,
                                        const char **checkpoint, const char **folder, yd_error *err);
 
 /* The run's id and folder, which the launcher keeps so that --max-restarts resumes the same

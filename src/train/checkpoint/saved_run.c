@@ -148,7 +148,8 @@ yd_status yd__saved_run_check_folder(yd__saved_run *run, yd__checkpoint *checkpo
                         "folder. Copy the checkpoint to weights/last.pt in an empty folder, and "
                         "resume it there",
                         match.reason, checkpoint->source, run->folder,
-                        yd__options_resume_auto(run->options) ? "--resume auto" : "--max-restarts");
+                        yd__train_options_resume_auto(run->options) ? "--resume auto"
+                                                                    : "--max-restarts");
     run->branch_reason = match.reason;
     run->folder = NULL;
     return YD_OK;

@@ -9,7 +9,7 @@
 
 /* Starts as YD__ZERO with the first three set. */
 typedef struct yd__saved_run {
-    const yd__options *options;
+    const yd__train_options *options;
     const yd__log *log;
     yd__arena *arena;
 
@@ -25,7 +25,7 @@ typedef struct yd__saved_run {
 /* Whether the folder is fixed, so that a repeated command finds the run there, or starts it. */
 static inline bool yd__saved_run_is_automatic(const yd__saved_run *run)
 {
-    return run->restarted_id || yd__options_resume_auto(run->options);
+    return run->restarted_id || yd__train_options_resume_auto(run->options);
 }
 
 /* Sets the folder and the path from the launcher's restart state if the job was restarted, and else

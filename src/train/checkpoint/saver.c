@@ -22,7 +22,7 @@ typedef struct yd__save {
 static yd_status yd__save_check_finite(const yd__saver *saver, yd_error *err)
 {
     const yd__train_state *state = &saver->state;
-    for (size_t i = 0; i < yd__model_value_count(saver->run->model); i++)
+    for (size_t i = 0; i < yd__model_param_count(saver->run->model); i++)
         if (!isfinite(state->params[i]) || !isfinite(state->ema[i]))
             return YD__FAIL(err, YD_ERR_NUMERIC,
                             "the weights are no longer finite in epoch %d, and were not saved; try "
@@ -58,7 +58,7 @@ static yd_status yd__save_put_last(yd__save *save, yd_error *err)
     if (status == YD_ERR_MEMORY) return YD__FAIL_MEMORY(err);
     if (status != YD_OK) return yd__save_put(save, YD__LAST_PT, err);
     YD__TRY(yd__save_check_folder(save->saver, err));
-    return yd__file_write_keeping(save->last, &save->file, previous, &save->old, err);
+    return yd__file_write_with_backup(save->last, &save->file, previous, &save->old, err);
 }
 
 /* last.pt goes last: once it is there, resuming will not make this epoch's other files again. */
@@ -191,7 +191,7 @@ yd_status yd__saver_flush(yd__saver *saver, yd_error *err)
 bool yd__saver_is_due(const yd__saver *saver)
 {
     const yd__run *run = saver->run;
-    const yd__options *options = &run->options;
+    const yd__train_options *options = &run->options;
     if (!saver->folder->path || !run->has_unsaved_state || options->nosave) return false;
     if (options->save_minutes > 0 && yd__seconds() - saver->saved_at >= 60 * options->save_minutes)
         return true;

@@ -166,7 +166,7 @@ static yd_status yd__state_read_class_maps(const yd__state_reader *reader)
 }
 
 static yd_status yd__state_read_tensor(const yd__state_reader *reader, const yd__value *value,
-                                       const yd__entry *info, float *params)
+                                       const yd__tensor_info *info, float *params)
 {
     const yd__tensor_data *tensor = yd__tensor_of_shape(value, info->rank, info->shape);
     if (!tensor || tensor->type != YD__ELEMENT_FLOAT)
@@ -180,9 +180,9 @@ static yd_status yd__state_read_params(const yd__state_reader *reader, const cha
 {
     const yd__model *model = reader->model;
     const yd__value *dict = yd__value_get(reader->own, key);
-    float *params = YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_value_count(model));
+    float *params = YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_param_count(model));
     if (!params) return YD__FAIL_MEMORY(reader->err);
-    for (const yd__entry *info = model->tensors; info < model->tensors + model->tensor_count;
+    for (const yd__tensor_info *info = model->tensors; info < model->tensors + model->tensor_count;
          info++)
         YD__TRY(yd__state_read_tensor(reader, yd__value_get(dict, info->key), info, params));
     *out = params;
@@ -196,12 +196,12 @@ static yd_status yd__state_read_moments(const yd__state_reader *reader, const ch
     const yd__value *all =
         yd__value_get(yd__value_get(reader->checkpoint->root, "optimizer"), "state");
     float *moments =
-        YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_learnt_count(model));
+        YD__ARENA_NEW(&reader->checkpoint->arena, float, yd__model_trainable_count(model));
     if (!moments) return YD__FAIL_MEMORY(reader->err);
     const yd__param_groups *param_groups = yd__state_groups(model, reader->state);
     for (int group = 0, count = 0; group < param_groups->count; group++) {
         for (int i = 0; i < model->tensor_count; i++) {
-            const yd__entry *info = &model->tensors[i];
+            const yd__tensor_info *info = &model->tensors[i];
             if (param_groups->group_of(model, info) != group) continue;
             const yd__value *value = yd__value_get(yd__value_get_numbered(all, count++), key);
             if (!yd__state_is_frozen(reader->state, info->layer))

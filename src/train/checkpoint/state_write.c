@@ -91,7 +91,7 @@ static yd__value *yd__state_group(yd__arena *arena, const yd__train_state *state
     return dict;
 }
 
-static yd__value *yd__state_moments(yd__arena *arena, const yd__entry *tensor,
+static yd__value *yd__state_moments(yd__arena *arena, const yd__tensor_info *tensor,
                                     const yd__train_state *state)
 {
     yd__value *dict = yd__value_new(arena, YD__VALUE_MAP);
@@ -117,7 +117,7 @@ static yd__value *yd__state_optimizer_dict(yd__arena *arena, const yd__model *mo
             yd__state_group(arena, state, group, param_groups->has_weight_decay[group]);
         yd__value *members = yd__value_new(arena, YD__VALUE_LIST);
         for (int i = 0; i < model->tensor_count; i++) {
-            const yd__entry *tensor = &model->tensors[i];
+            const yd__tensor_info *tensor = &model->tensors[i];
             if (param_groups->group_of(model, tensor) != group) continue;
             yd__value *number = yd__value_int(arena, count++);
             yd__value_push(arena, members, number);

@@ -20,8 +20,8 @@ static const struct {
 
 /* A run between two optimiser steps. It owns nothing. */
 typedef struct yd__train_state {
-    const float *params, *ema;                   /* yd__model_value_count floats each */
-    const float *first_moments, *second_moments; /* yd__model_learnt_count; SGD has no second */
+    const float *params, *ema;                   /* yd__model_param_count floats each */
+    const float *first_moments, *second_moments; /* yd__model_trainable_count; SGD has no second */
     const bool *frozen; /* per layer, or NULL. A frozen layer's moments are read back as zeros */
 
     yd__optimizer_kind optimizer;

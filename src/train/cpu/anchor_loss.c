@@ -36,7 +36,7 @@ static int yd__loss_level_bands(const yd__view *level)
 
 static const float *yd__loss_logits(const yd__loss_band *band, int anchor, int y, int x)
 {
-    const yd__heads *heads = &band->op->heads;
+    const yd__head_outputs *heads = &band->op->heads;
     const yd__view *view = &heads->levels[band->level];
     return (const float *)view->data + yd__anchor_offset(heads, view, band->image, anchor, y, x);
 }
@@ -52,7 +52,7 @@ static float *yd__loss_gradient(const yd__loss_band *band, int anchor, int y, in
 
 static void yd__loss_clear(const yd__loss_band *band)
 {
-    const yd__heads *heads = &band->op->heads;
+    const yd__head_outputs *heads = &band->op->heads;
     size_t cells = (size_t)(band->bottom - band->top) * heads->levels[band->level].w;
     memset(band->ciou_targets, 0, cells * heads->anchor_count * sizeof(float));
 
@@ -66,13 +66,13 @@ static void yd__loss_clear(const yd__loss_band *band)
 static void yd__loss_add_positive(yd__loss_band *band, yd__box box, int class_id, int anchor, int y,
                                   int x)
 {
-    const yd__heads *heads = &band->op->heads;
+    const yd__head_outputs *heads = &band->op->heads;
     const float *logits = yd__loss_logits(band, anchor, y, x);
     float *gradient = yd__loss_gradient(band, anchor, y, x);
 
     float grads[4];
     float ciou =
-        yd__loss_box(logits, yd__slot_anchor(heads, band->level, anchor), box, y, x, grads);
+        yd__loss_box(logits, yd__anchor_size(heads, band->level, anchor), box, y, x, grads);
     size_t cell = (size_t)(y - band->top) * heads->levels[band->level].w + x;
     band->ciou_targets[cell * heads->anchor_count + anchor] = ciou;
     band->sums.positives += 1;
@@ -83,8 +83,8 @@ static void yd__loss_add_positive(yd__loss_band *band, yd__box box, int class_id
     for (int i = 0; i < heads->class_count; i++) {
         float grad;
         band->sums.classes +=
-            yd__loss_class(&band->op->settings, logits[YD__SLOT_CLASSES + i], i == class_id, &grad);
-        if (gradient) gradient[YD__SLOT_CLASSES + i] += band->factors[YD__LOSS_CLASS] * grad;
+            yd__loss_class(&band->op->settings, logits[YD__PRED_CLASSES + i], i == class_id, &grad);
+        if (gradient) gradient[YD__PRED_CLASSES + i] += band->factors[YD__LOSS_CLASS] * grad;
     }
 }
 
@@ -98,7 +98,7 @@ static void yd__loss_add_pass(yd__loss_band *band, int pass)
         if (!yd__assign_cell(box, level, pass, &y, &x) || y < band->top || y >= band->bottom)
             continue;
         for (int anchor = 0; anchor < op->heads.anchor_count; anchor++)
-            if (yd__assign_fits(box, yd__slot_anchor(&op->heads, band->level, anchor),
+            if (yd__assign_fits(box, yd__anchor_size(&op->heads, band->level, anchor),
                                 op->settings.anchor_threshold))
                 yd__loss_add_positive(band, box, op->labels[i].class_id, anchor, y, x);
     }
@@ -106,16 +106,16 @@ static void yd__loss_add_pass(yd__loss_band *band, int pass)
 
 static void yd__loss_add_objects(yd__loss_band *band)
 {
-    const yd__heads *heads = &band->op->heads;
+    const yd__head_outputs *heads = &band->op->heads;
     const float *ciou_target = band->ciou_targets;
     for (int y = band->top; y < band->bottom; y++)
         for (int x = 0; x < heads->levels[band->level].w; x++)
             for (int anchor = 0; anchor < heads->anchor_count; anchor++) {
-                float logit = yd__loss_logits(band, anchor, y, x)[YD__SLOT_OBJECT], grad;
+                float logit = yd__loss_logits(band, anchor, y, x)[YD__PRED_OBJECT], grad;
                 band->sums.object +=
                     yd__loss_object(&band->op->settings, logit, *ciou_target++, &grad);
                 float *gradient = yd__loss_gradient(band, anchor, y, x);
-                if (gradient) gradient[YD__SLOT_OBJECT] = band->factors[YD__LOSS_OBJECT] * grad;
+                if (gradient) gradient[YD__PRED_OBJECT] = band->factors[YD__LOSS_OBJECT] * grad;
             }
 }
 
@@ -146,7 +146,7 @@ static void yd__loss_band_task(void *context, int task, int thread)
 /* The workspace holds the bands' sums, then each level's CIoU targets. */
 static void yd__loss_lay_out(yd__loss_job *job, int images)
 {
-    const yd__heads *heads = &job->op->heads;
+    const yd__head_outputs *heads = &job->op->heads;
     for (int level = 0; level < heads->level_count; level++) {
         job->bands += yd__loss_level_bands(&heads->levels[level]);
         job->band_starts[level + 1] = job->bands;
@@ -155,14 +155,14 @@ static void yd__loss_lay_out(yd__loss_job *job, int images)
     float *ciou_targets = (float *)(job->band_sums + (size_t)images * job->bands);
     for (int level = 0; level < heads->level_count; level++) {
         job->ciou_targets[level] = ciou_targets;
-        ciou_targets += images * yd__level_slots(heads, level);
+        ciou_targets += images * yd__level_predictions(heads, level);
     }
 }
 
-size_t yd__cpu_loss_workspace(yd__device *device, const yd__heads *heads)
+size_t yd__cpu_loss_workspace(yd__device *device, const yd__head_outputs *heads)
 {
     (void)device;
-    size_t bytes = yd__image_slots(heads) * sizeof(float);
+    size_t bytes = yd__image_predictions(heads) * sizeof(float);
     for (int level = 0; level < heads->level_count; level++)
         bytes += yd__loss_level_bands(&heads->levels[level]) * sizeof(yd__loss_sums);
     return heads->levels[0].n * bytes;

@@ -11,8 +11,8 @@
 enum { YD__CACHE_EMPTY, YD__CACHE_FILLING, YD__CACHE_FILLED };
 
 struct yd__cache {
-    yd__commons commons; /* holds `states` and `pixels` */
-    uint8_t *states;     /* atomic */
+    yd__shm commons; /* holds `states` and `pixels` */
+    uint8_t *states; /* atomic */
     uint8_t *pixels;
     size_t *offsets;
 };
@@ -45,7 +45,7 @@ static size_t yd__cache_image_bytes(const yd__dataset_image *image, int image_si
     return yd__image_bytes(yd__loaded_size(image->width, image->height, image_size));
 }
 
-yd_status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,
+yd_status yd__cache_create(yd_group *group, const yd__dataset *dataset, int image_size,
                            const char *folder, size_t *budget, const yd__log *log,
                            yd__cache **cache, yd_error *err)
 {
@@ -63,12 +63,12 @@ yd_status yd__cache_create(yd__group *group, const yd__dataset *dataset, int ima
         bytes += yd__cache_image_bytes(&dataset->images[i], image_size);
     }
     const yd_status status =
-        yd__commons_open(group, images + bytes, folder, budget, &made->commons, err);
+        yd__shm_open(group, images + bytes, folder, budget, &made->commons, err);
     if (made->commons.memory) {
         made->states = (uint8_t *)made->commons.memory;
         made->pixels = made->states + images;
         YD__INFO(log, "%s: caching images in %.2f GB of %s%s", dataset->name, (double)bytes / 1e9,
-                 folder ? folder : "memory", yd__group_size(group) > 1 ? " on each machine" : "");
+                 folder ? folder : "memory", yd_group_size(group) > 1 ? " on each machine" : "");
         *cache = made;
         return YD_OK;
     }
@@ -90,7 +90,7 @@ yd_status yd__cache_create(yd__group *group, const yd__dataset *dataset, int ima
 void yd__cache_destroy(yd__cache *cache)
 {
     if (!cache) return;
-    yd__commons_close(&cache->commons);
+    yd__shm_close(&cache->commons);
     yd__free(cache->offsets);
     yd__free(cache);
 }

@@ -14,7 +14,7 @@ YD__SHARED size_t yd__cache_budget(int local_ranks);
  * which resize with different filters. Every rank calls this, and its part of the size is
  * subtracted from *budget. When that is too small, it warns and succeeds with *cache NULL. With a
  * `folder`, it is an unnamed file on that disk, which is gone when the job ends. */
-YD__SHARED yd_status yd__cache_create(yd__group *group, const yd__dataset *dataset, int image_size,
+YD__SHARED yd_status yd__cache_create(yd_group *group, const yd__dataset *dataset, int image_size,
                                       const char *folder, size_t *budget, const yd__log *log,
                                       yd__cache **cache, yd_error *err);
 YD__SHARED void yd__cache_destroy(yd__cache *cache); /* accepts NULL */

@@ -229,7 +229,7 @@ static yd_status yd__config_parse(yd__config_reader *reader, yd__value **root, y
         return YD__FAIL(err, YD_ERR_IO,
                         "cannot open %s: no such file; built in are coco128.yaml and coco.yaml",
                         path);
-    YD__TRY(yd__lookup_check_builtin(path, "data/", err));
+    YD__TRY(yd__path_check_builtin(path, "data/", err));
     YD__INFO(reader->log, "%s does not exist; using the built-in %s", path, name);
     return yd__yaml_parse(reader->builtin->yaml, strlen(reader->builtin->yaml), name, reader->arena,
                           reader->log, root, err);

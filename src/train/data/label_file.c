@@ -166,7 +166,7 @@ static yd_status yd__label_check_classes(yd__label_reader *reader, const yd__lab
                       reader->path, row->line, (double)row->values[0], config->path,
                       config->class_count - 1);
         if (!reader->reports_every_row) return YD_ERR_INPUT;
-        yd__say(reader->log, level, "%s", err->text);
+        yd__log_printf(reader->log, level, "%s", err->text);
         reader->is_bad = true;
     }
     return YD_OK;
@@ -270,7 +270,7 @@ static yd_status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd__
 {
     memset(file, 0, sizeof *file);
     yd_status status = yd__file_read(reader->path, YD__LABEL_FILE_MAX_BYTES, &reader->text, err);
-    if (status == YD_ERR_IO && !yd__is_shortage(errno)) {
+    if (status == YD_ERR_IO && !yd__is_resource_exhausted(errno)) {
         file->state = YD__LABEL_FILE_ABSENT;
         reader->is_bad = !yd__label_file_is_absent(reader->path);
         if (reader->is_bad) YD__WARN(reader->log, "%s; image skipped", err->text);

@@ -110,7 +110,7 @@ static yd_status yd__listing_skip_unreadable(yd__lister *lister, const char *pat
                                              yd_error *err)
 {
     const yd_status status = YD__FAIL_ERRNO(err, code, "cannot look into %s", path);
-    if (yd__is_shortage(code)) return status;
+    if (yd__is_resource_exhausted(code)) return status;
     YD__WARN(lister->log, "%s; skipped", err->text);
     const char *labels = yd__label_folder(&lister->scratch, path);
     if (labels && strcmp(labels, path) != 0 && (yd__is_folder(labels) || yd__is_link(labels)))

@@ -16,7 +16,7 @@ enum { YD__LISTING_MAX_IMAGES = 100000000 };
 
 /* Starts as YD__ZERO, but for `group`. */
 typedef struct yd__listing {
-    yd__group *group;   /* whose stop signal ends the listing; may be NULL */
+    yd_group *group;    /* whose stop signal ends the listing; may be NULL */
     const char **paths; /* absolute, in byte order, each once; release the array with yd__free */
     yd__listing_origin *origins; /* for each path, in the arena; NULL if no list was read */
     int count;

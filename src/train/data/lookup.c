@@ -20,7 +20,7 @@ typedef struct yd__lookup_inode {
 
 typedef struct yd__lookup {
     const char *name;
-    const yd__group *group;
+    const yd_group *group;
     yd__arena scratch;
     int search_errno; /* the errno that left a folder unsearched, or 0 */
     const char *matches[YD__LOOKUP_MOST_MATCHES];
@@ -58,7 +58,7 @@ static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__loo
         yd__lookup_add_match(lookup, path, &facts);
     if (!S_ISDIR(facts.st_mode)) return;
     DIR *folder = opendir(path);
-    if (!folder && yd__is_shortage(errno)) lookup->search_errno = errno;
+    if (!folder && yd__is_resource_exhausted(errno)) lookup->search_errno = errno;
     if (!folder) return;
     const yd__lookup_inode self = {facts.st_dev, facts.st_ino, parent};
     for (const struct dirent *entry;
@@ -94,7 +94,7 @@ static yd_status yd__lookup_report(yd__lookup *lookup, const char *flag, const c
     return YD_OK;
 }
 
-yd_status yd__lookup_file(const char *flag, const char *path, const yd__group *group,
+yd_status yd__lookup_file(const char *flag, const char *path, const yd_group *group,
                           yd__arena *arena, const yd__log *log, const char **found, yd_error *err)
 {
     *found = path;

@@ -9,7 +9,7 @@
  * of the same name elsewhere may be the wrong one. `flag` is for messages: "--data". *found is
  * `path` itself unless another file is to be read. `group`, which may be NULL, has the stop signal.
  */
-YD__SHARED yd_status yd__lookup_file(const char *flag, const char *path, const yd__group *group,
+YD__SHARED yd_status yd__lookup_file(const char *flag, const char *path, const yd_group *group,
                                      yd__arena *arena, const yd__log *log, const char **found,
                                      yd_error *err);
 

@@ -392,7 +392,7 @@ static bool yd__probe_path(const char *path, yd__probe_mode mode, yd__probe *pro
                                       : yd__probe_load(descriptor, probe, &contents, err);
     if (status == YD_OK) status = yd__probe_contents(path, mode, &contents, probe, err);
     probe->is_resource_exhausted =
-        status == YD_ERR_MEMORY || (status == YD_ERR_IO && yd__is_shortage(errno));
+        status == YD_ERR_MEMORY || (status == YD_ERR_IO && yd__is_resource_exhausted(errno));
     if (descriptor >= 0) close(descriptor);
     yd__buffer_free(&contents);
     return status == YD_OK;

@@ -150,7 +150,7 @@ static yd_status yd__scan_read_reports(yd__scan *scan, yd__slice round, yd_error
             next = message + strlen(message) + 1;
             if (next >= at && report.status != YD_OK)
                 return YD__FAIL(err, (yd_status)report.status, "%s", message);
-            yd__say(scan->log, level, "%s", message);
+            yd__log_printf(scan->log, level, "%s", message);
         }
         if (report.is_usable)
             YD__TRY(
@@ -165,7 +165,7 @@ static void yd__scan_keep_subgroup_reports(yd__scan *scan)
 {
     const char *from = scan->gathered.data;
     scan->gathered.size = 0;
-    for (int rank = 0; rank < yd__group_size(scan->settings->group); rank++) {
+    for (int rank = 0; rank < yd_group_size(scan->settings->group); rank++) {
         const size_t size = scan->report_sizes[rank];
         if (scan->is_in_subgroup[rank]) {
             memmove(scan->gathered.data + scan->gathered.size, from, size);
@@ -177,7 +177,7 @@ static void yd__scan_keep_subgroup_reports(yd__scan *scan)
 
 static yd_status yd__scan_round(yd__scan *scan, yd__slice round, yd_error *err)
 {
-    yd__group *group = scan->settings->group;
+    yd_group *group = scan->settings->group;
     scan->slice = yd__batch_split(round.count, scan->subgroup_rank, scan->subgroup_size);
     scan->slice.first += round.first;
     yd__pool_run(scan->pool, YD__SCAN_TASKS, yd__scan_task, scan);
@@ -187,8 +187,8 @@ static yd_status yd__scan_round(yd__scan *scan, yd__slice round, yd_error *err)
         yd__buffer_append(&scan->sent, reports->data, reports->size);
         if (reports->failed || scan->sent.failed) return YD__FAIL_MEMORY(err);
     }
-    YD__TRY(yd__group_check_stop(group, err));
-    YD__TRY(yd__group_gather(group, &scan->sent, &scan->gathered, scan->report_sizes, err));
+    YD__TRY(yd_group_check_stop(group, err));
+    YD__TRY(yd__group_all_gather(group, &scan->sent, &scan->gathered, scan->report_sizes, err));
     yd__scan_keep_subgroup_reports(scan);
     return yd__scan_read_reports(scan, round, err);
 }
@@ -196,7 +196,7 @@ static yd_status yd__scan_round(yd__scan *scan, yd__slice round, yd_error *err)
 /* Each rank lists for itself, since a machine may keep the dataset in a place of its own. */
 static yd_status yd__scan_list(yd__scan *scan, yd_error *err)
 {
-    yd__group *group = scan->settings->group;
+    yd_group *group = scan->settings->group;
     yd_status status = yd__list_images(&scan->config->splits[scan->settings->split],
                                        &scan->dataset->arena, scan->log, &scan->listing, err);
     YD__TRY(yd_group_check_stop(group, err));
@@ -212,19 +212,19 @@ static yd_status yd__scan_list(yd__scan *scan, yd_error *err)
 
 static yd_status yd__scan_form_subgroup(yd__scan *scan, yd_error *err)
 {
-    yd__group *group = scan->settings->group;
+    yd_group *group = scan->settings->group;
     yd__arena *arena = &scan->dataset->arena;
     const char *here = yd__path_absolute(arena, ".");
-    scan->is_in_subgroup = YD__ARENA_NEW(arena, bool, yd__group_size(group));
-    scan->report_sizes = YD__ARENA_NEW(arena, size_t, yd__group_size(group));
+    scan->is_in_subgroup = YD__ARENA_NEW(arena, bool, yd_group_size(group));
+    scan->report_sizes = YD__ARENA_NEW(arena, size_t, yd_group_size(group));
     if (!here || !scan->is_in_subgroup || !scan->report_sizes) return YD__FAIL_MEMORY(err);
     uint64_t paths = yd__hash(0, here, strlen(here));
     for (int i = 0; i < scan->listing.count; i++)
         paths = yd__hash(paths, scan->listing.paths[i], strlen(scan->listing.paths[i]));
-    YD__TRY(yd__machine_find_alike(group, paths, scan->is_in_subgroup, err));
-    for (int rank = 0; rank < yd__group_size(group); rank++) {
+    YD__TRY(yd__node_find_same_key(group, paths, scan->is_in_subgroup, err));
+    for (int rank = 0; rank < yd_group_size(group); rank++) {
         scan->subgroup_size += scan->is_in_subgroup[rank];
-        scan->subgroup_rank += scan->is_in_subgroup[rank] && rank < yd__group_rank(group);
+        scan->subgroup_rank += scan->is_in_subgroup[rank] && rank < yd_group_rank(group);
     }
     return YD_OK;
 }
@@ -235,7 +235,7 @@ static yd_status yd__scan_all_rounds(yd__scan *scan, yd_error *err)
     yd__format(label, sizeof label, "%s: scanning", scan->dataset->name);
     yd__progress progress;
     yd__progress_start(&progress, scan->log, label, 0, scan->listing.count);
-    int most = YD__SCAN_TASKS * YD__SCAN_TASK_IMAGES * yd__group_size(scan->settings->group);
+    int most = YD__SCAN_TASKS * YD__SCAN_TASK_IMAGES * yd_group_size(scan->settings->group);
     for (int done = 0; done < scan->listing.count;) {
         yd__slice round = {done, YD__MIN(most, scan->listing.count - done)};
         YD__TRY(yd__scan_round(scan, round, err));
@@ -275,7 +275,7 @@ static yd_status yd__scan_split(const yd__data_config *config, const yd__scan_se
     scan.config = config;
     scan.settings = settings;
     scan.is_check = is_check;
-    scan.log = yd__group_rank(settings->group) == 0 ? settings->log : NULL;
+    scan.log = yd_group_rank(settings->group) == 0 ? settings->log : NULL;
     scan.listing.group = settings->group;
     scan.summary.config = config;
     scan.summary.split = settings->split;

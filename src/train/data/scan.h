@@ -7,7 +7,7 @@
 
 typedef struct yd__scan_settings {
     yd__data_split split;
-    yd__group *group; /* every rank calls the scan; given equal files, all get the same result */
+    yd_group *group; /* every rank calls the scan; given equal files, all get the same result */
     int threads;
     bool copy_paste;    /* the run uses it, so a lack of polygons is logged */
     const yd__log *log; /* only rank 0 writes to it */

@@ -20,7 +20,7 @@ static yd_status yd__scan_handle_failure(const yd__image_scan *scan, yd_status s
 {
     if (status != YD_OK) *is_usable = false;
     if (status == YD_OK || status == YD_ERR_MEMORY || !scan->is_check) return status;
-    yd__say(scan->log, YD__LOG_ERROR, "%s", err->text);
+    yd__log_printf(scan->log, YD__LOG_ERROR, "%s", err->text);
     return YD_OK;
 }
 

@@ -125,7 +125,7 @@ static yd_status yd__summary_check_skipped(const yd__scan_summary *summary,
     else
         return YD_OK;
     if (!summary->is_check) return YD_ERR_INPUT;
-    yd__say(summary->log, YD__LOG_ERROR, "%s", err->text);
+    yd__log_printf(summary->log, YD__LOG_ERROR, "%s", err->text);
     return YD_OK;
 }
 
@@ -134,7 +134,7 @@ yd_status yd__scan_summary_finish(const yd__scan_summary *summary, yd__dataset *
 {
     const yd_status status = summary->log ? yd__summary_log(summary, dataset, err) : YD_OK;
     if (status != YD_OK && status != YD_STOPPED) return status;
-    YD__TRY(yd__group_check_stop(summary->listing->group, err));
+    YD__TRY(yd_group_check_stop(summary->listing->group, err));
     YD__TRY(yd__summary_check_skipped(summary, dataset, err));
     if (dataset->label_count > 0) return YD_OK;
 

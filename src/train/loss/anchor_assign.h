@@ -72,13 +72,13 @@ YD__PORTABLE bool yd__assign_cell(yd__box box, const yd__view *level, int pass, 
 }
 
 /* How many positives a label has on a level. */
-YD__PORTABLE int yd__assign_count(const yd__label *label, const yd__heads *heads, int level,
+YD__PORTABLE int yd__assign_count(const yd__label *label, const yd__head_outputs *heads, int level,
                                   float threshold)
 {
     yd__box box = yd__assign_box(label, &heads->levels[level]);
     int anchors = 0, cells = 0, y, x;
     for (int anchor = 0; anchor < heads->anchor_count; anchor++)
-        anchors += yd__assign_fits(box, yd__slot_anchor(heads, level, anchor), threshold);
+        anchors += yd__assign_fits(box, yd__anchor_size(heads, level, anchor), threshold);
     for (int pass = 0; pass < YD__ASSIGN_PASSES; pass++)
         cells += yd__assign_cell(box, &heads->levels[level], pass, &y, &x);
     return anchors * cells;

@@ -39,10 +39,10 @@ YD__PORTABLE float yd__loss_box(const float logits[4], const float anchor[2], yd
     label.x -= (float)x;
     label.y -= (float)y;
     float ciou = yd__ciou(yd__anchor_box(logits, anchor, &by_logit), label, &by_box);
-    grads[YD__SLOT_X] = -by_box.x * by_logit.x;
-    grads[YD__SLOT_Y] = -by_box.y * by_logit.y;
-    grads[YD__SLOT_W] = -by_box.w * by_logit.w;
-    grads[YD__SLOT_H] = -by_box.h * by_logit.h;
+    grads[YD__PRED_X] = -by_box.x * by_logit.x;
+    grads[YD__PRED_Y] = -by_box.y * by_logit.y;
+    grads[YD__PRED_W] = -by_box.w * by_logit.w;
+    grads[YD__PRED_H] = -by_box.h * by_logit.h;
     return ciou;
 }
 
@@ -76,11 +76,11 @@ YD__PORTABLE double yd__loss_level_weight(int level, int level_count)
 
 /* The factors that turn a level's three sums into its share of the terms, for a batch of `images`
  * that has `positives` on that level. Reads only the shapes of `heads`. */
-YD__PORTABLE void yd__loss_factors(const yd__loss_settings *settings, const yd__heads *heads,
+YD__PORTABLE void yd__loss_factors(const yd__loss_settings *settings, const yd__head_outputs *heads,
                                    int level, int images, double positives,
                                    double factors[YD__LOSS_TERMS])
 {
-    double predictions = (double)images * (double)yd__level_slots(heads, level);
+    double predictions = (double)images * (double)yd__level_predictions(heads, level);
     double object_gain = settings->object_gain * yd__loss_level_weight(level, heads->level_count);
     factors[YD__LOSS_BOX] = positives > 0 ? settings->box_gain / positives : 0;
     factors[YD__LOSS_OBJECT] = predictions > 0 ? object_gain / predictions : 0;
@@ -109,7 +109,7 @@ YD__PORTABLE void yd__loss_add_sums(yd__loss_sums *total, const yd__loss_sums *p
 
 /* The terms, from the sums (image, level) of `count` images. When those are only a share of a batch
  * of `images`, `positives` has the whole batch's per level; otherwise it is NULL. */
-YD__PORTABLE void yd__loss_terms(const yd__loss_settings *settings, const yd__heads *heads,
+YD__PORTABLE void yd__loss_terms(const yd__loss_settings *settings, const yd__head_outputs *heads,
                                  const yd__loss_sums *image_sums, int count, int images,
                                  const double *positives, double terms[YD__LOSS_TERMS])
 {

@@ -22,7 +22,7 @@ static yd__loss_settings yd__anchor_loss_settings(const yd__model *model, const 
     return settings;
 }
 
-static size_t yd__anchor_loss_workspace(yd__device *device, const yd__heads *heads)
+static size_t yd__anchor_loss_workspace(yd__device *device, const yd__head_outputs *heads)
 {
     return device->train->loss_workspace(device, heads);
 }
@@ -45,7 +45,7 @@ static void yd__anchor_loss_evaluate(yd__device *device, const yd__loss_op *op)
     device->train->loss(device, op);
 }
 
-static void yd__anchor_loss_terms(const yd__loss_settings *settings, const yd__heads *heads,
+static void yd__anchor_loss_terms(const yd__loss_settings *settings, const yd__head_outputs *heads,
                                   const yd__loss_sums *image_sums, int images, double *terms)
 {
     yd__loss_terms(settings, heads, image_sums, images, images, NULL, terms);

@@ -100,7 +100,7 @@ static yd_status yd__validator_add_chunks(yd__validator *v, int first, int count
 static yd__slice yd__validator_shard(const yd__validator *v)
 {
     const int images = v->settings->dataset->image_count;
-    const int rank = yd__group_rank(v->session->group), ranks = yd__group_size(v->session->group);
+    const int rank = yd_group_rank(v->session->group), ranks = yd_group_size(v->session->group);
     double total = 0, before = 0;
     for (int i = 0; i < images; i++) total += (double)v->order[i].width * v->order[i].height;
     yd__slice shard = {0, 0};
@@ -226,7 +226,7 @@ static const float *yd__validator_rows(const yd__validator *v, int index, int *c
     if (!v->settings->is_hybrid) return predicted;
     const yd__batch *batch = v->output.batch;
     const int first = batch->label_starts[index], labels = batch->label_starts[index + 1] - first;
-    const size_t row_size = YD__SLOT_CLASSES + (size_t)v->model->class_count;
+    const size_t row_size = YD__PRED_CLASSES + (size_t)v->model->class_count;
     yd__buffer *joined = &v->output.per_image[index].hybrid_rows;
     joined->size = 0;
     yd__buffer_append(joined, predicted, *count * row_size * sizeof(float));
@@ -235,11 +235,11 @@ static const float *yd__validator_rows(const yd__validator *v, int index, int *c
     for (const yd__label *label = batch->labels + first; label < batch->labels + first + labels;
          label++, row += row_size) {
         memset(row, 0, row_size * sizeof *row);
-        row[YD__SLOT_X] = label->x * (float)batch->width;
-        row[YD__SLOT_Y] = label->y * (float)batch->height;
-        row[YD__SLOT_W] = label->w * (float)batch->width;
-        row[YD__SLOT_H] = label->h * (float)batch->height;
-        row[YD__SLOT_OBJECT] = row[YD__SLOT_CLASSES + label->class_id] = 1;
+        row[YD__PRED_X] = label->x * (float)batch->width;
+        row[YD__PRED_Y] = label->y * (float)batch->height;
+        row[YD__PRED_W] = label->w * (float)batch->width;
+        row[YD__PRED_H] = label->h * (float)batch->height;
+        row[YD__PRED_OBJECT] = row[YD__PRED_CLASSES + label->class_id] = 1;
     }
     *count += labels;
     return (const float *)(void *)joined->data;
@@ -339,13 +339,13 @@ static yd_status yd__validator_gather_metrics(const yd__validator *v, yd__metric
     int classes = v->settings->nms.single_class ? 1 : v->model->class_count;
     YD__TRY(yd__metrics_create(dataset->image_count, classes, metrics, err));
     metrics->skipped = dataset->skipped_count;
-    if (v->settings->outputs.plots && yd__group_rank(v->session->group) == 0)
+    if (v->settings->outputs.plots && yd_group_rank(v->session->group) == 0)
         YD__TRY(yd__metrics_request_curves(metrics, err));
     for (size_t i = 0; i < dataset->label_count; i++)
         metrics->classes[dataset->labels[i].class_id].instances++;
 
     yd__buffer all = YD__ZERO;
-    yd_status status = yd__group_gather(v->session->group, &v->matches, &all, NULL, err);
+    yd_status status = yd__group_all_gather(v->session->group, &v->matches, &all, NULL, err);
     if (status == YD_OK)
         status = v->family->compute_metrics(metrics, (yd__match *)(void *)all.data,
                                             all.size / sizeof(yd__match), err);
@@ -360,7 +360,8 @@ static void yd__validator_mean_loss(const yd__validator *v, const yd__loss_sums 
     int images = v->settings->dataset->image_count, batches = 0;
     for (int first = 0, next = 0; first < images; first = next, batches++) {
         while (next < images && v->order[next].batch == v->order[first].batch) next++;
-        yd__heads heads = yd__head_shapes(v->model, v->order[first].height, v->order[first].width);
+        yd__head_outputs heads =
+            yd__head_shapes(v->model, v->order[first].height, v->order[first].width);
         double terms[YD__MAX_LOSS_TERMS] = YD__ZERO;
         yd__criterion_of(v->model)->terms(v->settings->loss, &heads,
                                           sums + (size_t)first * heads.level_count, next - first,
@@ -376,8 +377,9 @@ static yd_status yd__validator_gather_loss(const yd__validator *v, double loss[Y
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     yd__buffer_append(&mine, v->sums,
                       (size_t)v->shard.count * v->model->level_count * sizeof(yd__loss_sums));
-    yd_status status = mine.failed ? YD__FAIL_MEMORY(err)
-                                   : yd__group_gather(v->session->group, &mine, &all, NULL, err);
+    yd_status status = mine.failed
+                           ? YD__FAIL_MEMORY(err)
+                           : yd__group_all_gather(v->session->group, &mine, &all, NULL, err);
     if (status == YD_OK) yd__validator_mean_loss(v, (const yd__loss_sums *)(void *)all.data, loss);
     yd__buffer_free(&mine);
     yd__buffer_free(&all);
@@ -389,8 +391,8 @@ static yd_status yd__validator_write(const yd__validator *v, const yd__metrics *
 {
     if (!yd__val_outputs_are_wanted(&v->settings->outputs)) return YD_OK;
     yd__buffer all = YD__ZERO;
-    yd_status status = yd__group_gather(v->session->group, &v->image_results, &all, NULL, err);
-    const bool writes = yd__group_rank(v->session->group) == 0;
+    yd_status status = yd__group_all_gather(v->session->group, &v->image_results, &all, NULL, err);
+    const bool writes = yd_group_rank(v->session->group) == 0;
     if (status == YD_OK && writes && v->settings->before_writing)
         status = v->settings->before_writing(v->settings->user, err);
     if (status == YD_OK && writes)
@@ -407,8 +409,8 @@ static yd_status yd__validator_run(yd__validator *v, yd__validation *result, yd_
     YD__TRY(yd__validator_plan(v, err));
     const yd_status status =
         v->shard.count > 0 ? yd__validator_run_shard(v, &progress, err) : YD_OK;
-    YD__TRY(yd__first_failure(v->session->group, status, err));
-    YD__TRY(yd__group_check_stop(v->session->group, err));
+    YD__TRY(yd__group_first_failure(v->session->group, status, err));
+    YD__TRY(yd_group_check_stop(v->session->group, err));
     YD__TRY(yd__validator_gather_metrics(v, &result->metrics, err));
     if (v->settings->loss) YD__TRY(yd__validator_gather_loss(v, result->loss, err));
     result->time = v->time;

@@ -61,7 +61,7 @@ yd_status yd__anchors_fit(const yd__run_start *start, float *params, yd_error *e
 yd_status yd__anchors_replace_placeholders(const yd__run_start *start, float *params, yd_error *err)
 {
     const yd__model *model = start->model;
-    const yd__options *options = start->options;
+    const yd__train_options *options = start->options;
     const yd__checkpoint *weights = start->weights;
     if (yd__value_is_sequence(yd__value_get(model->yaml, "anchors")) ||
         yd__anchors_are_real(model, params))

@@ -12,7 +12,7 @@
 static yd_status yd__yolov5_prepare_weights(const yd__run_start *start, float *params, float *ema,
                                             yd_error *err)
 {
-    const size_t count = yd__model_value_count(start->model);
+    const size_t count = yd__model_param_count(start->model);
     const bool fits_anchors = !start->options->noautoanchor;
     if (!fits_anchors) YD__TRY(yd__anchors_replace_placeholders(start, params, err));
     memcpy(ema, params, count * sizeof(float));
@@ -22,7 +22,7 @@ static yd_status yd__yolov5_prepare_weights(const yd__run_start *start, float *p
     return YD_OK;
 }
 
-static int yd__yolov5_group_of(const yd__model *model, const yd__entry *tensor)
+static int yd__yolov5_group_of(const yd__model *model, const yd__tensor_info *tensor)
 {
     (void)model;
     return tensor->section < YD__SECTION_STATISTICS ? (int)tensor->section : -1;
@@ -46,7 +46,7 @@ static yd__augment yd__yolov5_augment(const yd__hyp *hyp, int epoch, int *end_ep
 
 /* YOLOv5 stores the gains and the decay after scaling them. */
 static yd__value *yd__yolov5_stored_hyp(const yd__hyp *hyp, const yd__loss_settings *loss,
-                                        const yd__options *options, yd__arena *arena)
+                                        const yd__train_options *options, yd__arena *arena)
 {
     yd__hyp scaled = *hyp;
     scaled.box = loss->box_gain;

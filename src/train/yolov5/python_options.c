@@ -64,7 +64,7 @@ static yd_status yd__python_hyp(yd__value *map, const char *folder, const char *
     return YD_OK;
 }
 
-static yd_status yd__python_batch_size(yd__value *map, const yd__options *launch,
+static yd_status yd__python_batch_size(yd__value *map, const yd__train_options *launch,
                                        const char *source, yd__arena *arena, yd_error *err)
 {
     const yd__value *size = yd__value_get(map, "batch_size");
@@ -107,15 +107,15 @@ static yd_status yd__python_find_options(const yd__checkpoint *checkpoint, const
 }
 
 yd_status yd__python_options(const yd__checkpoint *checkpoint, const char *folder,
-                             const yd__options *launch, const yd__log *log, yd__arena *arena,
+                             const yd__train_options *launch, const yd__log *log, yd__arena *arena,
                              yd__value **options, const char **source, yd_error *err)
 {
     const yd__hyp no_hyp = YD__ZERO;
     yd__value *old = NULL;
-    yd__options defaults;
+    yd__train_options defaults;
     YD__TRY(yd__python_find_options(checkpoint, folder, log, arena, &old, source, err));
     YD__TRY(yd__options_init(yd__train_table(), &defaults, err));
-    yd__value *map = *options = yd__options_to_value(&defaults, &no_hyp, "", arena);
+    yd__value *map = *options = yd__train_options_to_value(&defaults, &no_hyp, "", arena);
     for (int i = 0; i < old->count; i++) {
         const char *key = old->keys[i]->text;
         if (key && !yd__python_is_old_key(key)) yd__value_set(arena, map, key, old->items[i]);

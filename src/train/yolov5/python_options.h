@@ -9,7 +9,7 @@
  * hyperparameters inline. They come from the folder's opt.yaml, else from the checkpoint; *source
  * says which. `folder` is NULL if the run has none here. */
 YD__SHARED yd_status yd__python_options(const yd__checkpoint *checkpoint, const char *folder,
-                                        const yd__options *launch, const yd__log *log,
+                                        const yd__train_options *launch, const yd__log *log,
                                         yd__arena *arena, yd__value **options, const char **source,
                                         yd_error *err);
 

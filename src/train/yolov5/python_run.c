@@ -16,7 +16,7 @@ typedef struct yd__python_run {
     const yd__checkpoint *checkpoint;
     yd__arena *arena;
     const yd__model *model;
-    yd__options options;
+    yd__train_options options;
     yd__train_state state;
     float *moments[2];
 } yd__python_run;
@@ -37,7 +37,7 @@ double yd__python_number(const yd__value *value, double otherwise)
 }
 
 static yd_status yd__python_read_options(yd__python_run *run, const char *folder,
-                                         const yd__options *launch, const yd__log *log,
+                                         const yd__train_options *launch, const yd__log *log,
                                          yd_error *err)
 {
     yd__value *map = NULL;
@@ -46,8 +46,9 @@ static yd_status yd__python_read_options(yd__python_run *run, const char *folder
     YD__TRY(
         yd__python_options(run->checkpoint, folder, launch, log, run->arena, &map, &source, err));
     YD__TRY(yd__options_init(yd__train_table(), &run->options, err));
-    YD__TRY(yd__options_restore(&run->options, &hyp, map, source, log, err));
-    run->state.opt = yd__options_to_value(&run->options, &hyp, folder ? folder : "", run->arena);
+    YD__TRY(yd__train_options_restore(&run->options, &hyp, map, source, log, err));
+    run->state.opt =
+        yd__train_options_to_value(&run->options, &hyp, folder ? folder : "", run->arena);
     run->state.hyp = yd__value_get(run->state.opt, "hyp");
     run->state.optimizer = run->options.optimizer;
     return YD_OK;
@@ -56,8 +57,8 @@ static yd_status yd__python_read_options(yd__python_run *run, const char *folder
 static yd_status yd__python_read_weights(yd__python_run *run, yd_error *err)
 {
     const yd__model *model = run->model;
-    float *params = YD__ARENA_NEW(run->arena, float, yd__model_value_count(model));
-    float *ema = YD__ARENA_NEW(run->arena, float, yd__model_value_count(model));
+    float *params = YD__ARENA_NEW(run->arena, float, yd__model_param_count(model));
+    float *ema = YD__ARENA_NEW(run->arena, float, yd__model_param_count(model));
     bool *frozen = YD__ARENA_NEW(run->arena, bool, model->layer_count);
     if (!params || !ema || !frozen) return YD__FAIL_MEMORY(err);
     yd__transfer_count count = YD__ZERO;
@@ -65,7 +66,7 @@ static yd_status yd__python_read_weights(yd__python_run *run, yd_error *err)
     YD__TRY(yd__checkpoint_transfer(run->checkpoint, model, false, params, &count, err));
     if (count.copied != count.total) return yd__python_refuse(run, "`model` and `ema` differ", err);
     for (int layer = 0; layer < model->layer_count; layer++)
-        frozen[layer] = yd__options_freezes(&run->options, layer);
+        frozen[layer] = yd__train_options_freezes(&run->options, layer);
     run->state.params = params;
     run->state.ema = ema;
     run->state.frozen = frozen;
@@ -82,7 +83,7 @@ static int yd__python_section_size(const yd__model *model, int section)
 
 /* A parameter that no step has reached has no state, which is the same as zeros. */
 static yd_status yd__python_read_parameter(yd__python_run *run, const yd__value *stored,
-                                           const yd__entry *info, yd_error *err)
+                                           const yd__tensor_info *info, yd_error *err)
 {
     const bool is_sgd = run->state.optimizer == YD__SGD;
     const char *const keys[] = {yd__state_optimizers[run->state.optimizer].first_moment,
@@ -126,7 +127,7 @@ static yd_status yd__python_read_optimizer(yd__python_run *run, yd_error *err)
     if (!yd__value_is_sequence(groups) || groups->count != YD__PYTHON_GROUPS)
         return yd__python_refuse(run, "its optimizer's groups are not YOLOv5's", err);
     for (int i = 0; i < YD__COUNT(run->moments); i++) {
-        run->moments[i] = YD__ARENA_NEW(run->arena, float, yd__model_learnt_count(run->model));
+        run->moments[i] = YD__ARENA_NEW(run->arena, float, yd__model_trainable_count(run->model));
         if (!run->moments[i]) return YD__FAIL_MEMORY(err);
     }
     run->state.first_moments = run->moments[0];
@@ -134,7 +135,7 @@ static yd_status yd__python_read_optimizer(yd__python_run *run, yd_error *err)
     /* Up to v6.1 BN's gains came first. Detect's biases make them the smaller group. */
     const yd__value *first = yd__value_get(groups->items[0], "params");
     const bool is_reversed =
-        first && first->count == yd__python_section_size(run->model, YD__SECTION_GAINS);
+        first && first->count == yd__python_section_size(run->model, YD__SECTION_GAMMAS);
     for (int section = 0; section < YD__PYTHON_GROUPS; section++) {
         const yd__value *group =
             groups->items[is_reversed ? YD__PYTHON_GROUPS - 1 - section : section];

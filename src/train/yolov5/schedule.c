@@ -34,7 +34,7 @@ yd__schedule_point yd__yolov5_schedule_at(const yd__schedule *schedule, int64_t 
 
     yd__schedule_point point = YD__ZERO;
     point.rates[YD__SECTION_BIASES] = yd__schedule_ramp(at, warmup, hyp->warmup_bias_lr, rate);
-    point.rates[YD__SECTION_WEIGHTS] = point.rates[YD__SECTION_GAINS] =
+    point.rates[YD__SECTION_WEIGHTS] = point.rates[YD__SECTION_GAMMAS] =
         yd__schedule_ramp(at, warmup, 0, rate);
     point.momentum = schedule->warms_momentum
                          ? yd__schedule_ramp(at, warmup, hyp->warmup_momentum, hyp->momentum)

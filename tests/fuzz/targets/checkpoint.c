@@ -20,7 +20,7 @@ static const float elements[6] = {0, 1, 2, 3, 4, 5};
 static yd__arena lasting;
 static yd__buffer good_file;
 static yd__zip good_zip;
-static const yd__options *launch;
+static const yd__train_options *launch;
 
 static void write_good_file(void)
 {
@@ -33,7 +33,8 @@ static void write_good_file(void)
     yd__train_state state = {.next_epoch = 1, .results = results, .result_count = 1};
     state.params = state.ema = state.first_moments = test_initial_values(model, 1);
     state.names = names;
-    state.opt = yd__options_to_value(test_options("train --data a.yaml"), &hyp, "run", &lasting);
+    state.opt =
+        yd__train_options_to_value(test_options("train --data a.yaml"), &hyp, "run", &lasting);
     state.hyp = yd__hyp_to_value(&hyp, &lasting);
     CHECK_OK(yd__checkpoint_write_full(model, &state, &good_file, &test_error));
     CHECK_OK(yd__zip_read(good_file.data, good_file.size, &lasting, &good_zip, &test_error));
@@ -102,7 +103,7 @@ static void copy_entry(const void *source, char *data, size_t size)
 
 static bool load_weights(const yd__checkpoint *checkpoint, const yd__model *model)
 {
-    float *values = YD__NEW(float, yd__model_value_count(model));
+    float *values = YD__NEW(float, yd__model_param_count(model));
     yd__transfer_count count;
     if (fuzz_accepted(
             yd__checkpoint_transfer(checkpoint, model, false, values, &count, &test_error)))
@@ -114,7 +115,7 @@ static bool load_weights(const yd__checkpoint *checkpoint, const yd__model *mode
 
 static void resume(yd__checkpoint **checkpoint, const yd__model *model)
 {
-    yd__options options = *launch;
+    yd__train_options options = *launch;
     yd__train_state state;
     yd__hyp hyp;
     yd__saved_run saved = {.options = launch, .log = &fuzz_log, .folder = "run"};
@@ -122,8 +123,8 @@ static void resume(yd__checkpoint **checkpoint, const yd__model *model)
         !fuzz_accepted(yd__saved_run_import(&saved, checkpoint, &test_error)))
         return;
     if (!fuzz_accepted(yd__checkpoint_check_resumable(*checkpoint, &test_error))) return;
-    fuzz_accepted(
-        yd__options_restore(&options, &hyp, (*checkpoint)->opt, "opt", &fuzz_log, &test_error));
+    fuzz_accepted(yd__train_options_restore(&options, &hyp, (*checkpoint)->opt, "opt", &fuzz_log,
+                                            &test_error));
     if (fuzz_accepted(yd__checkpoint_read_state(*checkpoint, model, &state, &test_error))) {
         CHECK_GE(state.next_epoch, 0);
         CHECK_GE(state.next_batch, 0);
@@ -148,7 +149,7 @@ static bool read_checkpoint(const char *pickle, size_t size)
     const bool accepted =
         fuzz_accepted(yd__checkpoint_parse(&file, "last.pt", &checkpoint, &test_error)) &&
         fuzz_accepted(yd__checkpoint_build_model(checkpoint, 0, 0, &model, &test_error)) &&
-        yd__model_value_count(model) <= MOST_VALUES && load_weights(checkpoint, model);
+        yd__model_param_count(model) <= MOST_VALUES && load_weights(checkpoint, model);
     for (int i = 0; accepted && i < checkpoint->class_count; i++) CHECK(checkpoint->names[i]);
     if (accepted) resume(&checkpoint, model);
     yd__model_free(model);

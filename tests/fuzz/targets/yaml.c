@@ -9,7 +9,7 @@
 
 enum { DOCUMENT, DATA, HYP, MODEL, OPTIONS, PARSERS };
 
-static const yd__options *launch;
+static const yd__train_options *launch;
 
 static void add_value(fuzz_seed_sink add, int parser, const yd__value *value)
 {
@@ -29,7 +29,7 @@ static void prepare(fuzz_seed_sink add)
     CHECK_OK(yd__hyp_load("hyp.VOC.yaml", NULL, &hyp, &test_error));
     add_value(add, HYP, yd__hyp_to_value(&hyp, &arena));
     add_value(add, OPTIONS,
-              yd__options_to_value(test_options("train --data a.yaml"), &hyp, "run", &arena));
+              yd__train_options_to_value(test_options("train --data a.yaml"), &hyp, "run", &arena));
     yd__arena_free(&arena);
     add(MODEL, test_mixed_model_yaml, strlen(test_mixed_model_yaml));
     FUZZ_ADD_LITERAL(add, DOCUMENT,
@@ -78,13 +78,14 @@ static bool read_data(yd__arena *arena)
 static bool read_options(yd__arena *arena)
 {
     const yd__checkpoint without_options = {.source = "last.pt"};
-    yd__options options = *launch;
+    yd__train_options options = *launch;
     yd__value *saved = NULL;
     const char *source = NULL;
     yd__hyp hyp;
     if (!fuzz_accepted(yd__python_options(&without_options, "run", launch, &fuzz_log, arena, &saved,
                                           &source, &test_error)) ||
-        !fuzz_accepted(yd__options_restore(&options, &hyp, saved, source, &fuzz_log, &test_error)))
+        !fuzz_accepted(
+            yd__train_options_restore(&options, &hyp, saved, source, &fuzz_log, &test_error)))
         return false;
     CHECK_GT(options.epochs, 0);
     CHECK_GT(options.imgsz, 0);
@@ -110,7 +111,7 @@ static bool read_value(int parser, const yd__value *value, yd__arena *arena)
     yd__model *model = NULL;
     if (!fuzz_accepted(yd__model_build(value, "model", 0, 0, &model, &test_error))) return false;
     for (int i = 0; i < model->tensor_count; i++)
-        CHECK_LE(model->tensors[i].offset + model->tensors[i].count, yd__model_value_count(model));
+        CHECK_LE(model->tensors[i].offset + model->tensors[i].count, yd__model_param_count(model));
     yd__model_free(model);
     return true;
 }

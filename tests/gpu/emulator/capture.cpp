@@ -13,7 +13,7 @@ struct Step {
 };
 
 struct Graph {
-    Card *card;
+    Gpu *gpu;
     std::vector<Step> steps; /* each comes after earlier ones only */
 };
 
@@ -146,7 +146,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t *graph)
     if (!joined)
         return refuse(cudaErrorStreamCaptureUnjoined,
                       "a stream that entered the capture was not joined back");
-    *graph = graphs.add(new CUgraph_st{{origin.card, std::move(steps)}});
+    *graph = graphs.add(new CUgraph_st{{origin.gpu, std::move(steps)}});
     return cudaSuccess;
 }
 
@@ -165,8 +165,8 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t handle)
     if (stream.capture)
         return void_capture(*stream.capture, cudaErrorStreamCaptureUnsupported,
                             "a graph was launched into a capture");
-    if (stream.card != graph.card)
-        return refuse(cudaErrorInvalidValue, "a graph was launched on another card");
+    if (stream.gpu != graph.gpu)
+        return refuse(cudaErrorInvalidValue, "a graph was launched on another GPU");
     std::vector<TaskPointer> tasks;
     for (const Step &step : graph.steps) {
         std::vector<TaskPointer> after = {stream.last};

@@ -7,7 +7,7 @@
 #include <cublas_v2.h>
 
 struct cublasContext {
-    emu::Card *card;
+    emu::Gpu *gpu;
     cudaStream_t stream;
     void *workspace;
     size_t workspace_bytes;
@@ -86,7 +86,7 @@ static std::vector<float> pack(const Matrix &matrix, int batch, int width)
 static void multiply_tile(float (&tile)[TILE_COLUMNS][TILE_ROWS], const float *a, const float *b,
                           size_t depth)
 {
-    /* Long sums go in pieces, as a card's do, or they would lose more digits than on one. */
+    /* Long sums go in pieces, as a GPU's do, or they would lose more digits than on one. */
     for (size_t start = 0; start < depth; start += 256) {
         Floats sums[TILE_COLUMNS][2] = {};
         for (size_t k = start; k < std::min(depth, start + 256); k++) {
@@ -135,7 +135,7 @@ static cublasStatus_t reject(cublasStatus_t status, const char *why)
     return status;
 }
 
-static cublasStatus_t check_arguments(const Product &product, const Card &card)
+static cublasStatus_t check_arguments(const Product &product, const Gpu &gpu)
 {
     const Matrix &a = product.a, &b = product.b, &c = product.c;
     if (c.rows < 0 || c.columns < 0 || a.columns < 0 || product.batch_count < 0)
@@ -145,19 +145,18 @@ static cublasStatus_t check_arguments(const Product &product, const Card &card)
             return reject(CUBLAS_STATUS_INVALID_VALUE, "a leading dimension is too small");
     if (a.type != b.type || (c.type != a.type && c.type != CUDA_R_32F))
         return reject(CUBLAS_STATUS_NOT_SUPPORTED, "A and B need one type, and C that or fp32");
-    if (a.type == CUDA_R_16BF && card.architecture < 80)
+    if (a.type == CUDA_R_16BF && gpu.architecture < 80)
         return reject(CUBLAS_STATUS_NOT_SUPPORTED, "bf16 needs sm_80");
     return CUBLAS_STATUS_SUCCESS;
 }
 
-static void require_on_card(const char *what, const Matrix &matrix, int batch_count,
-                            const Card &card)
+static void require_on_gpu(const char *what, const Matrix &matrix, int batch_count, const Gpu &gpu)
 {
     if (matrix.rows == 0 || matrix.columns == 0) return;
     for (int batch : {0, batch_count - 1}) {
         const char *first = matrix.at(batch, 0, 0);
         const char *last = matrix.at(batch, matrix.rows - 1, matrix.columns - 1);
-        require_device_range(what, card, first, last - first + matrix.element_bytes(),
+        require_device_range(what, gpu, first, last - first + matrix.element_bytes(),
                              matrix.element_bytes());
     }
 }
@@ -165,16 +164,16 @@ static void require_on_card(const char *what, const Matrix &matrix, int batch_co
 static cublasStatus_t queue_product(const Call &call, const cublasContext &context,
                                     const Product &product)
 {
-    const Card &card = *context.card;
-    if (&card != &call.card()) fault("a cuBLAS handle was used while another card was current");
-    if (cublasStatus_t status = check_arguments(product, card)) return status;
+    const Gpu &gpu = *context.gpu;
+    if (&gpu != &call.gpu()) fault("a cuBLAS handle was used while another GPU was current");
+    if (cublasStatus_t status = check_arguments(product, gpu)) return status;
     if (settings.cublas_fails) return CUBLAS_STATUS_NOT_SUPPORTED;
     if (product.c.rows == 0 || product.c.columns == 0 || product.batch_count == 0)
         return CUBLAS_STATUS_SUCCESS;
     if (observer) observer->gemm(product.traffic());
-    require_on_card("cuBLAS's A", product.a, product.batch_count, card);
-    require_on_card("cuBLAS's B", product.b, product.batch_count, card);
-    require_on_card("cuBLAS's C", product.c, product.batch_count, card);
+    require_on_gpu("cuBLAS's A", product.a, product.batch_count, gpu);
+    require_on_gpu("cuBLAS's B", product.b, product.batch_count, gpu);
+    require_on_gpu("cuBLAS's C", product.c, product.batch_count, gpu);
     if (product.batch_count > 1 && std::abs(product.c.batch_stride) < product.c.rows)
         fault("the results of a cuBLAS batch overlap");
     if (context.splits_in_output_type && product.c.type != CUDA_R_32F)
@@ -185,7 +184,7 @@ static cublasStatus_t queue_product(const Call &call, const cublasContext &conte
         fault("a cuBLAS product was captured with no workspace, so the graph may allocate; "
               "cublasSetStream discards the workspace");
     cudaError_t code = submit(call, stream, [product, context] {
-        DeviceWork work(*context.card, "a cuBLAS product");
+        DeviceWork work(*context.gpu, "a cuBLAS product");
         counters.gemms++;
         if (settings.dry) return true;
         if (context.workspace)
@@ -222,14 +221,14 @@ cublasStatus_t cublasCreate(cublasHandle_t *handle)
 {
     Call call(__func__);
     if (call.usable() || check_outside_capture(call)) return CUBLAS_STATUS_NOT_INITIALIZED;
-    *handle = handles.add(new cublasContext{&call.card(), nullptr, nullptr, 0, true});
+    *handle = handles.add(new cublasContext{&call.gpu(), nullptr, nullptr, 0, true});
     return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle)
 {
     Call call(__func__);
-    finish_card(call, *handles.get(call, handle).card);
+    finish_gpu(call, *handles.get(call, handle).gpu);
     handles.destroy(handle);
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -249,7 +248,7 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t
     cublasContext &context = handles.get(call, handle);
     if ((uintptr_t)workspace % 256 != 0)
         return reject(CUBLAS_STATUS_INVALID_VALUE, "a workspace must be aligned to 256 bytes");
-    require_device_range("cuBLAS's workspace", *context.card, workspace, bytes, 1);
+    require_device_range("cuBLAS's workspace", *context.gpu, workspace, bytes, 1);
     context.workspace = workspace;
     context.workspace_bytes = bytes;
     return CUBLAS_STATUS_SUCCESS;

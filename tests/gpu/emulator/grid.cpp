@@ -204,7 +204,7 @@ class BlockOrder
 void run_grid(const Launch &launch)
 {
     static Block *blocks = new Block[RESIDENT_BLOCKS]();
-    DeviceWork work(*launch.card, "a kernel", launch.kernel.address);
+    DeviceWork work(*launch.gpu, "a kernel", launch.kernel.address);
     counters.kernels_run++;
     counters.blocks_run += (uint64_t)launch.grid.x * launch.grid.y * launch.grid.z;
     warp.launch = &launch;

@@ -1,6 +1,6 @@
 /* Runs a kernel's threads in turn. Blocks go in shuffled order, two at a time, alternating at
  * barriers. Each warp runs alone from one barrier to the next, and each of its lanes from one warp
- * instruction to the next: the most skew that a card could show. */
+ * instruction to the next: the most skew that a GPU could show. */
 #ifndef TESTS_GPU_EMULATOR_GRID_H
 #define TESTS_GPU_EMULATOR_GRID_H
 
@@ -15,7 +15,7 @@ struct Launch {
     void *const *arguments;
     dim3 grid, block;
     size_t shared_bytes;
-    const Card *card;
+    const Gpu *gpu;
 };
 
 void run_grid(const Launch &launch);

@@ -15,9 +15,9 @@ namespace emu
 
 static void require_architecture(int needed, const char *instruction, Site site)
 {
-    if (code_architecture(*warp.launch->card) < needed)
-        fault("%s:%d: %s needs sm_%d, and this card is sm_%d", site.file, site.line, instruction,
-              needed, code_architecture(*warp.launch->card));
+    if (code_architecture(*warp.launch->gpu) < needed)
+        fault("%s:%d: %s needs sm_%d, and this GPU is sm_%d", site.file, site.line, instruction,
+              needed, code_architecture(*warp.launch->gpu));
 }
 
 static void require_own_lane(unsigned mask, Site site)
@@ -99,7 +99,7 @@ void copy_async(void *shared, const void *global, int bytes, Site site)
     (void)*(const volatile char *)global;
     Thread &thread = warp.threads[position.lane];
     PendingCopy copy = {shared, global, bytes, thread.open_group};
-    if (code_architecture(*warp.launch->card) < 80) return complete(copy);
+    if (code_architecture(*warp.launch->gpu) < 80) return complete(copy);
     memset(shared, POISON, 16);
     thread.copies.push_back(copy);
 }
@@ -192,7 +192,7 @@ static void multiply(bool bfloat)
     counters.mma++;
 }
 
-/* The error follows from the result alone, so it repeats. Exact results stay so, as on a card. */
+/* The error follows from the result alone, so it repeats. Exact results stay so, as on a GPU. */
 float approximate(float result, int ulps)
 {
     const uint32_t bits = bit_cast<uint32_t>(result);

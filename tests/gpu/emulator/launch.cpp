@@ -1,4 +1,4 @@
-/* Checks a launch against the card's limits, and queues it with a copy of its arguments. */
+/* Checks a launch against the GPU's limits, and queues it with a copy of its arguments. */
 #include "grid.h"
 #include "memory.h"
 #include "work.h"
@@ -9,7 +9,7 @@ namespace emu
 {
 
 /* What cudaFuncSetAttribute has allowed. */
-static auto &shared_limits = *new std::map<std::pair<const Card *, uintptr_t>, size_t>;
+static auto &shared_limits = *new std::map<std::pair<const Gpu *, uintptr_t>, size_t>;
 
 class Arguments
 {
@@ -42,15 +42,15 @@ static cudaError_t check_limits(const Call &call, const Launch &launch)
 {
     dim3 grid = launch.grid, block = launch.block;
     auto name = [&] { return function_name(launch.kernel.address); };
-    if (launch.card != &call.card())
-        return refuse(cudaErrorInvalidResourceHandle, "the stream of %s is not on the current card",
+    if (launch.gpu != &call.gpu())
+        return refuse(cudaErrorInvalidResourceHandle, "the stream of %s is not on the current GPU",
                       name().c_str());
     if (!is_within(grid, {INT32_MAX, 65535, 65535}) || !is_within(block, {1024, 1024, 64}) ||
         block.x * block.y * block.z > 1024)
         return refuse(cudaErrorInvalidConfiguration,
-                      "no card runs a grid of (%u, %u, %u) blocks of (%u, %u, %u) threads: %s",
+                      "no GPU runs a grid of (%u, %u, %u) blocks of (%u, %u, %u) threads: %s",
                       grid.x, grid.y, grid.z, block.x, block.y, block.z, name().c_str());
-    auto allowed = shared_limits.find({launch.card, (uintptr_t)launch.kernel.address});
+    auto allowed = shared_limits.find({launch.gpu, (uintptr_t)launch.kernel.address});
     size_t limit = allowed == shared_limits.end() ? 48 << 10 : allowed->second;
     if (launch.shared_bytes > limit)
         return refuse(cudaErrorInvalidValue,
@@ -65,7 +65,7 @@ cudaError_t launch(const Kernel &kernel, dim3 grid, dim3 block, void **arguments
     Call call("cudaLaunchKernel");
     Stream &stream = stream_of(call, handle);
     auto copied = std::make_shared<Arguments>(kernel, arguments);
-    Launch queued = {kernel, copied->pointers.data(), grid, block, shared_bytes, stream.card};
+    Launch queued = {kernel, copied->pointers.data(), grid, block, shared_bytes, stream.gpu};
     if (cudaError_t code = check_limits(call, queued))
         return stream.capture ? void_capture(*stream.capture, code, "that voids the capture")
                               : code;
@@ -84,11 +84,11 @@ cudaError_t allow_shared_bytes(void (*kernel)(), int bytes)
 {
     Call call("cudaFuncSetAttribute");
     EMU_TRY(call.usable());
-    const Card &card = call.card();
-    if ((size_t)bytes > card.shared_bytes)
+    const Gpu &gpu = call.gpu();
+    if ((size_t)bytes > gpu.shared_bytes)
         return refuse(cudaErrorInvalidValue, "%s asks for %d bytes of shared memory; sm_%d has %zu",
-                      function_name(kernel).c_str(), bytes, card.architecture, card.shared_bytes);
-    shared_limits[{&card, (uintptr_t)kernel}] = bytes;
+                      function_name(kernel).c_str(), bytes, gpu.architecture, gpu.shared_bytes);
+    shared_limits[{&gpu, (uintptr_t)kernel}] = bytes;
     return cudaSuccess;
 }
 
@@ -96,9 +96,9 @@ cudaError_t describe_kernel(cudaFuncAttributes *attributes)
 {
     Call call("cudaFuncGetAttributes");
     EMU_TRY(call.usable());
-    int architecture = call.card().architecture;
+    int architecture = call.gpu().architecture;
     if (settings.built_for > architecture) return remember(cudaErrorNoKernelImageForDevice);
-    *attributes = {code_architecture(call.card()), architecture};
+    *attributes = {code_architecture(call.gpu()), architecture};
     return cudaSuccess;
 }
 

@@ -13,7 +13,7 @@ namespace emu
 /* Ends as near to an unmapped page as 256-byte alignment allows. Red zones fill its pages. */
 struct Allocation {
     char *pages, *begin, *end, *pages_end;
-    Card *card;
+    Gpu *gpu;
     bool pinned;
 };
 
@@ -27,7 +27,7 @@ static char *region, *region_end, *cursor;
 static size_t gap, pinned_bytes;
 static auto &allocations = *new std::map<const char *, Allocation>; /* by `begin` */
 static auto &fenced = *new std::vector<Fenced>;
-static const Card *open_card;
+static const Gpu *open_gpu;
 static const size_t page = (size_t)sysconf(_SC_PAGESIZE);
 
 constexpr size_t FENCE_BYTES = 1 << 20;
@@ -110,22 +110,22 @@ static cudaError_t allocate(const char *function, void **memory, size_t bytes, b
     Call call(function);
     EMU_TRY(call.usable());
     EMU_TRY(check_outside_capture(call));
-    Card &card = call.card();
+    Gpu &gpu = call.gpu();
     *memory = nullptr;
     if (bytes == 0) return cudaSuccess;
     if (bytes >
-        (pinned ? settings.pinned_limit - pinned_bytes : settings.memory_bytes - card.used_bytes))
+        (pinned ? settings.pinned_limit - pinned_bytes : settings.memory_bytes - gpu.used_bytes))
         return remember(cudaErrorMemoryAllocation);
     size_t span = round_up(bytes, page);
     char *pages = find_room(span), *begin = pages + span - round_up(bytes, 256);
-    Allocation made = {pages, begin, begin + bytes, pages + span, &card, pinned};
+    Allocation made = {pages, begin, begin + bytes, pages + span, &gpu, pinned};
     protect(pages, made.pages_end, true);
     madvise(pages, span, settings.dry ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
     if (!settings.dry) memset(begin, POISON, bytes);
     fill_red_zone(pages, begin);
     fill_red_zone(made.end, made.pages_end);
     if (!pinned) protect(pages, made.pages_end, false);
-    (pinned ? pinned_bytes : card.used_bytes) += bytes;
+    (pinned ? pinned_bytes : gpu.used_bytes) += bytes;
     allocations[begin] = made;
     counters.allocations++;
     counters.live_objects++;
@@ -150,9 +150,9 @@ static cudaError_t release(const char *function, void *memory, bool pinned)
     if (found == allocations.end() || found->second.pinned != pinned)
         fault("%s cannot free %s", function, describe_address(memory).c_str());
     Allocation freed = found->second;
-    finish_card(call, *freed.card);
+    finish_gpu(call, *freed.gpu);
     if (pinned) check_red_zones(freed);
-    (pinned ? pinned_bytes : freed.card->used_bytes) -= freed.end - freed.begin;
+    (pinned ? pinned_bytes : freed.gpu->used_bytes) -= freed.end - freed.begin;
     if (mmap(freed.pages, freed.pages_end - freed.pages, PROT_NONE, MAP_FLAGS | MAP_FIXED, -1, 0) ==
         MAP_FAILED)
         fault("the host cannot unmap memory");
@@ -179,9 +179,9 @@ std::string describe_address(const void *address)
 {
     const char *at = (const char *)address;
     if (const Allocation *near = allocation_near(at))
-        return text("byte %td of %td bytes of %s memory on card %td", at - near->begin,
+        return text("byte %td of %td bytes of %s memory on GPU %td", at - near->begin,
                     near->end - near->begin, near->pinned ? "pinned" : "device",
-                    near->card - settings.cards.data());
+                    near->gpu - settings.gpus.data());
     if (is_emulated_address(at)) return "device memory that was freed, or never allocated";
     for (const Fenced &area : fenced)
         if (at >= area.begin && at < area.end) return text("an address outside %s", area.what);
@@ -190,7 +190,7 @@ std::string describe_address(const void *address)
 
 enum class Space { DEVICE, PINNED, PAGEABLE };
 
-static Space space_of(const char *what, const Card &card, const void *address, size_t bytes)
+static Space space_of(const char *what, const Gpu &gpu, const void *address, size_t bytes)
 {
     if (!is_emulated_address(address)) return Space::PAGEABLE;
     const char *at = (const char *)address;
@@ -198,15 +198,15 @@ static Space space_of(const char *what, const Card &card, const void *address, s
     if (!near || at < near->begin || at > near->end || bytes > (size_t)(near->end - at))
         fault("%s is out of bounds: %zu bytes from %s", what, bytes, describe_address(at).c_str());
     if (near->pinned) return Space::PINNED;
-    if (near->card != &card) fault("%s belongs to another card", what);
+    if (near->gpu != &gpu) fault("%s belongs to another GPU", what);
     return Space::DEVICE;
 }
 
-void require_device_range(const char *what, const Card &card, const void *address, size_t bytes,
+void require_device_range(const char *what, const Gpu &gpu, const void *address, size_t bytes,
                           size_t alignment)
 {
     if (bytes == 0) return;
-    if (space_of(what, card, address, bytes) == Space::PAGEABLE)
+    if (space_of(what, gpu, address, bytes) == Space::PAGEABLE)
         fault("%s is not device memory", what);
     if ((uintptr_t)address % alignment != 0)
         fault("%s is misaligned: it needs %zu bytes", what, alignment);
@@ -226,31 +226,31 @@ void disarm_host_pointers(void *words, size_t bytes)
     }
 }
 
-static void set_open_card(const Card *card)
+static void set_open_gpu(const Gpu *gpu)
 {
-    if (card == open_card) return;
+    if (gpu == open_gpu) return;
     for (const auto &[begin, allocation] : allocations)
-        if (!allocation.pinned && (allocation.card == card || allocation.card == open_card))
-            protect(allocation.pages, allocation.pages_end, allocation.card == card);
-    open_card = card;
+        if (!allocation.pinned && (allocation.gpu == gpu || allocation.gpu == open_gpu))
+            protect(allocation.pages, allocation.pages_end, allocation.gpu == gpu);
+    open_gpu = gpu;
 }
 
 void close_memory()
 {
-    set_open_card(nullptr);
+    set_open_gpu(nullptr);
 }
 
-DeviceWork::DeviceWork(const Card &card, const char *what, void (*kernel)())
+DeviceWork::DeviceWork(const Gpu &gpu, const char *what, void (*kernel)())
 {
     catch_faults();
-    set_open_card(&card);
+    set_open_gpu(&gpu);
     activity = {what, kernel, false};
 }
 
 DeviceWork::~DeviceWork()
 {
     for (const auto &[begin, allocation] : allocations) {
-        if (allocation.card != open_card) continue;
+        if (allocation.gpu != open_gpu) continue;
         check_red_zones(allocation);
         size_t span = allocation.pages_end - allocation.pages;
         if (settings.dry && !allocation.pinned && span > DRY_LARGE_BYTES)
@@ -299,22 +299,22 @@ cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes)
 {
     Call call(__func__);
     EMU_TRY(call.usable());
-    /* On an integrated card, the page cache takes all that is left. */
-    *free_bytes = settings.integrated ? 0 : settings.memory_bytes - call.card().used_bytes;
+    /* On an integrated GPU, the page cache takes all that is left. */
+    *free_bytes = settings.integrated ? 0 : settings.memory_bytes - call.gpu().used_bytes;
     *total_bytes = settings.memory_bytes;
     return cudaSuccess;
 }
 
-/* As on a card, pageable memory is read before the call returns, and written before it returns. */
+/* As on a GPU, pageable memory is read before the call returns, and written before it returns. */
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t handle)
 {
     Call call(__func__);
     Stream &stream = stream_of(call, handle);
     if (bytes == 0) return cudaSuccess;
-    const Card &card = *stream.card;
-    Space to_space = space_of("a copy's destination", card, to, bytes);
-    Space from_space = space_of("a copy's source", card, from, bytes);
+    const Gpu &gpu = *stream.gpu;
+    Space to_space = space_of("a copy's destination", gpu, to, bytes);
+    Space from_space = space_of("a copy's source", gpu, from, bytes);
     if (!fits_kind(kind, to_space, from_space))
         return refuse(cudaErrorInvalidValue, "a copy's pointers do not fit its direction");
     if ((const char *)from < (char *)to + bytes && (char *)to < (const char *)from + bytes)
@@ -326,8 +326,8 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpy
     std::shared_ptr<std::string> staged;
     if (from_space == Space::PAGEABLE)
         staged = std::make_shared<std::string>((const char *)from, bytes);
-    EMU_TRY(submit(call, stream, [=, &card] {
-        DeviceWork work(card, "a copy");
+    EMU_TRY(submit(call, stream, [=, &gpu] {
+        DeviceWork work(gpu, "a copy");
         memcpy(to, staged ? staged->data() : from, bytes);
         return true;
     }));
@@ -339,12 +339,12 @@ cudaError_t cudaMemsetAsync(void *memory, int value, size_t bytes, cudaStream_t 
 {
     Call call(__func__);
     Stream &stream = stream_of(call, handle);
-    const Card &card = *stream.card;
-    require_device_range("cudaMemsetAsync's range", card, memory, bytes, 1);
+    const Gpu &gpu = *stream.gpu;
+    require_device_range("cudaMemsetAsync's range", gpu, memory, bytes, 1);
     if (observer) observer->fill(bytes);
     if (is_skipped(bytes)) return cudaSuccess;
-    return submit(call, stream, [=, &card] {
-        DeviceWork work(card, "cudaMemsetAsync");
+    return submit(call, stream, [=, &gpu] {
+        DeviceWork work(gpu, "cudaMemsetAsync");
         memset(memory, value, bytes);
         return true;
     });

@@ -20,19 +20,19 @@ char *map_fenced(size_t bytes, const char *what);
 bool is_emulated_address(const void *address);
 std::string describe_address(const void *address);
 
-/* Faults unless the card may use all of the range, and `address` is a multiple of `alignment`. */
-void require_device_range(const char *what, const Card &card, const void *address, size_t bytes,
+/* Faults unless the GPU may use all of the range, and `address` is a multiple of `alignment`. */
+void require_device_range(const char *what, const Gpu &gpu, const void *address, size_t bytes,
                           size_t alignment);
 
 /* Makes each word that points into pageable host memory fault if it is followed. */
 void disarm_host_pointers(void *words, size_t bytes);
 
-/* While one lives, this thread is the card: it may use the card's memory, and faults name `what`.
+/* While one lives, this thread is the GPU: it may use the GPU's memory, and faults name `what`.
  * Its end checks the red zones. */
 class DeviceWork
 {
   public:
-    DeviceWork(const Card &card, const char *what, void (*kernel)() = nullptr);
+    DeviceWork(const Gpu &gpu, const char *what, void (*kernel)() = nullptr);
     ~DeviceWork();
 };
 

@@ -29,7 +29,7 @@ struct Signature {
 struct Communicator {
     enum Phase { JOINING, READY, QUEUEING, FINALIZING, FINALIZED, FAILED, CLOSED };
 
-    Card *card;
+    Gpu *gpu;
     int rank, rank_count;
     bool blocking;
     std::thread::id issuer = std::this_thread::get_id();
@@ -72,7 +72,7 @@ static TaskPointer newest_unfinished(Series &series)
     return oldest_unfinished(series) ? series.back() : nullptr;
 }
 
-/* A card runs its queue whether or not its host waits. So when a peer waits for a collective that
+/* A GPU runs its queue whether or not its host waits. So when a peer waits for a collective that
  * this rank has queued, and the host is busy elsewhere, this thread runs it. */
 static void help(std::shared_ptr<Communicator> comm)
 {
@@ -90,12 +90,12 @@ static void help(std::shared_ptr<Communicator> comm)
     }
 }
 
-/* Cards with one UUID count as two if NCCL_HOSTID differs, as in the real library. */
+/* GPUs with one UUID count as two if NCCL_HOSTID differs, as in the real library. */
 static std::string greeting(const Communicator &comm)
 {
     const char *host = getenv("NCCL_HOSTID");
     return text("%d ranks\n%s\n", comm.rank_count, host ? host : "") +
-           std::string(comm.card->uuid.bytes, sizeof comm.card->uuid.bytes);
+           std::string(comm.gpu->uuid.bytes, sizeof comm.gpu->uuid.bytes);
 }
 
 static std::string check_greetings(const Communicator &comm)
@@ -200,7 +200,7 @@ struct Collective {
 
     void send()
     {
-        DeviceWork work(*comm->card, "a collective");
+        DeviceWork work(*comm->gpu, "a collective");
         std::string message((const char *)&signature, sizeof signature);
         if (signature.root == ALL_REDUCE || signature.root == comm->rank)
             message.append((const char *)from, bytes());
@@ -210,7 +210,7 @@ struct Collective {
 
     void combine() const
     {
-        DeviceWork work(*comm->card, "a collective");
+        DeviceWork work(*comm->gpu, "a collective");
         for (int rank = 0; rank < comm->rank_count; rank++) {
             const char *message = comm->links.message_from(rank).data();
             Signature theirs;
@@ -235,7 +235,7 @@ struct Collective {
     bool operator()()
     {
         if (comm->phase == Communicator::CLOSED) {
-            DeviceWork work(*comm->card, "an aborted collective");
+            DeviceWork work(*comm->gpu, "an aborted collective");
             memset(to, POISON, bytes());
             return true;
         }
@@ -262,11 +262,11 @@ static ncclResult_t queue_collective(const char *function, const void *from, voi
     if (settings.p2p_fails) /* peers connect with the first collective */
         return reject(ncclUnhandledCudaError, "Cuda failure 101 'invalid device ordinal'");
     Stream &stream = stream_of(call, on);
-    if (stream.card != comm->card) fault("%s's stream is on another card", function);
+    if (stream.gpu != comm->gpu) fault("%s's stream is on another GPU", function);
     size_t unit = element_bytes(signature.type), bytes = signature.count * unit;
-    require_device_range("a collective's result", *comm->card, to, bytes, unit);
+    require_device_range("a collective's result", *comm->gpu, to, bytes, unit);
     if (signature.root == ALL_REDUCE || signature.root == comm->rank)
-        require_device_range("a collective's input", *comm->card, from, bytes, unit);
+        require_device_range("a collective's input", *comm->gpu, from, bytes, unit);
     if (submit(call, stream, Collective{comm, signature, from, to, false}, comm->series))
         return reject(ncclUnhandledCudaError, "the stream takes no more work");
     stream.awaits_collective = true;
@@ -342,7 +342,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *handle, int rank_count, ncclUniq
     if (name.rfind("yolodist-emulator-", 0) != 0)
         return reject(ncclInvalidArgument, "the id did not come from ncclGetUniqueId");
     auto comm = std::make_shared<Communicator>();
-    comm->card = &call.card();
+    comm->gpu = &call.gpu();
     comm->rank = rank;
     comm->rank_count = rank_count;
     comm->blocking = is_blocking(config);

@@ -1,4 +1,4 @@
-/* What every part of the emulator shares: settings, cards, the lock, and reports.
+/* What every part of the emulator shares: settings, GPUs, the lock, and reports.
  * Global objects are made with `new` and never destroyed, since threads may outlive `main`. */
 #ifndef TESTS_GPU_EMULATOR_STATE_H
 #define TESTS_GPU_EMULATOR_STATE_H
@@ -21,7 +21,7 @@
 namespace emu
 {
 
-struct Card {
+struct Gpu {
     int architecture, multiprocessors;
     size_t shared_bytes; /* the most for one block */
     size_t used_bytes;
@@ -29,8 +29,8 @@ struct Card {
 };
 
 struct Settings {
-    std::vector<Card> cards; /* the visible ones */
-    std::string card_name;
+    std::vector<Gpu> gpus; /* the visible ones */
+    std::string gpu_name;
     size_t memory_bytes, pinned_limit;
     int driver_version;
     int built_for; /* the one architecture that the program has PTX for; 0 if it has all */
@@ -41,10 +41,10 @@ struct Settings {
 
 extern Settings &settings;
 
-/* That of the code which the card runs. */
-inline int code_architecture(const Card &card)
+/* That of the code which the GPU runs. */
+inline int code_architecture(const Gpu &gpu)
 {
-    return settings.built_for ? settings.built_for : card.architecture;
+    return settings.built_for ? settings.built_for : gpu.architecture;
 }
 
 extern emulator_counters counters;
@@ -55,8 +55,8 @@ class Call
 {
   public:
     explicit Call(const char *function);
-    cudaError_t usable() const; /* not without a card, nor in the child of a fork */
-    Card &card() const;         /* this thread's */
+    cudaError_t usable() const; /* not without a GPU, nor in the child of a fork */
+    Gpu &gpu() const;           /* this thread's */
     void pause();               /* lets other threads in for a moment */
     const char *const name;
 
@@ -91,7 +91,7 @@ extern Shuffler shuffler;
 cudaError_t refuse(cudaError_t code, const char *format, ...) EMU_PRINTF(2);
 cudaError_t remember(cudaError_t code);
 void note(const char *format, ...) EMU_PRINTF(1);
-/* For what would crash, hang or silently go wrong on a card: reports, and ends the process. */
+/* For what would crash, hang or silently go wrong on a GPU: reports, and ends the process. */
 [[noreturn]] void fault(const char *format, ...) EMU_PRINTF(1);
 std::string text(const char *format, ...) EMU_PRINTF(1);
 

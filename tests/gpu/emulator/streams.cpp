@@ -12,7 +12,7 @@ namespace emu
 Handles<Stream> &streams = *new Handles<Stream>;
 static Handles<Event> &events = *new Handles<Event>;
 /* The unfinished work of destroyed streams. */
-static auto &abandoned = *new std::vector<std::pair<const Card *, TaskPointer>>;
+static auto &abandoned = *new std::vector<std::pair<const Gpu *, TaskPointer>>;
 
 static bool is_done(const TaskPointer &task)
 {
@@ -85,13 +85,13 @@ cudaError_t submit(const Call &call, Stream &stream, Action action,
     return cudaSuccess;
 }
 
-void finish_card(Call &call, const Card &card)
+void finish_gpu(Call &call, const Gpu &gpu)
 {
     std::vector<TaskPointer> tasks;
     for (const Stream *stream : streams.live)
-        if (stream->card == &card) tasks.push_back(stream->last);
+        if (stream->gpu == &gpu) tasks.push_back(stream->last);
     for (const auto &[owner, task] : abandoned)
-        if (owner == &card) tasks.push_back(task);
+        if (owner == &gpu) tasks.push_back(task);
     synchronize(call, make_task(nullptr, tasks));
 }
 
@@ -118,9 +118,9 @@ cudaError_t cudaDeviceSynchronize()
     Call call(__func__);
     EMU_TRY(call.usable());
     for (const Stream *stream : streams.live)
-        if (stream->card == &call.card() && stream->capture)
+        if (stream->gpu == &call.gpu() && stream->capture)
             return check_host_may_wait(call, *stream);
-    finish_card(call, call.card());
+    finish_gpu(call, call.gpu());
     return cudaSuccess;
 }
 
@@ -128,7 +128,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned)
 {
     Call call(__func__);
     EMU_TRY(call.usable());
-    *stream = streams.add(new Stream{&call.card(), {}, {}, {}, false});
+    *stream = streams.add(new Stream{&call.gpu(), {}, {}, {}, false});
     return cudaSuccess;
 }
 
@@ -137,7 +137,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle)
     Call call(__func__);
     Stream &stream = stream_of(call, handle);
     if (stream.capture) fault("a stream was destroyed while it was capturing");
-    if (!is_done(stream.last)) abandoned.emplace_back(stream.card, stream.last);
+    if (!is_done(stream.last)) abandoned.emplace_back(stream.gpu, stream.last);
     streams.destroy(handle);
     return cudaSuccess;
 }
@@ -169,7 +169,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream_handle, cudaEvent_t event_ha
     return cudaSuccess;
 }
 
-/* As on a card, the function runs on a thread of the runtime's, and blocks only its stream. */
+/* As on a GPU, the function runs on a thread of the runtime's, and blocks only its stream. */
 cudaError_t cudaLaunchHostFunc(cudaStream_t handle, cudaHostFn_t function, void *user)
 {
     Call call(__func__);
@@ -189,7 +189,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned)
 {
     Call call(__func__);
     EMU_TRY(call.usable());
-    *event = events.add(new Event{&call.card(), {}, {}, {}});
+    *event = events.add(new Event{&call.gpu(), {}, {}, {}});
     return cudaSuccess;
 }
 
@@ -205,8 +205,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event_handle, cudaStream_t stream_handle
     Call call(__func__);
     Stream &stream = stream_of(call, stream_handle);
     Event &event = events.get(call, event_handle);
-    if (event.card != stream.card)
-        return refuse(cudaErrorInvalidResourceHandle, "an event was recorded on another card");
+    if (event.gpu != stream.gpu)
+        return refuse(cudaErrorInvalidResourceHandle, "an event was recorded on another GPU");
     EMU_TRY(submit(call, stream, nullptr));
     event.task = stream.capture ? nullptr : stream.last;
     event.capture = stream.capture;

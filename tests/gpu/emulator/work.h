@@ -42,7 +42,7 @@ using Steps = std::set<size_t>; /* by their place in a capture */
 } // namespace emu
 
 struct CUstream_st {
-    emu::Card *card;
+    emu::Gpu *gpu;
     emu::TaskPointer last;
     std::shared_ptr<emu::Capture> capture;
     emu::Steps frontier;    /* what the next captured step comes after */
@@ -50,7 +50,7 @@ struct CUstream_st {
 };
 
 struct CUevent_st {
-    emu::Card *card;
+    emu::Gpu *gpu;
     emu::TaskPointer task;
     std::shared_ptr<emu::Capture> capture;
     emu::Steps frontier;
@@ -68,7 +68,7 @@ extern Handles<Stream> &streams;
 Stream &stream_of(const Call &call, cudaStream_t handle);
 cudaError_t submit(const Call &call, Stream &stream, Action action,
                    const std::shared_ptr<Series> &series = nullptr);
-void finish_card(Call &call, const Card &card);
+void finish_gpu(Call &call, const Gpu &gpu);
 
 /* In capture.cpp. */
 cudaError_t capture_step(Stream &stream, Action action, const std::shared_ptr<Series> &series);

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Device code, for no one card: the card is chosen when the program runs. */
+/* Device code, for no one GPU: the GPU is chosen when the program runs. */
 #define __CUDA_ARCH__ 0
 
 #define __host__
@@ -78,7 +78,7 @@ void sync_warp(unsigned mask, Site site);
 unsigned ballot(unsigned mask, bool vote, Site site);
 uint64_t shuffle_bits(unsigned mask, uint64_t bits, int source_lane, int width, Site site);
 [[noreturn]] void trap(Site site);
-/* On a realistic card, moves a maths function's result by up to `ulps`. */
+/* On a realistic GPU, moves a maths function's result by up to `ulps`. */
 float approximate(float result, int ulps);
 
 template <typename To, typename From> inline To bit_cast(From from)

@@ -1,4 +1,4 @@
-/* The emulated cards, as the environment describes them. */
+/* The emulated GPUs, as the environment describes them. */
 #include "state.h"
 
 #include <algorithm>
@@ -19,7 +19,7 @@ thread_local bool in_host_function;
 
 static std::mutex &mutex = *new std::mutex;
 static bool started, forked;
-static thread_local int current_card;
+static thread_local int current_gpu;
 
 static std::string variable(const char *name, const char *otherwise)
 {
@@ -98,27 +98,27 @@ static std::string uuid_text(const cudaUUID_t &uuid)
     return result;
 }
 
-static std::vector<Card> installed_cards()
+static std::vector<Gpu> installed_gpus()
 {
     std::vector<std::string> architectures = split(variable("YOLODIST_EMU_ARCH", "80"));
-    std::vector<Card> cards(std::min<uint64_t>(number_variable("YOLODIST_EMU_CARDS", "4"), 64));
-    for (size_t i = 0; i < cards.size(); i++) {
+    std::vector<Gpu> gpus(std::min<uint64_t>(number_variable("YOLODIST_EMU_CARDS", "4"), 64));
+    for (size_t i = 0; i < gpus.size(); i++) {
         uint64_t architecture =
             number("YOLODIST_EMU_ARCH", architectures[i % architectures.size()]);
-        /* A dry run is about a real card's grids; most runs want them small. */
+        /* A dry run is about a real GPU's grids; most runs want them small. */
         const int multiprocessors = settings.dry || settings.realistic ? 132 : 4;
-        cards[i] = {(int)architecture, multiprocessors, shared_limit(architecture), 0, {}};
-        memset(cards[i].uuid.bytes, (int)(0xa0 + i), sizeof cards[i].uuid.bytes);
+        gpus[i] = {(int)architecture, multiprocessors, shared_limit(architecture), 0, {}};
+        memset(gpus[i].uuid.bytes, (int)(0xa0 + i), sizeof gpus[i].uuid.bytes);
     }
-    return cards;
+    return gpus;
 }
 
-/* An entry that names no card hides all that follow it. */
-static std::vector<Card> visible_cards(const std::vector<Card> &installed)
+/* An entry that names no GPU hides all that follow it. */
+static std::vector<Gpu> visible_gpus(const std::vector<Gpu> &installed)
 {
     const char *mask = getenv("CUDA_VISIBLE_DEVICES");
     if (!mask) return installed;
-    std::vector<Card> visible;
+    std::vector<Gpu> visible;
     for (const std::string &entry : split(mask)) {
         size_t index = is_number(entry) ? std::stoull(entry) : installed.size();
         for (size_t i = 0; i < installed.size() && entry.size() > strlen("GPU-"); i++)
@@ -145,13 +145,13 @@ static void start()
     settings.dry = number_variable("YOLODIST_EMU_DRY", "0") != 0;
     settings.realistic = number_variable("YOLODIST_EMU_REALISTIC", "0") != 0;
     settings.integrated = number_variable("YOLODIST_EMU_INTEGRATED", "0") != 0;
-    settings.card_name = variable("YOLODIST_EMU_NAME", "Emulated GPU");
+    settings.gpu_name = variable("YOLODIST_EMU_NAME", "Emulated GPU");
     settings.pinned_limit = bytes_variable("YOLODIST_EMU_PINNED", "64G");
     settings.memory_bytes = bytes_variable("YOLODIST_EMU_MEMORY", settings.dry ? "512G" : "4G");
     shuffler.state = number_variable("YOLODIST_EMU_SEED", "0");
     settings.driver_version = (int)number_variable("YOLODIST_EMU_DRIVER", "13000");
     settings.built_for = (int)number_variable("YOLODIST_EMU_BUILT_FOR", "0");
-    settings.cards = visible_cards(installed_cards());
+    settings.gpus = visible_gpus(installed_gpus());
     std::string corrupt = choice_variable("YOLODIST_EMU_CORRUPT", "mma,cublas,all-reduce");
     settings.corrupts_mma = corrupt == "mma";
     settings.corrupts_cublas = corrupt == "cublas";
@@ -184,12 +184,12 @@ cudaError_t Call::usable() const
         return refuse(cudaErrorInitializationError,
                       "%s: this process was forked after CUDA started", name);
     if (settings.driver_version < CUDART_VERSION) return remember(cudaErrorInsufficientDriver);
-    return settings.cards.empty() ? remember(cudaErrorNoDevice) : cudaSuccess;
+    return settings.gpus.empty() ? remember(cudaErrorNoDevice) : cudaSuccess;
 }
 
-Card &Call::card() const
+Gpu &Call::gpu() const
 {
-    return settings.cards[current_card];
+    return settings.gpus[current_gpu];
 }
 
 void Call::pause()
@@ -202,7 +202,7 @@ void Call::pause()
 static cudaError_t check_index(const Call &call, int device)
 {
     EMU_TRY(call.usable());
-    return (size_t)device < settings.cards.size() ? cudaSuccess : remember(cudaErrorInvalidDevice);
+    return (size_t)device < settings.gpus.size() ? cudaSuccess : remember(cudaErrorInvalidDevice);
 }
 
 } // namespace emu
@@ -226,14 +226,14 @@ cudaError_t cudaGetDeviceCount(int *count)
 {
     Call call(__func__);
     EMU_TRY(call.usable());
-    *count = (int)settings.cards.size();
+    *count = (int)settings.gpus.size();
     return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device)
 {
     EMU_TRY(check_index(Call(__func__), device));
-    current_card = device;
+    current_gpu = device;
     return cudaSuccess;
 }
 
@@ -241,15 +241,15 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device)
 {
     Call call(__func__);
     EMU_TRY(check_index(call, device));
-    const Card &card = settings.cards[device];
+    const Gpu &gpu = settings.gpus[device];
     *properties = {};
-    settings.card_name.copy(properties->name, sizeof properties->name - 1);
+    settings.gpu_name.copy(properties->name, sizeof properties->name - 1);
     properties->integrated = settings.integrated;
-    properties->uuid = card.uuid;
+    properties->uuid = gpu.uuid;
     properties->totalGlobalMem = settings.memory_bytes;
-    properties->major = card.architecture / 10;
-    properties->minor = card.architecture % 10;
-    properties->multiProcessorCount = card.multiprocessors;
-    properties->sharedMemPerBlockOptin = card.shared_bytes;
+    properties->major = gpu.architecture / 10;
+    properties->minor = gpu.architecture % 10;
+    properties->multiProcessorCount = gpu.multiprocessors;
+    properties->sharedMemPerBlockOptin = gpu.shared_bytes;
     return cudaSuccess;
 }
