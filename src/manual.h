@@ -21,9 +21,9 @@
  *
  * That file may also define:
  *
- *     YOLODIST_ONLY_DIST                only options, the process group, the sampler and checkpoints
- *     YOLODIST_ONLY_DETECT              only the detector; with the macro above, both. They need no
- *                                       stb, and yolodist_cuda.cu takes the same macros
+ *     YOLODIST_ONLY_DIST                only the host logic, for a model of your own
+ *     YOLODIST_ONLY_DETECT              only the detector. These two need no stb, both together
+ *                                       give both, and yolodist_cuda.cu takes them too
  *     YOLODIST_STATIC                   every function is static
  *     YOLODIST_MALLOC(bytes), YOLODIST_REALLOC(block, bytes), YOLODIST_FREE(block)
  *                                       your allocator, which several threads call at once

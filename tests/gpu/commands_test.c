@@ -34,7 +34,7 @@ TEST(a_users_line_trains_on_two_gpus_and_is_repeated_with_resume)
     enter_checkout();
     CHECK_CONTAINS(test_run(0, "%s --save-period 1", line).out, "2 ranks");
     const uint64_t unbroken = test_hash_state("runs/train/exp/weights/last.pt");
-    run_shell("cd runs/train/exp/weights; mv epoch0.pt last.pt");
+    run_shell("cd runs/train/exp/weights; mv epoch0.pt last.pt; rm best.pt previous.pt epoch*");
     CHECK_CONTAINS(test_run(0, "%s --resume", line).out, "with 1 of 3 epochs done");
     CHECK_EQ(test_hash_state("runs/train/exp/weights/last.pt"), unbroken);
     test_read_results("runs/train/exp/results.csv", &rows);

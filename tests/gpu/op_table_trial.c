@@ -92,7 +92,7 @@ yd__view op_image(op_trial *trial, const float *values, int n, int h, int w)
 void op_keep(op_trial *trial, const char *name, const double *values, size_t count, op_slack slack)
 {
     CHECK_LT(trial->result_count, OP_MAX_RESULTS);
-    trial->results[trial->result_count++] = (op_result){name, values, count, slack, {NULL}};
+    trial->results[trial->result_count++] = (op_result){name, values, count, slack, {0}};
 }
 
 static const double *widened(const float *floats, size_t count)

@@ -51,8 +51,7 @@ TEST(a_result_that_cannot_be_printed_is_a_failure)
 {
     static const char *const commands[] = {
         "inspect runs/train/exp/weights/best.pt", "check --data shapes/data.yaml",
-        "val --data shapes/data.yaml --weights runs/train/exp/weights/best.pt --img 64 "
-        "--nproc-per-node 2"};
+        "val --data shapes/data.yaml --weights runs/train/exp/weights/best.pt --nproc-per-node 2"};
     test_make_tiny_job(4, 2);
     test_run(0, TINY_TRAIN "--epochs 1");
     for (int i = 0; i < YD__COUNT(commands); i++) {

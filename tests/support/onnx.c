@@ -146,7 +146,8 @@ static void place_of(const onnx_tensor *tensor, size_t index, int place[4])
 {
     memset(place, 0, 4 * sizeof *place);
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
-        CHECK_GT(tensor->sides[axis], 0);
+        if (tensor->sides[axis] <= 0)
+            FAIL("axis %d has %d elements", axis, (int)tensor->sides[axis]);
         place[axis + 4 - tensor->rank] = (int)(index % tensor->sides[axis]);
         index /= tensor->sides[axis];
     }

@@ -78,7 +78,10 @@ void test_check_bytes(const char *file, int line, const char *what, const void *
 #define CHECK_GE(left, right) TEST_COMPARE(left, >=, right)
 #define TEST_COMPARE(left, relation, right)                                                        \
     __extension__({                                                                                \
-        const long double left_value = TEST_NUMBER(left), right_value = TEST_NUMBER(right);        \
+        TEST_AUTO left_operand = (left);                                                           \
+        TEST_AUTO right_operand = (right);                                                         \
+        const long double left_value = TEST_NUMBER(left_operand);                                  \
+        const long double right_value = TEST_NUMBER(right_operand);                                \
         if (!(left_value relation right_value))                                                    \
             FAIL("%s is %.20Lg, and %s is %.20Lg: not %s", #left, left_value, #right, right_value, \
                  #relation);                                                                       \
@@ -118,8 +121,10 @@ extern "C++" template <typename T> long double test_number(T *value)
 {
     return (long double)(uintptr_t)value;
 }
+#define TEST_AUTO auto
 #define TEST_NUMBER(value) test_number(value)
 #else
+#define TEST_AUTO __auto_type
 #define TEST_NUMBER(value)                                                                         \
     ((long double)__builtin_choose_expr(__builtin_classify_type(value) ==                          \
                                             __builtin_classify_type((void *)0),                    \
