@@ -2,8 +2,11 @@
 # The parts of vendor-check in which the header lives in somebody else's translation unit.
 
 # All that a program which includes the implementation may change after it starts.
-#   yd__signals   a signal handler can reach nothing else; only yd_main installs one
-WRITABLE_SYMBOLS=(yd__signals)
+#   yd__signals      a signal handler can reach nothing else; only the launcher installs one
+#   yd__stb_write_*  stb's allocator macros take no context, so these are thread-local, or set once
+#   the rest         our private copy of stb_image_write: two settings, and two tables that lack const
+WRITABLE_SYMBOLS=(yd__signals yd__stb_write_{arena,failure,once}
+    stbi_write_{force_png_filter,png_compression_level} firstmap mapping)
 PUBLIC_MACROS='YOLODIST_[A-Z_]+|YD_[A-Z][A-Z0-9_]*|_DEFAULT_SOURCE'
 
 compile_as() { # COMPILER ARGUMENT...
@@ -27,7 +30,7 @@ check_writable_symbols() { # PROGRAM SOURCE
     local found
     found=$(objdump -t "$1" | awk -v source="$2" '
         $3 == "df" { inside = $NF == source }
-        inside && /[ \t]\.t?(data|bss)\t/ { print $NF }' | sort)
+        inside && /[ \t]\.t?(data|bss)\t/ { sub(/\.[0-9]+$/, "", $NF); print $NF }' | sort)
     [[ $found == "$(printf '%s\n' "${WRITABLE_SYMBOLS[@]}" | sort)" ]] ||
         die "the writable symbols are ${found//$'\n'/ }, and not ${WRITABLE_SYMBOLS[*]}"
 }
@@ -69,7 +72,7 @@ check_locale() {
     run_host_in_locale C
     HOST_FLIPS=1 run_host_in_locale "$other"
     grep -q "the host's half is 0,5" "$other.log" || die "the host did not keep its locale"
-    diff -r -x '*.pt' -x '*tfevents*' -x metrics.json -x .lock C "$other"
+    diff -r -x '*.pt' -x '*tfevents*' -x metrics.json -x .lock -x .run-id C "$other"
     [[ $(count_decimal_commas C) == "$(count_decimal_commas "$other")" ]] ||
         die "the log or the metrics have decimal commas"
 }

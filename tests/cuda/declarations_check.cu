@@ -44,7 +44,7 @@ SAME_TYPE(yd__nccl_config *, ncclConfig_t *);
 
 /* The cast picks among overloads, and does not compile unless one has exactly that type. */
 #define SAME_FUNCTION(table, member, name)                                                         \
-    static_assert(sizeof(static_cast<theirs<decltype(table::member)>::type>(&name)) > 0, #name);
+    static_assert(sizeof(static_cast<theirs<decltype(table::member)>::type>(&(name))) > 0, #name);
 #define SAME_CUBLAS_FUNCTION(member, name) SAME_FUNCTION(yd__cublas, member, name)
 #define SAME_NCCL_FUNCTION(member, name) SAME_FUNCTION(yd__nccl, member, name)
 
