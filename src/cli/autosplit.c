@@ -3,7 +3,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/mt19937.h"
 #include "train/data/label_search.h"
 #include "train/data/listing.h"
 #include "train/data/path.h"
@@ -13,6 +12,63 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* ---- Python's `random` module (MT19937), so that the splits are YOLOv5's own ---- */
+
+enum { YD__MT19937_WORDS = 624, YD__MT19937_SHIFT = 397 };
+
+typedef struct yd__mt19937 {
+    uint32_t words[YD__MT19937_WORDS];
+    int next;
+} yd__mt19937;
+
+static uint32_t yd__mt19937_fold(uint32_t word)
+{
+    return word ^ word >> 30;
+}
+
+/* As random.seed(0), which makes two mixing passes over a fixed state. */
+static void yd__mt19937_seed(yd__mt19937 *random)
+{
+    uint32_t *words = random->words, at = 1;
+    words[0] = 19650218;
+    for (uint32_t i = 1; i < YD__MT19937_WORDS; i++)
+        words[i] = 1812433253u * yd__mt19937_fold(words[i - 1]) + i;
+    for (int step = 0; step < 2 * YD__MT19937_WORDS - 1; step++) {
+        const uint32_t folded = yd__mt19937_fold(words[at - 1]);
+        words[at] = step < YD__MT19937_WORDS ? words[at] ^ folded * 1664525u
+                                             : (words[at] ^ folded * 1566083941u) - at;
+        if (++at < YD__MT19937_WORDS) continue;
+        words[0] = words[YD__MT19937_WORDS - 1];
+        at = 1;
+    }
+    words[0] = 0x80000000u;
+    random->next = 0;
+}
+
+static uint32_t yd__mt19937_bits(yd__mt19937 *random)
+{
+    uint32_t *words = random->words;
+    const int at = random->next, after = (at + 1) % YD__MT19937_WORDS;
+    const uint32_t joined = (words[at] & 0x80000000u) | (words[after] & 0x7FFFFFFFu);
+    uint32_t bits = words[(at + YD__MT19937_SHIFT) % YD__MT19937_WORDS] ^ joined >> 1 ^
+                    (joined & 1 ? 0x9908B0DFu : 0);
+    words[at] = bits;
+    random->next = after;
+    bits ^= bits >> 11;
+    bits ^= bits << 7 & 0x9D2C5680u;
+    bits ^= bits << 15 & 0xEFC60000u;
+    return bits ^ bits >> 18;
+}
+
+/* As random.random(). */
+static double yd__mt19937_draw(yd__mt19937 *random)
+{
+    const uint64_t high = yd__mt19937_bits(random) >> 5, low = yd__mt19937_bits(random) >> 6;
+    return (double)(high << 26 | low) / (double)(UINT64_C(1) << 53);
+}
+
+/* ---- The command ---- */
 
 typedef struct yd__autosplit_options {
     yd__option_header header;
@@ -53,7 +109,7 @@ static void yd__autosplit_assign(yd__autosplit *job)
     const yd__listing *listing = &job->listing;
     const size_t parent_length = strcmp(job->parent, "/") == 0 ? 0 : strlen(job->parent);
     yd__mt19937 random;
-    yd__mt19937_seed(&random, 0);
+    yd__mt19937_seed(&random);
     qsort(listing->paths, (size_t)listing->count, sizeof *listing->paths, yd__autosplit_compare);
     for (int i = 0; i < listing->count && !job->arena.failed; i++) {
         const char *path = listing->paths[i];
@@ -145,9 +201,8 @@ static yd_status yd__autosplit_run(yd__autosplit *job, yd_error *err)
 
 static yd_status yd__autosplit_main(const void *fields, const yd__log *log, yd_error *err)
 {
-    const yd__autosplit_options *options = (const yd__autosplit_options *)fields;
     yd__autosplit job = YD__ZERO;
-    job.options = options;
+    job.options = (const yd__autosplit_options *)fields;
     job.log = log;
     const yd_status status = yd__autosplit_run(&job, err);
     for (int split = 0; split < YD__DATA_SPLITS; split++) yd__buffer_free(&job.lists[split]);
