@@ -6,9 +6,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "cli/detect_files.h"
-#include "cli/detect_source.h"
-#include "cli/detect_update.h"
+#include "cli/detect_parts.h"
 #include "dist/sampler.h"
 #include "infer/detect/detect_settings.h"
 #include "train/data/decode.h"
@@ -42,7 +40,7 @@ typedef struct yd__detect {
     yd__slice slice;     /* this rank's images of the current round */
     yd__detect_item *items;
     yd__rgb_image rgb_images[YD__DETECT_MAX_IMAGES];
-    yd__image_result sightings[YD__DETECT_MAX_IMAGES];
+    yd__image_result results[YD__DETECT_MAX_IMAGES];
     yd__buffer sent, gathered;
 
     yd__detect_files files;
@@ -146,7 +144,7 @@ static void yd__detect_draw(void *context, int index, int thread)
     if (!d->rgb_images[index].pixels) return;
     item->status = yd__detect_report_write(
         d->options, d->names, d->images.paths[d->slice.first + index], &d->rgb_images[index],
-        &d->sightings[index], &item->report, &item->error);
+        &d->results[index], &item->report, &item->error);
     yd__image_free(&d->rgb_images[index]);
 }
 
@@ -161,20 +159,20 @@ static yd_status yd__detect_for_each(yd__detect *d, yd__task task, yd_error *err
 }
 
 /* image 2/128 /photos/a.jpg: 448x640 1 person, 2 giraffes, 31.0ms */
-static void yd__detect_print(yd__detect *d, int image, const yd__image_result *sighting)
+static void yd__detect_print(yd__detect *d, int image, const yd__image_result *result)
 {
     yd__buffer found = YD__ZERO;
-    for (int i = 0; i < sighting->count; i++) d->class_counts[sighting->detections[i].class_id]++;
+    for (int i = 0; i < result->count; i++) d->class_counts[result->detections[i].class_id]++;
     for (int id = 0; id < d->class_count; id++) {
         const int count = d->class_counts[id];
         if (count > 0)
             yd__buffer_format(&found, "%d %s%s, ", count, d->names[id], count > 1 ? "s" : "");
         d->class_counts[id] = 0;
     }
-    if (sighting->count == 0) yd__buffer_format(&found, "(no detections), ");
+    if (result->count == 0) yd__buffer_format(&found, "(no detections), ");
     YD__INFO(d->session->log, "image %d/%d %s: %dx%d %s%.1fms", image + 1, d->images.count,
-             d->images.paths[image], sighting->input.height, sighting->input.width,
-             found.data ? found.data : "", sighting->time.inference * 1e3);
+             d->images.paths[image], result->input.height, result->input.width,
+             found.data ? found.data : "", result->time.inference * 1e3);
     yd__buffer_free(&found);
 }
 
@@ -189,10 +187,10 @@ static yd_status yd__detect_read_reports(yd__detect *d, int count, yd_error *err
             d->skipped++;
         } else if (yd_group_rank(d->session->group) == 0) {
             YD__TRY(yd__detect_files_add(&d->files, d->done, &report, err));
-            yd__detect_print(d, d->done, &report.sighting);
-            d->time.preparing += report.sighting.time.preparing;
-            d->time.inference += report.sighting.time.inference;
-            d->time.nms += report.sighting.time.nms;
+            yd__detect_print(d, d->done, &report.result);
+            d->time.preparing += report.result.time.preparing;
+            d->time.inference += report.result.time.inference;
+            d->time.nms += report.result.time.nms;
         }
         YD__TRY(yd__group_advance(d->session->group, err));
     }
@@ -208,7 +206,7 @@ static yd_status yd__detect_round(yd__detect *d, yd_error *err)
     d->slice.first += d->done;
     YD__TRY(yd_group_check_stop(group, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_decode, err));
-    YD__TRY(yd__detector_run(d->detector, d->rgb_images, d->slice.count, d->sightings, err));
+    YD__TRY(yd__detector_run(d->detector, d->rgb_images, d->slice.count, d->results, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_draw, err));
 
     d->sent.size = 0;
@@ -265,10 +263,9 @@ static yd_status yd__detect_run(yd__detect *d, yd_error *err)
 
 static yd_status yd__detect_main(const yd__session *session, void *fields, yd_error *err)
 {
-    yd__detect_options *options = (yd__detect_options *)fields;
     yd__detect d = YD__ZERO;
     d.session = session;
-    d.options = options;
+    d.options = (yd__detect_options *)fields;
     const yd_status status = yd__detect_run(&d, err);
 
     for (int i = 0; d.items && i < d.images_per_rank; i++) {
@@ -277,7 +274,7 @@ static yd_status yd__detect_main(const yd__session *session, void *fields, yd_er
     }
     yd__buffer_free(&d.sent);
     yd__buffer_free(&d.gathered);
-    yd__detect_files_free(&d.files);
+    yd__arena_free(&d.files.arena);
     yd__detector_destroy(d.detector);
     yd__pool_destroy(d.pool);
     yd__weights_free(&d.weights, session->device);

@@ -1,9 +1,11 @@
-#include "cli/detect_files.h"
+/* Writes detect's run folder from the reports. */
+#include "cli/detect_parts.h"
 
 #include "base/file.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "train/checkpoint/run_path.h"
+#include "train/plot/image_write.h"
 
 #include <string.h>
 
@@ -102,17 +104,17 @@ static void yd__detect_csv_field(const char *text, yd__buffer *out)
 }
 
 static yd_status yd__detect_files_add_rows(const yd__detect_files *files, int image,
-                                           const yd__image_result *sighting, yd__arena *scratch,
+                                           const yd__image_result *result, yd__arena *scratch,
                                            yd_error *err)
 {
     const char *name = yd__arena_format(scratch, "%s%s", files->stems[image],
                                         yd__path_suffix(files->images->paths[image]));
     if (!name) return YD__FAIL_MEMORY(err);
     yd__buffer rows = YD__ZERO;
-    for (int i = sighting->count - 1; i >= 0; i--) {
+    for (int i = result->count - 1; i >= 0; i--) {
         yd__detect_csv_field(name, &rows);
-        yd__detect_csv_field(files->names[sighting->detections[i].class_id], &rows);
-        yd__buffer_format(&rows, "%.2f\r\n", (double)sighting->detections[i].score);
+        yd__detect_csv_field(files->names[result->detections[i].class_id], &rows);
+        yd__buffer_format(&rows, "%.2f\r\n", (double)result->detections[i].score);
     }
     const yd_status status = yd__file_append(files->table, &rows, err);
     yd__buffer_free(&rows);
@@ -124,13 +126,12 @@ static yd_status yd__detect_files_add_crops(const yd__detect_files *files, const
                                             const yd__detect_report *report, yd__arena *scratch,
                                             yd_error *err)
 {
-    const yd__image_result *sighting = &report->sighting;
+    const yd__image_result *result = &report->result;
     yd__report_part crops = report->crops;
-    for (int i = 0; i < sighting->count; i++)
-        files->crop_numbers[sighting->detections[i].class_id] = 0;
-    for (int i = sighting->count - 1; i >= 0; i--) {
-        const char *folder = files->crop_folders[sighting->detections[i].class_id];
-        int *number = &files->crop_numbers[sighting->detections[i].class_id];
+    for (int i = 0; i < result->count; i++) files->crop_numbers[result->detections[i].class_id] = 0;
+    for (int i = result->count - 1; i >= 0; i--) {
+        const char *folder = files->crop_folders[result->detections[i].class_id];
+        int *number = &files->crop_numbers[result->detections[i].class_id];
         const yd__report_part crop = yd__report_part_take(&crops);
         if (*number == 0) YD__TRY(yd__make_folders(folder, err));
         for (bool was_there = true; was_there;) {
@@ -147,8 +148,10 @@ static yd_status yd__detect_files_add_crops(const yd__detect_files *files, const
 static yd_status yd__detect_files_add_image(const yd__detect_files *files, int image,
                                             yd__report_part rgb, yd__arena *scratch, yd_error *err)
 {
-    const char *path = yd__arena_format(scratch, "%s/%s%s", files->folder, files->stems[image],
-                                        yd__detect_image_suffix(files->images->paths[image]));
+    const char *source = files->images->paths[image];
+    const char *path =
+        yd__arena_format(scratch, "%s/%s%s", files->folder, files->stems[image],
+                         yd__image_can_save(source) ? yd__path_suffix(source) : ".jpg");
     return yd__file_replace(path, rgb.data, rgb.size, err);
 }
 
@@ -156,24 +159,18 @@ yd_status yd__detect_files_add(yd__detect_files *files, int image, const yd__det
                                yd_error *err)
 {
     const yd__detect_options *options = files->options;
-    const yd__image_result *sighting = &report->sighting;
+    const yd__image_result *result = &report->result;
     if (!files->folder) YD__TRY(yd__detect_files_open(files, err));
     if (options->save_txt)
         YD__TRY(yd__label_writer_add(&files->labels, files->stems[image], report->size,
-                                     sighting->detections, sighting->count, err));
+                                     result->detections, result->count, err));
     yd__arena scratch = YD__ZERO;
     yd_status status = YD_OK;
-    if (options->save_csv)
-        status = yd__detect_files_add_rows(files, image, sighting, &scratch, err);
+    if (options->save_csv) status = yd__detect_files_add_rows(files, image, result, &scratch, err);
     if (options->save_crop && status == YD_OK)
         status = yd__detect_files_add_crops(files, files->stems[image], report, &scratch, err);
     if (!options->nosave && status == YD_OK)
         status = yd__detect_files_add_image(files, image, report->image, &scratch, err);
     yd__arena_free(&scratch);
     return status;
-}
-
-void yd__detect_files_free(yd__detect_files *files)
-{
-    yd__arena_free(&files->arena);
 }

@@ -1,9 +1,8 @@
 /* A report is a sequence of parts: the reason for skipping the image and, if that is empty, a
  * header, the detections, the crops and the image. A part is its size, its bytes, and padding up
  * to a multiple of 8. */
-#include "cli/detect_report.h"
+#include "cli/detect_parts.h"
 
-#include "base/path.h"
 #include "base/text.h"
 #include "train/plot/annotate.h"
 #include "train/plot/image_write.h"
@@ -36,11 +35,6 @@ yd__report_part yd__report_part_take(yd__report_part *bytes)
     bytes->data += taken;
     bytes->size -= taken;
     return part;
-}
-
-const char *yd__detect_image_suffix(const char *path)
-{
-    return yd__image_can_save(path) ? yd__path_suffix(path) : ".jpg";
 }
 
 void yd__detect_report_skipped(const char *skip_reason, yd__buffer *out)
@@ -86,10 +80,10 @@ static yd_status yd__report_put_crop(const yd__rgb_image *image, yd__corners box
 
 /* The best box is drawn last, so that nothing covers it. */
 static void yd__report_annotate(const yd__detect_options *options, const char *const *names,
-                                const yd__image_result *sighting, yd__rgb_image *image)
+                                const yd__image_result *result, yd__rgb_image *image)
 {
-    for (int i = sighting->count - 1; i >= 0; i--) {
-        const yd__detection *detection = &sighting->detections[i];
+    for (int i = result->count - 1; i >= 0; i--) {
+        const yd__detection *detection = &result->detections[i];
         const char *name = names[detection->class_id];
         char scored[256];
         yd__format(scored, sizeof scored, "%.240s %.2f", name, (double)detection->score);
@@ -101,17 +95,17 @@ static void yd__report_annotate(const yd__detect_options *options, const char *c
 
 yd_status yd__detect_report_write(const yd__detect_options *options, const char *const *names,
                                   const char *path, yd__rgb_image *image,
-                                  const yd__image_result *sighting, yd__buffer *out, yd_error *err)
+                                  const yd__image_result *result, yd__buffer *out, yd_error *err)
 {
-    const yd__report_header header = {image->size, sighting->input, sighting->time};
+    const yd__report_header header = {image->size, result->input, result->time};
     yd__report_part_put(out, "", 0);
     yd__report_part_put(out, &header, sizeof header);
-    yd__report_part_put(out, sighting->detections, sighting->count * sizeof(yd__detection));
+    yd__report_part_put(out, result->detections, result->count * sizeof(yd__detection));
 
     yd__buffer crops = YD__ZERO;
     yd_status status = YD_OK;
-    for (int i = sighting->count - 1; options->save_crop && status == YD_OK && i >= 0; i--)
-        status = yd__report_put_crop(image, sighting->detections[i].box, &crops, err);
+    for (int i = result->count - 1; options->save_crop && status == YD_OK && i >= 0; i--)
+        status = yd__report_put_crop(image, result->detections[i].box, &crops, err);
     yd__report_part_put(out, crops.data, crops.size);
     out->failed |= crops.failed;
     yd__buffer_free(&crops);
@@ -120,7 +114,7 @@ yd_status yd__detect_report_write(const yd__detect_options *options, const char 
     if (options->nosave) {
         yd__report_part_put(out, "", 0);
     } else {
-        yd__report_annotate(options, names, sighting, image);
+        yd__report_annotate(options, names, result, image);
         status =
             yd__report_put_image(image, yd__image_can_save(path) ? path : "copy.jpg", out, err);
         if (status != YD_OK) yd__error_prefix(err, "%s", path);
@@ -143,13 +137,13 @@ static bool yd__detect_report_parse(yd__report_part *bytes, int class_count,
     yd__report_header header;
     if (stated.size != sizeof header || !report->image.data) return false;
     memcpy(&header, stated.data, sizeof header);
-    const yd__image_result sighting = {header.input,
-                                       (const yd__detection *)(const void *)detections.data,
-                                       (int)(detections.size / sizeof(yd__detection)), header.time};
+    const yd__image_result result = {header.input,
+                                     (const yd__detection *)(const void *)detections.data,
+                                     (int)(detections.size / sizeof(yd__detection)), header.time};
     report->size = header.size;
-    report->sighting = sighting;
-    for (int i = 0; i < sighting.count; i++)
-        if ((uint32_t)sighting.detections[i].class_id >= (uint32_t)class_count) return false;
+    report->result = result;
+    for (int i = 0; i < result.count; i++)
+        if ((uint32_t)result.detections[i].class_id >= (uint32_t)class_count) return false;
     return true;
 }
 

@@ -1,4 +1,5 @@
-#include "cli/detect_source.h"
+/* Lists the images that --source names. */
+#include "cli/detect_parts.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -20,20 +21,13 @@ typedef struct yd__source_walk {
     const char *first_video;
 } yd__source_walk;
 
-/* `suffixes` has a blank after each. */
-static bool yd__source_has_suffix(const char *path, const char *suffixes)
-{
-    for (const char *end = NULL; (end = strchr(suffixes, ' ')) != NULL; suffixes = end + 1) {
-        char suffix[8];
-        yd__format(suffix, sizeof suffix, ".%.*s", (int)(end - suffixes), suffixes);
-        if (yd__equal_ignoring_case(yd__path_suffix(path), suffix)) return true;
-    }
-    return false;
-}
-
 static bool yd__source_is_video(const char *path)
 {
-    return yd__source_has_suffix(path, "asf avi gif m4v mkv mov mp4 mpeg mpg ts webm wmv ");
+    static const char *const suffixes[] = {".asf", ".avi",  ".gif", ".m4v", ".mkv",  ".mov",
+                                           ".mp4", ".mpeg", ".mpg", ".ts",  ".webm", ".wmv"};
+    for (int i = 0; i < YD__COUNT(suffixes); i++)
+        if (yd__equal_ignoring_case(yd__path_suffix(path), suffixes[i])) return true;
+    return false;
 }
 
 static bool yd__source_exists(const char *path)
@@ -174,7 +168,7 @@ static yd_status yd__source_scan(yd__source_walk *walk, const char *source, yd_e
                         "--source %s does not exist; give an image, a folder, a glob in quotes or "
                         "a .txt list",
                         source);
-    if (yd__is_file(source) && yd__source_has_suffix(source, "txt "))
+    if (yd__is_file(source) && yd__equal_ignoring_case(yd__path_suffix(source), ".txt"))
         YD__TRY(yd__source_add_list(walk, source, err));
     else
         YD__TRY(yd__source_add(walk, source, err));

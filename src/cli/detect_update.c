@@ -1,8 +1,10 @@
-#include "cli/detect_update.h"
+/* detect --update. */
+#include "cli/detect_parts.h"
 
 #include "base/file.h"
 #include "infer/pt/tensor.h"
 #include "train/checkpoint/run_lock.h"
+#include "train/checkpoint/train_state.h"
 
 #include <string.h>
 
@@ -26,13 +28,13 @@ static yd_status yd__update_write_stripped(const yd__checkpoint *checkpoint, con
 {
     const yd__value *hyp = yd__value_get(checkpoint->inference_model, "hyp");
     const yd__value *none = yd__value_new(arena, YD__VALUE_NULL);
-    float *values = YD__ARENA_NEW(arena, float, yd__model_param_count(model));
-    if (!none || !values) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__checkpoint_load(checkpoint, model, values, err));
+    float *params = YD__ARENA_NEW(arena, float, yd__model_param_count(model));
+    if (!none || !params) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__checkpoint_load(checkpoint, model, params, err));
 
     const int64_t batches = yd__update_batches_tracked(checkpoint->inference_model);
     yd__train_state state = YD__ZERO;
-    state.ema = values;
+    state.ema = params;
     state.batches_tracked = YD__MAX(batches, 0);
     state.run_id = yd__checkpoint_position(checkpoint).run_id;
     state.names = checkpoint->names;

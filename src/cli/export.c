@@ -3,8 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/export_graph.h"
-#include "cli/onnx.h"
+#include "cli/export_parts.h"
 #include "infer/detect/detect_settings.h"
 #include "train/inputs.h"
 
@@ -14,10 +13,8 @@
 typedef struct yd__export_options {
     yd__option_header header;
     const char *weights;
-    yd__numbers sizes;    /* --imgsz as typed */
-    int imgsz, img_width; /* height and width; 0 when not given */
-    int batch_size, opset;
-    bool dynamic, half;
+    yd__numbers sizes;            /* --imgsz as typed */
+    yd__export_settings settings; /* its sides are 0 without --imgsz */
 
     /* These are accepted, so that YOLOv5's commands work, and change nothing. */
     int format;
@@ -34,26 +31,12 @@ typedef struct yd__export {
     yd__buffer bytes; /* of the ONNX file */
 } yd__export;
 
-/* Beside the weights, with another suffix. */
-static yd_status yd__export_path(yd__export *job, const char **path, yd_error *err)
-{
-    const char *weights = job->options->weights, *suffix = yd__path_suffix(weights);
-    if (yd__equal_ignoring_case(suffix, ".onnx"))
-        return YD__FAIL(err, YD_ERR_ARG, "--weights %s: give the .pt file to export", weights);
-    *path = yd__arena_format(&job->arena, "%.*s.onnx", (int)(suffix - weights), weights);
-    return *path ? YD_OK : YD__FAIL_MEMORY(err);
-}
-
+/* The options' settings, with sides that the model takes. */
 static yd__export_settings yd__export_settings_of(const yd__export *job)
 {
-    const yd__export_options *options = job->options;
-    yd__export_settings settings = YD__ZERO;
-    settings.images = options->batch_size;
-    settings.dynamic = options->dynamic;
-    settings.half = options->half;
-    settings.opset = options->opset;
-    const yd__log *log = options->dynamic ? NULL : job->log;
-    int height = options->imgsz, width = options->img_width;
+    yd__export_settings settings = job->options->settings;
+    const yd__log *log = settings.dynamic ? NULL : job->log;
+    int height = settings.height, width = settings.width;
     if (height == 0) height = width = yd__default_image_size(&job->checkpoint, 1, log);
     settings.height = yd__round_image_size(job->model->grid_size, height, false, log);
     settings.width =
@@ -88,36 +71,37 @@ static void yd__export_report(const yd__export *job, const yd__export_settings *
 
 static yd_status yd__export_run(yd__export *job, yd_error *err)
 {
-    const yd__export_options *options = job->options;
-    const char *path = NULL;
-    if (options->opset < YD__ONNX_FIRST_OPSET || options->opset > YD__ONNX_LAST_OPSET)
-        return YD__FAIL(err, YD_ERR_ARG, "--opset is %d, and must be from %d to %d", options->opset,
+    const char *weights = job->options->weights, *suffix = yd__path_suffix(weights);
+    const int opset = job->options->settings.opset;
+    if (opset < YD__ONNX_FIRST_OPSET || opset > YD__ONNX_LAST_OPSET)
+        return YD__FAIL(err, YD_ERR_ARG, "--opset is %d, and must be from %d to %d", opset,
                         YD__ONNX_FIRST_OPSET, YD__ONNX_LAST_OPSET);
-    YD__TRY(yd__export_path(job, &path, err));
-    YD__TRY(yd__checkpoint_open(options->weights, &job->checkpoint, err));
+    if (yd__equal_ignoring_case(suffix, ".onnx"))
+        return YD__FAIL(err, YD_ERR_ARG, "--weights %s: give the .pt file to export", weights);
+    YD__TRY(yd__checkpoint_open(weights, &job->checkpoint, err));
     YD__TRY(yd__checkpoint_build_model(job->checkpoint, 0, 0, &job->model, err));
     float *params = YD__ARENA_NEW(&job->arena, float, yd__model_param_count(job->model));
-    if (!params) return YD__FAIL_MEMORY(err);
+    const char *path = yd__arena_format(&job->arena, "%.*s.onnx", (int)(suffix - weights), weights);
+    if (!params || !path) return YD__FAIL_MEMORY(err);
     YD__TRY(yd__checkpoint_load(job->checkpoint, job->model, params, err));
 
     const yd__export_settings settings = yd__export_settings_of(job);
     const yd_status status =
         yd__export_graph(job->model, params, job->checkpoint->names, &settings, &job->bytes, err);
     if (status != YD_OK) {
-        yd__error_prefix(err, "%s cannot be exported%s", options->weights,
-                         options->half ? " with --half" : "");
+        yd__error_prefix(err, "%s cannot be exported%s", weights,
+                         settings.half ? " with --half" : "");
         return status;
     }
-    YD__TRY(yd__file_write_mode(path, &job->bytes, yd__file_inherited_mode(options->weights), err));
+    YD__TRY(yd__file_write_mode(path, &job->bytes, yd__file_inherited_mode(weights), err));
     yd__export_report(job, &settings, path);
     return YD_OK;
 }
 
 static yd_status yd__export_main(const void *fields, const yd__log *log, yd_error *err)
 {
-    const yd__export_options *options = (const yd__export_options *)fields;
     yd__export job = YD__ZERO;
-    job.options = options;
+    job.options = (const yd__export_options *)fields;
     job.log = log;
     const yd_status status = yd__export_run(&job, err);
     yd__buffer_free(&job.bytes);
@@ -135,11 +119,11 @@ static const yd__option yd__export_rows[] = {
     YD__ROW("include", YOLOV5, RUN, CHOICE, YD__EXPORT_FIELD(format), "onnx", 0, 0,
             "onnx;torchscript|openvino|engine|coreml|saved_model|pb|tflite|edgetpu|tfjs|paddle",
             "the format; TensorRT, OpenVINO and OpenCV read ONNX"),
-    YD__ROW("batch-size", YOLOV5, RUN, INT_OR_AUTO, YD__EXPORT_FIELD(batch_size), "1",
+    YD__ROW("batch-size", YOLOV5, RUN, INT_OR_AUTO, YD__EXPORT_FIELD(settings.images), "1",
             1, 65536, "N", "images in the input"),
-    YD__SWITCH_ROW("dynamic", YOLOV5, RUN, YD__EXPORT_FIELD(dynamic), "leave the input's size open"),
-    YD__SWITCH_ROW("half", YOLOV5, RUN, YD__EXPORT_FIELD(half), "write fp16"),
-    YD__ROW("opset", YOLOV5, RUN, INT, YD__EXPORT_FIELD(opset), "17", 1, 100, "N", "ONNX's operator set"),
+    YD__SWITCH_ROW("dynamic", YOLOV5, RUN, YD__EXPORT_FIELD(settings.dynamic), "leave the input's size open"),
+    YD__SWITCH_ROW("half", YOLOV5, RUN, YD__EXPORT_FIELD(settings.half), "write fp16"),
+    YD__ROW("opset", YOLOV5, RUN, INT, YD__EXPORT_FIELD(settings.opset), "17", 1, 100, "N", "ONNX's operator set"),
     YD__SWITCH_ROW("simplify", YOLOV5, RUN, YD__EXPORT_FIELD(simplify), "accepted; the graph is always folded"),
     YD__SWITCH_ROW("inplace", YOLOV5, RUN, YD__EXPORT_FIELD(inplace), "accepted; ONNX has no such choice"),
     YD__ROW("device", YOLOV5, PLACEMENT, TEXT, YD__EXPORT_FIELD(device), "",
@@ -156,8 +140,9 @@ static const yd__option yd__export_rows[] = {
 static yd_status yd__export_validate(void *fields, yd_error *err)
 {
     yd__export_options *options = (yd__export_options *)fields;
-    YD__TRY(yd__command_check_batch(options, options->batch_size, err));
-    return yd__sizes_resolve(&options->sizes, &options->imgsz, &options->img_width, err);
+    YD__TRY(yd__command_check_batch(options, options->settings.images, err));
+    return yd__sizes_resolve(&options->sizes, &options->settings.height, &options->settings.width,
+                             err);
 }
 
 yd__command yd__export_command(void)

@@ -1,4 +1,5 @@
-#include "cli/export_anchor.h"
+/* The anchor head in ONNX. Its output is (image, prediction, box + objectness + classes). */
+#include "cli/export_parts.h"
 
 #include "infer/heads/prediction.h"
 

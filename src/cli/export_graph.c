@@ -1,9 +1,8 @@
 /* Uses only operators that mean the same in all supported opsets, in their simplest forms, because
  * importers other than ONNX Runtime accept little else. Functions take and return tensor names. */
-#include "cli/export_graph.h"
 
 #include "base/text.h"
-#include "cli/export_anchor.h"
+#include "cli/export_parts.h"
 #include "cli/python_text.h"
 #include "infer/heads/head.h"
 

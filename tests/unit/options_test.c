@@ -1,7 +1,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "cli/detect_options.h"
+#include "cli/detect_parts.h"
 #include "support/command_line.h"
 #include "support/ranks.h"
 
