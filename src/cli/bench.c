@@ -26,9 +26,7 @@ enum {
 
 typedef struct yd__bench {
     const yd__session *session;
-    yd__train_options *options;
-    int steps;
-    bool profile;
+    yd__bench_options *options;
     yd__hyp hyp;
     yd__arena arena;
     yd__model *model;
@@ -40,7 +38,7 @@ typedef struct yd__bench {
 
 static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
 {
-    yd__train_options *options = bench->options;
+    yd__train_options *options = &bench->options->train;
     const yd__log *log = bench->session->log;
     yd__value *yaml = NULL;
     YD__TRY(yd__options_agree(bench->session->group, options, NULL, err));
@@ -49,22 +47,21 @@ static yd_status yd__bench_open_replica(yd__bench *bench, yd_error *err)
     YD__TRY(yd__hyp_load(yd__family_of(bench->model)->hyp, log, &bench->hyp, err));
     options->imgsz = yd__round_image_size(bench->model->grid_size, options->imgsz, true, log);
 
-    float *values = YD__ARENA_NEW(&bench->arena, float, yd__model_param_count(bench->model));
-    if (!values) return YD__FAIL_MEMORY(err);
-    yd__model_initialise(bench->model, 0, values);
+    float *params = YD__ARENA_NEW(&bench->arena, float, yd__model_param_count(bench->model));
+    if (!params) return YD__FAIL_MEMORY(err);
+    yd__model_initialise(bench->model, 0, params);
     yd__train_state state = YD__ZERO;
-    state.params = state.ema = values;
+    state.params = state.ema = params;
 
     const yd__size size = {options->imgsz, options->imgsz};
     const yd__workload workload = {
         bench->model, NULL, {yd__image_bytes(size), YD__BENCH_LABELS}, 0, NULL};
     const yd__session *session = bench->session;
     YD__TRY(yd__batch_fit(session, &workload, options, err));
-    if (bench->profile) {
-        yd__device *profile = NULL;
-        YD__TRY(yd__profile_open(session->device, bench->model, &profile, err));
+    if (bench->options->profile) {
         bench->profiled = *session;
-        bench->profiled.device = profile;
+        bench->profiled.device = yd__profile_new(session->device, bench->model, &bench->arena);
+        if (!bench->profiled.device) return YD__FAIL_MEMORY(err);
         session = &bench->profiled;
     }
     return yd__replica_open(&bench->replica, session, bench->model, options, &bench->hyp,
@@ -85,7 +82,7 @@ static yd__label yd__bench_random_label(yd__random *random, int classes)
 static yd_status yd__bench_make_batch(yd__bench *bench, yd_error *err)
 {
     yd__device *device = bench->session->device;
-    const int side = bench->options->imgsz;
+    const int side = bench->options->train.imgsz;
     const size_t count = (size_t)bench->replica.shape.images,
                  label_count = count * YD__BENCH_LABELS;
     const size_t image_bytes = (size_t)side * side * YD__IMAGE_CHANNELS;
@@ -130,7 +127,7 @@ static yd_status yd__bench_steps(yd__bench *bench, int steps, yd_error *err)
     for (int step = 0; step < steps; step++) {
         YD__TRY(yd_group_check_stop(bench->session->group, err));
         YD__TRY(yd__replica_launch(replica, yd__trainer_compute, &bench->batch,
-                                   bench->options->batch_size, &point, err));
+                                   bench->options->train.batch_size, &point, err));
         while (yd__replica_should_collect(replica)) YD__TRY(yd__bench_collect(bench, err));
     }
     while (replica->collected < replica->queued) YD__TRY(yd__bench_collect(bench, err));
@@ -139,7 +136,8 @@ static yd_status yd__bench_steps(yd__bench *bench, int steps, yd_error *err)
 
 static yd_status yd__bench_run(yd__bench *bench, yd_error *err)
 {
-    const yd__train_options *options = bench->options;
+    const yd__train_options *options = &bench->options->train;
+    const int steps = bench->options->steps;
     const yd__log *log = bench->session->log;
     yd__group_set_phase(bench->session->group, "benchmarking");
     YD__TRY(yd__bench_open_replica(bench, err));
@@ -149,33 +147,29 @@ static yd_status yd__bench_run(yd__bench *bench, yd_error *err)
         "%s at %d pixels in batches of %d: forward, loss, backward, SGD and EMA, on %zu parameters",
         options->cfg, options->imgsz, options->batch_size, bench->model->parameter_count);
     YD__TRY(yd__bench_steps(bench, YD__BENCH_WARMUP_STEPS, err));
-    if (bench->profile) yd__profile_reset(bench->profiled.device);
+    if (bench->options->profile) yd__profile_reset(bench->profiled.device);
     const double started = yd__seconds();
-    YD__TRY(yd__bench_steps(bench, bench->steps, err));
-    const double seconds = (yd__seconds() - started) / bench->steps;
-    if (bench->profile) {
+    YD__TRY(yd__bench_steps(bench, steps, err));
+    const double seconds = (yd__seconds() - started) / steps;
+    if (bench->options->profile) {
         YD__INFO(log, "Each op is waited for, so these times add up to more than a step takes");
         yd__device *device = bench->session->device;
-        yd__profile_report(bench->profiled.device, bench->steps, yd__cpu_peak(device), log);
+        yd__profile_report(bench->profiled.device, steps, yd__cpu_peak(device), log);
         return YD_OK;
     }
-    YD__INFO(log, "%.1f ms per step, over %d step%s after %d to warm up", 1e3 * seconds,
-             bench->steps, yd__plural(bench->steps), YD__BENCH_WARMUP_STEPS);
+    YD__INFO(log, "%.1f ms per step, over %d step%s after %d to warm up", 1e3 * seconds, steps,
+             yd__plural(steps), YD__BENCH_WARMUP_STEPS);
     YD__INFO(log, "%.2f img/s", options->batch_size / seconds);
     return YD_OK;
 }
 
 static yd_status yd__bench_main(const yd__session *session, void *fields, yd_error *err)
 {
-    yd__bench_options *options = (yd__bench_options *)fields;
     yd__bench bench = YD__ZERO;
     bench.session = session;
-    bench.options = &options->train;
-    bench.steps = options->steps;
-    bench.profile = options->profile;
+    bench.options = (yd__bench_options *)fields;
     yd_status status = yd__bench_run(&bench, err);
     yd__replica_close(&bench.replica);
-    if (bench.profiled.device) bench.profiled.device->ops->close(bench.profiled.device);
     session->device->ops->free_host(session->device, bench.memory);
     yd__model_free(bench.model);
     yd__arena_free(&bench.arena);

@@ -171,10 +171,10 @@ static yd_status yd__inspect_model(yd__inspection *in, yd_error *err)
     for (int level = 0; level < model->level_count; level++)
         YD__INSPECT_ITEM(in, "%d", model->strides[level]);
 
-    float *values = YD__ARENA_NEW(&in->arena, float, yd__model_param_count(model));
-    if (!values) return YD__FAIL_MEMORY(err);
-    YD__TRY(yd__checkpoint_load(in->checkpoint, model, values, err));
-    const float *cells = values + model->sections[YD__SECTION_ANCHORS];
+    float *params = YD__ARENA_NEW(&in->arena, float, yd__model_param_count(model));
+    if (!params) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__checkpoint_load(in->checkpoint, model, params, err));
+    const float *cells = params + model->sections[YD__SECTION_ANCHORS];
     for (int level = 0; model->initial_anchors && level < model->level_count; level++) {
         const double stride = model->strides[level];
         yd__inspect_row(in, level == 0 ? "Anchors" : "");
@@ -281,12 +281,9 @@ static yd_status yd__inspect_main(const void *fields, const yd__log *log, yd_err
     return status;
 }
 
-/* clang-format off */
-#define YD__INSPECT_FIELD(field) offsetof(yd__inspect_options, field)
 static const yd__option yd__inspect_rows[] = {
-    YD__POSITIONAL_ROW(YD__INSPECT_FIELD(path), "FILE"),
+    YD__POSITIONAL_ROW(offsetof(yd__inspect_options, path), "FILE"),
 };
-/* clang-format on */
 
 static yd_status yd__inspect_validate(void *fields, yd_error *err)
 {

@@ -1,7 +1,6 @@
 #include "cli/profile.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
 #include "base/text.h"
 #include "train/cpu/ops.h"
 
@@ -145,12 +144,6 @@ YD__INFER_OPS(YD__PROFILE_OP, YD__PROFILE_QUERY)
 #define YD__PROFILE_TABLE train
 YD__TRAIN_OPS(YD__PROFILE_OP, YD__PROFILE_QUERY)
 
-static void yd__profile_destroy(yd__device *device)
-{
-    yd__free(yd__profile_of(device)->nodes);
-    yd__free(device);
-}
-
 static void yd__profile_count(yd__device *device, yd__profile_kind kind, const yd__conv_op *op)
 {
     yd__profile *profile = yd__profile_of(device);
@@ -174,12 +167,17 @@ YD__PROFILE_COUNTED(conv_forward)
 YD__PROFILE_COUNTED(conv_backward_data)
 YD__PROFILE_COUNTED(conv_backward_weights)
 
-static void yd__profile_fill_tables(yd__profile *profile)
+yd__device *yd__profile_new(yd__device *timed, const yd__model *model, yd__arena *arena)
 {
     const yd__infer_ops ops = {YD__INFER_OPS(YD__PROFILE_OP_ENTRY, YD__PROFILE_QUERY_ENTRY)};
     const yd__train_ops train = {YD__TRAIN_OPS(YD__PROFILE_OP_ENTRY, YD__PROFILE_QUERY_ENTRY)};
+    yd__profile *profile = YD__ARENA_NEW(arena, yd__profile, 1);
+    yd__profile_node *nodes = YD__ARENA_NEW(arena, yd__profile_node, model->node_count);
+    if (!profile || !nodes) return NULL;
+    profile->timed = timed;
+    profile->model = model;
+    profile->nodes = nodes;
     profile->ops = ops;
-    profile->ops.close = yd__profile_destroy;
     profile->ops.conv_forward = yd__profile_counted_conv_forward;
     profile->train = train;
     profile->train.conv_backward_data = yd__profile_counted_conv_backward_data;
@@ -187,25 +185,10 @@ static void yd__profile_fill_tables(yd__profile *profile)
     /* An op inside a graph, or beside another, could not be timed alone. */
     profile->train.graph_launch = yd__cpu_graph_launch;
     profile->train.all_reduce_async = yd__profile_all_reduce;
+    profile->device = *timed;
     profile->device.ops = &profile->ops;
     profile->device.train = &profile->train;
-}
-
-yd_status yd__profile_open(yd__device *timed, const yd__model *model, yd__device **profile,
-                           yd_error *err)
-{
-    yd__profile *made = YD__NEW(yd__profile, 1);
-    if (made) made->nodes = YD__NEW(yd__profile_node, model->node_count);
-    if (!made || !made->nodes) {
-        yd__free(made);
-        return YD__FAIL_MEMORY(err);
-    }
-    made->device = *timed;
-    yd__profile_fill_tables(made);
-    made->timed = timed;
-    made->model = model;
-    *profile = &made->device;
-    return YD_OK;
+    return &profile->device;
 }
 
 void yd__profile_reset(yd__device *device)

@@ -6,9 +6,8 @@
 #include "infer/model/model.h"
 #include "train/backend.h"
 
-/* `timed` and the model must outlive it. Closing it leaves `timed` open. */
-YD__SHARED yd_status yd__profile_open(yd__device *timed, const yd__model *model,
-                                      yd__device **profile, yd_error *err);
+/* It lives in the arena and is never closed. NULL when memory ran out. */
+YD__SHARED yd__device *yd__profile_new(yd__device *timed, const yd__model *model, yd__arena *arena);
 YD__SHARED void yd__profile_reset(yd__device *profile);
 
 /* Logs the time per step of each kind of op, and of the slowest convolutions with their BN. `peak`

@@ -247,10 +247,9 @@ static yd_status yd__val_run(yd__val *val, yd_error *err)
 
 static yd_status yd__val_main(const yd__session *session, void *fields, yd_error *err)
 {
-    yd__val_options *options = (yd__val_options *)fields;
     yd__val val = YD__ZERO;
     val.session = session;
-    val.options = options;
+    val.options = (yd__val_options *)fields;
     yd_status status = yd__val_run(&val, err);
 
     yd__metrics_free(&val.result.metrics);
