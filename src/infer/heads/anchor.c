@@ -1,7 +1,7 @@
 #include "infer/heads/anchor.h"
 
 #include "infer/heads/prediction.h"
-#include "infer/modules/torch_nn.h"
+#include "infer/modules/modules.h"
 #include "infer/pt/tensor.h"
 
 #include <math.h>

@@ -2,12 +2,7 @@
 
 #include "base/text.h"
 #include "infer/heads/anchor.h"
-#include "infer/modules/activation.h"
-#include "infer/modules/conv.h"
-#include "infer/modules/csp.h"
-#include "infer/modules/route.h"
-#include "infer/modules/spp.h"
-#include "infer/modules/torch_nn.h"
+#include "infer/modules/modules.h"
 
 #include <math.h>
 #include <string.h>

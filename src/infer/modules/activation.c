@@ -1,4 +1,5 @@
-#include "infer/modules/activation.h"
+/* Activation functions: how a YAML and a pickle name them. */
+#include "infer/modules/modules.h"
 
 #include "base/text.h"
 

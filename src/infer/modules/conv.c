@@ -1,7 +1,5 @@
-#include "infer/modules/conv.h"
-
-#include "infer/modules/activation.h"
-#include "infer/modules/torch_nn.h"
+/* The modules that are one convolution, with its BN and activation. */
+#include "infer/modules/modules.h"
 
 /* A size may be given for both axes, as [3, 3]. An unequal pair is returned as it is, and refused.
  */

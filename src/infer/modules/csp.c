@@ -1,8 +1,6 @@
-#include "infer/modules/csp.h"
+/* Bottleneck, and the cross-stage partial blocks that are made of it. */
 
-#include "infer/modules/activation.h"
-#include "infer/modules/conv.h"
-#include "infer/modules/torch_nn.h"
+#include "infer/modules/modules.h"
 
 /* All of these modules take (c2, shortcut, g, e). */
 typedef struct yd__csp_args {

@@ -1,4 +1,5 @@
-#include "infer/modules/route.h"
+/* The modules that move activations, and have no weights. */
+#include "infer/modules/modules.h"
 
 /* ---- Concat(dimension) */
 

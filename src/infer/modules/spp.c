@@ -1,7 +1,6 @@
-#include "infer/modules/spp.h"
+/* Spatial pyramid pooling. */
 
-#include "infer/modules/conv.h"
-#include "infer/modules/torch_nn.h"
+#include "infer/modules/modules.h"
 
 enum { YD__SPP_MAX_POOLS = 8, YD__SPPF_POOLS = 3 };
 

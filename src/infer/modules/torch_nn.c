@@ -1,4 +1,5 @@
-#include "infer/modules/torch_nn.h"
+/* The modules of torch.nn that others are made of. */
+#include "infer/modules/modules.h"
 
 static size_t yd__nn_offset(const yd__module *module, int tensor)
 {

@@ -227,9 +227,7 @@ static yd_status yd__pickle_make_scalar(yd__pickle_context *context, const yd__v
         *made = yd__value_int(context->arena, (int64_t)yd__bytes_get(bytes->text, 8));
     } else if (yd__pickle_element_type(code, &scalar.type)) {
         scalar.data = bytes->text;
-        scalar.count = 1;
-        *made = yd__value_real(context->arena, 0);
-        if (*made) yd__tensor_to_doubles(&scalar, &(*made)->real);
+        *made = yd__value_real(context->arena, yd__tensor_element(&scalar, 0));
     }
     return YD_OK;
 }

@@ -37,7 +37,7 @@ static yd_status yd__pickle_number(yd__pickle_reader *reader, int size, uint64_t
     return YD_OK;
 }
 
-static yd_status yd__pickle_push_slot(yd__pickle_reader *reader, yd__value *value)
+static yd_status yd__pickle_push_entry(yd__pickle_reader *reader, yd__value *value)
 {
     yd__value **stack = (yd__value **)yd__grow(reader->stack, &reader->stack_capacity,
                                                reader->depth + 1, sizeof(yd__value *));
@@ -49,7 +49,7 @@ static yd_status yd__pickle_push_slot(yd__pickle_reader *reader, yd__value *valu
 
 static yd_status yd__pickle_push(yd__pickle_reader *reader, yd__value *value)
 {
-    return value ? yd__pickle_push_slot(reader, value) : YD__FAIL_MEMORY(reader->context.err);
+    return value ? yd__pickle_push_entry(reader, value) : YD__FAIL_MEMORY(reader->context.err);
 }
 
 static yd_status yd__pickle_push_new(yd__pickle_reader *reader, yd__value_kind kind)
@@ -253,7 +253,7 @@ static yd_status yd__pickle_step(yd__pickle_reader *reader, int opcode)
     switch (opcode) {
     case YD__PICKLE_PROTO: return yd__pickle_number(reader, 1, &number);
     case YD__PICKLE_FRAME: return yd__pickle_number(reader, 8, &number);
-    case YD__PICKLE_MARK: return yd__pickle_push_slot(reader, NULL);
+    case YD__PICKLE_MARK: return yd__pickle_push_entry(reader, NULL);
     case YD__PICKLE_NONE: return yd__pickle_push_new(reader, YD__VALUE_NULL);
     case YD__PICKLE_NEWTRUE: return yd__pickle_push(reader, yd__value_bool(arena, true));
     case YD__PICKLE_NEWFALSE: return yd__pickle_push(reader, yd__value_bool(arena, false));
