@@ -91,42 +91,13 @@ void yd__format_real(char out[YD__REAL_TEXT_SIZE], double value)
                digits + mantissa);
 }
 
-static size_t yd__text_skip_digits(const char *text, size_t length, size_t at)
-{
-    while (at < length && text[at] >= '0' && text[at] <= '9') at++;
-    return at;
-}
-
-static size_t yd__text_skip_sign(const char *text, size_t length, size_t at)
-{
-    return at < length && (text[at] == '+' || text[at] == '-') ? at + 1 : at;
-}
-
-static bool yd__text_is_decimal(const char *text, size_t length)
-{
-    size_t start = yd__text_skip_sign(text, length, 0);
-    size_t at = yd__text_skip_digits(text, length, start);
-    size_t digits = at - start;
-    if (at < length && text[at] == '.') {
-        start = at + 1;
-        at = yd__text_skip_digits(text, length, start);
-        digits += at - start;
-    }
-    if (digits == 0) return false;
-    if (at < length && (text[at] == 'e' || text[at] == 'E')) {
-        start = yd__text_skip_sign(text, length, at + 1);
-        at = yd__text_skip_digits(text, length, start);
-        if (at == start) return false;
-    }
-    return at == length;
-}
-
 bool yd__parse_real(const char *text, size_t length, double *value)
 {
     char copy[512]; /* strtod needs a terminating zero */
-    if (length >= sizeof copy || !yd__text_is_decimal(text, length)) return false;
+    if (length == 0 || length >= sizeof copy) return false;
     memcpy(copy, text, length);
     copy[length] = '\0';
+    if (strspn(copy, "0123456789+-.eE") != length) return false; /* blanks, hex, nan or inf */
     char *end = NULL;
     yd__text_locale scope = yd__text_enter_c_locale();
     double parsed = strtod(copy, &end);
@@ -138,10 +109,11 @@ bool yd__parse_real(const char *text, size_t length, double *value)
 
 bool yd__parse_int(const char *text, size_t length, int64_t *value)
 {
-    size_t start = yd__text_skip_sign(text, length, 0);
-    if (start == length || yd__text_skip_digits(text, length, start) != length) return false;
+    const size_t start = length > 0 && (text[0] == '+' || text[0] == '-');
+    if (start == length) return false;
     int64_t sign = text[0] == '-' ? -1 : 1, total = 0;
     for (size_t at = start; at < length; at++) {
+        if (text[at] < '0' || text[at] > '9') return false;
         if (__builtin_mul_overflow(total, (int64_t)10, &total) ||
             __builtin_add_overflow(total, sign * (text[at] - '0'), &total))
             return false;

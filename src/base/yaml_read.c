@@ -106,15 +106,15 @@ static yd_status yd__yaml_account(yd__yaml_reader *reader, size_t cost, int heig
 }
 
 /* `text` is NULL for a list or a map. */
-static yd_status yd__yaml_new(yd__yaml_reader *reader, yd__value_kind kind, const char *text,
-                              size_t length, yd__value **value)
+static yd_status yd__yaml_new(yd__yaml_reader *reader, yd__value_kind kind, int line,
+                              const char *text, size_t length, yd__value **value)
 {
     YD__TRY(yd__yaml_account(reader, YD__YAML_VALUE_COST + length, 0));
     *value = yd__value_new(reader->arena, kind);
     const char *copy = text ? yd__arena_text(reader->arena, text, length) : NULL;
     if (!*value || reader->arena->failed || reader->cursor.scalar.failed)
         return YD__FAIL_MEMORY(reader->cursor.err);
-    (*value)->line = reader->cursor.line;
+    (*value)->line = line;
     (*value)->text = copy;
     (*value)->length = length;
     return YD_OK;
@@ -123,17 +123,8 @@ static yd_status yd__yaml_new(yd__yaml_reader *reader, yd__value_kind kind, cons
 static yd_status yd__yaml_new_scanned(yd__yaml_reader *reader, int line, yd__value **value)
 {
     const yd__buffer *scalar = &reader->cursor.scalar;
-    YD__TRY(yd__yaml_new(reader, YD__VALUE_TEXT, scalar->data ? scalar->data : "", scalar->size,
-                         value));
-    (*value)->line = line;
-    return YD_OK;
-}
-
-static yd_status yd__yaml_missing(yd__yaml_reader *reader, int line, yd__value **value)
-{
-    YD__TRY(yd__yaml_new(reader, YD__VALUE_NULL, "", 0, value));
-    (*value)->line = line;
-    return YD_OK;
+    return yd__yaml_new(reader, YD__VALUE_TEXT, line, scalar->data ? scalar->data : "",
+                        scalar->size, value);
 }
 
 static yd_status yd__yaml_scalar(yd__yaml_reader *reader, yd__yaml_context context, int indent,
@@ -159,23 +150,24 @@ static bool yd__yaml_same_key(const yd__value *a, const yd__value *b)
 static yd_status yd__yaml_drop_duplicate_keys(yd__yaml_reader *reader, yd__value *map)
 {
     size_t size = 2 * (size_t)map->count + 1;
-    int *slots = YD__NEW(int, size); /* a key's index plus one */
-    if (!slots) return YD__FAIL_MEMORY(reader->cursor.err);
+    int *buckets = YD__NEW(int, size); /* a key's index plus one */
+    if (!buckets) return YD__FAIL_MEMORY(reader->cursor.err);
     for (int i = 0; i < map->count; i++) {
         const yd__value *key = map->keys[i];
         size_t at = (key->kind == YD__VALUE_INT ? yd__hash(0, &key->integer, sizeof key->integer)
                                                 : yd__hash(0, key->text, key->length)) %
                     size;
-        while (slots[at] && !yd__yaml_same_key(map->keys[slots[at] - 1], key)) at = (at + 1) % size;
-        if (slots[at]) {
+        while (buckets[at] && !yd__yaml_same_key(map->keys[buckets[at] - 1], key))
+            at = (at + 1) % size;
+        if (buckets[at]) {
             YD__WARN(reader->log, "%s:%d: '%s' is given again on line %d; the earlier is skipped",
-                     reader->cursor.source_name, map->keys[slots[at] - 1]->line, key->text,
+                     reader->cursor.source_name, map->keys[buckets[at] - 1]->line, key->text,
                      key->line);
-            map->items[slots[at] - 1] = NULL;
+            map->items[buckets[at] - 1] = NULL;
         }
-        slots[at] = i + 1;
+        buckets[at] = i + 1;
     }
-    yd__free(slots);
+    yd__free(buckets);
     int kept = 0;
     for (int i = 0; i < map->count; i++) {
         if (!map->items[i]) continue;
@@ -203,7 +195,7 @@ static yd_status yd__yaml_block_list(yd__yaml_reader *reader, yd__value **list)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     int indent = yd__yaml_column(cursor);
-    YD__TRY(yd__yaml_new(reader, YD__VALUE_LIST, NULL, 0, list));
+    YD__TRY(yd__yaml_new(reader, YD__VALUE_LIST, cursor->line, NULL, 0, list));
     for (bool more = true; more && yd__yaml_is_indicator(cursor->at, '-');) {
         yd__value *item = NULL;
         cursor->at++;
@@ -218,7 +210,7 @@ static yd_status yd__yaml_block_map(yd__yaml_reader *reader, yd__value **map)
 {
     yd__yaml_cursor *cursor = &reader->cursor;
     int indent = yd__yaml_column(cursor);
-    YD__TRY(yd__yaml_new(reader, YD__VALUE_MAP, NULL, 0, map));
+    YD__TRY(yd__yaml_new(reader, YD__VALUE_MAP, cursor->line, NULL, 0, map));
     for (bool more = true; more;) {
         yd__value *key = NULL, *item = NULL;
         if (!yd__yaml_at_key(cursor))
@@ -247,7 +239,7 @@ static yd_status yd__yaml_flow_entry(yd__yaml_reader *reader, yd__value *collect
     cursor->at += has_colon;
     yd__yaml_skip(cursor);
     if (!has_colon || *cursor->at == ',' || *cursor->at == '}')
-        YD__TRY(yd__yaml_missing(reader, key->line, &item));
+        YD__TRY(yd__yaml_new(reader, YD__VALUE_NULL, key->line, "", 0, &item));
     else
         YD__TRY(yd__yaml_node(reader, YD__YAML_FLOW, -1, &item));
     yd__value_pair(reader->arena, collection, key, item);
@@ -259,8 +251,8 @@ static yd_status yd__yaml_flow(yd__yaml_reader *reader, yd__value **collection)
     yd__yaml_cursor *cursor = &reader->cursor;
     int line = cursor->line;
     char open = *cursor->at++, close = open == '[' ? ']' : '}';
-    YD__TRY(
-        yd__yaml_new(reader, open == '[' ? YD__VALUE_LIST : YD__VALUE_MAP, NULL, 0, collection));
+    YD__TRY(yd__yaml_new(reader, open == '[' ? YD__VALUE_LIST : YD__VALUE_MAP, line, NULL, 0,
+                         collection));
     for (bool after_entry = false;; after_entry = !after_entry) {
         yd__yaml_skip(cursor);
         if (*cursor->at == close) break;
@@ -401,7 +393,7 @@ static yd_status yd__yaml_node(yd__yaml_reader *reader, yd__yaml_context context
         *word = yd__yaml_scan_word(cursor);
     }
     bool compact = context == YD__YAML_LIST_ITEM && !anchor.name.text && !tag.text;
-    YD__TRY(missing ? yd__yaml_missing(reader, line, value)
+    YD__TRY(missing ? yd__yaml_new(reader, YD__VALUE_NULL, line, "", 0, value)
                     : yd__yaml_content(reader, context, indent, compact, value));
     if (tag.text) YD__TRY(yd__yaml_apply_tag(reader, tag, line, value));
 
