@@ -206,7 +206,9 @@ static yd_status yd__detect_round(yd__detect *d, yd_error *err)
     d->slice.first += d->done;
     YD__TRY(yd_group_check_stop(group, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_decode, err));
-    YD__TRY(yd__detector_run(d->detector, d->rgb_images, d->slice.count, d->results, err));
+    yd__image_view views[YD__DETECT_MAX_IMAGES];
+    for (int i = 0; i < d->slice.count; i++) views[i] = yd__image_view_of(&d->rgb_images[i]);
+    YD__TRY(yd__detector_run(d->detector, views, d->slice.count, d->results, err));
     YD__TRY(yd__detect_for_each(d, yd__detect_draw, err));
 
     d->sent.size = 0;

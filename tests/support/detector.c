@@ -3,8 +3,11 @@
 #include "base/file.h"
 #include "infer/heads/prediction.h"
 #include "support/datasets.h"
+#include "support/library.h"
 #include "support/models.h"
 #include "train/checkpoint/train_state.h"
+
+#include <pthread.h>
 
 static const char model_yaml[] =
     "nc: 2\ndepth_multiple: 1\nwidth_multiple: 1\n"
@@ -50,6 +53,121 @@ void test_write_grid_weights(const char *path, const char *first_name, const cha
     coarse[YD__PRED_OBJECT] = 30;
     coarse[YD__PRED_CLASSES + 1] = logf(3);
     write_weights(path, model, values, (const char *[]){first_name, second_name});
+}
+
+void test_write_wide_weights(const char *path)
+{
+    yd__model *model;
+    CHECK_OK(
+        test_build_model("nc: 2\ndepth_multiple: 1\nwidth_multiple: 1\nanchors: [[14, 14]]\n"
+                         "backbone: [[-1, 1, Conv, [8, 4, 4, 0]], [-1, 1, Conv, [8, 4, 4, 0]],\n"
+                         "           [-1, 1, Conv, [1024, 3, 2]], [-1, 1, Conv, [1024, 1, 1]]]\n"
+                         "head: [[[3], 1, Detect, [nc, anchors]]]\n",
+                         &model));
+    write_weights(path, model, test_initial_values(model, 0), (const char *[]){"cat", "dog"});
+}
+
+yd_detector *test_detector(const char *line)
+{
+    yd_options *options = api_options(YD_FOR_DETECTOR, line);
+    yd_detector *detector;
+    API_OK(yd_detector_create(options, &detector, &api_error));
+    yd_options_destroy(options);
+    return detector;
+}
+
+yd_image test_frame(int index)
+{
+    const int sides[][2] = {{128, 40}, {40, 120}, {64, 64}, {96, 32}, {150, 140}};
+    const int *side = sides[index % YD__COUNT(sides)];
+    return (yd_image){test_noise_image(side[0], side[1], index).pixels, side[0], side[1], 0,
+                      YD_PIXELS_RGB};
+}
+
+/* A copy, which outlives the next run. */
+static yd_detections detect_alone(yd_detector *detector, const yd_image *image)
+{
+    yd_detections found;
+    API_OK(yd_detector_run(detector, image, &found.items, &found.count, &api_error));
+    CHECK_GT(found.count, 0);
+    found.items = memcpy(test_alloc(found.count, sizeof *found.items), found.items,
+                         found.count * sizeof *found.items);
+    return found;
+}
+
+static void check_same_detections(yd_detections found, yd_detections wanted)
+{
+    CHECK_INT(found.count, wanted.count);
+    CHECK_EQ(memcmp(found.items, wanted.items, found.count * sizeof *found.items), 0);
+}
+
+void test_check_batches(const char *device, int count)
+{
+    test_write_random_weights("a.pt", 1);
+    const char *line = test_format("--weights a.pt --img 64 --conf-thres 0.1 %s", device);
+    yd_detector *single = test_detector(line), *batched = test_detector(line);
+    yd_image *images = test_alloc(count, sizeof *images);
+    yd_detections *wanted = test_alloc(count, sizeof *wanted);
+    yd_detections *found = test_alloc(count, sizeof *found);
+    for (int i = 0; i < count; i++) {
+        images[i] = test_frame(i);
+        if (i % 3 == 0) images[i].format = YD_PIXELS_BGR;
+        wanted[i] = detect_alone(single, &images[i]);
+    }
+    const int counts[] = {2, count, 3};
+    for (int round = 0; round < YD__COUNT(counts); round++) {
+        API_OK(yd_detector_run_batch(batched, images, counts[round], found, &api_error));
+        for (int i = 0; i < counts[round]; i++) check_same_detections(found[i], wanted[i]);
+    }
+    yd_detector_destroy(single);
+    yd_detector_destroy(batched);
+}
+
+typedef struct clone_job {
+    yd_detector *detector;
+    int rounds;
+    yd_image image;
+    yd_detections wanted;
+} clone_job;
+
+static void *detect_and_destroy(void *context)
+{
+    const clone_job *job = context;
+    for (int i = 0; i < job->rounds; i++) {
+        yd_detections found;
+        API_OK(yd_detector_run_batch(job->detector, &job->image, 1, &found, &api_error));
+        check_same_detections(found, job->wanted);
+    }
+    yd_detector_destroy(job->detector);
+    return NULL;
+}
+
+void test_check_clones(const char *device, int rounds)
+{
+    enum { JOBS = 3 };
+    test_write_random_weights("a.pt", 1);
+    test_write_random_weights("b.pt", 2);
+    const char *line = test_format("--weights a.pt b.pt --img 64 --classes 1 %s", device);
+    yd_detector *separate = test_detector(line);
+    API_OK(yd_detector_set_thresholds(separate, 0.1, 0.3, &api_error));
+    clone_job jobs[JOBS];
+    for (int i = 0; i < JOBS; i++) {
+        jobs[i] = (clone_job){NULL, rounds, test_frame(i), {NULL, 0}};
+        jobs[i].wanted = detect_alone(separate, &jobs[i].image);
+    }
+    yd_detector_destroy(separate);
+
+    /* The first clone is made of a detector that has never run, and outlives it. */
+    yd_detector *original = test_detector(line);
+    API_OK(yd_detector_set_thresholds(original, 0.1, 0.3, &api_error));
+    API_OK(yd_detector_clone(original, &jobs[0].detector, &api_error));
+    yd_detector_destroy(original);
+    for (int i = 1; i < JOBS; i++)
+        API_OK(yd_detector_clone(jobs[0].detector, &jobs[i].detector, &api_error));
+    pthread_t threads[JOBS];
+    for (int i = 0; i < JOBS; i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, detect_and_destroy, &jobs[i]), 0);
+    for (int i = 0; i < JOBS; i++) CHECK_EQ(pthread_join(threads[i], NULL), 0);
 }
 
 void test_write_noise_dataset(int count)

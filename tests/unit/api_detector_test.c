@@ -1,9 +1,11 @@
 /* The public detector, against the detect command. */
+#include "infer/cpu/kernels.h"
 #include "support/datasets.h"
 #include "support/detector.h"
 #include "support/library.h"
 #include "support/program.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static yd_status create(const char *line, yd_detector **detector)
@@ -103,5 +105,124 @@ TEST(it_names_its_classes_and_outlives_a_bad_image)
     image.width = 1;
     API_OK(yd_detector_run(detector, &image, &found, &count, &api_error));
     CHECK_INT(count, 4);
+    yd_detector_destroy(detector);
+}
+
+TEST(each_image_of_a_batch_gets_the_boxes_that_it_gets_alone)
+{
+    test_check_batches("--device cpu --threads 2", 37);
+    test_check_batches("--device cpu --augment", 7);
+}
+
+TEST(a_bad_batch_names_its_image_and_gives_nothing)
+{
+    enum { COUNT = 35 };
+    yd_image images[COUNT];
+    yd_detections found[COUNT];
+    test_write_grid_weights("grid.pt", "cat", "dog");
+    yd_detector *detector = test_detector("--weights grid.pt --img 64");
+    for (int i = 0; i < COUNT; i++) images[i] = test_frame(i);
+    images[34].stride = 1;
+    API_REFUSED(yd_detector_run_batch(detector, images, COUNT, found, &api_error), YD_ERR_ARG,
+                "images[34]: the image's stride");
+    CHECK(!found[0].items);
+    CHECK_EQ(found[0].count, 0);
+    API_REFUSED(yd_detector_run_batch(detector, images, -1, found, &api_error), YD_ERR_ARG,
+                "count must be");
+    API_REFUSED(yd_detector_run_batch(detector, NULL, 1, found, &api_error), YD_ERR_ARG,
+                "images is NULL");
+    API_REFUSED(yd_detector_run_batch(detector, images, 1, NULL, &api_error), YD_ERR_ARG,
+                "results is NULL");
+    API_REFUSED(yd_detector_run_batch(NULL, images, 1, found, &api_error), YD_ERR_ARG,
+                "detector is NULL");
+    API_OK(yd_detector_run_batch(detector, NULL, 0, NULL, &api_error));
+    API_OK(yd_detector_run_batch(detector, images, 3, found, &api_error));
+    CHECK_EQ(found[2].count, 4);
+    yd_detector_destroy(detector);
+}
+
+/* Returns the number of detections, and destroys `other`. */
+static int check_agrees_with(yd_detector *detector, yd_detector *other)
+{
+    const yd_image image = test_frame(4);
+    yd_detections found, wanted;
+    API_OK(yd_detector_run_batch(detector, &image, 1, &found, &api_error));
+    API_OK(yd_detector_run_batch(other, &image, 1, &wanted, &api_error));
+    CHECK_INT(found.count, wanted.count);
+    CHECK_EQ(memcmp(found.items, wanted.items, found.count * sizeof *found.items), 0);
+    yd_detector_destroy(other);
+    return found.count;
+}
+
+TEST(new_thresholds_act_as_the_options_do)
+{
+    test_write_random_weights("a.pt", 1);
+    yd_detector *detector = test_detector("--weights a.pt --img 64 --conf-thres 0.99");
+    API_OK(yd_detector_set_thresholds(detector, 0, 1, &api_error));
+    CHECK_EQ(check_agrees_with(
+                 detector, test_detector("--weights a.pt --img 64 --conf-thres 0 --iou-thres 1")),
+             40);
+    API_OK(yd_detector_set_thresholds(detector, 0.2, 0.1, &api_error));
+    API_REFUSED(yd_detector_set_thresholds(detector, 25, 0.5, &api_error), YD_ERR_ARG,
+                "conf_thres must be from 0 to 1, not 25");
+    API_REFUSED(yd_detector_set_thresholds(detector, 0.5, NAN, &api_error), YD_ERR_ARG,
+                "iou_thres must be");
+    API_REFUSED(yd_detector_set_thresholds(NULL, 0.5, 0.5, &api_error), YD_ERR_ARG, "is NULL");
+    const int count = check_agrees_with(
+        detector, test_detector("--weights a.pt --img 64 --conf-thres 0.2 --iou-thres 0.1"));
+    CHECK_GT(count, 0);
+    CHECK_LT(count, 40);
+    yd_detector_destroy(detector);
+}
+
+TEST(it_loads_from_memory_and_tells_its_input_size)
+{
+    size_t size;
+    int width, height;
+    yd_detector *detector;
+    test_write_random_weights("a.pt", 1);
+    char *bytes = test_read_file("a.pt", &size);
+    yd_options *options = api_options(YD_FOR_DETECTOR, "--img 50 96 --conf-thres 0.1");
+    API_REFUSED(yd_detector_create_from_memory(options, bytes, size / 2, &detector, &api_error),
+                YD_ERR_INPUT, "the .pt in memory: ");
+    CHECK(!detector);
+    API_REFUSED(yd_detector_create_from_memory(options, bytes, 0, &detector, &api_error),
+                YD_ERR_INPUT, "it is empty");
+    API_REFUSED(yd_detector_create_from_memory(options, NULL, size, &detector, &api_error),
+                YD_ERR_ARG, "weights is NULL");
+    API_OK(yd_detector_create_from_memory(options, bytes, size, &detector, &api_error));
+    yd_options_destroy(options);
+    memset(bytes, 0, size);
+
+    CHECK_GT(
+        check_agrees_with(detector, test_detector("--weights a.pt --img 50 96 --conf-thres 0.1")),
+        0);
+    CHECK_TEXT(yd_detector_class_name(detector, 0), "cat");
+    API_OK(yd_detector_input_size(detector, &width, &height, &api_error));
+    CHECK_EQ(width, 96);
+    CHECK_EQ(height, 64);
+    API_REFUSED(yd_detector_input_size(detector, &width, NULL, &api_error), YD_ERR_ARG,
+                "height is NULL");
+    yd_detector_destroy(detector);
+}
+
+TEST(clones_detect_at_once_and_outlive_the_original)
+{
+    yd_detector *clone;
+    test_check_clones("--device cpu --threads 2", 20);
+    API_REFUSED(yd_detector_clone(NULL, &clone, &api_error), YD_ERR_ARG, "detector is NULL");
+    CHECK(!clone);
+}
+
+TEST(a_clone_is_refused_other_kernels_than_packed_the_weights)
+{
+    const yd__cpu_kernels *sets[YD__CPU_MAX_KERNEL_SETS];
+    const int count = yd__cpu_kernel_sets(sets);
+    if (count < 2) test_skip("this processor has one set of kernels");
+    test_write_random_weights("a.pt", 1);
+    setenv("YOLODIST_KERNELS", sets[0]->name, 1);
+    yd_detector *clone, *detector = test_detector("--weights a.pt --img 64 --device cpu");
+    setenv("YOLODIST_KERNELS", sets[count - 1]->name, 1);
+    API_REFUSED(yd_detector_clone(detector, &clone, &api_error), YD_ERR_STATE, "were loaded for");
     yd_detector_destroy(detector);
 }

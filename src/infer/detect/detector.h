@@ -35,8 +35,17 @@ YD__SHARED yd_status yd__detector_create(yd__device *device, const yd__detector_
                                          yd__detector **detector, yd_error *err);
 YD__SHARED void yd__detector_destroy(yd__detector *detector); /* accepts NULL */
 
+/* Its present settings. */
+YD__SHARED const yd__detector_settings *yd__detector_settings_of(const yd__detector *detector);
+YD__SHARED void yd__detector_set_thresholds(yd__detector *detector, float score, double iou);
+
+/* Sizes the memory for the worst run of `count` images of this size. Once a run has had one such
+ * image, no run of up to `count` allocates for them. Without it, memory grows as runs need it. */
+YD__SHARED yd_status yd__detector_reserve(yd__detector *detector, yd__size image, int count,
+                                          yd_error *err);
+
 /* Fills a result for each image, valid until the next run. One without pixels has no boxes. */
-YD__SHARED yd_status yd__detector_run(yd__detector *detector, const yd__rgb_image *rgb_images,
+YD__SHARED yd_status yd__detector_run(yd__detector *detector, const yd__image_view *images,
                                       int count, yd__image_result *results, yd_error *err);
 
 #endif

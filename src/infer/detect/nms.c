@@ -67,7 +67,7 @@ static bool yd__nms_collect(yd__nms *nms, const yd__nms_settings *settings, cons
     return true;
 }
 
-static bool yd__nms_reserve(yd__nms *nms, size_t detections, int classes)
+static bool yd__nms_reserve_kept(yd__nms *nms, size_t detections, int classes)
 {
     void *grown =
         yd__grow(nms->detections, &nms->detection_capacity, detections, sizeof(yd__detection));
@@ -80,6 +80,17 @@ static bool yd__nms_reserve(yd__nms *nms, size_t detections, int classes)
     if (!grown) return false;
     nms->last_kept = (int *)grown;
     return true;
+}
+
+bool yd__nms_reserve(yd__nms *nms, const yd__nms_settings *settings, size_t row_count,
+                     int class_count)
+{
+    const size_t most = row_count * (settings->best_class_only ? 1 : class_count);
+    void *grown =
+        yd__grow(nms->candidates, &nms->candidate_capacity, most + class_count, sizeof(uint64_t));
+    if (!grown) return false;
+    nms->candidates = (uint64_t *)grown;
+    return yd__nms_reserve_kept(nms, YD__MIN(most, (size_t)settings->max_detections), class_count);
 }
 
 static void yd__nms_sift_down(uint64_t *heap, size_t count, size_t at)
@@ -121,7 +132,7 @@ bool yd__nms_run(yd__nms *nms, const yd__nms_settings *settings, const float *ro
     size_t left = 0;
     if (!yd__nms_collect(nms, settings, rows, row_count, class_count, &left)) return false;
     int considered = (int)YD__MIN(left, (size_t)YD__NMS_MAX_CANDIDATES);
-    if (!yd__nms_reserve(nms, YD__MIN(considered, settings->max_detections), class_count))
+    if (!yd__nms_reserve_kept(nms, YD__MIN(considered, settings->max_detections), class_count))
         return false;
     for (int i = 0; i < class_count; i++) nms->last_kept[i] = -1;
 

@@ -32,6 +32,9 @@ typedef struct yd__nms {
  * threshold. False when memory ran out. */
 YD__SHARED bool yd__nms_run(yd__nms *nms, const yd__nms_settings *settings, const float *rows,
                             int row_count, int class_count);
+/* After it, a run on up to `row_count` rows allocates nothing. False when memory ran out. */
+YD__SHARED bool yd__nms_reserve(yd__nms *nms, const yd__nms_settings *settings, size_t row_count,
+                                int class_count);
 YD__SHARED void yd__nms_free(yd__nms *nms);
 
 #endif

@@ -118,15 +118,21 @@ static yd__predictor_pass yd__predictor_pass_of(const yd__ensemble *ensemble, in
     return pass;
 }
 
-size_t yd__ensemble_rows_bytes(const yd__ensemble *ensemble, int height, int width)
+size_t yd__ensemble_predictions(const yd__ensemble *ensemble, int height, int width)
 {
     size_t predictions = 0;
     for (int i = 0; i < ensemble->count * yd__predictor_view_count(ensemble); i++)
         predictions += yd__predictor_pass_of(ensemble, i, height, width).predictions;
-    return predictions * yd__predictor_row_size(ensemble) * sizeof(float);
+    return predictions;
 }
 
-static yd_status yd__predictor_reserve(yd__predictor *p, size_t rows_bytes, yd_error *err)
+size_t yd__ensemble_rows_bytes(const yd__ensemble *ensemble, int height, int width)
+{
+    return yd__ensemble_predictions(ensemble, height, width) * yd__predictor_row_size(ensemble) *
+           sizeof(float);
+}
+
+static yd_status yd__predictor_reserve_device(yd__predictor *p, size_t rows_bytes, yd_error *err)
 {
     yd__device *device = p->device;
     if (!p->device_rows || rows_bytes > p->device_rows_bytes) {
@@ -140,12 +146,37 @@ static yd_status yd__predictor_reserve(yd__predictor *p, size_t rows_bytes, yd_e
                     device->description);
 }
 
+/* Makes room for `needed` rows on the host. If it has to grow, it takes `capacity`. */
+static yd_status yd__predictor_reserve_host(yd__predictor *p, size_t needed, size_t capacity,
+                                            yd_error *err)
+{
+    yd__device *device = p->device;
+    if (p->rows && needed <= p->row_capacity) return YD_OK;
+    device->ops->free_host(device, p->rows);
+    p->row_capacity = capacity;
+    p->rows = (float *)device->ops->alloc_host(
+        device, capacity * yd__predictor_row_size(&p->ensemble) * sizeof(float));
+    return p->rows ? YD_OK : YD__FAIL_MEMORY(err);
+}
+
+yd_status yd__predictor_reserve(yd__predictor *p, size_t rows, yd_error *err)
+{
+    YD__TRY(yd__predictor_reserve_device(
+        p, rows * yd__predictor_row_size(&p->ensemble) * sizeof(float), err));
+    return yd__predictor_reserve_host(p, rows, rows, err);
+}
+
+void yd__predictor_set_threshold(yd__predictor *p, float threshold)
+{
+    p->threshold = threshold;
+}
+
 static yd_status yd__predictor_allocate(yd__predictor *p, size_t rows_bytes, yd_error *err)
 {
     yd__device *device = p->device;
     const size_t entries = (size_t)p->pass_count * p->most_images;
     p->device_counts = (int32_t *)device->ops->alloc(device, entries * sizeof(int32_t));
-    YD__TRY(yd__predictor_reserve(p, rows_bytes, err));
+    YD__TRY(yd__predictor_reserve_device(p, rows_bytes, err));
     p->counts = (int32_t *)device->ops->alloc_host(device, entries * sizeof(int32_t));
     p->starts = YD__NEW(size_t, p->most_images + 1);
     if (!p->counts || !p->starts) return YD__FAIL_MEMORY(err);
@@ -226,7 +257,7 @@ yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, cons
     p->images = batch->count;
     p->height = batch->height;
     p->width = batch->width;
-    YD__TRY(yd__predictor_reserve(
+    YD__TRY(yd__predictor_reserve_device(
         p, p->images * yd__ensemble_rows_bytes(&p->ensemble, p->height, p->width), err));
 
     float *rows = p->device_rows;
@@ -300,12 +331,9 @@ yd_status yd__predictor_fetch(yd__predictor *p, yd_error *err)
     YD__TRY(yd__device_finish(device, err));
     yd__predictor_walk(p, YD__PREDICTOR_COUNT);
     const size_t row_bytes = yd__predictor_row_size(&p->ensemble) * sizeof(float);
-    if (!p->rows || p->starts[p->images] > p->row_capacity) {
-        device->ops->free_host(device, p->rows);
-        p->row_capacity = YD__MIN(2 * p->starts[p->images] + 1, p->device_rows_bytes / row_bytes);
-        p->rows = (float *)device->ops->alloc_host(device, p->row_capacity * row_bytes);
-        if (!p->rows) return YD__FAIL_MEMORY(err);
-    }
+    const size_t rows = p->starts[p->images];
+    YD__TRY(yd__predictor_reserve_host(
+        p, rows, YD__MIN(2 * rows + 1, p->device_rows_bytes / row_bytes), err));
     yd__predictor_walk(p, YD__PREDICTOR_DOWNLOAD);
     YD__TRY(yd__device_finish(device, err));
     yd__predictor_walk(p, YD__PREDICTOR_UNDO_VIEWS);

@@ -35,6 +35,8 @@ YD__SHARED yd__head_outputs yd__head_shapes(const yd__model *model, int height, 
 YD__SHARED yd_status yd__ensemble_chunk(const yd__ensemble *ensemble, const yd__device *device,
                                         const yd__net_shape *shape, int *images, yd_error *err);
 
+/* The most rows that an image of this shape can have. */
+YD__SHARED size_t yd__ensemble_predictions(const yd__ensemble *ensemble, int height, int width);
 /* The device memory that a predictor takes for each image of this shape. */
 YD__SHARED size_t yd__ensemble_rows_bytes(const yd__ensemble *ensemble, int height, int width);
 
@@ -46,6 +48,10 @@ YD__SHARED yd_status yd__predictor_create(const yd__ensemble *ensemble, yd__devi
                                           float threshold, int most_images, size_t rows_bytes,
                                           yd__predictor **predictor, yd_error *err);
 YD__SHARED void yd__predictor_destroy(yd__predictor *predictor); /* waits; accepts NULL */
+
+/* Makes room for a batch with this many predictions, even if all of them pass the threshold. */
+YD__SHARED yd_status yd__predictor_reserve(yd__predictor *predictor, size_t rows, yd_error *err);
+YD__SHARED void yd__predictor_set_threshold(yd__predictor *predictor, float threshold);
 
 /* Queues the device's work on a batch whose recipes do not warp. `shape` is what the nets are
  * prepared for. The rows of the batch before stay valid until the next fetch. */

@@ -47,6 +47,11 @@ yd_status yd__weights_add(yd__weights *weights, yd__device *device, yd__checkpoi
 {
     const int index = weights->count++;
     weights->checkpoints[index] = checkpoint;
+    if (index == 0) {
+        weights->references = YD__NEW(int, 1);
+        if (!weights->references) return YD__FAIL_MEMORY(err);
+        *weights->references = 1;
+    }
     const yd__checkpoint *first = weights->checkpoints[0];
     YD__TRY(yd__weights_check_classes(checkpoint, first, data, err));
 
@@ -59,10 +64,28 @@ yd_status yd__weights_add(yd__weights *weights, yd__device *device, yd__checkpoi
                               &member->values, err);
 }
 
+yd_status yd__weights_share(const yd__weights *loaded, yd__device *device, yd__weights *shared,
+                            yd_error *err)
+{
+    *shared = *loaded;
+    __atomic_add_fetch(shared->references, 1, __ATOMIC_RELAXED);
+    for (int i = 0; i < shared->count; i++) shared->members[i].net = NULL;
+    for (int i = 0; i < shared->count; i++)
+        YD__TRY(
+            yd__net_create_sharing(loaded->members[i].net, device, &shared->members[i].net, err));
+    return YD_OK;
+}
+
 void yd__weights_free(yd__weights *weights, yd__device *device)
 {
+    const bool is_last =
+        !weights->references || __atomic_sub_fetch(weights->references, 1, __ATOMIC_ACQ_REL) == 0;
+    if (is_last) yd__free(weights->references);
     for (int i = 0; i < weights->count; i++) {
-        yd__net_destroy(weights->members[i].net);
+        yd__net *net = weights->members[i].net;
+        if (net) net->shares_derived = !is_last;
+        yd__net_destroy(net);
+        if (!is_last) continue;
         device->ops->free(device, weights->members[i].values);
         yd__model_free(weights->models[i]);
         yd__checkpoint_close(weights->checkpoints[i]);

@@ -12,6 +12,7 @@ typedef struct yd__weights {
     yd__checkpoint *checkpoints[YD__ENSEMBLE_MAX];
     yd__model *models[YD__ENSEMBLE_MAX];
     yd__ensemble_member members[YD__ENSEMBLE_MAX];
+    int *references; /* atomic: the yd__weights that share all of this but the nets */
 } yd__weights;
 
 /* The classes of a dataset, or of a model. */
@@ -32,7 +33,12 @@ YD__SHARED yd_status yd__weights_upload(yd__device *device, const yd__checkpoint
 YD__SHARED yd_status yd__weights_add(yd__weights *weights, yd__device *device,
                                      yd__checkpoint *checkpoint, const yd__class_names *data,
                                      const yd__log *log, yd_error *err);
-YD__SHARED void yd__weights_free(yd__weights *weights, yd__device *device); /* leaves YD__ZERO */
+/* Gives `shared` nets of its own on `device`, as yd__net_create_sharing does, and a reference to
+ * the rest. Free it even after a failure. */
+YD__SHARED yd_status yd__weights_share(const yd__weights *loaded, yd__device *device,
+                                       yd__weights *shared, yd_error *err);
+/* Leaves YD__ZERO. The last reference frees what is shared, so the device must be idle. */
+YD__SHARED void yd__weights_free(yd__weights *weights, yd__device *device);
 
 /* Rounds a side of --imgsz up to one that all members take, and warns if that changes it. */
 YD__SHARED int yd__weights_image_size(const yd__weights *weights, int requested,

@@ -47,15 +47,17 @@ yd__rect yd__resize_source_rect(yd__size from, yd__size size, yd__rect window)
     return reach;
 }
 
-static void yd__resize_across(const uint8_t *__restrict row, const yd__resize_tap *__restrict taps,
-                              int count, int16_t *__restrict out)
+static inline void yd__resize_across(const uint8_t *__restrict row, yd__pixel_layout layout,
+                                     const yd__resize_tap *__restrict taps, int count,
+                                     int16_t *__restrict out)
 {
     for (int x = 0; x < count; x++, out += 3) {
-        const uint8_t *a = row + (size_t)taps[x].first * 3, *b = row + (size_t)taps[x].second * 3;
+        const uint8_t *a = row + (size_t)taps[x].first * layout.bytes;
+        const uint8_t *b = row + (size_t)taps[x].second * layout.bytes;
         int a_weight = taps[x].first_weight, b_weight = taps[x].second_weight;
-        out[0] = (int16_t)((a[0] * a_weight + b[0] * b_weight) >> 4);
-        out[1] = (int16_t)((a[1] * a_weight + b[1] * b_weight) >> 4);
-        out[2] = (int16_t)((a[2] * a_weight + b[2] * b_weight) >> 4);
+        out[0] = (int16_t)((a[layout.red] * a_weight + b[layout.red] * b_weight) >> 4);
+        out[1] = (int16_t)((a[layout.green] * a_weight + b[layout.green] * b_weight) >> 4);
+        out[2] = (int16_t)((a[layout.blue] * a_weight + b[layout.blue] * b_weight) >> 4);
     }
 }
 
@@ -76,17 +78,22 @@ static void yd__resize_down(const int16_t *__restrict upper, const int16_t *__re
     for (; i < count; i++) out[i] = yd__resize_blend(upper[i], lower[i], tap);
 }
 
-static yd_status yd__resize_bilinear(const yd__rgb_image *image, yd__size size, yd__rect window,
-                                     uint8_t *out, yd_error *err)
+size_t yd__resize_scratch_bytes(int window_width)
 {
-    size_t count = (size_t)window.width * 3, pitch = (size_t)image->size.width * 3;
-    yd__resize_tap *taps = YD__NEW(yd__resize_tap, window.width);
-    int16_t *rows = YD__NEW(int16_t, 2 * count); /* source row r, resized across, is in r % 2 */
-    if (!taps || !rows) {
-        yd__free(taps);
-        yd__free(rows);
-        return YD__FAIL_MEMORY(err);
+    return (size_t)window_width * (sizeof(yd__resize_tap) + sizeof(int16_t[2][3]));
+}
+
+void yd__resize_bilinear(const yd__image_view *image, yd__size size, yd__rect window, void *scratch,
+                         uint8_t *out)
+{
+    if (yd__same_size(image->size, size)) {
+        yd__image_crop(image, window, out);
+        return;
     }
+    const size_t count = (size_t)window.width * 3;
+    yd__resize_tap *taps = (yd__resize_tap *)scratch;
+    /* Source row r, resized across, is in r % 2. */
+    int16_t *rows = (int16_t *)(void *)(taps + window.width);
     for (int x = 0; x < window.width; x++)
         taps[x] = yd__resize_tap_at(window.x + x, image->size.width, size.width, true);
     int cached_rows[2] = {-1, -1};
@@ -95,16 +102,18 @@ static yd_status yd__resize_bilinear(const yd__rgb_image *image, yd__size size, 
             yd__resize_tap_at(window.y + y, image->size.height, size.height, false);
         for (int row = tap.first; row <= tap.second; row++) {
             if (cached_rows[row % 2] == row) continue;
-            yd__resize_across(image->pixels + row * pitch, taps, window.width,
-                              rows + row % 2 * count);
+            const uint8_t *from = image->pixels + row * image->stride;
+            int16_t *to = rows + row % 2 * count;
+            /* The usual layout gets a loop of its own, with constant offsets. */
+            if (yd__is_rgb(image->layout))
+                yd__resize_across(from, yd__rgb_layout, taps, window.width, to);
+            else
+                yd__resize_across(from, image->layout, taps, window.width, to);
             cached_rows[row % 2] = row;
         }
         yd__resize_down(rows + tap.first % 2 * count, rows + tap.second % 2 * count, tap, count,
                         out);
     }
-    yd__free(taps);
-    yd__free(rows);
-    return YD_OK;
 }
 
 /* The source columns or rows under one output column or row. Only the outer two are cut. */
@@ -182,15 +191,17 @@ static yd_status yd__resize_area(const yd__rgb_image *image, yd__size size, yd__
 yd_status yd__resize(const yd__rgb_image *image, yd__size size, yd__resize_filter filter,
                      yd__rect window, uint8_t *out, yd_error *err)
 {
-    yd__size from = image->size;
-    if (from.width == size.width && from.height == size.height) {
-        size_t count = (size_t)window.width * 3;
-        for (int y = 0; y < window.height; y++)
-            memcpy(out + y * count,
-                   image->pixels + ((size_t)(window.y + y) * from.width + window.x) * 3, count);
+    const yd__image_view view = yd__image_view_of(image);
+    const yd__size from = image->size;
+    if (yd__same_size(from, size)) {
+        yd__image_crop(&view, window, out);
         return YD_OK;
     }
     if (filter == YD__RESIZE_AREA && from.width >= size.width && from.height >= size.height)
         return yd__resize_area(image, size, window, out, err);
-    return yd__resize_bilinear(image, size, window, out, err);
+    void *scratch = yd__alloc(yd__resize_scratch_bytes(window.width), 1);
+    if (!scratch) return YD__FAIL_MEMORY(err);
+    yd__resize_bilinear(&view, size, window, scratch, out);
+    yd__free(scratch);
+    return YD_OK;
 }

@@ -21,4 +21,9 @@ YD__SHARED yd__rect yd__resize_source_rect(yd__size from, yd__size size, yd__rec
 YD__SHARED yd_status yd__resize(const yd__rgb_image *image, yd__size size, yd__resize_filter filter,
                                 yd__rect window, uint8_t *out, yd_error *err);
 
+/* The same with YD__RESIZE_BILINEAR, from any layout to RGB, in the caller's scratch memory. */
+YD__SHARED void yd__resize_bilinear(const yd__image_view *image, yd__size size, yd__rect window,
+                                    void *scratch, uint8_t *out);
+YD__SHARED size_t yd__resize_scratch_bytes(int window_width);
+
 #endif

@@ -16,6 +16,11 @@ typedef struct yd__size {
     int width, height;
 } yd__size;
 
+static inline bool yd__same_size(yd__size a, yd__size b)
+{
+    return a.width == b.width && a.height == b.height;
+}
+
 /* Rows of RGB bytes, with no gaps. */
 typedef struct yd__rgb_image {
     uint8_t *pixels;
@@ -27,6 +32,36 @@ static inline size_t yd__image_bytes(yd__size size)
 {
     return (size_t)size.width * (size_t)size.height * 3;
 }
+
+/* A pixel's bytes, and which of them are red, green and blue. */
+typedef struct yd__pixel_layout {
+    uint8_t bytes, red, green, blue;
+} yd__pixel_layout;
+
+static const yd__pixel_layout yd__rgb_layout = {3, 0, 1, 2};
+
+static inline bool yd__is_rgb(yd__pixel_layout layout)
+{
+    return layout.bytes == 3 && layout.red == 0;
+}
+
+/* Pixels that belong to somebody else, in any layout. */
+typedef struct yd__image_view {
+    const uint8_t *pixels;
+    yd__size size;
+    size_t stride; /* bytes from one row to the next */
+    yd__pixel_layout layout;
+} yd__image_view;
+
+static inline yd__image_view yd__image_view_of(const yd__rgb_image *image)
+{
+    const yd__image_view view = {image->pixels, image->size, (size_t)image->size.width * 3,
+                                 yd__rgb_layout};
+    return view;
+}
+
+/* Writes `window` of the image as RGB rows with no gaps. */
+YD__SHARED void yd__image_crop(const yd__image_view *image, yd__rect window, uint8_t *out);
 
 /* Its pixels are not cleared. */
 YD__SHARED yd_status yd__image_create(yd__size size, yd__rgb_image *image, yd_error *err);

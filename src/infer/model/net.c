@@ -30,15 +30,21 @@ static yd_status yd__net_set_up(yd__net *net, yd_error *err)
         net->weights[index].folded = end += YD__ROUND_UP(packed, YD__NET_WEIGHTS_ALIGN);
         end += YD__ROUND_UP(2 * sizeof(float) * node->channels, YD__NET_WEIGHTS_ALIGN);
     }
-    return yd__net_reserve(net, &net->derived, end, err);
+    return net->shares_derived ? YD_OK : yd__net_reserve(net, &net->derived, end, err);
 }
 
-yd_status yd__net_create(const yd__model *model, yd__device *device, yd__net **net, yd_error *err)
+static yd_status yd__net_new(const yd__model *model, const yd__net *loaded, yd__device *device,
+                             yd__net **net, yd_error *err)
 {
     yd__net *made = YD__NEW(yd__net, 1);
     if (!made) return YD__FAIL_MEMORY(err);
     made->model = model;
     made->device = device;
+    if (loaded) {
+        made->shares_derived = true;
+        made->derived = loaded->derived;
+        made->params = loaded->params;
+    }
     yd_status status = yd__net_set_up(made, err);
     if (status == YD_OK)
         *net = made;
@@ -47,11 +53,22 @@ yd_status yd__net_create(const yd__model *model, yd__device *device, yd__net **n
     return status;
 }
 
+yd_status yd__net_create(const yd__model *model, yd__device *device, yd__net **net, yd_error *err)
+{
+    return yd__net_new(model, NULL, device, net, err);
+}
+
+yd_status yd__net_create_sharing(const yd__net *loaded, yd__device *device, yd__net **net,
+                                 yd_error *err)
+{
+    return yd__net_new(loaded->model, loaded, device, net, err);
+}
+
 void yd__net_destroy(yd__net *net)
 {
     if (!net) return;
     yd__device *device = net->device;
-    device->ops->free(device, net->derived.data);
+    if (!net->shares_derived) device->ops->free(device, net->derived.data);
     device->ops->free(device, net->arena.data);
     for (int i = 0; i < YD__NET_INPUTS; i++) device->ops->free(device, net->inputs[i].data);
     for (int mode = 0; mode < YD__PLAN_MODES; mode++) yd__plan_free(&net->plans[mode]);
@@ -117,6 +134,7 @@ void yd__net_load(yd__net *net, float *params, bool training)
 {
     yd__device *device = net->device;
     const yd__plan *plan = &net->plans[training ? YD__PLAN_TRAINING : YD__PLAN_INFERENCE];
+    if (net->shares_derived) return;
     net->params = params;
     for (int index = 0; index < net->model->node_count; index++) {
         const yd__node *node = &net->model->nodes[index];

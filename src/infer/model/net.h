@@ -40,6 +40,7 @@ typedef struct yd__net {
     yd__plan *plan;           /* the one that it is prepared for */
     yd__net_weights *weights; /* per node */
     yd__net_buffer derived, arena, inputs[YD__NET_INPUTS];
+    bool shares_derived;   /* with other nets, so it neither writes nor frees it */
     int64_t reallocations; /* each makes the graphs captured so far void */
     float *params;
     int images;        /* that were fed */
@@ -49,6 +50,10 @@ typedef struct yd__net {
 /* A net for inference. The model and the device must outlive it. */
 YD__SHARED yd_status yd__net_create(const yd__model *model, yd__device *device, yd__net **net,
                                     yd_error *err);
+/* A net that reads the weights that `loaded` has loaded for inference, on another device of the
+ * same kind: the same GPU or CPU, precision and kernels. yd__net_load does nothing to it. */
+YD__SHARED yd_status yd__net_create_sharing(const yd__net *loaded, yd__device *device,
+                                            yd__net **net, yd_error *err);
 YD__SHARED void yd__net_destroy(yd__net *net); /* accepts NULL */
 
 typedef struct yd__net_shape {

@@ -74,7 +74,8 @@ yd_status yd__plan_compile(const yd__model *model, yd__plan *plan, yd_error *err
     plan->model = model;
     plan->tensors = YD__NEW(yd__plan_tensor, model->node_count + 1);
     plan->steps = YD__NEW(yd__step, most_steps);
-    if (!plan->tensors || !plan->steps) {
+    plan->packing_order = YD__NEW(yd__block *, (model->node_count + 1) * YD__BLOCK_KINDS);
+    if (!plan->tensors || !plan->steps || !plan->packing_order) {
         yd__plan_free(plan);
         return YD__FAIL_MEMORY(err);
     }
@@ -90,6 +91,7 @@ void yd__plan_free(yd__plan *plan)
 {
     yd__free(plan->tensors);
     yd__free(plan->steps);
+    yd__free(plan->packing_order);
     yd__buffer_free(&plan->backward_steps);
     memset(plan, 0, sizeof *plan);
 }

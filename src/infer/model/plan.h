@@ -47,6 +47,7 @@ struct yd__plan {
     yd__plan_tensor *tensors; /* node_count + 1 */
     yd__step *steps;
     int step_count;
+    yd__block **packing_order; /* scratch, so that a layout allocates nothing */
 
     /* Set by train/plan.h; zero for a detector. */
     yd__buffer backward_steps;

@@ -1,8 +1,6 @@
 /* Sizes a plan's blocks for one shape, and packs them into an arena. */
 #include "infer/model/plan.h"
 
-#include <stdlib.h>
-
 enum {
     YD__LAYOUT_ALIGN = 256, /* of blocks, in bytes: what cuBLAS likes */
     YD__LAYOUT_PITCH_ALIGN = 8
@@ -96,11 +94,12 @@ static size_t yd__layout_block_bytes(const yd__plan *plan, const yd__device *dev
     return (node->kind == YD__NODE_CONV ? 2 * sizeof(float) : pixels) * node->channels;
 }
 
-static int yd__layout_larger_first(const void *a, const void *b)
+/* Insertion sort, the largest first and equals in order of arrival. qsort may call malloc. */
+static void yd__layout_insert(yd__block **blocks, int count, yd__block *block)
 {
-    const yd__block *first = *(yd__block *const *)a, *second = *(yd__block *const *)b;
-    if (first->bytes != second->bytes) return first->bytes > second->bytes ? -1 : 1;
-    return first < second ? -1 : first > second;
+    for (; count > 0 && blocks[count - 1]->bytes < block->bytes; count--)
+        blocks[count] = blocks[count - 1];
+    blocks[count] = block;
 }
 
 /* Gives each block, the largest first, the lowest gap that is free for all its life. The blocks
@@ -108,7 +107,6 @@ static int yd__layout_larger_first(const void *a, const void *b)
 static size_t yd__layout_pack(yd__block **blocks, int count)
 {
     size_t end = 0;
-    qsort(blocks, (size_t)count, sizeof(yd__block *), yd__layout_larger_first);
     for (int placed = 0; placed < count; placed++) {
         yd__block *block = blocks[placed];
         block->offset = 0;
@@ -164,8 +162,6 @@ yd_status yd__plan_lay_out(yd__plan *plan, yd__device *device, int images, int h
                         "layer %d of the model does not fit images of %dx%d; check the kernels, "
                         "strides and padding up to it",
                         misfit, width, height);
-    yd__block **blocks = YD__NEW(yd__block *, (plan->model->node_count + 1) * YD__BLOCK_KINDS);
-    if (!blocks) return YD__FAIL_MEMORY(err);
     plan->images = images;
     for (int tensor = 0; tensor <= plan->model->node_count; tensor++) {
         for (int kind = 0; kind < YD__BLOCK_KINDS; kind++) {
@@ -173,11 +169,10 @@ yd_status yd__plan_lay_out(yd__plan *plan, yd__device *device, int images, int h
             if (block->first_step < 0) continue;
             size_t bytes = yd__layout_block_bytes(plan, device, tensor, kind);
             block->bytes = YD__ROUND_UP(bytes, YD__LAYOUT_ALIGN);
-            blocks[count++] = block;
+            yd__layout_insert(plan->packing_order, count++, block);
         }
     }
-    plan->bytes = yd__layout_pack(blocks, count);
-    yd__free(blocks);
+    plan->bytes = yd__layout_pack(plan->packing_order, count);
     yd__layout_add_scratch(plan, device);
     return YD_OK;
 }
