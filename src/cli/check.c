@@ -48,8 +48,9 @@ static yd_status yd__check_split(yd__check *check, yd_error *err)
     settings.group = check->session->group;
     settings.threads = check->session->threads;
     settings.log = &check->log;
+    settings.is_check = true;
     yd__dataset *dataset = NULL;
-    const yd_status status = yd__dataset_check(&check->config, &settings, &dataset, err);
+    const yd_status status = yd__dataset_scan(&check->config, &settings, &dataset, err);
     if (status == YD_ERR_INPUT || status == YD_ERR_IO) {
         yd__log_printf(&check->log, YD__LOG_ERROR, "%s", err->text);
         return YD_OK;

@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "train/data/lookup.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -72,21 +72,3 @@ yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *
     stream.class_count = model->class_count;
     return stream;
 }
-
-static void *yd__inputs_alloc_host(void *user, size_t bytes)
-{
-    yd__device *device = (yd__device *)user;
-    return device->ops->alloc_host(device, bytes);
-}
-
-static void yd__inputs_free_host(void *user, void *memory)
-{
-    yd__device *device = (yd__device *)user;
-    device->ops->free_host(device, memory);
-}
-
-yd__loader_memory yd__inputs_loader_memory(yd__device *device)
-{
-    yd__loader_memory memory = {yd__inputs_alloc_host, yd__inputs_free_host, device};
-    return memory;
-}

@@ -3,7 +3,7 @@
 #define YD__TRAIN_INPUTS_H
 
 #include "infer/detect/weights.h"
-#include "train/data/loader.h"
+#include "train/data/stream.h"
 #include "train/session.h"
 
 /* Only rank 0 needs the file: the others get its bytes. */
@@ -23,8 +23,5 @@ YD__SHARED yd_status yd__inputs_dataset(const yd__session *session, const yd__da
 /* The stream of a run's training batches, but for its augmentation, its cursor and its APs. */
 YD__SHARED yd__train_stream yd__inputs_stream(const yd__session *session, const yd__model *model,
                                               const yd__train_options *options);
-
-/* Makes a loader keep its batches where the device uploads from without blocking. */
-YD__SHARED yd__loader_memory yd__inputs_loader_memory(yd__device *device);
 
 #endif

@@ -5,8 +5,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "dist/resume_options.h"
-#include "train/data/coco.h"
-#include "train/data/lookup.h"
+#include "train/data/config.h"
 
 #include <string.h>
 

@@ -1,15 +1,12 @@
 #include "train/run.h"
 
-#include "train/inputs.h"
-
 #include <math.h>
 #include <string.h>
 
 yd_status yd__run_open_loader(yd__run *run, yd_error *err)
 {
     yd__loader_settings settings = {run->train_set, run->options.imgsz, run->session->workers,
-                                    run->train_cache,
-                                    yd__inputs_loader_memory(run->session->device)};
+                                    run->train_cache, run->session->device};
     yd__train_stream stream = run->stream;
     stream.first_epoch = (int)(yd__run_iteration(run) / run->schedule.epoch_batches);
     stream.first_batch = (int)(yd__run_iteration(run) % run->schedule.epoch_batches);

@@ -1,7 +1,6 @@
 #include "train/run_plots.h"
 
 #include "base/text.h"
-#include "train/data/preview.h"
 #include "train/plot/image_grid.h"
 #include "train/plot/plots.h"
 

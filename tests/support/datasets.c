@@ -165,7 +165,7 @@ yd_status test_scan(const char *path, yd__data_split split, bool single_class,
     launch.world_size = 1;
     launch.listener = -1;
     yd__group_settings patience = test_patient_settings();
-    yd__scan_settings settings = {split, NULL, 2, true, &test_log};
+    yd__scan_settings settings = {split, NULL, 2, true, &test_log, false};
     CHECK_OK(yd__group_join(&launch, &patience, &settings.group, &test_error));
     yd__arena arena = YD__ZERO;
     yd__data_config config;

@@ -27,7 +27,7 @@ static yd_status read_labels(const char *text)
     config.path = "data.yaml";
     config.class_count = 2;
     test_write_file("a.txt", text);
-    return yd__label_file_read("a.txt", &config, &arena, &test_log, &file, &test_error);
+    return yd__label_file_read("a.txt", &config, false, &arena, &test_log, &file, &test_error);
 }
 
 static void check_label(yd__label label, int class_id, double x, double y, double w, double h)
@@ -104,7 +104,7 @@ TEST(label_file_has_limits)
     CHECK_REFUSED(read_labels(text), "a.txt:1000001: past the limit of 1000000 rows");
     const yd__data_config config = YD__ZERO;
     CHECK_EQ(truncate("a.txt", (256 << 20) + 1), 0);
-    CHECK_REFUSED(yd__label_file_read("a.txt", &config, &arena, NULL, &file, &test_error),
+    CHECK_REFUSED(yd__label_file_read("a.txt", &config, false, &arena, NULL, &file, &test_error),
                   "a.txt is larger than the limit");
 }
 
@@ -247,9 +247,9 @@ TEST(a_lack_of_descriptors_is_no_reason_to_skip_an_image)
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
     CHECK(!yd__probe_image("set/images/a.jpg", &probe, &test_error));
     CHECK(probe.is_resource_exhausted);
-    CHECK_REFUSED(
-        yd__label_file_read("set/labels/a.txt", &config, &arena, &test_log, &file, &test_error),
-        "Too many open files");
+    CHECK_REFUSED(yd__label_file_read("set/labels/a.txt", &config, false, &arena, &test_log, &file,
+                                      &test_error),
+                  "Too many open files");
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }
 
@@ -287,7 +287,7 @@ static void scan_as_rank(void *context)
 {
     rank_run *run = (rank_run *)context;
     yd__group_settings patience = test_patient_settings();
-    yd__scan_settings settings = {YD__DATA_TRAIN, NULL, 2, false, &test_log};
+    yd__scan_settings settings = {YD__DATA_TRAIN, NULL, 2, false, &test_log, false};
     run->status = yd__group_join(&run->launch, &patience, &settings.group, &run->error);
     if (run->status == YD_OK)
         run->status = yd__dataset_scan(&run->config, &settings, &run->dataset, &run->error);

@@ -2,9 +2,9 @@
 #include "infer/image/resize.h"
 #include "support/samples.h"
 #include "support/test.h"
+#include "train/data/codecs.h"
 #include "train/data/decode.h"
 #include "train/data/probe.h"
-#include "train/data/tiff.h"
 
 #include <stdio.h>
 #include <sys/resource.h>

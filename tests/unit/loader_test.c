@@ -196,7 +196,7 @@ TEST(loader_validates_in_sorted_rectangular_batches)
 {
     yd__loader_settings settings = noise_dataset();
     yd__val_image *order = NULL;
-    CHECK_OK(yd__val_order(settings.dataset, SIDE, 32, 4, &order, &test_error));
+    CHECK_OK(yd__val_order(settings.dataset, SIDE, 32, 4, false, &order, &test_error));
     const int images[IMAGES] = {3, 5, 1, 8, 6, 9, 0, 4, 2, 7};
     const yd__size shapes[] = {{96, 64}, {96, 96}, {64, 96}};
     const yd__val_chunk chunks[] = {{0, 3}, {3, 1}, {4, 4}, {8, 2}};
@@ -349,26 +349,27 @@ TEST(loader_keeps_all_that_the_warp_can_see)
 
 static int live_blocks, blocks_allowed;
 
-static void *counted_alloc(void *user, size_t bytes)
+static void *counted_alloc(yd__device *device, size_t bytes)
 {
-    CHECK_EQ(user, &live_blocks);
+    CHECK(device);
     if (live_blocks == blocks_allowed) return NULL;
     live_blocks++;
     return yd__alloc(bytes, 1);
 }
 
-static void counted_free(void *user, void *memory)
+static void counted_free(yd__device *device, void *memory)
 {
-    CHECK_EQ(user, &live_blocks);
+    CHECK(device);
     live_blocks--;
     yd__free(memory);
 }
 
-TEST(loader_uses_the_callers_memory_and_stops_anywhere)
+TEST(loader_uses_the_devices_memory_and_stops_anywhere)
 {
     yd__loader_settings settings = noise_dataset();
-    yd__loader_memory memory = {counted_alloc, counted_free, &live_blocks};
-    settings.memory = memory;
+    const yd__infer_ops ops = {.alloc_host = counted_alloc, .free_host = counted_free};
+    yd__device device = {.ops = &ops};
+    settings.device = &device;
     yd__train_stream stream = stream_of(all_augment, 4, 1000000);
     const yd__batch *batch = NULL;
     yd__loader *loader = NULL;

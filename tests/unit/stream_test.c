@@ -3,7 +3,7 @@
 #include "support/devices.h"
 #include "support/test.h"
 #include "train/data/loader.h"
-#include "train/data/preview.h"
+#include "train/plot/image_grid.h"
 
 enum { IMAGES = 8, SIDE = 128, GRID = 32, RED = 250 };
 

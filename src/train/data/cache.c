@@ -11,7 +11,7 @@
 enum { YD__CACHE_EMPTY, YD__CACHE_FILLING, YD__CACHE_FILLED };
 
 struct yd__cache {
-    yd__shm commons; /* holds `states` and `pixels` */
+    yd__shm shm;     /* holds `states` and `pixels` */
     uint8_t *states; /* atomic */
     uint8_t *pixels;
     size_t *offsets;
@@ -62,10 +62,9 @@ yd_status yd__cache_create(yd_group *group, const yd__dataset *dataset, int imag
         made->offsets[i] = bytes;
         bytes += yd__cache_image_bytes(&dataset->images[i], image_size);
     }
-    const yd_status status =
-        yd__shm_open(group, images + bytes, folder, budget, &made->commons, err);
-    if (made->commons.memory) {
-        made->states = (uint8_t *)made->commons.memory;
+    const yd_status status = yd__shm_open(group, images + bytes, folder, budget, &made->shm, err);
+    if (made->shm.memory) {
+        made->states = (uint8_t *)made->shm.memory;
         made->pixels = made->states + images;
         YD__INFO(log, "%s: caching images in %.2f GB of %s%s", dataset->name, (double)bytes / 1e9,
                  folder ? folder : "memory", yd_group_size(group) > 1 ? " on each machine" : "");
@@ -77,9 +76,9 @@ yd_status yd__cache_create(yd_group *group, const yd__dataset *dataset, int imag
             log,
             "%s: not caching the images: %s has no room for %.2f GB; set TMPDIR to another folder",
             dataset->name, folder, (double)bytes / 1e9);
-    else if (status == YD_OK && images + bytes > made->commons.allowance)
+    else if (status == YD_OK && images + bytes > made->shm.allowance)
         YD__WARN(log, "%s: not caching the images: they need %.2f GB, and %.2f GB can be spared",
-                 dataset->name, (double)bytes / 1e9, (double)made->commons.allowance / 1e9);
+                 dataset->name, (double)bytes / 1e9, (double)made->shm.allowance / 1e9);
     else if (status == YD_OK)
         YD__WARN(log, "%s: not caching the images: the system gives no shared memory for %.2f GB",
                  dataset->name, (double)bytes / 1e9);
@@ -90,7 +89,7 @@ yd_status yd__cache_create(yd_group *group, const yd__dataset *dataset, int imag
 void yd__cache_destroy(yd__cache *cache)
 {
     if (!cache) return;
-    yd__shm_close(&cache->commons);
+    yd__shm_close(&cache->shm);
     yd__free(cache->offsets);
     yd__free(cache);
 }

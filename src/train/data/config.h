@@ -57,4 +57,12 @@ YD__SHARED yd_status yd__data_config_parse(const char *path, bool single_class, 
                                            const yd__log *log, yd__data_config *config,
                                            yd_error *err);
 
+/* coco.yaml and coco128.yaml need no file. Their paths start in the working folder. */
+typedef struct yd__builtin_data {
+    const char *name, *yaml;
+    const char *advice; /* for when its images are missing */
+} yd__builtin_data;
+
+YD__SHARED const yd__builtin_data *yd__builtin_data_named(const char *name); /* or NULL */
+
 #endif

@@ -1,4 +1,6 @@
-#include "train/data/copy_paste.h"
+/* The pixels of copy-paste augmentation. One worker renders the mosaic and its pasted objects as a
+ * single tile. */
+#include "train/data/fetch.h"
 
 #include <math.h>
 #include <string.h>

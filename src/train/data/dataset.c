@@ -1,5 +1,8 @@
 #include "train/data/dataset.h"
 
+#include <math.h>
+#include <stdlib.h>
+
 void yd__dataset_free(yd__dataset *dataset)
 {
     if (!dataset) return;
@@ -8,4 +11,46 @@ void yd__dataset_free(yd__dataset *dataset)
     yd__free(dataset->corners);
     yd__arena_free(&dataset->arena);
     yd__free(dataset);
+}
+
+typedef struct yd__aspect_entry {
+    double aspect;
+    int image;
+} yd__aspect_entry;
+
+static double yd__aspect_of(const yd__dataset_image *image)
+{
+    return (double)image->height / image->width;
+}
+
+static int yd__aspect_compare(const void *left, const void *right)
+{
+    const yd__aspect_entry *a = (const yd__aspect_entry *)left,
+                           *b = (const yd__aspect_entry *)right;
+    if (a->aspect != b->aspect) return a->aspect < b->aspect ? -1 : 1;
+    return a->image - b->image;
+}
+
+yd_status yd__order_by_aspect(const yd__dataset *dataset, int *order, yd_error *err)
+{
+    yd__aspect_entry *entries = YD__NEW(yd__aspect_entry, dataset->image_count);
+    if (!entries) return YD__FAIL_MEMORY(err);
+    for (int i = 0; i < dataset->image_count; i++) {
+        entries[i].aspect = yd__aspect_of(&dataset->images[i]);
+        entries[i].image = i;
+    }
+    qsort(entries, (size_t)dataset->image_count, sizeof *entries, yd__aspect_compare);
+    for (int i = 0; i < dataset->image_count; i++) order[i] = entries[i].image;
+    yd__free(entries);
+    return YD_OK;
+}
+
+yd__size yd__batch_shape(const yd__dataset_image *widest, const yd__dataset_image *tallest,
+                         int image_size, int grid, double pad)
+{
+    const double width = fmin(1 / yd__aspect_of(widest), 1),
+                 height = fmin(yd__aspect_of(tallest), 1);
+    const yd__size shape = {(int)ceil(width * image_size / grid + pad) * grid,
+                            (int)ceil(height * image_size / grid + pad) * grid};
+    return shape;
 }

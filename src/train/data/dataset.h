@@ -34,4 +34,14 @@ typedef struct yd__dataset {
 
 YD__SHARED void yd__dataset_free(yd__dataset *dataset); /* accepts NULL */
 
+/* Validation and --rect batch images of like shape. This writes the dataset's images sorted by
+ * height / width, with ties by index. */
+YD__SHARED yd_status yd__order_by_aspect(const yd__dataset *dataset, int *order, yd_error *err);
+
+/* The smallest shape, in multiples of `grid`, that fits every image of a batch with `pad` grid
+ * cells to spare. */
+YD__SHARED yd__size yd__batch_shape(const yd__dataset_image *widest,
+                                    const yd__dataset_image *tallest, int image_size, int grid,
+                                    double pad);
+
 #endif

@@ -1,12 +1,9 @@
 #include "train/data/decode.h"
 
 #include "base/file.h"
-#include "train/data/host_decoder.h"
-#include "train/data/jpeg.h"
+#include "train/data/codecs.h"
 #include "train/data/probe.h"
 #include "train/data/stb.h"
-#include "train/data/tiff.h"
-#include "train/data/webp.h"
 
 #include <string.h>
 

@@ -17,4 +17,9 @@ typedef struct yd__fetcher {
 YD__SHARED yd_status yd__fetch_tile(const yd__fetcher *fetcher, const yd__tile_source *source,
                                     uint8_t *pixels, yd_error *err);
 
+/* copy_paste.c: the same for a source of the plan whose image is YD__COPY_PASTE_TILE. */
+YD__SHARED yd_status yd__copy_paste_fetch(const yd__fetcher *fetcher, const yd__sample_plan *plan,
+                                          const yd__tile_source *source, uint8_t *pixels,
+                                          yd_error *err);
+
 #endif

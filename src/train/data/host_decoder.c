@@ -1,4 +1,4 @@
-#include "train/data/host_decoder.h"
+#include "train/data/codecs.h"
 
 #ifdef YOLODIST_DECODE_IMAGE
 

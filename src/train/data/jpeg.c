@@ -1,4 +1,4 @@
-#include "train/data/jpeg.h"
+#include "train/data/codecs.h"
 
 #include "train/data/jpeg_huffman.h"
 

@@ -33,7 +33,7 @@ typedef struct yd__label_reader {
     const char *path;
     const yd__data_config *config;
     const yd__log *log;
-    bool reports_every_row;
+    bool is_check;
     yd__buffer text, rows, corners; /* yd__label_rows, and their yd__points */
     bool is_bad;
 } yd__label_reader;
@@ -165,7 +165,7 @@ static yd_status yd__label_check_classes(yd__label_reader *reader, const yd__lab
                       "correct the row, or add the name",
                       reader->path, row->line, (double)row->values[0], config->path,
                       config->class_count - 1);
-        if (!reader->reports_every_row) return YD_ERR_INPUT;
+        if (!reader->is_check) return YD_ERR_INPUT;
         yd__log_printf(reader->log, level, "%s", err->text);
         reader->is_bad = true;
     }
@@ -215,7 +215,7 @@ static yd_status yd__label_parse_rows(yd__label_reader *reader, yd_error *err)
         }
         YD__WARN(reader->log, "%s:%d: %s; image skipped", reader->path, lines.number, reason.text);
         reader->is_bad = true;
-        if (!reader->reports_every_row) break;
+        if (!reader->is_check) break;
     }
     return reader->rows.failed || reader->corners.failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }
@@ -226,7 +226,7 @@ static yd_status yd__label_parse(yd__label_reader *reader, yd__arena *arena, yd_
     YD__TRY(yd__label_parse_rows(reader, err));
     yd__label_row *rows = (yd__label_row *)(void *)reader->rows.data;
     const size_t count = reader->rows.size / sizeof *rows;
-    if (count == 0 || (reader->is_bad && !reader->reports_every_row)) return YD_OK;
+    if (count == 0 || (reader->is_bad && !reader->is_check)) return YD_OK;
     YD__TRY(yd__label_check_classes(reader, rows, count, err));
     yd__label_mark_repeats(rows, count);
     for (const yd__label_row *row = rows; row < rows + count; row++)
@@ -265,36 +265,24 @@ yd_status yd__label_file_recognise(const char *path, bool *has_labels, yd_error 
     return status == YD_ERR_MEMORY ? status : YD_OK;
 }
 
-static yd_status yd__label_read(yd__label_reader *reader, yd__arena *arena, yd__label_file *file,
-                                yd_error *err)
+yd_status yd__label_file_read(const char *path, const yd__data_config *config, bool is_check,
+                              yd__arena *arena, const yd__log *log, yd__label_file *file,
+                              yd_error *err)
 {
+    yd__label_reader reader = {path, config, log, is_check, YD__ZERO, YD__ZERO, YD__ZERO, false};
     memset(file, 0, sizeof *file);
-    yd_status status = yd__file_read(reader->path, YD__LABEL_FILE_MAX_BYTES, &reader->text, err);
+    yd_status status = yd__file_read(path, YD__LABEL_FILE_MAX_BYTES, &reader.text, err);
     if (status == YD_ERR_IO && !yd__is_resource_exhausted(errno)) {
         file->state = YD__LABEL_FILE_ABSENT;
-        reader->is_bad = !yd__label_file_is_absent(reader->path);
-        if (reader->is_bad) YD__WARN(reader->log, "%s; image skipped", err->text);
+        reader.is_bad = !yd__label_file_is_absent(path);
+        if (reader.is_bad) YD__WARN(log, "%s; image skipped", err->text);
         status = YD_OK;
     } else if (status == YD_OK) {
-        status = yd__label_parse(reader, arena, file, err);
+        status = yd__label_parse(&reader, arena, file, err);
     }
-    if (reader->is_bad) file->state = YD__LABEL_FILE_BAD;
-    yd__buffer_free(&reader->corners);
-    yd__buffer_free(&reader->rows);
-    yd__buffer_free(&reader->text);
+    if (reader.is_bad) file->state = YD__LABEL_FILE_BAD;
+    yd__buffer_free(&reader.corners);
+    yd__buffer_free(&reader.rows);
+    yd__buffer_free(&reader.text);
     return status;
-}
-
-yd_status yd__label_file_read(const char *path, const yd__data_config *config, yd__arena *arena,
-                              const yd__log *log, yd__label_file *file, yd_error *err)
-{
-    yd__label_reader reader = {path, config, log, false, YD__ZERO, YD__ZERO, YD__ZERO, false};
-    return yd__label_read(&reader, arena, file, err);
-}
-
-yd_status yd__label_file_check(const char *path, const yd__data_config *config, yd__arena *arena,
-                               const yd__log *log, yd__label_file *file, yd_error *err)
-{
-    yd__label_reader reader = {path, config, log, true, YD__ZERO, YD__ZERO, YD__ZERO, false};
-    return yd__label_read(&reader, arena, file, err);
 }

@@ -28,14 +28,11 @@ YD__SHARED bool yd__label_file_is_absent(const char *path);
 /* Whether its first row is a box or a polygon. */
 YD__SHARED yd_status yd__label_file_recognise(const char *path, bool *has_labels, yd_error *err);
 
-/* The labels live in `arena`. Refuses a class that `config` does not have. */
+/* The labels live in `arena`. Refuses a class that `config` does not have. With `is_check` it names
+ * every bad row and not only the first, and such a class is logged as an error and makes the file
+ * bad. */
 YD__SHARED yd_status yd__label_file_read(const char *path, const yd__data_config *config,
-                                         yd__arena *arena, const yd__log *log, yd__label_file *file,
-                                         yd_error *err);
-/* The same, but names every bad row and not only the first. A class that would be refused is sent
- * to the log as an error, and makes the file bad. */
-YD__SHARED yd_status yd__label_file_check(const char *path, const yd__data_config *config,
-                                          yd__arena *arena, const yd__log *log,
-                                          yd__label_file *file, yd_error *err);
+                                         bool is_check, yd__arena *arena, const yd__log *log,
+                                         yd__label_file *file, yd_error *err);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "base/cores.h"
 #include "base/thread.h"
-#include "train/data/copy_paste.h"
+#include "train/data/fetch.h"
 
 #include <string.h>
 
@@ -29,7 +29,7 @@ typedef struct yd__loader_slot {
 
 struct yd__loader {
     yd__fetcher fetcher;
-    yd__loader_memory memory;
+    yd__device *device; /* may be NULL */
 
     /* What to plan next. Only the caller's thread touches these. */
     yd__train_stream stream; /* first_epoch and first_batch are the cursor */
@@ -49,16 +49,12 @@ struct yd__loader {
     int worker_count;
 };
 
-static void *yd__loader_heap_alloc(void *user, size_t bytes)
+static void yd__loader_free_block(const yd__loader *loader, uint8_t *block)
 {
-    (void)user;
-    return yd__alloc_aligned(bytes);
-}
-
-static void yd__loader_heap_free(void *user, void *memory)
-{
-    (void)user;
-    yd__free_aligned(memory);
+    if (!loader->device)
+        yd__free_aligned(block);
+    else if (block)
+        loader->device->ops->free_host(loader->device, block);
 }
 
 static yd__loader_slot *yd__loader_slot_of(yd__loader *loader, int64_t batch)
@@ -121,9 +117,11 @@ static yd_status yd__loader_lay_out(yd__loader *loader, yd__loader_slot *slot, y
                    yd__loader_padded(plan->recipes.size) +
                    yd__loader_padded(plan->label_starts.size);
     if (bytes > slot->capacity) {
-        if (slot->block) loader->memory.free(loader->memory.user, slot->block);
+        yd__device *device = loader->device;
+        yd__loader_free_block(loader, slot->block);
         size_t wanted = bytes + bytes / 3; /* batches vary, and growing may stall a device */
-        slot->block = (uint8_t *)loader->memory.alloc(loader->memory.user, wanted);
+        slot->block = (uint8_t *)(device ? device->ops->alloc_host(device, wanted)
+                                         : yd__alloc_aligned(wanted));
         slot->capacity = slot->block ? wanted : 0;
     }
     if (!slot->block)
@@ -245,9 +243,8 @@ static yd__loader *yd__loader_create(const yd__loader_settings *settings, yd__re
     yd__loader *loader = YD__NEW(yd__loader, 1);
     if (!loader) return NULL;
     yd__fetcher fetcher = {settings->dataset, settings->image_size, filter, settings->cache};
-    yd__loader_memory heap = {yd__loader_heap_alloc, yd__loader_heap_free, NULL};
     loader->fetcher = fetcher;
-    loader->memory = settings->memory.alloc ? settings->memory : heap;
+    loader->device = settings->device;
     loader->slot_count = YD__LOADER_MAX_IN_USE + (settings->workers > 0 ? YD__LOADER_PREFETCH : 0);
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->has_work, NULL);
@@ -321,7 +318,7 @@ void yd__loader_close(yd__loader *loader)
     for (int i = 0; i < loader->worker_count; i++) pthread_join(loader->workers[i], NULL);
 
     for (yd__loader_slot *slot = loader->slots; slot < loader->slots + loader->slot_count; slot++) {
-        if (slot->block) loader->memory.free(loader->memory.user, slot->block);
+        yd__loader_free_block(loader, slot->block);
         yd__sample_plan_free(&slot->plan);
     }
     pthread_cond_destroy(&loader->has_batch);

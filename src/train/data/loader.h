@@ -3,6 +3,7 @@
 #ifndef YD__TRAIN_DATA_LOADER_H
 #define YD__TRAIN_DATA_LOADER_H
 
+#include "infer/backend.h"
 #include "infer/image/batch.h"
 #include "train/data/cache.h"
 #include "train/data/stream.h"
@@ -12,21 +13,15 @@ enum { YD__LOADER_MAX_IN_USE = 2 };
 
 typedef struct yd__loader yd__loader;
 
-/* The allocator of the batches' memory, so that it can be pinned. Called only on the
- * caller's thread, and seldom after the first batches. If `alloc` is NULL, the heap is used. */
-typedef struct yd__loader_memory {
-    void *(*alloc)(void *user, size_t bytes);
-    void (*free)(void *user, void *memory);
-    void *user;
-} yd__loader_memory;
-
 /* What these point to must outlive the loader. */
 typedef struct yd__loader_settings {
     const yd__dataset *dataset;
     int image_size;
     int workers;      /* at most; with 0 the caller does the work, in yd__loader_next */
     yd__cache *cache; /* may be NULL */
-    yd__loader_memory memory;
+    /* Batches lie in its pinned memory, which only the caller's thread allocates, and seldom after
+     * the first batches. NULL for the heap. */
+    yd__device *device;
 } yd__loader_settings;
 
 /* Entries [first, first + count) of the validation order, which have one padded shape. */

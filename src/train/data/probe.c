@@ -2,10 +2,8 @@
 
 #include "base/crc.h"
 #include "base/text.h"
-#include "train/data/host_decoder.h"
-#include "train/data/jpeg.h"
+#include "train/data/codecs.h"
 #include "train/data/jpeg_huffman.h"
-#include "train/data/tiff.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -22,7 +22,6 @@ typedef struct yd__scan {
     const yd__data_config *config;
     const yd__scan_settings *settings;
     const yd__log *log;
-    bool is_check;
     yd__dataset *dataset;
     size_t label_capacity, start_capacity, corner_capacity;
     yd__listing listing;
@@ -50,7 +49,8 @@ static void yd__scan_task(void *context, int task, int thread)
     yd__log log = {yd__scan_record_message, &messages};
     yd__slice images = yd__batch_split(scan->slice.count, task, YD__SCAN_TASKS);
     out->size = 0;
-    const yd__image_scan image_scan = {scan->config, &scan->listing, scan->is_check, &arena, &log};
+    const yd__image_scan image_scan = {scan->config, &scan->listing, scan->settings->is_check,
+                                       &arena, &log};
     for (int i = 0; i < images.count && yd__group_stop_signal(scan->settings->group) == 0; i++) {
         const int index = scan->slice.first + images.first + i;
         yd__scan_report report;
@@ -105,6 +105,7 @@ static yd_status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan_
                                const char *label_bytes, yd_error *err)
 {
     yd__dataset *dataset = scan->dataset;
+    const yd__probe *probe = &report->probe;
     size_t count = (size_t)report->label_count;
     YD__TRY(yd__scan_keep_corners(scan, report, label_bytes + count * sizeof(yd__label), err));
     yd__label *labels = (yd__label *)yd__grow(dataset->labels, &scan->label_capacity,
@@ -112,18 +113,18 @@ static yd_status yd__scan_keep(yd__scan *scan, const char *path, const yd__scan_
     if (!labels) return YD__FAIL_MEMORY(err);
     memcpy(labels + dataset->label_count, label_bytes, count * sizeof *labels);
     yd__dataset_image image = {path,
-                               report->width,
-                               report->height,
-                               report->orientation,
+                               probe->width,
+                               probe->height,
+                               probe->orientation,
                                report->label_count,
                                dataset->label_count,
-                               (int)report->file_bytes};
+                               (int)probe->file_bytes};
     dataset->images[dataset->image_count++] = image;
     dataset->labels = labels;
     dataset->label_count += count;
 
     const char *name = yd__path_name(path);
-    uint64_t sizes[] = {report->file_bytes, (uint64_t)image.width, (uint64_t)image.height};
+    uint64_t sizes[] = {probe->file_bytes, (uint64_t)image.width, (uint64_t)image.height};
     dataset->fingerprint = yd__hash(dataset->fingerprint, name, strlen(name));
     dataset->fingerprint = yd__hash(dataset->fingerprint, sizes, sizeof sizes);
     dataset->fingerprint = yd__hash(dataset->fingerprint, label_bytes, count * sizeof *labels);
@@ -268,13 +269,12 @@ static yd_status yd__scan_run(yd__scan *scan, yd_error *err)
     return yd__scan_summary_finish(&scan->summary, dataset, err);
 }
 
-static yd_status yd__scan_split(const yd__data_config *config, const yd__scan_settings *settings,
-                                bool is_check, yd__dataset **dataset, yd_error *err)
+yd_status yd__dataset_scan(const yd__data_config *config, const yd__scan_settings *settings,
+                           yd__dataset **dataset, yd_error *err)
 {
     yd__scan scan = YD__ZERO;
     scan.config = config;
     scan.settings = settings;
-    scan.is_check = is_check;
     scan.log = yd_group_rank(settings->group) == 0 ? settings->log : NULL;
     scan.listing.group = settings->group;
     scan.summary.config = config;
@@ -282,7 +282,7 @@ static yd_status yd__scan_split(const yd__data_config *config, const yd__scan_se
     scan.summary.copy_paste = settings->copy_paste;
     scan.summary.listing = &scan.listing;
     scan.summary.log = scan.log;
-    scan.summary.is_check = is_check;
+    scan.summary.is_check = settings->is_check;
     scan.dataset = YD__NEW(yd__dataset, 1);
     yd_status status = scan.dataset ? yd__scan_run(&scan, err) : YD__FAIL_MEMORY(err);
 
@@ -290,21 +290,9 @@ static yd_status yd__scan_split(const yd__data_config *config, const yd__scan_se
     for (int task = 0; task < YD__SCAN_TASKS; task++) yd__buffer_free(&scan.task_reports[task]);
     yd__buffer_free(&scan.sent);
     yd__buffer_free(&scan.gathered);
-    yd__scan_summary_free(&scan.summary);
+    yd__buffer_free(&scan.summary.lone_polygons);
     yd__free(scan.listing.paths);
     if (status != YD_OK) yd__dataset_free(scan.dataset);
     *dataset = status == YD_OK ? scan.dataset : NULL;
     return status;
-}
-
-yd_status yd__dataset_scan(const yd__data_config *config, const yd__scan_settings *settings,
-                           yd__dataset **dataset, yd_error *err)
-{
-    return yd__scan_split(config, settings, false, dataset, err);
-}
-
-yd_status yd__dataset_check(const yd__data_config *config, const yd__scan_settings *settings,
-                            yd__dataset **dataset, yd_error *err)
-{
-    return yd__scan_split(config, settings, true, dataset, err);
 }

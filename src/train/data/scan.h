@@ -11,16 +11,14 @@ typedef struct yd__scan_settings {
     int threads;
     bool copy_paste;    /* the run uses it, so a lack of polygons is logged */
     const yd__log *log; /* only rank 0 writes to it */
+    /* For `yolodist check`: also decodes every image, names every bad row, and goes on after a file
+     * that would be refused, which it logs as an error. */
+    bool is_check;
 } yd__scan_settings;
 
 /* The dataset keeps no pointer into `config`. */
 YD__SHARED yd_status yd__dataset_scan(const yd__data_config *config,
                                       const yd__scan_settings *settings, yd__dataset **dataset,
                                       yd_error *err);
-/* The same, but it also decodes every image, names every bad row, and goes on after a file that
- * would be refused, which it sends to the log as an error. */
-YD__SHARED yd_status yd__dataset_check(const yd__data_config *config,
-                                       const yd__scan_settings *settings, yd__dataset **dataset,
-                                       yd_error *err);
 
 #endif

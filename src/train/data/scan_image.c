@@ -3,7 +3,6 @@
 #include "train/data/decode.h"
 #include "train/data/label_search.h"
 #include "train/data/path.h"
-#include "train/data/probe.h"
 
 #include <string.h>
 
@@ -69,9 +68,8 @@ static yd_status yd__scan_labels(const yd__image_scan *scan, const char *image,
         path = beside;
     }
     report->is_behind_link = strcmp(path, beside) != 0;
-    return scan->is_check
-               ? yd__label_file_check(path, scan->config, scan->arena, scan->log, file, err)
-               : yd__label_file_read(path, scan->config, scan->arena, scan->log, file, err);
+    return yd__label_file_read(path, scan->config, scan->is_check, scan->arena, scan->log, file,
+                               err);
 }
 
 static yd_status yd__scan_try_decoding(const char *path, yd_error *err)
@@ -87,19 +85,14 @@ yd_status yd__scan_image(const yd__image_scan *scan, int index, yd__scan_report 
 {
     const char *path = scan->listing->paths[index];
     bool *is_usable = &report->is_usable;
-    yd__probe probe;
-    YD__TRY(yd__scan_handle_failure(scan, yd__scan_probe(scan, index, &probe, is_usable, err),
-                                    is_usable, err));
+    YD__TRY(yd__scan_handle_failure(
+        scan, yd__scan_probe(scan, index, &report->probe, is_usable, err), is_usable, err));
     if (!*is_usable) return YD_OK;
     YD__TRY(yd__scan_handle_failure(scan, yd__scan_labels(scan, path, report, file, err), is_usable,
                                     err));
     if (file->state == YD__LABEL_FILE_BAD) *is_usable = false;
     if (scan->is_check && *is_usable)
         YD__TRY(yd__scan_handle_failure(scan, yd__scan_try_decoding(path, err), is_usable, err));
-    report->file_bytes = probe.file_bytes;
-    report->width = probe.width;
-    report->height = probe.height;
-    report->orientation = probe.orientation;
     report->label_count = file->count;
     report->corner_count = file->corner_count;
     report->repeats = file->repeats;

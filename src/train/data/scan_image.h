@@ -4,13 +4,14 @@
 
 #include "train/data/label_file.h"
 #include "train/data/listing.h"
+#include "train/data/probe.h"
 
 /* The result for one image. Between ranks it is followed by the labels, their corner counts, the
  * corners and the messages. Each message is a letter for its level, its text and a zero byte. */
 typedef struct yd__scan_report {
-    uint64_t file_bytes, message_bytes;
+    yd__probe probe;
+    uint64_t message_bytes;
     int32_t status; /* if it is not YD_OK, the last message is the error */
-    int32_t width, height, orientation;
     int32_t label_count, corner_count, repeats;
     int32_t polygons, polygon_line; /* see yd__label_file */
     bool is_usable, has_label_file, is_behind_link;
@@ -19,7 +20,7 @@ typedef struct yd__scan_report {
 typedef struct yd__image_scan {
     const yd__data_config *config;
     const yd__listing *listing;
-    bool is_check; /* see yd__dataset_check */
+    bool is_check; /* see yd__scan_settings */
     yd__arena *arena;
     const yd__log *log;
 } yd__image_scan;

@@ -147,8 +147,3 @@ yd_status yd__scan_summary_finish(const yd__scan_summary *summary, yd__dataset *
     YD__WARN(summary->log, "%s", err->text);
     return YD_OK;
 }
-
-void yd__scan_summary_free(yd__scan_summary *summary)
-{
-    yd__buffer_free(&summary->lone_polygons);
-}

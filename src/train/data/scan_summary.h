@@ -5,7 +5,7 @@
 #include "train/data/dataset.h"
 #include "train/data/scan_image.h"
 
-/* Set the fields from `config` to `copy_paste`, and leave the rest zero. */
+/* Set the fields from `config` to `copy_paste`, leave the rest zero, and free `lone_polygons`. */
 typedef struct yd__scan_summary {
     const yd__data_config *config;
     yd__data_split split;
@@ -26,6 +26,5 @@ YD__SHARED void yd__scan_summary_add(yd__scan_summary *summary, int image,
  * rank calls it. */
 YD__SHARED yd_status yd__scan_summary_finish(const yd__scan_summary *summary, yd__dataset *dataset,
                                              yd_error *err);
-YD__SHARED void yd__scan_summary_free(yd__scan_summary *summary);
 
 #endif

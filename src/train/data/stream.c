@@ -1,7 +1,6 @@
 #include "train/data/stream.h"
 
 #include "base/random.h"
-#include "train/data/aspect.h"
 #include "train/data/warp.h"
 
 #include <math.h>

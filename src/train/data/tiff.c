@@ -1,8 +1,6 @@
-#include "train/data/tiff.h"
+#include "train/data/codecs.h"
 
 #ifdef YOLODIST_TIFF
-
-#include "base/memory.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -13,11 +13,10 @@ typedef struct yd__val_image {
 } yd__val_image;
 
 /* Gives dataset->image_count entries, sorted by aspect ratio and then by index; release them with
- * yd__free. `grid` is the model's largest stride, and at least 32. */
+ * yd__free. `grid` is the model's largest stride, and at least 32. With `is_square`, as for --task
+ * speed, they are in the dataset's order, and all on a square of `image_size`. */
 YD__SHARED yd_status yd__val_order(const yd__dataset *dataset, int image_size, int grid,
-                                   int batch_size, yd__val_image **order, yd_error *err);
-/* The same for --task speed: in the dataset's order, and all on a square of `image_size`. */
-YD__SHARED yd_status yd__val_order_square(const yd__dataset *dataset, int image_size,
-                                          int batch_size, yd__val_image **order, yd_error *err);
+                                   int batch_size, bool is_square, yd__val_image **order,
+                                   yd_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-#include "train/data/webp.h"
+#include "train/data/codecs.h"
 
 #ifdef YOLODIST_WEBP
 

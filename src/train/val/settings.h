@@ -28,7 +28,7 @@ typedef struct yd__validation_settings {
     yd__nms_settings nms;
     const yd__loss_settings
         *loss;      /* NULL for no loss; else the ensemble is one model, unaugmented */
-    bool is_square; /* see yd__val_order_square */
+    bool is_square; /* see yd__val_order */
     bool is_hybrid; /* the labels join the detections before NMS, with a score of 1 */
     yd__validation_outputs outputs;
     /* May be NULL. Rank 0 calls it just before it writes, and it may change outputs.folder. */

@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "train/data/loader.h"
-#include "train/data/preview.h"
 #include "train/format/json.h"
 #include "train/plot/image_grid.h"
 #include "train/plot/plots.h"

@@ -10,8 +10,8 @@
 #include "dist/sampler.h"
 #include "infer/heads/prediction.h"
 #include "infer/image/rgb_image.h"
+#include "train/data/loader.h"
 #include "train/families.h"
-#include "train/inputs.h"
 #include "train/net.h"
 #include "train/val/val_outputs.h"
 
@@ -57,11 +57,6 @@ typedef struct yd__validator {
     yd__buffer matches, image_results; /* of the shard so far */
     yd__validation_time time;
 } yd__validator;
-
-static bool yd__validator_must_stop(const yd__validator *v)
-{
-    return yd__group_stop_signal(v->session->group) > 0;
-}
 
 static yd__net_shape yd__validator_net_shape(const yd__validator *v, const yd__val_chunk *chunk)
 {
@@ -118,13 +113,8 @@ static yd__slice yd__validator_shard(const yd__validator *v)
 static yd_status yd__validator_plan(yd__validator *v, yd_error *err)
 {
     const yd__validation_settings *settings = v->settings;
-    if (settings->is_square)
-        YD__TRY(yd__val_order_square(settings->dataset, settings->image_size, settings->batch_size,
-                                     &v->order, err));
-    else
-        YD__TRY(yd__val_order(settings->dataset, settings->image_size,
-                              yd__ensemble_grid(v->ensemble), settings->batch_size, &v->order,
-                              err));
+    YD__TRY(yd__val_order(settings->dataset, settings->image_size, yd__ensemble_grid(v->ensemble),
+                          settings->batch_size, settings->is_square, &v->order, err));
     v->shard = yd__validator_shard(v);
     v->chunks = YD__ARENA_NEW(&v->arena, yd__val_chunk, v->shard.count);
     if (!v->chunks) return YD__FAIL_MEMORY(err);
@@ -161,7 +151,7 @@ static yd_status yd__validator_open_loader(yd__validator *v, yd_error *err)
     settings.image_size = v->settings->image_size;
     settings.workers = v->session->workers;
     settings.cache = v->settings->cache;
-    settings.memory = yd__inputs_loader_memory(v->device);
+    settings.device = v->device;
     return yd__loader_open_val(&settings, v->order, v->chunks, v->chunk_count, &v->loader, err);
 }
 
@@ -311,7 +301,7 @@ static yd_status yd__validator_run_shard(yd__validator *v, yd__progress *progres
     YD__TRY(yd__validator_allocate(v, err));
     YD__TRY(yd__validator_open_loader(v, err));
     double started = yd__seconds();
-    for (int i = 0; i < v->chunk_count && !yd__validator_must_stop(v); i++) {
+    for (int i = 0; i < v->chunk_count && yd__group_stop_signal(v->session->group) == 0; i++) {
         const yd__batch *batch = NULL;
         double asked = yd__seconds();
         YD__TRY(yd__loader_next(v->loader, &batch, err));

@@ -32,7 +32,7 @@ static bool read_labels(yd__arena *arena)
     yd__label_file file;
     fuzz_warnings = 0;
     if (!fuzz_accepted(
-            yd__label_file_read("rows.txt", &config, arena, &fuzz_log, &file, &test_error)))
+            yd__label_file_read("rows.txt", &config, false, arena, &fuzz_log, &file, &test_error)))
         return false;
     CHECK_NE(file.state, YD__LABEL_FILE_ABSENT);
     if (file.state == YD__LABEL_FILE_BAD) {
@@ -53,7 +53,8 @@ static bool read_labels(yd__arena *arena)
     CHECK_EQ(corners, file.corner_count);
 
     yd__label_file checked;
-    CHECK_OK(yd__label_file_check("rows.txt", &config, arena, &fuzz_log, &checked, &test_error));
+    CHECK_OK(
+        yd__label_file_read("rows.txt", &config, true, arena, &fuzz_log, &checked, &test_error));
     CHECK_EQ(checked.state, file.state);
     CHECK_EQ(checked.count, file.count);
     return file.state == YD__LABEL_FILE_READ;
