@@ -33,8 +33,14 @@ static void on_batch(void *user, yd_trainer *trainer, const yd_progress *now)
 
 static void on_epoch(void *target, yd_trainer *trainer, const yd_progress *now)
 {
-    if (now->rank == 0)
+    const yd_class_scores *classes;
+    int count;
+    if (now->rank == 0 && yd_trainer_class_scores(trainer, &classes, &count, NULL) == YD_OK) {
         printf("epoch %d/%d: mAP50 %.4f\n", now->epoch, now->epochs, now->scores.map50);
+        for (int id = 0; id < count; id++)
+            if (classes[id].labels > 0)
+                printf("    %s: mAP50 %.4f\n", classes[id].name, classes[id].scores.map50);
+    }
     if (now->scores.map50 >= *(const double *)target) yd_trainer_request_stop(trainer);
 }
 
@@ -42,6 +48,7 @@ static yd_status train(yd_trainer *trainer, int check_every, yd_error *error)
 {
     const yd_progress *progress = yd_trainer_progress(trainer);
     yd_status status = YD_OK;
+    if (progress->rank == 0) printf("training with yolodist %s\n", yd_version());
     for (int step = 1; status == YD_OK && !progress->finished; step++) {
         yd_scores scores;
         status = yd_trainer_step(trainer, error);

@@ -3,9 +3,10 @@
 
 # All that a program which includes the implementation may change after it starts.
 #   yd__signals      a signal handler can reach nothing else; only the launcher installs one
+#   yd__fork_list    nor can a fork handler
 #   yd__stb_write_*  stb's allocator macros take no context, so these are thread-local, or set once
 #   the rest         our private copy of stb_image_write: two settings, and two tables that lack const
-WRITABLE_SYMBOLS=(yd__signals yd__stb_write_{arena,failure,once}
+WRITABLE_SYMBOLS=(yd__signals yd__fork_list yd__stb_write_{arena,failure,once}
     stbi_write_{force_png_filter,png_compression_level} firstmap mapping)
 PUBLIC_MACROS='YOLODIST_[A-Z_]+|YD_[A-Z][A-Z0-9_]*|_DEFAULT_SOURCE'
 

@@ -27,6 +27,8 @@ extern "C" {
  *   destroying NULL does nothing.
  * - A handle serves one thread at a time. Different handles are independent. One that has a GPU
  *   makes that the calling thread's current device.
+ * - A forked child may destroy the handles that it inherits, or keep them; neither disturbs the
+ *   parent. It makes no other call on its parent's group, trainer or detector.
  * - Ranks are processes that torchrun, mpirun, srun or a script has started. All of them make the
  *   calls marked "collective", in the same order. Such a call waits while the other ranks live, and
  *   returns YD_ERR_PEER once one has died, failed, frozen or made another call.
@@ -50,6 +52,9 @@ typedef enum yd_status {
 typedef struct yd_error {
     char text[2048];
 } yd_error;
+
+/* The YOLODIST_VERSION that the implementation was compiled with. The text is static. */
+YD_API const char *yd_version(void);
 
 /* ---- Options --------------------------------------------------------------------------------- */
 

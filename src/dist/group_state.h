@@ -2,6 +2,7 @@
 #ifndef YD__DIST_GROUP_STATE_H
 #define YD__DIST_GROUP_STATE_H
 
+#include "base/owner.h"
 #include "dist/api.h"
 #include "dist/transport/mpi.h"
 
@@ -12,6 +13,7 @@ typedef struct yd__collective_header {
 } yd__collective_header;
 
 struct yd_group {
+    yd__owner owner;
     int rank, size;
     int local_size; /* 0 if the launcher does not say */
     yd__group_settings settings;

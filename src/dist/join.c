@@ -76,6 +76,7 @@ static void yd__group_free(yd_group *group)
 static yd_status yd__group_connect(yd_group *group, yd__launch *launch,
                                    const yd__group_settings *settings, yd_error *err)
 {
+    group->owner = yd__owner_self();
     group->rank = launch->rank;
     group->size = launch->world_size;
     group->local_size = launch->local_size;
@@ -150,7 +151,7 @@ yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error 
 void yd_group_destroy(yd_group *group)
 {
     yd_error ignored;
-    if (!group) return;
+    if (!group || !yd__owner_is_self(group->owner)) return;
     if (group->mpi) {
         /* The watchdog is still there, should a rank fail while the others finalise. */
         yd__mpi_close(group->mpi, yd__group_leave_barrier(group, &ignored) == YD_OK);

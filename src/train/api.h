@@ -82,12 +82,25 @@ YD_API void yd_trainer_request_stop(yd_trainer *trainer);
 /* Lives as long as the trainer, which keeps it current. */
 YD_API const yd_progress *yd_trainer_progress(const yd_trainer *trainer);
 
+typedef struct yd_class_scores {
+    const char *name;
+    int64_t labels; /* in the validation set; with none, the scores are 0 and are in no mean */
+    yd_scores scores;
+} yd_class_scores;
+
+/* Gives each class, by id, as this trainer last measured it: at an epoch's end, or in
+ * yd_trainer_validate. Before that *count is 0, also in a resumed run. All ranks have the same. The
+ * array lives as long as the trainer, and each validation overwrites it. */
+YD_API yd_status yd_trainer_class_scores(const yd_trainer *trainer, const yd_class_scores **classes,
+                                         int *count, yd_error *error);
+
 typedef enum yd_event {
     YD_EVENT_BATCH = 1, /* a batch's loss is known */
     YD_EVENT_EPOCH = 2  /* an epoch has been validated, and its files are written */
 } yd_event;
 
-/* Runs on every rank, within a call to the trainer. All it may ask of the trainer is to stop. */
+/* Runs on every rank, within a call to the trainer. It may read the trainer's progress and class
+ * scores, and ask it to stop. */
 typedef void (*yd_trainer_callback)(void *user, yd_trainer *trainer, const yd_progress *progress);
 
 /* Replaces the event's callback; NULL removes it. */

@@ -1,4 +1,5 @@
 /* The public trainer: train/trainer.h behind checks of when it may be called. */
+#include "base/owner.h"
 #include "train/api.h"
 #include "train/api_dataset.h"
 #include "train/control.h"
@@ -12,6 +13,7 @@ typedef struct yd__api_listener {
 } yd__api_listener;
 
 struct yd_trainer {
+    yd__owner owner;
     yd__train_options options;
     yd__arena arena; /* for their texts */
     yd__user_log log;
@@ -146,6 +148,7 @@ yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset, yd_t
     YD__API_NEED(options);
     yd_trainer *made = YD__NEW(yd_trainer, 1);
     if (!made) return YD__FAIL_MEMORY(err);
+    made->owner = yd__owner_self();
     const yd_status status = yd__api_trainer_open(made, options, dataset, err);
     yd__session_share_failure(&made->session, status, err);
     if (status == YD_OK)
@@ -157,7 +160,7 @@ yd_status yd_trainer_create(const yd_options *options, yd_dataset *dataset, yd_t
 
 void yd_trainer_destroy(yd_trainer *trainer)
 {
-    if (!trainer) return;
+    if (!trainer || !yd__owner_is_self(trainer->owner)) return;
     yd__gpu_select(&trainer->session.gpu);
     yd__trainer_close(&trainer->loop);
     yd__session_close(&trainer->session);
@@ -261,6 +264,20 @@ void yd_trainer_request_stop(yd_trainer *trainer)
 const yd_progress *yd_trainer_progress(const yd_trainer *trainer)
 {
     return trainer ? &trainer->progress : NULL;
+}
+
+yd_status yd_trainer_class_scores(const yd_trainer *trainer, const yd_class_scores **classes,
+                                  int *count, yd_error *error)
+{
+    YD__API_BEGIN(error);
+    YD__API_NEED(classes);
+    YD__API_NEED(count);
+    *classes = NULL;
+    *count = 0;
+    YD__API_NEED(trainer);
+    *classes = trainer->loop.validator.classes;
+    *count = trainer->loop.validator.class_count;
+    return YD_OK;
 }
 
 yd_status yd_trainer_set_callback(yd_trainer *trainer, yd_event event, yd_trainer_callback callback,

@@ -45,15 +45,37 @@ static yd_status yd__run_validate(const yd__run_validator *validator, float *par
     return YD_OK;
 }
 
+static yd_status yd__run_keep_class_scores(yd__run_validator *validator, const yd__metrics *metrics,
+                                           yd_error *err)
+{
+    yd__run *run = validator->run;
+    if (!validator->classes)
+        validator->classes = YD__ARENA_NEW(&run->arena, yd_class_scores, metrics->class_count);
+    if (!validator->classes) return YD__FAIL_MEMORY(err);
+    validator->class_count = metrics->class_count;
+    for (int id = 0; id < metrics->class_count; id++) {
+        const yd__scores *measured = &metrics->classes[id];
+        const yd_class_scores kept = {
+            run->config.names[id],
+            measured->instances,
+            {measured->precision, measured->recall, measured->map50, measured->map50_95}};
+        validator->classes[id] = kept;
+    }
+    return YD_OK;
+}
+
 /* Nothing is written here, so an input or I/O error is a failure to load an image. All ranks get
  * it. */
 static yd_status yd__run_validate_ema(yd__run_validator *validator,
                                       const yd__validation_settings *settings,
                                       yd__validation *result, yd_error *err)
 {
-    const yd_status status =
+    yd_status status =
         yd__run_validate(validator, validator->replica->ema, settings, false, result, err);
     validator->run->has_load_failure = status == YD_ERR_INPUT || status == YD_ERR_IO;
+    if (status != YD_OK) return status;
+    status = yd__run_keep_class_scores(validator, &result->metrics, err);
+    if (status != YD_OK) yd__metrics_free(&result->metrics);
     return status;
 }
 

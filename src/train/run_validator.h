@@ -2,14 +2,17 @@
 #ifndef YD__TRAIN_RUN_VALIDATOR_H
 #define YD__TRAIN_RUN_VALIDATOR_H
 
+#include "train/api.h"
 #include "train/checkpoint/run_folder.h"
 #include "train/replica.h"
 #include "train/val/metrics.h"
 
 typedef struct yd__run_validator {
     yd__run *run;
-    yd__replica *replica;   /* validation runs on its net */
-    yd__run_folder *folder; /* has best.pt, and gets the plots */
+    yd__replica *replica;     /* validation runs on its net */
+    yd__run_folder *folder;   /* has best.pt, and gets the plots */
+    yd_class_scores *classes; /* of the EMA's latest validation, in the run's arena */
+    int class_count;          /* 0 before the first */
 } yd__run_validator;
 
 /* Fills the row's metrics and validation losses. */

@@ -66,6 +66,8 @@ TEST(own_loop_stops_at_its_target_and_on_a_signal)
     CHECK_CONTAINS(ended.out, "batch 2/3: box loss 0.");
     CHECK_CONTAINS(ended.out, "step 2: mAP50 0.");
     CHECK_CONTAINS(ended.out, "epoch 1/100: mAP50 0.");
+    CHECK_CONTAINS(ended.out, "\n    circle: mAP50 0.");
+    CHECK_CONTAINS(ended.out, "training with yolodist " YOLODIST_VERSION "\n");
     CHECK_CONTAINS(ended.out, "stopped and saved");
     CHECK_CONTAINS(ended.err, "[info] Model: 10 layers");
     CHECK_INT(test_read_cursor("runs/train/exp/weights/last.pt").next_epoch, 1);

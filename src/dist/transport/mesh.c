@@ -83,6 +83,7 @@ static yd_status yd__mesh_link(yd__mesh *mesh, const yd__group_settings *setting
     }
     yd__listener_close(world->listener);
     world->listener = NULL;
+    yd__close_on_fork_add(&mesh->links_on_fork, mesh->links, world->size);
     return YD_OK;
 }
 
@@ -90,6 +91,7 @@ yd_status yd__mesh_open(yd__mesh *mesh, yd__launch *launch, const yd__group_sett
                         yd_error *err)
 {
     YD__TRY(yd__bootstrap(launch, settings, &mesh->world, err));
+    yd__close_on_fork_add(&mesh->control_on_fork, mesh->world.control, mesh->world.size);
     YD__TRY(yd__watchdog_start(&mesh->world, settings, &mesh->watchdog, err));
     yd_status status = yd__mesh_link(mesh, settings, err);
     if (status != YD_OK) yd__watchdog_abort(mesh->watchdog, err);
@@ -99,6 +101,8 @@ yd_status yd__mesh_open(yd__mesh *mesh, yd__launch *launch, const yd__group_sett
 void yd__mesh_close(yd__mesh *mesh)
 {
     yd__watchdog_stop(mesh->watchdog);
+    yd__close_on_fork_remove(&mesh->control_on_fork);
+    yd__close_on_fork_remove(&mesh->links_on_fork);
     for (int rank = 0; mesh->links && rank < mesh->world.size; rank++)
         yd__socket_close(&mesh->links[rank]);
     yd__free(mesh->links);

@@ -3,6 +3,7 @@
 #ifndef YD__DIST_TRANSPORT_MESH_H
 #define YD__DIST_TRANSPORT_MESH_H
 
+#include "dist/close_on_fork.h"
 #include "dist/watchdog.h"
 
 typedef struct yd__mesh {
@@ -13,6 +14,7 @@ typedef struct yd__mesh {
      * partners; each other rank is the partner of rank - pow2. */
     int pow2;
     int waits_without_spin; /* still to come */
+    yd__close_on_fork control_on_fork, links_on_fork;
 } yd__mesh;
 
 /* The launch changes as in yd__bootstrap. The mesh starts as all zero, and must not move. Close it

@@ -77,11 +77,12 @@ static yd_status yd__run_lock_try(yd__run_lock *lock, const char *folder, bool t
     lock->file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | (to_write ? O_CREAT : 0), 0666);
     if (lock->file < 0)
         return to_write ? YD__FAIL_ERRNO(err, errno, "cannot write %s", path) : YD_OK;
+    yd__close_on_fork_add(&lock->on_fork, &lock->file, 1);
+    lock->is_held = true;
     const int code = flock(lock->file, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
     *is_busy = code == EWOULDBLOCK;
-    lock->is_held = !*is_busy;
     if (*is_busy)
-        close(lock->file);
+        yd__run_lock_release(lock);
     else if (code != 0)
         YD__WARN(log, "cannot lock %s (%s), so nothing keeps a second job out of this run", path,
                  strerror(code));
@@ -137,6 +138,7 @@ yd_status yd__run_lock_take(yd__run_lock *lock, const char *folder, bool to_writ
 
 void yd__run_lock_release(yd__run_lock *lock)
 {
+    yd__close_on_fork_remove(&lock->on_fork);
     if (lock->is_held) close(lock->file);
     lock->is_held = false;
 }

@@ -3,6 +3,7 @@
 #define YD__TRAIN_CHECKPOINT_RUN_LOCK_H
 
 #include "base/log.h"
+#include "dist/close_on_fork.h"
 #include "dist/group.h"
 
 #define YD__RUN_LOCK_FILE ".lock"
@@ -10,7 +11,7 @@
 /* NFS keeps a dead machine's locks until its lease ends, which by default takes 90 seconds. */
 #define YD__RUN_LOCK_LEASE_SECONDS 120.0
 
-/* Starts as YD__ZERO, and the first three may then be set. */
+/* Starts as YD__ZERO, and the first three may then be set. It must not move while it is held. */
 typedef struct yd__run_lock {
     double lease_seconds; /* to wait for a holder on another host */
     yd_group *group;      /* whose stop signal or failure ends that wait */
@@ -18,6 +19,7 @@ typedef struct yd__run_lock {
 
     int file;
     bool is_held;
+    yd__close_on_fork on_fork;
 } yd__run_lock;
 
 /* Fails if another process holds the lock. Without `to_write` it creates nothing, and takes the

@@ -1,0 +1,6 @@
+#include "base/api.h"
+
+const char *yd_version(void)
+{
+    return YOLODIST_VERSION;
+}
