@@ -1,6 +1,7 @@
 /* The inspect command. */
 #include "cli/command.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/python_text.h"
 #include "infer/model/module.h"
@@ -218,9 +219,8 @@ static void yd__inspect_cursor(yd__inspection *in, const yd__train_state *state)
     else
         YD__INSPECT_ITEM(in, "%s", "yes:");
     yd__inspect_row(in, "");
-    yd__buffer_format(&in->item, "yolodist train --resume ");
-    yd__inspect_text(in->path, &in->item);
-    yd__inspect_end_item(in);
+    const char *path = yd__path_for_shell(&in->arena, in->path);
+    if (path) YD__INSPECT_ITEM(in, "yolodist train --resume %s", path);
 }
 
 static yd_status yd__inspect_run(yd__inspection *in, yd_error *err)
@@ -272,7 +272,8 @@ static yd_status yd__inspect_main(const void *fields, const yd__log *log, yd_err
     in.log = log;
     yd_status status = yd__inspect_file(&in, err);
     yd__inspect_flush(&in, "");
-    if (status == YD_OK && (in.line.failed || in.item.failed)) status = YD__FAIL_MEMORY(err);
+    if (status == YD_OK && (in.line.failed || in.item.failed || in.arena.failed))
+        status = YD__FAIL_MEMORY(err);
     yd__buffer_free(&in.line);
     yd__buffer_free(&in.item);
     yd__model_free(in.model);

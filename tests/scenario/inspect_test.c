@@ -27,6 +27,12 @@ TEST(inspect_says_how_a_run_of_ours_goes_on)
     CHECK_CONTAINS(out, "1 of 2 epochs done, and 1 batch of the next");
     CHECK_CONTAINS(out, "yes:\n              yolodist train --resume " RUN "/weights/last.pt\n");
 
+    /* The command is for a shell, whose quotes are not Python's. */
+    test_write_pickled("exp(2)$HOME.pt", root);
+    CHECK_CONTAINS(test_run(0, "inspect 'exp(2)$HOME.pt'").out, "--resume 'exp(2)$HOME.pt'\n");
+    test_write_pickled("it's $1.pt", root);
+    CHECK_CONTAINS(test_run(0, "inspect it*.pt").out, "--resume 'it'\\''s $1.pt'\n");
+
     out = test_run(0, "inspect " RUN "/weights/best.pt").out;
     CHECK_CONTAINS(out, "Written by    yolodist");
     CHECK_CONTAINS(out, "Resumable     no: " RUN "/weights/best.pt holds weights but no optimizer");
