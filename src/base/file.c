@@ -320,11 +320,6 @@ yd_status yd__make_folders(const char *path, yd_error *err)
     return YD_OK;
 }
 
-static int yd__file_compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 yd_status yd__list_folder(const char *path, yd__arena *arena, const char ***names, int *count,
                           yd_error *err)
 {
@@ -345,7 +340,7 @@ yd_status yd__list_folder(const char *path, yd__arena *arena, const char ***name
     bool complete = *names && !arena->failed && !found.failed;
     if (complete && found.data) {
         memcpy(*names, found.data, found.size);
-        qsort(*names, (size_t)*count, sizeof **names, yd__file_compare_names);
+        qsort(*names, (size_t)*count, sizeof **names, yd__compare_texts);
     }
     yd__buffer_free(&found);
     if (code != 0) return YD__FAIL_ERRNO(err, code, "cannot list %s", path);

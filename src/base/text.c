@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/utf8.h"
+
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
@@ -142,4 +144,27 @@ bool yd__equal_ignoring_case(const char *a, const char *b)
 {
     while (*a && yd__text_lower(*a) == yd__text_lower(*b)) a++, b++;
     return *a == *b;
+}
+
+int yd__compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void yd__python_text_write(const char *text, yd__buffer *out)
+{
+    const char quote = strchr(text, '\'') && !strchr(text, '"') ? '"' : '\'';
+    yd__buffer_append(out, &quote, 1);
+    while (*text) {
+        uint32_t code = 0;
+        const int length = yd__utf8_decode(text, &code);
+        if (length == 0) code = 0xFFFD;
+        if (*text == quote || *text == '\\') yd__buffer_append(out, "\\", 1);
+        if (yd__utf8_is_control(code))
+            yd__buffer_format(out, "\\x%02x", (unsigned)code);
+        else
+            yd__utf8_append(out, code);
+        text += YD__MAX(length, 1);
+    }
+    yd__buffer_append(out, &quote, 1);
 }

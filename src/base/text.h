@@ -31,5 +31,11 @@ static inline const char *yd__plural(int64_t count)
 YD__SHARED bool yd__starts_with(const char *text, const char *prefix);
 YD__SHARED bool yd__ends_with(const char *text, const char *suffix);
 YD__SHARED bool yd__equal_ignoring_case(const char *a, const char *b); /* ASCII only */
+/* Byte order, for qsort and bsearch on an array of const char *. */
+YD__SHARED int yd__compare_texts(const void *a, const void *b);
+
+/* Appends the text as a Python literal, with the quotes that repr() would choose, on one line and
+ * without control codes. Bytes that are not UTF-8 become U+FFFD. */
+YD__SHARED void yd__python_text_write(const char *text, yd__buffer *out);
 
 #endif

@@ -190,11 +190,6 @@ static yd_status yd__source_scan(yd__source_walk *walk, const char *source, yd_e
                     yd__is_folder(source) ? "; for its subfolders, give a glob: 'FOLDER/**'" : "");
 }
 
-static int yd__source_compare(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 yd_status yd__detect_source_list(const char *source, yd__arena *arena, const yd__log *log,
                                  yd__listing *listing, yd_error *err)
 {
@@ -209,7 +204,7 @@ yd_status yd__detect_source_list(const char *source, yd__arena *arena, const yd_
 
     const char **paths = listing->paths;
     int distinct = 0;
-    qsort(paths, (size_t)listing->count, sizeof *paths, yd__source_compare);
+    qsort(paths, (size_t)listing->count, sizeof *paths, yd__compare_texts);
     for (int i = 0; i < listing->count; i++)
         if (i == 0 || strcmp(paths[i], paths[distinct - 1]) != 0) paths[distinct++] = paths[i];
     listing->count = distinct;

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "cli/export_parts.h"
-#include "cli/python_text.h"
 #include "infer/heads/head.h"
 
 #include <math.h>

@@ -3,7 +3,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/python_text.h"
 #include "infer/model/module.h"
 #include "train/checkpoint/run_path.h"
 #include "train/checkpoint/saved_run.h"

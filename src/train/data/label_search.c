@@ -37,11 +37,6 @@ typedef struct yd__folder_pair {
     const char *labels, *images; /* `labels` has its links resolved */
 } yd__folder_pair;
 
-static int yd__orphan_compare(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* A folder that cannot be listed counts as empty. */
 static yd_status yd__orphan_list(yd__orphan_search *search, const char *folder, const char ***names,
                                  int *count, yd_error *err)
@@ -75,12 +70,12 @@ static yd_status yd__orphan_search_pair(yd__orphan_search *search, yd__folder_pa
         if (yd__listing_has_image_suffix(wanted[i]))
             wanted[wanted_count++] = yd__label_path(scratch, wanted[i]);
     if (scratch->failed) return YD__FAIL_MEMORY(err);
-    if (wanted_count > 0) qsort(wanted, (size_t)wanted_count, sizeof *wanted, yd__orphan_compare);
+    if (wanted_count > 0) qsort(wanted, (size_t)wanted_count, sizeof *wanted, yd__compare_texts);
 
     for (int i = 0; i < label_count; i++) {
         if (yd__listing_has_image_suffix(labels[i]) ||
             (wanted_count > 0 &&
-             bsearch(&labels[i], wanted, (size_t)wanted_count, sizeof *wanted, yd__orphan_compare)))
+             bsearch(&labels[i], wanted, (size_t)wanted_count, sizeof *wanted, yd__compare_texts)))
             continue;
         const yd__folder_pair inner = {yd__path_join(scratch, pair.labels, labels[i]),
                                        yd__path_join(scratch, pair.images, labels[i])};
@@ -132,7 +127,7 @@ yd_status yd__label_find_orphans(const yd__listing *images,
     yd_status status = yd__orphan_collect_pairs(images, &arena, &list, err);
     yd__folder_pair *pairs = (yd__folder_pair *)(void *)list.data;
     const size_t count = status == YD_OK ? list.size / sizeof *pairs : 0;
-    if (count > 0) qsort(pairs, count, sizeof *pairs, yd__orphan_compare);
+    if (count > 0) qsort(pairs, count, sizeof *pairs, yd__compare_texts);
     for (size_t i = 0; i < count && status == YD_OK; i++) {
         if (i == 0 || strcmp(pairs[i].labels, pairs[i - 1].labels) != 0)
             status = yd__orphan_search_pair(&search, pairs[i], err);

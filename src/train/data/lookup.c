@@ -69,16 +69,11 @@ static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__loo
     closedir(folder);
 }
 
-static int yd__lookup_compare(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static yd_status yd__lookup_report(yd__lookup *lookup, const char *flag, const char *path,
                                    const yd__log *log, yd_error *err)
 {
     if (yd__lookup_must_stop(lookup)) return YD__FAIL(err, YD_STOPPED, "interrupted");
-    qsort(lookup->matches, (size_t)lookup->count, sizeof *lookup->matches, yd__lookup_compare);
+    qsort(lookup->matches, (size_t)lookup->count, sizeof *lookup->matches, yd__compare_texts);
     const char *list = "";
     for (int i = 0; list && i < lookup->count; i++)
         list =
