@@ -5,7 +5,6 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "cli/profile.h"
-#include "infer/model/builtin.h"
 #include "train/batch_fit.h"
 #include "train/cpu/device.h"
 #include "train/inputs.h"

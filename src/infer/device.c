@@ -1,7 +1,7 @@
 #include "infer/device.h"
 
 #include "base/text.h"
-#include "infer/cpu/device.h"
+#include "infer/cpu/ops.h"
 
 #include <stdlib.h>
 #include <string.h>

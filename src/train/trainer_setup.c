@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/yaml.h"
-#include "infer/model/builtin.h"
 #include "train/batch_fit.h"
 #include "train/checkpoint/run_path.h"
 #include "train/data/memory_dataset.h"

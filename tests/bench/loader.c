@@ -6,7 +6,7 @@
 #include "train/data/loader.h"
 #include "base/clock.h"
 #include "dist/join.h"
-#include "infer/cpu/device.h"
+#include "infer/cpu/ops.h"
 #include "train/data/scan.h"
 #include "train/hyp.h"
 

@@ -2,7 +2,6 @@
 
 #include "base/half.h"
 #include "base/memory.h"
-#include "infer/cpu/device.h"
 #include "infer/cpu/kernels.h"
 #include "infer/cpu/ops.h"
 #include "train/cpu/device.h"

@@ -1,7 +1,6 @@
 #include "support/models.h"
 
 #include "base/yaml.h"
-#include "infer/model/builtin.h"
 #include "support/test.h"
 
 const char test_mixed_model_yaml[] = "nc: 2\n"

@@ -1,7 +1,6 @@
 /* The forms that YOLOv5's releases and forks give a .pt file, made by changing one of ours. */
 #include "base/text.h"
 #include "base/yaml.h"
-#include "infer/model/builtin.h"
 #include "infer/pt/torch.h"
 #include "support/models.h"
 #include "support/test.h"

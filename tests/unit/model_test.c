@@ -1,4 +1,3 @@
-#include "infer/model/builtin.h"
 #include "support/models.h"
 #include "support/test.h"
 

@@ -1,8 +1,7 @@
-#include "infer/cpu/device.h"
+#include "infer/cpu/ops.h"
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "infer/cpu/ops.h"
 
 #include <string.h>
 #include <sys/mman.h>

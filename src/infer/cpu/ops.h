@@ -1,4 +1,5 @@
-/* The CPU backend's state, and its ops for inference. infer/backend.h has their contracts. */
+/* The CPU backend, and its ops for inference. They run as they are called, on a pool of threads.
+ * infer/backend.h has their contracts. */
 #ifndef YD__INFER_CPU_OPS_H
 #define YD__INFER_CPU_OPS_H
 
@@ -20,6 +21,9 @@ static inline yd__cpu *yd__cpu_of(yd__device *device)
 {
     return (yd__cpu *)device;
 }
+
+YD__SHARED yd_status yd__cpu_open(const yd__device_settings *settings, yd__device **device,
+                                  yd_error *err);
 
 #define YD__CPU_OP(name, parameters, arguments) YD__SHARED void yd__cpu_##name parameters;
 #define YD__CPU_QUERY(type, name, parameters, arguments) YD__SHARED type yd__cpu_##name parameters;

@@ -1,5 +1,6 @@
 /* A row is drawn in short runs that stay in the first-level cache from warp to output. */
 #include "infer/cpu/ops.h"
+#include "infer/cpu/shards.h"
 
 #include <string.h>
 
@@ -21,11 +22,6 @@ typedef struct yd__render_scratch {
     float unit[256]; /* level / 255 */
 } yd__render_scratch;
 
-/* The steps [first, end) of a run. */
-typedef struct yd__render_span {
-    int first, end;
-} yd__render_span;
-
 static int64_t yd__render_fixed(int whole)
 {
     return whole * ((int64_t)1 << YD__POSITION_BITS);
@@ -40,8 +36,7 @@ static int yd__render_first_reaching(int64_t start, int64_t stride, int64_t boun
 }
 
 /* Keeps the steps whose coordinate lies in the pixels [low, high). */
-static void yd__render_narrow(yd__render_span *span, int64_t start, int64_t stride, int low,
-                              int high)
+static void yd__render_narrow(yd__span *span, int64_t start, int64_t stride, int low, int high)
 {
     int64_t enter = yd__render_fixed(low), leave = yd__render_fixed(high);
     if (stride < 0) {
@@ -57,10 +52,10 @@ static void yd__render_narrow(yd__render_span *span, int64_t start, int64_t stri
 }
 
 /* The steps whose top left neighbour lies in `place`, grown by `before` and `after` pixels. */
-static yd__render_span yd__render_crossing(const yd__rect *place, int before, int after,
-                                           yd__position start, yd__position stride, int count)
+static yd__span yd__render_crossing(const yd__rect *place, int before, int after,
+                                    yd__position start, yd__position stride, int count)
 {
-    yd__render_span span = {0, count};
+    yd__span span = {0, count};
     yd__render_narrow(&span, start.x, stride.x, place->x - before, place->x + place->width + after);
     yd__render_narrow(&span, start.y, stride.y, place->y - before,
                       place->y + place->height + after);
@@ -133,15 +128,15 @@ static void yd__render_tile(yd__render_scratch *scratch, const yd__scene *scene,
     const uint8_t *pixels = scratch->job->pixels;
     const int64_t one = yd__render_fixed(1);
     if (stride.x == one && stride.y == 0 && start.x % one == 0 && start.y % one == 0) {
-        yd__render_span copied = yd__render_crossing(&tile.place, 0, 0, start, stride, count);
+        yd__span copied = yd__render_crossing(&tile.place, 0, 0, start, stride, count);
         int x = yd__pixel_whole(start.x), y = yd__pixel_whole(start.y);
         for (int i = copied.first; i < copied.end; i++)
             out[i] = yd__render_packed(yd__pixel_load(yd__pixel_address(&tile, pixels, x + i, y)));
         return;
     }
-    yd__render_span touched = yd__render_crossing(&tile.place, 1, 0, start, stride, count);
+    yd__span touched = yd__render_crossing(&tile.place, 1, 0, start, stride, count);
     if (touched.first >= touched.end) return;
-    yd__render_span inner = yd__render_crossing(&tile.place, 0, -1, start, stride, count);
+    yd__span inner = yd__render_crossing(&tile.place, 0, -1, start, stride, count);
     if (inner.first < inner.end) {
         uint32_t after[YD__MOST_LANES];
         memcpy(after, out + inner.end, sizeof after);

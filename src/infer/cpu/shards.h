@@ -39,7 +39,7 @@ static inline int yd__block_pixels(size_t start, size_t end)
     return (int)YD__MIN(end - start, (size_t)YD__BLOCK_PIXELS);
 }
 
-/* The channels [first, end). */
+/* The channels, or the steps along a row, [first, end). */
 typedef struct yd__span {
     int first, end;
 } yd__span;

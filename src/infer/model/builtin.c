@@ -1,4 +1,4 @@
-#include "infer/model/builtin.h"
+/* The standard models, yolov5{n,s,m,l,x}.yaml and yolov5{n,s,m,l,x}6.yaml, which need no file. */
 
 #include "base/file.h"
 #include "base/text.h"

@@ -1,4 +1,5 @@
-#include "infer/model/cfg.h"
+/* From a model's YAML to its layers, its module tree and the list of its tensors. */
+#include "infer/model/cfg_reader.h"
 
 #include "base/text.h"
 #include "infer/heads/anchor.h"

@@ -1,4 +1,4 @@
-/* Reads the values in a model's YAML, for the modules and heads that take them. */
+/* Reads a model's YAML, and gives its values to the modules and heads that take them. */
 #ifndef YD__INFER_MODEL_CFG_READER_H
 #define YD__INFER_MODEL_CFG_READER_H
 
@@ -20,6 +20,10 @@ typedef struct yd__cfg_reader {
 } yd__cfg_reader;
 
 #define YD__CFG_FAIL(reader, ...) YD__FAIL((reader)->err, YD_ERR_INPUT, __VA_ARGS__)
+
+/* Makes the layers, the module tree and the list of tensors from model->yaml, which `source` names
+ * in errors. The tensors' offsets are left at 0. */
+YD__SHARED yd_status yd__cfg_read(yd__model *model, const char *source, yd_error *err);
 
 /* A key at the top of the YAML, or an argument of the layer. NULL if it is absent. */
 YD__SHARED const yd__value *yd__cfg_key(yd__cfg_reader *reader, const char *key);

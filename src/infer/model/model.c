@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "infer/heads/head.h"
-#include "infer/model/cfg.h"
+#include "infer/model/cfg_reader.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,13 @@
 #ifndef YD__INFER_MODEL_MODEL_H
 #define YD__INFER_MODEL_MODEL_H
 
+#include "base/log.h"
 #include "infer/model/graph.h"
+
+/* Reads the file or, when there is none, the built-in model of that base name, such as
+ * yolov5s.yaml. */
+YD__SHARED yd_status yd__model_yaml_read(const char *path, yd__arena *arena, const yd__log *log,
+                                         yd__value **value, yd_error *err);
 
 /* `source` names the YAML in errors. A `class_count` or `anchor_count` above 0 replaces the
  * file's. */
