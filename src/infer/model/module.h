@@ -46,7 +46,7 @@ typedef enum yd__layer_form {
 } yd__layer_form;
 
 typedef struct yd__module_type {
-    const char *name;       /* in a YAML; NULL if it is only ever part of another module */
+    const char *name;       /* in a YAML */
     const char *class_name; /* in a pickle */
     int max_args;
     yd__layer_form form;
@@ -61,6 +61,12 @@ typedef struct yd__module_type {
     /* Optional: replaces yd__module_match_class when a checkpoint is read. */
     yd_status (*match)(yd__module *module, const yd__value *stored, yd_error *err);
 } yd__module_type;
+
+/* The row of a module that is only ever part of another, which also builds it. */
+/* clang-format off */
+#define YD__MODULE_PART(class_name, forward, attributes, match) \
+    {NULL, class_name, 0, YD__LAYER_CHAINED, NULL, forward, attributes, match}
+/* clang-format on */
 
 /* Building. A child without a name gets its index. These accept NULL, and return it when memory has
  * run out, so only the model's arena needs checking. */

@@ -95,8 +95,8 @@ static yd_status yd__activation_match(yd__module *module, const yd__value *store
                     stored->text);
 }
 
-static const yd__module_type yd__activation_type = {
-    NULL, NULL, 0, YD__LAYER_CHAINED, NULL, NULL, yd__activation_attributes, yd__activation_match};
+static const yd__module_type yd__activation_type =
+    YD__MODULE_PART(NULL, NULL, yd__activation_attributes, yd__activation_match);
 
 void yd__add_activation(yd__module *parent, yd__activation activation)
 {

@@ -15,13 +15,11 @@ static int yd__sequential_forward(yd__tracer *tracer, const yd__module *module, 
     return x;
 }
 
-static const yd__module_type yd__sequential_type = {NULL, "torch.nn.modules.container.Sequential",
-                                                    0,    YD__LAYER_CHAINED,
-                                                    NULL, yd__sequential_forward,
-                                                    NULL, NULL};
+static const yd__module_type yd__sequential_type =
+    YD__MODULE_PART("torch.nn.modules.container.Sequential", yd__sequential_forward, NULL, NULL);
 
-static const yd__module_type yd__module_list_type = {
-    NULL, "torch.nn.modules.container.ModuleList", 0, YD__LAYER_CHAINED, NULL, NULL, NULL, NULL};
+static const yd__module_type yd__module_list_type =
+    YD__MODULE_PART("torch.nn.modules.container.ModuleList", NULL, NULL, NULL);
 
 yd__module *yd__add_sequential(yd__module *parent, const char *name)
 {
@@ -90,14 +88,8 @@ static yd_status yd__conv2d_match(yd__module *module, const yd__value *stored, y
     return YD__FAIL(err, YD_ERR_INPUT, "%s has another `bias`", module->path);
 }
 
-static const yd__module_type yd__conv2d_type = {NULL,
-                                                "torch.nn.modules.conv.Conv2d",
-                                                0,
-                                                YD__LAYER_CHAINED,
-                                                NULL,
-                                                yd__conv2d_forward,
-                                                yd__conv2d_attributes,
-                                                yd__conv2d_match};
+static const yd__module_type yd__conv2d_type = YD__MODULE_PART(
+    "torch.nn.modules.conv.Conv2d", yd__conv2d_forward, yd__conv2d_attributes, yd__conv2d_match);
 
 void yd__add_conv2d(yd__module *parent, const char *name, yd__conv conv, bool has_bias)
 {
@@ -149,14 +141,9 @@ static yd_status yd__batch_norm_match(yd__module *module, const yd__value *store
     return yd__module_match_class(module, stored, err);
 }
 
-static const yd__module_type yd__batch_norm_type = {NULL,
-                                                    "torch.nn.modules.batchnorm.BatchNorm2d",
-                                                    0,
-                                                    YD__LAYER_CHAINED,
-                                                    NULL,
-                                                    NULL,
-                                                    yd__batch_norm_attributes,
-                                                    yd__batch_norm_match};
+static const yd__module_type yd__batch_norm_type =
+    YD__MODULE_PART("torch.nn.modules.batchnorm.BatchNorm2d", NULL, yd__batch_norm_attributes,
+                    yd__batch_norm_match);
 
 void yd__add_batch_norm(yd__module *parent, const char *name, int channels)
 {
@@ -194,14 +181,8 @@ static void yd__nn_pool_attributes(const yd__attributes *out, const yd__module *
     yd__value_set_bool(out->arena, out->others, "ceil_mode", false);
 }
 
-static const yd__module_type yd__nn_pool_type = {NULL,
-                                                 "torch.nn.modules.pooling.MaxPool2d",
-                                                 0,
-                                                 YD__LAYER_CHAINED,
-                                                 NULL,
-                                                 yd__nn_pool_forward,
-                                                 yd__nn_pool_attributes,
-                                                 NULL};
+static const yd__module_type yd__nn_pool_type = YD__MODULE_PART(
+    "torch.nn.modules.pooling.MaxPool2d", yd__nn_pool_forward, yd__nn_pool_attributes, NULL);
 
 void yd__add_max_pool(yd__module *parent, const char *name, int side)
 {
