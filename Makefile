@@ -24,7 +24,7 @@ LIBRARY := $(call under,*.c,src)
 BACKEND := $(call under,*.cu,src/cuda)
 SUPPORT := $(call under,*.c,tests/support)
 EMULATOR := $(call under,*.cpp,tests/gpu/emulator)
-EXAMPLES := train own_loop from_memory detect_frames own_model
+EXAMPLES := train own_loop from_memory detect_frames detect_streams own_model
 
 # A program with a GPU backend shares the CPU's objects, but for the files that ask if there is one.
 CUDA_AWARE := $(shell grep -l YOLODIST_CUDA $(LIBRARY) $(SUPPORT))
@@ -64,7 +64,7 @@ $(OUT)/test-runner: $(call objects,$(LIBRARY) $(SUPPORT) $(CPU_TESTS)) | $(EXAMP
 	$(call link,C_COMMAND)
 
 # The test's allocator includes memory.c, with the hooks defined.
-WRAPPED := open opendir mmap pthread_create
+WRAPPED := qsort open opendir mmap pthread_create
 $(OUT)/allocation-runner: $(call objects,$(filter-out src/base/memory.c,$(LIBRARY)) $(SUPPORT) $(call under,*.c,tests/allocation))
 	$(call link,C_COMMAND,$(WRAPPED:%=-Xlinker --wrap=%))
 

@@ -55,6 +55,25 @@ bool allocator_grants(int new_blocks)
     return is_granted;
 }
 
+static bool grants_bytes(int new_blocks, size_t bytes)
+{
+    pthread_mutex_lock(&lock);
+    if (watched) watched->bytes += bytes;
+    pthread_mutex_unlock(&lock);
+    return allocator_grants(new_blocks);
+}
+
+__typeof__(qsort) __real_qsort;
+
+void __wrap_qsort(void *items, size_t count, size_t size,
+                  int (*compare)(const void *, const void *))
+{
+    pthread_mutex_lock(&lock);
+    if (watched) watched->sorts++;
+    pthread_mutex_unlock(&lock);
+    __real_qsort(items, count, size, compare);
+}
+
 static void release(void *block)
 {
     pthread_mutex_lock(&lock);
@@ -63,7 +82,7 @@ static void release(void *block)
     free(block);
 }
 
-#define YOLODIST_MALLOC(bytes) (allocator_grants(1) ? malloc(bytes) : NULL)
-#define YOLODIST_REALLOC(block, bytes) (allocator_grants(0) ? realloc(block, bytes) : NULL)
+#define YOLODIST_MALLOC(bytes) (grants_bytes(1, bytes) ? malloc(bytes) : NULL)
+#define YOLODIST_REALLOC(block, bytes) (grants_bytes(0, bytes) ? realloc(block, bytes) : NULL)
 #define YOLODIST_FREE(block) release(block)
 #include "base/memory.c"

@@ -3,6 +3,7 @@
 #define TESTS_ALLOCATION_ALLOCATOR_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum { MAX_ALLOCATIONS = 1 << 16 };
@@ -26,6 +27,8 @@ typedef struct allocator_trial {
 
     bool has_failed;
     int live_blocks; /* taken less given back */
+    size_t bytes;    /* asked of the hooks, in all */
+    int sorts;       /* calls of qsort, which may allocate behind the hooks */
     int count;
     allocation seen[MAX_ALLOCATIONS];
 } allocator_trial;

@@ -102,6 +102,19 @@ TEST(detect_frames_lists_each_frames_objects)
         "frame 1: dog 0.75 at 20 24 44 40\nframe 1: dog 0.75 at 84 24 108 40\n");
 }
 
+TEST(detect_streams_lists_the_objects_of_each_stream)
+{
+    const size_t frame = (size_t)128 * 64 * 3;
+    test_write_grid_weights("grid.pt", "cat", "dog");
+    test_write_bytes("door", test_alloc(5, frame), 5 * frame);
+    test_write_bytes("yard", test_alloc(1, frame), frame);
+    const char *out = run_ranks(1, "detect_streams", "grid.pt 128 64 door yard");
+    CHECK_CONTAINS(out, "2 classes, frames scaled to fit 640 x 640\n");
+    CHECK_CONTAINS(out, "door frame 4: dog 0.75 at 2 2 4 4\n");
+    CHECK_INT(test_occurrences(out, "door frame"), 5 * 20 * 10);
+    CHECK_INT(test_occurrences(out, "yard frame"), 20 * 10);
+}
+
 /* Of own_model's last line. */
 static int first_step(const char *out)
 {
