@@ -27,10 +27,18 @@ static void yd__move_pool_row(void *context, int line, int thread)
 
 void yd__cpu_max_pool_forward(yd__device *device, const yd__move_op *op)
 {
-    yd__move_run(device, op, op->x.n * op->x.h, yd__move_pool_row);
+    yd__move_run(device, op, false, op->x.n * op->x.h, yd__move_pool_row);
 }
 
-static void yd__move_upsample_row(void *context, int line, int thread)
+/* Every `step`-th pixel of row line * step + dy of the larger view, from column dx on. */
+static yd__strip yd__move_strided_row(const yd__view *large, int line, int step, int dy, int dx)
+{
+    yd__strip strip = yd__view_strip(large, ((size_t)line * step + dy) * large->w + dx, 0);
+    strip.pitch *= step;
+    return strip;
+}
+
+void yd__move_upsample_row(void *context, int line, int thread)
 {
     const yd__move_job *job = (const yd__move_job *)context;
     const yd__move_op *op = job->op;
@@ -39,16 +47,19 @@ static void yd__move_upsample_row(void *context, int line, int thread)
     for (int copy = 0; copy < op->window * op->window; copy++) {
         yd__strip y =
             yd__move_strided_row(&op->y, line, op->window, copy / op->window, copy % op->window);
-        job->kernels->copy(y, x, op->x.w, op->x.c, false);
+        if (job->backward)
+            job->kernels->copy(x, y, op->x.w, op->x.c, op->accumulate || copy > 0);
+        else
+            job->kernels->copy(y, x, op->x.w, op->x.c, false);
     }
 }
 
 void yd__cpu_upsample_forward(yd__device *device, const yd__move_op *op)
 {
-    yd__move_run(device, op, op->x.n * op->x.h, yd__move_upsample_row);
+    yd__move_run(device, op, false, op->x.n * op->x.h, yd__move_upsample_row);
 }
 
-static void yd__move_focus_row(void *context, int line, int thread)
+void yd__move_focus_row(void *context, int line, int thread)
 {
     const yd__move_job *job = (const yd__move_job *)context;
     const yd__move_op *op = job->op;
@@ -56,11 +67,14 @@ static void yd__move_focus_row(void *context, int line, int thread)
     for (int corner = 0; corner < 4; corner++) {
         yd__strip x = yd__move_strided_row(&op->x, line, 2, corner % 2, corner / 2);
         yd__strip y = yd__view_strip(&op->y, (size_t)line * op->y.w, corner * op->x.c);
-        job->kernels->copy(y, x, op->y.w, op->x.c, false);
+        if (job->backward)
+            job->kernels->copy(x, y, op->y.w, op->x.c, op->accumulate);
+        else
+            job->kernels->copy(y, x, op->y.w, op->x.c, false);
     }
 }
 
 void yd__cpu_focus_forward(yd__device *device, const yd__move_op *op)
 {
-    yd__move_run(device, op, op->y.n * op->y.h, yd__move_focus_row);
+    yd__move_run(device, op, false, op->y.n * op->y.h, yd__move_focus_row);
 }

@@ -8,23 +8,19 @@
 typedef struct yd__move_job {
     const yd__cpu_kernels *kernels;
     const yd__move_op *op;
+    bool backward;
 } yd__move_job;
 
-static inline void yd__move_run(yd__device *device, const yd__move_op *op, int tasks, yd__task task)
+static inline void yd__move_run(yd__device *device, const yd__move_op *op, bool backward, int tasks,
+                                yd__task task)
 {
     yd__cpu *cpu = yd__cpu_of(device);
-    yd__move_job job = {cpu->kernels, op};
+    yd__move_job job = {cpu->kernels, op, backward};
     yd__pool_run(cpu->pool, tasks, task, &job);
 }
 
-/* Every `step`-th pixel of one row of the larger side, beginning at (dy, dx) of row `line`'s cells.
- */
-static inline yd__strip yd__move_strided_row(const yd__view *large, int line, int step, int dy,
-                                             int dx)
-{
-    yd__strip strip = yd__view_strip(large, ((size_t)line * step + dy) * large->w + dx, 0);
-    strip.pitch *= step;
-    return strip;
-}
+/* Tasks for both passes: these ops only copy, and their backward pass copies the other way. */
+YD__SHARED void yd__move_upsample_row(void *context, int line, int thread);
+YD__SHARED void yd__move_focus_row(void *context, int line, int thread);
 
 #endif

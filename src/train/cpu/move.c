@@ -30,43 +30,18 @@ static void yd__move_pool_scatter(void *context, int task, int thread)
 void yd__cpu_max_pool_backward(yd__device *device, const yd__move_op *op)
 {
     if (!op->accumulate) yd__cpu_zero_view(device, &op->x);
-    yd__move_run(device, op, op->x.n * YD__CEIL_DIV(op->x.c, YD__MOVE_SCATTER_CHANNELS),
+    yd__move_run(device, op, true, op->x.n * YD__CEIL_DIV(op->x.c, YD__MOVE_SCATTER_CHANNELS),
                  yd__move_pool_scatter);
-}
-
-static void yd__move_upsample_backward_row(void *context, int line, int thread)
-{
-    const yd__move_job *job = (const yd__move_job *)context;
-    const yd__move_op *op = job->op;
-    const yd__strip x = yd__view_strip(&op->x, (size_t)line * op->x.w, 0);
-    (void)thread;
-    for (int copy = 0; copy < op->window * op->window; copy++) {
-        yd__strip y =
-            yd__move_strided_row(&op->y, line, op->window, copy / op->window, copy % op->window);
-        job->kernels->copy(x, y, op->x.w, op->x.c, op->accumulate || copy > 0);
-    }
 }
 
 void yd__cpu_upsample_backward(yd__device *device, const yd__move_op *op)
 {
-    yd__move_run(device, op, op->x.n * op->x.h, yd__move_upsample_backward_row);
-}
-
-static void yd__move_focus_backward_row(void *context, int line, int thread)
-{
-    const yd__move_job *job = (const yd__move_job *)context;
-    const yd__move_op *op = job->op;
-    (void)thread;
-    for (int corner = 0; corner < 4; corner++) {
-        yd__strip x = yd__move_strided_row(&op->x, line, 2, corner % 2, corner / 2);
-        yd__strip y = yd__view_strip(&op->y, (size_t)line * op->y.w, corner * op->x.c);
-        job->kernels->copy(x, y, op->y.w, op->x.c, op->accumulate);
-    }
+    yd__move_run(device, op, true, op->x.n * op->x.h, yd__move_upsample_row);
 }
 
 void yd__cpu_focus_backward(yd__device *device, const yd__move_op *op)
 {
-    yd__move_run(device, op, op->y.n * op->y.h, yd__move_focus_backward_row);
+    yd__move_run(device, op, true, op->y.n * op->y.h, yd__move_focus_row);
 }
 
 static void yd__move_zero_row(void *context, int line, int thread)
