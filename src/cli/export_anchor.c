@@ -26,20 +26,20 @@ static const char *yd__export_fixed_grid(yd__exporter *ex, int stride)
     const int64_t columns = ex->settings->width / stride;
     const int64_t images = ex->settings->images, anchors = ex->model->anchor_count;
     const yd__onnx_shape shape = yd__onnx_dims(4, images, anchors, cells, 2);
-    float *grid = yd__onnx_scratch(&ex->onnx, ex->type, &shape);
+    float *grid = yd__onnx_scratch(&ex->onnx, &shape);
     for (int64_t i = 0; grid && i < images * anchors * cells; i++) {
         const int64_t row = i % cells / columns, column = i % columns;
         grid[2 * i] = ((float)column - 0.5f) * (float)stride;
         grid[2 * i + 1] = ((float)row - 0.5f) * (float)stride;
     }
-    return yd__onnx_from_scratch(&ex->onnx, "origins", ex->type, &shape, grid);
+    return yd__onnx_from_scratch(&ex->onnx, "origins", &shape, grid);
 }
 
 static const char *yd__export_pair(yd__exporter *ex, const char *what, float x, float y)
 {
     const float values[] = {x, y};
     const yd__onnx_shape shape = yd__onnx_dims(3, 1, 1, 2, 0);
-    return yd__onnx_floats(&ex->onnx, what, ex->type, &shape, values);
+    return yd__onnx_floats(&ex->onnx, what, ex->onnx.type, &shape, values);
 }
 
 /* 0, 1, 2 and so on along one axis of the tensor whose shape is given. */
@@ -53,7 +53,7 @@ static const char *yd__export_indices(yd__exporter *ex, const char *shape, int64
     range[2] = yd__onnx_ints(&ex->onnx, "step", 0, &one);
     const char *indices =
         yd__onnx_unary(&ex->onnx, "Cast", yd__onnx_node(&ex->onnx, "Range", range, 3, NULL));
-    yd__onnx_set_int(&ex->onnx, "to", ex->type);
+    yd__onnx_set_int(&ex->onnx, "to", ex->onnx.type);
     return indices;
 }
 
@@ -82,10 +82,10 @@ static const char *yd__export_largest_sides(yd__exporter *ex, int level)
     const float *anchors =
         ex->params + model->sections[YD__SECTION_ANCHORS] + (size_t)level * model->anchor_count * 2;
     const yd__onnx_shape shape = yd__onnx_dims(4, 1, model->anchor_count, cells, 2);
-    float *sides = yd__onnx_scratch(&ex->onnx, ex->type, &shape);
+    float *sides = yd__onnx_scratch(&ex->onnx, &shape);
     for (int64_t i = 0; sides && i < model->anchor_count * cells * 2; i++)
         sides[i] = 4 * anchors[i / (cells * 2) * 2 + i % 2] * (float)stride;
-    return yd__onnx_from_scratch(&ex->onnx, "anchors", ex->type, &shape, sides);
+    return yd__onnx_from_scratch(&ex->onnx, "anchors", &shape, sides);
 }
 
 static const char *yd__export_columns(yd__exporter *ex, const char *x, int64_t start, int64_t end)
@@ -116,7 +116,7 @@ static const char *yd__export_decode(yd__exporter *ex, int level)
     const yd__onnx_shape scalar = YD__ZERO;
     const char *centre = yd__export_columns(ex, x, 0, 2), *parts[3];
     centre = yd__onnx_binary(&ex->onnx, "Mul", centre,
-                             yd__onnx_floats(&ex->onnx, "reach", ex->type, &scalar, &span));
+                             yd__onnx_floats(&ex->onnx, "reach", ex->onnx.type, &scalar, &span));
     const char *grid = ex->settings->dynamic ? yd__export_dynamic_grid(ex, head, (float)stride)
                                              : yd__export_fixed_grid(ex, stride);
     parts[0] = yd__onnx_binary(&ex->onnx, "Add", centre, grid);

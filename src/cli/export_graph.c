@@ -64,12 +64,12 @@ static const char *yd__export_conv(yd__exporter *ex, const yd__node *node, const
     const yd__onnx_shape filters = yd__onnx_dims(
         4, conv->out_channels, conv->in_channels / conv->groups, conv->kernel, conv->kernel);
     const yd__onnx_shape channels = yd__onnx_dims(1, conv->out_channels, 0, 0, 0);
-    float *weights = yd__onnx_scratch(&ex->onnx, ex->type, &filters);
-    float *biases = yd__onnx_scratch(&ex->onnx, ex->type, &channels);
+    float *weights = yd__onnx_scratch(&ex->onnx, &filters);
+    float *biases = yd__onnx_scratch(&ex->onnx, &channels);
     if (weights && biases) yd__export_fold(node, ex->params, weights, biases);
     const char *inputs[3] = {x, NULL, NULL};
-    inputs[1] = yd__onnx_from_scratch(&ex->onnx, "weight", ex->type, &filters, weights);
-    inputs[2] = yd__onnx_from_scratch(&ex->onnx, "bias", ex->type, &channels, biases);
+    inputs[1] = yd__onnx_from_scratch(&ex->onnx, "weight", &filters, weights);
+    inputs[2] = yd__onnx_from_scratch(&ex->onnx, "bias", &channels, biases);
 
     const char *y = yd__onnx_node(&ex->onnx, "Conv", inputs, 3, NULL);
     yd__export_window(ex, conv->kernel, conv->stride, conv->padding);
@@ -85,14 +85,13 @@ static const char *yd__export_focus(yd__exporter *ex, const yd__node *node, cons
 {
     const size_t inputs = (size_t)node->channels / 4;
     const yd__onnx_shape filters = yd__onnx_dims(4, node->channels, node->channels / 4, 2, 2);
-    float *weights = yd__onnx_scratch(&ex->onnx, ex->type, &filters);
+    float *weights = yd__onnx_scratch(&ex->onnx, &filters);
     for (size_t out = 0; weights && out < 4 * inputs; out++) {
         const size_t row = out / inputs % 2, column = out / inputs / 2;
         weights[((out * inputs + out % inputs) * 2 + row) * 2 + column] = 1;
     }
-    const char *y =
-        yd__onnx_binary(&ex->onnx, "Conv", x,
-                        yd__onnx_from_scratch(&ex->onnx, "weight", ex->type, &filters, weights));
+    const char *y = yd__onnx_binary(&ex->onnx, "Conv", x,
+                                    yd__onnx_from_scratch(&ex->onnx, "weight", &filters, weights));
     yd__export_window(ex, 2, 2, 0);
     return y;
 }
@@ -150,14 +149,14 @@ static void yd__export_network(yd__exporter *ex)
     const yd__onnx_shape output = head->output_shape(model, settings);
 
     ex->tensors[0] = "images";
-    yd__onnx_value_info(&ex->onnx, false, ex->tensors[0], ex->type, &images,
+    yd__onnx_value_info(&ex->onnx, false, ex->tensors[0], &images,
                         settings->dynamic ? image_symbols : NULL);
     for (int i = 0; i < model->node_count; i++) {
         yd__format(ex->onnx.scope, sizeof ex->onnx.scope, "model.%d", model->nodes[i].layer);
         ex->tensors[i + 1] = yd__export_node(ex, &model->nodes[i]);
     }
     head->tail(ex, "output0");
-    yd__onnx_value_info(&ex->onnx, true, "output0", ex->type, &output,
+    yd__onnx_value_info(&ex->onnx, true, "output0", &output,
                         settings->dynamic ? head->dynamic_axes : NULL);
 }
 
@@ -178,8 +177,8 @@ yd_status yd__export_graph(const yd__model *model, const float *params, const ch
     ex.model = model;
     ex.params = params;
     ex.settings = settings;
-    ex.type = settings->half ? YD__ONNX_HALF : YD__ONNX_FLOAT;
-    yd__onnx_start(&ex.onnx, settings->opset, file);
+    yd__onnx_start(&ex.onnx, settings->opset, settings->half ? YD__ONNX_HALF : YD__ONNX_FLOAT,
+                   file);
     ex.tensors = YD__ARENA_NEW(&ex.onnx.arena, const char *, model->node_count + 1);
     if (ex.tensors) yd__export_network(&ex);
 

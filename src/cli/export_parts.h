@@ -16,7 +16,6 @@ typedef struct yd__exporter {
     const yd__model *model;
     const float *params;
     const yd__export_settings *settings;
-    yd__onnx_type type;
     yd__onnx onnx;
     const char **tensors; /* the name of each of the model's activations */
 } yd__exporter;

@@ -60,10 +60,11 @@ static int yd__onnx_ir_version(int opset)
     return versions[opset - YD__ONNX_FIRST_OPSET];
 }
 
-void yd__onnx_start(yd__onnx *onnx, int opset, yd__buffer *file)
+void yd__onnx_start(yd__onnx *onnx, int opset, yd__onnx_type type, yd__buffer *file)
 {
     memset(onnx, 0, sizeof *onnx);
     onnx->file = file;
+    onnx->type = type;
     yd__proto_int(file, YD__ONNX_MODEL_IR_VERSION, yd__onnx_ir_version(opset));
     yd__proto_text(file, YD__ONNX_MODEL_PRODUCER, "yolodist");
     const size_t set = yd__proto_open(file, YD__ONNX_MODEL_OPSET);
@@ -93,7 +94,7 @@ static const char *yd__onnx_new_name(yd__onnx *onnx, const char *what)
     return name ? name : "";
 }
 
-void yd__onnx_value_info(yd__onnx *onnx, bool is_output, const char *name, yd__onnx_type type,
+void yd__onnx_value_info(yd__onnx *onnx, bool is_output, const char *name,
                          const yd__onnx_shape *shape, const char *const *symbols)
 {
     yd__buffer *file = onnx->file;
@@ -102,7 +103,7 @@ void yd__onnx_value_info(yd__onnx *onnx, bool is_output, const char *name, yd__o
     yd__proto_text(file, YD__ONNX_VALUE_INFO_NAME, name);
     const size_t kind = yd__proto_open(file, YD__ONNX_VALUE_INFO_TYPE);
     const size_t tensor = yd__proto_open(file, YD__ONNX_TYPE_TENSOR);
-    yd__proto_int(file, YD__ONNX_TYPE_ELEMENT, type);
+    yd__proto_int(file, YD__ONNX_TYPE_ELEMENT, onnx->type);
     const size_t dims = yd__proto_open(file, YD__ONNX_TYPE_SHAPE);
     for (int axis = 0; axis < shape->rank; axis++) {
         const size_t dim = yd__proto_open(file, YD__ONNX_SHAPE_DIM);
@@ -131,10 +132,11 @@ static size_t yd__onnx_element_size(yd__onnx_type type)
     return type == YD__ONNX_HALF ? 2 : type == YD__ONNX_FLOAT ? 4 : 8;
 }
 
-float *yd__onnx_scratch(yd__onnx *onnx, yd__onnx_type type, const yd__onnx_shape *shape)
+float *yd__onnx_scratch(yd__onnx *onnx, const yd__onnx_shape *shape)
 {
     const double count = yd__onnx_count(shape);
-    const double size = (double)onnx->file->size + count * (double)yd__onnx_element_size(type);
+    const double size =
+        (double)onnx->file->size + count * (double)yd__onnx_element_size(onnx->type);
     if (size > (double)YD__ONNX_MAX_BYTES) onnx->too_large = true;
     if (onnx->too_large || onnx->file->failed) return NULL;
     float *scratch = YD__NEW(float, count);
@@ -177,10 +179,10 @@ const char *yd__onnx_floats(yd__onnx *onnx, const char *what, yd__onnx_type type
     return name;
 }
 
-const char *yd__onnx_from_scratch(yd__onnx *onnx, const char *what, yd__onnx_type type,
-                                  const yd__onnx_shape *shape, float *scratch)
+const char *yd__onnx_from_scratch(yd__onnx *onnx, const char *what, const yd__onnx_shape *shape,
+                                  float *scratch)
 {
-    const char *name = yd__onnx_floats(onnx, what, type, shape, scratch);
+    const char *name = yd__onnx_floats(onnx, what, onnx->type, shape, scratch);
     yd__free(scratch);
     return name;
 }

@@ -30,6 +30,7 @@ typedef struct yd__onnx {
     char scope[32]; /* set by the caller: the prefix of new names */
 
     yd__buffer *file;
+    yd__onnx_type type; /* of the inputs, outputs and weights: FLOAT or HALF */
     yd__arena arena;
     size_t graph, node; /* offsets of the open messages; `node` is 0 for none */
     int name_count;
@@ -38,21 +39,20 @@ typedef struct yd__onnx {
 } yd__onnx;
 
 /* `file` must be empty. */
-YD__SHARED void yd__onnx_start(yd__onnx *onnx, int opset, yd__buffer *file);
+YD__SHARED void yd__onnx_start(yd__onnx *onnx, int opset, yd__onnx_type type, yd__buffer *file);
 
 /* Declares an input or output of the graph. An axis that has a symbol is dynamic;
  * `symbols` may be NULL. */
 YD__SHARED void yd__onnx_value_info(yd__onnx *onnx, bool is_output, const char *name,
-                                    yd__onnx_type type, const yd__onnx_shape *shape,
-                                    const char *const *symbols);
+                                    const yd__onnx_shape *shape, const char *const *symbols);
 
 /* Initializers. `what` is a word for the name. */
 YD__SHARED const char *yd__onnx_floats(yd__onnx *onnx, const char *what, yd__onnx_type type,
                                        const yd__onnx_shape *shape, const float *values);
-/* For a large one: zeros for the caller to fill, or NULL after a fault. The second function adds
- * them as an initializer, and frees them. */
-YD__SHARED float *yd__onnx_scratch(yd__onnx *onnx, yd__onnx_type type, const yd__onnx_shape *shape);
-YD__SHARED const char *yd__onnx_from_scratch(yd__onnx *onnx, const char *what, yd__onnx_type type,
+/* For a large one: zeros for the caller to fill, or NULL after a fault. yd__onnx_from_scratch
+ * adds them as an initializer, and frees them. */
+YD__SHARED float *yd__onnx_scratch(yd__onnx *onnx, const yd__onnx_shape *shape);
+YD__SHARED const char *yd__onnx_from_scratch(yd__onnx *onnx, const char *what,
                                              const yd__onnx_shape *shape, float *scratch);
 /* A vector; or, with a `count` of 0, the scalar values[0]. */
 YD__SHARED const char *yd__onnx_ints(yd__onnx *onnx, const char *what, int count,
