@@ -24,6 +24,10 @@ YD__SHARED yd__command yd__check_command(void);
 YD__SHARED yd__command yd__autosplit_command(void);
 YD__SHARED yd__command yd__inspect_command(void);
 
+/* What train runs with --evolve: one training after another. Every rank calls it. */
+YD__SHARED yd_status yd__evolve_search(const yd__session *session, const yd__train_options *options,
+                                       yd_error *err);
+
 /* Rows that val and detect share. */
 /* clang-format off */
 #define YD__SAVE_TXT_ROW(offset) YD__SWITCH_ROW("save-txt", YOLOV5, RUN, offset, "write labels/<image>.txt")

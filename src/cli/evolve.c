@@ -1,7 +1,7 @@
-/* Rank 0 runs the search, owns its folder, and broadcasts what to train. Each generation is an
- * ordinary run in a folder of its own, which is resumed if it was stopped, and removed at its end.
- */
-#include "cli/evolve.h"
+/* train --evolve. Rank 0 runs the search, owns its folder, and broadcasts what to train. Each
+ * generation is an ordinary run in a folder of its own, which is resumed if it was stopped, and
+ * removed at its end. */
+#include "cli/command.h"
 
 #include "base/file.h"
 #include "base/text.h"

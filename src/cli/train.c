@@ -1,7 +1,6 @@
 /* The train command. Its options are those of train/options.h. */
 #include "cli/command.h"
 
-#include "cli/evolve.h"
 #include "train/trainer.h"
 
 static yd_status yd__train_main(const yd__session *session, void *fields, yd_error *err)
