@@ -9,8 +9,8 @@
 typedef struct yd__command {
     const yd__option_table *table;
     const char *summary, *examples; /* for --help */
-    /* A command has one of these two. Every rank calls the first, whose options begin with a
-     * yd__rank_options. The second runs in this process alone, with no device. */
+    /* One of these is NULL. Every rank calls run_on_rank, whose options begin with a
+     * yd__rank_options. run_alone runs in this process only, with no device. */
     yd_status (*run_on_rank)(const yd__session *session, void *options, yd_error *err);
     yd_status (*run_alone)(const void *options, const yd__log *log, yd_error *err);
 } yd__command;

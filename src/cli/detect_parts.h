@@ -44,7 +44,8 @@ typedef struct yd__detect_report {
     yd__report_part crops; /* for yd__report_part_take: a JPEG for each detection, worst first */
 } yd__detect_report;
 
-/* Both append a report. The second draws on the image, which is that of the file `path`. */
+/* These append a report. `image` has the pixels of the file `path`, and gets the boxes drawn on
+ * it. */
 YD__SHARED void yd__detect_report_skipped(const char *skip_reason, yd__buffer *out);
 YD__SHARED yd_status yd__detect_report_write(const yd__detect_options *options,
                                              const char *const *names, const char *path,

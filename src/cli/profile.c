@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* The first kinds are also kept for each node. */
+/* The kinds before YD__PROFILE_POOL are also timed for each node. */
 typedef enum yd__profile_kind {
     YD__PROFILE_CONV,
     YD__PROFILE_CONV_DATA,

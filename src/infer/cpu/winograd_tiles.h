@@ -50,8 +50,8 @@ YD__SHARED size_t yd__tile_buffer_floats(const yd__tiling *tiling, int tiles, in
 YD__SHARED yd__tile_buffer yd__tile_buffer_at(const yd__tiling *tiling, int tiles, int channels,
                                               float **memory);
 
-/* The transforms of tiles [first, first + count). The first reads the source. The other two write
- * and read the buffer's channels of the target, from `channel` on. */
+/* These transform the tiles [first, first + count) into or out of the buffer. In the target, the
+ * buffer's channels begin at `channel`. */
 YD__SHARED void yd__tiling_read_source(const yd__tiling *tiling, size_t first, int count,
                                        const yd__tile_buffer *buffer);
 YD__SHARED void yd__tiling_write_target(const yd__tiling *tiling, size_t first, int count,

@@ -57,7 +57,7 @@ static yd_status yd__anchor_read_keys(yd__cfg_reader *reader)
         /* Placeholders, which AutoAnchor replaces. */
         for (int i = 0; i < MAX_SIDES; i++) pixels[i] = (float)(i % (2 * model->anchor_count));
     }
-    /* YOLOv5 mistakes any layer as wide as Detect's output for one, and does not scale it. */
+    /* YOLOv5 skips width_multiple for any layer with as many channels as Detect's output. */
     reader->unscaled_width = model->anchor_count * yd__anchor_logits(model);
     return YD_OK;
 }

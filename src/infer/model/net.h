@@ -25,7 +25,7 @@ typedef enum yd__net_input {
     YD__NET_INPUTS
 } yd__net_input;
 
-/* Only train/net.h compiles the last two, which share the first one's arena. */
+/* A net has a plan for each mode, and they share one arena. A detector has only INFERENCE. */
 typedef enum yd__plan_mode {
     YD__PLAN_INFERENCE,
     YD__PLAN_TRAINING,

@@ -109,7 +109,7 @@ void yd__add_conv2d(yd__module *parent, const char *name, yd__conv conv, bool ha
 
 /* ---- BatchNorm2d */
 
-enum { YD__NN_BN_GAMMA, YD__NN_BN_BIAS, YD__NN_BN_MEAN, YD__NN_BN_VARIANCE }; /* likewise */
+enum { YD__NN_BN_GAMMA, YD__NN_BN_BIAS, YD__NN_BN_MEAN, YD__NN_BN_VARIANCE }; /* in their order */
 
 int yd__trace_conv_bn_act(yd__tracer *tracer, const yd__module *owner, const char *name, int first,
                           int x)
