@@ -25,7 +25,7 @@ usage: ./build.sh [TARGET]
   gpu-budget         count the launches and bytes of a step of yolov5s; needs no GPU
   slurm-check        run examples/train.slurm under a real two-node Slurm; needs root
   pack [FILE]        pack src/ into yolodist.h, or into FILE, and yolodist_cuda.cu beside it
-  install PREFIX     put the program in PREFIX/bin, and the two files in PREFIX/include
+  install PREFIX     put the program, the library and the two files in PREFIX/bin, lib and include
   dist               make build/yolodist-VERSION.tar.gz, which builds with no network
   vendor-check [all] use the packed files, a clone and the archive as other projects would
   lint               clang-format, clang-tidy, shellcheck, flake8, and the structure
@@ -81,6 +81,7 @@ source scripts/bench.sh
 source scripts/gpu_bench.sh
 source scripts/release.sh
 source scripts/vendor_check.sh
+source scripts/vendor_cmake.sh
 source scripts/vendor_header.sh
 source scripts/vendor_sizes.sh
 

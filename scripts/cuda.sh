@@ -103,7 +103,7 @@ compile_for_these_gpus() {
     local flags
     mapfile -t GPU_ARCHS < <(chosen_archs)
     mapfile -t flags < <(arch_flags "${GPU_ARCHS[@]}")
-    compile_cuda "$BUILD_DIR/cuda" "${flags[@]}"
+    compile_cuda "$BUILD_DIR/cuda" "${flags[@]}" -Xcompiler -fPIC # the library has it too
 }
 
 build_with_cuda() { # PROGRAM...

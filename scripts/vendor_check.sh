@@ -4,8 +4,9 @@
 
 # Each runs in an empty folder. The slow ones come first, so that the others fill the time.
 VENDOR_PARTS=(manual_cc manual_nvcc host_apart host_stb_before host_stb_after static_mode
-    cuda_sizes only_dist only_detect dist_and_detect macros refusals cmake clone archive)
-VENDOR_SLOW_PARTS=(cmake_cuda optimised_compilers)
+    cuda_sizes only_dist only_detect dist_and_detect macros refusals cmake cmake_fetch
+    cmake_package clone archive)
+VENDOR_SLOW_PARTS=(cmake_cuda cmake_cuda_package optimised_compilers)
 
 # Prints the indented lines of the header's opening comment that begin as PATTERN does.
 manual_lines() { # PATTERN
@@ -44,28 +45,10 @@ check_manual_nvcc() {
     [[ $(grep -cF " $(manual_lines 'nvcc ')" yolodist_cuda.cu) == 1 ]] ||
         die "the two manuals differ in their nvcc line"
     folder=$(cuda_library_folder)
-    export NVCC_APPEND_FLAGS="${folder:+-L$folder}"
+    export NVCC_APPEND_FLAGS="${folder:+-L$folder} -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror"
     [[ $VENDOR_IS_THOROUGH == true ]] || NVCC_APPEND_FLAGS+=" -O0 -Xcicc -O0 -Xptxas -O0"
     PATH=${NVCC_COMMAND[0]%/*}:$PATH eval "$(manual_lines 'nvcc ')"
     check_without_driver ./yolodist
-}
-
-build_with_cmake() { # FLAG...
-    command -v cmake >/dev/null || skip_part "there is no cmake"
-    cmake -S "$CHECKOUT/examples/cmake" -B . -DYOLODIST_DIR="$VENDOR" -DSTB_DIR="$STB_DIR" "$@"
-    cmake --build .
-}
-
-check_cmake() {
-    build_with_cmake -DYOLODIST_OPTIMISATION=-O0
-    check_trains_on_two_ranks ./trainer
-}
-
-check_cmake_cuda() {
-    find_cuda || skip_part "$NO_CUDA_REASON"
-    build_with_cmake -DYOLODIST_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=80 \
-        -DCMAKE_CUDA_COMPILER="${NVCC_COMMAND[0]}"
-    check_without_driver ./trainer
 }
 
 build_copy() { # FOLDER TARGET...
@@ -92,6 +75,11 @@ check_archive() {
     cmp "$VENDOR/yolodist.h" "a prefix/include/yolodist.h"
     cmp "$VENDOR/yolodist_cuda.cu" "a prefix/include/yolodist_cuda.cu"
     check_trains_on_two_ranks "a prefix/bin/yolodist"
+    if command -v cmake >/dev/null; then
+        check_installed_library "$PWD/a prefix" whole
+        cmake -S "$name" -B configured -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+        cmake_command_for configured yolodist.c | grep -w third_party/stb
+    fi
     build_copy "$name" dist
     cmp "made/$name.tar.gz" "$name/build/$name.tar.gz"
 }

@@ -1,4 +1,4 @@
-/* CMakeLists.txt compiles the implementation apart, so this file is quick to compile. */
+/* The library yolodist::yolodist has the implementation, so this file is quick to compile. */
 #include "yolodist.h"
 
 int main(int argc, char **argv)

@@ -1,0 +1,20 @@
+# A project that fetches yolodist from the git repository at URL, or else finds RELEASE installed.
+cmake_minimum_required(VERSION 3.24)
+project(host C)
+
+if(URL)
+    include(FetchContent)
+    FetchContent_Declare(yolodist GIT_REPOSITORY "${URL}" GIT_TAG main)
+    FetchContent_MakeAvailable(yolodist)
+else()
+    find_package(yolodist 1000 QUIET)
+    if(yolodist_FOUND)
+        message(FATAL_ERROR "yolodist ${yolodist_VERSION} passed for release 1000")
+    endif()
+    find_package(yolodist ${RELEASE} EXACT REQUIRED)
+endif()
+
+add_executable(host main.c)
+target_link_libraries(host PRIVATE yolodist::yolodist)
+add_library(plugin SHARED main.c)
+target_link_libraries(plugin PRIVATE yolodist::yolodist)
