@@ -70,7 +70,13 @@ EOF
 #define YOLODIST_IMPLEMENTED
 
 #include <dirent.h>
-#ifndef DT_DIR
+#if defined(_WIN32)
+#if $WITH_DIST
+#error "on Windows yolodist has only the detector: define YOLODIST_ONLY_DETECT and no other size"
+#endif
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wfloat-conversion" /* MinGW's isfinite warns of any double */
+#elif !defined(DT_DIR)
 #error "a header came before yolodist.h and hid POSIX from it: compile with -D_DEFAULT_SOURCE"
 #endif
 EOF
@@ -79,6 +85,7 @@ EOF
         part_files '*.c' '*.h' "${PARTS[@]}"
         find src -maxdepth 1 -name '*.c' | LC_ALL=C sort
     } | xargs -d '\n' awk -v has_api=1 -f scripts/pack.awk || return 1
+    printf '\n#ifdef _WIN32\n#pragma GCC diagnostic pop\n#endif\n'
     printf '\n#endif /* YOLODIST_IMPLEMENTATION */\n'
     licence_comment
 }

@@ -30,7 +30,15 @@
 #endif
 /* clang-format on */
 
-#define YD__PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+/* MinGW's gcc takes `printf` to mean msvcrt's, which has no %zu. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define YD__FORMAT(index, first) __attribute__((format(gnu_printf, index, first)))
+#else
+#define YD__FORMAT(index, first) __attribute__((format(printf, index, first)))
+#endif
+#define YD__PRINTF(format_index) YD__FORMAT(format_index, (format_index) + 1)
+#define YD__VPRINTF(format_index) YD__FORMAT(format_index, 0)
+
 #define YD__COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define YD__MIN(a, b) ((a) < (b) ? (a) : (b))
 #define YD__MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -1,7 +1,10 @@
 #include "base/file.h"
 
 #include "base/random.h"
+#include "base/system.h"
 #include "base/text.h"
+
+#ifndef _WIN32
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,51 +14,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* A stem leaves room in a file name for the temp file's prefix and suffix. */
 enum { YD__FILE_STEM_SIZE = NAME_MAX - 32, YD__FILE_NAME_ATTEMPTS = 100 };
-
-static yd_status yd__file_read_open(int file, const char *path, size_t limit, yd__buffer *contents,
-                                    yd_error *err)
-{
-    struct stat info;
-    if (fstat(file, &info) != 0) return YD__FAIL_ERRNO(err, errno, "cannot read %s", path);
-    if (S_ISDIR(info.st_mode))
-        return YD__FAIL(err, YD_ERR_INPUT, "%s is a folder, not a file", path);
-
-    /* The size is only a hint: a pipe has none. One spare byte lets a read find the end. */
-    size_t start = contents->size, filled = 0, room = 0, more = (size_t)info.st_size + 1;
-    for (ssize_t got = -1; got != 0;) {
-        if (YD__MAX(filled, (size_t)info.st_size) > limit)
-            return YD__FAIL(err, YD_ERR_INPUT, "%s is larger than the limit of %zu bytes", path,
-                            limit);
-        if (filled == room) {
-            if (!yd__buffer_extend(contents, more)) return YD__FAIL_MEMORY(err);
-            room += more;
-            more = room + 4096;
-        }
-        got = read(file, contents->data + start + filled, room - filled);
-        if (got < 0 && errno != EINTR) return YD__FAIL_ERRNO(err, errno, "cannot read %s", path);
-        if (got > 0) filled += (size_t)got;
-    }
-    contents->size = start + filled;
-    contents->data[contents->size] = '\0';
-    if (yd__starts_with(contents->data + start, "version https://git-lfs."))
-        return YD__FAIL(err, YD_ERR_INPUT,
-                        "%s is a Git LFS pointer, not the file itself; run `git lfs pull`", path);
-    return YD_OK;
-}
-
-yd_status yd__file_read(const char *path, size_t limit, yd__buffer *contents, yd_error *err)
-{
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot open %s", path);
-    yd_status status = yd__file_read_open(file, path, limit, contents, err);
-    close(file);
-    return status;
-}
 
 /* A file to write. */
 typedef struct yd__file_request {
@@ -93,7 +55,7 @@ static int yd__file_put(const char *path, int flags, const yd__file_request *req
     if (old) yd__file_copy_access(file, old);
     /* fsync and close are never retried: after a failure the data may be lost even if a retry
      * succeeds. */
-    if (code == 0 && request->syncs && fsync(file) != 0) code = errno;
+    if (code == 0 && request->syncs && !yd__system_sync(file)) code = errno;
     if (close(file) != 0 && code == 0) code = errno;
     return code;
 }
@@ -110,7 +72,7 @@ static int yd__file_sync_folder(const char *path)
 {
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0) return errno;
-    int code = fsync(folder) != 0 && errno != EINVAL ? errno : 0;
+    int code = !yd__system_sync(folder) && errno != EINVAL ? errno : 0;
     close(folder);
     return code;
 }
@@ -129,7 +91,7 @@ static const char *yd__file_temp_path(yd__arena *arena, const char *path)
     char stem[YD__FILE_STEM_SIZE];
     yd__file_temp_stem(yd__path_name(path), stem);
     return yd__path_join(arena, yd__path_folder(arena, path),
-                         yd__arena_format(arena, ".%s.%ld.tmp", stem, syscall(SYS_gettid)));
+                         yd__arena_format(arena, ".%s.%ld.tmp", stem, yd__system_thread_id()));
 }
 
 /* Renames the temp file into place. `backup` is replaced last, so that it is never a hard link to
@@ -266,9 +228,10 @@ void yd__file_remove_temps(const char *folder, const char *name)
 
 int yd__file_in_memory(const char *label)
 {
-    /* memfd_create itself would need _GNU_SOURCE in the host's translation unit. */
-    const unsigned close_on_exec = 1;
-    return (int)syscall(SYS_memfd_create, label, close_on_exec);
+    const char *folder = getenv("TMPDIR");
+    const int file = yd__system_memory_file(label);
+    return file >= 0 || errno != ENOSYS ? file
+                                        : yd__file_unnamed(folder && *folder ? folder : "/tmp");
 }
 
 /* mkstemp does not set close-on-exec, so a program that another thread starts could inherit its
@@ -277,7 +240,8 @@ int yd__file_unnamed(const char *folder)
 {
     char path[PATH_MAX];
     for (int attempt = 0; attempt < YD__FILE_NAME_ATTEMPTS; attempt++) {
-        yd__format(path, sizeof path, "%s/yolodist-%ld-%d", folder, syscall(SYS_gettid), attempt);
+        yd__format(path, sizeof path, "%s/yolodist-%ld-%d", folder, yd__system_thread_id(),
+                   attempt);
         const int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (file >= 0) unlink(path);
         if (file >= 0 || errno != EEXIST) return file;
@@ -285,23 +249,11 @@ int yd__file_unnamed(const char *folder)
     return -1;
 }
 
-bool yd__is_file(const char *path)
-{
-    struct stat info;
-    return stat(path, &info) == 0 && !S_ISDIR(info.st_mode);
-}
-
 bool yd__is_same_file(const char *a, const char *b)
 {
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
-}
-
-bool yd__is_folder(const char *path)
-{
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
 yd_status yd__make_folders(const char *path, yd_error *err)
@@ -346,3 +298,5 @@ yd_status yd__list_folder(const char *path, yd__arena *arena, const char ***name
     if (code != 0) return YD__FAIL_ERRNO(err, code, "cannot list %s", path);
     return complete ? YD_OK : YD__FAIL_MEMORY(err);
 }
+
+#endif

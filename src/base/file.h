@@ -1,18 +1,14 @@
-/* Whole files, and folders. Errors name the path. */
+/* Writing files, and folders. Errors name the path. The detector needs none of this. */
 #ifndef YD__BASE_FILE_H
 #define YD__BASE_FILE_H
 
-#include "base/error.h"
-#include "base/path.h"
+#include "base/file_read.h"
 
 #include <sys/types.h>
 
-enum { YD__FILE_DEFAULT_MODE = 0666 }; /* less the umask */
+#ifndef _WIN32
 
-/* Appends the file to `contents`, whose data is then never NULL. Refuses a folder, a file of over
- * `limit` bytes, and a Git LFS pointer left in place of the real file. */
-YD__SHARED yd_status yd__file_read(const char *path, size_t limit, yd__buffer *contents,
-                                   yd_error *err);
+enum { YD__FILE_DEFAULT_MODE = 0666 }; /* less the umask */
 
 /* Replaces the file atomically and durably: a reader or a crash finds the old one or the new one.
  * It keeps the old one's mode, and its owner and group as far as this user may. Reports a buffer
@@ -46,17 +42,17 @@ YD__SHARED void yd__file_remove_matching_temps(const char *folder,
                                                bool (*matches)(const char *name, const void *user),
                                                const void *user);
 
-/* The descriptor of a new, empty file that has no path and lies in memory; -1 on failure. */
+/* The descriptor of a new, empty file that has no path and lies in memory, or on macOS in the
+ * temporary folder; -1 on failure. */
 YD__SHARED int yd__file_in_memory(const char *label);
 YD__SHARED int yd__file_unnamed(const char *folder); /* the same on that folder's disk */
 
-YD__SHARED bool yd__is_file(const char *path);
 YD__SHARED bool yd__is_same_file(const char *a, const char *b);
-YD__SHARED bool yd__is_folder(const char *path);
 YD__SHARED yd_status yd__make_folders(const char *path, yd_error *err); /* as mkdir -p */
 
 /* A folder's names in byte order, without those that begin with a dot. */
 YD__SHARED yd_status yd__list_folder(const char *path, yd__arena *arena, const char ***names,
                                      int *count, yd_error *err);
 
+#endif
 #endif

@@ -1,9 +1,9 @@
 #include "base/path.h"
 
+#include "base/system.h"
 #include "base/text.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -45,7 +45,8 @@ char *yd__path_absolute(yd__arena *arena, const char *path)
 {
     if (!path) return NULL;
     char resolved[PATH_MAX];
-    if (realpath(path, resolved)) return yd__arena_text(arena, resolved, strlen(resolved));
+    if (yd__system_real_path(path, resolved))
+        return yd__arena_text(arena, resolved, strlen(resolved));
     return yd__path_join(arena, getcwd(resolved, sizeof resolved) ? resolved : ".", path);
 }
 

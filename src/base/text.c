@@ -1,39 +1,14 @@
 #include "base/text.h"
 
+#include "base/system.h"
 #include "base/utf8.h"
 
-#include <locale.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-typedef struct yd__text_locale {
-    locale_t plain, previous;
-} yd__text_locale;
-
-/* Switches this thread alone to the "C" locale, which glibc and musl hand out without allocating.
- */
-static yd__text_locale yd__text_enter_c_locale(void)
-{
-    yd__text_locale scope = YD__ZERO;
-    scope.plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (scope.plain) scope.previous = uselocale(scope.plain);
-    return scope;
-}
-
-static void yd__text_leave_c_locale(yd__text_locale scope)
-{
-    if (!scope.plain) return;
-    uselocale(scope.previous);
-    freelocale(scope.plain);
-}
 
 size_t yd__vformat(char *out, size_t size, const char *format, va_list args)
 {
-    yd__text_locale scope = yd__text_enter_c_locale();
-    int length = vsnprintf(out, size, format, args);
-    yd__text_leave_c_locale(scope);
+    int length = yd__system_vsnprintf(out, size, format, args);
     if (length < 0 && size > 0) out[0] = '\0';
     return length < 0 ? 0 : (size_t)length;
 }
@@ -47,8 +22,7 @@ size_t yd__format(char *out, size_t size, const char *format, ...)
     return length;
 }
 
-static __attribute__((format(printf, 1, 0))) size_t yd__text_measure(const char *format,
-                                                                     va_list args)
+static YD__VPRINTF(1) size_t yd__text_measure(const char *format, va_list args)
 {
     char nothing[1];
     va_list copy;
@@ -101,9 +75,7 @@ bool yd__parse_real(const char *text, size_t length, double *value)
     copy[length] = '\0';
     if (strspn(copy, "0123456789+-.eE") != length) return false; /* blanks, hex, nan or inf */
     char *end = NULL;
-    yd__text_locale scope = yd__text_enter_c_locale();
-    double parsed = strtod(copy, &end);
-    yd__text_leave_c_locale(scope);
+    double parsed = yd__system_strtod(copy, &end);
     if (end != copy + length || !isfinite(parsed)) return false;
     *value = parsed;
     return true;

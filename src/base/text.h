@@ -9,7 +9,7 @@
 /* As snprintf: returns the length that the whole text has. */
 YD__SHARED size_t yd__format(char *out, size_t size, const char *format, ...) YD__PRINTF(3);
 YD__SHARED size_t yd__vformat(char *out, size_t size, const char *format, va_list args)
-    __attribute__((format(printf, 3, 0)));
+    YD__VPRINTF(3);
 YD__SHARED void yd__buffer_format(yd__buffer *buffer, const char *format, ...) YD__PRINTF(2);
 YD__SHARED char *yd__arena_format(yd__arena *arena, const char *format, ...) YD__PRINTF(2);
 

@@ -1,9 +1,9 @@
 #include "base/thread.h"
 
 #include "base/memory.h"
+#include "base/system.h"
 
 #include <fenv.h>
-#include <signal.h>
 
 typedef struct yd__thread_job {
     void (*run)(void *context);
@@ -26,16 +26,7 @@ yd_status yd__thread_start(pthread_t *thread, void (*run)(void *context), void *
     if (!job) return YD__FAIL_MEMORY(err);
     job->run = run;
     job->context = context;
-
-    /* These are raised by the thread itself. If they were blocked, a fault would kill the process
-     * without running the program's handler. */
-    static const int own[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF};
-    sigset_t blocked, previous;
-    sigfillset(&blocked);
-    for (int i = 0; i < YD__COUNT(own); i++) sigdelset(&blocked, own[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    int code = pthread_create(thread, NULL, yd__thread_main, job);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    const int code = yd__system_start_thread(thread, yd__thread_main, job);
     if (code == 0) return YD_OK;
     yd__free(job);
     return YD__FAIL_ERRNO(err, code, "cannot start a thread");

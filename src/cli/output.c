@@ -1,8 +1,8 @@
 #include "cli/output.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "dist/stop_signal.h"
+#include "dist/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,13 +23,13 @@ void yd__output_reserve_descriptors(void)
 
 void yd__output_open(yd__output *output, FILE *stream)
 {
-    char path[32];
+    char path[PATH_MAX];
     const int fd = fileno(stream);
     memset(output, 0, sizeof *output);
     (void)fflush(stream);
     /* A terminal that polls as writable may take only part of a line, and then block. It is opened
      * anew, since O_NONBLOCK on the inherited descriptor would reach the shell too. */
-    yd__format(path, sizeof path, "/proc/self/fd/%d", fd);
+    yd__system_path_of(fd, path);
     const int own = isatty(fd) ? open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
     output->owns_fd = own >= 0;
     output->fd = output->owns_fd ? own : fd;

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "dist/system.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -97,7 +98,7 @@ static int yd__shared_memory_create(size_t bytes, const char *folder, yd__node_i
     const int file = folder ? yd__file_unnamed(folder) : yd__file_in_memory("yolodist-cache");
     if (file < 0) return -1;
     /* A disk that filled up later would be a SIGBUS. */
-    if ((folder ? posix_fallocate(file, 0, (off_t)bytes) : ftruncate(file, (off_t)bytes)) != 0 ||
+    if (!(folder ? yd__system_reserve(file, bytes) : ftruncate(file, (off_t)bytes) == 0) ||
         fstat(file, &info) != 0) {
         close(file);
         return -1;

@@ -1,6 +1,7 @@
 #include "dist/socket.h"
 
 #include "base/clock.h"
+#include "dist/system.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* A longer time between two checks of a wait means that the process was suspended. */
@@ -126,7 +126,7 @@ static bool yd__socket_prepare(int fd)
 /* SO_REUSEADDR lets a restarted job take the port that the last one's connections linger on. */
 static int yd__socket_open(const yd__address *address)
 {
-    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = yd__system_socket(address->any.sa_family);
     if (fd >= 0 && !(yd__socket_prepare(fd) && yd__socket_enable(fd, SOL_SOCKET, SO_REUSEADDR)))
         yd__socket_close(&fd);
     return fd;
@@ -144,19 +144,14 @@ int yd__socket_listen(yd__address *address)
 
 bool yd__socket_adopt_listener(int fd)
 {
-    int listening = 0;
-    socklen_t size = sizeof listening;
-    if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) != 0) return false;
-    errno = EINVAL;
-    return listening && yd__socket_prepare(fd);
+    return yd__system_is_listening(fd) && yd__socket_prepare(fd);
 }
 
 int yd__socket_accept(int listener, yd__address *peer)
 {
     socklen_t size = sizeof *peer;
     memset(peer, 0, sizeof *peer);
-    /* accept4 itself would need _GNU_SOURCE in the host's translation unit. */
-    int fd = (int)syscall(SYS_accept4, listener, &peer->any, &size, SOCK_CLOEXEC);
+    int fd = yd__system_accept(listener, &peer->any, &size);
     if (fd >= 0 && !yd__socket_prepare(fd)) yd__socket_close(&fd);
     return fd;
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "dist/socket.h"
+#include "dist/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +13,6 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -134,15 +134,6 @@ static yd_status yd__spawn_rank(yd__spawn_job *job, const yd__spawn_plan *plan, 
     return YD_OK;
 }
 
-/* By its real path where that still exists, so that ps and top show the ranks by name. */
-static void yd__spawn_find_program(char *path, size_t size)
-{
-    static const char self[] = "/proc/self/exe";
-    ssize_t length = readlink(self, path, size - 1);
-    path[YD__MAX(length, 0)] = '\0';
-    if (access(path, X_OK) != 0) memcpy(path, self, sizeof self);
-}
-
 /* The port is bound here and stays bound in rank 0, so no other job can ever be given it. */
 static yd_status yd__spawn_listen(yd__spawn_plan *plan, yd_error *err)
 {
@@ -166,7 +157,7 @@ static yd_status yd__spawn_listen(yd__spawn_plan *plan, yd_error *err)
 static yd_status yd__spawn_start(yd__spawn_job *job, yd__spawn_plan *plan, yd_error *err)
 {
     yd_status status = YD_OK;
-    yd__spawn_find_program(plan->program, sizeof plan->program);
+    yd__system_program(plan->program);
     plan->port = plan->settings->port;
     if (plan->settings->node_count == 1 && job->count > 1) status = yd__spawn_listen(plan, err);
     for (int rank = 0; rank < job->count && status == YD_OK; rank++)
@@ -241,7 +232,7 @@ static void yd__spawn_wait(yd__spawn_job *job, const sigset_t *signals)
 {
     const struct timespec tick = {0, 100000000};
     while (job->running > 0) {
-        int signal_number = sigtimedwait(signals, NULL, &tick);
+        int signal_number = yd__system_take_signal(signals, &tick);
         if (signal_number > 0 && signal_number != SIGCHLD) yd__spawn_stop(job, signal_number);
         yd__spawn_reap(job);
         if (!job->killing && job->kill_time > 0 && yd__seconds() > job->kill_time)
@@ -249,7 +240,7 @@ static void yd__spawn_wait(yd__spawn_job *job, const sigset_t *signals)
     }
     /* A late signal has nothing left to stop, and must not replace the exit code. */
     const struct timespec no_time = {0, 0};
-    for (int late = 0; (late = sigtimedwait(signals, NULL, &no_time)) > 0;)
+    for (int late = 0; (late = yd__system_take_signal(signals, &no_time)) > 0;)
         job->stopping |= late != SIGCHLD;
 }
 
@@ -265,7 +256,7 @@ static int yd__spawn_pause(double seconds, const sigset_t *signals)
 {
     const struct timespec tick = {0, 100000000};
     for (const double end = yd__seconds() + seconds; yd__seconds() < end;) {
-        const int signal_number = sigtimedwait(signals, NULL, &tick);
+        const int signal_number = yd__system_take_signal(signals, &tick);
         if (signal_number > 0 && signal_number != SIGCHLD) return signal_number;
     }
     return 0;
@@ -353,7 +344,7 @@ yd_status yd__spawn_ranks(const yd__spawn_settings *settings, int *exit_code, yd
 yd_status yd__spawn_follow_launcher(const yd__launch *launch, yd_error *err)
 {
     if (launch->launcher != YD__LAUNCHER_OWN) return YD_OK;
-    if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL) != 0)
+    if (!yd__system_die_with_parent())
         return YD__FAIL_ERRNO(err, errno, "cannot tie this rank to its launcher");
     if (getppid() == launch->launcher_pid) return YD_OK;
     return YD__FAIL(err, YD_ERR_PEER, "the launcher (process %d) has ended", launch->launcher_pid);

@@ -1,6 +1,7 @@
 #include "dist/token.h"
 
 #include "base/file.h"
+#include "base/system.h"
 #include "base/text.h"
 
 #include <fcntl.h>
@@ -70,7 +71,7 @@ yd__token yd__token_of(const char *text)
 
 static yd_status yd__token_random(void *bytes, size_t size, yd_error *err)
 {
-    if (getrandom(bytes, size, 0) == (ssize_t)size) return YD_OK;
+    if (getentropy(bytes, size) == 0) return YD_OK;
     return YD__FAIL_ERRNO(err, errno, "cannot get random numbers from the system");
 }
 
@@ -115,7 +116,7 @@ static yd_status yd__secret_file_make(const char *path, yd__arena *arena, yd_err
     if (!temporary) return YD__FAIL_MEMORY(err);
     const int file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (file < 0) return YD__FAIL_ERRNO(err, errno, "cannot make %s", path);
-    const bool is_made = dprintf(file, "%s\n", secret.text) > 0 && fsync(file) == 0 &&
+    const bool is_made = dprintf(file, "%s\n", secret.text) > 0 && yd__system_sync(file) &&
                          (link(temporary, path) == 0 || errno == EEXIST);
     const int reason = errno;
     close(file);

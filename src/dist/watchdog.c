@@ -4,11 +4,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "dist/system.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #define YD__WATCHDOG_LONGEST_HEARTBEAT_SECONDS 1.0
@@ -47,7 +47,7 @@ struct yd__watchdog {
     yd__watchdog_peer *peers;
     int peer_count;
     struct pollfd *waits;   /* for each peer, then for `abort_fd` */
-    int abort_fd, close_fd; /* eventfds; closing sets both */
+    int abort_fd, close_fd; /* events; closing sets both */
     pthread_t thread, wait_logger;
     bool has_wait_logger;
     uint64_t progress;         /* atomic */
@@ -128,7 +128,7 @@ void yd__watchdog_abort(yd__watchdog *watchdog, const yd_error *fault)
         watchdog->fault = *fault;
         yd__watchdog_send_all(watchdog, &message);
         __atomic_store_n(&watchdog->is_aborted, true, __ATOMIC_RELEASE);
-        eventfd_write(watchdog->abort_fd, 1);
+        yd__system_set_event(watchdog->abort_fd);
     }
     pthread_mutex_unlock(&watchdog->lock);
 }
@@ -284,8 +284,8 @@ static void yd__watchdog_free(yd__watchdog *watchdog)
 static yd_status yd__watchdog_prepare(yd__watchdog *watchdog, yd_error *err)
 {
     const yd__world *world = watchdog->world;
-    watchdog->abort_fd = eventfd(0, EFD_CLOEXEC);
-    watchdog->close_fd = eventfd(0, EFD_CLOEXEC);
+    watchdog->abort_fd = yd__system_event();
+    watchdog->close_fd = yd__system_event();
     if (watchdog->abort_fd < 0 || watchdog->close_fd < 0)
         return YD__FAIL_ERRNO(err, errno, "cannot start the watchdog");
     watchdog->peer_count = world->rank == 0 ? world->size - 1 : 1;
@@ -328,8 +328,8 @@ yd_status yd__watchdog_start(const yd__world *world, const yd__group_settings *s
 void yd__watchdog_stop(yd__watchdog *watchdog)
 {
     if (!watchdog) return;
-    eventfd_write(watchdog->close_fd, 1);
-    eventfd_write(watchdog->abort_fd, 1);
+    yd__system_set_event(watchdog->close_fd);
+    yd__system_set_event(watchdog->abort_fd);
     pthread_join(watchdog->thread, NULL);
     if (watchdog->has_wait_logger) pthread_join(watchdog->wait_logger, NULL);
     /* Closing with heartbeats unread resets the connection, which could lose an abort. */

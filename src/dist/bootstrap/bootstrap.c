@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "dist/api.h"
 #include "dist/bootstrap/master.h"
+#include "dist/system.h"
 
 #include <errno.h>
 #include <string.h>
@@ -301,18 +302,21 @@ static yd_status yd__world_start(yd__world *world, const yd__launch *launch, yd_
     return YD_OK;
 }
 
-/* A job on one machine needs no secret, since the kernel reports who owns a socket. */
+/* On Linux a job on one machine needs no secret, since the kernel reports who owns a socket. */
 static yd_status yd__bootstrap_find_secret(const yd__bootstrap_state *state, yd_error *err)
 {
     yd__launch *launch = state->launch;
     const bool may_be_local = launch->local_size == 0; /* the launcher does not say */
-    if (launch->token.is_set || yd__launch_is_local(launch) ||
-        (may_be_local && yd__master_is_loopback_only(launch, &state->master)))
+    const bool knows_owners = yd__system_has_proc();
+    if (launch->token.is_set) return YD_OK;
+    if (knows_owners && (yd__launch_is_local(launch) ||
+                         (may_be_local && yd__master_is_loopback_only(launch, &state->master))))
         return YD_OK;
     const yd_status status = yd__secret_file_read(&launch->token, err);
-    if (status == YD_OK || (status == YD_ERR_IO && may_be_local)) return YD_OK;
-    yd__error_prefix(err, "a job of several machines needs a secret, so " YD__TOKEN_ADVICE
-                          ". The default one cannot be used");
+    if (status == YD_OK || (status == YD_ERR_IO && may_be_local && knows_owners)) return YD_OK;
+    yd__error_prefix(
+        err, "a job %s needs a secret, so " YD__TOKEN_ADVICE ". The default one cannot be used",
+        knows_owners ? "of several machines" : "on this system");
     return status;
 }
 

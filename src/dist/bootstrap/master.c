@@ -114,7 +114,7 @@ yd_status yd__master_open(yd__launch *launch, const yd__address *master, yd__dea
     return status;
 }
 
-/* This and the next two leave the reason in errno: EKEYREJECTED if rank 0 has another secret,
+/* This and the next two leave the reason in errno: EBADMSG if rank 0 has another secret,
  * EPROTO if another program or job has the port. */
 static bool yd__master_try(const yd__launch *launch, int port, uint64_t nonce,
                            yd__deadline *deadline, yd__master_connection *connection)
@@ -128,7 +128,7 @@ static bool yd__master_try(const yd__launch *launch, int port, uint64_t nonce,
         yd__socket_receive_all(connection->fd, reply, sizeof *reply, deadline)) {
         const yd__auth_result result = yd__handshake_check(launch, connection->fd, &request, reply);
         if (result == YD__AUTH_ACCEPTED) return true;
-        errno = result == YD__AUTH_OTHER_SECRET ? EKEYREJECTED : EPROTO;
+        errno = result == YD__AUTH_OTHER_SECRET ? EBADMSG : EPROTO;
     }
     yd__socket_close(&connection->fd);
     return false;
@@ -165,7 +165,7 @@ static bool yd__master_try_all(const yd__launch *launch, uint64_t nonce, yd__dea
         if (yd__master_try(launch, yd__master_port_after(launch->port, i), nonce, &brief,
                            connection))
             return true;
-        if (errno == EKEYREJECTED) break;
+        if (errno == EBADMSG) break;
     }
     return false;
 }
@@ -180,7 +180,7 @@ yd_status yd__master_connect(const yd__launch *launch, const yd__address *master
         uint64_t nonce = 0;
         YD__TRY(yd__token_nonce(&nonce, err));
         if (yd__master_try_all(launch, nonce, deadline, connection)) return YD_OK;
-        if (errno == EKEYREJECTED)
+        if (errno == EBADMSG)
             return YD__FAIL(
                 err, YD_ERR_PEER,
                 "rank 0 at %s port %d refused this rank, which lacks its secret; " YD__TOKEN_ADVICE,

@@ -1,13 +1,12 @@
 #include "infer/cpu/ops.h"
 
 #include "base/memory.h"
+#include "base/system.h"
 #include "base/text.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 enum {
-    YD__CPU_HUGE_PAGE = 2 << 20,
     /* Few images at a time keep a layer's output in the cache for the next one. */
     YD__CPU_CHUNK_BYTES_PER_THREAD = 16 << 20
 };
@@ -22,13 +21,8 @@ void *yd__cpu_alloc(yd__device *device, size_t bytes)
 {
     char *memory = (char *)yd__alloc_aligned(bytes);
     (void)device;
-#ifdef MADV_HUGEPAGE
     /* A step touches hundreds of megabytes, far more than the TLB covers with small pages. */
-    size_t skip = -(uintptr_t)memory % YD__CPU_HUGE_PAGE;
-    if (memory && bytes > skip + YD__CPU_HUGE_PAGE)
-        madvise(memory + skip, (bytes - skip) / YD__CPU_HUGE_PAGE * YD__CPU_HUGE_PAGE,
-                MADV_HUGEPAGE);
-#endif
+    if (memory) yd__system_use_huge_pages(memory, bytes);
     return memory;
 }
 

@@ -1,11 +1,10 @@
 #include "infer/pt/torch.h"
 
+#include "base/system.h"
 #include "base/text.h"
 #include "base/zip.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { YD__TORCH_LARGE_BYTES = 1 << 20 };
@@ -51,9 +50,9 @@ static yd_status yd__torch_check_magic(const char *bytes, size_t size, yd_error 
 
 yd_status yd__torch_check_large_file(const char *path, yd_error *err)
 {
-    struct stat facts;
-    if (stat(path, &facts) != 0 || facts.st_size < YD__TORCH_LARGE_BYTES) return YD_OK;
-    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    yd__file_info info;
+    if (!yd__system_stat(path, &info) || info.size < YD__TORCH_LARGE_BYTES) return YD_OK;
+    const int file = yd__system_open(path);
     if (file < 0) return YD_OK;
     char start[4];
     const bool is_read = read(file, start, sizeof start) == (ssize_t)sizeof start;

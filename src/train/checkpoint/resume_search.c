@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "dist/collectives.h"
+#include "dist/system.h"
 #include "train/checkpoint/run_owner.h"
 #include "train/checkpoint/run_path.h"
 
@@ -25,7 +26,8 @@ static uint64_t yd__resume_stamp(const char *path)
 {
     struct stat file;
     if (!path || stat(path, &file) != 0) return 0;
-    const int64_t facts[] = {file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
+    const struct timespec modified = yd__system_modified(&file);
+    const int64_t facts[] = {file.st_size, modified.tv_sec, modified.tv_nsec};
     return yd__hash(0, facts, sizeof facts);
 }
 

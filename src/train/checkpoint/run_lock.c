@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "dist/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -154,7 +155,8 @@ bool yd__run_lock_is_at(const yd__run_lock *lock, const char *folder)
 
 const char *yd__run_lock_find(const yd__run_lock *lock, yd__arena *arena)
 {
-    const char *link = yd__arena_format(arena, "/proc/self/fd/%d", lock->file);
+    char link[PATH_MAX];
+    yd__system_path_of(lock->file, link);
     const char *folder = yd__path_folder(arena, yd__path_absolute(arena, link));
     return folder && yd__run_lock_is_at(lock, folder) ? folder : NULL;
 }

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "dist/node.h"
+#include "dist/system.h"
 #include "infer/image/resize.h"
 
 #include <string.h>
@@ -49,10 +50,15 @@ yd_status yd__cache_create(yd_group *group, const yd__dataset *dataset, int imag
                            const char *folder, size_t *budget, const yd__log *log,
                            yd__cache **cache, yd_error *err)
 {
+    *cache = NULL;
+    if (!yd__system_has_proc()) {
+        YD__WARN(log, "%s: not caching the images: there is no --cache on this system",
+                 dataset->name);
+        return YD_OK;
+    }
     const size_t images = (size_t)dataset->image_count;
     yd__cache *made = YD__NEW(yd__cache, 1);
     size_t bytes = 0;
-    *cache = NULL;
     if (made) made->offsets = YD__NEW(size_t, images);
     if (!made || !made->offsets) {
         yd__cache_destroy(made);
