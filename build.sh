@@ -83,6 +83,7 @@ source scripts/release.sh
 source scripts/vendor_check.sh
 source scripts/vendor_cmake.sh
 source scripts/vendor_header.sh
+source scripts/vendor_platforms.sh
 source scripts/vendor_sizes.sh
 
 # BUILD_DIR may be a folder that holds other things, so only what we put there goes.

@@ -8,6 +8,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
 
 static yd_status detect_all(yd_detector *detector, int width, int height, yd_error *error)
 {
@@ -35,6 +39,9 @@ static yd_status detect_all(yd_detector *detector, int width, int height, yd_err
 
 int main(int argc, char **argv)
 {
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY); /* pixels are not text */
+#endif
     int width = 640, height = 360;
     yd_error error;
     yd_options *options = NULL;

@@ -6,7 +6,7 @@
 VENDOR_PARTS=(manual_cc manual_nvcc host_apart host_stb_before host_stb_after static_mode
     cuda_sizes only_dist only_detect dist_and_detect macros refusals cmake cmake_fetch
     cmake_package clone archive)
-VENDOR_SLOW_PARTS=(cmake_cuda cmake_cuda_package optimised_compilers)
+VENDOR_SLOW_PARTS=(windows macos cmake_cuda cmake_cuda_package optimised_compilers)
 
 # Prints the indented lines of the header's opening comment that begin as PATTERN does.
 manual_lines() { # PATTERN
