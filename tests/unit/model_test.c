@@ -73,6 +73,7 @@ TEST(a_model_file_wins_over_the_builtin_of_its_name)
                   "cannot open modles/yolov5s.yaml: no such file");
     CHECK_REFUSED(yd__model_yaml_read("yolov5s7.yaml", &arena, NULL, &yaml, &test_error),
                   "yolov5s7.yaml: there is no such model file; built in are yolov5n.yaml");
+    yd__arena_free(&arena);
 }
 
 TEST(model_tensors_tile_their_sections)
