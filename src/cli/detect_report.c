@@ -46,7 +46,7 @@ static yd_status yd__report_put_image(const yd__rgb_image *image, const char *na
                                       yd_error *err)
 {
     yd__buffer file = YD__ZERO;
-    const yd_status status = yd__image_encode(image, name, &file, err);
+    const yd_status status = yd__image_encode(image, name, 95, &file, err);
     yd__report_part_put(out, file.data, file.size);
     yd__buffer_free(&file);
     return status;

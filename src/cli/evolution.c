@@ -7,7 +7,7 @@
 #include "train/format/csv.h"
 #include "train/plot/plots.h"
 #include "train/val/metrics.h"
-#include "train/yolov5/results.h"
+#include "train/yolov5/yolov5.h"
 
 #include <math.h>
 #include <string.h>

@@ -6,7 +6,7 @@
 #include "infer/model/module.h"
 #include "train/checkpoint/run_path.h"
 #include "train/checkpoint/saved_run.h"
-#include "train/yolov5/python_run.h"
+#include "train/yolov5/yolov5.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -62,7 +62,7 @@ YD__PORTABLE yd__bn_affine yd__bn_saved_affine(const yd__bn_op *op, int c)
     return yd__bn_affine_of(op, c, op->saved_stats[c], op->saved_stats[op->z.c + c]);
 }
 
-/* Backward, `stats` has those of u's gradient, then those of that gradient times z - mean. */
+/* In the backward pass, `stats` has the sums of u's gradient, then of that times z - mean. */
 YD__PORTABLE void yd__bn_add_gradients(const yd__bn_op *op, int c)
 {
     op->beta_gradient[c] += (float)op->stats[c];

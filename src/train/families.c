@@ -1,6 +1,7 @@
-#include "train/families.h"
+/* The table of model families. */
+#include "train/family.h"
 
-#include "train/yolov5/family.h"
+#include "train/yolov5/yolov5.h"
 
 const yd__family *yd__family_of(const yd__model *model)
 {

@@ -111,4 +111,7 @@ typedef struct yd__family {
     yd_status (*import_run)(yd__run_import *run, yd_error *err);
 } yd__family;
 
+/* families.c: every head has one. */
+YD__SHARED const yd__family *yd__family_of(const yd__model *model);
+
 #endif

@@ -21,7 +21,7 @@ typedef enum yd__cache_option {
 typedef struct yd__train_options {
     yd__rank_options rank;
 
-    /* Run settings say what is learnt. They are saved, and restored on resuming. */
+    /* Run settings decide the trained model. They are saved, and restored on resuming. */
     const char *weights, *cfg, *data, *hyp, *project, *name;
     int epochs, batch_size, imgsz, patience, save_period, save_steps, seed;
     yd__optimizer_kind optimizer;

@@ -6,7 +6,7 @@
 #include "infer/model/net.h"
 #include "train/checkpoint/train_state.h"
 #include "train/data/sample.h"
-#include "train/families.h"
+#include "train/family.h"
 #include "train/loss/criterion.h"
 #include "train/options.h"
 #include "train/session.h"
@@ -52,7 +52,7 @@ typedef struct yd__replica {
     int64_t net_reallocations;      /* the net's count at that time */
 
     bool scales_loss;   /* in fp16 */
-    bool is_calibrated; /* if not, the next batch calibrates one */
+    bool is_calibrated; /* if not, the next batch calibrates the loss scale */
     float loss_scale;   /* after the latest batch that was collected */
     int64_t skipped_steps;
     int failed_steps;

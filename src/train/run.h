@@ -6,7 +6,7 @@
 #include "train/checkpoint/train_state.h"
 #include "train/data/loader.h"
 #include "train/epoch_time.h"
-#include "train/families.h"
+#include "train/family.h"
 #include "train/session.h"
 
 /* Called when a batch's loss is known, and when an epoch's files are written. */

@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "base/random.h"
-#include "base/yaml.h"
 #include "train/batch_fit.h"
+#include "train/checkpoint/run_owner.h"
 #include "train/checkpoint/run_path.h"
 #include "train/data/memory_dataset.h"
 #include "train/inputs.h"
@@ -263,17 +263,6 @@ static yd_status yd__setup_stream(yd__run *run, yd_error *err)
     return YD_OK;
 }
 
-static bool yd__setup_same_yaml(const yd__value *a, const yd__value *b)
-{
-    yd__buffer first = YD__ZERO, second = YD__ZERO;
-    yd__yaml_write(a, &first);
-    yd__yaml_write(b, &second);
-    const bool is_same = !first.failed && !second.failed && strcmp(first.data, second.data) == 0;
-    yd__buffer_free(&first);
-    yd__buffer_free(&second);
-    return is_same;
-}
-
 static yd_status yd__setup_take_settings(yd__trainer *t, yd_error *err)
 {
     yd__run *run = &t->run;
@@ -299,8 +288,10 @@ static yd_status yd__setup_write_start(yd__trainer *t, yd_error *err)
     /* A changed setting is saved at once, or the next --resume would undo it. Otherwise only the
      * results are rewritten: a run that was killed may have written one that its checkpoint lacks.
      */
-    run->has_unsaved_state |= !t->resume.checkpoint || t->resume.saved.is_fallback ||
-                              !yd__setup_same_yaml(run->state.opt, t->resume.checkpoint->opt);
+    run->has_unsaved_state |=
+        !t->resume.checkpoint || t->resume.saved.is_fallback ||
+        !yd__is_same_yaml(run->state.opt, t->resume.checkpoint->opt, &run->arena);
+    if (run->arena.failed) return YD__FAIL_MEMORY(err);
     /* A new run is saved at once if --exist-ok has moved its --weights: a restart would not find
      * them. */
     const char *weights = run->options.weights;

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "infer/pt/torch.h"
 #include "train/checkpoint/torch_write.h"
-#include "train/yolov5/results.h"
+#include "train/yolov5/yolov5.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "dist/socket.h"
-#include "train/yolov5/results.h"
+#include "train/yolov5/yolov5.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #include "infer/detect/nms.h"
 #include "support/test.h"
 #include "train/val/report.h"
-#include "train/yolov5/results.h"
+#include "train/yolov5/yolov5.h"
 
 #include <stdlib.h>
 
@@ -119,7 +119,7 @@ TEST(a_label_goes_to_the_best_detection_that_reaches_each_step)
 static yd__metrics measure(const int *instances, int classes, yd__match *matches, size_t count)
 {
     yd__metrics metrics;
-    CHECK_OK(yd__metrics_create(7, classes, &metrics, &test_error));
+    CHECK_OK(yd__metrics_create(7, classes, false, &metrics, &test_error));
     for (int id = 0; id < classes; id++) metrics.classes[id].instances = instances[id];
     CHECK_OK(yd__metrics_compute(&metrics, matches, count, &test_error));
     return metrics;
@@ -202,4 +202,28 @@ TEST(means_and_reports_cover_the_classes_that_have_labels)
     CHECK_LACKS(json, "unlabelled");
     CHECK_REFUSED(yd__report_write("absent", &metrics, names, &test_error), "absent/metrics.json");
     yd__metrics_free(&metrics);
+}
+
+TEST(metrics_json_is_indented_and_escaped)
+{
+    const char *const names[] = {"a\"\\\n\x1B\xC3\xA9\xE9"};
+    yd__scores scores = {2, 0.1, NAN, 1, 0.25};
+    const yd__metrics metrics = {.images = 3, .class_count = 1, .classes = &scores};
+    CHECK_OK(yd__report_write(".", &metrics, names, &test_error));
+    CHECK_CONTAINS(test_read_file("metrics.json", NULL),
+                   "  \"classes\": [\n"
+                   "    {\n"
+                   "      \"id\": 0,\n"
+                   "      \"name\": \"a\\\"\\\\\\u000a\\u001b\xC3\xA9\\ufffd\",\n"
+                   "      \"instances\": 2,\n"
+                   "      \"precision\": 0.1,\n"
+                   "      \"recall\": null,\n"
+                   "      \"mAP50\": 1.0,\n"
+                   "      \"mAP50-95\": 0.25\n"
+                   "    }\n"
+                   "  ]\n"
+                   "}\n");
+    scores.instances = 0;
+    CHECK_OK(yd__report_write(".", &metrics, names, &test_error));
+    CHECK_CONTAINS(test_read_file("metrics.json", NULL), "  \"classes\": []\n}\n");
 }

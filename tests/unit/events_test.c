@@ -1,8 +1,8 @@
 /* TensorBoard's event files, and what a run's folder shows after each kind of resume. */
 #include "base/file.h"
 #include "support/test.h"
-#include "train/checkpoint/event_file.h"
-#include "train/yolov5/results.h"
+#include "train/checkpoint/results.h"
+#include "train/yolov5/yolov5.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

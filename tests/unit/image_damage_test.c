@@ -95,7 +95,7 @@ static test_bytes noise_jpeg(void)
 {
     const yd__rgb_image image = test_noise_image(50, 37, 1);
     yd__buffer bytes = YD__ZERO;
-    CHECK_OK(yd__image_encode(&image, "a.jpg", &bytes, &test_error));
+    CHECK_OK(yd__image_encode(&image, "a.jpg", 95, &bytes, &test_error));
     const test_bytes own = {(uint8_t *)bytes.data, bytes.size}, file = spliced(own, 0, 0, NULL, 0);
     yd__buffer_free(&bytes);
     return file;

@@ -1,7 +1,7 @@
 /* opt.yaml as YOLOv5's releases and forks wrote it. */
 #include "base/yaml.h"
 #include "support/command_line.h"
-#include "train/yolov5/python_options.h"
+#include "train/yolov5/yolov5.h"
 
 static yd__arena arena;
 static yd__train_options options;

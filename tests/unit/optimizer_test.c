@@ -1,6 +1,6 @@
 #include "support/oracle.h"
 
-#include "train/yolov5/schedule.h"
+#include "train/yolov5/yolov5.h"
 
 #include <stdlib.h>
 
@@ -87,7 +87,7 @@ TEST(the_rates_are_those_of_a_yolov5_run)
     yd__schedule schedule = schedule_of(20, 13, 16);
     char *line = test_read_file(test_shared_path("expected/bccd-results.csv"), NULL);
     for (int epoch = 0; epoch < 20; epoch++) {
-        yd__schedule_point point = yd__yolov5_schedule_at(&schedule, epoch * 13 + 12);
+        yd__schedule_point point = yd__yolov5_family()->schedule_at(&schedule, epoch * 13 + 12);
         line = strchr(line, '\n') + 1;
         for (int group = 0; group < 3; group++)
             CHECK_NEAR(point.rates[group], strtod(line + 21 * (11 + group), NULL),
@@ -98,27 +98,31 @@ TEST(the_rates_are_those_of_a_yolov5_run)
 TEST(after_warm_up_the_rate_lags_by_an_epoch)
 {
     yd__schedule schedule = schedule_of(10, 50, 16); /* the warm-up ends at 150, in epoch 3 */
-    CHECK_NEAR(yd__yolov5_schedule_at(&schedule, 199).rates[0], 0.01 * (0.7 * 0.99 + 0.01), 1e-15);
-    CHECK_NEAR(yd__yolov5_schedule_at(&schedule, 200).rates[1], 0.01 * (0.7 * 0.99 + 0.01), 1e-15);
-    CHECK_NEAR(yd__yolov5_schedule_at(&schedule, 250).rates[2], 0.01 * (0.6 * 0.99 + 0.01), 1e-15);
+    CHECK_NEAR(yd__yolov5_family()->schedule_at(&schedule, 199).rates[0],
+               0.01 * (0.7 * 0.99 + 0.01), 1e-15);
+    CHECK_NEAR(yd__yolov5_family()->schedule_at(&schedule, 200).rates[1],
+               0.01 * (0.7 * 0.99 + 0.01), 1e-15);
+    CHECK_NEAR(yd__yolov5_family()->schedule_at(&schedule, 250).rates[2],
+               0.01 * (0.6 * 0.99 + 0.01), 1e-15);
     schedule.cosine = true;
-    CHECK_NEAR(yd__yolov5_schedule_at(&schedule, 300).rates[1], 0.01 * (1 - 0.99 / 2), 1e-15);
-    CHECK_NEAR(yd__yolov5_schedule_at(&schedule, 250).rates[1],
+    CHECK_NEAR(yd__yolov5_family()->schedule_at(&schedule, 300).rates[1], 0.01 * (1 - 0.99 / 2),
+               1e-15);
+    CHECK_NEAR(yd__yolov5_family()->schedule_at(&schedule, 250).rates[1],
                0.01 * (1 - 0.99 * (1 - cos(0.4 * YD__PI)) / 2), 1e-15);
 }
 
 TEST(accumulation_and_momentum_warm_up)
 {
     yd__schedule schedule = schedule_of(10, 10, 16);
-    CHECK_INT(yd__yolov5_schedule_at(&schedule, 16).accumulate, 1);
-    CHECK_INT(yd__yolov5_schedule_at(&schedule, 50).accumulate, 2); /* 2.5 goes to even */
-    CHECK_INT(yd__yolov5_schedule_at(&schedule, 51).accumulate, 3);
-    CHECK_INT(yd__yolov5_schedule_at(&schedule, 500).accumulate, 4);
-    CHECK_NEAR(yd__yolov5_schedule_at(&schedule, 50).momentum, (0.8 + 0.937) / 2, 1e-15);
+    CHECK_INT(yd__yolov5_family()->schedule_at(&schedule, 16).accumulate, 1);
+    CHECK_INT(yd__yolov5_family()->schedule_at(&schedule, 50).accumulate, 2); /* 2.5 goes to even */
+    CHECK_INT(yd__yolov5_family()->schedule_at(&schedule, 51).accumulate, 3);
+    CHECK_INT(yd__yolov5_family()->schedule_at(&schedule, 500).accumulate, 4);
+    CHECK_NEAR(yd__yolov5_family()->schedule_at(&schedule, 50).momentum, (0.8 + 0.937) / 2, 1e-15);
     schedule.warms_momentum = false;
-    CHECK_NEAR(yd__yolov5_schedule_at(&schedule, 50).momentum, 0.937, 0);
+    CHECK_NEAR(yd__yolov5_family()->schedule_at(&schedule, 50).momentum, 0.937, 0);
     schedule.batch_size = 256;
-    CHECK_INT(yd__yolov5_schedule_at(&schedule, 500).accumulate, 1);
-    CHECK_NEAR(yd__yolov5_weight_decay(schedule.hyp, 30), 0.0005 * 60 / 64, 1e-15);
-    CHECK_NEAR(yd__yolov5_weight_decay(schedule.hyp, 256), 0.002, 1e-15);
+    CHECK_INT(yd__yolov5_family()->schedule_at(&schedule, 500).accumulate, 1);
+    CHECK_NEAR(yd__yolov5_family()->weight_decay(schedule.hyp, 30), 0.0005 * 60 / 64, 1e-15);
+    CHECK_NEAR(yd__yolov5_family()->weight_decay(schedule.hyp, 256), 0.002, 1e-15);
 }

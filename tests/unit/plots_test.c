@@ -4,7 +4,7 @@
 #include "train/checkpoint/results.h"
 #include "train/plot/chart.h"
 #include "train/plot/plots.h"
-#include "train/yolov5/results.h"
+#include "train/yolov5/yolov5.h"
 
 static const char *confusions(const yd__detection *detections, int detection_count,
                               const yd__ground_truth *labels, int label_count)
@@ -46,8 +46,7 @@ static yd__metrics metrics_of(int class_count, uint32_t hits, bool has_curves)
 {
     yd__metrics metrics;
     yd__match *matches = test_alloc(3 * (size_t)class_count, sizeof *matches);
-    CHECK_OK(yd__metrics_create(1, class_count, &metrics, &test_error));
-    if (has_curves) CHECK_OK(yd__metrics_request_curves(&metrics, &test_error));
+    CHECK_OK(yd__metrics_create(1, class_count, has_curves, &metrics, &test_error));
     for (int i = 0; i < 3 * class_count; i++) {
         const yd__match match = {0.8f - 0.2f * (float)(i % 3), i / 3, i % 3 == 1 ? 0 : hits};
         matches[i] = match;

@@ -3,7 +3,7 @@
 #include "support/command_line.h"
 #include "train/checkpoint/results.h"
 #include "train/checkpoint/run_path.h"
-#include "train/yolov5/results.h"
+#include "train/yolov5/yolov5.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,7 +1,8 @@
-/* The file is a function of the rows, except for each record's wall time. TensorBoard reads a
- * folder's event files in the order of their names, and keeps the last one open. So if our file is
- * a prefix of the new contents, we append the rest. If not, we replace it under a later name. */
-#include "train/checkpoint/event_file.h"
+/* TensorBoard's event file is a function of the rows, except for each record's wall time.
+ * TensorBoard reads a folder's event files in the order of their names, and keeps the last one
+ * open. So if our file is a prefix of the new contents, we append the rest. If not, we replace it
+ * under a later name. */
+#include "train/checkpoint/results.h"
 
 #include "base/bytes.h"
 #include "base/crc.h"

@@ -1,6 +1,9 @@
-#include "train/checkpoint/pickle_model.h"
+/* From a model's module tree to its pickled form. */
+#include "train/checkpoint/state_layout.h"
 
+#include "infer/model/module.h"
 #include "infer/pt/pickle.h"
+#include "infer/pt/tensor.h"
 
 #include <string.h>
 

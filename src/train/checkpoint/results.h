@@ -43,4 +43,10 @@ static inline bool yd__row_is_lost(const yd__result_row *row)
 YD__SHARED yd_status yd__results_plot(const char *folder, yd__result_columns columns,
                                       const yd__result_row *rows, int count, yd_error *err);
 
+/* event_file.c: brings the run's file for TensorBoard up to date, so that the folder shows each of
+ * these epochs once; rows[i] is epoch i, and lost rows are left out. Call it wherever results.csv
+ * is written. Safe from any thread, with one writer for a folder. */
+YD__SHARED yd_status yd__event_file_update(const char *folder, yd__result_columns columns,
+                                           const yd__result_row *rows, int count, yd_error *err);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/yaml.h"
 #include "train/checkpoint/run_lock.h"
 
 #include <inttypes.h>
@@ -52,6 +53,17 @@ bool yd__run_files_has(const char *folder, const char *name, yd__arena *arena)
 {
     const char *path = yd__path_join(arena, folder, name);
     return path && yd__is_file(path);
+}
+
+const yd__value *yd__run_files_options(const char *folder, yd__arena *arena)
+{
+    const char *path = yd__path_join(arena, folder, "opt.yaml");
+    yd__value *options = NULL;
+    yd_error unreadable;
+    const yd_status status =
+        path ? yd__yaml_read(path, arena, NULL, &options, &unreadable) : YD_ERR_MEMORY;
+    arena->failed |= status == YD_ERR_MEMORY;
+    return status == YD_OK ? options : NULL;
 }
 
 yd_status yd__run_files_list(const char *folder, yd__arena *arena, yd__run_files *files,

@@ -3,7 +3,7 @@
 #define YD__TRAIN_CHECKPOINT_RUN_FILES_H
 
 #include "base/error.h"
-#include "base/memory.h"
+#include "base/value.h"
 
 #define YD__LAST_PT "weights/last.pt"
 #define YD__PREVIOUS_PT "weights/previous.pt"
@@ -21,7 +21,10 @@ YD__SHARED yd_status yd__run_files_list(const char *folder, yd__arena *arena, yd
 /* False too when memory ran out, which the arena records. */
 YD__SHARED bool yd__run_files_has(const char *folder, const char *name, yd__arena *arena);
 
-/* Moves them into a new subfolder, which is then a run folder. *aside is NULL if there are none. */
+/* Its opt.yaml, or NULL if that cannot be read. The arena records a lack of memory. */
+YD__SHARED const yd__value *yd__run_files_options(const char *folder, yd__arena *arena);
+/* Moves the run's files into a new subfolder, which is then a run folder. *aside is NULL if there
+ * are none. */
 YD__SHARED yd_status yd__run_files_move_aside(const char *folder, yd__arena *arena,
                                               const char **aside, yd_error *err);
 /* Whether a run folder's subfolder of this name holds a run that was moved aside, or a trial. */

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/yaml.h"
 #include "train/checkpoint/run_files.h"
-#include "train/families.h"
+#include "train/family.h"
 
 #include <string.h>
 
@@ -16,48 +16,44 @@ typedef struct yd__owner_check {
     bool is_in_rotation; /* the checkpoint is the folder's last.pt or previous.pt */
 } yd__owner_check;
 
-/* The settings that cannot change on resuming, as text. */
-static const char *yd__owner_fixed_settings(const yd__value *opt, yd__arena *arena)
+bool yd__is_same_yaml(const yd__value *a, const yd__value *b, yd__arena *arena)
+{
+    yd__buffer first = YD__ZERO, second = YD__ZERO;
+    yd__yaml_write(a, &first);
+    yd__yaml_write(b, &second);
+    arena->failed |= first.failed || second.failed;
+    const bool is_same = !first.failed && !second.failed && strcmp(first.data, second.data) == 0;
+    yd__buffer_free(&first);
+    yd__buffer_free(&second);
+    return is_same;
+}
+
+/* The settings that cannot change on resuming. */
+static const yd__value *yd__owner_fixed_settings(const yd__value *opt, yd__arena *arena)
 {
     static const char *const keys[] = {"weights",   "cfg",   "hyp",  "batch_size", "imgsz",
                                        "optimizer", "seed",  "name", "cos_lr",     "freeze",
                                        "rect",      "noval", "quad", "single_cls", "nosave"};
     yd__value *fixed = yd__value_new(arena, YD__VALUE_MAP);
-    yd__buffer text = YD__ZERO;
     for (int i = 0; i < YD__COUNT(keys); i++) {
         yd__value *item = yd__value_get(opt, keys[i]);
         if (item && yd__value_fits(item, 8, 1 << 20)) yd__value_set(arena, fixed, keys[i], item);
     }
-    yd__yaml_write(fixed, &text);
-    arena->failed |= text.failed;
-    const char *settings = text.failed ? NULL : yd__arena_text(arena, text.data, text.size);
-    yd__buffer_free(&text);
-    return settings;
+    return fixed;
 }
 
-static bool yd__owner_same_settings(const yd__value *a, const yd__value *b, yd__arena *arena)
+bool yd__is_same_settings(const yd__value *a, const yd__value *b, yd__arena *arena)
 {
-    const char *first = yd__owner_fixed_settings(a, arena);
-    const char *second = yd__owner_fixed_settings(b, arena);
-    return a && b && first && second && strcmp(first, second) == 0;
+    return a && b &&
+           yd__is_same_yaml(yd__owner_fixed_settings(a, arena), yd__owner_fixed_settings(b, arena),
+                            arena);
 }
 
 bool yd__is_same_run(const yd__checkpoint *a, const yd__checkpoint *b, yd__arena *arena)
 {
     const uint64_t first = yd__checkpoint_position(a).run_id;
     const uint64_t second = yd__checkpoint_position(b).run_id;
-    return first && second ? first == second : yd__owner_same_settings(a->opt, b->opt, arena);
-}
-
-bool yd__folder_has_settings(const char *folder, const yd__value *opt, yd__arena *arena)
-{
-    const char *path = yd__path_join(arena, folder, "opt.yaml");
-    yd__value *found = NULL;
-    yd_error unreadable;
-    const yd_status status =
-        path ? yd__yaml_read(path, arena, NULL, &found, &unreadable) : YD_ERR_MEMORY;
-    arena->failed |= status == YD_ERR_MEMORY;
-    return status == YD_OK && yd__owner_same_settings(found, opt, arena);
+    return first && second ? first == second : yd__is_same_settings(a->opt, b->opt, arena);
 }
 
 yd_status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows, yd_error *err)
@@ -105,7 +101,8 @@ static yd_status yd__owner_match_contents(yd__owner_check *check, yd_error *err)
     while (epoch >= 0 && (yd__row_is_lost(&found[epoch]) || yd__row_is_lost(&saved[epoch])))
         epoch--;
     check->is_own =
-        epoch >= 0 || yd__folder_has_settings(query->folder, query->checkpoint->opt, check->arena);
+        epoch >= 0 || yd__is_same_settings(yd__run_files_options(query->folder, check->arena),
+                                           query->checkpoint->opt, check->arena);
     for (int term = 0; epoch >= 0 && term < YD__COUNT(saved->train_loss); term++) {
         const double loss = saved[epoch].train_loss[term]; /* the file keeps five digits */
         if (fabs(found[epoch].train_loss[term] - loss) > 1e-4 * fabs(loss)) check->is_own = false;

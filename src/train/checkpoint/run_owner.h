@@ -29,12 +29,14 @@ typedef struct yd__folder_query {
 YD__SHARED yd_status yd__folder_compare(const yd__folder_query *query, yd__arena *arena,
                                         yd__folder_match *match, yd_error *err);
 
-/* Whether the folder's opt.yaml has these settings, but for those that may change on resuming. */
-YD__SHARED bool yd__folder_has_settings(const char *folder, const yd__value *opt, yd__arena *arena);
 /* The rows of the folder's results.csv, which may be absent. */
 YD__SHARED yd_status yd__folder_count_rows(const char *folder, yd__arena *arena, int *rows,
                                            yd_error *err);
 
+/* Whether the two are written alike. The arena records a lack of memory. */
+YD__SHARED bool yd__is_same_yaml(const yd__value *a, const yd__value *b, yd__arena *arena);
+/* Whether two runs' options agree, but for those that may change on resuming. False for NULL. */
+YD__SHARED bool yd__is_same_settings(const yd__value *a, const yd__value *b, yd__arena *arena);
 /* By their run ids, or if one has none, by their settings. */
 YD__SHARED bool yd__is_same_run(const yd__checkpoint *a, const yd__checkpoint *b, yd__arena *arena);
 /* Whether it is a weights/last.pt or a weights/previous.pt. */

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "base/yaml.h"
 #include "dist/restart_state.h"
 #include "train/checkpoint/run_lock.h"
 #include "train/checkpoint/train_state.h"
@@ -194,11 +193,7 @@ static void yd__run_search_consider_run(yd__run_search *search, const char *fold
 /* Distinguishes the second run named "run1" from the first named "run12". */
 static bool yd__run_path_was_named(const char *folder, const char *name, yd__arena *arena)
 {
-    const char *path = yd__path_join(arena, folder, "opt.yaml");
-    yd__value *saved = NULL;
-    yd_error unreadable;
-    if (!path || yd__yaml_read(path, arena, NULL, &saved, &unreadable) != YD_OK) return false;
-    const yd__value *saved_name = yd__value_get(saved, "name");
+    const yd__value *saved_name = yd__value_get(yd__run_files_options(folder, arena), "name");
     return saved_name && saved_name->text && strcmp(saved_name->text, name) == 0;
 }
 
@@ -264,9 +259,8 @@ static const char *yd__run_path_of(const char *checkpoint, yd__arena *arena)
 
 static bool yd__run_path_holds_search(const char *folder, yd__arena *arena)
 {
-    const char *table = yd__path_join(arena, folder, "evolve.csv");
     const char *first = yd__path_join(arena, folder, "generation0");
-    return table && first && (yd__is_file(table) || yd__is_folder(first));
+    return yd__run_files_has(folder, "evolve.csv", arena) || (first && yd__is_folder(first));
 }
 
 yd_status yd__run_path_find(const yd__train_options *options, yd__arena *arena,

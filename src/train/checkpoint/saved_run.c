@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "train/checkpoint/run_owner.h"
 #include "train/checkpoint/run_path.h"
-#include "train/families.h"
+#include "train/family.h"
 
 #include <string.h>
 
@@ -167,7 +167,9 @@ yd_status yd__saved_run_check_start(const yd__saved_run *run, const yd__value *o
     const bool was_saved =
         yd__saved_run_has_checkpoint(run) || (has_weights && rows > 1 && !run->options->nosave);
     const bool has_no_results = !has_weights && rows == 0;
-    const bool is_same_run = !opt || yd__folder_has_settings(run->folder, opt, run->arena);
+    const bool is_same_run =
+        !opt ||
+        yd__is_same_settings(yd__run_files_options(run->folder, run->arena), opt, run->arena);
     const bool is_run_folder = yd__saved_run_has(run, YD__RUN_LOCK_FILE);
     if (run->arena->failed) return YD__FAIL_MEMORY(err);
     if (is_run_folder && !was_saved && (has_no_results || is_same_run) &&

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "base/zip.h"
-#include "train/checkpoint/event_file.h"
+#include "train/checkpoint/results.h"
 #include "train/checkpoint/run_files.h"
 
 #include <math.h>

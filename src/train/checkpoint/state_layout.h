@@ -3,7 +3,7 @@
 #define YD__TRAIN_CHECKPOINT_STATE_LAYOUT_H
 
 #include "train/checkpoint/train_state.h"
-#include "train/families.h"
+#include "train/family.h"
 
 #include <stddef.h>
 
@@ -66,5 +66,15 @@ static inline bool yd__state_is_frozen(const yd__train_state *state, int layer)
 {
     return state->frozen && state->frozen[layer];
 }
+
+/* pickle_model.c: an fp32 tensor over that tensor's part of `params`. */
+YD__SHARED yd__value *yd__checkpoint_tensor(yd__arena *arena, const yd__tensor_info *info,
+                                            const float *params);
+
+/* The whole model as YOLOv5 unpickles it, to be stored in fp16. It points into `params` and
+ * `state`. If memory runs out, the arena fails. */
+YD__SHARED yd__value *yd__checkpoint_pickle_model(yd__arena *arena, const yd__model *model,
+                                                  const float *params,
+                                                  const yd__train_state *state);
 
 #endif

@@ -2,7 +2,7 @@
 #include "train/checkpoint/state_layout.h"
 
 #include "base/path.h"
-#include "train/checkpoint/pickle_model.h"
+#include "infer/pt/tensor.h"
 #include "train/checkpoint/torch_write.h"
 
 #include <string.h>

@@ -200,7 +200,10 @@ static void yd__pickle_put_value(yd__pickle_writer *writer, yd__value *value)
     }
 }
 
-void yd__pickle_write(yd__value *value, yd__arena *arena, yd__value *tensors, yd__buffer *out)
+/* Appends protocol 2. Each tensor is pushed on the list `tensors`, and its place there is its
+ * storage's key. */
+static void yd__pickle_write(yd__value *value, yd__arena *arena, yd__value *tensors,
+                             yd__buffer *out)
 {
     yd__pickle_writer writer = YD__ZERO;
     writer.out = out;

@@ -2,7 +2,7 @@
  * pass's kernels. */
 #include "infer/cpu/direct.h"
 #include "infer/cpu/winograd.h"
-#include "train/cpu/wgrad.h"
+#include "train/cpu/ops.h"
 
 size_t yd__cpu_conv_backward_workspace(yd__device *device, const yd__conv_op *op)
 {

@@ -13,4 +13,10 @@ YD__SHARED size_t yd__cpu_bn_workspace(const yd__view *z);
 YD__SHARED void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspace,
                                          float *totals);
 
+/* A convolution's weight gradient, by implicit GEMM or, where it suits, by Winograd's method. */
+YD__SHARED size_t yd__direct_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED size_t yd__winograd_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__winograd_wgrad(yd__cpu *cpu, const yd__conv_op *op);
+
 #endif

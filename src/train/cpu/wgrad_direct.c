@@ -1,7 +1,7 @@
 /* A convolution's weight gradient. Each shard of pixels sums into panels of its own, which are then
  * added in order and turned to PyTorch's layout. */
 #include "infer/cpu/direct.h"
-#include "train/cpu/wgrad.h"
+#include "train/cpu/ops.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * transformed weights into matrices of its own, which are added in order and then transformed back.
  */
 #include "infer/cpu/winograd_tiles.h"
-#include "train/cpu/wgrad.h"
+#include "train/cpu/ops.h"
 
 #include <string.h>
 

@@ -267,7 +267,7 @@ static bool yd__anchor_improve(yd__anchor_search *search)
 {
     const yd__log *log = search->settings->log;
     yd__anchor_score before = yd__anchor_measure(search, &search->jittered, search->best);
-    const bool are_placeholders = search->best[0].w == 0; /* see train/yolov5/anchors.h */
+    const bool are_placeholders = search->best[0].w == 0; /* see train/yolov5/anchors.c */
     bool is_good = !are_placeholders && before.recall > YD__ANCHOR_GOOD_RECALL;
     YD__INFO(log, "AutoAnchor: %.2f anchors per label, best possible recall %.3f: %s",
              before.matches, before.recall,

@@ -5,6 +5,7 @@
 #include "train/plot/glyphs.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* In units of the glyphs' grid. */
@@ -28,21 +29,13 @@ typedef struct yd__font_cursor {
     float advance;    /* from there, in units of the grid */
 } yd__font_cursor;
 
-static float yd__font_take_number(const char **at)
-{
-    const bool is_negative = **at == '-';
-    int number = 0;
-    for (*at += is_negative; **at >= '0' && **at <= '9'; ++*at) number = 10 * number + **at - '0';
-    return (float)(is_negative ? -number : number);
-}
-
 static yd__point yd__font_take_point(const char **at)
 {
+    char *end = NULL;
     yd__point point;
-    *at += strspn(*at, " ~|");
-    point.x = yd__font_take_number(at);
-    ++*at;
-    point.y = yd__font_take_number(at);
+    point.x = (float)strtol(*at + strspn(*at, " ~|"), &end, 10);
+    point.y = (float)strtol(end + 1, &end, 10);
+    *at = end;
     return point;
 }
 

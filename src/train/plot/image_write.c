@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <string.h>
 
-enum { YD__SAVED_JPEG_MAX_SIDE = 65535, YD__SAVED_JPEG_QUALITY = 95 };
+enum { YD__SAVED_JPEG_MAX_SIDE = 65535 };
 
 static bool yd__image_path_ends(const char *path, const char *ending)
 {
@@ -25,8 +25,8 @@ static void yd__image_take_bytes(void *out, void *bytes, int size)
     yd__buffer_append((yd__buffer *)out, bytes, (size_t)size);
 }
 
-static yd_status yd__image_encode_at(const yd__rgb_image *image, const char *path, int jpeg_quality,
-                                     yd__buffer *out, yd_error *err)
+yd_status yd__image_encode(const yd__rgb_image *image, const char *path, int jpeg_quality,
+                           yd__buffer *out, yd_error *err)
 {
     const int width = image->size.width, height = image->size.height;
     const bool is_png = yd__image_path_ends(path, ".png");
@@ -51,17 +51,11 @@ static yd_status yd__image_encode_at(const yd__rgb_image *image, const char *pat
     return out->failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }
 
-yd_status yd__image_encode(const yd__rgb_image *image, const char *path, yd__buffer *out,
-                           yd_error *err)
-{
-    return yd__image_encode_at(image, path, YD__SAVED_JPEG_QUALITY, out, err);
-}
-
 yd_status yd__image_save(const yd__rgb_image *image, const char *path, int jpeg_quality,
                          yd_error *err)
 {
     yd__buffer out = YD__ZERO;
-    yd_status status = yd__image_encode_at(image, path, jpeg_quality, &out, err);
+    yd_status status = yd__image_encode(image, path, jpeg_quality, &out, err);
     if (status == YD_OK) status = yd__file_write(path, &out, err);
     yd__buffer_free(&out);
     return status;

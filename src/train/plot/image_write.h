@@ -11,8 +11,8 @@ YD__SHARED bool yd__image_can_save(const char *path);
  * 90, a JPEG's colours are at half size. */
 YD__SHARED yd_status yd__image_save(const yd__rgb_image *image, const char *path, int jpeg_quality,
                                     yd_error *err);
-/* Appends to `out` the bytes that yd__image_save would write at a quality of 95. */
-YD__SHARED yd_status yd__image_encode(const yd__rgb_image *image, const char *path, yd__buffer *out,
-                                      yd_error *err);
+/* Appends to `out` the bytes that yd__image_save would write. */
+YD__SHARED yd_status yd__image_encode(const yd__rgb_image *image, const char *path,
+                                      int jpeg_quality, yd__buffer *out, yd_error *err);
 
 #endif

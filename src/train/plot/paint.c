@@ -50,11 +50,11 @@ static uint8_t *yd__paint_pixel(const yd__rgb_image *image, int x, int y)
     return image->pixels + ((size_t)y * image->size.width + x) * 3;
 }
 
-void yd__paint_fill(yd__rgb_image *image, yd__rect window, yd__color color)
+void yd__paint_fill(yd__rgb_image *image, yd__rect rect, yd__color color)
 {
-    const int left = YD__MAX(window.x, 0), top = YD__MAX(window.y, 0);
-    const int width = YD__MIN(window.x + window.width, image->size.width) - left;
-    const int bottom = YD__MIN(window.y + window.height, image->size.height);
+    const int left = YD__MAX(rect.x, 0), top = YD__MAX(rect.y, 0);
+    const int width = YD__MIN(rect.x + rect.width, image->size.width) - left;
+    const int bottom = YD__MIN(rect.y + rect.height, image->size.height);
     if (width <= 0 || top >= bottom) return;
     uint8_t *first = yd__paint_pixel(image, left, top);
     for (int x = 0; x < width; x++)
@@ -64,9 +64,9 @@ void yd__paint_fill(yd__rgb_image *image, yd__rect window, yd__color color)
         memcpy(yd__paint_pixel(image, left, y), first, (size_t)width * 3);
 }
 
-void yd__paint_frame(yd__rgb_image *image, yd__rect window, int thickness, yd__color color)
+void yd__paint_frame(yd__rgb_image *image, yd__rect rect, int thickness, yd__color color)
 {
-    const int x = window.x, y = window.y, width = window.width, height = window.height;
+    const int x = rect.x, y = rect.y, width = rect.width, height = rect.height;
     const int across = YD__MIN(thickness, width), down = YD__MIN(thickness, height);
     yd__paint_fill(image, yd__rect_at(x, y, width, down), color);
     yd__paint_fill(image, yd__rect_at(x, y + height - down, width, down), color);
@@ -125,7 +125,7 @@ static void yd__paint_span(float a, float b, float radius, int limit, int span[2
         span[i] = ends[i] > 0 ? (ends[i] < (float)limit ? (int)ends[i] : limit) : 0;
 }
 
-/* Draws the middle one of segments segments. It leaves a pixel that is nearer to a neighbour to
+/* Draws the middle one of three segments. It leaves a pixel that is nearer to a neighbour to
  * that one, so that the soft edge of a joint is blended only once. */
 static void yd__paint_middle(yd__rgb_image *image, const yd__paint_segment segments[3],
                              float radius, yd__color color)

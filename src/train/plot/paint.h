@@ -18,8 +18,8 @@ static inline yd__point yd__point_at(double x, double y)
 
 static inline yd__rect yd__rect_at(int x, int y, int width, int height)
 {
-    yd__rect window = {x, y, width, height};
-    return window;
+    yd__rect rect = {x, y, width, height};
+    return rect;
 }
 
 /* Class colours repeat after this many. */
@@ -32,9 +32,9 @@ YD__SHARED yd__color yd__color_along(const yd__color *stops, int count, double f
 
 /* A new, white image. */
 YD__SHARED yd_status yd__paint_blank(int width, int height, yd__rgb_image *image, yd_error *err);
-YD__SHARED void yd__paint_fill(yd__rgb_image *image, yd__rect window, yd__color color);
+YD__SHARED void yd__paint_fill(yd__rgb_image *image, yd__rect rect, yd__color color);
 /* An outline, inside the rectangle's edges. */
-YD__SHARED void yd__paint_frame(yd__rgb_image *image, yd__rect window, int thickness,
+YD__SHARED void yd__paint_frame(yd__rgb_image *image, yd__rect rect, int thickness,
                                 yd__color color);
 /* Anti-aliased, with round ends and joints, so that one point makes a dot. Points that are not
  * finite leave a gap. */

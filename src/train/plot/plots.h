@@ -4,7 +4,6 @@
 #define YD__TRAIN_PLOT_PLOTS_H
 
 #include "train/data/dataset.h"
-#include "train/val/confusion.h"
 #include "train/val/metrics.h"
 
 /* Value i is values[i * stride], so that it can be a column of a table of doubles. */

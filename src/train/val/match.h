@@ -1,7 +1,8 @@
-/* Matches one image's detections to its ground truth. */
+/* Matches one image's detections to its ground truth, for the metrics and the confusion matrix. */
 #ifndef YD__TRAIN_VAL_MATCH_H
 #define YD__TRAIN_VAL_MATCH_H
 
+#include "base/memory.h"
 #include "infer/detect/detection.h"
 
 /* The IoUs 0.50, 0.55, ... 0.95. */
@@ -25,5 +26,19 @@ typedef struct yd__match {
  * that it overlaps most, and is a false positive at the steps where that one is already matched. */
 YD__SHARED yd__match yd__match_detection(const yd__detection *detection,
                                          yd__ground_truth *ground_truths, int count);
+
+enum { YD__BACKGROUND = -1 };
+
+/* One count in the cell [predicted][actual]. Each is a class, or YD__BACKGROUND. */
+typedef struct yd__confusion {
+    int32_t predicted, actual;
+} yd__confusion;
+
+/* YOLOv5's confusion matrix is kept as the list of what it counts, in any order. This appends one
+ * image's yd__confusion values to `list`, which is marked `failed` if memory runs out. Takes all
+ * that NMS kept, in the same pixels as the ground truth, whose `matched` is not read. */
+YD__SHARED void yd__confusion_add(yd__buffer *list, const yd__detection *detections,
+                                  int detection_count, const yd__ground_truth *ground_truths,
+                                  int ground_truth_count);
 
 #endif

@@ -201,14 +201,15 @@ static yd__scores yd__metrics_mean(const yd__metrics *metrics)
     return mean;
 }
 
-yd_status yd__metrics_create(int images, int class_count, yd__metrics *metrics, yd_error *err)
+yd_status yd__metrics_create(int images, int class_count, bool has_curves, yd__metrics *metrics,
+                             yd_error *err)
 {
     memset(metrics, 0, sizeof *metrics);
     metrics->classes = YD__NEW(yd__scores, class_count);
-    if (!metrics->classes) return YD__FAIL_MEMORY(err);
+    if (has_curves) metrics->curves = YD__NEW(yd__class_curves, class_count);
     metrics->images = images;
     metrics->class_count = class_count;
-    return YD_OK;
+    return metrics->classes && (metrics->curves || !has_curves) ? YD_OK : YD__FAIL_MEMORY(err);
 }
 
 void yd__metrics_free(yd__metrics *metrics)
@@ -216,12 +217,6 @@ void yd__metrics_free(yd__metrics *metrics)
     yd__free(metrics->classes);
     yd__free(metrics->curves);
     memset(metrics, 0, sizeof *metrics);
-}
-
-yd_status yd__metrics_request_curves(yd__metrics *metrics, yd_error *err)
-{
-    if (!metrics->curves) metrics->curves = YD__NEW(yd__class_curves, metrics->class_count);
-    return metrics->curves ? YD_OK : YD__FAIL_MEMORY(err);
 }
 
 yd_status yd__metrics_compute(yd__metrics *metrics, yd__match *matches, size_t count, yd_error *err)

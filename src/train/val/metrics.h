@@ -28,13 +28,10 @@ typedef struct yd__metrics {
     yd__class_curves *curves; /* by id, or NULL. All 0 for a class without labels or detections */
 } yd__metrics;
 
-/* Starts with every figure 0. */
-YD__SHARED yd_status yd__metrics_create(int images, int class_count, yd__metrics *metrics,
-                                        yd_error *err);
-YD__SHARED void yd__metrics_free(yd__metrics *metrics); /* accepts YD__ZERO */
-
-/* Has yd__metrics_compute fill `curves` too. */
-YD__SHARED yd_status yd__metrics_request_curves(yd__metrics *metrics, yd_error *err);
+/* Starts with every figure 0. With `has_curves`, yd__metrics_compute fills `curves` too. */
+YD__SHARED yd_status yd__metrics_create(int images, int class_count, bool has_curves,
+                                        yd__metrics *metrics, yd_error *err);
+YD__SHARED void yd__metrics_free(yd__metrics *metrics); /* accepts YD__ZERO, and any that failed */
 
 /* Fills in the rest, once the caller has counted each class's `instances`. Scores are above 0, and
  * of two equal ones the earlier ranks higher. Leaves the matches in another order. */

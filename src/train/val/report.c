@@ -1,7 +1,11 @@
 #include "train/val/report.h"
 
 #include "base/file.h"
-#include "train/format/json.h"
+#include "base/text.h"
+#include "base/utf8.h"
+
+#include <inttypes.h>
+#include <math.h>
 
 enum { YD__REPORT_NAME_WIDTH = 22 };
 
@@ -28,33 +32,54 @@ void yd__report_table(const yd__log *log, const yd__metrics *metrics, const char
             yd__report_row(log, names[id], metrics->images, &metrics->classes[id]);
 }
 
-static void yd__report_set_scores(yd__arena *arena, yd__value *map, const yd__scores *scores)
+void yd__json_text(const char *text, yd__buffer *out)
 {
-    yd__value_set_int(arena, map, "instances", scores->instances);
-    yd__value_set_real(arena, map, "precision", scores->precision);
-    yd__value_set_real(arena, map, "recall", scores->recall);
-    yd__value_set_real(arena, map, "mAP50", scores->map50);
-    yd__value_set_real(arena, map, "mAP50-95", scores->map50_95);
+    yd__buffer_append(out, "\"", 1);
+    while (*text) {
+        uint32_t code = 0;
+        int length = yd__utf8_decode(text, &code);
+        if (length == 0)
+            yd__buffer_format(out, "\\ufffd");
+        else if (code == '"' || code == '\\')
+            yd__buffer_format(out, "\\%c", (char)code);
+        else if (yd__utf8_is_control(code))
+            yd__buffer_format(out, "\\u%04" PRIx32, code);
+        else
+            yd__buffer_append(out, text, (size_t)length);
+        text += YD__MAX(length, 1);
+    }
+    yd__buffer_append(out, "\"", 1);
 }
 
-static yd__value *yd__report_value(yd__arena *arena, const yd__metrics *metrics,
-                                   const char *const *names)
+/* The members of an object, after its first. JSON has no number that is not finite. */
+static void yd__report_put_scores(const yd__scores *scores, int indent, yd__buffer *out)
 {
-    yd__value *classes = yd__value_new(arena, YD__VALUE_LIST);
+    static const char *const keys[] = {"precision", "recall", "mAP50", "mAP50-95"};
+    const double numbers[] = {scores->precision, scores->recall, scores->map50, scores->map50_95};
+    yd__buffer_format(out, ",\n%*s\"instances\": %" PRId64, indent, "", scores->instances);
+    for (int i = 0; i < YD__COUNT(keys); i++) {
+        char number[YD__REAL_TEXT_SIZE] = "null";
+        if (isfinite(numbers[i])) yd__format_real(number, numbers[i]);
+        yd__buffer_format(out, ",\n%*s\"%s\": %s", indent, "", keys[i], number);
+    }
+}
+
+static void yd__report_put(const yd__metrics *metrics, const char *const *names, yd__buffer *out)
+{
+    int listed = 0;
+    yd__buffer_format(out, "{\n  \"images\": %d,\n  \"skipped\": %d", metrics->images,
+                      metrics->skipped);
+    yd__report_put_scores(&metrics->all, 2, out);
+    yd__buffer_format(out, ",\n  \"classes\": [");
     for (int id = 0; id < metrics->class_count; id++) {
         if (metrics->classes[id].instances == 0) continue;
-        yd__value *entry = yd__value_new(arena, YD__VALUE_MAP);
-        yd__value_set_int(arena, entry, "id", id);
-        yd__value_set_text(arena, entry, "name", names[id]);
-        yd__report_set_scores(arena, entry, &metrics->classes[id]);
-        yd__value_push(arena, classes, entry);
+        yd__buffer_format(
+            out, "%s\n    {\n      \"id\": %d,\n      \"name\": ", listed++ > 0 ? "," : "", id);
+        yd__json_text(names[id], out);
+        yd__report_put_scores(&metrics->classes[id], 6, out);
+        yd__buffer_format(out, "\n    }");
     }
-    yd__value *report = yd__value_new(arena, YD__VALUE_MAP);
-    yd__value_set_int(arena, report, "images", metrics->images);
-    yd__value_set_int(arena, report, "skipped", metrics->skipped);
-    yd__report_set_scores(arena, report, &metrics->all);
-    yd__value_set(arena, report, "classes", classes);
-    return report;
+    yd__buffer_format(out, "%s]\n}\n", listed > 0 ? "\n  " : "");
 }
 
 yd_status yd__report_write(const char *folder, const yd__metrics *metrics, const char *const *names,
@@ -63,9 +88,8 @@ yd_status yd__report_write(const char *folder, const yd__metrics *metrics, const
     yd__arena arena = YD__ZERO;
     yd__buffer text = YD__ZERO;
     const char *path = yd__path_join(&arena, folder, "metrics.json");
-    const yd__value *report = yd__report_value(&arena, metrics, names);
-    if (!arena.failed) yd__json_write(report, &text);
-    yd_status status = arena.failed ? YD__FAIL_MEMORY(err) : yd__file_write(path, &text, err);
+    yd__report_put(metrics, names, &text);
+    const yd_status status = path ? yd__file_write(path, &text, err) : YD__FAIL_MEMORY(err);
     yd__buffer_free(&text);
     yd__arena_free(&arena);
     return status;

@@ -3,6 +3,7 @@
 #define YD__TRAIN_VAL_REPORT_H
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "train/val/metrics.h"
 
 /* YOLOv5's table: its heading, the row `all` and, if `per_class` and there are several classes, a
@@ -13,5 +14,8 @@ YD__SHARED void yd__report_table(const yd__log *log, const yd__metrics *metrics,
 /* Writes metrics.json into the folder. */
 YD__SHARED yd_status yd__report_write(const char *folder, const yd__metrics *metrics,
                                       const char *const *names, yd_error *err);
+
+/* Appends a JSON string. Bytes that are not UTF-8 become U+FFFD. */
+YD__SHARED void yd__json_text(const char *text, yd__buffer *out);
 
 #endif

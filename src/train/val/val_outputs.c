@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "train/data/loader.h"
-#include "train/format/json.h"
 #include "train/plot/image_grid.h"
 #include "train/plot/plots.h"
 #include "train/val/image_files.h"
+#include "train/val/report.h"
 
 #include <string.h>
 
@@ -110,7 +110,7 @@ static void yd__val_json_entry(yd__val_writer *w, const char *stem, const yd__de
     if (stem[strspn(stem, "0123456789")] == '\0')
         yd__buffer_format(out, "%s", stem + YD__MIN(strspn(stem, "0"), strlen(stem) - 1));
     else
-        yd__json_text(stem, strlen(stem), out);
+        yd__json_text(stem, out);
     yd__buffer_format(out,
                       ", \"category_id\": %d, \"bbox\": [%.3f, %.3f, %.3f, %.3f], \"score\": %.5f}",
                       w->outputs->coco_ids ? yd__coco_category(class_id) : class_id,

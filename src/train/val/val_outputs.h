@@ -1,4 +1,4 @@
-/* The files of a validation: label files, COCO's JSON and the images. See docs/reference.md. */
+/* The files of a validation: label files, COCO's JSON and the plots. See docs/reference.md. */
 #ifndef YD__TRAIN_VAL_VAL_OUTPUTS_H
 #define YD__TRAIN_VAL_VAL_OUTPUTS_H
 

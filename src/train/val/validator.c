@@ -11,7 +11,7 @@
 #include "infer/heads/prediction.h"
 #include "infer/image/rgb_image.h"
 #include "train/data/loader.h"
-#include "train/families.h"
+#include "train/family.h"
 #include "train/net.h"
 #include "train/val/val_outputs.h"
 
@@ -327,10 +327,9 @@ static yd_status yd__validator_gather_metrics(const yd__validator *v, yd__metric
 {
     const yd__dataset *dataset = v->settings->dataset;
     int classes = v->settings->nms.single_class ? 1 : v->model->class_count;
-    YD__TRY(yd__metrics_create(dataset->image_count, classes, metrics, err));
+    const bool has_curves = v->settings->outputs.plots && yd_group_rank(v->session->group) == 0;
+    YD__TRY(yd__metrics_create(dataset->image_count, classes, has_curves, metrics, err));
     metrics->skipped = dataset->skipped_count;
-    if (v->settings->outputs.plots && yd_group_rank(v->session->group) == 0)
-        YD__TRY(yd__metrics_request_curves(metrics, err));
     for (size_t i = 0; i < dataset->label_count; i++)
         metrics->classes[dataset->labels[i].class_id].instances++;
 

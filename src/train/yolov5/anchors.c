@@ -1,9 +1,14 @@
-#include "train/yolov5/anchors.h"
+/* The anchors of a new run. A model that is built with a count of anchors starts with
+ * placeholders, (0, 1), (2, 3) and so on, which AutoAnchor is meant to replace. */
+#include "train/yolov5/yolov5.h"
 
+#include "base/half.h"
 #include "base/text.h"
 #include "infer/heads/anchor.h"
 #include "infer/pt/tensor.h"
 #include "train/data/autoanchor.h"
+
+#include <string.h>
 
 /* The first placeholder has no width. */
 static bool yd__anchors_are_real(const yd__model *model, const float *params)
@@ -40,7 +45,8 @@ static bool yd__anchors_take_stored(const yd__model *model, const yd__checkpoint
     return yd__anchors_are_real(model, params);
 }
 
-yd_status yd__anchors_fit(const yd__run_start *start, float *params, yd_error *err)
+/* AutoAnchor: replaces the anchors in `params` if they fit the training labels badly. */
+static yd_status yd__anchors_fit(const yd__run_start *start, float *params, yd_error *err)
 {
     const yd__model *model = start->model;
     const float *cells = params + model->sections[YD__SECTION_ANCHORS];
@@ -58,7 +64,10 @@ yd_status yd__anchors_fit(const yd__run_start *start, float *params, yd_error *e
     return YD_OK;
 }
 
-yd_status yd__anchors_replace_placeholders(const yd__run_start *start, float *params, yd_error *err)
+/* Replaces placeholders that are left in `params` by the anchors of --cfg or else of --weights.
+ * Fails if neither has that many. */
+static yd_status yd__anchors_replace_placeholders(const yd__run_start *start, float *params,
+                                                  yd_error *err)
 {
     const yd__model *model = start->model;
     const yd__train_options *options = start->options;
@@ -82,5 +91,19 @@ yd_status yd__anchors_replace_placeholders(const yd__run_start *start, float *pa
     YD__INFO(start->log,
              "--noautoanchor fits no anchors for `anchors: %d`, so those of %s are used", count,
              source);
+    return YD_OK;
+}
+
+/* The EMA is copied before AutoAnchor and before the rounding, as in YOLOv5. */
+yd_status yd__yolov5_prepare_weights(const yd__run_start *start, float *params, float *ema,
+                                     yd_error *err)
+{
+    const size_t count = yd__model_param_count(start->model);
+    const bool fits_anchors = !start->options->noautoanchor;
+    if (!fits_anchors) YD__TRY(yd__anchors_replace_placeholders(start, params, err));
+    memcpy(ema, params, count * sizeof(float));
+    if (fits_anchors) YD__TRY(yd__anchors_fit(start, params, err));
+    YD__TRY(yd__anchors_replace_placeholders(start, params, err));
+    yd__round_through_half(params, count);
     return YD_OK;
 }

@@ -1,25 +1,56 @@
-#include "train/yolov5/family.h"
+/* YOLOv5's row in the table of families: its schedule, parameter groups and settings files. */
+#include "train/yolov5/yolov5.h"
 
-#include "base/half.h"
-#include "train/yolov5/anchors.h"
-#include "train/yolov5/python_run.h"
-#include "train/yolov5/results.h"
-#include "train/yolov5/schedule.h"
+#include <math.h>
 
-#include <string.h>
+#define YD__SCHEDULE_NOMINAL_BATCH 64.0
+#define YD__SCHEDULE_LEAST_WARMUP 100.0
 
-/* The EMA is copied before AutoAnchor and before the rounding, as in YOLOv5. */
-static yd_status yd__yolov5_prepare_weights(const yd__run_start *start, float *params, float *ema,
-                                            yd_error *err)
+static double yd__schedule_factor(const yd__schedule *schedule, int64_t epoch)
 {
-    const size_t count = yd__model_param_count(start->model);
-    const bool fits_anchors = !start->options->noautoanchor;
-    if (!fits_anchors) YD__TRY(yd__anchors_replace_placeholders(start, params, err));
-    memcpy(ema, params, count * sizeof(float));
-    if (fits_anchors) YD__TRY(yd__anchors_fit(start, params, err));
-    YD__TRY(yd__anchors_replace_placeholders(start, params, err));
-    yd__round_through_half(params, count);
-    return YD_OK;
+    double share = (double)epoch / schedule->epochs, last = schedule->hyp->lrf;
+    if (schedule->cosine) return 1 + (last - 1) * (1 - cos(YD__PI * share)) / 2;
+    return (1 - share) * (1 - last) + last;
+}
+
+/* In numpy.interp's order of operations: the accumulation is rounded from this, so a last bit can
+ * move a step. */
+static double yd__schedule_ramp(double at, double end, double from, double to)
+{
+    if (at >= end) return to;
+    volatile double rise = (to - from) / end * at; /* never fused with the sum */
+    return rise + from;
+}
+
+static yd__schedule_point yd__yolov5_schedule_at(const yd__schedule *schedule, int64_t iteration)
+{
+    const yd__hyp *hyp = schedule->hyp;
+    double warmup =
+        fmax(rint(hyp->warmup_epochs * schedule->epoch_batches), YD__SCHEDULE_LEAST_WARMUP);
+    double at = (double)iteration;
+    int64_t epoch = iteration / schedule->epoch_batches;
+    /* YOLOv5 sets an epoch's rate when that epoch ends, so without warm-up it comes one late. */
+    bool lags = (double)(epoch * schedule->epoch_batches) > warmup;
+    double rate = hyp->lr0 * yd__schedule_factor(schedule, lags ? epoch - 1 : epoch);
+
+    yd__schedule_point point = YD__ZERO;
+    point.rates[YD__SECTION_BIASES] = yd__schedule_ramp(at, warmup, hyp->warmup_bias_lr, rate);
+    point.rates[YD__SECTION_WEIGHTS] = point.rates[YD__SECTION_GAMMAS] =
+        yd__schedule_ramp(at, warmup, 0, rate);
+    point.momentum = schedule->warms_momentum
+                         ? yd__schedule_ramp(at, warmup, hyp->warmup_momentum, hyp->momentum)
+                         : hyp->momentum;
+    double batches =
+        yd__schedule_ramp(at, warmup, 1, YD__SCHEDULE_NOMINAL_BATCH / schedule->batch_size);
+    point.accumulate = (int)fmax(1, rint(batches));
+    return point;
+}
+
+/* Scaled, so that it keeps its proportion to a gradient summed over the accumulated batches. */
+static double yd__yolov5_weight_decay(const yd__hyp *hyp, int batch_size)
+{
+    double accumulate = fmax(1, rint(YD__SCHEDULE_NOMINAL_BATCH / batch_size));
+    return hyp->weight_decay * (batch_size * accumulate / YD__SCHEDULE_NOMINAL_BATCH);
 }
 
 static int yd__yolov5_group_of(const yd__model *model, const yd__tensor_info *tensor)

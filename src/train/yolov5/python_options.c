@@ -1,8 +1,8 @@
-#include "train/yolov5/python_options.h"
+/* The options of YOLOv5's releases since v2.0, brought to today's keys. */
+#include "train/yolov5/yolov5.h"
 
 #include "base/file.h"
 #include "base/yaml.h"
-#include "train/options.h"
 
 #include <string.h>
 

@@ -1,11 +1,9 @@
-#include "train/yolov5/python_run.h"
+/* Runs that were begun by Python YOLOv5. */
 
 #include "base/file.h"
-#include "base/yaml.h"
 #include "infer/pt/tensor.h"
-#include "train/options.h"
-#include "train/yolov5/python_options.h"
-#include "train/yolov5/results.h"
+#include "train/checkpoint/run_files.h"
+#include "train/yolov5/yolov5.h"
 
 #include <math.h>
 #include <string.h>
@@ -132,7 +130,7 @@ static yd_status yd__python_read_optimizer(yd__python_run *run, yd_error *err)
     }
     run->state.first_moments = run->moments[0];
     run->state.second_moments = run->moments[1];
-    /* Up to v6.1 BN's gains came first. Detect's biases make them the smaller group. */
+    /* Up to v6.1 BN's gammas came first. Detect's biases make them the smaller group. */
     const yd__value *first = yd__value_get(groups->items[0], "params");
     const bool is_reversed =
         first && first->count == yd__python_section_size(run->model, YD__SECTION_GAMMAS);
@@ -201,13 +199,9 @@ static bool yd__python_run_is_in(const yd__checkpoint *checkpoint, const char *f
     const double found = yd__python_best_fitness_in(checkpoint, folder, arena);
     if (!isnan(saved + found) && saved + found > 0) return fabs(saved - found) <= 1e-3 * saved;
 
-    const char *path = yd__path_join(arena, folder, "opt.yaml");
-    yd__value *options = NULL;
-    yd_error unreadable;
-    if (!path || !yd__is_file(path)) return false;
-    arena->failed |= yd__yaml_read(path, arena, NULL, &options, &unreadable) == YD_ERR_MEMORY;
+    if (!yd__run_files_has(folder, "opt.yaml", arena)) return false;
     const yd__value *ours = yd__value_get(checkpoint->opt, "name");
-    const yd__value *theirs = yd__value_get(options, "name");
+    const yd__value *theirs = yd__value_get(yd__run_files_options(folder, arena), "name");
     return !ours || !ours->text || !theirs || !theirs->text ||
            strcmp(ours->text, theirs->text) == 0;
 }

@@ -1,4 +1,5 @@
-#include "train/yolov5/results.h"
+/* YOLOv5's result columns, and its form of results.csv. */
+#include "train/yolov5/yolov5.h"
 
 #include "base/file.h"
 #include "base/text.h"

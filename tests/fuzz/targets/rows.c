@@ -4,7 +4,7 @@
 #include "train/checkpoint/results.h"
 #include "train/data/label_file.h"
 #include "train/data/listing.h"
-#include "train/yolov5/results.h"
+#include "train/yolov5/yolov5.h"
 
 enum { LABELS, LIST, RESULTS, PARSERS, CLASSES = 3, EPOCHS = 3 };
 

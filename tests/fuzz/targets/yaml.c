@@ -5,7 +5,7 @@
 #include "support/command_line.h"
 #include "support/models.h"
 #include "train/data/config.h"
-#include "train/yolov5/python_options.h"
+#include "train/yolov5/yolov5.h"
 
 enum { DOCUMENT, DATA, HYP, MODEL, OPTIONS, PARSERS };
 
