@@ -1,6 +1,7 @@
 /* The public detector: infer/detect/detector.h on the caller's pixels, with a device of its own. */
 #include "base/api_options.h"
 #include "base/cores.h"
+#include "base/owner.h"
 #include "infer/api.h"
 #include "infer/api_image.h"
 #include "infer/detect/detect_settings.h"
@@ -15,6 +16,7 @@ enum {
 };
 
 struct yd_detector {
+    yd__owner owner;
     yd__arena arena;
     yd__user_log log;
     yd__gpu gpu;
@@ -144,6 +146,7 @@ static yd_status yd__api_detector_open_clone(yd_detector *clone, const yd_detect
 static yd_status yd__api_detector_return(yd_status status, yd_detector *made,
                                          yd_detector **detector)
 {
+    made->owner = yd__owner_self();
     if (status == YD_OK)
         *detector = made;
     else
@@ -190,7 +193,7 @@ yd_status yd_detector_clone(const yd_detector *detector, yd_detector **clone, yd
 
 void yd_detector_destroy(yd_detector *detector)
 {
-    if (!detector) return;
+    if (!detector || !yd__owner_is_self(detector->owner)) return;
     yd__gpu_select(&detector->gpu);
     yd__detector_destroy(detector->finder);
     yd__pool_destroy(detector->pool);

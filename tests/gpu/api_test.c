@@ -2,8 +2,10 @@
 #include "support/detector.h"
 #include "support/library.h"
 #include "support/program.h"
+#include "support/ranks.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #define JOB                                                                                        \
     "--data shapes/data.yaml --weights '' --cfg tiny.yaml --img 64 --noplots --noautoanchor "      \
@@ -15,7 +17,7 @@ static void *fit(void *trainer)
     return NULL;
 }
 
-TEST(handles_on_two_gpus_take_turns_and_change_threads)
+TEST(handles_on_two_gpus_survive_a_fork_take_turns_and_change_threads)
 {
     test_make_tiny_job(4, 1);
     test_write_grid_weights("grid.pt", "cat", "dog");
@@ -25,6 +27,16 @@ TEST(handles_on_two_gpus_take_turns_and_change_threads)
     yd_detector *detector;
     API_OK(yd_detector_create(options, &detector, &api_error));
     yd_options_destroy(options);
+
+    /* The emulator refuses CUDA calls in a forked child. */
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        yd_trainer_destroy(trainer);
+        yd_detector_destroy(detector);
+        _exit(0);
+    }
+    test_await_success(child);
 
     yd_scores scores;
     API_OK(yd_trainer_step(trainer, &api_error));

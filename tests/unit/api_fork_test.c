@@ -110,6 +110,23 @@ TEST(a_group_and_its_checkpoint_work_after_a_child_destroys_them)
     api_run_ranks(2, sum_as_rank);
 }
 
+TEST(a_detector_works_after_a_child_destroys_it)
+{
+    const yd_image image = {test_alloc(64, 32), 64, 32, 0, YD_PIXELS_GREY};
+    test_write_grid_weights("grid.pt", "cat", "dog");
+    handles all = {.options =
+                       api_options(YD_FOR_DETECTOR, "--weights grid.pt --img 64 --threads 2")};
+    API_OK(yd_detector_create(all.options, &all.detector, &api_error));
+    for (int turn = 0; turn < 2; turn++) {
+        const yd_detection *found;
+        int count;
+        destroy_in_child(&all);
+        API_OK(yd_detector_run(all.detector, &image, &found, &count, &api_error));
+        CHECK_EQ(count, 2);
+    }
+    destroy(&all);
+}
+
 /* The ranks that mpirun starts are copies of the test runner. */
 __attribute__((constructor)) static void act_as_mpi_rank(void)
 {
