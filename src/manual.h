@@ -19,6 +19,8 @@
  * run time. Define YOLODIST_IMPLEMENTATION in one file, best one of its own. Under -std=c11,
  * include this header first there, or add -D_DEFAULT_SOURCE.
  *
+ * On Windows, MinGW-w64 builds the detector alone. For macOS all of it compiles, but was not run.
+ *
  * That file may also define:
  *
  *     YOLODIST_ONLY_DIST                only the host logic, for a model of your own
