@@ -5,6 +5,7 @@
 #include "dist/restart_state.h"
 #include "train/checkpoint/run_lock.h"
 #include "train/checkpoint/train_state.h"
+#include "dist/system.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -104,7 +105,7 @@ static void yd__run_search_consider(yd__run_search *search, const char *checkpoi
     struct stat file;
     if (!checkpoint || !yd__run_search_stat(checkpoint, &file)) return;
     const yd__run_found found = {yd__arena_text(search->arena, checkpoint, strlen(checkpoint)),
-                                 file.st_mtim};
+                                 yd__system_modified(&file)};
     if (found.checkpoint) yd__buffer_append(&search->found, &found, sizeof found);
 }
 
