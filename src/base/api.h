@@ -19,7 +19,7 @@
 extern "C" {
 #endif
 
-/* ---- Rules for all but yd_main -----------------------------------------------------------------
+/* ---- Rules for all but yd_main and yd_launch ---------------------------------------------------
  *
  * - Nothing prints, exits, starts a process or installs a signal handler.
  * - A call that fails leaves a message in `error`, which may be NULL, and gives NULL for a handle.
@@ -99,9 +99,39 @@ typedef enum yd_option_kind {
     YD_OPTION_PLACEMENT = 3   /* never saved; the only kind for a trainer or a detector */
 } yd_option_kind;
 
+enum { YD_INT_LIST_MAX = 1024 };
+
+typedef struct yd_int_list {
+    int count, items[YD_INT_LIST_MAX];
+} yd_int_list;
+
+/* What a program's own option takes, and the type of its variable. */
+typedef enum yd_option_type {
+    YD_ARG_SWITCH = 1, /* int, 0 or 1: nothing, which means true, or "true" or "false" */
+    YD_ARG_INT = 2,    /* int */
+    YD_ARG_REAL = 3,   /* double */
+    YD_ARG_CHOICE = 4, /* int: the index of one of `choices`, which is saved as the word */
+    YD_ARG_TEXT = 5,   /* const char * */
+    YD_ARG_PATH = 6,   /* const char *; ranks compare only its last part, since mounts differ */
+    YD_ARG_INTS = 7,   /* yd_int_list: any number of values, or none */
+    YD_ARG_YAML = 8    /* no variable, and of the placement kind: a file for yd_options_read. Among
+                          main's arguments it is read first, so that the others win. */
+} yd_option_type;
+
+typedef struct yd_option {
+    const char *name; /* without dashes; a YAML file may give "a.b" as the key b of a map a */
+    yd_option_kind kind;
+    yd_option_type type;
+    void *variable;
+    double low, high;    /* the range of a number, or of each in a list */
+    const char *choices; /* such as "sgd|adam"; NULL for other types */
+    const char *help;    /* one line for the --help of yd_launch, or NULL */
+} yd_option;
+
 /* These add an option that lives in *variable, whose present value is the default. The variable
  * must outlive the options, and a text that they put there lasts as long as they do. The name hides
  * any of the library's, so that no release can take it away. */
+YD_API yd_status yd_options_add(yd_options *options, const yd_option *option, yd_error *error);
 YD_API yd_status yd_options_add_int(yd_options *options, const char *name, yd_option_kind kind,
                                     int *variable, int low, int high, yd_error *error);
 YD_API yd_status yd_options_add_real(yd_options *options, const char *name, yd_option_kind kind,

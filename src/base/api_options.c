@@ -1,11 +1,10 @@
-/* The public calls on options. */
+/* The public calls that set options. */
 #include "base/api_options.h"
 
 #include "base/text.h"
 #include "base/yaml.h"
 
 #include <limits.h>
-#include <math.h>
 #include <string.h>
 
 const char *yd__purpose_name(yd_purpose purpose)
@@ -129,27 +128,53 @@ yd_status yd__api_options_set_row(yd_options *options, const char *name, yd__arg
     return YD_OK;
 }
 
-static yd__own_option *yd__own_option_find(yd__own_option *first, const char *name)
+/* A program's own name hides one that a later release adds to the table. Like the table's, it may
+ * be spelt with underscores. */
+static yd__own_option *yd__api_options_find_own(const yd_options *options, const char *name)
 {
-    while (first && strcmp(first->row.flags, name) != 0) first = first->next;
-    return first;
+    yd__own_option *own = yd__own_option_find(options->own, name);
+    if (own || yd__api_options_find(options, name)) return own;
+    return yd__own_option_find(options->own, yd__option_respell(name, '_', '-').text);
 }
 
-/* A program's own name hides one that a later release adds to the table. */
+/* The variable changes only if all the values are good. */
+static yd_status yd__api_options_set_own(yd_options *options, yd__own_option *own,
+                                         yd__arguments values, yd_error *err)
+{
+    union {
+        yd_int_list list;
+        double real;
+        const char *text;
+    } parsed = YD__ZERO;
+    yd__buffer kept = YD__ZERO;
+    yd_error fault;
+    yd__api_keep_values(values, own->type == YD_ARG_INTS, &options->arena, &kept);
+    if (kept.size == 0 && own->row.bare)
+        yd__buffer_append(&kept, &own->row.bare, sizeof own->row.bare);
+    const char *const *texts = (const char *const *)(const void *)kept.data;
+    yd_status status = kept.failed ? YD__FAIL_MEMORY(err) : YD_OK;
+    for (size_t i = 0; status == YD_OK && i < kept.size / sizeof *texts; i++)
+        if (yd__option_set(&own->row, texts[i], &parsed, &fault) != YD_OK)
+            status = YD__FAIL(err, YD_ERR_ARG, "--%s %s", own->row.flags, fault.text);
+    yd__buffer_free(&kept);
+    if (status != YD_OK) return status;
+    memcpy(own->setting.field, &parsed, yd__option_size(&own->row));
+    own->setting.is_given = true;
+    return YD_OK;
+}
+
 static yd_status yd__api_options_give(yd_options *options, const char *name,
                                       const char *const *texts, int count, yd_error *err)
 {
     const yd__arguments values = {(char *const *)texts, (char *const *)texts + count};
-    yd__own_option *own = yd__own_option_find(options->own, name);
+    yd__own_option *own = yd__api_options_find_own(options, name);
     if (!own) return options->set(options, name, values, err);
-    if (count != 1) return YD__FAIL(err, YD_ERR_ARG, "--%s takes one value", name);
-    const char *text = yd__arena_text(&options->arena, texts[0], strlen(texts[0]));
-    if (!text) return YD__FAIL_MEMORY(err);
-    yd_error fault;
-    if (yd__option_set(&own->row, text, own->setting.field, &fault) != YD_OK)
-        return YD__FAIL(err, YD_ERR_ARG, "--%s %s", name, fault.text);
-    own->setting.is_given = true;
-    return YD_OK;
+    if (count != 1 && own->type != YD_ARG_INTS && !(count == 0 && own->row.bare))
+        return YD__FAIL(err, YD_ERR_ARG, "--%s takes one value", name);
+    if (own->type != YD_ARG_YAML) return yd__api_options_set_own(options, own, values, err);
+    if (options->is_reading)
+        return YD__FAIL(err, YD_ERR_ARG, "--%s cannot be given in a file of options", name);
+    return yd_options_read(options, texts[0], err);
 }
 
 yd_status yd_options_set(yd_options *options, const char *name, const char *value, yd_error *error)
@@ -162,14 +187,10 @@ yd_status yd_options_set(yd_options *options, const char *name, const char *valu
     return yd__api_options_give(options, name, &value, value ? 1 : 0, err);
 }
 
-yd_status yd_options_parse(yd_options *options, int argc, char *const *argv, yd_error *error)
+/* Takes the flags that name a YAML file of options, or else the others. */
+static yd_status yd__api_options_take_arguments(yd_options *options, yd__arguments arguments,
+                                                bool takes_files, yd_error *err)
 {
-    YD__API_BEGIN(error);
-    YD__API_NEED(options);
-    YD__API_NEED(argv);
-    YD__API_RANGE(argc, 0, INT_MAX);
-    for (int i = 1; i < argc; i++) YD__API_NEED(argv[i]);
-    yd__arguments arguments = {argv + (argc > 0), argv + argc};
     while (arguments.next < arguments.end) {
         yd__flag flag;
         const bool is_flag = yd__arguments_take_flag(&arguments, &flag);
@@ -177,6 +198,9 @@ yd_status yd_options_parse(yd_options *options, int argc, char *const *argv, yd_
         int count = 0;
         for (; arguments.next < arguments.end && !yd__starts_with(*arguments.next, "--"); count++)
             arguments.next++;
+        const yd__own_option *own =
+            is_flag ? yd__api_options_find_own(options, flag.name.text) : NULL;
+        if ((own && own->type == YD_ARG_YAML) != takes_files) continue;
         if (!is_flag || (flag.attached && count > 0))
             return YD__FAIL(err, YD_ERR_ARG, "unexpected '%s'; options begin with two dashes",
                             is_flag ? values[0] : values[-1]);
@@ -187,21 +211,72 @@ yd_status yd_options_parse(yd_options *options, int argc, char *const *argv, yd_
     return YD_OK;
 }
 
-static yd_status yd__api_options_take_item(yd_options *options, const yd__value *key,
+yd_status yd_options_parse(yd_options *options, int argc, char *const *argv, yd_error *error)
+{
+    YD__API_BEGIN(error);
+    YD__API_NEED(options);
+    YD__API_NEED(argv);
+    YD__API_RANGE(argc, 0, INT_MAX);
+    for (int i = 1; i < argc; i++) YD__API_NEED(argv[i]);
+    const yd__arguments arguments = {argv + (argc > 0), argv + argc};
+    YD__TRY(yd__api_options_take_arguments(options, arguments, true, err));
+    return yd__api_options_take_arguments(options, arguments, false, err);
+}
+
+/* ---- A YAML file ---- */
+
+static yd_status yd__api_options_take_item(yd_options *options, const char *name,
                                            const yd__value *item, yd__arena *arena, yd_error *err)
 {
+    const yd__own_option *own = yd__api_options_find_own(options, name);
+    const bool is_word = own && own->type != YD_ARG_SWITCH; /* so `no` and `off` stay as typed */
     const bool is_list = item->kind == YD__VALUE_LIST;
     const int count = is_list ? item->count : 1;
     const char **values = YD__ARENA_NEW(arena, const char *, count);
     if (!values) return YD__FAIL_MEMORY(err);
     for (int i = 0; i < count; i++) {
         const yd__value *value = is_list ? item->items[i] : item;
-        if (!key->text || !value->text)
+        if (!value->text)
             return YD__FAIL(err, YD_ERR_ARG, "an option has one value, or a list of them");
         values[i] = value->text;
-        if (value->kind == YD__VALUE_BOOL) values[i] = value->integer ? "true" : "false";
+        if (value->kind == YD__VALUE_BOOL && !is_word)
+            values[i] = value->integer ? "true" : "false";
     }
-    return yd__api_options_give(options, key->text ? key->text : "", values, count, err);
+    return yd__api_options_give(options, name, values, count, err);
+}
+
+/* Whether the name of one of the program's options begins with this one and a dot. */
+static bool yd__api_options_have_section(const yd_options *options, const char *name)
+{
+    const yd__option_word wanted = yd__option_respell(name, '_', '-');
+    for (const yd__own_option *own = options->own; own; own = own->next) {
+        const yd__option_word known = yd__option_respell(own->row.flags, '_', '-');
+        if (yd__starts_with(known.text, wanted.text) && known.text[strlen(wanted.text)] == '.')
+            return true;
+    }
+    return false;
+}
+
+/* `section` is the name of the map, and "" for the file's own. */
+static yd_status yd__api_options_take_map(yd_options *options, const char *path,
+                                          const char *section, const yd__value *map,
+                                          yd__arena *arena, yd_error *err)
+{
+    for (int i = 0; i < map->count; i++) {
+        const yd__value *key = map->keys[i], *item = map->items[i];
+        const char *name = yd__arena_format(arena, "%s%s%s", section, *section ? "." : "",
+                                            key->text ? key->text : "");
+        if (!name) return YD__FAIL_MEMORY(err);
+        if (*name && item->kind == YD__VALUE_MAP && yd__api_options_have_section(options, name)) {
+            YD__TRY(yd__api_options_take_map(options, path, name, item, arena, err));
+            continue;
+        }
+        const yd_status status = yd__api_options_take_item(options, name, item, arena, err);
+        if (status == YD_OK) continue;
+        yd__error_prefix(err, "%s:%d", path, key->line);
+        return status;
+    }
+    return YD_OK;
 }
 
 static yd_status yd__api_options_take_file(yd_options *options, const char *path, yd__arena *arena,
@@ -213,14 +288,7 @@ static yd_status yd__api_options_take_file(yd_options *options, const char *path
     if (map->kind != YD__VALUE_MAP)
         return YD__FAIL(err, YD_ERR_INPUT, "%s: expected options, as lines such as 'name: value'",
                         path);
-    for (int i = 0; i < map->count; i++) {
-        const yd_status status =
-            yd__api_options_take_item(options, map->keys[i], map->items[i], arena, err);
-        if (status == YD_OK) continue;
-        yd__error_prefix(err, "%s:%d", path, map->keys[i]->line);
-        return status;
-    }
-    return YD_OK;
+    return yd__api_options_take_map(options, path, "", map, arena, err);
 }
 
 yd_status yd_options_read(yd_options *options, const char *path, yd_error *error)
@@ -229,100 +297,9 @@ yd_status yd_options_read(yd_options *options, const char *path, yd_error *error
     YD__API_NEED(options);
     YD__API_NEED(path);
     yd__arena arena = YD__ZERO;
+    options->is_reading = true;
     const yd_status status = yd__api_options_take_file(options, path, &arena, err);
+    options->is_reading = false;
     yd__arena_free(&arena);
     return status;
-}
-
-/* ---- A program's own options ---- */
-
-static bool yd__api_is_option_name(const char *name)
-{
-    const size_t length =
-        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.");
-    return length > 0 && length < 64 && name[length] == '\0' && *name != '-';
-}
-
-/* `row` has the type and the range. */
-static yd_status yd__api_options_add(yd_options *options, const char *name, yd_option_kind kind,
-                                     yd__option row, void *variable, yd_error *err)
-{
-    if (!yd__api_is_option_name(name))
-        return YD__FAIL(err, YD_ERR_ARG,
-                        "'%s' is no name for an option: use up to 63 letters, digits, dots, "
-                        "dashes and underscores, and no leading dash",
-                        name);
-    if (yd__own_option_find(options->own, name))
-        return YD__FAIL(err, YD_ERR_ARG, "--%s has been added already", name);
-    switch (kind) {
-    case YD_OPTION_RUN: row.kind = YD__OPTION_RUN; break;
-    case YD_OPTION_ADJUSTABLE: row.kind = YD__OPTION_ADJUSTABLE; break;
-    case YD_OPTION_PLACEMENT: row.kind = YD__OPTION_PLACEMENT; break;
-    default: return YD__FAIL(err, YD_ERR_ARG, "--%s: %d is no kind", name, (int)kind);
-    }
-    if (kind != YD_OPTION_PLACEMENT && options->purpose != YD_FOR_GROUP)
-        return YD__FAIL(err, YD_ERR_ARG,
-                        "--%s would not be saved, since these options are not YD_FOR_GROUP; "
-                        "add it as YD_OPTION_PLACEMENT",
-                        name);
-    yd__own_option *added = YD__ARENA_NEW(&options->arena, yd__own_option, 1);
-    row.flags = yd__arena_text(&options->arena, name, strlen(name));
-    if (!added || !row.flags) return YD__FAIL_MEMORY(err);
-    added->row = row;
-    added->row.origin = YD__OPTION_PROGRAM;
-    added->setting.row = &added->row;
-    added->setting.field = variable;
-    yd__own_option **end = &options->own;
-    while (*end) end = &(*end)->next;
-    *end = added;
-    return YD_OK;
-}
-
-static yd_status yd__api_options_add_number(yd_options *options, const char *name,
-                                            yd_option_kind kind, yd__option_type type,
-                                            void *variable, double low, double high, yd_error *err)
-{
-    const double value = type == YD__OPTION_INT ? *(int *)variable : *(double *)variable;
-    if (!(value >= low && value <= high) || !isfinite(value))
-        return YD__FAIL(err, YD_ERR_ARG, "the default of --%s is %g, and not from %g to %g", name,
-                        value, low, high);
-    yd__option row = YD__ZERO;
-    row.type = type;
-    row.low = low;
-    row.high = high;
-    return yd__api_options_add(options, name, kind, row, variable, err);
-}
-
-yd_status yd_options_add_int(yd_options *options, const char *name, yd_option_kind kind,
-                             int *variable, int low, int high, yd_error *error)
-{
-    YD__API_BEGIN(error);
-    YD__API_NEED(options);
-    YD__API_NEED(name);
-    YD__API_NEED(variable);
-    return yd__api_options_add_number(options, name, kind, YD__OPTION_INT, variable, low, high,
-                                      err);
-}
-
-yd_status yd_options_add_real(yd_options *options, const char *name, yd_option_kind kind,
-                              double *variable, double low, double high, yd_error *error)
-{
-    YD__API_BEGIN(error);
-    YD__API_NEED(options);
-    YD__API_NEED(name);
-    YD__API_NEED(variable);
-    return yd__api_options_add_number(options, name, kind, YD__OPTION_REAL, variable, low, high,
-                                      err);
-}
-
-yd_status yd_options_add_text(yd_options *options, const char *name, yd_option_kind kind,
-                              const char **variable, yd_error *error)
-{
-    YD__API_BEGIN(error);
-    YD__API_NEED(options);
-    YD__API_NEED(name);
-    YD__API_NEED(variable);
-    yd__option row = YD__ZERO;
-    row.type = YD__OPTION_TEXT;
-    return yd__api_options_add(options, name, kind, row, (void *)variable, err);
 }

@@ -6,10 +6,14 @@
 
 /* An option that a program has added, which lives in its variable. */
 typedef struct yd__own_option {
+    yd_option_type type;
     yd__option row;
     yd__setting setting;
     struct yd__own_option *next;
 } yd__own_option;
+
+/* The one with this very name, or NULL. */
+YD__SHARED yd__own_option *yd__own_option_find(yd__own_option *first, const char *name);
 
 /* Sets an option as --name with these values would. If that fails, the option stays as it was. */
 typedef yd_status (*yd__option_setter)(yd_options *options, const char *name, yd__arguments values,
@@ -21,6 +25,7 @@ struct yd_options {
     void *scratch;         /* a second one, on which a change is tried */
     yd__option_setter set; /* for the names that are not the program's own */
     yd__own_option *own;
+    bool is_reading; /* a YAML file */
     yd_log_callback log;
     void *log_user;
     yd__arena arena;

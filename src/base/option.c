@@ -131,7 +131,7 @@ static yd_status yd__option_set_text(const yd__option *row, const char *text, co
                                      yd_error *err)
 {
     *kept = text;
-    if (row->origin == YD__OPTION_PROGRAM) return YD_OK;
+    if (row->origin == YD__OPTION_PROGRAM && row->type == YD__OPTION_TEXT) return YD_OK;
     for (const char *at = text; *at; at++) {
         if ((unsigned char)*at < ' ')
             return YD__FAIL(err, YD_ERR_ARG,
@@ -224,6 +224,7 @@ static uint64_t yd__option_hash_text(uint64_t hash, const char *text)
 uint64_t yd__option_hash(const yd__option *row, const void *field)
 {
     const yd__paths *paths = NULL;
+    const yd__numbers *numbers = NULL;
     uint64_t hash = 0;
     switch (row->type) {
     case YD__OPTION_TEXT: return yd__option_hash_text(0, yd__option_text(field));
@@ -233,6 +234,9 @@ uint64_t yd__option_hash(const yd__option *row, const void *field)
         for (int i = 0; i < paths->count; i++)
             hash = yd__option_hash_text(hash, yd__path_name(paths->items[i]));
         return hash;
+    case YD__OPTION_NUMBERS: /* a program's own may hold anything after its items */
+        numbers = (const yd__numbers *)field;
+        return yd__hash(0, numbers->items, (size_t)numbers->count * sizeof *numbers->items);
     default: return yd__hash(0, field, yd__option_size(row));
     }
 }

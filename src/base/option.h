@@ -38,14 +38,12 @@ typedef enum yd__option_origin {
     YD__OPTION_YOLOV5,
     YD__OPTION_OLD_YOLOV5,
     YD__OPTION_OURS,
-    YD__OPTION_PROGRAM /* from yd_options_add_*; its text is taken unchecked */
+    YD__OPTION_PROGRAM /* from yd_options_add; its text is taken unchecked, unless it is a path */
 } yd__option_origin;
 
-enum { YD__NUMBERS_MAX = 1024, YD__PATHS_MAX = 16 };
+enum { YD__NUMBERS_MAX = YD_INT_LIST_MAX, YD__PATHS_MAX = 16 };
 
-typedef struct yd__numbers {
-    int count, items[YD__NUMBERS_MAX];
-} yd__numbers;
+typedef yd_int_list yd__numbers;
 
 typedef struct yd__paths {
     int count;

@@ -235,9 +235,9 @@ yd_status yd__options_parse(void *options, yd__arguments arguments, yd__flag_tes
 
 /* ---- Help ---- */
 
-static void yd__options_help_row(const yd__option *row, const yd__log *log)
+void yd__options_help_row(const yd__option *row, const yd__log *log)
 {
-    char usage[160], note[64] = "";
+    char usage[1024], note[1024] = "";
     size_t length = 0;
     yd__option_word flag;
     for (const char *flags = row->flags; yd__option_next_word(&flags, &flag);)
@@ -253,7 +253,7 @@ static void yd__options_help_row(const yd__option *row, const yd__log *log)
     if (*row->preset) yd__format(note, sizeof note, " (default %s)", row->preset);
     bool fits = YD__HELP_FLAG_WIDTH + 4 + strlen(row->help) + strlen(note) <= YD__HELP_LINE_WIDTH;
     YD__INFO(log, "  %-*s  %s%s", YD__HELP_FLAG_WIDTH, usage, row->help, fits ? note : "");
-    if (!fits) YD__INFO(log, "  %*s %s", YD__HELP_FLAG_WIDTH, "", note);
+    if (!fits && *note) YD__INFO(log, "  %*s %s", YD__HELP_FLAG_WIDTH, "", note);
 }
 
 void yd__options_help(const yd__option_table *table, bool placement, const yd__log *log)

@@ -66,5 +66,6 @@ YD__SHARED int yd__typo_distance(const char *known, const char *typed);
 
 /* Logs the --help lines of the placement rows, or of the others. */
 YD__SHARED void yd__options_help(const yd__option_table *table, bool placement, const yd__log *log);
+YD__SHARED void yd__options_help_row(const yd__option *row, const yd__log *log);
 
 #endif

@@ -28,9 +28,8 @@ const yd__value *yd__restore_find(yd__restore *restore, const char *key)
     return yd__value_get(saved, key);
 }
 
-const char *yd__restore_typed(yd__restore *restore, const yd__value *value)
+const char *yd__value_typed(yd__arena *arena, const yd__value *value)
 {
-    yd__arena *arena = &restore->scratch;
     char real[YD__REAL_TEXT_SIZE];
     const char *list = "";
     if (!value) return NULL;
@@ -69,14 +68,15 @@ static yd_status yd__restore_parse(yd__restore *restore, const yd__option *row,
     return YD_OK;
 }
 
-/* A saved path may have been made absolute, or found in a subfolder by its name. */
+/* A saved path may have been made absolute, and one of ours found in a subfolder by its name. */
 static bool yd__restore_same_path(const yd__option *row, const char *saved, const char *given,
                                   yd__arena *arena)
 {
     if (row->type != YD__OPTION_PATH || !*saved || !*given) return false;
     size_t saved_length = strlen(saved), length = strlen(given);
-    if (row->kind != YD__OPTION_ADJUSTABLE && saved_length > length &&
-        saved[saved_length - length - 1] == '/' && yd__ends_with(saved, given))
+    if (row->kind != YD__OPTION_ADJUSTABLE && row->origin != YD__OPTION_PROGRAM &&
+        saved_length > length && saved[saved_length - length - 1] == '/' &&
+        yd__ends_with(saved, given))
         return true;
     const char *a = yd__path_absolute(arena, saved), *b = yd__path_absolute(arena, given);
     return a && b && strcmp(a, b) == 0;

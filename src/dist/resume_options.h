@@ -36,7 +36,11 @@ YD__SHARED void yd__restore_conflict(yd__restore *restore, const char *flag, con
                                      const char *saved, const char *given);
 
 /* A scalar, or a list of whole numbers, as one would type it. NULL for anything else. */
-YD__SHARED const char *yd__restore_typed(yd__restore *restore, const yd__value *value);
+YD__SHARED const char *yd__value_typed(yd__arena *arena, const yd__value *value);
+static inline const char *yd__restore_typed(yd__restore *restore, const yd__value *value)
+{
+    return yd__value_typed(&restore->scratch, value);
+}
 
 /* Always the last call, with the status so far. `advice` ends the message that lists conflicts. */
 YD__SHARED yd_status yd__restore_finish(yd__restore *restore, yd_status status, const char *advice,
