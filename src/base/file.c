@@ -33,7 +33,7 @@ static void yd__file_copy_access(int file, const struct stat *old)
 {
     const bool has_group =
         fchown(file, old->st_uid, old->st_gid) == 0 || fchown(file, (uid_t)-1, old->st_gid) == 0;
-    const mode_t group = has_group ? S_IRWXG : (old->st_mode & S_IRWXO) << 3;
+    const mode_t group = (mode_t)(has_group ? S_IRWXG : (old->st_mode & S_IRWXO) << 3);
     fchmod(file, old->st_mode & (S_IRWXU | group | S_IRWXO));
 }
 
