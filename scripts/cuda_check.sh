@@ -69,7 +69,7 @@ cuda_check() {
     compile_cuda "$folder" "${flags[@]}" -I"$folder/hidden" -Werror all-warnings -Xptxas -warn-spills \
         -Xcompiler "-Wall,-Wextra,-Wshadow,-Werror"
     leaked=$(nm --extern-only --defined-only --demangle "$folder/yolodist_cuda.o" |
-        awk '$2 !~ /^[VWu]$/ && $3 !~ /^yd_cuda(_train)?_driver$/ { print $3 }')
+        awk '$2 !~ /^[VWu]$/ && $3 !~ /^yd_cuda(_train|_comm)?_driver$/ { print $3 }')
     [[ -z $leaked ]] || die "the packed backend exports private names: $leaked"
 
     pack "$folder/yolodist.h"

@@ -8,9 +8,9 @@
     CUDA_PARTS=(cuda/base cuda/comm cuda/runtime cuda/infer cuda/train)
     declare -A PART_USES=(
         [dist]="base" [infer]="base" [train]="base dist infer" [cli]="base dist infer train"
-        [cuda/base]="base" [cuda/comm]="base cuda/base" [cuda/runtime]="base infer cuda/base"
+        [cuda/base]="base" [cuda/comm]="base dist cuda/base" [cuda/runtime]="base infer cuda/base"
         [cuda/infer]="base infer cuda/base cuda/runtime"
-        [cuda/train]="base infer train cuda/base cuda/comm cuda/runtime cuda/infer"
+        [cuda/train]="base dist infer train cuda/base cuda/comm cuda/runtime cuda/infer"
     )
 }
 

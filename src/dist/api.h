@@ -33,12 +33,59 @@ YD_API void yd_group_destroy(yd_group *group);
 YD_API int yd_group_rank(const yd_group *group);
 YD_API int yd_group_size(const yd_group *group);
 
-/* An all-reduce, in place. All ranks get the same bits, which timing cannot change. Collective. */
+typedef enum yd_dtype {
+    YD_FLOAT32 = 1,
+    YD_FLOAT64 = 2,
+    YD_FLOAT16 = 3,
+    YD_BFLOAT16 = 4,
+    YD_UINT8 = 5,
+    YD_INT32 = 6,
+    YD_INT64 = 7
+} yd_dtype;
+
+typedef enum yd_reduction {
+    YD_REDUCE_SUM = 1,  /* in the values' own type, so that of integers wraps */
+    YD_REDUCE_MEAN = 2, /* of integers, that sum divided and rounded toward zero */
+    YD_REDUCE_MAX = 3   /* a NaN counts only if all are NaN */
+} yd_reduction;
+
+/* In place. All ranks get the same bits, which timing cannot change. Collective. */
+YD_API yd_status yd_group_all_reduce(yd_group *group, void *values, size_t count, yd_dtype type,
+                                     yd_reduction reduction, yd_error *error);
+/* The same, for sums of these two types. */
 YD_API yd_status yd_group_sum_floats(yd_group *group, float *values, size_t count, yd_error *error);
 YD_API yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count,
                                       yd_error *error);
 /* Gives all ranks the bytes of rank 0. Collective. */
 YD_API yd_status yd_group_broadcast(yd_group *group, void *data, size_t size, yd_error *error);
+/* Fills `all` with the `size` bytes of each rank, in rank order. `mine` lies outside `all`, or is
+ * this rank's place in it. Collective. */
+YD_API yd_status yd_group_all_gather(yd_group *group, const void *mine, void *all, size_t size,
+                                     yd_error *error);
+/* Returns when all ranks have called it. Collective. */
+YD_API yd_status yd_group_barrier(yd_group *group, yd_error *error);
+
+/* Gives the group a GPU, makes that the current device, and connects the ranks through NCCL. *gpu
+ * is CUDA's number for it. Pass -1 to get this rank's own: its place among the ranks of its
+ * machine, or 0 if it sees only one GPU. Needs YOLODIST_CUDA and yolodist_cuda.cu. Collective. */
+YD_API yd_status yd_group_open_gpu(yd_group *group, int *gpu, yd_error *error);
+
+/* The collectives above, on that GPU's memory. `stream` is a cudaStream_t of that GPU. A call waits
+ * until all ranks have made it, queues the work on the stream, and returns. A CUDA graph may
+ * capture it; destroy the graph before the group. With --backend tcp or mpi the data goes through
+ * the host: the call then waits for the stream, and cannot be captured.
+ *
+ * When a rank dies or fails, the queued collectives are aborted within seconds, so no wait for the
+ * stream hangs. Their results are then invalid, and every later collective returns the error. */
+YD_API yd_status yd_group_gpu_all_reduce(yd_group *group, void *values, size_t count, yd_dtype type,
+                                         yd_reduction reduction, void *stream, yd_error *error);
+YD_API yd_status yd_group_gpu_broadcast(yd_group *group, void *data, size_t size, void *stream,
+                                        yd_error *error);
+YD_API yd_status yd_group_gpu_all_gather(yd_group *group, const void *mine, void *all, size_t size,
+                                         void *stream, yd_error *error);
+/* Returns when the stream of every rank has run all its work. YD_OK means that the results of the
+ * collectives on it are valid. Collective. */
+YD_API yd_status yd_group_gpu_barrier(yd_group *group, void *stream, yd_error *error);
 
 /* Safe from any thread and in a signal handler, and accepts NULL. */
 YD_API void yd_group_request_stop(yd_group *group);

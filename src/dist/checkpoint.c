@@ -107,6 +107,7 @@ yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options
     YD__API_NEED(options);
     YD__TRY(yd__parts_check_options(options, err));
     YD__TRY(yd__parts_check(parts, part_count, err));
+    YD__TRY(yd__group_check(group, err)); /* an aborted collective leaves invalid values */
     const yd_status status =
         yd_group_rank(group) == 0 ? yd__parts_write(path, options, parts, part_count, err) : YD_OK;
     return yd__group_share_status(group, status, err);

@@ -3,71 +3,57 @@
  * The exchange also reduces a few values, which is all that a small all-reduce needs; large data
  * then goes around the ring, or through MPI.
  *
- * To add a collective, give it a kind and a name below, and start it with yd__collective_begin. */
+ * To add a collective, give it a kind, and a name below, and start it with yd__collective_begin. */
 #include "dist/collectives.h"
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "dist/group_state.h"
+#include "dist/reduce.h"
 
 #include <string.h>
 
-typedef enum yd__collective_kind {
-    YD__ALL_REDUCE_FLOATS,
-    YD__ALL_REDUCE_DOUBLES,
-    YD__ALL_REDUCE_MAX,
-    YD__BROADCAST,
-    YD__ALL_GATHER,
-    YD__AGREE,
-    YD__SHARE_STATUS,
-    YD__LEAVE,
-    YD__COLLECTIVE_KINDS
-} yd__collective_kind;
-
 static const char *const yd__collective_names[YD__COLLECTIVE_KINDS] = {
-    "an all-reduce of floats", "an all-reduce of doubles",
-    "an all-reduce of maxima", "a broadcast",
-    "an all-gather",           "a comparison",
+    "an all-reduce",           "a broadcast", "an all-gather", "a barrier", "a comparison",
     "an exchange of statuses", "leaving",
 };
 
 /* The most data that the header exchange carries: a word from each rank must fit. */
 enum { YD__COLLECTIVE_SMALL_BYTES = YD__MAX_RANKS * sizeof(uint64_t) };
 
-/* Blocks of a fixed length, because GCC vectorises nothing else at -O2. */
-#define YD__DEFINE_SUM_OP(name, type)                                                              \
-    static void name##_reduce(void *__restrict sums, const void *__restrict terms, size_t count)   \
-    {                                                                                              \
-        size_t i = 0;                                                                              \
-        for (; i + 16 <= count; i += 16)                                                           \
-            for (size_t j = 0; j < 16; j++) ((type *)sums)[i + j] += ((const type *)terms)[i + j]; \
-        for (; i < count; i++) ((type *)sums)[i] += ((const type *)terms)[i];                      \
-    }                                                                                              \
-    static const yd__reduce_op name = {sizeof(type), name##_reduce}
-
-YD__DEFINE_SUM_OP(yd__op_sum_floats, float);
-YD__DEFINE_SUM_OP(yd__op_sum_doubles, double);
-YD__DEFINE_SUM_OP(yd__op_sum_words, uint64_t);
-
-static void yd__op_max_reduce(void *largest, const void *others, size_t count)
+static yd__collective_call yd__collective_call_of(yd__collective_kind kind, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        ((int64_t *)largest)[i] = YD__MAX(((int64_t *)largest)[i], ((const int64_t *)others)[i]);
+    const yd__collective_call call = {(uint16_t)kind, YD_UINT8, YD_REDUCE_SUM, false, count};
+    return call;
 }
 
-static const yd__reduce_op yd__op_max = {sizeof(int64_t), yd__op_max_reduce};
+/* A partner's header comes from the network, so its fields may be out of range. */
+static bool yd__collective_is_known(const yd__collective_call *call)
+{
+    return call->kind < YD__COLLECTIVE_KINDS && call->type >= YD_FLOAT32 &&
+           call->type <= YD_INT64 && call->reduction >= YD_REDUCE_SUM &&
+           call->reduction <= YD_REDUCE_MAX;
+}
 
 static void yd__collective_describe(const yd_group *group, int rank,
                                     const yd__collective_header *header, char *text, size_t size)
 {
+    static const char *const reductions[] = {"sum", "mean", "max"};
+    const yd__collective_call *call = &header->call;
+    const bool is_known = yd__collective_is_known(call);
     yd__rank_name name;
-    size_t length = yd__format(
-        text, size, "%s is at collective %llu, %s",
-        yd__world_rank_name(&group->mesh.world, rank, header->phase, &name),
-        (unsigned long long)header->sequence,
-        header->kind < YD__COLLECTIVE_KINDS ? yd__collective_names[header->kind] : "unknown");
-    if (header->kind <= YD__ALL_REDUCE_DOUBLES && length < size)
-        yd__format(text + length, size - length, " (%llu)", (unsigned long long)header->count);
+    char operands[64] = "";
+    if (is_known && call->kind == YD__ALL_REDUCE)
+        yd__format(operands, sizeof operands, " (%s) of %llu %s",
+                   reductions[call->reduction - YD_REDUCE_SUM], (unsigned long long)call->count,
+                   yd__dtype_lookup((yd_dtype)call->type)->name);
+    else if (call->count > 0)
+        yd__format(operands, sizeof operands, " of %llu bytes", (unsigned long long)call->count);
+    yd__format(text, size, "%s is at collective %llu, %s%s%s",
+               yd__world_rank_name(&group->mesh.world, rank, header->phase, &name),
+               (unsigned long long)header->sequence,
+               is_known ? yd__collective_names[call->kind] : "unknown", operands,
+               call->is_on_gpu ? " on the GPU" : "");
 }
 
 static yd_status yd__collective_check_header(const yd_group *group, int partner,
@@ -143,8 +129,8 @@ static yd_status yd__collective_exchange(yd_group *group, const yd__reduce_op *o
     return YD_OK;
 }
 
-/* Checks that all ranks are at this `kind` and `total_count`, and all-reduces `count` values. */
-static yd_status yd__collective_begin(yd_group *group, yd__collective_kind kind, size_t total_count,
+/* Checks that all ranks are at this call, and all-reduces `count` values. */
+static yd_status yd__collective_begin(yd_group *group, yd__collective_call call,
                                       const yd__reduce_op *op, void *values, size_t count,
                                       yd_error *err)
 {
@@ -152,11 +138,17 @@ static yd_status yd__collective_begin(yd_group *group, yd__collective_kind kind,
     if (group->size == 1) return YD_OK;
     const double started = yd__seconds();
     group->header.sequence++;
-    group->header.kind = kind;
-    group->header.count = total_count;
+    group->header.call = call;
     const yd_status status = yd__collective_exchange(group, op, values, count, err);
     group->seconds += yd__seconds() - started;
     return status;
+}
+
+/* Begins a collective with a sum of `count` words, which may be none. */
+static yd_status yd__collective_begin_with_sum(yd_group *group, yd__collective_call call,
+                                               void *words, size_t count, yd_error *err)
+{
+    return yd__collective_begin(group, call, &yd__dtype_lookup(YD_INT64)->sum, words, count, err);
 }
 
 /* Begins a collective with an all-gather of one word from each rank, into group->words. */
@@ -165,15 +157,23 @@ static yd_status yd__collective_begin_with_word(yd_group *group, yd__collective_
 {
     memset(group->words, 0, group->size * sizeof *group->words);
     group->words[group->rank] = word;
-    return yd__collective_begin(group, kind, 0, &yd__op_sum_words, group->words, group->size, err);
+    return yd__collective_begin_with_sum(group, yd__collective_call_of(kind, 0), group->words,
+                                         group->size, err);
 }
 
-static yd_status yd__collective_all_reduce(yd_group *group, yd__collective_kind kind,
-                                           const yd__reduce_op *op, void *values, size_t count,
-                                           yd_error *err)
+yd_status yd__group_match_gpu_op(yd_group *group, const yd__comm_op *op, yd_error *err)
 {
+    const yd__collective_call call = {(uint16_t)op->kind, (uint16_t)op->type,
+                                      (uint16_t)op->reduction, true, op->count};
+    return yd__collective_begin_with_sum(group, call, NULL, 0, err);
+}
+
+static yd_status yd__collective_all_reduce(yd_group *group, yd__collective_call call,
+                                           const yd__reduce_op *op, void *values, yd_error *err)
+{
+    const size_t count = call.count;
     const bool is_small = count * op->size <= YD__COLLECTIVE_SMALL_BYTES;
-    YD__TRY(yd__collective_begin(group, kind, count, op, values, is_small ? count : 0, err));
+    YD__TRY(yd__collective_begin(group, call, op, values, is_small ? count : 0, err));
     if (is_small || group->size == 1) return YD_OK;
     const double started = yd__seconds();
     const yd_status status =
@@ -185,13 +185,32 @@ static yd_status yd__collective_all_reduce(yd_group *group, yd__collective_kind 
     return status;
 }
 
+yd_status yd_group_all_reduce(yd_group *group, void *values, size_t count, yd_dtype type,
+                              yd_reduction reduction, yd_error *error)
+{
+    YD__API_BEGIN(error);
+    YD__API_NEED(group);
+    YD__API_NEED_BUFFER(values, count);
+    YD__API_RANGE(type, YD_FLOAT32, YD_INT64);
+    YD__API_RANGE(reduction, YD_REDUCE_SUM, YD_REDUCE_MAX);
+    const yd__dtype_info *info = yd__dtype_lookup(type);
+    const yd__collective_call call = {YD__ALL_REDUCE, (uint16_t)type, (uint16_t)reduction, false,
+                                      count};
+    /* A sum of fp16 overflows at 65504, so its terms are divided first, as NCCL does. */
+    const bool is_mean = reduction == YD_REDUCE_MEAN, divides_first = type == YD_FLOAT16;
+    if (is_mean && divides_first) info->divide(values, count, group->size);
+    YD__TRY(yd__collective_all_reduce(
+        group, call, reduction == YD_REDUCE_MAX ? &info->max : &info->sum, values, err));
+    if (is_mean && !divides_first) info->divide(values, count, group->size);
+    return YD_OK;
+}
+
 yd_status yd_group_sum_floats(yd_group *group, float *values, size_t count, yd_error *error)
 {
     YD__API_BEGIN(error);
     YD__API_NEED(group);
     if (count > 0) YD__API_NEED(values);
-    return yd__collective_all_reduce(group, YD__ALL_REDUCE_FLOATS, &yd__op_sum_floats, values,
-                                     count, err);
+    return yd_group_all_reduce(group, values, count, YD_FLOAT32, YD_REDUCE_SUM, err);
 }
 
 yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count, yd_error *error)
@@ -199,18 +218,20 @@ yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count, yd
     YD__API_BEGIN(error);
     YD__API_NEED(group);
     if (count > 0) YD__API_NEED(values);
-    return yd__collective_all_reduce(group, YD__ALL_REDUCE_DOUBLES, &yd__op_sum_doubles, values,
-                                     count, err);
+    return yd_group_all_reduce(group, values, count, YD_FLOAT64, YD_REDUCE_SUM, err);
 }
 
 yd_status yd__group_all_reduce_max(yd_group *group, int64_t *values, int count, yd_error *err)
 {
-    return yd__collective_begin(group, YD__ALL_REDUCE_MAX, count, &yd__op_max, values, count, err);
+    return yd_group_all_reduce(group, values, count, YD_INT64, YD_REDUCE_MAX, err);
 }
 
-yd_status yd__group_barrier(yd_group *group, yd_error *err)
+yd_status yd_group_barrier(yd_group *group, yd_error *error)
 {
-    return yd__group_all_reduce_max(group, NULL, 0, err);
+    YD__API_BEGIN(error);
+    YD__API_NEED(group);
+    return yd__collective_begin_with_sum(group, yd__collective_call_of(YD__BARRIER, 0), NULL, 0,
+                                         err);
 }
 
 yd_status yd_group_check_stop(yd_group *group, yd_error *error)
@@ -244,9 +265,25 @@ yd_status yd_group_broadcast(yd_group *group, void *data, size_t size, yd_error 
 {
     YD__API_BEGIN(error);
     YD__API_NEED(group);
-    if (size > 0) YD__API_NEED(data);
+    YD__API_NEED_BUFFER(data, size);
     YD__TRY(yd__group_agree(group, size, "size of a broadcast", err));
     return group->size == 1 ? YD_OK : yd__ring_broadcast(&group->mesh, (char *)data, size, err);
+}
+
+yd_status yd_group_all_gather(yd_group *group, const void *mine, void *all, size_t size,
+                              yd_error *error)
+{
+    YD__API_BEGIN(error);
+    YD__API_NEED(group);
+    YD__API_NEED_BUFFER(mine, size);
+    YD__API_NEED_BUFFER(all, size);
+    YD__TRY(yd__collective_begin_with_sum(group, yd__collective_call_of(YD__ALL_GATHER, size), NULL,
+                                          0, err));
+    if (size == 0) return YD_OK;
+    uint64_t *offsets = group->words;
+    for (int rank = 0; rank <= group->size; rank++) offsets[rank] = (uint64_t)rank * size;
+    memmove((char *)all + offsets[group->rank], mine, size);
+    return group->size == 1 ? YD_OK : yd__ring_all_gather(&group->mesh, (char *)all, offsets, err);
 }
 
 yd_status yd__group_all_gather(yd_group *group, const yd__buffer *mine, yd__buffer *all,
@@ -291,8 +328,8 @@ yd_status yd__group_share_status(yd_group *group, yd_status status, yd_error *er
     /* The other ranks add zeros, which needs no allocation: memory may be what ran out. */
     yd_error message = YD__ZERO;
     if (group->rank == first) yd__error_set(&message, "%s", err->text);
-    YD__TRY(yd__collective_begin(group, YD__SHARE_STATUS, 0, &yd__op_sum_words, &message,
-                                 sizeof message / sizeof(uint64_t), err));
+    YD__TRY(yd__collective_begin_with_sum(group, yd__collective_call_of(YD__SHARE_STATUS, 0),
+                                          &message, sizeof message / sizeof(uint64_t), err));
     *err = message;
     return (yd_status)group->words[first];
 }

@@ -1,4 +1,4 @@
-/* All collectives on host memory. Those on a GPU's memory are in cuda/comm/.
+/* All collectives on host memory. Those on a GPU's memory are in dist/gpu.c.
  *
  * All ranks call the same collectives in the same order, from one thread at a time. A collective
  * waits for as long as the others are alive, however slow they are. It returns YD_ERR_PEER, naming
@@ -8,21 +8,36 @@
 #define YD__DIST_COLLECTIVES_H
 
 #include "base/memory.h"
+#include "dist/comm_driver.h"
 #include "dist/group.h"
 
-/* Four are public, and declared in dist/api.h:
- *
- *     yd_group_sum_floats, yd_group_sum_doubles   all_reduce with a sum
- *     yd_group_broadcast                          broadcast from rank 0, of a size that all know
- *     yd_group_check_stop                         also gives all ranks the same stop signal
+/* The public ones are declared in dist/api.h. yd_group_check_stop also gives all ranks the same
+ * stop signal.
  *
  * A sum is added in an order that only `count` and the world size decide. It does not allocate,
  * except for the largest one so far through MPI. */
 
+/* Checks a buffer argument of a public collective. The limit keeps sizes from overflowing when they
+ * are multiplied by an element's size and the world size. */
+#define YD__API_NEED_BUFFER(pointer, count)                                                        \
+    do {                                                                                           \
+        if ((count) > 0) YD__API_NEED(pointer);                                                    \
+        if ((uint64_t)(count) >> 48)                                                               \
+            return YD__FAIL(err, YD_ERR_ARG, "%s: a %s of %zu is more than any memory holds",      \
+                            __func__, #count, count);                                              \
+    } while (0)
+
+/* Checks that all ranks are about to queue the same collective on their GPUs. */
+YD__SHARED yd_status yd__group_match_gpu_op(yd_group *group, const yd__comm_op *op, yd_error *err);
+
 /* An all-reduce that takes the maximum, of at most YD__MAX_RANKS values. */
 YD__SHARED yd_status yd__group_all_reduce_max(yd_group *group, int64_t *values, int count,
                                               yd_error *err);
-YD__SHARED yd_status yd__group_barrier(yd_group *group, yd_error *err);
+
+static inline yd_status yd__group_barrier(yd_group *group, yd_error *err)
+{
+    return yd_group_barrier(group, err);
+}
 
 /* Replaces the contents of every other rank's buffer with rank 0's. */
 YD__SHARED yd_status yd__group_broadcast_buffer(yd_group *group, yd__buffer *buffer, yd_error *err);

@@ -21,6 +21,12 @@ typedef struct yd__group_options {
     double timeout, join_timeout, stall_timeout; /* seconds */
 } yd__group_options;
 
+/* Whether collectives on a GPU go through the host, and not through NCCL. */
+static inline bool yd__group_options_stages(const yd__group_options *group)
+{
+    return group->backend == YD__BACKEND_OPTION_TCP || group->backend == YD__BACKEND_OPTION_MPI;
+}
+
 /* Rows for a table whose struct has a yd__group_options at the offset `at`. */
 /* clang-format off */
 #define YD__GROUP_FIELD(at, field) ((at) + offsetof(yd__group_options, field))

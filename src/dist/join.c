@@ -1,5 +1,6 @@
 #include "dist/join.h"
 
+#include "dist/gpu.h"
 #include "dist/group_state.h"
 #include "dist/resume_options.h"
 
@@ -80,6 +81,7 @@ static yd_status yd__group_connect(yd_group *group, yd__launch *launch,
     group->rank = launch->rank;
     group->size = launch->world_size;
     group->local_size = launch->local_size;
+    group->local_rank = launch->local_rank;
     group->settings = *settings;
     if (settings->mpi != YD__MPI_UNUSED) YD__TRY(yd__mpi_open(launch, settings, &group->mpi, err));
     YD__TRY(yd__mesh_open(&group->mesh, launch, settings, err));
@@ -109,8 +111,10 @@ static yd_status yd__group_connect_by_options(yd_group *group, const yd_options 
     yd__group_settings settings = YD__ZERO;
     YD__TRY(yd__api_options_copy(given, YD_FOR_GROUP, &options, arena, err));
     YD__TRY(yd__launch_read(&options.group.cluster, &launch, err));
-    if (options.group.backend == YD__BACKEND_OPTION_NCCL)
-        return YD__FAIL(err, YD_ERR_ARG, "--backend nccl: a group sums host memory, by tcp or mpi");
+    if (options.group.backend == YD__BACKEND_OPTION_NCCL && !yd__group_comm_driver())
+        return YD__FAIL(err, YD_ERR_ARG, "--backend nccl: this build has no GPU backend");
+    if (launch.local_rank < 0) launch.local_rank = options.group.local_rank;
+    group->is_staged = yd__group_options_stages(&options.group);
     settings.log = launch.rank == 0 && given->log ? &group->user_log.log : NULL;
     settings.stop_signal = &group->stop_request;
     YD__TRY(yd__group_check_launch(&options.group, &launch, 1, settings.log, err));
@@ -152,6 +156,7 @@ void yd_group_destroy(yd_group *group)
 {
     yd_error ignored;
     if (!group || !yd__owner_is_self(group->owner)) return;
+    yd__group_close_gpu(group);
     if (group->mpi) {
         /* The watchdog is still there, should a rank fail while the others finalise. */
         yd__mpi_close(group->mpi, yd__group_leave_barrier(group, &ignored) == YD_OK);

@@ -13,13 +13,12 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/reduce_type.h"
 #include "infer/image/label.h"
 #include "infer/model/layer.h"
 
 #include <math.h>
 
-enum { YD__BACKEND_VERSION = 6 };
+enum { YD__BACKEND_VERSION = 7 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -119,7 +118,7 @@ typedef struct yd__device_settings {
     int index; /* among the visible GPUs */
     yd__precision precision;
     bool use_graphs;      /* whether graph_launch may capture a CUDA graph */
-    bool reduces_on_host; /* all_reduce goes through host_all_reduce, even where NCCL could serve */
+    bool reduces_on_host; /* all_reduce goes through `host`, even where NCCL could serve */
     int rank, world_size;
     const yd__log *log;
     int threads;
@@ -128,15 +127,9 @@ typedef struct yd__device_settings {
      * than a smaller GPU has, unless the limit is 0. */
     bool skips_self_check;
     size_t shared_bytes_limit;
-    /* Sums host memory over the ranks. NULL when there is one rank. */
-    yd_status (*host_all_reduce)(void *group, void *data, size_t count, yd__reduce_type type,
-                                 yd_error *err);
-    /* Gives every rank the bytes of rank 0. NULL when there is one rank. */
-    yd_status (*host_broadcast)(void *group, void *data, size_t bytes, yd_error *err);
-    /* Fails once a rank has died or failed; never blocks, and is safe from any thread. NULL when
-     * there is one rank. */
-    yd_status (*check_peers)(void *group, yd_error *err);
-    void *group;
+    /* The process group and its collectives, which only training on several ranks uses. */
+    struct yd_group *group;
+    const struct yd__host_collectives *host;
 } yd__device_settings;
 
 /* The lists of ops. The struct below, each backend's table and its prototypes are made from them,

@@ -5,6 +5,7 @@
 #ifndef YD__TRAIN_BACKEND_H
 #define YD__TRAIN_BACKEND_H
 
+#include "dist/api.h"
 #include "infer/backend.h"
 
 /* Array sizes. A model family may use fewer, and the rest are then 0. */
@@ -106,11 +107,11 @@ typedef struct yd__update_op {
     /* Drops all graphs. Those that are queued still run. Freeing memory drops none. */            \
     OP(graph_clear, (yd__device *device), (device))                                                \
     /* Sums over the ranks, in place. All get the same bits. */                                    \
-    OP(all_reduce, (yd__device *device, void *data, size_t count, yd__reduce_type type),           \
+    OP(all_reduce, (yd__device *device, void *data, size_t count, yd_dtype type),           \
        (device, data, count, type))                                                                \
     /* The same, but later ops wait for it only from all_reduce_wait on. That comes before the     \
      * next all_reduce or event and before a graph's end, and is legal with nothing pending. */    \
-    OP(all_reduce_async, (yd__device *device, void *data, size_t count, yd__reduce_type type),     \
+    OP(all_reduce_async, (yd__device *device, void *data, size_t count, yd_dtype type),     \
        (device, data, count, type))                                                                \
     OP(all_reduce_wait, (yd__device *device), (device))                                            \
     /* As conv_workspace, but enough for all three passes and their BN ops. */                     \

@@ -17,7 +17,7 @@ static void yd__buckets_all_reduce(const yd__buckets *buckets, size_t start, siz
 {
     if (start < end)
         buckets->device->train->all_reduce_async(buckets->device, buckets->gradients + start,
-                                                 end - start, YD__REDUCE_FLOAT);
+                                                 end - start, YD_FLOAT32);
 }
 
 static void yd__buckets_flush(yd__buckets *buckets)

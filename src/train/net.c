@@ -43,8 +43,7 @@ static yd__bn_op yd__net_bn_op(const yd__net *net, const yd__step *step, yd__blo
 static void yd__net_sync_stats(const yd__net *net, const yd__bn_op *bn, int synced_images)
 {
     if (synced_images > 0)
-        net->device->train->all_reduce(net->device, bn->stats, 2 * (size_t)bn->z.c,
-                                       YD__REDUCE_DOUBLE);
+        net->device->train->all_reduce(net->device, bn->stats, 2 * (size_t)bn->z.c, YD_FLOAT64);
 }
 
 static void yd__net_conv_bn_forward(const yd__net *net, const yd__step *step, int synced_images)

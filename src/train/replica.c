@@ -142,7 +142,7 @@ static void yd__replica_average_statistics(yd__replica *replica)
         float *statistics = replica->params + section[0];
         device->train->scale(device, statistics, section[1] - section[0],
                              (float)replica->local_images / (float)replica->total_images);
-        device->train->all_reduce(device, statistics, section[1] - section[0], YD__REDUCE_FLOAT);
+        device->train->all_reduce(device, statistics, section[1] - section[0], YD_FLOAT32);
     }
     replica->local_images = replica->total_images = 0;
 }

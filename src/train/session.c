@@ -1,6 +1,7 @@
 #include "train/session.h"
 
 #include "base/text.h"
+#include "dist/gpu.h"
 #include "dist/node.h"
 #include "train/api.h"
 #include "train/cpu/device.h"
@@ -78,24 +79,6 @@ static yd_status yd__session_check_allocation(const yd__device_request *request,
                     variable, getenv(variable), gpu->why_not.text);
 }
 
-static yd_status yd__session_all_reduce(void *group, void *data, size_t count, yd__reduce_type type,
-                                        yd_error *err)
-{
-    if (type == YD__REDUCE_FLOAT)
-        return yd_group_sum_floats((yd_group *)group, (float *)data, count, err);
-    return yd_group_sum_doubles((yd_group *)group, (double *)data, count, err);
-}
-
-static yd_status yd__session_broadcast(void *group, void *data, size_t bytes, yd_error *err)
-{
-    return yd_group_broadcast((yd_group *)group, data, bytes, err);
-}
-
-static yd_status yd__session_check_peers(void *group, yd_error *err)
-{
-    return yd__group_check((const yd_group *)group, err);
-}
-
 static void yd__session_keep_warning(void *user, yd_log_level level, const char *line)
 {
     yd__session *session = (yd__session *)user;
@@ -122,8 +105,7 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
 {
     yd__device_settings settings = YD__ZERO;
     settings.use_graphs = !options->device.no_graph;
-    settings.reduces_on_host = options->group.backend == YD__BACKEND_OPTION_TCP ||
-                               options->group.backend == YD__BACKEND_OPTION_MPI;
+    settings.reduces_on_host = yd__group_options_stages(&options->group);
     settings.rank = yd_group_rank(session->group);
     settings.world_size = yd_group_size(session->group);
     session->warning_log.write = yd__session_keep_warning;
@@ -131,10 +113,7 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
     settings.log = settings.rank == 0 ? session->log : &session->warning_log;
     settings.threads = session->threads;
     settings.group = session->group;
-    if (settings.world_size == 1) return settings;
-    settings.host_all_reduce = yd__session_all_reduce;
-    settings.host_broadcast = yd__session_broadcast;
-    settings.check_peers = yd__session_check_peers;
+    settings.host = yd__group_host_collectives();
     return settings;
 }
 

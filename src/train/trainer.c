@@ -58,9 +58,9 @@ void yd__trainer_compute(void *context)
     if (overlaps)
         yd__buckets_finish(&buckets);
     else if (work->steps)
-        device->train->all_reduce(device, gradients, count, YD__REDUCE_FLOAT);
+        device->train->all_reduce(device, gradients, count, YD_FLOAT32);
     device->train->all_reduce(device, state->terms, (size_t)replica->criterion->term_count,
-                              YD__REDUCE_DOUBLE);
+                              YD_FLOAT64);
     if (!work->steps) return;
 
     /* Step. If `clip` finds a gradient or loss that is not finite, the update does nothing. */

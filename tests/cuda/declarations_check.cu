@@ -64,7 +64,14 @@ SAME_VALUE(YD__NCCL_SUCCESS, ncclSuccess);
 SAME_VALUE(YD__NCCL_IN_PROGRESS, ncclInProgress);
 SAME_VALUE(YD__NCCL_FLOAT32, ncclFloat32);
 SAME_VALUE(YD__NCCL_FLOAT64, ncclFloat64);
+SAME_VALUE(YD__NCCL_FLOAT16, ncclFloat16);
+SAME_VALUE(YD__NCCL_BFLOAT16, ncclBfloat16);
+SAME_VALUE(YD__NCCL_UINT8, ncclUint8);
+SAME_VALUE(YD__NCCL_INT32, ncclInt32);
+SAME_VALUE(YD__NCCL_INT64, ncclInt64);
 SAME_VALUE(YD__NCCL_SUM, ncclSum);
+SAME_VALUE(YD__NCCL_MAX, ncclMax);
+SAME_VALUE(YD__NCCL_AVG, ncclAvg);
 
 /* Ours is the start of theirs, which has grown since. */
 #define SAME_FIELD(field)                                                                          \

@@ -251,12 +251,11 @@ static void check_sums(const yd__device_settings &settings)
             doubles.fill((settings.rank + 1) * 1e10 + step);
             replay(device, 1, [&] {
                 device->train->all_reduce_wait(device);
-                device->train->all_reduce(device, doubles.data, doubles.count, YD__REDUCE_DOUBLE);
+                device->train->all_reduce(device, doubles.data, doubles.count, YD_FLOAT64);
                 first.scale(2);
-                device->train->all_reduce_async(device, first.data, first.count, YD__REDUCE_FLOAT);
+                device->train->all_reduce_async(device, first.data, first.count, YD_FLOAT32);
                 second.scale(3);
-                device->train->all_reduce_async(device, second.data, second.count,
-                                                YD__REDUCE_FLOAT);
+                device->train->all_reduce_async(device, second.data, second.count, YD_FLOAT32);
                 own.scale(5);
                 device->train->all_reduce_wait(device);
                 second.scale(-1);
@@ -345,8 +344,10 @@ TEST(a_rank_lost_while_joining_ends_the_others)
     run_group_that_loses_a_rank([](yd_group *group) {
         static const yd__device_settings sound = rank_settings(group);
         yd__device_settings settings = sound;
-        settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd_error *err) {
-            CHECK_OK(sound.host_broadcast(ranks, data, bytes, &test_error));
+        yd__host_collectives host = *sound.host;
+        settings.host = &host;
+        host.broadcast = [](yd_group *ranks, void *data, size_t bytes, yd_error *err) {
+            CHECK_OK(sound.host->broadcast(ranks, data, bytes, &test_error));
             test_write_file(test_format("has-id-%d", sound.rank), "");
             if (sound.rank != 1) return YD_OK;
             test_await_file("has-id-0");
@@ -365,7 +366,7 @@ static void lose_rank_in_step(yd_group *group, int steps, void (*meanwhile)())
     with_device(rank_settings(group), [&](yd__device *device) {
         Array<float> values(device, 10);
         const auto step = [&] {
-            device->train->all_reduce_async(device, values.data, values.count, YD__REDUCE_FLOAT);
+            device->train->all_reduce_async(device, values.data, values.count, YD_FLOAT32);
             device->train->all_reduce_wait(device);
         };
         values.fill(1);

@@ -5,6 +5,7 @@
 #include "cuda/runtime/device.cuh"
 
 extern "C" {
+#include "dist/gpu.h"
 #include "support/devices.h"
 #include "support/ranks.h"
 }
@@ -113,23 +114,7 @@ static inline yd__device_settings rank_settings(yd_group *group)
     settings.index = settings.rank = yd_group_rank(group);
     settings.world_size = yd_group_size(group);
     settings.group = group;
-    settings.host_all_reduce = [](void *ranks, void *data, size_t count, yd__reduce_type type,
-                                  yd_error *err) {
-        return type == YD__REDUCE_FLOAT
-                   ? yd_group_sum_floats((yd_group *)ranks, (float *)data, count, err)
-                   : yd_group_sum_doubles((yd_group *)ranks, (double *)data, count, err);
-    };
-    settings.host_broadcast = [](void *ranks, void *data, size_t bytes, yd_error *err) {
-        yd__buffer buffer = YD__ZERO;
-        yd__buffer_append(&buffer, data, bytes);
-        const yd_status status = yd__group_broadcast_buffer((yd_group *)ranks, &buffer, err);
-        if (status == YD_OK) memcpy(data, buffer.data, bytes);
-        yd__buffer_free(&buffer);
-        return status;
-    };
-    settings.check_peers = [](void *ranks, yd_error *err) {
-        return yd__group_check((yd_group *)ranks, err);
-    };
+    settings.host = yd__group_host_collectives();
     return settings;
 }
 

@@ -13,11 +13,11 @@ static struct {
     int *times, pieces, overlapped_ops;
 } spy;
 
-static void spy_sum(yd__device *device, void *data, size_t count, yd__reduce_type type)
+static void spy_sum(yd__device *device, void *data, size_t count, yd_dtype type)
 {
     const size_t first = (size_t)((const float *)data - spy.gradients);
     (void)device;
-    CHECK_EQ(type, YD__REDUCE_FLOAT);
+    CHECK_EQ(type, YD_FLOAT32);
     CHECK_GT(count, 0);
     memcpy(spy.sent + first, data, count * sizeof(float));
     for (size_t i = first; i < first + count; i++) spy.times[i]++;

@@ -150,7 +150,7 @@ static void expect_out_of_step(yd_status status, const char *odd_call)
 static void sum_another_count(yd_group *group)
 {
     sum_count = yd_group_rank(group) == culprit ? 500000 : 300;
-    expect_out_of_step(sum_something(group), "an all-reduce of floats (500000)");
+    expect_out_of_step(sum_something(group), "an all-reduce (sum) of 500000 fp32");
 }
 
 static void call_something_else(yd_group *group)

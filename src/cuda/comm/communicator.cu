@@ -63,7 +63,7 @@ static void yd__comm_note(yd__comm *comm, yd__nccl_result result)
 static bool yd__comm_update(yd__comm *comm)
 {
     const yd__comm_settings *settings = &comm->settings;
-    if (comm->status == YD_OK) comm->status = settings->check_peers(settings->group, &comm->error);
+    if (comm->status == YD_OK) comm->status = settings->host->check(settings->group, &comm->error);
     if (!comm->handle) return false;
     yd__nccl_result state = YD__NCCL_SUCCESS;
     yd__comm_note(comm, comm->nccl.comm_get_async_error(comm->handle, &state));
@@ -85,6 +85,9 @@ static void *yd__comm_watchdog(void *context)
         yd__cuda_sleep(YD__NCCL_POLL_SECONDS);
         pthread_mutex_lock(&comm->lock);
     }
+    /* The abort lets the streams finish, so the group must fail first: no checkpoint may follow. */
+    if (comm->request == YD__NCCL_KEEP)
+        comm->settings.host->fail(comm->settings.group, comm->error.text);
     const yd__nccl_comm handle = comm->handle;
     const auto end =
         comm->request == YD__NCCL_DESTROY ? comm->nccl.comm_destroy : comm->nccl.comm_abort;
@@ -101,7 +104,7 @@ static yd_status yd__comm_blame(const yd__comm *comm, yd_status status, yd_error
 {
     const double start = yd__cuda_seconds();
     while (status != YD_ERR_PEER && yd__cuda_seconds() - start < YD__NCCL_BLAME_SECONDS) {
-        if (comm->settings.check_peers(comm->settings.group, err) != YD_OK) status = YD_ERR_PEER;
+        if (comm->settings.host->check(comm->settings.group, err) != YD_OK) status = YD_ERR_PEER;
         yd__cuda_pause(start);
     }
     return status;
@@ -130,6 +133,17 @@ yd_status yd__comm_poll(yd__comm *comm, yd_error *err)
 {
     bool in_progress = false;
     return yd__comm_progress(comm, &in_progress, err);
+}
+
+/* It polls, because a collective whose peer has gone never ends. The communicator is asked last: an
+ * abort lets the stream finish, but voids the result. */
+yd_status yd__comm_wait(yd__comm *comm, cudaStream_t stream, yd_error *err)
+{
+    for (const double start = yd__cuda_seconds();; yd__cuda_pause(start)) {
+        const cudaError_t result = cudaStreamQuery(stream);
+        if (comm) YD__TRY(yd__comm_poll(comm, err));
+        if (result != cudaErrorNotReady) return yd__comm_check(result, err);
+    }
 }
 
 /* Until a call has left ncclInProgress, neither its stream nor the communicator may be used. */
@@ -184,7 +198,7 @@ static yd_status yd__comm_join(yd__comm *comm, yd_error *err)
     yd__nccl_config config;
     if (settings->rank == 0)
         YD__TRY(yd__comm_call(comm, err, [&] { return comm->nccl.get_unique_id(&id); }));
-    YD__TRY(settings->host_broadcast(settings->group, &id, sizeof id, err));
+    YD__TRY(settings->host->broadcast(settings->group, &id, sizeof id, err));
     comm->deadline = yd__cuda_seconds() + YD__NCCL_JOIN_SECONDS;
     return yd__comm_call(comm, err, [&] {
         return comm->nccl.comm_init_rank_config(&comm->handle, settings->world_size, id,
@@ -222,13 +236,22 @@ void yd__comm_connected(yd__comm *comm)
                  settings->world_size);
 }
 
-yd_status yd__comm_all_reduce(yd__comm *comm, void *data, size_t count, yd__reduce_type type,
-                              cudaStream_t stream, yd_error *err)
+yd_status yd__comm_run(yd__comm *comm, const yd__comm_op *op, cudaStream_t stream, yd_error *err)
 {
+    /* In the order of yd_dtype and yd_reduction. */
+    static const yd__nccl_data_type types[] = {
+        YD__NCCL_FLOAT32, YD__NCCL_FLOAT64, YD__NCCL_FLOAT16, YD__NCCL_BFLOAT16,
+        YD__NCCL_UINT8,   YD__NCCL_INT32,   YD__NCCL_INT64};
+    static const yd__nccl_red_op reductions[] = {YD__NCCL_SUM, YD__NCCL_AVG, YD__NCCL_MAX};
+    const yd__nccl &nccl = comm->nccl;
+    const yd__nccl_data_type type = types[op->type - YD_FLOAT32];
     return yd__comm_call(comm, err, [&] {
-        return comm->nccl.all_reduce(data, data, count,
-                                     type == YD__REDUCE_FLOAT ? YD__NCCL_FLOAT32 : YD__NCCL_FLOAT64,
-                                     YD__NCCL_SUM, comm->handle, stream);
+        if (op->kind == YD__BROADCAST)
+            return nccl.broadcast(op->from, op->to, op->count, type, 0, comm->handle, stream);
+        if (op->kind == YD__ALL_GATHER)
+            return nccl.all_gather(op->from, op->to, op->count, type, comm->handle, stream);
+        return nccl.all_reduce(op->from, op->to, op->count, type,
+                               reductions[op->reduction - YD_REDUCE_SUM], comm->handle, stream);
     });
 }
 

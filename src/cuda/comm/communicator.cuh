@@ -12,22 +12,10 @@
 #ifndef YD__CUDA_COMM_COMMUNICATOR_CUH
 #define YD__CUDA_COMM_COMMUNICATOR_CUH
 
-#include "base/reduce_type.h"
 #include "cuda/base/support.cuh"
+#include "dist/comm_driver.h"
 
 #include <cuda_runtime.h>
-
-/* The callbacks are the process group's, on host memory. Only check_peers is called from the
- * watchdog's thread; it never blocks, and fails once a rank has died or failed. */
-struct yd__comm_settings {
-    int gpu_index, rank, world_size;
-    const yd__log *log;
-    void *group;
-    yd_status (*host_all_reduce)(void *group, void *data, size_t count, yd__reduce_type type,
-                                 yd_error *err);
-    yd_status (*host_broadcast)(void *group, void *data, size_t bytes, yd_error *err);
-    yd_status (*check_peers)(void *group, yd_error *err);
-};
 
 struct yd__comm;
 
@@ -38,12 +26,30 @@ YD__SHARED yd_status yd__comm_init(const yd__comm_settings *settings, yd__comm *
                                    yd_error *err);
 YD__SHARED void yd__comm_connected(yd__comm *comm);
 
-/* Sums in place, and returns once that is on the stream. */
-YD__SHARED yd_status yd__comm_all_reduce(yd__comm *comm, void *data, size_t count,
-                                         yd__reduce_type type, cudaStream_t stream, yd_error *err);
+/* A sum in place, of YD_FLOAT32 or YD_FLOAT64. */
+static inline yd__comm_op yd__comm_sum_op(void *values, size_t count, yd_dtype type)
+{
+    const size_t element_bytes = type == YD_FLOAT32 ? sizeof(float) : sizeof(double);
+    return {YD__ALL_REDUCE, values, values, count, element_bytes, type, YD_REDUCE_SUM};
+}
+
+/* Returns once the collective is on the stream. */
+YD__SHARED yd_status yd__comm_run(yd__comm *comm, const yd__comm_op *op, cudaStream_t stream,
+                                  yd_error *err);
 
 /* Looks for a lost peer and for NCCL's asynchronous errors. */
 YD__SHARED yd_status yd__comm_poll(yd__comm *comm, yd_error *err);
+
+/* Waits until the stream is idle, or the communicator, which may be NULL, has failed. */
+YD__SHARED yd_status yd__comm_wait(yd__comm *comm, cudaStream_t stream, yd_error *err);
+
+static inline yd_status yd__comm_check(cudaError_t result, yd_error *err)
+{
+    if (result == cudaSuccess) return YD_OK;
+    return YD__FAIL(err, result == cudaErrorMemoryAllocation ? YD_ERR_MEMORY : YD_ERR_DEVICE,
+                    "CUDA failed in a collective, or in work before it: %s",
+                    cudaGetErrorString(result));
+}
 
 /* Finalizes it; or aborts it, which stops any collective that is stuck. No graph may still hold it.
  * Returns false if NCCL did not let go in time. Accepts NULL. */

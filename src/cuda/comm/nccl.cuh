@@ -8,8 +8,16 @@
 #include <cuda_runtime.h>
 
 enum yd__nccl_result : int { YD__NCCL_SUCCESS = 0, YD__NCCL_IN_PROGRESS = 7 };
-enum yd__nccl_data_type : int { YD__NCCL_FLOAT32 = 7, YD__NCCL_FLOAT64 = 8 };
-enum yd__nccl_red_op : int { YD__NCCL_SUM = 0 };
+enum yd__nccl_data_type : int {
+    YD__NCCL_UINT8 = 1,
+    YD__NCCL_INT32 = 2,
+    YD__NCCL_INT64 = 4,
+    YD__NCCL_FLOAT16 = 6,
+    YD__NCCL_FLOAT32 = 7,
+    YD__NCCL_FLOAT64 = 8,
+    YD__NCCL_BFLOAT16 = 9
+};
+enum yd__nccl_red_op : int { YD__NCCL_SUM = 0, YD__NCCL_MAX = 2, YD__NCCL_AVG = 4 };
 using yd__nccl_comm = struct yd__nccl_context *;
 
 struct yd__nccl_unique_id {
@@ -33,6 +41,10 @@ struct yd__nccl {
     yd__nccl_result (*comm_get_async_error)(yd__nccl_comm comm, yd__nccl_result *state);
     yd__nccl_result (*all_reduce)(const void *from, void *to, size_t count, yd__nccl_data_type type,
                                   yd__nccl_red_op op, yd__nccl_comm comm, cudaStream_t stream);
+    yd__nccl_result (*broadcast)(const void *from, void *to, size_t count, yd__nccl_data_type type,
+                                 int root, yd__nccl_comm comm, cudaStream_t stream);
+    yd__nccl_result (*all_gather)(const void *from, void *to, size_t count, yd__nccl_data_type type,
+                                  yd__nccl_comm comm, cudaStream_t stream);
     yd__nccl_result (*comm_finalize)(yd__nccl_comm comm);
     yd__nccl_result (*comm_destroy)(yd__nccl_comm comm);
     yd__nccl_result (*comm_abort)(yd__nccl_comm comm);
@@ -46,6 +58,8 @@ struct yd__nccl {
     X(comm_init_rank_config, ncclCommInitRankConfig)                                               \
     X(comm_get_async_error, ncclCommGetAsyncError)                                                 \
     X(all_reduce, ncclAllReduce)                                                                   \
+    X(broadcast, ncclBroadcast)                                                                    \
+    X(all_gather, ncclAllGather)                                                                   \
     X(comm_finalize, ncclCommFinalize)                                                             \
     X(comm_destroy, ncclCommDestroy)                                                               \
     X(comm_abort, ncclCommAbort)                                                                   \

@@ -1,43 +1,12 @@
 #include "cuda/runtime/gpu.cuh"
 
-#include <stdlib.h>
+#include "cuda/base/visible.cuh"
+
 #include <string.h>
 
 /* Never launched. All kernels are built for the same architectures, so it speaks for them. */
 static __global__ void yd__gpu_probe_kernel()
 {
-}
-
-static yd_status yd__gpu_explain_count(cudaError_t result, yd_error *err)
-{
-    int driver = 0;
-    cudaDriverGetVersion(&driver);
-    if (driver == 0 || result == cudaErrorStubLibrary)
-        return YD__FAIL(err, YD_ERR_DEVICE,
-                        "there is no NVIDIA driver (a container needs --gpus all to see one)");
-    if (result == cudaErrorInsufficientDriver)
-        return YD__FAIL(err, YD_ERR_DEVICE,
-                        "the NVIDIA driver supports CUDA %d.%d, and this build needs CUDA %d; "
-                        "update the driver, or build with an older CUDA Toolkit",
-                        driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
-    if (result != cudaSuccess && result != cudaErrorNoDevice)
-        return YD__FAIL(err, YD_ERR_DEVICE, "CUDA cannot start: %s; see whether nvidia-smi works",
-                        cudaGetErrorString(result));
-    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
-    if (!mask) return YD__FAIL(err, YD_ERR_DEVICE, "the NVIDIA driver finds no GPU");
-    return YD__FAIL(err, YD_ERR_DEVICE, "no GPU is visible with CUDA_VISIBLE_DEVICES=%s", mask);
-}
-
-static yd_status yd__gpu_check_index(int index, yd_error *err)
-{
-    int count = 0;
-    const cudaError_t result = cudaGetDeviceCount(&count);
-    if (result != cudaSuccess || count == 0) return yd__gpu_explain_count(result, err);
-    if (index >= 0 && index < count) return YD_OK;
-    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
-    return YD__FAIL(err, YD_ERR_ARG, "there is no GPU %d: %d %s visible%s%s, numbered from 0",
-                    index, count, count == 1 ? "is" : "are",
-                    mask ? " with CUDA_VISIBLE_DEVICES=" : "", mask ? mask : "");
 }
 
 /* Code that was compiled for an older architecture lacks the newer instructions on any GPU. */
@@ -95,12 +64,10 @@ static yd_status yd__gpu_resolve_precision(const cudaDeviceProp *properties, int
 yd_status yd__gpu_select(int index, yd__precision *precision, yd__gpu *gpu,
                          cudaDeviceProp *properties, yd_error *err)
 {
-    YD__TRY(yd__gpu_check_index(index, err));
-    cudaError_t result = cudaGetDeviceProperties(properties, index);
-    if (result == cudaSuccess) result = cudaSetDevice(index);
+    YD__TRY(yd__visible_select(index, err));
+    const cudaError_t result = cudaGetDeviceProperties(properties, index);
     if (result != cudaSuccess)
-        return YD__FAIL(err, YD_ERR_DEVICE,
-                        "cannot open GPU %d: %s; nvidia-smi shows what else is using it", index,
+        return YD__FAIL(err, YD_ERR_DEVICE, "cannot query GPU %d: %s", index,
                         cudaGetErrorString(result));
     gpu->multiprocessors = properties->multiProcessorCount;
     gpu->shared_bytes = YD__MAX(properties->sharedMemPerBlockOptin, (size_t)48 << 10);

@@ -158,6 +158,14 @@ static yd_status yd__mpi_await(yd__mpi *mpi, yd__mesh *mesh, int code, MPI_Reque
     return YD_OK;
 }
 
+/* MPI only moves the values, so their size is all that counts. */
+static MPI_Datatype yd__mpi_type_of_size(size_t size)
+{
+    if (size == 1) return MPI_UINT8_T;
+    if (size == 2) return MPI_UINT16_T;
+    return size == 4 ? MPI_UINT32_T : MPI_UINT64_T;
+}
+
 yd_status yd__mpi_all_reduce(yd__mpi *mpi, yd__mesh *mesh, const yd__reduce_op *op, void *values,
                              size_t count, yd_error *err)
 {
@@ -179,7 +187,7 @@ yd_status yd__mpi_all_reduce(yd__mpi *mpi, yd__mesh *mesh, const yd__reduce_op *
     if (!terms) return YD__FAIL_MEMORY(err);
     mpi->terms = terms;
 
-    MPI_Datatype type = op->size == sizeof(float) ? MPI_FLOAT : MPI_DOUBLE;
+    MPI_Datatype type = yd__mpi_type_of_size(op->size);
     MPI_Request request = MPI_REQUEST_NULL;
     int code = MPI_Ialltoallv(values, sizes, starts, type, terms, term_sizes, term_starts, type,
                               MPI_COMM_WORLD, &request);

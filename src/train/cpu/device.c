@@ -23,15 +23,15 @@ void yd__cpu_graph_clear(yd__device *device)
     (void)device;
 }
 
-void yd__cpu_all_reduce(yd__device *device, void *data, size_t count, yd__reduce_type type)
+void yd__cpu_all_reduce(yd__device *device, void *data, size_t count, yd_dtype type)
 {
     yd__cpu *cpu = yd__cpu_of(device);
-    if (cpu->status == YD_OK && cpu->settings.host_all_reduce)
+    if (cpu->status == YD_OK && cpu->settings.world_size > 1)
         cpu->status =
-            cpu->settings.host_all_reduce(cpu->settings.group, data, count, type, &cpu->error);
+            yd_group_all_reduce(cpu->settings.group, data, count, type, YD_REDUCE_SUM, &cpu->error);
 }
 
-void yd__cpu_all_reduce_async(yd__device *device, void *data, size_t count, yd__reduce_type type)
+void yd__cpu_all_reduce_async(yd__device *device, void *data, size_t count, yd_dtype type)
 {
     yd__cpu_all_reduce(device, data, count, type);
 }

@@ -35,8 +35,7 @@ static void yd__anchor_loss_forward_backward(yd__device *device, const yd__loss_
     op.settings.object_gain *= image_weight;
     op.settings.class_gain *= image_weight;
     device->train->loss_count(device, &op);
-    device->train->all_reduce(device, op.positives, (size_t)op.heads.level_count,
-                              YD__REDUCE_DOUBLE);
+    device->train->all_reduce(device, op.positives, (size_t)op.heads.level_count, YD_FLOAT64);
     device->train->loss(device, &op);
 }
 

@@ -1,6 +1,8 @@
-/* NCCL between real processes. In each round every rank sends to all, and all add in rank order. */
+/* NCCL between real processes. In each round every rank sends to all, and all reduce in rank order.
+ */
 #include "links.h"
 #include "memory.h"
+#include "reduce.h"
 #include "work.h"
 
 #include <chrono>
@@ -18,12 +20,13 @@ using Clock = std::chrono::steady_clock;
 
 /* How many polls a non-blocking call stays in progress for, at the least. */
 constexpr int SLOW_POLLS = 2;
-constexpr int ALL_REDUCE = -1;
+constexpr int ALL_REDUCE = -1, ALL_GATHER = -2;
 
 struct Signature {
     size_t count;
     ncclDataType_t type;
-    int root; /* of a broadcast, or ALL_REDUCE */
+    int root;          /* of a broadcast, or ALL_REDUCE or ALL_GATHER */
+    int64_t operation; /* an ncclRedOp_t, wide so that the struct has no padding */
 };
 
 struct Communicator {
@@ -162,27 +165,14 @@ static ncclResult_t check_ready(const Call &call, const Communicator &comm)
                   text("%s on a communicator that is in progress, failed or finalized", call.name));
 }
 
-static size_t element_bytes(ncclDataType_t type)
-{
-    return type == ncclDouble ? 8 : type == ncclFloat ? 4 : 1;
-}
-
 static std::string describe(const Signature &signature)
 {
-    std::string kind = signature.root == ALL_REDUCE
-                           ? "an all-reduce"
+    std::string kind = signature.root == ALL_REDUCE ? "an all-reduce"
+                       : signature.root == ALL_GATHER
+                           ? "an all-gather"
                            : text("a broadcast from rank %d", signature.root);
     return text("%s of %zu values of %zu bytes", kind.c_str(), signature.count,
                 element_bytes(signature.type));
-}
-
-template <typename T> static void add(void *to, const char *from, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        T value;
-        memcpy(&value, from + i * sizeof value, sizeof value);
-        ((T *)to)[i] += value;
-    }
 }
 
 /* One run of a collective. */
@@ -202,7 +192,7 @@ struct Collective {
     {
         DeviceWork work(*comm->gpu, "a collective");
         std::string message((const char *)&signature, sizeof signature);
-        if (signature.root == ALL_REDUCE || signature.root == comm->rank)
+        if (signature.root < 0 || signature.root == comm->rank)
             message.append((const char *)from, bytes());
         comm->links.send(message);
         sent = true;
@@ -219,14 +209,13 @@ struct Collective {
                 fault("mismatched NCCL calls: rank %d queued %s, and rank %d %s", comm->rank,
                       describe(signature).c_str(), rank, describe(theirs).c_str());
             const char *values = message + sizeof theirs;
-            if (rank == std::max(signature.root, 0))
-                memcpy(to, values, bytes());
-            else if (signature.root == ALL_REDUCE && signature.type == ncclFloat)
-                add<float>(to, values, bytes() / sizeof(float));
-            else if (signature.root == ALL_REDUCE && signature.type == ncclDouble)
-                add<double>(to, values, bytes() / sizeof(double));
+            if (signature.root == ALL_GATHER)
+                memcpy((char *)to + rank * bytes(), values, bytes());
             else if (signature.root == ALL_REDUCE)
-                add<uint8_t>(to, values, bytes());
+                reduce(to, values, bytes(), signature.type, (ncclRedOp_t)signature.operation, rank,
+                       comm->rank_count);
+            else if (signature.root == rank)
+                memcpy(to, values, bytes());
         }
         if (settings.corrupts_all_reduce && signature.root == ALL_REDUCE && bytes() > 0)
             memset(to, 0x3f, element_bytes(signature.type));
@@ -264,8 +253,9 @@ static ncclResult_t queue_collective(const char *function, const void *from, voi
     Stream &stream = stream_of(call, on);
     if (stream.gpu != comm->gpu) fault("%s's stream is on another GPU", function);
     size_t unit = element_bytes(signature.type), bytes = signature.count * unit;
-    require_device_range("a collective's result", *comm->gpu, to, bytes, unit);
-    if (signature.root == ALL_REDUCE || signature.root == comm->rank)
+    const size_t shares = signature.root == ALL_GATHER ? comm->rank_count : 1;
+    require_device_range("a collective's result", *comm->gpu, to, shares * bytes, unit);
+    if (signature.root < 0 || signature.root == comm->rank)
         require_device_range("a collective's input", *comm->gpu, from, bytes, unit);
     if (submit(call, stream, Collective{comm, signature, from, to, false}, comm->series))
         return reject(ncclUnhandledCudaError, "the stream takes no more work");
@@ -364,16 +354,22 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t *state)
 }
 
 ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type,
-                           ncclRedOp_t, ncclComm_t comm, cudaStream_t stream)
+                           ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream)
 {
-    return queue_collective(__func__, from, to, {count, type, ALL_REDUCE}, comm, stream);
+    return queue_collective(__func__, from, to, {count, type, ALL_REDUCE, operation}, comm, stream);
 }
 
 ncclResult_t ncclBroadcast(const void *from, void *to, size_t count, ncclDataType_t type, int root,
                            ncclComm_t comm, cudaStream_t stream)
 {
-    return queue_collective(__func__, from, to, {count, type, root < 0 ? INT_MAX : root}, comm,
-                            stream);
+    return queue_collective(__func__, from, to, {count, type, root < 0 ? INT_MAX : root, ncclSum},
+                            comm, stream);
+}
+
+ncclResult_t ncclAllGather(const void *from, void *to, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream)
+{
+    return queue_collective(__func__, from, to, {count, type, ALL_GATHER, ncclSum}, comm, stream);
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t handle)

@@ -25,16 +25,20 @@ enum ncclResult_t {
     ncclInProgress = 7
 };
 
-enum ncclRedOp_t { ncclSum = 0 };
+enum ncclRedOp_t { ncclSum = 0, ncclMax = 2, ncclAvg = 4 };
 
 enum ncclDataType_t {
     ncclInt8 = 0,
     ncclChar = 0,
     ncclUint8 = 1,
+    ncclInt32 = 2,
+    ncclInt64 = 4,
+    ncclFloat16 = 6,
     ncclFloat32 = 7,
     ncclFloat = 7,
     ncclFloat64 = 8,
-    ncclDouble = 8
+    ncclDouble = 8,
+    ncclBfloat16 = 9
 };
 
 struct ncclUniqueId {
@@ -66,6 +70,8 @@ ncclResult_t ncclCommAbort(ncclComm_t handle);
 ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type,
                            ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream);
 ncclResult_t ncclBroadcast(const void *from, void *to, size_t count, ncclDataType_t type, int root,
+                           ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclAllGather(const void *from, void *to, size_t count, ncclDataType_t type,
                            ncclComm_t comm, cudaStream_t stream);
 
 #endif
