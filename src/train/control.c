@@ -68,16 +68,9 @@ static yd_status yd__control_save_for_stop(yd__saver *saver, const char **last,
     char placement[256];
     YD__TRY(yd__saver_flush(saver, err));
     yd__placement_as_typed(&run->options.rank, placement, sizeof placement);
-    yd__buffer path = YD__ZERO;
-    if (yd__run_is_root(run)) {
-        const char *own = yd__path_join(&run->arena, saver->folder->path, YD__LAST_PT);
-        if (!own) return YD__FAIL_MEMORY(err);
-        yd__buffer_format(&path, "%s", own);
-    }
-    const yd_status status = yd__group_broadcast_buffer(run->session->group, &path, err);
-    if (status == YD_OK) *last = yd__arena_text(&run->arena, path.data, path.size);
-    yd__buffer_free(&path);
-    YD__TRY(status);
+    const char *folder = NULL;
+    YD__TRY(yd__run_folder_root_path(saver->folder, &folder, err));
+    *last = yd__path_join(&run->arena, folder, YD__LAST_PT);
     const char *quoted = yd__path_for_shell(&run->arena, *last);
     if (!quoted) return YD__FAIL_MEMORY(err);
     *command = run->is_trial

@@ -3,7 +3,6 @@
 
 #include "base/file.h"
 #include "base/random.h"
-#include "base/text.h"
 #include "dist/resume_options.h"
 #include "train/data/config.h"
 

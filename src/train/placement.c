@@ -34,10 +34,14 @@ yd_status yd__placement_read(const yd__rank_options *options, yd__device_request
     return YD_OK;
 }
 
-static void yd__placement_warn_foreign(const yd__device_request *request,
-                                       const yd__rank_options *options, const yd__launch *launch,
-                                       const yd__log *log)
+yd_status yd__placement_check_launch(const yd__device_request *request,
+                                     const yd__rank_options *options, const yd__launch *launch,
+                                     const yd__log *log, yd_error *err)
 {
+    YD__TRY(yd__group_check_launch(&options->group, launch, yd__placement_ranks(request, options),
+                                   log, err));
+    if (launch->launcher != YD__LAUNCHER_FOREIGN) return YD_OK;
+
     const int local_ranks = launch->local_size > 0 ? launch->local_size : launch->world_size;
     if (options->group.nproc_per_node > 0)
         YD__WARN(log,
@@ -54,16 +58,6 @@ static void yd__placement_warn_foreign(const yd__device_request *request,
                  "--max-restarts restarts nothing here, since the ranks come from %s; let that "
                  "restart them, and add --resume auto",
                  launch->launcher_name);
-}
-
-yd_status yd__placement_check_launch(const yd__device_request *request,
-                                     const yd__rank_options *options, const yd__launch *launch,
-                                     const yd__log *log, yd_error *err)
-{
-    YD__TRY(yd__group_check_launch(&options->group, launch, yd__placement_ranks(request, options),
-                                   log, err));
-    if (launch->launcher == YD__LAUNCHER_FOREIGN)
-        yd__placement_warn_foreign(request, options, launch, log);
     return YD_OK;
 }
 

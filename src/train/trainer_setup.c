@@ -3,7 +3,6 @@
 #include "train/trainer.h"
 
 #include "base/file.h"
-#include "base/random.h"
 #include "train/batch_fit.h"
 #include "train/checkpoint/run_owner.h"
 #include "train/checkpoint/run_path.h"
@@ -359,7 +358,6 @@ void yd__trainer_close(yd__trainer *t)
     yd__run_lock_release(&t->folder.lock);
     yd__replica_close(&t->replica); /* before the loader: the device may still be reading a batch */
     yd__run_close(&t->run);
-    yd__checkpoint_close(t->resume.checkpoint);
-    yd__checkpoint_close(t->weights);
+    yd__setup_close_checkpoints(t);
     yd__buffer_free(&t->resume.best_file);
 }

@@ -1,6 +1,5 @@
 #include "train/checkpoint/results.h"
 
-#include "base/file.h"
 #include "train/plot/plots.h"
 
 #include <string.h>
@@ -22,27 +21,23 @@ yd__result_row yd__row_from_numbers(yd__result_columns columns, const double *nu
 yd_status yd__results_plot(const char *folder, yd__result_columns columns,
                            const yd__result_row *rows, int count, yd_error *err)
 {
-    yd__arena arena = YD__ZERO;
-    const char *path = yd__path_join(&arena, folder, "results.png");
-    double *table = YD__ARENA_NEW(&arena, double, (size_t)(count + 1) * YD__MAX_RESULT_COLUMNS);
-    yd_status status = path && table ? YD_OK : YD__FAIL_MEMORY(err);
-    if (status == YD_OK) {
-        for (int epoch = 0; epoch < count; epoch++) {
-            double *numbers = table + (size_t)epoch * YD__MAX_RESULT_COLUMNS;
-            yd__row_to_numbers(columns, &rows[epoch], numbers);
-            for (int i = 0; yd__row_is_lost(&rows[epoch]) && i < columns.count; i++)
-                numbers[i] = NAN;
-        }
-        yd__column panels[YD__MAX_RESULT_COLUMNS] = YD__ZERO;
-        int panel_count = 0;
-        for (int i = 0; i < columns.count; i++) {
-            if (columns.items[i].panel < 0) continue;
-            const yd__column panel = {columns.items[i].name, table + i, YD__MAX_RESULT_COLUMNS};
-            panels[columns.items[i].panel] = panel;
-            panel_count++;
-        }
-        status = yd__plot_results(path, panels, panel_count, count, err);
+    double *table = YD__NEW(double, (size_t)(count + 1) * YD__MAX_RESULT_COLUMNS);
+    if (!table) return YD__FAIL_MEMORY(err);
+    for (int epoch = 0; epoch < count; epoch++) {
+        double *numbers = table + (size_t)epoch * YD__MAX_RESULT_COLUMNS;
+        yd__row_to_numbers(columns, &rows[epoch], numbers);
+        for (int i = 0; yd__row_is_lost(&rows[epoch]) && i < columns.count; i++) numbers[i] = NAN;
     }
-    yd__arena_free(&arena);
+
+    yd__column panels[YD__MAX_RESULT_COLUMNS] = YD__ZERO;
+    int panel_count = 0;
+    for (int i = 0; i < columns.count; i++) {
+        if (columns.items[i].panel < 0) continue;
+        const yd__column panel = {columns.items[i].name, table + i, YD__MAX_RESULT_COLUMNS};
+        panels[columns.items[i].panel] = panel;
+        panel_count++;
+    }
+    const yd_status status = yd__plot_results(folder, panels, panel_count, count, err);
+    yd__free(table);
     return status;
 }

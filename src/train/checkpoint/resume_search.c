@@ -10,7 +10,6 @@
 #include "train/checkpoint/run_owner.h"
 #include "train/checkpoint/run_path.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
 /* Describes the checkpoint that one rank has. */

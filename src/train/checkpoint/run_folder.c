@@ -7,8 +7,6 @@
 #include "dist/token.h"
 #include "train/checkpoint/run_path.h"
 
-#include <string.h>
-
 /* What rank 0 tells the ranks that keep copies. Its folder's path follows. */
 typedef struct yd__folder_root {
     uint64_t run_id, job;
@@ -114,23 +112,29 @@ static yd_status yd__folder_open_copy(yd__run_folder *folder, yd__resume *resume
     return yd__folder_take(folder, resume, err);
 }
 
+yd_status yd__run_folder_root_path(const yd__run_folder *folder, const char **path, yd_error *err)
+{
+    yd__run *run = folder->run;
+    yd__buffer text = YD__ZERO;
+    if (folder->path) yd__buffer_format(&text, "%s", folder->path);
+    const yd_status status = yd__group_broadcast_buffer(run->session->group, &text, err);
+    *path = status == YD_OK ? yd__arena_text(&run->arena, text.data, text.size) : NULL;
+    yd__buffer_free(&text);
+    return status == YD_OK && !*path ? YD__FAIL_MEMORY(err) : status;
+}
+
 /* The ranks go in turn, so that of those that see one folder, the first takes it. */
 static yd_status yd__folder_open_copies(yd__run_folder *folder, yd__resume *resume, yd_error *err)
 {
     yd__run *run = folder->run;
     yd_group *group = run->session->group;
     yd__folder_root root = {run->state.run_id, folder->lock.job};
-    yd__buffer path = YD__ZERO;
+    const char *first = NULL;
     YD__TRY(yd_group_broadcast(group, &root, sizeof root, err));
     run->has_unsaved_state |= run->state.run_id != root.run_id;
     run->state.run_id = root.run_id;
     folder->lock.job = root.job;
-    if (folder->path) yd__buffer_format(&path, "%s", folder->path);
-    const yd_status status = yd__group_broadcast_buffer(group, &path, err);
-    const char *first = status == YD_OK ? yd__arena_text(&run->arena, path.data, path.size) : NULL;
-    yd__buffer_free(&path);
-    YD__TRY(status);
-    if (!first) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__run_folder_root_path(folder, &first, err));
 
     bool is_waiting = !yd__run_is_root(run) && yd__run_is_local_root(run);
     for (;;) {

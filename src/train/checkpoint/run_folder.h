@@ -14,6 +14,9 @@ typedef struct yd__run_folder {
 
 /* Every rank calls it. Creates or reuses the folder, locks it, and writes the run's id there. */
 YD__SHARED yd_status yd__run_folder_open(yd__run_folder *folder, yd__resume *resume, yd_error *err);
+/* Every rank calls it, and gets the path of rank 0's folder, in the run's arena. */
+YD__SHARED yd_status yd__run_folder_root_path(const yd__run_folder *folder, const char **path,
+                                              yd_error *err);
 /* Follows a folder that was moved, and replaces one that was removed. No save may be running. */
 YD__SHARED yd_status yd__run_folder_follow(yd__run_folder *folder, yd_error *err);
 /* Writes the family's settings files, such as opt.yaml. Only on a rank that has a folder. */

@@ -90,19 +90,6 @@ static yd_status yd__run_lock_try(yd__run_lock *lock, const char *folder, bool t
     return YD_OK;
 }
 
-static yd_status yd__run_lock_retry(yd__run_lock *lock, const char *folder, bool to_write,
-                                    const yd__log *log, double seconds, bool *is_busy,
-                                    yd_error *err)
-{
-    for (const double deadline = yd__seconds() + seconds;; poll(NULL, 0, 50)) {
-        YD__TRY(yd__run_lock_try(lock, folder, to_write, log, is_busy, err));
-        if (!*is_busy || yd__seconds() > deadline) return YD_OK;
-        if (!lock->group) continue;
-        YD__TRY(yd__group_advance(lock->group, err));
-        if (yd__group_stop_signal(lock->group)) return YD__FAIL(err, YD_STOPPED, "interrupted");
-    }
-}
-
 static yd_status yd__run_lock_await(yd__run_lock *lock, const char *folder, bool to_write,
                                     const yd__log *log, yd_error *err)
 {
@@ -118,8 +105,14 @@ static yd_status yd__run_lock_await(yd__run_lock *lock, const char *folder, bool
                  "%s is locked by %.*s. Waiting up to %.0f seconds, since a dead machine's lock "
                  "lasts until its NFS lease ends",
                  folder, length, holder.text, seconds);
-    YD__TRY(yd__run_lock_retry(lock, folder, to_write, log, seconds, &is_busy, err));
-    if (!is_busy) return YD_OK;
+    for (const double deadline = yd__seconds() + seconds;; poll(NULL, 0, 50)) {
+        YD__TRY(yd__run_lock_try(lock, folder, to_write, log, &is_busy, err));
+        if (!is_busy) return YD_OK;
+        if (yd__seconds() > deadline) break;
+        if (!lock->group) continue;
+        YD__TRY(yd__group_advance(lock->group, err));
+        if (yd__group_stop_signal(lock->group)) return YD__FAIL(err, YD_STOPPED, "interrupted");
+    }
     return YD__FAIL(err, YD_ERR_RESUME,
                     "the run in %s is live: %.*s is writing to it. Stop that job, or choose "
                     "another --name%s",

@@ -18,7 +18,7 @@ typedef struct yd__pickle_memo_entry {
 typedef struct yd__pickle_writer {
     yd__buffer *out;
     yd__arena *arena;
-    yd__value *tensors;
+    yd__value *tensors; /* a tensor's place in this list is its storage's key */
     yd__pickle_memo_entry memo[1024];
     uint32_t memo_count;
 } yd__pickle_writer;
@@ -200,20 +200,6 @@ static void yd__pickle_put_value(yd__pickle_writer *writer, yd__value *value)
     }
 }
 
-/* Appends protocol 2. Each tensor is pushed on the list `tensors`, and its place there is its
- * storage's key. */
-static void yd__pickle_write(yd__value *value, yd__arena *arena, yd__value *tensors,
-                             yd__buffer *out)
-{
-    yd__pickle_writer writer = YD__ZERO;
-    writer.out = out;
-    writer.arena = arena;
-    writer.tensors = tensors;
-    yd__pickle_put_with(&writer, YD__PICKLE_PROTO, 2, 1);
-    yd__pickle_put_value(&writer, value);
-    yd__pickle_put(&writer, YD__PICKLE_STOP);
-}
-
 static void yd__torch_fill_bytes(const void *source, char *data, size_t size)
 {
     if (size > 0) memcpy(data, source, size);
@@ -246,7 +232,12 @@ yd_status yd__torch_write(yd__value *value, yd__arena *arena, yd__buffer *file, 
 {
     yd__buffer pickle = YD__ZERO;
     yd__value *tensors = yd__value_new(arena, YD__VALUE_LIST);
-    if (!arena->failed) yd__pickle_write(value, arena, tensors, &pickle);
+    if (!arena->failed) {
+        yd__pickle_writer writer = {&pickle, arena, tensors, {YD__ZERO}, 0};
+        yd__pickle_put_with(&writer, YD__PICKLE_PROTO, 2, 1);
+        yd__pickle_put_value(&writer, value);
+        yd__pickle_put(&writer, YD__PICKLE_STOP);
+    }
     bool pickled = !arena->failed && !pickle.failed;
     if (pickled) yd__torch_put_archive(&pickle, tensors, file);
     yd__buffer_free(&pickle);

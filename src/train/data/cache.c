@@ -41,11 +41,6 @@ size_t yd__cache_budget(int local_ranks)
     return (size_t)(YD__MAX(available, 0) / 3 * 2 / local_ranks);
 }
 
-static size_t yd__cache_image_bytes(const yd__dataset_image *image, int image_size)
-{
-    return yd__image_bytes(yd__loaded_size(image->width, image->height, image_size));
-}
-
 yd_status yd__cache_create(yd_group *group, const yd__dataset *dataset, int image_size,
                            const char *folder, size_t *budget, const yd__log *log,
                            yd__cache **cache, yd_error *err)
@@ -66,7 +61,8 @@ yd_status yd__cache_create(yd_group *group, const yd__dataset *dataset, int imag
     }
     for (size_t i = 0; i < images; i++) {
         made->offsets[i] = bytes;
-        bytes += yd__cache_image_bytes(&dataset->images[i], image_size);
+        const yd__dataset_image *image = &dataset->images[i];
+        bytes += yd__image_bytes(yd__loaded_size(image->width, image->height, image_size));
     }
     const yd_status status = yd__shm_open(group, images + bytes, folder, budget, &made->shm, err);
     if (made->shm.memory) {

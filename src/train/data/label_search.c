@@ -34,7 +34,7 @@ typedef struct yd__orphan_search {
 } yd__orphan_search;
 
 typedef struct yd__folder_pair {
-    const char *labels, *images; /* `labels` has its links resolved */
+    const char *labels, *images; /* pairs sort by `labels`, which has its links resolved */
 } yd__folder_pair;
 
 /* A folder that cannot be listed counts as empty. */

@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { YD__LISTING_MAX_LIST_BYTES = 2000000000 };
 
@@ -27,12 +26,6 @@ typedef struct yd__lister {
     yd__arena scratch;
     const yd__log *log;
 } yd__lister;
-
-/* The folders that the walk is inside, so that a link back to one of them ends it. */
-typedef struct yd__listing_ancestor {
-    struct stat facts;
-    const struct yd__listing_ancestor *parent;
-} yd__listing_ancestor;
 
 bool yd__listing_has_image_suffix(const char *path)
 {
@@ -118,18 +111,13 @@ static yd_status yd__listing_skip_unreadable(yd__lister *lister, const char *pat
     return labels && !lister->arena->failed ? YD_OK : YD__FAIL_MEMORY(err);
 }
 
-static yd_status yd__listing_walk(yd__lister *lister, const char *folder,
-                                  const yd__listing_ancestor *parent, yd_error *err)
+static yd_status yd__listing_walk(yd__lister *lister, const char *folder, const yd__inode *parent,
+                                  yd_error *err)
 {
-    yd__listing_ancestor ancestor;
-    ancestor.parent = parent;
-    if (stat(folder, &ancestor.facts) != 0)
-        return yd__listing_skip_unreadable(lister, folder, errno, err);
-    if (!S_ISDIR(ancestor.facts.st_mode)) return YD_OK;
-    for (; parent; parent = parent->parent)
-        if (parent->facts.st_dev == ancestor.facts.st_dev &&
-            parent->facts.st_ino == ancestor.facts.st_ino)
-            return YD_OK;
+    struct stat facts;
+    if (stat(folder, &facts) != 0) return yd__listing_skip_unreadable(lister, folder, errno, err);
+    if (!S_ISDIR(facts.st_mode) || yd__inode_is_among(parent, &facts)) return YD_OK;
+    const yd__inode self = {facts.st_dev, facts.st_ino, parent};
 
     DIR *entries = opendir(folder);
     if (!entries) return YD__FAIL_ERRNO(err, errno, "cannot list %s", folder);
@@ -147,7 +135,7 @@ static yd_status yd__listing_walk(yd__lister *lister, const char *folder,
         else if (yd__listing_has_image_suffix(entry->d_name))
             status = yd__listing_add(lister, path, NULL, 0, err);
         else if (entry->d_type != DT_REG)
-            status = yd__listing_walk(lister, path, &ancestor, err);
+            status = yd__listing_walk(lister, path, &self, err);
     }
     closedir(entries);
     return status;

@@ -2,21 +2,14 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "train/data/path.h"
 
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { YD__LOOKUP_MOST_MATCHES = 16 };
-
-/* A file or folder, by whichever path it was reached. */
-typedef struct yd__lookup_inode {
-    dev_t device;
-    ino_t inode;
-    const struct yd__lookup_inode *parent;
-} yd__lookup_inode;
 
 typedef struct yd__lookup {
     const char *name;
@@ -24,22 +17,15 @@ typedef struct yd__lookup {
     yd__arena scratch;
     int search_errno; /* the errno that left a folder unsearched, or 0 */
     const char *matches[YD__LOOKUP_MOST_MATCHES];
-    yd__lookup_inode inodes[YD__LOOKUP_MOST_MATCHES];
+    yd__inode inodes[YD__LOOKUP_MOST_MATCHES];
     int count;
 } yd__lookup;
 
-static bool yd__lookup_is_among(const yd__lookup_inode *inodes, const struct stat *facts)
-{
-    for (; inodes; inodes = inodes->parent)
-        if (inodes->device == facts->st_dev && inodes->inode == facts->st_ino) return true;
-    return false;
-}
-
 static void yd__lookup_add_match(yd__lookup *lookup, const char *path, const struct stat *facts)
 {
-    const yd__lookup_inode self = {facts->st_dev, facts->st_ino,
-                                   lookup->count > 0 ? &lookup->inodes[lookup->count - 1] : NULL};
-    if (lookup->count == YD__LOOKUP_MOST_MATCHES || yd__lookup_is_among(self.parent, facts)) return;
+    const yd__inode self = {facts->st_dev, facts->st_ino,
+                            lookup->count > 0 ? &lookup->inodes[lookup->count - 1] : NULL};
+    if (lookup->count == YD__LOOKUP_MOST_MATCHES || yd__inode_is_among(self.parent, facts)) return;
     lookup->inodes[lookup->count] = self;
     lookup->matches[lookup->count++] = path;
 }
@@ -50,17 +36,17 @@ static bool yd__lookup_must_stop(const yd__lookup *lookup)
 }
 
 /* ./data often holds a whole dataset, so an ordinary file of another name costs no system call. */
-static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__lookup_inode *parent)
+static void yd__lookup_visit(yd__lookup *lookup, const char *path, const yd__inode *parent)
 {
     struct stat facts;
-    if (!path || stat(path, &facts) != 0 || yd__lookup_is_among(parent, &facts)) return;
+    if (!path || stat(path, &facts) != 0 || yd__inode_is_among(parent, &facts)) return;
     if (S_ISREG(facts.st_mode) && strcmp(yd__path_name(path), lookup->name) == 0)
         yd__lookup_add_match(lookup, path, &facts);
     if (!S_ISDIR(facts.st_mode)) return;
     DIR *folder = opendir(path);
     if (!folder && yd__is_resource_exhausted(errno)) lookup->search_errno = errno;
     if (!folder) return;
-    const yd__lookup_inode self = {facts.st_dev, facts.st_ino, parent};
+    const yd__inode self = {facts.st_dev, facts.st_ino, parent};
     for (const struct dirent *entry;
          !yd__lookup_must_stop(lookup) && (entry = readdir(folder)) != NULL;)
         if (entry->d_name[0] != '.' &&

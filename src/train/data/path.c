@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 /* Drops, in place, the empty and `.` parts of a path. Returns the length of the path up to its last
  * `..` part, or 0. */
@@ -56,6 +55,13 @@ bool yd__are_different_files(const char *a, const char *b)
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 &&
            (first.st_dev != second.st_dev || first.st_ino != second.st_ino);
+}
+
+bool yd__inode_is_among(const yd__inode *inodes, const struct stat *facts)
+{
+    for (; inodes; inodes = inodes->parent)
+        if (inodes->device == facts->st_dev && inodes->inode == facts->st_ino) return true;
+    return false;
 }
 
 char *yd__label_path(yd__arena *arena, const char *image_path)

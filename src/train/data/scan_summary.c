@@ -1,6 +1,5 @@
 #include "train/data/scan_summary.h"
 
-#include "base/text.h"
 #include "train/data/label_search.h"
 #include "train/data/path.h"
 

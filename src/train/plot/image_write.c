@@ -5,7 +5,6 @@
 #include "train/plot/stb_write.h"
 
 #include <limits.h>
-#include <string.h>
 
 enum { YD__SAVED_JPEG_MAX_SIDE = 65535 };
 

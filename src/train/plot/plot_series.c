@@ -71,7 +71,7 @@ static void yd__plot_epochs(yd__chart *chart, const yd__column *column, int epoc
                        YD__CHART_BLUE);
 }
 
-yd_status yd__plot_results(const char *path, const yd__column *columns, int column_count,
+yd_status yd__plot_results(const char *folder, const yd__column *columns, int column_count,
                            int epochs, yd_error *err)
 {
     static const yd__legend_key keys[] = {{"results", NULL, YD__CHART_BLUE, 3},
@@ -93,7 +93,7 @@ yd_status yd__plot_results(const char *path, const yd__column *columns, int colu
         yd__chart_legend(&chart, legend, keys, YD__COUNT(keys));
     }
     yd__free(points);
-    return status == YD_OK ? yd__chart_finish(&page, "", path, err) : status;
+    return status == YD_OK ? yd__chart_finish(&page, folder, "results.png", err) : status;
 }
 
 enum { YD__DENSITY_BINS = 20 };

@@ -142,6 +142,17 @@ static yd_status yd__python_read_optimizer(yd__python_run *run, yd_error *err)
     return YD_OK;
 }
 
+/* `folder` may be NULL, and the rows are then lost ones. */
+static yd_status yd__python_read_rows(const char *folder, int count, yd__arena *arena,
+                                      const yd__result_row **rows, yd_error *err)
+{
+    yd__result_row *read = YD__ARENA_NEW(arena, yd__result_row, count);
+    const char *path = folder ? yd__path_join(arena, folder, "results.csv") : "";
+    if (!read || !path) return YD__FAIL_MEMORY(err);
+    *rows = read;
+    return yd__yolov5_read_results(path, yd__yolov5_columns(YD__SGD), read, count, err);
+}
+
 /* As in YOLOv5, early stopping starts afresh, and the first batch is followed by a step. */
 static yd_status yd__python_read_progress(yd__python_run *run, const char *folder, yd_error *err)
 {
@@ -159,12 +170,7 @@ static yd_status yd__python_read_progress(yd__python_run *run, const char *folde
     state->stopping_epoch = (int)epoch;
     state->names = run->checkpoint->names;
 
-    yd__result_row *rows = YD__ARENA_NEW(run->arena, yd__result_row, state->result_count);
-    const char *path = folder ? yd__path_join(run->arena, folder, "results.csv") : "";
-    if (!rows || !path) return YD__FAIL_MEMORY(err);
-    state->results = rows;
-    return yd__yolov5_read_results(path, yd__yolov5_columns(YD__SGD), rows, state->result_count,
-                                   err);
+    return yd__python_read_rows(folder, state->result_count, run->arena, &state->results, err);
 }
 
 /* Of the checkpoint's epochs in the folder's results.csv; NaN unless that has them all. */
@@ -174,13 +180,9 @@ static double yd__python_best_fitness_in(const yd__checkpoint *checkpoint, const
     const int64_t epochs =
         (int64_t)yd__python_number(yd__value_get(checkpoint->root, "epoch"), -1) + 1;
     if (epochs < 1 || epochs > YD__PYTHON_MAX_EPOCH) return NAN;
-    yd__result_row *rows = YD__ARENA_NEW(arena, yd__result_row, epochs);
-    const char *path = yd__path_join(arena, folder, "results.csv");
+    const yd__result_row *rows = NULL;
     yd_error unreadable;
-    const yd_status status = rows && path
-                                 ? yd__yolov5_read_results(path, yd__yolov5_columns(YD__SGD), rows,
-                                                           (int)epochs, &unreadable)
-                                 : YD_ERR_MEMORY;
+    const yd_status status = yd__python_read_rows(folder, (int)epochs, arena, &rows, &unreadable);
     arena->failed |= status == YD_ERR_MEMORY;
     if (status != YD_OK) return NAN;
     double best = 0;
