@@ -46,10 +46,11 @@ check_windows_examples() { # WEIGHTS
     local flags=(--width 64 --height 48 --conf-thres 0.000001 --weights modèle.pt)
     # A path from the command line is in the ANSI code page, and text mode would change these bytes.
     cp "$1" modèle.pt
-    { printf '\r\n\032' && head -c $((5 * 64 * 48 * 3 - 3)) "$1"; } >frames.rgb
+    { printf '\r\n\032' && seq 10000; } >frames.rgb
     ./detect_frames "${flags[@]}" <frames.rgb >linux.out
     grep -m 1 '^frame 4: ' linux.out
     run_on_windows detect_frames.exe "${flags[@]}" <frames.rgb | diff linux.out -
+    # These weights find nothing at this example's thresholds; the host has compared threads' boxes.
     flags=(modèle.pt 64 48 frames.rgb frames.rgb frames.rgb)
     ./detect_streams "${flags[@]}" | sort >linux.out
     run_on_windows detect_streams.exe "${flags[@]}" | sort | diff linux.out -

@@ -4,12 +4,49 @@
 #include "yolodist.h"
 
 #include <locale.h>
+#include <pthread.h>
 #include <stdio.h>
 
 /* With characters of two, three and four bytes. */
 #define FOLDER "mod\xC3\xA8le \xE6\xA8\xA1\xE5\x9E\x8B \xF0\x9F\x90\x88"
 
-enum { WIDTH = 96, HEIGHT = 72 };
+enum { WIDTH = 96, HEIGHT = 72, THREADS = 2 };
+
+typedef struct job {
+    pthread_t thread;
+    yd_detector *clone;
+    yd_image image;
+    yd_detections found;
+} job;
+
+static void *detect(void *argument)
+{
+    job *own = (job *)argument;
+    yd_error error;
+    if (yd_detector_run_batch(own->clone, &own->image, 1, &own->found, &error))
+        fprintf(stderr, "%s\n", error.text);
+    return NULL;
+}
+
+static int detect_in_threads(const yd_detector *detector, yd_image image)
+{
+    job jobs[THREADS];
+    for (int i = 0; i < THREADS; i++, image.height /= 2) {
+        jobs[i].image = image;
+        if (yd_detector_clone(detector, &jobs[i].clone, NULL) ||
+            pthread_create(&jobs[i].thread, NULL, detect, &jobs[i]))
+            return 1;
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(jobs[i].thread, NULL);
+        const yd_detection *box = jobs[i].found.items;
+        for (int left = jobs[i].found.count; left > 0; left--, box++)
+            printf("box of class %d at %.0f %.0f %.0f %.0f in thread %d\n", box->class_id,
+                   box->left, box->top, box->right, box->bottom, i);
+        yd_detector_destroy(jobs[i].clone);
+    }
+    return 0;
+}
 
 static yd_status create(const char *weights, yd_detector **detector, yd_error *error)
 {
@@ -33,15 +70,11 @@ int main(int argc, char **argv)
     yd_detector *detector = NULL, *refused = NULL;
     const yd_detection *found = NULL;
     int count = 0;
-    if (create(FOLDER "/best.pt", &detector, &error) ||
-        yd_detector_run(detector, &image, &found, &count, &error)) {
+    if (create(FOLDER "/best.pt", &detector, &error)) {
         fprintf(stderr, "%s\n", error.text);
-        yd_detector_destroy(detector);
         return 1;
     }
-    for (; count > 0; count--, found++)
-        printf("box of class %d at %.0f %.0f %.0f %.0f\n", found->class_id, found->left, found->top,
-               found->right, found->bottom);
+    if (detect_in_threads(detector, image)) return 1;
 
     /* Messages with a fraction, a size_t and paths. */
     image.stride = 7;
