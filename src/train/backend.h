@@ -89,7 +89,7 @@ typedef struct yd__update_op {
     int group;
     float weight_decay;
     size_t count;
-    float *values, *first_moments, *second_moments; /* SGD has no second */
+    float *params, *first_moments, *second_moments; /* SGD has no second */
     const float *gradients;
     const yd__step_scalars *scalars;
     const yd__step_state *state;
@@ -137,9 +137,9 @@ typedef struct yd__update_op {
        (device, gradients, count, state))                                                          \
     OP(update, (yd__device *device, const yd__update_op *op), (device, op))                        \
     /* Does nothing if the step is skipped. */                                                     \
-    OP(ema, (yd__device *device, float *average, const float *values, size_t count,                \
+    OP(ema, (yd__device *device, float *average, const float *params, size_t count,                \
              const yd__step_scalars *scalars, const yd__step_state *state),                        \
-       (device, average, values, count, scalars, state))                                           \
+       (device, average, params, count, scalars, state))                                           \
     /* Copies `values` over `backup`, or `backup` over `values` if *commit is 0. */                \
     OP(commit_or_roll_back, (yd__device *device, float *values, float *backup, size_t count,       \
                              const float *commit), (device, values, backup, count, commit))        \

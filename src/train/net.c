@@ -106,7 +106,7 @@ static void yd__net_conv_backward(const yd__net *net, const yd__backward_step *b
         conv.y = bn.z;
     }
     if (back->needs_wgrad) {
-        conv.x = yd__net_view(net, back->x_value, step->x);
+        conv.x = yd__net_view(net, back->x_block, step->x);
         conv.weight_gradient = gradients + node->weight;
         conv.bias_gradient = node->has_bn ? NULL : gradients + node->bias;
         device->train->conv_backward_weights(device, &conv);
@@ -143,12 +143,12 @@ static void yd__net_recompute(const yd__net *net, const yd__backward_step *back)
     const yd__step *step = &back->forward;
     if (net->model->nodes[step->node].kind == YD__NODE_UPSAMPLE) {
         yd__move_op op = yd__net_move_op(net, step, YD__BLOCK_RECOMPUTED);
-        op.x = yd__net_view(net, back->x_value, step->x);
+        op.x = yd__net_view(net, back->x_block, step->x);
         device->ops->upsample_forward(device, &op);
         return;
     }
     yd__bn_op bn = yd__net_bn_op(net, step, YD__BLOCK_RECOMPUTED, 0);
-    bn.residual = yd__net_view(net, back->residual_value, step->residual);
+    bn.residual = yd__net_view(net, back->residual_block, step->residual);
     bn.stats = NULL;
     device->node = step->node;
     device->train->bn_forward(device, &bn);

@@ -122,11 +122,11 @@ static yd__block_kind yd__plan_recompute(yd__planner *planner, int tensor)
     yd__plan_step_of(plan, tensor - 1, 0, &step.forward);
     step.kind = YD__STEP_RECOMPUTE;
     if (node->kind == YD__NODE_UPSAMPLE) {
-        step.x_value = yd__plan_recompute(planner, node->inputs[0]);
-        yd__planner_touch(planner, step.x_value, step.forward.x);
+        step.x_block = yd__plan_recompute(planner, node->inputs[0]);
+        yd__planner_touch(planner, step.x_block, step.forward.x);
     } else if (node->residual >= 0) {
-        step.residual_value = yd__plan_recompute(planner, node->residual);
-        yd__planner_touch(planner, step.residual_value, step.forward.residual);
+        step.residual_block = yd__plan_recompute(planner, node->residual);
+        yd__planner_touch(planner, step.residual_block, step.forward.residual);
     }
     yd__planner_touch(planner, YD__BLOCK_RECOMPUTED, step.forward.y);
     yd__planner_touch_saved(planner, tensor - 1);
@@ -147,14 +147,14 @@ static void yd__plan_backward_step(yd__planner *planner, int index, int input)
     if (!step.needs_wgrad && !step.needs_dgrad && step.forward.residual.count == 0) return;
     if (!yd__plan_has_gradient(planner, step.forward.y)) return; /* no head depends on it */
 
-    if (step.needs_wgrad) step.x_value = yd__plan_recompute(planner, node->inputs[0]);
+    if (step.needs_wgrad) step.x_block = yd__plan_recompute(planner, node->inputs[0]);
     yd__plan_write_gradient(planner, step.forward.y);
     step.adds_to_residual = yd__plan_write_gradient(planner, step.forward.residual);
     if (step.needs_dgrad) step.adds_to_x = yd__plan_write_gradient(planner, step.forward.x);
     yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.y);
     yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.residual);
     if (step.needs_dgrad) yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.x);
-    if (step.needs_wgrad) yd__planner_touch(planner, step.x_value, step.forward.x);
+    if (step.needs_wgrad) yd__planner_touch(planner, step.x_block, step.forward.x);
     yd__planner_touch_saved(planner, index);
     yd__plan_push(planner, &step);
 }

@@ -16,7 +16,7 @@ typedef struct yd__backward_step {
     yd__step forward;              /* the node and its tensors */
     bool needs_wgrad, needs_dgrad; /* whether the parameters, and the input, get gradients */
     bool adds_to_x, adds_to_residual;
-    yd__block_kind x_value, residual_value; /* where those values are by then */
+    yd__block_kind x_block, residual_block; /* the blocks that hold their values by then */
 } yd__backward_step;
 
 /* `frozen` has one flag per layer, or is NULL. With `recomputes`, the plan does activation

@@ -168,7 +168,7 @@ static void yd__replica_update_range(const yd__replica *replica, int group, size
     op.group = group;
     op.weight_decay = replica->groups->has_weight_decay[group] ? (float)replica->weight_decay : 0;
     op.count = end - start;
-    op.values = replica->params + start;
+    op.params = replica->params + start;
     op.first_moments = replica->first_moments + start;
     op.second_moments = replica->second_moments ? replica->second_moments + start : NULL;
     op.gradients = replica->gradients + start;

@@ -1,4 +1,4 @@
-/* The optimiser's arithmetic on one value, for every backend. */
+/* The optimiser's arithmetic on one parameter, for every backend. */
 #ifndef YD__TRAIN_UPDATE_MATH_H
 #define YD__TRAIN_UPDATE_MATH_H
 
@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-/* What is the same for every value of one update. */
+/* What is the same for every parameter of one update. */
 typedef struct yd__update_terms {
     float factor, rate, momentum, weight_decay;
     float adam_rate, adam_deviation; /* with the corrections for their start at 0 */
@@ -48,31 +48,31 @@ YD__PORTABLE yd__update_terms yd__update_terms_of(const yd__update_op *op)
 }
 
 /* With Nesterov momentum. */
-YD__PORTABLE void yd__update_sgd(const yd__update_terms *terms, float gradient, float *value,
+YD__PORTABLE void yd__update_sgd(const yd__update_terms *terms, float gradient, float *param,
                                  float *velocity)
 {
-    gradient = gradient * terms->factor + terms->weight_decay * *value;
+    gradient = gradient * terms->factor + terms->weight_decay * *param;
     *velocity = terms->momentum * *velocity + gradient;
-    *value -= terms->rate * (gradient + terms->momentum * *velocity);
+    *param -= terms->rate * (gradient + terms->momentum * *velocity);
 }
 
 YD__PORTABLE void yd__update_adam(const yd__update_terms *terms, bool decoupled, float gradient,
-                                  float *value, float *mean, float *square)
+                                  float *param, float *mean, float *square)
 {
     gradient *= terms->factor;
     if (decoupled)
-        *value *= 1 - terms->rate * terms->weight_decay;
+        *param *= 1 - terms->rate * terms->weight_decay;
     else
-        gradient += terms->weight_decay * *value;
+        gradient += terms->weight_decay * *param;
     *mean += (1 - terms->momentum) * (gradient - *mean);
     *square = (float)YD__ADAM_BETA2 * *square + (float)(1 - YD__ADAM_BETA2) * gradient * gradient;
-    *value -= terms->adam_rate * *mean /
+    *param -= terms->adam_rate * *mean /
               (sqrtf(*square) / terms->adam_deviation + (float)YD__ADAM_EPSILON);
 }
 
-YD__PORTABLE float yd__update_average(const yd__step_scalars *scalars, float average, float value)
+YD__PORTABLE float yd__update_average(const yd__step_scalars *scalars, float average, float param)
 {
-    return scalars->ema_decay * average + scalars->ema_share * value;
+    return scalars->ema_decay * average + scalars->ema_share * param;
 }
 
 #endif

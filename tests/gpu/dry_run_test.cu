@@ -74,7 +74,7 @@ static void queue_update(yd__device *device, size_t count, float *values, const 
 {
     yd__update_op op = {};
     op.count = count;
-    op.values = values;
+    op.params = values;
     op.first_moments = zeros<float>(device, count);
     op.gradients = gradients;
     op.scalars = zeros<yd__step_scalars>(device, 1);

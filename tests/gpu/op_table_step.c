@@ -225,7 +225,7 @@ void op_optimize(op_trial *trial)
                         .count = count,
                         .state = state};
     op.scalars = test_to_device(device, &scalars, sizeof scalars);
-    op.values = op_array(trial, test_random_floats(&trial->random, count, 1), count);
+    op.params = op_array(trial, test_random_floats(&trial->random, count, 1), count);
     op.first_moments = op_array(trial, test_random_floats(&trial->random, count, 0.01), count);
     float *squares = test_alloc(count, sizeof *squares);
     for (size_t i = 0; i < count; i++) squares[i] = uniform(trial, 1e-5, 1e-4);
@@ -242,12 +242,12 @@ void op_optimize(op_trial *trial)
         device->train->clip(device, op.gradients, count, state);
         keep_state(trial, state);
         device->train->update(device, &op);
-        device->train->ema(device, average, op.values, count, op.scalars, state);
+        device->train->ema(device, average, op.params, count, op.scalars, state);
         device->train->commit_or_roll_back(device, drifting, kept, count, &state->gradient_factor);
         device->train->scale(device, drifting, count, 1.5F);
     }
     device->train->scale(device, average, count, 0.375F);
-    op_keep_floats(trial, "values", op.values, count, OP_SUM_OF(3));
+    op_keep_floats(trial, "values", op.params, count, OP_SUM_OF(3));
     op_keep_floats(trial, "first moments", op.first_moments, count, OP_SUM_OF(3));
     if (op.second_moments)
         op_keep_floats(trial, "second moments", op.second_moments, count, OP_SUM_OF(3));

@@ -55,7 +55,7 @@ static void check_optimizers(yd__device *device)
     for (yd__optimizer_kind kind = YD__SGD; kind <= YD__ADAMW; kind++) {
         yd__step_state *state = test_to_device(device, &fresh, sizeof fresh);
         yd__update_op op = {
-            kind, 1, 0.05f, COUNT, .values = test_to_device(device, start, bytes), .state = state};
+            kind, 1, 0.05f, COUNT, .params = test_to_device(device, start, bytes), .state = state};
         op.first_moments = test_to_device(device, test_alloc(bytes, 1), bytes);
         op.second_moments = test_to_device(device, test_alloc(bytes, 1), bytes);
         op.scalars = test_to_device(device, &scalars, sizeof scalars);
@@ -63,7 +63,7 @@ static void check_optimizers(yd__device *device)
             step(device, &op, state, gradients[t]);
             step(device, &op, state, broken);
         }
-        oracle_check("values", test_from_device(device, op.values, bytes),
+        oracle_check("values", test_from_device(device, op.params, bytes),
                      reference_steps(kind, start, gradients), COUNT, 1e-6);
         CHECK_INT(((yd__step_state *)test_from_device(device, state, sizeof *state))->updates,
                   STEPS);

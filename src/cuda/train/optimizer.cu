@@ -58,17 +58,17 @@ static __global__ void __launch_bounds__(YD__FLAT_THREADS) yd__flat_sgd_kernel(y
     const yd__update_terms terms = yd__update_terms_of(&op);
     const auto update = [&](auto packing, size_t at) {
         constexpr int N = decltype(packing)::lanes;
-        float gradients[N], values[N], velocities[N];
+        float gradients[N], params[N], velocities[N];
         yd__load_floats(op.gradients + at, gradients);
-        yd__load_floats(op.values + at, values);
+        yd__load_floats(op.params + at, params);
         yd__load_floats(op.first_moments + at, velocities);
 #pragma unroll
         for (int i = 0; i < N; i++)
-            yd__update_sgd(&terms, gradients[i], &values[i], &velocities[i]);
-        yd__store_floats(op.values + at, values);
+            yd__update_sgd(&terms, gradients[i], &params[i], &velocities[i]);
+        yd__store_floats(op.params + at, params);
         yd__store_floats(op.first_moments + at, velocities);
     };
-    yd__flat_each(op.count, update, op.gradients, op.values, op.first_moments);
+    yd__flat_each(op.count, update, op.gradients, op.params, op.first_moments);
 }
 
 /* One thread of a block works out the terms, which take powers in double precision. */
@@ -81,24 +81,24 @@ static __global__ void __launch_bounds__(YD__FLAT_THREADS) yd__flat_adam_kernel(
     const yd__update_terms terms = *shared;
     const auto update = [&](auto packing, size_t at) {
         constexpr int N = decltype(packing)::lanes;
-        float gradients[N], values[N], means[N], squares[N];
+        float gradients[N], params[N], means[N], squares[N];
         yd__load_floats(op.gradients + at, gradients);
-        yd__load_floats(op.values + at, values);
+        yd__load_floats(op.params + at, params);
         yd__load_floats(op.first_moments + at, means);
         yd__load_floats(op.second_moments + at, squares);
 #pragma unroll
         for (int i = 0; i < N; i++)
-            yd__update_adam(&terms, op.optimizer == YD__ADAMW, gradients[i], &values[i], &means[i],
+            yd__update_adam(&terms, op.optimizer == YD__ADAMW, gradients[i], &params[i], &means[i],
                             &squares[i]);
-        yd__store_floats(op.values + at, values);
+        yd__store_floats(op.params + at, params);
         yd__store_floats(op.first_moments + at, means);
         yd__store_floats(op.second_moments + at, squares);
     };
-    yd__flat_each(op.count, update, op.gradients, op.values, op.first_moments, op.second_moments);
+    yd__flat_each(op.count, update, op.gradients, op.params, op.first_moments, op.second_moments);
 }
 
 static __global__ void __launch_bounds__(YD__FLAT_THREADS)
-    yd__flat_ema_kernel(float *average, const float *values, size_t count,
+    yd__flat_ema_kernel(float *average, const float *params, size_t count,
                         const yd__step_scalars *step, const yd__step_state *state)
 {
     if (state->gradient_factor == 0) return;
@@ -107,13 +107,13 @@ static __global__ void __launch_bounds__(YD__FLAT_THREADS)
         constexpr int N = decltype(packing)::lanes;
         float averages[N], latest[N];
         yd__load_floats(average + at, averages);
-        yd__load_floats(values + at, latest);
+        yd__load_floats(params + at, latest);
 #pragma unroll
         for (int i = 0; i < N; i++)
             averages[i] = yd__update_average(&scalars, averages[i], latest[i]);
         yd__store_floats(average + at, averages);
     };
-    yd__flat_each(count, blend, average, values);
+    yd__flat_each(count, blend, average, params);
 }
 
 static __global__ void __launch_bounds__(YD__FLAT_THREADS)
@@ -167,12 +167,12 @@ void yd__cuda_update(yd__device *device, const yd__update_op *op)
         dim3(yd__flat_blocks(cuda, op->count)), YD__FLAT_THREADS, sizeof(yd__update_terms), *op);
 }
 
-void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
+void yd__cuda_ema(yd__device *device, float *average, const float *params, size_t count,
                   const yd__step_scalars *scalars, const yd__step_state *state)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     yd__cuda_launch(cuda, "ema", yd__flat_ema_kernel, dim3(yd__flat_blocks(cuda, count)),
-                    YD__FLAT_THREADS, 0, average, values, count, scalars, state);
+                    YD__FLAT_THREADS, 0, average, params, count, scalars, state);
 }
 
 void yd__cuda_commit_or_roll_back(yd__device *device, float *values, float *backup, size_t count,

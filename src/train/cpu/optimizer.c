@@ -51,9 +51,9 @@ static void yd__flat_update_task(void *context, int shard, int thread)
     for (size_t i = yd__flat_start(op.count, shard), end = yd__flat_start(op.count, shard + 1);
          i < end; i++) {
         if (op.optimizer == YD__SGD)
-            yd__update_sgd(&terms, op.gradients[i], &op.values[i], &op.first_moments[i]);
+            yd__update_sgd(&terms, op.gradients[i], &op.params[i], &op.first_moments[i]);
         else
-            yd__update_adam(&terms, op.optimizer == YD__ADAMW, op.gradients[i], &op.values[i],
+            yd__update_adam(&terms, op.optimizer == YD__ADAMW, op.gradients[i], &op.params[i],
                             &op.first_moments[i], &op.second_moments[i]);
     }
 }
@@ -68,7 +68,7 @@ void yd__cpu_update(yd__device *device, const yd__update_op *op)
 
 typedef struct yd__flat_ema_job {
     float *average;
-    const float *values;
+    const float *params;
     size_t count;
     yd__step_scalars scalars;
 } yd__flat_ema_job;
@@ -79,14 +79,14 @@ static void yd__flat_ema_task(void *context, int shard, int thread)
     (void)thread;
     for (size_t i = yd__flat_start(job.count, shard), end = yd__flat_start(job.count, shard + 1);
          i < end; i++)
-        job.average[i] = yd__update_average(&job.scalars, job.average[i], job.values[i]);
+        job.average[i] = yd__update_average(&job.scalars, job.average[i], job.params[i]);
 }
 
-void yd__cpu_ema(yd__device *device, float *average, const float *values, size_t count,
+void yd__cpu_ema(yd__device *device, float *average, const float *params, size_t count,
                  const yd__step_scalars *scalars, const yd__step_state *state)
 {
     if (state->gradient_factor == 0) return;
-    yd__flat_ema_job job = {average, values, count, *scalars};
+    yd__flat_ema_job job = {average, params, count, *scalars};
     yd__pool_run(yd__cpu_of(device)->pool, yd__flat_shards(count), yd__flat_ema_task, &job);
 }
 
