@@ -2,6 +2,7 @@
 #include "allocation/sweep.h"
 
 #include "api.h"
+#include "support/detector.h"
 #include "support/program.h"
 
 #include <errno.h>
@@ -83,6 +84,37 @@ TEST(detector)
 {
     sweep_prepare(SWEEP_TRAIN "--epochs 1 --noplots");
     sweep_allocations(detect_in_memory, SWEEP_WEIGHTS, 10);
+}
+
+static int detect_with_a_clone(const char *weights)
+{
+    static char bytes[1 << 20];
+    FILE *file = fopen(weights, "rb");
+    CHECK(file);
+    const size_t size = fread(bytes, 1, sizeof bytes, file);
+    fclose(file);
+    const yd_image images[] = {image, {pixels, SIDE, SIDE / 2, 0, YD_PIXELS_RGB}, image};
+    yd_detections found[YD__COUNT(images)];
+    yd_options *options = NULL;
+    yd_detector *detector = NULL, *clone = NULL;
+    yd_status status = yd_options_create(YD_FOR_DETECTOR, &options, &error);
+    THEN(yd_options_set(options, "imgsz", "64", &error));
+    THEN(yd_options_set(options, "classes", "1", &error));
+    THEN(yd_detector_create_from_memory(options, bytes, size, &detector, &error));
+    THEN(yd_detector_clone(detector, &clone, &error));
+    yd_detector_destroy(detector);
+    THEN(yd_detector_run_batch(clone, images, YD__COUNT(images), found, &error));
+    if (status == YD_OK) CHECK_EQ(found[2].count, 4);
+    yd_detector_destroy(clone);
+    yd_options_destroy(options);
+    return report(status);
+}
+
+TEST(detector_clone)
+{
+    sweep_prepare(NULL);
+    test_write_grid_weights("start/grid.weights", "cat", "dog");
+    sweep_allocations(detect_with_a_clone, "grid.weights", 5);
 }
 
 static int save_and_restore(const char *path)

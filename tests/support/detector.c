@@ -67,7 +67,7 @@ void test_write_wide_weights(const char *path)
     write_weights(path, model, test_initial_values(model, 0), (const char *[]){"cat", "dog"});
 }
 
-yd_detector *test_detector(const char *line)
+yd_detector *test_open_detector(const char *line)
 {
     yd_options *options = api_options(YD_FOR_DETECTOR, line);
     yd_detector *detector;
@@ -105,7 +105,7 @@ void test_check_batches(const char *device, int count)
 {
     test_write_random_weights("a.pt", 1);
     const char *line = test_format("--weights a.pt --img 64 --conf-thres 0.1 %s", device);
-    yd_detector *single = test_detector(line), *batched = test_detector(line);
+    yd_detector *single = test_open_detector(line), *batched = test_open_detector(line);
     yd_image *images = test_alloc(count, sizeof *images);
     yd_detections *wanted = test_alloc(count, sizeof *wanted);
     yd_detections *found = test_alloc(count, sizeof *found);
@@ -148,7 +148,7 @@ void test_check_clones(const char *device, int rounds)
     test_write_random_weights("a.pt", 1);
     test_write_random_weights("b.pt", 2);
     const char *line = test_format("--weights a.pt b.pt --img 64 --classes 1 %s", device);
-    yd_detector *separate = test_detector(line);
+    yd_detector *separate = test_open_detector(line);
     API_OK(yd_detector_set_thresholds(separate, 0.1, 0.3, &api_error));
     clone_job jobs[JOBS];
     for (int i = 0; i < JOBS; i++) {
@@ -158,7 +158,7 @@ void test_check_clones(const char *device, int rounds)
     yd_detector_destroy(separate);
 
     /* The first clone is made of a detector that has never run, and outlives it. */
-    yd_detector *original = test_detector(line);
+    yd_detector *original = test_open_detector(line);
     API_OK(yd_detector_set_thresholds(original, 0.1, 0.3, &api_error));
     API_OK(yd_detector_clone(original, &jobs[0].detector, &api_error));
     yd_detector_destroy(original);

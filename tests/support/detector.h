@@ -16,7 +16,7 @@ void test_write_grid_weights(const char *path, const char *first_name, const cha
 void test_write_wide_weights(const char *path);
 
 /* A public detector with these options. */
-yd_detector *test_detector(const char *line);
+yd_detector *test_open_detector(const char *line);
 /* RGB noise of one of five sizes, which at --img 64 have three input shapes. */
 yd_image test_frame(int index);
 

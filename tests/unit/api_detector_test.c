@@ -120,7 +120,7 @@ TEST(a_bad_batch_names_its_image_and_gives_nothing)
     yd_image images[COUNT];
     yd_detections found[COUNT];
     test_write_grid_weights("grid.pt", "cat", "dog");
-    yd_detector *detector = test_detector("--weights grid.pt --img 64");
+    yd_detector *detector = test_open_detector("--weights grid.pt --img 64");
     for (int i = 0; i < COUNT; i++) images[i] = test_frame(i);
     images[34].stride = 1;
     API_REFUSED(yd_detector_run_batch(detector, images, COUNT, found, &api_error), YD_ERR_ARG,
@@ -157,11 +157,12 @@ static int check_agrees_with(yd_detector *detector, yd_detector *other)
 TEST(new_thresholds_act_as_the_options_do)
 {
     test_write_random_weights("a.pt", 1);
-    yd_detector *detector = test_detector("--weights a.pt --img 64 --conf-thres 0.99");
+    yd_detector *detector = test_open_detector("--weights a.pt --img 64 --conf-thres 0.99");
     API_OK(yd_detector_set_thresholds(detector, 0, 1, &api_error));
-    CHECK_EQ(check_agrees_with(
-                 detector, test_detector("--weights a.pt --img 64 --conf-thres 0 --iou-thres 1")),
-             40);
+    CHECK_EQ(
+        check_agrees_with(
+            detector, test_open_detector("--weights a.pt --img 64 --conf-thres 0 --iou-thres 1")),
+        40);
     API_OK(yd_detector_set_thresholds(detector, 0.2, 0.1, &api_error));
     API_REFUSED(yd_detector_set_thresholds(detector, 25, 0.5, &api_error), YD_ERR_ARG,
                 "conf_thres must be from 0 to 1, not 25");
@@ -169,7 +170,7 @@ TEST(new_thresholds_act_as_the_options_do)
                 "iou_thres must be");
     API_REFUSED(yd_detector_set_thresholds(NULL, 0.5, 0.5, &api_error), YD_ERR_ARG, "is NULL");
     const int count = check_agrees_with(
-        detector, test_detector("--weights a.pt --img 64 --conf-thres 0.2 --iou-thres 0.1"));
+        detector, test_open_detector("--weights a.pt --img 64 --conf-thres 0.2 --iou-thres 0.1"));
     CHECK_GT(count, 0);
     CHECK_LT(count, 40);
     yd_detector_destroy(detector);
@@ -194,9 +195,9 @@ TEST(it_loads_from_memory_and_tells_its_input_size)
     yd_options_destroy(options);
     memset(bytes, 0, size);
 
-    CHECK_GT(
-        check_agrees_with(detector, test_detector("--weights a.pt --img 50 96 --conf-thres 0.1")),
-        0);
+    CHECK_GT(check_agrees_with(detector,
+                               test_open_detector("--weights a.pt --img 50 96 --conf-thres 0.1")),
+             0);
     CHECK_TEXT(yd_detector_class_name(detector, 0), "cat");
     API_OK(yd_detector_input_size(detector, &width, &height, &api_error));
     CHECK_EQ(width, 96);
@@ -221,7 +222,7 @@ TEST(a_clone_is_refused_other_kernels_than_packed_the_weights)
     if (count < 2) test_skip("this processor has one set of kernels");
     test_write_random_weights("a.pt", 1);
     setenv("YOLODIST_KERNELS", sets[0]->name, 1);
-    yd_detector *clone, *detector = test_detector("--weights a.pt --img 64 --device cpu");
+    yd_detector *clone, *detector = test_open_detector("--weights a.pt --img 64 --device cpu");
     setenv("YOLODIST_KERNELS", sets[count - 1]->name, 1);
     API_REFUSED(yd_detector_clone(detector, &clone, &api_error), YD_ERR_STATE, "were loaded for");
     yd_detector_destroy(detector);
