@@ -61,7 +61,7 @@ check_dist_and_detect() {
 }
 
 link_size_with_cuda() { # EXAMPLE MACRO
-    "${NVCC_COMMAND[@]}" -arch=sm_80 -O0 -Xcicc -O0 -Xptxas -O0 -Werror all-warnings "$2" \
+    "${NVCC_COMMAND[@]}" -arch=sm_80 -Xcicc -O0 -Xptxas -O0 -Werror all-warnings "$2" \
         -Xcompiler -Wall,-Wextra,-Werror -c "$VENDOR/yolodist_cuda.cu"
     compile_as gcc "$2" -DYOLODIST_CUDA "$CHECKOUT/examples/$1.c" yolodist_cuda.o \
         "${CUDA_LIBRARIES[@]}" "${LIBRARIES[@]}" -o "$1"

@@ -130,8 +130,9 @@ TEST(a_detector_works_after_a_child_destroys_it)
 /* The ranks that mpirun starts are copies of the test runner. */
 __attribute__((constructor)) static void act_as_mpi_rank(void)
 {
-    if (!getenv("FORK_TEST_RANK")) return;
-    sum_as_rank((int)strtol(getenv("OMPI_COMM_WORLD_RANK"), NULL, 10));
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    if (!rank || !getenv("FORK_TEST_RANK")) return;
+    sum_as_rank((int)strtol(rank, NULL, 10));
     _exit(EXIT_SUCCESS);
 }
 

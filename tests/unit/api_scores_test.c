@@ -31,7 +31,7 @@ static void check_classes(const yd_trainer *trainer, yd_scores mean)
     int count;
     API_OK(yd_trainer_class_scores(trainer, &classes, &count, &api_error));
     CHECK_EQ(count, 3);
-    for (int id = 0; id < count; id++) CHECK_TEXT(classes[id].name, names[id]);
+    for (int id = 0; id < YD__COUNT(names); id++) CHECK_TEXT(classes[id].name, names[id]);
     CHECK_EQ(classes[0].labels, 2);
     CHECK_EQ(classes[1].labels, 0);
     CHECK_EQ(classes[2].labels, 1);
