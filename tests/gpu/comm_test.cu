@@ -89,6 +89,27 @@ TEST(collectives_go_through_the_host_without_nccl)
     });
 }
 
+TEST(a_graph_repeats_a_collective)
+{
+    test_run_group(2, [](yd_group *group) {
+        int32_t value = 1 + yd_group_rank(group);
+        cudaGraph_t graph = nullptr;
+        cudaGraphExec_t executable = nullptr;
+        open_gpu(group);
+        char *device = upload(&value, sizeof value);
+        CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+        CHECK_OK(yd_group_gpu_all_reduce(group, device, 1, YD_INT32, YD_REDUCE_SUM, stream,
+                                         &test_error));
+        CUDA(cudaStreamEndCapture(stream, &graph));
+        CUDA(cudaGraphInstantiate(&executable, graph));
+        for (int i = 0; i < 3; i++) CUDA(cudaGraphLaunch(executable, stream));
+        download_and_free(group, &value, device, sizeof value);
+        CHECK_EQ(value, 12);
+        CUDA(cudaGraphExecDestroy(executable));
+        CUDA(cudaGraphDestroy(graph));
+    });
+}
+
 TEST(a_rank_without_a_gpu_is_named_on_all)
 {
     set("YOLODIST_EMU_CARDS", "2");
