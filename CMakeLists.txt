@@ -32,8 +32,8 @@ add_library(yolodist STATIC "${PROJECT_BINARY_DIR}/yolodist.c")
 add_library(yolodist::yolodist ALIAS yolodist)
 target_include_directories(yolodist PUBLIC "${PROJECT_BINARY_DIR}/include")
 target_compile_definitions(yolodist PUBLIC ${size_macros})
-# These follow the host's flags, and so override them.
-target_compile_options(yolodist PRIVATE ${YOLODIST_OPTIMISATION} -fno-fast-math)
+# These follow the host's flags, and so override them. With MinGW, LTO misaligns AVX registers.
+target_compile_options(yolodist PRIVATE ${YOLODIST_OPTIMISATION} -fno-fast-math -fno-lto)
 set_target_properties(yolodist PROPERTIES C_STANDARD 11 POSITION_INDEPENDENT_CODE ON)
 set(libraries -lm -lpthread)
 
