@@ -118,6 +118,24 @@ YD_API yd_status yd_checkpoint_read(const yd_checkpoint *checkpoint, const yd_pa
                                     int part_count, yd_error *error);
 YD_API void yd_checkpoint_close(yd_checkpoint *checkpoint); /* accepts NULL */
 
+/* One rank's work, in a group that yd_launch creates and destroys. A status other than YD_OK needs
+ * a message in `error`, which is never NULL. A stop signal only makes yd_group_check_stop return
+ * YD_STOPPED, so call that at every step, and then save and return it. */
+typedef yd_status (*yd_rank_main)(void *user, yd_group *group, yd_options *options,
+                                  yd_error *error);
+
+/* The whole of a program's main, and like yd_main exempt from the rules for other calls. It parses
+ * the arguments, for the program's `own` options and those that start ranks, such as
+ * --nproc-per-node, --nnodes and --max-restarts. For --help it only prints `summary` and the
+ * options. It sets NCCL's variables for sums that repeat, and calls `run` on each rank. The log and
+ * errors go to stderr.
+ *
+ * Ranks are this executable, run again, so call it first thing in main, before any thread or CUDA
+ * call. It ends a process that is stuck after another rank has failed. It returns the exit code: 0,
+ * 2 for YD_ERR_ARG, 128 + the signal for YD_STOPPED, and otherwise 1. */
+YD_API int yd_launch(int argc, char **argv, const char *summary, const yd_option *own,
+                     int own_count, yd_rank_main run, void *user);
+
 #ifdef __cplusplus
 }
 #endif

@@ -31,15 +31,26 @@ static yd_status yd__api_group_validate(void *options, yd_error *err)
 
 #define YD__API_GROUP_AT offsetof(yd__api_group_options, group)
 
+enum { YD__LAUNCHER_ONLY_ROWS = 4 }; /* they come first */
+
+static const yd__option yd__api_group_rows[] = {
+    YD__NODE_ROWS(YD__API_GROUP_AT),    YD__RESTARTS_ROW(YD__API_GROUP_AT),
+    YD__BACKEND_ROW(YD__API_GROUP_AT),  YD__MASTER_ROWS(YD__API_GROUP_AT),
+    YD__TIMEOUT_ROWS(YD__API_GROUP_AT), YD__LOCAL_RANK_ROW(YD__API_GROUP_AT, OURS),
+};
+
 const yd__option_table *yd__api_group_table(void)
 {
-    static const yd__option rows[] = {
-        YD__BACKEND_ROW(YD__API_GROUP_AT),
-        YD__MASTER_ROWS(YD__API_GROUP_AT),
-        YD__TIMEOUT_ROWS(YD__API_GROUP_AT),
-        YD__LOCAL_RANK_ROW(YD__API_GROUP_AT, OURS),
-    };
-    static const yd__option_table table = {"group", rows, YD__COUNT(rows),
+    static const yd__option_table table = {"group", yd__api_group_rows + YD__LAUNCHER_ONLY_ROWS,
+                                           YD__COUNT(yd__api_group_rows) - YD__LAUNCHER_ONLY_ROWS,
+                                           sizeof(yd__api_group_options), yd__api_group_validate};
+    return &table;
+}
+
+const yd__option_table *yd__launcher_table(void)
+{
+    static const yd__option_table table = {"launcher", yd__api_group_rows,
+                                           YD__COUNT(yd__api_group_rows),
                                            sizeof(yd__api_group_options), yd__api_group_validate};
     return &table;
 }

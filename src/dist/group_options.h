@@ -43,6 +43,9 @@ static inline bool yd__group_options_stages(const yd__group_options *group)
             1, (double)YD__MAX_RANKS, "N", "machines in the job; start the command once on each"), \
     YD__ROW("node-rank|node_rank", OURS, PLACEMENT, INT, YD__GROUP_FIELD(at, cluster.node_rank), "", \
             0, (double)YD__MAX_RANKS - 1, "N", "this machine among them, from 0")
+#define YD__RESTARTS_ROW(at) \
+    YD__ROW("max-restarts|max_restarts", OURS, PLACEMENT, INT, YD__GROUP_FIELD(at, max_restarts), "0", \
+            0, 1e6, "N", "after a failure, go on from the last checkpoint, N times at most")
 #define YD__MASTER_ROWS(at) \
     YD__ROW("master-addr|master_addr", OURS, PLACEMENT, TEXT, YD__GROUP_FIELD(at, cluster.address), "", \
             0, 0, "HOST", "the machine of rank 0"), \
@@ -69,5 +72,7 @@ typedef struct yd__api_group_options {
 } yd__api_group_options;
 
 YD__SHARED const yd__option_table *yd__api_group_table(void);
+/* The same, and the flags that start ranks. */
+YD__SHARED const yd__option_table *yd__launcher_table(void);
 
 #endif

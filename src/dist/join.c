@@ -17,7 +17,7 @@ yd_status yd__group_check_launch(const yd__group_options *options, const yd__lau
 
     if (options->backend == YD__BACKEND_OPTION_MPI && ranks > 1)
         return YD__FAIL(err, YD_ERR_ARG,
-                        "--backend mpi needs MPI to start the ranks: run mpirun -n %d yolodist, "
+                        "--backend mpi needs MPI to start the ranks: use mpirun -n %d, "
                         "without --nproc-per-node and --nnodes",
                         ranks);
     if (cluster->node_count <= 1 && *cluster->address)
@@ -104,19 +104,24 @@ yd_status yd__group_join(const yd__launch *launch, const yd__group_settings *set
 }
 
 static yd_status yd__group_connect_by_options(yd_group *group, const yd_options *given,
-                                              yd__arena *arena, yd_error *err)
+                                              const yd__launch *known,
+                                              const yd__group_settings *hooks, yd__arena *arena,
+                                              yd_error *err)
 {
     yd__api_group_options options;
     yd__launch launch;
-    yd__group_settings settings = YD__ZERO;
+    yd__group_settings settings = *hooks;
     YD__TRY(yd__api_options_copy(given, YD_FOR_GROUP, &options, arena, err));
-    YD__TRY(yd__launch_read(&options.group.cluster, &launch, err));
+    if (known)
+        launch = *known;
+    else
+        YD__TRY(yd__launch_read(&options.group.cluster, &launch, err));
     if (options.group.backend == YD__BACKEND_OPTION_NCCL && !yd__group_comm_driver())
         return YD__FAIL(err, YD_ERR_ARG, "--backend nccl: this build has no GPU backend");
     if (launch.local_rank < 0) launch.local_rank = options.group.local_rank;
     group->is_staged = yd__group_options_stages(&options.group);
     settings.log = launch.rank == 0 && given->log ? &group->user_log.log : NULL;
-    settings.stop_signal = &group->stop_request;
+    if (!settings.stop_signal) settings.stop_signal = &group->stop_request;
     YD__TRY(yd__group_check_launch(&options.group, &launch, 1, settings.log, err));
     YD__TRY(yd__group_configure(&options.group, &launch, &settings, err));
     const yd_status status = yd__group_connect(group, &launch, &settings, err);
@@ -124,16 +129,13 @@ static yd_status yd__group_connect_by_options(yd_group *group, const yd_options 
     return status;
 }
 
-yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error *error)
+yd_status yd__group_create(const yd_options *options, const yd__launch *launch,
+                           const yd__group_settings *hooks, yd_group **group, yd_error *err)
 {
-    YD__API_BEGIN(error);
-    YD__API_NEED(group);
-    *group = NULL;
-    YD__API_NEED(options);
     yd_group *made = yd__group_new(options->log, options->log_user);
     if (!made) return YD__FAIL_MEMORY(err);
     yd__arena arena = YD__ZERO;
-    yd_status status = yd__group_connect_by_options(made, options, &arena, err);
+    yd_status status = yd__group_connect_by_options(made, options, launch, hooks, &arena, err);
     yd__arena_free(&arena);
     if (status != YD_OK) {
         yd__group_free(made);
@@ -147,6 +149,16 @@ yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error 
     yd__group_set_phase(made, "running");
     *group = made;
     return YD_OK;
+}
+
+yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error *error)
+{
+    YD__API_BEGIN(error);
+    YD__API_NEED(group);
+    *group = NULL;
+    YD__API_NEED(options);
+    const yd__group_settings no_hooks = YD__ZERO;
+    return yd__group_create(options, NULL, &no_hooks, group, err);
 }
 
 /* Waits until all ranks leave or one fails, so that none exits while another is still saving. No

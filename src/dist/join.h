@@ -20,4 +20,10 @@ YD__SHARED yd_status yd__group_configure(const yd__group_options *options, const
 YD__SHARED yd_status yd__group_join(const yd__launch *launch, const yd__group_settings *settings,
                                     yd_group **group, yd_error *err);
 
+/* yd_group_create, with `hooks` for the stop signal, `on_stuck` and `user`. `launch` is read from
+ * the environment if it is NULL. Takes over launch->listener. */
+YD__SHARED yd_status yd__group_create(const yd_options *options, const yd__launch *launch,
+                                      const yd__group_settings *hooks, yd_group **group,
+                                      yd_error *err);
+
 #endif

@@ -97,8 +97,7 @@ static const yd__option yd__train_rows[] = {
     YD__NO_GRAPH_ROW(YD__DEVICE_AT),
     YD__NODE_ROWS(YD__GROUP_AT),
     YD__MASTER_ROWS(YD__GROUP_AT),
-    YD__ROW("max-restarts|max_restarts", OURS, PLACEMENT, INT, YD__TRAIN_FIELD(rank.group.max_restarts), "0",
-            0, 1e6, "N", "after a failure, go on from the last checkpoint, N times at most"),
+    YD__RESTARTS_ROW(YD__GROUP_AT),
     YD__TIMEOUT_ROWS(YD__GROUP_AT),
     YD__THREADS_ROW(YD__DEVICE_AT),
 

@@ -43,21 +43,11 @@ yd_status yd__placement_check_launch(const yd__device_request *request,
     if (launch->launcher != YD__LAUNCHER_FOREIGN) return YD_OK;
 
     const int local_ranks = launch->local_size > 0 ? launch->local_size : launch->world_size;
-    if (options->group.nproc_per_node > 0)
-        YD__WARN(log,
-                 "--nproc-per-node starts nothing here, since the ranks come from %s; add "
-                 "--nnodes to start them here all the same",
-                 launch->launcher_name);
-    else if (request->gpu_count > local_ranks)
+    if (options->group.nproc_per_node == 0 && request->gpu_count > local_ranks)
         YD__WARN(log,
                  "--device names %d GPUs, but the ranks come from %s, with at most %d on this "
                  "machine; start one rank for each GPU",
                  request->gpu_count, launch->launcher_name, local_ranks);
-    if (options->group.max_restarts > 0)
-        YD__WARN(log,
-                 "--max-restarts restarts nothing here, since the ranks come from %s; let that "
-                 "restart them, and add --resume auto",
-                 launch->launcher_name);
     return YD_OK;
 }
 

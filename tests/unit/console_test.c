@@ -1,5 +1,5 @@
 #include "base/progress.h"
-#include "cli/console.h"
+#include "dist/launcher/console.h"
 #include "support/test.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* The NCCL settings that make all-reduce deterministic. */
-#ifndef YD__CLI_NCCL_DEFAULTS_H
-#define YD__CLI_NCCL_DEFAULTS_H
+#ifndef YD__DIST_LAUNCHER_NCCL_DEFAULTS_H
+#define YD__DIST_LAUNCHER_NCCL_DEFAULTS_H
 
 #include "base/common.h"
 

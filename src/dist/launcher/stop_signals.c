@@ -1,4 +1,4 @@
-#include "cli/stop_signals.h"
+#include "dist/launcher/stop_signals.h"
 
 #include "base/clock.h"
 #include "dist/group.h"

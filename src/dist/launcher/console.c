@@ -1,4 +1,4 @@
-#include "cli/console.h"
+#include "dist/launcher/console.h"
 
 #include "base/clock.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
-/* The signals that ask a rank to stop, and those that a failed write raises. Only for yd_main. */
-#ifndef YD__CLI_STOP_SIGNALS_H
-#define YD__CLI_STOP_SIGNALS_H
+/* The signals that ask a rank to stop, and those that a failed write raises. */
+#ifndef YD__DIST_LAUNCHER_STOP_SIGNALS_H
+#define YD__DIST_LAUNCHER_STOP_SIGNALS_H
 
 #include "dist/spawn.h"
 

@@ -1,4 +1,4 @@
-#include "cli/nccl_defaults.h"
+#include "dist/launcher/nccl_defaults.h"
 
 #include "base/file.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* Writes to stdout or stderr without hanging on a reader that has stopped reading. */
-#ifndef YD__CLI_OUTPUT_H
-#define YD__CLI_OUTPUT_H
+#ifndef YD__DIST_LAUNCHER_OUTPUT_H
+#define YD__DIST_LAUNCHER_OUTPUT_H
 
 #include "base/common.h"
 

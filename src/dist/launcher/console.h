@@ -1,9 +1,9 @@
-/* The command line's log: information on one stream, warnings and errors on another. */
-#ifndef YD__CLI_CONSOLE_H
-#define YD__CLI_CONSOLE_H
+/* The log of yd_main and yd_launch: information on one stream, warnings and errors on another. */
+#ifndef YD__DIST_LAUNCHER_CONSOLE_H
+#define YD__DIST_LAUNCHER_CONSOLE_H
 
 #include "base/log.h"
-#include "cli/output.h"
+#include "dist/launcher/output.h"
 
 #include <pthread.h>
 

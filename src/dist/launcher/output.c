@@ -1,4 +1,4 @@
-#include "cli/output.h"
+#include "dist/launcher/output.h"
 
 #include "base/clock.h"
 #include "dist/stop_signal.h"
