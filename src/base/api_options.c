@@ -128,6 +128,12 @@ yd_status yd__api_options_set_row(yd_options *options, const char *name, yd__arg
     return YD_OK;
 }
 
+yd__own_option *yd__own_option_find(yd__own_option *first, const char *name)
+{
+    while (first && strcmp(first->row.flags, name) != 0) first = first->next;
+    return first;
+}
+
 /* A program's own name hides one that a later release adds to the table. Like the table's, it may
  * be spelt with underscores. */
 static yd__own_option *yd__api_options_find_own(const yd_options *options, const char *name)

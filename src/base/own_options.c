@@ -5,12 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-yd__own_option *yd__own_option_find(yd__own_option *first, const char *name)
-{
-    while (first && strcmp(first->row.flags, name) != 0) first = first->next;
-    return first;
-}
-
 static yd_status yd__own_check_name(const yd_options *options, const char *name, yd_error *err)
 {
     const size_t length =
