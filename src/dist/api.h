@@ -105,12 +105,14 @@ typedef struct yd_part {
 typedef struct yd_checkpoint yd_checkpoint;
 
 /* Rank 0 writes its parts and options, with checksums. A crash at any moment leaves the old file or
- * the new one. All ranks get rank 0's status, once the file is safe. Collective. */
+ * the new one. The old one is kept, with ".previous" after its name, unless it is damaged. All
+ * ranks get rank 0's status, once the file is safe. Collective. */
 YD_API yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options *options,
                                     const yd_part *parts, int part_count, yd_error *error);
 
-/* Rank 0 reads the file for all, and the options are restored by their kinds. If there is no such
- * file, it succeeds with *checkpoint NULL. Collective. */
+/* Rank 0 reads the file for all, and the options are restored by their kinds. If the file is
+ * damaged, it logs a warning and reads the previous one. If there is no such file, it succeeds with
+ * *checkpoint NULL. Collective. */
 YD_API yd_status yd_checkpoint_open(yd_group *group, const char *path, yd_options *options,
                                     yd_checkpoint **checkpoint, yd_error *error);
 /* Fills all the parts, or none if one was not saved with that name and size. */

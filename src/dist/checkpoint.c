@@ -5,6 +5,7 @@
 #include "base/zip.h"
 #include "dist/group_state.h"
 #include "dist/resume_options.h"
+#include "dist/rotation.h"
 
 #include <errno.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 
 #define YD__PARTS_INDEX "yolodist.yaml"
 #define YD__PARTS_FOLDER "parts/"
+#define YD__PARTS_PREVIOUS "%s.previous"
 
 enum { YD__PARTS_FORMAT = 1, YD__PARTS_LONGEST_NAME = 255 };
 
@@ -19,6 +21,7 @@ struct yd_checkpoint {
     const char *path;
     yd__buffer bytes;
     yd__zip zip;
+    const yd__value *options;
     yd__arena arena;
 };
 
@@ -81,18 +84,29 @@ static void yd__parts_pack(const yd_options *options, const yd_part *parts, int 
     yd__buffer_free(&index);
 }
 
+static bool yd__parts_is_absent(const char *path)
+{
+    return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
 static yd_status yd__parts_write(const char *path, const yd_options *options, const yd_part *parts,
                                  int count, yd_error *err)
 {
     yd__arena arena = YD__ZERO;
-    yd__buffer file = YD__ZERO;
+    yd__buffer file = YD__ZERO, old = YD__ZERO;
     const char *folder = yd__path_folder(&arena, path);
-    yd_status status = folder ? yd__make_folders(folder, err) : YD__FAIL_MEMORY(err);
+    const char *previous = yd__arena_format(&arena, YD__PARTS_PREVIOUS, path);
+    yd_status status = folder && previous ? yd__make_folders(folder, err) : YD__FAIL_MEMORY(err);
+    if (status == YD_OK) status = yd__rotation_read_old(path, &old, err);
     if (status == YD_OK) {
+        /* A new run must never fall back to the run whose checkpoint was deleted. */
+        if (yd__parts_is_absent(path)) unlink(previous);
         yd__file_remove_temps(folder, yd__path_name(path));
+        yd__file_remove_temps(folder, yd__path_name(previous));
         yd__parts_pack(options, parts, count, &arena, &file);
-        status = yd__file_write(path, &file, err);
+        status = yd__rotation_write(path, &file, YD__FILE_DEFAULT_MODE, previous, &old, err);
     }
+    yd__buffer_free(&old);
     yd__buffer_free(&file);
     yd__arena_free(&arena);
     return status;
@@ -113,15 +127,7 @@ yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options
     return yd__group_share_status(group, status, err);
 }
 
-/* Leaves the bytes empty only if there is no such file. */
-static yd_status yd__parts_read_file(const char *path, yd__buffer *bytes, yd_error *err)
-{
-    if (access(path, F_OK) != 0 && errno == ENOENT) return YD_OK;
-    YD__TRY(yd__file_read(path, SIZE_MAX, bytes, err));
-    return bytes->size > 0 ? YD_OK : YD__FAIL(err, YD_ERR_INPUT, "%s is empty", path);
-}
-
-static yd_status yd__parts_unpack(yd_checkpoint *checkpoint, const yd__value **saved, yd_error *err)
+static yd_status yd__parts_unpack(yd_checkpoint *checkpoint, yd_error *err)
 {
     const char *path = checkpoint->path;
     const yd_status status = yd__zip_read(checkpoint->bytes.data, checkpoint->bytes.size,
@@ -138,27 +144,56 @@ static yd_status yd__parts_unpack(yd_checkpoint *checkpoint, const yd__value **s
     const yd__value *format = yd__value_get(root, "format");
     if (yd__value_is(format, YD__VALUE_INT) && format->integer > YD__PARTS_FORMAT)
         return YD__FAIL(err, YD_ERR_RESUME, "%s was written by a later release of yolodist", path);
-    *saved = yd__value_get(root, "options");
-    if (!yd__value_is(format, YD__VALUE_INT) || !yd__value_is(*saved, YD__VALUE_MAP))
+    checkpoint->options = yd__value_get(root, "options");
+    if (!yd__value_is(format, YD__VALUE_INT) || !yd__value_is(checkpoint->options, YD__VALUE_MAP))
         return YD__FAIL(err, YD_ERR_INPUT, "%s was not written by yd_checkpoint_save", path);
     return YD_OK;
+}
+
+static yd_status yd__parts_read_file(const char *path, void *result, yd_error *err)
+{
+    yd_checkpoint *checkpoint = (yd_checkpoint *)result;
+    yd__buffer_free(&checkpoint->bytes);
+    YD__TRY(yd__file_read(path, SIZE_MAX, &checkpoint->bytes, err));
+    if (checkpoint->bytes.size == 0) return YD__FAIL(err, YD_ERR_INPUT, "%s is empty", path);
+    return yd__parts_unpack(checkpoint, err);
+}
+
+/* Leaves the bytes empty only if there is no such file. A save never takes the file away, so then
+ * somebody has deleted it to start anew. */
+static yd_status yd__parts_read_newest(yd_checkpoint *checkpoint, const yd__log *log, yd_error *err)
+{
+    const char *path = checkpoint->path;
+    const char *previous = yd__arena_format(&checkpoint->arena, YD__PARTS_PREVIOUS, path);
+    if (!previous) return YD__FAIL_MEMORY(err);
+    if (yd__parts_is_absent(path)) {
+        if (yd__is_file(previous))
+            YD__WARN(log, "%s is missing, so this is a new run, whose first save removes %s", path,
+                     previous);
+        return YD_OK;
+    }
+    const yd_status status =
+        yd__rotation_read(&checkpoint->path, previous, yd__parts_read_file, checkpoint, log, err);
+    if (status != YD_OK && checkpoint->path == previous)
+        yd__error_prefix(err, "%s is damaged, and the checkpoint before it cannot be used", path);
+    return status;
 }
 
 static yd_status yd__parts_open(yd_group *group, const char *path, yd_options *options,
                                 yd_checkpoint *checkpoint, yd_error *err)
 {
-    const yd__value *saved = NULL;
+    const yd__log *log = group->settings.log;
     YD__TRY(yd__parts_check_options(options, err));
     checkpoint->path = yd__arena_text(&checkpoint->arena, path, strlen(path));
     if (!checkpoint->path) return YD__FAIL_MEMORY(err);
     const yd_status status =
-        yd_group_rank(group) == 0 ? yd__parts_read_file(path, &checkpoint->bytes, err) : YD_OK;
+        yd_group_rank(group) == 0 ? yd__parts_read_newest(checkpoint, log, err) : YD_OK;
     YD__TRY(yd__group_share_status(group, status, err));
     YD__TRY(yd__group_broadcast_buffer(group, &checkpoint->bytes, err));
     if (checkpoint->bytes.size == 0) return YD_OK;
-    YD__TRY(yd__parts_unpack(checkpoint, &saved, err));
-    return yd__own_options_restore(options->own, saved, path, &options->arena, group->settings.log,
-                                   err);
+    if (yd_group_rank(group) != 0) YD__TRY(yd__parts_unpack(checkpoint, err));
+    return yd__own_options_restore(options->own, checkpoint->options, checkpoint->path,
+                                   &options->arena, log, err);
 }
 
 yd_status yd_checkpoint_open(yd_group *group, const char *path, yd_options *options,

@@ -155,6 +155,60 @@ TEST(parts_come_back_whole_or_not_at_all)
     close_model(&m);
 }
 
+static int restored_step(model *m)
+{
+    int step = -1;
+    const yd_part part = {"step", &step, sizeof step};
+    API_OK(restore(m, "run.zip", &part, 1));
+    return step;
+}
+
+static void save_step(model *m, int step)
+{
+    const yd_part part = {"step", &step, sizeof step};
+    API_OK(save(m, "run.zip", &part, 1));
+}
+
+static void fall_back_as_rank(int rank)
+{
+    model m;
+    yd_checkpoint *checkpoint;
+    API_OK(try_open_model(&m, ""));
+    for (int step = 1; step <= 3; step++) save_step(&m, step);
+    CHECK_INT(restored_step(&m), 3);
+    if (rank == 0) CHECK_EQ(truncate("run.zip", 100), 0);
+    CHECK_INT(restored_step(&m), 2);
+    if (rank == 0)
+        CHECK_CONTAINS(test_logged(), "Falling back to the previous checkpoint, run.zip.previous");
+
+    /* The damaged file does not take the good one's place. */
+    save_step(&m, 4);
+    CHECK_INT(restored_step(&m), 4);
+    if (rank == 0) CHECK_EQ(truncate("run.zip", 0), 0);
+    CHECK_INT(restored_step(&m), 2);
+
+    if (rank == 0) CHECK_EQ(truncate("run.zip.previous", 100), 0);
+    API_REFUSED(
+        restore(&m, "run.zip", NULL, 0), YD_ERR_INPUT,
+        "run.zip is damaged, and the checkpoint before it cannot be used: run.zip.previous");
+
+    /* Deleting the file starts a new run, which has nothing to fall back to. */
+    save_step(&m, 5);
+    save_step(&m, 6);
+    if (rank == 0) CHECK_EQ(unlink("run.zip"), 0);
+    API_OK(yd_checkpoint_open(m.group, "run.zip", m.options, &checkpoint, &api_error));
+    CHECK(!checkpoint);
+    save_step(&m, 1);
+    if (rank == 0) CHECK_EQ(truncate("run.zip", 0), 0);
+    API_REFUSED(restore(&m, "run.zip", NULL, 0), YD_ERR_INPUT, "run.zip is empty");
+    close_model(&m);
+}
+
+TEST(a_damaged_checkpoint_falls_back_to_the_previous_one)
+{
+    api_run_ranks(2, fall_back_as_rank);
+}
+
 static void work_as_rank(int rank)
 {
     enum { LARGE = 20000 };

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "dist/rotation.h"
 #include "train/checkpoint/run_owner.h"
 #include "train/checkpoint/run_path.h"
 #include "train/family.h"
@@ -51,25 +52,23 @@ yd_status yd__saved_run_locate(yd__saved_run *run, int restart_state, yd__run_lo
     return run->arena->failed ? YD__FAIL_MEMORY(err) : YD_OK;
 }
 
-static yd_status yd__saved_run_parse(const char *path, yd__checkpoint **checkpoint, yd_error *err)
+static yd_status yd__saved_run_parse(const char *path, void *checkpoint, yd_error *err)
 {
-    return yd__is_file(path) ? yd__checkpoint_open(path, checkpoint, err)
+    return yd__is_file(path) ? yd__checkpoint_open(path, (yd__checkpoint **)checkpoint, err)
                              : YD__FAIL(err, YD_ERR_INPUT, "%s is missing", path);
 }
 
 static yd_status yd__saved_run_read_file(yd__saved_run *run, yd__checkpoint **checkpoint,
                                          yd_error *err)
 {
-    const yd_status status = yd__saved_run_parse(run->path, checkpoint, err);
-    run->is_fallback = strcmp(yd__path_name(run->path), "last.pt") != 0 ||
-                       !yd__is_last_or_previous(run->path, run->arena);
-    if (status != YD_ERR_INPUT || run->is_fallback || !yd__saved_run_has(run, YD__PREVIOUS_PT))
-        return status;
-    run->path = yd__path_join(run->arena, run->folder, YD__PREVIOUS_PT);
-    if (!run->path) return YD__FAIL_MEMORY(err);
-    YD__WARN(run->log, "%s. Falling back to the previous checkpoint, %s", err->text, run->path);
-    run->is_fallback = true;
-    return yd__saved_run_parse(run->path, checkpoint, err);
+    const bool is_last = strcmp(yd__path_name(run->path), "last.pt") == 0 &&
+                         yd__is_last_or_previous(run->path, run->arena);
+    const char *previous = is_last ? yd__path_join(run->arena, run->folder, YD__PREVIOUS_PT) : NULL;
+    if (run->arena->failed) return YD__FAIL_MEMORY(err);
+    const yd_status status = yd__rotation_read(&run->path, previous, yd__saved_run_parse,
+                                               (void *)checkpoint, run->log, err);
+    run->is_fallback = !is_last || run->path == previous;
+    return status;
 }
 
 /* People often pass best.pt, which cannot be resumed, so the message names the last.pt beside it.

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "base/zip.h"
+#include "dist/rotation.h"
 #include "train/checkpoint/results.h"
 #include "train/checkpoint/run_files.h"
 
@@ -50,15 +50,9 @@ static yd_status yd__save_put_last(yd__save *save, yd_error *err)
 {
     const char *previous = yd__path_join(&save->arena, save->saver->path, YD__PREVIOUS_PT);
     if (!previous) return YD__FAIL_MEMORY(err);
-    yd__zip zip;
-    yd_error damage;
-    yd_status status = yd__file_read(save->last, SIZE_MAX, &save->old, &damage);
-    if (status == YD_OK)
-        status = yd__zip_read(save->old.data, save->old.size, &save->arena, &zip, &damage);
-    if (status == YD_ERR_MEMORY) return YD__FAIL_MEMORY(err);
-    if (status != YD_OK) return yd__save_put(save, YD__LAST_PT, err);
+    YD__TRY(yd__rotation_read_old(save->last, &save->old, err));
     YD__TRY(yd__save_check_folder(save->saver, err));
-    return yd__file_write_with_backup(save->last, &save->file, previous, &save->old, err);
+    return yd__rotation_write(save->last, &save->file, save->mode, previous, &save->old, err);
 }
 
 /* last.pt goes last: once it is there, resuming will not make this epoch's other files again. */
