@@ -69,12 +69,14 @@ int main(int argc, char **argv)
     yd_options *options = NULL;
     yd_trainer *trainer = NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);
+    const yd_option config = {"config", YD_OPTION_PLACEMENT, YD_ARG_YAML, NULL, 0, 0, NULL, NULL};
     int failed = yd_options_create(YD_FOR_TRAINER, &options, &error);
     yd_options_set_log(options, write_log, stderr);
     failed = failed ||
              yd_options_add_int(options, "check-every", YD_OPTION_PLACEMENT, &check_every, 1,
                                 1000000, &error) ||
              yd_options_add_real(options, "target", YD_OPTION_PLACEMENT, &target, 0, 1, &error) ||
+             yd_options_add(options, &config, &error) ||
              yd_options_parse(options, argc, argv, &error) ||
              yd_trainer_create(options, NULL, &trainer, &error) ||
              yd_trainer_set_callback(trainer, YD_EVENT_BATCH, on_batch, NULL, &error) ||

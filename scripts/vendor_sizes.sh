@@ -41,6 +41,13 @@ check_only_dist() {
     build_size own_model -DYOLODIST_ONLY_DIST
     check_lacks own_model 'yd_(main|trainer_.*|detector_.*)'
     run_own_model
+    ./own_model --nproc-per-node 2 --epochs 6 | grep '^steps 80 to 96'
+
+    # The example of 0.1.0, which has a main of its own.
+    rm own_model.zip
+    compile_as gcc -DYOLODIST_ONLY_DIST "$CHECKOUT/tests/fixtures/release-0.1.0/own_model.c" \
+        "${LIBRARIES[@]}" -o own_model
+    run_own_model
 }
 
 check_only_detect() {

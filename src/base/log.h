@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-/* One more level, for yd_main's console and the dataset check. A program's callback gets such a
+/* One more level, for the console and the dataset check. A program's callback gets such a
  * line as a warning. */
 #define YD__LOG_ERROR ((yd_log_level)0)
 

@@ -1,5 +1,5 @@
-/* The launcher: starts the local ranks as copies of this program. Only for yd_main, since it runs
- * the program's main again, and takes over signals while it waits. */
+/* The launcher: starts the local ranks as copies of this program. Only for yd_main and yd_launch,
+ * since it runs the program's main again, and takes over signals while it waits. */
 #ifndef YD__DIST_SPAWN_H
 #define YD__DIST_SPAWN_H
 
