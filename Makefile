@@ -79,6 +79,8 @@ endif
 
 $(OUT)/yolodist-emu: $(call gpu_objects,$(LIBRARY) examples/yolodist.c) $(call emulated_objects,$(BACKEND))
 	$(call link,CXX_COMMAND)
+$(OUT)/own_cuda_model-emu: $(call gpu_objects,$(LIBRARY)) $(call emulated_objects,$(BACKEND) examples/own_cuda_model.cu)
+	$(call link,CXX_COMMAND)
 $(OUT)/emu-test-runner: $(call gpu_objects,$(LIBRARY) $(SUPPORT) $(call under,*.c,tests/gpu)) \
                         $(call emulated_objects,$(BACKEND) $(call under,*.cu,tests/gpu))
 	$(call link,CXX_COMMAND)

@@ -24,7 +24,7 @@ build_on_emulator() { # PROGRAM...
 }
 
 build_emulated() {
-    build_on_emulator yolodist-emu emu-test-runner shapes
+    build_on_emulator yolodist-emu own_cuda_model-emu emu-test-runner shapes
 }
 
 run_emulated_tests() { # FILTER...

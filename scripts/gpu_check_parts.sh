@@ -92,16 +92,15 @@ unused_port() {
 
 # Starts ranks with no launcher to look after them, and sets RANKS to their ids. NCCL lets ranks
 # share a GPU only if they seem to be on different machines.
-start_ranks() { # COUNT NAME FLAG...
+start_ranks() { # COUNT COMMAND...
     local rank port secret shared=()
     port=$(unused_port) secret=$(od -An -N 16 -tx1 /dev/urandom | tr -d ' ')
-    set_training "$2"
     RANKS=()
     for ((rank = 0; rank < $1; rank++)); do
         ((gpus > 1)) || shared=(LOCAL_RANK=0 NCCL_HOSTID="gpu-check-$rank" NCCL_P2P_DISABLE=1
             NCCL_SHM_DISABLE=1 NCCL_NET=Socket NCCL_SOCKET_IFNAME=lo)
         env RANK="$rank" LOCAL_RANK="$rank" WORLD_SIZE="$1" MASTER_ADDR=127.0.0.1 MASTER_PORT="$port" \
-            YOLODIST_TOKEN="$secret" "${shared[@]}" "${TRAIN[@]}" --device cuda "${@:3}" &
+            YOLODIST_TOKEN="$secret" "${shared[@]}" "${@:2}" &
         RANKS+=($!)
     done
     trap 'kill -KILL $(jobs -pr) 2>/dev/null || true' EXIT
@@ -111,12 +110,17 @@ any_rank_runs() {
     [[ -n $(jobs -pr) ]]
 }
 
-train_two_ranks() { # NAME FLAG...
+run_two_ranks() { # COMMAND...
     local rank
     start_ranks 2 "$@"
     while any_rank_runs && has_time; do sleep 0.05; done
     ! any_rank_runs || die "out of time"
     for rank in "${RANKS[@]}"; do wait "$rank"; done
+}
+
+train_two_ranks() { # NAME FLAG...
+    set_training "$1"
+    run_two_ranks "${TRAIN[@]}" --device cuda "${@:2}"
 }
 
 part_nccl() {
@@ -153,7 +157,8 @@ part_resume_on_all() {
 
 part_lost_rank() {
     local epochs=100000 count=$((gpus > 1 ? gpus : 2)) killed_at waited=0 rank status
-    start_ranks "$count" lost-rank --backend nccl --patience 0 --noval
+    set_training lost-rank
+    start_ranks "$count" "${TRAIN[@]}" --device cuda --backend nccl --patience 0 --noval
     await_first_checkpoint lost-rank "${RANKS[0]}"
     [[ -f $folder/lost-rank/weights/last.pt ]] || die "the job finished no epoch"
     kill -KILL "${RANKS[-1]}" || die "the rank ended before it was killed"
@@ -168,6 +173,55 @@ part_lost_rank() {
         ((status == 1)) || die "a rank ended with code $status, not with an error"
     done
     echo "the other $((count - 1)) of $count ranks ended $waited ms after the kill"
+}
+
+build_own_cuda_model() {
+    local flags archs
+    need_cuda
+    mapfile -t archs < <(chosen_archs)
+    mapfile -t flags < <(arch_flags "${archs[@]}")
+    [[ -z ${NCCL_DIR:-} ]] || flags+=(-Xlinker "-rpath=$(realpath "$NCCL_DIR")/lib")
+    pack_both "$folder/yolodist.h"
+    within_time "${NVCC_COMMAND[@]}" "${flags[@]}" -I"$folder" -DYOLODIST_CUDA -DYOLODIST_ONLY_DIST \
+        examples/own_cuda_model.cu "$folder/yolodist_cuda.cu" -o "$own_cuda_model"
+}
+
+# The example's last line has the steps, and every digit of the test error.
+check_same_result() { # FILE FILE
+    local results
+    results=$(grep -ho ' to [0-9]* give a test error of .*' "$@" | uniq -d)
+    [[ -n $results ]] || die "the results differ: $(tail -qn 1 "$@" | paste -s)"
+}
+
+part_own_model() {
+    local ranks=1 job saved_at last_epoch out=$folder/own-model
+    $is_rehearsal || build_own_cuda_model
+    [[ ! -f $folder/has-nccl ]] || ranks=$gpus
+    local example=("$own_cuda_model" --nproc-per-node "$ranks" --checkpoint)
+    "${example[@]}" "$out.zip" --epochs 1000000 --save-every 9 &
+    job=$!
+    while [[ ! -f $out.zip ]] && has_time && kill -0 "$job"; do sleep 0.01; done
+    kill -KILL "$job" || die "the run ended before it was killed"
+    wait "$job" || true
+    saved_at=$(within_time "$own_cuda_model" --checkpoint "$out.zip" --epochs 1 |
+        sed -n 's/^steps \([0-9]*\) .*/\1/p')
+    ((saved_at > 0)) || die "the killed run left no checkpoint"
+    last_epoch=$((saved_at / 8 + 40))
+    within_time "${example[@]}" "$out.zip" --epochs "$last_epoch" >"$out-resumed.out"
+    within_time "${example[@]}" "$out-unbroken.zip" --epochs "$last_epoch" >"$out-unbroken.out"
+    check_same_result "$out"-{resumed,unbroken}.out
+    grep -q 'error of 0\.0' "$out-unbroken.out" || die "the test error is not below 0.1"
+    echo "the example learns on $ranks GPU(s), with the same bits after SIGKILL"
+}
+
+part_own_model_nccl() {
+    local backend out=$folder/own-model
+    for backend in tcp nccl; do
+        run_two_ranks "$own_cuda_model" --epochs 2 --backend "$backend" \
+            --checkpoint "$out-$backend.zip" >"$out-$backend.out"
+    done
+    check_same_result "$out"-{tcp,nccl}.out
+    echo "the same bits through NCCL as through the host"
 }
 
 part_demo() {
@@ -208,10 +262,11 @@ run_gpu_check_parts() {
     local program=$BUILD_DIR/yolodist runner=$BUILD_DIR/gpu-test-runner gpus smallest precision
     local sm75_runner=$runner-sm75 model=yolov5n.yaml side=160 batch=16 epochs=20 images=96
     local timed=(--cfg yolov5s.yaml --img 640 --batch-size 16 --steps 20)
-    local demo_device=0 demo_epochs=30
+    local demo_device=0 demo_epochs=30 own_cuda_model=$folder/own_cuda_model
     if $is_rehearsal; then # The emulator is thousands of times slower than a GPU.
         program=$BUILD_DIR/yolodist-emu runner=$BUILD_DIR/emu-test-runner sm75_runner=$BUILD_DIR/emu-test-runner
         model=tests/gpu/tiny.yaml side=64 batch=4 epochs=4 images=12 demo_device=cpu
+        own_cuda_model=$BUILD_DIR/own_cuda_model-emu
         timed=(--cfg "$model" --img 64 --batch-size 2 --steps 1)
         export YOLODIST_EMU_REALISTIC=1 YOLODIST_EMU_CARDS=${YOLODIST_EMU_CARDS:-3}
         export YOLODIST_EMU_ARCH=${YOLODIST_EMU_ARCH:-90}
@@ -240,6 +295,8 @@ run_gpu_check_parts() {
     run_part resume-on-all 80 part_resume_on_all
     run_part buckets 40 with_nccl part_two_ranks buckets
     run_part sync-bn 60 with_nccl part_two_ranks sync-bn --sync-bn
+    run_part own-model 80 part_own_model
+    run_part own-model-nccl 30 with_nccl part_own_model_nccl
     run_part memcheck 60 part_sanitizer memcheck
     run_part racecheck 90 part_sanitizer racecheck
 }

@@ -32,7 +32,7 @@ checked_sources() {
 
 # CUDA C++ and the emulator, all of which a host compiler takes with the emulator's headers.
 checked_cxx_sources() {
-    files_under '*.cu' src tests
+    files_under '*.cu' src tests examples
     files_under '*.cpp' tests
 }
 

@@ -4,7 +4,7 @@
 
 # Each runs in an empty folder. The slow ones come first, so that the others fill the time.
 VENDOR_PARTS=(manual_cc manual_nvcc host_apart host_stb_before host_stb_after static_mode
-    cuda_sizes only_dist only_detect dist_and_detect macros refusals cmake cmake_fetch
+    cuda_sizes own_cuda_model only_dist only_detect dist_and_detect macros refusals cmake cmake_fetch
     cmake_package clone archive)
 VENDOR_SLOW_PARTS=(windows macos cmake_cuda cmake_cuda_package optimised_compilers)
 

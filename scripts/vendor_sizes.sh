@@ -74,6 +74,23 @@ link_size_with_cuda() { # EXAMPLE MACRO
         "${CUDA_LIBRARIES[@]}" "${LIBRARIES[@]}" -o "$1"
 }
 
+# By the line in its first comment.
+check_own_cuda_model() {
+    local said status=0
+    find_cuda || skip_part "$NO_CUDA_REASON"
+    mkdir examples
+    cp "$CHECKOUT/examples/own_cuda_model.cu" examples
+    cp "$VENDOR"/{yolodist.h,yolodist_cuda.cu} .
+    said=$("${NVCC_COMMAND[0]}" -arch=sm_80 -I. -DYOLODIST_CUDA -DYOLODIST_ONLY_DIST \
+        examples/own_cuda_model.cu yolodist_cuda.cu 2>&1) || die "nvcc failed: $said"
+    [[ -z $said ]] || die "nvcc warns: $said"
+    export CUDA_VISIBLE_DEVICES=''
+    ./a.out --help | grep -e --nproc-per-node
+    said=$(./a.out 2>&1) || status=$?
+    [[ $status == 1 && $said =~ "no NVIDIA driver"|"no GPU is visible" ]] ||
+        die "with no GPU, it ended with code $status and said: $said"
+}
+
 check_cuda_sizes() {
     find_cuda || skip_part "$NO_CUDA_REASON"
     set_cuda_libraries
