@@ -214,7 +214,7 @@ static yd_status yd__detect_round(yd__detect *d, yd_error *err)
     d->sent.size = 0;
     for (int i = 0; i < d->slice.count; i++)
         yd__buffer_append(&d->sent, d->items[i].report.data, d->items[i].report.size);
-    YD__TRY(yd__group_all_gather(group, &d->sent, &d->gathered, NULL, err));
+    YD__TRY(yd__group_all_gather_buffer(group, &d->sent, &d->gathered, NULL, err));
     return yd__detect_read_reports(d, count, err);
 }
 

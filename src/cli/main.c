@@ -37,7 +37,7 @@ static void yd__main_rank(const yd__command *command, yd__rank_options *options,
     if (status == YD_OK) status = yd__main_find_files(&session, options, &arena, &err);
     if (status == YD_OK) status = command->run_on_rank(&session, options, &err);
     /* No rank reports success while rank 0 may yet fail to write the results. */
-    if (status == YD_OK) status = yd__group_barrier(session.group, &err);
+    if (status == YD_OK) status = yd_group_barrier(session.group, &err);
     yd__session_share_failure(&session, status, &err);
     yd__process_report(process, status, &err);
     yd__session_close(&session);

@@ -75,6 +75,9 @@ YD_API yd_status yd_group_open_gpu(yd_group *group, int *gpu, yd_error *error);
  * capture it; destroy the graph before the group. With --backend tcp or mpi the data goes through
  * the host: the call then waits for the stream, and cannot be captured.
  *
+ * On three GPUs or more, NCCL's bits repeat from run to run only with NCCL_ALGO=Ring and
+ * NCCL_NVLS_ENABLE=0, which yd_launch sets.
+ *
  * When a rank dies or fails, the queued collectives are aborted within seconds, so no wait for the
  * stream hangs. Their results are then invalid, and every later collective returns the error. */
 YD_API yd_status yd_group_gpu_all_reduce(yd_group *group, void *values, size_t count, yd_dtype type,

@@ -286,8 +286,8 @@ yd_status yd_group_all_gather(yd_group *group, const void *mine, void *all, size
     return group->size == 1 ? YD_OK : yd__ring_all_gather(&group->mesh, (char *)all, offsets, err);
 }
 
-yd_status yd__group_all_gather(yd_group *group, const yd__buffer *mine, yd__buffer *all,
-                               size_t *sizes, yd_error *err)
+yd_status yd__group_all_gather_buffer(yd_group *group, const yd__buffer *mine, yd__buffer *all,
+                                      size_t *sizes, yd_error *err)
 {
     if (mine->failed) return yd__group_out_of_memory(group, err);
     YD__TRY(yd__collective_begin_with_word(group, YD__ALL_GATHER, mine->size, err));

@@ -34,18 +34,13 @@ YD__SHARED yd_status yd__group_match_gpu_op(yd_group *group, const yd__comm_op *
 YD__SHARED yd_status yd__group_all_reduce_max(yd_group *group, int64_t *values, int count,
                                               yd_error *err);
 
-static inline yd_status yd__group_barrier(yd_group *group, yd_error *err)
-{
-    return yd_group_barrier(group, err);
-}
-
 /* Replaces the contents of every other rank's buffer with rank 0's. */
 YD__SHARED yd_status yd__group_broadcast_buffer(yd_group *group, yd__buffer *buffer, yd_error *err);
 
 /* Replaces the contents of `all`, which is not `mine`, with every rank's bytes in rank order and
  * with no padding. `sizes` gets one size for each rank, and may be NULL. */
-YD__SHARED yd_status yd__group_all_gather(yd_group *group, const yd__buffer *mine, yd__buffer *all,
-                                          size_t *sizes, yd_error *err);
+YD__SHARED yd_status yd__group_all_gather_buffer(yd_group *group, const yd__buffer *mine,
+                                                 yd__buffer *all, size_t *sizes, yd_error *err);
 
 /* Fails on all ranks unless all give the same value. `what` is a noun: "dataset". */
 YD__SHARED yd_status yd__group_agree(yd_group *group, uint64_t value, const char *what,

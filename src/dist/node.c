@@ -45,7 +45,7 @@ static yd_status yd__node_all_gather(yd_group *group, yd__node_info *self, yd__b
 {
     const yd__buffer mine = {(char *)self, sizeof *self, 0, false};
     self->node = yd__node_id();
-    return yd__group_all_gather(group, &mine, all, NULL, err);
+    return yd__group_all_gather_buffer(group, &mine, all, NULL, err);
 }
 
 static const yd__node_info *yd__node_info_of(const yd__buffer *all, int rank)
@@ -148,7 +148,7 @@ yd_status yd__shm_open(yd_group *group, size_t bytes, const char *folder, size_t
         shared->memory = yd__shared_memory_map(yd__node_info_of(&all, owner), file, bytes);
         shared->bytes = bytes;
         if (shared->memory && !folder) *budget -= YD__MIN(*budget, bytes / YD__MAX(local_ranks, 1));
-        status = yd__group_barrier(group, err); /* the file stays open until all have it */
+        status = yd_group_barrier(group, err); /* the file stays open until all have it */
     }
     if (file >= 0) close(file);
     if (status != YD_OK) yd__shm_close(shared);

@@ -126,7 +126,7 @@ static yd_status yd__api_trainer_open(yd_trainer *trainer, const yd_options *opt
     YD__TRY(yd__api_trainer_open_session(trainer, err));
     if (dataset) YD__TRY(yd__api_trainer_use_dataset(trainer, dataset, err));
     YD__TRY(yd__trainer_open(&trainer->loop, session, &trainer->options, err));
-    YD__TRY(yd__group_barrier(session->group, err)); /* rank 0 may yet fail to make the folder */
+    YD__TRY(yd_group_barrier(session->group, err)); /* rank 0 may yet fail to make the folder */
     run->callbacks.user = trainer;
     yd_progress *progress = &trainer->progress;
     progress->size = sizeof *progress;
@@ -203,7 +203,7 @@ static yd_status yd__api_trainer_train(yd__trainer *loop, bool to_the_end, yd_er
     if (loop->run.state.finished) return YD_OK;
     YD__TRY(to_the_end ? yd__trainer_fit(loop, err) : yd__trainer_step(loop, err));
     YD__TRY(yd__epoch_collect_all(&loop->epoch, err));
-    return loop->run.state.finished ? yd__group_barrier(loop->run.session->group, err) : YD_OK;
+    return loop->run.state.finished ? yd_group_barrier(loop->run.session->group, err) : YD_OK;
 }
 
 yd_status yd_trainer_step(yd_trainer *trainer, yd_error *error)
@@ -252,7 +252,7 @@ yd_status yd_trainer_save(yd_trainer *trainer, yd_error *error)
     yd_status status = trainer->loop.resume.had_finished
                            ? YD_OK
                            : yd__saver_flush(&trainer->loop.saver, &trainer->end);
-    if (status == YD_OK) status = yd__group_barrier(run->session->group, &trainer->end);
+    if (status == YD_OK) status = yd_group_barrier(run->session->group, &trainer->end);
     return yd__api_trainer_leave(trainer, status, err);
 }
 

@@ -53,7 +53,7 @@ static yd_status yd__fit_try(yd__fitter *fitter, int batch_size, double share,
     const yd__fit_memory own = {(double)bytes, share * (double)fitter->free_bytes};
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     yd__buffer_append(&mine, &own, sizeof own);
-    yd_status status = yd__group_all_gather(fitter->session->group, &mine, &all, NULL, err);
+    yd_status status = yd__group_all_gather_buffer(fitter->session->group, &mine, &all, NULL, err);
     const yd__fit_memory *ranks = (const yd__fit_memory *)(void *)all.data;
     for (size_t i = 0; status == YD_OK && i < all.size / sizeof own; i++)
         if (i == 0 || ranks[i].available - ranks[i].needed < worst->available - worst->needed)

@@ -48,7 +48,7 @@ yd_status yd__epoch_time_report(yd_group *group, const yd__epoch_time *own, cons
 {
     yd__buffer mine = YD__ZERO, all = YD__ZERO;
     yd__buffer_append(&mine, own, sizeof *own);
-    const yd_status status = yd__group_all_gather(group, &mine, &all, NULL, err);
+    const yd_status status = yd__group_all_gather_buffer(group, &mine, &all, NULL, err);
     if (status == YD_OK) yd__epoch_time_say(group, (const yd__epoch_time *)(void *)all.data, log);
     yd__buffer_free(&mine);
     yd__buffer_free(&all);

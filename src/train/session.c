@@ -90,7 +90,8 @@ static void yd__session_keep_warning(void *user, yd_log_level level, const char 
 static yd_status yd__session_gather_warnings(const yd__session *session, yd_error *err)
 {
     yd__buffer all = YD__ZERO;
-    yd_status status = yd__group_all_gather(session->group, &session->warnings, &all, NULL, err);
+    yd_status status =
+        yd__group_all_gather_buffer(session->group, &session->warnings, &all, NULL, err);
     for (const char *line = all.data; status == YD_OK && line && *line;) {
         int length = (int)strcspn(line, "\n");
         YD__WARN(session->log, "%.*s", length, line);

@@ -141,7 +141,7 @@ static void gather_uneven_sizes(yd_group *group)
         if (cases[i][rank] > 0) append_pattern(&mine, cases[i][rank], rank);
         append_pattern(&all, 9, 100);
         for (int other = 0; other < size; other++) append_pattern(&wanted, cases[i][other], other);
-        CHECK_OK(yd__group_all_gather(group, &mine, &all, sizes, &test_error));
+        CHECK_OK(yd__group_all_gather_buffer(group, &mine, &all, sizes, &test_error));
         CHECK_BYTES(sizes, cases[i], size * sizeof *sizes);
         check_same_bytes(&all, &wanted);
         yd__buffer_free(&mine);
@@ -172,7 +172,7 @@ TEST(a_world_of_one_opens_no_socket)
     yd__arena arena = YD__ZERO;
     int counts[2] = {0, 0}, files = 0;
     for (int is_joined = 0; is_joined < 2; is_joined++) {
-        if (is_joined) CHECK_OK(yd__group_barrier(test_lone_group(), &test_error));
+        if (is_joined) CHECK_OK(yd_group_barrier(test_lone_group(), &test_error));
         CHECK_OK(yd__list_folder("/proc/self/fd", &arena, &names, &files, &test_error));
         for (int i = 0; i < files; i++) {
             struct stat file;

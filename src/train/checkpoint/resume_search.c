@@ -95,7 +95,7 @@ static yd_status yd__resume_find_newest(yd__resume *resume, yd__resume_candidate
         yd__buffer_append(&mine, &own, sizeof own);
     }
     newest->rank = -1;
-    yd_status status = yd__group_all_gather(run->session->group, &mine, &all, NULL, err);
+    yd_status status = yd__group_all_gather_buffer(run->session->group, &mine, &all, NULL, err);
     if (status == YD_OK) status = yd__resume_choose(resume, &all, newest, err);
     yd__buffer_free(&mine);
     yd__buffer_free(&all);
@@ -108,9 +108,9 @@ static yd_status yd__resume_send(yd_group *group, int from, yd__buffer *bytes, y
     const yd__buffer nothing = YD__ZERO;
     if (from == 0) return yd__group_broadcast_buffer(group, bytes, err);
     if (yd_group_rank(group) != from)
-        return yd__group_all_gather(group, &nothing, bytes, NULL, err);
+        return yd__group_all_gather_buffer(group, &nothing, bytes, NULL, err);
     yd__buffer echo = YD__ZERO;
-    const yd_status status = yd__group_all_gather(group, bytes, &echo, NULL, err);
+    const yd_status status = yd__group_all_gather_buffer(group, bytes, &echo, NULL, err);
     yd__buffer_free(&echo);
     return status;
 }

@@ -189,7 +189,8 @@ static yd_status yd__scan_round(yd__scan *scan, yd__slice round, yd_error *err)
         if (reports->failed || scan->sent.failed) return YD__FAIL_MEMORY(err);
     }
     YD__TRY(yd_group_check_stop(group, err));
-    YD__TRY(yd__group_all_gather(group, &scan->sent, &scan->gathered, scan->report_sizes, err));
+    YD__TRY(
+        yd__group_all_gather_buffer(group, &scan->sent, &scan->gathered, scan->report_sizes, err));
     yd__scan_keep_subgroup_reports(scan);
     return yd__scan_read_reports(scan, round, err);
 }

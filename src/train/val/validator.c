@@ -334,7 +334,7 @@ static yd_status yd__validator_gather_metrics(const yd__validator *v, yd__metric
         metrics->classes[dataset->labels[i].class_id].instances++;
 
     yd__buffer all = YD__ZERO;
-    yd_status status = yd__group_all_gather(v->session->group, &v->matches, &all, NULL, err);
+    yd_status status = yd__group_all_gather_buffer(v->session->group, &v->matches, &all, NULL, err);
     if (status == YD_OK)
         status = v->family->compute_metrics(metrics, (yd__match *)(void *)all.data,
                                             all.size / sizeof(yd__match), err);
@@ -368,7 +368,7 @@ static yd_status yd__validator_gather_loss(const yd__validator *v, double loss[Y
                       (size_t)v->shard.count * v->model->level_count * sizeof(yd__loss_sums));
     yd_status status = mine.failed
                            ? YD__FAIL_MEMORY(err)
-                           : yd__group_all_gather(v->session->group, &mine, &all, NULL, err);
+                           : yd__group_all_gather_buffer(v->session->group, &mine, &all, NULL, err);
     if (status == YD_OK) yd__validator_mean_loss(v, (const yd__loss_sums *)(void *)all.data, loss);
     yd__buffer_free(&mine);
     yd__buffer_free(&all);
@@ -380,7 +380,8 @@ static yd_status yd__validator_write(const yd__validator *v, const yd__metrics *
 {
     if (!yd__val_outputs_are_wanted(&v->settings->outputs)) return YD_OK;
     yd__buffer all = YD__ZERO;
-    yd_status status = yd__group_all_gather(v->session->group, &v->image_results, &all, NULL, err);
+    yd_status status =
+        yd__group_all_gather_buffer(v->session->group, &v->image_results, &all, NULL, err);
     const bool writes = yd_group_rank(v->session->group) == 0;
     if (status == YD_OK && writes && v->settings->before_writing)
         status = v->settings->before_writing(v->settings->user, err);
