@@ -61,8 +61,8 @@ static yd_status yd__own_set_choices(yd__option *row, const char *choices, int p
 {
     row->type = YD__OPTION_CHOICE;
     row->form = choices ? choices : "";
-    row->low = row->high = 0;
-    for (const char *at = row->form;; at++, row->high++) {
+    const char *at = row->form;
+    for (int index = 0;; index++, at++) {
         const size_t length = strcspn(at, "|; ");
         at += length;
         if (length == 0 || length >= sizeof(yd__option_word) || (*at && *at != '|'))
@@ -70,6 +70,8 @@ static yd_status yd__own_set_choices(yd__option *row, const char *choices, int p
                             "--%s needs choices such as \"sgd|adam\": words of up to 63 bytes, "
                             "without blanks or semicolons",
                             row->flags);
+        row->low = 0;
+        row->high = index;
         if (!*at) return yd__own_check_default(row, preset, err);
     }
 }
