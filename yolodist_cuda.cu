@@ -15,8 +15,12 @@
  * toolkit or PyTorch's wheels. One GPU trains without them, and the CPU also without a driver.
  */
 
-#define YOLODIST_VERSION "0.1.0"
+/* A smaller size leaves out the callers of some functions. */
+#if !defined(YOLODIST_ONLY_DIST) && !defined(YOLODIST_ONLY_DETECT)
 #define YD__SHARED static
+#else
+#define YD__SHARED static __attribute__((unused))
+#endif
 
 #pragma nv_diag_suppress declared_but_not_referenced
 #pragma GCC diagnostic push
@@ -74,10 +78,159 @@ static inline void yd__allocator_release(void *block)
 
 /* ======== src/base/error.h ======== */
 
-/* A failure is a status, returned, and a message, left in the caller's yd__error. */
+/* A failure is a status, returned, and a message, left in the caller's yd_error. */
 #ifndef YD__BASE_ERROR_H
 #define YD__BASE_ERROR_H
 
+
+/* ======== src/base/api.h ======== */
+
+/* The public API that every size of the header has: status codes, options and the log. */
+#ifndef YOLODIST_BASE_H
+#define YOLODIST_BASE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define YOLODIST_VERSION "0.1.0"
+
+#ifndef YD_API
+#ifdef YOLODIST_STATIC
+#define YD_API static __attribute__((unused))
+#else
+#define YD_API extern
+#endif
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Rules for all but yd_main and yd_launch ---------------------------------------------------
+ *
+ * - Nothing prints, exits, starts a process or installs a signal handler.
+ * - A call that fails leaves a message in `error`, which may be NULL, and gives NULL for a handle.
+ * - Arguments are copied unless a comment says otherwise. Handles are destroyed in any order, and
+ *   destroying NULL does nothing.
+ * - A handle serves one thread at a time. Different handles are independent. One that has a GPU
+ *   makes that the calling thread's current device.
+ * - A forked child may destroy the handles that it inherits, or keep them; neither disturbs the
+ *   parent. It makes no other call on its parent's group, trainer or detector.
+ * - Ranks are processes that torchrun, mpirun, srun or a script has started. All of them make the
+ *   calls marked "collective", in the same order. Such a call waits while the other ranks live, and
+ *   returns YD_ERR_PEER once one has died, failed, frozen or made another call.
+ * - Later releases add to the ends of enums, and of structs that lead with `size`. Other structs
+ *   never change. */
+
+typedef enum yd_status {
+    YD_OK = 0,
+    YD_STOPPED = 1,     /* on request */
+    YD_ERR_ARG = 2,     /* an argument or an option */
+    YD_ERR_STATE = 3,   /* the call is not allowed at this point */
+    YD_ERR_INPUT = 4,   /* the contents of a file or a dataset */
+    YD_ERR_IO = 5,      /* the system refused a file, thread or socket operation */
+    YD_ERR_MEMORY = 6,  /* of the host or the device */
+    YD_ERR_PEER = 7,    /* another rank failed, vanished or fell out of step */
+    YD_ERR_DEVICE = 8,  /* a GPU or its libraries */
+    YD_ERR_NUMERIC = 9, /* training diverged */
+    YD_ERR_RESUME = 10  /* the saved run cannot go on as asked */
+} yd_status;
+
+typedef struct yd_error {
+    char text[2048];
+} yd_error;
+
+/* The YOLODIST_VERSION that the implementation was compiled with. The text is static. */
+YD_API const char *yd_version(void);
+
+/* ---- Options --------------------------------------------------------------------------------- */
+
+typedef struct yd_options yd_options;
+
+/* What the options will create, which decides the names that they have. */
+typedef enum yd_purpose {
+    YD_FOR_TRAINER = 1,  /* the flags of `yolodist train`, and hyperparameters such as "lr0" */
+    YD_FOR_DETECTOR = 2, /* the flags of `yolodist detect` that say how to detect */
+    YD_FOR_GROUP = 3     /* the flags that say how ranks meet */
+} yd_purpose;
+
+YD_API yd_status yd_options_create(yd_purpose purpose, yd_options **options, yd_error *error);
+YD_API void yd_options_destroy(yd_options *options);
+
+/* Does what --name value does on the command line, or with NULL what --name does. A switch also
+ * takes "true" or "false". Of these three calls, the last one to set an option counts. */
+YD_API yd_status yd_options_set(yd_options *options, const char *name, const char *value,
+                                yd_error *error);
+/* Takes main's arguments. */
+YD_API yd_status yd_options_parse(yd_options *options, int argc, char *const *argv,
+                                  yd_error *error);
+/* Takes a YAML file of `name: value` lines. */
+YD_API yd_status yd_options_read(yd_options *options, const char *path, yd_error *error);
+
+typedef enum yd_log_level {
+    YD_LOG_PROGRESS = 1, /* a passing state, up to ten times a second */
+    YD_LOG_INFO = 2,
+    YD_LOG_WARNING = 3
+} yd_log_level;
+
+/* `line` has no final newline. Calls for one handle never overlap, but may come from any thread. */
+typedef void (*yd_log_callback)(void *user, yd_log_level level, const char *line);
+
+/* For the handles that are created from now on. Only rank 0 logs, and by default nothing does. */
+YD_API void yd_options_set_log(yd_options *options, yd_log_callback log, void *user);
+
+/* What becomes of a program's own option when yd_checkpoint_open resumes a run. */
+typedef enum yd_option_kind {
+    YD_OPTION_RUN = 1,        /* restored; a different value is refused */
+    YD_OPTION_ADJUSTABLE = 2, /* restored, unless it was set again */
+    YD_OPTION_PLACEMENT = 3   /* never saved; the only kind for a trainer or a detector */
+} yd_option_kind;
+
+enum { YD_INT_LIST_MAX = 1024 };
+
+typedef struct yd_int_list {
+    int count, items[YD_INT_LIST_MAX];
+} yd_int_list;
+
+/* What a program's own option takes, and the type of its variable. */
+typedef enum yd_option_type {
+    YD_ARG_SWITCH = 1, /* int, 0 or 1: nothing, which means true, or "true" or "false" */
+    YD_ARG_INT = 2,    /* int */
+    YD_ARG_REAL = 3,   /* double */
+    YD_ARG_CHOICE = 4, /* int: the index of one of `choices`, which is saved as the word */
+    YD_ARG_TEXT = 5,   /* const char * */
+    YD_ARG_PATH = 6,   /* const char *; ranks compare only its last part, since mounts differ */
+    YD_ARG_INTS = 7,   /* yd_int_list: any number of values, or none */
+    YD_ARG_YAML = 8    /* no variable, and of the placement kind: a file for yd_options_read. Among
+                          main's arguments it is read first, so that the others win. */
+} yd_option_type;
+
+typedef struct yd_option {
+    const char *name; /* without dashes; a YAML file may give "a.b" as the key b of a map a */
+    yd_option_kind kind;
+    yd_option_type type;
+    void *variable;
+    double low, high;    /* the range of a number, or of each in a list */
+    const char *choices; /* such as "sgd|adam"; NULL for other types */
+    const char *help;    /* one line for the --help of yd_launch, or NULL */
+} yd_option;
+
+/* These add an option that lives in *variable, whose present value is the default. The variable
+ * must outlive the options, and a text that they put there lasts as long as they do. The name hides
+ * any of the library's, so that no release can take it away. */
+YD_API yd_status yd_options_add(yd_options *options, const yd_option *option, yd_error *error);
+YD_API yd_status yd_options_add_int(yd_options *options, const char *name, yd_option_kind kind,
+                                    int *variable, int low, int high, yd_error *error);
+YD_API yd_status yd_options_add_real(yd_options *options, const char *name, yd_option_kind kind,
+                                     double *variable, double low, double high, yd_error *error);
+YD_API yd_status yd_options_add_text(yd_options *options, const char *name, yd_option_kind kind,
+                                     const char **variable, yd_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
 
 /* ======== src/base/common.h ======== */
 
@@ -113,7 +266,15 @@ static inline void yd__allocator_release(void *block)
 #endif
 /* clang-format on */
 
-#define YD__PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+/* MinGW's gcc takes `printf` to mean msvcrt's, which has no %zu. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define YD__FORMAT(index, first) __attribute__((format(gnu_printf, index, first)))
+#else
+#define YD__FORMAT(index, first) __attribute__((format(printf, index, first)))
+#endif
+#define YD__PRINTF(format_index) YD__FORMAT(format_index, (format_index) + 1)
+#define YD__VPRINTF(format_index) YD__FORMAT(format_index, 0)
+
 #define YD__COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define YD__MIN(a, b) ((a) < (b) ? (a) : (b))
 #define YD__MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -121,8 +282,7 @@ static inline void yd__allocator_release(void *block)
 #define YD__ROUND_UP(value, unit) (YD__CEIL_DIV(value, unit) * (unit))
 #define YD__PI 3.14159265358979323846
 
-/* A product that no compiler fuses with an addition: for where one bit decides a cell or a pixel.
- */
+/* A product that is never contracted into an FMA, for where one bit decides a cell or a pixel. */
 YD__PORTABLE float yd__rounded_product(float a, float b)
 {
 #ifdef __CUDA_ARCH__
@@ -139,31 +299,15 @@ YD__PORTABLE float yd__rounded_product(float a, float b)
 
 #include <errno.h>
 
-typedef enum yd__status {
-    YD__OK = 0,
-    YD__ERR_ARG,    /* a flag or setting */
-    YD__ERR_INPUT,  /* the contents of a file */
-    YD__ERR_IO,     /* the system refused a file, process or socket operation */
-    YD__ERR_MEMORY, /* host or device memory ran out */
-    YD__ERR_PEER,   /* another rank failed, vanished or fell out of step */
-    YD__ERR_DEVICE,
-    YD__ERR_NUMERIC, /* training diverged */
-    YD__ERR_RESUME,
-    YD__ERR_INTERRUPTED
-} yd__status;
-
-typedef struct yd__error {
-    char text[2048];
-} yd__error;
-
-YD__SHARED void yd__error_set(yd__error *err, const char *format, ...) YD__PRINTF(2);
+YD__SHARED void yd__error_set(yd_error *err, const char *format, ...) YD__PRINTF(2);
 /* Appends ": " and the system's text for `code`, which it returns and leaves in errno. */
-YD__SHARED int yd__error_set_errno(yd__error *err, int code, const char *format, ...) YD__PRINTF(3);
+YD__SHARED int yd__error_set_errno(yd_error *err, int code, const char *format, ...) YD__PRINTF(3);
 /* Puts context and ": " before the message that is already there. */
-YD__SHARED void yd__error_prefix(yd__error *err, const char *format, ...) YD__PRINTF(2);
+YD__SHARED void yd__error_prefix(yd_error *err, const char *format, ...) YD__PRINTF(2);
 
-/* Such an errno says nothing about the file, which must not be taken for absent or damaged. */
-static inline bool yd__is_shortage(int code)
+/* Whether the errno means that memory or descriptors ran out. It then says nothing about the file,
+ * which must not be treated as absent or damaged. */
+static inline bool yd__is_resource_exhausted(int code)
 {
     return code == ENOMEM || code == EMFILE || code == ENFILE;
 }
@@ -171,14 +315,31 @@ static inline bool yd__is_shortage(int code)
 /* Macros, so that compilers and analysers see which status comes back. */
 #define YD__FAIL(err, status, ...) (yd__error_set(err, __VA_ARGS__), (status))
 #define YD__FAIL_ERRNO(err, code, ...)                                                             \
-    (yd__error_set_errno(err, code, __VA_ARGS__) == ENOMEM ? YD__ERR_MEMORY : YD__ERR_IO)
-#define YD__FAIL_MEMORY(err) YD__FAIL(err, YD__ERR_MEMORY, "out of memory")
+    (yd__error_set_errno(err, code, __VA_ARGS__) == ENOMEM ? YD_ERR_MEMORY : YD_ERR_IO)
+#define YD__FAIL_MEMORY(err) YD__FAIL(err, YD_ERR_MEMORY, "out of memory")
 
 /* Returns a failure at once. Only for functions that hold nothing to release. */
 #define YD__TRY(call)                                                                              \
     do {                                                                                           \
-        yd__status yd__tried = (call);                                                             \
-        if (yd__tried != YD__OK) return yd__tried;                                                 \
+        yd_status yd__tried = (call);                                                              \
+        if (yd__tried != YD_OK) return yd__tried;                                                  \
+    } while (0)
+
+/* A public function begins with this. Its caller's `error` may be NULL, but the `err` that this
+ * declares, like that of every private function, never is. */
+#define YD__API_BEGIN(error) yd_error yd__unread, *const err = (error) ? (error) : &yd__unread
+
+/* These two check an argument of a public function. */
+#define YD__API_NEED(pointer)                                                                      \
+    do {                                                                                           \
+        if (!(pointer)) return YD__FAIL(err, YD_ERR_ARG, "%s: %s is NULL", __func__, #pointer);    \
+    } while (0)
+
+#define YD__API_RANGE(value, low, high)                                                            \
+    do {                                                                                           \
+        if ((int)(value) < (int)(low) || (int)(value) > (int)(high))                               \
+            return YD__FAIL(err, YD_ERR_ARG, "%s: %s must be from %d to %d, not %d", __func__,     \
+                            #value, (int)(low), (int)(high), (int)(value));                        \
     } while (0)
 
 #endif
@@ -189,45 +350,672 @@ static inline bool yd__is_shortage(int code)
 #ifndef YD__BASE_LOG_H
 #define YD__BASE_LOG_H
 
-typedef enum yd__log_level {
-    YD__LOG_INFO,
-    YD__LOG_PROGRESS, /* a passing state, which the next line of any level replaces */
-    YD__LOG_WARNING,
-    YD__LOG_ERROR
-} yd__log_level;
+#include <pthread.h>
+
+/* One more level, for the console and the dataset check. A program's callback gets such a
+ * line as a warning. */
+#define YD__LOG_ERROR ((yd_log_level)0)
 
 enum { YD__LOG_LINE_SIZE = 8000 };
 
 /* `line` is printable UTF-8: newlines, other control codes and stray bytes are escapes, as \x0a. A
  * log that is NULL or has no `write` is silent. */
 typedef struct yd__log {
-    void (*write)(void *user, yd__log_level level, const char *line);
+    yd_log_callback write;
     void *user;
 } yd__log;
 
-YD__SHARED void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
+YD__SHARED void yd__log_printf(const yd__log *log, yd_log_level level, const char *format, ...)
     YD__PRINTF(3);
 /* Information of several lines, such as --help. Only for the program's own text, never a name. */
-YD__SHARED void yd__say_lines(const yd__log *log, const char *format, ...) YD__PRINTF(2);
-#define YD__INFO(log, ...) yd__say(log, YD__LOG_INFO, __VA_ARGS__)
-#define YD__WARN(log, ...) yd__say(log, YD__LOG_WARNING, __VA_ARGS__)
+YD__SHARED void yd__log_lines(const yd__log *log, const char *format, ...) YD__PRINTF(2);
+#define YD__INFO(log, ...) yd__log_printf(log, YD_LOG_INFO, __VA_ARGS__)
+#define YD__WARN(log, ...) yd__log_printf(log, YD_LOG_WARNING, __VA_ARGS__)
+
+/* The log of a public handle. It calls the program's callback from one thread at a time. */
+typedef struct yd__user_log {
+    yd__log log, callback;
+    pthread_mutex_t lock;
+} yd__user_log;
+
+/* `callback` may be NULL. The struct must not move until it is closed. */
+YD__SHARED void yd__user_log_open(yd__user_log *user_log, yd_log_callback callback, void *user);
+YD__SHARED void yd__user_log_close(yd__user_log *user_log);
 
 #endif
 
-/* ======== src/data/pixel.h ======== */
+/* ======== src/dist/comm_driver.h ======== */
+
+/* Where a process group meets cuda/comm, which is compiled separately. */
+#ifndef YD__DIST_COMM_DRIVER_H
+#define YD__DIST_COMM_DRIVER_H
+
+
+/* ======== src/dist/api.h ======== */
+
+/* The public API of the host logic. YOLODIST_ONLY_DIST builds it alone. */
+#ifndef YOLODIST_DIST_H
+#define YOLODIST_DIST_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- The host logic, for a model of one's own ------------------------------------------------ */
+
+/* Gives `rank` its slice [*first, *first + *count) of a batch. Slices differ by at most one, the
+ * larger first: 30 over 4 ranks is 8, 8, 7, 7. One is empty if there are more ranks than samples.
+ */
+YD_API yd_status yd_batch_split(int batch_size, int rank, int world_size, int *first, int *count,
+                                yd_error *error);
+
+/* These two are pure functions, the same on every machine and in every release. The first shuffles
+ * the numbers below `count` into `order`. The second gives the sample at a position of that order
+ * as many random numbers in [0, 1) as it needs, one for each `draw`. */
+YD_API yd_status yd_sample_order(uint64_t seed, int epoch, int *order, int count, yd_error *error);
+YD_API double yd_sample_random(uint64_t seed, int epoch, int position, int draw);
+
+/* A process group: the ranks of a job. Without a launcher, this process is the only one. */
+typedef struct yd_group yd_group;
+
+/* Returns when all ranks have joined, and fails unless they have the same run and adjustable
+ * options. Collective, and so is destroying. */
+YD_API yd_status yd_group_create(const yd_options *options, yd_group **group, yd_error *error);
+YD_API void yd_group_destroy(yd_group *group);
+
+YD_API int yd_group_rank(const yd_group *group);
+YD_API int yd_group_size(const yd_group *group);
+
+typedef enum yd_dtype {
+    YD_FLOAT32 = 1,
+    YD_FLOAT64 = 2,
+    YD_FLOAT16 = 3,
+    YD_BFLOAT16 = 4,
+    YD_UINT8 = 5,
+    YD_INT32 = 6,
+    YD_INT64 = 7
+} yd_dtype;
+
+typedef enum yd_reduction {
+    YD_REDUCE_SUM = 1,  /* in the values' own type, so that of integers wraps */
+    YD_REDUCE_MEAN = 2, /* of integers, that sum divided and rounded toward zero */
+    YD_REDUCE_MAX = 3   /* a NaN counts only if all are NaN */
+} yd_reduction;
+
+/* In place. All ranks get the same bits, which timing cannot change. Collective. */
+YD_API yd_status yd_group_all_reduce(yd_group *group, void *values, size_t count, yd_dtype type,
+                                     yd_reduction reduction, yd_error *error);
+/* The same, for sums of these two types. */
+YD_API yd_status yd_group_sum_floats(yd_group *group, float *values, size_t count, yd_error *error);
+YD_API yd_status yd_group_sum_doubles(yd_group *group, double *values, size_t count,
+                                      yd_error *error);
+/* Gives all ranks the bytes of rank 0. Collective. */
+YD_API yd_status yd_group_broadcast(yd_group *group, void *data, size_t size, yd_error *error);
+/* Fills `all` with the `size` bytes of each rank, in rank order. `mine` lies outside `all`, or is
+ * this rank's place in it. Collective. */
+YD_API yd_status yd_group_all_gather(yd_group *group, const void *mine, void *all, size_t size,
+                                     yd_error *error);
+/* Returns when all ranks have called it. Collective. */
+YD_API yd_status yd_group_barrier(yd_group *group, yd_error *error);
+
+/* Gives the group a GPU, makes that the current device, and connects the ranks through NCCL. *gpu
+ * is CUDA's number for it. Pass -1 to get this rank's own: its place among the ranks of its
+ * machine, or 0 if it sees only one GPU. Needs YOLODIST_CUDA and yolodist_cuda.cu. Collective. */
+YD_API yd_status yd_group_open_gpu(yd_group *group, int *gpu, yd_error *error);
+
+/* The collectives above, on that GPU's memory. `stream` is a cudaStream_t of that GPU. A call waits
+ * until all ranks have made it, queues the work on the stream, and returns. A CUDA graph may
+ * capture it; destroy the graph before the group. With --backend tcp or mpi the data goes through
+ * the host: the call then waits for the stream, and cannot be captured.
+ *
+ * On three GPUs or more, NCCL's bits repeat from run to run only with NCCL_ALGO=Ring and
+ * NCCL_NVLS_ENABLE=0, which yd_launch sets.
+ *
+ * When a rank dies or fails, the queued collectives are aborted within seconds, so no wait for the
+ * stream hangs. Their results are then invalid, and every later collective returns the error. */
+YD_API yd_status yd_group_gpu_all_reduce(yd_group *group, void *values, size_t count, yd_dtype type,
+                                         yd_reduction reduction, void *stream, yd_error *error);
+YD_API yd_status yd_group_gpu_broadcast(yd_group *group, void *data, size_t size, void *stream,
+                                        yd_error *error);
+YD_API yd_status yd_group_gpu_all_gather(yd_group *group, const void *mine, void *all, size_t size,
+                                         void *stream, yd_error *error);
+/* Returns when the stream of every rank has run all its work. YD_OK means that the results of the
+ * collectives on it are valid. Collective. */
+YD_API yd_status yd_group_gpu_barrier(yd_group *group, void *stream, yd_error *error);
+
+/* Safe from any thread and in a signal handler, and accepts NULL. */
+YD_API void yd_group_request_stop(yd_group *group);
+/* Returns YD_STOPPED on all ranks once any was asked to stop. The group stays usable. Collective.
+ */
+YD_API yd_status yd_group_check_stop(yd_group *group, yd_error *error);
+/* Ends the job: the collectives of all ranks return YD_ERR_PEER, with this reason. Accepts NULL. */
+YD_API void yd_group_fail(yd_group *group, const char *reason);
+
+/* A named piece of a model's state, which is the same on all ranks. */
+typedef struct yd_part {
+    const char *name;
+    void *data;
+    size_t size;
+} yd_part;
+
+typedef struct yd_checkpoint yd_checkpoint;
+
+/* Rank 0 writes its parts and options, with checksums. A crash at any moment leaves the old file or
+ * the new one. The old one is kept, with ".previous" after its name, unless it is damaged. All
+ * ranks get rank 0's status, once the file is safe. Collective. */
+YD_API yd_status yd_checkpoint_save(yd_group *group, const char *path, const yd_options *options,
+                                    const yd_part *parts, int part_count, yd_error *error);
+
+/* Rank 0 reads the file for all, and the options are restored by their kinds. If the file is
+ * damaged, it logs a warning and reads the previous one. If there is no such file, it succeeds with
+ * *checkpoint NULL. Collective. */
+YD_API yd_status yd_checkpoint_open(yd_group *group, const char *path, yd_options *options,
+                                    yd_checkpoint **checkpoint, yd_error *error);
+/* Fills all the parts, or none if one was not saved with that name and size. */
+YD_API yd_status yd_checkpoint_read(const yd_checkpoint *checkpoint, const yd_part *parts,
+                                    int part_count, yd_error *error);
+YD_API void yd_checkpoint_close(yd_checkpoint *checkpoint); /* accepts NULL */
+
+/* One rank's work, in a group that yd_launch creates and destroys. A status other than YD_OK needs
+ * a message in `error`, which is never NULL. A stop signal only makes yd_group_check_stop return
+ * YD_STOPPED, so call that at every step, and then save and return it. */
+typedef yd_status (*yd_rank_main)(void *user, yd_group *group, yd_options *options,
+                                  yd_error *error);
+
+/* The whole of a program's main, and like yd_main exempt from the rules for other calls. It parses
+ * the arguments, for the program's `own` options and those that start ranks, such as
+ * --nproc-per-node, --nnodes and --max-restarts. For --help it only prints `summary` and the
+ * options. It sets NCCL's variables for sums that repeat, and calls `run` on each rank. The log and
+ * errors go to stderr.
+ *
+ * Ranks are this executable, run again, so call it first thing in main, before any thread or CUDA
+ * call. It ends a process that is stuck after another rank has failed. It returns the exit code: 0,
+ * 2 for YD_ERR_ARG, 128 + the signal for YD_STOPPED, and otherwise 1. */
+YD_API int yd_launch(int argc, char **argv, const char *summary, const yd_option *own,
+                     int own_count, yd_rank_main run, void *user);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+
+/* ======== src/dist/comm_driver.h, continued ======== */
+
+/* Raise it with any change to this file. */
+enum { YD__COMM_DRIVER_VERSION = 1 };
+
+/* The group's own calls, on host memory. */
+typedef struct yd__host_collectives {
+    yd_status (*all_reduce)(yd_group *group, void *values, size_t count, yd_dtype type,
+                            yd_reduction reduction, yd_error *err);
+    yd_status (*broadcast)(yd_group *group, void *data, size_t size, yd_error *err);
+    yd_status (*all_gather)(yd_group *group, const void *mine, void *all, size_t size,
+                            yd_error *err);
+    /* These two never block, and are safe from any thread. `check` fails once a rank has died or
+     * failed. */
+    yd_status (*check)(const yd_group *group, yd_error *err);
+    void (*fail)(yd_group *group, const char *reason);
+} yd__host_collectives;
+
+typedef struct yd__comm_settings {
+    int gpu_index, rank, world_size;
+    const yd__log *log;
+    yd_group *group;
+    const yd__host_collectives *host;
+} yd__comm_settings;
+
+/* Those after the first three occur only on the host. */
+typedef enum yd__collective_kind {
+    YD__ALL_REDUCE,
+    YD__BROADCAST,
+    YD__ALL_GATHER,
+    YD__BARRIER,
+    YD__AGREE,
+    YD__SHARE_STATUS,
+    YD__LEAVE,
+    YD__COLLECTIVE_KINDS
+} yd__collective_kind;
+
+/* A collective on device memory. Only an all-gather has `from` apart from `to`, and only an
+ * all-reduce has a type other than YD_UINT8. */
+typedef struct yd__comm_op {
+    yd__collective_kind kind;
+    const void *from;
+    void *to;
+    size_t count, element_bytes; /* of `from` */
+    yd_dtype type;
+    yd_reduction reduction;
+} yd__comm_op;
+
+/* A rank's GPU, with its NCCL communicator or its staging buffer. */
+typedef struct yd__group_gpu yd__group_gpu;
+
+typedef struct yd__comm_driver {
+    /* What it was compiled with. These two never move, so that any release can refuse any other. */
+    const char *release;
+    int version;
+
+    /* Makes GPU *index current. -1 becomes the local rank, or 0 if only one GPU is visible. */
+    yd_status (*select)(int *index, int local_rank, yd_error *err);
+    /* All ranks call it together. After a failure there is nothing to close. */
+    yd_status (*open)(const yd__comm_settings *settings, bool is_staged, yd__group_gpu **gpu,
+                      yd_error *err);
+    yd_status (*run)(yd__group_gpu *gpu, const yd__comm_op *op, void *stream, yd_error *err);
+    yd_status (*wait)(yd__group_gpu *gpu, void *stream, yd_error *err);
+    void (*close)(yd__group_gpu *gpu, bool aborts);
+} yd__comm_driver;
+
+/* Exported by yolodist_cuda.cu. Its signature never changes, and it makes no CUDA call. */
+#ifdef __cplusplus
+extern "C" const yd__comm_driver *yd_cuda_comm_driver(void);
+#else
+const yd__comm_driver *yd_cuda_comm_driver(void);
+#endif
+
+#endif
+
+/* ======== src/infer/backend.h ======== */
+
+/* The ops that every backend implements for inference: coarse, fused, and on memory that it owns.
+ * train/backend.h adds those of training, under the same rules.
+ *
+ * Memory    Every pointer in an op's arguments is device memory, which the host offsets but never
+ *           reads or writes. The argument structs themselves are read before the call returns.
+ * Order     Ops are queued on one stream, and run in order. Only an event tells that they have run.
+ * Failure   The first failure sticks: later ops may do nothing, and every event_wait reports it.
+ * Bits      Reductions have an order that depends only on shapes and the kind of GPU. In inference,
+ *           an image's result does not depend on the rest of its batch.
+ * No image  A batch of 0 images is legal everywhere, and gives sums of 0. */
+#ifndef YD__INFER_BACKEND_H
+#define YD__INFER_BACKEND_H
+
+
+/* ======== src/infer/image/label.h ======== */
+
+/* Ground-truth boxes and polygons. */
+#ifndef YD__INFER_IMAGE_LABEL_H
+#define YD__INFER_IMAGE_LABEL_H
+
+/* One object: its centre and size, normalised to the image's width and height. */
+typedef struct yd__label {
+    int32_t class_id;
+    float x, y, w, h;
+} yd__label;
+
+/* A label's polygon has normalised corners; elsewhere a point is in pixels. */
+typedef struct yd__point {
+    float x, y;
+} yd__point;
+
+#endif
+
+/* ======== src/infer/model/layer.h ======== */
+
+/* Layer settings that the model, the plan and the backends share. */
+#ifndef YD__INFER_MODEL_LAYER_H
+#define YD__INFER_MODEL_LAYER_H
+
+enum { YD__IMAGE_CHANNELS = 3, YD__MAX_LEVELS = 5, YD__MAX_ANCHORS = 32, YD__MAX_KERNEL = 15 };
+
+#define YD__BN_EPSILON 1e-3
+#define YD__BN_MOMENTUM 0.03
+
+/* Kernels are square, of a side up to YD__MAX_KERNEL. */
+typedef struct yd__conv {
+    int in_channels, out_channels;
+    int kernel, stride, padding, dilation, groups;
+} yd__conv;
+
+typedef enum yd__activation_kind {
+    YD__ACT_NONE,
+    YD__ACT_SILU,
+    YD__ACT_LEAKY_RELU, /* ReLU has a slope of 0 */
+    YD__ACT_HARDSWISH
+} yd__activation_kind;
+
+typedef struct yd__activation {
+    yd__activation_kind kind;
+    float slope;
+} yd__activation;
+
+YD__PORTABLE int yd__conv_output_side(const yd__conv *conv, int side)
+{
+    int span = side + 2 * conv->padding - conv->dilation * (conv->kernel - 1) - 1;
+    return span < 0 ? 0 : span / conv->stride + 1;
+}
+
+#endif
+
+/* ======== src/infer/backend.h, continued ======== */
+
+#include <math.h>
+
+enum { YD__BACKEND_VERSION = 7 };
+
+struct yd__recipe;
+typedef struct yd__device yd__device;
+
+/* Channels-last activations of the device's element type: channel k of pixel p is element
+ * p * pitch + k. A slice of a concat has its parent's pitch. Absent when `data` is NULL. */
+typedef struct yd__view {
+    void *data;
+    int n, h, w, c, pitch;
+} yd__view;
+
+YD__PORTABLE size_t yd__view_pixels(const yd__view *view)
+{
+    return (size_t)view->n * view->h * view->w;
+}
+
+/* The top left pixel of the quad cell that recipe `index` draws; see `render`. */
+YD__PORTABLE size_t yd__view_cell_corner(const yd__view *view, int quad_side, int index)
+{
+    const int image = index / (quad_side * quad_side), cell = index % (quad_side * quad_side);
+    const int top = cell / quad_side * (view->h / quad_side),
+              left = cell % quad_side * (view->w / quad_side);
+    return ((size_t)image * view->h + top) * view->w + left;
+}
+
+/* Packed weights are the backend's own form of a convolution's weights. */
+typedef struct yd__conv_op {
+    yd__conv conv;
+    const void *packed;
+    yd__view x, y;
+    void *workspace;
+
+    /* conv_forward: y = activation(conv(x) * scale + shift) + residual, each part optional. Or, for
+     * BN in training, y = conv(x), and `stats` gets each channel's sum, then each one's sum of
+     * squares. */
+    const float *scale, *shift;
+    yd__activation activation;
+    yd__view residual;
+    double *stats;
+
+    /* conv_backward_data: x and y are gradients, and x is written or added to. */
+    bool accumulate;
+
+    /* conv_backward_weights: y is a gradient. Both are added to; the second is optional. */
+    float *weight_gradient, *bias_gradient;
+} yd__conv_op;
+
+/* Folds BN's running statistics into the scale and shift of conv_forward. */
+typedef struct yd__bn_fold_op {
+    int channels;
+    const float *gamma, *beta, *running_mean, *running_variance;
+    float *scale, *shift; /* written */
+} yd__bn_fold_op;
+
+YD__PORTABLE void yd__bn_fold_channel(const yd__bn_fold_op *op, int c)
+{
+    const float scale = op->gamma[c] / sqrtf(op->running_variance[c] + (float)YD__BN_EPSILON);
+    op->scale[c] = scale;
+    op->shift[c] = op->beta[c] - op->running_mean[c] * scale;
+}
+
+/* An op without weights. Backward reads the gradient `y`, and writes or adds to gradient `x`. */
+typedef struct yd__move_op {
+    yd__view x, y;
+    int window;      /* max pool: the side. upsample: the factor */
+    uint8_t *argmax; /* max pool: one per output element, kept for backward; NULL in inference */
+    bool accumulate;
+} yd__move_op;
+
+/* A head's logits. The anchor head has channel a * (5 + class_count) + j of each level. */
+typedef struct yd__head_outputs {
+    int level_count, anchor_count, class_count;
+    int strides[YD__MAX_LEVELS];
+    yd__view levels[YD__MAX_LEVELS];
+    const float *anchors; /* (level, anchor, 2), in cells */
+} yd__head_outputs;
+
+/* Keeps the predictions whose objectness is above `threshold`, in the order level, anchor, y, x. A
+ * row is centre and size in pixels, objectness, and the class probabilities. */
+typedef struct yd__decode_op {
+    yd__head_outputs heads;
+    float threshold;
+    float *rows; /* image i's begin at row i * (its number of predictions) */
+    int32_t *row_counts;
+} yd__decode_op;
+
+/* The element type of activations and their gradients. Weights, their gradients and all statistics
+ * are single precision or wider. A device that is open is never on AUTO. */
+typedef enum yd__precision {
+    YD__PRECISION_AUTO,
+    YD__PRECISION_FP32,
+    YD__PRECISION_FP16,
+    YD__PRECISION_BF16
+} yd__precision;
+
+typedef struct yd__device_settings {
+    int index; /* among the visible GPUs */
+    yd__precision precision;
+    bool use_graphs;      /* whether graph_launch may capture a CUDA graph */
+    bool reduces_on_host; /* all_reduce goes through `host`, even where NCCL could serve */
+    int rank, world_size;
+    const yd__log *log;
+    int threads;
+    const char *kernels; /* a set to force, by name; NULL picks the fastest */
+    /* For tests of a GPU's kernels: no fallback hides them, and they take no more shared memory
+     * than a smaller GPU has, unless the limit is 0. */
+    bool skips_self_check;
+    size_t shared_bytes_limit;
+    /* The process group and its collectives, which only training on several ranks uses. */
+    struct yd_group *group;
+    const struct yd__host_collectives *host;
+} yd__device_settings;
+
+/* The lists of ops. The struct below, each backend's table and its prototypes are made from them,
+ * so a backend that lacks an op does not compile. A row is one of: OP(name, parameters, the
+ * arguments that pass them on to another device) QUERY(result type, name, parameters, arguments) */
+/* clang-format off */
+#define YD__RUNTIME_OPS(OP, QUERY)                                                                 \
+    OP(close, (yd__device *device), (device))                                                      \
+    /* Memory is never allocated within a step. It is not cleared, and NULL if none is left. The   \
+     * frees accept NULL, and first wait for the stream. */                                        \
+    QUERY(void *, alloc, (yd__device *device, size_t bytes), (device, bytes))                      \
+    OP(free, (yd__device *device, void *memory), (device, memory))                                 \
+    /* Pinned while the system grants that, so that copies to and from it do not block. */         \
+    QUERY(void *, alloc_host, (yd__device *device, size_t bytes), (device, bytes))                 \
+    OP(free_host, (yd__device *device, void *memory), (device, memory))                            \
+    /* What `alloc` could still give, less room for graphs and NCCL. SIZE_MAX if unknown. */       \
+    QUERY(size_t, free_bytes, (yd__device *device), (device))                                      \
+    /* The host side of a copy must stay untouched until a later event has been waited for. */     \
+    OP(upload, (yd__device *device, void *to, const void *from, size_t bytes),                     \
+       (device, to, from, bytes))                                                                  \
+    /* An upload that overlaps the ops already queued. It waits only for earlier prefetches and    \
+     * for the event `after`, unless that is 0. All that is queued later waits for it. */          \
+    OP(prefetch, (yd__device *device, void *to, const void *from, size_t bytes, uint64_t after),   \
+       (device, to, from, bytes, after))                                                           \
+    OP(download, (yd__device *device, void *to, const void *from, size_t bytes),                   \
+       (device, to, from, bytes))                                                                  \
+    OP(zero, (yd__device *device, void *memory, size_t bytes), (device, memory, bytes))            \
+    /* An event, which is never 0, completes when all that was queued before it has run. */        \
+    QUERY(uint64_t, event_record, (yd__device *device), (device))                                  \
+    QUERY(bool, event_query, (yd__device *device, uint64_t event), (device, event))                \
+    QUERY(yd_status, event_wait, (yd__device *device, uint64_t event, yd_error *err),              \
+          (device, event, err))
+
+#define YD__FORWARD_OPS(OP, QUERY)                                                                 \
+    /* Draws RGB / 255. Each image is a grid of `quad_side` by `quad_side` recipes, in reading order. */   \
+    OP(render, (yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,       \
+                const yd__view *images, int quad_side), (device, recipes, pixels, images, quad_side))      \
+    QUERY(size_t, packed_bytes, (yd__device *device, const yd__conv *conv), (device, conv))        \
+    /* Without `backward`, the result does not serve conv_backward_data. */                        \
+    OP(pack, (yd__device *device, const yd__conv *conv, const float *weights, bool backward,       \
+              void *packed), (device, conv, weights, backward, packed))                            \
+    /* Enough for conv_forward on up to x.n images. Reads only shapes. */                          \
+    QUERY(size_t, conv_workspace, (yd__device *device, const yd__conv_op *op), (device, op))       \
+    OP(conv_forward, (yd__device *device, const yd__conv_op *op), (device, op))                    \
+    OP(bn_fold, (yd__device *device, const yd__bn_fold_op *op), (device, op))                      \
+    OP(max_pool_forward, (yd__device *device, const yd__move_op *op), (device, op))                \
+    /* A factor of 1 is the copy for a tensor that is in more than one concat. */                  \
+    OP(upsample_forward, (yd__device *device, const yd__move_op *op), (device, op))                \
+    OP(focus_forward, (yd__device *device, const yd__move_op *op), (device, op))                   \
+    OP(decode, (yd__device *device, const yd__decode_op *op), (device, op))
+/* clang-format on */
+
+#define YD__INFER_OPS(OP, QUERY) YD__RUNTIME_OPS(OP, QUERY) YD__FORWARD_OPS(OP, QUERY)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are declarators */
+#define YD__OP_FIELD(name, parameters, arguments) void(*name) parameters;
+#define YD__QUERY_FIELD(type, name, parameters, arguments) type(*name) parameters;
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+typedef struct yd__infer_ops {
+    YD__INFER_OPS(YD__OP_FIELD, YD__QUERY_FIELD)
+} yd__infer_ops;
+
+/* A backend's own state begins with this. */
+struct yd__device {
+    const yd__infer_ops *ops;
+    const struct yd__train_ops *train; /* NULL unless it was opened for training */
+    yd__precision precision;
+    int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
+    size_t element_bytes; /* of activations */
+    size_t chunk_bytes;   /* the activation memory that suits one pass of inference */
+    /* Activation checkpointing: training that would take more bytes than this recomputes BN's
+     * outputs in the backward pass. With 0 it never does. */
+    size_t recompute_threshold;
+    char description[128];
+    int node; /* of the model, while the net queues a convolution or its BN: for profiles */
+};
+
+/* The entry points of a backend that is compiled separately. */
+typedef struct yd__driver {
+    /* What it was compiled with. These two never move, so that any release can refuse any other. */
+    const char *release; /* YOLODIST_VERSION */
+    int version;         /* YD__BACKEND_VERSION */
+
+    /* Fails, saying why, unless GPU `index` is there and can work in *precision. Replaces AUTO by
+     * that GPU's choice. It involves no other rank, so that all can agree before they open. */
+    yd_status (*probe)(int index, yd__precision *precision, yd_error *err);
+    /* All ranks call it together. */
+    yd_status (*open)(const yd__device_settings *settings, yd__device **device, yd_error *err);
+    /* A thread works with one GPU at a time: the last that it probed, opened or selected. */
+    void (*select)(int index);
+} yd__driver;
+
+/* Exported by yolodist_cuda.cu. Its signature never changes, and it makes no CUDA call. */
+#ifdef __cplusplus
+extern "C" const yd__driver *yd_cuda_driver(void);
+#else
+const yd__driver *yd_cuda_driver(void);
+#endif
+
+static inline yd_status yd__device_finish(yd__device *device, yd_error *err)
+{
+    return device->ops->event_wait(device, device->ops->event_record(device), err);
+}
+
+#endif
+
+/* ======== src/infer/heads/anchor_box.h ======== */
+
+/* Where the anchor head keeps a prediction's logits, and how they give a box. For both backends. */
+#ifndef YD__INFER_HEADS_ANCHOR_BOX_H
+#define YD__INFER_HEADS_ANCHOR_BOX_H
+
+
+/* ======== src/infer/heads/prediction.h ======== */
+
+/* A prediction is what a head gives for one anchor of one cell. Decoded, it is a row of floats. */
+#ifndef YD__INFER_HEADS_PREDICTION_H
+#define YD__INFER_HEADS_PREDICTION_H
+
+#include <math.h>
+
+/* The order of a decoded row, for every head, and of the anchor head's logits. */
+enum { YD__PRED_X, YD__PRED_Y, YD__PRED_W, YD__PRED_H, YD__PRED_OBJECT, YD__PRED_CLASSES };
+
+typedef struct yd__box {
+    float x, y, w, h; /* centre and size */
+} yd__box;
+
+YD__PORTABLE int yd__prediction_size(const yd__head_outputs *heads)
+{
+    return YD__PRED_CLASSES + heads->class_count;
+}
+
+/* Of one image, on one level. */
+YD__PORTABLE size_t yd__level_predictions(const yd__head_outputs *heads, int level)
+{
+    return (size_t)heads->anchor_count * heads->levels[level].h * heads->levels[level].w;
+}
+
+/* Of one image, on all levels. */
+YD__PORTABLE size_t yd__image_predictions(const yd__head_outputs *heads)
+{
+    size_t predictions = 0;
+    for (int level = 0; level < heads->level_count; level++)
+        predictions += yd__level_predictions(heads, level);
+    return predictions;
+}
+
+/* An anchor box's width and height, in cells. */
+YD__PORTABLE const float *yd__anchor_size(const yd__head_outputs *heads, int level, int anchor)
+{
+    return heads->anchors + ((size_t)level * heads->anchor_count + anchor) * 2;
+}
+
+YD__PORTABLE float yd__sigmoid(float logit)
+{
+    return 1.0f / (1.0f + expf(-logit));
+}
+
+#endif
+
+/* ======== src/infer/heads/anchor_box.h, continued ======== */
+
+/* The index of a prediction's first element in a level's view, or in that of its gradient. */
+YD__PORTABLE size_t yd__anchor_offset(const yd__head_outputs *heads, const yd__view *view,
+                                      int image, int anchor, int y, int x)
+{
+    size_t pixel = ((size_t)image * view->h + y) * view->w + x;
+    return pixel * view->pitch + (size_t)anchor * yd__prediction_size(heads);
+}
+
+/* The box in cells, from its cell's corner. `grads` gets each part's derivative by its logit. */
+YD__PORTABLE yd__box yd__anchor_box(const float logits[4], const float anchor[2], yd__box *grads)
+{
+    float x = yd__sigmoid(logits[YD__PRED_X]), y = yd__sigmoid(logits[YD__PRED_Y]);
+    float w = yd__sigmoid(logits[YD__PRED_W]), h = yd__sigmoid(logits[YD__PRED_H]);
+    yd__box box = {2 * x - 0.5f, 2 * y - 0.5f, 4 * w * w * anchor[0], 4 * h * h * anchor[1]};
+    grads->x = 2 * x * (1 - x);
+    grads->y = 2 * y * (1 - y);
+    grads->w = 2 * box.w * (1 - w);
+    grads->h = 2 * box.h * (1 - h);
+    return box;
+}
+
+/* Writes the first four values of a decoded row: the box in the input's pixels. */
+YD__PORTABLE void yd__anchor_decode_box(const float logits[4], const float anchor[2], int stride,
+                                        int y, int x, float row[4])
+{
+    yd__box grads;
+    yd__box box = yd__anchor_box(logits, anchor, &grads);
+    row[YD__PRED_X] = (box.x + (float)x) * (float)stride;
+    row[YD__PRED_Y] = (box.y + (float)y) * (float)stride;
+    row[YD__PRED_W] = box.w * (float)stride;
+    row[YD__PRED_H] = box.h * (float)stride;
+}
+
+#endif
+
+/* ======== src/infer/image/pixel.h ======== */
 
 /* The arithmetic of one rendered pixel, for every backend. It is in integers, and rounds to 8 bits
- * after the warp, the mix and the colour change, as YOLOv5's separate passes do. */
-#ifndef YD__DATA_PIXEL_H
-#define YD__DATA_PIXEL_H
+ * after the warp, the mixup and the HSV gains, as YOLOv5's separate passes do. */
+#ifndef YD__INFER_IMAGE_PIXEL_H
+#define YD__INFER_IMAGE_PIXEL_H
 
 
-/* ======== src/data/recipe.h ======== */
+/* ======== src/infer/image/recipe.h ======== */
 
 /* How to draw one input image from loaded pixels. Plain data, since it is uploaded to a device.
- * data/pixel.h holds the arithmetic that gives it meaning. */
-#ifndef YD__DATA_RECIPE_H
-#define YD__DATA_RECIPE_H
+ * infer/image/pixel.h has the arithmetic that renders it. */
+#ifndef YD__INFER_IMAGE_RECIPE_H
+#define YD__INFER_IMAGE_RECIPE_H
 
 enum {
     YD__MAX_TILES = 4,
@@ -238,13 +1026,13 @@ enum {
 };
 
 /* A rectangle of whole pixels. */
-typedef struct yd__window {
+typedef struct yd__rect {
     int32_t x, y, width, height;
-} yd__window;
+} yd__rect;
 
 typedef struct yd__tile {
-    uint64_t offset;  /* in the batch's pixels, of rows of RGB bytes with no gaps */
-    yd__window place; /* on the canvas */
+    uint64_t offset; /* in the batch's pixels, of rows of RGB bytes with no gaps */
+    yd__rect place;  /* on the canvas */
 } yd__tile;
 
 /* An endless grey canvas with tiles that do not overlap, and the warp through which it is seen. */
@@ -258,11 +1046,11 @@ typedef struct yd__scene {
     float projective[3][3];
 } yd__scene;
 
-/* In order: warp each scene, mix them, change the colours, flip. */
+/* In order: warp each scene, blend them (mixup), apply the HSV gains, flip. */
 typedef struct yd__recipe {
     yd__scene scenes[YD__MAX_SCENES];
     int32_t scene_count;
-    int32_t first_share; /* of two scenes, out of 1 << YD__MIX_BITS */
+    int32_t mixup_weight; /* the weight of scenes[0] in mixup, out of 1 << YD__MIX_BITS */
     float hue_gain, saturation_gain, value_gain;
     bool recolor, flip_x, flip_y;
 } yd__recipe;
@@ -282,7 +1070,7 @@ static inline yd__recipe yd__recipe_plain(uint64_t offset, int width, int height
 
 #endif
 
-/* ======== src/data/pixel.h, continued ======== */
+/* ======== src/infer/image/pixel.h, continued ======== */
 
 enum {
     YD__WEIGHT_BITS = 11,
@@ -327,12 +1115,12 @@ YD__PORTABLE yd__position yd__pixel_position(const yd__scene *scene, int x, int 
             yd__rounded_product(row[0], (float)x) + yd__rounded_product(row[1], (float)y) + row[2];
     }
     const float limit = (float)YD__POSITION_LIMIT, one = (float)((int64_t)1 << YD__POSITION_BITS);
-    float nearness = mapped[2] > 0 ? 1 / mapped[2] : 0;
-    float u = mapped[0] * nearness, v = mapped[1] * nearness;
+    float inverse_depth = mapped[2] > 0 ? 1 / mapped[2] : 0;
+    float u = mapped[0] * inverse_depth, v = mapped[1] * inverse_depth;
     /* Beyond the horizon there is only grey. */
-    bool is_seen = nearness > 0 && u > -limit && u < limit && v > -limit && v < limit;
-    at.x = (int64_t)((is_seen ? u : limit) * one);
-    at.y = (int64_t)((is_seen ? v : limit) * one);
+    bool is_visible = inverse_depth > 0 && u > -limit && u < limit && v > -limit && v < limit;
+    at.x = (int64_t)((is_visible ? u : limit) * one);
+    at.y = (int64_t)((is_visible ? v : limit) * one);
     return at;
 }
 
@@ -379,7 +1167,7 @@ YD__PORTABLE const uint8_t *yd__pixel_address(const yd__tile *tile, const uint8_
 /* Whether the square of `side` pixels from (x, y) lies wholly in the tile. */
 YD__PORTABLE bool yd__pixel_is_inside(const yd__tile *tile, int x, int y, int side)
 {
-    const yd__window *place = &tile->place;
+    const yd__rect *place = &tile->place;
     return x >= place->x && y >= place->y && x <= place->x + place->width - side &&
            y <= place->y + place->height - side;
 }
@@ -418,40 +1206,40 @@ YD__PORTABLE yd__rgb yd__pixel_sample(const yd__scene *scene, const uint8_t *pix
                            yd__pixel_of_canvas(scene, pixels, x + 1, y + 1), at);
 }
 
-YD__PORTABLE yd__rgb yd__pixel_mix(yd__rgb first, yd__rgb second, int32_t first_share)
+YD__PORTABLE yd__rgb yd__pixel_mix(yd__rgb first, yd__rgb second, int32_t mixup_weight)
 {
-    int32_t second_share = (1 << YD__MIX_BITS) - first_share;
-    yd__rgb pixel = {(first.r * first_share + second.r * second_share) >> YD__MIX_BITS,
-                     (first.g * first_share + second.g * second_share) >> YD__MIX_BITS,
-                     (first.b * first_share + second.b * second_share) >> YD__MIX_BITS};
+    int32_t second_weight = (1 << YD__MIX_BITS) - mixup_weight;
+    yd__rgb pixel = {(first.r * mixup_weight + second.r * second_weight) >> YD__MIX_BITS,
+                     (first.g * mixup_weight + second.g * second_weight) >> YD__MIX_BITS,
+                     (first.b * mixup_weight + second.b * second_weight) >> YD__MIX_BITS};
     return pixel;
 }
 
-/* A recipe's tables, which take every division out of the work on a pixel. */
-typedef struct yd__palette {
+/* A recipe's HSV lookup tables, which take every division out of the work on a pixel. */
+typedef struct yd__hsv_lut {
     int32_t saturation_scale[256], hue_scale[256]; /* OpenCV's reciprocals */
-    /* For a hue before its gain: the share of value that a unit of saturation takes from each
+    /* For a hue before its gain: the fraction of value that a unit of saturation takes from each
      * channel, with 24 binary places. */
     uint32_t fade[256][3];
     uint8_t saturation[256], value[256]; /* after their gains */
     float unit[256];                     /* level / 255 */
-} yd__palette;
+} yd__hsv_lut;
 
-YD__PORTABLE uint8_t yd__palette_gain(int level, float gain)
+YD__PORTABLE uint8_t yd__hsv_lut_gain(int level, float gain)
 {
     float scaled = (float)level * gain;
     return (uint8_t)(scaled < 0 ? 0 : YD__MIN(scaled, 255));
 }
 
 /* Fills entry `level`, from 0 to 255, of each table. */
-YD__PORTABLE void yd__palette_fill(yd__palette *palette, const yd__recipe *recipe, int level)
+YD__PORTABLE void yd__hsv_lut_fill(yd__hsv_lut *lut, const yd__recipe *recipe, int level)
 {
-    palette->unit[level] = (float)level / 255;
+    lut->unit[level] = (float)level / 255;
     if (!recipe->recolor) return;
-    palette->saturation_scale[level] = level ? (2 * 255 * 4096 + level) / (2 * level) : 0;
-    palette->hue_scale[level] = level ? (2 * 30 * 4096 + level) / (2 * level) : 0;
-    palette->saturation[level] = yd__palette_gain(level, recipe->saturation_gain);
-    palette->value[level] = yd__palette_gain(level, recipe->value_gain);
+    lut->saturation_scale[level] = level ? (2 * 255 * 4096 + level) / (2 * level) : 0;
+    lut->hue_scale[level] = level ? (2 * 30 * 4096 + level) / (2 * level) : 0;
+    lut->saturation[level] = yd__hsv_lut_gain(level, recipe->saturation_gain);
+    lut->value[level] = yd__hsv_lut_gain(level, recipe->value_gain);
 
     const int sector = YD__HUES / 6;
     int hue = ((int)((float)level * recipe->hue_gain) % YD__HUES + YD__HUES) % YD__HUES;
@@ -460,12 +1248,12 @@ YD__PORTABLE void yd__palette_fill(yd__palette *palette, const yd__recipe *recip
         int ahead = (hue + YD__HUES - 2 * sector * channel) % YD__HUES;
         int faded = YD__MIN(ahead, YD__HUES - ahead) - sector;
         faded = YD__MAX(0, YD__MIN(faded, sector));
-        palette->fade[level][channel] = ((uint32_t)faded << 24) / (uint32_t)(255 * sector);
+        lut->fade[level][channel] = ((uint32_t)faded << 24) / (uint32_t)(255 * sector);
     }
 }
 
 /* To OpenCV's 8-bit HSV, through the gains, and back with truncation. */
-YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel)
+YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__hsv_lut *lut, yd__rgb pixel)
 {
     int32_t r = pixel.r, g = pixel.g, b = pixel.b;
     int32_t high = YD__MAX(r, g), low = YD__MIN(r, g);
@@ -475,12 +1263,12 @@ YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel
     int32_t is_red = -(int32_t)(high == r), is_green = -(int32_t)(high == g);
     int32_t turn = (is_green & (b - r + 2 * range)) | (~is_green & (r - g + 4 * range));
     turn = (is_red & (g - b)) | (~is_red & turn);
-    int32_t hue = (turn * palette->hue_scale[range] + 2048) >> 12;
+    int32_t hue = (turn * lut->hue_scale[range] + 2048) >> 12;
     hue += (hue >> 31) & YD__HUES;
-    int32_t saturation = (range * palette->saturation_scale[high] + 2048) >> 12;
+    int32_t saturation = (range * lut->saturation_scale[high] + 2048) >> 12;
 
-    uint32_t value = palette->value[high], depth = value * palette->saturation[saturation];
-    const uint32_t *fade = palette->fade[hue];
+    uint32_t value = lut->value[high], depth = value * lut->saturation[saturation];
+    const uint32_t *fade = lut->fade[hue];
     yd__rgb out = {(int32_t)(((value << 24) - depth * fade[0]) >> 24),
                    (int32_t)(((value << 24) - depth * fade[1]) >> 24),
                    (int32_t)(((value << 24) - depth * fade[2]) >> 24)};
@@ -488,7 +1276,7 @@ YD__PORTABLE yd__rgb yd__pixel_recolor(const yd__palette *palette, yd__rgb pixel
 }
 
 /* All of a recipe, for the pixel (x, y) before any flip. */
-YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__palette *palette,
+YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__hsv_lut *lut,
                                     const uint8_t *pixels, int x, int y)
 {
     const yd__scene *first = &recipe->scenes[0], *second = &recipe->scenes[1];
@@ -496,164 +1284,120 @@ YD__PORTABLE yd__rgb yd__pixel_draw(const yd__recipe *recipe, const yd__palette 
     if (recipe->scene_count > 1)
         color =
             yd__pixel_mix(color, yd__pixel_sample(second, pixels, yd__pixel_position(second, x, y)),
-                          recipe->first_share);
-    return recipe->recolor ? yd__pixel_recolor(palette, color) : color;
+                          recipe->mixup_weight);
+    return recipe->recolor ? yd__pixel_recolor(lut, color) : color;
 }
 
 #endif
 
-/* ======== src/model/backend.h ======== */
+/* ======== src/infer/model/argmax.h ======== */
 
-/* The table that a backend implements: coarse ops on memory that it owns.
+/* A max pool's argmax names, in one byte, the tap of its window that had the largest value. */
+#ifndef YD__INFER_MODEL_ARGMAX_H
+#define YD__INFER_MODEL_ARGMAX_H
+
+enum { YD__ARGMAX_ROW = 16 }; /* no less than YD__MAX_KERNEL */
+
+/* Of the tap that lies (dy, dx) from the centre of a window of that side. */
+YD__PORTABLE int yd__argmax_of(int window, int dy, int dx)
+{
+    return (dy + window / 2) * YD__ARGMAX_ROW + dx + window / 2;
+}
+
+/* How many pixels after the window's centre that tap lies, in rows of `width`. */
+YD__PORTABLE int yd__argmax_offset(int window, uint8_t argmax, int width)
+{
+    return (argmax / YD__ARGMAX_ROW - window / 2) * width + argmax % YD__ARGMAX_ROW - window / 2;
+}
+
+#endif
+
+/* ======== src/infer/model/igemm_axis.h ======== */
+
+/* One axis of an implicit GEMM. The GEMM's rows are a grid of cells: each reads a window of taps
+ * from a source, and writes one pixel of a target. The forward pass (fprop) is one GEMM. The data
+ * gradient (dgrad) is one per phase of the stride, so that it multiplies no inserted zeros. */
+#ifndef YD__INFER_MODEL_IGEMM_AXIS_H
+#define YD__INFER_MODEL_IGEMM_AXIS_H
+
+typedef struct yd__igemm_axis {
+    int taps;
+    int first_tap, tap_step;                  /* which of the kernel's taps, in the order read */
+    int source_start, source_step, tap_reach; /* tap t of cell i: start + i * step + t * reach */
+    int target_start, target_step;
+} yd__igemm_axis;
+
+YD__PORTABLE yd__igemm_axis yd__igemm_forward_axis(const yd__conv *conv)
+{
+    yd__igemm_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
+    return axis;
+}
+
+/* Input position phase + i * stride was read by tap t of output i + (phase + padding -
+ * t * dilation) / stride, where that divides. Taps are listed last first, so that positions rise.
+ */
+YD__PORTABLE yd__igemm_axis yd__igemm_backward_axis(const yd__conv *conv, int phase)
+{
+    yd__igemm_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
+    for (int tap = conv->kernel - 1; tap >= 0; tap--) {
+        int distance = phase + conv->padding - tap * conv->dilation;
+        if (distance % conv->stride != 0) continue;
+        if (axis.taps == 0) {
+            axis.first_tap = tap;
+            axis.source_start = distance / conv->stride;
+        } else if (axis.taps == 1) {
+            axis.tap_step = tap - axis.first_tap;
+            axis.tap_reach = distance / conv->stride - axis.source_start;
+        }
+        axis.taps++;
+    }
+    return axis;
+}
+
+/* How many cells lie along a side of the target. */
+YD__PORTABLE int yd__igemm_cells(const yd__igemm_axis *axis, int side)
+{
+    return YD__CEIL_DIV(side - axis->target_start, axis->target_step);
+}
+
+/* The index, in a filter of side `kernel`, of the `nth` tap that the GEMM reads. */
+YD__PORTABLE int yd__igemm_filter_place(const yd__igemm_axis *y, const yd__igemm_axis *x,
+                                        int kernel, int nth)
+{
+    return (y->first_tap + nth / x->taps * y->tap_step) * kernel + x->first_tap +
+           nth % x->taps * x->tap_step;
+}
+
+#endif
+
+/* ======== src/train/backend.h ======== */
+
+/* The ops that a backend adds for training, under the rules in infer/backend.h.
  *
- * Memory    Every pointer in an op's arguments is device memory, which the host offsets but never
- *           reads or writes. The argument structs themselves are read before the call returns.
- * Order     Ops are queued, and run in order. Only `wait` tells that they have run.
- * Failure   The first failure sticks: later ops may do nothing, and every `wait` reports it.
- * Bits      Sums have an order that depends only on shapes and the kind of card. That of `clip`,
- *           which every rank repeats, is the same on all cards. In inference and in the loss's
- *           `image_sums`, an image's result does not depend on the rest of its batch either.
- * No image  A batch of 0 images is legal everywhere, and gives sums of 0. */
-#ifndef YD__MODEL_BACKEND_H
-#define YD__MODEL_BACKEND_H
+ * Every rank repeats `clip`, so its order of addition is the same on all GPUs. An image's share of
+ * the loss does not depend on the rest of its batch. */
+#ifndef YD__TRAIN_BACKEND_H
+#define YD__TRAIN_BACKEND_H
 
-
-/* ======== src/data/label.h ======== */
-
-#ifndef YD__DATA_LABEL_H
-#define YD__DATA_LABEL_H
-
-/* One object: its centre and size as shares of the picture's width and height. */
-typedef struct yd__label {
-    int32_t class_id;
-    float x, y, w, h;
-} yd__label;
-
-/* A corner of an object's polygon, as shares of the same. */
-typedef struct yd__point {
-    float x, y;
-} yd__point;
-
-#endif
-
-/* ======== src/model/layer.h ======== */
-
-/* Layer settings that the model, the plan and the backends share. */
-#ifndef YD__MODEL_LAYER_H
-#define YD__MODEL_LAYER_H
-
-enum { YD__IMAGE_CHANNELS = 3, YD__MAX_LEVELS = 5, YD__MAX_ANCHORS = 32, YD__MAX_KERNEL = 15 };
-
-#define YD__BN_EPSILON 1e-3
-#define YD__BN_MOMENTUM 0.03
-
-/* Kernels are square, of a side up to YD__MAX_KERNEL. */
-typedef struct yd__conv {
-    int in_channels, out_channels;
-    int kernel, stride, padding, dilation, groups;
-} yd__conv;
-
-typedef enum yd__activation_kind {
-    YD__ACT_NONE,
-    YD__ACT_SILU,
-    YD__ACT_LEAKY_RELU, /* ReLU has a slope of 0 */
-    YD__ACT_HARDSWISH
-} yd__activation_kind;
-
-typedef struct yd__activation {
-    yd__activation_kind kind;
-    float slope;
-} yd__activation;
-
-YD__PORTABLE int yd__conv_output_side(const yd__conv *conv, int side)
-{
-    int span = side + 2 * conv->padding - conv->dilation * (conv->kernel - 1) - 1;
-    return span < 0 ? 0 : span / conv->stride + 1;
-}
-
-#endif
-
-/* ======== src/model/backend.h, continued ======== */
-
-enum { YD__BACKEND_VERSION = 5 };
-
-struct yd__recipe;
-typedef struct yd__device yd__device;
-
-/* Channels-last activations of the device's element type: channel k of pixel p is element
- * p * pitch + k. A slice of a concat has its parent's pitch. Absent when `data` is NULL. */
-typedef struct yd__view {
-    void *data;
-    int n, h, w, c, pitch;
-} yd__view;
-
-YD__PORTABLE size_t yd__view_pixels(const yd__view *view)
-{
-    return (size_t)view->n * view->h * view->w;
-}
-
-/* The top left pixel of the pane that recipe `index` draws; see `render`. */
-YD__PORTABLE size_t yd__view_pane_corner(const yd__view *view, int panes, int index)
-{
-    const int image = index / (panes * panes), pane = index % (panes * panes);
-    const int top = pane / panes * (view->h / panes), left = pane % panes * (view->w / panes);
-    return ((size_t)image * view->h + top) * view->w + left;
-}
-
-/* Packed weights are the backend's own form of a convolution's weights. */
-typedef struct yd__conv_op {
-    yd__conv conv;
-    const void *packed;
-    yd__view x, y;
-    void *workspace;
-
-    /* conv_forward: y = activation(conv(x) * scale + shift) + residual, each part optional. Or, for
-     * BN in training, y = conv(x) and sums = each channel's sum, then each one's sum of squares. */
-    const float *scale, *shift;
-    yd__activation activation;
-    yd__view residual;
-    double *sums;
-
-    /* conv_backward_data: x and y are gradients, and x is written or added to. */
-    bool accumulate;
-
-    /* conv_backward_weights: y is a gradient. Both are added to; the second is optional. */
-    float *weight_gradient, *bias_gradient;
-} yd__conv_op;
+/* Array sizes. A model family may use fewer, and the rest are then 0. */
+enum { YD__MAX_LOSS_TERMS = 3, YD__MAX_PARAM_GROUPS = 8 };
 
 /* Training-mode BN of a convolution's output z, with its activation and residual. */
 typedef struct yd__bn_op {
     yd__view z;
     yd__view y, residual; /* backward: their gradients */
     yd__activation activation;
-    const float *gain, *bias;
-    double *sums;   /* 2 per channel; SyncBN adds them over ranks between the ops */
-    double count;   /* the values per channel that are behind `sums` */
-    float *moments; /* the batch's means, then inverse deviations: kept for backward */
+    const float *gamma, *beta;
+    double *stats;      /* 2 sums per channel; SyncBN all-reduces them between the ops */
+    double count;       /* the values per channel that are behind `stats` */
+    float *saved_stats; /* the batch's means, then its inverse deviations, for backward */
     void *workspace;
 
-    /* bn_forward updates them, unless count is 0 or the channel's sums are not finite. */
+    /* bn_forward updates them, unless count is 0 or the channel's stats are not finite. */
     float *running_mean, *running_variance;
-    float *gain_gradient, *bias_gradient; /* bn_backward_sums adds to them, if given */
-    bool accumulate;                      /* bn_backward adds to `residual`, or writes it */
+    float *gamma_gradient, *beta_gradient; /* bn_backward_reduce adds to them, if given */
+    bool accumulate;                       /* bn_backward adds to `residual`, or writes it */
 } yd__bn_op;
-
-/* The ops without weights. Backward reads the gradient `y` and writes or adds to the gradient `x`.
- */
-typedef struct yd__move_op {
-    yd__view x, y;
-    int window;       /* max pool: the side. upsample: the factor */
-    uint8_t *winners; /* max pool: one per output element, kept for backward; NULL in inference */
-    bool accumulate;
-} yd__move_op;
-
-/* Detect's raw outputs: channel a * (5 + class_count) + j of each level. */
-typedef struct yd__heads {
-    int level_count, anchor_count, class_count;
-    int strides[YD__MAX_LEVELS];
-    yd__view levels[YD__MAX_LEVELS];
-    const float *anchors; /* (level, anchor, 2), in cells */
-} yd__heads;
 
 /* The gains are those already scaled for the levels, classes and image size. */
 typedef struct yd__loss_settings {
@@ -664,41 +1408,32 @@ typedef struct yd__loss_settings {
 
 /* One image's share of one level's loss, before any denominator, gain or level weight. */
 typedef struct yd__loss_sums {
-    double candidates, box, object, classes;
+    double positives, box, object, classes;
 } yd__loss_sums;
 
 typedef struct yd__loss_op {
     yd__loss_settings settings;
-    yd__heads heads;
+    yd__head_outputs heads;
     const yd__label *labels;
     const int32_t *label_starts; /* image i has labels [starts[i], starts[i + 1]) */
     yd__loss_sums *image_sums;   /* written: (image, level) */
     void *workspace;
 
-    /* Training only; validation leaves `candidates` NULL. */
-    double *candidates; /* per level: loss_count writes them, the ranks add them, loss reads them */
+    /* Training only; validation leaves `positives` NULL. */
+    double *positives; /* per level: loss_count writes them, the ranks add them, loss reads them */
     int global_images;
     const float *loss_scale;
     yd__view gradients[YD__MAX_LEVELS]; /* written: of total * global_images * loss_scale */
     double *terms;                      /* written: this rank's share of box, object and class */
 } yd__loss_op;
 
-/* Keeps the slots whose objectness is above `threshold`, in the order level, anchor, y, x. A row is
- * centre and size in pixels, objectness, and the class probabilities. */
-typedef struct yd__decode_op {
-    yd__heads heads;
-    float threshold;
-    float *rows; /* image i's begin at row i * (its number of slots) */
-    int32_t *row_counts;
-} yd__decode_op;
-
 typedef enum yd__optimizer_kind { YD__SGD, YD__ADAM, YD__ADAMW } yd__optimizer_kind;
 
-/* What changes from step to step lives on the device, so that a step can be replayed. */
+/* What changes from step to step lives on the device, so that a step can be a CUDA graph. */
 typedef struct yd__step_scalars {
-    float rates[3];             /* per group */
-    float momentum;             /* Adam's beta 1 */
-    float ema_decay, ema_share; /* the share is 1 - decay, taken in double */
+    float rates[YD__MAX_PARAM_GROUPS]; /* per group */
+    float momentum;                    /* Adam's beta 1 */
+    float ema_decay, ema_share;        /* the share is 1 - decay, taken in double */
 } yd__step_scalars;
 
 typedef struct yd__step_state {
@@ -708,7 +1443,8 @@ typedef struct yd__step_state {
     int64_t updates;     /* those not skipped: Adam's t */
     int32_t clean_steps; /* since the scale last changed or a step was skipped */
     bool scales_loss;    /* whether `clip` moves the scale; if not, it stays as it is */
-    double terms[3];     /* the latest batch's loss: a step is also skipped unless it is finite */
+    double terms[YD__MAX_LOSS_TERMS]; /* the latest batch's loss: a step is also skipped unless it
+                                         is finite */
 } yd__step_state;
 
 #define YD__LOSS_SCALE_START 65536.0f
@@ -724,186 +1460,82 @@ typedef struct yd__update_op {
     int group;
     float weight_decay;
     size_t count;
-    float *values, *first_moments, *second_moments; /* SGD has no second */
+    float *params, *first_moments, *second_moments; /* SGD has no second */
     const float *gradients;
     const yd__step_scalars *scalars;
     const yd__step_state *state;
 } yd__update_op;
 
-typedef enum yd__sum_type { YD__SUM_FLOAT, YD__SUM_DOUBLE } yd__sum_type;
+/* clang-format off */
+#define YD__TRAIN_OPS(OP, QUERY)                                                                   \
+    /* Queues what `work` queues. The backend may capture that as a graph under `key`, and from    \
+     * then on launch the graph without calling `work`. So `work` changes nothing on the host, and \
+     * queues the same ops with the same arguments whenever the key is the same. It allocates      \
+     * nothing, copies nothing to or from the host, and uses no event. All ranks call these two    \
+     * alike, with the same keys, and so must capture alike. */                                    \
+    OP(graph_launch, (yd__device *device, uint64_t key, void (*work)(void *context),               \
+                      void *context), (device, key, work, context))                                \
+    /* Drops all graphs. Those that are queued still run. Freeing memory drops none. */            \
+    OP(graph_clear, (yd__device *device), (device))                                                \
+    /* Sums over the ranks, in place. All get the same bits. */                                    \
+    OP(all_reduce, (yd__device *device, void *data, size_t count, yd_dtype type),           \
+       (device, data, count, type))                                                                \
+    /* The same, but later ops wait for it only from all_reduce_wait on. That comes before the     \
+     * next all_reduce or event and before a graph's end, and is legal with nothing pending. */    \
+    OP(all_reduce_async, (yd__device *device, void *data, size_t count, yd_dtype type),     \
+       (device, data, count, type))                                                                \
+    OP(all_reduce_wait, (yd__device *device), (device))                                            \
+    /* As conv_workspace, but enough for all three passes and their BN ops. */                     \
+    QUERY(size_t, conv_backward_workspace, (yd__device *device, const yd__conv_op *op),            \
+          (device, op))                                                                            \
+    OP(conv_backward_data, (yd__device *device, const yd__conv_op *op), (device, op))              \
+    OP(conv_backward_weights, (yd__device *device, const yd__conv_op *op), (device, op))           \
+    /* Without `stats` it only recomputes y from saved_stats; see recompute_threshold. */          \
+    OP(bn_forward, (yd__device *device, const yd__bn_op *op), (device, op))                        \
+    OP(bn_backward_reduce, (yd__device *device, const yd__bn_op *op), (device, op))                \
+    /* Overwrites z with its gradient. */                                                          \
+    OP(bn_backward, (yd__device *device, const yd__bn_op *op), (device, op))                       \
+    OP(max_pool_backward, (yd__device *device, const yd__move_op *op), (device, op))               \
+    OP(upsample_backward, (yd__device *device, const yd__move_op *op), (device, op))               \
+    OP(focus_backward, (yd__device *device, const yd__move_op *op), (device, op))                  \
+    OP(zero_view, (yd__device *device, const yd__view *view), (device, view))                      \
+    /* Reads only shapes. */                                                                       \
+    QUERY(size_t, loss_workspace, (yd__device *device, const yd__head_outputs *heads), (device, heads))   \
+    OP(loss_count, (yd__device *device, const yd__loss_op *op), (device, op))                      \
+    OP(loss, (yd__device *device, const yd__loss_op *op), (device, op))                            \
+    /* Gives the gradients' sum of squares to yd__clip_decide. */                                  \
+    OP(clip, (yd__device *device, const float *gradients, size_t count, yd__step_state *state),    \
+       (device, gradients, count, state))                                                          \
+    OP(update, (yd__device *device, const yd__update_op *op), (device, op))                        \
+    /* Does nothing if the step is skipped. */                                                     \
+    OP(ema, (yd__device *device, float *average, const float *params, size_t count,                \
+             const yd__step_scalars *scalars, const yd__step_state *state),                        \
+       (device, average, params, count, scalars, state))                                           \
+    /* Copies `values` over `backup`, or `backup` over `values` if *commit is 0. */                \
+    OP(commit_or_roll_back, (yd__device *device, float *values, float *backup, size_t count,       \
+                             const float *commit), (device, values, backup, count, commit))        \
+    OP(scale, (yd__device *device, float *values, size_t count, float factor),                     \
+       (device, values, count, factor))
+/* clang-format on */
 
-/* The element type of activations and their gradients. Weights, their gradients and all statistics
- * are single precision or wider. A device that is open is never on AUTO. */
-typedef enum yd__precision {
-    YD__PRECISION_AUTO,
-    YD__PRECISION_FP32,
-    YD__PRECISION_FP16,
-    YD__PRECISION_BF16
-} yd__precision;
+typedef struct yd__train_ops {
+    YD__TRAIN_OPS(YD__OP_FIELD, YD__QUERY_FIELD)
+} yd__train_ops;
 
-typedef struct yd__device_settings {
-    int index; /* among the visible cards */
-    yd__precision precision;
-    bool replays;      /* whether recorded work may be replayed */
-    bool sums_on_host; /* all_reduce goes through host_sum, even where NCCL could serve */
-    int rank, world_size;
-    const yd__log *log;
-    int threads;
-    const char *kernels; /* a set to force, by name; NULL picks the fastest */
-    /* For tests of a GPU's kernels: no fallback hides them, and they take no more shared memory
-     * than a smaller card has, unless the limit is 0. */
-    bool skips_self_check;
-    size_t shared_bytes_limit;
-    /* Sums host memory over the ranks. NULL when there is one rank. */
-    yd__status (*host_sum)(void *group, void *data, size_t count, yd__sum_type type,
-                           yd__error *err);
-    /* Gives every rank the bytes of rank 0. NULL when there is one rank. */
-    yd__status (*host_broadcast)(void *group, void *data, size_t bytes, yd__error *err);
-    /* Fails once a rank has died or failed; never blocks, and is safe from any thread. NULL when
-     * there is one rank. */
-    yd__status (*check_peers)(void *group, yd__error *err);
-    void *group;
-} yd__device_settings;
-
-typedef struct yd__backend {
-    void (*close)(yd__device *device);
-
-    /* Not queued, and never called within a step. NULL when memory ran out; not cleared. The two
-     * frees accept NULL, and first wait for the queue. */
-    void *(*alloc)(yd__device *device, size_t bytes);
-    void (*free)(yd__device *device, void *memory);
-    /* Pinned while the system grants that, so that copies to and from it do not block. */
-    void *(*alloc_host)(yd__device *device, size_t bytes);
-    void (*free_host)(yd__device *device, void *memory);
-    /* What `alloc` could still give, with room left for recordings and collectives. SIZE_MAX where
-     * there is no telling. */
-    size_t (*free_bytes)(yd__device *device);
-
-    /* The host side of a copy must stay untouched until a later mark has been waited for. */
-    void (*upload)(yd__device *device, void *to, const void *host, size_t bytes);
-    /* An upload that overlaps the ops already queued. It waits for the mark `after` (for nothing,
-     * if that is 0) and for earlier uploads of this kind, and for no other op. All that is queued
-     * later, marks included, waits for it. */
-    void (*upload_ahead)(yd__device *device, void *to, const void *host, size_t bytes,
-                         uint64_t after);
-    void (*download)(yd__device *device, void *host, const void *from, size_t bytes);
-    void (*zero)(yd__device *device, void *memory, size_t bytes);
-    uint64_t (*mark)(yd__device *device); /* names all that is queued so far; never 0 */
-    bool (*reached)(yd__device *device, uint64_t mark); /* whether `wait` would return at once */
-    yd__status (*wait)(yd__device *device, uint64_t mark, yd__error *err);
-
-    /* Queues what `work` queues. The backend may record that under `key`, and from then on replay
-     * it without calling `work`; or it may decline, and just call it. So `work` changes nothing on
-     * the host, and queues the same ops with the same arguments whenever the key is the same. It
-     * allocates nothing, copies nothing to or from the host, and neither marks nor waits.
-     * All ranks call these two alike, with the same keys, and so must record and replay alike. */
-    void (*replay)(yd__device *device, uint64_t key, void (*work)(void *context), void *context);
-    /* Drops all recordings. Those that are queued still run. Freeing memory drops none. */
-    void (*forget)(yd__device *device);
-
-    /* Adds over the ranks, in place. All get the same bits. */
-    void (*all_reduce)(yd__device *device, void *data, size_t count, yd__sum_type type);
-    /* The same, after all that is queued so far, but later ops wait for it only from `join` on.
-     * That comes before the next all_reduce or mark, and before the end of replayed work. */
-    void (*all_reduce_aside)(yd__device *device, void *data, size_t count, yd__sum_type type);
-    void (*join)(yd__device *device); /* legal with nothing to wait for */
-
-    /* Draws RGB / 255. Each image is a grid of `panes` by `panes` recipes, in reading order. */
-    void (*render)(yd__device *device, const struct yd__recipe *recipes, const uint8_t *pixels,
-                   const yd__view *images, int panes);
-
-    size_t (*packed_bytes)(yd__device *device, const yd__conv *conv);
-    /* Without `backward`, the result serves conv_forward only. */
-    void (*pack)(yd__device *device, const yd__conv *conv, const float *weights, bool backward,
-                 void *packed);
-    /* Enough for all three passes and their BN ops, on up to x.n images. Reads only shapes. */
-    size_t (*conv_workspace)(yd__device *device, const yd__conv_op *op, bool backward);
-    void (*conv_forward)(yd__device *device, const yd__conv_op *op);
-    void (*conv_backward_data)(yd__device *device, const yd__conv_op *op);
-    void (*conv_backward_weights)(yd__device *device, const yd__conv_op *op);
-
-    /* Writes inference's scale, then its shift, for z.c channels, from the running statistics. */
-    void (*bn_fold)(yd__device *device, const yd__bn_op *op, float *scale_and_shift);
-    void (*bn_forward)(yd__device *device, const yd__bn_op *op);
-    void (*bn_backward_sums)(yd__device *device, const yd__bn_op *op);
-    void (*bn_backward)(yd__device *device, const yd__bn_op *op); /* z becomes its own gradient */
-
-    void (*max_pool_forward)(yd__device *device, const yd__move_op *op);
-    void (*max_pool_backward)(yd__device *device, const yd__move_op *op);
-    /* A factor of 1 is the copy for a tensor that is in more than one concat. */
-    void (*upsample_forward)(yd__device *device, const yd__move_op *op);
-    void (*upsample_backward)(yd__device *device, const yd__move_op *op);
-    void (*focus_forward)(yd__device *device, const yd__move_op *op);
-    void (*focus_backward)(yd__device *device, const yd__move_op *op);
-    void (*zero_view)(yd__device *device, const yd__view *view);
-
-    size_t (*loss_workspace)(yd__device *device, const yd__heads *heads); /* reads only shapes */
-    void (*loss_count)(yd__device *device, const yd__loss_op *op);
-    void (*loss)(yd__device *device, const yd__loss_op *op);
-    void (*decode)(yd__device *device, const yd__decode_op *op);
-
-    /* Gives the gradients' sum of squares to yd__clip_decide. */
-    void (*clip)(yd__device *device, const float *gradients, size_t count, yd__step_state *state);
-    void (*update)(yd__device *device, const yd__update_op *op);
-    /* Does nothing if the step is skipped. */
-    void (*ema)(yd__device *device, float *average, const float *values, size_t count,
-                const yd__step_scalars *scalars, const yd__step_state *state);
-    /* Copies `values` over `kept`, or the other way if *verdict is 0. */
-    void (*settle)(yd__device *device, float *values, float *kept, size_t count,
-                   const float *verdict);
-    void (*scale)(yd__device *device, float *values, size_t count, float factor);
-} yd__backend;
-
-/* A backend's own state begins with this. */
-struct yd__device {
-    const yd__backend *ops;
-    yd__precision precision;
-    int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
-    size_t element_bytes; /* of activations */
-    size_t chunk_bytes;   /* how much activation memory one pass of inference does best with */
-    /* Training that would take more memory than this redoes BN's outputs, and does not keep them.
-     * With 0 it never does. Otherwise bn_forward without `sums` must only repeat, from `moments`.
-     */
-    size_t lavish_bytes;
-    char description[128];
-    int node; /* of the model, while the net queues a convolution or its BN: for profiles */
-};
-
-/* The way into a backend that is compiled apart. */
-typedef struct yd__driver {
-    /* What it was compiled with. These two never move, so that any release can refuse any other. */
-    const char *release; /* YOLODIST_VERSION */
-    int version;         /* YD__BACKEND_VERSION */
-
-    /* Fails, saying why, unless card `index` is there and can work in *precision. Replaces AUTO by
-     * that card's choice. It involves no other rank, so that all can agree before they open. */
-    yd__status (*probe)(int index, yd__precision *precision, yd__error *err);
-    /* All ranks call it together. */
-    yd__status (*open)(const yd__device_settings *settings, yd__device **device, yd__error *err);
-    /* A thread works with one card at a time: the last that it probed, opened or selected. */
-    void (*select)(int index);
-} yd__driver;
-
-/* The one symbol that the CUDA backend exports. Its signature never changes, and it makes no CUDA
- * call. */
+/* As yd_cuda_driver, but the devices that it opens also have `train`. */
 #ifdef __cplusplus
-extern "C" const yd__driver *yd_cuda_driver(void);
+extern "C" const yd__driver *yd_cuda_train_driver(void);
 #else
-const yd__driver *yd_cuda_driver(void);
+const yd__driver *yd_cuda_train_driver(void);
 #endif
-
-static inline yd__status yd__device_finish(yd__device *device, yd__error *err)
-{
-    return device->ops->wait(device, device->ops->mark(device), err);
-}
 
 #endif
 
-/* ======== src/model/bn_math.h ======== */
+/* ======== src/train/bn_math.h ======== */
 
 /* BN's arithmetic on one channel, for every backend. */
-#ifndef YD__MODEL_BN_MATH_H
-#define YD__MODEL_BN_MATH_H
+#ifndef YD__TRAIN_BN_MATH_H
+#define YD__TRAIN_BN_MATH_H
 
 #include <math.h>
 
@@ -917,173 +1549,85 @@ typedef struct yd__bn_affine {
     float scale, shift;
 } yd__bn_affine;
 
-/* What reaches z's gradient through the statistics is (z - mean) * slope + offset. */
-typedef struct yd__bn_feedback {
+/* The part of z's gradient that comes through the batch's mean and variance is (z - mean) * slope +
+ * offset. */
+typedef struct yd__bn_stats_gradient {
     float slope, offset;
-} yd__bn_feedback;
+} yd__bn_stats_gradient;
 
 YD__PORTABLE yd__bn_batch yd__bn_batch_of(const yd__bn_op *op, int c)
 {
     yd__bn_batch batch;
-    batch.mean = op->sums[c] / op->count;
-    batch.variance = op->sums[op->z.c + c] / op->count - batch.mean * batch.mean;
+    batch.mean = op->stats[c] / op->count;
+    batch.variance = op->stats[op->z.c + c] / op->count - batch.mean * batch.mean;
     if (batch.variance < 0) batch.variance = 0;
     batch.inverse_deviation = (float)(1 / sqrt(batch.variance + YD__BN_EPSILON));
     return batch;
 }
 
-YD__PORTABLE void yd__bn_blend(float *running, double batch)
+YD__PORTABLE void yd__bn_update_running(float *running, double batch)
 {
     *running = (float)((1 - YD__BN_MOMENTUM) * *running + YD__BN_MOMENTUM * batch);
 }
 
-/* Writes the moments, and moves the running statistics unless an overflow would ruin them for good.
- */
-YD__PORTABLE void yd__bn_keep(const yd__bn_op *op, int c, yd__bn_batch batch)
+/* Writes saved_stats, and updates the running statistics unless an overflow would ruin them. */
+YD__PORTABLE void yd__bn_save_stats(const yd__bn_op *op, int c, yd__bn_batch batch)
 {
-    op->moments[c] = (float)batch.mean;
-    op->moments[op->z.c + c] = batch.inverse_deviation;
-    if (!(fabs(op->sums[c]) + fabs(op->sums[op->z.c + c]) < (double)INFINITY)) return;
-    yd__bn_blend(&op->running_mean[c], batch.mean);
-    yd__bn_blend(&op->running_variance[c], batch.variance * op->count / fmax(op->count - 1, 1.0));
+    op->saved_stats[c] = (float)batch.mean;
+    op->saved_stats[op->z.c + c] = batch.inverse_deviation;
+    if (!(fabs(op->stats[c]) + fabs(op->stats[op->z.c + c]) < (double)INFINITY)) return;
+    yd__bn_update_running(&op->running_mean[c], batch.mean);
+    yd__bn_update_running(&op->running_variance[c],
+                          batch.variance * op->count / fmax(op->count - 1, 1.0));
 }
 
 YD__PORTABLE yd__bn_affine yd__bn_affine_of(const yd__bn_op *op, int c, float mean,
                                             float inverse_deviation)
 {
     yd__bn_affine affine;
-    affine.scale = op->gain[c] * inverse_deviation;
-    affine.shift = op->bias[c] - mean * affine.scale;
+    affine.scale = op->gamma[c] * inverse_deviation;
+    affine.shift = op->beta[c] - mean * affine.scale;
     return affine;
 }
 
-YD__PORTABLE yd__bn_affine yd__bn_kept_affine(const yd__bn_op *op, int c)
+YD__PORTABLE yd__bn_affine yd__bn_saved_affine(const yd__bn_op *op, int c)
 {
-    return yd__bn_affine_of(op, c, op->moments[c], op->moments[op->z.c + c]);
+    return yd__bn_affine_of(op, c, op->saved_stats[c], op->saved_stats[op->z.c + c]);
 }
 
-YD__PORTABLE void yd__bn_fold_channel(const yd__bn_op *op, int c, float *scale_and_shift)
-{
-    float scale = op->gain[c] / sqrtf(op->running_variance[c] + (float)YD__BN_EPSILON);
-    scale_and_shift[c] = scale;
-    scale_and_shift[op->z.c + c] = op->bias[c] - op->running_mean[c] * scale;
-}
-
-/* Backward, `sums` has those of u's gradient, then those of that gradient times z - mean. */
+/* In the backward pass, `stats` has the sums of u's gradient, then of that times z - mean. */
 YD__PORTABLE void yd__bn_add_gradients(const yd__bn_op *op, int c)
 {
-    op->bias_gradient[c] += (float)op->sums[c];
-    op->gain_gradient[c] += (float)(op->sums[op->z.c + c] * op->moments[op->z.c + c]);
+    op->beta_gradient[c] += (float)op->stats[c];
+    op->gamma_gradient[c] += (float)(op->stats[op->z.c + c] * op->saved_stats[op->z.c + c]);
 }
 
-YD__PORTABLE yd__bn_feedback yd__bn_feedback_of(const yd__bn_op *op, int c, float scale)
+YD__PORTABLE yd__bn_stats_gradient yd__bn_stats_gradient_of(const yd__bn_op *op, int c, float scale)
 {
-    double inverse = op->moments[op->z.c + c], share = -scale / op->count;
-    yd__bn_feedback feedback = {(float)(share * inverse * inverse * op->sums[op->z.c + c]),
-                                (float)(share * op->sums[c])};
-    return feedback;
+    double inverse = op->saved_stats[op->z.c + c], share = -scale / op->count;
+    yd__bn_stats_gradient through_stats = {
+        (float)(share * inverse * inverse * op->stats[op->z.c + c]), (float)(share * op->stats[c])};
+    return through_stats;
 }
 
 #endif
 
-/* ======== src/model/loss.h ======== */
+/* ======== src/train/loss/anchor_loss.h ======== */
 
-/* YOLOv5's loss: what each logit adds, and how the sums are weighed. A backend brings the loops. */
-#ifndef YD__MODEL_LOSS_H
-#define YD__MODEL_LOSS_H
-
-
-/* ======== src/model/assign.h ======== */
-
-/* Which slots answer for a label: those of the anchors that fit its size, in its own cell and in
- * the nearest neighbours. Each such pair of a label and a slot is a "candidate". */
-#ifndef YD__MODEL_ASSIGN_H
-#define YD__MODEL_ASSIGN_H
+/* YOLOv5's loss: what each logit adds, and how the sums are weighted. For both backends. */
+#ifndef YD__TRAIN_LOSS_ANCHOR_LOSS_H
+#define YD__TRAIN_LOSS_ANCHOR_LOSS_H
 
 
-/* ======== src/model/slot.h ======== */
+/* ======== src/train/loss/anchor_assign.h ======== */
 
-/* A slot is what Detect predicts for one anchor in one cell. */
-#ifndef YD__MODEL_SLOT_H
-#define YD__MODEL_SLOT_H
+/* YOLOv5's target assignment. A label is matched with the anchors that fit its size, in its own
+ * cell and in the nearest neighbours. Each such pair of a label and a prediction is a positive. */
+#ifndef YD__TRAIN_LOSS_ANCHOR_ASSIGN_H
+#define YD__TRAIN_LOSS_ANCHOR_ASSIGN_H
 
-#include <math.h>
-
-/* The order of a slot's logits, and of a decoded row. */
-enum { YD__SLOT_X, YD__SLOT_Y, YD__SLOT_W, YD__SLOT_H, YD__SLOT_OBJECT, YD__SLOT_CLASSES };
-
-typedef struct yd__box {
-    float x, y, w, h; /* centre and size */
-} yd__box;
-
-YD__PORTABLE int yd__slot_size(const yd__heads *heads)
-{
-    return YD__SLOT_CLASSES + heads->class_count;
-}
-
-/* Of one image, on one level. */
-YD__PORTABLE size_t yd__level_slots(const yd__heads *heads, int level)
-{
-    return (size_t)heads->anchor_count * heads->levels[level].h * heads->levels[level].w;
-}
-
-/* Of one image, on all levels. */
-YD__PORTABLE size_t yd__image_slots(const yd__heads *heads)
-{
-    size_t slots = 0;
-    for (int level = 0; level < heads->level_count; level++) slots += yd__level_slots(heads, level);
-    return slots;
-}
-
-/* The index of a slot's first element in a level's view, or in that of its gradient. */
-YD__PORTABLE size_t yd__slot_offset(const yd__heads *heads, const yd__view *view, int image,
-                                    int anchor, int y, int x)
-{
-    size_t pixel = ((size_t)image * view->h + y) * view->w + x;
-    return pixel * view->pitch + (size_t)anchor * yd__slot_size(heads);
-}
-
-/* Its width and height, in cells. */
-YD__PORTABLE const float *yd__slot_anchor(const yd__heads *heads, int level, int anchor)
-{
-    return heads->anchors + ((size_t)level * heads->anchor_count + anchor) * 2;
-}
-
-YD__PORTABLE float yd__slot_sigmoid(float logit)
-{
-    return 1.0f / (1.0f + expf(-logit));
-}
-
-/* The box in cells, from its cell's corner. `slopes` gets each part's derivative by its logit. */
-YD__PORTABLE yd__box yd__slot_box(const float logits[4], const float anchor[2], yd__box *slopes)
-{
-    float x = yd__slot_sigmoid(logits[YD__SLOT_X]), y = yd__slot_sigmoid(logits[YD__SLOT_Y]);
-    float w = yd__slot_sigmoid(logits[YD__SLOT_W]), h = yd__slot_sigmoid(logits[YD__SLOT_H]);
-    yd__box box = {2 * x - 0.5f, 2 * y - 0.5f, 4 * w * w * anchor[0], 4 * h * h * anchor[1]};
-    slopes->x = 2 * x * (1 - x);
-    slopes->y = 2 * y * (1 - y);
-    slopes->w = 2 * box.w * (1 - w);
-    slopes->h = 2 * box.h * (1 - h);
-    return box;
-}
-
-/* Writes the first four values of a decoded row: the box in the input's pixels. */
-YD__PORTABLE void yd__slot_decode_box(const float logits[4], const float anchor[2], int stride,
-                                      int y, int x, float row[4])
-{
-    yd__box slopes;
-    yd__box box = yd__slot_box(logits, anchor, &slopes);
-    row[YD__SLOT_X] = (box.x + (float)x) * (float)stride;
-    row[YD__SLOT_Y] = (box.y + (float)y) * (float)stride;
-    row[YD__SLOT_W] = box.w * (float)stride;
-    row[YD__SLOT_H] = box.h * (float)stride;
-}
-
-#endif
-
-/* ======== src/model/assign.h, continued ======== */
-
-/* Of the candidates that share a slot, the last in the order (pass, label) sets its objectness. */
+/* One pass for each cell that a label can match. When positives share a prediction, the last in the
+ * order (pass, label) sets its objectness target. */
 typedef enum yd__assign_pass {
     YD__ASSIGN_CENTRE,
     YD__ASSIGN_LEFT,
@@ -1108,8 +1652,9 @@ YD__PORTABLE bool yd__assign_fits(yd__box box, const float anchor[2], float thre
     return wide < threshold && 1 / wide < threshold && high < threshold && 1 / high < threshold;
 }
 
-/* Whether a centre this far from an edge of the grid has a near neighbour towards that edge. */
-YD__PORTABLE bool yd__assign_leans(float distance)
+/* Whether a centre this far from an edge of the grid also matches the next cell towards that edge.
+ */
+YD__PORTABLE bool yd__assign_has_neighbour(float distance)
 {
     return distance > 1 && distance - floorf(distance) < 0.5f;
 }
@@ -1119,42 +1664,42 @@ YD__PORTABLE int yd__assign_index(float position, int side)
     return position >= (float)side ? side - 1 : position > 0 ? (int)position : 0;
 }
 
-/* Finds the cell that a pass gives to a box; false when it gives none. */
+/* Finds the cell that a box matches in this pass; false when there is none. */
 YD__PORTABLE bool yd__assign_cell(yd__box box, const yd__view *level, int pass, int *y, int *x)
 {
-    bool given = true;
+    bool found = true;
     switch (pass) {
     case YD__ASSIGN_LEFT:
-        given = yd__assign_leans(box.x);
+        found = yd__assign_has_neighbour(box.x);
         box.x -= 0.5f;
         break;
     case YD__ASSIGN_ABOVE:
-        given = yd__assign_leans(box.y);
+        found = yd__assign_has_neighbour(box.y);
         box.y -= 0.5f;
         break;
     case YD__ASSIGN_RIGHT:
-        given = yd__assign_leans((float)level->w - box.x);
+        found = yd__assign_has_neighbour((float)level->w - box.x);
         box.x += 0.5f;
         break;
     case YD__ASSIGN_BELOW:
-        given = yd__assign_leans((float)level->h - box.y);
+        found = yd__assign_has_neighbour((float)level->h - box.y);
         box.y += 0.5f;
         break;
     default: break;
     }
     *y = yd__assign_index(box.y, level->h);
     *x = yd__assign_index(box.x, level->w);
-    return given;
+    return found;
 }
 
-/* How many candidates a label has on a level. */
-YD__PORTABLE int yd__assign_count(const yd__label *label, const yd__heads *heads, int level,
+/* How many positives a label has on a level. */
+YD__PORTABLE int yd__assign_count(const yd__label *label, const yd__head_outputs *heads, int level,
                                   float threshold)
 {
     yd__box box = yd__assign_box(label, &heads->levels[level]);
     int anchors = 0, cells = 0, y, x;
     for (int anchor = 0; anchor < heads->anchor_count; anchor++)
-        anchors += yd__assign_fits(box, yd__slot_anchor(heads, level, anchor), threshold);
+        anchors += yd__assign_fits(box, yd__anchor_size(heads, level, anchor), threshold);
     for (int pass = 0; pass < YD__ASSIGN_PASSES; pass++)
         cells += yd__assign_cell(box, &heads->levels[level], pass, &y, &x);
     return anchors * cells;
@@ -1162,12 +1707,11 @@ YD__PORTABLE int yd__assign_count(const yd__label *label, const yd__heads *heads
 
 #endif
 
-/* ======== src/model/ciou.h ======== */
+/* ======== src/train/loss/ciou.h ======== */
 
-/* Complete IoU: overlap, less a penalty for the centres' distance and one for unlike proportions.
- */
-#ifndef YD__MODEL_CIOU_H
-#define YD__MODEL_CIOU_H
+/* Complete IoU: IoU, less penalties for the centres' distance and the aspect ratios. */
+#ifndef YD__TRAIN_LOSS_CIOU_H
+#define YD__TRAIN_LOSS_CIOU_H
 
 #define YD__CIOU_EPSILON 1e-7f
 
@@ -1176,130 +1720,128 @@ typedef struct yd__ciou_length {
     float value, by_centre, by_size;
 } yd__ciou_length;
 
-/* The derivative of max(a, b) by a. A tie is shared. */
-YD__PORTABLE float yd__ciou_step(float a, float b)
+/* The derivative of max(a, b) by a. At a tie it is 1/2, as in PyTorch. */
+YD__PORTABLE float yd__ciou_max_grad(float a, float b)
 {
     return a > b ? 1.0f : a < b ? 0.0f : 0.5f;
 }
 
-/* What two intervals have in common, and their hull. */
+/* The intersection of two intervals, and the smallest interval that encloses both. */
 YD__PORTABLE void yd__ciou_axis(float centre, float size, float other_centre, float other_size,
-                                yd__ciou_length *common, yd__ciou_length *hull)
+                                yd__ciou_length *inter, yd__ciou_length *enclosing)
 {
     float low = centre - size / 2, other_low = other_centre - other_size / 2;
     float high = centre + size / 2, other_high = other_centre + other_size / 2;
-    float low_inside = yd__ciou_step(low, other_low), high_inside = yd__ciou_step(other_high, high);
+    float low_inside = yd__ciou_max_grad(low, other_low),
+          high_inside = yd__ciou_max_grad(other_high, high);
 
-    common->value = YD__MIN(high, other_high) - YD__MAX(low, other_low);
-    common->by_centre = high_inside - low_inside;
-    common->by_size = (high_inside + low_inside) / 2;
-    hull->value = YD__MAX(high, other_high) - YD__MIN(low, other_low);
-    hull->by_centre = -common->by_centre;
-    hull->by_size = 1 - common->by_size;
-    if (common->value < 0) common->value = common->by_centre = common->by_size = 0;
+    inter->value = YD__MIN(high, other_high) - YD__MAX(low, other_low);
+    inter->by_centre = high_inside - low_inside;
+    inter->by_size = (high_inside + low_inside) / 2;
+    enclosing->value = YD__MAX(high, other_high) - YD__MIN(low, other_low);
+    enclosing->by_centre = -inter->by_centre;
+    enclosing->by_size = 1 - inter->by_size;
+    if (inter->value < 0) inter->value = inter->by_centre = inter->by_size = 0;
 }
 
-/* `slopes` gets the derivatives by `box`, for which the proportion penalty's weight is constant. */
-YD__PORTABLE float yd__ciou(yd__box box, yd__box target, yd__box *slopes)
+/* `grads` gets the derivatives by `box`, with alpha held constant. */
+YD__PORTABLE float yd__ciou(yd__box box, yd__box target, yd__box *grads)
 {
-    yd__ciou_length common_w, common_h, hull_w, hull_h;
-    yd__ciou_axis(box.x, box.w, target.x, target.w, &common_w, &hull_w);
-    yd__ciou_axis(box.y, box.h, target.y, target.h, &common_h, &hull_h);
+    yd__ciou_length inter_w, inter_h, enclosing_w, enclosing_h;
+    yd__ciou_axis(box.x, box.w, target.x, target.w, &inter_w, &enclosing_w);
+    yd__ciou_axis(box.y, box.h, target.y, target.h, &inter_h, &enclosing_h);
 
-    float common = common_w.value * common_h.value;
-    float either = box.w * box.h + target.w * target.h - common + YD__CIOU_EPSILON;
-    float iou = common / either;
-    float by_common = (1 + iou) / either, by_area = -iou / either;
-    float by_common_w = by_common * common_h.value, by_common_h = by_common * common_w.value;
+    float inter = inter_w.value * inter_h.value;
+    float union_area = box.w * box.h + target.w * target.h - inter + YD__CIOU_EPSILON;
+    float iou = inter / union_area;
+    float by_inter = (1 + iou) / union_area, by_area = -iou / union_area;
+    float by_inter_w = by_inter * inter_h.value, by_inter_h = by_inter * inter_w.value;
 
     float dx = box.x - target.x, dy = box.y - target.y;
-    float diagonal = hull_w.value * hull_w.value + hull_h.value * hull_h.value + YD__CIOU_EPSILON;
+    float diagonal = enclosing_w.value * enclosing_w.value + enclosing_h.value * enclosing_h.value +
+                     YD__CIOU_EPSILON;
     float distance = (dx * dx + dy * dy) / diagonal;
-    float by_hull_w = 2 * distance * hull_w.value / diagonal;
-    float by_hull_h = 2 * distance * hull_h.value / diagonal;
+    float by_enclosing_w = 2 * distance * enclosing_w.value / diagonal;
+    float by_enclosing_h = 2 * distance * enclosing_h.value / diagonal;
 
     const float per_square_radian = (float)(4 / (YD__PI * YD__PI));
     float angle = atan2f(target.w, target.h) - atan2f(box.w, box.h);
-    float unlikeness = per_square_radian * angle * angle;
-    float weight = unlikeness / (unlikeness - iou + (1 + YD__CIOU_EPSILON));
-    /* The floor keeps the slopes of a box that has shrunk to nothing finite. */
-    float turn =
-        2 * weight * per_square_radian * angle / YD__MAX(box.w * box.w + box.h * box.h, 1e-30f);
+    float v = per_square_radian * angle * angle;
+    float alpha = v / (v - iou + (1 + YD__CIOU_EPSILON));
+    /* The floor keeps the grads of a box that has shrunk to nothing finite. */
+    float by_aspect =
+        2 * alpha * per_square_radian * angle / YD__MAX(box.w * box.w + box.h * box.h, 1e-30f);
 
-    slopes->x = by_common_w * common_w.by_centre + by_hull_w * hull_w.by_centre - 2 * dx / diagonal;
-    slopes->y = by_common_h * common_h.by_centre + by_hull_h * hull_h.by_centre - 2 * dy / diagonal;
-    slopes->w =
-        by_common_w * common_w.by_size + by_hull_w * hull_w.by_size + (by_area + turn) * box.h;
-    slopes->h =
-        by_common_h * common_h.by_size + by_hull_h * hull_h.by_size + (by_area - turn) * box.w;
-    return iou - (distance + weight * unlikeness);
+    grads->x =
+        by_inter_w * inter_w.by_centre + by_enclosing_w * enclosing_w.by_centre - 2 * dx / diagonal;
+    grads->y =
+        by_inter_h * inter_h.by_centre + by_enclosing_h * enclosing_h.by_centre - 2 * dy / diagonal;
+    grads->w = by_inter_w * inter_w.by_size + by_enclosing_w * enclosing_w.by_size +
+               (by_area + by_aspect) * box.h;
+    grads->h = by_inter_h * inter_h.by_size + by_enclosing_h * enclosing_h.by_size +
+               (by_area - by_aspect) * box.w;
+    return iou - (distance + alpha * v);
 }
 
 #endif
 
-/* ======== src/model/loss.h, continued ======== */
+/* ======== src/train/loss/anchor_loss.h, continued ======== */
 
 /* The three logged terms, whose sum is the loss. */
 enum { YD__LOSS_BOX, YD__LOSS_OBJECT, YD__LOSS_CLASS, YD__LOSS_TERMS };
 
-/* Turns the gains of a hyp file, which are meant for 3 levels, 80 classes and 640 pixels, into
- * those of this model. The other settings pass through. */
-YD__SHARED yd__loss_settings yd__loss_scale_gains(yd__loss_settings settings, int level_count,
-                                                  int class_count, int image_size);
-
-/* Binary cross-entropy of a logit, with the focal factor if `gamma` is above 0. `slope` gets its
+/* Binary cross-entropy of a logit, with the focal factor if `gamma` is above 0. `grad` gets its
  * derivative. */
 YD__PORTABLE float yd__loss_bce(float logit, float target, float positive_weight, float gamma,
-                                float *slope)
+                                float *grad)
 {
-    /* The sigmoid, its complement and both logarithms, in forms that neither overflow nor cancel.
-     */
-    float odds = expf(-fabsf(logit)), tail = log1pf(odds);
-    float likelier = 1 / (1 + odds), rarer = odds * likelier;
-    float yes = logit >= 0 ? likelier : rarer, no = logit >= 0 ? rarer : likelier;
+    /* p = sigmoid(logit) and q = 1 - p, in forms that neither overflow nor cancel. */
+    float e = expf(-fabsf(logit)), tail = log1pf(e);
+    float larger = 1 / (1 + e), smaller = e * larger;
+    float p = logit >= 0 ? larger : smaller, q = logit >= 0 ? smaller : larger;
     float positive = positive_weight * target, negative = 1 - target;
     float loss = (positive + negative) * tail + (logit >= 0 ? negative : -positive) * logit;
-    *slope = negative * yes - positive * no;
+    *grad = negative * p - positive * q;
     if (gamma <= 0) return loss;
 
-    float miss = target * no + negative * yes;
+    float miss = target * q + negative * p;
     float factor = (0.25f * target + 0.75f * negative) * powf(miss, gamma);
-    float log_miss_slope = miss > 0 ? (negative - target) * yes * no / miss : 0;
-    *slope = factor * (*slope + loss * gamma * log_miss_slope);
+    float log_miss_grad = miss > 0 ? (negative - target) * p * q / miss : 0;
+    *grad = factor * (*grad + loss * gamma * log_miss_grad);
     return factor * loss;
 }
 
-/* The CIoU of a candidate: it adds 1 - CIoU to the box sum, whose derivatives by the four logits go
- * to `slopes`. `label` is in cells, and (y, x) is the candidate's cell. */
+/* The CIoU of a positive: it adds 1 - CIoU to the box sum, whose derivatives by the four logits go
+ * to `grads`. `label` is in cells, and (y, x) is the positive's cell. */
 YD__PORTABLE float yd__loss_box(const float logits[4], const float anchor[2], yd__box label, int y,
-                                int x, float slopes[4])
+                                int x, float grads[4])
 {
     yd__box by_logit, by_box;
     label.x -= (float)x;
     label.y -= (float)y;
-    float ciou = yd__ciou(yd__slot_box(logits, anchor, &by_logit), label, &by_box);
-    slopes[YD__SLOT_X] = -by_box.x * by_logit.x;
-    slopes[YD__SLOT_Y] = -by_box.y * by_logit.y;
-    slopes[YD__SLOT_W] = -by_box.w * by_logit.w;
-    slopes[YD__SLOT_H] = -by_box.h * by_logit.h;
+    float ciou = yd__ciou(yd__anchor_box(logits, anchor, &by_logit), label, &by_box);
+    grads[YD__PRED_X] = -by_box.x * by_logit.x;
+    grads[YD__PRED_Y] = -by_box.y * by_logit.y;
+    grads[YD__PRED_W] = -by_box.w * by_logit.w;
+    grads[YD__PRED_H] = -by_box.h * by_logit.h;
     return ciou;
 }
 
-/* What one slot adds to the object sum. `ciou` is that of its last candidate, or 0. */
+/* What one prediction adds to the object sum. `ciou` is that of its last positive, or 0. */
 YD__PORTABLE float yd__loss_object(const yd__loss_settings *settings, float logit, float ciou,
-                                   float *slope)
+                                   float *grad)
 {
     return yd__loss_bce(logit, YD__MAX(ciou, 0.0f), settings->object_positive_weight,
-                        settings->focal_gamma, slope);
+                        settings->focal_gamma, grad);
 }
 
-/* What one class of a candidate adds to the class sum. A model of one class has no such sum. */
+/* What one class of a positive adds to the class sum. A model of one class has no such sum. */
 YD__PORTABLE float yd__loss_class(const yd__loss_settings *settings, float logit, bool is_labelled,
-                                  float *slope)
+                                  float *grad)
 {
-    float doubt = settings->label_smoothing / 2;
-    return yd__loss_bce(logit, is_labelled ? 1 - doubt : doubt, settings->class_positive_weight,
-                        settings->focal_gamma, slope);
+    float smoothing = settings->label_smoothing / 2;
+    return yd__loss_bce(logit, is_labelled ? 1 - smoothing : smoothing,
+                        settings->class_positive_weight, settings->focal_gamma, grad);
 }
 
 YD__PORTABLE double yd__loss_level_weight(int level, int level_count)
@@ -1313,43 +1855,44 @@ YD__PORTABLE double yd__loss_level_weight(int level, int level_count)
     }
 }
 
-/* What turns a level's three sums into its share of the terms, for a batch of `images` that has
- * `candidates` on that level. Reads only the shapes of `heads`. */
-YD__PORTABLE void yd__loss_factors(const yd__loss_settings *settings, const yd__heads *heads,
-                                   int level, int images, double candidates,
+/* The factors that turn a level's three sums into its share of the terms, for a batch of `images`
+ * that has `positives` on that level. Reads only the shapes of `heads`. */
+YD__PORTABLE void yd__loss_factors(const yd__loss_settings *settings, const yd__head_outputs *heads,
+                                   int level, int images, double positives,
                                    double factors[YD__LOSS_TERMS])
 {
-    double slots = (double)images * (double)yd__level_slots(heads, level);
+    double predictions = (double)images * (double)yd__level_predictions(heads, level);
     double object_gain = settings->object_gain * yd__loss_level_weight(level, heads->level_count);
-    factors[YD__LOSS_BOX] = candidates > 0 ? settings->box_gain / candidates : 0;
-    factors[YD__LOSS_OBJECT] = slots > 0 ? object_gain / slots : 0;
+    factors[YD__LOSS_BOX] = positives > 0 ? settings->box_gain / positives : 0;
+    factors[YD__LOSS_OBJECT] = predictions > 0 ? object_gain / predictions : 0;
     factors[YD__LOSS_CLASS] =
-        candidates > 0 ? settings->class_gain / (candidates * heads->class_count) : 0;
+        positives > 0 ? settings->class_gain / (positives * heads->class_count) : 0;
 }
 
-/* What turns the slopes of a level's three sums into the gradient that the op writes. */
+/* The factors that turn the derivatives of a level's three sums into the gradient that the op
+ * writes. */
 YD__PORTABLE void yd__loss_gradient_factors(const yd__loss_op *op, int level,
                                             float factors[YD__LOSS_TERMS])
 {
     double scale = (double)op->global_images * *op->loss_scale, shares[YD__LOSS_TERMS];
-    yd__loss_factors(&op->settings, &op->heads, level, op->global_images, op->candidates[level],
+    yd__loss_factors(&op->settings, &op->heads, level, op->global_images, op->positives[level],
                      shares);
     for (int term = 0; term < YD__LOSS_TERMS; term++) factors[term] = (float)(shares[term] * scale);
 }
 
 YD__PORTABLE void yd__loss_add_sums(yd__loss_sums *total, const yd__loss_sums *part)
 {
-    total->candidates += part->candidates;
+    total->positives += part->positives;
     total->box += part->box;
     total->object += part->object;
     total->classes += part->classes;
 }
 
 /* The terms, from the sums (image, level) of `count` images. When those are only a share of a batch
- * of `images`, `candidates` has the whole batch's per level; otherwise it is NULL. */
-YD__PORTABLE void yd__loss_terms(const yd__loss_settings *settings, const yd__heads *heads,
+ * of `images`, `positives` has the whole batch's per level; otherwise it is NULL. */
+YD__PORTABLE void yd__loss_terms(const yd__loss_settings *settings, const yd__head_outputs *heads,
                                  const yd__loss_sums *image_sums, int count, int images,
-                                 const double *candidates, double terms[YD__LOSS_TERMS])
+                                 const double *positives, double terms[YD__LOSS_TERMS])
 {
     terms[YD__LOSS_BOX] = terms[YD__LOSS_OBJECT] = terms[YD__LOSS_CLASS] = 0;
     for (int level = 0; level < heads->level_count; level++) {
@@ -1358,7 +1901,7 @@ YD__PORTABLE void yd__loss_terms(const yd__loss_settings *settings, const yd__he
             yd__loss_add_sums(&sums, &image_sums[(size_t)image * heads->level_count + level]);
         double factors[YD__LOSS_TERMS];
         yd__loss_factors(settings, heads, level, images,
-                         candidates ? candidates[level] : sums.candidates, factors);
+                         positives ? positives[level] : sums.positives, factors);
         terms[YD__LOSS_BOX] += factors[YD__LOSS_BOX] * sums.box;
         terms[YD__LOSS_OBJECT] += factors[YD__LOSS_OBJECT] * sums.object;
         terms[YD__LOSS_CLASS] += factors[YD__LOSS_CLASS] * sums.classes;
@@ -1367,72 +1910,15 @@ YD__PORTABLE void yd__loss_terms(const yd__loss_settings *settings, const yd__he
 
 #endif
 
-/* ======== src/model/sweep_axis.h ======== */
+/* ======== src/train/update_math.h ======== */
 
-/* A sweep is one implicit matrix product: a grid of cells, each of which reads a window of taps
- * from a source and owns one pixel of a target. The forward pass is one sweep. The data gradient is
- * one per phase of the stride, so that it multiplies no inserted zeros. */
-#ifndef YD__MODEL_SWEEP_AXIS_H
-#define YD__MODEL_SWEEP_AXIS_H
-
-typedef struct yd__sweep_axis {
-    int taps;
-    int first_tap, tap_step;                  /* which of the kernel's taps, in the order read */
-    int source_start, source_step, tap_reach; /* tap t of cell i: start + i * step + t * reach */
-    int target_start, target_step;
-} yd__sweep_axis;
-
-YD__PORTABLE yd__sweep_axis yd__sweep_forward_axis(const yd__conv *conv)
-{
-    yd__sweep_axis axis = {conv->kernel, 0, 1, -conv->padding, conv->stride, conv->dilation, 0, 1};
-    return axis;
-}
-
-/* Input position phase + i * stride was read by tap t of output i + (phase + padding -
- * t * dilation) / stride, where that divides. Falling taps are rising positions. */
-YD__PORTABLE yd__sweep_axis yd__sweep_backward_axis(const yd__conv *conv, int phase)
-{
-    yd__sweep_axis axis = {0, 0, -1, 0, 1, 1, phase, conv->stride};
-    for (int tap = conv->kernel - 1; tap >= 0; tap--) {
-        int distance = phase + conv->padding - tap * conv->dilation;
-        if (distance % conv->stride != 0) continue;
-        if (axis.taps == 0) {
-            axis.first_tap = tap;
-            axis.source_start = distance / conv->stride;
-        } else if (axis.taps == 1) {
-            axis.tap_step = tap - axis.first_tap;
-            axis.tap_reach = distance / conv->stride - axis.source_start;
-        }
-        axis.taps++;
-    }
-    return axis;
-}
-
-/* How many cells lie along a side of the target. */
-YD__PORTABLE int yd__sweep_cells(const yd__sweep_axis *axis, int side)
-{
-    return YD__CEIL_DIV(side - axis->target_start, axis->target_step);
-}
-
-/* Where, in a filter of side `kernel`, lies the weight of the tap that a sweep reads `nth`. */
-YD__PORTABLE int yd__sweep_filter_place(const yd__sweep_axis *y, const yd__sweep_axis *x,
-                                        int kernel, int nth)
-{
-    return (y->first_tap + nth / x->taps * y->tap_step) * kernel + x->first_tap +
-           nth % x->taps * x->tap_step;
-}
-
-#endif
-
-/* ======== src/model/update_math.h ======== */
-
-/* The optimiser's arithmetic on one value, for every backend. */
-#ifndef YD__MODEL_UPDATE_MATH_H
-#define YD__MODEL_UPDATE_MATH_H
+/* The optimiser's arithmetic on one parameter, for every backend. */
+#ifndef YD__TRAIN_UPDATE_MATH_H
+#define YD__TRAIN_UPDATE_MATH_H
 
 #include <math.h>
 
-/* What is the same for every value of one update. */
+/* What is the same for every parameter of one update. */
 typedef struct yd__update_terms {
     float factor, rate, momentum, weight_decay;
     float adam_rate, adam_deviation; /* with the corrections for their start at 0 */
@@ -1451,7 +1937,8 @@ YD__PORTABLE void yd__loss_scale_adjust(bool finite, yd__step_state *state)
 YD__PORTABLE void yd__clip_decide(double sum_of_squares, yd__step_state *state)
 {
     state->gradient_norm = sqrt(sum_of_squares) / state->loss_scale;
-    double loss = state->terms[0] + state->terms[1] + state->terms[2];
+    double loss = 0;
+    for (int term = 0; term < YD__MAX_LOSS_TERMS; term++) loss += state->terms[term];
     bool finite = state->gradient_norm + fabs(loss) < (double)INFINITY;
     double clip = fmin(1.0, YD__CLIP_NORM / (state->gradient_norm + 1e-6));
     state->gradient_factor = finite ? (float)(clip / state->loss_scale) : 0.0f;
@@ -1473,89 +1960,1059 @@ YD__PORTABLE yd__update_terms yd__update_terms_of(const yd__update_op *op)
 }
 
 /* With Nesterov momentum. */
-YD__PORTABLE void yd__update_sgd(const yd__update_terms *terms, float gradient, float *value,
+YD__PORTABLE void yd__update_sgd(const yd__update_terms *terms, float gradient, float *param,
                                  float *velocity)
 {
-    gradient = gradient * terms->factor + terms->weight_decay * *value;
+    gradient = gradient * terms->factor + terms->weight_decay * *param;
     *velocity = terms->momentum * *velocity + gradient;
-    *value -= terms->rate * (gradient + terms->momentum * *velocity);
+    *param -= terms->rate * (gradient + terms->momentum * *velocity);
 }
 
 YD__PORTABLE void yd__update_adam(const yd__update_terms *terms, bool decoupled, float gradient,
-                                  float *value, float *mean, float *square)
+                                  float *param, float *mean, float *square)
 {
     gradient *= terms->factor;
     if (decoupled)
-        *value *= 1 - terms->rate * terms->weight_decay;
+        *param *= 1 - terms->rate * terms->weight_decay;
     else
-        gradient += terms->weight_decay * *value;
+        gradient += terms->weight_decay * *param;
     *mean += (1 - terms->momentum) * (gradient - *mean);
     *square = (float)YD__ADAM_BETA2 * *square + (float)(1 - YD__ADAM_BETA2) * gradient * gradient;
-    *value -= terms->adam_rate * *mean /
+    *param -= terms->adam_rate * *mean /
               (sqrtf(*square) / terms->adam_deviation + (float)YD__ADAM_EPSILON);
 }
 
-YD__PORTABLE float yd__update_average(const yd__step_scalars *scalars, float average, float value)
+YD__PORTABLE float yd__update_average(const yd__step_scalars *scalars, float average, float param)
 {
-    return scalars->ema_decay * average + scalars->ema_share * value;
-}
-
-#endif
-
-/* ======== src/model/winner.h ======== */
-
-/* A max pool's "winner" names, in one byte, the tap of its window that had the largest value. */
-#ifndef YD__MODEL_WINNER_H
-#define YD__MODEL_WINNER_H
-
-enum { YD__WINNER_ROW = 16 }; /* no less than YD__MAX_KERNEL */
-
-/* Of the tap that lies (dy, dx) from the centre of a window of that side. */
-YD__PORTABLE int yd__winner_of(int window, int dy, int dx)
-{
-    return (dy + window / 2) * YD__WINNER_ROW + dx + window / 2;
-}
-
-/* How many pixels after the window's centre that tap lies, in rows of `width`. */
-YD__PORTABLE int yd__winner_offset(int window, uint8_t winner, int width)
-{
-    return (winner / YD__WINNER_ROW - window / 2) * width + winner % YD__WINNER_ROW - window / 2;
+    return scalars->ema_decay * average + scalars->ema_share * param;
 }
 
 #endif
 #pragma GCC diagnostic pop
 #pragma nv_diag_default declared_but_not_referenced
+#if 1
 
-/* ======== src/cuda/batch_norm.cu ======== */
+/* ======== src/cuda/base/library.cu ======== */
 
-/* BN with its activation and residual: one pass over the activations forward, and two backward.
+
+/* ======== src/cuda/base/library.cuh ======== */
+
+/* Finds a shared library of NVIDIA's wherever a machine that runs PyTorch may have it. */
+#ifndef YD__CUDA_BASE_LIBRARY_CUH
+#define YD__CUDA_BASE_LIBRARY_CUH
+
+#include <dlfcn.h>
+
+/* Which copy of a library was loaded, for the log. */
+struct yd__library_origin {
+    int major, minor, patch;
+    const char *path;
+};
+
+/* Opens the first file called `name` that has `symbol`: on the loader's path, beside the CUDA
+ * Toolkit, or among the active Python environment's packages. It stays loaded, since its threads
+ * and exit handlers outlive our use. */
+YD__SHARED yd_status yd__library_search(const char *name, const char *symbol, void **library,
+                                        yd_error *err);
+
+/* The emulator's cuBLAS and NCCL are part of the program. */
+#ifdef __CUDACC__
+#define YD__LIBRARY_OPEN yd__library_search
+#define YD__LIBRARY_SYMBOL(library, name) dlsym(library, #name)
+#else
+#include <emulated_libraries.h>
+#endif
+
+template <typename Function>
+static yd_status yd__library_bind(Function *function, void *symbol, const char *name, yd_error *err)
+{
+    *function = (Function)symbol;
+    return symbol ? YD_OK : YD__FAIL(err, YD_ERR_DEVICE, "it lacks %s, so it is too old", name);
+}
+
+#define YD__LIBRARY_BIND(member, name)                                                             \
+    YD__TRY(yd__library_bind(&functions->member, YD__LIBRARY_SYMBOL(library, name), #name, err));
+
+static inline const char *yd__library_path(void *function)
+{
+    Dl_info info;
+    return dladdr(function, &info) ? info.dli_fname : "an unknown file";
+}
+
+#endif
+
+/* ======== src/cuda/base/library.cu, continued ======== */
+
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Folders under a prefix, as patterns for glob. */
+static const char *const yd__toolkit_folders[] = {"lib64", "lib"};
+static const char *const yd__python_folders[] = {
+    "lib*/python3*/*-packages/nvidia/*/lib",
+    "local/lib*/python3*/*-packages/nvidia/*/lib", /* Debian's pip */
+    "lib",                                         /* conda's own packages */
+};
+static const char *const yd__pyenv_folders[] = {"versions/*/lib/python3*/*-packages/nvidia/*/lib"};
+static const char *const yd__package_folders[] = {"nvidia/*/lib"};
+
+struct yd__library_query {
+    const char *name, *symbol;
+    void *found;
+    char complaint[512]; /* about the first file that was there but of no use */
+};
+
+static void yd__library_try(yd__library_query *query, const char *path)
+{
+    if (query->found) return;
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (library && dlsym(library, query->symbol)) {
+        query->found = library;
+        return;
+    }
+    const char *why = dlerror();
+    if (!query->complaint[0] && (library || strchr(path, '/')))
+        snprintf(query->complaint, sizeof query->complaint, "%s%s", why,
+                 library ? ", so it is too old" : "");
+    if (library) dlclose(library);
+}
+
+/* A relative prefix is passed over, or the working folder would decide what code is loaded. */
+template <size_t Count>
+static void yd__library_try_under(yd__library_query *query, const char *prefix,
+                                  const char *const (&folders)[Count])
+{
+    if (!prefix || prefix[0] != '/' || strlen(prefix) >= PATH_MAX) return;
+    char pattern[3 * PATH_MAX], *end = pattern;
+    for (const char *letter = prefix; *letter; letter++) {
+        if (strchr("\\*?[", *letter)) *end++ = '\\';
+        *end++ = *letter;
+    }
+    for (const char *folder : folders) {
+        glob_t matches = {};
+        snprintf(end, PATH_MAX, "/%s/%s", folder, query->name);
+        if (!query->found && glob(pattern, 0, nullptr, &matches) == 0)
+            for (size_t i = 0; i < matches.gl_pathc; i++)
+                yd__library_try(query, matches.gl_pathv[i]);
+        globfree(&matches);
+    }
+}
+
+/* Calls `visit(folder)` for the entries of a variable such as PATH, until it returns true. */
+template <typename Visit> static void yd__library_each_entry(const char *variable, Visit visit)
+{
+    for (const char *list = getenv(variable); list && *list;) {
+        const int length = (int)strcspn(list, ":");
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%.*s", length, list);
+        if (visit(folder)) return;
+        list += length + (list[length] == ':');
+    }
+}
+
+/* Under the parent of the folder in which the shell would find `program`. The program is not
+ * resolved, since a virtual environment's python3 is a link out of it. */
+template <size_t Count>
+static void yd__library_try_beside(yd__library_query *query, const char *program,
+                                   const char *const (&folders)[Count])
+{
+    yd__library_each_entry("PATH", [&](const char *folder) {
+        char path[2 * PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", folder, program);
+        if (access(path, X_OK) != 0) return false;
+        snprintf(path, sizeof path, "%s/..", folder);
+        yd__library_try_under(query, path, folders);
+        return true;
+    });
+}
+
+static void yd__library_try_toolkits(yd__library_query *query)
+{
+    yd__library_try_under(query, getenv("CUDA_HOME"), yd__toolkit_folders);
+    yd__library_try_under(query, getenv("CUDA_PATH"), yd__toolkit_folders);
+    yd__library_try_beside(query, "nvcc", yd__toolkit_folders);
+    yd__library_try_under(query, "/usr/local/cuda", yd__toolkit_folders);
+}
+
+static void yd__library_try_python(yd__library_query *query)
+{
+    yd__library_each_entry("PYTHONPATH", [&](const char *folder) {
+        yd__library_try_under(query, folder, yd__package_folders);
+        return false;
+    });
+    yd__library_try_under(query, getenv("VIRTUAL_ENV"), yd__python_folders);
+    yd__library_try_under(query, getenv("CONDA_PREFIX"), yd__python_folders);
+    yd__library_try_beside(query, "python3", yd__python_folders);
+    yd__library_try_beside(query, "python3", yd__pyenv_folders);
+    if (const char *home = getenv("HOME")) { /* pip install --user */
+        char prefix[PATH_MAX];
+        snprintf(prefix, sizeof prefix, "%s/.local", home);
+        yd__library_try_under(query, prefix, yd__python_folders);
+    }
+}
+
+yd_status yd__library_search(const char *name, const char *symbol, void **library, yd_error *err)
+{
+    yd__library_query query = {name, symbol, nullptr, ""};
+    yd__library_try(&query, name);
+    yd__library_try_toolkits(&query);
+    yd__library_try_python(&query);
+    *library = query.found;
+    if (query.found) return YD_OK;
+    if (query.complaint[0]) return YD__FAIL(err, YD_ERR_DEVICE, "%s", query.complaint);
+    return YD__FAIL(err, YD_ERR_DEVICE,
+                    "there is no %s on the loader's path, beside the CUDA Toolkit or in the Python "
+                    "environment",
+                    name);
+}
+
+/* ======== src/cuda/base/support.cu ======== */
+
+
+/* ======== src/cuda/base/support.cuh ======== */
+
+/* What the backend needs of base/, whose functions are private to the header's translation unit.
  *
- * A block is rows of `across` threads. A thread keeps one pack of channels, with their coefficients
- * in registers, and strides over the pixels; the grid's y spreads wide layers over several blocks.
- * The grid is as large as the card holds at once, so each block can afford to work out its
- * channels' coefficients itself. Each pass runs against the one before it, and so starts on what
- * that left in the L2 cache. */
+ * support.cu defines yd__error_set and yd__log_printf again, so YD__FAIL, YD__INFO and YD__WARN
+ * work here as they do elsewhere. No other function of base/ may be called. */
+#ifndef YD__CUDA_BASE_SUPPORT_CUH
+#define YD__CUDA_BASE_SUPPORT_CUH
 
-/* ======== src/cuda/element.cuh ======== */
+/* Pageable host memory, cleared. NULL when it ran out. */
+YD__SHARED void *yd__cuda_new(size_t count, size_t size);
+YD__SHARED void yd__cuda_delete(void *block);
+#define YD__CUDA_NEW(type, count) ((type *)yd__cuda_new((size_t)(count), sizeof(type)))
 
-/* What kernels do with activations: move them in packs, compute on them as floats, and add them up
- * in a fixed order. */
-#ifndef YD__CUDA_ELEMENT_CUH
-#define YD__CUDA_ELEMENT_CUH
+/* Seconds since some fixed moment; never jumps. */
+YD__SHARED double yd__cuda_seconds();
+YD__SHARED void yd__cuda_sleep(double seconds);
+/* Paces a loop that began to poll at `start`: it spins at first, and then leaves the core to the
+ * loader's threads. */
+YD__SHARED void yd__cuda_pause(double start);
+
+#endif
+
+/* ======== src/cuda/base/support.cu, continued ======== */
+
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+void yd__error_set(yd_error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->text, sizeof err->text, format, args);
+    va_end(args);
+}
+
+void yd__log_printf(const yd__log *log, yd_log_level level, const char *format, ...)
+{
+    if (!log || !log->write) return;
+    char line[4096];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    log->write(log->user, level, line);
+}
+
+void *yd__cuda_new(size_t count, size_t size)
+{
+    count = YD__MAX(count, 1);
+    return count <= SIZE_MAX / size ? yd__allocator_cleared(count * size) : nullptr;
+}
+
+void yd__cuda_delete(void *block)
+{
+    yd__allocator_release(block);
+}
+
+double yd__cuda_seconds()
+{
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void yd__cuda_sleep(double seconds)
+{
+    const time_t whole = (time_t)seconds;
+    const timespec span = {whole, (long)(1e9 * (seconds - (double)whole))};
+    nanosleep(&span, nullptr);
+}
+
+/* Each sleep is a small share of the time waited, so that little is lost by oversleeping. */
+void yd__cuda_pause(double start)
+{
+    const double waited = yd__cuda_seconds() - start;
+    if (waited < 1e-3)
+        sched_yield();
+    else
+        yd__cuda_sleep(YD__MIN(waited / 64, 1e-3));
+}
+
+/* ======== src/cuda/base/visible.cu ======== */
 
 
-/* ======== src/cuda/device.cuh ======== */
+/* ======== src/cuda/base/visible.cuh ======== */
+
+/* The GPUs that this process can see. */
+#ifndef YD__CUDA_BASE_VISIBLE_CUH
+#define YD__CUDA_BASE_VISIBLE_CUH
+
+#include <cuda_runtime.h>
+
+/* Makes that GPU the thread's current one, or says why it cannot be used. */
+YD__SHARED yd_status yd__visible_select(int index, yd_error *err);
+
+#endif
+
+/* ======== src/cuda/base/visible.cu, continued ======== */
+
+#include <stdlib.h>
+
+static yd_status yd__visible_explain_count(cudaError_t result, yd_error *err)
+{
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    if (driver == 0 || result == cudaErrorStubLibrary)
+        return YD__FAIL(err, YD_ERR_DEVICE,
+                        "there is no NVIDIA driver (a container needs --gpus all to see one)");
+    if (result == cudaErrorInsufficientDriver)
+        return YD__FAIL(err, YD_ERR_DEVICE,
+                        "the NVIDIA driver supports CUDA %d.%d, and this build needs CUDA %d; "
+                        "update the driver, or build with an older CUDA Toolkit",
+                        driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    if (result != cudaSuccess && result != cudaErrorNoDevice)
+        return YD__FAIL(err, YD_ERR_DEVICE, "CUDA cannot start: %s; see whether nvidia-smi works",
+                        cudaGetErrorString(result));
+    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
+    if (!mask) return YD__FAIL(err, YD_ERR_DEVICE, "the NVIDIA driver finds no GPU");
+    return YD__FAIL(err, YD_ERR_DEVICE, "no GPU is visible with CUDA_VISIBLE_DEVICES=%s", mask);
+}
+
+static yd_status yd__visible_check_index(int index, yd_error *err)
+{
+    int count = 0;
+    const cudaError_t result = cudaGetDeviceCount(&count);
+    if (result != cudaSuccess || count == 0) return yd__visible_explain_count(result, err);
+    if (index >= 0 && index < count) return YD_OK;
+    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
+    return YD__FAIL(err, YD_ERR_ARG, "there is no GPU %d: %d %s visible%s%s, numbered from 0",
+                    index, count, count == 1 ? "is" : "are",
+                    mask ? " with CUDA_VISIBLE_DEVICES=" : "", mask ? mask : "");
+}
+
+yd_status yd__visible_select(int index, yd_error *err)
+{
+    YD__TRY(yd__visible_check_index(index, err));
+    const cudaError_t result = cudaSetDevice(index);
+    if (result == cudaSuccess) return YD_OK;
+    return YD__FAIL(err, YD_ERR_DEVICE,
+                    "cannot open GPU %d: %s; nvidia-smi shows what else is using it", index,
+                    cudaGetErrorString(result));
+}
+#endif /* cuda/base */
+#if defined(YOLODIST_ONLY_DIST) || !defined(YOLODIST_ONLY_DETECT)
+
+/* ======== src/cuda/comm/communicator.cu ======== */
+
+
+/* ======== src/cuda/comm/communicator.cuh ======== */
+
+/* One non-blocking NCCL communicator, and its watchdog thread. It needs nothing else of the
+ * backend.
+ *
+ * A collective whose peer has gone spins for ever, and the thread that issues work can be caught
+ * behind it inside the driver: in a launch when the queue is full, or while a kernel loads. The
+ * watchdog then aborts the communicator, which frees that thread. It also does the aborting in
+ * every other case, so that the issuing thread can give up on an abort that hangs.
+ *
+ * The watchdog never aborts during another call on the communicator, which could then use freed
+ * memory. Before 2.23, NCCL launches a collective within that call, and a thread that is caught
+ * there stays so. */
+#ifndef YD__CUDA_COMM_COMMUNICATOR_CUH
+#define YD__CUDA_COMM_COMMUNICATOR_CUH
+
+#include <cuda_runtime.h>
+
+struct yd__comm;
+
+/* All ranks call it together, with their GPUs current. NCCL connects lazily, so the deadline on
+ * joining runs until yd__comm_connected. A communicator that it leaves in *comm must be closed,
+ * also after a failure. */
+YD__SHARED yd_status yd__comm_init(const yd__comm_settings *settings, yd__comm **comm,
+                                   yd_error *err);
+YD__SHARED void yd__comm_connected(yd__comm *comm);
+
+/* A sum in place, of YD_FLOAT32 or YD_FLOAT64. */
+static inline yd__comm_op yd__comm_sum_op(void *values, size_t count, yd_dtype type)
+{
+    const size_t element_bytes = type == YD_FLOAT32 ? sizeof(float) : sizeof(double);
+    return {YD__ALL_REDUCE, values, values, count, element_bytes, type, YD_REDUCE_SUM};
+}
+
+/* Returns once the collective is on the stream. */
+YD__SHARED yd_status yd__comm_run(yd__comm *comm, const yd__comm_op *op, cudaStream_t stream,
+                                  yd_error *err);
+
+/* Looks for a lost peer and for NCCL's asynchronous errors. */
+YD__SHARED yd_status yd__comm_poll(yd__comm *comm, yd_error *err);
+
+/* Waits until the stream is idle, or the communicator, which may be NULL, has failed. */
+YD__SHARED yd_status yd__comm_wait(yd__comm *comm, cudaStream_t stream, yd_error *err);
+
+static inline yd_status yd__comm_check(cudaError_t result, yd_error *err)
+{
+    if (result == cudaSuccess) return YD_OK;
+    return YD__FAIL(err, result == cudaErrorMemoryAllocation ? YD_ERR_MEMORY : YD_ERR_DEVICE,
+                    "CUDA failed in a collective, or in work before it: %s",
+                    cudaGetErrorString(result));
+}
+
+/* Finalizes it; or aborts it, which stops any collective that is stuck. No graph may still hold it.
+ * Returns false if NCCL did not let go in time. Accepts NULL. */
+YD__SHARED bool yd__comm_close(yd__comm *comm, bool aborts);
+
+#endif
+
+/* ======== src/cuda/comm/nccl.cuh ======== */
+
+/* NCCL, declared here and loaded when first needed. So the backend compiles without its header, and
+ * starts without its file. tests/cuda/declarations_check.cu holds this to the real header. */
+#ifndef YD__CUDA_COMM_NCCL_CUH
+#define YD__CUDA_COMM_NCCL_CUH
+
+#include <cuda_runtime.h>
+
+enum yd__nccl_result : int { YD__NCCL_SUCCESS = 0, YD__NCCL_IN_PROGRESS = 7 };
+enum yd__nccl_data_type : int {
+    YD__NCCL_UINT8 = 1,
+    YD__NCCL_INT32 = 2,
+    YD__NCCL_INT64 = 4,
+    YD__NCCL_FLOAT16 = 6,
+    YD__NCCL_FLOAT32 = 7,
+    YD__NCCL_FLOAT64 = 8,
+    YD__NCCL_BFLOAT16 = 9
+};
+enum yd__nccl_red_op : int { YD__NCCL_SUM = 0, YD__NCCL_MAX = 2, YD__NCCL_AVG = 4 };
+using yd__nccl_comm = struct yd__nccl_context *;
+
+struct yd__nccl_unique_id {
+    char internal[128];
+};
+
+/* As NCCL 2.14 has it. Later releases go by `version`, and give their further fields defaults. */
+struct yd__nccl_config {
+    size_t size = sizeof(yd__nccl_config);
+    unsigned magic = 0xcafebeef;
+    unsigned version = 21400;
+    int blocking = 0;
+};
+
+struct yd__nccl {
+    yd__library_origin origin;
+    yd__nccl_result (*get_version)(int *version);
+    yd__nccl_result (*get_unique_id)(yd__nccl_unique_id *id);
+    yd__nccl_result (*comm_init_rank_config)(yd__nccl_comm *comm, int ranks, yd__nccl_unique_id id,
+                                             int rank, yd__nccl_config *config);
+    yd__nccl_result (*comm_get_async_error)(yd__nccl_comm comm, yd__nccl_result *state);
+    yd__nccl_result (*all_reduce)(const void *from, void *to, size_t count, yd__nccl_data_type type,
+                                  yd__nccl_red_op op, yd__nccl_comm comm, cudaStream_t stream);
+    yd__nccl_result (*broadcast)(const void *from, void *to, size_t count, yd__nccl_data_type type,
+                                 int root, yd__nccl_comm comm, cudaStream_t stream);
+    yd__nccl_result (*all_gather)(const void *from, void *to, size_t count, yd__nccl_data_type type,
+                                  yd__nccl_comm comm, cudaStream_t stream);
+    yd__nccl_result (*comm_finalize)(yd__nccl_comm comm);
+    yd__nccl_result (*comm_destroy)(yd__nccl_comm comm);
+    yd__nccl_result (*comm_abort)(yd__nccl_comm comm);
+    const char *(*get_error_string)(yd__nccl_result result);
+    const char *(*get_last_error)(yd__nccl_comm comm);
+};
+
+#define YD__NCCL_FUNCTIONS(X)                                                                      \
+    X(get_version, ncclGetVersion)                                                                 \
+    X(get_unique_id, ncclGetUniqueId)                                                              \
+    X(comm_init_rank_config, ncclCommInitRankConfig)                                               \
+    X(comm_get_async_error, ncclCommGetAsyncError)                                                 \
+    X(all_reduce, ncclAllReduce)                                                                   \
+    X(broadcast, ncclBroadcast)                                                                    \
+    X(all_gather, ncclAllGather)                                                                   \
+    X(comm_finalize, ncclCommFinalize)                                                             \
+    X(comm_destroy, ncclCommDestroy)                                                               \
+    X(comm_abort, ncclCommAbort)                                                                   \
+    X(get_error_string, ncclGetErrorString)                                                        \
+    X(get_last_error, ncclGetLastError)
+
+/* The error says which file or function is missing. */
+YD__SHARED yd_status yd__nccl_load(yd__nccl *functions, yd_error *err);
+
+#endif
+
+/* ======== src/cuda/comm/communicator.cu, continued ======== */
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define YD__NCCL_JOIN_SECONDS 180.0
+#define YD__NCCL_FINALIZE_SECONDS 30.0
+#define YD__NCCL_ABORT_SECONDS 15.0
+#define YD__NCCL_BLAME_SECONDS 1.0 /* for the control connection to name the rank at fault */
+#define YD__NCCL_GRACE_SECONDS 3.0 /* for the issuing thread to notice a fault by itself */
+#define YD__NCCL_POLL_SECONDS 0.02
+#define YD__NCCL_ADVICE "NCCL_DEBUG=INFO tells more, and --backend tcp works without NCCL"
+
+/* What the issuing thread asks of the watchdog. */
+enum yd__nccl_request { YD__NCCL_KEEP, YD__NCCL_DESTROY, YD__NCCL_ABORT };
+
+struct yd__comm {
+    yd__comm_settings settings;
+    yd__nccl nccl;
+    pthread_t watchdog;
+    double deadline; /* 0 when there is none */
+
+    pthread_mutex_t lock; /* over the rest, and over every use of the handle */
+    yd__nccl_comm handle;
+    yd__nccl_request request;
+    bool is_closed;
+    yd_status status;
+    yd_error error;
+};
+
+template <typename Run> static void yd__comm_locked(yd__comm *comm, Run run)
+{
+    pthread_mutex_lock(&comm->lock);
+    run();
+    pthread_mutex_unlock(&comm->lock);
+}
+
+/* Under device cgroups a rank cannot open the GPU that NCCL picks for a peer-to-peer transfer. */
+static const char *yd__comm_advice(const char *detail)
+{
+    if (!strstr(detail, "invalid device ordinal") && !getenv("SLURM_GPUS_PER_TASK")) return "";
+    return "each rank must see all the GPUs of its machine, so under Slurm ask for "
+           "--gpus-per-node and not --gpus-per-task; ";
+}
+
+/* Under the lock. */
+static void yd__comm_note(yd__comm *comm, yd__nccl_result result)
+{
+    if (result == YD__NCCL_SUCCESS || result == YD__NCCL_IN_PROGRESS || comm->status != YD_OK)
+        return;
+    const char *detail = comm->nccl.get_last_error(nullptr);
+    if (!detail) detail = "";
+    comm->status = YD__FAIL(&comm->error, YD_ERR_DEVICE, "NCCL failed: %s%s%s; %s" YD__NCCL_ADVICE,
+                            comm->nccl.get_error_string(result), detail[0] ? ": " : "", detail,
+                            yd__comm_advice(detail));
+}
+
+/* Under the lock. Returns whether NCCL is still at work on the last call. */
+static bool yd__comm_update(yd__comm *comm)
+{
+    const yd__comm_settings *settings = &comm->settings;
+    if (comm->status == YD_OK) comm->status = settings->host->check(settings->group, &comm->error);
+    if (!comm->handle) return false;
+    yd__nccl_result state = YD__NCCL_SUCCESS;
+    yd__comm_note(comm, comm->nccl.comm_get_async_error(comm->handle, &state));
+    yd__comm_note(comm, state);
+    return state == YD__NCCL_IN_PROGRESS;
+}
+
+static void *yd__comm_watchdog(void *context)
+{
+    yd__comm *comm = (yd__comm *)context;
+    cudaSetDevice(comm->settings.gpu_index);
+    double last_ok = yd__cuda_seconds();
+    pthread_mutex_lock(&comm->lock);
+    while (comm->request == YD__NCCL_KEEP) {
+        yd__comm_update(comm);
+        if (comm->status == YD_OK) last_ok = yd__cuda_seconds();
+        if (yd__cuda_seconds() - last_ok > YD__NCCL_GRACE_SECONDS) break;
+        pthread_mutex_unlock(&comm->lock);
+        yd__cuda_sleep(YD__NCCL_POLL_SECONDS);
+        pthread_mutex_lock(&comm->lock);
+    }
+    /* The abort lets the streams finish, so the group must fail first: no checkpoint may follow. */
+    if (comm->request == YD__NCCL_KEEP)
+        comm->settings.host->fail(comm->settings.group, comm->error.text);
+    const yd__nccl_comm handle = comm->handle;
+    const auto end =
+        comm->request == YD__NCCL_DESTROY ? comm->nccl.comm_destroy : comm->nccl.comm_abort;
+    comm->handle = nullptr;
+    pthread_mutex_unlock(&comm->lock);
+
+    if (handle) end(handle);
+    yd__comm_locked(comm, [&] { comm->is_closed = true; });
+    return nullptr;
+}
+
+/* NCCL sees only a closed socket. The control connection knows who closed it, and why. */
+static yd_status yd__comm_blame(const yd__comm *comm, yd_status status, yd_error *err)
+{
+    const double start = yd__cuda_seconds();
+    while (status != YD_ERR_PEER && yd__cuda_seconds() - start < YD__NCCL_BLAME_SECONDS) {
+        if (comm->settings.host->check(comm->settings.group, err) != YD_OK) status = YD_ERR_PEER;
+        yd__cuda_pause(start);
+    }
+    return status;
+}
+
+/* A call in progress may yet touch its stream, so a failure is reported only once that call has
+ * ended, or the watchdog has ended it. */
+static yd_status yd__comm_progress(yd__comm *comm, bool *in_progress, yd_error *err)
+{
+    yd_status status = YD_OK;
+    yd__comm_locked(comm, [&] {
+        *in_progress = yd__comm_update(comm);
+        if (!*in_progress) status = comm->status;
+        if (status != YD_OK) *err = comm->error;
+    });
+    if (status != YD_OK) return yd__comm_blame(comm, status, err);
+    if (comm->deadline == 0 || yd__cuda_seconds() <= comm->deadline) return YD_OK;
+    return YD__FAIL(err, YD_ERR_PEER,
+                    "NCCL did not connect the ranks in %d s. Between machines, set "
+                    "NCCL_SOCKET_IFNAME and open the firewall; within one, try "
+                    "NCCL_P2P_DISABLE=1. " YD__NCCL_ADVICE,
+                    (int)YD__NCCL_JOIN_SECONDS);
+}
+
+yd_status yd__comm_poll(yd__comm *comm, yd_error *err)
+{
+    bool in_progress = false;
+    return yd__comm_progress(comm, &in_progress, err);
+}
+
+/* It polls, because a collective whose peer has gone never ends. The communicator is asked last: an
+ * abort lets the stream finish, but voids the result. */
+yd_status yd__comm_wait(yd__comm *comm, cudaStream_t stream, yd_error *err)
+{
+    for (const double start = yd__cuda_seconds();; yd__cuda_pause(start)) {
+        const cudaError_t result = cudaStreamQuery(stream);
+        if (comm) YD__TRY(yd__comm_poll(comm, err));
+        if (result != cudaErrorNotReady) return yd__comm_check(result, err);
+    }
+}
+
+/* Until a call has left ncclInProgress, neither its stream nor the communicator may be used. */
+template <typename Call> static yd_status yd__comm_call(yd__comm *comm, yd_error *err, Call call)
+{
+    yd__comm_locked(comm, [&] {
+        if (comm->status == YD_OK) yd__comm_note(comm, call());
+    });
+    const double start = yd__cuda_seconds();
+    for (bool in_progress = false;; yd__cuda_pause(start)) {
+        YD__TRY(yd__comm_progress(comm, &in_progress, err));
+        if (!in_progress) return YD_OK;
+    }
+}
+
+static bool yd__comm_start_watchdog(yd__comm *comm)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    if (pthread_mutex_init(&comm->lock, nullptr) != 0) return false;
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    const int code = pthread_create(&comm->watchdog, nullptr, yd__comm_watchdog, comm);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (code != 0) pthread_mutex_destroy(&comm->lock);
+    return code == 0;
+}
+
+static yd_status yd__comm_prepare(yd__comm *comm, yd_error *err)
+{
+    const yd__log *log = comm->settings.log;
+    if (yd__nccl_load(&comm->nccl, err) != YD_OK) {
+        const yd_error cause = *err;
+        return YD__FAIL(err, YD_ERR_DEVICE,
+                        "cannot load NCCL: %s; install NCCL 2.26 or later, as PyTorch's wheels do, "
+                        "or use --backend tcp",
+                        cause.text);
+    }
+    const yd__library_origin &origin = comm->nccl.origin;
+    YD__INFO(log, "NCCL %d.%d.%d from %s", origin.major, origin.minor, origin.patch, origin.path);
+    const char *blocking = getenv("NCCL_COMM_BLOCKING");
+    if (blocking && blocking[0] == '1')
+        YD__WARN(log,
+                 "with NCCL_COMM_BLOCKING=1, a rank that is lost can leave the others hanging");
+    if (yd__comm_start_watchdog(comm)) return YD_OK;
+    return YD__FAIL(err, YD_ERR_IO, "cannot start a thread");
+}
+
+static yd_status yd__comm_join(yd__comm *comm, yd_error *err)
+{
+    const yd__comm_settings *settings = &comm->settings;
+    yd__nccl_unique_id id = {};
+    yd__nccl_config config;
+    if (settings->rank == 0)
+        YD__TRY(yd__comm_call(comm, err, [&] { return comm->nccl.get_unique_id(&id); }));
+    YD__TRY(settings->host->broadcast(settings->group, &id, sizeof id, err));
+    comm->deadline = yd__cuda_seconds() + YD__NCCL_JOIN_SECONDS;
+    return yd__comm_call(comm, err, [&] {
+        return comm->nccl.comm_init_rank_config(&comm->handle, settings->world_size, id,
+                                                settings->rank, &config);
+    });
+}
+
+yd_status yd__comm_init(const yd__comm_settings *settings, yd__comm **comm, yd_error *err)
+{
+    yd__comm *made = YD__CUDA_NEW(yd__comm, 1);
+    if (!made) return YD__FAIL_MEMORY(err);
+    made->settings = *settings;
+    const yd_status status = yd__comm_prepare(made, err);
+    if (status != YD_OK) {
+        yd__cuda_delete(made);
+        return status;
+    }
+    *comm = made;
+    return yd__comm_join(made, err);
+}
+
+/* By now NCCL has copied its configuration files into the environment. */
+void yd__comm_connected(yd__comm *comm)
+{
+    const yd__comm_settings *settings = &comm->settings;
+    const char *algorithm = getenv("NCCL_ALGO");
+    comm->deadline = 0;
+    if (algorithm)
+        YD__INFO(settings->log, "NCCL joins %d ranks, with NCCL_ALGO=%s", settings->world_size,
+                 algorithm);
+    else
+        YD__INFO(settings->log,
+                 "NCCL joins %d ranks; for sums that repeat bit for bit, start the program with "
+                 "NCCL_ALGO=Ring NCCL_NVLS_ENABLE=0",
+                 settings->world_size);
+}
+
+yd_status yd__comm_run(yd__comm *comm, const yd__comm_op *op, cudaStream_t stream, yd_error *err)
+{
+    /* In the order of yd_dtype and yd_reduction. */
+    static const yd__nccl_data_type types[] = {
+        YD__NCCL_FLOAT32, YD__NCCL_FLOAT64, YD__NCCL_FLOAT16, YD__NCCL_BFLOAT16,
+        YD__NCCL_UINT8,   YD__NCCL_INT32,   YD__NCCL_INT64};
+    static const yd__nccl_red_op reductions[] = {YD__NCCL_SUM, YD__NCCL_AVG, YD__NCCL_MAX};
+    const yd__nccl &nccl = comm->nccl;
+    const yd__nccl_data_type type = types[op->type - YD_FLOAT32];
+    return yd__comm_call(comm, err, [&] {
+        if (op->kind == YD__BROADCAST)
+            return nccl.broadcast(op->from, op->to, op->count, type, 0, comm->handle, stream);
+        if (op->kind == YD__ALL_GATHER)
+            return nccl.all_gather(op->from, op->to, op->count, type, comm->handle, stream);
+        return nccl.all_reduce(op->from, op->to, op->count, type,
+                               reductions[op->reduction - YD_REDUCE_SUM], comm->handle, stream);
+    });
+}
+
+/* The collectives have all run by the time it finalizes, so an abort after that loses nothing. */
+bool yd__comm_close(yd__comm *comm, bool aborts)
+{
+    yd_error unread;
+    if (!comm) return true;
+    comm->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
+    const bool is_finalized = !aborts && yd__comm_call(comm, &unread, [&] {
+                                             return comm->nccl.comm_finalize(comm->handle);
+                                         }) == YD_OK;
+    yd__comm_locked(comm,
+                    [&] { comm->request = is_finalized ? YD__NCCL_DESTROY : YD__NCCL_ABORT; });
+
+    const double start = yd__cuda_seconds();
+    bool is_closed = false;
+    while (!is_closed && yd__cuda_seconds() - start < YD__NCCL_ABORT_SECONDS) {
+        yd__cuda_pause(start);
+        yd__comm_locked(comm, [&] { is_closed = comm->is_closed; });
+    }
+    if (!is_closed) {
+        pthread_detach(comm->watchdog); /* it keeps the memory, in case it ever returns */
+        return false;
+    }
+    pthread_join(comm->watchdog, nullptr);
+    pthread_mutex_destroy(&comm->lock);
+    yd__cuda_delete(comm);
+    return true;
+}
+
+/* ======== src/cuda/comm/connect.cu ======== */
+
+
+/* ======== src/cuda/comm/connect.cuh ======== */
+
+/* Opens a communicator that is known to work. */
+#ifndef YD__CUDA_COMM_CONNECT_CUH
+#define YD__CUDA_COMM_CONNECT_CUH
+
+/* All ranks call it together, with their GPUs current. It refuses ranks that share a GPU, and
+ * verifies one all-reduce. After a failure there is nothing to close. */
+YD__SHARED yd_status yd__comm_connect(const yd__comm_settings *settings, yd__comm **comm,
+                                      yd_error *err);
+
+#endif
+
+/* ======== src/cuda/comm/connect.cu, continued ======== */
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { YD__TRIAL_FLOATS = 1 << 16 };
+
+static bool yd__connect_may_share_gpu()
+{
+    const char *enabled = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+    return getenv("NCCL_HOSTID") || (enabled && enabled[0] == '1');
+}
+
+static yd_status yd__connect_find_duplicate(const cudaUUID_t *uuids, int ranks, yd_error *err)
+{
+    for (int later = 1; later < ranks; later++)
+        for (int earlier = 0; earlier < later; earlier++)
+            if (memcmp(&uuids[earlier], &uuids[later], sizeof *uuids) == 0)
+                return YD__FAIL(err, YD_ERR_ARG,
+                                "ranks %d and %d are on the same GPU, which NCCL refuses; give "
+                                "each its own, or use --backend tcp",
+                                earlier, later);
+    return YD_OK;
+}
+
+static yd_status yd__connect_check_gpus(const yd__comm_settings *settings, yd_error *err)
+{
+    cudaDeviceProp properties;
+    YD__TRY(yd__comm_check(cudaGetDeviceProperties(&properties, settings->gpu_index), err));
+    cudaUUID_t *uuids = YD__CUDA_NEW(cudaUUID_t, settings->world_size);
+    if (!uuids) return YD__FAIL_MEMORY(err);
+    yd_status status =
+        settings->host->all_gather(settings->group, &properties.uuid, uuids, sizeof *uuids, err);
+    if (status == YD_OK && !yd__connect_may_share_gpu())
+        status = yd__connect_find_duplicate(uuids, settings->world_size, err);
+    yd__cuda_delete(uuids);
+    return status;
+}
+
+struct yd__connect_trial {
+    cudaStream_t stream;
+    float *host, *values;
+};
+
+/* Small integers, whose sum is exact in any order. */
+static int yd__connect_trial_weight(int rank)
+{
+    return rank % 13 + 1;
+}
+
+static yd_status yd__connect_verify(const yd__comm_settings *settings, yd__comm *comm,
+                                    yd__connect_trial *trial, yd_error *err)
+{
+    const size_t bytes = YD__TRIAL_FLOATS * sizeof(float);
+    float *host = trial->host = YD__CUDA_NEW(float, YD__TRIAL_FLOATS);
+    if (!host) return YD__FAIL_MEMORY(err);
+    YD__TRY(yd__comm_check(cudaStreamCreateWithFlags(&trial->stream, cudaStreamNonBlocking), err));
+    YD__TRY(yd__comm_check(cudaMalloc(&trial->values, bytes), err));
+
+    const int own = yd__connect_trial_weight(settings->rank);
+    int all = 0;
+    for (int rank = 0; rank < settings->world_size; rank++) all += yd__connect_trial_weight(rank);
+    for (int i = 0; i < YD__TRIAL_FLOATS; i++) host[i] = (float)(own * (i % 251 + 1));
+    YD__TRY(yd__comm_check(
+        cudaMemcpyAsync(trial->values, host, bytes, cudaMemcpyHostToDevice, trial->stream), err));
+    const yd__comm_op sum = yd__comm_sum_op(trial->values, YD__TRIAL_FLOATS, YD_FLOAT32);
+    YD__TRY(yd__comm_run(comm, &sum, trial->stream, err));
+    YD__TRY(yd__comm_wait(comm, trial->stream, err)); /* a copy to pageable memory would block */
+    YD__TRY(yd__comm_check(
+        cudaMemcpyAsync(host, trial->values, bytes, cudaMemcpyDeviceToHost, trial->stream), err));
+    YD__TRY(yd__comm_wait(comm, trial->stream, err));
+    for (int i = 0; i < YD__TRIAL_FLOATS; i++)
+        if (host[i] != (float)(all * (i % 251 + 1)))
+            return YD__FAIL(err, YD_ERR_DEVICE,
+                            "a trial sum over the GPUs came out wrong, at element %d; try "
+                            "NCCL_P2P_DISABLE=1, or --backend tcp",
+                            i);
+    return YD_OK;
+}
+
+yd_status yd__comm_connect(const yd__comm_settings *settings, yd__comm **comm, yd_error *err)
+{
+    yd__comm *made = nullptr;
+    yd__connect_trial trial = {};
+    YD__TRY(yd__connect_check_gpus(settings, err));
+    yd_status status = yd__comm_init(settings, &made, err);
+    if (status == YD_OK) status = yd__connect_verify(settings, made, &trial, err);
+    /* Behind a collective that is stuck, freeing would wait for ever. */
+    if (status == YD_OK || yd__comm_close(made, true)) {
+        if (trial.values) cudaFree(trial.values);
+        if (trial.stream) cudaStreamDestroy(trial.stream);
+    }
+    yd__cuda_delete(trial.host);
+    if (status != YD_OK) return status;
+    yd__comm_connected(made);
+    *comm = made;
+    return YD_OK;
+}
+
+/* ======== src/cuda/comm/driver.cu ======== */
+
+/* The collectives for a program's own memory and streams. */
+
+/* ======== src/cuda/comm/staging.cuh ======== */
+
+/* Collectives on device memory without NCCL: they go through a host buffer, and the group's own. */
+#ifndef YD__CUDA_COMM_STAGING_CUH
+#define YD__CUDA_COMM_STAGING_CUH
+
+enum { YD__STAGING_BYTES = 8 << 20 };
+
+/* Returns when the result is on the device, so the next call may use `buffer` on any stream. */
+YD__SHARED yd_status yd__staging_run(const yd__comm_settings *settings, void *buffer,
+                                     const yd__comm_op *op, cudaStream_t stream, yd_error *err);
+
+#endif
+
+/* ======== src/cuda/comm/driver.cu, continued ======== */
+
+/* A rank that is alone has neither a communicator nor a buffer. */
+struct yd__group_gpu {
+    yd__comm_settings settings;
+    yd__comm *comm;
+    void *staging;
+};
+
+/* A scheduler may show each rank only the GPU that is its own. */
+static yd_status yd__group_gpu_select(int *index, int local_rank, yd_error *err)
+{
+    int count = 0;
+    if (*index < 0)
+        *index = cudaGetDeviceCount(&count) == cudaSuccess && count == 1 ? 0 : local_rank;
+    return yd__visible_select(*index, err);
+}
+
+static yd_status yd__group_gpu_open(const yd__comm_settings *settings, bool is_staged,
+                                    yd__group_gpu **gpu, yd_error *err)
+{
+    yd__group_gpu *made = YD__CUDA_NEW(yd__group_gpu, 1);
+    if (!made) return YD__FAIL_MEMORY(err);
+    made->settings = *settings;
+    yd_status status = YD_OK;
+    if (settings->world_size > 1)
+        status = is_staged ? yd__comm_check(cudaMallocHost(&made->staging, YD__STAGING_BYTES), err)
+                           : yd__comm_connect(settings, &made->comm, err);
+    if (status == YD_OK)
+        *gpu = made;
+    else
+        yd__cuda_delete(made);
+    return status;
+}
+
+static yd_status yd__group_gpu_enqueue(yd__group_gpu *gpu, const yd__comm_op *op, void *handle,
+                                       yd_error *err)
+{
+    const cudaStream_t stream = (cudaStream_t)handle;
+    YD__TRY(yd__comm_check(cudaSetDevice(gpu->settings.gpu_index), err));
+    if (gpu->comm) return yd__comm_run(gpu->comm, op, stream, err);
+    if (gpu->staging) return yd__staging_run(&gpu->settings, gpu->staging, op, stream, err);
+    if (op->from == op->to) return YD_OK;
+    return yd__comm_check(
+        cudaMemcpyAsync(op->to, op->from, op->count, cudaMemcpyDeviceToDevice, stream), err);
+}
+
+static yd_status yd__group_gpu_wait(yd__group_gpu *gpu, void *stream, yd_error *err)
+{
+    YD__TRY(yd__comm_check(cudaSetDevice(gpu->settings.gpu_index), err));
+    return yd__comm_wait(gpu->comm, (cudaStream_t)stream, err);
+}
+
+static void yd__group_gpu_close(yd__group_gpu *gpu, bool aborts)
+{
+    cudaSetDevice(gpu->settings.gpu_index);
+    if (!yd__comm_close(gpu->comm, aborts))
+        YD__WARN(gpu->settings.log, "GPU %d does not stop", gpu->settings.gpu_index);
+    if (gpu->staging) cudaFreeHost(gpu->staging);
+    yd__cuda_delete(gpu);
+}
+
+const yd__comm_driver *yd_cuda_comm_driver(void)
+{
+    static const yd__comm_driver driver = {
+        YOLODIST_VERSION,      YD__COMM_DRIVER_VERSION, yd__group_gpu_select, yd__group_gpu_open,
+        yd__group_gpu_enqueue, yd__group_gpu_wait,      yd__group_gpu_close};
+    return &driver;
+}
+
+/* ======== src/cuda/comm/nccl.cu ======== */
+
+
+yd_status yd__nccl_load(yd__nccl *functions, yd_error *err)
+{
+    void *library;
+    int version = 0;
+    YD__TRY(YD__LIBRARY_OPEN("libnccl.so.2", "ncclCommInitRankConfig", &library, err));
+    YD__NCCL_FUNCTIONS(YD__LIBRARY_BIND)
+    functions->get_version(&version);
+    functions->origin = {version / 10000, version / 100 % 100, version % 100,
+                         yd__library_path((void *)functions->get_version)};
+    return YD_OK;
+}
+
+/* ======== src/cuda/comm/staging.cu ======== */
+
+
+static yd_status yd__staging_on_host(const yd__comm_settings *settings, const yd__comm_op *op,
+                                     char *buffer, size_t bytes, yd_error *err)
+{
+    const yd__host_collectives *host = settings->host;
+    if (op->kind == YD__BROADCAST) return host->broadcast(settings->group, buffer, bytes, err);
+    if (op->kind == YD__ALL_GATHER)
+        return host->all_gather(settings->group, buffer + settings->rank * bytes, buffer, bytes,
+                                err);
+    return host->all_reduce(settings->group, buffer, bytes / op->element_bytes, op->type,
+                            op->reduction, err);
+}
+
+/* The stream orders each download after the uploads before it, so one buffer is enough. An
+ * all-gather divides it among the ranks. */
+yd_status yd__staging_run(const yd__comm_settings *settings, void *buffer, const yd__comm_op *op,
+                          cudaStream_t stream, yd_error *err)
+{
+    const bool gathers = op->kind == YD__ALL_GATHER;
+    const size_t shares = gathers ? settings->world_size : 1, own = gathers ? settings->rank : 0;
+    const size_t total = op->count * op->element_bytes, most = YD__STAGING_BYTES / shares;
+    char *host = (char *)buffer;
+    for (size_t first = 0; first < total; first += most) {
+        const size_t bytes = YD__MIN(most, total - first);
+        YD__TRY(yd__comm_check(cudaMemcpyAsync(host + own * bytes, (const char *)op->from + first,
+                                               bytes, cudaMemcpyDeviceToHost, stream),
+                               err));
+        YD__TRY(yd__comm_wait(nullptr, stream, err));
+        YD__TRY(yd__staging_on_host(settings, op, host, bytes, err));
+        for (size_t share = 0; share < shares; share++)
+            YD__TRY(yd__comm_check(cudaMemcpyAsync((char *)op->to + share * total + first,
+                                                   host + share * bytes, bytes,
+                                                   cudaMemcpyHostToDevice, stream),
+                                   err));
+    }
+    return yd__comm_wait(nullptr, stream, err);
+}
+#endif /* cuda/comm */
+#if defined(YOLODIST_ONLY_DETECT) || !defined(YOLODIST_ONLY_DIST)
+
+/* ======== src/cuda/runtime/device.cu ======== */
+
+
+/* ======== src/cuda/runtime/device.cuh ======== */
 
 /* The CUDA backend's state, and what every op needs to launch a kernel. */
-#ifndef YD__CUDA_DEVICE_CUH
-#define YD__CUDA_DEVICE_CUH
+#ifndef YD__CUDA_RUNTIME_DEVICE_CUH
+#define YD__CUDA_RUNTIME_DEVICE_CUH
 
 
-/* ======== src/cuda/ptx.cuh ======== */
+/* ======== src/cuda/runtime/ptx.cuh ======== */
 
 /* The instructions that CUDA C++ has no words for. A host compiler gets the emulator's. */
-#ifndef YD__CUDA_PTX_CUH
-#define YD__CUDA_PTX_CUH
+#ifndef YD__CUDA_RUNTIME_PTX_CUH
+#define YD__CUDA_RUNTIME_PTX_CUH
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -1693,33 +3150,10 @@ __device__ __forceinline__ void yd__mma<__nv_bfloat16>(float (&sums)[4], const u
 #endif
 #endif
 
-/* ======== src/cuda/support.cuh ======== */
-
-/* What the backend needs of base/, whose functions are private to the header's translation unit.
- *
- * support.cu defines yd__error_set and yd__say again, so YD__FAIL, YD__INFO and YD__WARN work here
- * as they do elsewhere. No other function of base/ may be called. */
-#ifndef YD__CUDA_SUPPORT_CUH
-#define YD__CUDA_SUPPORT_CUH
-
-/* Pageable host memory, cleared. NULL when it ran out. */
-YD__SHARED void *yd__cuda_new(size_t count, size_t size);
-YD__SHARED void yd__cuda_delete(void *block);
-#define YD__CUDA_NEW(type, count) ((type *)yd__cuda_new((size_t)(count), sizeof(type)))
-
-/* Seconds since some fixed moment; never jumps. */
-YD__SHARED double yd__cuda_seconds();
-YD__SHARED void yd__cuda_sleep(double seconds);
-/* Paces a loop that began to poll at `start`: it spins at first, and then leaves the core to the
- * loader's threads. */
-YD__SHARED void yd__cuda_pause(double start);
-
-#endif
-
-/* ======== src/cuda/device.cuh, continued ======== */
+/* ======== src/cuda/runtime/device.cuh, continued ======== */
 
 /* Kernels are chosen by these and by shapes, never by timing. */
-struct yd__card {
+struct yd__gpu {
     int architecture; /* 86 for sm_86; less, if the build has only code for an older one */
     int multiprocessors;
     size_t shared_bytes; /* the most that one block may ask for */
@@ -1729,18 +3163,26 @@ struct yd__card {
 struct yd__cuda {
     yd__device device;
     yd__device_settings settings;
-    yd__card card;
+    yd__gpu gpu;
     cudaStream_t stream; /* all kernels run on it */
-    yd__status status;   /* the first failure */
-    yd__error error;
-    double *norm_parts;                  /* device memory for `clip`: YD__CUDA_NORM_PARTS of them */
-    void *sum_stage;                     /* from alloc_host, if sums go through the host */
+    yd_status status;    /* the first failure */
+    yd_error error;
     struct yd__pageable_block *pageable; /* what alloc_host could not pin */
     bool has_warned_of_pinning;
-    struct yd__cuda_queue *queue;
-    struct yd__cuda_recordings *recordings;
-    struct yd__communicator *communicator; /* NULL unless sums go through NCCL */
-    struct yd__cuda_convolver *convolver;
+    struct yd__cuda_streams *streams;
+    struct yd__conv_algos *algos;
+    /* Both NULL unless it was opened for training. */
+    struct yd__cuda_training *training;
+    const struct yd__cuda_training_hooks *hooks;
+};
+
+/* How the runtime reaches what training adds, which a detector's build lacks. */
+struct yd__cuda_training_hooks {
+    void (*poll)(yd__cuda *cuda); /* for a lost peer, while the host waits */
+    /* Drops the graphs and closes the communicator, by an abort if the device has failed. Returns
+     * false if NCCL did not let go in time. */
+    bool (*disconnect)(yd__cuda *cuda);
+    void (*release)(yd__cuda *cuda, bool is_idle);
 };
 
 static inline yd__cuda *yd__cuda_of(yd__device *device)
@@ -1748,12 +3190,23 @@ static inline yd__cuda *yd__cuda_of(yd__device *device)
     return (yd__cuda *)device;
 }
 
+/* These declare a backend's entries from the lists of ops, which have their contracts. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are declarators */
+#define YD__CUDA_DECLARE_OP(name, parameters, arguments) YD__SHARED void yd__cuda_##name parameters;
+#define YD__CUDA_DECLARE_QUERY(type, name, parameters, arguments)                                  \
+    YD__SHARED type yd__cuda_##name parameters;
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define YD__CUDA_OP_ENTRY(name, parameters, arguments) yd__cuda_##name,
+#define YD__CUDA_QUERY_ENTRY(type, name, parameters, arguments) yd__cuda_##name,
+
+YD__INFER_OPS(YD__CUDA_DECLARE_OP, YD__CUDA_DECLARE_QUERY)
+
 /* Keeps the first failure, for `wait` to report. Returns whether all is still well. */
 YD__SHARED bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what);
 /* The same for a failure that is not CUDA's. */
-YD__SHARED void yd__cuda_fail(yd__cuda *cuda, yd__status status, const char *format, ...)
+YD__SHARED void yd__cuda_fail(yd__cuda *cuda, yd_status status, const char *format, ...)
     YD__PRINTF(3);
-/* For a failure that leaves the card usable, once the caller has another way. */
+/* For a failure that leaves the GPU usable, once the caller has another way. */
 YD__SHARED void yd__cuda_clear_failure(yd__cuda *cuda);
 
 template <typename T> struct yd__exactly {
@@ -1766,7 +3219,7 @@ static void yd__cuda_launch(yd__cuda *cuda, const char *name, void (*kernel)(Par
                             dim3 grid, int threads, size_t shared_bytes,
                             typename yd__exactly<Parameters>::type... arguments)
 {
-    if (cuda->status != YD__OK || grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+    if (cuda->status != YD_OK || grid.x == 0 || grid.y == 0 || grid.z == 0) return;
     if (shared_bytes > 48 << 10 &&
         !yd__cuda_check(cuda,
                         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -1796,7 +3249,445 @@ template <typename Run> static void yd__cuda_by_element(const yd__cuda *cuda, Ru
 
 #endif
 
-/* ======== src/cuda/element.cuh, continued ======== */
+/* ======== src/cuda/runtime/device.cu, continued ======== */
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void yd__cuda_fail(yd__cuda *cuda, yd_status status, const char *format, ...)
+{
+    if (cuda->status != YD_OK) return;
+    cuda->status = status;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cuda->error.text, sizeof cuda->error.text, format, args);
+    va_end(args);
+}
+
+bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what)
+{
+    if (result != cudaSuccess)
+        yd__cuda_fail(cuda, result == cudaErrorMemoryAllocation ? YD_ERR_MEMORY : YD_ERR_DEVICE,
+                      "GPU %d: %s: %s (%s)", cuda->settings.index, what, cudaGetErrorString(result),
+                      cudaGetErrorName(result));
+    return cuda->status == YD_OK;
+}
+
+void yd__cuda_clear_failure(yd__cuda *cuda)
+{
+    cudaGetLastError();
+    cuda->status = YD_OK;
+}
+
+/* ======== src/cuda/runtime/gpu.cu ======== */
+
+
+/* ======== src/cuda/runtime/gpu.cuh ======== */
+
+/* Finds a GPU, or says why it cannot be used. */
+#ifndef YD__CUDA_RUNTIME_GPU_CUH
+#define YD__CUDA_RUNTIME_GPU_CUH
+
+/* Makes the GPU this thread's current one, and replaces AUTO by its choice. */
+YD__SHARED yd_status yd__gpu_select(int index, yd__precision *precision, yd__gpu *gpu,
+                                    cudaDeviceProp *properties, yd_error *err);
+
+#endif
+
+/* ======== src/cuda/runtime/gpu.cu, continued ======== */
+
+#include <string.h>
+
+/* Never launched. All kernels are built for the same architectures, so it speaks for them. */
+static __global__ void yd__gpu_probe_kernel()
+{
+}
+
+/* Code that was compiled for an older architecture lacks the newer instructions on any GPU. */
+static yd_status yd__gpu_find_code(const cudaDeviceProp *properties, int *architecture,
+                                   yd_error *err)
+{
+    const int own = 10 * properties->major + properties->minor;
+    cudaFuncAttributes code;
+    const cudaError_t result = cudaFuncGetAttributes(&code, yd__gpu_probe_kernel);
+    if (result == cudaSuccess) {
+        *architecture = YD__MIN(own, code.ptxVersion);
+        return YD_OK;
+    }
+    cudaGetLastError();
+    if (result != cudaErrorNoKernelImageForDevice && result != cudaErrorInvalidDeviceFunction &&
+        result != cudaErrorUnsupportedPtxVersion)
+        return YD__FAIL(err, YD_ERR_DEVICE, "cannot load the kernels on the %s: %s",
+                        properties->name, cudaGetErrorString(result));
+    return YD__FAIL(err, YD_ERR_DEVICE,
+                    "this build has no code for the %s (%s); build with CUDA_ARCHS=%d, or with "
+                    "nvcc -arch=sm_%d%s",
+                    properties->name, cudaGetErrorString(result), own, own,
+                    own < 75 ? ", using CUDA 12" : "");
+}
+
+/* The TU116 and TU117 chips have sm_75's instructions, but no tensor cores. Only the name tells. */
+static bool yd__gpu_has_tensor_cores(const cudaDeviceProp *properties, int architecture)
+{
+    const char *const without[] = {"GTX 16", "T400",  "T500",  "T550",  "T600",
+                                   "T1000",  "T1200", "T2000", "MX450", "MX550"};
+    if (properties->major == 7 && properties->minor == 5)
+        for (const char *model : without)
+            if (strstr(properties->name, model)) return false;
+    return architecture >= 70;
+}
+
+static yd_status yd__gpu_resolve_precision(const cudaDeviceProp *properties, int architecture,
+                                           yd__precision *precision, yd_error *err)
+{
+    const bool has_tensor_cores = yd__gpu_has_tensor_cores(properties, architecture);
+    if (*precision == YD__PRECISION_AUTO)
+        *precision = has_tensor_cores ? YD__PRECISION_FP16 : YD__PRECISION_FP32;
+
+    const bool is_bf16 = *precision == YD__PRECISION_BF16;
+    const int needed = is_bf16 ? 80 : *precision == YD__PRECISION_FP16 ? 70 : 0;
+    if (architecture >= needed) return YD_OK;
+    const bool gpu_could = 10 * properties->major + properties->minor >= needed;
+    return YD__FAIL(err, YD_ERR_ARG,
+                    "--precision %s needs sm_%d or later, and %s %s is sm_%d; use --precision auto",
+                    is_bf16 ? "bf16" : "fp16", needed,
+                    gpu_could ? "this build's code for the" : "the", properties->name,
+                    architecture);
+}
+
+yd_status yd__gpu_select(int index, yd__precision *precision, yd__gpu *gpu,
+                         cudaDeviceProp *properties, yd_error *err)
+{
+    YD__TRY(yd__visible_select(index, err));
+    const cudaError_t result = cudaGetDeviceProperties(properties, index);
+    if (result != cudaSuccess)
+        return YD__FAIL(err, YD_ERR_DEVICE, "cannot query GPU %d: %s", index,
+                        cudaGetErrorString(result));
+    gpu->multiprocessors = properties->multiProcessorCount;
+    gpu->shared_bytes = YD__MAX(properties->sharedMemPerBlockOptin, (size_t)48 << 10);
+    gpu->is_integrated = properties->integrated != 0;
+    YD__TRY(yd__gpu_find_code(properties, &gpu->architecture, err));
+    return yd__gpu_resolve_precision(properties, gpu->architecture, precision, err);
+}
+
+/* ======== src/cuda/runtime/memory.cu ======== */
+
+
+/* ======== src/cuda/runtime/memory.cuh ======== */
+
+/* Memory on the GPU and on the host, as the table in infer/backend.h describes it. */
+#ifndef YD__CUDA_RUNTIME_MEMORY_CUH
+#define YD__CUDA_RUNTIME_MEMORY_CUH
+
+/* As free_host, but without waiting, for a GPU that is known to be idle. */
+YD__SHARED void yd__cuda_release_host(yd__cuda *cuda, void *memory);
+
+#endif
+
+/* ======== src/cuda/runtime/streams.cuh ======== */
+
+/* Streams, copies and events, as the table in infer/backend.h describes them. */
+#ifndef YD__CUDA_RUNTIME_STREAMS_CUH
+#define YD__CUDA_RUNTIME_STREAMS_CUH
+
+/* Sets `stream` and `streams`. A failure sticks to the device. */
+YD__SHARED void yd__cuda_streams_open(yd__cuda *cuda);
+YD__SHARED void yd__cuda_streams_close(yd__cuda *cuda); /* also after an open that failed */
+
+/* Waits until nothing runs; after a failure, it first aborts the collectives. Returns false if the
+ * GPU is stuck. Then nothing may be freed, since freeing would wait for ever. */
+YD__SHARED bool yd__cuda_drain(yd__cuda *cuda);
+
+/* The stream for work beside the kernels. It first waits for all that is queued so far. */
+YD__SHARED cudaStream_t yd__cuda_fork(yd__cuda *cuda);
+/* Makes later kernels wait for that stream. */
+YD__SHARED void yd__cuda_join(yd__cuda *cuda);
+
+#endif
+
+/* ======== src/cuda/runtime/memory.cu, continued ======== */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The memory follows it. */
+struct alignas(16) yd__pageable_block {
+    yd__pageable_block *next;
+};
+
+/* Running out of memory leaves the device usable. */
+void *yd__cuda_alloc(yd__device *device, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    void *memory = nullptr;
+    const cudaError_t result = cudaMalloc(&memory, YD__MAX(bytes, 1));
+    if (result == cudaSuccess) return memory;
+    cudaGetLastError();
+    if (result != cudaErrorMemoryAllocation) {
+        yd__cuda_check(cuda, result, "allocating");
+        YD__WARN(cuda->settings.log, "%s", cuda->error.text);
+    }
+    return nullptr;
+}
+
+void yd__cuda_free(yd__device *device, void *memory)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (memory && yd__cuda_drain(cuda)) yd__cuda_check(cuda, cudaFree(memory), "freeing");
+}
+
+/* Some systems, WSL2 among them, pin far less than they have. */
+void *yd__cuda_alloc_host(yd__device *device, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    void *memory = nullptr;
+    const cudaError_t result = cudaMallocHost(&memory, YD__MAX(bytes, 1));
+    if (result == cudaSuccess) return memory;
+    cudaGetLastError();
+    yd__pageable_block *block =
+        YD__CUDA_NEW(yd__pageable_block, 2 + bytes / sizeof(yd__pageable_block));
+    if (!block) return nullptr;
+    if (!cuda->has_warned_of_pinning)
+        YD__WARN(cuda->settings.log,
+                 "cannot pin %zu MB for GPU %d (%s); copies from pageable memory are slower",
+                 YD__CEIL_DIV(bytes, (size_t)1000000), cuda->settings.index,
+                 cudaGetErrorString(result));
+    cuda->has_warned_of_pinning = true;
+    block->next = cuda->pageable;
+    cuda->pageable = block;
+    return block + 1;
+}
+
+void yd__cuda_release_host(yd__cuda *cuda, void *memory)
+{
+    yd__pageable_block **link = &cuda->pageable;
+    while (*link && *link + 1 != memory) link = &(*link)->next;
+    if (yd__pageable_block *block = *link) {
+        *link = block->next;
+        yd__cuda_delete(block);
+    } else if (memory) {
+        yd__cuda_check(cuda, cudaFreeHost(memory), "freeing");
+    }
+}
+
+void yd__cuda_free_host(yd__device *device, void *memory)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (memory && yd__cuda_drain(cuda)) yd__cuda_release_host(cuda, memory);
+}
+
+/* 0 if the system does not tell. */
+static size_t yd__cuda_host_available_bytes()
+{
+    const char key[] = "MemAvailable:";
+    char line[128];
+    size_t kibibytes = 0;
+    FILE *file = fopen("/proc/meminfo", "re");
+    while (file && fgets(line, sizeof line, file))
+        if (strncmp(line, key, strlen(key)) == 0)
+            kibibytes = strtoull(line + strlen(key), nullptr, 10);
+    if (file) fclose(file);
+    return kibibytes << 10;
+}
+
+/* The reserve is for what the driver allocates later: graphs, and kernels as they first run. */
+size_t yd__cuda_free_bytes(yd__device *device)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    size_t available = 0, total = 0;
+    if (!yd__cuda_check(cuda, cudaMemGetInfo(&available, &total), "sizing memory")) return SIZE_MAX;
+    /* There CUDA counts the page cache as used, though the system gives it up on demand. */
+    if (cuda->gpu.is_integrated) {
+        const size_t reclaimable = yd__cuda_host_available_bytes();
+        available = YD__MAX(available, YD__MIN(reclaimable, total));
+    }
+    const size_t reserve = YD__MIN(total / 16, (size_t)1 << 30);
+    return available > reserve ? available - reserve : 0;
+}
+
+/* ======== src/cuda/runtime/streams.cu ======== */
+
+
+enum { YD__STREAMS_EVENTS = 64 };
+#define YD__STREAMS_STUCK_SECONDS 20.0
+
+struct yd__cuda_streams {
+    cudaStream_t uploads, collectives;
+    cudaEvent_t ordering; /* from one stream to another; a wait keeps the record that it saw */
+    /* An id whose event has been recorded again stands for the later record, which is only
+     * stricter. */
+    cudaEvent_t events[YD__STREAMS_EVENTS];
+    uint64_t last_event, last_completed;
+    bool forked, stuck;
+};
+
+static void yd__streams_new_stream(yd__cuda *cuda, cudaStream_t *stream)
+{
+    yd__cuda_check(cuda, cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking),
+                   "making a stream");
+}
+
+static void yd__streams_new_event(yd__cuda *cuda, cudaEvent_t *event)
+{
+    yd__cuda_check(cuda, cudaEventCreateWithFlags(event, cudaEventDisableTiming),
+                   "making an event");
+}
+
+void yd__cuda_streams_open(yd__cuda *cuda)
+{
+    yd__cuda_streams *state = cuda->streams = YD__CUDA_NEW(yd__cuda_streams, 1);
+    if (!state) return yd__cuda_fail(cuda, YD_ERR_MEMORY, "out of memory");
+    yd__streams_new_stream(cuda, &cuda->stream);
+    yd__streams_new_stream(cuda, &state->uploads);
+    yd__streams_new_stream(cuda, &state->collectives);
+    yd__streams_new_event(cuda, &state->ordering);
+    for (cudaEvent_t &event : state->events) yd__streams_new_event(cuda, &event);
+}
+
+void yd__cuda_streams_close(yd__cuda *cuda)
+{
+    yd__cuda_streams *state = cuda->streams;
+    if (state && !state->stuck) {
+        for (cudaEvent_t event : state->events)
+            if (event) cudaEventDestroy(event);
+        if (state->ordering) cudaEventDestroy(state->ordering);
+        const cudaStream_t streams[] = {cuda->stream, state->uploads, state->collectives};
+        for (cudaStream_t stream : streams)
+            if (stream) cudaStreamDestroy(stream);
+    }
+    yd__cuda_delete(state);
+}
+
+static bool yd__streams_falls_idle(const yd__cuda *cuda)
+{
+    const double start = yd__cuda_seconds();
+    const cudaStream_t streams[] = {cuda->stream, cuda->streams->uploads,
+                                    cuda->streams->collectives};
+    for (cudaStream_t stream : streams)
+        while (stream && cudaStreamQuery(stream) == cudaErrorNotReady) {
+            if (yd__cuda_seconds() - start > YD__STREAMS_STUCK_SECONDS) return false;
+            yd__cuda_pause(start);
+        }
+    return true;
+}
+
+bool yd__cuda_drain(yd__cuda *cuda)
+{
+    yd__cuda_streams *state = cuda->streams;
+    yd_error unread;
+    if (!state) return true;
+    if (state->stuck) return false;
+    yd__cuda_join(cuda);
+    if (yd__cuda_event_wait(&cuda->device, yd__cuda_event_record(&cuda->device), &unread) == YD_OK)
+        return true;
+    state->stuck = (cuda->hooks && !cuda->hooks->disconnect(cuda)) || !yd__streams_falls_idle(cuda);
+    if (state->stuck) YD__WARN(cuda->settings.log, "GPU %d does not stop", cuda->settings.index);
+    return !state->stuck;
+}
+
+static void yd__streams_order(yd__cuda *cuda, cudaStream_t earlier, cudaStream_t later)
+{
+    const cudaEvent_t event = cuda->streams->ordering;
+    if (cuda->status == YD_OK &&
+        yd__cuda_check(cuda, cudaEventRecord(event, earlier), "ordering two streams"))
+        yd__cuda_check(cuda, cudaStreamWaitEvent(later, event, 0), "ordering two streams");
+}
+
+cudaStream_t yd__cuda_fork(yd__cuda *cuda)
+{
+    yd__streams_order(cuda, cuda->stream, cuda->streams->collectives);
+    cuda->streams->forked = true;
+    return cuda->streams->collectives;
+}
+
+/* During a capture, to wait for a stream that is not part of it is an error. */
+void yd__cuda_join(yd__cuda *cuda)
+{
+    if (cuda->streams->forked) yd__streams_order(cuda, cuda->streams->collectives, cuda->stream);
+    cuda->streams->forked = false;
+}
+
+static void yd__streams_copy(yd__cuda *cuda, void *to, const void *from, size_t bytes,
+                             cudaMemcpyKind kind, cudaStream_t stream)
+{
+    if (cuda->status == YD_OK && bytes > 0)
+        yd__cuda_check(cuda, cudaMemcpyAsync(to, from, bytes, kind, stream), "copying");
+}
+
+void yd__cuda_upload(yd__device *device, void *to, const void *host, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__streams_copy(cuda, to, host, bytes, cudaMemcpyHostToDevice, cuda->stream);
+}
+
+static cudaEvent_t yd__streams_event(const yd__cuda *cuda, uint64_t event_id)
+{
+    return cuda->streams->events[event_id % YD__STREAMS_EVENTS];
+}
+
+void yd__cuda_prefetch(yd__device *device, void *to, const void *host, size_t bytes, uint64_t after)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const cudaStream_t uploads = cuda->streams->uploads;
+    if (cuda->status == YD_OK && after > cuda->streams->last_completed)
+        yd__cuda_check(cuda, cudaStreamWaitEvent(uploads, yd__streams_event(cuda, after), 0),
+                       "ordering an upload");
+    yd__streams_copy(cuda, to, host, bytes, cudaMemcpyHostToDevice, uploads);
+    yd__streams_order(cuda, uploads, cuda->stream);
+}
+
+void yd__cuda_download(yd__device *device, void *host, const void *from, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__streams_copy(cuda, host, from, bytes, cudaMemcpyDeviceToHost, cuda->stream);
+}
+
+void yd__cuda_zero(yd__device *device, void *memory, size_t bytes)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (cuda->status == YD_OK && bytes > 0)
+        yd__cuda_check(cuda, cudaMemsetAsync(memory, 0, bytes, cuda->stream), "clearing memory");
+}
+
+uint64_t yd__cuda_event_record(yd__device *device)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const uint64_t event_id = ++cuda->streams->last_event;
+    if (cuda->status == YD_OK)
+        yd__cuda_check(cuda, cudaEventRecord(yd__streams_event(cuda, event_id), cuda->stream),
+                       "recording an event");
+    return event_id;
+}
+
+/* The collectives are asked last: an abort lets the event pass, but voids the results. */
+bool yd__cuda_event_query(yd__device *device, uint64_t event_id)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    if (cuda->status != YD_OK || event_id <= cuda->streams->last_completed) return true;
+    const cudaError_t result = cudaEventQuery(yd__streams_event(cuda, event_id));
+    if (result != cudaErrorNotReady) yd__cuda_check(cuda, result, "running the queued work");
+    if (cuda->hooks && cuda->status == YD_OK) cuda->hooks->poll(cuda);
+    if (result == cudaSuccess) cuda->streams->last_completed = event_id;
+    return result == cudaSuccess || cuda->status != YD_OK;
+}
+
+/* It polls, because a collective whose peer has gone never ends. */
+yd_status yd__cuda_event_wait(yd__device *device, uint64_t event_id, yd_error *err)
+{
+    const yd__cuda *cuda = yd__cuda_of(device);
+    const double start = yd__cuda_seconds();
+    while (!yd__cuda_event_query(device, event_id)) yd__cuda_pause(start);
+    if (cuda->status != YD_OK) *err = cuda->error;
+    return cuda->status;
+}
+
+/* ======== src/cuda/runtime/element.cuh ======== */
+
+/* What kernels do with activations: move them in packs, compute on them as floats, and add them up
+ * in a fixed order. */
+#ifndef YD__CUDA_RUNTIME_ELEMENT_CUH
+#define YD__CUDA_RUNTIME_ELEMENT_CUH
 
 #include <string.h>
 
@@ -2053,391 +3944,51 @@ static void yd__cuda_by_packing(const yd__cuda *cuda, Fits fits, Run run)
 }
 
 #endif
+#endif /* cuda/runtime */
+#if defined(YOLODIST_ONLY_DETECT) || !defined(YOLODIST_ONLY_DIST)
 
-/* ======== src/cuda/ops.cuh ======== */
+/* ======== src/cuda/infer/bn_fold.cu ======== */
 
-/* The CUDA entries in the backend table, which has their contracts; but for convolutions, memory
- * and collectives. */
-#ifndef YD__CUDA_OPS_CUH
-#define YD__CUDA_OPS_CUH
+/* Folds BN's running statistics into a convolution's epilogue. */
 
-/* The length of the device's `norm_parts`, which `clip` writes before it reads. */
-enum { YD__CUDA_NORM_PARTS = 1024 };
+enum { YD__FOLD_THREADS = 256 };
 
-YD__SHARED void yd__cuda_render(yd__device *device, const struct yd__recipe *recipes,
-                                const uint8_t *pixels, const yd__view *images, int panes);
-
-/* What the BN ops need for `z`, or for fewer of its images. Reads only its shape. */
-YD__SHARED size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z);
-YD__SHARED void yd__cuda_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift);
-YD__SHARED void yd__cuda_bn_forward(yd__device *device, const yd__bn_op *op);
-YD__SHARED void yd__cuda_bn_backward_sums(yd__device *device, const yd__bn_op *op);
-YD__SHARED void yd__cuda_bn_backward(yd__device *device, const yd__bn_op *op);
-
-YD__SHARED void yd__cuda_max_pool_forward(yd__device *device, const yd__move_op *op);
-YD__SHARED void yd__cuda_max_pool_backward(yd__device *device, const yd__move_op *op);
-YD__SHARED void yd__cuda_upsample_forward(yd__device *device, const yd__move_op *op);
-YD__SHARED void yd__cuda_upsample_backward(yd__device *device, const yd__move_op *op);
-YD__SHARED void yd__cuda_focus_forward(yd__device *device, const yd__move_op *op);
-YD__SHARED void yd__cuda_focus_backward(yd__device *device, const yd__move_op *op);
-YD__SHARED void yd__cuda_zero_view(yd__device *device, const yd__view *view);
-
-YD__SHARED size_t yd__cuda_loss_workspace(yd__device *device, const yd__heads *heads);
-YD__SHARED void yd__cuda_loss_count(yd__device *device, const yd__loss_op *op);
-YD__SHARED void yd__cuda_loss(yd__device *device, const yd__loss_op *op);
-YD__SHARED void yd__cuda_decode(yd__device *device, const yd__decode_op *op);
-
-YD__SHARED void yd__cuda_clip(yd__device *device, const float *gradients, size_t count,
-                              yd__step_state *state);
-YD__SHARED void yd__cuda_update(yd__device *device, const yd__update_op *op);
-YD__SHARED void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
-                             const yd__step_scalars *scalars, const yd__step_state *state);
-YD__SHARED void yd__cuda_settle(yd__device *device, float *values, float *kept, size_t count,
-                                const float *verdict);
-YD__SHARED void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor);
-
-#endif
-
-/* ======== src/cuda/batch_norm.cu, continued ======== */
-
-enum {
-    YD__BN_THREADS = 256,
-    YD__BN_MAX_ACROSS = 16,
-    /* Blocks per multiprocessor, and the pixels that a thread loads before it uses the first: as
-     * many as the registers hold. */
-    YD__BN_FORWARD_RESIDENT = 3,
-    YD__BN_FORWARD_DEPTH = 4,
-    YD__BN_BACKWARD_RESIDENT = 2,
-    YD__BN_BACKWARD_DEPTH = 3,
-    YD__BN_TOTAL_CHANNELS = 8 /* per block of yd__bn_total_kernel: one 32-byte sector of floats */
-};
-
-struct yd__bn_seat {
-    int column, row, rows;
-    int first_channel, channels; /* the block's */
-    int channel;                 /* the thread's first */
-    size_t start, stride, pixels;
-};
-
-/* A thread that is left over starts past the last pixel. */
-template <int N> YD__ON_DEVICE yd__bn_seat yd__bn_take_seat(const yd__view &z, int across)
-{
-    yd__bn_seat seat;
-    seat.column = (int)threadIdx.x % across;
-    seat.row = (int)threadIdx.x / across;
-    seat.rows = YD__BN_THREADS / across;
-    seat.first_channel = (int)blockIdx.y * across * N;
-    seat.channels = min(across * N, z.c - seat.first_channel);
-    seat.channel = seat.first_channel + seat.column * N;
-    seat.pixels = yd__view_pixels(&z);
-    seat.stride = (size_t)gridDim.x * seat.rows;
-    const bool works = seat.row < seat.rows && seat.channel < z.c;
-    seat.start = works ? (size_t)blockIdx.x * seat.rows + seat.row : seat.pixels;
-    return seat;
-}
-
-/* One thread per channel calls `compute`, and each thread receives the results for its pack. */
-template <int N, typename Coefficients, typename Compute>
-YD__ON_DEVICE void yd__bn_share(const yd__bn_seat &seat, Coefficients (&mine)[N], Compute compute)
-{
-    Coefficients *shared = (Coefficients *)yd__shared_memory();
-    if ((int)threadIdx.x < seat.channels)
-        shared[threadIdx.x] = compute(seat.first_channel + (int)threadIdx.x);
-    __syncthreads();
-#pragma unroll
-    for (int i = 0; i < N; i++) mine[i] = shared[min(seat.column * N + i, seat.channels - 1)];
-}
-
-/* y = activation(BN(z)) + residual. The blocks with x = 0 also keep the statistics, which no block
- * reads; they do so even when this rank has no pixels. */
-template <typename T, int N>
-static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_FORWARD_RESIDENT)
-    yd__bn_forward_kernel(yd__bn_op op, int across)
-{
-    constexpr int Depth = YD__BN_FORWARD_DEPTH;
-    const yd__bn_seat seat = yd__bn_take_seat<N>(op.z, across);
-    yd__bn_affine affine[N];
-    yd__bn_share(seat, affine, [&](int c) {
-        const yd__bn_batch batch = yd__bn_batch_of(&op, c);
-        if (blockIdx.x == 0) yd__bn_keep(&op, c, batch);
-        return yd__bn_affine_of(&op, c, (float)batch.mean, batch.inverse_deviation);
-    });
-
-    for (size_t done = seat.start; done < seat.pixels; done += Depth * seat.stride) {
-        yd__pack<T, N> z[Depth] = {}, residual[Depth] = {};
-#pragma unroll
-        for (int k = 0; k < Depth; k++) {
-            if (done + k * seat.stride >= seat.pixels) break;
-            const size_t pixel = seat.pixels - 1 - done - k * seat.stride;
-            z[k] = yd__load_pack<N>(yd__view_at<T>(op.z, pixel, seat.channel));
-            if (op.residual.data)
-                residual[k] = yd__load_pack<N>(yd__view_at<T>(op.residual, pixel, seat.channel));
-        }
-#pragma unroll
-        for (int k = 0; k < Depth; k++) {
-            if (done + k * seat.stride >= seat.pixels) break;
-            const size_t pixel = seat.pixels - 1 - done - k * seat.stride;
-            float y[N];
-            yd__unpack(z[k], y);
-#pragma unroll
-            for (int i = 0; i < N; i++) y[i] = y[i] * affine[i].scale + affine[i].shift;
-            yd__activate(op.activation, y);
-            if (op.residual.data) yd__add_pack(residual[k], y);
-            yd__store_floats(yd__view_at<T>(op.y, pixel, seat.channel), y);
-        }
-    }
-}
-
-/* Turns the gradient of y into that of the activation's input. */
-template <int N, typename Coefficients>
-YD__ON_DEVICE void yd__bn_inner_gradient(yd__activation activation, const Coefficients (&of)[N],
-                                         const float (&z)[N], float (&gradient)[N])
-{
-    float u[N];
-#pragma unroll
-    for (int i = 0; i < N; i++) u[i] = z[i] * of[i].affine.scale + of[i].affine.shift;
-    yd__activate_backward(activation, u, gradient);
-}
-
-struct yd__bn_sum_coefficients {
-    yd__bn_affine affine;
-    float mean;
-};
-
-/* Adds the threads' sums down the block's rows, into `parts`: the block's own 2 * z.c floats. */
-template <int N>
-YD__ON_DEVICE void yd__bn_sum_rows(const yd__bn_seat &seat, int across, const float (&sums)[2][N],
-                                   int channels, float *parts)
-{
-    /* The odd pitch spreads a pack's channels over the banks. */
-    constexpr int Pitch = YD__BN_THREADS + 1;
-    float *shared = (float *)yd__shared_memory();
-    __syncthreads(); /* the coefficients lay there */
-#pragma unroll
-    for (int i = 0; i < 2 * N; i++) shared[i * Pitch + threadIdx.x] = sums[i / N][i % N];
-    __syncthreads();
-    if ((int)threadIdx.x >= 2 * seat.channels) return;
-    const int which = (int)threadIdx.x / seat.channels, c = (int)threadIdx.x % seat.channels;
-    const float *column = shared + (which * N + c % N) * Pitch + c / N;
-    float total = 0;
-    for (int row = 0; row < seat.rows; row++) total += column[row * across];
-    parts[which * channels + seat.first_channel + c] = total;
-}
-
-/* Leaves the backward sums in the workspace, as one row of floats per x of the grid. */
-template <typename T, int N>
-static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_RESIDENT)
-    yd__bn_sums_kernel(yd__bn_op op, int across)
-{
-    constexpr int Depth = YD__BN_BACKWARD_DEPTH;
-    const yd__bn_seat seat = yd__bn_take_seat<N>(op.z, across);
-    yd__bn_sum_coefficients of[N];
-    yd__bn_share(seat, of, [&](int c) {
-        return yd__bn_sum_coefficients{yd__bn_kept_affine(&op, c), op.moments[c]};
-    });
-
-    float sums[2][N] = {};
-    for (size_t done = seat.start; done < seat.pixels; done += Depth * seat.stride) {
-        yd__pack<T, N> zs[Depth] = {}, ys[Depth] = {};
-#pragma unroll
-        for (int k = 0; k < Depth; k++) {
-            if (done + k * seat.stride >= seat.pixels) break;
-            const size_t pixel = seat.pixels - 1 - done - k * seat.stride;
-            zs[k] = yd__load_pack<N>(yd__view_at<T>(op.z, pixel, seat.channel));
-            ys[k] = yd__load_pack<N>(yd__view_at<T>(op.y, pixel, seat.channel));
-        }
-#pragma unroll
-        for (int k = 0; k < Depth; k++) { /* past the end, the gradient is 0 */
-            float z[N], gradient[N];
-            yd__unpack(zs[k], z);
-            yd__unpack(ys[k], gradient);
-            yd__bn_inner_gradient(op.activation, of, z, gradient);
-#pragma unroll
-            for (int i = 0; i < N; i++) {
-                sums[0][i] += gradient[i];
-                sums[1][i] += gradient[i] * (z[i] - of[i].mean);
-            }
-        }
-    }
-    yd__bn_sum_rows(seat, across, sums, op.z.c,
-                    (float *)op.workspace + (size_t)blockIdx.x * 2 * op.z.c);
-}
-
-/* Adds the workspace's rows in double precision. A warp takes both sums of the block's channels,
- * from two rows at a time. */
-static __global__ void __launch_bounds__(YD__BN_THREADS) yd__bn_total_kernel(yd__bn_op op, int rows)
-{
-    constexpr int Channels = YD__BN_TOTAL_CHANNELS, Across = 2 * Channels;
-    const int thread = (int)threadIdx.x, c = (int)blockIdx.x * Channels + thread % Channels;
-    const int index = thread % Across / Channels * op.z.c + c;
-    double *shared = (double *)yd__shared_memory(), total = 0;
-    if (c < op.z.c) {
-#pragma unroll 8
-        for (int row = thread / Across; row < rows; row += YD__BN_THREADS / Across)
-            total += ((const float *)op.workspace)[(size_t)row * 2 * op.z.c + index];
-    }
-    shared[thread] = total;
-    __syncthreads();
-    if (thread < Across && c < op.z.c) {
-        for (int other = thread + Across; other < YD__BN_THREADS; other += Across)
-            total += shared[other];
-        op.sums[index] = total;
-    }
-    __syncthreads();
-    if (thread < Channels && c < op.z.c && rows > 0 && op.gain_gradient)
-        yd__bn_add_gradients(&op, c);
-}
-
-struct yd__bn_backward_coefficients {
-    yd__bn_affine affine;
-    float slope, intercept; /* of the feedback, as a line in z */
-};
-
-/* Replaces z by its gradient, and passes y's on to the residual. */
-template <typename T, int N>
-static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_RESIDENT)
-    yd__bn_backward_kernel(yd__bn_op op, int across)
-{
-    constexpr int Depth = YD__BN_BACKWARD_DEPTH;
-    const yd__bn_seat seat = yd__bn_take_seat<N>(op.z, across);
-    yd__bn_backward_coefficients of[N];
-    yd__bn_share(seat, of, [&](int c) {
-        const yd__bn_affine affine = yd__bn_kept_affine(&op, c);
-        const yd__bn_feedback feedback = yd__bn_feedback_of(&op, c, affine.scale);
-        return yd__bn_backward_coefficients{affine, feedback.slope,
-                                            feedback.offset - op.moments[c] * feedback.slope};
-    });
-
-    const bool adds = op.residual.data && op.accumulate;
-    for (size_t done = seat.start; done < seat.pixels; done += Depth * seat.stride) {
-        yd__pack<T, N> zs[Depth] = {}, ys[Depth] = {}, earlier[Depth] = {};
-#pragma unroll
-        for (int k = 0; k < Depth; k++) {
-            const size_t pixel = done + k * seat.stride;
-            if (pixel >= seat.pixels) break;
-            zs[k] = yd__load_pack<N>(yd__view_at<T>(op.z, pixel, seat.channel));
-            ys[k] = yd__load_pack<N>(yd__view_at<T>(op.y, pixel, seat.channel));
-            if (adds)
-                earlier[k] = yd__load_pack<N>(yd__view_at<T>(op.residual, pixel, seat.channel));
-        }
-#pragma unroll
-        for (int k = 0; k < Depth; k++) {
-            const size_t pixel = done + k * seat.stride;
-            if (pixel >= seat.pixels) break;
-            float z[N], gradient[N];
-            if (op.residual.data) {
-                yd__unpack(ys[k], gradient);
-                yd__add_pack(earlier[k], gradient);
-                yd__store_floats(yd__view_at<T>(op.residual, pixel, seat.channel), gradient);
-            }
-            yd__unpack(zs[k], z);
-            yd__unpack(ys[k], gradient);
-            yd__bn_inner_gradient(op.activation, of, z, gradient);
-#pragma unroll
-            for (int i = 0; i < N; i++)
-                gradient[i] =
-                    gradient[i] * of[i].affine.scale + (z[i] * of[i].slope + of[i].intercept);
-            yd__store_floats(yd__view_at<T>(op.z, pixel, seat.channel), gradient);
-        }
-    }
-}
-
-static __global__ void yd__bn_fold_kernel(yd__bn_op op, float *scale_and_shift)
+static __global__ void yd__bn_fold_kernel(yd__bn_fold_op op)
 {
     const int c = (int)(blockIdx.x * blockDim.x + threadIdx.x);
-    if (c < op.z.c) yd__bn_fold_channel(&op, c, scale_and_shift);
+    if (c < op.channels) yd__bn_fold_channel(&op, c);
 }
 
-size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z)
-{
-    const size_t rows = (size_t)cuda->card.multiprocessors * YD__BN_BACKWARD_RESIDENT;
-    return YD__MIN(rows, yd__view_pixels(z)) * 2 * z->c * sizeof(float);
-}
-
-/* Launches the kernel that `pick` gives for a packing, and returns the grid's x, which is at least
- * 1. Shared memory is sized for yd__bn_sum_rows, which needs the most. */
-template <typename Pick>
-static int yd__bn_launch(yd__cuda *cuda, const char *name, const yd__bn_op *op, int resident,
-                         int depth, Pick pick)
-{
-    dim3 grid;
-    const auto fits = [&](auto element) {
-        using T = decltype(element);
-        return yd__view_is_packed<T>(op->z) && yd__view_is_packed<T>(op->y) &&
-               yd__view_is_packed<T>(op->residual);
-    };
-    yd__cuda_by_packing(cuda, fits, [&](auto packing) {
-        constexpr int N = decltype(packing)::lanes;
-        const int packs = YD__CEIL_DIV(op->z.c, N), cuts = YD__CEIL_DIV(packs, YD__BN_MAX_ACROSS);
-        /* An even number of packs keeps the cuts between 32-byte sectors. */
-        const int across = cuts == 1 ? packs : YD__ROUND_UP(YD__CEIL_DIV(packs, cuts), 2);
-        const size_t pixels_at_once = (size_t)(YD__BN_THREADS / across) * depth;
-        const size_t wanted = YD__CEIL_DIV(yd__view_pixels(&op->z), pixels_at_once);
-        const size_t rows = YD__MIN(wanted, (size_t)cuda->card.multiprocessors * resident / cuts);
-        grid = dim3((unsigned)YD__MAX(rows, (size_t)1), (unsigned)YD__CEIL_DIV(packs, across));
-        yd__cuda_launch(cuda, name, pick(packing), grid, YD__BN_THREADS,
-                        2 * N * (YD__BN_THREADS + 1) * sizeof(float), *op, across);
-    });
-    return (int)grid.x;
-}
-
-void yd__cuda_bn_fold(yd__device *device, const yd__bn_op *op, float *scale_and_shift)
+void yd__cuda_bn_fold(yd__device *device, const yd__bn_fold_op *op)
 {
     yd__cuda_launch(yd__cuda_of(device), "bn_fold", yd__bn_fold_kernel,
-                    dim3(YD__CEIL_DIV(op->z.c, YD__BN_THREADS)), YD__BN_THREADS, 0, *op,
-                    scale_and_shift);
+                    dim3(YD__CEIL_DIV(op->channels, YD__FOLD_THREADS)), YD__FOLD_THREADS, 0, *op);
 }
 
-void yd__cuda_bn_forward(yd__device *device, const yd__bn_op *op)
-{
-    if (op->count == 0) return;
-    yd__bn_launch(yd__cuda_of(device), "bn_forward", op, YD__BN_FORWARD_RESIDENT,
-                  YD__BN_FORWARD_DEPTH,
-                  [](auto packing) { return YD__KERNEL_FOR(yd__bn_forward_kernel, packing); });
-}
-
-void yd__cuda_bn_backward_sums(yd__device *device, const yd__bn_op *op)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    int rows = 0;
-    if (op->z.n > 0)
-        rows = yd__bn_launch(
-            cuda, "bn_backward_sums", op, YD__BN_BACKWARD_RESIDENT, YD__BN_BACKWARD_DEPTH,
-            [](auto packing) { return YD__KERNEL_FOR(yd__bn_sums_kernel, packing); });
-    yd__cuda_launch(cuda, "bn_backward_totals", yd__bn_total_kernel,
-                    dim3(YD__CEIL_DIV(op->z.c, YD__BN_TOTAL_CHANNELS)), YD__BN_THREADS,
-                    YD__BN_THREADS * sizeof(double), *op, rows);
-}
-
-void yd__cuda_bn_backward(yd__device *device, const yd__bn_op *op)
-{
-    if (op->z.n == 0) return;
-    yd__bn_launch(yd__cuda_of(device), "bn_backward", op, YD__BN_BACKWARD_RESIDENT,
-                  YD__BN_BACKWARD_DEPTH,
-                  [](auto packing) { return YD__KERNEL_FOR(yd__bn_backward_kernel, packing); });
-}
-
-/* ======== src/cuda/blas.cu ======== */
-
-/* Convolutions through cuBLAS, a chunk of cells at a time: unfold their patches, multiply, and
- * finish. A 1x1 convolution needs no unfolding, and many need no finishing.
- *
- * cuBLAS is column-major, so it sees a view as channels by pixels. It gets only operands that are
- * aligned to packs; the rest go through the workspace. */
-
-/* ======== src/cuda/conv_paths.cuh ======== */
-
-/* The three ways to run a convolution, and the kernels that finish their work. */
-#ifndef YD__CUDA_CONV_PATHS_CUH
-#define YD__CUDA_CONV_PATHS_CUH
+/* ======== src/cuda/infer/conv.cu ======== */
 
 
-/* ======== src/cuda/conv_sweep.cuh ======== */
+/* ======== src/cuda/infer/conv.cuh ======== */
 
-/* A convolution's passes as matrix products: the geometry that the fast paths share, and the layout
- * of packed weights. model/sweep_axis.h says what a sweep is. */
-#ifndef YD__CUDA_CONV_SWEEP_CUH
-#define YD__CUDA_CONV_SWEEP_CUH
+/* Chooses an algorithm for each pass of a convolution: by shape and GPU, never by timing. */
+#ifndef YD__CUDA_INFER_CONV_CUH
+#define YD__CUDA_INFER_CONV_CUH
+
+
+/* ======== src/cuda/infer/conv_algos.cuh ======== */
+
+/* The three algorithms for a convolution, on batches of one image or more. Each runs fprop and
+ * dgrad with the same kernels; wgrad is in cuda/train. */
+#ifndef YD__CUDA_INFER_CONV_ALGOS_CUH
+#define YD__CUDA_INFER_CONV_ALGOS_CUH
+
+
+/* ======== src/cuda/infer/conv_igemm.cuh ======== */
+
+/* A convolution's passes as matrix products: the geometry that the fast algorithms share, and the
+ * layout of packed weights. infer/model/igemm_axis.h says what an implicit GEMM is. */
+#ifndef YD__CUDA_INFER_CONV_IGEMM_CUH
+#define YD__CUDA_INFER_CONV_IGEMM_CUH
 
 /* With this pitch, two pixels of a 16-bit image are one pack. */
 enum { YD__CUDA_IMAGE_PITCH = 4 };
@@ -2539,8 +4090,8 @@ static inline yd__conv_layout yd__conv_layout_of(const yd__cuda *cuda, const yd_
 
 /* Cell i of the target gets the product of its patch, which is `length` elements, with a row of
  * weights per channel. */
-struct yd__cuda_sweep {
-    yd__sweep_axis y, x;
+struct yd__cuda_igemm {
+    yd__igemm_axis y, x;
     yd__view source, target;
     yd__conv_radices grid; /* columns, then rows */
     int cells;             /* over all images */
@@ -2567,14 +4118,14 @@ static inline bool yd__conv_residual_is_aligned(const yd__cuda *cuda, const yd__
 }
 
 /* Whether every tap of every patch is whole packs in the source. */
-static inline bool yd__conv_reads_packs(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
+static inline bool yd__conv_reads_packs(const yd__cuda *cuda, const yd__cuda_igemm &igemm)
 {
-    return yd__conv_is_aligned(cuda, sweep.source) && sweep.depth % yd__conv_pack_lanes(cuda) == 0;
+    return yd__conv_is_aligned(cuda, igemm.source) && igemm.depth % yd__conv_pack_lanes(cuda) == 0;
 }
 
-YD__SHARED yd__cuda_sweep yd__conv_forward_sweep(const yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED yd__cuda_igemm yd__conv_forward_igemm(const yd__cuda *cuda, const yd__conv_op *op);
 /* There are stride * stride phases. One may have no cells, or no taps. */
-YD__SHARED yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *op,
+YD__SHARED yd__cuda_igemm yd__conv_backward_igemm(const yd__cuda *cuda, const yd__conv_op *op,
                                                   int phase);
 
 YD__ON_DEVICE bool yd__conv_is_inside(const yd__view &view, int y, int x)
@@ -2583,13 +4134,13 @@ YD__ON_DEVICE bool yd__conv_is_inside(const yd__view &view, int y, int x)
     return down & across; /* `&&` would compile to twice the instructions */
 }
 
-YD__ON_DEVICE int yd__conv_target_pixel(const yd__cuda_sweep &sweep, int cell)
+YD__ON_DEVICE int yd__conv_target_pixel(const yd__cuda_igemm &igemm, int cell)
 {
-    if (sweep.x.target_step == 1) return cell;
-    const yd__conv_digits at = yd__conv_digits_of(cell, sweep.grid);
-    const int y = sweep.y.target_start + at.middle * sweep.y.target_step;
-    const int x = sweep.x.target_start + at.low * sweep.x.target_step;
-    return (at.high * sweep.target.h + y) * sweep.target.w + x;
+    if (igemm.x.target_step == 1) return cell;
+    const yd__conv_digits at = yd__conv_digits_of(cell, igemm.grid);
+    const int y = igemm.y.target_start + at.middle * igemm.y.target_step;
+    const int x = igemm.x.target_start + at.low * igemm.x.target_step;
+    return (at.high * igemm.target.h + y) * igemm.target.w + x;
 }
 
 /* target = activation(product * scale + shift) + residual, each part optional. A data gradient that
@@ -2626,97 +4177,68 @@ YD__ON_DEVICE void yd__conv_store_lanes(T *to, yd__pack<T, N> pack, int count)
 
 #endif
 
-/* ======== src/cuda/conv_paths.cuh, continued ======== */
+/* ======== src/cuda/infer/conv_algos.cuh, continued ======== */
 
-enum yd__conv_pass { YD__CONV_FORWARD, YD__CONV_DATA, YD__CONV_WEIGHTS, YD__CONV_PASSES };
-enum yd__conv_path { YD__CONV_TENSOR, YD__CONV_CUBLAS, YD__CONV_SIMPLE, YD__CONV_PATHS };
+enum yd__conv_pass { YD__CONV_FPROP, YD__CONV_DGRAD, YD__CONV_WGRAD, YD__CONV_PASSES };
+enum yd__conv_algo { YD__CONV_TENSOR, YD__CONV_CUBLAS, YD__CONV_SIMPLE, YD__CONV_ALGOS };
 
-static inline const char *yd__conv_path_name(int path)
+static inline const char *yd__conv_algo_name(int algo)
 {
-    return path == YD__CONV_TENSOR ? "tensor" : path == YD__CONV_CUBLAS ? "cublas" : "simple";
+    return algo == YD__CONV_TENSOR ? "tensor" : algo == YD__CONV_CUBLAS ? "cublas" : "simple";
 }
 
 /* Each pass has this many shapes of tile on tensor cores. */
 enum { YD__CONV_TILES = 4 };
 
-struct yd__conv_route {
-    yd__conv_path path;
+struct yd__conv_choice {
+    yd__conv_algo algo;
     int tile; /* on tensor cores */
 };
 
-struct yd__cuda_convolver {
-    bool usable[YD__CONV_PATHS];
+struct yd__conv_algos {
+    bool usable[YD__CONV_ALGOS];
     bool forced;
     bool cublas_refused; /* a product, with the error that is the device's failure */
     struct yd__blas *blas;
-    size_t patch_bytes; /* about the most that cuBLAS's path unfolds at once */
+    size_t patch_bytes; /* about the most that cuBLAS's algorithm unfolds at once */
 };
 
-/* conv.cu */
-YD__SHARED yd__conv_route yd__conv_choose(const yd__cuda *cuda, const yd__conv_op *op,
-                                          yd__conv_pass pass);
-YD__SHARED void yd__conv_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass,
-                             yd__conv_route route);
-
-/* self_check.cu: makes the paths that fail unusable. */
-YD__SHARED yd__status yd__conv_self_check(yd__cuda *cuda, yd__error *err);
-
-/* The paths take batches of one image or more. Those that compute a weight gradient leave `splits`
- * rows of partial sums at the start of the workspace, and return that number. A row is laid out as
- * the forward weights are, and the bias gradient follows where the path computes it. */
+/* The floats of one split's partial weight gradient. It is laid out as the forward weights are, and
+ * the bias gradient follows. */
 static inline size_t yd__conv_partials_pitch(const yd__cuda *cuda, const yd__conv &conv)
 {
     const yd__conv_layout layout = yd__conv_layout_of(cuda, conv);
     return YD__ROUND_UP((size_t)conv.out_channels * (layout.taps * layout.depth + 1), 64);
 }
 
-/* conv_tensor.cu and conv_tensor_weights.cu */
+/* conv_tensor.cu */
 struct yd__conv_tile_shape {
     int rows, columns;
 };
 
-YD__SHARED int yd__tensor_sweep_tile(const yd__cuda *cuda, const yd__view &target);
-YD__SHARED yd__conv_tile_shape yd__tensor_sweep_shape(int tile);
-YD__SHARED size_t yd__tensor_forward_workspace(const yd__conv_op *op);
-YD__SHARED void yd__tensor_forward(yd__cuda *cuda, const yd__conv_op *op, int tile);
-YD__SHARED void yd__tensor_backward_data(yd__cuda *cuda, const yd__conv_op *op, int tile);
+YD__SHARED int yd__tensor_igemm_tile(const yd__cuda *cuda, const yd__view &target);
+YD__SHARED yd__conv_tile_shape yd__tensor_igemm_shape(int tile);
+YD__SHARED size_t yd__tensor_fprop_workspace(const yd__conv_op *op);
+YD__SHARED void yd__tensor_fprop(yd__cuda *cuda, const yd__conv_op *op, int tile);
+YD__SHARED void yd__tensor_dgrad(yd__cuda *cuda, const yd__conv_op *op, int tile);
 
-YD__SHARED int yd__tensor_weights_tile(const yd__cuda *cuda, const yd__conv &conv);
-YD__SHARED yd__conv_tile_shape yd__tensor_weights_shape(int tile);
-YD__SHARED size_t yd__tensor_weights_workspace(const yd__cuda *cuda, const yd__conv_op *op);
-YD__SHARED int yd__tensor_backward_weights(yd__cuda *cuda, const yd__conv_op *op, int tile);
-
-/* blas.cu: needs no groups, and an aligned y. */
-YD__SHARED yd__status yd__blas_open(yd__cuda *cuda, yd__error *err);
+/* conv_cublas.cu: needs no groups, and an aligned y. */
+YD__SHARED yd_status yd__blas_open(yd__cuda *cuda, yd_error *err);
 YD__SHARED void yd__blas_close(yd__cuda *cuda);
 YD__SHARED size_t yd__blas_workspace(const yd__cuda *cuda, const yd__conv_op *op, bool backward);
-YD__SHARED void yd__blas_forward(yd__cuda *cuda, const yd__conv_op *op);
-YD__SHARED void yd__blas_backward_data(yd__cuda *cuda, const yd__conv_op *op);
-YD__SHARED int yd__blas_backward_weights(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED void yd__blas_fprop(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED void yd__blas_dgrad(yd__cuda *cuda, const yd__conv_op *op);
 
 /* conv_simple.cu */
-YD__SHARED size_t yd__simple_weights_workspace(const yd__cuda *cuda, const yd__conv_op *op);
-YD__SHARED void yd__simple_forward(yd__cuda *cuda, const yd__conv_op *op);
-YD__SHARED void yd__simple_backward_data(yd__cuda *cuda, const yd__conv_op *op);
-YD__SHARED int yd__simple_backward_weights(yd__cuda *cuda, const yd__conv_op *op);
-
-/* conv_sums.cu */
-YD__SHARED size_t yd__conv_channel_sums_workspace(const yd__cuda *cuda, const yd__view &y);
-/* Sums y's channels, for the paths that do not on their way: into op->sums or op->bias_gradient. */
-YD__SHARED void yd__conv_sum_channels(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass);
-/* Writes op->sums from rows of partial sums in the workspace. */
-YD__SHARED size_t yd__conv_total_sums_workspace(const yd__view &y, int rows);
-YD__SHARED void yd__conv_total_sums(yd__cuda *cuda, const yd__conv_op *op, int rows);
-/* Adds the workspace's rows to op->weight_gradient, and to `bias_gradient` unless that is NULL. */
-YD__SHARED void yd__conv_total_gradients(yd__cuda *cuda, const yd__conv_op *op, int splits,
-                                         float *bias_gradient);
+YD__SHARED void yd__simple_fprop(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED void yd__simple_dgrad(yd__cuda *cuda, const yd__conv_op *op);
 
 /* The launch of a kernel that strides over `items`. */
 enum { YD__CONV_THREADS = 256 };
 
 static inline dim3 yd__conv_grid(const yd__cuda *cuda, size_t items)
 {
-    const size_t most = 32 * (size_t)cuda->card.multiprocessors;
+    const size_t most = 32 * (size_t)cuda->gpu.multiprocessors;
     return dim3((unsigned)YD__MIN(YD__CEIL_DIV(items, YD__CONV_THREADS), most));
 }
 
@@ -2732,21 +4254,236 @@ YD__ON_DEVICE int yd__conv_item_stride()
 
 #endif
 
-/* ======== src/cuda/libraries.cuh ======== */
+/* ======== src/cuda/infer/conv.cuh, continued ======== */
 
-/* cuBLAS and NCCL, declared here and loaded when first needed. So the backend compiles without
- * their headers, and starts without their files. tests/cuda/declarations_check.cu holds these
- * declarations to the real ones. */
-#ifndef YD__CUDA_LIBRARIES_CUH
-#define YD__CUDA_LIBRARIES_CUH
+/* One of the three passes. */
+struct yd__conv_runner {
+    yd__conv_pass pass;
+    int (*choose_tile)(const yd__cuda *cuda, const yd__conv_op *op);
+    yd__conv_tile_shape (*tile_shape)(int tile);
+    void (*run)(yd__cuda *cuda, const yd__conv_op *op, yd__conv_choice choice);
+};
+
+YD__SHARED yd__conv_runner yd__conv_fprop();
+
+YD__SHARED yd__conv_choice yd__conv_choose(const yd__cuda *cuda, const yd__conv_op *op,
+                                           const yd__conv_runner &runner);
+/* Runs the pass as chosen, or fails the device if the batch is too large. */
+YD__SHARED void yd__conv_queue(yd__cuda *cuda, const yd__conv_op *op,
+                               const yd__conv_runner &runner);
+YD__SHARED bool yd__conv_fits_int_indices(const yd__conv_op *op);
+
+static inline bool yd__conv_may_take(const yd__cuda *cuda, const yd__conv_op *op,
+                                     yd__conv_algo algo)
+{
+    return cuda->algos->usable[algo] && op->conv.groups == 1;
+}
+
+/* The fastest algorithm that passed the start-up check: "tensor", "cublas" or "simple". */
+YD__SHARED const char *yd__conv_best_algo_name(const yd__cuda *cuda);
+
+#endif
+
+/* ======== src/cuda/infer/conv_reduce.cuh ======== */
+
+/* Reduces rows of partial sums, in an order that shapes fix: into BN's statistics, and into
+ * gradients. */
+#ifndef YD__CUDA_INFER_CONV_REDUCE_CUH
+#define YD__CUDA_INFER_CONV_REDUCE_CUH
+
+/* Rows of partial sums. A block adds up `width` columns, with blockDim.x / width threads on each.
+ * The grid's y deals out the rows. */
+struct yd__reduce_table {
+    const float *partials;
+    size_t pitch;
+    int rows, columns, width;
+};
+
+/* Long columns get many threads, but a row's reads still fill a sector. */
+enum {
+    YD__REDUCE_LEAST_WIDTH = 8,
+    YD__REDUCE_MOST_THREADS = 1024,
+    YD__REDUCE_ROWS_PER_THREAD = 16
+};
+
+YD__ON_DEVICE int yd__reduce_column(const yd__reduce_table &table)
+{
+    return (int)(blockIdx.x * table.width + threadIdx.x % table.width);
+}
+
+/* The whole block calls it. The first `width` threads get the totals of the columns `wanted`. */
+template <typename Sum> YD__ON_DEVICE Sum yd__reduce_add(const yd__reduce_table &table, bool wanted)
+{
+    const int thread = (int)threadIdx.x, lanes = (int)blockDim.x / table.width;
+    Sum sum = 0;
+    if (wanted) {
+        const float *column = table.partials + yd__reduce_column(table);
+#pragma unroll 8
+        for (int row = (int)blockIdx.y * lanes + thread / table.width; row < table.rows;
+             row += (int)gridDim.y * lanes)
+            sum += column[row * table.pitch];
+    }
+    Sum *shared = (Sum *)yd__shared_memory();
+    for (int half = (int)blockDim.x / 2; half >= table.width; half /= 2) {
+        if (thread >= half && thread < 2 * half) shared[thread] = sum;
+        __syncthreads();
+        if (thread < half) sum += shared[thread + half];
+    }
+    return sum;
+}
+
+template <typename... Rest>
+static void yd__reduce_launch(yd__cuda *cuda, const char *name,
+                              void (*kernel)(yd__reduce_table, Rest...), yd__reduce_table table,
+                              int groups, typename yd__exactly<Rest>::type... rest)
+{
+    int lanes = 1;
+    while (groups * lanes * YD__REDUCE_ROWS_PER_THREAD < table.rows &&
+           lanes * YD__REDUCE_LEAST_WIDTH < YD__REDUCE_MOST_THREADS)
+        lanes *= 2;
+    table.width = YD__MAX(YD__CONV_THREADS / lanes, (int)YD__REDUCE_LEAST_WIDTH);
+    const int threads = lanes * table.width;
+    yd__cuda_launch(cuda, name, kernel,
+                    dim3((unsigned)YD__CEIL_DIV(table.columns, table.width), (unsigned)groups),
+                    threads, threads * sizeof(double), table, rest...);
+}
+
+/* Sums y's channels, for the algorithms that do not on their way. Returns how many rows of partial
+ * sums it leaves in the workspace. */
+YD__SHARED int yd__conv_sum_channels(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED size_t yd__conv_channel_sums_workspace(const yd__cuda *cuda, const yd__view &y);
+
+/* Writes op->stats from rows of partial sums in the workspace. */
+YD__SHARED void yd__conv_reduce_stats(yd__cuda *cuda, const yd__conv_op *op, int rows);
+YD__SHARED size_t yd__conv_reduce_stats_workspace(const yd__view &y, int rows);
+
+#endif
+
+/* ======== src/cuda/infer/conv.cu, continued ======== */
+
+#include <algorithm>
+
+/* From here on a 1x1 convolution is bound by arithmetic, where cuBLAS has instructions (such as
+ * sm_90's wgmma) that our kernels do not use. */
+enum { YD__CONV_CUBLAS_CHANNELS = 256 };
+
+const char *yd__conv_best_algo_name(const yd__cuda *cuda)
+{
+    int algo = 0;
+    while (algo < YD__CONV_SIMPLE && !cuda->algos->usable[algo]) algo++;
+    return yd__conv_algo_name(algo);
+}
+
+static bool yd__conv_fits_tensor_cores(const yd__cuda *cuda, const yd__conv_op *op,
+                                       yd__conv_pass pass)
+{
+    if (pass == YD__CONV_DGRAD) return yd__conv_is_aligned(cuda, op->x);
+    return yd__conv_reads_packs(cuda, yd__conv_forward_igemm(cuda, op)) &&
+           (pass != YD__CONV_FPROP || yd__conv_residual_is_aligned(cuda, op->residual));
+}
+
+/* A large, plain matrix product, with nothing that our kernels would fuse into it. */
+static bool yd__conv_suits_cublas(const yd__conv_op *op, yd__conv_pass pass)
+{
+    const yd__conv &conv = op->conv;
+    return conv.kernel == 1 && conv.stride == 1 && conv.padding == 0 &&
+           YD__MIN(conv.in_channels, conv.out_channels) >= YD__CONV_CUBLAS_CHANNELS &&
+           conv.in_channels % 8 == 0 && conv.out_channels % 8 == 0 &&
+           (pass == YD__CONV_DGRAD || (pass == YD__CONV_WGRAD && !op->bias_gradient));
+}
+
+static yd__conv_algo yd__conv_choose_algo(const yd__cuda *cuda, const yd__conv_op *op,
+                                          yd__conv_pass pass)
+{
+    const bool *usable = cuda->algos->usable;
+    if (op->conv.groups > 1 || !yd__conv_is_aligned(cuda, op->y)) return YD__CONV_SIMPLE;
+    if (usable[YD__CONV_TENSOR] && yd__conv_fits_tensor_cores(cuda, op, pass) &&
+        !(usable[YD__CONV_CUBLAS] && yd__conv_suits_cublas(op, pass)))
+        return YD__CONV_TENSOR;
+    return usable[YD__CONV_CUBLAS] ? YD__CONV_CUBLAS : YD__CONV_SIMPLE;
+}
+
+static int yd__fprop_tile(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    return yd__tensor_igemm_tile(cuda, op->y);
+}
+
+static void yd__fprop_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_choice choice)
+{
+    if (choice.algo == YD__CONV_TENSOR) return yd__tensor_fprop(cuda, op, choice.tile);
+    (choice.algo == YD__CONV_CUBLAS ? yd__blas_fprop : yd__simple_fprop)(cuda, op);
+    if (op->stats) yd__conv_reduce_stats(cuda, op, yd__conv_sum_channels(cuda, op));
+}
+
+yd__conv_runner yd__conv_fprop()
+{
+    return {YD__CONV_FPROP, yd__fprop_tile, yd__tensor_igemm_shape, yd__fprop_run};
+}
+
+yd__conv_choice yd__conv_choose(const yd__cuda *cuda, const yd__conv_op *op,
+                                const yd__conv_runner &runner)
+{
+    const yd__conv_algo algo = yd__conv_choose_algo(cuda, op, runner.pass);
+    return {algo, algo == YD__CONV_TENSOR ? runner.choose_tile(cuda, op) : 0};
+}
+
+bool yd__conv_fits_int_indices(const yd__conv_op *op)
+{
+    return yd__view_pixels(&op->x) <= YD__CONV_MOST_PIXELS &&
+           yd__view_pixels(&op->y) <= YD__CONV_MOST_PIXELS;
+}
+
+/* Alignment is not known yet, so it covers every algorithm that is usable. */
+size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op)
+{
+    const yd__cuda *cuda = yd__cuda_of(device);
+    if (!yd__conv_fits_int_indices(op)) return 0; /* the passes refuse it */
+    return std::max({
+        yd__conv_channel_sums_workspace(cuda, op->y),
+        yd__conv_may_take(cuda, op, YD__CONV_CUBLAS) ? yd__blas_workspace(cuda, op, false) : 0,
+        yd__conv_may_take(cuda, op, YD__CONV_TENSOR) ? yd__tensor_fprop_workspace(op) : 0,
+    });
+}
+
+void yd__conv_queue(yd__cuda *cuda, const yd__conv_op *op, const yd__conv_runner &runner)
+{
+    if (!yd__conv_fits_int_indices(op))
+        yd__cuda_fail(
+            cuda, YD_ERR_ARG,
+            "%d images of %dx%d are too many pixels for one GPU; lower --batch-size or --imgsz",
+            op->x.n, op->x.w, op->x.h);
+    else if (op->x.n > 0)
+        runner.run(cuda, op, yd__conv_choose(cuda, op, runner));
+}
+
+void yd__cuda_conv_forward(yd__device *device, const yd__conv_op *op)
+{
+    yd__conv_queue(yd__cuda_of(device), op, yd__conv_fprop());
+    if (op->x.n == 0 && op->stats) yd__conv_reduce_stats(yd__cuda_of(device), op, 0);
+}
+
+/* ======== src/cuda/infer/conv_cublas.cu ======== */
+
+
+/* ======== src/cuda/infer/conv_cublas.cuh ======== */
+
+/* Convolutions through cuBLAS, a chunk of cells at a time: unfold their patches, multiply, and
+ * finish. A 1x1 convolution needs no im2col, and many need no finishing.
+ *
+ * cuBLAS is column-major, so it sees a view as channels by pixels. It gets only operands that are
+ * aligned to packs; the rest go through the workspace. */
+#ifndef YD__CUDA_INFER_CONV_CUBLAS_CUH
+#define YD__CUDA_INFER_CONV_CUBLAS_CUH
+
+
+/* ======== src/cuda/infer/cublas.cuh ======== */
+
+/* cuBLAS, declared here and loaded when first needed. So the backend compiles without its header,
+ * and starts without its file. tests/cuda/declarations_check.cu holds this to the real header. */
+#ifndef YD__CUDA_INFER_CUBLAS_CUH
+#define YD__CUDA_INFER_CUBLAS_CUH
 
 #include <cuda_runtime.h>
-
-/* Which copy of a library was loaded, for the log. */
-struct yd__library_origin {
-    int major, minor, patch;
-    const char *path;
-};
 
 enum yd__cublas_status : int { YD__CUBLAS_STATUS_SUCCESS = 0 };
 enum yd__cublas_operation : int { YD__CUBLAS_OP_N = 0, YD__CUBLAS_OP_T = 1 };
@@ -2783,58 +4520,45 @@ struct yd__cublas {
     X(get_status_string, cublasGetStatusString)                                                    \
     X(gemm_ex, cublasGemmEx)
 
-enum yd__nccl_result : int { YD__NCCL_SUCCESS = 0, YD__NCCL_IN_PROGRESS = 7 };
-enum yd__nccl_data_type : int { YD__NCCL_FLOAT32 = 7, YD__NCCL_FLOAT64 = 8 };
-enum yd__nccl_red_op : int { YD__NCCL_SUM = 0 };
-using yd__nccl_comm = struct yd__nccl_context *;
-
-struct yd__nccl_unique_id {
-    char internal[128];
-};
-
-/* As NCCL 2.14 has it. Later releases go by `version`, and give their further fields defaults. */
-struct yd__nccl_config {
-    size_t size = sizeof(yd__nccl_config);
-    unsigned magic = 0xcafebeef;
-    unsigned version = 21400;
-    int blocking = 0;
-};
-
-struct yd__nccl {
-    yd__library_origin origin;
-    yd__nccl_result (*get_version)(int *version);
-    yd__nccl_result (*get_unique_id)(yd__nccl_unique_id *id);
-    yd__nccl_result (*comm_init_rank_config)(yd__nccl_comm *comm, int ranks, yd__nccl_unique_id id,
-                                             int rank, yd__nccl_config *config);
-    yd__nccl_result (*comm_get_async_error)(yd__nccl_comm comm, yd__nccl_result *state);
-    yd__nccl_result (*all_reduce)(const void *from, void *to, size_t count, yd__nccl_data_type type,
-                                  yd__nccl_red_op op, yd__nccl_comm comm, cudaStream_t stream);
-    yd__nccl_result (*comm_finalize)(yd__nccl_comm comm);
-    yd__nccl_result (*comm_destroy)(yd__nccl_comm comm);
-    yd__nccl_result (*comm_abort)(yd__nccl_comm comm);
-    const char *(*get_error_string)(yd__nccl_result result);
-    const char *(*get_last_error)(yd__nccl_comm comm);
-};
-
-#define YD__NCCL_FUNCTIONS(X)                                                                      \
-    X(get_version, ncclGetVersion)                                                                 \
-    X(get_unique_id, ncclGetUniqueId)                                                              \
-    X(comm_init_rank_config, ncclCommInitRankConfig)                                               \
-    X(comm_get_async_error, ncclCommGetAsyncError)                                                 \
-    X(all_reduce, ncclAllReduce)                                                                   \
-    X(comm_finalize, ncclCommFinalize)                                                             \
-    X(comm_destroy, ncclCommDestroy)                                                               \
-    X(comm_abort, ncclCommAbort)                                                                   \
-    X(get_error_string, ncclGetErrorString)                                                        \
-    X(get_last_error, ncclGetLastError)
-
 /* The error says which file or function is missing. */
-YD__SHARED yd__status yd__cublas_load(yd__cublas *functions, yd__error *err);
-YD__SHARED yd__status yd__nccl_load(yd__nccl *functions, yd__error *err);
+YD__SHARED yd_status yd__cublas_load(yd__cublas *functions, yd_error *err);
 
 #endif
 
-/* ======== src/cuda/blas.cu, continued ======== */
+/* ======== src/cuda/infer/conv_cublas.cuh, continued ======== */
+
+struct yd__blas_matrix {
+    const void *data;
+    int pitch;
+    yd__cublas_operation operation;
+};
+
+struct yd__blas_chunk {
+    int first, cells;
+};
+
+/* c = a b, or c += a b, with sums in single precision. */
+YD__SHARED void yd__blas_gemm(yd__cuda *cuda, int rows, int columns, int terms, yd__blas_matrix a,
+                              yd__blas_matrix b, void *c, int c_pitch, cudaDataType c_type,
+                              bool accumulate);
+
+YD__SHARED char *yd__blas_pixel(const yd__cuda *cuda, const yd__view &view, int pixel);
+
+/* Whether the source already is the matrix of patches. */
+YD__SHARED bool yd__blas_reads_in_place(const yd__cuda *cuda, const yd__cuda_igemm &igemm);
+
+/* The patches of a chunk, as a view with a channel per term. */
+YD__SHARED yd__view yd__blas_patches(yd__cuda *cuda, const yd__cuda_igemm &igemm,
+                                     yd__blas_chunk chunk, void *room);
+
+/* The most cells of a chunk; the batch does not change it. Without the workspace, only the kernels'
+ * indices bound it. */
+YD__SHARED int yd__blas_chunk_cells(const yd__cuda *cuda, const yd__cuda_igemm &igemm,
+                                    bool in_workspace);
+
+#endif
+
+/* ======== src/cuda/infer/conv_cublas.cu, continued ======== */
 
 struct yd__blas {
     yd__cublas library;
@@ -2842,15 +4566,15 @@ struct yd__blas {
     void *workspace; /* its own, so that a captured product allocates nothing */
 };
 
-static yd__status yd__blas_start(const yd__cuda *cuda, yd__blas *blas, yd__error *err)
+static yd_status yd__blas_start(const yd__cuda *cuda, yd__blas *blas, yd_error *err)
 {
     YD__TRY(yd__cublas_load(&blas->library, err));
     const yd__cublas &library = blas->library;
     YD__INFO(cuda->settings.log, "cuBLAS %d.%d.%d from %s", library.origin.major,
              library.origin.minor, library.origin.patch, library.origin.path);
-    const size_t bytes = (size_t)(cuda->card.architecture >= 90 ? 32 : 4) << 20;
+    const size_t bytes = (size_t)(cuda->gpu.architecture >= 90 ? 32 : 4) << 20;
     if (cudaMalloc(&blas->workspace, bytes) != cudaSuccess)
-        return YD__FAIL(err, YD__ERR_MEMORY, "no device memory is left for cuBLAS: %s",
+        return YD__FAIL(err, YD_ERR_MEMORY, "no device memory is left for cuBLAS: %s",
                         cudaGetErrorString(cudaGetLastError()));
     yd__cublas_handle handle = nullptr;
     yd__cublas_status status = library.create(&handle);
@@ -2864,35 +4588,29 @@ static yd__status yd__blas_start(const yd__cuda *cuda, yd__blas *blas, yd__error
     if (status == YD__CUBLAS_STATUS_SUCCESS)
         status =
             library.set_math_mode(handle, YD__CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    if (status == YD__CUBLAS_STATUS_SUCCESS) return YD__OK;
-    return YD__FAIL(err, YD__ERR_DEVICE, "cuBLAS did not start: %s",
+    if (status == YD__CUBLAS_STATUS_SUCCESS) return YD_OK;
+    return YD__FAIL(err, YD_ERR_DEVICE, "cuBLAS did not start: %s",
                     library.get_status_string(status));
 }
 
-yd__status yd__blas_open(yd__cuda *cuda, yd__error *err)
+yd_status yd__blas_open(yd__cuda *cuda, yd_error *err)
 {
-    cuda->convolver->blas = YD__CUDA_NEW(yd__blas, 1);
-    if (!cuda->convolver->blas) return YD__FAIL_MEMORY(err);
-    const yd__status status = yd__blas_start(cuda, cuda->convolver->blas, err);
-    if (status != YD__OK) yd__blas_close(cuda);
+    cuda->algos->blas = YD__CUDA_NEW(yd__blas, 1);
+    if (!cuda->algos->blas) return YD__FAIL_MEMORY(err);
+    const yd_status status = yd__blas_start(cuda, cuda->algos->blas, err);
+    if (status != YD_OK) yd__blas_close(cuda);
     return status;
 }
 
 void yd__blas_close(yd__cuda *cuda)
 {
-    yd__blas *blas = cuda->convolver->blas;
+    yd__blas *blas = cuda->algos->blas;
     if (!blas) return;
     if (blas->handle) blas->library.destroy(blas->handle);
     cudaFree(blas->workspace);
     yd__cuda_delete(blas);
-    cuda->convolver->blas = nullptr;
+    cuda->algos->blas = nullptr;
 }
-
-struct yd__blas_matrix {
-    const void *data;
-    int pitch;
-    yd__cublas_operation operation;
-};
 
 static cudaDataType yd__blas_element_type(const yd__cuda *cuda)
 {
@@ -2903,13 +4621,11 @@ static cudaDataType yd__blas_element_type(const yd__cuda *cuda)
     }
 }
 
-/* c = a b, or c += a b, with sums in single precision. */
-static void yd__blas_multiply(yd__cuda *cuda, int rows, int columns, int terms, yd__blas_matrix a,
-                              yd__blas_matrix b, void *c, int c_pitch, cudaDataType c_type,
-                              bool accumulate)
+void yd__blas_gemm(yd__cuda *cuda, int rows, int columns, int terms, yd__blas_matrix a,
+                   yd__blas_matrix b, void *c, int c_pitch, cudaDataType c_type, bool accumulate)
 {
-    if (cuda->status != YD__OK) return;
-    const yd__blas *blas = cuda->convolver->blas;
+    if (cuda->status != YD_OK) return;
+    const yd__blas *blas = cuda->algos->blas;
     const cudaDataType type = yd__blas_element_type(cuda);
     const float alpha = 1, beta = accumulate ? 1 : 0;
     const yd__cublas_status status =
@@ -2917,41 +4633,37 @@ static void yd__blas_multiply(yd__cuda *cuda, int rows, int columns, int terms, 
                               a.data, type, a.pitch, b.data, type, b.pitch, &beta, c, c_type,
                               c_pitch, YD__CUBLAS_COMPUTE_32F, YD__CUBLAS_GEMM_DEFAULT);
     if (status == YD__CUBLAS_STATUS_SUCCESS) return;
-    cuda->convolver->cublas_refused = true;
-    yd__cuda_fail(cuda, YD__ERR_DEVICE, "cuBLAS failed on a product of %d by %d by %d: %s", rows,
+    cuda->algos->cublas_refused = true;
+    yd__cuda_fail(cuda, YD_ERR_DEVICE, "cuBLAS failed on a product of %d by %d by %d: %s", rows,
                   columns, terms, blas->library.get_status_string(status));
 }
-
-struct yd__blas_chunk {
-    int first, cells;
-};
 
 /* Writes the patches of a chunk one after another, with zeros for all padding.
  * Launch:  a grid-stride loop over packs. `patch` is the packs of a tap, then the taps of a row. */
 template <typename T, int N>
-static __global__ void yd__blas_unfold_kernel(yd__cuda_sweep sweep, yd__blas_chunk chunk,
+static __global__ void yd__blas_im2col_kernel(yd__cuda_igemm igemm, yd__blas_chunk chunk,
                                               yd__conv_divisor packs, yd__conv_radices patch,
                                               T *patches)
 {
     for (int item = yd__conv_first_item(); item < chunk.cells * packs.value;
          item += yd__conv_item_stride()) {
         const int cell = yd__conv_divide(item, packs);
-        const yd__conv_digits at = yd__conv_digits_of(chunk.first + cell, sweep.grid);
+        const yd__conv_digits at = yd__conv_digits_of(chunk.first + cell, igemm.grid);
         const yd__conv_digits tap = yd__conv_digits_of(item - cell * packs.value, patch);
         const int y =
-            sweep.y.source_start + at.middle * sweep.y.source_step + tap.high * sweep.y.tap_reach;
+            igemm.y.source_start + at.middle * igemm.y.source_step + tap.high * igemm.y.tap_reach;
         const int x =
-            sweep.x.source_start + at.low * sweep.x.source_step + tap.middle * sweep.x.tap_reach;
+            igemm.x.source_start + at.low * igemm.x.source_step + tap.middle * igemm.x.tap_reach;
         const int channel = tap.low * N;
         float values[N] = {};
-        if (channel < sweep.source.c && yd__conv_is_inside(sweep.source, y, x))
-            yd__load_floats(yd__view_at<T>(sweep.source,
-                                           (at.high * sweep.source.h + y) * sweep.source.w + x,
+        if (channel < igemm.source.c && yd__conv_is_inside(igemm.source, y, x))
+            yd__load_floats(yd__view_at<T>(igemm.source,
+                                           (at.high * igemm.source.h + y) * igemm.source.w + x,
                                            channel),
                             values);
 #pragma unroll
         for (int i = 1; i < N; i++)
-            if (channel + i >= sweep.source.c) values[i] = 0;
+            if (channel + i >= igemm.source.c) values[i] = 0;
         yd__store_floats(patches + (size_t)item * N, values);
     }
 }
@@ -2959,994 +4671,234 @@ static __global__ void yd__blas_unfold_kernel(yd__cuda_sweep sweep, yd__blas_chu
 /* Takes a chunk's products, or zeros if those are NULL, through the epilogue to their pixels.
  * Launch:  a grid-stride loop over packs. The products may be the target itself. */
 template <typename T, int N>
-static __global__ void yd__blas_finish_kernel(yd__cuda_sweep sweep, yd__blas_chunk chunk,
-                                              yd__conv_divisor packs, yd__view products,
-                                              yd__conv_epilogue epilogue)
+static __global__ void yd__blas_epilogue_kernel(yd__cuda_igemm igemm, yd__blas_chunk chunk,
+                                                yd__conv_divisor packs, yd__view products,
+                                                yd__conv_epilogue epilogue)
 {
     for (int item = yd__conv_first_item(); item < chunk.cells * packs.value;
          item += yd__conv_item_stride()) {
         const int cell = yd__conv_divide(item, packs), first = (item - cell * packs.value) * N;
-        const int pixel = yd__conv_target_pixel(sweep, chunk.first + cell);
+        const int pixel = yd__conv_target_pixel(igemm, chunk.first + cell);
         float values[N] = {};
         if (products.data) yd__load_floats(yd__view_at<T>(products, cell, first), values);
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            const int channel = min(first + i, sweep.target.c - 1);
+            const int channel = min(first + i, igemm.target.c - 1);
             if (epilogue.scale) values[i] *= epilogue.scale[channel];
             if (epilogue.shift) values[i] += epilogue.shift[channel];
         }
         yd__activate(epilogue.activation, values);
         if (epilogue.residual.data)
             yd__add_pack(yd__load_pack<N>(yd__view_at<T>(epilogue.residual, pixel, first)), values);
-        yd__conv_store_lanes(yd__view_at<T>(sweep.target, pixel, first), yd__pack_of<T>(values),
-                             sweep.target.c - first);
+        yd__conv_store_lanes(yd__view_at<T>(igemm.target, pixel, first), yd__pack_of<T>(values),
+                             igemm.target.c - first);
     }
 }
 
-static char *yd__blas_pixel(const yd__cuda *cuda, const yd__view &view, int pixel)
+char *yd__blas_pixel(const yd__cuda *cuda, const yd__view &view, int pixel)
 {
     return (char *)view.data + (size_t)pixel * view.pitch * cuda->device.element_bytes;
 }
 
-/* Whether the source already is the matrix of patches. */
-static bool yd__blas_reads_in_place(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
+bool yd__blas_reads_in_place(const yd__cuda *cuda, const yd__cuda_igemm &igemm)
 {
-    const auto is_identity = [](const yd__sweep_axis &axis) {
+    const auto is_identity = [](const yd__igemm_axis &axis) {
         return axis.taps == 1 && axis.source_start == 0 && axis.source_step == 1;
     };
-    return is_identity(sweep.y) && is_identity(sweep.x) && sweep.grid.low.value == sweep.source.w &&
-           sweep.grid.middle.value == sweep.source.h && yd__conv_reads_packs(cuda, sweep);
+    return is_identity(igemm.y) && is_identity(igemm.x) && igemm.grid.low.value == igemm.source.w &&
+           igemm.grid.middle.value == igemm.source.h && yd__conv_reads_packs(cuda, igemm);
 }
 
-/* The patches of a chunk, as a view with a channel per term. */
-static yd__view yd__blas_patches(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__blas_chunk chunk,
-                                 void *room)
+yd__view yd__blas_patches(yd__cuda *cuda, const yd__cuda_igemm &igemm, yd__blas_chunk chunk,
+                          void *room)
 {
-    if (yd__blas_reads_in_place(cuda, sweep))
-        return {yd__blas_pixel(cuda, sweep.source, chunk.first),
+    if (yd__blas_reads_in_place(cuda, igemm))
+        return {yd__blas_pixel(cuda, igemm.source, chunk.first),
                 1,
                 1,
                 chunk.cells,
-                sweep.source.c,
-                sweep.source.pitch};
+                igemm.source.c,
+                igemm.source.pitch};
     yd__cuda_by_packing(
-        cuda, [&](auto) { return yd__conv_reads_packs(cuda, sweep); },
+        cuda, [&](auto) { return yd__conv_reads_packs(cuda, igemm); },
         [&](auto packing) {
             using T = typename decltype(packing)::type;
             constexpr int N = decltype(packing)::lanes;
-            yd__cuda_launch(cuda, "unfolding for cuBLAS", yd__blas_unfold_kernel<T, N>,
-                            yd__conv_grid(cuda, (size_t)chunk.cells * (sweep.length / N)),
-                            YD__CONV_THREADS, 0, sweep, chunk,
-                            yd__conv_divisor_of(sweep.length / N),
-                            yd__conv_radices_of(sweep.depth / N, sweep.x.taps), (T *)room);
+            yd__cuda_launch(cuda, "im2col for cuBLAS", yd__blas_im2col_kernel<T, N>,
+                            yd__conv_grid(cuda, (size_t)chunk.cells * (igemm.length / N)),
+                            YD__CONV_THREADS, 0, igemm, chunk,
+                            yd__conv_divisor_of(igemm.length / N),
+                            yd__conv_radices_of(igemm.depth / N, igemm.x.taps), (T *)room);
         });
-    return {room, 1, 1, chunk.cells, sweep.length, sweep.length};
+    return {room, 1, 1, chunk.cells, igemm.length, igemm.length};
 }
 
-static void yd__blas_finish(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__blas_chunk chunk,
-                            const yd__view &products, const yd__conv_epilogue &epilogue)
+static void yd__blas_epilogue(yd__cuda *cuda, const yd__cuda_igemm &igemm, yd__blas_chunk chunk,
+                              const yd__view &products, const yd__conv_epilogue &epilogue)
 {
     yd__cuda_by_packing(
         cuda,
         [&](auto) {
-            return yd__conv_is_aligned(cuda, sweep.target) &&
+            return yd__conv_is_aligned(cuda, igemm.target) &&
                    yd__conv_residual_is_aligned(cuda, epilogue.residual);
         },
         [&](auto packing) {
             constexpr int N = decltype(packing)::lanes;
-            const int packs = YD__CEIL_DIV(sweep.target.c, N);
+            const int packs = YD__CEIL_DIV(igemm.target.c, N);
             yd__cuda_launch(cuda, "the epilogue after cuBLAS",
-                            yd__blas_finish_kernel<typename decltype(packing)::type, N>,
+                            yd__blas_epilogue_kernel<typename decltype(packing)::type, N>,
                             yd__conv_grid(cuda, (size_t)chunk.cells * packs), YD__CONV_THREADS, 0,
-                            sweep, chunk, yd__conv_divisor_of(packs), products, epilogue);
+                            igemm, chunk, yd__conv_divisor_of(packs), products, epilogue);
         });
 }
 
 /* In the workspace a cell has its patch, and its products if they cannot go straight to the target.
  */
-static int yd__blas_products_pitch(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
+static int yd__blas_products_pitch(const yd__cuda *cuda, const yd__cuda_igemm &igemm)
 {
-    return YD__ROUND_UP(sweep.target.c, yd__conv_pack_lanes(cuda));
+    return YD__ROUND_UP(igemm.target.c, yd__conv_pack_lanes(cuda));
 }
 
-static size_t yd__blas_cell_bytes(const yd__cuda *cuda, const yd__cuda_sweep &sweep)
+static size_t yd__blas_cell_bytes(const yd__cuda *cuda, const yd__cuda_igemm &igemm)
 {
-    return (sweep.length + yd__blas_products_pitch(cuda, sweep)) * cuda->device.element_bytes;
+    return (igemm.length + yd__blas_products_pitch(cuda, igemm)) * cuda->device.element_bytes;
 }
 
-/* The most cells of a chunk; the batch does not change it. Without the workspace, only the kernels'
- * indices bound it. */
-static int yd__blas_chunk_cells(const yd__cuda *cuda, const yd__cuda_sweep &sweep,
-                                bool in_workspace)
+int yd__blas_chunk_cells(const yd__cuda *cuda, const yd__cuda_igemm &igemm, bool in_workspace)
 {
-    const size_t bytes = in_workspace ? cuda->convolver->patch_bytes : (size_t)1 << 31;
-    return (int)YD__MAX(bytes / yd__blas_cell_bytes(cuda, sweep), 1);
+    const size_t bytes = in_workspace ? cuda->algos->patch_bytes : (size_t)1 << 31;
+    return (int)YD__MAX(bytes / yd__blas_cell_bytes(cuda, igemm), 1);
 }
 
 size_t yd__blas_workspace(const yd__cuda *cuda, const yd__conv_op *op, bool backward)
 {
-    const auto chunk_bytes = [cuda](const yd__cuda_sweep &sweep) {
-        return YD__MIN(sweep.cells, yd__blas_chunk_cells(cuda, sweep, true)) *
-               yd__blas_cell_bytes(cuda, sweep);
+    const auto chunk_bytes = [cuda](const yd__cuda_igemm &igemm) {
+        return YD__MIN(igemm.cells, yd__blas_chunk_cells(cuda, igemm, true)) *
+               yd__blas_cell_bytes(cuda, igemm);
     };
-    size_t bytes = chunk_bytes(yd__conv_forward_sweep(cuda, op));
+    size_t bytes = chunk_bytes(yd__conv_forward_igemm(cuda, op));
     if (!backward) return bytes;
     bytes += yd__conv_partials_pitch(cuda, op->conv) * sizeof(float);
     for (int phase = 0; phase < op->conv.stride * op->conv.stride; phase++)
-        bytes = YD__MAX(bytes, chunk_bytes(yd__conv_backward_sweep(cuda, op, phase)));
+        bytes = YD__MAX(bytes, chunk_bytes(yd__conv_backward_igemm(cuda, op, phase)));
     return bytes;
 }
 
 /* cuBLAS picks its kernel, and with that the order of its sums, by the size of a product. So where
  * an image's result must not depend on its batch, each gets the products that it would get alone.
  */
-static void yd__blas_sweep(yd__cuda *cuda, const yd__cuda_sweep &sweep, yd__conv_epilogue epilogue,
+static void yd__blas_igemm(yd__cuda *cuda, const yd__cuda_igemm &igemm, yd__conv_epilogue epilogue,
                            bool by_image, char *workspace)
 {
     const bool direct =
-        sweep.length > 0 && sweep.x.target_step == 1 && yd__conv_is_aligned(cuda, sweep.target);
-    const bool accumulate = direct && epilogue.residual.data == sweep.target.data;
+        igemm.length > 0 && igemm.x.target_step == 1 && yd__conv_is_aligned(cuda, igemm.target);
+    const bool accumulate = direct && epilogue.residual.data == igemm.target.data;
     if (accumulate) epilogue.residual = {};
     const bool finishes = !direct || epilogue.scale || epilogue.shift || epilogue.residual.data ||
                           epilogue.activation.kind != YD__ACT_NONE;
     const int most =
-        yd__blas_chunk_cells(cuda, sweep, !direct || !yd__blas_reads_in_place(cuda, sweep));
-    const int unit = by_image ? sweep.cells / sweep.target.n : sweep.cells;
-    for (yd__blas_chunk chunk = {0, 0}; chunk.first < sweep.cells; chunk.first += chunk.cells) {
+        yd__blas_chunk_cells(cuda, igemm, !direct || !yd__blas_reads_in_place(cuda, igemm));
+    const int unit = by_image ? igemm.cells / igemm.target.n : igemm.cells;
+    for (yd__blas_chunk chunk = {0, 0}; chunk.first < igemm.cells; chunk.first += chunk.cells) {
         /* Whole units, or a part of one. */
-        chunk.cells = unit <= most ? YD__MIN(most / unit * unit, sweep.cells - chunk.first)
+        chunk.cells = unit <= most ? YD__MIN(most / unit * unit, igemm.cells - chunk.first)
                                    : YD__MIN(most, unit - chunk.first % unit);
         yd__view products = {};
-        if (sweep.length > 0) {
-            const yd__view patches = yd__blas_patches(cuda, sweep, chunk, workspace);
-            products.pitch = direct ? sweep.target.pitch : yd__blas_products_pitch(cuda, sweep);
-            products.data = direct ? yd__blas_pixel(cuda, sweep.target, chunk.first)
-                                   : workspace + (size_t)chunk.cells * sweep.length *
+        if (igemm.length > 0) {
+            const yd__view patches = yd__blas_patches(cuda, igemm, chunk, workspace);
+            products.pitch = direct ? igemm.target.pitch : yd__blas_products_pitch(cuda, igemm);
+            products.data = direct ? yd__blas_pixel(cuda, igemm.target, chunk.first)
+                                   : workspace + (size_t)chunk.cells * igemm.length *
                                                      cuda->device.element_bytes;
             for (int done = 0; done < chunk.cells; done += unit)
-                yd__blas_multiply(
-                    cuda, sweep.target.c, YD__MIN(unit, chunk.cells), patches.c,
-                    {sweep.weights, sweep.weight_pitch, YD__CUBLAS_OP_T},
-                    {yd__blas_pixel(cuda, patches, done), patches.pitch, YD__CUBLAS_OP_N},
-                    yd__blas_pixel(cuda, products, done), products.pitch,
-                    yd__blas_element_type(cuda), accumulate);
+                yd__blas_gemm(cuda, igemm.target.c, YD__MIN(unit, chunk.cells), patches.c,
+                              {igemm.weights, igemm.weight_pitch, YD__CUBLAS_OP_T},
+                              {yd__blas_pixel(cuda, patches, done), patches.pitch, YD__CUBLAS_OP_N},
+                              yd__blas_pixel(cuda, products, done), products.pitch,
+                              yd__blas_element_type(cuda), accumulate);
         }
-        if (finishes) yd__blas_finish(cuda, sweep, chunk, products, epilogue);
+        if (finishes) yd__blas_epilogue(cuda, igemm, chunk, products, epilogue);
     }
 }
 
-void yd__blas_forward(yd__cuda *cuda, const yd__conv_op *op)
+void yd__blas_fprop(yd__cuda *cuda, const yd__conv_op *op)
 {
-    yd__blas_sweep(cuda, yd__conv_forward_sweep(cuda, op), yd__conv_forward_epilogue(op), !op->sums,
-                   (char *)op->workspace);
+    yd__blas_igemm(cuda, yd__conv_forward_igemm(cuda, op), yd__conv_forward_epilogue(op),
+                   !op->stats, (char *)op->workspace);
 }
 
-void yd__blas_backward_data(yd__cuda *cuda, const yd__conv_op *op)
+void yd__blas_dgrad(yd__cuda *cuda, const yd__conv_op *op)
 {
     for (int phase = 0; phase < op->conv.stride * op->conv.stride; phase++)
-        yd__blas_sweep(cuda, yd__conv_backward_sweep(cuda, op, phase),
+        yd__blas_igemm(cuda, yd__conv_backward_igemm(cuda, op, phase),
                        yd__conv_backward_epilogue(op), false, (char *)op->workspace);
 }
 
-/* cuBLAS splits a long sum among blocks, and on the H100 some releases are reported to drop the
- * terms past a multiple of this. Those get a product of their own, which is too short to split. */
-enum { YD__BLAS_SPLIT_TERMS = 64 };
+/* ======== src/cuda/infer/conv_igemm.cu ======== */
 
-int yd__blas_backward_weights(yd__cuda *cuda, const yd__conv_op *op)
+
+static yd__cuda_igemm yd__conv_igemm_of(yd__igemm_axis y, yd__igemm_axis x, const yd__view &source,
+                                        const yd__view &target, int depth)
 {
-    const yd__cuda_sweep sweep = yd__conv_forward_sweep(cuda, op);
-    const int most = yd__blas_chunk_cells(cuda, sweep, !yd__blas_reads_in_place(cuda, sweep));
-    float *sums = (float *)op->workspace, *room = sums + yd__conv_partials_pitch(cuda, op->conv);
-    for (yd__blas_chunk chunk = {0, 0}; chunk.first < sweep.cells; chunk.first += chunk.cells) {
-        chunk.cells = YD__MIN(most, sweep.cells - chunk.first);
-        if (chunk.cells > YD__BLAS_SPLIT_TERMS) chunk.cells -= chunk.cells % YD__BLAS_SPLIT_TERMS;
-        const yd__view patches = yd__blas_patches(cuda, sweep, chunk, room);
-        yd__blas_multiply(cuda, patches.c, op->y.c, chunk.cells,
-                          {patches.data, patches.pitch, YD__CUBLAS_OP_N},
-                          {yd__blas_pixel(cuda, op->y, chunk.first), op->y.pitch, YD__CUBLAS_OP_T},
-                          sums, sweep.length, CUDA_R_32F, chunk.first > 0);
+    const int rows = yd__igemm_cells(&y, target.h);
+    const int columns = yd__igemm_cells(&x, target.w);
+    yd__cuda_igemm igemm = {};
+    igemm.y = y;
+    igemm.x = x;
+    igemm.source = source;
+    igemm.target = target;
+    igemm.grid = yd__conv_radices_of(columns, rows);
+    igemm.cells = target.n * rows * columns;
+    igemm.depth = depth;
+    igemm.length = y.taps * x.taps * depth;
+    return igemm;
+}
+
+yd__cuda_igemm yd__conv_forward_igemm(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    const yd__igemm_axis y = yd__igemm_forward_axis(&op->conv);
+    yd__igemm_axis x = y;
+    yd__view source = op->x;
+    int depth = yd__conv_layout_of(cuda, op->conv).depth;
+    /* The image becomes one of half the width and eight channels. Its padding is zeros. */
+    if (yd__conv_reads_pairs(op->conv) && 2 * depth == yd__conv_pack_lanes(cuda) &&
+        source.pitch == depth && source.w % 2 == 0) {
+        x.taps /= 2;
+        x.source_start /= 2;
+        x.source_step /= 2;
+        source.w /= 2;
+        source.c = source.pitch = depth *= 2;
     }
-    return 1;
+    yd__cuda_igemm igemm = yd__conv_igemm_of(y, x, source, op->y, depth);
+    igemm.weights = (const char *)op->packed;
+    igemm.weight_pitch = igemm.length;
+    return igemm;
 }
 
-/* ======== src/cuda/card.cu ======== */
-
-
-/* ======== src/cuda/card.cuh ======== */
-
-/* Finds a card, or says why it cannot be used. */
-#ifndef YD__CUDA_CARD_CUH
-#define YD__CUDA_CARD_CUH
-
-/* Makes the card this thread's current one, and replaces AUTO by its choice. */
-YD__SHARED yd__status yd__card_select(int index, yd__precision *precision, yd__card *card,
-                                      cudaDeviceProp *properties, yd__error *err);
-
-#endif
-
-/* ======== src/cuda/card.cu, continued ======== */
-
-#include <stdlib.h>
-#include <string.h>
-
-/* Never launched. All kernels are built for the same architectures, so it speaks for them. */
-static __global__ void yd__card_witness()
+yd__cuda_igemm yd__conv_backward_igemm(const yd__cuda *cuda, const yd__conv_op *op, int phase)
 {
-}
-
-static yd__status yd__card_explain_count(cudaError_t result, yd__error *err)
-{
-    int driver = 0;
-    cudaDriverGetVersion(&driver);
-    if (driver == 0 || result == cudaErrorStubLibrary)
-        return YD__FAIL(err, YD__ERR_DEVICE,
-                        "there is no NVIDIA driver (a container needs --gpus all to see one)");
-    if (result == cudaErrorInsufficientDriver)
-        return YD__FAIL(err, YD__ERR_DEVICE,
-                        "the NVIDIA driver supports CUDA %d.%d, and this build needs CUDA %d; "
-                        "update the driver, or build with an older CUDA Toolkit",
-                        driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
-    if (result != cudaSuccess && result != cudaErrorNoDevice)
-        return YD__FAIL(err, YD__ERR_DEVICE, "CUDA cannot start: %s; see whether nvidia-smi works",
-                        cudaGetErrorString(result));
-    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
-    if (!mask) return YD__FAIL(err, YD__ERR_DEVICE, "the NVIDIA driver finds no GPU");
-    return YD__FAIL(err, YD__ERR_DEVICE, "no GPU is visible with CUDA_VISIBLE_DEVICES=%s", mask);
-}
-
-static yd__status yd__card_check_index(int index, yd__error *err)
-{
-    int count = 0;
-    const cudaError_t result = cudaGetDeviceCount(&count);
-    if (result != cudaSuccess || count == 0) return yd__card_explain_count(result, err);
-    if (index >= 0 && index < count) return YD__OK;
-    const char *mask = getenv("CUDA_VISIBLE_DEVICES");
-    return YD__FAIL(err, YD__ERR_ARG, "there is no GPU %d: %d %s visible%s%s, numbered from 0",
-                    index, count, count == 1 ? "is" : "are",
-                    mask ? " with CUDA_VISIBLE_DEVICES=" : "", mask ? mask : "");
-}
-
-/* Code that was compiled for an older architecture lacks the newer instructions on any card. */
-static yd__status yd__card_find_code(const cudaDeviceProp *properties, int *architecture,
-                                     yd__error *err)
-{
-    const int own = 10 * properties->major + properties->minor;
-    cudaFuncAttributes code;
-    const cudaError_t result = cudaFuncGetAttributes(&code, yd__card_witness);
-    if (result == cudaSuccess) {
-        *architecture = YD__MIN(own, code.ptxVersion);
-        return YD__OK;
-    }
-    cudaGetLastError();
-    if (result != cudaErrorNoKernelImageForDevice && result != cudaErrorInvalidDeviceFunction &&
-        result != cudaErrorUnsupportedPtxVersion)
-        return YD__FAIL(err, YD__ERR_DEVICE, "cannot load the kernels on the %s: %s",
-                        properties->name, cudaGetErrorString(result));
-    return YD__FAIL(err, YD__ERR_DEVICE,
-                    "this build has no code for the %s (%s); build with CUDA_ARCHS=%d, or with "
-                    "nvcc -arch=sm_%d%s",
-                    properties->name, cudaGetErrorString(result), own, own,
-                    own < 75 ? ", using CUDA 12" : "");
-}
-
-/* The TU116 and TU117 chips have sm_75's instructions, but no tensor cores. Only the name tells. */
-static bool yd__card_has_tensor_cores(const cudaDeviceProp *properties, int architecture)
-{
-    const char *const without[] = {"GTX 16", "T400",  "T500",  "T550",  "T600",
-                                   "T1000",  "T1200", "T2000", "MX450", "MX550"};
-    if (properties->major == 7 && properties->minor == 5)
-        for (const char *model : without)
-            if (strstr(properties->name, model)) return false;
-    return architecture >= 70;
-}
-
-static yd__status yd__card_settle_precision(const cudaDeviceProp *properties, int architecture,
-                                            yd__precision *precision, yd__error *err)
-{
-    const bool has_tensor_cores = yd__card_has_tensor_cores(properties, architecture);
-    if (*precision == YD__PRECISION_AUTO)
-        *precision = has_tensor_cores ? YD__PRECISION_FP16 : YD__PRECISION_FP32;
-
-    const bool is_bf16 = *precision == YD__PRECISION_BF16;
-    const int needed = is_bf16 ? 80 : *precision == YD__PRECISION_FP16 ? 70 : 0;
-    if (architecture >= needed) return YD__OK;
-    const bool card_could = 10 * properties->major + properties->minor >= needed;
-    return YD__FAIL(err, YD__ERR_ARG,
-                    "--precision %s needs sm_%d or later, and %s %s is sm_%d; use --precision auto",
-                    is_bf16 ? "bf16" : "fp16", needed,
-                    card_could ? "this build's code for the" : "the", properties->name,
-                    architecture);
-}
-
-yd__status yd__card_select(int index, yd__precision *precision, yd__card *card,
-                           cudaDeviceProp *properties, yd__error *err)
-{
-    YD__TRY(yd__card_check_index(index, err));
-    cudaError_t result = cudaGetDeviceProperties(properties, index);
-    if (result == cudaSuccess) result = cudaSetDevice(index);
-    if (result != cudaSuccess)
-        return YD__FAIL(err, YD__ERR_DEVICE,
-                        "cannot open GPU %d: %s; nvidia-smi shows what else is using it", index,
-                        cudaGetErrorString(result));
-    card->multiprocessors = properties->multiProcessorCount;
-    card->shared_bytes = YD__MAX(properties->sharedMemPerBlockOptin, (size_t)48 << 10);
-    card->is_integrated = properties->integrated != 0;
-    YD__TRY(yd__card_find_code(properties, &card->architecture, err));
-    return yd__card_settle_precision(properties, card->architecture, precision, err);
-}
-
-/* ======== src/cuda/collectives.cu ======== */
-
-
-/* ======== src/cuda/collectives.cuh ======== */
-
-/* Sums over the ranks, through NCCL or through the host. Failures stick to the device. */
-#ifndef YD__CUDA_COLLECTIVES_CUH
-#define YD__CUDA_COLLECTIVES_CUH
-
-/* All ranks call it together. It verifies one sum. A lone rank needs nothing, not even NCCL. */
-YD__SHARED void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card);
-
-YD__SHARED void yd__cuda_all_reduce(yd__device *device, void *data, size_t count,
-                                    yd__sum_type type);
-YD__SHARED void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t count,
-                                          yd__sum_type type);
-
-#endif
-
-/* ======== src/cuda/communicator.cuh ======== */
-
-/* One non-blocking NCCL communicator, and a thread that guards it.
- *
- * A collective whose peer has gone spins for ever, and the thread that issues work can be caught
- * behind it inside the driver: in a launch when the queue is full, or while a kernel loads. The
- * guard then aborts the communicator, which frees that thread. It also does the aborting in every
- * other case, so that the issuing thread can give up on an abort that hangs.
- *
- * The guard never aborts during another call on the communicator, which could then use freed
- * memory. Before 2.23, NCCL launches a sum within that call, and a thread that is caught there
- * stays so.
- *
- * Failures stick to the device. */
-#ifndef YD__CUDA_COMMUNICATOR_CUH
-#define YD__CUDA_COMMUNICATOR_CUH
-
-/* All ranks call it together. It must be closed after a failure too. */
-YD__SHARED void yd__communicator_open(yd__cuda *cuda);
-/* Lifts the deadline on joining, which covers the first collective since NCCL connects lazily. */
-YD__SHARED void yd__communicator_confirm(yd__cuda *cuda);
-
-/* Returns once the sum is on the stream. */
-YD__SHARED void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
-                                     cudaStream_t stream);
-
-/* These two do nothing on a device that has no communicator. */
-
-/* Looks for a lost peer and for NCCL's asynchronous errors. */
-YD__SHARED void yd__communicator_check(yd__cuda *cuda);
-/* Finalizes it; or, if the device has failed, aborts it, which stops any sum that is stuck. The
- * recordings must have been dropped. Returns false if NCCL did not let go in time. */
-YD__SHARED bool yd__communicator_close(yd__cuda *cuda);
-
-#endif
-
-/* ======== src/cuda/memory.cuh ======== */
-
-/* Memory on the card and on the host, as the table in model/backend.h describes it. */
-#ifndef YD__CUDA_MEMORY_CUH
-#define YD__CUDA_MEMORY_CUH
-
-YD__SHARED void *yd__cuda_alloc(yd__device *device, size_t bytes);
-YD__SHARED void yd__cuda_free(yd__device *device, void *memory);
-YD__SHARED void *yd__cuda_alloc_host(yd__device *device, size_t bytes);
-YD__SHARED void yd__cuda_free_host(yd__device *device, void *memory);
-/* The same without waiting, for a card that is known to be idle. */
-YD__SHARED void yd__cuda_release_host(yd__cuda *cuda, void *memory);
-YD__SHARED size_t yd__cuda_free_bytes(yd__device *device);
-
-#endif
-
-/* ======== src/cuda/queue.cuh ======== */
-
-/* Streams, copies and marks, as the table in model/backend.h describes them. */
-#ifndef YD__CUDA_QUEUE_CUH
-#define YD__CUDA_QUEUE_CUH
-
-/* Sets `stream` and `queue`. A failure sticks to the device. */
-YD__SHARED void yd__cuda_queue_open(yd__cuda *cuda);
-YD__SHARED void yd__cuda_queue_close(yd__cuda *cuda); /* also after an open that failed */
-
-/* Waits until nothing runs; after a failure, it first aborts the collectives. Returns false if the
- * card is stuck. Then nothing may be freed, since freeing would wait for ever. */
-YD__SHARED bool yd__cuda_drain(yd__cuda *cuda);
-
-/* The stream for work beside the kernels. It first waits for all that is queued so far. */
-YD__SHARED cudaStream_t yd__cuda_fork(yd__cuda *cuda);
-YD__SHARED void yd__cuda_join(yd__device *device);
-
-YD__SHARED void yd__cuda_upload(yd__device *device, void *to, const void *host, size_t bytes);
-YD__SHARED void yd__cuda_upload_ahead(yd__device *device, void *to, const void *host, size_t bytes,
-                                      uint64_t after);
-YD__SHARED void yd__cuda_download(yd__device *device, void *host, const void *from, size_t bytes);
-YD__SHARED void yd__cuda_zero(yd__device *device, void *memory, size_t bytes);
-
-YD__SHARED uint64_t yd__cuda_mark(yd__device *device);
-YD__SHARED bool yd__cuda_reached(yd__device *device, uint64_t mark);
-YD__SHARED yd__status yd__cuda_wait(yd__device *device, uint64_t mark, yd__error *err);
-
-#endif
-
-/* ======== src/cuda/collectives.cu, continued ======== */
-
-#include <stdlib.h>
-#include <string.h>
-
-enum { YD__STAGE_BYTES = 8 << 20, YD__TRIAL_FLOATS = 1 << 16, YD__UUID_WORDS = 4 };
-
-/* The stream orders each download after the upload before it, so one stage is enough. */
-static void yd__collectives_sum_on_host(yd__cuda *cuda, char *data, size_t count, yd__sum_type type)
-{
-    const size_t size = type == YD__SUM_FLOAT ? sizeof(float) : sizeof(double);
-    const size_t most = YD__STAGE_BYTES / size;
-    void *stage = cuda->sum_stage;
-    yd__error unread;
-    for (size_t first = 0; first < count; first += most) {
-        const size_t part = YD__MIN(most, count - first);
-        yd__cuda_download(&cuda->device, stage, data + first * size, part * size);
-        if (yd__device_finish(&cuda->device, &unread) != YD__OK) return;
-        cuda->status =
-            cuda->settings.host_sum(cuda->settings.group, stage, part, type, &cuda->error);
-        yd__cuda_upload(&cuda->device, data + first * size, stage, part * size);
-    }
-}
-
-static void yd__collectives_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
-                                bool aside)
-{
-    if (cuda->settings.world_size <= 1 || cuda->status != YD__OK || count == 0) return;
-    if (cuda->settings.sums_on_host)
-        yd__collectives_sum_on_host(cuda, (char *)data, count, type);
-    else
-        yd__communicator_sum(cuda, data, count, type, aside ? yd__cuda_fork(cuda) : cuda->stream);
-}
-
-void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd__sum_type type)
-{
-    yd__collectives_sum(yd__cuda_of(device), data, count, type, false);
-}
-
-void yd__cuda_all_reduce_aside(yd__device *device, void *data, size_t count, yd__sum_type type)
-{
-    yd__collectives_sum(yd__cuda_of(device), data, count, type, true);
-}
-
-static bool yd__collectives_may_share_card()
-{
-    const char *enabled = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
-    return getenv("NCCL_HOSTID") || (enabled && enabled[0] == '1');
-}
-
-static yd__status yd__collectives_find_twins(const double *words, int ranks, yd__error *err)
-{
-    for (int later = 1; later < ranks; later++)
-        for (int earlier = 0; earlier < later; earlier++) {
-            int same = 0;
-            for (int i = 0; i < YD__UUID_WORDS; i++)
-                same += words[earlier * YD__UUID_WORDS + i] == words[later * YD__UUID_WORDS + i];
-            if (same == YD__UUID_WORDS)
-                return YD__FAIL(err, YD__ERR_ARG,
-                                "ranks %d and %d are on the same GPU, which NCCL refuses; give "
-                                "each its own with --device, or use --backend tcp",
-                                earlier, later);
-        }
-    return YD__OK;
-}
-
-/* Gathers the cards' UUIDs by a sum in which each rank fills its own place. */
-static yd__status yd__collectives_check_cards(const yd__device_settings *settings,
-                                              const cudaUUID_t *card, yd__error *err)
-{
-    const size_t count = (size_t)settings->world_size * YD__UUID_WORDS;
-    double *words = YD__CUDA_NEW(double, count);
-    if (!words) return YD__FAIL_MEMORY(err);
-    uint32_t own[YD__UUID_WORDS];
-    memcpy(own, card->bytes, sizeof own);
-    for (int i = 0; i < YD__UUID_WORDS; i++) words[settings->rank * YD__UUID_WORDS + i] = own[i];
-    yd__status status = settings->host_sum(settings->group, words, count, YD__SUM_DOUBLE, err);
-    if (status == YD__OK && !yd__collectives_may_share_card())
-        status = yd__collectives_find_twins(words, settings->world_size, err);
-    yd__cuda_delete(words);
-    return status;
-}
-
-/* Small integers, whose sum is exact in any order. */
-static int yd__collectives_trial_weight(int rank)
-{
-    return rank % 13 + 1;
-}
-
-static void yd__collectives_try(yd__cuda *cuda, float *host, float *values)
-{
-    const int own = yd__collectives_trial_weight(cuda->settings.rank);
-    int all = 0;
-    for (int rank = 0; rank < cuda->settings.world_size; rank++)
-        all += yd__collectives_trial_weight(rank);
-    for (int i = 0; i < YD__TRIAL_FLOATS; i++) host[i] = (float)(own * (i % 251 + 1));
-
-    yd__error unread;
-    yd__cuda_upload(&cuda->device, values, host, YD__TRIAL_FLOATS * sizeof(float));
-    yd__cuda_all_reduce(&cuda->device, values, YD__TRIAL_FLOATS, YD__SUM_FLOAT);
-    yd__cuda_download(&cuda->device, host, values, YD__TRIAL_FLOATS * sizeof(float));
-    if (yd__device_finish(&cuda->device, &unread) != YD__OK) return;
-    for (int i = 0; i < YD__TRIAL_FLOATS; i++)
-        if (host[i] != (float)(all * (i % 251 + 1)))
-            return yd__cuda_fail(cuda, YD__ERR_DEVICE,
-                                 "a trial sum over the GPUs came out wrong, at element %d; try "
-                                 "NCCL_P2P_DISABLE=1, or --backend tcp",
-                                 i);
-}
-
-static void yd__collectives_verify(yd__cuda *cuda)
-{
-    float *host = (float *)yd__cuda_alloc_host(&cuda->device, YD__TRIAL_FLOATS * sizeof(float));
-    float *values = (float *)yd__cuda_alloc(&cuda->device, YD__TRIAL_FLOATS * sizeof(float));
-    if (host && values)
-        yd__collectives_try(cuda, host, values);
-    else
-        yd__cuda_fail(cuda, YD__ERR_MEMORY, "GPU %d is out of memory", cuda->settings.index);
-    yd__cuda_free(&cuda->device, values);
-    yd__cuda_free_host(&cuda->device, host);
-}
-
-void yd__cuda_collectives_open(yd__cuda *cuda, const cudaUUID_t *card)
-{
-    if (cuda->settings.world_size <= 1) return;
-    if (cuda->settings.sums_on_host) {
-        cuda->sum_stage = yd__cuda_alloc_host(&cuda->device, YD__STAGE_BYTES);
-        if (!cuda->sum_stage) yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
-    } else {
-        cuda->status = yd__collectives_check_cards(&cuda->settings, card, &cuda->error);
-        if (cuda->status == YD__OK) yd__communicator_open(cuda);
-    }
-    if (cuda->status == YD__OK) yd__collectives_verify(cuda);
-    if (cuda->status == YD__OK && cuda->communicator) yd__communicator_confirm(cuda);
-}
-
-/* ======== src/cuda/communicator.cu ======== */
-
-
-#include <pthread.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-
-#define YD__NCCL_JOIN_SECONDS 180.0
-#define YD__NCCL_FINALIZE_SECONDS 30.0
-#define YD__NCCL_ABORT_SECONDS 15.0
-#define YD__NCCL_BLAME_SECONDS 1.0 /* for the control connection to name the rank at fault */
-#define YD__NCCL_GRACE_SECONDS 3.0 /* for the issuing thread to notice a fault by itself */
-#define YD__NCCL_GUARD_SECONDS 0.02
-#define YD__NCCL_WAY_OUT "NCCL_DEBUG=INFO tells more, and --backend tcp works without NCCL"
-
-enum yd__nccl_fate { YD__NCCL_KEEP, YD__NCCL_DESTROY, YD__NCCL_ABORT };
-
-struct yd__communicator {
-    yd__cuda *cuda; /* the guard reads only its settings, and only until the fate is sealed */
-    yd__nccl nccl;
-    pthread_t guard;
-    double deadline; /* 0 when there is none */
-
-    pthread_mutex_t lock; /* over the rest, and over every use of the handle */
-    yd__nccl_comm handle;
-    yd__nccl_fate fate;
-    bool is_gone;
-    yd__status status;
-    yd__error error;
-};
-
-template <typename Run> static void yd__communicator_locked(yd__communicator *communicator, Run run)
-{
-    pthread_mutex_lock(&communicator->lock);
-    run();
-    pthread_mutex_unlock(&communicator->lock);
-}
-
-/* Under device cgroups a rank cannot open the GPU that NCCL picks for a peer-to-peer transfer. */
-static const char *yd__communicator_advice(const char *detail)
-{
-    if (!strstr(detail, "invalid device ordinal") && !getenv("SLURM_GPUS_PER_TASK")) return "";
-    return "each rank must see all the GPUs of its machine, so under Slurm ask for "
-           "--gpus-per-node and not --gpus-per-task; ";
-}
-
-/* Under the lock. */
-static void yd__communicator_note(yd__communicator *communicator, yd__nccl_result result)
-{
-    if (result == YD__NCCL_SUCCESS || result == YD__NCCL_IN_PROGRESS ||
-        communicator->status != YD__OK)
-        return;
-    const char *detail = communicator->nccl.get_last_error(nullptr);
-    if (!detail) detail = "";
-    communicator->status =
-        YD__FAIL(&communicator->error, YD__ERR_DEVICE, "NCCL failed: %s%s%s; %s" YD__NCCL_WAY_OUT,
-                 communicator->nccl.get_error_string(result), detail[0] ? ": " : "", detail,
-                 yd__communicator_advice(detail));
-}
-
-/* Under the lock. Returns whether NCCL is still at work on the last call. */
-static bool yd__communicator_poll(yd__communicator *communicator)
-{
-    const yd__device_settings *settings = &communicator->cuda->settings;
-    if (communicator->status == YD__OK)
-        communicator->status = settings->check_peers(settings->group, &communicator->error);
-    if (!communicator->handle) return false;
-    yd__nccl_result state = YD__NCCL_SUCCESS;
-    yd__communicator_note(communicator,
-                          communicator->nccl.comm_get_async_error(communicator->handle, &state));
-    yd__communicator_note(communicator, state);
-    return state == YD__NCCL_IN_PROGRESS;
-}
-
-static void *yd__communicator_guard(void *context)
-{
-    yd__communicator *communicator = (yd__communicator *)context;
-    cudaSetDevice(communicator->cuda->settings.index);
-    double last_well = yd__cuda_seconds();
-    pthread_mutex_lock(&communicator->lock);
-    while (communicator->fate == YD__NCCL_KEEP) {
-        yd__communicator_poll(communicator);
-        if (communicator->status == YD__OK) last_well = yd__cuda_seconds();
-        if (yd__cuda_seconds() - last_well > YD__NCCL_GRACE_SECONDS) break;
-        pthread_mutex_unlock(&communicator->lock);
-        yd__cuda_sleep(YD__NCCL_GUARD_SECONDS);
-        pthread_mutex_lock(&communicator->lock);
-    }
-    const yd__nccl_comm handle = communicator->handle;
-    const auto end = communicator->fate == YD__NCCL_DESTROY ? communicator->nccl.comm_destroy
-                                                            : communicator->nccl.comm_abort;
-    communicator->handle = nullptr;
-    pthread_mutex_unlock(&communicator->lock);
-
-    if (handle) end(handle);
-    yd__communicator_locked(communicator, [&] { communicator->is_gone = true; });
-    return nullptr;
-}
-
-/* NCCL sees a closed socket; the control connection knows who closed it, and why. */
-static void yd__communicator_report(yd__cuda *cuda, yd__status status, yd__error *error)
-{
-    const double start = yd__cuda_seconds();
-    while (status != YD__ERR_PEER && yd__cuda_seconds() - start < YD__NCCL_BLAME_SECONDS) {
-        if (cuda->settings.check_peers(cuda->settings.group, error) != YD__OK)
-            status = YD__ERR_PEER;
-        yd__cuda_pause(start);
-    }
-    yd__cuda_fail(cuda, status, "%s", error->text);
-}
-
-/* Returns whether to ask again. A call in progress may yet touch its stream, so a fault is reported
- * only once that call has settled, or the guard has ended it. */
-static bool yd__communicator_is_busy(yd__communicator *communicator)
-{
-    yd__cuda *cuda = communicator->cuda;
-    if (cuda->status != YD__OK) return false;
-    bool is_busy = false;
-    yd__status status = YD__OK;
-    yd__error error;
-    yd__communicator_locked(communicator, [&] {
-        is_busy = yd__communicator_poll(communicator);
-        status = communicator->status;
-        if (status != YD__OK) error = communicator->error;
-    });
-    if (status != YD__OK && !is_busy) yd__communicator_report(cuda, status, &error);
-    if (communicator->deadline > 0 && yd__cuda_seconds() > communicator->deadline)
-        yd__cuda_fail(cuda, YD__ERR_PEER,
-                      "NCCL did not connect the ranks in %d s. Between machines, set "
-                      "NCCL_SOCKET_IFNAME and open the firewall; within one, try "
-                      "NCCL_P2P_DISABLE=1. " YD__NCCL_WAY_OUT,
-                      (int)YD__NCCL_JOIN_SECONDS);
-    return is_busy && cuda->status == YD__OK;
-}
-
-void yd__communicator_check(yd__cuda *cuda)
-{
-    if (cuda->communicator) yd__communicator_is_busy(cuda->communicator);
-}
-
-/* Until a call has left ncclInProgress, neither its stream nor the communicator may be used. */
-template <typename Call>
-static void yd__communicator_call(yd__communicator *communicator, Call call)
-{
-    if (communicator->cuda->status != YD__OK) return;
-    yd__communicator_locked(communicator, [&] {
-        if (communicator->status == YD__OK) yd__communicator_note(communicator, call());
-    });
-    const double start = yd__cuda_seconds();
-    while (yd__communicator_is_busy(communicator)) yd__cuda_pause(start);
-}
-
-static bool yd__communicator_start_guard(yd__communicator *communicator)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    if (pthread_mutex_init(&communicator->lock, nullptr) != 0) return false;
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    const int code =
-        pthread_create(&communicator->guard, nullptr, yd__communicator_guard, communicator);
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (code != 0) pthread_mutex_destroy(&communicator->lock);
-    return code == 0;
-}
-
-static yd__status yd__communicator_prepare(yd__communicator *communicator, yd__error *err)
-{
-    const yd__log *log = communicator->cuda->settings.log;
-    if (yd__nccl_load(&communicator->nccl, err) != YD__OK) {
-        const yd__error cause = *err;
-        return YD__FAIL(err, YD__ERR_DEVICE,
-                        "cannot load NCCL: %s; install NCCL 2.26 or later, as PyTorch's wheels do, "
-                        "or use --backend tcp",
-                        cause.text);
-    }
-    const yd__library_origin &origin = communicator->nccl.origin;
-    YD__INFO(log, "NCCL %d.%d.%d from %s", origin.major, origin.minor, origin.patch, origin.path);
-    const char *blocking = getenv("NCCL_COMM_BLOCKING");
-    if (blocking && blocking[0] == '1')
-        YD__WARN(log,
-                 "with NCCL_COMM_BLOCKING=1, a rank that is lost can leave the others hanging");
-    if (yd__communicator_start_guard(communicator)) return YD__OK;
-    return YD__FAIL(err, YD__ERR_IO, "cannot start a thread");
-}
-
-static void yd__communicator_join(yd__communicator *communicator)
-{
-    yd__cuda *cuda = communicator->cuda;
-    const yd__device_settings *settings = &cuda->settings;
-    const yd__nccl *nccl = &communicator->nccl;
-    yd__nccl_unique_id id = {};
-    if (settings->rank == 0)
-        yd__communicator_call(communicator, [&] { return nccl->get_unique_id(&id); });
-    if (cuda->status == YD__OK)
-        cuda->status = settings->host_broadcast(settings->group, &id, sizeof id, &cuda->error);
-
-    yd__nccl_config config;
-    communicator->deadline = yd__cuda_seconds() + YD__NCCL_JOIN_SECONDS;
-    yd__communicator_call(communicator, [&] {
-        return nccl->comm_init_rank_config(&communicator->handle, settings->world_size, id,
-                                           settings->rank, &config);
-    });
-}
-
-void yd__communicator_open(yd__cuda *cuda)
-{
-    yd__communicator *communicator = YD__CUDA_NEW(yd__communicator, 1);
-    if (!communicator) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
-    communicator->cuda = cuda;
-    cuda->status = yd__communicator_prepare(communicator, &cuda->error);
-    if (cuda->status != YD__OK) return yd__cuda_delete(communicator);
-    cuda->communicator = communicator;
-    yd__communicator_join(communicator);
-}
-
-/* By now NCCL has copied its configuration files into the environment. */
-void yd__communicator_confirm(yd__cuda *cuda)
-{
-    const yd__device_settings *settings = &cuda->settings;
-    const char *algorithm = getenv("NCCL_ALGO");
-    cuda->communicator->deadline = 0;
-    if (algorithm)
-        YD__INFO(settings->log, "NCCL joins %d ranks, with NCCL_ALGO=%s", settings->world_size,
-                 algorithm);
-    else
-        YD__INFO(settings->log,
-                 "NCCL joins %d ranks; for sums that repeat bit for bit, start the program with "
-                 "NCCL_ALGO=Ring NCCL_NVLS_ENABLE=0",
-                 settings->world_size);
-}
-
-void yd__communicator_sum(yd__cuda *cuda, void *data, size_t count, yd__sum_type type,
-                          cudaStream_t stream)
-{
-    yd__communicator *communicator = cuda->communicator;
-    yd__communicator_call(communicator, [&] {
-        return communicator->nccl.all_reduce(
-            data, data, count, type == YD__SUM_FLOAT ? YD__NCCL_FLOAT32 : YD__NCCL_FLOAT64,
-            YD__NCCL_SUM, communicator->handle, stream);
-    });
-}
-
-/* Our sums have all run by now, so an abort after the deadline loses nothing. */
-bool yd__communicator_close(yd__cuda *cuda)
-{
-    yd__communicator *communicator = cuda->communicator;
-    if (!communicator) return true;
-    cuda->communicator = nullptr;
-    communicator->deadline = yd__cuda_seconds() + YD__NCCL_FINALIZE_SECONDS;
-    yd__communicator_call(communicator,
-                          [&] { return communicator->nccl.comm_finalize(communicator->handle); });
-    yd__communicator_locked(communicator, [&] {
-        communicator->fate = cuda->status == YD__OK ? YD__NCCL_DESTROY : YD__NCCL_ABORT;
-    });
-
-    const double start = yd__cuda_seconds();
-    bool is_gone = false;
-    while (!is_gone && yd__cuda_seconds() - start < YD__NCCL_ABORT_SECONDS) {
-        yd__cuda_pause(start);
-        yd__communicator_locked(communicator, [&] { is_gone = communicator->is_gone; });
-    }
-    if (!is_gone) {
-        pthread_detach(communicator->guard); /* it keeps the memory, in case it ever returns */
-        return false;
-    }
-    pthread_join(communicator->guard, nullptr);
-    pthread_mutex_destroy(&communicator->lock);
-    yd__cuda_delete(communicator);
-    return true;
-}
-
-/* ======== src/cuda/conv.cu ======== */
-
-/* Chooses a path for each pass of a convolution: by shape and card, never by timing. */
-
-/* ======== src/cuda/conv.cuh ======== */
-
-/* The CUDA backend's convolutions, as the table in model/backend.h describes them. */
-#ifndef YD__CUDA_CONV_CUH
-#define YD__CUDA_CONV_CUH
-
-/* Needs the card, the precision, the stream and the table. Sets `convolver` and the device's
- * image_pitch, and runs the start-up check, which also loads every kernel that it may pick. */
-YD__SHARED yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err);
-/* Also after an open that failed, or none. The stream must be idle. */
-YD__SHARED void yd__cuda_convolver_close(yd__cuda *cuda);
-/* The fastest path that passed the check: "tensor", "cublas" or "simple". */
-YD__SHARED const char *yd__cuda_convolver_name(const yd__cuda *cuda);
-
-YD__SHARED size_t yd__cuda_packed_bytes(yd__device *device, const yd__conv *conv);
-YD__SHARED void yd__cuda_pack(yd__device *device, const yd__conv *conv, const float *weights,
-                              bool backward, void *packed);
-YD__SHARED size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op, bool backward);
-YD__SHARED void yd__cuda_conv_forward(yd__device *device, const yd__conv_op *op);
-YD__SHARED void yd__cuda_conv_backward_data(yd__device *device, const yd__conv_op *op);
-YD__SHARED void yd__cuda_conv_backward_weights(yd__device *device, const yd__conv_op *op);
-
-#endif
-
-/* ======== src/cuda/conv.cu, continued ======== */
-
-/* From here on a 1x1 convolution is bound by arithmetic, where cuBLAS has instructions (such as
- * sm_90's wgmma) that our kernels do not use. */
-enum { YD__CONV_CUBLAS_CHANNELS = 256 };
-
-const char *yd__cuda_convolver_name(const yd__cuda *cuda)
-{
-    int path = 0;
-    while (path < YD__CONV_SIMPLE && !cuda->convolver->usable[path]) path++;
-    return yd__conv_path_name(path);
-}
-
-static bool yd__conv_fits_tensor_cores(const yd__cuda *cuda, const yd__conv_op *op,
-                                       yd__conv_pass pass)
-{
-    if (pass == YD__CONV_DATA) return yd__conv_is_aligned(cuda, op->x);
-    return yd__conv_reads_packs(cuda, yd__conv_forward_sweep(cuda, op)) &&
-           (pass != YD__CONV_FORWARD || yd__conv_residual_is_aligned(cuda, op->residual));
-}
-
-/* A large, plain matrix product, with nothing that our kernels would fuse into it. */
-static bool yd__conv_suits_cublas(const yd__conv_op *op, yd__conv_pass pass)
-{
-    const yd__conv &conv = op->conv;
-    return conv.kernel == 1 && conv.stride == 1 && conv.padding == 0 &&
-           YD__MIN(conv.in_channels, conv.out_channels) >= YD__CONV_CUBLAS_CHANNELS &&
-           conv.in_channels % 8 == 0 && conv.out_channels % 8 == 0 &&
-           (pass == YD__CONV_DATA || (pass == YD__CONV_WEIGHTS && !op->bias_gradient));
-}
-
-yd__conv_route yd__conv_choose(const yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass)
-{
-    const bool *usable = cuda->convolver->usable;
-    if (op->conv.groups > 1 || !yd__conv_is_aligned(cuda, op->y)) return {YD__CONV_SIMPLE, 0};
-    if (usable[YD__CONV_TENSOR] && yd__conv_fits_tensor_cores(cuda, op, pass) &&
-        !(usable[YD__CONV_CUBLAS] && yd__conv_suits_cublas(op, pass)))
-        return {YD__CONV_TENSOR,
-                pass == YD__CONV_WEIGHTS
-                    ? yd__tensor_weights_tile(cuda, op->conv)
-                    : yd__tensor_sweep_tile(cuda, pass == YD__CONV_FORWARD ? op->y : op->x)};
-    return {usable[YD__CONV_CUBLAS] ? YD__CONV_CUBLAS : YD__CONV_SIMPLE, 0};
-}
-
-static void yd__conv_run_forward(yd__cuda *cuda, const yd__conv_op *op, yd__conv_route route)
-{
-    if (route.path == YD__CONV_TENSOR) return yd__tensor_forward(cuda, op, route.tile);
-    (route.path == YD__CONV_CUBLAS ? yd__blas_forward : yd__simple_forward)(cuda, op);
-    if (op->sums) yd__conv_sum_channels(cuda, op, YD__CONV_FORWARD);
-}
-
-static void yd__conv_run_data(yd__cuda *cuda, const yd__conv_op *op, yd__conv_route route)
-{
-    if (route.path == YD__CONV_TENSOR) return yd__tensor_backward_data(cuda, op, route.tile);
-    (route.path == YD__CONV_CUBLAS ? yd__blas_backward_data : yd__simple_backward_data)(cuda, op);
-}
-
-static void yd__conv_run_weights(yd__cuda *cuda, const yd__conv_op *op, yd__conv_route route)
-{
-    if (route.path == YD__CONV_TENSOR)
-        return yd__conv_total_gradients(cuda, op, yd__tensor_backward_weights(cuda, op, route.tile),
-                                        op->bias_gradient);
-    const int splits = (route.path == YD__CONV_CUBLAS ? yd__blas_backward_weights
-                                                      : yd__simple_backward_weights)(cuda, op);
-    yd__conv_total_gradients(cuda, op, splits, nullptr);
-    if (op->bias_gradient) yd__conv_sum_channels(cuda, op, YD__CONV_WEIGHTS);
-}
-
-void yd__conv_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass, yd__conv_route route)
-{
-    switch (pass) {
-    case YD__CONV_FORWARD: yd__conv_run_forward(cuda, op, route); break;
-    case YD__CONV_DATA: yd__conv_run_data(cuda, op, route); break;
-    default: yd__conv_run_weights(cuda, op, route); break;
-    }
-}
-
-static bool yd__conv_is_countable(const yd__conv_op *op)
-{
-    return yd__view_pixels(&op->x) <= YD__CONV_MOST_PIXELS &&
-           yd__view_pixels(&op->y) <= YD__CONV_MOST_PIXELS;
-}
-
-/* Alignment is not known yet, so it covers every path that is usable. */
-size_t yd__cuda_conv_workspace(yd__device *device, const yd__conv_op *op, bool backward)
-{
-    const yd__cuda *cuda = yd__cuda_of(device);
-    if (!yd__conv_is_countable(op)) return 0; /* the passes refuse it */
-    const bool tensor = cuda->convolver->usable[YD__CONV_TENSOR] && op->conv.groups == 1;
-    const bool cublas = cuda->convolver->usable[YD__CONV_CUBLAS] && op->conv.groups == 1;
-    const size_t needs[] = {
-        yd__cuda_bn_workspace(cuda, &op->y),
-        yd__conv_channel_sums_workspace(cuda, op->y),
-        backward ? yd__simple_weights_workspace(cuda, op) : 0,
-        cublas ? yd__blas_workspace(cuda, op, backward) : 0,
-        tensor ? yd__tensor_forward_workspace(op) : 0,
-        tensor && backward ? yd__tensor_weights_workspace(cuda, op) : 0,
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
+    const auto down = [op](int of) {
+        return yd__igemm_backward_axis(&op->conv, of / op->conv.stride);
     };
-    size_t most = 0;
-    for (size_t bytes : needs) most = YD__MAX(most, bytes);
-    return most;
+    const auto across = [op](int of) {
+        return yd__igemm_backward_axis(&op->conv, of % op->conv.stride);
+    };
+    size_t taps_before = 0;
+    for (int earlier = 0; earlier < phase; earlier++)
+        taps_before += down(earlier).taps * across(earlier).taps;
+    yd__cuda_igemm igemm =
+        yd__conv_igemm_of(down(phase), across(phase), op->y, op->x, layout.backward_depth);
+    if (op->packed)
+        igemm.weights = (const char *)op->packed + layout.backward_offset +
+                        taps_before * igemm.depth * cuda->device.element_bytes;
+    igemm.weight_pitch = layout.taps * igemm.depth;
+    return igemm;
 }
 
-static void yd__conv_queue(yd__device *device, const yd__conv_op *op, yd__conv_pass pass)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (!yd__conv_is_countable(op))
-        yd__cuda_fail(
-            cuda, YD__ERR_ARG,
-            "%d images of %dx%d are too many pixels for one GPU; lower --batch-size or --imgsz",
-            op->x.n, op->x.w, op->x.h);
-    else if (op->x.n > 0)
-        yd__conv_run(cuda, op, pass, yd__conv_choose(cuda, op, pass));
-    else if (pass == YD__CONV_FORWARD && op->sums)
-        yd__conv_total_sums(cuda, op, 0);
-}
+/* ======== src/cuda/infer/conv_packing.cu ======== */
 
-void yd__cuda_conv_forward(yd__device *device, const yd__conv_op *op)
-{
-    yd__conv_queue(device, op, YD__CONV_FORWARD);
-}
-
-void yd__cuda_conv_backward_data(yd__device *device, const yd__conv_op *op)
-{
-    yd__conv_queue(device, op, YD__CONV_DATA);
-}
-
-void yd__cuda_conv_backward_weights(yd__device *device, const yd__conv_op *op)
-{
-    yd__conv_queue(device, op, YD__CONV_WEIGHTS);
-}
-
-/* ======== src/cuda/conv_packing.cu ======== */
-
-/* Packs a convolution's weights, into the layout that conv_sweep.cuh describes. */
+/* Packs a convolution's weights, into the layout that conv_igemm.cuh describes. */
 
 /* Every depth is a multiple of this. */
 enum { YD__PACKING_LANES = YD__CUDA_IMAGE_PITCH };
@@ -3996,10 +4948,10 @@ static void yd__packing_place_taps(const yd__conv *conv, uint8_t *places)
 {
     uint8_t place = 0;
     for (int phase = 0; phase < conv->stride * conv->stride; phase++) {
-        const yd__sweep_axis y = yd__sweep_backward_axis(conv, phase / conv->stride);
-        const yd__sweep_axis x = yd__sweep_backward_axis(conv, phase % conv->stride);
+        const yd__igemm_axis y = yd__igemm_backward_axis(conv, phase / conv->stride);
+        const yd__igemm_axis x = yd__igemm_backward_axis(conv, phase % conv->stride);
         for (int tap = 0; tap < y.taps * x.taps; tap++)
-            places[yd__sweep_filter_place(&y, &x, conv->kernel, tap)] = place++;
+            places[yd__igemm_filter_place(&y, &x, conv->kernel, tap)] = place++;
     }
 }
 
@@ -4028,11 +4980,122 @@ void yd__cuda_pack(yd__device *device, const yd__conv *conv, const float *weight
     });
 }
 
-/* ======== src/cuda/conv_simple.cu ======== */
+/* ======== src/cuda/infer/conv_reduce.cu ======== */
+
+
+/* Writes a row of totals for each y of the grid. */
+template <typename Sum>
+static __global__ void __launch_bounds__(YD__REDUCE_MOST_THREADS)
+    yd__reduce_sums_kernel(yd__reduce_table table, Sum *sums)
+{
+    const int column = yd__reduce_column(table);
+    const Sum total = yd__reduce_add<Sum>(table, column < table.columns);
+    if (column < table.columns && (int)threadIdx.x < table.width)
+        sums[blockIdx.y * table.pitch + column] = total;
+}
+
+/* A table that is long, and as narrow as BN's, would keep only a few blocks busy. So the whole GPU
+ * first folds it. */
+enum { YD__REDUCE_LONG_ROWS = 1024, YD__REDUCE_FOLDED_ROWS = 128 };
+
+size_t yd__conv_reduce_stats_workspace(const yd__view &y, int rows)
+{
+    return ((size_t)rows + (rows > YD__REDUCE_LONG_ROWS ? YD__REDUCE_FOLDED_ROWS : 0)) * 2 * y.c *
+           sizeof(float);
+}
+
+void yd__conv_reduce_stats(yd__cuda *cuda, const yd__conv_op *op, int rows)
+{
+    const char *name = "conv_forward's sums";
+    yd__reduce_table table = {(const float *)op->workspace, 2 * (size_t)op->y.c, rows, 2 * op->y.c,
+                              0};
+    if (rows > YD__REDUCE_LONG_ROWS) {
+        float *folded = (float *)op->workspace + rows * table.pitch;
+        yd__reduce_launch(cuda, name, yd__reduce_sums_kernel<float>, table, YD__REDUCE_FOLDED_ROWS,
+                          folded);
+        table.partials = folded;
+        table.rows = YD__REDUCE_FOLDED_ROWS;
+    }
+    yd__reduce_launch(cuda, name, yd__reduce_sums_kernel<double>, table, 1, op->stats);
+}
+
+/* Writes a row of partial sums per slab of pixels: each channel's sum, then its sum of squares.
+ * Launch:  x is the slab, and y a group of `width` packs. Shared memory has 2 N floats per thread.
+ */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__CONV_THREADS)
+    yd__reduce_channels_kernel(yd__view view, int width, float *partials)
+{
+    const int thread = (int)threadIdx.x, lanes = YD__CONV_THREADS / width;
+    const int first = ((int)blockIdx.y * width + thread % width) * N;
+    const int pixels = first < view.c ? view.n * view.h * view.w : 0;
+    float sums[2 * N] = {};
+#pragma unroll 4
+    for (int pixel = (int)blockIdx.x * lanes + thread / width; pixel < pixels;
+         pixel += (int)gridDim.x * lanes) {
+        float values[N];
+        yd__load_floats(yd__view_at<T>(view, pixel, first), values);
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            sums[i] += values[i];
+            sums[N + i] += values[i] * values[i];
+        }
+    }
+    float *shared = (float *)yd__shared_memory();
+#pragma unroll
+    for (int i = 0; i < 2 * N; i++) shared[i * YD__CONV_THREADS + thread] = sums[i];
+    __syncthreads();
+    for (int item = thread; item < 2 * N * width; item += YD__CONV_THREADS) {
+        const int i = item / width, pack = item % width,
+                  channel = ((int)blockIdx.y * width + pack) * N + i % N;
+        float sum = 0;
+        for (int lane = 0; lane < lanes; lane++)
+            sum += shared[i * YD__CONV_THREADS + lane * width + pack];
+        if (channel < view.c) partials[((size_t)blockIdx.x * 2 + i / N) * view.c + channel] = sum;
+    }
+}
+
+static int yd__reduce_slabs(const yd__cuda *cuda, const yd__view &y)
+{
+    return YD__MIN(YD__CEIL_DIV(yd__conv_pixels(y), YD__CONV_THREADS),
+                   8 * cuda->gpu.multiprocessors);
+}
+
+size_t yd__conv_channel_sums_workspace(const yd__cuda *cuda, const yd__view &y)
+{
+    return yd__conv_reduce_stats_workspace(y, yd__reduce_slabs(cuda, y));
+}
+
+int yd__conv_sum_channels(yd__cuda *cuda, const yd__conv_op *op)
+{
+    const int slabs = yd__reduce_slabs(cuda, op->y);
+    float *partials = (float *)op->workspace;
+    yd__cuda_by_packing(
+        cuda, [&](auto) { return yd__conv_is_aligned(cuda, op->y); },
+        [&](auto packing) {
+            constexpr int N = decltype(packing)::lanes;
+            const int packs = YD__CEIL_DIV(op->y.c, N);
+            int width = 1;
+            while (width < packs && width < 16) width *= 2;
+            yd__cuda_launch(cuda, "a convolution's channel sums",
+                            yd__reduce_channels_kernel<typename decltype(packing)::type, N>,
+                            dim3((unsigned)slabs, (unsigned)YD__CEIL_DIV(packs, width)),
+                            YD__CONV_THREADS, 2 * N * YD__CONV_THREADS * sizeof(float), op->y,
+                            width, partials);
+        });
+    return slabs;
+}
+
+/* ======== src/cuda/infer/conv_simple.cu ======== */
+
+
+/* ======== src/cuda/infer/conv_simple.cuh ======== */
 
 /* Convolutions straight from their definition, a thread per result. They take any shape, and are
- * what the fast paths are checked against: so they share no geometry with those, and read only the
- * forward weights. */
+ * what the fast algorithms are checked against: so they share no geometry with those, and read only
+ * the forward weights. */
+#ifndef YD__CUDA_INFER_CONV_SIMPLE_CUH
+#define YD__CUDA_INFER_CONV_SIMPLE_CUH
 
 struct yd__simple_job {
     yd__conv conv;
@@ -4042,7 +5105,7 @@ struct yd__simple_job {
     int group_in, group_out; /* channels */
 };
 
-static yd__simple_job yd__simple_job_of(const yd__cuda *cuda, const yd__conv_op *op)
+static inline yd__simple_job yd__simple_job_of(const yd__cuda *cuda, const yd__conv_op *op)
 {
     const yd__conv &conv = op->conv;
     return {conv,
@@ -4084,6 +5147,10 @@ YD__ON_DEVICE size_t yd__simple_weight_index(const yd__simple_job &job, int out,
 {
     return (((size_t)out * job.conv.kernel + down) * job.conv.kernel + across) * job.depth;
 }
+
+#endif
+
+/* ======== src/cuda/infer/conv_simple.cu, continued ======== */
 
 template <typename T>
 YD__ON_DEVICE float yd__simple_output(const yd__simple_job &job, int pixel, int out)
@@ -4160,347 +5227,22 @@ static void yd__simple_run(yd__cuda *cuda, const yd__conv_op *op, const yd__conv
     });
 }
 
-void yd__simple_forward(yd__cuda *cuda, const yd__conv_op *op)
+void yd__simple_fprop(yd__cuda *cuda, const yd__conv_op *op)
 {
     yd__simple_run(cuda, op, yd__conv_forward_epilogue(op), true);
 }
 
-void yd__simple_backward_data(yd__cuda *cuda, const yd__conv_op *op)
+void yd__simple_dgrad(yd__cuda *cuda, const yd__conv_op *op)
 {
     yd__simple_run(cuda, op, yd__conv_backward_epilogue(op), false);
 }
 
-/* Launch:  a grid-stride loop in x over the weights; y is the split, which takes every gridDim.y-th
- *          line of the output. */
-template <typename T>
-static __global__ void yd__simple_weights_kernel(yd__simple_job job, float *partials, size_t pitch)
-{
-    const int side = job.conv.kernel, count = job.y.c * job.group_in * side * side;
-    for (int item = yd__conv_first_item(); item < count; item += yd__conv_item_stride()) {
-        const int out = item % job.y.c, in = item / job.y.c % job.group_in,
-                  tap = item / job.y.c / job.group_in;
-        const int down = tap / side, across = tap % side,
-                  channel = out / job.group_out * job.group_in + in;
-        float total = 0;
-        for (int line = (int)blockIdx.y; line < job.y.n * job.y.h; line += (int)gridDim.y) {
-            yd__simple_place output = {line / job.y.h, line % job.y.h, 0};
-            float sum = 0;
-            for (; output.x < job.y.w; output.x++)
-                if (const T *x = yd__simple_at<T>(
-                        job.x, yd__simple_input(job.conv, output, down, across), channel))
-                    sum += yd__to_float(*x) *
-                           yd__to_float(*yd__view_at<T>(job.y, line * job.y.w + output.x, out));
-            total += sum;
-        }
-        partials[blockIdx.y * pitch + yd__simple_weight_index(job, out, down, across) + in] = total;
-    }
-}
-
-/* Enough to fill the card where there are few weights. */
-static int yd__simple_splits(const yd__cuda *cuda, const yd__conv_op *op)
-{
-    const size_t room =
-        16384 * (size_t)cuda->card.multiprocessors / yd__conv_partials_pitch(cuda, op->conv);
-    const int splits = YD__MIN((int)YD__MIN(room, 4096), op->y.n * op->y.h / 16);
-    return YD__MAX(splits, 1);
-}
-
-size_t yd__simple_weights_workspace(const yd__cuda *cuda, const yd__conv_op *op)
-{
-    return yd__simple_splits(cuda, op) * yd__conv_partials_pitch(cuda, op->conv) * sizeof(float);
-}
-
-int yd__simple_backward_weights(yd__cuda *cuda, const yd__conv_op *op)
-{
-    const yd__simple_job job = yd__simple_job_of(cuda, op);
-    dim3 grid =
-        yd__conv_grid(cuda, (size_t)op->y.c * job.group_in * job.conv.kernel * job.conv.kernel);
-    grid.y = (unsigned)yd__simple_splits(cuda, op);
-    yd__cuda_by_element(cuda, [&](auto element) {
-        yd__cuda_launch(cuda, "the simple conv_backward_weights",
-                        yd__simple_weights_kernel<decltype(element)>, grid, YD__CONV_THREADS, 0,
-                        job, (float *)op->workspace, yd__conv_partials_pitch(cuda, op->conv));
-    });
-    return (int)grid.y;
-}
-
-/* ======== src/cuda/conv_sums.cu ======== */
-
-/* Finishes a convolution's sums, in an order that shapes fix: BN's, and the gradients of weights.
- */
-
-/* Rows of partial sums. A block adds up `width` columns, with blockDim.x / width threads on each.
- * The grid's y deals out the rows. */
-struct yd__totals_table {
-    const float *partials;
-    size_t pitch;
-    int rows, columns, width;
-};
-
-/* Long columns get many threads, but a row's reads still fill a sector. */
-enum {
-    YD__TOTALS_LEAST_WIDTH = 8,
-    YD__TOTALS_MOST_THREADS = 1024,
-    YD__TOTALS_ROWS_PER_THREAD = 16
-};
-
-YD__ON_DEVICE int yd__totals_column(const yd__totals_table &table)
-{
-    return (int)(blockIdx.x * table.width + threadIdx.x % table.width);
-}
-
-/* The whole block calls it. The first `width` threads get the totals of the columns `wanted`. */
-template <typename Sum> YD__ON_DEVICE Sum yd__totals_add(const yd__totals_table &table, bool wanted)
-{
-    const int thread = (int)threadIdx.x, lanes = (int)blockDim.x / table.width;
-    Sum sum = 0;
-    if (wanted) {
-        const float *column = table.partials + yd__totals_column(table);
-#pragma unroll 8
-        for (int row = (int)blockIdx.y * lanes + thread / table.width; row < table.rows;
-             row += (int)gridDim.y * lanes)
-            sum += column[row * table.pitch];
-    }
-    Sum *shared = (Sum *)yd__shared_memory();
-    for (int half = (int)blockDim.x / 2; half >= table.width; half /= 2) {
-        if (thread >= half && thread < 2 * half) shared[thread] = sum;
-        __syncthreads();
-        if (thread < half) sum += shared[thread + half];
-    }
-    return sum;
-}
-
-template <typename... Rest>
-static void yd__totals_launch(yd__cuda *cuda, const char *name,
-                              void (*kernel)(yd__totals_table, Rest...), yd__totals_table table,
-                              int groups, typename yd__exactly<Rest>::type... rest)
-{
-    int lanes = 1;
-    while (groups * lanes * YD__TOTALS_ROWS_PER_THREAD < table.rows &&
-           lanes * YD__TOTALS_LEAST_WIDTH < YD__TOTALS_MOST_THREADS)
-        lanes *= 2;
-    table.width = YD__MAX(YD__CONV_THREADS / lanes, (int)YD__TOTALS_LEAST_WIDTH);
-    const int threads = lanes * table.width;
-    yd__cuda_launch(cuda, name, kernel,
-                    dim3((unsigned)YD__CEIL_DIV(table.columns, table.width), (unsigned)groups),
-                    threads, threads * sizeof(double), table, rest...);
-}
-
-/* Writes a row of totals for each y of the grid. */
-template <typename Sum>
-static __global__ void __launch_bounds__(YD__TOTALS_MOST_THREADS)
-    yd__totals_sums_kernel(yd__totals_table table, Sum *sums)
-{
-    const int column = yd__totals_column(table);
-    const Sum total = yd__totals_add<Sum>(table, column < table.columns);
-    if (column < table.columns && (int)threadIdx.x < table.width)
-        sums[blockIdx.y * table.pitch + column] = total;
-}
-
-/* A table that is long, and as narrow as BN's, would keep only a few blocks busy. So the whole card
- * first folds it. */
-enum { YD__TOTALS_LONG_ROWS = 1024, YD__TOTALS_FOLDED_ROWS = 128 };
-
-size_t yd__conv_total_sums_workspace(const yd__view &y, int rows)
-{
-    return ((size_t)rows + (rows > YD__TOTALS_LONG_ROWS ? YD__TOTALS_FOLDED_ROWS : 0)) * 2 * y.c *
-           sizeof(float);
-}
-
-void yd__conv_total_sums(yd__cuda *cuda, const yd__conv_op *op, int rows)
-{
-    const char *name = "conv_forward's sums";
-    yd__totals_table table = {(const float *)op->workspace, 2 * (size_t)op->y.c, rows, 2 * op->y.c,
-                              0};
-    if (rows > YD__TOTALS_LONG_ROWS) {
-        float *folded = (float *)op->workspace + rows * table.pitch;
-        yd__totals_launch(cuda, name, yd__totals_sums_kernel<float>, table, YD__TOTALS_FOLDED_ROWS,
-                          folded);
-        table.partials = folded;
-        table.rows = YD__TOTALS_FOLDED_ROWS;
-    }
-    yd__totals_launch(cuda, name, yd__totals_sums_kernel<double>, table, 1, op->sums);
-}
-
-/* The first `weight_columns` columns are (out channel, tap, depth), and go to a gradient that is
- * (out channel, in channel, tap). The others are the bias's. */
-struct yd__totals_gradients {
-    float *weights, *bias;
-    int weight_columns, in_channels;
-    yd__conv_radices filter; /* depth, then taps */
-};
-
-static __global__ void __launch_bounds__(YD__TOTALS_MOST_THREADS)
-    yd__totals_gradients_kernel(yd__totals_table table, yd__totals_gradients to)
-{
-    const int column = yd__totals_column(table);
-    float *gradient = nullptr;
-    if (column < to.weight_columns) {
-        const yd__conv_digits at = yd__conv_digits_of(column, to.filter);
-        if (at.low < to.in_channels)
-            gradient = to.weights +
-                       ((size_t)at.high * to.in_channels + at.low) * to.filter.middle.value +
-                       at.middle;
-    } else if (column < table.columns) {
-        gradient = to.bias + (column - to.weight_columns);
-    }
-    const float total = yd__totals_add<float>(table, gradient != nullptr);
-    if (gradient && (int)threadIdx.x < table.width) *gradient += total;
-}
-
-void yd__conv_total_gradients(yd__cuda *cuda, const yd__conv_op *op, int splits,
-                              float *bias_gradient)
-{
-    const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
-    const int weights = op->y.c * layout.taps * layout.depth,
-              columns = weights + (bias_gradient ? op->y.c : 0);
-    yd__totals_launch(
-        cuda, "conv_backward_weights' totals", yd__totals_gradients_kernel,
-        {(const float *)op->workspace, yd__conv_partials_pitch(cuda, op->conv), splits, columns, 0},
-        1,
-        {op->weight_gradient, bias_gradient, weights, op->conv.in_channels / op->conv.groups,
-         yd__conv_radices_of(layout.depth, layout.taps)});
-}
-
-/* Writes a row of partial sums per slab of pixels: each channel's sum, then its sum of squares.
- * Launch:  x is the slab, and y a group of `width` packs. Shared memory has 2 N floats per thread.
- */
-template <typename T, int N>
-static __global__ void __launch_bounds__(YD__CONV_THREADS)
-    yd__totals_channels_kernel(yd__view view, int width, float *partials)
-{
-    const int thread = (int)threadIdx.x, lanes = YD__CONV_THREADS / width;
-    const int first = ((int)blockIdx.y * width + thread % width) * N;
-    const int pixels = first < view.c ? view.n * view.h * view.w : 0;
-    float sums[2 * N] = {};
-#pragma unroll 4
-    for (int pixel = (int)blockIdx.x * lanes + thread / width; pixel < pixels;
-         pixel += (int)gridDim.x * lanes) {
-        float values[N];
-        yd__load_floats(yd__view_at<T>(view, pixel, first), values);
-#pragma unroll
-        for (int i = 0; i < N; i++) {
-            sums[i] += values[i];
-            sums[N + i] += values[i] * values[i];
-        }
-    }
-    float *shared = (float *)yd__shared_memory();
-#pragma unroll
-    for (int i = 0; i < 2 * N; i++) shared[i * YD__CONV_THREADS + thread] = sums[i];
-    __syncthreads();
-    for (int item = thread; item < 2 * N * width; item += YD__CONV_THREADS) {
-        const int i = item / width, pack = item % width,
-                  channel = ((int)blockIdx.y * width + pack) * N + i % N;
-        float sum = 0;
-        for (int lane = 0; lane < lanes; lane++)
-            sum += shared[i * YD__CONV_THREADS + lane * width + pack];
-        if (channel < view.c) partials[((size_t)blockIdx.x * 2 + i / N) * view.c + channel] = sum;
-    }
-}
-
-static int yd__totals_slabs(const yd__cuda *cuda, const yd__view &y)
-{
-    return YD__MIN(YD__CEIL_DIV(yd__conv_pixels(y), YD__CONV_THREADS),
-                   8 * cuda->card.multiprocessors);
-}
-
-size_t yd__conv_channel_sums_workspace(const yd__cuda *cuda, const yd__view &y)
-{
-    return yd__conv_total_sums_workspace(y, yd__totals_slabs(cuda, y));
-}
-
-void yd__conv_sum_channels(yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass)
-{
-    const int slabs = yd__totals_slabs(cuda, op->y);
-    float *partials = (float *)op->workspace;
-    yd__cuda_by_packing(
-        cuda, [&](auto) { return yd__conv_is_aligned(cuda, op->y); },
-        [&](auto packing) {
-            constexpr int N = decltype(packing)::lanes;
-            const int packs = YD__CEIL_DIV(op->y.c, N);
-            int width = 1;
-            while (width < packs && width < 16) width *= 2;
-            yd__cuda_launch(cuda, "a convolution's channel sums",
-                            yd__totals_channels_kernel<typename decltype(packing)::type, N>,
-                            dim3((unsigned)slabs, (unsigned)YD__CEIL_DIV(packs, width)),
-                            YD__CONV_THREADS, 2 * N * YD__CONV_THREADS * sizeof(float), op->y,
-                            width, partials);
-        });
-    if (pass == YD__CONV_FORWARD) return yd__conv_total_sums(cuda, op, slabs);
-    yd__totals_gradients to = {};
-    to.bias = op->bias_gradient;
-    yd__totals_launch(cuda, "the bias gradient's totals", yd__totals_gradients_kernel,
-                      {partials, 2 * (size_t)op->y.c, slabs, op->y.c, 0}, 1, to);
-}
-
-/* ======== src/cuda/conv_sweep.cu ======== */
-
-
-static yd__cuda_sweep yd__conv_sweep_of(yd__sweep_axis y, yd__sweep_axis x, const yd__view &source,
-                                        const yd__view &target, int depth)
-{
-    const int rows = yd__sweep_cells(&y, target.h);
-    const int columns = yd__sweep_cells(&x, target.w);
-    yd__cuda_sweep sweep = {};
-    sweep.y = y;
-    sweep.x = x;
-    sweep.source = source;
-    sweep.target = target;
-    sweep.grid = yd__conv_radices_of(columns, rows);
-    sweep.cells = target.n * rows * columns;
-    sweep.depth = depth;
-    sweep.length = y.taps * x.taps * depth;
-    return sweep;
-}
-
-yd__cuda_sweep yd__conv_forward_sweep(const yd__cuda *cuda, const yd__conv_op *op)
-{
-    const yd__sweep_axis y = yd__sweep_forward_axis(&op->conv);
-    yd__sweep_axis x = y;
-    yd__view source = op->x;
-    int depth = yd__conv_layout_of(cuda, op->conv).depth;
-    /* The image becomes one of half the width and eight channels. Its padding is zeros. */
-    if (yd__conv_reads_pairs(op->conv) && 2 * depth == yd__conv_pack_lanes(cuda) &&
-        source.pitch == depth && source.w % 2 == 0) {
-        x.taps /= 2;
-        x.source_start /= 2;
-        x.source_step /= 2;
-        source.w /= 2;
-        source.c = source.pitch = depth *= 2;
-    }
-    yd__cuda_sweep sweep = yd__conv_sweep_of(y, x, source, op->y, depth);
-    sweep.weights = (const char *)op->packed;
-    sweep.weight_pitch = sweep.length;
-    return sweep;
-}
-
-yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *op, int phase)
-{
-    const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
-    const auto down = [op](int of) {
-        return yd__sweep_backward_axis(&op->conv, of / op->conv.stride);
-    };
-    const auto across = [op](int of) {
-        return yd__sweep_backward_axis(&op->conv, of % op->conv.stride);
-    };
-    size_t taps_before = 0;
-    for (int earlier = 0; earlier < phase; earlier++)
-        taps_before += down(earlier).taps * across(earlier).taps;
-    yd__cuda_sweep sweep =
-        yd__conv_sweep_of(down(phase), across(phase), op->y, op->x, layout.backward_depth);
-    if (op->packed)
-        sweep.weights = (const char *)op->packed + layout.backward_offset +
-                        taps_before * sweep.depth * cuda->device.element_bytes;
-    sweep.weight_pitch = layout.taps * sweep.depth;
-    return sweep;
-}
-
-/* ======== src/cuda/conv_tensor.cu ======== */
+/* ======== src/cuda/infer/conv_tensor.cu ======== */
 
 /* The forward pass and the data gradient on tensor cores. A tile's rows are cells, its columns are
  * the target's channels, and the terms are a patch, which is gathered as it is copied. */
 
-/* ======== src/cuda/conv_tile.cuh ======== */
+/* ======== src/cuda/infer/conv_tile.cuh ======== */
 
 /* The main loop of every tensor-core kernel: four warps multiply one tile, 32 terms at a step.
  *
@@ -4508,8 +5250,8 @@ yd__cuda_sweep yd__conv_backward_sweep(const yd__cuda *cuda, const yd__conv_op *
  * bytes: first A's, then B's. The 128 threads copy a panel at once, one pack each. A line is 32
  * terms of one row or column of the tile; or, when the operands are transposed, one term of 32 rows
  * or columns. */
-#ifndef YD__CUDA_CONV_TILE_CUH
-#define YD__CUDA_CONV_TILE_CUH
+#ifndef YD__CUDA_INFER_CONV_TILE_CUH
+#define YD__CUDA_INFER_CONV_TILE_CUH
 
 enum {
     YD__TILE_THREADS = 128,
@@ -4525,7 +5267,7 @@ enum { YD__TILE_OUTSIDE = -(1 << 29) };
 
 /* `Residents` is how many blocks share a multiprocessor's registers. */
 template <int Rows, int Columns, int WarpsDown, int Residents> struct yd__tiling {
-    static constexpr int rows = Rows, columns = Columns, residents = Residents;
+    static constexpr int rows = Rows, columns = Columns, min_blocks = Residents;
     static constexpr int warps_down = WarpsDown;
     static constexpr int warp_rows = Rows / WarpsDown, warp_columns = Columns * WarpsDown / 4;
     static constexpr int row_panels = Rows / YD__TILE_STEP, column_panels = Columns / YD__TILE_STEP;
@@ -4629,11 +5371,11 @@ YD__ON_DEVICE void yd__tile_wait(int stages)
 /* Adds `steps` steps to `sums`, each term in order. Copies run stages - 1 steps ahead, and operands
  * half a step ahead, so that the tensor cores have work across the one barrier of a step.
  *
- * `feeder.fetch(to)` starts the copies of the next step, this thread's pack of panel p going to
- * to + p * YD__TILE_PANEL_BYTES. `feeder.inspect(stage)` may read a stage that has arrived.
+ * `loader.fetch(to)` starts the copies of the next step, this thread's pack of panel p going to
+ * to + p * YD__TILE_PANEL_BYTES. `loader.inspect(stage)` may read a stage that has arrived.
  * Shared memory holds min(stages, steps) stages. It must be free before, and is free after. */
 template <typename T, typename Tile, bool Transposed, typename Feeder>
-YD__ON_DEVICE void yd__tile_multiply(Feeder &feeder, int steps, int stages,
+YD__ON_DEVICE void yd__tile_mainloop(Feeder &loader, int steps, int stages,
                                      typename Tile::sums &sums)
 {
     if (steps == 0) return;
@@ -4642,7 +5384,7 @@ YD__ON_DEVICE void yd__tile_multiply(Feeder &feeder, int steps, int stages,
         ring + yd__tile_offset<YD__TILE_LINE_PACKS>(yd__tile_own_line(), yd__tile_own_pack());
 #pragma unroll 1
     for (int step = 0; step < stages - 1; step++) {
-        if (step < steps) feeder.fetch(own + step * Tile::stage_bytes);
+        if (step < steps) loader.fetch(own + step * Tile::stage_bytes);
         yd__copy_commit();
     }
     yd__tile_wait(stages);
@@ -4654,10 +5396,10 @@ YD__ON_DEVICE void yd__tile_multiply(Feeder &feeder, int steps, int stages,
 #pragma unroll 1
     for (int left = steps; left > 0; left--) {
         second.load(ring + reading, 1);
-        if (left >= stages) feeder.fetch(own + writing);
+        if (left >= stages) loader.fetch(own + writing);
         yd__copy_commit();
         first.multiply(sums);
-        feeder.inspect(ring + reading);
+        loader.inspect(ring + reading);
         yd__tile_wait(stages);
         writing = reading;
         reading = reading == last ? 0 : reading + Tile::stage_bytes;
@@ -4669,7 +5411,7 @@ YD__ON_DEVICE void yd__tile_multiply(Feeder &feeder, int steps, int stages,
 /* One kernel, for both element types. */
 template <typename Job> struct yd__tile_kernel {
     yd__conv_tile_shape shape;
-    int residents;
+    int min_blocks;
     void (*fp16)(Job), (*bf16)(Job);
 };
 
@@ -4686,7 +5428,7 @@ static void yd__tile_launch(yd__cuda *cuda, const char *name, const yd__tile_ker
  * are not asynchronous anyway, 3 on sm_86 and sm_89, and 4 on sm_80 and sm_90. */
 static inline int yd__tile_stages(const yd__cuda *cuda)
 {
-    const size_t fit = cuda->card.shared_bytes / (2 * 256 * YD__TILE_LINE_BYTES);
+    const size_t fit = cuda->gpu.shared_bytes / (2 * 256 * YD__TILE_LINE_BYTES);
     return fit < 3 ? 2 : fit < 4 ? 3 : 4;
 }
 
@@ -4722,36 +5464,36 @@ static int yd__tile_choose(const yd__tile_kernel<Job> (&kernels)[YD__CONV_TILES]
 
 #endif
 
-/* ======== src/cuda/conv_tensor.cu, continued ======== */
+/* ======== src/cuda/infer/conv_tensor.cu, continued ======== */
 
 /* The phases of a stride of 2 share their source and interleave their targets. In one launch they
  * meet in L2, and each tensor crosses the memory bus once. */
-enum { YD__TENSOR_JOINT_SWEEPS = 4 };
+enum { YD__TENSOR_JOINT_IGEMMS = 4 };
 
-struct yd__tensor_sweep {
-    yd__cuda_sweep sweep;
+struct yd__tensor_igemm {
+    yd__cuda_igemm igemm;
     yd__conv_radices patch; /* the packs of a tap, then the taps of a row */
 };
 
 struct yd__tensor_job {
-    yd__tensor_sweep sweeps[YD__TENSOR_JOINT_SWEEPS];
-    yd__conv_radices blocks; /* tiles of channels, then sweeps */
+    yd__tensor_igemm igemms[YD__TENSOR_JOINT_IGEMMS];
+    yd__conv_radices blocks; /* tiles of channels, then implicit GEMMs */
     int stages;
     yd__conv_epilogue epilogue;
     float *partial_sums; /* optional: a row per tile of cells, laid out as the op's sums */
 };
 
-template <typename T, typename Tile> struct yd__tensor_feeder {
-    const yd__cuda_sweep &sweep;
+template <typename T, typename Tile> struct yd__tensor_loader {
+    const yd__cuda_igemm &igemm;
     const yd__conv_radices &patch;
     yd__conv_digits at, step; /* of this thread's pack in the patch */
     int term;
     int y[Tile::row_panels], x[Tile::row_panels], pixel[Tile::row_panels]; /* of the first tap */
     int weight_rows[Tile::column_panels];
 
-    __device__ __forceinline__ yd__tensor_feeder(const yd__tensor_sweep &of, int first_cell,
+    __device__ __forceinline__ yd__tensor_loader(const yd__tensor_igemm &of, int first_cell,
                                                  int first_channel)
-        : sweep(of.sweep), patch(of.patch), at(yd__conv_digits_of(yd__tile_own_pack(), patch)),
+        : igemm(of.igemm), patch(of.patch), at(yd__conv_digits_of(yd__tile_own_pack(), patch)),
           step(yd__conv_digits_of(YD__TILE_LINE_PACKS, patch)),
           term(yd__tile_own_pack() * YD__TILE_LANES)
     {
@@ -4759,50 +5501,50 @@ template <typename T, typename Tile> struct yd__tensor_feeder {
         for (int p = 0; p < Tile::row_panels; p++) {
             const int cell = first_cell + p * YD__TILE_STEP + yd__tile_own_line();
             const yd__conv_digits place =
-                yd__conv_digits_of(min(cell, sweep.cells - 1), sweep.grid);
-            y[p] = sweep.y.source_start + place.middle * sweep.y.source_step;
-            x[p] = sweep.x.source_start + place.low * sweep.x.source_step;
-            pixel[p] = (place.high * sweep.source.h + y[p]) * sweep.source.w + x[p];
-            if (cell >= sweep.cells) y[p] = YD__TILE_OUTSIDE;
+                yd__conv_digits_of(min(cell, igemm.cells - 1), igemm.grid);
+            y[p] = igemm.y.source_start + place.middle * igemm.y.source_step;
+            x[p] = igemm.x.source_start + place.low * igemm.x.source_step;
+            pixel[p] = (place.high * igemm.source.h + y[p]) * igemm.source.w + x[p];
+            if (cell >= igemm.cells) y[p] = YD__TILE_OUTSIDE;
         }
         /* Columns past the last channel repeat it, and are never stored. */
 #pragma unroll
         for (int p = 0; p < Tile::column_panels; p++)
             weight_rows[p] =
-                min(first_channel + p * YD__TILE_STEP + yd__tile_own_line(), sweep.target.c - 1);
+                min(first_channel + p * YD__TILE_STEP + yd__tile_own_line(), igemm.target.c - 1);
     }
 
     /* What lies outside the source, or past the end of the patch, becomes zeros. */
     __device__ __forceinline__ void fetch_patches(char *to, bool live, int bytes) const
     {
-        const int down = live ? at.high * sweep.y.tap_reach : (int)YD__TILE_OUTSIDE;
-        const int across = at.middle * sweep.x.tap_reach;
-        const int away = at.high * sweep.y.tap_reach * sweep.source.w + across;
-        const T *source = (const T *)sweep.source.data + at.low * YD__TILE_LANES;
+        const int down = live ? at.high * igemm.y.tap_reach : (int)YD__TILE_OUTSIDE;
+        const int across = at.middle * igemm.x.tap_reach;
+        const int away = at.high * igemm.y.tap_reach * igemm.source.w + across;
+        const T *source = (const T *)igemm.source.data + at.low * YD__TILE_LANES;
 #pragma unroll
         for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
-            const bool inside = yd__conv_is_inside(sweep.source, y[p] + down, x[p] + across);
+            const bool inside = yd__conv_is_inside(igemm.source, y[p] + down, x[p] + across);
             yd__copy_async_cached(
-                to, yd__tile_row(source, inside ? pixel[p] + away : 0, sweep.source.pitch),
+                to, yd__tile_row(source, inside ? pixel[p] + away : 0, igemm.source.pitch),
                 inside ? bytes : 0);
         }
     }
 
     __device__ __forceinline__ void fetch(char *to)
     {
-        const bool live = term < sweep.length;
+        const bool live = term < igemm.length;
         /* Junk past the last channel must not come in, but a copy of a constant size is cheaper. */
-        if (sweep.source.c == sweep.depth)
+        if (igemm.source.c == igemm.depth)
             fetch_patches(to, live, YD__PACK_BYTES);
         else
             fetch_patches(to, live,
-                          min((sweep.source.c - at.low * YD__TILE_LANES) * (int)sizeof(T),
+                          min((igemm.source.c - at.low * YD__TILE_LANES) * (int)sizeof(T),
                               (int)YD__PACK_BYTES));
         to += Tile::row_panels * YD__TILE_PANEL_BYTES;
-        const T *weights = (const T *)sweep.weights + (live ? term : 0);
+        const T *weights = (const T *)igemm.weights + (live ? term : 0);
 #pragma unroll
         for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES)
-            yd__copy_async(to, yd__tile_row(weights, weight_rows[p], sweep.weight_pitch),
+            yd__copy_async(to, yd__tile_row(weights, weight_rows[p], igemm.weight_pitch),
                            live ? YD__PACK_BYTES : 0);
         yd__conv_digits_add(at, step, patch);
         term += YD__TILE_STEP;
@@ -4858,13 +5600,13 @@ YD__ON_DEVICE void yd__tensor_stage(const typename Tile::sums &sums)
 
 /* Neighbouring threads store neighbouring packs. Each has four residuals in flight at a time. */
 template <typename T, typename Tile>
-YD__ON_DEVICE void yd__tensor_store(const yd__cuda_sweep &sweep, const yd__conv_epilogue &epilogue,
+YD__ON_DEVICE void yd__tensor_store(const yd__cuda_igemm &igemm, const yd__conv_epilogue &epilogue,
                                     int first_cell, int first_channel)
 {
     constexpr int N = YD__TILE_LANES, packs = Tile::columns / N, apart = YD__TILE_THREADS / packs,
                   batch = 4;
     const int column = (int)threadIdx.x % packs * N, channel = first_channel + column;
-    const int rows = channel < sweep.target.c ? min(sweep.cells - first_cell, (int)Tile::rows) : 0;
+    const int rows = channel < igemm.target.c ? min(igemm.cells - first_cell, (int)Tile::rows) : 0;
     const bool adds = epilogue.residual.data != nullptr;
 #pragma unroll 1
     for (int first = (int)threadIdx.x / packs; first < rows; first += batch * apart) {
@@ -4872,7 +5614,7 @@ YD__ON_DEVICE void yd__tensor_store(const yd__cuda_sweep &sweep, const yd__conv_
         yd__pack<T> residuals[batch] = {};
 #pragma unroll
         for (int i = 0; i < batch; i++) {
-            pixels[i] = yd__conv_target_pixel(sweep, first_cell + first + i * apart);
+            pixels[i] = yd__conv_target_pixel(igemm, first_cell + first + i * apart);
             if (adds && first + i * apart < rows)
                 residuals[i] =
                     yd__load_pack<N>(yd__view_at<T>(epilogue.residual, pixels[i], channel));
@@ -4889,8 +5631,8 @@ YD__ON_DEVICE void yd__tensor_store(const yd__cuda_sweep &sweep, const yd__conv_
                 if (adds) yd__add_pack(residuals[i], values);
                 pack = yd__pack_of<T>(values);
             }
-            yd__conv_store_lanes(yd__view_at<T>(sweep.target, pixels[i], channel), pack,
-                                 sweep.target.c - channel);
+            yd__conv_store_lanes(yd__view_at<T>(igemm.target, pixels[i], channel), pack,
+                                 igemm.target.c - channel);
         }
     }
 }
@@ -4927,83 +5669,83 @@ YD__ON_DEVICE void yd__tensor_sum_staged(float *tile_sums, int first_channel, in
     }
 }
 
-/* One tile of one of up to four sweeps, with its epilogue.
- * Launch:  x is (tile of cells, sweep, tile of channels), so that blocks which read the same pixels
- *          run together. Shared memory holds the ring, and then the finished tile in its place.
+/* One tile of one of up to four implicit GEMMs, with its epilogue.
+ * Launch:  x is (tile of cells, implicit GEMM, tile of channels), so that blocks which read the
+ * same pixels run together. Shared memory holds the ring, and then the finished tile in its place.
  * Repeats: an output's terms are added in the order of its patch, whatever the tile and the batch.
- * Checked: against the simple path at start-up, and against the CPU in the op table. */
+ * Checked: against the simple algorithm at start-up, and against the CPU in the op table. */
 template <typename T, typename Tile>
-static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::residents)
-    yd__tensor_sweep_kernel(const yd__tensor_job job)
+static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::min_blocks)
+    yd__tensor_igemm_kernel(const yd__tensor_job job)
 {
     const yd__conv_digits block = yd__conv_digits_of((int)blockIdx.x, job.blocks);
-    const yd__cuda_sweep &sweep = job.sweeps[block.middle].sweep;
+    const yd__cuda_igemm &igemm = job.igemms[block.middle].igemm;
     const int first_cell = block.high * Tile::rows, first_channel = block.low * Tile::columns;
-    if (first_cell >= sweep.cells) return;
+    if (first_cell >= igemm.cells) return;
     typename Tile::sums sums = {};
-    yd__tensor_feeder<T, Tile> feeder(job.sweeps[block.middle], first_cell, first_channel);
-    yd__tile_multiply<T, Tile, false>(feeder, YD__CEIL_DIV(sweep.length, YD__TILE_STEP), job.stages,
+    yd__tensor_loader<T, Tile> loader(job.igemms[block.middle], first_cell, first_channel);
+    yd__tile_mainloop<T, Tile, false>(loader, YD__CEIL_DIV(igemm.length, YD__TILE_STEP), job.stages,
                                       sums);
 
-    const int channels = sweep.target.c;
+    const int channels = igemm.target.c;
     if (job.epilogue.scale || job.epilogue.shift)
         yd__tensor_scale<Tile>(sums, job.epilogue, first_channel, channels);
     yd__tensor_stage<T, Tile>(sums);
     __syncthreads();
-    yd__tensor_store<T, Tile>(sweep, job.epilogue, first_cell, first_channel);
+    yd__tensor_store<T, Tile>(igemm, job.epilogue, first_cell, first_channel);
     if (job.partial_sums)
         yd__tensor_sum_staged<T, Tile>(job.partial_sums + (size_t)block.high * 2 * channels,
                                        first_channel, channels);
 }
 
-template <typename Tile> static constexpr yd__tile_kernel<yd__tensor_job> yd__tensor_sweep_entry()
+template <typename Tile> static constexpr yd__tile_kernel<yd__tensor_job> yd__tensor_igemm_entry()
 {
     return {{Tile::rows, Tile::columns},
-            Tile::residents,
-            yd__tensor_sweep_kernel<__half, Tile>,
-            yd__tensor_sweep_kernel<__nv_bfloat16, Tile>};
+            Tile::min_blocks,
+            yd__tensor_igemm_kernel<__half, Tile>,
+            yd__tensor_igemm_kernel<__nv_bfloat16, Tile>};
 }
 
-static const yd__tile_kernel<yd__tensor_job> yd__tensor_sweep_kernels[YD__CONV_TILES] = {
-    yd__tensor_sweep_entry<yd__tiling<128, 128, 2, 2>>(),
-    yd__tensor_sweep_entry<yd__tiling<128, 64, 2, 3>>(),
-    yd__tensor_sweep_entry<yd__tiling<128, 32, 4, 4>>(),
-    yd__tensor_sweep_entry<yd__tiling<64, 64, 2, 4>>(),
+static const yd__tile_kernel<yd__tensor_job> yd__tensor_igemm_kernels[YD__CONV_TILES] = {
+    yd__tensor_igemm_entry<yd__tiling<128, 128, 2, 2>>(),
+    yd__tensor_igemm_entry<yd__tiling<128, 64, 2, 3>>(),
+    yd__tensor_igemm_entry<yd__tiling<128, 32, 4, 4>>(),
+    yd__tensor_igemm_entry<yd__tiling<64, 64, 2, 4>>(),
 };
 
-int yd__tensor_sweep_tile(const yd__cuda *cuda, const yd__view &target)
+int yd__tensor_igemm_tile(const yd__cuda *cuda, const yd__view &target)
 {
-    return yd__tile_choose(yd__tensor_sweep_kernels, yd__conv_pixels(target), target.c,
-                           cuda->card.multiprocessors);
+    return yd__tile_choose(yd__tensor_igemm_kernels, yd__conv_pixels(target), target.c,
+                           cuda->gpu.multiprocessors);
 }
 
-yd__conv_tile_shape yd__tensor_sweep_shape(int tile)
+yd__conv_tile_shape yd__tensor_igemm_shape(int tile)
 {
-    return yd__tensor_sweep_kernels[tile].shape;
+    return yd__tensor_igemm_kernels[tile].shape;
 }
 
-size_t yd__tensor_forward_workspace(const yd__conv_op *op)
+size_t yd__tensor_fprop_workspace(const yd__conv_op *op)
 {
     int tiles = 0;
-    for (const auto &kernel : yd__tensor_sweep_kernels)
+    for (const auto &kernel : yd__tensor_igemm_kernels)
         tiles = YD__MAX(tiles, YD__CEIL_DIV(yd__conv_pixels(op->y), kernel.shape.rows));
-    return yd__conv_total_sums_workspace(op->y, tiles);
+    return yd__conv_reduce_stats_workspace(op->y, tiles);
 }
 
-/* Completes and launches a job that has `count` sweeps. */
+/* Completes and launches a job that has `count` implicit GEMMs. */
 static void yd__tensor_run(yd__cuda *cuda, const char *name, yd__tensor_job *job, int count,
                            int tile)
 {
-    const yd__tile_kernel<yd__tensor_job> &kernel = yd__tensor_sweep_kernels[tile];
+    const yd__tile_kernel<yd__tensor_job> &kernel = yd__tensor_igemm_kernels[tile];
     int cells = 0, length = 0;
     for (int i = 0; i < count; i++) {
-        const yd__cuda_sweep &sweep = job->sweeps[i].sweep;
-        job->sweeps[i].patch = yd__conv_radices_of(sweep.depth / YD__TILE_LANES, sweep.x.taps);
-        cells = YD__MAX(cells, sweep.cells);
-        length = YD__MAX(length, sweep.length);
+        const yd__cuda_igemm &igemm = job->igemms[i].igemm;
+        job->igemms[i].patch = yd__conv_radices_of(igemm.depth / YD__TILE_LANES, igemm.x.taps);
+        cells = YD__MAX(cells, igemm.cells);
+        length = YD__MAX(length, igemm.length);
     }
     const int down = YD__CEIL_DIV(cells, kernel.shape.rows);
-    const int across = YD__CEIL_DIV(job->sweeps[0].sweep.target.c, kernel.shape.columns);
+    const int across = YD__CEIL_DIV(job->igemms[0].igemm.target.c, kernel.shape.columns);
     job->blocks = yd__conv_radices_of(across, count);
     job->stages = yd__tile_stages(cuda);
     const size_t ring =
@@ -5012,337 +5754,69 @@ static void yd__tensor_run(yd__cuda *cuda, const char *name, yd__tensor_job *job
     yd__tile_launch(cuda, name, kernel, down * count * across, YD__MAX(ring, staged), *job);
 }
 
-void yd__tensor_forward(yd__cuda *cuda, const yd__conv_op *op, int tile)
+void yd__tensor_fprop(yd__cuda *cuda, const yd__conv_op *op, int tile)
 {
     yd__tensor_job job = {};
-    job.sweeps[0].sweep = yd__conv_forward_sweep(cuda, op);
+    job.igemms[0].igemm = yd__conv_forward_igemm(cuda, op);
     job.epilogue = yd__conv_forward_epilogue(op);
-    job.partial_sums = op->sums ? (float *)op->workspace : nullptr;
+    job.partial_sums = op->stats ? (float *)op->workspace : nullptr;
     yd__tensor_run(cuda, "conv_forward on tensor cores", &job, 1, tile);
-    if (op->sums)
-        yd__conv_total_sums(
-            cuda, op, YD__CEIL_DIV(yd__conv_pixels(op->y), yd__tensor_sweep_shape(tile).rows));
+    if (op->stats)
+        yd__conv_reduce_stats(
+            cuda, op, YD__CEIL_DIV(yd__conv_pixels(op->y), yd__tensor_igemm_shape(tile).rows));
 }
 
-void yd__tensor_backward_data(yd__cuda *cuda, const yd__conv_op *op, int tile)
+void yd__tensor_dgrad(yd__cuda *cuda, const yd__conv_op *op, int tile)
 {
     const int phases = op->conv.stride * op->conv.stride;
     yd__tensor_job job = {};
     job.epilogue = yd__conv_backward_epilogue(op);
-    for (int first = 0; first < phases; first += YD__TENSOR_JOINT_SWEEPS) {
-        const int count = YD__MIN(phases - first, (int)YD__TENSOR_JOINT_SWEEPS);
+    for (int first = 0; first < phases; first += YD__TENSOR_JOINT_IGEMMS) {
+        const int count = YD__MIN(phases - first, (int)YD__TENSOR_JOINT_IGEMMS);
         for (int i = 0; i < count; i++)
-            job.sweeps[i].sweep = yd__conv_backward_sweep(cuda, op, first + i);
+            job.igemms[i].igemm = yd__conv_backward_igemm(cuda, op, first + i);
         yd__tensor_run(cuda, "conv_backward_data on tensor cores", &job, count, tile);
     }
 }
 
-/* ======== src/cuda/conv_tensor_weights.cu ======== */
+/* ======== src/cuda/infer/cublas.cu ======== */
 
-/* The weight gradient on tensor cores. A tile's rows are output channels, its columns are places in
- * a patch, and the terms are cells. There are few tiles and many terms, so the cells are split
- * among blocks, whose sums a second kernel adds in order. */
 
-struct yd__split_job {
-    yd__cuda_sweep sweep;    /* the forward one, with a gradient as its target */
-    yd__conv_radices patch;  /* the packs of a tap, then the taps of a row */
-    yd__conv_radices blocks; /* tiles across, then down; the high digit is the split */
-    int split_cells, stages;
-    bool sums_bias;
-    float *partials;
-    size_t partials_pitch;
-};
-
-template <typename T, typename Tile> struct yd__split_feeder {
-    const yd__cuda_sweep &sweep;
-    int cell, end, first_channel;
-    yd__conv_digits at, step; /* of this thread's cell */
-    int down[Tile::column_panels], across[Tile::column_panels], channel[Tile::column_panels];
-    bool sums_bias;
-    float bias; /* of the tile's row threadIdx.x */
-
-    __device__ __forceinline__ yd__split_feeder(const yd__split_job &job,
-                                                const yd__conv_digits &block)
-        : sweep(job.sweep), cell(block.high * job.split_cells + yd__tile_own_line()),
-          end(min((block.high + 1) * job.split_cells, sweep.cells)),
-          first_channel(block.middle * Tile::rows + yd__tile_own_pack() * YD__TILE_LANES),
-          at(yd__conv_digits_of(cell, sweep.grid)),
-          step(yd__conv_digits_of(YD__TILE_STEP, sweep.grid)),
-          sums_bias(job.sums_bias && block.low == 0 && (int)threadIdx.x < Tile::rows), bias(0)
-    {
-#pragma unroll
-        for (int p = 0; p < Tile::column_panels; p++) {
-            const int pack =
-                (block.low * Tile::column_panels + p) * YD__TILE_LINE_PACKS + yd__tile_own_pack();
-            const yd__conv_digits tap = yd__conv_digits_of(pack, job.patch);
-            down[p] = tap.high < sweep.y.taps ? sweep.y.source_start + tap.high * sweep.y.tap_reach
-                                              : (int)YD__TILE_OUTSIDE;
-            across[p] = sweep.x.source_start + tap.middle * sweep.x.tap_reach;
-            channel[p] = tap.low * YD__TILE_LANES;
-        }
-    }
-
-    /* Whatever comes in past the last channel of either view reaches only sums that nobody reads.
-     */
-    __device__ __forceinline__ void fetch(char *to)
-    {
-        const bool live = cell < end;
-        const T *gradient =
-            yd__tile_row((const T *)sweep.target.data, live ? cell : 0, sweep.target.pitch);
-#pragma unroll
-        for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
-            const int first = first_channel + p * YD__TILE_STEP;
-            yd__copy_async(to, gradient + (uint32_t)(first < sweep.target.c ? first : 0),
-                           live ? YD__PACK_BYTES : 0);
-        }
-        const int top = at.middle * sweep.y.source_step, left = at.low * sweep.x.source_step;
-        const int corner = (at.high * sweep.source.h + top) * sweep.source.w + left;
-        const int y = live ? top : (int)YD__TILE_OUTSIDE;
-#pragma unroll
-        for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES) {
-            const bool inside = yd__conv_is_inside(sweep.source, y + down[p], left + across[p]);
-            const int pixel = inside ? corner + down[p] * sweep.source.w + across[p] : 0;
-            yd__copy_async_cached(to,
-                                  yd__tile_row((const T *)sweep.source.data + (uint32_t)channel[p],
-                                               pixel, sweep.source.pitch),
-                                  inside ? YD__PACK_BYTES : 0);
-        }
-        yd__conv_digits_add(at, step, sweep.grid);
-        cell += YD__TILE_STEP;
-    }
-
-    /* The bias gradient is the sum of the first operand, which is here anyway. */
-    __device__ __forceinline__ void inspect(const char *stage)
-    {
-        if (!sums_bias) return;
-        const int within = (int)threadIdx.x % YD__TILE_STEP;
-        const char *panel = stage + threadIdx.x / YD__TILE_STEP * YD__TILE_PANEL_BYTES;
-        float sum = 0;
-#pragma unroll 8
-        for (int line = 0; line < YD__TILE_STEP; line++) {
-            const char *pack =
-                panel + yd__tile_offset<YD__TILE_LINE_PACKS>(line, within / YD__TILE_LANES);
-            sum += yd__to_float(((const T *)pack)[within % YD__TILE_LANES]);
-        }
-        bias += sum;
-    }
-};
-
-/* Writes one row of partial sums per split, straight from registers: four lanes fill a sector.
- * Launch:  x is (split, tile), so that blocks which read the same pixels run together.
- *          Shared memory holds the ring.
- * Repeats: bit for bit, since every partial sum has one writer and a fixed order.
- * Checked: against the simple path at start-up, and against the CPU in the op table. */
-template <typename T, typename Tile>
-static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::residents)
-    yd__split_kernel(const yd__split_job job)
+/* cuBLAS has a runtime of its own, so the other major release serves too. PyTorch's is often not
+ * the toolkit's. */
+static yd_status yd__cublas_open(void **library, yd_error *err)
 {
-    const yd__conv_digits block = yd__conv_digits_of((int)blockIdx.x, job.blocks);
-    const int cells = min(job.split_cells, job.sweep.cells - block.high * job.split_cells);
-    typename Tile::sums sums = {};
-    yd__split_feeder<T, Tile> feeder(job, block);
-    yd__tile_multiply<T, Tile, true>(feeder, YD__CEIL_DIV(cells, YD__TILE_STEP), job.stages, sums);
-
-    const int lane = (int)threadIdx.x % YD__WARP, channels = job.sweep.target.c,
-              length = job.sweep.length;
-    const int first_row = block.middle * Tile::rows + Tile::warp_row() + lane / 4;
-    const int first_column = block.low * Tile::columns + Tile::warp_column() + lane % 4 * 2;
-    float *partials = job.partials + block.high * job.partials_pitch;
-#pragma unroll
-    for (int row = 0; row < Tile::warp_rows / 8; row++) {
-        if (first_row + 8 * row >= channels) break;
-        float *to = partials + (size_t)(first_row + 8 * row) * length + first_column;
-#pragma unroll
-        for (int j = 0; j < Tile::warp_columns / 8; j++)
-            if (first_column + 8 * j < length)
-                *(float2 *)(to + 8 * j) =
-                    make_float2(sums[row / 2][j][row % 2 * 2], sums[row / 2][j][row % 2 * 2 + 1]);
-    }
-    const int channel = block.middle * Tile::rows + (int)threadIdx.x;
-    if (feeder.sums_bias && channel < channels)
-        partials[(size_t)channels * length + channel] = feeder.bias;
+    const char *const names[] = {"libcublas.so.12", "libcublas.so.13"};
+    const char *symbol = "cublasGetStatusString";
+    const int own = CUDART_VERSION >= 13000;
+    yd_error unread;
+    if (YD__LIBRARY_OPEN(names[own], symbol, library, err) == YD_OK) return YD_OK;
+    return YD__LIBRARY_OPEN(names[!own], symbol, library, &unread);
 }
 
-template <typename Tile> static constexpr yd__tile_kernel<yd__split_job> yd__split_entry()
+yd_status yd__cublas_load(yd__cublas *functions, yd_error *err)
 {
-    return {{Tile::rows, Tile::columns},
-            Tile::residents,
-            yd__split_kernel<__half, Tile>,
-            yd__split_kernel<__nv_bfloat16, Tile>};
+    void *library;
+    YD__TRY(yd__cublas_open(&library, err));
+    YD__CUBLAS_FUNCTIONS(YD__LIBRARY_BIND)
+    functions->origin = {0, 0, 0, yd__library_path((void *)functions->create)};
+    functions->get_property(MAJOR_VERSION, &functions->origin.major);
+    functions->get_property(MINOR_VERSION, &functions->origin.minor);
+    functions->get_property(PATCH_LEVEL, &functions->origin.patch);
+    return YD_OK;
 }
 
-/* The last holds the whole patch of the stem, or of a 3x3 kernel on 16 channels. */
-static const yd__tile_kernel<yd__split_job> yd__split_kernels[YD__CONV_TILES] = {
-    yd__split_entry<yd__tiling<128, 128, 2, 2>>(),
-    yd__split_entry<yd__tiling<64, 128, 2, 3>>(),
-    yd__split_entry<yd__tiling<64, 64, 2, 4>>(),
-    yd__split_entry<yd__tiling<32, 160, 2, 3>>(),
-};
+/* ======== src/cuda/infer/decode.cu ======== */
 
-static int yd__split_length(const yd__cuda *cuda, const yd__conv &conv)
-{
-    const yd__conv_layout layout = yd__conv_layout_of(cuda, conv);
-    return layout.taps * layout.depth;
-}
-
-int yd__tensor_weights_tile(const yd__cuda *cuda, const yd__conv &conv)
-{
-    return yd__tile_choose(yd__split_kernels, conv.out_channels, yd__split_length(cuda, conv), 1);
-}
-
-yd__conv_tile_shape yd__tensor_weights_shape(int tile)
-{
-    return yd__split_kernels[tile].shape;
-}
-
-/* A block's start, its partial sums and their adding up cost about as much as this many steps. */
-enum { YD__SPLIT_OVERHEAD = 8, YD__SPLIT_MOST_WAVES = 3 };
-
-struct yd__split_work {
-    int tiles, steps;
-    int wave; /* the blocks that the card runs at once */
-};
-
-static yd__split_work yd__split_work_of(const yd__cuda *cuda, const yd__conv_op *op, int tile)
-{
-    const yd__tile_kernel<yd__split_job> &kernel = yd__split_kernels[tile];
-    const int fit =
-        (int)(cuda->card.shared_bytes / yd__tile_ring_bytes(cuda, kernel.shape, INT32_MAX));
-    return {yd__tile_count(kernel.shape, op->y.c, yd__split_length(cuda, op->conv)),
-            YD__CEIL_DIV(yd__conv_pixels(op->y), YD__TILE_STEP),
-            YD__MIN(kernel.residents, fit) * cuda->card.multiprocessors};
-}
-
-/* The most splits that fit in `waves`. It never falls as the batch grows. */
-static int yd__split_count(const yd__split_work &work, int waves)
-{
-    const int splits = YD__MIN(waves * work.wave / work.tiles, work.steps / YD__SPLIT_OVERHEAD);
-    return YD__MAX(splits, 1);
-}
-
-/* The steps of a split, for the number of waves that ends soonest. */
-static int yd__split_steps(const yd__split_work &work)
-{
-    int best = 0;
-    int64_t least = INT64_MAX;
-    for (int waves = 1; waves <= YD__SPLIT_MOST_WAVES; waves++) {
-        const int splits = yd__split_count(work, waves), steps = YD__CEIL_DIV(work.steps, splits);
-        const int64_t time =
-            (int64_t)YD__CEIL_DIV(splits * work.tiles, work.wave) * (steps + YD__SPLIT_OVERHEAD);
-        if (time >= least) continue;
-        least = time;
-        best = steps;
-    }
-    return best;
-}
-
-size_t yd__tensor_weights_workspace(const yd__cuda *cuda, const yd__conv_op *op)
-{
-    int splits = 0;
-    for (int tile = 0; tile < YD__CONV_TILES; tile++)
-        splits = YD__MAX(splits,
-                         yd__split_count(yd__split_work_of(cuda, op, tile), YD__SPLIT_MOST_WAVES));
-    return splits * yd__conv_partials_pitch(cuda, op->conv) * sizeof(float);
-}
-
-int yd__tensor_backward_weights(yd__cuda *cuda, const yd__conv_op *op, int tile)
-{
-    const yd__tile_kernel<yd__split_job> &kernel = yd__split_kernels[tile];
-    const yd__split_work work = yd__split_work_of(cuda, op, tile);
-    const int steps = yd__split_steps(work), splits = YD__CEIL_DIV(work.steps, steps);
-    yd__split_job job = {};
-    job.sweep = yd__conv_forward_sweep(cuda, op);
-    job.patch = yd__conv_radices_of(job.sweep.depth / YD__TILE_LANES, job.sweep.x.taps);
-    job.blocks = yd__conv_radices_of(YD__CEIL_DIV(job.sweep.length, kernel.shape.columns),
-                                     YD__CEIL_DIV(op->y.c, kernel.shape.rows));
-    job.split_cells = steps * YD__TILE_STEP;
-    job.stages = yd__tile_stages(cuda);
-    job.sums_bias = op->bias_gradient != nullptr;
-    job.partials = (float *)op->workspace;
-    job.partials_pitch = yd__conv_partials_pitch(cuda, op->conv);
-    yd__tile_launch(cuda, "conv_backward_weights on tensor cores", kernel, splits * work.tiles,
-                    yd__tile_ring_bytes(cuda, kernel.shape, steps), job);
-    return splits;
-}
-
-/* ======== src/cuda/convolver.cu ======== */
-
-/* Settles, when a card is opened, which paths its convolutions may take. */
-
-enum { YD__CONV_PATCH_BYTES = 64 << 20 };
-
-static bool yd__conv_has_tensor_cores(const yd__cuda *cuda)
-{
-    return (cuda->device.precision == YD__PRECISION_FP16 && cuda->card.architecture >= 75) ||
-           (cuda->device.precision == YD__PRECISION_BF16 && cuda->card.architecture >= 80);
-}
-
-static yd__status yd__conv_force(yd__cuda *cuda, const char *name, yd__error *err)
-{
-    int path = 0;
-    while (path < YD__CONV_PATHS && strcmp(name, yd__conv_path_name(path)) != 0) path++;
-    if (path == YD__CONV_PATHS)
-        return YD__FAIL(err, YD__ERR_ARG,
-                        "a GPU has no kernels called '%s'; choose tensor, cublas or simple", name);
-    if (path == YD__CONV_TENSOR && !yd__conv_has_tensor_cores(cuda))
-        return YD__FAIL(
-            err, YD__ERR_ARG,
-            "the tensor kernels need --precision fp16 and sm_75, or bf16 and sm_80, and this "
-            "card is sm_%d; change the precision, or choose cublas",
-            cuda->card.architecture);
-    if (path == YD__CONV_CUBLAS) YD__TRY(yd__blas_open(cuda, err));
-    cuda->convolver->usable[path] = cuda->convolver->forced = true;
-    return YD__OK;
-}
-
-static void yd__conv_take_all(yd__cuda *cuda)
-{
-    bool *usable = cuda->convolver->usable;
-    yd__error why;
-    usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
-    usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD__OK;
-    if (usable[YD__CONV_CUBLAS]) return;
-    if (usable[YD__CONV_TENSOR])
-        YD__INFO(cuda->settings.log, "cuBLAS is not used: %s", why.text);
-    else
-        YD__WARN(cuda->settings.log,
-                 "cuBLAS is not used: %s; convolutions run on the simple kernels, which are many "
-                 "times slower",
-                 why.text);
-}
-
-yd__status yd__cuda_convolver_open(yd__cuda *cuda, yd__error *err)
-{
-    cuda->device.image_pitch = YD__CUDA_IMAGE_PITCH;
-    cuda->convolver = YD__CUDA_NEW(yd__cuda_convolver, 1);
-    if (!cuda->convolver) return YD__FAIL_MEMORY(err);
-    cuda->convolver->patch_bytes = YD__CONV_PATCH_BYTES;
-    cuda->convolver->usable[YD__CONV_SIMPLE] = true;
-    if (cuda->settings.kernels)
-        YD__TRY(yd__conv_force(cuda, cuda->settings.kernels, err));
-    else
-        yd__conv_take_all(cuda);
-    return cuda->settings.skips_self_check ? YD__OK : yd__conv_self_check(cuda, err);
-}
-
-void yd__cuda_convolver_close(yd__cuda *cuda)
-{
-    if (!cuda->convolver) return;
-    yd__blas_close(cuda);
-    yd__cuda_delete(cuda->convolver);
-    cuda->convolver = nullptr;
-}
-
-/* ======== src/cuda/decode.cu ======== */
-
-/* Decoding takes two kernels. The first picks each image's slots in order, and leaves in each row a
- * note of whose it is. The second fills the rows, and can spread one image over the whole card. */
+/* Decoding takes two kernels. The first picks each image's predictions in order, and leaves in each
+ * row a note of whose it is. The second fills the rows, and can spread one image over the whole
+ * GPU. */
 
 enum {
     YD__PICK_THREADS = 1024,
     YD__FILL_THREADS = 256,
     YD__FILL_WARPS = YD__FILL_THREADS / YD__WARP,
-    YD__FILL_RESIDENT = 4 /* blocks per multiprocessor */
+    YD__FILL_MIN_BLOCKS = 4 /* blocks per multiprocessor */
 };
 
 /* Where a row holds its note. */
@@ -5350,15 +5824,16 @@ enum { YD__NOTE_LEVEL, YD__NOTE_ANCHOR, YD__NOTE_Y, YD__NOTE_X };
 
 YD__ON_DEVICE float *yd__decode_row(const yd__decode_op &op, int image, int row)
 {
-    return op.rows + (image * yd__image_slots(&op.heads) + row) * yd__slot_size(&op.heads);
+    return op.rows +
+           (image * yd__image_predictions(&op.heads) + row) * yd__prediction_size(&op.heads);
 }
 
 template <typename T>
-YD__ON_DEVICE const T *yd__decode_logits(const yd__heads &heads, int image, int level, int anchor,
-                                         int y, int x)
+YD__ON_DEVICE const T *yd__decode_logits(const yd__head_outputs &heads, int image, int level,
+                                         int anchor, int y, int x)
 {
     const yd__view *view = &heads.levels[level];
-    return (const T *)view->data + yd__slot_offset(&heads, view, image, anchor, y, x);
+    return (const T *)view->data + yd__anchor_offset(&heads, view, image, anchor, y, x);
 }
 
 /* Numbers the block's threads that are `kept`, from `count` on, and moves that past them. */
@@ -5386,14 +5861,15 @@ static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kerne
     int count = 0;
     for (int level = 0; level < op.heads.level_count; level++) {
         const int height = op.heads.levels[level].h, width = op.heads.levels[level].w;
-        const int slots = (int)yd__level_slots(&op.heads, level);
-        for (int first = 0; first < slots; first += YD__PICK_THREADS) {
-            const int slot = first + (int)threadIdx.x;
-            const int anchor = slot / width / height, y = slot / width % height, x = slot % width;
+        const int predictions = (int)yd__level_predictions(&op.heads, level);
+        for (int first = 0; first < predictions; first += YD__PICK_THREADS) {
+            const int prediction = first + (int)threadIdx.x;
+            const int anchor = prediction / width / height, y = prediction / width % height,
+                      x = prediction % width;
             bool kept = false;
-            if (slot < slots) {
+            if (prediction < predictions) {
                 const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
-                kept = yd__slot_sigmoid(yd__to_float(logits[YD__SLOT_OBJECT])) > op.threshold;
+                kept = yd__sigmoid(yd__to_float(logits[YD__PRED_OBJECT])) > op.threshold;
             }
             const int number = yd__decode_number(kept, count);
             if (!kept) continue;
@@ -5419,14 +5895,14 @@ static __global__ void __launch_bounds__(YD__FILL_THREADS) yd__decode_fill_kerne
         const int level = (int)row[YD__NOTE_LEVEL], anchor = (int)row[YD__NOTE_ANCHOR];
         const int y = (int)row[YD__NOTE_Y], x = (int)row[YD__NOTE_X];
         const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
-        for (int i = YD__SLOT_OBJECT + lane; i < yd__slot_size(&op.heads); i += YD__WARP)
-            row[i] = yd__slot_sigmoid(yd__to_float(logits[i]));
+        for (int i = YD__PRED_OBJECT + lane; i < yd__prediction_size(&op.heads); i += YD__WARP)
+            row[i] = yd__sigmoid(yd__to_float(logits[i]));
         __syncwarp(); /* the box replaces the note */
         if (lane > 0) continue;
-        const float box[4] = {yd__to_float(logits[YD__SLOT_X]), yd__to_float(logits[YD__SLOT_Y]),
-                              yd__to_float(logits[YD__SLOT_W]), yd__to_float(logits[YD__SLOT_H])};
-        yd__slot_decode_box(box, yd__slot_anchor(&op.heads, level, anchor), op.heads.strides[level],
-                            y, x, row);
+        const float box[4] = {yd__to_float(logits[YD__PRED_X]), yd__to_float(logits[YD__PRED_Y]),
+                              yd__to_float(logits[YD__PRED_W]), yd__to_float(logits[YD__PRED_H])};
+        yd__anchor_decode_box(box, yd__anchor_size(&op.heads, level, anchor),
+                              op.heads.strides[level], y, x, row);
     }
 }
 
@@ -5436,7 +5912,7 @@ void yd__cuda_decode(yd__device *device, const yd__decode_op *op)
     const int images = op->heads.levels[0].n;
     if (images == 0) return;
     const dim3 fill_grid(images,
-                         YD__CEIL_DIV(cuda->card.multiprocessors * YD__FILL_RESIDENT, images));
+                         YD__CEIL_DIV(cuda->gpu.multiprocessors * YD__FILL_MIN_BLOCKS, images));
     yd__cuda_by_element(cuda, [&](auto element) {
         using T = decltype(element);
         yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel<T>, dim3(images),
@@ -5446,154 +5922,116 @@ void yd__cuda_decode(yd__device *device, const yd__decode_op *op)
     });
 }
 
-/* ======== src/cuda/device.cu ======== */
+/* ======== src/cuda/infer/driver.cu ======== */
 
 
-#include <stdarg.h>
-#include <stdio.h>
-
-void yd__cuda_fail(yd__cuda *cuda, yd__status status, const char *format, ...)
-{
-    if (cuda->status != YD__OK) return;
-    cuda->status = status;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(cuda->error.text, sizeof cuda->error.text, format, args);
-    va_end(args);
-}
-
-bool yd__cuda_check(yd__cuda *cuda, cudaError_t result, const char *what)
-{
-    if (result != cudaSuccess)
-        yd__cuda_fail(cuda, result == cudaErrorMemoryAllocation ? YD__ERR_MEMORY : YD__ERR_DEVICE,
-                      "GPU %d: %s: %s (%s)", cuda->settings.index, what, cudaGetErrorString(result),
-                      cudaGetErrorName(result));
-    return cuda->status == YD__OK;
-}
-
-void yd__cuda_clear_failure(yd__cuda *cuda)
-{
-    cudaGetLastError();
-    cuda->status = YD__OK;
-}
-
-/* ======== src/cuda/driver.cu ======== */
+/* ======== src/cuda/infer/driver.cuh ======== */
 
 /* The way into the backend: its table, and the opening and closing of a device. */
+#ifndef YD__CUDA_INFER_DRIVER_CUH
+#define YD__CUDA_INFER_DRIVER_CUH
 
-/* ======== src/cuda/replay.cuh ======== */
+YD__SHARED yd_status yd__cuda_probe(int index, yd__precision *precision, yd_error *err);
+YD__SHARED void yd__cuda_select(int index);
 
-/* Work that repeats, as CUDA graphs. The table in model/backend.h has the contracts. */
-#ifndef YD__CUDA_REPLAY_CUH
-#define YD__CUDA_REPLAY_CUH
-
-enum { YD__REPLAY_KEYS = 64 };
-
-struct yd__recording {
-    uint64_t key;
-    uint64_t last_use;     /* 0 in an empty place */
-    cudaGraphExec_t graph; /* from the key's second use on */
-};
-
-/* Which keys are kept depends only on the calls, so it is the same on every rank. */
-struct yd__cuda_recordings {
-    uint64_t uses;
-    yd__recording kept[YD__REPLAY_KEYS];
-};
-
-YD__SHARED void yd__cuda_replay(yd__device *device, uint64_t key, void (*work)(void *context),
-                                void *context);
-YD__SHARED void yd__cuda_forget(yd__device *device);
+/* Opens a device for inference, and then calls `extend`, if given. That leaves its failure on the
+ * device. */
+YD__SHARED yd_status yd__cuda_open_with(const yd__device_settings *settings,
+                                        void (*extend)(yd__cuda *cuda), yd__device **device,
+                                        yd_error *err);
 
 #endif
 
-/* ======== src/cuda/driver.cu, continued ======== */
+/* ======== src/cuda/infer/self_check.cuh ======== */
+
+/* The start-up check: runs every fast kernel that this GPU and precision can pick, and compares it
+ * with the simple algorithm.
+ *
+ * All inputs are -1, 0 or 1. Every sum is then a small integer, exact in any order and in any of
+ * the element types, so results must be equal and there is no tolerance to argue about. */
+#ifndef YD__CUDA_INFER_SELF_CHECK_CUH
+#define YD__CUDA_INFER_SELF_CHECK_CUH
+
+/* Checks one pass, and makes the algorithms that fail unusable. That also loads their kernels,
+ * before NCCL runs beside them. */
+YD__SHARED void yd__conv_self_check(yd__cuda *cuda, const yd__conv_runner &runner,
+                                    size_t (*workspace)(yd__device *device, const yd__conv_op *op));
+
+#endif
+
+/* ======== src/cuda/infer/driver.cu, continued ======== */
 
 #include <stdio.h>
 
-static void yd__cuda_close(yd__device *device)
+static constexpr yd__infer_ops yd__cuda_infer_ops = {
+    YD__INFER_OPS(YD__CUDA_OP_ENTRY, YD__CUDA_QUERY_ENTRY)};
+
+void yd__cuda_close(yd__device *device)
 {
     yd__cuda *cuda = yd__cuda_of(device);
     bool is_idle = yd__cuda_drain(cuda);
-    yd__cuda_forget(device);
-    is_idle = yd__communicator_close(cuda) && is_idle;
-    if (is_idle) {
-        yd__cuda_convolver_close(cuda);
-        yd__cuda_release_host(cuda, cuda->sum_stage);
-        if (cuda->norm_parts) cudaFree(cuda->norm_parts);
+    if (cuda->hooks) {
+        is_idle = cuda->hooks->disconnect(cuda) && is_idle;
+        cuda->hooks->release(cuda, is_idle);
     }
-    yd__cuda_queue_close(cuda);
-    yd__cuda_delete(cuda->recordings);
+    if (is_idle && cuda->algos) yd__blas_close(cuda);
+    yd__cuda_streams_close(cuda);
+    yd__cuda_delete(cuda->algos);
     yd__cuda_delete(cuda);
 }
 
-static constexpr yd__backend yd__cuda_make_table()
+enum { YD__CONV_PATCH_BYTES = 64 << 20 };
+
+static bool yd__conv_has_tensor_cores(const yd__cuda *cuda)
 {
-    yd__backend table = {};
-    table.close = yd__cuda_close;
-    table.alloc = yd__cuda_alloc;
-    table.free = yd__cuda_free;
-    table.alloc_host = yd__cuda_alloc_host;
-    table.free_host = yd__cuda_free_host;
-    table.free_bytes = yd__cuda_free_bytes;
-    table.upload = yd__cuda_upload;
-    table.upload_ahead = yd__cuda_upload_ahead;
-    table.download = yd__cuda_download;
-    table.zero = yd__cuda_zero;
-    table.mark = yd__cuda_mark;
-    table.reached = yd__cuda_reached;
-    table.wait = yd__cuda_wait;
-    table.replay = yd__cuda_replay;
-    table.forget = yd__cuda_forget;
-    table.all_reduce = yd__cuda_all_reduce;
-    table.all_reduce_aside = yd__cuda_all_reduce_aside;
-    table.join = yd__cuda_join;
-    table.render = yd__cuda_render;
-    table.packed_bytes = yd__cuda_packed_bytes;
-    table.pack = yd__cuda_pack;
-    table.conv_workspace = yd__cuda_conv_workspace;
-    table.conv_forward = yd__cuda_conv_forward;
-    table.conv_backward_data = yd__cuda_conv_backward_data;
-    table.conv_backward_weights = yd__cuda_conv_backward_weights;
-    table.bn_fold = yd__cuda_bn_fold;
-    table.bn_forward = yd__cuda_bn_forward;
-    table.bn_backward_sums = yd__cuda_bn_backward_sums;
-    table.bn_backward = yd__cuda_bn_backward;
-    table.max_pool_forward = yd__cuda_max_pool_forward;
-    table.max_pool_backward = yd__cuda_max_pool_backward;
-    table.upsample_forward = yd__cuda_upsample_forward;
-    table.upsample_backward = yd__cuda_upsample_backward;
-    table.focus_forward = yd__cuda_focus_forward;
-    table.focus_backward = yd__cuda_focus_backward;
-    table.zero_view = yd__cuda_zero_view;
-    table.loss_workspace = yd__cuda_loss_workspace;
-    table.loss_count = yd__cuda_loss_count;
-    table.loss = yd__cuda_loss;
-    table.decode = yd__cuda_decode;
-    table.clip = yd__cuda_clip;
-    table.update = yd__cuda_update;
-    table.ema = yd__cuda_ema;
-    table.settle = yd__cuda_settle;
-    table.scale = yd__cuda_scale;
-    return table;
+    return (cuda->device.precision == YD__PRECISION_FP16 && cuda->gpu.architecture >= 75) ||
+           (cuda->device.precision == YD__PRECISION_BF16 && cuda->gpu.architecture >= 80);
 }
 
-static constexpr yd__backend yd__cuda_table = yd__cuda_make_table();
-
-/* Each stage leaves its failure on the device. The collectives come last, so that their deadline
- * does not count the time that another rank takes to check its kernels. */
-static void yd__cuda_start(yd__cuda *cuda, const cudaDeviceProp *properties)
+static yd_status yd__conv_force(yd__cuda *cuda, const char *name, yd_error *err)
 {
-    cuda->recordings = YD__CUDA_NEW(yd__cuda_recordings, 1);
-    if (!cuda->recordings) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
-    yd__cuda_queue_open(cuda);
-    if (!yd__cuda_check(cuda, cudaMalloc(&cuda->norm_parts, YD__CUDA_NORM_PARTS * sizeof(double)),
-                        "allocating"))
-        return;
-    yd__error error;
-    const yd__status status = yd__cuda_convolver_open(cuda, &error);
-    if (status != YD__OK) return yd__cuda_fail(cuda, status, "%s", error.text);
-    if (cuda->status == YD__OK) yd__cuda_collectives_open(cuda, &properties->uuid);
+    int algo = 0;
+    while (algo < YD__CONV_ALGOS && strcmp(name, yd__conv_algo_name(algo)) != 0) algo++;
+    if (algo == YD__CONV_ALGOS)
+        return YD__FAIL(err, YD_ERR_ARG,
+                        "a GPU has no kernels called '%s'; choose tensor, cublas or simple", name);
+    if (algo == YD__CONV_TENSOR && !yd__conv_has_tensor_cores(cuda))
+        return YD__FAIL(
+            err, YD_ERR_ARG,
+            "the tensor kernels need --precision fp16 and sm_75, or bf16 and sm_80, and this "
+            "GPU is sm_%d; change the precision, or choose cublas",
+            cuda->gpu.architecture);
+    if (algo == YD__CONV_CUBLAS) YD__TRY(yd__blas_open(cuda, err));
+    cuda->algos->usable[algo] = cuda->algos->forced = true;
+    return YD_OK;
+}
+
+static void yd__conv_take_all(yd__cuda *cuda)
+{
+    bool *usable = cuda->algos->usable;
+    yd_error why;
+    usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
+    usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD_OK;
+    if (usable[YD__CONV_CUBLAS]) return;
+    if (usable[YD__CONV_TENSOR])
+        YD__INFO(cuda->settings.log, "cuBLAS is not used: %s", why.text);
+    else
+        YD__WARN(cuda->settings.log,
+                 "cuBLAS is not used: %s; convolutions run on the simple kernels, which are many "
+                 "times slower",
+                 why.text);
+}
+
+static yd_status yd__conv_choose_algos(yd__cuda *cuda, yd_error *err)
+{
+    cuda->device.image_pitch = YD__CUDA_IMAGE_PITCH;
+    cuda->algos = YD__CUDA_NEW(yd__conv_algos, 1);
+    if (!cuda->algos) return YD__FAIL_MEMORY(err);
+    cuda->algos->patch_bytes = YD__CONV_PATCH_BYTES;
+    cuda->algos->usable[YD__CONV_SIMPLE] = true;
+    if (cuda->settings.kernels) return yd__conv_force(cuda, cuda->settings.kernels, err);
+    yd__conv_take_all(cuda);
+    return YD_OK;
 }
 
 static void yd__cuda_describe(yd__cuda *cuda, const cudaDeviceProp *properties)
@@ -5601,15 +6039,15 @@ static void yd__cuda_describe(yd__cuda *cuda, const cudaDeviceProp *properties)
     const yd__precision precision = cuda->device.precision;
     const int own = 10 * properties->major + properties->minor;
     char code[32] = "";
-    if (cuda->card.architecture != own)
-        snprintf(code, sizeof code, " with code for sm_%d", cuda->card.architecture);
+    if (cuda->gpu.architecture != own)
+        snprintf(code, sizeof code, " with code for sm_%d", cuda->gpu.architecture);
     snprintf(cuda->device.description, sizeof cuda->device.description,
              "%.48s (sm_%d%s, %d GiB), %s, %s kernels", properties->name, own, code,
              (int)YD__CEIL_DIV(properties->totalGlobalMem, (size_t)1 << 30),
              precision == YD__PRECISION_FP32   ? "fp32"
              : precision == YD__PRECISION_FP16 ? "fp16"
                                                : "bf16",
-             yd__cuda_convolver_name(cuda));
+             yd__conv_best_algo_name(cuda));
 }
 
 static void yd__cuda_log_versions(const yd__log *log)
@@ -5620,47 +6058,56 @@ static void yd__cuda_log_versions(const yd__log *log)
              CUDART_VERSION % 1000 / 10, driver / 1000, driver % 1000 / 10);
 }
 
-static yd__status yd__cuda_probe(int index, yd__precision *precision, yd__error *err)
+yd_status yd__cuda_probe(int index, yd__precision *precision, yd_error *err)
 {
-    yd__card card;
+    yd__gpu gpu;
     cudaDeviceProp properties;
-    return yd__card_select(index, precision, &card, &properties, err);
+    return yd__gpu_select(index, precision, &gpu, &properties, err);
 }
 
-static yd__status yd__cuda_open(const yd__device_settings *settings, yd__device **device,
-                                yd__error *err)
+yd_status yd__cuda_open_with(const yd__device_settings *settings, void (*extend)(yd__cuda *cuda),
+                             yd__device **device, yd_error *err)
 {
-    yd__card card;
+    yd__gpu gpu;
     cudaDeviceProp properties;
     yd__precision precision = settings->precision;
-    YD__TRY(yd__card_select(settings->index, &precision, &card, &properties, err));
+    YD__TRY(yd__gpu_select(settings->index, &precision, &gpu, &properties, err));
     yd__cuda *cuda = YD__CUDA_NEW(yd__cuda, 1);
     if (!cuda) return YD__FAIL_MEMORY(err);
     cuda->settings = *settings;
-    cuda->card = card;
+    cuda->gpu = gpu;
     if (settings->shared_bytes_limit > 0)
-        cuda->card.shared_bytes = YD__MIN(card.shared_bytes, settings->shared_bytes_limit);
-    cuda->device.ops = &yd__cuda_table;
+        cuda->gpu.shared_bytes = YD__MIN(gpu.shared_bytes, settings->shared_bytes_limit);
+    cuda->device.ops = &yd__cuda_infer_ops;
     cuda->device.precision = precision;
     cuda->device.element_bytes = precision == YD__PRECISION_FP32 ? 4 : 2;
-    /* Large passes fill a card best, but validation must fit beside training. */
+    /* Large passes fill a GPU best, but validation must fit beside training. */
     cuda->device.chunk_bytes = YD__MIN(properties.totalGlobalMem / 16, (size_t)2 << 30);
 
     yd__cuda_log_versions(settings->log);
-    yd__cuda_start(cuda, &properties);
-    const yd__status status = cuda->status;
-    if (status != YD__OK) {
+    yd__cuda_streams_open(cuda);
+    if (cuda->status == YD_OK) cuda->status = yd__conv_choose_algos(cuda, &cuda->error);
+    yd__conv_self_check(cuda, yd__conv_fprop(), yd__cuda_conv_workspace);
+    if (cuda->status == YD_OK && extend) extend(cuda);
+    const yd_status status = cuda->status;
+    if (status != YD_OK) {
         *err = cuda->error;
         yd__cuda_close(&cuda->device);
         return status;
     }
     yd__cuda_describe(cuda, &properties);
     *device = &cuda->device;
-    return YD__OK;
+    return YD_OK;
 }
 
-/* The card has been opened, so a failure is one that the device's next call reports too. */
-static void yd__cuda_select(int index)
+static yd_status yd__cuda_open(const yd__device_settings *settings, yd__device **device,
+                               yd_error *err)
+{
+    return yd__cuda_open_with(settings, nullptr, device, err);
+}
+
+/* The GPU has been opened, so a failure is one that the device's next call reports too. */
+void yd__cuda_select(int index)
 {
     cudaSetDevice(index);
 }
@@ -5672,787 +6119,56 @@ const yd__driver *yd_cuda_driver(void)
     return &driver;
 }
 
-/* ======== src/cuda/libraries.cu ======== */
+/* ======== src/cuda/infer/move.cu ======== */
 
 
-
-/* ======== src/cuda/library_search.cuh ======== */
-
-/* Finds a shared library of NVIDIA's wherever a machine that runs PyTorch may have it. */
-#ifndef YD__CUDA_LIBRARY_SEARCH_CUH
-#define YD__CUDA_LIBRARY_SEARCH_CUH
-
-/* Opens the first file called `name` that has `symbol`: on the loader's path, beside the CUDA
- * Toolkit, or among the active Python environment's packages. It stays loaded, since its threads
- * and exit handlers outlive our use. */
-YD__SHARED yd__status yd__library_search(const char *name, const char *symbol, void **library,
-                                         yd__error *err);
-
-#endif
-
-/* ======== src/cuda/libraries.cu, continued ======== */
-
-#include <dlfcn.h>
-
-/* The emulator's cuBLAS and NCCL are part of the program. */
-#ifdef __CUDACC__
-#define YD__LIBRARY_OPEN yd__library_search
-#define YD__LIBRARY_SYMBOL(library, name) dlsym(library, #name)
-#else
-#include <emulated_libraries.h>
-#endif
-
-template <typename Function>
-static yd__status yd__library_bind(Function *function, void *symbol, const char *name,
-                                   yd__error *err)
-{
-    *function = (Function)symbol;
-    return symbol ? YD__OK : YD__FAIL(err, YD__ERR_DEVICE, "it lacks %s, so it is too old", name);
-}
-
-#define YD__LIBRARY_BIND(member, name)                                                             \
-    YD__TRY(yd__library_bind(&functions->member, YD__LIBRARY_SYMBOL(library, name), #name, err));
-
-static const char *yd__library_path(void *function)
-{
-    Dl_info info;
-    return dladdr(function, &info) ? info.dli_fname : "an unknown file";
-}
-
-/* cuBLAS has a runtime of its own, so the other major release serves too. PyTorch's is often not
- * the toolkit's. */
-static yd__status yd__cublas_open(void **library, yd__error *err)
-{
-    const char *const names[] = {"libcublas.so.12", "libcublas.so.13"};
-    const char *symbol = "cublasGetStatusString";
-    const int own = CUDART_VERSION >= 13000;
-    yd__error unread;
-    if (YD__LIBRARY_OPEN(names[own], symbol, library, err) == YD__OK) return YD__OK;
-    return YD__LIBRARY_OPEN(names[!own], symbol, library, &unread);
-}
-
-yd__status yd__cublas_load(yd__cublas *functions, yd__error *err)
-{
-    void *library;
-    YD__TRY(yd__cublas_open(&library, err));
-    YD__CUBLAS_FUNCTIONS(YD__LIBRARY_BIND)
-    functions->origin = {0, 0, 0, yd__library_path((void *)functions->create)};
-    functions->get_property(MAJOR_VERSION, &functions->origin.major);
-    functions->get_property(MINOR_VERSION, &functions->origin.minor);
-    functions->get_property(PATCH_LEVEL, &functions->origin.patch);
-    return YD__OK;
-}
-
-yd__status yd__nccl_load(yd__nccl *functions, yd__error *err)
-{
-    void *library;
-    int version = 0;
-    YD__TRY(YD__LIBRARY_OPEN("libnccl.so.2", "ncclCommInitRankConfig", &library, err));
-    YD__NCCL_FUNCTIONS(YD__LIBRARY_BIND)
-    functions->get_version(&version);
-    functions->origin = {version / 10000, version / 100 % 100, version % 100,
-                         yd__library_path((void *)functions->get_version)};
-    return YD__OK;
-}
-
-/* ======== src/cuda/library_search.cu ======== */
-
-
-#include <dlfcn.h>
-#include <glob.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-/* Folders under a prefix, as patterns for glob. */
-static const char *const yd__toolkit_folders[] = {"lib64", "lib"};
-static const char *const yd__python_folders[] = {
-    "lib*/python3*/*-packages/nvidia/*/lib",
-    "local/lib*/python3*/*-packages/nvidia/*/lib", /* Debian's pip */
-    "lib",                                         /* conda's own packages */
-};
-static const char *const yd__pyenv_folders[] = {"versions/*/lib/python3*/*-packages/nvidia/*/lib"};
-static const char *const yd__package_folders[] = {"nvidia/*/lib"};
-
-struct yd__library_query {
-    const char *name, *symbol;
-    void *found;
-    char complaint[512]; /* about the first file that was there but of no use */
-};
-
-static void yd__library_try(yd__library_query *query, const char *path)
-{
-    if (query->found) return;
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (library && dlsym(library, query->symbol)) {
-        query->found = library;
-        return;
-    }
-    const char *why = dlerror();
-    if (!query->complaint[0] && (library || strchr(path, '/')))
-        snprintf(query->complaint, sizeof query->complaint, "%s%s", why,
-                 library ? ", so it is too old" : "");
-    if (library) dlclose(library);
-}
-
-/* A relative prefix is passed over, or the working folder would decide what code is loaded. */
-template <size_t Count>
-static void yd__library_try_under(yd__library_query *query, const char *prefix,
-                                  const char *const (&folders)[Count])
-{
-    if (!prefix || prefix[0] != '/' || strlen(prefix) >= PATH_MAX) return;
-    char pattern[3 * PATH_MAX], *end = pattern;
-    for (const char *letter = prefix; *letter; letter++) {
-        if (strchr("\\*?[", *letter)) *end++ = '\\';
-        *end++ = *letter;
-    }
-    for (const char *folder : folders) {
-        glob_t matches = {};
-        snprintf(end, PATH_MAX, "/%s/%s", folder, query->name);
-        if (!query->found && glob(pattern, 0, nullptr, &matches) == 0)
-            for (size_t i = 0; i < matches.gl_pathc; i++)
-                yd__library_try(query, matches.gl_pathv[i]);
-        globfree(&matches);
-    }
-}
-
-/* Calls `visit(folder)` for the entries of a variable such as PATH, until it returns true. */
-template <typename Visit> static void yd__library_each_entry(const char *variable, Visit visit)
-{
-    for (const char *list = getenv(variable); list && *list;) {
-        const int length = (int)strcspn(list, ":");
-        char folder[PATH_MAX];
-        snprintf(folder, sizeof folder, "%.*s", length, list);
-        if (visit(folder)) return;
-        list += length + (list[length] == ':');
-    }
-}
-
-/* Under the parent of the folder in which the shell would find `program`. The program is not
- * resolved, since a virtual environment's python3 is a link out of it. */
-template <size_t Count>
-static void yd__library_try_beside(yd__library_query *query, const char *program,
-                                   const char *const (&folders)[Count])
-{
-    yd__library_each_entry("PATH", [&](const char *folder) {
-        char path[2 * PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s", folder, program);
-        if (access(path, X_OK) != 0) return false;
-        snprintf(path, sizeof path, "%s/..", folder);
-        yd__library_try_under(query, path, folders);
-        return true;
-    });
-}
-
-static void yd__library_try_toolkits(yd__library_query *query)
-{
-    yd__library_try_under(query, getenv("CUDA_HOME"), yd__toolkit_folders);
-    yd__library_try_under(query, getenv("CUDA_PATH"), yd__toolkit_folders);
-    yd__library_try_beside(query, "nvcc", yd__toolkit_folders);
-    yd__library_try_under(query, "/usr/local/cuda", yd__toolkit_folders);
-}
-
-static void yd__library_try_python(yd__library_query *query)
-{
-    yd__library_each_entry("PYTHONPATH", [&](const char *folder) {
-        yd__library_try_under(query, folder, yd__package_folders);
-        return false;
-    });
-    yd__library_try_under(query, getenv("VIRTUAL_ENV"), yd__python_folders);
-    yd__library_try_under(query, getenv("CONDA_PREFIX"), yd__python_folders);
-    yd__library_try_beside(query, "python3", yd__python_folders);
-    yd__library_try_beside(query, "python3", yd__pyenv_folders);
-    if (const char *home = getenv("HOME")) { /* pip install --user */
-        char prefix[PATH_MAX];
-        snprintf(prefix, sizeof prefix, "%s/.local", home);
-        yd__library_try_under(query, prefix, yd__python_folders);
-    }
-}
-
-yd__status yd__library_search(const char *name, const char *symbol, void **library, yd__error *err)
-{
-    yd__library_query query = {name, symbol, nullptr, ""};
-    yd__library_try(&query, name);
-    yd__library_try_toolkits(&query);
-    yd__library_try_python(&query);
-    *library = query.found;
-    if (query.found) return YD__OK;
-    if (query.complaint[0]) return YD__FAIL(err, YD__ERR_DEVICE, "%s", query.complaint);
-    return YD__FAIL(err, YD__ERR_DEVICE,
-                    "there is no %s on the loader's path, beside the CUDA Toolkit or in the Python "
-                    "environment",
-                    name);
-}
-
-/* ======== src/cuda/loss.cu ======== */
-
-/* Target assignment, the loss and its gradient.
- *
- * A block has a band of cells of one level of one image, with a thread for each slot. It clears the
- * band's gradient, and goes through the image's labels to find each slot's first and last
- * candidate. Then a whole warp works on each slot that has any, a lane for each logit, and takes
- * its candidates in order. So a gradient element is summed in a register and rounded once, and
- * nothing is sized by the number of labels. */
-
-enum { YD__BAND_THREADS = 256, YD__BAND_WARPS = YD__BAND_THREADS / YD__WARP };
-
-/* Where each level's bands begin among an image's; those past the last level hold their number. */
-struct yd__bands {
-    int starts[YD__MAX_LEVELS + 1];
-};
-
-/* A candidate's turn is pass * (the image's labels) + label. */
-struct yd__band_shared {
-    int first_turns[YD__BAND_THREADS], last_turns[YD__BAND_THREADS]; /* per slot */
-    float factors[YD__LOSS_TERMS]; /* from a sum's slope to a gradient */
-    float warp_sums[YD__BAND_WARPS];
-};
-
-struct yd__band {
-    int level, first_cell, cells;
-    yd__view logits, gradient; /* of this image alone; the second is absent in validation */
-    const yd__label *labels;
-    int label_count;
-    yd__band_shared *shared;
-};
-
-/* A thread's share of the band's sums. */
-struct yd__band_sums {
-    float candidates, box, object, classes;
-};
-
-YD__PORTABLE int yd__band_cells(const yd__heads *heads)
-{
-    return YD__BAND_THREADS / heads->anchor_count;
-}
-
-template <typename T> YD__ON_DEVICE yd__view yd__band_image(yd__view view, int image)
-{
-    view.data = yd__view_at<T>(view, (size_t)image * view.h * view.w, 0);
-    return view;
-}
-
-template <typename T>
-YD__ON_DEVICE yd__band yd__band_of_block(const yd__loss_op &op, const yd__bands &bands)
-{
-    const int per_image = bands.starts[YD__MAX_LEVELS];
-    const int image = (int)blockIdx.x / per_image, index = (int)blockIdx.x % per_image;
-    yd__band band = {};
-    int start = 0;
-#pragma unroll
-    for (int level = 1; level < YD__MAX_LEVELS; level++) {
-        if (index < bands.starts[level]) break;
-        band.level = level;
-        start = bands.starts[level];
-    }
-    band.logits = yd__band_image<T>(op.heads.levels[band.level], image);
-    if (op.candidates) band.gradient = yd__band_image<T>(op.gradients[band.level], image);
-    band.first_cell = (index - start) * yd__band_cells(&op.heads);
-    band.cells = min(yd__band_cells(&op.heads), band.logits.h * band.logits.w - band.first_cell);
-    band.labels = op.labels + op.label_starts[image];
-    band.label_count = op.label_starts[image + 1] - op.label_starts[image];
-    band.shared = (yd__band_shared *)yd__shared_memory();
-    return band;
-}
-
-/* The cell that a turn gives to its label, or -1. */
-YD__ON_DEVICE int yd__band_cell_of(const yd__band &band, int turn, yd__box *box)
-{
-    int y, x;
-    *box = yd__assign_box(&band.labels[turn % band.label_count], &band.logits);
-    return yd__assign_cell(*box, &band.logits, turn / band.label_count, &y, &x)
-               ? y * band.logits.w + x
-               : -1;
-}
-
-YD__ON_DEVICE bool yd__band_fits(const yd__loss_op &op, const yd__band &band, yd__box box,
-                                 int anchor)
-{
-    return yd__assign_fits(box, yd__slot_anchor(&op.heads, band.level, anchor),
-                           op.settings.anchor_threshold);
-}
-
-/* Leaves a last turn of -1 in the slots that have no candidate. */
-YD__ON_DEVICE void yd__band_assign(const yd__loss_op &op, const yd__band &band)
-{
-    const int turns = YD__ASSIGN_PASSES * band.label_count;
-    band.shared->first_turns[threadIdx.x] = turns;
-    band.shared->last_turns[threadIdx.x] = -1;
-    __syncthreads();
-    for (int turn = (int)threadIdx.x; turn < turns; turn += YD__BAND_THREADS) {
-        yd__box box;
-        const int cell = yd__band_cell_of(band, turn, &box) - band.first_cell;
-        if (cell < 0 || cell >= band.cells) continue;
-        for (int anchor = 0; anchor < op.heads.anchor_count; anchor++) {
-            if (!yd__band_fits(op, band, box, anchor)) continue;
-            atomicMin(&band.shared->first_turns[cell * op.heads.anchor_count + anchor], turn);
-            atomicMax(&band.shared->last_turns[cell * op.heads.anchor_count + anchor], turn);
-        }
-    }
-    __syncthreads();
-}
-
-/* A whole warp calls `visit(index)` for each lane that has `chosen`, in their order. */
-template <typename Visit> YD__ON_DEVICE void yd__band_each_lane(bool chosen, Visit visit)
-{
-    for (unsigned lanes = __ballot_sync(YD__WHOLE_WARP, chosen); lanes; lanes &= lanes - 1)
-        visit(__ffs((int)lanes) - 1);
-}
-
-/* A whole warp calls `visit(label)` for each candidate of a slot, in turn. */
-template <typename Visit>
-YD__ON_DEVICE void yd__band_each_candidate(const yd__loss_op &op, const yd__band &band, int slot,
-                                           Visit visit)
-{
-    const int cell = band.first_cell + slot / op.heads.anchor_count,
-              last = band.shared->last_turns[slot];
-    for (int first = band.shared->first_turns[slot]; first <= last; first += YD__WARP) {
-        const int turn = first + (int)threadIdx.x % YD__WARP;
-        yd__box box;
-        const bool lands = turn <= last && yd__band_cell_of(band, turn, &box) == cell &&
-                           yd__band_fits(op, band, box, slot % op.heads.anchor_count);
-        yd__band_each_lane(
-            lands, [&](int lane) { visit(band.labels[(first + lane) % band.label_count]); });
-    }
-}
-
-template <typename T>
-YD__ON_DEVICE T *yd__band_slot(const yd__loss_op &op, const yd__band &band, const yd__view &view,
-                               int slot)
-{
-    return yd__view_at<T>(view, band.first_cell + slot / op.heads.anchor_count,
-                          slot % op.heads.anchor_count * yd__slot_size(&op.heads));
-}
-
-/* A whole warp does the box of a slot that has candidates. Returns the CIoU of the last. */
-template <typename T>
-YD__ON_DEVICE float yd__band_add_box(const yd__loss_op &op, const yd__band &band, int slot,
-                                     yd__band_sums &sums)
-{
-    const int cell = band.first_cell + slot / op.heads.anchor_count;
-    const bool leads = threadIdx.x % YD__WARP == 0;
-    const float *anchor = yd__slot_anchor(&op.heads, band.level, slot % op.heads.anchor_count);
-    float logits[4], totals[4] = {}, ciou = 0;
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        logits[i] = yd__to_float(yd__band_slot<T>(op, band, band.logits, slot)[i]);
-    yd__band_each_candidate(op, band, slot, [&](const yd__label &label) {
-        float slopes[4];
-        ciou = yd__loss_box(logits, anchor, yd__assign_box(&label, &band.logits),
-                            cell / band.logits.w, cell % band.logits.w, slopes);
-#pragma unroll
-        for (int i = 0; i < 4; i++) totals[i] += slopes[i];
-        if (!leads) return;
-        sums.candidates += 1;
-        sums.box += 1 - ciou;
-    });
-    if (leads && band.gradient.data) {
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            yd__band_slot<T>(op, band, band.gradient, slot)[i] =
-                yd__from_float<T>(band.shared->factors[YD__LOSS_BOX] * totals[i]);
-    }
-    return ciou;
-}
-
-/* The same for its classes. */
-template <typename T>
-YD__ON_DEVICE void yd__band_add_classes(const yd__loss_op &op, const yd__band &band, int slot,
-                                        yd__band_sums &sums)
-{
-    const T *logits = yd__band_slot<T>(op, band, band.logits, slot) + YD__SLOT_CLASSES;
-    for (int first = 0; first < op.heads.class_count; first += YD__WARP) {
-        const int class_id = first + (int)threadIdx.x % YD__WARP;
-        const bool exists = class_id < op.heads.class_count;
-        const float logit = exists ? yd__to_float(logits[class_id]) : 0;
-        float total = 0;
-        yd__band_each_candidate(op, band, slot, [&](const yd__label &label) {
-            if (!exists) return;
-            float slope;
-            sums.classes += yd__loss_class(&op.settings, logit, class_id == label.class_id, &slope);
-            total += slope;
-        });
-        if (exists && band.gradient.data)
-            yd__band_slot<T>(op, band, band.gradient, slot)[YD__SLOT_CLASSES + class_id] =
-                yd__from_float<T>(band.shared->factors[YD__LOSS_CLASS] * total);
-    }
-}
-
-/* Leaves the band's sums in the workspace. The barriers of yd__band_assign come between the
- * clearing and the other writes to the gradient. */
-template <typename T>
-static __global__ void __launch_bounds__(YD__BAND_THREADS, 2)
-    yd__band_kernel(yd__loss_op op, yd__bands bands)
-{
-    const yd__band band = yd__band_of_block<T>(op, bands);
-    const int slot = (int)threadIdx.x, lane = slot % YD__WARP;
-    const bool exists = slot < band.cells * op.heads.anchor_count;
-    const float logit =
-        exists ? yd__to_float(yd__band_slot<T>(op, band, band.logits, slot)[YD__SLOT_OBJECT]) : 0;
-    if (band.gradient.data) {
-        yd__clear_pixels<T>(band.gradient, band.first_cell, band.cells);
-        if (slot == 0) yd__loss_gradient_factors(&op, band.level, band.shared->factors);
-    }
-    yd__band_assign(op, band);
-
-    yd__band_sums sums = {};
-    float overlap = 0, slope;
-    yd__band_each_lane(band.shared->last_turns[slot] >= 0, [&](int owner) {
-        const float ciou = yd__band_add_box<T>(op, band, slot - lane + owner, sums);
-        if (lane == owner) overlap = ciou;
-        if (op.heads.class_count > 1) yd__band_add_classes<T>(op, band, slot - lane + owner, sums);
-    });
-    if (exists) {
-        sums.object = yd__loss_object(&op.settings, logit, overlap, &slope);
-        if (band.gradient.data)
-            yd__band_slot<T>(op, band, band.gradient, slot)[YD__SLOT_OBJECT] =
-                yd__from_float<T>(band.shared->factors[YD__LOSS_OBJECT] * slope);
-    }
-
-    float *shared = band.shared->warp_sums;
-    sums = {yd__block_sum(sums.candidates, shared), yd__block_sum(sums.box, shared),
-            yd__block_sum(sums.object, shared), yd__block_sum(sums.classes, shared)};
-    if (slot == 0) ((yd__band_sums *)op.workspace)[blockIdx.x] = sums;
-}
-
-/* One block adds the bands' sums per image and level, and in training weighs those into the terms.
- */
-static __global__ void __launch_bounds__(YD__BAND_THREADS)
-    yd__band_total_kernel(yd__loss_op op, yd__bands bands)
-{
-    const int images = op.heads.levels[0].n, levels = op.heads.level_count;
-    for (int i = (int)threadIdx.x; i < images * levels; i += YD__BAND_THREADS) {
-        const yd__band_sums *parts = (const yd__band_sums *)op.workspace +
-                                     (size_t)(i / levels) * bands.starts[YD__MAX_LEVELS];
-        yd__loss_sums total = {};
-        for (int k = bands.starts[i % levels]; k < bands.starts[i % levels + 1]; k++) {
-            const yd__loss_sums part = {parts[k].candidates, parts[k].box, parts[k].object,
-                                        parts[k].classes};
-            yd__loss_add_sums(&total, &part);
-        }
-        op.image_sums[i] = total;
-    }
-    __syncthreads();
-    if (threadIdx.x == 0 && op.candidates)
-        yd__loss_terms(&op.settings, &op.heads, op.image_sums, images, op.global_images,
-                       op.candidates, op.terms);
-}
-
-/* A block per level. */
-static __global__ void __launch_bounds__(YD__BAND_THREADS) yd__band_count_kernel(yd__loss_op op)
-{
-    const int images = op.heads.levels[0].n;
-    const int first = images > 0 ? op.label_starts[0] : 0,
-              end = images > 0 ? op.label_starts[images] : 0;
-    int count = 0;
-    for (int i = first + (int)threadIdx.x; i < end; i += YD__BAND_THREADS)
-        count += yd__assign_count(&op.labels[i], &op.heads, (int)blockIdx.x,
-                                  op.settings.anchor_threshold);
-    const double total = yd__block_sum((double)count, (double *)yd__shared_memory());
-    if (threadIdx.x == 0) op.candidates[blockIdx.x] = total;
-}
-
-static yd__bands yd__bands_of(const yd__heads *heads)
-{
-    yd__bands bands = {};
-    for (int level = 0; level < YD__MAX_LEVELS; level++) {
-        const int cells =
-            level < heads->level_count ? heads->levels[level].h * heads->levels[level].w : 0;
-        bands.starts[level + 1] = bands.starts[level] + YD__CEIL_DIV(cells, yd__band_cells(heads));
-    }
-    return bands;
-}
-
-size_t yd__cuda_loss_workspace(yd__device *, const yd__heads *heads)
-{
-    return (size_t)heads->levels[0].n * yd__bands_of(heads).starts[YD__MAX_LEVELS] *
-           sizeof(yd__band_sums);
-}
-
-void yd__cuda_loss_count(yd__device *device, const yd__loss_op *op)
-{
-    yd__cuda_launch(yd__cuda_of(device), "loss_count", yd__band_count_kernel,
-                    dim3(op->heads.level_count), YD__BAND_THREADS, YD__BAND_WARPS * sizeof(double),
-                    *op);
-}
-
-void yd__cuda_loss(yd__device *device, const yd__loss_op *op)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    const yd__bands bands = yd__bands_of(&op->heads);
-    const dim3 grid(op->heads.levels[0].n * bands.starts[YD__MAX_LEVELS]);
-    yd__cuda_by_element(cuda, [&](auto element) {
-        yd__cuda_launch(cuda, "loss", yd__band_kernel<decltype(element)>, grid, YD__BAND_THREADS,
-                        sizeof(yd__band_shared), *op, bands);
-    });
-    yd__cuda_launch(cuda, "loss_totals", yd__band_total_kernel, dim3(1), YD__BAND_THREADS, 0, *op,
-                    bands);
-}
-
-/* ======== src/cuda/memory.cu ======== */
-
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-/* The memory follows it. */
-struct alignas(16) yd__pageable_block {
-    yd__pageable_block *next;
-};
-
-/* Running out of memory leaves the device usable. */
-void *yd__cuda_alloc(yd__device *device, size_t bytes)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    void *memory = nullptr;
-    const cudaError_t result = cudaMalloc(&memory, YD__MAX(bytes, 1));
-    if (result == cudaSuccess) return memory;
-    cudaGetLastError();
-    if (result != cudaErrorMemoryAllocation) {
-        yd__cuda_check(cuda, result, "allocating");
-        YD__WARN(cuda->settings.log, "%s", cuda->error.text);
-    }
-    return nullptr;
-}
-
-void yd__cuda_free(yd__device *device, void *memory)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (memory && yd__cuda_drain(cuda)) yd__cuda_check(cuda, cudaFree(memory), "freeing");
-}
-
-/* Some systems, WSL2 among them, pin far less than they have. */
-void *yd__cuda_alloc_host(yd__device *device, size_t bytes)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    void *memory = nullptr;
-    const cudaError_t result = cudaMallocHost(&memory, YD__MAX(bytes, 1));
-    if (result == cudaSuccess) return memory;
-    cudaGetLastError();
-    yd__pageable_block *block =
-        YD__CUDA_NEW(yd__pageable_block, 2 + bytes / sizeof(yd__pageable_block));
-    if (!block) return nullptr;
-    if (!cuda->has_warned_of_pinning)
-        YD__WARN(cuda->settings.log,
-                 "cannot pin %zu MB for GPU %d (%s); copies from pageable memory are slower",
-                 YD__CEIL_DIV(bytes, (size_t)1000000), cuda->settings.index,
-                 cudaGetErrorString(result));
-    cuda->has_warned_of_pinning = true;
-    block->next = cuda->pageable;
-    cuda->pageable = block;
-    return block + 1;
-}
-
-void yd__cuda_release_host(yd__cuda *cuda, void *memory)
-{
-    yd__pageable_block **link = &cuda->pageable;
-    while (*link && *link + 1 != memory) link = &(*link)->next;
-    if (yd__pageable_block *block = *link) {
-        *link = block->next;
-        yd__cuda_delete(block);
-    } else if (memory) {
-        yd__cuda_check(cuda, cudaFreeHost(memory), "freeing");
-    }
-}
-
-void yd__cuda_free_host(yd__device *device, void *memory)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (memory && yd__cuda_drain(cuda)) yd__cuda_release_host(cuda, memory);
-}
-
-/* 0 if the system does not tell. */
-static size_t yd__cuda_host_available_bytes()
-{
-    const char key[] = "MemAvailable:";
-    char line[128];
-    size_t kibibytes = 0;
-    FILE *file = fopen("/proc/meminfo", "re");
-    while (file && fgets(line, sizeof line, file))
-        if (strncmp(line, key, strlen(key)) == 0)
-            kibibytes = strtoull(line + strlen(key), nullptr, 10);
-    if (file) fclose(file);
-    return kibibytes << 10;
-}
-
-/* The reserve is for what the driver allocates later: graphs, and kernels as they first run. */
-size_t yd__cuda_free_bytes(yd__device *device)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    size_t available = 0, total = 0;
-    if (!yd__cuda_check(cuda, cudaMemGetInfo(&available, &total), "sizing memory")) return SIZE_MAX;
-    /* There CUDA counts the page cache as used, though the system gives it up on demand. */
-    if (cuda->card.is_integrated) {
-        const size_t reclaimable = yd__cuda_host_available_bytes();
-        available = YD__MAX(available, YD__MIN(reclaimable, total));
-    }
-    const size_t reserve = YD__MIN(total / 16, (size_t)1 << 30);
-    return available > reserve ? available - reserve : 0;
-}
-
-/* ======== src/cuda/move.cu ======== */
+/* ======== src/cuda/infer/move.cuh ======== */
 
 /* The ops without weights: max pool, upsample and Focus. A thread has one pack of one pixel of the
  * smaller side: the grid's x is that side's row, and its y goes along the row. Every element has
  * one writer, which gathers and adds in the CPU's order. */
+#ifndef YD__CUDA_INFER_MOVE_CUH
+#define YD__CUDA_INFER_MOVE_CUH
 
-enum { YD__MOVE_THREADS = 128, YD__MOVE_POOL_RESIDENT = 8, YD__MOVE_CLEARED_PIXELS = 32 };
+enum { YD__MOVE_THREADS = 128, YD__MOVE_POOL_MIN_BLOCKS = 8 };
 
-struct yd__move_seat {
+struct yd__move_coords {
     int line; /* among the rows of all images */
     int y, x, channel;
     size_t pixel;
 };
 
 /* False for a thread that is left over. */
-template <int N> YD__ON_DEVICE bool yd__move_take_seat(const yd__view &small, yd__move_seat &seat)
+template <int N>
+YD__ON_DEVICE bool yd__move_locate_thread(const yd__view &small, yd__move_coords &coords)
 {
     const int packs = small.c / N, index = (int)(blockIdx.y * YD__MOVE_THREADS + threadIdx.x);
-    seat.line = (int)blockIdx.x;
-    seat.y = seat.line % small.h;
-    seat.x = index / packs;
-    seat.channel = index % packs * N;
-    seat.pixel = (size_t)seat.line * small.w + seat.x;
-    return seat.x < small.w;
+    coords.line = (int)blockIdx.x;
+    coords.y = coords.line % small.h;
+    coords.x = index / packs;
+    coords.channel = index % packs * N;
+    coords.pixel = (size_t)coords.line * small.w + coords.x;
+    return coords.x < small.w;
 }
 
-/* Calls `visit(pixel, dy, dx)` for the window around a seat, in memory order. */
+/* Calls `visit(pixel, dy, dx)` for the window around a thread's pixel, in memory order. */
 template <typename Visit>
-YD__ON_DEVICE void yd__move_each_neighbour(const yd__move_op &op, const yd__move_seat &seat,
+YD__ON_DEVICE void yd__move_each_neighbour(const yd__move_op &op, const yd__move_coords &coords,
                                            Visit visit)
 {
     const int reach = op.window / 2;
-    const int left = -min(reach, seat.x), right = min(reach, op.x.w - 1 - seat.x);
-    for (int dy = -min(reach, seat.y); dy <= min(reach, op.x.h - 1 - seat.y); dy++) {
+    const int left = -min(reach, coords.x), right = min(reach, op.x.w - 1 - coords.x);
+    for (int dy = -min(reach, coords.y); dy <= min(reach, op.x.h - 1 - coords.y); dy++) {
 #pragma unroll 5 /* SPPF's window */
-        for (int dx = left; dx <= right; dx++) visit(seat.pixel + (dy * op.x.w + dx), dy, dx);
+        for (int dx = left; dx <= right; dx++) visit(coords.pixel + (dy * op.x.w + dx), dy, dx);
     }
 }
 
-/* Of equal values, the first wins. */
-template <typename T, int N>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDENT)
-    yd__move_pool_kernel(yd__move_op op)
+/* The pixel of the larger side that is at (dy, dx) in a thread's cell. */
+YD__ON_DEVICE size_t yd__move_in_cell(const yd__view &large, const yd__move_coords &coords,
+                                      int side, int dy, int dx)
 {
-    yd__move_seat seat;
-    if (!yd__move_take_seat<N>(op.x, seat)) return;
-    const int top = -min(op.window / 2, seat.y), left = -min(op.window / 2, seat.x);
-    float best[N];
-    int winners[N];
-    yd__load_floats(yd__view_at<T>(op.x, seat.pixel + (top * op.x.w + left), seat.channel), best);
-#pragma unroll
-    for (int i = 0; i < N; i++) winners[i] = yd__winner_of(op.window, top, left);
-
-    yd__move_each_neighbour(op, seat, [&](size_t pixel, int dy, int dx) {
-        float values[N];
-        yd__load_floats(yd__view_at<T>(op.x, pixel, seat.channel), values);
-#pragma unroll
-        for (int i = 0; i < N; i++) {
-            const bool wins = values[i] > best[i];
-            winners[i] = wins ? yd__winner_of(op.window, dy, dx) : winners[i];
-            best[i] = wins ? values[i] : best[i];
-        }
-    });
-    yd__store_floats(yd__view_at<T>(op.y, seat.pixel, seat.channel), best);
-    if (!op.winners) return;
-
-    uint8_t bytes[N];
-#pragma unroll
-    for (int i = 0; i < N; i++) bytes[i] = (uint8_t)winners[i];
-    yd__pack<uint8_t, N> pack;
-    memcpy(&pack.bits, bytes, N);
-    yd__store_pack(op.winners + seat.pixel * op.x.c + seat.channel, pack);
-}
-
-/* Takes the gradient of every window that this element won. */
-template <typename T, int N>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_RESIDENT)
-    yd__move_unpool_kernel(yd__move_op op)
-{
-    yd__move_seat seat;
-    if (!yd__move_take_seat<N>(op.x, seat)) return;
-    T *to = yd__view_at<T>(op.x, seat.pixel, seat.channel);
-    float sums[N] = {};
-    if (op.accumulate) yd__load_floats(to, sums);
-    yd__move_each_neighbour(op, seat, [&](size_t pixel, int dy, int dx) {
-        const auto pack = yd__load_pack<N>(op.winners + pixel * op.x.c + seat.channel);
-        float gradient[N];
-        uint8_t winners[N];
-        yd__load_floats(yd__view_at<T>(op.y, pixel, seat.channel), gradient);
-        memcpy(winners, &pack.bits, N);
-#pragma unroll
-        for (int i = 0; i < N; i++)
-            if (winners[i] == yd__winner_of(op.window, -dy, -dx)) sums[i] += gradient[i];
-    });
-    yd__store_floats(to, sums);
-}
-
-/* The pixel of the larger side that is at (dy, dx) in a seat's cell. */
-YD__ON_DEVICE size_t yd__move_in_cell(const yd__view &large, const yd__move_seat &seat, int side,
-                                      int dy, int dx)
-{
-    return ((size_t)seat.line * side + dy) * large.w + (seat.x * side + dx);
-}
-
-template <typename T, int N>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_spread_kernel(yd__move_op op)
-{
-    yd__move_seat seat;
-    if (!yd__move_take_seat<N>(op.x, seat)) return;
-    const yd__pack<T, N> pack = yd__load_pack<N>(yd__view_at<T>(op.x, seat.pixel, seat.channel));
-    for (int dy = 0; dy < op.window; dy++) {
-#pragma unroll 2
-        for (int dx = 0; dx < op.window; dx++) {
-            const size_t pixel = yd__move_in_cell(op.y, seat, op.window, dy, dx);
-            yd__store_pack(yd__view_at<T>(op.y, pixel, seat.channel), pack);
-        }
-    }
-}
-
-template <typename T, int N>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_collect_kernel(yd__move_op op)
-{
-    yd__move_seat seat;
-    if (!yd__move_take_seat<N>(op.x, seat)) return;
-    T *to = yd__view_at<T>(op.x, seat.pixel, seat.channel);
-    float sums[N] = {};
-    if (op.accumulate) yd__load_floats(to, sums);
-    for (int dy = 0; dy < op.window; dy++) {
-#pragma unroll 2
-        for (int dx = 0; dx < op.window; dx++) {
-            const size_t pixel = yd__move_in_cell(op.y, seat, op.window, dy, dx);
-            yd__add_pack(yd__load_pack<N>(yd__view_at<T>(op.y, pixel, seat.channel)), sums);
-        }
-    }
-    yd__store_floats(to, sums);
-}
-
-/* y's channels are those of the four corners of a cell of x, column by column. */
-template <typename T, int N>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS)
-    yd__move_focus_kernel(yd__move_op op, bool backward)
-{
-    yd__move_seat seat;
-    if (!yd__move_take_seat<N>(op.y, seat)) return;
-    const int corner = seat.channel / op.x.c;
-    T *x = yd__view_at<T>(op.x, yd__move_in_cell(op.x, seat, 2, corner % 2, corner / 2),
-                          seat.channel % op.x.c);
-    T *y = yd__view_at<T>(op.y, seat.pixel, seat.channel);
-    float values[N];
-    yd__load_floats(backward ? y : x, values);
-    if (backward && op.accumulate) yd__add_pack(yd__load_pack<N>(x), values);
-    yd__store_floats(backward ? x : y, values);
-}
-
-template <typename T>
-static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_zero_kernel(yd__view view)
-{
-    const size_t first = (size_t)blockIdx.x * YD__MOVE_CLEARED_PIXELS;
-    const size_t left = yd__view_pixels(&view) - first;
-    yd__clear_pixels<T>(view, first, (int)YD__MIN(left, (size_t)YD__MOVE_CLEARED_PIXELS));
+    return ((size_t)coords.line * side + dy) * large.w + (coords.x * side + dx);
 }
 
 /* Launches the kernel that `pick` gives for a packing, over the view `small`. */
@@ -6464,7 +6180,7 @@ static void yd__move_launch(yd__device *device, const char *name, const yd__move
     const auto fits = [&](auto element) {
         using T = decltype(element);
         return yd__view_is_packed<T>(op->x) && yd__view_is_packed<T>(op->y) &&
-               (uintptr_t)op->winners % yd__pack_lanes<T> == 0;
+               (uintptr_t)op->argmax % yd__pack_lanes<T> == 0;
     };
     yd__cuda_by_packing(cuda, fits, [&](auto packing) {
         const int row_packs = small.w * (small.c / decltype(packing)::lanes);
@@ -6473,16 +6189,85 @@ static void yd__move_launch(yd__device *device, const char *name, const yd__move
     });
 }
 
+YD__SHARED void yd__move_focus(yd__device *device, const yd__move_op *op, bool backward);
+
+#endif
+
+/* ======== src/cuda/infer/move.cu, continued ======== */
+
+/* Of equal values, the first wins. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_MIN_BLOCKS)
+    yd__move_pool_kernel(yd__move_op op)
+{
+    yd__move_coords coords;
+    if (!yd__move_locate_thread<N>(op.x, coords)) return;
+    const int top = -min(op.window / 2, coords.y), left = -min(op.window / 2, coords.x);
+    float best[N];
+    int argmax[N];
+    yd__load_floats(yd__view_at<T>(op.x, coords.pixel + (top * op.x.w + left), coords.channel),
+                    best);
+#pragma unroll
+    for (int i = 0; i < N; i++) argmax[i] = yd__argmax_of(op.window, top, left);
+
+    yd__move_each_neighbour(op, coords, [&](size_t pixel, int dy, int dx) {
+        float values[N];
+        yd__load_floats(yd__view_at<T>(op.x, pixel, coords.channel), values);
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const bool wins = values[i] > best[i];
+            argmax[i] = wins ? yd__argmax_of(op.window, dy, dx) : argmax[i];
+            best[i] = wins ? values[i] : best[i];
+        }
+    });
+    yd__store_floats(yd__view_at<T>(op.y, coords.pixel, coords.channel), best);
+    if (!op.argmax) return;
+
+    uint8_t bytes[N];
+#pragma unroll
+    for (int i = 0; i < N; i++) bytes[i] = (uint8_t)argmax[i];
+    yd__pack<uint8_t, N> pack;
+    memcpy(&pack.bits, bytes, N);
+    yd__store_pack(op.argmax + coords.pixel * op.x.c + coords.channel, pack);
+}
+
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_spread_kernel(yd__move_op op)
+{
+    yd__move_coords coords;
+    if (!yd__move_locate_thread<N>(op.x, coords)) return;
+    const yd__pack<T, N> pack =
+        yd__load_pack<N>(yd__view_at<T>(op.x, coords.pixel, coords.channel));
+    for (int dy = 0; dy < op.window; dy++) {
+#pragma unroll 2
+        for (int dx = 0; dx < op.window; dx++) {
+            const size_t pixel = yd__move_in_cell(op.y, coords, op.window, dy, dx);
+            yd__store_pack(yd__view_at<T>(op.y, pixel, coords.channel), pack);
+        }
+    }
+}
+
+/* y's channels are those of the four corners of a cell of x, column by column. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS)
+    yd__move_focus_kernel(yd__move_op op, bool backward)
+{
+    yd__move_coords coords;
+    if (!yd__move_locate_thread<N>(op.y, coords)) return;
+    const int corner = coords.channel / op.x.c;
+    T *x = yd__view_at<T>(op.x, yd__move_in_cell(op.x, coords, 2, corner % 2, corner / 2),
+                          coords.channel % op.x.c);
+    T *y = yd__view_at<T>(op.y, coords.pixel, coords.channel);
+    float values[N];
+    yd__load_floats(backward ? y : x, values);
+    if (backward && op.accumulate) yd__add_pack(yd__load_pack<N>(x), values);
+    yd__store_floats(backward ? x : y, values);
+}
+
 void yd__cuda_max_pool_forward(yd__device *device, const yd__move_op *op)
 {
     yd__move_launch(device, "max_pool_forward", op, op->x,
                     [](auto packing) { return YD__KERNEL_FOR(yd__move_pool_kernel, packing); });
-}
-
-void yd__cuda_max_pool_backward(yd__device *device, const yd__move_op *op)
-{
-    yd__move_launch(device, "max_pool_backward", op, op->x,
-                    [](auto packing) { return YD__KERNEL_FOR(yd__move_unpool_kernel, packing); });
 }
 
 void yd__cuda_upsample_forward(yd__device *device, const yd__move_op *op)
@@ -6491,13 +6276,7 @@ void yd__cuda_upsample_forward(yd__device *device, const yd__move_op *op)
                     [](auto packing) { return YD__KERNEL_FOR(yd__move_spread_kernel, packing); });
 }
 
-void yd__cuda_upsample_backward(yd__device *device, const yd__move_op *op)
-{
-    yd__move_launch(device, "upsample_backward", op, op->x,
-                    [](auto packing) { return YD__KERNEL_FOR(yd__move_collect_kernel, packing); });
-}
-
-static void yd__move_focus(yd__device *device, const yd__move_op *op, bool backward)
+void yd__move_focus(yd__device *device, const yd__move_op *op, bool backward)
 {
     const auto pick = [](auto packing) { return YD__KERNEL_FOR(yd__move_focus_kernel, packing); };
     yd__move_launch(device, "focus", op, op->y, pick, backward);
@@ -6508,407 +6287,28 @@ void yd__cuda_focus_forward(yd__device *device, const yd__move_op *op)
     yd__move_focus(device, op, false);
 }
 
-void yd__cuda_focus_backward(yd__device *device, const yd__move_op *op)
-{
-    yd__move_focus(device, op, true);
-}
-
-void yd__cuda_zero_view(yd__device *device, const yd__view *view)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    const dim3 grid((unsigned)YD__CEIL_DIV(yd__view_pixels(view), YD__MOVE_CLEARED_PIXELS));
-    yd__cuda_by_element(cuda, [&](auto element) {
-        yd__cuda_launch(cuda, "zero_view", yd__move_zero_kernel<decltype(element)>, grid,
-                        YD__MOVE_THREADS, 0, *view);
-    });
-}
-
-/* ======== src/cuda/optimizer.cu ======== */
-
-/* The ops on flat arrays of values. */
-
-enum {
-    YD__RUN_THREADS = 256,
-    YD__RUN_RESIDENT = 4, /* blocks per multiprocessor */
-    /* What a block of `clip` takes, until the parts run out. */
-    YD__RUN_PART_VALUES = 32 * YD__RUN_THREADS,
-    YD__RUN_SUM_BYTES = YD__RUN_THREADS / YD__WARP * sizeof(double)
-};
-
-/* The grid calls `visit(packing, index)` to cover `count` floats of each of the arrays: in full
- * packs if all are aligned, and singly for the rest. */
-template <typename Visit, typename... Arrays>
-YD__ON_DEVICE void yd__run_each(size_t count, Visit visit, Arrays... arrays)
-{
-    constexpr int N = yd__pack_lanes<float>;
-    const size_t packed = ((uintptr_t)arrays | ...) % YD__PACK_BYTES == 0 ? count / N * N : 0;
-    const size_t thread = (size_t)blockIdx.x * YD__RUN_THREADS + threadIdx.x;
-    const size_t threads = (size_t)gridDim.x * YD__RUN_THREADS;
-    for (size_t i = thread * N; i < packed; i += threads * N) visit(yd__packing<float, N>(), i);
-    for (size_t i = packed + thread; i < count; i += threads) visit(yd__packing<float, 1>(), i);
-}
-
-/* In double precision no finite gradient overflows, however large the loss scale. */
-static __global__ void __launch_bounds__(YD__RUN_THREADS)
-    yd__run_squares_kernel(const float *__restrict__ gradients, size_t count,
-                           double *__restrict__ parts)
-{
-    double sum = 0;
-    const auto add = [&](auto packing, size_t at) {
-        float values[decltype(packing)::lanes];
-        yd__load_floats(gradients + at, values);
-#pragma unroll
-        for (float value : values) sum += (double)value * value;
-    };
-    yd__run_each(count, add, gradients);
-    sum = yd__block_sum(sum, (double *)yd__shared_memory());
-    if (threadIdx.x == 0) parts[blockIdx.x] = sum;
-}
-
-/* One block. */
-static __global__ void __launch_bounds__(YD__RUN_THREADS)
-    yd__run_decide_kernel(const double *parts, int count, yd__step_state *state)
-{
-    double sum = 0;
-    for (int i = (int)threadIdx.x; i < count; i += YD__RUN_THREADS) sum += parts[i];
-    sum = yd__block_sum(sum, (double *)yd__shared_memory());
-    if (threadIdx.x == 0) yd__clip_decide(sum, state);
-}
-
-static __global__ void __launch_bounds__(YD__RUN_THREADS) yd__run_sgd_kernel(yd__update_op op)
-{
-    if (op.state->gradient_factor == 0) return;
-    /* Adam's terms are unused, and cost nothing. */
-    const yd__update_terms terms = yd__update_terms_of(&op);
-    const auto update = [&](auto packing, size_t at) {
-        constexpr int N = decltype(packing)::lanes;
-        float gradients[N], values[N], velocities[N];
-        yd__load_floats(op.gradients + at, gradients);
-        yd__load_floats(op.values + at, values);
-        yd__load_floats(op.first_moments + at, velocities);
-#pragma unroll
-        for (int i = 0; i < N; i++)
-            yd__update_sgd(&terms, gradients[i], &values[i], &velocities[i]);
-        yd__store_floats(op.values + at, values);
-        yd__store_floats(op.first_moments + at, velocities);
-    };
-    yd__run_each(op.count, update, op.gradients, op.values, op.first_moments);
-}
-
-/* One thread of a block works out the terms, which take powers in double precision. */
-static __global__ void __launch_bounds__(YD__RUN_THREADS) yd__run_adam_kernel(yd__update_op op)
-{
-    if (op.state->gradient_factor == 0) return;
-    yd__update_terms *shared = (yd__update_terms *)yd__shared_memory();
-    if (threadIdx.x == 0) *shared = yd__update_terms_of(&op);
-    __syncthreads();
-    const yd__update_terms terms = *shared;
-    const auto update = [&](auto packing, size_t at) {
-        constexpr int N = decltype(packing)::lanes;
-        float gradients[N], values[N], means[N], squares[N];
-        yd__load_floats(op.gradients + at, gradients);
-        yd__load_floats(op.values + at, values);
-        yd__load_floats(op.first_moments + at, means);
-        yd__load_floats(op.second_moments + at, squares);
-#pragma unroll
-        for (int i = 0; i < N; i++)
-            yd__update_adam(&terms, op.optimizer == YD__ADAMW, gradients[i], &values[i], &means[i],
-                            &squares[i]);
-        yd__store_floats(op.values + at, values);
-        yd__store_floats(op.first_moments + at, means);
-        yd__store_floats(op.second_moments + at, squares);
-    };
-    yd__run_each(op.count, update, op.gradients, op.values, op.first_moments, op.second_moments);
-}
-
-static __global__ void __launch_bounds__(YD__RUN_THREADS)
-    yd__run_ema_kernel(float *average, const float *values, size_t count,
-                       const yd__step_scalars *step, const yd__step_state *state)
-{
-    if (state->gradient_factor == 0) return;
-    const yd__step_scalars scalars = *step;
-    const auto blend = [&](auto packing, size_t at) {
-        constexpr int N = decltype(packing)::lanes;
-        float averages[N], latest[N];
-        yd__load_floats(average + at, averages);
-        yd__load_floats(values + at, latest);
-#pragma unroll
-        for (int i = 0; i < N; i++)
-            averages[i] = yd__update_average(&scalars, averages[i], latest[i]);
-        yd__store_floats(average + at, averages);
-    };
-    yd__run_each(count, blend, average, values);
-}
-
-static __global__ void __launch_bounds__(YD__RUN_THREADS)
-    yd__run_settle_kernel(float *values, float *kept, size_t count, const float *verdict)
-{
-    const bool keeps = *verdict != 0;
-    const auto copy = [&](auto packing, size_t at) {
-        float moved[decltype(packing)::lanes];
-        yd__load_floats((keeps ? values : kept) + at, moved);
-        yd__store_floats((keeps ? kept : values) + at, moved);
-    };
-    yd__run_each(count, copy, values, kept);
-}
-
-static __global__ void __launch_bounds__(YD__RUN_THREADS)
-    yd__run_scale_kernel(float *values, size_t count, float factor)
-{
-    const auto scale = [&](auto packing, size_t at) {
-        float scaled[decltype(packing)::lanes];
-        yd__load_floats(values + at, scaled);
-#pragma unroll
-        for (float &value : scaled) value *= factor;
-        yd__store_floats(values + at, scaled);
-    };
-    yd__run_each(count, scale, values);
-}
-
-static int yd__run_blocks(const yd__cuda *cuda, size_t count)
-{
-    const size_t wanted = YD__CEIL_DIV(count, (size_t)YD__RUN_THREADS * yd__pack_lanes<float>);
-    return (int)YD__MIN(wanted, (size_t)cuda->card.multiprocessors * YD__RUN_RESIDENT);
-}
-
-/* The card has no say in how the sum is cut, or ranks on unlike cards could drift apart. */
-void yd__cuda_clip(yd__device *device, const float *gradients, size_t count, yd__step_state *state)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    const size_t wanted = YD__CEIL_DIV(count, (size_t)YD__RUN_PART_VALUES);
-    const int parts = (int)YD__MIN(wanted, (size_t)YD__CUDA_NORM_PARTS);
-    yd__cuda_launch(cuda, "clip_squares", yd__run_squares_kernel, dim3(parts), YD__RUN_THREADS,
-                    YD__RUN_SUM_BYTES, gradients, count, cuda->norm_parts);
-    yd__cuda_launch(cuda, "clip", yd__run_decide_kernel, dim3(1), YD__RUN_THREADS,
-                    YD__RUN_SUM_BYTES, cuda->norm_parts, parts, state);
-}
-
-void yd__cuda_update(yd__device *device, const yd__update_op *op)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    yd__cuda_launch(
-        cuda, "update", op->optimizer == YD__SGD ? yd__run_sgd_kernel : yd__run_adam_kernel,
-        dim3(yd__run_blocks(cuda, op->count)), YD__RUN_THREADS, sizeof(yd__update_terms), *op);
-}
-
-void yd__cuda_ema(yd__device *device, float *average, const float *values, size_t count,
-                  const yd__step_scalars *scalars, const yd__step_state *state)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    yd__cuda_launch(cuda, "ema", yd__run_ema_kernel, dim3(yd__run_blocks(cuda, count)),
-                    YD__RUN_THREADS, 0, average, values, count, scalars, state);
-}
-
-void yd__cuda_settle(yd__device *device, float *values, float *kept, size_t count,
-                     const float *verdict)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    yd__cuda_launch(cuda, "settle", yd__run_settle_kernel, dim3(yd__run_blocks(cuda, count)),
-                    YD__RUN_THREADS, 0, values, kept, count, verdict);
-}
-
-void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    yd__cuda_launch(cuda, "scale", yd__run_scale_kernel, dim3(yd__run_blocks(cuda, count)),
-                    YD__RUN_THREADS, 0, values, count, factor);
-}
-
-/* ======== src/cuda/queue.cu ======== */
-
-
-enum { YD__QUEUE_MARKS = 64 };
-#define YD__QUEUE_STUCK_SECONDS 20.0
-
-struct yd__cuda_queue {
-    cudaStream_t uploads, aside;
-    cudaEvent_t handover; /* from one stream to another; a wait keeps the record that it saw */
-    /* A mark whose event has been used again stands for the later mark, which is only stricter. */
-    cudaEvent_t events[YD__QUEUE_MARKS];
-    uint64_t last_mark, last_reached;
-    bool forked, stuck;
-};
-
-static void yd__queue_new_stream(yd__cuda *cuda, cudaStream_t *stream)
-{
-    yd__cuda_check(cuda, cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking),
-                   "making a stream");
-}
-
-static void yd__queue_new_event(yd__cuda *cuda, cudaEvent_t *event)
-{
-    yd__cuda_check(cuda, cudaEventCreateWithFlags(event, cudaEventDisableTiming),
-                   "making an event");
-}
-
-void yd__cuda_queue_open(yd__cuda *cuda)
-{
-    yd__cuda_queue *queue = cuda->queue = YD__CUDA_NEW(yd__cuda_queue, 1);
-    if (!queue) return yd__cuda_fail(cuda, YD__ERR_MEMORY, "out of memory");
-    yd__queue_new_stream(cuda, &cuda->stream);
-    yd__queue_new_stream(cuda, &queue->uploads);
-    yd__queue_new_stream(cuda, &queue->aside);
-    yd__queue_new_event(cuda, &queue->handover);
-    for (cudaEvent_t &event : queue->events) yd__queue_new_event(cuda, &event);
-}
-
-void yd__cuda_queue_close(yd__cuda *cuda)
-{
-    yd__cuda_queue *queue = cuda->queue;
-    if (queue && !queue->stuck) {
-        for (cudaEvent_t event : queue->events)
-            if (event) cudaEventDestroy(event);
-        if (queue->handover) cudaEventDestroy(queue->handover);
-        const cudaStream_t streams[] = {cuda->stream, queue->uploads, queue->aside};
-        for (cudaStream_t stream : streams)
-            if (stream) cudaStreamDestroy(stream);
-    }
-    yd__cuda_delete(queue);
-}
-
-static bool yd__queue_falls_idle(const yd__cuda *cuda)
-{
-    const double start = yd__cuda_seconds();
-    const cudaStream_t streams[] = {cuda->stream, cuda->queue->uploads, cuda->queue->aside};
-    for (cudaStream_t stream : streams)
-        while (stream && cudaStreamQuery(stream) == cudaErrorNotReady) {
-            if (yd__cuda_seconds() - start > YD__QUEUE_STUCK_SECONDS) return false;
-            yd__cuda_pause(start);
-        }
-    return true;
-}
-
-bool yd__cuda_drain(yd__cuda *cuda)
-{
-    yd__cuda_queue *queue = cuda->queue;
-    yd__error unread;
-    if (!queue) return true;
-    if (queue->stuck) return false;
-    yd__cuda_join(&cuda->device);
-    if (yd__cuda_wait(&cuda->device, yd__cuda_mark(&cuda->device), &unread) == YD__OK) return true;
-    yd__cuda_forget(&cuda->device);
-    queue->stuck = !yd__communicator_close(cuda) || !yd__queue_falls_idle(cuda);
-    if (queue->stuck) YD__WARN(cuda->settings.log, "GPU %d does not stop", cuda->settings.index);
-    return !queue->stuck;
-}
-
-static void yd__queue_order(yd__cuda *cuda, cudaStream_t earlier, cudaStream_t later)
-{
-    const cudaEvent_t event = cuda->queue->handover;
-    if (cuda->status == YD__OK &&
-        yd__cuda_check(cuda, cudaEventRecord(event, earlier), "ordering two streams"))
-        yd__cuda_check(cuda, cudaStreamWaitEvent(later, event, 0), "ordering two streams");
-}
-
-cudaStream_t yd__cuda_fork(yd__cuda *cuda)
-{
-    yd__queue_order(cuda, cuda->stream, cuda->queue->aside);
-    cuda->queue->forked = true;
-    return cuda->queue->aside;
-}
-
-/* While recording, to wait for a stream that is not part of the recording is an error. */
-void yd__cuda_join(yd__device *device)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (cuda->queue->forked) yd__queue_order(cuda, cuda->queue->aside, cuda->stream);
-    cuda->queue->forked = false;
-}
-
-static void yd__queue_copy(yd__cuda *cuda, void *to, const void *from, size_t bytes,
-                           cudaMemcpyKind kind, cudaStream_t stream)
-{
-    if (cuda->status == YD__OK && bytes > 0)
-        yd__cuda_check(cuda, cudaMemcpyAsync(to, from, bytes, kind, stream), "copying");
-}
-
-void yd__cuda_upload(yd__device *device, void *to, const void *host, size_t bytes)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    yd__queue_copy(cuda, to, host, bytes, cudaMemcpyHostToDevice, cuda->stream);
-}
-
-static cudaEvent_t yd__queue_event(const yd__cuda *cuda, uint64_t mark)
-{
-    return cuda->queue->events[mark % YD__QUEUE_MARKS];
-}
-
-void yd__cuda_upload_ahead(yd__device *device, void *to, const void *host, size_t bytes,
-                           uint64_t after)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    const cudaStream_t uploads = cuda->queue->uploads;
-    if (cuda->status == YD__OK && after > cuda->queue->last_reached)
-        yd__cuda_check(cuda, cudaStreamWaitEvent(uploads, yd__queue_event(cuda, after), 0),
-                       "ordering an upload");
-    yd__queue_copy(cuda, to, host, bytes, cudaMemcpyHostToDevice, uploads);
-    yd__queue_order(cuda, uploads, cuda->stream);
-}
-
-void yd__cuda_download(yd__device *device, void *host, const void *from, size_t bytes)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    yd__queue_copy(cuda, host, from, bytes, cudaMemcpyDeviceToHost, cuda->stream);
-}
-
-void yd__cuda_zero(yd__device *device, void *memory, size_t bytes)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (cuda->status == YD__OK && bytes > 0)
-        yd__cuda_check(cuda, cudaMemsetAsync(memory, 0, bytes, cuda->stream), "clearing memory");
-}
-
-uint64_t yd__cuda_mark(yd__device *device)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    const uint64_t mark = ++cuda->queue->last_mark;
-    if (cuda->status == YD__OK)
-        yd__cuda_check(cuda, cudaEventRecord(yd__queue_event(cuda, mark), cuda->stream), "marking");
-    return mark;
-}
-
-/* The collectives are asked last: an abort lets the event pass, but voids the results. */
-bool yd__cuda_reached(yd__device *device, uint64_t mark)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (cuda->status != YD__OK || mark <= cuda->queue->last_reached) return true;
-    const cudaError_t result = cudaEventQuery(yd__queue_event(cuda, mark));
-    if (result != cudaErrorNotReady) yd__cuda_check(cuda, result, "running the queued work");
-    yd__communicator_check(cuda);
-    if (result == cudaSuccess) cuda->queue->last_reached = mark;
-    return result == cudaSuccess || cuda->status != YD__OK;
-}
-
-/* It polls, because a collective whose peer has gone never ends. */
-yd__status yd__cuda_wait(yd__device *device, uint64_t mark, yd__error *err)
-{
-    const yd__cuda *cuda = yd__cuda_of(device);
-    const double start = yd__cuda_seconds();
-    while (!yd__cuda_reached(device, mark)) yd__cuda_pause(start);
-    if (cuda->status != YD__OK) *err = cuda->error;
-    return cuda->status;
-}
-
-/* ======== src/cuda/render.cu ======== */
+/* ======== src/cuda/infer/render.cu ======== */
 
 /* Augmentation: each thread takes pixels from the resized images all the way to the network's
  * input. */
 
 enum {
-    YD__DRAW_THREADS = 256, /* one per entry of the palette */
-    YD__DRAW_RESIDENT = 4,  /* blocks per multiprocessor; left to choose, ptxas spills for more */
-    YD__DRAW_WIDTH = 64,    /* of a block's patch, which is square so that its source is compact */
-    YD__DRAW_HEIGHT = 64
+    YD__RENDER_GPU_THREADS = 256, /* one per entry of the HSV LUT */
+    YD__RENDER_GPU_MIN_BLOCKS =
+        4, /* blocks per multiprocessor; left to choose, ptxas spills for more */
+    YD__RENDER_GPU_WIDTH =
+        64, /* of a block's patch, which is square so that its source is compact */
+    YD__RENDER_GPU_HEIGHT = 64
 };
 
-struct yd__draw_tables {
+struct yd__render_gpu_tables {
     yd__recipe recipe;
-    yd__palette palette;
+    yd__hsv_lut lut;
 };
 
 /* Writes a whole pixel, padding included, N elements at a time. */
 template <int N, typename T>
-YD__ON_DEVICE void yd__draw_store(T *to, int pitch, float r, float g, float b)
+YD__ON_DEVICE void yd__render_gpu_store(T *to, int pitch, float r, float g, float b)
 {
     if constexpr (N < YD__IMAGE_CHANNELS) {
         for (int c = 0; c < pitch; c++)
@@ -6920,139 +6320,59 @@ YD__ON_DEVICE void yd__draw_store(T *to, int pitch, float r, float g, float b)
     }
 }
 
-/* The grid is (pane of an image, patch down, patch across). */
+/* The grid is (quad cell of an image, patch down, patch across). */
 template <typename T>
-static __global__ void __launch_bounds__(YD__DRAW_THREADS, YD__DRAW_RESIDENT)
-    yd__draw_kernel(const yd__recipe *__restrict__ recipes, const uint8_t *__restrict__ pixels,
-                    yd__view images, int panes)
+static __global__ void __launch_bounds__(YD__RENDER_GPU_THREADS, YD__RENDER_GPU_MIN_BLOCKS)
+    yd__render_gpu_kernel(const yd__recipe *__restrict__ recipes,
+                          const uint8_t *__restrict__ pixels, yd__view images, int quad_side)
 {
-    yd__draw_tables &tables = *(yd__draw_tables *)yd__shared_memory();
+    yd__render_gpu_tables &tables = *(yd__render_gpu_tables *)yd__shared_memory();
     const yd__recipe *recipe = &recipes[blockIdx.x];
-    static_assert(sizeof *recipe <= YD__DRAW_THREADS * sizeof(uint32_t), "a word per thread");
+    static_assert(sizeof *recipe <= YD__RENDER_GPU_THREADS * sizeof(uint32_t), "a word per thread");
     if (threadIdx.x < sizeof *recipe / sizeof(uint32_t))
         ((uint32_t *)&tables.recipe)[threadIdx.x] = ((const uint32_t *)recipe)[threadIdx.x];
-    yd__palette_fill(&tables.palette, recipe, (int)threadIdx.x);
+    yd__hsv_lut_fill(&tables.lut, recipe, (int)threadIdx.x);
     __syncthreads();
 
-    const int x = (int)(blockIdx.z * YD__DRAW_WIDTH + threadIdx.x % YD__DRAW_WIDTH);
-    const int height = images.h / panes, width = images.w / panes;
-    const int top = (int)blockIdx.y * YD__DRAW_HEIGHT, bottom = min(top + YD__DRAW_HEIGHT, height);
+    const int x = (int)(blockIdx.z * YD__RENDER_GPU_WIDTH + threadIdx.x % YD__RENDER_GPU_WIDTH);
+    const int height = images.h / quad_side, width = images.w / quad_side;
+    const int top = (int)blockIdx.y * YD__RENDER_GPU_HEIGHT,
+              bottom = min(top + YD__RENDER_GPU_HEIGHT, height);
     if (x >= width) return;
-    const size_t corner = yd__view_pane_corner(&images, panes, (int)blockIdx.x);
-    for (int y = top + (int)threadIdx.x / YD__DRAW_WIDTH; y < bottom;
-         y += YD__DRAW_THREADS / YD__DRAW_WIDTH) {
-        const yd__rgb color = yd__pixel_draw(&tables.recipe, &tables.palette, pixels,
+    const size_t corner = yd__view_cell_corner(&images, quad_side, (int)blockIdx.x);
+    for (int y = top + (int)threadIdx.x / YD__RENDER_GPU_WIDTH; y < bottom;
+         y += YD__RENDER_GPU_THREADS / YD__RENDER_GPU_WIDTH) {
+        const yd__rgb color = yd__pixel_draw(&tables.recipe, &tables.lut, pixels,
                                              tables.recipe.flip_x ? width - 1 - x : x,
                                              tables.recipe.flip_y ? height - 1 - y : y);
-        const float *unit = tables.palette.unit, r = unit[color.r], g = unit[color.g],
+        const float *unit = tables.lut.unit, r = unit[color.r], g = unit[color.g],
                     b = unit[color.b];
         T *to = yd__view_at<T>(images, corner + (size_t)y * images.w + x, 0);
         if (yd__view_is_aligned<T>(images))
-            yd__draw_store<yd__pack_lanes<T>>(to, images.pitch, r, g, b);
+            yd__render_gpu_store<yd__pack_lanes<T>>(to, images.pitch, r, g, b);
         else if (yd__view_is_aligned<T>(images, 4))
-            yd__draw_store<4>(to, images.pitch, r, g, b);
+            yd__render_gpu_store<4>(to, images.pitch, r, g, b);
         else
-            yd__draw_store<1>(to, images.pitch, r, g, b);
+            yd__render_gpu_store<1>(to, images.pitch, r, g, b);
     }
 }
 
 void yd__cuda_render(yd__device *device, const yd__recipe *recipes, const uint8_t *pixels,
-                     const yd__view *images, int panes)
+                     const yd__view *images, int quad_side)
 {
     yd__cuda *cuda = yd__cuda_of(device);
-    const dim3 grid(images->n * panes * panes, YD__CEIL_DIV(images->h / panes, YD__DRAW_HEIGHT),
-                    YD__CEIL_DIV(images->w / panes, YD__DRAW_WIDTH));
+    const dim3 grid(images->n * quad_side * quad_side,
+                    YD__CEIL_DIV(images->h / quad_side, YD__RENDER_GPU_HEIGHT),
+                    YD__CEIL_DIV(images->w / quad_side, YD__RENDER_GPU_WIDTH));
     yd__cuda_by_element(cuda, [&](auto element) {
-        yd__cuda_launch(cuda, "render", yd__draw_kernel<decltype(element)>, grid, YD__DRAW_THREADS,
-                        sizeof(yd__draw_tables), recipes, pixels, *images, panes);
+        yd__cuda_launch(cuda, "render", yd__render_gpu_kernel<decltype(element)>, grid,
+                        YD__RENDER_GPU_THREADS, sizeof(yd__render_gpu_tables), recipes, pixels,
+                        *images, quad_side);
     });
 }
 
-/* ======== src/cuda/replay.cu ======== */
+/* ======== src/cuda/infer/self_check.cu ======== */
 
-
-/* CUDA keeps a graph that is queued until it has run. */
-static void yd__replay_drop(yd__recording *recording)
-{
-    if (recording->graph) cudaGraphExecDestroy(recording->graph);
-    *recording = yd__recording();
-}
-
-/* The key's place; failing that, the least recently used, emptied. */
-static yd__recording *yd__replay_place(yd__cuda_recordings *recordings, uint64_t key)
-{
-    yd__recording *oldest = recordings->kept;
-    for (yd__recording &recording : recordings->kept) {
-        if (recording.last_use > 0 && recording.key == key) return &recording;
-        if (recording.last_use < oldest->last_use) oldest = &recording;
-    }
-    yd__replay_drop(oldest);
-    oldest->key = key;
-    return oldest;
-}
-
-/* Thread-local, so that the host program's other threads stay free to call CUDA. One that waits for
- * the whole card still invalidates the capture. A lone rank then leaves *recorded NULL; among
- * several, the others would replay collectives that this one has not captured. */
-static void yd__replay_record(yd__cuda *cuda, void (*work)(void *context), void *context,
-                              cudaGraphExec_t *recorded)
-{
-    const char *what = "recording a CUDA graph (--no-graph turns them off)";
-    if (!yd__cuda_check(
-            cuda, cudaStreamBeginCapture(cuda->stream, cudaStreamCaptureModeThreadLocal), what))
-        return;
-    work(context);
-    cudaGraph_t graph = nullptr;
-    const cudaError_t result = cudaStreamEndCapture(cuda->stream, &graph);
-    if (result == cudaErrorStreamCaptureInvalidated) {
-        const yd__error first = cuda->error;
-        const bool has_failed = cuda->status != YD__OK;
-        yd__cuda_clear_failure(cuda);
-        if (cuda->settings.world_size > 1)
-            yd__cuda_fail(cuda, YD__ERR_DEVICE,
-                          "the capture of a CUDA graph was invalidated, as by another thread's "
-                          "cudaDeviceSynchronize; --no-graph turns graphs off%s%s",
-                          has_failed ? ". " : "", has_failed ? first.text : "");
-    } else if (yd__cuda_check(cuda, result, what)) {
-        yd__cuda_check(cuda, cudaGraphInstantiate(recorded, graph, 0), what);
-    }
-    if (graph) cudaGraphDestroy(graph);
-}
-
-/* The first use runs plainly: it loads the kernels and lets NCCL connect, and work that comes only
- * once is not worth a recording. */
-void yd__cuda_replay(yd__device *device, uint64_t key, void (*work)(void *context), void *context)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    const yd__device_settings *settings = &cuda->settings;
-    if (!settings->replays || (settings->sums_on_host && settings->world_size > 1))
-        return work(context);
-    if (cuda->status != YD__OK) return;
-
-    yd__recording *recording = yd__replay_place(cuda->recordings, key);
-    const bool is_new = recording->last_use == 0;
-    recording->last_use = ++cuda->recordings->uses;
-    if (is_new) return work(context);
-    if (!recording->graph) yd__replay_record(cuda, work, context, &recording->graph);
-    if (cuda->status != YD__OK) return;
-    if (!recording->graph) return work(context);
-    yd__cuda_check(cuda, cudaGraphLaunch(recording->graph, cuda->stream), "replaying a graph");
-}
-
-void yd__cuda_forget(yd__device *device)
-{
-    yd__cuda *cuda = yd__cuda_of(device);
-    if (!cuda->recordings) return;
-    for (yd__recording &recording : cuda->recordings->kept) yd__replay_drop(&recording);
-}
-
-/* ======== src/cuda/self_check.cu ======== */
-
-/* The start-up check: runs every fast kernel that this card and precision can pick, and compares it
- * with the simple path.
- *
- * All inputs are -1, 0 or 1. Every sum is then a small integer, exact in any order and in any of
- * the element types, so results must be equal and there is no tolerance to argue about. */
 
 #include <stdio.h>
 
@@ -7074,8 +6394,8 @@ static const yd__check_case yd__check_cases[] = {
 enum {
     YD__CHECK_TRAINING,
     YD__CHECK_INFERENCE,
-    YD__CHECK_DATA,
-    YD__CHECK_WEIGHTS,
+    YD__CHECK_DGRAD,
+    YD__CHECK_WGRAD,
     YD__CHECK_TRIALS
 };
 
@@ -7083,10 +6403,10 @@ static const struct {
     const char *name;
     yd__conv_pass pass;
 } yd__check_trials[YD__CHECK_TRIALS] = {
-    {"forward pass with BN's sums", YD__CONV_FORWARD},
-    {"forward pass with an activation", YD__CONV_FORWARD},
-    {"data gradient", YD__CONV_DATA},
-    {"weight gradient", YD__CONV_WEIGHTS},
+    {"forward pass with BN's sums", YD__CONV_FPROP},
+    {"forward pass with an activation", YD__CONV_FPROP},
+    {"data gradient", YD__CONV_DGRAD},
+    {"weight gradient", YD__CONV_WGRAD},
 };
 
 template <typename T>
@@ -7114,9 +6434,12 @@ static __global__ void yd__check_compare_kernel(const T *got, const T *wanted, i
     }
 }
 
-/* Device memory for one case. Of each result there are two: the simple path's, then the other's. */
-struct yd__check_bench {
+/* Device memory for one case. Of each result there are two: the simple algorithm's, then the
+ * other's. */
+struct yd__check_buffers {
     yd__cuda *cuda;
+    yd__conv_runner runner;
+    size_t workspace_bytes;
     yd__conv_op op;
     int x_count, y_count, weight_count;
     float *weights, *scale_and_shift;
@@ -7127,52 +6450,52 @@ struct yd__check_bench {
 };
 
 /* Points the bench into `memory`, unless that is NULL. Returns the bytes that it takes. */
-static size_t yd__check_lay_out(yd__check_bench *bench, char *memory)
+static size_t yd__check_lay_out(yd__check_buffers *buffers, char *memory)
 {
-    yd__device *device = &bench->cuda->device;
-    yd__conv_op &op = bench->op;
+    yd__device *device = &buffers->cuda->device;
+    yd__conv_op &op = buffers->op;
     size_t end = 0;
     const auto take = [&](size_t count, size_t size) {
         void *block = memory ? memory + end : nullptr;
         end += YD__ROUND_UP(count * size, 256);
         return block;
     };
-    op.workspace = take(yd__cuda_conv_workspace(device, &op, true), 1);
+    op.workspace = take(buffers->workspace_bytes, 1);
     op.packed = take(yd__cuda_packed_bytes(device, &op.conv), 1);
-    op.x.data = take(bench->x_count, device->element_bytes);
-    op.y.data = take(bench->y_count, device->element_bytes);
-    bench->residual = take(bench->y_count, device->element_bytes);
-    bench->weights = (float *)take(bench->weight_count, sizeof(float));
-    bench->scale_and_shift = (float *)take(2 * op.y.c, sizeof(float));
+    op.x.data = take(buffers->x_count, device->element_bytes);
+    op.y.data = take(buffers->y_count, device->element_bytes);
+    buffers->residual = take(buffers->y_count, device->element_bytes);
+    buffers->weights = (float *)take(buffers->weight_count, sizeof(float));
+    buffers->scale_and_shift = (float *)take(2 * op.y.c, sizeof(float));
     for (int side = 0; side < 2; side++) {
-        bench->activations[side] =
-            take(YD__MAX(bench->x_count, bench->y_count), device->element_bytes);
-        bench->gradients[side] = (float *)take(bench->weight_count + op.y.c, sizeof(float));
-        bench->sums[side] = (double *)take(2 * op.y.c, sizeof(double));
+        buffers->activations[side] =
+            take(YD__MAX(buffers->x_count, buffers->y_count), device->element_bytes);
+        buffers->gradients[side] = (float *)take(buffers->weight_count + op.y.c, sizeof(float));
+        buffers->sums[side] = (double *)take(2 * op.y.c, sizeof(double));
     }
-    bench->differences = (int *)take(1, sizeof(int));
+    buffers->differences = (int *)take(1, sizeof(int));
     return end;
 }
 
-static yd__check_bench yd__check_bench_of(yd__cuda *cuda, const yd__check_case &shape)
+static yd__check_buffers yd__check_buffers_of(yd__cuda *cuda, const yd__check_case &shape)
 {
     const yd__conv &conv = shape.conv;
-    yd__check_bench bench = {};
-    bench.cuda = cuda;
-    bench.op.conv = conv;
-    bench.op.x = {nullptr,          shape.images,
-                  shape.height,     shape.width,
-                  conv.in_channels, YD__ROUND_UP(conv.in_channels, YD__CUDA_IMAGE_PITCH)};
-    bench.op.y = {nullptr,
-                  shape.images,
-                  yd__conv_output_side(&conv, shape.height),
-                  yd__conv_output_side(&conv, shape.width),
-                  conv.out_channels,
-                  YD__ROUND_UP(conv.out_channels, 8)};
-    bench.x_count = yd__conv_pixels(bench.op.x) * bench.op.x.pitch;
-    bench.y_count = yd__conv_pixels(bench.op.y) * bench.op.y.pitch;
-    bench.weight_count = conv.out_channels * conv.in_channels * conv.kernel * conv.kernel;
-    return bench;
+    yd__check_buffers buffers = {};
+    buffers.cuda = cuda;
+    buffers.op.conv = conv;
+    buffers.op.x = {nullptr,          shape.images,
+                    shape.height,     shape.width,
+                    conv.in_channels, YD__ROUND_UP(conv.in_channels, YD__CUDA_IMAGE_PITCH)};
+    buffers.op.y = {nullptr,
+                    shape.images,
+                    yd__conv_output_side(&conv, shape.height),
+                    yd__conv_output_side(&conv, shape.width),
+                    conv.out_channels,
+                    YD__ROUND_UP(conv.out_channels, 8)};
+    buffers.x_count = yd__conv_pixels(buffers.op.x) * buffers.op.x.pitch;
+    buffers.y_count = yd__conv_pixels(buffers.op.y) * buffers.op.y.pitch;
+    buffers.weight_count = conv.out_channels * conv.in_channels * conv.kernel * conv.kernel;
+    return buffers;
 }
 
 /* A few items for each thread, since there are so few. */
@@ -7196,215 +6519,1768 @@ static void yd__check_fill_elements(yd__cuda *cuda, void *values, int count, uin
 }
 
 template <typename T>
-static void yd__check_compare(const yd__check_bench &bench, const T *got, const T *wanted,
+static void yd__check_compare(const yd__check_buffers &buffers, const T *got, const T *wanted,
                               int count)
 {
-    yd__cuda_launch(bench.cuda, "the start-up check's comparison", yd__check_compare_kernel<T>,
-                    yd__check_grid(bench.cuda, count), YD__CONV_THREADS, 0, got, wanted, count,
-                    bench.differences);
+    yd__cuda_launch(buffers.cuda, "the start-up check's comparison", yd__check_compare_kernel<T>,
+                    yd__check_grid(buffers.cuda, count), YD__CONV_THREADS, 0, got, wanted, count,
+                    buffers.differences);
 }
 
 /* Results start as the same noise on both sides, which shows what is added to or wrongly written.
  */
-static void yd__check_run(const yd__check_bench &bench, int trial, yd__conv_route route)
+static void yd__check_run(const yd__check_buffers &buffers, int trial, yd__conv_choice choice)
 {
-    yd__cuda *cuda = bench.cuda;
-    const int side = route.path != YD__CONV_SIMPLE;
-    yd__conv_op op = bench.op;
-    if (trial == YD__CHECK_WEIGHTS) {
-        op.weight_gradient = bench.gradients[side];
-        op.bias_gradient = op.weight_gradient + bench.weight_count;
-        yd__check_fill(cuda, op.weight_gradient, bench.weight_count + op.y.c, 0);
-    } else if (trial == YD__CHECK_DATA) {
-        op.x.data = bench.activations[side];
+    yd__cuda *cuda = buffers.cuda;
+    const int side = choice.algo != YD__CONV_SIMPLE;
+    yd__conv_op op = buffers.op;
+    if (trial == YD__CHECK_WGRAD) {
+        op.weight_gradient = buffers.gradients[side];
+        op.bias_gradient = op.weight_gradient + buffers.weight_count;
+        yd__check_fill(cuda, op.weight_gradient, buffers.weight_count + op.y.c, 0);
+    } else if (trial == YD__CHECK_DGRAD) {
+        op.x.data = buffers.activations[side];
         op.accumulate = true;
-        yd__check_fill_elements(cuda, op.x.data, bench.x_count, 0);
+        yd__check_fill_elements(cuda, op.x.data, buffers.x_count, 0);
     } else {
-        op.y.data = bench.activations[side];
-        yd__check_fill_elements(cuda, op.y.data, bench.y_count, 0);
+        op.y.data = buffers.activations[side];
+        yd__check_fill_elements(cuda, op.y.data, buffers.y_count, 0);
     }
-    if (trial == YD__CHECK_TRAINING) op.sums = bench.sums[side];
+    if (trial == YD__CHECK_TRAINING) op.stats = buffers.sums[side];
     if (trial == YD__CHECK_INFERENCE) {
-        op.scale = bench.scale_and_shift;
+        op.scale = buffers.scale_and_shift;
         op.shift = op.scale + op.y.c;
         op.activation = {YD__ACT_LEAKY_RELU, 0.5f};
         op.residual = op.y;
-        op.residual.data = bench.residual;
+        op.residual.data = buffers.residual;
     }
-    /* So that no path can pass on partial sums that another left. */
+    /* So that no algorithm can pass on partial sums that another left. */
     yd__cuda_check(cuda,
                    cudaMemsetAsync(op.workspace, 0xff,
                                    (const char *)op.packed - (char *)op.workspace, cuda->stream),
                    "the start-up check");
-    yd__conv_run(cuda, &op, yd__check_trials[trial].pass, route);
+    buffers.runner.run(cuda, &op, choice);
 }
 
-static int yd__check_count_differences(const yd__check_bench &bench, int trial)
+static int yd__check_count_differences(const yd__check_buffers &buffers, int trial)
 {
-    yd__cuda *cuda = bench.cuda;
+    yd__cuda *cuda = buffers.cuda;
     const char *what = "the start-up check";
-    yd__cuda_check(cuda, cudaMemsetAsync(bench.differences, 0, sizeof(int), cuda->stream), what);
-    if (trial == YD__CHECK_WEIGHTS)
-        yd__check_compare(bench, bench.gradients[1], bench.gradients[0],
-                          bench.weight_count + bench.op.y.c);
+    yd__cuda_check(cuda, cudaMemsetAsync(buffers.differences, 0, sizeof(int), cuda->stream), what);
+    if (trial == YD__CHECK_WGRAD)
+        yd__check_compare(buffers, buffers.gradients[1], buffers.gradients[0],
+                          buffers.weight_count + buffers.op.y.c);
     else
         yd__cuda_by_element(cuda, [&](auto element) {
             using T = decltype(element);
-            yd__check_compare(bench, (const T *)bench.activations[1],
-                              (const T *)bench.activations[0],
-                              trial == YD__CHECK_DATA ? bench.x_count : bench.y_count);
+            yd__check_compare(buffers, (const T *)buffers.activations[1],
+                              (const T *)buffers.activations[0],
+                              trial == YD__CHECK_DGRAD ? buffers.x_count : buffers.y_count);
         });
     if (trial == YD__CHECK_TRAINING)
-        yd__check_compare(bench, bench.sums[1], bench.sums[0], 2 * bench.op.y.c);
+        yd__check_compare(buffers, buffers.sums[1], buffers.sums[0], 2 * buffers.op.y.c);
     int differences = 0;
     yd__cuda_check(cuda,
-                   cudaMemcpyAsync(&differences, bench.differences, sizeof(int),
+                   cudaMemcpyAsync(&differences, buffers.differences, sizeof(int),
                                    cudaMemcpyDeviceToHost, cuda->stream),
                    what);
     yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), what);
     return differences;
 }
 
-/* Gives up the route's path, or the device if that path was forced. */
-static void yd__check_reject(yd__cuda *cuda, const yd__check_case &shape, int trial,
-                             yd__conv_route route, const char *symptom)
+/* Gives up the choice's algorithm, or the device if that algorithm was forced. */
+static void yd__check_reject(const yd__check_buffers &buffers, const yd__check_case &shape,
+                             int trial, yd__conv_choice choice, const char *symptom)
 {
+    yd__cuda *cuda = buffers.cuda;
     char kernel[48] = "cuBLAS", fault[512];
-    if (route.path == YD__CONV_TENSOR) {
-        const yd__conv_tile_shape tile =
-            (trial == YD__CHECK_WEIGHTS ? yd__tensor_weights_shape
-                                        : yd__tensor_sweep_shape)(route.tile);
+    if (choice.algo == YD__CONV_TENSOR) {
+        const yd__conv_tile_shape tile = buffers.runner.tile_shape(choice.tile);
         snprintf(kernel, sizeof kernel, "the %dx%d tensor-core kernel", tile.rows, tile.columns);
     }
     snprintf(fault, sizeof fault,
-             "%s failed the start-up check on this sm_%d card, with %s in the %s of a %s "
+             "%s failed the start-up check on this sm_%d GPU, with %s in the %s of a %s "
              "convolution",
-             kernel, cuda->card.architecture, symptom, yd__check_trials[trial].name, shape.name);
-    cuda->convolver->usable[route.path] = false;
-    if (cuda->convolver->forced)
-        yd__cuda_fail(cuda, YD__ERR_DEVICE,
+             kernel, cuda->gpu.architecture, symptom, yd__check_trials[trial].name, shape.name);
+    cuda->algos->usable[choice.algo] = false;
+    if (cuda->algos->forced)
+        yd__cuda_fail(cuda, YD_ERR_DEVICE,
                       "%s; do not force these kernels, and slower ones will take over", fault);
     else
         YD__WARN(cuda->settings.log, "%s; falling back to the %s kernels", fault,
-                 yd__cuda_convolver_name(cuda));
+                 yd__conv_best_algo_name(cuda));
 }
 
-/* If an error of cuBLAS's has harmed the card too, the next call to CUDA fails. */
-static void yd__check_route(const yd__check_bench &bench, const yd__check_case &shape, int trial,
-                            yd__conv_route route)
+/* If an error of cuBLAS's has harmed the GPU too, the next call to CUDA fails. */
+static void yd__check_choice(const yd__check_buffers &buffers, const yd__check_case &shape,
+                             int trial, yd__conv_choice choice)
 {
-    yd__cuda *cuda = bench.cuda;
+    yd__cuda *cuda = buffers.cuda;
     char symptom[256];
-    if (!cuda->convolver->usable[route.path] || cuda->status != YD__OK) return;
-    yd__check_run(bench, trial, route);
-    if (route.path == YD__CONV_CUBLAS && cuda->convolver->cublas_refused) {
+    if (!cuda->algos->usable[choice.algo] || cuda->status != YD_OK) return;
+    yd__check_run(buffers, trial, choice);
+    if (choice.algo == YD__CONV_CUBLAS && cuda->algos->cublas_refused) {
         snprintf(symptom, sizeof symptom, "an error (%.200s)", cuda->error.text);
         yd__cuda_clear_failure(cuda);
     } else {
-        const int differences = yd__check_count_differences(bench, trial);
-        if (differences == 0 || cuda->status != YD__OK) return;
+        const int differences = yd__check_count_differences(buffers, trial);
+        if (differences == 0 || cuda->status != YD_OK) return;
         snprintf(symptom, sizeof symptom, "%d wrong values", differences);
     }
-    yd__check_reject(cuda, shape, trial, route, symptom);
+    yd__check_reject(buffers, shape, trial, choice, symptom);
 }
 
-static void yd__check_shape(yd__cuda *cuda, const yd__check_case &shape)
+static void yd__check_shape(yd__check_buffers buffers, const yd__check_case &shape)
 {
-    yd__check_bench bench = yd__check_bench_of(cuda, shape);
+    yd__cuda *cuda = buffers.cuda;
     void *memory = nullptr;
-    yd__cuda_check(cuda, cudaMalloc(&memory, yd__check_lay_out(&bench, nullptr)),
+    yd__cuda_check(cuda, cudaMalloc(&memory, yd__check_lay_out(&buffers, nullptr)),
                    "the start-up check's memory");
     if (!memory) return;
-    yd__check_lay_out(&bench, (char *)memory);
-    const yd__conv_op &op = bench.op;
-    yd__check_fill_elements(cuda, op.x.data, bench.x_count, 1);
-    yd__check_fill_elements(cuda, op.y.data, bench.y_count, 2);
-    yd__check_fill_elements(cuda, bench.residual, bench.y_count, 3);
-    yd__check_fill(cuda, bench.weights, bench.weight_count, 4);
-    yd__check_fill(cuda, bench.scale_and_shift, 2 * op.y.c, 5);
-    yd__cuda_pack(&cuda->device, &op.conv, bench.weights, true, (void *)op.packed);
+    yd__check_lay_out(&buffers, (char *)memory);
+    const yd__conv_op &op = buffers.op;
+    yd__check_fill_elements(cuda, op.x.data, buffers.x_count, 1);
+    yd__check_fill_elements(cuda, op.y.data, buffers.y_count, 2);
+    yd__check_fill_elements(cuda, buffers.residual, buffers.y_count, 3);
+    yd__check_fill(cuda, buffers.weights, buffers.weight_count, 4);
+    yd__check_fill(cuda, buffers.scale_and_shift, 2 * op.y.c, 5);
+    yd__cuda_pack(&cuda->device, &op.conv, buffers.weights, true, (void *)op.packed);
 
     for (int trial = 0; trial < YD__CHECK_TRIALS; trial++) {
-        yd__check_run(bench, trial, {YD__CONV_SIMPLE, 0});
-        const yd__conv_route chosen = yd__conv_choose(cuda, &op, yd__check_trials[trial].pass);
+        if (yd__check_trials[trial].pass != buffers.runner.pass) continue;
+        yd__check_run(buffers, trial, {YD__CONV_SIMPLE, 0});
+        const yd__conv_choice chosen = yd__conv_choose(cuda, &op, buffers.runner);
         for (int tile = 0; tile < YD__CONV_TILES; tile++)
-            if (chosen.path == YD__CONV_TENSOR && (shape.every_tile || tile == chosen.tile))
-                yd__check_route(bench, shape, trial, {YD__CONV_TENSOR, tile});
-        yd__check_route(bench, shape, trial, {YD__CONV_CUBLAS, 0});
+            if (chosen.algo == YD__CONV_TENSOR && (shape.every_tile || tile == chosen.tile))
+                yd__check_choice(buffers, shape, trial, {YD__CONV_TENSOR, tile});
+        yd__check_choice(buffers, shape, trial, {YD__CONV_CUBLAS, 0});
     }
     yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), "the start-up check");
     cudaFree(memory);
 }
 
-yd__status yd__conv_self_check(yd__cuda *cuda, yd__error *err)
+void yd__conv_self_check(yd__cuda *cuda, const yd__conv_runner &runner,
+                         size_t (*workspace)(yd__device *device, const yd__conv_op *op))
 {
-    for (const yd__check_case &shape : yd__check_cases)
-        if (cuda->status == YD__OK) yd__check_shape(cuda, shape);
-    if (cuda->status != YD__OK) *err = cuda->error;
-    return cuda->status;
+    for (const yd__check_case &shape : yd__check_cases) {
+        if (cuda->settings.skips_self_check || cuda->status != YD_OK) return;
+        yd__check_buffers buffers = yd__check_buffers_of(cuda, shape);
+        buffers.runner = runner;
+        buffers.workspace_bytes = workspace(&cuda->device, &buffers.op);
+        yd__check_shape(buffers, shape);
+    }
+}
+#endif /* cuda/infer */
+#if !defined(YOLODIST_ONLY_DIST) && !defined(YOLODIST_ONLY_DETECT)
+
+/* ======== src/cuda/train/batch_norm.cu ======== */
+
+/* BN with its activation and residual: one pass over the activations forward, and two backward.
+ *
+ * A block is rows of `across` threads. A thread keeps one pack of channels, with their coefficients
+ * in registers, and strides over the pixels; the grid's y spreads wide layers over several blocks.
+ * The grid is as large as the GPU holds at once, so each block can afford to work out its
+ * channels' coefficients itself. Each pass runs against the one before it, and so starts on what
+ * that left in the L2 cache. */
+
+/* ======== src/cuda/train/ops.cuh ======== */
+
+/* The training ops, and the state that they add to a device. */
+#ifndef YD__CUDA_TRAIN_OPS_CUH
+#define YD__CUDA_TRAIN_OPS_CUH
+
+enum { YD__GRAPH_CACHE_SIZE = 64 };
+
+struct yd__graph_entry {
+    uint64_t key;
+    uint64_t last_use;     /* 0 in an empty place */
+    cudaGraphExec_t graph; /* from the key's second use on */
+};
+
+/* Which keys are kept depends only on the calls, so it is the same on every rank. */
+struct yd__graph_cache {
+    uint64_t uses;
+    yd__graph_entry kept[YD__GRAPH_CACHE_SIZE];
+};
+
+enum { YD__CUDA_NORM_PARTS = 1024 };
+
+struct yd__cuda_training {
+    yd__graph_cache graphs;
+    double *norm_parts;    /* device memory, which `clip` writes before it reads */
+    void *staging;         /* from alloc_host, if all-reduce goes through the host */
+    struct yd__comm *comm; /* NULL unless it goes through NCCL */
+};
+
+YD__TRAIN_OPS(YD__CUDA_DECLARE_OP, YD__CUDA_DECLARE_QUERY)
+
+/* What the BN ops need for `z`, or for fewer of its images. Reads only its shape. */
+YD__SHARED size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z);
+
+#endif
+
+/* ======== src/cuda/train/batch_norm.cu, continued ======== */
+
+enum {
+    YD__BN_THREADS = 256,
+    YD__BN_MAX_ACROSS = 16,
+    /* Blocks per multiprocessor, and the pixels that a thread loads before it uses the first: as
+     * many as the registers hold. */
+    YD__BN_FORWARD_MIN_BLOCKS = 3,
+    YD__BN_FORWARD_DEPTH = 4,
+    YD__BN_BACKWARD_MIN_BLOCKS = 2,
+    YD__BN_BACKWARD_DEPTH = 3,
+    YD__BN_FINALIZE_CHANNELS =
+        8 /* per block of yd__bn_finalize_kernel: one 32-byte sector of floats */
+};
+
+struct yd__bn_coords {
+    int column, row, rows;
+    int first_channel, channels; /* the block's */
+    int channel;                 /* the thread's first */
+    size_t start, stride, pixels;
+};
+
+/* A thread that is left over starts past the last pixel. */
+template <int N> YD__ON_DEVICE yd__bn_coords yd__bn_locate_thread(const yd__view &z, int across)
+{
+    yd__bn_coords coords;
+    coords.column = (int)threadIdx.x % across;
+    coords.row = (int)threadIdx.x / across;
+    coords.rows = YD__BN_THREADS / across;
+    coords.first_channel = (int)blockIdx.y * across * N;
+    coords.channels = min(across * N, z.c - coords.first_channel);
+    coords.channel = coords.first_channel + coords.column * N;
+    coords.pixels = yd__view_pixels(&z);
+    coords.stride = (size_t)gridDim.x * coords.rows;
+    const bool works = coords.row < coords.rows && coords.channel < z.c;
+    coords.start = works ? (size_t)blockIdx.x * coords.rows + coords.row : coords.pixels;
+    return coords;
 }
 
-/* ======== src/cuda/support.cu ======== */
-
-
-#include <sched.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <time.h>
-
-void yd__error_set(yd__error *err, const char *format, ...)
+/* One thread per channel calls `compute`, and each thread receives the results for its pack. */
+template <int N, typename Coefficients, typename Compute>
+YD__ON_DEVICE void yd__bn_share(const yd__bn_coords &coords, Coefficients (&mine)[N],
+                                Compute compute)
 {
-    va_list args;
-    va_start(args, format);
-    vsnprintf(err->text, sizeof err->text, format, args);
-    va_end(args);
+    Coefficients *shared = (Coefficients *)yd__shared_memory();
+    if ((int)threadIdx.x < coords.channels)
+        shared[threadIdx.x] = compute(coords.first_channel + (int)threadIdx.x);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < N; i++) mine[i] = shared[min(coords.column * N + i, coords.channels - 1)];
 }
 
-void yd__say(const yd__log *log, yd__log_level level, const char *format, ...)
+/* y = activation(BN(z)) + residual. The blocks with x = 0 also keep the statistics, which no block
+ * reads; they do so even when this rank has no pixels. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_FORWARD_MIN_BLOCKS)
+    yd__bn_forward_kernel(yd__bn_op op, int across)
 {
-    if (!log || !log->write) return;
-    char line[4096];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(line, sizeof line, format, args);
-    va_end(args);
-    log->write(log->user, level, line);
+    constexpr int Depth = YD__BN_FORWARD_DEPTH;
+    const yd__bn_coords coords = yd__bn_locate_thread<N>(op.z, across);
+    yd__bn_affine affine[N];
+    yd__bn_share(coords, affine, [&](int c) {
+        const yd__bn_batch batch = yd__bn_batch_of(&op, c);
+        if (blockIdx.x == 0) yd__bn_save_stats(&op, c, batch);
+        return yd__bn_affine_of(&op, c, (float)batch.mean, batch.inverse_deviation);
+    });
+
+    for (size_t done = coords.start; done < coords.pixels; done += Depth * coords.stride) {
+        yd__pack<T, N> z[Depth] = {}, residual[Depth] = {};
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            if (done + k * coords.stride >= coords.pixels) break;
+            const size_t pixel = coords.pixels - 1 - done - k * coords.stride;
+            z[k] = yd__load_pack<N>(yd__view_at<T>(op.z, pixel, coords.channel));
+            if (op.residual.data)
+                residual[k] = yd__load_pack<N>(yd__view_at<T>(op.residual, pixel, coords.channel));
+        }
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            if (done + k * coords.stride >= coords.pixels) break;
+            const size_t pixel = coords.pixels - 1 - done - k * coords.stride;
+            float y[N];
+            yd__unpack(z[k], y);
+#pragma unroll
+            for (int i = 0; i < N; i++) y[i] = y[i] * affine[i].scale + affine[i].shift;
+            yd__activate(op.activation, y);
+            if (op.residual.data) yd__add_pack(residual[k], y);
+            yd__store_floats(yd__view_at<T>(op.y, pixel, coords.channel), y);
+        }
+    }
 }
 
-void *yd__cuda_new(size_t count, size_t size)
+/* Turns the gradient of y into that of the activation's input. */
+template <int N, typename Coefficients>
+YD__ON_DEVICE void yd__bn_inner_gradient(yd__activation activation, const Coefficients (&of)[N],
+                                         const float (&z)[N], float (&gradient)[N])
 {
-    count = YD__MAX(count, 1);
-    return count <= SIZE_MAX / size ? yd__allocator_cleared(count * size) : nullptr;
+    float u[N];
+#pragma unroll
+    for (int i = 0; i < N; i++) u[i] = z[i] * of[i].affine.scale + of[i].affine.shift;
+    yd__activate_backward(activation, u, gradient);
 }
 
-void yd__cuda_delete(void *block)
+struct yd__bn_sum_coefficients {
+    yd__bn_affine affine;
+    float mean;
+};
+
+/* Adds the threads' sums down the block's rows, into `parts`: the block's own 2 * z.c floats. */
+template <int N>
+YD__ON_DEVICE void yd__bn_sum_rows(const yd__bn_coords &coords, int across,
+                                   const float (&sums)[2][N], int channels, float *parts)
 {
-    yd__allocator_release(block);
+    /* The odd pitch spreads a pack's channels over the banks. */
+    constexpr int Pitch = YD__BN_THREADS + 1;
+    float *shared = (float *)yd__shared_memory();
+    __syncthreads(); /* the coefficients lay there */
+#pragma unroll
+    for (int i = 0; i < 2 * N; i++) shared[i * Pitch + threadIdx.x] = sums[i / N][i % N];
+    __syncthreads();
+    if ((int)threadIdx.x >= 2 * coords.channels) return;
+    const int which = (int)threadIdx.x / coords.channels, c = (int)threadIdx.x % coords.channels;
+    const float *column = shared + (which * N + c % N) * Pitch + c / N;
+    float total = 0;
+    for (int row = 0; row < coords.rows; row++) total += column[row * across];
+    parts[which * channels + coords.first_channel + c] = total;
 }
 
-double yd__cuda_seconds()
+/* Leaves the backward sums in the workspace, as one row of floats per x of the grid. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_MIN_BLOCKS)
+    yd__bn_reduce_kernel(yd__bn_op op, int across)
 {
-    timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    constexpr int Depth = YD__BN_BACKWARD_DEPTH;
+    const yd__bn_coords coords = yd__bn_locate_thread<N>(op.z, across);
+    yd__bn_sum_coefficients of[N];
+    yd__bn_share(coords, of, [&](int c) {
+        return yd__bn_sum_coefficients{yd__bn_saved_affine(&op, c), op.saved_stats[c]};
+    });
+
+    float sums[2][N] = {};
+    for (size_t done = coords.start; done < coords.pixels; done += Depth * coords.stride) {
+        yd__pack<T, N> zs[Depth] = {}, ys[Depth] = {};
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            if (done + k * coords.stride >= coords.pixels) break;
+            const size_t pixel = coords.pixels - 1 - done - k * coords.stride;
+            zs[k] = yd__load_pack<N>(yd__view_at<T>(op.z, pixel, coords.channel));
+            ys[k] = yd__load_pack<N>(yd__view_at<T>(op.y, pixel, coords.channel));
+        }
+#pragma unroll
+        for (int k = 0; k < Depth; k++) { /* past the end, the gradient is 0 */
+            float z[N], gradient[N];
+            yd__unpack(zs[k], z);
+            yd__unpack(ys[k], gradient);
+            yd__bn_inner_gradient(op.activation, of, z, gradient);
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                sums[0][i] += gradient[i];
+                sums[1][i] += gradient[i] * (z[i] - of[i].mean);
+            }
+        }
+    }
+    yd__bn_sum_rows(coords, across, sums, op.z.c,
+                    (float *)op.workspace + (size_t)blockIdx.x * 2 * op.z.c);
 }
 
-void yd__cuda_sleep(double seconds)
+/* Adds the workspace's rows in double precision. A warp takes both sums of the block's channels,
+ * from two rows at a time. */
+static __global__ void __launch_bounds__(YD__BN_THREADS)
+    yd__bn_finalize_kernel(yd__bn_op op, int rows)
 {
-    const time_t whole = (time_t)seconds;
-    const timespec span = {whole, (long)(1e9 * (seconds - (double)whole))};
-    nanosleep(&span, nullptr);
+    constexpr int Channels = YD__BN_FINALIZE_CHANNELS, Across = 2 * Channels;
+    const int thread = (int)threadIdx.x, c = (int)blockIdx.x * Channels + thread % Channels;
+    const int index = thread % Across / Channels * op.z.c + c;
+    double *shared = (double *)yd__shared_memory(), total = 0;
+    if (c < op.z.c) {
+#pragma unroll 8
+        for (int row = thread / Across; row < rows; row += YD__BN_THREADS / Across)
+            total += ((const float *)op.workspace)[(size_t)row * 2 * op.z.c + index];
+    }
+    shared[thread] = total;
+    __syncthreads();
+    if (thread < Across && c < op.z.c) {
+        for (int other = thread + Across; other < YD__BN_THREADS; other += Across)
+            total += shared[other];
+        op.stats[index] = total;
+    }
+    __syncthreads();
+    if (thread < Channels && c < op.z.c && rows > 0 && op.gamma_gradient)
+        yd__bn_add_gradients(&op, c);
 }
 
-/* Each sleep is a small share of the time waited, so that little is lost by oversleeping. */
-void yd__cuda_pause(double start)
+struct yd__bn_backward_coefficients {
+    yd__bn_affine affine;
+    float slope, intercept; /* of the through_stats, as a line in z */
+};
+
+/* Replaces z by its gradient, and passes y's on to the residual. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__BN_THREADS, YD__BN_BACKWARD_MIN_BLOCKS)
+    yd__bn_backward_kernel(yd__bn_op op, int across)
 {
-    const double waited = yd__cuda_seconds() - start;
-    if (waited < 1e-3)
-        sched_yield();
-    else
-        yd__cuda_sleep(YD__MIN(waited / 64, 1e-3));
+    constexpr int Depth = YD__BN_BACKWARD_DEPTH;
+    const yd__bn_coords coords = yd__bn_locate_thread<N>(op.z, across);
+    yd__bn_backward_coefficients of[N];
+    yd__bn_share(coords, of, [&](int c) {
+        const yd__bn_affine affine = yd__bn_saved_affine(&op, c);
+        const yd__bn_stats_gradient through_stats = yd__bn_stats_gradient_of(&op, c, affine.scale);
+        return yd__bn_backward_coefficients{affine, through_stats.slope,
+                                            through_stats.offset -
+                                                op.saved_stats[c] * through_stats.slope};
+    });
+
+    const bool adds = op.residual.data && op.accumulate;
+    for (size_t done = coords.start; done < coords.pixels; done += Depth * coords.stride) {
+        yd__pack<T, N> zs[Depth] = {}, ys[Depth] = {}, earlier[Depth] = {};
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            const size_t pixel = done + k * coords.stride;
+            if (pixel >= coords.pixels) break;
+            zs[k] = yd__load_pack<N>(yd__view_at<T>(op.z, pixel, coords.channel));
+            ys[k] = yd__load_pack<N>(yd__view_at<T>(op.y, pixel, coords.channel));
+            if (adds)
+                earlier[k] = yd__load_pack<N>(yd__view_at<T>(op.residual, pixel, coords.channel));
+        }
+#pragma unroll
+        for (int k = 0; k < Depth; k++) {
+            const size_t pixel = done + k * coords.stride;
+            if (pixel >= coords.pixels) break;
+            float z[N], gradient[N];
+            if (op.residual.data) {
+                yd__unpack(ys[k], gradient);
+                yd__add_pack(earlier[k], gradient);
+                yd__store_floats(yd__view_at<T>(op.residual, pixel, coords.channel), gradient);
+            }
+            yd__unpack(zs[k], z);
+            yd__unpack(ys[k], gradient);
+            yd__bn_inner_gradient(op.activation, of, z, gradient);
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                gradient[i] =
+                    gradient[i] * of[i].affine.scale + (z[i] * of[i].slope + of[i].intercept);
+            yd__store_floats(yd__view_at<T>(op.z, pixel, coords.channel), gradient);
+        }
+    }
 }
+
+size_t yd__cuda_bn_workspace(const yd__cuda *cuda, const yd__view *z)
+{
+    const size_t rows = (size_t)cuda->gpu.multiprocessors * YD__BN_BACKWARD_MIN_BLOCKS;
+    return YD__MIN(rows, yd__view_pixels(z)) * 2 * z->c * sizeof(float);
+}
+
+/* Launches the kernel that `pick` gives for a packing, and returns the grid's x, which is at least
+ * 1. Shared memory is sized for yd__bn_sum_rows, which needs the most. */
+template <typename Pick>
+static int yd__bn_launch(yd__cuda *cuda, const char *name, const yd__bn_op *op, int min_blocks,
+                         int depth, Pick pick)
+{
+    dim3 grid;
+    const auto fits = [&](auto element) {
+        using T = decltype(element);
+        return yd__view_is_packed<T>(op->z) && yd__view_is_packed<T>(op->y) &&
+               yd__view_is_packed<T>(op->residual);
+    };
+    yd__cuda_by_packing(cuda, fits, [&](auto packing) {
+        constexpr int N = decltype(packing)::lanes;
+        const int packs = YD__CEIL_DIV(op->z.c, N), cuts = YD__CEIL_DIV(packs, YD__BN_MAX_ACROSS);
+        /* An even number of packs keeps the cuts between 32-byte sectors. */
+        const int across = cuts == 1 ? packs : YD__ROUND_UP(YD__CEIL_DIV(packs, cuts), 2);
+        const size_t pixels_at_once = (size_t)(YD__BN_THREADS / across) * depth;
+        const size_t wanted = YD__CEIL_DIV(yd__view_pixels(&op->z), pixels_at_once);
+        const size_t rows = YD__MIN(wanted, (size_t)cuda->gpu.multiprocessors * min_blocks / cuts);
+        grid = dim3((unsigned)YD__MAX(rows, (size_t)1), (unsigned)YD__CEIL_DIV(packs, across));
+        yd__cuda_launch(cuda, name, pick(packing), grid, YD__BN_THREADS,
+                        2 * N * (YD__BN_THREADS + 1) * sizeof(float), *op, across);
+    });
+    return (int)grid.x;
+}
+
+void yd__cuda_bn_forward(yd__device *device, const yd__bn_op *op)
+{
+    if (op->count == 0) return;
+    yd__bn_launch(yd__cuda_of(device), "bn_forward", op, YD__BN_FORWARD_MIN_BLOCKS,
+                  YD__BN_FORWARD_DEPTH,
+                  [](auto packing) { return YD__KERNEL_FOR(yd__bn_forward_kernel, packing); });
+}
+
+void yd__cuda_bn_backward_reduce(yd__device *device, const yd__bn_op *op)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    int rows = 0;
+    if (op->z.n > 0)
+        rows = yd__bn_launch(
+            cuda, "bn_backward_reduce", op, YD__BN_BACKWARD_MIN_BLOCKS, YD__BN_BACKWARD_DEPTH,
+            [](auto packing) { return YD__KERNEL_FOR(yd__bn_reduce_kernel, packing); });
+    yd__cuda_launch(cuda, "bn_backward_totals", yd__bn_finalize_kernel,
+                    dim3(YD__CEIL_DIV(op->z.c, YD__BN_FINALIZE_CHANNELS)), YD__BN_THREADS,
+                    YD__BN_THREADS * sizeof(double), *op, rows);
+}
+
+void yd__cuda_bn_backward(yd__device *device, const yd__bn_op *op)
+{
+    if (op->z.n == 0) return;
+    yd__bn_launch(yd__cuda_of(device), "bn_backward", op, YD__BN_BACKWARD_MIN_BLOCKS,
+                  YD__BN_BACKWARD_DEPTH,
+                  [](auto packing) { return YD__KERNEL_FOR(yd__bn_backward_kernel, packing); });
+}
+
+/* ======== src/cuda/train/collectives.cu ======== */
+
+
+/* ======== src/cuda/train/collectives.cuh ======== */
+
+/* All-reduce over the ranks, through NCCL or through the host. Failures stick to the device. */
+#ifndef YD__CUDA_TRAIN_COLLECTIVES_CUH
+#define YD__CUDA_TRAIN_COLLECTIVES_CUH
+
+/* All ranks call it together. A lone rank needs nothing, not even NCCL. */
+YD__SHARED void yd__cuda_collectives_open(yd__cuda *cuda);
+
+#endif
+
+/* ======== src/cuda/train/collectives.cu, continued ======== */
+
+static yd__comm_settings yd__collectives_settings(const yd__cuda *cuda)
+{
+    const yd__device_settings &own = cuda->settings;
+    return {own.index, own.rank, own.world_size, own.log, own.group, own.host};
+}
+
+static void yd__collectives_all_reduce(yd__cuda *cuda, void *data, size_t count, yd_dtype type,
+                                       bool is_async)
+{
+    if (cuda->settings.world_size <= 1 || cuda->status != YD_OK || count == 0) return;
+    const yd__comm_settings settings = yd__collectives_settings(cuda);
+    const yd__comm_op sum = yd__comm_sum_op(data, count, type);
+    if (cuda->settings.reduces_on_host)
+        cuda->status =
+            yd__staging_run(&settings, cuda->training->staging, &sum, cuda->stream, &cuda->error);
+    else if (const cudaStream_t stream = is_async ? yd__cuda_fork(cuda) : cuda->stream;
+             cuda->status == YD_OK)
+        cuda->status = yd__comm_run(cuda->training->comm, &sum, stream, &cuda->error);
+}
+
+void yd__cuda_all_reduce(yd__device *device, void *data, size_t count, yd_dtype type)
+{
+    yd__collectives_all_reduce(yd__cuda_of(device), data, count, type, false);
+}
+
+void yd__cuda_all_reduce_async(yd__device *device, void *data, size_t count, yd_dtype type)
+{
+    yd__collectives_all_reduce(yd__cuda_of(device), data, count, type, true);
+}
+
+void yd__cuda_all_reduce_wait(yd__device *device)
+{
+    yd__cuda_join(yd__cuda_of(device));
+}
+
+void yd__cuda_collectives_open(yd__cuda *cuda)
+{
+    const yd__device_settings &own = cuda->settings;
+    yd__cuda_training *training = cuda->training;
+    if (own.world_size <= 1) return;
+    if (own.reduces_on_host) {
+        training->staging = yd__cuda_alloc_host(&cuda->device, YD__STAGING_BYTES);
+        if (!training->staging) yd__cuda_fail(cuda, YD_ERR_MEMORY, "out of memory");
+        return;
+    }
+    const yd__comm_settings settings = yd__collectives_settings(cuda);
+    cuda->status = yd__comm_connect(&settings, &training->comm, &cuda->error);
+}
+
+/* ======== src/cuda/train/conv_backward.cu ======== */
+
+
+/* ======== src/cuda/train/conv_backward.cuh ======== */
+
+/* A convolution's two gradients. */
+#ifndef YD__CUDA_TRAIN_CONV_BACKWARD_CUH
+#define YD__CUDA_TRAIN_CONV_BACKWARD_CUH
+
+YD__SHARED yd__conv_runner yd__conv_dgrad();
+YD__SHARED yd__conv_runner yd__conv_wgrad();
+
+#endif
+
+/* ======== src/cuda/train/wgrad.cuh ======== */
+
+/* A convolution's weight gradient, by split-K. Each algorithm leaves rows of partial sums at the
+ * start of the workspace, yd__conv_partials_pitch apart, and returns their number. */
+#ifndef YD__CUDA_TRAIN_WGRAD_CUH
+#define YD__CUDA_TRAIN_WGRAD_CUH
+
+YD__SHARED int yd__tensor_wgrad_tile(const yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED yd__conv_tile_shape yd__tensor_wgrad_shape(int tile);
+YD__SHARED size_t yd__tensor_wgrad_workspace(const yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED int yd__tensor_wgrad(yd__cuda *cuda, const yd__conv_op *op, int tile);
+
+YD__SHARED int yd__blas_wgrad(yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED size_t yd__simple_wgrad_workspace(const yd__cuda *cuda, const yd__conv_op *op);
+YD__SHARED int yd__simple_wgrad(yd__cuda *cuda, const yd__conv_op *op);
+
+YD__SHARED void yd__conv_reduce_splits(yd__cuda *cuda, const yd__conv_op *op, int splits,
+                                       float *bias_gradient);
+/* For the algorithms that do not sum it on their way. */
+YD__SHARED void yd__conv_bias_gradient(yd__cuda *cuda, const yd__conv_op *op);
+
+#endif
+
+/* ======== src/cuda/train/conv_backward.cu, continued ======== */
+
+#include <algorithm>
+
+static int yd__dgrad_tile(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    return yd__tensor_igemm_tile(cuda, op->x);
+}
+
+static void yd__dgrad_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_choice choice)
+{
+    if (choice.algo == YD__CONV_TENSOR) return yd__tensor_dgrad(cuda, op, choice.tile);
+    (choice.algo == YD__CONV_CUBLAS ? yd__blas_dgrad : yd__simple_dgrad)(cuda, op);
+}
+
+yd__conv_runner yd__conv_dgrad()
+{
+    return {YD__CONV_DGRAD, yd__dgrad_tile, yd__tensor_igemm_shape, yd__dgrad_run};
+}
+
+static void yd__wgrad_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_choice choice)
+{
+    if (choice.algo == YD__CONV_TENSOR)
+        return yd__conv_reduce_splits(cuda, op, yd__tensor_wgrad(cuda, op, choice.tile),
+                                      op->bias_gradient);
+    const int splits =
+        (choice.algo == YD__CONV_CUBLAS ? yd__blas_wgrad : yd__simple_wgrad)(cuda, op);
+    yd__conv_reduce_splits(cuda, op, splits, nullptr);
+    if (op->bias_gradient) yd__conv_bias_gradient(cuda, op);
+}
+
+yd__conv_runner yd__conv_wgrad()
+{
+    return {YD__CONV_WGRAD, yd__tensor_wgrad_tile, yd__tensor_wgrad_shape, yd__wgrad_run};
+}
+
+size_t yd__cuda_conv_backward_workspace(yd__device *device, const yd__conv_op *op)
+{
+    const yd__cuda *cuda = yd__cuda_of(device);
+    if (!yd__conv_fits_int_indices(op)) return 0; /* the passes refuse it */
+    return std::max({
+        yd__cuda_conv_workspace(device, op),
+        yd__cuda_bn_workspace(cuda, &op->y),
+        yd__simple_wgrad_workspace(cuda, op),
+        yd__conv_may_take(cuda, op, YD__CONV_CUBLAS) ? yd__blas_workspace(cuda, op, true) : 0,
+        yd__conv_may_take(cuda, op, YD__CONV_TENSOR) ? yd__tensor_wgrad_workspace(cuda, op) : 0,
+    });
+}
+
+void yd__cuda_conv_backward_data(yd__device *device, const yd__conv_op *op)
+{
+    yd__conv_queue(yd__cuda_of(device), op, yd__conv_dgrad());
+}
+
+void yd__cuda_conv_backward_weights(yd__device *device, const yd__conv_op *op)
+{
+    yd__conv_queue(yd__cuda_of(device), op, yd__conv_wgrad());
+}
+
+/* ======== src/cuda/train/driver.cu ======== */
+
+/* What opening a device for training adds. */
+
+static constexpr yd__train_ops yd__cuda_train_ops = {
+    YD__TRAIN_OPS(YD__CUDA_OP_ENTRY, YD__CUDA_QUERY_ENTRY)};
+
+static void yd__cuda_train_poll(yd__cuda *cuda)
+{
+    if (cuda->training->comm) cuda->status = yd__comm_poll(cuda->training->comm, &cuda->error);
+}
+
+static bool yd__cuda_train_disconnect(yd__cuda *cuda)
+{
+    yd__comm *comm = cuda->training->comm;
+    cuda->training->comm = nullptr;
+    yd__cuda_graph_clear(&cuda->device);
+    return yd__comm_close(comm, cuda->status != YD_OK);
+}
+
+static void yd__cuda_train_release(yd__cuda *cuda, bool is_idle)
+{
+    yd__cuda_training *training = cuda->training;
+    if (is_idle) yd__cuda_release_host(cuda, training->staging);
+    if (is_idle && training->norm_parts) cudaFree(training->norm_parts);
+    yd__cuda_delete(training);
+}
+
+static constexpr yd__cuda_training_hooks yd__cuda_train_hooks = {
+    yd__cuda_train_poll, yd__cuda_train_disconnect, yd__cuda_train_release};
+
+/* The collectives come last, so that their deadline does not count the time that another rank takes
+ * to check its kernels. */
+static void yd__cuda_train_extend(yd__cuda *cuda)
+{
+    cuda->training = YD__CUDA_NEW(yd__cuda_training, 1);
+    if (!cuda->training) return yd__cuda_fail(cuda, YD_ERR_MEMORY, "out of memory");
+    cuda->hooks = &yd__cuda_train_hooks;
+    cuda->device.train = &yd__cuda_train_ops;
+    yd__cuda_check(cuda,
+                   cudaMalloc(&cuda->training->norm_parts, YD__CUDA_NORM_PARTS * sizeof(double)),
+                   "allocating");
+    yd__conv_self_check(cuda, yd__conv_dgrad(), yd__cuda_conv_backward_workspace);
+    yd__conv_self_check(cuda, yd__conv_wgrad(), yd__cuda_conv_backward_workspace);
+    if (cuda->status == YD_OK) yd__cuda_collectives_open(cuda);
+}
+
+static yd_status yd__cuda_train_open(const yd__device_settings *settings, yd__device **device,
+                                     yd_error *err)
+{
+    return yd__cuda_open_with(settings, yd__cuda_train_extend, device, err);
+}
+
+const yd__driver *yd_cuda_train_driver(void)
+{
+    static const yd__driver driver = {YOLODIST_VERSION, YD__BACKEND_VERSION, yd__cuda_probe,
+                                      yd__cuda_train_open, yd__cuda_select};
+    return &driver;
+}
+
+/* ======== src/cuda/train/graph.cu ======== */
+
+/* Work that repeats, as CUDA graphs. */
+
+/* CUDA keeps a graph that is queued until it has run. */
+static void yd__graph_drop(yd__graph_entry *entry)
+{
+    if (entry->graph) cudaGraphExecDestroy(entry->graph);
+    *entry = yd__graph_entry();
+}
+
+/* The key's place; failing that, the least recently used, emptied. */
+static yd__graph_entry *yd__graph_find(yd__graph_cache *cache, uint64_t key)
+{
+    yd__graph_entry *oldest = cache->kept;
+    for (yd__graph_entry &entry : cache->kept) {
+        if (entry.last_use > 0 && entry.key == key) return &entry;
+        if (entry.last_use < oldest->last_use) oldest = &entry;
+    }
+    yd__graph_drop(oldest);
+    oldest->key = key;
+    return oldest;
+}
+
+/* Thread-local, so that the host program's other threads stay free to call CUDA. One that waits for
+ * the whole GPU still invalidates the capture. A lone rank then leaves *recorded NULL; among
+ * several, the others would replay collectives that this one has not captured. */
+static void yd__graph_capture(yd__cuda *cuda, void (*work)(void *context), void *context,
+                              cudaGraphExec_t *captured)
+{
+    const char *what = "capturing a CUDA graph (--no-graph turns them off)";
+    if (!yd__cuda_check(
+            cuda, cudaStreamBeginCapture(cuda->stream, cudaStreamCaptureModeThreadLocal), what))
+        return;
+    work(context);
+    cudaGraph_t graph = nullptr;
+    const cudaError_t result = cudaStreamEndCapture(cuda->stream, &graph);
+    if (result == cudaErrorStreamCaptureInvalidated) {
+        const yd_error first = cuda->error;
+        const bool has_failed = cuda->status != YD_OK;
+        yd__cuda_clear_failure(cuda);
+        if (cuda->settings.world_size > 1)
+            yd__cuda_fail(cuda, YD_ERR_DEVICE,
+                          "the capture of a CUDA graph was invalidated, as by another thread's "
+                          "cudaDeviceSynchronize; --no-graph turns graphs off%s%s",
+                          has_failed ? ". " : "", has_failed ? first.text : "");
+    } else if (yd__cuda_check(cuda, result, what)) {
+        yd__cuda_check(cuda, cudaGraphInstantiate(captured, graph, 0), what);
+    }
+    if (graph) cudaGraphDestroy(graph);
+}
+
+/* The first use runs plainly: it loads the kernels and lets NCCL connect, and work that comes only
+ * once is not worth a capture. */
+void yd__cuda_graph_launch(yd__device *device, uint64_t key, void (*work)(void *context),
+                           void *context)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const yd__device_settings *settings = &cuda->settings;
+    if (!settings->use_graphs || (settings->reduces_on_host && settings->world_size > 1))
+        return work(context);
+    if (cuda->status != YD_OK) return;
+
+    yd__graph_entry *entry = yd__graph_find(&cuda->training->graphs, key);
+    const bool is_new = entry->last_use == 0;
+    entry->last_use = ++cuda->training->graphs.uses;
+    if (is_new) return work(context);
+    if (!entry->graph) yd__graph_capture(cuda, work, context, &entry->graph);
+    if (cuda->status != YD_OK) return;
+    if (!entry->graph) return work(context);
+    yd__cuda_check(cuda, cudaGraphLaunch(entry->graph, cuda->stream), "launching a graph");
+}
+
+void yd__cuda_graph_clear(yd__device *device)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    for (yd__graph_entry &entry : cuda->training->graphs.kept) yd__graph_drop(&entry);
+}
+
+/* ======== src/cuda/train/loss.cu ======== */
+
+/* Target assignment, the loss and its gradient.
+ *
+ * A block has a tile of cells of one level of one image, with a thread for each prediction. It
+ * clears the tile's gradient, and goes through the image's labels to find each prediction's first
+ * and last positive. Then a whole warp works on each prediction that has any, a lane for each
+ * logit, and takes its positives in order. So a gradient element is summed in a register and
+ * rounded once, and nothing is sized by the number of labels. */
+
+enum { YD__LOSS_TILE_THREADS = 256, YD__LOSS_TILE_WARPS = YD__LOSS_TILE_THREADS / YD__WARP };
+
+/* Where each level's tiles begin among an image's; those past the last level hold their number. */
+struct yd__loss_tiles {
+    int starts[YD__MAX_LEVELS + 1];
+};
+
+/* A positive's turn is pass * (the image's labels) + label. */
+struct yd__loss_tile_shared {
+    int first_matches[YD__LOSS_TILE_THREADS],
+        last_matches[YD__LOSS_TILE_THREADS]; /* per prediction */
+    float factors[YD__LOSS_TERMS];           /* from a sum's derivative to the gradient */
+    float warp_sums[YD__LOSS_TILE_WARPS];
+};
+
+struct yd__loss_tile {
+    int level, first_cell, cells;
+    yd__view logits, gradient; /* of this image alone; the second is absent in validation */
+    const yd__label *labels;
+    int label_count;
+    yd__loss_tile_shared *shared;
+};
+
+/* A thread's share of the tile's sums. */
+struct yd__loss_tile_sums {
+    float positives, box, object, classes;
+};
+
+YD__PORTABLE int yd__loss_tile_cells(const yd__head_outputs *heads)
+{
+    return YD__LOSS_TILE_THREADS / heads->anchor_count;
+}
+
+template <typename T> YD__ON_DEVICE yd__view yd__loss_tile_image(yd__view view, int image)
+{
+    view.data = yd__view_at<T>(view, (size_t)image * view.h * view.w, 0);
+    return view;
+}
+
+template <typename T>
+YD__ON_DEVICE yd__loss_tile yd__loss_tile_of_block(const yd__loss_op &op,
+                                                   const yd__loss_tiles &tiles)
+{
+    const int per_image = tiles.starts[YD__MAX_LEVELS];
+    const int image = (int)blockIdx.x / per_image, index = (int)blockIdx.x % per_image;
+    yd__loss_tile tile = {};
+    int start = 0;
+#pragma unroll
+    for (int level = 1; level < YD__MAX_LEVELS; level++) {
+        if (index < tiles.starts[level]) break;
+        tile.level = level;
+        start = tiles.starts[level];
+    }
+    tile.logits = yd__loss_tile_image<T>(op.heads.levels[tile.level], image);
+    if (op.positives) tile.gradient = yd__loss_tile_image<T>(op.gradients[tile.level], image);
+    tile.first_cell = (index - start) * yd__loss_tile_cells(&op.heads);
+    tile.cells =
+        min(yd__loss_tile_cells(&op.heads), tile.logits.h * tile.logits.w - tile.first_cell);
+    tile.labels = op.labels + op.label_starts[image];
+    tile.label_count = op.label_starts[image + 1] - op.label_starts[image];
+    tile.shared = (yd__loss_tile_shared *)yd__shared_memory();
+    return tile;
+}
+
+/* The cell that a turn gives to its label, or -1. */
+YD__ON_DEVICE int yd__loss_tile_cell_of(const yd__loss_tile &tile, int turn, yd__box *box)
+{
+    int y, x;
+    *box = yd__assign_box(&tile.labels[turn % tile.label_count], &tile.logits);
+    return yd__assign_cell(*box, &tile.logits, turn / tile.label_count, &y, &x)
+               ? y * tile.logits.w + x
+               : -1;
+}
+
+YD__ON_DEVICE bool yd__loss_tile_fits(const yd__loss_op &op, const yd__loss_tile &tile, yd__box box,
+                                      int anchor)
+{
+    return yd__assign_fits(box, yd__anchor_size(&op.heads, tile.level, anchor),
+                           op.settings.anchor_threshold);
+}
+
+/* Leaves a last turn of -1 in the predictions that have no positive. */
+YD__ON_DEVICE void yd__loss_tile_assign(const yd__loss_op &op, const yd__loss_tile &tile)
+{
+    const int turns = YD__ASSIGN_PASSES * tile.label_count;
+    tile.shared->first_matches[threadIdx.x] = turns;
+    tile.shared->last_matches[threadIdx.x] = -1;
+    __syncthreads();
+    for (int turn = (int)threadIdx.x; turn < turns; turn += YD__LOSS_TILE_THREADS) {
+        yd__box box;
+        const int cell = yd__loss_tile_cell_of(tile, turn, &box) - tile.first_cell;
+        if (cell < 0 || cell >= tile.cells) continue;
+        for (int anchor = 0; anchor < op.heads.anchor_count; anchor++) {
+            if (!yd__loss_tile_fits(op, tile, box, anchor)) continue;
+            atomicMin(&tile.shared->first_matches[cell * op.heads.anchor_count + anchor], turn);
+            atomicMax(&tile.shared->last_matches[cell * op.heads.anchor_count + anchor], turn);
+        }
+    }
+    __syncthreads();
+}
+
+/* A whole warp calls `visit(index)` for each lane that has `chosen`, in their order. */
+template <typename Visit> YD__ON_DEVICE void yd__loss_tile_each_lane(bool chosen, Visit visit)
+{
+    for (unsigned lanes = __ballot_sync(YD__WHOLE_WARP, chosen); lanes; lanes &= lanes - 1)
+        visit(__ffs((int)lanes) - 1);
+}
+
+/* A whole warp calls `visit(label)` for each positive of a prediction, in turn. */
+template <typename Visit>
+YD__ON_DEVICE void yd__loss_tile_each_positive(const yd__loss_op &op, const yd__loss_tile &tile,
+                                               int prediction, Visit visit)
+{
+    const int cell = tile.first_cell + prediction / op.heads.anchor_count,
+              last = tile.shared->last_matches[prediction];
+    for (int first = tile.shared->first_matches[prediction]; first <= last; first += YD__WARP) {
+        const int turn = first + (int)threadIdx.x % YD__WARP;
+        yd__box box;
+        const bool lands = turn <= last && yd__loss_tile_cell_of(tile, turn, &box) == cell &&
+                           yd__loss_tile_fits(op, tile, box, prediction % op.heads.anchor_count);
+        yd__loss_tile_each_lane(
+            lands, [&](int lane) { visit(tile.labels[(first + lane) % tile.label_count]); });
+    }
+}
+
+template <typename T>
+YD__ON_DEVICE T *yd__loss_tile_logits(const yd__loss_op &op, const yd__loss_tile &tile,
+                                      const yd__view &view, int prediction)
+{
+    return yd__view_at<T>(view, tile.first_cell + prediction / op.heads.anchor_count,
+                          prediction % op.heads.anchor_count * yd__prediction_size(&op.heads));
+}
+
+/* A whole warp does the box of a prediction that has positives. Returns the CIoU of the last. */
+template <typename T>
+YD__ON_DEVICE float yd__loss_tile_add_box(const yd__loss_op &op, const yd__loss_tile &tile,
+                                          int prediction, yd__loss_tile_sums &sums)
+{
+    const int cell = tile.first_cell + prediction / op.heads.anchor_count;
+    const bool leads = threadIdx.x % YD__WARP == 0;
+    const float *anchor =
+        yd__anchor_size(&op.heads, tile.level, prediction % op.heads.anchor_count);
+    float logits[4], totals[4] = {}, ciou = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        logits[i] = yd__to_float(yd__loss_tile_logits<T>(op, tile, tile.logits, prediction)[i]);
+    yd__loss_tile_each_positive(op, tile, prediction, [&](const yd__label &label) {
+        float grads[4];
+        ciou = yd__loss_box(logits, anchor, yd__assign_box(&label, &tile.logits),
+                            cell / tile.logits.w, cell % tile.logits.w, grads);
+#pragma unroll
+        for (int i = 0; i < 4; i++) totals[i] += grads[i];
+        if (!leads) return;
+        sums.positives += 1;
+        sums.box += 1 - ciou;
+    });
+    if (leads && tile.gradient.data) {
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            yd__loss_tile_logits<T>(op, tile, tile.gradient, prediction)[i] =
+                yd__from_float<T>(tile.shared->factors[YD__LOSS_BOX] * totals[i]);
+    }
+    return ciou;
+}
+
+/* The same for its classes. */
+template <typename T>
+YD__ON_DEVICE void yd__loss_tile_add_classes(const yd__loss_op &op, const yd__loss_tile &tile,
+                                             int prediction, yd__loss_tile_sums &sums)
+{
+    const T *logits = yd__loss_tile_logits<T>(op, tile, tile.logits, prediction) + YD__PRED_CLASSES;
+    for (int first = 0; first < op.heads.class_count; first += YD__WARP) {
+        const int class_id = first + (int)threadIdx.x % YD__WARP;
+        const bool exists = class_id < op.heads.class_count;
+        const float logit = exists ? yd__to_float(logits[class_id]) : 0;
+        float total = 0;
+        yd__loss_tile_each_positive(op, tile, prediction, [&](const yd__label &label) {
+            if (!exists) return;
+            float grad;
+            sums.classes += yd__loss_class(&op.settings, logit, class_id == label.class_id, &grad);
+            total += grad;
+        });
+        if (exists && tile.gradient.data)
+            yd__loss_tile_logits<T>(op, tile, tile.gradient,
+                                    prediction)[YD__PRED_CLASSES + class_id] =
+                yd__from_float<T>(tile.shared->factors[YD__LOSS_CLASS] * total);
+    }
+}
+
+/* Leaves the tile's sums in the workspace. The barriers of yd__loss_tile_assign come between the
+ * clearing and the other writes to the gradient. */
+template <typename T>
+static __global__ void __launch_bounds__(YD__LOSS_TILE_THREADS, 2)
+    yd__loss_tile_kernel(yd__loss_op op, yd__loss_tiles tiles)
+{
+    const yd__loss_tile tile = yd__loss_tile_of_block<T>(op, tiles);
+    const int prediction = (int)threadIdx.x, lane = prediction % YD__WARP;
+    const bool exists = prediction < tile.cells * op.heads.anchor_count;
+    const float logit = exists ? yd__to_float(yd__loss_tile_logits<T>(op, tile, tile.logits,
+                                                                      prediction)[YD__PRED_OBJECT])
+                               : 0;
+    if (tile.gradient.data) {
+        yd__clear_pixels<T>(tile.gradient, tile.first_cell, tile.cells);
+        if (prediction == 0) yd__loss_gradient_factors(&op, tile.level, tile.shared->factors);
+    }
+    yd__loss_tile_assign(op, tile);
+
+    yd__loss_tile_sums sums = {};
+    float ciou_target = 0, grad;
+    yd__loss_tile_each_lane(tile.shared->last_matches[prediction] >= 0, [&](int owner) {
+        const float ciou = yd__loss_tile_add_box<T>(op, tile, prediction - lane + owner, sums);
+        if (lane == owner) ciou_target = ciou;
+        if (op.heads.class_count > 1)
+            yd__loss_tile_add_classes<T>(op, tile, prediction - lane + owner, sums);
+    });
+    if (exists) {
+        sums.object = yd__loss_object(&op.settings, logit, ciou_target, &grad);
+        if (tile.gradient.data)
+            yd__loss_tile_logits<T>(op, tile, tile.gradient, prediction)[YD__PRED_OBJECT] =
+                yd__from_float<T>(tile.shared->factors[YD__LOSS_OBJECT] * grad);
+    }
+
+    float *shared = tile.shared->warp_sums;
+    sums = {yd__block_sum(sums.positives, shared), yd__block_sum(sums.box, shared),
+            yd__block_sum(sums.object, shared), yd__block_sum(sums.classes, shared)};
+    if (prediction == 0) ((yd__loss_tile_sums *)op.workspace)[blockIdx.x] = sums;
+}
+
+/* One block adds the tiles' sums per image and level, and in training weighs those into the terms.
+ */
+static __global__ void __launch_bounds__(YD__LOSS_TILE_THREADS)
+    yd__loss_tile_total_kernel(yd__loss_op op, yd__loss_tiles tiles)
+{
+    const int images = op.heads.levels[0].n, levels = op.heads.level_count;
+    for (int i = (int)threadIdx.x; i < images * levels; i += YD__LOSS_TILE_THREADS) {
+        const yd__loss_tile_sums *parts = (const yd__loss_tile_sums *)op.workspace +
+                                          (size_t)(i / levels) * tiles.starts[YD__MAX_LEVELS];
+        yd__loss_sums total = {};
+        for (int k = tiles.starts[i % levels]; k < tiles.starts[i % levels + 1]; k++) {
+            const yd__loss_sums part = {parts[k].positives, parts[k].box, parts[k].object,
+                                        parts[k].classes};
+            yd__loss_add_sums(&total, &part);
+        }
+        op.image_sums[i] = total;
+    }
+    __syncthreads();
+    if (threadIdx.x == 0 && op.positives)
+        yd__loss_terms(&op.settings, &op.heads, op.image_sums, images, op.global_images,
+                       op.positives, op.terms);
+}
+
+/* A block per level. */
+static __global__ void __launch_bounds__(YD__LOSS_TILE_THREADS)
+    yd__loss_tile_count_kernel(yd__loss_op op)
+{
+    const int images = op.heads.levels[0].n;
+    const int first = images > 0 ? op.label_starts[0] : 0,
+              end = images > 0 ? op.label_starts[images] : 0;
+    int count = 0;
+    for (int i = first + (int)threadIdx.x; i < end; i += YD__LOSS_TILE_THREADS)
+        count += yd__assign_count(&op.labels[i], &op.heads, (int)blockIdx.x,
+                                  op.settings.anchor_threshold);
+    const double total = yd__block_sum((double)count, (double *)yd__shared_memory());
+    if (threadIdx.x == 0) op.positives[blockIdx.x] = total;
+}
+
+static yd__loss_tiles yd__loss_tiles_of(const yd__head_outputs *heads)
+{
+    yd__loss_tiles tiles = {};
+    for (int level = 0; level < YD__MAX_LEVELS; level++) {
+        const int cells =
+            level < heads->level_count ? heads->levels[level].h * heads->levels[level].w : 0;
+        tiles.starts[level + 1] =
+            tiles.starts[level] + YD__CEIL_DIV(cells, yd__loss_tile_cells(heads));
+    }
+    return tiles;
+}
+
+size_t yd__cuda_loss_workspace(yd__device *, const yd__head_outputs *heads)
+{
+    return (size_t)heads->levels[0].n * yd__loss_tiles_of(heads).starts[YD__MAX_LEVELS] *
+           sizeof(yd__loss_tile_sums);
+}
+
+void yd__cuda_loss_count(yd__device *device, const yd__loss_op *op)
+{
+    yd__cuda_launch(yd__cuda_of(device), "loss_count", yd__loss_tile_count_kernel,
+                    dim3(op->heads.level_count), YD__LOSS_TILE_THREADS,
+                    YD__LOSS_TILE_WARPS * sizeof(double), *op);
+}
+
+void yd__cuda_loss(yd__device *device, const yd__loss_op *op)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const yd__loss_tiles tiles = yd__loss_tiles_of(&op->heads);
+    const dim3 grid(op->heads.levels[0].n * tiles.starts[YD__MAX_LEVELS]);
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "loss", yd__loss_tile_kernel<decltype(element)>, grid,
+                        YD__LOSS_TILE_THREADS, sizeof(yd__loss_tile_shared), *op, tiles);
+    });
+    yd__cuda_launch(cuda, "loss_totals", yd__loss_tile_total_kernel, dim3(1), YD__LOSS_TILE_THREADS,
+                    0, *op, tiles);
+}
+
+/* ======== src/cuda/train/move_backward.cu ======== */
+
+/* The gradients of max pool, upsample and Focus. */
+
+enum { YD__MOVE_CLEARED_PIXELS = 32 };
+
+/* Takes the gradient of every window that this element won. */
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS, YD__MOVE_POOL_MIN_BLOCKS)
+    yd__move_unpool_kernel(yd__move_op op)
+{
+    yd__move_coords coords;
+    if (!yd__move_locate_thread<N>(op.x, coords)) return;
+    T *to = yd__view_at<T>(op.x, coords.pixel, coords.channel);
+    float sums[N] = {};
+    if (op.accumulate) yd__load_floats(to, sums);
+    yd__move_each_neighbour(op, coords, [&](size_t pixel, int dy, int dx) {
+        const auto pack = yd__load_pack<N>(op.argmax + pixel * op.x.c + coords.channel);
+        float gradient[N];
+        uint8_t argmax[N];
+        yd__load_floats(yd__view_at<T>(op.y, pixel, coords.channel), gradient);
+        memcpy(argmax, &pack.bits, N);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            if (argmax[i] == yd__argmax_of(op.window, -dy, -dx)) sums[i] += gradient[i];
+    });
+    yd__store_floats(to, sums);
+}
+
+template <typename T, int N>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_collect_kernel(yd__move_op op)
+{
+    yd__move_coords coords;
+    if (!yd__move_locate_thread<N>(op.x, coords)) return;
+    T *to = yd__view_at<T>(op.x, coords.pixel, coords.channel);
+    float sums[N] = {};
+    if (op.accumulate) yd__load_floats(to, sums);
+    for (int dy = 0; dy < op.window; dy++) {
+#pragma unroll 2
+        for (int dx = 0; dx < op.window; dx++) {
+            const size_t pixel = yd__move_in_cell(op.y, coords, op.window, dy, dx);
+            yd__add_pack(yd__load_pack<N>(yd__view_at<T>(op.y, pixel, coords.channel)), sums);
+        }
+    }
+    yd__store_floats(to, sums);
+}
+
+template <typename T>
+static __global__ void __launch_bounds__(YD__MOVE_THREADS) yd__move_zero_kernel(yd__view view)
+{
+    const size_t first = (size_t)blockIdx.x * YD__MOVE_CLEARED_PIXELS;
+    const size_t left = yd__view_pixels(&view) - first;
+    yd__clear_pixels<T>(view, first, (int)YD__MIN(left, (size_t)YD__MOVE_CLEARED_PIXELS));
+}
+
+void yd__cuda_max_pool_backward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_launch(device, "max_pool_backward", op, op->x,
+                    [](auto packing) { return YD__KERNEL_FOR(yd__move_unpool_kernel, packing); });
+}
+
+void yd__cuda_upsample_backward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_launch(device, "upsample_backward", op, op->x,
+                    [](auto packing) { return YD__KERNEL_FOR(yd__move_collect_kernel, packing); });
+}
+
+void yd__cuda_focus_backward(yd__device *device, const yd__move_op *op)
+{
+    yd__move_focus(device, op, true);
+}
+
+void yd__cuda_zero_view(yd__device *device, const yd__view *view)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const dim3 grid((unsigned)YD__CEIL_DIV(yd__view_pixels(view), YD__MOVE_CLEARED_PIXELS));
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "zero_view", yd__move_zero_kernel<decltype(element)>, grid,
+                        YD__MOVE_THREADS, 0, *view);
+    });
+}
+
+/* ======== src/cuda/train/optimizer.cu ======== */
+
+/* The ops on flat arrays of values. */
+
+enum {
+    YD__FLAT_THREADS = 256,
+    YD__FLAT_MIN_BLOCKS = 4, /* blocks per multiprocessor */
+    /* What a block of `clip` takes, until the parts run out. */
+    YD__FLAT_PART_VALUES = 32 * YD__FLAT_THREADS,
+    YD__FLAT_SUM_BYTES = YD__FLAT_THREADS / YD__WARP * sizeof(double)
+};
+
+/* The grid calls `visit(packing, index)` to cover `count` floats of each of the arrays: in full
+ * packs if all are aligned, and singly for the rest. */
+template <typename Visit, typename... Arrays>
+YD__ON_DEVICE void yd__flat_each(size_t count, Visit visit, Arrays... arrays)
+{
+    constexpr int N = yd__pack_lanes<float>;
+    const size_t packed = ((uintptr_t)arrays | ...) % YD__PACK_BYTES == 0 ? count / N * N : 0;
+    const size_t thread = (size_t)blockIdx.x * YD__FLAT_THREADS + threadIdx.x;
+    const size_t threads = (size_t)gridDim.x * YD__FLAT_THREADS;
+    for (size_t i = thread * N; i < packed; i += threads * N) visit(yd__packing<float, N>(), i);
+    for (size_t i = packed + thread; i < count; i += threads) visit(yd__packing<float, 1>(), i);
+}
+
+/* In double precision no finite gradient overflows, however large the loss scale. */
+static __global__ void __launch_bounds__(YD__FLAT_THREADS)
+    yd__flat_squares_kernel(const float *__restrict__ gradients, size_t count,
+                            double *__restrict__ parts)
+{
+    double sum = 0;
+    const auto add = [&](auto packing, size_t at) {
+        float values[decltype(packing)::lanes];
+        yd__load_floats(gradients + at, values);
+#pragma unroll
+        for (float value : values) sum += (double)value * value;
+    };
+    yd__flat_each(count, add, gradients);
+    sum = yd__block_sum(sum, (double *)yd__shared_memory());
+    if (threadIdx.x == 0) parts[blockIdx.x] = sum;
+}
+
+/* One block. */
+static __global__ void __launch_bounds__(YD__FLAT_THREADS)
+    yd__flat_decide_kernel(const double *parts, int count, yd__step_state *state)
+{
+    double sum = 0;
+    for (int i = (int)threadIdx.x; i < count; i += YD__FLAT_THREADS) sum += parts[i];
+    sum = yd__block_sum(sum, (double *)yd__shared_memory());
+    if (threadIdx.x == 0) yd__clip_decide(sum, state);
+}
+
+static __global__ void __launch_bounds__(YD__FLAT_THREADS) yd__flat_sgd_kernel(yd__update_op op)
+{
+    if (op.state->gradient_factor == 0) return;
+    /* Adam's terms are unused, and cost nothing. */
+    const yd__update_terms terms = yd__update_terms_of(&op);
+    const auto update = [&](auto packing, size_t at) {
+        constexpr int N = decltype(packing)::lanes;
+        float gradients[N], params[N], velocities[N];
+        yd__load_floats(op.gradients + at, gradients);
+        yd__load_floats(op.params + at, params);
+        yd__load_floats(op.first_moments + at, velocities);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            yd__update_sgd(&terms, gradients[i], &params[i], &velocities[i]);
+        yd__store_floats(op.params + at, params);
+        yd__store_floats(op.first_moments + at, velocities);
+    };
+    yd__flat_each(op.count, update, op.gradients, op.params, op.first_moments);
+}
+
+/* One thread of a block works out the terms, which take powers in double precision. */
+static __global__ void __launch_bounds__(YD__FLAT_THREADS) yd__flat_adam_kernel(yd__update_op op)
+{
+    if (op.state->gradient_factor == 0) return;
+    yd__update_terms *shared = (yd__update_terms *)yd__shared_memory();
+    if (threadIdx.x == 0) *shared = yd__update_terms_of(&op);
+    __syncthreads();
+    const yd__update_terms terms = *shared;
+    const auto update = [&](auto packing, size_t at) {
+        constexpr int N = decltype(packing)::lanes;
+        float gradients[N], params[N], means[N], squares[N];
+        yd__load_floats(op.gradients + at, gradients);
+        yd__load_floats(op.params + at, params);
+        yd__load_floats(op.first_moments + at, means);
+        yd__load_floats(op.second_moments + at, squares);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            yd__update_adam(&terms, op.optimizer == YD__ADAMW, gradients[i], &params[i], &means[i],
+                            &squares[i]);
+        yd__store_floats(op.params + at, params);
+        yd__store_floats(op.first_moments + at, means);
+        yd__store_floats(op.second_moments + at, squares);
+    };
+    yd__flat_each(op.count, update, op.gradients, op.params, op.first_moments, op.second_moments);
+}
+
+static __global__ void __launch_bounds__(YD__FLAT_THREADS)
+    yd__flat_ema_kernel(float *average, const float *params, size_t count,
+                        const yd__step_scalars *step, const yd__step_state *state)
+{
+    if (state->gradient_factor == 0) return;
+    const yd__step_scalars scalars = *step;
+    const auto blend = [&](auto packing, size_t at) {
+        constexpr int N = decltype(packing)::lanes;
+        float averages[N], latest[N];
+        yd__load_floats(average + at, averages);
+        yd__load_floats(params + at, latest);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            averages[i] = yd__update_average(&scalars, averages[i], latest[i]);
+        yd__store_floats(average + at, averages);
+    };
+    yd__flat_each(count, blend, average, params);
+}
+
+static __global__ void __launch_bounds__(YD__FLAT_THREADS)
+    yd__flat_commit_kernel(float *values, float *backup, size_t count, const float *commit)
+{
+    const bool keeps = *commit != 0;
+    const auto copy = [&](auto packing, size_t at) {
+        float moved[decltype(packing)::lanes];
+        yd__load_floats((keeps ? values : backup) + at, moved);
+        yd__store_floats((keeps ? backup : values) + at, moved);
+    };
+    yd__flat_each(count, copy, values, backup);
+}
+
+static __global__ void __launch_bounds__(YD__FLAT_THREADS)
+    yd__flat_scale_kernel(float *values, size_t count, float factor)
+{
+    const auto scale = [&](auto packing, size_t at) {
+        float scaled[decltype(packing)::lanes];
+        yd__load_floats(values + at, scaled);
+#pragma unroll
+        for (float &value : scaled) value *= factor;
+        yd__store_floats(values + at, scaled);
+    };
+    yd__flat_each(count, scale, values);
+}
+
+static int yd__flat_blocks(const yd__cuda *cuda, size_t count)
+{
+    const size_t wanted = YD__CEIL_DIV(count, (size_t)YD__FLAT_THREADS * yd__pack_lanes<float>);
+    return (int)YD__MIN(wanted, (size_t)cuda->gpu.multiprocessors * YD__FLAT_MIN_BLOCKS);
+}
+
+/* The GPU has no say in how the sum is cut, or ranks on unlike GPUs could drift apart. */
+void yd__cuda_clip(yd__device *device, const float *gradients, size_t count, yd__step_state *state)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    const size_t wanted = YD__CEIL_DIV(count, (size_t)YD__FLAT_PART_VALUES);
+    const int parts = (int)YD__MIN(wanted, (size_t)YD__CUDA_NORM_PARTS);
+    yd__cuda_launch(cuda, "clip_squares", yd__flat_squares_kernel, dim3(parts), YD__FLAT_THREADS,
+                    YD__FLAT_SUM_BYTES, gradients, count, cuda->training->norm_parts);
+    yd__cuda_launch(cuda, "clip", yd__flat_decide_kernel, dim3(1), YD__FLAT_THREADS,
+                    YD__FLAT_SUM_BYTES, cuda->training->norm_parts, parts, state);
+}
+
+void yd__cuda_update(yd__device *device, const yd__update_op *op)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__cuda_launch(
+        cuda, "update", op->optimizer == YD__SGD ? yd__flat_sgd_kernel : yd__flat_adam_kernel,
+        dim3(yd__flat_blocks(cuda, op->count)), YD__FLAT_THREADS, sizeof(yd__update_terms), *op);
+}
+
+void yd__cuda_ema(yd__device *device, float *average, const float *params, size_t count,
+                  const yd__step_scalars *scalars, const yd__step_state *state)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__cuda_launch(cuda, "ema", yd__flat_ema_kernel, dim3(yd__flat_blocks(cuda, count)),
+                    YD__FLAT_THREADS, 0, average, params, count, scalars, state);
+}
+
+void yd__cuda_commit_or_roll_back(yd__device *device, float *values, float *backup, size_t count,
+                                  const float *commit)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__cuda_launch(cuda, "commit_or_roll_back", yd__flat_commit_kernel,
+                    dim3(yd__flat_blocks(cuda, count)), YD__FLAT_THREADS, 0, values, backup, count,
+                    commit);
+}
+
+void yd__cuda_scale(yd__device *device, float *values, size_t count, float factor)
+{
+    yd__cuda *cuda = yd__cuda_of(device);
+    yd__cuda_launch(cuda, "scale", yd__flat_scale_kernel, dim3(yd__flat_blocks(cuda, count)),
+                    YD__FLAT_THREADS, 0, values, count, factor);
+}
+
+/* ======== src/cuda/train/wgrad_cublas.cu ======== */
+
+/* The weight gradient through cuBLAS. */
+
+/* cuBLAS splits a long sum among blocks, and on the H100 some releases are reported to drop the
+ * terms past a multiple of this. Those get a product of their own, which is too short to split. */
+enum { YD__BLAS_SPLIT_TERMS = 64 };
+
+int yd__blas_wgrad(yd__cuda *cuda, const yd__conv_op *op)
+{
+    const yd__cuda_igemm igemm = yd__conv_forward_igemm(cuda, op);
+    const int most = yd__blas_chunk_cells(cuda, igemm, !yd__blas_reads_in_place(cuda, igemm));
+    float *sums = (float *)op->workspace, *room = sums + yd__conv_partials_pitch(cuda, op->conv);
+    for (yd__blas_chunk chunk = {0, 0}; chunk.first < igemm.cells; chunk.first += chunk.cells) {
+        chunk.cells = YD__MIN(most, igemm.cells - chunk.first);
+        if (chunk.cells > YD__BLAS_SPLIT_TERMS) chunk.cells -= chunk.cells % YD__BLAS_SPLIT_TERMS;
+        const yd__view patches = yd__blas_patches(cuda, igemm, chunk, room);
+        yd__blas_gemm(cuda, patches.c, op->y.c, chunk.cells,
+                      {patches.data, patches.pitch, YD__CUBLAS_OP_N},
+                      {yd__blas_pixel(cuda, op->y, chunk.first), op->y.pitch, YD__CUBLAS_OP_T},
+                      sums, igemm.length, CUDA_R_32F, chunk.first > 0);
+    }
+    return 1;
+}
+
+/* ======== src/cuda/train/wgrad_reduce.cu ======== */
+
+/* Adds the splits of a weight gradient, in order. */
+
+/* The first `weight_columns` columns are (out channel, tap, depth), and go to a gradient that is
+ * (out channel, in channel, tap). The others are the bias's. */
+struct yd__reduce_gradients {
+    float *weights, *bias;
+    int weight_columns, in_channels;
+    yd__conv_radices filter; /* depth, then taps */
+};
+
+static __global__ void __launch_bounds__(YD__REDUCE_MOST_THREADS)
+    yd__reduce_gradients_kernel(yd__reduce_table table, yd__reduce_gradients to)
+{
+    const int column = yd__reduce_column(table);
+    float *gradient = nullptr;
+    if (column < to.weight_columns) {
+        const yd__conv_digits at = yd__conv_digits_of(column, to.filter);
+        if (at.low < to.in_channels)
+            gradient = to.weights +
+                       ((size_t)at.high * to.in_channels + at.low) * to.filter.middle.value +
+                       at.middle;
+    } else if (column < table.columns) {
+        gradient = to.bias + (column - to.weight_columns);
+    }
+    const float total = yd__reduce_add<float>(table, gradient != nullptr);
+    if (gradient && (int)threadIdx.x < table.width) *gradient += total;
+}
+
+/* Adds the workspace's rows to op->weight_gradient, and to `bias_gradient` unless that is NULL. */
+void yd__conv_reduce_splits(yd__cuda *cuda, const yd__conv_op *op, int splits, float *bias_gradient)
+{
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, op->conv);
+    const int weights = op->y.c * layout.taps * layout.depth,
+              columns = weights + (bias_gradient ? op->y.c : 0);
+    yd__reduce_launch(
+        cuda, "conv_backward_weights' totals", yd__reduce_gradients_kernel,
+        {(const float *)op->workspace, yd__conv_partials_pitch(cuda, op->conv), splits, columns, 0},
+        1,
+        {op->weight_gradient, bias_gradient, weights, op->conv.in_channels / op->conv.groups,
+         yd__conv_radices_of(layout.depth, layout.taps)});
+}
+
+void yd__conv_bias_gradient(yd__cuda *cuda, const yd__conv_op *op)
+{
+    const int rows = yd__conv_sum_channels(cuda, op);
+    yd__reduce_gradients to = {};
+    to.bias = op->bias_gradient;
+    yd__reduce_launch(cuda, "the bias gradient's totals", yd__reduce_gradients_kernel,
+                      {(const float *)op->workspace, 2 * (size_t)op->y.c, rows, op->y.c, 0}, 1, to);
+}
+
+/* ======== src/cuda/train/wgrad_simple.cu ======== */
+
+/* The weight gradient straight from its definition. */
+
+/* Launch:  a grid-stride loop in x over the weights; y is the split, which takes every gridDim.y-th
+ *          line of the output. */
+template <typename T>
+static __global__ void yd__simple_wgrad_kernel(yd__simple_job job, float *partials, size_t pitch)
+{
+    const int side = job.conv.kernel, count = job.y.c * job.group_in * side * side;
+    for (int item = yd__conv_first_item(); item < count; item += yd__conv_item_stride()) {
+        const int out = item % job.y.c, in = item / job.y.c % job.group_in,
+                  tap = item / job.y.c / job.group_in;
+        const int down = tap / side, across = tap % side,
+                  channel = out / job.group_out * job.group_in + in;
+        float total = 0;
+        for (int line = (int)blockIdx.y; line < job.y.n * job.y.h; line += (int)gridDim.y) {
+            yd__simple_place output = {line / job.y.h, line % job.y.h, 0};
+            float sum = 0;
+            for (; output.x < job.y.w; output.x++)
+                if (const T *x = yd__simple_at<T>(
+                        job.x, yd__simple_input(job.conv, output, down, across), channel))
+                    sum += yd__to_float(*x) *
+                           yd__to_float(*yd__view_at<T>(job.y, line * job.y.w + output.x, out));
+            total += sum;
+        }
+        partials[blockIdx.y * pitch + yd__simple_weight_index(job, out, down, across) + in] = total;
+    }
+}
+
+/* Enough to fill the GPU where there are few weights. */
+static int yd__simple_splits(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    const size_t room =
+        16384 * (size_t)cuda->gpu.multiprocessors / yd__conv_partials_pitch(cuda, op->conv);
+    const int splits = YD__MIN((int)YD__MIN(room, 4096), op->y.n * op->y.h / 16);
+    return YD__MAX(splits, 1);
+}
+
+size_t yd__simple_wgrad_workspace(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    return yd__simple_splits(cuda, op) * yd__conv_partials_pitch(cuda, op->conv) * sizeof(float);
+}
+
+int yd__simple_wgrad(yd__cuda *cuda, const yd__conv_op *op)
+{
+    const yd__simple_job job = yd__simple_job_of(cuda, op);
+    dim3 grid =
+        yd__conv_grid(cuda, (size_t)op->y.c * job.group_in * job.conv.kernel * job.conv.kernel);
+    grid.y = (unsigned)yd__simple_splits(cuda, op);
+    yd__cuda_by_element(cuda, [&](auto element) {
+        yd__cuda_launch(cuda, "the simple conv_backward_weights",
+                        yd__simple_wgrad_kernel<decltype(element)>, grid, YD__CONV_THREADS, 0, job,
+                        (float *)op->workspace, yd__conv_partials_pitch(cuda, op->conv));
+    });
+    return (int)grid.y;
+}
+
+/* ======== src/cuda/train/wgrad_tensor.cu ======== */
+
+/* The weight gradient on tensor cores. A tile's rows are output channels, its columns are places in
+ * a patch, and the terms are cells. There are few tiles and many terms, so the cells are split
+ * among blocks, whose sums a second kernel adds in order. */
+
+struct yd__wgrad_job {
+    yd__cuda_igemm igemm;    /* the forward one, with a gradient as its target */
+    yd__conv_radices patch;  /* the packs of a tap, then the taps of a row */
+    yd__conv_radices blocks; /* tiles across, then down; the high digit is the split */
+    int split_cells, stages;
+    bool sums_bias;
+    float *partials;
+    size_t partials_pitch;
+};
+
+template <typename T, typename Tile> struct yd__wgrad_loader {
+    const yd__cuda_igemm &igemm;
+    int cell, end, first_channel;
+    yd__conv_digits at, step; /* of this thread's cell */
+    int down[Tile::column_panels], across[Tile::column_panels], channel[Tile::column_panels];
+    bool sums_bias;
+    float bias; /* of the tile's row threadIdx.x */
+
+    __device__ __forceinline__ yd__wgrad_loader(const yd__wgrad_job &job,
+                                                const yd__conv_digits &block)
+        : igemm(job.igemm), cell(block.high * job.split_cells + yd__tile_own_line()),
+          end(min((block.high + 1) * job.split_cells, igemm.cells)),
+          first_channel(block.middle * Tile::rows + yd__tile_own_pack() * YD__TILE_LANES),
+          at(yd__conv_digits_of(cell, igemm.grid)),
+          step(yd__conv_digits_of(YD__TILE_STEP, igemm.grid)),
+          sums_bias(job.sums_bias && block.low == 0 && (int)threadIdx.x < Tile::rows), bias(0)
+    {
+#pragma unroll
+        for (int p = 0; p < Tile::column_panels; p++) {
+            const int pack =
+                (block.low * Tile::column_panels + p) * YD__TILE_LINE_PACKS + yd__tile_own_pack();
+            const yd__conv_digits tap = yd__conv_digits_of(pack, job.patch);
+            down[p] = tap.high < igemm.y.taps ? igemm.y.source_start + tap.high * igemm.y.tap_reach
+                                              : (int)YD__TILE_OUTSIDE;
+            across[p] = igemm.x.source_start + tap.middle * igemm.x.tap_reach;
+            channel[p] = tap.low * YD__TILE_LANES;
+        }
+    }
+
+    /* Whatever comes in past the last channel of either view reaches only sums that nobody reads.
+     */
+    __device__ __forceinline__ void fetch(char *to)
+    {
+        const bool live = cell < end;
+        const T *gradient =
+            yd__tile_row((const T *)igemm.target.data, live ? cell : 0, igemm.target.pitch);
+#pragma unroll
+        for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
+            const int first = first_channel + p * YD__TILE_STEP;
+            yd__copy_async(to, gradient + (uint32_t)(first < igemm.target.c ? first : 0),
+                           live ? YD__PACK_BYTES : 0);
+        }
+        const int top = at.middle * igemm.y.source_step, left = at.low * igemm.x.source_step;
+        const int corner = (at.high * igemm.source.h + top) * igemm.source.w + left;
+        const int y = live ? top : (int)YD__TILE_OUTSIDE;
+#pragma unroll
+        for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES) {
+            const bool inside = yd__conv_is_inside(igemm.source, y + down[p], left + across[p]);
+            const int pixel = inside ? corner + down[p] * igemm.source.w + across[p] : 0;
+            yd__copy_async_cached(to,
+                                  yd__tile_row((const T *)igemm.source.data + (uint32_t)channel[p],
+                                               pixel, igemm.source.pitch),
+                                  inside ? YD__PACK_BYTES : 0);
+        }
+        yd__conv_digits_add(at, step, igemm.grid);
+        cell += YD__TILE_STEP;
+    }
+
+    /* The bias gradient is the sum of the first operand, which is here anyway. */
+    __device__ __forceinline__ void inspect(const char *stage)
+    {
+        if (!sums_bias) return;
+        const int within = (int)threadIdx.x % YD__TILE_STEP;
+        const char *panel = stage + threadIdx.x / YD__TILE_STEP * YD__TILE_PANEL_BYTES;
+        float sum = 0;
+#pragma unroll 8
+        for (int line = 0; line < YD__TILE_STEP; line++) {
+            const char *pack =
+                panel + yd__tile_offset<YD__TILE_LINE_PACKS>(line, within / YD__TILE_LANES);
+            sum += yd__to_float(((const T *)pack)[within % YD__TILE_LANES]);
+        }
+        bias += sum;
+    }
+};
+
+/* Writes one row of partial sums per split, straight from registers: four lanes fill a sector.
+ * Launch:  x is (split, tile), so that blocks which read the same pixels run together.
+ *          Shared memory holds the ring.
+ * Repeats: bit for bit, since every partial sum has one writer and a fixed order.
+ * Checked: against the simple algorithm at start-up, and against the CPU in the op table. */
+template <typename T, typename Tile>
+static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::min_blocks)
+    yd__wgrad_kernel(const yd__wgrad_job job)
+{
+    const yd__conv_digits block = yd__conv_digits_of((int)blockIdx.x, job.blocks);
+    const int cells = min(job.split_cells, job.igemm.cells - block.high * job.split_cells);
+    typename Tile::sums sums = {};
+    yd__wgrad_loader<T, Tile> loader(job, block);
+    yd__tile_mainloop<T, Tile, true>(loader, YD__CEIL_DIV(cells, YD__TILE_STEP), job.stages, sums);
+
+    const int lane = (int)threadIdx.x % YD__WARP, channels = job.igemm.target.c,
+              length = job.igemm.length;
+    const int first_row = block.middle * Tile::rows + Tile::warp_row() + lane / 4;
+    const int first_column = block.low * Tile::columns + Tile::warp_column() + lane % 4 * 2;
+    float *partials = job.partials + block.high * job.partials_pitch;
+#pragma unroll
+    for (int row = 0; row < Tile::warp_rows / 8; row++) {
+        if (first_row + 8 * row >= channels) break;
+        float *to = partials + (size_t)(first_row + 8 * row) * length + first_column;
+#pragma unroll
+        for (int j = 0; j < Tile::warp_columns / 8; j++)
+            if (first_column + 8 * j < length)
+                *(float2 *)(to + 8 * j) =
+                    make_float2(sums[row / 2][j][row % 2 * 2], sums[row / 2][j][row % 2 * 2 + 1]);
+    }
+    const int channel = block.middle * Tile::rows + (int)threadIdx.x;
+    if (loader.sums_bias && channel < channels)
+        partials[(size_t)channels * length + channel] = loader.bias;
+}
+
+template <typename Tile> static constexpr yd__tile_kernel<yd__wgrad_job> yd__wgrad_entry()
+{
+    return {{Tile::rows, Tile::columns},
+            Tile::min_blocks,
+            yd__wgrad_kernel<__half, Tile>,
+            yd__wgrad_kernel<__nv_bfloat16, Tile>};
+}
+
+/* The last holds the whole patch of the stem, or of a 3x3 kernel on 16 channels. */
+static const yd__tile_kernel<yd__wgrad_job> yd__wgrad_kernels[YD__CONV_TILES] = {
+    yd__wgrad_entry<yd__tiling<128, 128, 2, 2>>(),
+    yd__wgrad_entry<yd__tiling<64, 128, 2, 3>>(),
+    yd__wgrad_entry<yd__tiling<64, 64, 2, 4>>(),
+    yd__wgrad_entry<yd__tiling<32, 160, 2, 3>>(),
+};
+
+static int yd__wgrad_length(const yd__cuda *cuda, const yd__conv &conv)
+{
+    const yd__conv_layout layout = yd__conv_layout_of(cuda, conv);
+    return layout.taps * layout.depth;
+}
+
+int yd__tensor_wgrad_tile(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    return yd__tile_choose(yd__wgrad_kernels, op->y.c, yd__wgrad_length(cuda, op->conv), 1);
+}
+
+yd__conv_tile_shape yd__tensor_wgrad_shape(int tile)
+{
+    return yd__wgrad_kernels[tile].shape;
+}
+
+/* A block's start, its partial sums and their adding up cost about as much as this many steps. */
+enum { YD__SPLIT_OVERHEAD = 8, YD__SPLIT_MOST_WAVES = 3 };
+
+struct yd__wgrad_work {
+    int tiles, steps;
+    int wave; /* the blocks that the GPU runs at once */
+};
+
+static yd__wgrad_work yd__wgrad_work_of(const yd__cuda *cuda, const yd__conv_op *op, int tile)
+{
+    const yd__tile_kernel<yd__wgrad_job> &kernel = yd__wgrad_kernels[tile];
+    const int fit =
+        (int)(cuda->gpu.shared_bytes / yd__tile_ring_bytes(cuda, kernel.shape, INT32_MAX));
+    return {yd__tile_count(kernel.shape, op->y.c, yd__wgrad_length(cuda, op->conv)),
+            YD__CEIL_DIV(yd__conv_pixels(op->y), YD__TILE_STEP),
+            YD__MIN(kernel.min_blocks, fit) * cuda->gpu.multiprocessors};
+}
+
+/* The most splits that fit in `waves`. It never falls as the batch grows. */
+static int yd__wgrad_count(const yd__wgrad_work &work, int waves)
+{
+    const int splits = YD__MIN(waves * work.wave / work.tiles, work.steps / YD__SPLIT_OVERHEAD);
+    return YD__MAX(splits, 1);
+}
+
+/* The steps of a split, for the number of waves that ends soonest. */
+static int yd__wgrad_steps(const yd__wgrad_work &work)
+{
+    int best = 0;
+    int64_t least = INT64_MAX;
+    for (int waves = 1; waves <= YD__SPLIT_MOST_WAVES; waves++) {
+        const int splits = yd__wgrad_count(work, waves), steps = YD__CEIL_DIV(work.steps, splits);
+        const int64_t time =
+            (int64_t)YD__CEIL_DIV(splits * work.tiles, work.wave) * (steps + YD__SPLIT_OVERHEAD);
+        if (time >= least) continue;
+        least = time;
+        best = steps;
+    }
+    return best;
+}
+
+size_t yd__tensor_wgrad_workspace(const yd__cuda *cuda, const yd__conv_op *op)
+{
+    int splits = 0;
+    for (int tile = 0; tile < YD__CONV_TILES; tile++)
+        splits = YD__MAX(splits,
+                         yd__wgrad_count(yd__wgrad_work_of(cuda, op, tile), YD__SPLIT_MOST_WAVES));
+    return splits * yd__conv_partials_pitch(cuda, op->conv) * sizeof(float);
+}
+
+int yd__tensor_wgrad(yd__cuda *cuda, const yd__conv_op *op, int tile)
+{
+    const yd__tile_kernel<yd__wgrad_job> &kernel = yd__wgrad_kernels[tile];
+    const yd__wgrad_work work = yd__wgrad_work_of(cuda, op, tile);
+    const int steps = yd__wgrad_steps(work), splits = YD__CEIL_DIV(work.steps, steps);
+    yd__wgrad_job job = {};
+    job.igemm = yd__conv_forward_igemm(cuda, op);
+    job.patch = yd__conv_radices_of(job.igemm.depth / YD__TILE_LANES, job.igemm.x.taps);
+    job.blocks = yd__conv_radices_of(YD__CEIL_DIV(job.igemm.length, kernel.shape.columns),
+                                     YD__CEIL_DIV(op->y.c, kernel.shape.rows));
+    job.split_cells = steps * YD__TILE_STEP;
+    job.stages = yd__tile_stages(cuda);
+    job.sums_bias = op->bias_gradient != nullptr;
+    job.partials = (float *)op->workspace;
+    job.partials_pitch = yd__conv_partials_pitch(cuda, op->conv);
+    yd__tile_launch(cuda, "conv_backward_weights on tensor cores", kernel, splits * work.tiles,
+                    yd__tile_ring_bytes(cuda, kernel.shape, steps), job);
+    return splits;
+}
+#endif /* cuda/train */
 
 /* ======== private macros end here ======== */
 
@@ -7414,7 +8290,9 @@ void yd__cuda_pause(double start)
 #undef YD__SHARED
 #undef YD__PORTABLE
 #undef YD__ZERO
+#undef YD__FORMAT
 #undef YD__PRINTF
+#undef YD__VPRINTF
 #undef YD__COUNT
 #undef YD__MIN
 #undef YD__MAX
@@ -7425,65 +8303,93 @@ void yd__cuda_pause(double start)
 #undef YD__FAIL_ERRNO
 #undef YD__FAIL_MEMORY
 #undef YD__TRY
+#undef YD__API_BEGIN
+#undef YD__API_NEED
+#undef YD__API_RANGE
 #undef YD__BASE_LOG_H
+#undef YD__LOG_ERROR
 #undef YD__INFO
 #undef YD__WARN
-#undef YD__DATA_PIXEL_H
-#undef YD__DATA_RECIPE_H
-#undef YD__MODEL_BACKEND_H
-#undef YD__DATA_LABEL_H
-#undef YD__MODEL_LAYER_H
+#undef YD__DIST_COMM_DRIVER_H
+#undef YD__INFER_BACKEND_H
+#undef YD__INFER_IMAGE_LABEL_H
+#undef YD__INFER_MODEL_LAYER_H
 #undef YD__BN_EPSILON
 #undef YD__BN_MOMENTUM
+#undef YD__RUNTIME_OPS
+#undef YD__FORWARD_OPS
+#undef YD__INFER_OPS
+#undef YD__OP_FIELD
+#undef YD__QUERY_FIELD
+#undef YD__INFER_HEADS_ANCHOR_BOX_H
+#undef YD__INFER_HEADS_PREDICTION_H
+#undef YD__INFER_IMAGE_PIXEL_H
+#undef YD__INFER_IMAGE_RECIPE_H
+#undef YD__INFER_MODEL_ARGMAX_H
+#undef YD__INFER_MODEL_IGEMM_AXIS_H
+#undef YD__TRAIN_BACKEND_H
 #undef YD__LOSS_SCALE_START
 #undef YD__CLIP_NORM
 #undef YD__ADAM_BETA2
 #undef YD__ADAM_EPSILON
-#undef YD__MODEL_BN_MATH_H
-#undef YD__MODEL_LOSS_H
-#undef YD__MODEL_ASSIGN_H
-#undef YD__MODEL_SLOT_H
-#undef YD__MODEL_CIOU_H
+#undef YD__TRAIN_OPS
+#undef YD__TRAIN_BN_MATH_H
+#undef YD__TRAIN_LOSS_ANCHOR_LOSS_H
+#undef YD__TRAIN_LOSS_ANCHOR_ASSIGN_H
+#undef YD__TRAIN_LOSS_CIOU_H
 #undef YD__CIOU_EPSILON
-#undef YD__MODEL_SWEEP_AXIS_H
-#undef YD__MODEL_UPDATE_MATH_H
-#undef YD__MODEL_WINNER_H
-#undef YD__CUDA_ELEMENT_CUH
-#undef YD__CUDA_DEVICE_CUH
-#undef YD__CUDA_PTX_CUH
-#undef YD__MMA_K16
-#undef YD__MMA_K8
-#undef YD__CUDA_SUPPORT_CUH
+#undef YD__TRAIN_UPDATE_MATH_H
+#undef YD__CUDA_BASE_LIBRARY_CUH
+#undef YD__LIBRARY_OPEN
+#undef YD__LIBRARY_SYMBOL
+#undef YD__LIBRARY_BIND
+#undef YD__CUDA_BASE_SUPPORT_CUH
 #undef YD__CUDA_NEW
-#undef YD__ON_DEVICE
-#undef YD__WHOLE_WARP
-#undef YD__KERNEL_FOR
-#undef YD__CUDA_OPS_CUH
-#undef YD__CUDA_CONV_PATHS_CUH
-#undef YD__CUDA_CONV_SWEEP_CUH
-#undef YD__CUDA_LIBRARIES_CUH
-#undef YD__CUBLAS_FUNCTIONS
+#undef YD__CUDA_BASE_VISIBLE_CUH
+#undef YD__CUDA_COMM_COMMUNICATOR_CUH
+#undef YD__CUDA_COMM_NCCL_CUH
 #undef YD__NCCL_FUNCTIONS
-#undef YD__CUDA_CARD_CUH
-#undef YD__CUDA_COLLECTIVES_CUH
-#undef YD__CUDA_COMMUNICATOR_CUH
-#undef YD__CUDA_MEMORY_CUH
-#undef YD__CUDA_QUEUE_CUH
 #undef YD__NCCL_JOIN_SECONDS
 #undef YD__NCCL_FINALIZE_SECONDS
 #undef YD__NCCL_ABORT_SECONDS
 #undef YD__NCCL_BLAME_SECONDS
 #undef YD__NCCL_GRACE_SECONDS
-#undef YD__NCCL_GUARD_SECONDS
-#undef YD__NCCL_WAY_OUT
-#undef YD__CUDA_CONV_CUH
-#undef YD__CUDA_CONV_TILE_CUH
-#undef YD__CUDA_REPLAY_CUH
-#undef YD__CUDA_LIBRARY_SEARCH_CUH
-#undef YD__LIBRARY_OPEN
-#undef YD__LIBRARY_SYMBOL
-#undef YD__LIBRARY_BIND
-#undef YD__QUEUE_STUCK_SECONDS
+#undef YD__NCCL_POLL_SECONDS
+#undef YD__NCCL_ADVICE
+#undef YD__CUDA_COMM_CONNECT_CUH
+#undef YD__CUDA_COMM_STAGING_CUH
+#undef YD__CUDA_RUNTIME_DEVICE_CUH
+#undef YD__CUDA_RUNTIME_PTX_CUH
+#undef YD__MMA_K16
+#undef YD__MMA_K8
+#undef YD__CUDA_DECLARE_OP
+#undef YD__CUDA_DECLARE_QUERY
+#undef YD__CUDA_OP_ENTRY
+#undef YD__CUDA_QUERY_ENTRY
+#undef YD__CUDA_RUNTIME_GPU_CUH
+#undef YD__CUDA_RUNTIME_MEMORY_CUH
+#undef YD__CUDA_RUNTIME_STREAMS_CUH
+#undef YD__STREAMS_STUCK_SECONDS
+#undef YD__CUDA_RUNTIME_ELEMENT_CUH
+#undef YD__ON_DEVICE
+#undef YD__WHOLE_WARP
+#undef YD__KERNEL_FOR
+#undef YD__CUDA_INFER_CONV_CUH
+#undef YD__CUDA_INFER_CONV_ALGOS_CUH
+#undef YD__CUDA_INFER_CONV_IGEMM_CUH
+#undef YD__CUDA_INFER_CONV_REDUCE_CUH
+#undef YD__CUDA_INFER_CONV_CUBLAS_CUH
+#undef YD__CUDA_INFER_CUBLAS_CUH
+#undef YD__CUBLAS_FUNCTIONS
+#undef YD__CUDA_INFER_CONV_SIMPLE_CUH
+#undef YD__CUDA_INFER_CONV_TILE_CUH
+#undef YD__CUDA_INFER_DRIVER_CUH
+#undef YD__CUDA_INFER_SELF_CHECK_CUH
+#undef YD__CUDA_INFER_MOVE_CUH
+#undef YD__CUDA_TRAIN_OPS_CUH
+#undef YD__CUDA_TRAIN_COLLECTIVES_CUH
+#undef YD__CUDA_TRAIN_CONV_BACKWARD_CUH
+#undef YD__CUDA_TRAIN_WGRAD_CUH
 
 /*
  * MIT License
