@@ -32,7 +32,8 @@ static void all_reduce(yd_group *group, void *values, size_t count, size_t bytes
 
 __attribute__((constructor)) static void act_as_rank(void)
 {
-    if (!getenv(RANK_VARIABLE)) return;
+    const char *role = getenv(RANK_VARIABLE);
+    if (!role) return;
     yd__group_settings settings = test_patient_settings();
     yd__launch launch;
     yd_group *group = NULL;
@@ -41,7 +42,7 @@ __attribute__((constructor)) static void act_as_rank(void)
     settings.stall_timeout = 30;
     CHECK_OK(yd__launch_read(&(yd__cluster){0, -1, "", 0}, &launch, &test_error));
     CHECK_OK(yd__group_join(&launch, &settings, &group, &test_error));
-    if (strcmp(getenv(RANK_VARIABLE), "types") == 0) {
+    if (strcmp(role, "types") == 0) {
         test_check_reductions(group, 33001, all_reduce); /* fewer would go over TCP */
         yd_group_destroy(group);
     } else if (launch.rank == 1) {

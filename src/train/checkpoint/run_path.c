@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "dist/restart_state.h"
+#include "dist/system.h"
 #include "train/checkpoint/run_lock.h"
 #include "train/checkpoint/train_state.h"
-#include "dist/system.h"
 
 #include <dirent.h>
 #include <errno.h>
