@@ -213,7 +213,7 @@ static yd_status yd__api_detector_run_slice(yd_detector *detector, const yd_imag
     const int most = YD__MIN(count, (int)YD__API_DETECTOR_SLICE),
               length = YD__MIN(count - first, most);
     const size_t max_det = (size_t)yd__detector_settings_of(detector->finder)->nms.max_detections;
-    yd__image_view views[YD__API_DETECTOR_SLICE];
+    yd__image_view views[YD__API_DETECTOR_SLICE] = YD__ZERO;
     yd__image_result found[YD__API_DETECTOR_SLICE];
     for (int i = 0; i < length; i++) {
         const yd_status status = yd__api_image_view(&images[first + i], 1, &views[i], err);
