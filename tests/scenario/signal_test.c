@@ -11,16 +11,22 @@
 #define LAST "runs/train/exp/weights/last.pt"
 
 /* An image that the first epoch needs holds the job until the signal has come. */
-static void check_stop(int signal_number, int rank, const char *held_image, bool in_validation)
+static void check_stop(int signal_number, int rank, bool in_validation)
 {
     test_make_tiny_job(160, 2);
     test_run(0, JOB "--name whole");
     test_gate scan = test_gate_shut("shapes/labels/val/000001.txt");
     test_process job = test_start("", JOB "--workers 0");
     test_gate_await(&scan);
-    test_gate gate = test_gate_shut(held_image);
+    test_gate gate = test_gate_shut("shapes/images/train/000003.png");
     test_gate_open(&scan);
     test_gate_await(&gate);
+    if (in_validation) { /* only now has the scan surely read this image too */
+        test_gate training = gate;
+        gate = test_gate_shut("shapes/images/val/000000.png");
+        test_gate_open(&training);
+        test_gate_await(&gate);
+    }
     CHECK_EQ(kill(rank < 0 ? job.id : test_rank_id(job, rank), signal_number), 0);
     poll(NULL, 0, 200);
     test_gate_open(&gate);
@@ -38,17 +44,17 @@ static void check_stop(int signal_number, int rank, const char *held_image, bool
 
 TEST(one_to_the_launcher_saves_in_mid_epoch)
 {
-    check_stop(SIGINT, -1, "shapes/images/train/000003.png", false);
+    check_stop(SIGINT, -1, false);
 }
 
 TEST(one_to_any_rank_stops_all_with_its_number)
 {
-    check_stop(SIGUSR1, 1, "shapes/images/train/000003.png", false);
+    check_stop(SIGUSR1, 1, false);
 }
 
 TEST(one_during_validation_loses_no_batch)
 {
-    check_stop(SIGTERM, 0, "shapes/images/val/000000.png", true);
+    check_stop(SIGTERM, 0, true);
 }
 
 TEST(every_rank_exits_with_the_signal_that_one_got_even_under_nosave)
