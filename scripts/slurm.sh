@@ -87,11 +87,11 @@ slurm_await_output() { # JOB TEXT
     slurm_await "'$2' from job $1" grep -qF -- "$2" "slurm-$1.out"
 }
 
-# A requeued job would wait for two minutes.
+# A requeued job would wait for two minutes. Started at once, slurmd takes it for the one it killed.
 slurm_check_resumes() { # JOB
     slurm_await_state "$1" PENDING
     slurm_await_output "$1" "interrupted and saved"
-    scontrol update JobId="$1" StartTime=now
+    scontrol update JobId="$1" StartTime=now+4
     slurm_await_output "$1" "Resuming runs/train/job"
 }
 
