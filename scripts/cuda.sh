@@ -74,6 +74,14 @@ cuda_library_folder() {
         tr -d '"' | grep -o -- ' -L[^ ]*' | cut -c 4-)
 }
 
+# For a command in which nvcc itself links. It takes the folder from the environment, so that the
+# command can stay as the manual has it.
+export_cuda_library_folder() {
+    local folder
+    folder=$(cuda_library_folder)
+    export NVCC_APPEND_FLAGS="${NVCC_APPEND_FLAGS:-} ${folder:+-L$folder}"
+}
+
 # Sets CUDA_LIBRARIES. The search paths are for cuBLAS and NCCL, which are loaded when needed. The
 # driver's library is never linked, so that the program starts without one.
 set_cuda_libraries() {

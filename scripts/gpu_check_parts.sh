@@ -182,6 +182,7 @@ build_own_cuda_model() {
     mapfile -t flags < <(arch_flags "${archs[@]}")
     [[ -z ${NCCL_DIR:-} ]] || flags+=(-Xlinker "-rpath=$(realpath "$NCCL_DIR")/lib")
     pack_both "$folder/yolodist.h"
+    export_cuda_library_folder
     within_time "${NVCC_COMMAND[@]}" "${flags[@]}" -I"$folder" -DYOLODIST_CUDA -DYOLODIST_ONLY_DIST \
         examples/own_cuda_model.cu "$folder/yolodist_cuda.cu" -o "$own_cuda_model"
 }

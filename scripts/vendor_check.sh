@@ -38,14 +38,13 @@ check_manual_cc() {
 
 # nvcc takes from the environment what this machine needs, and what saves time.
 check_manual_nvcc() {
-    local folder
     find_cuda || skip_part "$NO_CUDA_REASON"
     cp "$VENDOR"/yolodist{.h,_cuda.cu} .
     manual_lines '#|int main' >main.c
     [[ $(grep -cF " $(manual_lines 'nvcc ')" yolodist_cuda.cu) == 1 ]] ||
         die "the two manuals differ in their nvcc line"
-    folder=$(cuda_library_folder)
-    export NVCC_APPEND_FLAGS="${folder:+-L$folder} -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror"
+    export_cuda_library_folder
+    NVCC_APPEND_FLAGS+=" -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror"
     [[ $VENDOR_IS_THOROUGH == true ]] || NVCC_APPEND_FLAGS+=" -O0 -Xcicc -O0 -Xptxas -O0"
     PATH=${NVCC_COMMAND[0]%/*}:$PATH eval "$(manual_lines 'nvcc ')"
     check_without_driver ./yolodist

@@ -81,6 +81,7 @@ check_own_cuda_model() {
     mkdir examples
     cp "$CHECKOUT/examples/own_cuda_model.cu" examples
     cp "$VENDOR"/{yolodist.h,yolodist_cuda.cu} .
+    export_cuda_library_folder
     said=$("${NVCC_COMMAND[0]}" -arch=sm_80 -I. -DYOLODIST_CUDA -DYOLODIST_ONLY_DIST \
         examples/own_cuda_model.cu yolodist_cuda.cu 2>&1) || die "nvcc failed: $said"
     [[ -z $said ]] || die "nvcc warns: $said"
