@@ -13551,6 +13551,8 @@ typedef struct yd__candidates {
     int first, step;
     float threshold;
     int reach; /* the pixels up to this many rows and columns away are needed too */
+    /* In training, a loss's `positive_cells` take the threshold's place. */
+    const uint8_t *positive_cells;
 } yd__candidates;
 
 /* A result's rounding may depend on inputs this many pixels beyond a kernel larger than 1x1. */
@@ -13573,7 +13575,8 @@ typedef struct yd__conv_op {
 
     /* conv_forward may then leave the pixels that are not needed undefined. The needed ones get the
      * same bits. In a 1x1 convolution with only a shift, `logits` may be y itself: those channels
-     * then stay below the threshold in the other pixels. */
+     * then stay below the threshold in the other pixels, or with `positive_cells` are exact there.
+     * The two gradients then take the rest of those pixels as 0. */
     yd__candidates candidates;
 
     /* conv_backward_data: x and y are gradients, and x is written or added to. */
@@ -13985,7 +13988,7 @@ typedef enum yd__block_kind {
     YD__BLOCK_GRADIENT,
     YD__BLOCK_RECOMPUTED, /* the value again, with activation checkpointing */
     YD__BLOCK_PRE_BN,     /* a convolution's output before BN, and later its gradient */
-    YD__BLOCK_SAVED,      /* BN's saved_stats, or a max pool's argmax */
+    YD__BLOCK_SAVED,      /* BN's saved_stats, a max pool's argmax, or a head's positive_cells */
     YD__BLOCK_KINDS
 } yd__block_kind;
 
@@ -14090,6 +14093,12 @@ static inline bool yd__plan_runs_bn(const yd__plan *plan, int index)
            (output->needs_gradient || !output->has_frozen_bn);
 }
 
+/* Whether the node makes a level of the anchor head, in training. */
+static inline bool yd__plan_marks_positives(const yd__plan *plan, int index)
+{
+    return plan->training && plan->model->nodes[index].scores == index + 1;
+}
+
 /* The convolution that a node's step runs. */
 static inline yd__conv yd__plan_conv(const yd__plan *plan, int index)
 {
@@ -14158,7 +14167,10 @@ typedef struct yd__net {
     bool shares_derived;      /* with other nets, so it neither writes nor frees it */
     int64_t reallocations;    /* each makes the graphs captured so far void */
     float *params;
-    float threshold;   /* above 0, inference may leave out what decoding with it would not read */
+    float threshold; /* above 0, inference may leave out what decoding with it would not read */
+    /* Likewise in training, what the anchor loss would not read. loss_count must then come before
+     * the forward pass. */
+    bool skips_negatives;
     int images;        /* that were fed */
     uint64_t rendered; /* the event after which their pixels are no longer read */
 } yd__net;
@@ -14226,6 +14238,8 @@ YD__SHARED yd__move_op yd__net_move_op(const yd__net *net, const yd__step *step,
                                        yd__block_kind kind);
 YD__SHARED yd__attention_op yd__net_attention_op(const yd__net *net, const yd__step *step,
                                                  yd__block_kind kind);
+/* What a head's convolution may leave out; absent for nothing. */
+YD__SHARED yd__candidates yd__net_candidates(const yd__net *net, int index);
 /* Runs one step, with any BN folded into its convolution. */
 YD__SHARED void yd__net_forward_step(const yd__net *net, const yd__step *step);
 
@@ -15683,18 +15697,27 @@ typedef struct yd__prefetch_queue {
  * from memory while it works. */
 typedef struct yd__prefetcher {
     yd__strip strip;
+    size_t start; /* the strip's first pixel, in its view */
     int channels;
     int next, pixels;
     int due, rate; /* in 1/256 of a pixel; the rate is per tile */
 } yd__prefetcher;
+
+enum { YD__MAX_HOOK_VIEWS = 2 };
+
+/* The source's, the target's, and those of a hook. */
+typedef struct yd__prefetchers {
+    yd__prefetcher of[2 + YD__MAX_HOOK_VIEWS];
+    int count;
+} yd__prefetchers;
 
 /* A block of the matrix that im2col would build, as pointers into the source: each pixel's row of
  * that matrix is `segments` runs of `depth` floats. */
 typedef struct yd__patches {
     const float **starts; /* [segment][YD__BLOCK_PIXELS]; readable even past `pixels` */
     int pixels, segments, depth;
-    yd__prefetcher *ahead; /* NULL, or two: of the source and the target */
-    size_t offset;         /* added to each start */
+    yd__prefetchers *ahead; /* optional */
+    size_t offset;          /* added to each start */
 } yd__patches;
 
 typedef void yd__gemm_kernel(const yd__patches *patches, const float *panel, int width,
@@ -15720,25 +15743,36 @@ typedef struct yd__pointwise {
     const float *mean, *slope, *offset; /* backward */
     size_t lead;                        /* how many pixels ahead to prefetch */
     bool accumulate;                    /* into the residual's gradient */
+    bool overwrites_y;                  /* the backward reduction leaves u's gradient there */
     double *sums, *products;            /* reductions add to them */
 } yd__pointwise;
 
-/* Pixels that come from memory are best read nearly in order, and a long run of wide ones would
- * crowd a few cache sets. */
-static inline int yd__pointwise_run(const yd__pointwise *work)
+static inline __attribute__((always_inline)) void yd__pointwise_skip(yd__pointwise *w, int pixels)
 {
-    if (work->lead > 0) return (int)work->lead / 2;
-    return work->z.pitch <= 64 ? YD__BLOCK_PIXELS : YD__BLOCK_PIXELS / 6;
+    w->pixels -= pixels;
+    w->z = yd__strip_from(w->z, pixels);
+    if (w->y.data) w->y = yd__strip_from(w->y, pixels);
+    if (w->residual.data) w->residual = yd__strip_from(w->residual, pixels);
 }
 
+enum { YD__PIECE_CHANNELS = 256 };
+
+/* Up to a block of pixels and that many channels. */
 static inline __attribute__((always_inline)) yd__pointwise
-yd__pointwise_column(const yd__pointwise *work, int first, int run, int channel)
+yd__pointwise_piece(const yd__pointwise *work, int pixel, int channel)
 {
     yd__pointwise w = *work;
-    w.pixels = YD__MIN(w.pixels - first, run);
-    w.z.data += first * w.z.pitch + channel;
-    if (w.y.data) w.y.data += first * w.y.pitch + channel;
-    if (w.residual.data) w.residual.data += first * w.residual.pitch + channel;
+    yd__pointwise_skip(&w, pixel);
+    w.pixels = YD__MIN(w.pixels, (int)YD__BLOCK_PIXELS);
+    w.channels = YD__MIN(w.channels - channel, (int)YD__PIECE_CHANNELS);
+    w.z.data += channel;
+    if (w.y.data) w.y.data += channel;
+    if (w.residual.data) w.residual.data += channel;
+    if (w.mean) {
+        w.scale += channel, w.shift += channel;
+        w.mean += channel, w.slope += channel, w.offset += channel;
+    }
+    w.sums += channel, w.products += channel;
     return w;
 }
 
@@ -15846,6 +15880,15 @@ static inline yd__strip yd__view_strip(const yd__view *view, size_t pixel, int c
     return strip;
 }
 
+/* Some of a view's channels. */
+static inline yd__view yd__view_slice(const yd__view *view, int first, int count)
+{
+    yd__view slice = *view;
+    slice.data = yd__view_strip(view, 0, first).data;
+    slice.c = count;
+    return slice;
+}
+
 static inline int yd__shard_count(size_t pixels)
 {
     return (int)YD__MIN(YD__CEIL_DIV(pixels, YD__BLOCK_PIXELS), (size_t)YD__MAX_SHARDS);
@@ -15867,6 +15910,12 @@ static inline int yd__block_pixels(size_t start, size_t end)
 typedef struct yd__span {
     int first, end;
 } yd__span;
+
+static inline yd__span yd__span_within(yd__span span, int first, int count)
+{
+    const yd__span common = {YD__MAX(span.first, first), YD__MIN(span.end, first + count)};
+    return common;
+}
 
 /* One of `parts` even runs of whole panels. */
 static inline yd__span yd__panel_part(const yd__cpu_kernels *kernels, int channels, int part,
@@ -15906,7 +15955,7 @@ static inline int yd__gemm_tiles(const yd__cpu_kernels *kernels, int rows, yd__s
 static inline bool yd__conv_needs_prefetch(const yd__conv_op *op, bool forward)
 {
     const size_t floats = yd__view_pixels(&op->x) * op->x.pitch + yd__view_pixels(&op->y) * op->y.c;
-    return !forward || op->stats || op->conv.groups > 1 ||
+    return !forward || op->stats || op->accumulator || op->conv.groups > 1 ||
            floats * sizeof(float) > YD__CACHED_BYTES;
 }
 
@@ -15922,6 +15971,7 @@ static inline yd__prefetcher yd__prefetcher_of(const yd__view *view, yd__span ch
     yd__prefetcher ahead = YD__ZERO;
     if (start >= pixels) return ahead;
     ahead.strip = yd__view_strip(view, start, channels.first);
+    ahead.start = start;
     ahead.channels = channels.end - channels.first;
     ahead.pixels = (int)(count * pace);
     if (view->pitch < YD__LINE_FLOATS) { /* several pixels share a line */
@@ -15930,14 +15980,6 @@ static inline yd__prefetcher yd__prefetcher_of(const yd__view *view, yd__span ch
     }
     ahead.rate = YD__CEIL_DIV(ahead.pixels << 8, YD__MAX(tiles, 1));
     return ahead;
-}
-
-/* `partials` is [shard][count]. */
-static inline void yd__shard_totals(const double *partials, int shards, int count, double *totals)
-{
-    for (int i = 0; i < count; i++) totals[i] = 0;
-    for (int shard = 0; shard < shards; shard++, partials += count)
-        for (int i = 0; i < count; i++) totals[i] += partials[i];
 }
 
 #endif
@@ -16485,7 +16527,9 @@ static void yd__candidates_test_shard(void *context, int shard, int thread)
             yd__candidates_predict(job, pixel, yd__block_pixels(pixel, end));
         const float *logits = yd__view_at(view, pixel, 0);
         bool passes = false;
-        if (candidates->step == 1)
+        if (candidates->positive_cells)
+            passes = candidates->positive_cells[pixel];
+        else if (candidates->step == 1)
             passes = yd__any_above(logits + candidates->first, view->c - candidates->first, bound);
         else
             for (int c = candidates->first; c < view->c; c += candidates->step)
@@ -16541,6 +16585,52 @@ const uint8_t *yd__candidates_find(yd__cpu *cpu, const yd__conv_op *op, int side
 #ifndef YD__INFER_CPU_DIRECT_H
 #define YD__INFER_CPU_DIRECT_H
 
+
+/* ======== src/infer/cpu/hook.h ======== */
+
+/* Pointwise work that a pass of a convolution does on each run of its target's pixels, while they
+ * are in the cache: after it has written them, or in the weight gradient before it reads them. */
+#ifndef YD__INFER_CPU_HOOK_H
+#define YD__INFER_CPU_HOOK_H
+
+/* Another view of the same pixels, whose channels go with the target's from `first` on. */
+typedef struct yd__hook_view {
+    yd__view view;
+    int first;
+} yd__hook_view;
+
+/* A hook's own state begins with this. */
+typedef struct yd__hook yd__hook;
+struct yd__hook {
+    void (*run)(const yd__hook *hook, int shard, size_t start, int pixels, yd__span channels);
+    yd__hook_view reads[YD__MAX_HOOK_VIEWS]; /* which the pass prefetches; absent ones have no c */
+    /* A hook may take `sum_count` sums in each of the pass's shards. */
+    double *partials;
+    int sum_count, shards;
+};
+
+static inline size_t yd__hook_partials_bytes(int sum_count)
+{
+    return (size_t)YD__MAX_SHARDS * sum_count * sizeof(double);
+}
+
+static inline double *yd__hook_sums(const yd__hook *hook, int shard)
+{
+    return hook->partials + (size_t)shard * hook->sum_count;
+}
+
+/* These two are for the pass, and accept NULL. */
+YD__SHARED void yd__hook_begin(yd__hook *hook, int shards);
+/* Adds what the hook reads beside the target's prefetcher, which has these channels. */
+YD__SHARED void yd__hook_plan_prefetch(const yd__hook *hook, yd__span channels,
+                                       yd__prefetchers *ahead);
+
+/* Runs the hook as a pass of its own. */
+YD__SHARED void yd__hook_run_alone(yd__cpu *cpu, yd__hook *hook, const yd__view *target);
+/* Adds up the shards' sums, in order, and returns the totals. */
+YD__SHARED const double *yd__hook_totals(const yd__hook *hook);
+
+#endif
 
 /* ======== src/infer/cpu/igemm.h ======== */
 
@@ -16640,9 +16730,9 @@ YD__SHARED yd__igemm_scratch yd__igemm_scratch_of(const yd__conv *conv, int pane
 YD__SHARED yd__patches yd__igemm_gather(const yd__igemm *igemm, size_t first, int count,
                                         const yd__igemm_scratch *scratch);
 
-/* Fills both prefetchers, for the block after this one. */
+/* Fills the source's and the target's prefetchers, for the block after this one. */
 YD__SHARED void yd__igemm_plan_prefetch(const yd__igemm *igemm, size_t first, int count,
-                                        yd__span channels, int tiles, yd__prefetcher *ahead);
+                                        yd__span channels, int tiles, yd__prefetchers *ahead);
 
 #endif
 
@@ -16651,8 +16741,7 @@ YD__SHARED void yd__igemm_plan_prefetch(const yd__igemm *igemm, size_t first, in
 YD__SHARED size_t yd__direct_packed_bytes(const yd__cpu *cpu, const yd__conv *conv);
 YD__SHARED void yd__direct_pack(yd__cpu *cpu, const yd__conv *conv, const float *weights,
                                 bool backward, float *packed);
-YD__SHARED size_t yd__direct_workspace(const yd__cpu *cpu, const yd__conv_op *op);
-YD__SHARED void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
 
 /* The rest is shared with the backward pass. */
 
@@ -16692,7 +16781,7 @@ typedef struct yd__conv_job {
     const float *panels[YD__CONV_JOINT_IGEMMS];
     int igemm_count;
     int shards, parts;
-    double *partials;
+    const yd__hook *hook;  /* optional, and only if the target has a pixel for each cell */
     const uint8_t *needed; /* for each cell; NULL if all are */
 } yd__conv_job;
 
@@ -16730,7 +16819,8 @@ YD__SHARED size_t yd__stem_workspace(const yd__cpu *cpu, const yd__conv_op *op);
 YD__SHARED void yd__stem_pack(const yd__cpu *cpu, const yd__conv *conv, const float *weights,
                               float *packed);
 /* Both views must be dense. */
-YD__SHARED void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed);
+YD__SHARED void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed,
+                               yd__hook *hook);
 
 #endif
 
@@ -16748,11 +16838,14 @@ YD__SHARED size_t yd__winograd_packed_bytes(const yd__conv *conv);
 YD__SHARED void yd__winograd_pack(yd__cpu *cpu, const yd__conv *conv, const float *weights,
                                   bool backward, float *packed);
 YD__SHARED size_t yd__winograd_workspace(const yd__cpu *cpu, const yd__conv_op *op);
-YD__SHARED void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward);
+YD__SHARED void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward,
+                                      yd__hook *hook);
 
 #endif
 
 /* ======== src/infer/cpu/conv.c, continued ======== */
+
+#include <string.h>
 
 size_t yd__cpu_packed_bytes(yd__device *device, const yd__conv *conv)
 {
@@ -16783,9 +16876,10 @@ void yd__cpu_pack(yd__device *device, const yd__pack_op *ops, int count)
 size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    return yd__candidates_workspace(op) + yd__stem_workspace(cpu, op) +
+    return yd__hook_partials_bytes(2 * op->y.c) + yd__candidates_workspace(op) +
+           yd__stem_workspace(cpu, op) +
            (yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op)
-                                               : yd__direct_workspace(cpu, op));
+                                               : yd__conv_scratch_bytes(cpu, &op->conv));
 }
 
 void yd__cpu_bn_fold(yd__device *device, const yd__bn_fold_op *op)
@@ -16794,16 +16888,67 @@ void yd__cpu_bn_fold(yd__device *device, const yd__bn_fold_op *op)
     for (int c = 0; c < op->channels; c++) yd__bn_fold_channel(op, c);
 }
 
-void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *op)
+/* What the forward pass does with its output. */
+typedef struct yd__epilogue {
+    yd__hook hook;
+    const yd__cpu_kernels *kernels;
+    const yd__conv_op *op;
+} yd__epilogue;
+
+static void yd__epilogue_run(const yd__hook *hook, int shard, size_t start, int pixels,
+                             yd__span channels)
+{
+    const yd__epilogue *epilogue = (const yd__epilogue *)hook;
+    const yd__conv_op *op = epilogue->op;
+    yd__pointwise work = YD__ZERO;
+    work.pixels = pixels;
+    work.channels = channels.end - channels.first;
+    work.z = work.y = yd__view_strip(&op->y, start, channels.first);
+    if (hook->sum_count > 0) {
+        work.sums = yd__hook_sums(hook, shard) + channels.first;
+        work.products = work.sums + op->y.c;
+        epilogue->kernels->channel_stats(&work);
+    } else if (op->scale || op->shift || op->residual.data || op->activation.kind != YD__ACT_NONE) {
+        work.residual = yd__view_strip(&op->residual, start, channels.first);
+        work.activation = op->activation;
+        work.scale = op->scale ? op->scale + channels.first : NULL;
+        work.shift = op->shift ? op->shift + channels.first : NULL;
+        epilogue->kernels->activate(&work);
+    }
+}
+
+/* An accumulator on the CPU has the form of `stats`. */
+static void yd__epilogue_keep_sums(const yd__epilogue *epilogue)
+{
+    const double *totals = yd__hook_totals(&epilogue->hook);
+    double *accumulator = (double *)epilogue->op->accumulator;
+    const int count = epilogue->hook.sum_count;
+    for (int i = 0; accumulator && i < count; i++) accumulator[i] += totals[i];
+    if (epilogue->op->stats)
+        memcpy(epilogue->op->stats, accumulator ? accumulator : totals, count * sizeof *totals);
+}
+
+void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *given)
 {
     yd__cpu *cpu = yd__cpu_of(device);
-    if (yd__winograd_suits(cpu, &op->conv))
-        yd__winograd_convolve(cpu, op, false);
-    else if (yd__stem_packed_bytes(cpu, &op->conv) > 0 && op->x.pitch == op->x.c &&
-             op->y.pitch == op->y.c)
-        yd__stem_fprop(cpu, op, (const float *)op->packed + yd__conv_stem_start(cpu, &op->conv));
+    yd__conv_op op = *given;
+    yd__epilogue epilogue = YD__ZERO;
+    yd__hook *hook = &epilogue.hook;
+    epilogue.kernels = cpu->kernels;
+    epilogue.op = &op;
+    hook->run = yd__epilogue_run;
+    hook->partials = (double *)op.workspace;
+    hook->sum_count = op.stats || op.accumulator ? 2 * op.y.c : 0;
+    op.workspace = (char *)op.workspace + yd__hook_partials_bytes(hook->sum_count);
+    if (yd__winograd_suits(cpu, &op.conv))
+        yd__winograd_convolve(cpu, &op, false, hook);
+    else if (yd__stem_packed_bytes(cpu, &op.conv) > 0 && op.x.pitch == op.x.c &&
+             op.y.pitch == op.y.c)
+        yd__stem_fprop(cpu, &op, (const float *)op.packed + yd__conv_stem_start(cpu, &op.conv),
+                       hook);
     else
-        yd__direct_fprop(cpu, op);
+        yd__direct_fprop(cpu, &op, hook);
+    if (hook->sum_count > 0) yd__epilogue_keep_sums(&epilogue);
 }
 
 /* ======== src/infer/cpu/device.c ======== */
@@ -16944,39 +17089,6 @@ yd_status yd__cpu_open(const yd__device_settings *settings, yd__device **device,
 /* Packed weights are, for each bundle, the panels of the forward pass, then those of each phase of
  * the data gradient. */
 
-
-/* ======== src/infer/cpu/epilogue.h ======== */
-
-/* What a convolution's forward pass does with its output while that is still in the cache. */
-#ifndef YD__INFER_CPU_EPILOGUE_H
-#define YD__INFER_CPU_EPILOGUE_H
-
-/* On `pixels` from `start`. BN's sums go to the shard's share of `partials`. */
-static inline void yd__conv_epilogue(const yd__cpu_kernels *kernels, const yd__conv_op *op,
-                                     double *partials, int shard, size_t start, int pixels,
-                                     yd__span channels)
-{
-    yd__pointwise work = YD__ZERO;
-    work.pixels = pixels;
-    work.channels = channels.end - channels.first;
-    work.z = work.y = yd__view_strip(&op->y, start, channels.first);
-    if (op->stats) {
-        work.sums = partials + (size_t)shard * 2 * op->y.c + channels.first;
-        work.products = work.sums + op->y.c;
-        kernels->channel_stats(&work);
-    } else if (op->scale || op->shift || op->residual.data || op->activation.kind != YD__ACT_NONE) {
-        work.residual = yd__view_strip(&op->residual, start, channels.first);
-        work.activation = op->activation;
-        work.scale = op->scale ? op->scale + channels.first : NULL;
-        work.shift = op->shift ? op->shift + channels.first : NULL;
-        kernels->activate(&work);
-    }
-}
-
-#endif
-
-/* ======== src/infer/cpu/direct.c, continued ======== */
-
 #include <string.h>
 
 yd__bundles yd__bundles_of(const yd__cpu *cpu, const yd__conv *conv)
@@ -17106,12 +17218,6 @@ size_t yd__conv_scratch_bytes(const yd__cpu *cpu, const yd__conv *conv)
     return yd__pool_size(cpu->pool) * yd__igemm_scratch_bytes(conv, cpu->kernels->panel_width);
 }
 
-size_t yd__direct_workspace(const yd__cpu *cpu, const yd__conv_op *op)
-{
-    size_t sums = yd__shard_count(yd__view_pixels(&op->y)) * sizeof(double) * 2 * op->y.c;
-    return yd__conv_scratch_bytes(cpu, &op->conv) + sums;
-}
-
 static void yd__conv_task(void *context, int task, int thread)
 {
     const yd__conv_job *job = (const yd__conv_job *)context;
@@ -17130,24 +17236,24 @@ static void yd__conv_task(void *context, int task, int thread)
     size_t start = yd__shard_start(job->igemms[0].cells, shard, job->shards);
     for (int run = 0; (run = yd__needed_run(job->needed, &start, stop, YD__BLOCK_PIXELS)) > 0;
          start += run) {
-        yd__prefetcher ahead[2];
+        yd__prefetchers ahead;
         const bool prefetches =
             run == YD__BLOCK_PIXELS && yd__conv_needs_prefetch(op, job->forward);
-        if (prefetches)
-            yd__igemm_plan_prefetch(job->igemms, start, YD__BLOCK_PIXELS, part, tiles, ahead);
+        if (prefetches) {
+            yd__igemm_plan_prefetch(job->igemms, start, YD__BLOCK_PIXELS, part, tiles, &ahead);
+            yd__hook_plan_prefetch(job->hook, among_groups, &ahead);
+        }
         for (int i = 0; i < job->igemm_count; i++) {
             const yd__igemm *igemm = &job->igemms[i];
             if (start >= igemm->cells) continue;
             int pixels = YD__MIN(yd__block_pixels(start, igemm->cells), run);
             yd__patches patches = yd__igemm_gather(igemm, start, pixels, &scratch);
-            patches.ahead = prefetches ? ahead : NULL;
+            patches.ahead = prefetches ? &ahead : NULL;
             for (int c = part.first; c < part.end; c += wide)
                 multiply(&patches, job->panels[i] + (size_t)c * igemm->segments * igemm->depth,
                          YD__MIN(part.end - c, wide), scratch.targets, c,
                          !job->forward && op->accumulate);
-            if (job->forward)
-                yd__conv_epilogue(job->kernels, op, job->partials, shard, start, pixels,
-                                  among_groups);
+            if (job->hook) job->hook->run(job->hook, shard, start, pixels, among_groups);
         }
     }
 }
@@ -17161,27 +17267,82 @@ void yd__conv_run(yd__cpu *cpu, yd__conv_job *job)
     yd__pool_run(cpu->pool, job->shards * job->parts, yd__conv_task, job);
 }
 
-void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op)
+void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
 {
     const yd__conv *conv = &op->conv;
     const yd__igemm_axis axis = yd__igemm_forward_axis(conv);
-    const int shards = yd__shard_count(yd__view_pixels(&op->y));
     yd__conv_job job = YD__ZERO;
     job.op = op;
     job.forward = true;
     job.bundles = yd__bundles_of(cpu, conv);
     job.igemm_count = 1;
     job.needed =
-        yd__candidates_find(cpu, op, 1, (char *)op->workspace + yd__direct_workspace(cpu, op));
-    job.partials = (double *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
-    if (op->stats) memset(job.partials, 0, (size_t)shards * 2 * op->y.c * sizeof(double));
+        yd__candidates_find(cpu, op, 1, (char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
+    job.hook = hook;
+    yd__hook_begin(hook, yd__shard_count(yd__view_pixels(&op->y)));
     for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
         job.igemms[0] = yd__bundle_igemm(&job.bundles, job.bundle, axis, axis, &op->x, &op->y);
         job.panels[0] =
             (const float *)op->packed + yd__conv_panels_start(cpu, conv, job.bundle, false);
         yd__conv_run(cpu, &job);
     }
-    if (op->stats) yd__shard_totals(job.partials, shards, 2 * op->y.c, op->stats);
+}
+
+/* ======== src/infer/cpu/hook.c ======== */
+
+
+#include <string.h>
+
+void yd__hook_begin(yd__hook *hook, int shards)
+{
+    if (!hook) return;
+    hook->shards = shards;
+    if (hook->sum_count > 0)
+        memset(hook->partials, 0, (size_t)YD__MAX(shards, 1) * hook->sum_count * sizeof(double));
+}
+
+void yd__hook_plan_prefetch(const yd__hook *hook, yd__span channels, yd__prefetchers *ahead)
+{
+    for (int i = 0; hook && i < YD__MAX_HOOK_VIEWS && ahead->of[1].pixels > 0; i++) {
+        const yd__hook_view *read = &hook->reads[i];
+        const yd__span common = yd__span_within(channels, read->first, read->view.c);
+        if (common.first >= common.end) continue;
+        yd__prefetcher *added = &ahead->of[ahead->count++];
+        *added = ahead->of[1];
+        added->strip = yd__view_strip(&read->view, added->start, common.first - read->first);
+        added->channels = common.end - common.first;
+    }
+}
+
+typedef struct yd__hook_job {
+    const yd__hook *hook;
+    size_t pixels;
+    yd__span channels;
+} yd__hook_job;
+
+static void yd__hook_task(void *context, int shard, int thread)
+{
+    const yd__hook_job *job = (const yd__hook_job *)context;
+    const size_t start = yd__shard_start(job->pixels, shard, job->hook->shards),
+                 end = yd__shard_start(job->pixels, shard + 1, job->hook->shards);
+    (void)thread;
+    job->hook->run(job->hook, shard, start, (int)(end - start), job->channels);
+}
+
+void yd__hook_run_alone(yd__cpu *cpu, yd__hook *hook, const yd__view *target)
+{
+    yd__hook_job job = {hook, yd__view_pixels(target), {0, target->c}};
+    yd__hook_begin(hook, yd__shard_count(job.pixels));
+    yd__pool_run(cpu->pool, hook->shards, yd__hook_task, &job);
+}
+
+const double *yd__hook_totals(const yd__hook *hook)
+{
+    for (int shard = 1; shard < hook->shards; shard++) {
+        const double *sums = yd__hook_sums(hook, shard);
+        for (int i = 0; i < hook->sum_count; i++) hook->partials[i] += sums[i];
+    }
+    return hook->partials;
 }
 
 /* ======== src/infer/cpu/igemm.c ======== */
@@ -17195,10 +17356,7 @@ enum { YD__IGEMM_WHOLE_ROW = 64 };
 
 static yd__view yd__igemm_group_view(const yd__view *view, int group, int groups)
 {
-    yd__view part = *view;
-    part.c /= groups;
-    part.data = yd__view_strip(view, 0, group * part.c).data;
-    return part;
+    return yd__view_slice(view, group * (view->c / groups), view->c / groups);
 }
 
 yd__igemm yd__igemm_make(yd__igemm_axis y, yd__igemm_axis x, const yd__view *source,
@@ -17340,15 +17498,16 @@ yd__patches yd__igemm_gather(const yd__igemm *igemm, size_t first, int count,
 }
 
 void yd__igemm_plan_prefetch(const yd__igemm *igemm, size_t first, int count, yd__span channels,
-                             int tiles, yd__prefetcher *ahead)
+                             int tiles, yd__prefetchers *ahead)
 {
     const yd__span all = {0, igemm->source.c};
-    ahead[0] =
+    ahead->count = 2;
+    ahead->of[0] =
         yd__prefetcher_of(&igemm->source, all, igemm->y.taps > 1 ? igemm->y.source_step + 1 : 0,
                           first, count, igemm->cells, tiles);
-    ahead[1] = yd__prefetcher_of(&igemm->target, channels,
-                                 igemm->y.target_step > 1 ? igemm->y.target_step : 0, first, count,
-                                 igemm->cells, tiles);
+    ahead->of[1] = yd__prefetcher_of(&igemm->target, channels,
+                                     igemm->y.target_step > 1 ? igemm->y.target_step : 0, first,
+                                     count, igemm->cells, tiles);
 }
 
 /* ======== src/infer/cpu/kernels.c ======== */
@@ -17411,29 +17570,36 @@ void yd__igemm_plan_prefetch(const yd__igemm *igemm, size_t first, int count, yd
             tiles(YD__TILE_VECTORS - 1, __VA_ARGS__);                                              \
     } while (0)
 
-/* The pointwise kernels take one vector of channels at a time down a run of pixels, so that what
- * belongs to those channels stays in registers. This runs `column(w, c, count)` on each, with a
- * `w` whose strips begin at that run and channel. */
-#define YD__EACH_COLUMN(work, column)                                                              \
-    for (int done = 0, run = yd__pointwise_run(work); done < (work)->pixels; done += run)          \
-        for (int c = 0; c < (work)->channels; c += YD__LANES)                                      \
-    column(yd__pointwise_column(work, done, run, c), c, (work)->channels - c)
-
-/* Runs `step(&w, ways, count, ...)` down a column, on `ways` pixels at once. */
-#define YD__EACH_STEP(w, count, step, ...)                                                         \
+/* The pointwise kernels go through memory in order. This runs `group(&w, ways, ...)` on that many
+ * pixels at a time. */
+#define YD__EACH_GROUP(w, group, ...)                                                              \
     do {                                                                                           \
-        if ((count) < YD__LANES)                                                                   \
-            for (; (w).pixels >= YD__INTERLEAVE; (w).pixels -= YD__INTERLEAVE)                     \
-                step(&(w), YD__INTERLEAVE, count, __VA_ARGS__);                                    \
-        else                                                                                       \
-            for (; (w).pixels >= YD__INTERLEAVE; (w).pixels -= YD__INTERLEAVE)                     \
-                step(&(w), YD__INTERLEAVE, YD__LANES, __VA_ARGS__);                                \
-        for (; (w).pixels > 0; (w).pixels--) step(&(w), 1, count, __VA_ARGS__);                    \
+        for (; (w).pixels >= YD__INTERLEAVE; yd__pointwise_skip(&(w), YD__INTERLEAVE))             \
+            group(&(w), YD__INTERLEAVE, __VA_ARGS__);                                              \
+        for (; (w).pixels > 0; yd__pointwise_skip(&(w), 1)) group(&(w), 1, __VA_ARGS__);           \
     } while (0)
 
-/* In a step: the next pixel of a strip of `w`, and its values. */
-#define YD__NEXT(strip) YD__SIMD(advance)(&w->strip, w->lead)
-#define YD__TAKE(strip) YD__SIMD(load)(YD__NEXT(strip), count)
+/* In a group: runs `step(w, ways, c, count, ...)` on each vector of channels. */
+#define YD__EACH_VECTOR(step, ...)                                                                 \
+    do {                                                                                           \
+        int c = 0;                                                                                 \
+        for (; ways > 1 && c + YD__LANES <= w->channels; c += YD__LANES)                           \
+            step(w, ways, c, YD__LANES, __VA_ARGS__);                                              \
+        for (; c < w->channels; c += YD__LANES) step(w, ways, c, w->channels - c, __VA_ARGS__);    \
+    } while (0)
+
+/* In a step: where pixel i of a strip of `w` has this vector, its values, and those of an array. */
+#define YD__AT(strip) (w->strip.data + i * w->strip.pitch + c)
+#define YD__TAKE(strip) YD__SIMD(load)(YD__AT(strip), count)
+#define YD__TERM(array) YD__SIMD(load)(w->array + c, count)
+#define YD__PREFETCH_LEAD(strip)                                                                   \
+    YD__EACH_OF(ways) yd__prefetch(YD__AT(strip), w->lead * w->strip.pitch)
+
+/* A kernel that keeps something for each channel takes its work in pieces. */
+#define YD__EACH_PIECE(work, piece)                                                                \
+    for (int pixel = 0; pixel < (work)->pixels; pixel += YD__BLOCK_PIXELS)                         \
+        for (int first = 0; first < (work)->channels; first += YD__PIECE_CHANNELS)                 \
+    piece(yd__pointwise_piece(work, pixel, first))
 
 #endif
 
@@ -17586,15 +17752,6 @@ YD__SIMD_INLINE float YD__SIMD(lane_sum)(YD__VECTOR values)
     return sum;
 }
 
-/* The next pixel of a column. It prefetches the one that comes `lead` pixels later. */
-YD__SIMD_INLINE float *YD__SIMD(advance)(yd__strip *strip, size_t lead)
-{
-    float *pixel = strip->data;
-    yd__prefetch(pixel, lead * strip->pitch);
-    strip->data += strip->pitch;
-    return pixel;
-}
-
 YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, int count)
 {
     typedef double doubles __attribute__((vector_size(8 * YD__LANES), aligned(8), may_alias));
@@ -17602,6 +17759,23 @@ YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, i
         *(doubles *)totals += __builtin_convertvector(sums, doubles);
     else
         for (int i = 0; i < count; i++) totals[i] += sums[i];
+}
+
+/* A piece's two sums for each channel. */
+typedef YD__VECTOR YD__SIMD(piece_sums)[YD__PIECE_CHANNELS / YD__LANES][2];
+
+YD__SIMD_INLINE void YD__SIMD(clear_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES)
+        sums[c / YD__LANES][0] = sums[c / YD__LANES][1] = YD__SIMD(splat)(0);
+}
+
+YD__SIMD_INLINE void YD__SIMD(keep_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES) {
+        YD__SIMD(add_to_doubles)(w->sums + c, sums[c / YD__LANES][0], w->channels - c);
+        YD__SIMD(add_to_doubles)(w->products + c, sums[c / YD__LANES][1], w->channels - c);
+    }
 }
 
 /* ======== src/infer/cpu/simd_tile.inc ======== */
@@ -17636,10 +17810,10 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
 }
 
 /* Lists up to `room` of the lines that are due with this tile, and prefetches the rest at once. */
-YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lines, size_t room)
+YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetchers *all, const void **lines, size_t room)
 {
     size_t count = 0;
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
+    for (yd__prefetcher *ahead = all->of; ahead < all->of + all->count; ahead++) {
         ahead->due += ahead->rate;
         const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
         for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
@@ -17655,20 +17829,20 @@ YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lin
     return count;
 }
 
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
+YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetchers *all)
 {
-    YD__SIMD(take_due)(both, NULL, 0);
+    YD__SIMD(take_due)(all, NULL, 0);
 }
 
 /* A burst of prefetches fills the processor's miss buffers, and stalls the FMAs behind it. So a
  * tile of `steps` spreads its share over them, where its steps have time for that. */
-YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetcher *both, int steps,
+YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetchers *all, int steps,
                                                         const void **lines)
 {
     const size_t room = YD__PREFETCHES_IN_STEPS ? (size_t)YD__MIN(steps, YD__QUEUED_LINES) : 0;
     yd__prefetch_queue queue = {lines, 0, 0};
-    if (!both) return queue;
-    const size_t count = YD__SIMD(take_due)(both, lines, room);
+    if (!all) return queue;
+    const size_t count = YD__SIMD(take_due)(all, lines, room);
     /* A phase of a strided data gradient may have no tap, and so no steps and no room. */
     if (count > 0) queue.pace = (uint32_t)(count << 16) / (uint32_t)steps;
     return queue;
@@ -17885,54 +18059,67 @@ YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, 
     }
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_step)(yd__pointwise *w, int ways, int count,
-                                             YD__VECTOR scale, YD__VECTOR shift)
+YD__SIMD_INLINE void YD__SIMD(activate_step)(const yd__pointwise *w, int ways, int c, int count,
+                                             yd__activation activation)
 {
+    const YD__VECTOR scale = w->scale ? YD__TERM(scale) : YD__SIMD(splat)(1);
+    const YD__VECTOR shift = w->shift ? YD__TERM(shift) : YD__SIMD(splat)(0);
     YD__VECTOR u[YD__INTERLEAVE];
+    if (w->lead > 0) {
+        YD__PREFETCH_LEAD(z);
+        YD__PREFETCH_LEAD(y);
+    }
     YD__EACH_OF(ways) u[i] = YD__SIMD(fma)(YD__TAKE(z), scale, shift);
-    YD__SIMD(activation)(w->activation, ways, u);
+    YD__SIMD(activation)(activation, ways, u);
     if (w->residual.data) {
         YD__EACH_OF(ways) u[i] += YD__TAKE(residual);
     }
-    YD__EACH_OF(ways) YD__SIMD(store)(YD__NEXT(y), u[i], count);
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(y), u[i], count);
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(activate_group)(const yd__pointwise *w, int ways,
+                                              yd__activation activation)
 {
-    const YD__VECTOR scale = w.scale ? YD__SIMD(load)(w.scale + c, count) : YD__SIMD(splat)(1);
-    const YD__VECTOR shift = w.shift ? YD__SIMD(load)(w.shift + c, count) : YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(activate_step), scale, shift);
+    YD__EACH_VECTOR(YD__SIMD(activate_step), activation);
 }
 
 YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(activate_column));
+    yd__pointwise w = *work;
+    YD__EACH_GROUP(w, YD__SIMD(activate_group), w.activation);
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_step)(yd__pointwise *w, int ways, int count, YD__VECTOR *sums,
-                                          YD__VECTOR *squares)
+YD__SIMD_INLINE void YD__SIMD(stats_step)(const yd__pointwise *w, int ways, int c, int count,
+                                          YD__SIMD(piece_sums) sums)
 {
+    YD__VECTOR sum = YD__ZERO, squares = YD__ZERO;
     YD__EACH_OF(ways)
     {
         const YD__VECTOR z = YD__TAKE(z);
-        sums[i] += z;
-        squares[i] = YD__SIMD(fma)(z, z, squares[i]);
+        sum = i == 0 ? z : sum + z;
+        squares = YD__SIMD(fma)(z, z, squares);
     }
+    sums[(unsigned)c / YD__LANES][0] += sum;
+    sums[(unsigned)c / YD__LANES][1] += squares;
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(stats_group)(const yd__pointwise *w, int ways,
+                                           YD__SIMD(piece_sums) sums)
 {
-    YD__VECTOR sums[YD__INTERLEAVE], squares[YD__INTERLEAVE];
-    YD__EACH_OF(YD__INTERLEAVE) sums[i] = squares[i] = YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(stats_step), sums, squares);
-    YD__EACH_OF(YD__INTERLEAVE - 1) sums[0] += sums[i + 1], squares[0] += squares[i + 1];
-    YD__SIMD(add_to_doubles)(w.sums + c, sums[0], count);
-    YD__SIMD(add_to_doubles)(w.products + c, squares[0], count);
+    YD__EACH_VECTOR(YD__SIMD(stats_step), sums);
+}
+
+YD__SIMD_INLINE void YD__SIMD(stats_piece)(yd__pointwise w)
+{
+    YD__SIMD(piece_sums) sums;
+    YD__SIMD(clear_sums)(&w, sums);
+    YD__EACH_GROUP(w, YD__SIMD(stats_group), sums);
+    YD__SIMD(keep_sums)(&w, sums);
 }
 
 YD__KERNEL void YD__SIMD(channel_stats)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(stats_column));
+    YD__EACH_PIECE(work, YD__SIMD(stats_piece));
 }
 
 YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channels, bool accumulate)
@@ -18431,15 +18618,6 @@ YD__SIMD_INLINE float YD__SIMD(lane_sum)(YD__VECTOR values)
     return sum;
 }
 
-/* The next pixel of a column. It prefetches the one that comes `lead` pixels later. */
-YD__SIMD_INLINE float *YD__SIMD(advance)(yd__strip *strip, size_t lead)
-{
-    float *pixel = strip->data;
-    yd__prefetch(pixel, lead * strip->pitch);
-    strip->data += strip->pitch;
-    return pixel;
-}
-
 YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, int count)
 {
     typedef double doubles __attribute__((vector_size(8 * YD__LANES), aligned(8), may_alias));
@@ -18447,6 +18625,23 @@ YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, i
         *(doubles *)totals += __builtin_convertvector(sums, doubles);
     else
         for (int i = 0; i < count; i++) totals[i] += sums[i];
+}
+
+/* A piece's two sums for each channel. */
+typedef YD__VECTOR YD__SIMD(piece_sums)[YD__PIECE_CHANNELS / YD__LANES][2];
+
+YD__SIMD_INLINE void YD__SIMD(clear_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES)
+        sums[c / YD__LANES][0] = sums[c / YD__LANES][1] = YD__SIMD(splat)(0);
+}
+
+YD__SIMD_INLINE void YD__SIMD(keep_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES) {
+        YD__SIMD(add_to_doubles)(w->sums + c, sums[c / YD__LANES][0], w->channels - c);
+        YD__SIMD(add_to_doubles)(w->products + c, sums[c / YD__LANES][1], w->channels - c);
+    }
 }
 
 /* ======== src/infer/cpu/simd_tile.inc ======== */
@@ -18481,10 +18676,10 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
 }
 
 /* Lists up to `room` of the lines that are due with this tile, and prefetches the rest at once. */
-YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lines, size_t room)
+YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetchers *all, const void **lines, size_t room)
 {
     size_t count = 0;
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
+    for (yd__prefetcher *ahead = all->of; ahead < all->of + all->count; ahead++) {
         ahead->due += ahead->rate;
         const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
         for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
@@ -18500,20 +18695,20 @@ YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lin
     return count;
 }
 
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
+YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetchers *all)
 {
-    YD__SIMD(take_due)(both, NULL, 0);
+    YD__SIMD(take_due)(all, NULL, 0);
 }
 
 /* A burst of prefetches fills the processor's miss buffers, and stalls the FMAs behind it. So a
  * tile of `steps` spreads its share over them, where its steps have time for that. */
-YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetcher *both, int steps,
+YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetchers *all, int steps,
                                                         const void **lines)
 {
     const size_t room = YD__PREFETCHES_IN_STEPS ? (size_t)YD__MIN(steps, YD__QUEUED_LINES) : 0;
     yd__prefetch_queue queue = {lines, 0, 0};
-    if (!both) return queue;
-    const size_t count = YD__SIMD(take_due)(both, lines, room);
+    if (!all) return queue;
+    const size_t count = YD__SIMD(take_due)(all, lines, room);
     /* A phase of a strided data gradient may have no tap, and so no steps and no room. */
     if (count > 0) queue.pace = (uint32_t)(count << 16) / (uint32_t)steps;
     return queue;
@@ -18730,54 +18925,67 @@ YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, 
     }
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_step)(yd__pointwise *w, int ways, int count,
-                                             YD__VECTOR scale, YD__VECTOR shift)
+YD__SIMD_INLINE void YD__SIMD(activate_step)(const yd__pointwise *w, int ways, int c, int count,
+                                             yd__activation activation)
 {
+    const YD__VECTOR scale = w->scale ? YD__TERM(scale) : YD__SIMD(splat)(1);
+    const YD__VECTOR shift = w->shift ? YD__TERM(shift) : YD__SIMD(splat)(0);
     YD__VECTOR u[YD__INTERLEAVE];
+    if (w->lead > 0) {
+        YD__PREFETCH_LEAD(z);
+        YD__PREFETCH_LEAD(y);
+    }
     YD__EACH_OF(ways) u[i] = YD__SIMD(fma)(YD__TAKE(z), scale, shift);
-    YD__SIMD(activation)(w->activation, ways, u);
+    YD__SIMD(activation)(activation, ways, u);
     if (w->residual.data) {
         YD__EACH_OF(ways) u[i] += YD__TAKE(residual);
     }
-    YD__EACH_OF(ways) YD__SIMD(store)(YD__NEXT(y), u[i], count);
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(y), u[i], count);
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(activate_group)(const yd__pointwise *w, int ways,
+                                              yd__activation activation)
 {
-    const YD__VECTOR scale = w.scale ? YD__SIMD(load)(w.scale + c, count) : YD__SIMD(splat)(1);
-    const YD__VECTOR shift = w.shift ? YD__SIMD(load)(w.shift + c, count) : YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(activate_step), scale, shift);
+    YD__EACH_VECTOR(YD__SIMD(activate_step), activation);
 }
 
 YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(activate_column));
+    yd__pointwise w = *work;
+    YD__EACH_GROUP(w, YD__SIMD(activate_group), w.activation);
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_step)(yd__pointwise *w, int ways, int count, YD__VECTOR *sums,
-                                          YD__VECTOR *squares)
+YD__SIMD_INLINE void YD__SIMD(stats_step)(const yd__pointwise *w, int ways, int c, int count,
+                                          YD__SIMD(piece_sums) sums)
 {
+    YD__VECTOR sum = YD__ZERO, squares = YD__ZERO;
     YD__EACH_OF(ways)
     {
         const YD__VECTOR z = YD__TAKE(z);
-        sums[i] += z;
-        squares[i] = YD__SIMD(fma)(z, z, squares[i]);
+        sum = i == 0 ? z : sum + z;
+        squares = YD__SIMD(fma)(z, z, squares);
     }
+    sums[(unsigned)c / YD__LANES][0] += sum;
+    sums[(unsigned)c / YD__LANES][1] += squares;
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(stats_group)(const yd__pointwise *w, int ways,
+                                           YD__SIMD(piece_sums) sums)
 {
-    YD__VECTOR sums[YD__INTERLEAVE], squares[YD__INTERLEAVE];
-    YD__EACH_OF(YD__INTERLEAVE) sums[i] = squares[i] = YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(stats_step), sums, squares);
-    YD__EACH_OF(YD__INTERLEAVE - 1) sums[0] += sums[i + 1], squares[0] += squares[i + 1];
-    YD__SIMD(add_to_doubles)(w.sums + c, sums[0], count);
-    YD__SIMD(add_to_doubles)(w.products + c, squares[0], count);
+    YD__EACH_VECTOR(YD__SIMD(stats_step), sums);
+}
+
+YD__SIMD_INLINE void YD__SIMD(stats_piece)(yd__pointwise w)
+{
+    YD__SIMD(piece_sums) sums;
+    YD__SIMD(clear_sums)(&w, sums);
+    YD__EACH_GROUP(w, YD__SIMD(stats_group), sums);
+    YD__SIMD(keep_sums)(&w, sums);
 }
 
 YD__KERNEL void YD__SIMD(channel_stats)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(stats_column));
+    YD__EACH_PIECE(work, YD__SIMD(stats_piece));
 }
 
 YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channels, bool accumulate)
@@ -19276,15 +19484,6 @@ YD__SIMD_INLINE float YD__SIMD(lane_sum)(YD__VECTOR values)
     return sum;
 }
 
-/* The next pixel of a column. It prefetches the one that comes `lead` pixels later. */
-YD__SIMD_INLINE float *YD__SIMD(advance)(yd__strip *strip, size_t lead)
-{
-    float *pixel = strip->data;
-    yd__prefetch(pixel, lead * strip->pitch);
-    strip->data += strip->pitch;
-    return pixel;
-}
-
 YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, int count)
 {
     typedef double doubles __attribute__((vector_size(8 * YD__LANES), aligned(8), may_alias));
@@ -19292,6 +19491,23 @@ YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, i
         *(doubles *)totals += __builtin_convertvector(sums, doubles);
     else
         for (int i = 0; i < count; i++) totals[i] += sums[i];
+}
+
+/* A piece's two sums for each channel. */
+typedef YD__VECTOR YD__SIMD(piece_sums)[YD__PIECE_CHANNELS / YD__LANES][2];
+
+YD__SIMD_INLINE void YD__SIMD(clear_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES)
+        sums[c / YD__LANES][0] = sums[c / YD__LANES][1] = YD__SIMD(splat)(0);
+}
+
+YD__SIMD_INLINE void YD__SIMD(keep_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES) {
+        YD__SIMD(add_to_doubles)(w->sums + c, sums[c / YD__LANES][0], w->channels - c);
+        YD__SIMD(add_to_doubles)(w->products + c, sums[c / YD__LANES][1], w->channels - c);
+    }
 }
 
 /* ======== src/infer/cpu/simd_tile.inc ======== */
@@ -19326,10 +19542,10 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
 }
 
 /* Lists up to `room` of the lines that are due with this tile, and prefetches the rest at once. */
-YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lines, size_t room)
+YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetchers *all, const void **lines, size_t room)
 {
     size_t count = 0;
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
+    for (yd__prefetcher *ahead = all->of; ahead < all->of + all->count; ahead++) {
         ahead->due += ahead->rate;
         const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
         for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
@@ -19345,20 +19561,20 @@ YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lin
     return count;
 }
 
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
+YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetchers *all)
 {
-    YD__SIMD(take_due)(both, NULL, 0);
+    YD__SIMD(take_due)(all, NULL, 0);
 }
 
 /* A burst of prefetches fills the processor's miss buffers, and stalls the FMAs behind it. So a
  * tile of `steps` spreads its share over them, where its steps have time for that. */
-YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetcher *both, int steps,
+YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetchers *all, int steps,
                                                         const void **lines)
 {
     const size_t room = YD__PREFETCHES_IN_STEPS ? (size_t)YD__MIN(steps, YD__QUEUED_LINES) : 0;
     yd__prefetch_queue queue = {lines, 0, 0};
-    if (!both) return queue;
-    const size_t count = YD__SIMD(take_due)(both, lines, room);
+    if (!all) return queue;
+    const size_t count = YD__SIMD(take_due)(all, lines, room);
     /* A phase of a strided data gradient may have no tap, and so no steps and no room. */
     if (count > 0) queue.pace = (uint32_t)(count << 16) / (uint32_t)steps;
     return queue;
@@ -19575,54 +19791,67 @@ YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, 
     }
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_step)(yd__pointwise *w, int ways, int count,
-                                             YD__VECTOR scale, YD__VECTOR shift)
+YD__SIMD_INLINE void YD__SIMD(activate_step)(const yd__pointwise *w, int ways, int c, int count,
+                                             yd__activation activation)
 {
+    const YD__VECTOR scale = w->scale ? YD__TERM(scale) : YD__SIMD(splat)(1);
+    const YD__VECTOR shift = w->shift ? YD__TERM(shift) : YD__SIMD(splat)(0);
     YD__VECTOR u[YD__INTERLEAVE];
+    if (w->lead > 0) {
+        YD__PREFETCH_LEAD(z);
+        YD__PREFETCH_LEAD(y);
+    }
     YD__EACH_OF(ways) u[i] = YD__SIMD(fma)(YD__TAKE(z), scale, shift);
-    YD__SIMD(activation)(w->activation, ways, u);
+    YD__SIMD(activation)(activation, ways, u);
     if (w->residual.data) {
         YD__EACH_OF(ways) u[i] += YD__TAKE(residual);
     }
-    YD__EACH_OF(ways) YD__SIMD(store)(YD__NEXT(y), u[i], count);
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(y), u[i], count);
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(activate_group)(const yd__pointwise *w, int ways,
+                                              yd__activation activation)
 {
-    const YD__VECTOR scale = w.scale ? YD__SIMD(load)(w.scale + c, count) : YD__SIMD(splat)(1);
-    const YD__VECTOR shift = w.shift ? YD__SIMD(load)(w.shift + c, count) : YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(activate_step), scale, shift);
+    YD__EACH_VECTOR(YD__SIMD(activate_step), activation);
 }
 
 YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(activate_column));
+    yd__pointwise w = *work;
+    YD__EACH_GROUP(w, YD__SIMD(activate_group), w.activation);
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_step)(yd__pointwise *w, int ways, int count, YD__VECTOR *sums,
-                                          YD__VECTOR *squares)
+YD__SIMD_INLINE void YD__SIMD(stats_step)(const yd__pointwise *w, int ways, int c, int count,
+                                          YD__SIMD(piece_sums) sums)
 {
+    YD__VECTOR sum = YD__ZERO, squares = YD__ZERO;
     YD__EACH_OF(ways)
     {
         const YD__VECTOR z = YD__TAKE(z);
-        sums[i] += z;
-        squares[i] = YD__SIMD(fma)(z, z, squares[i]);
+        sum = i == 0 ? z : sum + z;
+        squares = YD__SIMD(fma)(z, z, squares);
     }
+    sums[(unsigned)c / YD__LANES][0] += sum;
+    sums[(unsigned)c / YD__LANES][1] += squares;
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(stats_group)(const yd__pointwise *w, int ways,
+                                           YD__SIMD(piece_sums) sums)
 {
-    YD__VECTOR sums[YD__INTERLEAVE], squares[YD__INTERLEAVE];
-    YD__EACH_OF(YD__INTERLEAVE) sums[i] = squares[i] = YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(stats_step), sums, squares);
-    YD__EACH_OF(YD__INTERLEAVE - 1) sums[0] += sums[i + 1], squares[0] += squares[i + 1];
-    YD__SIMD(add_to_doubles)(w.sums + c, sums[0], count);
-    YD__SIMD(add_to_doubles)(w.products + c, squares[0], count);
+    YD__EACH_VECTOR(YD__SIMD(stats_step), sums);
+}
+
+YD__SIMD_INLINE void YD__SIMD(stats_piece)(yd__pointwise w)
+{
+    YD__SIMD(piece_sums) sums;
+    YD__SIMD(clear_sums)(&w, sums);
+    YD__EACH_GROUP(w, YD__SIMD(stats_group), sums);
+    YD__SIMD(keep_sums)(&w, sums);
 }
 
 YD__KERNEL void YD__SIMD(channel_stats)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(stats_column));
+    YD__EACH_PIECE(work, YD__SIMD(stats_piece));
 }
 
 YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channels, bool accumulate)
@@ -20118,15 +20347,6 @@ YD__SIMD_INLINE float YD__SIMD(lane_sum)(YD__VECTOR values)
     return sum;
 }
 
-/* The next pixel of a column. It prefetches the one that comes `lead` pixels later. */
-YD__SIMD_INLINE float *YD__SIMD(advance)(yd__strip *strip, size_t lead)
-{
-    float *pixel = strip->data;
-    yd__prefetch(pixel, lead * strip->pitch);
-    strip->data += strip->pitch;
-    return pixel;
-}
-
 YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, int count)
 {
     typedef double doubles __attribute__((vector_size(8 * YD__LANES), aligned(8), may_alias));
@@ -20134,6 +20354,23 @@ YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, i
         *(doubles *)totals += __builtin_convertvector(sums, doubles);
     else
         for (int i = 0; i < count; i++) totals[i] += sums[i];
+}
+
+/* A piece's two sums for each channel. */
+typedef YD__VECTOR YD__SIMD(piece_sums)[YD__PIECE_CHANNELS / YD__LANES][2];
+
+YD__SIMD_INLINE void YD__SIMD(clear_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES)
+        sums[c / YD__LANES][0] = sums[c / YD__LANES][1] = YD__SIMD(splat)(0);
+}
+
+YD__SIMD_INLINE void YD__SIMD(keep_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES) {
+        YD__SIMD(add_to_doubles)(w->sums + c, sums[c / YD__LANES][0], w->channels - c);
+        YD__SIMD(add_to_doubles)(w->products + c, sums[c / YD__LANES][1], w->channels - c);
+    }
 }
 
 /* ======== src/infer/cpu/simd_tile.inc ======== */
@@ -20168,10 +20405,10 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
 }
 
 /* Lists up to `room` of the lines that are due with this tile, and prefetches the rest at once. */
-YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lines, size_t room)
+YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetchers *all, const void **lines, size_t room)
 {
     size_t count = 0;
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
+    for (yd__prefetcher *ahead = all->of; ahead < all->of + all->count; ahead++) {
         ahead->due += ahead->rate;
         const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
         for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
@@ -20187,20 +20424,20 @@ YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lin
     return count;
 }
 
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
+YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetchers *all)
 {
-    YD__SIMD(take_due)(both, NULL, 0);
+    YD__SIMD(take_due)(all, NULL, 0);
 }
 
 /* A burst of prefetches fills the processor's miss buffers, and stalls the FMAs behind it. So a
  * tile of `steps` spreads its share over them, where its steps have time for that. */
-YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetcher *both, int steps,
+YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetchers *all, int steps,
                                                         const void **lines)
 {
     const size_t room = YD__PREFETCHES_IN_STEPS ? (size_t)YD__MIN(steps, YD__QUEUED_LINES) : 0;
     yd__prefetch_queue queue = {lines, 0, 0};
-    if (!both) return queue;
-    const size_t count = YD__SIMD(take_due)(both, lines, room);
+    if (!all) return queue;
+    const size_t count = YD__SIMD(take_due)(all, lines, room);
     /* A phase of a strided data gradient may have no tap, and so no steps and no room. */
     if (count > 0) queue.pace = (uint32_t)(count << 16) / (uint32_t)steps;
     return queue;
@@ -20417,54 +20654,67 @@ YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, 
     }
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_step)(yd__pointwise *w, int ways, int count,
-                                             YD__VECTOR scale, YD__VECTOR shift)
+YD__SIMD_INLINE void YD__SIMD(activate_step)(const yd__pointwise *w, int ways, int c, int count,
+                                             yd__activation activation)
 {
+    const YD__VECTOR scale = w->scale ? YD__TERM(scale) : YD__SIMD(splat)(1);
+    const YD__VECTOR shift = w->shift ? YD__TERM(shift) : YD__SIMD(splat)(0);
     YD__VECTOR u[YD__INTERLEAVE];
+    if (w->lead > 0) {
+        YD__PREFETCH_LEAD(z);
+        YD__PREFETCH_LEAD(y);
+    }
     YD__EACH_OF(ways) u[i] = YD__SIMD(fma)(YD__TAKE(z), scale, shift);
-    YD__SIMD(activation)(w->activation, ways, u);
+    YD__SIMD(activation)(activation, ways, u);
     if (w->residual.data) {
         YD__EACH_OF(ways) u[i] += YD__TAKE(residual);
     }
-    YD__EACH_OF(ways) YD__SIMD(store)(YD__NEXT(y), u[i], count);
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(y), u[i], count);
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(activate_group)(const yd__pointwise *w, int ways,
+                                              yd__activation activation)
 {
-    const YD__VECTOR scale = w.scale ? YD__SIMD(load)(w.scale + c, count) : YD__SIMD(splat)(1);
-    const YD__VECTOR shift = w.shift ? YD__SIMD(load)(w.shift + c, count) : YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(activate_step), scale, shift);
+    YD__EACH_VECTOR(YD__SIMD(activate_step), activation);
 }
 
 YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(activate_column));
+    yd__pointwise w = *work;
+    YD__EACH_GROUP(w, YD__SIMD(activate_group), w.activation);
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_step)(yd__pointwise *w, int ways, int count, YD__VECTOR *sums,
-                                          YD__VECTOR *squares)
+YD__SIMD_INLINE void YD__SIMD(stats_step)(const yd__pointwise *w, int ways, int c, int count,
+                                          YD__SIMD(piece_sums) sums)
 {
+    YD__VECTOR sum = YD__ZERO, squares = YD__ZERO;
     YD__EACH_OF(ways)
     {
         const YD__VECTOR z = YD__TAKE(z);
-        sums[i] += z;
-        squares[i] = YD__SIMD(fma)(z, z, squares[i]);
+        sum = i == 0 ? z : sum + z;
+        squares = YD__SIMD(fma)(z, z, squares);
     }
+    sums[(unsigned)c / YD__LANES][0] += sum;
+    sums[(unsigned)c / YD__LANES][1] += squares;
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(stats_group)(const yd__pointwise *w, int ways,
+                                           YD__SIMD(piece_sums) sums)
 {
-    YD__VECTOR sums[YD__INTERLEAVE], squares[YD__INTERLEAVE];
-    YD__EACH_OF(YD__INTERLEAVE) sums[i] = squares[i] = YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(stats_step), sums, squares);
-    YD__EACH_OF(YD__INTERLEAVE - 1) sums[0] += sums[i + 1], squares[0] += squares[i + 1];
-    YD__SIMD(add_to_doubles)(w.sums + c, sums[0], count);
-    YD__SIMD(add_to_doubles)(w.products + c, squares[0], count);
+    YD__EACH_VECTOR(YD__SIMD(stats_step), sums);
+}
+
+YD__SIMD_INLINE void YD__SIMD(stats_piece)(yd__pointwise w)
+{
+    YD__SIMD(piece_sums) sums;
+    YD__SIMD(clear_sums)(&w, sums);
+    YD__EACH_GROUP(w, YD__SIMD(stats_group), sums);
+    YD__SIMD(keep_sums)(&w, sums);
 }
 
 YD__KERNEL void YD__SIMD(channel_stats)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(stats_column));
+    YD__EACH_PIECE(work, YD__SIMD(stats_piece));
 }
 
 YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channels, bool accumulate)
@@ -21403,8 +21653,7 @@ static size_t yd__stem_thread_floats(const yd__conv_op *op)
 size_t yd__stem_workspace(const yd__cpu *cpu, const yd__conv_op *op)
 {
     if (yd__stem_packed_bytes(cpu, &op->conv) == 0) return 0;
-    return yd__pool_size(cpu->pool) * yd__stem_thread_floats(op) * sizeof(float) +
-           (size_t)YD__MAX_SHARDS * 2 * op->y.c * sizeof(double);
+    return yd__pool_size(cpu->pool) * yd__stem_thread_floats(op) * sizeof(float);
 }
 
 typedef struct yd__stem_job {
@@ -21412,7 +21661,7 @@ typedef struct yd__stem_job {
     const yd__conv_op *op;
     const float *packed;
     int image_bands, shards;
-    double *partials;
+    const yd__hook *hook;
 } yd__stem_job;
 
 typedef struct yd__stem_block {
@@ -21464,19 +21713,20 @@ static void yd__stem_write(const yd__stem_job *job, int shard, yd__stem_block bl
     const yd__transform work = {from, to, 0, 0, block.pixels * y->c, false};
     const yd__span all = {0, y->c};
     job->kernels->transform_rows(YD__WINOGRAD_OUTPUT, &work);
-    for (size_t i = 0; i < rows; i++)
-        yd__conv_epilogue(job->kernels, job->op, job->partials, shard, corner + i * y->w,
-                          block.pixels, all);
+    for (size_t i = 0; job->hook && i < rows; i++)
+        job->hook->run(job->hook, shard, corner + i * y->w, block.pixels, all);
 }
 
 /* Each place's product prefetches two source rows of the next block, and one target row of this. */
 static void yd__stem_plan_prefetch(const yd__stem_job *job, yd__stem_block block, int place,
-                                   yd__prefetcher ahead[2])
+                                   yd__prefetchers *both)
 {
+    yd__prefetcher *ahead = both->of;
     const yd__view *x = &job->op->x, *y = &job->op->y;
     const yd__span all = {0, y->c};
     const int tiles = yd__gemm_tiles(job->kernels, YD__STEM_BLOCK, all);
     const int source = 2 * (block.top + place) - YD__STEM_PADDING, target = block.top + place;
+    both->count = 2;
     memset(ahead, 0, 2 * sizeof *ahead);
     if (source >= 0 && source + 2 < x->h) {
         const size_t next = (size_t)2 * (block.left + block.pixels);
@@ -21518,11 +21768,11 @@ static void yd__stem_task(void *context, int shard, int thread)
             yd__stem_read(job, block, rows);
             for (int place = 0; place < YD__STEM_PLACES; place++) {
                 const float *matrix = job->packed + place * yd__stem_matrix_floats(&op->conv);
-                yd__prefetcher ahead[2];
-                yd__stem_plan_prefetch(job, block, place, ahead);
+                yd__prefetchers ahead;
+                yd__stem_plan_prefetch(job, block, place, &ahead);
                 const yd__patches patches = {starts, block.pixels,
                                              2,      YD__STEM_DEPTH,
-                                             ahead,  (size_t)place * 2 * YD__STEM_ROW};
+                                             &ahead, (size_t)place * 2 * YD__STEM_ROW};
                 for (int c = 0; c < channels; c += wide)
                     job->kernels->gemm(&patches, matrix + (size_t)c * 2 * YD__STEM_DEPTH,
                                        YD__MIN(channels - c, wide), targets,
@@ -21533,15 +21783,13 @@ static void yd__stem_task(void *context, int shard, int thread)
     }
 }
 
-void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed)
+void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed, yd__hook *hook)
 {
-    float *end = (float *)op->workspace + yd__pool_size(cpu->pool) * yd__stem_thread_floats(op);
     const int image_bands = YD__CEIL_DIV(op->y.h, YD__STEM_BAND);
     const int shards = (int)YD__MIN((size_t)op->y.n * image_bands, (size_t)YD__MAX_SHARDS);
-    yd__stem_job job = {cpu->kernels, op, packed, image_bands, shards, (double *)(void *)end};
-    if (op->stats) memset(job.partials, 0, (size_t)shards * 2 * op->y.c * sizeof(double));
+    yd__stem_job job = {cpu->kernels, op, packed, image_bands, shards, hook};
+    yd__hook_begin(hook, shards);
     yd__pool_run(cpu->pool, shards, yd__stem_task, &job);
-    if (op->stats) yd__shard_totals(job.partials, shards, 2 * op->y.c, op->stats);
 }
 
 /* ======== src/infer/cpu/winograd.c ======== */
@@ -21616,6 +21864,10 @@ YD__SHARED void yd__tiling_read_target(const yd__tiling *tiling, yd__transform_k
                                        size_t first, int count, const yd__tile_buffer *buffer,
                                        int channel);
 
+/* Runs the hook on the target's pixels in those tiles. */
+YD__SHARED void yd__tiling_run_hook(const yd__tiling *tiling, const yd__hook *hook, int shard,
+                                    size_t first, int count, yd__span channels);
+
 /* The first `count` tiles of the first place, as the rows of a product. `starts` holds a block. */
 YD__SHARED yd__patches yd__tile_buffer_patches(const yd__tile_buffer *buffer, int count,
                                                const float **starts);
@@ -21625,10 +21877,10 @@ static inline size_t yd__tile_buffer_offset(const yd__tile_buffer *buffer, int p
     return (size_t)(buffer->places[place] - buffer->places[0]);
 }
 
-/* Fills both prefetchers, for the block after this one. `rows` are those of each place's product.
- */
+/* Fills the source's and the target's prefetchers, for the block after this one. `rows` are those
+ * of each place's product. */
 YD__SHARED void yd__tiling_plan_prefetch(const yd__tiling *tiling, size_t first, int count,
-                                         yd__span channels, int rows, yd__prefetcher *ahead);
+                                         yd__span channels, int rows, yd__prefetchers *ahead);
 
 /* Into how many parts to cut the target's panels. Each part transforms the source again. */
 YD__SHARED int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, int shards);
@@ -21637,12 +21889,10 @@ YD__SHARED int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, in
 
 /* ======== src/infer/cpu/winograd.c, continued ======== */
 
-#include <string.h>
-
 enum {
     /* Below these widths, or a vector, the transforms cost more than they save. */
     YD__WINOGRAD_LEAST_CHANNELS = 8,
-    YD__WINOGRAD_LEAST_STRIDE2_CHANNELS = 16,
+    YD__WINOGRAD_LEAST_STRIDE2_CHANNELS = 24,
     /* Blocks are made of whole runs, which fill the kernels' registers. */
     YD__WINOGRAD_RUN = 6,
     /* A block's two buffers should stay in the second-level cache, but if they cannot, many tiles
@@ -21654,8 +21904,10 @@ enum {
 
 bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv)
 {
-    const int least = conv->stride == 1
-                          ? YD__MAX(cpu->kernels->lanes, (int)YD__WINOGRAD_LEAST_CHANNELS)
+    const int lanes = cpu->kernels->lanes;
+    /* With the widest vectors, the direct method is slow on 16 channels too. */
+    const int least = conv->stride == 1 || lanes == YD__MOST_LANES
+                          ? YD__MAX(lanes, (int)YD__WINOGRAD_LEAST_CHANNELS)
                           : (int)YD__WINOGRAD_LEAST_STRIDE2_CHANNELS;
     return cpu->kernels->transform && conv->kernel == YD__WINOGRAD_TAPS && conv->stride <= 2 &&
            conv->padding == 1 && conv->dilation == 1 && conv->groups == 1 &&
@@ -21725,11 +21977,11 @@ typedef struct yd__winograd_job {
     bool backward;
     yd__tiling tiling;
     int block_tiles;      /* at most */
-    size_t thread_floats; /* the workspace is each thread's two buffers, then BN's partial sums */
+    size_t thread_floats; /* the workspace is each thread's two buffers */
     size_t blocks;
     int shards, parts;
     const float *weights;
-    double *partials;
+    const yd__hook *hook;
     const uint8_t *needed; /* for each tile; NULL if all are */
 } yd__winograd_job;
 
@@ -21759,8 +22011,7 @@ static yd__winograd_job yd__winograd_shape(const yd__cpu *cpu, const yd__conv_op
 size_t yd__winograd_workspace(const yd__cpu *cpu, const yd__conv_op *op)
 {
     const yd__winograd_job job = yd__winograd_shape(cpu, op, false);
-    return yd__pool_size(cpu->pool) * job.thread_floats * sizeof(float) +
-           (size_t)job.shards * 2 * op->y.c * sizeof(double);
+    return yd__pool_size(cpu->pool) * job.thread_floats * sizeof(float);
 }
 
 /* The blocks share the runs evenly. */
@@ -21770,28 +22021,9 @@ static size_t yd__winograd_block_start(const yd__winograd_job *job, size_t block
     return YD__MIN(runs * block / job->blocks * YD__WINOGRAD_RUN, job->tiling.count);
 }
 
-/* The epilogue, on each row of pixels of the tiles [tile, end). */
-static void yd__winograd_epilogue(const yd__winograd_job *job, int shard, size_t tile, size_t end,
-                                  yd__span channels)
-{
-    const yd__tiling *tiling = &job->tiling;
-    const yd__view *y = &tiling->target;
-    const int side = tiling->scheme->outputs;
-    for (int run = 0; tile < end; tile += run) {
-        const size_t line = tile / tiling->columns, image = line / tiling->rows;
-        const int column = (int)(tile % tiling->columns), top = (int)(line % tiling->rows) * side;
-        run = YD__MIN((int)(end - tile), tiling->columns - column);
-        const int pixels = YD__MIN(run * side, y->w - column * side);
-        for (int row = top; row < YD__MIN(top + side, y->h); row++)
-            yd__conv_epilogue(tiling->kernels, job->op, job->partials, shard,
-                              (image * y->h + row) * y->w + (size_t)column * side, pixels,
-                              channels);
-    }
-}
-
 static void yd__winograd_gemm(const yd__winograd_job *job, const yd__tile_buffer *sources,
                               const yd__tile_buffer *products, int count, int channel,
-                              yd__prefetcher *ahead)
+                              yd__prefetchers *ahead)
 {
     const yd__tiling *tiling = &job->tiling;
     const int wide = tiling->kernels->panel_width;
@@ -21833,32 +22065,32 @@ static void yd__winograd_task(void *context, int task, int thread)
              (count = yd__needed_run(job->needed, &first, end, job->block_tiles)) > 0;
              first += count) {
             yd__tiling_read_source(tiling, first, count, &sources);
-            yd__prefetcher ahead[2];
+            yd__prefetchers ahead;
             const bool prefetches = yd__conv_needs_prefetch(job->op, !job->backward);
-            if (prefetches) yd__tiling_plan_prefetch(tiling, first, count, part, count, ahead);
+            if (prefetches) {
+                yd__tiling_plan_prefetch(tiling, first, count, part, count, &ahead);
+                yd__hook_plan_prefetch(job->hook, part, &ahead);
+            }
             yd__winograd_gemm(job, &sources, &products, count, part.first,
-                              prefetches ? ahead : NULL);
+                              prefetches ? &ahead : NULL);
             yd__tiling_write_target(tiling, first, count, &products, part.first,
                                     job->backward && job->op->accumulate);
-            if (!job->backward) yd__winograd_epilogue(job, shard, first, first + count, part);
+            yd__tiling_run_hook(tiling, job->hook, shard, first, count, part);
         }
     }
 }
 
-void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward)
+void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward, yd__hook *hook)
 {
     yd__winograd_job job = yd__winograd_shape(cpu, op, backward);
-    const bool sums = !backward && op->stats;
     job.parts = yd__tiling_parts(cpu, &job.tiling, job.shards);
     job.weights = (const float *)op->packed + (backward ? yd__winograd_pass_floats(&op->conv) : 0);
-    job.partials =
-        (double *)(void *)((float *)op->workspace + yd__pool_size(cpu->pool) * job.thread_floats);
+    job.hook = hook;
     if (!backward)
         job.needed = yd__candidates_find(cpu, op, job.tiling.scheme->outputs,
                                          (char *)op->workspace + yd__winograd_workspace(cpu, op));
-    if (sums) memset(job.partials, 0, (size_t)job.shards * 2 * op->y.c * sizeof(double));
+    yd__hook_begin(hook, job.shards);
     yd__pool_run(cpu->pool, job.shards * job.parts, yd__winograd_task, &job);
-    if (sums) yd__shard_totals(job.partials, job.shards, 2 * op->y.c, op->stats);
 }
 
 /* ======== src/infer/cpu/winograd_tiles.c ======== */
@@ -22005,6 +22237,24 @@ void yd__tiling_read_target(const yd__tiling *tiling, yd__transform_kernel *tran
                          false);
 }
 
+void yd__tiling_run_hook(const yd__tiling *tiling, const yd__hook *hook, int shard, size_t first,
+                         int count, yd__span channels)
+{
+    const yd__view *y = &tiling->target;
+    const int side = tiling->scheme->outputs;
+    for (int run = 0; hook && count > 0; first += run, count -= run) {
+        const size_t line = first / tiling->columns, image = line / tiling->rows;
+        const int column = (int)(first % tiling->columns), top = (int)(line % tiling->rows) * side;
+        run = YD__MIN(count, tiling->columns - column);
+        /* Whole rows adjoin, and so are one run of pixels. */
+        const int rows = YD__MIN(side, y->h - top), joined = run == tiling->columns ? rows : 1;
+        const int pixels = joined * YD__MIN(run * side, y->w - column * side);
+        for (int row = top; row < top + rows; row += joined)
+            hook->run(hook, shard, (image * y->h + row) * y->w + (size_t)column * side, pixels,
+                      channels);
+    }
+}
+
 yd__patches yd__tile_buffer_patches(const yd__tile_buffer *buffer, int count, const float **starts)
 {
     for (int tile = 0; tile < YD__BLOCK_PIXELS; tile++)
@@ -22014,15 +22264,16 @@ yd__patches yd__tile_buffer_patches(const yd__tile_buffer *buffer, int count, co
 }
 
 void yd__tiling_plan_prefetch(const yd__tiling *tiling, size_t first, int count, yd__span channels,
-                              int rows, yd__prefetcher *ahead)
+                              int rows, yd__prefetchers *ahead)
 {
     const yd__winograd_scheme *scheme = tiling->scheme;
     const int tiles = tiling->places * yd__gemm_tiles(tiling->kernels, rows, channels);
     const yd__span all = {0, tiling->source.c};
-    ahead[0] = yd__prefetcher_of(&tiling->source, all, scheme->inputs - scheme->lead, first, count,
-                                 tiling->count, tiles);
-    ahead[1] = yd__prefetcher_of(&tiling->target, channels, scheme->outputs, first, count,
-                                 tiling->count, tiles);
+    ahead->count = 2;
+    ahead->of[0] = yd__prefetcher_of(&tiling->source, all, scheme->inputs - scheme->lead, first,
+                                     count, tiling->count, tiles);
+    ahead->of[1] = yd__prefetcher_of(&tiling->target, channels, scheme->outputs, first, count,
+                                     tiling->count, tiles);
 }
 
 int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, int shards)
@@ -25862,6 +26113,23 @@ static void yd__net_attention_forward(const yd__net *net, const yd__step *step)
     net->device->ops->attention_forward(net->device, &op);
 }
 
+yd__candidates yd__net_candidates(const yd__net *net, int index)
+{
+    const yd__node *node = &net->model->nodes[index];
+    const yd__block *saved = &net->plan->tensors[index + 1].blocks[YD__BLOCK_SAVED];
+    yd__candidates candidates = YD__ZERO;
+    if (net->skips_negatives && yd__plan_marks_positives(net->plan, index))
+        candidates.positive_cells = (const uint8_t *)net->arena.data + saved->offset;
+    else if (node->scores == 0 || net->threshold <= 0)
+        return candidates;
+    candidates.logits = yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[node->scores].place);
+    candidates.first = node->first_score;
+    candidates.step = node->score_step;
+    candidates.threshold = net->threshold;
+    candidates.reach = node->reach;
+    return candidates;
+}
+
 static void yd__net_conv_forward(const yd__net *net, const yd__step *step)
 {
     yd__device *device = net->device;
@@ -25872,12 +26140,7 @@ static void yd__net_conv_forward(const yd__net *net, const yd__step *step)
     conv.shift = node->has_bn ? conv.scale + node->channels : net->params + node->bias;
     conv.activation = node->activation;
     conv.residual = yd__net_view(net, YD__BLOCK_VALUE, step->residual);
-    if (node->scores != 0 && net->threshold > 0) {
-        const yd__candidates candidates = {
-            yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[node->scores].place),
-            node->first_score, node->score_step, net->threshold, node->reach};
-        conv.candidates = candidates;
-    }
+    conv.candidates = yd__net_candidates(net, step->node);
     device->ops->conv_forward(device, &conv);
 }
 
@@ -26185,6 +26448,7 @@ static size_t yd__layout_block_bytes(const yd__plan *plan, const yd__device *dev
         return pixels * yd__layout_pitch(plan, device, kind, tensor) * device->element_bytes;
     const yd__node *node = &plan->model->nodes[tensor - 1];
     if (node->kind != YD__NODE_CONV) return pixels * node->channels;
+    if (!node->has_bn) return pixels;
     return 2 * sizeof(float) * yd__plan_conv(plan, tensor - 1).out_channels;
 }
 
@@ -26229,6 +26493,8 @@ size_t yd__plan_conv_workspace(const yd__plan *plan, yd__device *device,
         op.y = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->y);
         op.y.c = op.conv.out_channels;
         op.y.pitch = YD__MAX(op.y.pitch, op.y.c);
+        op.candidates.first = node->first_score;
+        op.candidates.step = node->score_step;
         const size_t bytes = need(device, &op);
         most = YD__MAX(most, bytes);
     }
@@ -29985,6 +30251,9 @@ typedef struct yd__bn_op {
     /* If given, bn_backward_reduce adds to them; or, without `stats`, bn_backward does. */
     float *gamma_gradient, *beta_gradient;
     bool accumulate; /* bn_backward adds to `residual`, or writes it */
+    /* Backward: the sums are taken once, there is no residual, and only bn_backward reads y's
+     * gradient after that. So the ops that sum may leave something else there for it. */
+    bool may_overwrite_y;
 } yd__bn_op;
 
 /* Channels of a data gradient that are the finished gradient of a BN's output. conv_backward_data
@@ -30046,6 +30315,9 @@ typedef struct yd__loss_op {
     const float *loss_scale;
     yd__view gradients[YD__MAX_LEVELS]; /* written: of total * global_images * loss_scale */
     double *terms;                      /* written: this rank's share of each */
+    /* Optional: a byte for each cell, in which loss_count may mark those that have a positive. Of
+     * the others, `loss` then reads and writes only the objectness; see yd__candidates. */
+    uint8_t *positive_cells[YD__MAX_LEVELS];
 
     /* The anchor-free head. tal_assign writes just one of `positives`, for all levels. */
     bool is_one_to_one;
@@ -37091,16 +37363,18 @@ YD__SHARED const yd__cpu_train_kernels *yd__cpu_train_kernels_for(const yd__cpu_
 
 YD__TRAIN_OPS(YD__CPU_OP, YD__CPU_QUERY)
 
-YD__SHARED size_t yd__cpu_bn_workspace(const yd__view *z);
-/* Adds each channel's sum over the view's pixels to `totals`, in a BN workspace. */
-YD__SHARED void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspace,
-                                         float *totals);
-
-/* A convolution's weight gradient, by implicit GEMM or, where it suits, by Winograd's method. */
+/* A convolution's weight gradient, by implicit GEMM or, where it suits, by Winograd's method. The
+ * hook is optional, and takes no sums. */
 YD__SHARED size_t yd__direct_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
-YD__SHARED void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
 YD__SHARED size_t yd__winograd_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
-YD__SHARED void yd__winograd_wgrad(yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__winograd_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
+
+/* The two gradients of an op with `positive_cells`, without its bn_ranges. They take this much
+ * before the workspace of one without. */
+YD__SHARED size_t yd__head_backward_workspace(const yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__head_backward_data(yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__head_backward_weights(yd__cpu *cpu, const yd__conv_op *op);
 
 #endif
 
@@ -37162,8 +37436,11 @@ static void yd__loss_clear(const yd__loss_band *band)
     float *gradient = yd__loss_gradient(band, 0, band->top, 0);
     if (!gradient) return;
     const yd__view *view = &band->op->gradients[band->level];
+    const uint8_t *positive = band->op->positive_cells[band->level];
+    const size_t first = ((size_t)band->image * view->h + band->top) * view->w;
     for (size_t cell = 0; cell < cells; cell++)
-        memset(gradient + cell * view->pitch, 0, view->c * sizeof(float));
+        if (!positive || positive[first + cell])
+            memset(gradient + cell * view->pitch, 0, view->c * sizeof(float));
 }
 
 static void yd__loss_add_positive(yd__loss_band *band, yd__box box, int class_id, int anchor, int y,
@@ -37284,18 +37561,32 @@ static void yd__loss_sum_bands(const yd__loss_job *job, int images)
         }
 }
 
+static void yd__loss_mark_cells(const yd__view *level, const yd__label *label, uint8_t *cells)
+{
+    for (int pass = 0, y = 0, x = 0; pass < YD__ASSIGN_PASSES; pass++)
+        if (yd__assign_cell(yd__assign_box(label, level), level, pass, &y, &x))
+            cells[y * level->w + x] = 1;
+}
+
 void yd__cpu_loss_count(yd__device *device, const yd__loss_op *op)
 {
     (void)device;
-    int images = op->heads.levels[0].n;
-    int first = images > 0 ? op->label_starts[0] : 0,
-        end = images > 0 ? op->label_starts[images] : 0;
     for (int level = 0; level < op->heads.level_count; level++) {
-        int64_t count = 0;
-        for (int i = first; i < end; i++)
-            count +=
-                yd__assign_count(&op->labels[i], &op->heads, level, op->settings.anchor_threshold);
-        op->positives[level] = (double)count;
+        const yd__view *view = &op->heads.levels[level];
+        uint8_t *cells = op->positive_cells[level];
+        int64_t total = 0;
+        if (cells) memset(cells, 0, yd__view_pixels(view));
+        for (int image = 0; image < view->n; image++) {
+            for (int i = op->label_starts[image]; i < op->label_starts[image + 1]; i++) {
+                const yd__label *label = &op->labels[i];
+                const int count =
+                    yd__assign_count(label, &op->heads, level, op->settings.anchor_threshold);
+                if (cells && count > 0)
+                    yd__loss_mark_cells(view, label, cells + (size_t)image * view->h * view->w);
+                total += count;
+            }
+        }
+        op->positives[level] = (double)total;
     }
 }
 
@@ -37409,7 +37700,47 @@ void yd__cpu_attention_backward(yd__device *device, const yd__attention_op *op)
 /* ======== src/train/cpu/batch_norm.c ======== */
 
 /* BN with its activation and residual. Nothing between z and y is stored: backward recomputes
- * it, which is cheaper than another trip through memory. */
+ * it, which is cheaper than another trip through memory. An accumulator has the form of `stats`. */
+
+/* ======== src/train/cpu/batch_norm.h ======== */
+
+/* BN's pointwise passes as hooks, so that a convolution's gradients can run them. */
+#ifndef YD__TRAIN_CPU_BATCH_NORM_H
+#define YD__TRAIN_CPU_BATCH_NORM_H
+
+/* Channels of the hook's target that belong to one BN's output. */
+typedef struct yd__bn_part {
+    const yd__bn_op *op;
+    int first, count, z_first; /* in the target, and in the op's z */
+    yd__view y;                /* of just these channels */
+} yd__bn_part;
+
+typedef struct yd__bn_hook {
+    yd__hook hook;
+    void (*kernel)(const yd__pointwise *work);
+    yd__bn_part parts[YD__MAX_HOOK_VIEWS];
+    int channels;
+    float *terms;              /* arrays with an entry for each channel */
+    bool is_alone, y_is_inner; /* y holds the gradient of the activation's input */
+} yd__bn_hook;
+
+/* Enough for a BN op or a hook on that many channels; a multiple of the cache line. */
+YD__SHARED size_t yd__cpu_bn_workspace(int channels);
+
+/* bn_backward, as a hook on z. It uses the op's workspace. */
+YD__SHARED yd__bn_hook yd__bn_backward_hook(const yd__cpu *cpu, const yd__bn_op *op);
+
+/* The backward sums of the ranges, as a hook on the data gradient `x`. */
+YD__SHARED yd__bn_hook yd__bn_ranges_hook(const yd__cpu *cpu, const yd__bn_ranges *ranges,
+                                          const yd__view *x, void *workspace);
+/* Adds what such a hook has summed to the accumulators. */
+YD__SHARED void yd__bn_hook_accumulate(const yd__bn_hook *bn);
+
+/* Adds each channel's sum over the view's pixels to `totals`, in a BN workspace. */
+YD__SHARED void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspace,
+                                         float *totals);
+
+#endif
 
 /* ======== src/train/bn_math.h ======== */
 
@@ -37520,142 +37851,208 @@ YD__PORTABLE yd__bn_stats_gradient yd__bn_stats_gradient_of(const yd__bn_op *op,
 
 #include <string.h>
 
-/* The workspace is the shards' partial sums and their total, then these per-channel arrays. */
-enum { YD__BN_SCALE, YD__BN_SHIFT, YD__BN_SLOPE, YD__BN_OFFSET, YD__BN_ARRAYS };
+/* The workspace is these per-channel arrays, then the shards' partial sums. */
+enum { YD__BN_SCALE, YD__BN_SHIFT, YD__BN_MEAN, YD__BN_SLOPE, YD__BN_OFFSET, YD__BN_TERMS };
 
-typedef struct yd__bn_job {
-    const yd__bn_op *op;
-    yd__pointwise work;
-    int shards;
-    void (*kernel)(const yd__pointwise *work);
-    bool sums;
-} yd__bn_job;
-
-static size_t yd__bn_sums_bytes(const yd__view *z)
+static size_t yd__bn_terms_floats(int channels)
 {
-    size_t bytes = (yd__shard_count(yd__view_pixels(z)) + 1u) * sizeof(double) * 2 * z->c;
-    return YD__ROUND_UP(bytes, 64);
+    return (size_t)YD__BN_TERMS * YD__ROUND_UP(channels, YD__LINE_FLOATS);
 }
 
-size_t yd__cpu_bn_workspace(const yd__view *z)
+size_t yd__cpu_bn_workspace(int channels)
 {
-    return yd__bn_sums_bytes(z) + YD__BN_ARRAYS * sizeof(float) * z->c;
+    return yd__bn_terms_floats(channels) * sizeof(float) + yd__hook_partials_bytes(2 * channels);
 }
 
-static float *yd__bn_array(const yd__bn_op *op, int array)
+size_t yd__cpu_bn_accumulator_bytes(yd__device *device, int channels)
 {
-    return (float *)((char *)op->workspace + yd__bn_sums_bytes(&op->z)) + (size_t)array * op->z.c;
+    (void)device;
+    return 2 * sizeof(double) * channels;
 }
 
-static void yd__bn_task(void *context, int shard, int thread)
+static float *yd__bn_terms(const yd__bn_hook *bn, int term)
 {
-    const yd__bn_job *job = (const yd__bn_job *)context;
-    const yd__bn_op *op = job->op;
-    const size_t pixels = yd__view_pixels(&op->z),
-                 start = yd__shard_start(pixels, shard, job->shards);
-    yd__pointwise work = job->work;
-    (void)thread;
-    work.pixels = (int)(yd__shard_start(pixels, shard + 1, job->shards) - start);
-    work.z = yd__view_strip(&op->z, start, 0);
-    work.y = yd__view_strip(&op->y, start, 0);
-    work.residual = yd__view_strip(&op->residual, start, 0);
-    work.sums = (double *)op->workspace + (size_t)shard * 2 * op->z.c;
-    work.products = work.sums + op->z.c;
-    if (job->sums) memset(work.sums, 0, 2 * sizeof(double) * op->z.c);
-    job->kernel(&work);
-    if (op->sibling_y.c == 0) return;
-
-    const int first = work.channels;
-    work.z = yd__view_strip(&op->z, start, first);
-    work.y = yd__view_strip(&op->sibling_y, start, 0);
-    work.scale += first, work.shift += first;
-    work.mean += first, work.slope += first, work.offset += first;
-    work.sums += first, work.products += first;
-    job->kernel(&work);
+    return bn->terms + (size_t)term * YD__ROUND_UP(bn->channels, YD__LINE_FLOATS);
 }
 
-static void yd__bn_run(yd__cpu *cpu, const yd__bn_op *op, yd__bn_job *job)
+static void yd__bn_hook_run(const yd__hook *hook, int shard, size_t start, int pixels,
+                            yd__span channels)
 {
-    job->op = op;
-    job->shards = yd__shard_count(yd__view_pixels(&op->z));
-    job->work.channels = op->z.c - op->sibling_y.c;
-    /* A processor's own prefetching stops at each page, and does not run this far ahead. */
-    job->work.lead = op->z.c <= 32 ? 64 : op->z.c <= 96 ? 16 : 8;
-    job->work.activation = op->activation;
-    job->work.scale = yd__bn_array(op, YD__BN_SCALE);
-    job->work.shift = yd__bn_array(op, YD__BN_SHIFT);
-    job->work.mean = op->saved_stats;
-    job->work.slope = yd__bn_array(op, YD__BN_SLOPE);
-    job->work.offset = yd__bn_array(op, YD__BN_OFFSET);
-    job->work.accumulate = op->accumulate;
-    yd__pool_run(cpu->pool, job->shards, yd__bn_task, job);
-    if (job->sums)
-        yd__shard_totals((const double *)op->workspace, job->shards, 2 * op->z.c, op->stats);
-}
-
-static void yd__bn_set_affine(const yd__bn_op *op)
-{
-    float *scale = yd__bn_array(op, YD__BN_SCALE), *shift = yd__bn_array(op, YD__BN_SHIFT);
-    for (int c = 0; c < op->z.c; c++) {
-        yd__bn_affine affine = yd__bn_saved_affine(op, c);
-        scale[c] = affine.scale;
-        shift[c] = affine.shift;
+    const yd__bn_hook *bn = (const yd__bn_hook *)hook;
+    for (const yd__bn_part *part = bn->parts; part < bn->parts + YD__MAX_HOOK_VIEWS; part++) {
+        const yd__span span = yd__span_within(channels, part->first, part->count);
+        if (span.first >= span.end) continue;
+        const yd__bn_op *op = part->op;
+        const int skipped = span.first - part->first;
+        yd__pointwise work = YD__ZERO;
+        work.pixels = pixels;
+        work.channels = span.end - span.first;
+        work.z = yd__view_strip(&op->z, start, part->z_first + skipped);
+        work.y = yd__view_strip(&part->y, start, skipped);
+        work.residual = yd__view_strip(&op->residual, start, part->z_first + skipped);
+        if (!bn->y_is_inner) work.activation = op->activation;
+        work.scale = yd__bn_terms(bn, YD__BN_SCALE) + span.first;
+        work.shift = yd__bn_terms(bn, YD__BN_SHIFT) + span.first;
+        work.mean = yd__bn_terms(bn, YD__BN_MEAN) + span.first;
+        work.slope = yd__bn_terms(bn, YD__BN_SLOPE) + span.first;
+        work.offset = yd__bn_terms(bn, YD__BN_OFFSET) + span.first;
+        /* A processor's own prefetching stops at each page, and does not run this far ahead. */
+        if (bn->is_alone) work.lead = op->z.c <= 32 ? 64 : op->z.c <= 96 ? 16 : 8;
+        work.accumulate = op->accumulate;
+        work.overwrites_y = op->may_overwrite_y;
+        work.sums = yd__hook_sums(hook, shard) + span.first;
+        work.products = work.sums + bn->channels;
+        bn->kernel(&work);
     }
+}
+
+static yd__bn_hook yd__bn_hook_of(void (*kernel)(const yd__pointwise *work), int channels,
+                                  bool sums, void *workspace)
+{
+    yd__bn_hook bn = YD__ZERO;
+    bn.kernel = kernel;
+    bn.channels = channels;
+    bn.terms = (float *)workspace;
+    bn.hook.run = yd__bn_hook_run;
+    bn.hook.partials = (double *)(void *)(bn.terms + yd__bn_terms_floats(channels));
+    bn.hook.sum_count = sums ? 2 * channels : 0;
+    return bn;
+}
+
+static void yd__bn_hook_set_part(yd__bn_hook *bn, int index, yd__bn_part part)
+{
+    bn->parts[index] = part;
+    for (int i = 0; i < part.count && part.op->z.n > 0; i++) {
+        const yd__bn_affine affine = yd__bn_saved_affine(part.op, part.z_first + i);
+        yd__bn_terms(bn, YD__BN_SCALE)[part.first + i] = affine.scale;
+        yd__bn_terms(bn, YD__BN_SHIFT)[part.first + i] = affine.shift;
+        yd__bn_terms(bn, YD__BN_MEAN)[part.first + i] = part.op->saved_stats[part.z_first + i];
+    }
+}
+
+/* A hook on the op's own z. */
+static yd__bn_hook yd__bn_hook_on_z(const yd__bn_op *op, void (*kernel)(const yd__pointwise *work),
+                                    bool sums)
+{
+    yd__bn_hook bn = yd__bn_hook_of(kernel, op->z.c, sums, op->workspace);
+    const int split = op->z.c - op->sibling_y.c;
+    const yd__bn_part parts[] = {{op, 0, split, 0, op->y},
+                                 {op, split, op->sibling_y.c, split, op->sibling_y}};
+    for (int i = 0; i < YD__COUNT(parts); i++) {
+        const yd__hook_view read = {parts[i].y, parts[i].first};
+        yd__bn_hook_set_part(&bn, i, parts[i]);
+        bn.hook.reads[i] = read;
+    }
+    return bn;
+}
+
+static void yd__bn_run_alone(yd__cpu *cpu, yd__bn_hook *bn, const yd__view *z)
+{
+    bn->is_alone = true;
+    yd__hook_run_alone(cpu, &bn->hook, z);
+}
+
+static yd__bn_sums yd__bn_totals(const yd__bn_op *op, int c)
+{
+    const double *totals = op->stats ? op->stats : (const double *)op->accumulator;
+    const yd__bn_sums none = {0, 0};
+    if (!totals) return none; /* a frozen BN needs none */
+    const yd__bn_sums sums = {totals[c], totals[op->z.c + c]};
+    return sums;
 }
 
 void yd__cpu_bn_forward(yd__device *device, const yd__bn_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
     if (op->count == 0) return;
-    for (int c = 0; op->stats && c < op->z.c; c++)
-        yd__bn_save_stats(op, c, yd__bn_batch_of(op, c, yd__bn_stats_of(op, c)));
-    yd__bn_set_affine(op);
-    yd__bn_job job = YD__ZERO;
-    job.kernel = cpu->kernels->activate;
-    yd__bn_run(cpu, op, &job);
+    for (int c = 0; (op->stats || op->accumulator) && c < op->z.c; c++)
+        yd__bn_save_stats(op, c, yd__bn_batch_of(op, c, yd__bn_totals(op, c)));
+    yd__bn_hook bn = yd__bn_hook_on_z(op, cpu->kernels->activate, false);
+    yd__bn_run_alone(cpu, &bn, &op->z);
+}
+
+yd__bn_hook yd__bn_ranges_hook(const yd__cpu *cpu, const yd__bn_ranges *ranges, const yd__view *x,
+                               void *workspace)
+{
+    yd__bn_hook bn = yd__bn_hook_of(cpu->train_kernels->bn_backward_reduce, x->c, true, workspace);
+    for (int i = 0; i < YD__MAX_BN_RANGES; i++) {
+        const yd__bn_range *range = &ranges->of[i];
+        const yd__bn_part part = {&range->bn, range->x_first, range->count, range->first,
+                                  yd__view_slice(x, range->x_first, range->count)};
+        const yd__hook_view read = {yd__view_slice(&range->bn.z, range->first, range->count),
+                                    range->x_first};
+        yd__bn_hook_set_part(&bn, i, part);
+        bn.hook.reads[i] = read;
+    }
+    return bn;
+}
+
+void yd__bn_hook_accumulate(const yd__bn_hook *bn)
+{
+    const double *totals = yd__hook_totals(&bn->hook);
+    for (const yd__bn_part *part = bn->parts; part < bn->parts + YD__MAX_HOOK_VIEWS; part++) {
+        for (int i = 0; i < part->count; i++) {
+            double *sum = (double *)part->op->accumulator + part->z_first + i;
+            sum[0] += totals[part->first + i];
+            sum[part->op->z.c] += totals[bn->channels + part->first + i];
+        }
+    }
+}
+
+static void yd__bn_add_all_gradients(const yd__bn_op *op)
+{
+    for (int c = 0; op->z.n > 0 && op->gamma_gradient && c < op->z.c; c++)
+        yd__bn_add_gradients(op, c, yd__bn_totals(op, c));
 }
 
 void yd__cpu_bn_backward_reduce(yd__device *device, const yd__bn_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
-    if (op->z.n > 0) yd__bn_set_affine(op);
-    yd__bn_job job = YD__ZERO;
-    job.sums = true;
-    job.kernel = cpu->train_kernels->bn_backward_reduce;
-    yd__bn_run(cpu, op, &job);
-    if (op->z.n == 0 || !op->gamma_gradient) return;
-    for (int c = 0; c < op->z.c; c++) yd__bn_add_gradients(op, c, yd__bn_stats_of(op, c));
+    const double *totals = (const double *)op->accumulator;
+    if (!op->is_summed) {
+        yd__bn_hook bn = yd__bn_hook_on_z(op, cpu->train_kernels->bn_backward_reduce, true);
+        yd__bn_run_alone(cpu, &bn, &op->z);
+        if (totals)
+            yd__bn_hook_accumulate(&bn);
+        else
+            totals = yd__hook_totals(&bn.hook);
+    }
+    if (!op->stats) return;
+    memcpy(op->stats, totals, 2 * sizeof(double) * op->z.c);
+    yd__bn_add_all_gradients(op);
+}
+
+yd__bn_hook yd__bn_backward_hook(const yd__cpu *cpu, const yd__bn_op *op)
+{
+    yd__bn_hook bn = yd__bn_hook_on_z(op, cpu->train_kernels->bn_backward, false);
+    bn.y_is_inner = op->may_overwrite_y;
+    for (int c = 0; c < op->z.c; c++) {
+        const yd__bn_stats_gradient through_stats = yd__bn_stats_gradient_of(
+            op, c, yd__bn_terms(&bn, YD__BN_SCALE)[c], yd__bn_totals(op, c));
+        yd__bn_terms(&bn, YD__BN_SLOPE)[c] = through_stats.slope;
+        yd__bn_terms(&bn, YD__BN_OFFSET)[c] = through_stats.offset;
+    }
+    if (!op->stats) yd__bn_add_all_gradients(op);
+    return bn;
 }
 
 void yd__cpu_bn_backward(yd__device *device, const yd__bn_op *op)
 {
-    yd__cpu *cpu = yd__cpu_of(device);
     if (op->z.n == 0) return;
-    yd__bn_set_affine(op);
-    const float *scale = yd__bn_array(op, YD__BN_SCALE);
-    float *slope = yd__bn_array(op, YD__BN_SLOPE), *offset = yd__bn_array(op, YD__BN_OFFSET);
-    for (int c = 0; c < op->z.c; c++) {
-        yd__bn_stats_gradient through_stats =
-            yd__bn_stats_gradient_of(op, c, scale[c], yd__bn_stats_of(op, c));
-        slope[c] = through_stats.slope;
-        offset[c] = through_stats.offset;
-    }
-    yd__bn_job job = YD__ZERO;
-    job.kernel = cpu->train_kernels->bn_backward;
-    yd__bn_run(cpu, op, &job);
+    yd__bn_hook bn = yd__bn_backward_hook(yd__cpu_of(device), op);
+    yd__bn_run_alone(yd__cpu_of(device), &bn, &op->z);
 }
 
 void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspace, float *totals)
 {
     yd__bn_op op = YD__ZERO;
     op.z = *view;
-    op.workspace = workspace;
-    op.stats = (double *)workspace + (size_t)yd__shard_count(yd__view_pixels(view)) * 2 * view->c;
-    yd__bn_job job = YD__ZERO;
-    job.sums = true;
-    job.kernel = cpu->kernels->channel_stats;
-    yd__bn_run(cpu, &op, &job);
-    for (int c = 0; c < view->c; c++) totals[c] += (float)op.stats[c];
+    yd__bn_hook bn = yd__bn_hook_of(cpu->kernels->channel_stats, view->c, true, workspace);
+    bn.parts[0].op = &op;
+    bn.parts[0].count = view->c;
+    yd__bn_run_alone(cpu, &bn, view);
+    const double *sums = yd__hook_totals(&bn.hook);
+    for (int c = 0; c < view->c; c++) totals[c] += (float)sums[c];
 }
 
 /* ======== src/train/cpu/conv.c ======== */
@@ -37663,31 +38060,49 @@ void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspac
 /* The backward convolution's ops. The data gradient is a convolution too, so it runs on the forward
  * pass's kernels. */
 
+/* The workspace begins with this much for BN. */
+static size_t yd__conv_hook_bytes(const yd__conv_op *op)
+{
+    return yd__cpu_bn_workspace(YD__MAX(op->x.c, op->y.c));
+}
+
+static yd__conv_op yd__conv_after_hook(const yd__conv_op *op)
+{
+    yd__conv_op rest = *op;
+    rest.workspace = (char *)op->workspace + yd__conv_hook_bytes(op);
+    return rest;
+}
+
 size_t yd__cpu_conv_backward_workspace(yd__device *device, const yd__conv_op *op)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
     const size_t wgrad = yd__winograd_suits(cpu, &op->conv) ? yd__winograd_wgrad_workspace(cpu, op)
                                                             : yd__direct_wgrad_workspace(cpu, op);
     /* The data gradient needs no more than the forward pass. */
-    const size_t forward = yd__cpu_conv_workspace(device, op), bn = yd__cpu_bn_workspace(&op->y);
-    return YD__MAX(wgrad, YD__MAX(forward, bn));
+    const size_t forward = yd__cpu_conv_workspace(device, op);
+    const size_t head = op->candidates.step > 1
+                            ? yd__conv_hook_bytes(op) + yd__head_backward_workspace(cpu, op)
+                            : 0;
+    return head + yd__conv_hook_bytes(op) + YD__MAX(wgrad, forward);
 }
 
-static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op)
+static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
 {
     const yd__conv *conv = &op->conv;
     const int phases = conv->stride * conv->stride, joint = conv->stride == 2 ? phases : 1;
     yd__conv_job job = YD__ZERO;
     job.op = op;
     job.bundles = yd__bundles_of(cpu, conv);
-    for (int bundle = 0; bundle < job.bundles.count; bundle++) {
+    job.hook = phases == 1 ? hook : NULL;
+    yd__hook_begin(hook, yd__shard_count(yd__view_pixels(&op->x)));
+    for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
         const float *panels =
-            (const float *)op->packed + yd__conv_panels_start(cpu, conv, bundle, true);
+            (const float *)op->packed + yd__conv_panels_start(cpu, conv, job.bundle, true);
         for (int phase = 0; phase < phases; phase++) {
             yd__igemm_axis y = yd__igemm_backward_axis(conv, phase / conv->stride);
             yd__igemm_axis x = yd__igemm_backward_axis(conv, phase % conv->stride);
             job.igemms[job.igemm_count] =
-                yd__bundle_igemm(&job.bundles, bundle, y, x, &op->y, &op->x);
+                yd__bundle_igemm(&job.bundles, job.bundle, y, x, &op->y, &op->x);
             job.panels[job.igemm_count++] = panels;
             panels += yd__conv_tap_floats(cpu, conv, true) * y.taps * x.taps;
             if (job.igemm_count < joint) continue;
@@ -37695,26 +38110,53 @@ static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op)
             job.igemm_count = 0;
         }
     }
+    if (hook && !job.hook) yd__hook_run_alone(cpu, hook, &op->x);
 }
 
 void yd__cpu_conv_backward_data(yd__device *device, const yd__conv_op *op)
 {
     yd__cpu *cpu = yd__cpu_of(device);
+    const yd__conv_op rest = yd__conv_after_hook(op);
+    yd__bn_hook sums = YD__ZERO;
+    if (op->bn_ranges) sums = yd__bn_ranges_hook(cpu, op->bn_ranges, &op->x, op->workspace);
+    yd__hook *hook = op->bn_ranges ? &sums.hook : NULL;
+    if (op->candidates.positive_cells) {
+        yd__head_backward_data(cpu, &rest);
+        if (hook) yd__hook_run_alone(cpu, hook, &op->x);
+    } else if (yd__winograd_suits(cpu, &op->conv)) {
+        yd__winograd_convolve(cpu, &rest, true, hook);
+    } else {
+        yd__direct_dgrad(cpu, &rest, hook);
+    }
+    if (hook) yd__bn_hook_accumulate(&sums);
+}
+
+static void yd__conv_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
+{
+    const yd__conv_op rest = yd__conv_after_hook(op);
     if (yd__winograd_suits(cpu, &op->conv))
-        yd__winograd_convolve(cpu, op, true);
+        yd__winograd_wgrad(cpu, &rest, hook);
     else
-        yd__direct_dgrad(cpu, op);
+        yd__direct_wgrad(cpu, &rest, hook);
+    if (op->bias_gradient) yd__cpu_add_channel_sums(cpu, &op->y, op->workspace, op->bias_gradient);
 }
 
 void yd__cpu_conv_backward_weights(yd__device *device, const yd__conv_op *op)
 {
-    yd__cpu *cpu = yd__cpu_of(device);
     if (op->y.n == 0) return;
-    if (yd__winograd_suits(cpu, &op->conv))
-        yd__winograd_wgrad(cpu, op);
+    if (op->candidates.positive_cells)
+        yd__head_backward_weights(yd__cpu_of(device), op);
     else
-        yd__direct_wgrad(cpu, op);
-    if (op->bias_gradient) yd__cpu_add_channel_sums(cpu, &op->y, op->workspace, op->bias_gradient);
+        yd__conv_wgrad(yd__cpu_of(device), op, NULL);
+}
+
+bool yd__cpu_conv_bn_backward(yd__device *device, const yd__conv_bn_op *op)
+{
+    if (!op->bn.z.data || op->bn.z.n == 0) return false;
+    yd__bn_hook backward = yd__bn_backward_hook(yd__cpu_of(device), &op->bn);
+    yd__conv_wgrad(yd__cpu_of(device), &op->wgrad, &backward.hook);
+    if (op->dgrad.x.data) yd__cpu_conv_backward_data(device, &op->dgrad);
+    return true;
 }
 
 /* ======== src/train/cpu/device.c ======== */
@@ -37772,19 +38214,6 @@ void yd__cpu_all_reduce_wait(yd__device *device)
     (void)device;
 }
 
-/* Accumulators and conv_bn_backward serve a GPU's fused kernels. */
-size_t yd__cpu_bn_accumulator_bytes(yd__device *device, int channels)
-{
-    (void)device, (void)channels;
-    return 0;
-}
-
-bool yd__cpu_conv_bn_backward(yd__device *device, const yd__conv_bn_op *op)
-{
-    (void)device, (void)op;
-    return false;
-}
-
 static const yd__train_ops yd__cpu_train_ops = {
     YD__TRAIN_OPS(YD__CPU_OP_ENTRY, YD__CPU_QUERY_ENTRY)};
 
@@ -37819,6 +38248,167 @@ double yd__cpu_peak(yd__device *device)
         peak = YD__MAX(peak, rate);
     }
     return peak;
+}
+
+/* ======== src/train/cpu/head_backward.c ======== */
+
+/* The gradients of the anchor head's convolution, whose y is 0 outside the positive cells but for
+ * the objectness. Each is the sum of two small dense ones: that of the objectness in all cells, and
+ * that of the other channels in a copy of the positive cells. */
+
+#include <string.h>
+
+enum { YD__HEAD_COPIED_CELLS = 16 * YD__BLOCK_PIXELS }; /* at a time */
+
+/* The two ops, as the workspace holds them. Its rest serves both. */
+typedef struct yd__head_parts {
+    yd__conv_op objectness, positives;
+    size_t bytes;
+} yd__head_parts;
+
+static float *yd__head_take(yd__head_parts *parts, void *workspace, size_t floats)
+{
+    const size_t start = parts->bytes;
+    parts->bytes += YD__ROUND_UP(floats, YD__LINE_FLOATS) * sizeof(float);
+    return workspace ? (float *)(void *)((char *)workspace + start) : NULL;
+}
+
+static yd__view yd__head_dense(yd__head_parts *parts, void *workspace, yd__view view, int channels)
+{
+    view.c = channels;
+    view.pitch = channels;
+    view.data = yd__head_take(parts, workspace, yd__view_pixels(&view) * view.pitch);
+    return view;
+}
+
+static yd__head_parts yd__head_parts_of(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    const int anchors = YD__CEIL_DIV(op->y.c - op->candidates.first, op->candidates.step);
+    const int copied = (int)YD__MIN(yd__view_pixels(&op->y), (size_t)YD__HEAD_COPIED_CELLS);
+    const yd__view row = {NULL, 1, 1, copied, 0, 0};
+    yd__head_parts parts = {*op, *op, 0};
+    yd__conv_op *objectness = &parts.objectness, *positives = &parts.positives;
+    objectness->conv.out_channels = anchors;
+    objectness->y = yd__head_dense(&parts, op->workspace, op->y, anchors);
+    objectness->packed = yd__head_take(
+        &parts, op->workspace, yd__direct_packed_bytes(cpu, &objectness->conv) / sizeof(float));
+    objectness->weight_gradient =
+        yd__head_take(&parts, op->workspace, (size_t)anchors * (op->x.c + 1));
+    positives->x = yd__head_dense(&parts, op->workspace, row, op->x.c);
+    positives->y = yd__head_dense(&parts, op->workspace, row, op->y.c);
+    positives->accumulate = false;
+    objectness->workspace = positives->workspace = yd__head_take(&parts, op->workspace, 0);
+    objectness->candidates.positive_cells = positives->candidates.positive_cells = NULL;
+    objectness->bn_ranges = positives->bn_ranges = NULL;
+    return parts;
+}
+
+size_t yd__head_backward_workspace(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    return yd__head_parts_of(cpu, op).bytes;
+}
+
+static int yd__head_channel(const yd__conv_op *op, int anchor)
+{
+    return op->candidates.first + anchor * op->candidates.step;
+}
+
+typedef struct yd__head_copy {
+    yd__hook hook;
+    const yd__conv_op *op;
+    yd__view to;
+} yd__head_copy;
+
+static void yd__head_copy_run(const yd__hook *hook, int shard, size_t start, int pixels,
+                              yd__span anchors)
+{
+    const yd__head_copy *copy = (const yd__head_copy *)hook;
+    (void)shard;
+    for (size_t pixel = start; pixel < start + pixels; pixel++)
+        for (int anchor = anchors.first; anchor < anchors.end; anchor++)
+            *yd__view_at(&copy->to, pixel, anchor) =
+                *yd__view_at(&copy->op->y, pixel, yd__head_channel(copy->op, anchor));
+}
+
+static void yd__head_copy_objectness(yd__cpu *cpu, const yd__conv_op *op, const yd__view *to)
+{
+    yd__head_copy copy = {YD__ZERO, op, *to};
+    copy.hook.run = yd__head_copy_run;
+    yd__hook_run_alone(cpu, &copy.hook, to);
+}
+
+/* Copies y of the next positive cells from *cell on, and lists them. False if there are no more. */
+static bool yd__head_next_positives(const yd__conv_op *op, yd__head_parts *parts, size_t *cell,
+                                    size_t cells[YD__HEAD_COPIED_CELLS])
+{
+    yd__view *y = &parts->positives.y;
+    int count = 0;
+    for (; *cell < yd__view_pixels(&op->y) && count < YD__HEAD_COPIED_CELLS; ++*cell) {
+        if (!op->candidates.positive_cells[*cell]) continue;
+        memcpy(yd__view_at(y, count, 0), yd__view_at(&op->y, *cell, 0), y->c * sizeof(float));
+        for (int anchor = 0; anchor < parts->objectness.y.c; anchor++)
+            *yd__view_at(y, count, yd__head_channel(op, anchor)) = 0;
+        cells[count++] = *cell;
+    }
+    y->w = parts->positives.x.w = count;
+    return count > 0;
+}
+
+/* Copies the objectness's rows of the backward panels. */
+static void yd__head_pack(const yd__cpu *cpu, const yd__conv_op *op, const yd__conv_op *objectness)
+{
+    const int wide = cpu->kernels->panel_width;
+    const float *from = (const float *)op->packed + yd__conv_panels_start(cpu, &op->conv, 0, true);
+    float *to =
+        (float *)objectness->packed + yd__conv_panels_start(cpu, &objectness->conv, 0, true);
+    for (int first = 0; first < op->x.c; first += wide) {
+        const size_t padded = YD__ROUND_UP(YD__MIN(op->x.c - first, wide), cpu->kernels->lanes);
+        for (int anchor = 0; anchor < objectness->y.c; anchor++, to += padded)
+            memcpy(to, from + yd__head_channel(op, anchor) * padded, padded * sizeof *to);
+        from += op->y.c * padded;
+    }
+}
+
+void yd__head_backward_data(yd__cpu *cpu, const yd__conv_op *op)
+{
+    yd__head_parts parts = yd__head_parts_of(cpu, op);
+    yd__head_copy_objectness(cpu, op, &parts.objectness.y);
+    yd__head_pack(cpu, op, &parts.objectness);
+    yd__cpu_conv_backward_data(&cpu->device, &parts.objectness);
+
+    size_t cells[YD__HEAD_COPIED_CELLS];
+    for (size_t cell = 0; yd__head_next_positives(op, &parts, &cell, cells);) {
+        const yd__view *x = &parts.positives.x;
+        yd__cpu_conv_backward_data(&cpu->device, &parts.positives);
+        for (int i = 0; i < x->w; i++)
+            cpu->kernels->copy(yd__view_strip(&op->x, cells[i], 0), yd__view_strip(x, i, 0), 1,
+                               x->c, true);
+    }
+}
+
+void yd__head_backward_weights(yd__cpu *cpu, const yd__conv_op *op)
+{
+    yd__head_parts parts = yd__head_parts_of(cpu, op);
+    yd__conv_op *objectness = &parts.objectness;
+    const size_t in = (size_t)op->x.c, anchors = (size_t)objectness->y.c;
+    yd__head_copy_objectness(cpu, op, &objectness->y);
+    memset(objectness->weight_gradient, 0, anchors * (in + 1) * sizeof(float));
+    objectness->bias_gradient = objectness->weight_gradient + anchors * in;
+    yd__cpu_conv_backward_weights(&cpu->device, objectness);
+    for (size_t anchor = 0; anchor < anchors; anchor++) {
+        const size_t channel = (size_t)yd__head_channel(op, (int)anchor);
+        for (size_t k = 0; k < in; k++)
+            op->weight_gradient[channel * in + k] += objectness->weight_gradient[anchor * in + k];
+        op->bias_gradient[channel] += objectness->bias_gradient[anchor];
+    }
+
+    size_t cells[YD__HEAD_COPIED_CELLS];
+    for (size_t cell = 0; yd__head_next_positives(op, &parts, &cell, cells);) {
+        const yd__view *x = &parts.positives.x;
+        for (int i = 0; i < x->w; i++)
+            memcpy(yd__view_at(x, i, 0), yd__view_at(&op->x, cells[i], 0), in * sizeof(float));
+        yd__cpu_conv_backward_weights(&cpu->device, &parts.positives);
+    }
 }
 
 /* ======== src/train/cpu/kernels.c ======== */
@@ -37971,15 +38561,6 @@ YD__SIMD_INLINE float YD__SIMD(lane_sum)(YD__VECTOR values)
     return sum;
 }
 
-/* The next pixel of a column. It prefetches the one that comes `lead` pixels later. */
-YD__SIMD_INLINE float *YD__SIMD(advance)(yd__strip *strip, size_t lead)
-{
-    float *pixel = strip->data;
-    yd__prefetch(pixel, lead * strip->pitch);
-    strip->data += strip->pitch;
-    return pixel;
-}
-
 YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, int count)
 {
     typedef double doubles __attribute__((vector_size(8 * YD__LANES), aligned(8), may_alias));
@@ -37987,6 +38568,23 @@ YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, i
         *(doubles *)totals += __builtin_convertvector(sums, doubles);
     else
         for (int i = 0; i < count; i++) totals[i] += sums[i];
+}
+
+/* A piece's two sums for each channel. */
+typedef YD__VECTOR YD__SIMD(piece_sums)[YD__PIECE_CHANNELS / YD__LANES][2];
+
+YD__SIMD_INLINE void YD__SIMD(clear_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES)
+        sums[c / YD__LANES][0] = sums[c / YD__LANES][1] = YD__SIMD(splat)(0);
+}
+
+YD__SIMD_INLINE void YD__SIMD(keep_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES) {
+        YD__SIMD(add_to_doubles)(w->sums + c, sums[c / YD__LANES][0], w->channels - c);
+        YD__SIMD(add_to_doubles)(w->products + c, sums[c / YD__LANES][1], w->channels - c);
+    }
 }
 
 /* ======== src/infer/cpu/simd_tile.inc ======== */
@@ -38021,10 +38619,10 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
 }
 
 /* Lists up to `room` of the lines that are due with this tile, and prefetches the rest at once. */
-YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lines, size_t room)
+YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetchers *all, const void **lines, size_t room)
 {
     size_t count = 0;
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
+    for (yd__prefetcher *ahead = all->of; ahead < all->of + all->count; ahead++) {
         ahead->due += ahead->rate;
         const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
         for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
@@ -38040,20 +38638,20 @@ YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lin
     return count;
 }
 
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
+YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetchers *all)
 {
-    YD__SIMD(take_due)(both, NULL, 0);
+    YD__SIMD(take_due)(all, NULL, 0);
 }
 
 /* A burst of prefetches fills the processor's miss buffers, and stalls the FMAs behind it. So a
  * tile of `steps` spreads its share over them, where its steps have time for that. */
-YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetcher *both, int steps,
+YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetchers *all, int steps,
                                                         const void **lines)
 {
     const size_t room = YD__PREFETCHES_IN_STEPS ? (size_t)YD__MIN(steps, YD__QUEUED_LINES) : 0;
     yd__prefetch_queue queue = {lines, 0, 0};
-    if (!both) return queue;
-    const size_t count = YD__SIMD(take_due)(both, lines, room);
+    if (!all) return queue;
+    const size_t count = YD__SIMD(take_due)(all, lines, room);
     /* A phase of a strided data gradient may have no tap, and so no steps and no room. */
     if (count > 0) queue.pace = (uint32_t)(count << 16) / (uint32_t)steps;
     return queue;
@@ -38068,98 +38666,119 @@ YD__SIMD_INLINE void YD__SIMD(prefetch_next)(yd__prefetch_queue *queue)
 
 /* ======== src/train/cpu/simd_batch_norm.inc ======== */
 
-/* BN's backward kernels. */
+/* BN's backward kernels. SiLU's exponentials get a loop of their own, since two short dependency
+ * chains overlap better than a long one. */
 
-/* Replaces `u` by the activation's derivative there. */
-YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
+typedef YD__VECTOR YD__SIMD(powers)[YD__PIECE_CHANNELS / YD__LANES][YD__INTERLEAVE];
+
+YD__SIMD_INLINE void YD__SIMD(exp_step)(const yd__pointwise *w, int ways, int c, int count,
+                                        YD__SIMD(powers) powers)
+{
+    YD__VECTOR u[YD__INTERLEAVE], e[YD__INTERLEAVE];
+    YD__EACH_OF(ways) u[i] = YD__SIMD(fma)(YD__TAKE(z), YD__TERM(scale), YD__TERM(shift));
+    YD__SIMD(exp_of_minus)(ways, u, e);
+    YD__EACH_OF(ways) powers[(unsigned)c / YD__LANES][i] = e[i];
+}
+
+/* Replaces `u` by the activation's derivative there. SiLU's takes `e`, which is exp(-u). */
+YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, const YD__VECTOR *e,
+                                          YD__VECTOR *u)
 {
     YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__INTERLEAVE];
     if (activation.kind == YD__ACT_SILU) {
-        YD__SIMD(exp_of_minus)(count, u, s);
-        YD__EACH_OF(count) s[i] = 1.0f / (1.0f + s[i]);
+        YD__EACH_OF(count) s[i] = 1.0f / (1.0f + e[i]);
         YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
     } else if (activation.kind == YD__ACT_HARDSWISH) {
         YD__EACH_OF(count)
         s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
         YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
     } else {
-        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
-        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
+        const YD__VECTOR slope = YD__SIMD(splat)(activation.slope);
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, slope);
     }
 }
 
-typedef struct {
-    YD__VECTOR scale, shift, mean, slope, offset;
-} YD__SIMD(bn_terms);
-
-YD__SIMD_INLINE YD__SIMD(bn_terms) YD__SIMD(bn_terms_of)(const yd__pointwise *w, int c, int count)
+/* Gives z, and the gradient of u. */
+YD__SIMD_INLINE void YD__SIMD(inner_gradient)(const yd__pointwise *w, int ways, int c, int count,
+                                              YD__SIMD(powers) powers, YD__VECTOR *z, YD__VECTOR *g)
 {
-    const YD__SIMD(bn_terms)
-        terms = {YD__SIMD(load)(w->scale + c, count), YD__SIMD(load)(w->shift + c, count),
-                 YD__SIMD(load)(w->mean + c, count), YD__SIMD(load)(w->slope + c, count),
-                 YD__SIMD(load)(w->offset + c, count)};
-    return terms;
+    if (w->lead > 0) {
+        YD__PREFETCH_LEAD(z);
+        YD__PREFETCH_LEAD(y);
+    }
+    YD__EACH_OF(ways) z[i] = YD__TAKE(z);
+    if (w->activation.kind == YD__ACT_NONE) {
+        YD__EACH_OF(ways) g[i] = YD__TAKE(y);
+        return;
+    }
+    YD__EACH_OF(ways) g[i] = YD__SIMD(fma)(z[i], YD__TERM(scale), YD__TERM(shift));
+    YD__SIMD(derivative)(w->activation, ways, powers[(unsigned)c / YD__LANES], g);
+    YD__EACH_OF(ways) g[i] *= YD__TAKE(y);
 }
 
-/* Takes the next z and y, and gives the gradient of u. */
-YD__SIMD_INLINE void YD__SIMD(inner_gradient)(yd__pointwise *w, int ways, int count,
-                                              const YD__SIMD(bn_terms) * terms, YD__VECTOR *z,
-                                              YD__VECTOR *y, YD__VECTOR *g)
+YD__SIMD_INLINE void YD__SIMD(reduce_step)(const yd__pointwise *w, int ways, int c, int count,
+                                           YD__SIMD(powers) powers, YD__SIMD(piece_sums) sums)
 {
-    YD__EACH_OF(ways) g[i] = YD__SIMD(fma)(z[i] = YD__TAKE(z), terms->scale, terms->shift);
-    YD__SIMD(derivative)(w->activation, ways, g);
-    YD__EACH_OF(ways) g[i] *= y[i] = YD__TAKE(y);
+    const YD__VECTOR mean = YD__TERM(mean);
+    YD__VECTOR z[YD__INTERLEAVE], g[YD__INTERLEAVE], *totals = sums[(unsigned)c / YD__LANES];
+    YD__VECTOR sum = totals[0], product = totals[1];
+    YD__SIMD(inner_gradient)(w, ways, c, count, powers, z, g);
+    YD__EACH_OF(ways) sum += g[i], product = YD__SIMD(fma)(g[i], z[i] - mean, product);
+    totals[0] = sum, totals[1] = product;
+    if (!w->overwrites_y) return;
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(y), g[i], count);
 }
 
-YD__SIMD_INLINE void YD__SIMD(reduce_step)(yd__pointwise *w, int ways, int count,
-                                           const YD__SIMD(bn_terms) * terms, YD__VECTOR *sums)
+YD__SIMD_INLINE void YD__SIMD(reduce_group)(const yd__pointwise *w, int ways,
+                                            YD__SIMD(powers) powers, YD__SIMD(piece_sums) sums)
 {
-    YD__VECTOR z[YD__INTERLEAVE], y[YD__INTERLEAVE], g[YD__INTERLEAVE];
-    YD__SIMD(inner_gradient)(w, ways, count, terms, z, y, g);
-    YD__EACH_OF(ways) sums[0] += g[i];
-    YD__EACH_OF(ways) sums[1] = YD__SIMD(fma)(g[i], z[i] - terms->mean, sums[1]);
+    if (w->activation.kind == YD__ACT_SILU) YD__EACH_VECTOR(YD__SIMD(exp_step), powers);
+    YD__EACH_VECTOR(YD__SIMD(reduce_step), powers, sums);
 }
 
-YD__SIMD_INLINE void YD__SIMD(reduce_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(reduce_piece)(yd__pointwise w)
 {
-    const YD__SIMD(bn_terms) terms = YD__SIMD(bn_terms_of)(&w, c, count);
-    YD__VECTOR sums[] = {YD__SIMD(splat)(0), YD__SIMD(splat)(0)};
-    YD__EACH_STEP(w, count, YD__SIMD(reduce_step), &terms, sums);
-    YD__SIMD(add_to_doubles)(w.sums + c, sums[0], count);
-    YD__SIMD(add_to_doubles)(w.products + c, sums[1], count);
+    YD__SIMD(powers) powers;
+    YD__SIMD(piece_sums) sums;
+    YD__SIMD(clear_sums)(&w, sums);
+    YD__EACH_GROUP(w, YD__SIMD(reduce_group), powers, sums);
+    YD__SIMD(keep_sums)(&w, sums);
 }
 
 YD__KERNEL void YD__SIMD(bn_backward_reduce)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(reduce_column));
+    YD__EACH_PIECE(work, YD__SIMD(reduce_piece));
 }
 
-YD__SIMD_INLINE void YD__SIMD(bn_backward_step)(yd__pointwise *w, int ways, int count,
-                                                const YD__SIMD(bn_terms) * terms)
+YD__SIMD_INLINE void YD__SIMD(bn_backward_step)(const yd__pointwise *w, int ways, int c, int count,
+                                                YD__SIMD(powers) powers)
 {
-    YD__VECTOR z[YD__INTERLEAVE], y[YD__INTERLEAVE], g[YD__INTERLEAVE];
-    float *to = w->z.data;
-    YD__SIMD(inner_gradient)(w, ways, count, terms, z, y, g);
+    YD__VECTOR z[YD__INTERLEAVE], g[YD__INTERLEAVE];
+    YD__SIMD(inner_gradient)(w, ways, c, count, powers, z, g);
     YD__EACH_OF(ways)
-    {
-        const YD__VECTOR through_statistics =
-            YD__SIMD(fma)(z[i] - terms->mean, terms->slope, terms->offset);
-        YD__SIMD(store)
-        (to + i * w->z.pitch, YD__SIMD(fma)(g[i], terms->scale, through_statistics), count);
-    }
+    z[i] = YD__SIMD(fma)(z[i] - YD__TERM(mean), YD__TERM(slope), YD__TERM(offset));
+    YD__EACH_OF(ways) z[i] = YD__SIMD(fma)(g[i], YD__TERM(scale), z[i]);
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(z), z[i], count);
     if (!w->residual.data) return;
-    YD__EACH_OF(ways) YD__SIMD(put)(YD__NEXT(residual), y[i], count, w->accumulate);
+    YD__EACH_OF(ways) YD__SIMD(put)(YD__AT(residual), YD__TAKE(y), count, w->accumulate);
 }
 
-YD__SIMD_INLINE void YD__SIMD(bn_backward_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(bn_backward_group)(const yd__pointwise *w, int ways,
+                                                 YD__SIMD(powers) powers)
 {
-    const YD__SIMD(bn_terms) terms = YD__SIMD(bn_terms_of)(&w, c, count);
-    YD__EACH_STEP(w, count, YD__SIMD(bn_backward_step), &terms);
+    if (w->activation.kind == YD__ACT_SILU) YD__EACH_VECTOR(YD__SIMD(exp_step), powers);
+    YD__EACH_VECTOR(YD__SIMD(bn_backward_step), powers);
+}
+
+YD__SIMD_INLINE void YD__SIMD(bn_backward_piece)(yd__pointwise w)
+{
+    YD__SIMD(powers) powers;
+    YD__EACH_GROUP(w, YD__SIMD(bn_backward_group), powers);
 }
 
 YD__KERNEL void YD__SIMD(bn_backward)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(bn_backward_column));
+    YD__EACH_PIECE(work, YD__SIMD(bn_backward_piece));
 }
 
 /* ======== src/train/cpu/simd_loss.inc ======== */
@@ -38675,15 +39294,6 @@ YD__SIMD_INLINE float YD__SIMD(lane_sum)(YD__VECTOR values)
     return sum;
 }
 
-/* The next pixel of a column. It prefetches the one that comes `lead` pixels later. */
-YD__SIMD_INLINE float *YD__SIMD(advance)(yd__strip *strip, size_t lead)
-{
-    float *pixel = strip->data;
-    yd__prefetch(pixel, lead * strip->pitch);
-    strip->data += strip->pitch;
-    return pixel;
-}
-
 YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, int count)
 {
     typedef double doubles __attribute__((vector_size(8 * YD__LANES), aligned(8), may_alias));
@@ -38691,6 +39301,23 @@ YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, i
         *(doubles *)totals += __builtin_convertvector(sums, doubles);
     else
         for (int i = 0; i < count; i++) totals[i] += sums[i];
+}
+
+/* A piece's two sums for each channel. */
+typedef YD__VECTOR YD__SIMD(piece_sums)[YD__PIECE_CHANNELS / YD__LANES][2];
+
+YD__SIMD_INLINE void YD__SIMD(clear_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES)
+        sums[c / YD__LANES][0] = sums[c / YD__LANES][1] = YD__SIMD(splat)(0);
+}
+
+YD__SIMD_INLINE void YD__SIMD(keep_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES) {
+        YD__SIMD(add_to_doubles)(w->sums + c, sums[c / YD__LANES][0], w->channels - c);
+        YD__SIMD(add_to_doubles)(w->products + c, sums[c / YD__LANES][1], w->channels - c);
+    }
 }
 
 /* ======== src/infer/cpu/simd_tile.inc ======== */
@@ -38725,10 +39352,10 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
 }
 
 /* Lists up to `room` of the lines that are due with this tile, and prefetches the rest at once. */
-YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lines, size_t room)
+YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetchers *all, const void **lines, size_t room)
 {
     size_t count = 0;
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
+    for (yd__prefetcher *ahead = all->of; ahead < all->of + all->count; ahead++) {
         ahead->due += ahead->rate;
         const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
         for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
@@ -38744,20 +39371,20 @@ YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lin
     return count;
 }
 
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
+YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetchers *all)
 {
-    YD__SIMD(take_due)(both, NULL, 0);
+    YD__SIMD(take_due)(all, NULL, 0);
 }
 
 /* A burst of prefetches fills the processor's miss buffers, and stalls the FMAs behind it. So a
  * tile of `steps` spreads its share over them, where its steps have time for that. */
-YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetcher *both, int steps,
+YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetchers *all, int steps,
                                                         const void **lines)
 {
     const size_t room = YD__PREFETCHES_IN_STEPS ? (size_t)YD__MIN(steps, YD__QUEUED_LINES) : 0;
     yd__prefetch_queue queue = {lines, 0, 0};
-    if (!both) return queue;
-    const size_t count = YD__SIMD(take_due)(both, lines, room);
+    if (!all) return queue;
+    const size_t count = YD__SIMD(take_due)(all, lines, room);
     /* A phase of a strided data gradient may have no tap, and so no steps and no room. */
     if (count > 0) queue.pace = (uint32_t)(count << 16) / (uint32_t)steps;
     return queue;
@@ -38772,98 +39399,119 @@ YD__SIMD_INLINE void YD__SIMD(prefetch_next)(yd__prefetch_queue *queue)
 
 /* ======== src/train/cpu/simd_batch_norm.inc ======== */
 
-/* BN's backward kernels. */
+/* BN's backward kernels. SiLU's exponentials get a loop of their own, since two short dependency
+ * chains overlap better than a long one. */
 
-/* Replaces `u` by the activation's derivative there. */
-YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
+typedef YD__VECTOR YD__SIMD(powers)[YD__PIECE_CHANNELS / YD__LANES][YD__INTERLEAVE];
+
+YD__SIMD_INLINE void YD__SIMD(exp_step)(const yd__pointwise *w, int ways, int c, int count,
+                                        YD__SIMD(powers) powers)
+{
+    YD__VECTOR u[YD__INTERLEAVE], e[YD__INTERLEAVE];
+    YD__EACH_OF(ways) u[i] = YD__SIMD(fma)(YD__TAKE(z), YD__TERM(scale), YD__TERM(shift));
+    YD__SIMD(exp_of_minus)(ways, u, e);
+    YD__EACH_OF(ways) powers[(unsigned)c / YD__LANES][i] = e[i];
+}
+
+/* Replaces `u` by the activation's derivative there. SiLU's takes `e`, which is exp(-u). */
+YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, const YD__VECTOR *e,
+                                          YD__VECTOR *u)
 {
     YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__INTERLEAVE];
     if (activation.kind == YD__ACT_SILU) {
-        YD__SIMD(exp_of_minus)(count, u, s);
-        YD__EACH_OF(count) s[i] = 1.0f / (1.0f + s[i]);
+        YD__EACH_OF(count) s[i] = 1.0f / (1.0f + e[i]);
         YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
     } else if (activation.kind == YD__ACT_HARDSWISH) {
         YD__EACH_OF(count)
         s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
         YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
     } else {
-        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
-        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
+        const YD__VECTOR slope = YD__SIMD(splat)(activation.slope);
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, slope);
     }
 }
 
-typedef struct {
-    YD__VECTOR scale, shift, mean, slope, offset;
-} YD__SIMD(bn_terms);
-
-YD__SIMD_INLINE YD__SIMD(bn_terms) YD__SIMD(bn_terms_of)(const yd__pointwise *w, int c, int count)
+/* Gives z, and the gradient of u. */
+YD__SIMD_INLINE void YD__SIMD(inner_gradient)(const yd__pointwise *w, int ways, int c, int count,
+                                              YD__SIMD(powers) powers, YD__VECTOR *z, YD__VECTOR *g)
 {
-    const YD__SIMD(bn_terms)
-        terms = {YD__SIMD(load)(w->scale + c, count), YD__SIMD(load)(w->shift + c, count),
-                 YD__SIMD(load)(w->mean + c, count), YD__SIMD(load)(w->slope + c, count),
-                 YD__SIMD(load)(w->offset + c, count)};
-    return terms;
+    if (w->lead > 0) {
+        YD__PREFETCH_LEAD(z);
+        YD__PREFETCH_LEAD(y);
+    }
+    YD__EACH_OF(ways) z[i] = YD__TAKE(z);
+    if (w->activation.kind == YD__ACT_NONE) {
+        YD__EACH_OF(ways) g[i] = YD__TAKE(y);
+        return;
+    }
+    YD__EACH_OF(ways) g[i] = YD__SIMD(fma)(z[i], YD__TERM(scale), YD__TERM(shift));
+    YD__SIMD(derivative)(w->activation, ways, powers[(unsigned)c / YD__LANES], g);
+    YD__EACH_OF(ways) g[i] *= YD__TAKE(y);
 }
 
-/* Takes the next z and y, and gives the gradient of u. */
-YD__SIMD_INLINE void YD__SIMD(inner_gradient)(yd__pointwise *w, int ways, int count,
-                                              const YD__SIMD(bn_terms) * terms, YD__VECTOR *z,
-                                              YD__VECTOR *y, YD__VECTOR *g)
+YD__SIMD_INLINE void YD__SIMD(reduce_step)(const yd__pointwise *w, int ways, int c, int count,
+                                           YD__SIMD(powers) powers, YD__SIMD(piece_sums) sums)
 {
-    YD__EACH_OF(ways) g[i] = YD__SIMD(fma)(z[i] = YD__TAKE(z), terms->scale, terms->shift);
-    YD__SIMD(derivative)(w->activation, ways, g);
-    YD__EACH_OF(ways) g[i] *= y[i] = YD__TAKE(y);
+    const YD__VECTOR mean = YD__TERM(mean);
+    YD__VECTOR z[YD__INTERLEAVE], g[YD__INTERLEAVE], *totals = sums[(unsigned)c / YD__LANES];
+    YD__VECTOR sum = totals[0], product = totals[1];
+    YD__SIMD(inner_gradient)(w, ways, c, count, powers, z, g);
+    YD__EACH_OF(ways) sum += g[i], product = YD__SIMD(fma)(g[i], z[i] - mean, product);
+    totals[0] = sum, totals[1] = product;
+    if (!w->overwrites_y) return;
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(y), g[i], count);
 }
 
-YD__SIMD_INLINE void YD__SIMD(reduce_step)(yd__pointwise *w, int ways, int count,
-                                           const YD__SIMD(bn_terms) * terms, YD__VECTOR *sums)
+YD__SIMD_INLINE void YD__SIMD(reduce_group)(const yd__pointwise *w, int ways,
+                                            YD__SIMD(powers) powers, YD__SIMD(piece_sums) sums)
 {
-    YD__VECTOR z[YD__INTERLEAVE], y[YD__INTERLEAVE], g[YD__INTERLEAVE];
-    YD__SIMD(inner_gradient)(w, ways, count, terms, z, y, g);
-    YD__EACH_OF(ways) sums[0] += g[i];
-    YD__EACH_OF(ways) sums[1] = YD__SIMD(fma)(g[i], z[i] - terms->mean, sums[1]);
+    if (w->activation.kind == YD__ACT_SILU) YD__EACH_VECTOR(YD__SIMD(exp_step), powers);
+    YD__EACH_VECTOR(YD__SIMD(reduce_step), powers, sums);
 }
 
-YD__SIMD_INLINE void YD__SIMD(reduce_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(reduce_piece)(yd__pointwise w)
 {
-    const YD__SIMD(bn_terms) terms = YD__SIMD(bn_terms_of)(&w, c, count);
-    YD__VECTOR sums[] = {YD__SIMD(splat)(0), YD__SIMD(splat)(0)};
-    YD__EACH_STEP(w, count, YD__SIMD(reduce_step), &terms, sums);
-    YD__SIMD(add_to_doubles)(w.sums + c, sums[0], count);
-    YD__SIMD(add_to_doubles)(w.products + c, sums[1], count);
+    YD__SIMD(powers) powers;
+    YD__SIMD(piece_sums) sums;
+    YD__SIMD(clear_sums)(&w, sums);
+    YD__EACH_GROUP(w, YD__SIMD(reduce_group), powers, sums);
+    YD__SIMD(keep_sums)(&w, sums);
 }
 
 YD__KERNEL void YD__SIMD(bn_backward_reduce)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(reduce_column));
+    YD__EACH_PIECE(work, YD__SIMD(reduce_piece));
 }
 
-YD__SIMD_INLINE void YD__SIMD(bn_backward_step)(yd__pointwise *w, int ways, int count,
-                                                const YD__SIMD(bn_terms) * terms)
+YD__SIMD_INLINE void YD__SIMD(bn_backward_step)(const yd__pointwise *w, int ways, int c, int count,
+                                                YD__SIMD(powers) powers)
 {
-    YD__VECTOR z[YD__INTERLEAVE], y[YD__INTERLEAVE], g[YD__INTERLEAVE];
-    float *to = w->z.data;
-    YD__SIMD(inner_gradient)(w, ways, count, terms, z, y, g);
+    YD__VECTOR z[YD__INTERLEAVE], g[YD__INTERLEAVE];
+    YD__SIMD(inner_gradient)(w, ways, c, count, powers, z, g);
     YD__EACH_OF(ways)
-    {
-        const YD__VECTOR through_statistics =
-            YD__SIMD(fma)(z[i] - terms->mean, terms->slope, terms->offset);
-        YD__SIMD(store)
-        (to + i * w->z.pitch, YD__SIMD(fma)(g[i], terms->scale, through_statistics), count);
-    }
+    z[i] = YD__SIMD(fma)(z[i] - YD__TERM(mean), YD__TERM(slope), YD__TERM(offset));
+    YD__EACH_OF(ways) z[i] = YD__SIMD(fma)(g[i], YD__TERM(scale), z[i]);
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(z), z[i], count);
     if (!w->residual.data) return;
-    YD__EACH_OF(ways) YD__SIMD(put)(YD__NEXT(residual), y[i], count, w->accumulate);
+    YD__EACH_OF(ways) YD__SIMD(put)(YD__AT(residual), YD__TAKE(y), count, w->accumulate);
 }
 
-YD__SIMD_INLINE void YD__SIMD(bn_backward_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(bn_backward_group)(const yd__pointwise *w, int ways,
+                                                 YD__SIMD(powers) powers)
 {
-    const YD__SIMD(bn_terms) terms = YD__SIMD(bn_terms_of)(&w, c, count);
-    YD__EACH_STEP(w, count, YD__SIMD(bn_backward_step), &terms);
+    if (w->activation.kind == YD__ACT_SILU) YD__EACH_VECTOR(YD__SIMD(exp_step), powers);
+    YD__EACH_VECTOR(YD__SIMD(bn_backward_step), powers);
+}
+
+YD__SIMD_INLINE void YD__SIMD(bn_backward_piece)(yd__pointwise w)
+{
+    YD__SIMD(powers) powers;
+    YD__EACH_GROUP(w, YD__SIMD(bn_backward_group), powers);
 }
 
 YD__KERNEL void YD__SIMD(bn_backward)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(bn_backward_column));
+    YD__EACH_PIECE(work, YD__SIMD(bn_backward_piece));
 }
 
 /* ======== src/train/cpu/simd_loss.inc ======== */
@@ -39379,15 +40027,6 @@ YD__SIMD_INLINE float YD__SIMD(lane_sum)(YD__VECTOR values)
     return sum;
 }
 
-/* The next pixel of a column. It prefetches the one that comes `lead` pixels later. */
-YD__SIMD_INLINE float *YD__SIMD(advance)(yd__strip *strip, size_t lead)
-{
-    float *pixel = strip->data;
-    yd__prefetch(pixel, lead * strip->pitch);
-    strip->data += strip->pitch;
-    return pixel;
-}
-
 YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, int count)
 {
     typedef double doubles __attribute__((vector_size(8 * YD__LANES), aligned(8), may_alias));
@@ -39395,6 +40034,23 @@ YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, i
         *(doubles *)totals += __builtin_convertvector(sums, doubles);
     else
         for (int i = 0; i < count; i++) totals[i] += sums[i];
+}
+
+/* A piece's two sums for each channel. */
+typedef YD__VECTOR YD__SIMD(piece_sums)[YD__PIECE_CHANNELS / YD__LANES][2];
+
+YD__SIMD_INLINE void YD__SIMD(clear_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES)
+        sums[c / YD__LANES][0] = sums[c / YD__LANES][1] = YD__SIMD(splat)(0);
+}
+
+YD__SIMD_INLINE void YD__SIMD(keep_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES) {
+        YD__SIMD(add_to_doubles)(w->sums + c, sums[c / YD__LANES][0], w->channels - c);
+        YD__SIMD(add_to_doubles)(w->products + c, sums[c / YD__LANES][1], w->channels - c);
+    }
 }
 
 /* ======== src/infer/cpu/simd_tile.inc ======== */
@@ -39429,10 +40085,10 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
 }
 
 /* Lists up to `room` of the lines that are due with this tile, and prefetches the rest at once. */
-YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lines, size_t room)
+YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetchers *all, const void **lines, size_t room)
 {
     size_t count = 0;
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
+    for (yd__prefetcher *ahead = all->of; ahead < all->of + all->count; ahead++) {
         ahead->due += ahead->rate;
         const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
         for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
@@ -39448,20 +40104,20 @@ YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lin
     return count;
 }
 
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
+YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetchers *all)
 {
-    YD__SIMD(take_due)(both, NULL, 0);
+    YD__SIMD(take_due)(all, NULL, 0);
 }
 
 /* A burst of prefetches fills the processor's miss buffers, and stalls the FMAs behind it. So a
  * tile of `steps` spreads its share over them, where its steps have time for that. */
-YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetcher *both, int steps,
+YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetchers *all, int steps,
                                                         const void **lines)
 {
     const size_t room = YD__PREFETCHES_IN_STEPS ? (size_t)YD__MIN(steps, YD__QUEUED_LINES) : 0;
     yd__prefetch_queue queue = {lines, 0, 0};
-    if (!both) return queue;
-    const size_t count = YD__SIMD(take_due)(both, lines, room);
+    if (!all) return queue;
+    const size_t count = YD__SIMD(take_due)(all, lines, room);
     /* A phase of a strided data gradient may have no tap, and so no steps and no room. */
     if (count > 0) queue.pace = (uint32_t)(count << 16) / (uint32_t)steps;
     return queue;
@@ -39476,98 +40132,119 @@ YD__SIMD_INLINE void YD__SIMD(prefetch_next)(yd__prefetch_queue *queue)
 
 /* ======== src/train/cpu/simd_batch_norm.inc ======== */
 
-/* BN's backward kernels. */
+/* BN's backward kernels. SiLU's exponentials get a loop of their own, since two short dependency
+ * chains overlap better than a long one. */
 
-/* Replaces `u` by the activation's derivative there. */
-YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
+typedef YD__VECTOR YD__SIMD(powers)[YD__PIECE_CHANNELS / YD__LANES][YD__INTERLEAVE];
+
+YD__SIMD_INLINE void YD__SIMD(exp_step)(const yd__pointwise *w, int ways, int c, int count,
+                                        YD__SIMD(powers) powers)
+{
+    YD__VECTOR u[YD__INTERLEAVE], e[YD__INTERLEAVE];
+    YD__EACH_OF(ways) u[i] = YD__SIMD(fma)(YD__TAKE(z), YD__TERM(scale), YD__TERM(shift));
+    YD__SIMD(exp_of_minus)(ways, u, e);
+    YD__EACH_OF(ways) powers[(unsigned)c / YD__LANES][i] = e[i];
+}
+
+/* Replaces `u` by the activation's derivative there. SiLU's takes `e`, which is exp(-u). */
+YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, const YD__VECTOR *e,
+                                          YD__VECTOR *u)
 {
     YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__INTERLEAVE];
     if (activation.kind == YD__ACT_SILU) {
-        YD__SIMD(exp_of_minus)(count, u, s);
-        YD__EACH_OF(count) s[i] = 1.0f / (1.0f + s[i]);
+        YD__EACH_OF(count) s[i] = 1.0f / (1.0f + e[i]);
         YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
     } else if (activation.kind == YD__ACT_HARDSWISH) {
         YD__EACH_OF(count)
         s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
         YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
     } else {
-        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
-        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
+        const YD__VECTOR slope = YD__SIMD(splat)(activation.slope);
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, slope);
     }
 }
 
-typedef struct {
-    YD__VECTOR scale, shift, mean, slope, offset;
-} YD__SIMD(bn_terms);
-
-YD__SIMD_INLINE YD__SIMD(bn_terms) YD__SIMD(bn_terms_of)(const yd__pointwise *w, int c, int count)
+/* Gives z, and the gradient of u. */
+YD__SIMD_INLINE void YD__SIMD(inner_gradient)(const yd__pointwise *w, int ways, int c, int count,
+                                              YD__SIMD(powers) powers, YD__VECTOR *z, YD__VECTOR *g)
 {
-    const YD__SIMD(bn_terms)
-        terms = {YD__SIMD(load)(w->scale + c, count), YD__SIMD(load)(w->shift + c, count),
-                 YD__SIMD(load)(w->mean + c, count), YD__SIMD(load)(w->slope + c, count),
-                 YD__SIMD(load)(w->offset + c, count)};
-    return terms;
+    if (w->lead > 0) {
+        YD__PREFETCH_LEAD(z);
+        YD__PREFETCH_LEAD(y);
+    }
+    YD__EACH_OF(ways) z[i] = YD__TAKE(z);
+    if (w->activation.kind == YD__ACT_NONE) {
+        YD__EACH_OF(ways) g[i] = YD__TAKE(y);
+        return;
+    }
+    YD__EACH_OF(ways) g[i] = YD__SIMD(fma)(z[i], YD__TERM(scale), YD__TERM(shift));
+    YD__SIMD(derivative)(w->activation, ways, powers[(unsigned)c / YD__LANES], g);
+    YD__EACH_OF(ways) g[i] *= YD__TAKE(y);
 }
 
-/* Takes the next z and y, and gives the gradient of u. */
-YD__SIMD_INLINE void YD__SIMD(inner_gradient)(yd__pointwise *w, int ways, int count,
-                                              const YD__SIMD(bn_terms) * terms, YD__VECTOR *z,
-                                              YD__VECTOR *y, YD__VECTOR *g)
+YD__SIMD_INLINE void YD__SIMD(reduce_step)(const yd__pointwise *w, int ways, int c, int count,
+                                           YD__SIMD(powers) powers, YD__SIMD(piece_sums) sums)
 {
-    YD__EACH_OF(ways) g[i] = YD__SIMD(fma)(z[i] = YD__TAKE(z), terms->scale, terms->shift);
-    YD__SIMD(derivative)(w->activation, ways, g);
-    YD__EACH_OF(ways) g[i] *= y[i] = YD__TAKE(y);
+    const YD__VECTOR mean = YD__TERM(mean);
+    YD__VECTOR z[YD__INTERLEAVE], g[YD__INTERLEAVE], *totals = sums[(unsigned)c / YD__LANES];
+    YD__VECTOR sum = totals[0], product = totals[1];
+    YD__SIMD(inner_gradient)(w, ways, c, count, powers, z, g);
+    YD__EACH_OF(ways) sum += g[i], product = YD__SIMD(fma)(g[i], z[i] - mean, product);
+    totals[0] = sum, totals[1] = product;
+    if (!w->overwrites_y) return;
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(y), g[i], count);
 }
 
-YD__SIMD_INLINE void YD__SIMD(reduce_step)(yd__pointwise *w, int ways, int count,
-                                           const YD__SIMD(bn_terms) * terms, YD__VECTOR *sums)
+YD__SIMD_INLINE void YD__SIMD(reduce_group)(const yd__pointwise *w, int ways,
+                                            YD__SIMD(powers) powers, YD__SIMD(piece_sums) sums)
 {
-    YD__VECTOR z[YD__INTERLEAVE], y[YD__INTERLEAVE], g[YD__INTERLEAVE];
-    YD__SIMD(inner_gradient)(w, ways, count, terms, z, y, g);
-    YD__EACH_OF(ways) sums[0] += g[i];
-    YD__EACH_OF(ways) sums[1] = YD__SIMD(fma)(g[i], z[i] - terms->mean, sums[1]);
+    if (w->activation.kind == YD__ACT_SILU) YD__EACH_VECTOR(YD__SIMD(exp_step), powers);
+    YD__EACH_VECTOR(YD__SIMD(reduce_step), powers, sums);
 }
 
-YD__SIMD_INLINE void YD__SIMD(reduce_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(reduce_piece)(yd__pointwise w)
 {
-    const YD__SIMD(bn_terms) terms = YD__SIMD(bn_terms_of)(&w, c, count);
-    YD__VECTOR sums[] = {YD__SIMD(splat)(0), YD__SIMD(splat)(0)};
-    YD__EACH_STEP(w, count, YD__SIMD(reduce_step), &terms, sums);
-    YD__SIMD(add_to_doubles)(w.sums + c, sums[0], count);
-    YD__SIMD(add_to_doubles)(w.products + c, sums[1], count);
+    YD__SIMD(powers) powers;
+    YD__SIMD(piece_sums) sums;
+    YD__SIMD(clear_sums)(&w, sums);
+    YD__EACH_GROUP(w, YD__SIMD(reduce_group), powers, sums);
+    YD__SIMD(keep_sums)(&w, sums);
 }
 
 YD__KERNEL void YD__SIMD(bn_backward_reduce)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(reduce_column));
+    YD__EACH_PIECE(work, YD__SIMD(reduce_piece));
 }
 
-YD__SIMD_INLINE void YD__SIMD(bn_backward_step)(yd__pointwise *w, int ways, int count,
-                                                const YD__SIMD(bn_terms) * terms)
+YD__SIMD_INLINE void YD__SIMD(bn_backward_step)(const yd__pointwise *w, int ways, int c, int count,
+                                                YD__SIMD(powers) powers)
 {
-    YD__VECTOR z[YD__INTERLEAVE], y[YD__INTERLEAVE], g[YD__INTERLEAVE];
-    float *to = w->z.data;
-    YD__SIMD(inner_gradient)(w, ways, count, terms, z, y, g);
+    YD__VECTOR z[YD__INTERLEAVE], g[YD__INTERLEAVE];
+    YD__SIMD(inner_gradient)(w, ways, c, count, powers, z, g);
     YD__EACH_OF(ways)
-    {
-        const YD__VECTOR through_statistics =
-            YD__SIMD(fma)(z[i] - terms->mean, terms->slope, terms->offset);
-        YD__SIMD(store)
-        (to + i * w->z.pitch, YD__SIMD(fma)(g[i], terms->scale, through_statistics), count);
-    }
+    z[i] = YD__SIMD(fma)(z[i] - YD__TERM(mean), YD__TERM(slope), YD__TERM(offset));
+    YD__EACH_OF(ways) z[i] = YD__SIMD(fma)(g[i], YD__TERM(scale), z[i]);
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(z), z[i], count);
     if (!w->residual.data) return;
-    YD__EACH_OF(ways) YD__SIMD(put)(YD__NEXT(residual), y[i], count, w->accumulate);
+    YD__EACH_OF(ways) YD__SIMD(put)(YD__AT(residual), YD__TAKE(y), count, w->accumulate);
 }
 
-YD__SIMD_INLINE void YD__SIMD(bn_backward_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(bn_backward_group)(const yd__pointwise *w, int ways,
+                                                 YD__SIMD(powers) powers)
 {
-    const YD__SIMD(bn_terms) terms = YD__SIMD(bn_terms_of)(&w, c, count);
-    YD__EACH_STEP(w, count, YD__SIMD(bn_backward_step), &terms);
+    if (w->activation.kind == YD__ACT_SILU) YD__EACH_VECTOR(YD__SIMD(exp_step), powers);
+    YD__EACH_VECTOR(YD__SIMD(bn_backward_step), powers);
+}
+
+YD__SIMD_INLINE void YD__SIMD(bn_backward_piece)(yd__pointwise w)
+{
+    YD__SIMD(powers) powers;
+    YD__EACH_GROUP(w, YD__SIMD(bn_backward_group), powers);
 }
 
 YD__KERNEL void YD__SIMD(bn_backward)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(bn_backward_column));
+    YD__EACH_PIECE(work, YD__SIMD(bn_backward_piece));
 }
 
 /* ======== src/train/cpu/simd_loss.inc ======== */
@@ -40080,15 +40757,6 @@ YD__SIMD_INLINE float YD__SIMD(lane_sum)(YD__VECTOR values)
     return sum;
 }
 
-/* The next pixel of a column. It prefetches the one that comes `lead` pixels later. */
-YD__SIMD_INLINE float *YD__SIMD(advance)(yd__strip *strip, size_t lead)
-{
-    float *pixel = strip->data;
-    yd__prefetch(pixel, lead * strip->pitch);
-    strip->data += strip->pitch;
-    return pixel;
-}
-
 YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, int count)
 {
     typedef double doubles __attribute__((vector_size(8 * YD__LANES), aligned(8), may_alias));
@@ -40096,6 +40764,23 @@ YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, i
         *(doubles *)totals += __builtin_convertvector(sums, doubles);
     else
         for (int i = 0; i < count; i++) totals[i] += sums[i];
+}
+
+/* A piece's two sums for each channel. */
+typedef YD__VECTOR YD__SIMD(piece_sums)[YD__PIECE_CHANNELS / YD__LANES][2];
+
+YD__SIMD_INLINE void YD__SIMD(clear_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES)
+        sums[c / YD__LANES][0] = sums[c / YD__LANES][1] = YD__SIMD(splat)(0);
+}
+
+YD__SIMD_INLINE void YD__SIMD(keep_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES) {
+        YD__SIMD(add_to_doubles)(w->sums + c, sums[c / YD__LANES][0], w->channels - c);
+        YD__SIMD(add_to_doubles)(w->products + c, sums[c / YD__LANES][1], w->channels - c);
+    }
 }
 
 /* ======== src/infer/cpu/simd_tile.inc ======== */
@@ -40130,10 +40815,10 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
 }
 
 /* Lists up to `room` of the lines that are due with this tile, and prefetches the rest at once. */
-YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lines, size_t room)
+YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetchers *all, const void **lines, size_t room)
 {
     size_t count = 0;
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
+    for (yd__prefetcher *ahead = all->of; ahead < all->of + all->count; ahead++) {
         ahead->due += ahead->rate;
         const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
         for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
@@ -40149,20 +40834,20 @@ YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lin
     return count;
 }
 
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
+YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetchers *all)
 {
-    YD__SIMD(take_due)(both, NULL, 0);
+    YD__SIMD(take_due)(all, NULL, 0);
 }
 
 /* A burst of prefetches fills the processor's miss buffers, and stalls the FMAs behind it. So a
  * tile of `steps` spreads its share over them, where its steps have time for that. */
-YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetcher *both, int steps,
+YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetchers *all, int steps,
                                                         const void **lines)
 {
     const size_t room = YD__PREFETCHES_IN_STEPS ? (size_t)YD__MIN(steps, YD__QUEUED_LINES) : 0;
     yd__prefetch_queue queue = {lines, 0, 0};
-    if (!both) return queue;
-    const size_t count = YD__SIMD(take_due)(both, lines, room);
+    if (!all) return queue;
+    const size_t count = YD__SIMD(take_due)(all, lines, room);
     /* A phase of a strided data gradient may have no tap, and so no steps and no room. */
     if (count > 0) queue.pace = (uint32_t)(count << 16) / (uint32_t)steps;
     return queue;
@@ -40177,98 +40862,119 @@ YD__SIMD_INLINE void YD__SIMD(prefetch_next)(yd__prefetch_queue *queue)
 
 /* ======== src/train/cpu/simd_batch_norm.inc ======== */
 
-/* BN's backward kernels. */
+/* BN's backward kernels. SiLU's exponentials get a loop of their own, since two short dependency
+ * chains overlap better than a long one. */
 
-/* Replaces `u` by the activation's derivative there. */
-YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, YD__VECTOR *u)
+typedef YD__VECTOR YD__SIMD(powers)[YD__PIECE_CHANNELS / YD__LANES][YD__INTERLEAVE];
+
+YD__SIMD_INLINE void YD__SIMD(exp_step)(const yd__pointwise *w, int ways, int c, int count,
+                                        YD__SIMD(powers) powers)
+{
+    YD__VECTOR u[YD__INTERLEAVE], e[YD__INTERLEAVE];
+    YD__EACH_OF(ways) u[i] = YD__SIMD(fma)(YD__TAKE(z), YD__TERM(scale), YD__TERM(shift));
+    YD__SIMD(exp_of_minus)(ways, u, e);
+    YD__EACH_OF(ways) powers[(unsigned)c / YD__LANES][i] = e[i];
+}
+
+/* Replaces `u` by the activation's derivative there. SiLU's takes `e`, which is exp(-u). */
+YD__SIMD_INLINE void YD__SIMD(derivative)(yd__activation activation, int count, const YD__VECTOR *e,
+                                          YD__VECTOR *u)
 {
     YD__VECTOR zero = YD__SIMD(splat)(0), one = YD__SIMD(splat)(1), s[YD__INTERLEAVE];
     if (activation.kind == YD__ACT_SILU) {
-        YD__SIMD(exp_of_minus)(count, u, s);
-        YD__EACH_OF(count) s[i] = 1.0f / (1.0f + s[i]);
+        YD__EACH_OF(count) s[i] = 1.0f / (1.0f + e[i]);
         YD__EACH_OF(count) u[i] = s[i] * YD__SIMD(fma)(u[i], one - s[i], one);
     } else if (activation.kind == YD__ACT_HARDSWISH) {
         YD__EACH_OF(count)
         s[i] = YD__SIMD(if_above)(YD__SIMD(splat)(3), u[i], u[i] / 3.0f + 0.5f, one);
         YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], YD__SIMD(splat)(-3), s[i], zero);
     } else {
-        const float slope = activation.kind == YD__ACT_NONE ? 1 : activation.slope;
-        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, YD__SIMD(splat)(slope));
+        const YD__VECTOR slope = YD__SIMD(splat)(activation.slope);
+        YD__EACH_OF(count) u[i] = YD__SIMD(if_above)(u[i], zero, one, slope);
     }
 }
 
-typedef struct {
-    YD__VECTOR scale, shift, mean, slope, offset;
-} YD__SIMD(bn_terms);
-
-YD__SIMD_INLINE YD__SIMD(bn_terms) YD__SIMD(bn_terms_of)(const yd__pointwise *w, int c, int count)
+/* Gives z, and the gradient of u. */
+YD__SIMD_INLINE void YD__SIMD(inner_gradient)(const yd__pointwise *w, int ways, int c, int count,
+                                              YD__SIMD(powers) powers, YD__VECTOR *z, YD__VECTOR *g)
 {
-    const YD__SIMD(bn_terms)
-        terms = {YD__SIMD(load)(w->scale + c, count), YD__SIMD(load)(w->shift + c, count),
-                 YD__SIMD(load)(w->mean + c, count), YD__SIMD(load)(w->slope + c, count),
-                 YD__SIMD(load)(w->offset + c, count)};
-    return terms;
+    if (w->lead > 0) {
+        YD__PREFETCH_LEAD(z);
+        YD__PREFETCH_LEAD(y);
+    }
+    YD__EACH_OF(ways) z[i] = YD__TAKE(z);
+    if (w->activation.kind == YD__ACT_NONE) {
+        YD__EACH_OF(ways) g[i] = YD__TAKE(y);
+        return;
+    }
+    YD__EACH_OF(ways) g[i] = YD__SIMD(fma)(z[i], YD__TERM(scale), YD__TERM(shift));
+    YD__SIMD(derivative)(w->activation, ways, powers[(unsigned)c / YD__LANES], g);
+    YD__EACH_OF(ways) g[i] *= YD__TAKE(y);
 }
 
-/* Takes the next z and y, and gives the gradient of u. */
-YD__SIMD_INLINE void YD__SIMD(inner_gradient)(yd__pointwise *w, int ways, int count,
-                                              const YD__SIMD(bn_terms) * terms, YD__VECTOR *z,
-                                              YD__VECTOR *y, YD__VECTOR *g)
+YD__SIMD_INLINE void YD__SIMD(reduce_step)(const yd__pointwise *w, int ways, int c, int count,
+                                           YD__SIMD(powers) powers, YD__SIMD(piece_sums) sums)
 {
-    YD__EACH_OF(ways) g[i] = YD__SIMD(fma)(z[i] = YD__TAKE(z), terms->scale, terms->shift);
-    YD__SIMD(derivative)(w->activation, ways, g);
-    YD__EACH_OF(ways) g[i] *= y[i] = YD__TAKE(y);
+    const YD__VECTOR mean = YD__TERM(mean);
+    YD__VECTOR z[YD__INTERLEAVE], g[YD__INTERLEAVE], *totals = sums[(unsigned)c / YD__LANES];
+    YD__VECTOR sum = totals[0], product = totals[1];
+    YD__SIMD(inner_gradient)(w, ways, c, count, powers, z, g);
+    YD__EACH_OF(ways) sum += g[i], product = YD__SIMD(fma)(g[i], z[i] - mean, product);
+    totals[0] = sum, totals[1] = product;
+    if (!w->overwrites_y) return;
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(y), g[i], count);
 }
 
-YD__SIMD_INLINE void YD__SIMD(reduce_step)(yd__pointwise *w, int ways, int count,
-                                           const YD__SIMD(bn_terms) * terms, YD__VECTOR *sums)
+YD__SIMD_INLINE void YD__SIMD(reduce_group)(const yd__pointwise *w, int ways,
+                                            YD__SIMD(powers) powers, YD__SIMD(piece_sums) sums)
 {
-    YD__VECTOR z[YD__INTERLEAVE], y[YD__INTERLEAVE], g[YD__INTERLEAVE];
-    YD__SIMD(inner_gradient)(w, ways, count, terms, z, y, g);
-    YD__EACH_OF(ways) sums[0] += g[i];
-    YD__EACH_OF(ways) sums[1] = YD__SIMD(fma)(g[i], z[i] - terms->mean, sums[1]);
+    if (w->activation.kind == YD__ACT_SILU) YD__EACH_VECTOR(YD__SIMD(exp_step), powers);
+    YD__EACH_VECTOR(YD__SIMD(reduce_step), powers, sums);
 }
 
-YD__SIMD_INLINE void YD__SIMD(reduce_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(reduce_piece)(yd__pointwise w)
 {
-    const YD__SIMD(bn_terms) terms = YD__SIMD(bn_terms_of)(&w, c, count);
-    YD__VECTOR sums[] = {YD__SIMD(splat)(0), YD__SIMD(splat)(0)};
-    YD__EACH_STEP(w, count, YD__SIMD(reduce_step), &terms, sums);
-    YD__SIMD(add_to_doubles)(w.sums + c, sums[0], count);
-    YD__SIMD(add_to_doubles)(w.products + c, sums[1], count);
+    YD__SIMD(powers) powers;
+    YD__SIMD(piece_sums) sums;
+    YD__SIMD(clear_sums)(&w, sums);
+    YD__EACH_GROUP(w, YD__SIMD(reduce_group), powers, sums);
+    YD__SIMD(keep_sums)(&w, sums);
 }
 
 YD__KERNEL void YD__SIMD(bn_backward_reduce)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(reduce_column));
+    YD__EACH_PIECE(work, YD__SIMD(reduce_piece));
 }
 
-YD__SIMD_INLINE void YD__SIMD(bn_backward_step)(yd__pointwise *w, int ways, int count,
-                                                const YD__SIMD(bn_terms) * terms)
+YD__SIMD_INLINE void YD__SIMD(bn_backward_step)(const yd__pointwise *w, int ways, int c, int count,
+                                                YD__SIMD(powers) powers)
 {
-    YD__VECTOR z[YD__INTERLEAVE], y[YD__INTERLEAVE], g[YD__INTERLEAVE];
-    float *to = w->z.data;
-    YD__SIMD(inner_gradient)(w, ways, count, terms, z, y, g);
+    YD__VECTOR z[YD__INTERLEAVE], g[YD__INTERLEAVE];
+    YD__SIMD(inner_gradient)(w, ways, c, count, powers, z, g);
     YD__EACH_OF(ways)
-    {
-        const YD__VECTOR through_statistics =
-            YD__SIMD(fma)(z[i] - terms->mean, terms->slope, terms->offset);
-        YD__SIMD(store)
-        (to + i * w->z.pitch, YD__SIMD(fma)(g[i], terms->scale, through_statistics), count);
-    }
+    z[i] = YD__SIMD(fma)(z[i] - YD__TERM(mean), YD__TERM(slope), YD__TERM(offset));
+    YD__EACH_OF(ways) z[i] = YD__SIMD(fma)(g[i], YD__TERM(scale), z[i]);
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(z), z[i], count);
     if (!w->residual.data) return;
-    YD__EACH_OF(ways) YD__SIMD(put)(YD__NEXT(residual), y[i], count, w->accumulate);
+    YD__EACH_OF(ways) YD__SIMD(put)(YD__AT(residual), YD__TAKE(y), count, w->accumulate);
 }
 
-YD__SIMD_INLINE void YD__SIMD(bn_backward_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(bn_backward_group)(const yd__pointwise *w, int ways,
+                                                 YD__SIMD(powers) powers)
 {
-    const YD__SIMD(bn_terms) terms = YD__SIMD(bn_terms_of)(&w, c, count);
-    YD__EACH_STEP(w, count, YD__SIMD(bn_backward_step), &terms);
+    if (w->activation.kind == YD__ACT_SILU) YD__EACH_VECTOR(YD__SIMD(exp_step), powers);
+    YD__EACH_VECTOR(YD__SIMD(bn_backward_step), powers);
+}
+
+YD__SIMD_INLINE void YD__SIMD(bn_backward_piece)(yd__pointwise w)
+{
+    YD__SIMD(powers) powers;
+    YD__EACH_GROUP(w, YD__SIMD(bn_backward_group), powers);
 }
 
 YD__KERNEL void YD__SIMD(bn_backward)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(bn_backward_column));
+    YD__EACH_PIECE(work, YD__SIMD(bn_backward_piece));
 }
 
 /* ======== src/train/cpu/simd_loss.inc ======== */
@@ -41108,6 +41814,13 @@ typedef struct yd__flat_norm_job {
     double squares[YD__MAX_SHARDS];
 } yd__flat_norm_job;
 
+static double yd__flat_total(const double *terms, int count)
+{
+    double total = 0;
+    for (int i = 0; i < count; i++) total += terms[i];
+    return total;
+}
+
 static void yd__flat_norm_task(void *context, int shard, int thread)
 {
     yd__flat_norm_job *job = (yd__flat_norm_job *)context;
@@ -41119,16 +41832,14 @@ static void yd__flat_norm_task(void *context, int shard, int thread)
         for (int j = 0; j < YD__FLAT_RUN; j++)
             sums[j] += (double)job->gradients[i + j] * job->gradients[i + j];
     for (; i < end; i++) sums[0] += (double)job->gradients[i] * job->gradients[i];
-    yd__shard_totals(sums, YD__FLAT_RUN, 1, &job->squares[shard]);
+    job->squares[shard] = yd__flat_total(sums, YD__FLAT_RUN);
 }
 
 void yd__cpu_clip(yd__device *device, const float *gradients, size_t count, yd__step_state *state)
 {
     yd__flat_norm_job job = {gradients, count, YD__ZERO};
-    double total = 0;
     yd__pool_run(yd__cpu_of(device)->pool, yd__flat_shards(count), yd__flat_norm_task, &job);
-    yd__shard_totals(job.squares, yd__flat_shards(count), 1, &total);
-    yd__clip_decide(total, state);
+    yd__clip_decide(yd__flat_total(job.squares, yd__flat_shards(count)), state);
 }
 
 static void yd__flat_update_task(void *context, int shard, int thread)
@@ -41826,6 +42537,8 @@ typedef struct yd__wgrad_job {
     size_t shard_floats; /* of all panels */
     int shards, parts;
     float *partials, *gradient;
+    const yd__hook *hook;
+    int bundle;
 } yd__wgrad_job;
 
 static yd__wgrad_job yd__wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
@@ -41857,7 +42570,8 @@ static void yd__wgrad_sum_shard(void *context, int task, int thread)
     const int shard = task / job->parts, wide = job->kernels->panel_width;
     const yd__span part =
         yd__panel_part(job->kernels, igemm->target.c, task % job->parts, job->parts);
-    const int first = part.first, end = part.end;
+    const int first = part.first, end = part.end, before = job->bundle * igemm->target.c;
+    const yd__span among_groups = {before + first, before + end};
     const int tiles = job->bundles.is_depthwise
                           ? YD__CEIL_DIV(end - first, job->kernels->lanes)
                           : igemm->segments * yd__gemm_tiles(job->kernels, igemm->depth, part);
@@ -41872,8 +42586,11 @@ static void yd__wgrad_sum_shard(void *context, int task, int thread)
          start += YD__BLOCK_PIXELS) {
         yd__patches patches =
             yd__igemm_gather(igemm, start, yd__block_pixels(start, stop), &scratch);
-        yd__prefetcher ahead[2];
-        yd__igemm_plan_prefetch(igemm, start, YD__BLOCK_PIXELS, part, tiles, patches.ahead = ahead);
+        yd__prefetchers ahead;
+        yd__igemm_plan_prefetch(igemm, start, YD__BLOCK_PIXELS, part, tiles,
+                                patches.ahead = &ahead);
+        yd__hook_plan_prefetch(job->hook, among_groups, &ahead);
+        if (job->hook) job->hook->run(job->hook, shard, start, patches.pixels, among_groups);
         for (int c = first; c < end; c += wide) {
             const yd__strip gradient = yd__view_strip(&igemm->target, start, c);
             const int width = YD__MIN(end - c, wide);
@@ -41916,7 +42633,7 @@ static void yd__wgrad_add_panel(void *context, int task, int thread)
     }
 }
 
-void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op)
+void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
 {
     const yd__conv *conv = &op->conv;
     const yd__igemm_axis axis = yd__igemm_forward_axis(conv);
@@ -41927,9 +42644,10 @@ void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op)
         (int)YD__MIN(YD__CEIL_DIV(job.shard_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
     job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.shards, panels));
     job.partials = (float *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
-    for (int bundle = 0; bundle < job.bundles.count; bundle++) {
-        job.igemm = yd__bundle_igemm(&job.bundles, bundle, axis, axis, &op->x, &op->y);
-        job.gradient = op->weight_gradient + bundle * filter * job.bundles.out;
+    job.hook = hook;
+    for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
+        job.igemm = yd__bundle_igemm(&job.bundles, job.bundle, axis, axis, &op->x, &op->y);
+        job.gradient = op->weight_gradient + job.bundle * filter * job.bundles.out;
         yd__pool_run(cpu->pool, job.shards * job.parts, yd__wgrad_sum_shard, &job);
         yd__pool_run(cpu->pool, panels * yd__most_slices(yd__bundle_depth(&job.bundles, false)),
                      yd__wgrad_add_panel, &job);
@@ -41960,6 +42678,7 @@ typedef struct yd__winograd_wgrad_job {
     size_t thread_floats, shard_floats; /* the workspace is the threads' buffers, then the shards */
     int shards, parts, slices; /* parts of the output channels, and slices of the input's */
     float *partials;
+    const yd__hook *hook;
 } yd__winograd_wgrad_job;
 
 static yd__winograd_wgrad_job yd__winograd_wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
@@ -42011,8 +42730,7 @@ static void yd__winograd_sum_shard(void *context, int task, int thread)
                                          task / job->slices % job->parts, job->parts);
     const yd__span slice = yd__slice_of(job->op->x.c, task % job->slices, job->slices);
     yd__tiling sliced = job->tiling;
-    sliced.source.data = yd__view_at(&job->op->x, 0, slice.first);
-    sliced.source.c = slice.end - slice.first;
+    sliced.source = yd__view_slice(&job->op->x, slice.first, slice.end - slice.first);
     const yd__tiling *tiling = &sliced;
     float *memory = (float *)job->op->workspace + thread * job->thread_floats;
     const yd__tile_buffer sources =
@@ -42029,13 +42747,15 @@ static void yd__winograd_sum_shard(void *context, int task, int thread)
     for (size_t left = YD__CEIL_DIV(end - first, job->block_tiles); left > 0; left--) {
         const int count = (int)((end - first) / left);
         const float *starts[YD__BLOCK_PIXELS];
-        yd__prefetcher ahead[2];
-        yd__tiling_plan_prefetch(tiling, first, count, part, sources.channels, ahead);
+        yd__prefetchers ahead;
+        yd__tiling_plan_prefetch(tiling, first, count, part, sources.channels, &ahead);
+        yd__hook_plan_prefetch(job->hook, part, &ahead);
         yd__tiling_read_source(tiling, first, count, &sources);
+        yd__tiling_run_hook(tiling, job->hook, shard, first, count, part);
         yd__tiling_read_target(tiling, job->train_kernels->transform_transposed, first, count,
                                &gradients, part.first);
         yd__patches patches = yd__tile_buffer_patches(&sources, count, starts);
-        patches.ahead = ahead;
+        patches.ahead = &ahead;
         for (int place = 0; place < tiling->places; place++) {
             patches.offset = yd__tile_buffer_offset(&sources, place);
             const size_t matrix = yd__tiling_weights_of(tiling, place);
@@ -42106,10 +42826,15 @@ static void yd__winograd_wgrad_cut(const yd__cpu *cpu, yd__winograd_wgrad_job *j
     }
 }
 
-void yd__winograd_wgrad(yd__cpu *cpu, const yd__conv_op *op)
+void yd__winograd_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
 {
     yd__winograd_wgrad_job job = yd__winograd_wgrad_shape(cpu, op);
     yd__winograd_wgrad_cut(cpu, &job);
+    /* Each slice reads all of the target. */
+    if (job.slices == 1)
+        job.hook = hook;
+    else if (hook)
+        yd__hook_run_alone(cpu, hook, &op->y);
     job.partials = (float *)op->workspace + yd__pool_size(cpu->pool) * job.thread_floats;
     yd__pool_run(cpu->pool, job.shards * job.parts * job.slices, yd__winograd_sum_shard, &job);
     yd__pool_run(cpu->pool,
@@ -51880,7 +52605,23 @@ yd__loss_op yd__net_branch_loss_op(const yd__net *net, int branch)
     for (int level = 0; level < gradients.level_count; level++) {
         op.gradients[level] = gradients.levels[level];
         op.class_gradients[level] = gradients.classes[level];
+        const int head = net->model->outputs[branch].levels[level] - 1;
+        op.positive_cells[level] = (uint8_t *)yd__net_candidates(net, head).positive_cells;
     }
+    return op;
+}
+
+static bool yd__net_takes_backward_sums(const yd__net *net, const yd__backward_step *back)
+{
+    return back->needs_bn_gradients || !net->plan->tensors[back->forward.node + 1].has_frozen_bn;
+}
+
+static yd__bn_op yd__net_backward_bn_op(const yd__net *net, const yd__backward_step *back,
+                                        int synced_images)
+{
+    yd__bn_op op = yd__net_bn_op(net, &back->forward, YD__BLOCK_GRADIENT, synced_images);
+    op.may_overwrite_y = yd__net_takes_backward_sums(net, back) &&
+                         net->model->nodes[back->forward.node].residual < 0;
     return op;
 }
 
@@ -51893,9 +52634,8 @@ static const yd__bn_ranges *yd__net_bn_ranges(const yd__net *net, const yd__back
     for (int i = 0; net->accumulator_bytes > 0 && i < YD__MAX_BN_RANGES; i++) {
         const yd__plan_bn_range *planned = &back->bn_ranges[i];
         if (planned->count == 0) continue;
-        const yd__bn_range range = {
-            yd__net_bn_op(net, &steps[planned->step].forward, YD__BLOCK_GRADIENT, 0),
-            planned->first, planned->count, planned->x_first};
+        const yd__bn_range range = {yd__net_backward_bn_op(net, &steps[planned->step], 0),
+                                    planned->first, planned->count, planned->x_first};
         ranges->of[count++] = range;
     }
     return count > 0 ? ranges : NULL;
@@ -51906,14 +52646,14 @@ static yd__bn_op yd__net_reduce_bn(const yd__net *net, const yd__backward_step *
                                    int synced_images, float *gradients)
 {
     const yd__node *node = &net->model->nodes[back->forward.node];
-    yd__bn_op bn = yd__net_bn_op(net, &back->forward, YD__BLOCK_GRADIENT, synced_images);
+    yd__bn_op bn = yd__net_backward_bn_op(net, back, synced_images);
     bn.accumulate = back->adds_to_residual;
     bn.is_summed = back->is_summed && bn.accumulator;
     if (back->needs_bn_gradients) {
         bn.gamma_gradient = gradients + node->gamma;
         bn.beta_gradient = gradients + node->bias;
     }
-    if (back->needs_bn_gradients || !bn.is_frozen)
+    if (yd__net_takes_backward_sums(net, back))
         net->device->train->bn_backward_reduce(net->device, &bn);
     yd__net_sync_stats(net, &bn, synced_images);
     return bn;
@@ -51929,6 +52669,7 @@ static void yd__net_conv_backward(const yd__net *net, const yd__backward_step *b
     yd__conv_bn_op op = YD__ZERO;
     device->node = step->node;
     op.dgrad = yd__net_conv_op(net, step, YD__BLOCK_GRADIENT);
+    op.dgrad.candidates = yd__net_candidates(net, step->node);
     if (node->has_bn) {
         op.bn = yd__net_reduce_bn(net, back, synced_images, gradients);
         op.dgrad.y = op.bn.z;
@@ -52779,7 +53520,11 @@ static void yd__planner_touch_saved(yd__planner *planner, int index)
     const bool bn = yd__plan_runs_bn(planner->plan, index) &&
                     planner->plan->tensors[index + 1].earlier_sibling == 0;
     if (bn) yd__planner_touch(planner, YD__BLOCK_PRE_BN, whole);
-    if (bn || node->kind == YD__NODE_MAX_POOL) yd__planner_touch(planner, YD__BLOCK_SAVED, whole);
+    const bool marks = yd__plan_marks_positives(planner->plan, index);
+    if (marks) yd__plan_touch(planner->plan, YD__BLOCK_SAVED, whole, 0); /* from the labels */
+    if (marks) yd__plan_touch(planner->plan, YD__BLOCK_SAVED, whole, planner->plan->step_count);
+    if (bn || marks || node->kind == YD__NODE_MAX_POOL)
+        yd__planner_touch(planner, YD__BLOCK_SAVED, whole);
 }
 
 static bool yd__plan_has_gradient(const yd__planner *planner, yd__place place)
@@ -55376,6 +56121,7 @@ yd_status yd__replica_open(yd__replica *replica, const yd__session *session, con
     replica->loss_scale = replica->scales_loss ? YD__LOSS_SCALE_START : 1;
     if (replica->scales_loss && state->scales_loss) replica->loss_scale = (float)state->loss_scale;
     YD__TRY(yd__net_create_training(model, session->device, state->frozen, &replica->net, err));
+    replica->net->skips_negatives = true;
     YD__TRY(yd__net_prepare(replica->net, &replica->shape, err));
     return yd__replica_allocate(replica, state, err);
 }
@@ -74400,11 +75146,11 @@ YD__COLD_END
 #undef YD__INFER_CPU_ATTENTION_H
 #undef YD__INFER_CPU_MATMUL_H
 #undef YD__INFER_CPU_DIRECT_H
+#undef YD__INFER_CPU_HOOK_H
 #undef YD__INFER_CPU_IGEMM_H
 #undef YD__INFER_MODEL_IGEMM_AXIS_H
 #undef YD__INFER_CPU_STEM_H
 #undef YD__INFER_CPU_WINOGRAD_H
-#undef YD__INFER_CPU_EPILOGUE_H
 #undef YD__INFER_CPU_SIMD_H
 #undef YD__PASTE_NOW
 #undef YD__PASTE
@@ -74421,10 +75167,13 @@ YD__COLD_END
 #undef YD__TILE_ROWS
 #undef YD__PREFETCHES_IN_STEPS
 #undef YD__BY_WIDTH
-#undef YD__EACH_COLUMN
-#undef YD__EACH_STEP
-#undef YD__NEXT
+#undef YD__EACH_GROUP
+#undef YD__EACH_VECTOR
+#undef YD__AT
 #undef YD__TAKE
+#undef YD__TERM
+#undef YD__PREFETCH_LEAD
+#undef YD__EACH_PIECE
 #undef YD__ISA
 #undef YD__LANES
 #undef YD__TILE_VECTORS
@@ -74563,6 +75312,7 @@ YD__COLD_END
 #undef YD__CIOU_EPSILON
 #undef YD__TRAIN_CPU_OPS_H
 #undef YD__TRAIN_CPU_KERNELS_H
+#undef YD__TRAIN_CPU_BATCH_NORM_H
 #undef YD__TRAIN_BN_MATH_H
 #undef YD__TRAIN_CPU_DEVICE_H
 #undef YD__TRAIN_MUON_H

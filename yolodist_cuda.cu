@@ -739,6 +739,8 @@ typedef struct yd__candidates {
     int first, step;
     float threshold;
     int reach; /* the pixels up to this many rows and columns away are needed too */
+    /* In training, a loss's `positive_cells` take the threshold's place. */
+    const uint8_t *positive_cells;
 } yd__candidates;
 
 /* A result's rounding may depend on inputs this many pixels beyond a kernel larger than 1x1. */
@@ -761,7 +763,8 @@ typedef struct yd__conv_op {
 
     /* conv_forward may then leave the pixels that are not needed undefined. The needed ones get the
      * same bits. In a 1x1 convolution with only a shift, `logits` may be y itself: those channels
-     * then stay below the threshold in the other pixels. */
+     * then stay below the threshold in the other pixels, or with `positive_cells` are exact there.
+     * The two gradients then take the rest of those pixels as 0. */
     yd__candidates candidates;
 
     /* conv_backward_data: x and y are gradients, and x is written or added to. */
@@ -1578,6 +1581,9 @@ typedef struct yd__bn_op {
     /* If given, bn_backward_reduce adds to them; or, without `stats`, bn_backward does. */
     float *gamma_gradient, *beta_gradient;
     bool accumulate; /* bn_backward adds to `residual`, or writes it */
+    /* Backward: the sums are taken once, there is no residual, and only bn_backward reads y's
+     * gradient after that. So the ops that sum may leave something else there for it. */
+    bool may_overwrite_y;
 } yd__bn_op;
 
 /* Channels of a data gradient that are the finished gradient of a BN's output. conv_backward_data
@@ -1639,6 +1645,9 @@ typedef struct yd__loss_op {
     const float *loss_scale;
     yd__view gradients[YD__MAX_LEVELS]; /* written: of total * global_images * loss_scale */
     double *terms;                      /* written: this rank's share of each */
+    /* Optional: a byte for each cell, in which loss_count may mark those that have a positive. Of
+     * the others, `loss` then reads and writes only the objectness; see yd__candidates. */
+    uint8_t *positive_cells[YD__MAX_LEVELS];
 
     /* The anchor-free head. tal_assign writes just one of `positives`, for all levels. */
     bool is_one_to_one;

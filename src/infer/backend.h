@@ -62,6 +62,8 @@ typedef struct yd__candidates {
     int first, step;
     float threshold;
     int reach; /* the pixels up to this many rows and columns away are needed too */
+    /* In training, a loss's `positive_cells` take the threshold's place. */
+    const uint8_t *positive_cells;
 } yd__candidates;
 
 /* A result's rounding may depend on inputs this many pixels beyond a kernel larger than 1x1. */
@@ -84,7 +86,8 @@ typedef struct yd__conv_op {
 
     /* conv_forward may then leave the pixels that are not needed undefined. The needed ones get the
      * same bits. In a 1x1 convolution with only a shift, `logits` may be y itself: those channels
-     * then stay below the threshold in the other pixels. */
+     * then stay below the threshold in the other pixels, or with `positive_cells` are exact there.
+     * The two gradients then take the rest of those pixels as 0. */
     yd__candidates candidates;
 
     /* conv_backward_data: x and y are gradients, and x is written or added to. */

@@ -39,6 +39,9 @@ typedef struct yd__bn_op {
     /* If given, bn_backward_reduce adds to them; or, without `stats`, bn_backward does. */
     float *gamma_gradient, *beta_gradient;
     bool accumulate; /* bn_backward adds to `residual`, or writes it */
+    /* Backward: the sums are taken once, there is no residual, and only bn_backward reads y's
+     * gradient after that. So the ops that sum may leave something else there for it. */
+    bool may_overwrite_y;
 } yd__bn_op;
 
 /* Channels of a data gradient that are the finished gradient of a BN's output. conv_backward_data
@@ -100,6 +103,9 @@ typedef struct yd__loss_op {
     const float *loss_scale;
     yd__view gradients[YD__MAX_LEVELS]; /* written: of total * global_images * loss_scale */
     double *terms;                      /* written: this rank's share of each */
+    /* Optional: a byte for each cell, in which loss_count may mark those that have a positive. Of
+     * the others, `loss` then reads and writes only the objectness; see yd__candidates. */
+    uint8_t *positive_cells[YD__MAX_LEVELS];
 
     /* The anchor-free head. tal_assign writes just one of `positives`, for all levels. */
     bool is_one_to_one;

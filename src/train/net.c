@@ -126,7 +126,23 @@ yd__loss_op yd__net_branch_loss_op(const yd__net *net, int branch)
     for (int level = 0; level < gradients.level_count; level++) {
         op.gradients[level] = gradients.levels[level];
         op.class_gradients[level] = gradients.classes[level];
+        const int head = net->model->outputs[branch].levels[level] - 1;
+        op.positive_cells[level] = (uint8_t *)yd__net_candidates(net, head).positive_cells;
     }
+    return op;
+}
+
+static bool yd__net_takes_backward_sums(const yd__net *net, const yd__backward_step *back)
+{
+    return back->needs_bn_gradients || !net->plan->tensors[back->forward.node + 1].has_frozen_bn;
+}
+
+static yd__bn_op yd__net_backward_bn_op(const yd__net *net, const yd__backward_step *back,
+                                        int synced_images)
+{
+    yd__bn_op op = yd__net_bn_op(net, &back->forward, YD__BLOCK_GRADIENT, synced_images);
+    op.may_overwrite_y = yd__net_takes_backward_sums(net, back) &&
+                         net->model->nodes[back->forward.node].residual < 0;
     return op;
 }
 
@@ -139,9 +155,8 @@ static const yd__bn_ranges *yd__net_bn_ranges(const yd__net *net, const yd__back
     for (int i = 0; net->accumulator_bytes > 0 && i < YD__MAX_BN_RANGES; i++) {
         const yd__plan_bn_range *planned = &back->bn_ranges[i];
         if (planned->count == 0) continue;
-        const yd__bn_range range = {
-            yd__net_bn_op(net, &steps[planned->step].forward, YD__BLOCK_GRADIENT, 0),
-            planned->first, planned->count, planned->x_first};
+        const yd__bn_range range = {yd__net_backward_bn_op(net, &steps[planned->step], 0),
+                                    planned->first, planned->count, planned->x_first};
         ranges->of[count++] = range;
     }
     return count > 0 ? ranges : NULL;
@@ -152,14 +167,14 @@ static yd__bn_op yd__net_reduce_bn(const yd__net *net, const yd__backward_step *
                                    int synced_images, float *gradients)
 {
     const yd__node *node = &net->model->nodes[back->forward.node];
-    yd__bn_op bn = yd__net_bn_op(net, &back->forward, YD__BLOCK_GRADIENT, synced_images);
+    yd__bn_op bn = yd__net_backward_bn_op(net, back, synced_images);
     bn.accumulate = back->adds_to_residual;
     bn.is_summed = back->is_summed && bn.accumulator;
     if (back->needs_bn_gradients) {
         bn.gamma_gradient = gradients + node->gamma;
         bn.beta_gradient = gradients + node->bias;
     }
-    if (back->needs_bn_gradients || !bn.is_frozen)
+    if (yd__net_takes_backward_sums(net, back))
         net->device->train->bn_backward_reduce(net->device, &bn);
     yd__net_sync_stats(net, &bn, synced_images);
     return bn;
@@ -175,6 +190,7 @@ static void yd__net_conv_backward(const yd__net *net, const yd__backward_step *b
     yd__conv_bn_op op = YD__ZERO;
     device->node = step->node;
     op.dgrad = yd__net_conv_op(net, step, YD__BLOCK_GRADIENT);
+    op.dgrad.candidates = yd__net_candidates(net, step->node);
     if (node->has_bn) {
         op.bn = yd__net_reduce_bn(net, back, synced_images, gradients);
         op.dgrad.y = op.bn.z;

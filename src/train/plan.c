@@ -117,7 +117,11 @@ static void yd__planner_touch_saved(yd__planner *planner, int index)
     const bool bn = yd__plan_runs_bn(planner->plan, index) &&
                     planner->plan->tensors[index + 1].earlier_sibling == 0;
     if (bn) yd__planner_touch(planner, YD__BLOCK_PRE_BN, whole);
-    if (bn || node->kind == YD__NODE_MAX_POOL) yd__planner_touch(planner, YD__BLOCK_SAVED, whole);
+    const bool marks = yd__plan_marks_positives(planner->plan, index);
+    if (marks) yd__plan_touch(planner->plan, YD__BLOCK_SAVED, whole, 0); /* from the labels */
+    if (marks) yd__plan_touch(planner->plan, YD__BLOCK_SAVED, whole, planner->plan->step_count);
+    if (bn || marks || node->kind == YD__NODE_MAX_POOL)
+        yd__planner_touch(planner, YD__BLOCK_SAVED, whole);
 }
 
 static bool yd__plan_has_gradient(const yd__planner *planner, yd__place place)

@@ -125,6 +125,7 @@ yd_status yd__replica_open(yd__replica *replica, const yd__session *session, con
     replica->loss_scale = replica->scales_loss ? YD__LOSS_SCALE_START : 1;
     if (replica->scales_loss && state->scales_loss) replica->loss_scale = (float)state->loss_scale;
     YD__TRY(yd__net_create_training(model, session->device, state->frozen, &replica->net, err));
+    replica->net->skips_negatives = true;
     YD__TRY(yd__net_prepare(replica->net, &replica->shape, err));
     return yd__replica_allocate(replica, state, err);
 }

@@ -19,6 +19,10 @@ struct queued_op {
         yd__view view;
         yd__pack_op pack;
         yd__conv_op conv;
+        struct {
+            yd__conv_bn_op op;
+            yd__bn_ranges ranges;
+        } layer;
         yd__bn_fold_op fold;
         yd__bn_op bn;
         yd__attention_op attention;
@@ -189,7 +193,6 @@ DEFER(commit_or_roll_back, (float *values, float *backup, size_t count, const fl
 DEFER(scale, (float *values, size_t count, float factor),
       push(run, values, NULL, count)->number = factor, op->to, op->count, (float)op->number)
 DEFER_OP(conv_forward, yd__conv_op, conv)
-DEFER_OP(conv_backward_data, yd__conv_op, conv)
 DEFER_OP(conv_backward_weights, yd__conv_op, conv)
 DEFER_OP(bn_fold, yd__bn_fold_op, fold)
 DEFER_OP(bn_forward, yd__bn_op, bn)
@@ -217,6 +220,38 @@ DEFER_OP(update, yd__update_op, update)
 DEFER_OP(muon, yd__muon_op, muon)
 /* clang-format on */
 
+/* Without BN, this runs only the data gradient. */
+static void run_layer(const queued_op *queued_layer)
+{
+    yd__conv_bn_op op = queued_layer->as.layer.op;
+    if (op.dgrad.bn_ranges) op.dgrad.bn_ranges = &queued_layer->as.layer.ranges;
+    if (op.bn.z.data)
+        CHECK(yd__cpu_conv_bn_backward(cpu, &op));
+    else
+        yd__cpu_conv_backward_data(cpu, &op.dgrad);
+}
+
+static void push_layer(const yd__conv_bn_op *given)
+{
+    queued_op *op = push(run_layer, NULL, NULL, 0);
+    op->as.layer.op = *given;
+    if (given->dgrad.bn_ranges) op->as.layer.ranges = *given->dgrad.bn_ranges;
+}
+
+static void deferred_conv_backward_data(yd__device *device, const yd__conv_op *given)
+{
+    (void)device;
+    push_layer(&(yd__conv_bn_op){.dgrad = *given});
+}
+
+static bool deferred_conv_bn_backward(yd__device *device, const yd__conv_bn_op *given)
+{
+    (void)device;
+    if (!given->bn.z.data || given->bn.z.n == 0) return false;
+    push_layer(given);
+    return true;
+}
+
 /* These queue nothing, or have nothing to do for one rank. */
 #define deferred_alloc_host yd__cpu_alloc_host
 #define deferred_free_bytes yd__cpu_free_bytes
@@ -225,7 +260,6 @@ DEFER_OP(muon, yd__muon_op, muon)
 #define deferred_conv_workspace yd__cpu_conv_workspace
 #define deferred_conv_backward_workspace yd__cpu_conv_backward_workspace
 #define deferred_bn_accumulator_bytes yd__cpu_bn_accumulator_bytes
-#define deferred_conv_bn_backward yd__cpu_conv_bn_backward
 #define deferred_loss_workspace yd__cpu_loss_workspace
 #define deferred_tal_workspace yd__cpu_tal_workspace
 #define deferred_all_reduce yd__cpu_all_reduce

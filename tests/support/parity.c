@@ -43,7 +43,9 @@ static const yd__node *current_node(void)
 
 static void spy_conv(yd__device *device, const yd__conv_op *op)
 {
-    spy.real.conv_forward(device, op);
+    yd__conv_op whole = *op; /* all of a head's logits are compared */
+    whole.candidates = (yd__candidates){0};
+    spy.real.conv_forward(device, &whole);
     keep(device, current_node()->inputs[0], &op->x); /* a concat has no op of its own */
     if (!op->stats && !op->accumulator) keep(device, ++spy.node, &op->y);
 }

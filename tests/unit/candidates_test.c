@@ -1,10 +1,10 @@
-/* A head's convolutions skip the pixels that the threshold rules out. */
-#include "support/devices.h"
+/* A head's convolutions skip the pixels that the threshold rules out, or in training the labels. */
 #include "support/models.h"
+#include "support/oracle.h"
 
 #include "infer/heads/head.h"
 #include "infer/heads/prediction.h"
-#include "infer/model/net.h"
+#include "train/net.h"
 
 #include <stdlib.h>
 
@@ -58,6 +58,18 @@ static float *ranked_scores(const outcome *all, bool has_objectness)
     return scores;
 }
 
+static yd__batch noise_batch(void)
+{
+    yd__random random = yd__random_stream(5, YD__RANDOM_SYNTHETIC, 0, 0);
+    const size_t bytes = (size_t)IMAGES * IMAGE_BYTES;
+    uint8_t *pixels = test_alloc(bytes, 1);
+    yd__recipe *recipes = test_alloc(IMAGES, sizeof *recipes);
+    for (size_t i = 0; i < bytes; i++) pixels[i] = (uint8_t)yd__random_bits(&random);
+    for (size_t i = 0; i < IMAGES; i++)
+        recipes[i] = yd__recipe_plain(i * IMAGE_BYTES, WIDTH, HEIGHT);
+    return (yd__batch){IMAGES, HEIGHT, WIDTH, recipes, pixels, bytes, NULL, NULL, 1};
+}
+
 static void check_model(yd__device *device, const char *head_yaml, bool has_objectness)
 {
     yd__model *model = NULL;
@@ -69,15 +81,9 @@ static void check_model(yd__device *device, const char *head_yaml, bool has_obje
         params[i] *= i < model->sections[YD__SECTION_WEIGHTS] ? 0.1f : 3;
     yd__net_load(net, params, false);
 
-    yd__random random = yd__random_stream(5, YD__RANDOM_SYNTHETIC, 0, 0);
-    uint8_t *pixels = test_alloc(IMAGES, IMAGE_BYTES);
-    for (int i = 0; i < IMAGES * IMAGE_BYTES; i++) pixels[i] = (uint8_t)yd__random_bits(&random);
-    yd__recipe recipes[] = {yd__recipe_plain(0, WIDTH, HEIGHT),
-                            yd__recipe_plain(IMAGE_BYTES, WIDTH, HEIGHT)};
-    const size_t bytes = (size_t)IMAGES * IMAGE_BYTES;
-    const yd__batch batch = {IMAGES, HEIGHT, WIDTH, recipes, pixels, bytes, NULL, NULL, 1};
-    CHECK_OK(yd__net_prepare(net, &(yd__net_shape){false, IMAGES, HEIGHT, WIDTH, bytes, 0},
-                             &test_error));
+    const yd__batch batch = noise_batch();
+    const yd__net_shape shape = {false, IMAGES, HEIGHT, WIDTH, batch.pixel_bytes, 0};
+    CHECK_OK(yd__net_prepare(net, &shape, &test_error));
 
     const outcome all = predict(net, &batch, 0, false);
     const float *scores = ranked_scores(&all, has_objectness);
@@ -115,4 +121,85 @@ TEST(skipping_changes_no_bit_of_the_decoded_rows)
     yd__device *threaded = test_cpu(NULL, 5);
     check_both_heads(threaded);
     test_close_device(threaded);
+}
+
+typedef struct trained {
+    double terms[YD__MAX_LOSS_TERMS];
+    float *gradients;
+    size_t nonzero; /* in the first level's gradient, where what is left undefined counts too */
+} trained;
+
+static trained train_once(yd__net *net, const yd__batch *batch, bool skips)
+{
+    yd__device *device = net->device;
+    const yd__hyp hyp = yd__hyp_defaults(YD__DIALECT_YOLOV5);
+    const float loss_scale = 1;
+    double positives[YD__MAX_LEVELS];
+    yd__loss_sums sums[IMAGES * YD__MAX_LEVELS];
+    trained out = {.gradients = test_alloc(yd__model_trainable_count(net->model), sizeof(float))};
+    memset(net->arena.data, 0xff, net->arena.bytes);
+    yd__net_load(net, test_initial_values(net->model, 1), true);
+    CHECK_OK(yd__net_feed(net, batch, &test_error));
+    net->skips_negatives = skips;
+    yd__loss_op op = yd__net_loss_op(net);
+    op.settings = yd__criterion_of(net->model)->settings(net->model, &hyp, 0, WIDTH);
+    op.image_sums = sums;
+    op.positives = positives;
+    op.global_images = IMAGES;
+    op.loss_scale = &loss_scale;
+    op.terms = out.terms;
+    device->train->loss_count(device, &op);
+    yd__net_forward_training(net, 0);
+    device->train->loss(device, &op);
+    const float *gradient = test_view_values(device, op.gradients);
+    for (size_t i = 0; i < test_view_count(op.gradients); i++) out.nonzero += gradient[i] != 0;
+    yd__net_backward(net, 0, out.gradients, NULL);
+    return out;
+}
+
+static void check_training(yd__device *device, const char *counts, int label_count)
+{
+    yd__model *model = NULL;
+    yd__net *net = NULL;
+    CHECK_OK(test_build_model(
+        test_format("%s- [[0, 1], 1, Detect, [nc, anchors]]\n%s", body_yaml, counts), &model));
+    CHECK_OK(yd__net_create_training(model, device, NULL, &net, &test_error));
+    yd__random random = yd__random_stream(6, YD__RANDOM_SYNTHETIC, 0, 0);
+    yd__label *labels = test_alloc((size_t)label_count + 1, sizeof *labels);
+    for (int i = 0; i < label_count; i++)
+        labels[i] = (yd__label){.class_id = yd__random_below(&random, model->class_count),
+                                .x = (float)yd__random_uniform(&random, 0, 1),
+                                .y = (float)yd__random_uniform(&random, 0, 1),
+                                .w = (float)yd__random_uniform(&random, 0.02, 0.5),
+                                .h = (float)yd__random_uniform(&random, 0.02, 0.5)};
+    yd__batch batch = noise_batch();
+    batch.labels = labels;
+    batch.label_starts = (int32_t[]){0, label_count / 2, label_count};
+    const yd__net_shape shape = {true, IMAGES, HEIGHT, WIDTH, batch.pixel_bytes, label_count};
+    CHECK_OK(yd__net_prepare(net, &shape, &test_error));
+
+    const trained whole = train_once(net, &batch, false), skipping = train_once(net, &batch, true);
+    CHECK_BYTES(skipping.terms, whole.terms, sizeof whole.terms);
+    CHECK_GT(skipping.nonzero, whole.nonzero);
+    for (const yd__tensor_info *t = model->tensors; t < model->tensors + model->tensor_count; t++)
+        if (t->section < YD__SECTION_STATISTICS)
+            oracle_check(t->key, skipping.gradients + t->offset,
+                         oracle_widen(whole.gradients + t->offset, t->count), t->count, 1e-5);
+    yd__net_destroy(net);
+    yd__model_free(model);
+}
+
+static void check_few_and_many_labels(yd__device *device)
+{
+    static const char three[] =
+        "nc: 20\nanchors: [[8, 8, 20, 30, 50, 30], [9, 9, 30, 20, 60, 60]]\n";
+    check_training(device, three, 0);
+    check_training(device, three, 9);
+    check_training(device, three, 1800); /* more positive cells than are copied at a time */
+    check_training(device, "nc: 1\nanchors: [[10, 13], [30, 61]]\n", 9);
+}
+
+TEST(training_on_the_positive_cells_alone_gives_the_same_loss_and_gradients)
+{
+    test_each_device(check_few_and_many_labels);
 }

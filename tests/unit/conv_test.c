@@ -258,6 +258,81 @@ TEST(gradients_match_finite_differences)
     test_each_device(check_differences);
 }
 
+/* A BN of `z` whose statistics are made up, and whose sums have yet to be taken. */
+static yd__bn_op made_up_bn(yd__device *device, yd__view z, void *workspace, yd__random *random)
+{
+    const size_t channels = (size_t)z.c, bytes = device->train->bn_accumulator_bytes(device, z.c);
+    const float *terms =
+        test_to_device(device, test_random_floats(random, 4 * channels, 1), 16 * channels);
+    return (yd__bn_op){.z = z,
+                       .activation.kind = YD__ACT_SILU,
+                       .gamma = terms,
+                       .beta = terms + channels,
+                       .saved_stats = (float *)terms + 2 * channels,
+                       .count = (double)yd__view_pixels(&z),
+                       .accumulator = test_to_device(device, test_alloc(bytes, 1), bytes),
+                       .workspace = workspace};
+}
+
+typedef struct layer_gradients {
+    float *weights, *earlier_z;
+} layer_gradients;
+
+/* The backward pass of a convolution with BN, and that of the BN which made its input. */
+static layer_gradients layer_backward(yd__device *device, const problem *p, bool fuses)
+{
+    yd__random random = yd__random_stream(4, YD__RANDOM_SYNTHETIC, 0, 0);
+    const yd__view z = output_view(device, p, test_random_floats(&random, p->outputs, 1));
+    yd__conv_bn_op op = {made_up_bn(device, z, p->op.workspace, &random), p->op, p->op};
+    yd__bn_op earlier = made_up_bn(device, input_view(device, p, p->x), p->op.workspace, &random);
+    op.bn.y = output_view(device, p, p->dy);
+    op.wgrad.y = op.dgrad.y = z;
+    op.wgrad.weight_gradient = test_to_device(device, p->weights, p->weight_count * sizeof(float));
+    op.dgrad.x = earlier.y = input_view(device, p, p->x);
+    op.dgrad.accumulate = true;
+    op.bn.may_overwrite_y = earlier.may_overwrite_y = earlier.is_summed = fuses;
+    const int split = earlier.z.c / 3;
+    const yd__bn_ranges ranges = {
+        {{earlier, split, earlier.z.c - split, split}, {earlier, 0, split, 0}}};
+
+    device->train->bn_backward_reduce(device, &op.bn);
+    if (fuses) {
+        op.dgrad.bn_ranges = &ranges;
+        CHECK(device->train->conv_bn_backward(device, &op));
+    } else {
+        device->train->bn_backward(device, &op.bn);
+        device->train->conv_backward_weights(device, &op.wgrad);
+        device->train->conv_backward_data(device, &op.dgrad);
+    }
+    device->train->bn_backward_reduce(device, &earlier);
+    device->train->bn_backward(device, &earlier);
+    test_check_margins(device, &op.dgrad.x);
+    test_check_margins(device, &op.bn.y);
+    return (layer_gradients){
+        test_from_device(device, op.wgrad.weight_gradient, p->weight_count * sizeof(float)),
+        test_view_values(device, &earlier.z)};
+}
+
+static void check_fused_layers(yd__device *device)
+{
+    yd__random random = yd__random_stream(5, YD__RANDOM_SYNTHETIC, 0, 0);
+    for (int i = 0; i < YD__COUNT(awkward) + YD__COUNT(large); i++) {
+        const conv_case *c = i < YD__COUNT(awkward) ? &awkward[i] : &large[i - YD__COUNT(awkward)];
+        if (c->n == 0) continue;
+        const problem p = pose(device, c, &random);
+        const layer_gradients apart = layer_backward(device, &p, false);
+        const layer_gradients fused = layer_backward(device, &p, true);
+        CHECK_BYTES(fused.weights, apart.weights, p.weight_count * sizeof(float));
+        oracle_check(p.name, fused.earlier_z, oracle_widen(apart.earlier_z, p.inputs), p.inputs,
+                     2e-6);
+    }
+}
+
+TEST(fusing_batch_norm_into_the_gradients_changes_only_the_order_of_its_sums)
+{
+    test_each_device(check_fused_layers);
+}
+
 static uint64_t hash_passes(int threads)
 {
     yd__device *device = test_cpu(NULL, threads);
@@ -272,6 +347,10 @@ static uint64_t hash_passes(int threads)
         hash = yd__hash(hash, test_from_device(device, p.op.stats, sum_bytes), sum_bytes);
         hash = yd__hash(hash, data_gradient(device, &p, NULL), p.inputs * sizeof(float));
         hash = yd__hash(hash, weight_gradient(device, &p), p.weight_count * sizeof(float));
+        if (p.c.n == 0) continue;
+        const layer_gradients fused = layer_backward(device, &p, true);
+        hash = yd__hash(hash, fused.weights, p.weight_count * sizeof(float));
+        hash = yd__hash(hash, fused.earlier_z, p.inputs * sizeof(float));
     }
     test_close_device(device);
     return hash;

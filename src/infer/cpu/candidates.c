@@ -86,7 +86,9 @@ static void yd__candidates_test_shard(void *context, int shard, int thread)
             yd__candidates_predict(job, pixel, yd__block_pixels(pixel, end));
         const float *logits = yd__view_at(view, pixel, 0);
         bool passes = false;
-        if (candidates->step == 1)
+        if (candidates->positive_cells)
+            passes = candidates->positive_cells[pixel];
+        else if (candidates->step == 1)
             passes = yd__any_above(logits + candidates->first, view->c - candidates->first, bound);
         else
             for (int c = candidates->first; c < view->c; c += candidates->step)

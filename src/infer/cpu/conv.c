@@ -6,6 +6,8 @@
 #include "infer/cpu/stem.h"
 #include "infer/cpu/winograd.h"
 
+#include <string.h>
+
 size_t yd__cpu_packed_bytes(yd__device *device, const yd__conv *conv)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
@@ -35,9 +37,10 @@ void yd__cpu_pack(yd__device *device, const yd__pack_op *ops, int count)
 size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    return yd__candidates_workspace(op) + yd__stem_workspace(cpu, op) +
+    return yd__hook_partials_bytes(2 * op->y.c) + yd__candidates_workspace(op) +
+           yd__stem_workspace(cpu, op) +
            (yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op)
-                                               : yd__direct_workspace(cpu, op));
+                                               : yd__conv_scratch_bytes(cpu, &op->conv));
 }
 
 void yd__cpu_bn_fold(yd__device *device, const yd__bn_fold_op *op)
@@ -46,14 +49,65 @@ void yd__cpu_bn_fold(yd__device *device, const yd__bn_fold_op *op)
     for (int c = 0; c < op->channels; c++) yd__bn_fold_channel(op, c);
 }
 
-void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *op)
+/* What the forward pass does with its output. */
+typedef struct yd__epilogue {
+    yd__hook hook;
+    const yd__cpu_kernels *kernels;
+    const yd__conv_op *op;
+} yd__epilogue;
+
+static void yd__epilogue_run(const yd__hook *hook, int shard, size_t start, int pixels,
+                             yd__span channels)
+{
+    const yd__epilogue *epilogue = (const yd__epilogue *)hook;
+    const yd__conv_op *op = epilogue->op;
+    yd__pointwise work = YD__ZERO;
+    work.pixels = pixels;
+    work.channels = channels.end - channels.first;
+    work.z = work.y = yd__view_strip(&op->y, start, channels.first);
+    if (hook->sum_count > 0) {
+        work.sums = yd__hook_sums(hook, shard) + channels.first;
+        work.products = work.sums + op->y.c;
+        epilogue->kernels->channel_stats(&work);
+    } else if (op->scale || op->shift || op->residual.data || op->activation.kind != YD__ACT_NONE) {
+        work.residual = yd__view_strip(&op->residual, start, channels.first);
+        work.activation = op->activation;
+        work.scale = op->scale ? op->scale + channels.first : NULL;
+        work.shift = op->shift ? op->shift + channels.first : NULL;
+        epilogue->kernels->activate(&work);
+    }
+}
+
+/* An accumulator on the CPU has the form of `stats`. */
+static void yd__epilogue_keep_sums(const yd__epilogue *epilogue)
+{
+    const double *totals = yd__hook_totals(&epilogue->hook);
+    double *accumulator = (double *)epilogue->op->accumulator;
+    const int count = epilogue->hook.sum_count;
+    for (int i = 0; accumulator && i < count; i++) accumulator[i] += totals[i];
+    if (epilogue->op->stats)
+        memcpy(epilogue->op->stats, accumulator ? accumulator : totals, count * sizeof *totals);
+}
+
+void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *given)
 {
     yd__cpu *cpu = yd__cpu_of(device);
-    if (yd__winograd_suits(cpu, &op->conv))
-        yd__winograd_convolve(cpu, op, false);
-    else if (yd__stem_packed_bytes(cpu, &op->conv) > 0 && op->x.pitch == op->x.c &&
-             op->y.pitch == op->y.c)
-        yd__stem_fprop(cpu, op, (const float *)op->packed + yd__conv_stem_start(cpu, &op->conv));
+    yd__conv_op op = *given;
+    yd__epilogue epilogue = YD__ZERO;
+    yd__hook *hook = &epilogue.hook;
+    epilogue.kernels = cpu->kernels;
+    epilogue.op = &op;
+    hook->run = yd__epilogue_run;
+    hook->partials = (double *)op.workspace;
+    hook->sum_count = op.stats || op.accumulator ? 2 * op.y.c : 0;
+    op.workspace = (char *)op.workspace + yd__hook_partials_bytes(hook->sum_count);
+    if (yd__winograd_suits(cpu, &op.conv))
+        yd__winograd_convolve(cpu, &op, false, hook);
+    else if (yd__stem_packed_bytes(cpu, &op.conv) > 0 && op.x.pitch == op.x.c &&
+             op.y.pitch == op.y.c)
+        yd__stem_fprop(cpu, &op, (const float *)op.packed + yd__conv_stem_start(cpu, &op.conv),
+                       hook);
     else
-        yd__direct_fprop(cpu, op);
+        yd__direct_fprop(cpu, &op, hook);
+    if (hook->sum_count > 0) yd__epilogue_keep_sums(&epilogue);
 }

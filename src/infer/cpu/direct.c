@@ -3,7 +3,6 @@
 #include "infer/cpu/direct.h"
 
 #include "infer/cpu/candidates.h"
-#include "infer/cpu/epilogue.h"
 
 #include <string.h>
 
@@ -134,12 +133,6 @@ size_t yd__conv_scratch_bytes(const yd__cpu *cpu, const yd__conv *conv)
     return yd__pool_size(cpu->pool) * yd__igemm_scratch_bytes(conv, cpu->kernels->panel_width);
 }
 
-size_t yd__direct_workspace(const yd__cpu *cpu, const yd__conv_op *op)
-{
-    size_t sums = yd__shard_count(yd__view_pixels(&op->y)) * sizeof(double) * 2 * op->y.c;
-    return yd__conv_scratch_bytes(cpu, &op->conv) + sums;
-}
-
 static void yd__conv_task(void *context, int task, int thread)
 {
     const yd__conv_job *job = (const yd__conv_job *)context;
@@ -158,24 +151,24 @@ static void yd__conv_task(void *context, int task, int thread)
     size_t start = yd__shard_start(job->igemms[0].cells, shard, job->shards);
     for (int run = 0; (run = yd__needed_run(job->needed, &start, stop, YD__BLOCK_PIXELS)) > 0;
          start += run) {
-        yd__prefetcher ahead[2];
+        yd__prefetchers ahead;
         const bool prefetches =
             run == YD__BLOCK_PIXELS && yd__conv_needs_prefetch(op, job->forward);
-        if (prefetches)
-            yd__igemm_plan_prefetch(job->igemms, start, YD__BLOCK_PIXELS, part, tiles, ahead);
+        if (prefetches) {
+            yd__igemm_plan_prefetch(job->igemms, start, YD__BLOCK_PIXELS, part, tiles, &ahead);
+            yd__hook_plan_prefetch(job->hook, among_groups, &ahead);
+        }
         for (int i = 0; i < job->igemm_count; i++) {
             const yd__igemm *igemm = &job->igemms[i];
             if (start >= igemm->cells) continue;
             int pixels = YD__MIN(yd__block_pixels(start, igemm->cells), run);
             yd__patches patches = yd__igemm_gather(igemm, start, pixels, &scratch);
-            patches.ahead = prefetches ? ahead : NULL;
+            patches.ahead = prefetches ? &ahead : NULL;
             for (int c = part.first; c < part.end; c += wide)
                 multiply(&patches, job->panels[i] + (size_t)c * igemm->segments * igemm->depth,
                          YD__MIN(part.end - c, wide), scratch.targets, c,
                          !job->forward && op->accumulate);
-            if (job->forward)
-                yd__conv_epilogue(job->kernels, op, job->partials, shard, start, pixels,
-                                  among_groups);
+            if (job->hook) job->hook->run(job->hook, shard, start, pixels, among_groups);
         }
     }
 }
@@ -189,25 +182,23 @@ void yd__conv_run(yd__cpu *cpu, yd__conv_job *job)
     yd__pool_run(cpu->pool, job->shards * job->parts, yd__conv_task, job);
 }
 
-void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op)
+void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
 {
     const yd__conv *conv = &op->conv;
     const yd__igemm_axis axis = yd__igemm_forward_axis(conv);
-    const int shards = yd__shard_count(yd__view_pixels(&op->y));
     yd__conv_job job = YD__ZERO;
     job.op = op;
     job.forward = true;
     job.bundles = yd__bundles_of(cpu, conv);
     job.igemm_count = 1;
     job.needed =
-        yd__candidates_find(cpu, op, 1, (char *)op->workspace + yd__direct_workspace(cpu, op));
-    job.partials = (double *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
-    if (op->stats) memset(job.partials, 0, (size_t)shards * 2 * op->y.c * sizeof(double));
+        yd__candidates_find(cpu, op, 1, (char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
+    job.hook = hook;
+    yd__hook_begin(hook, yd__shard_count(yd__view_pixels(&op->y)));
     for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
         job.igemms[0] = yd__bundle_igemm(&job.bundles, job.bundle, axis, axis, &op->x, &op->y);
         job.panels[0] =
             (const float *)op->packed + yd__conv_panels_start(cpu, conv, job.bundle, false);
         yd__conv_run(cpu, &job);
     }
-    if (op->stats) yd__shard_totals(job.partials, shards, 2 * op->y.c, op->stats);
 }

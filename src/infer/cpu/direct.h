@@ -2,14 +2,13 @@
 #ifndef YD__INFER_CPU_DIRECT_H
 #define YD__INFER_CPU_DIRECT_H
 
+#include "infer/cpu/hook.h"
 #include "infer/cpu/igemm.h"
-#include "infer/cpu/ops.h"
 
 YD__SHARED size_t yd__direct_packed_bytes(const yd__cpu *cpu, const yd__conv *conv);
 YD__SHARED void yd__direct_pack(yd__cpu *cpu, const yd__conv *conv, const float *weights,
                                 bool backward, float *packed);
-YD__SHARED size_t yd__direct_workspace(const yd__cpu *cpu, const yd__conv_op *op);
-YD__SHARED void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
 
 /* The rest is shared with the backward pass. */
 
@@ -49,7 +48,7 @@ typedef struct yd__conv_job {
     const float *panels[YD__CONV_JOINT_IGEMMS];
     int igemm_count;
     int shards, parts;
-    double *partials;
+    const yd__hook *hook;  /* optional, and only if the target has a pixel for each cell */
     const uint8_t *needed; /* for each cell; NULL if all are */
 } yd__conv_job;
 

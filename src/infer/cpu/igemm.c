@@ -8,10 +8,7 @@ enum { YD__IGEMM_WHOLE_ROW = 64 };
 
 static yd__view yd__igemm_group_view(const yd__view *view, int group, int groups)
 {
-    yd__view part = *view;
-    part.c /= groups;
-    part.data = yd__view_strip(view, 0, group * part.c).data;
-    return part;
+    return yd__view_slice(view, group * (view->c / groups), view->c / groups);
 }
 
 yd__igemm yd__igemm_make(yd__igemm_axis y, yd__igemm_axis x, const yd__view *source,
@@ -153,13 +150,14 @@ yd__patches yd__igemm_gather(const yd__igemm *igemm, size_t first, int count,
 }
 
 void yd__igemm_plan_prefetch(const yd__igemm *igemm, size_t first, int count, yd__span channels,
-                             int tiles, yd__prefetcher *ahead)
+                             int tiles, yd__prefetchers *ahead)
 {
     const yd__span all = {0, igemm->source.c};
-    ahead[0] =
+    ahead->count = 2;
+    ahead->of[0] =
         yd__prefetcher_of(&igemm->source, all, igemm->y.taps > 1 ? igemm->y.source_step + 1 : 0,
                           first, count, igemm->cells, tiles);
-    ahead[1] = yd__prefetcher_of(&igemm->target, channels,
-                                 igemm->y.target_step > 1 ? igemm->y.target_step : 0, first, count,
-                                 igemm->cells, tiles);
+    ahead->of[1] = yd__prefetcher_of(&igemm->target, channels,
+                                     igemm->y.target_step > 1 ? igemm->y.target_step : 0, first,
+                                     count, igemm->cells, tiles);
 }

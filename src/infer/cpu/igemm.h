@@ -36,8 +36,8 @@ YD__SHARED yd__igemm_scratch yd__igemm_scratch_of(const yd__conv *conv, int pane
 YD__SHARED yd__patches yd__igemm_gather(const yd__igemm *igemm, size_t first, int count,
                                         const yd__igemm_scratch *scratch);
 
-/* Fills both prefetchers, for the block after this one. */
+/* Fills the source's and the target's prefetchers, for the block after this one. */
 YD__SHARED void yd__igemm_plan_prefetch(const yd__igemm *igemm, size_t first, int count,
-                                        yd__span channels, int tiles, yd__prefetcher *ahead);
+                                        yd__span channels, int tiles, yd__prefetchers *ahead);
 
 #endif

@@ -45,18 +45,27 @@ typedef struct yd__prefetch_queue {
  * from memory while it works. */
 typedef struct yd__prefetcher {
     yd__strip strip;
+    size_t start; /* the strip's first pixel, in its view */
     int channels;
     int next, pixels;
     int due, rate; /* in 1/256 of a pixel; the rate is per tile */
 } yd__prefetcher;
+
+enum { YD__MAX_HOOK_VIEWS = 2 };
+
+/* The source's, the target's, and those of a hook. */
+typedef struct yd__prefetchers {
+    yd__prefetcher of[2 + YD__MAX_HOOK_VIEWS];
+    int count;
+} yd__prefetchers;
 
 /* A block of the matrix that im2col would build, as pointers into the source: each pixel's row of
  * that matrix is `segments` runs of `depth` floats. */
 typedef struct yd__patches {
     const float **starts; /* [segment][YD__BLOCK_PIXELS]; readable even past `pixels` */
     int pixels, segments, depth;
-    yd__prefetcher *ahead; /* NULL, or two: of the source and the target */
-    size_t offset;         /* added to each start */
+    yd__prefetchers *ahead; /* optional */
+    size_t offset;          /* added to each start */
 } yd__patches;
 
 typedef void yd__gemm_kernel(const yd__patches *patches, const float *panel, int width,
@@ -82,25 +91,36 @@ typedef struct yd__pointwise {
     const float *mean, *slope, *offset; /* backward */
     size_t lead;                        /* how many pixels ahead to prefetch */
     bool accumulate;                    /* into the residual's gradient */
+    bool overwrites_y;                  /* the backward reduction leaves u's gradient there */
     double *sums, *products;            /* reductions add to them */
 } yd__pointwise;
 
-/* Pixels that come from memory are best read nearly in order, and a long run of wide ones would
- * crowd a few cache sets. */
-static inline int yd__pointwise_run(const yd__pointwise *work)
+static inline __attribute__((always_inline)) void yd__pointwise_skip(yd__pointwise *w, int pixels)
 {
-    if (work->lead > 0) return (int)work->lead / 2;
-    return work->z.pitch <= 64 ? YD__BLOCK_PIXELS : YD__BLOCK_PIXELS / 6;
+    w->pixels -= pixels;
+    w->z = yd__strip_from(w->z, pixels);
+    if (w->y.data) w->y = yd__strip_from(w->y, pixels);
+    if (w->residual.data) w->residual = yd__strip_from(w->residual, pixels);
 }
 
+enum { YD__PIECE_CHANNELS = 256 };
+
+/* Up to a block of pixels and that many channels. */
 static inline __attribute__((always_inline)) yd__pointwise
-yd__pointwise_column(const yd__pointwise *work, int first, int run, int channel)
+yd__pointwise_piece(const yd__pointwise *work, int pixel, int channel)
 {
     yd__pointwise w = *work;
-    w.pixels = YD__MIN(w.pixels - first, run);
-    w.z.data += first * w.z.pitch + channel;
-    if (w.y.data) w.y.data += first * w.y.pitch + channel;
-    if (w.residual.data) w.residual.data += first * w.residual.pitch + channel;
+    yd__pointwise_skip(&w, pixel);
+    w.pixels = YD__MIN(w.pixels, (int)YD__BLOCK_PIXELS);
+    w.channels = YD__MIN(w.channels - channel, (int)YD__PIECE_CHANNELS);
+    w.z.data += channel;
+    if (w.y.data) w.y.data += channel;
+    if (w.residual.data) w.residual.data += channel;
+    if (w.mean) {
+        w.scale += channel, w.shift += channel;
+        w.mean += channel, w.slope += channel, w.offset += channel;
+    }
+    w.sums += channel, w.products += channel;
     return w;
 }
 

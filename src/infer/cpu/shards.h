@@ -22,6 +22,15 @@ static inline yd__strip yd__view_strip(const yd__view *view, size_t pixel, int c
     return strip;
 }
 
+/* Some of a view's channels. */
+static inline yd__view yd__view_slice(const yd__view *view, int first, int count)
+{
+    yd__view slice = *view;
+    slice.data = yd__view_strip(view, 0, first).data;
+    slice.c = count;
+    return slice;
+}
+
 static inline int yd__shard_count(size_t pixels)
 {
     return (int)YD__MIN(YD__CEIL_DIV(pixels, YD__BLOCK_PIXELS), (size_t)YD__MAX_SHARDS);
@@ -43,6 +52,12 @@ static inline int yd__block_pixels(size_t start, size_t end)
 typedef struct yd__span {
     int first, end;
 } yd__span;
+
+static inline yd__span yd__span_within(yd__span span, int first, int count)
+{
+    const yd__span common = {YD__MAX(span.first, first), YD__MIN(span.end, first + count)};
+    return common;
+}
 
 /* One of `parts` even runs of whole panels. */
 static inline yd__span yd__panel_part(const yd__cpu_kernels *kernels, int channels, int part,
@@ -82,7 +97,7 @@ static inline int yd__gemm_tiles(const yd__cpu_kernels *kernels, int rows, yd__s
 static inline bool yd__conv_needs_prefetch(const yd__conv_op *op, bool forward)
 {
     const size_t floats = yd__view_pixels(&op->x) * op->x.pitch + yd__view_pixels(&op->y) * op->y.c;
-    return !forward || op->stats || op->conv.groups > 1 ||
+    return !forward || op->stats || op->accumulator || op->conv.groups > 1 ||
            floats * sizeof(float) > YD__CACHED_BYTES;
 }
 
@@ -98,6 +113,7 @@ static inline yd__prefetcher yd__prefetcher_of(const yd__view *view, yd__span ch
     yd__prefetcher ahead = YD__ZERO;
     if (start >= pixels) return ahead;
     ahead.strip = yd__view_strip(view, start, channels.first);
+    ahead.start = start;
     ahead.channels = channels.end - channels.first;
     ahead.pixels = (int)(count * pace);
     if (view->pitch < YD__LINE_FLOATS) { /* several pixels share a line */
@@ -106,14 +122,6 @@ static inline yd__prefetcher yd__prefetcher_of(const yd__view *view, yd__span ch
     }
     ahead.rate = YD__CEIL_DIV(ahead.pixels << 8, YD__MAX(tiles, 1));
     return ahead;
-}
-
-/* `partials` is [shard][count]. */
-static inline void yd__shard_totals(const double *partials, int shards, int count, double *totals)
-{
-    for (int i = 0; i < count; i++) totals[i] = 0;
-    for (int shard = 0; shard < shards; shard++, partials += count)
-        for (int i = 0; i < count; i++) totals[i] += partials[i];
 }
 
 #endif

@@ -52,28 +52,35 @@
             tiles(YD__TILE_VECTORS - 1, __VA_ARGS__);                                              \
     } while (0)
 
-/* The pointwise kernels take one vector of channels at a time down a run of pixels, so that what
- * belongs to those channels stays in registers. This runs `column(w, c, count)` on each, with a
- * `w` whose strips begin at that run and channel. */
-#define YD__EACH_COLUMN(work, column)                                                              \
-    for (int done = 0, run = yd__pointwise_run(work); done < (work)->pixels; done += run)          \
-        for (int c = 0; c < (work)->channels; c += YD__LANES)                                      \
-    column(yd__pointwise_column(work, done, run, c), c, (work)->channels - c)
-
-/* Runs `step(&w, ways, count, ...)` down a column, on `ways` pixels at once. */
-#define YD__EACH_STEP(w, count, step, ...)                                                         \
+/* The pointwise kernels go through memory in order. This runs `group(&w, ways, ...)` on that many
+ * pixels at a time. */
+#define YD__EACH_GROUP(w, group, ...)                                                              \
     do {                                                                                           \
-        if ((count) < YD__LANES)                                                                   \
-            for (; (w).pixels >= YD__INTERLEAVE; (w).pixels -= YD__INTERLEAVE)                     \
-                step(&(w), YD__INTERLEAVE, count, __VA_ARGS__);                                    \
-        else                                                                                       \
-            for (; (w).pixels >= YD__INTERLEAVE; (w).pixels -= YD__INTERLEAVE)                     \
-                step(&(w), YD__INTERLEAVE, YD__LANES, __VA_ARGS__);                                \
-        for (; (w).pixels > 0; (w).pixels--) step(&(w), 1, count, __VA_ARGS__);                    \
+        for (; (w).pixels >= YD__INTERLEAVE; yd__pointwise_skip(&(w), YD__INTERLEAVE))             \
+            group(&(w), YD__INTERLEAVE, __VA_ARGS__);                                              \
+        for (; (w).pixels > 0; yd__pointwise_skip(&(w), 1)) group(&(w), 1, __VA_ARGS__);           \
     } while (0)
 
-/* In a step: the next pixel of a strip of `w`, and its values. */
-#define YD__NEXT(strip) YD__SIMD(advance)(&w->strip, w->lead)
-#define YD__TAKE(strip) YD__SIMD(load)(YD__NEXT(strip), count)
+/* In a group: runs `step(w, ways, c, count, ...)` on each vector of channels. */
+#define YD__EACH_VECTOR(step, ...)                                                                 \
+    do {                                                                                           \
+        int c = 0;                                                                                 \
+        for (; ways > 1 && c + YD__LANES <= w->channels; c += YD__LANES)                           \
+            step(w, ways, c, YD__LANES, __VA_ARGS__);                                              \
+        for (; c < w->channels; c += YD__LANES) step(w, ways, c, w->channels - c, __VA_ARGS__);    \
+    } while (0)
+
+/* In a step: where pixel i of a strip of `w` has this vector, its values, and those of an array. */
+#define YD__AT(strip) (w->strip.data + i * w->strip.pitch + c)
+#define YD__TAKE(strip) YD__SIMD(load)(YD__AT(strip), count)
+#define YD__TERM(array) YD__SIMD(load)(w->array + c, count)
+#define YD__PREFETCH_LEAD(strip)                                                                   \
+    YD__EACH_OF(ways) yd__prefetch(YD__AT(strip), w->lead * w->strip.pitch)
+
+/* A kernel that keeps something for each channel takes its work in pieces. */
+#define YD__EACH_PIECE(work, piece)                                                                \
+    for (int pixel = 0; pixel < (work)->pixels; pixel += YD__BLOCK_PIXELS)                         \
+        for (int first = 0; first < (work)->channels; first += YD__PIECE_CHANNELS)                 \
+    piece(yd__pointwise_piece(work, pixel, first))
 
 #endif

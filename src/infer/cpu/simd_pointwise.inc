@@ -14,54 +14,67 @@ YD__SIMD_INLINE void YD__SIMD(activation)(yd__activation activation, int count, 
     }
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_step)(yd__pointwise *w, int ways, int count,
-                                             YD__VECTOR scale, YD__VECTOR shift)
+YD__SIMD_INLINE void YD__SIMD(activate_step)(const yd__pointwise *w, int ways, int c, int count,
+                                             yd__activation activation)
 {
+    const YD__VECTOR scale = w->scale ? YD__TERM(scale) : YD__SIMD(splat)(1);
+    const YD__VECTOR shift = w->shift ? YD__TERM(shift) : YD__SIMD(splat)(0);
     YD__VECTOR u[YD__INTERLEAVE];
+    if (w->lead > 0) {
+        YD__PREFETCH_LEAD(z);
+        YD__PREFETCH_LEAD(y);
+    }
     YD__EACH_OF(ways) u[i] = YD__SIMD(fma)(YD__TAKE(z), scale, shift);
-    YD__SIMD(activation)(w->activation, ways, u);
+    YD__SIMD(activation)(activation, ways, u);
     if (w->residual.data) {
         YD__EACH_OF(ways) u[i] += YD__TAKE(residual);
     }
-    YD__EACH_OF(ways) YD__SIMD(store)(YD__NEXT(y), u[i], count);
+    YD__EACH_OF(ways) YD__SIMD(store)(YD__AT(y), u[i], count);
 }
 
-YD__SIMD_INLINE void YD__SIMD(activate_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(activate_group)(const yd__pointwise *w, int ways,
+                                              yd__activation activation)
 {
-    const YD__VECTOR scale = w.scale ? YD__SIMD(load)(w.scale + c, count) : YD__SIMD(splat)(1);
-    const YD__VECTOR shift = w.shift ? YD__SIMD(load)(w.shift + c, count) : YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(activate_step), scale, shift);
+    YD__EACH_VECTOR(YD__SIMD(activate_step), activation);
 }
 
 YD__KERNEL void YD__SIMD(activate)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(activate_column));
+    yd__pointwise w = *work;
+    YD__EACH_GROUP(w, YD__SIMD(activate_group), w.activation);
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_step)(yd__pointwise *w, int ways, int count, YD__VECTOR *sums,
-                                          YD__VECTOR *squares)
+YD__SIMD_INLINE void YD__SIMD(stats_step)(const yd__pointwise *w, int ways, int c, int count,
+                                          YD__SIMD(piece_sums) sums)
 {
+    YD__VECTOR sum = YD__ZERO, squares = YD__ZERO;
     YD__EACH_OF(ways)
     {
         const YD__VECTOR z = YD__TAKE(z);
-        sums[i] += z;
-        squares[i] = YD__SIMD(fma)(z, z, squares[i]);
+        sum = i == 0 ? z : sum + z;
+        squares = YD__SIMD(fma)(z, z, squares);
     }
+    sums[(unsigned)c / YD__LANES][0] += sum;
+    sums[(unsigned)c / YD__LANES][1] += squares;
 }
 
-YD__SIMD_INLINE void YD__SIMD(stats_column)(yd__pointwise w, int c, int count)
+YD__SIMD_INLINE void YD__SIMD(stats_group)(const yd__pointwise *w, int ways,
+                                           YD__SIMD(piece_sums) sums)
 {
-    YD__VECTOR sums[YD__INTERLEAVE], squares[YD__INTERLEAVE];
-    YD__EACH_OF(YD__INTERLEAVE) sums[i] = squares[i] = YD__SIMD(splat)(0);
-    YD__EACH_STEP(w, count, YD__SIMD(stats_step), sums, squares);
-    YD__EACH_OF(YD__INTERLEAVE - 1) sums[0] += sums[i + 1], squares[0] += squares[i + 1];
-    YD__SIMD(add_to_doubles)(w.sums + c, sums[0], count);
-    YD__SIMD(add_to_doubles)(w.products + c, squares[0], count);
+    YD__EACH_VECTOR(YD__SIMD(stats_step), sums);
+}
+
+YD__SIMD_INLINE void YD__SIMD(stats_piece)(yd__pointwise w)
+{
+    YD__SIMD(piece_sums) sums;
+    YD__SIMD(clear_sums)(&w, sums);
+    YD__EACH_GROUP(w, YD__SIMD(stats_group), sums);
+    YD__SIMD(keep_sums)(&w, sums);
 }
 
 YD__KERNEL void YD__SIMD(channel_stats)(const yd__pointwise *work)
 {
-    YD__EACH_COLUMN(work, YD__SIMD(stats_column));
+    YD__EACH_PIECE(work, YD__SIMD(stats_piece));
 }
 
 YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channels, bool accumulate)

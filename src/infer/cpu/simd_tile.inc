@@ -28,10 +28,10 @@ YD__SIMD_INLINE void YD__SIMD(tile_put)(float *to, const YD__VECTOR row[YD__TILE
 }
 
 /* Lists up to `room` of the lines that are due with this tile, and prefetches the rest at once. */
-YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lines, size_t room)
+YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetchers *all, const void **lines, size_t room)
 {
     size_t count = 0;
-    for (yd__prefetcher *ahead = both; ahead < both + 2; ahead++) {
+    for (yd__prefetcher *ahead = all->of; ahead < all->of + all->count; ahead++) {
         ahead->due += ahead->rate;
         const int end = YD__MIN(ahead->due >> 8, ahead->pixels);
         for (size_t pixel = (size_t)ahead->next; pixel < (size_t)end; pixel++)
@@ -47,20 +47,20 @@ YD__SIMD_INLINE size_t YD__SIMD(take_due)(yd__prefetcher *both, const void **lin
     return count;
 }
 
-YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetcher *both)
+YD__SIMD_INLINE void YD__SIMD(prefetch_some)(yd__prefetchers *all)
 {
-    YD__SIMD(take_due)(both, NULL, 0);
+    YD__SIMD(take_due)(all, NULL, 0);
 }
 
 /* A burst of prefetches fills the processor's miss buffers, and stalls the FMAs behind it. So a
  * tile of `steps` spreads its share over them, where its steps have time for that. */
-YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetcher *both, int steps,
+YD__SIMD_INLINE yd__prefetch_queue YD__SIMD(queue_some)(yd__prefetchers *all, int steps,
                                                         const void **lines)
 {
     const size_t room = YD__PREFETCHES_IN_STEPS ? (size_t)YD__MIN(steps, YD__QUEUED_LINES) : 0;
     yd__prefetch_queue queue = {lines, 0, 0};
-    if (!both) return queue;
-    const size_t count = YD__SIMD(take_due)(both, lines, room);
+    if (!all) return queue;
+    const size_t count = YD__SIMD(take_due)(all, lines, room);
     /* A phase of a strided data gradient may have no tap, and so no steps and no room. */
     if (count > 0) queue.pace = (uint32_t)(count << 16) / (uint32_t)steps;
     return queue;

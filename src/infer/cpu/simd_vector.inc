@@ -117,15 +117,6 @@ YD__SIMD_INLINE float YD__SIMD(lane_sum)(YD__VECTOR values)
     return sum;
 }
 
-/* The next pixel of a column. It prefetches the one that comes `lead` pixels later. */
-YD__SIMD_INLINE float *YD__SIMD(advance)(yd__strip *strip, size_t lead)
-{
-    float *pixel = strip->data;
-    yd__prefetch(pixel, lead * strip->pitch);
-    strip->data += strip->pitch;
-    return pixel;
-}
-
 YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, int count)
 {
     typedef double doubles __attribute__((vector_size(8 * YD__LANES), aligned(8), may_alias));
@@ -133,4 +124,21 @@ YD__SIMD_INLINE void YD__SIMD(add_to_doubles)(double *totals, YD__VECTOR sums, i
         *(doubles *)totals += __builtin_convertvector(sums, doubles);
     else
         for (int i = 0; i < count; i++) totals[i] += sums[i];
+}
+
+/* A piece's two sums for each channel. */
+typedef YD__VECTOR YD__SIMD(piece_sums)[YD__PIECE_CHANNELS / YD__LANES][2];
+
+YD__SIMD_INLINE void YD__SIMD(clear_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES)
+        sums[c / YD__LANES][0] = sums[c / YD__LANES][1] = YD__SIMD(splat)(0);
+}
+
+YD__SIMD_INLINE void YD__SIMD(keep_sums)(const yd__pointwise *w, YD__SIMD(piece_sums) sums)
+{
+    for (int c = 0; c < w->channels; c += YD__LANES) {
+        YD__SIMD(add_to_doubles)(w->sums + c, sums[c / YD__LANES][0], w->channels - c);
+        YD__SIMD(add_to_doubles)(w->products + c, sums[c / YD__LANES][1], w->channels - c);
+    }
 }

@@ -2,8 +2,6 @@
  * a matrix of panels for each of the six places, with the even rows' taps before the odd rows'. */
 #include "infer/cpu/stem.h"
 
-#include "infer/cpu/epilogue.h"
-
 #include <string.h>
 
 enum {
@@ -62,8 +60,7 @@ static size_t yd__stem_thread_floats(const yd__conv_op *op)
 size_t yd__stem_workspace(const yd__cpu *cpu, const yd__conv_op *op)
 {
     if (yd__stem_packed_bytes(cpu, &op->conv) == 0) return 0;
-    return yd__pool_size(cpu->pool) * yd__stem_thread_floats(op) * sizeof(float) +
-           (size_t)YD__MAX_SHARDS * 2 * op->y.c * sizeof(double);
+    return yd__pool_size(cpu->pool) * yd__stem_thread_floats(op) * sizeof(float);
 }
 
 typedef struct yd__stem_job {
@@ -71,7 +68,7 @@ typedef struct yd__stem_job {
     const yd__conv_op *op;
     const float *packed;
     int image_bands, shards;
-    double *partials;
+    const yd__hook *hook;
 } yd__stem_job;
 
 typedef struct yd__stem_block {
@@ -123,19 +120,20 @@ static void yd__stem_write(const yd__stem_job *job, int shard, yd__stem_block bl
     const yd__transform work = {from, to, 0, 0, block.pixels * y->c, false};
     const yd__span all = {0, y->c};
     job->kernels->transform_rows(YD__WINOGRAD_OUTPUT, &work);
-    for (size_t i = 0; i < rows; i++)
-        yd__conv_epilogue(job->kernels, job->op, job->partials, shard, corner + i * y->w,
-                          block.pixels, all);
+    for (size_t i = 0; job->hook && i < rows; i++)
+        job->hook->run(job->hook, shard, corner + i * y->w, block.pixels, all);
 }
 
 /* Each place's product prefetches two source rows of the next block, and one target row of this. */
 static void yd__stem_plan_prefetch(const yd__stem_job *job, yd__stem_block block, int place,
-                                   yd__prefetcher ahead[2])
+                                   yd__prefetchers *both)
 {
+    yd__prefetcher *ahead = both->of;
     const yd__view *x = &job->op->x, *y = &job->op->y;
     const yd__span all = {0, y->c};
     const int tiles = yd__gemm_tiles(job->kernels, YD__STEM_BLOCK, all);
     const int source = 2 * (block.top + place) - YD__STEM_PADDING, target = block.top + place;
+    both->count = 2;
     memset(ahead, 0, 2 * sizeof *ahead);
     if (source >= 0 && source + 2 < x->h) {
         const size_t next = (size_t)2 * (block.left + block.pixels);
@@ -177,11 +175,11 @@ static void yd__stem_task(void *context, int shard, int thread)
             yd__stem_read(job, block, rows);
             for (int place = 0; place < YD__STEM_PLACES; place++) {
                 const float *matrix = job->packed + place * yd__stem_matrix_floats(&op->conv);
-                yd__prefetcher ahead[2];
-                yd__stem_plan_prefetch(job, block, place, ahead);
+                yd__prefetchers ahead;
+                yd__stem_plan_prefetch(job, block, place, &ahead);
                 const yd__patches patches = {starts, block.pixels,
                                              2,      YD__STEM_DEPTH,
-                                             ahead,  (size_t)place * 2 * YD__STEM_ROW};
+                                             &ahead, (size_t)place * 2 * YD__STEM_ROW};
                 for (int c = 0; c < channels; c += wide)
                     job->kernels->gemm(&patches, matrix + (size_t)c * 2 * YD__STEM_DEPTH,
                                        YD__MIN(channels - c, wide), targets,
@@ -192,13 +190,11 @@ static void yd__stem_task(void *context, int shard, int thread)
     }
 }
 
-void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed)
+void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed, yd__hook *hook)
 {
-    float *end = (float *)op->workspace + yd__pool_size(cpu->pool) * yd__stem_thread_floats(op);
     const int image_bands = YD__CEIL_DIV(op->y.h, YD__STEM_BAND);
     const int shards = (int)YD__MIN((size_t)op->y.n * image_bands, (size_t)YD__MAX_SHARDS);
-    yd__stem_job job = {cpu->kernels, op, packed, image_bands, shards, (double *)(void *)end};
-    if (op->stats) memset(job.partials, 0, (size_t)shards * 2 * op->y.c * sizeof(double));
+    yd__stem_job job = {cpu->kernels, op, packed, image_bands, shards, hook};
+    yd__hook_begin(hook, shards);
     yd__pool_run(cpu->pool, shards, yd__stem_task, &job);
-    if (op->stats) yd__shard_totals(job.partials, shards, 2 * op->y.c, op->stats);
 }

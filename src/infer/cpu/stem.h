@@ -4,7 +4,7 @@
 #ifndef YD__INFER_CPU_STEM_H
 #define YD__INFER_CPU_STEM_H
 
-#include "infer/cpu/ops.h"
+#include "infer/cpu/hook.h"
 
 /* These give 0 for any other convolution. */
 YD__SHARED size_t yd__stem_packed_bytes(const yd__cpu *cpu, const yd__conv *conv);
@@ -13,6 +13,7 @@ YD__SHARED size_t yd__stem_workspace(const yd__cpu *cpu, const yd__conv_op *op);
 YD__SHARED void yd__stem_pack(const yd__cpu *cpu, const yd__conv *conv, const float *weights,
                               float *packed);
 /* Both views must be dense. */
-YD__SHARED void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed);
+YD__SHARED void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed,
+                               yd__hook *hook);
 
 #endif

@@ -3,15 +3,12 @@
 #include "infer/cpu/winograd.h"
 
 #include "infer/cpu/candidates.h"
-#include "infer/cpu/epilogue.h"
 #include "infer/cpu/winograd_tiles.h"
-
-#include <string.h>
 
 enum {
     /* Below these widths, or a vector, the transforms cost more than they save. */
     YD__WINOGRAD_LEAST_CHANNELS = 8,
-    YD__WINOGRAD_LEAST_STRIDE2_CHANNELS = 16,
+    YD__WINOGRAD_LEAST_STRIDE2_CHANNELS = 24,
     /* Blocks are made of whole runs, which fill the kernels' registers. */
     YD__WINOGRAD_RUN = 6,
     /* A block's two buffers should stay in the second-level cache, but if they cannot, many tiles
@@ -23,8 +20,10 @@ enum {
 
 bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv)
 {
-    const int least = conv->stride == 1
-                          ? YD__MAX(cpu->kernels->lanes, (int)YD__WINOGRAD_LEAST_CHANNELS)
+    const int lanes = cpu->kernels->lanes;
+    /* With the widest vectors, the direct method is slow on 16 channels too. */
+    const int least = conv->stride == 1 || lanes == YD__MOST_LANES
+                          ? YD__MAX(lanes, (int)YD__WINOGRAD_LEAST_CHANNELS)
                           : (int)YD__WINOGRAD_LEAST_STRIDE2_CHANNELS;
     return cpu->kernels->transform && conv->kernel == YD__WINOGRAD_TAPS && conv->stride <= 2 &&
            conv->padding == 1 && conv->dilation == 1 && conv->groups == 1 &&
@@ -94,11 +93,11 @@ typedef struct yd__winograd_job {
     bool backward;
     yd__tiling tiling;
     int block_tiles;      /* at most */
-    size_t thread_floats; /* the workspace is each thread's two buffers, then BN's partial sums */
+    size_t thread_floats; /* the workspace is each thread's two buffers */
     size_t blocks;
     int shards, parts;
     const float *weights;
-    double *partials;
+    const yd__hook *hook;
     const uint8_t *needed; /* for each tile; NULL if all are */
 } yd__winograd_job;
 
@@ -128,8 +127,7 @@ static yd__winograd_job yd__winograd_shape(const yd__cpu *cpu, const yd__conv_op
 size_t yd__winograd_workspace(const yd__cpu *cpu, const yd__conv_op *op)
 {
     const yd__winograd_job job = yd__winograd_shape(cpu, op, false);
-    return yd__pool_size(cpu->pool) * job.thread_floats * sizeof(float) +
-           (size_t)job.shards * 2 * op->y.c * sizeof(double);
+    return yd__pool_size(cpu->pool) * job.thread_floats * sizeof(float);
 }
 
 /* The blocks share the runs evenly. */
@@ -139,28 +137,9 @@ static size_t yd__winograd_block_start(const yd__winograd_job *job, size_t block
     return YD__MIN(runs * block / job->blocks * YD__WINOGRAD_RUN, job->tiling.count);
 }
 
-/* The epilogue, on each row of pixels of the tiles [tile, end). */
-static void yd__winograd_epilogue(const yd__winograd_job *job, int shard, size_t tile, size_t end,
-                                  yd__span channels)
-{
-    const yd__tiling *tiling = &job->tiling;
-    const yd__view *y = &tiling->target;
-    const int side = tiling->scheme->outputs;
-    for (int run = 0; tile < end; tile += run) {
-        const size_t line = tile / tiling->columns, image = line / tiling->rows;
-        const int column = (int)(tile % tiling->columns), top = (int)(line % tiling->rows) * side;
-        run = YD__MIN((int)(end - tile), tiling->columns - column);
-        const int pixels = YD__MIN(run * side, y->w - column * side);
-        for (int row = top; row < YD__MIN(top + side, y->h); row++)
-            yd__conv_epilogue(tiling->kernels, job->op, job->partials, shard,
-                              (image * y->h + row) * y->w + (size_t)column * side, pixels,
-                              channels);
-    }
-}
-
 static void yd__winograd_gemm(const yd__winograd_job *job, const yd__tile_buffer *sources,
                               const yd__tile_buffer *products, int count, int channel,
-                              yd__prefetcher *ahead)
+                              yd__prefetchers *ahead)
 {
     const yd__tiling *tiling = &job->tiling;
     const int wide = tiling->kernels->panel_width;
@@ -202,30 +181,30 @@ static void yd__winograd_task(void *context, int task, int thread)
              (count = yd__needed_run(job->needed, &first, end, job->block_tiles)) > 0;
              first += count) {
             yd__tiling_read_source(tiling, first, count, &sources);
-            yd__prefetcher ahead[2];
+            yd__prefetchers ahead;
             const bool prefetches = yd__conv_needs_prefetch(job->op, !job->backward);
-            if (prefetches) yd__tiling_plan_prefetch(tiling, first, count, part, count, ahead);
+            if (prefetches) {
+                yd__tiling_plan_prefetch(tiling, first, count, part, count, &ahead);
+                yd__hook_plan_prefetch(job->hook, part, &ahead);
+            }
             yd__winograd_gemm(job, &sources, &products, count, part.first,
-                              prefetches ? ahead : NULL);
+                              prefetches ? &ahead : NULL);
             yd__tiling_write_target(tiling, first, count, &products, part.first,
                                     job->backward && job->op->accumulate);
-            if (!job->backward) yd__winograd_epilogue(job, shard, first, first + count, part);
+            yd__tiling_run_hook(tiling, job->hook, shard, first, count, part);
         }
     }
 }
 
-void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward)
+void yd__winograd_convolve(yd__cpu *cpu, const yd__conv_op *op, bool backward, yd__hook *hook)
 {
     yd__winograd_job job = yd__winograd_shape(cpu, op, backward);
-    const bool sums = !backward && op->stats;
     job.parts = yd__tiling_parts(cpu, &job.tiling, job.shards);
     job.weights = (const float *)op->packed + (backward ? yd__winograd_pass_floats(&op->conv) : 0);
-    job.partials =
-        (double *)(void *)((float *)op->workspace + yd__pool_size(cpu->pool) * job.thread_floats);
+    job.hook = hook;
     if (!backward)
         job.needed = yd__candidates_find(cpu, op, job.tiling.scheme->outputs,
                                          (char *)op->workspace + yd__winograd_workspace(cpu, op));
-    if (sums) memset(job.partials, 0, (size_t)job.shards * 2 * op->y.c * sizeof(double));
+    yd__hook_begin(hook, job.shards);
     yd__pool_run(cpu->pool, job.shards * job.parts, yd__winograd_task, &job);
-    if (sums) yd__shard_totals(job.partials, job.shards, 2 * op->y.c, op->stats);
 }

@@ -141,6 +141,24 @@ void yd__tiling_read_target(const yd__tiling *tiling, yd__transform_kernel *tran
                          false);
 }
 
+void yd__tiling_run_hook(const yd__tiling *tiling, const yd__hook *hook, int shard, size_t first,
+                         int count, yd__span channels)
+{
+    const yd__view *y = &tiling->target;
+    const int side = tiling->scheme->outputs;
+    for (int run = 0; hook && count > 0; first += run, count -= run) {
+        const size_t line = first / tiling->columns, image = line / tiling->rows;
+        const int column = (int)(first % tiling->columns), top = (int)(line % tiling->rows) * side;
+        run = YD__MIN(count, tiling->columns - column);
+        /* Whole rows adjoin, and so are one run of pixels. */
+        const int rows = YD__MIN(side, y->h - top), joined = run == tiling->columns ? rows : 1;
+        const int pixels = joined * YD__MIN(run * side, y->w - column * side);
+        for (int row = top; row < top + rows; row += joined)
+            hook->run(hook, shard, (image * y->h + row) * y->w + (size_t)column * side, pixels,
+                      channels);
+    }
+}
+
 yd__patches yd__tile_buffer_patches(const yd__tile_buffer *buffer, int count, const float **starts)
 {
     for (int tile = 0; tile < YD__BLOCK_PIXELS; tile++)
@@ -150,15 +168,16 @@ yd__patches yd__tile_buffer_patches(const yd__tile_buffer *buffer, int count, co
 }
 
 void yd__tiling_plan_prefetch(const yd__tiling *tiling, size_t first, int count, yd__span channels,
-                              int rows, yd__prefetcher *ahead)
+                              int rows, yd__prefetchers *ahead)
 {
     const yd__winograd_scheme *scheme = tiling->scheme;
     const int tiles = tiling->places * yd__gemm_tiles(tiling->kernels, rows, channels);
     const yd__span all = {0, tiling->source.c};
-    ahead[0] = yd__prefetcher_of(&tiling->source, all, scheme->inputs - scheme->lead, first, count,
-                                 tiling->count, tiles);
-    ahead[1] = yd__prefetcher_of(&tiling->target, channels, scheme->outputs, first, count,
-                                 tiling->count, tiles);
+    ahead->count = 2;
+    ahead->of[0] = yd__prefetcher_of(&tiling->source, all, scheme->inputs - scheme->lead, first,
+                                     count, tiling->count, tiles);
+    ahead->of[1] = yd__prefetcher_of(&tiling->target, channels, scheme->outputs, first, count,
+                                     tiling->count, tiles);
 }
 
 int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, int shards)

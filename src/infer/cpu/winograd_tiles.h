@@ -2,8 +2,7 @@
 #ifndef YD__INFER_CPU_WINOGRAD_TILES_H
 #define YD__INFER_CPU_WINOGRAD_TILES_H
 
-#include "infer/cpu/ops.h"
-#include "infer/cpu/shards.h"
+#include "infer/cpu/hook.h"
 
 YD__SHARED yd__winograd_kind yd__winograd_kind_of(const yd__conv *conv, bool backward);
 
@@ -65,6 +64,10 @@ YD__SHARED void yd__tiling_read_target(const yd__tiling *tiling, yd__transform_k
                                        size_t first, int count, const yd__tile_buffer *buffer,
                                        int channel);
 
+/* Runs the hook on the target's pixels in those tiles. */
+YD__SHARED void yd__tiling_run_hook(const yd__tiling *tiling, const yd__hook *hook, int shard,
+                                    size_t first, int count, yd__span channels);
+
 /* The first `count` tiles of the first place, as the rows of a product. `starts` holds a block. */
 YD__SHARED yd__patches yd__tile_buffer_patches(const yd__tile_buffer *buffer, int count,
                                                const float **starts);
@@ -74,10 +77,10 @@ static inline size_t yd__tile_buffer_offset(const yd__tile_buffer *buffer, int p
     return (size_t)(buffer->places[place] - buffer->places[0]);
 }
 
-/* Fills both prefetchers, for the block after this one. `rows` are those of each place's product.
- */
+/* Fills the source's and the target's prefetchers, for the block after this one. `rows` are those
+ * of each place's product. */
 YD__SHARED void yd__tiling_plan_prefetch(const yd__tiling *tiling, size_t first, int count,
-                                         yd__span channels, int rows, yd__prefetcher *ahead);
+                                         yd__span channels, int rows, yd__prefetchers *ahead);
 
 /* Into how many parts to cut the target's panels. Each part transforms the source again. */
 YD__SHARED int yd__tiling_parts(const yd__cpu *cpu, const yd__tiling *tiling, int shards);

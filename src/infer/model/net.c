@@ -258,6 +258,23 @@ static void yd__net_attention_forward(const yd__net *net, const yd__step *step)
     net->device->ops->attention_forward(net->device, &op);
 }
 
+yd__candidates yd__net_candidates(const yd__net *net, int index)
+{
+    const yd__node *node = &net->model->nodes[index];
+    const yd__block *saved = &net->plan->tensors[index + 1].blocks[YD__BLOCK_SAVED];
+    yd__candidates candidates = YD__ZERO;
+    if (net->skips_negatives && yd__plan_marks_positives(net->plan, index))
+        candidates.positive_cells = (const uint8_t *)net->arena.data + saved->offset;
+    else if (node->scores == 0 || net->threshold <= 0)
+        return candidates;
+    candidates.logits = yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[node->scores].place);
+    candidates.first = node->first_score;
+    candidates.step = node->score_step;
+    candidates.threshold = net->threshold;
+    candidates.reach = node->reach;
+    return candidates;
+}
+
 static void yd__net_conv_forward(const yd__net *net, const yd__step *step)
 {
     yd__device *device = net->device;
@@ -268,12 +285,7 @@ static void yd__net_conv_forward(const yd__net *net, const yd__step *step)
     conv.shift = node->has_bn ? conv.scale + node->channels : net->params + node->bias;
     conv.activation = node->activation;
     conv.residual = yd__net_view(net, YD__BLOCK_VALUE, step->residual);
-    if (node->scores != 0 && net->threshold > 0) {
-        const yd__candidates candidates = {
-            yd__net_view(net, YD__BLOCK_VALUE, net->plan->tensors[node->scores].place),
-            node->first_score, node->score_step, net->threshold, node->reach};
-        conv.candidates = candidates;
-    }
+    conv.candidates = yd__net_candidates(net, step->node);
     device->ops->conv_forward(device, &conv);
 }
 

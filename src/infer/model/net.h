@@ -48,7 +48,10 @@ typedef struct yd__net {
     bool shares_derived;      /* with other nets, so it neither writes nor frees it */
     int64_t reallocations;    /* each makes the graphs captured so far void */
     float *params;
-    float threshold;   /* above 0, inference may leave out what decoding with it would not read */
+    float threshold; /* above 0, inference may leave out what decoding with it would not read */
+    /* Likewise in training, what the anchor loss would not read. loss_count must then come before
+     * the forward pass. */
+    bool skips_negatives;
     int images;        /* that were fed */
     uint64_t rendered; /* the event after which their pixels are no longer read */
 } yd__net;
@@ -116,6 +119,8 @@ YD__SHARED yd__move_op yd__net_move_op(const yd__net *net, const yd__step *step,
                                        yd__block_kind kind);
 YD__SHARED yd__attention_op yd__net_attention_op(const yd__net *net, const yd__step *step,
                                                  yd__block_kind kind);
+/* What a head's convolution may leave out; absent for nothing. */
+YD__SHARED yd__candidates yd__net_candidates(const yd__net *net, int index);
 /* Runs one step, with any BN folded into its convolution. */
 YD__SHARED void yd__net_forward_step(const yd__net *net, const yd__step *step);
 

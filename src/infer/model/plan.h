@@ -13,7 +13,7 @@ typedef enum yd__block_kind {
     YD__BLOCK_GRADIENT,
     YD__BLOCK_RECOMPUTED, /* the value again, with activation checkpointing */
     YD__BLOCK_PRE_BN,     /* a convolution's output before BN, and later its gradient */
-    YD__BLOCK_SAVED,      /* BN's saved_stats, or a max pool's argmax */
+    YD__BLOCK_SAVED,      /* BN's saved_stats, a max pool's argmax, or a head's positive_cells */
     YD__BLOCK_KINDS
 } yd__block_kind;
 
@@ -116,6 +116,12 @@ static inline bool yd__plan_runs_bn(const yd__plan *plan, int index)
     const yd__plan_tensor *output = &plan->tensors[index + 1];
     return plan->training && plan->model->nodes[index].has_bn &&
            (output->needs_gradient || !output->has_frozen_bn);
+}
+
+/* Whether the node makes a level of the anchor head, in training. */
+static inline bool yd__plan_marks_positives(const yd__plan *plan, int index)
+{
+    return plan->training && plan->model->nodes[index].scores == index + 1;
 }
 
 /* The convolution that a node's step runs. */

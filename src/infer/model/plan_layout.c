@@ -118,6 +118,7 @@ static size_t yd__layout_block_bytes(const yd__plan *plan, const yd__device *dev
         return pixels * yd__layout_pitch(plan, device, kind, tensor) * device->element_bytes;
     const yd__node *node = &plan->model->nodes[tensor - 1];
     if (node->kind != YD__NODE_CONV) return pixels * node->channels;
+    if (!node->has_bn) return pixels;
     return 2 * sizeof(float) * yd__plan_conv(plan, tensor - 1).out_channels;
 }
 
@@ -162,6 +163,8 @@ size_t yd__plan_conv_workspace(const yd__plan *plan, yd__device *device,
         op.y = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->y);
         op.y.c = op.conv.out_channels;
         op.y.pitch = YD__MAX(op.y.pitch, op.y.c);
+        op.candidates.first = node->first_score;
+        op.candidates.step = node->score_step;
         const size_t bytes = need(device, &op);
         most = YD__MAX(most, bytes);
     }

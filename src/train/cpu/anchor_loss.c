@@ -59,8 +59,11 @@ static void yd__loss_clear(const yd__loss_band *band)
     float *gradient = yd__loss_gradient(band, 0, band->top, 0);
     if (!gradient) return;
     const yd__view *view = &band->op->gradients[band->level];
+    const uint8_t *positive = band->op->positive_cells[band->level];
+    const size_t first = ((size_t)band->image * view->h + band->top) * view->w;
     for (size_t cell = 0; cell < cells; cell++)
-        memset(gradient + cell * view->pitch, 0, view->c * sizeof(float));
+        if (!positive || positive[first + cell])
+            memset(gradient + cell * view->pitch, 0, view->c * sizeof(float));
 }
 
 static void yd__loss_add_positive(yd__loss_band *band, yd__box box, int class_id, int anchor, int y,
@@ -181,18 +184,32 @@ static void yd__loss_sum_bands(const yd__loss_job *job, int images)
         }
 }
 
+static void yd__loss_mark_cells(const yd__view *level, const yd__label *label, uint8_t *cells)
+{
+    for (int pass = 0, y = 0, x = 0; pass < YD__ASSIGN_PASSES; pass++)
+        if (yd__assign_cell(yd__assign_box(label, level), level, pass, &y, &x))
+            cells[y * level->w + x] = 1;
+}
+
 void yd__cpu_loss_count(yd__device *device, const yd__loss_op *op)
 {
     (void)device;
-    int images = op->heads.levels[0].n;
-    int first = images > 0 ? op->label_starts[0] : 0,
-        end = images > 0 ? op->label_starts[images] : 0;
     for (int level = 0; level < op->heads.level_count; level++) {
-        int64_t count = 0;
-        for (int i = first; i < end; i++)
-            count +=
-                yd__assign_count(&op->labels[i], &op->heads, level, op->settings.anchor_threshold);
-        op->positives[level] = (double)count;
+        const yd__view *view = &op->heads.levels[level];
+        uint8_t *cells = op->positive_cells[level];
+        int64_t total = 0;
+        if (cells) memset(cells, 0, yd__view_pixels(view));
+        for (int image = 0; image < view->n; image++) {
+            for (int i = op->label_starts[image]; i < op->label_starts[image + 1]; i++) {
+                const yd__label *label = &op->labels[i];
+                const int count =
+                    yd__assign_count(label, &op->heads, level, op->settings.anchor_threshold);
+                if (cells && count > 0)
+                    yd__loss_mark_cells(view, label, cells + (size_t)image * view->h * view->w);
+                total += count;
+            }
+        }
+        op->positives[level] = (double)total;
     }
 }
 

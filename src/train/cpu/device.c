@@ -37,19 +37,6 @@ void yd__cpu_all_reduce_wait(yd__device *device)
     (void)device;
 }
 
-/* Accumulators and conv_bn_backward serve a GPU's fused kernels. */
-size_t yd__cpu_bn_accumulator_bytes(yd__device *device, int channels)
-{
-    (void)device, (void)channels;
-    return 0;
-}
-
-bool yd__cpu_conv_bn_backward(yd__device *device, const yd__conv_bn_op *op)
-{
-    (void)device, (void)op;
-    return false;
-}
-
 static const yd__train_ops yd__cpu_train_ops = {
     YD__TRAIN_OPS(YD__CPU_OP_ENTRY, YD__CPU_QUERY_ENTRY)};
 

@@ -24,6 +24,13 @@ typedef struct yd__flat_norm_job {
     double squares[YD__MAX_SHARDS];
 } yd__flat_norm_job;
 
+static double yd__flat_total(const double *terms, int count)
+{
+    double total = 0;
+    for (int i = 0; i < count; i++) total += terms[i];
+    return total;
+}
+
 static void yd__flat_norm_task(void *context, int shard, int thread)
 {
     yd__flat_norm_job *job = (yd__flat_norm_job *)context;
@@ -35,16 +42,14 @@ static void yd__flat_norm_task(void *context, int shard, int thread)
         for (int j = 0; j < YD__FLAT_RUN; j++)
             sums[j] += (double)job->gradients[i + j] * job->gradients[i + j];
     for (; i < end; i++) sums[0] += (double)job->gradients[i] * job->gradients[i];
-    yd__shard_totals(sums, YD__FLAT_RUN, 1, &job->squares[shard]);
+    job->squares[shard] = yd__flat_total(sums, YD__FLAT_RUN);
 }
 
 void yd__cpu_clip(yd__device *device, const float *gradients, size_t count, yd__step_state *state)
 {
     yd__flat_norm_job job = {gradients, count, YD__ZERO};
-    double total = 0;
     yd__pool_run(yd__cpu_of(device)->pool, yd__flat_shards(count), yd__flat_norm_task, &job);
-    yd__shard_totals(job.squares, yd__flat_shards(count), 1, &total);
-    yd__clip_decide(total, state);
+    yd__clip_decide(yd__flat_total(job.squares, yd__flat_shards(count)), state);
 }
 
 static void yd__flat_update_task(void *context, int shard, int thread)

@@ -23,6 +23,8 @@ typedef struct yd__wgrad_job {
     size_t shard_floats; /* of all panels */
     int shards, parts;
     float *partials, *gradient;
+    const yd__hook *hook;
+    int bundle;
 } yd__wgrad_job;
 
 static yd__wgrad_job yd__wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
@@ -54,7 +56,8 @@ static void yd__wgrad_sum_shard(void *context, int task, int thread)
     const int shard = task / job->parts, wide = job->kernels->panel_width;
     const yd__span part =
         yd__panel_part(job->kernels, igemm->target.c, task % job->parts, job->parts);
-    const int first = part.first, end = part.end;
+    const int first = part.first, end = part.end, before = job->bundle * igemm->target.c;
+    const yd__span among_groups = {before + first, before + end};
     const int tiles = job->bundles.is_depthwise
                           ? YD__CEIL_DIV(end - first, job->kernels->lanes)
                           : igemm->segments * yd__gemm_tiles(job->kernels, igemm->depth, part);
@@ -69,8 +72,11 @@ static void yd__wgrad_sum_shard(void *context, int task, int thread)
          start += YD__BLOCK_PIXELS) {
         yd__patches patches =
             yd__igemm_gather(igemm, start, yd__block_pixels(start, stop), &scratch);
-        yd__prefetcher ahead[2];
-        yd__igemm_plan_prefetch(igemm, start, YD__BLOCK_PIXELS, part, tiles, patches.ahead = ahead);
+        yd__prefetchers ahead;
+        yd__igemm_plan_prefetch(igemm, start, YD__BLOCK_PIXELS, part, tiles,
+                                patches.ahead = &ahead);
+        yd__hook_plan_prefetch(job->hook, among_groups, &ahead);
+        if (job->hook) job->hook->run(job->hook, shard, start, patches.pixels, among_groups);
         for (int c = first; c < end; c += wide) {
             const yd__strip gradient = yd__view_strip(&igemm->target, start, c);
             const int width = YD__MIN(end - c, wide);
@@ -113,7 +119,7 @@ static void yd__wgrad_add_panel(void *context, int task, int thread)
     }
 }
 
-void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op)
+void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
 {
     const yd__conv *conv = &op->conv;
     const yd__igemm_axis axis = yd__igemm_forward_axis(conv);
@@ -124,9 +130,10 @@ void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op)
         (int)YD__MIN(YD__CEIL_DIV(job.shard_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
     job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.shards, panels));
     job.partials = (float *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
-    for (int bundle = 0; bundle < job.bundles.count; bundle++) {
-        job.igemm = yd__bundle_igemm(&job.bundles, bundle, axis, axis, &op->x, &op->y);
-        job.gradient = op->weight_gradient + bundle * filter * job.bundles.out;
+    job.hook = hook;
+    for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
+        job.igemm = yd__bundle_igemm(&job.bundles, job.bundle, axis, axis, &op->x, &op->y);
+        job.gradient = op->weight_gradient + job.bundle * filter * job.bundles.out;
         yd__pool_run(cpu->pool, job.shards * job.parts, yd__wgrad_sum_shard, &job);
         yd__pool_run(cpu->pool, panels * yd__most_slices(yd__bundle_depth(&job.bundles, false)),
                      yd__wgrad_add_panel, &job);

@@ -22,6 +22,7 @@ typedef struct yd__winograd_wgrad_job {
     size_t thread_floats, shard_floats; /* the workspace is the threads' buffers, then the shards */
     int shards, parts, slices; /* parts of the output channels, and slices of the input's */
     float *partials;
+    const yd__hook *hook;
 } yd__winograd_wgrad_job;
 
 static yd__winograd_wgrad_job yd__winograd_wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
@@ -73,8 +74,7 @@ static void yd__winograd_sum_shard(void *context, int task, int thread)
                                          task / job->slices % job->parts, job->parts);
     const yd__span slice = yd__slice_of(job->op->x.c, task % job->slices, job->slices);
     yd__tiling sliced = job->tiling;
-    sliced.source.data = yd__view_at(&job->op->x, 0, slice.first);
-    sliced.source.c = slice.end - slice.first;
+    sliced.source = yd__view_slice(&job->op->x, slice.first, slice.end - slice.first);
     const yd__tiling *tiling = &sliced;
     float *memory = (float *)job->op->workspace + thread * job->thread_floats;
     const yd__tile_buffer sources =
@@ -91,13 +91,15 @@ static void yd__winograd_sum_shard(void *context, int task, int thread)
     for (size_t left = YD__CEIL_DIV(end - first, job->block_tiles); left > 0; left--) {
         const int count = (int)((end - first) / left);
         const float *starts[YD__BLOCK_PIXELS];
-        yd__prefetcher ahead[2];
-        yd__tiling_plan_prefetch(tiling, first, count, part, sources.channels, ahead);
+        yd__prefetchers ahead;
+        yd__tiling_plan_prefetch(tiling, first, count, part, sources.channels, &ahead);
+        yd__hook_plan_prefetch(job->hook, part, &ahead);
         yd__tiling_read_source(tiling, first, count, &sources);
+        yd__tiling_run_hook(tiling, job->hook, shard, first, count, part);
         yd__tiling_read_target(tiling, job->train_kernels->transform_transposed, first, count,
                                &gradients, part.first);
         yd__patches patches = yd__tile_buffer_patches(&sources, count, starts);
-        patches.ahead = ahead;
+        patches.ahead = &ahead;
         for (int place = 0; place < tiling->places; place++) {
             patches.offset = yd__tile_buffer_offset(&sources, place);
             const size_t matrix = yd__tiling_weights_of(tiling, place);
@@ -168,10 +170,15 @@ static void yd__winograd_wgrad_cut(const yd__cpu *cpu, yd__winograd_wgrad_job *j
     }
 }
 
-void yd__winograd_wgrad(yd__cpu *cpu, const yd__conv_op *op)
+void yd__winograd_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
 {
     yd__winograd_wgrad_job job = yd__winograd_wgrad_shape(cpu, op);
     yd__winograd_wgrad_cut(cpu, &job);
+    /* Each slice reads all of the target. */
+    if (job.slices == 1)
+        job.hook = hook;
+    else if (hook)
+        yd__hook_run_alone(cpu, hook, &op->y);
     job.partials = (float *)op->workspace + yd__pool_size(cpu->pool) * job.thread_floats;
     yd__pool_run(cpu->pool, job.shards * job.parts * job.slices, yd__winograd_sum_shard, &job);
     yd__pool_run(cpu->pool,
