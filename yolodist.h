@@ -13507,7 +13507,7 @@ YD__PORTABLE int yd__conv_output_side(const yd__conv *conv, int side)
 
 #include <math.h>
 
-enum { YD__BACKEND_VERSION = 11 };
+enum { YD__BACKEND_VERSION = 12 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -13558,11 +13558,19 @@ typedef struct yd__candidates {
 /* A result's rounding may depend on inputs this many pixels beyond a kernel larger than 1x1. */
 enum { YD__CONV_TILE_MARGIN = 3 };
 
+enum { YD__COARSE_CHANNELS_ALIGN = 64 };
+
 typedef struct yd__conv_op {
     yd__conv conv;
     const void *packed;
     yd__view x, y;
     void *workspace;
+
+    /* Only a device that folds upsampling gets this, and only in a plain 1x1: the first input
+     * channels are these, upsampled to the size of x, which has the rest. conv_backward_data leaves
+     * them out if they have no data. */
+    yd__view coarse;
+    bool accumulates_coarse;
 
     /* conv_forward: y = activation(conv(x) * scale + shift) + residual, each part optional. Or, for
      * BN in training, y = conv(x), and `stats` gets each channel's sum, then each one's sum of
@@ -13757,11 +13765,14 @@ struct yd__device {
     const struct yd__train_ops *train; /* NULL unless it was opened for training */
     yd__precision precision;
     int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
+    /* Added to a pitch with a large power of two in it, which would crowd a few cache sets. */
+    int pitch_padding;
     size_t element_bytes; /* of activations */
     size_t chunk_bytes;   /* the activation memory that suits one pass of inference */
     /* Activation checkpointing: training that would take more bytes than this recomputes BN's
      * outputs in the backward pass. With 0 it never does. */
     size_t recompute_threshold;
+    bool folds_upsampling; /* its convolutions take `coarse` */
     char description[128];
     int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };
@@ -14006,6 +14017,9 @@ typedef struct yd__plan_tensor {
     yd__place place;
     bool is_used; /* by an output; the plan leaves the others out */
     bool needs_gradient;
+    /* An upsampling that only 1x1 convolutions read, at the start of a concat, is never made. They
+     * multiply its input, which has a fraction of the pixels. */
+    bool is_folded;
     bool has_frozen_bn; /* the BN that makes it uses its running statistics in training too */
     /* In training, two convolutions of one input may run as one, in the step of the first. That one
      * has the PRE_BN and SAVED blocks of both, and each names the other. Otherwise they are 0. */
@@ -14020,7 +14034,7 @@ typedef struct yd__plan_tensor {
 /* Runs one node. For a concat, it copies one input that could not be placed in it. */
 typedef struct yd__step {
     int node;
-    yd__place x, y, residual; /* a count of 0 is absent */
+    yd__place x, y, residual, coarse; /* a count of 0 is absent */
 } yd__step;
 
 enum { YD__MAX_OUTPUTS = YD__BRANCHES * 2 * YD__MAX_LEVELS };
@@ -14046,12 +14060,12 @@ struct yd__plan {
 };
 
 /* Plans the forward pass, to the outputs of the model's `branch` or of all its branches. */
-YD__SHARED yd_status yd__plan_compile(const yd__model *model, bool all_branches, yd__plan *plan,
-                                      yd_error *err);
+YD__SHARED yd_status yd__plan_compile(const yd__model *model, const yd__device *device,
+                                      bool all_branches, yd__plan *plan, yd_error *err);
 YD__SHARED void yd__plan_free(yd__plan *plan); /* accepts YD__ZERO */
 
 /* The step that brings input `input` to its node. False if there is nothing to run: the node is
- * unused or an alias, or the input already lies in its concat. */
+ * unused, folded or an alias, or the input already lies in its concat. */
 YD__SHARED bool yd__plan_step_of(const yd__plan *plan, int index, int input, yd__step *step);
 /* Extends a block's lifetime to a step. The outputs are read at step_count, and the backward pass
  * counts on from there. */
@@ -14091,6 +14105,14 @@ static inline bool yd__plan_runs_bn(const yd__plan *plan, int index)
     const yd__plan_tensor *output = &plan->tensors[index + 1];
     return plan->training && plan->model->nodes[index].has_bn &&
            (output->needs_gradient || !output->has_frozen_bn);
+}
+
+/* The folded upsampling at the start of a tensor, or 0. */
+static inline int yd__plan_folded_part(const yd__plan *plan, int tensor)
+{
+    const yd__node *node = tensor > 0 ? &plan->model->nodes[tensor - 1] : NULL;
+    if (!node || node->kind != YD__NODE_CONCAT) return 0;
+    return plan->tensors[node->inputs[0]].is_folded ? node->inputs[0] : 0;
 }
 
 /* Whether the node makes a level of the anchor head, in training. */
@@ -15734,6 +15756,8 @@ typedef struct yd__transform {
 typedef void yd__transform_kernel(yd__winograd_kind kind, yd__winograd_stage stage,
                                   const yd__transform *work);
 
+typedef void yd__rows_kernel(yd__winograd_stage stage, const yd__transform *work);
+
 /* The pointwise work around BN, on u = z * scale + shift. The arrays have one entry per channel. */
 typedef struct yd__pointwise {
     int pixels, channels;
@@ -15802,7 +15826,7 @@ typedef struct yd__cpu_kernels {
     /* NULL in a set that convolves only directly. */
     yd__transform_kernel *transform;
     /* Likewise. F4X3's input or output transform along one axis, from rows of floats to rows. */
-    void (*transform_rows)(yd__winograd_stage stage, const yd__transform *work);
+    yd__rows_kernel *transform_rows;
 
     /* y = activation(u) + residual; scale and shift may each be NULL. */
     void (*activate)(const yd__pointwise *work);
@@ -16577,11 +16601,13 @@ const uint8_t *yd__candidates_find(yd__cpu *cpu, const yd__conv_op *op, int side
 /* ======== src/infer/cpu/conv.c ======== */
 
 /* The forward convolution's ops. Each shape runs as an implicit GEMM or by Winograd's method.
- * The stem's transformed weights follow its direct ones, which serve its other passes. */
+ * The stem's transformed weights follow its direct ones, which serve the data gradient, and views
+ * with gaps. */
 
 /* ======== src/infer/cpu/direct.h ======== */
 
-/* Convolutions of any shape, as implicit GEMMs over packed weights. */
+/* Convolutions of any shape, as implicit GEMMs over packed weights. In a plain 1x1, x may be only
+ * some of the input channels: those from coarse.c on. These passes leave `coarse` itself alone. */
 #ifndef YD__INFER_CPU_DIRECT_H
 #define YD__INFER_CPU_DIRECT_H
 
@@ -16763,6 +16789,14 @@ static inline int yd__bundle_depth(const yd__bundles *bundles, bool backward)
     return bundles->is_depthwise ? 1 : backward ? bundles->out : bundles->in;
 }
 
+/* The op on just the coarse channels, and on a y of their size at the start of the workspace. */
+YD__SHARED yd__conv_op yd__conv_coarse_op(const yd__conv_op *op);
+static inline size_t yd__conv_coarse_bytes(const yd__conv_op *op)
+{
+    const size_t floats = op->coarse.c > 0 ? yd__view_pixels(&op->coarse) * op->y.c : 0;
+    return YD__ROUND_UP(floats, YD__LINE_FLOATS) * sizeof(float);
+}
+
 YD__SHARED yd__igemm yd__bundle_igemm(const yd__bundles *bundles, int bundle, yd__igemm_axis y,
                                       yd__igemm_axis x, const yd__view *source,
                                       const yd__view *target);
@@ -16780,6 +16814,7 @@ typedef struct yd__conv_job {
     yd__igemm igemms[YD__CONV_JOINT_IGEMMS];
     const float *panels[YD__CONV_JOINT_IGEMMS];
     int igemm_count;
+    int first_row, absent_rows; /* of each panel, if the source lacks some channels */
     int shards, parts;
     const yd__hook *hook;  /* optional, and only if the target has a pixel for each cell */
     const uint8_t *needed; /* for each cell; NULL if all are */
@@ -16821,6 +16856,52 @@ YD__SHARED void yd__stem_pack(const yd__cpu *cpu, const yd__conv *conv, const fl
 /* Both views must be dense. */
 YD__SHARED void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed,
                                yd__hook *hook);
+YD__SHARED bool yd__stem_suits(const yd__cpu *cpu, const yd__conv_op *op);
+
+/* The rest is shared with the weight gradient. */
+
+enum {
+    YD__STEM_KERNEL = 6,
+    YD__STEM_PADDING = 2,
+    YD__STEM_PLACES = 6,
+    YD__STEM_BAND = 4,
+    YD__STEM_BLOCK = 48, /* so that the buffers stay in the first-level cache */
+    YD__STEM_DEPTH = YD__STEM_KERNEL * YD__IMAGE_CHANNELS, /* of a row of taps */
+    /* The floats of a source row under a block. */
+    YD__STEM_ROW = YD__ROUND_UP((2 * YD__STEM_BLOCK + 2 * YD__STEM_PADDING) * YD__IMAGE_CHANNELS,
+                                YD__LINE_FLOATS)
+};
+
+static inline size_t yd__stem_matrix_floats(const yd__conv *conv)
+{
+    return (size_t)2 * YD__STEM_DEPTH * YD__ROUND_UP(conv->out_channels, YD__MOST_LANES);
+}
+
+static inline int yd__stem_shards(const yd__conv_op *op, size_t most)
+{
+    return (int)YD__MIN((size_t)op->y.n * YD__CEIL_DIV(op->y.h, YD__STEM_BAND), most);
+}
+
+/* Adds the transform of the filters to the places' matrices, or the transpose of that. */
+YD__SHARED void yd__stem_transform_filters(const yd__cpu *cpu, const yd__conv *conv,
+                                           const float *from, float *to, bool transposed);
+
+typedef struct yd__stem_job yd__stem_job;
+struct yd__stem_job {
+    const yd__cpu_kernels *kernels;
+    const yd__conv_op *op;
+    const yd__hook *hook;
+    int shards;
+    /* Given for the weight gradient, which reads y and has matrices for each shard. */
+    yd__rows_kernel *transposed;
+    float *matrices;
+    /* The product of one place, which has `product_rows`. */
+    void (*multiply)(const yd__stem_job *job, const yd__patches *patches, yd__strip target,
+                     int matrix, float *scratch);
+    int product_rows;
+};
+
+YD__SHARED void yd__stem_run(yd__cpu *cpu, yd__stem_job *job);
 
 #endif
 
@@ -16876,8 +16957,8 @@ void yd__cpu_pack(yd__device *device, const yd__pack_op *ops, int count)
 size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    return yd__hook_partials_bytes(2 * op->y.c) + yd__candidates_workspace(op) +
-           yd__stem_workspace(cpu, op) +
+    return yd__hook_partials_bytes(2 * op->y.c) + yd__conv_coarse_bytes(op) +
+           yd__candidates_workspace(op) + yd__stem_workspace(cpu, op) +
            (yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op)
                                                : yd__conv_scratch_bytes(cpu, &op->conv));
 }
@@ -16893,13 +16974,35 @@ typedef struct yd__epilogue {
     yd__hook hook;
     const yd__cpu_kernels *kernels;
     const yd__conv_op *op;
+    yd__view coarse_y; /* the coarse channels' share of y, if there are any */
 } yd__epilogue;
+
+static void yd__epilogue_add_coarse(const yd__epilogue *epilogue, size_t start, int pixels,
+                                    yd__span channels)
+{
+    const yd__view *y = &epilogue->op->y, *coarse = &epilogue->coarse_y;
+    const int factor = y->w / coarse->w;
+    for (int run = 0; pixels > 0; start += run, pixels -= run) {
+        const size_t line = start / y->w / factor;
+        const int column = (int)(start % y->w);
+        run = YD__MIN(pixels, y->w - column);
+        for (int phase = 0; phase < YD__MIN(factor, run); phase++) {
+            const size_t from = line * coarse->w + (column + phase) / factor;
+            yd__strip to = yd__view_strip(y, start + phase, channels.first);
+            to.pitch *= factor;
+            epilogue->kernels->copy(to, yd__view_strip(coarse, from, channels.first),
+                                    YD__CEIL_DIV(run - phase, factor),
+                                    channels.end - channels.first, true);
+        }
+    }
+}
 
 static void yd__epilogue_run(const yd__hook *hook, int shard, size_t start, int pixels,
                              yd__span channels)
 {
     const yd__epilogue *epilogue = (const yd__epilogue *)hook;
     const yd__conv_op *op = epilogue->op;
+    if (op->coarse.c > 0) yd__epilogue_add_coarse(epilogue, start, pixels, channels);
     yd__pointwise work = YD__ZERO;
     work.pixels = pixels;
     work.channels = channels.end - channels.first;
@@ -16940,10 +17043,15 @@ void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *given)
     hook->partials = (double *)op.workspace;
     hook->sum_count = op.stats || op.accumulator ? 2 * op.y.c : 0;
     op.workspace = (char *)op.workspace + yd__hook_partials_bytes(hook->sum_count);
+    if (op.coarse.c > 0) {
+        const yd__conv_op coarse = yd__conv_coarse_op(&op);
+        yd__direct_fprop(cpu, &coarse, NULL);
+        epilogue.coarse_y = coarse.y;
+        op.workspace = coarse.workspace;
+    }
     if (yd__winograd_suits(cpu, &op.conv))
         yd__winograd_convolve(cpu, &op, false, hook);
-    else if (yd__stem_packed_bytes(cpu, &op.conv) > 0 && op.x.pitch == op.x.c &&
-             op.y.pitch == op.y.c)
+    else if (yd__stem_suits(cpu, &op))
         yd__stem_fprop(cpu, &op, (const float *)op.packed + yd__conv_stem_start(cpu, &op.conv),
                        hook);
     else
@@ -17075,6 +17183,8 @@ yd_status yd__cpu_open(const yd__device_settings *settings, yd__device **device,
     cpu->settings = *settings;
     cpu->device.ops = &yd__cpu_ops;
     cpu->device.precision = YD__PRECISION_FP32;
+    cpu->device.folds_upsampling = true;
+    cpu->device.pitch_padding = YD__LINE_FLOATS;
     cpu->device.image_pitch = YD__IMAGE_CHANNELS;
     cpu->device.element_bytes = sizeof(float);
     cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;
@@ -17111,6 +17221,20 @@ yd__igemm yd__bundle_igemm(const yd__bundles *bundles, int bundle, yd__igemm_axi
     igemm.segments = y.taps * x.taps;
     igemm.depth = 1;
     return igemm;
+}
+
+yd__conv_op yd__conv_coarse_op(const yd__conv_op *op)
+{
+    yd__conv_op coarse = YD__ZERO;
+    coarse.conv = op->conv;
+    coarse.packed = op->packed;
+    coarse.x = coarse.y = op->coarse;
+    coarse.y.data = op->workspace;
+    coarse.y.c = coarse.y.pitch = op->y.c;
+    if (op->workspace) coarse.workspace = (char *)op->workspace + yd__conv_coarse_bytes(op);
+    coarse.accumulate = op->accumulates_coarse;
+    coarse.weight_gradient = op->weight_gradient;
+    return coarse;
 }
 
 size_t yd__conv_tap_floats(const yd__cpu *cpu, const yd__conv *conv, bool backward)
@@ -17249,10 +17373,14 @@ static void yd__conv_task(void *context, int task, int thread)
             int pixels = YD__MIN(yd__block_pixels(start, igemm->cells), run);
             yd__patches patches = yd__igemm_gather(igemm, start, pixels, &scratch);
             patches.ahead = prefetches ? &ahead : NULL;
-            for (int c = part.first; c < part.end; c += wide)
-                multiply(&patches, job->panels[i] + (size_t)c * igemm->segments * igemm->depth,
-                         YD__MIN(part.end - c, wide), scratch.targets, c,
+            const size_t rows = (size_t)igemm->segments * igemm->depth + job->absent_rows;
+            for (int c = part.first; c < part.end; c += wide) {
+                const int width = YD__MIN(part.end - c, wide);
+                const size_t skipped =
+                    (size_t)job->first_row * YD__ROUND_UP(width, job->kernels->lanes);
+                multiply(&patches, job->panels[i] + c * rows + skipped, width, scratch.targets, c,
                          !job->forward && op->accumulate);
+            }
             if (job->hook) job->hook->run(job->hook, shard, start, pixels, among_groups);
         }
     }
@@ -17276,6 +17404,8 @@ void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     job.forward = true;
     job.bundles = yd__bundles_of(cpu, conv);
     job.igemm_count = 1;
+    job.first_row = op->coarse.c;
+    job.absent_rows = conv->in_channels - op->x.c;
     job.needed =
         yd__candidates_find(cpu, op, 1, (char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
     job.hook = hook;
@@ -17962,6 +18092,13 @@ YD__SIMD_INLINE void YD__SIMD(gemm_tile)(int rows, int vectors, const yd__patche
         } while (++k < end);
     }
 
+    /* A shallow tile cannot spare a few branches for each row. */
+    if (left >= rows && width == vectors * YD__LANES && !accumulate) {
+        YD__EACH_OF(rows)
+        YD__SIMD(tile_put)
+        (targets[pixel + i] + first, sums[i], vectors, vectors * YD__LANES, false);
+        return;
+    }
     YD__UNROLL
     for (int r = 0; r < rows; r++)
         if (r < left)
@@ -18384,6 +18521,20 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
+    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
+    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
+    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
+        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
+        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
+        YD__SIMD(combine)(matrix, transposed, rows, columns, in, out);
+        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
+    }
+}
+
 /* ======== src/infer/cpu/simd_forward.inc, continued ======== */
 
 YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
@@ -18413,27 +18564,13 @@ YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage s
 #undef YD__CASE
 }
 
-YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, int rows, int columns,
-                                            const yd__transform *work)
-{
-    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
-    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
-    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
-    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
-        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
-        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
-        YD__SIMD(combine)(matrix, false, rows, columns, in, out);
-        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
-    }
-}
-
 YD__KERNEL void YD__SIMD(transform_rows)(yd__winograd_stage stage, const yd__transform *work)
 {
     const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
     if (stage == YD__WINOGRAD_INPUT)
-        YD__SIMD(combine_rows)(scheme->input, scheme->products, scheme->inputs, work);
+        YD__SIMD(combine_rows)(scheme->input, false, scheme->products, scheme->inputs, work);
     else
-        YD__SIMD(combine_rows)(scheme->output, scheme->outputs, scheme->products, work);
+        YD__SIMD(combine_rows)(scheme->output, false, scheme->outputs, scheme->products, work);
 }
 #endif
 
@@ -18828,6 +18965,13 @@ YD__SIMD_INLINE void YD__SIMD(gemm_tile)(int rows, int vectors, const yd__patche
         } while (++k < end);
     }
 
+    /* A shallow tile cannot spare a few branches for each row. */
+    if (left >= rows && width == vectors * YD__LANES && !accumulate) {
+        YD__EACH_OF(rows)
+        YD__SIMD(tile_put)
+        (targets[pixel + i] + first, sums[i], vectors, vectors * YD__LANES, false);
+        return;
+    }
     YD__UNROLL
     for (int r = 0; r < rows; r++)
         if (r < left)
@@ -19250,6 +19394,20 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
+    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
+    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
+    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
+        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
+        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
+        YD__SIMD(combine)(matrix, transposed, rows, columns, in, out);
+        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
+    }
+}
+
 /* ======== src/infer/cpu/simd_forward.inc, continued ======== */
 
 YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
@@ -19279,27 +19437,13 @@ YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage s
 #undef YD__CASE
 }
 
-YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, int rows, int columns,
-                                            const yd__transform *work)
-{
-    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
-    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
-    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
-    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
-        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
-        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
-        YD__SIMD(combine)(matrix, false, rows, columns, in, out);
-        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
-    }
-}
-
 YD__KERNEL void YD__SIMD(transform_rows)(yd__winograd_stage stage, const yd__transform *work)
 {
     const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
     if (stage == YD__WINOGRAD_INPUT)
-        YD__SIMD(combine_rows)(scheme->input, scheme->products, scheme->inputs, work);
+        YD__SIMD(combine_rows)(scheme->input, false, scheme->products, scheme->inputs, work);
     else
-        YD__SIMD(combine_rows)(scheme->output, scheme->outputs, scheme->products, work);
+        YD__SIMD(combine_rows)(scheme->output, false, scheme->outputs, scheme->products, work);
 }
 #endif
 
@@ -19694,6 +19838,13 @@ YD__SIMD_INLINE void YD__SIMD(gemm_tile)(int rows, int vectors, const yd__patche
         } while (++k < end);
     }
 
+    /* A shallow tile cannot spare a few branches for each row. */
+    if (left >= rows && width == vectors * YD__LANES && !accumulate) {
+        YD__EACH_OF(rows)
+        YD__SIMD(tile_put)
+        (targets[pixel + i] + first, sums[i], vectors, vectors * YD__LANES, false);
+        return;
+    }
     YD__UNROLL
     for (int r = 0; r < rows; r++)
         if (r < left)
@@ -20116,6 +20267,20 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
+    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
+    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
+    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
+        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
+        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
+        YD__SIMD(combine)(matrix, transposed, rows, columns, in, out);
+        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
+    }
+}
+
 /* ======== src/infer/cpu/simd_forward.inc, continued ======== */
 
 YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
@@ -20145,27 +20310,13 @@ YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage s
 #undef YD__CASE
 }
 
-YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, int rows, int columns,
-                                            const yd__transform *work)
-{
-    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
-    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
-    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
-    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
-        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
-        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
-        YD__SIMD(combine)(matrix, false, rows, columns, in, out);
-        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
-    }
-}
-
 YD__KERNEL void YD__SIMD(transform_rows)(yd__winograd_stage stage, const yd__transform *work)
 {
     const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
     if (stage == YD__WINOGRAD_INPUT)
-        YD__SIMD(combine_rows)(scheme->input, scheme->products, scheme->inputs, work);
+        YD__SIMD(combine_rows)(scheme->input, false, scheme->products, scheme->inputs, work);
     else
-        YD__SIMD(combine_rows)(scheme->output, scheme->outputs, scheme->products, work);
+        YD__SIMD(combine_rows)(scheme->output, false, scheme->outputs, scheme->products, work);
 }
 #endif
 
@@ -20557,6 +20708,13 @@ YD__SIMD_INLINE void YD__SIMD(gemm_tile)(int rows, int vectors, const yd__patche
         } while (++k < end);
     }
 
+    /* A shallow tile cannot spare a few branches for each row. */
+    if (left >= rows && width == vectors * YD__LANES && !accumulate) {
+        YD__EACH_OF(rows)
+        YD__SIMD(tile_put)
+        (targets[pixel + i] + first, sums[i], vectors, vectors * YD__LANES, false);
+        return;
+    }
     YD__UNROLL
     for (int r = 0; r < rows; r++)
         if (r < left)
@@ -20979,6 +21137,20 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
+    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
+    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
+    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
+        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
+        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
+        YD__SIMD(combine)(matrix, transposed, rows, columns, in, out);
+        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
+    }
+}
+
 /* ======== src/infer/cpu/simd_forward.inc, continued ======== */
 
 YD__SIMD_INLINE void YD__SIMD(transform_stage)(const yd__winograd_scheme *scheme,
@@ -21008,27 +21180,13 @@ YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage s
 #undef YD__CASE
 }
 
-YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, int rows, int columns,
-                                            const yd__transform *work)
-{
-    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
-    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
-    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
-    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
-        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
-        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
-        YD__SIMD(combine)(matrix, false, rows, columns, in, out);
-        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
-    }
-}
-
 YD__KERNEL void YD__SIMD(transform_rows)(yd__winograd_stage stage, const yd__transform *work)
 {
     const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
     if (stage == YD__WINOGRAD_INPUT)
-        YD__SIMD(combine_rows)(scheme->input, scheme->products, scheme->inputs, work);
+        YD__SIMD(combine_rows)(scheme->input, false, scheme->products, scheme->inputs, work);
     else
-        YD__SIMD(combine_rows)(scheme->output, scheme->outputs, scheme->products, work);
+        YD__SIMD(combine_rows)(scheme->output, false, scheme->outputs, scheme->products, work);
 }
 #endif
 
@@ -21597,23 +21755,6 @@ void yd__cpu_render(yd__device *device, const yd__recipe *recipes, const uint8_t
 
 #include <string.h>
 
-enum {
-    YD__STEM_KERNEL = 6,
-    YD__STEM_PADDING = 2,
-    YD__STEM_PLACES = 6,
-    YD__STEM_BAND = 4,
-    YD__STEM_BLOCK = 48, /* so that the buffers stay in the first-level cache */
-    YD__STEM_DEPTH = YD__STEM_KERNEL * YD__IMAGE_CHANNELS, /* of a row of taps */
-    /* The floats of a source row under a block. */
-    YD__STEM_ROW = YD__ROUND_UP((2 * YD__STEM_BLOCK + 2 * YD__STEM_PADDING) * YD__IMAGE_CHANNELS,
-                                YD__LINE_FLOATS)
-};
-
-static size_t yd__stem_matrix_floats(const yd__conv *conv)
-{
-    return (size_t)2 * YD__STEM_DEPTH * YD__ROUND_UP(conv->out_channels, YD__MOST_LANES);
-}
-
 size_t yd__stem_packed_bytes(const yd__cpu *cpu, const yd__conv *conv)
 {
     const bool suits = cpu->kernels->transform_rows && conv->in_channels == YD__IMAGE_CHANNELS &&
@@ -21623,31 +21764,44 @@ size_t yd__stem_packed_bytes(const yd__cpu *cpu, const yd__conv *conv)
     return suits ? YD__STEM_PLACES * yd__stem_matrix_floats(conv) * sizeof(float) : 0;
 }
 
-void yd__stem_pack(const yd__cpu *cpu, const yd__conv *conv, const float *weights, float *packed)
+bool yd__stem_suits(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    return yd__stem_packed_bytes(cpu, &op->conv) > 0 && op->x.pitch == op->x.c &&
+           op->y.pitch == op->y.c;
+}
+
+void yd__stem_transform_filters(const yd__cpu *cpu, const yd__conv *conv, const float *from,
+                                float *to, bool transposed)
 {
     enum { TAPS = YD__STEM_KERNEL * YD__STEM_KERNEL };
     const int wide = cpu->kernels->panel_width;
-    memset(packed, 0, yd__stem_packed_bytes(cpu, conv));
-    for (int place = 0; place < YD__STEM_PLACES; place++, packed += yd__stem_matrix_floats(conv)) {
+    for (int place = 0; place < YD__STEM_PLACES; place++) {
         const float *factors = yd__winograd_schemes[YD__WINOGRAD_F4X3].filter[place];
         for (int out = 0; out < conv->out_channels; out++) {
             const int first = out - out % wide, width = YD__MIN(conv->out_channels - first, wide);
-            float *to = packed + (size_t)first * 2 * YD__STEM_DEPTH + out % wide;
+            size_t packed = place * yd__stem_matrix_floats(conv) +
+                            (size_t)first * 2 * YD__STEM_DEPTH + out % wide;
             for (int k = 0; k < 2 * YD__STEM_DEPTH;
-                 k++, to += YD__ROUND_UP(width, cpu->kernels->lanes)) {
+                 k++, packed += YD__ROUND_UP(width, cpu->kernels->lanes)) {
                 const int filter = out * YD__IMAGE_CHANNELS + k % YD__IMAGE_CHANNELS;
-                const float *tap = weights + (size_t)filter * TAPS + k / YD__IMAGE_CHANNELS;
-                for (size_t i = 0; i < YD__WINOGRAD_TAPS; i++)
-                    *to += factors[i] * tap[i * 2 * YD__STEM_KERNEL];
+                size_t tap = (size_t)filter * TAPS + k / YD__IMAGE_CHANNELS;
+                for (int i = 0; i < YD__WINOGRAD_TAPS; i++, tap += (size_t)2 * YD__STEM_KERNEL)
+                    to[transposed ? tap : packed] += factors[i] * from[transposed ? packed : tap];
             }
         }
     }
 }
 
-/* Each thread has the products of a block, and a row that takes what falls below the image. */
+void yd__stem_pack(const yd__cpu *cpu, const yd__conv *conv, const float *weights, float *packed)
+{
+    memset(packed, 0, yd__stem_packed_bytes(cpu, conv));
+    yd__stem_transform_filters(cpu, conv, weights, packed, false);
+}
+
+/* Each thread has the places of a block, a row for what lies below the image, and scratch. */
 static size_t yd__stem_thread_floats(const yd__conv_op *op)
 {
-    return (size_t)(YD__STEM_PLACES + 1) * YD__STEM_BLOCK * op->y.c;
+    return YD__STEM_BLOCK * ((size_t)(YD__STEM_PLACES + 1) * op->y.c + YD__WIDEST_PANEL);
 }
 
 size_t yd__stem_workspace(const yd__cpu *cpu, const yd__conv_op *op)
@@ -21655,14 +21809,6 @@ size_t yd__stem_workspace(const yd__cpu *cpu, const yd__conv_op *op)
     if (yd__stem_packed_bytes(cpu, &op->conv) == 0) return 0;
     return yd__pool_size(cpu->pool) * yd__stem_thread_floats(op) * sizeof(float);
 }
-
-typedef struct yd__stem_job {
-    const yd__cpu_kernels *kernels;
-    const yd__conv_op *op;
-    const float *packed;
-    int image_bands, shards;
-    const yd__hook *hook;
-} yd__stem_job;
 
 typedef struct yd__stem_block {
     size_t image;
@@ -21698,98 +21844,137 @@ static void yd__stem_read(const yd__stem_job *job, yd__stem_block block, yd__ste
     }
 }
 
-static void yd__stem_write(const yd__stem_job *job, int shard, yd__stem_block block,
-                           float *products)
+/* Each place's product prefetches two source rows and one target row of the next block. */
+static void yd__stem_plan_prefetch(const yd__stem_job *job, yd__stem_block block, int place,
+                                   yd__prefetchers *ahead)
+{
+    const yd__view *x = &job->op->x, *y = &job->op->y;
+    const yd__span all = {0, y->c};
+    const int tiles = yd__gemm_tiles(job->kernels, job->product_rows, all);
+    const int source = 2 * (block.top + place) - YD__STEM_PADDING, target = block.top + place;
+    const size_t next = (size_t)block.left + block.pixels;
+    yd__prefetcher *sources = &ahead->of[0], *targets = &ahead->of[1];
+    ahead->count = 2;
+    memset(ahead->of, 0, 2 * sizeof *ahead->of);
+    if (source >= 0 && source + 2 < x->h) {
+        sources->strip.data = yd__view_at(x, (block.image * x->h + source) * x->w + 2 * next, 0);
+        sources->strip.pitch = (size_t)x->w * x->pitch;
+        sources->channels = YD__STEM_ROW;
+        sources->pixels = 2;
+    }
+    if (place < YD__STEM_BAND && target < y->h) {
+        targets->start = (block.image * y->h + target) * y->w + next;
+        targets->strip = yd__view_strip(y, targets->start, 0);
+        targets->channels = y->c;
+        targets->pixels = YD__STEM_BLOCK;
+    }
+    for (int i = 0; i < 2; i++) ahead->of[i].rate = YD__CEIL_DIV(ahead->of[i].pixels << 8, tiles);
+    yd__hook_plan_prefetch(job->hook, all, ahead);
+}
+
+static void yd__stem_run_hook(const yd__stem_job *job, int shard, yd__stem_block block)
+{
+    const yd__view *y = &job->op->y;
+    const yd__span all = {0, y->c};
+    for (int row = block.top; job->hook && row < YD__MIN(block.top + YD__STEM_BAND, y->h); row++)
+        job->hook->run(job->hook, shard, (block.image * y->h + row) * y->w + block.left,
+                       block.pixels, all);
+}
+
+/* Between the block's rows of y and its places in `buffer`. */
+static void yd__stem_transform_target(const yd__stem_job *job, yd__stem_block block, float *buffer)
 {
     const yd__view *y = &job->op->y;
     const size_t pitch = (size_t)YD__STEM_BLOCK * y->c;
     const size_t corner = (block.image * y->h + block.top) * y->w + block.left;
-    const size_t rows = (size_t)YD__MIN(y->h - block.top, (int)YD__STEM_BAND);
-    float *from[YD__STEM_PLACES], *to[YD__STEM_BAND];
-    for (size_t i = 0; i < YD__STEM_PLACES; i++) from[i] = products + i * pitch;
-    for (size_t i = 0; i < YD__STEM_BAND; i++)
-        to[i] =
-            i < rows ? yd__view_at(y, corner + i * y->w, 0) : products + YD__STEM_PLACES * pitch;
-    const yd__transform work = {from, to, 0, 0, block.pixels * y->c, false};
-    const yd__span all = {0, y->c};
-    job->kernels->transform_rows(YD__WINOGRAD_OUTPUT, &work);
-    for (size_t i = 0; job->hook && i < rows; i++)
-        job->hook->run(job->hook, shard, corner + i * y->w, block.pixels, all);
-}
-
-/* Each place's product prefetches two source rows of the next block, and one target row of this. */
-static void yd__stem_plan_prefetch(const yd__stem_job *job, yd__stem_block block, int place,
-                                   yd__prefetchers *both)
-{
-    yd__prefetcher *ahead = both->of;
-    const yd__view *x = &job->op->x, *y = &job->op->y;
-    const yd__span all = {0, y->c};
-    const int tiles = yd__gemm_tiles(job->kernels, YD__STEM_BLOCK, all);
-    const int source = 2 * (block.top + place) - YD__STEM_PADDING, target = block.top + place;
-    both->count = 2;
-    memset(ahead, 0, 2 * sizeof *ahead);
-    if (source >= 0 && source + 2 < x->h) {
-        const size_t next = (size_t)2 * (block.left + block.pixels);
-        ahead[0].strip.data = yd__view_at(x, (block.image * x->h + source) * x->w + next, 0);
-        ahead[0].strip.pitch = (size_t)x->w * x->pitch;
-        ahead[0].channels = YD__STEM_ROW;
-        ahead[0].pixels = 2;
-    }
-    if (place < YD__STEM_BAND && target < y->h) {
-        ahead[1].strip = yd__view_strip(y, (block.image * y->h + target) * y->w + block.left, 0);
-        ahead[1].channels = y->c;
-        ahead[1].pixels = block.pixels;
-    }
-    for (int i = 0; i < 2; i++) ahead[i].rate = YD__CEIL_DIV(ahead[i].pixels << 8, tiles);
+    float *places[YD__STEM_PLACES], *rows[YD__STEM_BAND], *below = buffer + YD__STEM_PLACES * pitch;
+    for (size_t i = 0; i < YD__STEM_PLACES; i++) places[i] = buffer + i * pitch;
+    for (int i = 0; i < YD__STEM_BAND; i++)
+        rows[i] = block.top + i < y->h ? yd__view_at(y, corner + (size_t)i * y->w, 0) : below;
+    const yd__transform work = {job->transposed ? rows : places,
+                                job->transposed ? places : rows,
+                                0,
+                                0,
+                                block.pixels * y->c,
+                                false};
+    (job->transposed ? job->transposed : job->kernels->transform_rows)(YD__WINOGRAD_OUTPUT, &work);
 }
 
 static void yd__stem_task(void *context, int shard, int thread)
 {
     const yd__stem_job *job = (const yd__stem_job *)context;
     const yd__conv_op *op = job->op;
-    const int wide = job->kernels->panel_width, channels = op->y.c;
-    const size_t bands = (size_t)op->y.n * job->image_bands;
-    float *products = (float *)op->workspace + thread * yd__stem_thread_floats(op);
+    const int image_bands = YD__CEIL_DIV(op->y.h, YD__STEM_BAND);
+    const size_t bands = (size_t)op->y.n * image_bands,
+                 place_floats = (size_t)YD__STEM_BLOCK * op->y.c;
+    float *buffer = (float *)op->workspace + thread * yd__stem_thread_floats(op);
     yd__stem_rows rows __attribute__((aligned(64))) = YD__ZERO;
     const float *starts[2 * YD__BLOCK_PIXELS];
-    float *targets[YD__STEM_BLOCK];
     for (size_t i = 0; i < YD__STEM_BLOCK; i++) {
         starts[i] = rows[0][0] + i * 2 * YD__IMAGE_CHANNELS;
         starts[YD__BLOCK_PIXELS + i] = starts[i] + YD__STEM_ROW;
-        targets[i] = products + i * channels;
     }
+    memset(buffer + YD__STEM_PLACES * place_floats, 0, place_floats * sizeof *buffer);
 
     for (size_t band = bands * shard / job->shards; band < bands * (shard + 1) / job->shards;
          band++) {
-        yd__stem_block block = {band / job->image_bands,
-                                (int)(band % job->image_bands) * YD__STEM_BAND, 0, 0};
+        yd__stem_block block = {band / image_bands, (int)(band % image_bands) * YD__STEM_BAND, 0,
+                                0};
         for (; block.left < op->y.w; block.left += YD__STEM_BLOCK) {
             block.pixels = YD__MIN(op->y.w - block.left, (int)YD__STEM_BLOCK);
             yd__stem_read(job, block, rows);
+            if (job->transposed) {
+                yd__stem_run_hook(job, shard, block);
+                yd__stem_transform_target(job, block, buffer);
+            }
             for (int place = 0; place < YD__STEM_PLACES; place++) {
-                const float *matrix = job->packed + place * yd__stem_matrix_floats(&op->conv);
                 yd__prefetchers ahead;
                 yd__stem_plan_prefetch(job, block, place, &ahead);
                 const yd__patches patches = {starts, block.pixels,
                                              2,      YD__STEM_DEPTH,
                                              &ahead, (size_t)place * 2 * YD__STEM_ROW};
-                for (int c = 0; c < channels; c += wide)
-                    job->kernels->gemm(&patches, matrix + (size_t)c * 2 * YD__STEM_DEPTH,
-                                       YD__MIN(channels - c, wide), targets,
-                                       place * YD__STEM_BLOCK * channels + c, false);
+                const yd__strip target = {buffer + place * place_floats, (size_t)op->y.c};
+                job->multiply(job, &patches, target,
+                              (job->transposed ? shard * YD__STEM_PLACES : 0) + place,
+                              buffer + (YD__STEM_PLACES + 1) * place_floats);
             }
-            yd__stem_write(job, shard, block, products);
+            if (job->transposed) continue;
+            yd__stem_transform_target(job, block, buffer);
+            yd__stem_run_hook(job, shard, block);
         }
     }
 }
 
+void yd__stem_run(yd__cpu *cpu, yd__stem_job *job)
+{
+    job->kernels = cpu->kernels;
+    yd__pool_run(cpu->pool, job->shards, yd__stem_task, job);
+}
+
+static void yd__stem_gemm(const yd__stem_job *job, const yd__patches *patches, yd__strip target,
+                          int matrix, float *scratch)
+{
+    const int wide = job->kernels->panel_width, channels = job->op->y.c;
+    const float *panels = job->matrices + matrix * yd__stem_matrix_floats(&job->op->conv);
+    float *targets[YD__STEM_BLOCK];
+    (void)scratch;
+    for (size_t i = 0; i < YD__STEM_BLOCK; i++) targets[i] = target.data + i * target.pitch;
+    for (int c = 0; c < channels; c += wide)
+        job->kernels->gemm(patches, panels + (size_t)c * 2 * YD__STEM_DEPTH,
+                           YD__MIN(channels - c, wide), targets, c, false);
+}
+
 void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed, yd__hook *hook)
 {
-    const int image_bands = YD__CEIL_DIV(op->y.h, YD__STEM_BAND);
-    const int shards = (int)YD__MIN((size_t)op->y.n * image_bands, (size_t)YD__MAX_SHARDS);
-    yd__stem_job job = {cpu->kernels, op, packed, image_bands, shards, hook};
-    yd__hook_begin(hook, shards);
-    yd__pool_run(cpu->pool, shards, yd__stem_task, &job);
+    yd__stem_job job = YD__ZERO;
+    job.op = op;
+    job.hook = hook;
+    job.shards = yd__stem_shards(op, YD__MAX_SHARDS);
+    job.matrices = (float *)packed; /* which are only read */
+    job.multiply = yd__stem_gemm;
+    job.product_rows = YD__STEM_BLOCK;
+    yd__hook_begin(hook, job.shards);
+    yd__stem_run(cpu, &job);
 }
 
 /* ======== src/infer/cpu/winograd.c ======== */
@@ -21899,7 +22084,8 @@ enum {
      * should share each pass over the weights. */
     YD__WINOGRAD_CACHED_FLOATS = 64 << 10,
     YD__WINOGRAD_LEAST_RUNS = 2,
-    YD__WINOGRAD_STREAMING_RUNS = 8
+    YD__WINOGRAD_MOST_RUNS = 8,
+    YD__WINOGRAD_STREAMING_RUNS = 4
 };
 
 bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv)
@@ -21993,8 +22179,7 @@ static yd__winograd_job yd__winograd_shape(const yd__cpu *cpu, const yd__conv_op
     job.tiling = yd__tiling_of(cpu, op, backward);
     const yd__tiling *tiling = &job.tiling;
     const int run_floats = YD__WINOGRAD_RUN * tiling->places * (op->x.c + op->y.c);
-    const int cached =
-        YD__MIN(YD__WINOGRAD_CACHED_FLOATS / run_floats, YD__WINOGRAD_STREAMING_RUNS);
+    const int cached = YD__MIN(YD__WINOGRAD_CACHED_FLOATS / run_floats, YD__WINOGRAD_MOST_RUNS);
     /* The largest tiles use most of their weights several times, so those need less sharing. */
     const int uncached =
         tiling->places == YD__WINOGRAD_AREA ? YD__WINOGRAD_LEAST_RUNS : YD__WINOGRAD_STREAMING_RUNS;
@@ -25872,7 +26057,7 @@ static yd_status yd__net_set_up(yd__net *net, yd_error *err)
 {
     const yd__model *model = net->model;
     yd__plan *plan = &net->plans[YD__PLAN_INFERENCE];
-    YD__TRY(yd__plan_compile(model, net->is_whole, plan, err));
+    YD__TRY(yd__plan_compile(model, net->device, net->is_whole, plan, err));
     net->weights = YD__NEW(yd__net_weights, model->node_count);
     if (!net->weights) return YD__FAIL_MEMORY(err);
     size_t end = 0;
@@ -26079,6 +26264,7 @@ yd__conv_op yd__net_conv_op(const yd__net *net, const yd__step *step, yd__block_
     op.packed = yd__net_packed(net, net->plan, step->node);
     op.x = yd__net_view(net, kind, step->x);
     op.y = yd__net_view(net, kind, step->y);
+    op.coarse = yd__net_view(net, kind, step->coarse);
     op.workspace = net->arena.data + net->plan->workspace_offset;
     return op;
 }
@@ -26250,6 +26436,42 @@ static void yd__plan_place_tensors(yd__plan *plan)
     }
 }
 
+static bool yd__plan_is_plain_1x1(const yd__node *node)
+{
+    const yd__conv *conv = &node->conv;
+    return node->kind == YD__NODE_CONV && node->has_bn && node->scores == 0 && conv->kernel == 1 &&
+           conv->stride == 1 && conv->padding == 0 && conv->groups == 1;
+}
+
+/* Whether nothing reads the two but the concat, at its start, and plain 1x1 convolutions. */
+static bool yd__plan_can_fold(const yd__plan *plan, int upsampled, int concat)
+{
+    for (int index = upsampled; index < plan->model->node_count; index++) {
+        const yd__node *node = &plan->model->nodes[index];
+        if (!plan->tensors[index + 1].is_used) continue;
+        if (node->residual == upsampled || node->residual == concat) return false;
+        for (int i = 0; i < node->input_count; i++) {
+            if (node->inputs[i] == upsampled && (index + 1 != concat || i > 0)) return false;
+            if (node->inputs[i] == concat && !yd__plan_is_plain_1x1(node)) return false;
+        }
+    }
+    return true;
+}
+
+static void yd__plan_fold_upsampling(yd__plan *plan)
+{
+    const yd__node *nodes = plan->model->nodes;
+    for (int index = 0; index < plan->model->node_count; index++) {
+        const int first = nodes[index].inputs[0];
+        if (nodes[index].input_count < 2 || first == 0) continue;
+        const yd__node *upsample = &nodes[first - 1];
+        if (upsample->kind == YD__NODE_UPSAMPLE && upsample->window > 1 &&
+            upsample->channels % YD__COARSE_CHANNELS_ALIGN == 0 &&
+            yd__plan_can_fold(plan, first, index + 1))
+            plan->tensors[first].is_folded = true;
+    }
+}
+
 void yd__plan_touch(yd__plan *plan, yd__block_kind kind, yd__place place, int step)
 {
     yd__block *block = &plan->tensors[place.owner].blocks[kind];
@@ -26266,7 +26488,15 @@ bool yd__plan_step_of(const yd__plan *plan, int index, int input, yd__step *step
     step->x = plan->tensors[node->inputs[input]].place;
     step->y = plan->tensors[index + 1].place;
     if (node->residual >= 0) step->residual = plan->tensors[node->residual].place;
-    if (!plan->tensors[index + 1].is_used || yd__node_is_alias(node)) return false;
+    if (!plan->tensors[index + 1].is_used || plan->tensors[index + 1].is_folded ||
+        yd__node_is_alias(node))
+        return false;
+    const int folded = yd__plan_folded_part(plan, node->inputs[input]);
+    if (folded != 0) {
+        step->coarse = plan->tensors[plan->model->nodes[folded - 1].inputs[0]].place;
+        step->x.first += step->coarse.count;
+        step->x.count -= step->coarse.count;
+    }
     if (node->kind != YD__NODE_CONCAT) return true;
     for (int i = 0; i < input; i++) step->y.first += plan->tensors[node->inputs[i]].place.count;
     step->y.count = step->x.count;
@@ -26284,6 +26514,7 @@ static void yd__plan_forward(yd__plan *plan)
             yd__plan_touch(plan, YD__BLOCK_VALUE, step->x, plan->step_count);
             yd__plan_touch(plan, YD__BLOCK_VALUE, step->y, plan->step_count);
             yd__plan_touch(plan, YD__BLOCK_VALUE, step->residual, plan->step_count);
+            yd__plan_touch(plan, YD__BLOCK_VALUE, step->coarse, plan->step_count);
             plan->step_count++;
         }
     }
@@ -26292,7 +26523,8 @@ static void yd__plan_forward(yd__plan *plan)
                        plan->step_count);
 }
 
-yd_status yd__plan_compile(const yd__model *model, bool all_branches, yd__plan *plan, yd_error *err)
+yd_status yd__plan_compile(const yd__model *model, const yd__device *device, bool all_branches,
+                           yd__plan *plan, yd_error *err)
 {
     size_t most_steps = 0;
     for (int index = 0; index < model->node_count; index++)
@@ -26312,6 +26544,7 @@ yd_status yd__plan_compile(const yd__model *model, bool all_branches, yd__plan *
     yd__plan_find_outputs(plan, all_branches);
     yd__plan_find_used(plan);
     yd__plan_place_tensors(plan);
+    if (device->folds_upsampling) yd__plan_fold_upsampling(plan);
     yd__plan_forward(plan);
     return YD_OK;
 }
@@ -26333,14 +26566,17 @@ YD__COLD_END
 YD__COLD_BEGIN
 enum {
     YD__LAYOUT_ALIGN = 256, /* of blocks, in bytes: what cuBLAS likes */
-    YD__LAYOUT_PITCH_ALIGN = 8
+    YD__LAYOUT_PITCH_ALIGN = 8,
+    YD__LAYOUT_PADDED_PITCH = 256
 };
 
 static int yd__layout_pitch(const yd__plan *plan, const yd__device *device, int kind, int owner)
 {
     const int channels = kind == YD__BLOCK_PRE_BN ? yd__plan_conv(plan, owner - 1).out_channels
                                                   : yd__model_channels(plan->model, owner);
-    return owner == 0 ? device->image_pitch : YD__ROUND_UP(channels, YD__LAYOUT_PITCH_ALIGN);
+    if (owner == 0) return device->image_pitch;
+    const int pitch = YD__ROUND_UP(channels, YD__LAYOUT_PITCH_ALIGN);
+    return pitch % YD__LAYOUT_PADDED_PITCH == 0 ? pitch + device->pitch_padding : pitch;
 }
 
 yd__view yd__plan_view(const yd__plan *plan, const yd__device *device, void *arena, int images,
@@ -26491,6 +26727,7 @@ size_t yd__plan_conv_workspace(const yd__plan *plan, yd__device *device,
         op.conv = yd__plan_conv(plan, step->node);
         op.x = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->x);
         op.y = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->y);
+        op.coarse = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->coarse);
         op.y.c = op.conv.out_channels;
         op.y.pitch = YD__MAX(op.y.pitch, op.y.c);
         op.candidates.first = node->first_score;
@@ -37334,6 +37571,7 @@ typedef struct yd__cpu_train_kernels {
                             int first);
     /* The transposes of the output's and the filter's transform. NULL where `transform` is. */
     yd__transform_kernel *transform_transposed;
+    yd__rows_kernel *transform_rows_transposed; /* only the output's */
 
     /* With g = y * activation'(u), adds each channel's sum of g to `sums`, and that of
      * g * (z - mean) to `products`. */
@@ -37369,6 +37607,8 @@ YD__SHARED size_t yd__direct_wgrad_workspace(const yd__cpu *cpu, const yd__conv_
 YD__SHARED void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
 YD__SHARED size_t yd__winograd_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
 YD__SHARED void yd__winograd_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
+YD__SHARED size_t yd__stem_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__stem_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
 
 /* The two gradients of an op with `positive_cells`, without its bn_ranges. They take this much
  * before the workspace of one without. */
@@ -37382,7 +37622,7 @@ YD__SHARED void yd__head_backward_weights(yd__cpu *cpu, const yd__conv_op *op);
 
 #include <string.h>
 
-enum { YD__LOSS_BAND_CELLS = 384 };
+enum { YD__LOSS_BAND_CELLS = 384, YD__LOSS_LEAD_CELLS = 6 /* how far ahead to prefetch */ };
 
 typedef struct yd__loss_job {
     const yd__loss_op *op;
@@ -37488,14 +37728,18 @@ static void yd__loss_add_objects(yd__loss_band *band)
 {
     const yd__head_outputs *heads = &band->op->heads;
     const float *ciou_target = band->ciou_targets;
+    const size_t lead = (size_t)YD__LOSS_LEAD_CELLS * heads->levels[band->level].pitch;
     for (int y = band->top; y < band->bottom; y++)
         for (int x = 0; x < heads->levels[band->level].w; x++)
             for (int anchor = 0; anchor < heads->anchor_count; anchor++) {
-                float logit = yd__loss_logits(band, anchor, y, x)[YD__PRED_OBJECT], grad;
+                const float *logit = yd__loss_logits(band, anchor, y, x) + YD__PRED_OBJECT;
+                float *gradient = yd__loss_gradient(band, anchor, y, x), grad;
+                yd__prefetch(logit, lead);
                 band->sums.object +=
-                    yd__loss_object(&band->op->settings, logit, *ciou_target++, &grad);
-                float *gradient = yd__loss_gradient(band, anchor, y, x);
-                if (gradient) gradient[YD__PRED_OBJECT] = band->factors[YD__LOSS_OBJECT] * grad;
+                    yd__loss_object(&band->op->settings, *logit, *ciou_target++, &grad);
+                if (!gradient) continue;
+                yd__prefetch(gradient + YD__PRED_OBJECT, lead);
+                gradient[YD__PRED_OBJECT] = band->factors[YD__LOSS_OBJECT] * grad;
             }
 }
 
@@ -38077,13 +38321,18 @@ size_t yd__cpu_conv_backward_workspace(yd__device *device, const yd__conv_op *op
 {
     const yd__cpu *cpu = yd__cpu_of(device);
     const size_t wgrad = yd__winograd_suits(cpu, &op->conv) ? yd__winograd_wgrad_workspace(cpu, op)
-                                                            : yd__direct_wgrad_workspace(cpu, op);
+                                                            : yd__direct_wgrad_workspace(cpu, op) +
+                                                                  yd__stem_wgrad_workspace(cpu, op);
     /* The data gradient needs no more than the forward pass. */
     const size_t forward = yd__cpu_conv_workspace(device, op);
     const size_t head = op->candidates.step > 1
                             ? yd__conv_hook_bytes(op) + yd__head_backward_workspace(cpu, op)
                             : 0;
-    return head + yd__conv_hook_bytes(op) + YD__MAX(wgrad, forward);
+    const size_t most = head + yd__conv_hook_bytes(op) + YD__MAX(wgrad, forward);
+    if (op->coarse.c == 0) return most;
+    const yd__conv_op coarse = yd__conv_coarse_op(op);
+    return YD__MAX(most,
+                   yd__conv_coarse_bytes(op) + yd__cpu_conv_backward_workspace(device, &coarse));
 }
 
 static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
@@ -38096,8 +38345,9 @@ static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook
     job.hook = phases == 1 ? hook : NULL;
     yd__hook_begin(hook, yd__shard_count(yd__view_pixels(&op->x)));
     for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
-        const float *panels =
-            (const float *)op->packed + yd__conv_panels_start(cpu, conv, job.bundle, true);
+        const float *panels = (const float *)op->packed +
+                              yd__conv_panels_start(cpu, conv, job.bundle, true) +
+                              (size_t)op->coarse.c * conv->out_channels;
         for (int phase = 0; phase < phases; phase++) {
             yd__igemm_axis y = yd__igemm_backward_axis(conv, phase / conv->stride);
             yd__igemm_axis x = yd__igemm_backward_axis(conv, phase % conv->stride);
@@ -38113,9 +38363,8 @@ static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook
     if (hook && !job.hook) yd__hook_run_alone(cpu, hook, &op->x);
 }
 
-void yd__cpu_conv_backward_data(yd__device *device, const yd__conv_op *op)
+static void yd__conv_dgrad(yd__cpu *cpu, const yd__conv_op *op)
 {
-    yd__cpu *cpu = yd__cpu_of(device);
     const yd__conv_op rest = yd__conv_after_hook(op);
     yd__bn_hook sums = YD__ZERO;
     if (op->bn_ranges) sums = yd__bn_ranges_hook(cpu, op->bn_ranges, &op->x, op->workspace);
@@ -38136,26 +38385,57 @@ static void yd__conv_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     const yd__conv_op rest = yd__conv_after_hook(op);
     if (yd__winograd_suits(cpu, &op->conv))
         yd__winograd_wgrad(cpu, &rest, hook);
+    else if (yd__stem_suits(cpu, op))
+        yd__stem_wgrad(cpu, &rest, hook);
     else
         yd__direct_wgrad(cpu, &rest, hook);
     if (op->bias_gradient) yd__cpu_add_channel_sums(cpu, &op->y, op->workspace, op->bias_gradient);
 }
 
+/* The coarse channels' part of either gradient, or of both, from one sum over y's gradient. */
+static void yd__conv_coarse_gradients(yd__cpu *cpu, const yd__conv_op *wgrad,
+                                      const yd__conv_op *dgrad)
+{
+    if (dgrad && !dgrad->coarse.data) dgrad = NULL;
+    const yd__conv_op *either = wgrad ? wgrad : dgrad;
+    if (!either || either->coarse.c == 0) return;
+    yd__conv_op coarse = yd__conv_coarse_op(either);
+    yd__move_op sum = YD__ZERO;
+    sum.x = coarse.y;
+    sum.y = either->y;
+    sum.window = sum.y.w / sum.x.w;
+    yd__cpu_upsample_backward(&cpu->device, &sum);
+    if (wgrad) yd__conv_wgrad(cpu, &coarse, NULL);
+    if (!dgrad) return;
+    coarse = yd__conv_coarse_op(dgrad);
+    yd__conv_dgrad(cpu, &coarse);
+}
+
+void yd__cpu_conv_backward_data(yd__device *device, const yd__conv_op *op)
+{
+    yd__conv_coarse_gradients(yd__cpu_of(device), NULL, op);
+    yd__conv_dgrad(yd__cpu_of(device), op);
+}
+
 void yd__cpu_conv_backward_weights(yd__device *device, const yd__conv_op *op)
 {
+    yd__cpu *cpu = yd__cpu_of(device);
     if (op->y.n == 0) return;
     if (op->candidates.positive_cells)
-        yd__head_backward_weights(yd__cpu_of(device), op);
+        yd__head_backward_weights(cpu, op);
     else
-        yd__conv_wgrad(yd__cpu_of(device), op, NULL);
+        yd__conv_wgrad(cpu, op, NULL);
+    yd__conv_coarse_gradients(cpu, op, NULL);
 }
 
 bool yd__cpu_conv_bn_backward(yd__device *device, const yd__conv_bn_op *op)
 {
+    yd__cpu *cpu = yd__cpu_of(device);
     if (!op->bn.z.data || op->bn.z.n == 0) return false;
-    yd__bn_hook backward = yd__bn_backward_hook(yd__cpu_of(device), &op->bn);
-    yd__conv_wgrad(yd__cpu_of(device), &op->wgrad, &backward.hook);
-    if (op->dgrad.x.data) yd__cpu_conv_backward_data(device, &op->dgrad);
+    yd__bn_hook backward = yd__bn_backward_hook(cpu, &op->bn);
+    yd__conv_wgrad(cpu, &op->wgrad, &backward.hook);
+    yd__conv_coarse_gradients(cpu, &op->wgrad, &op->dgrad);
+    if (op->dgrad.x.data) yd__conv_dgrad(cpu, &op->dgrad);
     return true;
 }
 
@@ -39067,6 +39347,20 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
+    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
+    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
+    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
+        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
+        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
+        YD__SIMD(combine)(matrix, transposed, rows, columns, in, out);
+        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
+    }
+}
+
 /* ======== src/train/cpu/simd_backward.inc, continued ======== */
 
 YD__SIMD_INLINE void YD__SIMD(transpose_stage)(const yd__winograd_scheme *scheme,
@@ -39089,6 +39383,14 @@ YD__KERNEL void YD__SIMD(transform_transposed)(yd__winograd_kind kind, yd__winog
         YD__SIMD(transpose_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2], stage, work);
     else
         YD__SIMD(transpose_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2_F4], stage, work);
+}
+
+YD__KERNEL void YD__SIMD(transform_rows_transposed)(yd__winograd_stage stage,
+                                                    const yd__transform *work)
+{
+    const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
+    (void)stage;
+    YD__SIMD(combine_rows)(scheme->output, true, scheme->products, scheme->outputs, work);
 }
 #endif
 
@@ -39124,8 +39426,10 @@ static const yd__cpu_train_kernels YD__SIMD(kernels) = {
     YD__SIMD(depthwise_wgrad),
 #ifdef YD__DIRECT_ONLY
     NULL,
+    NULL,
 #else
     YD__SIMD(transform_transposed),
+    YD__SIMD(transform_rows_transposed),
 #endif
     YD__SIMD(bn_backward_reduce),
     YD__SIMD(bn_backward),
@@ -39800,6 +40104,20 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
+    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
+    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
+    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
+        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
+        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
+        YD__SIMD(combine)(matrix, transposed, rows, columns, in, out);
+        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
+    }
+}
+
 /* ======== src/train/cpu/simd_backward.inc, continued ======== */
 
 YD__SIMD_INLINE void YD__SIMD(transpose_stage)(const yd__winograd_scheme *scheme,
@@ -39822,6 +40140,14 @@ YD__KERNEL void YD__SIMD(transform_transposed)(yd__winograd_kind kind, yd__winog
         YD__SIMD(transpose_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2], stage, work);
     else
         YD__SIMD(transpose_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2_F4], stage, work);
+}
+
+YD__KERNEL void YD__SIMD(transform_rows_transposed)(yd__winograd_stage stage,
+                                                    const yd__transform *work)
+{
+    const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
+    (void)stage;
+    YD__SIMD(combine_rows)(scheme->output, true, scheme->products, scheme->outputs, work);
 }
 #endif
 
@@ -39857,8 +40183,10 @@ static const yd__cpu_train_kernels YD__SIMD(kernels) = {
     YD__SIMD(depthwise_wgrad),
 #ifdef YD__DIRECT_ONLY
     NULL,
+    NULL,
 #else
     YD__SIMD(transform_transposed),
+    YD__SIMD(transform_rows_transposed),
 #endif
     YD__SIMD(bn_backward_reduce),
     YD__SIMD(bn_backward),
@@ -40533,6 +40861,20 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
+    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
+    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
+    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
+        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
+        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
+        YD__SIMD(combine)(matrix, transposed, rows, columns, in, out);
+        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
+    }
+}
+
 /* ======== src/train/cpu/simd_backward.inc, continued ======== */
 
 YD__SIMD_INLINE void YD__SIMD(transpose_stage)(const yd__winograd_scheme *scheme,
@@ -40555,6 +40897,14 @@ YD__KERNEL void YD__SIMD(transform_transposed)(yd__winograd_kind kind, yd__winog
         YD__SIMD(transpose_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2], stage, work);
     else
         YD__SIMD(transpose_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2_F4], stage, work);
+}
+
+YD__KERNEL void YD__SIMD(transform_rows_transposed)(yd__winograd_stage stage,
+                                                    const yd__transform *work)
+{
+    const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
+    (void)stage;
+    YD__SIMD(combine_rows)(scheme->output, true, scheme->products, scheme->outputs, work);
 }
 #endif
 
@@ -40590,8 +40940,10 @@ static const yd__cpu_train_kernels YD__SIMD(kernels) = {
     YD__SIMD(depthwise_wgrad),
 #ifdef YD__DIRECT_ONLY
     NULL,
+    NULL,
 #else
     YD__SIMD(transform_transposed),
+    YD__SIMD(transform_rows_transposed),
 #endif
     YD__SIMD(bn_backward_reduce),
     YD__SIMD(bn_backward),
@@ -41263,6 +41615,20 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
     }
 }
 
+YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
+    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
+    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
+    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
+        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
+        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
+        YD__SIMD(combine)(matrix, transposed, rows, columns, in, out);
+        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
+    }
+}
+
 /* ======== src/train/cpu/simd_backward.inc, continued ======== */
 
 YD__SIMD_INLINE void YD__SIMD(transpose_stage)(const yd__winograd_scheme *scheme,
@@ -41285,6 +41651,14 @@ YD__KERNEL void YD__SIMD(transform_transposed)(yd__winograd_kind kind, yd__winog
         YD__SIMD(transpose_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2], stage, work);
     else
         YD__SIMD(transpose_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2_F4], stage, work);
+}
+
+YD__KERNEL void YD__SIMD(transform_rows_transposed)(yd__winograd_stage stage,
+                                                    const yd__transform *work)
+{
+    const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
+    (void)stage;
+    YD__SIMD(combine_rows)(scheme->output, true, scheme->products, scheme->outputs, work);
 }
 #endif
 
@@ -41320,8 +41694,10 @@ static const yd__cpu_train_kernels YD__SIMD(kernels) = {
     YD__SIMD(depthwise_wgrad),
 #ifdef YD__DIRECT_ONLY
     NULL,
+    NULL,
 #else
     YD__SIMD(transform_transposed),
+    YD__SIMD(transform_rows_transposed),
 #endif
     YD__SIMD(bn_backward_reduce),
     YD__SIMD(bn_backward),
@@ -42534,6 +42910,7 @@ typedef struct yd__wgrad_job {
     yd__igemm igemm;
     yd__bundles bundles;
     size_t filter;       /* the rows of a panel */
+    size_t filter_pitch; /* in the gradient */
     size_t shard_floats; /* of all panels */
     int shards, parts;
     float *partials, *gradient;
@@ -42549,6 +42926,8 @@ static yd__wgrad_job yd__wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
     job.train_kernels = cpu->train_kernels;
     job.op = op;
     job.bundles = yd__bundles_of(cpu, conv);
+    if (op->x.c < conv->in_channels) job.bundles.in = job.bundles.group_in = op->x.c;
+    job.filter_pitch = (size_t)conv->in_channels / conv->groups * conv->kernel * conv->kernel;
     job.filter = (size_t)yd__bundle_depth(&job.bundles, false) * conv->kernel * conv->kernel;
     job.shard_floats = job.filter * YD__ROUND_UP(job.bundles.out, cpu->kernels->lanes);
     size_t shards = YD__MIN(yd__view_pixels(&op->y) / YD__WGRAD_SHARD_PIXELS,
@@ -42625,7 +43004,7 @@ static void yd__wgrad_add_panel(void *context, int task, int thread)
         /* A bundle of several groups is no deeper than a slice. */
         const int group = depth > group_in ? (first + c) / job->bundles.group_out : 0;
         for (size_t tap = 0; tap < taps; tap++) {
-            float *to = job->gradient + (size_t)(first + c) * group_in * taps + tap;
+            float *to = job->gradient + (first + c) * job->filter_pitch + tap;
             const float *from = panel + (tap * depth + (size_t)group * group_in) * padded + c;
             for (int k = slice.first; k < YD__MIN(slice.end, group_in); k++)
                 to[k * taps] += from[k * padded];
@@ -42639,7 +43018,6 @@ void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     const yd__igemm_axis axis = yd__igemm_forward_axis(conv);
     yd__wgrad_job job = yd__wgrad_shape(cpu, op);
     const int panels = YD__CEIL_DIV(job.bundles.out, cpu->kernels->panel_width);
-    const size_t filter = (size_t)job.bundles.group_in * conv->kernel * conv->kernel;
     int cached_parts =
         (int)YD__MIN(YD__CEIL_DIV(job.shard_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
     job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.shards, panels));
@@ -42647,11 +43025,65 @@ void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     job.hook = hook;
     for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
         job.igemm = yd__bundle_igemm(&job.bundles, job.bundle, axis, axis, &op->x, &op->y);
-        job.gradient = op->weight_gradient + job.bundle * filter * job.bundles.out;
+        job.gradient =
+            op->weight_gradient + op->coarse.c + job.bundle * job.filter_pitch * job.bundles.out;
         yd__pool_run(cpu->pool, job.shards * job.parts, yd__wgrad_sum_shard, &job);
         yd__pool_run(cpu->pool, panels * yd__most_slices(yd__bundle_depth(&job.bundles, false)),
                      yd__wgrad_add_panel, &job);
     }
+}
+
+/* ======== src/train/cpu/wgrad_stem.c ======== */
+
+/* The weight gradient of YOLOv5's stem, by the method of its forward pass. Each shard sums the
+ * gradient of the transformed weights, and those are added in order and then transformed back. */
+
+#include <string.h>
+
+enum { YD__STEM_WGRAD_SHARDS = 64 };
+
+typedef struct yd__stem_wgrad_job {
+    yd__stem_job stem;
+    const yd__cpu_train_kernels *kernels;
+} yd__stem_wgrad_job;
+
+size_t yd__stem_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op)
+{
+    return yd__stem_workspace(cpu, op) +
+           YD__STEM_WGRAD_SHARDS * yd__stem_packed_bytes(cpu, &op->conv);
+}
+
+static void yd__stem_wgrad_multiply(const yd__stem_job *job, const yd__patches *patches,
+                                    yd__strip gradient, int matrix, float *scratch)
+{
+    const yd__cpu_train_kernels *kernels = ((const yd__stem_wgrad_job *)job)->kernels;
+    const int wide = job->kernels->panel_width, channels = job->op->y.c;
+    float *panels = job->matrices + matrix * yd__stem_matrix_floats(&job->op->conv);
+    for (int c = 0; c < channels; c += wide) {
+        const yd__strip columns = {gradient.data + c, gradient.pitch};
+        kernels->wgrad(patches, columns, YD__MIN(channels - c, wide),
+                       panels + (size_t)c * 2 * YD__STEM_DEPTH, scratch);
+    }
+}
+
+void yd__stem_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
+{
+    const size_t floats = yd__stem_packed_bytes(cpu, &op->conv) / sizeof(float);
+    yd__stem_wgrad_job job = {YD__ZERO, cpu->train_kernels};
+    yd__stem_job *stem = &job.stem;
+    stem->op = op;
+    stem->hook = hook;
+    stem->shards = yd__stem_shards(op, YD__STEM_WGRAD_SHARDS);
+    stem->transposed = cpu->train_kernels->transform_rows_transposed;
+    stem->matrices = (float *)op->workspace + yd__stem_workspace(cpu, op) / sizeof(float);
+    stem->multiply = yd__stem_wgrad_multiply;
+    stem->product_rows = 2 * YD__STEM_DEPTH;
+    memset(stem->matrices, 0, stem->shards * floats * sizeof(float));
+    yd__stem_run(cpu, stem);
+
+    const yd__strip total = {stem->matrices, 0}, others = {stem->matrices + floats, floats};
+    cpu->kernels->copy(total, others, stem->shards - 1, (int)floats, true);
+    yd__stem_transform_filters(cpu, &op->conv, total.data, op->weight_gradient, true);
 }
 
 /* ======== src/train/cpu/wgrad_winograd.c ======== */
@@ -42663,7 +43095,7 @@ void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
 #include <string.h>
 
 enum {
-    YD__WINOGRAD_BLOCK_TILES = 48,  /* half as many if they have more than 6x6 places */
+    YD__WINOGRAD_BLOCK_TILES = 48,
     YD__WINOGRAD_SHARD_TILES = 384, /* at least, so that clearing and adding the shards is cheap */
     YD__WINOGRAD_MAX_SHARDS = 64,
     YD__WINOGRAD_MAX_FLOATS = 8 << 20, /* over all shards */
@@ -42674,7 +43106,6 @@ typedef struct yd__winograd_wgrad_job {
     const yd__cpu_train_kernels *train_kernels;
     const yd__conv_op *op;
     yd__tiling tiling;
-    int block_tiles;
     size_t thread_floats, shard_floats; /* the workspace is the threads' buffers, then the shards */
     int shards, parts, slices; /* parts of the output channels, and slices of the input's */
     float *partials;
@@ -42687,9 +43118,8 @@ static yd__winograd_wgrad_job yd__winograd_wgrad_shape(const yd__cpu *cpu, const
     job.train_kernels = cpu->train_kernels;
     job.op = op;
     job.tiling = yd__tiling_of(cpu, op, false);
-    job.block_tiles = YD__WINOGRAD_BLOCK_TILES / (job.tiling.places > 6 * 6 ? 2 : 1);
-    job.thread_floats = yd__tile_buffer_floats(&job.tiling, job.block_tiles, op->x.c) +
-                        yd__tile_buffer_floats(&job.tiling, job.block_tiles, op->y.c) +
+    job.thread_floats = yd__tile_buffer_floats(&job.tiling, YD__WINOGRAD_BLOCK_TILES, op->x.c) +
+                        yd__tile_buffer_floats(&job.tiling, YD__WINOGRAD_BLOCK_TILES, op->y.c) +
                         (size_t)YD__BLOCK_PIXELS * cpu->kernels->panel_width;
     job.shard_floats = yd__winograd_pass_floats(&op->conv);
     size_t shards = job.tiling.count / YD__WINOGRAD_SHARD_TILES;
@@ -42734,9 +43164,9 @@ static void yd__winograd_sum_shard(void *context, int task, int thread)
     const yd__tiling *tiling = &sliced;
     float *memory = (float *)job->op->workspace + thread * job->thread_floats;
     const yd__tile_buffer sources =
-        yd__tile_buffer_at(tiling, job->block_tiles, tiling->source.c, &memory);
+        yd__tile_buffer_at(tiling, YD__WINOGRAD_BLOCK_TILES, tiling->source.c, &memory);
     const yd__tile_buffer gradients =
-        yd__tile_buffer_at(tiling, job->block_tiles, part.end - part.first, &memory);
+        yd__tile_buffer_at(tiling, YD__WINOGRAD_BLOCK_TILES, part.end - part.first, &memory);
     for (int matrix = 0; matrix < tiling->scheme->weights * tiling->scheme->weights; matrix++)
         for (int c = part.first; c < part.end; c += wide)
             memset(yd__winograd_wgrad_panel(job, shard, matrix, c, slice.first), 0,
@@ -42744,7 +43174,7 @@ static void yd__winograd_sum_shard(void *context, int task, int thread)
 
     size_t first = tiling->count * shard / job->shards;
     const size_t end = tiling->count * (shard + 1) / job->shards;
-    for (size_t left = YD__CEIL_DIV(end - first, job->block_tiles); left > 0; left--) {
+    for (size_t left = YD__CEIL_DIV(end - first, YD__WINOGRAD_BLOCK_TILES); left > 0; left--) {
         const int count = (int)((end - first) / left);
         const float *starts[YD__BLOCK_PIXELS];
         yd__prefetchers ahead;
@@ -52450,8 +52880,10 @@ typedef struct yd__backward_step {
     yd__step forward;              /* the node and its tensors */
     bool needs_wgrad, needs_dgrad; /* whether the convolution, and its input, get gradients */
     bool needs_bn_gradients;       /* whether gamma and beta do */
-    bool adds_to_x, adds_to_residual;
-    yd__block_kind x_block, residual_block; /* the blocks that hold their values by then */
+    bool needs_coarse_gradient;
+    bool adds_to_x, adds_to_residual, adds_to_coarse;
+    yd__block_kind x_block, residual_block,
+        coarse_block; /* the blocks that hold their values by then */
     /* For a backend with accumulators: what the data gradient sums for later steps, and whether
      * earlier ones have taken all the sums of this step's BN. */
     yd__plan_bn_range bn_ranges[YD__MAX_BN_RANGES];
@@ -52464,8 +52896,9 @@ typedef struct yd__backward_step {
  *
  * With `recomputes`, the plan does activation checkpointing: it recomputes BN's outputs in the
  * backward pass, to the same bits. */
-YD__SHARED yd_status yd__plan_compile_training(const yd__model *model, const bool *frozen,
-                                               bool recomputes, yd__plan *plan, yd_error *err);
+YD__SHARED yd_status yd__plan_compile_training(const yd__model *model, const yd__device *device,
+                                               const bool *frozen, bool recomputes, yd__plan *plan,
+                                               yd_error *err);
 
 /* The workspace that the loss needs and, if the plan has one, the backward pass. */
 YD__SHARED size_t yd__plan_train_workspace(const yd__plan *plan, yd__device *device);
@@ -52515,9 +52948,10 @@ yd_status yd__net_create_training(const yd__model *model, yd__device *device, co
     plans[YD__PLAN_INFERENCE].train_workspace =
         yd__plan_train_workspace; /* for validation's loss */
     yd_status status =
-        yd__plan_compile_training(model, frozen, false, &plans[YD__PLAN_TRAINING], err);
+        yd__plan_compile_training(model, device, frozen, false, &plans[YD__PLAN_TRAINING], err);
     if (status == YD_OK && device->recompute_threshold > 0)
-        status = yd__plan_compile_training(model, frozen, true, &plans[YD__PLAN_RECOMPUTING], err);
+        status = yd__plan_compile_training(model, device, frozen, true,
+                                           &plans[YD__PLAN_RECOMPUTING], err);
     if (status == YD_OK) status = yd__net_extend_derived(*net, err);
     if (status != YD_OK) {
         yd__net_destroy(*net);
@@ -52679,11 +53113,14 @@ static void yd__net_conv_backward(const yd__net *net, const yd__backward_step *b
 
     op.wgrad = op.dgrad;
     op.wgrad.x = yd__net_view(net, back->x_block, step->x);
+    op.wgrad.coarse = yd__net_view(net, back->coarse_block, step->coarse);
     op.wgrad.weight_gradient = gradients + node->weight;
     op.wgrad.bias_gradient = node->has_bn ? NULL : gradients + node->bias;
     op.dgrad.accumulate = back->adds_to_x;
     op.dgrad.bn_ranges = yd__net_bn_ranges(net, back, &ranges);
+    op.dgrad.accumulates_coarse = back->adds_to_coarse;
     if (!back->needs_dgrad) op.dgrad.x.data = NULL;
+    if (!back->needs_coarse_gradient) op.dgrad.coarse.data = NULL;
     if (back->needs_wgrad && device->train->conv_bn_backward(device, &op)) return;
     if (node->has_bn) device->train->bn_backward(device, &op.bn);
     if (back->needs_wgrad) device->train->conv_backward_weights(device, &op.wgrad);
@@ -53643,7 +54080,8 @@ static yd__block_kind yd__plan_recompute(yd__planner *planner, int tensor)
 {
     yd__plan *plan = planner->plan;
     if (!planner->is_recomputable[plan->tensors[tensor].place.owner]) return YD__BLOCK_VALUE;
-    if (planner->is_recomputed[tensor]) return YD__BLOCK_RECOMPUTED;
+    if (planner->is_recomputed[tensor] || plan->tensors[tensor].is_folded)
+        return YD__BLOCK_RECOMPUTED;
     /* Siblings are recomputed together. */
     if (plan->tensors[tensor].earlier_sibling != 0) tensor = plan->tensors[tensor].earlier_sibling;
     const int sibling = plan->tensors[tensor].later_sibling;
@@ -53693,11 +54131,17 @@ static void yd__plan_backward_step(yd__planner *planner, int index, int input)
 
     const bool reads_x = step.needs_wgrad || node->kind == YD__NODE_ATTENTION;
     if (reads_x) step.x_block = yd__plan_recompute(planner, node->inputs[0]);
+    const int folded = yd__plan_folded_part(plan, node->inputs[input]);
+    if (reads_x && folded != 0)
+        step.coarse_block = yd__plan_recompute(planner, plan->model->nodes[folded - 1].inputs[0]);
+    step.needs_coarse_gradient = folded != 0 && plan->tensors[folded].needs_gradient;
     yd__plan_zero_gaps(planner, step.forward.y);
     yd__plan_zero_gaps(planner, sibling_y);
     step.adds_to_residual = yd__plan_write_gradient(planner, step.forward.residual);
     yd__plan_share_gradient(planner, &step);
     if (step.needs_dgrad) step.adds_to_x = yd__plan_write_gradient(planner, step.forward.x);
+    if (step.needs_coarse_gradient)
+        step.adds_to_coarse = yd__plan_write_gradient(planner, step.forward.coarse);
     yd__plan_fuse_sums(planner, &step);
     for (int c = 0; step.needs_dgrad && node->kind == YD__NODE_CONV && c < step.forward.x.count;
          c++)
@@ -53708,6 +54152,9 @@ static void yd__plan_backward_step(yd__planner *planner, int index, int input)
     yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.residual);
     if (step.needs_dgrad) yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.x);
     if (reads_x) yd__planner_touch(planner, step.x_block, step.forward.x);
+    if (step.needs_coarse_gradient)
+        yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.coarse);
+    if (reads_x) yd__planner_touch(planner, step.coarse_block, step.forward.coarse);
     yd__planner_touch_saved(planner, index);
     yd__plan_push(planner, &step);
 }
@@ -53763,10 +54210,11 @@ size_t yd__plan_train_workspace(const yd__plan *plan, yd__device *device)
     return YD__MAX(loss, backward);
 }
 
-yd_status yd__plan_compile_training(const yd__model *model, const bool *frozen, bool recomputes,
-                                    yd__plan *plan, yd_error *err)
+yd_status yd__plan_compile_training(const yd__model *model, const yd__device *device,
+                                    const bool *frozen, bool recomputes, yd__plan *plan,
+                                    yd_error *err)
 {
-    YD__TRY(yd__plan_compile(model, true, plan, err));
+    YD__TRY(yd__plan_compile(model, device, true, plan, err));
     plan->training = true;
     plan->train_workspace = yd__plan_train_workspace;
     yd__planner planner = YD__ZERO;

@@ -18,7 +18,7 @@
 
 #include <math.h>
 
-enum { YD__BACKEND_VERSION = 11 };
+enum { YD__BACKEND_VERSION = 12 };
 
 struct yd__recipe;
 typedef struct yd__device yd__device;
@@ -69,11 +69,19 @@ typedef struct yd__candidates {
 /* A result's rounding may depend on inputs this many pixels beyond a kernel larger than 1x1. */
 enum { YD__CONV_TILE_MARGIN = 3 };
 
+enum { YD__COARSE_CHANNELS_ALIGN = 64 };
+
 typedef struct yd__conv_op {
     yd__conv conv;
     const void *packed;
     yd__view x, y;
     void *workspace;
+
+    /* Only a device that folds upsampling gets this, and only in a plain 1x1: the first input
+     * channels are these, upsampled to the size of x, which has the rest. conv_backward_data leaves
+     * them out if they have no data. */
+    yd__view coarse;
+    bool accumulates_coarse;
 
     /* conv_forward: y = activation(conv(x) * scale + shift) + residual, each part optional. Or, for
      * BN in training, y = conv(x), and `stats` gets each channel's sum, then each one's sum of
@@ -268,11 +276,14 @@ struct yd__device {
     const struct yd__train_ops *train; /* NULL unless it was opened for training */
     yd__precision precision;
     int image_pitch; /* `render` clears the channels past the third; all other padding is junk */
+    /* Added to a pitch with a large power of two in it, which would crowd a few cache sets. */
+    int pitch_padding;
     size_t element_bytes; /* of activations */
     size_t chunk_bytes;   /* the activation memory that suits one pass of inference */
     /* Activation checkpointing: training that would take more bytes than this recomputes BN's
      * outputs in the backward pass. With 0 it never does. */
     size_t recompute_threshold;
+    bool folds_upsampling; /* its convolutions take `coarse` */
     char description[128];
     int node; /* of the model, while the net queues a convolution or its BN: for profiles */
 };

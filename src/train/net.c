@@ -36,9 +36,10 @@ yd_status yd__net_create_training(const yd__model *model, yd__device *device, co
     plans[YD__PLAN_INFERENCE].train_workspace =
         yd__plan_train_workspace; /* for validation's loss */
     yd_status status =
-        yd__plan_compile_training(model, frozen, false, &plans[YD__PLAN_TRAINING], err);
+        yd__plan_compile_training(model, device, frozen, false, &plans[YD__PLAN_TRAINING], err);
     if (status == YD_OK && device->recompute_threshold > 0)
-        status = yd__plan_compile_training(model, frozen, true, &plans[YD__PLAN_RECOMPUTING], err);
+        status = yd__plan_compile_training(model, device, frozen, true,
+                                           &plans[YD__PLAN_RECOMPUTING], err);
     if (status == YD_OK) status = yd__net_extend_derived(*net, err);
     if (status != YD_OK) {
         yd__net_destroy(*net);
@@ -200,11 +201,14 @@ static void yd__net_conv_backward(const yd__net *net, const yd__backward_step *b
 
     op.wgrad = op.dgrad;
     op.wgrad.x = yd__net_view(net, back->x_block, step->x);
+    op.wgrad.coarse = yd__net_view(net, back->coarse_block, step->coarse);
     op.wgrad.weight_gradient = gradients + node->weight;
     op.wgrad.bias_gradient = node->has_bn ? NULL : gradients + node->bias;
     op.dgrad.accumulate = back->adds_to_x;
     op.dgrad.bn_ranges = yd__net_bn_ranges(net, back, &ranges);
+    op.dgrad.accumulates_coarse = back->adds_to_coarse;
     if (!back->needs_dgrad) op.dgrad.x.data = NULL;
+    if (!back->needs_coarse_gradient) op.dgrad.coarse.data = NULL;
     if (back->needs_wgrad && device->train->conv_bn_backward(device, &op)) return;
     if (node->has_bn) device->train->bn_backward(device, &op.bn);
     if (back->needs_wgrad) device->train->conv_backward_weights(device, &op.wgrad);

@@ -240,7 +240,8 @@ static yd__block_kind yd__plan_recompute(yd__planner *planner, int tensor)
 {
     yd__plan *plan = planner->plan;
     if (!planner->is_recomputable[plan->tensors[tensor].place.owner]) return YD__BLOCK_VALUE;
-    if (planner->is_recomputed[tensor]) return YD__BLOCK_RECOMPUTED;
+    if (planner->is_recomputed[tensor] || plan->tensors[tensor].is_folded)
+        return YD__BLOCK_RECOMPUTED;
     /* Siblings are recomputed together. */
     if (plan->tensors[tensor].earlier_sibling != 0) tensor = plan->tensors[tensor].earlier_sibling;
     const int sibling = plan->tensors[tensor].later_sibling;
@@ -290,11 +291,17 @@ static void yd__plan_backward_step(yd__planner *planner, int index, int input)
 
     const bool reads_x = step.needs_wgrad || node->kind == YD__NODE_ATTENTION;
     if (reads_x) step.x_block = yd__plan_recompute(planner, node->inputs[0]);
+    const int folded = yd__plan_folded_part(plan, node->inputs[input]);
+    if (reads_x && folded != 0)
+        step.coarse_block = yd__plan_recompute(planner, plan->model->nodes[folded - 1].inputs[0]);
+    step.needs_coarse_gradient = folded != 0 && plan->tensors[folded].needs_gradient;
     yd__plan_zero_gaps(planner, step.forward.y);
     yd__plan_zero_gaps(planner, sibling_y);
     step.adds_to_residual = yd__plan_write_gradient(planner, step.forward.residual);
     yd__plan_share_gradient(planner, &step);
     if (step.needs_dgrad) step.adds_to_x = yd__plan_write_gradient(planner, step.forward.x);
+    if (step.needs_coarse_gradient)
+        step.adds_to_coarse = yd__plan_write_gradient(planner, step.forward.coarse);
     yd__plan_fuse_sums(planner, &step);
     for (int c = 0; step.needs_dgrad && node->kind == YD__NODE_CONV && c < step.forward.x.count;
          c++)
@@ -305,6 +312,9 @@ static void yd__plan_backward_step(yd__planner *planner, int index, int input)
     yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.residual);
     if (step.needs_dgrad) yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.x);
     if (reads_x) yd__planner_touch(planner, step.x_block, step.forward.x);
+    if (step.needs_coarse_gradient)
+        yd__planner_touch(planner, YD__BLOCK_GRADIENT, step.forward.coarse);
+    if (reads_x) yd__planner_touch(planner, step.coarse_block, step.forward.coarse);
     yd__planner_touch_saved(planner, index);
     yd__plan_push(planner, &step);
 }
@@ -360,10 +370,11 @@ size_t yd__plan_train_workspace(const yd__plan *plan, yd__device *device)
     return YD__MAX(loss, backward);
 }
 
-yd_status yd__plan_compile_training(const yd__model *model, const bool *frozen, bool recomputes,
-                                    yd__plan *plan, yd_error *err)
+yd_status yd__plan_compile_training(const yd__model *model, const yd__device *device,
+                                    const bool *frozen, bool recomputes, yd__plan *plan,
+                                    yd_error *err)
 {
-    YD__TRY(yd__plan_compile(model, true, plan, err));
+    YD__TRY(yd__plan_compile(model, device, true, plan, err));
     plan->training = true;
     plan->train_workspace = yd__plan_train_workspace;
     yd__planner planner = YD__ZERO;

@@ -21,8 +21,10 @@ typedef struct yd__backward_step {
     yd__step forward;              /* the node and its tensors */
     bool needs_wgrad, needs_dgrad; /* whether the convolution, and its input, get gradients */
     bool needs_bn_gradients;       /* whether gamma and beta do */
-    bool adds_to_x, adds_to_residual;
-    yd__block_kind x_block, residual_block; /* the blocks that hold their values by then */
+    bool needs_coarse_gradient;
+    bool adds_to_x, adds_to_residual, adds_to_coarse;
+    yd__block_kind x_block, residual_block,
+        coarse_block; /* the blocks that hold their values by then */
     /* For a backend with accumulators: what the data gradient sums for later steps, and whether
      * earlier ones have taken all the sums of this step's BN. */
     yd__plan_bn_range bn_ranges[YD__MAX_BN_RANGES];
@@ -35,8 +37,9 @@ typedef struct yd__backward_step {
  *
  * With `recomputes`, the plan does activation checkpointing: it recomputes BN's outputs in the
  * backward pass, to the same bits. */
-YD__SHARED yd_status yd__plan_compile_training(const yd__model *model, const bool *frozen,
-                                               bool recomputes, yd__plan *plan, yd_error *err);
+YD__SHARED yd_status yd__plan_compile_training(const yd__model *model, const yd__device *device,
+                                               const bool *frozen, bool recomputes, yd__plan *plan,
+                                               yd_error *err);
 
 /* The workspace that the loss needs and, if the plan has one, the backward pass. */
 YD__SHARED size_t yd__plan_train_workspace(const yd__plan *plan, yd__device *device);

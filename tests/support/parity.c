@@ -41,12 +41,31 @@ static const yd__node *current_node(void)
     return &spy.model->nodes[spy.node];
 }
 
+/* Keeps the upsampling and the concat that a convolution's input stands for. */
+static void keep_folded(yd__device *device, const yd__conv_op *op)
+{
+    const yd__view *x = &op->x;
+    const yd__view whole = test_view(device, NULL, x->n, x->h, x->w, op->conv.in_channels, 0);
+    yd__move_op upsample = {.x = op->coarse, .y = whole, .window = x->w / op->coarse.w};
+    yd__move_op copy = {.x = *x, .y = *x, .window = 1};
+    upsample.y.c = op->coarse.c;
+    copy.y.data = (float *)whole.data + op->coarse.c;
+    copy.y.pitch = whole.pitch;
+    spy.real.upsample_forward(device, &upsample);
+    spy.real.upsample_forward(device, &copy);
+    if (current_node()->kind == YD__NODE_UPSAMPLE) keep(device, ++spy.node, &upsample.y);
+    keep(device, current_node()->inputs[0], &whole);
+}
+
 static void spy_conv(yd__device *device, const yd__conv_op *op)
 {
     yd__conv_op whole = *op; /* all of a head's logits are compared */
     whole.candidates = (yd__candidates){0};
     spy.real.conv_forward(device, &whole);
-    keep(device, current_node()->inputs[0], &op->x); /* a concat has no op of its own */
+    if (op->coarse.c > 0)
+        keep_folded(device, op);
+    else
+        keep(device, current_node()->inputs[0], &op->x); /* a concat has no op of its own */
     if (!op->stats && !op->accumulator) keep(device, ++spy.node, &op->y);
 }
 

@@ -1,4 +1,5 @@
 #include "support/models.h"
+#include "support/oracle.h"
 #include "support/rig.h"
 
 #include "infer/model/module.h"
@@ -170,6 +171,60 @@ static void check_recomputing(const char *yaml, const bool *frozen_layers)
     yd__model_free(model);
 }
 
+/* Layers 4 and 9 can be folded, the first into siblings. The input of the second has another
+ * reader. Layer 12 is read by a 3x3, and so cannot. */
+static const char upsampling_yaml[] =
+    "nc: 1\ndepth_multiple: 1\nwidth_multiple: 1\nanchors: [[10, 13], [20, 30], [40, 40]]\n"
+    "backbone:\n"
+    "- [-1, 1, Conv, [8, 4, 4, 0]]\n- [-1, 1, Conv, [24, 3, 2]]\n- [-1, 1, Conv, [8, 3, 2]]\n"
+    "- [-1, 1, Conv, [64, 1]]\n"
+    "head:\n"
+    "- [-1, 1, nn.Upsample, [None, 2, nearest]]\n- [[-1, 1], 1, Concat, [1]]\n"
+    "- [-1, 1, C3, [24]]\n- [-1, 1, Conv, [8, 1]]\n- [2, 1, Conv, [128, 1]]\n"
+    "- [-1, 1, nn.Upsample, [None, 4, nearest]]\n- [[-1, 0, 0], 1, Concat, [1]]\n"
+    "- [-1, 1, Conv, [40, 1]]\n"
+    "- [3, 1, nn.Upsample, [None, 2, nearest]]\n- [[-1, 7], 1, Concat, [1]]\n"
+    "- [-1, 1, Conv, [8, 3]]\n"
+    "- [[11, 14, 8], 1, Detect, [nc, anchors]]\n";
+
+static int folded_steps(const yd__plan *plan)
+{
+    int count = 0;
+    for (int i = 0; i < plan->step_count; i++) count += plan->steps[i].coarse.count > 0;
+    return count;
+}
+
+TEST(folding_an_upsampling_into_its_readers_changes_no_output_and_no_gradient)
+{
+    static const bool patterns[][16] = {{0},
+                                        {1, 1, 1, 1}, /* layer 4's input needs no gradient */
+                                        {0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1},
+                                        {1, 1, 1, 1, 1, 1, 1, 1, 0}};
+    yd__model *model = model_of(upsampling_yaml);
+    for (int p = 0; p < YD__COUNT(patterns); p++) {
+        const bool *frozen = test_freeze_layers(model, patterns[p]);
+        test_rig folding = test_rig_open(model, frozen), plain = test_rig_open(model, frozen);
+        yd__net_destroy(plain.net);
+        plain.device->folds_upsampling = false;
+        CHECK_OK(yd__net_create_training(model, plain.device, frozen, &plain.net, &test_error));
+        CHECK_EQ(folded_steps(&folding.net->plans[YD__PLAN_TRAINING]), 3);
+        CHECK_EQ(folded_steps(&plain.net->plans[YD__PLAN_TRAINING]), 0);
+
+        const double score = test_rig_score(&plain, false);
+        CHECK_NEAR(test_rig_score(&folding, false), score, 1e-6 * fabs(score));
+        const float *got = test_rig_gradients(&folding), *wanted = test_rig_gradients(&plain);
+        for (const yd__tensor_info *t = model->tensors; t < model->tensors + model->tensor_count;
+             t++)
+            if (t->section < YD__SECTION_STATISTICS)
+                oracle_check(t->key, got + t->offset, oracle_widen(wanted + t->offset, t->count),
+                             t->count, 1e-5);
+        test_rig_close(&folding);
+        test_rig_close(&plain);
+        test_rig_check_recomputing(model, frozen);
+    }
+    yd__model_free(model);
+}
+
 TEST(recomputing_activations_changes_no_gradient_and_no_statistic)
 {
     static const bool frozen[11] = {1, 0, 1, 0, 0, 1};
@@ -207,9 +262,9 @@ TEST(a_standard_model_copies_nothing_and_its_live_blocks_never_meet)
     for (int mode = 0; mode < YD__PLAN_MODES; mode++) {
         yd__plan plan;
         CHECK_OK(mode == YD__PLAN_INFERENCE
-                     ? yd__plan_compile(model, false, &plan, &test_error)
-                     : yd__plan_compile_training(model, NULL, mode == YD__PLAN_RECOMPUTING, &plan,
-                                                 &test_error));
+                     ? yd__plan_compile(model, device, false, &plan, &test_error)
+                     : yd__plan_compile_training(model, device, NULL, mode == YD__PLAN_RECOMPUTING,
+                                                 &plan, &test_error));
         CHECK_OK(yd__plan_lay_out(&plan, device, 64, 1280, 768, &test_error));
         for (const yd__step *step = plan.steps; step < plan.steps + plan.step_count; step++)
             CHECK_NE(model->nodes[step->node].kind, YD__NODE_CONCAT);
@@ -240,7 +295,7 @@ static int count_moves(const char *name)
 {
     yd__model *model = test_builtin_model(name, 0);
     yd__plan plan;
-    CHECK_OK(yd__plan_compile_training(model, NULL, false, &plan, &test_error));
+    CHECK_OK(yd__plan_compile_training(model, &(yd__device){0}, NULL, false, &plan, &test_error));
     size_t count = 0;
     const yd__backward_step *steps = yd__plan_backward_steps(&plan, &count);
     int moves = 0;
@@ -264,7 +319,7 @@ static int count_convs(const yd__model *model, bool all_branches, const char *in
 {
     yd__plan plan;
     int count = 0;
-    CHECK_OK(yd__plan_compile(model, all_branches, &plan, &test_error));
+    CHECK_OK(yd__plan_compile(model, &(yd__device){0}, all_branches, &plan, &test_error));
     for (const yd__step *step = plan.steps; step < plan.steps + plan.step_count; step++) {
         const yd__node *node = &model->nodes[step->node];
         count += node->kind == YD__NODE_CONV && strstr(node->module->path, in_path);

@@ -197,7 +197,6 @@ static int count_summers(const yd__backward_step *steps, int bn, int c)
     return summers;
 }
 
-/* The CPU ignores this part of a plan. */
 TEST(a_data_gradient_sums_only_what_is_finished_and_each_channel_once)
 {
     int summed = 0;
@@ -205,8 +204,9 @@ TEST(a_data_gradient_sums_only_what_is_finished_and_each_channel_once)
         yd__model *model = wire(seed);
         yd__plan plan;
         size_t count = 0;
-        CHECK_OK(yd__plan_compile_training(model, seed % 2 ? freeze_at_random(model, seed) : NULL,
-                                           false, &plan, &test_error));
+        CHECK_OK(yd__plan_compile_training(model, &(yd__device){0},
+                                           seed % 2 ? freeze_at_random(model, seed) : NULL, false,
+                                           &plan, &test_error));
         const yd__backward_step *steps = yd__plan_backward_steps(&plan, &count);
         for (int i = 0; i < (int)count; i++) {
             summed += steps[i].is_summed;

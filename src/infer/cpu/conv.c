@@ -1,5 +1,6 @@
 /* The forward convolution's ops. Each shape runs as an implicit GEMM or by Winograd's method.
- * The stem's transformed weights follow its direct ones, which serve its other passes. */
+ * The stem's transformed weights follow its direct ones, which serve the data gradient, and views
+ * with gaps. */
 #include "infer/cpu/candidates.h"
 #include "infer/cpu/direct.h"
 #include "infer/cpu/ops.h"
@@ -37,8 +38,8 @@ void yd__cpu_pack(yd__device *device, const yd__pack_op *ops, int count)
 size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    return yd__hook_partials_bytes(2 * op->y.c) + yd__candidates_workspace(op) +
-           yd__stem_workspace(cpu, op) +
+    return yd__hook_partials_bytes(2 * op->y.c) + yd__conv_coarse_bytes(op) +
+           yd__candidates_workspace(op) + yd__stem_workspace(cpu, op) +
            (yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op)
                                                : yd__conv_scratch_bytes(cpu, &op->conv));
 }
@@ -54,13 +55,35 @@ typedef struct yd__epilogue {
     yd__hook hook;
     const yd__cpu_kernels *kernels;
     const yd__conv_op *op;
+    yd__view coarse_y; /* the coarse channels' share of y, if there are any */
 } yd__epilogue;
+
+static void yd__epilogue_add_coarse(const yd__epilogue *epilogue, size_t start, int pixels,
+                                    yd__span channels)
+{
+    const yd__view *y = &epilogue->op->y, *coarse = &epilogue->coarse_y;
+    const int factor = y->w / coarse->w;
+    for (int run = 0; pixels > 0; start += run, pixels -= run) {
+        const size_t line = start / y->w / factor;
+        const int column = (int)(start % y->w);
+        run = YD__MIN(pixels, y->w - column);
+        for (int phase = 0; phase < YD__MIN(factor, run); phase++) {
+            const size_t from = line * coarse->w + (column + phase) / factor;
+            yd__strip to = yd__view_strip(y, start + phase, channels.first);
+            to.pitch *= factor;
+            epilogue->kernels->copy(to, yd__view_strip(coarse, from, channels.first),
+                                    YD__CEIL_DIV(run - phase, factor),
+                                    channels.end - channels.first, true);
+        }
+    }
+}
 
 static void yd__epilogue_run(const yd__hook *hook, int shard, size_t start, int pixels,
                              yd__span channels)
 {
     const yd__epilogue *epilogue = (const yd__epilogue *)hook;
     const yd__conv_op *op = epilogue->op;
+    if (op->coarse.c > 0) yd__epilogue_add_coarse(epilogue, start, pixels, channels);
     yd__pointwise work = YD__ZERO;
     work.pixels = pixels;
     work.channels = channels.end - channels.first;
@@ -101,10 +124,15 @@ void yd__cpu_conv_forward(yd__device *device, const yd__conv_op *given)
     hook->partials = (double *)op.workspace;
     hook->sum_count = op.stats || op.accumulator ? 2 * op.y.c : 0;
     op.workspace = (char *)op.workspace + yd__hook_partials_bytes(hook->sum_count);
+    if (op.coarse.c > 0) {
+        const yd__conv_op coarse = yd__conv_coarse_op(&op);
+        yd__direct_fprop(cpu, &coarse, NULL);
+        epilogue.coarse_y = coarse.y;
+        op.workspace = coarse.workspace;
+    }
     if (yd__winograd_suits(cpu, &op.conv))
         yd__winograd_convolve(cpu, &op, false, hook);
-    else if (yd__stem_packed_bytes(cpu, &op.conv) > 0 && op.x.pitch == op.x.c &&
-             op.y.pitch == op.y.c)
+    else if (yd__stem_suits(cpu, &op))
         yd__stem_fprop(cpu, &op, (const float *)op.packed + yd__conv_stem_start(cpu, &op.conv),
                        hook);
     else

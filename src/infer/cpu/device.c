@@ -125,6 +125,8 @@ yd_status yd__cpu_open(const yd__device_settings *settings, yd__device **device,
     cpu->settings = *settings;
     cpu->device.ops = &yd__cpu_ops;
     cpu->device.precision = YD__PRECISION_FP32;
+    cpu->device.folds_upsampling = true;
+    cpu->device.pitch_padding = YD__LINE_FLOATS;
     cpu->device.image_pitch = YD__IMAGE_CHANNELS;
     cpu->device.element_bytes = sizeof(float);
     cpu->device.chunk_bytes = (size_t)threads * YD__CPU_CHUNK_BYTES_PER_THREAD;

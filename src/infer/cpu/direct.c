@@ -28,6 +28,20 @@ yd__igemm yd__bundle_igemm(const yd__bundles *bundles, int bundle, yd__igemm_axi
     return igemm;
 }
 
+yd__conv_op yd__conv_coarse_op(const yd__conv_op *op)
+{
+    yd__conv_op coarse = YD__ZERO;
+    coarse.conv = op->conv;
+    coarse.packed = op->packed;
+    coarse.x = coarse.y = op->coarse;
+    coarse.y.data = op->workspace;
+    coarse.y.c = coarse.y.pitch = op->y.c;
+    if (op->workspace) coarse.workspace = (char *)op->workspace + yd__conv_coarse_bytes(op);
+    coarse.accumulate = op->accumulates_coarse;
+    coarse.weight_gradient = op->weight_gradient;
+    return coarse;
+}
+
 size_t yd__conv_tap_floats(const yd__cpu *cpu, const yd__conv *conv, bool backward)
 {
     const yd__bundles bundles = yd__bundles_of(cpu, conv);
@@ -164,10 +178,14 @@ static void yd__conv_task(void *context, int task, int thread)
             int pixels = YD__MIN(yd__block_pixels(start, igemm->cells), run);
             yd__patches patches = yd__igemm_gather(igemm, start, pixels, &scratch);
             patches.ahead = prefetches ? &ahead : NULL;
-            for (int c = part.first; c < part.end; c += wide)
-                multiply(&patches, job->panels[i] + (size_t)c * igemm->segments * igemm->depth,
-                         YD__MIN(part.end - c, wide), scratch.targets, c,
+            const size_t rows = (size_t)igemm->segments * igemm->depth + job->absent_rows;
+            for (int c = part.first; c < part.end; c += wide) {
+                const int width = YD__MIN(part.end - c, wide);
+                const size_t skipped =
+                    (size_t)job->first_row * YD__ROUND_UP(width, job->kernels->lanes);
+                multiply(&patches, job->panels[i] + c * rows + skipped, width, scratch.targets, c,
                          !job->forward && op->accumulate);
+            }
             if (job->hook) job->hook->run(job->hook, shard, start, pixels, among_groups);
         }
     }
@@ -191,6 +209,8 @@ void yd__direct_fprop(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     job.forward = true;
     job.bundles = yd__bundles_of(cpu, conv);
     job.igemm_count = 1;
+    job.first_row = op->coarse.c;
+    job.absent_rows = conv->in_channels - op->x.c;
     job.needed =
         yd__candidates_find(cpu, op, 1, (char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
     job.hook = hook;

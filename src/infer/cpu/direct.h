@@ -1,4 +1,5 @@
-/* Convolutions of any shape, as implicit GEMMs over packed weights. */
+/* Convolutions of any shape, as implicit GEMMs over packed weights. In a plain 1x1, x may be only
+ * some of the input channels: those from coarse.c on. These passes leave `coarse` itself alone. */
 #ifndef YD__INFER_CPU_DIRECT_H
 #define YD__INFER_CPU_DIRECT_H
 
@@ -30,6 +31,14 @@ static inline int yd__bundle_depth(const yd__bundles *bundles, bool backward)
     return bundles->is_depthwise ? 1 : backward ? bundles->out : bundles->in;
 }
 
+/* The op on just the coarse channels, and on a y of their size at the start of the workspace. */
+YD__SHARED yd__conv_op yd__conv_coarse_op(const yd__conv_op *op);
+static inline size_t yd__conv_coarse_bytes(const yd__conv_op *op)
+{
+    const size_t floats = op->coarse.c > 0 ? yd__view_pixels(&op->coarse) * op->y.c : 0;
+    return YD__ROUND_UP(floats, YD__LINE_FLOATS) * sizeof(float);
+}
+
 YD__SHARED yd__igemm yd__bundle_igemm(const yd__bundles *bundles, int bundle, yd__igemm_axis y,
                                       yd__igemm_axis x, const yd__view *source,
                                       const yd__view *target);
@@ -47,6 +56,7 @@ typedef struct yd__conv_job {
     yd__igemm igemms[YD__CONV_JOINT_IGEMMS];
     const float *panels[YD__CONV_JOINT_IGEMMS];
     int igemm_count;
+    int first_row, absent_rows; /* of each panel, if the source lacks some channels */
     int shards, parts;
     const yd__hook *hook;  /* optional, and only if the target has a pixel for each cell */
     const uint8_t *needed; /* for each cell; NULL if all are */

@@ -82,6 +82,8 @@ typedef struct yd__transform {
 typedef void yd__transform_kernel(yd__winograd_kind kind, yd__winograd_stage stage,
                                   const yd__transform *work);
 
+typedef void yd__rows_kernel(yd__winograd_stage stage, const yd__transform *work);
+
 /* The pointwise work around BN, on u = z * scale + shift. The arrays have one entry per channel. */
 typedef struct yd__pointwise {
     int pixels, channels;
@@ -150,7 +152,7 @@ typedef struct yd__cpu_kernels {
     /* NULL in a set that convolves only directly. */
     yd__transform_kernel *transform;
     /* Likewise. F4X3's input or output transform along one axis, from rows of floats to rows. */
-    void (*transform_rows)(yd__winograd_stage stage, const yd__transform *work);
+    yd__rows_kernel *transform_rows;
 
     /* y = activation(u) + residual; scale and shift may each be NULL. */
     void (*activate)(const yd__pointwise *work);

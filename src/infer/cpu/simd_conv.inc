@@ -31,6 +31,13 @@ YD__SIMD_INLINE void YD__SIMD(gemm_tile)(int rows, int vectors, const yd__patche
         } while (++k < end);
     }
 
+    /* A shallow tile cannot spare a few branches for each row. */
+    if (left >= rows && width == vectors * YD__LANES && !accumulate) {
+        YD__EACH_OF(rows)
+        YD__SIMD(tile_put)
+        (targets[pixel + i] + first, sums[i], vectors, vectors * YD__LANES, false);
+        return;
+    }
     YD__UNROLL
     for (int r = 0; r < rows; r++)
         if (r < left)

@@ -42,27 +42,13 @@ YD__KERNEL void YD__SIMD(transform)(yd__winograd_kind kind, yd__winograd_stage s
 #undef YD__CASE
 }
 
-YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, int rows, int columns,
-                                            const yd__transform *work)
-{
-    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
-    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
-    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
-    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
-        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
-        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
-        YD__SIMD(combine)(matrix, false, rows, columns, in, out);
-        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
-    }
-}
-
 YD__KERNEL void YD__SIMD(transform_rows)(yd__winograd_stage stage, const yd__transform *work)
 {
     const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
     if (stage == YD__WINOGRAD_INPUT)
-        YD__SIMD(combine_rows)(scheme->input, scheme->products, scheme->inputs, work);
+        YD__SIMD(combine_rows)(scheme->input, false, scheme->products, scheme->inputs, work);
     else
-        YD__SIMD(combine_rows)(scheme->output, scheme->outputs, scheme->products, work);
+        YD__SIMD(combine_rows)(scheme->output, false, scheme->outputs, scheme->products, work);
 }
 #endif
 

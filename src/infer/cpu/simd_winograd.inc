@@ -77,3 +77,17 @@ YD__SIMD_INLINE void YD__SIMD(transform_by)(const yd__winograd_matrix matrix, bo
             YD__SIMD(transform_rest)(work, true, rows * rows, left, copies, places);
     }
 }
+
+YD__SIMD_INLINE void YD__SIMD(combine_rows)(const yd__winograd_matrix matrix, bool transposed,
+                                            int rows, int columns, const yd__transform *work)
+{
+    float *from[YD__WINOGRAD_SIDE], *to[YD__WINOGRAD_SIDE];
+    YD__EACH_OF(columns) from[i] = work->from[i] + work->from_offset;
+    YD__EACH_OF(rows) to[i] = work->to[i] + work->to_offset;
+    for (int c = 0, left = work->channels; left > 0; c += YD__LANES, left -= YD__LANES) {
+        YD__VECTOR in[YD__WINOGRAD_SIDE], out[YD__WINOGRAD_SIDE];
+        YD__EACH_OF(columns) in[i] = YD__SIMD(load)(from[i] + c, left);
+        YD__SIMD(combine)(matrix, transposed, rows, columns, in, out);
+        YD__EACH_OF(rows) YD__SIMD(store)(to[i] + c, out[i], left);
+    }
+}

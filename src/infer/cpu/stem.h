@@ -15,5 +15,51 @@ YD__SHARED void yd__stem_pack(const yd__cpu *cpu, const yd__conv *conv, const fl
 /* Both views must be dense. */
 YD__SHARED void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed,
                                yd__hook *hook);
+YD__SHARED bool yd__stem_suits(const yd__cpu *cpu, const yd__conv_op *op);
+
+/* The rest is shared with the weight gradient. */
+
+enum {
+    YD__STEM_KERNEL = 6,
+    YD__STEM_PADDING = 2,
+    YD__STEM_PLACES = 6,
+    YD__STEM_BAND = 4,
+    YD__STEM_BLOCK = 48, /* so that the buffers stay in the first-level cache */
+    YD__STEM_DEPTH = YD__STEM_KERNEL * YD__IMAGE_CHANNELS, /* of a row of taps */
+    /* The floats of a source row under a block. */
+    YD__STEM_ROW = YD__ROUND_UP((2 * YD__STEM_BLOCK + 2 * YD__STEM_PADDING) * YD__IMAGE_CHANNELS,
+                                YD__LINE_FLOATS)
+};
+
+static inline size_t yd__stem_matrix_floats(const yd__conv *conv)
+{
+    return (size_t)2 * YD__STEM_DEPTH * YD__ROUND_UP(conv->out_channels, YD__MOST_LANES);
+}
+
+static inline int yd__stem_shards(const yd__conv_op *op, size_t most)
+{
+    return (int)YD__MIN((size_t)op->y.n * YD__CEIL_DIV(op->y.h, YD__STEM_BAND), most);
+}
+
+/* Adds the transform of the filters to the places' matrices, or the transpose of that. */
+YD__SHARED void yd__stem_transform_filters(const yd__cpu *cpu, const yd__conv *conv,
+                                           const float *from, float *to, bool transposed);
+
+typedef struct yd__stem_job yd__stem_job;
+struct yd__stem_job {
+    const yd__cpu_kernels *kernels;
+    const yd__conv_op *op;
+    const yd__hook *hook;
+    int shards;
+    /* Given for the weight gradient, which reads y and has matrices for each shard. */
+    yd__rows_kernel *transposed;
+    float *matrices;
+    /* The product of one place, which has `product_rows`. */
+    void (*multiply)(const yd__stem_job *job, const yd__patches *patches, yd__strip target,
+                     int matrix, float *scratch);
+    int product_rows;
+};
+
+YD__SHARED void yd__stem_run(yd__cpu *cpu, yd__stem_job *job);
 
 #endif

@@ -15,7 +15,8 @@ enum {
      * should share each pass over the weights. */
     YD__WINOGRAD_CACHED_FLOATS = 64 << 10,
     YD__WINOGRAD_LEAST_RUNS = 2,
-    YD__WINOGRAD_STREAMING_RUNS = 8
+    YD__WINOGRAD_MOST_RUNS = 8,
+    YD__WINOGRAD_STREAMING_RUNS = 4
 };
 
 bool yd__winograd_suits(const yd__cpu *cpu, const yd__conv *conv)
@@ -109,8 +110,7 @@ static yd__winograd_job yd__winograd_shape(const yd__cpu *cpu, const yd__conv_op
     job.tiling = yd__tiling_of(cpu, op, backward);
     const yd__tiling *tiling = &job.tiling;
     const int run_floats = YD__WINOGRAD_RUN * tiling->places * (op->x.c + op->y.c);
-    const int cached =
-        YD__MIN(YD__WINOGRAD_CACHED_FLOATS / run_floats, YD__WINOGRAD_STREAMING_RUNS);
+    const int cached = YD__MIN(YD__WINOGRAD_CACHED_FLOATS / run_floats, YD__WINOGRAD_MOST_RUNS);
     /* The largest tiles use most of their weights several times, so those need less sharing. */
     const int uncached =
         tiling->places == YD__WINOGRAD_AREA ? YD__WINOGRAD_LEAST_RUNS : YD__WINOGRAD_STREAMING_RUNS;

@@ -17,7 +17,7 @@ static yd_status yd__net_set_up(yd__net *net, yd_error *err)
 {
     const yd__model *model = net->model;
     yd__plan *plan = &net->plans[YD__PLAN_INFERENCE];
-    YD__TRY(yd__plan_compile(model, net->is_whole, plan, err));
+    YD__TRY(yd__plan_compile(model, net->device, net->is_whole, plan, err));
     net->weights = YD__NEW(yd__net_weights, model->node_count);
     if (!net->weights) return YD__FAIL_MEMORY(err);
     size_t end = 0;
@@ -224,6 +224,7 @@ yd__conv_op yd__net_conv_op(const yd__net *net, const yd__step *step, yd__block_
     op.packed = yd__net_packed(net, net->plan, step->node);
     op.x = yd__net_view(net, kind, step->x);
     op.y = yd__net_view(net, kind, step->y);
+    op.coarse = yd__net_view(net, kind, step->coarse);
     op.workspace = net->arena.data + net->plan->workspace_offset;
     return op;
 }

@@ -65,6 +65,42 @@ static void yd__plan_place_tensors(yd__plan *plan)
     }
 }
 
+static bool yd__plan_is_plain_1x1(const yd__node *node)
+{
+    const yd__conv *conv = &node->conv;
+    return node->kind == YD__NODE_CONV && node->has_bn && node->scores == 0 && conv->kernel == 1 &&
+           conv->stride == 1 && conv->padding == 0 && conv->groups == 1;
+}
+
+/* Whether nothing reads the two but the concat, at its start, and plain 1x1 convolutions. */
+static bool yd__plan_can_fold(const yd__plan *plan, int upsampled, int concat)
+{
+    for (int index = upsampled; index < plan->model->node_count; index++) {
+        const yd__node *node = &plan->model->nodes[index];
+        if (!plan->tensors[index + 1].is_used) continue;
+        if (node->residual == upsampled || node->residual == concat) return false;
+        for (int i = 0; i < node->input_count; i++) {
+            if (node->inputs[i] == upsampled && (index + 1 != concat || i > 0)) return false;
+            if (node->inputs[i] == concat && !yd__plan_is_plain_1x1(node)) return false;
+        }
+    }
+    return true;
+}
+
+static void yd__plan_fold_upsampling(yd__plan *plan)
+{
+    const yd__node *nodes = plan->model->nodes;
+    for (int index = 0; index < plan->model->node_count; index++) {
+        const int first = nodes[index].inputs[0];
+        if (nodes[index].input_count < 2 || first == 0) continue;
+        const yd__node *upsample = &nodes[first - 1];
+        if (upsample->kind == YD__NODE_UPSAMPLE && upsample->window > 1 &&
+            upsample->channels % YD__COARSE_CHANNELS_ALIGN == 0 &&
+            yd__plan_can_fold(plan, first, index + 1))
+            plan->tensors[first].is_folded = true;
+    }
+}
+
 void yd__plan_touch(yd__plan *plan, yd__block_kind kind, yd__place place, int step)
 {
     yd__block *block = &plan->tensors[place.owner].blocks[kind];
@@ -81,7 +117,15 @@ bool yd__plan_step_of(const yd__plan *plan, int index, int input, yd__step *step
     step->x = plan->tensors[node->inputs[input]].place;
     step->y = plan->tensors[index + 1].place;
     if (node->residual >= 0) step->residual = plan->tensors[node->residual].place;
-    if (!plan->tensors[index + 1].is_used || yd__node_is_alias(node)) return false;
+    if (!plan->tensors[index + 1].is_used || plan->tensors[index + 1].is_folded ||
+        yd__node_is_alias(node))
+        return false;
+    const int folded = yd__plan_folded_part(plan, node->inputs[input]);
+    if (folded != 0) {
+        step->coarse = plan->tensors[plan->model->nodes[folded - 1].inputs[0]].place;
+        step->x.first += step->coarse.count;
+        step->x.count -= step->coarse.count;
+    }
     if (node->kind != YD__NODE_CONCAT) return true;
     for (int i = 0; i < input; i++) step->y.first += plan->tensors[node->inputs[i]].place.count;
     step->y.count = step->x.count;
@@ -99,6 +143,7 @@ static void yd__plan_forward(yd__plan *plan)
             yd__plan_touch(plan, YD__BLOCK_VALUE, step->x, plan->step_count);
             yd__plan_touch(plan, YD__BLOCK_VALUE, step->y, plan->step_count);
             yd__plan_touch(plan, YD__BLOCK_VALUE, step->residual, plan->step_count);
+            yd__plan_touch(plan, YD__BLOCK_VALUE, step->coarse, plan->step_count);
             plan->step_count++;
         }
     }
@@ -107,7 +152,8 @@ static void yd__plan_forward(yd__plan *plan)
                        plan->step_count);
 }
 
-yd_status yd__plan_compile(const yd__model *model, bool all_branches, yd__plan *plan, yd_error *err)
+yd_status yd__plan_compile(const yd__model *model, const yd__device *device, bool all_branches,
+                           yd__plan *plan, yd_error *err)
 {
     size_t most_steps = 0;
     for (int index = 0; index < model->node_count; index++)
@@ -127,6 +173,7 @@ yd_status yd__plan_compile(const yd__model *model, bool all_branches, yd__plan *
     yd__plan_find_outputs(plan, all_branches);
     yd__plan_find_used(plan);
     yd__plan_place_tensors(plan);
+    if (device->folds_upsampling) yd__plan_fold_upsampling(plan);
     yd__plan_forward(plan);
     return YD_OK;
 }

@@ -31,6 +31,9 @@ typedef struct yd__plan_tensor {
     yd__place place;
     bool is_used; /* by an output; the plan leaves the others out */
     bool needs_gradient;
+    /* An upsampling that only 1x1 convolutions read, at the start of a concat, is never made. They
+     * multiply its input, which has a fraction of the pixels. */
+    bool is_folded;
     bool has_frozen_bn; /* the BN that makes it uses its running statistics in training too */
     /* In training, two convolutions of one input may run as one, in the step of the first. That one
      * has the PRE_BN and SAVED blocks of both, and each names the other. Otherwise they are 0. */
@@ -45,7 +48,7 @@ typedef struct yd__plan_tensor {
 /* Runs one node. For a concat, it copies one input that could not be placed in it. */
 typedef struct yd__step {
     int node;
-    yd__place x, y, residual; /* a count of 0 is absent */
+    yd__place x, y, residual, coarse; /* a count of 0 is absent */
 } yd__step;
 
 enum { YD__MAX_OUTPUTS = YD__BRANCHES * 2 * YD__MAX_LEVELS };
@@ -71,12 +74,12 @@ struct yd__plan {
 };
 
 /* Plans the forward pass, to the outputs of the model's `branch` or of all its branches. */
-YD__SHARED yd_status yd__plan_compile(const yd__model *model, bool all_branches, yd__plan *plan,
-                                      yd_error *err);
+YD__SHARED yd_status yd__plan_compile(const yd__model *model, const yd__device *device,
+                                      bool all_branches, yd__plan *plan, yd_error *err);
 YD__SHARED void yd__plan_free(yd__plan *plan); /* accepts YD__ZERO */
 
 /* The step that brings input `input` to its node. False if there is nothing to run: the node is
- * unused or an alias, or the input already lies in its concat. */
+ * unused, folded or an alias, or the input already lies in its concat. */
 YD__SHARED bool yd__plan_step_of(const yd__plan *plan, int index, int input, yd__step *step);
 /* Extends a block's lifetime to a step. The outputs are read at step_count, and the backward pass
  * counts on from there. */
@@ -116,6 +119,14 @@ static inline bool yd__plan_runs_bn(const yd__plan *plan, int index)
     const yd__plan_tensor *output = &plan->tensors[index + 1];
     return plan->training && plan->model->nodes[index].has_bn &&
            (output->needs_gradient || !output->has_frozen_bn);
+}
+
+/* The folded upsampling at the start of a tensor, or 0. */
+static inline int yd__plan_folded_part(const yd__plan *plan, int tensor)
+{
+    const yd__node *node = tensor > 0 ? &plan->model->nodes[tensor - 1] : NULL;
+    if (!node || node->kind != YD__NODE_CONCAT) return 0;
+    return plan->tensors[node->inputs[0]].is_folded ? node->inputs[0] : 0;
 }
 
 /* Whether the node makes a level of the anchor head, in training. */

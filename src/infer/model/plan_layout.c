@@ -3,14 +3,17 @@
 
 enum {
     YD__LAYOUT_ALIGN = 256, /* of blocks, in bytes: what cuBLAS likes */
-    YD__LAYOUT_PITCH_ALIGN = 8
+    YD__LAYOUT_PITCH_ALIGN = 8,
+    YD__LAYOUT_PADDED_PITCH = 256
 };
 
 static int yd__layout_pitch(const yd__plan *plan, const yd__device *device, int kind, int owner)
 {
     const int channels = kind == YD__BLOCK_PRE_BN ? yd__plan_conv(plan, owner - 1).out_channels
                                                   : yd__model_channels(plan->model, owner);
-    return owner == 0 ? device->image_pitch : YD__ROUND_UP(channels, YD__LAYOUT_PITCH_ALIGN);
+    if (owner == 0) return device->image_pitch;
+    const int pitch = YD__ROUND_UP(channels, YD__LAYOUT_PITCH_ALIGN);
+    return pitch % YD__LAYOUT_PADDED_PITCH == 0 ? pitch + device->pitch_padding : pitch;
 }
 
 yd__view yd__plan_view(const yd__plan *plan, const yd__device *device, void *arena, int images,
@@ -161,6 +164,7 @@ size_t yd__plan_conv_workspace(const yd__plan *plan, yd__device *device,
         op.conv = yd__plan_conv(plan, step->node);
         op.x = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->x);
         op.y = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->y);
+        op.coarse = yd__plan_view(plan, device, NULL, plan->images, YD__BLOCK_VALUE, step->coarse);
         op.y.c = op.conv.out_channels;
         op.y.pitch = YD__MAX(op.y.pitch, op.y.c);
         op.candidates.first = node->first_score;

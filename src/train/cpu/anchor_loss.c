@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { YD__LOSS_BAND_CELLS = 384 };
+enum { YD__LOSS_BAND_CELLS = 384, YD__LOSS_LEAD_CELLS = 6 /* how far ahead to prefetch */ };
 
 typedef struct yd__loss_job {
     const yd__loss_op *op;
@@ -111,14 +111,18 @@ static void yd__loss_add_objects(yd__loss_band *band)
 {
     const yd__head_outputs *heads = &band->op->heads;
     const float *ciou_target = band->ciou_targets;
+    const size_t lead = (size_t)YD__LOSS_LEAD_CELLS * heads->levels[band->level].pitch;
     for (int y = band->top; y < band->bottom; y++)
         for (int x = 0; x < heads->levels[band->level].w; x++)
             for (int anchor = 0; anchor < heads->anchor_count; anchor++) {
-                float logit = yd__loss_logits(band, anchor, y, x)[YD__PRED_OBJECT], grad;
+                const float *logit = yd__loss_logits(band, anchor, y, x) + YD__PRED_OBJECT;
+                float *gradient = yd__loss_gradient(band, anchor, y, x), grad;
+                yd__prefetch(logit, lead);
                 band->sums.object +=
-                    yd__loss_object(&band->op->settings, logit, *ciou_target++, &grad);
-                float *gradient = yd__loss_gradient(band, anchor, y, x);
-                if (gradient) gradient[YD__PRED_OBJECT] = band->factors[YD__LOSS_OBJECT] * grad;
+                    yd__loss_object(&band->op->settings, *logit, *ciou_target++, &grad);
+                if (!gradient) continue;
+                yd__prefetch(gradient + YD__PRED_OBJECT, lead);
+                gradient[YD__PRED_OBJECT] = band->factors[YD__LOSS_OBJECT] * grad;
             }
 }
 

@@ -1,6 +1,7 @@
 /* The backward convolution's ops. The data gradient is a convolution too, so it runs on the forward
  * pass's kernels. */
 #include "infer/cpu/direct.h"
+#include "infer/cpu/stem.h"
 #include "infer/cpu/winograd.h"
 #include "train/cpu/batch_norm.h"
 
@@ -21,13 +22,18 @@ size_t yd__cpu_conv_backward_workspace(yd__device *device, const yd__conv_op *op
 {
     const yd__cpu *cpu = yd__cpu_of(device);
     const size_t wgrad = yd__winograd_suits(cpu, &op->conv) ? yd__winograd_wgrad_workspace(cpu, op)
-                                                            : yd__direct_wgrad_workspace(cpu, op);
+                                                            : yd__direct_wgrad_workspace(cpu, op) +
+                                                                  yd__stem_wgrad_workspace(cpu, op);
     /* The data gradient needs no more than the forward pass. */
     const size_t forward = yd__cpu_conv_workspace(device, op);
     const size_t head = op->candidates.step > 1
                             ? yd__conv_hook_bytes(op) + yd__head_backward_workspace(cpu, op)
                             : 0;
-    return head + yd__conv_hook_bytes(op) + YD__MAX(wgrad, forward);
+    const size_t most = head + yd__conv_hook_bytes(op) + YD__MAX(wgrad, forward);
+    if (op->coarse.c == 0) return most;
+    const yd__conv_op coarse = yd__conv_coarse_op(op);
+    return YD__MAX(most,
+                   yd__conv_coarse_bytes(op) + yd__cpu_conv_backward_workspace(device, &coarse));
 }
 
 static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
@@ -40,8 +46,9 @@ static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook
     job.hook = phases == 1 ? hook : NULL;
     yd__hook_begin(hook, yd__shard_count(yd__view_pixels(&op->x)));
     for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
-        const float *panels =
-            (const float *)op->packed + yd__conv_panels_start(cpu, conv, job.bundle, true);
+        const float *panels = (const float *)op->packed +
+                              yd__conv_panels_start(cpu, conv, job.bundle, true) +
+                              (size_t)op->coarse.c * conv->out_channels;
         for (int phase = 0; phase < phases; phase++) {
             yd__igemm_axis y = yd__igemm_backward_axis(conv, phase / conv->stride);
             yd__igemm_axis x = yd__igemm_backward_axis(conv, phase % conv->stride);
@@ -57,9 +64,8 @@ static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook
     if (hook && !job.hook) yd__hook_run_alone(cpu, hook, &op->x);
 }
 
-void yd__cpu_conv_backward_data(yd__device *device, const yd__conv_op *op)
+static void yd__conv_dgrad(yd__cpu *cpu, const yd__conv_op *op)
 {
-    yd__cpu *cpu = yd__cpu_of(device);
     const yd__conv_op rest = yd__conv_after_hook(op);
     yd__bn_hook sums = YD__ZERO;
     if (op->bn_ranges) sums = yd__bn_ranges_hook(cpu, op->bn_ranges, &op->x, op->workspace);
@@ -80,25 +86,56 @@ static void yd__conv_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     const yd__conv_op rest = yd__conv_after_hook(op);
     if (yd__winograd_suits(cpu, &op->conv))
         yd__winograd_wgrad(cpu, &rest, hook);
+    else if (yd__stem_suits(cpu, op))
+        yd__stem_wgrad(cpu, &rest, hook);
     else
         yd__direct_wgrad(cpu, &rest, hook);
     if (op->bias_gradient) yd__cpu_add_channel_sums(cpu, &op->y, op->workspace, op->bias_gradient);
 }
 
+/* The coarse channels' part of either gradient, or of both, from one sum over y's gradient. */
+static void yd__conv_coarse_gradients(yd__cpu *cpu, const yd__conv_op *wgrad,
+                                      const yd__conv_op *dgrad)
+{
+    if (dgrad && !dgrad->coarse.data) dgrad = NULL;
+    const yd__conv_op *either = wgrad ? wgrad : dgrad;
+    if (!either || either->coarse.c == 0) return;
+    yd__conv_op coarse = yd__conv_coarse_op(either);
+    yd__move_op sum = YD__ZERO;
+    sum.x = coarse.y;
+    sum.y = either->y;
+    sum.window = sum.y.w / sum.x.w;
+    yd__cpu_upsample_backward(&cpu->device, &sum);
+    if (wgrad) yd__conv_wgrad(cpu, &coarse, NULL);
+    if (!dgrad) return;
+    coarse = yd__conv_coarse_op(dgrad);
+    yd__conv_dgrad(cpu, &coarse);
+}
+
+void yd__cpu_conv_backward_data(yd__device *device, const yd__conv_op *op)
+{
+    yd__conv_coarse_gradients(yd__cpu_of(device), NULL, op);
+    yd__conv_dgrad(yd__cpu_of(device), op);
+}
+
 void yd__cpu_conv_backward_weights(yd__device *device, const yd__conv_op *op)
 {
+    yd__cpu *cpu = yd__cpu_of(device);
     if (op->y.n == 0) return;
     if (op->candidates.positive_cells)
-        yd__head_backward_weights(yd__cpu_of(device), op);
+        yd__head_backward_weights(cpu, op);
     else
-        yd__conv_wgrad(yd__cpu_of(device), op, NULL);
+        yd__conv_wgrad(cpu, op, NULL);
+    yd__conv_coarse_gradients(cpu, op, NULL);
 }
 
 bool yd__cpu_conv_bn_backward(yd__device *device, const yd__conv_bn_op *op)
 {
+    yd__cpu *cpu = yd__cpu_of(device);
     if (!op->bn.z.data || op->bn.z.n == 0) return false;
-    yd__bn_hook backward = yd__bn_backward_hook(yd__cpu_of(device), &op->bn);
-    yd__conv_wgrad(yd__cpu_of(device), &op->wgrad, &backward.hook);
-    if (op->dgrad.x.data) yd__cpu_conv_backward_data(device, &op->dgrad);
+    yd__bn_hook backward = yd__bn_backward_hook(cpu, &op->bn);
+    yd__conv_wgrad(cpu, &op->wgrad, &backward.hook);
+    yd__conv_coarse_gradients(cpu, &op->wgrad, &op->dgrad);
+    if (op->dgrad.x.data) yd__conv_dgrad(cpu, &op->dgrad);
     return true;
 }

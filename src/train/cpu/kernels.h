@@ -15,6 +15,7 @@ typedef struct yd__cpu_train_kernels {
                             int first);
     /* The transposes of the output's and the filter's transform. NULL where `transform` is. */
     yd__transform_kernel *transform_transposed;
+    yd__rows_kernel *transform_rows_transposed; /* only the output's */
 
     /* With g = y * activation'(u), adds each channel's sum of g to `sums`, and that of
      * g * (z - mean) to `products`. */

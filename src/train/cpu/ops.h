@@ -14,6 +14,8 @@ YD__SHARED size_t yd__direct_wgrad_workspace(const yd__cpu *cpu, const yd__conv_
 YD__SHARED void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
 YD__SHARED size_t yd__winograd_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
 YD__SHARED void yd__winograd_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
+YD__SHARED size_t yd__stem_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
+YD__SHARED void yd__stem_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
 
 /* The two gradients of an op with `positive_cells`, without its bn_ranges. They take this much
  * before the workspace of one without. */

@@ -32,6 +32,14 @@ YD__KERNEL void YD__SIMD(transform_transposed)(yd__winograd_kind kind, yd__winog
     else
         YD__SIMD(transpose_stage)(&yd__winograd_schemes[YD__WINOGRAD_STRIDE2_F4], stage, work);
 }
+
+YD__KERNEL void YD__SIMD(transform_rows_transposed)(yd__winograd_stage stage,
+                                                    const yd__transform *work)
+{
+    const yd__winograd_scheme *scheme = &yd__winograd_schemes[YD__WINOGRAD_F4X3];
+    (void)stage;
+    YD__SIMD(combine_rows)(scheme->output, true, scheme->products, scheme->outputs, work);
+}
 #endif
 
 YD__KERNEL void YD__SIMD(softmax_backward)(const float *row, float *gradient, int count,
@@ -66,8 +74,10 @@ static const yd__cpu_train_kernels YD__SIMD(kernels) = {
     YD__SIMD(depthwise_wgrad),
 #ifdef YD__DIRECT_ONLY
     NULL,
+    NULL,
 #else
     YD__SIMD(transform_transposed),
+    YD__SIMD(transform_rows_transposed),
 #endif
     YD__SIMD(bn_backward_reduce),
     YD__SIMD(bn_backward),

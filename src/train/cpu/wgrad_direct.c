@@ -20,6 +20,7 @@ typedef struct yd__wgrad_job {
     yd__igemm igemm;
     yd__bundles bundles;
     size_t filter;       /* the rows of a panel */
+    size_t filter_pitch; /* in the gradient */
     size_t shard_floats; /* of all panels */
     int shards, parts;
     float *partials, *gradient;
@@ -35,6 +36,8 @@ static yd__wgrad_job yd__wgrad_shape(const yd__cpu *cpu, const yd__conv_op *op)
     job.train_kernels = cpu->train_kernels;
     job.op = op;
     job.bundles = yd__bundles_of(cpu, conv);
+    if (op->x.c < conv->in_channels) job.bundles.in = job.bundles.group_in = op->x.c;
+    job.filter_pitch = (size_t)conv->in_channels / conv->groups * conv->kernel * conv->kernel;
     job.filter = (size_t)yd__bundle_depth(&job.bundles, false) * conv->kernel * conv->kernel;
     job.shard_floats = job.filter * YD__ROUND_UP(job.bundles.out, cpu->kernels->lanes);
     size_t shards = YD__MIN(yd__view_pixels(&op->y) / YD__WGRAD_SHARD_PIXELS,
@@ -111,7 +114,7 @@ static void yd__wgrad_add_panel(void *context, int task, int thread)
         /* A bundle of several groups is no deeper than a slice. */
         const int group = depth > group_in ? (first + c) / job->bundles.group_out : 0;
         for (size_t tap = 0; tap < taps; tap++) {
-            float *to = job->gradient + (size_t)(first + c) * group_in * taps + tap;
+            float *to = job->gradient + (first + c) * job->filter_pitch + tap;
             const float *from = panel + (tap * depth + (size_t)group * group_in) * padded + c;
             for (int k = slice.first; k < YD__MIN(slice.end, group_in); k++)
                 to[k * taps] += from[k * padded];
@@ -125,7 +128,6 @@ void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     const yd__igemm_axis axis = yd__igemm_forward_axis(conv);
     yd__wgrad_job job = yd__wgrad_shape(cpu, op);
     const int panels = YD__CEIL_DIV(job.bundles.out, cpu->kernels->panel_width);
-    const size_t filter = (size_t)job.bundles.group_in * conv->kernel * conv->kernel;
     int cached_parts =
         (int)YD__MIN(YD__CEIL_DIV(job.shard_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
     job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.shards, panels));
@@ -133,7 +135,8 @@ void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     job.hook = hook;
     for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
         job.igemm = yd__bundle_igemm(&job.bundles, job.bundle, axis, axis, &op->x, &op->y);
-        job.gradient = op->weight_gradient + job.bundle * filter * job.bundles.out;
+        job.gradient =
+            op->weight_gradient + op->coarse.c + job.bundle * job.filter_pitch * job.bundles.out;
         yd__pool_run(cpu->pool, job.shards * job.parts, yd__wgrad_sum_shard, &job);
         yd__pool_run(cpu->pool, panels * yd__most_slices(yd__bundle_depth(&job.bundles, false)),
                      yd__wgrad_add_panel, &job);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    YD__WINOGRAD_BLOCK_TILES = 48,  /* half as many if they have more than 6x6 places */
+    YD__WINOGRAD_BLOCK_TILES = 48,
     YD__WINOGRAD_SHARD_TILES = 384, /* at least, so that clearing and adding the shards is cheap */
     YD__WINOGRAD_MAX_SHARDS = 64,
     YD__WINOGRAD_MAX_FLOATS = 8 << 20, /* over all shards */
@@ -18,7 +18,6 @@ typedef struct yd__winograd_wgrad_job {
     const yd__cpu_train_kernels *train_kernels;
     const yd__conv_op *op;
     yd__tiling tiling;
-    int block_tiles;
     size_t thread_floats, shard_floats; /* the workspace is the threads' buffers, then the shards */
     int shards, parts, slices; /* parts of the output channels, and slices of the input's */
     float *partials;
@@ -31,9 +30,8 @@ static yd__winograd_wgrad_job yd__winograd_wgrad_shape(const yd__cpu *cpu, const
     job.train_kernels = cpu->train_kernels;
     job.op = op;
     job.tiling = yd__tiling_of(cpu, op, false);
-    job.block_tiles = YD__WINOGRAD_BLOCK_TILES / (job.tiling.places > 6 * 6 ? 2 : 1);
-    job.thread_floats = yd__tile_buffer_floats(&job.tiling, job.block_tiles, op->x.c) +
-                        yd__tile_buffer_floats(&job.tiling, job.block_tiles, op->y.c) +
+    job.thread_floats = yd__tile_buffer_floats(&job.tiling, YD__WINOGRAD_BLOCK_TILES, op->x.c) +
+                        yd__tile_buffer_floats(&job.tiling, YD__WINOGRAD_BLOCK_TILES, op->y.c) +
                         (size_t)YD__BLOCK_PIXELS * cpu->kernels->panel_width;
     job.shard_floats = yd__winograd_pass_floats(&op->conv);
     size_t shards = job.tiling.count / YD__WINOGRAD_SHARD_TILES;
@@ -78,9 +76,9 @@ static void yd__winograd_sum_shard(void *context, int task, int thread)
     const yd__tiling *tiling = &sliced;
     float *memory = (float *)job->op->workspace + thread * job->thread_floats;
     const yd__tile_buffer sources =
-        yd__tile_buffer_at(tiling, job->block_tiles, tiling->source.c, &memory);
+        yd__tile_buffer_at(tiling, YD__WINOGRAD_BLOCK_TILES, tiling->source.c, &memory);
     const yd__tile_buffer gradients =
-        yd__tile_buffer_at(tiling, job->block_tiles, part.end - part.first, &memory);
+        yd__tile_buffer_at(tiling, YD__WINOGRAD_BLOCK_TILES, part.end - part.first, &memory);
     for (int matrix = 0; matrix < tiling->scheme->weights * tiling->scheme->weights; matrix++)
         for (int c = part.first; c < part.end; c += wide)
             memset(yd__winograd_wgrad_panel(job, shard, matrix, c, slice.first), 0,
@@ -88,7 +86,7 @@ static void yd__winograd_sum_shard(void *context, int task, int thread)
 
     size_t first = tiling->count * shard / job->shards;
     const size_t end = tiling->count * (shard + 1) / job->shards;
-    for (size_t left = YD__CEIL_DIV(end - first, job->block_tiles); left > 0; left--) {
+    for (size_t left = YD__CEIL_DIV(end - first, YD__WINOGRAD_BLOCK_TILES); left > 0; left--) {
         const int count = (int)((end - first) / left);
         const float *starts[YD__BLOCK_PIXELS];
         yd__prefetchers ahead;
